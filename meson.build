@@ -1,0 +1,44 @@
+project('ftrail', 'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 0.62',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'libdir=lib'])
+
+cc = meson.get_compiler('c')
+if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
+  error('ftrail runs on x86-64 Linux')
+endif
+if not cc.has_header('sys/rseq.h')
+  error('ftrail needs glibc 2.35 or later')
+endif
+
+add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wformat=2',
+  '-Wno-format-nonliteral', language: 'c')
+
+zstd = dependency('libzstd')
+# Only its two demanglers are linked, and their licences allow that in any program.
+iberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h', static: true)
+
+subdir('src')
+
+# Both sit at the top of the build directory, where the command looks for the runtime first.
+runtime = shared_library('ftrail', runtime_sources,
+  include_directories: source_root,
+  c_args: runtime_arguments,
+  link_args: runtime_link_arguments,
+  link_depends: runtime_exports,
+  dependencies: iberty,
+  gnu_symbol_visibility: 'hidden',
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'b_lto=false'],
+  install: true)
+
+ftrail = executable('ftrail', cli_sources,
+  c_args: '-DFTRAIL_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: tools,
+  install: true)
+
+configure_file(input: 'src/runtime/ftrail.pc.in', output: 'ftrail.pc',
+  configuration: {'VERSION': meson.project_version()},
+  install_dir: get_option('libdir') / 'pkgconfig')
+
+subdir('tests/unit')

@@ -1,0 +1,136 @@
+#include "attach/launch.h"
+
+#include "base/io.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#define RUNTIME_FILE "libftrail.so"
+
+static int check_executable(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) < 0)
+        return -errno;
+    if (S_ISDIR(status.st_mode))
+        return -EISDIR;
+    return eaccess(path, X_OK) == 0 ? 0 : -EACCES;
+}
+
+static int search_path(const char *name, char found[PATH_MAX])
+{
+    const char *path = getenv("PATH");
+    AUTO_FREE char *copy = string_copy(path ? path : "/bin:/usr/bin");
+    char *rest = copy;
+    int result = -ENOENT;
+    for (const char *directory; (directory = strsep(&rest, ":"));) {
+        snprintf(found, PATH_MAX, "%s/%s", *directory ? directory : ".", name);
+        int status = check_executable(found);
+        if (status == 0)
+            return 0;
+        if (status == -EACCES && access(found, F_OK) == 0)
+            result = status;
+    }
+    return result;
+}
+
+int launch_find_program(const char *name, char found[PATH_MAX], struct error *error)
+{
+    bool is_path = strchr(name, '/');
+    snprintf(found, PATH_MAX, "%s", name);
+    int result = is_path ? check_executable(name) : search_path(name, found);
+    if (result == 0)
+        return 0;
+    if (result == -EACCES || result == -EISDIR)
+        return FAIL(error, EACCES, "cannot run %s: %s; name a program that you may execute", name,
+                    strerror(-result));
+    if (!is_path && check_executable(name) == 0)
+        return FAIL(error, ENOENT, "no such program in PATH: %s; did you mean ./%s?", name, name);
+    return FAIL(error, ENOENT, "no such program: %s; check its %s", name, is_path ? "path" : "name and PATH");
+}
+
+/* Relative to this program, so that a build tree or an installed tree can be moved. */
+static int find_runtime(char found[PATH_MAX], struct error *error)
+{
+    static const char *const places[] = {".", RUNTIME_FROM_BINDIR};
+    AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+    if (!self)
+        return FAIL(error, EINVAL, "cannot find " RUNTIME_FILE " without /proc; mount it");
+    *strrchr(self, '/') = '\0';
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        AUTO_FREE char *path = string_format("%s/%s/" RUNTIME_FILE, self, places[i]);
+        if (realpath(path, found))
+            return 0;
+    }
+    return FAIL(error, EINVAL, RUNTIME_FILE " is not in %s/" RUNTIME_FROM_BINDIR "; install ftrail again",
+                self);
+}
+
+int launch_init(struct launch *launch, char *const *arguments, struct error *error)
+{
+    *launch = (struct launch){.arguments = arguments};
+    sigprocmask(SIG_SETMASK, NULL, &launch->signal_mask);
+    sigaction(SIGCHLD, NULL, &launch->child_action);
+    int result = launch_find_program(arguments[0], launch->program, error);
+    return result < 0 ? result : find_runtime(launch->runtime, error);
+}
+
+void launch_deinit(struct launch *launch)
+{
+    if (launch->link[0])
+        unlink(launch->link);
+}
+
+static void prepend_to_variable(const char *name, const char *value)
+{
+    const char *old = getenv(name);
+    AUTO_FREE char *joined = old && *old ? string_format("%s:%s", value, old) : string_copy(value);
+    setenv(name, joined, true);
+}
+
+static _Noreturn void become_program(const struct launch *launch, const struct live_trail *live, int report)
+{
+    setenv(TRAIL_NAME_VARIABLE, live->name, true);
+    setenv(TRAIL_DIRECTORY_VARIABLE, live->directory, true);
+    prepend_to_variable("LD_PRELOAD", launch->link[0] ? launch->link : launch->runtime);
+    /* AddressSanitizer wants to be loaded first so that it gets malloc, which the runtime leaves alone. */
+    prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+    sigaction(SIGCHLD, &launch->child_action, NULL);
+    sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
+    execvp(launch->program, launch->arguments);
+    int failure = errno;
+    write_all(report, &failure, sizeof failure);
+    _exit(127);
+}
+
+pid_t launch_start(struct launch *launch, const struct live_trail *live, struct error *error)
+{
+    if (strpbrk(launch->runtime, " :")) {
+        snprintf(launch->link, sizeof launch->link, "%s/.%s.so", live->directory, live->name);
+        unlink(launch->link);
+        if (strpbrk(launch->link, " :") || symlink(launch->runtime, launch->link) < 0)
+            return FAIL(error, EINVAL,
+                        "LD_PRELOAD cannot hold %s; move ftrail to a path with no space or colon",
+                        launch->runtime);
+    }
+    int report[2];
+    if (pipe2(report, O_CLOEXEC) < 0)
+        return FAIL(error, errno, "cannot make a pipe: %s", strerror(errno));
+    AUTO_CLOSE int reading = report[0];
+    pid_t pid = fork();
+    if (pid == 0)
+        become_program(launch, live, report[1]);
+    int failure = errno;
+    close(report[1]);
+    if (pid > 0 && read(reading, &failure, sizeof failure) != sizeof failure)
+        return pid;
+    if (pid > 0)
+        waitpid(pid, NULL, 0);
+    return FAIL(error, failure, "cannot run %s: %s%s", launch->arguments[0], strerror(failure),
+                failure == ENOENT ? "; its interpreter is missing" : "");
+}

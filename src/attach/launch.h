@@ -1,0 +1,26 @@
+/* Starts a program with the runtime preloaded, joined to a live trail. */
+#pragma once
+
+#include "trail/live.h"
+
+#include <signal.h>
+
+struct launch {
+    char *const *arguments;
+    char program[PATH_MAX];
+    char runtime[PATH_MAX];
+    char link[PATH_MAX + TRAIL_NAME_MAX + 16]; /* to the runtime, if LD_PRELOAD cannot spell its path */
+    /* What the program inherits, whatever the caller has changed since launch_init(). */
+    sigset_t signal_mask;
+    struct sigaction child_action;
+};
+
+/* Finds a program as a shell would. Fails with -ENOENT or -EACCES. */
+int launch_find_program(const char *name, char found[PATH_MAX], struct error *error);
+
+/* Finds the program and the runtime. */
+int launch_init(struct launch *launch, char *const *arguments, struct error *error);
+void launch_deinit(struct launch *launch);
+
+/* Returns the child's pid once its exec has succeeded. */
+pid_t launch_start(struct launch *launch, const struct live_trail *live, struct error *error);

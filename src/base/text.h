@@ -1,0 +1,26 @@
+/* Showing other people's text safely, and finding what they meant. */
+#pragma once
+
+#include "base/base.h"
+
+/* A copy in which control characters and bytes that are not UTF-8 read "\xNN". The caller frees it. */
+char *text_escape(const char *text);
+
+#define BLANKS " \t\n\v\f\r"
+
+#define SUGGESTION_LIMIT 3
+
+/* Collects the candidates nearest to `wanted`. Zero the rest. */
+struct suggestions {
+    const char *wanted;
+    char names[SUGGESTION_LIMIT][128];
+    size_t distances[SUGGESTION_LIMIT];
+    size_t count;
+};
+
+void suggestions_offer(struct suggestions *suggestions, const char *candidate);
+/* " (did you mean a, b?)", or "". The caller frees it. */
+char *suggestions_phrase(const struct suggestions *suggestions);
+
+/* Appends `word` to the string in `out`, after `separator` if it is not the first. Cuts what does not fit. */
+void text_append(char *out, size_t size, const char *separator, const char *word);

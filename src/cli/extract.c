@@ -1,0 +1,59 @@
+#include "cli/cli.h"
+#include "store/output_file.h"
+#include "trail/live.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static int save(struct live_trail *live, const char *path)
+{
+    struct error error;
+    struct output_file file = {.fd = STDOUT_FILENO};
+    bool to_stdout = strcmp(path, "-") == 0;
+    if (!to_stdout && output_file_open(&file, path, &error) < 0)
+        return fail_with(STATUS_FAILED, &error);
+    struct recorder_totals totals = recorder_copy(&live->trail, file.fd, live->name);
+    if (totals.failure)
+        output_file_discard(&file);
+    int failure = totals.failure ? totals.failure : output_file_close(&file);
+    if (failure) {
+        say("cannot write %s: %s; choose another file with -o", path, strerror(-failure));
+        return STATUS_FAILED;
+    }
+    if (!to_stdout)
+        say_saved(&totals, path, "the rings no longer held them");
+    return 0;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option longs[] = {HELP_FLAG, {"output", required_argument, NULL, 'o'}, {0}};
+    const char *name = NULL;
+    const char *path = DEFAULT_FILE;
+    for (int flag; (flag = next_flag(&extract_command, argc, argv, ":ht:o:", longs)) != -1;)
+        *(flag == 't' ? &name : &path) = optarg;
+    if (optind < argc)
+        usage_error(&extract_command, "name the live trail with -t, and the file with -o");
+
+    struct error error;
+    struct live_trail live;
+    if (live_open(&live, chosen_trail_name(name), &error) < 0)
+        return fail_with(STATUS_FAILED, &error);
+    int status = save(&live, path);
+    live_close(&live);
+    return status;
+}
+
+const struct command extract_command = {
+    .name = "extract",
+    .summary = "save what a live trail holds",
+    .run = run,
+    .help = "usage: ftrail extract [-t NAME] [-o FILE]\n"
+            "\n"
+            "Saves what the rings of a live trail hold, also when its programs or its recorder are dead.\n"
+            "\n"
+            "  -t NAME  the live trail ($FTRAIL_NAME, else default)\n"
+            "  -o FILE  where to save it (trace.trail), or - for standard output\n"
+            "\n"
+            "example: ftrail extract -t record-4242 -o rest.trail\n",
+};

@@ -1,0 +1,36 @@
+#include "cli/cli.h"
+#include "trail/live.h"
+
+#include <stdio.h>
+
+static void print_trail(const char *name, uint64_t bytes)
+{
+    struct live_trail live;
+    struct error error;
+    const char *state = "unreadable";
+    if (live_open(&live, name, &error) == 0) {
+        state = owner_is_alive(live.trail.header->owner_pid) ? "recording" : "its recorder is gone";
+        live_close(&live);
+    }
+    printf("%-24s %10s  %s\n", name, size_text(bytes).text, state);
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option longs[] = {HELP_FLAG, {0}};
+    if (next_flag(&ls_command, argc, argv, ":h", longs) != -1 || optind < argc)
+        usage_error(&ls_command, "ls takes no argument");
+    struct error error;
+    return live_list(print_trail, &error) < 0 ? fail_with(STATUS_FAILED, &error) : 0;
+}
+
+const struct command ls_command = {
+    .name = "ls",
+    .summary = "list live trails",
+    .run = run,
+    .help = "usage: ftrail ls\n"
+            "\n"
+            "Lists your live trails, and the shared memory that each holds.\n"
+            "\n"
+            "example: ftrail ls\n",
+};

@@ -1,0 +1,61 @@
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/cli.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static const struct command *const commands[] = {
+    &record_command,  &report_command, &profile_command, &list_command,
+    &extract_command, &ls_command,     &rm_command,
+};
+
+static void print_help(FILE *out)
+{
+    fputs("usage: ftrail COMMAND [ARGUMENT]...\n\nLinux ftrace for ordinary programs.\n\n", out);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(out, "  %-8s  %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\n'ftrail COMMAND --help' says more. To begin:\n"
+          "  cc -O2 -fpatchable-function-entry=5 app.c -o app\n"
+          "  ftrail record ./app && ftrail report\n",
+          out);
+}
+
+/* Otherwise a trail could be opened as standard error, and get messages written into it. */
+static void occupy_standard_descriptors(void)
+{
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/dev/null", O_RDWR | O_CLOEXEC);
+}
+
+int main(int argc, char **argv)
+{
+    occupy_standard_descriptors();
+    if (argc < 2) {
+        print_help(stderr);
+        return STATUS_USAGE;
+    }
+    const char *name = argv[1];
+    if (strcmp(name, "--version") == 0) {
+        puts("ftrail " FTRAIL_VERSION);
+        return 0;
+    }
+    bool wants_help = strcmp(name, "help") == 0 || strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0;
+    if (wants_help && argc == 2) {
+        print_help(stdout);
+        return 0;
+    }
+
+    struct suggestions suggestions = {.wanted = wants_help ? argv[2] : name};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(suggestions.wanted, commands[i]->name) == 0)
+            return wants_help ? fputs(commands[i]->help, stdout) < 0 : commands[i]->run(argc - 1, argv + 1);
+        suggestions_offer(&suggestions, commands[i]->name);
+    }
+    AUTO_FREE char *phrase = suggestions_phrase(&suggestions);
+    say("unknown command '%s'%s; see 'ftrail --help'", suggestions.wanted, phrase);
+    return STATUS_USAGE;
+}

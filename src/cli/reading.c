@@ -1,0 +1,87 @@
+#include "cli/reading.h"
+
+#include "base/io.h"
+#include "control/globs.h"
+#include "read/caveats.h"
+#include "trail/live.h"
+
+#include <string.h>
+
+static void add_functions(struct reading *reading, const char *globs)
+{
+    if (!reading->functions)
+        reading->functions = allocate_zeroed(GLOB_LIST_BYTES, 1);
+    struct error error;
+    if (globs_add(reading->functions, globs, &error) < 0)
+        usage_error(reading->command, "%s", error.text);
+    if (!reading->functions[0])
+        usage_error(reading->command, "the value of --function is empty");
+}
+
+static void add_thread(struct reading *reading, const char *thread)
+{
+    AUTO_FREE char *earlier = reading->threads;
+    reading->threads = string_format("%s%s\n", earlier ? earlier : "", thread);
+}
+
+void reading_take_flag(struct reading *reading, int flag)
+{
+    if (flag == 't')
+        reading->live_name = optarg;
+    else if (flag == FLAG_FUNCTION)
+        add_functions(reading, optarg);
+    else if (flag == FLAG_THREAD)
+        add_thread(reading, optarg);
+    else if (flag == FLAG_FROM)
+        reading->request.from = optarg;
+    else if (flag == FLAG_TO)
+        reading->request.to = optarg;
+    else if (flag == FLAG_MIN_DURATION)
+        reading->request.min_duration = optarg;
+    else if (flag == FLAG_NO_PAGER)
+        reading->no_pager = true;
+}
+
+/* A live trail is read through a copy, so that it holds still. */
+static int open_live(struct trace *trace, const char *name, struct error *error)
+{
+    struct live_trail live;
+    int result = live_open(&live, name, error);
+    if (result < 0)
+        return result;
+    int fd = open_scratch_file();
+    result = fd < 0 ? fd : recorder_copy(&live.trail, fd, name).failure;
+    live_close(&live);
+    if (result == 0)
+        return trace_open_fd(trace, fd, name, error);
+    close_pointed_to(&fd);
+    return FAIL(error, -result, "cannot copy the live trail: %s; set TMPDIR to a directory with room",
+                strerror(-result));
+}
+
+int reading_open(struct reading *reading, int argc, char **argv)
+{
+    if (argc - optind > (reading->live_name ? 0 : 1))
+        usage_error(reading->command, "give one trail, not also '%s'", argv[argc - 1]);
+    struct error error;
+    reading->request.functions = reading->functions;
+    reading->request.threads = reading->threads;
+    int result = reading->live_name
+                     ? open_live(&reading->trace, reading->live_name, &error)
+                     : trace_open(&reading->trace, optind < argc ? argv[optind] : DEFAULT_FILE, &error);
+    if (result == 0) {
+        result = narrowing_create(&reading->trace, &reading->request, &reading->narrowing, &error);
+        if (result < 0)
+            trace_close(&reading->trace);
+    }
+    free(reading->functions);
+    free(reading->threads);
+    return result < 0 ? fail_with(STATUS_FAILED, &error) : 0;
+}
+
+void reading_close(struct reading *reading)
+{
+    caveats_of_trace(&reading->trace, say_sentence);
+    narrowing_destroy(reading->narrowing);
+    trace_close(&reading->trace);
+}

@@ -1,0 +1,59 @@
+#include "cli/reading.h"
+#include "cli/terminal.h"
+#include "control/options.h"
+#include "views/text.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* Behind a pipe there may be a pager, which progress would draw over. */
+static bool output_is_unattended(void)
+{
+    struct stat status;
+    return fstat(STDOUT_FILENO, &status) == 0 && !S_ISFIFO(status.st_mode) && !isatty(STDOUT_FILENO);
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option longs[] = {READING_FLAGS, {0}};
+    struct reading reading = {.command = &report_command};
+    /* The words are applied to both extremes, which tells what they set from what they leave alone. */
+    uint32_t set = 0;
+    uint32_t kept = UINT32_MAX;
+    for (int flag; (flag = next_flag(&report_command, argc, argv, ":ht:O:", longs)) != -1;) {
+        struct error error;
+        if (flag != 'O')
+            reading_take_flag(&reading, flag);
+        else if (options_apply(&set, optarg, &error) < 0 || options_apply(&kept, optarg, &error) < 0)
+            exit(fail_with(STATUS_USAGE, &error));
+    }
+    int status = reading_open(&reading, argc, argv);
+    if (status)
+        return status;
+
+    struct screen screen;
+    screen_open(&screen, !reading.no_pager);
+    text_report(&reading.trace, reading.narrowing, (reading.trace.info.options & kept) | set, screen.output,
+                output_is_unattended() ? progress_of_reading : NULL);
+    status = screen_close(&screen);
+    reading_close(&reading);
+    return status;
+}
+
+const struct command report_command = {
+    .name = "report",
+    .summary = "print a trace as ftrace does",
+    .run = run,
+    .help = "usage: ftrail report [FLAG]... [FILE]\n"
+            "\n"
+            "Prints a trace in ftrace's text format.\n"
+            "\n" READING_HELP "  -O OPTION            switch an option on, or off with 'no' before its name\n"
+            "\n"
+            "options that are on:  context-info funcgraph-cpu funcgraph-duration funcgraph-irqs\n"
+            "                      funcgraph-overhead irq-info print-parent\n"
+            "options that are off: classic-format funcgraph-abstime funcgraph-overrun funcgraph-proc\n"
+            "                      funcgraph-tail latency-format record-tgid sym-addr sym-offset\n"
+            "options of record:    overwrite (on) prefault (off)\n"
+            "\n"
+            "example: ftrail report -O funcgraph-proc --function parse --from 2ms\n",
+};

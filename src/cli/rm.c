@@ -1,0 +1,27 @@
+#include "cli/cli.h"
+#include "trail/live.h"
+
+static int run(int argc, char **argv)
+{
+    static const struct option longs[] = {HELP_FLAG, {0}};
+    if (next_flag(&rm_command, argc, argv, ":h", longs) != -1 || optind == argc)
+        usage_error(&rm_command, "name the live trail to remove");
+    int status = 0;
+    for (int i = optind; i < argc; i++) {
+        struct error error;
+        if (live_remove(argv[i], &error) < 0)
+            status = fail_with(STATUS_FAILED, &error);
+    }
+    return status;
+}
+
+const struct command rm_command = {
+    .name = "rm",
+    .summary = "remove a live trail",
+    .run = run,
+    .help = "usage: ftrail rm NAME...\n"
+            "\n"
+            "Removes live trails. Their memory is freed once no program has them mapped.\n"
+            "\n"
+            "example: ftrail rm record-4242\n",
+};

@@ -1,0 +1,166 @@
+#include "control/session.h"
+
+#include "base/io.h"
+#include "base/parse.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define TICK_NS (200 * NS_PER_MS)
+#define HEARTBEAT_NS (50 * NS_PER_MS)
+/* After the command has ended, a descendant has this long to make its first traced call. */
+#define GRACE_NS (500 * NS_PER_MS)
+
+static sigset_t held_signals(void)
+{
+    static const int signals[] = {SIGCHLD, SIGINT,  SIGQUIT, SIGTERM, SIGHUP,
+                                  SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ};
+    sigset_t set;
+    sigemptyset(&set);
+    for (size_t i = 0; i < COUNT_OF(signals); i++)
+        sigaddset(&set, signals[i]);
+    return set;
+}
+
+void session_hold_signals(void)
+{
+    sigset_t held = held_signals();
+    sigprocmask(SIG_BLOCK, &held, NULL);
+    signal(SIGCHLD, SIG_DFL);
+}
+
+static void add_cpus_listed_in(const char *path, cpu_set_t *cpus)
+{
+    char list[4096];
+    if (read_short_file(path, sizeof list, list) == 0)
+        parse_cpu_list(list, cpus);
+}
+
+/* The program keeps the affinity that it was started with; only the recorder moves. */
+static void keep_off_isolated_cpus(void)
+{
+    cpu_set_t isolated;
+    cpu_set_t allowed;
+    CPU_ZERO(&isolated);
+    add_cpus_listed_in("/sys/devices/system/cpu/isolated", &isolated);
+    add_cpus_listed_in("/sys/devices/system/cpu/nohz_full", &isolated);
+    if (!CPU_COUNT(&isolated) || sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+        return;
+    cpu_set_t others;
+    CPU_ZERO(&others);
+    add_cpus_listed_in("/sys/devices/system/cpu/online", &others);
+    for (int cpu = 0; cpu < CPU_SETSIZE; cpu++) {
+        if (CPU_ISSET(cpu, &isolated)) {
+            CPU_CLR(cpu, &allowed);
+            CPU_CLR(cpu, &others);
+        }
+    }
+    sched_setaffinity(0, sizeof allowed, CPU_COUNT(&allowed) ? &allowed : &others);
+}
+
+/* On a thread of its own, so that writers go on waiting while a slow disk holds up the recorder. */
+static void *beat(void *header)
+{
+    for (struct timespec pause = timespec_of(HEARTBEAT_NS);; nanosleep(&pause, NULL))
+        FETCH_ADD(((struct trail_header *)header)->heartbeat, 1);
+    return NULL;
+}
+
+/* Returns whether any descendant is left. */
+static bool reap(struct session *session, bool *ended)
+{
+    for (;;) {
+        int status;
+        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
+        if (pid <= 0)
+            return pid == 0;
+        if (pid == session->child && !*ended) {
+            session->status = status;
+            *ended = true;
+        }
+    }
+}
+
+/* Sleeps. Returns the number of a signal that someone meant for the command, or 0. */
+static int wait_for_signal(uint64_t ns, bool *from_terminal)
+{
+    sigset_t held = held_signals();
+    siginfo_t info;
+    struct timespec pause = timespec_of(ns);
+    int number = sigtimedwait(&held, &info, &pause);
+    if (number < 0 || number == SIGCHLD || number == SIGPIPE || number == SIGXFSZ)
+        return 0;
+    *from_terminal = info.si_code == SI_KERNEL;
+    return number;
+}
+
+static void record_until_done(struct session *session, struct recorder *recorder)
+{
+    bool ended = false;
+    bool interrupted = false;
+    uint64_t last_activity = 0;
+    uint64_t next_tick = clock_ns(CLOCK_MONOTONIC) + TICK_NS;
+    for (;;) {
+        bool from_terminal = false;
+        int number = wait_for_signal(recorder_poll(recorder), &from_terminal);
+        /* The terminal has sent it to the command too. A hangup it sends to a session's leader alone. */
+        if (number && !ended && (!from_terminal || number == SIGHUP))
+            kill(session->child, number);
+        if (number && number != SIGUSR1 && number != SIGUSR2)
+            interrupted = true;
+
+        uint64_t now = clock_ns(CLOCK_MONOTONIC);
+        if (!ended || recorder_has_writers(recorder))
+            last_activity = now;
+        session->left_descendants = reap(session, &ended);
+        if (ended && (!session->left_descendants || interrupted || now - last_activity > GRACE_NS))
+            return;
+        if (now >= next_tick) {
+            next_tick = now + TICK_NS;
+            struct recorder_totals totals = recorder_totals(recorder);
+            session->tick(&totals, ended && last_activity == now);
+        }
+    }
+}
+
+int session_run(struct session *session, struct error *error)
+{
+    /* Orphans become our children, so that we know when the last one has ended. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    char command[1024] = "";
+    for (char *const *argument = session->launch->arguments; *argument; argument++)
+        text_append(command, sizeof command, " ", *argument);
+    struct recorder *recorder =
+        recorder_create(&session->live->trail, session->output, session->role, command);
+    int failure = recorder_totals(recorder).failure;
+    session->child =
+        failure ? FAIL(error, EIO, "cannot write the output: %s; free some space, or choose another with -o",
+                       strerrordesc_np(-failure))
+                : launch_start(session->launch, session->live, error);
+    if (session->child < 0) {
+        recorder_destroy(recorder);
+        return session->child;
+    }
+
+    keep_off_isolated_cpus();
+    pthread_t heart;
+    bool beating = session->lossless && pthread_create(&heart, NULL, beat, session->live->trail.header) == 0;
+    record_until_done(session, recorder);
+    /* Descendants that live on stop paying for a trace that nobody will read. */
+    STORE_RELEASE(session->live->trail.header->gate, 0);
+    if (beating) {
+        pthread_cancel(heart);
+        pthread_join(heart, NULL);
+    }
+    if (WIFSIGNALED(session->status))
+        recorder_finish(recorder, ENDING_SIGNAL, (uint32_t)WTERMSIG(session->status));
+    else
+        recorder_finish(recorder, ENDING_EXIT, (uint32_t)WEXITSTATUS(session->status));
+    session->totals = recorder_totals(recorder);
+    recorder_destroy(recorder);
+    return 0;
+}

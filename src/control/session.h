@@ -1,0 +1,30 @@
+/* Records a command and its children from start to end. */
+#pragma once
+
+#include "attach/launch.h"
+#include "store/recorder.h"
+
+/* Set everything up to `child`, and zero the rest. */
+struct session {
+    struct launch *launch;
+    struct live_trail *live;
+    int output;
+    enum recorder_role role;
+    bool lossless;
+    /* Called a few times a second. `lingering` is true while only the command's descendants are left. */
+    void (*tick)(const struct recorder_totals *totals, bool lingering);
+
+    pid_t child;
+    int status; /* as wait() gives it */
+    bool left_descendants;
+    struct recorder_totals totals;
+};
+
+/*
+ * Holds back the signals that would end this process, so that it can always finish the file and remove the
+ * trail. Call it after launch_init(), and before there is anything to clean up.
+ */
+void session_hold_signals(void);
+
+/* Fails only if the command cannot be started. */
+int session_run(struct session *session, struct error *error);

@@ -1,0 +1,350 @@
+/*
+ * While a thread's runs follow each other without a gap, its depth is counted here, and the depth in a sync
+ * record is ignored: a signal handler may have written that halfway through a hook. After a gap the sync
+ * record gives the depth, and calls entered before the gap are recognised by the entry time that their exits
+ * carry.
+ */
+#include "read/calls.h"
+
+#include "base/text.h"
+
+#include <stdio.h>
+#include <string.h>
+
+/* Fits an event to the start of the selected time. False if nothing is left of it. */
+static bool clip(const struct calls *calls, struct event *event)
+{
+    if (event->kind == EVENT_CALL) {
+        event->kind = EVENT_EXIT;
+        event->time += event->duration;
+        event->self = excess_over(event->time, calls->from);
+    }
+    event->flags |= EVENT_ENTRY_UNSEEN;
+    return event->time >= calls->from;
+}
+
+ALWAYS_INLINE void emit(struct calls *calls, const struct thread_state *thread, uint64_t start,
+                        struct event event)
+{
+    event.task = &thread->task;
+    event.cpu = thread->cpu;
+    event.flags |= thread->flags;
+    if (LIKELY(start >= calls->from) || clip(calls, &event))
+        calls->sink->take(calls->sink, &event);
+}
+
+void calls_emit_lost(struct calls *calls, uint16_t cpu, uint64_t time, uint64_t count)
+{
+    if (count && time >= calls->from)
+        calls->sink->take(calls->sink,
+                          &(struct event){.kind = EVENT_LOST, .cpu = cpu, .time = time, .lost = count});
+}
+
+/* The innermost call, if its entry was seen. */
+ALWAYS_INLINE struct open_call *innermost(const struct thread_state *thread)
+{
+    struct open_call *last = thread->open.count ? &thread->open.items[thread->open.count - 1] : NULL;
+    return last && last->depth + 1 == thread->depth ? last : NULL;
+}
+
+/* Gives the time since the thread's last record to its innermost call. */
+ALWAYS_INLINE void pass_time(const struct calls *calls, struct thread_state *thread, uint64_t now)
+{
+    struct open_call *call = innermost(thread);
+    *(LIKELY(call) ? &call->self : &thread->unknown_self) +=
+        excess_over(now, max_u64(thread->last_time, calls->from));
+    thread->last_time = max_u64(thread->last_time, now);
+}
+
+/* Ends the last of the open calls whose entry was seen. */
+ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, uint64_t end, uint8_t flags)
+{
+    const struct open_call *call = &thread->open.items[--thread->open.count];
+    thread->depth = call->depth;
+    struct event event = {.kind = EVENT_EXIT,
+                          .flags = flags,
+                          .depth = call->depth,
+                          .function = call->function,
+                          .time = thread->last_time,
+                          .duration = excess_over(end, call->entered),
+                          .self = call->self};
+    emit(calls, thread, call->entered, event);
+}
+
+/* Ends the calls at `depth` and deeper, whose exits will never come. */
+static void close_unseen(struct calls *calls, struct thread_state *thread, uint32_t depth)
+{
+    while (thread->open.count && thread->open.items[thread->open.count - 1].depth >= depth) {
+        uint64_t seen_until = thread->open.items[thread->open.count - 1].seen_until;
+        close_last(calls, thread, seen_until ? seen_until : thread->last_time,
+                   EVENT_EXIT_UNSEEN | EVENT_INEXACT);
+    }
+    thread->depth = depth;
+}
+
+/* Ends the call at `depth`, whose entry was not seen. */
+static void close_unknown(struct calls *calls, struct thread_state *thread, struct event event)
+{
+    close_unseen(calls, thread, event.depth);
+    event.kind = EVENT_EXIT;
+    event.flags |= EVENT_ENTRY_UNSEEN | (event.depth < thread->inherited_depth ? EVENT_NOT_A_CALL : 0);
+    event.time = thread->last_time;
+    event.self = min_u64(thread->unknown_self, event.duration);
+    thread->unknown_self = 0;
+    thread->inherited_depth = (uint32_t)min_u64(thread->inherited_depth, event.depth);
+    emit(calls, thread, event.time, event);
+}
+
+static void end_thread(struct calls *calls, struct thread_state *thread)
+{
+    while (thread->open.count)
+        close_last(calls, thread, thread->last_time, EVENT_EXIT_UNSEEN | EVENT_INEXACT);
+    calls->sink->take(calls->sink, &(struct event){.kind = EVENT_THREAD_END, .task = &thread->task});
+    id_map_remove(&calls->places, thread->task.id);
+    calls->threads.items[thread->task.index] = NULL;
+    ARRAY_PUSH(calls->free_indexes, thread->task.index);
+    free(thread->open.items);
+    free(thread->slow_callee_time.items);
+    free(thread);
+}
+
+static struct thread_state *find_thread(const struct calls *calls, uint32_t id)
+{
+    const struct id_map_cell *place = id_map_find(&calls->places, id);
+    return place ? calls->threads.items[place->value] : NULL;
+}
+
+static struct thread_state *add_thread(struct calls *calls, uint32_t id)
+{
+    if (!calls->free_indexes.count) {
+        ARRAY_PUSH(calls->free_indexes, (uint32_t)calls->threads.count);
+        ARRAY_PUSH(calls->threads, NULL);
+    }
+    struct thread_state *thread = allocate_zeroed(1, sizeof *thread);
+    thread->task = (struct task){.id = id, .index = calls->free_indexes.items[--calls->free_indexes.count]};
+    id_map_add(&calls->places, id, thread->task.index);
+    return calls->threads.items[thread->task.index] = thread;
+}
+
+static void adopt_identity(const struct calls *calls, struct thread_state *thread,
+                           const struct sync_payload *sync)
+{
+    thread->task.tid = sync->tid;
+    thread->task.pid = sync->pid;
+    thread->task.image = sync->image;
+    thread->cpu = sync->cpu < BANK_MAX_CPUS ? sync->cpu : CPU_UNKNOWN;
+    thread->flags = calls->untimed || (sync->flags & SYNC_NO_CLOCK) ? EVENT_INEXACT : 0;
+    if (!thread->task.name[0] || memcmp(thread->raw_name, sync->name, sizeof sync->name) != 0) {
+        memcpy(thread->raw_name, sync->name, sizeof sync->name);
+        AUTO_FREE char *name = text_escape(sync->name[0] ? sync->name : "<...>");
+        snprintf(thread->task.name, sizeof thread->task.name, "%s", name);
+    }
+}
+
+static void bridge_gap(struct calls *calls, struct thread_state *thread, const struct sync_payload *sync)
+{
+    for (size_t i = thread->open.count; i > 0 && !thread->open.items[i - 1].seen_until; i--)
+        thread->open.items[i - 1].seen_until = max_u64(thread->last_time, 1);
+    close_unseen(calls, thread, sync->depth);
+    thread->last_time = sync->time;
+    thread->unknown_self = 0;
+    thread->runs = sync->run;
+    if (sync->flags & SYNC_INHERITED)
+        thread->inherited_depth = sync->depth;
+}
+
+/* Takes the sync record and the losses that come before the stream's head. */
+static struct thread_state *start_run(struct calls *calls, struct stream *stream)
+{
+    const struct sync_payload *sync = &stream->sync;
+    struct thread_state *thread = find_thread(calls, sync->thread);
+    bool is_new = !thread;
+    if (is_new)
+        thread = add_thread(calls, sync->thread);
+    adopt_identity(calls, thread, sync);
+    uint32_t dropped = stream->head.starts_run ? sync->dropped : 0;
+    calls->dropped += dropped;
+    calls_emit_lost(calls, thread->cpu, stream->head.time, stream->lost + dropped);
+    stream->lost = 0;
+    if (is_new || (int32_t)(sync->run - thread->runs) > 0)
+        bridge_gap(calls, thread, sync);
+    thread->runs++;
+    stream->head.starts_run = false;
+    return thread;
+}
+
+/* Whether the head, just after the entry of `function`, is its exit, with only a new sub-buffer between. */
+static bool is_split_leaf(const struct thread_state *thread, const struct stream *stream, uint32_t function,
+                          uint64_t entered)
+{
+    const struct raw_record *head = &stream->head;
+    const struct sync_payload *sync = &stream->sync;
+    if (head->starts_run && (sync->thread != thread->task.id || sync->run != thread->runs ||
+                             sync->cpu != thread->cpu || stream->lost))
+        return false;
+    return head->type == WIDE_DEEP_EXIT || (head->type == WIDE_EXIT && head->function == function &&
+                                            head->time - span_duration(head->value) == entered);
+}
+
+ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, struct stream *stream)
+{
+    struct event event = {
+        .depth = thread->depth, .function = stream->head.function, .time = stream->head.time};
+    stream_advance(stream);
+    if (LIKELY(stream->head.type == RAW_EXIT && !stream->head.starts_run) ||
+        UNLIKELY(stream->head.type < RAW_ENTRY &&
+                 is_split_leaf(thread, stream, event.function, event.time))) {
+        if (UNLIKELY(stream->head.starts_run))
+            start_run(calls, stream);
+        event.kind = EVENT_CALL;
+        event.self = event.duration = excess_over(stream->head.time, event.time);
+        thread->last_time = max_u64(thread->last_time, stream->head.time);
+        stream_advance(stream);
+    } else if (LIKELY(thread->open.count < CALLS_MAX_OPEN)) {
+        event.kind = EVENT_ENTRY;
+        ARRAY_PUSH(
+            thread->open,
+            (struct open_call){.entered = event.time, .function = event.function, .depth = thread->depth++});
+    } else {
+        event.kind = EVENT_CALL;
+        event.flags = EVENT_INEXACT;
+        thread->depth++;
+    }
+    emit(calls, thread, event.time, event);
+}
+
+/* An exit that closes whatever call is innermost, and gives no duration. */
+static void take_bare_exit(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
+{
+    const struct open_call *call = innermost(thread);
+    if (call && !call->seen_until) {
+        close_last(calls, thread, record->time, 0);
+    } else if (!call && thread->open.count == CALLS_MAX_OPEN) {
+        thread->depth--;
+    } else {
+        bool is_named = record->type == WIDE_DEEP_EXIT;
+        close_unknown(
+            calls, thread,
+            (struct event){.flags = EVENT_INEXACT | (call ? EVENT_NOT_A_CALL : 0),
+                           .depth = (uint32_t)(is_named ? record->value : excess_over(thread->depth, 1)),
+                           .function = is_named ? record->function : 0});
+    }
+}
+
+/* An exit that says when its call began. One that was abandoned ended at some time since the last record. */
+static void take_span(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
+{
+    uint8_t flags = record->type == WIDE_ABANDONED ? EVENT_INEXACT : 0;
+    uint64_t end = flags ? thread->last_time : record->time;
+    uint64_t entered = excess_over(record->time, span_duration(record->value));
+    uint32_t depth = span_depth(record->value);
+    for (size_t i = thread->open.count; i > 0 && thread->open.items[i - 1].entered >= entered; i--) {
+        const struct open_call *call = &thread->open.items[i - 1];
+        if (call->entered == entered && call->function == record->function) {
+            close_unseen(calls, thread, call->depth + 1);
+            close_last(calls, thread, end, flags);
+            return;
+        }
+    }
+    /* A handler that jumps out of a hook leaves a frame that readers never had, or have closed. */
+    if (flags && depth >= thread->depth)
+        return;
+    close_unknown(calls, thread,
+                  (struct event){.flags = flags,
+                                 .depth = depth,
+                                 .function = record->function,
+                                 .duration = excess_over(end, entered)});
+}
+
+static void take_slow_call(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
+{
+    uint32_t depth = span_depth(record->value);
+    uint64_t duration = span_duration(record->value);
+    uint64_t *callee_time = ARRAY_AT(thread->slow_callee_time, depth + 1);
+    thread->unknown_self = excess_over(duration, *callee_time);
+    callee_time[0] = 0;
+    callee_time[-1] += duration;
+    close_unknown(calls, thread,
+                  (struct event){.depth = depth, .function = record->function, .duration = duration});
+}
+
+/* Returns false if the thread has ended. */
+static bool take_wide(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
+{
+    struct event event = {.depth = thread->depth, .function = record->function, .time = record->time};
+    if (record->type != WIDE_ABANDONED)
+        pass_time(calls, thread, record->time);
+    switch (record->type) {
+    case WIDE_CALLER:
+        event.kind = EVENT_FUNCTION;
+        event.caller = record->value;
+        break;
+    case WIDE_ENTRY_ONLY:
+        event.kind = EVENT_CALL;
+        event.flags = EVENT_INEXACT;
+        break;
+    case WIDE_STRAY_EXIT:
+        event.kind = EVENT_EXIT;
+        event.flags = EVENT_INEXACT | EVENT_ENTRY_UNSEEN | EVENT_NOT_A_CALL;
+        break;
+    case WIDE_EXIT:
+    case WIDE_ABANDONED:
+        take_span(calls, thread, record);
+        return true;
+    case WIDE_SLOW_CALL:
+        take_slow_call(calls, thread, record);
+        return true;
+    case WIDE_DEEP_EXIT:
+        take_bare_exit(calls, thread, record);
+        return true;
+    case WIDE_THREAD_END:
+        end_thread(calls, thread);
+        return false;
+    default:
+        return true;
+    }
+    emit(calls, thread, event.time, event);
+    return true;
+}
+
+void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
+{
+    struct thread_state *thread = find_thread(calls, stream->sync.thread);
+    const struct raw_record *head = &stream->head;
+    do {
+        if (UNLIKELY(head->starts_run || !thread))
+            thread = start_run(calls, stream);
+        if (head->type == RAW_ENTRY) {
+            pass_time(calls, thread, head->time);
+            take_entry(calls, thread, stream);
+            continue;
+        }
+        if (LIKELY(head->type == RAW_EXIT)) {
+            pass_time(calls, thread, head->time);
+            if (LIKELY(innermost(thread)))
+                close_last(calls, thread, head->time, 0);
+            else
+                take_bare_exit(calls, thread, head);
+        } else if (!take_wide(calls, thread, head)) {
+            thread = NULL;
+        }
+        stream_advance(stream);
+    } while (head->time <= until && head->type != RAW_NONE && !calls->sink->done);
+}
+
+void calls_finish(struct calls *calls, uint64_t time)
+{
+    for (size_t i = 0; i < calls->threads.count; i++) {
+        if (calls->threads.items[i]) {
+            pass_time(calls, calls->threads.items[i], time);
+            end_thread(calls, calls->threads.items[i]);
+        }
+    }
+}
+
+void calls_deinit(struct calls *calls)
+{
+    id_map_deinit(&calls->places);
+    free(calls->threads.items);
+    free(calls->free_indexes.items);
+}

@@ -1,0 +1,51 @@
+/* Rebuilds each thread's call stack from raw records, and turns them into events. */
+#pragma once
+
+#include "read/event.h"
+#include "read/stream.h"
+
+/* Open calls of one thread beyond this many are counted, but not timed. */
+#define CALLS_MAX_OPEN (1U << 20)
+
+struct open_call {
+    uint64_t entered;
+    uint64_t self;
+    uint64_t seen_until; /* where the first gap in the thread's records began; 0 if there was none */
+    uint32_t function;
+    uint32_t depth;
+};
+
+struct thread_state {
+    struct task task;
+    uint32_t depth;
+    uint16_t cpu;
+    uint8_t flags; /* for all of its events */
+    uint64_t last_time;
+    /* Only calls whose entry was seen. The levels between them belong to calls known by depth alone. */
+    ARRAY(struct open_call) open;
+    uint64_t unknown_self; /* of the innermost call, if it is one of those */
+    uint32_t runs;
+    uint32_t inherited_depth;
+    ARRAY(uint64_t) slow_callee_time; /* with tracing_thresh: by depth, within the call that ends next */
+    char raw_name[THREAD_NAME_BYTES];
+};
+
+/* Set the first three members and zero the rest. */
+struct calls {
+    struct sink *sink;
+    uint64_t from; /* nothing before this is emitted */
+    bool untimed;
+    uint64_t dropped; /* as far as sync records have told */
+    struct id_map places;
+    ARRAY(struct thread_state *) threads; /* by index; NULL where free */
+    ARRAY(uint32_t) free_indexes;
+};
+
+/* Ends the calls that are still open: at `time`, or if that is 0, at their thread's last record. */
+void calls_finish(struct calls *calls, uint64_t time);
+void calls_deinit(struct calls *calls);
+
+/* Takes the stream's records up to time `until`, and at least one. */
+void calls_consume(struct calls *calls, struct stream *stream, uint64_t until);
+
+void calls_emit_lost(struct calls *calls, uint16_t cpu, uint64_t time, uint64_t count);

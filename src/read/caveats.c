@@ -1,0 +1,48 @@
+#include "read/caveats.h"
+
+#include <inttypes.h>
+
+static const char *const tally_sentences[TALLY_COUNT] = {
+    [TALLY_NO_STUB] = "calls were recorded without their exit, because a process had too many different call "
+                      "sites; trace fewer functions with -l or -n",
+    [TALLY_NO_SLOT] =
+        "threads had no stored stack, because too many ran at once; their calls are recorded, but "
+        "not repaired after longjmp or timed by --thresh",
+    [TALLY_TOO_DEEP] = "calls were too deep for --thresh to time, and are left out",
+    [TALLY_CATALOG_FULL] =
+        "modules or notes found no room in shared memory, and went untraced; free some, or set "
+        "FTRAIL_DIR",
+    [TALLY_CONFINED_LOAD] = "library loads came after a seccomp filter, and those libraries were not traced",
+    [TALLY_NOT_FOLLOWED] = "child programs were not followed, because their environment lacked LD_PRELOAD or "
+                           "FTRAIL_NAME",
+    [TALLY_NOT_LOCKED] = "bytes were prefaulted but could not be locked; raise the limit (ulimit -l)",
+};
+
+void caveats_of_recording(const struct symbols *symbols, const uint64_t tallies[TALLY_ROOM],
+                          caveat_callback *say)
+{
+    for (size_t i = 0; i < symbols->notes.count; i++)
+        say(symbols->notes.items[i]);
+    for (int tally = 0; tally < TALLY_COUNT; tally++) {
+        if (tally_sentences[tally] && tallies[tally]) {
+            AUTO_FREE char *sentence =
+                string_format("%" PRIu64 " %s", tallies[tally], tally_sentences[tally]);
+            say(sentence);
+        }
+    }
+}
+
+void caveats_of_trace(const struct trace *trace, caveat_callback *say)
+{
+    caveats_of_recording(&trace->symbols, trace->end.tallies, say);
+    AUTO_FREE char *sentence = NULL;
+    if (trace->file.first_damage != UINT64_MAX)
+        sentence =
+            string_format("%s is damaged, first at byte %" PRIu64 "; every chunk that is whole was read",
+                          trace->name, trace->file.first_damage);
+    else if (!trace->has_end)
+        sentence = string_format(
+            "%s is cut short, or still being recorded; it was read up to its last whole chunk", trace->name);
+    if (sentence)
+        say(sentence);
+}

@@ -1,0 +1,12 @@
+/* What a trace lacks, in sentences for the user. */
+#pragma once
+
+#include "read/trace.h"
+
+typedef void caveat_callback(const char *sentence);
+
+/* What the runtime left untraced. */
+void caveats_of_recording(const struct symbols *symbols, const uint64_t tallies[TALLY_ROOM],
+                          caveat_callback *say);
+/* The same, and how the file is cut or damaged. Call it after the replay, which finds most damage. */
+void caveats_of_trace(const struct trace *trace, caveat_callback *say);

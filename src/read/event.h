@@ -1,0 +1,50 @@
+/* The one stream of events that every view is fed, in order of time. Times and durations are in ticks. */
+#pragma once
+
+#include "trail/record.h"
+
+enum event_kind {
+    EVENT_ENTRY,      /* a call begins. Exactly one EVENT_EXIT will end it */
+    EVENT_EXIT,       /* a call ends */
+    EVENT_CALL,       /* a whole call, with nothing inside it */
+    EVENT_FUNCTION,   /* the function tracer saw a call */
+    EVENT_LOST,       /* records are missing here; it has no thread */
+    EVENT_THREAD_END, /* the thread's index may now go to another */
+};
+
+enum event_flag {
+    EVENT_ENTRY_UNSEEN = 1, /* no EVENT_ENTRY came before this exit */
+    EVENT_EXIT_UNSEEN = 2,  /* its record was lost, or the trace ends first */
+    EVENT_INEXACT = 4,      /* the call lasted at least `duration`; how long is not known */
+    EVENT_NOT_A_CALL = 8,   /* the call is counted elsewhere: in a fork's parent, say */
+};
+
+struct task {
+    uint32_t id;    /* trail-wide */
+    uint32_t index; /* small, for views that keep an array */
+    uint32_t tid;
+    uint32_t pid;
+    uint32_t image;
+    char name[4 * THREAD_NAME_BYTES]; /* safe to print */
+};
+
+struct event {
+    uint8_t kind;
+    uint8_t flags;
+    uint16_t cpu; /* may be CPU_UNKNOWN */
+    uint32_t depth;
+    uint32_t function;
+    const struct task *task;
+    uint64_t time; /* of the exit for EVENT_EXIT; else of the start */
+    uint64_t duration;
+    uint64_t self; /* time seen in the call itself, and not in its traced callees */
+    union {
+        uint64_t caller; /* EVENT_FUNCTION: the return address */
+        uint64_t lost;   /* EVENT_LOST */
+    };
+};
+
+struct sink {
+    void (*take)(struct sink *sink, const struct event *event);
+    bool done; /* the sink sets it to stop the replay */
+};

@@ -1,0 +1,112 @@
+#include "read/matching.h"
+
+#include "base/text.h"
+#include "read/stream.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+/* Steps `id` to the next traceable function, and names it. Start with 0. */
+static bool next_traceable(const struct symbols *symbols, uint32_t *id, struct function_name *name)
+{
+    while (++*id < symbols->id_limit) {
+        const struct symbol_module *module = symbols_module_of(symbols, *id);
+        if (module && module->functions[*id - module->head.first_function].traceable)
+            return symbols_name(symbols, *id, name);
+    }
+    return false;
+}
+
+int match_check_glob(struct symbols *symbols, struct span glob, struct error *error)
+{
+    if (glob.length && glob.start[0] == '!')
+        glob = (struct span){glob.start + 1, glob.length - 1};
+    struct function_name name;
+    for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
+        if (glob_selects(glob, &name))
+            return 0;
+
+    AUTO_FREE char *wanted = allocate_zeroed(glob.length + 1, 1);
+    for (size_t from = 0, to = 0; from < glob.length; from++)
+        if (glob.start[from] != '*')
+            wanted[to++] = glob.start[from];
+    struct suggestions suggestions = {.wanted = wanted};
+    for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
+        suggestions_offer(&suggestions, name.text);
+    AUTO_FREE char *phrase = suggestions_phrase(&suggestions);
+    return FAIL(
+        error, ENOENT,
+        "no function matches '%.*s'%s; it may have been inlined: 'ftrail list --functions PROGRAM' shows "
+        "what can be traced",
+        (int)min_u64(glob.length, 256), glob.start, phrase);
+}
+
+int match_functions(struct symbols *symbols, const char *globs, bool *selected, struct error *error)
+{
+    const char *rest = globs;
+    for (struct span glob; glob_list_next(&rest, &glob);)
+        if (match_check_glob(symbols, glob, error) < 0)
+            return -ENOENT;
+    struct function_name name;
+    for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
+        selected[id] = glob_list_selects(globs, &name);
+    return 0;
+}
+
+static bool names_thread(struct span wanted, const struct sync_payload *sync)
+{
+    char tid[16];
+    char both[sizeof sync->name + sizeof tid];
+    snprintf(tid, sizeof tid, "%u", sync->tid);
+    snprintf(both, sizeof both, "%s-%s", sync->name, tid);
+    /* The kernel cuts names short, but users remember them whole. */
+    size_t length = strlen(sync->name);
+    bool was_cut = length == THREAD_NAME_BYTES - 1 && wanted.length > length &&
+                   memcmp(wanted.start, sync->name, length) == 0;
+    return was_cut || glob_matches(wanted, span_of(tid)) || glob_matches(wanted, span_of(sync->name)) ||
+           glob_matches(wanted, span_of(both));
+}
+
+#define EXAMPLE_THREADS 8
+
+struct thread_search {
+    struct span wanted;
+    struct id_map *ids;
+    bool found;
+    struct id_map examples;
+    char example_text[512];
+};
+
+static void consider_thread(struct thread_search *search, const struct sync_payload *sync)
+{
+    if (names_thread(search->wanted, sync)) {
+        search->found = true;
+        if (!id_map_find(search->ids, sync->thread))
+            id_map_add(search->ids, sync->thread, 0);
+    } else if (search->examples.count < EXAMPLE_THREADS && !id_map_find(&search->examples, sync->thread)) {
+        id_map_add(&search->examples, sync->thread, 0);
+        AUTO_FREE char *example = string_format("%s-%u", sync->name, sync->tid);
+        text_append(search->example_text, sizeof search->example_text, ", ", example);
+    }
+}
+
+int match_threads(struct trace *trace, const char *wanted, struct id_map *ids, struct error *error)
+{
+    for (struct span line; glob_list_next(&wanted, &line);) {
+        struct thread_search search = {.wanted = line, .ids = ids};
+        for (uint32_t number = 0; number < trace->streams.count; number++) {
+            struct stream stream;
+            for (stream_init(&stream, trace, number); stream.head.type != RAW_NONE; stream_advance(&stream))
+                if (stream.head.starts_run)
+                    consider_thread(&search, &stream.sync);
+            stream_deinit(&stream);
+        }
+        id_map_deinit(&search.examples);
+        if (!search.found)
+            return FAIL(error, ENOENT, "no thread has the id or name '%.*s'; %s has %s",
+                        (int)min_u64(line.length, 256), line.start, trace->name,
+                        search.example_text[0] ? search.example_text : "none");
+    }
+    return 0;
+}

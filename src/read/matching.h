@@ -1,0 +1,15 @@
+/* Finds the functions and threads of a trace that a user named, or says what they may have meant. */
+#pragma once
+
+#include "read/trace.h"
+#include "select/glob.h"
+
+/* Fails with suggestions if `glob` selects no traceable function. */
+int match_check_glob(struct symbols *symbols, struct span glob, struct error *error);
+
+/* Sets selected[id] for what a glob list selects. Fails if any of its globs matches nothing. */
+int match_functions(struct symbols *symbols, const char *globs, bool *selected, struct error *error);
+
+/* Adds the ids of the threads that had, at any time, one of the listed ids or names. Reads the whole trace.
+ */
+int match_threads(struct trace *trace, const char *wanted, struct id_map *ids, struct error *error);

@@ -1,0 +1,23 @@
+/* Narrows a replay to some functions, threads, times and durations. */
+#pragma once
+
+#include "read/replay.h"
+
+/* As the user typed it. Lists hold one item a line; NULL or empty means all. */
+struct narrowing_request {
+    const char *functions;
+    const char *threads;
+    const char *from;
+    const char *to;
+    const char *min_duration;
+};
+
+struct narrowing;
+
+/* Fails if the request is malformed, or names a function or thread that the trace does not have. */
+int narrowing_create(struct trace *trace, const struct narrowing_request *request,
+                     struct narrowing **narrowing, struct error *error);
+void narrowing_destroy(struct narrowing *narrowing);
+
+struct time_range narrowing_range(const struct narrowing *narrowing);
+void narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress);

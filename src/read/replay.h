@@ -1,0 +1,22 @@
+/* Merges a trace's streams by time, and feeds their events to a sink. */
+#pragma once
+
+#include "read/event.h"
+#include "read/trace.h"
+
+/* In ticks, both ends included. */
+struct time_range {
+    uint64_t from;
+    uint64_t to;
+};
+
+#define ALL_TIME ((struct time_range){0, UINT64_MAX})
+
+/* Hears now and then how much of the trace has been read. */
+typedef void progress_callback(uint64_t done, uint64_t total);
+
+/* `progress` may be NULL. */
+void replay(struct trace *trace, struct time_range range, struct sink *sink, progress_callback *progress);
+
+/* The time of the first record; 0 if there is none. */
+uint64_t replay_first_time(struct trace *trace);

@@ -1,0 +1,97 @@
+#include "read/stream.h"
+
+void stream_init(struct stream *stream, struct trace *trace, uint32_t number)
+{
+    *stream = (struct stream){.trace = trace, .number = number};
+    stream_refill(stream);
+}
+
+void stream_deinit(struct stream *stream)
+{
+    free(stream->bytes.items);
+}
+
+/* Opens the next chunk that is sound. The records of a damaged one count as lost. */
+static bool next_chunk(struct stream *stream)
+{
+    struct chunk_reader *file = &stream->trace->file;
+    const struct trace_stream *index = &stream->trace->streams.items[stream->number];
+    if (stream->columns.ops.failed || stream->columns.steps.failed || stream->columns.payloads.failed)
+        chunk_note_damage(file, stream->chunk_offset);
+    stream->columns = (struct column_decoder){0};
+
+    while (stream->next_chunk < index->chunks.count) {
+        stream->chunk_offset = index->chunks.items[stream->next_chunk++];
+        struct chunk_header header;
+        if (!chunk_find(file, &stream->chunk_offset, &header) || header.raw_bytes > COLUMNS_MAX_BYTES)
+            continue;
+        uint64_t missing = excess_over(header.first_record, stream->accounted);
+        stream->accounted = header.first_record + header.records;
+        ARRAY_RESERVE(stream->bytes, header.raw_bytes + 1U);
+        bool sound = chunk_unpack(file, stream->chunk_offset, &header, stream->bytes.items);
+        if (sound && !columns_open(&stream->columns, stream->bytes.items, header.raw_bytes)) {
+            chunk_note_damage(file, stream->chunk_offset);
+            sound = false;
+        }
+        stream->lost += missing + (sound ? 0 : header.records);
+        stream->in_run &= sound && !missing;
+        if (sound)
+            return true;
+    }
+    return false;
+}
+
+static void take_sized(struct stream *stream)
+{
+    struct cursor *payloads = &stream->columns.payloads;
+    struct sized_record sized;
+    cursor_read(payloads, sizeof sized, &sized);
+    const void *bytes = cursor_take(payloads, sized.payload_bytes);
+    if (!bytes || sized.type != SIZED_SYNC)
+        return;
+    struct cursor payload = cursor_over(bytes, sized.payload_bytes);
+    stream->in_run = cursor_read(&payload, sizeof stream->sync, &stream->sync) && stream->sync.thread;
+    stream->sync.name[THREAD_NAME_BYTES - 1] = '\0';
+    stream->head.starts_run = true;
+}
+
+/* Makes the head from `op`. False if that gives no record for the stream's user. */
+static bool take(struct stream *stream, uint32_t op)
+{
+    if (op == OP_SIZED) {
+        take_sized(stream);
+        return false;
+    }
+    if (op == OP_WIDE) {
+        struct wide_record wide;
+        if (!cursor_read(&stream->columns.payloads, sizeof wide, &wide))
+            return false;
+        stream->head.time = stream_time(stream);
+        stream->head.type = (uint16_t)(wide.function_and_type >> FUNCTION_ID_BITS);
+        stream->head.function = wide.function_and_type & FUNCTION_ID_MASK;
+        stream->head.value = wide.value;
+    } else {
+        stream_take_short(stream, op);
+    }
+    /* Without its sync record, nobody knows whose record this is. */
+    stream->lost += !stream->in_run && stream->head.type != WIDE_THREAD_END;
+    return stream->in_run;
+}
+
+void stream_refill(struct stream *stream)
+{
+    do {
+        while (!cursor_left(&stream->columns.ops)) {
+            if (!next_chunk(stream)) {
+                stream->head = (struct raw_record){.type = RAW_NONE, .time = UINT64_MAX};
+                return;
+            }
+        }
+    } while (!take(stream, columns_next_op(&stream->columns)));
+}
+
+void stream_advance_slowly(struct stream *stream, uint32_t op)
+{
+    if (!take(stream, op))
+        stream_refill(stream);
+}

@@ -1,0 +1,69 @@
+/* Decodes one stream of a trace, a record at a time, with sync records folded into the record that follows.
+ */
+#pragma once
+
+#include "read/trace.h"
+#include "store/columns.h"
+
+enum {
+    RAW_ENTRY = UINT8_MAX + 1, /* above every enum wide_type */
+    RAW_EXIT,
+    RAW_NONE, /* the stream has ended */
+};
+
+struct raw_record {
+    uint64_t time;
+    uint64_t value;
+    uint32_t function;
+    uint16_t type;   /* a RAW_ value, or an enum wide_type */
+    bool starts_run; /* the stream's `sync` and `lost` belong to it */
+};
+
+struct stream {
+    struct raw_record head;
+    struct column_decoder columns;
+    struct sync_payload sync;
+    uint64_t lost; /* records missing before the head; the user of the stream resets it */
+
+    struct trace *trace;
+    uint32_t number;
+    size_t next_chunk;
+    uint64_t chunk_offset;
+    uint64_t accounted;
+    bool in_run;
+    ARRAY(uint8_t) bytes;
+};
+
+/* Reads the first record. */
+void stream_init(struct stream *stream, struct trace *trace, uint32_t number);
+void stream_deinit(struct stream *stream);
+
+void stream_advance_slowly(struct stream *stream, uint32_t op);
+void stream_refill(struct stream *stream);
+
+ALWAYS_INLINE uint64_t stream_time(const struct stream *stream)
+{
+    return stream->sync.time + ((stream->columns.low_time - (uint32_t)stream->sync.time) & RECORD_TIME_MASK);
+}
+
+ALWAYS_INLINE void stream_take_short(struct stream *stream, uint32_t op)
+{
+    stream->head.time = stream_time(stream);
+    stream->head.type = op == OP_EXIT ? RAW_EXIT : RAW_ENTRY;
+    stream->head.function = op - OP_FIRST_ENTRY;
+}
+
+/* Replaces the head with the next record. */
+ALWAYS_INLINE void stream_advance(struct stream *stream)
+{
+    stream->head.starts_run = false;
+    if (UNLIKELY(!cursor_left(&stream->columns.ops))) {
+        stream_refill(stream);
+        return;
+    }
+    uint32_t op = columns_next_op(&stream->columns);
+    if (UNLIKELY(op == OP_WIDE || op == OP_SIZED))
+        stream_advance_slowly(stream, op);
+    else
+        stream_take_short(stream, op);
+}

@@ -1,0 +1,209 @@
+#include "read/symbols.h"
+
+#include "base/text.h"
+#include "trail/record.h"
+
+#include <string.h>
+
+static bool add_module(struct symbols *symbols, struct cursor payload)
+{
+    struct symbol_module module;
+    cursor_read(&payload, sizeof module.head, &module.head);
+    module.functions = cursor_take(&payload, module.head.function_count * sizeof *module.functions);
+    module.strings = (const char *)payload.at;
+    module.string_bytes = cursor_left(&payload);
+    if (payload.failed || module.head.path >= module.string_bytes ||
+        module.strings[module.string_bytes - 1] || !module.head.first_function ||
+        !range_fits(module.head.first_function, module.head.function_count, FUNCTION_ID_MASK))
+        return false;
+    char name[MODULE_NAME_BYTES];
+    module_name(module.strings + module.head.path, name);
+    module.name = string_copy(name);
+    ARRAY_PUSH(symbols->modules, module);
+    return true;
+}
+
+static bool add_image(struct symbols *symbols, struct cursor payload)
+{
+    struct catalog_image head;
+    cursor_read(&payload, sizeof head, &head);
+    const struct catalog_mapping *mappings = cursor_take(&payload, head.mapping_count * sizeof *mappings);
+    if (payload.failed || !head.id || id_map_find(&symbols->image_places, head.id))
+        return false;
+    id_map_add(&symbols->image_places, head.id, (uint32_t)symbols->images.count);
+    ARRAY_PUSH(symbols->images, (struct symbol_image){mappings, head.mapping_count});
+    return true;
+}
+
+static bool add_note(struct symbols *symbols, struct cursor payload)
+{
+    if (!memchr(payload.at, '\0', cursor_left(&payload)))
+        return false;
+    ARRAY_PUSH(symbols->notes, (char *)payload.at);
+    return true;
+}
+
+bool symbols_add(struct symbols *symbols, void *entries, size_t size)
+{
+    ARRAY_PUSH(symbols->blocks, entries);
+    struct cursor all = cursor_over(entries, size);
+    bool sound = true;
+    uint32_t type;
+    for (struct cursor payload; catalog_next(&all, &type, &payload);) {
+        if (type == CATALOG_MODULE)
+            sound &= add_module(symbols, payload);
+        else if (type == CATALOG_IMAGE)
+            sound &= add_image(symbols, payload);
+        else if (type == CATALOG_NOTE)
+            sound &= add_note(symbols, payload);
+    }
+    return sound && !cursor_left(&all);
+}
+
+static int compare_modules(const void *a, const void *b)
+{
+    uint32_t first = ((const struct symbol_module *)a)->head.first_function;
+    uint32_t second = ((const struct symbol_module *)b)->head.first_function;
+    return (first > second) - (first < second);
+}
+
+void symbols_finish(struct symbols *symbols)
+{
+    if (symbols->modules.count)
+        qsort(symbols->modules.items, symbols->modules.count, sizeof *symbols->modules.items,
+              compare_modules);
+    symbols->id_limit = 1;
+    for (size_t i = 0; i < symbols->modules.count; i++) {
+        const struct catalog_module *head = &symbols->modules.items[i].head;
+        symbols->id_limit = (uint32_t)max_u64(symbols->id_limit, head->first_function + head->function_count);
+    }
+    symbols->labels = allocate_zeroed(symbols->id_limit, sizeof *symbols->labels);
+    static const char unknown[] = "<unknown>";
+    symbols->labels[0] = (struct label){(char *)unknown, sizeof unknown - 1, sizeof unknown - 1};
+}
+
+void symbols_deinit(struct symbols *symbols)
+{
+    for (size_t i = 0; i < symbols->blocks.count; i++)
+        free(symbols->blocks.items[i]);
+    for (size_t i = 0; i < symbols->modules.count; i++)
+        free(symbols->modules.items[i].name);
+    free(symbols->blocks.items);
+    free(symbols->modules.items);
+    free(symbols->images.items);
+    free(symbols->notes.items);
+    free(symbols->labels);
+    id_map_deinit(&symbols->image_places);
+}
+
+/* The last module whose ids start at or before `id`. */
+static const struct symbol_module *module_from(const struct symbols *symbols, uint32_t id)
+{
+    size_t after = 0;
+    for (size_t end = symbols->modules.count; after < end;) {
+        size_t middle = after + (end - after) / 2;
+        if (symbols->modules.items[middle].head.first_function <= id)
+            after = middle + 1;
+        else
+            end = middle;
+    }
+    return after ? &symbols->modules.items[after - 1] : NULL;
+}
+
+const struct symbol_module *symbols_module_of(const struct symbols *symbols, uint32_t function)
+{
+    const struct symbol_module *module = module_from(symbols, function);
+    return module && function - module->head.first_function < module->head.function_count ? module : NULL;
+}
+
+bool symbols_name(const struct symbols *symbols, uint32_t function, struct function_name *name)
+{
+    const struct symbol_module *module = symbols_module_of(symbols, function);
+    if (!module)
+        return false;
+    const struct catalog_function *entry = &module->functions[function - module->head.first_function];
+    const char *symbol =
+        entry->name && entry->name < module->string_bytes ? module->strings + entry->name : NULL;
+    function_name_init(name, symbol, module->name, entry->address);
+    return true;
+}
+
+static char *label_text(const struct function_name *name, bool in_library, uint32_t *name_length)
+{
+    char *text = text_escape(name->text);
+    *name_length = (uint32_t)strlen(text);
+    if (!in_library || !name->symbol)
+        return text;
+    AUTO_FREE char *bare = text;
+    AUTO_FREE char *module = text_escape(name->module);
+    return string_format("%s [%s]", bare, module);
+}
+
+const struct label *symbols_make_label(struct symbols *symbols, uint32_t function)
+{
+    struct function_name name;
+    if (!symbols_name(symbols, function, &name))
+        return &symbols->labels[0];
+    struct label *label = &symbols->labels[function];
+    bool in_library = !(symbols_module_of(symbols, function)->head.flags & MODULE_IS_PROGRAM);
+    label->text = label_text(&name, in_library, &label->name_length);
+    label->length = (uint32_t)strlen(label->text);
+    ARRAY_PUSH(symbols->blocks, label->text);
+    return label;
+}
+
+static struct symbol_image image_numbered(const struct symbols *symbols, uint32_t image)
+{
+    const struct id_map_cell *place = id_map_find(&symbols->image_places, image);
+    return place ? symbols->images.items[place->value] : (struct symbol_image){0};
+}
+
+static void locate_in_module(const struct symbol_module *module, uint64_t linked, struct location *location)
+{
+    size_t after = 0;
+    for (size_t end = module->head.function_count; after < end;) {
+        size_t middle = after + (end - after) / 2;
+        if (module->functions[middle].address < linked)
+            after = middle + 1;
+        else
+            end = middle;
+    }
+    location->module = module->name;
+    location->offset = linked;
+    const struct catalog_function *function = after ? &module->functions[after - 1] : NULL;
+    if (function && linked - function->address <= function->size) {
+        location->function = module->head.first_function + (uint32_t)after - 1;
+        location->offset = linked - function->address;
+        location->size = function->size;
+    }
+}
+
+struct location symbols_locate_caller(const struct symbols *symbols, uint32_t image, uint64_t return_address)
+{
+    struct location location = {.address = return_address};
+    struct symbol_image found = image_numbered(symbols, image);
+    for (size_t i = 0; i < found.count; i++) {
+        const struct catalog_mapping *mapping = &found.mappings[i];
+        if (return_address <= mapping->start || return_address > mapping->end)
+            continue;
+        const struct symbol_module *module = module_from(symbols, mapping->module);
+        if (module && module->head.first_function == mapping->module)
+            locate_in_module(module, return_address - mapping->bias, &location);
+        break;
+    }
+    return location;
+}
+
+struct location symbols_locate_function(const struct symbols *symbols, uint32_t image, uint32_t function)
+{
+    const struct symbol_module *module = symbols_module_of(symbols, function);
+    if (!module)
+        return (struct location){0};
+    const struct catalog_function *entry = &module->functions[function - module->head.first_function];
+    struct location location = {.module = module->name, .function = function, .size = entry->size};
+    struct symbol_image found = image_numbered(symbols, image);
+    for (size_t i = 0; i < found.count; i++)
+        if (found.mappings[i].module == module->head.first_function)
+            location.address = found.mappings[i].bias + entry->address;
+    return location;
+}

@@ -1,0 +1,169 @@
+#include "read/trace.h"
+
+#include "base/io.h"
+#include "base/text.h"
+#include "store/columns.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static bool read_info(struct trace *trace, struct cursor payload)
+{
+    struct file_info info;
+    cursor_read(&payload, sizeof info, &info);
+    const char *release = (const char *)payload.at;
+    cursor_take(&payload, strnlen(release, cursor_left(&payload)) + 1);
+    const char *command = (const char *)payload.at;
+    cursor_take(&payload, strnlen(command, cursor_left(&payload)) + 1);
+    if (payload.failed || trace->command || info.tracer >= TRACER_COUNT || info.clock >= TRACE_CLOCK_COUNT ||
+        !info.cpus || info.cpus > BANK_MAX_CPUS)
+        return false;
+    trace->info = info;
+    trace->kernel_release = text_escape(release);
+    trace->command = text_escape(command);
+    return true;
+}
+
+static bool index_records(struct trace *trace, uint64_t offset, const struct chunk_header *header)
+{
+    if (header->stream >= BANK_MAX_STREAMS || header->raw_bytes > COLUMNS_MAX_BYTES)
+        return false;
+    struct trace_stream *stream = ARRAY_AT(trace->streams, header->stream);
+    trace->streams.count = max_u64(trace->streams.count, header->stream + 1U);
+    ARRAY_PUSH(stream->chunks, offset);
+    trace->records += header->records;
+    trace->lost += excess_over(header->first_record, stream->accounted);
+    stream->accounted = header->first_record + header->records;
+    return true;
+}
+
+/* False if the chunk is sound but makes no sense. A type from a later version is passed over. */
+static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_header *header)
+{
+    if (header->type == CHUNK_RECORDS)
+        return index_records(trace, offset, header);
+    if (header->type == CHUNK_STACK)
+        ARRAY_PUSH(trace->stacks, offset);
+    if (header->type == CHUNK_STACK || header->type > CHUNK_END)
+        return true;
+
+    AUTO_FREE void *bytes = allocate_zeroed(header->raw_bytes, 1);
+    if (!chunk_unpack(&trace->file, offset, header, bytes))
+        return true;
+    struct cursor payload = cursor_over(bytes, header->raw_bytes);
+    switch (header->type) {
+    case CHUNK_INFO:
+        return read_info(trace, payload);
+    case CHUNK_CATALOG: {
+        void *entries = bytes;
+        bytes = NULL;
+        return symbols_add(&trace->symbols, entries, header->raw_bytes);
+    }
+    case CHUNK_CLOCK:
+        for (struct clock_point point; cursor_read(&payload, sizeof point, &point);)
+            timeline_add(&trace->timeline, point);
+        return true;
+    default:
+        trace->has_end = cursor_read(&payload, sizeof trace->end, &trace->end);
+        return trace->has_end;
+    }
+}
+
+/* Without its first chunk, a file still reads as what it most likely is. */
+static void assume_info(struct trace *trace)
+{
+    trace->info = (struct file_info){
+        .tracer = TRACER_FUNCTION_GRAPH,
+        .options = DEFAULT_OPTIONS,
+        .cpus = 1,
+    };
+    trace->kernel_release = string_copy("?");
+    trace->command = string_copy("?");
+}
+
+int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *error)
+{
+    *trace = (struct trace){0};
+    int result = chunk_reader_init(&trace->file, fd, name, error);
+    if (result < 0) {
+        close(fd);
+        return result;
+    }
+    trace->name = string_copy(name);
+    struct chunk_header header;
+    for (uint64_t offset = sizeof(struct file_header); chunk_find(&trace->file, &offset, &header);
+         offset += sizeof header + header.stored_bytes)
+        if (!take_chunk(trace, offset, &header))
+            chunk_note_damage(&trace->file, offset);
+    if (!trace->command)
+        assume_info(trace);
+    trace->lost += trace->end.dropped;
+    symbols_finish(&trace->symbols);
+    timeline_finish(&trace->timeline);
+    return 0;
+}
+
+/* Streams are merged by seeking, so a pipe is copied to a file first. Returns that file. */
+static int spool(int fd)
+{
+    int copy = open_scratch_file();
+    char buffer[64 * KB];
+    for (ssize_t got; copy >= 0 && (got = read(fd, buffer, sizeof buffer)) != 0;) {
+        int result = got > 0 ? write_all(copy, buffer, (size_t)got) : errno == EINTR ? 0 : -errno;
+        if (result < 0) {
+            close(copy);
+            return result;
+        }
+        /* Endless input that is no trail must not fill the disk. */
+        char magic[sizeof FILE_MAGIC - 1];
+        if (read_all_at(copy, 0, sizeof magic, magic) == 0 && memcmp(magic, FILE_MAGIC, sizeof magic) != 0)
+            break;
+    }
+    return copy;
+}
+
+int trace_open(struct trace *trace, const char *path, struct error *error)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    const char *name = is_stdin ? "standard input" : path;
+    int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return FAIL(error, errno, "cannot open %s: %s%s", name, strerror(errno),
+                    errno == ENOENT ? "; 'ftrail record PROGRAM' makes a trail" : "");
+    if (!S_ISREG(status.st_mode)) {
+        AUTO_CLOSE int stream = fd;
+        fd = spool(stream);
+        if (fd < 0)
+            return FAIL(error, -fd, "cannot read %s: %s", name, strerror(-fd));
+    }
+    return trace_open_fd(trace, fd, name, error);
+}
+
+void trace_close(struct trace *trace)
+{
+    close(trace->file.fd);
+    chunk_reader_deinit(&trace->file);
+    symbols_deinit(&trace->symbols);
+    timeline_deinit(&trace->timeline);
+    for (size_t i = 0; i < trace->streams.count; i++)
+        free(trace->streams.items[i].chunks.items);
+    free(trace->streams.items);
+    free(trace->stacks.items);
+    free(trace->name);
+    free(trace->kernel_release);
+    free(trace->command);
+}
+
+size_t trace_stack(struct trace *trace, size_t index, struct slot *slot)
+{
+    uint64_t offset = trace->stacks.items[index];
+    struct chunk_header header;
+    if (!chunk_find(&trace->file, &offset, &header) || header.raw_bytes < sizeof slot->head ||
+        header.raw_bytes > sizeof *slot || !chunk_unpack(&trace->file, offset, &header, slot))
+        return 0;
+    slot->head.name[THREAD_NAME_BYTES - 1] = '\0';
+    return (header.raw_bytes - sizeof slot->head) / sizeof *slot->frames;
+}

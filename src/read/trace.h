@@ -1,0 +1,48 @@
+/* An open .trail file: everything but its records, which stay on disk until they are replayed. */
+#pragma once
+
+#include "read/symbols.h"
+#include "read/timeline.h"
+#include "store/chunk_reader.h"
+
+struct trace_stream {
+    ARRAY(uint64_t) chunks; /* their offsets in the file */
+    uint64_t accounted;
+};
+
+struct trace {
+    char *name;
+    struct chunk_reader file;
+    struct file_info info;
+    char *kernel_release;
+    char *command;
+    bool has_end;
+    struct file_end end;
+    struct symbols symbols;
+    struct timeline timeline;
+    ARRAY(struct trace_stream) streams;
+    ARRAY(uint64_t) stacks; /* offsets of chunks */
+    uint64_t records;
+    uint64_t lost; /* records overwritten or dropped */
+};
+
+/* "-" is standard input. */
+int trace_open(struct trace *trace, const char *path, struct error *error);
+/* Takes over `fd`, also when it fails. */
+int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *error);
+void trace_close(struct trace *trace);
+
+/* Whether times measure anything: the clock "counter" only gives the order. */
+static inline bool trace_has_durations(const struct trace *trace)
+{
+    return trace->info.tick_source != TICKS_COUNTER;
+}
+
+/* Whether timestamps print as seconds; "counter" and "x86-tsc" print their ticks. */
+static inline bool trace_has_seconds(const struct trace *trace)
+{
+    return trace_has_durations(trace) && trace->info.clock != TRACE_CLOCK_X86_TSC;
+}
+
+/* Reads the saved stack numbered `index`. Returns how many frames it has; 0 if it is damaged. */
+size_t trace_stack(struct trace *trace, size_t index, struct slot *slot);

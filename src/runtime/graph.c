@@ -1,0 +1,248 @@
+/*
+ * A thread's stored stack can go stale: longjmp and coroutines leave calls without a word. Each hook compares
+ * its stack pointer with the stored ones, and records the calls that it finds dead as abandoned.
+ *
+ * A frame is pushed before its entry is recorded and popped after its exit is, so a signal handler in between
+ * finds a whole stack. It may then see one frame more than a reader has; readers trust their own count.
+ */
+#include "runtime/graph.h"
+
+#include "runtime/stubs.h"
+#include "runtime/writer.h"
+#include "select/glob.h"
+
+/* In the order in which they can interrupt each other. */
+enum stack_kind {
+    OWN_STACK,
+    OTHER_STACK,
+    SIGNAL_STACK,
+};
+
+static enum stack_kind stack_kind(const struct thread *thread, uintptr_t address)
+{
+    if (address - thread->signal_stack < thread->signal_stack_bytes)
+        return SIGNAL_STACK;
+    return thread->stack_top - address < runtime.stack_reach ? OWN_STACK : OTHER_STACK;
+}
+
+/* Whether code that runs at `stack_pointer` can be within the call that `frame` stands for. */
+static bool encloses(const struct thread *thread, const struct frame *frame, uintptr_t stack_pointer)
+{
+    enum stack_kind outer = stack_kind(thread, frame->stack_pointer);
+    enum stack_kind inner = stack_kind(thread, stack_pointer);
+    return outer == inner ? frame->stack_pointer >= stack_pointer : outer < inner;
+}
+
+static void record(struct thread *thread, struct draft draft)
+{
+    if (runtime_is_tracing())
+        writer_put(thread, &draft);
+    else
+        thread_break_run(thread);
+}
+
+/* Records the end of the stored frame at `depth` - 1, and pops it with all above it. */
+static void close_frame(struct thread *thread, uint32_t depth, enum wide_type type)
+{
+    const struct frame *frame = &thread_frames(thread)[depth - 1];
+    struct draft draft = {.type = type, .function = frame->function, .depth = depth, .value = frame->entered};
+    /* A short exit would close the innermost call, and that is one of the unstored ones above. */
+    if (LOAD(thread->slot->depth) > depth)
+        thread->expected = NO_COMMIT;
+    if (!(frame->flags & (FRAME_HIDDEN | FRAME_UNANNOUNCED))) {
+        record(thread, draft);
+    } else if (!(frame->flags & FRAME_HIDDEN) && type == WIDE_EXIT &&
+               excess_over(writer_now(thread), frame->entered) >= runtime.thresh_ticks) {
+        draft.type = WIDE_SLOW_CALL;
+        record(thread, draft);
+    }
+    SIGNAL_FENCE();
+    thread->slot->depth = depth - 1;
+}
+
+/* Ends a call beyond the stored stack, of which only the depth is known. */
+static void close_unstored(struct thread *thread, uint32_t depth, uint32_t function)
+{
+    if (!runtime.thresh_ticks)
+        record(thread, (struct draft){WIDE_DEEP_EXIT, function, depth, depth - 1});
+    SIGNAL_FENCE();
+    thread->slot->depth = depth - 1;
+}
+
+static uint32_t stored_depth(const struct thread *thread)
+{
+    return (uint32_t)min_u64(LOAD(thread->slot->depth), thread->capacity);
+}
+
+static void abandon_down_to(struct thread *thread, uint32_t depth)
+{
+    for (uint32_t open = stored_depth(thread); open > depth; open--)
+        close_frame(thread, open, WIDE_ABANDONED);
+}
+
+void graph_abandon_all(struct thread *thread)
+{
+    abandon_down_to(thread, 0);
+    thread->slot->depth = 0;
+}
+
+/* Pops the frames that cannot be open at `stack_pointer`. One at that very place lives only in a tail call.
+ */
+static void abandon_dead_frames(struct thread *thread, uintptr_t stack_pointer, bool is_tail_call)
+{
+    for (uint32_t depth = stored_depth(thread); depth; depth--) {
+        const struct frame *top = &thread_frames(thread)[depth - 1];
+        if (top->stack_pointer == stack_pointer ? is_tail_call : encloses(thread, top, stack_pointer))
+            return;
+        close_frame(thread, depth, WIDE_ABANDONED);
+    }
+}
+
+static void push_frame(struct thread *thread, uint32_t depth, struct frame frame)
+{
+    /* A handler may overwrite the frame while it is not yet counted, or pop it while it is overwritten. */
+    for (int round = 0; round < 2; round++) {
+        thread_frames(thread)[depth] = frame;
+        SIGNAL_FENCE();
+        thread->slot->depth = depth + 1;
+        SIGNAL_FENCE();
+    }
+}
+
+static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
+{
+    bool stored = depth < thread->capacity;
+    frame.entered = thread->last_time;
+    if (stored)
+        push_frame(thread, depth, frame);
+    else
+        thread->slot->depth = depth + 1;
+    SIGNAL_FENCE();
+
+    if (frame.flags & FRAME_HIDDEN)
+        return;
+    uint64_t entered = frame.flags & FRAME_UNANNOUNCED
+                           ? writer_now(thread)
+                           : writer_put(thread, &(struct draft){DRAFT_ENTRY, frame.function, depth, 0});
+    if (stored)
+        thread_frames(thread)[depth].entered = entered;
+}
+
+/* Links a tail call to the frame of its caller, or ends that frame to make room. Returns the new depth. */
+static uint32_t chain_tail_call(struct thread *thread, uint32_t depth, struct frame *frame)
+{
+    if (depth > thread->capacity) {
+        close_unstored(thread, depth, 0);
+        return depth - 1;
+    }
+    const struct frame *top = depth ? &thread_frames(thread)[depth - 1] : NULL;
+    bool linked = top && top->stack_pointer == frame->stack_pointer;
+    uint16_t below = linked ? top->tail_calls : 0;
+    if (!linked || (below < TAIL_CHAIN_MAX && depth < thread->capacity)) {
+        frame->tail_calls = below + 1;
+        return depth;
+    }
+    frame->tail_calls = below;
+    frame->flags |= FRAME_REPLACED;
+    close_frame(thread, depth, WIDE_EXIT);
+    return depth - 1;
+}
+
+static bool is_filtered_out(const struct thread *thread, const struct site *site, uint32_t depth)
+{
+    uint32_t limit = runtime.settings->max_graph_depth;
+    if (limit && depth >= limit)
+        return true;
+    if (depth == 0)
+        return (site->choice & CHOICE_ONLY_NESTED) != 0;
+    return depth <= thread->capacity && (thread_frames(thread)[depth - 1].flags & FRAME_HIDDEN);
+}
+
+uintptr_t graph_enter(const struct site *site, const uintptr_t *return_slot)
+{
+    struct thread *thread = runtime_is_tracing() ? thread_current() : NULL;
+    if (!thread)
+        return 0;
+    struct frame frame = {
+        .stack_pointer = (uintptr_t)return_slot,
+        .function = site->function,
+        .flags =
+            (site->choice & CHOICE_HIDE ? FRAME_HIDDEN : 0) | (runtime.thresh_ticks ? FRAME_UNANNOUNCED : 0),
+    };
+    bool is_tail_call = stub_at(*return_slot);
+    abandon_dead_frames(thread, frame.stack_pointer, is_tail_call);
+    uint32_t depth = LOAD(thread->slot->depth);
+    if (is_filtered_out(thread, site, depth))
+        return 0;
+    /* Only a stored frame can be hidden or timed. */
+    if (frame.flags && depth >= thread->capacity) {
+        runtime_tally(TALLY_TOO_DEEP, !(frame.flags & FRAME_HIDDEN));
+        return 0;
+    }
+
+    uintptr_t stub = is_tail_call ? 0 : stub_for(site, *return_slot);
+    if (is_tail_call) {
+        depth = chain_tail_call(thread, depth, &frame);
+    } else if (!stub) {
+        runtime_tally(TALLY_NO_STUB, 1);
+        if (!frame.flags)
+            record(thread, (struct draft){WIDE_ENTRY_ONLY, site->function, depth, depth});
+        return 0;
+    }
+    open_call(thread, depth, frame);
+    return stub;
+}
+
+/* The depth at which the call that returns through `stack_pointer` is the top one; 0 if it is not stored. */
+static uint32_t find_frame(const struct thread *thread, uint32_t function, uintptr_t stack_pointer)
+{
+    uint32_t depth = stored_depth(thread);
+    for (; depth; depth--) {
+        const struct frame *frame = &thread_frames(thread)[depth - 1];
+        if (frame->stack_pointer == stack_pointer &&
+            (frame->function == function || frame->tail_calls || (frame->flags & FRAME_REPLACED)))
+            break;
+    }
+    return depth;
+}
+
+void graph_leave(uint32_t function, uintptr_t stack_pointer)
+{
+    struct thread *thread = thread_current();
+    if (!thread)
+        return;
+    for (uint32_t depth; (depth = find_frame(thread, function, stack_pointer));) {
+        bool ends_its_caller_too = thread_frames(thread)[depth - 1].tail_calls;
+        abandon_down_to(thread, depth);
+        close_frame(thread, depth, WIDE_EXIT);
+        if (!ends_its_caller_too)
+            return;
+    }
+
+    abandon_dead_frames(thread, stack_pointer, false);
+    uint32_t depth = LOAD(thread->slot->depth);
+    if (depth > thread->capacity)
+        close_unstored(thread, depth, function);
+    else if (!runtime.thresh_ticks)
+        record(thread, (struct draft){WIDE_STRAY_EXIT, function, depth, 0});
+}
+
+_Unwind_Reason_Code graph_unwind(int version, _Unwind_Action actions)
+{
+    struct thread *thread = version == 1 && (actions & _UA_CLEANUP_PHASE) ? thread_current() : NULL;
+    if (!thread)
+        return _URC_CONTINUE_UNWIND;
+    /* Asking the unwinder which frame this is would tie the runtime to one unwinder. It is the top one. */
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    uint32_t depth = LOAD(thread->slot->depth);
+    if (depth > thread->capacity) {
+        close_unstored(thread, depth, 0);
+    } else if (depth) {
+        const struct frame *top = &thread_frames(thread)[depth - 1];
+        if (stack_kind(thread, top->stack_pointer) != stack_kind(thread, here))
+            return _URC_CONTINUE_UNWIND;
+        for (uint32_t left = top->tail_calls + 1U; left && depth; left--)
+            close_frame(thread, depth--, WIDE_EXIT);
+    }
+    return _URC_CONTINUE_UNWIND;
+}

@@ -1,0 +1,47 @@
+/* Functions of libc and the vDSO, found so that nothing in the program can stand in for them. */
+#pragma once
+
+#include "base/base.h"
+
+#include <link.h>
+#include <pthread.h>
+#include <time.h>
+
+/* The functions that the runtime wraps. */
+#define WRAPPED_FUNCTIONS(X)                                                                                 \
+    X(dlopen)                                                                                                \
+    X(dlmopen) X(dlsym) X(dlvsym) X(vfork) X(clone) X(syscall) X(prctl) X(sigaltstack) X(pthread_setname_np) \
+        X(execve) X(execv) X(execvp) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp)
+
+enum wrapped {
+#define X(name) WRAPPED_##name,
+    WRAPPED_FUNCTIONS(X)
+#undef X
+    WRAPPED_COUNT
+};
+
+struct loader {
+    int (*iterate_modules)(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context);
+    /* These two touch no vector register, so a hook may call them. */
+    int (*thread_clock)(pthread_t thread, clockid_t *clock);
+    int (*set_specific)(pthread_key_t key, const void *value);
+    /* NULL where there is no vDSO, as under valgrind. */
+    int (*clock_gettime)(clockid_t clock, struct timespec *time);
+    int (*getcpu)(unsigned *cpu, unsigned *node, void *unused);
+    void *next[WRAPPED_COUNT];
+};
+
+extern struct loader loader;
+
+void loader_init(void);
+
+/* The definition that the program would have reached without the runtime. */
+static inline void *loader_next(enum wrapped function)
+{
+    /* Sanitizers and allocators call some of these before any constructor has run. */
+    if (!LOAD_ACQUIRE(loader.next[function]))
+        loader_init();
+    return loader.next[function];
+}
+
+#define NEXT(name) ((__typeof__(name) *)loader_next(WRAPPED_##name))

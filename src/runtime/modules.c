@@ -1,0 +1,287 @@
+/*
+ * The start-up code of every ordinary module calls __gmon_start__ before its constructors. The runtime
+ * defines it, and so hears of a load without standing between dlopen and its caller. Unloads are noticed at
+ * the next load, which is the first time that their addresses can matter.
+ *
+ * All of this runs inside dl_iterate_phdr, whose lock keeps the modules mapped and guards `modules`.
+ */
+#include "runtime/modules.h"
+
+#include "base/pages.h"
+#include "runtime/loader.h"
+#include "runtime/patch.h"
+#include "runtime/publish.h"
+#include "runtime/runtime.h"
+#include "runtime/x86_64/arch.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/single_threaded.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Demangling needs far more stack than a small thread has. */
+#define WORK_STACK_BYTES (2 * MB)
+
+struct module {
+    uint64_t identity; /* of what is loaded, and where */
+    struct catalog_mapping mapping;
+    struct patch_area area;
+    bool present;
+};
+
+static struct {
+    struct module *items;
+    size_t count;
+    size_t capacity;
+    unsigned long long loads; /* the loader's counts at the last update */
+    unsigned long long unloads;
+    /* Set by any thread. */
+    bool load_expected;
+    bool hears_of_loads; /* false if the program has a __gmon_start__ of its own */
+} modules;
+
+static uint64_t identity_of(const struct dl_phdr_info *loaded)
+{
+    uint64_t hash = hash_bytes(HASH_SEED, &loaded->dlpi_addr, sizeof loaded->dlpi_addr);
+    hash = hash_bytes(hash, loaded->dlpi_name, strlen(loaded->dlpi_name));
+    for (const Elf64_Phdr *segment = loaded->dlpi_phdr; segment < loaded->dlpi_phdr + loaded->dlpi_phnum;
+         segment++) {
+        hash = hash_bytes(hash, &segment->p_memsz, sizeof segment->p_memsz);
+        if (segment->p_type == PT_NOTE && segment->p_vaddr)
+            hash = hash_bytes(hash, (const void *)(loaded->dlpi_addr + segment->p_vaddr), segment->p_memsz);
+    }
+    return hash;
+}
+
+static struct module *find_module(const struct dl_phdr_info *loaded)
+{
+    uint64_t identity = identity_of(loaded);
+    for (struct module *module = modules.items; module < modules.items + modules.count; module++) {
+        /* The same file may have been closed and opened again, at the same place but unpatched. */
+        if (module->identity == identity &&
+            (!module->area.first_patch || arch_is_patched(module->area.first_patch)))
+            return module;
+    }
+    return NULL;
+}
+
+static struct module *add_module(void)
+{
+    if (modules.count == modules.capacity) {
+        size_t capacity = modules.capacity ? modules.capacity * 2 : PAGE_BYTES / sizeof *modules.items;
+        struct module *items = pages_create(capacity * sizeof *items);
+        if (!items)
+            return NULL;
+        for (size_t i = 0; i < modules.count; i++)
+            items[i] = modules.items[i];
+        pages_destroy(modules.items, modules.capacity * sizeof *items);
+        modules.items = items;
+        modules.capacity = capacity;
+    }
+    return &modules.items[modules.count++];
+}
+
+/* The file may have been replaced since it was loaded. */
+static bool open_if_same(struct elf_file *file, const char *path, const struct dl_phdr_info *loaded)
+{
+    if (!path || elf_open(file, path) < 0)
+        return false;
+    uint64_t address = 0;
+    struct cursor build_id = elf_build_id(file, &address);
+    bool same = file->segment_count == loaded->dlpi_phnum &&
+                memcmp(file->segments, loaded->dlpi_phdr, file->segment_count * sizeof(Elf64_Phdr)) == 0;
+    if (same && build_id.at && elf_bytes_at(file, address, PF_R).at)
+        same = memcmp(build_id.at, (const void *)(loaded->dlpi_addr + address), cursor_left(&build_id)) == 0;
+    if (!same)
+        elf_close(file);
+    return same;
+}
+
+/* Opens the module's file and returns its path; NULL if it has none. */
+static const char *open_module(struct elf_file *file, const struct dl_phdr_info *loaded,
+                               char buffer[PATH_MAX])
+{
+    static const char own_file[] = "/proc/self/exe";
+    const char *path = loaded->dlpi_name;
+    if (!*path) {
+        ssize_t length = readlink(own_file, buffer, PATH_MAX - 1);
+        buffer[length > 0 ? length : 0] = '\0';
+        if (open_if_same(file, own_file, loaded))
+            return buffer;
+        /* There is no /proc, or the program was started through ld.so. */
+        path = program_invocation_name;
+        if (open_if_same(file, (const char *)getauxval(AT_EXECFN), loaded))
+            return path;
+    }
+    if (open_if_same(file, path, loaded))
+        return path;
+    if (strcmp(path, "linux-vdso.so.1") != 0)
+        publish_note("%s was not traced: its file cannot be read, or has changed since it was loaded", path);
+    return NULL;
+}
+
+static bool wants_callers(void)
+{
+    return runtime.settings->tracer == TRACER_FUNCTION;
+}
+
+static void trace_module(struct module *module, struct patch_target target)
+{
+    struct function_list functions;
+    if (!wants_callers() && !functions_may_have_sites(target.file))
+        return;
+    if (function_list_init(&functions, target.file) < 0) {
+        publish_note("%s was not traced: out of memory", target.path);
+        return;
+    }
+    if (functions.sites || wants_callers())
+        module->mapping.module =
+            publish_module(target.path, !*target.loaded->dlpi_name, target.file, &functions);
+    target.functions = &functions;
+    target.first_function = module->mapping.module;
+    if (functions.sites && target.first_function)
+        patch_module(&target, &module->area);
+    function_list_deinit(&functions);
+}
+
+static int notice_presence(struct dl_phdr_info *loaded, size_t size, void *context)
+{
+    (void)size, (void)context;
+    struct module *module = find_module(loaded);
+    if (module)
+        module->present = true;
+    return 0;
+}
+
+static void forget_unloaded(void)
+{
+    for (size_t i = 0; i < modules.count; i++)
+        modules.items[i].present = false;
+    loader.iterate_modules(notice_presence, NULL);
+    size_t kept = 0;
+    for (size_t i = 0; i < modules.count; i++) {
+        if (modules.items[i].present)
+            modules.items[kept++] = modules.items[i];
+        else
+            patch_area_deinit(&modules.items[i].area);
+    }
+    modules.count = kept;
+}
+
+struct update {
+    enum load_moment moment;
+    bool unloads;
+    bool postponed; /* a module was left for its own start-up code to announce */
+};
+
+static int adopt_if_new(struct dl_phdr_info *loaded, size_t size, void *context)
+{
+    (void)size;
+    struct update *update = context;
+    uintptr_t start;
+    uintptr_t end;
+    module_extent(loaded, &start, &end);
+    if ((uintptr_t)&runtime - start < end - start || find_module(loaded))
+        return 0;
+
+    struct elf_file file;
+    char buffer[PATH_MAX];
+    const char *path = open_module(&file, loaded, buffer);
+    /* With other threads about, code is safe to patch only before its start-up code has called in. */
+    bool threaded = !__libc_single_threaded;
+    bool announces_itself =
+        path && threaded && elf_imports(&file, "__gmon_start__") && LOAD(modules.hears_of_loads);
+    struct module *module = NULL;
+    if (announces_itself && update->moment == LOAD_IS_LATE)
+        update->postponed = true;
+    else
+        module = add_module();
+    if (module) {
+        *module =
+            (struct module){.identity = identity_of(loaded), .mapping = {start, end, loaded->dlpi_addr}};
+        if (path)
+            trace_module(module, (struct patch_target){loaded, path, &file,
+                                                       .may_be_running = threaded && !announces_itself});
+    }
+    if (path)
+        elf_close(&file);
+    return 0;
+}
+
+static void publish_mappings(void)
+{
+    struct catalog_mapping *mappings = publish_reserve_image((uint32_t)modules.count);
+    for (size_t i = 0; mappings && i < modules.count; i++)
+        mappings[i] = modules.items[i].mapping;
+    publish_image(mappings);
+}
+
+static void reconcile(void *context)
+{
+    struct update *update = context;
+    if (update->unloads)
+        forget_unloaded();
+    loader.iterate_modules(adopt_if_new, update);
+    if (wants_callers())
+        publish_mappings();
+}
+
+static int update_under_lock(struct dl_phdr_info *first, size_t size, void *context)
+{
+    (void)size;
+    struct update *update = context;
+    if (first->dlpi_adds == modules.loads)
+        return 1;
+    if (LOAD(runtime.confined)) {
+        runtime_tally(TALLY_CONFINED_LOAD, 1);
+        modules.loads = first->dlpi_adds;
+        return 1;
+    }
+    char *stack = pages_create(WORK_STACK_BYTES);
+    if (!stack)
+        return 1;
+    /* A handler must not run on this stack, or meet a half-written patch. */
+    uint64_t all_signals = UINT64_MAX;
+    uint64_t old_signals = 0;
+    ARCH_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&old_signals, sizeof all_signals);
+    update->unloads = first->dlpi_subs != modules.unloads;
+    arch_call_on_stack(update, reconcile, stack + WORK_STACK_BYTES);
+    ARCH_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&old_signals, 0, sizeof old_signals);
+    pages_destroy(stack, WORK_STACK_BYTES);
+    modules.unloads = first->dlpi_subs;
+    if (!update->postponed)
+        modules.loads = first->dlpi_adds;
+    return 1;
+}
+
+void modules_update(enum load_moment moment)
+{
+    int saved_errno = errno;
+    STORE(modules.load_expected, false);
+    loader.iterate_modules(update_under_lock, &(struct update){.moment = moment});
+    errno = saved_errno;
+}
+
+void modules_expect_load(void)
+{
+    STORE(modules.load_expected, true);
+}
+
+void modules_catch_up(void)
+{
+    if (runtime.joined && LOAD(modules.load_expected))
+        modules_update(LOAD_IS_LATE);
+}
+
+EXPORTED void __gmon_start__(void) // NOLINT(bugprone-reserved-identifier)
+{
+    STORE(modules.hears_of_loads, true);
+    if (runtime.joined)
+        modules_update(LOAD_IS_FRESH);
+    else
+        runtime_join();
+}

@@ -1,0 +1,14 @@
+/* Keeps up with the modules that the process loads and unloads. */
+#pragma once
+
+enum load_moment {
+    LOAD_IS_FRESH, /* a module is about to run its first constructor */
+    LOAD_IS_LATE,  /* a dlopen may have gone unnoticed */
+};
+
+/* Catalogues and patches what is new. Keeps errno. */
+void modules_update(enum load_moment moment);
+
+/* For the wrappers: a dlopen is about to start; the program is about to use what it loaded. */
+void modules_expect_load(void);
+void modules_catch_up(void);

@@ -1,0 +1,213 @@
+/*
+ * A site becomes a jump to its function's trampoline, which loads the address of a `struct site` and jumps to
+ * the hook named there. Both live in an area within a jump's reach of the module.
+ */
+#include "runtime/patch.h"
+
+#include "base/pages.h"
+#include "runtime/function.h"
+#include "runtime/graph.h"
+#include "runtime/prefault.h"
+#include "runtime/publish.h"
+#include "runtime/x86_64/arch.h"
+#include "select/glob.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* Lower addresses stay unmapped, so that a null pointer with an offset still faults. */
+#define LOWEST_AREA (1 * MB)
+#define SEARCH_STEP (4 * MB)
+
+/* The tracers that hook functions. */
+static const struct {
+    void (*fast_hook)(void); /* for sites that no setting makes special; it falls back on `enter` */
+    uintptr_t (*enter)(const struct site *site, const uintptr_t *return_slot);
+} tracers[TRACER_COUNT] = {
+    [TRACER_FUNCTION] = {hook_function, function_enter},
+    [TRACER_FUNCTION_GRAPH] = {hook_graph, graph_enter},
+};
+
+void module_extent(const struct dl_phdr_info *loaded, uintptr_t *start, uintptr_t *end)
+{
+    *start = UINTPTR_MAX;
+    *end = 0;
+    for (const Elf64_Phdr *segment = loaded->dlpi_phdr; segment < loaded->dlpi_phdr + loaded->dlpi_phnum;
+         segment++) {
+        if (segment->p_type == PT_LOAD) {
+            *start = min_u64(*start, loaded->dlpi_addr + segment->p_vaddr);
+            *end = max_u64(*end, loaded->dlpi_addr + segment->p_vaddr + segment->p_memsz);
+        }
+    }
+}
+
+static void *map_within(uintptr_t hint, size_t size, uintptr_t lowest, uintptr_t highest)
+{
+    void *area = mmap((void *)(hint & ~(PAGE_BYTES - 1)), size, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (area == MAP_FAILED)
+        return NULL;
+    if ((uintptr_t)area >= lowest && (uintptr_t)area + size <= highest)
+        return area;
+    munmap(area, size);
+    return NULL;
+}
+
+/* Looks below the module first, then from far above it: the heap grows up from a program's end. */
+static void *map_near(const struct dl_phdr_info *loaded, size_t size)
+{
+    uintptr_t start;
+    uintptr_t end;
+    module_extent(loaded, &start, &end);
+    uintptr_t lowest = max_u64(excess_over(end, JUMP_REACH), LOWEST_AREA);
+    uintptr_t highest = start + JUMP_REACH;
+    void *area = NULL;
+    for (uintptr_t top = start; !area && top >= lowest + size; top = excess_over(top, SEARCH_STEP))
+        area = map_within(top - size, size, lowest, highest);
+    for (uintptr_t top = highest; !area && top >= end + size; top = excess_over(top, SEARCH_STEP))
+        area = map_within(top - size, size, lowest, highest);
+    return area;
+}
+
+static uint8_t *site_in_memory(const struct patch_target *target, const struct function *function)
+{
+    return (uint8_t *)(target->loaded->dlpi_addr + function->address + function->site_offset);
+}
+
+/* Fills `choices` with an enum function_choice for each function. Returns how many are to be patched. */
+static size_t choose(const struct patch_target *target, uint8_t *choices)
+{
+    char module[MODULE_NAME_BYTES];
+    module_name(target->path, module);
+    bool by_name = settings_use_names(runtime.settings);
+    size_t chosen = 0;
+    size_t changed = 0;
+    for (size_t i = 0; i < target->functions->count; i++) {
+        const struct function *function = &target->functions->items[i];
+        if (!function->site_bytes)
+            continue;
+        struct function_name name;
+        if (by_name)
+            function_name_init(&name, function->name, module, function->address);
+        unsigned choice = settings_choose(runtime.settings, &name);
+        if (!choice)
+            continue;
+        struct cursor linked = elf_bytes_at(target->file, function->address + function->site_offset, PF_X);
+        if (cursor_left(&linked) < function->site_bytes ||
+            memcmp(site_in_memory(target, function), linked.at, function->site_bytes) != 0) {
+            changed++;
+            continue;
+        }
+        choices[i] = (uint8_t)choice;
+        chosen++;
+    }
+    if (changed)
+        publish_note("%zu functions of %s were not traced: a debugger or another tool has changed their code",
+                     changed, target->path);
+    return chosen;
+}
+
+static void fill_area(const struct patch_target *target, const uint8_t *choices, uint8_t *code,
+                      struct site *site)
+{
+    uint32_t tracer = runtime.settings->tracer;
+    for (size_t i = 0; i < target->functions->count; i++) {
+        if (!choices[i])
+            continue;
+        const struct function *function = &target->functions->items[i];
+        *site = (struct site){
+            .hook = choices[i] & CHOICE_HIDE ? hook_general : tracers[tracer].fast_hook,
+            .body = (uintptr_t)site_in_memory(target, function) + function->site_bytes,
+            .function = target->first_function + (uint32_t)i,
+            .choice = choices[i],
+            .enter = tracers[tracer].enter,
+        };
+        if (tracer == TRACER_FUNCTION_GRAPH && runtime.thresh_ticks && site->hook == hook_graph)
+            site->hook = hook_threshold;
+        arch_write_trampoline(code, site++);
+        code += TRAMPOLINE_BYTES;
+    }
+}
+
+static int protection_of(const Elf64_Phdr *segment)
+{
+    return (segment->p_flags & PF_R ? PROT_READ : 0) | (segment->p_flags & PF_W ? PROT_WRITE : 0) |
+           (segment->p_flags & PF_X ? PROT_EXEC : 0);
+}
+
+/* Patches the chosen sites that lie in one segment. Returns 0 or -errno. */
+static int patch_segment(const struct patch_target *target, const Elf64_Phdr *segment, const uint8_t *choices,
+                         struct patch_area *area)
+{
+    uintptr_t start = target->loaded->dlpi_addr + segment->p_vaddr;
+    void *pages = (void *)(start & ~(PAGE_BYTES - 1));
+    size_t size = start % PAGE_BYTES + segment->p_memsz;
+    /* The code stays executable throughout: a policy may refuse to give that back. */
+    if (mprotect(pages, size, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
+        return -errno;
+    const uint8_t *trampoline = area->start;
+    size_t patched = 0;
+    for (size_t i = 0; i < target->functions->count; i++) {
+        if (!choices[i])
+            continue;
+        uint8_t *site = site_in_memory(target, &target->functions->items[i]);
+        if ((uintptr_t)site - start < segment->p_memsz) {
+            arch_write_jump(site, trampoline);
+            area->first_patch = area->first_patch ? area->first_patch : site;
+            patched++;
+        }
+        trampoline += TRAMPOLINE_BYTES;
+    }
+    mprotect(pages, size, protection_of(segment));
+    runtime_tally(TALLY_SITES_PATCHED, patched);
+    return 0;
+}
+
+static int install(const struct patch_target *target, const uint8_t *choices, size_t chosen,
+                   struct patch_area *area)
+{
+    size_t code_bytes = round_up(chosen * TRAMPOLINE_BYTES, PAGE_BYTES);
+    area->size = code_bytes + round_up(chosen * sizeof(struct site), PAGE_BYTES);
+    area->start = map_near(target->loaded, area->size);
+    if (!area->start)
+        return -ENOMEM;
+    fill_area(target, choices, area->start, (struct site *)((uint8_t *)area->start + code_bytes));
+    if (mprotect(area->start, code_bytes, PROT_READ | PROT_EXEC) < 0)
+        return -errno;
+    prefault(area->start, area->size);
+
+    int result = 0;
+    const struct dl_phdr_info *loaded = target->loaded;
+    for (size_t i = 0; i < loaded->dlpi_phnum && result == 0; i++)
+        if (loaded->dlpi_phdr[i].p_type == PT_LOAD && (loaded->dlpi_phdr[i].p_flags & PF_X))
+            result = patch_segment(target, &loaded->dlpi_phdr[i], choices, area);
+    return result;
+}
+
+void patch_module(const struct patch_target *target, struct patch_area *area)
+{
+    uint8_t *choices = pages_create(target->functions->count);
+    size_t chosen = choices ? choose(target, choices) : 0;
+    int result = choices ? 0 : -ENOMEM;
+    if (chosen && target->may_be_running)
+        publish_note(
+            "%s was not traced: threads may have been running it when it was noticed; link it without "
+            "-nostartfiles, and the program without -pg",
+            target->path);
+    else if (chosen)
+        result = install(target, choices, chosen, area);
+    if (result == -ENOMEM)
+        publish_note("%s was not traced: there is no free memory near it", target->path);
+    else if (result < 0)
+        publish_note(
+            "%s was not traced: its code cannot be made writable (%s); allow that in the security policy",
+            target->path, strerrordesc_np(-result));
+    pages_destroy(choices, target->functions->count);
+}
+
+void patch_area_deinit(struct patch_area *area)
+{
+    pages_destroy(area->start, area->size);
+    *area = (struct patch_area){0};
+}

@@ -1,0 +1,30 @@
+/* Points the selected functions of one module at the hooks. */
+#pragma once
+
+#include "select/functions.h"
+
+#include <link.h>
+
+/* The memory near a module that holds its trampolines and sites. */
+struct patch_area {
+    void *start;
+    size_t size;
+    const uint8_t *first_patch; /* NULL if nothing was patched */
+};
+
+struct patch_target {
+    const struct dl_phdr_info *loaded;
+    const char *path;
+    const struct elf_file *file;
+    const struct function_list *functions;
+    uint32_t first_function;
+    bool may_be_running;
+};
+
+/* What cannot be patched is left alone, with a note. */
+void patch_module(const struct patch_target *target, struct patch_area *area);
+/* For a module that has been unloaded. */
+void patch_area_deinit(struct patch_area *area);
+
+/* The addresses that a loaded module spans. */
+void module_extent(const struct dl_phdr_info *loaded, uintptr_t *start, uintptr_t *end);

@@ -1,0 +1,95 @@
+#include "runtime/process.h"
+
+#include "runtime/prefault.h"
+#include "runtime/thread.h"
+#include "runtime/x86_64/arch.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+struct process process;
+
+/* Outside the wiped page, so that a child never repeats a stamp that its threads remember. */
+static uint32_t last_stamp;
+
+static uint32_t next_stamp(void)
+{
+    return FETCH_ADD(last_stamp, 1) + 1;
+}
+
+static void be_born(uint32_t pid)
+{
+    STORE(process.pid, pid);
+    REPLACE_IF(process.birth, 0, next_stamp());
+    REPLACE_IF(process.stamp, 0, next_stamp());
+}
+
+/* The first process of a new pid namespace cannot see its parent. */
+static void notice_new_namespace(void)
+{
+    if (!LOAD(runtime.confined) && ARCH_SYSCALL(SYS_getppid) == 0)
+        STORE(runtime.foreign, true);
+}
+
+void process_renew(void)
+{
+    notice_new_namespace();
+    be_born((uint32_t)ARCH_SYSCALL(SYS_getpid));
+}
+
+void process_restamp(void)
+{
+    /* A zero stamp has to stay until the process is renewed. */
+    if (LOAD_ACQUIRE(process.stamp))
+        STORE_RELEASE(process.stamp, next_stamp());
+}
+
+uint32_t process_owner_mark(void)
+{
+    return LOAD(process.pid) | (LOAD(runtime.foreign) ? OWNER_IS_FOREIGN : 0);
+}
+
+static void after_fork_in_child(void)
+{
+    /* Emulators accept MADV_WIPEONFORK and ignore it. */
+    if (process.pid != thread_libc_tid()) {
+        process.stamp = 0;
+        process.birth = 0;
+        notice_new_namespace();
+        be_born(thread_libc_tid());
+    }
+    prefault_runtime();
+    thread_after_fork_in_child();
+}
+
+static void mark_own_slots_as_exiting(void)
+{
+    for (uint32_t i = 0; i < SLOT_COUNT; i++)
+        if (LOAD(runtime.trail.header->slot_owners[i]) == process_owner_mark())
+            STORE(runtime.trail.slots[i].head.exiting, 1);
+}
+
+/* Slots with this pid are those of the program that exec replaced. */
+static void free_slots_of_earlier_program(void)
+{
+    for (uint32_t i = 0; i < SLOT_COUNT && !runtime.foreign; i++)
+        if (LOAD(runtime.trail.header->slot_owners[i]) == process.pid)
+            REPLACE_IF(runtime.trail.header->slot_owners[i], process.pid, 0);
+}
+
+bool process_init(void)
+{
+    /* Every kernel with rseq has this; older ones rely on the fork handler. */
+    madvise(&process, sizeof process, MADV_WIPEONFORK);
+    be_born((uint32_t)ARCH_SYSCALL(SYS_getpid));
+    free_slots_of_earlier_program();
+    threads_init();
+    return pthread_atfork(thread_before_fork, thread_after_fork_in_parent, after_fork_in_child) == 0;
+}
+
+__attribute__((destructor)) static void at_exit(void)
+{
+    if (runtime.joined && LOAD(process.pid))
+        mark_own_slots_as_exiting();
+}

@@ -1,0 +1,21 @@
+/* This process's identity, which every kind of fork renews. */
+#pragma once
+
+#include "base/base.h"
+
+/* The kernel zeroes this page in the child of any fork, also of one that libc knows nothing of. */
+struct process {
+    _Alignas(PAGE_BYTES) uint32_t stamp; /* changes whenever threads must look at the process again */
+    uint32_t birth;                      /* differs from that of every ancestor */
+    uint32_t pid;
+};
+
+extern struct process process;
+
+bool process_init(void);
+/* Fills the page in again after a fork that ran no handlers. Makes system calls. */
+void process_renew(void);
+/* Sends every thread through the slow path once, where it starts a new run. */
+void process_restamp(void);
+/* What this process writes in the trail to say that it holds something. */
+uint32_t process_owner_mark(void);

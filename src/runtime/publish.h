@@ -1,0 +1,17 @@
+/* Writes this process's entries in the catalog. Call these under the loader's lock, or during the join. */
+#pragma once
+
+#include "select/functions.h"
+#include "trail/catalog.h"
+
+/* Adds the module, unless some process has. Returns the id of its first function, or 0 if there is no room.
+ */
+uint32_t publish_module(const char *path, bool is_program, const struct elf_file *file,
+                        const struct function_list *functions);
+
+/* Room for an image's mappings, or NULL. publish_image() makes it the process's own. */
+struct catalog_mapping *publish_reserve_image(uint32_t mapping_count);
+void publish_image(struct catalog_mapping *mappings);
+
+/* Tells the user what went untraced, and why. The same note is kept once. */
+void publish_note(const char *format, ...) PRINTF_LIKE(1, 2);

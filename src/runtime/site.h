@@ -1,0 +1,13 @@
+/* What a patched function hands to its hook. */
+#pragma once
+
+#include "base/base.h"
+
+struct site {
+    void (*hook)(void);
+    uintptr_t body; /* the first instruction after the patch */
+    uint32_t function;
+    uint32_t choice; /* enum function_choice */
+    /* Called by the hook's slow path. Returns a stub that is to call the body, or 0 to jump to it. */
+    uintptr_t (*enter)(const struct site *site, const uintptr_t *return_slot);
+};

@@ -1,0 +1,36 @@
+#include "runtime/stubs.h"
+
+_Alignas(PAGE_BYTES) struct stub_table stub_table;
+
+/* The entry hook computes the same. */
+static uint32_t *bucket_for(uint32_t function, uintptr_t return_address)
+{
+    uint32_t hash = (function * STUB_HASH_FUNCTION + (uint32_t)return_address) * STUB_HASH_MIX;
+    return &stub_table.buckets[hash >> (32 - STUB_BUCKET_BITS)];
+}
+
+uintptr_t stub_for(const struct site *site, uintptr_t return_address)
+{
+    uint32_t *bucket = bucket_for(site->function, return_address);
+    for (uint32_t link = LOAD_ACQUIRE(*bucket); link;) {
+        const struct stub *stub = &stub_table.stubs[link / STUB_CODE_BYTES];
+        /* Another library may have been loaded where the body was, so the function counts too. */
+        if (stub->return_address == return_address && stub->body == site->body &&
+            stub->function == site->function)
+            return (uintptr_t)stub_code + link;
+        link = stub->next;
+    }
+
+    if (LOAD(stub_table.used) >= STUB_COUNT - 1)
+        return 0;
+    /* Handed out in order, so that busy stubs share pages. Two threads may make twins, which is harmless. */
+    uint32_t index = FETCH_ADD(stub_table.used, 1) + 1;
+    if (index >= STUB_COUNT)
+        return 0;
+    struct stub *stub = &stub_table.stubs[index];
+    *stub = (struct stub){.body = site->body, .return_address = return_address, .function = site->function};
+    do
+        stub->next = LOAD(*bucket);
+    while (!REPLACE_IF(*bucket, stub->next, index * STUB_CODE_BYTES));
+    return (uintptr_t)&stub_code[(size_t)index * STUB_CODE_BYTES];
+}

@@ -1,0 +1,47 @@
+/*
+ * Return stubs. A stub calls one function's body on behalf of one call site, reports the exit, and returns to
+ * that site. It never changes once made, so control flow depends on no state that can go stale: longjmp,
+ * exceptions, coroutines and copied stacks all just work. The code is in x86_64/stubs.S.
+ */
+#pragma once
+
+#define STUB_COUNT (1 << 18)
+#define STUB_CODE_BYTES 16
+#define STUB_DATA_BYTES 32
+#define STUB_BUCKET_BITS 16
+#define STUB_HASH_FUNCTION 0x61c88647
+#define STUB_HASH_MIX 0x2c1b3c6d
+
+#ifndef __ASSEMBLER__
+
+#include "runtime/site.h"
+
+struct stub {
+    uintptr_t body;
+    uintptr_t return_address;
+    uint32_t function;
+    uint32_t next; /* in its bucket */
+    uint64_t unused;
+};
+
+/* Stubs are linked by the offset of their code. The first is never used, so 0 ends a chain. */
+struct stub_table {
+    struct stub stubs[STUB_COUNT];
+    uint32_t buckets[1 << STUB_BUCKET_BITS];
+    uint32_t used;
+};
+
+extern struct stub_table stub_table;
+extern const uint8_t stub_code[];
+
+/* The stub that `address` lies in, or NULL. */
+static inline const struct stub *stub_at(uintptr_t address)
+{
+    uintptr_t index = (address - (uintptr_t)stub_code) / STUB_CODE_BYTES;
+    return index < STUB_COUNT ? &stub_table.stubs[index] : NULL;
+}
+
+/* Finds or makes a stub, without a lock. Returns the address of its code, or 0 when none is left. */
+uintptr_t stub_for(const struct site *site, uintptr_t return_address);
+
+#endif

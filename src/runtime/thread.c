@@ -1,0 +1,268 @@
+/*
+ * A thread starts at its first traced call, where a signal handler may interrupt it and start it again. So
+ * each step either claims something once, with a compare-and-swap, or does no harm when repeated.
+ */
+#include "runtime/thread.h"
+
+#include "runtime/graph.h"
+#include "runtime/loader.h"
+#include "runtime/writer.h"
+#include "runtime/x86_64/arch.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/rseq.h>
+#include <sys/syscall.h>
+
+/* glibc keeps the values of this many keys in the thread's descriptor, and allocates for the rest. */
+#define KEYS_WITHOUT_MALLOC 32
+#define GUEST_COUNT 64
+
+__thread struct thread this_thread = {.fast_stamp = NO_STAMP, .stamp = NO_STAMP, .expected = NO_COMMIT};
+
+static struct {
+    /* Set by threads_init(). */
+    pthread_key_t end_key;
+    bool has_end_key;
+    const struct thread *main;
+    char first_name[THREAD_NAME_BYTES];
+
+    bool renamed; /* set once, by any thread */
+
+    /* The stack of a thread that forks, for its child: by the time that runs, the slot has moved on. */
+    const struct thread *forking; /* claims the rest */
+    uint32_t fork_depth;
+    struct frame fork_frames[SLOT_FRAMES];
+
+    struct thread guests[GUEST_COUNT]; /* each is claimed through its `host` */
+} threads;
+
+uint32_t thread_libc_tid(void)
+{
+    /* A thread's CPU clock is numbered after it, and asking for that makes no system call. */
+    clockid_t clock = 0;
+    loader.thread_clock((pthread_t)__builtin_thread_pointer(), &clock);
+    return (uint32_t)~clock >> 3;
+}
+
+static void name_thread(struct thread *thread)
+{
+    if (thread->name[0])
+        return;
+    /* A thread starts with its creator's name. Only after a rename does that take a system call to learn. */
+    if (!LOAD(threads.renamed) || LOAD(runtime.confined) ||
+        ARCH_SYSCALL(SYS_prctl, PR_GET_NAME, (long)thread->name) < 0)
+        memcpy(thread->name, threads.first_name, sizeof thread->name);
+}
+
+static void take_id(struct thread *thread)
+{
+    REPLACE_IF(thread->id, 0, FETCH_ADD(runtime.trail.header->threads_named, 1) + 1);
+}
+
+static void claim_slot(struct thread *thread)
+{
+    uint32_t *owners = runtime.trail.header->slot_owners;
+    for (uint32_t i = 0; i < SLOT_COUNT; i++) {
+        if (LOAD(owners[i]) || !REPLACE_IF(owners[i], 0, process_owner_mark()))
+            continue;
+        struct slot_head *slot = &runtime.trail.slots[i].head;
+        *slot = (struct slot_head){.thread = thread->id, .pid = thread->pid, .tid = thread->tid};
+        if (!REPLACE_IF(thread->slot, NULL, slot))
+            STORE_RELEASE(owners[i], 0);
+        return;
+    }
+    if (REPLACE_IF(thread->slot, NULL, &thread->bare_slot))
+        runtime_tally(TALLY_NO_SLOT, 1);
+}
+
+/* Forgets the identity that a fork copied from the parent. */
+static void be_reborn(struct thread *thread, uint32_t birth)
+{
+    thread->fast_stamp = NO_STAMP;
+    thread->id = 0;
+    thread->slot = NULL;
+    thread->bare_slot.depth = 0;
+    thread->runs = 0;
+    thread->dropped = 0;
+    thread->guests = 0;
+    SIGNAL_FENCE();
+    thread->birth = birth;
+}
+
+static void start(struct thread *thread)
+{
+    uint32_t tid = thread_libc_tid();
+    /* After a fork behind libc's back, it still has the parent's id. */
+    thread->tid = tid == thread->tid ? (uint32_t)ARCH_SYSCALL(SYS_gettid) : tid;
+    thread->pid = LOAD(process.pid);
+    take_id(thread);
+    struct rseq *rseq = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
+    thread->rseq = runtime.has_rseq ? rseq : NULL;
+    thread->lane = runtime.lanes;
+    /* glibc puts a thread's descriptor at the top of its stack. */
+    thread->stack_top =
+        thread == threads.main ? runtime.main_stack_top : (uintptr_t)__builtin_thread_pointer();
+    if (threads.has_end_key)
+        loader.set_specific(threads.end_key, &threads);
+    claim_slot(thread);
+}
+
+static struct thread *find_guest(const struct thread *host, uint32_t tid)
+{
+    for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++)
+        if (LOAD(guest->host) == host && LOAD_ACQUIRE(guest->tid) == tid)
+            return guest;
+    for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++) {
+        if (!REPLACE_IF(guest->host, NULL, host))
+            continue;
+        *guest = (struct thread){
+            .host = host,
+            .pid = (uint32_t)ARCH_SYSCALL(SYS_getpid),
+            .slot = &guest->bare_slot,
+            .lane = runtime.lanes,
+            .expected = NO_COMMIT,
+        };
+        take_id(guest);
+        memcpy(guest->name, host->name, sizeof guest->name);
+        STORE_RELEASE(guest->tid, tid);
+        return guest;
+    }
+    FETCH_ADD(runtime.lanes[runtime.trail.shape.cpus].ring.cursor->dropped, 1);
+    return NULL;
+}
+
+static bool may_go_fast(const struct thread *thread)
+{
+    return thread->rseq && !thread->guests && runtime.clock.source == TICKS_CPU && !LOAD(runtime.clock_lost);
+}
+
+struct thread *thread_refresh(void)
+{
+    struct thread *thread = &this_thread;
+    if (!LOAD_ACQUIRE(process.stamp))
+        process_renew();
+    uint32_t stamp = LOAD_ACQUIRE(process.stamp);
+    uint32_t birth = LOAD(process.birth);
+    if (thread->birth != birth)
+        be_reborn(thread, birth);
+    if (LOAD(thread->guests)) {
+        /* A guest looks like its host in every way but this, which takes a system call. */
+        uint32_t tid = (uint32_t)ARCH_SYSCALL(SYS_gettid);
+        if (tid != thread->tid)
+            return find_guest(thread, tid);
+        if (thread->stamp == stamp)
+            return thread;
+    }
+    if (!thread->slot)
+        start(thread);
+    name_thread(thread);
+    memcpy(thread->slot->name, thread->name, sizeof thread->name);
+    thread->capacity = thread->slot == &thread->bare_slot ? 0 : SLOT_FRAMES;
+    uint32_t limit = runtime.settings->max_graph_depth;
+    thread->fast_depth = limit && limit < thread->capacity ? limit : thread->capacity;
+    thread->expected = NO_COMMIT;
+    SIGNAL_FENCE();
+    thread->stamp = stamp;
+    thread->fast_stamp = may_go_fast(thread) ? stamp : NO_STAMP;
+    return thread;
+}
+
+static void end_thread(void *round)
+{
+    /* Ask to be called again, after the program's own destructors. */
+    if (round == &threads) {
+        loader.set_specific(threads.end_key, &this_thread);
+        return;
+    }
+    struct thread *thread = thread_current();
+    if (!thread)
+        return;
+    graph_abandon_all(thread);
+    writer_put(thread, &(struct draft){.type = WIDE_THREAD_END});
+    if (!thread->capacity)
+        return;
+    /* libc may still call a traced free(), so the thread goes on without a stored stack. */
+    struct slot *slot = (struct slot *)thread->slot;
+    thread->fast_depth = 0;
+    thread->capacity = 0;
+    SIGNAL_FENCE();
+    thread->slot = &thread->bare_slot;
+    STORE_RELEASE(runtime.trail.header->slot_owners[slot - runtime.trail.slots], 0);
+}
+
+void threads_init(void)
+{
+    threads.main = &this_thread;
+    ARCH_SYSCALL(SYS_prctl, PR_GET_NAME, (long)threads.first_name);
+    threads.has_end_key =
+        pthread_key_create(&threads.end_key, end_thread) == 0 && threads.end_key < KEYS_WITHOUT_MALLOC;
+}
+
+void thread_rename(pthread_t thread, const char *name)
+{
+    /* Static TLS lies at the same distance from every thread's descriptor. */
+    uintptr_t distance = (uintptr_t)&this_thread - (uintptr_t)__builtin_thread_pointer();
+    char *stored = ((struct thread *)((uintptr_t)thread + distance))->name;
+    for (size_t i = 0; i < THREAD_NAME_BYTES - 1; i++)
+        stored[i] = *name ? *name++ : '\0';
+    STORE(threads.renamed, true);
+    process_restamp();
+}
+
+void thread_before_fork(void)
+{
+    if (!this_thread.slot || !REPLACE_IF(threads.forking, NULL, &this_thread))
+        return;
+    const struct thread *thread = thread_current();
+    threads.fork_depth = thread ? (uint32_t)min_u64(LOAD(thread->slot->depth), thread->capacity) : 0;
+    if (threads.fork_depth)
+        memcpy(threads.fork_frames, thread_frames(thread), threads.fork_depth * sizeof(struct frame));
+}
+
+void thread_after_fork_in_parent(void)
+{
+    REPLACE_IF(threads.forking, &this_thread, NULL);
+}
+
+void thread_after_fork_in_child(void)
+{
+    uint32_t depth = threads.forking == &this_thread ? threads.fork_depth : 0;
+    threads.forking = NULL;
+    /* Starting now takes a slot, by which the recorder knows to wait for a daemon. */
+    struct thread *thread = this_thread.slot ? thread_current() : NULL;
+    if (!thread || thread->runs || depth > thread->capacity)
+        return;
+    /* The parent's time before the fork is not the child's too. */
+    thread->last_time = writer_now(thread);
+    for (uint32_t i = 0; i < depth; i++) {
+        thread_frames(thread)[i] = threads.fork_frames[i];
+        thread_frames(thread)[i].entered = thread->last_time;
+    }
+    thread->sync_flags = SYNC_INHERITED;
+    SIGNAL_FENCE();
+    thread->slot->depth = depth;
+}
+
+void thread_admit_guest(void)
+{
+    if (!runtime.joined)
+        return;
+    /* The host needs its own id before anyone else runs on its TLS. */
+    thread_current();
+    FETCH_ADD(this_thread.guests, 1);
+    this_thread.fast_stamp = NO_STAMP;
+}
+
+void thread_dismiss_guest(void)
+{
+    if (!runtime.joined || FETCH_ADD(this_thread.guests, -1U) != 1)
+        return;
+    for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++) {
+        if (LOAD(guest->host) == &this_thread) {
+            STORE(guest->tid, 0);
+            STORE_RELEASE(guest->host, NULL);
+        }
+    }
+    this_thread.stamp = NO_STAMP;
+}

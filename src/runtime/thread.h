@@ -1,0 +1,85 @@
+/* What the runtime keeps for each thread, and a thread's start and end. */
+#pragma once
+
+#include "runtime/process.h"
+#include "runtime/runtime.h"
+
+#include <pthread.h>
+
+/* Equals no stamp, and no commit word. */
+#define NO_STAMP UINT32_MAX
+#define NO_COMMIT UINT64_MAX
+
+#define VFORK_NESTING 4
+
+struct thread {
+    /* The assembly hooks use these. */
+    uint32_t fast_stamp; /* the process's stamp, while they may take their fast path */
+    uint32_t fast_depth; /* the depth below which they may */
+    struct slot_head *slot;
+    struct rseq *rseq; /* NULL if the thread has none */
+    const struct lane *lane;
+    uint64_t expected; /* the commit word that it last stored, in `lane` */
+    uint64_t run_start;
+    uint64_t last_time;
+
+    uint32_t stamp; /* the process's stamp when the thread last looked */
+    uint32_t birth;
+    uint32_t id;
+    uint32_t tid;
+    uint32_t pid;
+    uint32_t capacity; /* frames that follow `slot` */
+    uint32_t runs;
+    uint32_t dropped;
+    uint16_t sync_flags;
+    uint16_t run_cpu;
+    uintptr_t stack_top;
+    uintptr_t signal_stack;
+    size_t signal_stack_bytes;
+    char name[THREAD_NAME_BYTES];
+    struct slot_head bare_slot; /* stands in when the trail has none to spare: it only counts the depth */
+
+    /* A vfork or CLONE_VM child runs on its parent's TLS, and gets a `struct thread` as its guest. */
+    uint32_t guests;
+    const struct thread *host;
+    uint32_t vforks;
+    uintptr_t vfork_returns[VFORK_NESTING];
+};
+
+extern __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
+
+void threads_init(void);
+struct thread *thread_refresh(void);
+
+/* The caller's state, started if need be. NULL, with the record counted as lost, if it cannot have any. */
+static inline struct thread *thread_current(void)
+{
+    return LIKELY(this_thread.stamp == LOAD_ACQUIRE(process.stamp) && !LOAD(this_thread.guests))
+               ? &this_thread
+               : thread_refresh();
+}
+
+static inline struct frame *thread_frames(const struct thread *thread)
+{
+    return (struct frame *)(thread->slot + 1);
+}
+
+/* Tells readers that records of this thread are missing here. */
+static inline void thread_break_run(struct thread *thread)
+{
+    FETCH_ADD(thread->runs, 1);
+    thread->expected = NO_COMMIT;
+}
+
+/* The id that libc has for the caller. Stale in a child that libc did not create. */
+uint32_t thread_libc_tid(void);
+
+void thread_rename(pthread_t thread, const char *name);
+
+void thread_before_fork(void);
+void thread_after_fork_in_parent(void);
+void thread_after_fork_in_child(void);
+
+/* Bracket the life of a child that shares the caller's TLS. */
+void thread_admit_guest(void);
+void thread_dismiss_guest(void);

@@ -1,0 +1,158 @@
+/*
+ * The libc functions that the runtime has to hear of. Each does what it did before. Those that must keep
+ * their caller's return address or stack start in x86_64/wrappers.S, which calls the wrapper_ functions here.
+ */
+#include "runtime/graph.h"
+#include "runtime/loader.h"
+#include "runtime/modules.h"
+#include "runtime/stubs.h"
+#include "runtime/writer.h"
+
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+/*
+ * The loader takes RUNPATH and RTLD_NEXT from its caller's address. If a traced function tail-calls it, that
+ * is a stub: end the call now, and put the true address back.
+ */
+static void *enter_loader(enum wrapped function, uintptr_t *return_slot)
+{
+    const struct stub *stub = stub_at(*return_slot);
+    if (stub) {
+        *return_slot = stub->return_address;
+        graph_leave(stub->function, (uintptr_t)return_slot);
+    }
+    if (function == WRAPPED_dlopen || function == WRAPPED_dlmopen)
+        modules_expect_load();
+    else
+        modules_catch_up();
+    return loader_next(function);
+}
+
+#define LOADER_WRAPPER(name)                                                                                 \
+    void *wrapper_##name(uintptr_t *return_slot)                                                             \
+    {                                                                                                        \
+        return enter_loader(WRAPPED_##name, return_slot);                                                    \
+    }
+
+LOADER_WRAPPER(dlopen)
+LOADER_WRAPPER(dlmopen)
+LOADER_WRAPPER(dlsym)
+LOADER_WRAPPER(dlvsym)
+
+static void lose_clock(void)
+{
+    if (!runtime.joined || LOAD(runtime.clock_lost))
+        return;
+    STORE(runtime.clock_lost, writer_now(&this_thread));
+    process_restamp();
+}
+
+/* Strict mode also makes reading the cycle counter fatal. */
+static void notice_seccomp(bool strict)
+{
+    if (strict)
+        lose_clock();
+    STORE(runtime.confined, true);
+}
+
+static void notice_prctl(long option, long argument)
+{
+    if (option == PR_SET_SECCOMP)
+        notice_seccomp(argument == SECCOMP_MODE_STRICT);
+    else if (option == PR_SET_TSC && argument == PR_TSC_SIGSEGV)
+        lose_clock();
+}
+
+/* `arguments` are those of syscall(): the number comes first. */
+void *wrapper_syscall(const uintptr_t *return_slot, const long *arguments)
+{
+    (void)return_slot;
+    /* libseccomp probes the kernel with calls that must fail: strict mode with flags, and no filter. */
+    if (arguments[0] == SYS_seccomp && arguments[1] == SECCOMP_SET_MODE_STRICT && !arguments[2])
+        notice_seccomp(true);
+    else if (arguments[0] == SYS_seccomp && arguments[1] == SECCOMP_SET_MODE_FILTER && arguments[3])
+        notice_seccomp(false);
+    else if (arguments[0] == SYS_prctl)
+        notice_prctl(arguments[1], arguments[2]);
+    return loader_next(WRAPPED_syscall);
+}
+
+EXPORTED int prctl(int option, ...)
+{
+    long arguments[4];
+    va_list list;
+    va_start(list, option);
+    for (size_t i = 0; i < COUNT_OF(arguments); i++)
+        arguments[i] = va_arg(list, long);
+    va_end(list);
+    notice_prctl(option, arguments[0]);
+    int result = NEXT(prctl)(option, arguments[0], arguments[1], arguments[2], arguments[3]);
+    if (result == 0 && option == PR_SET_NAME && !this_thread.vforks)
+        thread_rename((pthread_t)__builtin_thread_pointer(), (const char *)arguments[0]);
+    return result;
+}
+
+EXPORTED int pthread_setname_np(pthread_t thread, const char *name) // NOLINT(readability-inconsistent-*)
+{
+    /* The thread may end as soon as it sees its new name, so its TLS is written first. */
+    if (__builtin_strlen(name) < THREAD_NAME_BYTES)
+        thread_rename(thread, name);
+    return NEXT(pthread_setname_np)(thread, name);
+}
+
+EXPORTED int sigaltstack(const stack_t *stack, stack_t *old) // NOLINT(readability-inconsistent-*)
+{
+    int result = NEXT(sigaltstack)(stack, old);
+    if (result == 0 && stack && !this_thread.vforks) {
+        this_thread.signal_stack = (uintptr_t)stack->ss_sp;
+        this_thread.signal_stack_bytes = stack->ss_flags & SS_DISABLE ? 0 : stack->ss_size;
+    }
+    return result;
+}
+
+/* The child runs on the parent's stack and overwrites it, so the return address waits in TLS. */
+void *wrapper_before_vfork(uintptr_t return_address)
+{
+    void *next = loader_next(WRAPPED_vfork);
+    thread_admit_guest();
+    uint32_t level = this_thread.vforks++;
+    SIGNAL_FENCE();
+    this_thread.vfork_returns[level % VFORK_NESTING] = return_address;
+    return next;
+}
+
+uintptr_t wrapper_after_vfork(int result)
+{
+    uintptr_t return_address = this_thread.vfork_returns[(this_thread.vforks - 1) % VFORK_NESTING];
+    SIGNAL_FENCE();
+    if (result != 0) {
+        this_thread.vforks--;
+        thread_dismiss_guest();
+    }
+    return return_address;
+}
+
+EXPORTED int clone(int (*run)(void *), void *stack, int flags, void *argument,
+                   ...) // NOLINT(readability-incon*)
+{
+    va_list list;
+    va_start(list, argument);
+    pid_t *parent_tid = va_arg(list, pid_t *);
+    void *tls = va_arg(list, void *);
+    pid_t *child_tid = va_arg(list, pid_t *);
+    va_end(list);
+
+    bool shares_tls = (flags & CLONE_VM) && !(flags & CLONE_SETTLS);
+    if (shares_tls)
+        thread_admit_guest();
+    int result = NEXT(clone)(run, stack, flags, argument, parent_tid, tls, child_tid);
+    /* Without CLONE_VFORK there is no telling when the child is gone, so the caller stays a host. */
+    if (shares_tls && (result < 0 || (flags & CLONE_VFORK)))
+        thread_dismiss_guest();
+    return result;
+}

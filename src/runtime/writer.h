@@ -1,0 +1,21 @@
+/* Appends records, in every case that the assembly hooks leave alone. */
+#pragma once
+
+#include "runtime/thread.h"
+
+/* A graph entry; every other draft has a wide_type. */
+#define DRAFT_ENTRY UINT8_MAX
+
+/* A record that still lacks its time. */
+struct draft {
+    uint8_t type;
+    uint32_t function;
+    uint32_t depth; /* the thread's open calls before this record */
+    uint64_t value; /* the return address, or the time of the entry that this record closes */
+};
+
+/* The trail's clock, never earlier than the thread's last record. */
+uint64_t writer_now(const struct thread *thread);
+
+/* Writes the record, or counts it as dropped. Returns its time. */
+uint64_t writer_put(struct thread *thread, const struct draft *draft);

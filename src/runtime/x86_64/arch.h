@@ -1,0 +1,111 @@
+/* All that the rest of the runtime needs from the architecture. */
+#pragma once
+
+#include "runtime/site.h"
+
+#include <sys/rseq.h>
+
+#define TRAMPOLINE_BYTES 16
+#define JUMP_REACH (2047 * MB)
+
+/* The entry hooks, in hooks.S. They are reached through a trampoline, never called. */
+void hook_graph(void);
+void hook_threshold(void);
+void hook_function(void);
+void hook_general(void);
+
+void arch_write_trampoline(uint8_t *code, const struct site *site);
+/* Not atomic: no thread may be running the site. */
+void arch_write_jump(uint8_t *site, const uint8_t *trampoline);
+bool arch_is_patched(const uint8_t *site);
+
+void arch_call_on_stack(void *context, void (*function)(void *), void *stack_top);
+
+/* Returns a negative errno, and leaves the thread's errno alone. Missing arguments are 0. */
+#define ARCH_SYSCALL(...) arch_syscall((const long[7]){__VA_ARGS__})
+
+ALWAYS_INLINE long arch_syscall(const long words[7])
+{
+    register long fourth __asm__("r10") = words[4];
+    register long fifth __asm__("r8") = words[5];
+    register long sixth __asm__("r9") = words[6];
+    long result;
+    __asm__ volatile("syscall"
+                     : "=a"(result)
+                     : "a"(words[0]), "D"(words[1]), "S"(words[2]), "d"(words[3]), "r"(fourth), "r"(fifth),
+                       "r"(sixth)
+                     : "rcx", "r11", "memory");
+    return result;
+}
+
+/* Copies forwards, without vector registers. */
+static inline void arch_copy(void *to, const void *from, size_t size)
+{
+    __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+}
+
+/* Burns very roughly this long, without reading a clock. */
+static inline void arch_spin(uint64_t ns)
+{
+    for (uint64_t turn = 0; turn < ns / 10; turn++)
+        __builtin_ia32_pause();
+}
+
+struct append {
+    uint64_t *commit;
+    uint64_t old_commit;
+    uint64_t new_commit;
+    uint64_t *seal; /* receives old_commit */
+    uint32_t *to;
+    const uint32_t *from;
+    size_t words; /* at least one */
+};
+
+/*
+ * As one step, as far as this CPU's other threads and this thread's signal handlers can tell:
+ *
+ *     if (current CPU != cpu || *commit != old_commit) return false;
+ *     *seal = old_commit;
+ *     copy the words, in ascending order;
+ *     *commit = new_commit;
+ *     return true;
+ *
+ * It also returns false, having committed nothing, if the kernel interrupts it.
+ */
+ALWAYS_INLINE bool arch_rseq_append(struct rseq *rseq, uint32_t cpu, const struct append *append)
+{
+    __asm__ goto(".pushsection .data.rel.ro, \"aw\"\n"
+                 ".balign 32\n"
+                 "9: .long 0, 0\n"
+                 "   .quad 1f, 3f - 1f, 4f\n"
+                 ".popsection\n"
+                 "   lea 9b(%%rip), %%rax\n"
+                 "   mov %%rax, %[sequence]\n"
+                 "1: cmp %[cpu], %[current_cpu]\n"
+                 "   jne %l[failed]\n"
+                 "   cmp %[old], %[commit]\n"
+                 "   jne %l[failed]\n"
+                 "   mov %[old], %[seal]\n"
+                 "   xor %%ecx, %%ecx\n"
+                 "2: mov (%[from], %%rcx, 4), %%eax\n"
+                 "   mov %%eax, (%[to], %%rcx, 4)\n"
+                 "   inc %%rcx\n"
+                 "   cmp %[words], %%rcx\n"
+                 "   jb 2b\n"
+                 "   mov %[new], %[commit]\n"
+                 "3: jmp 5f\n"
+                 "   .byte 0x0f, 0xb9, 0x3d\n" /* the signature is the operand of an ud1 */
+                 "   .long %c[signature]\n"
+                 "4: jmp %l[failed]\n"
+                 "5:"
+                 :
+                 : [sequence] "m"(rseq->rseq_cs), [current_cpu] "m"(rseq->cpu_id), [cpu] "r"(cpu),
+                   [commit] "m"(*append->commit), [old] "r"(append->old_commit),
+                   [new] "r"(append->new_commit), [seal] "m"(*append->seal), [to] "r"(append->to),
+                   [from] "r"(append->from), [words] "rm"(append->words), [signature] "i"(RSEQ_SIG)
+                 : "rax", "rcx", "cc", "memory"
+                 : failed);
+    return true;
+failed:
+    return false;
+}

@@ -1,0 +1,87 @@
+/* The machine code that the runtime writes, and the checks that tie the assembly to the C structs. */
+#include "runtime/stubs.h"
+#include "runtime/thread.h"
+#include "runtime/x86_64/arch.h"
+#include "runtime/x86_64/offsets.h"
+#include "select/functions.h"
+#include "select/glob.h"
+
+#include <string.h>
+
+#define OPCODE_JUMP 0xe9
+#define OPCODE_BREAKPOINT 0xcc
+
+#define CHECK(constant, type, member) _Static_assert((constant) == offsetof(struct type, member), #constant)
+
+CHECK(THREAD_FAST_STAMP, thread, fast_stamp);
+CHECK(THREAD_FAST_DEPTH, thread, fast_depth);
+CHECK(THREAD_SLOT, thread, slot);
+CHECK(THREAD_RSEQ, thread, rseq);
+CHECK(THREAD_LANE, thread, lane);
+CHECK(THREAD_EXPECTED, thread, expected);
+CHECK(THREAD_RUN_START, thread, run_start);
+CHECK(THREAD_LAST_TIME, thread, last_time);
+CHECK(LANE_CURSOR, lane, ring.cursor);
+CHECK(LANE_BANK, lane, ring.bank);
+CHECK(LANE_SUB_BYTES, lane, ring.sub_bytes);
+CHECK(LANE_BANK_NUMBER, lane, ring.bank_number);
+CHECK(LANE_GATE, lane, gate);
+CHECK(LANE_CPU, lane, cpu);
+CHECK(SLOT_DEPTH, slot, head.depth);
+CHECK(SLOT_FIRST_FRAME, slot, frames);
+CHECK(SLOT_FIRST_FRAME - FRAME_BYTES, slot, head.ground);
+CHECK(FRAME_STACK_POINTER, frame, stack_pointer);
+CHECK(FRAME_ENTERED, frame, entered);
+CHECK(FRAME_FUNCTION, frame, function);
+CHECK(FRAME_FLAGS, frame, flags);
+CHECK(FRAME_TAIL_CALLS, frame, tail_calls);
+CHECK(0, site, hook);
+CHECK(SITE_BODY, site, body);
+CHECK(SITE_FUNCTION, site, function);
+CHECK(SITE_CHOICE, site, choice);
+CHECK(SITE_ENTER, site, enter);
+CHECK(STUB_BODY, stub, body);
+CHECK(STUB_RETURN, stub, return_address);
+CHECK(STUB_FUNCTION, stub, function);
+CHECK(STUB_NEXT, stub, next);
+CHECK((size_t)STUB_BUCKETS, stub_table, buckets);
+CHECK(RUNTIME_THRESH_TICKS, runtime, thresh_ticks);
+CHECK(RSEQ_CPU_ID, rseq, cpu_id);
+CHECK(RSEQ_SEQUENCE, rseq, rseq_cs);
+CHECK(0, process, stamp);
+CHECK(0, stream_cursor, commit);
+_Static_assert(FRAME_BYTES == sizeof(struct frame) && STUB_DATA_BYTES == sizeof(struct stub), "sizes");
+_Static_assert(SITE_ONLY_NESTED == CHOICE_ONLY_NESTED && FLAG_UNANNOUNCED == FRAME_UNANNOUNCED, "flags");
+_Static_assert(WIDE_CALLER == 0, "hook_function stores a function id alone");
+_Static_assert(RSEQ_SIGNATURE == RSEQ_SIG, "signature");
+
+/* Stores the operand that ends an instruction at `end` and leads to `target`. */
+static void put_displacement(uint8_t *end, const void *target)
+{
+    int32_t displacement = (int32_t)((intptr_t)target - (intptr_t)end);
+    __builtin_memcpy(end - sizeof displacement, &displacement, sizeof displacement);
+}
+
+void arch_write_trampoline(uint8_t *code, const struct site *site)
+{
+    static const uint8_t template[TRAMPOLINE_BYTES] = {
+        0x50,                                  /* push %rax */
+        0x48, 0x8d, 0x05, 0,    0,    0,    0, /* lea site(%rip), %rax */
+        0xff, 0x20,                            /* jmp *(%rax) */
+        0xcc, 0xcc, 0xcc, 0xcc, 0xcc, 0xcc,
+    };
+    __builtin_memcpy(code, template, sizeof template);
+    put_displacement(code + 8, site);
+}
+
+void arch_write_jump(uint8_t *site, const uint8_t *trampoline)
+{
+    site[0] = OPCODE_JUMP;
+    put_displacement(site + JUMP_BYTES, trampoline);
+}
+
+bool arch_is_patched(const uint8_t *site)
+{
+    /* A debugger's breakpoint may stand on the jump. */
+    return site[0] == OPCODE_JUMP || site[0] == OPCODE_BREAKPOINT;
+}

@@ -1,0 +1,49 @@
+/* Wrappers that leave no frame of their own. Their C halves are in ../wrappers.c. */
+#include "runtime/x86_64/macros.inc"
+
+/* Calls wrapper_NAME(return slot, register arguments), then jumps to the function that it returns. */
+.macro JUMP_THROUGH name
+FUNCTION \name, default
+	SAVE %r9, %r8, %rcx, %rdx, %rsi, %rdi
+	lea 48(%rsp), %rdi
+	mov %rsp, %rsi
+	CALL_ALIGNED wrapper_\name, 56
+	RESTORE %rdi, %rsi, %rdx, %rcx, %r8, %r9
+	jmp *%rax
+END \name
+.endm
+
+JUMP_THROUGH dlopen
+JUMP_THROUGH dlmopen
+JUMP_THROUGH dlsym
+JUMP_THROUGH dlvsym
+JUMP_THROUGH syscall
+
+FUNCTION vfork, default
+	pop %rdi
+	.cfi_def_cfa_offset 0
+	.cfi_undefined %rip
+	call wrapper_before_vfork
+	call *%rax
+	SAVE %rax, %rax
+	mov %eax, %edi
+	call wrapper_after_vfork
+	mov %rax, 8(%rsp)
+	.cfi_offset %rip, -8
+	RESTORE %rax
+	ret
+END vfork
+
+/* arch_call_on_stack(context, function, stack_top) */
+FUNCTION arch_call_on_stack
+	SAVE %rbp
+	.cfi_rel_offset %rbp, 0
+	mov %rsp, %rbp
+	.cfi_def_cfa_register %rbp
+	mov %rdx, %rsp
+	call *%rsi
+	leave
+	.cfi_def_cfa %rsp, 8
+	.cfi_restore %rbp
+	ret
+END arch_call_on_stack

@@ -1,0 +1,145 @@
+#include "select/elf_file.h"
+
+#include "base/io.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+
+static struct cursor file_range(const struct elf_file *file, uint64_t offset, uint64_t size)
+{
+    return range_fits(offset, size, file->size) ? cursor_over(file->bytes + offset, size)
+                                                : (struct cursor){0};
+}
+
+static const void *table_at(const struct elf_file *file, uint64_t offset, uint32_t count, size_t item_size)
+{
+    return offset && offset % sizeof(uint64_t) == 0 ? file_range(file, offset, count * item_size).at : NULL;
+}
+
+static int read_tables(struct elf_file *file)
+{
+    const Elf64_Ehdr *header = file->header;
+    if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
+        return -ENOEXEC;
+    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != EM_X86_64 ||
+        (header->e_type != ET_EXEC && header->e_type != ET_DYN))
+        return -ENOTSUP;
+    file->segments = table_at(file, header->e_phoff, header->e_phnum, sizeof(Elf64_Phdr));
+    file->segment_count = file->segments ? header->e_phnum : 0;
+    file->sections = table_at(file, header->e_shoff, header->e_shnum, sizeof(Elf64_Shdr));
+    file->section_count = file->sections ? header->e_shnum : 0;
+    return file->segments ? 0 : -ENOEXEC;
+}
+
+int elf_open(struct elf_file *file, const char *path)
+{
+    *file = (struct elf_file){0};
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0 || fstat(fd, &file->status) < 0)
+        return -errno;
+    if (!S_ISREG(file->status.st_mode) || (size_t)file->status.st_size < sizeof(Elf64_Ehdr))
+        return -ENOEXEC;
+    file->size = (size_t)file->status.st_size;
+    const void *bytes = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (bytes == MAP_FAILED)
+        return -errno;
+    file->bytes = bytes;
+    file->header = bytes;
+    int result = read_tables(file);
+    if (result < 0)
+        elf_close(file);
+    return result;
+}
+
+void elf_close(struct elf_file *file)
+{
+    if (file->bytes)
+        munmap((void *)file->bytes, file->size);
+    *file = (struct elf_file){0};
+}
+
+const Elf64_Phdr *elf_segment(const struct elf_file *file, uint32_t type)
+{
+    for (size_t i = 0; i < file->segment_count; i++)
+        if (file->segments[i].p_type == type)
+            return &file->segments[i];
+    return NULL;
+}
+
+const Elf64_Shdr *elf_section_of_type(const struct elf_file *file, uint32_t type)
+{
+    for (size_t i = 0; i < file->section_count; i++)
+        if (file->sections[i].sh_type == type)
+            return &file->sections[i];
+    return NULL;
+}
+
+const Elf64_Shdr *elf_section_named(const struct elf_file *file, const char *name)
+{
+    struct cursor names = elf_strings(file, file->header->e_shstrndx);
+    for (size_t i = 0; i < file->section_count; i++)
+        if (file->sections[i].sh_name < cursor_left(&names) &&
+            strcmp((const char *)names.at + file->sections[i].sh_name, name) == 0)
+            return &file->sections[i];
+    return NULL;
+}
+
+struct cursor elf_section_bytes(const struct elf_file *file, const Elf64_Shdr *section)
+{
+    if (!section || section->sh_type == SHT_NOBITS)
+        return (struct cursor){0};
+    return file_range(file, section->sh_offset, section->sh_size);
+}
+
+struct cursor elf_strings(const struct elf_file *file, size_t index)
+{
+    struct cursor strings =
+        elf_section_bytes(file, index < file->section_count ? &file->sections[index] : NULL);
+    return strings.at && cursor_left(&strings) && strings.end[-1] == '\0' ? strings : (struct cursor){0};
+}
+
+struct cursor elf_bytes_at(const struct elf_file *file, uint64_t address, uint32_t flags)
+{
+    for (size_t i = 0; i < file->segment_count; i++) {
+        const Elf64_Phdr *segment = &file->segments[i];
+        uint64_t skipped = address - segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && (segment->p_flags & flags) == flags && skipped < segment->p_filesz)
+            return file_range(file, segment->p_offset + skipped, segment->p_filesz - skipped);
+    }
+    return (struct cursor){0};
+}
+
+struct cursor elf_build_id(const struct elf_file *file, uint64_t *address)
+{
+    for (size_t i = 0; i < file->segment_count; i++) {
+        const Elf64_Phdr *segment = &file->segments[i];
+        if (segment->p_type != PT_NOTE)
+            continue;
+        struct cursor notes = file_range(file, segment->p_offset, segment->p_filesz);
+        for (Elf64_Nhdr note; cursor_read(&notes, sizeof note, &note);) {
+            const void *owner = cursor_take(&notes, round_up(note.n_namesz, 4));
+            *address = segment->p_vaddr + segment->p_filesz - cursor_left(&notes);
+            const void *id = cursor_take(&notes, round_up(note.n_descsz, 4));
+            if (owner && id && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
+                memcmp(owner, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0)
+                return cursor_over(id, note.n_descsz);
+        }
+    }
+    return (struct cursor){0};
+}
+
+bool elf_imports(const struct elf_file *file, const char *name)
+{
+    const Elf64_Shdr *table = elf_section_of_type(file, SHT_DYNSYM);
+    if (!table)
+        return false;
+    struct cursor symbols = elf_section_bytes(file, table);
+    struct cursor names = elf_strings(file, table->sh_link);
+    for (Elf64_Sym symbol; cursor_read(&symbols, sizeof symbol, &symbol);)
+        if (symbol.st_shndx == SHN_UNDEF && symbol.st_name < cursor_left(&names) &&
+            strcmp((const char *)names.at + symbol.st_name, name) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,36 @@
+/* A read-only, bounds-checked view of an x86-64 ELF file. It never allocates, so the runtime can use it. */
+#pragma once
+
+#include "base/cursor.h"
+
+#include <elf.h>
+#include <sys/stat.h>
+
+struct elf_file {
+    const uint8_t *bytes;
+    size_t size;
+    struct stat status;
+    const Elf64_Ehdr *header;
+    const Elf64_Phdr *segments;
+    size_t segment_count;
+    const Elf64_Shdr *sections;
+    size_t section_count;
+};
+
+/* -ENOEXEC if it is not ELF; -ENOTSUP if it is not an x86-64 program or shared library. */
+int elf_open(struct elf_file *file, const char *path);
+void elf_close(struct elf_file *file);
+
+/* Each of these returns NULL, or an empty cursor, for what is absent or out of bounds. */
+const Elf64_Phdr *elf_segment(const struct elf_file *file, uint32_t type);
+const Elf64_Shdr *elf_section_of_type(const struct elf_file *file, uint32_t type);
+const Elf64_Shdr *elf_section_named(const struct elf_file *file, const char *name);
+struct cursor elf_section_bytes(const struct elf_file *file, const Elf64_Shdr *section);
+/* The string table in section `index`, if it ends in a NUL. */
+struct cursor elf_strings(const struct elf_file *file, size_t index);
+/* From the linked `address` to the end of its segment, which must have the PF_ `flags`. */
+struct cursor elf_bytes_at(const struct elf_file *file, uint64_t address, uint32_t flags);
+/* The build id; `address` is where it is linked. */
+struct cursor elf_build_id(const struct elf_file *file, uint64_t *address);
+/* Whether it leaves the dynamic symbol `name` for another module to define. */
+bool elf_imports(const struct elf_file *file, const char *name);

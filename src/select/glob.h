@@ -1,0 +1,42 @@
+/* Which functions a glob, a list of globs, and a trail's settings select. */
+#pragma once
+
+#include "select/names.h"
+#include "trail/settings.h"
+
+/* Text that need not end in a NUL. */
+struct span {
+    const char *start;
+    size_t length;
+};
+
+static inline struct span span_of(const char *text)
+{
+    return (struct span){text, __builtin_strlen(text)};
+}
+
+/* The shell's *, ?, [a-z], [!a-z] and backslash. */
+bool glob_matches(struct span glob, struct span text);
+
+/* Takes the next line of a glob list. False at its end. */
+bool glob_list_next(const char **list, struct span *line);
+
+/*
+ * Whether GLOB or GLOB:mod:MODULE selects the function: by its name, its name without a clone suffix, or its
+ * symbol (if the glob starts with "_"). A name with brackets or stars, such as operator[], also selects
+ * itself.
+ */
+bool glob_selects(struct span glob, const struct function_name *name);
+
+/* The last line that selects the function decides; "!GLOB" takes away. */
+bool glob_list_selects(const char *list, const struct function_name *name);
+
+enum function_choice {
+    CHOICE_PATCH = 1,
+    CHOICE_ONLY_NESTED = 2, /* set_graph_function is in use, and does not name it */
+    CHOICE_HIDE = 4,        /* set_graph_notrace names it */
+};
+
+/* False if every function gets the same choice, so that names need not be worked out. */
+bool settings_use_names(const struct settings *settings);
+unsigned settings_choose(const struct settings *settings, const struct function_name *name);

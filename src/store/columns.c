@@ -1,0 +1,73 @@
+#include "store/columns.h"
+
+#include <string.h>
+
+/* Steps over the payload of a wide or sized record. Returns whether it starts a call. */
+static bool skip_payload(struct cursor *records, uint32_t kind)
+{
+    if (kind == RECORD_SIZED) {
+        struct sized_record sized;
+        cursor_read(records, sizeof sized, &sized);
+        cursor_take(records, sized.payload_bytes);
+        return false;
+    }
+    struct wide_record wide;
+    cursor_read(records, sizeof wide, &wide);
+    uint32_t type = wide.function_and_type >> FUNCTION_ID_BITS;
+    return type == WIDE_CALLER || type == WIDE_SLOW_CALL || type == WIDE_ENTRY_ONLY;
+}
+
+size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, size_t size, uint32_t *calls)
+{
+    uint8_t *first_op = encoder->out + sizeof(struct column_sizes);
+    uint8_t *op = first_op;
+    uint8_t *step = encoder->steps;
+    uint8_t *payload = encoder->payloads;
+    uint32_t last_time = 0;
+    uint32_t call_count = 0;
+
+    struct cursor in = cursor_over(records, size);
+    while (cursor_left(&in) >= sizeof(uint32_t)) {
+        uint32_t head = cursor_u32(&in);
+        uint32_t kind = head & RECORD_KIND_MASK;
+        if (kind == RECORD_EXIT) {
+            *op++ = OP_EXIT;
+        } else if (LIKELY(kind == RECORD_ENTRY)) {
+            op = varint_put(op, OP_FIRST_ENTRY + (cursor_u32(&in) & FUNCTION_ID_MASK));
+            call_count++;
+        } else {
+            struct cursor rest = in;
+            bool is_call = skip_payload(&rest, kind);
+            if (rest.failed)
+                break;
+            *op++ = kind == RECORD_WIDE ? OP_WIDE : OP_SIZED;
+            payload = mempcpy(payload, in.at, (size_t)(rest.at - in.at));
+            call_count += is_call;
+            in.at = rest.at;
+        }
+        uint32_t time = head >> RECORD_KIND_BITS;
+        step = varint_put(step, (time - last_time) & RECORD_TIME_MASK);
+        last_time = time;
+    }
+
+    struct column_sizes sizes = {(uint32_t)(op - first_op), (uint32_t)(step - encoder->steps)};
+    memcpy(encoder->out, &sizes, sizeof sizes);
+    uint8_t *end = mempcpy(op, encoder->steps, sizes.steps);
+    end = mempcpy(end, encoder->payloads, (size_t)(payload - encoder->payloads));
+    *calls = call_count;
+    return (size_t)(end - encoder->out);
+}
+
+bool columns_open(struct column_decoder *decoder, const uint8_t *bytes, size_t size)
+{
+    *decoder = (struct column_decoder){0};
+    struct cursor all = cursor_over(bytes, size);
+    struct column_sizes sizes;
+    cursor_read(&all, sizeof sizes, &sizes);
+    const uint8_t *ops = cursor_take(&all, sizes.ops);
+    const uint8_t *steps = cursor_take(&all, sizes.steps);
+    if (all.failed)
+        return false;
+    *decoder = (struct column_decoder){cursor_over(ops, sizes.ops), cursor_over(steps, sizes.steps), all, 0};
+    return true;
+}

@@ -1,0 +1,275 @@
+#include "store/recorder.h"
+
+#include "store/chunk_writer.h"
+#include "store/columns.h"
+#include "trail/live.h"
+#include "trail/ring_reader.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+
+/* How stale the file may be for a program that writes slowly, should the recorder be killed. */
+#define FLUSH_INTERVAL_NS (100 * NS_PER_MS)
+#define CLOCK_INTERVAL_MAX_NS (10 * NS_PER_S)
+#define POLL_MIN_NS (20 * NS_PER_US)
+#define POLL_MAX_NS NS_PER_MS
+/* A busy thread fills about half a byte a nanosecond; look several times before it can fill a ring. */
+#define POLL_BYTES_PER_NS 4
+/* One busy stream must not keep the others waiting. */
+#define PIECES_PER_TURN 8
+
+struct stream {
+    struct ring_reader reader;
+    uint64_t accounted; /* records read or overwritten so far */
+};
+
+struct recorder {
+    struct trail *trail;
+    enum recorder_role role;
+    struct chunk_writer writer;
+    struct recorder_totals totals;
+    struct stream *streams;
+
+    struct clock_plan clock;
+    struct clock_point created;
+    uint64_t next_clock_ns;
+    uint64_t next_flush_ns;
+
+    size_t catalog_seen;
+    ARRAY(size_t) unfinished; /* offsets of entries that were still being written */
+
+    struct ring_piece piece;
+    struct column_encoder encoder;
+};
+
+static void save(struct recorder *recorder, enum chunk_type type, const void *payload, size_t size)
+{
+    chunk_write(&recorder->writer, (struct chunk_header){.type = type}, payload, size);
+}
+
+static void save_info(struct recorder *recorder, const char *command)
+{
+    const struct settings *settings = &recorder->trail->header->settings;
+    struct file_info info = {
+        .tracer = settings->tracer,
+        .clock = settings->clock,
+        .tick_source = recorder->clock.source,
+        .options = settings->options,
+        .cpus = recorder->trail->shape.cpus,
+        .max_graph_depth = settings->max_graph_depth,
+        .buffer_kb = settings->buffer_kb,
+        .thresh_ns = settings->thresh_ns,
+    };
+    struct utsname system = {0};
+    uname(&system);
+    size_t size = sizeof info + strlen(system.release) + 1 + strlen(command) + 1;
+    AUTO_FREE char *payload = allocate_zeroed(size, 1);
+    stpcpy(stpcpy(mempcpy(payload, &info, sizeof info), system.release) + 1, command);
+    save(recorder, CHUNK_INFO, payload, size);
+}
+
+/* Points come quickly at first, so that even a file cut early gives the clock's rate. */
+static void save_clock(struct recorder *recorder)
+{
+    struct clock_point now = clock_point_now(recorder->clock);
+    save(recorder, CHUNK_CLOCK, &now, sizeof now);
+    uint64_t age = excess_over(now.ns, recorder->created.ns);
+    recorder->next_clock_ns = clock_ns(CLOCK_MONOTONIC) + min_u64(age, CLOCK_INTERVAL_MAX_NS);
+}
+
+/* Saves the entry at the start of `entries`, or remembers it for later. False if there is none. */
+static bool save_catalog_entry(struct recorder *recorder, struct cursor *entries)
+{
+    const uint8_t *start = entries->at;
+    uint32_t type;
+    struct cursor payload;
+    if (!catalog_next(entries, &type, &payload))
+        return false;
+    size_t size = (size_t)(entries->at - start);
+    if (type == CATALOG_UNFINISHED) {
+        ARRAY_PUSH(recorder->unfinished, (size_t)(start - recorder->trail->catalog));
+        return true;
+    }
+    /* zstd must not read bytes that can change under it. */
+    AUTO_FREE void *copy = allocate_zeroed(size, 1);
+    save(recorder, CHUNK_CATALOG, memcpy(copy, start, size), size);
+    return true;
+}
+
+static void save_catalog(struct recorder *recorder)
+{
+    struct cursor all = trail_catalog(recorder->trail);
+    /* An entry that is still unfinished goes back on the list, at or before its old place. */
+    size_t waiting = recorder->unfinished.count;
+    recorder->unfinished.count = 0;
+    for (size_t i = 0; i < waiting; i++) {
+        struct cursor entry = all;
+        cursor_take(&entry, recorder->unfinished.items[i]);
+        save_catalog_entry(recorder, &entry);
+    }
+    cursor_take(&all, recorder->catalog_seen);
+    while (save_catalog_entry(recorder, &all))
+        recorder->catalog_seen = (size_t)(all.at - recorder->trail->catalog);
+}
+
+static bool save_piece(struct recorder *recorder, uint32_t index, uint64_t last)
+{
+    struct stream *stream = &recorder->streams[index];
+    struct ring_piece *piece = &recorder->piece;
+    if (!ring_read(&stream->reader, last, piece))
+        return false;
+    /* Names go first, so that a cut file has them for all of its records. */
+    save_catalog(recorder);
+    recorder->totals.overwritten += excess_over(piece->first_record, stream->accounted);
+    stream->accounted = piece->first_record + piece->records;
+
+    uint32_t calls;
+    size_t size = columns_encode(&recorder->encoder, piece->bytes, piece->size, &calls);
+    struct chunk_header header = {
+        .type = CHUNK_RECORDS,
+        .stream = (uint16_t)index,
+        .first_record = piece->first_record,
+        .records = piece->records,
+    };
+    if (chunk_write(&recorder->writer, header, recorder->encoder.out, size)) {
+        recorder->totals.calls += calls;
+        recorder->totals.records += piece->records;
+    } else {
+        recorder->totals.unsaved += piece->records;
+    }
+    return true;
+}
+
+/* Gives each stream a turn. Returns whether any had more to save. */
+static bool save_streams(struct recorder *recorder, bool unfilled_too)
+{
+    bool behind = false;
+    for (uint32_t index = 0; index < recorder->trail->streams; index++) {
+        uint64_t last = excess_over(ring_newest(&recorder->streams[index].reader.ring), !unfilled_too);
+        int pieces = 0;
+        while (pieces < PIECES_PER_TURN && save_piece(recorder, index, last))
+            pieces++;
+        behind |= pieces == PIECES_PER_TURN;
+    }
+    return behind;
+}
+
+static void save_stack(struct recorder *recorder, const struct slot *shared)
+{
+    struct slot slot = *shared;
+    size_t frames = min_u64(slot.head.depth, SLOT_FRAMES);
+    if (frames && !slot.head.exiting)
+        save(recorder, CHUNK_STACK, &slot, sizeof slot.head + frames * sizeof *slot.frames);
+}
+
+/* Takes back what dead processes held. */
+static void sweep(struct recorder *recorder)
+{
+    struct trail *trail = recorder->trail;
+    for (uint32_t i = 0; i < SLOT_COUNT; i++) {
+        uint32_t owner = LOAD(trail->header->slot_owners[i]);
+        if (owner && !owner_is_alive(owner)) {
+            save_stack(recorder, &trail->slots[i]);
+            REPLACE_IF(trail->header->slot_owners[i], owner, 0);
+        }
+    }
+    for (uint32_t index = trail->shape.cpus; index < trail->streams; index++) {
+        struct stream_cursor *cursor = recorder->streams[index].reader.ring.cursor;
+        uint32_t holder = LOAD(cursor->holder);
+        if (holder && !owner_is_alive(holder))
+            REPLACE_IF(cursor->holder, holder, 0);
+    }
+}
+
+struct recorder *recorder_create(struct trail *trail, int fd, enum recorder_role role, const char *command)
+{
+    struct recorder *recorder = allocate_zeroed(1, sizeof *recorder);
+    recorder->trail = trail;
+    recorder->role = role;
+    recorder->clock = trail->header->clock;
+    recorder->created = trail->header->created;
+    recorder->streams = allocate_zeroed(trail->streams, sizeof *recorder->streams);
+    for (uint32_t index = 0; index < trail->streams; index++)
+        recorder->streams[index].reader =
+            (struct ring_reader){.ring = trail_ring(trail, index), .consumes = role == RECORDER_STREAMS};
+    chunk_writer_init(&recorder->writer, fd);
+    save_info(recorder, command);
+    save(recorder, CHUNK_CLOCK, &recorder->created, sizeof recorder->created);
+    return recorder;
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+    chunk_writer_deinit(&recorder->writer);
+    free(recorder->unfinished.items);
+    free(recorder->streams);
+    free(recorder);
+}
+
+uint64_t recorder_poll(struct recorder *recorder)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (now >= recorder->next_clock_ns)
+        save_clock(recorder);
+    bool flush = now >= recorder->next_flush_ns;
+    if (flush) {
+        recorder->next_flush_ns = now + FLUSH_INTERVAL_NS;
+        sweep(recorder);
+    }
+    if (recorder->role != RECORDER_STREAMS)
+        return FLUSH_INTERVAL_NS;
+    if (save_streams(recorder, flush))
+        return 0;
+    const struct bank_shape *shape = &recorder->trail->shape;
+    uint64_t ring_bytes = (uint64_t)shape->sub_bytes * shape->subs_per_cpu;
+    return max_u64(min_u64(ring_bytes / POLL_BYTES_PER_NS, POLL_MAX_NS), POLL_MIN_NS);
+}
+
+void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t code)
+{
+    struct trail *trail = recorder->trail;
+    save_clock(recorder);
+    save_catalog(recorder);
+    struct file_end end = {.ending = ending, .code = code};
+    for (uint32_t index = 0; index < trail->streams; index++) {
+        /* Writers may still be at work, so there has to be a last piece. */
+        const struct ring *ring = &recorder->streams[index].reader.ring;
+        uint64_t last = ring_newest(ring);
+        for (uint32_t pieces = 0; pieces <= ring->sub_count && save_piece(recorder, index, last);)
+            pieces++;
+        end.dropped += LOAD(ring->cursor->dropped);
+    }
+    for (uint32_t i = 0; i < SLOT_COUNT; i++)
+        if (LOAD(trail->header->slot_owners[i]))
+            save_stack(recorder, &trail->slots[i]);
+    memcpy(end.tallies, trail->header->tallies, sizeof end.tallies);
+    recorder->totals.dropped = end.dropped;
+    save(recorder, CHUNK_END, &end, sizeof end);
+}
+
+struct recorder_totals recorder_totals(const struct recorder *recorder)
+{
+    struct recorder_totals totals = recorder->totals;
+    totals.bytes = recorder->writer.bytes;
+    totals.failure = recorder->writer.failure;
+    return totals;
+}
+
+bool recorder_has_writers(const struct recorder *recorder)
+{
+    for (uint32_t i = 0; i < SLOT_COUNT; i++) {
+        uint32_t owner = LOAD(recorder->trail->header->slot_owners[i]);
+        if (owner && owner_is_alive(owner))
+            return true;
+    }
+    return false;
+}
+
+struct recorder_totals recorder_copy(struct trail *trail, int fd, const char *name)
+{
+    struct recorder *recorder = recorder_create(trail, fd, RECORDER_WAITS, name);
+    recorder_finish(recorder, ENDING_UNKNOWN, 0);
+    struct recorder_totals totals = recorder_totals(recorder);
+    recorder_destroy(recorder);
+    return totals;
+}

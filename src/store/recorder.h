@@ -1,0 +1,39 @@
+/* Drains a live trail into a .trail file. */
+#pragma once
+
+#include "store/format.h"
+#include "trail/mapping.h"
+
+enum recorder_role {
+    RECORDER_STREAMS, /* saves records as they come, and tells writers how far it has read */
+    RECORDER_WAITS,   /* saves what the rings hold at the end */
+};
+
+struct recorder_totals {
+    uint64_t calls;
+    uint64_t records;
+    uint64_t overwritten; /* records gone before they were read */
+    uint64_t dropped;     /* records that writers found no room for */
+    uint64_t unsaved;     /* records read after the file had failed */
+    uint64_t bytes;
+    int failure; /* of the file: a negative errno, or 0 */
+};
+
+struct recorder;
+
+/* Writes the start of the file. The caller still owns `trail` and `fd`. */
+struct recorder *recorder_create(struct trail *trail, int fd, enum recorder_role role, const char *command);
+void recorder_destroy(struct recorder *recorder);
+
+/* For the owner of the trail: does what is due. Returns how many nanoseconds may pass before the next call.
+ */
+uint64_t recorder_poll(struct recorder *recorder);
+/* Saves the rest and ends the file. */
+void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t code);
+
+struct recorder_totals recorder_totals(const struct recorder *recorder);
+/* Whether any process that has made a traced call is still alive. */
+bool recorder_has_writers(const struct recorder *recorder);
+
+/* Saves what a trail holds now, and changes nothing in it. */
+struct recorder_totals recorder_copy(struct trail *trail, int fd, const char *name);

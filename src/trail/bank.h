@@ -1,0 +1,53 @@
+/*
+ * A bank is one set of rings. All of its geometry follows from three numbers:
+ *
+ *   cursors | a ring per CPU | spare pool rings | the other pool rings
+ *
+ * Writers with rseq use their CPU's ring. The rest borrow a pool ring for each record. The spare rings serve
+ * the odd writer in a process that has rseq, such as a vfork child. The others get their memory only when a
+ * process without rseq joins.
+ */
+#pragma once
+
+#include "trail/ring.h"
+
+#define BANK_MAX_CPUS 1024
+#define BANK_POOL_RINGS 64
+#define BANK_SPARE_RINGS 4
+#define BANK_MAX_STREAMS (BANK_MAX_CPUS + BANK_POOL_RINGS)
+/* Offsets in a commit word have 32 bits. */
+#define BANK_MAX_BYTES (4095 * MB)
+
+struct bank_shape {
+    uint32_t cpus;
+    uint32_t sub_bytes;
+    uint32_t subs_per_cpu;
+};
+
+/* The nearest shape with at least `kb` for each CPU. Check it with bank_valid(). */
+struct bank_shape bank_shape_for(uint32_t cpus, uint64_t kb);
+bool bank_valid(const struct bank_shape *shape);
+
+static inline uint32_t bank_streams(const struct bank_shape *shape)
+{
+    return shape->cpus + BANK_POOL_RINGS;
+}
+
+/* The streams that have memory from the start. */
+static inline uint32_t bank_ready_streams(const struct bank_shape *shape)
+{
+    return shape->cpus + BANK_SPARE_RINGS;
+}
+
+/*
+ * A pool needs many rings, for threads that were preempted while they held one, but few are ever busy. This
+ * many, right after the spare ones, are as large as a CPU's.
+ */
+static inline uint32_t bank_large_pool_rings(const struct bank_shape *shape)
+{
+    return (uint32_t)min_u64(shape->cpus, 8) * 2;
+}
+
+/* The size of the bank up to the end of its first `streams` streams. */
+uint64_t bank_bytes(const struct bank_shape *shape, uint32_t streams);
+struct ring bank_ring(const struct bank_shape *shape, uint32_t number, uint8_t *bank, uint32_t stream);

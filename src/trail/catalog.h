@@ -1,0 +1,79 @@
+/*
+ * The catalog names what records refer to. It only grows, and saved trails keep its entries as they are.
+ *
+ * A writer reserves room, stores the entry's size, fills it, and stores its type last. So a writer that is
+ * killed midway leaves an entry of type CATALOG_UNFINISHED, which readers step over.
+ */
+#pragma once
+
+#include "base/cursor.h"
+
+#define CATALOG_MAX_BYTES (256 * MB)
+#define CATALOG_ALIGN 8
+
+enum catalog_type {
+    CATALOG_UNFINISHED,
+    CATALOG_MODULE, /* struct catalog_module, its functions by address, then strings */
+    CATALOG_IMAGE,  /* struct catalog_image, then its mappings */
+    CATALOG_NOTE,   /* a sentence for the user, NUL-terminated */
+};
+
+struct catalog_entry {
+    uint32_t size; /* with this header; a multiple of CATALOG_ALIGN */
+    uint32_t type;
+};
+
+#define BUILD_ID_MAX_BYTES 32
+
+struct catalog_module {
+    uint64_t key;            /* equal for the same file, in any process */
+    uint32_t first_function; /* functions have consecutive ids; this one also identifies the module */
+    uint32_t function_count;
+    uint32_t path; /* an offset into the strings */
+    uint16_t flags;
+    uint16_t build_id_bytes;
+    uint8_t build_id[BUILD_ID_MAX_BYTES];
+};
+
+#define MODULE_IS_PROGRAM 1
+
+struct catalog_function {
+    uint64_t address; /* as linked */
+    uint32_t size;
+    uint32_t name : 31; /* an offset into the strings; 0 if it has no symbol */
+    uint32_t traceable : 1;
+};
+
+/* One process's modules at one time. */
+struct catalog_image {
+    uint32_t id;
+    uint32_t mapping_count;
+};
+
+struct catalog_mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t bias;   /* added to linked addresses */
+    uint32_t module; /* its first_function */
+    uint32_t unused;
+};
+
+_Static_assert(sizeof(struct catalog_module) == 56 && sizeof(struct catalog_function) == 16 &&
+                   sizeof(struct catalog_mapping) == 32,
+               "catalog layout");
+
+/* Steps over one entry, giving its type and payload. False, without moving, if no whole entry is next. */
+static inline bool catalog_next(struct cursor *entries, uint32_t *type, struct cursor *payload)
+{
+    if (cursor_left(entries) < sizeof(struct catalog_entry))
+        return false;
+    const struct catalog_entry *entry = (const struct catalog_entry *)entries->at;
+    /* Pairs with the writer's store of the type: the payload is complete. */
+    *type = LOAD_ACQUIRE(entry->type);
+    uint32_t size = LOAD(entry->size);
+    if (size < sizeof *entry || size % CATALOG_ALIGN || size > cursor_left(entries))
+        return false;
+    *payload = cursor_over(entry + 1, size - sizeof *entry);
+    entries->at += size;
+    return true;
+}

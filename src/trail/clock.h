@@ -1,0 +1,44 @@
+/* What writers stamp records with, and how those ticks relate to nanoseconds. */
+#pragma once
+
+#include "trail/settings.h"
+
+#include <time.h>
+
+enum tick_source {
+    TICKS_CPU,     /* the CPU's cycle counter */
+    TICKS_POSIX,   /* nanoseconds of the POSIX clock */
+    TICKS_COUNTER, /* a count of records */
+};
+
+struct clock_plan {
+    uint32_t source;
+    int32_t posix_clock; /* the clock that ticks are, or are converted to */
+};
+
+/* The same instant on both scales. */
+struct clock_point {
+    uint64_t ticks;
+    uint64_t ns;
+};
+
+static inline uint64_t cpu_ticks(void)
+{
+    return __builtin_ia32_rdtsc();
+}
+
+static inline uint64_t timespec_ns(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+static inline struct timespec timespec_of(uint64_t ns)
+{
+    return (struct timespec){.tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S)};
+}
+
+uint64_t clock_ns(clockid_t clock);
+struct clock_plan clock_plan_for(enum trace_clock clock);
+struct clock_point clock_point_now(struct clock_plan plan);
+/* May take a few milliseconds, to measure the counter's rate. */
+uint64_t clock_ticks_in(struct clock_plan plan, uint64_t ns);

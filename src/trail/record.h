@@ -1,0 +1,113 @@
+/*
+ * Records, as they lie in a ring. Saved trails keep the same payloads, so these layouts are part of the
+ * file format (docs/file-format.md).
+ *
+ * A record is 4-byte aligned and starts with a head: its kind in the low 2 bits, and the low 30 bits of its
+ * time above them. Records come in *runs*: a sync record, then what one thread wrote before anyone else
+ * wrote to that stream. A run stays within one sub-buffer and within 2^30 ticks, so it decodes alone.
+ */
+#pragma once
+
+#define RECORD_ENTRY 0 /* + function (4 bytes) */
+#define RECORD_EXIT 1  /* nothing more: its entry is in the same run */
+#define RECORD_WIDE 2  /* + struct wide_record */
+#define RECORD_SIZED 3 /* + struct sized_record, and a payload */
+
+#define RECORD_KIND_BITS 2
+#define RECORD_TIME_BITS 30
+#define RECORD_ENTRY_BYTES 8
+#define RECORD_EXIT_BYTES 4
+#define RECORD_WIDE_BYTES 16
+
+#ifndef __ASSEMBLER__
+
+#include "base/base.h"
+
+#define RECORD_KIND_MASK ((1U << RECORD_KIND_BITS) - 1)
+#define RECORD_TIME_MASK ((1U << RECORD_TIME_BITS) - 1)
+
+/* Function ids are trail-wide. 0 is a function that is not known. */
+#define FUNCTION_ID_BITS 24
+#define FUNCTION_ID_MASK ((1U << FUNCTION_ID_BITS) - 1)
+
+#define THREAD_NAME_BYTES 16
+#define CPU_UNKNOWN UINT16_MAX
+
+enum wide_type {
+    WIDE_CALLER,     /* the function tracer: value is the return address */
+    WIDE_EXIT,       /* an exit whose entry is in another run: value is a span */
+    WIDE_SLOW_CALL,  /* a call over tracing_thresh, with no entry: value is a span */
+    WIDE_ABANDONED,  /* a call left by longjmp or a stack switch: value is a span up to this record */
+    WIDE_DEEP_EXIT,  /* an exit from beyond the thread's stored stack: value is the depth */
+    WIDE_STRAY_EXIT, /* an exit from a call that was no longer on the stack, as in a resumed coroutine */
+    WIDE_ENTRY_ONLY, /* an entry whose exit will not be seen: value is the depth */
+    WIDE_THREAD_END, /* not counted as a record */
+};
+
+struct wide_record {
+    uint32_t function_and_type; /* the type is in the top 8 bits */
+    uint64_t value;
+} __attribute__((packed));
+
+/* A span packs a call's duration in ticks with its depth. */
+#define SPAN_DEPTH_BITS 10
+
+static inline uint64_t span_make(uint64_t duration, uint32_t depth)
+{
+    return min_u64(duration, UINT64_MAX >> SPAN_DEPTH_BITS) << SPAN_DEPTH_BITS | depth;
+}
+
+static inline uint64_t span_duration(uint64_t span)
+{
+    return span >> SPAN_DEPTH_BITS;
+}
+
+static inline uint32_t span_depth(uint64_t span)
+{
+    return span & ((1U << SPAN_DEPTH_BITS) - 1);
+}
+
+enum sized_type {
+    SIZED_SYNC, /* not counted as a record */
+};
+
+struct sized_record {
+    uint16_t type;
+    uint16_t payload_bytes; /* a multiple of 4 */
+};
+
+/* Starts a run. */
+struct sync_payload {
+    uint64_t time;
+    uint32_t thread; /* trail-wide, never reused */
+    uint32_t tid;
+    uint32_t pid;
+    uint32_t image;   /* the catalog entry that says what is mapped where */
+    uint32_t depth;   /* open calls before this run */
+    uint32_t run;     /* the thread's earlier runs, plus one for each break in its records */
+    uint32_t dropped; /* records that the thread could not write since its last run */
+    uint16_t cpu;
+    uint16_t flags;
+    char name[THREAD_NAME_BYTES];
+};
+
+/* The thread is a fork's child, and its open calls were entered by the parent. */
+#define SYNC_INHERITED 1
+/* The program has forbidden reading the clock: times only give the order. */
+#define SYNC_NO_CLOCK 2
+
+struct sync_record {
+    uint32_t head;
+    struct sized_record sized;
+    struct sync_payload payload;
+};
+
+_Static_assert(sizeof(struct wide_record) + sizeof(uint32_t) == RECORD_WIDE_BYTES, "wide record layout");
+_Static_assert(sizeof(struct sync_record) == 64, "sync record layout");
+
+static inline uint32_t record_head(uint32_t kind, uint64_t time)
+{
+    return (uint32_t)time << RECORD_KIND_BITS | kind;
+}
+
+#endif

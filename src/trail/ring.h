@@ -1,0 +1,93 @@
+/*
+ * A stream's ring: sub-buffers that are filled in turn, and a cursor.
+ *
+ *   cursor.commit = lap:16 | bank:2 | records in this sub-buffer:14 | next free byte in the bank:32
+ *
+ * A writer fills bytes past the commit word, then publishes them with one store to it. No two streams ever
+ * hold the same word, so a thread that finds the word it last stored knows that nobody wrote here since, and
+ * that it wrote nowhere else: its run goes on. Otherwise it starts a new run with a sync record.
+ *
+ * Sub-buffer number n (from 1) lives at index (n - 1) % count. A writer stores the new number before it
+ * touches a reused sub-buffer; a reader copies, then checks the number again.
+ */
+#pragma once
+
+#define COMMIT_RECORDS_SHIFT 32
+#define COMMIT_BANK_SHIFT 46
+#define COMMIT_LAP_SHIFT 48
+
+#ifndef __ASSEMBLER__
+
+#include "base/base.h"
+
+#define SUB_BUFFER_MIN_BYTES (4 * KB)
+#define SUB_BUFFER_MAX_BYTES (64 * KB)
+
+struct stream_cursor {
+    _Alignas(64) uint64_t commit; /* 0 until the first record */
+    uint32_t holder;              /* pool streams: the pid of the writer that is appending, or 0 */
+    /* On a line of its own, since the reader stores here. */
+    _Alignas(64) uint64_t consumed; /* the last sub-buffer that the reader is done with */
+    uint64_t dropped;               /* records that found no room here */
+};
+
+struct sub_buffer {
+    uint64_t number;
+    uint64_t records_before; /* in all earlier sub-buffers of this stream */
+    uint64_t final_commit;   /* valid once the commit word has moved on */
+};
+
+_Static_assert(sizeof(struct stream_cursor) == 128 && sizeof(struct sub_buffer) == 24, "ring layout");
+
+/* One process's private, checked view of a ring. */
+struct ring {
+    struct stream_cursor *cursor;
+    uint8_t *bank;   /* what offsets count from */
+    uint32_t offset; /* of the first sub-buffer, a multiple of sub_bytes */
+    uint32_t sub_bytes;
+    uint32_t sub_count;
+    uint32_t bank_number;
+};
+
+static inline uint32_t commit_offset(uint64_t commit)
+{
+    return (uint32_t)commit;
+}
+
+static inline uint32_t commit_records(uint64_t commit)
+{
+    return (commit >> COMMIT_RECORDS_SHIFT) & ((1U << (COMMIT_BANK_SHIFT - COMMIT_RECORDS_SHIFT)) - 1);
+}
+
+static inline uint64_t commit_advance(uint64_t commit, uint32_t bytes, uint32_t records)
+{
+    return commit + bytes + ((uint64_t)records << COMMIT_RECORDS_SHIFT);
+}
+
+/* False for a ring with no record yet, and for a scribbled word. */
+static inline bool ring_holds(const struct ring *ring, uint64_t commit)
+{
+    return commit_offset(commit) - ring->offset < ring->sub_bytes * ring->sub_count && commit % 4 == 0;
+}
+
+/* How many bytes of its sub-buffer `commit` covers. Always less than the whole. */
+static inline uint32_t ring_filled(const struct ring *ring, uint64_t commit)
+{
+    return commit_offset(commit) & (ring->sub_bytes - 1);
+}
+
+static inline struct sub_buffer *ring_current(const struct ring *ring, uint64_t commit)
+{
+    return (struct sub_buffer *)(ring->bank + commit_offset(commit) - ring_filled(ring, commit));
+}
+
+/* The commit word at the very start of sub-buffer `number`. */
+static inline uint64_t ring_opening(const struct ring *ring, uint64_t number)
+{
+    uint64_t lap = (number - 1) / ring->sub_count;
+    uint64_t index = (number - 1) % ring->sub_count;
+    return lap << COMMIT_LAP_SHIFT | (uint64_t)ring->bank_number << COMMIT_BANK_SHIFT |
+           (ring->offset + index * ring->sub_bytes);
+}
+
+#endif

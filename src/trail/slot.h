@@ -1,0 +1,48 @@
+/*
+ * A thread's call stack, kept in the trail so that it can be read after the thread is dead. It is only
+ * advice: no jump, return or address in the traced program ever comes from here.
+ */
+#pragma once
+
+#include "trail/record.h"
+
+#define SLOT_COUNT 1024
+#define SLOT_BYTES (12 * KB)
+#define SLOT_FRAMES 509
+
+/* Added to the pid of an owner that lives in another pid namespace, where that pid means nothing to us. */
+#define OWNER_IS_FOREIGN (1U << 31)
+
+enum frame_flag {
+    FRAME_UNANNOUNCED = 1, /* tracing_thresh was set, so no entry was recorded */
+    FRAME_HIDDEN = 2,      /* set_graph_notrace: neither it nor its callees are recorded */
+    FRAME_REPLACED = 4,    /* a tail call took over the frame of its caller */
+};
+
+struct frame {
+    uint64_t stack_pointer; /* where its return address lies */
+    uint64_t entered;
+    /* The hooks read the next three as one word, which equals `function` for an ordinary frame. */
+    uint32_t function;
+    uint16_t flags;
+    uint16_t tail_calls; /* how many frames below this one share its return address */
+};
+
+struct slot_head {
+    uint32_t thread;
+    uint32_t depth; /* may pass SLOT_FRAMES: deeper calls are counted but not stored */
+    uint32_t pid;
+    uint32_t tid;
+    char name[THREAD_NAME_BYTES];
+    uint32_t exiting; /* its process called exit() */
+    uint32_t unused[3];
+    struct frame ground; /* all zeros: what the hooks find below the first frame */
+};
+
+struct slot {
+    struct slot_head head;
+    struct frame frames[SLOT_FRAMES];
+};
+
+_Static_assert(sizeof(struct slot) == SLOT_BYTES, "slot layout");
+_Static_assert(SLOT_FRAMES < 1U << SPAN_DEPTH_BITS, "a span holds the depth of any stored frame");

@@ -1,0 +1,41 @@
+#include "views/output.h"
+
+#include "base/io.h"
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+struct output *output_create(int fd, bool colour)
+{
+    struct output *output = allocate_zeroed(1, sizeof *output);
+    output->fd = fd;
+    output->colour = colour;
+    output->end = output->bytes;
+    return output;
+}
+
+int output_destroy(struct output *output)
+{
+    output_flush(output);
+    int failure = output->failure;
+    free(output);
+    return failure;
+}
+
+void output_flush(struct output *output)
+{
+    if (!output->failure)
+        output->failure = write_all(output->fd, output->bytes, (size_t)(output->end - output->bytes));
+    output->end = output->bytes;
+}
+
+void output_format(struct output *output, const char *format, ...)
+{
+    char *at = output_line(output);
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(at, OUTPUT_LINE_MAX, format, arguments);
+    va_end(arguments);
+    output->end = at + min_u64(length > 0 ? (size_t)length : 0, OUTPUT_LINE_MAX - 1);
+}

@@ -1,0 +1,96 @@
+#include "base/text.h"
+#include "views/text_parts.h"
+
+#include <inttypes.h>
+
+char *put_timestamp(const struct text_view *view, char *at, uint64_t ticks)
+{
+    if (!trace_has_seconds(view->trace))
+        return put_number(at, ticks, 12);
+    uint64_t ns = timeline_ns(&view->trace->timeline, ticks);
+    at = put_number(at, ns / NS_PER_S, 5);
+    *at++ = '.';
+    return put_digits(at, ns % NS_PER_S / NS_PER_US, 6);
+}
+
+char *put_flags(const struct text_view *view, char *at)
+{
+    return view->options & OPTION_CLASSIC_FORMAT ? PUT_LITERAL(at, "....") : PUT_LITERAL(at, ".....");
+}
+
+size_t name_prefix_length(const char *name, size_t limit)
+{
+    size_t length = strnlen(name, limit);
+    while (length && (name[length] & 0xc0) == 0x80)
+        length--;
+    return length;
+}
+
+void text_latency_header(const struct text_view *view)
+{
+    const struct trace *trace = view->trace;
+    output_format(view->output,
+                  "# %s latency trace v1.1.5 on %s\n"
+                  "# --------------------------------------------------------------------\n"
+                  "# latency: 0 us, #%" PRIu64 "/%" PRIu64
+                  ", CPU#0 | (M:unknown VP:0, KP:0, SP:0 HP:0 #P:%u)\n"
+                  "#    -----------------\n"
+                  "#    | task: -0 (uid:0 nice:0 policy:0 rt_prio:0)\n"
+                  "#    -----------------\n"
+                  "#\n",
+                  tracer_name(trace->info.tracer), trace->kernel_release, trace->records,
+                  trace->records + trace->lost, trace->info.cpus);
+}
+
+void text_lost(const struct text_view *view, const struct event *event)
+{
+    struct output *output = view->output;
+    char *at = PUT_LITERAL(put_colour(output, output_line(output), COLOUR_RED), "CPU:");
+    at = event->cpu == CPU_UNKNOWN ? PUT_LITERAL(at, "?") : put_number(at, event->cpu, 0);
+    at = PUT_LITERAL(put_number(PUT_LITERAL(at, " [LOST "), event->lost, 0), " EVENTS]");
+    output->end = PUT_LITERAL(put_colour(output, at, COLOUR_OFF), "\n");
+}
+
+static void print_stack(struct trace *trace, size_t index, struct output *output)
+{
+    struct slot slot;
+    size_t frames = trace_stack(trace, index, &slot);
+    if (!frames)
+        return;
+    AUTO_FREE char *name = text_escape(slot.head.name);
+    output_format(output, "#\n# %s-%u was last in:\n", name, slot.head.tid);
+    if (slot.head.depth > frames)
+        output_format(output, "#  => (%zu deeper calls)\n", slot.head.depth - frames);
+    while (frames--)
+        output_format(output, "#  => %s\n",
+                      symbols_label(&trace->symbols, slot.frames[frames].function)->text);
+}
+
+static void print_ending(struct trace *trace, struct output *output)
+{
+    for (size_t i = 0; i < trace->stacks.count; i++)
+        print_stack(trace, i, output);
+    const struct file_end *end = &trace->end;
+    if (end->ending == ENDING_SIGNAL) {
+        const char *name = sigabbrev_np((int)end->code);
+        output_format(output, "#\n# %.200s was killed by signal %u (SIG%s)\n", trace->command, end->code,
+                      name ? name : "RT");
+    } else if (end->ending == ENDING_EXIT && (end->code || trace->stacks.count)) {
+        output_format(output, "#\n# %.200s exited with status %u\n", trace->command, end->code);
+    }
+}
+
+void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t options, struct output *output,
+                 progress_callback *progress)
+{
+    static text_layout *const layouts[TRACER_COUNT] = {
+        [TRACER_NOP] = text_lines,
+        [TRACER_FUNCTION] = text_lines,
+        [TRACER_FUNCTION_GRAPH] = text_graph,
+    };
+    output_format(output, "# tracer: %s\n#\n", tracer_name(trace->info.tracer));
+    layouts[trace->info.tracer]((struct text_view){.trace = trace, .output = output, .options = options},
+                                narrowing, progress);
+    if (narrowing_range(narrowing).to == UINT64_MAX)
+        print_ending(trace, output);
+}

@@ -1,0 +1,9 @@
+/* ftrace's text, column for column. */
+#pragma once
+
+#include "read/narrow.h"
+#include "views/output.h"
+
+/* Prints the header, the records, and where each thread was if the program did not end by itself. */
+void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t options, struct output *output,
+                 progress_callback *progress);

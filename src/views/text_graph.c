@@ -1,0 +1,235 @@
+/* The layout of the function_graph tracer. */
+#include "base/text.h"
+#include "views/text_parts.h"
+
+#include <stdio.h>
+
+/* Deeper calls are indented no further. */
+#define INDENT_MAX_DEPTH 1024
+#define PROC_COLUMN 14
+#define PROC_NAME 7
+#define DURATION_DIGITS 8
+#define NOTHING_OPEN UINT32_MAX
+
+struct cpu_state {
+    uint32_t thread; /* 0 before the first line */
+    uint32_t tid;
+    /* Calls from this depth down were opened on this CPU since its last banner, so a bare brace is clear. */
+    uint32_t plain_from;
+    uint32_t label_length;
+    char label[16];
+    char proc[32];
+};
+
+struct graph_view {
+    struct text_view text;
+    struct cpu_state cpus[BANK_MAX_CPUS + 1];
+    ARRAY(uint16_t) last_cpus; /* by task index */
+};
+
+static void print_header(const struct text_view *view)
+{
+    static const struct {
+        uint32_t option;
+        const char *title;
+        const char *ticks;
+    } columns[] = {
+        {OPTION_GRAPH_ABSTIME, "     TIME       ", "      |         "},
+        {OPTION_GRAPH_CPU, " CPU", " |  "},
+        {OPTION_GRAPH_PROC, "  TASK/PID       ", "   |    |        "},
+        {OPTION_LATENCY_FORMAT, "||||   ", "||||   "},
+        {OPTION_GRAPH_DURATION, "  DURATION   ", "   |   |      "},
+    };
+    static const char *const legend[] = {
+        "  _-----=> irqs-off        ", " / _----=> need-resched    ", "| / _---=> hardirq/softirq ",
+        "|| / _--=> preempt-depth   ", "||| /                      ",
+    };
+
+    char titles[128] = "";
+    char ticks[128] = "";
+    for (size_t i = 0; i < COUNT_OF(columns); i++) {
+        if (!(view->options & columns[i].option))
+            continue;
+        if (columns[i].option == OPTION_LATENCY_FORMAT) {
+            text_latency_header(view);
+            for (size_t line = 0; line < COUNT_OF(legend); line++)
+                output_format(view->output, "#%*s%s\n", (int)strlen(titles), "", legend[line]);
+        }
+        text_append(titles, sizeof titles, "", columns[i].title);
+        text_append(ticks, sizeof ticks, "", columns[i].ticks);
+    }
+    output_format(view->output, "#%s               FUNCTION CALLS\n#%s               |   |   |   |\n", titles,
+                  ticks);
+}
+
+static char *put_proc(char *at, const struct task *task)
+{
+    size_t name_length = name_prefix_length(task->name, PROC_NAME);
+    size_t padding = excess_over(PROC_COLUMN, name_length + 1 + digit_count(task->tid));
+    at = put_bytes(put_spaces(at, padding / 2), task->name, name_length);
+    *at++ = '-';
+    return put_spaces(put_number(at, task->tid, 0), padding - padding / 2);
+}
+
+static void remember_proc(struct cpu_state *cpu, const struct task *task)
+{
+    char proc[2 * sizeof cpu->proc];
+    *put_proc(proc, task) = '\0';
+    memcpy(cpu->proc, proc, sizeof cpu->proc);
+}
+
+static void switch_task(struct graph_view *view, struct cpu_state *cpu, const struct event *event)
+{
+    struct output *output = view->text.output;
+    if (!cpu->thread) {
+        int width = (int)digit_count(view->text.trace->info.cpus - 1);
+        cpu->label_length =
+            (uint32_t)(event->cpu == CPU_UNKNOWN
+                           ? snprintf(cpu->label, sizeof cpu->label, " %*s) ", width, "?")
+                           : snprintf(cpu->label, sizeof cpu->label, " %*u) ", width, event->cpu));
+    }
+    struct cpu_state before = *cpu;
+    cpu->thread = event->task->id;
+    cpu->tid = event->task->tid;
+    cpu->plain_from = NOTHING_OPEN;
+    remember_proc(cpu, event->task);
+    if (before.thread && before.tid != cpu->tid)
+        output_format(output,
+                      "%s ------------------------------------------\n%s%s => %s\n"
+                      " ------------------------------------------%s\n\n",
+                      colour_if(output, COLOUR_DIM), cpu->label, before.proc, cpu->proc,
+                      colour_if(output, COLOUR_OFF));
+}
+
+static char *put_duration(const struct text_view *view, char *at, uint64_t ticks)
+{
+    uint64_t ns = timeline_duration(&view->trace->timeline, ticks);
+    char mark = (char)(view->options & OPTION_GRAPH_OVERHEAD ? text_slow_mark(view, ns) : ' ');
+    bool coloured = view->output->colour && mark != ' ';
+    if (coloured)
+        at = stpcpy(at, mark == '+' || mark == '!' ? COLOUR_YELLOW : COLOUR_RED);
+    *at++ = mark;
+    *at++ = ' ';
+    if (LIKELY(ns < 10 * NS_PER_US)) {
+        *at++ = (char)('0' + ns / NS_PER_US);
+        *at++ = '.';
+        return PUT_LITERAL(put_digits(at, ns % NS_PER_US, 3), " us    |  ");
+    }
+
+    /* The fraction gives way as the whole part grows. */
+    char *start = at;
+    at = put_number(at, ns / NS_PER_US, 0);
+    if (at - start < DURATION_DIGITS - 1) {
+        *at++ = '.';
+        put_digits(at, ns % NS_PER_US, 3);
+        at += min_u64(3, DURATION_DIGITS - (size_t)(at - start));
+    }
+    size_t padding = excess_over(DURATION_DIGITS, (size_t)(at - start));
+    at = PUT_LITERAL(at, " us ");
+    if (coloured)
+        at = PUT_LITERAL(at, COLOUR_OFF);
+    return PUT_LITERAL(put_spaces(at, padding), "|  ");
+}
+
+static char *put_context(const struct text_view *view, char *at, const struct cpu_state *cpu,
+                         const struct event *event)
+{
+    uint32_t options = view->options;
+    if (options & OPTION_GRAPH_ABSTIME)
+        at = PUT_LITERAL(put_timestamp(view, at, event->time), " |  ");
+    if (options & OPTION_GRAPH_CPU)
+        at = (char *)memcpy(at, cpu->label, sizeof cpu->label) + cpu->label_length;
+    if (options & OPTION_GRAPH_PROC)
+        at = PUT_LITERAL(put_proc(at, event->task), " | ");
+    if (options & OPTION_LATENCY_FORMAT)
+        at = PUT_LITERAL(put_flags(view, PUT_LITERAL(at, " ")), " | ");
+    if (!(options & OPTION_GRAPH_DURATION))
+        return at;
+    if (event->kind == EVENT_ENTRY || (event->flags & EVENT_INEXACT))
+        return PUT_LITERAL(at, "              |  ");
+    return put_duration(view, at, event->duration);
+}
+
+static char *put_name(const struct text_view *view, char *at, uint32_t function)
+{
+    const struct label *label = symbols_label(&view->trace->symbols, function);
+    return put_bytes(at, label->text, label->length);
+}
+
+static char *put_exit(const struct text_view *view, char *at, bool is_plain, const struct event *event)
+{
+    *at++ = '}';
+    if (!is_plain || (view->options & OPTION_GRAPH_TAIL) || (event->flags & EVENT_ENTRY_UNSEEN) ||
+        ((event->flags & EVENT_INEXACT) && trace_has_durations(view->trace))) {
+        at = put_colour(view->output, at, COLOUR_DIM);
+        at = view->options & OPTION_CLASSIC_FORMAT
+                 ? PUT_LITERAL(put_name(view, PUT_LITERAL(at, " ("), event->function), ")")
+                 : PUT_LITERAL(put_name(view, PUT_LITERAL(at, " /* "), event->function), " */");
+        at = put_colour(view->output, at, COLOUR_OFF);
+    }
+    *at++ = '\n';
+    /* The kernel counts calls that its stack had no room for. Here such calls are still recorded. */
+    return view->options & OPTION_GRAPH_OVERRUN ? PUT_LITERAL(at, " (Overruns: 0)\n") : at;
+}
+
+static struct cpu_state *cpu_of(struct graph_view *view, const struct event *event)
+{
+    return &view->cpus[min_u64(event->cpu, BANK_MAX_CPUS)];
+}
+
+static void take_other(struct graph_view *view, const struct event *event)
+{
+    if (event->kind == EVENT_LOST) {
+        text_lost(&view->text, event);
+        cpu_of(view, event)->plain_from = NOTHING_OPEN;
+    } else if (event->kind == EVENT_THREAD_END) {
+        /* The next banner shows the name that the thread ended with. */
+        struct cpu_state *cpu = &view->cpus[*ARRAY_AT(view->last_cpus, event->task->index)];
+        if (cpu->thread == event->task->id)
+            remember_proc(cpu, event->task);
+    }
+}
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct graph_view *view = (struct graph_view *)sink;
+    if (UNLIKELY(event->kind > EVENT_CALL || (event->flags & EVENT_EXIT_UNSEEN))) {
+        take_other(view, event);
+        return;
+    }
+    struct cpu_state *cpu = cpu_of(view, event);
+    uint16_t *last_cpu = ARRAY_AT(view->last_cpus, event->task->index);
+    if (UNLIKELY(cpu->thread != event->task->id || *last_cpu != cpu - view->cpus)) {
+        *last_cpu = (uint16_t)(cpu - view->cpus);
+        switch_task(view, cpu, event);
+    }
+
+    const struct text_view *text = &view->text;
+    char *at = output_line(text->output);
+    if (LIKELY(text->options & OPTION_CONTEXT_INFO))
+        at = put_context(text, at, cpu, event);
+    at = put_spaces(at, 2 * min_u64(event->depth, INDENT_MAX_DEPTH));
+    if (event->kind == EVENT_EXIT) {
+        at = put_exit(text, at, event->depth >= cpu->plain_from, event);
+        if (event->depth <= cpu->plain_from)
+            cpu->plain_from = NOTHING_OPEN;
+    } else if (event->kind == EVENT_ENTRY) {
+        at = PUT_LITERAL(put_name(text, at, event->function), "() {\n");
+        cpu->plain_from = (uint32_t)min_u64(cpu->plain_from, event->depth);
+    } else {
+        at = PUT_LITERAL(put_name(text, at, event->function), "();\n");
+    }
+    text->output->end = at;
+    sink->done = text->output->failure;
+}
+
+void text_graph(struct text_view base, struct narrowing *narrowing, progress_callback *progress)
+{
+    AUTO_FREE struct graph_view *view = allocate_zeroed(1, sizeof *view);
+    view->text = base;
+    view->text.sink.take = take;
+    if (base.options & OPTION_CONTEXT_INFO)
+        print_header(&base);
+    narrowing_replay(narrowing, &view->text.sink, progress);
+    free(view->last_cpus.items);
+}

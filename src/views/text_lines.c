@@ -1,0 +1,187 @@
+/* The layout with one line for each record: the function and nop tracers. */
+#include "base/text.h"
+#include "views/text_parts.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define CALLER_CACHE_BITS 12
+
+struct cached_caller {
+    uint32_t image;
+    struct location location;
+};
+
+struct lines_view {
+    struct text_view text;
+    /* The latency format marks a line by the delay until the next one. */
+    uint64_t first_time;
+    uint64_t last_time;
+    char *last_mark;
+    struct cached_caller callers[1 << CALLER_CACHE_BITS];
+};
+
+static void print_latency_legend(const struct text_view *view)
+{
+    bool classic = view->options & OPTION_CLASSIC_FORMAT;
+    output_format(view->output,
+                  "#                    _------=> CPU#            \n"
+                  "#                   / _-----=> irqs-off%s\n"
+                  "#                  | / _----=> need-resched    \n"
+                  "#                  || / _---=> hardirq/softirq \n"
+                  "#                  ||| / _--=> preempt-depth   \n"
+                  "%s"
+                  "#                  %s /     delay           \n"
+                  "#  cmd     pid     %s| time  |   caller     \n"
+                  "#     \\   /        %s|  \\    |    /       \n",
+                  classic ? "        " : "/BH-disabled",
+                  classic ? "" : "#                  |||| / _-=> migrate-disable \n",
+                  classic ? "||||" : "|||||", classic ? "||||" : "|||||", classic ? "||||" : "|||||");
+}
+
+static void print_legend(const struct text_view *view)
+{
+    struct output *output = view->output;
+    bool classic = view->options & OPTION_CLASSIC_FORMAT;
+    bool tgid = view->options & OPTION_RECORD_TGID;
+    if (!(view->options & OPTION_IRQ_INFO)) {
+        output_format(output, "#           TASK-PID    %s CPU#     TIMESTAMP  FUNCTION\n",
+                      tgid ? "   TGID   " : "");
+        output_format(output, "#              | |      %s   |         |         |\n",
+                      tgid ? "     |    " : "");
+        return;
+    }
+    int indent = tgid ? 40 : 30;
+    output_format(output, "#%*s  _-----=> irqs-off%s\n", indent, "", classic ? "" : "/BH-disabled");
+    output_format(output, "#%*s / _----=> need-resched\n", indent, "");
+    output_format(output, "#%*s| / _---=> hardirq/softirq\n", indent, "");
+    output_format(output, "#%*s|| / _--=> preempt-depth\n", indent, "");
+    if (!classic)
+        output_format(output, "#%*s||| / _-=> migrate-disable\n", indent, "");
+    output_format(output, "#%*s%s /     delay\n", indent, "", classic ? "|||" : "||||");
+    const char *bars = classic ? "||||" : "|||||";
+    output_format(output, "#           TASK-PID    %s CPU#  %s  TIMESTAMP  FUNCTION\n",
+                  tgid ? "   TGID   " : "", bars);
+    output_format(output, "#              | |      %s   |   %s     |         |\n", tgid ? "     |    " : "",
+                  bars);
+}
+
+static void print_header(const struct text_view *view)
+{
+    const struct trace *trace = view->trace;
+    if (view->options & OPTION_LATENCY_FORMAT) {
+        text_latency_header(view);
+        print_latency_legend(view);
+        return;
+    }
+    output_format(view->output, "# entries-in-buffer/entries-written: %" PRIu64 "/%" PRIu64 "   #P:%u\n#\n",
+                  trace->records, trace->records + trace->lost, trace->info.cpus);
+    print_legend(view);
+}
+
+static char *put_task(char *at, const struct task *task, size_t name_length, size_t width)
+{
+    at = put_bytes(put_spaces(at, excess_over(width, name_length)), task->name, name_length);
+    *at++ = '-';
+    return put_spaces(put_number(at, task->tid, 0), excess_over(7, digit_count(task->tid)) + 1);
+}
+
+static char *put_context(const struct text_view *view, char *at, const struct event *event)
+{
+    at = put_task(at, event->task, strlen(event->task->name), 16);
+    if (view->options & OPTION_RECORD_TGID)
+        at = PUT_LITERAL(put_number(PUT_LITERAL(at, "("), event->task->pid, 7), ") ");
+    *at++ = '[';
+    at = event->cpu == CPU_UNKNOWN ? PUT_LITERAL(at, "???")
+                                   : put_digits(at, event->cpu, event->cpu < 1000 ? 3 : 4);
+    at = PUT_LITERAL(at, "] ");
+    if (view->options & OPTION_IRQ_INFO)
+        at = put_flags(view, at);
+    return PUT_LITERAL(put_timestamp(view, PUT_LITERAL(at, " "), event->time), ": ");
+}
+
+static char *put_latency_context(struct lines_view *view, char *at, const struct event *event)
+{
+    const struct trace *trace = view->text.trace;
+    if (!view->last_time)
+        view->first_time = event->time;
+    view->last_time = event->time;
+    at = put_task(at, event->task, name_prefix_length(event->task->name, 8), 8);
+    at = event->cpu == CPU_UNKNOWN ? PUT_LITERAL(at, "  ?") : put_number(at, event->cpu, 3);
+    at = PUT_LITERAL(put_flags(&view->text, at), " ");
+    uint64_t elapsed = excess_over(event->time, view->first_time);
+    if (!trace_has_seconds(trace))
+        return PUT_LITERAL(put_number(at, elapsed, 4), ": ");
+    view->last_mark =
+        PUT_LITERAL(put_number(at, timeline_duration(&trace->timeline, elapsed) / NS_PER_US, 4), "us");
+    return PUT_LITERAL(view->last_mark, " : ");
+}
+
+static char *put_location(const struct text_view *view, char *at, const struct location *location)
+{
+    if (location->function) {
+        const struct label *label = symbols_label(&view->trace->symbols, location->function);
+        at = put_bytes(at, label->text, label->name_length);
+        if (view->options & OPTION_SYM_OFFSET)
+            at += sprintf(at, "+0x%" PRIx64 "/0x%x", location->offset, location->size);
+        at = put_bytes(at, label->text + label->name_length, label->length - label->name_length);
+    } else if (location->module) {
+        AUTO_FREE char *module = text_escape(location->module);
+        at += sprintf(at, "%s+0x%" PRIx64, module, location->offset);
+    } else {
+        at += location->address ? sprintf(at, "0x%08" PRIx64, location->address) : sprintf(at, "<unknown>");
+    }
+    return view->options & OPTION_SYM_ADDR ? at + sprintf(at, " <%016" PRIx64 ">", location->address) : at;
+}
+
+static const struct location *locate_caller(struct lines_view *view, const struct event *event)
+{
+    struct cached_caller *cached = &view->callers[event->caller % COUNT_OF(view->callers)];
+    if (cached->location.address != event->caller || cached->image != event->task->image) {
+        cached->image = event->task->image;
+        cached->location = symbols_locate_caller(&view->text.trace->symbols, cached->image, event->caller);
+    }
+    return &cached->location;
+}
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct lines_view *view = (struct lines_view *)sink;
+    const struct text_view *text = &view->text;
+    if (event->kind != EVENT_FUNCTION && event->kind != EVENT_LOST)
+        return;
+    /* Nothing has been flushed since that line. */
+    if (view->last_mark && event->kind == EVENT_FUNCTION)
+        *view->last_mark = text_slow_mark(
+            text, timeline_duration(&text->trace->timeline, excess_over(event->time, view->last_time)));
+    view->last_mark = NULL;
+    if (event->kind == EVENT_LOST) {
+        text_lost(text, event);
+        return;
+    }
+
+    char *at = output_line(text->output);
+    if (text->options & OPTION_CONTEXT_INFO)
+        at = text->options & OPTION_LATENCY_FORMAT ? put_latency_context(view, at, event)
+                                                   : put_context(text, at, event);
+    struct location function = {.function = event->function};
+    if (text->options & (OPTION_SYM_OFFSET | OPTION_SYM_ADDR))
+        function = symbols_locate_function(&text->trace->symbols, event->task->image, event->function);
+    at = put_location(text, at, &function);
+    if (text->options & OPTION_PRINT_PARENT) {
+        at = PUT_LITERAL(put_colour(text->output, at, COLOUR_DIM), " <-");
+        at = put_colour(text->output, put_location(text, at, locate_caller(view, event)), COLOUR_OFF);
+    }
+    text->output->end = PUT_LITERAL(at, "\n");
+    sink->done = text->output->failure;
+}
+
+void text_lines(struct text_view base, struct narrowing *narrowing, progress_callback *progress)
+{
+    AUTO_FREE struct lines_view *view = allocate_zeroed(1, sizeof *view);
+    view->text = base;
+    view->text.sink.take = take;
+    if (base.options & OPTION_CONTEXT_INFO)
+        print_header(&base);
+    narrowing_replay(narrowing, &view->text.sink, progress);
+}

@@ -1,0 +1,36 @@
+/* What the text layouts share. */
+#pragma once
+
+#include "views/text.h"
+
+struct text_view {
+    struct sink sink;
+    struct trace *trace;
+    struct output *output;
+    uint32_t options;
+};
+
+/* A layout prints its own header, and replays into a sink of its own that starts with a struct text_view. */
+typedef void text_layout(struct text_view base, struct narrowing *narrowing, progress_callback *progress);
+text_layout text_graph;
+text_layout text_lines;
+
+void text_latency_header(const struct text_view *view);
+void text_lost(const struct text_view *view, const struct event *event);
+
+/* The mark for a slow call or a long delay, or a space. */
+static inline char text_slow_mark(const struct text_view *view, uint64_t ns)
+{
+    if (LIKELY(ns <= 10 * NS_PER_US))
+        return ' ';
+    const char *mark = view->options & OPTION_CLASSIC_FORMAT ? "+!" : "+!#*@$";
+    for (uint64_t limit = 100 * NS_PER_US; mark[1] && ns > limit; limit *= 10)
+        mark++;
+    return *mark;
+}
+
+char *put_timestamp(const struct text_view *view, char *at, uint64_t ticks);
+/* The flags column. None of the kernel's flags applies to a program's functions. */
+char *put_flags(const struct text_view *view, char *at);
+/* At most `limit` bytes of a thread's name, ending with a whole character. */
+size_t name_prefix_length(const char *name, size_t limit);
