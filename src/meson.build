@@ -79,6 +79,7 @@ tool_sources = shared_sources + files(
   'store/output_file.c',
   'store/recorder.c',
   'trail/clock.c',
+  'trail/growth.c',
   'trail/live.c',
   'trail/ring_reader.c',
   'views/output.c',

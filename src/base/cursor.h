@@ -9,8 +9,6 @@ struct cursor {
     bool failed;
 };
 
-#define VARINT_MAX_BYTES 5
-
 static inline struct cursor cursor_over(const void *data, size_t size)
 {
     return (struct cursor){.at = data, .end = size ? (const uint8_t *)data + size : data};
@@ -67,7 +65,7 @@ ALWAYS_INLINE uint32_t cursor_varint(struct cursor *cursor)
 
 ALWAYS_INLINE uint8_t *varint_put(uint8_t *out, uint32_t value)
 {
-    for (; value >= 0x80; value >>= 7)
+    for (; UNLIKELY(value >= 0x80); value >>= 7)
         *out++ = (uint8_t)(value | 0x80);
     *out++ = (uint8_t)value;
     return out;

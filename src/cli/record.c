@@ -204,7 +204,7 @@ const struct command record_command = {
         "  --graph-notrace GLOB  leave out these calls, and what they call\n"
         "  --max-graph-depth N   leave out calls nested deeper than N\n"
         "  --thresh MICROSECONDS leave out shorter calls\n"
-        "  -b KB                 the size of each CPU's ring (16384, less on very large machines)\n"
+        "  -b KB                 the size of each CPU's ring (32768, less with many CPUs)\n"
         "  -C CLOCK              local (the default), global, counter, mono, mono_raw, boot, tai, x86-tsc\n"
         "  -O OPTION             prefault, nooverwrite, or a default for 'ftrail report'\n"
         "  --set FILE=VALUE      write a control file by its name\n"

@@ -151,7 +151,7 @@ int session_run(struct session *session, struct error *error)
     bool beating = session->lossless && pthread_create(&heart, NULL, beat, session->live->trail.header) == 0;
     record_until_done(session, recorder);
     /* Descendants that live on stop paying for a trace that nobody will read. */
-    STORE_RELEASE(session->live->trail.header->gate, 0);
+    live_stop_tracing(session->live);
     if (beating) {
         pthread_cancel(heart);
         pthread_join(heart, NULL);

@@ -24,13 +24,13 @@ static bool clip(const struct calls *calls, struct event *event)
 }
 
 ALWAYS_INLINE void emit(struct calls *calls, const struct thread_state *thread, uint64_t start,
-                        struct event event)
+                        struct event *event)
 {
-    event.task = &thread->task;
-    event.cpu = thread->cpu;
-    event.flags |= thread->flags;
-    if (LIKELY(start >= calls->from) || clip(calls, &event))
-        calls->sink->take(calls->sink, &event);
+    event->task = &thread->task;
+    event->cpu = thread->cpu;
+    event->flags |= thread->flags;
+    if (LIKELY(start >= calls->from) || clip(calls, event))
+        calls->sink->take(calls->sink, event);
 }
 
 void calls_emit_lost(struct calls *calls, uint16_t cpu, uint64_t time, uint64_t count)
@@ -68,7 +68,7 @@ ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, 
                           .time = thread->last_time,
                           .duration = excess_over(end, call->entered),
                           .self = call->self};
-    emit(calls, thread, call->entered, event);
+    emit(calls, thread, call->entered, &event);
 }
 
 /* Ends the calls at `depth` and deeper, whose exits will never come. */
@@ -92,7 +92,7 @@ static void close_unknown(struct calls *calls, struct thread_state *thread, stru
     event.self = min_u64(thread->unknown_self, event.duration);
     thread->unknown_self = 0;
     thread->inherited_depth = (uint32_t)min_u64(thread->inherited_depth, event.depth);
-    emit(calls, thread, event.time, event);
+    emit(calls, thread, event.time, &event);
 }
 
 static void end_thread(struct calls *calls, struct thread_state *thread)
@@ -210,7 +210,7 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
         event.flags = EVENT_INEXACT;
         thread->depth++;
     }
-    emit(calls, thread, event.time, event);
+    emit(calls, thread, event.time, &event);
 }
 
 /* An exit that closes whatever call is innermost, and gives no duration. */
@@ -303,7 +303,7 @@ static bool take_wide(struct calls *calls, struct thread_state *thread, const st
     default:
         return true;
     }
-    emit(calls, thread, event.time, event);
+    emit(calls, thread, event.time, &event);
     return true;
 }
 

@@ -56,8 +56,11 @@ static void close_frame(struct thread *thread, uint32_t depth, enum wide_type ty
         draft.type = WIDE_SLOW_CALL;
         record(thread, draft);
     }
+    bool was_hidden = frame->flags & FRAME_HIDDEN;
     SIGNAL_FENCE();
     thread->slot->depth = depth - 1;
+    if (was_hidden)
+        thread_limit_depth(thread);
 }
 
 /* Ends a call beyond the stored stack, of which only the depth is known. */
@@ -119,8 +122,10 @@ static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
         thread->slot->depth = depth + 1;
     SIGNAL_FENCE();
 
-    if (frame.flags & FRAME_HIDDEN)
+    if (frame.flags & FRAME_HIDDEN) {
+        thread_limit_depth(thread);
         return;
+    }
     uint64_t entered = frame.flags & FRAME_UNANNOUNCED
                            ? writer_now(thread)
                            : writer_put(thread, &(struct draft){DRAFT_ENTRY, frame.function, depth, 0});

@@ -75,7 +75,7 @@ static bool make_lanes(void)
     for (uint32_t stream = 0; runtime.lanes && stream < trail->streams; stream++)
         runtime.lanes[stream] = (struct lane){
             .ring = trail_ring(trail, stream),
-            .gate = &trail->header->gate,
+            .room_mask = trail->shape.sub_bytes - RECORD_WIDE_BYTES,
             .cpu = stream < trail->shape.cpus ? stream : LANE_IN_POOL,
         };
     return runtime.lanes != NULL;
@@ -92,6 +92,7 @@ static void measure_stacks(void)
 static void join(const char *name)
 {
     runtime.has_rseq = __rseq_size > 0;
+    runtime.rseq_offset = __rseq_offset;
     if (!trail_name_valid(name) || !map_trail(name))
         return;
     measure_stacks();

@@ -9,6 +9,7 @@
 #include "runtime/graph.h"
 #include "runtime/prefault.h"
 #include "runtime/publish.h"
+#include "runtime/stubs.h"
 #include "runtime/x86_64/arch.h"
 #include "select/glob.h"
 
@@ -123,6 +124,7 @@ static void fill_area(const struct patch_target *target, const uint8_t *choices,
             .choice = choices[i],
             .enter = tracers[tracer].enter,
         };
+        site->key = stub_key(site->body, site->function);
         if (tracer == TRACER_FUNCTION_GRAPH && runtime.thresh_ticks && site->hook == hook_graph)
             site->hook = hook_threshold;
         arch_write_trampoline(code, site++);

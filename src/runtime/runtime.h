@@ -15,8 +15,9 @@
 /* A stream as this process writes to it. Never changes after the join. */
 struct lane {
     struct ring ring;
-    const uint32_t *gate;
     uint32_t cpu; /* whose ring it is; LANE_IN_POOL for the rest */
+    /* An offset has none of these bits only when a record has run into the next sub-buffer's header. */
+    uint32_t room_mask;
 };
 
 #define LANE_IN_POOL (UINT32_MAX / 2)
@@ -24,6 +25,7 @@ struct lane {
 struct runtime {
     /* Set by the join, before any site is patched. */
     uint64_t thresh_ticks;
+    ptrdiff_t rseq_offset; /* from the thread pointer */
     bool joined;
     bool has_rseq;
     bool lossless;

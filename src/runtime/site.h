@@ -10,4 +10,6 @@ struct site {
     uint32_t choice; /* enum function_choice */
     /* Called by the hook's slow path. Returns a stub that is to call the body, or 0 to jump to it. */
     uintptr_t (*enter)(const struct site *site, const uintptr_t *return_slot);
+    /* Stands for the body and the function together: another library may be loaded where this one was. */
+    uint64_t key;
 };

@@ -3,20 +3,18 @@
 _Alignas(PAGE_BYTES) struct stub_table stub_table;
 
 /* The entry hook computes the same. */
-static uint32_t *bucket_for(uint32_t function, uintptr_t return_address)
+static uint32_t *bucket_for(uint64_t key, uintptr_t return_address)
 {
-    uint32_t hash = (function * STUB_HASH_FUNCTION + (uint32_t)return_address) * STUB_HASH_MIX;
+    uint32_t hash = (uint32_t)(key + return_address) * STUB_HASH_MIX;
     return &stub_table.buckets[hash >> (32 - STUB_BUCKET_BITS)];
 }
 
 uintptr_t stub_for(const struct site *site, uintptr_t return_address)
 {
-    uint32_t *bucket = bucket_for(site->function, return_address);
+    uint32_t *bucket = bucket_for(site->key, return_address);
     for (uint32_t link = LOAD_ACQUIRE(*bucket); link;) {
         const struct stub *stub = &stub_table.stubs[link / STUB_CODE_BYTES];
-        /* Another library may have been loaded where the body was, so the function counts too. */
-        if (stub->return_address == return_address && stub->body == site->body &&
-            stub->function == site->function)
+        if (stub->return_address == return_address && stub->key == site->key)
             return (uintptr_t)stub_code + link;
         link = stub->next;
     }
@@ -28,7 +26,7 @@ uintptr_t stub_for(const struct site *site, uintptr_t return_address)
     if (index >= STUB_COUNT)
         return 0;
     struct stub *stub = &stub_table.stubs[index];
-    *stub = (struct stub){.body = site->body, .return_address = return_address, .function = site->function};
+    *stub = (struct stub){.body = site->body, .return_address = return_address, .function = site->function, .key = site->key};
     do
         stub->next = LOAD(*bucket);
     while (!REPLACE_IF(*bucket, stub->next, index * STUB_CODE_BYTES));

@@ -9,7 +9,6 @@
 #define STUB_CODE_BYTES 16
 #define STUB_DATA_BYTES 32
 #define STUB_BUCKET_BITS 16
-#define STUB_HASH_FUNCTION 0x61c88647
 #define STUB_HASH_MIX 0x2c1b3c6d
 
 #ifndef __ASSEMBLER__
@@ -21,7 +20,7 @@ struct stub {
     uintptr_t return_address;
     uint32_t function;
     uint32_t next; /* in its bucket */
-    uint64_t unused;
+    uint64_t key;  /* the site's */
 };
 
 /* Stubs are linked by the offset of their code. The first is never used, so 0 ends a chain. */
@@ -39,6 +38,11 @@ static inline const struct stub *stub_at(uintptr_t address)
 {
     uintptr_t index = (address - (uintptr_t)stub_code) / STUB_CODE_BYTES;
     return index < STUB_COUNT ? &stub_table.stubs[index] : NULL;
+}
+
+static inline uint64_t stub_key(uintptr_t body, uint32_t function)
+{
+    return body ^ (function * UINT64_C(0x9e3779b97f4a7c15));
 }
 
 /* Finds or makes a stub, without a lock. Returns the address of its code, or 0 when none is left. */

@@ -97,7 +97,7 @@ static void start(struct thread *thread)
     thread->tid = tid == thread->tid ? (uint32_t)ARCH_SYSCALL(SYS_gettid) : tid;
     thread->pid = LOAD(process.pid);
     take_id(thread);
-    struct rseq *rseq = (struct rseq *)((char *)__builtin_thread_pointer() + __rseq_offset);
+    struct rseq *rseq = (struct rseq *)((char *)__builtin_thread_pointer() + runtime.rseq_offset);
     thread->rseq = runtime.has_rseq ? rseq : NULL;
     thread->lane = runtime.lanes;
     /* glibc puts a thread's descriptor at the top of its stack. */
@@ -137,6 +137,14 @@ static bool may_go_fast(const struct thread *thread)
     return thread->rseq && !thread->guests && runtime.clock.source == TICKS_CPU && !LOAD(runtime.clock_lost);
 }
 
+void thread_limit_depth(struct thread *thread)
+{
+    uint32_t depth = LOAD(thread->slot->depth);
+    bool hiding = depth - 1 < thread->capacity && (thread_frames(thread)[depth - 1].flags & FRAME_HIDDEN);
+    uint32_t limit = hiding ? depth : runtime.settings->max_graph_depth;
+    thread->fast_depth = limit && limit < thread->capacity ? limit : thread->capacity;
+}
+
 struct thread *thread_refresh(void)
 {
     struct thread *thread = &this_thread;
@@ -159,8 +167,7 @@ struct thread *thread_refresh(void)
     name_thread(thread);
     memcpy(thread->slot->name, thread->name, sizeof thread->name);
     thread->capacity = thread->slot == &thread->bare_slot ? 0 : SLOT_FRAMES;
-    uint32_t limit = runtime.settings->max_graph_depth;
-    thread->fast_depth = limit && limit < thread->capacity ? limit : thread->capacity;
+    thread_limit_depth(thread);
     thread->expected = NO_COMMIT;
     SIGNAL_FENCE();
     thread->stamp = stamp;
@@ -242,6 +249,7 @@ void thread_after_fork_in_child(void)
     thread->sync_flags = SYNC_INHERITED;
     SIGNAL_FENCE();
     thread->slot->depth = depth;
+    thread_limit_depth(thread);
 }
 
 void thread_admit_guest(void)

@@ -15,12 +15,13 @@
 struct thread {
     /* The assembly hooks use these. */
     uint32_t fast_stamp; /* the process's stamp, while they may take their fast path */
-    uint32_t fast_depth; /* the depth below which they may */
+    uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the stored stack */
     struct slot_head *slot;
     struct rseq *rseq; /* NULL if the thread has none */
     const struct lane *lane;
     uint64_t expected; /* the commit word that it last stored, in `lane` */
     uint64_t run_start;
+    uint64_t run_deadline;
     uint64_t last_time;
 
     uint32_t stamp; /* the process's stamp when the thread last looked */
@@ -70,6 +71,9 @@ static inline void thread_break_run(struct thread *thread)
     FETCH_ADD(thread->runs, 1);
     thread->expected = NO_COMMIT;
 }
+
+/* Call when a hidden frame has been pushed or popped. */
+void thread_limit_depth(struct thread *thread);
 
 /* The id that libc has for the caller. Stale in a child that libc did not create. */
 uint32_t thread_libc_tid(void);

@@ -131,10 +131,17 @@ static bool open_sub_buffer(const struct ring *ring, bool overwrite, struct appe
         header.records_before = LOAD(full->records_before) + commit_records(append->old_commit);
         append->seal = &full->final_commit;
     }
+    uint64_t index = (header.number - 1) % ring->sub_count;
+    if (index && !ring_has_memory_for(ring, header.number))
+        header.number += ring->sub_count - index;
     if (!overwrite && excess_over(header.number, ring->sub_count) > LOAD_ACQUIRE(ring->cursor->consumed))
         return false;
     append->new_commit = ring_opening(ring, header.number);
     stage(staged, &header, sizeof header);
+    /* On the first lap, a read fault maps many pages at once, where each write would map one. */
+    const volatile uint8_t *bytes = (const uint8_t *)ring_current(ring, append->new_commit);
+    (void)bytes[0];
+    (void)bytes[ring->sub_bytes - 1];
     return true;
 }
 
@@ -184,6 +191,7 @@ ALWAYS_INLINE enum outcome append_to(const struct lane *lane, uint16_t cpu, stru
         thread->dropped = 0;
         thread->sync_flags = 0;
         thread->run_start = run_start;
+        thread->run_deadline = run_start + RECORD_TIME_MASK;
         thread->run_cpu = cpu;
         thread->lane = lane;
     }
@@ -215,7 +223,7 @@ static const struct lane *lock_pool_lane(const struct thread *thread, uint16_t c
     const struct lane *pool = runtime.lanes + shape->cpus;
     uint32_t count = runtime.trail.streams - shape->cpus;
     uint32_t favourite =
-        count > BANK_SPARE_RINGS ? BANK_SPARE_RINGS + cpu * 2U % bank_large_pool_rings(shape) : 0;
+        count > BANK_SPARE_RINGS ? BANK_SPARE_RINGS + bank_favourite_pool_ring(shape, cpu) : 0;
     if (try_lock(&pool[favourite], thread))
         return &pool[favourite];
     const struct lane *last = thread->lane;

@@ -1,3 +1,4 @@
+#define ZSTD_STATIC_LINKING_ONLY /* for the name of one parameter */
 #include "store/chunk_writer.h"
 
 #include "base/io.h"
@@ -5,8 +6,19 @@
 #include <errno.h>
 #include <string.h>
 
-/* The recorder has to keep up with a program that does nothing but call. */
-#define COMPRESSION_LEVEL 1
+/*
+ * The recorder has to keep up with a program that does nothing but call. Time steps are noise with few values:
+ * looking hard for repeats in them is wasted, but entropy coding pays. zstd turns that off at its quick levels
+ * unless asked, and a version that cannot be asked gets its ordinary level.
+ */
+static void tune(ZSTD_CCtx *zstd)
+{
+    enum { QUICK_LEVEL = -30, ORDINARY_LEVEL = 1, SHORTEST_REPEAT = 7 };
+    bool codes_entropy = !ZSTD_isError(ZSTD_CCtx_setParameter(zstd, ZSTD_c_literalCompressionMode, 1));
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, codes_entropy ? QUICK_LEVEL : ORDINARY_LEVEL);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_minMatch, SHORTEST_REPEAT);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
+}
 
 static bool write_bytes(struct chunk_writer *writer, const void *bytes, size_t size)
 {
@@ -23,8 +35,7 @@ void chunk_writer_init(struct chunk_writer *writer, int fd)
         writer->failure = -ENOMEM;
         return;
     }
-    ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
-    ZSTD_CCtx_setParameter(writer->zstd, ZSTD_c_checksumFlag, 1);
+    tune(writer->zstd);
     struct file_header header = {.version = FILE_VERSION};
     memcpy(header.magic, FILE_MAGIC, sizeof header.magic);
     write_bytes(writer, &header, sizeof header);

@@ -2,13 +2,21 @@
 
 #include <string.h>
 
+static uint32_t word_at(const uint8_t *bytes)
+{
+    uint32_t word;
+    memcpy(&word, bytes, sizeof word);
+    return word;
+}
+
 /* Steps over the payload of a wide or sized record. Returns whether it starts a call. */
-static bool skip_payload(struct cursor *records, uint32_t kind)
+ALWAYS_INLINE bool skip_payload(struct cursor *records, uint32_t kind)
 {
     if (kind == RECORD_SIZED) {
         struct sized_record sized;
         cursor_read(records, sizeof sized, &sized);
         cursor_take(records, sized.payload_bytes);
+        records->failed |= sized.payload_bytes % sizeof(uint32_t) != 0;
         return false;
     }
     struct wide_record wide;
@@ -26,24 +34,28 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
     uint32_t last_time = 0;
     uint32_t call_count = 0;
 
-    struct cursor in = cursor_over(records, size);
-    while (cursor_left(&in) >= sizeof(uint32_t)) {
-        uint32_t head = cursor_u32(&in);
+    /* This loop sets the recorder's pace, so the two common records do without a cursor. */
+    const uint8_t *end = records + (size & ~(sizeof(uint32_t) - 1));
+    for (const uint8_t *at = records; at < end;) {
+        uint32_t head = word_at(at);
         uint32_t kind = head & RECORD_KIND_MASK;
         if (kind == RECORD_EXIT) {
             *op++ = OP_EXIT;
-        } else if (LIKELY(kind == RECORD_ENTRY)) {
-            op = varint_put(op, OP_FIRST_ENTRY + (cursor_u32(&in) & FUNCTION_ID_MASK));
+            at += RECORD_EXIT_BYTES;
+        } else if (LIKELY(kind == RECORD_ENTRY && at + RECORD_ENTRY_BYTES <= end)) {
+            op = varint_put(op, OP_FIRST_ENTRY + (word_at(at + sizeof head) & FUNCTION_ID_MASK));
+            at += RECORD_ENTRY_BYTES;
             call_count++;
         } else {
-            struct cursor rest = in;
+            at += sizeof head;
+            struct cursor rest = {.at = at, .end = end};
             bool is_call = skip_payload(&rest, kind);
             if (rest.failed)
                 break;
             *op++ = kind == RECORD_WIDE ? OP_WIDE : OP_SIZED;
-            payload = mempcpy(payload, in.at, (size_t)(rest.at - in.at));
+            for (; at < rest.at; at += sizeof head)
+                payload = mempcpy(payload, at, sizeof head);
             call_count += is_call;
-            in.at = rest.at;
         }
         uint32_t time = head >> RECORD_KIND_BITS;
         step = varint_put(step, (time - last_time) & RECORD_TIME_MASK);
@@ -52,10 +64,10 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
 
     struct column_sizes sizes = {(uint32_t)(op - first_op), (uint32_t)(step - encoder->steps)};
     memcpy(encoder->out, &sizes, sizeof sizes);
-    uint8_t *end = mempcpy(op, encoder->steps, sizes.steps);
-    end = mempcpy(end, encoder->payloads, (size_t)(payload - encoder->payloads));
+    uint8_t *last = mempcpy(op, encoder->steps, sizes.steps);
+    last = mempcpy(last, encoder->payloads, (size_t)(payload - encoder->payloads));
     *calls = call_count;
-    return (size_t)(end - encoder->out);
+    return (size_t)(last - encoder->out);
 }
 
 bool columns_open(struct column_decoder *decoder, const uint8_t *bytes, size_t size)

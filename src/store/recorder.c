@@ -2,6 +2,7 @@
 
 #include "store/chunk_writer.h"
 #include "store/columns.h"
+#include "trail/growth.h"
 #include "trail/live.h"
 #include "trail/ring_reader.h"
 
@@ -11,6 +12,8 @@
 /* How stale the file may be for a program that writes slowly, should the recorder be killed. */
 #define FLUSH_INTERVAL_NS (100 * NS_PER_MS)
 #define CLOCK_INTERVAL_MAX_NS (10 * NS_PER_S)
+/* Until then, only the rings in use get the rest of their memory. */
+#define GROW_ALL_AFTER_NS (3 * NS_PER_S)
 #define POLL_MIN_NS (20 * NS_PER_US)
 #define POLL_MAX_NS NS_PER_MS
 /* A busy thread fills about half a byte a nanosecond; look several times before it can fill a ring. */
@@ -34,6 +37,8 @@ struct recorder {
     struct clock_point created;
     uint64_t next_clock_ns;
     uint64_t next_flush_ns;
+    uint64_t started_ns;
+    bool grown;
 
     size_t catalog_seen;
     ARRAY(size_t) unfinished; /* offsets of entries that were still being written */
@@ -154,6 +159,12 @@ static bool save_streams(struct recorder *recorder, bool unfilled_too)
     return behind;
 }
 
+static uint32_t slot_owner(const struct trail *trail, uint32_t slot)
+{
+    uint32_t owner = LOAD(trail->header->slot_owners[slot]);
+    return owner == OWNER_NOT_READY ? 0 : owner;
+}
+
 static void save_stack(struct recorder *recorder, const struct slot *shared)
 {
     struct slot slot = *shared;
@@ -167,7 +178,7 @@ static void sweep(struct recorder *recorder)
 {
     struct trail *trail = recorder->trail;
     for (uint32_t i = 0; i < SLOT_COUNT; i++) {
-        uint32_t owner = LOAD(trail->header->slot_owners[i]);
+        uint32_t owner = slot_owner(trail, i);
         if (owner && !owner_is_alive(owner)) {
             save_stack(recorder, &trail->slots[i]);
             REPLACE_IF(trail->header->slot_owners[i], owner, 0);
@@ -186,6 +197,7 @@ struct recorder *recorder_create(struct trail *trail, int fd, enum recorder_role
     struct recorder *recorder = allocate_zeroed(1, sizeof *recorder);
     recorder->trail = trail;
     recorder->role = role;
+    recorder->started_ns = clock_ns(CLOCK_MONOTONIC);
     recorder->clock = trail->header->clock;
     recorder->created = trail->header->created;
     recorder->streams = allocate_zeroed(trail->streams, sizeof *recorder->streams);
@@ -216,10 +228,14 @@ uint64_t recorder_poll(struct recorder *recorder)
         recorder->next_flush_ns = now + FLUSH_INTERVAL_NS;
         sweep(recorder);
     }
-    if (recorder->role != RECORDER_STREAMS)
-        return FLUSH_INTERVAL_NS;
-    if (save_streams(recorder, flush))
+    enum growth growth = GROWTH_DONE;
+    if (!recorder->grown)
+        growth = growth_continue(recorder->trail, now - recorder->started_ns > GROW_ALL_AFTER_NS);
+    recorder->grown = growth == GROWTH_DONE;
+    if ((recorder->role == RECORDER_STREAMS && save_streams(recorder, flush)) || growth == GROWTH_BUSY)
         return 0;
+    if (recorder->role != RECORDER_STREAMS && recorder->grown)
+        return FLUSH_INTERVAL_NS;
     const struct bank_shape *shape = &recorder->trail->shape;
     uint64_t ring_bytes = (uint64_t)shape->sub_bytes * shape->subs_per_cpu;
     return max_u64(min_u64(ring_bytes / POLL_BYTES_PER_NS, POLL_MAX_NS), POLL_MIN_NS);
@@ -240,7 +256,7 @@ void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t cod
         end.dropped += LOAD(ring->cursor->dropped);
     }
     for (uint32_t i = 0; i < SLOT_COUNT; i++)
-        if (LOAD(trail->header->slot_owners[i]))
+        if (slot_owner(trail, i))
             save_stack(recorder, &trail->slots[i]);
     memcpy(end.tallies, trail->header->tallies, sizeof end.tallies);
     recorder->totals.dropped = end.dropped;
@@ -258,7 +274,7 @@ struct recorder_totals recorder_totals(const struct recorder *recorder)
 bool recorder_has_writers(const struct recorder *recorder)
 {
     for (uint32_t i = 0; i < SLOT_COUNT; i++) {
-        uint32_t owner = LOAD(recorder->trail->header->slot_owners[i]);
+        uint32_t owner = slot_owner(recorder->trail, i);
         if (owner && owner_is_alive(owner))
             return true;
     }

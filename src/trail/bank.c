@@ -1,6 +1,6 @@
 #include "trail/bank.h"
 
-#define SMALL_RING_DIVISOR 32
+#define SMALL_RING_DIVISOR 64
 #define MIN_SUBS 2
 #define PREFERRED_SUBS 16
 

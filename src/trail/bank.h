@@ -14,6 +14,7 @@
 #define BANK_MAX_CPUS 1024
 #define BANK_POOL_RINGS 64
 #define BANK_SPARE_RINGS 4
+#define BANK_POOL_CPUS 8
 #define BANK_MAX_STREAMS (BANK_MAX_CPUS + BANK_POOL_RINGS)
 /* Offsets in a commit word have 32 bits. */
 #define BANK_MAX_BYTES (4095 * MB)
@@ -45,7 +46,13 @@ static inline uint32_t bank_ready_streams(const struct bank_shape *shape)
  */
 static inline uint32_t bank_large_pool_rings(const struct bank_shape *shape)
 {
-    return (uint32_t)min_u64(shape->cpus, 8) * 2;
+    return (uint32_t)min_u64(shape->cpus, BANK_POOL_CPUS) * 2;
+}
+
+/* Which of the large pool rings a writer on `cpu` tries first. */
+static inline uint32_t bank_favourite_pool_ring(const struct bank_shape *shape, uint32_t cpu)
+{
+    return cpu < shape->cpus ? cpu % BANK_POOL_CPUS * 2 : 0;
 }
 
 /* The size of the bank up to the end of its first `streams` streams. */

@@ -32,6 +32,7 @@ enum tally {
     TALLY_CONFINED_LOAD, /* times that a process loaded libraries after it had restricted its system calls */
     TALLY_NOT_FOLLOWED,  /* programs started with an environment that does not lead them to the trail */
     TALLY_NOT_LOCKED,    /* bytes that the option prefault could not lock */
+    TALLY_NOT_GROWN,     /* bytes of rings and slots that shared memory had no room for */
     TALLY_COUNT,
 };
 
@@ -47,7 +48,7 @@ struct trail_header {
     uint64_t thresh_ticks;
     uint32_t lossless; /* writers wait for the recorder while its heartbeat moves */
 
-    /* Every hook reads this line, so nothing that changes often may share it. */
+    /* Slow paths read this line, so nothing that changes often may share it. */
     _Alignas(64) uint32_t gate; /* the bank to write to; 0 while tracing is off */
 
     _Alignas(64) uint64_t counter_clock;

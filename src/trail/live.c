@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/parse.h"
+#include "trail/growth.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -86,16 +87,11 @@ static uint64_t room_for_rings(int directory)
     return excess_over((uint64_t)status.f_bavail * status.f_frsize, TRAIL_CATALOG_OFFSET) / 4 * 3;
 }
 
-/* Gives the file its size, its memory, and enough of a header for trail_map(). */
+/* Gives the file its size, and enough of a header for trail_map(). */
 static int lay_out(int fd, const struct bank_shape *shape)
 {
     if (ftruncate(fd, (off_t)(TRAIL_BANK_OFFSET + bank_bytes(shape, bank_streams(shape)))) < 0)
         return -errno;
-    int failure = posix_fallocate(fd, 0, TRAIL_CATALOG_OFFSET);
-    if (!failure)
-        failure = posix_fallocate(fd, TRAIL_BANK_OFFSET, (off_t)bank_bytes(shape, bank_ready_streams(shape)));
-    if (failure)
-        return -failure;
     uint64_t magic = TRAIL_MAGIC;
     int result = write_all(fd, &magic, sizeof magic);
     _Static_assert(offsetof(struct trail_header, shape) == sizeof magic, "the shape follows the magic");
@@ -104,7 +100,9 @@ static int lay_out(int fd, const struct bank_shape *shape)
 
 static void fill_header(struct trail_header *header, const struct settings *settings, bool lossless)
 {
-    header->settings = *settings;
+    memcpy(&header->settings, settings, offsetof(struct settings, globs));
+    for (int list = 0; list < GLOB_LIST_COUNT; list++)
+        snprintf(header->settings.globs[list], GLOB_LIST_BYTES, "%s", settings->globs[list]);
     header->settings.buffer_kb = (uint64_t)header->shape.sub_bytes * header->shape.subs_per_cpu / KB;
     header->clock = clock_plan_for(settings->clock);
     header->created = clock_point_now(header->clock);
@@ -118,6 +116,7 @@ static void fill_header(struct trail_header *header, const struct settings *sett
 int live_create(struct live_trail *live, const char *name, const struct settings *settings, bool lossless,
                 struct error *error)
 {
+    *live = (struct live_trail){0};
     AUTO_CLOSE int directory = open_directory_for(name, live->directory, true, error);
     if (directory < 0)
         return directory;
@@ -137,7 +136,11 @@ int live_create(struct live_trail *live, const char *name, const struct settings
     int result = lay_out(fd, &shape);
     if (result == 0)
         result = trail_map(&live->trail, fd, true);
+    /* A size that the user chose, and a program that must not fault, get all of their memory now. */
+    if (result == 0)
+        result = growth_begin(&live->trail, fd, settings->buffer_kb || (settings->options & OPTION_PREFAULT));
     if (result < 0) {
+        trail_unmap(&live->trail);
         unlinkat(directory, name, 0);
         uint64_t needed = TRAIL_CATALOG_OFFSET + bank_bytes(&shape, bank_ready_streams(&shape));
         return FAIL(error, -result, "cannot get %" PRIu64 " MB of shared memory in %s: %s; %s",
@@ -172,6 +175,13 @@ int live_open(struct live_trail *live, const char *name, struct error *error)
 void live_close(struct live_trail *live)
 {
     trail_unmap(&live->trail);
+}
+
+void live_stop_tracing(struct live_trail *live)
+{
+    STORE_RELEASE(live->trail.header->gate, 0);
+    for (uint32_t stream = 0; stream < live->trail.shape.cpus; stream++)
+        STORE_RELEASE(trail_ring(&live->trail, stream).cursor->closed, UINT64_C(1) << COMMIT_BANK_SHIFT);
 }
 
 bool owner_is_alive(uint32_t owner)

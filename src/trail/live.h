@@ -5,7 +5,7 @@
 #include "trail/mapping.h"
 
 /* With no buffer_size_kb, each CPU gets this much, unless the total would pass the cap. */
-#define DEFAULT_BUFFER_KB (16 * 1024)
+#define DEFAULT_BUFFER_KB (32 * KB)
 #define DEFAULT_RINGS_MAX_BYTES (512 * MB)
 
 struct live_trail {
@@ -22,6 +22,8 @@ int live_create(struct live_trail *live, const char *name, const struct settings
                 struct error *error);
 int live_open(struct live_trail *live, const char *name, struct error *error);
 void live_close(struct live_trail *live);
+
+void live_stop_tracing(struct live_trail *live);
 
 /* Whether a pid that the trail holds still runs. One from another pid namespace is taken to. */
 bool owner_is_alive(uint32_t owner);

@@ -25,10 +25,12 @@
 
 struct stream_cursor {
     _Alignas(64) uint64_t commit; /* 0 until the first record */
+    uint64_t closed; /* not 0 while the trail's gate leads elsewhere: hooks add it to the commit word */
     uint32_t holder;              /* pool streams: the pid of the writer that is appending, or 0 */
     /* On a line of its own, since the reader stores here. */
     _Alignas(64) uint64_t consumed; /* the last sub-buffer that the reader is done with */
     uint64_t dropped;               /* records that found no room here */
+    uint32_t unready; /* how many sub-buffers at the ring's end have no memory yet; writers skip them */
 };
 
 struct sub_buffer {
@@ -79,6 +81,12 @@ static inline uint32_t ring_filled(const struct ring *ring, uint64_t commit)
 static inline struct sub_buffer *ring_current(const struct ring *ring, uint64_t commit)
 {
     return (struct sub_buffer *)(ring->bank + commit_offset(commit) - ring_filled(ring, commit));
+}
+
+static inline bool ring_has_memory_for(const struct ring *ring, uint64_t number)
+{
+    /* Pairs with the store that follows the allocation. */
+    return (number - 1) % ring->sub_count + LOAD_ACQUIRE(ring->cursor->unready) < ring->sub_count;
 }
 
 /* The commit word at the very start of sub-buffer `number`. */

@@ -4,14 +4,20 @@
  */
 #pragma once
 
+#define SLOT_FRAMES 509
+
+#ifndef __ASSEMBLER__
+
 #include "trail/record.h"
 
 #define SLOT_COUNT 1024
 #define SLOT_BYTES (12 * KB)
-#define SLOT_FRAMES 509
 
 /* Added to the pid of an owner that lives in another pid namespace, where that pid means nothing to us. */
 #define OWNER_IS_FOREIGN (1U << 31)
+
+/* The owner of a slot that has no memory yet. */
+#define OWNER_NOT_READY OWNER_IS_FOREIGN
 
 enum frame_flag {
     FRAME_UNANNOUNCED = 1, /* tracing_thresh was set, so no entry was recorded */
@@ -46,3 +52,5 @@ struct slot {
 
 _Static_assert(sizeof(struct slot) == SLOT_BYTES, "slot layout");
 _Static_assert(SLOT_FRAMES < 1U << SPAN_DEPTH_BITS, "a span holds the depth of any stored frame");
+
+#endif

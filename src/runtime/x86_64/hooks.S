@@ -5,6 +5,9 @@
  * A fast path handles one case: the thread's run goes on, on the same CPU, with room in the sub-buffer, and
  * its stored stack is in order. On anything else it changes nothing and calls C, which handles every case.
  * The conditions are those of ../graph.c and ../writer.c.
+ *
+ * Loads come first and stores last. Where speculative store bypass is off, as in many sandboxes and guests, a
+ * load waits for the address of every earlier store, and the two chains of pointers would run in series.
  */
 #include "runtime/graph.h"
 #include "runtime/stubs.h"
@@ -12,61 +15,77 @@
 #include "runtime/x86_64/offsets.h"
 #include "trail/record.h"
 #include "trail/ring.h"
+#include "trail/slot.h"
 
 /* A caller's frame further away than this may be on another stack. */
 #define NEAR_BYTES 0x8000
 
 #define THREAD(member) %fs:THREAD_##member(%rdi)
 
-/* Leaves %rdi as the offset of this_thread, %r8 as its slot, and %r9d as its depth. */
+	.section .rodata
+	.balign 8
+/* What a record adds to the commit word. */
+.irp bytes, RECORD_EXIT_BYTES, RECORD_ENTRY_BYTES, RECORD_WIDE_BYTES
+.Lstep_\bytes:
+	.quad (1 << COMMIT_RECORDS_SHIFT) + \bytes
+.endr
+	.text
+
+/* Leaves %rdi as the offset of this_thread, and %r9 as its slot. */
 .macro FIND_THREAD slow
 	mov this_thread@gottpoff(%rip), %rdi
 	mov process(%rip), %ecx
 	cmp %ecx, THREAD(FAST_STAMP)
 	jne \slow
-	mov THREAD(SLOT), %r8
-	mov SLOT_DEPTH(%r8), %r9d
+	mov THREAD(SLOT), %r9
 .endm
 
-/* Starts a restartable sequence, which ends at the label \name\()_end and aborts to \name\()_abort. */
-.macro BEGIN_SEQUENCE name
+/* Starts a restartable sequence, which ends at the label \name\()_end. Leaves %rsi as the offset of the rseq area. */
+.macro BEGIN_SEQUENCE name, abort
 	.pushsection .data.rel.ro, "aw"
 	.balign 32
 \name\()_descriptor:
 	.long 0, 0
-	.quad \name\()_start, \name\()_end - \name\()_start, \name\()_abort
+	.quad \name\()_start, \name\()_end - \name\()_start, \abort
 	.popsection
-	mov THREAD(RSEQ), %rsi
+	mov runtime + RUNTIME_RSEQ_OFFSET(%rip), %rsi
 	lea \name\()_descriptor(%rip), %rdx
-	mov %rdx, RSEQ_SEQUENCE(%rsi)
+	mov %rdx, %fs:RSEQ_SEQUENCE(%rsi)
 \name\()_start:
 .endm
 
-.macro ABORT_HANDLER name
+.macro ABORT_HANDLER label
 	.byte 0x0f, 0xb9, 0x3d	/* the signature is the operand of an ud1 */
 	.long RSEQ_SIGNATURE
-\name\()_abort:
+\label:
 .endm
 
-/* Checks that the run goes on and has room. Leaves %rcx as the lane and %rsi as the commit word. */
+/* Leaves %r8 as the frame at the thread's depth, less \back, and %edx as zero if that is the first. */
+.macro FIND_FRAME back, slow
+	mov SLOT_DEPTH(%r9), %edx
+.if \back
+	dec %edx
+.endif
+	cmp THREAD(FAST_DEPTH), %edx
+	jae \slow
+	lea (%rdx, %rdx, 2), %edx
+	lea SLOT_FIRST_FRAME(%r9, %rdx, 8), %r8
+.endm
+
+/* Checks that the run goes on and has room. Leaves %rcx as the lane and %rsi as the next commit word. */
 .macro CHECK_RUN bytes, slow
 	mov THREAD(LANE), %rcx
-	mov RSEQ_CPU_ID(%rsi), %edx
+	mov %fs:RSEQ_CPU_ID(%rsi), %edx
 	cmp LANE_CPU(%rcx), %edx
 	jne \slow
-	mov LANE_GATE(%rcx), %rdx
-	mov (%rdx), %edx
-	cmp LANE_BANK_NUMBER(%rcx), %edx
-	jne \slow
-	mov THREAD(EXPECTED), %rsi
 	mov LANE_CURSOR(%rcx), %rdx
-	cmp (%rdx), %rsi
+	mov CURSOR_COMMIT(%rdx), %rsi
+	add CURSOR_CLOSED(%rdx), %rsi
+	cmp THREAD(EXPECTED), %rsi
 	jne \slow
-	/* This also turns away NO_COMMIT, should a scribble match it. */
-	lea \bytes(%rsi), %edx
-	xor %esi, %edx
-	cmp LANE_SUB_BYTES(%rcx), %edx
-	jae \slow
+	add .Lstep_\bytes(%rip), %rsi
+	test %esi, LANE_ROOM_MASK(%rcx)
+	jz \slow
 .endm
 
 /* Leaves the time in %rax. Clobbers %rdx. */
@@ -78,303 +97,335 @@
 
 .macro READ_CLOCK_WITHIN_RUN slow
 	READ_CLOCK
-	mov %rax, %rdx
-	sub THREAD(RUN_START), %rdx
-	shr $RECORD_TIME_BITS, %rdx
-	jnz \slow
-	mov %rax, THREAD(LAST_TIME)
+	cmp THREAD(RUN_DEADLINE), %rax
+	jae \slow
 .endm
 
-/* Stores the record's head, and leaves %rdx as its address. */
-.macro STORE_HEAD kind
+/* Leaves %rdx as the record's end, and %rcx as the cursor. */
+.macro FIND_RECORD
 	mov %esi, %edx
 	add LANE_BANK(%rcx), %rdx
-	lea \kind(, %rax, 1 << RECORD_KIND_BITS), %eax
-	mov %eax, (%rdx)
-.endm
-
-/* Leaves %rsi as the next commit word, and %rcx as where it goes. */
-.macro ADVANCE bytes
-	movabs $(1 << COMMIT_RECORDS_SHIFT) + \bytes, %rax
-	add %rax, %rsi
 	mov LANE_CURSOR(%rcx), %rcx
 .endm
 
+.macro STORE_HEAD kind, bytes
+	mov %rax, THREAD(LAST_TIME)
+	lea \kind(, %rax, 1 << RECORD_KIND_BITS), %eax
+	mov %eax, -\bytes(%rdx)
+.endm
+
+.macro COMMIT name
+	mov %rsi, CURSOR_COMMIT(%rcx)
+\name\()_end:
+	mov %rsi, THREAD(EXPECTED)
+.endm
+
+/* Calls C, saving the registers that the fast paths leave alone. */
+.macro CALL_SLOW_PATH target, size
+	SAVE %r10, %r11
+	CALL_ALIGNED \target, \size + 16
+	RESTORE %r11, %r10
+.endm
+
 /*
- * An entry hook starts with %rax pointing at its struct site, and the program's %rax pushed. Its frame:
+ * An entry hook starts with %rax pointing at its struct site, and the program's %rax pushed. Where to go on
+ * is kept in the red zone, which signals spare.
  */
-#define ENTRY_TARGET 64	/* where to go on */
-#define ENTRY_RAX 72
-#define ENTRY_RETURN 80
-#define ENTRY_BYTES 88
+#define ENTRY_TARGET -8
+#define ENTRY_SITE 56
+#define ENTRY_RETURN 72
+#define ENTRY_BYTES 80
 
 .macro ENTRY_HOOK name
 FUNCTION \name
 	.cfi_def_cfa_offset 16
-	SAVE %rax, %rdx, %rcx, %rsi, %rdi, %r8, %r9, %r10, %r11
+	SAVE %rax, %rdx, %rcx, %rsi, %rdi, %r8, %r9, %r10
 .endm
 
-/* Goes on at the target. For a stub, \pop is 8, to drop the return address. Signals spare the red zone. */
-.macro LEAVE_ENTRY_HOOK pop
+/* Goes on at the target. For a stub, \drop is 8, to pop the return address. */
+.macro LEAVE_ENTRY_HOOK drop
 	.cfi_remember_state
-	RESTORE %r11, %r10, %r9, %r8, %rdi, %rsi, %rcx, %rdx
+	RESTORE %r10, %r9, %r8, %rdi, %rsi, %rcx, %rdx
 	mov 8(%rsp), %rax
-	add $16 + \pop, %rsp
-	.cfi_def_cfa_offset 8 - \pop
-	jmp *-16 - \pop(%rsp)
+	add $16 + \drop, %rsp
+	.cfi_def_cfa_offset 8 - \drop
+	jmp *ENTRY_TARGET - ENTRY_RETURN - \drop(%rsp)
 	.cfi_restore_state
 .endm
 
-/*
- * Decides whether the call is an ordinary one or an ordinary tail call, and finds its target. Leaves %r10 as
- * the new frame and %r11 as its function word. The site stays in ENTRY_TARGET, and the target is in the red
- * zone until the fast path has succeeded.
- */
-#define PENDING_TARGET -8(%rsp)
-
-.macro PLAN_CALL name, flags
-	FIND_THREAD entry_slow
-	cmp THREAD(FAST_DEPTH), %r9d
-	jae entry_slow
-	lea (%r9, %r9, 2), %rcx
-	lea SLOT_FIRST_FRAME(%r8, %rcx, 8), %r10
-	mov SITE_FUNCTION(%rax), %r11d
-	lea ENTRY_RETURN + 1(%rsp), %rcx
-	mov FRAME_STACK_POINTER - FRAME_BYTES(%r10), %rdx
-	sub %rcx, %rdx
-	cmp $NEAR_BYTES, %rdx
-	jae \name\()_not_nested
-	cmpw $\flags, FRAME_FLAGS - FRAME_BYTES(%r10)
-	jne entry_slow
-\name\()_find_stub:
+/* Makes the stub for this site and return address the target. FIND_STUB_BRANCHES must follow. */
+.macro FIND_STUB name
 	mov ENTRY_RETURN(%rsp), %rdx
-	imul $STUB_HASH_FUNCTION, %r11d, %esi
-	add %edx, %esi
+	mov SITE_KEY(%rax), %rdi
+	lea (%rdx, %rdi), %esi
 	imul $STUB_HASH_MIX, %esi, %esi
 	shr $32 - STUB_BUCKET_BITS, %esi
 	lea stub_table(%rip), %rcx
 	mov STUB_BUCKETS(%rcx, %rsi, 4), %esi
-	mov SITE_BODY(%rax), %rax
 \name\()_try_stub:
-	cmp STUB_BODY(%rcx, %rsi, 2), %rax
-	jne \name\()_next_stub
 	cmp STUB_RETURN(%rcx, %rsi, 2), %rdx
 	jne \name\()_next_stub
-	cmp STUB_FUNCTION(%rcx, %rsi, 2), %r11d
+	cmp STUB_KEY(%rcx, %rsi, 2), %rdi
 	jne \name\()_next_stub
-	lea stub_code(%rip), %rax
-	add %rsi, %rax
-\name\()_planned:
-	mov %rax, PENDING_TARGET
+	lea stub_code(%rip), %rdx
+	add %rsi, %rdx
+	mov %rdx, ENTRY_TARGET(%rsp)
 .endm
 
-/* The rarer branches of PLAN_CALL. */
-.macro PLAN_CALL_BRANCHES name, flags
+/* Falls through on a tail call, whose return slot holds a stub already. Its target is the body. */
+.macro FIND_STUB_BRANCHES name
 \name\()_next_stub:
 	mov STUB_NEXT(%rcx, %rsi, 2), %esi
 	test %esi, %esi
 	jnz \name\()_try_stub
-	jmp entry_slow
-
-\name\()_not_nested:
-	test %r9d, %r9d
-	jz \name\()_outermost
-	/* A tail call shares the top frame's return slot, which then holds a stub. */
-	inc %rdx
-	jnz entry_slow
-	mov ENTRY_RETURN(%rsp), %rdx
 	lea stub_code(%rip), %rcx
 	sub %rcx, %rdx
 	cmp $STUB_COUNT * STUB_CODE_BYTES, %rdx
-	jae entry_slow
-	cmpw $\flags, FRAME_FLAGS - FRAME_BYTES(%r10)
-	jne entry_slow
-	movzwl FRAME_TAIL_CALLS - FRAME_BYTES(%r10), %edx
-	cmp $TAIL_CHAIN_MAX, %edx
-	jae entry_slow
-	inc %edx
-	shl $48, %rdx
-	or %rdx, %r11
-	mov SITE_BODY(%rax), %rax
-	jmp \name\()_planned
+	jae entry_maybe_filtered
+	mov SITE_BODY(%rax), %rdx
+	mov %rdx, ENTRY_TARGET(%rsp)
+.endm
 
-\name\()_outermost:
+/*
+ * Pushes a frame, records the entry unless \flags says otherwise, and leaves. \place says where the call must
+ * be: nested in the top frame, outermost, or the tail call of the top frame. Even without a record, the
+ * sequence keeps signal handlers from meeting half a frame.
+ */
+.macro OPEN_CALL name, place, flags, elsewhere
+	FIND_THREAD entry_slow
+	mov $-1, %r8
+	BEGIN_SEQUENCE \name, entry_abort
+	FIND_FRAME 0, entry_maybe_filtered
+	mov SITE_FUNCTION(%rax), %r10d
+	lea ENTRY_RETURN(%rsp), %rcx
+	sub FRAME_STACK_POINTER - FRAME_BYTES(%r8), %rcx
+.ifc \place, nested
+	cmp $-NEAR_BYTES, %rcx
+	jb \elsewhere
+.endif
+.ifc \place, tail
+	jnz \elsewhere
+	movzwl FRAME_TAIL_CALLS - FRAME_BYTES(%r8), %ecx
+	cmp $TAIL_CHAIN_MAX, %ecx
+	jae \elsewhere
+	inc %ecx
+	shl $48, %rcx
+	or %rcx, %r10
+.endif
+.ifc \place, outermost
+	test %edx, %edx
+	jnz \elsewhere
 	testb $SITE_ONLY_NESTED, SITE_CHOICE(%rax)
-	jz \name\()_find_stub
-	jmp entry_to_body
-.endm
+	jnz entry_to_body
+.endif
 
-.macro STORE_FRAME
-	lea ENTRY_RETURN(%rsp), %rdx
-	mov %rdx, FRAME_STACK_POINTER(%r10)
-	mov %rax, FRAME_ENTERED(%r10)
-	mov %r11, FRAME_FUNCTION(%r10)
-.endm
-
-.macro GO_TO_TARGET
-	mov PENDING_TARGET, %rax
-	mov %rax, ENTRY_TARGET(%rsp)
-	shr $48, %r11
-	jnz entry_jump
-	LEAVE_ENTRY_HOOK 8
-.endm
-
-	.balign 64
-ENTRY_HOOK hook_graph
-	PLAN_CALL .Lgraph, 0
-	BEGIN_SEQUENCE .Lgraph
-	cmp SLOT_DEPTH(%r8), %r9d	/* a signal handler may have repaired the stack */
-	jne entry_slow
+.if \flags
+	bts $32, %r10	/* FLAG_UNANNOUNCED */
+	READ_CLOCK
+	mov %rax, FRAME_ENTERED(%r8)
+.else
 	CHECK_RUN RECORD_ENTRY_BYTES, entry_slow
 	READ_CLOCK_WITHIN_RUN entry_slow
-	STORE_FRAME
-	STORE_HEAD RECORD_ENTRY
-	mov %r11d, 4(%rdx)
-	ADVANCE RECORD_ENTRY_BYTES
-	lea 1(%r9), %edx
-	mov %edx, SLOT_DEPTH(%r8)
-	mov %rsi, (%rcx)
-.Lgraph_end:
-	mov %rsi, THREAD(EXPECTED)
-	GO_TO_TARGET
+	FIND_RECORD
+	mov %rax, FRAME_ENTERED(%r8)
+	STORE_HEAD RECORD_ENTRY, RECORD_ENTRY_BYTES
+	mov %r10d, -4(%rdx)
+.endif
+	lea ENTRY_RETURN(%rsp), %rax
+	mov %rax, FRAME_STACK_POINTER(%r8)
+	mov %r10, FRAME_FUNCTION(%r8)
+	incl SLOT_DEPTH(%r9)
+.if \flags
+\name\()_end:
+.else
+	COMMIT \name
+.endif
 
-	PLAN_CALL_BRANCHES .Lgraph, 0
+.ifc \place, tail
+	LEAVE_ENTRY_HOOK 0
+.else
+	LEAVE_ENTRY_HOOK 8
+.endif
+.endm
 
-	ABORT_HANDLER .Lgraph
-	/* Take back the frame, if it was pushed. */
-	cmp SLOT_DEPTH(%r8), %r9d
-	jae entry_slow
-	mov %r9d, SLOT_DEPTH(%r8)
-	jmp entry_slow
-END hook_graph
+.macro GRAPH_HOOK name, flags
+	.balign 64
+ENTRY_HOOK \name
+	FIND_STUB .L\name
+	OPEN_CALL .L\name\()_nested, nested, \flags, .L\name\()_not_nested
+	FIND_STUB_BRANCHES .L\name
+	OPEN_CALL .L\name\()_tail, tail, \flags, entry_slow
+.L\name\()_not_nested:
+	OPEN_CALL .L\name\()_outermost, outermost, \flags, entry_slow
+END \name
+.endm
 
-/* With tracing_thresh, an entry only pushes a frame. The sequence keeps signal handlers out meanwhile. */
-ENTRY_HOOK hook_threshold
-	PLAN_CALL .Lthreshold, FLAG_UNANNOUNCED
-	bts $32, %r11	/* FLAG_UNANNOUNCED */
-	BEGIN_SEQUENCE .Lthreshold
-	cmp SLOT_DEPTH(%r8), %r9d
-	jne entry_slow
-	READ_CLOCK
-	STORE_FRAME
-	inc %r9d
-	mov %r9d, SLOT_DEPTH(%r8)
-.Lthreshold_end:
-	GO_TO_TARGET
-
-	PLAN_CALL_BRANCHES .Lthreshold, FLAG_UNANNOUNCED
-
-	ABORT_HANDLER .Lthreshold
-	jmp entry_slow
-END hook_threshold
+GRAPH_HOOK hook_graph, 0
+GRAPH_HOOK hook_threshold, FLAG_UNANNOUNCED
 
 ENTRY_HOOK hook_function
 	FIND_THREAD entry_slow
-	mov SITE_FUNCTION(%rax), %r11d
-	mov ENTRY_RETURN(%rsp), %r10
-	BEGIN_SEQUENCE .Lfunction
+	mov SITE_FUNCTION(%rax), %r8d
+	BEGIN_SEQUENCE .Lfunction, .Lfunction_abort
 	CHECK_RUN RECORD_WIDE_BYTES, entry_slow
 	READ_CLOCK_WITHIN_RUN entry_slow
-	STORE_HEAD RECORD_WIDE
-	mov %r11d, 4(%rdx)
-	mov %r10, 8(%rdx)
-	ADVANCE RECORD_WIDE_BYTES
-	mov %rsi, (%rcx)
-.Lfunction_end:
-	mov %rsi, THREAD(EXPECTED)
+	FIND_RECORD
+	mov ENTRY_RETURN(%rsp), %r10
+	STORE_HEAD RECORD_WIDE, RECORD_WIDE_BYTES
+	mov %r8d, -12(%rdx)
+	mov %r10, -8(%rdx)
+	COMMIT .Lfunction
 	jmp entry_to_body
 
-	ABORT_HANDLER .Lfunction
+	ABORT_HANDLER .Lfunction_abort
 	jmp entry_slow
 END hook_function
 
 /* The hook with no fast path. The others end here too. */
 ENTRY_HOOK hook_general
 entry_slow:
-	mov ENTRY_TARGET(%rsp), %rdi
+	mov ENTRY_SITE(%rsp), %rdi
 	lea ENTRY_RETURN(%rsp), %rsi
-	CALL_ALIGNED *SITE_ENTER(%rdi), ENTRY_BYTES
+	CALL_SLOW_PATH *SITE_ENTER(%rdi), ENTRY_BYTES
 	test %rax, %rax
 	jz entry_to_body
 	mov %rax, ENTRY_TARGET(%rsp)
 	LEAVE_ENTRY_HOOK 8
+
+	/* With set_graph_function or max_graph_depth, most calls end here. */
+entry_maybe_filtered:
+	FIND_THREAD entry_slow
+	mov SLOT_DEPTH(%r9), %edx
+	test %edx, %edx
+	jnz 1f
+	testb $SITE_ONLY_NESTED, SITE_CHOICE(%rax)
+	jz entry_slow
+	jmp entry_to_body
+1:	cmp THREAD(FAST_DEPTH), %edx
+	jne entry_slow
+	cmp $SLOT_FRAMES, %edx
+	jae entry_slow
+	/* The limit holds only while the top frame is still open. */
+	lea (%rdx, %rdx, 2), %edx
+	lea ENTRY_RETURN(%rsp), %rsi
+	sub SLOT_FIRST_FRAME - FRAME_BYTES + FRAME_STACK_POINTER(%r9, %rdx, 8), %rsi
+	cmp $-NEAR_BYTES, %rsi
+	jb entry_slow
 entry_to_body:
-	mov ENTRY_TARGET(%rsp), %rax
+	mov ENTRY_SITE(%rsp), %rax
 	mov SITE_BODY(%rax), %rax
 	mov %rax, ENTRY_TARGET(%rsp)
-entry_jump:
 	LEAVE_ENTRY_HOOK 0
+
+	/* Takes back the frame at %r8, if it was pushed. */
+	ABORT_HANDLER entry_abort
+	mov SLOT_DEPTH(%r9), %edx
+	lea (%rdx, %rdx, 2), %rdx
+	lea SLOT_FIRST_FRAME - FRAME_BYTES(%r9, %rdx, 8), %rdx
+	cmp %rdx, %r8
+	jne entry_slow
+	decl SLOT_DEPTH(%r9)
+	jmp entry_slow
 END hook_general
 
 /*
- * Called by a stub once the function has returned. Its frame:
+ * A stub jumps here once the function has returned, with the offset of its data in the return slot.
  */
-#define EXIT_STUB 72	/* our own return address, in the stub */
-#define EXIT_RETURN 80	/* the return slot */
-#define EXIT_BYTES 80
+#define EXIT_FUNCTION 0
+#define EXIT_RETURN 64
+#define EXIT_BYTES 72
+
+/* Leaves %r8 as the top frame, which must be that of the returning call. */
+.macro BEGIN_EXIT name
+	BEGIN_SEQUENCE \name, .Lexit_abort
+	FIND_FRAME 1, .Lexit_slow
+	lea EXIT_RETURN(%rsp), %rcx
+	cmp FRAME_STACK_POINTER(%r8), %rcx
+	jne .Lexit_slow
+.endm
+
+/* The calls of a tail chain end together, so only the first of them reads the clock. */
+.macro RECORD_THE_EXIT name, reads_clock
+	mov FRAME_ENTERED(%r8), %rax
+	cmp THREAD(RUN_START), %rax
+	jb .Lexit_slow
+	CHECK_RUN RECORD_EXIT_BYTES, .Lexit_slow
+.if \reads_clock
+	READ_CLOCK_WITHIN_RUN .Lexit_slow
+.else
+	mov THREAD(LAST_TIME), %rax
+.endif
+	FIND_RECORD
+	STORE_HEAD RECORD_EXIT, RECORD_EXIT_BYTES
+	COMMIT \name
+.endm
 
 	.balign 64
 FUNCTION hook_exit
-	SAVE %rax, %rdx, %rcx, %rsi, %rdi, %r8, %r9, %r10, %r11
-	mov EXIT_STUB(%rsp), %rax
-	lea stub_code + 12(%rip), %rdx
-	sub %rdx, %rax
-	lea stub_table(%rip), %rcx
-	mov STUB_RETURN(%rcx, %rax, 2), %rdx
-	mov %rdx, EXIT_RETURN(%rsp)
-	mov STUB_FUNCTION(%rcx, %rax, 2), %r11d
-.Lexit_next_frame:
+	/* Until it is in its slot, the return address is found as this code finds it: through the first lea. */
+	.cfi_escape DW_CFA_expression, RIP, 17, \
+		DW_OP_lit(8), DW_OP_minus, DW_OP_deref, \
+		DW_OP_breg(RIP), 0, DW_OP_const1s, 0xc0, DW_OP_and, DW_OP_dup, DW_OP_plus_uconst, 4, \
+		DW_OP_deref_size, 4, DW_OP_plus, DW_OP_plus, DW_OP_plus_uconst, 8 + STUB_RETURN
+	SAVE %rax
+	lea stub_table(%rip), %rax
+	add 8(%rsp), %rax
+	SAVE %rdx
+	mov STUB_RETURN(%rax), %rdx
+	mov %rdx, 16(%rsp)
+	.cfi_offset %rip, -8
+	mov STUB_FUNCTION(%rax), %eax
+	SAVE %rcx, %rsi, %rdi, %r8, %r9, %rax
 	FIND_THREAD .Lexit_slow
-	dec %r9d
-	cmp THREAD(FAST_DEPTH), %r9d
-	jae .Lexit_slow
-	lea (%r9, %r9, 2), %rcx
-	lea SLOT_FIRST_FRAME(%r8, %rcx, 8), %r10
-	lea EXIT_RETURN(%rsp), %rcx
-	cmp FRAME_STACK_POINTER(%r10), %rcx
-	jne .Lexit_slow
-	cmp FRAME_FUNCTION(%r10), %r11
+	BEGIN_EXIT .Lexit
+	cmp FRAME_FUNCTION(%r8), %rax
 	jne .Lexit_special_frame
-.Lexit_record:
-	BEGIN_SEQUENCE .Lexit
-	CHECK_RUN RECORD_EXIT_BYTES, .Lexit_slow
-	mov FRAME_ENTERED(%r10), %rax
-	cmp THREAD(RUN_START), %rax
-	jb .Lexit_slow
-	READ_CLOCK_WITHIN_RUN .Lexit_slow
-	STORE_HEAD RECORD_EXIT
-	ADVANCE RECORD_EXIT_BYTES
-	mov %rsi, (%rcx)
-.Lexit_end:
-	mov %rsi, THREAD(EXPECTED)
+	RECORD_THE_EXIT .Lexit, 1
 .Lexit_pop:
-	cmpw $0, FRAME_TAIL_CALLS(%r10)
-	mov %r9d, SLOT_DEPTH(%r8)
-	jne .Lexit_next_frame
+	decl SLOT_DEPTH(%r9)
 .Lexit_done:
 	.cfi_remember_state
-	RESTORE %r11, %r10, %r9, %r8, %rdi, %rsi, %rcx, %rdx, %rax
+	RESTORE %rax, %r9, %r8, %rdi, %rsi, %rcx, %rdx, %rax
 	ret
 	.cfi_restore_state
 
 .Lexit_special_frame:
-	cmpw $0, FRAME_TAIL_CALLS(%r10)
-	jne 1f
-	cmp FRAME_FUNCTION(%r10), %r11d
-	jne .Lexit_slow
-1:	cmpw $FLAG_UNANNOUNCED, FRAME_FLAGS(%r10)
-	jb .Lexit_record
+	cmpb $FLAG_UNANNOUNCED, FRAME_FLAGS(%r8)
 	ja .Lexit_slow
+	je .Lexit_unannounced
+	BEGIN_EXIT .Lexit_tail
+	cmpb $0, FRAME_TAIL_CALLS(%r8)
+	je .Lexit_slow
+	RECORD_THE_EXIT .Lexit_tail, 1
+1:	decl SLOT_DEPTH(%r9)
+	BEGIN_EXIT .Lexit_chain
+	cmpb $0, FRAME_FLAGS(%r8)
+	jne .Lexit_slow
+	RECORD_THE_EXIT .Lexit_chain, 0
+	cmpb $0, FRAME_TAIL_CALLS(%r8)
+	jne 1b
+	jmp .Lexit_pop
+
+	/* With tracing_thresh, a quick call only pops its frame. */
+.Lexit_unannounced:
 	READ_CLOCK
-	sub FRAME_ENTERED(%r10), %rax
-	cmp runtime + RUNTIME_THRESH_TICKS(%rip), %rax
-	jb .Lexit_pop
+	sub runtime + RUNTIME_THRESH_TICKS(%rip), %rax
+	jb .Lexit_slow
+2:	cmp FRAME_ENTERED(%r8), %rax
+	jae .Lexit_slow
+	cmpb $0, FRAME_TAIL_CALLS(%r8)
+	je .Lexit_pop
+	decl SLOT_DEPTH(%r9)
+	FIND_FRAME 1, .Lexit_slow
+	lea EXIT_RETURN(%rsp), %rcx
+	cmp FRAME_STACK_POINTER(%r8), %rcx
+	je 2b
 	jmp .Lexit_slow
 
-	ABORT_HANDLER .Lexit
+	ABORT_HANDLER .Lexit_abort
 .Lexit_slow:
-	mov %r11d, %edi
+	mov EXIT_FUNCTION(%rsp), %edi
 	lea EXIT_RETURN(%rsp), %rsi
-	CALL_ALIGNED graph_leave, EXIT_BYTES
+	CALL_SLOW_PATH graph_leave, EXIT_BYTES
 	jmp .Lexit_done
 END hook_exit

@@ -3,30 +3,14 @@
  * leaves the stack exactly as the function expects it.
  *
  *    0  call *body(%rip)
- *    6  push %rax          the return slot again, which the hook fills
- *    7  call hook_exit
- *   12  ret
+ *    6  push $offset        of its data; hook_exit puts the return address in its place
+ *   11  jmp hook_exit
  *
  * One unwind rule covers them all, so exceptions, cancellation and debuggers need no help.
  */
 #include "runtime/stubs.h"
 #include "runtime/x86_64/macros.inc"
 #include "runtime/x86_64/offsets.h"
-
-#define DW_CFA_expression 0x10
-#define DW_CFA_val_expression 0x16
-#define DW_OP_const1s 0x09
-#define DW_OP_dup 0x12
-#define DW_OP_and 0x1a
-#define DW_OP_plus 0x22
-#define DW_OP_plus_uconst 0x23
-#define DW_OP_shl 0x24
-#define DW_OP_ge 0x2a
-#define DW_OP_lit(n) (0x30 + (n))
-#define DW_OP_breg(n) (0x70 + (n))
-#define DW_OP_deref_size 0x94
-#define RSP 7
-#define RIP 16
 
 	.balign 4096
 FUNCTION stub_code
@@ -35,7 +19,7 @@ FUNCTION stub_code
 	.cfi_def_cfa %rsp, 1
 	/* The caller's %rsp is ours, plus 8 once the slot is pushed. */
 	.cfi_escape DW_CFA_val_expression, RSP, 11, \
-		DW_OP_breg(RSP), 0, DW_OP_breg(RIP), 0, DW_OP_lit(15), DW_OP_and, DW_OP_lit(7), DW_OP_ge, \
+		DW_OP_breg(RSP), 0, DW_OP_breg(RIP), 0, DW_OP_lit(15), DW_OP_and, DW_OP_lit(11), DW_OP_ge, \
 		DW_OP_lit(3), DW_OP_shl, DW_OP_plus
 	/* The return address is in the stub's data, which the displacement of its first call leads to. */
 	.cfi_escape DW_CFA_expression, RIP, 13, \
@@ -45,10 +29,9 @@ FUNCTION stub_code
 	.set .Ldata, 0
 .rept STUB_COUNT
 	call *stub_table + .Ldata + STUB_BODY(%rip)
-	push %rax
-	call hook_exit
-	ret
-	.byte 0xcc, 0xcc, 0xcc
+	.byte 0x68	/* push, always with four bytes */
+	.long .Ldata
+	jmp hook_exit
 	.set .Ldata, .Ldata + STUB_DATA_BYTES
 .endr
 END stub_code
