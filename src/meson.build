@@ -30,6 +30,7 @@ runtime_sources = shared_sources + files(
   'runtime/x86_64/code.c',
   'runtime/x86_64/hooks.S',
   'runtime/x86_64/stubs.S',
+  'runtime/x86_64/unwind.c',
   'runtime/x86_64/wrappers.S',
 )
 

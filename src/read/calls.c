@@ -241,6 +241,9 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
     for (size_t i = thread->open.count; i > 0 && thread->open.items[i - 1].entered >= entered; i--) {
         const struct open_call *call = &thread->open.items[i - 1];
         if (call->entered == entered && call->function == record->function) {
+            /* Calls beyond the thread's stored stack are abandoned without records of their own. */
+            while (thread->open.count > i && !thread->open.items[thread->open.count - 1].seen_until)
+                close_last(calls, thread, thread->last_time, EVENT_INEXACT);
             close_unseen(calls, thread, call->depth + 1);
             close_last(calls, thread, end, flags);
             return;

@@ -25,9 +25,16 @@ static enum stack_kind stack_kind(const struct thread *thread, uintptr_t address
     return thread->stack_top - address < runtime.stack_reach ? OWN_STACK : OTHER_STACK;
 }
 
+static bool is_inset(const struct thread *thread, uintptr_t address)
+{
+    return address >= thread->inset_start && address < thread->inset_end;
+}
+
 /* Whether code that runs at `stack_pointer` can be within the call that `frame` stands for. */
 static bool encloses(const struct thread *thread, const struct frame *frame, uintptr_t stack_pointer)
 {
+    if (is_inset(thread, stack_pointer) && !is_inset(thread, frame->stack_pointer))
+        return true;
     enum stack_kind outer = stack_kind(thread, frame->stack_pointer);
     enum stack_kind inner = stack_kind(thread, stack_pointer);
     return outer == inner ? frame->stack_pointer >= stack_pointer : outer < inner;
@@ -232,22 +239,39 @@ void graph_leave(uint32_t function, uintptr_t stack_pointer)
         record(thread, (struct draft){WIDE_STRAY_EXIT, function, depth, 0});
 }
 
-_Unwind_Reason_Code graph_unwind(int version, _Unwind_Action actions)
+void graph_jump(uintptr_t from, uintptr_t to)
 {
-    struct thread *thread = version == 1 && (actions & _UA_CLEANUP_PHASE) ? thread_current() : NULL;
+    struct thread *thread = this_thread.slot ? thread_current() : NULL;
     if (!thread)
-        return _URC_CONTINUE_UNWIND;
-    /* Asking the unwinder which frame this is would tie the runtime to one unwinder. It is the top one. */
-    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    uint32_t depth = LOAD(thread->slot->depth);
-    if (depth > thread->capacity) {
-        close_unstored(thread, depth, 0);
-    } else if (depth) {
-        const struct frame *top = &thread_frames(thread)[depth - 1];
-        if (stack_kind(thread, top->stack_pointer) != stack_kind(thread, here))
-            return _URC_CONTINUE_UNWIND;
-        for (uint32_t left = top->tail_calls + 1U; left && depth; left--)
-            close_frame(thread, depth--, WIDE_EXIT);
+        return;
+    /* A jump to another stack, other than out of a handler, suspends calls rather than ends them. */
+    enum stack_kind origin = stack_kind(thread, from);
+    bool ends_calls = stack_kind(thread, to) == OWN_STACK && origin != OTHER_STACK;
+    for (uint32_t depth = stored_depth(thread); depth; depth--) {
+        if (encloses(thread, &thread_frames(thread)[depth - 1], to))
+            break;
+        close_frame(thread, depth, ends_calls ? WIDE_EXIT : WIDE_ABANDONED);
     }
-    return _URC_CONTINUE_UNWIND;
+}
+
+void graph_note_context_stack(uintptr_t start, size_t size)
+{
+    struct thread *thread = runtime.joined ? thread_current() : NULL;
+    if (!thread || stack_kind(thread, start) != OWN_STACK)
+        return;
+    /* Earlier ones are gone if the stack has since shrunk past them. */
+    bool keeps_earlier = thread->inset_start > (uintptr_t)__builtin_frame_address(0);
+    thread->inset_start = keeps_earlier ? min_u64(thread->inset_start, start) : start;
+    thread->inset_end = keeps_earlier ? max_u64(thread->inset_end, start + size) : start + size;
+}
+
+void graph_switch_context(uintptr_t from, uintptr_t to)
+{
+    struct thread *thread = is_inset(&this_thread, from) ? thread_current() : NULL;
+    if (!thread || is_inset(thread, to))
+        return;
+    uint32_t depth = stored_depth(thread);
+    while (depth && is_inset(thread, thread_frames(thread)[depth - 1].stack_pointer))
+        depth--;
+    abandon_down_to(thread, depth);
 }

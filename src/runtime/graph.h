@@ -10,14 +10,16 @@
 #include "runtime/site.h"
 #include "runtime/thread.h"
 
-#include <unwind.h>
-
 uintptr_t graph_enter(const struct site *site, const uintptr_t *return_slot);
 /* `function` is the stub's; after tail calls, more frames than its own end here. */
 void graph_leave(uint32_t function, uintptr_t stack_pointer);
 
-/* The personality routine of all stubs: an exception or a cancellation ends the call at its true time. */
-_Unwind_Reason_Code graph_unwind(int version, _Unwind_Action actions);
+/* For longjmp, between two stack pointers. */
+void graph_jump(uintptr_t from, uintptr_t to);
+
+/* For makecontext, and for the switches to and from such stacks. */
+void graph_note_context_stack(uintptr_t start, size_t size);
+void graph_switch_context(uintptr_t from, uintptr_t to);
 
 void graph_abandon_all(struct thread *thread);
 

@@ -187,6 +187,7 @@ static void end_thread(void *round)
         return;
     graph_abandon_all(thread);
     writer_put(thread, &(struct draft){.type = WIDE_THREAD_END});
+    thread->expected = NO_COMMIT;
     if (!thread->capacity)
         return;
     /* libc may still call a traced free(), so the thread goes on without a stored stack. */

@@ -35,6 +35,9 @@ struct thread {
     uint16_t sync_flags;
     uint16_t run_cpu;
     uintptr_t stack_top;
+    /* Spans the coroutine stacks that are local arrays: they lie above the calls that resume them. */
+    uintptr_t inset_start;
+    uintptr_t inset_end;
     uintptr_t signal_stack;
     size_t signal_stack_bytes;
     char name[THREAD_NAME_BYTES];

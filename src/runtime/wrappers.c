@@ -7,6 +7,7 @@
 #include "runtime/modules.h"
 #include "runtime/stubs.h"
 #include "runtime/writer.h"
+#include "runtime/x86_64/arch.h"
 
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -43,6 +44,37 @@ LOADER_WRAPPER(dlopen)
 LOADER_WRAPPER(dlmopen)
 LOADER_WRAPPER(dlsym)
 LOADER_WRAPPER(dlvsym)
+
+#define LONGJMP_WRAPPER(name) \
+    void *wrapper_##name(const uintptr_t *return_slot, const long *const *arguments) \
+    { \
+        graph_jump((uintptr_t)return_slot, arch_jump_stack_pointer(arguments[0])); \
+        return loader_next(WRAPPED_##name); \
+    }
+
+LONGJMP_WRAPPER(longjmp)
+LONGJMP_WRAPPER(_longjmp)
+LONGJMP_WRAPPER(siglongjmp)
+LONGJMP_WRAPPER(__longjmp_chk)
+
+void *wrapper_makecontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
+{
+    (void)return_slot;
+    graph_note_context_stack((uintptr_t)arguments[0]->uc_stack.ss_sp, arguments[0]->uc_stack.ss_size);
+    return loader_next(WRAPPED_makecontext);
+}
+
+void *wrapper_setcontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
+{
+    graph_switch_context((uintptr_t)return_slot, arch_context_stack_pointer(arguments[0]));
+    return loader_next(WRAPPED_setcontext);
+}
+
+void *wrapper_swapcontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
+{
+    graph_switch_context((uintptr_t)return_slot, arch_context_stack_pointer(arguments[1]));
+    return loader_next(WRAPPED_swapcontext);
+}
 
 static void lose_clock(void)
 {

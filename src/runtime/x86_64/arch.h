@@ -4,6 +4,7 @@
 #include "runtime/site.h"
 
 #include <sys/rseq.h>
+#include <sys/ucontext.h>
 
 #define TRAMPOLINE_BYTES 16
 #define JUMP_REACH (2047 * MB)
@@ -20,6 +21,19 @@ void arch_write_jump(uint8_t *site, const uint8_t *trampoline);
 bool arch_is_patched(const uint8_t *site);
 
 void arch_call_on_stack(void *context, void (*function)(void *), void *stack_top);
+
+static inline uintptr_t arch_context_stack_pointer(const ucontext_t *context)
+{
+    return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
+}
+
+/* glibc scrambles the pointers in a jmp_buf with a secret from the thread's descriptor. */
+static inline uintptr_t arch_jump_stack_pointer(const long *buffer)
+{
+    enum { STACK_POINTER_WORD = 6, SECRET_WORD = 6, ROTATION = 17 };
+    uintptr_t word = (uintptr_t)buffer[STACK_POINTER_WORD];
+    return (word >> ROTATION | word << (64 - ROTATION)) ^ ((const uintptr_t *)__builtin_thread_pointer())[SECRET_WORD];
+}
 
 /* Returns a negative errno, and leaves the thread's errno alone. Missing arguments are 0. */
 #define ARCH_SYSCALL(...) arch_syscall((const long[7]){__VA_ARGS__})

@@ -40,6 +40,7 @@ CHECK(SITE_CHOICE, site, choice);
 CHECK(SITE_ENTER, site, enter);
 CHECK(SITE_KEY, site, key);
 CHECK(STUB_KEY, stub, key);
+CHECK(STUB_SKEW, stub_table, unwind_skew);
 CHECK(STUB_BODY, stub, body);
 CHECK(STUB_RETURN, stub, return_address);
 CHECK(STUB_FUNCTION, stub, function);

@@ -18,6 +18,13 @@ JUMP_THROUGH dlmopen
 JUMP_THROUGH dlsym
 JUMP_THROUGH dlvsym
 JUMP_THROUGH syscall
+JUMP_THROUGH longjmp
+JUMP_THROUGH _longjmp
+JUMP_THROUGH siglongjmp
+JUMP_THROUGH __longjmp_chk
+JUMP_THROUGH makecontext
+JUMP_THROUGH setcontext
+JUMP_THROUGH swapcontext
 
 FUNCTION vfork, default
 	pop %rdi

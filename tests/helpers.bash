@@ -1,0 +1,142 @@
+# shellcheck shell=bash
+# What the bats files share. Each test runs in its own directory, with its own live trails.
+
+bats_require_minimum_version 1.5.0
+
+ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
+BUILD=${BUILD:-$ROOT/build}
+PATH=$BUILD:$PATH
+SITES=-fpatchable-function-entry=5
+export NO_RSEQ=GLIBC_TUNABLES=glibc.pthread.rseq=0
+export BATS_TEST_TIMEOUT=240
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    FTRAIL_DIR=$(mktemp -d /dev/shm/ftrail-test.XXXXXX)
+    export FTRAIL_DIR
+    unset FTRAIL_NAME
+    started=()
+}
+
+teardown() {
+    ((${#started[@]} == 0)) || kill -9 "${started[@]}" 2>/dev/null || true
+    rm -rf "$FTRAIL_DIR"
+}
+
+fail() {
+    echo "$*" >&2
+    return 1
+}
+
+equal() {
+    [[ $1 == "$2" ]] || fail "expected:"$'\n'"$2"$'\n'"but got:"$'\n'"$1"
+}
+
+matches() {
+    [[ $1 =~ $2 ]] || fail "expected a match for: $2"$'\n'"but got:"$'\n'"$1"
+}
+
+needs() {
+    command -v "$1" >/dev/null || skip "$1 is not installed"
+}
+
+needs_root() {
+    ((EUID == 0)) || skip "needs root"
+}
+
+# compile COMPILER SOURCE OUTPUT [FLAG]...: COMPILER is gcc or clang; SOURCE is relative to tests/.
+compile() {
+    local compiler=$1
+    [[ $2 != *.cpp ]] || compiler=$([[ $1 == gcc ]] && echo g++ || echo clang++)
+    "$compiler" -O2 "$SITES" -Wall -Werror -I"$ROOT/tests/programs" "$ROOT/tests/$2" -o "$3" -pthread "${@:4}"
+}
+
+# build NAME [FLAG]...: tests/programs/NAME.c or .cpp becomes ./NAME.
+build() {
+    local source=programs/$1.c
+    [[ -e $ROOT/tests/$source ]] || source+=pp
+    compile gcc "$source" "$1" "${@:2}"
+}
+
+# The graph alone, with no columns. Closing names depend on migrations, so they are dropped.
+graph() {
+    ftrail report -O nocontext-info "$@" | sed -E '/^#|^ -+$|^$| => /d; s/\} \/\*.*/}/'
+}
+
+# "TID DEPTH NAME" for each call, after checking that the graph is well formed.
+calls() (
+    set -o pipefail
+    ftrail report -O funcgraph-proc,funcgraph-tail "$@" | awk -f "$ROOT/tests/graph.awk"
+)
+
+# column FUNCTION NUMBER [FLAG]...: a column of the function's row in the CSV profile; 0 if it has none.
+column() {
+    ftrail profile --csv "${@:3}" 2>/dev/null |
+        awk -F, -v name="$1" -v number="$2" '$1 == name { value = $number } END { print value == "" ? 0 : value }'
+}
+
+count() {
+    column "$1" 2 "${@:2}"
+}
+
+# The sum of a report's LOST lines.
+lost() {
+    ftrail report "$@" | awk '/^CPU:.* \[LOST / { sum += $3 } END { printf "%.0f\n", sum }'
+}
+
+# Checks trace.trail against the "expect" lines in FILE (see programs/program.h).
+check_expectations() {
+    grep -q '^expect ' "$1" || fail "the program stated no expectation"
+    calls >calls.txt
+    local kind value name
+    while read -r _ kind value name; do
+        if [[ $kind == calls ]]; then
+            equal "$name: $(count "$name") calls" "$name: $value calls"
+        else
+            equal "$name at depth $(awk -v name="$name" '$3 == name { print $2 }' calls.txt | sort -u | xargs)" \
+                "$name at depth $value"
+        fi
+    done < <(grep '^expect ' "$1")
+}
+
+# harmless COMMAND...: it prints and ends the same whether traced or not, and its trace is as it expects.
+harmless() {
+    local plain=0 traced=0
+    "$@" >plain.out 2>plain.err || plain=$?
+    ((plain != 77)) || skip "this system lacks: $(<plain.err)"
+    ((plain == ${STATUS:-0})) || fail "untraced, it ends with $plain: $(<plain.err)"
+    ftrail record --lossless -b "${RING_KB:-1024}" "$@" >traced.out 2>traced.err || traced=$?
+    ((traced == plain)) || fail "traced, it ends with $traced: $(<traced.err)"
+    diff plain.out traced.out
+    check_expectations traced.err
+}
+
+# harmless_everywhere SOURCE [FLAG]...: under both compilers, at -O0 and -O2, with and without rseq.
+harmless_everywhere() {
+    local compiler level
+    for compiler in ${COMPILERS:-gcc clang}; do
+        for level in -O0 -O2; do
+            echo "$compiler $level"
+            compile "$compiler" "$1" program "$level" "${@:2}"
+            harmless ./program
+            echo "without rseq"
+            harmless env "$NO_RSEQ" ./program
+        done
+    done
+}
+
+# wait_until COMMAND...
+wait_until() {
+    local tries
+    for ((tries = 0; tries < 1000; tries++)); do
+        ! "$@" || return 0
+        sleep 0.02
+    done
+    fail "never became true: $*"
+}
+
+# in_namespace SCRIPT: runs it with private mounts.
+in_namespace() {
+    unshare -rm true 2>/dev/null || skip "needs user namespaces"
+    unshare -rm bash -ec "$1"
+}

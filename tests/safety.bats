@@ -1,0 +1,175 @@
+#!/usr/bin/env bats
+# Small, legal programs of the kinds that tracers break. Each runs plain and traced.
+
+load helpers
+
+@test "exceptions and rethrow" {
+    harmless_everywhere safety/exceptions.cpp
+}
+
+@test "exceptions with libc++ and LLVM's libunwind" {
+    echo 'int main() {}' | clang++ -stdlib=libc++ -x c++ - -o probe 2>/dev/null || skip "libc++ is not installed"
+    COMPILERS=clang harmless_everywhere safety/exceptions.cpp -stdlib=libc++ -rtlib=compiler-rt -unwindlib=libunwind
+    matches "$(ldd program)" libunwind.so.1
+}
+
+@test "exceptions and backtraces with nongnu libunwind" {
+    [[ -e $(gcc -print-file-name=libunwind.so.8) ]] || skip "libunwind8 is not installed"
+    harmless_everywhere safety/exceptions.cpp -Wl,--no-as-needed -l:libunwind.so.8
+    harmless_everywhere safety/backtrace.c -rdynamic -Wl,--no-as-needed -l:libunwind.so.8
+}
+
+@test "exceptions with a static unwinder" {
+    harmless_everywhere safety/exceptions.cpp -static-libgcc -static-libstdc++
+}
+
+@test "pthread_cancel, pthread_exit, and main ending in pthread_exit" {
+    harmless_everywhere safety/cancellation.cpp
+}
+
+@test "backtrace()" {
+    harmless_everywhere safety/backtrace.c -rdynamic
+    matches "$(xargs <traced.out)" "^innermost middle outer main "
+}
+
+@test "a profiler unwinds from inside the hooks" {
+    harmless_everywhere safety/profiler.c
+}
+
+@test "gdb's bt shows every caller, and stepping through a hook ends" {
+    needs gdb
+    compile gcc safety/backtrace.c program -g
+    gdb -batch -ex run /bin/true 2>&1 | grep -q 'exited normally' || skip "ptrace is not allowed"
+    run -0 ftrail record gdb -batch -ex 'break main' -ex run -ex 'break backtrace' -ex continue -ex bt \
+        -ex 'finish' -ex 'delete' -ex 'up' -ex 'finish' -ex 'stepi 6000' -ex 'set $_ = 0' -ex 'info symbol $pc' \
+        -ex continue ./program
+    matches "$(grep '^#' <<<"$output" | grep -oP '(innermost|middle|outer|main)(?= \()' | xargs)" "^innermost middle outer main"
+    matches "$output" "exited normally"
+    equal "$(count innermost)" 1
+}
+
+@test "longjmp and siglongjmp" {
+    harmless_everywhere safety/longjmp.c
+}
+
+@test "ucontext coroutines, also resumed on another thread" {
+    harmless_everywhere safety/coroutines.c
+}
+
+@test "Boost.Context fibers" {
+    [[ -e /usr/include/boost/context/fiber.hpp ]] || skip "Boost.Context is not installed"
+    harmless_everywhere safety/fibers.cpp -lboost_context
+}
+
+@test "millions of tail calls in bounded space" {
+    harmless_everywhere safety/tail_calls.c
+    ftrail record --lossless ./program 6000000
+    equal "$(count pong)" 3000000
+}
+
+@test "very deep recursion and small stacks" {
+    harmless_everywhere safety/stacks.c -Wl,-z,now
+}
+
+@test "traced signal handlers at a high rate" {
+    harmless_everywhere safety/signals.c
+}
+
+@test "the runtime takes no signal, descriptor, thread, child or heap" {
+    harmless_everywhere safety/nothing_taken.c
+}
+
+@test "vfork, CLONE_VM and posix_spawn while other threads write" {
+    harmless_everywhere safety/shared_memory_children.c
+}
+
+@test "fork, _Fork and a raw fork from a threaded program" {
+    harmless_everywhere safety/forks.c
+    equal "$(cut -d' ' -f1 calls.txt | sort -u | wc -l)" 38
+}
+
+@test "daemon" {
+    harmless_everywhere safety/daemon.c
+}
+
+@test "unshare into a new pid namespace" {
+    harmless_everywhere safety/new_namespace.c
+}
+
+@test "calls before main, after exit and in thread-exit destructors" {
+    STATUS=3 harmless_everywhere safety/lifetime.cpp
+    run ! grep 'no stored stack' traced.err
+}
+
+@test "all registers, errno and stack arguments" {
+    RING_KB=8 harmless_everywhere safety/registers.c
+    local flags
+    for flags in "-p function" "--thresh 1" "-C mono" "-C counter" "--max-graph-depth 1" "-g x87" "--graph-notrace x87"; do
+        # shellcheck disable=SC2086
+        ftrail record -b 8 $flags ./program
+    done
+}
+
+@test "the program's own malloc and libc functions" {
+    harmless_everywhere safety/own_libc.c -fno-builtin -rdynamic -w
+}
+
+@test "jemalloc" {
+    [[ -e $(gcc -print-file-name=libjemalloc.so.2) ]] || skip "jemalloc is not installed"
+    harmless_everywhere safety/exceptions.cpp -Wl,--no-as-needed -l:libjemalloc.so.2
+}
+
+@test "RUNPATH and RTLD_NEXT stay the caller's" {
+    mkdir private
+    local compiler
+    for compiler in gcc clang; do
+        compile "$compiler" safety/loader.c private/libprivate.so -shared -fPIC -DPRIVATE
+        # shellcheck disable=SC2016
+        compile "$compiler" safety/loader.c libplugin.so -shared -fPIC -DPLUGIN '-Wl,-rpath,$ORIGIN/private'
+        matches "$(objdump -d libplugin.so)" 'jmp[^<]*<dlopen'
+        COMPILERS=$compiler harmless_everywhere safety/loader.c
+    done
+}
+
+@test "closed descriptors, chroot, setuid and a seccomp filter that kills" {
+    RING_KB=64 harmless_everywhere safety/confined.c
+    harmless ./program through-syscall
+}
+
+@test "seccomp's strict mode" {
+    harmless_everywhere safety/strict.c
+    equal "$(ftrail report --function leaf | grep -c ' us ')" 0
+}
+
+@test "bfd, gold, lld and mold, with LTO, --gc-sections and -fcf-protection" {
+    local compiler linker
+    for linker in bfd gold lld mold; do
+        needs "ld.$linker"
+        for compiler in gcc clang; do
+            echo "$compiler $linker"
+            compile "$compiler" safety/exceptions.cpp program -fuse-ld="$linker" -fcf-protection \
+                -ffunction-sections -Wl,--gc-sections
+            harmless ./program
+        done
+    done
+    compile gcc safety/longjmp.c program -flto
+    harmless ./program
+    compile clang safety/longjmp.c program -flto -fuse-ld=lld
+    harmless ./program
+}
+
+@test "AddressSanitizer builds" {
+    local compiler source
+    for compiler in gcc clang; do
+        for source in exceptions.cpp longjmp.c; do
+            compile "$compiler" "safety/$source" program -fsanitize=address
+            harmless ./program
+        done
+    done
+}
+
+@test "valgrind" {
+    needs valgrind
+    compile gcc safety/exceptions.cpp program
+    harmless valgrind -q --error-exitcode=9 ./program
+}
