@@ -20,7 +20,7 @@ setup() {
 
 teardown() {
     ((${#started[@]} == 0)) || kill -9 "${started[@]}" 2>/dev/null || true
-    rm -rf "$FTRAIL_DIR"
+    rm -rf "$FTRAIL_DIR" "${open_directory-}"
 }
 
 fail() {
@@ -139,4 +139,24 @@ wait_until() {
 in_namespace() {
     unshare -rm true 2>/dev/null || skip "needs user namespaces"
     unshare -rm bash -ec "$1"
+}
+
+first_cpu() {
+    "$ROOT/scripts/cpus.sh" | sed -n 1p
+}
+
+# Keeps the rest of the test on one CPU: a migration splits a leaf call into two lines.
+pin() {
+    taskset -pc "$(first_cpu)" $BASHPID >/dev/null
+}
+
+# on_terminal COMMAND: runs a shell command with a terminal as its standard streams.
+on_terminal() {
+    TERM=xterm script -qec "$1" /dev/null </dev/null
+}
+
+# How many records a graph's lines stand for.
+records() {
+    ftrail report -O nocontext-info "$@" 2>/dev/null |
+        awk '/^#/ { next } /\);$/ { sum += 2 } /[{}]/ { sum++ } END { printf "%.0f\n", sum }'
 }

@@ -41,6 +41,7 @@ static struct {
     unsigned long long unloads;
     /* Set by any thread. */
     bool load_expected;
+    bool switched_off;
     bool hears_of_loads; /* false if the program has a __gmon_start__ of its own */
 } modules;
 
@@ -258,11 +259,30 @@ static int update_under_lock(struct dl_phdr_info *first, size_t size, void *cont
     return 1;
 }
 
+static int switch_module(struct dl_phdr_info *loaded, size_t size, void *on)
+{
+    (void)size;
+    const struct module *module = find_module(loaded);
+    if (module)
+        patch_switch(loaded, &module->area, *(const bool *)on);
+    return 0;
+}
+
+void modules_switch(bool on)
+{
+    if (!LOAD(runtime.confined))
+        loader.iterate_modules(switch_module, &on);
+}
+
 void modules_update(enum load_moment moment)
 {
     int saved_errno = errno;
     STORE(modules.load_expected, false);
-    loader.iterate_modules(update_under_lock, &(struct update){.moment = moment});
+    /* A process that outlives its recording takes the chance to shed its hooks. */
+    if (runtime_is_tracing())
+        loader.iterate_modules(update_under_lock, &(struct update){.moment = moment});
+    else if (REPLACE_IF(modules.switched_off, false, true))
+        modules_switch(false);
     errno = saved_errno;
 }
 

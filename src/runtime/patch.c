@@ -14,8 +14,10 @@
 #include "select/glob.h"
 
 #include <errno.h>
+#include <linux/membarrier.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 /* Lower addresses stay unmapped, so that a null pointer with an offset still faults. */
 #define LOWEST_AREA (1 * MB)
@@ -123,6 +125,7 @@ static void fill_area(const struct patch_target *target, const uint8_t *choices,
             .function = target->first_function + (uint32_t)i,
             .choice = choices[i],
             .enter = tracers[tracer].enter,
+            .patch = site_in_memory(target, function),
         };
         site->key = stub_key(site->body, site->function);
         if (tracer == TRACER_FUNCTION_GRAPH && runtime.thresh_ticks && site->hook == hook_graph)
@@ -138,53 +141,80 @@ static int protection_of(const Elf64_Phdr *segment)
            (segment->p_flags & PF_X ? PROT_EXEC : 0);
 }
 
-/* Patches the chosen sites that lie in one segment. Returns 0 or -errno. */
-static int patch_segment(const struct patch_target *target, const Elf64_Phdr *segment, const uint8_t *choices,
-                         struct patch_area *area)
+enum change {
+    WRITE_JUMPS,
+    SWITCH_ON,
+    SWITCH_OFF,
+};
+
+/* Changes the sites that lie in one segment. Returns how many, or -errno. */
+static long change_segment(uintptr_t bias, const Elf64_Phdr *segment, const struct patch_area *area, enum change change)
 {
-    uintptr_t start = target->loaded->dlpi_addr + segment->p_vaddr;
+    uintptr_t start = bias + segment->p_vaddr;
     void *pages = (void *)(start & ~(PAGE_BYTES - 1));
     size_t size = start % PAGE_BYTES + segment->p_memsz;
     /* The code stays executable throughout: a policy may refuse to give that back. */
     if (mprotect(pages, size, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
         return -errno;
-    const uint8_t *trampoline = area->start;
-    size_t patched = 0;
-    for (size_t i = 0; i < target->functions->count; i++) {
-        if (!choices[i])
+    long changed = 0;
+    for (size_t i = 0; i < area->site_count; i++) {
+        const struct site *site = &area->sites[i];
+        if ((uintptr_t)site->patch - start >= segment->p_memsz)
             continue;
-        uint8_t *site = site_in_memory(target, &target->functions->items[i]);
-        if ((uintptr_t)site - start < segment->p_memsz) {
-            arch_write_jump(site, trampoline);
-            area->first_patch = area->first_patch ? area->first_patch : site;
-            patched++;
-        }
-        trampoline += TRAMPOLINE_BYTES;
+        if (change == WRITE_JUMPS)
+            arch_write_jump(site->patch, site->body - (uintptr_t)site->patch, (uint8_t *)area->start + i * TRAMPOLINE_BYTES);
+        else if (arch_is_patched(site->patch))
+            arch_switch_jump(site->patch, change == SWITCH_ON);
+        changed++;
     }
     mprotect(pages, size, protection_of(segment));
-    runtime_tally(TALLY_SITES_PATCHED, patched);
-    return 0;
+    return changed;
 }
 
-static int install(const struct patch_target *target, const uint8_t *choices, size_t chosen,
-                   struct patch_area *area)
+static long change_sites(const struct dl_phdr_info *loaded, const struct patch_area *area, enum change change)
+{
+    long total = 0;
+    for (const Elf64_Phdr *segment = loaded->dlpi_phdr; segment < loaded->dlpi_phdr + loaded->dlpi_phnum; segment++) {
+        bool is_code = segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
+        long changed = is_code ? change_segment(loaded->dlpi_addr, segment, area, change) : 0;
+        if (changed < 0)
+            return changed;
+        total += changed;
+    }
+    return total;
+}
+
+static int install(const struct patch_target *target, const uint8_t *choices, size_t chosen, struct patch_area *area)
 {
     size_t code_bytes = round_up(chosen * TRAMPOLINE_BYTES, PAGE_BYTES);
     area->size = code_bytes + round_up(chosen * sizeof(struct site), PAGE_BYTES);
     area->start = map_near(target->loaded, area->size);
     if (!area->start)
         return -ENOMEM;
-    fill_area(target, choices, area->start, (struct site *)((uint8_t *)area->start + code_bytes));
+    struct site *sites = (struct site *)((uint8_t *)area->start + code_bytes);
+    fill_area(target, choices, area->start, sites);
     if (mprotect(area->start, code_bytes, PROT_READ | PROT_EXEC) < 0)
         return -errno;
     prefault(area->start, area->size);
 
-    int result = 0;
-    const struct dl_phdr_info *loaded = target->loaded;
-    for (size_t i = 0; i < loaded->dlpi_phnum && result == 0; i++)
-        if (loaded->dlpi_phdr[i].p_type == PT_LOAD && (loaded->dlpi_phdr[i].p_flags & PF_X))
-            result = patch_segment(target, &loaded->dlpi_phdr[i], choices, area);
-    return result;
+    area->sites = sites;
+    area->site_count = chosen;
+    long patched = change_sites(target->loaded, area, WRITE_JUMPS);
+    if (arch_is_patched(sites->patch))
+        area->first_patch = sites->patch;
+    if (patched < 0)
+        return (int)patched;
+    runtime_tally(TALLY_SITES_PATCHED, (uint64_t)patched);
+    return 0;
+}
+
+void patch_switch(const struct dl_phdr_info *loaded, const struct patch_area *area, bool on)
+{
+    if (!area->first_patch || change_sites(loaded, area, on ? SWITCH_ON : SWITCH_OFF) <= 0)
+        return;
+    /* Either instruction is safe to run. This makes sure that no CPU goes on running the old one. */
+    ARCH_SYSCALL(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE);
+    ARCH_SYSCALL(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
 }
 
 void patch_module(const struct patch_target *target, struct patch_area *area)

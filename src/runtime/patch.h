@@ -1,6 +1,7 @@
 /* Points the selected functions of one module at the hooks. */
 #pragma once
 
+#include "runtime/site.h"
 #include "select/functions.h"
 
 #include <link.h>
@@ -9,6 +10,8 @@
 struct patch_area {
     void *start;
     size_t size;
+    const struct site *sites;
+    size_t site_count;
     const uint8_t *first_patch; /* NULL if nothing was patched */
 };
 
@@ -23,6 +26,8 @@ struct patch_target {
 
 /* What cannot be patched is left alone, with a note. */
 void patch_module(const struct patch_target *target, struct patch_area *area);
+/* Switches all of a module's patches on or off, while its code runs. */
+void patch_switch(const struct dl_phdr_info *loaded, const struct patch_area *area, bool on);
 /* For a module that has been unloaded. */
 void patch_area_deinit(struct patch_area *area);
 

@@ -12,4 +12,5 @@ struct site {
     uintptr_t (*enter)(const struct site *site, const uintptr_t *return_slot);
     /* Stands for the body and the function together: another library may be loaded where this one was. */
     uint64_t key;
+    uint8_t *patch; /* the jump that leads here */
 };

@@ -9,6 +9,8 @@
 #include <string.h>
 
 #define OPCODE_JUMP 0xe9
+#define OPCODE_TEST 0xa9 /* as long as the jump, and changes only the flags */
+#define OPCODE_NOP 0x90
 #define OPCODE_BREAKPOINT 0xcc
 
 #define CHECK(constant, type, member) _Static_assert((constant) == offsetof(struct type, member), #constant)
@@ -77,8 +79,16 @@ void arch_write_trampoline(uint8_t *code, const struct site *site)
     put_displacement(code + 8, site);
 }
 
-void arch_write_jump(uint8_t *site, const uint8_t *trampoline)
+void arch_switch_jump(uint8_t *site, bool on)
 {
+    if (site[0] != OPCODE_BREAKPOINT)
+        STORE(site[0], on ? OPCODE_JUMP : OPCODE_TEST);
+}
+
+void arch_write_jump(uint8_t *site, size_t size, const uint8_t *trampoline)
+{
+    for (size_t i = JUMP_BYTES; i < size; i++)
+        site[i] = OPCODE_NOP;
     site[0] = OPCODE_JUMP;
     put_displacement(site + JUMP_BYTES, trampoline);
 }
@@ -86,5 +96,5 @@ void arch_write_jump(uint8_t *site, const uint8_t *trampoline)
 bool arch_is_patched(const uint8_t *site)
 {
     /* A debugger's breakpoint may stand on the jump. */
-    return site[0] == OPCODE_JUMP || site[0] == OPCODE_BREAKPOINT;
+    return site[0] == OPCODE_JUMP || site[0] == OPCODE_TEST || site[0] == OPCODE_BREAKPOINT;
 }

@@ -1,0 +1,128 @@
+#!/usr/bin/env bats
+# Each mistake gets one line that names the cause and the cure.
+
+load helpers
+
+# refused STATUS PATTERN ARGUMENT...
+refused() {
+    run "-$1" ftrail "${@:3}"
+    matches "$output" "^ftrail: [^"$'\n'"]*$"
+    matches "$output" "$2"
+}
+
+@test "no such program" {
+    build shop
+    echo keep >trace.trail
+    refused 127 'no such program: ./shoq; check its path' record ./shoq
+    refused 127 'did you mean ./shop' record shop
+    refused 126 'Permission denied' record ./trace.trail
+    echo '#!/no/interpreter' >script
+    chmod +x script
+    refused 127 'its interpreter is missing' record ./script
+    equal "$(cat trace.trail*)" keep
+    equal "$(ls -A "$FTRAIL_DIR")" ""
+}
+
+@test "no traceable function" {
+    build shop -fpatchable-function-entry=0
+    run -3 ftrail record -l parse ./shop 3
+    equal "${lines[1]}" "ftrail: ./shop has no traceable function; build it with -fpatchable-function-entry=5"
+    equal "${#lines[@]}" 3
+    refused 1 'no traceable function; build it with' list --functions shop
+    build shop -static
+    run -0 ftrail record ./shop
+    matches "$output" "statically linked; link it dynamically"
+}
+
+@test "a trace with no records reads as empty" {
+    build shop
+    ftrail record -l never_called ./shop
+    run -0 ftrail report
+    equal "$(grep -vc '^#' <<<"$output") ${#lines[@]}" "0 4"
+    run -0 ftrail profile --csv
+    equal "$output" function,calls,total_ns,self_ns
+}
+
+@test "a glob that never matched" {
+    build shop
+    run -0 ftrail record -l parse -l 'handel_req*st' -n zzz ./shop
+    matches "${lines[1]}" "no function matches 'handel_req\*st' \(did you mean handle_request\?\); it may have been inlined"
+    matches "${lines[2]}" "no function matches 'zzz'; it may"
+    equal "$(count parse)" 2
+    refused 1 "did you mean tokenize" report --function tokenise
+    run -0 ftrail record -l parse -n parse ./shop
+    matches "$output" "the filters leave no function"
+}
+
+@test "bad settings are refused before the program starts" {
+    refused 2 "unknown tracer 'graph'; choose one of nop, function, function_graph" record -p graph touch ran
+    refused 2 "unknown clock 'utc'; choose one of local" record -C utc touch ran
+    refused 2 "unknown option 'funcgraph-prok' \(did you mean funcgraph-proc" record -O funcgraph-prok touch ran
+    refused 2 "buffer_size_kb takes a number" record -b 10M touch ran
+    refused 2 "buffer_size_kb takes a number" record -b 0 touch ran
+    refused 1 "passes the cap of 4095 MB" record -b 99999999999 touch ran
+    refused 2 "max_graph_depth takes a whole number" record --max-graph-depth -1 touch ran
+    refused 2 "tracing_thresh takes microseconds" record --thresh 1,5 touch ran
+    refused 2 "cannot time calls" record --thresh 5 -C counter touch ran
+    refused 2 "would ignore -g" record -p function -g main touch ran
+    refused 2 "is empty" record -l '' touch ran
+    refused 2 "unknown control file 'nope'" record --set nope=1 touch ran
+    refused 2 "choose one" record --flight --lossless touch ran
+    refused 2 "unknown flag --fligth" record --fligth touch ran
+    refused 2 "-o needs a value" record -o
+    refused 2 "name the program" record
+    refused 2 "did you mean record" recrod
+    equal "$(ls -A)" ""
+}
+
+@test "an unwritable output is refused before the program starts" {
+    refused 1 "cannot write missing/out.trail: No such file or directory; choose another" record -o missing/out.trail touch ran
+    refused 1 "Is a directory" record -o . touch ran
+    refused 1 "No space left" record -o /dev/full touch ran
+    equal "$(ls -A . "$FTRAIL_DIR" | grep -vc ':$\|^$')" 0
+}
+
+@test "an existing output is kept as FILE.old" {
+    echo earlier >out.trail
+    ftrail record -o out.trail true
+    equal "$(<out.trail.old)" earlier
+    ftrail report out.trail
+}
+
+@test "not a trail" {
+    refused 1 "cannot open trace.trail: No such file or directory; 'ftrail record" report
+    seq 100 >text
+    : >empty
+    refused 1 "text is not a trail" report text
+    refused 1 "empty is not a trail \(it is empty\)" profile empty
+    refused 1 "Is a directory" report .
+    refused 1 "is not a trail" report /dev/zero
+    refused 1 "not an x86-64 ELF" list --functions text
+    printf '\211FTRAIL\n\011\0\0\0\0\0\0\0' >future
+    refused 1 "format version 9" report future
+}
+
+@test "bad selections" {
+    build shop
+    ftrail record ./shop
+    refused 1 "'5' is not a time" report --from 5
+    refused 1 "later than --to" report --from 9ms --to 1ms
+    refused 1 "give it a unit" profile --min-duration 5
+    refused 1 "no thread has the id or name 'nobody'; trace.trail has shop-[0-9]+" report --thread nobody
+    refused 2 "give one trail" report trace.trail trace.trail
+}
+
+@test "a trail's name cannot leave its directory" {
+    touch victim
+    refused 1 "not a trail name" rm "../../..$PWD/victim"
+    refused 1 "no live trail is named 'default'" extract
+    [[ -e victim ]]
+}
+
+@test "every command has help with an example" {
+    local command
+    for command in $(ftrail --help | awk '/^  [a-z]+  / { print $1 }'); do
+        matches "$(ftrail "$command" --help)" "^usage: ftrail $command.*example: ftrail $command"
+    done
+    equal "$command" rm
+}

@@ -1,0 +1,278 @@
+#!/usr/bin/env bats
+# Deaths, full disks, damage and other users.
+
+load helpers
+
+# Starts `ftrail record ARGUMENT...` on a program that says "waiting PID". Sets $recorder and $program.
+start_recording() {
+    ftrail record "$@" >out 2>messages 3>&- &
+    recorder=$!
+    started+=("$recorder")
+    wait_until grep -q waiting out
+    program=$(awk '{ print $2; exit }' out)
+    started+=("$program")
+}
+
+as_nobody() {
+    setpriv --reuid=65534 --regid=65534 --clear-groups "$@"
+}
+
+has_saved() {
+    (($(count leaf) == $1))
+}
+
+@test "after kill -9 or a segfault, every record is there, then each stack and the ending" {
+    build busy
+    local mode
+    for mode in --lossless --flight; do
+        run -137 ftrail record "$mode" ./busy 2 20000 kill
+        equal "$(count leaf) $(count finish)" "40000 1"
+        matches "$(ftrail report | tail -9 | xargs)" \
+            '^# # busy-[0-9]+ was last in: # => finish # => main # # busy-[0-9]+ was last in: # => bystander # # ./busy 2 20000 kill was killed by signal 9 \(SIGKILL\)$'
+    done
+    run -139 ftrail record --flight -b 8 ./busy 0 100000 crash
+    matches "$(ftrail report | tail -10 | xargs)" '=> finish # => main .*signal 11 \(SIGSEGV\)$'
+}
+
+@test "a child's open calls are kept when it dies long before the end" {
+    build busy
+    ftrail record sh -c './busy 0 10 kill; sleep 0.3; ./busy 0 10'
+    matches "$(ftrail report | tail -10 | xargs)" '=> finish # => main .*exited with status 0$'
+}
+
+@test "when the recorder is killed, the program runs on, and extract gets the rest" {
+    build busy
+    start_recording --lossless -b 64 ./busy 0 100000 wait
+    wait_until has_saved 100000
+    kill -9 "$recorder"
+    wait "$recorder" || true
+    touch go
+    wait_until grep -q 'done' out
+
+    run -0 ftrail profile
+    matches "$output" "cut short"
+    matches "$(ftrail ls)" "^record-$recorder +[0-9.]+ MB  its recorder is gone$"
+    ftrail extract -t "record-$recorder" -o rest.trail
+    matches "$(ftrail report rest.trail | tail -1)" '\} /\* main \*/$'
+    equal "$(ftrail report -t "record-$recorder" | grep -c leaf)" "$(ftrail report rest.trail | grep -c leaf)"
+    ftrail rm "record-$recorder"
+    equal "$(ls -A "$FTRAIL_DIR")" ""
+}
+
+@test "when the recorder is stopped, the program runs on, and the loss is exact" {
+    build busy
+    local mode
+    for mode in --lossless -Ooverwrite; do
+        rm -f go out
+        start_recording "$mode" -b 64 ./busy 0 100000 wait
+        kill -STOP "$recorder"
+        touch go
+        wait_until grep -q 'done' out
+        kill -CONT "$recorder"
+        wait "$recorder"
+        (($(lost) > 0))
+        equal $(($(records) + $(lost))) 400008
+    done
+}
+
+@test "Ctrl-C gives a whole file" {
+    needs script
+    build busy
+    {
+        wait_until grep -qs waiting out
+        printf '\003'
+        wait_until grep -qs 'next: ftrail' screen
+    } | script -qec 'exec env --default-signal ftrail record ./busy 0 1000 wait >out' /dev/null >screen || true
+    run -0 --separate-stderr ftrail report
+    # shellcheck disable=SC2154
+    equal "$stderr" ""
+    matches "$output" 'killed by signal 2 \(SIGINT\)$'
+    equal "$(count leaf) $(ls -A "$FTRAIL_DIR")" "1000 "
+}
+
+@test "SIGTERM to the recorder reaches the program" {
+    build busy
+    start_recording ./busy 0 1000 wait
+    kill "$recorder"
+    local status=0
+    wait "$recorder" || status=$?
+    equal "$status $(count leaf)" "143 1000"
+}
+
+@test "a program that outlives the recording runs on, and sheds its hooks" {
+    compile gcc programs/library.c libfirst.so -shared -fPIC -DNAME=first
+    build plugins
+    # shellcheck disable=SC2016
+    ftrail record sh -c './plugins "!echo waiting \$PPID; until [ -e go ]; do sleep 0.02; done" ./libfirst.so >out &
+        echo $! >pid' 2>messages 3>&- &
+    recorder=$!
+    wait_until grep -qs 'children of it still run' messages
+    started+=("$recorder" "$(<pid)")
+    kill "$recorder"
+    wait "$recorder"
+    matches "$(<messages)" "no longer recorded"
+    touch go
+    wait_until grep -q 0x out
+}
+
+@test "when the disk is full, the file opens, and the loss is counted" {
+    build busy
+    mkdir small
+    run -1 in_namespace 'mount -t tmpfs -o size=64k none small
+        ftrail record --lossless -o small/out.trail ./busy 0 2000000 || status=$?; cp small/out.trail trace.trail; exit $status'
+    matches "$output" "done.*cannot write all of small/out.trail: No space left on device"
+    equal $(($(grep -oP '\d+(?= records lost)' <<<"$output") + $(records))) 4000004
+}
+
+@test "when shared memory is full, there is no SIGBUS" {
+    build busy
+    build plugins
+    compile gcc programs/library.c libfirst.so -shared -fPIC -DNAME="first$(printf '%05000d' 0)"
+    # shellcheck disable=SC2016
+    local mount='mount -t tmpfs -o size=$SIZE,mode=700 none "$FTRAIL_DIR"'
+    SIZE=1m run -1 in_namespace "$mount; ftrail record touch ran"
+    matches "$output" "^ftrail: cannot get [0-9]+ MB of shared memory in .*No space left on device; choose a smaller -b"
+    [[ ! -e ran ]]
+
+    # shellcheck disable=SC2016
+    echo 'cat /dev/zero >"$FTRAIL_DIR/filler" 2>/dev/null || true' >fill
+    SIZE=200m run -0 in_namespace "$mount; ftrail record ./plugins '!sh fill' ./libfirst.so"
+    matches "$output" "found no room in shared memory"
+    SIZE=200m run -0 in_namespace "$mount; ftrail record --lossless ./plugins '!./busy 0 1; sh fill; ./busy 2 2000000; $NO_RSEQ ./busy 2 20000'"
+    matches "$output" "rings found no room, because shared memory is full"
+    equal "$(count leaf)" 4040001
+}
+
+@test "random bytes over a live trail crash neither the program nor a reader" {
+    build scribble
+    compile gcc programs/library.c libfirst.so -shared -fPIC -DNAME=first
+    build plugins
+    compile gcc safety/exceptions.cpp exceptions
+    build busy
+    local seed
+    for seed in 1 2 3 4 5 6; do
+        echo "seed $seed"
+        rm -f go out
+        start_recording -b 64 sh -c "$([[ $seed = [12] ]] && echo "$NO_RSEQ") ./busy 0 3000000 wait &&
+            ./exceptions 2>/dev/null && ./plugins ./libfirst.so >/dev/null && echo survived"
+        touch go
+        ./scribble "$FTRAIL_DIR/record-$recorder" "$seed" $((seed * seed * 30)) 20 &
+        ftrail report -t "record-$recorder" >/dev/null 2>&1 || (($? == 1))
+        wait $! || true
+        wait "$recorder"
+        equal "$(tail -3 out | xargs)" "done 5050 5050 survived"
+        ftrail profile >/dev/null
+        ftrail report | tail -1
+    done
+}
+
+@test "a cut file gives its whole chunks, and says so" {
+    build busy
+    ftrail record --lossless ./busy 0 300000
+    local size previous=0 bytes
+    size=$(stat -c %s trace.trail)
+    for bytes in 16 40 $((size / 3)) $((size / 2)) $((size - 1)); do
+        head -c "$bytes" trace.trail >cut.trail
+        run -0 ftrail profile cut.trail
+        matches "$output" "cut.trail is cut short"
+        (($(count leaf cut.trail) >= previous))
+        previous=$(count leaf cut.trail)
+    done
+    equal "$previous" 300000
+}
+
+@test "a corrupted file gives the rest, and names the damage" {
+    build busy
+    ftrail record --lossless ./busy 0 300000
+    printf 'damage' | dd of=trace.trail bs=1 seek=$(($(stat -c %s trace.trail) / 2)) conv=notrunc status=none
+    run -0 ftrail profile
+    matches "$output" "trace.trail is damaged, first at byte [0-9]+"
+    (($(count leaf) > 280000))
+    equal $(($(records) + $(lost))) 600004
+}
+
+@test "another user cannot read, write or pre-create a trail" {
+    needs_root
+    build busy
+    start_recording ./busy 0 1 wait
+    equal "$(stat -c %a "$FTRAIL_DIR/record-$recorder" trace.trail | xargs)" "600 600"
+    chmod 755 "$FTRAIL_DIR"
+    run ! as_nobody cat "$FTRAIL_DIR/record-$recorder"
+    run ! as_nobody touch "$FTRAIL_DIR/record-$recorder" "$FTRAIL_DIR/other"
+
+    # A program does not join a trail that is somebody else's.
+    chown 65534 "$FTRAIL_DIR/record-$recorder"
+    FTRAIL_NAME=record-$recorder LD_PRELOAD=$BUILD/libftrail.so ./busy 0 5
+    touch go
+    wait "$recorder"
+    equal "$(count leaf)" 2
+
+    chown 65534 "$FTRAIL_DIR"
+    run -1 ftrail record true
+    matches "$output" "another user owns or can write to"
+    chown 0 "$FTRAIL_DIR"
+    chmod 1777 "$FTRAIL_DIR"
+    run -1 ftrail record true
+}
+
+@test "an ordinary user can record, and a setuid program ignores the environment" {
+    needs_root
+    open_directory=$(mktemp -d)
+    cd "$open_directory"
+    cp "$BUILD/ftrail" "$BUILD/libftrail.so" .
+    build shop
+    chown 65534 . "$FTRAIL_DIR"
+    as_nobody ./ftrail record ./shop
+    equal "$(count tokenize)" 4
+
+    # Linked with the runtime, and setuid to the trail's own user: only the runtime's own check stands in the way.
+    build shop -Wl,--no-as-needed "$PWD/libftrail.so" -Wl,-rpath,"$PWD"
+    chmod 755 .
+    chown 65534:65533 shop
+    chmod g+s shop
+    findmnt -no OPTIONS -T . | grep -qv nosuid || skip "this directory is mounted nosuid"
+    run -0 as_nobody ./ftrail record ./shop
+    matches "$output" "sold.*a setuid or setgid program ignores the environment"
+    equal "$(count tokenize)" 0
+}
+
+@test "where code cannot be made writable, it says so and the program runs" {
+    build shop
+    build deny_writable_code -fpatchable-function-entry=0
+    run -0 ftrail record ./deny_writable_code ./shop
+    matches "$output" "^sold.*shop was not traced: its code cannot be made writable \(Operation not permitted\)"
+}
+
+# Checks the trace of programs/stress.c, whose output is in `out`.
+check_stress() {
+    local calls victim_calls seen
+    read -r calls victim_calls <out
+    seen=$(($(records) + $(lost)))
+    # Each of the 1,000 victims may have died with one more call begun or ended.
+    ((seen >= 2 * (calls + victim_calls) && seen <= 2 * (calls + victim_calls + 1000))) ||
+        fail "$seen records for $calls and $victim_calls calls"
+    equal "$(grep -oP '\d+(?= records lost)' messages)" "$(lost)"
+    equal "$(ftrail profile --csv 2>/dev/null | cut -d, -f1 | grep -vxE 'function|leaf|branch|handler|in_victim')" ""
+}
+
+@test "stress: 64 threads, signals, forks and 1,000 kills; written = read + lost" {
+    build stress
+    local rseq
+    for rseq in 1 0; do
+        GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record -b 64 ./stress 0 >out 2>messages
+        check_stress
+    done
+    ftrail record --lossless ./stress 0 >out 2>messages
+    check_stress
+    equal $(($(count leaf) + $(count branch) + $(count handler))) "$(cut -d' ' -f1 out)"
+}
+
+@test "stress: 10,000 patch and unpatch cycles under running threads" {
+    local compiler
+    for compiler in gcc clang; do
+        compile "$compiler" programs/stress.c stress
+        ftrail record --lossless -n in_victim ./stress "$(nm "$BUILD/libftrail.so" | awk '$3 == "modules_switch" { print $1 }')" >out
+        (($(count leaf) > 0 && $(count leaf) + $(count branch) + $(count handler) < $(cut -d' ' -f1 out)))
+        calls >/dev/null
+    done
+}
