@@ -42,3 +42,6 @@ configure_file(input: 'src/runtime/ftrail.pc.in', output: 'ftrail.pc',
   install_dir: get_option('libdir') / 'pkgconfig')
 
 subdir('tests/unit')
+if get_option('fuzz')
+  subdir('tests/fuzz')
+endif

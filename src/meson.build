@@ -91,12 +91,16 @@ tool_sources = shared_sources + files(
   'views/text_lines.c',
 )
 
+tool_arguments = ['-DRUNTIME_FROM_BINDIR="../@0@"'.format(get_option('libdir'))]
+if get_option('fuzz')
+  tool_arguments += ['-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all']
+endif
 tool_dependencies = [zstd, iberty, dependency('threads')]
 tools = declare_dependency(
   include_directories: source_root,
   dependencies: tool_dependencies,
   link_with: static_library('ftrail-tools', tool_sources,
-    c_args: '-DRUNTIME_FROM_BINDIR="../@0@"'.format(get_option('libdir')),
+    c_args: tool_arguments,
     dependencies: tool_dependencies))
 
 cli_sources = files(

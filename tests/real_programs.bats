@@ -56,13 +56,14 @@ agrees_with_compiler() {
 @test "GoogleTest: call counts with GCC at -O2 equal uftrace's" {
     needs uftrace
     # GCC 12 needs the second flag to link C++ (docs/recording.md).
-    build_googletest g++ -O2 -Wl,--noinhibit-exec 2>/dev/null
+    build_googletest g++ -O2 -Wl,--gc-sections
     ftrail record --lossless ./program --gtest_print_time=0 >/dev/null
     uftrace record -P . --no-libcall --no-event ./program --gtest_print_time=0 >/dev/null
-    # uftrace patches fewer functions, so every one that it saw is looked up in ftrail's counts.
+    # uftrace patches fewer functions, so every one that it saw is looked up in ftrail's counts. Each
+    # source file has a static initializer of the same name, and it sees only some of those.
     uftrace report --demangle=no -f call | awk '$1 ~ /^[0-9]+$/ { sub(/\./, " .", $2); print $1, $2 }' | c++filt -p -i |
         sed 's/ \././' | awk '{ count = $1; sub(/^[0-9]+ /, ""); sum[$0] += count } END { for (f in sum) print sum[f], f }' |
-        sort >expected.txt
+        grep -v __static_initialization | sort >expected.txt
     calls | cut -d' ' -f3- | sort | uniq -c | sed 's/^ *//' | sort >actual.txt
     (($(wc -l <expected.txt) > 100))
     equal "$(comm -23 expected.txt actual.txt)" ""

@@ -16,6 +16,13 @@ static bool ends_in_operator(struct span glob)
     return glob.length == size || strchr(":*!", glob.start[glob.length - size - 1]);
 }
 
+/* A template's arguments follow such a symbol after a space: "operator<< <int>". */
+static size_t operator_symbol_length(const char *text)
+{
+    size_t length = strspn(text, "<=>");
+    return length + (strncmp(text + length, " <", 2) == 0);
+}
+
 static struct span first_glob(const char *text)
 {
     struct span glob = {text, 0};
@@ -24,7 +31,7 @@ static struct span first_glob(const char *text)
         if (c == '\\' && text[glob.length + 1] == ' ')
             glob.length++;
         else if (strchr("<>", c) && ends_in_operator(glob))
-            glob.length += strspn(text + glob.length + 1, "<=> ");
+            glob.length += operator_symbol_length(text + glob.length) - 1;
         else if (strchr("<({", c))
             open++;
         else if (strchr(">)}", c))

@@ -15,7 +15,8 @@ static const char *const tally_sentences[TALLY_COUNT] = {
     [TALLY_CONFINED_LOAD] = "library loads came after a seccomp filter, and those libraries were not traced",
     [TALLY_NOT_FOLLOWED] = "child programs were not followed, because their environment lacked LD_PRELOAD or "
                            "FTRAIL_NAME",
-    [TALLY_NOT_GROWN] = "bytes of rings found no room, because shared memory is full; free some, or set FTRAIL_DIR",
+    [TALLY_NOT_GROWN] =
+        "bytes of rings found no room, because shared memory is full; free some, or set FTRAIL_DIR",
     [TALLY_NOT_LOCKED] = "bytes were prefaulted but could not be locked; raise the limit (ulimit -l)",
 };
 

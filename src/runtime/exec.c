@@ -10,8 +10,6 @@
 #include <string.h>
 #include <unistd.h>
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-
 static bool defines(char *const *environment, const char *prefix)
 {
     size_t length = strlen(prefix);
@@ -116,5 +114,3 @@ EXEC_LIST_WRAPPER(execlp, execvpe, false)
 
 SPAWN_WRAPPER(posix_spawn)
 SPAWN_WRAPPER(posix_spawnp)
-
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -10,8 +10,11 @@
 /* The functions that the runtime wraps. */
 #define WRAPPED_FUNCTIONS(X)                                                                                 \
     X(dlopen)                                                                                                \
-    X(dlmopen) X(dlsym) X(dlvsym) X(vfork) X(clone) X(syscall) X(prctl) X(sigaltstack) X(pthread_setname_np) \
-        X(execve) X(execv) X(execvp) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) X(makecontext) X(setcontext) X(swapcontext) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk)
+    X(dlmopen)                                                                                               \
+    X(dlsym)                                                                                                 \
+    X(dlvsym) X(vfork) X(clone) X(syscall) X(prctl) X(sigaltstack) X(pthread_setname_np) X(execve) X(execv)  \
+        X(execvp) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) X(makecontext)            \
+            X(setcontext) X(swapcontext) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk)
 
 enum wrapped {
 #define X(name) WRAPPED_##name,

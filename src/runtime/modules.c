@@ -297,7 +297,7 @@ void modules_catch_up(void)
         modules_update(LOAD_IS_LATE);
 }
 
-EXPORTED void __gmon_start__(void) // NOLINT(bugprone-reserved-identifier)
+EXPORTED void __gmon_start__(void)
 {
     STORE(modules.hears_of_loads, true);
     if (runtime.joined)

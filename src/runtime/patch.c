@@ -148,7 +148,8 @@ enum change {
 };
 
 /* Changes the sites that lie in one segment. Returns how many, or -errno. */
-static long change_segment(uintptr_t bias, const Elf64_Phdr *segment, const struct patch_area *area, enum change change)
+static long change_segment(uintptr_t bias, const Elf64_Phdr *segment, const struct patch_area *area,
+                           enum change change)
 {
     uintptr_t start = bias + segment->p_vaddr;
     void *pages = (void *)(start & ~(PAGE_BYTES - 1));
@@ -162,7 +163,8 @@ static long change_segment(uintptr_t bias, const Elf64_Phdr *segment, const stru
         if ((uintptr_t)site->patch - start >= segment->p_memsz)
             continue;
         if (change == WRITE_JUMPS)
-            arch_write_jump(site->patch, site->body - (uintptr_t)site->patch, (uint8_t *)area->start + i * TRAMPOLINE_BYTES);
+            arch_write_jump(site->patch, site->body - (uintptr_t)site->patch,
+                            (uint8_t *)area->start + i * TRAMPOLINE_BYTES);
         else if (arch_is_patched(site->patch))
             arch_switch_jump(site->patch, change == SWITCH_ON);
         changed++;
@@ -174,7 +176,8 @@ static long change_segment(uintptr_t bias, const Elf64_Phdr *segment, const stru
 static long change_sites(const struct dl_phdr_info *loaded, const struct patch_area *area, enum change change)
 {
     long total = 0;
-    for (const Elf64_Phdr *segment = loaded->dlpi_phdr; segment < loaded->dlpi_phdr + loaded->dlpi_phnum; segment++) {
+    for (const Elf64_Phdr *segment = loaded->dlpi_phdr; segment < loaded->dlpi_phdr + loaded->dlpi_phnum;
+         segment++) {
         bool is_code = segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
         long changed = is_code ? change_segment(loaded->dlpi_addr, segment, area, change) : 0;
         if (changed < 0)
@@ -184,7 +187,8 @@ static long change_sites(const struct dl_phdr_info *loaded, const struct patch_a
     return total;
 }
 
-static int install(const struct patch_target *target, const uint8_t *choices, size_t chosen, struct patch_area *area)
+static int install(const struct patch_target *target, const uint8_t *choices, size_t chosen,
+                   struct patch_area *area)
 {
     size_t code_bytes = round_up(chosen * TRAMPOLINE_BYTES, PAGE_BYTES);
     area->size = code_bytes + round_up(chosen * sizeof(struct site), PAGE_BYTES);

@@ -7,9 +7,8 @@
 #include <sys/mman.h>
 
 /* The linker's names for the ends of the runtime's image. */
-extern const char __ehdr_start[]
-    __attribute__((visibility("hidden")));                      // NOLINT(bugprone-reserved-identifier)
-extern const char _end[] __attribute__((visibility("hidden"))); // NOLINT(bugprone-reserved-identifier)
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern const char _end[] __attribute__((visibility("hidden")));
 
 static bool wanted(void)
 {

@@ -12,8 +12,6 @@
 #include <linux/fcntl.h>
 #include <sys/syscall.h>
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
-
 void *memcpy(void *restrict to, const void *restrict from, size_t size)
 {
     arch_copy(to, from, size);
@@ -194,5 +192,3 @@ int getrlimit64(int resource, void *limit)
 {
     return (int)CALL(SYS_prlimit64, 0, resource, 0, (long)limit);
 }
-
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)

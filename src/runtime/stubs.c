@@ -26,7 +26,8 @@ uintptr_t stub_for(const struct site *site, uintptr_t return_address)
     if (index >= STUB_COUNT)
         return 0;
     struct stub *stub = &stub_table.stubs[index];
-    *stub = (struct stub){.body = site->body, .return_address = return_address, .function = site->function, .key = site->key};
+    *stub = (struct stub){
+        .body = site->body, .return_address = return_address, .function = site->function, .key = site->key};
     do
         stub->next = LOAD(*bucket);
     while (!REPLACE_IF(*bucket, stub->next, index * STUB_CODE_BYTES));

@@ -45,11 +45,11 @@ LOADER_WRAPPER(dlmopen)
 LOADER_WRAPPER(dlsym)
 LOADER_WRAPPER(dlvsym)
 
-#define LONGJMP_WRAPPER(name) \
-    void *wrapper_##name(const uintptr_t *return_slot, const long *const *arguments) \
-    { \
-        graph_jump((uintptr_t)return_slot, arch_jump_stack_pointer(arguments[0])); \
-        return loader_next(WRAPPED_##name); \
+#define LONGJMP_WRAPPER(name)                                                                                \
+    void *wrapper_##name(const uintptr_t *return_slot, const long *const *arguments)                         \
+    {                                                                                                        \
+        graph_jump((uintptr_t)return_slot, arch_jump_stack_pointer(arguments[0]));                           \
+        return loader_next(WRAPPED_##name);                                                                  \
     }
 
 LONGJMP_WRAPPER(longjmp)
@@ -129,7 +129,7 @@ EXPORTED int prctl(int option, ...)
     return result;
 }
 
-EXPORTED int pthread_setname_np(pthread_t thread, const char *name) // NOLINT(readability-inconsistent-*)
+EXPORTED int pthread_setname_np(pthread_t thread, const char *name)
 {
     /* The thread may end as soon as it sees its new name, so its TLS is written first. */
     if (__builtin_strlen(name) < THREAD_NAME_BYTES)
@@ -137,7 +137,7 @@ EXPORTED int pthread_setname_np(pthread_t thread, const char *name) // NOLINT(re
     return NEXT(pthread_setname_np)(thread, name);
 }
 
-EXPORTED int sigaltstack(const stack_t *stack, stack_t *old) // NOLINT(readability-inconsistent-*)
+EXPORTED int sigaltstack(const stack_t *stack, stack_t *old)
 {
     int result = NEXT(sigaltstack)(stack, old);
     if (result == 0 && stack && !this_thread.vforks) {
@@ -169,8 +169,7 @@ uintptr_t wrapper_after_vfork(int result)
     return return_address;
 }
 
-EXPORTED int clone(int (*run)(void *), void *stack, int flags, void *argument,
-                   ...) // NOLINT(readability-incon*)
+EXPORTED int clone(int (*run)(void *), void *stack, int flags, void *argument, ...)
 {
     va_list list;
     va_start(list, argument);

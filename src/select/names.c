@@ -13,7 +13,7 @@
  * its place, with the classes that the Rust demangler tests.
  */
 const unsigned short _sch_istable[256] = {
-    // NOLINT(bugprone-reserved-identifier)
+
     ['0' ... '9'] = _sch_isdigit,
     ['A' ... 'Z'] = _sch_isupper,
     ['a' ... 'z'] = _sch_islower,

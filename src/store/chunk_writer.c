@@ -7,13 +7,17 @@
 #include <string.h>
 
 /*
- * The recorder has to keep up with a program that does nothing but call. Time steps are noise with few values:
- * looking hard for repeats in them is wasted, but entropy coding pays. zstd turns that off at its quick levels
- * unless asked, and a version that cannot be asked gets its ordinary level.
+ * The recorder has to keep up with a program that does nothing but call. Time steps are noise with few
+ * values: looking hard for repeats in them is wasted, but entropy coding pays. zstd turns that off at its
+ * quick levels unless asked, and a version that cannot be asked gets its ordinary level.
  */
 static void tune(ZSTD_CCtx *zstd)
 {
-    enum { QUICK_LEVEL = -30, ORDINARY_LEVEL = 1, SHORTEST_REPEAT = 7 };
+    enum {
+        QUICK_LEVEL = -30,
+        ORDINARY_LEVEL = 1,
+        SHORTEST_REPEAT = 7
+    };
     bool codes_entropy = !ZSTD_isError(ZSTD_CCtx_setParameter(zstd, ZSTD_c_literalCompressionMode, 1));
     ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, codes_entropy ? QUICK_LEVEL : ORDINARY_LEVEL);
     ZSTD_CCtx_setParameter(zstd, ZSTD_c_minMatch, SHORTEST_REPEAT);

@@ -74,8 +74,9 @@ static int grow_ring(const struct ring *ring, bool unused_too, bool *complete)
     if (!unready || !(in_use || unused_too))
         return 0;
     uint32_t step = (uint32_t)min_u64(unready, RING_STEP_BYTES / ring->sub_bytes);
-    int result = pages_populate(ring->bank + ring->offset + (size_t)(ring->sub_count - unready) * ring->sub_bytes,
-                                (size_t)step * ring->sub_bytes);
+    int result =
+        pages_populate(ring->bank + ring->offset + (size_t)(ring->sub_count - unready) * ring->sub_bytes,
+                       (size_t)step * ring->sub_bytes);
     if (result < 0)
         return result;
     STORE_RELEASE(ring->cursor->unready, unready - step);

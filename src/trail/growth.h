@@ -1,7 +1,7 @@
 /*
- * Shared memory is allocated before anyone may touch it, so that a full tmpfs cannot raise SIGBUS. Doing all of
- * it at once would hold up every start, so a new trail gets the first part of its slots and CPU rings, and its
- * recorder adds the rest while the program runs. Until then the rings are simply shorter.
+ * Shared memory is allocated before anyone may touch it, so that a full tmpfs cannot raise SIGBUS. Doing all
+ * of it at once would hold up every start, so a new trail gets the first part of its slots and CPU rings, and
+ * its recorder adds the rest while the program runs. Until then the rings are simply shorter.
  */
 #pragma once
 

@@ -78,7 +78,8 @@ bool ring_read(struct ring_reader *reader, uint64_t last, struct ring_piece *pie
         const struct sub_buffer *sub = ring_current(ring, ring_opening(ring, number));
         if (number == newest)
             return copy_piece(reader, sub, commit, piece);
-        bool copied = ring_has_memory_for(ring, number) && copy_piece(reader, sub, LOAD(sub->final_commit), piece);
+        bool copied =
+            ring_has_memory_for(ring, number) && copy_piece(reader, sub, LOAD(sub->final_commit), piece);
         finish_through(reader, number);
         if (copied)
             return true;

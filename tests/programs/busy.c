@@ -1,4 +1,5 @@
-/* busy THREADS CALLS [HOW]: named threads call a leaf. Then it may crash, kill itself, or wait for a file "go". */
+/* busy THREADS CALLS [HOW]: named threads call a leaf. Then it may crash, kill itself, or wait for a file
+ * "go". */
 #include "program.h"
 
 #include <pthread.h>

@@ -1,4 +1,5 @@
-/* Says which of its functions still start with their NOPs, and how many pages the calls after that fault in. */
+/* Says which of its functions still start with their NOPs, and how many pages the calls after that fault in.
+ */
 #include "program.h"
 
 #include <sys/resource.h>
@@ -20,7 +21,7 @@ UNTRACED int main(void)
         wanted();
     long after = faults();
     unwanted();
-    printf("%02x %02x\n%ld\n", *(const volatile unsigned char *)wanted, *(const volatile unsigned char *)unwanted,
-           after - before);
+    printf("%02x %02x\n%ld\n", *(const volatile unsigned char *)wanted,
+           *(const volatile unsigned char *)unwanted, after - before);
     return 0;
 }

@@ -22,6 +22,7 @@ int main(int argc, char **argv)
     };
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     CHECK(argc > 1);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){sizeof filter / sizeof *filter, filter}) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                &(struct sock_fprog){sizeof filter / sizeof *filter, filter}) == 0);
     return execv(argv[1], argv + 1);
 }

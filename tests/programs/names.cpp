@@ -46,7 +46,7 @@ LEAF(rust_v0)
 // The tests rename this one.
 extern "C" LEAF(hostile)
 
-int main()
+    int main()
 {
     shop::cart cart;
     helper();

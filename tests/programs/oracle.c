@@ -4,8 +4,6 @@
  */
 #include <stdio.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
-
 static int depth;
 
 void __cyg_profile_func_enter(void *function, void *caller)
@@ -22,5 +20,3 @@ void __cyg_profile_func_exit(void *function, void *caller)
     (void)function, (void)caller;
     depth--;
 }
-
-// NOLINTEND(bugprone-reserved-identifier)

@@ -7,7 +7,7 @@ int main(int argc, char **argv)
 {
     for (int i = 1; i < argc; i++) {
         if (argv[i][0] == '!') {
-            CHECK(system(argv[i] + 1) == 0); // NOLINT(cert-env33-c)
+            CHECK(system(argv[i] + 1) == 0);
             continue;
         }
         void *library = dlopen(argv[i], RTLD_NOW);

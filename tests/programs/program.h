@@ -27,7 +27,8 @@
     }
 
 #define EXPECT_CALLS(name, count) dprintf(2, "expect calls %ld %s\n", (long)(count), #name)
-#define EXPECT_LIBRARY_CALLS(name, library, count) dprintf(2, "expect calls %d %s [%s]\n", count, #name, #library)
+#define EXPECT_LIBRARY_CALLS(name, library, count)                                                           \
+    dprintf(2, "expect calls %d %s [%s]\n", count, #name, #library)
 /* Every call of it is at this depth; the outermost is at 0. */
 #define EXPECT_DEPTH(name, depth) dprintf(2, "expect depth %d %s\n", depth, #name)
 #define EXPECT_ONCE_AT(name, depth) (EXPECT_CALLS(name, 1), EXPECT_DEPTH(name, depth))

@@ -20,7 +20,8 @@ int main(int argc, char **argv)
         off_t starts[MOST_EXTENTS];
         off_t sizes[MOST_EXTENTS];
         int count = 0;
-        for (off_t at = 0; count < MOST_EXTENTS && (at = lseek(fd, at, SEEK_DATA)) >= 0; at += sizes[count++]) {
+        for (off_t at = 0; count < MOST_EXTENTS && (at = lseek(fd, at, SEEK_DATA)) >= 0;
+             at += sizes[count++]) {
             starts[count] = at;
             sizes[count] = lseek(fd, at, SEEK_HOLE) - at;
         }

@@ -1,7 +1,8 @@
 /*
- * stress OFFSET: 64 threads call under a stream of signals, while 1,000 children are forked and killed at random
- * moments, and all functions are patched and unpatched 10,000 times. OFFSET is that of modules_switch()
- * in the runtime; with 0, nothing is switched. Prints how many calls the threads and handlers made.
+ * stress OFFSET: 64 threads call under a stream of signals, while 1,000 children are forked and killed at
+ * random moments, and all functions are patched and unpatched 10,000 times. OFFSET is that of
+ * modules_switch() in the runtime; with 0, nothing is switched. Prints how many calls the threads and
+ * handlers made.
  */
 #include "program.h"
 
@@ -17,6 +18,7 @@
 
 #define THREADS 64
 #define KILLS 1000
+#define VICTIM_CALLS 2000
 #define CYCLES 10000
 
 static volatile bool stop;
@@ -69,19 +71,20 @@ UNTRACED static void *work(void *unused)
 /* Returns how many calls the victims are known to have finished. */
 UNTRACED static long kill_children(void)
 {
-    volatile long *finished = mmap(NULL, sizeof(long), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    volatile long *finished =
+        mmap(NULL, sizeof(long), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     srandom(1);
     for (int i = 0; i < KILLS; i++) {
         long before = *finished;
         pid_t pid = fork();
-        for (int turn = 0; pid == 0; turn++) {
+        for (int turn = 0; pid == 0 && turn <= VICTIM_CALLS; turn++) {
             *finished = in_victim(*finished);
             /* Most are killed in the middle of their calls. The rest must not flood the trace. */
-            if (turn == 4000)
+            if (turn == VICTIM_CALLS)
                 pause();
         }
         CHECK(pid > 0);
-        for (long wanted = before + 1 + random() % 2000; *finished < wanted;)
+        for (long wanted = before + 1 + random() % (VICTIM_CALLS / 2); *finished < wanted;)
             sched_yield();
         kill(pid, SIGKILL);
         waitpid(pid, NULL, 0);

@@ -1,4 +1,5 @@
-/* Closes every descriptor, changes its root, drops its privileges and forbids system calls, calling throughout. */
+/* Closes every descriptor, changes its root, drops its privileges and forbids system calls, calling
+ * throughout. */
 #include "program.h"
 
 #include <linux/filter.h>
@@ -30,14 +31,23 @@ UNTRACED static void forbid_system_calls(int through_prctl)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        ALLOW(write), ALLOW(exit), ALLOW(exit_group), ALLOW(clone), ALLOW(clone3), ALLOW(wait4), ALLOW(futex),
-        ALLOW(rseq), ALLOW(set_robust_list), ALLOW(rt_sigprocmask), ALLOW(madvise),
+        ALLOW(write),
+        ALLOW(exit),
+        ALLOW(exit_group),
+        ALLOW(clone),
+        ALLOW(clone3),
+        ALLOW(wait4),
+        ALLOW(futex),
+        ALLOW(rseq),
+        ALLOW(set_robust_list),
+        ALLOW(rt_sigprocmask),
+        ALLOW(madvise),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
     };
     struct sock_fprog program = {sizeof filter / sizeof *filter, filter};
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     long result = through_prctl ? prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)
-                               : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
+                                : syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
     SKIP_UNLESS(result == 0);
 }
 

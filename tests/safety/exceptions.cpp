@@ -1,8 +1,8 @@
 // Throws and rethrows through traced frames, on two threads. Destructors run, and depths stay right.
 #include "program.h"
 
-#include <stdexcept>
 #include <pthread.h>
+#include <stdexcept>
 
 extern "C" {
 LEAF(in_destructor)

@@ -1,10 +1,9 @@
-/* The program replaces malloc and more, with traced code. The runtime must call none of it. Use -fno-builtin. */
+/* The program replaces malloc and more, with traced code. The runtime must call none of it. Use -fno-builtin.
+ */
 #include "program.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 
 static long allocations;
 static long intrusions;
@@ -56,8 +55,6 @@ INTRUDER(clock_gettime)
 INTRUDER(dl_iterate_phdr)
 INTRUDER(pthread_setspecific)
 INTRUDER(pthread_mutex_lock)
-
-// NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 TRACED void *worker(void *unused)
 {

@@ -38,7 +38,8 @@ TRACED long double x87(long double a, long double b)
     return a * b;
 }
 
-TRACED double mixed(double a, double b, double c, double d, double e, double f, double g, double h, double on_stack)
+TRACED double mixed(double a, double b, double c, double d, double e, double f, double g, double h,
+                    double on_stack)
 {
     return a + 2 * b + 3 * c + 4 * d + 5 * e + 6 * f + 7 * g + 8 * h + 9 * on_stack;
 }

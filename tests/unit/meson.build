@@ -1,0 +1,5 @@
+cmocka = dependency('cmocka', required: false)
+if cmocka.found()
+  executable('parts_test', 'parts_test.c', dependencies: [tools, cmocka])
+  executable('text_test', 'text_test.c', 'builder.c', dependencies: [tools, cmocka])
+endif

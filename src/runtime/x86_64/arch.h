@@ -32,9 +32,14 @@ static inline uintptr_t arch_context_stack_pointer(const ucontext_t *context)
 /* glibc scrambles the pointers in a jmp_buf with a secret from the thread's descriptor. */
 static inline uintptr_t arch_jump_stack_pointer(const long *buffer)
 {
-    enum { STACK_POINTER_WORD = 6, SECRET_WORD = 6, ROTATION = 17 };
+    enum {
+        STACK_POINTER_WORD = 6,
+        SECRET_WORD = 6,
+        ROTATION = 17
+    };
     uintptr_t word = (uintptr_t)buffer[STACK_POINTER_WORD];
-    return (word >> ROTATION | word << (64 - ROTATION)) ^ ((const uintptr_t *)__builtin_thread_pointer())[SECRET_WORD];
+    return (word >> ROTATION | word << (64 - ROTATION)) ^
+           ((const uintptr_t *)__builtin_thread_pointer())[SECRET_WORD];
 }
 
 /* Returns a negative errno, and leaves the thread's errno alone. Missing arguments are 0. */

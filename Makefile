@@ -1,0 +1,40 @@
+# Names the tasks; Meson does the building. Each task installs the Debian packages that it lacks.
+
+BUILD ?= build
+PREFIX ?= /usr/local
+FUZZ_SECONDS ?= 600
+
+all:
+	@scripts/packages.sh build
+	@test -e $(BUILD)/build.ninja || meson setup $(BUILD)
+	@ninja -C $(BUILD)
+
+demo: all
+	@scripts/packages.sh demo
+	@scripts/demo.sh $(BUILD)
+
+test:
+	@scripts/packages.sh build test
+	@$(MAKE) --no-print-directory all
+	@scripts/test.sh $(BUILD)
+
+bench: all
+	@scripts/packages.sh bench
+	@bench/run.sh $(BUILD) $(SECTIONS)
+
+lint:
+	@scripts/packages.sh build test lint
+	@scripts/lint.sh $(BUILD)
+
+fuzz: all
+	@scripts/packages.sh fuzz
+	@scripts/fuzz.sh $(BUILD) $(FUZZ_SECONDS) $(TARGETS)
+
+install: all
+	@meson configure $(BUILD) --prefix=$(abspath $(PREFIX)) >/dev/null
+	@meson install -C $(BUILD)
+
+clean:
+	rm -rf $(BUILD)
+
+.PHONY: all demo test bench lint fuzz install clean

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Runs libFuzzer targets under ASan and UBSan. Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf]
+set -euo pipefail
+
+root=$(realpath "$(dirname "$0")/..")
+build=$(realpath "$1")
+seconds=$2
+shift 2
+(($#)) || set -- trail elf
+
+[[ -e $build/fuzz/build.ninja ]] ||
+    CC=clang meson setup "$build/fuzz" "$root" -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false >/dev/null
+ninja -C "$build/fuzz" tests/fuzz/{trail,elf}_fuzz >/dev/null
+cd "$build/fuzz"
+mkdir -p corpus/{trail,elf}
+
+# The seeds are real programs and their real trails.
+flags=(-O2 -fpatchable-function-entry=5 -I"$root/tests/programs" -pthread)
+gcc "${flags[@]}" "$root/tests/programs/busy.c" -o corpus/elf/busy
+gcc "${flags[@]}" "$root/tests/safety/coroutines.c" -s -o corpus/elf/coroutines
+clang++ "${flags[@]}" "$root/tests/programs/names.cpp" -o corpus/elf/names
+number=0
+while read -ra arguments; do
+    "$build/ftrail" record -o "corpus/trail/$((number++)).trail" "${arguments[@]}" >/dev/null 2>&1 || true
+done <<'SEEDS'
+corpus/elf/names
+corpus/elf/coroutines
+corpus/elf/busy 3 20 kill
+--flight -b 8 corpus/elf/busy 0 2000
+--flight -b 8 -O nooverwrite corpus/elf/busy 2 2000
+--thresh 0.05 corpus/elf/busy 2 200
+-C counter corpus/elf/names
+-p function corpus/elf/names
+SEEDS
+rm -f corpus/trail/*.old
+
+for target in "$@"; do
+    "tests/fuzz/${target}_fuzz" -max_total_time="$seconds" -max_len=65536 -timeout=20 -verbosity=0 -print_final_stats=1 \
+        "corpus/$target"
+done

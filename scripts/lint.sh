@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Formatting, warnings under both compilers, clang-tidy and shellcheck. Usage: lint.sh BUILD_DIRECTORY
+set -euo pipefail
+
+mkdir -p "$1"
+build=$(realpath "$1")
+cd "$(dirname "$0")/.."
+
+files() {
+    git ls-files --cached --others --exclude-standard "$@"
+}
+
+echo "clang-format"
+files '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run -Werror
+
+echo "shellcheck"
+files '*.sh' '*.bash' '*.bats' .ci/run | xargs shellcheck -x
+
+for compiler in gcc clang; do
+    echo "$compiler -Wall -Wextra -Werror"
+    [[ -e $build/lint-$compiler/build.ninja ]] || CC=$compiler meson setup "$build/lint-$compiler" --werror >/dev/null
+    ninja -C "$build/lint-$compiler" | grep -v '^\[\|^ninja: [En]' || ((PIPESTATUS[0] == 0))
+done
+
+# tidy LANGUAGE_FLAG: checks the files named on standard input. Its count of hidden warnings is noise.
+tidy() {
+    xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "$1" -D_GNU_SOURCE -Isrc -Itests/programs -I/usr/share/duktape \
+        -DFTRAIL_VERSION='""' -DRUNTIME_FROM_BINDIR='""' -DNAME=name 2> >(grep -v 'warnings\? generated' >&2)
+}
+
+echo "clang-tidy"
+files '*.c' | tidy -std=gnu11
+files '*.cpp' | tidy -std=c++17

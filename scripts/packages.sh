@@ -1,0 +1,32 @@
+#!/usr/bin/env bash
+# Installs the Debian packages that the named tasks need and this machine lacks.
+set -euo pipefail
+
+declare -A needs=(
+    [build]="gcc libc6-dev meson ninja-build pkg-config libzstd-dev libiberty-dev"
+    [demo]="duktape-dev"
+    [test]="g++ clang lld mold libclang-rt-dev libc++-dev libc++abi-dev libunwind8 libboost-context-dev libjemalloc2
+            bats libcmocka-dev duktape-dev googletest uftrace gdb valgrind procps bsdutils util-linux"
+    [bench]="duktape-dev uftrace time"
+    [lint]="git clang clang-format clang-tidy shellcheck"
+    [fuzz]="g++ clang libclang-rt-dev"
+)
+
+if ! command -v dpkg-query >/dev/null; then
+    echo "This is not Debian, so nothing is installed. scripts/packages.sh lists what '$*' needs." >&2
+    exit 0
+fi
+
+missing=()
+for task in "$@"; do
+    for package in ${needs[$task]}; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done
+done
+((${#missing[@]})) || exit 0
+
+echo "Installing Debian packages: ${missing[*]}"
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null

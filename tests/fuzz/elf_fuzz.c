@@ -1,0 +1,26 @@
+/* Reads any bytes as a program, as the runtime and `list --functions` do. */
+#include "base/memory.h"
+#include "fuzz.h"
+#include "select/functions.h"
+#include "select/names.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_CLOSE int fd = file_holding(data, size);
+    AUTO_FREE char *path = string_format("/proc/self/fd/%d", fd);
+    struct elf_file file;
+    if (elf_open(&file, path) < 0)
+        return 0;
+    uint64_t address;
+    elf_build_id(&file, &address);
+    elf_imports(&file, "__gmon_start__");
+    struct function_list functions;
+    if (functions_may_have_sites(&file) && function_list_init(&functions, &file) == 0) {
+        struct function_name name;
+        for (size_t i = 0; i < functions.count; i++)
+            function_name_init(&name, functions.items[i].name, "module", functions.items[i].address);
+        function_list_deinit(&functions);
+    }
+    elf_close(&file);
+    return 0;
+}

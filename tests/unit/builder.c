@@ -1,0 +1,184 @@
+#include "builder.h"
+
+#include "base/io.h"
+#include "control/options.h"
+#include "store/columns.h"
+#include "unit.h"
+#include "views/profile.h"
+#include "views/text.h"
+
+#define FUNCTION_BYTES 0x100
+#define LOAD_ADDRESS 0x400000
+
+static void save(struct builder *builder, enum chunk_type type, const void *payload, size_t size)
+{
+    assert_true(chunk_write(&builder->writer, (struct chunk_header){.type = type}, payload, size));
+}
+
+struct builder *builder_create(enum tracer_id tracer)
+{
+    struct builder *builder = allocate_zeroed(1, sizeof *builder);
+    chunk_writer_init(&builder->writer, open_scratch_file());
+    struct {
+        struct file_info info;
+        char strings[32];
+    } start = {
+        {.tracer = tracer, .tick_source = TICKS_POSIX, .options = DEFAULT_OPTIONS, .cpus = BUILDER_CPUS},
+        "6.12.122+deb12-rt-amd64\0app"};
+    save(builder, CHUNK_INFO, &start, sizeof start);
+    return builder;
+}
+
+void builder_destroy(struct builder *builder)
+{
+    close(builder->writer.fd);
+    chunk_writer_deinit(&builder->writer);
+    for (size_t i = 0; i < builder->names.count; i++)
+        free(builder->names.items[i]);
+    free(builder->names.items);
+    free(builder);
+}
+
+static uint32_t function_id(struct builder *builder, const char *name)
+{
+    for (size_t i = 0; i < builder->names.count; i++)
+        if (strcmp(builder->names.items[i], name) == 0)
+            return (uint32_t)i + 1;
+    ARRAY_PUSH(builder->names, string_copy(name));
+    return (uint32_t)builder->names.count;
+}
+
+uint64_t builder_address(struct builder *builder, const char *function)
+{
+    return LOAD_ADDRESS + (uint64_t)function_id(builder, function) * FUNCTION_BYTES;
+}
+
+static void flush(struct builder *builder)
+{
+    static struct column_encoder encoder;
+    uint32_t calls;
+    size_t size = columns_encode(&encoder, builder->bytes, builder->size, &calls);
+    struct chunk_header header = {.type = CHUNK_RECORDS,
+                                  .stream = (uint16_t)builder->cpu,
+                                  .first_record = builder->written[builder->cpu],
+                                  .records = builder->records};
+    assert_true(chunk_write(&builder->writer, header, encoder.out, size));
+    builder->written[builder->cpu] += builder->records;
+    builder->records = 0;
+    builder->size = 0;
+}
+
+static void add(struct builder *builder, const void *bytes, size_t size)
+{
+    assert_true(builder->size + size <= sizeof builder->bytes);
+    memcpy(builder->bytes + builder->size, bytes, size);
+    builder->size += size;
+}
+
+static void add_head(struct builder *builder, uint32_t kind, uint64_t time)
+{
+    add(builder, &(uint32_t){record_head(kind, time)}, sizeof(uint32_t));
+    builder->records++;
+}
+
+void add_run(struct builder *builder, uint64_t lost, struct sync_payload sync)
+{
+    flush(builder);
+    builder->cpu = sync.cpu;
+    builder->written[sync.cpu] += lost;
+    sync.tid = sync.pid = sync.thread;
+    sync.image = 1;
+    struct sync_record record = {record_head(RECORD_SIZED, sync.time), {SIZED_SYNC, sizeof sync}, sync};
+    add(builder, &record, sizeof record);
+}
+
+void add_entry(struct builder *builder, uint64_t time, const char *function)
+{
+    add_head(builder, RECORD_ENTRY, time);
+    add(builder, &(uint32_t){function_id(builder, function)}, sizeof(uint32_t));
+}
+
+void add_exit(struct builder *builder, uint64_t time)
+{
+    add_head(builder, RECORD_EXIT, time);
+}
+
+void add_wide(struct builder *builder, uint64_t time, enum wide_type type, const char *function,
+              uint64_t value)
+{
+    add_head(builder, RECORD_WIDE, time);
+    struct wide_record wide = {function_id(builder, function) | (uint32_t)type << FUNCTION_ID_BITS, value};
+    add(builder, &wide, sizeof wide);
+}
+
+static void save_entry(struct builder *builder, enum catalog_type type)
+{
+    size_t size = round_up(builder->size + 1, CATALOG_ALIGN);
+    memset(builder->bytes + builder->size, 0, size - builder->size);
+    memcpy(builder->bytes, &(struct catalog_entry){(uint32_t)size, type}, sizeof(struct catalog_entry));
+    save(builder, CHUNK_CATALOG, builder->bytes, size);
+    builder->size = sizeof(struct catalog_entry);
+}
+
+void builder_finish(struct builder *builder)
+{
+    flush(builder);
+    builder->size = sizeof(struct catalog_entry);
+    uint32_t count = (uint32_t)builder->names.count;
+    struct catalog_module module = {.first_function = 1, .function_count = count, .flags = MODULE_IS_PROGRAM};
+    add(builder, &module, sizeof module);
+    for (uint32_t i = 0, name = 1; i < count; name += (uint32_t)strlen(builder->names.items[i++]) + 1)
+        add(builder, &(struct catalog_function){(i + UINT64_C(1)) * FUNCTION_BYTES, FUNCTION_BYTES, name, 1},
+            sizeof(struct catalog_function));
+    add(builder, "", 1);
+    for (uint32_t i = 0; i < count; i++)
+        add(builder, builder->names.items[i], strlen(builder->names.items[i]) + 1);
+    save_entry(builder, CATALOG_MODULE);
+
+    add(builder, &(struct catalog_image){1, 1}, sizeof(struct catalog_image));
+    add(builder, &(struct catalog_mapping){LOAD_ADDRESS, UINT32_MAX, LOAD_ADDRESS, 1, 0},
+        sizeof(struct catalog_mapping));
+    save_entry(builder, CATALOG_IMAGE);
+    save(builder, CHUNK_END, &(struct file_end){0}, sizeof(struct file_end));
+}
+
+/* With NULL options, the profile. */
+static char *view(struct builder *builder, const char *options)
+{
+    struct error error;
+    struct trace trace;
+    struct narrowing *narrowing = NULL;
+    assert_int_equal(trace_open_fd(&trace, dup(builder->writer.fd), "built", &error), 0);
+    assert_int_equal(narrowing_create(&trace, &(struct narrowing_request){0}, &narrowing, &error), 0);
+    AUTO_CLOSE int fd = open_scratch_file();
+    struct output *output = output_create(fd, false);
+    if (options) {
+        uint32_t bits = DEFAULT_OPTIONS;
+        assert_int_equal(options_apply(&bits, options, &error), 0);
+        text_report(&trace, narrowing, bits, output, NULL);
+    } else {
+        struct profile profile;
+        profile_init(&profile, &trace, narrowing, NULL);
+        profile_print_csv(&profile, &trace, output);
+        profile_deinit(&profile);
+    }
+    assert_int_equal(output_destroy(output), 0);
+    assert_true(trace.file.first_damage == UINT64_MAX);
+    narrowing_destroy(narrowing);
+    trace_close(&trace);
+
+    size_t size = (size_t)lseek(fd, 0, SEEK_END);
+    char *text = allocate_zeroed(size + 1, 1);
+    assert_int_equal(read_all_at(fd, 0, size, text), 0);
+    return text;
+}
+
+char *builder_report(struct builder *builder, const char *options)
+{
+    return view(builder, options);
+}
+
+char *builder_profile(struct builder *builder)
+{
+    return view(builder, NULL);
+}

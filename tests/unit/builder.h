@@ -1,0 +1,35 @@
+/* Builds a .trail file record by record, with times in nanoseconds, and reads it back as text. */
+#pragma once
+
+#include "base/memory.h"
+#include "store/chunk_writer.h"
+
+#define BUILDER_CPUS 2
+
+struct builder {
+    struct chunk_writer writer;
+    ARRAY(char *) names;
+    uint32_t cpu; /* the stream that records go to */
+    uint64_t written[BUILDER_CPUS];
+    uint32_t records;
+    size_t size;
+    uint8_t bytes[SUB_BUFFER_MAX_BYTES];
+};
+
+struct builder *builder_create(enum tracer_id tracer);
+void builder_destroy(struct builder *builder);
+
+/* Starts a run in a new chunk, after `lost` records. The thread's id is also its tid and pid. */
+void add_run(struct builder *builder, uint64_t lost, struct sync_payload sync);
+void add_entry(struct builder *builder, uint64_t time, const char *function);
+void add_exit(struct builder *builder, uint64_t time);
+void add_wide(struct builder *builder, uint64_t time, enum wide_type type, const char *function,
+              uint64_t value);
+/* Where `function` lies in the program's memory. */
+uint64_t builder_address(struct builder *builder, const char *function);
+
+/* Ends the file. Call it once, before the next two. */
+void builder_finish(struct builder *builder);
+/* Each returns text that the caller frees. `options` are as for -O. */
+char *builder_report(struct builder *builder, const char *options);
+char *builder_profile(struct builder *builder);

@@ -1,0 +1,162 @@
+/* Small parts, mostly against an independent model on seeded random input. */
+#include "base/id_map.h"
+#include "base/memory.h"
+#include "base/parse.h"
+#include "base/text.h"
+#include "control/files.h"
+#include "read/timeline.h"
+#include "select/glob.h"
+#include "trail/live.h"
+#include "unit.h"
+
+#include <errno.h>
+#include <fnmatch.h>
+
+static void random_text(char *out, size_t size, const char *const *pieces, uint32_t count)
+{
+    out[0] = '\0';
+    for (uint32_t left = random_below(7); left; left--)
+        text_append(out, size, "", pieces[random_below(count)]);
+}
+
+TEST(globs_match_as_fnmatch_does)
+{
+    static const char *const pieces[] = {"a",    "b",    "c",     "]",    "*",   "?",
+                                         "[ab]", "[!a]", "[a-c]", "[]b]", "\\*", "\\a"};
+    int matched = 0;
+    for (int round = 0; round < 200000; round++) {
+        char glob[64];
+        char text[64];
+        random_text(glob, sizeof glob, pieces, COUNT_OF(pieces));
+        random_text(text, sizeof text, pieces, 5);
+        bool expected = fnmatch(glob, text, 0) == 0;
+        if (glob_matches(span_of(glob), span_of(text)) != expected)
+            fail_msg("'%s' against '%s'", glob, text);
+        matched += expected;
+    }
+    assert_true(matched > 5000);
+}
+
+TEST(glob_files_split_words_but_not_names)
+{
+    static const char *const cases[][2] = {
+        {" a\tb\r\nc ", "a\nb\nc\n"},
+        {"\xef\xbb\xbfmain", "main\n"},
+        {"f<int, g<a> >::h (anonymous namespace)::i", "f<int, g<a> >::h\n(anonymous namespace)::i\n"},
+        {"operator new a::operator< b::operator<< my_operator c",
+         "operator new\na::operator<\nb::operator<<\nmy_operator\nc\n"},
+        {"a::operator> b operator< <int> d", "a::operator>\nb\noperator< <int>\nd\n"},
+        {"f [libz] [ab]c", "f:mod:libz\n[ab]c\n"},
+        {"a b a", "b\na\n"},
+    };
+    AUTO_FREE struct settings *settings = allocate_zeroed(1, sizeof *settings);
+    struct error error;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(control_write(settings, "set_ftrace_filter", cases[i][0], WRITE_REPLACE, &error), 0);
+        assert_string_equal(settings->globs[GLOBS_FILTER], cases[i][1]);
+    }
+}
+
+TEST(a_refused_write_changes_nothing)
+{
+    AUTO_FREE struct settings *settings = allocate_zeroed(2, sizeof *settings);
+    struct error error;
+    control_defaults(settings);
+    assert_int_equal(control_write(settings, "set_graph_function", "kept", WRITE_APPEND, &error), 0);
+    assert_int_equal(control_write(settings, "current_tracer", " function \n", WRITE_REPLACE, &error), 0);
+    settings[1] = settings[0];
+    AUTO_FREE char *too_long = string_format("first %070000d", 1);
+    assert_int_equal(control_write(settings, "set_graph_function", too_long, WRITE_REPLACE, &error), -ENOSPC);
+    assert_int_equal(control_write(settings, "trace_options", "sym-addr nonsense", WRITE_REPLACE, &error),
+                     -EINVAL);
+    assert_int_equal(control_write(settings, "current_tracer", "FUNCTION", WRITE_REPLACE, &error), -EINVAL);
+    assert_memory_equal(&settings[0], &settings[1], sizeof *settings);
+}
+
+TEST(times_parse_whole_or_not_at_all)
+{
+    uint64_t ns;
+    assert_true(parse_duration("1.5ms", &ns) && ns == 1500000);
+    assert_true(parse_duration(".25 s", &ns) && ns == 250000000);
+    assert_true(parse_scaled("5.517995", NS_PER_S, &ns) && ns == 5517995000);
+    static const char *const bad[] = {"",      "5",     "ms",   "-1ms",
+                                      "1,5ms", "1e3ms", "5msx", "99999999999999999999s"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_false(parse_duration(bad[i], &ns));
+}
+
+TEST(escaping_keeps_text_and_stops_controls)
+{
+    AUTO_FREE char *text = text_escape("é€😀\x1b\x7f\xc2\x9b\xc0\x80\xed\xa0\x80\xe2\x82");
+    assert_string_equal(text, "é€😀\\x1b\\x7f\\xc2\\x9b\\xc0\\x80\\xed\\xa0\\x80\\xe2\\x82");
+}
+
+TEST(an_id_map_agrees_with_an_array)
+{
+    enum {
+        IDS = 300
+    };
+    uint32_t model[IDS] = {0};
+    struct id_map map = {0};
+    for (uint32_t round = 1; round < 100000; round++) {
+        uint32_t id = 1 + random_below(IDS - 1);
+        const struct id_map_cell *cell = id_map_find(&map, id);
+        assert_int_equal(cell ? cell->value : 0, model[id]);
+        if (cell)
+            id_map_remove(&map, id);
+        else
+            id_map_add(&map, id, round);
+        model[id] = cell ? 0 : round;
+    }
+    id_map_deinit(&map);
+}
+
+TEST(rings_never_overlap_and_defaults_keep_to_the_cap)
+{
+    static uint8_t cursors[BANK_MAX_STREAMS * sizeof(struct stream_cursor)];
+    for (uint32_t cpus = 1; cpus <= BANK_MAX_CPUS; cpus += 1 + cpus / 3) {
+        struct bank_shape usual = live_default_shape(cpus, UINT64_MAX);
+        assert_true(bank_bytes(&usual, bank_streams(&usual)) <= DEFAULT_RINGS_MAX_BYTES);
+        uint64_t kb = 1 + random_below(3000);
+        struct bank_shape shape = bank_shape_for(cpus, kb);
+        assert_true(bank_valid(&shape) && (uint64_t)shape.sub_bytes * shape.subs_per_cpu >= kb * KB);
+        uint64_t end = bank_streams(&shape) * sizeof(struct stream_cursor);
+        for (uint32_t stream = 0; stream < bank_streams(&shape); stream++) {
+            struct ring ring = bank_ring(&shape, FIRST_BANK, cursors, stream);
+            assert_true(ring.offset >= end && ring.offset % ring.sub_bytes == 0 && ring.sub_count >= 2);
+            end = ring.offset + (uint64_t)ring.sub_bytes * ring.sub_count;
+        }
+        assert_int_equal(end, bank_bytes(&shape, bank_streams(&shape)));
+    }
+}
+
+TEST(the_timeline_follows_its_points)
+{
+    struct timeline timeline = {0};
+    static const struct clock_point points[] = {{1000, 5000}, {3000, 6000}, {2000, 1}, {5000, 8000}};
+    for (size_t i = 0; i < COUNT_OF(points); i++)
+        timeline_add(&timeline, points[i]);
+    timeline_finish(&timeline);
+    assert_int_equal(timeline_ns(&timeline, 2000), 5500);
+    assert_int_equal(timeline_ns(&timeline, 4000), 7000);
+    assert_int_equal(timeline_ns(&timeline, 9000), 11000);
+    assert_int_equal(timeline_ns(&timeline, 600), 4700);
+    assert_int_equal(timeline_ticks(&timeline, 5500), 2000);
+    assert_int_equal(timeline_duration(&timeline, 400), 300);
+    timeline_deinit(&timeline);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(globs_match_as_fnmatch_does),
+        cmocka_unit_test(glob_files_split_words_but_not_names),
+        cmocka_unit_test(a_refused_write_changes_nothing),
+        cmocka_unit_test(times_parse_whole_or_not_at_all),
+        cmocka_unit_test(escaping_keeps_text_and_stops_controls),
+        cmocka_unit_test(an_id_map_agrees_with_an_array),
+        cmocka_unit_test(rings_never_overlap_and_defaults_keep_to_the_cap),
+        cmocka_unit_test(the_timeline_follows_its_points),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
