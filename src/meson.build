@@ -12,17 +12,20 @@ shared_sources = files(
 )
 
 runtime_sources = shared_sources + files(
+  'runtime/confinement.c',
   'runtime/exec.c',
   'runtime/function.c',
   'runtime/graph.c',
   'runtime/join.c',
   'runtime/loader.c',
+  'runtime/memory_lock.c',
   'runtime/modules.c',
   'runtime/patch.c',
   'runtime/prefault.c',
   'runtime/private_libc.c',
   'runtime/process.c',
   'runtime/publish.c',
+  'runtime/rebind.c',
   'runtime/stubs.c',
   'runtime/thread.c',
   'runtime/wrappers.c',

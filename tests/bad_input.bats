@@ -52,6 +52,8 @@ refused() {
     refused 1 "did you mean tokenize" report --function tokenise
     run -0 ftrail record -l parse -n parse ./shop
     matches "$output" "the filters leave no function"
+    run -0 ftrail record -l tokenize -g parse ./shop
+    matches "$output" "the filters leave no function"
 }
 
 @test "bad settings are refused before the program starts" {
@@ -79,7 +81,7 @@ refused() {
     refused 1 "cannot write missing/out.trail: No such file or directory; choose another" record -o missing/out.trail touch ran
     refused 1 "Is a directory" record -o . touch ran
     refused 1 "No space left" record -o /dev/full touch ran
-    equal "$(ls -A . "$FTRAIL_DIR" | grep -vc ':$\|^$')" 0
+    equal "$(find . "$FTRAIL_DIR" -mindepth 1)" ""
 }
 
 @test "an existing output is kept as FILE.old" {

@@ -1,5 +1,7 @@
 #!/usr/bin/env bats
 # Deaths, full disks, damage and other users.
+# start_recording sets its variables within the test that calls it:
+# shellcheck disable=SC2030,SC2031
 
 load helpers
 
@@ -32,6 +34,14 @@ has_saved() {
     done
     run -139 ftrail record --flight -b 8 ./busy 0 100000 crash
     matches "$(ftrail report | tail -10 | xargs)" '=> finish # => main .*signal 11 \(SIGSEGV\)$'
+}
+
+@test "a crash in a library's destructor shows its stack too" {
+    echo '__attribute__((destructor)) void last(void) { __builtin_trap(); }' |
+        gcc "$SITES" -shared -fPIC -x c - -o liblast.so
+    build shop -Wl,--no-as-needed ./liblast.so
+    run -132 ftrail record ./shop
+    matches "$(ftrail report | tail -4 | xargs)" 'was last in: # => last \[liblast\]'
 }
 
 @test "a child's open calls are kept when it dies long before the end" {
@@ -78,6 +88,7 @@ has_saved() {
 @test "Ctrl-C gives a whole file" {
     needs script
     build busy
+    # shellcheck disable=SC2094
     {
         wait_until grep -qs waiting out
         printf '\003'
@@ -118,6 +129,7 @@ has_saved() {
 @test "when the disk is full, the file opens, and the loss is counted" {
     build busy
     mkdir small
+    # shellcheck disable=SC2016
     run -1 in_namespace 'mount -t tmpfs -o size=64k none small
         ftrail record --lossless -o small/out.trail ./busy 0 2000000 || status=$?; cp small/out.trail trace.trail; exit $status'
     matches "$output" "done.*cannot write all of small/out.trail: No space left on device"
@@ -241,6 +253,13 @@ has_saved() {
     build deny_writable_code -fpatchable-function-entry=0
     run -0 ftrail record ./deny_writable_code ./shop
     matches "$output" "^sold.*shop was not traced: its code cannot be made writable \(Operation not permitted\)"
+}
+
+@test "a clock that steps back gives no negative or huge duration" {
+    build clock_step
+    harmless ./clock_step
+    # The step is 4 million ticks. A time that wrapped would add a thousand million.
+    (($(column main 3) < 150000000))
 }
 
 # Checks the trace of programs/stress.c, whose output is in `out`.

@@ -64,6 +64,7 @@ graph() {
 }
 
 # "TID DEPTH NAME" for each call, after checking that the graph is well formed.
+# shellcheck disable=SC2120
 calls() (
     set -o pipefail
     ftrail report -O funcgraph-proc,funcgraph-tail "$@" | awk -f "$ROOT/tests/graph.awk"

@@ -56,7 +56,7 @@ agrees_with_compiler() {
 @test "GoogleTest: call counts with GCC at -O2 equal uftrace's" {
     needs uftrace
     # GCC 12 needs the second flag to link C++ (docs/recording.md).
-    build_googletest g++ -O2 -Wl,--gc-sections
+    build_googletest g++ -O2 -Wl,--noinhibit-exec 2>/dev/null
     ftrail record --lossless ./program --gtest_print_time=0 >/dev/null
     uftrace record -P . --no-libcall --no-event ./program --gtest_print_time=0 >/dev/null
     # uftrace patches fewer functions, so every one that it saw is looked up in ftrail's counts. Each

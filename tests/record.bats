@@ -195,8 +195,8 @@ main() {
     build shop
     ftrail record sh -c './shop; exec ./shop'
     equal "$(count main) $(calls | cut -d' ' -f1 | sort -u | wc -l)" "2 2"
-    run -0 ftrail record sh -c './shop; env -i ./shop'
-    matches "$output" "1 child programs were not followed"
+    run -0 ftrail record sh -c './shop; env -i ./shop; LD_PRELOAD=libm.so.6 ./shop'
+    matches "$output" "2 child programs were not followed"
     equal "$(count main)" 1
 }
 

@@ -41,7 +41,7 @@ load helpers
     compile gcc safety/backtrace.c program -g
     gdb -batch -ex run /bin/true 2>&1 | grep -q 'exited normally' || skip "ptrace is not allowed"
     run -0 ftrail record gdb -batch -ex 'break main' -ex run -ex 'break backtrace' -ex continue -ex bt \
-        -ex 'finish' -ex 'delete' -ex 'up' -ex 'finish' -ex 'stepi 6000' -ex 'set $_ = 0' -ex 'info symbol $pc' \
+        -ex 'finish' -ex 'delete' -ex 'up' -ex 'finish' -ex 'stepi 6000' \
         -ex continue ./program
     matches "$(grep '^#' <<<"$output" | grep -oP '(innermost|middle|outer|main)(?= \()' | xargs)" "^innermost middle outer main"
     matches "$output" "exited normally"
@@ -54,6 +54,12 @@ load helpers
 
 @test "ucontext coroutines, also resumed on another thread" {
     harmless_everywhere safety/coroutines.c
+}
+
+@test "a filter that cannot follow a coroutine says so" {
+    compile gcc safety/coroutines.c program
+    run -0 ftrail record -g body ./program
+    matches "$output" "calls were suspended in a coroutine"
 }
 
 @test "Boost.Context fibers" {
@@ -75,6 +81,31 @@ load helpers
     harmless_everywhere safety/signals.c
 }
 
+@test "handlers that jump out of the hooks, with and without rseq" {
+    compile gcc safety/timeouts.c program
+    local rseq
+    for rseq in 0 1; do
+        GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record --lossless ./program 2>messages
+        equal "$(count timeout) $(count at_the_end) $(lost)" "500 1 0"
+        matches "$(graph | tail -2)" $'^  at_the_end\\(\\)'
+    done
+}
+
+@test "a signal that the program sends to its own group arrives once" {
+    # shellcheck disable=SC2016
+    equal "$(setsid -w ftrail record bash -c 'trap "echo got" USR1; kill -USR1 0; sleep 0.2')" got
+}
+
+@test "mlockall still fits the limit that it fits untraced" {
+    compile gcc safety/locked.c program
+    harmless ./program
+}
+
+@test "dlsym takes no lock that it does not take untraced" {
+    compile gcc safety/loader_lock.c program
+    harmless ./program
+}
+
 @test "the runtime takes no signal, descriptor, thread, child or heap" {
     harmless_everywhere safety/nothing_taken.c
 }
@@ -85,7 +116,10 @@ load helpers
 
 @test "fork, _Fork and a raw fork from a threaded program" {
     harmless_everywhere safety/forks.c
-    equal "$(cut -d' ' -f1 calls.txt | sort -u | wc -l)" 38
+    equal "$(cut -d' ' -f1 calls.txt | sort -u | wc -l)" 39
+    run ! grep 'was last in' <(ftrail report)
+    ftrail record --lossless --thresh 0.001 -n in_thread -C mono ./program
+    equal "$(count in_child) $(count split)" "1200 36"
 }
 
 @test "daemon" {
@@ -128,6 +162,7 @@ load helpers
         compile "$compiler" safety/loader.c libplugin.so -shared -fPIC -DPLUGIN '-Wl,-rpath,$ORIGIN/private'
         matches "$(objdump -d libplugin.so)" 'jmp[^<]*<dlopen'
         COMPILERS=$compiler harmless_everywhere safety/loader.c
+        DEEPBIND=1 harmless ./program
     done
 }
 

@@ -6,6 +6,8 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -85,6 +87,19 @@ static bool reap(struct session *session, bool *ended)
     }
 }
 
+static bool is_descendant(pid_t pid)
+{
+    while (pid > 1 && pid != getpid()) {
+        char path[32];
+        char status[1024];
+        snprintf(path, sizeof path, "/proc/%d/status", pid);
+        const char *parent =
+            read_short_file(path, sizeof status, status) == 0 ? strstr(status, "\nPPid:") : NULL;
+        pid = parent ? (pid_t)strtol(parent + strlen("\nPPid:"), NULL, 10) : 0;
+    }
+    return pid == getpid();
+}
+
 /* Sleeps. Returns the number of a signal that someone meant for the command, or 0. */
 static int wait_for_signal(uint64_t ns, bool *from_terminal)
 {
@@ -95,7 +110,8 @@ static int wait_for_signal(uint64_t ns, bool *from_terminal)
     if (number < 0 || number == SIGCHLD || number == SIGPIPE || number == SIGXFSZ)
         return 0;
     *from_terminal = info.si_code == SI_KERNEL;
-    return number;
+    /* The program has signalled its own group, or its parent. */
+    return !*from_terminal && is_descendant(info.si_pid) ? 0 : number;
 }
 
 static void record_until_done(struct session *session, struct recorder *recorder)

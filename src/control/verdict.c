@@ -71,8 +71,9 @@ void verdict_of_recording(struct trail *trail, const struct settings *settings, 
         sentence = string_format("%s was not traced: %s", name, why_none_joined(launch->program));
     else if (!any_traceable(&symbols))
         sentence = explained ? NULL : string_format("%s has " NO_TRACEABLE_FUNCTION, name);
-    else if (check_globs(&symbols, settings, say) && !tallies[TALLY_SITES_PATCHED] && !explained)
-        sentence = string_copy("the filters leave no function to trace; widen -l, or narrow -n");
+    else if (check_globs(&symbols, settings, say) && !explained && !match_any_start(&symbols, settings))
+        sentence = string_copy(
+            "the filters leave no function to trace; widen -l, which applies to -g too, or narrow -n");
     if (sentence)
         say(sentence);
     symbols_deinit(&symbols);

@@ -87,11 +87,10 @@ static void close_unknown(struct calls *calls, struct thread_state *thread, stru
 {
     close_unseen(calls, thread, event.depth);
     event.kind = EVENT_EXIT;
-    event.flags |= EVENT_ENTRY_UNSEEN | (event.depth < thread->inherited_depth ? EVENT_NOT_A_CALL : 0);
+    event.flags |= EVENT_ENTRY_UNSEEN;
     event.time = thread->last_time;
     event.self = min_u64(thread->unknown_self, event.duration);
     thread->unknown_self = 0;
-    thread->inherited_depth = (uint32_t)min_u64(thread->inherited_depth, event.depth);
     emit(calls, thread, event.time, &event);
 }
 
@@ -149,8 +148,6 @@ static void bridge_gap(struct calls *calls, struct thread_state *thread, const s
     thread->last_time = sync->time;
     thread->unknown_self = 0;
     thread->runs = sync->run;
-    if (sync->flags & SYNC_INHERITED)
-        thread->inherited_depth = sync->depth;
 }
 
 /* Takes the sync record and the losses that come before the stream's head. */
@@ -231,6 +228,11 @@ static void take_bare_exit(struct calls *calls, struct thread_state *thread, con
     }
 }
 
+static uint8_t span_flags(uint64_t span)
+{
+    return span & SPAN_INHERITED ? EVENT_NOT_A_CALL : 0;
+}
+
 /* An exit that says when its call began. One that was abandoned ended at some time since the last record. */
 static void take_span(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
 {
@@ -253,7 +255,7 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
     if (flags && depth >= thread->depth)
         return;
     close_unknown(calls, thread,
-                  (struct event){.flags = flags,
+                  (struct event){.flags = flags | span_flags(record->value),
                                  .depth = depth,
                                  .function = record->function,
                                  .duration = excess_over(end, entered)});
@@ -268,7 +270,10 @@ static void take_slow_call(struct calls *calls, struct thread_state *thread, con
     callee_time[0] = 0;
     callee_time[-1] += duration;
     close_unknown(calls, thread,
-                  (struct event){.depth = depth, .function = record->function, .duration = duration});
+                  (struct event){.flags = span_flags(record->value),
+                                 .depth = depth,
+                                 .function = record->function,
+                                 .duration = duration});
 }
 
 /* Returns false if the thread has ended. */

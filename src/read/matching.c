@@ -42,6 +42,15 @@ int match_check_glob(struct symbols *symbols, struct span glob, struct error *er
         (int)min_u64(glob.length, 256), glob.start, phrase);
 }
 
+bool match_any_start(const struct symbols *symbols, const struct settings *settings)
+{
+    struct function_name name;
+    for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
+        if (settings_choose(settings, &name) == CHOICE_PATCH)
+            return true;
+    return false;
+}
+
 int match_functions(struct symbols *symbols, const char *globs, bool *selected, struct error *error)
 {
     const char *rest = globs;

@@ -7,6 +7,9 @@
 /* Fails with suggestions if `glob` selects no traceable function. */
 int match_check_glob(struct symbols *symbols, struct span glob, struct error *error);
 
+/* Whether these settings let any function start a trace. */
+bool match_any_start(const struct symbols *symbols, const struct settings *settings);
+
 /* Sets selected[id] for what a glob list selects. Fails if any of its globs matches nothing. */
 int match_functions(struct symbols *symbols, const char *globs, bool *selected, struct error *error);
 

@@ -7,38 +7,10 @@
  */
 #include "runtime/graph.h"
 
+#include "runtime/stacks.h"
 #include "runtime/stubs.h"
 #include "runtime/writer.h"
 #include "select/glob.h"
-
-/* In the order in which they can interrupt each other. */
-enum stack_kind {
-    OWN_STACK,
-    OTHER_STACK,
-    SIGNAL_STACK,
-};
-
-static enum stack_kind stack_kind(const struct thread *thread, uintptr_t address)
-{
-    if (address - thread->signal_stack < thread->signal_stack_bytes)
-        return SIGNAL_STACK;
-    return thread->stack_top - address < runtime.stack_reach ? OWN_STACK : OTHER_STACK;
-}
-
-static bool is_inset(const struct thread *thread, uintptr_t address)
-{
-    return address >= thread->inset_start && address < thread->inset_end;
-}
-
-/* Whether code that runs at `stack_pointer` can be within the call that `frame` stands for. */
-static bool encloses(const struct thread *thread, const struct frame *frame, uintptr_t stack_pointer)
-{
-    if (is_inset(thread, stack_pointer) && !is_inset(thread, frame->stack_pointer))
-        return true;
-    enum stack_kind outer = stack_kind(thread, frame->stack_pointer);
-    enum stack_kind inner = stack_kind(thread, stack_pointer);
-    return outer == inner ? frame->stack_pointer >= stack_pointer : outer < inner;
-}
 
 static void record(struct thread *thread, struct draft draft)
 {
@@ -52,7 +24,11 @@ static void record(struct thread *thread, struct draft draft)
 static void close_frame(struct thread *thread, uint32_t depth, enum wide_type type)
 {
     const struct frame *frame = &thread_frames(thread)[depth - 1];
-    struct draft draft = {.type = type, .function = frame->function, .depth = depth, .value = frame->entered};
+    struct draft draft = {.type = type,
+                          .function = frame->function,
+                          .depth = depth,
+                          .value = frame->entered,
+                          .inherited = frame->flags & FRAME_INHERITED};
     /* A short exit would close the innermost call, and that is one of the unstored ones above. */
     if (LOAD(thread->slot->depth) > depth)
         thread->expected = NO_COMMIT;
@@ -74,7 +50,7 @@ static void close_frame(struct thread *thread, uint32_t depth, enum wide_type ty
 static void close_unstored(struct thread *thread, uint32_t depth, uint32_t function)
 {
     if (!runtime.thresh_ticks)
-        record(thread, (struct draft){WIDE_DEEP_EXIT, function, depth, depth - 1});
+        record(thread, (struct draft){WIDE_DEEP_EXIT, function, depth, depth - 1, false});
     SIGNAL_FENCE();
     thread->slot->depth = depth - 1;
 }
@@ -102,7 +78,8 @@ static void abandon_dead_frames(struct thread *thread, uintptr_t stack_pointer, 
 {
     for (uint32_t depth = stored_depth(thread); depth; depth--) {
         const struct frame *top = &thread_frames(thread)[depth - 1];
-        if (top->stack_pointer == stack_pointer ? is_tail_call : encloses(thread, top, stack_pointer))
+        if (top->stack_pointer == stack_pointer ? is_tail_call
+                                                : encloses(thread, top->stack_pointer, stack_pointer))
             return;
         close_frame(thread, depth, WIDE_ABANDONED);
     }
@@ -133,9 +110,10 @@ static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
         thread_limit_depth(thread);
         return;
     }
-    uint64_t entered = frame.flags & FRAME_UNANNOUNCED
-                           ? writer_now(thread)
-                           : writer_put(thread, &(struct draft){DRAFT_ENTRY, frame.function, depth, 0});
+    uint64_t entered =
+        frame.flags & FRAME_UNANNOUNCED
+            ? writer_now(thread)
+            : writer_put(thread, &(struct draft){DRAFT_ENTRY, frame.function, depth, 0, false});
     if (stored)
         thread_frames(thread)[depth].entered = entered;
 }
@@ -198,7 +176,7 @@ uintptr_t graph_enter(const struct site *site, const uintptr_t *return_slot)
     } else if (!stub) {
         runtime_tally(TALLY_NO_STUB, 1);
         if (!frame.flags)
-            record(thread, (struct draft){WIDE_ENTRY_ONLY, site->function, depth, depth});
+            record(thread, (struct draft){WIDE_ENTRY_ONLY, site->function, depth, depth, false});
         return 0;
     }
     open_call(thread, depth, frame);
@@ -233,10 +211,16 @@ void graph_leave(uint32_t function, uintptr_t stack_pointer)
 
     abandon_dead_frames(thread, stack_pointer, false);
     uint32_t depth = LOAD(thread->slot->depth);
-    if (depth > thread->capacity)
+    if (depth > thread->capacity) {
         close_unstored(thread, depth, function);
-    else if (!runtime.thresh_ticks)
-        record(thread, (struct draft){WIDE_STRAY_EXIT, function, depth, 0});
+        return;
+    }
+    const struct settings *settings = runtime.settings;
+    if (runtime.thresh_ticks || settings->globs[GLOBS_GRAPH_FUNCTION][0] ||
+        settings->globs[GLOBS_GRAPH_NOTRACE][0])
+        runtime_tally(TALLY_RESUMED, 1);
+    if (!runtime.thresh_ticks)
+        record(thread, (struct draft){WIDE_STRAY_EXIT, function, depth, 0, false});
 }
 
 void graph_jump(uintptr_t from, uintptr_t to)
@@ -244,11 +228,12 @@ void graph_jump(uintptr_t from, uintptr_t to)
     struct thread *thread = this_thread.slot ? thread_current() : NULL;
     if (!thread)
         return;
+    writer_release_abandoned(thread, to);
     /* A jump to another stack, other than out of a handler, suspends calls rather than ends them. */
     enum stack_kind origin = stack_kind(thread, from);
     bool ends_calls = stack_kind(thread, to) == OWN_STACK && origin != OTHER_STACK;
     for (uint32_t depth = stored_depth(thread); depth; depth--) {
-        if (encloses(thread, &thread_frames(thread)[depth - 1], to))
+        if (encloses(thread, thread_frames(thread)[depth - 1].stack_pointer, to))
             break;
         close_frame(thread, depth, ends_calls ? WIDE_EXIT : WIDE_ABANDONED);
     }

@@ -38,7 +38,7 @@ static bool map_trail(const char *name)
     if (fd < 0 || fstat(fd, &status) < 0)
         return false;
     /* A file that someone else planted would let them read the trace. */
-    if (status.st_uid != geteuid() || (status.st_mode & (S_IRWXG | S_IRWXO)))
+    if (status.st_uid != runtime.user || (status.st_mode & (S_IRWXG | S_IRWXO)))
         return false;
     if (trail_map(&runtime.trail, fd, !runtime.has_rseq) < 0)
         return false;
@@ -92,6 +92,7 @@ static void measure_stacks(void)
 static void join(const char *name)
 {
     runtime.has_rseq = __rseq_size > 0;
+    runtime.user = geteuid();
     runtime.rseq_offset = __rseq_offset;
     if (!trail_name_valid(name) || !map_trail(name))
         return;
@@ -103,7 +104,7 @@ static void join(const char *name)
     runtime.joined = true;
     runtime_tally(TALLY_PROCESSES, 1);
     prefault_runtime();
-    modules_update(LOAD_IS_FRESH);
+    modules_update();
 }
 
 __attribute__((constructor)) void runtime_join(void)

@@ -72,6 +72,8 @@ void loader_init(void)
     loader.clock_gettime = find_symbol(find_vdso(libc), "__vdso_clock_gettime");
     loader.getcpu = find_symbol(find_vdso(libc), "__vdso_getcpu");
 
+    loader.own_path = module_holding(&loader)->l_name;
+
     __typeof__(dlsym) *lookup = find_symbol(libc, "dlsym");
     for (int function = 0; function < WRAPPED_COUNT; function++) {
         void *next = lookup(RTLD_NEXT, names[function]);

@@ -8,13 +8,13 @@
 #include <time.h>
 
 /* The functions that the runtime wraps. */
-#define WRAPPED_FUNCTIONS(X)                                                                                 \
-    X(dlopen)                                                                                                \
-    X(dlmopen)                                                                                               \
-    X(dlsym)                                                                                                 \
-    X(dlvsym) X(vfork) X(clone) X(syscall) X(prctl) X(sigaltstack) X(pthread_setname_np) X(execve) X(execv)  \
-        X(execvp) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) X(makecontext)            \
-            X(setcontext) X(swapcontext) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk)
+// clang-format off
+#define WRAPPED_FUNCTIONS(X) \
+    X(dlopen) X(dlmopen) X(dlsym) X(dlvsym) \
+    X(vfork) X(clone) X(syscall) X(prctl) X(sigaltstack) X(pthread_setname_np) \
+    X(_exit) X(mlockall) X(system) X(popen) \
+    X(execve) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) \
+    X(makecontext) X(setcontext) X(swapcontext) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk)
 
 enum wrapped {
 #define X(name) WRAPPED_##name,
@@ -22,6 +22,7 @@ enum wrapped {
 #undef X
     WRAPPED_COUNT
 };
+// clang-format on
 
 struct loader {
     int (*iterate_modules)(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context);
@@ -31,6 +32,7 @@ struct loader {
     /* NULL where there is no vDSO, as under valgrind. */
     int (*clock_gettime)(clockid_t clock, struct timespec *time);
     int (*getcpu)(unsigned *cpu, unsigned *node, void *unused);
+    const char *own_path;
     void *next[WRAPPED_COUNT];
 };
 

@@ -11,6 +11,7 @@
 #include "runtime/loader.h"
 #include "runtime/patch.h"
 #include "runtime/publish.h"
+#include "runtime/rebind.h"
 #include "runtime/runtime.h"
 #include "runtime/x86_64/arch.h"
 
@@ -41,6 +42,8 @@ static struct {
     unsigned long long unloads;
     /* Set by any thread. */
     bool load_expected;
+    bool binds_deeply; /* a load with RTLD_DEEPBIND is expected */
+    uint32_t turn;     /* see take_turn() */
     bool switched_off;
     bool hears_of_loads; /* false if the program has a __gmon_start__ of its own */
 } modules;
@@ -146,6 +149,8 @@ static void trace_module(struct module *module, struct patch_target target)
     target.first_function = module->mapping.module;
     if (functions.sites && target.first_function)
         patch_module(&target, &module->area);
+    if (module->area.first_patch && LOAD(modules.binds_deeply))
+        rebind_to_wrappers(target.loaded, target.file);
     function_list_deinit(&functions);
 }
 
@@ -173,16 +178,9 @@ static void forget_unloaded(void)
     modules.count = kept;
 }
 
-struct update {
-    enum load_moment moment;
-    bool unloads;
-    bool postponed; /* a module was left for its own start-up code to announce */
-};
-
 static int adopt_if_new(struct dl_phdr_info *loaded, size_t size, void *context)
 {
-    (void)size;
-    struct update *update = context;
+    (void)size, (void)context;
     uintptr_t start;
     uintptr_t end;
     module_extent(loaded, &start, &end);
@@ -196,11 +194,7 @@ static int adopt_if_new(struct dl_phdr_info *loaded, size_t size, void *context)
     bool threaded = !__libc_single_threaded;
     bool announces_itself =
         path && threaded && elf_imports(&file, "__gmon_start__") && LOAD(modules.hears_of_loads);
-    struct module *module = NULL;
-    if (announces_itself && update->moment == LOAD_IS_LATE)
-        update->postponed = true;
-    else
-        module = add_module();
+    struct module *module = add_module();
     if (module) {
         *module =
             (struct module){.identity = identity_of(loaded), .mapping = {start, end, loaded->dlpi_addr}};
@@ -221,20 +215,19 @@ static void publish_mappings(void)
     publish_image(mappings);
 }
 
-static void reconcile(void *context)
+static void reconcile(void *first_module)
 {
-    struct update *update = context;
-    if (update->unloads)
+    if (((const struct dl_phdr_info *)first_module)->dlpi_subs != modules.unloads)
         forget_unloaded();
-    loader.iterate_modules(adopt_if_new, update);
+    loader.iterate_modules(adopt_if_new, NULL);
+    modules.binds_deeply = false;
     if (wants_callers())
         publish_mappings();
 }
 
 static int update_under_lock(struct dl_phdr_info *first, size_t size, void *context)
 {
-    (void)size;
-    struct update *update = context;
+    (void)size, (void)context;
     if (first->dlpi_adds == modules.loads)
         return 1;
     if (LOAD(runtime.confined)) {
@@ -249,13 +242,11 @@ static int update_under_lock(struct dl_phdr_info *first, size_t size, void *cont
     uint64_t all_signals = UINT64_MAX;
     uint64_t old_signals = 0;
     ARCH_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&old_signals, sizeof all_signals);
-    update->unloads = first->dlpi_subs != modules.unloads;
-    arch_call_on_stack(update, reconcile, stack + WORK_STACK_BYTES);
+    arch_call_on_stack(first, reconcile, stack + WORK_STACK_BYTES);
     ARCH_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&old_signals, 0, sizeof old_signals);
     pages_destroy(stack, WORK_STACK_BYTES);
     modules.unloads = first->dlpi_subs;
-    if (!update->postponed)
-        modules.loads = first->dlpi_adds;
+    modules.loads = first->dlpi_adds;
     return 1;
 }
 
@@ -274,34 +265,74 @@ void modules_switch(bool on)
         loader.iterate_modules(switch_module, &on);
 }
 
-void modules_update(enum load_moment moment)
+/*
+ * A child forked during an update would inherit the loader's lock held, so updates and forks take turns. The
+ * wait is bounded, because the other side may itself be waiting for a lock of this thread's.
+ */
+static void take_turn(void)
+{
+    enum {
+        NAPS = 2000,
+        NAP_NS = 100000
+    };
+    for (int nap = 0; nap < NAPS && !LOAD(runtime.confined); nap++) {
+        if (REPLACE_IF(modules.turn, 0, 1))
+            return;
+        ARCH_SYSCALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, (long)&(struct timespec){.tv_nsec = NAP_NS});
+    }
+}
+
+static void end_turn(void)
+{
+    STORE_RELEASE(modules.turn, 0);
+}
+
+void modules_update(void)
 {
     int saved_errno = errno;
     STORE(modules.load_expected, false);
+    take_turn();
     /* A process that outlives its recording takes the chance to shed its hooks. */
     if (runtime_is_tracing())
-        loader.iterate_modules(update_under_lock, &(struct update){.moment = moment});
+        loader.iterate_modules(update_under_lock, NULL);
     else if (REPLACE_IF(modules.switched_off, false, true))
         modules_switch(false);
+    end_turn();
     errno = saved_errno;
 }
 
-void modules_expect_load(void)
+void modules_before_fork(void)
 {
+    take_turn();
+}
+
+void modules_after_fork(bool in_child)
+{
+    if (in_child)
+        modules.turn = 0;
+    else
+        end_turn();
+}
+
+void modules_expect_load(bool binds_deeply)
+{
+    if (binds_deeply)
+        STORE(modules.binds_deeply, true);
     STORE(modules.load_expected, true);
 }
 
 void modules_catch_up(void)
 {
-    if (runtime.joined && LOAD(modules.load_expected))
-        modules_update(LOAD_IS_LATE);
+    /* With other threads it is too late to patch, and the loader's lock may be theirs. */
+    if (runtime.joined && __libc_single_threaded && LOAD(modules.load_expected))
+        modules_update();
 }
 
 EXPORTED void __gmon_start__(void)
 {
     STORE(modules.hears_of_loads, true);
     if (runtime.joined)
-        modules_update(LOAD_IS_FRESH);
+        modules_update();
     else
         runtime_join();
 }

@@ -206,10 +206,7 @@ static int install(const struct patch_target *target, const uint8_t *choices, si
     long patched = change_sites(target->loaded, area, WRITE_JUMPS);
     if (arch_is_patched(sites->patch))
         area->first_patch = sites->patch;
-    if (patched < 0)
-        return (int)patched;
-    runtime_tally(TALLY_SITES_PATCHED, (uint64_t)patched);
-    return 0;
+    return patched < 0 ? (int)patched : 0;
 }
 
 void patch_switch(const struct dl_phdr_info *loaded, const struct patch_area *area, bool on)

@@ -1,7 +1,8 @@
 #include "runtime/process.h"
 
+#include "runtime/modules.h"
 #include "runtime/prefault.h"
-#include "runtime/thread.h"
+#include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
 
 #include <pthread.h>
@@ -35,7 +36,7 @@ static void notice_new_namespace(void)
 void process_renew(void)
 {
     notice_new_namespace();
-    be_born((uint32_t)ARCH_SYSCALL(SYS_getpid));
+    be_born(LOAD(runtime.confined) ? thread_libc_tid() : (uint32_t)ARCH_SYSCALL(SYS_getpid));
 }
 
 void process_restamp(void)
@@ -59,6 +60,7 @@ static void after_fork_in_child(void)
         notice_new_namespace();
         be_born(thread_libc_tid());
     }
+    modules_after_fork(true);
     prefault_runtime();
     thread_after_fork_in_child();
 }
@@ -78,6 +80,18 @@ static void free_slots_of_earlier_program(void)
             REPLACE_IF(runtime.trail.header->slot_owners[i], process.pid, 0);
 }
 
+static void before_fork(void)
+{
+    modules_before_fork();
+    thread_before_fork();
+}
+
+static void after_fork_in_parent(void)
+{
+    thread_after_fork_in_parent();
+    modules_after_fork(false);
+}
+
 bool process_init(void)
 {
     /* Every kernel with rseq has this; older ones rely on the fork handler. */
@@ -85,11 +99,15 @@ bool process_init(void)
     be_born((uint32_t)ARCH_SYSCALL(SYS_getpid));
     free_slots_of_earlier_program();
     threads_init();
-    return pthread_atfork(thread_before_fork, thread_after_fork_in_parent, after_fork_in_child) == 0;
+    return pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
 }
 
-__attribute__((destructor)) static void at_exit(void)
+__attribute__((destructor)) void process_end(void)
 {
-    if (runtime.joined && LOAD(process.pid))
-        mark_own_slots_as_exiting();
+    /* A vfork child ends on its parent's memory. */
+    if (!runtime.joined || !LOAD(process.pid) || this_thread.guests)
+        return;
+    mark_own_slots_as_exiting();
+    if (this_thread.slot && this_thread.birth == process.birth)
+        writer_end_thread(&this_thread);
 }

@@ -13,7 +13,9 @@ struct process {
 extern struct process process;
 
 bool process_init(void);
-/* Fills the page in again after a fork that ran no handlers. Makes system calls. */
+/* The process is ending by its own choice, so its open calls are no news. */
+void process_end(void);
+/* Fills the page in again after a fork that ran no handlers. Makes system calls, if it may. */
 void process_renew(void);
 /* Sends every thread through the slow path once, where it starts a new run. */
 void process_restamp(void);

@@ -26,6 +26,7 @@ struct runtime {
     /* Set by the join, before any site is patched. */
     uint64_t thresh_ticks;
     ptrdiff_t rseq_offset; /* from the thread pointer */
+    uint32_t user;
     bool joined;
     bool has_rseq;
     bool lossless;
@@ -37,7 +38,7 @@ struct runtime {
     uintptr_t main_stack_top;
 
     /* Set by any thread at any time, and never cleared. */
-    bool confined;       /* the program installed a seccomp filter */
+    bool confined;       /* the program installed a seccomp filter that can kill */
     uint64_t clock_lost; /* the time at which it forbade reading the clock, or 0 */
     bool foreign;        /* it lives in another pid namespace than the trail's */
 

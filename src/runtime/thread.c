@@ -80,11 +80,13 @@ static void claim_slot(struct thread *thread)
 static void be_reborn(struct thread *thread, uint32_t birth)
 {
     thread->fast_stamp = NO_STAMP;
+    thread->survived_fork = thread->birth != 0;
     thread->id = 0;
     thread->slot = NULL;
     thread->bare_slot.depth = 0;
     thread->runs = 0;
     thread->dropped = 0;
+    thread->pool_user = 0;
     thread->guests = 0;
     SIGNAL_FENCE();
     thread->birth = birth;
@@ -92,10 +94,9 @@ static void be_reborn(struct thread *thread, uint32_t birth)
 
 static void start(struct thread *thread)
 {
-    uint32_t tid = thread_libc_tid();
-    /* After a fork behind libc's back, it still has the parent's id. */
-    thread->tid = tid == thread->tid ? (uint32_t)ARCH_SYSCALL(SYS_gettid) : tid;
+    /* The thread that forked leads the new process. After a raw fork, libc does not know that. */
     thread->pid = LOAD(process.pid);
+    thread->tid = thread->survived_fork || thread == threads.main ? thread->pid : thread_libc_tid();
     take_id(thread);
     struct rseq *rseq = (struct rseq *)((char *)__builtin_thread_pointer() + runtime.rseq_offset);
     thread->rseq = runtime.has_rseq ? rseq : NULL;
@@ -118,7 +119,7 @@ static struct thread *find_guest(const struct thread *host, uint32_t tid)
             continue;
         *guest = (struct thread){
             .host = host,
-            .pid = (uint32_t)ARCH_SYSCALL(SYS_getpid),
+            .pid = tid ? (uint32_t)ARCH_SYSCALL(SYS_getpid) : 0,
             .slot = &guest->bare_slot,
             .lane = runtime.lanes,
             .expected = NO_COMMIT,
@@ -156,7 +157,7 @@ struct thread *thread_refresh(void)
         be_reborn(thread, birth);
     if (LOAD(thread->guests)) {
         /* A guest looks like its host in every way but this, which takes a system call. */
-        uint32_t tid = (uint32_t)ARCH_SYSCALL(SYS_gettid);
+        uint32_t tid = LOAD(runtime.confined) ? 0 : (uint32_t)ARCH_SYSCALL(SYS_gettid);
         if (tid != thread->tid)
             return find_guest(thread, tid);
         if (thread->stamp == stamp)
@@ -185,9 +186,9 @@ static void end_thread(void *round)
     struct thread *thread = thread_current();
     if (!thread)
         return;
+    writer_release_abandoned(thread, thread->pool_user);
     graph_abandon_all(thread);
-    writer_put(thread, &(struct draft){.type = WIDE_THREAD_END});
-    thread->expected = NO_COMMIT;
+    writer_end_thread(thread);
     if (!thread->capacity)
         return;
     /* libc may still call a traced free(), so the thread goes on without a stored stack. */
@@ -246,8 +247,8 @@ void thread_after_fork_in_child(void)
     for (uint32_t i = 0; i < depth; i++) {
         thread_frames(thread)[i] = threads.fork_frames[i];
         thread_frames(thread)[i].entered = thread->last_time;
+        thread_frames(thread)[i].flags |= FRAME_INHERITED;
     }
-    thread->sync_flags = SYNC_INHERITED;
     SIGNAL_FENCE();
     thread->slot->depth = depth;
     thread_limit_depth(thread);
@@ -269,6 +270,7 @@ void thread_dismiss_guest(void)
         return;
     for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++) {
         if (LOAD(guest->host) == &this_thread) {
+            writer_end_thread(guest);
             STORE(guest->tid, 0);
             STORE_RELEASE(guest->host, NULL);
         }

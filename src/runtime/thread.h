@@ -32,8 +32,9 @@ struct thread {
     uint32_t capacity; /* frames that follow `slot` */
     uint32_t runs;
     uint32_t dropped;
-    uint16_t sync_flags;
+    bool survived_fork;
     uint16_t run_cpu;
+    uintptr_t pool_user; /* the stack pointer of its outermost append to a pool ring; 0 if there is none */
     uintptr_t stack_top;
     /* Spans the coroutine stacks that are local arrays: they lie above the calls that resume them. */
     uintptr_t inset_start;

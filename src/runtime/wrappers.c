@@ -9,35 +9,35 @@
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
 
-#include <linux/seccomp.h>
+#include <dlfcn.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 
 /*
  * The loader takes RUNPATH and RTLD_NEXT from its caller's address. If a traced function tail-calls it, that
  * is a stub: end the call now, and put the true address back.
  */
-static void *enter_loader(enum wrapped function, uintptr_t *return_slot)
+static void *enter_loader(enum wrapped function, uintptr_t *return_slot, const long *arguments)
 {
     const struct stub *stub = stub_at(*return_slot);
     if (stub) {
         *return_slot = stub->return_address;
         graph_leave(stub->function, (uintptr_t)return_slot);
     }
-    if (function == WRAPPED_dlopen || function == WRAPPED_dlmopen)
-        modules_expect_load();
+    if (function == WRAPPED_dlmopen && arguments[0] != LM_ID_BASE && runtime.joined)
+        runtime_tally(TALLY_NAMESPACES, 1);
+    else if (function == WRAPPED_dlopen || function == WRAPPED_dlmopen)
+        modules_expect_load(arguments[function == WRAPPED_dlopen ? 1 : 2] & RTLD_DEEPBIND);
     else
         modules_catch_up();
     return loader_next(function);
 }
 
 #define LOADER_WRAPPER(name)                                                                                 \
-    void *wrapper_##name(uintptr_t *return_slot)                                                             \
+    void *wrapper_##name(uintptr_t *return_slot, const long *arguments)                                      \
     {                                                                                                        \
-        return enter_loader(WRAPPED_##name, return_slot);                                                    \
+        return enter_loader(WRAPPED_##name, return_slot, arguments);                                         \
     }
 
 LOADER_WRAPPER(dlopen)
@@ -76,59 +76,6 @@ void *wrapper_swapcontext(const uintptr_t *return_slot, ucontext_t *const *argum
     return loader_next(WRAPPED_swapcontext);
 }
 
-static void lose_clock(void)
-{
-    if (!runtime.joined || LOAD(runtime.clock_lost))
-        return;
-    STORE(runtime.clock_lost, writer_now(&this_thread));
-    process_restamp();
-}
-
-/* Strict mode also makes reading the cycle counter fatal. */
-static void notice_seccomp(bool strict)
-{
-    if (strict)
-        lose_clock();
-    STORE(runtime.confined, true);
-}
-
-static void notice_prctl(long option, long argument)
-{
-    if (option == PR_SET_SECCOMP)
-        notice_seccomp(argument == SECCOMP_MODE_STRICT);
-    else if (option == PR_SET_TSC && argument == PR_TSC_SIGSEGV)
-        lose_clock();
-}
-
-/* `arguments` are those of syscall(): the number comes first. */
-void *wrapper_syscall(const uintptr_t *return_slot, const long *arguments)
-{
-    (void)return_slot;
-    /* libseccomp probes the kernel with calls that must fail: strict mode with flags, and no filter. */
-    if (arguments[0] == SYS_seccomp && arguments[1] == SECCOMP_SET_MODE_STRICT && !arguments[2])
-        notice_seccomp(true);
-    else if (arguments[0] == SYS_seccomp && arguments[1] == SECCOMP_SET_MODE_FILTER && arguments[3])
-        notice_seccomp(false);
-    else if (arguments[0] == SYS_prctl)
-        notice_prctl(arguments[1], arguments[2]);
-    return loader_next(WRAPPED_syscall);
-}
-
-EXPORTED int prctl(int option, ...)
-{
-    long arguments[4];
-    va_list list;
-    va_start(list, option);
-    for (size_t i = 0; i < COUNT_OF(arguments); i++)
-        arguments[i] = va_arg(list, long);
-    va_end(list);
-    notice_prctl(option, arguments[0]);
-    int result = NEXT(prctl)(option, arguments[0], arguments[1], arguments[2], arguments[3]);
-    if (result == 0 && option == PR_SET_NAME && !this_thread.vforks)
-        thread_rename((pthread_t)__builtin_thread_pointer(), (const char *)arguments[0]);
-    return result;
-}
-
 EXPORTED int pthread_setname_np(pthread_t thread, const char *name)
 {
     /* The thread may end as soon as it sees its new name, so its TLS is written first. */
@@ -145,6 +92,17 @@ EXPORTED int sigaltstack(const stack_t *stack, stack_t *old)
         this_thread.signal_stack_bytes = stack->ss_flags & SS_DISABLE ? 0 : stack->ss_size;
     }
     return result;
+}
+
+void *wrapper__exit(void)
+{
+    process_end();
+    return loader_next(WRAPPED__exit);
+}
+
+void *wrapper__Exit(void)
+{
+    return wrapper__exit();
 }
 
 /* The child runs on the parent's stack and overwrites it, so the return address waits in TLS. */

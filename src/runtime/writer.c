@@ -6,6 +6,7 @@
 #include "runtime/writer.h"
 
 #include "runtime/loader.h"
+#include "runtime/stacks.h"
 #include "runtime/x86_64/arch.h"
 
 #include <sys/syscall.h>
@@ -79,7 +80,7 @@ static uint32_t *stage_sync(uint32_t *out, const struct attempt *attempt, uint32
                     .run = runs,
                     .dropped = thread->dropped,
                     .cpu = cpu,
-                    .flags = thread->sync_flags | (LOAD(runtime.clock_lost) ? SYNC_NO_CLOCK : 0)},
+                    .flags = LOAD(runtime.clock_lost) ? SYNC_NO_CLOCK : 0},
     };
     __builtin_memcpy(sync.payload.name, thread->name, sizeof sync.payload.name);
     return stage(out, &sync, sizeof sync);
@@ -102,7 +103,8 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct draft *draft, u
         __attribute__((fallthrough));
     case WIDE_SLOW_CALL:
     case WIDE_ABANDONED:
-        value = span_make(excess_over(time, draft->value), draft->depth - 1);
+        value = span_make(excess_over(time, draft->value), draft->depth - 1) |
+                (draft->inherited ? SPAN_INHERITED : 0);
         break;
     default:
         break;
@@ -189,12 +191,12 @@ ALWAYS_INLINE enum outcome append_to(const struct lane *lane, uint16_t cpu, stru
     if (UNLIKELY(new_run)) {
         FETCH_ADD(thread->runs, 1);
         thread->dropped = 0;
-        thread->sync_flags = 0;
         thread->run_start = run_start;
         thread->run_deadline = run_start + RECORD_TIME_MASK;
         thread->run_cpu = cpu;
         thread->lane = lane;
     }
+    thread->last_time = max_u64(thread->last_time, attempt->time);
     SIGNAL_FENCE();
     thread->expected = append.new_commit;
     return WRITTEN;
@@ -210,10 +212,25 @@ static uint16_t current_cpu(void)
     return (uint16_t)cpu;
 }
 
+static uint64_t holder_mark(const struct thread *thread)
+{
+    return (uint64_t)thread->id << 32 | thread->pid | (process_owner_mark() & OWNER_IS_FOREIGN);
+}
+
 static bool try_lock(const struct lane *lane, const struct thread *thread)
 {
-    uint32_t *holder = &lane->ring.cursor->holder;
-    return !LOAD(*holder) && REPLACE_IF(*holder, 0, thread->pid | (process_owner_mark() & OWNER_IS_FOREIGN));
+    uint64_t *holder = &lane->ring.cursor->holder;
+    return !LOAD(*holder) && REPLACE_IF(*holder, 0, holder_mark(thread));
+}
+
+void writer_release_abandoned(struct thread *thread, uintptr_t stack_pointer)
+{
+    if (!thread->pool_user ||
+        (stack_pointer != thread->pool_user && encloses(thread, thread->pool_user, stack_pointer)))
+        return;
+    for (uint32_t stream = runtime.trail.shape.cpus; stream < runtime.trail.streams; stream++)
+        REPLACE_IF(runtime.lanes[stream].ring.cursor->holder, holder_mark(thread), 0);
+    thread->pool_user = 0;
 }
 
 /* Tries this CPU's favourite among the large rings, then the thread's last ring, then the others in turn. */
@@ -237,12 +254,19 @@ static const struct lane *lock_pool_lane(const struct thread *thread, uint16_t c
 
 static __attribute__((noinline)) enum outcome append_to_pool(struct attempt *attempt)
 {
+    struct thread *thread = attempt->thread;
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
+    writer_release_abandoned(thread, here);
+    uintptr_t outer_user = thread->pool_user;
+    thread->pool_user = outer_user ? outer_user : here;
+
     uint16_t cpu = current_cpu();
-    const struct lane *lane = lock_pool_lane(attempt->thread, cpu);
-    if (!lane)
-        return POOL_BUSY;
-    enum outcome outcome = append_to(lane, cpu, attempt);
-    STORE_RELEASE(lane->ring.cursor->holder, 0);
+    const struct lane *lane = lock_pool_lane(thread, cpu);
+    enum outcome outcome = lane ? append_to(lane, cpu, attempt) : POOL_BUSY;
+    if (lane)
+        STORE_RELEASE(lane->ring.cursor->holder, 0);
+    SIGNAL_FENCE();
+    thread->pool_user = outer_user;
     return outcome;
 }
 
@@ -306,13 +330,20 @@ uint64_t writer_put(struct thread *thread, const struct draft *draft)
         .overwrite = !runtime.lossless && (runtime.settings->options & OPTION_OVERWRITE),
     };
     enum outcome outcome = append_anywhere(&attempt);
-    if (UNLIKELY(outcome != WRITTEN) && runtime.lossless)
+    /* A thread that has given up on the pool once does not wait for it at every record. */
+    if (UNLIKELY(outcome != WRITTEN) && runtime.lossless && !(outcome == POOL_BUSY && thread->dropped))
         outcome = wait_and_append(&attempt, outcome);
     if (UNLIKELY(outcome != WRITTEN)) {
-        attempt.time = writer_now(thread);
+        thread->last_time = attempt.time = writer_now(thread);
         if (draft->type != WIDE_THREAD_END)
             count_drop(thread);
     }
-    thread->last_time = max_u64(thread->last_time, attempt.time);
     return attempt.time;
+}
+
+void writer_end_thread(struct thread *thread)
+{
+    if (thread->runs && runtime_is_tracing())
+        writer_put(thread, &(struct draft){.type = WIDE_THREAD_END, .depth = LOAD(thread->slot->depth)});
+    thread->expected = NO_COMMIT;
 }

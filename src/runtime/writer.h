@@ -12,6 +12,7 @@ struct draft {
     uint32_t function;
     uint32_t depth; /* the thread's open calls before this record */
     uint64_t value; /* the return address, or the time of the entry that this record closes */
+    bool inherited;
 };
 
 /* The trail's clock, never earlier than the thread's last record. */
@@ -19,3 +20,9 @@ uint64_t writer_now(const struct thread *thread);
 
 /* Writes the record, or counts it as dropped. Returns its time. */
 uint64_t writer_put(struct thread *thread, const struct draft *draft);
+
+/* Frees the pool rings of appends that a signal handler jumped out of, given where the thread now is. */
+void writer_release_abandoned(struct thread *thread, uintptr_t stack_pointer);
+
+/* Tells readers that they can forget the thread. It may still write afterwards. */
+void writer_end_thread(struct thread *thread);

@@ -165,11 +165,11 @@ static uint32_t slot_owner(const struct trail *trail, uint32_t slot)
     return owner == OWNER_NOT_READY ? 0 : owner;
 }
 
-static void save_stack(struct recorder *recorder, const struct slot *shared)
+static void save_stack(struct recorder *recorder, const struct slot *shared, bool even_if_exiting)
 {
     struct slot slot = *shared;
     size_t frames = min_u64(slot.head.depth, SLOT_FRAMES);
-    if (frames && !slot.head.exiting)
+    if (frames && (even_if_exiting || !slot.head.exiting))
         save(recorder, CHUNK_STACK, &slot, sizeof slot.head + frames * sizeof *slot.frames);
 }
 
@@ -180,14 +180,14 @@ static void sweep(struct recorder *recorder)
     for (uint32_t i = 0; i < SLOT_COUNT; i++) {
         uint32_t owner = slot_owner(trail, i);
         if (owner && !owner_is_alive(owner)) {
-            save_stack(recorder, &trail->slots[i]);
+            save_stack(recorder, &trail->slots[i], false);
             REPLACE_IF(trail->header->slot_owners[i], owner, 0);
         }
     }
     for (uint32_t index = trail->shape.cpus; index < trail->streams; index++) {
         struct stream_cursor *cursor = recorder->streams[index].reader.ring.cursor;
-        uint32_t holder = LOAD(cursor->holder);
-        if (holder && !owner_is_alive(holder))
+        uint64_t holder = LOAD(cursor->holder);
+        if ((uint32_t)holder && !owner_is_alive((uint32_t)holder))
             REPLACE_IF(cursor->holder, holder, 0);
     }
 }
@@ -257,7 +257,7 @@ void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t cod
     }
     for (uint32_t i = 0; i < SLOT_COUNT; i++)
         if (slot_owner(trail, i))
-            save_stack(recorder, &trail->slots[i]);
+            save_stack(recorder, &trail->slots[i], ending == ENDING_SIGNAL);
     memcpy(end.tallies, trail->header->tallies, sizeof end.tallies);
     recorder->totals.dropped = end.dropped;
     save(recorder, CHUNK_END, &end, sizeof end);

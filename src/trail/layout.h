@@ -24,15 +24,16 @@
 /* What was left untraced. Saved in .trail files: only add to the list. */
 enum tally {
     TALLY_PROCESSES,     /* programs that joined */
-    TALLY_SITES_PATCHED, /* over all of them */
     TALLY_NO_STUB,       /* calls recorded without their exit */
     TALLY_NO_SLOT,       /* threads that got no stored stack */
     TALLY_TOO_DEEP,      /* calls beyond the stored stack, which tracing_thresh cannot time */
     TALLY_CATALOG_FULL,  /* catalog entries that found no room */
     TALLY_CONFINED_LOAD, /* times that a process loaded libraries after it had restricted its system calls */
-    TALLY_NOT_FOLLOWED,  /* programs started with an environment that does not lead them to the trail */
+    TALLY_NOT_FOLLOWED,  /* programs that were started in a way that keeps them from joining */
     TALLY_NOT_LOCKED,    /* bytes that the option prefault could not lock */
     TALLY_NOT_GROWN,     /* bytes of rings and slots that shared memory had no room for */
+    TALLY_RESUMED,       /* calls resumed after a stack switch, of which a setting needed the whole */
+    TALLY_NAMESPACES,    /* calls of dlmopen */
     TALLY_COUNT,
 };
 

@@ -51,6 +51,8 @@ struct wide_record {
 
 /* A span packs a call's duration in ticks with its depth. */
 #define SPAN_DEPTH_BITS 10
+/* The top bit of the depth: the call was entered by the parent of a fork. */
+#define SPAN_INHERITED (1U << (SPAN_DEPTH_BITS - 1))
 
 static inline uint64_t span_make(uint64_t duration, uint32_t depth)
 {
@@ -64,7 +66,7 @@ static inline uint64_t span_duration(uint64_t span)
 
 static inline uint32_t span_depth(uint64_t span)
 {
-    return span & ((1U << SPAN_DEPTH_BITS) - 1);
+    return span & (SPAN_INHERITED - 1);
 }
 
 enum sized_type {
@@ -91,10 +93,8 @@ struct sync_payload {
     char name[THREAD_NAME_BYTES];
 };
 
-/* The thread is a fork's child, and its open calls were entered by the parent. */
-#define SYNC_INHERITED 1
 /* The program has forbidden reading the clock: times only give the order. */
-#define SYNC_NO_CLOCK 2
+#define SYNC_NO_CLOCK 1
 
 struct sync_record {
     uint32_t head;

@@ -26,7 +26,7 @@
 struct stream_cursor {
     _Alignas(64) uint64_t commit; /* 0 until the first record */
     uint64_t closed; /* not 0 while the trail's gate leads elsewhere: hooks add it to the commit word */
-    uint32_t holder; /* pool streams: the pid of the writer that is appending, or 0 */
+    uint64_t holder; /* pool streams: the writer that is appending (thread id << 32 | owner mark), or 0 */
     /* On a line of its own, since the reader stores here. */
     _Alignas(64) uint64_t consumed; /* the last sub-buffer that the reader is done with */
     uint64_t dropped;               /* records that found no room here */

@@ -23,6 +23,7 @@ enum frame_flag {
     FRAME_UNANNOUNCED = 1, /* tracing_thresh was set, so no entry was recorded */
     FRAME_HIDDEN = 2,      /* set_graph_notrace: neither it nor its callees are recorded */
     FRAME_REPLACED = 4,    /* a tail call took over the frame of its caller */
+    FRAME_INHERITED = 8,   /* the parent of this fork entered it */
 };
 
 struct frame {
@@ -40,7 +41,7 @@ struct slot_head {
     uint32_t pid;
     uint32_t tid;
     char name[THREAD_NAME_BYTES];
-    uint32_t exiting; /* its process called exit() */
+    uint32_t exiting; /* its process called exit() or _exit() */
     uint32_t unused[3];
     struct frame ground; /* all zeros: what the hooks find below the first frame */
 };
@@ -51,6 +52,6 @@ struct slot {
 };
 
 _Static_assert(sizeof(struct slot) == SLOT_BYTES, "slot layout");
-_Static_assert(SLOT_FRAMES < 1U << SPAN_DEPTH_BITS, "a span holds the depth of any stored frame");
+_Static_assert(SLOT_FRAMES < SPAN_INHERITED, "a span holds the depth of any stored frame");
 
 #endif

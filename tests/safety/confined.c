@@ -37,6 +37,7 @@ UNTRACED static void forbid_system_calls(int through_prctl)
         ALLOW(clone),
         ALLOW(clone3),
         ALLOW(wait4),
+        ALLOW(vfork),
         ALLOW(futex),
         ALLOW(rseq),
         ALLOW(set_robust_list),
@@ -61,8 +62,8 @@ UNTRACED static void work_on_a_thread(void)
 int main(int argc, char **argv)
 {
     (void)argv;
-    EXPECT_CALLS(leaf, 6 * CALLS);
-    EXPECT_CALLS(work, 6);
+    EXPECT_CALLS(leaf, 8 * CALLS);
+    EXPECT_CALLS(work, 8);
     SKIP_UNLESS(geteuid() == 0 || unshare(CLONE_NEWUSER) == 0);
     close(0);
     close_range(2, ~0U, 0);
@@ -78,6 +79,12 @@ int main(int argc, char **argv)
     if (pid == 0)
         _exit(0);
     int status;
+    CHECK(waitpid(pid, &status, 0) == pid && status == 0);
+    if ((pid = _Fork()) == 0)
+        _exit(work(NULL) != NULL);
+    CHECK(waitpid(pid, &status, 0) == pid && status == 0);
+    if ((pid = vfork()) == 0)      // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+        _exit(work(NULL) != NULL); // NOLINT(clang-analyzer-unix.Vfork)
     CHECK(waitpid(pid, &status, 0) == pid && status == 0);
     work(NULL);
     return write(1, "done\n", 5) != 5;

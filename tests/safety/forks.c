@@ -12,6 +12,7 @@ static volatile int stop;
 
 LEAF(in_child)
 LEAF(in_raw_child)
+LEAF(in_grandchild)
 LEAF(in_thread)
 LEAF(in_parent)
 
@@ -38,8 +39,13 @@ int main(void)
         pid_t pid = split(round % 3);
         for (int i = 0; i < 100; i++)
             (pid ? in_parent : round % 3 ? in_raw_child : in_child)();
-        if (pid == 0)
+        /* libc's idea of a raw fork's grandchild is two generations old. */
+        if (pid == 0 && round == 2 && syscall(SYS_fork) == 0)
+            in_grandchild();
+        if (pid == 0) {
+            wait(NULL);
             _exit(round);
+        }
         int status;
         waitpid(pid, &status, 0);
         printf("%d\n", WEXITSTATUS(status));
@@ -48,6 +54,7 @@ int main(void)
     pthread_join(thread, NULL);
     EXPECT_CALLS(split, 3 * ROUNDS);
     EXPECT_CALLS(main, 1);
+    EXPECT_CALLS(in_grandchild, 1);
     EXPECT_CALLS(in_parent, 300 * ROUNDS);
     EXPECT_CALLS(in_child, 100 * ROUNDS);
     EXPECT_CALLS(in_raw_child, 200 * ROUNDS);

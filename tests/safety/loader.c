@@ -42,7 +42,7 @@ LEAF(at_the_end)
 
 int main(void)
 {
-    void *plugin = dlopen("./libplugin.so", RTLD_NOW | RTLD_GLOBAL);
+    void *plugin = dlopen("./libplugin.so", RTLD_NOW | (getenv("DEEPBIND") ? RTLD_DEEPBIND : RTLD_GLOBAL));
     CHECK(plugin);
     puts(((const char *(*)(void))dlsym(plugin, "shadowed"))());
     at_the_end();

@@ -99,6 +99,8 @@
 	READ_CLOCK
 	cmp THREAD(RUN_DEADLINE), %rax
 	jae \slow
+	cmp THREAD(LAST_TIME), %rax	/* C holds time still while the clock is behind */
+	jb \slow
 .endm
 
 /* Leaves %rdx as the record's end, and %rcx as the cursor. */

@@ -1,4 +1,4 @@
-/* Wrappers that leave no frame of their own. Their C halves are in ../wrappers.c. */
+/* Wrappers that leave no frame of their own. Their C halves are named wrapper_NAME. */
 #include "runtime/x86_64/macros.inc"
 
 /* Calls wrapper_NAME(return slot, register arguments), then jumps to the function that it returns. */
@@ -18,6 +18,10 @@ JUMP_THROUGH dlmopen
 JUMP_THROUGH dlsym
 JUMP_THROUGH dlvsym
 JUMP_THROUGH syscall
+JUMP_THROUGH _exit
+JUMP_THROUGH _Exit
+JUMP_THROUGH system
+JUMP_THROUGH popen
 JUMP_THROUGH longjmp
 JUMP_THROUGH _longjmp
 JUMP_THROUGH siglongjmp
