@@ -251,9 +251,15 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
             return;
         }
     }
-    /* A handler that jumps out of a hook leaves a frame that readers never had, or have closed. */
-    if (flags && depth >= thread->depth)
+    /* A handler that jumps out of a hook leaves a frame that was never opened here, is closed, or lacks its
+     * time. */
+    if (depth >= thread->depth)
         return;
+    const struct open_call *call = innermost(thread);
+    if (call && !call->seen_until && call->depth == depth && call->function == record->function) {
+        close_last(calls, thread, end, flags);
+        return;
+    }
     close_unknown(calls, thread,
                   (struct event){.flags = flags | span_flags(record->value),
                                  .depth = depth,

@@ -21,7 +21,7 @@ static void record(struct thread *thread, struct draft draft)
 }
 
 /* Records the end of the stored frame at `depth` - 1, and pops it with all above it. */
-static void close_frame(struct thread *thread, uint32_t depth, enum wide_type type)
+static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
 {
     const struct frame *frame = &thread_frames(thread)[depth - 1];
     struct draft draft = {.type = type,
@@ -30,11 +30,11 @@ static void close_frame(struct thread *thread, uint32_t depth, enum wide_type ty
                           .value = frame->entered,
                           .inherited = frame->flags & FRAME_INHERITED};
     /* A short exit would close the innermost call, and that is one of the unstored ones above. */
-    if (LOAD(thread->slot->depth) > depth)
-        thread->expected = NO_COMMIT;
+    if (type == WIDE_EXIT && LOAD(thread->slot->depth) > depth)
+        draft.type = DRAFT_NAMED_EXIT;
     if (!(frame->flags & (FRAME_HIDDEN | FRAME_UNANNOUNCED))) {
         record(thread, draft);
-    } else if (!(frame->flags & FRAME_HIDDEN) && type == WIDE_EXIT &&
+    } else if (!(frame->flags & FRAME_HIDDEN) && type != WIDE_ABANDONED &&
                excess_over(writer_now(thread), frame->entered) >= runtime.thresh_ticks) {
         draft.type = WIDE_SLOW_CALL;
         record(thread, draft);
@@ -235,7 +235,8 @@ void graph_jump(uintptr_t from, uintptr_t to)
     for (uint32_t depth = stored_depth(thread); depth; depth--) {
         if (encloses(thread, thread_frames(thread)[depth - 1].stack_pointer, to))
             break;
-        close_frame(thread, depth, ends_calls ? WIDE_EXIT : WIDE_ABANDONED);
+        /* A handler may be jumping out of a hook, whose frame readers never had or have closed. */
+        close_frame(thread, depth, ends_calls ? DRAFT_NAMED_EXIT : WIDE_ABANDONED);
     }
 }
 

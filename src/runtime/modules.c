@@ -196,8 +196,8 @@ static int adopt_if_new(struct dl_phdr_info *loaded, size_t size, void *context)
         path && threaded && elf_imports(&file, "__gmon_start__") && LOAD(modules.hears_of_loads);
     struct module *module = add_module();
     if (module) {
-        *module =
-            (struct module){.identity = identity_of(loaded), .mapping = {start, end, loaded->dlpi_addr}};
+        *module = (struct module){.identity = identity_of(loaded),
+                                  .mapping = {.start = start, .end = end, .bias = loaded->dlpi_addr}};
         if (path)
             trace_module(module, (struct patch_target){loaded, path, &file,
                                                        .may_be_running = threaded && !announces_itself});

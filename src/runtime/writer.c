@@ -101,6 +101,7 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct draft *draft, u
             return out;
         }
         __attribute__((fallthrough));
+    case DRAFT_NAMED_EXIT:
     case WIDE_SLOW_CALL:
     case WIDE_ABANDONED:
         value = span_make(excess_over(time, draft->value), draft->depth - 1) |
@@ -109,8 +110,9 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct draft *draft, u
     default:
         break;
     }
+    uint32_t type = draft->type == DRAFT_NAMED_EXIT ? WIDE_EXIT : draft->type;
     *out++ = record_head(RECORD_WIDE, time);
-    *out++ = (draft->function & FUNCTION_ID_MASK) | (uint32_t)draft->type << FUNCTION_ID_BITS;
+    *out++ = (draft->function & FUNCTION_ID_MASK) | type << FUNCTION_ID_BITS;
     return stage(out, &value, sizeof value);
 }
 

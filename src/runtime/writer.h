@@ -3,8 +3,9 @@
 
 #include "runtime/thread.h"
 
-/* A graph entry; every other draft has a wide_type. */
+/* A draft has one of these types, or a wide_type. WIDE_EXIT becomes a short exit where it can. */
 #define DRAFT_ENTRY UINT8_MAX
+#define DRAFT_NAMED_EXIT (UINT8_MAX - 1) /* a WIDE_EXIT that stays wide */
 
 /* A record that still lacks its time. */
 struct draft {
