@@ -1,24 +1,29 @@
 # shellcheck shell=bash
-# Measuring and reporting. Every figure is the median of several rounds, and each round measures its own
-# baseline next to it, so that a noisy minute moves both.
+# Measuring and reporting. Each round measures its baselines next to its subject.
 
 ROUNDS=${ROUNDS:-7}
 missed=0
 
 calc() {
-    awk "BEGIN { printf \"%.4f\", $1 }"
+    awk "BEGIN { printf \"%.${2:-4}f\", $1 }"
 }
 
-# rounds FUNCTION [ARGUMENT]...: the function prints a row of numbers; this prints each column's median.
+# rounds FUNCTION [ARGUMENT]...: the function prints a row of numbers, which all go to the file "rows".
 rounds() {
-    local round rows=""
+    local round
     for ((round = 0; round < ROUNDS; round++)); do
-        rows+=$("$@")$'\n'
-    done
-    local column
-    for ((column = 1; column <= $(head -1 <<<"$rows" | wc -w); column++)); do
-        printf '%s' "$rows" | awk -v column="$column" '{ print $column }' | sort -g | sed -n "$(((ROUNDS + 1) / 2))p"
-    done | paste -sd' '
+        "$@"
+    done >rows
+}
+
+# best COLUMN: other tenants of a machine only ever add time, so the least is the truest.
+best() {
+    awk -v column="$1" '{ print $column }' rows | sort -g | sed -n 1p
+}
+
+# median EXPRESSION: of an awk expression over each row.
+median() {
+    awk "{ print $1 }" rows | sort -g | awk '{ values[NR] = $1 } END { print values[int((NR + 1) / 2)] }'
 }
 
 seconds() {

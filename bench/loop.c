@@ -5,7 +5,6 @@
  *   loop leaf CALLS [THREADS]  a call to a function that does next to nothing, on the slowest thread
  *   loop tail                  single calls: p99.9, p99.99, then the median and the worst first call
  */
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <stdint.h>

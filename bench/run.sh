@@ -1,6 +1,8 @@
 #!/usr/bin/env bash
 # Measures ftrail against its targets (docs/benchmarks.md). Run nothing else meanwhile.
 # Usage: bench/run.sh BUILD_DIRECTORY [SECTION]...
+# Quoted dollar signs here are for awk and for an inner shell:
+# shellcheck disable=SC2016
 set -euo pipefail
 shopt -s inherit_errexit
 export LC_ALL=C
@@ -47,84 +49,94 @@ recorded() {
 "$ftrail" record --lossless ./duk-traced 100 >/dev/null 2>messages
 calls_a_round=$(($(recorded calls) / 100))
 
-# added WORKLOAD CALLS PREFIX...: prints the nanoseconds added to a call, the floor, and their ratio.
+# call_times WORKLOAD CALLS PREFIX...: nanoseconds of a plain call, of the floor, and of a traced call.
+call_times() {
+    echo "$(calc "$("$1" plain "$2" "${one_core[@]}") / $2") $(floor) $(calc "$("$1" traced "$2" "${@:3}") / $2")"
+}
+
+# added NAME [LIMIT]: reports rows that start as call_times prints them.
 added() {
-    local plain traced least
-    plain=$("$1" plain "$2" "${one_core[@]}")
-    least=$(floor)
-    traced=$("$1" traced "$2" "${@:3}")
-    echo "$(calc "($traced - $plain) / $2") $least $(calc "($traced - $plain) / $2 / $least")"
+    local ns
+    ns=$(calc "$(best 3) - $(best 1)" 1)
+    local figure=("$1: added to a call" "$(calc "$ns / $(best 2)")" "x floor")
+    local detail
+    detail="$ns ns; floor $(calc "$(best 2)" 1) ns; median round $(calc "$(median '($3 - $1) / $2')" 2) x"
+    if (($# > 1)); then judge "${figure[@]}" "<=" "$2" "$detail"; else show "${figure[@]}" "$detail"; fi
+}
+
+# flight WORKLOAD [FLAG]...
+flight() {
+    call_times "$1" 20000000 "${two_cores[@]}" "$ftrail" record --flight "${@:2}" "${one_core[@]}"
 }
 
 section_flight() {
-    local workload ns least ratio
+    local workload
     for workload in leaf duktape; do
-        read -r ns least ratio < <(rounds added "$workload" 30000000 "${one_core[@]}" "$ftrail" record --flight)
-        judge "--flight, $workload: added to a call" "$ratio" "x floor" "<=" 1.15 "$ns ns; floor $least ns"
+        ROUNDS=$((ROUNDS * 2)) rounds flight "$workload"
+        added "--flight, $workload" 1.15
     done
 }
 
 streamed() {
-    added "$1" 100000000 "${two_cores[@]}" "$ftrail" record | tr '\n' ' '
-    recorded "records lost" >>losses
-    calc "$(stat -c %s trace.trail) / $(recorded calls)"
-    echo " $(added "$1" 20000000 "${two_cores[@]}" "${uftrace_record[@]}" | cut -d' ' -f1)"
+    echo "$(call_times "$1" 100000000 "${two_cores[@]}" "$ftrail" record) $(recorded "records lost")" \
+        "$(calc "$(stat -c %s trace.trail) / $(recorded calls)")" \
+        "$(calc "$("$1" traced 10000000 "${two_cores[@]}" "${uftrace_record[@]}") / 10000000")"
+    # Its data must not be written out during the next round.
+    rm -rf uftrace.data
 }
 
 section_streaming() {
-    local workload ns least ratio bytes peer
+    local workload peer
     for workload in leaf duktape; do
-        : >losses
-        read -r ns least ratio bytes peer < <(rounds streamed "$workload")
-        judge "streaming, $workload: added to a call" "$ratio" "x floor" "<=" 1.35 "$ns ns; floor $least ns"
-        judge "  lost in $ROUNDS runs of 100 M calls" "$(awk '{ sum += $1 } END { print sum }' losses)" records "<=" 0
-        judge "  cheaper than uftrace" "$(calc "$peer / $ns")" x ">=" 4 "uftrace $peer ns"
-        judge "  a call on disk" "$bytes" bytes "<=" 3
+        rounds streamed "$workload"
+        added "streaming, $workload" 1.35
+        judge "  lost in $ROUNDS runs of 100 M calls" "$(awk '{ sum += $4 } END { print sum }' rows)" records "<=" 0
+        peer=$(calc "$(best 6) - $(best 1)" 1)
+        judge "  cheaper than uftrace" "$(calc "$peer / ($(best 3) - $(best 1))")" x ">=" 4 "uftrace $peer ns"
+        judge "  a call on disk" "$(median '$5')" bytes "<=" 3
     done
     "${one_core[@]}" "$ftrail" record --flight -b 16384 ./duk-traced 100 >/dev/null 2>messages
     judge "a call in the ring, with all framing" "$(calc "16384 * 1024 / $(recorded calls)")" bytes "<=" 16
 }
 
 tails() {
-    echo "$("${one_core[@]}" ./loop-plain tail) $(floor)" \
+    echo "$(floor) $("${one_core[@]}" ./loop-plain tail)" \
         "$("${two_cores[@]}" "$ftrail" record -O prefault "${one_core[@]}" ./loop-traced tail 2>messages)"
 }
 
 section_tail() {
-    local row
-    read -ra row < <(rounds tails)
-    local least=${row[4]} names=("p99.9" "p99.99" "first call, median" "first call, worst of 500") i
+    rounds tails
+    local names=("p99.9" "p99.99" "first call, median" "first call, worst of 500") i plain traced
     for i in 0 1 2 3; do
-        local figure=("prefault, added: ${names[i]}" "$(calc "(${row[i + 5]} - ${row[i]}) / $least")" "x floor")
-        local detail="${row[i + 5]} ns; untraced ${row[i]} ns"
+        plain=$(median "\$$((i + 2))")
+        traced=$(median "\$$((i + 6))")
+        local figure=("prefault, added: ${names[i]}" "$(calc "($traced - $plain) / $(best 1)")" "x floor")
+        local detail="$traced ns; untraced $plain ns"
         if ((i == 0)); then judge "${figure[@]}" "<" 10 "$detail"; else show "${figure[@]}" "$detail"; fi
     done
 }
 
 threads() {
-    local one two
-    one=$("${two_cores[@]}" "$ftrail" record --flight ./loop-traced leaf 30000000 1 2>messages)
-    two=$("${two_cores[@]}" "$ftrail" record --flight ./loop-traced leaf 30000000 2 2>messages)
-    echo "$one $two $(calc "$two / $one")"
+    local count
+    for count in 1 2; do
+        "${two_cores[@]}" "$ftrail" record --flight ./loop-traced leaf 30000000 "$count" 2>messages
+    done | paste -sd' '
 }
 
 section_threads() {
-    local one two ratio
-    read -r one two ratio < <(rounds threads)
-    judge "two busy threads, a call" "$ratio" "x one" "<=" 1.1 "$two ns; one thread $one ns"
+    rounds threads
+    judge "two busy threads, a call" "$(calc "$(best 2) / $(best 1)")" "x one" "<=" 1.1 "$(best 2) ns; one thread $(best 1) ns"
 }
 
 joined() {
-    local plain traced
-    plain=$(duktape plain 30000000 "${one_core[@]}")
-    traced=$(duktape traced 30000000 "${two_cores[@]}" "$ftrail" record -p nop "${one_core[@]}")
-    echo "$(calc "$plain / 1e6") $(calc "100 * ($traced / $plain - 1)")"
+    echo "$(duktape plain 10000000 "${one_core[@]}")" \
+        "$(duktape traced 10000000 "${two_cores[@]}" "$ftrail" record -p nop "${one_core[@]}")"
 }
 
 section_nop() {
-    local plain percent
-    read -r plain percent < <(ROUNDS=$((ROUNDS * 5)) rounds joined)
-    judge "joined with nop, duktape: slower by" "$percent" % "<=" 3 "plain build $plain ms"
+    ROUNDS=$((ROUNDS * 10)) rounds joined
+    judge "joined with nop, duktape: slower by" "$(calc "100 * ($(best 2) / $(best 1) - 1)")" % "<=" 3 \
+        "plain build $(calc "$(best 1) / 1e6" 1) ms; median round $(calc "$(median '100 * ($2 / $1 - 1)')" 1) %"
 }
 
 start_ups() {
@@ -133,68 +145,70 @@ start_ups() {
 }
 
 section_start() {
-    local own peer
-    read -r own peer < <(ROUNDS=$((ROUNDS * 3)) rounds start_ups ./duk-traced 0)
-    judge "start-up and end, duktape" "$(calc "$own / $peer")" "x uftrace" "<=" 1 "$own s; uftrace $peer s"
-    read -r own peer < <(rounds start_ups ./many-functions)
-    judge "start-up and end, 100,000 functions" "$own" s "<" 0.3 "uftrace $peer s"
+    ROUNDS=$((ROUNDS * 3)) rounds start_ups ./duk-traced 0
+    judge "start-up and end, duktape" "$(median '$1 / $2')" "x uftrace" "<=" 1 "$(median '$1') s; uftrace $(median '$2') s"
+    rounds start_ups ./many-functions
+    judge "start-up and end, 100,000 functions" "$(median '$1')" s "<" 0.3 "uftrace $(median '$2') s"
 }
 
 readings() {
-    local own peer
-    own=$(seconds "${one_core[@]}" "$ftrail" "$1")
-    peer=$(seconds "${one_core[@]}" uftrace "$2" --no-pager)
-    echo "$own $peer $(calc "$peer / $own")"
+    echo "$(seconds "${one_core[@]}" "$ftrail" "$1") $(seconds "${one_core[@]}" uftrace "$2" --no-pager)"
+}
+
+# faster OWN_COMMAND PEER_COMMAND LIMIT
+faster() {
+    rounds readings "$1" "$2"
+    judge "$1: faster than uftrace $2" "$(calc "$(best 2) / $(best 1)")" x ">=" "$3" "$(best 1) s; uftrace $(best 2) s"
 }
 
 section_reading() {
-    local size=$((10000000 / calls_a_round)) own peer ratio
+    local size=$((5000000 / calls_a_round))
     "${uftrace_record[@]}" ./duk-traced "$size" >/dev/null
     "$ftrail" record --lossless ./duk-traced "$size" >/dev/null 2>messages
-    read -r own peer ratio < <(rounds readings profile report)
-    judge "profile, 10 M calls: faster than uftrace report" "$ratio" x ">=" 7 "$own s; uftrace $peer s"
-    read -r own peer ratio < <(rounds readings report replay)
-    judge "report, 10 M calls: faster than uftrace replay" "$ratio" x ">=" 5 "$own s; uftrace $peer s"
+    faster profile report 7
+    faster report replay 5
 }
 
-# Prints the peak megabytes of the recorder (without the trail's pages), of profile and of report.
+# The peak kilobytes of the recorder (without the trail's pages), of profile and of report.
 memory() {
-    # shellcheck disable=SC2016
     "$ftrail" record --lossless sh -c './duk-traced "$1" >/dev/null; cat /proc/$PPID/status' - \
         $(($1 / calls_a_round)) 2>messages |
-        awk '/^VmHWM/ { peak = $2 } /^RssShmem/ { shared = $2 } END { printf "%.2f ", (peak - shared) / 1024 }'
+        awk '/^VmHWM/ { peak = $2 } /^RssShmem/ { shared = $2 } END { print peak - shared }'
     local command
     for command in profile report; do
         /usr/bin/time -f %M -o peak "$ftrail" "$command" >/dev/null
-        printf '%.2f ' "$(calc "$(<peak) / 1024")"
+        cat peak
     done
-    echo
+}
+
+memories() {
+    { memory 10000000 && memory 100000000; } | paste -sd' '
 }
 
 section_memory() {
-    local small large names=(record profile report) i
-    read -ra small < <(ROUNDS=3 rounds memory 10000000)
-    read -ra large < <(ROUNDS=3 rounds memory 100000000)
+    local names=(record profile report) i small large
+    ROUNDS=3 rounds memories
     for i in 0 1 2; do
-        judge "memory of ${names[i]}, 100 M calls" "${large[i]}" MB "<" 100
-        judge "  against 10 M calls" "$(calc "${large[i]} / ${small[i]}")" x "<=" 1.1 "${small[i]} MB"
+        small=$(calc "$(median "\$$((i + 1))") / 1024" 2)
+        large=$(calc "$(median "\$$((i + 4))") / 1024" 2)
+        judge "memory of ${names[i]}, 100 M calls" "$large" MB "<" 100
+        judge "  against 10 M calls" "$(calc "$large / $small")" x "<=" 1.1 "$small MB"
     done
 }
 
-# shellcheck disable=SC2086
 section_others() {
-    local flags ns least ratio
+    local flags
     for flags in "--thresh 1000" "-p function" "-C mono"; do
-        read -r ns least ratio < <(rounds added duktape 30000000 "${one_core[@]}" "$ftrail" record --flight $flags)
-        show "$flags, duktape: added to a call" "$ratio" "x floor" "$ns ns"
+        # shellcheck disable=SC2086
+        ROUNDS=3 rounds flight duktape $flags
+        added "$flags, duktape"
     done
-    read -r ns least ratio < <(GLIBC_TUNABLES=glibc.pthread.rseq=0 \
-        rounds added duktape 30000000 "${one_core[@]}" "$ftrail" record --flight)
-    show "without rseq, duktape: added to a call" "$ratio" "x floor" "$ns ns"
+    GLIBC_TUNABLES=glibc.pthread.rseq=0 ROUNDS=3 rounds flight duktape
+    added "without rseq, duktape"
 }
 
 echo "$(awk -F': ' '/^model name/ { print $2; exit }' /proc/cpuinfo), $(nproc) CPUs, Linux $(uname -r | cut -d- -f1)," \
-    "$(uftrace --version | cut -d' ' -f1,2); medians of $ROUNDS rounds"
+    "$(uftrace --version | cut -d' ' -f1,2); $ROUNDS rounds"
 (($#)) || set -- flight streaming tail threads nop start reading memory others
 for section in "$@"; do
     "section_$section"

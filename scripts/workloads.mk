@@ -14,7 +14,7 @@ $(OUT)/duk-%: $(ROOT)/examples/duktape/main.c | $(OUT)
 	$(CC) $(FLAGS_$*) -I$(DUKTAPE) $< $(DUKTAPE)/duktape.c -lm -o $@
 
 $(OUT)/loop-%: $(ROOT)/bench/loop.c | $(OUT)
-	$(CC) $(FLAGS_$*) $< -pthread -o $@
+	$(CC) $(FLAGS_$*) -D_GNU_SOURCE $< -pthread -o $@
 
 $(OUT)/many-functions: | $(OUT)
 	{ seq 100000 | sed 's/.*/int function_&(void) { return &; }/'; echo 'int main(void) { return 0; }'; } | \

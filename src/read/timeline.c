@@ -4,9 +4,9 @@
 
 void timeline_add(struct timeline *timeline, struct clock_point point)
 {
-    const struct clock_point *last =
-        timeline->points.count ? &timeline->points.items[timeline->points.count - 1] : NULL;
-    if (!last || (point.ticks > last->ticks && point.ns > last->ns))
+    size_t count = timeline->points.count;
+    const struct clock_point *points = timeline->points.items;
+    if (!count || (point.ticks > points[count - 1].ticks && point.ns > points[count - 1].ns))
         ARRAY_PUSH(timeline->points, point);
 }
 

@@ -78,7 +78,7 @@ static bool lock_program(int flags)
 {
     AUTO_CLOSE int fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
     struct maps_line line = {0};
-    char text[512];
+    char text[512] = "";
     long got;
     while ((got = ARCH_SYSCALL(SYS_read, fd, (long)text, sizeof text)) > 0)
         for (long i = 0; i < got; i++)

@@ -11,8 +11,8 @@
 int chunk_reader_init(struct chunk_reader *reader, int fd, const char *name, struct error *error)
 {
     *reader = (struct chunk_reader){.fd = fd, .first_damage = UINT64_MAX};
-    struct stat status;
-    struct file_header header;
+    struct stat status = {0};
+    struct file_header header = {0};
     int result = fstat(fd, &status) < 0 ? -errno : read_all_at(fd, 0, sizeof header, &header);
     if (result < 0 && result != -ENODATA)
         return FAIL(error, -result, "cannot read %s: %s", name, strerror(-result));

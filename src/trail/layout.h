@@ -39,7 +39,7 @@ enum tally {
 
 #define TALLY_ROOM 16
 
-struct trail_header {
+struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache lines are kept apart
     uint64_t magic;
     struct bank_shape shape;
     struct clock_plan clock;

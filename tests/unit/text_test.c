@@ -185,7 +185,8 @@ static void assert_like_reference(struct builder *builder, const char *name, con
 {
     AUTO_FREE char *expected = reference(name);
     AUTO_FREE char *actual = builder_report(builder, options);
-    assert_non_null(expected);
+    if (!expected)
+        abort();
     expected[after_lines(expected, end) - expected] = '\0';
     actual[after_lines(actual, end) - actual] = '\0';
     assert_string_equal(after_lines(actual, first), after_lines(expected, first));
