@@ -77,7 +77,7 @@ library() {
     build check_patch
     equal "$(ftrail record -l wanted ./check_patch | head -1)" "e9 90"
     equal "$(ftrail record -n wanted ./check_patch | head -1)" "90 e9"
-    equal "$(ftrail record -p nop ./check_patch | head -1)" "90 90"
+    equal "$(ftrail record -p nop ./check_patch | head -1)" "0f 0f"
     equal "$(ftrail report | grep -vc '^#')" 0
 }
 

@@ -128,7 +128,7 @@ static void fill_area(const struct patch_target *target, const uint8_t *choices,
             .patch = site_in_memory(target, function),
         };
         site->key = stub_key(site->body, site->function);
-        if (tracer == TRACER_FUNCTION_GRAPH && runtime.thresh_ticks && site->hook == hook_graph)
+        if (runtime.thresh_ticks && site->hook == hook_graph)
             site->hook = hook_threshold;
         arch_write_trampoline(code, site++);
         code += TRAMPOLINE_BYTES;
@@ -141,50 +141,61 @@ static int protection_of(const Elf64_Phdr *segment)
            (segment->p_flags & PF_X ? PROT_EXEC : 0);
 }
 
-enum change {
-    WRITE_JUMPS,
-    SWITCH_ON,
-    SWITCH_OFF,
-};
+typedef void code_change(const void *context, uintptr_t start, size_t size);
 
-/* Changes the sites that lie in one segment. Returns how many, or -errno. */
-static long change_segment(uintptr_t bias, const Elf64_Phdr *segment, const struct patch_area *area,
-                           enum change change)
+/* Runs `change` on each of the module's code segments, while that is writable. Returns 0 or -errno. */
+static int change_code(const struct dl_phdr_info *loaded, code_change *change, const void *context)
 {
-    uintptr_t start = bias + segment->p_vaddr;
-    void *pages = (void *)(start & ~(PAGE_BYTES - 1));
-    size_t size = start % PAGE_BYTES + segment->p_memsz;
-    /* The code stays executable throughout: a policy may refuse to give that back. */
-    if (mprotect(pages, size, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
-        return -errno;
-    long changed = 0;
-    for (size_t i = 0; i < area->site_count; i++) {
-        const struct site *site = &area->sites[i];
-        if ((uintptr_t)site->patch - start >= segment->p_memsz)
-            continue;
-        if (change == WRITE_JUMPS)
-            arch_write_jump(site->patch, site->body - (uintptr_t)site->patch,
-                            (uint8_t *)area->start + i * TRAMPOLINE_BYTES);
-        else if (arch_is_patched(site->patch))
-            arch_switch_jump(site->patch, change == SWITCH_ON);
-        changed++;
-    }
-    mprotect(pages, size, protection_of(segment));
-    return changed;
-}
-
-static long change_sites(const struct dl_phdr_info *loaded, const struct patch_area *area, enum change change)
-{
-    long total = 0;
     for (const Elf64_Phdr *segment = loaded->dlpi_phdr; segment < loaded->dlpi_phdr + loaded->dlpi_phnum;
          segment++) {
-        bool is_code = segment->p_type == PT_LOAD && (segment->p_flags & PF_X);
-        long changed = is_code ? change_segment(loaded->dlpi_addr, segment, area, change) : 0;
-        if (changed < 0)
-            return changed;
-        total += changed;
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+            continue;
+        uintptr_t start = loaded->dlpi_addr + segment->p_vaddr;
+        void *pages = (void *)(start & ~(PAGE_BYTES - 1));
+        size_t size = start % PAGE_BYTES + segment->p_memsz;
+        /* The code stays executable throughout: a policy may refuse to give that back. */
+        if (mprotect(pages, size, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
+            return -errno;
+        change(context, start, segment->p_memsz);
+        mprotect(pages, size, protection_of(segment));
     }
-    return total;
+    return 0;
+}
+
+static void write_jumps(const void *context, uintptr_t start, size_t size)
+{
+    const struct patch_area *area = context;
+    for (size_t i = 0; i < area->site_count; i++) {
+        const struct site *site = &area->sites[i];
+        if ((uintptr_t)site->patch - start < size)
+            arch_write_jump(site->patch, site->body - (uintptr_t)site->patch,
+                            (uint8_t *)area->start + i * TRAMPOLINE_BYTES);
+    }
+}
+
+struct switching {
+    const struct patch_area *area;
+    bool on;
+};
+
+static void switch_jumps(const void *context, uintptr_t start, size_t size)
+{
+    const struct switching *switching = context;
+    const struct patch_area *area = switching->area;
+    for (const struct site *site = area->sites; site < area->sites + area->site_count; site++)
+        if ((uintptr_t)site->patch - start < size && arch_is_patched(site->patch))
+            arch_switch_jump(site->patch, switching->on);
+}
+
+/* GCC's five NOPs cost a call-heavy program about twice what one long NOP does. */
+static void fuse_nops(const void *context, uintptr_t start, size_t size)
+{
+    const struct patch_target *target = context;
+    for (size_t i = 0; i < target->functions->count; i++) {
+        uint8_t *site = site_in_memory(target, &target->functions->items[i]);
+        if (target->functions->items[i].site_bytes && range_fits((uintptr_t)site - start, JUMP_BYTES, size))
+            arch_fuse_nops(site);
+    }
 }
 
 static int install(const struct patch_target *target, const uint8_t *choices, size_t chosen,
@@ -203,15 +214,15 @@ static int install(const struct patch_target *target, const uint8_t *choices, si
 
     area->sites = sites;
     area->site_count = chosen;
-    long patched = change_sites(target->loaded, area, WRITE_JUMPS);
+    int result = change_code(target->loaded, write_jumps, area);
     if (arch_is_patched(sites->patch))
         area->first_patch = sites->patch;
-    return patched < 0 ? (int)patched : 0;
+    return result;
 }
 
 void patch_switch(const struct dl_phdr_info *loaded, const struct patch_area *area, bool on)
 {
-    if (!area->first_patch || change_sites(loaded, area, on ? SWITCH_ON : SWITCH_OFF) <= 0)
+    if (!area->first_patch || change_code(loaded, switch_jumps, &(struct switching){area, on}) < 0)
         return;
     /* Either instruction is safe to run. This makes sure that no CPU goes on running the old one. */
     ARCH_SYSCALL(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE);
@@ -220,6 +231,8 @@ void patch_switch(const struct dl_phdr_info *loaded, const struct patch_area *ar
 
 void patch_module(const struct patch_target *target, struct patch_area *area)
 {
+    if (runtime.settings->tracer == TRACER_NOP && !target->may_be_running)
+        change_code(target->loaded, fuse_nops, target);
     uint8_t *choices = pages_create(target->functions->count);
     size_t chosen = choices ? choose(target, choices) : 0;
     int result = choices ? 0 : -ENOMEM;

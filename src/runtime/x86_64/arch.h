@@ -18,7 +18,9 @@ void hook_general(void);
 void arch_write_trampoline(uint8_t *code, const struct site *site);
 /* Not atomic: no thread may be running the site. */
 void arch_write_jump(uint8_t *site, size_t size, const uint8_t *trampoline);
-/* Turns that jump into an instruction that does nothing, or back. Safe under running threads. */
+/* Makes one NOP of five, if they are still there. Not atomic either. */
+void arch_fuse_nops(uint8_t *site);
+/* Turns a jump into an instruction that does nothing, or back. Safe under running threads. */
 void arch_switch_jump(uint8_t *site, bool on);
 bool arch_is_patched(const uint8_t *site);
 

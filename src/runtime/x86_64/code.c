@@ -79,6 +79,15 @@ void arch_write_trampoline(uint8_t *code, const struct site *site)
     put_displacement(code + 8, site);
 }
 
+void arch_fuse_nops(uint8_t *site)
+{
+    static const uint8_t long_nop[JUMP_BYTES] = {0x0f, 0x1f, 0x44, 0x00, 0x00};
+    for (size_t i = 0; i < JUMP_BYTES; i++)
+        if (site[i] != OPCODE_NOP)
+            return;
+    __builtin_memcpy(site, long_nop, sizeof long_nop);
+}
+
 void arch_switch_jump(uint8_t *site, bool on)
 {
     if (site[0] != OPCODE_BREAKPOINT)
