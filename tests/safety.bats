@@ -82,9 +82,10 @@ load helpers
 }
 
 @test "handlers that jump out of the hooks, with and without rseq" {
-    compile gcc safety/timeouts.c program
-    local rseq
-    for rseq in 0 1; do
+    local variant compiler level rseq
+    for variant in "gcc -O0 0" "gcc -O2 1" "clang -O0 1" "clang -O2 0"; do
+        read -r compiler level rseq <<<"$variant"
+        compile "$compiler" safety/timeouts.c program "$level"
         GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record --lossless ./program 2>messages
         equal "$(count timeout) $(count at_the_end) $(lost)" "500 1 0"
         matches "$(graph | tail -2)" $'^  at_the_end\\(\\)'
@@ -97,13 +98,11 @@ load helpers
 }
 
 @test "mlockall still fits the limit that it fits untraced" {
-    compile gcc safety/locked.c program
-    harmless ./program
+    harmless_everywhere safety/locked.c
 }
 
 @test "dlsym takes no lock that it does not take untraced" {
-    compile gcc safety/loader_lock.c program
-    harmless ./program
+    harmless_everywhere safety/loader_lock.c
 }
 
 @test "the runtime takes no signal, descriptor, thread, child or heap" {
@@ -185,22 +184,16 @@ load helpers
             compile "$compiler" safety/exceptions.cpp program -fuse-ld="$linker" -fcf-protection \
                 -ffunction-sections -Wl,--gc-sections
             harmless ./program
+            harmless env "$NO_RSEQ" ./program
         done
     done
-    compile gcc safety/longjmp.c program -flto
-    harmless ./program
-    compile clang safety/longjmp.c program -flto -fuse-ld=lld
-    harmless ./program
+    COMPILERS=gcc harmless_everywhere safety/longjmp.c -flto
+    COMPILERS=clang harmless_everywhere safety/longjmp.c -flto -fuse-ld=lld
 }
 
 @test "AddressSanitizer builds" {
-    local compiler source
-    for compiler in gcc clang; do
-        for source in exceptions.cpp longjmp.c; do
-            compile "$compiler" "safety/$source" program -fsanitize=address
-            harmless ./program
-        done
-    done
+    harmless_everywhere safety/exceptions.cpp -fsanitize=address
+    harmless_everywhere safety/longjmp.c -fsanitize=address
 }
 
 @test "valgrind" {
