@@ -127,6 +127,7 @@ has_saved() {
 }
 
 @test "when the disk is full, the file opens, and the loss is counted" {
+    needs_namespaces
     build busy
     mkdir small
     # shellcheck disable=SC2016
@@ -137,6 +138,7 @@ has_saved() {
 }
 
 @test "when shared memory is full, there is no SIGBUS" {
+    needs_namespaces
     build busy
     build plugins
     compile gcc programs/library.c libfirst.so -shared -fPIC -DNAME="first$(printf '%05000d' 0)"
@@ -223,8 +225,16 @@ has_saved() {
     run -1 ftrail record true
     matches "$output" "another user owns or can write to"
     chown 0 "$FTRAIL_DIR"
-    chmod 1777 "$FTRAIL_DIR"
+    chmod 777 "$FTRAIL_DIR"
     run -1 ftrail record true
+
+    # In a sticky directory, such as a fresh tmpfs, another user's file is never taken for one's own.
+    chmod 1777 "$FTRAIL_DIR"
+    as_nobody touch "$FTRAIL_DIR/default"
+    ftrail record true
+    run -1 ftrail extract
+    matches "$output" "belongs to another user"
+    equal "$(ftrail ls)" ""
 }
 
 @test "an ordinary user can record, and a setuid program ignores the environment" {

@@ -136,9 +136,12 @@ wait_until() {
     fail "never became true: $*"
 }
 
+needs_namespaces() {
+    unshare -rm true 2>/dev/null || skip "needs user namespaces"
+}
+
 # in_namespace SCRIPT: runs it with private mounts.
 in_namespace() {
-    unshare -rm true 2>/dev/null || skip "needs user namespaces"
     unshare -rm bash -ec "$1"
 }
 

@@ -120,6 +120,7 @@ library() {
 }
 
 @test "where the kernel distrusts the TSC, the default clock still works" {
+    needs_namespaces
     build shop
     echo 'hpet acpi_pm' >sources
     in_namespace 'mount --bind sources /sys/devices/system/clocksource/clocksource0/available_clocksource
@@ -266,6 +267,7 @@ split.part.0'
 }
 
 @test "the recorder keeps off isolated CPUs, and the program does not" {
+    needs_namespaces
     (($(nproc) > 1)) || skip "needs two CPUs"
     first_cpu >isolated
     # shellcheck disable=SC2016
@@ -274,6 +276,7 @@ split.part.0'
 }
 
 @test "a machine with 256 CPUs stays within the cap on ring memory" {
+    needs_namespaces
     build shop
     echo 0-255 >online
     # shellcheck disable=SC2016

@@ -273,7 +273,7 @@ static void take_turn(void)
 {
     enum {
         NAPS = 2000,
-        NAP_NS = 100000
+        NAP_NS = 100000,
     };
     for (int nap = 0; nap < NAPS && !LOAD(runtime.confined); nap++) {
         if (REPLACE_IF(modules.turn, 0, 1))

@@ -17,7 +17,7 @@
 
 #define SMALLEST_DEFAULT_KB 8
 
-/* Opens the directory of live trails, once it is certain that no other user can put a file there. */
+/* Opens the directory of live trails, once it is certain that no other user can replace a file there. */
 static int open_directory(char path[PATH_MAX], bool create, struct error *error)
 {
     char given[PATH_MAX];
@@ -32,8 +32,8 @@ static int open_directory(char path[PATH_MAX], bool create, struct error *error)
     struct stat link;
     struct stat status;
     bool trusted = lstat(given, &link) == 0 && (link.st_uid == geteuid() || link.st_uid == 0) &&
-                   fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
-                   !(status.st_mode & (S_IWGRP | S_IWOTH));
+                   fstat(fd, &status) == 0 && (status.st_uid == geteuid() || status.st_uid == 0) &&
+                   (!(status.st_mode & (S_IWGRP | S_IWOTH)) || (status.st_mode & S_ISVTX));
     if (trusted)
         return fd;
     close(fd);
@@ -160,6 +160,9 @@ int live_open(struct live_trail *live, const char *name, struct error *error)
     if (directory < 0)
         return directory == -ENOENT ? no_such_trail(name, error) : directory;
     AUTO_CLOSE int fd = openat(directory, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    struct stat status;
+    if (fd >= 0 && (fstat(fd, &status) < 0 || status.st_uid != geteuid()))
+        return FAIL(error, EPERM, "live trail '%s' belongs to another user; choose another name", name);
     int result = fd < 0 ? -errno : trail_map(&live->trail, fd, true);
     if (result == -ENOENT)
         return no_such_trail(name, error);
@@ -216,7 +219,7 @@ int live_list(void (*visit)(const char *name, uint64_t bytes), struct error *err
         const char *name = entries[i]->d_name;
         struct stat status;
         if (trail_name_valid(name) && fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-            S_ISREG(status.st_mode))
+            S_ISREG(status.st_mode) && status.st_uid == geteuid())
             visit(name, (uint64_t)status.st_blocks * S_BLKSIZE);
         free(entries[i]);
     }
