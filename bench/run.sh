@@ -124,7 +124,7 @@ threads() {
 }
 
 section_threads() {
-    rounds threads
+    ROUNDS=$((ROUNDS * 2)) rounds threads
     judge "two busy threads, a call" "$(calc "$(best 2) / $(best 1)")" "x one" "<=" 1.1 "$(best 2) ns; one thread $(best 1) ns"
 }
 

@@ -38,8 +38,7 @@ static const struct {
 struct request {
     struct settings settings;
     const char *path;
-    bool flight;
-    bool lossless;
+    enum trail_use use;
 };
 
 static int write_setting(struct settings *settings, int flag, char *value, struct error *error)
@@ -58,6 +57,14 @@ static int write_setting(struct settings *settings, int flag, char *value, struc
     return control_write(settings, file, value, WRITE_APPEND, error);
 }
 
+static void choose_use(struct request *request, enum trail_use use)
+{
+    if (request->use != TRAIL_STREAMING && request->use != use)
+        usage_error(&record_command,
+                    "--flight overwrites old records and --lossless keeps them all: choose one");
+    request->use = use;
+}
+
 static int parse_flags(int argc, char **argv, struct request *request, struct error *error)
 {
     static const struct option longs[] = {
@@ -74,21 +81,18 @@ static int parse_flags(int argc, char **argv, struct request *request, struct er
     control_defaults(&request->settings);
     request->settings.tracer = TRACER_FUNCTION_GRAPH;
     request->path = DEFAULT_FILE;
+    request->use = TRAIL_STREAMING;
     for (int flag; (flag = next_flag(&record_command, argc, argv, "+:ho:p:l:n:g:b:C:O:", longs)) != -1;) {
         if (flag == 'o')
             request->path = optarg;
-        else if (flag == FLAG_FLIGHT)
-            request->flight = true;
-        else if (flag == FLAG_LOSSLESS)
-            request->lossless = true;
+        else if (flag == FLAG_FLIGHT || flag == FLAG_LOSSLESS)
+            choose_use(request, flag == FLAG_FLIGHT ? TRAIL_FLIGHT : TRAIL_LOSSLESS);
         else if (write_setting(&request->settings, flag, optarg, error) < 0)
             return -EINVAL;
     }
     if (optind == argc)
         usage_error(&record_command, "name the program to record");
-    if (request->flight && request->lossless)
-        usage_error(&record_command,
-                    "--flight overwrites old records and --lossless keeps them all: choose one");
+
     if (strcmp(request->path, "-") == 0)
         usage_error(&record_command,
                     "standard output belongs to the program: give -o a file or a named pipe");
@@ -112,7 +116,7 @@ static int create_trail(struct live_trail *live, const struct request *request, 
     for (int attempt = 0; result == -EEXIST && attempt < NAME_ATTEMPTS; attempt++) {
         AUTO_FREE char *name =
             attempt ? string_format("record-%d.%d", getpid(), attempt) : string_format("record-%d", getpid());
-        result = live_create(live, name, &request->settings, request->lossless, error);
+        result = live_create(live, name, &request->settings, request->use, error);
     }
     return result;
 }
@@ -131,9 +135,9 @@ static int conclude(const struct request *request, const struct session *session
         say("cannot write all of %s: %s; it opens up to its last whole chunk", request->path,
             strerror(-file_failure));
     say_saved(&session->totals, request->path,
-              file_failure      ? "free some space"
-              : request->flight ? "-b keeps more"
-                                : "try a larger -b, fewer functions, or --lossless");
+              file_failure                   ? "free some space"
+              : request->use == TRAIL_FLIGHT ? "-b keeps more"
+                                             : "try a larger -b, fewer functions, or --lossless");
     int status =
         WIFSIGNALED(session->status) ? 128 + WTERMSIG(session->status) : WEXITSTATUS(session->status);
     return status == 0 && file_failure ? STATUS_FAILED : status;
@@ -149,8 +153,7 @@ static int record_into(const struct request *request, struct launch *launch, str
         .launch = launch,
         .live = live,
         .output = file.fd,
-        .role = request->flight ? RECORDER_WAITS : RECORDER_STREAMS,
-        .lossless = request->lossless,
+        .use = request->use,
         .tick = tick,
     };
     int result = session_run(&session, &error);
@@ -204,7 +207,7 @@ const struct command record_command = {
         "  --graph-notrace GLOB  leave out these calls, and what they call\n"
         "  --max-graph-depth N   leave out calls nested deeper than N\n"
         "  --thresh MICROSECONDS leave out shorter calls\n"
-        "  -b KB                 the size of each CPU's ring (32768, less with many CPUs)\n"
+        "  -b KB                 the size of each CPU's ring (32768; 8192 with --flight)\n"
         "  -C CLOCK              local (the default), global, counter, mono, mono_raw, boot, tai, x86-tsc\n"
         "  -O OPTION             prefault, nooverwrite, or a default for 'ftrail report'\n"
         "  --set FILE=VALUE      write a control file by its name\n"

@@ -151,7 +151,8 @@ int session_run(struct session *session, struct error *error)
     for (char *const *argument = session->launch->arguments; *argument; argument++)
         text_append(command, sizeof command, " ", *argument);
     struct recorder *recorder =
-        recorder_create(&session->live->trail, session->output, session->role, command);
+        recorder_create(&session->live->trail, session->output,
+                        session->use == TRAIL_FLIGHT ? RECORDER_WAITS : RECORDER_STREAMS, command);
     int failure = recorder_totals(recorder).failure;
     session->child =
         failure ? FAIL(error, EIO, "cannot write the output: %s; free some space, or choose another with -o",
@@ -164,7 +165,8 @@ int session_run(struct session *session, struct error *error)
 
     keep_off_isolated_cpus();
     pthread_t heart;
-    bool beating = session->lossless && pthread_create(&heart, NULL, beat, session->live->trail.header) == 0;
+    bool beating = session->use == TRAIL_LOSSLESS &&
+                   pthread_create(&heart, NULL, beat, session->live->trail.header) == 0;
     record_until_done(session, recorder);
     /* Descendants that live on stop paying for a trace that nobody will read. */
     live_stop_tracing(session->live);

@@ -9,8 +9,7 @@ struct session {
     struct launch *launch;
     struct live_trail *live;
     int output;
-    enum recorder_role role;
-    bool lossless;
+    enum trail_use use;
     /* Called a few times a second. `lingering` is true while only the command's descendants are left. */
     void (*tick)(const struct recorder_totals *totals, bool lingering);
 

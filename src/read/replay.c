@@ -66,8 +66,8 @@ static void report_progress(const struct merge *merge, const struct trace *trace
     uint64_t done = 0;
     uint64_t total = 0;
     for (size_t i = 0; i < merge->stream_count; i++) {
-        done += merge->streams[i].next_chunk;
-        total += trace->streams.items[i].chunks.count;
+        done += merge->streams[i].chunks_read;
+        total += trace->streams.items[i].chunks;
     }
     progress(done, total);
 }

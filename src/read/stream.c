@@ -11,20 +11,35 @@ void stream_deinit(struct stream *stream)
     free(stream->bytes.items);
 }
 
+static bool find_next_chunk(struct stream *stream, struct chunk_header *header)
+{
+    const struct trace_stream *index = &stream->trace->streams.items[stream->number];
+    if (!stream->left_in_series) {
+        if (stream->next_series == index->series.count)
+            return false;
+        stream->walk_offset = index->series.items[stream->next_series].offset;
+        stream->left_in_series = index->series.items[stream->next_series++].count;
+    }
+    do {
+        if (!chunk_find(&stream->trace->file, &stream->walk_offset, header))
+            return false;
+        stream->chunk_offset = stream->walk_offset;
+        stream->walk_offset += sizeof *header + header->stored_bytes;
+    } while (!chunk_holds_records(header) || header->stream != stream->number);
+    stream->left_in_series--;
+    stream->chunks_read++;
+    return true;
+}
+
 /* Opens the next chunk that is sound. The records of a damaged one count as lost. */
 static bool next_chunk(struct stream *stream)
 {
     struct chunk_reader *file = &stream->trace->file;
-    const struct trace_stream *index = &stream->trace->streams.items[stream->number];
     if (stream->columns.ops.failed || stream->columns.steps.failed || stream->columns.payloads.failed)
         chunk_note_damage(file, stream->chunk_offset);
     stream->columns = (struct column_decoder){0};
 
-    while (stream->next_chunk < index->chunks.count) {
-        stream->chunk_offset = index->chunks.items[stream->next_chunk++];
-        struct chunk_header header;
-        if (!chunk_find(file, &stream->chunk_offset, &header) || header.raw_bytes > COLUMNS_MAX_BYTES)
-            continue;
+    for (struct chunk_header header; find_next_chunk(stream, &header);) {
         uint64_t missing = excess_over(header.first_record, stream->accounted);
         stream->accounted = header.first_record + header.records;
         ARRAY_RESERVE(stream->bytes, header.raw_bytes + 1U);

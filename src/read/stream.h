@@ -27,7 +27,10 @@ struct stream {
 
     struct trace *trace;
     uint32_t number;
-    size_t next_chunk;
+    size_t next_series;
+    uint64_t left_in_series;
+    uint64_t walk_offset;
+    uint64_t chunks_read;
     uint64_t chunk_offset;
     uint64_t accounted;
     bool in_run;

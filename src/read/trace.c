@@ -2,12 +2,14 @@
 
 #include "base/io.h"
 #include "base/text.h"
-#include "store/columns.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+
+/* In chunks. Walking keeps the index from growing with the trace, and this keeps the walks cheap. */
+#define LONGEST_WALK 32
 
 static bool read_info(struct trace *trace, struct cursor payload)
 {
@@ -28,11 +30,15 @@ static bool read_info(struct trace *trace, struct cursor payload)
 
 static bool index_records(struct trace *trace, uint64_t offset, const struct chunk_header *header)
 {
-    if (header->stream >= BANK_MAX_STREAMS || header->raw_bytes > COLUMNS_MAX_BYTES)
+    if (!chunk_holds_records(header))
         return false;
     struct trace_stream *stream = ARRAY_AT(trace->streams, header->stream);
     trace->streams.count = max_u64(trace->streams.count, header->stream + 1U);
-    ARRAY_PUSH(stream->chunks, offset);
+    if (!stream->series.count || trace->chunks - stream->last_position > LONGEST_WALK)
+        ARRAY_PUSH(stream->series, (struct chunk_series){.offset = offset});
+    stream->series.items[stream->series.count - 1].count++;
+    stream->last_position = trace->chunks;
+    stream->chunks++;
     trace->records += header->records;
     trace->lost += excess_over(header->first_record, stream->accounted);
     stream->accounted = header->first_record + header->records;
@@ -94,7 +100,7 @@ int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *e
     trace->name = string_copy(name);
     struct chunk_header header;
     for (uint64_t offset = sizeof(struct file_header); chunk_find(&trace->file, &offset, &header);
-         offset += sizeof header + header.stored_bytes)
+         offset += sizeof header + header.stored_bytes, trace->chunks++)
         if (!take_chunk(trace, offset, &header))
             chunk_note_damage(&trace->file, offset);
     if (!trace->command)
@@ -149,7 +155,7 @@ void trace_close(struct trace *trace)
     symbols_deinit(&trace->symbols);
     timeline_deinit(&trace->timeline);
     for (size_t i = 0; i < trace->streams.count; i++)
-        free(trace->streams.items[i].chunks.items);
+        free(trace->streams.items[i].series.items);
     free(trace->streams.items);
     free(trace->stacks.items);
     free(trace->name);

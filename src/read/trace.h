@@ -4,9 +4,18 @@
 #include "read/symbols.h"
 #include "read/timeline.h"
 #include "store/chunk_reader.h"
+#include "store/columns.h"
+
+/* Chunks of one stream that lie close enough together to be found by walking from the first. */
+struct chunk_series {
+    uint64_t offset;
+    uint64_t count;
+};
 
 struct trace_stream {
-    ARRAY(uint64_t) chunks; /* their offsets in the file */
+    ARRAY(struct chunk_series) series;
+    uint64_t chunks;
+    uint64_t last_position; /* of its last chunk, among all of the file's */
     uint64_t accounted;
 };
 
@@ -22,9 +31,16 @@ struct trace {
     struct timeline timeline;
     ARRAY(struct trace_stream) streams;
     ARRAY(uint64_t) stacks; /* offsets of chunks */
+    uint64_t chunks;
     uint64_t records;
     uint64_t lost; /* records overwritten or dropped */
 };
+
+static inline bool chunk_holds_records(const struct chunk_header *header)
+{
+    return header->type == CHUNK_RECORDS && header->stream < BANK_MAX_STREAMS &&
+           header->raw_bytes <= COLUMNS_MAX_BYTES;
+}
 
 /* "-" is standard input. */
 int trace_open(struct trace *trace, const char *path, struct error *error);

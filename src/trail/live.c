@@ -68,9 +68,9 @@ static uint32_t count_cpus(void)
     return count;
 }
 
-struct bank_shape live_default_shape(uint32_t cpus, uint64_t room)
+struct bank_shape live_default_shape(enum trail_use use, uint32_t cpus, uint64_t room)
 {
-    for (uint64_t kb = DEFAULT_BUFFER_KB;; kb /= 2) {
+    for (uint64_t kb = use == TRAIL_FLIGHT ? DEFAULT_FLIGHT_KB : DEFAULT_STREAMING_KB;; kb /= 2) {
         struct bank_shape shape = bank_shape_for(cpus, kb);
         if (kb <= SMALLEST_DEFAULT_KB ||
             bank_bytes(&shape, bank_streams(&shape)) <= min_u64(room, DEFAULT_RINGS_MAX_BYTES))
@@ -113,8 +113,8 @@ static void fill_header(struct trail_header *header, const struct settings *sett
     STORE_RELEASE(header->gate, FIRST_BANK);
 }
 
-int live_create(struct live_trail *live, const char *name, const struct settings *settings, bool lossless,
-                struct error *error)
+int live_create(struct live_trail *live, const char *name, const struct settings *settings,
+                enum trail_use use, struct error *error)
 {
     *live = (struct live_trail){0};
     AUTO_CLOSE int directory = open_directory_for(name, live->directory, true, error);
@@ -122,7 +122,7 @@ int live_create(struct live_trail *live, const char *name, const struct settings
         return directory;
     uint32_t cpus = count_cpus();
     struct bank_shape shape = settings->buffer_kb ? bank_shape_for(cpus, settings->buffer_kb)
-                                                  : live_default_shape(cpus, room_for_rings(directory));
+                                                  : live_default_shape(use, cpus, room_for_rings(directory));
     if (!bank_valid(&shape))
         return FAIL(error, ENOMEM,
                     "%" PRIu64
@@ -149,7 +149,7 @@ int live_create(struct live_trail *live, const char *name, const struct settings
                         ? "raise the limit on file size (ulimit -f)"
                         : "choose a smaller -b, remove old trails ('ftrail ls'), or set FTRAIL_DIR");
     }
-    fill_header(live->trail.header, settings, lossless);
+    fill_header(live->trail.header, settings, use == TRAIL_LOSSLESS);
     snprintf(live->name, sizeof live->name, "%s", name);
     return 0;
 }

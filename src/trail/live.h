@@ -5,8 +5,15 @@
 #include "trail/mapping.h"
 
 /* With no buffer_size_kb, each CPU gets this much, unless the total would pass the cap. */
-#define DEFAULT_BUFFER_KB (32 * KB)
+#define DEFAULT_FLIGHT_KB (8 * KB)
+#define DEFAULT_STREAMING_KB (32 * KB) /* enough for a busy thread while the recorder stalls for 70 ms */
 #define DEFAULT_RINGS_MAX_BYTES (512 * MB)
+
+enum trail_use {
+    TRAIL_FLIGHT,
+    TRAIL_STREAMING,
+    TRAIL_LOSSLESS,
+};
 
 struct live_trail {
     struct trail trail;
@@ -15,11 +22,11 @@ struct live_trail {
 };
 
 /* The largest default size whose whole bank fits both the cap and `room`. */
-struct bank_shape live_default_shape(uint32_t cpus, uint64_t room);
+struct bank_shape live_default_shape(enum trail_use use, uint32_t cpus, uint64_t room);
 
 /* Creates a trail that this process owns. -EEXIST if the name is taken. */
-int live_create(struct live_trail *live, const char *name, const struct settings *settings, bool lossless,
-                struct error *error);
+int live_create(struct live_trail *live, const char *name, const struct settings *settings,
+                enum trail_use use, struct error *error);
 int live_open(struct live_trail *live, const char *name, struct error *error);
 void live_close(struct live_trail *live);
 

@@ -115,7 +115,7 @@ TEST(rings_never_overlap_and_defaults_keep_to_the_cap)
 {
     static uint8_t cursors[BANK_MAX_STREAMS * sizeof(struct stream_cursor)];
     for (uint32_t cpus = 1; cpus <= BANK_MAX_CPUS; cpus += 1 + cpus / 3) {
-        struct bank_shape usual = live_default_shape(cpus, UINT64_MAX);
+        struct bank_shape usual = live_default_shape(TRAIL_STREAMING, cpus, UINT64_MAX);
         assert_true(bank_bytes(&usual, bank_streams(&usual)) <= DEFAULT_RINGS_MAX_BYTES);
         uint64_t kb = 1 + random_below(3000);
         struct bank_shape shape = bank_shape_for(cpus, kb);
