@@ -81,6 +81,10 @@ load helpers
     harmless_everywhere safety/signals.c
 }
 
+@test "a handler that interrupts a thread's very first call" {
+    harmless_everywhere safety/first_call.c
+}
+
 @test "handlers that jump out of the hooks, with and without rseq" {
     local variant compiler level rseq
     for variant in "gcc -O0 0" "gcc -O2 1" "clang -O0 1" "clang -O2 0"; do

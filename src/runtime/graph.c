@@ -96,10 +96,19 @@ static void push_frame(struct thread *thread, uint32_t depth, struct frame frame
     }
 }
 
+static uint64_t enter_now(struct thread *thread, uint32_t depth, const struct frame *frame)
+{
+    if (frame->flags & (FRAME_HIDDEN | FRAME_UNANNOUNCED))
+        return writer_now(thread);
+    return writer_put(thread, &(struct draft){DRAFT_ENTRY, frame->function, depth, 0, false});
+}
+
 static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
 {
+    /* Readers take their count from a thread's first run, so a handler must not find a frame before that. */
+    bool is_first = !LOAD(thread->runs);
+    frame.entered = is_first ? enter_now(thread, depth, &frame) : thread->last_time;
     bool stored = depth < thread->capacity;
-    frame.entered = thread->last_time;
     if (stored)
         push_frame(thread, depth, frame);
     else
@@ -108,14 +117,11 @@ static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
 
     if (frame.flags & FRAME_HIDDEN) {
         thread_limit_depth(thread);
-        return;
+    } else if (!is_first) {
+        uint64_t entered = enter_now(thread, depth, &frame);
+        if (stored)
+            thread_frames(thread)[depth].entered = entered;
     }
-    uint64_t entered =
-        frame.flags & FRAME_UNANNOUNCED
-            ? writer_now(thread)
-            : writer_put(thread, &(struct draft){DRAFT_ENTRY, frame.function, depth, 0, false});
-    if (stored)
-        thread_frames(thread)[depth].entered = entered;
 }
 
 /* Links a tail call to the frame of its caller, or ends that frame to make room. Returns the new depth. */
