@@ -218,8 +218,10 @@ static struct builder *build_from_graph(const char *text)
 TEST(the_graph_equals_the_kernels)
 {
     char *source = reference("graph-tail");
-    if (!source)
+    if (!source) {
         skip();
+        return;
+    }
     source[after_lines(source, 100) - source] = '\0';
     struct builder *builder = build_from_graph(source);
     free(source);
