@@ -110,7 +110,7 @@ has_saved() {
     equal "$status $(count leaf)" "143 1000"
 }
 
-@test "a program that outlives the recording runs on, and sheds its hooks" {
+@test "a program that outlives the recording runs on, and can still load libraries" {
     compile gcc programs/library.c libfirst.so -shared -fPIC -DNAME=first
     build plugins
     # shellcheck disable=SC2016
