@@ -16,12 +16,13 @@ add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wformat=2',
   '-Wno-format-nonliteral', language: 'c')
 
 zstd = dependency('libzstd')
+fuse = dependency('fuse3')
 # Only its two demanglers are linked, and their licences allow that in any program.
 iberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h', static: true)
 
 subdir('src')
 
-# Both sit at the top of the build directory, where the command looks for the runtime first.
+# These sit at the top of the build directory, where the command looks for the runtime first.
 runtime = shared_library('ftrail', runtime_sources,
   include_directories: source_root,
   c_args: runtime_arguments,
@@ -32,14 +33,40 @@ runtime = shared_library('ftrail', runtime_sources,
   override_options: ['b_sanitize=none', 'b_coverage=false', 'b_lto=false'],
   install: true)
 
-ftrail = executable('ftrail', cli_sources,
-  c_args: '-DFTRAIL_VERSION="@0@"'.format(meson.project_version()),
+custom_target('static runtime',
+  input: runtime.extract_all_objects(recursive: false),
+  output: 'libftrail.a',
+  command: [files('scripts/static_runtime.sh'), '@OUTPUT@', files('src/runtime/static_exports.txt'), '@INPUT@'],
+  env: {'CC': ' '.join(cc.cmd_array())},
+  install: true,
+  install_dir: get_option('libdir'))
+
+shared_library('ftrail-control', 'src/control/library.c',
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'src/control/library.map',
+  link_depends: 'src/control/library.map',
   dependencies: tools,
   install: true)
 
-configure_file(input: 'src/runtime/ftrail.pc.in', output: 'ftrail.pc',
-  configuration: {'VERSION': meson.project_version()},
-  install_dir: get_option('libdir') / 'pkgconfig')
+ftrail = executable('ftrail', cli_sources,
+  c_args: '-DFTRAIL_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [tools, fuse],
+  install: true)
+
+install_headers('include/ftrail.h')
+install_subdir('include/ftrail', install_dir: get_option('includedir'))
+
+up_from_libdir = ''
+foreach part : get_option('libdir').split('/')
+  up_from_libdir += '../'
+endforeach
+foreach package : ['runtime/ftrail', 'control/ftrail-control']
+  configure_file(input: 'src' / package + '.pc.in', output: '@BASENAME@',
+    configuration: {
+      'VERSION': meson.project_version(),
+      'INCLUDE_FROM_LIBDIR': up_from_libdir + get_option('includedir'),
+    },
+    install_dir: get_option('libdir') / 'pkgconfig')
+endforeach
 
 subdir('tests/unit')
 if get_option('fuzz')

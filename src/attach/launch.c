@@ -80,12 +80,6 @@ int launch_init(struct launch *launch, char *const *arguments, struct error *err
     return result < 0 ? result : find_runtime(launch->runtime, error);
 }
 
-void launch_deinit(struct launch *launch)
-{
-    if (launch->link[0])
-        unlink(launch->link);
-}
-
 static void prepend_to_variable(const char *name, const char *value)
 {
     const char *old = getenv(name);
@@ -93,7 +87,8 @@ static void prepend_to_variable(const char *name, const char *value)
     setenv(name, joined, true);
 }
 
-static _Noreturn void become_program(const struct launch *launch, const struct live_trail *live, int report)
+/* Returns the errno of its failure. */
+static int become_program(const struct launch *launch, const struct live_trail *live)
 {
     setenv(TRAIL_NAME_VARIABLE, live->name, true);
     setenv(TRAIL_DIRECTORY_VARIABLE, live->directory, true);
@@ -103,34 +98,52 @@ static _Noreturn void become_program(const struct launch *launch, const struct l
     sigaction(SIGCHLD, &launch->child_action, NULL);
     sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
     execvp(launch->program, launch->arguments);
-    int failure = errno;
-    write_all(report, &failure, sizeof failure);
-    _exit(127);
+    return errno;
+}
+
+static int link_runtime(struct launch *launch, const struct live_trail *live, struct error *error)
+{
+    if (!strpbrk(launch->runtime, " :"))
+        return 0;
+    snprintf(launch->link, sizeof launch->link, "%s/.%s.so", live->directory, live->name);
+    /* Other programs of the trail may be starting through it. */
+    AUTO_FREE char *fresh = string_format("%s.%d", launch->link, getpid());
+    if (strpbrk(launch->link, " :") || symlink(launch->runtime, fresh) < 0 || rename(fresh, launch->link) < 0)
+        return FAIL(error, EINVAL, "LD_PRELOAD cannot hold %s; move ftrail to a path with no space or colon",
+                    launch->runtime);
+    return 0;
+}
+
+static int cannot_run(const struct launch *launch, int failure, struct error *error)
+{
+    return FAIL(error, failure, "cannot run %s: %s%s", launch->arguments[0], strerror(failure),
+                failure == ENOENT ? "; its interpreter is missing" : "");
+}
+
+int launch_become(struct launch *launch, const struct live_trail *live, struct error *error)
+{
+    int result = link_runtime(launch, live, error);
+    return result < 0 ? result : cannot_run(launch, become_program(launch, live), error);
 }
 
 pid_t launch_start(struct launch *launch, const struct live_trail *live, struct error *error)
 {
-    if (strpbrk(launch->runtime, " :")) {
-        snprintf(launch->link, sizeof launch->link, "%s/.%s.so", live->directory, live->name);
-        unlink(launch->link);
-        if (strpbrk(launch->link, " :") || symlink(launch->runtime, launch->link) < 0)
-            return FAIL(error, EINVAL,
-                        "LD_PRELOAD cannot hold %s; move ftrail to a path with no space or colon",
-                        launch->runtime);
-    }
+    if (link_runtime(launch, live, error) < 0)
+        return -EINVAL;
     int report[2];
     if (pipe2(report, O_CLOEXEC) < 0)
         return FAIL(error, errno, "cannot make a pipe: %s", strerror(errno));
     AUTO_CLOSE int reading = report[0];
     pid_t pid = fork();
-    if (pid == 0)
-        become_program(launch, live, report[1]);
-    int failure = errno;
+    int failure = pid == 0 ? become_program(launch, live) : errno;
+    if (pid == 0) {
+        write_all(report[1], &failure, sizeof failure);
+        _exit(127);
+    }
     close(report[1]);
     if (pid > 0 && read(reading, &failure, sizeof failure) != sizeof failure)
         return pid;
     if (pid > 0)
         waitpid(pid, NULL, 0);
-    return FAIL(error, failure, "cannot run %s: %s%s", launch->arguments[0], strerror(failure),
-                failure == ENOENT ? "; its interpreter is missing" : "");
+    return cannot_run(launch, failure, error);
 }

@@ -20,7 +20,8 @@ int launch_find_program(const char *name, char found[PATH_MAX], struct error *er
 
 /* Finds the program and the runtime. */
 int launch_init(struct launch *launch, char *const *arguments, struct error *error);
-void launch_deinit(struct launch *launch);
 
+/* Becomes the program. It returns only if that fails. */
+int launch_become(struct launch *launch, const struct live_trail *live, struct error *error);
 /* Returns the child's pid once its exec has succeeded. */
 pid_t launch_start(struct launch *launch, const struct live_trail *live, struct error *error);

@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/mman.h>
 
 int write_all(int fd, const void *data, size_t size)
 {
@@ -58,4 +59,14 @@ int open_scratch_file(void)
         return -errno;
     unlink(path);
     return fd;
+}
+
+FILE *open_spool(bool is_large)
+{
+    int fd = is_large ? open_scratch_file() : memfd_create("ftrail", MFD_CLOEXEC);
+    errno = is_large && fd < 0 ? -fd : errno;
+    FILE *file = fd < 0 ? NULL : fdopen(fd, "w+");
+    if (!file)
+        close_pointed_to(&fd);
+    return file;
 }

@@ -3,6 +3,7 @@
 
 #include "base/base.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 int write_all(int fd, const void *data, size_t size);
@@ -12,6 +13,9 @@ int read_all_at(int fd, uint64_t offset, size_t size, void *out);
 int read_short_file(const char *path, size_t size, char *out);
 /* An unnamed file in $TMPDIR. Returns its descriptor. */
 int open_scratch_file(void);
+
+/* An unnamed file to write and read back: in memory, or if `is_large`, in $TMPDIR. NULL with errno set. */
+FILE *open_spool(bool is_large);
 
 static inline void close_pointed_to(const int *fd)
 {

@@ -1,10 +1,10 @@
 #include "base/pages.h"
 
+#include "base/system_call.h"
+
 #include <errno.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 void *pages_create(size_t size)
 {
@@ -29,7 +29,7 @@ int pages_populate(void *start, size_t size)
         return -ENOSPC;
     /* Before Linux 5.14: a futex call faults the page in, and reports failure as EFAULT. */
     for (size_t offset = 0; offset < size; offset += PAGE_BYTES)
-        if (syscall(SYS_futex, first + offset, FUTEX_WAKE, 0, NULL, NULL, 0) < 0)
+        if (SYSTEM_CALL(SYS_futex, (long)(first + offset), FUTEX_WAKE, 0) < 0)
             return -ENOSPC;
     return 0;
 }

@@ -7,7 +7,7 @@
 #include <string.h>
 
 /* The length of the printable UTF-8 character at `text`, or 0. */
-static size_t printable_length(const uint8_t *text)
+static size_t printable_length(const uint8_t *text, size_t left)
 {
     if (text[0] < 0x80)
         return text[0] >= 0x20 && text[0] != 0x7f;
@@ -16,7 +16,7 @@ static size_t printable_length(const uint8_t *text)
     size_t length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
     uint32_t code = text[0] & (0x7fU >> length);
     for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80)
+        if (i == left || (text[i] & 0xc0) != 0x80)
             return 0;
         code = code << 6 | (text[i] & 0x3fU);
     }
@@ -26,22 +26,27 @@ static size_t printable_length(const uint8_t *text)
     return code >= smallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
 }
 
+char *text_put_escaped(char *out, struct span text)
+{
+    for (const uint8_t *at = (const uint8_t *)text.start, *end = at + text.length; at < end;) {
+        size_t length = printable_length(at, (size_t)(end - at));
+        if (length == 1)
+            *out++ = (char)*at;
+        else if (length)
+            out = mempcpy(out, at, length);
+        else
+            out = mempcpy(out,
+                          (char[]){'\\', 'x', "0123456789abcdef"[*at / 16], "0123456789abcdef"[*at % 16]}, 4);
+        at += length ? length : 1;
+    }
+    return out;
+}
+
 char *text_escape(const char *text)
 {
-    size_t size = 1;
-    for (const uint8_t *at = (const uint8_t *)text; *at;) {
-        size_t length = printable_length(at);
-        size += length ? length : strlen("\\xNN");
-        at += length ? length : 1;
-    }
-    char *escaped = allocate_zeroed(size, 1);
-    char *out = escaped;
-    for (const uint8_t *at = (const uint8_t *)text; *at;) {
-        size_t length = printable_length(at);
-        out = length ? mempcpy(out, at, length) : out + sprintf(out, "\\x%02x", *at);
-        at += length ? length : 1;
-    }
-    return escaped;
+    AUTO_FREE char *roomy = allocate_zeroed(strlen(text) + 1, strlen("\\xNN"));
+    text_put_escaped(roomy, span_of(text));
+    return string_copy(roomy);
 }
 
 #define DISTANCE_LONGEST 128

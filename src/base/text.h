@@ -1,10 +1,13 @@
 /* Showing other people's text safely, and finding what they meant. */
 #pragma once
 
-#include "base/base.h"
+#include "base/span.h"
 
 /* A copy in which control characters and bytes that are not UTF-8 read "\xNN". The caller frees it. */
 char *text_escape(const char *text);
+
+/* The same, into room for four times its length. Returns the new end. */
+char *text_put_escaped(char *out, struct span text);
 
 #define BLANKS " \t\n\v\f\r"
 

@@ -4,12 +4,15 @@
 #include "base/text.h"
 #include "cli/terminal.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MESSAGE_MAX_BYTES 2048
+#define NAME_ATTEMPTS 100
 
 void say_sentence(const char *sentence)
 {
@@ -28,9 +31,16 @@ void say(const char *format, ...)
     say_sentence(text);
 }
 
-int fail_with(int status, const struct error *error)
+void say_error(const struct error *error)
 {
     say_sentence(error->text);
+    if (error->reason)
+        fprintf(stderr, "%s\n%*s^\nparse_error: %s\n", error->subject, (int)error->caret, "", error->reason);
+}
+
+int fail_with(int status, const struct error *error)
+{
+    say_error(error);
     return status;
 }
 
@@ -63,10 +73,51 @@ int next_flag(const struct command *command, int argc, char **argv, const char *
     return flag;
 }
 
-const char *chosen_trail_name(const char *given)
+const char *take_trail_flag(const struct command *command, int argc, char **argv)
 {
-    const char *inherited = getenv(TRAIL_NAME_VARIABLE);
-    return given ? given : inherited && *inherited ? inherited : "default";
+    static const struct option longs[] = {HELP_FLAG, {0}};
+    const char *name = NULL;
+    while (next_flag(command, argc, argv, command == &shell_command ? "+:ht:" : ":ht:", longs) != -1)
+        name = optarg;
+    return live_chosen_name(name);
+}
+
+int open_live_instance(struct live_trail *live, struct control *control, const char *name,
+                       struct error *error)
+{
+    size_t length = name[0] == '.' || name[0] == '/' ? strlen(name) : strcspn(name, "/");
+    AUTO_FREE char *trail = string_format("%.*s", (int)length, name);
+    int result = live_open(live, trail, error);
+    if (result == 0 && (result = control_init(control, live, span_of(name + length + (name[length] != '\0')),
+                                              false, error)) < 0)
+        live_close(live);
+    return result;
+}
+
+int create_private_trail(struct control *draft, struct live_trail *live, const char *purpose,
+                         enum trail_use use, struct error *error)
+{
+    /* A killed command leaves its trail behind, and its pid may come round again. */
+    int result = -EEXIST;
+    for (int attempt = 0; result == -EEXIST && attempt < NAME_ATTEMPTS; attempt++) {
+        AUTO_FREE char *name = attempt ? string_format("%s-%d.%d", purpose, getpid(), attempt)
+                                       : string_format("%s-%d", purpose, getpid());
+        result = control_create_trail(draft, live, name, use, error);
+    }
+    return result;
+}
+
+int status_for_launch(int failure)
+{
+    return failure == -ENOENT ? STATUS_NOT_FOUND : failure == -EACCES ? STATUS_CANNOT_RUN : STATUS_FAILED;
+}
+
+int finish_output(void)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return 0;
+    say("cannot write the output: %s", strerror(errno));
+    return STATUS_FAILED;
 }
 
 struct size_text size_text(uint64_t bytes)
@@ -95,6 +146,11 @@ void say_saved(const struct recorder_totals *totals, const char *path, const cha
     uint64_t lost = totals->overwritten + totals->dropped + totals->unsaved;
     AUTO_FREE char *cure = lost ? string_format(" (%s)", cure_for_loss) : string_copy("");
     AUTO_FREE char *argument = path_argument(path);
-    say("%" PRIu64 " call%s, %" PRIu64 " records lost%s, %s in %s; next: ftrail report%s", totals->calls,
-        totals->calls == 1 ? "" : "s", lost, cure, size_text(totals->bytes).text, path, argument);
+    AUTO_FREE char *calls =
+        string_format("%" PRIu64 " call%s, ", totals->calls, totals->calls == 1 ? "" : "s");
+    AUTO_FREE char *events =
+        string_format("%" PRIu64 " event%s, ", totals->events, totals->events == 1 ? "" : "s");
+    say("%s%s%" PRIu64 " records lost%s, %s in %s; next: ftrail report%s",
+        totals->calls || !totals->events ? calls : "", totals->events ? events : "", lost, cure,
+        size_text(totals->bytes).text, path, argument);
 }

@@ -1,7 +1,7 @@
 /* What the commands share. */
 #pragma once
 
-#include "base/error.h"
+#include "control/control.h"
 #include "store/recorder.h"
 
 #include <getopt.h>
@@ -26,6 +26,13 @@ extern const struct command record_command;
 extern const struct command report_command;
 extern const struct command profile_command;
 extern const struct command list_command;
+extern const struct command stat_command;
+extern const struct command run_command;
+extern const struct command get_command;
+extern const struct command set_command;
+extern const struct command mount_command;
+extern const struct command shell_command;
+extern const struct command reset_command;
 extern const struct command extract_command;
 extern const struct command ls_command;
 extern const struct command rm_command;
@@ -33,6 +40,7 @@ extern const struct command rm_command;
 /* One line on standard error, with control characters escaped. */
 void say(const char *format, ...) PRINTF_LIKE(1, 2);
 void say_sentence(const char *sentence);
+void say_error(const struct error *error);
 /* Says the error, and returns `status`. */
 int fail_with(int status, const struct error *error);
 /* Says what is wrong with the command line, and exits. */
@@ -47,8 +55,22 @@ int next_flag(const struct command *command, int argc, char **argv, const char *
         "help", no_argument, NULL, 'h'                                                                       \
     }
 
-/* `given`, else $FTRAIL_NAME, else "default". */
-const char *chosen_trail_name(const char *given);
+#define TRAIL_HELP "  -t NAME               the live trail ($FTRAIL_NAME, else default)\n"
+
+/* For a command whose only flag is -t. Returns the trail's name. */
+const char *take_trail_flag(const struct command *command, int argc, char **argv);
+
+/* Opens "NAME", or "NAME/INSTANCE", to read it. */
+int open_live_instance(struct live_trail *live, struct control *control, const char *name,
+                       struct error *error);
+/* Makes a trail for one run of a command. Its name starts with `purpose`. */
+int create_private_trail(struct control *draft, struct live_trail *live, const char *purpose,
+                         enum trail_use use, struct error *error);
+
+/* The exit status for a command that could not be started. */
+int status_for_launch(int failure);
+/* Flushes standard output. Returns the exit status, having said why if it failed. */
+int finish_output(void);
 
 struct size_text {
     char text[24];
@@ -56,5 +78,5 @@ struct size_text {
 
 struct size_text size_text(uint64_t bytes);
 
-/* The line that ends a recording: calls, losses, size, and what to run next. */
+/* The line that ends a recording: calls, events, losses, size, and what to run next. */
 void say_saved(const struct recorder_totals *totals, const char *path, const char *cure_for_loss);

@@ -5,14 +5,14 @@
 #include <string.h>
 #include <unistd.h>
 
-static int save(struct live_trail *live, const char *path)
+static int save(const struct live_instance *instance, const char *path)
 {
     struct error error;
     struct output_file file = {.fd = STDOUT_FILENO};
     bool to_stdout = strcmp(path, "-") == 0;
     if (!to_stdout && output_file_open(&file, path, &error) < 0)
         return fail_with(STATUS_FAILED, &error);
-    struct recorder_totals totals = recorder_copy(&live->trail, file.fd, live->name);
+    struct recorder_totals totals = recorder_copy(instance, file.fd, instance->live->name);
     if (totals.failure)
         output_file_discard(&file);
     int failure = totals.failure ? totals.failure : output_file_close(&file);
@@ -37,9 +37,11 @@ static int run(int argc, char **argv)
 
     struct error error;
     struct live_trail live;
-    if (live_open(&live, chosen_trail_name(name), &error) < 0)
+    struct control control;
+    if (open_live_instance(&live, &control, live_chosen_name(name), &error) < 0)
         return fail_with(STATUS_FAILED, &error);
-    int status = save(&live, path);
+    int status = save(control.instance, path);
+    control_deinit(&control);
     live_close(&live);
     return status;
 }
@@ -52,7 +54,7 @@ const struct command extract_command = {
             "\n"
             "Saves what the rings of a live trail hold, also when its programs or its recorder are dead.\n"
             "\n"
-            "  -t NAME  the live trail ($FTRAIL_NAME, else default)\n"
+            "  -t NAME  the live trail ($FTRAIL_NAME, else default), or NAME/INSTANCE\n"
             "  -o FILE  where to save it (trace.trail), or - for standard output\n"
             "\n"
             "example: ftrail extract -t record-4242 -o rest.trail\n",

@@ -1,12 +1,23 @@
+#include "attach/launch.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/terminal.h"
+#include "control/event_choice.h"
+#include "control/program_events.h"
 #include "control/verdict.h"
+#include "read/matching.h"
 #include "select/functions.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
+
+enum detail {
+    DETAIL_NONE,
+    DETAIL_FIELDS = 'v',
+    DETAIL_FORMAT = 0x100,
+    DETAIL_FUNCTIONS,
+};
 
 static int open_program(struct elf_file *file, const char *name, char path[PATH_MAX], struct error *error)
 {
@@ -41,40 +52,124 @@ static int print_functions(const struct function_list *functions, const char *pa
     return screen_close(&screen);
 }
 
-static int run(int argc, char **argv)
+static int list_functions(const struct elf_file *file, const char *name, const char *path)
 {
-    static const struct option longs[] = {HELP_FLAG, {"functions", no_argument, NULL, 'f'}, {0}};
-    bool wants_functions = false;
-    while (next_flag(&list_command, argc, argv, ":h", longs) != -1)
-        wants_functions = true;
-    if (!wants_functions || argc - optind != 1)
-        usage_error(&list_command, "give --functions and one program");
-
-    struct error error;
-    struct elf_file file;
-    char path[PATH_MAX];
-    if (open_program(&file, argv[optind], path, &error) < 0)
-        return fail_with(STATUS_FAILED, &error);
     struct function_list functions;
     int status = STATUS_FAILED;
-    if (function_list_init(&functions, &file) < 0)
+    if (function_list_init(&functions, file) < 0)
         say("out of memory");
-    else if (!functions.sites || !functions_may_have_sites(&file))
-        say("%s has " NO_TRACEABLE_FUNCTION, argv[optind]);
+    else if (!functions.sites || !functions_may_have_sites(file))
+        say("%s has " NO_TRACEABLE_FUNCTION, name);
     else
         status = print_functions(&functions, path);
     function_list_deinit(&functions);
+    return status;
+}
+
+static void print_detail(const struct event_format *format, enum detail detail)
+{
+    if (detail == DETAIL_FORMAT)
+        event_format_print(format, stdout);
+    for (size_t i = 0; detail == DETAIL_FIELDS && i < format->head->field_count; i++) {
+        AUTO_FREE char *declaration = field_declaration(format, &format->fields[i]);
+        printf("    %s\n", declaration);
+    }
+}
+
+/* With details, a name stands once for each of its layouts. */
+static int list_events(const struct symbols *symbols, const char *place, enum detail detail)
+{
+    AUTO_EVENTS struct event_list events = events_sorted(symbols);
+    for (size_t i = 0; i < events.count; i++) {
+        AUTO_FREE char *name = string_format("%s:%s", events.items[i]->system, events.items[i]->name);
+        AUTO_FREE char *safe = text_escape(name);
+        for (size_t each = 0; each < symbols->events.count; each++) {
+            const struct event_format *format = &symbols->events.items[each].format;
+            if (detail ? !event_formats_share_name(format, events.items[i]) : format != events.items[i])
+                continue;
+            puts(safe);
+            print_detail(format, detail);
+        }
+    }
+    if (!events.count)
+        say("%s has no events or markers; --functions lists functions", place);
+    return finish_output();
+}
+
+static int list_program(const char *name, enum detail detail)
+{
+    struct error error;
+    struct elf_file file;
+    char path[PATH_MAX];
+    if (open_program(&file, name, path, &error) < 0)
+        return fail_with(STATUS_FAILED, &error);
+    struct symbols symbols = {0};
+    program_events_add(&symbols, &file);
+    int status =
+        detail == DETAIL_FUNCTIONS ? list_functions(&file, name, path) : list_events(&symbols, name, detail);
+    symbols_deinit(&symbols);
     elf_close(&file);
     return status;
 }
 
+static int list_trail(const char *name, enum detail detail)
+{
+    struct error error;
+    struct live_trail live;
+    int result = live_open(&live, live_chosen_name(name), &error);
+    if (result == -ENOENT && !name && detail != DETAIL_FUNCTIONS) {
+        say("there is no live trail, and ftrail has no events of its own; name a program");
+        return 0;
+    }
+    if (result < 0)
+        return fail_with(STATUS_FAILED, &error);
+    struct symbols symbols = {0};
+    symbols_load(&symbols, &live.trail);
+    struct function_name function;
+    for (uint32_t id = 0; detail == DETAIL_FUNCTIONS && next_traceable(&symbols, &id, &function);)
+        puts(symbols_label(&symbols, id)->text);
+    int status =
+        detail == DETAIL_FUNCTIONS ? finish_output() : list_events(&symbols, "the live trail", detail);
+    symbols_deinit(&symbols);
+    live_close(&live);
+    return status;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option longs[] = {
+        HELP_FLAG,
+        {"fields", no_argument, NULL, DETAIL_FIELDS},
+        {"format", no_argument, NULL, DETAIL_FORMAT},
+        {"functions", no_argument, NULL, DETAIL_FUNCTIONS},
+        {0},
+    };
+    enum detail detail = DETAIL_NONE;
+    const char *trail_name = NULL;
+    for (int flag; (flag = next_flag(&list_command, argc, argv, ":hvt:", longs)) != -1;) {
+        if (flag == 't')
+            trail_name = optarg;
+        else
+            detail = flag;
+    }
+    if (argc - optind > !trail_name)
+        usage_error(&list_command, "give one program, or one live trail");
+    return optind < argc ? list_program(argv[optind], detail) : list_trail(trail_name, detail);
+}
+
 const struct command list_command = {
     .name = "list",
-    .summary = "list the functions that can be traced",
+    .summary = "list the events or functions that can be traced",
     .run = run,
-    .help = "usage: ftrail list --functions PROGRAM\n"
+    .help = "usage: ftrail list [--fields | --format | --functions] [PROGRAM | -t NAME]\n"
             "\n"
-            "Lists the traceable functions of a program or a shared library, without running it.\n"
+            "Lists the events and markers of a program or a shared library, without running it; or else "
+            "those of a\n"
+            "live trail ($FTRAIL_NAME, else default).\n"
             "\n"
-            "example: ftrail list --functions ./server | grep request\n",
+            "  -v, --fields  with their fields\n"
+            "  --format      with their formats, as the kernel prints them\n"
+            "  --functions   the traceable functions instead\n"
+            "\n"
+            "example: ftrail list --fields ./server\n",
 };

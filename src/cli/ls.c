@@ -7,12 +7,17 @@ static void print_trail(const char *name, uint64_t bytes)
 {
     struct live_trail live;
     struct error error;
-    const char *state = "unreadable";
-    if (live_open(&live, name, &error) == 0) {
-        state = owner_is_alive(live.trail.header->owner_pid) ? "recording" : "its recorder is gone";
-        live_close(&live);
+    printf("%-24s %10s  ", name, size_text(bytes).text);
+    if (live_open(&live, name, &error) < 0) {
+        puts("unreadable");
+        return;
     }
-    printf("%-24s %10s  %s\n", name, size_text(bytes).text, state);
+    uint32_t members = live_count_members(&live);
+    if (live_is_changeable(&live))
+        printf("%u process%s\n", members, members == 1 ? "" : "es");
+    else
+        puts(owner_is_alive(live.trail.header->owner_pid) ? "recording" : "its recorder is gone");
+    live_close(&live);
 }
 
 static int run(int argc, char **argv)
@@ -30,7 +35,7 @@ const struct command ls_command = {
     .run = run,
     .help = "usage: ftrail ls\n"
             "\n"
-            "Lists your live trails, and the shared memory that each holds.\n"
+            "Lists your live trails, the shared memory that each holds, and how many processes are in it.\n"
             "\n"
             "example: ftrail ls\n",
 };

@@ -1,9 +1,8 @@
 #include "cli/reading.h"
 
-#include "base/io.h"
 #include "control/globs.h"
 #include "read/caveats.h"
-#include "trail/live.h"
+#include "read/live_trace.h"
 
 #include <string.h>
 
@@ -46,17 +45,14 @@ void reading_take_flag(struct reading *reading, int flag)
 static int open_live(struct trace *trace, const char *name, struct error *error)
 {
     struct live_trail live;
-    int result = live_open(&live, name, error);
+    struct control control;
+    int result = open_live_instance(&live, &control, name, error);
     if (result < 0)
         return result;
-    int fd = open_scratch_file();
-    result = fd < 0 ? fd : recorder_copy(&live.trail, fd, name).failure;
+    result = live_trace_open_copy(trace, control.instance, error);
+    control_deinit(&control);
     live_close(&live);
-    if (result == 0)
-        return trace_open_fd(trace, fd, name, error);
-    close_pointed_to(&fd);
-    return FAIL(error, -result, "cannot copy the live trail: %s; set TMPDIR to a directory with room",
-                strerror(-result));
+    return result;
 }
 
 int reading_open(struct reading *reading, int argc, char **argv)

@@ -27,7 +27,7 @@ enum {
 
 #define READING_HELP                                                                                         \
     "  FILE                 a saved trail (trace.trail), or - for standard input\n"                          \
-    "  -t NAME              read a live trail instead\n"                                                     \
+    "  -t NAME              read a live trail instead, or with NAME/INSTANCE one of its instances\n"         \
     "  --function GLOB      only these calls, and what they call\n"                                          \
     "  --thread TID|NAME    only these threads\n"                                                            \
     "  --from TIME          a timestamp as report prints it, or a time since the first record (5ms)\n"       \

@@ -42,50 +42,53 @@ static struct span first_glob(const char *text)
     return glob;
 }
 
-/* Removes the line that equals `glob`, if there is one. */
-static void remove_line(char *list, struct span glob)
+bool globs_remove(char list[GLOB_LIST_BYTES], struct span glob)
 {
     const char *rest = list;
     for (struct span line; glob_list_next(&rest, &line);) {
-        if (line.length == glob.length && memcmp(line.start, glob.start, glob.length) == 0) {
+        if (spans_equal(line, glob)) {
             memmove(list + (line.start - list), rest, strlen(rest) + 1);
-            return;
+            return true;
         }
     }
+    return false;
 }
 
-static int add_glob(char *list, struct span glob, struct error *error)
+int globs_add_one(char list[GLOB_LIST_BYTES], const char *glob, struct error *error)
 {
-    if (glob.start[0] == '!' && !*list)
-        return FAIL(error, EINVAL, "'%.*s' has nothing to take away from; put '*' before it, or use -n",
-                    (int)min_u64(glob.length, 100), glob.start);
-    remove_line(list, glob);
+    if (glob[0] == '!' && !*list)
+        return FAIL(error, EINVAL, "'%.100s' has nothing to take away from; put '*' before it, or use -n",
+                    glob);
+    globs_remove(list, span_of(glob));
     size_t used = strlen(list);
-    if (used + glob.length + 2 > GLOB_LIST_BYTES)
+    if (used + strlen(glob) + 2 > GLOB_LIST_BYTES)
         return FAIL(error, ENOSPC, "the globs of one file may take %zu KB at most; use wider ones",
                     GLOB_LIST_BYTES / KB);
-    stpcpy(mempcpy(list + used, glob.start, glob.length), "\n");
+    stpcpy(stpcpy(list + used, glob), "\n");
     return 0;
+}
+
+char *globs_next(const char **text)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    if (strncmp(*text, byte_order_mark, strlen(byte_order_mark)) == 0)
+        *text += strlen(byte_order_mark);
+    if (!*(*text += strspn(*text, BLANKS)))
+        return NULL;
+    struct span glob = first_glob(*text);
+    const char *after = *text + glob.length;
+    /* "name [libfoo]", as reports print it, is "name:mod:libfoo". */
+    size_t module = strncmp(after, " [", 2) == 0 ? strcspn(after + 2, BLANKS "]") : 0;
+    bool has_module = module && after[2 + module] == ']' && strchr(BLANKS, after[3 + module]);
+    *text = after + (has_module ? module + 3 : 0);
+    return string_format("%.*s%s%.*s", (int)glob.length, glob.start, has_module ? ":mod:" : "",
+                         has_module ? (int)module : 0, has_module ? after + 2 : "");
 }
 
 int globs_add(char list[GLOB_LIST_BYTES], const char *text, struct error *error)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
-    while (*(text += strspn(text, BLANKS))) {
-        struct span glob = first_glob(text);
-        text += glob.length;
-        /* "name [libfoo]", as reports print it, is "name:mod:libfoo". */
-        size_t module = strncmp(text, " [", 2) == 0 ? strcspn(text + 2, BLANKS "]") : 0;
-        bool has_module = module && text[2 + module] == ']' && strchr(BLANKS, text[3 + module]);
-        AUTO_FREE char *tagged =
-            has_module ? string_format("%.*s:mod:%.*s", (int)glob.length, glob.start, (int)module, text + 2)
-                       : NULL;
-        int result = add_glob(list, tagged ? span_of(tagged) : glob, error);
-        if (result < 0)
-            return result;
-        text += has_module ? module + 3 : 0;
-    }
-    return 0;
+    int result = 0;
+    for (char *glob; result == 0 && (glob = globs_next(&text)); free(glob))
+        result = globs_add_one(list, glob, error);
+    return result;
 }

@@ -5,8 +5,14 @@
 #include "trail/settings.h"
 
 /*
- * Adds each glob in `text`. Blanks part globs, as in the kernel, except where C++ and Rust names have them:
- * within <>, () and {}, and after "operator". "!GLOB" takes back what earlier globs selected.
- * On failure `list` may have gained some of them.
+ * Takes the next glob in `text`, or gives NULL. Blanks part globs, as in the kernel, except where C++ and
+ * Rust names have them: within <>, () and {}, and after "operator". The caller frees it.
  */
+char *globs_next(const char **text);
+
+/* "!GLOB" takes back what earlier globs selected. */
+int globs_add_one(char list[GLOB_LIST_BYTES], const char *glob, struct error *error);
+/* Adds each glob in `text`. On failure `list` may have gained some of them. */
 int globs_add(char list[GLOB_LIST_BYTES], const char *text, struct error *error);
+/* Removes the line that equals `glob`. False if there is none. */
+bool globs_remove(char list[GLOB_LIST_BYTES], struct span glob);

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "trail/settings.h"
+#include "control/handlers.h"
 
 #include <errno.h>
 #include <string.h>
@@ -19,6 +19,8 @@ static const struct {
     {"record-tgid", OPTION_RECORD_TGID},
     {"overwrite", OPTION_OVERWRITE},
     {"irq-info", OPTION_IRQ_INFO},
+    {"markers", OPTION_NO_MARKERS},
+    {"trace_printk", OPTION_NO_PRINTK},
     {"funcgraph-overrun", OPTION_GRAPH_OVERRUN},
     {"funcgraph-cpu", OPTION_GRAPH_CPU},
     {"funcgraph-overhead", OPTION_GRAPH_OVERHEAD},
@@ -31,13 +33,22 @@ static const struct {
     {"prefault", OPTION_PREFAULT},
 };
 
+/* These are on while their bit is clear. */
+#define INVERTED (OPTION_NO_MARKERS | OPTION_NO_PRINTK)
+
+const char *option_name(size_t index)
+{
+    return index < COUNT_OF(known) ? known[index].name : NULL;
+}
+
 static int apply_word(uint32_t *options, const char *word, struct error *error)
 {
     bool off = strncmp(word, "no", 2) == 0;
     struct suggestions suggestions = {.wanted = off ? word + 2 : word};
     for (size_t i = 0; i < COUNT_OF(known); i++) {
         if (strcmp(suggestions.wanted, known[i].name) == 0) {
-            *options = off ? *options & ~(uint32_t)known[i].bit : *options | known[i].bit;
+            *options = off != !!(known[i].bit & INVERTED) ? *options & ~(uint32_t)known[i].bit
+                                                          : *options | known[i].bit;
             return 0;
         }
         suggestions_offer(&suggestions, known[i].name);
@@ -57,4 +68,58 @@ int options_apply(uint32_t *options, const char *words, struct error *error)
             return -EINVAL;
     *options = changed;
     return 0;
+}
+
+static bool is_on(const struct request *request, size_t index)
+{
+    return (request->control->settings->options ^ INVERTED) & known[index].bit;
+}
+
+/* As in the kernel, trace_options has a tracer's own options only while it is the current one. */
+static bool is_listed(const struct request *request, const char *name)
+{
+    return request->control->from_flags || request->control->settings->tracer == TRACER_FUNCTION_GRAPH ||
+           !strstr(name, "funcgraph-");
+}
+
+int read_options(const struct request *request)
+{
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (is_listed(request, known[i].name))
+            fprintf(request->out, "%s%s\n", is_on(request, i) ? "" : "no", known[i].name);
+    return 0;
+}
+
+int write_options(const struct request *request)
+{
+    uint32_t options = request->control->settings->options;
+    if (!request->control->from_flags && (!*request->word || strpbrk(request->word, BLANKS ",")))
+        return FAIL(request->error, EINVAL, "trace_options takes one option at a time, not '%.100s'",
+                    request->word);
+    if (options_apply(&options, request->word, request->error) < 0)
+        return -EINVAL;
+    if (!is_listed(request, request->word))
+        return FAIL(request->error, EINVAL,
+                    "'%s' is an option of function_graph; choose that tracer first, or write to options/",
+                    request->word);
+    request->control->settings->options = options;
+    return 0;
+}
+
+int read_option(const struct request *request)
+{
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (span_is(request->place.name, known[i].name))
+            fprintf(request->out, "%d\n", is_on(request, i));
+    return 0;
+}
+
+int write_option(const struct request *request)
+{
+    uint64_t on;
+    if (take_number(request, 1, "0 or 1", &on) < 0)
+        return -EINVAL;
+    AUTO_FREE char *word =
+        string_format("%s%.*s", on ? "" : "no", (int)request->place.name.length, request->place.name.start);
+    return apply_word(&request->control->settings->options, word, request->error);
 }

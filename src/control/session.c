@@ -114,7 +114,7 @@ static int wait_for_signal(uint64_t ns, bool *from_terminal)
     return !*from_terminal && is_descendant(info.si_pid) ? 0 : number;
 }
 
-static void record_until_done(struct session *session, struct recorder *recorder)
+static void wait_until_done(struct session *session, struct recorder *recorder)
 {
     bool ended = false;
     bool interrupted = false;
@@ -122,7 +122,7 @@ static void record_until_done(struct session *session, struct recorder *recorder
     uint64_t next_tick = clock_ns(CLOCK_MONOTONIC) + TICK_NS;
     for (;;) {
         bool from_terminal = false;
-        int number = wait_for_signal(recorder_poll(recorder), &from_terminal);
+        int number = wait_for_signal(recorder ? recorder_poll(recorder) : TICK_NS, &from_terminal);
         /* The terminal has sent it to the command too. A hangup it sends to a session's leader alone. */
         if (number && !ended && (!from_terminal || number == SIGHUP))
             kill(session->child, number);
@@ -130,12 +130,13 @@ static void record_until_done(struct session *session, struct recorder *recorder
             interrupted = true;
 
         uint64_t now = clock_ns(CLOCK_MONOTONIC);
-        if (!ended || recorder_has_writers(recorder))
+        if (!ended || (recorder && recorder_has_writers(recorder)))
             last_activity = now;
         session->left_descendants = reap(session, &ended);
-        if (ended && (!session->left_descendants || interrupted || now - last_activity > GRACE_NS))
+        if (ended &&
+            (!session->left_descendants || interrupted || !recorder || now - last_activity > GRACE_NS))
             return;
-        if (now >= next_tick) {
+        if (recorder && now >= next_tick) {
             next_tick = now + TICK_NS;
             struct recorder_totals totals = recorder_totals(recorder);
             session->tick(&totals, ended && last_activity == now);
@@ -143,21 +144,26 @@ static void record_until_done(struct session *session, struct recorder *recorder
     }
 }
 
-int session_run(struct session *session, struct error *error)
+int session_exit_status(const struct session *session)
 {
+    return WIFSIGNALED(session->status) ? 128 + WTERMSIG(session->status) : WEXITSTATUS(session->status);
+}
+
+static int run_and_record(struct session *session, struct error *error)
+{
+    struct live_trail *live = session->instance->live;
     /* Orphans become our children, so that we know when the last one has ended. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     char command[1024] = "";
     for (char *const *argument = session->launch->arguments; *argument; argument++)
         text_append(command, sizeof command, " ", *argument);
     struct recorder *recorder =
-        recorder_create(&session->live->trail, session->output,
-                        session->use == TRAIL_FLIGHT ? RECORDER_WAITS : RECORDER_STREAMS, command);
+        recorder_create(session->instance, session->output, session->use != TRAIL_FLIGHT, command);
     int failure = recorder_totals(recorder).failure;
     session->child =
         failure ? FAIL(error, EIO, "cannot write the output: %s; free some space, or choose another with -o",
                        strerrordesc_np(-failure))
-                : launch_start(session->launch, session->live, error);
+                : launch_start(session->launch, live, error);
     if (session->child < 0) {
         recorder_destroy(recorder);
         return session->child;
@@ -165,11 +171,10 @@ int session_run(struct session *session, struct error *error)
 
     keep_off_isolated_cpus();
     pthread_t heart;
-    bool beating = session->use == TRAIL_LOSSLESS &&
-                   pthread_create(&heart, NULL, beat, session->live->trail.header) == 0;
-    record_until_done(session, recorder);
-    /* Descendants that live on stop paying for a trace that nobody will read. */
-    live_stop_tracing(session->live);
+    bool beating =
+        session->use == TRAIL_LOSSLESS && pthread_create(&heart, NULL, beat, live->trail.header) == 0;
+    wait_until_done(session, recorder);
+    live_instance_retire(session->instance);
     if (beating) {
         pthread_cancel(heart);
         pthread_join(heart, NULL);
@@ -180,5 +185,16 @@ int session_run(struct session *session, struct error *error)
         recorder_finish(recorder, ENDING_EXIT, (uint32_t)WEXITSTATUS(session->status));
     session->totals = recorder_totals(recorder);
     recorder_destroy(recorder);
+    return 0;
+}
+
+int session_run(struct session *session, struct error *error)
+{
+    if (session->output >= 0)
+        return run_and_record(session, error);
+    session->child = launch_start(session->launch, session->instance->live, error);
+    if (session->child < 0)
+        return session->child;
+    wait_until_done(session, NULL);
     return 0;
 }

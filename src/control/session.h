@@ -7,10 +7,11 @@
 /* Set everything up to `child`, and zero the rest. */
 struct session {
     struct launch *launch;
-    struct live_trail *live;
-    int output;
+    struct live_instance *instance;
+    int output; /* -1 to run the command without recording it */
     enum trail_use use;
-    /* Called a few times a second. `lingering` is true while only the command's descendants are left. */
+    /* Called a few times a second. `lingering` is true while only the command's descendants are left. May be
+     * NULL. */
     void (*tick)(const struct recorder_totals *totals, bool lingering);
 
     pid_t child;
@@ -24,6 +25,9 @@ struct session {
  * trail. Call it after launch_init(), and before there is anything to clean up.
  */
 void session_hold_signals(void);
+
+/* What a shell would give for the command. */
+int session_exit_status(const struct session *session);
 
 /* Fails only if the command cannot be started. */
 int session_run(struct session *session, struct error *error);

@@ -1,7 +1,10 @@
 #include "control/verdict.h"
 
+#include "base/text.h"
+#include "control/event_choice.h"
 #include "read/matching.h"
 #include "select/elf_file.h"
+#include "select/event_rules.h"
 
 #include <errno.h>
 #include <string.h>
@@ -16,7 +19,7 @@ static const char *why_none_joined(const char *program)
     if (result == 0 && (file.status.st_mode & (S_ISUID | S_ISGID)))
         reason = "a setuid or setgid program ignores the environment; trace a copy without that bit";
     if (result == 0 && !elf_segment(&file, PT_INTERP))
-        reason = "it is statically linked; link it dynamically";
+        reason = "it is statically linked; link it dynamically, or with libftrail.a";
     elf_close(&file);
     return reason;
 }
@@ -49,32 +52,66 @@ static bool check_globs(struct symbols *symbols, const struct settings *settings
     return all_matched;
 }
 
-void verdict_of_recording(struct trail *trail, const struct settings *settings, const struct launch *launch,
-                          caveat_callback *say)
+static void check_events(const struct symbols *symbols, const struct event_rules *rules,
+                         struct verdict_voice voice)
 {
-    struct symbols symbols = {0};
-    struct cursor entries = trail_catalog(trail);
-    uint32_t type;
-    struct cursor payload;
-    while (catalog_next(&entries, &type, &payload))
-        continue;
-    size_t size = (size_t)(entries.at - trail->catalog);
-    symbols_add(&symbols, memcpy(allocate_zeroed(size, 1), trail->catalog, size), size);
-    symbols_finish(&symbols);
+    struct error error;
+    const char *rest = rules->enabled;
+    for (struct span line; glob_list_next(&rest, &line);)
+        if (events_check_pattern(symbols, span_after(line, span_starts_with(line, "!")), &error) < 0)
+            voice.say_error(&error);
+    rest = rules->filters;
+    for (struct filter_rule rule; filter_rule_next(&rest, &rule);) {
+        if (events_check_filter(symbols, rule.pattern, rule.text, &error) < 0) {
+            text_append(error.text, sizeof error.text, "; ", "it was not applied");
+            voice.say_error(&error);
+        }
+    }
+}
 
-    const uint64_t *tallies = trail->header->tallies;
-    caveats_of_recording(&symbols, tallies, say);
-    const char *name = launch->arguments[0];
-    bool explained = symbols.notes.count || tallies[TALLY_CATALOG_FULL] || settings->tracer == TRACER_NOP;
+static void check_functions(struct symbols *symbols, const struct settings *settings, const char *name,
+                            bool explained, caveat_callback *say)
+{
     AUTO_FREE char *sentence = NULL;
-    if (!tallies[TALLY_PROCESSES])
-        sentence = string_format("%s was not traced: %s", name, why_none_joined(launch->program));
-    else if (!any_traceable(&symbols))
+    if (!any_traceable(symbols))
         sentence = explained ? NULL : string_format("%s has " NO_TRACEABLE_FUNCTION, name);
-    else if (check_globs(&symbols, settings, say) && !explained && !match_any_start(&symbols, settings))
+    else if (check_globs(symbols, settings, say) && !explained && !match_any_start(symbols, settings))
         sentence = string_copy(
             "the filters leave no function to trace; widen -l, which applies to -g too, or narrow -n");
     if (sentence)
         say(sentence);
+}
+
+static void give_verdict(const struct live_instance *instance, enum listener listener,
+                         const struct launch *launch, struct verdict_voice voice)
+{
+    const struct settings *settings = &instance->settings;
+    const uint64_t *tallies = instance->live->trail.header->tallies;
+    const char *name = launch->arguments[0];
+    struct symbols symbols = {0};
+    symbols_load(&symbols, &instance->live->trail);
+    caveats_of_recording(&symbols, tallies, voice.say);
+    if (!tallies[TALLY_PROCESSES]) {
+        AUTO_FREE char *sentence =
+            string_format("%s was not traced: %s", name, why_none_joined(launch->program));
+        voice.say(sentence);
+    } else {
+        if (listener == LISTENER_RINGS && settings->tracer != TRACER_NOP)
+            check_functions(&symbols, settings, name, symbols.notes.count || tallies[TALLY_CATALOG_FULL],
+                            voice.say);
+        check_events(&symbols, &settings->events[listener], voice);
+    }
     symbols_deinit(&symbols);
+}
+
+void verdict_of_recording(const struct live_instance *instance, const struct launch *launch,
+                          struct verdict_voice voice)
+{
+    give_verdict(instance, LISTENER_RINGS, launch, voice);
+}
+
+void verdict_of_counting(const struct live_instance *instance, const struct launch *launch,
+                         struct verdict_voice voice)
+{
+    give_verdict(instance, LISTENER_COUNTERS, launch, voice);
 }

@@ -3,8 +3,16 @@
 
 #include "attach/launch.h"
 #include "read/caveats.h"
+#include "trail/live_instance.h"
 
 #define NO_TRACEABLE_FUNCTION "no traceable function; build it with -fpatchable-function-entry=5"
 
-void verdict_of_recording(struct trail *trail, const struct settings *settings, const struct launch *launch,
-                          caveat_callback *say);
+struct verdict_voice {
+    caveat_callback *say;
+    void (*say_error)(const struct error *error);
+};
+
+void verdict_of_recording(const struct live_instance *instance, const struct launch *launch,
+                          struct verdict_voice voice);
+void verdict_of_counting(const struct live_instance *instance, const struct launch *launch,
+                         struct verdict_voice voice);

@@ -283,7 +283,7 @@ static void take_slow_call(struct calls *calls, struct thread_state *thread, con
 }
 
 /* Returns false if the thread has ended. */
-static bool take_wide(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
+static bool take_other(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
 {
     struct event event = {.depth = thread->depth, .function = record->function, .time = record->time};
     if (record->type != WIDE_ABANDONED)
@@ -292,6 +292,11 @@ static bool take_wide(struct calls *calls, struct thread_state *thread, const st
     case WIDE_CALLER:
         event.kind = EVENT_FUNCTION;
         event.caller = record->value;
+        break;
+    case RAW_EVENT:
+        event.kind = EVENT_RECORD;
+        event.record =
+            (struct event_record){record->fields - FTRAIL_COMMON_BYTES, record->value + FTRAIL_COMMON_BYTES};
         break;
     case WIDE_ENTRY_ONLY:
         event.kind = EVENT_CALL;
@@ -339,7 +344,7 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
                 close_last(calls, thread, head->time, 0);
             else
                 take_bare_exit(calls, thread, head);
-        } else if (!take_wide(calls, thread, head)) {
+        } else if (!take_other(calls, thread, head)) {
             thread = NULL;
         }
         stream_advance(stream);

@@ -20,14 +20,52 @@ static const char *const tally_sentences[TALLY_COUNT] = {
     [TALLY_RESUMED] =
         "calls were suspended in a coroutine; -g, --graph-notrace and --thresh do not follow them past that",
     [TALLY_NAMESPACES] = "libraries were opened with dlmopen, and were not traced",
+    [TALLY_OVERSIZED] =
+        "events were lost, because their dynamic arrays passed the limit of 2 KB for a record",
+    [TALLY_NOT_PROFILED] =
+        "calls are missing from the function profile, because their library came later; switch "
+        "function_profile_enabled off and on",
     [TALLY_NOT_LOCKED] = "bytes were prefaulted but could not be locked; raise the limit (ulimit -l)",
 };
+
+static void caveats_of_event(const struct symbols *symbols, size_t index, caveat_callback *say)
+{
+    const struct event_type *type = &symbols->events.items[index];
+    const struct event_format *format = &type->format;
+    bool differs = false;
+    for (size_t i = 0; i < symbols->events.count; i++) {
+        const struct event_format *other = &symbols->events.items[i].format;
+        if (i != index && event_formats_share_name(format, other)) {
+            /* The first of a name speaks for all. */
+            differs = i > index && other->head->layout_key != format->head->layout_key;
+            if (differs || i < index)
+                break;
+        }
+    }
+    if (differs) {
+        AUTO_FREE char *sentence =
+            string_format("%s:%s is defined with different fields in different places; they are kept apart",
+                          format->system, format->name);
+        say(sentence);
+    }
+    if (type->print && type->print->not_understood) {
+        AUTO_FREE char *sentence =
+            string_format("the print format of %s:%s is not understood at '%s', so it shows %s; an "
+                          "enumerator needs TRACE_DEFINE_ENUM, and "
+                          "functions and variables belong in TP_fast_assign",
+                          format->system, format->name, type->print->not_understood,
+                          type->print->text ? "that symbol as a number" : "the bare fields");
+        say(sentence);
+    }
+}
 
 void caveats_of_recording(const struct symbols *symbols, const uint64_t tallies[TALLY_ROOM],
                           caveat_callback *say)
 {
     for (size_t i = 0; i < symbols->notes.count; i++)
         say(symbols->notes.items[i]);
+    for (size_t i = 0; i < symbols->events.count; i++)
+        caveats_of_event(symbols, i, say);
     for (int tally = 0; tally < TALLY_COUNT; tally++) {
         if (tally_sentences[tally] && tallies[tally]) {
             AUTO_FREE char *sentence =

@@ -1,6 +1,7 @@
 /* The one stream of events that every view is fed, in order of time. Times and durations are in ticks. */
 #pragma once
 
+#include "select/event_format.h"
 #include "trail/record.h"
 
 enum event_kind {
@@ -8,6 +9,7 @@ enum event_kind {
     EVENT_EXIT,       /* a call ends */
     EVENT_CALL,       /* a whole call, with nothing inside it */
     EVENT_FUNCTION,   /* the function tracer saw a call */
+    EVENT_RECORD,     /* an event or a marker of the program; `function` is its id */
     EVENT_LOST,       /* records are missing here; it has no thread */
     EVENT_THREAD_END, /* the thread's index may now go to another */
 };
@@ -39,10 +41,17 @@ struct event {
     uint64_t duration;
     uint64_t self; /* time seen in the call itself, and not in its traced callees */
     union {
-        uint64_t caller; /* EVENT_FUNCTION: the return address */
-        uint64_t lost;   /* EVENT_LOST */
+        uint64_t caller;            /* EVENT_FUNCTION: the return address */
+        struct event_record record; /* EVENT_RECORD; valid only during the call */
+        uint64_t lost;              /* EVENT_LOST */
     };
 };
+
+/* `cpu` may be ALL_CPUS. What is on no known CPU goes with the first. */
+static inline bool cpu_selects(uint32_t cpu, uint32_t of_record)
+{
+    return cpu == ALL_CPUS || cpu == (of_record == CPU_UNKNOWN ? 0 : of_record);
+}
 
 struct sink {
     void (*take)(struct sink *sink, const struct event *event);

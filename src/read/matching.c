@@ -1,14 +1,13 @@
 #include "read/matching.h"
 
 #include "base/text.h"
-#include "read/stream.h"
+#include "read/census.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
-/* Steps `id` to the next traceable function, and names it. Start with 0. */
-static bool next_traceable(const struct symbols *symbols, uint32_t *id, struct function_name *name)
+bool next_traceable(const struct symbols *symbols, uint32_t *id, struct function_name *name)
 {
     while (++*id < symbols->id_limit) {
         const struct symbol_module *module = symbols_module_of(symbols, *id);
@@ -87,8 +86,9 @@ struct thread_search {
     char example_text[512];
 };
 
-static void consider_thread(struct thread_search *search, const struct sync_payload *sync)
+static void consider_thread(void *context, const struct sync_payload *sync)
 {
+    struct thread_search *search = context;
     if (names_thread(search->wanted, sync)) {
         search->found = true;
         if (!id_map_find(search->ids, sync->thread))
@@ -104,13 +104,7 @@ int match_threads(struct trace *trace, const char *wanted, struct id_map *ids, s
 {
     for (struct span line; glob_list_next(&wanted, &line);) {
         struct thread_search search = {.wanted = line, .ids = ids};
-        for (uint32_t number = 0; number < trace->streams.count; number++) {
-            struct stream stream;
-            for (stream_init(&stream, trace, number); stream.head.type != RAW_NONE; stream_advance(&stream))
-                if (stream.head.starts_run)
-                    consider_thread(&search, &stream.sync);
-            stream_deinit(&stream);
-        }
+        census_visit_runs(trace, consider_thread, &search);
         id_map_deinit(&search.examples);
         if (!search.found)
             return FAIL(error, ENOENT, "no thread has the id or name '%.*s'; %s has %s",

@@ -4,6 +4,9 @@
 #include "read/trace.h"
 #include "select/glob.h"
 
+/* Steps `id` to the next traceable function, and names it. Start with 0. */
+bool next_traceable(const struct symbols *symbols, uint32_t *id, struct function_name *name);
+
 /* Fails with suggestions if `glob` selects no traceable function. */
 int match_check_glob(struct symbols *symbols, struct span glob, struct error *error);
 

@@ -20,6 +20,7 @@ struct narrowing {
     struct trace *trace;
     struct time_range range;
     uint64_t min_duration_ns;
+    uint32_t cpu;
     bool *functions;       /* by id; NULL for all */
     struct id_map threads; /* empty for all */
     ARRAY(struct narrowed_thread) states;
@@ -34,6 +35,11 @@ static bool is_selected_function(const struct narrowing *narrowing, uint32_t fun
 static bool pass_function(const struct narrowing *narrowing, struct narrowed_thread *state,
                           struct event *event)
 {
+    if (event->kind == EVENT_RECORD) {
+        bool is_inside = state->in_selected_call && event->depth > state->root_depth;
+        event->depth -= is_inside ? state->root_depth : 0;
+        return is_inside;
+    }
     if (event->kind == EVENT_FUNCTION)
         return is_selected_function(narrowing, event->function) ||
                is_selected_function(narrowing, symbols_locate_caller(&narrowing->trace->symbols,
@@ -53,6 +59,8 @@ static bool pass_function(const struct narrowing *narrowing, struct narrowed_thr
 /* A call that is long enough makes all of its callers long enough too, so their entries go out then. */
 static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *state, struct event *event)
 {
+    if (event->kind == EVENT_RECORD)
+        return false;
     if (event->kind == EVENT_ENTRY) {
         ARRAY_PUSH(state->held, *event);
         return false;
@@ -76,6 +84,9 @@ static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *s
 
 static bool pass(struct narrowing *narrowing, struct event *event)
 {
+    if (event->kind != EVENT_THREAD_END &&
+        (!cpu_selects(narrowing->cpu, event->cpu) || trace_hides(narrowing->trace, event->cpu, event->time)))
+        return false;
     if (event->kind == EVENT_LOST)
         return true;
     if (narrowing->threads.count && !id_map_find(&narrowing->threads, event->task->id))
@@ -103,7 +114,8 @@ void narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_c
 {
     narrowing->sink = (struct sink){.take = take};
     narrowing->next = sink;
-    bool filters = narrowing->functions || narrowing->threads.count || narrowing->min_duration_ns;
+    bool filters = narrowing->functions || narrowing->threads.count || narrowing->min_duration_ns ||
+                   narrowing->cpu != ALL_CPUS || narrowing->trace->shown_from.count;
     replay(narrowing->trace, narrowing->range, filters ? &narrowing->sink : sink, progress);
 }
 
@@ -144,7 +156,7 @@ static int parse_times(struct narrowing *narrowing, const struct narrowing_reque
     if (!parse_duration(request->min_duration, &narrowing->min_duration_ns))
         return FAIL(error, EINVAL, "'%s' is not a duration: give it a unit (ns, us, ms or s), such as 5ms",
                     request->min_duration);
-    if (!trace_has_durations(trace) || trace->info.tracer == TRACER_FUNCTION)
+    if (!trace_has_durations(trace) || trace->info.tracer != TRACER_FUNCTION_GRAPH)
         return FAIL(error, EINVAL, "%s has no durations; record it with function_graph and a real clock",
                     trace->name);
     return 0;
@@ -156,6 +168,7 @@ int narrowing_create(struct trace *trace, const struct narrowing_request *reques
     struct narrowing *made = allocate_zeroed(1, sizeof *made);
     made->trace = trace;
     made->range = ALL_TIME;
+    made->cpu = request->cpu ? *request->cpu : ALL_CPUS;
     int result = parse_times(made, request, error);
     if (result == 0 && request->functions && *request->functions) {
         made->functions = allocate_zeroed(trace->symbols.id_limit, sizeof *made->functions);

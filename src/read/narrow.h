@@ -10,6 +10,7 @@ struct narrowing_request {
     const char *from;
     const char *to;
     const char *min_duration;
+    const uint32_t *cpu;
 };
 
 struct narrowing;

@@ -1,6 +1,7 @@
 #include "read/replay.h"
 
 #include "read/calls.h"
+#include "read/census.h"
 
 /* A single busy stream still comes up for air this often, in ticks, so that progress can be shown. */
 #define SLICE_TICKS (UINT64_C(1) << 24)
@@ -37,6 +38,16 @@ static void sift_down(struct merge *merge, size_t at)
     }
 }
 
+static void merge_gather(struct merge *merge)
+{
+    merge->heap_count = 0;
+    for (size_t i = 0; i < merge->stream_count; i++)
+        if (merge->streams[i].head.type != RAW_NONE)
+            merge->heap[merge->heap_count++] = &merge->streams[i];
+    for (size_t at = merge->heap_count / 2; at-- > 0;)
+        sift_down(merge, at);
+}
+
 static void merge_init(struct merge *merge, struct trace *trace)
 {
     *merge = (struct merge){
@@ -44,13 +55,27 @@ static void merge_init(struct merge *merge, struct trace *trace)
         .stream_count = trace->streams.count,
         .heap = allocate_zeroed(trace->streams.count, sizeof(struct stream *)),
     };
-    for (uint32_t i = 0; i < merge->stream_count; i++) {
+    for (uint32_t i = 0; i < merge->stream_count; i++)
         stream_init(&merge->streams[i], trace, i);
-        if (merge->streams[i].head.type != RAW_NONE)
-            merge->heap[merge->heap_count++] = &merge->streams[i];
+    merge_gather(merge);
+}
+
+static uint64_t merge_next_time(const struct merge *merge)
+{
+    return merge->heap_count ? merge->heap[0]->head.time : UINT64_MAX;
+}
+
+static void merge_consume(struct merge *merge, struct calls *calls, uint64_t until)
+{
+    while (merge->heap_count && merge->heap[0]->head.time <= until && !calls->sink->done) {
+        struct stream *first = merge->heap[0];
+        size_t second = earlier_child(merge, 0);
+        calls_consume(calls, first,
+                      second < merge->heap_count ? min_u64(merge->heap[second]->head.time, until) : until);
+        if (first->head.type == RAW_NONE)
+            merge->heap[0] = merge->heap[--merge->heap_count];
+        sift_down(merge, 0);
     }
-    for (size_t at = merge->heap_count / 2; at-- > 0;)
-        sift_down(merge, at);
 }
 
 static void merge_deinit(struct merge *merge)
@@ -86,21 +111,10 @@ void replay(struct trace *trace, struct time_range range, struct sink *sink, pro
     struct merge merge;
     merge_init(&merge, trace);
     struct calls calls = {.sink = sink, .from = range.from, .untimed = !trace_has_durations(trace)};
-    uint64_t slice_end = 0;
-    while (merge.heap_count && merge.heap[0]->head.time <= range.to && !sink->done) {
-        struct stream *first = merge.heap[0];
-        if (first->head.time > slice_end) {
-            slice_end = first->head.time + min_u64(SLICE_TICKS, range.to - first->head.time);
-            if (progress)
-                report_progress(&merge, trace, progress);
-        }
-        size_t second = earlier_child(&merge, 0);
-        calls_consume(&calls, first,
-                      second < merge.heap_count ? min_u64(merge.heap[second]->head.time, slice_end)
-                                                : slice_end);
-        if (first->head.type == RAW_NONE)
-            merge.heap[0] = merge.heap[--merge.heap_count];
-        sift_down(&merge, 0);
+    for (uint64_t next; merge.heap_count && (next = merge_next_time(&merge)) <= range.to && !sink->done;) {
+        if (progress)
+            report_progress(&merge, trace, progress);
+        merge_consume(&merge, &calls, next + min_u64(SLICE_TICKS, range.to - next));
     }
     if (!merge.heap_count)
         emit_last_losses(&merge, trace, &calls);
@@ -115,5 +129,54 @@ uint64_t replay_first_time(struct trace *trace)
     merge_init(&merge, trace);
     uint64_t time = merge.heap_count ? merge.heap[0]->head.time : 0;
     merge_deinit(&merge);
-    return time;
+    uint64_t shown = trace->shown_from.count ? UINT64_MAX : 0;
+    for (size_t cpu = 0; cpu < trace->shown_from.count; cpu++)
+        shown = min_u64(shown, trace->shown_from.items[cpu]);
+    return time && shown > time ? census_of(trace, ALL_CPUS).oldest : time;
+}
+
+struct stepping {
+    struct merge merge;
+    struct calls calls;
+};
+
+struct stepping *stepping_create(struct trace *trace, struct sink *sink)
+{
+    struct stepping *stepping = allocate_zeroed(1, sizeof *stepping);
+    merge_init(&stepping->merge, trace);
+    stepping->calls = (struct calls){.sink = sink, .untimed = !trace_has_durations(trace)};
+    return stepping;
+}
+
+static void ignore(struct sink *sink, const struct event *event)
+{
+    (void)sink, (void)event;
+}
+
+void stepping_destroy(struct stepping *stepping)
+{
+    stepping->calls.sink = &(struct sink){.take = ignore};
+    calls_finish(&stepping->calls, 0);
+    calls_deinit(&stepping->calls);
+    merge_deinit(&stepping->merge);
+    free(stepping);
+}
+
+bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit)
+{
+    struct merge *merge = &stepping->merge;
+    for (size_t i = 0; i < merge->stream_count; i++)
+        if (merge->streams[i].head.type == RAW_NONE)
+            stream_refill(&merge->streams[i]);
+    merge_gather(merge);
+    uint64_t next = merge_next_time(merge);
+    if (next > limit)
+        return false;
+    merge_consume(merge, &stepping->calls, next + min_u64(ticks, limit - next));
+    return true;
+}
+
+const struct stream *stepping_stream(const struct stepping *stepping, uint32_t number)
+{
+    return &stepping->merge.streams[number];
 }

@@ -20,3 +20,13 @@ void replay(struct trace *trace, struct time_range range, struct sink *sink, pro
 
 /* The time of the first record; 0 if there is none. */
 uint64_t replay_first_time(struct trace *trace);
+
+/* A replay in steps, of a trace whose source goes on giving more. */
+struct stepping;
+
+struct stepping *stepping_create(struct trace *trace, struct sink *sink);
+void stepping_destroy(struct stepping *stepping);
+/* Replays the next record and those up to `ticks` after it, but none after `limit`. False if there was none.
+ */
+bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit);
+const struct stream *stepping_stream(const struct stepping *stepping, uint32_t number);

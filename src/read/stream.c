@@ -31,6 +31,20 @@ static bool find_next_chunk(struct stream *stream, struct chunk_header *header)
     return true;
 }
 
+/* Gives its columns, or NULL if they are damaged. */
+static bool fetch_chunk(struct stream *stream, struct chunk_header *header, const uint8_t **columns)
+{
+    struct chunk_source *source = stream->trace->source;
+    if (source)
+        return (*columns = source->next(source, stream->number, header)) != NULL;
+    if (!find_next_chunk(stream, header))
+        return false;
+    ARRAY_RESERVE(stream->bytes, header->raw_bytes + 1U);
+    bool sound = chunk_unpack(&stream->trace->file, stream->chunk_offset, header, stream->bytes.items);
+    *columns = sound ? stream->bytes.items : NULL;
+    return true;
+}
+
 /* Opens the next chunk that is sound. The records of a damaged one count as lost. */
 static bool next_chunk(struct stream *stream)
 {
@@ -39,15 +53,13 @@ static bool next_chunk(struct stream *stream)
         chunk_note_damage(file, stream->chunk_offset);
     stream->columns = (struct column_decoder){0};
 
-    for (struct chunk_header header; find_next_chunk(stream, &header);) {
+    const uint8_t *columns;
+    for (struct chunk_header header; fetch_chunk(stream, &header, &columns);) {
         uint64_t missing = excess_over(header.first_record, stream->accounted);
         stream->accounted = header.first_record + header.records;
-        ARRAY_RESERVE(stream->bytes, header.raw_bytes + 1U);
-        bool sound = chunk_unpack(file, stream->chunk_offset, &header, stream->bytes.items);
-        if (sound && !columns_open(&stream->columns, stream->bytes.items, header.raw_bytes)) {
+        bool sound = columns && columns_open(&stream->columns, columns, header.raw_bytes);
+        if (columns && !sound)
             chunk_note_damage(file, stream->chunk_offset);
-            sound = false;
-        }
         stream->lost += missing + (sound ? 0 : header.records);
         stream->in_run &= sound && !missing;
         if (sound)
@@ -56,28 +68,34 @@ static bool next_chunk(struct stream *stream)
     return false;
 }
 
-static void take_sized(struct stream *stream)
+/* Returns whether it is an event. */
+static bool take_sized(struct stream *stream)
 {
     struct cursor *payloads = &stream->columns.payloads;
     struct sized_record sized;
     cursor_read(payloads, sizeof sized, &sized);
-    const void *bytes = cursor_take(payloads, sized.payload_bytes);
-    if (!bytes || sized.type != SIZED_SYNC)
-        return;
+    const uint8_t *bytes = cursor_take(payloads, sized.payload_bytes);
+    if (!bytes || payloads->failed)
+        return false;
+    if (sized.type != SIZED_SYNC) {
+        stream->head = (struct raw_record){stream_time(stream), sized.payload_bytes, bytes,
+                                           sized.type,          RAW_EVENT,           stream->head.starts_run};
+        return true;
+    }
     struct cursor payload = cursor_over(bytes, sized.payload_bytes);
     stream->in_run = cursor_read(&payload, sizeof stream->sync, &stream->sync) && stream->sync.thread;
     stream->sync.name[THREAD_NAME_BYTES - 1] = '\0';
     stream->head.starts_run = true;
+    return false;
 }
 
 /* Makes the head from `op`. False if that gives no record for the stream's user. */
 static bool take(struct stream *stream, uint32_t op)
 {
     if (op == OP_SIZED) {
-        take_sized(stream);
-        return false;
-    }
-    if (op == OP_WIDE) {
+        if (!take_sized(stream))
+            return false;
+    } else if (op == OP_WIDE) {
         struct wide_record wide;
         if (!cursor_read(&stream->columns.payloads, sizeof wide, &wide))
             return false;
@@ -109,4 +127,16 @@ void stream_advance_slowly(struct stream *stream, uint32_t op)
 {
     if (!take(stream, op))
         stream_refill(stream);
+}
+
+uint64_t stream_records_taken(const struct stream *stream)
+{
+    struct stream rest = *stream;
+    uint64_t left = 0;
+    for (bool is_record = rest.head.type != RAW_NONE;;
+         is_record = take(&rest, columns_next_op(&rest.columns))) {
+        left += is_record && rest.head.type != WIDE_THREAD_END;
+        if (!cursor_left(&rest.columns.ops))
+            return excess_over(stream->accounted, left);
+    }
 }

@@ -8,12 +8,14 @@
 enum {
     RAW_ENTRY = UINT8_MAX + 1, /* above every enum wide_type */
     RAW_EXIT,
-    RAW_NONE, /* the stream has ended */
+    RAW_EVENT, /* `function` is its id, and `value` the size of its fields */
+    RAW_NONE,  /* the stream has ended */
 };
 
 struct raw_record {
     uint64_t time;
     uint64_t value;
+    const uint8_t *fields; /* valid until the stream advances */
     uint32_t function;
     uint16_t type;   /* a RAW_ value, or an enum wide_type */
     bool starts_run; /* the stream's `sync` and `lost` belong to it */
@@ -42,7 +44,10 @@ void stream_init(struct stream *stream, struct trace *trace, uint32_t number);
 void stream_deinit(struct stream *stream);
 
 void stream_advance_slowly(struct stream *stream, uint32_t op);
+/* Also for a stream that has ended, if its source may have more by now. */
 void stream_refill(struct stream *stream);
+/* How many of the stream's records, lost ones included, come before its head. */
+uint64_t stream_records_taken(const struct stream *stream);
 
 ALWAYS_INLINE uint64_t stream_time(const struct stream *stream)
 {

@@ -43,6 +43,31 @@ static bool add_note(struct symbols *symbols, struct cursor payload)
     return true;
 }
 
+static bool add_event(struct symbols *symbols, struct cursor payload)
+{
+    struct event_format format;
+    if (!event_format_open(&format, payload) || !format.head->id)
+        return false;
+    if (!symbols_event(symbols, format.head->id)) {
+        id_map_add(&symbols->event_places, format.head->id, (uint32_t)symbols->events.count);
+        AUTO_FREE char *name = string_format("%.*s", NAME_MAX_BYTES / 4, format.name);
+        ARRAY_PUSH(symbols->events, (struct event_type){.format = format, .label = text_escape(name)});
+    }
+    return true;
+}
+
+void symbols_add_format(struct symbols *symbols, const struct event_format *format)
+{
+    for (size_t i = 0; i < symbols->events.count; i++)
+        if (symbols->events.items[i].format.head->key == format->head->key)
+            return;
+    struct event_type type = {.label = text_escape(format->name)};
+    void *copy = memcpy(allocate_zeroed(format->size, 1), format->head, format->size);
+    ARRAY_PUSH(symbols->blocks, copy);
+    event_format_open(&type.format, cursor_over(copy, format->size));
+    ARRAY_PUSH(symbols->events, type);
+}
+
 bool symbols_add(struct symbols *symbols, void *entries, size_t size)
 {
     ARRAY_PUSH(symbols->blocks, entries);
@@ -56,6 +81,8 @@ bool symbols_add(struct symbols *symbols, void *entries, size_t size)
             sound &= add_image(symbols, payload);
         else if (type == CATALOG_NOTE)
             sound &= add_note(symbols, payload);
+        else if (type == CATALOG_EVENT)
+            sound &= add_event(symbols, payload);
     }
     return sound && !cursor_left(&all);
 }
@@ -77,9 +104,30 @@ void symbols_finish(struct symbols *symbols)
         const struct catalog_module *head = &symbols->modules.items[i].head;
         symbols->id_limit = (uint32_t)max_u64(symbols->id_limit, head->first_function + head->function_count);
     }
+    free(symbols->labels);
     symbols->labels = allocate_zeroed(symbols->id_limit, sizeof *symbols->labels);
     static const char unknown[] = "<unknown>";
     symbols->labels[0] = (struct label){(char *)unknown, sizeof unknown - 1, sizeof unknown - 1};
+}
+
+size_t symbols_load(struct symbols *symbols, struct trail *trail)
+{
+    struct cursor entries = trail_catalog(trail);
+    size_t total = cursor_left(&entries);
+    uint8_t *copy = allocate_zeroed(total, 1);
+    size_t size = 0;
+    bool is_whole = true;
+    uint32_t type;
+    for (struct cursor payload; catalog_next(&entries, &type, &payload);) {
+        size_t bytes = sizeof(struct catalog_entry) + cursor_left(&payload);
+        if (type != CATALOG_UNFINISHED)
+            memcpy(copy + size, payload.end - bytes, bytes);
+        size += type != CATALOG_UNFINISHED ? bytes : 0;
+        is_whole &= type != CATALOG_UNFINISHED;
+    }
+    symbols_add(symbols, copy, size);
+    symbols_finish(symbols);
+    return is_whole ? total : 0;
 }
 
 void symbols_deinit(struct symbols *symbols)
@@ -88,6 +136,10 @@ void symbols_deinit(struct symbols *symbols)
         free(symbols->blocks.items[i]);
     for (size_t i = 0; i < symbols->modules.count; i++)
         free(symbols->modules.items[i].name);
+    for (size_t i = 0; i < symbols->events.count; i++)
+        event_type_deinit(&symbols->events.items[i]);
+    free(symbols->events.items);
+    id_map_deinit(&symbols->event_places);
     free(symbols->blocks.items);
     free(symbols->modules.items);
     free(symbols->images.items);

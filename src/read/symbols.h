@@ -1,10 +1,11 @@
-/* Turns function ids and addresses into names, from catalog entries. Trusts none of their bytes. */
+/* Turns ids and addresses into names and formats, from catalog entries. Trusts none of their bytes. */
 #pragma once
 
 #include "base/id_map.h"
 #include "base/memory.h"
+#include "read/printing.h"
 #include "select/names.h"
-#include "trail/catalog.h"
+#include "trail/mapping.h"
 
 /* A function as the views show it. */
 struct label {
@@ -33,15 +34,28 @@ struct symbols {
     ARRAY(struct symbol_image) images;
     struct id_map image_places;
     ARRAY(char *) notes;
+    ARRAY(struct event_type) events;
+    struct id_map event_places;
     uint32_t id_limit;
     struct label *labels; /* by id, made on first use; the first is for unknown functions */
 };
 
 /* Takes over `entries`, which came from malloc. False if some were malformed. */
 bool symbols_add(struct symbols *symbols, void *entries, size_t size);
-/* Call once, after the last symbols_add(). */
+/* Call after symbols_add(), before anything is looked up. */
 void symbols_finish(struct symbols *symbols);
+/* Fills an empty struct from a live trail. Returns the catalog's size; 0 if an entry was still being written.
+ */
+size_t symbols_load(struct symbols *symbols, struct trail *trail);
+/* Adds a format that is not from a catalog. Its id is ignored, and one of the same key is not added again. */
+void symbols_add_format(struct symbols *symbols, const struct event_format *format);
 void symbols_deinit(struct symbols *symbols);
+
+static inline struct event_type *symbols_event(const struct symbols *symbols, uint32_t id)
+{
+    const struct id_map_cell *place = id_map_find(&symbols->event_places, id);
+    return place ? &symbols->events.items[place->value] : NULL;
+}
 
 const struct symbol_module *symbols_module_of(const struct symbols *symbols, uint32_t function);
 /* False if the id is unknown. `name` is valid as long as `symbols`. */

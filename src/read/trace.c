@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "read/census.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -40,6 +41,7 @@ static bool index_records(struct trace *trace, uint64_t offset, const struct chu
     stream->last_position = trace->chunks;
     stream->chunks++;
     trace->records += header->records;
+    stream->lost += excess_over(header->first_record, stream->accounted);
     trace->lost += excess_over(header->first_record, stream->accounted);
     stream->accounted = header->first_record + header->records;
     return true;
@@ -52,7 +54,7 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
         return index_records(trace, offset, header);
     if (header->type == CHUNK_STACK)
         ARRAY_PUSH(trace->stacks, offset);
-    if (header->type == CHUNK_STACK || header->type > CHUNK_END)
+    if (header->type == CHUNK_STACK || header->type > CHUNK_START)
         return true;
 
     AUTO_FREE void *bytes = allocate_zeroed(header->raw_bytes, 1);
@@ -70,6 +72,11 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
     case CHUNK_CLOCK:
         for (struct clock_point point; cursor_read(&payload, sizeof point, &point);)
             timeline_add(&trace->timeline, point);
+        return true;
+    case CHUNK_START:
+        for (uint64_t time;
+             trace->shown_from.count <= BANK_MAX_CPUS && cursor_read(&payload, sizeof time, &time);)
+            ARRAY_PUSH(trace->shown_from, time);
         return true;
     default:
         trace->has_end = cursor_read(&payload, sizeof trace->end, &trace->end);
@@ -108,6 +115,8 @@ int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *e
     trace->lost += trace->end.dropped;
     symbols_finish(&trace->symbols);
     timeline_finish(&trace->timeline);
+    if (trace->shown_from.count)
+        trace->records = census_of(trace, ALL_CPUS).records;
     return 0;
 }
 
@@ -150,8 +159,11 @@ int trace_open(struct trace *trace, const char *path, struct error *error)
 
 void trace_close(struct trace *trace)
 {
-    close(trace->file.fd);
-    chunk_reader_deinit(&trace->file);
+    if (!trace->source) {
+        close(trace->file.fd);
+        chunk_reader_deinit(&trace->file);
+    }
+    free(trace->shown_from.items);
     symbols_deinit(&trace->symbols);
     timeline_deinit(&trace->timeline);
     for (size_t i = 0; i < trace->streams.count; i++)

@@ -17,11 +17,19 @@ struct trace_stream {
     uint64_t chunks;
     uint64_t last_position; /* of its last chunk, among all of the file's */
     uint64_t accounted;
+    uint64_t lost;
+};
+
+/* Stands in for the file, to follow a live trail. */
+struct chunk_source {
+    /* The stream's next piece, as columns that last until its next call. NULL if there is none yet. */
+    const uint8_t *(*next)(struct chunk_source *source, uint32_t stream, struct chunk_header *header);
 };
 
 struct trace {
     char *name;
     struct chunk_reader file;
+    struct chunk_source *source; /* or NULL */
     struct file_info info;
     char *kernel_release;
     char *command;
@@ -30,7 +38,8 @@ struct trace {
     struct symbols symbols;
     struct timeline timeline;
     ARRAY(struct trace_stream) streams;
-    ARRAY(uint64_t) stacks; /* offsets of chunks */
+    ARRAY(uint64_t) stacks;     /* offsets of chunks */
+    ARRAY(uint64_t) shown_from; /* see CHUNK_START; empty if all is shown */
     uint64_t chunks;
     uint64_t records;
     uint64_t lost; /* records overwritten or dropped */
@@ -47,6 +56,13 @@ int trace_open(struct trace *trace, const char *path, struct error *error);
 /* Takes over `fd`, also when it fails. */
 int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *error);
 void trace_close(struct trace *trace);
+
+/* Whether a record had been cleared or consumed, and is there only to give later ones their thread. */
+static inline bool trace_hides(const struct trace *trace, uint32_t cpu, uint64_t time)
+{
+    return trace->shown_from.count &&
+           time < trace->shown_from.items[min_u64(cpu, trace->shown_from.count - 1)];
+}
 
 /* Whether times measure anything: the clock "counter" only gives the order. */
 static inline bool trace_has_durations(const struct trace *trace)

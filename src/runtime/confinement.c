@@ -1,4 +1,6 @@
-/* The wrappers through which the runtime hears that system calls, or the clock, are about to become fatal. */
+/* The wrappers through which the runtime hears that the program is about to confine itself. */
+#include "base/system_call.h"
+#include "runtime/control_thread.h"
 #include "runtime/loader.h"
 #include "runtime/writer.h"
 
@@ -12,7 +14,9 @@ static void lose_clock(void)
 {
     if (!runtime.joined || LOAD(runtime.clock_lost))
         return;
-    STORE(runtime.clock_lost, writer_now(&this_thread));
+    for (unsigned instance = 0; instance < INSTANCE_LIMIT; instance++)
+        runtime.instances[instance].last_tick = writer_now(&this_thread, instance);
+    STORE_RELEASE(runtime.clock_lost, true);
     process_restamp();
 }
 
@@ -47,31 +51,90 @@ static void notice_prctl(long option, const long *arguments)
         lose_clock();
 }
 
-/* `arguments` are those of syscall(): the number comes first. */
-void *wrapper_syscall(const uintptr_t *return_slot, const long *arguments)
+static void notice(const long *words)
+{
+    /* libseccomp probes the kernel with calls that must fail: strict mode with flags, and no filter. */
+    if (words[0] == SYS_seccomp && words[1] == SECCOMP_SET_MODE_STRICT && !words[2])
+        notice_seccomp(true, 0);
+    else if (words[0] == SYS_seccomp && words[1] == SECCOMP_SET_MODE_FILTER)
+        notice_seccomp(false, words[3]);
+    else if (words[0] == SYS_prctl)
+        notice_prctl(words[1], words + 2);
+}
+
+/*
+ * These need the process to have one thread, or change what the calling thread alone may do. A control thread
+ * that kept other rights than the program's would be a hole in its sandbox, and would make setuid() abort.
+ */
+static bool needs_solitude(const long *words)
+{
+    static const int numbers[] = {SYS_unshare, SYS_setns, SYS_capset, SYS_seccomp,
+                                  SYS_landlock_restrict_self};
+    static const int options[] = {PR_SET_SECCOMP,  PR_SET_KEEPCAPS,     PR_SET_SECUREBITS,
+                                  PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS, PR_CAP_AMBIENT};
+    bool is_prctl = words[0] == SYS_prctl;
+    for (size_t i = 0; i < (is_prctl ? COUNT_OF(options) : COUNT_OF(numbers)); i++)
+        if (is_prctl ? (int)words[1] == options[i] : words[0] == numbers[i])
+            return true;
+    return false;
+}
+
+/* `words` are a system call's number and arguments. A static program has no other `function` to call. */
+static long call(enum wrapped function, const long words[7])
+{
+    bool stepped_aside = needs_solitude(words) && control_thread_stop();
+    notice(words);
+    long (*next)(long, long, long, long, long, long, long) = loader_next(function);
+    const long *given = words + (function != WRAPPED_syscall);
+    long result = next ? next(given[0], given[1], given[2], given[3], given[4], given[5], words[6])
+                       : system_call_with_errno(words);
+    if (stepped_aside)
+        control_thread_start();
+    return result;
+}
+
+static long carry_out(long number, long first, long second, long third, long fourth, long fifth, long sixth)
+{
+    return call(WRAPPED_syscall, (long[]){number, first, second, third, fourth, fifth, sixth});
+}
+
+/* Most calls go straight on: one that clones or switches stacks must find no frame of ours. */
+void *wrapper_syscall(const uintptr_t *return_slot, const long *words)
 {
     (void)return_slot;
-    /* libseccomp probes the kernel with calls that must fail: strict mode with flags, and no filter. */
-    if (arguments[0] == SYS_seccomp && arguments[1] == SECCOMP_SET_MODE_STRICT && !arguments[2])
-        notice_seccomp(true, 0);
-    else if (arguments[0] == SYS_seccomp && arguments[1] == SECCOMP_SET_MODE_FILTER)
-        notice_seccomp(false, arguments[3]);
-    else if (arguments[0] == SYS_prctl)
-        notice_prctl(arguments[1], arguments + 2);
+    if (needs_solitude(words) || !loader_next(WRAPPED_syscall))
+        return carry_out;
+    if (words[0] == SYS_exit)
+        control_thread_may_be_last();
+    notice(words);
     return loader_next(WRAPPED_syscall);
 }
 
 EXPORTED int prctl(int option, ...)
 {
-    long arguments[4];
+    long words[7] = {SYS_prctl, option};
     va_list list;
     va_start(list, option);
-    for (size_t i = 0; i < COUNT_OF(arguments); i++)
-        arguments[i] = va_arg(list, long);
+    for (size_t i = 2; i < 6; i++)
+        words[i] = va_arg(list, long);
     va_end(list);
-    notice_prctl(option, arguments);
-    int result = NEXT(prctl)(option, arguments[0], arguments[1], arguments[2], arguments[3]);
+    int result = (int)call(WRAPPED_prctl, words);
     if (result == 0 && option == PR_SET_NAME && !this_thread.vforks)
-        thread_rename((pthread_t)__builtin_thread_pointer(), (const char *)arguments[0]);
+        thread_rename((pthread_t)__builtin_thread_pointer(), (const char *)words[2]);
     return result;
+}
+
+EXPORTED int unshare(int flags)
+{
+    return (int)call(WRAPPED_unshare, (long[7]){SYS_unshare, flags});
+}
+
+EXPORTED int setns(int fd, int type)
+{
+    return (int)call(WRAPPED_setns, (long[7]){SYS_setns, fd, type});
+}
+
+EXPORTED int capset(void *header, const void *data)
+{
+    return (int)call(WRAPPED_capset, (long[7]){SYS_capset, (long)header, (long)data});
 }

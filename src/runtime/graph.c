@@ -12,12 +12,39 @@
 #include "runtime/writer.h"
 #include "select/glob.h"
 
+#define FRAME_NO_ENTRY (FRAME_HIDDEN | FRAME_UNANNOUNCED | FRAME_SILENT)
+
+static struct pen *pen_of(struct thread *thread)
+{
+    return &thread->pens[thread->mode.instance];
+}
+
+static uint64_t now(const struct thread *thread)
+{
+    return writer_now(thread, thread->mode.instance);
+}
+
 static void record(struct thread *thread, struct draft draft)
 {
-    if (runtime_is_tracing())
-        writer_put(thread, &draft);
+    if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && writer_is_open(thread, thread->mode.instance))
+        writer_put(thread, thread->mode.instance, &draft);
     else
-        thread_break_run(thread);
+        pen_break_run(pen_of(thread));
+}
+
+static void add_to_profile(const struct thread *thread, const struct frame *frame)
+{
+    const struct profile_table *table = LOAD_ACQUIRE(runtime.profile);
+    if (!table || frame->function >= table->place.functions) {
+        runtime_tally(TALLY_NOT_PROFILED, 1);
+        return;
+    }
+    size_t row = writer_cpu(thread) % table->place.cpus;
+    struct function_total *total = &table->totals[row * table->place.functions + frame->function];
+    uint64_t ticks = excess_over(now(thread), frame->entered);
+    FETCH_ADD(total->hits, 1);
+    FETCH_ADD(total->time, ticks);
+    FETCH_ADD(total->squares, (ticks >> PROFILE_SQUARE_SHIFT) * (ticks >> PROFILE_SQUARE_SHIFT));
 }
 
 /* Records the end of the stored frame at `depth` - 1, and pops it with all above it. */
@@ -32,10 +59,12 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
     /* A short exit would close the innermost call, and that is one of the unstored ones above. */
     if (type == WIDE_EXIT && LOAD(thread->slot->depth) > depth)
         draft.type = DRAFT_NAMED_EXIT;
-    if (!(frame->flags & (FRAME_HIDDEN | FRAME_UNANNOUNCED))) {
+    if (UNLIKELY(thread->mode.profiles) && !(frame->flags & FRAME_HIDDEN))
+        add_to_profile(thread, frame);
+    if (!(frame->flags & FRAME_NO_ENTRY)) {
         record(thread, draft);
-    } else if (!(frame->flags & FRAME_HIDDEN) && type != WIDE_ABANDONED &&
-               excess_over(writer_now(thread), frame->entered) >= runtime.thresh_ticks) {
+    } else if (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) && type != WIDE_ABANDONED &&
+               excess_over(now(thread), frame->entered) >= runtime.thresh_ticks) {
         draft.type = WIDE_SLOW_CALL;
         record(thread, draft);
     }
@@ -50,7 +79,7 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
 static void close_unstored(struct thread *thread, uint32_t depth, uint32_t function)
 {
     if (!runtime.thresh_ticks)
-        record(thread, (struct draft){WIDE_DEEP_EXIT, function, depth, depth - 1, false});
+        record(thread, (struct draft){WIDE_DEEP_EXIT, function, depth, .value = depth - 1});
     SIGNAL_FENCE();
     thread->slot->depth = depth - 1;
 }
@@ -98,16 +127,17 @@ static void push_frame(struct thread *thread, uint32_t depth, struct frame frame
 
 static uint64_t enter_now(struct thread *thread, uint32_t depth, const struct frame *frame)
 {
-    if (frame->flags & (FRAME_HIDDEN | FRAME_UNANNOUNCED))
-        return writer_now(thread);
-    return writer_put(thread, &(struct draft){DRAFT_ENTRY, frame->function, depth, 0, false});
+    if (frame->flags & FRAME_NO_ENTRY)
+        return now(thread);
+    return writer_put(thread, thread->mode.instance,
+                      &(struct draft){.type = DRAFT_ENTRY, .function = frame->function, .depth = depth});
 }
 
 static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
 {
     /* Readers take their count from a thread's first run, so a handler must not find a frame before that. */
-    bool is_first = !LOAD(thread->runs);
-    frame.entered = is_first ? enter_now(thread, depth, &frame) : thread->last_time;
+    bool is_first = !LOAD(pen_of(thread)->runs);
+    frame.entered = is_first ? enter_now(thread, depth, &frame) : pen_of(thread)->last_time;
     bool stored = depth < thread->capacity;
     if (stored)
         push_frame(thread, depth, frame);
@@ -146,7 +176,7 @@ static uint32_t chain_tail_call(struct thread *thread, uint32_t depth, struct fr
 
 static bool is_filtered_out(const struct thread *thread, const struct site *site, uint32_t depth)
 {
-    uint32_t limit = runtime.settings->max_graph_depth;
+    uint32_t limit = function_settings()->max_graph_depth;
     if (limit && depth >= limit)
         return true;
     if (depth == 0)
@@ -154,21 +184,19 @@ static bool is_filtered_out(const struct thread *thread, const struct site *site
     return depth <= thread->capacity && (thread_frames(thread)[depth - 1].flags & FRAME_HIDDEN);
 }
 
-uintptr_t graph_enter(const struct site *site, const uintptr_t *return_slot)
+uintptr_t graph_enter(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
+                      bool silent)
 {
-    struct thread *thread = runtime_is_tracing() ? thread_current() : NULL;
-    if (!thread)
-        return 0;
     struct frame frame = {
         .stack_pointer = (uintptr_t)return_slot,
         .function = site->function,
-        .flags =
-            (site->choice & CHOICE_HIDE ? FRAME_HIDDEN : 0) | (runtime.thresh_ticks ? FRAME_UNANNOUNCED : 0),
+        .flags = (site->choice & CHOICE_HIDE ? FRAME_HIDDEN : 0) |
+                 (runtime.thresh_ticks ? FRAME_UNANNOUNCED : 0) | (silent ? FRAME_SILENT : 0),
     };
     bool is_tail_call = stub_at(*return_slot);
     abandon_dead_frames(thread, frame.stack_pointer, is_tail_call);
     uint32_t depth = LOAD(thread->slot->depth);
-    if (is_filtered_out(thread, site, depth))
+    if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && is_filtered_out(thread, site, depth))
         return 0;
     /* Only a stored frame can be hidden or timed. */
     if (frame.flags && depth >= thread->capacity) {
@@ -182,7 +210,7 @@ uintptr_t graph_enter(const struct site *site, const uintptr_t *return_slot)
     } else if (!stub) {
         runtime_tally(TALLY_NO_STUB, 1);
         if (!frame.flags)
-            record(thread, (struct draft){WIDE_ENTRY_ONLY, site->function, depth, depth, false});
+            record(thread, (struct draft){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
         return 0;
     }
     open_call(thread, depth, frame);
@@ -221,12 +249,16 @@ void graph_leave(uint32_t function, uintptr_t stack_pointer)
         close_unstored(thread, depth, function);
         return;
     }
-    const struct settings *settings = runtime.settings;
+    if (thread->forgotten) {
+        thread->forgotten--;
+        return;
+    }
+    const struct settings *settings = function_settings();
     if (runtime.thresh_ticks || settings->globs[GLOBS_GRAPH_FUNCTION][0] ||
         settings->globs[GLOBS_GRAPH_NOTRACE][0])
         runtime_tally(TALLY_RESUMED, 1);
     if (!runtime.thresh_ticks)
-        record(thread, (struct draft){WIDE_STRAY_EXIT, function, depth, 0, false});
+        record(thread, (struct draft){WIDE_STRAY_EXIT, function, .depth = depth});
 }
 
 void graph_jump(uintptr_t from, uintptr_t to)

@@ -10,7 +10,9 @@
 #include "runtime/site.h"
 #include "runtime/thread.h"
 
-uintptr_t graph_enter(const struct site *site, const uintptr_t *return_slot);
+/* A `silent` call is only timed, for the function profile. */
+uintptr_t graph_enter(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
+                      bool silent);
 /* `function` is the stub's; after tail calls, more frames than its own end here. */
 void graph_leave(uint32_t function, uintptr_t stack_pointer);
 

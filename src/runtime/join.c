@@ -1,11 +1,15 @@
 /* Joining a trail. If any step fails, the program runs untraced. */
 #include "base/io.h"
-#include "base/pages.h"
+#include "runtime/apply.h"
+#include "runtime/control_thread.h"
+#include "runtime/events.h"
 #include "runtime/loader.h"
+#include "runtime/lock.h"
 #include "runtime/modules.h"
 #include "runtime/prefault.h"
 #include "runtime/process.h"
 #include "runtime/runtime.h"
+#include "runtime/sites.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -20,65 +24,35 @@
 #define LARGEST_STACK_BYTES (1024 * MB)
 
 struct runtime runtime;
+static bool watches_forks;
 
-/* Gives the whole pool its memory, which only a process without rseq needs. */
-static bool allocate_pool(int fd, const struct bank_shape *shape)
-{
-    return fallocate(fd, 0, TRAIL_BANK_OFFSET, (off_t)bank_bytes(shape, bank_streams(shape))) == 0;
-}
-
-static bool map_trail(const char *name)
+static int open_trail(const char *name)
 {
     char directory[PATH_MAX];
     char path[PATH_MAX + TRAIL_NAME_MAX + 1];
     trail_directory(directory);
     snprintf(path, sizeof path, "%s/%s", directory, name);
-    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return false;
+    if (fd < 0)
+        return -errno;
     /* A file that someone else planted would let them read the trace. */
-    if (status.st_uid != runtime.user || (status.st_mode & (S_IRWXG | S_IRWXO)))
-        return false;
-    if (trail_map(&runtime.trail, fd, !runtime.has_rseq) < 0)
-        return false;
-    if (runtime.has_rseq || allocate_pool(fd, &runtime.trail.shape))
-        return true;
-    trail_unmap(&runtime.trail);
-    return trail_map(&runtime.trail, fd, false) == 0;
+    if (fstat(fd, &status) == 0 && status.st_uid == runtime.user && !(status.st_mode & (S_IRWXG | S_IRWXO)))
+        return fd;
+    close(fd);
+    return -EPERM;
 }
 
-static bool copy_settings(void)
+static void read_header(void)
 {
-    const struct trail_header *header = runtime.trail.header;
-    struct settings *settings = pages_create(sizeof *settings);
-    if (!settings)
-        return false;
-    __builtin_memcpy(settings, &header->settings, offsetof(struct settings, globs));
-    for (int list = 0; list < GLOB_LIST_COUNT; list++)
-        for (size_t i = 0; i < GLOB_LIST_BYTES - 1 && header->settings.globs[list][i]; i++)
-            settings->globs[list][i] = header->settings.globs[list][i];
-    runtime.settings = settings;
-    runtime.clock = header->clock;
-    runtime.thresh_ticks = header->thresh_ticks;
+    struct trail_header *header = runtime.trail.header;
     runtime.lossless = header->lossless;
+    runtime.changeable = !header->owner_pid;
     runtime.stale_heartbeat = UINT64_MAX;
     uint64_t pid_namespace = trail_pid_namespace();
     runtime.foreign = pid_namespace && pid_namespace != header->pid_namespace;
-    return settings->tracer < TRACER_COUNT;
-}
-
-static bool make_lanes(void)
-{
-    const struct trail *trail = &runtime.trail;
-    runtime.lanes = pages_create(trail->streams * sizeof *runtime.lanes);
-    for (uint32_t stream = 0; runtime.lanes && stream < trail->streams; stream++)
-        runtime.lanes[stream] = (struct lane){
-            .ring = trail_ring(trail, stream),
-            .room_mask = trail->shape.sub_bytes - RECORD_WIDE_BYTES,
-            .cpu = stream < trail->shape.cpus ? stream : LANE_IN_POOL,
-        };
-    return runtime.lanes != NULL;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        runtime.instances[index] = (struct joined_instance){.head = &header->instances[index]};
 }
 
 static void measure_stacks(void)
@@ -89,35 +63,60 @@ static void measure_stacks(void)
     runtime.main_stack_top = getauxval(AT_RANDOM);
 }
 
-static void join(const char *name)
+static int join_under_lock(const char *name)
 {
+    if (runtime.joined)
+        return -EALREADY;
     runtime.has_rseq = __rseq_size > 0;
     runtime.user = geteuid();
     runtime.rseq_offset = __rseq_offset;
-    if (!trail_name_valid(name) || !map_trail(name))
-        return;
-    measure_stacks();
-    if (!copy_settings() || !make_lanes() || !process_init()) {
+    AUTO_CLOSE int fd = open_trail(name);
+    int result = fd < 0 ? fd : trail_map(&runtime.trail, fd);
+    if (result < 0)
+        return result;
+    read_header();
+    apply_to_instances(fd);
+    if (!runtime.instances[TOP_INSTANCE].lanes) {
         trail_unmap(&runtime.trail);
-        return;
+        return -ENOMEM;
     }
-    runtime.joined = true;
+    measure_stacks();
+    process_init();
+    STORE_RELEASE(runtime.joined, true);
     runtime_tally(TALLY_PROCESSES, 1);
     prefault_runtime();
-    modules_update();
+    for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
+        events_connect(module);
+    return 0;
 }
 
-__attribute__((constructor)) void runtime_join(void)
+int runtime_join(const char *name, bool at_start)
 {
-    static bool tried;
+    if (!trail_name_valid(name))
+        return -EINVAL;
+    if (!watches_forks || LOAD(runtime.confined))
+        return -EPERM;
+    runtime_lock();
+    int result = join_under_lock(name);
+    runtime_unlock();
+    if (result == 0) {
+        modules_update(at_start);
+        control_thread_begin();
+    }
+    return result;
+}
+
+__attribute__((constructor)) void runtime_start(void)
+{
+    static bool started;
     /* A library that does not need libc can be initialised before it. */
-    if (tried || !environ)
+    if (started || !environ)
         return;
-    tried = true;
+    started = true;
     int saved_errno = errno;
-    loader_init();
+    watches_forks = !loader_stands_down() && process_watch_forks();
     const char *name = secure_getenv(TRAIL_NAME_VARIABLE);
     if (name)
-        join(name);
+        runtime_join(name, true);
     errno = saved_errno;
 }

@@ -7,11 +7,14 @@
 #include <pthread.h>
 #include <time.h>
 
-/* The functions that the runtime wraps. */
+/* The functions that the runtime wraps, or may pass on to another copy of itself. */
 // clang-format off
 #define WRAPPED_FUNCTIONS(X) \
     X(dlopen) X(dlmopen) X(dlsym) X(dlvsym) \
-    X(vfork) X(clone) X(syscall) X(prctl) X(sigaltstack) X(pthread_setname_np) \
+    X(vfork) X(clone) X(syscall) X(prctl) X(sigaltstack) X(pthread_setname_np) X(unshare) X(setns) X(capset) \
+    X(ftrail_module_add) X(ftrail_module_remove) X(ftrail_probe_add) X(ftrail_probe_remove) \
+    X(ftrail_probes_enter) X(ftrail_probes_leave) X(ftrail_probes_synchronize) \
+    X(ftrail_join) X(ftrail_switch) X(ftrail_is_on) \
     X(_exit) X(mlockall) X(system) X(popen) \
     X(execve) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) \
     X(makecontext) X(setcontext) X(swapcontext) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk)
@@ -32,7 +35,10 @@ struct loader {
     /* NULL where there is no vDSO, as under valgrind. */
     int (*clock_gettime)(clockid_t clock, struct timespec *time);
     int (*getcpu)(unsigned *cpu, unsigned *node, void *unused);
+    const unsigned *thread_count; /* libc's own; may be NULL */
     const char *own_path;
+    bool is_static; /* libc is linked into the program */
+    bool is_ready;
     void *next[WRAPPED_COUNT];
 };
 
@@ -40,13 +46,19 @@ extern struct loader loader;
 
 void loader_init(void);
 
-/* The definition that the program would have reached without the runtime. */
+/* The definition that the program would have reached without the runtime; in a static one, mostly NULL. */
 static inline void *loader_next(enum wrapped function)
 {
     /* Sanitizers and allocators call some of these before any constructor has run. */
-    if (!LOAD_ACQUIRE(loader.next[function]))
+    if (UNLIKELY(!LOAD_ACQUIRE(loader.is_ready)))
         loader_init();
     return loader.next[function];
 }
 
 #define NEXT(name) ((__typeof__(name) *)loader_next(WRAPPED_##name))
+
+/* Whether the process has a later copy of the runtime, which is then the active one. */
+static inline bool loader_stands_down(void)
+{
+    return loader_next(WRAPPED_ftrail_module_add) != NULL;
+}

@@ -11,17 +11,17 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 /* Steps over a large mapping of the runtime, if `address` is in one. Else lowers `limit` to the next one. */
 static uintptr_t skip_own(uintptr_t address, uintptr_t *limit)
 {
     const struct trail *trail = &runtime.trail;
+    const struct bank *bank = &LOAD_ACQUIRE(runtime.instances[TOP_INSTANCE].lanes)->bank;
     const uintptr_t own[][2] = {
         {(uintptr_t)trail->header, TRAIL_CATALOG_OFFSET},
         {(uintptr_t)trail->catalog, trail->catalog_mapped},
-        {(uintptr_t)trail->bank, bank_bytes(&trail->shape, trail->streams)},
-        {(uintptr_t)runtime.settings, round_up(sizeof *runtime.settings, PAGE_BYTES)},
+        {(uintptr_t)bank->bytes, bank_bytes(&bank->place.shape, bank->streams)},
+        {(uintptr_t)runtime.instances[TOP_INSTANCE].settings, round_up(sizeof(struct settings), PAGE_BYTES)},
         {(uintptr_t)stub_code, (size_t)STUB_COUNT * STUB_CODE_BYTES},
         {(uintptr_t)&stub_table, sizeof stub_table & ~(PAGE_BYTES - 1)},
     };
@@ -39,8 +39,8 @@ static bool lock_unless_own(uintptr_t start, uintptr_t end, int flags)
     while (start < end) {
         uintptr_t limit = end;
         uintptr_t after = skip_own(start, &limit);
-        if (after == start && ARCH_SYSCALL(SYS_mlock2, (long)start, (long)(limit - start),
-                                           flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0) < 0)
+        if (after == start && SYSTEM_CALL(SYS_mlock2, (long)start, (long)(limit - start),
+                                          flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0) < 0)
             return false;
         start = after == start ? limit : after;
     }
@@ -80,7 +80,7 @@ static bool lock_program(int flags)
     struct maps_line line = {0};
     char text[512] = "";
     long got;
-    while ((got = ARCH_SYSCALL(SYS_read, fd, (long)text, sizeof text)) > 0)
+    while ((got = SYSTEM_CALL(SYS_read, fd, (long)text, sizeof text)) > 0)
         for (long i = 0; i < got; i++)
             if (!take_character(&line, text[i], flags))
                 return false;
@@ -94,7 +94,7 @@ EXPORTED int mlockall(int flags)
         return result;
     if (lock_program(flags))
         return flags & MCL_FUTURE ? NEXT(mlockall)(flags & ~MCL_CURRENT) : 0;
-    ARCH_SYSCALL(SYS_munlockall);
+    SYSTEM_CALL(SYS_munlockall);
     errno = ENOMEM;
     return -1;
 }

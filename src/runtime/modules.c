@@ -3,12 +3,14 @@
  * defines it, and so hears of a load without standing between dlopen and its caller. Unloads are noticed at
  * the next load, which is the first time that their addresses can matter.
  *
- * All of this runs inside dl_iterate_phdr, whose lock keeps the modules mapped and guards `modules`.
+ * All of this runs inside dl_iterate_phdr, whose lock keeps the modules mapped, and under the runtime's lock.
  */
 #include "runtime/modules.h"
 
 #include "base/pages.h"
+#include "runtime/control_thread.h"
 #include "runtime/loader.h"
+#include "runtime/lock.h"
 #include "runtime/patch.h"
 #include "runtime/publish.h"
 #include "runtime/rebind.h"
@@ -16,22 +18,18 @@
 #include "runtime/x86_64/arch.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/single_threaded.h>
-#include <sys/syscall.h>
 #include <unistd.h>
-
-/* Demangling needs far more stack than a small thread has. */
-#define WORK_STACK_BYTES (2 * MB)
 
 struct module {
     uint64_t identity; /* of what is loaded, and where */
     struct catalog_mapping mapping;
     struct patch_area area;
     bool present;
+    bool is_named; /* its functions have been offered to the catalog */
 };
 
 static struct {
@@ -40,12 +38,14 @@ static struct {
     size_t capacity;
     unsigned long long loads; /* the loader's counts at the last update */
     unsigned long long unloads;
+    uint64_t published_image; /* a hash of its mappings */
+    bool may_adopt;
+    bool is_hearing; /* this update comes from a module's start-up code */
     /* Set by any thread. */
     bool load_expected;
     bool binds_deeply; /* a load with RTLD_DEEPBIND is expected */
     uint32_t turn;     /* see take_turn() */
     bool switched_off;
-    bool hears_of_loads; /* false if the program has a __gmon_start__ of its own */
 } modules;
 
 static uint64_t identity_of(const struct dl_phdr_info *loaded)
@@ -67,7 +67,7 @@ static struct module *find_module(const struct dl_phdr_info *loaded)
     for (struct module *module = modules.items; module < modules.items + modules.count; module++) {
         /* The same file may have been closed and opened again, at the same place but unpatched. */
         if (module->identity == identity &&
-            (!module->area.first_patch || arch_is_patched(module->area.first_patch)))
+            (!module->area.site_count || arch_is_patched(module->area.sites->patch)))
             return module;
     }
     return NULL;
@@ -128,12 +128,20 @@ static const char *open_module(struct elf_file *file, const struct dl_phdr_info 
     return NULL;
 }
 
-static bool wants_callers(void)
+/* The control thread does not count: it runs none of the program's code. */
+static bool is_only_thread(void)
 {
-    return runtime.settings->tracer == TRACER_FUNCTION;
+    return __libc_single_threaded ||
+           (loader.thread_count && LOAD(*loader.thread_count) == 2 && control_thread_runs());
 }
 
-static void trace_module(struct module *module, struct patch_target target)
+static bool wants_callers(void)
+{
+    return runtime.functions.tracer == TRACER_FUNCTION;
+}
+
+/* Without `may_patch`, it only names the module's functions. */
+static void trace_module(struct module *module, struct patch_target target, bool may_patch)
 {
     struct function_list functions;
     if (!wants_callers() && !functions_may_have_sites(target.file))
@@ -142,14 +150,15 @@ static void trace_module(struct module *module, struct patch_target target)
         publish_note("%s was not traced: out of memory", target.path);
         return;
     }
-    if (functions.sites || wants_callers())
+    module->is_named = functions.sites || wants_callers();
+    if (module->is_named)
         module->mapping.module =
             publish_module(target.path, !*target.loaded->dlpi_name, target.file, &functions);
     target.functions = &functions;
     target.first_function = module->mapping.module;
-    if (functions.sites && target.first_function)
+    if (may_patch && functions.sites && target.first_function)
         patch_module(&target, &module->area);
-    if (module->area.first_patch && LOAD(modules.binds_deeply))
+    if (module->area.site_count && LOAD(modules.binds_deeply))
         rebind_to_wrappers(target.loaded, target.file);
     function_list_deinit(&functions);
 }
@@ -178,37 +187,50 @@ static void forget_unloaded(void)
     modules.count = kept;
 }
 
-static int adopt_if_new(struct dl_phdr_info *loaded, size_t size, void *context)
+static void adopt(const struct dl_phdr_info *loaded, struct module *module, bool is_new)
+{
+    struct elf_file file;
+    char buffer[PATH_MAX];
+    const char *path = open_module(&file, loaded, buffer);
+    module->is_named = !path;
+    if (!path)
+        return;
+    /* With other threads about, code is safe to patch only before its start-up code has called in. */
+    bool threaded = !is_only_thread();
+    bool announces_itself = threaded && elf_imports(&file, "__gmon_start__") && modules.is_hearing;
+    trace_module(module,
+                 (struct patch_target){loaded, path, &file, .may_be_running = threaded && !announces_itself},
+                 is_new);
+    elf_close(&file);
+}
+
+static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size, (void)context;
     uintptr_t start;
     uintptr_t end;
     module_extent(loaded, &start, &end);
-    if ((uintptr_t)&runtime - start < end - start || find_module(loaded))
+    if ((uintptr_t)&runtime - start < end - start && *loaded->dlpi_name)
         return 0;
-
-    struct elf_file file;
-    char buffer[PATH_MAX];
-    const char *path = open_module(&file, loaded, buffer);
-    /* With other threads about, code is safe to patch only before its start-up code has called in. */
-    bool threaded = !__libc_single_threaded;
-    bool announces_itself =
-        path && threaded && elf_imports(&file, "__gmon_start__") && LOAD(modules.hears_of_loads);
-    struct module *module = add_module();
-    if (module) {
+    struct module *module = find_module(loaded);
+    if (module && !module->is_named && wants_callers()) {
+        adopt(loaded, module, false);
+    } else if (!module && modules.may_adopt && (module = add_module())) {
         *module = (struct module){.identity = identity_of(loaded),
                                   .mapping = {.start = start, .end = end, .bias = loaded->dlpi_addr}};
-        if (path)
-            trace_module(module, (struct patch_target){loaded, path, &file,
-                                                       .may_be_running = threaded && !announces_itself});
+        adopt(loaded, module, true);
     }
-    if (path)
-        elf_close(&file);
     return 0;
 }
 
 static void publish_mappings(void)
 {
+    uint64_t hash = HASH_SEED;
+    for (size_t i = 0; i < modules.count; i++)
+        hash = hash_bytes(hash, &modules.items[i].mapping, sizeof modules.items[i].mapping);
+    if (hash == modules.published_image)
+        return;
+    modules.published_image = hash;
     struct catalog_mapping *mappings = publish_reserve_image((uint32_t)modules.count);
     for (size_t i = 0; mappings && i < modules.count; i++)
         mappings[i] = modules.items[i].mapping;
@@ -217,45 +239,68 @@ static void publish_mappings(void)
 
 static void reconcile(void *first_module)
 {
-    if (((const struct dl_phdr_info *)first_module)->dlpi_subs != modules.unloads)
+    const struct dl_phdr_info *first = first_module;
+    if (first->dlpi_subs != modules.unloads)
         forget_unloaded();
-    loader.iterate_modules(adopt_if_new, NULL);
-    modules.binds_deeply = false;
+    modules.unloads = first->dlpi_subs;
+    loader.iterate_modules(visit_module, NULL);
     if (wants_callers())
         publish_mappings();
 }
 
-static int update_under_lock(struct dl_phdr_info *first, size_t size, void *context)
+static int update_under_lock(struct dl_phdr_info *first, size_t size, void *is_hearing)
+{
+    (void)size;
+    runtime_lock();
+    modules.may_adopt = true;
+    modules.is_hearing = *(const bool *)is_hearing;
+    if (first->dlpi_adds != modules.loads && LOAD(runtime.confined))
+        runtime_tally(TALLY_CONFINED_LOAD, 1);
+    if (first->dlpi_adds != modules.loads &&
+        (LOAD(runtime.confined) || runtime_work_aside(reconcile, first))) {
+        modules.loads = first->dlpi_adds;
+        modules.binds_deeply = false;
+    }
+    modules.may_adopt = false;
+    runtime_unlock();
+    return 1;
+}
+
+static int choose_again(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size, (void)context;
-    if (first->dlpi_adds == modules.loads)
-        return 1;
-    if (LOAD(runtime.confined)) {
-        runtime_tally(TALLY_CONFINED_LOAD, 1);
-        modules.loads = first->dlpi_adds;
-        return 1;
+    struct module *module = find_module(loaded);
+    if (module) {
+        patch_choose_again(&module->area);
+        patch_switch(loaded, &module->area, true);
     }
-    char *stack = pages_create(WORK_STACK_BYTES);
-    if (!stack)
-        return 1;
-    /* A handler must not run on this stack, or meet a half-written patch. */
-    uint64_t all_signals = UINT64_MAX;
-    uint64_t old_signals = 0;
-    ARCH_SYSCALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&old_signals, sizeof all_signals);
-    arch_call_on_stack(first, reconcile, stack + WORK_STACK_BYTES);
-    ARCH_SYSCALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&old_signals, 0, sizeof old_signals);
-    pages_destroy(stack, WORK_STACK_BYTES);
-    modules.unloads = first->dlpi_subs;
-    modules.loads = first->dlpi_adds;
+    return 0;
+}
+
+/* A module that another thread is still loading is not ours yet: its own start-up code will bring it. */
+static void apply_to_known(void *first_module)
+{
+    reconcile(first_module);
+    loader.iterate_modules(choose_again, NULL);
+}
+
+static int apply_under_lock(struct dl_phdr_info *first, size_t size, void *context)
+{
+    (void)size, (void)context;
+    runtime_lock();
+    runtime_work_aside(apply_to_known, first);
+    runtime_unlock();
     return 1;
 }
 
 static int switch_module(struct dl_phdr_info *loaded, size_t size, void *on)
 {
     (void)size;
+    runtime_lock();
     const struct module *module = find_module(loaded);
     if (module)
         patch_switch(loaded, &module->area, *(const bool *)on);
+    runtime_unlock();
     return 0;
 }
 
@@ -278,7 +323,7 @@ static void take_turn(void)
     for (int nap = 0; nap < NAPS && !LOAD(runtime.confined); nap++) {
         if (REPLACE_IF(modules.turn, 0, 1))
             return;
-        ARCH_SYSCALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, (long)&(struct timespec){.tv_nsec = NAP_NS});
+        runtime_nap(NAP_NS);
     }
 }
 
@@ -287,18 +332,25 @@ static void end_turn(void)
     STORE_RELEASE(modules.turn, 0);
 }
 
-void modules_update(void)
+void modules_update(bool is_hearing)
 {
     int saved_errno = errno;
     STORE(modules.load_expected, false);
     take_turn();
     /* A process that outlives its recording takes the chance to shed its hooks. */
-    if (runtime_is_tracing())
-        loader.iterate_modules(update_under_lock, NULL);
+    if (runtime.changeable || LOAD(runtime.instances[TOP_INSTANCE].head->bank))
+        loader.iterate_modules(update_under_lock, &is_hearing);
     else if (REPLACE_IF(modules.switched_off, false, true))
         modules_switch(false);
     end_turn();
     errno = saved_errno;
+}
+
+void modules_apply(void)
+{
+    take_turn();
+    loader.iterate_modules(apply_under_lock, NULL);
+    end_turn();
 }
 
 void modules_before_fork(void)
@@ -324,15 +376,14 @@ void modules_expect_load(bool binds_deeply)
 void modules_catch_up(void)
 {
     /* With other threads it is too late to patch, and the loader's lock may be theirs. */
-    if (runtime.joined && __libc_single_threaded && LOAD(modules.load_expected))
-        modules_update();
+    if (runtime.joined && LOAD(modules.load_expected) && is_only_thread())
+        modules_update(false);
 }
 
 EXPORTED void __gmon_start__(void)
 {
-    STORE(modules.hears_of_loads, true);
     if (runtime.joined)
-        modules_update();
+        modules_update(true);
     else
-        runtime_join();
+        runtime_start();
 }

@@ -3,13 +3,16 @@
 
 #include <stdbool.h>
 
-/* Catalogues and patches what is new. Keeps errno. */
-void modules_update(void);
+/* Catalogues and patches what is new. With `is_hearing`, start-up code is calling. Keeps errno. */
+void modules_update(bool is_hearing);
+
+/* Makes the known modules follow the current settings. */
+void modules_apply(void);
 
 void modules_before_fork(void);
 void modules_after_fork(bool in_child);
 
-/* Switches every patched function on or off, while the program runs. */
+/* Switches every chosen function on or off, while the program runs. */
 void modules_switch(bool on);
 
 /* For the wrappers: a dlopen is about to start; the program is about to use what it loaded. */

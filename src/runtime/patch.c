@@ -1,14 +1,15 @@
 /*
  * A site becomes a jump to its function's trampoline, which loads the address of a `struct site` and jumps to
  * the hook named there. Both live in an area within a jump's reach of the module.
+ *
+ * Only a load can do that safely. So in a trail that can change, every site gets its jump then, switched off.
  */
 #include "runtime/patch.h"
 
 #include "base/pages.h"
-#include "runtime/function.h"
-#include "runtime/graph.h"
 #include "runtime/prefault.h"
 #include "runtime/publish.h"
+#include "runtime/runtime.h"
 #include "runtime/stubs.h"
 #include "runtime/x86_64/arch.h"
 #include "select/glob.h"
@@ -17,20 +18,10 @@
 #include <linux/membarrier.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 /* Lower addresses stay unmapped, so that a null pointer with an offset still faults. */
 #define LOWEST_AREA (1 * MB)
 #define SEARCH_STEP (4 * MB)
-
-/* The tracers that hook functions. */
-static const struct {
-    void (*fast_hook)(void); /* for sites that no setting makes special; it falls back on `enter` */
-    uintptr_t (*enter)(const struct site *site, const uintptr_t *return_slot);
-} tracers[TRACER_COUNT] = {
-    [TRACER_FUNCTION] = {hook_function, function_enter},
-    [TRACER_FUNCTION_GRAPH] = {hook_graph, graph_enter},
-};
 
 void module_extent(const struct dl_phdr_info *loaded, uintptr_t *start, uintptr_t *end)
 {
@@ -78,23 +69,53 @@ static uint8_t *site_in_memory(const struct patch_target *target, const struct f
     return (uint8_t *)(target->loaded->dlpi_addr + function->address + function->site_offset);
 }
 
-/* Fills `choices` with an enum function_choice for each function. Returns how many are to be patched. */
-static size_t choose(const struct patch_target *target, uint8_t *choices)
+static unsigned choice_for(const char *symbol, const char *module, uint64_t address)
 {
+    const struct settings *settings = function_settings();
+    struct function_name name;
+    if (settings_hook_functions(settings) && settings_use_names(settings))
+        function_name_init(&name, symbol, module, address);
+    return settings_choose(settings, &name);
+}
+
+/* A thread may be in the site's hook. Each of them falls back on the general one, so any mixture is safe. */
+static void set_choice(struct site *site, unsigned choice)
+{
+    struct function_mode mode = runtime.functions;
+    void (*hook)(void) = hook_general;
+    if (choice && !(choice & CHOICE_HIDE) && mode.instance == TOP_INSTANCE && !mode.profiles)
+        hook = mode.tracer == TRACER_FUNCTION ? hook_function
+               : runtime.thresh_ticks         ? hook_threshold
+                                              : hook_graph;
+    STORE(site->choice, choice);
+    STORE(site->hook, hook);
+}
+
+void patch_choose_again(struct patch_area *area)
+{
+    for (struct site *site = area->sites; site < area->sites + area->site_count; site++)
+        set_choice(site, choice_for(site->symbol, area->module_name, site->address));
+}
+
+/* In a plan, this marks the functions that get a jump. The other bits are their enum function_choice. */
+#define GETS_JUMP 0x80
+
+struct plan {
+    uint8_t *choices; /* for each function */
+    size_t jumps;
+    size_t name_bytes;
     char module[MODULE_NAME_BYTES];
-    module_name(target->path, module);
-    bool by_name = settings_use_names(runtime.settings);
-    size_t chosen = 0;
+};
+
+static void make_plan(const struct patch_target *target, struct plan *plan)
+{
+    module_name(target->path, plan->module);
     size_t changed = 0;
     for (size_t i = 0; i < target->functions->count; i++) {
         const struct function *function = &target->functions->items[i];
-        if (!function->site_bytes)
-            continue;
-        struct function_name name;
-        if (by_name)
-            function_name_init(&name, function->name, module, function->address);
-        unsigned choice = settings_choose(runtime.settings, &name);
-        if (!choice)
+        unsigned choice =
+            function->site_bytes ? choice_for(function->name, plan->module, function->address) : 0;
+        if (!choice && !(function->site_bytes && runtime.changeable))
             continue;
         struct cursor linked = elf_bytes_at(target->file, function->address + function->site_offset, PF_X);
         if (cursor_left(&linked) < function->site_bytes ||
@@ -102,34 +123,41 @@ static size_t choose(const struct patch_target *target, uint8_t *choices)
             changed++;
             continue;
         }
-        choices[i] = (uint8_t)choice;
-        chosen++;
+        plan->choices[i] = (uint8_t)(choice | GETS_JUMP);
+        plan->jumps++;
+        plan->name_bytes += runtime.changeable && function->name ? strlen(function->name) + 1 : 0;
     }
     if (changed)
         publish_note("%zu functions of %s were not traced: a debugger or another tool has changed their code",
                      changed, target->path);
-    return chosen;
 }
 
-static void fill_area(const struct patch_target *target, const uint8_t *choices, uint8_t *code,
-                      struct site *site)
+static const char *keep_name(char **room, const char *name)
 {
-    uint32_t tracer = runtime.settings->tracer;
+    size_t size = strlen(name) + 1;
+    *room += size;
+    return memcpy(*room - size, name, size);
+}
+
+static void fill_area(const struct patch_target *target, const struct plan *plan, struct patch_area *area)
+{
+    uint8_t *code = area->start;
+    struct site *site = area->sites;
+    char *names = (char *)(site + plan->jumps);
+    area->module_name = keep_name(&names, plan->module);
     for (size_t i = 0; i < target->functions->count; i++) {
-        if (!choices[i])
+        if (!plan->choices[i])
             continue;
         const struct function *function = &target->functions->items[i];
         *site = (struct site){
-            .hook = choices[i] & CHOICE_HIDE ? hook_general : tracers[tracer].fast_hook,
             .body = (uintptr_t)site_in_memory(target, function) + function->site_bytes,
             .function = target->first_function + (uint32_t)i,
-            .choice = choices[i],
-            .enter = tracers[tracer].enter,
             .patch = site_in_memory(target, function),
+            .symbol = runtime.changeable && function->name ? keep_name(&names, function->name) : NULL,
+            .address = function->address,
         };
         site->key = stub_key(site->body, site->function);
-        if (runtime.thresh_ticks && site->hook == hook_graph)
-            site->hook = hook_threshold;
+        set_choice(site, plan->choices[i] & ~GETS_JUMP);
         arch_write_trampoline(code, site++);
         code += TRAMPOLINE_BYTES;
     }
@@ -167,9 +195,11 @@ static void write_jumps(const void *context, uintptr_t start, size_t size)
     const struct patch_area *area = context;
     for (size_t i = 0; i < area->site_count; i++) {
         const struct site *site = &area->sites[i];
-        if ((uintptr_t)site->patch - start < size)
-            arch_write_jump(site->patch, site->body - (uintptr_t)site->patch,
-                            (uint8_t *)area->start + i * TRAMPOLINE_BYTES);
+        if ((uintptr_t)site->patch - start >= size)
+            continue;
+        arch_write_jump(site->patch, site->body - (uintptr_t)site->patch,
+                        (uint8_t *)area->start + i * TRAMPOLINE_BYTES);
+        arch_switch_jump(site->patch, site->choice);
     }
 }
 
@@ -183,8 +213,8 @@ static void switch_jumps(const void *context, uintptr_t start, size_t size)
     const struct switching *switching = context;
     const struct patch_area *area = switching->area;
     for (const struct site *site = area->sites; site < area->sites + area->site_count; site++)
-        if ((uintptr_t)site->patch - start < size && arch_is_patched(site->patch))
-            arch_switch_jump(site->patch, switching->on);
+        if ((uintptr_t)site->patch - start < size)
+            arch_switch_jump(site->patch, switching->on && site->choice);
 }
 
 /* GCC's five NOPs cost a call-heavy program about twice what one long NOP does. */
@@ -198,58 +228,66 @@ static void fuse_nops(const void *context, uintptr_t start, size_t size)
     }
 }
 
-static int install(const struct patch_target *target, const uint8_t *choices, size_t chosen,
-                   struct patch_area *area)
+static int install(const struct patch_target *target, const struct plan *plan, struct patch_area *area)
 {
-    size_t code_bytes = round_up(chosen * TRAMPOLINE_BYTES, PAGE_BYTES);
-    area->size = code_bytes + round_up(chosen * sizeof(struct site), PAGE_BYTES);
+    size_t code_bytes = round_up(plan->jumps * TRAMPOLINE_BYTES, PAGE_BYTES);
+    area->size =
+        code_bytes +
+        round_up(plan->jumps * sizeof(struct site) + sizeof plan->module + plan->name_bytes, PAGE_BYTES);
     area->start = map_near(target->loaded, area->size);
     if (!area->start)
         return -ENOMEM;
-    struct site *sites = (struct site *)((uint8_t *)area->start + code_bytes);
-    fill_area(target, choices, area->start, sites);
+    area->sites = (struct site *)((uint8_t *)area->start + code_bytes);
+    fill_area(target, plan, area);
     if (mprotect(area->start, code_bytes, PROT_READ | PROT_EXEC) < 0)
         return -errno;
     prefault(area->start, area->size);
 
-    area->sites = sites;
-    area->site_count = chosen;
+    area->site_count = plan->jumps;
     int result = change_code(target->loaded, write_jumps, area);
-    if (arch_is_patched(sites->patch))
-        area->first_patch = sites->patch;
+    if (!arch_is_patched(area->sites->patch))
+        area->site_count = 0;
     return result;
 }
 
 void patch_switch(const struct dl_phdr_info *loaded, const struct patch_area *area, bool on)
 {
-    if (!area->first_patch || change_code(loaded, switch_jumps, &(struct switching){area, on}) < 0)
+    bool differs = false;
+    for (const struct site *site = area->sites; site < area->sites + area->site_count && !differs; site++)
+        differs = arch_jump_is_on(site->patch) != (on && site->choice);
+    if (!differs)
         return;
+    int result = change_code(loaded, switch_jumps, &(struct switching){area, on});
+    if (result < 0)
+        publish_note("%s kept its earlier functions: its code cannot be made writable (%s)",
+                     area->module_name, strerrordesc_np(-result));
     /* Either instruction is safe to run. This makes sure that no CPU goes on running the old one. */
-    ARCH_SYSCALL(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE);
-    ARCH_SYSCALL(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
+    SYSTEM_CALL(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE);
+    SYSTEM_CALL(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
 }
 
 void patch_module(const struct patch_target *target, struct patch_area *area)
 {
-    if (runtime.settings->tracer == TRACER_NOP && !target->may_be_running)
+    if (!runtime.changeable && !settings_hook_functions(function_settings()) && !target->may_be_running)
         change_code(target->loaded, fuse_nops, target);
-    uint8_t *choices = pages_create(target->functions->count);
-    size_t chosen = choices ? choose(target, choices) : 0;
-    int result = choices ? 0 : -ENOMEM;
-    if (chosen && target->may_be_running)
+    struct plan plan = {.choices = pages_create(target->functions->count)};
+    if (plan.choices)
+        make_plan(target, &plan);
+    int result = plan.choices ? 0 : -ENOMEM;
+    if (plan.jumps && target->may_be_running)
         publish_note(
             "%s was not traced: threads may have been running it when it was noticed; link it without "
             "-nostartfiles, and the program without -pg",
             target->path);
-    else if (chosen)
-        result = install(target, choices, chosen, area);
+    else if (plan.jumps)
+        result = install(target, &plan, area);
     if (result == -ENOMEM)
         publish_note("%s was not traced: there is no free memory near it", target->path);
     else if (result < 0)
         publish_note(
             "%s was not traced: its code cannot be made writable (%s); allow that in the security policy",
             target->path, strerrordesc_np(-result));
-    pages_destroy(choices, target->functions->count);
+    pages_destroy(plan.choices, target->functions->count);
 }
 
 void patch_area_deinit(struct patch_area *area)

@@ -10,9 +10,9 @@
 struct patch_area {
     void *start;
     size_t size;
-    const struct site *sites;
-    size_t site_count;
-    const uint8_t *first_patch; /* NULL if nothing was patched */
+    struct site *sites;
+    size_t site_count; /* 0 if nothing was patched */
+    const char *module_name;
 };
 
 struct patch_target {
@@ -26,7 +26,9 @@ struct patch_target {
 
 /* What cannot be patched is left alone, with a note. */
 void patch_module(const struct patch_target *target, struct patch_area *area);
-/* Switches all of a module's patches on or off, while its code runs. */
+/* Makes the area's sites follow the current settings. */
+void patch_choose_again(struct patch_area *area);
+/* Switches the chosen sites on, or all of them off, while the module's code runs. */
 void patch_switch(const struct dl_phdr_info *loaded, const struct patch_area *area, bool on);
 /* For a module that has been unloaded. */
 void patch_area_deinit(struct patch_area *area);

@@ -12,7 +12,7 @@ extern const char _end[] __attribute__((visibility("hidden")));
 
 static bool wanted(void)
 {
-    return (runtime.settings->options & OPTION_PREFAULT) && !LOAD(runtime.confined);
+    return (runtime.instances[TOP_INSTANCE].settings->options & OPTION_PREFAULT) && !LOAD(runtime.confined);
 }
 
 void prefault(const void *start, size_t size)
@@ -32,13 +32,19 @@ void prefault_runtime(void)
 {
     if (!wanted())
         return;
-    const struct trail *trail = &runtime.trail;
     for (size_t at = 0; at < (size_t)STUB_COUNT * STUB_CODE_BYTES; at += PAGE_BYTES)
         (void)*(const volatile uint8_t *)&stub_code[at];
     pages_populate(&stub_table, sizeof stub_table);
     prefault(__ehdr_start, (uintptr_t)_end - (uintptr_t)__ehdr_start);
-    touch_and_lock(runtime.lanes, trail->streams * sizeof *runtime.lanes);
-    touch_and_lock(runtime.settings, offsetof(struct settings, globs));
-    touch_and_lock(trail->header, TRAIL_CATALOG_OFFSET);
-    touch_and_lock(trail->bank, bank_bytes(&trail->shape, trail->streams));
+    touch_and_lock(runtime.trail.header, TRAIL_SETTINGS_OFFSET);
+    for (const struct joined_instance *instance = runtime.instances;
+         instance < runtime.instances + INSTANCE_LIMIT; instance++) {
+        if (!instance->lanes || !instance->settings->bank.serial)
+            continue;
+        const struct bank *bank = &instance->lanes->bank;
+        touch_and_lock((void *)instance->lanes,
+                       sizeof *instance->lanes + bank->streams * sizeof(struct lane));
+        touch_and_lock(instance->settings, offsetof(struct settings, globs));
+        touch_and_lock(bank->bytes, bank_bytes(&bank->place.shape, bank->streams));
+    }
 }

@@ -10,7 +10,6 @@
 
 #include <errno.h>
 #include <linux/fcntl.h>
-#include <sys/syscall.h>
 
 void *memcpy(void *restrict to, const void *restrict from, size_t size)
 {
@@ -112,15 +111,7 @@ void *realloc(void *bytes, size_t size)
     return moved;
 }
 
-static long with_errno(long result)
-{
-    if (result >= 0 || result < -4095)
-        return result;
-    errno = (int)-result;
-    return -1;
-}
-
-#define CALL(...) with_errno(ARCH_SYSCALL(__VA_ARGS__))
+#define CALL(...) system_call_with_errno((const long[7]){__VA_ARGS__})
 
 /* The runtime never creates a file, so there is no mode. The "64" names are what libc's headers ask for. */
 int open64(const char *path, int flags, ...)
@@ -185,7 +176,7 @@ int mlock(const void *start, size_t size)
 
 unsigned geteuid(void)
 {
-    return (unsigned)ARCH_SYSCALL(SYS_geteuid);
+    return (unsigned)SYSTEM_CALL(SYS_geteuid);
 }
 
 int getrlimit64(int resource, void *limit)

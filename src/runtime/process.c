@@ -1,13 +1,15 @@
 #include "runtime/process.h"
 
+#include "runtime/control_thread.h"
+#include "runtime/lock.h"
 #include "runtime/modules.h"
 #include "runtime/prefault.h"
+#include "runtime/probes.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
 struct process process;
 
@@ -29,14 +31,14 @@ static void be_born(uint32_t pid)
 /* The first process of a new pid namespace cannot see its parent. */
 static void notice_new_namespace(void)
 {
-    if (!LOAD(runtime.confined) && ARCH_SYSCALL(SYS_getppid) == 0)
+    if (!LOAD(runtime.confined) && SYSTEM_CALL(SYS_getppid) == 0)
         STORE(runtime.foreign, true);
 }
 
 void process_renew(void)
 {
     notice_new_namespace();
-    be_born(LOAD(runtime.confined) ? thread_libc_tid() : (uint32_t)ARCH_SYSCALL(SYS_getpid));
+    be_born(LOAD(runtime.confined) ? thread_libc_tid() : (uint32_t)SYSTEM_CALL(SYS_getpid));
 }
 
 void process_restamp(void)
@@ -51,8 +53,29 @@ uint32_t process_owner_mark(void)
     return LOAD(process.pid) | (LOAD(runtime.foreign) ? OWNER_IS_FOREIGN : 0);
 }
 
+/* A trail that can change has no recorder to do this. Until slots run short, the dead keep their stacks. */
+static void free_slots_of_the_dead(void)
+{
+    uint32_t *owners = runtime.trail.header->slot_owners;
+    if (!runtime.changeable || LOAD(runtime.foreign) || LOAD(runtime.confined) ||
+        !LOAD(owners[SLOT_COUNT / 2]))
+        return;
+    for (uint32_t i = 0, alive = 0; i < SLOT_COUNT; i++) {
+        uint32_t owner = LOAD(owners[i]);
+        if (owner && owner != alive && owner_is_alive(owner))
+            alive = owner;
+        else if (owner && owner != alive)
+            REPLACE_IF(owners[i], owner, 0);
+    }
+}
+
 static void after_fork_in_child(void)
 {
+    runtime_lock_reset();
+    probes_after_fork_in_child();
+    modules_after_fork(true);
+    if (!runtime.joined)
+        return;
     /* Emulators accept MADV_WIPEONFORK and ignore it. */
     if (process.pid != thread_libc_tid()) {
         process.stamp = 0;
@@ -60,9 +83,10 @@ static void after_fork_in_child(void)
         notice_new_namespace();
         be_born(thread_libc_tid());
     }
-    modules_after_fork(true);
     prefault_runtime();
+    free_slots_of_the_dead();
     thread_after_fork_in_child();
+    control_thread_after_fork_in_child();
 }
 
 static void mark_own_slots_as_exiting(void)
@@ -83,23 +107,30 @@ static void free_slots_of_earlier_program(void)
 static void before_fork(void)
 {
     modules_before_fork();
+    runtime_lock();
     thread_before_fork();
 }
 
 static void after_fork_in_parent(void)
 {
     thread_after_fork_in_parent();
+    runtime_unlock();
     modules_after_fork(false);
 }
 
-bool process_init(void)
+bool process_watch_forks(void)
+{
+    return pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
+}
+
+void process_init(void)
 {
     /* Every kernel with rseq has this; older ones rely on the fork handler. */
     madvise(&process, sizeof process, MADV_WIPEONFORK);
-    be_born((uint32_t)ARCH_SYSCALL(SYS_getpid));
+    be_born((uint32_t)SYSTEM_CALL(SYS_getpid));
     free_slots_of_earlier_program();
+    free_slots_of_the_dead();
     threads_init();
-    return pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
 }
 
 __attribute__((destructor)) void process_end(void)

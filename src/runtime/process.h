@@ -8,11 +8,16 @@ struct process {
     _Alignas(PAGE_BYTES) uint32_t stamp; /* changes whenever threads must look at the process again */
     uint32_t birth;                      /* differs from that of every ancestor */
     uint32_t pid;
+    uint32_t lock_nesting;
+    void *lock_holder; /* see lock.h */
 };
 
 extern struct process process;
 
-bool process_init(void);
+/* For every process, joined or not. */
+bool process_watch_forks(void);
+/* For the join. */
+void process_init(void);
 /* The process is ending by its own choice, so its open calls are no news. */
 void process_end(void);
 /* Fills the page in again after a fork that ran no handlers. Makes system calls, if it may. */

@@ -12,7 +12,7 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* A stream as this process writes to it. Never changes after the join. */
+/* A stream as this process writes to it. */
 struct lane {
     struct ring ring;
     uint32_t cpu; /* whose ring it is; LANE_IN_POOL for the rest */
@@ -22,25 +22,58 @@ struct lane {
 
 #define LANE_IN_POOL (UINT32_MAX / 2)
 
+/* A bank as this process writes to it. It never changes or goes away, since a preempted thread may hold it.
+ */
+struct lanes {
+    struct bank bank;
+    struct lane items[];
+};
+
+struct joined_instance {
+    struct instance_head *head;
+    const struct lanes *lanes; /* NULL if it has none */
+    struct settings *settings; /* a private copy; NULL until the instance first exists */
+    uint32_t version;
+    uint64_t last_tick; /* the time at which the program forbade reading the clock */
+};
+
+/* What the function hooks do. Threads take their own copy when the process is restamped. */
+struct function_mode {
+    _Alignas(8) uint32_t epoch; /* changes when the frames on stored stacks lose their meaning */
+    uint8_t instance;
+    uint8_t tracer;
+    bool profiles;
+};
+
+/* The function profile, as mapped. Like lanes, it stays for good. */
+struct profile_table {
+    struct profile_place place;
+    struct function_total *totals;
+};
+
 struct runtime {
-    /* Set by the join, before any site is patched. */
     uint64_t thresh_ticks;
     ptrdiff_t rseq_offset; /* from the thread pointer */
+
+    /* Set by the join, before any site is patched. */
     uint32_t user;
     bool joined;
     bool has_rseq;
     bool lossless;
-    struct trail trail;        /* its catalog is touched only under the loader's lock */
-    struct settings *settings; /* a private copy */
-    struct clock_plan clock;
-    struct lane *lanes; /* one for each mapped stream */
+    bool changeable;    /* the trail's settings can change */
+    struct trail trail; /* its catalog is touched only under the runtime's lock */
     size_t stack_reach; /* how far below its top a thread's own stack may go */
     uintptr_t main_stack_top;
 
+    /* Changed under the runtime's lock, like thresh_ticks. Hooks read them without it. */
+    struct joined_instance instances[INSTANCE_LIMIT];
+    struct function_mode functions;
+    const struct profile_table *profile;
+
     /* Set by any thread at any time, and never cleared. */
-    bool confined;       /* the program installed a seccomp filter that can kill */
-    uint64_t clock_lost; /* the time at which it forbade reading the clock, or 0 */
-    bool foreign;        /* it lives in another pid namespace than the trail's */
+    bool confined;   /* the program installed a seccomp filter that can kill */
+    bool clock_lost; /* it forbade reading the clock */
+    bool foreign;    /* it lives in another pid namespace than the trail's */
 
     uint32_t image;           /* see struct sync_payload */
     uint64_t stale_heartbeat; /* a value at which the recorder stood still; nobody waits for it twice */
@@ -53,10 +86,13 @@ static inline void runtime_tally(enum tally tally, uint64_t amount)
     FETCH_ADD(runtime.trail.header->tallies[tally], amount);
 }
 
-static inline bool runtime_is_tracing(void)
+/* The settings that decide which functions are traced, and how. */
+static inline const struct settings *function_settings(void)
 {
-    return LOAD(runtime.trail.header->gate) == FIRST_BANK;
+    return runtime.instances[LOAD(runtime.functions.instance)].settings;
 }
 
-/* Joins the trail that the environment names, if any. Later calls do nothing. */
-void runtime_join(void);
+/* Prepares the runtime, and joins the trail that the environment names, if any. Later calls do nothing. */
+void runtime_start(void);
+/* Returns 0 or a negative errno. `at_start` says that none of the program's own code has run yet. */
+int runtime_join(const char *name, bool at_start);

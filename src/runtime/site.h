@@ -8,9 +8,10 @@ struct site {
     uintptr_t body; /* the first instruction after the patch */
     uint32_t function;
     uint32_t choice; /* enum function_choice */
-    /* Called by the hook's slow path. Returns a stub that is to call the body, or 0 to jump to it. */
-    uintptr_t (*enter)(const struct site *site, const uintptr_t *return_slot);
     /* Stands for the body and the function together: another library may be loaded where this one was. */
     uint64_t key;
     uint8_t *patch; /* the jump that leads here */
+    /* What a later filter needs to name it. */
+    const char *symbol;
+    uint64_t address;
 };

@@ -12,13 +12,12 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/rseq.h>
-#include <sys/syscall.h>
 
 /* glibc keeps the values of this many keys in the thread's descriptor, and allocates for the rest. */
 #define KEYS_WITHOUT_MALLOC 32
 #define GUEST_COUNT 64
 
-__thread struct thread this_thread = {.fast_stamp = NO_STAMP, .stamp = NO_STAMP, .expected = NO_COMMIT};
+__thread struct thread this_thread = {.fast_stamp = NO_STAMP, .stamp = NO_STAMP};
 
 static struct {
     /* Set by threads_init(). */
@@ -51,7 +50,7 @@ static void name_thread(struct thread *thread)
         return;
     /* A thread starts with its creator's name. Only after a rename does that take a system call to learn. */
     if (!LOAD(threads.renamed) || LOAD(runtime.confined) ||
-        ARCH_SYSCALL(SYS_prctl, PR_GET_NAME, (long)thread->name) < 0)
+        SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)thread->name) < 0)
         memcpy(thread->name, threads.first_name, sizeof thread->name);
 }
 
@@ -84,8 +83,8 @@ static void be_reborn(struct thread *thread, uint32_t birth)
     thread->id = 0;
     thread->slot = NULL;
     thread->bare_slot.depth = 0;
-    thread->runs = 0;
-    thread->dropped = 0;
+    for (struct pen *pen = thread->pens; pen < thread->pens + INSTANCE_LIMIT; pen++)
+        pen->runs = pen->dropped = 0;
     thread->pool_user = 0;
     thread->guests = 0;
     SIGNAL_FENCE();
@@ -98,15 +97,48 @@ static void start(struct thread *thread)
     thread->pid = LOAD(process.pid);
     thread->tid = thread->survived_fork || thread == threads.main ? thread->pid : thread_libc_tid();
     take_id(thread);
-    struct rseq *rseq = (struct rseq *)((char *)__builtin_thread_pointer() + runtime.rseq_offset);
-    thread->rseq = runtime.has_rseq ? rseq : NULL;
-    thread->lane = runtime.lanes;
     /* glibc puts a thread's descriptor at the top of its stack. */
     thread->stack_top =
         thread == threads.main ? runtime.main_stack_top : (uintptr_t)__builtin_thread_pointer();
     if (threads.has_end_key)
         loader.set_specific(threads.end_key, &threads);
     claim_slot(thread);
+}
+
+static void take_lanes(struct pen *pen, const struct lanes *lanes)
+{
+    pen->expected = NO_COMMIT;
+    if (lanes == pen->lanes)
+        return;
+    const struct clock_plan *clock = &lanes->bank.place.clock;
+    if (pen->lanes && memcmp(&pen->lanes->bank.place.clock, clock, sizeof *clock) != 0)
+        pen->last_time = 0;
+    pen->lane = lanes->items;
+    pen->lanes = lanes;
+}
+
+static void take_settings(struct thread *thread)
+{
+    uint8_t muted = 0;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        const struct joined_instance *instance = &runtime.instances[index];
+        take_lanes(&thread->pens[index], LOAD_ACQUIRE(instance->lanes));
+        if (thread->pens[index].lanes)
+            muted |=
+                (uint8_t)(!pid_list_admits(&instance->settings->pids[PIDS_FOR_EVENTS], thread->tid) << index);
+    }
+    thread->muted_instances = muted;
+
+    struct function_mode mode;
+    __atomic_load(&runtime.functions, &mode, __ATOMIC_ACQUIRE);
+    if (mode.epoch != thread->mode.epoch && thread->slot->depth) {
+        thread->forgotten += thread->slot->depth;
+        thread->slot->depth = 0;
+        pen_break_run(&thread->pens[thread->mode.instance]);
+    }
+    thread->mode = mode;
+    thread->functions_muted =
+        !pid_list_admits(&runtime.instances[mode.instance].settings->pids[PIDS_FOR_FUNCTIONS], thread->tid);
 }
 
 static struct thread *find_guest(const struct thread *host, uint32_t tid)
@@ -119,31 +151,46 @@ static struct thread *find_guest(const struct thread *host, uint32_t tid)
             continue;
         *guest = (struct thread){
             .host = host,
-            .pid = tid ? (uint32_t)ARCH_SYSCALL(SYS_getpid) : 0,
+            .pid = tid ? (uint32_t)SYSTEM_CALL(SYS_getpid) : 0,
             .slot = &guest->bare_slot,
-            .lane = runtime.lanes,
-            .expected = NO_COMMIT,
         };
         take_id(guest);
+        take_settings(guest);
         memcpy(guest->name, host->name, sizeof guest->name);
         STORE_RELEASE(guest->tid, tid);
         return guest;
     }
-    FETCH_ADD(runtime.lanes[runtime.trail.shape.cpus].ring.cursor->dropped, 1);
+    FETCH_ADD(runtime.instances[TOP_INSTANCE].head->dropped, 1);
     return NULL;
 }
 
 static bool may_go_fast(const struct thread *thread)
 {
-    return thread->rseq && !thread->guests && runtime.clock.source == TICKS_CPU && !LOAD(runtime.clock_lost);
+    return thread_rseq(thread) && !thread->guests && !LOAD(runtime.clock_lost) && !thread->functions_muted &&
+           !(thread->muted_instances >> TOP_INSTANCE & 1) &&
+           thread->pens[TOP_INSTANCE].lanes->bank.place.clock.source == TICKS_CPU;
+}
+
+static bool is_hiding(const struct thread *thread, uint32_t depth)
+{
+    return depth - 1 < thread->capacity && (thread_frames(thread)[depth - 1].flags & FRAME_HIDDEN);
 }
 
 void thread_limit_depth(struct thread *thread)
 {
     uint32_t depth = LOAD(thread->slot->depth);
-    bool hiding = depth - 1 < thread->capacity && (thread_frames(thread)[depth - 1].flags & FRAME_HIDDEN);
-    uint32_t limit = hiding ? depth : runtime.settings->max_graph_depth;
-    thread->fast_depth = limit && limit < thread->capacity ? limit : thread->capacity;
+    uint32_t limit = is_hiding(thread, depth) ? depth : function_settings()->max_graph_depth;
+    if (thread->mode.instance != TOP_INSTANCE || thread->mode.profiles)
+        thread->fast_depth = 0;
+    else
+        thread->fast_depth = limit && limit < thread->capacity ? limit : thread->capacity;
+}
+
+uint32_t thread_shown_depth(const struct thread *thread, unsigned instance)
+{
+    uint32_t depth = LOAD(thread->slot->depth);
+    bool shows_calls = instance == thread->mode.instance && thread->mode.tracer == TRACER_FUNCTION_GRAPH;
+    return shows_calls && !LOAD(runtime.thresh_ticks) ? depth - is_hiding(thread, depth) : 0;
 }
 
 struct thread *thread_refresh(void)
@@ -157,7 +204,7 @@ struct thread *thread_refresh(void)
         be_reborn(thread, birth);
     if (LOAD(thread->guests)) {
         /* A guest looks like its host in every way but this, which takes a system call. */
-        uint32_t tid = LOAD(runtime.confined) ? 0 : (uint32_t)ARCH_SYSCALL(SYS_gettid);
+        uint32_t tid = LOAD(runtime.confined) ? 0 : (uint32_t)SYSTEM_CALL(SYS_gettid);
         if (tid != thread->tid)
             return find_guest(thread, tid);
         if (thread->stamp == stamp)
@@ -168,8 +215,8 @@ struct thread *thread_refresh(void)
     name_thread(thread);
     memcpy(thread->slot->name, thread->name, sizeof thread->name);
     thread->capacity = thread->slot == &thread->bare_slot ? 0 : SLOT_FRAMES;
+    take_settings(thread);
     thread_limit_depth(thread);
-    thread->expected = NO_COMMIT;
     SIGNAL_FENCE();
     thread->stamp = stamp;
     thread->fast_stamp = may_go_fast(thread) ? stamp : NO_STAMP;
@@ -203,7 +250,9 @@ static void end_thread(void *round)
 void threads_init(void)
 {
     threads.main = &this_thread;
-    ARCH_SYSCALL(SYS_prctl, PR_GET_NAME, (long)threads.first_name);
+    SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)threads.first_name);
+    /* A static program renames its threads past the wrapper. */
+    threads.renamed |= loader.is_static;
     threads.has_end_key =
         pthread_key_create(&threads.end_key, end_thread) == 0 && threads.end_key < KEYS_WITHOUT_MALLOC;
 }
@@ -239,14 +288,16 @@ void thread_after_fork_in_child(void)
     uint32_t depth = threads.forking == &this_thread ? threads.fork_depth : 0;
     threads.forking = NULL;
     /* Starting now takes a slot, by which the recorder knows to wait for a daemon. */
+    uint32_t epoch = this_thread.mode.epoch;
     struct thread *thread = this_thread.slot ? thread_current() : NULL;
-    if (!thread || thread->runs || depth > thread->capacity)
+    struct pen *pen = &this_thread.pens[this_thread.mode.instance];
+    if (!thread || pen->runs || depth > thread->capacity || thread->mode.epoch != epoch)
         return;
     /* The parent's time before the fork is not the child's too. */
-    thread->last_time = writer_now(thread);
+    pen->last_time = writer_now(thread, thread->mode.instance);
     for (uint32_t i = 0; i < depth; i++) {
         thread_frames(thread)[i] = threads.fork_frames[i];
-        thread_frames(thread)[i].entered = thread->last_time;
+        thread_frames(thread)[i].entered = pen->last_time;
         thread_frames(thread)[i].flags |= FRAME_INHERITED;
     }
     SIGNAL_FENCE();

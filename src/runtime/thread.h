@@ -12,28 +12,37 @@
 
 #define VFORK_NESTING 4
 
-struct thread {
-    /* The assembly hooks use these. */
-    uint32_t fast_stamp; /* the process's stamp, while they may take their fast path */
-    uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the stored stack */
-    struct slot_head *slot;
-    struct rseq *rseq; /* NULL if the thread has none */
+/* Where a thread stands in one instance's rings. */
+struct pen {
     const struct lane *lane;
     uint64_t expected; /* the commit word that it last stored, in `lane` */
     uint64_t run_start;
     uint64_t run_deadline;
     uint64_t last_time;
+    const struct lanes *lanes; /* NULL if the instance has none */
+    uint32_t runs;
+    uint32_t dropped;
+    uint16_t run_cpu;
+};
+
+struct thread {
+    /* The assembly hooks use these, and the top instance's pen. */
+    uint32_t fast_stamp; /* the process's stamp, while they may take their fast path */
+    uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the stored stack */
+    struct slot_head *slot;
+    struct pen pens[INSTANCE_LIMIT];
 
     uint32_t stamp; /* the process's stamp when the thread last looked */
     uint32_t birth;
     uint32_t id;
     uint32_t tid;
     uint32_t pid;
-    uint32_t capacity; /* frames that follow `slot` */
-    uint32_t runs;
-    uint32_t dropped;
+    uint32_t capacity;  /* frames that follow `slot` */
+    uint32_t forgotten; /* calls that were open when the tracer changed */
+    struct function_mode mode;
+    bool functions_muted;    /* set_ftrace_pid leaves it out */
+    uint8_t muted_instances; /* a bit for each whose set_event_pid does */
     bool survived_fork;
-    uint16_t run_cpu;
     uintptr_t pool_user; /* the stack pointer of its outermost append to a pool ring; 0 if there is none */
     uintptr_t stack_top;
     /* Spans the coroutine stacks that are local arrays: they lie above the calls that resume them. */
@@ -69,12 +78,23 @@ static inline struct frame *thread_frames(const struct thread *thread)
     return (struct frame *)(thread->slot + 1);
 }
 
-/* Tells readers that records of this thread are missing here. */
-static inline void thread_break_run(struct thread *thread)
+/* NULL if it has none. A guest looks registered, but is not. */
+static inline struct rseq *thread_rseq(const struct thread *thread)
 {
-    FETCH_ADD(thread->runs, 1);
-    thread->expected = NO_COMMIT;
+    return runtime.has_rseq && !thread->host
+               ? (struct rseq *)((char *)__builtin_thread_pointer() + runtime.rseq_offset)
+               : NULL;
 }
+
+/* Tells readers that records of this thread are missing here. */
+static inline void pen_break_run(struct pen *pen)
+{
+    FETCH_ADD(pen->runs, 1);
+    pen->expected = NO_COMMIT;
+}
+
+/* How many of its open calls the instance's readers know of. */
+uint32_t thread_shown_depth(const struct thread *thread, unsigned instance);
 
 /* Call when a hidden frame has been pushed or popped. */
 void thread_limit_depth(struct thread *thread);

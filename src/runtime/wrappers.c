@@ -86,7 +86,9 @@ EXPORTED int pthread_setname_np(pthread_t thread, const char *name)
 
 EXPORTED int sigaltstack(const stack_t *stack, stack_t *old)
 {
-    int result = NEXT(sigaltstack)(stack, old);
+    int result = NEXT(sigaltstack)
+                     ? NEXT(sigaltstack)(stack, old)
+                     : (int)system_call_with_errno((long[7]){SYS_sigaltstack, (long)stack, (long)old});
     if (result == 0 && stack && !this_thread.vforks) {
         this_thread.signal_stack = (uintptr_t)stack->ss_sp;
         this_thread.signal_stack_bytes = stack->ss_flags & SS_DISABLE ? 0 : stack->ss_size;

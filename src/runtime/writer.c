@@ -6,10 +6,11 @@
 #include "runtime/writer.h"
 
 #include "runtime/loader.h"
+#include "runtime/lock.h"
 #include "runtime/stacks.h"
 #include "runtime/x86_64/arch.h"
 
-#include <sys/syscall.h>
+#include <ftrail/abi.h>
 
 /* A debugger that single-steps aborts every attempt; the pool then takes the record. */
 #define RSEQ_ATTEMPTS 16
@@ -22,13 +23,19 @@ enum outcome {
     INTERRUPTED,
     RING_FULL,
     POOL_BUSY,
+    NO_BANK,
 };
 
-/* The most that one append writes: a sub-buffer's header, a sync record and a wide record. */
+/* The most that one append stages: a sub-buffer's header, a sync record and a wide record. */
 #define STAGED_WORDS ((sizeof(struct sub_buffer) + sizeof(struct sync_record) + RECORD_WIDE_BYTES) / 4)
+
+_Static_assert(STAGED_WORDS * 4 + FTRAIL_RECORD_MAX_BYTES < SUB_BUFFER_MIN_BYTES, "any event fits");
 
 struct attempt {
     struct thread *thread;
+    unsigned instance;
+    struct pen *pen;
+    const struct lanes *lanes;
     const struct draft *draft;
     uint64_t time;
     bool overwrite;
@@ -40,22 +47,27 @@ static uint64_t read_posix_clock(clockid_t clock)
     if (loader.clock_gettime)
         loader.clock_gettime(clock, &now);
     else
-        ARCH_SYSCALL(SYS_clock_gettime, clock, (long)&now);
+        SYSTEM_CALL(SYS_clock_gettime, clock, (long)&now);
     return timespec_ns(now);
 }
 
-uint64_t writer_now(const struct thread *thread)
+uint64_t writer_now(const struct thread *thread, unsigned instance)
 {
+    const struct pen *pen = &thread->pens[instance];
+    const struct lanes *lanes = pen->lanes ? pen->lanes : LOAD_ACQUIRE(runtime.instances[instance].lanes);
+    if (UNLIKELY(!lanes))
+        return 0;
+    struct clock_plan clock = lanes->bank.place.clock;
     uint64_t now;
-    if (UNLIKELY(runtime.clock.source == TICKS_COUNTER))
-        now = FETCH_ADD(runtime.trail.header->counter_clock, 1) + 1;
+    if (UNLIKELY(clock.source == TICKS_COUNTER))
+        now = FETCH_ADD(runtime.instances[instance].head->counter_clock, 1) + 1;
     else if (UNLIKELY(LOAD(runtime.clock_lost)))
-        now = LOAD(runtime.clock_lost);
-    else if (LIKELY(runtime.clock.source == TICKS_CPU))
+        now = runtime.instances[instance].last_tick;
+    else if (LIKELY(clock.source == TICKS_CPU))
         now = cpu_ticks();
     else
-        now = read_posix_clock(runtime.clock.posix_clock);
-    return max_u64(now, thread->last_time);
+        now = read_posix_clock(clock.posix_clock);
+    return max_u64(now, pen->last_time);
 }
 
 static uint32_t *stage(uint32_t *out, const void *from, size_t size)
@@ -78,7 +90,7 @@ static uint32_t *stage_sync(uint32_t *out, const struct attempt *attempt, uint32
                     .image = LOAD(runtime.image),
                     .depth = attempt->draft->depth,
                     .run = runs,
-                    .dropped = thread->dropped,
+                    .dropped = attempt->pen->dropped,
                     .cpu = cpu,
                     .flags = LOAD(runtime.clock_lost) ? SYNC_NO_CLOCK : 0},
     };
@@ -95,6 +107,9 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct draft *draft, u
         *out++ = record_head(RECORD_ENTRY, time);
         *out++ = draft->function;
         return out;
+    case DRAFT_EVENT:
+        *out++ = record_head(RECORD_SIZED, time);
+        return stage(out, &(struct sized_record){(uint16_t)draft->function, (uint16_t)value}, sizeof *out);
     case WIDE_EXIT:
         if (draft->value >= run_start) {
             *out++ = record_head(RECORD_EXIT, time);
@@ -122,24 +137,19 @@ static void locked_append(const struct append *append)
     STORE(*append->seal, append->old_commit);
     for (size_t i = 0; i < append->words; i++)
         STORE_RELEASE(append->to[i], append->from[i]);
+    for (size_t i = 0; i < append->more_words; i++)
+        STORE_RELEASE(append->to[append->words + i], append->more[i]);
     STORE_RELEASE(*append->commit, append->new_commit);
 }
 
 /* Stages the header of the next sub-buffer, and aims the append at it. False if it must not be reused yet. */
 static bool open_sub_buffer(const struct ring *ring, bool overwrite, struct append *append, uint32_t *staged)
 {
-    struct sub_buffer header = {.number = 1};
-    if (ring_holds(ring, append->old_commit)) {
-        struct sub_buffer *full = ring_current(ring, append->old_commit);
-        header.number = LOAD(full->number) + 1;
-        header.records_before = LOAD(full->records_before) + commit_records(append->old_commit);
-        append->seal = &full->final_commit;
-    }
-    uint64_t index = (header.number - 1) % ring->sub_count;
-    if (index && !ring_has_memory_for(ring, header.number))
-        header.number += ring->sub_count - index;
-    if (!overwrite && excess_over(header.number, ring->sub_count) > LOAD_ACQUIRE(ring->cursor->consumed))
+    struct sub_buffer header;
+    if (!ring_next_sub_buffer(ring, append->old_commit, overwrite, &header))
         return false;
+    if (ring_holds(ring, append->old_commit))
+        append->seal = &ring_current(ring, append->old_commit)->final_commit;
     append->new_commit = ring_opening(ring, header.number);
     stage(staged, &header, sizeof header);
     /* On the first lap, a read fault maps many pages at once, where each write would map one. */
@@ -151,23 +161,29 @@ static bool open_sub_buffer(const struct ring *ring, bool overwrite, struct appe
 
 ALWAYS_INLINE enum outcome append_to(const struct lane *lane, uint16_t cpu, struct attempt *attempt)
 {
-    struct thread *thread = attempt->thread;
+    struct pen *pen = attempt->pen;
+    const struct draft *draft = attempt->draft;
     const struct ring *ring = &lane->ring;
     uint32_t staged[STAGED_WORDS];
     uint32_t *out = staged;
     uint64_t unused_seal;
     uint64_t commit = LOAD_ACQUIRE(ring->cursor->commit);
     struct append append = {&ring->cursor->commit, commit, commit, &unused_seal, .from = staged};
+    if (draft->type == DRAFT_EVENT) {
+        append.more = draft->fields;
+        append.more_words = draft->value / sizeof *out;
+    }
 
     /* Counted before the clock is read, so that it never includes a later run by a signal handler. */
-    uint32_t runs = LOAD(thread->runs);
-    uint64_t run_start = LOAD(thread->run_start);
+    uint32_t runs = LOAD(pen->runs);
+    uint64_t run_start = LOAD(pen->run_start);
     SIGNAL_FENCE();
-    attempt->time = writer_now(thread);
+    attempt->time = writer_now(attempt->thread, attempt->instance);
     bool valid = ring_holds(ring, commit);
-    bool new_run = !valid || commit != thread->expected || lane != thread->lane || cpu != thread->run_cpu ||
+    bool new_run = !valid || commit != pen->expected || lane != pen->lane || cpu != pen->run_cpu ||
                    (attempt->time - run_start) >> RECORD_TIME_BITS;
-    size_t needed = RECORD_WIDE_BYTES + (new_run ? sizeof(struct sync_record) : 0);
+    size_t needed =
+        RECORD_WIDE_BYTES + append.more_words * sizeof *out + (new_run ? sizeof(struct sync_record) : 0);
     if (UNLIKELY(!valid || ring_filled(ring, commit) + needed >= ring->sub_bytes)) {
         if (!open_sub_buffer(ring, attempt->overwrite, &append, staged))
             return RING_FULL;
@@ -176,41 +192,44 @@ ALWAYS_INLINE enum outcome append_to(const struct lane *lane, uint16_t cpu, stru
     }
     if (UNLIKELY(new_run)) {
         /* Readers order a thread's runs by time, so two must never tie. */
-        run_start = attempt->time = max_u64(attempt->time, thread->last_time + 1);
+        run_start = attempt->time = max_u64(attempt->time, pen->last_time + 1);
         out = stage_sync(out, attempt, runs, cpu);
     }
-    out = stage_record(out, attempt->draft, attempt->time, run_start);
+    out = stage_record(out, draft, attempt->time, run_start);
 
     append.to = (uint32_t *)(ring->bank + commit_offset(append.new_commit));
     append.words = (size_t)(out - staged);
-    append.new_commit = commit_advance(append.new_commit, (uint32_t)(append.words * sizeof *out),
-                                       attempt->draft->type != WIDE_THREAD_END);
+    append.new_commit =
+        commit_advance(append.new_commit, (uint32_t)((append.words + append.more_words) * sizeof *out),
+                       draft->type != WIDE_THREAD_END);
     if (lane->cpu == LANE_IN_POOL)
         locked_append(&append);
-    else if (!arch_rseq_append(thread->rseq, lane->cpu, &append))
+    else if (!arch_rseq_append(thread_rseq(attempt->thread), lane->cpu, &append))
         return INTERRUPTED;
 
     if (UNLIKELY(new_run)) {
-        FETCH_ADD(thread->runs, 1);
-        thread->dropped = 0;
-        thread->run_start = run_start;
-        thread->run_deadline = run_start + RECORD_TIME_MASK;
-        thread->run_cpu = cpu;
-        thread->lane = lane;
+        FETCH_ADD(pen->runs, 1);
+        pen->dropped = 0;
+        pen->run_start = run_start;
+        pen->run_deadline = run_start + RECORD_TIME_MASK;
+        pen->run_cpu = cpu;
+        pen->lane = lane;
     }
-    thread->last_time = max_u64(thread->last_time, attempt->time);
+    pen->last_time = max_u64(pen->last_time, attempt->time);
     SIGNAL_FENCE();
-    thread->expected = append.new_commit;
+    pen->expected = append.new_commit;
     return WRITTEN;
 }
 
-static uint16_t current_cpu(void)
+uint16_t writer_cpu(const struct thread *thread)
 {
     unsigned cpu = CPU_UNKNOWN;
-    if (loader.getcpu)
+    if (thread_rseq(thread))
+        cpu = LOAD(thread_rseq(thread)->cpu_id);
+    else if (loader.getcpu)
         loader.getcpu(&cpu, NULL, NULL);
     else if (!LOAD(runtime.confined))
-        ARCH_SYSCALL(SYS_getcpu, (long)&cpu);
+        SYSTEM_CALL(SYS_getcpu, (long)&cpu);
     return (uint16_t)cpu;
 }
 
@@ -230,23 +249,27 @@ void writer_release_abandoned(struct thread *thread, uintptr_t stack_pointer)
     if (!thread->pool_user ||
         (stack_pointer != thread->pool_user && encloses(thread, thread->pool_user, stack_pointer)))
         return;
-    for (uint32_t stream = runtime.trail.shape.cpus; stream < runtime.trail.streams; stream++)
-        REPLACE_IF(runtime.lanes[stream].ring.cursor->holder, holder_mark(thread), 0);
+    for (const struct pen *pen = thread->pens; pen < thread->pens + INSTANCE_LIMIT; pen++) {
+        const struct bank *bank = pen->lanes ? &pen->lanes->bank : &(struct bank){0};
+        for (uint32_t stream = bank->place.shape.cpus; stream < bank->streams; stream++)
+            REPLACE_IF(bank_cursor(bank, stream)->holder, holder_mark(thread), 0);
+    }
     thread->pool_user = 0;
 }
 
 /* Tries this CPU's favourite among the large rings, then the thread's last ring, then the others in turn. */
-static const struct lane *lock_pool_lane(const struct thread *thread, uint16_t cpu)
+static const struct lane *lock_pool_lane(const struct attempt *attempt, uint16_t cpu)
 {
-    const struct bank_shape *shape = &runtime.trail.shape;
-    const struct lane *pool = runtime.lanes + shape->cpus;
-    uint32_t count = runtime.trail.streams - shape->cpus;
+    const struct thread *thread = attempt->thread;
+    const struct bank_shape *shape = &attempt->lanes->bank.place.shape;
+    const struct lane *pool = attempt->lanes->items + shape->cpus;
+    uint32_t count = attempt->lanes->bank.streams - shape->cpus;
     uint32_t favourite =
         count > BANK_SPARE_RINGS ? BANK_SPARE_RINGS + bank_favourite_pool_ring(shape, cpu) : 0;
     if (try_lock(&pool[favourite], thread))
         return &pool[favourite];
-    const struct lane *last = thread->lane;
-    if (last >= pool && try_lock(last, thread))
+    const struct lane *last = attempt->pen->lane;
+    if (last >= pool && last < pool + count && try_lock(last, thread))
         return last;
     for (uint32_t i = 1; i < count; i++)
         if (try_lock(&pool[(favourite + i) % count], thread))
@@ -262,8 +285,8 @@ static __attribute__((noinline)) enum outcome append_to_pool(struct attempt *att
     uintptr_t outer_user = thread->pool_user;
     thread->pool_user = outer_user ? outer_user : here;
 
-    uint16_t cpu = current_cpu();
-    const struct lane *lane = lock_pool_lane(thread, cpu);
+    uint16_t cpu = writer_cpu(thread);
+    const struct lane *lane = lock_pool_lane(attempt, cpu);
     enum outcome outcome = lane ? append_to(lane, cpu, attempt) : POOL_BUSY;
     if (lane)
         STORE_RELEASE(lane->ring.cursor->holder, 0);
@@ -274,25 +297,19 @@ static __attribute__((noinline)) enum outcome append_to_pool(struct attempt *att
 
 static enum outcome append_anywhere(struct attempt *attempt)
 {
-    const struct rseq *rseq = attempt->thread->rseq;
+    const struct lanes *lanes = attempt->lanes;
+    if (UNLIKELY(!lanes || lanes->bank.place.serial != LOAD(runtime.instances[attempt->instance].head->bank)))
+        return NO_BANK;
+    const struct rseq *rseq = thread_rseq(attempt->thread);
     for (int tries = 0; rseq && tries < RSEQ_ATTEMPTS; tries++) {
         uint32_t cpu = LOAD(rseq->cpu_id);
-        if (cpu >= runtime.trail.shape.cpus)
+        if (cpu >= lanes->bank.place.shape.cpus)
             break;
-        enum outcome outcome = append_to(&runtime.lanes[cpu], (uint16_t)cpu, attempt);
+        enum outcome outcome = append_to(&lanes->items[cpu], (uint16_t)cpu, attempt);
         if (LIKELY(outcome != INTERRUPTED))
             return outcome;
     }
     return append_to_pool(attempt);
-}
-
-/* Sleeps, which is a system call; a confined program spins instead. */
-static void nap(void)
-{
-    if (LOAD(runtime.confined))
-        arch_spin(NAP_NS);
-    else
-        ARCH_SYSCALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, (long)&(struct timespec){.tv_nsec = NAP_NS});
 }
 
 /* Under --lossless: tries again for as long as the recorder shows signs of life. */
@@ -300,7 +317,8 @@ static enum outcome wait_and_append(struct attempt *attempt, enum outcome outcom
 {
     uint64_t heartbeat = LOAD(runtime.trail.header->heartbeat);
     uint64_t silence = 0;
-    for (uint32_t busy = 0; outcome != WRITTEN && busy < POOL_PATIENCE_NAPS; busy += outcome == POOL_BUSY) {
+    for (uint32_t busy = 0; outcome != WRITTEN && outcome != NO_BANK && busy < POOL_PATIENCE_NAPS;
+         busy += outcome == POOL_BUSY) {
         uint64_t latest = LOAD(runtime.trail.header->heartbeat);
         /* A nap takes about twice what it asks for. The clock itself may be forbidden. */
         silence = latest == heartbeat ? silence + 2 * NAP_NS : 0;
@@ -310,42 +328,53 @@ static enum outcome wait_and_append(struct attempt *attempt, enum outcome outcom
         attempt->overwrite = heartbeat == LOAD(runtime.stale_heartbeat);
         if (attempt->overwrite)
             return append_anywhere(attempt);
-        nap();
+        runtime_nap(NAP_NS);
         outcome = append_anywhere(attempt);
     }
     return outcome;
 }
 
-static void count_drop(struct thread *thread)
+static void count_drop(const struct attempt *attempt, enum outcome outcome)
 {
-    FETCH_ADD(thread->lane->ring.cursor->dropped, 1);
-    /* What does not fit the next sync record is still in the stream's total. */
-    if (thread->dropped < UINT32_MAX && FETCH_ADD(thread->dropped, 1) == 0)
-        thread_break_run(thread);
+    struct pen *pen = attempt->pen;
+    FETCH_ADD(*(outcome == NO_BANK ? &runtime.instances[attempt->instance].head->dropped
+                                   : &pen->lane->ring.cursor->dropped),
+              1);
+    /* What does not fit the next sync record is still in the total. */
+    if (pen->dropped < UINT32_MAX && FETCH_ADD(pen->dropped, 1) == 0)
+        pen_break_run(pen);
 }
 
-uint64_t writer_put(struct thread *thread, const struct draft *draft)
+uint64_t writer_put(struct thread *thread, unsigned instance, const struct draft *draft)
 {
+    struct pen *pen = &thread->pens[instance];
     struct attempt attempt = {
         .thread = thread,
+        .instance = instance,
+        .pen = pen,
+        .lanes = pen->lanes,
         .draft = draft,
-        .overwrite = !runtime.lossless && (runtime.settings->options & OPTION_OVERWRITE),
+        .overwrite = !runtime.lossless && (runtime.instances[instance].settings->options & OPTION_OVERWRITE),
     };
     enum outcome outcome = append_anywhere(&attempt);
     /* A thread that has given up on the pool once does not wait for it at every record. */
-    if (UNLIKELY(outcome != WRITTEN) && runtime.lossless && !(outcome == POOL_BUSY && thread->dropped))
+    if (UNLIKELY(outcome != WRITTEN) && runtime.lossless && !(outcome == POOL_BUSY && pen->dropped))
         outcome = wait_and_append(&attempt, outcome);
     if (UNLIKELY(outcome != WRITTEN)) {
-        thread->last_time = attempt.time = writer_now(thread);
+        pen->last_time = attempt.time = writer_now(thread, instance);
         if (draft->type != WIDE_THREAD_END)
-            count_drop(thread);
+            count_drop(&attempt, outcome);
     }
     return attempt.time;
 }
 
 void writer_end_thread(struct thread *thread)
 {
-    if (thread->runs && runtime_is_tracing())
-        writer_put(thread, &(struct draft){.type = WIDE_THREAD_END, .depth = LOAD(thread->slot->depth)});
-    thread->expected = NO_COMMIT;
+    for (unsigned instance = 0; instance < INSTANCE_LIMIT; instance++) {
+        if (thread->pens[instance].runs && writer_is_open(thread, instance))
+            writer_put(
+                thread, instance,
+                &(struct draft){.type = WIDE_THREAD_END, .depth = thread_shown_depth(thread, instance)});
+        thread->pens[instance].expected = NO_COMMIT;
+    }
 }

@@ -72,8 +72,7 @@ bool glob_list_next(const char **list, struct span *line)
 
 static bool matches_or_equals(struct span glob, struct span text)
 {
-    return (glob.length == text.length && memcmp(glob.start, text.start, text.length) == 0) ||
-           glob_matches(glob, text);
+    return spans_equal(glob, text) || glob_matches(glob, text);
 }
 
 /* Where ":mod:" stands, other than inside a name such as a::mod::b; else the glob's length. */
@@ -130,7 +129,7 @@ bool settings_use_names(const struct settings *settings)
 unsigned settings_choose(const struct settings *settings, const struct function_name *name)
 {
     const char *filter = settings->globs[GLOBS_FILTER];
-    if (settings->tracer == TRACER_NOP || (*filter && !glob_list_selects(filter, name)) ||
+    if (!settings_hook_functions(settings) || (*filter && !glob_list_selects(filter, name)) ||
         glob_list_selects(settings->globs[GLOBS_NOTRACE], name))
         return 0;
     if (settings->tracer != TRACER_FUNCTION_GRAPH)

@@ -1,19 +1,9 @@
 /* Which functions a glob, a list of globs, and a trail's settings select. */
 #pragma once
 
+#include "base/span.h"
 #include "select/names.h"
 #include "trail/settings.h"
-
-/* Text that need not end in a NUL. */
-struct span {
-    const char *start;
-    size_t length;
-};
-
-static inline struct span span_of(const char *text)
-{
-    return (struct span){text, __builtin_strlen(text)};
-}
 
 /* The shell's *, ?, [a-z], [!a-z] and backslash. */
 bool glob_matches(struct span glob, struct span text);

@@ -9,30 +9,32 @@ static uint32_t word_at(const uint8_t *bytes)
     return word;
 }
 
-/* Steps over the payload of a wide or sized record. Returns whether it starts a call. */
-ALWAYS_INLINE bool skip_payload(struct cursor *records, uint32_t kind)
+/* Steps over the payload of a wide or sized record, and says what it counts as. */
+ALWAYS_INLINE struct record_counts skip_payload(struct cursor *records, uint32_t kind)
 {
     if (kind == RECORD_SIZED) {
         struct sized_record sized;
         cursor_read(records, sizeof sized, &sized);
         cursor_take(records, sized.payload_bytes);
         records->failed |= sized.payload_bytes % sizeof(uint32_t) != 0;
-        return false;
+        return (struct record_counts){.events = sized.type != SIZED_SYNC};
     }
     struct wide_record wide;
     cursor_read(records, sizeof wide, &wide);
     uint32_t type = wide.function_and_type >> FUNCTION_ID_BITS;
-    return type == WIDE_CALLER || type == WIDE_SLOW_CALL || type == WIDE_ENTRY_ONLY;
+    return (struct record_counts){.calls = type == WIDE_CALLER || type == WIDE_SLOW_CALL ||
+                                           type == WIDE_ENTRY_ONLY};
 }
 
-size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, size_t size, uint32_t *calls)
+size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, size_t size,
+                      struct record_counts *counts)
 {
     uint8_t *first_op = encoder->out + sizeof(struct column_sizes);
     uint8_t *op = first_op;
     uint8_t *step = encoder->steps;
     uint8_t *payload = encoder->payloads;
     uint32_t last_time = 0;
-    uint32_t call_count = 0;
+    struct record_counts total = {0};
 
     /* This loop sets the recorder's pace, so the two common records do without a cursor. */
     const uint8_t *end = records + (size & ~(sizeof(uint32_t) - 1));
@@ -45,17 +47,18 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
         } else if (LIKELY(kind == RECORD_ENTRY && at + RECORD_ENTRY_BYTES <= end)) {
             op = varint_put(op, OP_FIRST_ENTRY + (word_at(at + sizeof head) & FUNCTION_ID_MASK));
             at += RECORD_ENTRY_BYTES;
-            call_count++;
+            total.calls++;
         } else {
             at += sizeof head;
             struct cursor rest = {.at = at, .end = end};
-            bool is_call = skip_payload(&rest, kind);
+            struct record_counts added = skip_payload(&rest, kind);
             if (rest.failed)
                 break;
             *op++ = kind == RECORD_WIDE ? OP_WIDE : OP_SIZED;
             for (; at < rest.at; at += sizeof head)
                 payload = mempcpy(payload, at, sizeof head);
-            call_count += is_call;
+            total.calls += added.calls;
+            total.events += added.events;
         }
         uint32_t time = head >> RECORD_KIND_BITS;
         step = varint_put(step, (time - last_time) & RECORD_TIME_MASK);
@@ -66,7 +69,7 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
     memcpy(encoder->out, &sizes, sizeof sizes);
     uint8_t *last = mempcpy(op, encoder->steps, sizes.steps);
     last = mempcpy(last, encoder->payloads, (size_t)(payload - encoder->payloads));
-    *calls = call_count;
+    *counts = total;
     return (size_t)(last - encoder->out);
 }
 

@@ -31,8 +31,14 @@ struct column_encoder {
     uint8_t out[COLUMNS_MAX_BYTES];
 };
 
+struct record_counts {
+    uint32_t calls;
+    uint32_t events;
+};
+
 /* Fills encoder->out, and returns its size. It stops at bytes that are not a whole record. */
-size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, size_t size, uint32_t *calls);
+size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, size_t size,
+                      struct record_counts *counts);
 
 struct column_decoder {
     struct cursor ops;

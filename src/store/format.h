@@ -19,6 +19,7 @@ enum chunk_type {
     CHUNK_RECORDS, /* columns, for one piece of one stream */
     CHUNK_STACK,   /* struct slot_head, then its frames: a thread that ended with calls open */
     CHUNK_END,     /* struct file_end */
+    CHUNK_START, /* for each CPU, and then for the unknown one, the time before which records are not shown */
 };
 
 #define CHUNK_MARK 0x4b4e4843

@@ -3,7 +3,6 @@
 #include "store/chunk_writer.h"
 #include "store/columns.h"
 #include "trail/growth.h"
-#include "trail/live.h"
 #include "trail/ring_reader.h"
 
 #include <string.h>
@@ -24,17 +23,18 @@
 struct stream {
     struct ring_reader reader;
     uint64_t accounted; /* records read or overwritten so far */
+    uint64_t base;      /* records that were cleared or consumed, and that the file knows nothing of */
 };
 
 struct recorder {
+    const struct live_instance *instance;
     struct trail *trail;
-    enum recorder_role role;
+    const struct bank *bank;
+    bool is_streaming;
     struct chunk_writer writer;
     struct recorder_totals totals;
     struct stream *streams;
 
-    struct clock_plan clock;
-    struct clock_point created;
     uint64_t next_clock_ns;
     uint64_t next_flush_ns;
     uint64_t started_ns;
@@ -52,19 +52,24 @@ static void save(struct recorder *recorder, enum chunk_type type, const void *pa
     chunk_write(&recorder->writer, (struct chunk_header){.type = type}, payload, size);
 }
 
-static void save_info(struct recorder *recorder, const char *command)
+struct file_info recorder_info(const struct live_instance *instance)
 {
-    const struct settings *settings = &recorder->trail->header->settings;
-    struct file_info info = {
+    const struct settings *settings = &instance->settings;
+    return (struct file_info){
         .tracer = settings->tracer,
         .clock = settings->clock,
-        .tick_source = recorder->clock.source,
+        .tick_source = instance->bank.place.clock.source,
         .options = settings->options,
-        .cpus = recorder->trail->shape.cpus,
+        .cpus = instance->bank.place.shape.cpus,
         .max_graph_depth = settings->max_graph_depth,
         .buffer_kb = settings->buffer_kb,
         .thresh_ns = settings->thresh_ns,
     };
+}
+
+static void save_info(struct recorder *recorder, const char *command)
+{
+    struct file_info info = recorder_info(recorder->instance);
     struct utsname system = {0};
     uname(&system);
     size_t size = sizeof info + strlen(system.release) + 1 + strlen(command) + 1;
@@ -76,9 +81,9 @@ static void save_info(struct recorder *recorder, const char *command)
 /* Points come quickly at first, so that even a file cut early gives the clock's rate. */
 static void save_clock(struct recorder *recorder)
 {
-    struct clock_point now = clock_point_now(recorder->clock);
+    struct clock_point now = clock_point_now(recorder->bank->place.clock);
     save(recorder, CHUNK_CLOCK, &now, sizeof now);
-    uint64_t age = excess_over(now.ns, recorder->created.ns);
+    uint64_t age = excess_over(now.ns, recorder->bank->place.created.ns);
     recorder->next_clock_ns = clock_ns(CLOCK_MONOTONIC) + min_u64(age, CLOCK_INTERVAL_MAX_NS);
 }
 
@@ -125,19 +130,21 @@ static bool save_piece(struct recorder *recorder, uint32_t index, uint64_t last)
         return false;
     /* Names go first, so that a cut file has them for all of its records. */
     save_catalog(recorder);
+    stream->base = min_u64(stream->base, piece->first_record);
     recorder->totals.overwritten += excess_over(piece->first_record, stream->accounted);
     stream->accounted = piece->first_record + piece->records;
 
-    uint32_t calls;
-    size_t size = columns_encode(&recorder->encoder, piece->bytes, piece->size, &calls);
+    struct record_counts counts;
+    size_t size = columns_encode(&recorder->encoder, piece->bytes, piece->size, &counts);
     struct chunk_header header = {
         .type = CHUNK_RECORDS,
         .stream = (uint16_t)index,
-        .first_record = piece->first_record,
+        .first_record = piece->first_record - stream->base,
         .records = piece->records,
     };
     if (chunk_write(&recorder->writer, header, recorder->encoder.out, size)) {
-        recorder->totals.calls += calls;
+        recorder->totals.calls += counts.calls;
+        recorder->totals.events += counts.events;
         recorder->totals.records += piece->records;
     } else {
         recorder->totals.unsaved += piece->records;
@@ -149,7 +156,7 @@ static bool save_piece(struct recorder *recorder, uint32_t index, uint64_t last)
 static bool save_streams(struct recorder *recorder, bool unfilled_too)
 {
     bool behind = false;
-    for (uint32_t index = 0; index < recorder->trail->streams; index++) {
+    for (uint32_t index = 0; index < recorder->bank->streams; index++) {
         uint64_t last = excess_over(ring_newest(&recorder->streams[index].reader.ring), !unfilled_too);
         int pieces = 0;
         while (pieces < PIECES_PER_TURN && save_piece(recorder, index, last))
@@ -184,7 +191,7 @@ static void sweep(struct recorder *recorder)
             REPLACE_IF(trail->header->slot_owners[i], owner, 0);
         }
     }
-    for (uint32_t index = trail->shape.cpus; index < trail->streams; index++) {
+    for (uint32_t index = recorder->bank->place.shape.cpus; index < recorder->bank->streams; index++) {
         struct stream_cursor *cursor = recorder->streams[index].reader.ring.cursor;
         uint64_t holder = LOAD(cursor->holder);
         if ((uint32_t)holder && !owner_is_alive((uint32_t)holder))
@@ -192,21 +199,23 @@ static void sweep(struct recorder *recorder)
     }
 }
 
-struct recorder *recorder_create(struct trail *trail, int fd, enum recorder_role role, const char *command)
+struct recorder *recorder_create(const struct live_instance *instance, int fd, bool streams,
+                                 const char *command)
 {
+    const struct bank *bank = &instance->bank;
     struct recorder *recorder = allocate_zeroed(1, sizeof *recorder);
-    recorder->trail = trail;
-    recorder->role = role;
+    recorder->instance = instance;
+    recorder->trail = &instance->live->trail;
+    recorder->bank = bank;
+    recorder->is_streaming = streams;
     recorder->started_ns = clock_ns(CLOCK_MONOTONIC);
-    recorder->clock = trail->header->clock;
-    recorder->created = trail->header->created;
-    recorder->streams = allocate_zeroed(trail->streams, sizeof *recorder->streams);
-    for (uint32_t index = 0; index < trail->streams; index++)
+    recorder->streams = allocate_zeroed(bank->streams, sizeof *recorder->streams);
+    for (uint32_t index = 0; index < bank->streams; index++)
         recorder->streams[index].reader =
-            (struct ring_reader){.ring = trail_ring(trail, index), .consumes = role == RECORDER_STREAMS};
+            (struct ring_reader){.ring = bank_ring(bank, index), .consumes = streams};
     chunk_writer_init(&recorder->writer, fd);
     save_info(recorder, command);
-    save(recorder, CHUNK_CLOCK, &recorder->created, sizeof recorder->created);
+    save(recorder, CHUNK_CLOCK, &bank->place.created, sizeof bank->place.created);
     return recorder;
 }
 
@@ -230,15 +239,23 @@ uint64_t recorder_poll(struct recorder *recorder)
     }
     enum growth growth = GROWTH_DONE;
     if (!recorder->grown)
-        growth = growth_continue(recorder->trail, now - recorder->started_ns > GROW_ALL_AFTER_NS);
+        growth =
+            growth_continue(recorder->trail, recorder->bank, now - recorder->started_ns > GROW_ALL_AFTER_NS);
     recorder->grown = growth == GROWTH_DONE;
-    if ((recorder->role == RECORDER_STREAMS && save_streams(recorder, flush)) || growth == GROWTH_BUSY)
+    if ((recorder->is_streaming && save_streams(recorder, flush)) || growth == GROWTH_BUSY)
         return 0;
-    if (recorder->role != RECORDER_STREAMS && recorder->grown)
+    if (!recorder->is_streaming && recorder->grown)
         return FLUSH_INTERVAL_NS;
-    const struct bank_shape *shape = &recorder->trail->shape;
+    const struct bank_shape *shape = &recorder->bank->place.shape;
     uint64_t ring_bytes = (uint64_t)shape->sub_bytes * shape->subs_per_cpu;
     return max_u64(min_u64(ring_bytes / POLL_BYTES_PER_NS, POLL_MAX_NS), POLL_MIN_NS);
+}
+
+/* In a trail that can change, a stack is news only if its process has died. */
+static bool shows_stack(const struct recorder *recorder, uint32_t owner)
+{
+    return !live_is_changeable(recorder->instance->live) ||
+           (recorder->instance->settings.tracer == TRACER_FUNCTION_GRAPH && !owner_is_alive(owner));
 }
 
 void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t code)
@@ -247,7 +264,7 @@ void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t cod
     save_clock(recorder);
     save_catalog(recorder);
     struct file_end end = {.ending = ending, .code = code};
-    for (uint32_t index = 0; index < trail->streams; index++) {
+    for (uint32_t index = 0; index < recorder->bank->streams; index++) {
         /* Writers may still be at work, so there has to be a last piece. */
         const struct ring *ring = &recorder->streams[index].reader.ring;
         uint64_t last = ring_newest(ring);
@@ -256,10 +273,12 @@ void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t cod
         end.dropped += LOAD(ring->cursor->dropped);
     }
     for (uint32_t i = 0; i < SLOT_COUNT; i++)
-        if (slot_owner(trail, i))
+        if (slot_owner(trail, i) && shows_stack(recorder, slot_owner(trail, i)))
             save_stack(recorder, &trail->slots[i], ending == ENDING_SIGNAL);
     memcpy(end.tallies, trail->header->tallies, sizeof end.tallies);
-    recorder->totals.dropped = end.dropped;
+    const struct instance_head *head = recorder->instance->head;
+    recorder->totals.dropped = end.dropped =
+        excess_over(end.dropped + LOAD(head->dropped), LOAD(head->dropped_seen));
     save(recorder, CHUNK_END, &end, sizeof end);
 }
 
@@ -281,9 +300,24 @@ bool recorder_has_writers(const struct recorder *recorder)
     return false;
 }
 
-struct recorder_totals recorder_copy(struct trail *trail, int fd, const char *name)
+/* The sub-buffer in which a reader stopped is saved whole, since its records need their sync record. */
+static void skip_what_was_read(struct recorder *recorder)
 {
-    struct recorder *recorder = recorder_create(trail, fd, RECORDER_WAITS, name);
+    for (uint32_t index = 0; index < recorder->bank->streams; index++) {
+        struct stream *stream = &recorder->streams[index];
+        stream->reader.finished = LOAD(stream->reader.ring.cursor->consumed);
+        stream->base = stream->accounted = LOAD(stream->reader.ring.cursor->records_read);
+    }
+    uint64_t times[BANK_MAX_CPUS + 1];
+    size_t size = (recorder->bank->place.shape.cpus + 1) * sizeof *times;
+    save(recorder, CHUNK_START, memcpy(times, recorder->instance->head->read_until, size), size);
+}
+
+struct recorder_totals recorder_copy(const struct live_instance *instance, int fd, const char *name)
+{
+    struct recorder *recorder = recorder_create(instance, fd, false, name);
+    if (live_is_changeable(instance->live))
+        skip_what_was_read(recorder);
     recorder_finish(recorder, ENDING_UNKNOWN, 0);
     struct recorder_totals totals = recorder_totals(recorder);
     recorder_destroy(recorder);

@@ -2,15 +2,11 @@
 #pragma once
 
 #include "store/format.h"
-#include "trail/mapping.h"
-
-enum recorder_role {
-    RECORDER_STREAMS, /* saves records as they come, and tells writers how far it has read */
-    RECORDER_WAITS,   /* saves what the rings hold at the end */
-};
+#include "trail/live_instance.h"
 
 struct recorder_totals {
     uint64_t calls;
+    uint64_t events;
     uint64_t records;
     uint64_t overwritten; /* records gone before they were read */
     uint64_t dropped;     /* records that writers found no room for */
@@ -21,8 +17,13 @@ struct recorder_totals {
 
 struct recorder;
 
-/* Writes the start of the file. The caller still owns `trail` and `fd`. */
-struct recorder *recorder_create(struct trail *trail, int fd, enum recorder_role role, const char *command);
+/*
+ * Writes the start of the file. The caller still owns `instance` and `fd`. A recorder that `streams` saves
+ * records as they come, and tells writers how far it has read; any other saves what the rings hold at the
+ * end.
+ */
+struct recorder *recorder_create(const struct live_instance *instance, int fd, bool streams,
+                                 const char *command);
 void recorder_destroy(struct recorder *recorder);
 
 /* For the owner of the trail: does what is due. Returns how many nanoseconds may pass before the next call.
@@ -35,5 +36,7 @@ struct recorder_totals recorder_totals(const struct recorder *recorder);
 /* Whether any process that has made a traced call is still alive. */
 bool recorder_has_writers(const struct recorder *recorder);
 
-/* Saves what a trail holds now, and changes nothing in it. */
-struct recorder_totals recorder_copy(struct trail *trail, int fd, const char *name);
+struct file_info recorder_info(const struct live_instance *instance);
+
+/* Saves what an instance holds now, and has not been cleared or consumed. It changes nothing there. */
+struct recorder_totals recorder_copy(const struct live_instance *instance, int fd, const char *name);

@@ -31,15 +31,15 @@ uint64_t bank_bytes(const struct bank_shape *shape, uint32_t streams)
            subs * shape->sub_bytes;
 }
 
-struct ring bank_ring(const struct bank_shape *shape, uint32_t number, uint8_t *bank, uint32_t stream)
+struct ring bank_ring(const struct bank *bank, uint32_t stream)
 {
+    const struct bank_shape *shape = &bank->place.shape;
     uint64_t start = bank_bytes(shape, stream);
     return (struct ring){
-        .cursor = (struct stream_cursor *)bank + stream,
-        .bank = bank,
+        .cursor = bank_cursor(bank, stream),
+        .bank = bank->bytes,
         .offset = (uint32_t)start,
         .sub_bytes = shape->sub_bytes,
         .sub_count = (uint32_t)((bank_bytes(shape, stream + 1) - start) / shape->sub_bytes),
-        .bank_number = number,
     };
 }

@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "trail/clock.h"
 #include "trail/ring.h"
 
 #define BANK_MAX_CPUS 1024
@@ -55,6 +56,27 @@ static inline uint32_t bank_favourite_pool_ring(const struct bank_shape *shape, 
     return cpu < shape->cpus ? cpu % BANK_POOL_CPUS * 2 : 0;
 }
 
+/* Where a bank lies in the trail. A new clock or size takes a new bank. */
+struct bank_place {
+    uint64_t offset;
+    uint32_t serial; /* trail-wide, from 1 */
+    struct bank_shape shape;
+    struct clock_plan clock;
+    struct clock_point created;
+};
+
+/* One process's mapping of it. */
+struct bank {
+    struct bank_place place;
+    uint8_t *bytes;
+    uint32_t streams; /* how many of them are mapped */
+};
+
+static inline struct stream_cursor *bank_cursor(const struct bank *bank, uint32_t stream)
+{
+    return (struct stream_cursor *)bank->bytes + stream;
+}
+
 /* The size of the bank up to the end of its first `streams` streams. */
 uint64_t bank_bytes(const struct bank_shape *shape, uint32_t streams);
-struct ring bank_ring(const struct bank_shape *shape, uint32_t number, uint8_t *bank, uint32_t stream);
+struct ring bank_ring(const struct bank *bank, uint32_t stream);

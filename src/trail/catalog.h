@@ -16,6 +16,7 @@ enum catalog_type {
     CATALOG_MODULE, /* struct catalog_module, its functions by address, then strings */
     CATALOG_IMAGE,  /* struct catalog_image, then its mappings */
     CATALOG_NOTE,   /* a sentence for the user, NUL-terminated */
+    CATALOG_EVENT,  /* struct catalog_event, its fields, then strings */
 };
 
 struct catalog_entry {
@@ -58,8 +59,36 @@ struct catalog_mapping {
     uint32_t unused;
 };
 
+/* An event's format. Texts are offsets into its strings. */
+struct catalog_event {
+    uint64_t key;        /* equal for the same name, layout and print format, in any process */
+    uint64_t layout_key; /* of the fields alone */
+    uint16_t id;         /* the type of its records */
+    uint16_t flags;
+    uint16_t field_count;
+    uint16_t fixed_bytes; /* of a record, with the common bytes and without the tail */
+    uint16_t system;
+    uint16_t name;
+    uint16_t print; /* as the kernel's "print fmt" */
+    uint16_t unused;
+};
+
+/* A trace_printk(): it is always on, and its name is that of the calling function. */
+#define EVENT_IS_PRINTK 1
+
+struct catalog_field {
+    uint16_t offset;
+    uint16_t size;
+    uint16_t item_size;
+    uint8_t kind;  /* enum ftrail_kind */
+    uint8_t shape; /* enum ftrail_shape */
+    uint16_t type;
+    uint16_t name;
+};
+
 _Static_assert(sizeof(struct catalog_module) == 56 && sizeof(struct catalog_function) == 16 &&
-                   sizeof(struct catalog_mapping) == 32,
+                   sizeof(struct catalog_mapping) == 32 && sizeof(struct catalog_event) == 32 &&
+                   sizeof(struct catalog_field) == 12,
                "catalog layout");
 
 /* Steps over one entry, giving its type and payload. False, without moving, if no whole entry is next. */

@@ -1,9 +1,22 @@
 /* What writers stamp records with, and how those ticks relate to nanoseconds. */
 #pragma once
 
-#include "trail/settings.h"
+#include "base/base.h"
 
 #include <time.h>
+
+/* These numbers are saved in .trail files: only add to the lists. */
+enum trace_clock {
+    TRACE_CLOCK_LOCAL,
+    TRACE_CLOCK_GLOBAL,
+    TRACE_CLOCK_COUNTER,
+    TRACE_CLOCK_MONO,
+    TRACE_CLOCK_MONO_RAW,
+    TRACE_CLOCK_BOOT,
+    TRACE_CLOCK_TAI,
+    TRACE_CLOCK_X86_TSC,
+    TRACE_CLOCK_COUNT,
+};
 
 enum tick_source {
     TICKS_CPU,     /* the CPU's cycle counter */

@@ -13,35 +13,38 @@
 /* A ring that has filled this much is in use. */
 #define IN_USE_BYTES (256 * KB)
 
-int growth_begin(struct trail *trail, int fd, bool all_at_once)
+int growth_begin_slots(struct trail *trail, int fd, bool all_at_once)
 {
-    const struct bank_shape *shape = &trail->shape;
     uint32_t slots = all_at_once ? SLOT_COUNT : FIRST_SLOTS;
+    int failure = posix_fallocate(fd, 0, (off_t)(TRAIL_SLOTS_OFFSET + slots * SLOT_BYTES));
+    for (uint32_t slot = slots; slot < SLOT_COUNT && !failure; slot++)
+        trail->header->slot_owners[slot] = OWNER_NOT_READY;
+    return -failure;
+}
+
+int growth_begin_bank(const struct bank *bank, int fd, bool all_at_once)
+{
+    const struct bank_shape *shape = &bank->place.shape;
     uint64_t first_subs = max_u64(FIRST_RING_BYTES / shape->cpus, FIRST_RING_MIN_BYTES) / shape->sub_bytes;
     uint32_t unready = all_at_once ? 0 : (uint32_t)excess_over(shape->subs_per_cpu, first_subs);
-
-    int failure = posix_fallocate(fd, 0, (off_t)(TRAIL_SLOTS_OFFSET + slots * SLOT_BYTES));
+    int failure = 0;
     uint64_t start = 0;
     for (uint32_t stream = 0; stream < bank_ready_streams(shape) && !failure; stream++) {
         uint64_t end = bank_bytes(shape, stream + 1);
         uint64_t left_out = stream < shape->cpus ? (uint64_t)unready * shape->sub_bytes : 0;
-        failure = posix_fallocate(fd, (off_t)(TRAIL_BANK_OFFSET + start), (off_t)(end - left_out - start));
+        failure = posix_fallocate(fd, (off_t)(bank->place.offset + start), (off_t)(end - left_out - start));
         start = end;
     }
-    if (failure)
-        return -failure;
-    for (uint32_t slot = slots; slot < SLOT_COUNT; slot++)
-        trail->header->slot_owners[slot] = OWNER_NOT_READY;
-    for (uint32_t stream = 0; stream < shape->cpus; stream++)
-        trail_ring(trail, stream).cursor->unready = unready;
-    return 0;
+    for (uint32_t stream = 0; stream < shape->cpus && !failure; stream++)
+        bank_cursor(bank, stream)->unready = unready;
+    return -failure;
 }
 
-static enum growth give_up(struct trail *trail)
+static enum growth give_up(struct trail *trail, const struct bank *bank)
 {
     uint64_t missing = 0;
-    for (uint32_t stream = 0; stream < trail->shape.cpus; stream++)
-        missing += (uint64_t)LOAD(trail_ring(trail, stream).cursor->unready) * trail->shape.sub_bytes;
+    for (uint32_t stream = 0; stream < bank->place.shape.cpus; stream++)
+        missing += (uint64_t)LOAD(bank_cursor(bank, stream)->unready) * bank->place.shape.sub_bytes;
     FETCH_ADD(trail->header->tallies[TALLY_NOT_GROWN], missing);
     return GROWTH_DONE;
 }
@@ -83,17 +86,17 @@ static int grow_ring(const struct ring *ring, bool unused_too, bool *complete)
     return 1;
 }
 
-enum growth growth_continue(struct trail *trail, bool unused_too)
+enum growth growth_continue(struct trail *trail, const struct bank *bank, bool unused_too)
 {
     bool complete = true;
     int result = grow_slots(trail, unused_too, &complete);
     bool grew = result > 0;
-    for (uint32_t stream = 0; stream < trail->shape.cpus && result >= 0; stream++) {
-        struct ring ring = trail_ring(trail, stream);
+    for (uint32_t stream = 0; stream < bank->place.shape.cpus && result >= 0; stream++) {
+        struct ring ring = bank_ring(bank, stream);
         result = grow_ring(&ring, unused_too && !grew, &complete);
         grew |= result > 0;
     }
     if (result < 0)
-        return give_up(trail);
+        return give_up(trail, bank);
     return grew ? GROWTH_BUSY : complete ? GROWTH_DONE : GROWTH_WAITING;
 }

@@ -1,25 +1,25 @@
 /*
  * A live trail is one sparse file in shared memory:
  *
- *   header | thread slots | catalog | bank
+ *   header | thread slots | each instance's settings | event counters | catalog | extents
+ *
+ * Extents hold banks and function profiles. They are added at the end, and their place is never used again.
  *
  * Whoever maps it takes private copies of sizes and counts and checks them first, so a scribbled trail can
  * spoil a trace but cannot steer a program or a reader.
  */
 #pragma once
 
-#include "trail/bank.h"
 #include "trail/catalog.h"
-#include "trail/clock.h"
+#include "trail/instance.h"
+#include "trail/members.h"
 #include "trail/slot.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
-#define TRAIL_MAGIC UINT64_C(0x016576696c727466)
+#define TRAIL_MAGIC UINT64_C(0x026576696c727466)
 
 #define TRAIL_NAME_VARIABLE "FTRAIL_NAME"
 #define TRAIL_DIRECTORY_VARIABLE "FTRAIL_DIR"
-
-#define FIRST_BANK 1
 
 /* What was left untraced. Saved in .trail files: only add to the list. */
 enum tally {
@@ -34,40 +34,53 @@ enum tally {
     TALLY_NOT_GROWN,     /* bytes of rings and slots that shared memory had no room for */
     TALLY_RESUMED,       /* calls resumed after a stack switch, of which a setting needed the whole */
     TALLY_NAMESPACES,    /* calls of dlmopen */
+    TALLY_OVERSIZED,     /* events whose dynamic arrays did not fit a record */
+    TALLY_NOT_PROFILED,  /* calls of functions that the function profile has no room for */
     TALLY_COUNT,
 };
 
 #define TALLY_ROOM 16
 
+/* Set in an event's key once its format is in the catalog. */
+#define EVENT_KEY_PUBLISHED 1
+
 struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache lines are kept apart
     uint64_t magic;
-    struct bank_shape shape;
-    struct clock_plan clock;
-    uint32_t owner_pid;     /* the recorder, if it has one */
+    uint32_t owner_pid; /* the command that made it for one run, or 0 for a trail whose settings can change */
+    uint32_t lossless;  /* writers wait for the recorder while its heartbeat moves */
     uint64_t pid_namespace; /* the inode of the one that pids here belong to */
-    struct clock_point created;
-    uint64_t thresh_ticks;
-    uint32_t lossless; /* writers wait for the recorder while its heartbeat moves */
 
-    /* Slow paths read this line, so nothing that changes often may share it. */
-    _Alignas(64) uint32_t gate; /* the bank to write to; 0 while tracing is off */
-
-    _Alignas(64) uint64_t counter_clock;
+    /* Changed under the trail's lock. */
+    uint32_t generation; /* counts changes of settings; control threads wait on it */
+    uint32_t banks_named;
+    uint32_t counting_pid; /* the "ftrail stat -a" that owns the counters */
 
     _Alignas(64) uint64_t heartbeat;
     uint64_t catalog_bytes;
     uint32_t threads_named;
     uint32_t functions_named;
     uint32_t images_named;
+    uint32_t answers; /* counts the times that a member has applied settings; writers wait on it */
     uint64_t tallies[TALLY_ROOM];
     uint32_t slot_owners[SLOT_COUNT]; /* a pid; 0 for a free slot */
 
-    struct settings settings;
+    struct instance_head instances[INSTANCE_LIMIT];
+    struct member members[MEMBER_COUNT];
+    uint64_t event_keys[EVENT_ID_LIMIT]; /* a hash table, in which an event's place is its id */
 };
 
+/* Each CPU counts in a row of its own, up to this many. */
+#define COUNTER_ROWS 32
+typedef uint64_t counter_row[EVENT_ID_LIMIT];
+
+#define TRAIL_SETTINGS_BYTES (512 * KB)
 #define TRAIL_SLOTS_OFFSET (512 * KB)
-#define TRAIL_CATALOG_OFFSET (TRAIL_SLOTS_OFFSET + SLOT_COUNT * SLOT_BYTES)
-#define TRAIL_BANK_OFFSET (TRAIL_CATALOG_OFFSET + CATALOG_MAX_BYTES)
+#define TRAIL_SETTINGS_OFFSET (TRAIL_SLOTS_OFFSET + SLOT_COUNT * SLOT_BYTES)
+#define TRAIL_COUNTERS_OFFSET (TRAIL_SETTINGS_OFFSET + TRAIL_SETTINGS_BYTES * 2 * INSTANCE_LIMIT)
+#define TRAIL_CATALOG_OFFSET (TRAIL_COUNTERS_OFFSET + COUNTER_ROWS * sizeof(counter_row))
+#define TRAIL_EXTENTS_OFFSET (TRAIL_CATALOG_OFFSET + CATALOG_MAX_BYTES)
+#define TRAIL_MAX_BYTES (4 * MB * MB)
 
 _Static_assert(sizeof(struct trail_header) <= TRAIL_SLOTS_OFFSET, "the header fits before the slots");
+_Static_assert(sizeof(struct settings) <= TRAIL_SETTINGS_BYTES, "settings fit");
 _Static_assert(TALLY_COUNT <= TALLY_ROOM, "tallies fit");

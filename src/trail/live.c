@@ -1,14 +1,15 @@
 #include "trail/live.h"
 
 #include "base/io.h"
+#include "base/memory.h"
 #include "base/parse.h"
 #include "trail/growth.h"
+#include "trail/live_instance.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -54,7 +55,7 @@ static int no_such_trail(const char *name, struct error *error)
     return FAIL(error, ENOENT, "no live trail is named '%s'; 'ftrail ls' lists them", name);
 }
 
-static uint32_t count_cpus(void)
+uint32_t live_count_cpus(void)
 {
     char list[4096];
     cpu_set_t online;
@@ -70,7 +71,9 @@ static uint32_t count_cpus(void)
 
 struct bank_shape live_default_shape(enum trail_use use, uint32_t cpus, uint64_t room)
 {
-    for (uint64_t kb = use == TRAIL_FLIGHT ? DEFAULT_FLIGHT_KB : DEFAULT_STREAMING_KB;; kb /= 2) {
+    for (uint64_t kb = use == TRAIL_FLIGHT || use == TRAIL_CHANGEABLE ? DEFAULT_FLIGHT_KB
+                                                                      : DEFAULT_STREAMING_KB;
+         ; kb /= 2) {
         struct bank_shape shape = bank_shape_for(cpus, kb);
         if (kb <= SMALLEST_DEFAULT_KB ||
             bank_bytes(&shape, bank_streams(&shape)) <= min_u64(room, DEFAULT_RINGS_MAX_BYTES))
@@ -79,117 +82,143 @@ struct bank_shape live_default_shape(enum trail_use use, uint32_t cpus, uint64_t
 }
 
 /* Leaves a quarter of what is free to the catalog and to other programs. */
-static uint64_t room_for_rings(int directory)
+static uint64_t room_for_rings(int fd)
 {
     struct statvfs status;
-    if (fstatvfs(directory, &status) < 0 || !status.f_blocks)
+    if (fstatvfs(fd, &status) < 0 || !status.f_blocks)
         return UINT64_MAX;
-    return excess_over((uint64_t)status.f_bavail * status.f_frsize, TRAIL_CATALOG_OFFSET) / 4 * 3;
+    return excess_over((uint64_t)status.f_bavail * status.f_frsize,
+                       TRAIL_SETTINGS_OFFSET + 2 * TRAIL_SETTINGS_BYTES) /
+           4 * 3;
 }
 
-/* Gives the file its size, and enough of a header for trail_map(). */
-static int lay_out(int fd, const struct bank_shape *shape)
+uint64_t live_default_kb(const struct live_trail *live, enum trail_use use, uint64_t held_kb)
 {
-    if (ftruncate(fd, (off_t)(TRAIL_BANK_OFFSET + bank_bytes(shape, bank_streams(shape)))) < 0)
-        return -errno;
+    uint32_t cpus = live_count_cpus();
+    uint64_t room = room_for_rings(live->fd);
+    struct bank_shape shape = live_default_shape(use, cpus, max_u64(room, room + held_kb * KB * cpus));
+    return (uint64_t)shape.sub_bytes * shape.subs_per_cpu / KB;
+}
+
+const char *live_chosen_name(const char *given)
+{
+    const char *inherited = getenv(TRAIL_NAME_VARIABLE);
+    return given ? given : inherited && *inherited ? inherited : "default";
+}
+
+static int lay_out(struct live_trail *live, enum trail_use use, bool all_at_once, struct error *error)
+{
     uint64_t magic = TRAIL_MAGIC;
-    int result = write_all(fd, &magic, sizeof magic);
-    _Static_assert(offsetof(struct trail_header, shape) == sizeof magic, "the shape follows the magic");
-    return result < 0 ? result : write_all(fd, shape, sizeof *shape);
+    int result =
+        ftruncate(live->fd, TRAIL_EXTENTS_OFFSET) < 0 ? -errno : write_all(live->fd, &magic, sizeof magic);
+    if (result == 0)
+        result = trail_map(&live->trail, live->fd);
+    if (result == 0)
+        result = growth_begin_slots(&live->trail, live->fd, all_at_once);
+    if (result < 0)
+        return live_fail_for_room(live, result, TRAIL_SETTINGS_OFFSET, error);
+    struct trail_header *header = live->trail.header;
+    header->lossless = use == TRAIL_LOSSLESS;
+    header->owner_pid = use == TRAIL_CHANGEABLE ? 0 : (uint32_t)getpid();
+    header->pid_namespace = trail_pid_namespace();
+    return 0;
 }
 
-static void fill_header(struct trail_header *header, const struct settings *settings, bool lossless)
+static int fill(struct live_trail *live, const struct settings *settings, enum trail_use use,
+                struct error *error)
 {
-    memcpy(&header->settings, settings, offsetof(struct settings, globs));
-    for (int list = 0; list < GLOB_LIST_COUNT; list++)
-        snprintf(header->settings.globs[list], GLOB_LIST_BYTES, "%s", settings->globs[list]);
-    header->settings.buffer_kb = (uint64_t)header->shape.sub_bytes * header->shape.subs_per_cpu / KB;
-    header->clock = clock_plan_for(settings->clock);
-    header->created = clock_point_now(header->clock);
-    header->thresh_ticks = clock_ticks_in(header->clock, settings->thresh_ns);
-    header->lossless = lossless;
-    header->owner_pid = (uint32_t)getpid();
-    header->pid_namespace = trail_pid_namespace();
-    STORE_RELEASE(header->gate, FIRST_BANK);
+    /* A size that the user chose, a program that must not fault, and a trail with no recorder get it all now.
+     */
+    bool all_at_once =
+        settings->buffer_kb || (settings->options & OPTION_PREFAULT) || use == TRAIL_CHANGEABLE;
+    uint64_t kb = settings->buffer_kb ? settings->buffer_kb : live_default_kb(live, use, 0);
+    int result = lay_out(live, use, all_at_once, error);
+    if (result < 0)
+        return result;
+    struct live_instance *top = live_instance_draft(live, TOP_INSTANCE, settings);
+    top->settings.buffer_kb = kb;
+    result = live_instance_establish(top, all_at_once, error);
+    live_instance_close(top);
+    return result;
 }
 
 int live_create(struct live_trail *live, const char *name, const struct settings *settings,
                 enum trail_use use, struct error *error)
 {
-    *live = (struct live_trail){0};
+    *live = (struct live_trail){.fd = -1};
     AUTO_CLOSE int directory = open_directory_for(name, live->directory, true, error);
     if (directory < 0)
         return directory;
-    uint32_t cpus = count_cpus();
-    struct bank_shape shape = settings->buffer_kb ? bank_shape_for(cpus, settings->buffer_kb)
-                                                  : live_default_shape(use, cpus, room_for_rings(directory));
-    if (!bank_valid(&shape))
-        return FAIL(error, ENOMEM,
-                    "%" PRIu64
-                    " KB for each of %u CPUs and the pool passes the cap of %zu MB on ring memory; "
-                    "choose a smaller -b",
-                    settings->buffer_kb, cpus, BANK_MAX_BYTES / MB);
-
-    AUTO_CLOSE int fd = openat(directory, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-    if (fd < 0)
-        return FAIL(error, errno, "cannot create %s/%s: %s", live->directory, name, strerror(errno));
-    int result = lay_out(fd, &shape);
-    if (result == 0)
-        result = trail_map(&live->trail, fd, true);
-    /* A size that the user chose, and a program that must not fault, get all of their memory now. */
-    if (result == 0)
-        result = growth_begin(&live->trail, fd, settings->buffer_kb || (settings->options & OPTION_PREFAULT));
-    if (result < 0) {
-        trail_unmap(&live->trail);
-        unlinkat(directory, name, 0);
-        uint64_t needed = TRAIL_CATALOG_OFFSET + bank_bytes(&shape, bank_ready_streams(&shape));
-        return FAIL(error, -result, "cannot get %" PRIu64 " MB of shared memory in %s: %s; %s",
-                    needed / MB + 1, live->directory, strerror(-result),
-                    result == -EFBIG
-                        ? "raise the limit on file size (ulimit -f)"
-                        : "choose a smaller -b, remove old trails ('ftrail ls'), or set FTRAIL_DIR");
-    }
-    fill_header(live->trail.header, settings, use == TRAIL_LOSSLESS);
     snprintf(live->name, sizeof live->name, "%s", name);
-    return 0;
+    /* No trail's name starts with a dot. */
+    AUTO_FREE char *draft = string_format(".%s.%d", name, gettid());
+    unlinkat(directory, draft, 0);
+    live->fd = openat(directory, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    int result = live->fd < 0 ? 0 : fill(live, settings, use, error);
+    if (result == 0 && (live->fd < 0 || linkat(directory, draft, directory, name, 0) < 0))
+        result = FAIL(error, errno, "cannot create %s/%s: %s", live->directory, name, strerror(errno));
+    unlinkat(directory, draft, 0);
+    if (result < 0)
+        live_close(live);
+    return result;
 }
 
 int live_open(struct live_trail *live, const char *name, struct error *error)
 {
+    *live = (struct live_trail){.fd = -1};
     AUTO_CLOSE int directory = open_directory_for(name, live->directory, false, error);
     if (directory < 0)
         return directory == -ENOENT ? no_such_trail(name, error) : directory;
-    AUTO_CLOSE int fd = openat(directory, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    snprintf(live->name, sizeof live->name, "%s", name);
+    live->fd = openat(directory, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
-    if (fd >= 0 && (fstat(fd, &status) < 0 || status.st_uid != geteuid()))
+    bool is_foreign = live->fd >= 0 && (fstat(live->fd, &status) < 0 || status.st_uid != geteuid());
+    int result = live->fd < 0 ? -errno : is_foreign ? -EPERM : trail_map(&live->trail, live->fd);
+    if (result == 0)
+        return 0;
+    live_close(live);
+    if (is_foreign)
         return FAIL(error, EPERM, "live trail '%s' belongs to another user; choose another name", name);
-    int result = fd < 0 ? -errno : trail_map(&live->trail, fd, true);
     if (result == -ENOENT)
         return no_such_trail(name, error);
     if (result == -EPROTO)
-        return FAIL(error, EPROTO,
-                    "live trail '%s' is damaged or from another ftrail; 'ftrail rm' removes it", name);
-    if (result < 0)
-        return FAIL(error, -result, "cannot open %s/%s: %s", live->directory, name, strerror(-result));
-    snprintf(live->name, sizeof live->name, "%s", name);
-    return 0;
+        return live_fail_for_damage(live, error);
+    return FAIL(error, -result, "cannot open %s/%s: %s", live->directory, name, strerror(-result));
+}
+
+int live_reopen(struct live_trail *again, const struct live_trail *live, struct error *error)
+{
+    AUTO_FREE char *path = string_format("/proc/self/fd/%d", live->fd);
+    *again = *live;
+    again->trail = (struct trail){0};
+    again->fd = open(path, O_RDWR | O_CLOEXEC);
+    int result = again->fd < 0 ? -errno : trail_map(&again->trail, again->fd);
+    if (result == 0)
+        return 0;
+    live_close(again);
+    return FAIL(error, -result, "cannot open live trail '%s' again: %s", live->name, strerror(-result));
 }
 
 void live_close(struct live_trail *live)
 {
     trail_unmap(&live->trail);
+    close_pointed_to(&live->fd);
+    live->fd = -1;
 }
 
-void live_stop_tracing(struct live_trail *live)
+int live_fail_for_damage(const struct live_trail *live, struct error *error)
 {
-    STORE_RELEASE(live->trail.header->gate, 0);
-    for (uint32_t stream = 0; stream < live->trail.shape.cpus; stream++)
-        STORE_RELEASE(trail_ring(&live->trail, stream).cursor->closed, UINT64_C(1) << COMMIT_BANK_SHIFT);
+    return FAIL(error, EPROTO, "live trail '%s' is damaged or from another ftrail; 'ftrail rm' removes it",
+                live->name);
 }
 
-bool owner_is_alive(uint32_t owner)
+int live_fail_for_room(const struct live_trail *live, int failure, uint64_t bytes, struct error *error)
 {
-    return (owner & OWNER_IS_FOREIGN) || kill((pid_t)owner, 0) == 0 || errno != ESRCH;
+    return FAIL(error, ENOMEM, "cannot get %" PRIu64 " MB of shared memory in %s: %s; %s", bytes / MB + 1,
+                live->directory, strerror(-failure),
+                failure == -EFBIG
+                    ? "raise the limit on file size (ulimit -f)"
+                    : "choose a smaller -b, remove old trails ('ftrail ls'), or set FTRAIL_DIR");
 }
 
 int live_remove(const char *name, struct error *error)
@@ -198,6 +227,9 @@ int live_remove(const char *name, struct error *error)
     AUTO_CLOSE int directory = open_directory_for(name, path, false, error);
     if (directory < 0)
         return directory == -ENOENT ? no_such_trail(name, error) : directory;
+    /* The link through which its programs may have loaded the runtime (attach/launch.c). */
+    AUTO_FREE char *link = string_format(".%s.so", name);
+    unlinkat(directory, link, 0);
     if (unlinkat(directory, name, 0) == 0)
         return 0;
     if (errno == ENOENT)

@@ -13,27 +13,44 @@ enum trail_use {
     TRAIL_FLIGHT,
     TRAIL_STREAMING,
     TRAIL_LOSSLESS,
+    TRAIL_CHANGEABLE, /* nobody owns it, and its settings can change while programs run */
 };
 
 struct live_trail {
     struct trail trail;
+    int fd;
     char directory[PATH_MAX];
     char name[TRAIL_NAME_MAX + 1];
 };
 
+/* How many CPUs a trail has rings for. */
+uint32_t live_count_cpus(void);
+
 /* The largest default size whose whole bank fits both the cap and `room`. */
 struct bank_shape live_default_shape(enum trail_use use, uint32_t cpus, uint64_t room);
 
-/* Creates a trail that this process owns. -EEXIST if the name is taken. */
+/* The same for an open trail, whose rings of `held_kb` would give their room back. */
+uint64_t live_default_kb(const struct live_trail *live, enum trail_use use, uint64_t held_kb);
+
+/* `given`, else $FTRAIL_NAME, else "default". */
+const char *live_chosen_name(const char *given);
+
+/* -EEXIST if the name is taken. Nobody sees the trail before it is whole. */
 int live_create(struct live_trail *live, const char *name, const struct settings *settings,
                 enum trail_use use, struct error *error);
 int live_open(struct live_trail *live, const char *name, struct error *error);
+/* The same trail again, with locks and claims of its own, also if its name has gone. */
+int live_reopen(struct live_trail *again, const struct live_trail *live, struct error *error);
 void live_close(struct live_trail *live);
 
-void live_stop_tracing(struct live_trail *live);
+static inline bool live_is_changeable(const struct live_trail *live)
+{
+    return !LOAD(live->trail.header->owner_pid);
+}
 
-/* Whether a pid that the trail holds still runs. One from another pid namespace is taken to. */
-bool owner_is_alive(uint32_t owner);
+/* These word two failures. `failure` is a negative errno. */
+int live_fail_for_damage(const struct live_trail *live, struct error *error);
+int live_fail_for_room(const struct live_trail *live, int failure, uint64_t bytes, struct error *error);
 
 int live_remove(const char *name, struct error *error);
 /* Calls `visit` with each trail's name and the memory that it holds, in order of name. */

@@ -1,6 +1,7 @@
 #include "trail/mapping.h"
 
 #include "base/pages.h"
+#include "base/system_call.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@
 #include <unistd.h>
 
 #define CATALOG_GROWTH (256 * KB)
+#define WINDOW_STEP (64 * MB)
 
 bool trail_name_valid(const char *name)
 {
@@ -49,33 +51,31 @@ static void *map_part(int fd, size_t offset, size_t size)
     return part;
 }
 
-static int map_parts(struct trail *trail, int fd, bool whole_pool)
+static bool file_reaches(int fd, uint64_t size)
 {
     struct stat status;
-    if (fstat(fd, &status) < 0)
-        return -errno;
-    if (!S_ISREG(status.st_mode) || (uint64_t)status.st_size < TRAIL_BANK_OFFSET)
+    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && (uint64_t)status.st_size >= size;
+}
+
+static int map_parts(struct trail *trail, int fd)
+{
+    if (!file_reaches(fd, TRAIL_EXTENTS_OFFSET))
         return -EPROTO;
     trail->header = map_part(fd, 0, TRAIL_CATALOG_OFFSET);
     if (!trail->header)
         return -errno;
     trail->slots = (struct slot *)((uint8_t *)trail->header + TRAIL_SLOTS_OFFSET);
-    trail->shape = trail->header->shape;
-    if (LOAD_ACQUIRE(trail->header->magic) != TRAIL_MAGIC || !bank_valid(&trail->shape) ||
-        (uint64_t)status.st_size < TRAIL_BANK_OFFSET + bank_bytes(&trail->shape, bank_streams(&trail->shape)))
+    if (LOAD_ACQUIRE(trail->header->magic) != TRAIL_MAGIC)
         return -EPROTO;
-
     trail->catalog_mapped = CATALOG_GROWTH;
     trail->catalog = map_part(fd, TRAIL_CATALOG_OFFSET, trail->catalog_mapped);
-    trail->streams = whole_pool ? bank_streams(&trail->shape) : bank_ready_streams(&trail->shape);
-    trail->bank = map_part(fd, TRAIL_BANK_OFFSET, bank_bytes(&trail->shape, trail->streams));
-    return trail->catalog && trail->bank ? 0 : -ENOMEM;
+    return trail->catalog ? 0 : -ENOMEM;
 }
 
-int trail_map(struct trail *trail, int fd, bool whole_pool)
+int trail_map(struct trail *trail, int fd)
 {
     *trail = (struct trail){0};
-    int result = map_parts(trail, fd, whole_pool);
+    int result = map_parts(trail, fd);
     if (result < 0)
         trail_unmap(trail);
     return result;
@@ -83,11 +83,86 @@ int trail_map(struct trail *trail, int fd, bool whole_pool)
 
 void trail_unmap(struct trail *trail)
 {
-    if (trail->bank)
-        munmap(trail->bank, bank_bytes(&trail->shape, trail->streams));
     pages_destroy(trail->catalog, trail->catalog_mapped);
     pages_destroy(trail->header, TRAIL_CATALOG_OFFSET);
     *trail = (struct trail){0};
+}
+
+/* Lets one mapped page grow to `size`, or else gives it up. */
+static uint8_t *stretch(uint8_t *page, size_t size)
+{
+    void *moved = mremap(page, PAGE_BYTES, size, MREMAP_MAYMOVE);
+    if (moved != MAP_FAILED)
+        return moved;
+    munmap(page, PAGE_BYTES);
+    return NULL;
+}
+
+/* Walks a window along the file, so that little address space is needed at any time. */
+static void *reach_extent(const struct trail *trail, uint64_t offset, size_t size)
+{
+    uint8_t *window = mremap(trail->header, 0, PAGE_BYTES, MREMAP_MAYMOVE);
+    if (window == MAP_FAILED)
+        return NULL;
+    /* A copy of a locked mapping is locked too, and would fill every hole on the way. */
+    SYSTEM_CALL(SYS_munlock, (long)window, PAGE_BYTES);
+    for (uint64_t step; (step = min_u64(offset, WINDOW_STEP)); offset -= step) {
+        window = stretch(window, step + PAGE_BYTES);
+        if (!window)
+            return NULL;
+        munmap(window, step);
+        window += step;
+    }
+    window = stretch(window, size);
+    /* That fails if the file ends before it. */
+    if (window && pages_populate(window + size - 1, 1) < 0) {
+        munmap(window, size);
+        return NULL;
+    }
+    return window;
+}
+
+void *trail_map_extent(const struct trail *trail, int fd, uint64_t offset, size_t size)
+{
+    if (offset < TRAIL_EXTENTS_OFFSET || offset % PAGE_BYTES || !size ||
+        !range_fits(offset, size, TRAIL_MAX_BYTES))
+        return NULL;
+    if (fd < 0)
+        return reach_extent(trail, offset, size);
+    return file_reaches(fd, offset + size) ? map_part(fd, offset, size) : NULL;
+}
+
+bool bank_map(struct bank *bank, const struct trail *trail, int fd, struct bank_place place, bool whole_pool)
+{
+    *bank = (struct bank){0};
+    if (!place.serial || !bank_valid(&place.shape))
+        return false;
+    uint32_t streams = whole_pool ? bank_streams(&place.shape) : bank_ready_streams(&place.shape);
+    uint8_t *bytes = trail_map_extent(trail, fd, place.offset, bank_bytes(&place.shape, streams));
+    if (bytes)
+        *bank = (struct bank){place, bytes, streams};
+    return bytes != NULL;
+}
+
+void bank_unmap(struct bank *bank)
+{
+    if (bank->bytes)
+        munmap(bank->bytes, bank_bytes(&bank->place.shape, bank->streams));
+    *bank = (struct bank){0};
+}
+
+uint32_t trail_read_settings(const struct trail *trail, uint32_t instance, struct settings *settings)
+{
+    const uint32_t *shared_version = &trail->header->instances[instance].version;
+    for (;;) {
+        /* Pairs with the writer's store. The next writer fills the other copy. */
+        uint32_t version = LOAD_ACQUIRE(*shared_version);
+        if (version)
+            settings_copy(settings, trail_settings(trail, instance, version));
+        __atomic_thread_fence(__ATOMIC_ACQUIRE);
+        if (LOAD(*shared_version) == version)
+            return version;
+    }
 }
 
 /* Needs no descriptor, so it works after the program has closed them all or changed its root. */

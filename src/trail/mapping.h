@@ -12,9 +12,6 @@ struct trail {
     struct slot *slots;
     uint8_t *catalog; /* moves when it grows */
     size_t catalog_mapped;
-    uint8_t *bank;
-    uint32_t streams; /* how many of the bank's streams are mapped */
-    struct bank_shape shape;
 };
 
 /* Letters, digits and "._-", not starting with a dot: a name cannot leave its directory. */
@@ -24,16 +21,29 @@ void trail_directory(char path[PATH_MAX]);
 /* Identifies this process's pid namespace; 0 if that cannot be known. */
 uint64_t trail_pid_namespace(void);
 
-/*
- * Maps the trail open on `fd`, which may then be closed. Without `whole_pool`, only the streams that have
- * memory from the start are mapped. -EPROTO if it is not a trail of this layout.
- */
-int trail_map(struct trail *trail, int fd, bool whole_pool);
+/* Maps the trail open on `fd`, which may then be closed. -EPROTO if it is not a trail of this layout. */
+int trail_map(struct trail *trail, int fd);
 void trail_unmap(struct trail *trail);
 
-static inline struct ring trail_ring(const struct trail *trail, uint32_t stream)
+/* NULL if it is not within the trail. With -1 for `fd`, it is reached from what is mapped already. */
+void *trail_map_extent(const struct trail *trail, int fd, uint64_t offset, size_t size);
+
+/* Without `whole_pool`, only the streams that have memory from the start are mapped. */
+bool bank_map(struct bank *bank, const struct trail *trail, int fd, struct bank_place place, bool whole_pool);
+void bank_unmap(struct bank *bank);
+
+static inline struct settings *trail_settings(const struct trail *trail, uint32_t instance, uint32_t version)
 {
-    return bank_ring(&trail->shape, FIRST_BANK, trail->bank, stream);
+    return (struct settings *)((uint8_t *)trail->header + TRAIL_SETTINGS_OFFSET +
+                               (2 * instance + version % 2) * TRAIL_SETTINGS_BYTES);
+}
+
+/* Takes a whole copy, also while a writer is at work. Returns its version; with 0, nothing was copied. */
+uint32_t trail_read_settings(const struct trail *trail, uint32_t instance, struct settings *settings);
+
+static inline counter_row *trail_counters(const struct trail *trail)
+{
+    return (counter_row *)((uint8_t *)trail->header + TRAIL_COUNTERS_OFFSET);
 }
 
 /* The entries so far. Like the next function, it invalidates earlier pointers into the catalog. */

@@ -32,6 +32,7 @@
 
 #define THREAD_NAME_BYTES 16
 #define CPU_UNKNOWN UINT16_MAX
+#define ALL_CPUS UINT32_MAX
 
 enum wide_type {
     WIDE_CALLER,     /* the function tracer: value is the return address */
@@ -69,9 +70,15 @@ static inline uint32_t span_depth(uint64_t span)
     return span & (SPAN_INHERITED - 1);
 }
 
+/* Any other type is an event's id. Its head and struct sized_record take the place of the common fields. */
 enum sized_type {
     SIZED_SYNC, /* not counted as a record */
 };
+
+/* Lower ids are kept for ftrail's own events. */
+#define FIRST_EVENT_ID 384
+#define EVENT_ID_PRINT 5 /* what is written to trace_marker */
+#define EVENT_ID_LIMIT 16384
 
 struct sized_record {
     uint16_t type;

@@ -1,11 +1,11 @@
 /*
  * A stream's ring: sub-buffers that are filled in turn, and a cursor.
  *
- *   cursor.commit = lap:16 | bank:2 | records in this sub-buffer:14 | next free byte in the bank:32
+ *   cursor.commit = lap:16 | zero:2 | records in this sub-buffer:14 | next free byte in the bank:32
  *
- * A writer fills bytes past the commit word, then publishes them with one store to it. No two streams ever
- * hold the same word, so a thread that finds the word it last stored knows that nobody wrote here since, and
- * that it wrote nowhere else: its run goes on. Otherwise it starts a new run with a sync record.
+ * A writer fills bytes past the commit word, then publishes them with one store to it. No two streams of a
+ * bank ever hold the same word, so a thread that finds the word it last stored knows that nobody wrote here
+ * since, and that it wrote nowhere else: its run goes on. Otherwise it starts a new run with a sync record.
  *
  * Sub-buffer number n (from 1) lives at index (n - 1) % count. A writer stores the new number before it
  * touches a reused sub-buffer; a reader copies, then checks the number again.
@@ -13,7 +13,7 @@
 #pragma once
 
 #define COMMIT_RECORDS_SHIFT 32
-#define COMMIT_BANK_SHIFT 46
+#define COMMIT_CLOSED_SHIFT 46
 #define COMMIT_LAP_SHIFT 48
 
 #ifndef __ASSEMBLER__
@@ -25,10 +25,14 @@
 
 struct stream_cursor {
     _Alignas(64) uint64_t commit; /* 0 until the first record */
-    uint64_t closed; /* not 0 while the trail's gate leads elsewhere: hooks add it to the commit word */
+    uint64_t closed; /* not 0 while nothing may be written here: hooks add it to the commit word */
     uint64_t holder; /* pool streams: the writer that is appending (thread id << 32 | owner mark), or 0 */
     /* On a line of its own, since the reader stores here. */
     _Alignas(64) uint64_t consumed; /* the last sub-buffer that the reader is done with */
+    uint64_t records_read;          /* how many records trace_pipe has taken, or a clear has skipped */
+    uint64_t records_cleared;       /* the stream's count at the last clear */
+    uint64_t dropped_cleared;       /* and `dropped` */
+    uint64_t records_consumed;      /* by pipes, since then */
     uint64_t dropped;               /* records that found no room here */
     uint32_t unready; /* how many sub-buffers at the ring's end have no memory yet; writers skip them */
 };
@@ -48,7 +52,6 @@ struct ring {
     uint32_t offset; /* of the first sub-buffer, a multiple of sub_bytes */
     uint32_t sub_bytes;
     uint32_t sub_count;
-    uint32_t bank_number;
 };
 
 static inline uint32_t commit_offset(uint64_t commit)
@@ -58,7 +61,7 @@ static inline uint32_t commit_offset(uint64_t commit)
 
 static inline uint32_t commit_records(uint64_t commit)
 {
-    return (commit >> COMMIT_RECORDS_SHIFT) & ((1U << (COMMIT_BANK_SHIFT - COMMIT_RECORDS_SHIFT)) - 1);
+    return (commit >> COMMIT_RECORDS_SHIFT) & ((1U << (COMMIT_CLOSED_SHIFT - COMMIT_RECORDS_SHIFT)) - 1);
 }
 
 static inline uint64_t commit_advance(uint64_t commit, uint32_t bytes, uint32_t records)
@@ -94,8 +97,23 @@ static inline uint64_t ring_opening(const struct ring *ring, uint64_t number)
 {
     uint64_t lap = (number - 1) / ring->sub_count;
     uint64_t index = (number - 1) % ring->sub_count;
-    return lap << COMMIT_LAP_SHIFT | (uint64_t)ring->bank_number << COMMIT_BANK_SHIFT |
-           (ring->offset + index * ring->sub_bytes);
+    return lap << COMMIT_LAP_SHIFT | (ring->offset + index * ring->sub_bytes);
+}
+
+/* Works out the header of the sub-buffer after that of `commit`. False if it must not be reused yet. */
+static inline bool ring_next_sub_buffer(const struct ring *ring, uint64_t commit, bool overwrite,
+                                        struct sub_buffer *header)
+{
+    *header = (struct sub_buffer){.number = 1};
+    if (ring_holds(ring, commit)) {
+        const struct sub_buffer *full = ring_current(ring, commit);
+        header->number = LOAD(full->number) + 1;
+        header->records_before = LOAD(full->records_before) + commit_records(commit);
+    }
+    uint64_t index = (header->number - 1) % ring->sub_count;
+    if (index && !ring_has_memory_for(ring, header->number))
+        header->number += ring->sub_count - index;
+    return overwrite || excess_over(header->number, ring->sub_count) <= LOAD_ACQUIRE(ring->cursor->consumed);
 }
 
 #endif

@@ -29,6 +29,13 @@ uint64_t ring_newest(const struct ring *ring)
     return newest_with_commit(ring, &commit);
 }
 
+uint64_t ring_count(const struct ring *ring, uint64_t *newest)
+{
+    uint64_t commit;
+    *newest = newest_with_commit(ring, &commit);
+    return *newest ? LOAD(ring_current(ring, commit)->records_before) + commit_records(commit) : 0;
+}
+
 static void finish_through(struct ring_reader *reader, uint64_t number)
 {
     reader->finished = number;

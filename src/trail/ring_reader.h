@@ -23,5 +23,8 @@ struct ring_piece {
 /* The number of the sub-buffer that writers are filling; 0 if there is none. */
 uint64_t ring_newest(const struct ring *ring);
 
+/* How many records the stream has ever had. Also gives ring_newest(). */
+uint64_t ring_count(const struct ring *ring, uint64_t *newest);
+
 /* Takes the oldest unread piece of sub-buffers up to number `last`. False if there is nothing new. */
 bool ring_read(struct ring_reader *reader, uint64_t last, struct ring_piece *piece);

@@ -1,7 +1,7 @@
 /* What to trace. The control files write this; each process applies a private copy. */
 #pragma once
 
-#include "base/base.h"
+#include "trail/bank.h"
 
 /* These numbers are saved in .trail files: only add to the lists. */
 enum tracer_id {
@@ -9,18 +9,6 @@ enum tracer_id {
     TRACER_FUNCTION,
     TRACER_FUNCTION_GRAPH,
     TRACER_COUNT,
-};
-
-enum trace_clock {
-    TRACE_CLOCK_LOCAL,
-    TRACE_CLOCK_GLOBAL,
-    TRACE_CLOCK_COUNTER,
-    TRACE_CLOCK_MONO,
-    TRACE_CLOCK_MONO_RAW,
-    TRACE_CLOCK_BOOT,
-    TRACE_CLOCK_TAI,
-    TRACE_CLOCK_X86_TSC,
-    TRACE_CLOCK_COUNT,
 };
 
 enum trace_option {
@@ -42,6 +30,8 @@ enum trace_option {
     OPTION_GRAPH_TAIL = 1 << 15,
     OPTION_CLASSIC_FORMAT = 1 << 16,
     OPTION_PREFAULT = 1 << 17,
+    OPTION_NO_MARKERS = 1 << 18,
+    OPTION_NO_PRINTK = 1 << 19,
 };
 
 #define DEFAULT_OPTIONS                                                                                      \
@@ -68,12 +58,80 @@ enum glob_list {
 
 #define GLOB_LIST_BYTES (64 * KB)
 
+/* Who an event can be on for. */
+enum listener {
+    LISTENER_RINGS,
+    LISTENER_COUNTERS, /* ftrail stat */
+    LISTENER_COUNT,
+};
+
+#define EVENT_RULES_BYTES (32 * KB)
+
+/* Lines, of which the last that selects an event decides (select/event_rules.h). */
+struct event_rules {
+    char enabled[EVENT_RULES_BYTES]; /* PATTERN, or !PATTERN */
+    char filters[EVENT_RULES_BYTES]; /* PATTERN, a space, and a filter or "0" */
+};
+
+#define INSTANCE_NAME_BYTES 64
+#define PID_LIST_LIMIT 1024
+
+enum pid_list_use {
+    PIDS_FOR_FUNCTIONS,
+    PIDS_FOR_EVENTS,
+    PID_LIST_COUNT,
+};
+
+/* Thread ids, in ascending order. An empty list means all. */
+struct pid_list {
+    uint32_t count;
+    uint32_t tids[PID_LIST_LIMIT];
+};
+
+/* An extent of `struct function_total`: a row of `functions` for each CPU. */
+struct profile_place {
+    uint64_t offset; /* 0 until the profile has been switched on */
+    uint32_t functions;
+    uint32_t cpus;
+};
+
+/* Times are in ticks. */
+struct function_total {
+    uint64_t hits;
+    uint64_t time;
+    uint64_t squares; /* of the durations, each shifted right by PROFILE_SQUARE_SHIFT */
+};
+
+#define PROFILE_SQUARE_SHIFT 3
+
+static inline size_t profile_bytes(struct profile_place place)
+{
+    return sizeof(struct function_total) * place.cpus * place.functions;
+}
+
 struct settings {
+    char name[INSTANCE_NAME_BYTES]; /* empty for the top instance */
+    struct bank_place bank;         /* its serial is 0 if the instance has been removed */
+    struct profile_place profile;
+    uint32_t profiling;
     uint32_t tracer;
     uint32_t clock;
     uint32_t options;
     uint32_t max_graph_depth;
     uint64_t buffer_kb; /* for each CPU; 0 leaves the choice to ftrail */
     uint64_t thresh_ns;
+    uint64_t thresh_ticks;
+    struct pid_list pids[PID_LIST_COUNT];
     char globs[GLOB_LIST_COUNT][GLOB_LIST_BYTES]; /* each glob ends in a newline */
+    struct event_rules events[LISTENER_COUNT];
 };
+
+/* Copies only the text that is in use, and checks all but the places, so `from` may be shared memory. */
+void settings_copy(struct settings *to, const struct settings *from);
+
+static inline bool settings_hook_functions(const struct settings *settings)
+{
+    return settings->bank.serial && (settings->tracer != TRACER_NOP || settings->profiling);
+}
+
+bool pid_list_admits(const struct pid_list *list, uint32_t tid);

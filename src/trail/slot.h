@@ -24,6 +24,7 @@ enum frame_flag {
     FRAME_HIDDEN = 2,      /* set_graph_notrace: neither it nor its callees are recorded */
     FRAME_REPLACED = 4,    /* a tail call took over the frame of its caller */
     FRAME_INHERITED = 8,   /* the parent of this fork entered it */
+    FRAME_SILENT = 16,     /* it is there for the function profile alone */
 };
 
 struct frame {

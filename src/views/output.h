@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-/* More than the longest line: two escaped names, the deepest indentation and the columns. */
+/* More than the longest line: two escaped names or an event's text, the deepest indentation and the columns.
+ */
 #define OUTPUT_LINE_MAX (64 * KB)
 #define OUTPUT_BATCH (192 * KB)
 

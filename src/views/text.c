@@ -18,6 +18,17 @@ char *put_flags(const struct text_view *view, char *at)
     return view->options & OPTION_CLASSIC_FORMAT ? PUT_LITERAL(at, "....") : PUT_LITERAL(at, ".....");
 }
 
+char *put_record(const struct text_view *view, char *at, const struct event *event, bool is_comment)
+{
+    struct event_type *type = symbols_event(&view->trace->symbols, event->function);
+    if (!type)
+        return put_number(PUT_LITERAL(at, "Unknown type "), event->function, 0);
+    if (!is_comment || !event_is_printk(&type->format))
+        at = PUT_LITERAL(stpcpy(at, type->label), ": ");
+    char text[EVENT_TEXT_MAX_BYTES];
+    return text_put_escaped(at, event_text(type, event->record, text));
+}
+
 size_t name_prefix_length(const char *name, size_t limit)
 {
     size_t length = strnlen(name, limit);
@@ -80,17 +91,35 @@ static void print_ending(struct trace *trace, struct output *output)
     }
 }
 
+static const struct text_layout *layout_of(const struct trace *trace)
+{
+    return trace->info.tracer == TRACER_FUNCTION_GRAPH ? &graph_layout : &lines_layout;
+}
+
+struct sink *text_sink_create(struct trace *trace, uint32_t options, struct output *output)
+{
+    struct text_view *view = allocate_zeroed(1, layout_of(trace)->size);
+    *view = (struct text_view){{.take = layout_of(trace)->take}, trace, output, options};
+    return &view->sink;
+}
+
+void text_sink_destroy(struct sink *sink)
+{
+    struct text_view *view = (struct text_view *)sink;
+    if (layout_of(view->trace)->deinit)
+        layout_of(view->trace)->deinit(view);
+    free(view);
+}
+
 void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t options, struct output *output,
                  progress_callback *progress)
 {
-    static text_layout *const layouts[TRACER_COUNT] = {
-        [TRACER_NOP] = text_lines,
-        [TRACER_FUNCTION] = text_lines,
-        [TRACER_FUNCTION_GRAPH] = text_graph,
-    };
+    struct sink *sink = text_sink_create(trace, options, output);
     output_format(output, "# tracer: %s\n#\n", tracer_name(trace->info.tracer));
-    layouts[trace->info.tracer]((struct text_view){.trace = trace, .output = output, .options = options},
-                                narrowing, progress);
+    if (options & OPTION_CONTEXT_INFO)
+        layout_of(trace)->print_header((struct text_view *)sink);
+    narrowing_replay(narrowing, sink, progress);
+    text_sink_destroy(sink);
     if (narrowing_range(narrowing).to == UINT64_MAX)
         print_ending(trace, output);
 }

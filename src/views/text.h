@@ -7,3 +7,7 @@
 /* Prints the header, the records, and where each thread was if the program did not end by itself. */
 void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t options, struct output *output,
                  progress_callback *progress);
+
+/* Prints the records alone, as trace_pipe does. */
+struct sink *text_sink_create(struct trace *trace, uint32_t options, struct output *output);
+void text_sink_destroy(struct sink *sink);

@@ -145,7 +145,7 @@ static char *put_context(const struct text_view *view, char *at, const struct cp
         at = PUT_LITERAL(put_flags(view, PUT_LITERAL(at, " ")), " | ");
     if (!(options & OPTION_GRAPH_DURATION))
         return at;
-    if (event->kind == EVENT_ENTRY || (event->flags & EVENT_INEXACT))
+    if (event->kind == EVENT_ENTRY || event->kind == EVENT_RECORD || (event->flags & EVENT_INEXACT))
         return PUT_LITERAL(at, "              |  ");
     return put_duration(view, at, event->duration);
 }
@@ -193,7 +193,8 @@ static void take_other(struct graph_view *view, const struct event *event)
 static void take(struct sink *sink, const struct event *event)
 {
     struct graph_view *view = (struct graph_view *)sink;
-    if (UNLIKELY(event->kind > EVENT_CALL || (event->flags & EVENT_EXIT_UNSEEN))) {
+    if (UNLIKELY((event->kind > EVENT_CALL && event->kind != EVENT_RECORD) ||
+                 (event->flags & EVENT_EXIT_UNSEEN))) {
         take_other(view, event);
         return;
     }
@@ -216,20 +217,18 @@ static void take(struct sink *sink, const struct event *event)
     } else if (event->kind == EVENT_ENTRY) {
         at = PUT_LITERAL(put_name(text, at, event->function), "() {\n");
         cpu->plain_from = (uint32_t)min_u64(cpu->plain_from, event->depth);
-    } else {
+    } else if (LIKELY(event->kind == EVENT_CALL)) {
         at = PUT_LITERAL(put_name(text, at, event->function), "();\n");
+    } else {
+        at = PUT_LITERAL(put_record(text, PUT_LITERAL(at, "/* "), event, true), " */\n");
     }
     text->output->end = at;
     sink->done = text->output->failure;
 }
 
-void text_graph(struct text_view base, struct narrowing *narrowing, progress_callback *progress)
+static void deinit(struct text_view *view)
 {
-    AUTO_FREE struct graph_view *view = allocate_zeroed(1, sizeof *view);
-    view->text = base;
-    view->text.sink.take = take;
-    if (base.options & OPTION_CONTEXT_INFO)
-        print_header(&base);
-    narrowing_replay(narrowing, &view->text.sink, progress);
-    free(view->last_cpus.items);
+    free(((struct graph_view *)view)->last_cpus.items);
 }
+
+const struct text_layout graph_layout = {sizeof(struct graph_view), print_header, take, deinit};

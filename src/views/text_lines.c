@@ -144,14 +144,28 @@ static const struct location *locate_caller(struct lines_view *view, const struc
     return &cached->location;
 }
 
+static char *put_call(struct lines_view *view, char *at, const struct event *event)
+{
+    const struct text_view *text = &view->text;
+    struct location function = {.function = event->function};
+    if (text->options & (OPTION_SYM_OFFSET | OPTION_SYM_ADDR))
+        function = symbols_locate_function(&text->trace->symbols, event->task->image, event->function);
+    at = put_location(text, at, &function);
+    if (text->options & OPTION_PRINT_PARENT) {
+        at = PUT_LITERAL(put_colour(text->output, at, COLOUR_DIM), " <-");
+        at = put_colour(text->output, put_location(text, at, locate_caller(view, event)), COLOUR_OFF);
+    }
+    return at;
+}
+
 static void take(struct sink *sink, const struct event *event)
 {
     struct lines_view *view = (struct lines_view *)sink;
     const struct text_view *text = &view->text;
-    if (event->kind != EVENT_FUNCTION && event->kind != EVENT_LOST)
+    if (event->kind != EVENT_FUNCTION && event->kind != EVENT_RECORD && event->kind != EVENT_LOST)
         return;
     /* Nothing has been flushed since that line. */
-    if (view->last_mark && event->kind == EVENT_FUNCTION)
+    if (view->last_mark && event->kind != EVENT_LOST)
         *view->last_mark = text_slow_mark(
             text, timeline_duration(&text->trace->timeline, excess_over(event->time, view->last_time)));
     view->last_mark = NULL;
@@ -164,24 +178,9 @@ static void take(struct sink *sink, const struct event *event)
     if (text->options & OPTION_CONTEXT_INFO)
         at = text->options & OPTION_LATENCY_FORMAT ? put_latency_context(view, at, event)
                                                    : put_context(text, at, event);
-    struct location function = {.function = event->function};
-    if (text->options & (OPTION_SYM_OFFSET | OPTION_SYM_ADDR))
-        function = symbols_locate_function(&text->trace->symbols, event->task->image, event->function);
-    at = put_location(text, at, &function);
-    if (text->options & OPTION_PRINT_PARENT) {
-        at = PUT_LITERAL(put_colour(text->output, at, COLOUR_DIM), " <-");
-        at = put_colour(text->output, put_location(text, at, locate_caller(view, event)), COLOUR_OFF);
-    }
+    at = event->kind == EVENT_RECORD ? put_record(text, at, event, false) : put_call(view, at, event);
     text->output->end = PUT_LITERAL(at, "\n");
     sink->done = text->output->failure;
 }
 
-void text_lines(struct text_view base, struct narrowing *narrowing, progress_callback *progress)
-{
-    AUTO_FREE struct lines_view *view = allocate_zeroed(1, sizeof *view);
-    view->text = base;
-    view->text.sink.take = take;
-    if (base.options & OPTION_CONTEXT_INFO)
-        print_header(&base);
-    narrowing_replay(narrowing, &view->text.sink, progress);
-}
+const struct text_layout lines_layout = {sizeof(struct lines_view), print_header, take, NULL};

@@ -10,10 +10,16 @@ struct text_view {
     uint32_t options;
 };
 
-/* A layout prints its own header, and replays into a sink of its own that starts with a struct text_view. */
-typedef void text_layout(struct text_view base, struct narrowing *narrowing, progress_callback *progress);
-text_layout text_graph;
-text_layout text_lines;
+/* A layout's sink is a struct of its own that starts with a struct text_view. */
+struct text_layout {
+    size_t size;
+    void (*print_header)(const struct text_view *view);
+    void (*take)(struct sink *sink, const struct event *event);
+    void (*deinit)(struct text_view *view); /* may be NULL */
+};
+
+extern const struct text_layout graph_layout;
+extern const struct text_layout lines_layout;
 
 void text_latency_header(const struct text_view *view);
 void text_lost(const struct text_view *view, const struct event *event);
@@ -30,6 +36,8 @@ static inline char text_slow_mark(const struct text_view *view, uint64_t ns)
 }
 
 char *put_timestamp(const struct text_view *view, char *at, uint64_t ticks);
+/* "name: text". With `is_comment`, a trace_printk() has no name, as in the kernel's graph. */
+char *put_record(const struct text_view *view, char *at, const struct event *event, bool is_comment);
 /* The flags column. None of the kernel's flags applies to a program's functions. */
 char *put_flags(const struct text_view *view, char *at);
 /* At most `limit` bytes of a thread's name, ending with a whole character. */

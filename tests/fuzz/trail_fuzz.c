@@ -45,8 +45,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     };
     /* The same bytes, as a scribbled ring would hand them to the recorder. */
     static struct column_encoder encoder;
-    uint32_t calls;
-    columns_encode(&encoder, data, min_u64(size, SUB_BUFFER_MAX_BYTES), &calls);
+    struct record_counts counts;
+    columns_encode(&encoder, data, min_u64(size, SUB_BUFFER_MAX_BYTES), &counts);
 
     struct error error;
     struct trace trace;

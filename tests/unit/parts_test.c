@@ -37,6 +37,14 @@ TEST(globs_match_as_fnmatch_does)
     assert_true(matched > 5000);
 }
 
+static int write_file(struct control *draft, const char *path, const char *text, enum write_mode mode)
+{
+    struct error error;
+    struct place place;
+    assert_int_equal(control_resolve(draft, path, true, &place, &error), 0);
+    return control_write(draft, place, span_of(text), mode, &error);
+}
+
 TEST(glob_files_split_words_but_not_names)
 {
     static const char *const cases[][2] = {
@@ -49,28 +57,26 @@ TEST(glob_files_split_words_but_not_names)
         {"f [libz] [ab]c", "f:mod:libz\n[ab]c\n"},
         {"a b a", "b\na\n"},
     };
-    AUTO_FREE struct settings *settings = allocate_zeroed(1, sizeof *settings);
-    struct error error;
+    AUTO_CONTROL struct control draft;
+    control_init_draft(&draft);
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_int_equal(control_write(settings, "set_ftrace_filter", cases[i][0], WRITE_REPLACE, &error), 0);
-        assert_string_equal(settings->globs[GLOBS_FILTER], cases[i][1]);
+        assert_int_equal(write_file(&draft, "set_ftrace_filter", cases[i][0], WRITE_REPLACE), 0);
+        assert_string_equal(draft.settings->globs[GLOBS_FILTER], cases[i][1]);
     }
 }
 
 TEST(a_refused_write_changes_nothing)
 {
-    AUTO_FREE struct settings *settings = allocate_zeroed(2, sizeof *settings);
-    struct error error;
-    control_defaults(settings);
-    assert_int_equal(control_write(settings, "set_graph_function", "kept", WRITE_APPEND, &error), 0);
-    assert_int_equal(control_write(settings, "current_tracer", " function \n", WRITE_REPLACE, &error), 0);
-    settings[1] = settings[0];
+    AUTO_CONTROL struct control draft;
+    control_init_draft(&draft);
+    assert_int_equal(write_file(&draft, "set_graph_function", "kept", WRITE_APPEND), 0);
+    assert_int_equal(write_file(&draft, "current_tracer", " function \n", WRITE_REPLACE), 0);
+    AUTO_FREE struct settings *before = memcpy(malloc(sizeof *before), draft.settings, sizeof *before);
     AUTO_FREE char *too_long = string_format("first %070000d", 1);
-    assert_int_equal(control_write(settings, "set_graph_function", too_long, WRITE_REPLACE, &error), -ENOSPC);
-    assert_int_equal(control_write(settings, "trace_options", "sym-addr nonsense", WRITE_REPLACE, &error),
-                     -EINVAL);
-    assert_int_equal(control_write(settings, "current_tracer", "FUNCTION", WRITE_REPLACE, &error), -EINVAL);
-    assert_memory_equal(&settings[0], &settings[1], sizeof *settings);
+    assert_int_equal(write_file(&draft, "set_graph_function", too_long, WRITE_REPLACE), -ENOSPC);
+    assert_int_equal(write_file(&draft, "trace_options", "sym-addr nonsense", WRITE_REPLACE), -EINVAL);
+    assert_int_equal(write_file(&draft, "current_tracer", "FUNCTION", WRITE_REPLACE), -EINVAL);
+    assert_memory_equal(draft.settings, before, sizeof *before);
 }
 
 TEST(times_parse_whole_or_not_at_all)
@@ -122,7 +128,7 @@ TEST(rings_never_overlap_and_defaults_keep_to_the_cap)
         assert_true(bank_valid(&shape) && (uint64_t)shape.sub_bytes * shape.subs_per_cpu >= kb * KB);
         uint64_t end = bank_streams(&shape) * sizeof(struct stream_cursor);
         for (uint32_t stream = 0; stream < bank_streams(&shape); stream++) {
-            struct ring ring = bank_ring(&shape, FIRST_BANK, cursors, stream);
+            struct ring ring = bank_ring(&(struct bank){.place.shape = shape, .bytes = cursors}, stream);
             assert_true(ring.offset >= end && ring.offset % ring.sub_bytes == 0 && ring.sub_count >= 2);
             end = ring.offset + (uint64_t)ring.sub_bytes * ring.sub_count;
         }

@@ -1,8 +1,10 @@
 /* All that the rest of the runtime needs from the architecture. */
 #pragma once
 
+#include "base/system_call.h"
 #include "runtime/site.h"
 
+#include <ftrail/abi.h>
 #include <sys/rseq.h>
 #include <sys/ucontext.h>
 
@@ -15,6 +17,9 @@ void hook_threshold(void);
 void hook_function(void);
 void hook_general(void);
 
+/* An event's fast path, for the top instance. */
+ftrail_writer arch_write_event;
+
 void arch_write_trampoline(uint8_t *code, const struct site *site);
 /* Not atomic: no thread may be running the site. */
 void arch_write_jump(uint8_t *site, size_t size, const uint8_t *trampoline);
@@ -23,6 +28,7 @@ void arch_fuse_nops(uint8_t *site);
 /* Turns a jump into an instruction that does nothing, or back. Safe under running threads. */
 void arch_switch_jump(uint8_t *site, bool on);
 bool arch_is_patched(const uint8_t *site);
+bool arch_jump_is_on(const uint8_t *site);
 
 void arch_call_on_stack(void *context, void (*function)(void *), void *stack_top);
 
@@ -42,23 +48,6 @@ static inline uintptr_t arch_jump_stack_pointer(const long *buffer)
     uintptr_t word = (uintptr_t)buffer[STACK_POINTER_WORD];
     return (word >> ROTATION | word << (64 - ROTATION)) ^
            ((const uintptr_t *)__builtin_thread_pointer())[SECRET_WORD];
-}
-
-/* Returns a negative errno, and leaves the thread's errno alone. Missing arguments are 0. */
-#define ARCH_SYSCALL(...) arch_syscall((const long[7]){__VA_ARGS__})
-
-ALWAYS_INLINE long arch_syscall(const long words[7])
-{
-    register long fourth __asm__("r10") = words[4];
-    register long fifth __asm__("r8") = words[5];
-    register long sixth __asm__("r9") = words[6];
-    long result;
-    __asm__ volatile("syscall"
-                     : "=a"(result)
-                     : "a"(words[0]), "D"(words[1]), "S"(words[2]), "d"(words[3]), "r"(fourth), "r"(fifth),
-                       "r"(sixth)
-                     : "rcx", "r11", "memory");
-    return result;
 }
 
 /* Copies forwards, without vector registers. */
@@ -82,6 +71,8 @@ struct append {
     uint32_t *to;
     const uint32_t *from;
     size_t words; /* at least one */
+    const uint32_t *more;
+    size_t more_words;
 };
 
 /*
@@ -89,7 +80,7 @@ struct append {
  *
  *     if (current CPU != cpu || *commit != old_commit) return false;
  *     *seal = old_commit;
- *     copy the words, in ascending order;
+ *     copy the words, then the further ones, in ascending order;
  *     *commit = new_commit;
  *     return true;
  *
@@ -97,37 +88,46 @@ struct append {
  */
 ALWAYS_INLINE bool arch_rseq_append(struct rseq *rseq, uint32_t cpu, const struct append *append)
 {
-    __asm__ goto(".pushsection .data.rel.ro, \"aw\"\n"
-                 ".balign 32\n"
-                 "9: .long 0, 0\n"
-                 "   .quad 1f, 3f - 1f, 4f\n"
-                 ".popsection\n"
-                 "   lea 9b(%%rip), %%rax\n"
-                 "   mov %%rax, %[sequence]\n"
-                 "1: cmp %[cpu], %[current_cpu]\n"
-                 "   jne %l[failed]\n"
-                 "   cmp %[old], %[commit]\n"
-                 "   jne %l[failed]\n"
-                 "   mov %[old], %[seal]\n"
-                 "   xor %%ecx, %%ecx\n"
-                 "2: mov (%[from], %%rcx, 4), %%eax\n"
-                 "   mov %%eax, (%[to], %%rcx, 4)\n"
-                 "   inc %%rcx\n"
-                 "   cmp %[words], %%rcx\n"
-                 "   jb 2b\n"
-                 "   mov %[new], %[commit]\n"
-                 "3: jmp 5f\n"
-                 "   .byte 0x0f, 0xb9, 0x3d\n" /* the signature is the operand of an ud1 */
-                 "   .long %c[signature]\n"
-                 "4: jmp %l[failed]\n"
-                 "5:"
-                 :
-                 : [sequence] "m"(rseq->rseq_cs), [current_cpu] "m"(rseq->cpu_id), [cpu] "r"(cpu),
-                   [commit] "m"(*append->commit), [old] "r"(append->old_commit),
-                   [new] "r"(append->new_commit), [seal] "m"(*append->seal), [to] "r"(append->to),
-                   [from] "r"(append->from), [words] "rm"(append->words), [signature] "i"(RSEQ_SIG)
-                 : "rax", "rcx", "cc", "memory"
-                 : failed);
+    __asm__ goto(
+        ".pushsection .data.rel.ro, \"aw\"\n"
+        ".balign 32\n"
+        "9: .long 0, 0\n"
+        "   .quad 1f, 3f - 1f, 4f\n"
+        ".popsection\n"
+        "   lea 9b(%%rip), %%rax\n"
+        "   mov %%rax, %[sequence]\n"
+        "1: cmp %[cpu], %[current_cpu]\n"
+        "   jne %l[failed]\n"
+        "   cmp %[old], %[commit]\n"
+        "   jne %l[failed]\n"
+        "   mov %[old], %[seal]\n"
+        "   xor %%ecx, %%ecx\n"
+        "2: mov (%[from], %%rcx, 4), %%eax\n"
+        "   mov %%eax, (%[to], %%rcx, 4)\n"
+        "   inc %%rcx\n"
+        "   cmp %[words], %%rcx\n"
+        "   jb 2b\n"
+        "   xor %%ecx, %%ecx\n"
+        "6: cmp %[more_words], %%rcx\n"
+        "   jae 7f\n"
+        "   mov (%[more], %%rcx, 4), %%eax\n"
+        "   mov %%eax, (%[more_to], %%rcx, 4)\n"
+        "   inc %%rcx\n"
+        "   jmp 6b\n"
+        "7: mov %[new], %[commit]\n"
+        "3: jmp 5f\n"
+        "   .byte 0x0f, 0xb9, 0x3d\n" /* the signature is the operand of an ud1 */
+        "   .long %c[signature]\n"
+        "4: jmp %l[failed]\n"
+        "5:"
+        :
+        : [sequence] "m"(rseq->rseq_cs), [current_cpu] "m"(rseq->cpu_id), [cpu] "r"(cpu),
+          [commit] "m"(*append->commit), [old] "r"(append->old_commit), [new] "r"(append->new_commit),
+          [seal] "m"(*append->seal), [to] "r"(append->to), [from] "r"(append->from),
+          [words] "rm"(append->words), [more] "r"(append->more), [more_to] "r"(append->to + append->words),
+          [more_words] "rm"(append->more_words), [signature] "i"(RSEQ_SIG)
+        : "rax", "rcx", "cc", "memory"
+        : failed);
     return true;
 failed:
     return false;

@@ -1,4 +1,5 @@
 /* The machine code that the runtime writes, and the checks that tie the assembly to the C structs. */
+#include "runtime/events.h"
 #include "runtime/stubs.h"
 #include "runtime/thread.h"
 #include "runtime/x86_64/arch.h"
@@ -18,14 +19,17 @@
 CHECK(THREAD_FAST_STAMP, thread, fast_stamp);
 CHECK(THREAD_FAST_DEPTH, thread, fast_depth);
 CHECK(THREAD_SLOT, thread, slot);
-CHECK(THREAD_LANE, thread, lane);
-CHECK(THREAD_EXPECTED, thread, expected);
-CHECK(THREAD_RUN_START, thread, run_start);
-CHECK(THREAD_RUN_DEADLINE, thread, run_deadline);
-CHECK(THREAD_LAST_TIME, thread, last_time);
+CHECK(THREAD_LANE, thread, pens[TOP_INSTANCE].lane);
+CHECK(THREAD_EXPECTED, thread, pens[TOP_INSTANCE].expected);
+CHECK(THREAD_RUN_START, thread, pens[TOP_INSTANCE].run_start);
+CHECK(THREAD_RUN_DEADLINE, thread, pens[TOP_INSTANCE].run_deadline);
+CHECK(THREAD_LAST_TIME, thread, pens[TOP_INSTANCE].last_time);
 CHECK(LANE_CURSOR, lane, ring.cursor);
 CHECK(LANE_BANK, lane, ring.bank);
 CHECK(LANE_ROOM_MASK, lane, room_mask);
+CHECK(LANE_SUB_BYTES, lane, ring.sub_bytes);
+CHECK(EVENT_ID, event, id);
+CHECK(EVENT_SITE_EVENT, ftrail_site, event);
 CHECK(LANE_CPU, lane, cpu);
 CHECK(SLOT_DEPTH, slot, head.depth);
 CHECK(SLOT_FIRST_FRAME, slot, frames);
@@ -39,7 +43,6 @@ CHECK(0, site, hook);
 CHECK(SITE_BODY, site, body);
 CHECK(SITE_FUNCTION, site, function);
 CHECK(SITE_CHOICE, site, choice);
-CHECK(SITE_ENTER, site, enter);
 CHECK(SITE_KEY, site, key);
 CHECK(STUB_KEY, stub, key);
 CHECK(STUB_SKEW, stub_table, unwind_skew);
@@ -90,8 +93,13 @@ void arch_fuse_nops(uint8_t *site)
 
 void arch_switch_jump(uint8_t *site, bool on)
 {
-    if (site[0] != OPCODE_BREAKPOINT)
+    if (site[0] == (on ? OPCODE_TEST : OPCODE_JUMP))
         STORE(site[0], on ? OPCODE_JUMP : OPCODE_TEST);
+}
+
+bool arch_jump_is_on(const uint8_t *site)
+{
+    return site[0] == OPCODE_JUMP;
 }
 
 void arch_write_jump(uint8_t *site, size_t size, const uint8_t *trampoline)

@@ -11,16 +11,11 @@
  */
 #include "runtime/graph.h"
 #include "runtime/stubs.h"
-#include "runtime/x86_64/macros.inc"
-#include "runtime/x86_64/offsets.h"
-#include "trail/record.h"
-#include "trail/ring.h"
+#include "runtime/x86_64/appending.inc"
 #include "trail/slot.h"
 
 /* A caller's frame further away than this may be on another stack. */
 #define NEAR_BYTES 0x8000
-
-#define THREAD(member) %fs:THREAD_##member(%rdi)
 
 	.section .rodata
 	.balign 8
@@ -38,26 +33,6 @@
 	cmp %ecx, THREAD(FAST_STAMP)
 	jne \slow
 	mov THREAD(SLOT), %r9
-.endm
-
-/* Starts a restartable sequence, which ends at the label \name\()_end. Leaves %rsi as the offset of the rseq area. */
-.macro BEGIN_SEQUENCE name, abort
-	.pushsection .data.rel.ro, "aw"
-	.balign 32
-\name\()_descriptor:
-	.long 0, 0
-	.quad \name\()_start, \name\()_end - \name\()_start, \abort
-	.popsection
-	mov runtime + RUNTIME_RSEQ_OFFSET(%rip), %rsi
-	lea \name\()_descriptor(%rip), %rdx
-	mov %rdx, %fs:RSEQ_SEQUENCE(%rsi)
-\name\()_start:
-.endm
-
-.macro ABORT_HANDLER label
-	.byte 0x0f, 0xb9, 0x3d	/* the signature is the operand of an ud1 */
-	.long RSEQ_SIGNATURE
-\label:
 .endm
 
 /* Leaves %r8 as the frame at the thread's depth, less \back, and %edx as zero if that is the first. */
@@ -88,21 +63,6 @@
 	jz \slow
 .endm
 
-/* Leaves the time in %rax. Clobbers %rdx. */
-.macro READ_CLOCK
-	rdtsc
-	shl $32, %rdx
-	or %rdx, %rax
-.endm
-
-.macro READ_CLOCK_WITHIN_RUN slow
-	READ_CLOCK
-	cmp THREAD(RUN_DEADLINE), %rax
-	jae \slow
-	cmp THREAD(LAST_TIME), %rax	/* C holds time still while the clock is behind */
-	jb \slow
-.endm
-
 /* Leaves %rdx as the record's end, and %rcx as the cursor. */
 .macro FIND_RECORD
 	mov %esi, %edx
@@ -114,12 +74,6 @@
 	mov %rax, THREAD(LAST_TIME)
 	lea \kind(, %rax, 1 << RECORD_KIND_BITS), %eax
 	mov %eax, -\bytes(%rdx)
-.endm
-
-.macro COMMIT name
-	mov %rsi, CURSOR_COMMIT(%rcx)
-\name\()_end:
-	mov %rsi, THREAD(EXPECTED)
 .endm
 
 /* Calls C, saving the registers that the fast paths leave alone. */
@@ -288,7 +242,7 @@ ENTRY_HOOK hook_general
 entry_slow:
 	mov ENTRY_SITE(%rsp), %rdi
 	lea ENTRY_RETURN(%rsp), %rsi
-	CALL_SLOW_PATH *SITE_ENTER(%rdi), ENTRY_BYTES
+	CALL_SLOW_PATH function_enter, ENTRY_BYTES
 	test %rax, %rax
 	jz entry_to_body
 	mov %rax, ENTRY_TARGET(%rsp)

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# Makes libftrail.a. Usage: static_runtime.sh OUTPUT EXPORTS OBJECT...
+# The objects become one, in which only the names in EXPORTS are global: the runtime's private malloc and memcpy,
+# and the wrappers that need a dynamic linker, must not replace libc's.
+set -euo pipefail
+
+object=${1%.a}.o
+trap 'rm -f "$object"' EXIT
+read -ra compiler <<<"$CC"
+"${compiler[@]}" -r -nostdlib "${@:3}" -l:libiberty.a -o "$object"
+objcopy --wildcard --keep-global-symbols="$2" "$object"
+rm -f "$1"
+ar rcsD "$1" "$object"

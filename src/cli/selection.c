@@ -1,0 +1,131 @@
+#include "cli/selection.h"
+
+#include "base/text.h"
+#include "control/event_choice.h"
+#include "control/files.h"
+
+#include <errno.h>
+#include <string.h>
+
+static const char *file_for(int flag)
+{
+    static const struct selection_flag files[] = {
+        {'p', "current_tracer"},
+        {'l', "set_ftrace_filter"},
+        {'n', "set_ftrace_notrace"},
+        {'g', "set_graph_function"},
+        {'b', "buffer_size_kb"},
+        {'C', "trace_clock"},
+        {'O', "trace_options"},
+        {FLAG_DEPTH, "max_graph_depth"},
+        {FLAG_THRESH, "tracing_thresh"},
+        {FLAG_GRAPH_NOTRACE, "set_graph_notrace"},
+        {'e', "-e"},
+        {'f', "-f"},
+    };
+    for (size_t i = 0; i < COUNT_OF(files); i++)
+        if (files[i].flag == flag)
+            return files[i].value;
+    return "--set";
+}
+
+bool selection_has(const struct selection *selection, int flag)
+{
+    for (size_t i = 0; i < selection->flags.count; i++)
+        if (selection->flags.items[i].flag == flag)
+            return true;
+    return false;
+}
+
+void selection_take(struct selection *selection, int flag)
+{
+    const char *equals = flag == FLAG_SET ? strchr(optarg, '=') : NULL;
+    if (flag == FLAG_SET && !equals)
+        usage_error(selection->command, "--set takes FILE=VALUE");
+    /* An unset shell variable must not turn a narrow trace into one of everything. */
+    const char *value = equals ? equals + 1 : optarg;
+    if (!value[strspn(value, flag == 'e' ? BLANKS "," : BLANKS)])
+        usage_error(selection->command, "the value for %.*s is empty",
+                    equals ? (int)(equals - optarg) : INT_MAX, equals ? optarg : file_for(flag));
+    if (flag == 'f' && !selection_has(selection, 'e'))
+        usage_error(selection->command, "-f filters the -e before it, and there is none");
+    if (flag == 'f' && selection->flags.items[selection->flags.count - 1].flag == 'f')
+        usage_error(selection->command, "an event has one filter; join these with &&");
+    ARRAY_PUSH(selection->flags, (struct selection_flag){flag, optarg});
+}
+
+char *selection_next_pattern(const char **value)
+{
+    *value += strspn(*value, BLANKS ",");
+    struct span pattern = {*value, strcspn(*value, BLANKS ",")};
+    *value += pattern.length;
+    return !pattern.length           ? NULL
+           : span_is(pattern, "all") ? string_copy("*:*")
+                                     : string_format("%.*s", (int)pattern.length, pattern.start);
+}
+
+/* Without a `filter`, it switches them on. */
+static int choose_events(struct control *control, enum listener listener, const char *patterns,
+                         const char *filter, struct error *error)
+{
+    int result = 0;
+    for (char *pattern; result == 0 && (pattern = selection_next_pattern(&patterns)); free(pattern)) {
+        bool on = pattern[0] != '!';
+        if (!filter)
+            result = events_enable(control, listener, span_of(pattern + !on), on, error);
+        else if (on)
+            result = events_filter(control, listener, span_of(pattern), filter, error);
+    }
+    return result;
+}
+
+/* The first use of a flag replaces what a live trail had, and later ones add to that. */
+static int write_file(const struct selection *selection, size_t index, struct control *control,
+                      struct error *error)
+{
+    struct selection_flag given = selection->flags.items[index];
+    size_t name_length = strcspn(given.value, "=");
+    AUTO_FREE char *file = given.flag == FLAG_SET ? string_format("%.*s", (int)name_length, given.value)
+                                                  : string_copy(file_for(given.flag));
+    struct selection earlier = *selection;
+    earlier.flags.count = index;
+    bool adds = given.flag == FLAG_SET || selection_has(&earlier, given.flag) || !control->live;
+    struct place place;
+    int result = control_resolve(control, file, true, &place, error);
+    return result < 0 ? result
+                      : control_write(control, place,
+                                      span_of(given.value + (given.flag == FLAG_SET ? name_length + 1 : 0)),
+                                      adds ? WRITE_APPEND : WRITE_REPLACE, error);
+}
+
+int selection_apply(const struct selection *selection, struct control *control, struct error *error)
+{
+    control->from_flags = true;
+    const char *events = "";
+    int result = 0;
+    for (size_t i = 0; i < selection->flags.count && result == 0; i++) {
+        struct selection_flag given = selection->flags.items[i];
+        events = given.flag == 'e' ? given.value : events;
+        if (given.flag == 'e' || given.flag == 'f')
+            result = choose_events(control, selection->listener, events,
+                                   given.flag == 'f' ? given.value : NULL, error);
+        else
+            result = write_file(selection, i, control, error);
+    }
+    return result;
+}
+
+int selection_check_tracer(const struct settings *settings, struct error *error)
+{
+    bool shapes_graph = settings->thresh_ns || settings->max_graph_depth ||
+                        settings->globs[GLOBS_GRAPH_FUNCTION][0] || settings->globs[GLOBS_GRAPH_NOTRACE][0];
+    if (shapes_graph && settings->tracer == TRACER_FUNCTION)
+        return FAIL(
+            error, EINVAL,
+            "the tracer 'function' would ignore -g, --graph-notrace, --max-graph-depth and --thresh; use "
+            "-p function_graph, or select with -l and -n");
+    if (settings->tracer == TRACER_NOP &&
+        (shapes_graph || settings->globs[GLOBS_FILTER][0] || settings->globs[GLOBS_NOTRACE][0]))
+        say("the tracer is nop, which traces no function; add -p function_graph to have them too");
+    return 0;
+}

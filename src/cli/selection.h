@@ -1,0 +1,67 @@
+/* The flags that choose what to trace. Each is a short way to write a control file. */
+#pragma once
+
+#include "cli/cli.h"
+#include "control/control.h"
+
+enum {
+    FLAG_SET = 0x200,
+    FLAG_DEPTH,
+    FLAG_THRESH,
+    FLAG_GRAPH_NOTRACE,
+};
+
+#define SELECTION_LETTERS "p:l:n:g:e:f:b:C:O:"
+
+// clang-format off
+#define SELECTION_FLAGS \
+    {"set", required_argument, NULL, FLAG_SET}, \
+    {"max-graph-depth", required_argument, NULL, FLAG_DEPTH}, \
+    {"thresh", required_argument, NULL, FLAG_THRESH}, \
+    {"graph-notrace", required_argument, NULL, FLAG_GRAPH_NOTRACE}
+// clang-format on
+
+#define SELECTION_HELP                                                                                       \
+    "  -p TRACER             function_graph, function or nop\n"                                              \
+    "  -l GLOB               trace only these functions\n"                                                   \
+    "  -n GLOB               never trace these functions\n"                                                  \
+    "  -g GLOB               trace only these calls, and what they call\n"                                   \
+    "  --graph-notrace GLOB  leave out these calls, and what they call\n"                                    \
+    "  --max-graph-depth N   leave out calls nested deeper than N\n"                                         \
+    "  --thresh MICROSECONDS leave out shorter calls\n"                                                      \
+    "  -e EVENT              record these events: SYSTEM:NAME, a system, a name, a glob, or all\n"           \
+    "  -f FILTER             of the last -e, only those that match: 'cents > 100 && item ~ \"t*\"'\n"        \
+    "  -b KB                 the size of each CPU's ring\n"                                                  \
+    "  -C CLOCK              local (the default), global, counter, mono, mono_raw, boot, tai, x86-tsc\n"     \
+    "  -O OPTION             prefault, nooverwrite, or a default for 'ftrail report'\n"                      \
+    "  --set FILE=VALUE      write a control file by its name\n"
+
+struct selection_flag {
+    int flag;
+    const char *value;
+};
+
+/* Set the first two members and zero the rest. */
+struct selection {
+    const struct command *command;
+    enum listener listener; /* whom -e and -f are for */
+    ARRAY(struct selection_flag) flags;
+};
+
+static inline void selection_deinit(struct selection *selection)
+{
+    free(selection->flags.items);
+}
+
+#define AUTO_SELECTION __attribute__((cleanup(selection_deinit)))
+
+/* Takes `flag`, with optarg. */
+void selection_take(struct selection *selection, int flag);
+bool selection_has(const struct selection *selection, int flag);
+int selection_apply(const struct selection *selection, struct control *control, struct error *error);
+
+/* Takes the next pattern of a value of -e, which may hold several. NULL at its end. The caller frees it. */
+char *selection_next_pattern(const char **value);
+
+/* Refuses or warns of settings that the tracer would ignore. */
+int selection_check_tracer(const struct settings *settings, struct error *error);

@@ -1,0 +1,33 @@
+/* Whole operations on a live trail, by path. Each takes and releases whatever lock it needs. */
+#pragma once
+
+#include "control/files.h"
+
+/* Opens the trail, and makes it first if there is none. `draft` gives a new one its settings; it may be NULL.
+ */
+int access_open_or_create(struct live_trail *live, const char *name, struct control *draft, bool *created,
+                          struct error *error);
+
+/* Sets up `control` for the path's instance, to read, and says what the path names. */
+int access_resolve(struct control *control, struct live_trail *live, const char *path, struct place *place,
+                   struct error *error);
+
+/* A file's text, or a directory's names. With `waits`, a pipe is followed to its end; else it gives what it
+ * has. */
+int access_read(struct live_trail *live, const char *path, bool waits, FILE *out, struct error *error);
+
+struct writing {
+    const char *path;
+    struct span text;
+    enum write_mode mode;
+    uint32_t writer;                    /* a thread id; 0 for the caller's */
+    void (*warn)(const char *sentence); /* may be NULL */
+};
+
+/* A refusal goes to error_log too. Writing NAME or !NAME to "instances" makes or removes one. */
+int access_write(struct live_trail *live, const struct writing *writing, struct error *error);
+
+int access_add_instance(struct live_trail *live, const char *name, struct error *error);
+int access_remove_instance(struct live_trail *live, const char *name, struct error *error);
+/* Puts every setting back to its default, removes the instances and clears the trace. */
+int access_reset(struct live_trail *live, void (*warn)(const char *sentence), struct error *error);

@@ -1,0 +1,255 @@
+#include "control/control.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+void control_defaults(struct settings *settings)
+{
+    memset(settings, 0, sizeof *settings);
+    settings->tracer = TRACER_NOP;
+    settings->clock = TRACE_CLOCK_LOCAL;
+    settings->options = DEFAULT_OPTIONS;
+}
+
+void control_init_draft(struct control *control)
+{
+    *control =
+        (struct control){.settings = allocate_zeroed(1, sizeof *control->settings), .from_flags = true};
+    control_defaults(control->settings);
+}
+
+int control_find_instance(const struct live_trail *live, struct span name)
+{
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        uint32_t version = LOAD_ACQUIRE(live->trail.header->instances[index].version);
+        const char *stored = trail_settings(&live->trail, index, version)->name;
+        if (version &&
+            (index == TOP_INSTANCE
+                 ? !name.length
+                 : name.length &&
+                       spans_equal(name, (struct span){stored, strnlen(stored, INSTANCE_NAME_BYTES)})))
+            return (int)index;
+    }
+    return -ENOENT;
+}
+
+int control_init(struct control *control, struct live_trail *live, struct span instance, bool change,
+                 struct error *error)
+{
+    *control = (struct control){.live = live, .writer = (uint32_t)gettid()};
+    int result = change ? live_lock(live, error) : 0;
+    control->is_locked = change && result == 0;
+    int index = instance.length ? control_find_instance(live, instance) : TOP_INSTANCE;
+    if (result == 0 && index < 0)
+        result =
+            FAIL(error, ENOENT, "live trail '%s' has no instance '%.*s'; 'ftrail get instances' lists them",
+                 live->name, (int)min_u64(instance.length, 100), instance.start);
+    if (result == 0)
+        result = live_instance_open(live, (unsigned)index, &control->instance, error);
+    if (result < 0) {
+        control_deinit(control);
+        return result;
+    }
+    control->settings = &control->instance->settings;
+    if (change)
+        settings_copy(control->before = allocate_zeroed(1, sizeof *control->before), control->settings);
+    return 0;
+}
+
+void control_deinit(struct control *control)
+{
+    if (control->catalog)
+        symbols_deinit(control->catalog);
+    free(control->catalog);
+    free(control->before);
+    if (!control->live)
+        free(control->settings);
+    live_instance_close(control->instance);
+    if (control->is_locked)
+        live_unlock(control->live);
+    *control = (struct control){0};
+}
+
+struct symbols *control_catalog(struct control *control)
+{
+    if (!control->catalog) {
+        control->catalog = allocate_zeroed(1, sizeof *control->catalog);
+        if (control->live)
+            symbols_load(control->catalog, &control->live->trail);
+    }
+    return control->catalog;
+}
+
+bool control_keeps_unmatched(const struct control *control)
+{
+    return control->from_flags || !LOAD(control->live->trail.header->tallies[TALLY_PROCESSES]);
+}
+
+void control_log(struct control *control, const char *file, const struct error *error, const char *command)
+{
+    struct instance_head *head = control->instance->head;
+    char *entry = head->error_log[FETCH_ADD(head->errors, 1) % ERROR_LOG_ENTRIES];
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    AUTO_FREE char *heading =
+        string_format("%.100s: error: %.400s", error->reason ? "event filter parse error" : file,
+                      error->reason ? error->reason : error->text);
+    AUTO_FREE char *safe = text_escape(heading);
+    struct error shown = *error;
+    if (!error->reason && command)
+        error_point(&shown, "", (struct span){command, strcspn(command, "\n")}, 0);
+    AUTO_FREE char *pointer = shown.reason ? string_format("  Command: %s\n%*s^\n", shown.subject,
+                                                           (int)(strlen("  Command: ") + shown.caret), "")
+                                           : string_copy("");
+    snprintf(entry, ERROR_LOG_ENTRY_BYTES, "[%5" PRIu64 ".%06" PRIu64 "] %.600s\n%s", now / NS_PER_S,
+             now % NS_PER_S / NS_PER_US, safe, pointer);
+}
+
+static void name_straggler(void *context, uint32_t pid, enum member_state state)
+{
+    struct control *control = context;
+    struct error error;
+    error_format(&error,
+                 state == MEMBER_FROZEN
+                     ? "process %u is frozen: it has confined itself or could not start a thread, and keeps "
+                       "its settings"
+                     : "process %u did not answer: it is stopped or hung, and will catch up when it runs",
+                 pid);
+    control_log(control, "ftrail", &error, NULL);
+    if (control->warn)
+        control->warn(error.text);
+}
+
+void control_announce(struct control *control)
+{
+    live_announce(control->live, name_straggler, control);
+}
+
+static void apply_effects(const struct effects *effects, struct live_instance *instance)
+{
+    struct instance_head *head = instance->head;
+    if (effects->masks_cpus) {
+        uint64_t any = 0;
+        for (size_t word = 0; word < COUNT_OF(effects->excluded_cpus); word++)
+            any |= head->excluded_cpus[word] = effects->excluded_cpus[word];
+        STORE(head->excludes_cpus, any != 0);
+        instance_update_cursors(head, &instance->bank);
+    }
+    if (effects->switches)
+        live_instance_switch(instance, effects->on);
+}
+
+static bool hooks_everything(const struct settings *settings)
+{
+    return settings_hook_functions(settings) && !settings->globs[GLOBS_FILTER][0] &&
+           !(settings->tracer == TRACER_FUNCTION_GRAPH && settings->globs[GLOBS_GRAPH_FUNCTION][0]);
+}
+
+static int check_function_tracers(const struct control *control, struct error *error)
+{
+    if (control->settings->tracer != control->before->tracer &&
+        live_is_claimed(control->live, control->instance->index, CLAIM_PIPE))
+        return FAIL(error, EBUSY,
+                    "the tracer cannot change while trace_pipe is being read; end that reader first");
+    AUTO_FREE struct settings *other = allocate_zeroed(1, sizeof *other);
+    for (unsigned index = 0; index < INSTANCE_LIMIT && settings_hook_functions(control->settings); index++)
+        if (index != control->instance->index && trail_read_settings(&control->live->trail, index, other) &&
+            settings_hook_functions(other))
+            return FAIL(error, EBUSY,
+                        "one instance at a time can trace functions, and %s%s does; set it to nop first",
+                        index == TOP_INSTANCE ? "the top one" : "instances/", other->name);
+    return 0;
+}
+
+int control_check(const struct settings *settings, struct error *error)
+{
+    if (settings->thresh_ns && settings->clock == TRACE_CLOCK_COUNTER)
+        return FAIL(error, EINVAL,
+                    "the clock 'counter' cannot time calls for --thresh; choose another clock");
+    return 0;
+}
+
+static int store(struct control *control, struct error *error)
+{
+    struct live_instance *instance = control->instance;
+    struct settings *settings = control->settings;
+    const struct settings *before = control->before;
+    struct bank_shape shape = bank_shape_for(settings->bank.shape.cpus, settings->buffer_kb);
+    if (settings->clock != before->clock || memcmp(&shape, &settings->bank.shape, sizeof shape) != 0)
+        return live_instance_replace_bank(instance, settings->clock == before->clock, error);
+    settings->buffer_kb = before->buffer_kb;
+    if (settings->thresh_ns != before->thresh_ns)
+        settings->thresh_ticks = clock_ticks_in(settings->bank.clock, settings->thresh_ns);
+    live_instance_store(instance);
+    return 0;
+}
+
+static bool settings_differ(const struct settings *a, const struct settings *b)
+{
+    bool differ = memcmp(a, b, offsetof(struct settings, globs)) != 0;
+    for (int list = 0; list < GLOB_LIST_COUNT; list++)
+        differ |= strcmp(a->globs[list], b->globs[list]) != 0;
+    for (int listener = 0; listener < LISTENER_COUNT; listener++)
+        differ |= strcmp(a->events[listener].enabled, b->events[listener].enabled) != 0 ||
+                  strcmp(a->events[listener].filters, b->events[listener].filters) != 0;
+    return differ;
+}
+
+static int change_settings(struct control *control, struct error *error)
+{
+    const struct settings *settings = control->settings;
+    const struct settings *before = control->before;
+    if (!live_is_changeable(control->live))
+        return FAIL(error, EPERM,
+                    "live trail '%s' belongs to a recording, whose settings cannot change; use 'ftrail run'",
+                    control->live->name);
+    int result = control_check(settings, error);
+    if (result < 0 || (result = check_function_tracers(control, error)) < 0 ||
+        (result = store(control, error)) < 0)
+        return result;
+    if (control->warn && hooks_everything(settings) && !hooks_everything(before) &&
+        live_count_members(control->live))
+        control->warn(
+            "every function of the running programs is now traced, which can slow them several times; "
+            "set_ftrace_filter or set_graph_function narrows that");
+    control_announce(control);
+    if (settings->profile.offset != before->profile.offset && before->profile.offset)
+        live_free_extent(control->live, before->profile.offset, profile_bytes(before->profile));
+    /* Only now has the last record of the old tracer been written. */
+    if (settings->tracer != before->tracer)
+        live_instance_clear(control->instance, ALL_CPUS);
+    return 0;
+}
+
+int control_commit(struct control *control, struct error *error)
+{
+    int result = settings_differ(control->settings, control->before) ? change_settings(control, error) : 0;
+    if (result < 0)
+        return result;
+    if (control->effects.clears)
+        live_instance_clear(control->instance, control->effects.cleared_cpu);
+    apply_effects(&control->effects, control->instance);
+    control->effects = (struct effects){0};
+    settings_copy(control->before, control->settings);
+    return 0;
+}
+
+int control_create_trail(struct control *draft, struct live_trail *live, const char *name, enum trail_use use,
+                         struct error *error)
+{
+    int result = control_check(draft->settings, error);
+    if (result < 0 || (result = live_create(live, name, draft->settings, use, error)) < 0)
+        return result;
+    struct live_instance *top;
+    result = live_instance_open(live, TOP_INSTANCE, &top, error);
+    if (result < 0) {
+        live_close(live);
+        return result;
+    }
+    apply_effects(&draft->effects, top);
+    live_instance_close(top);
+    return 0;
+}

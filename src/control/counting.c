@@ -1,0 +1,65 @@
+#include "control/counting.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+int counting_prepare(struct live_trail *live, struct error *error)
+{
+    int failure = posix_fallocate(live->fd, TRAIL_COUNTERS_OFFSET, COUNTER_ROWS * sizeof(counter_row));
+    return failure ? live_fail_for_room(live, -failure, COUNTER_ROWS * sizeof(counter_row), error) : 0;
+}
+
+static int set_rules(struct live_trail *live, const struct event_rules *rules,
+                     void (*warn)(const char *sentence), struct error *error)
+{
+    struct control control;
+    int result = control_init(&control, live, span_of(""), true, error);
+    if (result < 0)
+        return result;
+    uint32_t *owner = &live->trail.header->counting_pid;
+    control.warn = warn;
+    control.settings->events[LISTENER_COUNTERS] = *rules;
+    if (*owner && *owner != (uint32_t)getpid() && owner_is_alive(*owner))
+        result = FAIL(error, EBUSY, "process %u is counting in live trail '%s'; wait until it has ended",
+                      *owner, live->name);
+    if (result == 0 && (result = control_commit(&control, error)) == 0)
+        *owner = rules->enabled[0] ? (uint32_t)getpid() : 0;
+    control_deinit(&control);
+    return result;
+}
+
+int counting_start(struct live_trail *live, const struct event_rules *rules,
+                   void (*warn)(const char *sentence), struct error *error)
+{
+    int result = counting_prepare(live, error);
+    return result < 0 ? result : set_rules(live, rules, warn, error);
+}
+
+void counting_stop(struct live_trail *live)
+{
+    AUTO_FREE struct event_rules *none = allocate_zeroed(1, sizeof *none);
+    struct error unused;
+    set_rules(live, none, NULL, &unused);
+}
+
+void counting_read(const struct live_trail *live, counter_row counts)
+{
+    for (size_t id = 0; id < EVENT_ID_LIMIT; id++) {
+        counts[id] = 0;
+        for (size_t row = 0; row < COUNTER_ROWS && LOAD(live->trail.header->event_keys[id]); row++)
+            counts[id] += LOAD(trail_counters(&live->trail)[row][id]);
+    }
+}
+
+uint64_t counting_total(const struct symbols *symbols, const struct event_format *format,
+                        const counter_row counts)
+{
+    uint64_t total = 0;
+    for (const struct event_type *type = symbols->events.items;
+         type < symbols->events.items + symbols->events.count; type++)
+        if (event_formats_share_name(&type->format, format))
+            total += counts[type->format.head->id];
+    return total;
+}

@@ -1,0 +1,18 @@
+/* Counts of events that are not recorded, for "ftrail stat". */
+#pragma once
+
+#include "control/control.h"
+
+/* Gives the trail's counters their memory. Call it before any event is on for LISTENER_COUNTERS. */
+int counting_prepare(struct live_trail *live, struct error *error);
+
+/* Makes a live trail's processes count by `rules`. -EBUSY if someone else is counting there. */
+int counting_start(struct live_trail *live, const struct event_rules *rules,
+                   void (*warn)(const char *sentence), struct error *error);
+void counting_stop(struct live_trail *live);
+
+/* Each id's count so far. */
+void counting_read(const struct live_trail *live, counter_row counts);
+/* The sum for all layouts of the event that `format` names. */
+uint64_t counting_total(const struct symbols *symbols, const struct event_format *format,
+                        const counter_row counts);

@@ -1,0 +1,80 @@
+#include "control/program_events.h"
+
+#include "base/io.h"
+#include "control/event_choice.h"
+#include "select/event_rules.h"
+#include "select/event_sites.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+
+void program_events_add(struct symbols *symbols, const struct elf_file *file)
+{
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    struct site_table table = site_table_of_file(file);
+    struct event_format format;
+    for (size_t i = 0; i < table.count; i++)
+        if (table.sites[i].type != FTRAIL_SITE_PRINTK &&
+            site_describe(&table, &table.sites[i], buffer, &format))
+            symbols_add_format(symbols, &format);
+}
+
+static void add_file(struct symbols *symbols, const char *path)
+{
+    struct elf_file file;
+    if (elf_open(&file, path) == 0)
+        program_events_add(symbols, &file);
+    elf_close(&file);
+}
+
+/* The program's own loader knows where its libraries are, and lists them without running anything. */
+static void add_libraries(struct symbols *symbols, const struct elf_file *file, const char *program)
+{
+    const Elf64_Phdr *segment = elf_segment(file, PT_INTERP);
+    struct cursor name = segment ? elf_bytes_at(file, segment->p_vaddr, PF_R) : (struct cursor){0};
+    FILE *list = name.at ? open_spool(false) : NULL;
+    if (!list)
+        return;
+    AUTO_FREE char *loader =
+        string_format("%.*s", (int)min_u64(cursor_left(&name), PATH_MAX), (const char *)name.at);
+    AUTO_FREE char *real_path = realpath(program, NULL);
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fileno(list), STDOUT_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+    pid_t child;
+    if (posix_spawn(&child, loader, &actions, NULL, (char *[]){loader, "--list", real_path, NULL}, environ) ==
+        0)
+        waitpid(child, NULL, 0);
+    posix_spawn_file_actions_destroy(&actions);
+
+    rewind(list);
+    /* "\tNAME => PATH (0xADDRESS)", or without the name. */
+    for (char line[2 * PATH_MAX]; fgets(line, sizeof line, list);) {
+        char *arrow = strstr(line, " => ");
+        char *address = strrchr(line, '(');
+        if (address && address > line) {
+            address[-1] = '\0';
+            add_file(symbols, arrow && arrow + strlen(" => ") < address ? arrow + strlen(" => ") : line + 1);
+        }
+    }
+    fclose(list);
+}
+
+int program_events_check_filters(const char *program, const char *filters, struct error *error)
+{
+    struct elf_file file;
+    if (!*filters || elf_open(&file, program) < 0)
+        return 0;
+    struct symbols symbols = {0};
+    program_events_add(&symbols, &file);
+    add_libraries(&symbols, &file, program);
+    int result = 0;
+    for (struct filter_rule rule; result == 0 && filter_rule_next(&filters, &rule);)
+        result = events_check_filter(&symbols, rule.pattern, rule.text, error);
+    symbols_deinit(&symbols);
+    elf_close(&file);
+    return result;
+}

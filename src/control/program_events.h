@@ -1,0 +1,14 @@
+/* The events that a program's files hold, found without running it. */
+#pragma once
+
+#include "base/error.h"
+#include "read/symbols.h"
+#include "select/elf_file.h"
+
+void program_events_add(struct symbols *symbols, const struct elf_file *file);
+
+/*
+ * Checks each filter against the events of the program and of the libraries that it links. One that selects
+ * none of those passes, since a plugin or a child may have its events.
+ */
+int program_events_check_filters(const char *program, const char *filters, struct error *error);

@@ -1,0 +1,235 @@
+/* The files that hold one choice, one number or a list of numbers. */
+#include "base/parse.h"
+#include "base/text.h"
+#include "control/handlers.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+static const char *clock_name(uint32_t clock)
+{
+    static const char *const names[TRACE_CLOCK_COUNT] = {
+        [TRACE_CLOCK_LOCAL] = "local",       [TRACE_CLOCK_GLOBAL] = "global",
+        [TRACE_CLOCK_COUNTER] = "counter",   [TRACE_CLOCK_MONO] = "mono",
+        [TRACE_CLOCK_BOOT] = "boot",         [TRACE_CLOCK_TAI] = "tai",
+        [TRACE_CLOCK_MONO_RAW] = "mono_raw", [TRACE_CLOCK_X86_TSC] = "x86-tsc",
+    };
+    return names[clock];
+}
+
+static int write_choice(const struct request *request, const char *noun, const char *(*name_of)(uint32_t),
+                        uint32_t count, uint32_t *choice)
+{
+    char names[256] = "";
+    for (uint32_t i = 0; i < count; i++) {
+        if (strcmp(request->word, name_of(i)) == 0) {
+            *choice = i;
+            return 0;
+        }
+        text_append(names, sizeof names, ", ", name_of(i));
+    }
+    return FAIL(request->error, EINVAL, "unknown %s '%.100s'; choose one of %s", noun, request->word, names);
+}
+
+int read_available_tracers(const struct request *request)
+{
+    for (uint32_t tracer = TRACER_COUNT; tracer-- > 0;)
+        fprintf(request->out, "%s%c", tracer_name(tracer), tracer ? ' ' : '\n');
+    return 0;
+}
+
+int read_tracer(const struct request *request)
+{
+    fprintf(request->out, "%s\n", tracer_name(request->control->settings->tracer));
+    return 0;
+}
+
+int write_tracer(const struct request *request)
+{
+    return write_choice(request, "tracer", tracer_name, TRACER_COUNT, &request->control->settings->tracer);
+}
+
+int read_clock(const struct request *request)
+{
+    for (uint32_t clock = 0; clock < TRACE_CLOCK_COUNT; clock++)
+        fprintf(request->out, clock == request->control->settings->clock ? "[%s]%c" : "%s%c",
+                clock_name(clock), clock + 1 < TRACE_CLOCK_COUNT ? ' ' : '\n');
+    return 0;
+}
+
+int write_clock(const struct request *request)
+{
+    return write_choice(request, "clock", clock_name, TRACE_CLOCK_COUNT, &request->control->settings->clock);
+}
+
+static int refuse(const struct request *request, const char *expected)
+{
+    struct span text = request->text;
+    text.length -= text.length && text.start[text.length - 1] == '\n';
+    const char *name = strrchr(request->place.file->path, '/');
+    return FAIL(request->error, EINVAL, "%s takes %s, not '%.*s'",
+                name && name[1] != '<' ? name + 1 : request->place.file->path, expected,
+                (int)min_u64(text.length, 100), text.start);
+}
+
+int take_number(const struct request *request, uint64_t most, const char *expected, uint64_t *number)
+{
+    const char *after = request->text.start + strspn(request->text.start, "0123456789");
+    bool is_bare = !*after || strcmp(after, "\n") == 0 || strcmp(after, "\r\n") == 0;
+    return (is_bare || request->control->from_flags) && parse_u64(request->word, number) && *number <= most
+               ? 0
+               : refuse(request, expected);
+}
+
+static int print_number(const struct request *request, uint64_t number)
+{
+    fprintf(request->out, "%" PRIu64 "\n", number);
+    return 0;
+}
+
+int read_on(const struct request *request)
+{
+    return print_number(request, LOAD(request->control->instance->head->on) != 0);
+}
+
+int write_on(const struct request *request)
+{
+    uint64_t on;
+    int result = take_number(request, UINT64_MAX, "0 or 1", &on);
+    if (result == 0) {
+        request->control->effects.switches = true;
+        request->control->effects.on = on != 0;
+    }
+    return result;
+}
+
+int read_depth(const struct request *request)
+{
+    return print_number(request, request->control->settings->max_graph_depth);
+}
+
+int write_depth(const struct request *request)
+{
+    uint64_t depth;
+    int result = take_number(request, UINT32_MAX, "a whole number (0 for no limit)", &depth);
+    if (result == 0)
+        request->control->settings->max_graph_depth = (uint32_t)depth;
+    return result;
+}
+
+int read_thresh(const struct request *request)
+{
+    return print_number(request, (request->control->settings->thresh_ns + NS_PER_US - 1) / NS_PER_US);
+}
+
+int write_thresh(const struct request *request)
+{
+    const uint64_t most_ns = UINT64_MAX >> 8;
+    uint64_t ns;
+    if (!request->control->from_flags) {
+        if (take_number(request, most_ns / NS_PER_US, "a whole number of microseconds", &ns) < 0)
+            return -EINVAL;
+        ns *= NS_PER_US;
+    } else if ((!parse_scaled(request->word, NS_PER_US, &ns) && !parse_duration(request->word, &ns)) ||
+               ns > most_ns) {
+        return refuse(request, "microseconds, or a time with its unit such as 5ms");
+    }
+    request->control->settings->thresh_ns = ns;
+    return 0;
+}
+
+int read_buffer_size(const struct request *request)
+{
+    const struct settings *settings = request->control->settings;
+    bool is_total = request->place.file->variant;
+    return print_number(request, settings->buffer_kb * (is_total ? settings->bank.shape.cpus : 1));
+}
+
+int write_buffer_size(const struct request *request)
+{
+    static const char expected[] = "a number of kilobytes above 0";
+    uint64_t kb;
+    if (take_number(request, UINT64_MAX, expected, &kb) < 0 || !kb)
+        return refuse(request, expected);
+    request->control->settings->buffer_kb = kb;
+    return 0;
+}
+
+int read_cpumask(const struct request *request)
+{
+    const struct live_instance *instance = request->control->instance;
+    for (uint32_t digit = (instance->bank.place.shape.cpus + 3) / 4; digit-- > 0;) {
+        unsigned bits = 0;
+        for (uint32_t cpu = 4 * digit; cpu < min_u64(4 * digit + 4, instance->bank.place.shape.cpus); cpu++)
+            bits |= (unsigned)!instance_excludes(instance->head, cpu) << cpu % 4;
+        fprintf(request->out, "%x%s", bits, !digit ? "\n" : digit % 8 ? "" : ",");
+    }
+    return 0;
+}
+
+/* Each comma ends a group of 32 bits. */
+int write_cpumask(const struct request *request)
+{
+    struct control *control = request->control;
+    uint32_t cpus = control->instance ? control->instance->bank.place.shape.cpus : live_count_cpus();
+    struct effects effects = control->effects;
+    memset(effects.excluded_cpus, 0, sizeof effects.excluded_cpus);
+    for (uint32_t cpu = 0; cpu < cpus; cpu++)
+        effects.excluded_cpus[cpu / 64] |= UINT64_C(1) << cpu % 64;
+    if (!*request->word || request->word[strspn(request->word, "0123456789abcdefABCDEF,")])
+        return refuse(request, "a mask of CPUs in hexadecimal");
+    uint64_t cpu = 0;
+    for (size_t at = strlen(request->word); at-- > 0;) {
+        for (unsigned bit = 0; bit < 4 && request->word[at] != ','; bit++, cpu++) {
+            bool is_set = digit_value(request->word[at]) >> bit & 1;
+            if (is_set && cpu >= cpus)
+                return FAIL(request->error, EOVERFLOW,
+                            "the mask '%.100s' names CPU %" PRIu64 ", but the last is %u", request->word, cpu,
+                            cpus - 1);
+            if (is_set)
+                effects.excluded_cpus[cpu / 64] &= ~(UINT64_C(1) << cpu % 64);
+        }
+        cpu = request->word[at] == ',' ? round_up(cpu, 32) : cpu;
+    }
+    effects.masks_cpus = true;
+    control->effects = effects;
+    return 0;
+}
+
+int read_pids(const struct request *request)
+{
+    const struct pid_list *list = &request->control->settings->pids[request->place.file->variant];
+    if (!list->count && request->place.file->variant == PIDS_FOR_FUNCTIONS)
+        fputs("no pid\n", request->out);
+    for (size_t i = 0; i < list->count; i++)
+        print_number(request, list->tids[i]);
+    return 0;
+}
+
+int write_pids(const struct request *request)
+{
+    struct pid_list *stored = &request->control->settings->pids[request->place.file->variant];
+    struct pid_list list = request->mode == WRITE_APPEND ? *stored : (struct pid_list){0};
+    AUTO_FREE char *words = string_copy(request->word);
+    char *rest = words;
+    for (const char *word; (word = strsep(&rest, BLANKS));) {
+        uint64_t tid;
+        if (!*word)
+            continue;
+        if (!parse_u64(word, &tid) || tid > INT32_MAX)
+            return refuse(request, "thread ids");
+        size_t at = 0;
+        while (at < list.count && list.tids[at] < tid)
+            at++;
+        if (at < list.count && list.tids[at] == tid)
+            continue;
+        if (list.count == PID_LIST_LIMIT)
+            return FAIL(request->error, ENOSPC, "%s holds %d ids at most", request->place.file->path,
+                        PID_LIST_LIMIT);
+        memmove(&list.tids[at + 1], &list.tids[at], (list.count++ - at) * sizeof *list.tids);
+        list.tids[at] = (uint32_t)tid;
+    }
+    *stored = list;
+    return 0;
+}

@@ -1,0 +1,13 @@
+/* A private view of the system, in which the kernel's tracing is out of reach and a trail stands in its
+ * place. */
+#pragma once
+
+#include "base/error.h"
+
+#define TRACING_DIRECTORY "/sys/kernel/tracing"
+
+/* Moves this process into that view. TRACING_DIRECTORY is then empty, and ready for the mount. */
+int disguise_enter(struct error *error);
+
+/* In a child, while the mount is being served: finishes the view, and gives up the rights to undo it. */
+int disguise_seal(struct error *error);

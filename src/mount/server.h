@@ -1,0 +1,16 @@
+/* Serves a live trail's control files over FUSE. */
+#pragma once
+
+#include "trail/live.h"
+
+struct server;
+
+/* Mounts them. With `as_tracefs`, the mount's source and subtype have that name. Requests wait for
+ * server_run(). */
+int server_create(struct live_trail *live, const char *directory, bool as_tracefs, struct server **server,
+                  struct error *error);
+/* Serves until the mount or the trail is gone, or until `wake_fd` is readable. Returns whether it was that.
+ */
+bool server_run(struct server *server, int wake_fd);
+/* Unmounts. */
+void server_destroy(struct server *server);

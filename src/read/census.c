@@ -1,0 +1,43 @@
+#include "read/census.h"
+
+#include "read/event.h"
+#include "read/stream.h"
+
+static size_t record_bytes(const struct raw_record *record)
+{
+    if (record->type == RAW_EVENT)
+        return FTRAIL_COMMON_BYTES + record->value;
+    return record->type == RAW_ENTRY  ? RECORD_ENTRY_BYTES
+           : record->type == RAW_EXIT ? RECORD_EXIT_BYTES
+                                      : RECORD_WIDE_BYTES;
+}
+
+struct census census_of(struct trace *trace, uint32_t cpu)
+{
+    struct census census = {0};
+    for (uint32_t number = 0; number < trace->streams.count; number++) {
+        struct stream stream;
+        for (stream_init(&stream, trace, number); stream.head.type != RAW_NONE; stream_advance(&stream)) {
+            const struct raw_record *head = &stream.head;
+            if (head->type == WIDE_THREAD_END || !cpu_selects(cpu, stream.sync.cpu) ||
+                trace_hides(trace, stream.sync.cpu, head->time))
+                continue;
+            census.oldest = census.records++ ? min_u64(census.oldest, head->time) : head->time;
+            census.bytes += record_bytes(head);
+        }
+        stream_deinit(&stream);
+    }
+    return census;
+}
+
+void census_visit_runs(struct trace *trace, void (*visit)(void *context, const struct sync_payload *sync),
+                       void *context)
+{
+    for (uint32_t number = 0; number < trace->streams.count; number++) {
+        struct stream stream;
+        for (stream_init(&stream, trace, number); stream.head.type != RAW_NONE; stream_advance(&stream))
+            if (stream.head.starts_run)
+                visit(context, &stream.sync);
+        stream_deinit(&stream);
+    }
+}

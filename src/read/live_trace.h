@@ -1,0 +1,28 @@
+/* A live instance as a trace, read straight from its rings. */
+#pragma once
+
+#include "read/replay.h"
+#include "trail/live_instance.h"
+
+struct live_trace;
+
+enum live_reach {
+    LIVE_ALL,     /* whatever the rings hold now, cleared or not */
+    LIVE_FOLLOWS, /* from where the last reader stopped, with no end */
+};
+
+/* `cpu` may be ALL_CPUS; otherwise other CPUs' rings are left out, but not the pool. */
+struct live_trace *live_trace_create(const struct live_instance *instance, enum live_reach reach,
+                                     uint32_t cpu);
+void live_trace_destroy(struct live_trace *live_trace);
+struct trace *live_trace_of(struct live_trace *live_trace);
+
+/* Whether the settings or the catalog have changed since it was made. */
+bool live_trace_is_stale(const struct live_trace *live_trace);
+/* Takes a new reference point for the clock, if one is due. */
+void live_trace_keep_time(struct live_trace *live_trace);
+/* Tells writers and later readers how far `stepping` has come. */
+void live_trace_consume(struct live_trace *live_trace, const struct stepping *stepping);
+
+/* Opens a copy of what the instance holds, which keeps still while writers go on. */
+int live_trace_open_copy(struct trace *trace, const struct live_instance *instance, struct error *error);

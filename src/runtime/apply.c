@@ -1,0 +1,144 @@
+#include "runtime/apply.h"
+
+#include "base/pages.h"
+#include "runtime/events.h"
+#include "runtime/heap.h"
+#include "runtime/lock.h"
+#include "runtime/modules.h"
+#include "runtime/prefault.h"
+#include "runtime/process.h"
+#include "runtime/runtime.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+/* Under the runtime's lock: hashes of what the stored stacks, and the patches, were last made for. */
+static uint64_t frames_hash;
+static uint64_t patches_hash;
+static bool patches_are_stale;
+
+/* Only a process without rseq needs the whole pool, and so gives it its memory. */
+static bool map_bank(struct bank *bank, int fd, struct bank_place place)
+{
+    if (!runtime.has_rseq && bank_map(bank, &runtime.trail, fd, place, true)) {
+        uint64_t start = bank_bytes(&place.shape, bank_ready_streams(&place.shape));
+        uint64_t size = bank_bytes(&place.shape, bank->streams) - start;
+        if ((fd < 0 ? pages_populate(bank->bytes + start, size)
+                    : fallocate(fd, 0, (off_t)(place.offset + start), (off_t)size)) == 0)
+            return true;
+        bank_unmap(bank);
+    }
+    return bank_map(bank, &runtime.trail, fd, place, false);
+}
+
+static const struct lanes *make_lanes(int fd, struct bank_place place)
+{
+    struct bank bank;
+    if (!map_bank(&bank, fd, place))
+        return NULL;
+    struct lanes *lanes = heap_take(sizeof *lanes + bank.streams * sizeof(struct lane));
+    if (!lanes) {
+        bank_unmap(&bank);
+        return NULL;
+    }
+    lanes->bank = bank;
+    for (uint32_t stream = 0; stream < bank.streams; stream++)
+        lanes->items[stream] = (struct lane){
+            .ring = bank_ring(&bank, stream),
+            .room_mask = place.shape.sub_bytes - RECORD_WIDE_BYTES,
+            .cpu = stream < place.shape.cpus ? stream : LANE_IN_POOL,
+        };
+    return lanes;
+}
+
+/* Without its new bank, the process keeps the old one, and counts what it cannot write. */
+static void update_instance(unsigned index, int fd)
+{
+    struct joined_instance *instance = &runtime.instances[index];
+    if (LOAD(instance->head->version) == instance->version)
+        return;
+    struct settings *settings = instance->settings ? instance->settings : pages_create(sizeof *settings);
+    if (!settings)
+        return;
+    instance->version = trail_read_settings(&runtime.trail, index, settings);
+    STORE_RELEASE(instance->settings, settings);
+    if (instance->lanes && instance->lanes->bank.place.serial == settings->bank.serial)
+        return;
+    const struct lanes *lanes = make_lanes(fd, settings->bank);
+    if (lanes)
+        STORE_RELEASE(instance->lanes, lanes);
+}
+
+static void update_profile(int fd, struct profile_place place)
+{
+    if ((runtime.profile && runtime.profile->place.offset == place.offset) || place.cpus > BANK_MAX_CPUS)
+        return;
+    struct function_total *totals = trail_map_extent(&runtime.trail, fd, place.offset, profile_bytes(place));
+    struct profile_table *table = totals ? heap_take(sizeof *table) : NULL;
+    if (table)
+        *table = (struct profile_table){place, totals};
+    STORE_RELEASE(runtime.profile, table);
+}
+
+static void update_function_mode(int fd)
+{
+    uint8_t index = INSTANCE_LIMIT - 1;
+    while (index != TOP_INSTANCE &&
+           !(runtime.instances[index].lanes && settings_hook_functions(runtime.instances[index].settings)))
+        index--;
+    const struct settings *settings = runtime.instances[index].settings;
+    struct function_mode mode = {runtime.functions.epoch, index, (uint8_t)settings->tracer,
+                                 settings->profiling};
+    if (mode.profiles)
+        update_profile(fd, settings->profile);
+
+    uint64_t hash = hash_bytes(HASH_SEED, (uint8_t[]){mode.instance, mode.tracer}, 2);
+    hash = hash_bytes(hash, &settings->bank.clock, sizeof settings->bank.clock);
+    mode.epoch += hash != frames_hash;
+    frames_hash = hash;
+
+    hash = hash_bytes(hash, (uint8_t[]){mode.profiles, settings->thresh_ticks != 0}, 2);
+    for (int list = 0; list < GLOB_LIST_COUNT; list++)
+        hash = hash_bytes(hash, settings->globs[list], strlen(settings->globs[list]) + 1);
+    patches_are_stale |= runtime.joined && hash != patches_hash;
+    patches_hash = hash;
+
+    STORE(runtime.thresh_ticks, mode.tracer == TRACER_FUNCTION_GRAPH ? settings->thresh_ticks : 0);
+    __atomic_store(&runtime.functions, &mode, __ATOMIC_RELEASE);
+}
+
+void apply_to_instances(int fd)
+{
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        update_instance(index, fd);
+    if (runtime.instances[TOP_INSTANCE].lanes)
+        update_function_mode(fd);
+}
+
+static void apply_under_lock(void *context)
+{
+    (void)context;
+    const struct joined_instance *top = &runtime.instances[TOP_INSTANCE];
+    const struct lanes *prefaulted = top->settings->options & OPTION_PREFAULT ? top->lanes : NULL;
+    apply_to_instances(-1);
+    if (top->lanes != prefaulted)
+        prefault_runtime();
+    /* Threads must know of a new instance before an event leads them there. */
+    process_restamp();
+    events_apply();
+}
+
+void apply_changes(void)
+{
+    runtime_lock();
+    runtime_work_aside(apply_under_lock, NULL);
+    bool repatch = patches_are_stale;
+    runtime_unlock();
+    if (!repatch)
+        return;
+    modules_apply();
+    /* Not before now: the child of a fork in between has to do it again. */
+    runtime_lock();
+    patches_are_stale = false;
+    runtime_unlock();
+}

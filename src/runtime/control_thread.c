@@ -1,0 +1,263 @@
+/*
+ * The thread sleeps on the trail's generation, with every signal blocked. It wakes for nothing else, until
+ * the main thread has left: from then on it looks now and then whether it is the last, and if so, ends.
+ */
+#include "runtime/control_thread.h"
+
+#include "base/io.h"
+#include "base/span.h"
+#include "base/system_call.h"
+#include "runtime/apply.h"
+#include "runtime/lock.h"
+#include "runtime/process.h"
+#include "runtime/publish.h"
+#include "runtime/thread.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+/* If it is the last thread, the program's exit handlers run on it. libc takes the TLS out of it, too. */
+#define STACK_BYTES (512 * KB)
+#define STACK_MAX_BYTES (512 * MB)
+#define LAST_CHECK_NS (10 * NS_PER_MS)
+#define LAST_CHECK_MAX_NS (200 * NS_PER_MS)
+#define STOP_NAP_NS (20 * NS_PER_US)
+
+enum state {
+    ABSENT,
+    RUNNING,
+    STOPPING, /* claimed by whoever stops it, until they start it again */
+};
+
+static struct {
+    struct member *member; /* NULL if the trail has no room for another */
+    uint32_t applied;
+    uint32_t state;
+    uint32_t birth; /* of the process that it runs in */
+    uint32_t tid;
+    pthread_t handle;
+    pthread_key_t leader_key;
+    bool has_leader_key;
+    bool may_be_last;
+    bool is_watching;
+} control;
+
+static void answer(uint32_t generation)
+{
+    struct trail_header *header = runtime.trail.header;
+    control.applied = generation;
+    if (!control.member)
+        return;
+    STORE(control.member->is_late, false);
+    STORE_RELEASE(control.member->applied, generation);
+    FETCH_ADD(header->answers, 1);
+    futex_wake_all(&header->answers);
+}
+
+static void catch_up(void)
+{
+    /* Pairs with the writer's: either it sees this member, or this sees its change. */
+    uint32_t generation = __atomic_load_n(&runtime.trail.header->generation, __ATOMIC_SEQ_CST);
+    apply_changes();
+    answer(generation);
+}
+
+/* A leader that has left stays as a zombie. Without /proc there is no knowing, so the answer is yes. */
+static bool is_last_thread(void)
+{
+    enum {
+        FIELDS_FROM_STATE_TO_THREADS = 17
+    };
+    char text[512];
+    AUTO_CLOSE int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    long size = SYSTEM_CALL(SYS_read, fd, (long)text, sizeof text);
+    long at = size;
+    while (at > 0 && text[at - 1] != ')')
+        at--;
+    if (at <= 0 || at + 1 >= size)
+        return true;
+    bool leader_has_left = text[++at] == 'Z';
+    for (int blanks = 0; at < size && blanks < FIELDS_FROM_STATE_TO_THREADS; at++)
+        blanks += text[at] == ' ';
+    return leader_has_left && span_starts_with((struct span){text + at, (size_t)(size - at)}, "2 ");
+}
+
+static void set_member(uint32_t thread, enum member_state state)
+{
+    if (control.member) {
+        STORE(control.member->thread, thread);
+        STORE_RELEASE(control.member->state, state);
+    }
+}
+
+static void *follow(void *unused)
+{
+    const uint32_t *generation = &runtime.trail.header->generation;
+    SYSTEM_CALL(SYS_prctl, PR_SET_NAME, (long)"ftrail");
+    uint32_t tid = (uint32_t)SYSTEM_CALL(SYS_gettid);
+    set_member(tid, MEMBER_FOLLOWS);
+    STORE_RELEASE(control.tid, tid);
+    futex_wake_all(&control.tid);
+    for (uint64_t patience = 0; LOAD_ACQUIRE(control.state) == RUNNING;) {
+        if (LOAD(*generation) != control.applied)
+            catch_up();
+        if (LOAD(control.may_be_last)) {
+            STORE(control.is_watching, true);
+            patience = patience ? min_u64(2 * patience, LAST_CHECK_MAX_NS) : LAST_CHECK_NS;
+            if (is_last_thread() && REPLACE_IF(control.state, RUNNING, ABSENT)) {
+                set_member(0, MEMBER_FROZEN);
+                break;
+            }
+        }
+        futex_wait(generation, control.applied, patience);
+    }
+    return unused;
+}
+
+static bool create_thread(void)
+{
+    uint64_t all_signals = UINT64_MAX;
+    uint64_t old_signals = 0;
+    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&old_signals, sizeof all_signals);
+    int failure = EINVAL;
+    for (size_t size = STACK_BYTES; failure == EINVAL && size <= STACK_MAX_BYTES; size *= 4) {
+        pthread_attr_t attributes;
+        pthread_attr_init(&attributes);
+        pthread_attr_setstacksize(&attributes, size);
+        failure = pthread_create(&control.handle, &attributes, follow, NULL);
+    }
+    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&old_signals, 0, sizeof old_signals);
+    return !failure;
+}
+
+void control_thread_start(void)
+{
+    int saved_errno = errno;
+    control.tid = 0;
+    control.birth = process.birth;
+    control.is_watching = false;
+    STORE_RELEASE(control.state, RUNNING);
+    if (LOAD(runtime.confined) || !create_thread()) {
+        STORE_RELEASE(control.state, ABSENT);
+        set_member(0, MEMBER_FROZEN);
+    }
+    /* Only its id tells writers of an exec, which may come at once. */
+    while (LOAD(control.state) == RUNNING && !LOAD_ACQUIRE(control.tid))
+        futex_wait(&control.tid, 0, 0);
+    errno = saved_errno;
+}
+
+/* A raw fork's child, and a guest, see the state of a thread that is not theirs. */
+static bool is_ours(void)
+{
+    return control.birth && control.birth == LOAD(process.birth) &&
+           (!this_thread.guests || (uint32_t)SYSTEM_CALL(SYS_getpid) == process.pid);
+}
+
+bool control_thread_stop(void)
+{
+    if (LOAD(control.state) == ABSENT || !is_ours())
+        return false;
+    /* Another thread may have it stopped just now. */
+    while (!REPLACE_IF(control.state, RUNNING, STOPPING)) {
+        if (LOAD(control.state) == ABSENT)
+            return false;
+        runtime_nap(STOP_NAP_NS);
+    }
+    int saved_errno = errno;
+    while (!LOAD_ACQUIRE(control.tid))
+        runtime_nap(STOP_NAP_NS);
+    set_member(0, MEMBER_FOLLOWS);
+    while (SYSTEM_CALL(SYS_tgkill, process.pid, control.tid, 0) == 0) {
+        futex_wake_all(&runtime.trail.header->generation);
+        runtime_nap(STOP_NAP_NS);
+    }
+    int cancelling;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    pthread_join(control.handle, NULL);
+    pthread_setcancelstate(cancelling, NULL);
+    errno = saved_errno;
+    return true;
+}
+
+bool control_thread_runs(void)
+{
+    return LOAD(control.state) == RUNNING && LOAD(control.tid) && is_ours();
+}
+
+void control_thread_may_be_last(void)
+{
+    STORE(control.may_be_last, true);
+    while (control_thread_runs() && !LOAD(control.is_watching)) {
+        futex_wake_all(&runtime.trail.header->generation);
+        runtime_nap(STOP_NAP_NS);
+    }
+}
+
+/* libc calls this when the main thread leaves by pthread_exit() or is cancelled, and not at exit(). */
+static void notice_leader_leaving(void *unused)
+{
+    (void)unused;
+    control_thread_may_be_last();
+}
+
+/* Takes a free entry, that of the program which exec replaced, or as a last resort that of a dead process. */
+static struct member *claim_member(void)
+{
+    struct member *members = runtime.trail.header->members;
+    uint32_t mark = process_owner_mark();
+    for (struct member *member = members; member < members + MEMBER_COUNT && !runtime.foreign; member++)
+        if (LOAD(member->owner) == mark)
+            return member;
+    bool may_judge = !runtime.foreign && !LOAD(runtime.confined);
+    for (uint32_t tries = 0; tries < MEMBER_COUNT; tries++) {
+        struct member *member = &members[(mark + tries) % MEMBER_COUNT];
+        uint32_t owner = LOAD(member->owner);
+        if ((!owner || (may_judge && !owner_is_alive(owner))) && REPLACE_IF(member->owner, owner, mark))
+            return member;
+    }
+    return NULL;
+}
+
+static void enrol(void)
+{
+    control.state = ABSENT;
+    control.member = claim_member();
+    set_member(0, LOAD(runtime.confined) ? MEMBER_FROZEN : MEMBER_FOLLOWS);
+    if (LOAD(runtime.confined))
+        return;
+    if (!control.member) {
+        runtime_lock();
+        publish_note("more than %d processes joined; writers do not wait for the later ones", MEMBER_COUNT);
+        runtime_unlock();
+    }
+    catch_up();
+    /* After a late join by another thread, the leader is out of reach. */
+    control.may_be_last = !control.has_leader_key || (uint32_t)SYSTEM_CALL(SYS_gettid) != process.pid ||
+                          pthread_setspecific(control.leader_key, &control) != 0;
+    control_thread_start();
+}
+
+void control_thread_begin(void)
+{
+    if (!runtime.changeable)
+        return;
+    control.has_leader_key = pthread_key_create(&control.leader_key, notice_leader_leaving) == 0;
+    enrol();
+}
+
+void control_thread_after_fork_in_child(void)
+{
+    int saved_errno = errno;
+    if (runtime.changeable)
+        enrol();
+    errno = saved_errno;
+}
+
+/* Nobody else can tell when a process in another pid namespace has ended. */
+static __attribute__((destructor)) void leave(void)
+{
+    if (control.member && runtime.foreign && is_ours())
+        REPLACE_IF(control.member->owner, process_owner_mark(), 0);
+}

@@ -1,0 +1,40 @@
+/* The events of this process: their ids, and who listens to each. */
+#pragma once
+
+#include "select/filter.h"
+#include "trail/instance.h"
+
+/* An event's listeners are the rings of each instance, and the counters. */
+#define COUNTERS_LISTEN INSTANCE_LIMIT
+#define LISTENERS (INSTANCE_LIMIT + 1)
+
+/* How a marker's argument gets into its field. */
+struct marker_step {
+    uint16_t offset;
+    uint8_t size;      /* 0 for a string */
+    bool is_padded;    /* four unused bytes follow */
+    int16_t precision; /* of a string, as in struct conversion */
+};
+
+/* All sites of one event share this. It stays for good, so writers need no lock. */
+struct event {
+    ftrail_writer *write; /* takes a finished record */
+    uint16_t id;
+    uint16_t listeners; /* a bit for each */
+    uint16_t fixed_bytes;
+    uint8_t step_count;
+    uint8_t string_count;
+    /* A change goes to the other of two, so a writer could only see part of one by sleeping through two. */
+    const struct filter *filters[LISTENERS];
+    struct marker_step steps[FTRAIL_MARKER_MAX_ARGUMENTS];
+
+    /* Under the runtime's lock. */
+    struct filter *filter_pairs[LISTENERS];
+    uint64_t filter_hashes[LISTENERS];
+    struct event_format format;
+};
+
+/* Under the runtime's lock, after the join: gives a module's sites their events, and the current settings. */
+void events_connect(const struct ftrail_module *module);
+/* The same for all modules. */
+void events_apply(void);

@@ -1,0 +1,61 @@
+#include "select/event_rules.h"
+
+#include "select/glob.h"
+
+static bool part_selects(struct span glob, const char *name)
+{
+    return !glob.length || glob_matches(glob, span_of(name));
+}
+
+bool pattern_selects(struct span pattern, const struct event_format *format)
+{
+    size_t colon = span_find(pattern, ':');
+    if (event_is_printk(format))
+        return false;
+    if (colon == pattern.length)
+        return part_selects(pattern, format->name) || part_selects(pattern, format->system);
+    return part_selects((struct span){pattern.start, colon}, format->system) &&
+           part_selects(span_after(pattern, colon + 1), format->name);
+}
+
+bool rules_enable(const struct event_rules *rules, const struct event_format *format)
+{
+    bool enabled = false;
+    const char *rest = rules->enabled;
+    for (struct span line; glob_list_next(&rest, &line);) {
+        bool removes = span_starts_with(line, "!");
+        if (enabled == removes && pattern_selects(span_after(line, removes), format))
+            enabled = !removes;
+    }
+    return enabled;
+}
+
+bool filter_rule_next(const char **filters, struct filter_rule *rule)
+{
+    struct span line;
+    if (!glob_list_next(filters, &line))
+        return false;
+    rule->pattern = (struct span){line.start, span_find(line, ' ')};
+    rule->text = span_after(line, min_u64(rule->pattern.length + 1, line.length));
+    return true;
+}
+
+struct span rules_filter(const struct event_rules *rules, const struct event_format *format,
+                         struct filter *filter)
+{
+    struct filter_failure failure;
+    struct span chosen = span_of("");
+    const char *rest = rules->filters;
+    for (struct filter_rule rule; filter_rule_next(&rest, &rule);) {
+        if (!pattern_selects(rule.pattern, format))
+            continue;
+        if (span_is(rule.text, "0"))
+            chosen.length = 0;
+        else if (filter_compile(filter, rule.text, format, &failure))
+            chosen = rule.text;
+    }
+    /* A later one may have failed halfway. */
+    if (chosen.length)
+        filter_compile(filter, chosen, format, &failure);
+    return chosen;
+}

@@ -1,0 +1,25 @@
+/* Which events a pattern and a listener's rules select, and with which filter. */
+#pragma once
+
+#include "select/filter.h"
+#include "trail/settings.h"
+
+/* SYSTEM:NAME, either of which may be a glob or empty; or one glob, for a name or a system. */
+bool pattern_selects(struct span pattern, const struct event_format *format);
+
+bool rules_enable(const struct event_rules *rules, const struct event_format *format);
+
+struct filter_rule {
+    struct span pattern;
+    struct span text;
+};
+
+/* Takes the next line of `filters`. False at their end. */
+bool filter_rule_next(const char **filters, struct filter_rule *rule);
+
+/*
+ * Compiles the last filter for this event that fits its fields, and returns its text. That is empty if there
+ * is none, or if "0" has cleared it.
+ */
+struct span rules_filter(const struct event_rules *rules, const struct event_format *format,
+                         struct filter *filter);

@@ -1,0 +1,102 @@
+#include "trail/change.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/file.h>
+
+#define LOCK_PATIENCE_NS (10 * NS_PER_S)
+#define LOCK_NAP_NS (200 * NS_PER_US)
+/* Leaves room for the rest of a write within its second. */
+#define ANSWER_PATIENCE_NS (900 * NS_PER_MS)
+/* A process that ends meanwhile never answers. */
+#define LIVENESS_CHECK_NS (10 * NS_PER_MS)
+
+int live_lock(struct live_trail *live, struct error *error)
+{
+    for (uint64_t start = clock_ns(CLOCK_MONOTONIC); flock(live->fd, LOCK_EX | LOCK_NB) < 0;) {
+        if (clock_ns(CLOCK_MONOTONIC) - start > LOCK_PATIENCE_NS)
+            return FAIL(error, EBUSY,
+                        "another writer has held live trail '%s' for ten seconds; is it stopped?",
+                        live->name);
+        nanosleep(&(struct timespec){.tv_nsec = LOCK_NAP_NS}, NULL);
+    }
+    return 0;
+}
+
+void live_unlock(struct live_trail *live)
+{
+    flock(live->fd, LOCK_UN);
+}
+
+/* Claims are locks on ranges of the file, which have nothing to do with its bytes. */
+static struct flock range_of(unsigned instance, enum claim claim, uint32_t cpu)
+{
+    off_t start = (off_t)(2 * instance + claim) * BANK_MAX_CPUS;
+    bool all = cpu >= BANK_MAX_CPUS;
+    return (struct flock){
+        .l_type = F_WRLCK, .l_start = start + (all ? 0 : cpu), .l_len = all ? BANK_MAX_CPUS : 1};
+}
+
+bool live_claim(const struct live_trail *live, unsigned instance, enum claim claim, uint32_t cpu)
+{
+    struct flock range = range_of(instance, claim, cpu);
+    range.l_type = claim == CLAIM_OPEN ? F_RDLCK : F_WRLCK;
+    return fcntl(live->fd, F_OFD_SETLK, &range) == 0;
+}
+
+bool live_is_claimed(const struct live_trail *live, unsigned instance, enum claim claim)
+{
+    struct flock range = range_of(instance, claim, ALL_CPUS);
+    return fcntl(live->fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
+/* From another pid namespace, nothing can be told of the trail's pids. */
+static bool is_alive(const struct live_trail *live, const struct member *member)
+{
+    return LOAD(member->owner) &&
+           (member_is_alive(member) || live->trail.header->pid_namespace != trail_pid_namespace());
+}
+
+static bool is_behind(const struct member *member, uint32_t generation)
+{
+    return LOAD(member->owner) && (int32_t)(LOAD_ACQUIRE(member->applied) - generation) < 0;
+}
+
+static bool is_awaited(const struct live_trail *live, const struct member *member, uint32_t generation)
+{
+    return is_behind(member, generation) && LOAD(member->state) == MEMBER_FOLLOWS && !LOAD(member->is_late) &&
+           is_alive(live, member);
+}
+
+void live_announce(struct live_trail *live, straggler_callback *name_straggler, void *context)
+{
+    struct trail_header *header = live->trail.header;
+    struct member *const end = header->members + MEMBER_COUNT;
+    uint32_t generation = __atomic_add_fetch(&header->generation, 1, __ATOMIC_SEQ_CST);
+    futex_wake_all(&header->generation);
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + ANSWER_PATIENCE_NS;
+    for (struct member *member = header->members; member < end; member++) {
+        for (uint32_t answers; answers = LOAD_ACQUIRE(header->answers),
+                               is_awaited(live, member, generation) && clock_ns(CLOCK_MONOTONIC) < deadline;)
+            futex_wait(&header->answers, answers, LIVENESS_CHECK_NS);
+    }
+    for (struct member *member = header->members; member < end; member++) {
+        uint32_t owner = LOAD(member->owner);
+        if (!is_behind(member, generation))
+            continue;
+        if (is_alive(live, member)) {
+            STORE(member->is_late, true);
+            name_straggler(context, owner & ~OWNER_IS_FOREIGN, LOAD(member->state));
+        } else if (!owner_is_alive(owner)) {
+            REPLACE_IF(member->owner, owner, 0);
+        }
+    }
+}
+
+uint32_t live_count_members(const struct live_trail *live)
+{
+    uint32_t count = 0;
+    for (size_t i = 0; i < MEMBER_COUNT; i++)
+        count += is_alive(live, &live->trail.header->members[i]);
+    return count;
+}

@@ -1,0 +1,26 @@
+/* How tools take turns at a live trail, and bring a change to its processes. Locks end with their holder. */
+#pragma once
+
+#include "trail/live_instance.h"
+
+/* Writers take turns. -EBUSY if another has held on for seconds, as a stopped one would. */
+int live_lock(struct live_trail *live, struct error *error);
+void live_unlock(struct live_trail *live);
+
+/* What an open file holds on an instance. A pipe's claim is for one CPU, or with ALL_CPUS for all. */
+enum claim {
+    CLAIM_OPEN, /* any number may share it */
+    CLAIM_PIPE,
+};
+
+/* It lasts until `live` is closed. False if another has that pipe. */
+bool live_claim(const struct live_trail *live, unsigned instance, enum claim claim, uint32_t cpu);
+bool live_is_claimed(const struct live_trail *live, unsigned instance, enum claim claim);
+
+typedef void straggler_callback(void *context, uint32_t pid, enum member_state state);
+
+/* Wakes the control threads, and waits a second at most until each has applied the stored settings. */
+void live_announce(struct live_trail *live, straggler_callback *name_straggler, void *context);
+
+/* How many of its processes still run. */
+uint32_t live_count_members(const struct live_trail *live);

@@ -1,0 +1,50 @@
+/* One instance of a live trail, as the tools see and change it. Changes need the trail's lock (change.h). */
+#pragma once
+
+#include "trail/live.h"
+
+struct live_instance {
+    struct live_trail *live;
+    unsigned index;
+    struct instance_head *head;
+    struct bank bank;
+    uint32_t version;
+    struct settings settings; /* a private copy */
+};
+
+/* -ENOENT if there is no such instance. */
+int live_instance_open(struct live_trail *live, unsigned index, struct live_instance **instance,
+                       struct error *error);
+void live_instance_close(struct live_instance *instance);
+
+/* An instance that does not exist yet. live_instance_establish() gives it its bank, and stores its settings.
+ */
+struct live_instance *live_instance_draft(struct live_trail *live, unsigned index,
+                                          const struct settings *settings);
+int live_instance_establish(struct live_instance *instance, bool all_at_once, struct error *error);
+
+/* Makes the private settings the trail's. Processes learn of it from live_announce(). */
+void live_instance_store(struct live_instance *instance);
+
+/*
+ * Moves to a new bank of the settings' size and clock, and stores them. With `keeps_records`, the newest that
+ * fit move too. Writers count what they drop meanwhile. On failure nothing has changed.
+ */
+int live_instance_replace_bank(struct live_instance *instance, bool keeps_records, struct error *error);
+/* Ends the instance, and frees its memory. */
+void live_instance_remove(struct live_instance *instance);
+
+void live_instance_switch(struct live_instance *instance, bool on);
+/* For the end of a recording: processes that live on stop paying for a trace that nobody will read. */
+void live_instance_retire(struct live_instance *instance);
+
+/* The instance's clock, in ticks. */
+uint64_t live_instance_now(const struct live_instance *instance);
+/* Hides what one CPU's rings, or with ALL_CPUS all of them, hold so far. */
+void live_instance_clear(struct live_instance *instance, uint32_t cpu);
+/* Records that writers have dropped, in all. */
+uint64_t live_instance_dropped(const struct live_instance *instance);
+
+/* Adds an extent that has no memory yet. Returns its offset, or a negative errno. */
+int64_t live_add_extent(struct live_trail *live, uint64_t size);
+void live_free_extent(struct live_trail *live, uint64_t offset, uint64_t size);

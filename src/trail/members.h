@@ -1,0 +1,27 @@
+/* The processes that follow a trail's changes. A writer waits until each has applied its change. */
+#pragma once
+
+#include "base/base.h"
+
+#define MEMBER_COUNT 4096
+
+enum member_state {
+    MEMBER_FOLLOWS,
+    MEMBER_FROZEN, /* it has no control thread, and keeps the settings that it had */
+};
+
+struct member {
+    uint32_t owner;   /* as for a slot; 0 if it is free */
+    uint32_t thread;  /* its control thread, which ends at an exec too; 0 while there is none */
+    uint32_t applied; /* the generation that is in force there */
+    uint16_t state;
+    uint16_t is_late; /* a writer has given up on it; nobody waits for it again until it has answered */
+};
+
+/* Whether a pid that the trail holds still runs. One from another pid namespace is taken to. */
+bool owner_is_alive(uint32_t owner);
+bool member_is_alive(const struct member *member);
+
+/* Both work on a word in shared memory. `ns` is 0 for no limit. */
+void futex_wait(const uint32_t *word, uint32_t seen, uint64_t ns);
+void futex_wake_all(const uint32_t *word);

@@ -1,0 +1,231 @@
+#include "views/kernel_pages.h"
+
+#include <inttypes.h>
+
+#define FUNCTIONS_ADDRESS UINT64_C(0xffffffff81000000)
+/* A trace_printk() is shown under the name of its function, which its event carries. */
+#define PRINTERS_ADDRESS UINT64_C(0xffffffffa0000000)
+#define SYMBOL_BYTES 16
+
+#define PAGE_HEADER_BYTES 16
+#define TYPE_BITS 5
+#define DELTA_BITS 27
+#define LONGEST_SHORT_RECORD (28 * 4)
+#define TYPE_TIME_EXTEND 30
+/* In a page's size word: records were lost before it, and their number follows its data. */
+#define MISSED_AND_STORED (UINT64_C(3) << 30)
+/* With room left for that number, a record's two words and an extension of its time. */
+#define RECORD_MAX_BYTES (KERNEL_PAGE_BYTES - PAGE_HEADER_BYTES - 24)
+
+enum {
+    ID_FUNCTION = 1,
+    ID_GRAPH_EXIT = 10,
+    ID_GRAPH_ENTRY = 11,
+};
+
+const char kernel_header_page[] = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
+                                  "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n"
+                                  "\tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n"
+                                  "\tfield: char data;\toffset:16;\tsize:4080;\tsigned:0;\n";
+
+const char kernel_header_event[] = "# compressed entry header\n"
+                                   "\ttype_len    :    5 bits\n"
+                                   "\ttime_delta  :   27 bits\n"
+                                   "\tarray       :   32 bits\n"
+                                   "\n"
+                                   "\tpadding     : type == 29\n"
+                                   "\ttime_extend : type == 30\n"
+                                   "\ttime_stamp : type == 31\n"
+                                   "\tdata max type_len  == 28\n";
+
+#define FIELD(declaration, offset, size, is_signed)                                                          \
+    "\tfield:" declaration ";\toffset:" #offset ";\tsize:" #size ";\tsigned:" #is_signed ";\n"
+
+// clang-format off
+const struct kernel_event kernel_events[KERNEL_EVENT_COUNT] = {
+    {"function", ID_FUNCTION,
+     FIELD("unsigned long ip", 8, 8, 0) FIELD("unsigned long parent_ip", 16, 8, 0),
+     "\" %ps <-- %ps\", (void *)REC->ip, (void *)REC->parent_ip"},
+    {"print", EVENT_ID_PRINT,
+     FIELD("unsigned long ip", 8, 8, 0) FIELD("char buf[]", 16, 0, 0),
+     "\"%ps: %s\", (void *)REC->ip, REC->buf"},
+    {"funcgraph_exit", ID_GRAPH_EXIT,
+     FIELD("unsigned long func", 8, 8, 0) FIELD("int depth", 16, 4, 1) FIELD("unsigned int overrun", 20, 4, 0)
+     FIELD("unsigned long long calltime", 24, 8, 0) FIELD("unsigned long long rettime", 32, 8, 0),
+     "\"<-- %ps (%d) (start: %llx  end: %llx) over: %d\", (void *)REC->func, REC->depth, REC->calltime, "
+     "REC->rettime, REC->depth"},
+    {"funcgraph_entry", ID_GRAPH_ENTRY,
+     FIELD("unsigned long func", 8, 8, 0) FIELD("int depth", 16, 4, 1),
+     "\"--> %ps (%d)\", (void *)REC->func, REC->depth"},
+};
+// clang-format on
+
+void kernel_event_print_format(const struct kernel_event *event, FILE *out)
+{
+    event_format_print_start(event->name, event->id, out);
+    fprintf(out, "%s\nprint fmt: %s\n", event->fields, event->print);
+}
+
+struct page_view {
+    struct sink sink;
+    struct trace *trace;
+    struct output *output;
+    uint64_t time; /* of the last record */
+    uint64_t lost; /* before this page */
+    struct {
+        uint64_t time;
+        uint64_t size;
+        uint8_t data[KERNEL_PAGE_BYTES - PAGE_HEADER_BYTES];
+    } page;
+};
+
+void kernel_pages_flush(struct sink *sink)
+{
+    struct page_view *view = (struct page_view *)sink;
+    if (!view->page.size)
+        return;
+    memcpy(view->page.data + view->page.size, &view->lost, sizeof view->lost);
+    view->page.size |= view->lost ? MISSED_AND_STORED : 0;
+    view->output->end = put_bytes(output_line(view->output), (const char *)&view->page, sizeof view->page);
+    memset(&view->page, 0, sizeof view->page);
+    view->lost = 0;
+}
+
+static void add_word(struct page_view *view, uint32_t word)
+{
+    memcpy(view->page.data + view->page.size, &word, sizeof word);
+    view->page.size += sizeof word;
+}
+
+static uint64_t stamp_of(const struct page_view *view, uint64_t ticks)
+{
+    return trace_has_seconds(view->trace) ? timeline_ns(&view->trace->timeline, ticks) : ticks;
+}
+
+/* `fields` are those after the common ones. */
+static void add_record(struct page_view *view, const struct event *event, uint64_t ticks, uint16_t id,
+                       const void *fields, size_t size)
+{
+    size = min_u64(size, RECORD_MAX_BYTES - FTRAIL_COMMON_BYTES);
+    size_t length = FTRAIL_COMMON_BYTES + round_up(size, sizeof(uint32_t));
+    if (view->page.size + length > RECORD_MAX_BYTES)
+        kernel_pages_flush(&view->sink);
+    uint64_t time = max_u64(stamp_of(view, ticks), view->time);
+    if (!view->page.size)
+        view->page.time = view->time = time;
+    uint64_t delta = time - view->time;
+    view->time = time;
+    if (delta >> DELTA_BITS) {
+        add_word(view, (uint32_t)delta << TYPE_BITS | TYPE_TIME_EXTEND);
+        add_word(view, (uint32_t)(delta >> DELTA_BITS));
+        delta = 0;
+    }
+    add_word(view,
+             (uint32_t)delta << TYPE_BITS | (length <= LONGEST_SHORT_RECORD ? (uint32_t)length / 4 : 0));
+    if (length > LONGEST_SHORT_RECORD)
+        add_word(view, (uint32_t)(length + sizeof(uint32_t)));
+    add_word(view, id);
+    add_word(view, event->task->tid);
+    memcpy(view->page.data + view->page.size, fields, size);
+    view->page.size += length - FTRAIL_COMMON_BYTES;
+}
+
+static uint64_t address_of(uint32_t function)
+{
+    return FUNCTIONS_ADDRESS + (uint64_t)function * SYMBOL_BYTES;
+}
+
+static void add_call(struct page_view *view, const struct event *event)
+{
+    struct {
+        uint64_t function;
+        uint32_t depth;
+        uint32_t overrun;
+        uint64_t entered;
+        uint64_t left;
+    } call = {address_of(event->function), event->depth, 0, 0, 0};
+    if (event->kind != EVENT_EXIT)
+        add_record(view, event, event->time, ID_GRAPH_ENTRY, &call, offsetof(__typeof__(call), overrun));
+    if (event->kind == EVENT_ENTRY || (event->flags & EVENT_EXIT_UNSEEN))
+        return;
+    uint64_t end = event->time + (event->kind == EVENT_CALL ? event->duration : 0);
+    call.entered = stamp_of(view, excess_over(end, event->duration));
+    call.left = stamp_of(view, end);
+    add_record(view, event, end, ID_GRAPH_EXIT, &call, sizeof call);
+}
+
+static void add_event(struct page_view *view, const struct event *event)
+{
+    struct event_type *type = symbols_event(&view->trace->symbols, event->function);
+    if (!type || !event_is_printk(&type->format)) {
+        add_record(view, event, event->time, (uint16_t)event->function,
+                   event->record.bytes + FTRAIL_COMMON_BYTES, event->record.size - FTRAIL_COMMON_BYTES);
+        return;
+    }
+    struct {
+        uint64_t address;
+        char text[EVENT_TEXT_MAX_BYTES];
+    } print;
+    print.address = PRINTERS_ADDRESS + (uint64_t)event->function * SYMBOL_BYTES;
+    size_t length = min_u64(event_text(type, event->record, print.text).length, FTRAIL_RECORD_MAX_BYTES);
+    memcpy(print.text + length, "\n", sizeof "\n");
+    add_record(view, event, event->time, EVENT_ID_PRINT, &print, sizeof print.address + length + sizeof "\n");
+}
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct page_view *view = (struct page_view *)sink;
+    if (event->kind <= EVENT_CALL) {
+        add_call(view, event);
+    } else if (event->kind == EVENT_RECORD) {
+        add_event(view, event);
+    } else if (event->kind == EVENT_FUNCTION) {
+        uint32_t caller =
+            symbols_locate_caller(&view->trace->symbols, event->task->image, event->caller).function;
+        uint64_t addresses[] = {address_of(event->function), caller ? address_of(caller) : event->caller};
+        add_record(view, event, event->time, ID_FUNCTION, addresses, sizeof addresses);
+    } else if (event->kind == EVENT_LOST) {
+        kernel_pages_flush(sink);
+        view->lost += event->lost;
+    }
+}
+
+struct sink *kernel_pages_create(struct trace *trace, struct output *output)
+{
+    struct page_view *view = allocate_zeroed(1, sizeof *view);
+    view->sink.take = take;
+    view->trace = trace;
+    view->output = output;
+    return &view->sink;
+}
+
+void kernel_pages_destroy(struct sink *sink)
+{
+    free(sink);
+}
+
+/* Readers cut a name at its first blank. */
+static void print_symbol(FILE *out, uint64_t address, const char *name, size_t length)
+{
+    fprintf(out, "%016" PRIx64 " T ", address);
+    for (size_t i = 0; i < length; i++)
+        fputc(name[i] == ' ' ? '_' : name[i], out);
+    fprintf(out, "%s%s\n", name[length] ? "\t" : "", name + length + (name[length] != '\0'));
+}
+
+void kernel_symbols_print(struct symbols *symbols, FILE *out)
+{
+    for (uint32_t id = 0; id < symbols->id_limit; id++) {
+        const struct label *label = symbols_label(symbols, id);
+        if (!id || label != symbols->labels)
+            print_symbol(out, address_of(id), label->text, label->name_length);
+    }
+    for (uint32_t id = 1; id < EVENT_ID_LIMIT; id++) {
+        const struct event_type *type = symbols_event(symbols, id);
+        if (type && event_is_printk(&type->format))
+            print_symbol(out, PRINTERS_ADDRESS + (uint64_t)id * SYMBOL_BYTES, type->label,
+                         strlen(type->label));
+    }
+    /* The last name gives only the end of the one before. */
+    print_symbol(out, PRINTERS_ADDRESS + (uint64_t)EVENT_ID_LIMIT * SYMBOL_BYTES, "_etext", strlen("_etext"));
+}

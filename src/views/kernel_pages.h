@@ -1,0 +1,35 @@
+/*
+ * Events as the pages of the kernel's ring buffer, which is what trace_pipe_raw holds. Their functions have
+ * made-up addresses, since those of several processes would collide.
+ */
+#pragma once
+
+#include "read/event.h"
+#include "read/trace.h"
+#include "views/output.h"
+
+#define KERNEL_PAGE_BYTES 4096
+
+struct sink *kernel_pages_create(struct trace *trace, struct output *output);
+/* Ends the page that is being filled, if there is one. */
+void kernel_pages_flush(struct sink *sink);
+void kernel_pages_destroy(struct sink *sink);
+
+/* The names for those addresses, as /proc/kallsyms would have them. */
+void kernel_symbols_print(struct symbols *symbols, FILE *out);
+
+extern const char kernel_header_page[];
+extern const char kernel_header_event[];
+
+/* The events of the kernel's system "ftrace" that the pages use. */
+struct kernel_event {
+    const char *name;
+    uint16_t id;
+    const char *fields;
+    const char *print;
+};
+
+#define KERNEL_EVENT_COUNT 4
+extern const struct kernel_event kernel_events[KERNEL_EVENT_COUNT];
+
+void kernel_event_print_format(const struct kernel_event *event, FILE *out);
