@@ -59,7 +59,7 @@ up_from_libdir = ''
 foreach part : get_option('libdir').split('/')
   up_from_libdir += '../'
 endforeach
-foreach package : ['runtime/ftrail', 'control/ftrail-control']
+foreach package : ['runtime/ftrail', 'runtime/ftrail-static', 'control/ftrail-control']
   configure_file(input: 'src' / package + '.pc.in', output: '@BASENAME@',
     configuration: {
       'VERSION': meson.project_version(),

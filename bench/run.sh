@@ -13,6 +13,10 @@ shift
 ftrail=$build/ftrail
 # shellcheck source=bench/lib.sh
 source "$root/bench/lib.sh"
+# shellcheck source=bench/events.sh
+source "$root/bench/events.sh"
+# shellcheck source=bench/live.sh
+source "$root/bench/live.sh"
 
 mapfile -t cpus < <("$root/scripts/cpus.sh")
 if ((${#cpus[@]} < 2)); then
@@ -24,7 +28,7 @@ two_cores=(taskset -c "${cpus[0]},${cpus[1]}")
 # uftrace at its cheapest: no library calls, no scheduler events.
 uftrace_record=(uftrace record -P . --no-libcall --no-event)
 
-make -s -j2 -f "$root/scripts/workloads.mk" ROOT="$root" OUT="$build/workloads" bench
+make -s -j2 -f "$root/scripts/workloads.mk" ROOT="$root" BUILD="$build" OUT="$build/workloads" bench
 cd "$build/workloads"
 trap 'rm -rf ./*.trail ./*.trail.old uftrace.data uftrace.data.old' EXIT
 
@@ -209,7 +213,7 @@ section_others() {
 
 echo "$(awk -F': ' '/^model name/ { print $2; exit }' /proc/cpuinfo), $(nproc) CPUs, Linux $(uname -r | cut -d- -f1)," \
     "$(uftrace --version | cut -d' ' -f1,2); $ROUNDS rounds"
-(($#)) || set -- flight streaming tail threads nop start reading memory others
+(($#)) || set -- flight streaming tail threads nop events live start reading memory others
 for section in "$@"; do
     "section_$section"
 done

@@ -1,11 +1,13 @@
-# The programs that the demo and the benchmarks trace. Set ROOT to the checkout and OUT to a build directory.
+# The programs that the demo and the benchmarks trace. Set ROOT to the checkout, BUILD to its build
+# directory, and OUT to where these go.
 
 DUKTAPE := /usr/share/duktape
 FLAGS_plain := -O2
 FLAGS_traced := -O2 -fpatchable-function-entry=5
 
 demo: $(OUT)/duk-traced
-bench: $(addprefix $(OUT)/,duk-plain duk-traced loop-plain loop-traced many-functions)
+bench: $(addprefix $(OUT)/,duk-plain duk-traced loop-plain loop-traced many-functions events-ftrail events-lttng watcher \
+	threaded.so)
 
 $(OUT):
 	mkdir -p $@
@@ -15,6 +17,19 @@ $(OUT)/duk-%: $(ROOT)/examples/duktape/main.c | $(OUT)
 
 $(OUT)/loop-%: $(ROOT)/bench/loop.c | $(OUT)
 	$(CC) $(FLAGS_$*) -D_GNU_SOURCE $< -pthread -o $@
+
+$(OUT)/events-ftrail: $(ROOT)/bench/events.c $(wildcard $(ROOT)/include/ftrail/*.h) | $(OUT)
+	$(CC) -O2 -I$(ROOT)/include $< -L$(BUILD) -Wl,-rpath,$(BUILD) -lftrail -o $@
+
+$(OUT)/events-lttng: $(ROOT)/bench/events.c | $(OUT)
+	$(CC) -O2 -DLTTNG -I$(ROOT)/bench $< -llttng-ust -ldl -o $@
+
+$(OUT)/watcher: $(ROOT)/bench/watcher.c | $(OUT)
+	seq 10000 | sed 's/.*/int function_&(void) { return &; }/' | \
+		$(CC) -O1 -fpatchable-function-entry=5 -D_GNU_SOURCE $< -x c - -o $@
+
+$(OUT)/threaded.so: $(ROOT)/bench/threaded.c | $(OUT)
+	$(CC) -O2 -shared -fPIC $< -o $@
 
 $(OUT)/many-functions: | $(OUT)
 	{ seq 100000 | sed 's/.*/int function_&(void) { return &; }/'; echo 'int main(void) { return 0; }'; } | \

@@ -15,10 +15,6 @@ start_recording() {
     started+=("$program")
 }
 
-as_nobody() {
-    setpriv --reuid=65534 --regid=65534 --clear-groups "$@"
-}
-
 has_saved() {
     (($(count leaf) == $1))
 }
@@ -288,20 +284,10 @@ check_stress() {
     build stress
     local rseq
     for rseq in 1 0; do
-        GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record -b 64 ./stress 0 >out 2>messages
+        GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record -b 64 ./stress >out 2>messages
         check_stress
     done
-    ftrail record --lossless ./stress 0 >out 2>messages
+    ftrail record --lossless ./stress >out 2>messages
     check_stress
     equal $(($(count leaf) + $(count branch) + $(count handler))) "$(cut -d' ' -f1 out)"
-}
-
-@test "stress: 10,000 patch and unpatch cycles under running threads" {
-    local compiler
-    for compiler in gcc clang; do
-        compile "$compiler" programs/stress.c stress
-        ftrail record --lossless -n in_victim ./stress "$(nm "$BUILD/libftrail.so" | awk '$3 == "modules_switch" { print $1 }')" >out
-        (($(count leaf) > 0 && $(count leaf) + $(count branch) + $(count handler) < $(cut -d' ' -f1 out)))
-        calls >/dev/null
-    done
 }

@@ -8,7 +8,7 @@ BUILD=${BUILD:-$ROOT/build}
 PATH=$BUILD:$PATH
 SITES=-fpatchable-function-entry=5
 export NO_RSEQ=GLIBC_TUNABLES=glibc.pthread.rseq=0
-export BATS_TEST_TIMEOUT=240
+export BATS_TEST_TIMEOUT=${BATS_TEST_TIMEOUT:-240}
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
@@ -58,6 +58,54 @@ build() {
     compile gcc "$source" "$1" "${@:2}"
 }
 
+# with_events COMPILER OUTPUT SOURCE [FLAG or SOURCE]...: links the runtime. Sources are in tests/events.
+with_events() {
+    local word words=()
+    for word in "${@:3}"; do
+        [[ $word =~ ^[a-z_]+\.(c|cpp)$ ]] && words+=("$ROOT/tests/events/$word") || words+=("$word")
+    done
+    "$1" -O2 -Wall -Wextra -Werror -I"$ROOT/include" -I"$ROOT/tests/programs" "${words[@]}" -o "$2" -pthread \
+        -L"$BUILD" -Wl,-rpath,"$BUILD" -lftrail
+}
+
+# Each record's text, without the columns before it.
+texts() {
+    ftrail report -O nocontext-info "$@" | sed '/^#/d'
+}
+
+# The example, as ./server and ./client.
+build_server() {
+    with_events gcc server "$SITES" "$ROOT/examples/server/server.c"
+    gcc -O2 -Wall -Werror "$ROOT/examples/server/client.c" -o client
+}
+
+# in_background COMMAND...: it is ended with the test, and its pid is $!.
+in_background() {
+    "$@" 3>&- &
+    started+=($!)
+}
+
+# Runs ./server in the live trail, with two busy clients. Their pids are $server and $clients.
+start_busy_server() {
+    in_background ftrail run "$@" ./server socket
+    server=$!
+    wait_until test -S socket
+    in_background ./client socket 0
+    clients=($!)
+    in_background ./client socket 0
+    clients+=($!)
+}
+
+# A client ends as soon as a request fails.
+server_is_well() {
+    kill -0 "$server" "${clients[@]}"
+    ./client socket 100
+}
+
+as_nobody() {
+    setpriv --reuid=65534 --regid=65534 --clear-groups "$@"
+}
+
 # The graph alone, with no columns. Closing names depend on migrations, so they are dropped.
 graph() {
     ftrail report -O nocontext-info "$@" | sed -E '/^#|^ -+$|^$| => /d; s/\} \/\*.*/}/'
@@ -100,16 +148,39 @@ check_expectations() {
     done < <(grep '^expect ' "$1")
 }
 
+is_deserted() {
+    [[ $(ftrail ls) == *" 0 processes" ]]
+}
+
+# traced HOW [FLAG]... COMMAND...: leaves all of its trace in trace.trail, and returns its status. HOW is "record",
+# or "run", under which it has a control thread.
+traced() {
+    if [[ $1 == record ]]; then
+        ftrail record --lossless -b "${RING_KB:-1024}" "${@:2}"
+        return
+    fi
+    local status=0
+    ftrail run -p function_graph -b "${RUN_KB:-16384}" "${@:2}" || status=$?
+    wait_until is_deserted
+    ftrail extract 2>/dev/null
+    ftrail rm default
+    return "$status"
+}
+
 # harmless COMMAND...: it prints and ends the same whether traced or not, and its trace is as it expects.
 harmless() {
-    local plain=0 traced=0
+    local plain=0 status how
     "$@" >plain.out 2>plain.err || plain=$?
     ((plain != 77)) || skip "this system lacks: $(<plain.err)"
     ((plain == ${STATUS:-0})) || fail "untraced, it ends with $plain: $(<plain.err)"
-    ftrail record --lossless -b "${RING_KB:-1024}" "$@" >traced.out 2>traced.err || traced=$?
-    ((traced == plain)) || fail "traced, it ends with $traced: $(<traced.err)"
-    diff plain.out traced.out
-    check_expectations traced.err
+    for how in run record; do
+        echo "under $how"
+        status=0
+        traced "$how" "$@" >traced.out 2>traced.err || status=$?
+        ((status == plain)) || fail "traced, it ends with $status: $(<traced.err)"
+        diff plain.out traced.out
+        check_expectations traced.err
+    done
 }
 
 # harmless_everywhere SOURCE [FLAG]...: under both compilers, at -O0 and -O2, with and without rseq.

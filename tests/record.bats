@@ -316,4 +316,15 @@ split.part.0'
     equal "$(./shop)" sold
     ftrail record ./shop
     equal "$(count tokenize)" 4
+    export PKG_CONFIG_PATH=$PWD/again/lib/pkgconfig
+    local flags
+    for flags in "$(pkg-config --cflags --libs ftrail)" "-static $(pkg-config --static --cflags --libs ftrail)" \
+        "-static-pie $(pkg-config --cflags --libs ftrail-static)"; do
+        # shellcheck disable=SC2086
+        gcc "$ROOT"/tests/events/shop_{main,close}.c -o shop $flags
+        equal "$(again/bin/ftrail stat -x, -e shop_order ./shop 2>&1)" 2,shop:shop_order
+    done
+    # shellcheck disable=SC2046
+    gcc -I"$ROOT/tests/programs" "$ROOT/tests/live/changer.c" -o changer $(pkg-config --cflags --libs ftrail-control)
+    ./changer 5 1
 }

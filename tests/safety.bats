@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Small, legal programs of the kinds that tracers break. Each runs plain and traced.
+# Small, legal programs of the kinds that tracers break. Each runs plain, under "record" and under "run".
 
 load helpers
 
@@ -40,12 +40,14 @@ load helpers
     needs gdb
     compile gcc safety/backtrace.c program -g
     gdb -batch -ex run /bin/true 2>&1 | grep -q 'exited normally' || skip "ptrace is not allowed"
-    run -0 ftrail record gdb -batch -ex 'break main' -ex run -ex 'break backtrace' -ex continue -ex bt \
-        -ex 'finish' -ex 'delete' -ex 'up' -ex 'finish' -ex 'stepi 6000' \
-        -ex continue ./program
-    matches "$(grep '^#' <<<"$output" | grep -oP '(innermost|middle|outer|main)(?= \()' | xargs)" "^innermost middle outer main"
-    matches "$output" "exited normally"
-    equal "$(count innermost)" 1
+    local how
+    for how in record run; do
+        run -0 traced "$how" gdb -batch -ex 'break main' -ex run -ex 'break backtrace' -ex continue -ex bt \
+            -ex 'finish' -ex 'delete' -ex 'up' -ex 'finish' -ex 'stepi 6000' -ex continue ./program
+        matches "$(grep '^#' <<<"$output" | grep -oP '(innermost|middle|outer|main)(?= \()' | xargs)" "^innermost middle outer main"
+        matches "$output" "exited normally"
+        equal "$(count innermost)" 1
+    done
 }
 
 @test "longjmp and siglongjmp" {
@@ -60,6 +62,8 @@ load helpers
     compile gcc safety/coroutines.c program
     run -0 ftrail record -g body ./program
     matches "$output" "calls were suspended in a coroutine"
+    traced run -g body ./program
+    matches "$(ftrail profile 2>&1)" "calls were suspended in a coroutine"
 }
 
 @test "Boost.Context fibers" {
@@ -69,8 +73,11 @@ load helpers
 
 @test "millions of tail calls in bounded space" {
     harmless_everywhere safety/tail_calls.c
-    ftrail record --lossless ./program 6000000
-    equal "$(count pong)" 3000000
+    local how
+    for how in record run; do
+        RUN_KB=131072 traced "$how" ./program 6000000
+        equal "$(count pong)" 3000000
+    done
 }
 
 @test "very deep recursion and small stacks" {
@@ -86,19 +93,23 @@ load helpers
 }
 
 @test "handlers that jump out of the hooks, with and without rseq" {
-    local variant compiler level rseq
+    local variant compiler level rseq how
     for variant in "gcc -O0 0" "gcc -O2 1" "clang -O0 1" "clang -O2 0"; do
         read -r compiler level rseq <<<"$variant"
         compile "$compiler" safety/timeouts.c program "$level"
-        GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record --lossless ./program 2>messages
-        equal "$(count timeout) $(count at_the_end) $(lost)" "500 1 0"
-        matches "$(graph | tail -2)" $'^  at_the_end\\(\\)'
+        for how in record run; do
+            GLIBC_TUNABLES=glibc.pthread.rseq=$rseq RING_KB=32768 RUN_KB=65536 traced "$how" ./program 2>messages
+            equal "$(count timeout) $(count at_the_end) $(lost)" "500 1 0"
+            matches "$(graph | tail -2)" $'^  at_the_end\\(\\)'
+        done
     done
 }
 
 @test "a signal that the program sends to its own group arrives once" {
-    # shellcheck disable=SC2016
-    equal "$(setsid -w ftrail record bash -c 'trap "echo got" USR1; kill -USR1 0; sleep 0.2')" got
+    local how
+    for how in record run; do
+        equal "$(setsid -w ftrail "$how" bash -c 'trap "echo got" USR1; kill -USR1 0; sleep 0.2')" got
+    done
 }
 
 @test "mlockall still fits the limit that it fits untraced" {
@@ -121,8 +132,11 @@ load helpers
     harmless_everywhere safety/forks.c
     equal "$(cut -d' ' -f1 calls.txt | sort -u | wc -l)" 39
     run ! grep 'was last in' <(ftrail report)
-    ftrail record --lossless --thresh 0.001 -n in_thread -C mono ./program
-    equal "$(count in_child) $(count split)" "1200 36"
+    local how
+    for how in record run; do
+        traced "$how" --thresh 0.001 -n in_thread -C mono ./program
+        equal "$(count in_child) $(count split)" "1200 36"
+    done
 }
 
 @test "daemon" {
@@ -144,6 +158,8 @@ load helpers
     for flags in "-p function" "--thresh 1" "-C mono" "-C counter" "--max-graph-depth 1" "-g x87" "--graph-notrace x87"; do
         # shellcheck disable=SC2086
         ftrail record -b 8 $flags ./program
+        # shellcheck disable=SC2086
+        RUN_KB=8 traced run $flags ./program
     done
 }
 
@@ -193,6 +209,21 @@ load helpers
     done
     COMPILERS=gcc harmless_everywhere safety/longjmp.c -flto
     COMPILERS=clang harmless_everywhere safety/longjmp.c -flto -fuse-ld=lld
+}
+
+@test "a program that keeps capabilities across setuid, or moves to another namespace" {
+    needs_root
+    compile gcc safety/lifetime.cpp program
+    ftrail run setpriv --reuid=65534 --regid=65534 --clear-groups --inh-caps +net_raw --ambient-caps +net_raw true
+    STATUS=3 harmless unshare -m nsenter --mount=/proc/self/ns/mnt --wd=. ./program
+}
+
+@test "static programs" {
+    local source
+    for source in exceptions.cpp signals.c forks.c shared_memory_children.c cancellation.cpp; do
+        compile gcc "safety/$source" program -static -Wl,-u,ftrail_join "$BUILD/libftrail.a"
+        harmless ./program
+    done
 }
 
 @test "AddressSanitizer builds" {

@@ -19,6 +19,10 @@ FTRAIL_INLINE uint64_t ftrail_word_of_real(double real)
 
 #ifdef __cplusplus
 
+#if __cplusplus < 201703L
+#error "<ftrail.h> needs C++17: compile with -std=c++17 or later"
+#endif
+
 extern "C++" {
 
 #include <type_traits>

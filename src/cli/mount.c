@@ -56,5 +56,5 @@ const struct command mount_command = {
         "are ready. The server ends at 'fusermount3 -u DIR' or 'umount DIR', or when the trail is removed.\n"
         "\n" TRAIL_HELP "  -f, --foreground      do not return; Ctrl-C unmounts\n"
         "\n"
-        "example: mkdir tracing; ftrail mount tracing; cat tracing/available_events\n",
+        "example: ftrail mount tracing && cat tracing/available_events\n",
 };

@@ -60,5 +60,5 @@ const struct command run_command = {
         "Becomes CMD, joined to a live trail, which is made if there is none. With no flag it changes no\n"
         "setting, so a new trail traces nothing until 'ftrail set', 'mount' or 'shell' says so.\n"
         "\n" TRAIL_HELP SELECTION_HELP "\n"
-        "example: ftrail run ./server & ftrail set events/server/enable 1\n",
+        "example: ftrail run -e server ./server\n",
 };

@@ -27,6 +27,7 @@ struct pipe {
     struct live_trace *trace;
     struct stepping *stepping;
     struct sink *view;
+    bool has_passed_over; /* a record in the pool that is for another CPU's reader */
     uint64_t shown_from[BANK_MAX_CPUS + 1];
     uint64_t read_until[BANK_MAX_CPUS + 1]; /* as this pipe last saw or stored them */
 
@@ -39,8 +40,12 @@ static void take(struct sink *sink, const struct event *event)
     struct pipe *pipe = (struct pipe *)sink;
     size_t place = min_u64(event->cpu, pipe->instance->bank.place.shape.cpus);
     if (event->kind != EVENT_THREAD_END) {
-        if (!cpu_selects(pipe->cpu, event->cpu) || event->time < pipe->shown_from[place])
+        if (event->time < pipe->shown_from[place])
             return;
+        if (!cpu_selects(pipe->cpu, event->cpu)) {
+            pipe->has_passed_over = true;
+            return;
+        }
         uint64_t end = event->time + (event->kind == EVENT_CALL ? event->duration : 0);
         pipe->read_until[place] = max_u64(pipe->read_until[place], end + 1);
     }
@@ -67,6 +72,7 @@ static int attach(struct pipe *pipe, struct error *error)
     struct trace *trace = live_trace_of(pipe->trace);
     pipe->view = pipe->is_raw ? kernel_pages_create(trace, pipe->output)
                               : text_sink_create(trace, trace->info.options, pipe->output);
+    pipe->has_passed_over = false;
     pipe->stepping = stepping_create(trace, &pipe->sink);
     for (size_t cpu = 0; cpu <= trace->info.cpus; cpu++)
         pipe->shown_from[cpu] = pipe->read_until[cpu] = LOAD(pipe->instance->head->read_until[cpu]);
@@ -156,7 +162,7 @@ static bool fill(struct pipe *pipe)
     if (pipe->is_raw)
         kernel_pages_flush(pipe->view);
     output_flush(pipe->output);
-    live_trace_consume(pipe->trace, pipe->stepping);
+    live_trace_consume(pipe->trace, pipe->stepping, !pipe->has_passed_over);
     for (uint32_t cpu = 0; cpu <= cpus; cpu++)
         if (pipe->read_until[cpu] != before[cpu])
             REPLACE_IF(head->read_until[cpu], before[cpu], pipe->read_until[cpu]);

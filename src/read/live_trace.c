@@ -21,7 +21,6 @@ struct live_trace {
     struct chunk_source source;
     struct trace trace;
     const struct live_instance *instance;
-    uint32_t cpu;
     size_t catalog_bytes;
     struct live_stream *streams;
     struct ring_piece piece;
@@ -56,7 +55,6 @@ struct live_trace *live_trace_create(const struct live_instance *instance, enum 
     struct live_trace *live = allocate_zeroed(1, sizeof *live);
     live->source.next = next_piece;
     live->instance = instance;
-    live->cpu = cpu;
     live->streams = allocate_zeroed(bank->streams, sizeof *live->streams);
     for (uint32_t number = 0; number < bank->streams; number++) {
         struct live_stream *stream = &live->streams[number];
@@ -111,13 +109,12 @@ void live_trace_keep_time(struct live_trace *live)
     }
 }
 
-void live_trace_consume(struct live_trace *live, const struct stepping *stepping)
+void live_trace_consume(struct live_trace *live, const struct stepping *stepping, bool in_pool_too)
 {
     for (uint32_t number = 0; number < live->trace.streams.count; number++) {
         struct live_stream *stream = &live->streams[number];
         struct stream_cursor *cursor = stream->reader.ring.cursor;
-        /* A pool ring holds records of every CPU, so one CPU's reader cannot be done with it. */
-        if (live->cpu != ALL_CPUS && number != live->cpu)
+        if (!stream->last || (number >= live->trace.info.cpus && !in_pool_too))
             continue;
         uint64_t taken = stream->base + stream_records_taken(stepping_stream(stepping, number));
         uint64_t before = LOAD(cursor->records_read);

@@ -21,8 +21,9 @@ struct trace *live_trace_of(struct live_trace *live_trace);
 bool live_trace_is_stale(const struct live_trace *live_trace);
 /* Takes a new reference point for the clock, if one is due. */
 void live_trace_keep_time(struct live_trace *live_trace);
-/* Tells writers and later readers how far `stepping` has come. */
-void live_trace_consume(struct live_trace *live_trace, const struct stepping *stepping);
+/* Tells writers and later readers how far `stepping` has come: in the CPUs' rings, and perhaps in the pool.
+ */
+void live_trace_consume(struct live_trace *live_trace, const struct stepping *stepping, bool in_pool_too);
 
 /* Opens a copy of what the instance holds, which keeps still while writers go on. */
 int live_trace_open_copy(struct trace *trace, const struct live_instance *instance, struct error *error);

@@ -293,21 +293,15 @@ static int apply_under_lock(struct dl_phdr_info *first, size_t size, void *conte
     return 1;
 }
 
-static int switch_module(struct dl_phdr_info *loaded, size_t size, void *on)
+static int switch_off(struct dl_phdr_info *loaded, size_t size, void *context)
 {
-    (void)size;
+    (void)size, (void)context;
     runtime_lock();
     const struct module *module = find_module(loaded);
     if (module)
-        patch_switch(loaded, &module->area, *(const bool *)on);
+        patch_switch(loaded, &module->area, false);
     runtime_unlock();
     return 0;
-}
-
-void modules_switch(bool on)
-{
-    if (!LOAD(runtime.confined))
-        loader.iterate_modules(switch_module, &on);
 }
 
 /*
@@ -340,8 +334,8 @@ void modules_update(bool is_hearing)
     /* A process that outlives its recording takes the chance to shed its hooks. */
     if (runtime.changeable || LOAD(runtime.instances[TOP_INSTANCE].head->bank))
         loader.iterate_modules(update_under_lock, &is_hearing);
-    else if (REPLACE_IF(modules.switched_off, false, true))
-        modules_switch(false);
+    else if (!LOAD(runtime.confined) && REPLACE_IF(modules.switched_off, false, true))
+        loader.iterate_modules(switch_off, NULL);
     end_turn();
     errno = saved_errno;
 }

@@ -12,9 +12,6 @@ void modules_apply(void);
 void modules_before_fork(void);
 void modules_after_fork(bool in_child);
 
-/* Switches every chosen function on or off, while the program runs. */
-void modules_switch(bool on);
-
 /* For the wrappers: a dlopen is about to start; the program is about to use what it loaded. */
 void modules_expect_load(bool binds_deeply);
 void modules_catch_up(void);

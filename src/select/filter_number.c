@@ -54,7 +54,6 @@ static __attribute__((target("sse2"), noinline)) bool parse_real(struct span tex
         value.single = strtof_l(copy, &end, plain);
     else
         value.real = strtod_l(copy, &end, plain);
-    freelocale(plain);
     *bits = value.bits;
     return !*end;
 }

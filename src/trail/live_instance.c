@@ -169,11 +169,11 @@ static void move_records(const struct ring *from, const struct ring *to, struct 
     for (uint64_t number = 1; number <= to->sub_count && ring_read(&reader, last, piece); number++) {
         uint64_t opening = ring_opening(to, number);
         struct sub_buffer *sub = ring_current(to, opening);
+        /* Of one that is too large, the sync record alone stays, through which readers learn of the loss. */
         bool fits = sizeof *sub + piece->size < to->sub_bytes;
-        if (fits)
-            memcpy(sub + 1, piece->bytes, piece->size);
-        cursor->commit = commit_advance(opening, (uint32_t)sizeof *sub + (fits ? piece->size : 0),
-                                        fits ? piece->records : 0);
+        uint32_t size = fits ? piece->size : sizeof(struct sync_record);
+        memcpy(sub + 1, piece->bytes, size);
+        cursor->commit = commit_advance(opening, (uint32_t)sizeof *sub + size, fits ? piece->records : 0);
         *sub = (struct sub_buffer){number, piece->first_record + (fits ? 0 : piece->records), cursor->commit};
     }
 }

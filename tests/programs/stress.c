@@ -1,12 +1,9 @@
 /*
- * stress OFFSET: 64 threads call under a stream of signals, while 1,000 children are forked and killed at
- * random moments, and all functions are patched and unpatched 10,000 times. OFFSET is that of
- * modules_switch() in the runtime; with 0, nothing is switched. Prints how many calls the threads and
- * handlers made.
+ * stress [PID]: 64 threads call under a stream of signals, while 1,000 children are forked and killed at
+ * random moments. It goes on while process PID lives. Prints how many calls the threads and handlers made.
  */
 #include "program.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -19,7 +16,6 @@
 #define THREADS 64
 #define KILLS 1000
 #define VICTIM_CALLS 2000
-#define CYCLES 10000
 
 static volatile bool stop;
 static long calls;
@@ -92,23 +88,8 @@ UNTRACED static long kill_children(void)
     return *finished;
 }
 
-UNTRACED static void switch_patches(long offset)
-{
-    Dl_info runtime;
-    CHECK(dladdr(dlsym(RTLD_DEFAULT, "__gmon_start__"), &runtime));
-    void (*modules_switch)(bool) = (void (*)(bool))((char *)runtime.dli_fbase + offset);
-    const volatile unsigned char *site = (const volatile unsigned char *)leaf;
-    for (int cycle = 0; cycle < CYCLES; cycle++) {
-        modules_switch(false);
-        CHECK(*site != 0xe9);
-        modules_switch(true);
-        CHECK(*site == 0xe9);
-    }
-}
-
 UNTRACED int main(int argc, char **argv)
 {
-    CHECK(argc == 2);
     mask_alarm(SIG_BLOCK);
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART}, NULL);
     setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 100}}, NULL);
@@ -116,9 +97,8 @@ UNTRACED int main(int argc, char **argv)
     for (int i = 0; i < THREADS; i++)
         pthread_create(&threads[i], NULL, work, NULL);
     long victim_calls = kill_children();
-    long offset = strtol(argv[1], NULL, 16);
-    if (offset)
-        switch_patches(offset);
+    while (argc > 1 && kill((pid_t)strtol(argv[1], NULL, 10), 0) == 0)
+        usleep(10000);
     stop = true;
     for (int i = 0; i < THREADS; i++)
         pthread_join(threads[i], NULL);

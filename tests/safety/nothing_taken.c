@@ -7,6 +7,7 @@
 #include <malloc.h>
 #include <sched.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/single_threaded.h>
 #include <sys/wait.h>
 
@@ -16,8 +17,10 @@ int main(void)
 {
     int first_errno = errno;
     leaf();
-    size_t heap = mallinfo2().uordblks;
-    printf("errno %d, heap %zu, dlerror %s\n", first_errno, heap, dlerror() ? "set" : "clear");
+    /* A trail that can change is the exception: it needs a control thread, for which libc allocates. */
+    const char *trail = getenv("FTRAIL_NAME");
+    CHECK((trail && strcmp(trail, "default") == 0) || (!mallinfo2().uordblks && __libc_single_threaded));
+    printf("errno %d, dlerror %s\n", first_errno, dlerror() ? "set" : "clear");
     sigset_t blocked;
     sigprocmask(SIG_SETMASK, NULL, &blocked);
     for (int number = 1; number < NSIG; number++) {
@@ -29,7 +32,6 @@ int main(void)
         if (fcntl(fd, F_GETFD) >= 0)
             printf("descriptor %d\n", fd);
     CHECK(wait(NULL) < 0 && errno == ECHILD);
-    CHECK(__libc_single_threaded);
     /* This fails in a process that has another thread. */
     printf("unshare %d\n", unshare(CLONE_NEWUSER));
     leaf();

@@ -1,0 +1,44 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+# The section on live control. run.sh sources this, and sets its variables.
+
+other_core() {
+    taskset -c "${cpus[0]}" "$@"
+}
+
+# watched COMMAND...: prints the command's seconds, then the watcher's longest gap and its sleeps meanwhile.
+watched() {
+    rm -f watcher.out
+    taskset -c "${cpus[0]}" "$ftrail" run ./watcher "${cpus[1]}" >watcher.out &
+    until [[ -s watcher.out ]]; do sleep 0.01; done
+    local time
+    time=$(seconds other_core "$@")
+    kill $!
+    wait $!
+    echo "$time $(tail -1 watcher.out)"
+    "$ftrail" set current_tracer nop
+}
+
+switchings() {
+    echo "$(watched "$ftrail" set current_tracer function_graph) $(watched "$ftrail" get current_tracer)"
+}
+
+# The tracer is on when the program starts, and goes off before it times itself.
+after_nop() {
+    "$ftrail" set current_tracer function_graph
+    echo "$(BEFORE_MAIN=true duktape plain 10000000 "${one_core[@]}" env LD_PRELOAD=./threaded.so)" \
+        "$(BEFORE_MAIN="'$ftrail' set current_tracer nop" duktape traced 10000000 "${one_core[@]}" "$ftrail" run \
+            sh -c 'LD_PRELOAD=$LD_PRELOAD:./threaded.so exec "$@"' -)"
+}
+
+section_live() {
+    export FTRAIL_NAME=bench-$$
+    ROUNDS=$((ROUNDS * 3)) rounds switchings
+    judge "switching 10,000 functions on" "$(median '$1 * 1000')" ms "<" 50 "the whole 'ftrail set'"
+    judge "  times that a busy thread slept" "$(median '$3')" "" "<=" 0 \
+        "its longest gap $(median '$2') us; with no switch $(median '$5') us"
+    ROUNDS=$((ROUNDS * 10)) rounds after_nop
+    judge "threaded duktape after nop: slower by" "$(calc "100 * ($(best 2) / $(best 1) - 1)")" % "<=" 3 \
+        "plain build $(calc "$(best 1) / 1e6" 1) ms; median round $(calc "$(median '100 * ($2 / $1 - 1)')" 1) %"
+    "$ftrail" rm "$FTRAIL_NAME"
+    unset FTRAIL_NAME
+}

@@ -1,0 +1,317 @@
+#!/usr/bin/env bats
+# Steering running programs with run, get and set, and with the C API.
+# shellcheck disable=SC2016,SC2154
+
+load helpers
+load live/helpers
+
+READ=$'vfs_read() {\n  vfs_open();\n}'
+
+@test "run becomes the program, and each write is in force when it returns" {
+    pin
+    start_puppet
+    equal "$(readlink "/proc/$puppet/exe") $(ftrail ls | awk '{ print $1, $4, $5 }')" "$PWD/puppet default 1 process"
+    tell read
+    equal "$(taken)" ""
+    run -0 ftrail set current_tracer function_graph
+    matches "$output" "every function of the running programs is now traced"
+    tell read
+    equal "$(taken)" "$READ"
+    run -0 ftrail set set_ftrace_filter vfs_open
+    equal "$output $(ftrail get enabled_functions)" " vfs_open (1)"
+    tell read
+    equal "$(taken)" "vfs_open();"
+    ftrail set current_tracer function
+    ftrail set events/sched/sched_switch/filter 'prev_pid > 1'
+    ftrail set set_event sched_switch
+    tell switch 1 && tell read && tell switch 2
+    equal "$(taken)" $'vfs_open <-vfs_read\nsched_switch: prev_pid=2'
+    ftrail reset
+    tell read && tell switch 2
+    equal "$(taken)$(ftrail get enabled_functions)$(ftrail get events/sched/sched_switch/filter)" none
+    run -3 ftrail run sh -c 'exit 3'
+    run -127 ftrail run ./nosuch
+}
+
+@test "later processes, children and libraries get the settings first, with no ftrail running" {
+    pin
+    ftrail set set_ftrace_filter in_library vfs_open
+    ftrail set current_tracer function_graph
+    ftrail set events/marker/loaded/enable 1
+    equal "$(ftrail get set_ftrace_filter | xargs) $(ftrail get set_event)" "in_library vfs_open marker:loaded"
+    with_events gcc liblate.so "$SITES" -shared -fPIC "$ROOT/tests/live/late_library.c"
+    start_puppet
+    tell fork && tell load ./liblate.so && tell read
+    equal "$(taken)" $'in_library [liblate]();\n/* loaded: early 1 */\nvfs_open();'
+    ftrail set set_ftrace_filter 'vfs_read :mod:liblate'
+    equal "$(ftrail get set_ftrace_filter | xargs)" "vfs_read in_library [liblate]"
+    tell read
+    equal "$(taken)" "vfs_read();"
+}
+
+@test "a program joins by itself, and switches the recording" {
+    pin
+    ftrail set -t own current_tracer function_graph
+    start_puppet env
+    tell read && tell join own && tell off && tell read
+    equal "$(ftrail get -t own tracing_on)" 0
+    tell on && tell read
+    FTRAIL_NAME=own
+    export FTRAIL_NAME
+    equal "$(taken)" "$READ"
+}
+
+@test "a stopped process delays a write by a second at most, is named, and catches up" {
+    pin
+    start_puppet
+    kill -STOP "$puppet"
+    wait_until grep -q 'State:.T' "/proc/$puppet/status"
+    run -0 timeout 5 ftrail set set_event sched_switch
+    matches "$output" "process $puppet did not answer"
+    matches "$(ftrail get error_log)" "process $puppet did not answer"
+    kill -CONT "$puppet"
+    caught_up() { tell switch 7 && [[ $(taken) == "sched_switch: prev_pid=7" ]]; }
+    wait_until caught_up
+    run -0 ftrail set set_event
+    equal "$output" ""
+}
+
+@test "a process that has left by exec, or died, delays nobody" {
+    start_puppet
+    tell exec
+    wait_until is_deserted
+    run -0 ftrail set max_graph_depth 1
+    equal "$output" ""
+}
+
+@test "the control thread steps aside for unshare, and stops for a seccomp filter" {
+    needs_namespaces
+    pin
+    start_puppet
+    tell unshare
+    ftrail set set_graph_function vfs_read
+    ftrail set current_tracer function_graph
+    tell confine
+    equal "$(find "/proc/$puppet/task" -mindepth 1 -maxdepth 1 | wc -l)" 1
+    run -0 ftrail set set_graph_function vfs_open
+    matches "$output" "process $puppet is frozen"
+    tell read
+    equal "$(taken)" "$READ"
+    # It cannot reach new rings, and says so by what it drops.
+    ftrail set buffer_size_kb 100
+    tell read
+    equal "$(lost -t default)" 4
+}
+
+@test "trace_pipe takes each record once, also across readers, and ends when tracing is off" {
+    pin
+    start_puppet ftrail run -e sched_wakeup
+    tell wakeups 3
+    ftrail get trace_pipe >first 3>&- &
+    started+=($!)
+    local reader=$!
+    wait_until grep -q child_pid=2 first
+    run -1 ftrail get per_cpu/cpu0/trace_pipe
+    matches "$output" "another reader has trace_pipe open"
+    run -1 ftrail set current_tracer function
+    tell wakeups 100000
+    ftrail set buffer_size_kb 4000
+    tell wakeups 2
+    ftrail set tracing_on 0
+    wait "$reader"
+    equal "$(bare <first | cut -d= -f2)" "$(seq 0 2; seq 0 99999; seq 0 1)"
+    equal "$(ftrail get trace | sed -n 3p | cut -d' ' -f3)" 0/0
+    ftrail set tracing_on 1
+    tell wakeups 1
+    equal "$(ftrail get trace | bare)" "sched_wakeup: child_pid=0"
+    matches "$(ftrail get "per_cpu/cpu$(first_cpu)/stats" | xargs)" "^entries: 1 overrun: 0 .* bytes: 12 .* read events: 100005$"
+}
+
+@test "losses are exact: overwritten, dropped, and across a resize" {
+    pin
+    start_puppet ftrail run -e sched_wakeup -b 64
+    local size
+    for size in 64 16 2000 8; do
+        tell wakeups 20000
+        ftrail set buffer_size_kb "$size"
+        equal $(($(texts -t default | grep -vc LOST) + $(lost -t default))) 20000
+        matches "$(ftrail get "per_cpu/cpu$(first_cpu)/stats" | xargs)" "^entries: [0-9]+ overrun: $(lost -t default) "
+        ftrail set trace
+    done
+    ftrail set options/overwrite 0
+    tell wakeups 20000
+    equal "$(texts -t default | head -1) $(($(texts -t default | grep -vc LOST) + $(lost -t default)))" \
+        "sched_wakeup: child_pid=0 20000"
+    ftrail set trace
+    tell wakeups 1
+    equal "$(texts -t default | grep -v LOST)" "sched_wakeup: child_pid=0"
+    run -1 ftrail set buffer_size_kb 99999999999
+    equal "$(ftrail get buffer_size_kb) $(texts -t default | grep -vc LOST)" "8 1"
+}
+
+@test "thread ids, the CPU mask and the clock" {
+    pin
+    start_puppet ftrail run -e sched_wakeup -p function
+    ftrail set set_ftrace_pid "$puppet"
+    tell thread && tell read
+    equal "$(taken | xargs)" "sched_wakeup: child_pid=0 vfs_read <-obey vfs_open <-vfs_read"
+    ftrail set set_ftrace_pid
+    ftrail set set_event_pid "$puppet"
+    tell thread && tell wakeups 1
+    equal "$(taken | xargs)" "vfs_write <-on_a_thread sched_wakeup: child_pid=0"
+    equal "$(ftrail get saved_cmdlines | head -1)" "$(ftrail get saved_cmdlines | grep -m1 ' puppet$')"
+    ftrail set tracing_cpumask 0
+    tell read && tell wakeups 1
+    equal "$(taken)" ""
+    ftrail set tracing_cpumask "$(printf %x $((1 << $(first_cpu))))"
+    ftrail set trace_clock counter
+    tell wakeups 2
+    matches "$(ftrail get trace | tail -2)" $' 1: sched_wakeup: child_pid=0\n.* 2: sched_wakeup'
+    ftrail set trace_clock local
+    tell wakeups 1
+    equal "$(taken)" "sched_wakeup: child_pid=0"
+}
+
+@test "instances have their own rings, events and filters; one at a time traces functions" {
+    pin
+    start_puppet ftrail run -e sched_switch
+    ftrail set trace
+    ftrail set instances a
+    ftrail set instances/a/events/sched/enable 1
+    ftrail set instances/a/events/sched/filter 'prev_pid == 2'
+    ftrail set instances/a/current_tracer function_graph
+    run -1 ftrail set current_tracer function
+    matches "$output" "one instance at a time"
+    ftrail set instances/a/trace_marker mine
+    tell switch 1 && tell switch 2 && tell read && tell wakeups 1
+    equal "$(count vfs_read -t default/a)" 1
+    equal "$(taken instances/a/)" $'/* mine */\n/* sched_switch: prev_pid=2 */\n'"$READ"$'\n/* sched_wakeup: child_pid=0 */'
+    equal "$(taken)" $'sched_switch: prev_pid=1\nsched_switch: prev_pid=2'
+    ftrail set instances '!a'
+    ftrail set current_tracer function_graph
+    tell switch 2 && tell read
+    equal "$(taken)$(ftrail get instances)" $'/* sched_switch: prev_pid=2 */\n'"$READ"
+    local name
+    for name in {1..7}; do ftrail set instances "$name"; done
+    run -1 ftrail set instances 8
+    run -1 ftrail set instances ../x
+}
+
+@test "the function profile counts without a tracer, and beside one" {
+    pin
+    start_puppet ftrail run -l 'vfs_read vfs_open'
+    hits() { ftrail get "trace_stat/function$(first_cpu)" | awk 'NR > 2 && $3 > 0 { print $1, $2 }' | xargs; }
+    ftrail set function_profile_enabled 1
+    tell read 1000
+    equal "$(hits)$(taken)" "vfs_read 1000 vfs_open 1000"
+    ftrail set current_tracer function_graph
+    tell read
+    ftrail set function_profile_enabled 0
+    tell read
+    equal "$(hits) $(taken)" "vfs_read 1001 vfs_open 1001 $READ"$'\n'"$READ"
+    ftrail set function_profile_enabled 1
+    equal "$(hits)" ""
+}
+
+@test "stat -a counts every process of the trail, and leaves its settings alone" {
+    start_puppet ftrail run -e sched_switch
+    tell wakeups 5
+    run -0 ftrail stat -a -e sched_wakeup -e sched_switch -f 'prev_pid == 2' bash -c "
+        $(declare -f tell); orders=$orders answers=$answers
+        tell wakeups 1000; tell switch 1; tell switch 2; echo wakeups 7 | ./puppet
+        ! ftrail stat -a -e sched true"
+    matches "$output" "is counting in live trail 'default'"
+    matches "$output" $'whole live trail \'default\' \\(1 other process\\):\n\n +1007 +sched:sched_wakeup\n +1 +sched:sched_switch\n'
+    equal "$(ftrail get set_event) $(taken | wc -l)" "sched:sched_switch 3"
+}
+
+@test "a refusal is a sentence and an entry in error_log, and changes nothing" {
+    start_puppet ftrail run -l vfs_read -e sched_switch -f 'prev_pid == 1'
+    run -1 ftrail set set_ftrace_filter vfs_open vfs_wirte
+    matches "$output" "no function matches 'vfs_wirte' \(did you mean vfs_write"
+    run -1 ftrail set events/sched/sched_switch/filter 'prev_pidd == 1'
+    run -1 ftrail set set_event kfree sched_swich
+    run -1 ftrail set events/sched/sched_swich/enable 1
+    matches "$output" "did you mean sched_switch"
+    equal "$(ftrail get set_ftrace_filter; ftrail get set_event; ftrail get events/sched/sched_switch/filter)" \
+        $'vfs_read\nsched:sched_switch\nprev_pid == 1'
+    matches "$(ftrail get error_log)" $'^\\[ *[0-9]+\\.[0-9]{6}\\] set_ftrace_filter: error: no function matches[^\n]*
+  Command: vfs_open vfs_wirte\n           \\^\n[^\n]* event filter parse error: error: Field not found
+  Command: prev_pidd == 1\n {21}\\^\n'
+    local name
+    for name in ../outside .hidden a/b ""; do
+        run -1 ftrail set -t "$name" tracing_on 1
+        run -1 ftrail run -t "$name" true
+    done
+    run -1 ftrail get ../default
+    equal "$(ls -A "$FTRAIL_DIR")" default
+}
+
+@test "a recording's settings cannot change, but it takes markers" {
+    start_puppet ftrail record -p nop
+    export FTRAIL_NAME=record-$puppet
+    run -1 ftrail set current_tracer function
+    matches "$output" "belongs to a recording"
+    run -1 ftrail get trace_pipe
+    ftrail set trace_marker $'from\noutside'
+    exec {orders}>&-
+    wait "$puppet"
+    equal "$(texts)" 'tracing_mark_write: from\x0aoutside'
+}
+
+@test "extract saves a trail whose programs are dead, with the stack of one that was killed" {
+    build busy
+    run -137 ftrail run -p function_graph ./busy 0 1000 kill
+    ftrail extract
+    equal "$(count leaf)" 1000
+    matches "$(ftrail report)" "was last in:"
+}
+
+@test "more processes than there are slots pass through a trail" {
+    start_puppet
+    ftrail run -p function_graph bash -c 'for ((i = 0; i < 1100; i++)); do ./puppet <<<read; done' >/dev/null
+    equal "$(count vfs_read -t default)$(ftrail profile -t default 2>&1 >/dev/null)" 1100
+}
+
+memory_of() {
+    echo "$(awk '/^(VmSize|RssAnon)/ { printf "%d ", $2 }' "/proc/$1/status")$(wc -l <"/proc/$1/maps")" \
+        "$(stat -c %b "$FTRAIL_DIR/default")"
+}
+
+@test "10,000 changes by two writers, under load: no crash, no failed request, no leak" {
+    build_server
+    build_changer
+    MALLOC_ARENA_MAX=1 start_busy_server
+    ./changer 1000 1
+    local before after
+    read -ra before <<<"$(memory_of "$server")"
+    in_background ./changer 5000 2
+    ./changer 5000 3
+    wait $!
+    read -ra after <<<"$(memory_of "$server")"
+    server_is_well
+    echo "before: ${before[*]}; after: ${after[*]}"
+    ((after[0] == before[0] && after[1] - before[1] < 64 && after[2] == before[2] && after[3] - before[3] < 64))
+    equal "$(ftrail get error_log | grep -c 'did not answer')" 0
+    ftrail reset
+    ftrail set current_tracer function_graph
+    ./client socket 100
+    ftrail set tracing_on 0
+    calls -t default >calls.txt
+    (($(count handle_request -t default) >= 200))
+}
+
+@test "stress: changes while 64 threads take signals and 1,000 children are killed" {
+    build_changer
+    local compiler changer
+    for compiler in gcc clang; do
+        compile "$compiler" programs/stress.c stress
+        ftrail run -b 1024 true
+        ftrail run ./stress 2>/dev/null >/dev/null
+        in_background ./changer 150 4
+        changer=$!
+        in_background ftrail run ./stress "$changer" >/dev/null
+        wait "$changer"
+        wait $!
+    done
+}
