@@ -1,24 +1,29 @@
 #!/usr/bin/env bash
-# Runs libFuzzer targets under ASan and UBSan. Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf]
+# Runs libFuzzer targets under ASan and UBSan. Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event]
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
 build=$(realpath "$1")
 seconds=$2
 shift 2
-(($#)) || set -- trail elf
+(($#)) || set -- trail elf event
 
 [[ -e $build/fuzz/build.ninja ]] ||
     CC=clang meson setup "$build/fuzz" "$root" -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false >/dev/null
-ninja -C "$build/fuzz" tests/fuzz/{trail,elf}_fuzz >/dev/null
+ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event}_fuzz >/dev/null
 cd "$build/fuzz"
-mkdir -p corpus/{trail,elf}
+mkdir -p corpus/{trail,elf,event}
 
 # The seeds are real programs and their real trails.
 flags=(-O2 -fpatchable-function-entry=5 -I"$root/tests/programs" -pthread)
 gcc "${flags[@]}" "$root/tests/programs/busy.c" -o corpus/elf/busy
 gcc "${flags[@]}" "$root/tests/safety/coroutines.c" -s -o corpus/elf/coroutines
 clang++ "${flags[@]}" "$root/tests/programs/names.cpp" -o corpus/elf/names
+gcc "${flags[@]}" -I"$root/include" "$root"/tests/events/shop_{main,close}.c -s -o corpus/elf/events \
+    -L"$build" -Wl,-rpath,"$build" -lftrail
+echo 'path ~ "a*" && !(count & 4 || real <= 1e3) || COMM == "x"' >corpus/event/filter
+echo '"%s %*d %.2f", __print_flags(REC->byte, "|", {1, "a"}), 2, REC->half ? -1 : (int)REC->prev_comm[1], 1.5 / 3' \
+    >corpus/event/print
 number=0
 while read -ra arguments; do
     "$build/ftrail" record -o "corpus/trail/$((number++)).trail" "${arguments[@]}" >/dev/null 2>&1 || true
@@ -31,6 +36,7 @@ corpus/elf/busy 3 20 kill
 --thresh 0.05 corpus/elf/busy 2 200
 -C counter corpus/elf/names
 -p function corpus/elf/names
+-p function_graph -e all corpus/elf/events
 SEEDS
 rm -f corpus/trail/*.old
 

@@ -16,12 +16,19 @@ run() {
     "$@" || echo "not ok - $1 ended with status $?"
 }
 
+# The safety suite takes as long as all the others, so it runs beside them.
+bats=(bats --tap --timing --print-output-on-failure)
+run "${bats[@]}" "$root/tests/safety.bats" </dev/null >"$BUILD/safety.log" 2>&1 &
+mapfile -t others < <(find "$root/tests" -maxdepth 1 -name '*.bats' ! -name safety.bats | sort)
+
 {
     for source in "$root"/tests/unit/*_test.c; do
         CMOCKA_MESSAGE_OUTPUT=tap run "$BUILD/tests/unit/$(basename "$source" .c)"
     done
-    run bats --tap --timing --print-output-on-failure "$root/tests"
+    run "${bats[@]}" "${others[@]}"
 } </dev/null 2>&1 | tee "$BUILD/tests.log"
+wait
+tee -a "$BUILD/tests.log" <"$BUILD/safety.log"
 
 awk '
     /^(not )?ok [0-9].*# (skip|SKIP)/ { skipped++; next }

@@ -297,10 +297,10 @@ split.part.0'
     equal "$(count leaf)" 270000
 }
 
-@test "the runtime needs libc alone, and exports only its wrappers" {
+@test "the runtime needs libc alone, and exports only its own names and its wrappers" {
     equal "$(readelf -d "$BUILD/libftrail.so" | grep -oP 'NEEDED.*\[\K[^]]+' | sort | xargs)" "ld-linux-x86-64.so.2 libc.so.6"
     run ! grep -E 'alloc|free|mem|str[lcn]|mutex|open|mmap|tls_get' <(nm -Du "$BUILD/libftrail.so")
-    run ! grep -E 'alloc|free|mem|str|mutex|stub|hook' <(nm -D --defined-only "$BUILD/libftrail.so")
+    run ! grep -E 'alloc|free|mem|str|mutex|stub|hook' <(nm -D --defined-only "$BUILD/libftrail.so" | grep -v ' ftrail_')
 }
 
 @test "an installed tree works wherever it is moved" {

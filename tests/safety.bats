@@ -125,7 +125,7 @@ load helpers
 }
 
 @test "vfork, CLONE_VM and posix_spawn while other threads write" {
-    harmless_everywhere safety/shared_memory_children.c
+    RUN_KB=131072 harmless_everywhere safety/shared_memory_children.c
 }
 
 @test "fork, _Fork and a raw fork from a threaded program" {
@@ -186,6 +186,7 @@ load helpers
 }
 
 @test "closed descriptors, chroot, setuid and a seccomp filter that kills" {
+    export RUN_KB=131072
     RING_KB=64 harmless_everywhere safety/confined.c
     harmless ./program through-syscall
 }

@@ -8,6 +8,7 @@
 #include "base/span.h"
 #include "base/system_call.h"
 #include "runtime/apply.h"
+#include "runtime/loader.h"
 #include "runtime/lock.h"
 #include "runtime/process.h"
 #include "runtime/publish.h"
@@ -117,7 +118,8 @@ static void *follow(void *unused)
 
 static bool create_thread(void)
 {
-    uint64_t all_signals = UINT64_MAX;
+    /* But for libc's own two: setuid() waits for every thread to take one of them. */
+    uint64_t all_signals = ~(UINT64_C(3) << (__SIGRTMIN - 1));
     uint64_t old_signals = 0;
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&old_signals, sizeof all_signals);
     int failure = EINVAL;
@@ -235,7 +237,7 @@ static void enrol(void)
     catch_up();
     /* After a late join by another thread, the leader is out of reach. */
     control.may_be_last = !control.has_leader_key || (uint32_t)SYSTEM_CALL(SYS_gettid) != process.pid ||
-                          pthread_setspecific(control.leader_key, &control) != 0;
+                          loader.set_specific(control.leader_key, &control) != 0;
     control_thread_start();
 }
 

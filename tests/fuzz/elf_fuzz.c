@@ -1,5 +1,6 @@
-/* Reads any bytes as a program, as the runtime and `list --functions` do. */
+/* Reads any bytes as a program, as the runtime and `list` do. */
 #include "base/memory.h"
+#include "control/program_events.h"
 #include "fuzz.h"
 #include "select/functions.h"
 #include "select/names.h"
@@ -14,6 +15,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint64_t address;
     elf_build_id(&file, &address);
     elf_imports(&file, "__gmon_start__");
+    struct symbols symbols = {0};
+    program_events_add(&symbols, &file);
+    symbols_deinit(&symbols);
     struct function_list functions;
     if (functions_may_have_sites(&file) && function_list_init(&functions, &file) == 0) {
         struct function_name name;

@@ -11,7 +11,7 @@ int main(void)
 {
     SKIP_UNLESS(unshare(CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS) == 0);
     for (int generation = 0; generation < 2 && fork() == 0; generation++) {
-        dprintf(1, "pid %d\n", getpid());
+        dprintf(1, "first: %d\n", getpid() == 1);
         for (int i = 0; i < 3; i++, usleep(20000))
             inside();
     }

@@ -64,6 +64,9 @@ TRACED void *worker(void *unused)
 
 int main(void)
 {
+    /* The one exception: libc allocates for the control thread of a trail that can change. */
+    const char *trail = getenv("FTRAIL_NAME");
+    allocations -= trail && trail[0] == 'd';
     CHECK(dlopen("libm.so.6", RTLD_NOW));
     pthread_t thread;
     pthread_create(&thread, NULL, worker, NULL);

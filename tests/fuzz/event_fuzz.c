@@ -1,0 +1,34 @@
+/* Takes any text as a filter, as a print format and as a marker's format, and any bytes as the record. */
+#include "../unit/sample_event.h"
+#include "read/printing.h"
+#include "select/filter.h"
+#include "select/marker_format.h"
+
+static void print(struct event_format format, struct event_record record)
+{
+    static char text[EVENT_TEXT_MAX_BYTES];
+    struct event_type type = {.format = format};
+    event_text(&type, record, text);
+    event_type_deinit(&type);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    AUTO_FREE char *text = string_format("%.*s", (int)min_u64(size, 8 * KB), size ? (const char *)data : "");
+    struct event_record record = {data, size};
+    struct event_format format = sample_format(text);
+    print(format, record);
+
+    static struct filter filter;
+    struct filter_failure failure;
+    if (filter_compile(&filter, span_of(text), &format, &failure))
+        filter_accepts(&filter, record, &(struct filter_context){.comm = "name"});
+
+    static struct format_buffer buffer;
+    static struct format_builder builder;
+    builder_begin(&builder, &buffer, span_of("marker"), span_of("name"));
+    marker_describe(&builder, text, UINT64_C(0x444444444444));
+    if (builder_end(&builder, &format))
+        print(format, record);
+    return 0;
+}
