@@ -9,9 +9,8 @@
 
 // clang-format off
 #ifdef LTTNG
-#define LTTNG_UST_TRACEPOINT_CREATE_PROBES
-#define LTTNG_UST_TRACEPOINT_DEFINE
 #include "lttng_events.h"
+
 #include <lttng/tracef.h>
 
 #define trace_bench_pair(first, second) lttng_ust_tracepoint(bench, pair, first, second)

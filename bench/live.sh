@@ -30,12 +30,28 @@ after_nop() {
             sh -c 'LD_PRELOAD=$LD_PRELOAD:./threaded.so exec "$@"' -)"
 }
 
+# From the start of a program that makes one record, until that has come out of a pipe.
+pipe_delay() {
+    local start=$EPOCHREALTIME
+    ./events-ftrail printk 1 >/dev/null
+    read -r -t 5 -u "$1" _
+    calc "($EPOCHREALTIME - $start) * 1000"
+    echo
+}
+
 section_live() {
     export FTRAIL_NAME=bench-$$
     ROUNDS=$((ROUNDS * 3)) rounds switchings
     judge "switching 10,000 functions on" "$(median '$1 * 1000')" ms "<" 50 "the whole 'ftrail set'"
     judge "  times that a busy thread slept" "$(median '$3')" "" "<=" 0 \
         "its longest gap $(median '$2') us; with no switch $(median '$5') us"
+    "$ftrail" set trace
+    local pipe
+    exec {pipe}< <("$ftrail" get trace_pipe)
+    ROUNDS=$((ROUNDS * 10)) rounds pipe_delay "$pipe"
+    kill $!
+    wait $! || true
+    judge "trace_pipe shows a record, at worst" "$(sort -g rows | tail -1)" ms "<" 100 "median $(median '$1') ms"
     ROUNDS=$((ROUNDS * 10)) rounds after_nop
     judge "threaded duktape after nop: slower by" "$(calc "100 * ($(best 2) / $(best 1) - 1)")" % "<=" 3 \
         "plain build $(calc "$(best 1) / 1e6" 1) ms; median round $(calc "$(median '100 * ($2 / $1 - 1)')" 1) %"

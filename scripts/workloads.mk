@@ -22,7 +22,9 @@ $(OUT)/events-ftrail: $(ROOT)/bench/events.c $(wildcard $(ROOT)/include/ftrail/*
 	$(CC) -O2 -I$(ROOT)/include $< -L$(BUILD) -Wl,-rpath,$(BUILD) -lftrail -o $@
 
 $(OUT)/events-lttng: $(ROOT)/bench/events.c | $(OUT)
-	$(CC) -O2 -DLTTNG -I$(ROOT)/bench $< -llttng-ust -ldl -o $@
+	echo '#include "lttng_events.h"' | \
+		$(CC) -O2 -DLTTNG_UST_TRACEPOINT_CREATE_PROBES -DLTTNG_UST_TRACEPOINT_DEFINE -I$(ROOT)/bench -x c -c - -o $@.o
+	$(CC) -O2 -DLTTNG $< $@.o -llttng-ust -ldl -o $@
 
 $(OUT)/watcher: $(ROOT)/bench/watcher.c | $(OUT)
 	seq 10000 | sed 's/.*/int function_&(void) { return &; }/' | \

@@ -141,6 +141,7 @@ text_two: LONG...|kept
 text_person: nnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnnn oooooooooooooooooooo cross 1
 text_bytes: 100 bb
 text_forgotten: 0x5
+text_twin: 0x1
 text_call: code=2
 lambda: size 4 name 1!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!
 lambda: size 8 name 2!!!!!!!!!!!!!!!!!!!!!!!!!!!!!!
@@ -151,6 +152,22 @@ text_call: code=3'
     done
     ftrail record --lossless -e all ./strings race
     equal "$(texts | grep -cE '^text_two: x{0,63}\|end$')" 20000
+}
+
+@test "large values, odd names, and strings that are assigned again" {
+    local compiler
+    for compiler in gcc clang; do
+        with_events "$compiler" corners corners.c
+        run -0 ftrail record -e all -e narrow -f 'c == 44' ./corners
+        matches "$output" "a trace_printk\(\) in main is not traced: .*numbers them"
+        equal "$(texts 2>/dev/null | sed -E 's/a{1500}a*/LONG/')" 'twelve: 1 2 3 4 5 6 7 8 9 10 11 twelve
+usb_wide: big 9
+usb_again: LONG...|cd|ab 200
+usb_again: (null)|(null)|(null) 200
+narrow: c 44
+cache-miss: arg2 1 2'
+    done
+    matches "$(ftrail list corners)" xhci-hcd:usb_wide
 }
 
 @test "threads, handlers and children: every event is recorded, and stat counts the same" {

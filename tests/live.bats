@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Steering running programs with run, get and set, and with the C API.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154
 
 load helpers
 load live/helpers
@@ -33,6 +33,29 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     run -127 ftrail run ./nosuch
 }
 
+@test "a new set_graph_function also holds inside a call that is open" {
+    pin
+    start_puppet ftrail run -p function_graph
+    tell nest
+    ftrail set set_graph_function vfs_read
+    tell on
+    equal "$(taken)" $'nest() {\n'"$READ"
+}
+
+@test "rm makes the programs stop tracing, ends pipes, and frees the rings" {
+    start_puppet ftrail run -p function_graph -e sched
+    tell read
+    in_background ftrail get trace_pipe >piped
+    wait_until test -s piped
+    exec {trail}<"$FTRAIL_DIR/default"
+    local before
+    before=$(stat -Lc %b "/dev/fd/$trail")
+    ftrail rm default
+    wait $!
+    tell read 100000 && tell wakeups 100000
+    (($(stat -Lc %b "/dev/fd/$trail") * 512 < before * 512 - 8000000))
+}
+
 @test "later processes, children and libraries get the settings first, with no ftrail running" {
     pin
     ftrail set set_ftrace_filter in_library vfs_open
@@ -56,8 +79,7 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     tell read && tell join own && tell off && tell read
     equal "$(ftrail get -t own tracing_on)" 0
     tell on && tell read
-    FTRAIL_NAME=own
-    export FTRAIL_NAME
+    export FTRAIL_NAME=own
     equal "$(taken)" "$READ"
 }
 
@@ -74,6 +96,30 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     wait_until caught_up
     run -0 ftrail set set_event
     equal "$output" ""
+}
+
+@test "a writer that is killed at any moment leaves a trail that the next one mends" {
+    start_puppet ftrail run -e sched_wakeup
+    local delay
+    for delay in $(seq 1 40); do
+        tell wakeups 500000
+        timeout -s KILL "$((delay / 2)).$((delay % 2 * 5))e-3" ftrail set buffer_size_kb $((8000 + delay * 64)) || true
+        ftrail set trace
+        tell wakeups 1
+        equal "$(texts -t default)" "sched_wakeup: child_pid=0"
+    done
+    (($(stat -c %b "$FTRAIL_DIR/default") * 512 < ($(ftrail get buffer_total_size_kb) + 20000) * 1024))
+}
+
+@test "a process that cannot map new rings is named, and recovers" {
+    ftrail set buffer_size_kb 64
+    start_puppet prlimit --as=120000000 ftrail run -e sched_switch
+    run -0 ftrail set buffer_size_kb 100000
+    matches "$output" "process $puppet cannot map the rings"
+    run -0 ftrail set buffer_size_kb 128
+    ftrail set trace
+    tell switch 1
+    equal "$output$(taken | grep -v LOST)" "sched_switch: prev_pid=1"
 }
 
 @test "a process that has left by exec, or died, delays nobody" {

@@ -58,6 +58,17 @@ EOF2
     diff "$ROOT/tests/live/transcript.txt" replayed
 }
 
+@test "a close takes effect before the next write from outside the mount" {
+    needs_fuse
+    start_puppet
+    in_background bash -c 'while :; do :; done'
+    ftrail shell bash -ec 'cd /sys/kernel/tracing
+        for _ in {1..100}; do
+            : >set_ftrace_filter; ftrail set -a set_ftrace_filter vfs_read; [[ $(<set_ftrace_filter) == vfs_read ]]
+            : <trace_pipe; ftrail set current_tracer function; echo nop >current_tracer; echo vfs_open >set_ftrace_filter
+        done'
+}
+
 @test "the recipe steers a busy server, in the shell and on a mount" {
     needs_fuse
     build_server

@@ -219,8 +219,13 @@ load helpers
     STATUS=3 harmless unshare -m nsenter --mount=/proc/self/ns/mnt --wd=. ./program
 }
 
+@test "exit handlers after pthread_exit, and changes of privilege from a handler and past libc" {
+    harmless_everywhere safety/last_thread.c
+}
+
 @test "static programs" {
     local source
+    export RUN_KB=131072
     for source in exceptions.cpp signals.c forks.c shared_memory_children.c cancellation.cpp; do
         compile gcc "safety/$source" program -static -Wl,-u,ftrail_join "$BUILD/libftrail.a"
         harmless ./program

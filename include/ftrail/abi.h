@@ -133,6 +133,7 @@ void ftrail_probes_synchronize(void);
 
 /* Each adds to the tail, and returns the dynamic field's value. At most `limit` bytes of `text` are read. */
 uint32_t ftrail_tail_add_string(struct ftrail_tail *tail, const char *text, size_t limit);
+uint32_t ftrail_tail_replace_string(struct ftrail_tail *tail, uint32_t old, const char *text, size_t limit);
 uint32_t ftrail_tail_add_array(struct ftrail_tail *tail, size_t count, size_t item_size);
 
 #endif

@@ -32,6 +32,8 @@ FTRAIL_INLINE uint32_t ftrail_tail_add_string(struct ftrail_tail *tail FTRAIL_UN
     return 0;
 }
 
+#define ftrail_tail_replace_string(tail, old, text, limit) ftrail_tail_add_string(tail, text, limit)
+
 FTRAIL_INLINE uint32_t ftrail_tail_add_array(struct ftrail_tail *tail FTRAIL_UNUSED,
                                              size_t count FTRAIL_UNUSED, size_t item_size FTRAIL_UNUSED)
 {

@@ -30,7 +30,7 @@
 
 /* TP_printk is stored as text, so readers need the value of each enumerator that it names. */
 #define TRACE_DEFINE_ENUM(...) \
-    FTRAIL_DECLARE_SITE(FTRAIL_JOIN(ftrail_declare_enum_, __COUNTER__), FTRAIL_SYSTEM "." #__VA_ARGS__ ".%c[value]", \
+    FTRAIL_DECLARE_SITE(FTRAIL_JOIN(ftrail_declare_enum_, __COUNTER__), FTRAIL_SYSTEM "." #__VA_ARGS__ ".%P[value]", \
                         FTRAIL_GATE("", ""), FTRAIL_SITE_ENUM, FTRAIL_SYSTEM "\0\0", "", #__VA_ARGS__, \
                         FTRAIL_CONVERT(int64_t, __VA_ARGS__)) \
     FTRAIL_NEEDS_SEMICOLON
@@ -74,7 +74,8 @@
         struct ftrail_tail ftrail_rest = {FTRAIL_REINTERPRET(char *, &ftrail_buffer), sizeof *__entry, \
                                           sizeof *__entry + sizeof ftrail_buffer.tail - 8, ftrail_tails_##name}; \
         __builtin_memset(ftrail_rest.record, 0, sizeof *__entry); \
-        FTRAIL_WALK(FILL, fields) \
+        FTRAIL_WALK(PREPARE, fields) \
+        FTRAIL_WALK(STRINGS, fields) \
         if (ftrail_rest.size <= ftrail_rest.limit) { \
             FTRAIL_OPEN assign; \
         } \

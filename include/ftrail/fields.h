@@ -31,12 +31,8 @@
  * it names another source.
  */
 #define __assign_str(...) FTRAIL_JOIN(FTRAIL_ASSIGN_STRING_, FTRAIL_COUNT(__VA_ARGS__))(__VA_ARGS__)
-#define FTRAIL_ASSIGN_STRING_0(name) (void)ftrail_source_##name
-#define FTRAIL_ASSIGN_STRING_1(name, source) \
-    do { \
-        if (__builtin_strcmp(ftrail_source_##name, FTRAIL_TEXT((source))) != 0) \
-            __entry->__data_loc_##name = ftrail_tail_add_string(&ftrail_rest, source, SIZE_MAX); \
-    } while (0)
+#define FTRAIL_ASSIGN_STRING_0(name) (void)ftrail_data_##name
+#define FTRAIL_ASSIGN_STRING_1(name, source) ftrail_assign_string(&ftrail_rest, &ftrail_data_##name, source)
 
 /* Two macros take turns to eat a tuple. The name that is left over is joined into one that means nothing. */
 #define FTRAIL_WALK(pass, fields) FTRAIL_WALK_END(FTRAIL_##pass##_A fields)
@@ -79,30 +75,54 @@
 #define FTRAIL_TAILS_DYNAMIC +1
 #define FTRAIL_TAILS_STRING +1
 
-/* Statements that fill the tail, and declare what __get_str and its kin use. */
-#define FTRAIL_FILL_A(shape, ...) FTRAIL_FILL_##shape(__VA_ARGS__) FTRAIL_FILL_B
-#define FTRAIL_FILL_B(shape, ...) FTRAIL_FILL_##shape(__VA_ARGS__) FTRAIL_FILL_A
-#define FTRAIL_FILL_A_END
-#define FTRAIL_FILL_B_END
-#define FTRAIL_FILL_SINGLE(type, name, unused) FTRAIL_CHECK_ALIGNED(type, name)
-#define FTRAIL_FILL_ARRAY FTRAIL_FILL_SINGLE
-#define FTRAIL_CHECK_ALIGNED(type, member) \
-    FTRAIL_ASSERT(offsetof(__typeof__(*__entry), member) % __alignof__(type) == 0, "an event cannot be packed");
-#define FTRAIL_FILL_DYNAMIC(type, name, count) \
-    FTRAIL_CHECK_ALIGNED(uint32_t, __data_loc_##name) \
-    __entry->__data_loc_##name = ftrail_tail_add_array(&ftrail_rest, FTRAIL_CONVERT(size_t, count), sizeof(type)); \
-    const struct ftrail_data ftrail_data_##name FTRAIL_UNUSED = {ftrail_rest.record, &__entry->__data_loc_##name};
-#define FTRAIL_FILL_STRING(type, name, source) \
-    FTRAIL_CHECK_ALIGNED(uint32_t, __data_loc_##name) \
-    __entry->__data_loc_##name = ftrail_tail_add_string(&ftrail_rest, FTRAIL_OPEN source); \
-    const struct ftrail_data ftrail_data_##name FTRAIL_UNUSED = {ftrail_rest.record, &__entry->__data_loc_##name}; \
-    const char *const ftrail_source_##name FTRAIL_UNUSED = FTRAIL_TEXT(FTRAIL_FIRST source);
+/* Statements that declare what __get_str and its kin use, and place the arrays, which cannot be cut to fit. */
+#define FTRAIL_PREPARE_A(shape, ...) FTRAIL_PREPARE_##shape(__VA_ARGS__) FTRAIL_PREPARE_B
+#define FTRAIL_PREPARE_B(shape, ...) FTRAIL_PREPARE_##shape(__VA_ARGS__) FTRAIL_PREPARE_A
+#define FTRAIL_PREPARE_A_END
+#define FTRAIL_PREPARE_B_END
+#define FTRAIL_PREPARE_SINGLE(type, name, unused) \
+    FTRAIL_ASSERT(offsetof(__typeof__(*__entry), name) % __alignof__(__typeof__(__entry->name)) == 0, \
+                  "an event cannot be packed");
+#define FTRAIL_PREPARE_ARRAY FTRAIL_PREPARE_SINGLE
+#define FTRAIL_PREPARE_STRING(type, name, unused) \
+    FTRAIL_PREPARE_SINGLE(~, __data_loc_##name, ~) \
+    struct ftrail_data ftrail_data_##name FTRAIL_UNUSED = {ftrail_rest.record, &__entry->__data_loc_##name, 0, SIZE_MAX};
+#define FTRAIL_PREPARE_DYNAMIC(type, name, count) \
+    FTRAIL_PREPARE_STRING(~, name, ~) \
+    __entry->__data_loc_##name = ftrail_tail_add_array(&ftrail_rest, FTRAIL_CONVERT(size_t, count), sizeof(type));
+
+#define FTRAIL_STRINGS_A(shape, ...) FTRAIL_STRINGS_##shape(__VA_ARGS__) FTRAIL_STRINGS_B
+#define FTRAIL_STRINGS_B(shape, ...) FTRAIL_STRINGS_##shape(__VA_ARGS__) FTRAIL_STRINGS_A
+#define FTRAIL_STRINGS_A_END
+#define FTRAIL_STRINGS_B_END
+#define FTRAIL_STRINGS_SINGLE(...)
+#define FTRAIL_STRINGS_ARRAY(...)
+#define FTRAIL_STRINGS_DYNAMIC(...)
+#define FTRAIL_STRINGS_STRING(type, name, source) ftrail_add_string(&ftrail_rest, &ftrail_data_##name, FTRAIL_OPEN source);
 // clang-format on
 
 struct ftrail_data {
     char *record;
-    const uint32_t *location;
+    uint32_t *location;
+    /* What a string was copied from. It may be gone. */
+    uintptr_t source;
+    size_t limit;
 };
+
+FTRAIL_INLINE void ftrail_add_string(struct ftrail_tail *tail, struct ftrail_data *data, const char *text,
+                                     size_t limit)
+{
+    data->source = FTRAIL_REINTERPRET(uintptr_t, text);
+    data->limit = limit;
+    *data->location = ftrail_tail_add_string(tail, text, limit);
+}
+
+FTRAIL_INLINE void ftrail_assign_string(struct ftrail_tail *tail, const struct ftrail_data *data,
+                                        const char *text)
+{
+    if (FTRAIL_REINTERPRET(uintptr_t, text) != data->source)
+        *data->location = ftrail_tail_replace_string(tail, *data->location, text, data->limit);
+}
 
 FTRAIL_INLINE char *(__get_str)(struct ftrail_data data)
 {

@@ -19,7 +19,7 @@
 
 // clang-format off
 /* `system` and `name` are string literals. */
-#define FTRAIL_GATE(system, name) "ftrail_gate." system "." name
+#define FTRAIL_GATE(system, name) "\"ftrail_gate." system "." name "\""
 
 #define FTRAIL_IS_OPEN(gate) \
     __builtin_expect(__extension__({ \
@@ -42,7 +42,7 @@
     ".balign 8\n" \
     "771: .quad 0, 0, 0\n" \
     ".long " gate " - .\n.long %c[names] - .\n.long %c[detail] - .\n.long %c[text] - .\n" \
-    ".quad %c[value]\n" \
+    ".quad %P[value]\n" \
     ".short " FTRAIL_TEXT(FTRAIL_SITE_VERSION) ", %c[type], 0, 0\n" \
     ".popsection\n"
 #define FTRAIL_SITE_OPERANDS(type_, names_, detail_, text_, value_) \
@@ -74,9 +74,9 @@
         "773: .quad 772b, _.stapsdt.base, " gate "\n" \
         ".asciz \"" system "\", \"" name "\"\n" \
         ".irp offset, 0, 8, 16, 24, 32, 40, 48, 56, 64, 72, 80, 88\n" \
-        ".if %c[kinds] >> (\\offset / 8 * %c[bits])\n" \
+        ".if %P[kinds] >> (\\offset / 8 * %c[bits])\n" \
         ".if \\offset\n.ascii \" \"\n.endif\n" \
-        ".if ((%c[kinds] >> (\\offset / 8 * %c[bits])) & ((1 << %c[bits]) - 1)) == %c[is_signed]\n" \
+        ".if ((%P[kinds] >> (\\offset / 8 * %c[bits])) & ((1 << %c[bits]) - 1)) == %c[is_signed]\n" \
         ".ascii \"-\"\n.endif\n" \
         ".ascii \"8@\\offset(%[words])\"\n" \
         ".endif\n.endr\n" \

@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "trail/live.h"
+#include "control/access.h"
 
 static int run(int argc, char **argv)
 {
@@ -9,7 +9,7 @@ static int run(int argc, char **argv)
     int status = 0;
     for (int i = optind; i < argc; i++) {
         struct error error;
-        if (live_remove(argv[i], &error) < 0)
+        if (access_remove(argv[i], &error) < 0)
             status = fail_with(STATUS_FAILED, &error);
     }
     return status;
@@ -21,7 +21,7 @@ const struct command rm_command = {
     .run = run,
     .help = "usage: ftrail rm NAME...\n"
             "\n"
-            "Removes live trails. Their memory is freed once no program has them mapped.\n"
+            "Removes live trails. Their programs run on, and trace nothing more.\n"
             "\n"
             "example: ftrail rm record-4242\n",
 };

@@ -219,3 +219,35 @@ int access_reset(struct live_trail *live, void (*warn)(const char *sentence), st
     control_deinit(&top);
     return result;
 }
+
+static void ignore_straggler(void *context, uint32_t pid, enum lag lag)
+{
+    (void)context, (void)pid, (void)lag;
+}
+
+static void dissolve(struct live_trail *live)
+{
+    struct error unused;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        struct live_instance *instance;
+        if (live_instance_open(live, index, &instance, &unused) < 0)
+            continue;
+        control_defaults(&instance->settings);
+        live_instance_remove(instance);
+        live_instance_close(instance);
+    }
+    live_announce(live, ignore_straggler, NULL);
+}
+
+int access_remove(const char *name, struct error *error)
+{
+    struct live_trail live;
+    struct error unused;
+    /* One that cannot be opened can still be removed. */
+    bool is_open = live_open(&live, name, &unused) == 0;
+    int result = live_remove(name, error);
+    if (result == 0 && is_open && live_is_changeable(&live) && live_lock(&live, &unused) == 0)
+        dissolve(&live);
+    live_close(&live);
+    return result;
+}

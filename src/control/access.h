@@ -31,3 +31,5 @@ int access_add_instance(struct live_trail *live, const char *name, struct error 
 int access_remove_instance(struct live_trail *live, const char *name, struct error *error);
 /* Puts every setting back to its default, removes the instances and clears the trace. */
 int access_reset(struct live_trail *live, void (*warn)(const char *sentence), struct error *error);
+/* Removes the trail, and makes its programs stop tracing and give up its rings. */
+int access_remove(const char *name, struct error *error);

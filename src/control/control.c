@@ -41,8 +41,15 @@ int control_init(struct control *control, struct live_trail *live, struct span i
                  struct error *error)
 {
     *control = (struct control){.live = live, .writer = (uint32_t)gettid()};
+    live_await_closing(live);
     int result = change ? live_lock(live, error) : 0;
     control->is_locked = change && result == 0;
+    if (control->is_locked) {
+        /* Ctrl-C and Ctrl-Z wait until the change is whole. */
+        sigset_t all;
+        sigfillset(&all);
+        pthread_sigmask(SIG_BLOCK, &all, &control->signal_mask);
+    }
     int index = instance.length ? control_find_instance(live, instance) : TOP_INSTANCE;
     if (result == 0 && index < 0)
         result =
@@ -55,8 +62,13 @@ int control_init(struct control *control, struct live_trail *live, struct span i
         return result;
     }
     control->settings = &control->instance->settings;
-    if (change)
-        settings_copy(control->before = allocate_zeroed(1, sizeof *control->before), control->settings);
+    if (!change)
+        return 0;
+    settings_copy(control->before = allocate_zeroed(1, sizeof *control->before), control->settings);
+    /* The last writer may have been killed. */
+    live_instance_settle(control->instance);
+    if (LOAD(live->trail.header->is_unannounced) && live_is_changeable(live))
+        control_announce(control);
     return 0;
 }
 
@@ -69,8 +81,10 @@ void control_deinit(struct control *control)
     if (!control->live)
         free(control->settings);
     live_instance_close(control->instance);
-    if (control->is_locked)
+    if (control->is_locked) {
         live_unlock(control->live);
+        pthread_sigmask(SIG_SETMASK, &control->signal_mask, NULL);
+    }
     *control = (struct control){0};
 }
 
@@ -108,16 +122,17 @@ void control_log(struct control *control, const char *file, const struct error *
              now % NS_PER_S / NS_PER_US, safe, pointer);
 }
 
-static void name_straggler(void *context, uint32_t pid, enum member_state state)
+static void name_straggler(void *context, uint32_t pid, enum lag lag)
 {
+    static const char *const reasons[] = {
+        [LAG_NO_ANSWER] = "did not answer: it is stopped or hung, and will catch up when it runs",
+        [LAG_FROZEN] =
+            "is frozen: it has confined itself or could not start a thread, and keeps its settings",
+        [LAG_NO_RINGS] = "cannot map the rings, and drops its records; choose a smaller buffer_size_kb",
+    };
     struct control *control = context;
     struct error error;
-    error_format(&error,
-                 state == MEMBER_FROZEN
-                     ? "process %u is frozen: it has confined itself or could not start a thread, and keeps "
-                       "its settings"
-                     : "process %u did not answer: it is stopped or hung, and will catch up when it runs",
-                 pid);
+    error_format(&error, "process %u %s", pid, reasons[lag]);
     control_log(control, "ftrail", &error, NULL);
     if (control->warn)
         control->warn(error.text);

@@ -4,6 +4,8 @@
 #include "read/symbols.h"
 #include "trail/change.h"
 
+#include <signal.h>
+
 /* What a change does besides storing settings. */
 struct effects {
     bool switches;
@@ -22,7 +24,8 @@ struct control {
     struct effects effects;
     bool from_flags; /* flags take more spellings than files do, and keep what matches nothing yet */
     bool is_locked;
-    uint32_t writer; /* the thread to credit with markers */
+    sigset_t signal_mask; /* from before the lock */
+    uint32_t writer;      /* the thread to credit with markers */
     /* Hears of stragglers and of a change that may surprise. May be NULL. */
     void (*warn)(const char *sentence);
     struct symbols *catalog;

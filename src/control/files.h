@@ -14,7 +14,7 @@ enum file_flag {
     FILE_CLEARS = 4,      /* opening it with ">" clears it, and what is written is ignored */
     FILE_IS_PIPE = 8,     /* it is read through control/pipe.h */
     FILE_IS_RAW = 16,     /* a pipe of the kernel's pages */
-    FILE_IS_LARGE = 32,   /* its text may be too large to keep in memory */
+    FILE_IS_SLOW = 32,    /* its text takes a pass over the rings, and may be too large to keep in memory */
     FILE_NEEDS_TRAIL = 64 /* a draft does not have it */
 };
 

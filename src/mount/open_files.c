@@ -17,19 +17,33 @@ struct open_file {
     struct live_trail claim; /* keeps an instance from being removed; its fd is -1 in the top one */
 
     FILE *text; /* made by the first read */
+    bool was_read;
 
     bool truncates; /* it was opened with ">", and no write has been accepted yet */
     bool was_written;
     char *unfinished; /* the start of a word that the next write may finish */
 
+    pthread_mutex_t lock; /* held by whoever reads */
     struct pipe *pipe;
-    pthread_mutex_t pipe_lock;
     struct fuse_pollhandle *poller;
 };
 
 static struct open_file *file_of(const struct fuse_file_info *info)
 {
     return (struct open_file *)info->fh;
+}
+
+static void end_closing(struct server *server, const struct open_file *file)
+{
+    if (server->closing == file) {
+        server->closing = NULL;
+        live_note_closing(server->live, false);
+    }
+}
+
+static bool clears_when_released(const struct open_file *file)
+{
+    return (file->flags & FILE_IS_LIST) && file->truncates && !file->was_written;
 }
 
 static int submit(fuse_req_t request, struct open_file *file, struct span text)
@@ -40,6 +54,7 @@ static int submit(fuse_req_t request, struct open_file *file, struct span text)
     int result = access_write(server_of(request)->live, &writing, &error);
     file->truncates &= result < 0;
     file->was_written = true;
+    end_closing(server_of(request), file);
     return result;
 }
 
@@ -57,15 +72,15 @@ static void stop_polling(struct server *server, struct open_file *file)
 static void destroy(struct server *server, struct open_file *file)
 {
     stop_polling(server, file);
-    if (file->pipe) {
-        /* A thread that has sent its reply may not have let go yet. */
-        pthread_mutex_lock(&file->pipe_lock);
-        pthread_mutex_unlock(&file->pipe_lock);
+    /* A thread that has sent its reply may not have let go yet. */
+    pthread_mutex_lock(&file->lock);
+    pthread_mutex_unlock(&file->lock);
+    if (file->pipe)
         pipe_close(file->pipe);
-    }
     if (file->text)
         fclose(file->text);
     live_close(&file->claim);
+    end_closing(server, file);
     free(file->unfinished);
     free(file);
 }
@@ -94,9 +109,8 @@ static int prepare(fuse_req_t request, struct open_file *file, int flags)
 static void open_file(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
     struct open_file *file = allocate_zeroed(1, sizeof *file);
-    *file = (struct open_file){.path = server_of(request)->paths.items[inode],
-                               .claim.fd = -1,
-                               .pipe_lock = PTHREAD_MUTEX_INITIALIZER};
+    *file = (struct open_file){
+        .path = server_of(request)->paths.items[inode], .claim.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
     int result = prepare(request, file, info->flags);
     info->fh = (uintptr_t)file;
     info->direct_io = true;
@@ -144,32 +158,39 @@ static void write_file(fuse_req_t request, fuse_ino_t inode, const char *bytes, 
 static void flush_file(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
     (void)inode;
-    fuse_reply_err(request,
-                   file_of(info)->unfinished ? -write_words(request, file_of(info), span_of("")) : 0);
+    struct open_file *file = file_of(info);
+    int result = file->unfinished ? write_words(request, file, span_of("")) : 0;
+    if (clears_when_released(file) || file->pipe || file->claim.fd >= 0) {
+        server_of(request)->closing = file;
+        live_note_closing(server_of(request)->live, true);
+    }
+    fuse_reply_err(request, -result);
 }
 
 static void release_file(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
     (void)inode;
     struct open_file *file = file_of(info);
-    if ((file->flags & FILE_IS_LIST) && file->truncates && !file->was_written)
+    if (clears_when_released(file))
         submit(request, file, span_of(""));
     destroy(server_of(request), file);
     fuse_reply_err(request, 0);
 }
 
-struct pipe_request {
+struct read_request {
     fuse_req_t request;
     struct open_file *file;
     size_t size;
+    off_t offset;
     bool waits;
+    struct live_trail own; /* for a thread that makes a text */
 };
 
 /* False if it has not replied, because there is nothing yet. */
-static bool answer_from_pipe(const struct pipe_request *read)
+static bool answer_from_pipe(const struct read_request *read)
 {
     AUTO_FREE char *bytes = allocate_zeroed(read->size, 1);
-    pthread_mutex_lock(&read->file->pipe_lock);
+    pthread_mutex_lock(&read->file->lock);
     ssize_t size =
         fuse_req_interrupted(read->request) ? -EINTR : pipe_read(read->file->pipe, bytes, read->size);
     bool answers = size != -EAGAIN || !read->waits;
@@ -177,7 +198,7 @@ static bool answer_from_pipe(const struct pipe_request *read)
         fuse_reply_buf(read->request, bytes, (size_t)size);
     else if (answers)
         fuse_reply_err(read->request, (int)-size);
-    pthread_mutex_unlock(&read->file->pipe_lock);
+    pthread_mutex_unlock(&read->file->lock);
     return answers;
 }
 
@@ -190,25 +211,11 @@ static void *wait_on_pipe(void *read)
     return NULL;
 }
 
-static void read_pipe(struct pipe_request read)
-{
-    if (answer_from_pipe(&read))
-        return;
-    pthread_t thread;
-    void *copy = memcpy(allocate_zeroed(1, sizeof read), &read, sizeof read);
-    if (pthread_create(&thread, NULL, wait_on_pipe, copy) == 0) {
-        pthread_detach(thread);
-        return;
-    }
-    free(copy);
-    fuse_reply_err(read.request, ENOMEM);
-}
-
 static int make_text(struct live_trail *live, struct open_file *file)
 {
     if (file->text)
         fclose(file->text);
-    file->text = open_spool(file->flags & FILE_IS_LARGE);
+    file->text = open_spool(file->flags & FILE_IS_SLOW);
     if (!file->text)
         return -errno;
     struct error error;
@@ -217,29 +224,66 @@ static int make_text(struct live_trail *live, struct open_file *file)
     return result == 0 && fflush(file->text) != 0 ? -errno : result;
 }
 
+/* Without `live`, the text has been made already. */
+static void answer_from_text(const struct read_request *read, struct live_trail *live)
+{
+    AUTO_FREE char *bytes = allocate_zeroed(read->size, 1);
+    pthread_mutex_lock(&read->file->lock);
+    int result = live ? make_text(live, read->file) : read->file->text ? 0 : -EIO;
+    ssize_t got = result < 0 ? -1 : pread(fileno(read->file->text), bytes, read->size, read->offset);
+    if (got < 0)
+        fuse_reply_err(read->request, result < 0 ? -result : errno);
+    else
+        fuse_reply_buf(read->request, bytes, (size_t)got);
+    pthread_mutex_unlock(&read->file->lock);
+}
+
+static void *make_slow_text(void *context)
+{
+    AUTO_FREE struct read_request *read = context;
+    answer_from_text(read, &read->own);
+    live_close(&read->own);
+    return NULL;
+}
+
+static void hand_over(struct read_request *read, void *(*answer)(void *))
+{
+    pthread_t thread;
+    void *copy = memcpy(allocate_zeroed(1, sizeof *read), read, sizeof *read);
+    if (pthread_create(&thread, NULL, answer, copy) == 0) {
+        pthread_detach(thread);
+        return;
+    }
+    free(copy);
+    live_close(&read->own);
+    fuse_reply_err(read->request, ENOMEM);
+}
+
 static void read_file(fuse_req_t request, fuse_ino_t inode, size_t size, off_t offset,
                       struct fuse_file_info *info)
 {
     (void)inode;
     struct open_file *file = file_of(info);
+    struct live_trail *live = server_of(request)->live;
+    struct read_request read = {request, file, size, offset, !(info->flags & O_NONBLOCK), .own.fd = -1};
+    bool is_first = !offset || !file->was_read;
+    file->was_read = true;
+    struct error error;
     if (file->pipe) {
-        read_pipe((struct pipe_request){request, file, size, !(info->flags & O_NONBLOCK)});
-        return;
+        if (!answer_from_pipe(&read))
+            hand_over(&read, wait_on_pipe);
+    } else if (is_first && (file->flags & FILE_IS_SLOW) && live_reopen(&read.own, live, &error) == 0) {
+        hand_over(&read, make_slow_text);
+    } else {
+        answer_from_text(&read, is_first ? live : NULL);
     }
-    int result = !file->text || !offset ? make_text(server_of(request)->live, file) : 0;
-    AUTO_FREE char *bytes = allocate_zeroed(size, 1);
-    ssize_t got = result < 0 ? -1 : pread(fileno(file->text), bytes, size, offset);
-    if (got < 0)
-        fuse_reply_err(request, result < 0 ? -result : errno);
-    else
-        fuse_reply_buf(request, bytes, (size_t)got);
 }
 
 static bool is_readable(struct open_file *file)
 {
-    pthread_mutex_lock(&file->pipe_lock);
+    pthread_mutex_lock(&file->lock);
     bool readable = pipe_read(file->pipe, NULL, 0) != -EAGAIN;
-    pthread_mutex_unlock(&file->pipe_lock);
+    pthread_mutex_unlock(&file->lock);
     return readable;
 }
 

@@ -1,6 +1,6 @@
 /*
  * What the parts of the server share. One thread takes the requests in order, so the late "release" of a file
- * still comes before whatever its user does next. Only a read that waits on a pipe gets a thread of its own.
+ * still comes before whatever its user does next. Only a read that takes long gets a thread of its own.
  */
 #pragma once
 
@@ -19,6 +19,7 @@ struct server {
     ARRAY(char *) paths;  /* by inode number; they are never forgotten */
     struct id_map inodes; /* from a path's hash, probed upwards */
     ARRAY(struct open_file *) polled;
+    const struct open_file *closing; /* see live_note_closing() */
 };
 
 static inline struct server *server_of(fuse_req_t request)

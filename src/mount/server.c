@@ -55,6 +55,7 @@ int server_create(struct live_trail *live, const char *directory, bool as_tracef
         return result;
     struct server *server = allocate_zeroed(1, sizeof *server);
     server->live = live;
+    live->is_mount = true;
     tree_init(server);
     struct fuse_lowlevel_ops operations = {.init = negotiate};
     tree_add_operations(&operations);

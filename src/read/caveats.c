@@ -44,14 +44,15 @@ static void caveats_of_event(const struct symbols *symbols, size_t index, caveat
     }
     if (differs) {
         AUTO_FREE char *sentence =
-            string_format("%s:%s is defined with different fields in different places; they are kept apart",
+            string_format("%s:%s is defined with different fields in different places; they are kept apart, "
+                          "and a filter applies only to those that have its fields",
                           format->system, format->name);
         say(sentence);
     }
     if (type->print && type->print->not_understood) {
         AUTO_FREE char *sentence =
             string_format("the print format of %s:%s is not understood at '%s', so it shows %s; an "
-                          "enumerator needs TRACE_DEFINE_ENUM, and "
+                          "enumerator needs TRACE_DEFINE_ENUM and a unique name, and "
                           "functions and variables belong in TP_fast_assign",
                           format->system, format->name, type->print->not_understood,
                           type->print->text ? "that symbol as a number" : "the bare fields");

@@ -254,6 +254,19 @@ static struct value apply_helper(struct evaluation *evaluation, const struct nod
         {FTRAIL_KIND_SIGNED, 1}, true, .bytes = {evaluation->text + start, evaluation->used - start}};
 }
 
+/* Of a field, or of an array's item: a view of the bytes from there on. */
+static struct value address_of(struct evaluation *evaluation, const struct node *operand)
+{
+    if (operand->type == NODE_INDEX)
+        return apply_binary('+', evaluate(evaluation, operand->operands[0]),
+                            evaluate(evaluation, operand->operands[1]));
+    if (operand->type != NODE_FIELD)
+        return NO_VALUE;
+    struct catalog_field as_array = *operand->field;
+    as_array.shape = as_array.shape == FTRAIL_SHAPE_SINGLE ? FTRAIL_SHAPE_ARRAY : as_array.shape;
+    return value_of_field(evaluation->record, &as_array);
+}
+
 /* Both branches give the result its type. */
 static struct value choose(struct value condition, struct value if_true, struct value if_false)
 {
@@ -268,6 +281,8 @@ struct value evaluate(struct evaluation *evaluation, uint32_t index)
     const struct node *node = &evaluation->print->nodes.items[index];
     if (node->type == NODE_CONSTANT)
         return node->value;
+    if (node->type == NODE_UNARY && node->mark == '&')
+        return address_of(evaluation, &evaluation->print->nodes.items[node->operands[0]]);
     struct value first = node->field ? value_of_field(evaluation->record, node->field)
                                      : evaluate(evaluation, node->operands[0]);
     switch (node->type) {
@@ -282,8 +297,9 @@ struct value evaluate(struct evaluation *evaluation, uint32_t index)
     case NODE_BINARY:
         return apply_binary(node->mark, first, evaluate(evaluation, node->operands[1]));
     case NODE_CHOICE:
-        return choose(first, evaluate(evaluation, node->operands[1]),
-                      evaluate(evaluation, node->operands[2]));
+        return choose(
+            first, node->operands[1] == node->operands[0] ? first : evaluate(evaluation, node->operands[1]),
+            evaluate(evaluation, node->operands[2]));
     case NODE_CAST:
         return value_as(first, node->value.type);
     case NODE_POINTER_CAST:

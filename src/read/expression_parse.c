@@ -204,12 +204,26 @@ static uint32_t parse_cast(struct parser *parser)
     if (take(parser, "sizeof")) {
         before = *parser;
         if (take(parser, "(") && parse_type(parser, ")", &node)) {
+            /* The type's words were only good enough for a cast. */
+            struct span words = span_between(before.token.text.start, parser->token.text.start);
+            if (node.type == NODE_CAST && (memmem(words.start, words.length, "struct ", 7) ||
+                                           memmem(words.start, words.length, "enum ", 5) ||
+                                           memmem(words.start, words.length, "long double", 11)))
+                return *parser = before, fail(parser);
             uint64_t size = node.type == NODE_POINTER_CAST ? sizeof(void *) : node.value.type.size;
             return add(parser,
                        (struct node){NODE_CONSTANT, .value = {{FTRAIL_KIND_UNSIGNED, 8}, .bits = size}});
         }
         *parser = before;
         node = (struct node){.type = NODE_SIZEOF};
+    } else if (span_starts_with(span_of(parser->token.text.start), "(bool)") ||
+               span_starts_with(span_of(parser->token.text.start), "(_Bool)")) {
+        for (int token = 0; token < 3; token++)
+            advance(parser);
+        node = (struct node){
+            NODE_BINARY, MARK('!', '='),
+            .operands[1] =
+                add(parser, (struct node){NODE_CONSTANT, .value.type = {FTRAIL_KIND_SIGNED, sizeof(int)}})};
     } else if (take(parser, "static_cast") || take(parser, "reinterpret_cast")) {
         if (!take(parser, "<") || !parse_type(parser, ">", &node))
             return fail(parser);
@@ -239,7 +253,7 @@ static uint32_t parse_unary(struct parser *parser)
     parser->nesting++;
     uint32_t node;
     char mark = parser->token.text.start[0];
-    if (parser->token.text.length == 1 && parser->token.type == TOKEN_MARK && strchr("+-!~*", mark)) {
+    if (parser->token.text.length == 1 && parser->token.type == TOKEN_MARK && strchr("+-!~*&", mark)) {
         advance(parser);
         uint32_t operand = parse_unary(parser);
         node = add(parser, (struct node){NODE_UNARY, (uint16_t)mark, .operands = {operand}});
@@ -286,7 +300,7 @@ static uint32_t parse_choice(struct parser *parser)
     if (parser->nesting == MOST_NESTING)
         return fail(parser);
     parser->nesting++;
-    choice.operands[1] = parse_choice(parser);
+    choice.operands[1] = span_is(parser->token.text, ":") ? choice.operands[0] : parse_choice(parser);
     expect(parser, ":");
     choice.operands[2] = parse_choice(parser);
     parser->nesting--;

@@ -115,6 +115,10 @@ bool literal_add_type_word(struct span word, const struct event_format *format, 
         {"ptrdiff_t", {0, 8}},
         {"off_t", {0, 8}},
         {"pid_t", {0, 4}},
+        {"time_t", {0, 8}},
+        {"mode_t", {FTRAIL_KIND_UNSIGNED, 4}},
+        {"uid_t", {FTRAIL_KIND_UNSIGNED, 4}},
+        {"gid_t", {FTRAIL_KIND_UNSIGNED, 4}},
     };
     if (span_starts_with(word, "std::"))
         word = span_after(word, strlen("std::"));

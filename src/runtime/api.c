@@ -85,6 +85,12 @@ EXPORTED uint32_t ftrail_tail_add_string(struct ftrail_tail *tail, const char *t
     return tail_add_string(tail, text, limit);
 }
 
+EXPORTED uint32_t ftrail_tail_replace_string(struct ftrail_tail *tail, uint32_t old, const char *text,
+                                             size_t limit)
+{
+    return tail_replace_string(tail, old, text, limit);
+}
+
 EXPORTED uint32_t ftrail_tail_add_array(struct ftrail_tail *tail, size_t count, size_t item_size)
 {
     return tail_add_array(tail, count, item_size);

@@ -51,22 +51,30 @@ static const struct lanes *make_lanes(int fd, struct bank_place place)
     return lanes;
 }
 
+static bool lacks_bank(const struct joined_instance *instance)
+{
+    return instance->settings && instance->settings->bank.serial &&
+           (!instance->lanes || instance->lanes->bank.place.serial != instance->settings->bank.serial);
+}
+
 /* Without its new bank, the process keeps the old one, and counts what it cannot write. */
 static void update_instance(unsigned index, int fd)
 {
     struct joined_instance *instance = &runtime.instances[index];
-    if (LOAD(instance->head->version) == instance->version)
+    if (LOAD(instance->head->version) != instance->version) {
+        struct settings *settings = instance->settings ? instance->settings : pages_create(sizeof *settings);
+        if (!settings)
+            return;
+        instance->version = trail_read_settings(&runtime.trail, index, settings);
+        STORE_RELEASE(instance->settings, settings);
+    }
+    const struct lanes *lanes = lacks_bank(instance) ? make_lanes(fd, instance->settings->bank) : NULL;
+    if (!lanes)
         return;
-    struct settings *settings = instance->settings ? instance->settings : pages_create(sizeof *settings);
-    if (!settings)
-        return;
-    instance->version = trail_read_settings(&runtime.trail, index, settings);
-    STORE_RELEASE(instance->settings, settings);
-    if (instance->lanes && instance->lanes->bank.place.serial == settings->bank.serial)
-        return;
-    const struct lanes *lanes = make_lanes(fd, settings->bank);
-    if (lanes)
-        STORE_RELEASE(instance->lanes, lanes);
+    STORE_RELEASE(instance->lanes, lanes);
+    /* Until now, this process's tracing_on() and tracing_off() went to the old bank. */
+    if (runtime.joined)
+        instance_update_cursors(instance->head, &lanes->bank);
 }
 
 static void update_profile(int fd, struct profile_place place)
@@ -94,11 +102,13 @@ static void update_function_mode(int fd)
 
     uint64_t hash = hash_bytes(HASH_SEED, (uint8_t[]){mode.instance, mode.tracer}, 2);
     hash = hash_bytes(hash, &settings->bank.clock, sizeof settings->bank.clock);
+    for (int list = GLOBS_GRAPH_FUNCTION; list <= GLOBS_GRAPH_NOTRACE; list++)
+        hash = hash_bytes(hash, settings->globs[list], strlen(settings->globs[list]) + 1);
     mode.epoch += hash != frames_hash;
     frames_hash = hash;
 
     hash = hash_bytes(hash, (uint8_t[]){mode.profiles, settings->thresh_ticks != 0}, 2);
-    for (int list = 0; list < GLOB_LIST_COUNT; list++)
+    for (int list = GLOBS_FILTER; list <= GLOBS_NOTRACE; list++)
         hash = hash_bytes(hash, settings->globs[list], strlen(settings->globs[list]) + 1);
     patches_are_stale |= runtime.joined && hash != patches_hash;
     patches_hash = hash;
@@ -128,17 +138,20 @@ static void apply_under_lock(void *context)
     events_apply();
 }
 
-void apply_changes(void)
+bool apply_changes(void)
 {
     runtime_lock();
     runtime_work_aside(apply_under_lock, NULL);
     bool repatch = patches_are_stale;
     runtime_unlock();
-    if (!repatch)
-        return;
-    modules_apply();
-    /* Not before now: the child of a fork in between has to do it again. */
+    if (repatch)
+        modules_apply();
     runtime_lock();
+    /* Not before now: the child of a fork in between has to do it again. */
     patches_are_stale = false;
+    bool has_rings = true;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        has_rings &= !lacks_bank(&runtime.instances[index]);
     runtime_unlock();
+    return has_rings;
 }

@@ -68,8 +68,10 @@ static void notice(const long *words)
  */
 static bool needs_solitude(const long *words)
 {
-    static const int numbers[] = {SYS_unshare, SYS_setns, SYS_capset, SYS_seccomp,
-                                  SYS_landlock_restrict_self};
+    static const int numbers[] = {
+        SYS_unshare,   SYS_setns,    SYS_capset,   SYS_seccomp,  SYS_landlock_restrict_self,
+        SYS_setuid,    SYS_setgid,   SYS_setreuid, SYS_setregid, SYS_setresuid,
+        SYS_setresgid, SYS_setgroups};
     static const int options[] = {PR_SET_SECCOMP,  PR_SET_KEEPCAPS,     PR_SET_SECUREBITS,
                                   PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS, PR_CAP_AMBIENT};
     bool is_prctl = words[0] == SYS_prctl;

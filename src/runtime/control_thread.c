@@ -18,7 +18,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-/* If it is the last thread, the program's exit handlers run on it. libc takes the TLS out of it, too. */
+/* libc takes the program's TLS out of it. */
 #define STACK_BYTES (512 * KB)
 #define STACK_MAX_BYTES (512 * MB)
 #define LAST_CHECK_NS (10 * NS_PER_MS)
@@ -38,6 +38,8 @@ static struct {
     uint32_t birth; /* of the process that it runs in */
     uint32_t tid;
     pthread_t handle;
+    const void *stopper;      /* the thread that has it stopped */
+    uint64_t program_signals; /* the mask of the thread that started it */
     pthread_key_t leader_key;
     bool has_leader_key;
     bool may_be_last;
@@ -60,7 +62,9 @@ static void catch_up(void)
 {
     /* Pairs with the writer's: either it sees this member, or this sees its change. */
     uint32_t generation = __atomic_load_n(&runtime.trail.header->generation, __ATOMIC_SEQ_CST);
-    apply_changes();
+    bool has_rings = apply_changes();
+    if (control.member)
+        STORE(control.member->lacks_rings, !has_rings);
     answer(generation);
 }
 
@@ -92,6 +96,22 @@ static void set_member(uint32_t thread, enum member_state state)
     }
 }
 
+static void *outlive_control_thread(void *unused)
+{
+    pthread_join(control.handle, NULL);
+    return unused;
+}
+
+/* libc runs the exit handlers on the last thread. They get a usual stack, and the program's signals. */
+static void leave_last(void)
+{
+    pthread_t heir;
+    set_member(0, MEMBER_FROZEN);
+    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&control.program_signals, 0,
+                sizeof control.program_signals);
+    pthread_create(&heir, NULL, outlive_control_thread, NULL);
+}
+
 static void *follow(void *unused)
 {
     const uint32_t *generation = &runtime.trail.header->generation;
@@ -107,7 +127,7 @@ static void *follow(void *unused)
             STORE(control.is_watching, true);
             patience = patience ? min_u64(2 * patience, LAST_CHECK_MAX_NS) : LAST_CHECK_NS;
             if (is_last_thread() && REPLACE_IF(control.state, RUNNING, ABSENT)) {
-                set_member(0, MEMBER_FROZEN);
+                leave_last();
                 break;
             }
         }
@@ -120,8 +140,8 @@ static bool create_thread(void)
 {
     /* But for libc's own two: setuid() waits for every thread to take one of them. */
     uint64_t all_signals = ~(UINT64_C(3) << (__SIGRTMIN - 1));
-    uint64_t old_signals = 0;
-    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&old_signals, sizeof all_signals);
+    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&control.program_signals,
+                sizeof all_signals);
     int failure = EINVAL;
     for (size_t size = STACK_BYTES; failure == EINVAL && size <= STACK_MAX_BYTES; size *= 4) {
         pthread_attr_t attributes;
@@ -129,7 +149,7 @@ static bool create_thread(void)
         pthread_attr_setstacksize(&attributes, size);
         failure = pthread_create(&control.handle, &attributes, follow, NULL);
     }
-    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&old_signals, 0, sizeof old_signals);
+    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&control.program_signals, 0, sizeof all_signals);
     return !failure;
 }
 
@@ -147,6 +167,7 @@ void control_thread_start(void)
     /* Only its id tells writers of an exec, which may come at once. */
     while (LOAD(control.state) == RUNNING && !LOAD_ACQUIRE(control.tid))
         futex_wait(&control.tid, 0, 0);
+    REPLACE_IF(control.stopper, __builtin_thread_pointer(), NULL);
     errno = saved_errno;
 }
 
@@ -159,13 +180,15 @@ static bool is_ours(void)
 
 bool control_thread_stop(void)
 {
-    if (LOAD(control.state) == ABSENT || !is_ours())
+    /* A signal handler may have interrupted this very thread's stop. */
+    const void *self = __builtin_thread_pointer();
+    if (LOAD(control.state) == ABSENT || !is_ours() || LOAD(control.stopper) == self)
         return false;
-    /* Another thread may have it stopped just now. */
-    while (!REPLACE_IF(control.state, RUNNING, STOPPING)) {
-        if (LOAD(control.state) == ABSENT)
-            return false;
+    while (!REPLACE_IF(control.stopper, NULL, self))
         runtime_nap(STOP_NAP_NS);
+    if (!REPLACE_IF(control.state, RUNNING, STOPPING)) {
+        STORE_RELEASE(control.stopper, NULL);
+        return false;
     }
     int saved_errno = errno;
     while (!LOAD_ACQUIRE(control.tid))
@@ -225,6 +248,7 @@ static struct member *claim_member(void)
 static void enrol(void)
 {
     control.state = ABSENT;
+    control.stopper = NULL;
     control.member = claim_member();
     set_member(0, LOAD(runtime.confined) ? MEMBER_FROZEN : MEMBER_FOLLOWS);
     if (LOAD(runtime.confined))

@@ -93,31 +93,61 @@ ftrail_writer *event_writer_for(const struct event *event)
                : event_write_anywhere;
 }
 
+#define MARKER_RECORD_WORDS                                                                                  \
+    ((FTRAIL_COMMON_BYTES + (FTRAIL_MARKER_MAX_ARGUMENTS + 1) * sizeof(uint64_t) +                           \
+      FTRAIL_DYNAMIC_MAX_BYTES) /                                                                            \
+     4)
+
+/* Both return the record's size. */
+static __attribute__((noinline)) size_t fill_any_marker(const struct event *event, const uint64_t *word,
+                                                        char *record)
+{
+    struct ftrail_tail tail = {record, event->fixed_bytes, event->fixed_bytes + FTRAIL_DYNAMIC_MAX_BYTES,
+                               event->string_count};
+    for (size_t at = FTRAIL_COMMON_BYTES; at < event->fixed_bytes; at += sizeof(uint32_t))
+        __builtin_memset(record + at, 0, sizeof(uint32_t));
+    for (const struct marker_step *step = event->steps; step < event->steps + event->step_count;
+         step++, word++) {
+        /* A negative precision is none. */
+        int precision = step->precision == NUMBER_IS_ARGUMENT ? (int)word[-1] : step->precision;
+        uint64_t value = step->size ? *word : tail_add_string(&tail, (const char *)*word, (size_t)precision);
+        if (step->size == sizeof value)
+            __builtin_memcpy(record + step->offset, &value, sizeof value);
+        else
+            __builtin_memcpy(record + step->offset, &value, sizeof(uint32_t));
+    }
+    return tail.size;
+}
+
+/* For short strings with no precision; else it returns 0. */
+ALWAYS_INLINE size_t fill_usual_marker(const struct event *event, const uint64_t *word, char *record)
+{
+    size_t size = event->fixed_bytes;
+    for (const struct marker_step *step = event->steps, *end = step + event->step_count; step < end; step++) {
+        uint64_t value = *word++;
+        if (!step->size) {
+            size_t added =
+                step->precision == NUMBER_ABSENT ? tail_copy_short(record + size, (const char *)value) : 0;
+            if (UNLIKELY(!added))
+                return 0;
+            value = added << 16 | size;
+            size += added;
+        }
+        __builtin_memcpy(record + step->offset, &value, sizeof(uint32_t));
+        if (step->is_wide) {
+            uint32_t high = step->size == sizeof value ? (uint32_t)(value >> 32) : 0;
+            __builtin_memcpy(record + step->offset + sizeof high, &high, sizeof high);
+        }
+    }
+    return size;
+}
+
 void event_write_marker(const struct ftrail_site *site, void *arguments, size_t size)
 {
     const struct event *event = event_of(site);
-    const uint64_t *word = arguments;
-    uint32_t record[(FTRAIL_COMMON_BYTES + (FTRAIL_MARKER_MAX_ARGUMENTS + 2) * sizeof *word +
-                     FTRAIL_DYNAMIC_MAX_BYTES) /
-                    4];
-    struct ftrail_tail tail = {(char *)record, event->fixed_bytes,
-                               event->fixed_bytes + FTRAIL_DYNAMIC_MAX_BYTES, event->string_count};
-    ftrail_writer *write = LOAD_ACQUIRE(event->write);
-    for (const struct marker_step *step = event->steps; step < event->steps + event->step_count;
-         step++, word++) {
-        uint32_t *field = record + step->offset / sizeof *record;
-        if (UNLIKELY(step->is_padded))
-            field[1] = 0;
-        if (step->size) {
-            field[0] = (uint32_t)*word;
-            if (step->size == sizeof *word)
-                field[1] = (uint32_t)(*word >> 32);
-            continue;
-        }
-        /* A negative precision is none. */
-        int precision = step->precision == NUMBER_IS_ARGUMENT ? (int)word[-1] : step->precision;
-        field[0] = tail_add_string(&tail, (const char *)*word, (size_t)precision);
-    }
-    (void)size;
-    write(site, record, tail.size);
+    uint32_t record[MARKER_RECORD_WORDS];
+    size = fill_usual_marker(event, arguments, (char *)record);
+    if (UNLIKELY(!size))
+        size = fill_any_marker(event, arguments, (char *)record);
+    LOAD_ACQUIRE(event->write)(site, record, size);
 }

@@ -26,7 +26,7 @@ static void plan_marker(struct event *event, const char *printf_format)
         bool is_string = fields[i].shape == FTRAIL_SHAPE_DYNAMIC;
         size_t next = i + 1 < event->step_count ? fields[i + 1].offset : event->fixed_bytes;
         event->steps[i] = (struct marker_step){fields[i].offset, is_string ? 0 : (uint8_t)fields[i].size,
-                                               fields[i].offset + fields[i].size < next, 0};
+                                               next - fields[i].offset == sizeof(uint64_t), 0};
         event->string_count += is_string;
     }
     struct marker_step *step = event->steps;
@@ -96,10 +96,13 @@ static struct event *event_for(const struct site_table *table, const struct ftra
     struct event_format format;
     if (!site_describe(table, site, &events.buffer, &format)) {
         const char *system = site_target(&site->names);
-        publish_note("%s:%s is not traced: %s", system, system + strlen(system) + 1,
-                     site->version != FTRAIL_SITE_VERSION ? "it was built for a later ftrail"
-                     : site->type == FTRAIL_SITE_EVENT    ? "it has more than 256 fields, or 50 KB of format"
-                                                          : "its arguments do not fit its format");
+        bool is_printk = site->type == FTRAIL_SITE_PRINTK;
+        publish_note(
+            "%s%s%s is not traced: %s", is_printk ? "a trace_printk() in " : system, is_printk ? "" : ":",
+            is_printk ? (const char *)site_target(&site->detail) : system + strlen(system) + 1,
+            site->version != FTRAIL_SITE_VERSION ? "it was built for a later ftrail"
+            : site->type == FTRAIL_SITE_EVENT    ? "it has more than 256 fields, or 50 KB of format"
+                                                 : "its arguments do not fit its format, or it numbers them");
         return NULL;
     }
     uint16_t id = publish_event(&format);

@@ -12,7 +12,7 @@
 struct marker_step {
     uint16_t offset;
     uint8_t size;      /* 0 for a string */
-    bool is_padded;    /* four unused bytes follow */
+    bool is_wide;      /* with any padding after it, it takes eight bytes */
     int16_t precision; /* of a string, as in struct conversion */
 };
 

@@ -44,16 +44,22 @@ static struct span first_string(const struct site_table *table, const int32_t *o
     return take_string(&texts);
 }
 
-/* One that was defined in the event's own system wins. */
+/* Those of the event's own system win. NULL also if they disagree, as they may in different C++ namespaces.
+ */
 static const struct ftrail_site *find_enumerator(const struct site_table *table, struct span system,
                                                  struct span name)
 {
-    const struct ftrail_site *found = NULL;
-    for (const struct ftrail_site *site = table->sites; site < table->sites + table->count; site++)
-        if (site->type == FTRAIL_SITE_ENUM && spans_equal(name, first_string(table, &site->text)) &&
-            (!found || spans_equal(system, first_string(table, &site->names))))
-            found = site;
-    return found;
+    const struct ftrail_site *found[2] = {NULL, NULL};
+    bool disagree[2] = {false, false};
+    for (const struct ftrail_site *site = table->sites; site < table->sites + table->count; site++) {
+        if (site->type != FTRAIL_SITE_ENUM || !spans_equal(name, first_string(table, &site->text)))
+            continue;
+        bool is_own = spans_equal(system, first_string(table, &site->names));
+        disagree[is_own] |= found[is_own] && found[is_own]->value != site->value;
+        found[is_own] = site;
+    }
+    bool has_own = found[true] != NULL;
+    return disagree[has_own] ? NULL : found[has_own];
 }
 
 static void append_word(struct format_builder *builder, const struct site_table *table, struct span system,

@@ -2,6 +2,8 @@
 
 #include "select/conversion.h"
 
+#include <stdio.h>
+
 #define NAME_MAX_LENGTH 64
 
 /* The last word in the text that could name a variable: "fd" in "bad fd=0x". */
@@ -25,9 +27,15 @@ static struct ftrail_field field_for(enum conversion_type type, size_t size, con
         is_long || type == CONVERTS_REAL || type == CONVERTS_POINTER ? sizeof(long) : sizeof(int);
     struct ftrail_field field = {bytes, bytes, bytes, FTRAIL_KIND_SIGNED, FTRAIL_SHAPE_SINGLE};
     *type_name = is_long ? "long" : "int";
-    if (type == CONVERTS_UNSIGNED) {
-        field.kind = FTRAIL_KIND_UNSIGNED;
-        *type_name = is_long ? "unsigned long" : "unsigned int";
+    if (type == CONVERTS_SIGNED || type == CONVERTS_UNSIGNED) {
+        static const char *const names[2][sizeof(long) + 1] = {
+            {[1] = "signed char", [2] = "short", [4] = "int", [8] = "long"},
+            {[1] = "unsigned char", [2] = "unsigned short", [4] = "unsigned int", [8] = "unsigned long"},
+        };
+        /* A narrow one keeps the room of an int. */
+        field.size = field.item_size = (uint16_t)size;
+        field.kind = type == CONVERTS_SIGNED ? FTRAIL_KIND_SIGNED : FTRAIL_KIND_UNSIGNED;
+        *type_name = names[type == CONVERTS_UNSIGNED][size];
     } else if (type == CONVERTS_REAL) {
         field.kind = FTRAIL_KIND_REAL;
         *type_name = "double";
@@ -53,10 +61,11 @@ static void add_argument(struct format_builder *builder, enum conversion_type ty
     builder->failed |= kind == FTRAIL_KIND_NONE || (type == CONVERTS_STRING && kind != FTRAIL_KIND_POINTER) ||
                        (type == CONVERTS_REAL) != (kind == FTRAIL_KIND_REAL);
 
-    size_t number = index + 1;
-    char numbered[] = {'a', 'r', 'g', (char)('0' + (number < 10 ? number : 1)), (char)('0' + number % 10)};
-    if (!name.length || builder_has_field(builder, name))
-        name = (struct span){numbered, sizeof numbered - (number < 10)};
+    char numbered[32];
+    for (int clashes = 0; !name.length || builder_has_field(builder, name); clashes++)
+        name =
+            (struct span){numbered, (size_t)snprintf(numbered, sizeof numbered,
+                                                     clashes ? "arg%zu_%d" : "arg%zu", index + 1, clashes)};
     const char *type_name;
     struct ftrail_field field = field_for(type, size, &type_name);
     builder_add_field(builder, field, span_of(type_name), name);
@@ -75,6 +84,8 @@ void marker_describe(struct format_builder *builder, const char *format, uint64_
         add_argument(builder, conversion.type, conversion.size, name_before(conversion.before), kinds);
     }
 
+    /* Arguments are left over where the format numbers them, as in "%2$s". */
+    builder->failed |= !builder->failed && kinds >> (builder->head.field_count * FTRAIL_KIND_BITS);
     builder_begin_print(builder, span_of(format));
     for (size_t i = 0; i < builder->head.field_count && !builder->failed; i++) {
         bool is_string = builder->fields[i].shape == FTRAIL_SHAPE_DYNAMIC;

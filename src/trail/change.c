@@ -6,6 +6,8 @@
 
 #define LOCK_PATIENCE_NS (10 * NS_PER_S)
 #define LOCK_NAP_NS (200 * NS_PER_US)
+/* The close may not have been the last, and then nothing comes of it. */
+#define CLOSING_PATIENCE_NS (200 * NS_PER_MS)
 /* Leaves room for the rest of a write within its second. */
 #define ANSWER_PATIENCE_NS (900 * NS_PER_MS)
 /* A process that ends meanwhile never answers. */
@@ -50,6 +52,20 @@ bool live_is_claimed(const struct live_trail *live, unsigned instance, enum clai
     return fcntl(live->fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
 }
 
+void live_note_closing(struct live_trail *live, bool is_pending)
+{
+    STORE_RELEASE(live->trail.header->closing_until,
+                  is_pending ? clock_ns(CLOCK_MONOTONIC) + CLOSING_PATIENCE_NS : 0);
+}
+
+void live_await_closing(const struct live_trail *live)
+{
+    for (uint64_t waited = 0; !live->is_mount && waited < CLOSING_PATIENCE_NS &&
+                              clock_ns(CLOCK_MONOTONIC) < LOAD_ACQUIRE(live->trail.header->closing_until);
+         waited += LOCK_NAP_NS)
+        nanosleep(&(struct timespec){.tv_nsec = LOCK_NAP_NS}, NULL);
+}
+
 /* From another pid namespace, nothing can be told of the trail's pids. */
 static bool is_alive(const struct live_trail *live, const struct member *member)
 {
@@ -74,6 +90,7 @@ void live_announce(struct live_trail *live, straggler_callback *name_straggler, 
     struct member *const end = header->members + MEMBER_COUNT;
     uint32_t generation = __atomic_add_fetch(&header->generation, 1, __ATOMIC_SEQ_CST);
     futex_wake_all(&header->generation);
+    STORE(header->is_unannounced, false);
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + ANSWER_PATIENCE_NS;
     for (struct member *member = header->members; member < end; member++) {
         for (uint32_t answers; answers = LOAD_ACQUIRE(header->answers),
@@ -82,11 +99,15 @@ void live_announce(struct live_trail *live, straggler_callback *name_straggler, 
     }
     for (struct member *member = header->members; member < end; member++) {
         uint32_t owner = LOAD(member->owner);
-        if (!is_behind(member, generation))
+        bool behind = is_behind(member, generation);
+        if (!behind && !(owner && LOAD(member->lacks_rings)))
             continue;
         if (is_alive(live, member)) {
-            STORE(member->is_late, true);
-            name_straggler(context, owner & ~OWNER_IS_FOREIGN, LOAD(member->state));
+            STORE(member->is_late, behind);
+            name_straggler(context, owner & ~OWNER_IS_FOREIGN,
+                           !behind                                ? LAG_NO_RINGS
+                           : LOAD(member->state) == MEMBER_FROZEN ? LAG_FROZEN
+                                                                  : LAG_NO_ANSWER);
         } else if (!owner_is_alive(owner)) {
             REPLACE_IF(member->owner, owner, 0);
         }

@@ -17,7 +17,20 @@ enum claim {
 bool live_claim(const struct live_trail *live, unsigned instance, enum claim claim, uint32_t cpu);
 bool live_is_claimed(const struct live_trail *live, unsigned instance, enum claim claim);
 
-typedef void straggler_callback(void *context, uint32_t pid, enum member_state state);
+/*
+ * A mount hears that a close was the last one only after it has returned. It notes such a close, and whoever
+ * else uses the trail first waits a moment for its effect.
+ */
+void live_note_closing(struct live_trail *live, bool is_pending);
+void live_await_closing(const struct live_trail *live);
+
+enum lag {
+    LAG_NO_ANSWER,
+    LAG_FROZEN,
+    LAG_NO_RINGS,
+};
+
+typedef void straggler_callback(void *context, uint32_t pid, enum lag lag);
 
 /* Wakes the control threads, and waits a second at most until each has applied the stored settings. */
 void live_announce(struct live_trail *live, straggler_callback *name_straggler, void *context);

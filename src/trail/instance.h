@@ -23,6 +23,7 @@ struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cach
     /* Only the tools use the rest. */
     _Alignas(64) uint64_t dropped_seen;     /* how many drops, in all, the last reader has taken */
     uint64_t read_until[BANK_MAX_CPUS + 1]; /* a CPU's records before this time are cleared or consumed */
+    struct bank_place unsettled[2];         /* the old and the new bank, while one replaces the other */
     uint32_t errors;
     char error_log[ERROR_LOG_ENTRIES][ERROR_LOG_ENTRY_BYTES];
 };

@@ -51,11 +51,13 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint64_t pid_namespace; /* the inode of the one that pids here belong to */
 
     /* Changed under the trail's lock. */
-    uint32_t generation; /* counts changes of settings; control threads wait on it */
+    uint32_t generation;     /* counts changes of settings; control threads wait on it */
+    uint32_t is_unannounced; /* settings have been stored since the generation last moved */
     uint32_t banks_named;
     uint32_t counting_pid; /* the "ftrail stat -a" that owns the counters */
 
     _Alignas(64) uint64_t heartbeat;
+    uint64_t closing_until; /* see live_note_closing() */
     uint64_t catalog_bytes;
     uint32_t threads_named;
     uint32_t functions_named;

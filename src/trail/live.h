@@ -19,6 +19,7 @@ enum trail_use {
 struct live_trail {
     struct trail trail;
     int fd;
+    bool is_mount; /* it is the one that notes closes (change.h) */
     char directory[PATH_MAX];
     char name[TRAIL_NAME_MAX + 1];
 };

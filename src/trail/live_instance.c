@@ -52,6 +52,7 @@ void live_instance_store(struct live_instance *instance)
 {
     uint32_t version = LOAD(instance->head->version) + 1;
     version += version ? 0 : 2;
+    STORE(instance->live->trail.header->is_unannounced, true);
     settings_copy(trail_settings(&instance->live->trail, instance->index, version), &instance->settings);
     STORE_RELEASE(instance->head->version, instance->version = version);
 }
@@ -73,11 +74,17 @@ void live_free_extent(struct live_trail *live, uint64_t offset, uint64_t size)
 }
 
 /* A process that has not caught up still reads its CPU's cursor, so those keep their memory. */
+static void free_place(struct live_trail *live, struct bank_place place)
+{
+    uint64_t kept = round_up(place.shape.cpus * sizeof(struct stream_cursor), PAGE_BYTES);
+    if (bank_valid(&place.shape) && place.offset >= TRAIL_EXTENTS_OFFSET)
+        live_free_extent(live, place.offset + kept,
+                         bank_bytes(&place.shape, bank_streams(&place.shape)) - kept);
+}
+
 static void free_bank(struct live_trail *live, struct bank *bank)
 {
-    const struct bank_shape *shape = &bank->place.shape;
-    uint64_t kept = round_up(shape->cpus * sizeof(struct stream_cursor), PAGE_BYTES);
-    live_free_extent(live, bank->place.offset + kept, bank_bytes(shape, bank_streams(shape)) - kept);
+    free_place(live, bank->place);
     bank_unmap(bank);
 }
 
@@ -108,6 +115,10 @@ static int make_bank(struct live_instance *instance, bool all_at_once, struct ba
     place.serial = FETCH_ADD(live->trail.header->banks_named, 1) + 1;
     place.clock = clock_plan_for(instance->settings.clock);
     place.created = clock_point_now(place.clock);
+    if (offset >= 0) {
+        instance->head->unsettled[0] = instance->bank.place;
+        instance->head->unsettled[1] = place;
+    }
     int result = offset < 0 ? (int)offset : bank_map(bank, &live->trail, live->fd, place, true) ? 0 : -ENOMEM;
     if (result == 0 && (result = growth_begin_bank(bank, live->fd, all_at_once)) < 0)
         free_bank(live, bank);
@@ -203,8 +214,23 @@ int live_instance_replace_bank(struct live_instance *instance, bool keeps_record
         instance->head->dropped_seen = LOAD(instance->head->dropped);
     }
     adopt_bank(instance, bank);
-    free_bank(instance->live, &old);
+    bank_unmap(&old);
+    live_instance_settle(instance);
     return 0;
+}
+
+void live_instance_settle(struct live_instance *instance)
+{
+    struct instance_head *head = instance->head;
+    for (struct bank_place *place = head->unsettled; place < head->unsettled + COUNT_OF(head->unsettled);
+         place++) {
+        if (place->serial && place->serial != instance->bank.place.serial)
+            free_place(instance->live, *place);
+        place->serial = 0;
+    }
+    if (LOAD(head->bank) != instance->bank.place.serial && live_is_changeable(instance->live))
+        STORE_RELEASE(head->bank, instance->bank.place.serial);
+    instance_update_cursors(head, &instance->bank);
 }
 
 void live_instance_remove(struct live_instance *instance)

@@ -31,6 +31,8 @@ void live_instance_store(struct live_instance *instance);
  * fit move too. Writers count what they drop meanwhile. On failure nothing has changed.
  */
 int live_instance_replace_bank(struct live_instance *instance, bool keeps_records, struct error *error);
+/* Finishes a replacement, or undoes one whose writer was killed. */
+void live_instance_settle(struct live_instance *instance);
 /* Ends the instance, and frees its memory. */
 void live_instance_remove(struct live_instance *instance);
 

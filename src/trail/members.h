@@ -15,7 +15,8 @@ struct member {
     uint32_t thread;  /* its control thread, which ends at an exec too; 0 while there is none */
     uint32_t applied; /* the generation that is in force there */
     uint16_t state;
-    uint16_t is_late; /* a writer has given up on it; nobody waits for it again until it has answered */
+    uint8_t lacks_rings; /* it could not map an instance's bank */
+    uint8_t is_late;     /* a writer has given up on it; nobody waits for it again until it has answered */
 };
 
 /* Whether a pid that the trail holds still runs. One from another pid namespace is taken to. */

@@ -56,6 +56,14 @@ TRACE_EVENT(text_call, TP_PROTO(int code), TP_ARGS(code), TP_STRUCT__entry(__fie
 // clang-format on
 } // namespace shop
 
+// clang-format off
+namespace first { enum { twin = 1 }; TRACE_DEFINE_ENUM(twin); }
+namespace second { enum { twin = 2 }; TRACE_DEFINE_ENUM(twin);
+TRACE_EVENT(text_twin, TP_PROTO(int code), TP_ARGS(code), TP_STRUCT__entry(__field(int, code)),
+    TP_fast_assign(__entry->code = code;), TP_printk("%s", __print_symbolic(__entry->code, {twin, "twin"})));
+}
+// clang-format on
+
 template <class T> inline void in_template(T value)
 {
     [&] {
@@ -89,6 +97,7 @@ int main(int argc, char **argv)
     trace_text_bytes(std::vector<char>(100, 'b'));
     trace_text_bytes(std::vector<char>(100000, 'b'));
     trace_text_forgotten(lost);
+    second::trace_text_twin(1);
     trace_text_call(2);
     in_template(1);
     in_template(2L);

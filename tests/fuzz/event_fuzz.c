@@ -27,7 +27,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct format_buffer buffer;
     static struct format_builder builder;
     builder_begin(&builder, &buffer, span_of("marker"), span_of("name"));
-    marker_describe(&builder, text, UINT64_C(0x444444444444));
+    marker_describe(&builder, text,
+                    UINT64_C(0x444444444444) >> size % FTRAIL_MARKER_MAX_ARGUMENTS * FTRAIL_KIND_BITS);
     if (builder_end(&builder, &format))
         print(format, record);
     return 0;

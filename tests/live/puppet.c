@@ -40,6 +40,16 @@ TRACED void vfs_read(void)
     WORK();
 }
 
+/* Stays open for one more line. */
+TRACED void nest(void)
+{
+    char line[256];
+    CHECK(puts("done") && !fflush(stdout) && fgets(line, sizeof line, stdin));
+    vfs_write();
+    vfs_read();
+    WORK();
+}
+
 UNTRACED static void *on_a_thread(void *unused)
 {
     vfs_write();
@@ -66,6 +76,8 @@ UNTRACED static void obey(const char *order, char *rest)
     if (strcmp(order, "read") == 0)
         for (int turn = 0; turn < (number ? number : 1); turn++)
             vfs_read();
+    else if (strcmp(order, "nest") == 0)
+        nest();
     else if (strcmp(order, "switch") == 0)
         trace_sched_switch(number);
     else if (strcmp(order, "wakeups") == 0)

@@ -56,8 +56,8 @@ uint64_t builder_address(struct builder *builder, const char *function)
 static void flush(struct builder *builder)
 {
     static struct column_encoder encoder;
-    uint32_t calls;
-    size_t size = columns_encode(&encoder, builder->bytes, builder->size, &calls);
+    struct record_counts counts;
+    size_t size = columns_encode(&encoder, builder->bytes, builder->size, &counts);
     struct chunk_header header = {.type = CHUNK_RECORDS,
                                   .stream = (uint16_t)builder->cpu,
                                   .first_record = builder->written[builder->cpu],

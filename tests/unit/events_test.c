@@ -204,6 +204,8 @@ TEST(print_formats_compute_as_c_does)
                     : REC->tiny   ? "\x41\101"
                                   : "",
                     REC->prev_comm, REC->prev_comm + 0, -4, REC->byte, 1, 2.25, 'a' + REC->byte % 26);
+        PRINTS_AS_C("%d %d %s %d", (bool)REC->wide, REC->half ?: 7, &REC->prev_comm[0],
+                    *(const uint8_t *)&REC->count);
         PRINTS_AS_C("%d %zu %zu %p", REC->prev_comm[0] == 'a' && *REC->prev_comm, sizeof(short),
                     sizeof REC->prev_comm, (void *)REC->huge);
     }

@@ -40,7 +40,8 @@ FUNCTION stub_code
 	call *stub_table + .Ldata + STUB_BODY(%rip)
 	.byte 0x68	/* push, always with four bytes */
 	.long .Ldata
-	jmp hook_exit
+	.byte 0xe9	/* jmp. As an instruction, its relocations come out of order, which takes "ld -r" minutes */
+	.long hook_exit - . - 4
 	.set .Ldata, .Ldata + STUB_DATA_BYTES
 .endr
 END stub_code
