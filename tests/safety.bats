@@ -225,10 +225,9 @@ load helpers
 
 @test "static programs" {
     local source
-    export RUN_KB=131072
     for source in exceptions.cpp signals.c forks.c shared_memory_children.c cancellation.cpp; do
         compile gcc "safety/$source" program -static -Wl,-u,ftrail_join "$BUILD/libftrail.a"
-        harmless ./program
+        RUN_KB=131072 harmless ./program
     done
 }
 

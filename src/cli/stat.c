@@ -168,7 +168,7 @@ static void parse_flags(int argc, char **argv, struct request *request)
 
 static int run(int argc, char **argv)
 {
-    struct request request = {.selection = {&stat_command, LISTENER_COUNTERS}};
+    struct request request = {.selection = {.command = &stat_command, .listener = LISTENER_COUNTERS}};
     parse_flags(argc, argv, &request);
     struct error error;
     AUTO_CONTROL struct control draft;

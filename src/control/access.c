@@ -29,6 +29,7 @@ int access_resolve(struct control *control, struct live_trail *live, const char 
                    struct error *error)
 {
     struct span instance = path_take_instance(&path);
+    *place = (struct place){0};
     int result = control_init(control, live, instance, false, error);
     if (result == 0 && (result = control_resolve(control, path, false, place, error)) < 0)
         control_deinit(control);

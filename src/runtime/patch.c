@@ -109,7 +109,6 @@ struct plan {
 
 static void make_plan(const struct patch_target *target, struct plan *plan)
 {
-    module_name(target->path, plan->module);
     size_t changed = 0;
     for (size_t i = 0; i < target->functions->count; i++) {
         const struct function *function = &target->functions->items[i];
@@ -270,7 +269,9 @@ void patch_module(const struct patch_target *target, struct patch_area *area)
 {
     if (!runtime.changeable && !settings_hook_functions(function_settings()) && !target->may_be_running)
         change_code(target->loaded, fuse_nops, target);
-    struct plan plan = {.choices = pages_create(target->functions->count)};
+    struct plan plan = {0};
+    module_name(target->path, plan.module);
+    plan.choices = pages_create(target->functions->count);
     if (plan.choices)
         make_plan(target, &plan);
     int result = plan.choices ? 0 : -ENOMEM;

@@ -192,7 +192,7 @@ static void move_records(const struct ring *from, const struct ring *to, struct 
 int live_instance_replace_bank(struct live_instance *instance, bool keeps_records, struct error *error)
 {
     struct bank old = instance->bank;
-    struct bank bank;
+    struct bank bank = {0};
     int result = make_bank(instance, true, &bank, error);
     if (result < 0)
         return result;
