@@ -20,6 +20,11 @@ fuse = dependency('fuse3')
 # Only its two demanglers are linked, and their licences allow that in any program.
 iberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h', static: true)
 
+up_from_libdir = ''
+foreach part : get_option('libdir').split('/')
+  up_from_libdir += '../'
+endforeach
+
 subdir('src')
 
 # These sit at the top of the build directory, where the command looks for the runtime first.
@@ -55,10 +60,6 @@ ftrail = executable('ftrail', cli_sources,
 install_headers('include/ftrail.h')
 install_subdir('include/ftrail', install_dir: get_option('includedir'))
 
-up_from_libdir = ''
-foreach part : get_option('libdir').split('/')
-  up_from_libdir += '../'
-endforeach
 foreach package : ['runtime/ftrail', 'runtime/ftrail-static', 'control/ftrail-control']
   configure_file(input: 'src' / package + '.pc.in', output: '@BASENAME@',
     configuration: {

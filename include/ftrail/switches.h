@@ -15,6 +15,7 @@ FTRAIL_INLINE int ftrail_join(const char *name FTRAIL_UNUSED)
 
 #define ftrail_switch(on) (void)(on)
 #define ftrail_is_on() 0
+#define ftrail_snapshot() (void)0
 
 #else
 
@@ -31,6 +32,7 @@ int ftrail_join(const char *name);
 
 void ftrail_switch(int on);
 int ftrail_is_on(void);
+void ftrail_snapshot(void);
 
 #ifdef __cplusplus
 }
@@ -54,6 +56,13 @@ FTRAIL_INLINE void tracing_off(void)
 FTRAIL_INLINE int tracing_is_on(void)
 {
     return ftrail_is_on();
+}
+
+/* Writing 1 to the file snapshot, but it cannot allocate: without a snapshot buffer, the call is only
+ * counted. */
+FTRAIL_INLINE void tracing_snapshot(void)
+{
+    ftrail_snapshot();
 }
 
 #endif

@@ -94,8 +94,10 @@ FTRAIL_INLINE void tracepoint_synchronize_unregister(void)
     } \
     FTRAIL_INLINE void trace_##name proto \
     { \
-        if (FTRAIL_IS_OPEN(FTRAIL_GATE(system, #name))) \
+        if (FTRAIL_IS_OPEN(FTRAIL_GATE(system, #name))) { \
             ftrail_fire_##name args; \
+            __asm__ volatile(""); /* a tail call would take the caller off the event's stack trace */ \
+        } \
     } \
     FTRAIL_INLINE int register_trace_prio_##name(ftrail_checked_##name ftrail_function, void *ftrail_data, \
                                                  int ftrail_priority) \

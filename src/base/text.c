@@ -116,3 +116,12 @@ void text_append(char *out, size_t size, const char *separator, const char *word
     size_t length = strlen(out);
     snprintf(out + length, size - length, "%s%s", length ? separator : "", word);
 }
+
+char *text_of_duration(uint64_t ns)
+{
+    static const char *const units[] = {"ns", "us", "ms", "s"};
+    size_t unit = 0;
+    for (; ns && ns % 1000 == 0 && unit + 1 < COUNT_OF(units); unit++)
+        ns /= 1000;
+    return string_format("%llu%s", (unsigned long long)ns, units[unit]);
+}

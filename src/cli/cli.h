@@ -27,6 +27,7 @@ extern const struct command report_command;
 extern const struct command profile_command;
 extern const struct command list_command;
 extern const struct command stat_command;
+extern const struct command hwlat_command;
 extern const struct command run_command;
 extern const struct command get_command;
 extern const struct command set_command;

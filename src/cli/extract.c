@@ -27,11 +27,16 @@ static int save(const struct live_instance *instance, const char *path)
 
 static int run(int argc, char **argv)
 {
-    static const struct option longs[] = {HELP_FLAG, {"output", required_argument, NULL, 'o'}, {0}};
+    static const struct option longs[] = {
+        HELP_FLAG, {"output", required_argument, NULL, 'o'}, {"snapshot", no_argument, NULL, 's'}, {0}};
+    bool wants_snapshot = false;
     const char *name = NULL;
     const char *path = DEFAULT_FILE;
-    for (int flag; (flag = next_flag(&extract_command, argc, argv, ":ht:o:", longs)) != -1;)
-        *(flag == 't' ? &name : &path) = optarg;
+    for (int flag; (flag = next_flag(&extract_command, argc, argv, ":ht:o:s", longs)) != -1;) {
+        wants_snapshot |= flag == 's';
+        if (flag != 's')
+            *(flag == 't' ? &name : &path) = optarg;
+    }
     if (optind < argc)
         usage_error(&extract_command, "name the live trail with -t, and the file with -o");
 
@@ -40,7 +45,11 @@ static int run(int argc, char **argv)
     struct control control;
     if (open_live_instance(&live, &control, live_chosen_name(name), &error) < 0)
         return fail_with(STATUS_FAILED, &error);
-    int status = save(control.instance, path);
+    int status = STATUS_FAILED;
+    if (live_instance_view(control.instance, wants_snapshot))
+        status = save(control.instance, path);
+    else
+        say("live trail '%s' has no snapshot; 'ftrail set snapshot 1' takes one", live.name);
     control_deinit(&control);
     live_close(&live);
     return status;
@@ -50,12 +59,13 @@ const struct command extract_command = {
     .name = "extract",
     .summary = "save what a live trail holds",
     .run = run,
-    .help = "usage: ftrail extract [-t NAME] [-o FILE]\n"
+    .help = "usage: ftrail extract [-t NAME] [-o FILE] [-s]\n"
             "\n"
             "Saves what the rings of a live trail hold, also when its programs or its recorder are dead.\n"
             "\n"
             "  -t NAME  the live trail ($FTRAIL_NAME, else default), or NAME/INSTANCE\n"
             "  -o FILE  where to save it (trace.trail), or - for standard output\n"
+            "  -s       save its snapshot instead\n"
             "\n"
             "example: ftrail extract -t record-4242 -o rest.trail\n",
 };

@@ -118,8 +118,11 @@ static int list_trail(const char *name, enum detail detail)
     struct live_trail live;
     int result = live_open(&live, live_chosen_name(name), &error);
     if (result == -ENOENT && !name && detail != DETAIL_FUNCTIONS) {
-        say("there is no live trail, and ftrail has no events of its own; name a program");
-        return 0;
+        struct symbols own = {0};
+        builtin_events_add(&own);
+        int status = list_events(&own, "ftrail", detail);
+        symbols_deinit(&own);
+        return status;
     }
     if (result < 0)
         return fail_with(STATUS_FAILED, &error);
@@ -165,7 +168,7 @@ const struct command list_command = {
             "\n"
             "Lists the events and markers of a program or a shared library, without running it; or else "
             "those of a\n"
-            "live trail ($FTRAIL_NAME, else default).\n"
+            "live trail ($FTRAIL_NAME, else default); or else ftrail's own.\n"
             "\n"
             "  -v, --fields  with their fields\n"
             "  --format      with their formats, as the kernel prints them\n"

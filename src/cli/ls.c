@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "trail/live.h"
+#include "control/source.h"
 
 #include <stdio.h>
 
@@ -14,9 +14,13 @@ static void print_trail(const char *name, uint64_t bytes)
     }
     uint32_t members = live_count_members(&live);
     if (live_is_changeable(&live))
-        printf("%u process%s\n", members, members == 1 ? "" : "es");
+        printf("%u process%s", members, members == 1 ? "" : "es");
     else
-        puts(owner_is_alive(live.trail.header->owner_pid) ? "recording" : "its recorder is gone");
+        fputs(owner_is_alive(live.trail.header->owner_pid) ? "recording" : "its recorder is gone", stdout);
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        if (source_pid(&live, index))
+            printf(", hwlat (pid %u)", source_pid(&live, index));
+    putchar('\n');
     live_close(&live);
 }
 
@@ -35,7 +39,8 @@ const struct command ls_command = {
     .run = run,
     .help = "usage: ftrail ls\n"
             "\n"
-            "Lists your live trails, the shared memory that each holds, and how many processes are in it.\n"
+            "Lists your live trails, the shared memory that each holds, how many processes are in it, and\n"
+            "the process of its tracer hwlat.\n"
             "\n"
             "example: ftrail ls\n",
 };

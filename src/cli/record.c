@@ -1,7 +1,11 @@
+#include "base/parse.h"
 #include "cli/selection.h"
 #include "cli/terminal.h"
+#include "control/access.h"
 #include "control/program_events.h"
 #include "control/session.h"
+#include "control/source.h"
+#include "control/triggers.h"
 #include "control/verdict.h"
 #include "store/output_file.h"
 
@@ -10,25 +14,68 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#define MOST_SNAPSHOTS 1000000
+
 enum {
     FLAG_FLIGHT = 0x100,
     FLAG_LOSSLESS,
+    FLAG_SLOWER,
+    FLAG_WORST,
+    FLAG_MAX_SNAPSHOTS,
 };
 
-struct request {
+struct recording {
     const char *path;
     enum trail_use use;
+    uint64_t max_snapshots; /* 0 if it was not given */
 };
 
-static void choose_use(struct request *request, enum trail_use use)
+static void choose_use(struct recording *recording, enum trail_use use)
 {
-    if (request->use != TRAIL_STREAMING && request->use != use)
+    if (recording->use != TRAIL_STREAMING && recording->use != use)
         usage_error(&record_command,
                     "--flight overwrites old records and --lossless keeps them all: choose one");
-    request->use = use;
+    recording->use = use;
 }
 
-static int parse_flags(int argc, char **argv, struct request *request, struct control *draft,
+/* --slower GLOB:TIME is the command GLOB:slower:TIME, and --worst GLOB is GLOB:worst. */
+static void time_calls(struct control *draft, int flag)
+{
+    const char *colon = function_command_colon(optarg);
+    if (!*optarg || colon == optarg || (flag == FLAG_SLOWER) != (colon != NULL))
+        usage_error(&record_command,
+                    flag == FLAG_SLOWER ? "--slower takes FUNCTION:TIME, such as handle_request:5ms, not '%s'"
+                                        : "--worst takes a function, not '%s'",
+                    optarg);
+    AUTO_FREE char *command = colon ? string_format("%.*s:slower%s", (int)(colon - optarg), optarg, colon)
+                                    : string_format("%s:worst", optarg);
+    struct error error;
+    if (triggers_write_for_functions(draft, command, &error) < 0)
+        usage_error(&record_command, "%s", error.text);
+}
+
+static void limit_snapshots(struct recording *recording)
+{
+    if (!parse_u64(optarg, &recording->max_snapshots) || recording->max_snapshots - 1 >= MOST_SNAPSHOTS)
+        usage_error(&record_command, "--max-snapshots takes a number from 1 to %d, not '%s'", MOST_SNAPSHOTS,
+                    optarg);
+}
+
+/* Snapshots are of the rings, so they imply --flight. */
+static void plan_snapshots(struct recording *recording, struct settings *settings, const char *program)
+{
+    if (!settings->spare_banks && !recording->max_snapshots &&
+        !(recording->use == TRAIL_FLIGHT && program_takes_snapshots(program)))
+        return;
+    if (recording->use == TRAIL_LOSSLESS)
+        usage_error(&record_command, "--lossless keeps every record, so it takes no snapshots; use --flight");
+    recording->use = TRAIL_FLIGHT;
+    settings->spare_banks = BANK_SET_LIMIT - 1;
+    settings->max_snapshots =
+        recording->max_snapshots ? (uint32_t)recording->max_snapshots : DEFAULT_MAX_SNAPSHOTS;
+}
+
+static int parse_flags(int argc, char **argv, struct recording *recording, struct control *draft,
                        struct error *error)
 {
     static const struct option longs[] = {
@@ -37,20 +84,27 @@ static int parse_flags(int argc, char **argv, struct request *request, struct co
         {"output", required_argument, NULL, 'o'},
         {"flight", no_argument, NULL, FLAG_FLIGHT},
         {"lossless", no_argument, NULL, FLAG_LOSSLESS},
+        {"slower", required_argument, NULL, FLAG_SLOWER},
+        {"worst", required_argument, NULL, FLAG_WORST},
+        {"max-snapshots", required_argument, NULL, FLAG_MAX_SNAPSHOTS},
         {0},
     };
     AUTO_SELECTION struct selection selection = {.command = &record_command};
     for (int flag; (flag = next_flag(&record_command, argc, argv, "+:ho:" SELECTION_LETTERS, longs)) != -1;) {
         if (flag == 'o')
-            request->path = optarg;
+            recording->path = optarg;
         else if (flag == FLAG_FLIGHT || flag == FLAG_LOSSLESS)
-            choose_use(request, flag == FLAG_FLIGHT ? TRAIL_FLIGHT : TRAIL_LOSSLESS);
+            choose_use(recording, flag == FLAG_FLIGHT ? TRAIL_FLIGHT : TRAIL_LOSSLESS);
+        else if (flag == FLAG_SLOWER || flag == FLAG_WORST)
+            time_calls(draft, flag);
+        else if (flag == FLAG_MAX_SNAPSHOTS)
+            limit_snapshots(recording);
         else
             selection_take(&selection, flag);
     }
     if (optind == argc)
         usage_error(&record_command, "name the program to record");
-    if (strcmp(request->path, "-") == 0)
+    if (strcmp(recording->path, "-") == 0)
         usage_error(&record_command,
                     "standard output belongs to the program: give -o a file or a named pipe");
     draft->settings->tracer = selection_has(&selection, 'e') ? TRACER_NOP : TRACER_FUNCTION_GRAPH;
@@ -71,34 +125,39 @@ static void tick(const struct recorder_totals *totals, bool lingering)
                       size_text(totals->bytes).text);
 }
 
-static int conclude(const struct request *request, const struct session *session, int file_failure)
+static int conclude(const struct recording *recording, const struct session *session, int file_failure)
 {
     verdict_of_recording(session->instance, session->launch, (struct verdict_voice){say_sentence, say_error});
+    if (session->instance->settings.traces_stack_use)
+        access_read(session->instance->live, "stack_trace", false, stderr, &(struct error){0});
     if (session->left_descendants)
         say("some children of the command are still running, and are no longer recorded");
     if (file_failure)
-        say("cannot write all of %s: %s; it opens up to its last whole chunk", request->path,
+        say("cannot write all of %s: %s; it opens up to its last whole chunk", recording->path,
             strerror(-file_failure));
-    say_saved(&session->totals, request->path,
-              file_failure                   ? "free some space"
-              : request->use == TRAIL_FLIGHT ? "-b keeps more"
-                                             : "try a larger -b, fewer functions, or --lossless");
+    say_saved(&session->totals, recording->path,
+              file_failure                     ? "free some space"
+              : recording->use == TRAIL_FLIGHT ? "-b keeps more"
+                                               : "try a larger -b, fewer functions, or --lossless");
     int status = session_exit_status(session);
-    return status == 0 && file_failure ? STATUS_FAILED : status;
+    return status == 0 && (file_failure || session->has_lost_snapshot) ? STATUS_FAILED : status;
 }
 
-static int record_into(const struct request *request, struct launch *launch, struct live_instance *instance)
+static int record_into(const struct recording *recording, struct launch *launch,
+                       struct live_instance *instance)
 {
     struct error error;
     struct output_file file;
-    if (output_file_open(&file, request->path, &error) < 0)
+    if (output_file_open(&file, recording->path, &error) < 0)
         return fail_with(STATUS_FAILED, &error);
     struct session session = {
         .launch = launch,
         .instance = instance,
         .output = file.fd,
-        .use = request->use,
+        .use = recording->use,
         .tick = tick,
+        .snapshot_path = file.path ? recording->path : DEFAULT_FILE,
+        .say = say_sentence,
     };
     int result = session_run(&session, &error);
     if (result < 0) {
@@ -106,33 +165,35 @@ static int record_into(const struct request *request, struct launch *launch, str
         return fail_with(status_for_launch(result), &error);
     }
     int closed = output_file_close(&file);
-    return conclude(request, &session, session.totals.failure ? session.totals.failure : closed);
+    return conclude(recording, &session, session.totals.failure ? session.totals.failure : closed);
 }
 
 static int run(int argc, char **argv)
 {
     struct error error;
-    struct request request = {DEFAULT_FILE, TRAIL_STREAMING};
+    struct recording recording = {DEFAULT_FILE, TRAIL_STREAMING, 0};
     AUTO_CONTROL struct control draft;
     control_init_draft(&draft);
-    if (parse_flags(argc, argv, &request, &draft, &error) < 0)
+    if (parse_flags(argc, argv, &recording, &draft, &error) < 0)
         return fail_with(STATUS_USAGE, &error);
     struct launch launch;
     int result = launch_init(&launch, argv + optind, &error);
     if (result < 0)
         return fail_with(status_for_launch(result), &error);
-    if (program_events_check_filters(launch.program, draft.settings->events[LISTENER_RINGS].filters, &error) <
-        0)
+    if (program_events_check_filters(launch.program, draft.settings, LISTENER_RINGS, &error) < 0)
         return fail_with(STATUS_USAGE, &error);
+    plan_snapshots(&recording, draft.settings, launch.program);
 
     session_hold_signals();
     struct live_trail live;
-    if (create_private_trail(&draft, &live, "record", request.use, &error) < 0)
+    if (create_private_trail(&draft, &live, "record", recording.use, &error) < 0)
         return fail_with(STATUS_FAILED, &error);
     struct live_instance *instance = NULL;
     int status = live_instance_open(&live, TOP_INSTANCE, &instance, &error) < 0
                      ? fail_with(STATUS_FAILED, &error)
-                     : record_into(&request, &launch, instance);
+                     : record_into(&recording, &launch, instance);
+    if (instance)
+        source_stop(instance);
     live_instance_close(instance);
     live_remove(live.name, &error);
     live_close(&live);
@@ -143,15 +204,19 @@ const struct command record_command = {
     .name = "record",
     .summary = "run a program, and save its trace",
     .run = run,
-    .help = "usage: ftrail record [FLAG]... [--] CMD [ARGUMENT]...\n"
-            "\n"
-            "Runs CMD and its children, saves their trace, and exits with CMD's status. The tracer is "
-            "function_graph,\n"
-            "or nop if -e is given. Each CPU's ring is 32768 KB, or 8192 KB with --flight.\n"
-            "\n"
-            "  -o FILE               where to save it (trace.trail); an existing one becomes FILE.old\n"
-            "  --flight              keep only what the rings hold when CMD ends\n"
-            "  --lossless            make the program wait for the recorder, rather than lose records\n"
-            "\n" SELECTION_HELP "\n"
-            "example: ftrail record -g 'handle_*' --thresh 50 ./server\n",
+    .help =
+        "usage: ftrail record [FLAG]... [--] CMD [ARGUMENT]...\n"
+        "\n"
+        "Runs CMD and its children, saves their trace, and exits with CMD's status. The tracer is "
+        "function_graph,\n"
+        "or nop if -e is given. Each CPU's ring is 32768 KB, or 8192 KB with --flight.\n"
+        "\n"
+        "  -o FILE               where to save it (trace.trail); an existing one becomes FILE.old\n"
+        "  --flight              keep only what the rings hold when CMD ends\n"
+        "  --lossless            make the program wait for the recorder, rather than lose records\n"
+        "  --slower GLOB:TIME    with --flight, also save what led up to each longer call: trace-1.trail...\n"
+        "  --worst GLOB          the same for the slowest call alone: trace-worst.trail\n"
+        "  --max-snapshots N     how many numbered files to save (10); later ones are only counted\n"
+        "\n" SELECTION_HELP "\n"
+        "example: ftrail record -g 'handle_*' --thresh 50 ./server\n",
 };

@@ -39,8 +39,7 @@ static int run(int argc, char **argv)
     AUTO_CONTROL struct control draft;
     control_init_draft(&draft);
     if (selection_apply(&selection, &draft, &error) < 0 ||
-        program_events_check_filters(launch.program, draft.settings->events[LISTENER_RINGS].filters, &error) <
-            0)
+        program_events_check_filters(launch.program, draft.settings, LISTENER_RINGS, &error) < 0)
         return fail_with(STATUS_USAGE, &error);
     struct live_trail live;
     bool created;

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "control/event_choice.h"
 #include "control/files.h"
+#include "control/triggers.h"
 
 #include <errno.h>
 #include <string.h>
@@ -22,6 +23,7 @@ static const char *file_for(int flag)
         {FLAG_GRAPH_NOTRACE, "set_graph_notrace"},
         {'e', "-e"},
         {'f', "-f"},
+        {'R', "-R"},
     };
     for (size_t i = 0; i < COUNT_OF(files); i++)
         if (files[i].flag == flag)
@@ -49,6 +51,8 @@ void selection_take(struct selection *selection, int flag)
                     equals ? (int)(equals - optarg) : INT_MAX, equals ? optarg : file_for(flag));
     if (flag == 'f' && !selection_has(selection, 'e'))
         usage_error(selection->command, "-f filters the -e before it, and there is none");
+    if (flag == 'R' && !selection_has(selection, 'e'))
+        usage_error(selection->command, "-R gives a trigger to the -e before it, and there is none");
     if (flag == 'f' && selection->flags.items[selection->flags.count - 1].flag == 'f')
         usage_error(selection->command, "an event has one filter; join these with &&");
     ARRAY_PUSH(selection->flags, (struct selection_flag){flag, optarg});
@@ -64,17 +68,20 @@ char *selection_next_pattern(const char **value)
                                      : string_format("%.*s", (int)pattern.length, pattern.start);
 }
 
-/* Without a `filter`, it switches them on. */
+/* `given` is the -e itself, or an -f or -R after it. */
 static int choose_events(struct control *control, enum listener listener, const char *patterns,
-                         const char *filter, struct error *error)
+                         struct selection_flag given, struct error *error)
 {
     int result = 0;
     for (char *pattern; result == 0 && (pattern = selection_next_pattern(&patterns)); free(pattern)) {
         bool on = pattern[0] != '!';
-        if (!filter)
+        if (given.flag == 'e')
             result = events_enable(control, listener, span_of(pattern + !on), on, error);
+        else if (on && given.flag == 'f')
+            result = events_filter(control, listener, span_of(pattern), given.value, error);
         else if (on)
-            result = events_filter(control, listener, span_of(pattern), filter, error);
+            result = triggers_write_for_events(control, span_of(pattern),
+                                               given.value + strspn(given.value, BLANKS), error);
     }
     return result;
 }
@@ -106,9 +113,8 @@ int selection_apply(const struct selection *selection, struct control *control, 
     for (size_t i = 0; i < selection->flags.count && result == 0; i++) {
         struct selection_flag given = selection->flags.items[i];
         events = given.flag == 'e' ? given.value : events;
-        if (given.flag == 'e' || given.flag == 'f')
-            result = choose_events(control, selection->listener, events,
-                                   given.flag == 'f' ? given.value : NULL, error);
+        if (given.flag == 'e' || given.flag == 'f' || given.flag == 'R')
+            result = choose_events(control, selection->listener, events, given, error);
         else
             result = write_file(selection, i, control, error);
     }
@@ -124,6 +130,10 @@ int selection_check_tracer(const struct settings *settings, struct error *error)
             error, EINVAL,
             "the tracer 'function' would ignore -g, --graph-notrace, --max-graph-depth and --thresh; use "
             "-p function_graph, or select with -l and -n");
+    if ((settings->options & OPTION_FUNC_STACK_TRACE) && settings->tracer != TRACER_FUNCTION)
+        return FAIL(
+            error, EINVAL,
+            "only the tracer 'function' has func_stack_trace; use -p function, or -l NAME:stacktrace");
     if (settings->tracer == TRACER_NOP &&
         (shapes_graph || settings->globs[GLOBS_FILTER][0] || settings->globs[GLOBS_NOTRACE][0]))
         say("the tracer is nop, which traces no function; add -p function_graph to have them too");

@@ -11,7 +11,7 @@ enum {
     FLAG_GRAPH_NOTRACE,
 };
 
-#define SELECTION_LETTERS "p:l:n:g:e:f:b:C:O:"
+#define SELECTION_LETTERS "p:l:n:g:e:f:R:b:C:O:"
 
 // clang-format off
 #define SELECTION_FLAGS \
@@ -22,8 +22,8 @@ enum {
 // clang-format on
 
 #define SELECTION_HELP                                                                                       \
-    "  -p TRACER             function_graph, function or nop\n"                                              \
-    "  -l GLOB               trace only these functions\n"                                                   \
+    "  -p TRACER             function_graph, function, hwlat or nop\n"                                       \
+    "  -l GLOB               trace only these functions; GLOB:TRIGGER sets that off at a call\n"             \
     "  -n GLOB               never trace these functions\n"                                                  \
     "  -g GLOB               trace only these calls, and what they call\n"                                   \
     "  --graph-notrace GLOB  leave out these calls, and what they call\n"                                    \
@@ -31,9 +31,10 @@ enum {
     "  --thresh MICROSECONDS leave out shorter calls\n"                                                      \
     "  -e EVENT              record these events: SYSTEM:NAME, a system, a name, a glob, or all\n"           \
     "  -f FILTER             of the last -e, only those that match: 'cents > 100 && item ~ \"t*\"'\n"        \
+    "  -R TRIGGER            what the last -e sets off: 'traceoff if cents > 100', stacktrace, snapshot:3\n" \
     "  -b KB                 the size of each CPU's ring\n"                                                  \
     "  -C CLOCK              local (the default), global, counter, mono, mono_raw, boot, tai, x86-tsc\n"     \
-    "  -O OPTION             prefault, nooverwrite, or a default for 'ftrail report'\n"                      \
+    "  -O OPTION             prefault, nooverwrite, stacktrace, or a default for 'ftrail report'\n"          \
     "  --set FILE=VALUE      write a control file by its name\n"
 
 struct selection_flag {

@@ -177,7 +177,7 @@ static int run(int argc, char **argv)
     int result = launch_init(&request.launch, argv + optind, &error);
     int status = result < 0 ? status_for_launch(result) : STATUS_USAGE;
     if (result < 0 || selection_apply(&request.selection, &draft, &error) < 0 ||
-        program_events_check_filters(request.launch.program, request.rules->filters, &error) < 0) {
+        program_events_check_filters(request.launch.program, draft.settings, LISTENER_COUNTERS, &error) < 0) {
         say_error(&error);
     } else {
         session_hold_signals();

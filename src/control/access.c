@@ -1,7 +1,9 @@
 #include "control/access.h"
 
 #include "base/text.h"
+#include "control/handlers.h"
 #include "control/pipe.h"
+#include "control/source.h"
 
 #include <errno.h>
 #include <string.h>
@@ -156,6 +158,7 @@ static int remove_instance(struct control *top, const char *name, struct error *
     struct live_instance *instance;
     int result = live_instance_open(top->live, (unsigned)index, &instance, error);
     if (result == 0) {
+        source_stop(instance);
         live_instance_remove(instance);
         live_instance_close(instance);
     }
@@ -192,16 +195,25 @@ static int reset_top(struct control *top, struct error *error)
 {
     struct settings *settings = top->settings;
     control_defaults(settings);
-    settings->bank = top->before->bank;
+    memcpy(settings->banks, top->before->banks, sizeof settings->banks);
+    settings->bank_set = top->before->bank_set;
+    settings->triggers_named = top->before->triggers_named;
     settings->events[LISTENER_COUNTERS] = top->before->events[LISTENER_COUNTERS];
     if (!owner_is_alive(LOAD(top->live->trail.header->counting_pid)) ||
         !LOAD(top->live->trail.header->counting_pid))
         settings->events[LISTENER_COUNTERS].enabled[0] = '\0';
-    settings->buffer_kb = live_default_kb(top->live, TRAIL_CHANGEABLE, top->before->buffer_kb);
-    top->effects = (struct effects){
-        .switches = true, .on = true, .masks_cpus = true, .clears = true, .cleared_cpu = ALL_CPUS};
+    settings->buffer_kb = live_default_kb(top->live, TRAIL_CHANGEABLE, top->before->buffer_kb, 1);
+    top->effects = (struct effects){.switches = true,
+                                    .on = true,
+                                    .masks_cpus = true,
+                                    .clears = true,
+                                    .cleared_cpu = ALL_CPUS,
+                                    .sets_latency = true};
     STORE(top->instance->head->errors, 0);
-    return control_commit(top, error);
+    int result = control_commit(top, error);
+    if (result == 0)
+        forget_deepest_stack(top->live->trail.header, 0);
+    return result;
 }
 
 int access_reset(struct live_trail *live, void (*warn)(const char *sentence), struct error *error)
@@ -233,6 +245,7 @@ static void dissolve(struct live_trail *live)
         struct live_instance *instance;
         if (live_instance_open(live, index, &instance, &unused) < 0)
             continue;
+        source_stop(instance);
         control_defaults(&instance->settings);
         live_instance_remove(instance);
         live_instance_close(instance);

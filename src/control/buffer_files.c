@@ -9,12 +9,16 @@
 #include <errno.h>
 #include <inttypes.h>
 
-int read_trace(const struct request *request)
+int print_trace(const struct request *request, bool even_if_empty)
 {
     struct trace trace;
     int result = live_trace_open_copy(&trace, request->control->instance, request->error);
     if (result < 0)
         return result;
+    if (!even_if_empty && !trace.records) {
+        trace_close(&trace);
+        return -ENODATA;
+    }
     struct narrowing *narrowing;
     narrowing_create(&trace, &(struct narrowing_request){.cpu = &request->place.cpu}, &narrowing,
                      request->error);
@@ -27,6 +31,11 @@ int read_trace(const struct request *request)
     narrowing_destroy(narrowing);
     trace_close(&trace);
     return result < 0 ? FAIL(request->error, -result, "cannot write the text: %s", strerror(-result)) : 0;
+}
+
+int read_trace(const struct request *request)
+{
+    return print_trace(request, true);
 }
 
 int write_trace(const struct request *request)

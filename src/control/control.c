@@ -1,6 +1,8 @@
 #include "control/control.h"
 
 #include "base/text.h"
+#include "control/source.h"
+#include "sources/hwlat.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -13,6 +15,7 @@ void control_defaults(struct settings *settings)
     settings->tracer = TRACER_NOP;
     settings->clock = TRACE_CLOCK_LOCAL;
     settings->options = DEFAULT_OPTIONS;
+    hwlat_defaults(&settings->hwlat);
 }
 
 void control_init_draft(struct control *control)
@@ -143,7 +146,35 @@ void control_announce(struct control *control)
     live_announce(control->live, name_straggler, control);
 }
 
-static void apply_effects(const struct effects *effects, struct live_instance *instance)
+void control_set_latency(struct control *control, uint64_t ns)
+{
+    control->effects.sets_latency = true;
+    control->effects.latency_ns = ns;
+    /* Processes keep a copy, with which to pass over quick calls. */
+    control->settings->latency_resets += settings_triggers_for(control->settings, TRIGGER_WORST) != 0;
+}
+
+static void apply_latency(struct effects *effects, struct live_instance *instance)
+{
+    if (effects->sets_latency)
+        STORE(instance->head->max_latency_ns, effects->latency_ns);
+    effects->sets_latency = false;
+}
+
+static void apply_to_snapshot(const struct effects *effects, struct live_instance *instance)
+{
+    struct scene scene = live_instance_scene(instance);
+    uint32_t tracer = instance->settings.tracer;
+    if (effects->takes_snapshot)
+        snapshot_take(&scene, SNAPSHOT_NUMBERED,
+                      &(struct snapshot_note){.time = live_instance_now(instance), .cpu = CPU_UNKNOWN});
+    if (effects->clears_snapshot && live_is_changeable(instance->live) && live_instance_view(instance, true))
+        live_instance_clear(instance, ALL_CPUS);
+    instance->settings.tracer = tracer;
+    live_instance_view(instance, false);
+}
+
+static void apply_effects(struct effects *effects, struct live_instance *instance)
 {
     struct instance_head *head = instance->head;
     if (effects->masks_cpus) {
@@ -151,15 +182,18 @@ static void apply_effects(const struct effects *effects, struct live_instance *i
         for (size_t word = 0; word < COUNT_OF(effects->excluded_cpus); word++)
             any |= head->excluded_cpus[word] = effects->excluded_cpus[word];
         STORE(head->excludes_cpus, any != 0);
-        instance_update_cursors(head, &instance->bank);
+        instance_update_cursors(head, &instance->banks);
     }
+    apply_latency(effects, instance);
+    FOR_EACH_SLOT (slot, effects->switched_targets & settings_triggers(&instance->settings))
+        instance_switch_events(head, slot_bit(slot), instance->settings.triggers[slot].target_starts_on);
     if (effects->switches)
         live_instance_switch(instance, effects->on);
 }
 
 static bool hooks_everything(const struct settings *settings)
 {
-    return settings_hook_functions(settings) && !settings->globs[GLOBS_FILTER][0] &&
+    return settings_trace_functions(settings) && !settings->globs[GLOBS_FILTER][0] &&
            !(settings->tracer == TRACER_FUNCTION_GRAPH && settings->globs[GLOBS_GRAPH_FUNCTION][0]);
 }
 
@@ -174,31 +208,46 @@ static int check_function_tracers(const struct control *control, struct error *e
         if (index != control->instance->index && trail_read_settings(&control->live->trail, index, other) &&
             settings_hook_functions(other))
             return FAIL(error, EBUSY,
-                        "one instance at a time can trace functions, and %s%s does; set it to nop first",
+                        "one instance at a time can trace functions or have function commands, and %s%s "
+                        "does; set it to nop first",
                         index == TOP_INSTANCE ? "the top one" : "instances/", other->name);
     return 0;
 }
 
 int control_check(const struct settings *settings, struct error *error)
 {
-    if (settings->thresh_ns && settings->clock == TRACE_CLOCK_COUNTER)
-        return FAIL(error, EINVAL,
-                    "the clock 'counter' cannot time calls for --thresh; choose another clock");
-    return 0;
+    bool times_calls = (settings->thresh_ns && !tracer_is_hwlat(settings->tracer)) ||
+                       (settings->function_triggers & TIMING_TRIGGERS);
+    if (times_calls && settings->clock == TRACE_CLOCK_COUNTER)
+        return FAIL(
+            error, EINVAL,
+            "the clock 'counter' cannot time calls for --thresh, slower or worst; choose another clock");
+    int result = hwlat_check_times(&settings->hwlat, error);
+    return result == 0 && tracer_is_hwlat(settings->tracer) ? source_check(settings, error) : result;
 }
 
-static int store(struct control *control, struct error *error)
+/* Stores the settings, and brings them to every process. */
+static int put_in_force(struct control *control, struct error *error)
 {
     struct live_instance *instance = control->instance;
     struct settings *settings = control->settings;
     const struct settings *before = control->before;
-    struct bank_shape shape = bank_shape_for(settings->bank.shape.cpus, settings->buffer_kb);
-    if (settings->clock != before->clock || memcmp(&shape, &settings->bank.shape, sizeof shape) != 0)
-        return live_instance_replace_bank(instance, settings->clock == before->clock, error);
-    settings->buffer_kb = before->buffer_kb;
-    if (settings->thresh_ns != before->thresh_ns)
-        settings->thresh_ticks = clock_ticks_in(settings->bank.clock, settings->thresh_ns);
-    live_instance_store(instance);
+    settings->thresh_ticks = settings->thresh_ns == before->thresh_ns ? before->thresh_ticks : 0;
+    int result = live_instance_store_with_banks(instance, settings->clock != before->clock, error);
+    if (result < 0)
+        return result;
+    apply_latency(&control->effects, instance);
+    if (control->warn && hooks_everything(settings) && !hooks_everything(before) &&
+        live_count_members(control->live))
+        control->warn(
+            "every function of the running programs is now traced, which can slow them several times; "
+            "set_ftrace_filter or set_graph_function narrows that");
+    control_announce(control);
+    live_instance_settle(instance);
+    if (settings->profile.offset != before->profile.offset && before->profile.offset)
+        live_free_extent(control->live, before->profile.offset, profile_bytes(before->profile));
+    if (settings->tracer != before->tracer)
+        live_instance_change_tracer(instance, before->tracer);
     return 0;
 }
 
@@ -215,28 +264,23 @@ static bool settings_differ(const struct settings *a, const struct settings *b)
 
 static int change_settings(struct control *control, struct error *error)
 {
-    const struct settings *settings = control->settings;
-    const struct settings *before = control->before;
     if (!live_is_changeable(control->live))
         return FAIL(error, EPERM,
                     "live trail '%s' belongs to a recording, whose settings cannot change; use 'ftrail run'",
                     control->live->name);
-    int result = control_check(settings, error);
-    if (result < 0 || (result = check_function_tracers(control, error)) < 0 ||
-        (result = store(control, error)) < 0)
+    int result = control_check(control->settings, error);
+    if (result < 0 || (result = check_function_tracers(control, error)) < 0)
         return result;
-    if (control->warn && hooks_everything(settings) && !hooks_everything(before) &&
-        live_count_members(control->live))
-        control->warn(
-            "every function of the running programs is now traced, which can slow them several times; "
-            "set_ftrace_filter or set_graph_function narrows that");
-    control_announce(control);
-    if (settings->profile.offset != before->profile.offset && before->profile.offset)
-        live_free_extent(control->live, before->profile.offset, profile_bytes(before->profile));
-    /* Only now has the last record of the old tracer been written. */
-    if (settings->tracer != before->tracer)
-        live_instance_clear(control->instance, ALL_CPUS);
-    return 0;
+    source_stop(control->instance);
+    result = put_in_force(control, error);
+    struct error unstarted;
+    if (tracer_is_hwlat((result < 0 ? control->before : control->settings)->tracer) &&
+        source_start(control->instance, &unstarted) < 0) {
+        control_log(control, "current_tracer", &unstarted, NULL);
+        if (control->warn)
+            control->warn(unstarted.text);
+    }
+    return result;
 }
 
 int control_commit(struct control *control, struct error *error)
@@ -244,6 +288,7 @@ int control_commit(struct control *control, struct error *error)
     int result = settings_differ(control->settings, control->before) ? change_settings(control, error) : 0;
     if (result < 0)
         return result;
+    apply_to_snapshot(&control->effects, control->instance);
     if (control->effects.clears)
         live_instance_clear(control->instance, control->effects.cleared_cpu);
     apply_effects(&control->effects, control->instance);
@@ -265,6 +310,10 @@ int control_create_trail(struct control *draft, struct live_trail *live, const c
         return result;
     }
     apply_effects(&draft->effects, top);
+    if (tracer_is_hwlat(top->settings.tracer) && (result = source_start(top, error)) < 0)
+        live_remove(name, &(struct error){0});
     live_instance_close(top);
-    return 0;
+    if (result < 0)
+        live_close(live);
+    return result;
 }

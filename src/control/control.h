@@ -14,6 +14,11 @@ struct effects {
     uint64_t excluded_cpus[BANK_MAX_CPUS / 64];
     bool clears;
     uint32_t cleared_cpu;
+    bool takes_snapshot;
+    bool clears_snapshot;
+    bool sets_latency;
+    uint64_t latency_ns;
+    uint64_t switched_targets; /* triggers whose event is to be as their `target_starts_on` says */
 };
 
 struct control {
@@ -41,6 +46,8 @@ int control_init(struct control *control, struct live_trail *live, struct span i
 void control_deinit(struct control *control);
 
 #define AUTO_CONTROL __attribute__((cleanup(control_deinit)))
+
+void control_set_latency(struct control *control, uint64_t ns);
 
 /* Refuses settings that are each valid, but cannot work together. */
 int control_check(const struct settings *settings, struct error *error);

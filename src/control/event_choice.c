@@ -1,6 +1,7 @@
 #include "control/event_choice.h"
 
 #include "base/text.h"
+#include "control/triggers.h"
 #include "select/event_rules.h"
 #include "select/glob.h"
 
@@ -172,6 +173,8 @@ int events_enable(struct control *control, enum listener listener, struct span p
 {
     char *list = control->settings->events[listener].enabled;
     remove_covered(list, pattern);
+    if (listener == LISTENER_RINGS)
+        triggers_note_switch(control, pattern, on);
     AUTO_FREE char *line = string_format("%s%.*s\n", on ? "" : "!", (int)pattern.length, pattern.start);
     return on || may_overlap(list, pattern) ? add_line(list, pattern, line, error) : 0;
 }

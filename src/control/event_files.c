@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "control/event_choice.h"
 #include "control/handlers.h"
+#include "control/triggers.h"
 #include "select/event_rules.h"
 #include "select/glob.h"
 #include "views/kernel_pages.h"
@@ -33,13 +34,26 @@ static const struct event_format *format_of(const struct request *request)
     return &symbols->events.items[at].format;
 }
 
+/* Whether triggers keep its sites on, whatever is recorded: the kernel's "soft mode". */
+static bool is_soft(const struct request *request, const struct event_format *format)
+{
+    return triggers_of_event(request->control->settings, format) ||
+           triggers_switching_event(request->control->settings, format);
+}
+
+/* As in the kernel, such an event counts as on everywhere but in its own file. */
+static bool counts_as_on(const struct request *request, const struct event_format *format)
+{
+    return is_soft(request, format) || rules_enable(rules_of(request), format);
+}
+
 static int print_events(const struct request *request, bool enabled_only)
 {
     AUTO_EVENTS struct event_list events = events_sorted(control_catalog(request->control));
     for (size_t i = 0; i < events.count; i++) {
         AUTO_FREE char *name = string_format("%s:%s", events.items[i]->system, events.items[i]->name);
         AUTO_FREE char *safe = text_escape(name);
-        if (!enabled_only || rules_enable(rules_of(request), events.items[i]))
+        if (!enabled_only || counts_as_on(request, events.items[i]))
             fprintf(request->out, "%s\n", safe);
     }
     return 0;
@@ -78,7 +92,7 @@ int write_set_event(const struct request *request)
 {
     struct control *control = request->control;
     if (request->mode == WRITE_REPLACE)
-        control->settings->events[LISTENER_RINGS].enabled[0] = '\0';
+        events_enable(control, LISTENER_RINGS, span_of("*:*"), false, request->error);
     for (const char *rest = request->word; *(rest += strspn(rest, BLANKS));) {
         bool on = *rest != '!';
         struct span pattern = {rest + !on, strcspn(rest + !on, BLANKS)};
@@ -100,12 +114,20 @@ int write_set_event(const struct request *request)
 
 int read_enable(const struct request *request)
 {
+    const struct event_format *format = request->place.name.length ? format_of(request) : NULL;
+    if (format && is_soft(request, format)) {
+        uint64_t switches = triggers_switching_event(request->control->settings, format);
+        fprintf(request->out, "%d*\n",
+                switches ? instance_has_switched_on(request->control->instance->head, switches)
+                         : rules_enable(rules_of(request), format));
+        return 0;
+    }
     AUTO_EVENTS struct event_list events = events_sorted(control_catalog(request->control));
     AUTO_FREE char *pattern = pattern_of(request);
     bool seen[2] = {false, false};
     for (size_t i = 0; i < events.count; i++)
         if (pattern_selects(span_of(pattern), events.items[i]))
-            seen[rules_enable(rules_of(request), events.items[i])] = true;
+            seen[counts_as_on(request, events.items[i])] = true;
     seen[true] |= !events.count && strcmp(rules_of(request)->enabled, "*:*\n") == 0;
     fputs(!seen[true] ? "0\n" : seen[false] ? "X\n" : "1\n", request->out);
     return 0;
@@ -142,6 +164,27 @@ int write_filter(const struct request *request)
 {
     AUTO_FREE char *pattern = pattern_of(request);
     return events_filter(request->control, LISTENER_RINGS, span_of(pattern), request->word, request->error);
+}
+
+int read_trigger(const struct request *request)
+{
+    uint64_t slots = triggers_of_event(request->control->settings, format_of(request));
+    if (!slots)
+        triggers_print_available(request->out);
+    triggers_print(request->control, slots, request->out);
+    return 0;
+}
+
+int write_trigger(const struct request *request)
+{
+    AUTO_FREE char *pattern = pattern_of(request);
+    AUTO_FREE char *lines = string_copy(request->word);
+    char *rest = lines;
+    int result = 0;
+    for (const char *line; result == 0 && (line = strsep(&rest, "\r\n"));)
+        if (*(line += strspn(line, BLANKS)))
+            result = triggers_write_for_events(request->control, span_of(pattern), line, request->error);
+    return result;
 }
 
 int read_format(const struct request *request)

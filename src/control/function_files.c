@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "control/globs.h"
 #include "control/handlers.h"
+#include "control/triggers.h"
 #include "read/matching.h"
 #include "views/kernel_pages.h"
 
@@ -25,8 +26,8 @@ int read_enabled_functions(const struct request *request)
     for (unsigned index = 0; index < INSTANCE_LIMIT && !settings_hook_functions(settings); index++)
         trail_read_settings(&request->control->live->trail, index, settings);
     struct function_name name;
-    for (uint32_t id = 0; settings_hook_functions(settings) && next_traceable(symbols, &id, &name);)
-        if (settings_choose(settings, &name))
+    for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
+        if (settings_choose(settings, request->control->settings, &name))
             fprintf(request->out, "%s (1)\n", symbols_label(symbols, id)->text);
     return 0;
 }
@@ -78,9 +79,11 @@ int read_globs(const struct request *request)
     enum glob_list list = request->place.file->variant;
     if (!print_selection(control_catalog(request->control), request->control->settings->globs[list],
                          request->out))
-        fputs(list == GLOBS_FILTER || list == GLOBS_GRAPH_FUNCTION ? "#### all functions enabled ####\n"
-                                                                   : "#### no functions disabled ####\n",
+        fputs(list == GLOBS_NOTRACE || list == GLOBS_GRAPH_NOTRACE ? "#### no functions disabled ####\n"
+                                                                   : "#### all functions enabled ####\n",
               request->out);
+    if (list == GLOBS_FILTER)
+        triggers_print(request->control, request->control->settings->function_triggers, request->out);
     return 0;
 }
 
@@ -95,19 +98,16 @@ static char *glob_for_line(const struct symbols *symbols, uint64_t line)
     return NULL;
 }
 
-static bool waits_for_module(const struct symbols *symbols, const char *glob)
-{
-    const char *mark = strstr(glob, ":mod:");
-    for (size_t i = 0; mark && i < symbols->modules.count; i++)
-        if (glob_matches(span_of(mark + strlen(":mod:")), span_of(symbols->modules.items[i].name)))
-            return false;
-    return mark != NULL;
-}
-
 static int check_and_add(const struct request *request, char *list, const char *glob)
 {
     struct control *control = request->control;
     bool removes = glob[0] == '!';
+    enum glob_list kind = request->place.file->variant;
+    if (function_command_colon(glob))
+        return kind == GLOBS_FILTER
+                   ? triggers_write_for_functions(control, glob, request->error)
+                   : FAIL(request->error, EINVAL,
+                          "'%.100s' is a function command, which only set_ftrace_filter takes", glob);
     if (control->from_flags)
         return globs_add_one(list, glob, request->error);
     struct symbols *symbols = control_catalog(control);
@@ -117,10 +117,10 @@ static int check_and_add(const struct request *request, char *list, const char *
         return FAIL(request->error, EINVAL, "available_filter_functions has no line %s", glob);
     if (removes && globs_remove(list, span_of(glob + 1)) && !selects_any(symbols, span_of(glob + 1), list))
         return 0;
-    if (!numbered && !control_keeps_unmatched(control) && !waits_for_module(symbols, glob) &&
-        match_check_glob(symbols, span_of(glob), request->error) < 0)
+    if (!numbered && !control_keeps_unmatched(control) &&
+        match_check_new_glob(symbols, span_of(glob), request->error) < 0)
         return -EINVAL;
-    if (removes && request->place.file->variant >= GLOBS_GRAPH_FUNCTION &&
+    if (removes && (kind == GLOBS_GRAPH_FUNCTION || kind == GLOBS_GRAPH_NOTRACE) &&
         !control_keeps_unmatched(control) && !selects_any(symbols, span_of(glob + 1), list))
         return FAIL(request->error, EINVAL, "'%.100s' is not in %s", glob + 1, request->place.file->path);
     return removes && !*list ? 0 : globs_add_one(list, numbered ? numbered : glob, request->error);

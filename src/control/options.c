@@ -21,6 +21,8 @@ static const struct {
     {"irq-info", OPTION_IRQ_INFO},
     {"markers", OPTION_NO_MARKERS},
     {"trace_printk", OPTION_NO_PRINTK},
+    {"stacktrace", OPTION_STACKTRACE},
+    {"func_stack_trace", OPTION_FUNC_STACK_TRACE},
     {"funcgraph-overrun", OPTION_GRAPH_OVERRUN},
     {"funcgraph-cpu", OPTION_GRAPH_CPU},
     {"funcgraph-overhead", OPTION_GRAPH_OVERHEAD},
@@ -76,10 +78,17 @@ static bool is_on(const struct request *request, size_t index)
 }
 
 /* As in the kernel, trace_options has a tracer's own options only while it is the current one. */
+static uint32_t owner_of(const char *name)
+{
+    return strstr(name, "funcgraph-") ? TRACER_FUNCTION_GRAPH
+           : strstr(name, "func_")    ? TRACER_FUNCTION
+                                      : TRACER_NOP;
+}
+
 static bool is_listed(const struct request *request, const char *name)
 {
-    return request->control->from_flags || request->control->settings->tracer == TRACER_FUNCTION_GRAPH ||
-           !strstr(name, "funcgraph-");
+    return request->control->from_flags || owner_of(name) == TRACER_NOP ||
+           owner_of(name) == request->control->settings->tracer;
 }
 
 int read_options(const struct request *request)
@@ -100,8 +109,8 @@ int write_options(const struct request *request)
         return -EINVAL;
     if (!is_listed(request, request->word))
         return FAIL(request->error, EINVAL,
-                    "'%s' is an option of function_graph; choose that tracer first, or write to options/",
-                    request->word);
+                    "'%s' is an option of %s; choose that tracer first, or write to options/", request->word,
+                    tracer_name(owner_of(request->word)));
     request->control->settings->options = options;
     return 0;
 }

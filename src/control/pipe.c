@@ -74,8 +74,8 @@ static int attach(struct pipe *pipe, struct error *error)
                               : text_sink_create(trace, trace->info.options, pipe->output);
     pipe->has_passed_over = false;
     pipe->stepping = stepping_create(trace, &pipe->sink);
-    for (size_t cpu = 0; cpu <= trace->info.cpus; cpu++)
-        pipe->shown_from[cpu] = pipe->read_until[cpu] = LOAD(pipe->instance->head->read_until[cpu]);
+    for (uint32_t cpu = 0; cpu <= trace->info.cpus; cpu++)
+        pipe->shown_from[cpu] = pipe->read_until[cpu] = LOAD(*bank_read_until(&pipe->instance->bank, cpu));
     return 0;
 }
 
@@ -120,7 +120,7 @@ static bool was_cleared(const struct pipe *pipe)
 {
     for (uint32_t cpu = 0; cpu <= pipe->instance->bank.place.shape.cpus; cpu++)
         if (cpu_selects(pipe->cpu, cpu) &&
-            LOAD(pipe->instance->head->read_until[cpu]) != pipe->read_until[cpu])
+            LOAD(*bank_read_until(&pipe->instance->bank, cpu)) != pipe->read_until[cpu])
             return true;
     return false;
 }
@@ -165,7 +165,7 @@ static bool fill(struct pipe *pipe)
     live_trace_consume(pipe->trace, pipe->stepping, !pipe->has_passed_over);
     for (uint32_t cpu = 0; cpu <= cpus; cpu++)
         if (pipe->read_until[cpu] != before[cpu])
-            REPLACE_IF(head->read_until[cpu], before[cpu], pipe->read_until[cpu]);
+            REPLACE_IF(*bank_read_until(&pipe->instance->bank, cpu), before[cpu], pipe->read_until[cpu]);
     if (!has_more && pipe->cpu == ALL_CPUS)
         STORE(head->dropped_seen, dropped);
     return true;

@@ -4,6 +4,7 @@
 #include "control/event_choice.h"
 #include "select/event_rules.h"
 #include "select/event_sites.h"
+#include "sources/noise_events.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -19,6 +20,23 @@ void program_events_add(struct symbols *symbols, const struct elf_file *file)
         if (table.sites[i].type != FTRAIL_SITE_PRINTK &&
             site_describe(&table, &table.sites[i], buffer, &format))
             symbols_add_format(symbols, &format);
+}
+
+void builtin_events_add(struct symbols *symbols)
+{
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    for (int event = 0; event < NOISE_EVENTS; event++) {
+        struct event_format format = noise_format(event, buffer);
+        symbols_add_format(symbols, &format);
+    }
+}
+
+bool program_takes_snapshots(const char *program)
+{
+    struct elf_file file;
+    bool takes = elf_open(&file, program) == 0 && elf_imports(&file, "ftrail_snapshot");
+    elf_close(&file);
+    return takes;
 }
 
 static void add_file(struct symbols *symbols, const char *path)
@@ -63,17 +81,29 @@ static void add_libraries(struct symbols *symbols, const struct elf_file *file, 
     fclose(list);
 }
 
-int program_events_check_filters(const char *program, const char *filters, struct error *error)
+int program_events_check_filters(const char *program, const struct settings *settings, enum listener listener,
+                                 struct error *error)
 {
+    const char *filters = settings->events[listener].filters;
+    uint64_t conditions = 0;
+    FOR_EACH_SLOT (slot, settings->event_triggers)
+        conditions |= settings->trigger_texts[slot].filter[0] ? slot_bit(slot) : 0;
     struct elf_file file;
-    if (!*filters || elf_open(&file, program) < 0)
+    if ((!*filters && !conditions) || elf_open(&file, program) < 0)
         return 0;
     struct symbols symbols = {0};
     program_events_add(&symbols, &file);
+    builtin_events_add(&symbols);
     add_libraries(&symbols, &file, program);
     int result = 0;
     for (struct filter_rule rule; result == 0 && filter_rule_next(&filters, &rule);)
         result = events_check_filter(&symbols, rule.pattern, rule.text, error);
+    FOR_EACH_SLOT (slot, conditions) {
+        const struct trigger_text *text = &settings->trigger_texts[slot];
+        result = result < 0
+                     ? result
+                     : events_check_filter(&symbols, span_of(text->subject), span_of(text->filter), error);
+    }
     symbols_deinit(&symbols);
     elf_close(&file);
     return result;

@@ -6,9 +6,15 @@
 #include "select/elf_file.h"
 
 void program_events_add(struct symbols *symbols, const struct elf_file *file);
+/* Those that ftrail itself has. */
+void builtin_events_add(struct symbols *symbols);
+
+/* Whether it calls tracing_snapshot(), other than from a library or with the runtime linked in. */
+bool program_takes_snapshots(const char *program);
 
 /*
  * Checks each filter against the events of the program and of the libraries that it links. One that selects
  * none of those passes, since a plugin or a child may have its events.
  */
-int program_events_check_filters(const char *program, const char *filters, struct error *error);
+int program_events_check_filters(const char *program, const struct settings *settings, enum listener listener,
+                                 struct error *error);

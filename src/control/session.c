@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "control/source.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -122,7 +123,9 @@ static void wait_until_done(struct session *session, struct recorder *recorder)
     uint64_t next_tick = clock_ns(CLOCK_MONOTONIC) + TICK_NS;
     for (;;) {
         bool from_terminal = false;
-        int number = wait_for_signal(recorder ? recorder_poll(recorder) : TICK_NS, &from_terminal);
+        uint64_t pause = session->keeper ? keeper_poll(session->keeper) : TICK_NS;
+        int number =
+            wait_for_signal(min_u64(pause, recorder ? recorder_poll(recorder) : TICK_NS), &from_terminal);
         /* The terminal has sent it to the command too. A hangup it sends to a session's leader alone. */
         if (number && !ended && (!from_terminal || number == SIGHUP))
             kill(session->child, number);
@@ -173,17 +176,26 @@ static int run_and_record(struct session *session, struct error *error)
     pthread_t heart;
     bool beating =
         session->use == TRAIL_LOSSLESS && pthread_create(&heart, NULL, beat, live->trail.header) == 0;
+    if (session->instance->settings.max_snapshots)
+        session->keeper = keeper_create(session->instance, session->snapshot_path, command, session->say);
     wait_until_done(session, recorder);
+    source_stop(session->instance);
     live_instance_retire(session->instance);
     if (beating) {
         pthread_cancel(heart);
         pthread_join(heart, NULL);
+    }
+    if (session->keeper) {
+        session->has_lost_snapshot = !keeper_finish(session->keeper);
+        recorder_take_history(recorder, keeper_history(session->keeper));
     }
     if (WIFSIGNALED(session->status))
         recorder_finish(recorder, ENDING_SIGNAL, (uint32_t)WTERMSIG(session->status));
     else
         recorder_finish(recorder, ENDING_EXIT, (uint32_t)WEXITSTATUS(session->status));
     session->totals = recorder_totals(recorder);
+    if (session->keeper)
+        keeper_destroy(session->keeper);
     recorder_destroy(recorder);
     return 0;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attach/launch.h"
+#include "control/keeper.h"
 #include "store/recorder.h"
 
 /* Set everything up to `child`, and zero the rest. */
@@ -13,9 +14,13 @@ struct session {
     /* Called a few times a second. `lingering` is true while only the command's descendants are left. May be
      * NULL. */
     void (*tick)(const struct recorder_totals *totals, bool lingering);
+    const char *snapshot_path; /* what snapshots are named after, if the settings have them saved */
+    caveat_callback *say;      /* hears of each */
 
     pid_t child;
-    int status; /* as wait() gives it */
+    struct keeper *keeper;
+    bool has_lost_snapshot; /* its file could not be written */
+    int status;             /* as wait() gives it */
     bool left_descendants;
     struct recorder_totals totals;
 };

@@ -18,8 +18,8 @@ static const char *clock_name(uint32_t clock)
     return names[clock];
 }
 
-static int write_choice(const struct request *request, const char *noun, const char *(*name_of)(uint32_t),
-                        uint32_t count, uint32_t *choice)
+int take_choice(const struct request *request, const char *noun, choice_namer *name_of, uint32_t count,
+                uint32_t *choice)
 {
     char names[256] = "";
     for (uint32_t i = 0; i < count; i++) {
@@ -47,20 +47,29 @@ int read_tracer(const struct request *request)
 
 int write_tracer(const struct request *request)
 {
-    return write_choice(request, "tracer", tracer_name, TRACER_COUNT, &request->control->settings->tracer);
+    uint32_t *tracer = &request->control->settings->tracer;
+    bool was_hwlat = tracer_is_hwlat(*tracer);
+    int result = take_choice(request, "tracer", tracer_name, TRACER_COUNT, tracer);
+    return result == 0 && tracer_is_hwlat(*tracer) != was_hwlat
+               ? switch_hwlat(request->control, !was_hwlat, request->error)
+               : result;
+}
+
+int print_choice(const struct request *request, choice_namer *name_of, uint32_t count, uint32_t chosen)
+{
+    for (uint32_t i = 0; i < count; i++)
+        fprintf(request->out, i == chosen ? "[%s]%c" : "%s%c", name_of(i), i + 1 < count ? ' ' : '\n');
+    return 0;
 }
 
 int read_clock(const struct request *request)
 {
-    for (uint32_t clock = 0; clock < TRACE_CLOCK_COUNT; clock++)
-        fprintf(request->out, clock == request->control->settings->clock ? "[%s]%c" : "%s%c",
-                clock_name(clock), clock + 1 < TRACE_CLOCK_COUNT ? ' ' : '\n');
-    return 0;
+    return print_choice(request, clock_name, TRACE_CLOCK_COUNT, request->control->settings->clock);
 }
 
 int write_clock(const struct request *request)
 {
-    return write_choice(request, "clock", clock_name, TRACE_CLOCK_COUNT, &request->control->settings->clock);
+    return take_choice(request, "clock", clock_name, TRACE_CLOCK_COUNT, &request->control->settings->clock);
 }
 
 static int refuse(const struct request *request, const char *expected)
@@ -82,7 +91,7 @@ int take_number(const struct request *request, uint64_t most, const char *expect
                : refuse(request, expected);
 }
 
-static int print_number(const struct request *request, uint64_t number)
+int print_number(const struct request *request, uint64_t number)
 {
     fprintf(request->out, "%" PRIu64 "\n", number);
     return 0;
@@ -156,45 +165,66 @@ int write_buffer_size(const struct request *request)
     return 0;
 }
 
-int read_cpumask(const struct request *request)
+static uint32_t cpus_of(const struct control *control)
 {
-    const struct live_instance *instance = request->control->instance;
-    for (uint32_t digit = (instance->bank.place.shape.cpus + 3) / 4; digit-- > 0;) {
-        unsigned bits = 0;
-        for (uint32_t cpu = 4 * digit; cpu < min_u64(4 * digit + 4, instance->bank.place.shape.cpus); cpu++)
-            bits |= (unsigned)!instance_excludes(instance->head, cpu) << cpu % 4;
-        fprintf(request->out, "%x%s", bits, !digit ? "\n" : digit % 8 ? "" : ",");
-    }
+    return control->instance ? control->instance->bank.place.shape.cpus : live_count_cpus();
+}
+
+int print_cpumask(const struct request *request, const uint64_t mask[BANK_MAX_CPUS / 64])
+{
+    for (uint32_t digit = (cpus_of(request->control) + 3) / 4; digit-- > 0;)
+        fprintf(request->out, "%x%s", (unsigned)(mask[digit / 16] >> digit % 16 * 4 & 0xf),
+                !digit      ? "\n"
+                : digit % 8 ? ""
+                            : ",");
     return 0;
 }
 
 /* Each comma ends a group of 32 bits. */
-int write_cpumask(const struct request *request)
+int take_cpumask(const struct request *request, uint32_t limit, uint64_t mask[BANK_MAX_CPUS / 64])
 {
-    struct control *control = request->control;
-    uint32_t cpus = control->instance ? control->instance->bank.place.shape.cpus : live_count_cpus();
-    struct effects effects = control->effects;
-    memset(effects.excluded_cpus, 0, sizeof effects.excluded_cpus);
-    for (uint32_t cpu = 0; cpu < cpus; cpu++)
-        effects.excluded_cpus[cpu / 64] |= UINT64_C(1) << cpu % 64;
+    memset(mask, 0, BANK_MAX_CPUS / 8);
     if (!*request->word || request->word[strspn(request->word, "0123456789abcdefABCDEF,")])
         return refuse(request, "a mask of CPUs in hexadecimal");
     uint64_t cpu = 0;
     for (size_t at = strlen(request->word); at-- > 0;) {
         for (unsigned bit = 0; bit < 4 && request->word[at] != ','; bit++, cpu++) {
             bool is_set = digit_value(request->word[at]) >> bit & 1;
-            if (is_set && cpu >= cpus)
+            if (is_set && cpu >= limit)
                 return FAIL(request->error, EOVERFLOW,
                             "the mask '%.100s' names CPU %" PRIu64 ", but the last is %u", request->word, cpu,
-                            cpus - 1);
+                            cpus_of(request->control) - 1);
             if (is_set)
-                effects.excluded_cpus[cpu / 64] &= ~(UINT64_C(1) << cpu % 64);
+                mask[cpu / 64] |= UINT64_C(1) << cpu % 64;
         }
         cpu = request->word[at] == ',' ? round_up(cpu, 32) : cpu;
     }
-    effects.masks_cpus = true;
-    control->effects = effects;
     return 0;
+}
+
+static void complement(const struct control *control, uint64_t mask[BANK_MAX_CPUS / 64])
+{
+    for (uint32_t cpu = 0, cpus = cpus_of(control); cpu < cpus; cpu++)
+        mask[cpu / 64] ^= UINT64_C(1) << cpu % 64;
+}
+
+int read_cpumask(const struct request *request)
+{
+    uint64_t mask[BANK_MAX_CPUS / 64];
+    complement(request->control, memcpy(mask, request->control->instance->head->excluded_cpus, sizeof mask));
+    return print_cpumask(request, mask);
+}
+
+int write_cpumask(const struct request *request)
+{
+    struct effects *effects = &request->control->effects;
+    uint64_t mask[BANK_MAX_CPUS / 64];
+    int result = take_cpumask(request, cpus_of(request->control), mask);
+    if (result == 0) {
+        complement(request->control, memcpy(effects->excluded_cpus, mask, sizeof mask));
+        effects->masks_cpus = true;
+    }
+    return result;
 }
 
 int read_pids(const struct request *request)

@@ -49,6 +49,11 @@ static bool check_globs(struct symbols *symbols, const struct settings *settings
             }
         }
     }
+    FOR_EACH_SLOT (slot, settings->function_triggers) {
+        struct error error;
+        if (match_check_glob(symbols, span_of(settings->trigger_texts[slot].subject), &error) < 0)
+            say(error.text);
+    }
     return all_matched;
 }
 
@@ -69,13 +74,30 @@ static void check_events(const struct symbols *symbols, const struct event_rules
     }
 }
 
+static void check_triggers(const struct symbols *symbols, const struct settings *settings,
+                           struct verdict_voice voice)
+{
+    struct error error;
+    FOR_EACH_SLOT (slot, settings_triggers(settings)) {
+        const struct trigger_text *text = &settings->trigger_texts[slot];
+        if (*text->target && events_check_pattern(symbols, span_of(text->target), &error) < 0)
+            voice.say_error(&error);
+        if (*text->filter &&
+            events_check_filter(symbols, span_of(text->subject), span_of(text->filter), &error) < 0) {
+            text_append(error.text, sizeof error.text, "; ", "its trigger was not applied");
+            voice.say_error(&error);
+        }
+    }
+}
+
 static void check_functions(struct symbols *symbols, const struct settings *settings, const char *name,
                             bool explained, caveat_callback *say)
 {
     AUTO_FREE char *sentence = NULL;
     if (!any_traceable(symbols))
         sentence = explained ? NULL : string_format("%s has " NO_TRACEABLE_FUNCTION, name);
-    else if (check_globs(symbols, settings, say) && !explained && !match_any_start(symbols, settings))
+    else if (check_globs(symbols, settings, say) && !explained && settings_trace_functions(settings) &&
+             !match_any_start(symbols, settings))
         sentence = string_copy(
             "the filters leave no function to trace; widen -l, which applies to -g too, or narrow -n");
     if (sentence)
@@ -91,15 +113,16 @@ static void give_verdict(const struct live_instance *instance, enum listener lis
     struct symbols symbols = {0};
     symbols_load(&symbols, &instance->live->trail);
     caveats_of_recording(&symbols, tallies, voice.say);
-    if (!tallies[TALLY_PROCESSES]) {
+    if (!tallies[TALLY_PROCESSES] && !tracer_is_hwlat(settings->tracer)) {
         AUTO_FREE char *sentence =
             string_format("%s was not traced: %s", name, why_none_joined(launch->program));
         voice.say(sentence);
     } else {
-        if (listener == LISTENER_RINGS && settings->tracer != TRACER_NOP)
+        if (settings_hook_functions(settings) || settings->traces_stack_use)
             check_functions(&symbols, settings, name, symbols.notes.count || tallies[TALLY_CATALOG_FULL],
                             voice.say);
         check_events(&symbols, &settings->events[listener], voice);
+        check_triggers(&symbols, settings, voice);
     }
     symbols_deinit(&symbols);
 }

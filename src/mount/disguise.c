@@ -17,6 +17,7 @@
 
 #define DEBUG_DIRECTORY "/sys/kernel/debug"
 #define FAKE_MOUNTS "/sys/kernel/.mounts"
+#define STACK_SYSCTL "/proc/sys/kernel/stack_tracer_enabled"
 #define HARMLESS (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
 static int write_text(const char *path, const char *text)
@@ -113,14 +114,16 @@ static int fake_sysctls(void)
     static const char *const files[][2] = {
         {"/proc/sys/kernel/ftrace_enabled", "1\n"},
         {"/proc/sys/kernel/kptr_restrict", "0\n"},
-        {"/proc/sys/kernel/stack_tracer_enabled", "0\n"},
     };
     int result = shadow("/proc/sys/kernel");
     for (size_t i = 0; i < COUNT_OF(files) && result == 0; i++) {
         unlink(files[i][0]);
         result = write_text(files[i][0], files[i][1]);
     }
-    return result;
+    if (result < 0)
+        return result;
+    unlink(STACK_SYSCTL);
+    return symlink(TRACING_DIRECTORY "/stack_tracer_enabled", STACK_SYSCTL);
 }
 
 static int make_directories(void)

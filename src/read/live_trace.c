@@ -22,6 +22,7 @@ struct live_trace {
     struct trace trace;
     const struct live_instance *instance;
     size_t catalog_bytes;
+    uint16_t turn;
     struct live_stream *streams;
     struct ring_piece piece;
     struct column_encoder encoder;
@@ -55,6 +56,9 @@ struct live_trace *live_trace_create(const struct live_instance *instance, enum 
     struct live_trace *live = allocate_zeroed(1, sizeof *live);
     live->source.next = next_piece;
     live->instance = instance;
+    /* A snapshot may have come since the instance was opened. */
+    union bank_choice choice = instance_choice(instance->head);
+    live->turn = (uint16_t)(choice.turn - (choice.serial && choice.serial != bank->place.serial));
     live->streams = allocate_zeroed(bank->streams, sizeof *live->streams);
     for (uint32_t number = 0; number < bank->streams; number++) {
         struct live_stream *stream = &live->streams[number];
@@ -94,6 +98,7 @@ struct trace *live_trace_of(struct live_trace *live)
 bool live_trace_is_stale(const struct live_trace *live)
 {
     return LOAD(live->instance->head->version) != live->instance->version ||
+           instance_choice(live->instance->head).turn != live->turn ||
            LOAD(live->instance->live->trail.header->catalog_bytes) != live->catalog_bytes;
 }
 

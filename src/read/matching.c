@@ -41,11 +41,23 @@ int match_check_glob(struct symbols *symbols, struct span glob, struct error *er
         (int)min_u64(glob.length, 256), glob.start, phrase);
 }
 
+int match_check_new_glob(struct symbols *symbols, struct span glob, struct error *error)
+{
+    static const char mark[] = ":mod:";
+    const char *found = memmem(glob.start, glob.length, mark, strlen(mark));
+    bool is_loaded = !found;
+    for (size_t i = 0; i < symbols->modules.count && !is_loaded; i++)
+        is_loaded = glob_matches(span_between(found + strlen(mark), glob.start + glob.length),
+                                 span_of(symbols->modules.items[i].name));
+    return is_loaded ? match_check_glob(symbols, glob, error) : 0;
+}
+
 bool match_any_start(const struct symbols *symbols, const struct settings *settings)
 {
     struct function_name name;
     for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
-        if (settings_choose(settings, &name) == CHOICE_PATCH)
+        if ((settings_choose(settings, settings, &name) &
+             (CHOICE_TRACE | CHOICE_ONLY_NESTED | CHOICE_HIDE)) == CHOICE_TRACE)
             return true;
     return false;
 }

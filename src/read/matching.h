@@ -10,6 +10,9 @@ bool next_traceable(const struct symbols *symbols, uint32_t *id, struct function
 /* Fails with suggestions if `glob` selects no traceable function. */
 int match_check_glob(struct symbols *symbols, struct span glob, struct error *error);
 
+/* The same, but one that names a module which has not been loaded yet passes. */
+int match_check_new_glob(struct symbols *symbols, struct span glob, struct error *error);
+
 /* Whether these settings let any function start a trace. */
 bool match_any_start(const struct symbols *symbols, const struct settings *settings);
 

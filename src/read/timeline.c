@@ -32,7 +32,7 @@ void timeline_deinit(struct timeline *timeline)
 uint64_t timeline_ns(struct timeline *timeline, uint64_t ticks)
 {
     if (LIKELY(ticks - timeline->origin.ticks < timeline->segment_ticks))
-        return timeline->origin.ns + timeline_scale(ticks - timeline->origin.ticks, timeline->segment_rate);
+        return timeline->origin.ns + scale_by(ticks - timeline->origin.ticks, timeline->segment_rate);
 
     const struct clock_point *points = timeline->points.items;
     if (ticks < points[0].ticks)
@@ -49,7 +49,7 @@ uint64_t timeline_ns(struct timeline *timeline, uint64_t ticks)
     timeline->origin = points[at];
     timeline->segment_ticks = (is_last ? UINT64_MAX : points[at + 1].ticks) - points[at].ticks;
     timeline->segment_rate = is_last ? timeline->rate : rate_between(points[at], points[at + 1]);
-    return points[at].ns + timeline_scale(ticks - points[at].ticks, timeline->segment_rate);
+    return points[at].ns + scale_by(ticks - points[at].ticks, timeline->segment_rate);
 }
 
 uint64_t timeline_ticks(struct timeline *timeline, uint64_t ns)

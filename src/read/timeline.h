@@ -19,14 +19,9 @@ void timeline_add(struct timeline *timeline, struct clock_point point);
 void timeline_finish(struct timeline *timeline);
 void timeline_deinit(struct timeline *timeline);
 
-static inline uint64_t timeline_scale(uint64_t ticks, uint64_t rate)
-{
-    return (uint64_t)(((unsigned __int128)ticks * rate) >> 32);
-}
-
 static inline uint64_t timeline_duration(const struct timeline *timeline, uint64_t ticks)
 {
-    return timeline_scale(ticks, timeline->rate);
+    return scale_by(ticks, timeline->rate);
 }
 
 uint64_t timeline_ns(struct timeline *timeline, uint64_t ticks);

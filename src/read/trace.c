@@ -54,7 +54,7 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
         return index_records(trace, offset, header);
     if (header->type == CHUNK_STACK)
         ARRAY_PUSH(trace->stacks, offset);
-    if (header->type == CHUNK_STACK || header->type > CHUNK_START)
+    if (header->type == CHUNK_STACK || header->type > CHUNK_REMARK)
         return true;
 
     AUTO_FREE void *bytes = allocate_zeroed(header->raw_bytes, 1);
@@ -77,6 +77,11 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
         for (uint64_t time;
              trace->shown_from.count <= BANK_MAX_CPUS && cursor_read(&payload, sizeof time, &time);)
             ARRAY_PUSH(trace->shown_from, time);
+        return true;
+    case CHUNK_REMARK:
+        if (!memchr(bytes, '\0', header->raw_bytes))
+            return false;
+        ARRAY_PUSH(trace->remarks, text_escape(bytes));
         return true;
     default:
         trace->has_end = cursor_read(&payload, sizeof trace->end, &trace->end);
@@ -164,6 +169,9 @@ void trace_close(struct trace *trace)
         chunk_reader_deinit(&trace->file);
     }
     free(trace->shown_from.items);
+    for (size_t i = 0; i < trace->remarks.count; i++)
+        free(trace->remarks.items[i]);
+    free(trace->remarks.items);
     symbols_deinit(&trace->symbols);
     timeline_deinit(&trace->timeline);
     for (size_t i = 0; i < trace->streams.count; i++)

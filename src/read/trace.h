@@ -33,6 +33,7 @@ struct trace {
     struct file_info info;
     char *kernel_release;
     char *command;
+    ARRAY(char *) remarks; /* safe to print */
     bool has_end;
     struct file_end end;
     struct symbols symbols;

@@ -8,6 +8,7 @@
 #include "runtime/runtime.h"
 #include "runtime/sites.h"
 #include "runtime/tail.h"
+#include "runtime/triggers.h"
 
 #include <errno.h>
 #include <ftrail/switches.h>
@@ -110,11 +111,17 @@ EXPORTED void ftrail_switch(int on)
 {
     PASS_ON(ftrail_switch, on);
     const struct joined_instance *top = &runtime.instances[TOP_INSTANCE];
-    const struct lanes *lanes = LOAD_ACQUIRE(top->lanes);
-    if (!lanes)
+    const struct joined_banks *banks = LOAD_ACQUIRE(top->banks);
+    if (!banks)
         return;
     STORE(top->head->on, on != 0);
-    instance_update_cursors(top->head, &lanes->bank);
+    instance_update_cursors(top->head, &banks->set);
+}
+
+EXPORTED void ftrail_snapshot(void)
+{
+    PASS_ON(ftrail_snapshot);
+    triggers_snapshot();
 }
 
 EXPORTED int ftrail_is_on(void)

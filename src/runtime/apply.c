@@ -8,6 +8,7 @@
 #include "runtime/prefault.h"
 #include "runtime/process.h"
 #include "runtime/runtime.h"
+#include "runtime/triggers.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -53,8 +54,28 @@ static const struct lanes *make_lanes(int fd, struct bank_place place)
 
 static bool lacks_bank(const struct joined_instance *instance)
 {
-    return instance->settings && instance->settings->bank.serial &&
-           (!instance->lanes || instance->lanes->bank.place.serial != instance->settings->bank.serial);
+    const struct settings *settings = instance->settings;
+    return settings && settings->bank.serial &&
+           (!instance->banks || instance->banks->set.id != (uint16_t)settings->bank_set ||
+            instance->banks->set.items->place.serial != settings->bank.serial ||
+            instance->banks->set.count <= settings->spare_banks);
+}
+
+/* As many of the settings' banks as can be mapped; NULL if that is no more than the process has. */
+static const struct joined_banks *make_banks(int fd, const struct joined_instance *instance)
+{
+    const struct settings *settings = instance->settings;
+    struct joined_banks made = {.set.id = (uint16_t)settings->bank_set};
+    for (uint32_t i = 0; i <= settings->spare_banks; i++) {
+        const struct lanes *lanes = joined_lanes(instance->banks, settings->banks[i].serial);
+        if (!lanes && !(lanes = make_lanes(fd, settings->banks[i])))
+            break;
+        made.lanes[made.set.count] = lanes;
+        made.set.items[made.set.count++] = lanes->bank;
+    }
+    bool is_news = made.set.count && (!instance->banks || memcmp(instance->banks, &made, sizeof made) != 0);
+    struct joined_banks *banks = is_news ? heap_take(sizeof made) : NULL;
+    return banks ? memcpy(banks, &made, sizeof made) : NULL;
 }
 
 /* Without its new bank, the process keeps the old one, and counts what it cannot write. */
@@ -68,13 +89,13 @@ static void update_instance(unsigned index, int fd)
         instance->version = trail_read_settings(&runtime.trail, index, settings);
         STORE_RELEASE(instance->settings, settings);
     }
-    const struct lanes *lanes = lacks_bank(instance) ? make_lanes(fd, instance->settings->bank) : NULL;
-    if (!lanes)
+    const struct joined_banks *banks = lacks_bank(instance) ? make_banks(fd, instance) : NULL;
+    if (!banks)
         return;
-    STORE_RELEASE(instance->lanes, lanes);
+    STORE_RELEASE(instance->banks, banks);
     /* Until now, this process's tracing_on() and tracing_off() went to the old bank. */
     if (runtime.joined)
-        instance_update_cursors(instance->head, &lanes->bank);
+        instance_update_cursors(instance->head, &banks->set);
 }
 
 static void update_profile(int fd, struct profile_place place)
@@ -88,11 +109,42 @@ static void update_profile(int fd, struct profile_place place)
     STORE_RELEASE(runtime.profile, table);
 }
 
+static bool any_names_callers(void)
+{
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        const struct settings *settings = runtime.instances[index].settings;
+        if (settings && settings->bank.serial &&
+            (settings->tracer == TRACER_FUNCTION || settings->traces_stack_use ||
+             (settings->options & OPTION_STACKTRACE) || settings_triggers_for(settings, TRIGGER_STACKTRACE)))
+            return true;
+    }
+    return false;
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return hash_bytes(hash, text, strlen(text) + 1);
+}
+
+/* Adds what decides the sites' hooks, but leaves the stored stacks as they are. */
+static uint64_t hash_for_patches(uint64_t hash, const struct settings *settings)
+{
+    const struct settings *top = runtime.instances[TOP_INSTANCE].settings;
+    uint64_t words[] = {
+        settings->profiling,         settings->thresh_ticks != 0, settings->options & OPTION_FUNC_STACK_TRACE,
+        settings->function_triggers, top->traces_stack_use,       runtime.names_callers};
+    hash = hash_bytes(hash, words, sizeof words);
+    FOR_EACH_SLOT (slot, settings->function_triggers)
+        hash = hash_text(hash, settings->trigger_texts[slot].subject);
+    hash = hash_text(hash, top->globs[GLOBS_STACK_FILTER]);
+    return hash_text(hash_text(hash, settings->globs[GLOBS_FILTER]), settings->globs[GLOBS_NOTRACE]);
+}
+
 static void update_function_mode(int fd)
 {
     uint8_t index = INSTANCE_LIMIT - 1;
     while (index != TOP_INSTANCE &&
-           !(runtime.instances[index].lanes && settings_hook_functions(runtime.instances[index].settings)))
+           !(runtime.instances[index].banks && settings_hook_functions(runtime.instances[index].settings)))
         index--;
     const struct settings *settings = runtime.instances[index].settings;
     struct function_mode mode = {runtime.functions.epoch, index, (uint8_t)settings->tracer,
@@ -103,25 +155,25 @@ static void update_function_mode(int fd)
     uint64_t hash = hash_bytes(HASH_SEED, (uint8_t[]){mode.instance, mode.tracer}, 2);
     hash = hash_bytes(hash, &settings->bank.clock, sizeof settings->bank.clock);
     for (int list = GLOBS_GRAPH_FUNCTION; list <= GLOBS_GRAPH_NOTRACE; list++)
-        hash = hash_bytes(hash, settings->globs[list], strlen(settings->globs[list]) + 1);
+        hash = hash_text(hash, settings->globs[list]);
     mode.epoch += hash != frames_hash;
     frames_hash = hash;
 
-    hash = hash_bytes(hash, (uint8_t[]){mode.profiles, settings->thresh_ticks != 0}, 2);
-    for (int list = GLOBS_FILTER; list <= GLOBS_NOTRACE; list++)
-        hash = hash_bytes(hash, settings->globs[list], strlen(settings->globs[list]) + 1);
+    runtime.names_callers = any_names_callers();
+    hash = hash_for_patches(hash, settings);
     patches_are_stale |= runtime.joined && hash != patches_hash;
     patches_hash = hash;
 
     STORE(runtime.thresh_ticks, mode.tracer == TRACER_FUNCTION_GRAPH ? settings->thresh_ticks : 0);
     __atomic_store(&runtime.functions, &mode, __ATOMIC_RELEASE);
+    triggers_update_quick_ticks();
 }
 
 void apply_to_instances(int fd)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
         update_instance(index, fd);
-    if (runtime.instances[TOP_INSTANCE].lanes)
+    if (runtime.instances[TOP_INSTANCE].banks)
         update_function_mode(fd);
 }
 
@@ -129,9 +181,9 @@ static void apply_under_lock(void *context)
 {
     (void)context;
     const struct joined_instance *top = &runtime.instances[TOP_INSTANCE];
-    const struct lanes *prefaulted = top->settings->options & OPTION_PREFAULT ? top->lanes : NULL;
+    const struct joined_banks *prefaulted = top->settings->options & OPTION_PREFAULT ? top->banks : NULL;
     apply_to_instances(-1);
-    if (top->lanes != prefaulted)
+    if (top->banks != prefaulted)
         prefault_runtime();
     /* Threads must know of a new instance before an event leads them there. */
     process_restamp();

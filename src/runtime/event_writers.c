@@ -1,6 +1,7 @@
 #include "runtime/event_writers.h"
 
 #include "runtime/tail.h"
+#include "runtime/triggers.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
 #include "select/conversion.h"
@@ -10,17 +11,18 @@ static const struct event *event_of(const struct ftrail_site *site)
     return site->event;
 }
 
-static void put(struct thread *thread, unsigned instance, const struct event *event, const void *record,
+static bool put(struct thread *thread, unsigned instance, const struct event *event, const void *record,
                 size_t size)
 {
     if (!writer_is_open(thread, instance) || (thread->muted_instances >> instance & 1))
-        return;
+        return false;
     writer_put(thread, instance,
                &(struct draft){.type = DRAFT_EVENT,
                                .function = event->id,
                                .depth = thread_shown_depth(thread, instance),
                                .fields = (const uint32_t *)((const char *)record + FTRAIL_COMMON_BYTES),
                                .value = round_up(size, sizeof(uint32_t)) - FTRAIL_COMMON_BYTES});
+    return true;
 }
 
 void event_write_slowly(const struct ftrail_site *site, void *record, size_t size)
@@ -40,9 +42,9 @@ static void count(const struct ftrail_site *site, void *record, size_t size)
     FETCH_ADD(trail_counters(&runtime.trail)[LOAD(rseq->cpu_id) % COUNTER_ROWS][event_of(site)->id], 1);
 }
 
-static bool passes(const struct event *event, unsigned listener, struct event_record record)
+static bool passes(const struct event *event, const struct kept_filter *kept, struct event_record record)
 {
-    const struct filter *filter = LOAD_ACQUIRE(event->filters[listener]);
+    const struct filter *filter = LOAD_ACQUIRE(kept->current);
     if (!filter)
         return true;
     struct filter_context context = {.event = event->id, .comm = ""};
@@ -50,6 +52,29 @@ static bool passes(const struct event *event, unsigned listener, struct event_re
     if (thread)
         context = (struct filter_context){event->id, thread->tid, writer_cpu(thread), thread->name};
     return filter_accepts(filter, record, &context);
+}
+
+static __attribute__((noinline)) void write_with_extras(const struct ftrail_site *site, unsigned instance,
+                                                        struct event_record record)
+{
+    const struct event *event = event_of(site);
+    const struct event_extras *extras = event->extras[instance];
+    /* The record lies in the program's innermost frame, or for a marker, in the one below. */
+    struct firing firing = {
+        thread_current(), instance, .event = event->id,
+        .stack = {.inner = (uintptr_t)record.bytes, .skipped = site->type != FTRAIL_SITE_EVENT}};
+    if (!firing.thread)
+        return;
+    FOR_EACH_SLOT (slot, LOAD_ACQUIRE(extras->triggers))
+        firing.slots |= passes(event, &extras->conditions[slot], record) ? slot_bit(slot) : 0;
+    triggers_begin(&firing);
+    uint64_t switches = LOAD(extras->switches);
+    bool is_on = switches ? instance_has_switched_on(runtime.instances[instance].head, switches)
+                          : LOAD(extras->is_enabled);
+    if (is_on && passes(event, &event->filters[instance], record))
+        firing.wants_stack =
+            put(firing.thread, instance, event, record.bytes, record.size) && LOAD(extras->wants_stack);
+    triggers_finish(&firing);
 }
 
 void event_write_anywhere(const struct ftrail_site *site, void *record, size_t size)
@@ -60,9 +85,11 @@ void event_write_anywhere(const struct ftrail_site *site, void *record, size_t s
         unsigned listener = (unsigned)__builtin_ctz(listeners);
         struct thread *thread;
         /* Its fields were never assigned, so no filter can judge it. */
-        if (is_oversized && (listener != COUNTERS_LISTEN || LOAD(event->filters[listener])))
+        if (is_oversized && (listener != COUNTERS_LISTEN || LOAD(event->filters[listener].current)))
             runtime_tally(TALLY_OVERSIZED, 1);
-        else if (!passes(event, listener, (struct event_record){record, size}))
+        else if (UNLIKELY(LOAD_ACQUIRE(event->with_extras) >> listener & 1))
+            write_with_extras(site, listener, (struct event_record){record, size});
+        else if (!passes(event, &event->filters[listener], (struct event_record){record, size}))
             continue;
         else if (listener == COUNTERS_LISTEN)
             count(site, record, size);
@@ -76,7 +103,7 @@ void event_write_anywhere(const struct ftrail_site *site, void *record, size_t s
 /* For the top instance alone, and a filter that is one comparison of an integer field. */
 static void write_if_in_range(const struct ftrail_site *site, void *record, size_t size)
 {
-    const struct filter *filter = LOAD_ACQUIRE(event_of(site)->filters[TOP_INSTANCE]);
+    const struct filter *filter = LOAD_ACQUIRE(event_of(site)->filters[TOP_INSTANCE].current);
     if (UNLIKELY(!filter || !filter->is_one_range || size > FTRAIL_RECORD_MAX_BYTES))
         event_write_anywhere(site, record, size);
     else if (filter->tests[0].next[filter_field_in_range(&filter->tests[0], record)] == FILTER_ACCEPT)
@@ -85,10 +112,12 @@ static void write_if_in_range(const struct ftrail_site *site, void *record, size
 
 ftrail_writer *event_writer_for(const struct event *event)
 {
-    const struct filter *filter = event->filters[TOP_INSTANCE];
+    const struct filter *filter = event->filters[TOP_INSTANCE].current;
+    if (event->with_extras & event->listeners)
+        return event_write_anywhere;
     if (event->listeners == 1 << TOP_INSTANCE && (!filter || filter->is_one_range))
         return filter ? write_if_in_range : arch_write_event;
-    return event->listeners == 1 << COUNTERS_LISTEN && !event->filters[COUNTERS_LISTEN]
+    return event->listeners == 1 << COUNTERS_LISTEN && !event->filters[COUNTERS_LISTEN].current
                ? count
                : event_write_anywhere;
 }

@@ -38,43 +38,74 @@ static void plan_marker(struct event *event, const char *printf_format)
     }
 }
 
-static const struct filter *update_filter(struct event *event, unsigned listener,
-                                          const struct event_rules *rules)
+/* Keeps events.filter, which was compiled from `text`; or no filter, if that is empty. */
+static bool keep_filter(const struct event *event, struct kept_filter *kept, struct span text)
 {
-    struct span text = rules_filter(rules, &event->format, &events.filter);
-    const struct filter *current = event->filters[listener];
     uint64_t hash = hash_bytes(HASH_SEED, text.start, text.length);
-    if (!text.length || (current && hash == event->filter_hashes[listener]))
-        return text.length ? current : NULL;
-    struct filter **pair = &event->filter_pairs[listener];
-    if (!*pair && !(*pair = heap_take(2 * sizeof **pair))) {
+    if (text.length && kept->current && hash == kept->hash)
+        return true;
+    if (text.length && !kept->pair && !(kept->pair = heap_take(2 * sizeof *kept->pair))) {
         publish_note("%s:%s is not filtered: out of memory", event->format.system, event->format.name);
-        return NULL;
+        return false;
     }
-    event->filter_hashes[listener] = hash;
-    return memcpy(*pair + (current == *pair), &events.filter, sizeof events.filter);
+    kept->hash = hash;
+    STORE_RELEASE(kept->current, text.length ? memcpy(kept->pair + (kept->current == kept->pair),
+                                                      &events.filter, sizeof events.filter)
+                                             : NULL);
+    return true;
 }
 
-static bool listens(struct event *event, unsigned listener)
+/* Returns whether the instance wants any. */
+static bool update_extras(struct event *event, unsigned instance, bool is_enabled)
 {
-    bool counts = listener == COUNTERS_LISTEN;
-    const struct settings *settings = runtime.instances[counts ? TOP_INSTANCE : listener].settings;
-    if (!settings || !settings->bank.serial)
+    const struct settings *settings = runtime.instances[instance].settings;
+    uint64_t triggers = triggers_of_event(settings, &event->format);
+    uint64_t switches = triggers_switching_event(settings, &event->format);
+    bool wants_stack = (settings->options & OPTION_STACKTRACE) && (is_enabled || switches);
+    if (!triggers && !switches && !wants_stack)
         return false;
-    if (event_is_printk(&event->format))
-        return listener == TOP_INSTANCE && !(settings->options & OPTION_NO_PRINTK);
-    const struct event_rules *rules = &settings->events[counts ? LISTENER_COUNTERS : LISTENER_RINGS];
-    if (!rules_enable(rules, &event->format))
+    struct event_extras *extras = event->extras[instance];
+    if (!extras && !(extras = event->extras[instance] = heap_take(sizeof *extras))) {
+        publish_note("%s:%s fires no triggers: out of memory", event->format.system, event->format.name);
         return false;
-    STORE_RELEASE(event->filters[listener], update_filter(event, listener, rules));
+    }
+    FOR_EACH_SLOT (slot, triggers) {
+        struct span text = span_of(settings->trigger_texts[slot].filter);
+        if (!trigger_compile(settings, slot, &event->format, &events.filter) ||
+            !keep_filter(event, &extras->conditions[slot], text))
+            triggers &= ~slot_bit(slot);
+    }
+    STORE(extras->is_enabled, is_enabled);
+    STORE(extras->wants_stack, wants_stack);
+    STORE(extras->switches, switches);
+    STORE_RELEASE(extras->triggers, triggers);
     return true;
 }
 
 static void apply_to_event(struct event *event)
 {
     uint16_t listeners = 0;
-    for (unsigned listener = 0; listener < LISTENERS; listener++)
-        listeners |= (uint16_t)(listens(event, listener) << listener);
+    uint16_t with_extras = 0;
+    for (unsigned listener = 0; listener < LISTENERS; listener++) {
+        bool counts = listener == COUNTERS_LISTEN;
+        const struct settings *settings = runtime.instances[counts ? TOP_INSTANCE : listener].settings;
+        if (!settings || !settings->bank.serial)
+            continue;
+        const struct event_rules *rules = &settings->events[counts ? LISTENER_COUNTERS : LISTENER_RINGS];
+        bool is_enabled = event_is_printk(&event->format)
+                              ? listener == TOP_INSTANCE && !(settings->options & OPTION_NO_PRINTK)
+                              : rules_enable(rules, &event->format);
+        bool has_extras = !counts && update_extras(event, listener, is_enabled);
+        if (!is_enabled && !has_extras)
+            continue;
+        keep_filter(event, &event->filters[listener], rules_filter(rules, &event->format, &events.filter));
+        listeners |= (uint16_t)(1U << listener);
+        with_extras |= (uint16_t)(has_extras << listener);
+    }
+    /* A writer must never find a listener whose extras, which may say that it is off, are not there yet or
+     * any more. */
+    STORE_RELEASE(event->listeners, event->listeners & listeners);
+    STORE_RELEASE(event->with_extras, with_extras | (event->with_extras & ~listeners));
     STORE_RELEASE(event->listeners, listeners);
     STORE_RELEASE(event->write, event_writer_for(event));
 }

@@ -16,6 +16,22 @@ struct marker_step {
     int16_t precision; /* of a string, as in struct conversion */
 };
 
+/* A change goes to the other of two, so a writer could only see part of one by sleeping through two. */
+struct kept_filter {
+    const struct filter *current; /* NULL if there is none */
+    struct filter *pair;
+    uint64_t hash;
+};
+
+/* What one instance wants of an event, if that is more than a record. */
+struct event_extras {
+    uint64_t triggers; /* the slots that it fires */
+    uint64_t switches; /* and those that switch it; with any, they decide if it is recorded */
+    bool is_enabled;
+    bool wants_stack;
+    struct kept_filter conditions[TRIGGER_LIMIT];
+};
+
 /* All sites of one event share this. It stays for good, so writers need no lock. */
 struct event {
     ftrail_writer *write; /* takes a finished record */
@@ -24,13 +40,10 @@ struct event {
     uint16_t fixed_bytes;
     uint8_t step_count;
     uint8_t string_count;
-    /* A change goes to the other of two, so a writer could only see part of one by sleeping through two. */
-    const struct filter *filters[LISTENERS];
+    struct kept_filter filters[LISTENERS];
     struct marker_step steps[FTRAIL_MARKER_MAX_ARGUMENTS];
-
-    /* Under the runtime's lock. */
-    struct filter *filter_pairs[LISTENERS];
-    uint64_t filter_hashes[LISTENERS];
+    uint16_t with_extras; /* a bit for each instance */
+    struct event_extras *extras[INSTANCE_LIMIT];
     struct event_format format;
 };
 

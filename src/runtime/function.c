@@ -2,23 +2,53 @@
 
 #include "runtime/graph.h"
 #include "runtime/stubs.h"
+#include "runtime/triggers.h"
 #include "runtime/writer.h"
+#include "select/glob.h"
 
-uintptr_t function_enter(const struct site *site, const uintptr_t *return_slot)
+/* Sets `is_listed` if the function tracer has recorded the call. */
+static uintptr_t trace_call(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
+                            bool *is_listed)
 {
-    const struct instance_head *head = runtime.instances[LOAD(runtime.functions.instance)].head;
-    struct thread *thread = LOAD(head->on) || LOAD(runtime.functions.profiles) ? thread_current() : NULL;
-    if (!thread || thread->functions_muted)
-        return 0;
-    uint8_t tracer = writer_is_open(thread, thread->mode.instance) ? thread->mode.tracer : TRACER_NOP;
-    if (tracer == TRACER_FUNCTION) {
+    bool is_open = writer_is_open(thread, thread->mode.instance);
+    bool is_traced = LOAD(site->choice) & CHOICE_TRACE;
+    uint8_t tracer = is_open && is_traced ? thread->mode.tracer : TRACER_NOP;
+    if ((*is_listed = tracer == TRACER_FUNCTION)) {
         const struct stub *stub = stub_at(*return_slot);
         writer_put(thread, thread->mode.instance,
                    &(struct draft){.type = WIDE_CALLER,
                                    .function = site->function,
                                    .value = stub ? stub->return_address : *return_slot});
     }
-    if (tracer == TRACER_FUNCTION_GRAPH || thread->mode.profiles)
+    if (tracer == TRACER_FUNCTION_GRAPH || (thread->mode.profiles && is_traced) ||
+        (is_open && LOAD(site->frame_flags)))
         return graph_enter(thread, site, return_slot, tracer != TRACER_FUNCTION_GRAPH);
     return 0;
+}
+
+uintptr_t function_enter(const struct site *site, const uintptr_t *return_slot)
+{
+    const struct instance_head *head = runtime.instances[LOAD(runtime.functions.instance)].head;
+    unsigned choice = LOAD(site->choice);
+    bool matters =
+        LOAD(head->on) || LOAD(runtime.functions.profiles) || (choice & (CHOICE_STACK_USE | CHOICE_TRIGGERS));
+    struct thread *thread = matters ? thread_current() : NULL;
+    if (!thread)
+        return 0;
+    struct firing firing = {
+        .thread = thread,
+        .instance = thread->mode.instance,
+        .slots = LOAD(site->triggers) & ~TIMING_TRIGGERS,
+        .stack = {.inner = (uintptr_t)(return_slot + 1), .function = site->function},
+    };
+    if (UNLIKELY(choice & CHOICE_STACK_USE))
+        stack_check_use(thread, firing.stack);
+    if (UNLIKELY(firing.slots))
+        triggers_begin(&firing);
+    uintptr_t stub = thread->functions_muted ? 0 : trace_call(thread, site, return_slot, &firing.wants_stack);
+    firing.wants_stack &=
+        (runtime.instances[firing.instance].settings->options & OPTION_FUNC_STACK_TRACE) != 0;
+    if (UNLIKELY(firing.slots || firing.wants_stack))
+        triggers_finish(&firing);
+    return stub;
 }

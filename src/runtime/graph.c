@@ -9,6 +9,7 @@
 
 #include "runtime/stacks.h"
 #include "runtime/stubs.h"
+#include "runtime/triggers.h"
 #include "runtime/writer.h"
 #include "select/glob.h"
 
@@ -68,11 +69,14 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
         draft.type = WIDE_SLOW_CALL;
         record(thread, draft);
     }
-    bool was_hidden = frame->flags & FRAME_HIDDEN;
+    struct frame closed = *frame;
     SIGNAL_FENCE();
     thread->slot->depth = depth - 1;
-    if (was_hidden)
+    if (closed.flags & FRAME_HIDDEN)
         thread_limit_depth(thread);
+    if (UNLIKELY(closed.flags & FRAME_TIMED) && type != WIDE_ABANDONED)
+        triggers_end_call(thread, closed,
+                          closed.flags & FRAME_NO_ENTRY ? now(thread) : pen_of(thread)->last_time);
 }
 
 /* Ends a call beyond the stored stack, of which only the depth is known. */
@@ -177,7 +181,7 @@ static uint32_t chain_tail_call(struct thread *thread, uint32_t depth, struct fr
 static bool is_filtered_out(const struct thread *thread, const struct site *site, uint32_t depth)
 {
     uint32_t limit = function_settings()->max_graph_depth;
-    if (limit && depth >= limit)
+    if (limit && depth >= limit && !LOAD(site->frame_flags))
         return true;
     if (depth == 0)
         return (site->choice & CHOICE_ONLY_NESTED) != 0;
@@ -191,7 +195,8 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
         .stack_pointer = (uintptr_t)return_slot,
         .function = site->function,
         .flags = (site->choice & CHOICE_HIDE ? FRAME_HIDDEN : 0) |
-                 (runtime.thresh_ticks ? FRAME_UNANNOUNCED : 0) | (silent ? FRAME_SILENT : 0),
+                 (runtime.thresh_ticks ? FRAME_UNANNOUNCED : 0) | (silent ? FRAME_SILENT : 0) |
+                 LOAD(site->frame_flags),
     };
     bool is_tail_call = stub_at(*return_slot);
     abandon_dead_frames(thread, frame.stack_pointer, is_tail_call);
@@ -209,7 +214,7 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
         depth = chain_tail_call(thread, depth, &frame);
     } else if (!stub) {
         runtime_tally(TALLY_NO_STUB, 1);
-        if (!frame.flags)
+        if (!(frame.flags & FRAME_NO_ENTRY))
             record(thread, (struct draft){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
         return 0;
     }

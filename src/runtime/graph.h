@@ -10,7 +10,7 @@
 #include "runtime/site.h"
 #include "runtime/thread.h"
 
-/* A `silent` call is only timed, for the function profile. */
+/* A `silent` call is only timed, for the function profile or a trigger. */
 uintptr_t graph_enter(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
                       bool silent);
 /* `function` is the stub's; after tail calls, more frames than its own end here. */

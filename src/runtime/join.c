@@ -68,6 +68,7 @@ static int join_under_lock(const char *name)
     if (runtime.joined)
         return -EALREADY;
     runtime.has_rseq = __rseq_size > 0;
+    runtime.is_in_program = getauxval(AT_ENTRY) - (uintptr_t)__ehdr_start < (size_t)(_end - __ehdr_start);
     runtime.user = geteuid();
     runtime.rseq_offset = __rseq_offset;
     AUTO_CLOSE int fd = open_trail(name);
@@ -76,7 +77,7 @@ static int join_under_lock(const char *name)
         return result;
     read_header();
     apply_to_instances(fd);
-    if (!runtime.instances[TOP_INSTANCE].lanes) {
+    if (!runtime.instances[TOP_INSTANCE].banks) {
         trail_unmap(&runtime.trail);
         return -ENOMEM;
     }

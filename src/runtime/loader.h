@@ -14,7 +14,7 @@
     X(vfork) X(clone) X(syscall) X(prctl) X(sigaltstack) X(pthread_setname_np) X(unshare) X(setns) X(capset) \
     X(ftrail_module_add) X(ftrail_module_remove) X(ftrail_probe_add) X(ftrail_probe_remove) \
     X(ftrail_probes_enter) X(ftrail_probes_leave) X(ftrail_probes_synchronize) \
-    X(ftrail_join) X(ftrail_switch) X(ftrail_is_on) \
+    X(ftrail_join) X(ftrail_switch) X(ftrail_is_on) X(ftrail_snapshot) \
     X(_exit) X(mlockall) X(system) X(popen) \
     X(execve) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) \
     X(makecontext) X(setcontext) X(swapcontext) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk)

@@ -16,15 +16,18 @@
 static uintptr_t skip_own(uintptr_t address, uintptr_t *limit)
 {
     const struct trail *trail = &runtime.trail;
-    const struct bank *bank = &LOAD_ACQUIRE(runtime.instances[TOP_INSTANCE].lanes)->bank;
-    const uintptr_t own[][2] = {
-        {(uintptr_t)trail->header, TRAIL_CATALOG_OFFSET},
+    const struct bank_set *banks = &LOAD_ACQUIRE(runtime.instances[TOP_INSTANCE].banks)->set;
+    uintptr_t own[][2] = {
+        [BANK_SET_LIMIT] = {(uintptr_t)trail->header, TRAIL_CATALOG_OFFSET},
         {(uintptr_t)trail->catalog, trail->catalog_mapped},
-        {(uintptr_t)bank->bytes, bank_bytes(&bank->place.shape, bank->streams)},
         {(uintptr_t)runtime.instances[TOP_INSTANCE].settings, round_up(sizeof(struct settings), PAGE_BYTES)},
         {(uintptr_t)stub_code, (size_t)STUB_COUNT * STUB_CODE_BYTES},
         {(uintptr_t)&stub_table, sizeof stub_table & ~(PAGE_BYTES - 1)},
     };
+    for (size_t i = 0; i < banks->count; i++) {
+        own[i][0] = (uintptr_t)banks->items[i].bytes;
+        own[i][1] = bank_bytes(&banks->items[i].place.shape, banks->items[i].streams);
+    }
     for (size_t i = 0; i < COUNT_OF(own); i++) {
         if (address - own[i][0] < own[i][1])
             return own[i][0] + own[i][1];

@@ -135,22 +135,17 @@ static bool is_only_thread(void)
            (loader.thread_count && LOAD(*loader.thread_count) == 2 && control_thread_runs());
 }
 
-static bool wants_callers(void)
-{
-    return runtime.functions.tracer == TRACER_FUNCTION;
-}
-
 /* Without `may_patch`, it only names the module's functions. */
 static void trace_module(struct module *module, struct patch_target target, bool may_patch)
 {
     struct function_list functions;
-    if (!wants_callers() && !functions_may_have_sites(target.file))
+    if (!runtime.names_callers && !functions_may_have_sites(target.file))
         return;
     if (function_list_init(&functions, target.file) < 0) {
         publish_note("%s was not traced: out of memory", target.path);
         return;
     }
-    module->is_named = functions.sites || wants_callers();
+    module->is_named = functions.sites || runtime.names_callers;
     if (module->is_named)
         module->mapping.module =
             publish_module(target.path, !*target.loaded->dlpi_name, target.file, &functions);
@@ -213,7 +208,7 @@ static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
     if ((uintptr_t)&runtime - start < end - start && *loaded->dlpi_name)
         return 0;
     struct module *module = find_module(loaded);
-    if (module && !module->is_named && wants_callers()) {
+    if (module && !module->is_named && runtime.names_callers) {
         adopt(loaded, module, false);
     } else if (!module && modules.may_adopt && (module = add_module())) {
         *module = (struct module){.identity = identity_of(loaded),
@@ -244,7 +239,7 @@ static void reconcile(void *first_module)
         forget_unloaded();
     modules.unloads = first->dlpi_subs;
     loader.iterate_modules(visit_module, NULL);
-    if (wants_callers())
+    if (runtime.names_callers)
         publish_mappings();
 }
 
@@ -332,7 +327,7 @@ void modules_update(bool is_hearing)
     STORE(modules.load_expected, false);
     take_turn();
     /* A process that outlives its recording takes the chance to shed its hooks. */
-    if (runtime.changeable || LOAD(runtime.instances[TOP_INSTANCE].head->bank))
+    if (runtime.changeable || instance_choice(runtime.instances[TOP_INSTANCE].head).serial)
         loader.iterate_modules(update_under_lock, &is_hearing);
     else if (!LOAD(runtime.confined) && REPLACE_IF(modules.switched_off, false, true))
         loader.iterate_modules(switch_off, NULL);

@@ -69,26 +69,53 @@ static uint8_t *site_in_memory(const struct patch_target *target, const struct f
     return (uint8_t *)(target->loaded->dlpi_addr + function->address + function->site_offset);
 }
 
-static unsigned choice_for(const char *symbol, const char *module, uint64_t address)
+static bool hooks_any(void)
+{
+    return settings_hook_functions(function_settings()) ||
+           runtime.instances[TOP_INSTANCE].settings->traces_stack_use;
+}
+
+struct choice {
+    unsigned bits;
+    uint64_t triggers;
+};
+
+static struct choice choice_for(const char *symbol, const char *module, uint64_t address)
 {
     const struct settings *settings = function_settings();
+    const struct settings *top = runtime.instances[TOP_INSTANCE].settings;
     struct function_name name;
-    if (settings_hook_functions(settings) && settings_use_names(settings))
+    if (!hooks_any())
+        return (struct choice){0};
+    if (settings_use_names(settings) || settings_use_names(top))
         function_name_init(&name, symbol, module, address);
-    return settings_choose(settings, &name);
+    unsigned bits = settings_choose(settings, top, &name);
+    return (struct choice){bits, bits & CHOICE_TRIGGERS ? settings_triggers_on(settings, &name) : 0};
+}
+
+static void (*hook_for(struct choice choice))(void)
+{
+    const struct settings *settings = function_settings();
+    struct function_mode mode = runtime.functions;
+    if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS)) != CHOICE_TRACE ||
+        (choice.triggers & ~TIMING_TRIGGERS) || mode.instance != TOP_INSTANCE || mode.profiles)
+        return hook_general;
+    if (mode.tracer == TRACER_FUNCTION_GRAPH)
+        return runtime.thresh_ticks ? hook_threshold : hook_graph;
+    /* After a timed function's tail call, only C finds the caller behind the stub. */
+    return (settings->options & OPTION_FUNC_STACK_TRACE) || (settings->function_triggers & TIMING_TRIGGERS)
+               ? hook_general
+               : hook_function;
 }
 
 /* A thread may be in the site's hook. Each of them falls back on the general one, so any mixture is safe. */
-static void set_choice(struct site *site, unsigned choice)
+static void set_choice(struct site *site, struct choice choice)
 {
-    struct function_mode mode = runtime.functions;
-    void (*hook)(void) = hook_general;
-    if (choice && !(choice & CHOICE_HIDE) && mode.instance == TOP_INSTANCE && !mode.profiles)
-        hook = mode.tracer == TRACER_FUNCTION ? hook_function
-               : runtime.thresh_ticks         ? hook_threshold
-                                              : hook_graph;
-    STORE(site->choice, choice);
-    STORE(site->hook, hook);
+    uint32_t timing = choice.triggers & TIMING_TRIGGERS;
+    STORE(site->frame_flags, timing ? FRAME_TIMED | timing << FRAME_TRIGGERS_SHIFT : 0);
+    STORE(site->triggers, choice.triggers);
+    STORE(site->choice, choice.bits);
+    STORE(site->hook, hook_for(choice));
 }
 
 void patch_choose_again(struct patch_area *area)
@@ -113,7 +140,7 @@ static void make_plan(const struct patch_target *target, struct plan *plan)
     for (size_t i = 0; i < target->functions->count; i++) {
         const struct function *function = &target->functions->items[i];
         unsigned choice =
-            function->site_bytes ? choice_for(function->name, plan->module, function->address) : 0;
+            function->site_bytes ? choice_for(function->name, plan->module, function->address).bits : 0;
         if (!choice && !(function->site_bytes && runtime.changeable))
             continue;
         struct cursor linked = elf_bytes_at(target->file, function->address + function->site_offset, PF_X);
@@ -156,7 +183,9 @@ static void fill_area(const struct patch_target *target, const struct plan *plan
             .address = function->address,
         };
         site->key = stub_key(site->body, site->function);
-        set_choice(site, plan->choices[i] & ~GETS_JUMP);
+        set_choice(site, plan->choices[i] & CHOICE_TRIGGERS
+                             ? choice_for(function->name, plan->module, function->address)
+                             : (struct choice){.bits = plan->choices[i] & ~GETS_JUMP});
         arch_write_trampoline(code, site++);
         code += TRAMPOLINE_BYTES;
     }
@@ -267,7 +296,7 @@ void patch_switch(const struct dl_phdr_info *loaded, const struct patch_area *ar
 
 void patch_module(const struct patch_target *target, struct patch_area *area)
 {
-    if (!runtime.changeable && !settings_hook_functions(function_settings()) && !target->may_be_running)
+    if (!runtime.changeable && !hooks_any() && !target->may_be_running)
         change_code(target->loaded, fuse_nops, target);
     struct plan plan = {0};
     module_name(target->path, plan.module);

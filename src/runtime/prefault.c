@@ -6,10 +6,6 @@
 
 #include <sys/mman.h>
 
-/* The linker's names for the ends of the runtime's image. */
-extern const char __ehdr_start[] __attribute__((visibility("hidden")));
-extern const char _end[] __attribute__((visibility("hidden")));
-
 static bool wanted(void)
 {
     return (runtime.instances[TOP_INSTANCE].settings->options & OPTION_PREFAULT) && !LOAD(runtime.confined);
@@ -39,12 +35,13 @@ void prefault_runtime(void)
     touch_and_lock(runtime.trail.header, TRAIL_SETTINGS_OFFSET);
     for (const struct joined_instance *instance = runtime.instances;
          instance < runtime.instances + INSTANCE_LIMIT; instance++) {
-        if (!instance->lanes || !instance->settings->bank.serial)
+        if (!instance->banks || !instance->settings->bank.serial)
             continue;
-        const struct bank *bank = &instance->lanes->bank;
-        touch_and_lock((void *)instance->lanes,
-                       sizeof *instance->lanes + bank->streams * sizeof(struct lane));
         touch_and_lock(instance->settings, offsetof(struct settings, globs));
-        touch_and_lock(bank->bytes, bank_bytes(&bank->place.shape, bank->streams));
+        for (uint32_t i = 0; i < instance->banks->set.count; i++) {
+            const struct lanes *lanes = instance->banks->lanes[i];
+            touch_and_lock((void *)lanes, sizeof *lanes + lanes->bank.streams * sizeof(struct lane));
+            touch_and_lock(lanes->bank.bytes, bank_bytes(&lanes->bank.place.shape, lanes->bank.streams));
+        }
     }
 }

@@ -3,6 +3,7 @@
 #include "runtime/process.h"
 #include "runtime/runtime.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -123,28 +124,10 @@ void publish_image(struct catalog_mapping *mappings)
 
 uint16_t publish_event(const struct event_format *format)
 {
-    uint64_t *keys = runtime.trail.header->event_keys;
-    uint64_t key = (format->head->key | 2) & ~(uint64_t)EVENT_KEY_PUBLISHED;
-    for (size_t tries = 0; tries < EVENT_ID_LIMIT - FIRST_EVENT_ID; tries++) {
-        uint16_t id = FIRST_EVENT_ID + (key / 4 + tries) % (EVENT_ID_LIMIT - FIRST_EVENT_ID);
-        REPLACE_IF(keys[id], 0, key);
-        uint64_t found = LOAD_ACQUIRE(keys[id]);
-        if (found == (key | EVENT_KEY_PUBLISHED))
-            return id;
-        if (found != key)
-            continue;
-        /* Whoever claimed the id may have been killed since. A second copy of the format does no harm. */
-        struct catalog_event *entry = trail_catalog_reserve(&runtime.trail, format->size);
-        if (!entry)
-            return 0;
-        memcpy(entry, format->head, format->size);
-        entry->id = id;
-        trail_catalog_publish(entry, CATALOG_EVENT);
-        STORE_RELEASE(keys[id], key | EVENT_KEY_PUBLISHED);
-        return id;
-    }
-    publish_note("some events were not traced: a trail has room for %d", EVENT_ID_LIMIT - FIRST_EVENT_ID);
-    return 0;
+    int id = trail_publish_event(&runtime.trail, format->head, format->size);
+    if (id == -ENOSPC)
+        publish_note("some events were not traced: a trail has room for %d", EVENT_ID_LIMIT - FIRST_EVENT_ID);
+    return id < 0 ? 0 : (uint16_t)id;
 }
 
 void publish_note(const char *format, ...)

@@ -29,10 +29,22 @@ struct lanes {
     struct lane items[];
 };
 
+/* The same for all of an instance's banks. */
+struct joined_banks {
+    struct bank_set set;
+    const struct lanes *lanes[BANK_SET_LIMIT];
+};
+
+static inline const struct lanes *joined_lanes(const struct joined_banks *banks, uint32_t serial)
+{
+    const struct bank *bank = banks ? bank_set_find(&banks->set, serial) : NULL;
+    return bank ? banks->lanes[bank - banks->set.items] : NULL;
+}
+
 struct joined_instance {
     struct instance_head *head;
-    const struct lanes *lanes; /* NULL if it has none */
-    struct settings *settings; /* a private copy; NULL until the instance first exists */
+    const struct joined_banks *banks; /* NULL if it has none */
+    struct settings *settings;        /* a private copy; NULL until the instance first exists */
     uint32_t version;
     uint64_t last_tick; /* the time at which the program forbade reading the clock */
 };
@@ -52,7 +64,7 @@ struct profile_table {
 };
 
 struct runtime {
-    uint64_t thresh_ticks;
+    uint64_t quick_ticks;  /* a shorter call is neither over tracing_thresh nor of interest to a trigger */
     ptrdiff_t rseq_offset; /* from the thread pointer */
 
     /* Set by the join, before any site is patched. */
@@ -60,12 +72,15 @@ struct runtime {
     bool joined;
     bool has_rseq;
     bool lossless;
+    bool is_in_program; /* it was linked from libftrail.a */
     bool changeable;    /* the trail's settings can change */
     struct trail trail; /* its catalog is touched only under the runtime's lock */
     size_t stack_reach; /* how far below its top a thread's own stack may go */
     uintptr_t main_stack_top;
 
-    /* Changed under the runtime's lock, like thresh_ticks. Hooks read them without it. */
+    /* Changed under the runtime's lock. Hooks read them without it. */
+    uint64_t thresh_ticks;
+    bool names_callers; /* records may hold addresses */
     struct joined_instance instances[INSTANCE_LIMIT];
     struct function_mode functions;
     const struct profile_table *profile;
@@ -80,6 +95,10 @@ struct runtime {
 };
 
 extern struct runtime runtime;
+
+/* The linker's names for the ends of the module that the runtime is in. */
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
+extern const char _end[] __attribute__((visibility("hidden")));
 
 static inline void runtime_tally(enum tally tally, uint64_t amount)
 {

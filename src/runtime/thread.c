@@ -105,16 +105,15 @@ static void start(struct thread *thread)
     claim_slot(thread);
 }
 
-static void take_lanes(struct pen *pen, const struct lanes *lanes)
+/* Its first record moves the pen on to the bank that is taking records. */
+static void take_banks(struct pen *pen, const struct joined_banks *banks)
 {
     pen->expected = NO_COMMIT;
-    if (lanes == pen->lanes)
+    if (!banks || (pen->lanes && joined_lanes(banks, pen->lanes->bank.place.serial)))
         return;
-    const struct clock_plan *clock = &lanes->bank.place.clock;
-    if (pen->lanes && memcmp(&pen->lanes->bank.place.clock, clock, sizeof *clock) != 0)
+    if (pen->lanes && !pen_shares_clock(pen, banks->lanes[0]))
         pen->last_time = 0;
-    pen->lane = lanes->items;
-    pen->lanes = lanes;
+    pen_move(pen, banks->lanes[0]);
 }
 
 static void take_settings(struct thread *thread)
@@ -122,7 +121,7 @@ static void take_settings(struct thread *thread)
     uint8_t muted = 0;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct joined_instance *instance = &runtime.instances[index];
-        take_lanes(&thread->pens[index], LOAD_ACQUIRE(instance->lanes));
+        take_banks(&thread->pens[index], LOAD_ACQUIRE(instance->banks));
         if (thread->pens[index].lanes)
             muted |=
                 (uint8_t)(!pid_list_admits(&instance->settings->pids[PIDS_FOR_EVENTS], thread->tid) << index);

@@ -45,6 +45,7 @@ struct thread {
     bool survived_fork;
     uintptr_t pool_user; /* the stack pointer of its outermost append to a pool ring; 0 if there is none */
     uintptr_t stack_top;
+    uintptr_t stack_proven; /* its stack is known to reach this far down; or 0 */
     /* Spans the coroutine stacks that are local arrays: they lie above the calls that resume them. */
     uintptr_t inset_start;
     uintptr_t inset_end;
@@ -91,6 +92,21 @@ static inline void pen_break_run(struct pen *pen)
 {
     FETCH_ADD(pen->runs, 1);
     pen->expected = NO_COMMIT;
+}
+
+static inline bool pen_shares_clock(const struct pen *pen, const struct lanes *lanes)
+{
+    struct clock_plan own = pen->lanes->bank.place.clock;
+    return own.source == lanes->bank.place.clock.source &&
+           own.posix_clock == lanes->bank.place.clock.posix_clock;
+}
+
+static inline void pen_move(struct pen *pen, const struct lanes *lanes)
+{
+    pen->expected = NO_COMMIT;
+    SIGNAL_FENCE();
+    pen->lane = lanes->items;
+    pen->lanes = lanes;
 }
 
 /* How many of its open calls the instance's readers know of. */

@@ -54,10 +54,10 @@ static uint64_t read_posix_clock(clockid_t clock)
 uint64_t writer_now(const struct thread *thread, unsigned instance)
 {
     const struct pen *pen = &thread->pens[instance];
-    const struct lanes *lanes = pen->lanes ? pen->lanes : LOAD_ACQUIRE(runtime.instances[instance].lanes);
-    if (UNLIKELY(!lanes))
+    const struct joined_banks *banks = pen->lanes ? NULL : LOAD_ACQUIRE(runtime.instances[instance].banks);
+    if (UNLIKELY(!pen->lanes && !banks))
         return 0;
-    struct clock_plan clock = lanes->bank.place.clock;
+    struct clock_plan clock = (banks ? banks->lanes[0] : pen->lanes)->bank.place.clock;
     uint64_t now;
     if (UNLIKELY(clock.source == TICKS_COUNTER))
         now = FETCH_ADD(runtime.instances[instance].head->counter_clock, 1) + 1;
@@ -295,11 +295,24 @@ static __attribute__((noinline)) enum outcome append_to_pool(struct attempt *att
     return outcome;
 }
 
+/* After a snapshot. A bank with another clock has to wait until the thread has taken the new settings. */
+static bool follow_bank(struct attempt *attempt, uint32_t serial)
+{
+    const struct lanes *lanes =
+        joined_lanes(LOAD_ACQUIRE(runtime.instances[attempt->instance].banks), serial);
+    if (!lanes || !pen_shares_clock(attempt->pen, lanes))
+        return false;
+    pen_move(attempt->pen, attempt->lanes = lanes);
+    return true;
+}
+
 static enum outcome append_anywhere(struct attempt *attempt)
 {
-    const struct lanes *lanes = attempt->lanes;
-    if (UNLIKELY(!lanes || lanes->bank.place.serial != LOAD(runtime.instances[attempt->instance].head->bank)))
+    uint32_t serial = instance_choice(runtime.instances[attempt->instance].head).serial;
+    if (UNLIKELY(!attempt->lanes ||
+                 (attempt->lanes->bank.place.serial != serial && !follow_bank(attempt, serial))))
         return NO_BANK;
+    const struct lanes *lanes = attempt->lanes;
     const struct rseq *rseq = thread_rseq(attempt->thread);
     for (int tries = 0; rseq && tries < RSEQ_ATTEMPTS; tries++) {
         uint32_t cpu = LOAD(rseq->cpu_id);

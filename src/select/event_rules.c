@@ -59,3 +59,29 @@ struct span rules_filter(const struct event_rules *rules, const struct event_for
         filter_compile(filter, chosen, format, &failure);
     return chosen;
 }
+
+uint64_t triggers_of_event(const struct settings *settings, const struct event_format *format)
+{
+    uint64_t slots = 0;
+    FOR_EACH_SLOT (slot, settings->event_triggers)
+        slots |= pattern_selects(span_of(settings->trigger_texts[slot].subject), format) ? slot_bit(slot) : 0;
+    return slots;
+}
+
+uint64_t triggers_switching_event(const struct settings *settings, const struct event_format *format)
+{
+    uint64_t slots = 0;
+    FOR_EACH_SLOT (slot, settings_triggers(settings))
+        if (action_switches_event(settings->triggers[slot].action) &&
+            pattern_selects(span_of(settings->trigger_texts[slot].target), format))
+            slots |= slot_bit(slot);
+    return slots;
+}
+
+bool trigger_compile(const struct settings *settings, unsigned slot, const struct event_format *format,
+                     struct filter *filter)
+{
+    struct filter_failure failure;
+    const char *text = settings->trigger_texts[slot].filter;
+    return !*text || filter_compile(filter, span_of(text), format, &failure);
+}

@@ -23,3 +23,10 @@ bool filter_rule_next(const char **filters, struct filter_rule *rule);
  */
 struct span rules_filter(const struct event_rules *rules, const struct event_format *format,
                          struct filter *filter);
+
+/* The slots of the triggers that the event fires, and of those that switch it. */
+uint64_t triggers_of_event(const struct settings *settings, const struct event_format *format);
+uint64_t triggers_switching_event(const struct settings *settings, const struct event_format *format);
+/* Compiles the trigger's condition, if it has one. False if it does not fit the event's fields. */
+bool trigger_compile(const struct settings *settings, unsigned slot, const struct event_format *format,
+                     struct filter *filter);

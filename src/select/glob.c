@@ -123,18 +123,44 @@ bool settings_use_names(const struct settings *settings)
     for (int list = 0; list < GLOB_LIST_COUNT; list++)
         if (settings->globs[list][0])
             return true;
-    return false;
+    return settings->function_triggers;
 }
 
-unsigned settings_choose(const struct settings *settings, const struct function_name *name)
+uint64_t settings_triggers_on(const struct settings *settings, const struct function_name *name)
 {
-    const char *filter = settings->globs[GLOBS_FILTER];
-    if (!settings_hook_functions(settings) || (*filter && !glob_list_selects(filter, name)) ||
-        glob_list_selects(settings->globs[GLOBS_NOTRACE], name))
+    uint64_t slots = 0;
+    FOR_EACH_SLOT (slot, settings->bank.serial ? settings->function_triggers : 0)
+        slots |= glob_selects(span_of(settings->trigger_texts[slot].subject), name) ? slot_bit(slot) : 0;
+    return slots;
+}
+
+static bool filter_admits(const char *filter, const struct function_name *name)
+{
+    return !*filter || glob_list_selects(filter, name);
+}
+
+static unsigned choose_for_tracer(const struct settings *settings, const struct function_name *name,
+                                  bool is_timed)
+{
+    bool is_graph = settings->tracer == TRACER_FUNCTION_GRAPH;
+    /* A call that is timed has a frame, and the graph shows every frame. */
+    bool is_forced = is_graph && is_timed;
+    if (!is_forced &&
+        (!settings_trace_functions(settings) || !filter_admits(settings->globs[GLOBS_FILTER], name) ||
+         glob_list_selects(settings->globs[GLOBS_NOTRACE], name)))
         return 0;
-    if (settings->tracer != TRACER_FUNCTION_GRAPH)
-        return CHOICE_PATCH;
-    const char *roots = settings->globs[GLOBS_GRAPH_FUNCTION];
-    return CHOICE_PATCH | (*roots && !glob_list_selects(roots, name) ? CHOICE_ONLY_NESTED : 0) |
+    if (!is_graph || is_forced)
+        return CHOICE_TRACE;
+    return CHOICE_TRACE |
+           (filter_admits(settings->globs[GLOBS_GRAPH_FUNCTION], name) ? 0 : CHOICE_ONLY_NESTED) |
            (glob_list_selects(settings->globs[GLOBS_GRAPH_NOTRACE], name) ? CHOICE_HIDE : 0);
+}
+
+unsigned settings_choose(const struct settings *settings, const struct settings *top,
+                         const struct function_name *name)
+{
+    uint64_t triggers = settings_triggers_on(settings, name);
+    return choose_for_tracer(settings, name, triggers & TIMING_TRIGGERS) | (triggers ? CHOICE_TRIGGERS : 0) |
+           (top->traces_stack_use && filter_admits(top->globs[GLOBS_STACK_FILTER], name) ? CHOICE_STACK_USE
+                                                                                         : 0);
 }

@@ -22,11 +22,17 @@ bool glob_selects(struct span glob, const struct function_name *name);
 bool glob_list_selects(const char *list, const struct function_name *name);
 
 enum function_choice {
-    CHOICE_PATCH = 1,
+    CHOICE_TRACE = 1,
     CHOICE_ONLY_NESTED = 2, /* set_graph_function is in use, and does not name it */
     CHOICE_HIDE = 4,        /* set_graph_notrace names it */
+    CHOICE_TRIGGERS = 8,
+    CHOICE_STACK_USE = 16,
 };
 
 /* False if every function gets the same choice, so that names need not be worked out. */
 bool settings_use_names(const struct settings *settings);
-unsigned settings_choose(const struct settings *settings, const struct function_name *name);
+/* `settings` are those of the instance that hooks functions. The stack tracer is the top instance's. */
+unsigned settings_choose(const struct settings *settings, const struct settings *top,
+                         const struct function_name *name);
+/* The slots of the function commands that select it. */
+uint64_t settings_triggers_on(const struct settings *settings, const struct function_name *name);

@@ -86,3 +86,14 @@ bool columns_open(struct column_decoder *decoder, const uint8_t *bytes, size_t s
     *decoder = (struct column_decoder){cursor_over(ops, sizes.ops), cursor_over(steps, sizes.steps), all, 0};
     return true;
 }
+
+size_t record_size_at(const struct cursor *records)
+{
+    struct cursor rest = *records;
+    uint32_t kind = cursor_u32(&rest) & RECORD_KIND_MASK;
+    if (kind == RECORD_ENTRY)
+        cursor_u32(&rest);
+    else if (kind != RECORD_EXIT)
+        skip_payload(&rest, kind);
+    return (size_t)(rest.at - records->at);
+}

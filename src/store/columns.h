@@ -55,3 +55,6 @@ ALWAYS_INLINE uint32_t columns_next_op(struct column_decoder *decoder)
     decoder->low_time += cursor_varint(&decoder->steps);
     return cursor_varint(&decoder->ops);
 }
+
+/* Of the record that a ring's bytes start with; no more than is left of them. */
+size_t record_size_at(const struct cursor *records);

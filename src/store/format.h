@@ -20,6 +20,7 @@ enum chunk_type {
     CHUNK_STACK,   /* struct slot_head, then its frames: a thread that ended with calls open */
     CHUNK_END,     /* struct file_end */
     CHUNK_START, /* for each CPU, and then for the unknown one, the time before which records are not shown */
+    CHUNK_REMARK, /* a sentence for the header of a report, NUL-terminated */
 };
 
 #define CHUNK_MARK 0x4b4e4843

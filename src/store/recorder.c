@@ -31,6 +31,8 @@ struct recorder {
     struct trail *trail;
     const struct bank *bank;
     bool is_streaming;
+    bool is_snapshot;              /* the threads have moved on since, so their stacks are left out */
+    const struct history *history; /* if it has one, its records come from there */
     struct chunk_writer writer;
     struct recorder_totals totals;
     struct stream *streams;
@@ -76,6 +78,8 @@ static void save_info(struct recorder *recorder, const char *command)
     AUTO_FREE char *payload = allocate_zeroed(size, 1);
     stpcpy(stpcpy(mempcpy(payload, &info, sizeof info), system.release) + 1, command);
     save(recorder, CHUNK_INFO, payload, size);
+    if (tracer_is_hwlat(info.tracer) && LOAD(recorder->instance->head->source.is_blind))
+        save(recorder, CHUNK_REMARK, HWLAT_BLIND_REMARK, sizeof HWLAT_BLIND_REMARK);
 }
 
 /* Points come quickly at first, so that even a file cut early gives the clock's rate. */
@@ -122,6 +126,29 @@ static void save_catalog(struct recorder *recorder)
         recorder->catalog_seen = (size_t)(all.at - recorder->trail->catalog);
 }
 
+static void save_columns(void *context, struct chunk_header header, const void *columns,
+                         struct record_counts counts)
+{
+    struct recorder *recorder = context;
+    if (chunk_write(&recorder->writer, header, columns, header.raw_bytes)) {
+        recorder->totals.calls += counts.calls;
+        recorder->totals.events += counts.events;
+        recorder->totals.records += header.records;
+    } else {
+        recorder->totals.unsaved += header.records;
+    }
+}
+
+static void save_from_history(void *context, struct chunk_header header, const void *columns,
+                              struct record_counts counts)
+{
+    struct recorder *recorder = context;
+    struct stream *stream = &recorder->streams[header.stream];
+    recorder->totals.overwritten += header.first_record - stream->accounted;
+    stream->accounted = header.first_record + header.records;
+    save_columns(recorder, header, columns, counts);
+}
+
 static bool save_piece(struct recorder *recorder, uint32_t index, uint64_t last)
 {
     struct stream *stream = &recorder->streams[index];
@@ -141,14 +168,9 @@ static bool save_piece(struct recorder *recorder, uint32_t index, uint64_t last)
         .stream = (uint16_t)index,
         .first_record = piece->first_record - stream->base,
         .records = piece->records,
+        .raw_bytes = (uint32_t)size,
     };
-    if (chunk_write(&recorder->writer, header, recorder->encoder.out, size)) {
-        recorder->totals.calls += counts.calls;
-        recorder->totals.events += counts.events;
-        recorder->totals.records += piece->records;
-    } else {
-        recorder->totals.unsaved += piece->records;
-    }
+    save_columns(recorder, header, recorder->encoder.out, counts);
     return true;
 }
 
@@ -191,11 +213,13 @@ static void sweep(struct recorder *recorder)
             REPLACE_IF(trail->header->slot_owners[i], owner, 0);
         }
     }
-    for (uint32_t index = recorder->bank->place.shape.cpus; index < recorder->bank->streams; index++) {
-        struct stream_cursor *cursor = recorder->streams[index].reader.ring.cursor;
-        uint64_t holder = LOAD(cursor->holder);
-        if ((uint32_t)holder && !owner_is_alive((uint32_t)holder))
-            REPLACE_IF(cursor->holder, holder, 0);
+    const struct bank_set *banks = &recorder->instance->banks;
+    for (const struct bank *bank = banks->items; bank < banks->items + banks->count; bank++) {
+        for (uint32_t index = bank->place.shape.cpus; index < bank->streams; index++) {
+            uint64_t holder = LOAD(bank_cursor(bank, index)->holder);
+            if ((uint32_t)holder && !owner_is_alive((uint32_t)holder))
+                REPLACE_IF(bank_cursor(bank, index)->holder, holder, 0);
+        }
     }
 }
 
@@ -264,21 +288,22 @@ void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t cod
     save_clock(recorder);
     save_catalog(recorder);
     struct file_end end = {.ending = ending, .code = code};
-    for (uint32_t index = 0; index < recorder->bank->streams; index++) {
+    if (recorder->history)
+        history_visit(recorder->history, save_from_history, recorder);
+    for (uint32_t index = 0; index < recorder->bank->streams && !recorder->history; index++) {
         /* Writers may still be at work, so there has to be a last piece. */
         const struct ring *ring = &recorder->streams[index].reader.ring;
         uint64_t last = ring_newest(ring);
         for (uint32_t pieces = 0; pieces <= ring->sub_count && save_piece(recorder, index, last);)
             pieces++;
-        end.dropped += LOAD(ring->cursor->dropped);
     }
-    for (uint32_t i = 0; i < SLOT_COUNT; i++)
+    for (uint32_t i = 0; i < SLOT_COUNT && !recorder->is_snapshot; i++)
         if (slot_owner(trail, i) && shows_stack(recorder, slot_owner(trail, i)))
             save_stack(recorder, &trail->slots[i], ending == ENDING_SIGNAL);
     memcpy(end.tallies, trail->header->tallies, sizeof end.tallies);
     const struct instance_head *head = recorder->instance->head;
     recorder->totals.dropped = end.dropped =
-        excess_over(end.dropped + LOAD(head->dropped), LOAD(head->dropped_seen));
+        excess_over(live_instance_dropped(recorder->instance), LOAD(head->dropped_seen));
     save(recorder, CHUNK_END, &end, sizeof end);
 }
 
@@ -309,17 +334,42 @@ static void skip_what_was_read(struct recorder *recorder)
         stream->base = stream->accounted = LOAD(stream->reader.ring.cursor->records_read);
     }
     uint64_t times[BANK_MAX_CPUS + 1];
-    size_t size = (recorder->bank->place.shape.cpus + 1) * sizeof *times;
-    save(recorder, CHUNK_START, memcpy(times, recorder->instance->head->read_until, size), size);
+    uint32_t cpus = recorder->bank->place.shape.cpus;
+    for (uint32_t cpu = 0; cpu <= cpus; cpu++)
+        times[cpu] = LOAD(*bank_read_until(recorder->bank, cpu));
+    save(recorder, CHUNK_START, times, (cpus + 1) * sizeof *times);
+}
+
+void recorder_take_history(struct recorder *recorder, const struct history *history)
+{
+    recorder->history = history;
+}
+
+static struct recorder_totals finish_copy(struct recorder *recorder)
+{
+    recorder_finish(recorder, ENDING_UNKNOWN, 0);
+    struct recorder_totals totals = recorder_totals(recorder);
+    recorder_destroy(recorder);
+    return totals;
 }
 
 struct recorder_totals recorder_copy(const struct live_instance *instance, int fd, const char *name)
 {
     struct recorder *recorder = recorder_create(instance, fd, false, name);
+    recorder->is_snapshot = instance->shows_snapshot;
     if (live_is_changeable(instance->live))
         skip_what_was_read(recorder);
-    recorder_finish(recorder, ENDING_UNKNOWN, 0);
-    struct recorder_totals totals = recorder_totals(recorder);
-    recorder_destroy(recorder);
-    return totals;
+    return finish_copy(recorder);
+}
+
+struct recorder_totals recorder_copy_history(const struct live_instance *instance,
+                                             const struct history *history, int fd, const char *command,
+                                             const char *cause)
+{
+    struct recorder *recorder = recorder_create(instance, fd, false, command);
+    AUTO_FREE char *remark = string_format("snapshot: %s", cause);
+    save(recorder, CHUNK_REMARK, remark, strlen(remark) + 1);
+    recorder->history = history;
+    recorder->is_snapshot = true;
+    return finish_copy(recorder);
 }

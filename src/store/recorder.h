@@ -1,8 +1,7 @@
 /* Drains a live trail into a .trail file. */
 #pragma once
 
-#include "store/format.h"
-#include "trail/live_instance.h"
+#include "store/history.h"
 
 struct recorder_totals {
     uint64_t calls;
@@ -29,6 +28,8 @@ void recorder_destroy(struct recorder *recorder);
 /* For the owner of the trail: does what is due. Returns how many nanoseconds may pass before the next call.
  */
 uint64_t recorder_poll(struct recorder *recorder);
+/* The records at the end are to come from `history`, rather than from the rings. */
+void recorder_take_history(struct recorder *recorder, const struct history *history);
 /* Saves the rest and ends the file. */
 void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t code);
 
@@ -40,3 +41,7 @@ struct file_info recorder_info(const struct live_instance *instance);
 
 /* Saves what an instance holds now, and has not been cleared or consumed. It changes nothing there. */
 struct recorder_totals recorder_copy(const struct live_instance *instance, int fd, const char *name);
+/* Saves a snapshot of a recording. */
+struct recorder_totals recorder_copy_history(const struct live_instance *instance,
+                                             const struct history *history, int fd, const char *command,
+                                             const char *cause);

@@ -43,3 +43,11 @@ struct ring bank_ring(const struct bank *bank, uint32_t stream)
         .sub_count = (uint32_t)((bank_bytes(shape, stream + 1) - start) / shape->sub_bytes),
     };
 }
+
+uint64_t bank_dropped(const struct bank *bank)
+{
+    uint64_t dropped = 0;
+    for (uint32_t stream = 0; stream < bank->streams; stream++)
+        dropped += LOAD(bank_cursor(bank, stream)->dropped);
+    return dropped;
+}

@@ -77,6 +77,31 @@ static inline struct stream_cursor *bank_cursor(const struct bank *bank, uint32_
     return (struct stream_cursor *)bank->bytes + stream;
 }
 
+/* A CPU's records before this time are cleared or consumed. One past the last CPU stands for an unknown one.
+ */
+static inline uint64_t *bank_read_until(const struct bank *bank, uint32_t cpu)
+{
+    return &bank_cursor(bank, cpu)->read_until;
+}
+
+#define BANK_SET_LIMIT 4
+
+/* An instance's banks, all of one shape and clock. It has more than one only for snapshots. */
+struct bank_set {
+    uint16_t id;
+    uint32_t count;
+    struct bank items[BANK_SET_LIMIT];
+};
+
+static inline const struct bank *bank_set_find(const struct bank_set *banks, uint32_t serial)
+{
+    for (const struct bank *bank = banks->items; bank < banks->items + banks->count; bank++)
+        if (bank->place.serial == serial)
+            return bank;
+    return NULL;
+}
+
 /* The size of the bank up to the end of its first `streams` streams. */
 uint64_t bank_bytes(const struct bank_shape *shape, uint32_t streams);
 struct ring bank_ring(const struct bank *bank, uint32_t stream);
+uint64_t bank_dropped(const struct bank *bank);

@@ -33,7 +33,7 @@ void live_unlock(struct live_trail *live)
 /* Claims are locks on ranges of the file, which have nothing to do with its bytes. */
 static struct flock range_of(unsigned instance, enum claim claim, uint32_t cpu)
 {
-    off_t start = (off_t)(2 * instance + claim) * BANK_MAX_CPUS;
+    off_t start = (off_t)(CLAIM_COUNT * instance + claim) * BANK_MAX_CPUS;
     bool all = cpu >= BANK_MAX_CPUS;
     return (struct flock){
         .l_type = F_WRLCK, .l_start = start + (all ? 0 : cpu), .l_len = all ? BANK_MAX_CPUS : 1};

@@ -50,6 +50,12 @@ static inline struct timespec timespec_of(uint64_t ns)
     return (struct timespec){.tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S)};
 }
 
+/* `rate` is times 2^32. */
+static inline uint64_t scale_by(uint64_t amount, uint64_t rate)
+{
+    return (uint64_t)(((unsigned __int128)amount * rate) >> 32);
+}
+
 uint64_t clock_ns(clockid_t clock);
 struct clock_plan clock_plan_for(enum trace_clock clock);
 struct clock_point clock_point_now(struct clock_plan plan);

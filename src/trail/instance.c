@@ -1,20 +1,24 @@
 #include "trail/instance.h"
 
-static bool is_open(const struct instance_head *head, const struct bank *bank)
+/* The serial of the bank that takes records, or 0. */
+static uint32_t open_bank(const struct instance_head *head)
 {
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    return LOAD(head->on) && LOAD(head->bank) == bank->place.serial;
+    return LOAD(head->on) ? instance_choice(head).serial : 0;
 }
 
-void instance_update_cursors(const struct instance_head *head, const struct bank *bank)
+void instance_update_cursors(const struct instance_head *head, const struct bank_set *banks)
 {
     /* Of two callers that race, the slower one must not leave a cursor open. */
     for (int attempt = 0; attempt < 4; attempt++) {
-        bool open = is_open(head, bank) && attempt < 3;
-        for (uint32_t cpu = 0; cpu < bank->place.shape.cpus; cpu++)
-            STORE(bank_cursor(bank, cpu)->closed,
-                  open && !instance_excludes(head, cpu) ? 0 : UINT64_C(1) << COMMIT_CLOSED_SHIFT);
-        if (open == is_open(head, bank))
+        uint32_t open = attempt < 3 ? open_bank(head) : 0;
+        for (const struct bank *bank = banks->items; bank < banks->items + banks->count; bank++)
+            for (uint32_t cpu = 0; cpu < bank->place.shape.cpus; cpu++)
+                STORE(bank_cursor(bank, cpu)->closed,
+                      bank->place.serial == open && !instance_excludes(head, cpu)
+                          ? 0
+                          : UINT64_C(1) << COMMIT_CLOSED_SHIFT);
+        if (open == open_bank(head))
             return;
     }
 }

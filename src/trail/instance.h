@@ -9,21 +9,47 @@
 #define ERROR_LOG_ENTRIES 8
 #define ERROR_LOG_ENTRY_BYTES 1024
 
+/* Which bank takes the records. It changes as one word. */
+union bank_choice {
+    uint64_t word;
+    struct {
+        uint32_t serial; /* 0 while the banks are being replaced */
+        uint16_t set;    /* only who has this set of banks may take a snapshot; 0 for nobody */
+        uint16_t turn;   /* counts snapshots */
+    };
+};
+
+/* The process that records for the tracer hwlat. */
+struct source_state {
+    uint32_t serial; /* it ends when this moves */
+    uint32_t pid;
+    uint32_t samples;
+    uint32_t is_blind; /* it cannot tell interrupts from hardware */
+    uint64_t pid_namespace;
+};
+
 struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cache lines are kept apart
     /* Slow paths read this line, so nothing that changes often may share it. */
-    _Alignas(64) uint32_t on; /* tracing_on */
-    uint32_t bank;            /* the serial of the bank to write to; 0 while it is being replaced */
-    uint32_t version;         /* of its settings, which lie in copy version % 2; 0 if there are none */
+    _Alignas(64) union bank_choice bank;
+    uint32_t on;      /* tracing_on */
+    uint32_t version; /* of its settings, which lie in copy version % 2; 0 if there are none */
     uint32_t excludes_cpus;
     uint64_t excluded_cpus[BANK_MAX_CPUS / 64]; /* the complement of tracing_cpumask */
 
     _Alignas(64) uint64_t counter_clock;
     uint64_t dropped; /* records whose process did not have the bank */
 
+    _Alignas(64) uint64_t max_latency_ns;
+    uint64_t switched_on;                   /* a bit for each trigger whose target event is on */
+    uint64_t trigger_states[TRIGGER_LIMIT]; /* its id << 32 | what is left of its count */
+
     /* Only the tools use the rest. */
-    _Alignas(64) uint64_t dropped_seen;     /* how many drops, in all, the last reader has taken */
-    uint64_t read_until[BANK_MAX_CPUS + 1]; /* a CPU's records before this time are cleared or consumed */
-    struct bank_place unsettled[2];         /* the old and the new bank, while one replaces the other */
+    _Alignas(64) uint64_t dropped_seen;              /* how many drops, in all, the last reader has taken */
+    struct bank_place unsettled[2 * BANK_SET_LIMIT]; /* the old and the new banks, during a change */
+    struct source_state source;
+    /* The tracer that the snapshot was taken under, plus 1, if it has changed since that turn. */
+    uint16_t snapshot_tracer;
+    uint16_t snapshot_turn;
     uint32_t errors;
     char error_log[ERROR_LOG_ENTRIES][ERROR_LOG_ENTRY_BYTES];
 };
@@ -33,5 +59,24 @@ static inline bool instance_excludes(const struct instance_head *head, uint32_t 
     return cpu < BANK_MAX_CPUS && (LOAD(head->excluded_cpus[cpu / 64]) >> cpu % 64 & 1);
 }
 
+static inline union bank_choice instance_choice(const struct instance_head *head)
+{
+    return (union bank_choice){LOAD_ACQUIRE(head->bank.word)};
+}
+
+/* For an event that is the target of the triggers `slots`. */
+static inline bool instance_has_switched_on(const struct instance_head *head, uint64_t slots)
+{
+    return LOAD(head->switched_on) & slots;
+}
+
+static inline void instance_switch_events(struct instance_head *head, uint64_t slots, bool on)
+{
+    if (on)
+        __atomic_fetch_or(&head->switched_on, slots, __ATOMIC_RELAXED);
+    else
+        __atomic_fetch_and(&head->switched_on, ~slots, __ATOMIC_RELAXED);
+}
+
 /* Call after a change of `on`, `bank` or the CPUs: it tells the fast paths. Safe in a signal handler. */
-void instance_update_cursors(const struct instance_head *head, const struct bank *bank);
+void instance_update_cursors(const struct instance_head *head, const struct bank_set *banks);

@@ -11,12 +11,14 @@
 #pragma once
 
 #include "trail/catalog.h"
+#include "trail/deep_stack.h"
 #include "trail/instance.h"
 #include "trail/members.h"
 #include "trail/slot.h"
+#include "trail/snapshot.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
-#define TRAIL_MAGIC UINT64_C(0x026576696c727466)
+#define TRAIL_MAGIC UINT64_C(0x036576696c727466)
 
 #define TRAIL_NAME_VARIABLE "FTRAIL_NAME"
 #define TRAIL_DIRECTORY_VARIABLE "FTRAIL_DIR"
@@ -36,6 +38,7 @@ enum tally {
     TALLY_NAMESPACES,    /* calls of dlmopen */
     TALLY_OVERSIZED,     /* events whose dynamic arrays did not fit a record */
     TALLY_NOT_PROFILED,  /* calls of functions that the function profile has no room for */
+    TALLY_NO_SNAPSHOT,   /* calls of tracing_snapshot() that found no spare bank */
     TALLY_COUNT,
 };
 
@@ -67,6 +70,8 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint32_t slot_owners[SLOT_COUNT]; /* a pid; 0 for a free slot */
 
     struct instance_head instances[INSTANCE_LIMIT];
+    struct snapshot_log snapshots;
+    struct deep_stacks deep_stacks;
     struct member members[MEMBER_COUNT];
     uint64_t event_keys[EVENT_ID_LIMIT]; /* a hash table, in which an event's place is its id */
 };
@@ -75,7 +80,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
 #define COUNTER_ROWS 32
 typedef uint64_t counter_row[EVENT_ID_LIMIT];
 
-#define TRAIL_SETTINGS_BYTES (512 * KB)
+#define TRAIL_SETTINGS_BYTES (576 * KB)
 #define TRAIL_SLOTS_OFFSET (512 * KB)
 #define TRAIL_SETTINGS_OFFSET (TRAIL_SLOTS_OFFSET + SLOT_COUNT * SLOT_BYTES)
 #define TRAIL_COUNTERS_OFFSET (TRAIL_SETTINGS_OFFSET + TRAIL_SETTINGS_BYTES * 2 * INSTANCE_LIMIT)

@@ -92,11 +92,12 @@ static uint64_t room_for_rings(int fd)
            4 * 3;
 }
 
-uint64_t live_default_kb(const struct live_trail *live, enum trail_use use, uint64_t held_kb)
+uint64_t live_default_kb(const struct live_trail *live, enum trail_use use, uint64_t held_kb, uint32_t banks)
 {
     uint32_t cpus = live_count_cpus();
     uint64_t room = room_for_rings(live->fd);
-    struct bank_shape shape = live_default_shape(use, cpus, max_u64(room, room + held_kb * KB * cpus));
+    struct bank_shape shape = live_default_shape(
+        use, cpus, min_u64(max_u64(room, room + held_kb * KB * cpus), DEFAULT_RINGS_MAX_BYTES) / banks);
     return (uint64_t)shape.sub_bytes * shape.subs_per_cpu / KB;
 }
 
@@ -127,11 +128,11 @@ static int lay_out(struct live_trail *live, enum trail_use use, bool all_at_once
 static int fill(struct live_trail *live, const struct settings *settings, enum trail_use use,
                 struct error *error)
 {
-    /* A size that the user chose, a program that must not fault, and a trail with no recorder get it all now.
-     */
-    bool all_at_once =
-        settings->buffer_kb || (settings->options & OPTION_PREFAULT) || use == TRAIL_CHANGEABLE;
-    uint64_t kb = settings->buffer_kb ? settings->buffer_kb : live_default_kb(live, use, 0);
+    /* Only a recorder lets rings grow later, and only one bank of the default size. */
+    bool all_at_once = settings->buffer_kb || (settings->options & OPTION_PREFAULT) ||
+                       use == TRAIL_CHANGEABLE || settings->spare_banks;
+    uint64_t kb =
+        settings->buffer_kb ? settings->buffer_kb : live_default_kb(live, use, 0, settings->spare_banks + 1);
     int result = lay_out(live, use, all_at_once, error);
     if (result < 0)
         return result;

@@ -1,13 +1,16 @@
 /* One instance of a live trail, as the tools see and change it. Changes need the trail's lock (change.h). */
 #pragma once
 
+#include "trail/firing.h"
 #include "trail/live.h"
 
 struct live_instance {
     struct live_trail *live;
     unsigned index;
     struct instance_head *head;
-    struct bank bank;
+    struct bank_set banks;
+    struct bank bank; /* the one of them that is in view: at first, that which takes the records */
+    bool shows_snapshot;
     uint32_t version;
     struct settings settings; /* a private copy */
 };
@@ -16,6 +19,16 @@ struct live_instance {
 int live_instance_open(struct live_trail *live, unsigned index, struct live_instance **instance,
                        struct error *error);
 void live_instance_close(struct live_instance *instance);
+
+/* Brings into view the bank that takes the records now, or the snapshot and its tracer. False if there is no
+ * such bank. */
+bool live_instance_view(struct live_instance *instance, bool snapshot);
+
+static inline struct scene live_instance_scene(const struct live_instance *instance)
+{
+    return (struct scene){instance->live->trail.header, instance->head, &instance->settings,
+                          &instance->banks};
+}
 
 /* An instance that does not exist yet. live_instance_establish() gives it its bank, and stores its settings.
  */
@@ -27,22 +40,24 @@ int live_instance_establish(struct live_instance *instance, bool all_at_once, st
 void live_instance_store(struct live_instance *instance);
 
 /*
- * Moves to a new bank of the settings' size and clock, and stores them. With `keeps_records`, the newest that
- * fit move too. Writers count what they drop meanwhile. On failure nothing has changed.
+ * Stores the settings, with banks of their size, clock and number. Under the same clock, the newest records
+ * that fit move too; writers count what they drop meanwhile. On failure nothing has changed.
  */
-int live_instance_replace_bank(struct live_instance *instance, bool keeps_records, struct error *error);
-/* Finishes a replacement, or undoes one whose writer was killed. */
+int live_instance_store_with_banks(struct live_instance *instance, bool has_new_clock, struct error *error);
+/* Finishes a change of banks once it has been announced, or undoes one whose writer was killed. */
 void live_instance_settle(struct live_instance *instance);
 /* Ends the instance, and frees its memory. */
 void live_instance_remove(struct live_instance *instance);
 
 void live_instance_switch(struct live_instance *instance, bool on);
+/* Once the last record of the old tracer has been written: clears the trace, and leaves the snapshot. */
+void live_instance_change_tracer(struct live_instance *instance, uint32_t old_tracer);
 /* For the end of a recording: processes that live on stop paying for a trace that nobody will read. */
 void live_instance_retire(struct live_instance *instance);
 
 /* The instance's clock, in ticks. */
 uint64_t live_instance_now(const struct live_instance *instance);
-/* Hides what one CPU's rings, or with ALL_CPUS all of them, hold so far. */
+/* Hides what one CPU's rings, or with ALL_CPUS all of them, hold so far in the bank in view. */
 void live_instance_clear(struct live_instance *instance, uint32_t cpu);
 /* Records that writers have dropped, in all. */
 uint64_t live_instance_dropped(const struct live_instance *instance);

@@ -210,3 +210,28 @@ void trail_catalog_publish(void *payload, enum catalog_type type)
 {
     STORE_RELEASE(((struct catalog_entry *)payload - 1)->type, type);
 }
+
+int trail_publish_event(struct trail *trail, const struct catalog_event *format, size_t size)
+{
+    uint64_t *keys = trail->header->event_keys;
+    uint64_t key = (format->key | 2) & ~(uint64_t)EVENT_KEY_PUBLISHED;
+    for (size_t tries = 0; tries < EVENT_ID_LIMIT - FIRST_EVENT_ID; tries++) {
+        uint16_t id = FIRST_EVENT_ID + (key / 4 + tries) % (EVENT_ID_LIMIT - FIRST_EVENT_ID);
+        REPLACE_IF(keys[id], 0, key);
+        uint64_t found = LOAD_ACQUIRE(keys[id]);
+        if (found == (key | EVENT_KEY_PUBLISHED))
+            return id;
+        if (found != key)
+            continue;
+        /* Whoever claimed the id may have been killed since. A second copy of the format does no harm. */
+        struct catalog_event *entry = trail_catalog_reserve(trail, size);
+        if (!entry)
+            return -ENOMEM;
+        memcpy(entry, format, size);
+        entry->id = id;
+        trail_catalog_publish(entry, CATALOG_EVENT);
+        STORE_RELEASE(keys[id], key | EVENT_KEY_PUBLISHED);
+        return id;
+    }
+    return -ENOSPC;
+}

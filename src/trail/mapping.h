@@ -51,3 +51,5 @@ struct cursor trail_catalog(struct trail *trail);
 /* Zeroed room for an entry's payload, or NULL (counted) if the catalog or shared memory is full. */
 void *trail_catalog_reserve(struct trail *trail, size_t size);
 void trail_catalog_publish(void *payload, enum catalog_type type);
+/* Adds an event's format, unless someone has. Returns its id; -ENOSPC if all are taken, or -ENOMEM. */
+int trail_publish_event(struct trail *trail, const struct catalog_event *format, size_t size);

@@ -77,12 +77,36 @@ enum sized_type {
 
 /* Lower ids are kept for ftrail's own events. */
 #define FIRST_EVENT_ID 384
+#define EVENT_ID_STACK 4
+#define EVENT_ID_HWLAT 15
 #define EVENT_ID_PRINT 5 /* what is written to trace_marker */
 #define EVENT_ID_LIMIT 16384
 
 struct sized_record {
     uint16_t type;
     uint16_t payload_bytes; /* a multiple of 4 */
+};
+
+#define STACK_RECORD_FRAMES 128
+
+/* The payload of EVENT_ID_STACK ends with the last address. */
+struct stack_payload {
+    uint32_t function; /* that was being entered, or 0 */
+    uint32_t is_cut;   /* the outermost frame was not reached */
+    uint64_t return_addresses[STACK_RECORD_FRAMES];
+};
+
+/* One window of the hardware latency detector. It starts as the kernel's record does. */
+struct hwlat_payload {
+    uint64_t inner_us;
+    uint64_t outer_us;
+    uint64_t steal_us;
+    int64_t seconds; /* the wall clock at its first gap */
+    int64_t nanoseconds;
+    uint32_t smi_count;
+    uint32_t number;
+    uint32_t count;
+    uint32_t unused;
 };
 
 /* Starts a run. */

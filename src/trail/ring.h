@@ -1,7 +1,7 @@
 /*
  * A stream's ring: sub-buffers that are filled in turn, and a cursor.
  *
- *   cursor.commit = lap:16 | zero:2 | records in this sub-buffer:14 | next free byte in the bank:32
+ *   cursor.commit = lap:16 | break:1 | zero:1 | records in this sub-buffer:14 | next free byte in the bank:32
  *
  * A writer fills bytes past the commit word, then publishes them with one store to it. No two streams of a
  * bank ever hold the same word, so a thread that finds the word it last stored knows that nobody wrote here
@@ -20,6 +20,9 @@
 
 #include "base/base.h"
 
+/* Makes the next writer start a run, since no writer stores a word that has it. */
+#define COMMIT_BREAK (UINT64_C(1) << (COMMIT_CLOSED_SHIFT + 1))
+
 #define SUB_BUFFER_MIN_BYTES (4 * KB)
 #define SUB_BUFFER_MAX_BYTES (64 * KB)
 
@@ -34,6 +37,7 @@ struct stream_cursor {
     uint64_t dropped_cleared;       /* and `dropped` */
     uint64_t records_consumed;      /* by pipes, since then */
     uint64_t dropped;               /* records that found no room here */
+    uint64_t read_until;            /* see bank_read_until() */
     uint32_t unready; /* how many sub-buffers at the ring's end have no memory yet; writers skip them */
 };
 
@@ -66,7 +70,7 @@ static inline uint32_t commit_records(uint64_t commit)
 
 static inline uint64_t commit_advance(uint64_t commit, uint32_t bytes, uint32_t records)
 {
-    return commit + bytes + ((uint64_t)records << COMMIT_RECORDS_SHIFT);
+    return (commit & ~COMMIT_BREAK) + bytes + ((uint64_t)records << COMMIT_RECORDS_SHIFT);
 }
 
 /* False for a ring with no record yet, and for a scribbled word. */

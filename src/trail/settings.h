@@ -2,14 +2,27 @@
 #pragma once
 
 #include "trail/bank.h"
+#include "trail/trigger.h"
 
 /* These numbers are saved in .trail files: only add to the lists. */
 enum tracer_id {
     TRACER_NOP,
     TRACER_FUNCTION,
     TRACER_FUNCTION_GRAPH,
+    TRACER_HWLAT,
+    TRACER_HWLAT_DETECTOR, /* the same, with the older line */
     TRACER_COUNT,
 };
+
+static inline bool tracer_is_hwlat(uint32_t tracer)
+{
+    return tracer == TRACER_HWLAT || tracer == TRACER_HWLAT_DETECTOR;
+}
+
+static inline bool tracer_traces_functions(uint32_t tracer)
+{
+    return tracer == TRACER_FUNCTION || tracer == TRACER_FUNCTION_GRAPH;
+}
 
 enum trace_option {
     OPTION_PRINT_PARENT = 1 << 0,
@@ -32,6 +45,8 @@ enum trace_option {
     OPTION_PREFAULT = 1 << 17,
     OPTION_NO_MARKERS = 1 << 18,
     OPTION_NO_PRINTK = 1 << 19,
+    OPTION_STACKTRACE = 1 << 20,
+    OPTION_FUNC_STACK_TRACE = 1 << 21,
 };
 
 #define DEFAULT_OPTIONS                                                                                      \
@@ -44,6 +59,8 @@ static inline const char *tracer_name(uint32_t tracer)
         [TRACER_NOP] = "nop",
         [TRACER_FUNCTION] = "function",
         [TRACER_FUNCTION_GRAPH] = "function_graph",
+        [TRACER_HWLAT] = "hwlat",
+        [TRACER_HWLAT_DETECTOR] = "hwlat_detector",
     };
     return names[tracer];
 }
@@ -53,6 +70,7 @@ enum glob_list {
     GLOBS_NOTRACE,
     GLOBS_GRAPH_FUNCTION,
     GLOBS_GRAPH_NOTRACE,
+    GLOBS_STACK_FILTER,
     GLOB_LIST_COUNT,
 };
 
@@ -109,9 +127,42 @@ static inline size_t profile_bytes(struct profile_place place)
     return sizeof(struct function_total) * place.cpus * place.functions;
 }
 
+enum hwlat_mode {
+    HWLAT_MODE_NONE,
+    HWLAT_MODE_ROUND_ROBIN,
+    HWLAT_MODE_PER_CPU,
+    HWLAT_MODE_COUNT,
+};
+
+#define HWLAT_BLIND_REMARK                                                                                   \
+    "the gaps that remain are unexplained: interrupts cannot be told from hardware here, and count too"
+
+enum hwlat_method {
+    HWLAT_METHOD_AUTO,
+    HWLAT_METHOD_COUNTERS,
+    HWLAT_METHOD_COUNT,
+};
+
+struct hwlat_settings {
+    uint32_t width_us;
+    uint32_t window_us;
+    uint32_t mode;
+    uint32_t method;
+    uint64_t priority;        /* of SCHED_FIFO; 0 for an ordinary thread */
+    uint64_t other_thresh_ns; /* the tracer's own while it is off, and the earlier one while it is on */
+    uint64_t cpus[BANK_MAX_CPUS / 64];
+};
+
 struct settings {
     char name[INSTANCE_NAME_BYTES]; /* empty for the top instance */
-    struct bank_place bank;         /* its serial is 0 if the instance has been removed */
+    union {
+        struct bank_place bank; /* its serial is 0 if the instance has been removed */
+        struct bank_place banks[BANK_SET_LIMIT];
+    };
+    uint32_t spare_banks;
+    uint32_t bank_set;
+    uint32_t max_snapshots; /* that a recorder saves; 0 if there is none */
+    uint32_t traces_stack_use;
     struct profile_place profile;
     uint32_t profiling;
     uint32_t tracer;
@@ -121,17 +172,42 @@ struct settings {
     uint64_t buffer_kb; /* for each CPU; 0 leaves the choice to ftrail */
     uint64_t thresh_ns;
     uint64_t thresh_ticks;
+    /* Times 2^32. They are measured only for triggers that time calls. */
+    uint64_t ns_per_tick;
+    uint64_t ticks_per_ns;
+    uint32_t latency_resets; /* moves when tracing_max_latency is written */
+    uint32_t triggers_named;
+    uint64_t function_triggers; /* the slots in use */
+    uint64_t event_triggers;
+    struct trigger triggers[TRIGGER_LIMIT];
+    struct hwlat_settings hwlat;
     struct pid_list pids[PID_LIST_COUNT];
     char globs[GLOB_LIST_COUNT][GLOB_LIST_BYTES]; /* each glob ends in a newline */
     struct event_rules events[LISTENER_COUNT];
+    struct trigger_text trigger_texts[TRIGGER_LIMIT];
 };
 
 /* Copies only the text that is in use, and checks all but the places, so `from` may be shared memory. */
 void settings_copy(struct settings *to, const struct settings *from);
 
+static inline bool settings_trace_functions(const struct settings *settings)
+{
+    return settings->bank.serial && (tracer_traces_functions(settings->tracer) || settings->profiling);
+}
+
+/* One instance at a time may. */
 static inline bool settings_hook_functions(const struct settings *settings)
 {
-    return settings->bank.serial && (settings->tracer != TRACER_NOP || settings->profiling);
+    return settings_trace_functions(settings) || (settings->bank.serial && settings->function_triggers);
 }
+
+static inline uint64_t settings_triggers(const struct settings *settings)
+{
+    return settings->function_triggers | settings->event_triggers;
+}
+
+/* The slots of the triggers with this action. */
+uint64_t settings_triggers_for(const struct settings *settings, enum trigger_action action);
+bool settings_take_snapshots(const struct settings *settings);
 
 bool pid_list_admits(const struct pid_list *list, uint32_t tid);

@@ -24,8 +24,11 @@ enum frame_flag {
     FRAME_HIDDEN = 2,      /* set_graph_notrace: neither it nor its callees are recorded */
     FRAME_REPLACED = 4,    /* a tail call took over the frame of its caller */
     FRAME_INHERITED = 8,   /* the parent of this fork entered it */
-    FRAME_SILENT = 16,     /* it is there for the function profile alone */
+    FRAME_SILENT = 16,     /* it is there only to be timed */
+    FRAME_TIMED = 32,      /* triggers wait for its end; their slots are the flags' high byte */
 };
+
+#define FRAME_TRIGGERS_SHIFT 8
 
 struct frame {
     uint64_t stack_pointer; /* where its return address lies */

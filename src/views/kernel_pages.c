@@ -1,5 +1,7 @@
 #include "views/kernel_pages.h"
 
+#include "views/locations.h"
+
 #include <inttypes.h>
 
 #define FUNCTIONS_ADDRESS UINT64_C(0xffffffff81000000)
@@ -46,6 +48,16 @@ const struct kernel_event kernel_events[KERNEL_EVENT_COUNT] = {
     {"function", ID_FUNCTION,
      FIELD("unsigned long ip", 8, 8, 0) FIELD("unsigned long parent_ip", 16, 8, 0),
      "\" %ps <-- %ps\", (void *)REC->ip, (void *)REC->parent_ip"},
+    {"kernel_stack", EVENT_ID_STACK,
+     FIELD("int size", 8, 4, 1) FIELD("unsigned long caller[8]", 16, 64, 0),
+     "\"\\t=> %ps\\n\\t=> %ps\\n\\t=> %ps\\n\\t=> %ps\\n\", (void *)REC->caller[0], (void *)REC->caller[1], "
+     "(void *)REC->caller[2], (void *)REC->caller[3]"},
+    {"hwlat", EVENT_ID_HWLAT,
+     FIELD("u64 duration", 8, 8, 0) FIELD("u64 outer_duration", 16, 8, 0) FIELD("u64 steal", 24, 8, 0)
+     FIELD("s64 tv_sec", 32, 8, 1) FIELD("long tv_nsec", 40, 8, 1) FIELD("unsigned int smi_count", 48, 4, 0)
+     FIELD("unsigned int seqnum", 52, 4, 0) FIELD("unsigned int count", 56, 4, 0),
+     "\"cnt:%u\\tts:%010llu.%010lu\\tinner:%llu\\touter:%llu\\tcount:%d\", REC->seqnum, REC->tv_sec, REC->tv_nsec, "
+     "REC->duration, REC->outer_duration, REC->count"},
     {"print", EVENT_ID_PRINT,
      FIELD("unsigned long ip", 8, 8, 0) FIELD("char buf[]", 16, 0, 0),
      "\"%ps: %s\", (void *)REC->ip, REC->buf"},
@@ -154,6 +166,20 @@ static void add_call(struct page_view *view, const struct event *event)
     add_record(view, event, end, ID_GRAPH_EXIT, &call, sizeof call);
 }
 
+/* A word of all ones ends it. */
+static void add_stack(struct page_view *view, const struct event *event)
+{
+    struct stack_locations stack;
+    locate_stack(&view->trace->symbols, event, &stack);
+    uint64_t words[1 + COUNT_OF(stack.items) + 1];
+    memset(words, 0xff, sizeof words);
+    words[0] = stack.count;
+    for (size_t i = 0; i < stack.count; i++)
+        words[1 + i] = stack.items[i].function ? address_of(stack.items[i].function) : stack.items[i].address;
+    add_record(view, event, event->time, EVENT_ID_STACK, words,
+               (1 + max_u64(stack.count, 8)) * sizeof *words);
+}
+
 static void add_event(struct page_view *view, const struct event *event)
 {
     struct event_type *type = symbols_event(&view->trace->symbols, event->function);
@@ -178,7 +204,7 @@ static void take(struct sink *sink, const struct event *event)
     if (event->kind <= EVENT_CALL) {
         add_call(view, event);
     } else if (event->kind == EVENT_RECORD) {
-        add_event(view, event);
+        (event->function == EVENT_ID_STACK ? add_stack : add_event)(view, event);
     } else if (event->kind == EVENT_FUNCTION) {
         uint32_t caller =
             symbols_locate_caller(&view->trace->symbols, event->task->image, event->caller).function;

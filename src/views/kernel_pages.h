@@ -29,7 +29,7 @@ struct kernel_event {
     const char *print;
 };
 
-#define KERNEL_EVENT_COUNT 4
+#define KERNEL_EVENT_COUNT 6
 extern const struct kernel_event kernel_events[KERNEL_EVENT_COUNT];
 
 void kernel_event_print_format(const struct kernel_event *event, FILE *out);

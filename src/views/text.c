@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "views/locations.h"
 #include "views/text_parts.h"
 
 #include <inttypes.h>
@@ -18,8 +19,42 @@ char *put_flags(const struct text_view *view, char *at)
     return view->options & OPTION_CLASSIC_FORMAT ? PUT_LITERAL(at, "....") : PUT_LITERAL(at, ".....");
 }
 
+static char *put_stack(const struct text_view *view, char *at, const struct event *event)
+{
+    struct stack_locations stack;
+    locate_stack(&view->trace->symbols, event, &stack);
+    at = PUT_LITERAL(at, "<stack trace>");
+    for (size_t i = 0; i < stack.count; i++) {
+        view->output->end = PUT_LITERAL(at, "\n");
+        at = put_location(PUT_LITERAL(output_line(view->output), " => "), &view->trace->symbols,
+                          &stack.items[i], view->options);
+    }
+    return stack.is_cut ? PUT_LITERAL(at, "\n => ...") : at;
+}
+
+static char *put_hwlat(const struct text_view *view, char *at, const struct event *event)
+{
+    struct hwlat_payload sample = {0};
+    memcpy(&sample, event->record.bytes + FTRAIL_COMMON_BYTES,
+           min_u64(sizeof sample, event->record.size - FTRAIL_COMMON_BYTES));
+    if (view->trace->info.tracer == TRACER_HWLAT_DETECTOR)
+        return at + sprintf(at, "cnt:%u\tts:%010" PRId64 ".%010" PRId64 "\tinner:%" PRIu64 "\touter:%" PRIu64,
+                            sample.number, sample.seconds, sample.nanoseconds, sample.inner_us,
+                            sample.outer_us);
+    at += sprintf(
+        at, "#%-5u inner/outer(us): %4" PRIu64 "/%-5" PRIu64 " ts:%" PRId64 ".%09" PRId64 " count:%u",
+        sample.number, sample.inner_us, sample.outer_us, sample.seconds, sample.nanoseconds, sample.count);
+    if (sample.smi_count)
+        at += sprintf(at, " smi-count:%u", sample.smi_count);
+    return sample.steal_us ? at + sprintf(at, " steal(us):%" PRIu64, sample.steal_us) : at;
+}
+
 char *put_record(const struct text_view *view, char *at, const struct event *event, bool is_comment)
 {
+    if (event->function == EVENT_ID_STACK)
+        return put_stack(view, at, event);
+    if (event->function == EVENT_ID_HWLAT)
+        return put_hwlat(view, at, event);
     struct event_type *type = symbols_event(&view->trace->symbols, event->function);
     if (!type)
         return put_number(PUT_LITERAL(at, "Unknown type "), event->function, 0);
@@ -116,6 +151,8 @@ void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t opti
 {
     struct sink *sink = text_sink_create(trace, options, output);
     output_format(output, "# tracer: %s\n#\n", tracer_name(trace->info.tracer));
+    for (size_t i = 0; i < trace->remarks.count; i++)
+        output_format(output, "# %.5000s\n#\n", trace->remarks.items[i]);
     if (options & OPTION_CONTEXT_INFO)
         layout_of(trace)->print_header((struct text_view *)sink);
     narrowing_replay(narrowing, sink, progress);

@@ -220,7 +220,8 @@ static void take(struct sink *sink, const struct event *event)
     } else if (LIKELY(event->kind == EVENT_CALL)) {
         at = PUT_LITERAL(put_name(text, at, event->function), "();\n");
     } else {
-        at = PUT_LITERAL(put_record(text, PUT_LITERAL(at, "/* "), event, true), " */\n");
+        at = put_record(text, PUT_LITERAL(at, "/* "), event, true);
+        at = event->function == EVENT_ID_STACK ? PUT_LITERAL(at, "\n */\n") : PUT_LITERAL(at, " */\n");
     }
     text->output->end = at;
     sink->done = text->output->failure;

@@ -1,5 +1,6 @@
-/* The layout with one line for each record: the function and nop tracers. */
+/* The layout with one line for each record: every tracer but function_graph. */
 #include "base/text.h"
+#include "views/locations.h"
 #include "views/text_parts.h"
 
 #include <inttypes.h>
@@ -117,23 +118,6 @@ static char *put_latency_context(struct lines_view *view, char *at, const struct
     return PUT_LITERAL(view->last_mark, " : ");
 }
 
-static char *put_location(const struct text_view *view, char *at, const struct location *location)
-{
-    if (location->function) {
-        const struct label *label = symbols_label(&view->trace->symbols, location->function);
-        at = put_bytes(at, label->text, label->name_length);
-        if (view->options & OPTION_SYM_OFFSET)
-            at += sprintf(at, "+0x%" PRIx64 "/0x%x", location->offset, location->size);
-        at = put_bytes(at, label->text + label->name_length, label->length - label->name_length);
-    } else if (location->module) {
-        AUTO_FREE char *module = text_escape(location->module);
-        at += sprintf(at, "%s+0x%" PRIx64, module, location->offset);
-    } else {
-        at += location->address ? sprintf(at, "0x%08" PRIx64, location->address) : sprintf(at, "<unknown>");
-    }
-    return view->options & OPTION_SYM_ADDR ? at + sprintf(at, " <%016" PRIx64 ">", location->address) : at;
-}
-
 static const struct location *locate_caller(struct lines_view *view, const struct event *event)
 {
     struct cached_caller *cached = &view->callers[event->caller % COUNT_OF(view->callers)];
@@ -150,10 +134,12 @@ static char *put_call(struct lines_view *view, char *at, const struct event *eve
     struct location function = {.function = event->function};
     if (text->options & (OPTION_SYM_OFFSET | OPTION_SYM_ADDR))
         function = symbols_locate_function(&text->trace->symbols, event->task->image, event->function);
-    at = put_location(text, at, &function);
+    at = put_location(at, &text->trace->symbols, &function, text->options);
     if (text->options & OPTION_PRINT_PARENT) {
         at = PUT_LITERAL(put_colour(text->output, at, COLOUR_DIM), " <-");
-        at = put_colour(text->output, put_location(text, at, locate_caller(view, event)), COLOUR_OFF);
+        at = put_colour(text->output,
+                        put_location(at, &text->trace->symbols, locate_caller(view, event), text->options),
+                        COLOUR_OFF);
     }
     return at;
 }
@@ -178,6 +164,9 @@ static void take(struct sink *sink, const struct event *event)
     if (text->options & OPTION_CONTEXT_INFO)
         at = text->options & OPTION_LATENCY_FORMAT ? put_latency_context(view, at, event)
                                                    : put_context(text, at, event);
+    /* A stack may flush the line that the mark is in. */
+    if (event->kind == EVENT_RECORD && event->function == EVENT_ID_STACK)
+        view->last_mark = NULL;
     at = event->kind == EVENT_RECORD ? put_record(text, at, event, false) : put_call(view, at, event);
     text->output->end = PUT_LITERAL(at, "\n");
     sink->done = text->output->failure;

@@ -40,6 +40,12 @@ TRACED void vfs_read(void)
     WORK();
 }
 
+TRACED void nap(int milliseconds)
+{
+    usleep(milliseconds * 1000);
+    vfs_write();
+}
+
 /* Stays open for one more line. */
 TRACED void nest(void)
 {
@@ -76,6 +82,12 @@ UNTRACED static void obey(const char *order, char *rest)
     if (strcmp(order, "read") == 0)
         for (int turn = 0; turn < (number ? number : 1); turn++)
             vfs_read();
+    else if (strcmp(order, "sync") == 0)
+        ksys_sync();
+    else if (strcmp(order, "nap") == 0)
+        nap(number);
+    else if (strcmp(order, "snapshot") == 0)
+        tracing_snapshot();
     else if (strcmp(order, "nest") == 0)
         nest();
     else if (strcmp(order, "switch") == 0)

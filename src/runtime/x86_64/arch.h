@@ -50,6 +50,50 @@ static inline uintptr_t arch_jump_stack_pointer(const long *buffer)
            ((const uintptr_t *)__builtin_thread_pointer())[SECRET_WORD];
 }
 
+#define DWARF_REGISTERS 17
+#define DWARF_STACK_POINTER 7
+#define DWARF_RETURN_ADDRESS 16
+
+/* Stores the caller's place, and the registers that outlive a call, by their DWARF numbers. */
+ALWAYS_INLINE void arch_capture_registers(uintptr_t registers[DWARF_REGISTERS])
+{
+    __asm__ volatile("mov %%rbx, 3 * 8(%0)\n"
+                     "mov %%rbp, 6 * 8(%0)\n"
+                     "mov %%rsp, 7 * 8(%0)\n"
+                     ".irp number, 12, 13, 14, 15\n"
+                     "mov %%r\\number, \\number * 8(%0)\n"
+                     ".endr\n"
+                     "1: lea 1b(%%rip), %%rax\n"
+                     "mov %%rax, 16 * 8(%0)"
+                     :
+                     : "r"(registers)
+                     : "rax", "memory");
+}
+
+/* What a stub has on the stack when it is at this offset in its code (see stubs.S). */
+static inline size_t arch_stub_frame_bytes(size_t offset)
+{
+    return offset >= 11 ? sizeof(uintptr_t) : 0;
+}
+
+/* Enough around code that uses no AVX, which leaves the registers' upper parts alone. */
+struct vector_registers {
+    uint8_t bytes[16][16];
+};
+
+#define FOR_EACH_VECTOR(instruction)                                                                         \
+    ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n" instruction "\n.endr"
+
+static inline void arch_save_vectors(struct vector_registers *saved)
+{
+    __asm__ volatile(FOR_EACH_VECTOR("movups %%xmm\\n, \\n * 16(%0)") : : "r"(saved) : "memory");
+}
+
+static inline void arch_restore_vectors(const struct vector_registers *saved)
+{
+    __asm__ volatile(FOR_EACH_VECTOR("movups \\n * 16(%0), %%xmm\\n") : : "r"(saved) : "memory");
+}
+
 /* Copies forwards, without vector registers. */
 static inline void arch_copy(void *to, const void *from, size_t size)
 {

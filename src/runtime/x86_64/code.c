@@ -43,6 +43,7 @@ CHECK(0, site, hook);
 CHECK(SITE_BODY, site, body);
 CHECK(SITE_FUNCTION, site, function);
 CHECK(SITE_CHOICE, site, choice);
+CHECK(SITE_FRAME_FLAGS, site, frame_flags);
 CHECK(SITE_KEY, site, key);
 CHECK(STUB_KEY, stub, key);
 CHECK(STUB_SKEW, stub_table, unwind_skew);
@@ -51,7 +52,7 @@ CHECK(STUB_RETURN, stub, return_address);
 CHECK(STUB_FUNCTION, stub, function);
 CHECK(STUB_NEXT, stub, next);
 CHECK((size_t)STUB_BUCKETS, stub_table, buckets);
-CHECK(RUNTIME_THRESH_TICKS, runtime, thresh_ticks);
+CHECK(RUNTIME_QUICK_TICKS, runtime, quick_ticks);
 CHECK(RUNTIME_RSEQ_OFFSET, runtime, rseq_offset);
 CHECK(RSEQ_CPU_ID, rseq, cpu_id);
 CHECK(RSEQ_SEQUENCE, rseq, rseq_cs);
@@ -59,7 +60,9 @@ CHECK(0, process, stamp);
 CHECK(CURSOR_COMMIT, stream_cursor, commit);
 CHECK(CURSOR_CLOSED, stream_cursor, closed);
 _Static_assert(FRAME_BYTES == sizeof(struct frame) && STUB_DATA_BYTES == sizeof(struct stub), "sizes");
-_Static_assert(SITE_ONLY_NESTED == CHOICE_ONLY_NESTED && FLAG_UNANNOUNCED == FRAME_UNANNOUNCED, "flags");
+_Static_assert(SITE_ONLY_NESTED == CHOICE_ONLY_NESTED && FLAG_UNANNOUNCED == FRAME_UNANNOUNCED &&
+                   FLAG_TIMED == FRAME_TIMED,
+               "flags");
 _Static_assert(WIDE_CALLER == 0, "hook_function stores a function id alone");
 _Static_assert(RSEQ_SIGNATURE == RSEQ_SIG, "signature");
 

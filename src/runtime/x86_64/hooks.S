@@ -152,7 +152,7 @@ FUNCTION \name
 	mov $-1, %r8
 	BEGIN_SEQUENCE \name, entry_abort
 	FIND_FRAME 0, entry_maybe_filtered
-	mov SITE_FUNCTION(%rax), %r10d
+	mov SITE_FUNCTION(%rax), %r10
 	lea ENTRY_RETURN(%rsp), %rcx
 	sub FRAME_STACK_POINTER - FRAME_BYTES(%r8), %rcx
 .ifc \place, nested
@@ -251,6 +251,8 @@ entry_slow:
 	/* With set_graph_function or max_graph_depth, most calls end here. */
 entry_maybe_filtered:
 	FIND_THREAD entry_slow
+	cmpl $0, SITE_FRAME_FLAGS(%rax)
+	jne entry_slow
 	mov SLOT_DEPTH(%r9), %edx
 	test %edx, %edx
 	jnz 1f
@@ -301,7 +303,7 @@ END hook_general
 .endm
 
 /* The calls of a tail chain end together, so only the first of them reads the clock. */
-.macro RECORD_THE_EXIT name, reads_clock
+.macro RECORD_THE_EXIT name, reads_clock, may_be_timed
 	mov FRAME_ENTERED(%r8), %rax
 	cmp THREAD(RUN_START), %rax
 	jb .Lexit_slow
@@ -310,6 +312,15 @@ END hook_general
 	READ_CLOCK_WITHIN_RUN .Lexit_slow
 .else
 	mov THREAD(LAST_TIME), %rax
+.endif
+.if \may_be_timed
+	testb $FLAG_TIMED, FRAME_FLAGS(%r8)
+	jz \name\()_quick
+	mov %rax, %rdx
+	sub FRAME_ENTERED(%r8), %rdx
+	cmp runtime + RUNTIME_QUICK_TICKS(%rip), %rdx
+	jae .Lexit_slow
+\name\()_quick:
 .endif
 	FIND_RECORD
 	STORE_HEAD RECORD_EXIT, RECORD_EXIT_BYTES
@@ -336,7 +347,7 @@ FUNCTION hook_exit
 	BEGIN_EXIT .Lexit
 	cmp FRAME_FUNCTION(%r8), %rax
 	jne .Lexit_special_frame
-	RECORD_THE_EXIT .Lexit, 1
+	RECORD_THE_EXIT .Lexit, 1, 0
 .Lexit_pop:
 	decl SLOT_DEPTH(%r9)
 .Lexit_done:
@@ -346,26 +357,29 @@ FUNCTION hook_exit
 	.cfi_restore_state
 
 .Lexit_special_frame:
-	cmpb $FLAG_UNANNOUNCED, FRAME_FLAGS(%r8)
-	ja .Lexit_slow
-	je .Lexit_unannounced
-	BEGIN_EXIT .Lexit_tail
+	testb $0xff - FLAG_UNANNOUNCED - FLAG_TIMED, FRAME_FLAGS(%r8)
+	jnz .Lexit_slow
+	testb $FLAG_UNANNOUNCED, FRAME_FLAGS(%r8)
+	jnz .Lexit_unannounced
+	BEGIN_EXIT .Lexit_special
 	cmpb $0, FRAME_TAIL_CALLS(%r8)
-	je .Lexit_slow
-	RECORD_THE_EXIT .Lexit_tail, 1
-1:	decl SLOT_DEPTH(%r9)
-	BEGIN_EXIT .Lexit_chain
-	cmpb $0, FRAME_FLAGS(%r8)
+	jne 1f
+	cmp FRAME_FUNCTION(%r8), %eax
 	jne .Lexit_slow
-	RECORD_THE_EXIT .Lexit_chain, 0
-	cmpb $0, FRAME_TAIL_CALLS(%r8)
-	jne 1b
-	jmp .Lexit_pop
+1:	RECORD_THE_EXIT .Lexit_special, 1, 1
+1:	cmpb $0, FRAME_TAIL_CALLS(%r8)
+	je .Lexit_pop
+	decl SLOT_DEPTH(%r9)
+	BEGIN_EXIT .Lexit_chain
+	testb $0xff - FLAG_TIMED, FRAME_FLAGS(%r8)
+	jnz .Lexit_slow
+	RECORD_THE_EXIT .Lexit_chain, 0, 1
+	jmp 1b
 
 	/* With tracing_thresh, a quick call only pops its frame. */
 .Lexit_unannounced:
 	READ_CLOCK
-	sub runtime + RUNTIME_THRESH_TICKS(%rip), %rax
+	sub runtime + RUNTIME_QUICK_TICKS(%rip), %rax
 	jb .Lexit_slow
 2:	cmp FRAME_ENTERED(%r8), %rax
 	jae .Lexit_slow

@@ -29,11 +29,13 @@
 #define FRAME_TAIL_CALLS 22
 #define FRAME_BYTES 24
 #define FLAG_UNANNOUNCED 1
+#define FLAG_TIMED 32
 
 #define SITE_BODY 8
 #define SITE_FUNCTION 16
-#define SITE_CHOICE 20
+#define SITE_FRAME_FLAGS 20
 #define SITE_KEY 24
+#define SITE_CHOICE 32
 #define SITE_ONLY_NESTED 2
 
 #define STUB_BODY 0
@@ -47,7 +49,7 @@
 #define EVENT_SITE_EVENT 16
 #define EVENT_ID 8
 
-#define RUNTIME_THRESH_TICKS 0
+#define RUNTIME_QUICK_TICKS 0
 #define RUNTIME_RSEQ_OFFSET 8
 
 #define RSEQ_CPU_ID 4

@@ -1,0 +1,212 @@
+#include "control/keeper.h"
+
+#include "base/text.h"
+#include "store/output_file.h"
+#include "store/recorder.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+#define POLL_NS (2 * NS_PER_MS)
+#define EXTENSION ".trail"
+
+struct keeper {
+    const struct live_instance *instance;
+    struct snapshot_log *log;
+    struct history *history;
+    caveat_callback *say;
+    char *stem;
+    const char *extension;
+    char *command;
+
+    uint16_t turn;   /* the next to read */
+    uint32_t number; /* the last of the numbered snapshots that has been dealt with */
+    uint32_t missed;
+    uint64_t worst_ns; /* likewise */
+    char *worst_sentence;
+    bool has_failed;
+};
+
+struct keeper *keeper_create(const struct live_instance *instance, const char *path, const char *command,
+                             caveat_callback *say)
+{
+    struct keeper *keeper = allocate_zeroed(1, sizeof *keeper);
+    size_t stem = excess_over(strlen(path), strlen(EXTENSION));
+    bool has_extension = strcmp(path + stem, EXTENSION) == 0;
+    *keeper = (struct keeper){
+        .instance = instance,
+        .log = &instance->live->trail.header->snapshots,
+        .history = history_create(instance),
+        .say = say,
+        .stem = string_format("%.*s", has_extension ? (int)stem : INT_MAX, path),
+        .extension = has_extension ? EXTENSION : "",
+        .command = string_copy(command),
+    };
+    return keeper;
+}
+
+void keeper_destroy(struct keeper *keeper)
+{
+    history_destroy(keeper->history);
+    free(keeper->worst_sentence);
+    free(keeper->command);
+    free(keeper->stem);
+    free(keeper);
+}
+
+const struct history *keeper_history(const struct keeper *keeper)
+{
+    return keeper->history;
+}
+
+/* The caller frees it. */
+static char *describe(const struct keeper *keeper, const struct snapshot_note *note)
+{
+    struct symbols symbols = {0};
+    symbols_load(&symbols, &keeper->instance->live->trail);
+    const struct event_type *event = symbols_event(&symbols, note->event);
+    const char *function = symbols_label(&symbols, note->function)->text;
+    AUTO_FREE char *cause = note->duration_ns ? string_format("%s took %" PRIu64 ".%03" PRIu64 " ms",
+                                                              function, note->duration_ns / NS_PER_MS,
+                                                              note->duration_ns % NS_PER_MS / NS_PER_US)
+                            : note->function  ? string_format("%s was called", function)
+                            : event           ? string_format("%s fired", event->label)
+                                              : string_copy("a snapshot was asked for");
+    symbols_deinit(&symbols);
+    return note->tid ? string_format("%s in %.*s-%u", cause, THREAD_NAME_BYTES, note->name, note->tid)
+                     : string_copy(cause);
+}
+
+static bool save(struct keeper *keeper, const char *path, const char *cause)
+{
+    struct error error;
+    struct output_file file;
+    int result = output_file_open(&file, path, &error);
+    if (result == 0) {
+        result =
+            recorder_copy_history(keeper->instance, keeper->history, file.fd, keeper->command, cause).failure;
+        if (result < 0)
+            output_file_discard(&file);
+        if (result < 0 || (result = output_file_close(&file)) < 0)
+            error_format(&error, "cannot write %s: %s; free some space", path, strerror(-result));
+    }
+    if (result < 0)
+        keeper->say(error.text);
+    keeper->has_failed |= result < 0;
+    return result == 0;
+}
+
+static bool read_note(const struct snapshot_note *shared, struct snapshot_note *note)
+{
+    uint32_t number = LOAD_ACQUIRE(shared->number);
+    *note = *shared;
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return number && note->number == number && LOAD(shared->number) == number;
+}
+
+/* Whether all of its records have been read. */
+static bool is_due(const struct keeper *keeper, const struct snapshot_note *note)
+{
+    return (int16_t)(keeper->turn - note->turn) > 0;
+}
+
+static uint32_t last_number(const struct keeper *keeper)
+{
+    return (uint32_t)min_u64(LOAD(keeper->log->counts[SNAPSHOT_NUMBERED]),
+                             keeper->instance->settings.max_snapshots);
+}
+
+/* Returns whether one waits for the turn that is going on. */
+static bool save_numbered(struct keeper *keeper, bool is_end)
+{
+    for (uint32_t number; (number = keeper->number + 1) <= last_number(keeper); keeper->number++) {
+        struct snapshot_note note;
+        bool is_whole = read_note(&keeper->log->notes[SNAPSHOT_NUMBERED][number % SNAPSHOT_NOTES], &note) &&
+                        note.number >= number;
+        if (!is_end && (!is_whole || (note.number == number && !is_due(keeper, &note))))
+            return is_whole;
+        if (!is_whole || note.number != number || !history_reaches(keeper->history, note.cpu, note.time)) {
+            keeper->missed++;
+            continue;
+        }
+        AUTO_FREE char *path =
+            string_format("%s-%u%s", keeper->stem, number - keeper->missed, keeper->extension);
+        AUTO_FREE char *cause = describe(keeper, &note);
+        AUTO_FREE char *sentence = string_format("saved %s: %s", path, cause);
+        if (save(keeper, path, cause))
+            keeper->say(sentence);
+    }
+    return false;
+}
+
+/* A later one is written beside the file, so that there is a whole one at any time. */
+static void save_worst(struct keeper *keeper)
+{
+    struct snapshot_note worst = {0};
+    for (size_t i = 0; i < SNAPSHOT_NOTES; i++) {
+        struct snapshot_note note;
+        if (read_note(&keeper->log->notes[SNAPSHOT_WORST][i], &note) && note.duration_ns > worst.duration_ns)
+            worst = note;
+    }
+    if (worst.duration_ns <= keeper->worst_ns || !is_due(keeper, &worst))
+        return;
+    keeper->worst_ns = worst.duration_ns;
+    AUTO_FREE char *path = string_format("%s-worst%s", keeper->stem, keeper->extension);
+    AUTO_FREE char *draft =
+        keeper->worst_sentence ? string_format("%s.%d", path, getpid()) : string_copy(path);
+    AUTO_FREE char *cause = describe(keeper, &worst);
+    bool is_saved = history_reaches(keeper->history, worst.cpu, worst.time) && save(keeper, draft, cause) &&
+                    rename(draft, path) == 0;
+    if (!is_saved && !keeper->worst_sentence)
+        return;
+    free(keeper->worst_sentence);
+    keeper->worst_sentence =
+        is_saved ? string_format("saved %s: %s", path, cause)
+                 : string_format("%s holds an earlier call than the worst, which could not be saved: %s",
+                                 path, cause);
+}
+
+/* Returns whether a snapshot waits for the turn that is going on. */
+static bool read_turn(struct keeper *keeper, bool is_end)
+{
+    bool is_intact = history_add_turn(keeper->history, keeper->turn++);
+    STORE_RELEASE(keeper->log->turns_saved, keeper->turn);
+    if (is_intact)
+        save_worst(keeper);
+    return is_intact && save_numbered(keeper, is_end);
+}
+
+uint64_t keeper_poll(struct keeper *keeper)
+{
+    if (keeper->turn != instance_choice(keeper->instance->head).turn) {
+        read_turn(keeper, false);
+        return 0;
+    }
+    save_worst(keeper);
+    struct scene scene = live_instance_scene(keeper->instance);
+    return save_numbered(keeper, false) && snapshot_turn(&scene, live_instance_now(keeper->instance), false)
+               ? 0
+               : POLL_NS;
+}
+
+bool keeper_finish(struct keeper *keeper)
+{
+    for (uint16_t last = instance_choice(keeper->instance->head).turn; keeper->turn != (uint16_t)(last + 1);)
+        read_turn(keeper, keeper->turn == last);
+    uint32_t later = LOAD(keeper->log->counts[SNAPSHOT_NUMBERED]) - last_number(keeper);
+    AUTO_FREE char *counted = string_format("%u more snapshot%s only counted; --max-snapshots saves more",
+                                            later, later == 1 ? " was" : "s were");
+    AUTO_FREE char *missed =
+        string_format("%u snapshot%s overwritten before there was time to save; -b keeps more",
+                      keeper->missed, keeper->missed == 1 ? " was" : "s were");
+    if (keeper->worst_sentence)
+        keeper->say(keeper->worst_sentence);
+    if (later)
+        keeper->say(counted);
+    if (keeper->missed)
+        keeper->say(missed);
+    if (!keeper->worst_ns && !last_number(keeper) && !later)
+        keeper->say("no snapshot was taken: no call was slow enough, and nothing else asked for one");
+    return !keeper->has_failed;
+}

@@ -1,0 +1,79 @@
+#include "control/trigger_syntax.h"
+
+#include "base/memory.h"
+#include "base/parse.h"
+#include "base/text.h"
+#include "control/event_choice.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define LONGEST_NS (UINT64_MAX >> 8)
+
+const char *trigger_action_name(uint32_t action)
+{
+    static const char *const names[TRIGGER_ACTION_COUNT] = {
+        "traceon", "traceoff", "snapshot", "stacktrace", "enable_event", "disable_event", "slower", "worst",
+    };
+    return names[action];
+}
+
+static int parse_action(const char *word, bool on_function, uint32_t *action, struct error *error)
+{
+    char names[256] = "";
+    for (*action = 0; *action < (on_function ? TRIGGER_ACTION_COUNT : TRIGGER_SLOWER); ++*action) {
+        if (strcmp(word, trigger_action_name(*action)) == 0)
+            return 0;
+        text_append(names, sizeof names, ", ", trigger_action_name(*action));
+    }
+    return FAIL(error, EINVAL, "unknown %s '%.100s'; choose one of %s",
+                on_function ? "function command" : "trigger", word, names);
+}
+
+static int parse_target(char **rest, struct trigger_spelling *spelling, struct error *error)
+{
+    const char *system = strsep(rest, ":");
+    const char *name = strsep(rest, ":");
+    const char *action = trigger_action_name(spelling->trigger.action);
+    if (!name || !is_event_pattern(span_of(system), false) || !is_event_pattern(span_of(name), false))
+        return FAIL(error, EINVAL, "%s needs one event: %s:SYSTEM:NAME", action, action);
+    if ((size_t)snprintf(spelling->target, sizeof spelling->target, "%s:%s", system, name) >=
+        sizeof spelling->target)
+        return FAIL(error, EINVAL, "the event of %s may have %zu characters at most", action,
+                    sizeof spelling->target - 1);
+    return 0;
+}
+
+/* The forms in which it is listed are taken too. */
+static int parse_count(const char *word, struct trigger_spelling *spelling, struct error *error)
+{
+    uint64_t count;
+    if (!word || strcmp(word, "unlimited") == 0)
+        return 0;
+    if (!parse_u64(word + (strncmp(word, "count=", strlen("count=")) == 0 ? strlen("count=") : 0), &count) ||
+        count >= TRIGGER_UNLIMITED)
+        return FAIL(error, EINVAL, "the count of %s must be a whole number below %u, not '%.100s'",
+                    trigger_action_name(spelling->trigger.action), TRIGGER_UNLIMITED, word);
+    spelling->trigger.count = (uint32_t)count;
+    spelling->has_count = true;
+    return 0;
+}
+
+int trigger_parse(struct span text, bool on_function, bool removes, struct trigger_spelling *spelling,
+                  struct error *error)
+{
+    *spelling = (struct trigger_spelling){.trigger.count = TRIGGER_UNLIMITED};
+    struct trigger *trigger = &spelling->trigger;
+    AUTO_FREE char *copy = string_format("%.*s", (int)text.length, text.start);
+    char *rest = copy;
+    if (parse_action(strsep(&rest, ":"), on_function, &trigger->action, error) < 0 ||
+        (action_switches_event(trigger->action) && parse_target(&rest, spelling, error) < 0))
+        return -EINVAL;
+    if (trigger->action == TRIGGER_SLOWER && (rest || !removes)) {
+        const char *time = strsep(&rest, ":");
+        if (!time || !parse_duration(time, &trigger->ns) || !trigger->ns || trigger->ns > LONGEST_NS)
+            return FAIL(error, EINVAL, "slower needs a time above 0 with its unit, such as 5ms, not '%.100s'",
+                        time ? time : "");
+    }
+    return parse_count(rest, spelling, error);
+}

@@ -1,0 +1,267 @@
+#include "control/triggers.h"
+
+#include "base/text.h"
+#include "control/event_choice.h"
+#include "control/trigger_syntax.h"
+#include "read/matching.h"
+#include "select/event_rules.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+/* Enough of a format for patterns and rules. */
+struct named_event {
+    struct event_format format;
+    char text[sizeof((struct trigger_text *)0)->subject];
+};
+
+static const struct event_format *name_event(struct named_event *named, struct span system_and_name)
+{
+    static const struct catalog_event plain;
+    snprintf(named->text, sizeof named->text, "%.*s", (int)system_and_name.length, system_and_name.start);
+    char *name = named->text;
+    const char *system = strsep(&name, ":");
+    named->format = (struct event_format){.head = &plain, .system = system, .name = name ? name : ""};
+    return &named->format;
+}
+
+static uint64_t peers_of(const struct settings *settings, const char *target)
+{
+    struct named_event named;
+    return *target ? triggers_switching_event(settings, name_event(&named, span_of(target))) : 0;
+}
+
+static void link_peers(struct settings *settings)
+{
+    FOR_EACH_SLOT (slot, settings_triggers(settings))
+        settings->triggers[slot].peers = peers_of(settings, settings->trigger_texts[slot].target);
+}
+
+static bool is_target_on(const struct control *control, const char *target)
+{
+    const struct settings *settings = control->settings;
+    FOR_EACH_SLOT (slot, peers_of(settings, target)) {
+        bool is_armed = control->before && control->before->triggers[slot].id == settings->triggers[slot].id;
+        return is_armed && !(control->effects.switched_targets & slot_bit(slot))
+                   ? instance_has_switched_on(control->instance->head, slot_bit(slot))
+                   : settings->triggers[slot].target_starts_on;
+    }
+    struct named_event named;
+    return rules_enable(&settings->events[LISTENER_RINGS], name_event(&named, span_of(target)));
+}
+
+void triggers_note_switch(struct control *control, struct span pattern, bool on)
+{
+    struct settings *settings = control->settings;
+    FOR_EACH_SLOT (slot, settings_triggers(settings)) {
+        struct named_event named;
+        if (action_switches_event(settings->triggers[slot].action) &&
+            pattern_selects(pattern, name_event(&named, span_of(settings->trigger_texts[slot].target)))) {
+            settings->triggers[slot].target_starts_on = on;
+            control->effects.switched_targets |= slot_bit(slot);
+        }
+    }
+}
+
+/* An event that it switched stays as it is. */
+static int remove_trigger(struct control *control, unsigned slot, struct error *error)
+{
+    struct settings *settings = control->settings;
+    const char *target = settings->trigger_texts[slot].target;
+    bool was_on = *target && is_target_on(control, target);
+    settings->function_triggers &= ~slot_bit(slot);
+    settings->event_triggers &= ~slot_bit(slot);
+    link_peers(settings);
+    return *target && !peers_of(settings, target)
+               ? events_enable(control, LISTENER_RINGS, span_of(target), was_on, error)
+               : 0;
+}
+
+/* The one that has been free for longest, since a frame or a process that lags may still name the others. */
+static int find_free_slot(const struct settings *settings, uint32_t action, struct error *error)
+{
+    bool times = action == TRIGGER_SLOWER || action == TRIGGER_WORST;
+    int found = -1;
+    FOR_EACH_SLOT (slot, (times ? TIMING_TRIGGERS : ~TIMING_TRIGGERS) & ~settings_triggers(settings))
+        found = found < 0 || settings->triggers[slot].id < settings->triggers[found].id ? (int)slot : found;
+    return found >= 0 ? found
+                      : FAIL(error, ENOSPC, "there is room for %d %s; remove one first, or use a glob",
+                             times ? TIMING_TRIGGER_LIMIT : TRIGGER_LIMIT - TIMING_TRIGGER_LIMIT,
+                             times ? "commands that time calls" : "triggers");
+}
+
+static int add_trigger(struct control *control, bool on_function, struct span subject,
+                       const struct trigger_spelling *spelling, const char *filter, struct error *error)
+{
+    struct settings *settings = control->settings;
+    struct trigger trigger = spelling->trigger;
+    int slot = find_free_slot(settings, trigger.action, error);
+    if (slot < 0)
+        return slot;
+    struct trigger_text *text = &settings->trigger_texts[slot];
+    if (subject.length >= sizeof text->subject || strlen(filter) >= sizeof text->filter)
+        return FAIL(error, EINVAL, "a trigger's glob may have %zu characters at most, and its filter %zu",
+                    sizeof text->subject - 1, sizeof text->filter - 1);
+    if (*spelling->target && !control_keeps_unmatched(control) &&
+        events_check_pattern(control_catalog(control), span_of(spelling->target), error) < 0)
+        return -EINVAL;
+    trigger.id = ++settings->triggers_named;
+    trigger.target_starts_on = *spelling->target && is_target_on(control, spelling->target);
+    if (trigger.action == TRIGGER_WORST && !settings_triggers_for(settings, TRIGGER_WORST))
+        control_set_latency(control, 0);
+    if (action_takes_snapshot(trigger.action) && !settings->spare_banks)
+        settings->spare_banks = 1;
+    settings->triggers[slot] = trigger;
+    *(char *)mempcpy(text->subject, subject.start, subject.length) = '\0';
+    stpcpy(text->target, spelling->target);
+    stpcpy(text->filter, filter);
+    *(on_function ? &settings->function_triggers : &settings->event_triggers) |= slot_bit(slot);
+    link_peers(settings);
+    return 0;
+}
+
+/* In the kernel an event has one of traceon and traceoff, and one switch for each target. */
+static uint32_t family_of(uint32_t action)
+{
+    return action == TRIGGER_TRACEOFF        ? TRIGGER_TRACEON
+           : action == TRIGGER_DISABLE_EVENT ? TRIGGER_ENABLE_EVENT
+                                             : action;
+}
+
+static uint64_t rivals_on_events(const struct settings *settings, struct span pattern,
+                                 const struct trigger_spelling *spelling)
+{
+    struct named_event named;
+    uint64_t selecting = triggers_of_event(settings, name_event(&named, pattern));
+    uint64_t rivals = 0;
+    FOR_EACH_SLOT (slot, settings->event_triggers) {
+        const struct trigger_text *text = &settings->trigger_texts[slot];
+        if (((selecting & slot_bit(slot)) || span_is(pattern, text->subject)) &&
+            strcmp(text->target, spelling->target) == 0 &&
+            family_of(settings->triggers[slot].action) == family_of(spelling->trigger.action))
+            rivals |= slot_bit(slot);
+    }
+    return rivals;
+}
+
+int triggers_write_for_events(struct control *control, struct span pattern, const char *command,
+                              struct error *error)
+{
+    bool removes = *command == '!';
+    struct span head = {command + removes, strcspn(command + removes, BLANKS)};
+    const char *filter = head.start + head.length + strspn(head.start + head.length, BLANKS);
+    struct trigger_spelling spelling;
+    if (trigger_parse(head, false, removes, &spelling, error) < 0)
+        return -EINVAL;
+    if (*filter && (strncmp(filter, "if", 2) != 0 || is_word_character(filter[2]) || !filter[2]))
+        return FAIL(error, EINVAL, "only 'if FILTER' can follow a trigger, not '%.100s'", filter);
+    filter += *filter ? 2 + strspn(filter + 2, BLANKS) : 0;
+    if (strcmp(filter, "0") == 0)
+        return FAIL(error, EINVAL, "'if 0' is no filter; leave it out, or remove the trigger with !");
+    int result = *filter && !removes
+                     ? events_check_filter(control_catalog(control), pattern, span_of(filter), error)
+                     : 0;
+    FOR_EACH_SLOT (slot, result < 0 ? 0 : rivals_on_events(control->settings, pattern, &spelling)) {
+        /* A flag replaces what an earlier run left. */
+        bool is_old =
+            control->before && control->before->triggers[slot].id == control->settings->triggers[slot].id;
+        const char *name = trigger_action_name(control->settings->triggers[slot].action);
+        if (!removes && !(control->from_flags && is_old))
+            return FAIL(error, EEXIST, "%.*s has the trigger %s already; remove that first, with '!%s'",
+                        (int)min_u64(pattern.length, 100), pattern.start, name, name);
+        result = result < 0 ? result : remove_trigger(control, slot, error);
+    }
+    return removes || result < 0 ? result : add_trigger(control, false, pattern, &spelling, filter, error);
+}
+
+const char *function_command_colon(const char *word)
+{
+    static const char module_mark[] = ":mod:";
+    size_t open = 0;
+    for (const char *at = word; *at; at++) {
+        open += *at == '[';
+        open -= open && *at == ']';
+        if (*at != ':' || open)
+            continue;
+        if (strncmp(at, module_mark, strlen(module_mark)) == 0 && at[strlen(module_mark)] != ':')
+            at += strlen(module_mark) - 1;
+        else if (at[1] == ':')
+            at++;
+        else
+            return at;
+    }
+    return NULL;
+}
+
+int triggers_write_for_functions(struct control *control, const char *word, struct error *error)
+{
+    const struct settings *settings = control->settings;
+    bool removes = *word == '!';
+    const char *colon = function_command_colon(word);
+    struct span glob = span_between(word + removes, colon);
+    struct trigger_spelling spelling;
+    if (trigger_parse(span_of(colon + 1), true, removes, &spelling, error) < 0)
+        return -EINVAL;
+    if (!glob.length)
+        return FAIL(error, EINVAL, "'%.100s' names no function before its command", word);
+    FOR_EACH_SLOT (slot, settings->function_triggers) {
+        const struct trigger *old = &settings->triggers[slot];
+        if (old->action != spelling.trigger.action || !span_is(glob, settings->trigger_texts[slot].subject) ||
+            strcmp(settings->trigger_texts[slot].target, spelling.target) != 0)
+            continue;
+        if (removes && old->action < TRIGGER_SLOWER &&
+            (old->count != TRIGGER_UNLIMITED) != spelling.has_count)
+            return FAIL(error, ENODEV, "that command was set %s",
+                        spelling.has_count ? "without a count; remove it without one"
+                                           : "with a count; remove it with ':0' after it");
+        if (!removes && !control->from_flags)
+            return FAIL(error, EINVAL, "'%.200s' is set already; remove it first, with ! before it", word);
+        int result = remove_trigger(control, slot, error);
+        if (removes || result < 0)
+            return result;
+    }
+    if (removes)
+        return FAIL(error, ENODEV, "'%.200s' is not set; 'ftrail get set_ftrace_filter' lists the commands",
+                    word + 1);
+    if (!control_keeps_unmatched(control) && match_check_new_glob(control_catalog(control), glob, error) < 0)
+        return -EINVAL;
+    return add_trigger(control, true, glob, &spelling, "", error);
+}
+
+static void print_trigger(const struct control *control, unsigned slot, FILE *out)
+{
+    const struct trigger *trigger = &control->settings->triggers[slot];
+    const struct trigger_text *text = &control->settings->trigger_texts[slot];
+    bool on_function = control->settings->function_triggers & slot_bit(slot);
+    AUTO_FREE char *time = trigger->action == TRIGGER_SLOWER ? text_of_duration(trigger->ns) : NULL;
+    AUTO_FREE char *count = trigger->count == TRIGGER_UNLIMITED
+                                ? string_copy("unlimited")
+                                : string_format("count=%u", trigger_left(control->instance->head, slot));
+    AUTO_FREE char *line =
+        string_format("%s%s%s%s%s:%s%s%s", on_function ? text->subject : "", on_function ? ":" : "",
+                      trigger_action_name(trigger->action), time || *text->target ? ":" : "",
+                      time ? time : text->target, count, *text->filter ? " if " : "", text->filter);
+    AUTO_FREE char *safe = text_escape(line);
+    fprintf(out, "%s\n", safe);
+}
+
+void triggers_print(const struct control *control, uint64_t slots, FILE *out)
+{
+    const struct trigger *triggers = control->settings->triggers;
+    while (slots) {
+        uint64_t newest = (uint64_t)__builtin_ctzll(slots);
+        FOR_EACH_SLOT (slot, slots)
+            newest = triggers[slot].id > triggers[newest].id ? slot : newest;
+        print_trigger(control, newest, out);
+        slots &= ~slot_bit(newest);
+    }
+}
+
+void triggers_print_available(FILE *out)
+{
+    fputs("# Available triggers:\n#", out);
+    for (uint32_t action = 0; action < TRIGGER_SLOWER; action++)
+        fprintf(out, " %s", trigger_action_name(action));
+    fputc('\n', out);
+}

@@ -1,0 +1,21 @@
+/* Adds, removes and lists triggers, in the kernel's syntax. On failure, the control's settings are not to be
+ * kept. */
+#pragma once
+
+#include "control/control.h"
+
+/* "[!]ACTION[:SYSTEM:EVENT][:COUNT] [if FILTER]", for the events that `pattern` selects. */
+int triggers_write_for_events(struct control *control, struct span pattern, const char *command,
+                              struct error *error);
+
+/* Where the colon before the action stands in "GLOB:ACTION..."; NULL if the word is a glob alone. */
+const char *function_command_colon(const char *word);
+/* "[!]GLOB:ACTION[:SYSTEM:EVENT][:TIME][:COUNT]". */
+int triggers_write_for_functions(struct control *control, const char *word, struct error *error);
+
+/* A line for each, the newest first. */
+void triggers_print(const struct control *control, uint64_t slots, FILE *out);
+void triggers_print_available(FILE *out);
+
+/* The events that `pattern` selects are being switched by hand, and so are those that triggers switch too. */
+void triggers_note_switch(struct control *control, struct span pattern, bool on);

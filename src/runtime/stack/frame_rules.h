@@ -1,0 +1,65 @@
+/* Reads .eh_frame: how to get from a frame to its caller's. Safe in a hook. */
+#pragma once
+
+#include "base/cursor.h"
+#include "runtime/x86_64/arch.h"
+
+enum rule_kind {
+    RULE_SAME,
+    RULE_UNDEFINED,
+    RULE_AT_OFFSET, /* from the frame's address */
+    RULE_IS_OFFSET,
+    RULE_IN_REGISTER,   /* for the frame's address: `number`, plus `value` */
+    RULE_AT_EXPRESSION, /* `value` is where it lies, from `base` */
+    RULE_IS_EXPRESSION,
+};
+
+struct rule {
+    uint8_t kind;
+    uint8_t number;
+    int32_t value;
+};
+
+struct rule_row {
+    struct rule address;
+    struct rule registers[DWARF_REGISTERS];
+};
+
+struct frame_rules {
+    struct rule_row row;
+    const uint8_t *base;
+    bool is_signal_frame; /* the caller was interrupted, and made no call */
+};
+
+/* The module in which the last lookup ended. Start with zeros. */
+struct unwind_module {
+    const uint8_t *start;
+    const uint8_t *end;
+    const uint8_t *index; /* .eh_frame_hdr */
+};
+
+/* False if the instruction at `address` has no rules, or none that are understood. */
+bool frame_rules_find(struct unwind_module *module, uintptr_t address, struct frame_rules *rules);
+
+static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
+{
+    uint64_t value = 0;
+    unsigned shift = 0;
+    uint8_t byte;
+    do {
+        cursor_read(cursor, sizeof byte, &byte);
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        shift += 7;
+    } while (byte >= 0x80 && shift < 64);
+    return is_signed && shift < 64 && (byte & 0x40) ? value | UINT64_MAX << shift : value;
+}
+
+/* `size` is 8 at most. */
+static inline uint64_t cursor_integer(struct cursor *cursor, size_t size, bool is_signed)
+{
+    const uint8_t *bytes = cursor_take(cursor, size);
+    uint64_t value = bytes && is_signed && (int8_t)bytes[size - 1] < 0 ? UINT64_MAX : 0;
+    while (bytes && size--)
+        value = value << 8 | bytes[size];
+    return value;
+}

@@ -1,0 +1,20 @@
+/* Addresses as text, and the stacks that are made of them. */
+#pragma once
+
+#include "read/event.h"
+#include "read/symbols.h"
+#include "views/output.h"
+
+#define LOCATION_MAX_BYTES OUTPUT_LINE_MAX
+
+/* Of the `options`, sym-offset and sym-addr count. */
+char *put_location(char *at, struct symbols *symbols, const struct location *location, uint32_t options);
+
+struct stack_locations {
+    size_t count;
+    bool is_cut;
+    struct location items[STACK_RECORD_FRAMES + 1];
+};
+
+/* For a record of EVENT_ID_STACK. The functions that TRACE_EVENT makes are left out. */
+void locate_stack(struct symbols *symbols, const struct event *event, struct stack_locations *stack);
