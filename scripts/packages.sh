@@ -7,8 +7,8 @@ declare -A needs=(
     [demo]="duktape-dev"
     [test]="g++ clang lld mold libclang-rt-dev libc++-dev libc++abi-dev libunwind8 libboost-context-dev libjemalloc2
             bats libcmocka-dev duktape-dev googletest uftrace gdb valgrind procps bsdutils util-linux
-            libtraceevent-dev strace trace-cmd fuse3 linux-perf"
-    [bench]="duktape-dev uftrace time liblttng-ust-dev lttng-tools"
+            libtraceevent-dev strace trace-cmd fuse3 linux-perf jq"
+    [bench]="duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
     [lint]="git clang clang-format clang-tidy shellcheck"
     [fuzz]="g++ clang libclang-rt-dev"
 )

@@ -53,7 +53,8 @@ EOF2
     needs_fuse
     start_puppet
     mkdir tracing
-    unshare -rm bash -ec 'ftrail mount tracing; trap "umount -l $PWD/tracing" EXIT; cd tracing; "$1" "$OLDPWD"' - \
+    export -f tell
+    CPU=$(first_cpu) orders=$orders answers=$answers unshare -rm bash -ec 'ftrail mount tracing; trap "umount -l $PWD/tracing" EXIT; cd tracing; "$1" "$OLDPWD"' - \
         "$ROOT/tests/live/replay_transcript.sh" <"$ROOT/tests/live/transcript.txt" >replayed
     diff "$ROOT/tests/live/transcript.txt" replayed
 }
@@ -138,13 +139,37 @@ EOF2
         trace-cmd report -i extracted.dat >extracted; trace-cmd report -i recorded.dat >recorded'
     server_is_well
     equal "$(xargs <tracers) $(grep -c '^server:server_reply$' events) $(grep -cx handle_request functions)" \
-        "function_graph function nop 1 1"
+        "hwlat_detector hwlat function_graph function nop 1 1"
     matches "$(<shown)" "parse_request <-handle_request"
     matches "$(head -200 extracted)" "server-[0-9]+ .* function: +parse_request"
     matches "$(head -200 extracted)" "server_reply: +verb=GET key=key[0-9]+ status=200"
     (($(grep -c 'funcgraph_entry: .*|  handle_request() {' recorded) >= 2000))
     grep -qE 'funcgraph_entry: +[0-9.]+ us +\| +find_bucket\(\);' recorded
     grep -q 'tracing_mark_write: from a script' recorded
+}
+
+@test "trace-cmd sets triggers, takes snapshots, and reads stacks and hwlat" {
+    needs_fuse
+    needs trace-cmd
+    build_server
+    start_busy_server
+    CPU=$(first_cpu) ftrail shell bash -ec '
+        trace-cmd stack --start; ./client socket 10; trace-cmd stack --stop; trace-cmd stack >deepest
+        trace-cmd start -e server_reply -R "stacktrace:3 if status == 200"; ./client socket 10
+        trace-cmd snapshot -s; trace-cmd snapshot | sed -n 1,2000p >snapshot
+        trace-cmd reset; cat /sys/kernel/tracing/events/server/server_reply/trigger >triggers
+        trace-cmd record -o stacks.dat -e server_reply -R stacktrace:2 ./client socket 10
+        trace-cmd report -i stacks.dat | sed -n 1,2000p >stacks
+        printf "%x\n" $((1 << CPU)) >/sys/kernel/tracing/hwlat_detector/cpumask
+        echo counters >/sys/kernel/tracing/hwlat_detector/method; echo 50000 >/sys/kernel/tracing/hwlat_detector/width
+        echo 1 >/sys/kernel/tracing/tracing_thresh
+        trace-cmd record -o hwlat.dat -p hwlat sleep 0.5; trace-cmd report -i hwlat.dat >hwlat'
+    server_is_well
+    matches "$(<deepest)" "Depth +Size +Location.* handle_request\+0x"
+    matches "$(<snapshot)" $'<stack trace>\n => handle_request\n'
+    matches "$(<triggers)" "Available triggers"
+    matches "$(<stacks)" $'kernel_stack: +<stack trace >\n=> handle_request'
+    matches "$(<hwlat)" $'hwlat: +cnt:1\tts:'
 }
 
 @test "the shell passes on its command's status and signals" {

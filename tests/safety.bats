@@ -231,6 +231,17 @@ load helpers
     done
 }
 
+@test "unwinding at every call" {
+    local source
+    for source in registers.c exceptions.cpp coroutines.c signals.c longjmp.c forks.c cancellation.cpp confined.c; do
+        echo "$source"
+        compile gcc "safety/$source" program
+        ./program >plain.out 2>/dev/null
+        ftrail record --flight -l '*:stacktrace:20000' --set stack_tracer_enabled=1 --worst '*' ./program >traced.out 2>/dev/null
+        diff plain.out traced.out
+    done
+}
+
 @test "AddressSanitizer builds" {
     harmless_everywhere safety/exceptions.cpp -fsanitize=address
     harmless_everywhere safety/longjmp.c -fsanitize=address

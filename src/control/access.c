@@ -196,6 +196,7 @@ static int reset_top(struct control *top, struct error *error)
     struct settings *settings = top->settings;
     control_defaults(settings);
     memcpy(settings->banks, top->before->banks, sizeof settings->banks);
+    settings->last_bank = top->before->last_bank;
     settings->bank_set = top->before->bank_set;
     settings->triggers_named = top->before->triggers_named;
     settings->events[LISTENER_COUNTERS] = top->before->events[LISTENER_COUNTERS];

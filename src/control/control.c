@@ -233,7 +233,7 @@ static int put_in_force(struct control *control, struct error *error)
     struct settings *settings = control->settings;
     const struct settings *before = control->before;
     settings->thresh_ticks = settings->thresh_ns == before->thresh_ns ? before->thresh_ticks : 0;
-    int result = live_instance_store_with_banks(instance, settings->clock != before->clock, error);
+    int result = live_instance_store_with_banks(instance, before, error);
     if (result < 0)
         return result;
     apply_latency(&control->effects, instance);

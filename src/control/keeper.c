@@ -194,6 +194,7 @@ bool keeper_finish(struct keeper *keeper)
 {
     for (uint16_t last = instance_choice(keeper->instance->head).turn; keeper->turn != (uint16_t)(last + 1);)
         read_turn(keeper, keeper->turn == last);
+    history_finish(keeper->history);
     uint32_t later = LOAD(keeper->log->counts[SNAPSHOT_NUMBERED]) - last_number(keeper);
     AUTO_FREE char *counted = string_format("%u more snapshot%s only counted; --max-snapshots saves more",
                                             later, later == 1 ? " was" : "s were");

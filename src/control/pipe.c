@@ -21,6 +21,8 @@ struct pipe {
     uint32_t cpu;
     bool is_raw;
     bool has_given;
+    uint16_t turn; /* these two tell the bank that it last read from any but a resized copy */
+    uint64_t created;
 
     /* Made anew whenever the settings or the catalog change. */
     struct live_instance *instance;
@@ -74,8 +76,18 @@ static int attach(struct pipe *pipe, struct error *error)
                               : text_sink_create(trace, trace->info.options, pipe->output);
     pipe->has_passed_over = false;
     pipe->stepping = stepping_create(trace, &pipe->sink);
-    for (uint32_t cpu = 0; cpu <= trace->info.cpus; cpu++)
-        pipe->shown_from[cpu] = pipe->read_until[cpu] = LOAD(*bank_read_until(&pipe->instance->bank, cpu));
+    /* A resize may have copied the bank before this pipe's last note reached it. */
+    const struct bank *bank = &pipe->instance->bank;
+    uint16_t turn = instance_choice(pipe->instance->head).turn;
+    bool has_same_records = turn == pipe->turn && bank->place.created.ticks == pipe->created;
+    pipe->turn = turn;
+    pipe->created = bank->place.created.ticks;
+    for (uint32_t cpu = 0; cpu <= trace->info.cpus; cpu++) {
+        uint64_t stored = LOAD(*bank_read_until(bank, cpu));
+        if (has_same_records && pipe->read_until[cpu] > stored)
+            REPLACE_IF(*bank_read_until(bank, cpu), stored, pipe->read_until[cpu]);
+        pipe->shown_from[cpu] = pipe->read_until[cpu] = LOAD(*bank_read_until(bank, cpu));
+    }
     return 0;
 }
 

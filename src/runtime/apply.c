@@ -21,6 +21,8 @@ static bool patches_are_stale;
 /* Only a process without rseq needs the whole pool, and so gives it its memory. */
 static bool map_bank(struct bank *bank, int fd, struct bank_place place)
 {
+    if (!runtime.has_rseq)
+        STORE(runtime.trail.header->needs_pool, true);
     if (!runtime.has_rseq && bank_map(bank, &runtime.trail, fd, place, true)) {
         uint64_t start = bank_bytes(&place.shape, bank_ready_streams(&place.shape));
         uint64_t size = bank_bytes(&place.shape, bank->streams) - start;
@@ -58,7 +60,7 @@ static bool lacks_bank(const struct joined_instance *instance)
     return settings && settings->bank.serial &&
            (!instance->banks || instance->banks->set.id != (uint16_t)settings->bank_set ||
             instance->banks->set.items->place.serial != settings->bank.serial ||
-            instance->banks->set.count <= settings->spare_banks);
+            instance->banks->set.count <= settings->last_bank);
 }
 
 /* As many of the settings' banks as can be mapped; NULL if that is no more than the process has. */
@@ -66,7 +68,7 @@ static const struct joined_banks *make_banks(int fd, const struct joined_instanc
 {
     const struct settings *settings = instance->settings;
     struct joined_banks made = {.set.id = (uint16_t)settings->bank_set};
-    for (uint32_t i = 0; i <= settings->spare_banks; i++) {
+    for (uint32_t i = 0; i <= settings->last_bank; i++) {
         const struct lanes *lanes = joined_lanes(instance->banks, settings->banks[i].serial);
         if (!lanes && !(lanes = make_lanes(fd, settings->banks[i])))
             break;
@@ -182,8 +184,9 @@ static void apply_under_lock(void *context)
     (void)context;
     const struct joined_instance *top = &runtime.instances[TOP_INSTANCE];
     const struct joined_banks *prefaulted = top->settings->options & OPTION_PREFAULT ? top->banks : NULL;
+    uint32_t spare_banks = top->settings->spare_banks;
     apply_to_instances(-1);
-    if (top->banks != prefaulted)
+    if (top->banks != prefaulted || top->settings->spare_banks > spare_banks)
         prefault_runtime();
     /* Threads must know of a new instance before an event leads them there. */
     process_restamp();

@@ -40,6 +40,9 @@ void prefault_runtime(void)
         touch_and_lock(instance->settings, offsetof(struct settings, globs));
         for (uint32_t i = 0; i < instance->banks->set.count; i++) {
             const struct lanes *lanes = instance->banks->lanes[i];
+            if (!instance->settings->spare_banks &&
+                lanes->bank.place.serial != instance_choice(instance->head).serial)
+                continue;
             touch_and_lock((void *)lanes, sizeof *lanes + lanes->bank.streams * sizeof(struct lane));
             touch_and_lock(lanes->bank.bytes, bank_bytes(&lanes->bank.place.shape, lanes->bank.streams));
         }

@@ -133,6 +133,15 @@ bool history_add_turn(struct history *history, uint16_t turn)
     return false;
 }
 
+void history_finish(struct history *history)
+{
+    uint64_t newest;
+    for (uint32_t number = 0; number < history->instance->bank.streams; number++)
+        for (uint32_t bank = 0; bank < history->instance->banks.count; bank++)
+            history->streams[number].written[bank] =
+                ring_count(&history->streams[number].readers[bank].ring, &newest);
+}
+
 static uint64_t records_gone(const struct kept_stream *stream)
 {
     uint64_t written = 0;

@@ -17,6 +17,9 @@ void history_destroy(struct history *history);
  * false. */
 bool history_add_turn(struct history *history, uint16_t turn);
 
+/* Once writing has stopped: counts what a preempted writer left in a bank after it had been read. */
+void history_finish(struct history *history);
+
 /* Whether it still has what was written at that time on that CPU. */
 bool history_reaches(const struct history *history, uint32_t cpu, uint64_t time);
 

@@ -57,6 +57,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint32_t generation;     /* counts changes of settings; control threads wait on it */
     uint32_t is_unannounced; /* settings have been stored since the generation last moved */
     uint32_t banks_named;
+    uint32_t needs_pool;   /* a process without rseq has joined; it sets this itself */
     uint32_t counting_pid; /* the "ftrail stat -a" that owns the counters */
 
     _Alignas(64) uint64_t heartbeat;

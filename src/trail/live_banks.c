@@ -14,6 +14,8 @@
 
 /* A writer that has passed the gate is done in nanoseconds, unless it is preempted, which restarts it. */
 #define WRITERS_SETTLE_NS (200 * NS_PER_US)
+/* Added to the id of a set whose spare bank has no memory, so that nobody takes a snapshot. */
+#define SET_IS_DORMANT 0x8000
 
 int64_t live_add_extent(struct live_trail *live, uint64_t size)
 {
@@ -105,7 +107,8 @@ static void store_banks(struct live_instance *instance, struct bank_set banks)
 {
     struct settings *settings = &instance->settings;
     /* Trail-wide, so that a process which lags cannot take a later instance's set for its own. */
-    settings->bank_set = FETCH_ADD(instance->live->trail.header->banks_named, 1) % UINT16_MAX + 1;
+    settings->bank_set = FETCH_ADD(instance->live->trail.header->banks_named, 1) % (SET_IS_DORMANT - 1) + 1;
+    settings->last_bank = banks.count - 1;
     banks.id = (uint16_t)settings->bank_set;
     instance->banks = banks;
     for (uint32_t i = 0; i < BANK_SET_LIMIT; i++)
@@ -216,32 +219,53 @@ static int replace_banks(struct live_instance *instance, bool has_new_clock, str
     return 0;
 }
 
-static void drop_spare_banks(struct live_instance *instance)
+/* It keeps its place, so that allocating and freeing it again and again costs the processes nothing. */
+static const struct bank *empty_spare_bank(struct live_instance *instance)
 {
-    struct bank_set old = instance->banks;
-    uint32_t current = hold_still(instance, false);
-    store_banks(instance, (struct bank_set){.count = 1, .items = {old.items[current]}});
-    old.items[current] = old.items[--old.count];
-    for (uint32_t i = 0; i < old.count; i++)
-        FETCH_ADD(instance->head->dropped, bank_dropped(&old.items[i]));
-    unmap_banks(&old);
+    const struct bank *spare =
+        &instance->banks.items[(hold_still(instance, false) + 1) % instance->banks.count];
+    const struct bank_shape *shape = &spare->place.shape;
+    FETCH_ADD(instance->head->dropped, bank_dropped(spare));
+    for (uint32_t stream = 0; stream < spare->streams; stream++)
+        *bank_cursor(spare, stream) = (struct stream_cursor){.closed = UINT64_C(1) << COMMIT_CLOSED_SHIFT};
+    live_free_extent(instance->live, spare->place.offset + bank_bytes(shape, 0),
+                     bank_bytes(shape, spare->streams) - bank_bytes(shape, 0));
+    return spare;
 }
 
-int live_instance_store_with_banks(struct live_instance *instance, bool has_new_clock, struct error *error)
+static int refill_spare_bank(struct live_instance *instance, struct error *error)
+{
+    struct live_trail *live = instance->live;
+    const struct bank *spare = empty_spare_bank(instance);
+    const struct bank_shape *shape = &spare->place.shape;
+    uint64_t size =
+        bank_bytes(shape, LOAD(live->trail.header->needs_pool) ? spare->streams : bank_ready_streams(shape));
+    int failure =
+        has_room(live, size) ? posix_fallocate(live->fd, (off_t)spare->place.offset, (off_t)size) : ENOSPC;
+    return failure ? live_fail_for_room(live, -failure, size, error) : 0;
+}
+
+int live_instance_store_with_banks(struct live_instance *instance, const struct settings *before,
+                                   struct error *error)
 {
     struct settings *settings = &instance->settings;
     struct bank_set banks = instance->banks;
     struct bank_shape shape = bank_shape_for(settings->bank.shape.cpus, settings->buffer_kb);
-    if (has_new_clock || memcmp(&shape, &settings->bank.shape, sizeof shape) != 0)
-        return replace_banks(instance, has_new_clock, error);
-    settings->buffer_kb = (uint64_t)shape.sub_bytes * shape.subs_per_cpu / KB;
+    if (settings->clock != before->clock || memcmp(&shape, &settings->bank.shape, sizeof shape) != 0)
+        return replace_banks(instance, settings->clock != before->clock, error);
+    settings->buffer_kb = before->buffer_kb;
     int result = 0;
-    if (settings->spare_banks + 1 == banks.count)
+    if (settings->spare_banks >= banks.count) {
+        if ((result = add_banks(instance, settings->bank, true, &banks, error)) == 0)
+            store_banks(instance, banks);
+        return result;
+    }
+    if (settings->spare_banks > before->spare_banks)
+        result = refill_spare_bank(instance, error);
+    if (result == 0)
         live_instance_store(instance);
-    else if (!settings->spare_banks)
-        drop_spare_banks(instance);
-    else if ((result = add_banks(instance, settings->bank, true, &banks, error)) == 0)
-        store_banks(instance, banks);
+    if (settings->spare_banks < before->spare_banks)
+        empty_spare_bank(instance);
     return result;
 }
 
@@ -257,9 +281,10 @@ void live_instance_settle(struct live_instance *instance)
     }
     /* No snapshot can move the word while its set is another. */
     union bank_choice choice = instance_choice(head);
-    if (choice.set != banks->id) {
+    uint16_t set = banks->id | (instance->settings.spare_banks ? 0 : SET_IS_DORMANT);
+    if (choice.set != set) {
         choice.serial = bank_set_find(banks, choice.serial) ? choice.serial : banks->items[0].place.serial;
-        choice.set = banks->id;
+        choice.set = set;
         STORE_RELEASE(head->bank.word, choice.word);
     }
     instance_update_cursors(head, banks);

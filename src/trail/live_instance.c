@@ -21,7 +21,7 @@ static bool map_banks(struct live_instance *instance)
 {
     const struct settings *settings = &instance->settings;
     struct bank_set *banks = &instance->banks;
-    for (banks->id = (uint16_t)settings->bank_set; banks->count <= settings->spare_banks; banks->count++) {
+    for (banks->id = (uint16_t)settings->bank_set; banks->count <= settings->last_bank; banks->count++) {
         struct bank_place place = settings->banks[banks->count];
         place.shape = settings->bank.shape;
         if (!bank_map(&banks->items[banks->count], &instance->live->trail, instance->live->fd, place, true))
@@ -38,10 +38,11 @@ bool live_instance_view(struct live_instance *instance, bool snapshot)
     instance->bank = banks->items[!snapshot ? index : index ? index - 1 : banks->count - 1];
     instance->shows_snapshot = snapshot;
     const struct instance_head *head = instance->head;
-    if (snapshot && banks->count > 1 && head->snapshot_tracer &&
+    bool has_snapshot = banks->count > 1 && instance->settings.spare_banks;
+    if (snapshot && has_snapshot && head->snapshot_tracer &&
         head->snapshot_turn == instance_choice(head).turn)
         instance->settings.tracer = (head->snapshot_tracer - 1U) % TRACER_COUNT;
-    return !snapshot || banks->count > 1;
+    return !snapshot || has_snapshot;
 }
 
 int live_instance_open(struct live_trail *live, unsigned index, struct live_instance **instance,

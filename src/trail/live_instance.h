@@ -43,7 +43,8 @@ void live_instance_store(struct live_instance *instance);
  * Stores the settings, with banks of their size, clock and number. Under the same clock, the newest records
  * that fit move too; writers count what they drop meanwhile. On failure nothing has changed.
  */
-int live_instance_store_with_banks(struct live_instance *instance, bool has_new_clock, struct error *error);
+int live_instance_store_with_banks(struct live_instance *instance, const struct settings *before,
+                                   struct error *error);
 /* Finishes a change of banks once it has been announced, or undoes one whose writer was killed. */
 void live_instance_settle(struct live_instance *instance);
 /* Ends the instance, and frees its memory. */

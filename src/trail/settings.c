@@ -15,6 +15,7 @@ void settings_copy(struct settings *to, const struct settings *from)
     to->tracer = to->tracer < TRACER_COUNT ? to->tracer : TRACER_NOP;
     to->clock = to->clock < TRACE_CLOCK_COUNT ? to->clock : TRACE_CLOCK_LOCAL;
     to->spare_banks = (uint32_t)min_u64(to->spare_banks, BANK_SET_LIMIT - 1);
+    to->last_bank %= BANK_SET_LIMIT;
     to->hwlat.mode %= HWLAT_MODE_COUNT;
     to->hwlat.method %= HWLAT_METHOD_COUNT;
     FOR_EACH_SLOT (slot, settings_triggers(to)) {

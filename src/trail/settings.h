@@ -159,7 +159,8 @@ struct settings {
         struct bank_place bank; /* its serial is 0 if the instance has been removed */
         struct bank_place banks[BANK_SET_LIMIT];
     };
-    uint32_t spare_banks;
+    uint32_t last_bank;   /* the index of the last that exists */
+    uint32_t spare_banks; /* how many have memory, besides the one that takes records */
     uint32_t bank_set;
     uint32_t max_snapshots; /* that a recorder saves; 0 if there is none */
     uint32_t traces_stack_use;

@@ -5,6 +5,8 @@
 #include <ftrail/control.h>
 #include <string.h>
 
+#define TRACERS "hwlat_detector hwlat function_graph function nop\n"
+
 int main(int argc, char **argv)
 {
     static const char *const writes[][2] = {
@@ -22,6 +24,12 @@ int main(int argc, char **argv)
         {"set_graph_notrace", ""},
         {"max_graph_depth", "2"},
         {"max_graph_depth", "0"},
+        {"snapshot", "1"},
+        {"snapshot", "0"},
+        {"options/stacktrace", "1"},
+        {"options/stacktrace", "0"},
+        {"stack_tracer_enabled", "1"},
+        {"stack_tracer_enabled", "0"},
         {"events/enable", "1"},
         {"events/enable", "0"},
         {"events/server/filter", NULL},
@@ -40,8 +48,8 @@ int main(int argc, char **argv)
         /* Not every program has that system. */
         CHECK(result == 0 || (!write[1] && result == -ENOENT));
     }
-    CHECK(ftrail_get("default", "available_tracers", &text) == 28 &&
-          strcmp(text, "function_graph function nop\n") == 0);
+    CHECK(ftrail_get("default", "available_tracers", &text) == (ssize_t)strlen(TRACERS) &&
+          strcmp(text, TRACERS) == 0);
     free(text);
     return 0;
 }

@@ -11,5 +11,5 @@ while IFS= read -r line; do
     sed -E 's/.*Invalid argument.*/EINVAL/; s/.*Permission denied.*/EACCES/; s/.*not permitted.*/EPERM/
         s/.*resource busy.*/EBUSY/; s/.*No such process.*/ESRCH/; s/.*No such file.*/ENOENT/; s/.*Bad file desc.*/EBADF/
         s/.*allocate memory.*/ENOMEM/; s/.*too large for.*/EOVERFLOW/; s/.*File exists.*/EEXIST/
-        s/.*temporarily unavailable.*/EAGAIN/; s/^/  => /' "$1/errors"
+        s/.*No such device.*/ENODEV/; s/.*temporarily unavailable.*/EAGAIN/; s/^/  => /' "$1/errors"
 done

@@ -70,16 +70,16 @@ static uintptr_t take_pointer(struct cursor *cursor, uint8_t encoding)
                                  encoding & POINTER_SIGNED);
 }
 
-static struct cursor rest_of(const struct unwind_module *module, const uint8_t *at)
+/* The tables say how long they are. The loader's range is no bound: it may be that of the code alone. */
+static struct cursor rest_from(const uint8_t *at)
 {
-    return at >= module->start && at < module->end ? (struct cursor){.at = at, .end = module->end}
-                                                   : (struct cursor){.failed = true};
+    return at ? cursor_over(at, INT32_MAX) : (struct cursor){.failed = true};
 }
 
 /* The body of a common entry or of a function's. */
-static struct cursor open_entry(const struct unwind_module *module, const uint8_t *at)
+static struct cursor open_entry(const uint8_t *at)
 {
-    struct cursor rest = rest_of(module, at);
+    struct cursor rest = rest_from(at);
     uint32_t length = cursor_u32(&rest);
     const void *body = cursor_take(&rest, length);
     return rest.failed ? rest : cursor_over(body, length);
@@ -88,7 +88,7 @@ static struct cursor open_entry(const struct unwind_module *module, const uint8_
 /* The last entry that starts at or before `address`. Every linker writes the index in this one encoding. */
 static const uint8_t *search_index(const struct unwind_module *module, uintptr_t address)
 {
-    struct cursor index = rest_of(module, module->index);
+    struct cursor index = rest_from(module->index);
     struct {
         uint8_t version, frames_encoding, count_encoding, table_encoding;
     } head;
@@ -249,7 +249,7 @@ static bool find_module(struct unwind_module *module, uintptr_t address)
 bool frame_rules_find(struct unwind_module *module, uintptr_t address, struct frame_rules *rules)
 {
     const uint8_t *start = find_module(module, address) ? search_index(module, address) : NULL;
-    struct cursor entry = open_entry(module, start);
+    struct cursor entry = open_entry(start);
     uint32_t distance = cursor_u32(&entry);
     if (entry.failed)
         return false;
@@ -259,7 +259,7 @@ bool frame_rules_find(struct unwind_module *module, uintptr_t address, struct fr
     machine.encoding = POINTER_WORD;
     machine.remembered_count = 0;
     machine.initial = rules->row;
-    struct cursor common = open_entry(module, entry.at - sizeof distance - distance);
+    struct cursor common = open_entry(entry.at - sizeof distance - distance);
     if (!read_common_entry(&machine, &common))
         return false;
     machine.location = take_pointer(&entry, machine.encoding);

@@ -1,0 +1,47 @@
+/*
+ * staller spin CPU, or staller stop PID: takes 5 ms from a sampler, ten times. For each it prints the
+ * microseconds that it held the CPU or kept the process stopped, and when that began, in the nanoseconds of
+ * CLOCK_MONOTONIC.
+ */
+#include "program.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define STALL_NS 5000000
+
+static long now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc == 3);
+    int target = (int)strtol(argv[2], NULL, 10);
+    int stops = strcmp(argv[1], "stop") == 0;
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    CPU_SET(stops ? 0 : target, &cpus);
+    CHECK(stops || sched_setaffinity(0, sizeof cpus, &cpus) == 0);
+    /* So that nothing cuts the stall short or draws it out. */
+    int is_urgent = sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}) == 0;
+    SKIP_UNLESS(is_urgent || stops);
+    for (int round = 0; round < 10; round++) {
+        usleep(30000);
+        long start = now();
+        CHECK(!stops || kill(target, SIGSTOP) == 0);
+        if (stops)
+            usleep(STALL_NS / 1000);
+        while (now() < start + STALL_NS)
+            continue;
+        CHECK(!stops || kill(target, SIGCONT) == 0);
+        printf("%ld %ld\n", (now() - start) / 1000, start);
+    }
+    return 0;
+}
