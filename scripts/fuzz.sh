@@ -37,6 +37,8 @@ corpus/elf/busy 3 20 kill
 -C counter corpus/elf/names
 -p function corpus/elf/names
 -p function_graph -e all corpus/elf/events
+-e all -O stacktrace -l main:stacktrace corpus/elf/events
+-p hwlat --thresh 1 --set hwlat_detector/window=5000 --set hwlat_detector/width=300 sleep 0.05
 SEEDS
 rm -f corpus/trail/*.old
 

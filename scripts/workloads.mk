@@ -7,7 +7,7 @@ FLAGS_traced := -O2 -fpatchable-function-entry=5
 
 demo: $(OUT)/duk-traced
 bench: $(addprefix $(OUT)/,duk-plain duk-traced loop-plain loop-traced many-functions events-ftrail events-lttng watcher \
-	threaded.so)
+	threaded.so slow-request)
 
 $(OUT):
 	mkdir -p $@
@@ -29,6 +29,9 @@ $(OUT)/events-lttng: $(ROOT)/bench/events.c | $(OUT)
 $(OUT)/watcher: $(ROOT)/bench/watcher.c | $(OUT)
 	seq 10000 | sed 's/.*/int function_&(void) { return &; }/' | \
 		$(CC) -O1 -fpatchable-function-entry=5 -D_GNU_SOURCE $< -x c - -o $@
+
+$(OUT)/slow-request: $(ROOT)/examples/slow_request/main.c | $(OUT)
+	$(CC) $(FLAGS_traced) $< -o $@
 
 $(OUT)/threaded.so: $(ROOT)/bench/threaded.c | $(OUT)
 	$(CC) -O2 -shared -fPIC $< -o $@

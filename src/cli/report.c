@@ -53,7 +53,8 @@ const struct command report_command = {
             "                      funcgraph-overhead irq-info print-parent\n"
             "options that are off: classic-format funcgraph-abstime funcgraph-overrun funcgraph-proc\n"
             "                      funcgraph-tail latency-format record-tgid sym-addr sym-offset\n"
-            "options of record:    markers (on) overwrite (on) prefault (off) trace_printk (on)\n"
+            "options of record:    markers, overwrite, trace_printk (on); func_stack_trace, prefault, "
+            "stacktrace (off)\n"
             "\n"
             "example: ftrail report -O funcgraph-proc --function parse --from 2ms\n",
 };
