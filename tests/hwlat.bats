@@ -42,14 +42,14 @@ stall() {
     compile gcc stalls/staller.c staller
     ./staller "$1" "$2" >stalls 2>why || { (($? == 77)) && skip "this system lacks: $(<why)"; }
     ftrail set tracing_on 0
-    ftrail get trace >trace
+    ftrail get trace >text
     awk -v word="$3" 'NR == FNR { length_us[NR] = $1; start[NR] = $2; next }
         /_noise:/ { for (i in start) {
             from = $(NF - 5 + !/thread_/) * 1e9; ns = $(NF - 3 + !/thread_/); middle = start[i] + length_us[i] * 500
             if (from < middle && from + ns > middle && /thread_noise/ && $NF == word) {
                 found++; sized += ns > length_us[i] * 900 && ns < length_us[i] * 1100
             } } }
-        END { print found + 0, sized + 0; exit !(found >= 9 && sized >= 3) }' stalls trace
+        END { print found + 0, sized + 0; exit !(found >= 9 && sized >= 3) }' stalls text
 }
 
 @test "a competing thread's 5 ms are found, sized, and put down to preemption" {
@@ -86,13 +86,13 @@ stall() {
     start_with_gaps hwlat
     wait_until traces 'hwlatd-\d+ +\[\d+\] \.{5} +[\d.]+: #2     inner/outer\(us\): [ \d]{4,}/[ \d]{5,} ts:\d+\.\d{9} count:\d+'
     ftrail set hwlat_detector/width 0
-    ftrail get trace >trace
-    equal "$(sed -n 3p trace | cut -c1-39)" "# the gaps that remain are unexplained:"
-    equal "$(ftrail get tracing_max_latency)" "$(grep -oP 'us\): +\K\d+/\d+' trace | tr / '\n' | sort -n | tail -1)"
-    local age=$((EPOCHSECONDS - $(grep -m1 -oP ' ts:\K\d+' trace)))
+    ftrail get trace >text
+    equal "$(sed -n 3p text | cut -c1-39)" "# the gaps that remain are unexplained:"
+    equal "$(ftrail get tracing_max_latency)" "$(grep -oP 'us\): +\K\d+/\d+' text | tr / '\n' | sort -n | tail -1)"
+    local age=$((EPOCHSECONDS - $(grep -m1 -oP ' ts:\K\d+' text)))
     ((age >= 0 && age < 200))
     ftrail extract 2>/dev/null
-    equal "$(ftrail report)" "$(<trace)"
+    equal "$(ftrail report)" "$(<text)"
     start_with_gaps hwlat_detector
     wait_until traces ': cnt:1\tts:\d{10}\.0\d{9}\tinner:\d+\touter:\d+$'
     ftrail rm default

@@ -7,7 +7,7 @@ load live/helpers
 
 # Each stack on one line, with what is not in the program left out.
 stacks() {
-    ftrail report "$@" | awk '/<stack trace>/ { printf "%s", n++ ? "\n" : "" } /^ => [a-z_.]+$/ && $2 != "_start" { printf "%s ", $2 }
+    ftrail report | awk '/<stack trace>/ { printf "%s", n++ ? "\n" : "" } /^ => [a-z_.]+$/ && $2 != "_start" { printf "%s ", $2 }
         END { print "" }' | sed 's/ $//'
 }
 
