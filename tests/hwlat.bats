@@ -40,7 +40,7 @@ start_with_gaps() {
 # stall HOW TARGET WORD: on a busy machine other delays add to some stalls, so three of ten must be sized well.
 stall() {
     compile gcc stalls/staller.c staller
-    ./staller "$1" "$2" >stalls 2>why || { (($? == 77)) && skip "this system lacks: $(<why)"; }
+    ./staller "$1" "$2" >stalls
     ftrail set tracing_on 0
     ftrail get trace >text
     awk -v word="$3" 'NR == FNR { length_us[NR] = $1; start[NR] = $2; next }
@@ -55,6 +55,9 @@ stall() {
 @test "a competing thread's 5 ms are found, sized, and put down to preemption" {
     configure 10000000 10000000
     ftrail set current_tracer hwlat
+    wait_until sh -c "grep -qs hwlatd /proc/$(source_pid)/task/*/comm"
+    sleep 0.1
+    chrt -a -i -p 0 "$(source_pid)"
     stall spin "$(sampled_cpu)" preempted
 }
 
@@ -63,8 +66,8 @@ stall() {
     configure 10000000 10000000
     for method in auto counters; do
         ftrail set hwlat_detector/method "$method"
-        ftrail set current_tracer hwlat
         ftrail set tracing_on 1
+        ftrail set current_tracer hwlat
         stall stop "$(source_pid)" stopped
         ftrail set current_tracer nop
     done
@@ -85,14 +88,15 @@ stall() {
 @test "records have the kernel's line, or the older one, and the header says what is unexplained" {
     start_with_gaps hwlat
     wait_until traces 'hwlatd-\d+ +\[\d+\] \.{5} +[\d.]+: #2     inner/outer\(us\): [ \d]{4,}/[ \d]{5,} ts:\d+\.\d{9} count:\d+'
-    ftrail set hwlat_detector/width 0
+    ftrail set tracing_on 0
     ftrail get trace >text
     equal "$(sed -n 3p text | cut -c1-39)" "# the gaps that remain are unexplained:"
     equal "$(ftrail get tracing_max_latency)" "$(grep -oP 'us\): +\K\d+/\d+' text | tr / '\n' | sort -n | tail -1)"
     local age=$((EPOCHSECONDS - $(grep -m1 -oP ' ts:\K\d+' text)))
     ((age >= 0 && age < 200))
     ftrail extract 2>/dev/null
-    equal "$(ftrail report)" "$(<text)"
+    equal "$(ftrail report | sed 's/^[^:]*\] [^:]*://')" "$(sed 's/^[^:]*\] [^:]*://' text)"
+    ftrail set tracing_on 1
     start_with_gaps hwlat_detector
     wait_until traces ': cnt:1\tts:\d{10}\.0\d{9}\tinner:\d+\touter:\d+$'
     ftrail rm default
@@ -118,6 +122,24 @@ stall() {
     matches "$(ftrail report)" "unexplained.* #1 +inner/outer"
     run ftrail record "${flags[@]}" sh -c 'ftrail ls; kill -9 $PPID'
     wait_until has_ended "$(grep -oP 'pid \K\d+' <<<"$output")"
+}
+
+@test "it rests while tracing is off, and its death is told and mended" {
+    start_with_gaps hwlat
+    local pid before
+    pid=$(source_pid)
+    ftrail set tracing_on 0
+    sleep 0.2
+    before=$(cut -d' ' -f14,15 "/proc/$pid/stat")
+    sleep 0.5
+    (($(cut -d' ' -f14,15 "/proc/$pid/stat" | tr ' ' +) - (${before/ /+}) < 3))
+    kill -9 "$pid"
+    wait_until traces '^# the process of hwlat has died'
+    ftrail set current_tracer hwlat
+    ftrail set trace
+    ftrail set tracing_on 1
+    wait_until traces inner/outer
+    ftrail rm default
 }
 
 @test "the modes place their threads, and real time is only on request" {

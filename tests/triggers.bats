@@ -82,7 +82,7 @@ pids() {
     tell wakeups 1 && tell snapshot && tell wakeups 2
     equal "$(pids trace)" "0 0 1"
     run -0 ftrail report -t default
-    matches "$output" "1 calls of tracing_snapshot\\(\\) found no snapshot buffer"
+    matches "$output" "1 of the calls of tracing_snapshot\\(\\) found no snapshot buffer"
     run -1 ftrail extract -s
     printf 'wakeups 1\nsnapshot\nwakeups 2\n' | ftrail record --flight -e sched_wakeup -o out ./puppet
     equal "$(texts out-1 | wc -l) $(texts out | wc -l)" "1 3"
@@ -166,8 +166,9 @@ pids() {
         for number in {1..11}; do
             calls "trace-$number.trail" >calls.txt
             equal "$(awk '$3 == "slow_step" { print $1 }' calls.txt | sort -u | wc -l) $(lost "trace-$number.trail")" "6 0"
-            # Its own call has ended, and so have those of the files before it.
-            (($(ftrail report -O funcgraph-tail "trace-$number.trail" | grep -c '@.*} /\* request') >= number))
+            # It ends with its own call.
+            matches "$(ftrail report -O funcgraph-tail "trace-$number.trail" | tail -1)" '@.*\} /\* request'
+
         done
         equal "$(count request) $(count finish) $(lost)" "3612 3612 0"
         rm trace-*.trail
@@ -185,6 +186,23 @@ pids() {
     matches "$output" "saved trace-worst.trail: request took 3[0-9][0-9]\\."
     equal "$(slow_ones trace-worst.trail) $(echo trace-worst*)" "300 trace-worst.trail"
     is_well_formed trace-worst.trail
+}
+
+@test "a burst of slow calls, or of new maxima, loses nothing of what led up to it" {
+    build_requests
+    pin
+    STOP_RECORDER=1 ftrail record -b 2048 --slower request:200ms --worst request ./requests 8 3000 210 2>messages
+    local file
+    for file in trace-{1..8}.trail trace-worst.trail; do
+        equal "$(count slow_step "$file") $(lost "$file")" "8 0"
+    done
+    run -0 ftrail record --slower request:1s --slower request:5ms --worst request ./requests 1 0 1 2 3 4 5 6 7 8 9 10
+    equal "$(count request) $(lost) $(lost trace-worst.trail)" "10 0 0"
+    matches "$output" "saved trace-6.trail"
+    ftrail record --slower request:1s ./requests 1 1 2>/dev/null
+    equal "$(echo trace-*.trail)" 'trace-*.trail'
+    ftrail record --thresh 9000000 --slower request:5ms ./requests 1 0 6 2>/dev/null
+    equal "$(count request trace-1.trail)" 1
 }
 
 @test "a call is timed whatever the filters and thresholds leave out" {

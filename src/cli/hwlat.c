@@ -153,7 +153,8 @@ static void parse_flags(int argc, char **argv, struct run *run)
     for (int flag; (flag = next_flag(&hwlat_command, argc, argv, ":hd:c:q", longs)) != -1;)
         take_flag(run, &draft, flag);
     if (optind < argc)
-        usage_error(&hwlat_command, "hwlat takes flags alone, not '%s'", argv[optind]);
+        usage_error(&hwlat_command, "hwlat takes flags alone, not '%s'%s", argv[optind],
+                    run->json_path ? "; for a file, write --json=FILE" : "");
     if (!run->has_width && settings->width_us > settings->window_us)
         settings->width_us = settings->window_us / 2;
     struct error error;

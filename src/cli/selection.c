@@ -135,7 +135,8 @@ int selection_check_tracer(const struct settings *settings, struct error *error)
             error, EINVAL,
             "only the tracer 'function' has func_stack_trace; use -p function, or -l NAME:stacktrace");
     if (settings->tracer == TRACER_NOP &&
-        (shapes_graph || settings->globs[GLOBS_FILTER][0] || settings->globs[GLOBS_NOTRACE][0]))
+        (shapes_graph || (settings->function_triggers & TIMING_TRIGGERS) ||
+         settings->globs[GLOBS_FILTER][0] || settings->globs[GLOBS_NOTRACE][0]))
         say("the tracer is nop, which traces no function; add -p function_graph to have them too");
     return 0;
 }

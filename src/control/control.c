@@ -272,20 +272,28 @@ static int change_settings(struct control *control, struct error *error)
     if (result < 0 || (result = check_function_tracers(control, error)) < 0)
         return result;
     source_stop(control->instance);
-    result = put_in_force(control, error);
-    struct error unstarted;
-    if (tracer_is_hwlat((result < 0 ? control->before : control->settings)->tracer) &&
-        source_start(control->instance, &unstarted) < 0) {
-        control_log(control, "current_tracer", &unstarted, NULL);
-        if (control->warn)
-            control->warn(unstarted.text);
-    }
-    return result;
+    return put_in_force(control, error);
+}
+
+/* It was stopped for a change, or has died. */
+static void revive_source(struct control *control)
+{
+    struct error error;
+    if (!tracer_is_hwlat(control->settings->tracer) || source_pid(control->live, control->instance->index) ||
+        source_start(control->instance, &error) == 0)
+        return;
+    control_log(control, "current_tracer", &error, NULL);
+    if (control->warn)
+        control->warn(error.text);
 }
 
 int control_commit(struct control *control, struct error *error)
 {
     int result = settings_differ(control->settings, control->before) ? change_settings(control, error) : 0;
+    if (result < 0)
+        settings_copy(control->settings, control->before);
+    if (live_is_changeable(control->live))
+        revive_source(control);
     if (result < 0)
         return result;
     apply_to_snapshot(&control->effects, control->instance);

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define POLL_NS (2 * NS_PER_MS)
@@ -28,6 +29,25 @@ struct keeper {
     bool has_failed;
 };
 
+/* `number` is 0 for the worst. The caller frees it. */
+static char *path_of(const struct keeper *keeper, uint32_t number)
+{
+    return number ? string_format("%s-%u%s", keeper->stem, number, keeper->extension)
+                  : string_format("%s-worst%s", keeper->stem, keeper->extension);
+}
+
+/* An earlier recording's snapshots must not pass for this one's. */
+static void set_old_files_aside(const struct keeper *keeper)
+{
+    for (uint32_t number = 0;; number++) {
+        AUTO_FREE char *path = path_of(keeper, number);
+        AUTO_FREE char *old = string_format("%s.old", path);
+        struct stat status;
+        if ((lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || rename(path, old) < 0) && number)
+            return;
+    }
+}
+
 struct keeper *keeper_create(const struct live_instance *instance, const char *path, const char *command,
                              caveat_callback *say)
 {
@@ -43,6 +63,7 @@ struct keeper *keeper_create(const struct live_instance *instance, const char *p
         .extension = has_extension ? EXTENSION : "",
         .command = string_copy(command),
     };
+    set_old_files_aside(keeper);
     return keeper;
 }
 
@@ -67,25 +88,33 @@ static char *describe(const struct keeper *keeper, const struct snapshot_note *n
     symbols_load(&symbols, &keeper->instance->live->trail);
     const struct event_type *event = symbols_event(&symbols, note->event);
     const char *function = symbols_label(&symbols, note->function)->text;
-    AUTO_FREE char *cause = note->duration_ns ? string_format("%s took %" PRIu64 ".%03" PRIu64 " ms",
-                                                              function, note->duration_ns / NS_PER_MS,
-                                                              note->duration_ns % NS_PER_MS / NS_PER_US)
-                            : note->function  ? string_format("%s was called", function)
-                            : event           ? string_format("%s fired", event->label)
-                                              : string_copy("a snapshot was asked for");
+    bool is_long = note->duration_ns >= NS_PER_MS;
+    AUTO_FREE char *cause =
+        note->duration_ns
+            ? string_format("%s took %.3f %s", function,
+                            (double)note->duration_ns / (double)(is_long ? NS_PER_MS : NS_PER_US),
+                            is_long ? "ms" : "us")
+        : note->function ? string_format("%s was called", function)
+        : event          ? string_format("%s fired", event->label)
+                         : string_copy("a snapshot was asked for");
     symbols_deinit(&symbols);
-    return note->tid ? string_format("%s in %.*s-%u", cause, THREAD_NAME_BYTES, note->name, note->tid)
-                     : string_copy(cause);
+    AUTO_FREE char *thread =
+        note->tid ? string_format(" in %.*s-%u", THREAD_NAME_BYTES, note->name, note->tid) : string_copy("");
+    return string_format("%s%s%s", cause, thread,
+                         history_reach(keeper->history, note->cpu, note->time) == REACH_PART
+                             ? "; much of what led up to it was overwritten before it could be saved"
+                             : "");
 }
 
-static bool save(struct keeper *keeper, const char *path, const char *cause)
+static bool save(struct keeper *keeper, const char *path, uint64_t until, const char *cause)
 {
     struct error error;
     struct output_file file;
     int result = output_file_open(&file, path, &error);
     if (result == 0) {
         result =
-            recorder_copy_history(keeper->instance, keeper->history, file.fd, keeper->command, cause).failure;
+            recorder_copy_history(keeper->instance, keeper->history, until, file.fd, keeper->command, cause)
+                .failure;
         if (result < 0)
             output_file_discard(&file);
         if (result < 0 || (result = output_file_close(&file)) < 0)
@@ -117,27 +146,25 @@ static uint32_t last_number(const struct keeper *keeper)
                              keeper->instance->settings.max_snapshots);
 }
 
-/* Returns whether one waits for the turn that is going on. */
-static bool save_numbered(struct keeper *keeper, bool is_end)
+static void save_numbered(struct keeper *keeper, bool is_end)
 {
     for (uint32_t number; (number = keeper->number + 1) <= last_number(keeper); keeper->number++) {
         struct snapshot_note note;
         bool is_whole = read_note(&keeper->log->notes[SNAPSHOT_NUMBERED][number % SNAPSHOT_NOTES], &note) &&
                         note.number >= number;
         if (!is_end && (!is_whole || (note.number == number && !is_due(keeper, &note))))
-            return is_whole;
-        if (!is_whole || note.number != number || !history_reaches(keeper->history, note.cpu, note.time)) {
+            return;
+        if (!is_whole || note.number != number ||
+            history_reach(keeper->history, note.cpu, note.time) == REACH_NONE) {
             keeper->missed++;
             continue;
         }
-        AUTO_FREE char *path =
-            string_format("%s-%u%s", keeper->stem, number - keeper->missed, keeper->extension);
+        AUTO_FREE char *path = path_of(keeper, number - keeper->missed);
         AUTO_FREE char *cause = describe(keeper, &note);
         AUTO_FREE char *sentence = string_format("saved %s: %s", path, cause);
-        if (save(keeper, path, cause))
+        if (save(keeper, path, note.time, cause))
             keeper->say(sentence);
     }
-    return false;
 }
 
 /* A later one is written beside the file, so that there is a whole one at any time. */
@@ -152,29 +179,27 @@ static void save_worst(struct keeper *keeper)
     if (worst.duration_ns <= keeper->worst_ns || !is_due(keeper, &worst))
         return;
     keeper->worst_ns = worst.duration_ns;
-    AUTO_FREE char *path = string_format("%s-worst%s", keeper->stem, keeper->extension);
+    AUTO_FREE char *path = path_of(keeper, 0);
     AUTO_FREE char *draft =
         keeper->worst_sentence ? string_format("%s.%d", path, getpid()) : string_copy(path);
     AUTO_FREE char *cause = describe(keeper, &worst);
-    bool is_saved = history_reaches(keeper->history, worst.cpu, worst.time) && save(keeper, draft, cause) &&
-                    rename(draft, path) == 0;
-    if (!is_saved && !keeper->worst_sentence)
-        return;
+    bool is_saved = history_reach(keeper->history, worst.cpu, worst.time) != REACH_NONE &&
+                    save(keeper, draft, worst.time, cause) && rename(draft, path) == 0;
     free(keeper->worst_sentence);
     keeper->worst_sentence =
         is_saved ? string_format("saved %s: %s", path, cause)
-                 : string_format("%s holds an earlier call than the worst, which could not be saved: %s",
+                 : string_format("the worst call could not be saved, and any %s is of an earlier one: %s",
                                  path, cause);
 }
 
-/* Returns whether a snapshot waits for the turn that is going on. */
-static bool read_turn(struct keeper *keeper, bool is_end)
+static void read_turn(struct keeper *keeper, bool is_end)
 {
     bool is_intact = history_add_turn(keeper->history, keeper->turn++);
     STORE_RELEASE(keeper->log->turns_saved, keeper->turn);
-    if (is_intact)
+    if (is_intact) {
         save_worst(keeper);
-    return is_intact && save_numbered(keeper, is_end);
+        save_numbered(keeper, is_end);
+    }
 }
 
 uint64_t keeper_poll(struct keeper *keeper)
@@ -184,8 +209,9 @@ uint64_t keeper_poll(struct keeper *keeper)
         return 0;
     }
     save_worst(keeper);
+    save_numbered(keeper, false);
     struct scene scene = live_instance_scene(keeper->instance);
-    return save_numbered(keeper, false) && snapshot_turn(&scene, live_instance_now(keeper->instance), false)
+    return snapshot_is_pending(&scene) && snapshot_turn(&scene, live_instance_now(keeper->instance), false)
                ? 0
                : POLL_NS;
 }
@@ -208,6 +234,7 @@ bool keeper_finish(struct keeper *keeper)
     if (keeper->missed)
         keeper->say(missed);
     if (!keeper->worst_ns && !last_number(keeper) && !later)
-        keeper->say("no snapshot was taken: no call was slow enough, and nothing else asked for one");
+        keeper->say("no snapshot was taken: no call that could be timed was slow enough while tracing was "
+                    "on, and nothing else asked for one");
     return !keeper->has_failed;
 }

@@ -56,7 +56,7 @@ static uint64_t copy_deepest(struct deep_stacks *stacks, struct deep_stack *stac
         *stack = *deep_stack_copy(stacks, deepest);
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
         if (LOAD(stacks->deepest) == deepest)
-            return deep_stack_bytes(deepest);
+            return stack->bytes;
     }
     return 0;
 }

@@ -208,7 +208,8 @@ int triggers_write_for_functions(struct control *control, const char *word, stru
     FOR_EACH_SLOT (slot, settings->function_triggers) {
         const struct trigger *old = &settings->triggers[slot];
         if (old->action != spelling.trigger.action || !span_is(glob, settings->trigger_texts[slot].subject) ||
-            strcmp(settings->trigger_texts[slot].target, spelling.target) != 0)
+            strcmp(settings->trigger_texts[slot].target, spelling.target) != 0 ||
+            (spelling.trigger.ns && old->ns != spelling.trigger.ns))
             continue;
         if (removes && old->action < TRIGGER_SLOWER &&
             (old->count != TRIGGER_UNLIMITED) != spelling.has_count)

@@ -8,7 +8,7 @@ static const char *const tally_sentences[TALLY_COUNT] = {
     [TALLY_NO_SLOT] =
         "threads had no stored stack, because too many ran at once; their calls are recorded, but "
         "not repaired after longjmp or timed by --thresh",
-    [TALLY_TOO_DEEP] = "calls were too deep for --thresh or --slower to time, and are left out",
+    [TALLY_TOO_DEEP] = "of the calls went too deep for --thresh or --slower to time, and are left out",
     [TALLY_CATALOG_FULL] =
         "modules or notes found no room in shared memory, and went untraced; free some, or set "
         "FTRAIL_DIR",
@@ -25,7 +25,7 @@ static const char *const tally_sentences[TALLY_COUNT] = {
     [TALLY_NOT_PROFILED] =
         "calls are missing from the function profile, because their library came later; switch "
         "function_profile_enabled off and on",
-    [TALLY_NO_SNAPSHOT] = "calls of tracing_snapshot() found no snapshot buffer; write 1 to the file "
+    [TALLY_NO_SNAPSHOT] = "of the calls of tracing_snapshot() found no snapshot buffer; write 1 to the file "
                           "snapshot first, or give record --max-snapshots",
     [TALLY_NOT_LOCKED] = "bytes were prefaulted but could not be locked; raise the limit (ulimit -l)",
 };

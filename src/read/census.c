@@ -19,7 +19,7 @@ struct census census_of(struct trace *trace, uint32_t cpu)
         struct stream stream;
         for (stream_init(&stream, trace, number); stream.head.type != RAW_NONE; stream_advance(&stream)) {
             const struct raw_record *head = &stream.head;
-            if (head->type == WIDE_THREAD_END || !cpu_selects(cpu, stream.sync.cpu) ||
+            if (!wide_is_counted(head->type) || !cpu_selects(cpu, stream.sync.cpu) ||
                 trace_hides(trace, stream.sync.cpu, head->time))
                 continue;
             census.oldest = census.records++ ? min_u64(census.oldest, head->time) : head->time;

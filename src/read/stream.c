@@ -107,7 +107,7 @@ static bool take(struct stream *stream, uint32_t op)
         stream_take_short(stream, op);
     }
     /* Without its sync record, nobody knows whose record this is. */
-    stream->lost += !stream->in_run && stream->head.type != WIDE_THREAD_END;
+    stream->lost += !stream->in_run && wide_is_counted(stream->head.type);
     return stream->in_run;
 }
 
@@ -135,7 +135,7 @@ uint64_t stream_records_taken(const struct stream *stream)
     uint64_t left = 0;
     for (bool is_record = rest.head.type != RAW_NONE;;
          is_record = take(&rest, columns_next_op(&rest.columns))) {
-        left += is_record && rest.head.type != WIDE_THREAD_END;
+        left += is_record && wide_is_counted(rest.head.type);
         if (!cursor_left(&rest.columns.ops))
             return excess_over(stream->accounted, left);
     }

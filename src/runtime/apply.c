@@ -75,7 +75,8 @@ static const struct joined_banks *make_banks(int fd, const struct joined_instanc
         made.lanes[made.set.count] = lanes;
         made.set.items[made.set.count++] = lanes->bank;
     }
-    bool is_news = made.set.count && (!instance->banks || memcmp(instance->banks, &made, sizeof made) != 0);
+    bool is_news = made.set.count && (!instance->banks || instance->banks->set.id != made.set.id ||
+                                      memcmp(instance->banks->lanes, made.lanes, sizeof made.lanes) != 0);
     struct joined_banks *banks = is_news ? heap_take(sizeof made) : NULL;
     return banks ? memcpy(banks, &made, sizeof made) : NULL;
 }

@@ -65,7 +65,8 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
     if (!(frame->flags & FRAME_NO_ENTRY)) {
         record(thread, draft);
     } else if (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) && type != WIDE_ABANDONED &&
-               excess_over(now(thread), frame->entered) >= runtime.thresh_ticks) {
+               excess_over(now(thread), frame->entered) >=
+                   (frame->flags & FRAME_TIMED ? LOAD(runtime.quick_ticks) : runtime.thresh_ticks)) {
         draft.type = WIDE_SLOW_CALL;
         record(thread, draft);
     }

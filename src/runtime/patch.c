@@ -309,7 +309,7 @@ void patch_module(const struct patch_target *target, struct patch_area *area)
             "%s was not traced: threads may have been running it when it was noticed; link it without "
             "-nostartfiles, and the program without -pg",
             target->path);
-    else if (plan.jumps)
+    else if (plan.choices && plan.jumps)
         result = install(target, &plan, area);
     if (result == -ENOMEM)
         publish_note("%s was not traced: there is no free memory near it", target->path);

@@ -8,6 +8,7 @@
 #include "runtime/loader.h"
 #include "runtime/lock.h"
 #include "runtime/stacks.h"
+#include "runtime/triggers.h"
 #include "runtime/x86_64/arch.h"
 
 #include <ftrail/abi.h>
@@ -201,7 +202,7 @@ ALWAYS_INLINE enum outcome append_to(const struct lane *lane, uint16_t cpu, stru
     append.words = (size_t)(out - staged);
     append.new_commit =
         commit_advance(append.new_commit, (uint32_t)((append.words + append.more_words) * sizeof *out),
-                       draft->type != WIDE_THREAD_END);
+                       wide_is_counted(draft->type));
     if (lane->cpu == LANE_IN_POOL)
         locked_append(&append);
     else if (!arch_rseq_append(thread_rseq(attempt->thread), lane->cpu, &append))
@@ -347,6 +348,20 @@ static enum outcome wait_and_append(struct attempt *attempt, enum outcome outcom
     return outcome;
 }
 
+/* For a recording that saves snapshots. */
+static enum outcome append_sparing_snapshot(struct attempt *attempt)
+{
+    struct scene scene = scene_of(attempt->instance);
+    bool overwrite = attempt->overwrite;
+    attempt->overwrite &= !snapshot_is_pending(&scene);
+    enum outcome outcome = append_anywhere(attempt);
+    if (outcome != RING_FULL)
+        return outcome;
+    snapshot_make_room(&scene, attempt->time);
+    attempt->overwrite = overwrite;
+    return append_anywhere(attempt);
+}
+
 static void count_drop(const struct attempt *attempt, enum outcome outcome)
 {
     struct pen *pen = attempt->pen;
@@ -369,13 +384,15 @@ uint64_t writer_put(struct thread *thread, unsigned instance, const struct draft
         .draft = draft,
         .overwrite = !runtime.lossless && (runtime.instances[instance].settings->options & OPTION_OVERWRITE),
     };
-    enum outcome outcome = append_anywhere(&attempt);
+    enum outcome outcome = UNLIKELY(runtime.instances[instance].settings->max_snapshots)
+                               ? append_sparing_snapshot(&attempt)
+                               : append_anywhere(&attempt);
     /* A thread that has given up on the pool once does not wait for it at every record. */
     if (UNLIKELY(outcome != WRITTEN) && runtime.lossless && !(outcome == POOL_BUSY && pen->dropped))
         outcome = wait_and_append(&attempt, outcome);
     if (UNLIKELY(outcome != WRITTEN)) {
         pen->last_time = attempt.time = writer_now(thread, instance);
-        if (draft->type != WIDE_THREAD_END)
+        if (wide_is_counted(draft->type))
             count_drop(&attempt, outcome);
     }
     return attempt.time;

@@ -14,6 +14,7 @@
 
 /* A real-time thread that never sleeps would starve its CPU. */
 #define REAL_TIME_REST_NS NS_PER_MS
+#define PAUSE_CHECK_NS (20 * NS_PER_MS)
 
 struct sampler {
     struct gap_watch watch;
@@ -151,6 +152,10 @@ static void *run_sampler(void *context)
         sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
     take_priority(settings->priority);
     while (!LOAD(hwlat->is_stopping)) {
+        if (hwlat->request.is_on && !LOAD(*hwlat->request.is_on)) {
+            futex_wait(&hwlat->is_stopping, false, PAUSE_CHECK_NS);
+            continue;
+        }
         uint64_t start = clock_ns(CLOCK_MONOTONIC);
         /* A CPU that has gone offline since loses its window. */
         if (settings->mode == HWLAT_MODE_NONE ? sched_setaffinity(0, sizeof hwlat->cpus, &hwlat->cpus) == 0

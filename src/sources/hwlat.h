@@ -32,6 +32,7 @@ struct hwlat_request {
     void (*take_gap)(void *context, const struct hwlat_sampler *sampler, const struct gap *gap);
     void (*take_window)(void *context, const struct hwlat_sampler *sampler, struct hwlat_window *window);
     void *context;
+    const uint32_t *is_on; /* no window begins while it is 0. May be NULL */
 };
 
 void hwlat_defaults(struct hwlat_settings *settings);

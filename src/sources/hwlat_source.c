@@ -108,7 +108,7 @@ static void take_window(void *context, const struct hwlat_sampler *sampler, stru
 {
     struct source *source = context;
     struct hwlat_payload *record = &window->record;
-    if (!record->count)
+    if (!record->count || !pool_is_open(source->instance, sampler->cpu))
         return;
     record->number = FETCH_ADD(source->instance->head->source.samples, 1) + 1;
     instance_note_latency(source->instance->head, max_u64(record->inner_us, record->outer_us) * NS_PER_US);
@@ -135,7 +135,8 @@ int hwlat_source_run(struct live_instance *instance, uint32_t serial, struct err
                                     !LOAD(state->is_blind),
                                     take_gap,
                                     take_window,
-                                    source};
+                                    source,
+                                    &instance->head->on};
     struct hwlat *hwlat;
     int result = hwlat_start(&request, &hwlat, error);
     if (result < 0)

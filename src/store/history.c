@@ -1,18 +1,16 @@
 #include "store/history.h"
 
 #include "base/memory.h"
-#include "trail/ring_reader.h"
+#include "store/columns.h"
 
 #include <string.h>
 
 /* It starts with a sync record. */
 struct kept_piece {
     uint64_t time;
-    uint32_t ring_bytes;
+    uint32_t size;
     uint32_t records;
-    struct record_counts counts;
-    size_t size;
-    uint8_t *columns;
+    uint8_t *bytes;
 };
 
 struct kept_stream {
@@ -26,7 +24,6 @@ struct kept_stream {
 struct history {
     const struct live_instance *instance;
     struct ring_piece piece;
-    struct column_encoder encoder;
     struct kept_stream streams[];
 };
 
@@ -45,9 +42,9 @@ static void trim(struct kept_stream *stream, uint64_t ring_bytes)
 {
     size_t gone = 0;
     for (; gone < stream->pieces.count && (stream->ring_bytes > ring_bytes || !ring_bytes); gone++) {
-        stream->ring_bytes -= stream->pieces.items[gone].ring_bytes;
+        stream->ring_bytes -= stream->pieces.items[gone].size;
         stream->records -= stream->pieces.items[gone].records;
-        free(stream->pieces.items[gone].columns);
+        free(stream->pieces.items[gone].bytes);
     }
     stream->pieces.count -= gone;
     if (gone)
@@ -64,28 +61,34 @@ void history_destroy(struct history *history)
     free(history);
 }
 
-/* Cuts the piece down to its first run that began at `since` or later, and gives that run's time. 0 if it has
- * none. */
-static uint64_t skip_to_run(struct ring_piece *piece, uint64_t since)
+/* A place among a piece's records. */
+struct walk {
+    struct cursor rest;
+    uint32_t records; /* before it */
+    uint64_t run_start;
+};
+
+/* Stops at the first record of that time or later; with `at_run`, at the first such sync record. */
+static void walk_to(struct walk *walk, uint64_t time, bool at_run)
 {
-    struct cursor rest = cursor_over(piece->bytes, piece->size);
-    while (cursor_left(&rest)) {
-        struct cursor start = rest;
-        struct sync_record record;
-        size_t size = record_size_at(&rest);
-        bool is_sync = cursor_read(&start, sizeof record, &record) &&
-                       (record.head & RECORD_KIND_MASK) == RECORD_SIZED && record.sized.type == SIZED_SYNC;
-        if (is_sync && record.payload.time >= since) {
-            piece->size = (uint32_t)cursor_left(&rest);
-            memmove(piece->bytes, rest.at, piece->size);
-            return max_u64(record.payload.time, 1);
-        }
-        const uint8_t *bytes = cursor_take(&rest, size);
-        bool ends_thread = bytes && (bytes[0] & RECORD_KIND_MASK) == RECORD_WIDE &&
-                           bytes[RECORD_ENTRY_BYTES - 1] == WIDE_THREAD_END;
-        piece->records -= !is_sync && !ends_thread && piece->records;
+    while (cursor_left(&walk->rest)) {
+        struct sync_record record = {0};
+        memcpy(&record, walk->rest.at, min_u64(sizeof record, cursor_left(&walk->rest)));
+        uint32_t kind = record.head & RECORD_KIND_MASK;
+        bool is_sync = kind == RECORD_SIZED && record.sized.type == SIZED_SYNC;
+        walk->run_start = is_sync ? record.payload.time : walk->run_start;
+        uint32_t elapsed = ((record.head >> RECORD_KIND_BITS) - (uint32_t)walk->run_start) & RECORD_TIME_MASK;
+        if (walk->run_start + elapsed >= time && (is_sync || !at_run))
+            return;
+        walk->records +=
+            !is_sync && (kind != RECORD_WIDE || wide_is_counted(record.sized.payload_bytes >> 8));
+        cursor_take(&walk->rest, record_size_at(&walk->rest));
     }
-    return 0;
+}
+
+static uint64_t capacity_of(const struct kept_stream *stream)
+{
+    return (uint64_t)stream->readers->ring.sub_bytes * stream->readers->ring.sub_count;
 }
 
 static void add_ring(struct history *history, struct kept_stream *stream, uint32_t bank, uint64_t since)
@@ -93,21 +96,25 @@ static void add_ring(struct history *history, struct kept_stream *stream, uint32
     struct ring_piece *piece = &history->piece;
     struct ring_reader *reader = &stream->readers[bank];
     uint64_t last = ring_newest(&reader->ring);
+    trim(stream, capacity_of(stream));
     for (uint32_t pieces = 0; pieces <= reader->ring.sub_count && ring_read(reader, last, piece); pieces++) {
         if (piece->first_record != stream->written[bank])
             trim(stream, 0);
         stream->written[bank] = piece->first_record + piece->records;
-        struct kept_piece kept = {.time = skip_to_run(piece, since)};
-        if (!kept.time)
+        struct walk walk = {.rest = cursor_over(piece->bytes, piece->size)};
+        walk_to(&walk, since, true);
+        struct kept_piece kept = {walk.run_start, (uint32_t)cursor_left(&walk.rest),
+                                  (uint32_t)excess_over(piece->records, walk.records), NULL};
+        if (!kept.size)
             continue;
         since = 0;
-        kept.size = columns_encode(&history->encoder, piece->bytes, piece->size, &kept.counts);
-        kept.columns = memcpy(allocate_zeroed(kept.size, 1), history->encoder.out, kept.size);
-        stream->ring_bytes += kept.ring_bytes = piece->size;
-        stream->records += kept.records = piece->records;
+        kept.bytes = memcpy(allocate_zeroed(kept.size, 1), walk.rest.at, kept.size);
+        stream->ring_bytes += kept.size;
+        stream->records += kept.records;
         ARRAY_PUSH(stream->pieces, kept);
     }
-    trim(stream, (uint64_t)reader->ring.sub_bytes * reader->ring.sub_count);
+    /* By this, writers know how far they can go before they overwrite what is not saved. */
+    STORE_RELEASE(reader->ring.cursor->consumed, excess_over(last, 1));
 }
 
 static bool is_intact(const struct live_instance *instance, uint16_t turn)
@@ -150,31 +157,59 @@ static uint64_t records_gone(const struct kept_stream *stream)
     return excess_over(written, stream->records);
 }
 
-bool history_reaches(const struct history *history, uint32_t cpu, uint64_t time)
+/* The pieces that a ring would have held at that time. Returns their size. */
+static uint64_t find_pieces(const struct kept_stream *stream, uint64_t until, size_t *first, size_t *end)
 {
-    /* Without rseq, it is in some ring of the pool. */
-    const struct bank *bank = &history->instance->bank;
-    bool is_in_pool = cpu >= bank->place.shape.cpus || !history->streams[cpu].pieces.count;
-    for (uint32_t number = is_in_pool ? bank->place.shape.cpus : cpu;
-         number < (is_in_pool ? bank->streams : cpu + 1); number++) {
-        const struct kept_stream *stream = &history->streams[number];
-        if (records_gone(stream) && (!stream->pieces.count || stream->pieces.items[0].time > time))
-            return false;
-    }
-    return true;
+    const struct kept_piece *pieces = stream->pieces.items;
+    for (*end = stream->pieces.count; *end && pieces[*end - 1].time > until;)
+        --*end;
+    uint64_t size = 0;
+    for (*first = *end; *first && size + pieces[*first - 1].size <= capacity_of(stream);)
+        size += pieces[--*first].size;
+    return size;
 }
 
-void history_visit(const struct history *history, piece_visitor *visit, void *context)
+enum history_reach history_reach(const struct history *history, uint32_t cpu, uint64_t time)
 {
+    const struct bank *bank = &history->instance->bank;
+    /* Without rseq, it is in some ring of the pool. */
+    bool is_in_pool = cpu >= bank->place.shape.cpus || !history->streams[cpu].pieces.count;
+    enum history_reach reach = REACH_WHOLE;
+    for (uint32_t number = 0; number < bank->streams; number++) {
+        const struct kept_stream *stream = &history->streams[number];
+        size_t first;
+        size_t end;
+        uint64_t size = find_pieces(stream, time, &first, &end);
+        if (!records_gone(stream) || size >= capacity_of(stream) / 2 || (end && end == stream->pieces.count))
+            continue;
+        if (!end && (is_in_pool ? number >= bank->place.shape.cpus : number == cpu))
+            return REACH_NONE;
+        reach = REACH_PART;
+    }
+    return reach;
+}
+
+void history_visit(const struct history *history, uint64_t until, piece_visitor *visit, void *context)
+{
+    AUTO_FREE struct ring_piece *piece = allocate_zeroed(1, sizeof *piece);
     for (uint32_t number = 0; number < history->instance->bank.streams; number++) {
         const struct kept_stream *stream = &history->streams[number];
-        struct chunk_header header = {
-            .type = CHUNK_RECORDS, .stream = (uint16_t)number, .first_record = records_gone(stream)};
-        for (size_t i = 0; i < stream->pieces.count; i++, header.first_record += header.records) {
-            const struct kept_piece *piece = &stream->pieces.items[i];
-            header.records = piece->records;
-            header.raw_bytes = (uint32_t)piece->size;
-            visit(context, header, piece->columns, piece->counts);
+        size_t first;
+        size_t end;
+        find_pieces(stream, until, &first, &end);
+        piece->first_record = records_gone(stream);
+        for (size_t i = 0; i < end; piece->first_record += stream->pieces.items[i++].records) {
+            const struct kept_piece *kept = &stream->pieces.items[i];
+            struct walk walk = {.rest = cursor_over(kept->bytes, kept->size)};
+            bool is_cut = i + 1 == end && until != UINT64_MAX;
+            if (is_cut)
+                walk_to(&walk, until + 1, false);
+            piece->size = is_cut ? (uint32_t)(walk.rest.at - kept->bytes) : kept->size;
+            piece->records = is_cut ? walk.records : kept->records;
+            if (i < first)
+                continue;
+            memcpy(piece->bytes, kept->bytes, piece->size);
+            visit(context, number, piece);
         }
     }
 }

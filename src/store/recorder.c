@@ -2,6 +2,7 @@
 
 #include "store/chunk_writer.h"
 #include "store/columns.h"
+#include "trail/change.h"
 #include "trail/growth.h"
 #include "trail/ring_reader.h"
 
@@ -33,6 +34,7 @@ struct recorder {
     bool is_streaming;
     bool is_snapshot;              /* the threads have moved on since, so their stacks are left out */
     const struct history *history; /* if it has one, its records come from there */
+    uint64_t until;
     struct chunk_writer writer;
     struct recorder_totals totals;
     struct stream *streams;
@@ -80,6 +82,11 @@ static void save_info(struct recorder *recorder, const char *command)
     save(recorder, CHUNK_INFO, payload, size);
     if (tracer_is_hwlat(info.tracer) && LOAD(recorder->instance->head->source.is_blind))
         save(recorder, CHUNK_REMARK, HWLAT_BLIND_REMARK, sizeof HWLAT_BLIND_REMARK);
+    static const char dead[] =
+        "the process of hwlat has died, and nothing is being sampled; write current_tracer again";
+    if (tracer_is_hwlat(info.tracer) &&
+        !live_is_claimed(recorder->instance->live, recorder->instance->index, CLAIM_SOURCE))
+        save(recorder, CHUNK_REMARK, dead, sizeof dead);
 }
 
 /* Points come quickly at first, so that even a file cut early gives the clock's rate. */
@@ -126,35 +133,10 @@ static void save_catalog(struct recorder *recorder)
         recorder->catalog_seen = (size_t)(all.at - recorder->trail->catalog);
 }
 
-static void save_columns(void *context, struct chunk_header header, const void *columns,
-                         struct record_counts counts)
+static void write_piece(void *context, uint32_t index, const struct ring_piece *piece)
 {
     struct recorder *recorder = context;
-    if (chunk_write(&recorder->writer, header, columns, header.raw_bytes)) {
-        recorder->totals.calls += counts.calls;
-        recorder->totals.events += counts.events;
-        recorder->totals.records += header.records;
-    } else {
-        recorder->totals.unsaved += header.records;
-    }
-}
-
-static void save_from_history(void *context, struct chunk_header header, const void *columns,
-                              struct record_counts counts)
-{
-    struct recorder *recorder = context;
-    struct stream *stream = &recorder->streams[header.stream];
-    recorder->totals.overwritten += header.first_record - stream->accounted;
-    stream->accounted = header.first_record + header.records;
-    save_columns(recorder, header, columns, counts);
-}
-
-static bool save_piece(struct recorder *recorder, uint32_t index, uint64_t last)
-{
     struct stream *stream = &recorder->streams[index];
-    struct ring_piece *piece = &recorder->piece;
-    if (!ring_read(&stream->reader, last, piece))
-        return false;
     /* Names go first, so that a cut file has them for all of its records. */
     save_catalog(recorder);
     stream->base = min_u64(stream->base, piece->first_record);
@@ -168,9 +150,21 @@ static bool save_piece(struct recorder *recorder, uint32_t index, uint64_t last)
         .stream = (uint16_t)index,
         .first_record = piece->first_record - stream->base,
         .records = piece->records,
-        .raw_bytes = (uint32_t)size,
     };
-    save_columns(recorder, header, recorder->encoder.out, counts);
+    if (chunk_write(&recorder->writer, header, recorder->encoder.out, size)) {
+        recorder->totals.calls += counts.calls;
+        recorder->totals.events += counts.events;
+        recorder->totals.records += piece->records;
+    } else {
+        recorder->totals.unsaved += piece->records;
+    }
+}
+
+static bool save_piece(struct recorder *recorder, uint32_t index, uint64_t last)
+{
+    if (!ring_read(&recorder->streams[index].reader, last, &recorder->piece))
+        return false;
+    write_piece(recorder, index, &recorder->piece);
     return true;
 }
 
@@ -289,7 +283,7 @@ void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t cod
     save_catalog(recorder);
     struct file_end end = {.ending = ending, .code = code};
     if (recorder->history)
-        history_visit(recorder->history, save_from_history, recorder);
+        history_visit(recorder->history, recorder->until, write_piece, recorder);
     for (uint32_t index = 0; index < recorder->bank->streams && !recorder->history; index++) {
         /* Writers may still be at work, so there has to be a last piece. */
         const struct ring *ring = &recorder->streams[index].reader.ring;
@@ -343,6 +337,7 @@ static void skip_what_was_read(struct recorder *recorder)
 void recorder_take_history(struct recorder *recorder, const struct history *history)
 {
     recorder->history = history;
+    recorder->until = UINT64_MAX;
 }
 
 static struct recorder_totals finish_copy(struct recorder *recorder)
@@ -363,13 +358,14 @@ struct recorder_totals recorder_copy(const struct live_instance *instance, int f
 }
 
 struct recorder_totals recorder_copy_history(const struct live_instance *instance,
-                                             const struct history *history, int fd, const char *command,
-                                             const char *cause)
+                                             const struct history *history, uint64_t until, int fd,
+                                             const char *command, const char *cause)
 {
     struct recorder *recorder = recorder_create(instance, fd, false, command);
     AUTO_FREE char *remark = string_format("snapshot: %s", cause);
     save(recorder, CHUNK_REMARK, remark, strlen(remark) + 1);
     recorder->history = history;
+    recorder->until = until;
     recorder->is_snapshot = true;
     return finish_copy(recorder);
 }

@@ -1,6 +1,7 @@
 /* Drains a live trail into a .trail file. */
 #pragma once
 
+#include "store/format.h"
 #include "store/history.h"
 
 struct recorder_totals {
@@ -43,5 +44,5 @@ struct file_info recorder_info(const struct live_instance *instance);
 struct recorder_totals recorder_copy(const struct live_instance *instance, int fd, const char *name);
 /* Saves a snapshot of a recording. */
 struct recorder_totals recorder_copy_history(const struct live_instance *instance,
-                                             const struct history *history, int fd, const char *command,
-                                             const char *cause);
+                                             const struct history *history, uint64_t until, int fd,
+                                             const char *command, const char *cause);

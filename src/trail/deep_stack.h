@@ -12,6 +12,7 @@ struct deep_stack {
     uint32_t function; /* that was being entered; the addresses are those of its callers */
     uint32_t image;
     uint32_t count;
+    uint64_t bytes;
     uint64_t addresses[DEEP_STACK_FRAMES];
     uint32_t depths[DEEP_STACK_FRAMES]; /* bytes in use, with that frame */
 };
@@ -37,7 +38,7 @@ static inline bool deep_stack_replace(struct deep_stacks *stacks, uint64_t old, 
 {
     if (!REPLACE_IF(stacks->deepest, old, bytes << 8 | (copy ? (uint64_t)(copy - stacks->copies) + 1 : 0)))
         return false;
-    if (deep_stack_copy(stacks, old))
+    if (deep_stack_copy(stacks, old) && deep_stack_copy(stacks, old) != copy)
         STORE_RELEASE(deep_stack_copy(stacks, old)->is_taken, false);
     return true;
 }

@@ -127,8 +127,22 @@ bool snapshot_take(const struct scene *scene, enum snapshot_kind kind, const str
     *note = *cause;
     note->turn = instance_choice(scene->head).turn;
     STORE_RELEASE(note->number, number);
-    /* If no bank is free, the recorder makes the move as soon as one is. The worst call cannot wait for that.
-     */
-    snapshot_turn(scene, cause->time, kind == SNAPSHOT_WORST);
+    __atomic_store_n(&log->wanted_turns[kind], note->turn + 1U, __ATOMIC_SEQ_CST);
     return true;
+}
+
+static bool is_wanted(const struct scene *scene, enum snapshot_kind kind)
+{
+    return LOAD(scene->header->snapshots.wanted_turns[kind]) == instance_choice(scene->head).turn + 1U;
+}
+
+bool snapshot_is_pending(const struct scene *scene)
+{
+    return is_wanted(scene, SNAPSHOT_NUMBERED) || is_wanted(scene, SNAPSHOT_WORST);
+}
+
+void snapshot_make_room(const struct scene *scene, uint64_t now)
+{
+    if (snapshot_is_pending(scene))
+        snapshot_turn(scene, now, is_wanted(scene, SNAPSHOT_WORST));
 }

@@ -24,5 +24,11 @@ bool snapshot_take(const struct scene *scene, enum snapshot_kind kind, const str
 /* The move alone. Unless it `may_overwrite`, it spares a bank that the recorder has not emptied. */
 bool snapshot_turn(const struct scene *scene, uint64_t now, bool may_overwrite);
 
+/* For a recording: whether the bank that takes records holds a snapshot, so that its writers must not
+ * overwrite. */
+bool snapshot_is_pending(const struct scene *scene);
+/* When a ring of that bank is full: moves on if a bank is free, or for the worst call, in any case. */
+void snapshot_make_room(const struct scene *scene, uint64_t now);
+
 /* True if that raised tracing_max_latency. */
 bool instance_note_latency(struct instance_head *head, uint64_t ns);

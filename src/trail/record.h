@@ -45,6 +45,11 @@ enum wide_type {
     WIDE_THREAD_END, /* not counted as a record */
 };
 
+static inline bool wide_is_counted(uint32_t type)
+{
+    return type != WIDE_THREAD_END;
+}
+
 struct wide_record {
     uint32_t function_and_type; /* the type is in the top 8 bits */
     uint64_t value;

@@ -14,8 +14,8 @@ LEAF(leaf)
 UNTRACED static void ask_of_privileges(int number)
 {
     (void)number;
-    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_IS_SET, 0, 0,
-          0); // NOLINT(bugprone-signal-handler): a bare system call
+    // NOLINTNEXTLINE(bugprone-signal-handler): a bare system call
+    prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_IS_SET, 0, 0, 0);
 }
 
 UNTRACED static void at_the_end(void)

@@ -29,9 +29,8 @@ int main(int argc, char **argv)
     CPU_ZERO(&cpus);
     CPU_SET(stops ? 0 : target, &cpus);
     CHECK(stops || sched_setaffinity(0, sizeof cpus, &cpus) == 0);
-    /* So that nothing cuts the stall short or draws it out. */
-    int is_urgent = sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1}) == 0;
-    SKIP_UNLESS(is_urgent || stops);
+    /* Where it is allowed, so that nothing cuts the stall short or draws it out. */
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){1});
     for (int round = 0; round < 10; round++) {
         usleep(30000);
         long start = now();

@@ -227,7 +227,7 @@ static void carry_out(struct machine *machine, struct cursor *code, unsigned ins
 static bool run(struct machine *machine, struct cursor code, uintptr_t address)
 {
     while (cursor_left(&code) && !code.failed && machine->location <= address)
-        carry_out(machine, &code, *code.at++);
+        carry_out(machine, &code, (unsigned)cursor_integer(&code, 1, false));
     return !code.failed;
 }
 

@@ -4,6 +4,8 @@
 #include "runtime/stacks.h"
 #include "runtime/writer.h"
 
+#define DEEP_GROWTH_DIVISOR 100
+
 /* Where the main thread's stack pointer was at first. */
 extern void *__libc_stack_end;
 
@@ -66,7 +68,13 @@ void stack_check_use(struct thread *thread, struct stack_start start)
         thread->stack_top == runtime.main_stack_top ? (uintptr_t)__libc_stack_end : thread->stack_top;
     /* With the return address. */
     uint64_t bytes = excess_over(top, start.inner - sizeof(uintptr_t));
-    if (bytes <= deep_stack_bytes(LOAD(stacks->deepest)) || !stack_is_own(thread, start.inner))
+    uint64_t deepest = LOAD(stacks->deepest);
+    if (bytes <= deep_stack_bytes(deepest) || !stack_is_own(thread, start.inner))
+        return;
+    /* A walk at every step of a deep recursion would take seconds. */
+    const struct deep_stack *last = deep_stack_copy(stacks, deepest);
+    if (last && last->count == DEEP_STACK_FRAMES && bytes - last->bytes < last->bytes / DEEP_GROWTH_DIVISOR &&
+        deep_stack_replace(stacks, deepest, bytes, last))
         return;
     struct measurement measurement = {take_copy(stacks), top, 0};
     struct deep_stack *copy = measurement.copy;
@@ -74,6 +82,7 @@ void stack_check_use(struct thread *thread, struct stack_start start)
         stack_walk(thread, start.inner, start.skipped, measure, &measurement);
         copy->function = start.function;
         copy->image = LOAD(runtime.image);
+        copy->bytes = bytes;
         copy->count = measurement.count;
     }
     /* With no copy free, the size alone is kept. */
