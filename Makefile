@@ -18,6 +18,10 @@ test:
 	@$(MAKE) --no-print-directory all
 	@scripts/test.sh $(BUILD)
 
+test-kernel: all
+	@scripts/packages.sh kernel
+	@scripts/test_kernel.sh $(BUILD)
+
 bench: all
 	@scripts/packages.sh bench
 	@bench/run.sh $(BUILD) $(SECTIONS)
@@ -37,4 +41,4 @@ install: all
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test bench lint fuzz install clean
+.PHONY: all demo test test-kernel bench lint fuzz install clean

@@ -17,6 +17,8 @@ add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wformat=2',
 
 zstd = dependency('libzstd')
 fuse = dependency('fuse3')
+tracefs = dependency('libtracefs', version: '>= 1.6', include_type: 'system')
+traceevent = dependency('libtraceevent', include_type: 'system')
 # Only its two demanglers are linked, and their licences allow that in any program.
 iberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h', static: true)
 

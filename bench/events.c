@@ -1,6 +1,6 @@
 /*
- * events KIND COUNT prints the nanoseconds that one turn of a loop takes. KIND is empty, event, marker or
- * printk. With -DLTTNG, the event is LTTng-UST's, and the other two are its tracef().
+ * events KIND COUNT prints the nanoseconds that one turn of a loop takes. KIND is empty, event, marker,
+ * printk, malloc or lock. With -DLTTNG, the event is LTTng-UST's, and the other two are its tracef().
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,6 +19,7 @@
 #else
 #define TRACE_SYSTEM bench
 #include <ftrail.h>
+#include <pthread.h>
 
 TRACE_EVENT(bench_pair,
     TP_PROTO(int first, int second),
@@ -42,6 +43,8 @@ LOOP(loop_empty, (void)0)
 LOOP(loop_event, trace_bench_pair(turn, count))
 LOOP(loop_marker, trace_mark(retry, "fd %d path %s", turn, path))
 LOOP(loop_printk, trace_printk("fd %d path %s\n", turn, path))
+LOOP(loop_malloc, void *volatile block = malloc(64); free(block))
+LOOP(loop_lock, static pthread_mutex_t mutex; pthread_mutex_lock(&mutex); pthread_mutex_unlock(&mutex))
 // clang-format on
 
 static double now(void)
@@ -56,8 +59,8 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*loop)(int count, const char *path);
-    } kinds[] = {
-        {"empty", loop_empty}, {"event", loop_event}, {"marker", loop_marker}, {"printk", loop_printk}};
+    } kinds[] = {{"empty", loop_empty},   {"event", loop_event},   {"marker", loop_marker},
+                 {"printk", loop_printk}, {"malloc", loop_malloc}, {"lock", loop_lock}};
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds && argc == 3; i++) {
         if (strcmp(argv[1], kinds[i].name) != 0)
             continue;

@@ -3,11 +3,13 @@
 set -euo pipefail
 
 declare -A needs=(
-    [build]="gcc libc6-dev meson ninja-build pkg-config libzstd-dev libiberty-dev libfuse3-dev"
+    [build]="gcc libc6-dev meson ninja-build pkg-config libzstd-dev libiberty-dev libfuse3-dev libtracefs-dev
+             libtraceevent-dev"
     [demo]="duktape-dev"
     [test]="g++ clang lld mold libclang-rt-dev libc++-dev libc++abi-dev libunwind8 libboost-context-dev libjemalloc2
             bats libcmocka-dev duktape-dev googletest uftrace gdb valgrind procps bsdutils util-linux
-            libtraceevent-dev strace trace-cmd fuse3 linux-perf jq"
+            strace trace-cmd fuse3 linux-perf jq"
+    [kernel]="qemu-system-x86 busybox-static cpio"
     [bench]="duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
     [lint]="git clang clang-format clang-tidy shellcheck"
     [fuzz]="g++ clang libclang-rt-dev"

@@ -7,6 +7,7 @@ function fail(reason) {
 }
 
 /^#/ || /^ -+$/ || /^$/ || /^ *[0-9?]+\) .* => / { next }
+/ (==========>|<==========) \|$/ { next }
 /^CPU:/ { fail("records were lost") }
 
 {

@@ -108,7 +108,7 @@ as_nobody() {
 
 # The graph alone, with no columns. Closing names depend on migrations, so they are dropped.
 graph() {
-    ftrail report -O nocontext-info "$@" | sed -E '/^#|^ -+$|^$| => /d; s/\} \/\*.*/}/'
+    ftrail report -O nocontext-info "$@" | sed -E '/^#|^ -+$|^$| => |^<?=+>?$/d; s/\} \/\*.*/}/'
 }
 
 # "TID DEPTH NAME" for each call, after checking that the graph is well formed.
@@ -149,7 +149,7 @@ check_expectations() {
 }
 
 is_deserted() {
-    [[ $(ftrail ls) == *" 0 processes" ]]
+    [[ $(ftrail ls) == *" 0 processes"* ]]
 }
 
 # traced HOW [FLAG]... COMMAND...: leaves all of its trace in trace.trail, and returns its status. HOW is "record",

@@ -168,7 +168,7 @@ stall() {
 }
 
 @test "osnoise events filter, trigger and switch like any other, also from the C API" {
-    equal "$(ftrail list | xargs)" "osnoise:irq_noise osnoise:thread_noise"
+    equal "$(ftrail list | grep osnoise | xargs)" "osnoise:irq_noise osnoise:thread_noise"
     configure 1000000 1000000
     ftrail set current_tracer hwlat
     equal "$(ftrail get set_event | xargs)" "osnoise:irq_noise osnoise:thread_noise"

@@ -22,13 +22,13 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     tell read
     equal "$(taken)" "vfs_open();"
     ftrail set current_tracer function
-    ftrail set events/sched/sched_switch/filter 'prev_pid > 1'
-    ftrail set set_event sched_switch
+    ftrail set events/queue/queue_switch/filter 'prev_pid > 1'
+    ftrail set set_event queue_switch
     tell switch 1 && tell read && tell switch 2
-    equal "$(taken)" $'vfs_open <-vfs_read\nsched_switch: prev_pid=2'
+    equal "$(taken)" $'vfs_open <-vfs_read\nqueue_switch: prev_pid=2'
     ftrail reset
     tell read && tell switch 2
-    equal "$(taken)$(ftrail get enabled_functions)$(ftrail get events/sched/sched_switch/filter)" none
+    equal "$(taken)$(ftrail get enabled_functions)$(ftrail get events/queue/queue_switch/filter)" none
     run -3 ftrail run sh -c 'exit 3'
     run -127 ftrail run ./nosuch
 }
@@ -43,7 +43,7 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
 }
 
 @test "rm makes the programs stop tracing, ends pipes, and frees the rings" {
-    start_puppet ftrail run -p function_graph -e sched
+    start_puppet ftrail run -p function_graph -e queue
     tell read
     in_background ftrail get trace_pipe >piped
     wait_until test -s piped
@@ -88,38 +88,38 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     start_puppet
     kill -STOP "$puppet"
     wait_until grep -q 'State:.T' "/proc/$puppet/status"
-    run -0 timeout 5 ftrail set set_event sched_switch
+    run -0 timeout 5 ftrail set set_event queue_switch
     matches "$output" "process $puppet did not answer"
     matches "$(ftrail get error_log)" "process $puppet did not answer"
     kill -CONT "$puppet"
-    caught_up() { tell switch 7 && [[ $(taken) == "sched_switch: prev_pid=7" ]]; }
+    caught_up() { tell switch 7 && [[ $(taken) == "queue_switch: prev_pid=7" ]]; }
     wait_until caught_up
     run -0 ftrail set set_event
     equal "$output" ""
 }
 
 @test "a writer that is killed at any moment leaves a trail that the next one mends" {
-    start_puppet ftrail run -e sched_wakeup
+    start_puppet ftrail run -e queue_wakeup
     local delay
     for delay in $(seq 1 40); do
         tell wakeups 500000
         timeout -s KILL "$((delay / 2)).$((delay % 2 * 5))e-3" ftrail set buffer_size_kb $((8000 + delay * 64)) || true
         ftrail set trace
         tell wakeups 1
-        equal "$(texts -t default)" "sched_wakeup: child_pid=0"
+        equal "$(texts -t default)" "queue_wakeup: child_pid=0"
     done
     (($(stat -c %b "$FTRAIL_DIR/default") * 512 < ($(ftrail get buffer_total_size_kb) + 20000) * 1024))
 }
 
 @test "a process that cannot map new rings is named, and recovers" {
     ftrail set buffer_size_kb 64
-    start_puppet prlimit --as=120000000 ftrail run -e sched_switch
+    start_puppet prlimit --as=120000000 ftrail run -e queue_switch
     run -0 ftrail set buffer_size_kb 100000
     matches "$output" "process $puppet cannot map the rings"
     run -0 ftrail set buffer_size_kb 128
     ftrail set trace
     tell switch 1
-    equal "$output$(taken | grep -v LOST)" "sched_switch: prev_pid=1"
+    equal "$output$(taken | grep -v LOST)" "queue_switch: prev_pid=1"
 }
 
 @test "a process that has left by exec, or died, delays nobody" {
@@ -151,7 +151,7 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
 
 @test "trace_pipe takes each record once, also across readers, and ends when tracing is off" {
     pin
-    start_puppet ftrail run -e sched_wakeup
+    start_puppet ftrail run -e queue_wakeup
     tell wakeups 3
     ftrail get trace_pipe >first 3>&- &
     started+=($!)
@@ -169,13 +169,13 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     equal "$(ftrail get trace | sed -n 3p | cut -d' ' -f3)" 0/0
     ftrail set tracing_on 1
     tell wakeups 1
-    equal "$(ftrail get trace | bare)" "sched_wakeup: child_pid=0"
+    equal "$(ftrail get trace | bare)" "queue_wakeup: child_pid=0"
     matches "$(ftrail get "per_cpu/cpu$(first_cpu)/stats" | xargs)" "^entries: 1 overrun: 0 .* bytes: 12 .* read events: 100005$"
 }
 
 @test "losses are exact: overwritten, dropped, and across a resize" {
     pin
-    start_puppet ftrail run -e sched_wakeup -b 64
+    start_puppet ftrail run -e queue_wakeup -b 64
     local size
     for size in 64 16 2000 8; do
         tell wakeups 20000
@@ -187,24 +187,24 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     ftrail set options/overwrite 0
     tell wakeups 20000
     equal "$(texts -t default | head -1) $(($(texts -t default | grep -vc LOST) + $(lost -t default)))" \
-        "sched_wakeup: child_pid=0 20000"
+        "queue_wakeup: child_pid=0 20000"
     ftrail set trace
     tell wakeups 1
-    equal "$(texts -t default | grep -v LOST)" "sched_wakeup: child_pid=0"
+    equal "$(texts -t default | grep -v LOST)" "queue_wakeup: child_pid=0"
     run -1 ftrail set buffer_size_kb 99999999999
     equal "$(ftrail get buffer_size_kb) $(texts -t default | grep -vc LOST)" "8 1"
 }
 
 @test "thread ids, the CPU mask and the clock" {
     pin
-    start_puppet ftrail run -e sched_wakeup -p function
+    start_puppet ftrail run -e queue_wakeup -p function
     ftrail set set_ftrace_pid "$puppet"
     tell thread && tell read
-    equal "$(taken | xargs)" "sched_wakeup: child_pid=0 vfs_read <-obey vfs_open <-vfs_read"
+    equal "$(taken | xargs)" "queue_wakeup: child_pid=0 vfs_read <-obey vfs_open <-vfs_read"
     ftrail set set_ftrace_pid
     ftrail set set_event_pid "$puppet"
     tell thread && tell wakeups 1
-    equal "$(taken | xargs)" "vfs_write <-on_a_thread sched_wakeup: child_pid=0"
+    equal "$(taken | xargs)" "vfs_write <-on_a_thread queue_wakeup: child_pid=0"
     equal "$(ftrail get saved_cmdlines | head -1)" "$(ftrail get saved_cmdlines | grep -m1 ' puppet$')"
     ftrail set tracing_cpumask 0
     tell read && tell wakeups 1
@@ -212,31 +212,31 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     ftrail set tracing_cpumask "$(printf %x $((1 << $(first_cpu))))"
     ftrail set trace_clock counter
     tell wakeups 2
-    matches "$(ftrail get trace | tail -2)" $' 1: sched_wakeup: child_pid=0\n.* 2: sched_wakeup'
+    matches "$(ftrail get trace | tail -2)" $' 1: queue_wakeup: child_pid=0\n.* 2: queue_wakeup'
     ftrail set trace_clock local
     tell wakeups 1
-    equal "$(taken)" "sched_wakeup: child_pid=0"
+    equal "$(taken)" "queue_wakeup: child_pid=0"
 }
 
 @test "instances have their own rings, events and filters; one at a time traces functions" {
     pin
-    start_puppet ftrail run -e sched_switch
+    start_puppet ftrail run -e queue_switch
     ftrail set trace
     ftrail set instances a
-    ftrail set instances/a/events/sched/enable 1
-    ftrail set instances/a/events/sched/filter 'prev_pid == 2'
+    ftrail set instances/a/events/queue/enable 1
+    ftrail set instances/a/events/queue/filter 'prev_pid == 2'
     ftrail set instances/a/current_tracer function_graph
     run -1 ftrail set current_tracer function
     matches "$output" "one instance at a time"
     ftrail set instances/a/trace_marker mine
     tell switch 1 && tell switch 2 && tell read && tell wakeups 1
     equal "$(count vfs_read -t default/a)" 1
-    equal "$(taken instances/a/)" $'/* mine */\n/* sched_switch: prev_pid=2 */\n'"$READ"$'\n/* sched_wakeup: child_pid=0 */'
-    equal "$(taken)" $'sched_switch: prev_pid=1\nsched_switch: prev_pid=2'
+    equal "$(taken instances/a/)" $'/* mine */\n/* queue_switch: prev_pid=2 */\n'"$READ"$'\n/* queue_wakeup: child_pid=0 */'
+    equal "$(taken)" $'queue_switch: prev_pid=1\nqueue_switch: prev_pid=2'
     ftrail set instances '!a'
     ftrail set current_tracer function_graph
     tell switch 2 && tell read
-    equal "$(taken)$(ftrail get instances)" $'/* sched_switch: prev_pid=2 */\n'"$READ"
+    equal "$(taken)$(ftrail get instances)" $'/* queue_switch: prev_pid=2 */\n'"$READ"
     local name
     for name in {1..7}; do ftrail set instances "$name"; done
     run -1 ftrail set instances 8
@@ -260,27 +260,27 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
 }
 
 @test "stat -a counts every process of the trail, and leaves its settings alone" {
-    start_puppet ftrail run -e sched_switch
+    start_puppet ftrail run -e queue_switch
     tell wakeups 5
-    run -0 ftrail stat -a -e sched_wakeup -e sched_switch -f 'prev_pid == 2' bash -c "
+    run -0 ftrail stat -a -e queue_wakeup -e queue_switch -f 'prev_pid == 2' bash -c "
         $(declare -f tell); orders=$orders answers=$answers
         tell wakeups 1000; tell switch 1; tell switch 2; echo wakeups 7 | ./puppet
-        ! ftrail stat -a -e sched true"
+        ! ftrail stat -a -e queue true"
     matches "$output" "is counting in live trail 'default'"
-    matches "$output" $'whole live trail \'default\' \\(1 other process\\):\n\n +1007 +sched:sched_wakeup\n +1 +sched:sched_switch\n'
-    equal "$(ftrail get set_event) $(taken | wc -l)" "sched:sched_switch 3"
+    matches "$output" $'whole live trail \'default\' \\(1 other process\\):\n\n +1007 +queue:queue_wakeup\n +1 +queue:queue_switch\n'
+    equal "$(ftrail get set_event) $(taken | wc -l)" "queue:queue_switch 3"
 }
 
 @test "a refusal is a sentence and an entry in error_log, and changes nothing" {
-    start_puppet ftrail run -l vfs_read -e sched_switch -f 'prev_pid == 1'
+    start_puppet ftrail run -l vfs_read -e queue_switch -f 'prev_pid == 1'
     run -1 ftrail set set_ftrace_filter vfs_open vfs_wirte
     matches "$output" "no function matches 'vfs_wirte' \(did you mean vfs_write"
-    run -1 ftrail set events/sched/sched_switch/filter 'prev_pidd == 1'
-    run -1 ftrail set set_event kfree sched_swich
-    run -1 ftrail set events/sched/sched_swich/enable 1
-    matches "$output" "did you mean sched_switch"
-    equal "$(ftrail get set_ftrace_filter; ftrail get set_event; ftrail get events/sched/sched_switch/filter)" \
-        $'vfs_read\nsched:sched_switch\nprev_pid == 1'
+    run -1 ftrail set events/queue/queue_switch/filter 'prev_pidd == 1'
+    run -1 ftrail set set_event pool_give queue_swich
+    run -1 ftrail set events/queue/queue_swich/enable 1
+    matches "$output" "did you mean queue_switch"
+    equal "$(ftrail get set_ftrace_filter; ftrail get set_event; ftrail get events/queue/queue_switch/filter)" \
+        $'vfs_read\nqueue:queue_switch\nprev_pid == 1'
     matches "$(ftrail get error_log)" $'^\\[ *[0-9]+\\.[0-9]{6}\\] set_ftrace_filter: error: no function matches[^\n]*
   Command: vfs_open vfs_wirte\n           \\^\n[^\n]* event filter parse error: error: Field not found
   Command: prev_pidd == 1\n {21}\\^\n'

@@ -103,7 +103,7 @@ EOF2
 
 @test "trace_pipe shows a record from a thread that then sleeps, and a killed mount harms nobody" {
     needs_fuse
-    start_puppet ftrail run -e sched_switch
+    start_puppet ftrail run -e queue_switch
     ftrail set trace
     mkdir tracing
     run -0 unshare -rm bash -ec "$(declare -f tell wait_until fail); orders=$orders answers=$answers"'
@@ -115,10 +115,10 @@ EOF2
         kill -9 $mount; wait $mount || true
         exec 9<&-
         ! ftrail mount tracing'
-    matches "$output" "sched_switch: prev_pid=5.*an earlier mount has died there"
+    matches "$output" "queue_switch: prev_pid=5.*an earlier mount has died there"
     ftrail set current_tracer function
     tell switch 6
-    equal "$(taken)" "sched_switch: prev_pid=6"
+    equal "$(taken)" "queue_switch: prev_pid=6"
 }
 
 @test "trace-cmd lists, starts, stops, shows, extracts and records" {

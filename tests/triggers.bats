@@ -5,7 +5,7 @@
 load helpers
 load live/helpers
 
-WAKEUP=events/sched/sched_wakeup
+WAKEUP=events/queue/queue_wakeup
 
 build_requests() {
     with_events gcc requests "$SITES" "$ROOT/tests/stalls/requests.c"
@@ -27,8 +27,8 @@ pids() {
 
 @test "an event switches tracing, by a condition and a count, also while it is not recorded" {
     pin
-    start_puppet ftrail run -e sched_wakeup -R 'traceoff:2 if child_pid == 2'
-    ftrail set events/sched/sched_switch/trigger 'traceon if prev_pid > 5'
+    start_puppet ftrail run -e queue_wakeup -R 'traceoff:2 if child_pid == 2'
+    ftrail set events/queue/queue_switch/trigger 'traceon if prev_pid > 5'
     tell wakeups 5 && tell switch 5 && tell wakeups 1 && tell switch 6 && tell wakeups 9 && tell switch 6 && tell wakeups 4
     equal "$(pids trace) $(ftrail get $WAKEUP/trigger)" "0 1 2 0 1 2 0 1 2 3 traceoff:count=0 if child_pid == 2"
 }
@@ -36,8 +36,8 @@ pids() {
 @test "a trigger switches an event in every process, and a write overrides it" {
     pin
     start_puppet
-    ftrail set events/sched/sched_switch/trigger 'enable_event:sched:sched_wakeup if prev_pid == 1'
-    ftrail set set_ftrace_filter ksys_sync:disable_event:sched:sched_wakeup:1
+    ftrail set events/queue/queue_switch/trigger 'enable_event:queue:queue_wakeup if prev_pid == 1'
+    ftrail set set_ftrace_filter ksys_sync:disable_event:queue:queue_wakeup:1
     tell wakeups 1 && tell switch 1
     echo wakeups 2 | ftrail run ./puppet >/dev/null
     tell sync && tell wakeups 3
@@ -61,7 +61,7 @@ pids() {
 @test "the thread that fires a snapshot takes it, at once and without loss" {
     local rseq
     for rseq in 1 0; do
-        start_puppet env GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail run -b 256 -e sched_wakeup
+        start_puppet env GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail run -b 256 -e queue_wakeup
         ftrail set $WAKEUP/trigger 'snapshot:1 if child_pid == 300'
         tell wakeups 500000
         equal "$(pids snapshot)" "$(seq 0 300 | xargs)"
@@ -72,19 +72,19 @@ pids() {
         tell wakeups 2 && tell snapshot && tell wakeups 3
         equal "$(pids snapshot), $(pids trace)" "0 1, 0 1 2"
         ftrail extract -s 2>/dev/null
-        equal "$(texts | xargs)" "sched_wakeup: child_pid=0 sched_wakeup: child_pid=1"
+        equal "$(texts | xargs)" "queue_wakeup: child_pid=0 queue_wakeup: child_pid=1"
         ftrail rm default
     done
 }
 
 @test "tracing_snapshot() without a buffer is counted, and under --flight it saves a file" {
-    start_puppet ftrail run -e sched_wakeup
+    start_puppet ftrail run -e queue_wakeup
     tell wakeups 1 && tell snapshot && tell wakeups 2
     equal "$(pids trace)" "0 0 1"
     run -0 ftrail report -t default
     matches "$output" "1 of the calls of tracing_snapshot\\(\\) found no snapshot buffer"
     run -1 ftrail extract -s
-    printf 'wakeups 1\nsnapshot\nwakeups 2\n' | ftrail record --flight -e sched_wakeup -o out ./puppet
+    printf 'wakeups 1\nsnapshot\nwakeups 2\n' | ftrail record --flight -e queue_wakeup -o out ./puppet
     equal "$(texts out-1 | wc -l) $(texts out | wc -l)" "1 3"
 }
 
@@ -92,7 +92,7 @@ pids() {
     pin
     start_puppet ftrail run -p function_graph -l 'vfs_*'
     ftrail set instances other
-    ftrail set instances/other/set_event sched_wakeup
+    ftrail set instances/other/set_event queue_wakeup
     ftrail set instances/other/$WAKEUP/trigger 'snapshot if child_pid == 1'
     run -1 ftrail set instances/other/set_ftrace_filter ksys_sync:traceoff
     matches "$output" "one instance at a time"
@@ -105,7 +105,7 @@ pids() {
 }
 
 @test "trace_pipe follows a snapshot" {
-    start_puppet ftrail run -e sched_wakeup
+    start_puppet ftrail run -e queue_wakeup
     in_background ftrail get trace_pipe >piped
     local count
     for count in 1 2 3; do
@@ -120,7 +120,7 @@ pids() {
     pin
     local tracer
     for tracer in function_graph function nop; do
-        start_puppet ftrail run -p "$tracer" -e sched_switch
+        start_puppet ftrail run -p "$tracer" -e queue_switch
         ftrail set set_ftrace_filter nap:slower:150ms
         equal "$(ftrail get set_ftrace_filter | tail -1)" nap:slower:150ms:unlimited
         tell switch 1 && tell nap 160 && tell switch 2 && tell nap 0
@@ -251,8 +251,8 @@ set_ftrace_filter|:traceoff|names no function
 set_ftrace_filter|nap:slower|slower needs a time
 set_ftrace_filter|nap:slower:5|with its unit
 set_ftrace_filter|nap:traceoff:-1|the count of traceoff
-set_ftrace_filter|nap:enable_event:sched|needs one event
-set_ftrace_filter|nap:enable_event:sched:sched_wakup|no event matches.*sched:sched_wakeup
+set_ftrace_filter|nap:enable_event:queue|needs one event
+set_ftrace_filter|nap:enable_event:queue:queue_wakup|no event matches.*queue:queue_wakeup
 set_ftrace_filter|!nap:traceoff|is not set
 set_ftrace_filter|$(printf 'nap:mod:pupp%s*:worst ' {'',e,et,?,??,?t,e?,[e],[e]t})|room for 8 commands
 set_ftrace_notrace|nap:traceoff|only set_ftrace_filter takes
@@ -275,7 +275,7 @@ CASES
 --slower nap:1s -C counter|cannot time calls
 --max-snapshots 0|from 1 to
 -R traceoff|-R gives a trigger to the -e before it
--e sched_wakeup -R 'traceoff if nosuch == 1'|Field not found
+-e queue_wakeup -R 'traceoff if nosuch == 1'|Field not found
 -O func_stack_trace|only the tracer 'function'
 CASES
     run -0 ftrail record --slower nappy:1s ./puppet </dev/null

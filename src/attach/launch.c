@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/memory.h"
+#include "trail/feed.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -95,6 +96,7 @@ static int become_program(const struct launch *launch, const struct live_trail *
     prepend_to_variable("LD_PRELOAD", launch->link[0] ? launch->link : launch->runtime);
     /* AddressSanitizer wants to be loaded first so that it gets malloc, which the runtime leaves alone. */
     prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+    feed_introduce(live);
     sigaction(SIGCHLD, &launch->child_action, NULL);
     sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
     execvp(launch->program, launch->arguments);

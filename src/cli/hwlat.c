@@ -3,7 +3,6 @@
 #include "cli/hwlat_summary.h"
 #include "cli/terminal.h"
 #include "control/files.h"
-#include "control/source.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -243,10 +242,6 @@ static bool close_output(const char *path, FILE *file)
 static int run(int argc, char **argv)
 {
     struct error error;
-    if (argc == 4 && strcmp(argv[1], SOURCE_FLAG) == 0)
-        return source_serve(argv[2], (unsigned)strtoul(argv[3], NULL, 10), &error) < 0
-                   ? fail_with(STATUS_FAILED, &error)
-                   : 0;
     struct run run = {
         .request = {.thresh_ns = HWLAT_DEFAULT_THRESH_NS,
                     .take_gap = take_gap,

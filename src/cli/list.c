@@ -3,10 +3,12 @@
 #include "cli/cli.h"
 #include "cli/terminal.h"
 #include "control/event_choice.h"
+#include "control/kernel_choice.h"
 #include "control/program_events.h"
 #include "control/verdict.h"
 #include "read/matching.h"
 #include "select/functions.h"
+#include "sources/kernel/tracefs.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -17,6 +19,7 @@ enum detail {
     DETAIL_FIELDS = 'v',
     DETAIL_FORMAT = 0x100,
     DETAIL_FUNCTIONS,
+    FLAG_KERNEL,
 };
 
 static int open_program(struct elf_file *file, const char *name, char path[PATH_MAX], struct error *error)
@@ -138,6 +141,33 @@ static int list_trail(const char *name, enum detail detail)
     return status;
 }
 
+static void print_name(void *unused, const struct event_format *name)
+{
+    (void)unused;
+    printf("%s:%s\n", name->system, name->name);
+}
+
+static int list_kernel(const char *wanted, enum detail detail)
+{
+    struct error error;
+    if (kernel_reach(&error) < 0)
+        return fail_with(STATUS_FAILED, &error);
+    AUTO_FREE char *pattern = string_format(KERNEL_PREFIX "%s", without_kernel_prefix(span_of(wanted)).start);
+    if (!kernel_has_events(span_of(pattern))) {
+        say("this kernel has no event '%s'", wanted);
+        return STATUS_FAILED;
+    }
+    if (detail == DETAIL_NONE) {
+        kernel_visit_events(span_of(pattern), print_name, NULL);
+        return finish_output();
+    }
+    struct symbols symbols = {0};
+    kernel_events_add(&symbols, span_of(pattern));
+    int status = list_events(&symbols, "the kernel", detail);
+    symbols_deinit(&symbols);
+    return status;
+}
+
 static int run(int argc, char **argv)
 {
     static const struct option longs[] = {
@@ -145,16 +175,24 @@ static int run(int argc, char **argv)
         {"fields", no_argument, NULL, DETAIL_FIELDS},
         {"format", no_argument, NULL, DETAIL_FORMAT},
         {"functions", no_argument, NULL, DETAIL_FUNCTIONS},
+        {"kernel", no_argument, NULL, FLAG_KERNEL},
         {0},
     };
     enum detail detail = DETAIL_NONE;
     const char *trail_name = NULL;
+    bool of_kernel = false;
     for (int flag; (flag = next_flag(&list_command, argc, argv, ":hvt:", longs)) != -1;) {
         if (flag == 't')
             trail_name = optarg;
+        else if (flag == FLAG_KERNEL)
+            of_kernel = true;
         else
             detail = flag;
     }
+    if (of_kernel && (trail_name || detail == DETAIL_FUNCTIONS || argc - optind > 1))
+        usage_error(&list_command, "--kernel lists events, and takes one pattern at most");
+    if (of_kernel)
+        return list_kernel(optind < argc ? argv[optind] : "*", detail);
     if (argc - optind > !trail_name)
         usage_error(&list_command, "give one program, or one live trail");
     return optind < argc ? list_program(argv[optind], detail) : list_trail(trail_name, detail);
@@ -164,7 +202,7 @@ const struct command list_command = {
     .name = "list",
     .summary = "list the events or functions that can be traced",
     .run = run,
-    .help = "usage: ftrail list [--fields | --format | --functions] [PROGRAM | -t NAME]\n"
+    .help = "usage: ftrail list [--fields | --format | --functions] [PROGRAM | -t NAME | --kernel [EVENT]]\n"
             "\n"
             "Lists the events and markers of a program or a shared library, without running it; or else "
             "those of a\n"
@@ -173,6 +211,7 @@ const struct command list_command = {
             "  -v, --fields  with their fields\n"
             "  --format      with their formats, as the kernel prints them\n"
             "  --functions   the traceable functions instead\n"
+            "  --kernel      the kernel's events instead, or those that EVENT selects\n"
             "\n"
             "example: ftrail list --fields ./server\n",
 };

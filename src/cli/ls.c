@@ -18,8 +18,9 @@ static void print_trail(const char *name, uint64_t bytes)
     else
         fputs(owner_is_alive(live.trail.header->owner_pid) ? "recording" : "its recorder is gone", stdout);
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
-        if (source_pid(&live, index))
-            printf(", hwlat (pid %u)", source_pid(&live, index));
+        for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++)
+            if (source_pid(&live, index, kind))
+                printf(", %s (pid %u)", source_name(kind), source_pid(&live, index, kind));
     putchar('\n');
     live_close(&live);
 }
@@ -40,7 +41,7 @@ const struct command ls_command = {
     .help = "usage: ftrail ls\n"
             "\n"
             "Lists your live trails, the shared memory that each holds, how many processes are in it, and\n"
-            "the process of its tracer hwlat.\n"
+            "the processes that record for it: hwlat, and the feed of sched and kernel events.\n"
             "\n"
             "example: ftrail ls\n",
 };

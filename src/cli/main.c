@@ -1,6 +1,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "control/source.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -44,6 +45,11 @@ int main(int argc, char **argv)
         puts("ftrail " FTRAIL_VERSION);
         return 0;
     }
+    struct error error;
+    if (argc == 5 && strcmp(name, SOURCE_FLAG) == 0)
+        return source_serve(argv[2], argv[3], (unsigned)strtoul(argv[4], NULL, 10), &error) < 0
+                   ? fail_with(STATUS_FAILED, &error)
+                   : 0;
     bool wants_help = strcmp(name, "help") == 0 || strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0;
     if (wants_help && argc == 2) {
         print_help(stdout);

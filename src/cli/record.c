@@ -68,8 +68,11 @@ static void plan_snapshots(struct recording *recording, struct settings *setting
         !(recording->use == TRAIL_FLIGHT && program_takes_snapshots(program)))
         return;
     if (recording->use == TRAIL_LOSSLESS)
-        usage_error(&record_command, "--lossless keeps every record, so it takes no snapshots; use --flight");
+        usage_error(&record_command, "--lossless keeps every record, so it takes no snapshots and has no "
+                                     "latency tracer; use --flight");
     recording->use = TRAIL_FLIGHT;
+    if (tracer_keeps_longest(settings->tracer))
+        return;
     settings->spare_banks = BANK_SET_LIMIT - 1;
     settings->max_snapshots =
         recording->max_snapshots ? (uint32_t)recording->max_snapshots : DEFAULT_MAX_SNAPSHOTS;
@@ -90,7 +93,9 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
         {0},
     };
     AUTO_SELECTION struct selection selection = {.command = &record_command};
+    bool graphs_kernel = false;
     for (int flag; (flag = next_flag(&record_command, argc, argv, "+:ho:" SELECTION_LETTERS, longs)) != -1;) {
+        graphs_kernel |= flag == FLAG_KERNEL_GRAPH;
         if (flag == 'o')
             recording->path = optarg;
         else if (flag == FLAG_FLIGHT || flag == FLAG_LOSSLESS)
@@ -107,8 +112,12 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
     if (strcmp(recording->path, "-") == 0)
         usage_error(&record_command,
                     "standard output belongs to the program: give -o a file or a named pipe");
-    draft->settings->tracer = selection_has(&selection, 'e') ? TRACER_NOP : TRACER_FUNCTION_GRAPH;
+    draft->settings->tracer =
+        selection_has(&selection, 'e') && !graphs_kernel ? TRACER_NOP : TRACER_FUNCTION_GRAPH;
+    draft->program = argv[optind];
+    draft->warn = say_sentence;
     int result = selection_apply(&selection, draft, error);
+    draft->settings->max_snapshots = (uint32_t)recording->max_snapshots;
     if (result == 0)
         result = control_check(draft->settings, error);
     return result < 0 ? result : selection_check_tracer(draft->settings, error);
@@ -125,11 +134,27 @@ static void tick(const struct recorder_totals *totals, bool lingering)
                       size_text(totals->bytes).text);
 }
 
+static void say_longest(const struct live_instance *instance)
+{
+    struct scene scene = live_instance_scene(instance);
+    struct longest longest;
+    const char *delay = instance->settings.tracer == TRACER_LOCKHOLD ? "hold of a lock" : "wakeup";
+    if (longest_read(&scene, &longest))
+        say("the %s %s took %" PRIu64 " us, in %s-%u", instance->settings.thresh_ns ? "last long" : "longest",
+            delay, longest.ns / NS_PER_US, longest.name, longest.tid);
+    else
+        say("no %s was timed%s", delay,
+            instance->settings.tracer == TRACER_WAKEUP_RT ? "; wakeup_rt counts real-time threads alone"
+                                                          : "");
+}
+
 static int conclude(const struct recording *recording, const struct session *session, int file_failure)
 {
     verdict_of_recording(session->instance, session->launch, (struct verdict_voice){say_sentence, say_error});
     if (session->instance->settings.traces_stack_use)
         access_read(session->instance->live, "stack_trace", false, stderr, &(struct error){0});
+    if (tracer_keeps_longest(session->instance->settings.tracer))
+        say_longest(session->instance);
     if (session->left_descendants)
         say("some children of the command are still running, and are no longer recorded");
     if (file_failure)
@@ -193,7 +218,7 @@ static int run(int argc, char **argv)
                      ? fail_with(STATUS_FAILED, &error)
                      : record_into(&recording, &launch, instance);
     if (instance)
-        source_stop(instance);
+        sources_stop(instance);
     live_instance_close(instance);
     live_remove(live.name, &error);
     live_close(&live);

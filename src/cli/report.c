@@ -54,7 +54,8 @@ const struct command report_command = {
             "options that are off: classic-format funcgraph-abstime funcgraph-overrun funcgraph-proc\n"
             "                      funcgraph-tail latency-format record-tgid sym-addr sym-offset\n"
             "options of record:    markers, overwrite, trace_printk (on); func_stack_trace, prefault, "
-            "stacktrace (off)\n"
+            "stacktrace,\n"
+            "                      kernel-all-tasks, kernel-graph (off)\n"
             "\n"
             "example: ftrail report -O funcgraph-proc --function parse --from 2ms\n",
 };

@@ -3,7 +3,9 @@
 #include "base/text.h"
 #include "control/event_choice.h"
 #include "control/files.h"
+#include "control/kernel_choice.h"
 #include "control/triggers.h"
+#include "sources/kernel/tracefs.h"
 
 #include <errno.h>
 #include <string.h>
@@ -41,6 +43,11 @@ bool selection_has(const struct selection *selection, int flag)
 
 void selection_take(struct selection *selection, int flag)
 {
+    if (flag == 'a' || flag == FLAG_KERNEL_GRAPH) {
+        ARRAY_PUSH(selection->flags,
+                   (struct selection_flag){'O', flag == 'a' ? "kernel-all-tasks" : "kernel-graph"});
+        return;
+    }
     const char *equals = flag == FLAG_SET ? strchr(optarg, '=') : NULL;
     if (flag == FLAG_SET && !equals)
         usage_error(selection->command, "--set takes FILE=VALUE");
@@ -63,9 +70,7 @@ char *selection_next_pattern(const char **value)
     *value += strspn(*value, BLANKS ",");
     struct span pattern = {*value, strcspn(*value, BLANKS ",")};
     *value += pattern.length;
-    return !pattern.length           ? NULL
-           : span_is(pattern, "all") ? string_copy("*:*")
-                                     : string_format("%.*s", (int)pattern.length, pattern.start);
+    return pattern.length ? string_format("%.*s", (int)pattern.length, pattern.start) : NULL;
 }
 
 /* `given` is the -e itself, or an -f or -R after it. */
@@ -75,12 +80,13 @@ static int choose_events(struct control *control, enum listener listener, const 
     int result = 0;
     for (char *pattern; result == 0 && (pattern = selection_next_pattern(&patterns)); free(pattern)) {
         bool on = pattern[0] != '!';
+        AUTO_FREE char *resolved = kernel_resolve_pattern(control, span_of(pattern + !on));
         if (given.flag == 'e')
-            result = events_enable(control, listener, span_of(pattern + !on), on, error);
+            result = events_enable(control, listener, span_of(resolved), on, error);
         else if (on && given.flag == 'f')
-            result = events_filter(control, listener, span_of(pattern), given.value, error);
+            result = events_filter(control, listener, span_of(resolved), given.value, error);
         else if (on)
-            result = triggers_write_for_events(control, span_of(pattern),
+            result = triggers_write_for_events(control, span_of(resolved),
                                                given.value + strspn(given.value, BLANKS), error);
     }
     return result;
@@ -134,6 +140,12 @@ int selection_check_tracer(const struct settings *settings, struct error *error)
         return FAIL(
             error, EINVAL,
             "only the tracer 'function' has func_stack_trace; use -p function, or -l NAME:stacktrace");
+    if ((settings->options & OPTION_KERNEL_GRAPH) && settings->tracer != TRACER_FUNCTION_GRAPH)
+        return FAIL(error, EINVAL, "--kernel-graph nests in a graph; add -p function_graph");
+    if ((settings->options & OPTION_KERNEL_ALL_TASKS) && !settings_need_kernel(settings))
+        return FAIL(error, EINVAL,
+                    "-a widens the kernel's events, and none is chosen; add one, such as -e "
+                    "kernel/sched:sched_switch");
     if (settings->tracer == TRACER_NOP &&
         (shapes_graph || (settings->function_triggers & TIMING_TRIGGERS) ||
          settings->globs[GLOBS_FILTER][0] || settings->globs[GLOBS_NOTRACE][0]))

@@ -9,20 +9,22 @@ enum {
     FLAG_DEPTH,
     FLAG_THRESH,
     FLAG_GRAPH_NOTRACE,
+    FLAG_KERNEL_GRAPH,
 };
 
-#define SELECTION_LETTERS "p:l:n:g:e:f:R:b:C:O:"
+#define SELECTION_LETTERS "ap:l:n:g:e:f:R:b:C:O:"
 
 // clang-format off
 #define SELECTION_FLAGS \
     {"set", required_argument, NULL, FLAG_SET}, \
     {"max-graph-depth", required_argument, NULL, FLAG_DEPTH}, \
     {"thresh", required_argument, NULL, FLAG_THRESH}, \
+    {"kernel-graph", no_argument, NULL, FLAG_KERNEL_GRAPH}, \
     {"graph-notrace", required_argument, NULL, FLAG_GRAPH_NOTRACE}
 // clang-format on
 
 #define SELECTION_HELP                                                                                       \
-    "  -p TRACER             function_graph, function, hwlat or nop\n"                                       \
+    "  -p TRACER             function_graph, function, lockhold, wakeup, wakeup_rt, hwlat or nop\n"          \
     "  -l GLOB               trace only these functions; GLOB:TRIGGER sets that off at a call\n"             \
     "  -n GLOB               never trace these functions\n"                                                  \
     "  -g GLOB               trace only these calls, and what they call\n"                                   \
@@ -30,6 +32,10 @@ enum {
     "  --max-graph-depth N   leave out calls nested deeper than N\n"                                         \
     "  --thresh MICROSECONDS leave out shorter calls\n"                                                      \
     "  -e EVENT              record these events: SYSTEM:NAME, a system, a name, a glob, or all\n"           \
+    "                        ftrail's own are sched, signal, kmem and lock; the kernel's, "                  \
+    "kernel/SYSTEM:NAME\n"                                                                                   \
+    "  -a                    take the kernel's events from the whole machine\n"                              \
+    "  --kernel-graph        nest the kernel's function graph in the program's\n"                            \
     "  -f FILTER             of the last -e, only those that match: 'cents > 100 && item ~ \"t*\"'\n"        \
     "  -R TRIGGER            what the last -e sets off: 'traceoff if cents > 100', stacktrace, snapshot:3\n" \
     "  -b KB                 the size of each CPU's ring\n"                                                  \

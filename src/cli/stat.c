@@ -2,8 +2,10 @@
 #include "cli/selection.h"
 #include "control/counting.h"
 #include "control/event_choice.h"
+#include "control/kernel_choice.h"
 #include "control/program_events.h"
 #include "control/session.h"
+#include "control/source.h"
 #include "control/verdict.h"
 #include "select/event_rules.h"
 
@@ -17,14 +19,9 @@ struct request {
     bool whole_trail;
     const char *trail_name;
     const char *separator; /* NULL for the table */
+    struct control *draft;
     const struct event_rules *rules;
     struct launch launch;
-};
-
-struct result {
-    counter_row counts;
-    uint64_t elapsed_ns;
-    uint32_t processes;
 };
 
 static void print_row(const struct request *request, const char *count, const char *event)
@@ -36,111 +33,188 @@ static void print_row(const struct request *request, const char *count, const ch
         fprintf(stderr, "%18s      %s\n", count, safe);
 }
 
-/* An event that several patterns select stands with the first. */
-static void print_rows(const struct request *request, const struct symbols *symbols,
-                       const struct result *result)
+/* A trail in which events are counted. With -a, the kernel's have a private one, which sees the whole
+ * machine. */
+struct counter {
+    struct live_trail live;
+    struct live_instance *instance; /* NULL if it is not in use */
+    struct symbols symbols;
+    counter_row before;
+    counter_row counts;
+};
+
+struct result {
+    struct counter shared; /* the live trail */
+    struct counter private;
+    uint64_t elapsed_ns;
+    uint32_t processes;
+};
+
+/* An event that several patterns select stands with the first. Returns whether it selects any. */
+static bool print_rows(const struct request *request, const struct counter *counter, struct span pattern,
+                       struct id_map *printed)
 {
-    AUTO_EVENTS struct event_list events = events_sorted(symbols);
-    AUTO_FREE bool *printed = allocate_zeroed(events.count, sizeof *printed);
+    AUTO_EVENTS struct event_list events = events_sorted(&counter->symbols);
+    bool matched = false;
+    for (size_t i = 0; i < events.count; i++) {
+        const struct event_format *event = events.items[i];
+        if (!pattern_selects(pattern, event))
+            continue;
+        matched = true;
+        uint32_t key = (uint32_t)event->head->key | 1;
+        if (id_map_find(printed, key) || !rules_enable(request->rules, event))
+            continue;
+        id_map_add(printed, key, 0);
+        AUTO_FREE char *name = string_format("%s:%s", event->system, event->name);
+        AUTO_FREE char *count =
+            string_format("%" PRIu64, counting_total(&counter->symbols, event, counter->counts));
+        print_row(request, count, name);
+    }
+    return matched;
+}
+
+static void print_all_rows(const struct request *request, const struct result *result)
+{
+    struct id_map printed = {0};
     for (size_t flag = 0; flag < request->selection.flags.count; flag++) {
         const char *patterns = request->selection.flags.items[flag].flag == 'e'
                                    ? request->selection.flags.items[flag].value
                                    : "";
         for (char *pattern; (pattern = selection_next_pattern(&patterns)); free(pattern)) {
-            bool matched = pattern[0] == '!';
-            for (size_t i = 0; i < events.count; i++) {
-                const struct event_format *event = events.items[i];
-                if (!pattern_selects(span_of(pattern), event))
-                    continue;
-                AUTO_FREE char *name = string_format("%s:%s", event->system, event->name);
-                AUTO_FREE char *count =
-                    string_format("%" PRIu64, counting_total(symbols, event, result->counts));
-                if (!printed[i] && rules_enable(request->rules, event))
-                    print_row(request, count, name);
-                matched = printed[i] = true;
-            }
-            if (!matched)
+            AUTO_FREE char *resolved = kernel_resolve_pattern(request->draft, span_of(pattern));
+            bool is_shared = result->shared.instance && !is_for_kernel(span_of(resolved));
+            if (pattern[0] != '!' && !print_rows(request, is_shared ? &result->shared : &result->private,
+                                                 span_of(resolved), &printed))
                 print_row(request, "<not counted>", pattern);
         }
     }
+    id_map_deinit(&printed);
 }
 
-static void print_result(const struct request *request, struct live_trail *live, const struct result *result)
+static void print_heading(const struct request *request, const struct result *result)
 {
-    char command[1024] = "";
+    char subject[1024] = "";
     for (char *const *argument = request->launch.arguments; *argument; argument++)
-        text_append(command, sizeof command, " ", *argument);
-    AUTO_FREE char *safe = text_escape(command);
-    if (!request->separator && request->whole_trail)
-        fprintf(stderr,
-                "\n Performance counter stats for the whole live trail '%s' (%u other process%s):\n\n",
-                live->name, result->processes, result->processes == 1 ? "" : "es");
-    else if (!request->separator)
-        fprintf(stderr, "\n Performance counter stats for '%s':\n\n", safe);
-    struct symbols symbols = {0};
-    symbols_load(&symbols, &live->trail);
-    print_rows(request, &symbols, result);
-    symbols_deinit(&symbols);
+        text_append(subject, sizeof subject, " ", *argument);
+    AUTO_FREE char *safe = text_escape(subject);
+    fputs("\n Performance counter stats for ", stderr);
+    if (result->shared.instance)
+        fprintf(stderr, "the whole live trail '%s' (%u other process%s)%s", result->shared.live.name,
+                result->processes, result->processes == 1 ? "" : "es",
+                result->private.instance ? ", and " : "");
+    if (result->private.instance)
+        fprintf(stderr, request->whole_trail ? "the kernel's events on the whole machine" : "'%s'", safe);
+    fputs(":\n\n", stderr);
+}
+
+static void print_result(const struct request *request, const struct result *result)
+{
+    if (!request->separator)
+        print_heading(request, result);
+    print_all_rows(request, result);
     if (!request->separator)
         fprintf(stderr, "\n%8" PRIu64 ".%09" PRIu64 " seconds time elapsed\n\n",
                 result->elapsed_ns / NS_PER_S, result->elapsed_ns % NS_PER_S);
 }
 
 /* Counters only grow, so a count is the difference across the command's run. */
-static int count_in(struct request *request, struct live_trail *live)
+static void read_counter(struct counter *counter, bool is_end)
+{
+    if (!counter->instance)
+        return;
+    counting_read(&counter->live, is_end ? counter->counts : counter->before);
+    for (size_t id = 0; id < EVENT_ID_LIMIT && is_end; id++)
+        counter->counts[id] -= counter->before[id];
+    if (is_end)
+        symbols_load(&counter->symbols, &counter->live.trail);
+}
+
+static int count(struct request *request, struct result *result)
 {
     struct error error;
-    struct session session = {.launch = &request->launch, .output = -1};
-    if (live_instance_open(live, TOP_INSTANCE, &session.instance, &error) < 0)
-        return fail_with(STATUS_FAILED, &error);
-    AUTO_FREE struct result *result = allocate_zeroed(2, sizeof *result);
-    struct result *before = result + 1;
-    result->processes = live_count_members(live);
-    counting_read(live, before->counts);
-    before->elapsed_ns = clock_ns(CLOCK_MONOTONIC);
+    struct session session = {.launch = &request->launch,
+                              .output = -1,
+                              .instance = result->shared.instance ? result->shared.instance
+                                                                  : result->private.instance};
+    read_counter(&result->shared, false);
+    read_counter(&result->private, false);
+    uint64_t start = clock_ns(CLOCK_MONOTONIC);
     int failure = session_run(&session, &error);
-    result->elapsed_ns = clock_ns(CLOCK_MONOTONIC) - before->elapsed_ns;
-    counting_read(live, result->counts);
-    for (size_t id = 0; id < EVENT_ID_LIMIT; id++)
-        result->counts[id] -= before->counts[id];
-    if (failure == 0) {
-        verdict_of_counting(session.instance, &request->launch,
-                            (struct verdict_voice){say_sentence, say_error});
-        print_result(request, live, result);
-    }
-    live_instance_close(session.instance);
-    return failure < 0 ? fail_with(status_for_launch(failure), &error) : session_exit_status(&session);
+    result->elapsed_ns = clock_ns(CLOCK_MONOTONIC) - start;
+    if (failure < 0)
+        return fail_with(status_for_launch(failure), &error);
+    read_counter(&result->shared, true);
+    read_counter(&result->private, true);
+    verdict_of_counting(session.instance, &request->launch, (struct verdict_voice){say_sentence, say_error});
+    print_result(request, result);
+    return session_exit_status(&session);
 }
 
-static int count_whole_trail(struct request *request)
+static int open_shared(const struct request *request, const struct event_rules *rules, struct result *result,
+                       struct error *error)
 {
-    struct error error;
-    struct live_trail live;
-    if (live_open(&live, live_chosen_name(request->trail_name), &error) < 0)
-        return fail_with(STATUS_FAILED, &error);
-    int status = counting_start(&live, request->rules, say_sentence, &error) < 0
-                     ? fail_with(STATUS_FAILED, &error)
-                     : -1;
-    if (status < 0) {
-        status = count_in(request, &live);
-        counting_stop(&live);
-    }
-    live_close(&live);
-    return status;
+    struct live_trail *live = &result->shared.live;
+    int failure = live_open(live, live_chosen_name(request->trail_name), error);
+    if (failure < 0)
+        return failure;
+    if ((failure = counting_start(live, rules, say_sentence, error)) == 0 &&
+        (failure = live_instance_open(live, TOP_INSTANCE, &result->shared.instance, error)) < 0)
+        counting_stop(live);
+    result->processes = live_count_members(live);
+    if (failure < 0)
+        live_close(live);
+    return failure;
 }
 
-static int count_command(struct request *request, struct control *draft)
+static int open_private(const struct request *request, const struct event_rules *rules,
+                        struct counter *counter, struct error *error)
 {
+    AUTO_CONTROL struct control draft;
+    control_init_draft(&draft);
+    draft.warn = say_sentence;
+    draft.settings->events[LISTENER_COUNTERS] = *rules;
+    draft.settings->buffer_kb = SMALLEST_RING_KB;
+    draft.settings->options |= OPTION_NO_PRINTK | (request->whole_trail ? OPTION_KERNEL_ALL_TASKS : 0);
+    int failure = create_private_trail(&draft, &counter->live, "stat", TRAIL_FLIGHT, error);
+    if (failure == 0 &&
+        (failure = live_instance_open(&counter->live, TOP_INSTANCE, &counter->instance, error)) < 0) {
+        live_remove(counter->live.name, &(struct error){0});
+        live_close(&counter->live);
+    }
+    return failure;
+}
+
+static void close_counter(struct counter *counter)
+{
+    if (!counter->instance)
+        return;
+    if (live_is_changeable(&counter->live)) {
+        counting_stop(&counter->live);
+    } else {
+        sources_stop(counter->instance);
+        live_remove(counter->live.name, &(struct error){0});
+    }
+    symbols_deinit(&counter->symbols);
+    live_instance_close(counter->instance);
+    live_close(&counter->live);
+}
+
+static int open_and_count(struct request *request)
+{
+    AUTO_FREE struct result *result = allocate_zeroed(1, sizeof *result);
+    AUTO_FREE struct event_rules *shared = allocate_zeroed(2, sizeof *shared);
+    struct event_rules *private = shared + 1;
+    *private = *request->rules;
+    if (request->whole_trail)
+        counting_split_rules(request->rules, shared, private);
     struct error error;
-    struct live_trail live;
-    draft->settings->buffer_kb = SMALLEST_RING_KB;
-    draft->settings->options |= OPTION_NO_PRINTK;
-    if (create_private_trail(draft, &live, "stat", TRAIL_FLIGHT, &error) < 0)
-        return fail_with(STATUS_FAILED, &error);
-    int status =
-        counting_prepare(&live, &error) < 0 ? fail_with(STATUS_FAILED, &error) : count_in(request, &live);
-    live_remove(live.name, &error);
-    live_close(&live);
+    bool has_shared = request->whole_trail && (shared->enabled[0] || !private->enabled[0]);
+    bool is_ready = (!has_shared || open_shared(request, shared, result, &error) == 0) &&
+                    ((has_shared && !private->enabled[0]) ||
+                     open_private(request, private, &result->private, &error) == 0);
+    int status = is_ready ? count(request, result) : fail_with(STATUS_FAILED, &error);
+    close_counter(&result->shared);
+    close_counter(&result->private);
     return status;
 }
 
@@ -173,6 +247,9 @@ static int run(int argc, char **argv)
     struct error error;
     AUTO_CONTROL struct control draft;
     control_init_draft(&draft);
+    request.draft = &draft;
+    draft.program = argv[optind];
+    draft.warn = say_sentence;
     request.rules = &draft.settings->events[LISTENER_COUNTERS];
     int result = launch_init(&request.launch, argv + optind, &error);
     int status = result < 0 ? status_for_launch(result) : STATUS_USAGE;
@@ -181,7 +258,7 @@ static int run(int argc, char **argv)
         say_error(&error);
     } else {
         session_hold_signals();
-        status = request.whole_trail ? count_whole_trail(&request) : count_command(&request, &draft);
+        status = open_and_count(&request);
     }
     selection_deinit(&request.selection);
     return status;
@@ -197,7 +274,8 @@ const struct command stat_command = {
             "\n"
             "  -e EVENT   SYSTEM:NAME, a system, a name, a glob, or all; several may be joined by commas\n"
             "  -f FILTER  of the last -e, only those that match\n"
-            "  -a         count in every process of a live trail, while CMD runs\n"
+            "  -a         count in every process of a live trail while CMD runs; the kernel's events, "
+            "everywhere\n"
             "  -t NAME    that trail ($FTRAIL_NAME, else default)\n"
             "  -x SEP     print rows of COUNT SEP EVENT\n"
             "\n"

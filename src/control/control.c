@@ -1,8 +1,11 @@
 #include "control/control.h"
 
 #include "base/text.h"
+#include "control/counting.h"
+#include "control/program_events.h"
 #include "control/source.h"
 #include "sources/hwlat.h"
+#include "trail/feed.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -97,6 +100,7 @@ struct symbols *control_catalog(struct control *control)
         control->catalog = allocate_zeroed(1, sizeof *control->catalog);
         if (control->live)
             symbols_load(control->catalog, &control->live->trail);
+        builtin_events_add(control->catalog);
     }
     return control->catalog;
 }
@@ -216,14 +220,23 @@ static int check_function_tracers(const struct control *control, struct error *e
 
 int control_check(const struct settings *settings, struct error *error)
 {
-    bool times_calls = (settings->thresh_ns && !tracer_is_hwlat(settings->tracer)) ||
+    bool keeps_longest = tracer_keeps_longest(settings->tracer);
+    if (keeps_longest && (settings_take_snapshots(settings) || settings->max_snapshots))
+        return FAIL(
+            error, EBUSY,
+            "the tracer %s keeps its trace in the snapshot buffer; do without snapshots, slower and worst",
+            tracer_name(settings->tracer));
+    if (settings_graph_kernel(settings) && settings->thresh_ns)
+        return FAIL(error, EINVAL,
+                    "tracing_thresh cannot shorten the kernel's graph; leave out --thresh or --kernel-graph");
+    bool times_calls = keeps_longest || (settings->thresh_ns && !tracer_is_hwlat(settings->tracer)) ||
                        (settings->function_triggers & TIMING_TRIGGERS);
     if (times_calls && settings->clock == TRACE_CLOCK_COUNTER)
-        return FAIL(
-            error, EINVAL,
-            "the clock 'counter' cannot time calls for --thresh, slower or worst; choose another clock");
+        return FAIL(error, EINVAL,
+                    "the clock 'counter' cannot time calls for --thresh, slower, worst or a latency tracer; "
+                    "choose another clock");
     int result = hwlat_check_times(&settings->hwlat, error);
-    return result == 0 && tracer_is_hwlat(settings->tracer) ? source_check(settings, error) : result;
+    return result < 0 ? result : sources_check(settings, error);
 }
 
 /* Stores the settings, and brings them to every process. */
@@ -246,6 +259,7 @@ static int put_in_force(struct control *control, struct error *error)
     live_instance_settle(instance);
     if (settings->profile.offset != before->profile.offset && before->profile.offset)
         live_free_extent(control->live, before->profile.offset, profile_bytes(before->profile));
+    feed_await(control->live, instance->index);
     if (settings->tracer != before->tracer)
         live_instance_change_tracer(instance, before->tracer);
     return 0;
@@ -271,29 +285,32 @@ static int change_settings(struct control *control, struct error *error)
     int result = control_check(control->settings, error);
     if (result < 0 || (result = check_function_tracers(control, error)) < 0)
         return result;
-    source_stop(control->instance);
+    source_stop(control->instance, SOURCE_HWLAT);
     return put_in_force(control, error);
 }
 
-/* It was stopped for a change, or has died. */
-static void revive_source(struct control *control)
+/* The settings stand, whatever comes of it. */
+static void update_sources(struct control *control, bool has_changed)
 {
+    struct error warning;
     struct error error;
-    if (!tracer_is_hwlat(control->settings->tracer) || source_pid(control->live, control->instance->index) ||
-        source_start(control->instance, &error) == 0)
+    bool had_feed = source_pid(control->live, control->instance->index, SOURCE_FEED);
+    const struct error *problem = sources_update(control->instance, &warning, &error) < 0 ? &error : &warning;
+    if (!problem->text[0] || (!has_changed && had_feed))
         return;
-    control_log(control, "current_tracer", &error, NULL);
+    control_log(control, "ftrail", problem, NULL);
     if (control->warn)
-        control->warn(error.text);
+        control->warn(problem->text);
 }
 
 int control_commit(struct control *control, struct error *error)
 {
-    int result = settings_differ(control->settings, control->before) ? change_settings(control, error) : 0;
+    bool differs = settings_differ(control->settings, control->before);
+    int result = differs ? change_settings(control, error) : 0;
     if (result < 0)
         settings_copy(control->settings, control->before);
     if (live_is_changeable(control->live))
-        revive_source(control);
+        update_sources(control, differs && result == 0);
     if (result < 0)
         return result;
     apply_to_snapshot(&control->effects, control->instance);
@@ -318,8 +335,16 @@ int control_create_trail(struct control *draft, struct live_trail *live, const c
         return result;
     }
     apply_effects(&draft->effects, top);
-    if (tracer_is_hwlat(top->settings.tracer) && (result = source_start(top, error)) < 0)
+    builtin_events_publish(top);
+    struct error warning = {0};
+    if (top->settings.events[LISTENER_COUNTERS].enabled[0])
+        result = counting_prepare(live, error);
+    if (result < 0 || (result = sources_update(top, &warning, error)) < 0) {
+        sources_stop(top);
         live_remove(name, &(struct error){0});
+    } else if (warning.text[0] && draft->warn) {
+        draft->warn(warning.text);
+    }
     live_instance_close(top);
     if (result < 0)
         live_close(live);

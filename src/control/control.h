@@ -33,6 +33,8 @@ struct control {
     uint32_t writer;      /* the thread to credit with markers */
     /* Hears of stragglers and of a change that may surprise. May be NULL. */
     void (*warn)(const char *sentence);
+    const char *program; /* that is about to join, so that its events count as known; or NULL */
+    bool has_warned_of_kernel;
     struct symbols *catalog;
 };
 
@@ -59,7 +61,7 @@ void control_announce(struct control *control);
 int control_create_trail(struct control *draft, struct live_trail *live, const char *name, enum trail_use use,
                          struct error *error);
 
-/* The trail's functions and events; none in a draft. */
+/* The trail's functions and events, and ftrail's own. */
 struct symbols *control_catalog(struct control *control);
 /* Whether a glob or an event that matches nothing is kept for later, rather than refused. */
 bool control_keeps_unmatched(const struct control *control);

@@ -1,4 +1,6 @@
 #include "control/counting.h"
+#include "select/glob.h"
+#include "trail/feed.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -46,6 +48,7 @@ void counting_stop(struct live_trail *live)
 
 void counting_read(const struct live_trail *live, counter_row counts)
 {
+    feed_await(live, TOP_INSTANCE);
     for (size_t id = 0; id < EVENT_ID_LIMIT; id++) {
         counts[id] = 0;
         for (size_t row = 0; row < COUNTER_ROWS && LOAD(live->trail.header->event_keys[id]); row++)
@@ -62,4 +65,20 @@ uint64_t counting_total(const struct symbols *symbols, const struct event_format
         if (event_formats_share_name(&type->format, format))
             total += counts[type->format.head->id];
     return total;
+}
+
+static void split_lines(const char *list, char *others, char *kernels)
+{
+    for (struct span line; glob_list_next(&list, &line);) {
+        char **end = is_for_kernel(span_after(line, span_starts_with(line, "!"))) ? &kernels : &others;
+        *end = mempcpy(*end, line.start, line.length + 1);
+    }
+    *others = *kernels = '\0';
+}
+
+void counting_split_rules(const struct event_rules *rules, struct event_rules *others,
+                          struct event_rules *kernels)
+{
+    split_lines(rules->enabled, others->enabled, kernels->enabled);
+    split_lines(rules->filters, others->filters, kernels->filters);
 }

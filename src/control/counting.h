@@ -16,3 +16,7 @@ void counting_read(const struct live_trail *live, counter_row counts);
 /* The sum for all layouts of the event that `format` names. */
 uint64_t counting_total(const struct symbols *symbols, const struct event_format *format,
                         const counter_row counts);
+
+/* Parts the lines for the kernel's events from the others. */
+void counting_split_rules(const struct event_rules *rules, struct event_rules *others,
+                          struct event_rules *kernels);

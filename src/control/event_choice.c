@@ -29,7 +29,8 @@ struct event_list events_sorted(const struct symbols *symbols)
     for (size_t i = 0; i < symbols->events.count; i++) {
         const struct event_format *format = &symbols->events.items[i].format;
         /* The names become paths, and only a scribbled trail has one that is no identifier. */
-        if (!event_is_printk(format) && is_word(format->system) && is_word(format->name))
+        if (event_is_selectable(format) && is_word(without_kernel_prefix(span_of(format->system)).start) &&
+            is_word(format->name))
             ARRAY_PUSH(list, format);
     }
     if (list.count)
@@ -44,6 +45,7 @@ struct event_list events_sorted(const struct symbols *symbols)
 
 bool is_event_pattern(struct span pattern, bool with_globs)
 {
+    pattern = with_globs ? without_kernel_prefix(pattern) : pattern;
     for (size_t i = 0; i < pattern.length; i++)
         if (!is_word_character(pattern.start[i]) &&
             !(pattern.start[i] && strchr(with_globs ? "-$:*?[]!^" : "-$", pattern.start[i])))
@@ -122,9 +124,10 @@ int events_check_filter(const struct symbols *symbols, struct span pattern, stru
 }
 
 /* Removes the lines that a new one for `pattern` makes pointless. */
-static void remove_covered(char *list, struct span pattern)
+static void remove_covered(char *list, struct span pattern, bool spares_kernel)
 {
     size_t colon = span_find(pattern, ':');
+    /* Switching all off takes the kernel's with it; switching all on leaves them as they are. */
     bool is_all = span_is(pattern, "*:*") || span_is(pattern, "*");
     struct span system = {pattern.start, colon + 1};
     bool is_system = colon < pattern.length && span_is(span_after(pattern, colon), ":*");
@@ -133,7 +136,7 @@ static void remove_covered(char *list, struct span pattern)
     for (struct span line; glob_list_next(&rest, &line);) {
         struct span own = span_after(line, span_starts_with(line, "!"));
         own.length = span_find(own, ' ');
-        if (!is_all && !spans_equal(own, pattern) &&
+        if ((!is_all || (spares_kernel && is_for_kernel(own))) && !spans_equal(own, pattern) &&
             !(is_system && spans_equal((struct span){own.start, min_u64(own.length, system.length)}, system)))
             kept = (char *)memmove(kept, line.start, line.length + 1) + line.length + 1;
     }
@@ -157,7 +160,8 @@ static int add_line(char *list, struct span pattern, const char *line, struct er
 static bool may_overlap(const char *list, struct span pattern)
 {
     for (struct span line; glob_list_next(&list, &line);) {
-        struct span pair[] = {{line.start, span_find(line, ' ')}, pattern};
+        struct span pair[] = {without_kernel_prefix((struct span){line.start, span_find(line, ' ')}),
+                              without_kernel_prefix(pattern)};
         for (size_t i = 0; i < COUNT_OF(pair) && !span_starts_with(line, "!"); i++) {
             size_t colon = span_find(pair[i], ':');
             if (colon == pair[i].length || !is_event_pattern((struct span){pair[i].start, colon}, false) ||
@@ -172,7 +176,7 @@ int events_enable(struct control *control, enum listener listener, struct span p
                   struct error *error)
 {
     char *list = control->settings->events[listener].enabled;
-    remove_covered(list, pattern);
+    remove_covered(list, pattern, on);
     if (listener == LISTENER_RINGS)
         triggers_note_switch(control, pattern, on);
     AUTO_FREE char *line = string_format("%s%.*s\n", on ? "" : "!", (int)pattern.length, pattern.start);
@@ -198,6 +202,6 @@ int events_filter(struct control *control, enum listener listener, struct span p
         if (span_starts_with(old, exact))
             rest = memmove(list + (old.start - list), rest, strlen(rest) + 1);
     if (clears)
-        remove_covered(list, pattern);
+        remove_covered(list, pattern, false);
     return !clears || may_overlap(list, pattern) ? add_line(list, pattern, line, error) : 0;
 }

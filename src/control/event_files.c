@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "control/event_choice.h"
 #include "control/handlers.h"
+#include "control/kernel_choice.h"
 #include "control/triggers.h"
 #include "select/event_rules.h"
 #include "select/glob.h"
@@ -20,7 +21,9 @@ static char *pattern_of(const struct request *request)
 {
     struct span system = request->place.system.length ? request->place.system : span_of("*");
     struct span name = request->place.name.length ? request->place.name : span_of("*");
-    return string_format("%.*s:%.*s", (int)system.length, system.start, (int)name.length, name.start);
+    AUTO_FREE char *plain =
+        string_format("%.*s:%.*s", (int)system.length, system.start, (int)name.length, name.start);
+    return kernel_resolve_pattern(request->control, span_of(plain));
 }
 
 /* Of several layouts, the latest, since that is most likely the one in use. */
@@ -53,7 +56,7 @@ static int print_events(const struct request *request, bool enabled_only)
     for (size_t i = 0; i < events.count; i++) {
         AUTO_FREE char *name = string_format("%s:%s", events.items[i]->system, events.items[i]->name);
         AUTO_FREE char *safe = text_escape(name);
-        if (!enabled_only || counts_as_on(request, events.items[i]))
+        if (enabled_only ? counts_as_on(request, events.items[i]) : !is_for_kernel(span_of(name)))
             fprintf(request->out, "%s\n", safe);
     }
     return 0;
@@ -80,6 +83,7 @@ int read_set_event(const struct request *request)
 /* The kernel's file takes a star only for a whole system or name. */
 static bool has_partial_glob(struct span pattern)
 {
+    pattern = without_kernel_prefix(pattern);
     size_t colon = span_find(pattern, ':');
     struct span parts[] = {{pattern.start, colon}, span_after(pattern, min_u64(colon + 1, pattern.length))};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
@@ -101,8 +105,11 @@ int write_set_event(const struct request *request)
             return FAIL(request->error, EINVAL,
                         "set_event takes SYSTEM:NAME, where either may be * or left out, not '%.*s'",
                         (int)min_u64(pattern.length, 100), pattern.start);
+        AUTO_FREE char *resolved = kernel_resolve_pattern(control, pattern);
+        pattern = span_of(resolved);
         bool is_everything = strspn(pattern.start, "*:") == pattern.length && pattern.length;
-        if ((!control_keeps_unmatched(control) && !is_everything &&
+        /* control_check() says better what is wrong with one of the kernel's. */
+        if ((!control_keeps_unmatched(control) && !is_everything && !is_for_kernel(pattern) &&
              events_check_pattern(control_catalog(control), pattern, request->error) < 0))
             return -EINVAL;
         int result = events_enable(control, LISTENER_RINGS, pattern, on, request->error);
@@ -122,13 +129,12 @@ int read_enable(const struct request *request)
                          : rules_enable(rules_of(request), format));
         return 0;
     }
-    AUTO_EVENTS struct event_list events = events_sorted(control_catalog(request->control));
     AUTO_FREE char *pattern = pattern_of(request);
+    AUTO_EVENTS struct event_list events = events_sorted(control_catalog(request->control));
     bool seen[2] = {false, false};
     for (size_t i = 0; i < events.count; i++)
         if (pattern_selects(span_of(pattern), events.items[i]))
             seen[counts_as_on(request, events.items[i])] = true;
-    seen[true] |= !events.count && strcmp(rules_of(request)->enabled, "*:*\n") == 0;
     fputs(!seen[true] ? "0\n" : seen[false] ? "X\n" : "1\n", request->out);
     return 0;
 }
@@ -187,15 +193,27 @@ int write_trigger(const struct request *request)
     return result;
 }
 
+/* One of the kernel's gets its id when it is first needed. */
+static const struct event_format *format_with_id(const struct request *request)
+{
+    const struct event_format *format = format_of(request);
+    int id = format->head->id
+                 ? 0
+                 : trail_publish_event(&request->control->live->trail, format->head, format->size);
+    if (id > 0)
+        ((struct catalog_event *)format->head)->id = (uint16_t)id;
+    return format;
+}
+
 int read_format(const struct request *request)
 {
-    event_format_print(format_of(request), request->out);
+    event_format_print(format_with_id(request), request->out);
     return 0;
 }
 
 int read_id(const struct request *request)
 {
-    fprintf(request->out, "%u\n", format_of(request)->head->id);
+    fprintf(request->out, "%u\n", format_with_id(request)->head->id);
     return 0;
 }
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "control/event_choice.h"
 #include "control/handlers.h"
+#include "control/kernel_choice.h"
 #include "control/options.h"
 #include "views/kernel_pages.h"
 
@@ -73,7 +74,7 @@ static const struct control_file files[] = {
     {"trace_pipe", NULL, NULL, "takes records out of the rings, and waits for more", FILE_IS_PIPE, 0},
     {"trace_stat/function<cpu>", read_profile, NULL, "the function profile of one CPU", TOP, 0},
     {"tracing_cpumask", read_cpumask, write_cpumask, "the CPUs that record, in hexadecimal", 0, 0},
-    {"tracing_max_latency", read_max_latency, write_max_latency, "the most microseconds that hwlat or worst has seen", 0, 0},
+    {"tracing_max_latency", read_max_latency, write_max_latency, "the most microseconds that a latency tracer or worst has seen", 0, 0},
     {"tracing_on", read_on, write_on, "0 stops the recording, and 1 resumes it", 0, 0},
     {"tracing_thresh", read_thresh, write_thresh, "the microseconds from which a call is graphed, or a gap counts", 0, 0},
 };
@@ -126,10 +127,16 @@ static void expand_placeholder(struct control *control, struct span pattern, con
         visit(context, kernel_events[i].name);
     for (size_t i = 0; span_is(placeholder, "<option>") && option_name(i); i++)
         visit(context, option_name(i));
+    if (span_is(placeholder, "<system>"))
+        kernel_visit_plain_systems(control, visit, context);
+    if (span_is(placeholder, "<event>"))
+        kernel_visit_plain_events(control, place->system, visit, context);
     if (span_is(placeholder, "<system>") || span_is(placeholder, "<event>")) {
         AUTO_EVENTS struct event_list events = events_sorted(control_catalog(control));
         for (size_t i = 0; i < events.count; i++) {
             const struct event_format *format = events.items[i];
+            if (is_for_kernel(span_of(format->system)))
+                continue;
             if (span_is(placeholder, "<system>") &&
                 (!i || strcmp(format->system, events.items[i - 1]->system) != 0))
                 visit(context, format->system);

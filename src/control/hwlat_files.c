@@ -1,8 +1,8 @@
 /* The files under hwlat_detector/, and what choosing that tracer brings with it. */
 #include "control/event_choice.h"
 #include "control/handlers.h"
+#include "select/builtin_events.h"
 #include "sources/hwlat.h"
-#include "sources/noise_events.h"
 
 #include <errno.h>
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "store/output_file.h"
 #include "store/recorder.h"
+#include "trail/feed.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -194,6 +195,7 @@ static void save_worst(struct keeper *keeper)
 
 static void read_turn(struct keeper *keeper, bool is_end)
 {
+    feed_await(keeper->instance->live, keeper->instance->index);
     bool is_intact = history_add_turn(keeper->history, keeper->turn++);
     STORE_RELEASE(keeper->log->turns_saved, keeper->turn);
     if (is_intact) {

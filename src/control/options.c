@@ -33,6 +33,8 @@ static const struct {
     {"funcgraph-tail", OPTION_GRAPH_TAIL},
     {"classic-format", OPTION_CLASSIC_FORMAT},
     {"prefault", OPTION_PREFAULT},
+    {"kernel-graph", OPTION_KERNEL_GRAPH},
+    {"kernel-all-tasks", OPTION_KERNEL_ALL_TASKS},
 };
 
 /* These are on while their bit is clear. */

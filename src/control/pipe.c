@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "read/live_trace.h"
+#include "trail/feed.h"
 #include "views/kernel_pages.h"
 #include "views/text.h"
 
@@ -41,6 +42,8 @@ static void take(struct sink *sink, const struct event *event)
 {
     struct pipe *pipe = (struct pipe *)sink;
     size_t place = min_u64(event->cpu, pipe->instance->bank.place.shape.cpus);
+    if (event->kind == EVENT_OFF_CPU)
+        return;
     if (event->kind != EVENT_THREAD_END) {
         if (event->time < pipe->shown_from[place])
             return;
@@ -157,6 +160,8 @@ static bool fill(struct pipe *pipe)
         limit = memcmp(&clock, &pipe->instance->bank.place.clock, sizeof clock) == 0 ? limit : 0;
     }
     struct instance_head *head = pipe->instance->head;
+    uint64_t fed_until = feed_horizon(head);
+    limit = min_u64(limit, fed_until);
     uint32_t cpus = pipe->instance->bank.place.shape.cpus;
     uint64_t before[BANK_MAX_CPUS + 1];
     memcpy(before, pipe->read_until, (cpus + 1) * sizeof *before);
@@ -166,7 +171,7 @@ static bool fill(struct pipe *pipe)
     bool has_more = true;
     while (has_more && pipe->output->end - pipe->output->bytes < (ptrdiff_t)BATCH_BYTES) {
         const char *end = pipe->output->end;
-        has_more = stepping_advance(pipe->stepping, step, limit);
+        has_more = stepping_advance(pipe->stepping, step, limit, fed_until);
         /* It has been flushed, so there is more than enough. */
         if (pipe->output->end < end)
             break;

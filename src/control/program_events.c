@@ -1,10 +1,11 @@
 #include "control/program_events.h"
 
+#include "attach/launch.h"
 #include "base/io.h"
 #include "control/event_choice.h"
+#include "select/builtin_events.h"
 #include "select/event_rules.h"
 #include "select/event_sites.h"
-#include "sources/noise_events.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -25,9 +26,18 @@ void program_events_add(struct symbols *symbols, const struct elf_file *file)
 void builtin_events_add(struct symbols *symbols)
 {
     AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
-    for (int event = 0; event < NOISE_EVENTS; event++) {
-        struct event_format format = noise_format(event, buffer);
+    for (enum builtin_event event = 0; event < BUILTIN_COUNT; event++) {
+        struct event_format format = builtin_format(event, buffer);
         symbols_add_format(symbols, &format);
+    }
+}
+
+void builtin_events_publish(const struct live_instance *instance)
+{
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    for (enum builtin_event event = 0; event < BUILTIN_COUNT && live_is_changeable(instance->live); event++) {
+        struct event_format format = builtin_format(event, buffer);
+        trail_publish_event(&instance->live->trail, format.head, format.size);
     }
 }
 
@@ -81,6 +91,17 @@ static void add_libraries(struct symbols *symbols, const struct elf_file *file, 
     fclose(list);
 }
 
+void program_events_add_all(struct symbols *symbols, const char *name)
+{
+    char program[PATH_MAX];
+    struct elf_file file;
+    if (launch_find_program(name, program, &(struct error){0}) < 0 || elf_open(&file, program) < 0)
+        return;
+    program_events_add(symbols, &file);
+    add_libraries(symbols, &file, program);
+    elf_close(&file);
+}
+
 int program_events_check_filters(const char *program, const struct settings *settings, enum listener listener,
                                  struct error *error)
 {
@@ -88,13 +109,11 @@ int program_events_check_filters(const char *program, const struct settings *set
     uint64_t conditions = 0;
     FOR_EACH_SLOT (slot, settings->event_triggers)
         conditions |= settings->trigger_texts[slot].filter[0] ? slot_bit(slot) : 0;
-    struct elf_file file;
-    if ((!*filters && !conditions) || elf_open(&file, program) < 0)
+    if (!*filters && !conditions)
         return 0;
     struct symbols symbols = {0};
-    program_events_add(&symbols, &file);
+    program_events_add_all(&symbols, program);
     builtin_events_add(&symbols);
-    add_libraries(&symbols, &file, program);
     int result = 0;
     for (struct filter_rule rule; result == 0 && filter_rule_next(&filters, &rule);)
         result = events_check_filter(&symbols, rule.pattern, rule.text, error);
@@ -105,6 +124,5 @@ int program_events_check_filters(const char *program, const struct settings *set
                      : events_check_filter(&symbols, span_of(text->subject), span_of(text->filter), error);
     }
     symbols_deinit(&symbols);
-    elf_close(&file);
     return result;
 }

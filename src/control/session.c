@@ -179,7 +179,7 @@ static int run_and_record(struct session *session, struct error *error)
     if (session->instance->settings.max_snapshots)
         session->keeper = keeper_create(session->instance, session->snapshot_path, command, session->say);
     wait_until_done(session, recorder);
-    source_stop(session->instance);
+    sources_stop(session->instance);
     live_instance_retire(session->instance);
     if (beating) {
         pthread_cancel(heart);

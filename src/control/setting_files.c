@@ -49,7 +49,11 @@ int write_tracer(const struct request *request)
 {
     uint32_t *tracer = &request->control->settings->tracer;
     bool was_hwlat = tracer_is_hwlat(*tracer);
+    uint32_t old = *tracer;
     int result = take_choice(request, "tracer", tracer_name, TRACER_COUNT, tracer);
+    struct settings *settings = request->control->settings;
+    if (tracer_keeps_longest(*tracer) != tracer_keeps_longest(old) && !settings_take_snapshots(settings))
+        settings->spare_banks = tracer_keeps_longest(*tracer);
     return result == 0 && tracer_is_hwlat(*tracer) != was_hwlat
                ? switch_hwlat(request->control, !was_hwlat, request->error)
                : result;

@@ -3,8 +3,19 @@
 
 #include <errno.h>
 
+static int refuse_if_taken(const struct request *request)
+{
+    uint32_t tracer = request->control->settings->tracer;
+    return tracer_keeps_longest(tracer)
+               ? FAIL(request->error, EBUSY, "the tracer %s has the snapshot buffer; read 'trace'",
+                      tracer_name(tracer))
+               : 0;
+}
+
 int read_snapshot(const struct request *request)
 {
+    if (refuse_if_taken(request) < 0)
+        return -EBUSY;
     struct live_instance *instance = request->control->instance;
     bool is_allocated = live_instance_view(instance, true);
     int result = is_allocated ? print_trace(request, false) : -ENODATA;
@@ -26,6 +37,8 @@ int write_snapshot(const struct request *request)
     uint64_t number;
     if (take_number(request, UINT64_MAX, "0 to free, 1 to take a snapshot, or 2 to clear", &number) < 0)
         return -EINVAL;
+    if (refuse_if_taken(request) < 0)
+        return -EBUSY;
     if (number == 1 && !settings->spare_banks)
         settings->spare_banks = 1;
     if (number == 0 && !settings_take_snapshots(settings))

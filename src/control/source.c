@@ -1,9 +1,13 @@
 #include "control/source.h"
 
 #include "base/memory.h"
+#include "sources/feed/feed_source.h"
 #include "sources/hwlat.h"
 #include "sources/hwlat_source.h"
+#include "sources/kernel/instance.h"
+#include "sources/kernel/tracefs.h"
 #include "trail/change.h"
+#include "trail/feed.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -42,20 +46,42 @@ static char *find_command(void)
     return NULL;
 }
 
-int source_check(const struct settings *settings, struct error *error)
+const char *source_name(enum source_kind kind)
 {
+    return kind == SOURCE_HWLAT ? "hwlat" : "feed";
+}
+
+static bool is_needed(const struct settings *settings, enum source_kind kind)
+{
+    return kind == SOURCE_HWLAT ? tracer_is_hwlat(settings->tracer) : settings_need_feed(settings);
+}
+
+int sources_check(const struct settings *settings, struct error *error)
+{
+    bool needs_hwlat = is_needed(settings, SOURCE_HWLAT);
+    if (!needs_hwlat && !is_needed(settings, SOURCE_FEED))
+        return 0;
     AUTO_FREE char *command = find_command();
     if (!command || access(command, X_OK) < 0)
         return FAIL(error, ENOENT,
-                    "hwlat runs in a process of the ftrail command, which cannot be found; install ftrail "
-                    "again, or mount /proc");
-    return hwlat_check_threads(&settings->hwlat, error);
+                    "hwlat, sched events and the kernel's need a process of the ftrail command, which cannot "
+                    "be found; install ftrail again, or mount /proc");
+    if (is_needed(settings, SOURCE_FEED) && settings->clock == TRACE_CLOCK_COUNTER)
+        return FAIL(error, EINVAL,
+                    "the clock 'counter' cannot place sched events or the kernel's; choose another clock");
+    int result = settings_need_kernel(settings) ? kernel_check(settings, error) : 0;
+    return result == 0 && needs_hwlat ? hwlat_check_threads(&settings->hwlat, error) : result;
 }
 
-uint32_t source_pid(const struct live_trail *live, unsigned index)
+static enum claim claim_of(enum source_kind kind)
 {
-    return live_is_claimed(live, index, CLAIM_SOURCE) ? LOAD(live->trail.header->instances[index].source.pid)
-                                                      : 0;
+    return kind == SOURCE_HWLAT ? CLAIM_HWLAT : CLAIM_FEED;
+}
+
+uint32_t source_pid(const struct live_trail *live, unsigned index, enum source_kind kind)
+{
+    uint32_t pid = LOAD(live->trail.header->instances[index].sources[kind].pid);
+    return pid && live_is_claimed(live, index, claim_of(kind)) ? pid : 0;
 }
 
 /* With nothing of the caller's: no descriptor, environment, blocked signal or terminal. */
@@ -85,41 +111,57 @@ static int spawn(const char *command, char *const arguments[], char *const envir
     return failure;
 }
 
-int source_start(struct live_instance *instance, struct error *error)
+static int start(struct live_instance *instance, enum source_kind kind, struct error *error)
 {
     struct live_trail *live = instance->live;
-    hwlat_source_publish(&live->trail);
+    if (kind == SOURCE_FEED && live->trail.header->pid_namespace != trail_pid_namespace())
+        return FAIL(error, EPERM,
+                    "sched events and the kernel's must be switched on in the pid namespace that made live "
+                    "trail '%s'",
+                    live->name);
     AUTO_FREE char *command = find_command();
     AUTO_FREE char *index = string_format("%u", instance->index);
     AUTO_FREE char *directory = string_format(TRAIL_DIRECTORY_VARIABLE "=%s", live->directory);
-    int failure = command
-                      ? spawn(command, (char *[]){"ftrail", "hwlat", SOURCE_FLAG, live->name, index, NULL},
-                              (char *[]){directory, NULL})
-                      : ENOENT;
-    if (source_pid(live, instance->index))
+    int failure =
+        command ? spawn(command,
+                        (char *[]){"ftrail", SOURCE_FLAG, (char *)source_name(kind), live->name, index, NULL},
+                        (char *[]){directory, NULL})
+                : ENOENT;
+    if (source_pid(live, instance->index, kind))
         return 0;
     return FAIL(error, failure ? failure : EAGAIN,
-                "cannot start the process for hwlat: %s; check the limit on processes (ulimit -u)",
+                "cannot start the process for %s: %s; check the limit on processes (ulimit -u)",
+                kind == SOURCE_HWLAT ? "hwlat" : "sched and kernel events",
                 strerror(failure ? failure : EAGAIN));
 }
 
-static bool is_running(const struct live_instance *instance, uint32_t pid)
+int sources_update(struct live_instance *instance, struct error *warning, struct error *error)
 {
-    (void)pid;
-    return live_is_claimed(instance->live, instance->index, CLAIM_SOURCE);
+    warning->text[0] = '\0';
+    int result = 0;
+    for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++) {
+        if (!is_needed(&instance->settings, kind))
+            source_stop(instance, kind);
+        else if (result == 0 && !source_pid(instance->live, instance->index, kind))
+            result = start(instance, kind, error);
+    }
+    if (result < 0 || !is_needed(&instance->settings, SOURCE_FEED))
+        return result;
+    struct feed_state *feed = &instance->head->feed;
+    if (settings_need_kernel(&instance->settings))
+        STORE(feed->uses_kernel, true);
+    feed_await(instance->live, instance->index);
+    error_format(LOAD(feed->has_failed) ? error : warning, "%.*s", (int)sizeof feed->problem, feed->problem);
+    return LOAD(feed->has_failed) ? -EIO : 0;
 }
 
-static bool is_unreaped(const struct live_instance *instance, uint32_t pid)
+/* False if it is still there after that long. With `until_reaped`, a zombie counts. */
+static bool wait_for_end(const struct live_instance *instance, enum source_kind kind, uint64_t ns,
+                         bool until_reaped)
 {
-    (void)instance;
-    return owner_is_alive(pid);
-}
-
-/* False if it still holds after that long. */
-static bool wait_while(__typeof__(is_running) *holds, const struct live_instance *instance, uint32_t pid,
-                       uint64_t ns)
-{
-    for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + ns; holds(instance, pid);) {
+    uint32_t pid = LOAD(instance->head->sources[kind].pid);
+    for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + ns;
+         until_reaped ? owner_is_alive(pid) : source_pid(instance->live, instance->index, kind) != 0;) {
         if (clock_ns(CLOCK_MONOTONIC) > end)
             return false;
         nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
@@ -127,49 +169,79 @@ static bool wait_while(__typeof__(is_running) *holds, const struct live_instance
     return true;
 }
 
-void source_stop(struct live_instance *instance)
+void source_stop(struct live_instance *instance, enum source_kind kind)
 {
-    struct source_state *state = &instance->head->source;
-    uint32_t pid = source_pid(instance->live, instance->index);
-    if (!is_running(instance, pid))
-        return;
-    FETCH_ADD(state->serial, 1);
-    futex_wake_all(&state->serial);
-    bool is_near = (int32_t)pid > 0 && LOAD(state->pid_namespace) == trail_pid_namespace();
-    /* It is stopped, or starved by its own samplers. Its claim shows that the pid is still its own. */
-    if (!wait_while(is_running, instance, pid, END_PATIENCE_NS) && is_near && kill((pid_t)pid, SIGKILL) == 0)
-        wait_while(is_running, instance, pid, END_PATIENCE_NS);
-    if (is_near)
-        wait_while(is_unreaped, instance, pid, REAPING_PATIENCE_NS);
+    struct source_state *state = &instance->head->sources[kind];
+    struct feed_state *feed = &instance->head->feed;
+    bool uses_kernel = kind == SOURCE_FEED && LOAD(feed->uses_kernel);
+    uint32_t pid = source_pid(instance->live, instance->index, kind);
+    if (pid) {
+        FETCH_ADD(state->serial, 1);
+        futex_wake_all(&state->serial);
+        FETCH_ADD(feed->asked, 1);
+        futex_wake_all(&feed->asked);
+        bool is_near = (int32_t)pid > 0 && LOAD(state->pid_namespace) == trail_pid_namespace();
+        uint64_t patience = uses_kernel           ? FEED_KERNEL_PATIENCE_NS
+                            : kind == SOURCE_FEED ? FEED_PATIENCE_NS
+                                                  : END_PATIENCE_NS;
+        /* It is stopped, or starved by its own samplers. Its claim shows that the pid is still its own. */
+        if (!wait_for_end(instance, kind, patience, false) && is_near && kill((pid_t)pid, SIGKILL) == 0)
+            wait_for_end(instance, kind, END_PATIENCE_NS, false);
+        if (is_near && kind == SOURCE_HWLAT)
+            wait_for_end(instance, kind, REAPING_PATIENCE_NS, true);
+    }
+    if (uses_kernel) {
+        kernel_instances_sweep();
+        STORE(feed->uses_kernel, false);
+    }
+    /* A recording keeps the pid of one that has died, to say so. */
+    if (pid || live_is_changeable(instance->live))
+        STORE(state->pid, 0);
 }
 
-static int serve(struct live_instance *instance, struct error *error)
+void sources_stop(struct live_instance *instance)
 {
-    struct source_state *state = &instance->head->source;
-    if (!tracer_is_hwlat(instance->settings.tracer) ||
-        !live_claim(instance->live, instance->index, CLAIM_SOURCE, ALL_CPUS))
-        return FAIL(error, EBUSY, "the tracer is not hwlat, or has its process already");
+    for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++)
+        source_stop(instance, kind);
+}
+
+/* Takes over `instance`. */
+static int serve(struct live_instance *instance, enum source_kind kind, struct error *error)
+{
+    struct instance_head *head = instance->head;
+    struct source_state *state = &head->sources[kind];
+    if (!is_needed(&instance->settings, kind) ||
+        !live_claim(instance->live, instance->index, claim_of(kind), ALL_CPUS)) {
+        live_instance_close(instance);
+        return FAIL(error, EBUSY, "that process is not needed, or runs already");
+    }
     uint32_t serial = LOAD(state->serial);
-    STORE(state->is_blind, !hwlat_has_witness(&instance->settings.hwlat));
+    if (kind == SOURCE_HWLAT)
+        STORE(head->hwlat_is_blind, !hwlat_has_witness(&instance->settings.hwlat));
     STORE(state->pid_namespace, trail_pid_namespace());
     pid_t child = fork();
-    if (child == 0) {
-        prctl(PR_SET_NAME, "ftrail");
-        return hwlat_source_run(instance, serial, error);
-    }
+    int result = child < 0 ? FAIL(error, errno, "cannot fork: %s", strerror(errno)) : 0;
     if (child > 0)
         STORE(state->pid, (uint32_t)child);
-    return child < 0 ? FAIL(error, errno, "cannot fork: %s", strerror(errno)) : 0;
+    if (child == 0)
+        prctl(PR_SET_NAME, "ftrail");
+    if (child == 0 && kind == SOURCE_FEED) {
+        feed_source_run(instance, serial);
+        return 0;
+    }
+    result = child == 0 ? hwlat_source_run(instance, serial, error) : result;
+    live_instance_close(instance);
+    return result;
 }
 
-int source_serve(const char *name, unsigned index, struct error *error)
+int source_serve(const char *kind, const char *name, unsigned index, struct error *error)
 {
     struct live_trail live;
     struct live_instance *instance = NULL;
     int result = live_open(&live, name, error);
     if (result == 0 && (result = live_instance_open(&live, index % INSTANCE_LIMIT, &instance, error)) == 0)
-        result = serve(instance, error);
-    live_instance_close(instance);
+        result =
+            serve(instance, strcmp(kind, source_name(SOURCE_HWLAT)) == 0 ? SOURCE_HWLAT : SOURCE_FEED, error);
     live_close(&live);
     return result;
 }

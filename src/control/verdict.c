@@ -2,9 +2,13 @@
 
 #include "base/text.h"
 #include "control/event_choice.h"
+#include "control/program_events.h"
+#include "control/source.h"
 #include "read/matching.h"
 #include "select/elf_file.h"
 #include "select/event_rules.h"
+#include "sources/feed/feed_source.h"
+#include "trail/feed.h"
 
 #include <errno.h>
 #include <string.h>
@@ -63,7 +67,8 @@ static void check_events(const struct symbols *symbols, const struct event_rules
     struct error error;
     const char *rest = rules->enabled;
     for (struct span line; glob_list_next(&rest, &line);)
-        if (events_check_pattern(symbols, span_after(line, span_starts_with(line, "!")), &error) < 0)
+        if (!span_starts_with(line, "!" KERNEL_PREFIX) &&
+            events_check_pattern(symbols, span_after(line, span_starts_with(line, "!")), &error) < 0)
             voice.say_error(&error);
     rest = rules->filters;
     for (struct filter_rule rule; filter_rule_next(&rest, &rule);) {
@@ -113,12 +118,19 @@ static void give_verdict(const struct live_instance *instance, enum listener lis
     struct symbols symbols = {0};
     symbols_load(&symbols, &instance->live->trail);
     caveats_of_recording(&symbols, tallies, voice.say);
-    if (!tallies[TALLY_PROCESSES] && !tracer_is_hwlat(settings->tracer)) {
+    builtin_events_add(&symbols);
+    const struct instance_head *head = instance->head;
+    if (LOAD(head->sources[SOURCE_FEED].pid) && !source_pid(instance->live, instance->index, SOURCE_FEED))
+        voice.say(FEED_DIED_REMARK);
+    bool is_from_outside = tracer_is_hwlat(settings->tracer) ||
+                           (settings_need_feed(settings) && !settings_hook_functions(settings));
+    if (!tallies[TALLY_PROCESSES] && !is_from_outside) {
         AUTO_FREE char *sentence =
             string_format("%s was not traced: %s", name, why_none_joined(launch->program));
         voice.say(sentence);
     } else {
-        if (settings_hook_functions(settings) || settings->traces_stack_use)
+        if ((settings_hook_functions(settings) && settings->tracer != TRACER_LOCKHOLD) ||
+            settings->traces_stack_use)
             check_functions(&symbols, settings, name, symbols.notes.count || tallies[TALLY_CATALOG_FULL],
                             voice.say);
         check_events(&symbols, &settings->events[listener], voice);

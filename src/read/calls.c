@@ -7,6 +7,7 @@
 #include "read/calls.h"
 
 #include "base/text.h"
+#include "select/builtin_events.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -29,6 +30,7 @@ ALWAYS_INLINE void emit(struct calls *calls, const struct thread_state *thread, 
     event->task = &thread->task;
     event->cpu = thread->cpu;
     event->flags |= thread->flags;
+    event->context = thread->context;
     if (LIKELY(start >= calls->from) || clip(calls, event))
         calls->sink->take(calls->sink, event);
 }
@@ -44,7 +46,7 @@ void calls_emit_lost(struct calls *calls, uint16_t cpu, uint64_t time, uint64_t 
 ALWAYS_INLINE struct open_call *innermost(const struct thread_state *thread)
 {
     struct open_call *last = thread->open.count ? &thread->open.items[thread->open.count - 1] : NULL;
-    return last && last->depth + 1 == thread->depth ? last : NULL;
+    return last && last->depth + 1U == thread->depth ? last : NULL;
 }
 
 /* Gives the time since the thread's last record to its innermost call. */
@@ -94,12 +96,41 @@ static void close_unknown(struct calls *calls, struct thread_state *thread, stru
     emit(calls, thread, event.time, &event);
 }
 
+static void end_off_cpu(struct calls *calls, struct thread_state *thread, uint64_t now)
+{
+    uint64_t start = max_u64(thread->off_cpu_since, calls->from);
+    if (thread->off_cpu_since && now > start)
+        emit(calls, thread, start,
+             &(struct event){.kind = EVENT_OFF_CPU,
+                             .flags = thread->is_preempted ? EVENT_PREEMPTED : 0,
+                             .depth = thread->depth,
+                             .time = start,
+                             .duration = now - start});
+    thread->off_cpu_since = 0;
+}
+
+static void take_switch(struct calls *calls, struct thread_state *thread, const struct event *event)
+{
+    struct switch_record record = {0};
+    record_copy(event->record, &record, sizeof record);
+    /* Two stops in a row mean that a record is missing, and nothing is known of the time between. */
+    if (record.state == SCHED_UNKNOWN)
+        end_off_cpu(calls, thread, event->time);
+    thread->off_cpu_since = record.state == SCHED_UNKNOWN ? 0 : event->time;
+    thread->is_preempted = record.state == STATE_PREEMPTED;
+}
+
 static void end_thread(struct calls *calls, struct thread_state *thread)
 {
+    end_off_cpu(calls, thread, thread->last_time);
     while (thread->open.count)
         close_last(calls, thread, thread->last_time, EVENT_EXIT_UNSEEN | EVENT_INEXACT);
     calls->sink->take(calls->sink, &(struct event){.kind = EVENT_THREAD_END, .task = &thread->task});
     id_map_remove(&calls->places, thread->task.id);
+    const struct id_map_cell *latest =
+        id_map_find(&calls->places_by_tid, thread_id_from_tid(thread->task.tid));
+    if (latest && latest->value == thread->task.index)
+        id_map_remove(&calls->places_by_tid, latest->id);
     calls->threads.items[thread->task.index] = NULL;
     ARRAY_PUSH(calls->free_indexes, thread->task.index);
     free(thread->open.items);
@@ -107,10 +138,18 @@ static void end_thread(struct calls *calls, struct thread_state *thread)
     free(thread);
 }
 
-static struct thread_state *find_thread(const struct calls *calls, uint32_t id)
+static struct thread_state *thread_in(const struct calls *calls, const struct id_map *places, uint32_t id)
 {
-    const struct id_map_cell *place = id_map_find(&calls->places, id);
+    const struct id_map_cell *place = id_map_find(places, id);
     return place ? calls->threads.items[place->value] : NULL;
+}
+
+static struct thread_state *find_thread(const struct calls *calls, const struct sync_payload *sync)
+{
+    struct thread_state *thread = sync->flags & SYNC_BY_TID
+                                      ? thread_in(calls, &calls->places_by_tid, thread_id_from_tid(sync->tid))
+                                      : NULL;
+    return thread ? thread : thread_in(calls, &calls->places, sync->thread);
 }
 
 static struct thread_state *add_thread(struct calls *calls, uint32_t id)
@@ -125,19 +164,65 @@ static struct thread_state *add_thread(struct calls *calls, uint32_t id)
     return calls->threads.items[thread->task.index] = thread;
 }
 
-static void adopt_identity(const struct calls *calls, struct thread_state *thread,
-                           const struct sync_payload *sync)
+static void adopt_identity(struct thread_state *thread, const struct sync_payload *sync)
 {
-    thread->task.tid = sync->tid;
     thread->task.pid = sync->pid;
     thread->task.image = sync->image;
-    thread->cpu = sync->cpu < BANK_MAX_CPUS ? sync->cpu : CPU_UNKNOWN;
-    thread->flags = calls->untimed || (sync->flags & SYNC_NO_CLOCK) ? EVENT_INEXACT : 0;
     if (!thread->task.name[0] || memcmp(thread->raw_name, sync->name, sizeof sync->name) != 0) {
         memcpy(thread->raw_name, sync->name, sizeof sync->name);
         AUTO_FREE char *name = text_escape(sync->name[0] ? sync->name : "<...>");
         snprintf(thread->task.name, sizeof thread->task.name, "%s", name);
     }
+}
+
+/* One that was known from outside alone becomes the thread with that id. */
+static struct thread_state *meet_thread(struct calls *calls, const struct sync_payload *sync)
+{
+    uint32_t by_tid = thread_id_from_tid(sync->tid);
+    struct thread_state *thread = thread_in(calls, &calls->places_by_tid, by_tid);
+    if (thread && thread->is_provisional) {
+        id_map_remove(&calls->places, thread->task.id);
+        id_map_add(&calls->places, thread->task.id = sync->thread, thread->task.index);
+    } else if (thread && (sync->flags & SYNC_IS_MARKER)) {
+        thread = add_thread(calls, sync->thread);
+    } else {
+        id_map_remove(&calls->places_by_tid, by_tid);
+        thread = add_thread(calls, sync->thread);
+        id_map_add(&calls->places_by_tid, by_tid, thread->task.index);
+    }
+    thread->task.tid = sync->tid;
+    thread->is_provisional = sync->flags & SYNC_BY_TID;
+    return thread;
+}
+
+static void follow_handlers(struct calls *calls, struct thread_state *thread, const struct sync_payload *sync)
+{
+    uint8_t handlers = (uint8_t)(sync->flags >> SYNC_HANDLERS_SHIFT);
+    thread->context = CONTEXT_HARDIRQ;
+    while (thread->handlers != handlers) {
+        bool begins = thread->handlers < handlers;
+        thread->handlers += begins ? 1 : -1;
+        if (sync->time >= calls->from)
+            emit(calls, thread, sync->time,
+                 &(struct event){.kind = begins ? EVENT_HANDLER_BEGIN : EVENT_HANDLER_END,
+                                 .depth = thread->depth,
+                                 .time = sync->time});
+    }
+}
+
+/* Whose records come next, and where. One of the thread's own shows that it runs, and has left the kernel. */
+static void resume(struct calls *calls, struct thread_state *thread, const struct stream *stream)
+{
+    const struct sync_payload *sync = &stream->sync;
+    thread->cpu = sync->cpu < BANK_MAX_CPUS ? sync->cpu : CPU_UNKNOWN;
+    thread->context = sync->flags & SYNC_BY_TID ? (uint16_t)sync->depth
+                      : thread->handlers        ? CONTEXT_HARDIRQ
+                                                : 0;
+    if (sync->flags & SYNC_BY_TID)
+        return;
+    end_off_cpu(calls, thread, stream->head.time);
+    while (thread->open.count && thread->open.items[thread->open.count - 1].is_kernels)
+        close_last(calls, thread, thread->last_time, EVENT_INEXACT);
 }
 
 static void bridge_gap(struct calls *calls, struct thread_state *thread, const struct sync_payload *sync)
@@ -154,19 +239,31 @@ static void bridge_gap(struct calls *calls, struct thread_state *thread, const s
 static struct thread_state *start_run(struct calls *calls, struct stream *stream)
 {
     const struct sync_payload *sync = &stream->sync;
-    struct thread_state *thread = find_thread(calls, sync->thread);
+    bool is_own = !(sync->flags & SYNC_BY_TID);
+    struct thread_state *thread = find_thread(calls, sync);
     bool is_new = !thread;
     if (is_new)
-        thread = add_thread(calls, sync->thread);
-    adopt_identity(calls, thread, sync);
+        thread = meet_thread(calls, sync);
+    if (is_own || thread->is_provisional) {
+        adopt_identity(thread, sync);
+        thread->flags = calls->untimed || (sync->flags & SYNC_NO_CLOCK) ? EVENT_INEXACT : 0;
+    }
+    resume(calls, thread, stream);
+
     uint32_t dropped = stream->head.starts_run ? sync->dropped : 0;
     calls->dropped += dropped;
     calls_emit_lost(calls, thread->cpu, stream->head.time, stream->lost + dropped);
     stream->lost = 0;
+    stream->head.starts_run = false;
+    if (!is_own) {
+        thread->last_time = is_new ? sync->time : thread->last_time;
+        return thread;
+    }
     if (is_new || (int32_t)(sync->run - thread->runs) > 0)
         bridge_gap(calls, thread, sync);
     thread->runs++;
-    stream->head.starts_run = false;
+    follow_handlers(calls, thread, sync);
+    thread->context = thread->handlers ? CONTEXT_HARDIRQ : 0;
     return thread;
 }
 
@@ -176,8 +273,9 @@ static bool is_split_leaf(const struct thread_state *thread, const struct stream
 {
     const struct raw_record *head = &stream->head;
     const struct sync_payload *sync = &stream->sync;
-    if (head->starts_run && (sync->thread != thread->task.id || sync->run != thread->runs ||
-                             sync->cpu != thread->cpu || stream->lost))
+    if (head->starts_run &&
+        (sync->thread != thread->task.id || sync->run != thread->runs || sync->cpu != thread->cpu ||
+         stream->lost || sync->flags >> SYNC_HANDLERS_SHIFT != thread->handlers))
         return false;
     return head->type == WIDE_DEEP_EXIT || (head->type == WIDE_EXIT && head->function == function &&
                                             head->time - span_duration(head->value) == entered);
@@ -187,10 +285,12 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
 {
     struct event event = {
         .depth = thread->depth, .function = stream->head.function, .time = stream->head.time};
+    bool is_kernels = stream->sync.flags & SYNC_BY_TID;
     stream_advance(stream);
-    if (LIKELY(stream->head.type == RAW_EXIT && !stream->head.starts_run) ||
-        UNLIKELY(stream->head.type < RAW_ENTRY &&
-                 is_split_leaf(thread, stream, event.function, event.time))) {
+    if (LIKELY(stream->head.time <= calls->horizon || is_kernels) &&
+        (LIKELY(stream->head.type == RAW_EXIT && !stream->head.starts_run) ||
+         UNLIKELY(stream->head.type < RAW_ENTRY &&
+                  is_split_leaf(thread, stream, event.function, event.time)))) {
         if (UNLIKELY(stream->head.starts_run))
             start_run(calls, stream);
         event.kind = EVENT_CALL;
@@ -199,9 +299,10 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
         stream_advance(stream);
     } else if (LIKELY(thread->open.count < CALLS_MAX_OPEN)) {
         event.kind = EVENT_ENTRY;
-        ARRAY_PUSH(
-            thread->open,
-            (struct open_call){.entered = event.time, .function = event.function, .depth = thread->depth++});
+        ARRAY_PUSH(thread->open, (struct open_call){.entered = event.time,
+                                                    .function = event.function,
+                                                    .depth = thread->depth++,
+                                                    .is_kernels = is_kernels});
     } else {
         event.kind = EVENT_CALL;
         event.flags = EVENT_INEXACT;
@@ -253,7 +354,7 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
     }
     /* A handler that jumps out of a hook leaves a frame that was never opened here, is closed, or lacks its
      * time. */
-    if (depth >= thread->depth)
+    if (depth >= thread->depth || depth >= SLOT_FRAMES)
         return;
     const struct open_call *call = innermost(thread);
     if (call && !call->seen_until && call->depth == depth && call->function == record->function) {
@@ -297,6 +398,8 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
         event.kind = EVENT_RECORD;
         event.record =
             (struct event_record){record->fields - FTRAIL_COMMON_BYTES, record->value + FTRAIL_COMMON_BYTES};
+        if (event.function == calls->switch_id)
+            take_switch(calls, thread, &event);
         break;
     case WIDE_ENTRY_ONLY:
         event.kind = EVENT_CALL;
@@ -328,8 +431,10 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
 
 void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
 {
-    struct thread_state *thread = find_thread(calls, stream->sync.thread);
     const struct raw_record *head = &stream->head;
+    struct thread_state *thread = head->starts_run ? NULL : find_thread(calls, &stream->sync);
+    if (thread)
+        resume(calls, thread, stream);
     do {
         if (UNLIKELY(head->starts_run || !thread))
             thread = start_run(calls, stream);
@@ -344,6 +449,10 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
                 close_last(calls, thread, head->time, 0);
             else
                 take_bare_exit(calls, thread, head);
+        } else if (head->type == WIDE_THREAD_END && (stream->sync.flags & SYNC_BY_TID)) {
+            /* The feed notices an end late, and the time since is not the thread's. */
+            end_thread(calls, thread);
+            thread = NULL;
         } else if (!take_other(calls, thread, head)) {
             thread = NULL;
         }
@@ -364,6 +473,7 @@ void calls_finish(struct calls *calls, uint64_t time)
 void calls_deinit(struct calls *calls)
 {
     id_map_deinit(&calls->places);
+    id_map_deinit(&calls->places_by_tid);
     free(calls->threads.items);
     free(calls->free_indexes.items);
 }

@@ -12,7 +12,8 @@ struct open_call {
     uint64_t self;
     uint64_t seen_until; /* where the first gap in the thread's records began; 0 if there was none */
     uint32_t function;
-    uint32_t depth;
+    uint32_t depth : 31;
+    uint32_t is_kernels : 1;
 };
 
 struct thread_state {
@@ -20,6 +21,11 @@ struct thread_state {
     uint32_t depth;
     uint16_t cpu;
     uint8_t flags; /* for all of its events */
+    uint8_t handlers;
+    uint16_t context;
+    bool is_provisional; /* only runs with SYNC_BY_TID have told of it so far */
+    bool is_preempted;
+    uint64_t off_cpu_since; /* 0 while it runs */
     uint64_t last_time;
     /* Only calls whose entry was seen. The levels between them belong to calls known by depth alone. */
     ARRAY(struct open_call) open;
@@ -29,13 +35,16 @@ struct thread_state {
     char raw_name[THREAD_NAME_BYTES];
 };
 
-/* Set the first three members and zero the rest. */
+/* Set the first five members and zero the rest. */
 struct calls {
     struct sink *sink;
     uint64_t from; /* nothing before this is emitted */
     bool untimed;
-    uint64_t dropped; /* as far as sync records have told */
+    uint16_t switch_id; /* of sched:sched_switch, or 0 */
+    uint64_t horizon;   /* a record from outside may come at this time, and may lie within a leaf */
+    uint64_t dropped;   /* as far as sync records have told */
     struct id_map places;
+    struct id_map places_by_tid;          /* from thread_id_from_tid(), of the latest thread that had it */
     ARRAY(struct thread_state *) threads; /* by index; NULL where free */
     ARRAY(uint32_t) free_indexes;
 };

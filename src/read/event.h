@@ -5,12 +5,15 @@
 #include "trail/record.h"
 
 enum event_kind {
-    EVENT_ENTRY,      /* a call begins. Exactly one EVENT_EXIT will end it */
-    EVENT_EXIT,       /* a call ends */
-    EVENT_CALL,       /* a whole call, with nothing inside it */
-    EVENT_FUNCTION,   /* the function tracer saw a call */
-    EVENT_RECORD,     /* an event or a marker of the program; `function` is its id */
-    EVENT_LOST,       /* records are missing here; it has no thread */
+    EVENT_ENTRY,         /* a call begins. Exactly one EVENT_EXIT will end it */
+    EVENT_EXIT,          /* a call ends */
+    EVENT_CALL,          /* a whole call, with nothing inside it */
+    EVENT_FUNCTION,      /* the function tracer saw a call */
+    EVENT_RECORD,        /* an event or a marker of the program; `function` is its id */
+    EVENT_LOST,          /* records are missing here; it has no thread */
+    EVENT_HANDLER_BEGIN, /* a signal handler interrupts the thread */
+    EVENT_HANDLER_END,
+    EVENT_OFF_CPU,    /* the thread did not run for `duration`. It comes when that is over */
     EVENT_THREAD_END, /* the thread's index may now go to another */
 };
 
@@ -19,7 +22,11 @@ enum event_flag {
     EVENT_EXIT_UNSEEN = 2,  /* its record was lost, or the trace ends first */
     EVENT_INEXACT = 4,      /* the call lasted at least `duration`; how long is not known */
     EVENT_NOT_A_CALL = 8,   /* the call is counted elsewhere: in a fork's parent, say */
+    EVENT_PREEMPTED = 16,   /* for EVENT_OFF_CPU; without it, the thread slept */
 };
+
+/* A signal handler has the flag of a hard interrupt. */
+#define CONTEXT_HARDIRQ 0x08
 
 struct task {
     uint32_t id;    /* trail-wide */
@@ -36,6 +43,7 @@ struct event {
     uint16_t cpu; /* may be CPU_UNKNOWN */
     uint32_t depth;
     uint32_t function;
+    uint16_t context; /* the kernel's common_flags, and above them its common_preempt_count */
     const struct task *task;
     uint64_t time; /* of the exit for EVENT_EXIT; else of the start */
     uint64_t duration;

@@ -35,7 +35,8 @@ static bool is_selected_function(const struct narrowing *narrowing, uint32_t fun
 static bool pass_function(const struct narrowing *narrowing, struct narrowed_thread *state,
                           struct event *event)
 {
-    if (event->kind == EVENT_RECORD) {
+    if (event->kind == EVENT_RECORD || event->kind == EVENT_HANDLER_BEGIN ||
+        event->kind == EVENT_HANDLER_END) {
         bool is_inside = state->in_selected_call && event->depth > state->root_depth;
         event->depth -= is_inside ? state->root_depth : 0;
         return is_inside;
@@ -59,7 +60,7 @@ static bool pass_function(const struct narrowing *narrowing, struct narrowed_thr
 /* A call that is long enough makes all of its callers long enough too, so their entries go out then. */
 static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *state, struct event *event)
 {
-    if (event->kind == EVENT_RECORD)
+    if (event->kind > EVENT_CALL)
         return false;
     if (event->kind == EVENT_ENTRY) {
         ARRAY_PUSH(state->held, *event);
@@ -97,6 +98,8 @@ static bool pass(struct narrowing *narrowing, struct event *event)
         state->held.count = 0;
         return true;
     }
+    if (event->kind == EVENT_OFF_CPU)
+        return !narrowing->functions || state->in_selected_call;
     return (!narrowing->functions || pass_function(narrowing, state, event)) &&
            (!narrowing->min_duration_ns || pass_duration(narrowing, state, event));
 }

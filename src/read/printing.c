@@ -10,6 +10,7 @@
 struct line {
     char *text;
     size_t length; /* may pass the room, which means that it was cut */
+    const struct code_namer *namer;
 };
 
 static PRINTF_LIKE(2, 3) void add(struct line *line, const char *format, ...)
@@ -52,7 +53,13 @@ static void add_converted(struct line *line, const struct conversion *conversion
     } else if (!number.type.kind) {
         add(line, "%*s", width, "?");
     } else if (conversion->type >= CONVERTS_POINTER) {
-        if (conversion->letter != 'n')
+        char last = conversion->whole.start[conversion->whole.length - 1];
+        const char *name = conversion->letter == 'p' && last != 'p' && line->namer
+                               ? line->namer->name(line->namer, number.bits, last == 'S')
+                               : NULL;
+        if (name)
+            add(line, "%*s", width, name);
+        else if (conversion->letter != 'n')
             add(line, "%*p", width, (void *)number.bits);
     } else if (conversion->type == CONVERTS_CHARACTER) {
         add(line, "%*c", width, (int)number.bits);
@@ -133,11 +140,12 @@ static void add_fields(struct line *line, const struct event_format *format, str
     }
 }
 
-struct span event_text(struct event_type *type, struct event_record record, char text[EVENT_TEXT_MAX_BYTES])
+struct span event_text(struct event_type *type, struct event_record record, const struct code_namer *namer,
+                       char text[EVENT_TEXT_MAX_BYTES])
 {
     if (!type->print)
         print_format_init(type->print = allocate_zeroed(1, sizeof *type->print), &type->format);
-    struct line line = {text, 0};
+    struct line line = {text, 0, namer};
     if (type->print->text)
         add_formatted(&line, type->print, record);
     else

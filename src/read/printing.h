@@ -16,11 +16,17 @@ struct event_type {
 
 void event_type_deinit(struct event_type *type);
 
+/* For %ps and %pS. Without one, or where it gives NULL, they print as %p. */
+struct code_namer {
+    const char *(*name)(const struct code_namer *namer, uint64_t address, bool with_offset);
+};
+
 /*
  * The text, without a last newline, and not yet safe to print. If the print format is not understood, it is
  * each field as NAME=VALUE. A value that C leaves undefined prints as "?".
  */
-struct span event_text(struct event_type *type, struct event_record record, char text[EVENT_TEXT_MAX_BYTES]);
+struct span event_text(struct event_type *type, struct event_record record, const struct code_namer *namer,
+                       char text[EVENT_TEXT_MAX_BYTES]);
 
 /* "char tag[8]", "__data_loc char[] name". The caller frees it. */
 char *field_declaration(const struct event_format *format, const struct catalog_field *field);

@@ -12,6 +12,7 @@ struct merge {
     size_t stream_count;
     struct stream **heap;
     size_t heap_count;
+    uint64_t fed_until; /* the feed may yet add later records */
 };
 
 /* Equal times go by stream, so the order is always the same. */
@@ -53,6 +54,7 @@ static void merge_init(struct merge *merge, struct trace *trace)
     *merge = (struct merge){
         .streams = allocate_zeroed(trace->streams.count, sizeof(struct stream)),
         .stream_count = trace->streams.count,
+        .fed_until = UINT64_MAX,
         .heap = allocate_zeroed(trace->streams.count, sizeof(struct stream *)),
     };
     for (uint32_t i = 0; i < merge->stream_count; i++)
@@ -65,13 +67,38 @@ static uint64_t merge_next_time(const struct merge *merge)
     return merge->heap_count ? merge->heap[0]->head.time : UINT64_MAX;
 }
 
+static bool is_from_outside(const struct stream *stream)
+{
+    return stream->sync.flags & SYNC_BY_TID;
+}
+
+static uint64_t horizon_of(const struct merge *merge)
+{
+    uint64_t horizon = merge->fed_until;
+    for (size_t i = 0; i < merge->heap_count; i++)
+        horizon = is_from_outside(merge->heap[i]) ? min_u64(horizon, merge->heap[i]->head.time) : horizon;
+    return horizon;
+}
+
+static struct calls calls_for(struct trace *trace, struct sink *sink, uint64_t from)
+{
+    return (struct calls){.sink = sink,
+                          .from = from,
+                          .untimed = !trace_has_durations(trace),
+                          .switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH)};
+}
+
 static void merge_consume(struct merge *merge, struct calls *calls, uint64_t until)
 {
+    calls->horizon = horizon_of(merge);
     while (merge->heap_count && merge->heap[0]->head.time <= until && !calls->sink->done) {
         struct stream *first = merge->heap[0];
         size_t second = earlier_child(merge, 0);
+        bool moves_horizon = is_from_outside(first);
         calls_consume(calls, first,
                       second < merge->heap_count ? min_u64(merge->heap[second]->head.time, until) : until);
+        if (moves_horizon || is_from_outside(first))
+            calls->horizon = horizon_of(merge);
         if (first->head.type == RAW_NONE)
             merge->heap[0] = merge->heap[--merge->heap_count];
         sift_down(merge, 0);
@@ -110,7 +137,7 @@ void replay(struct trace *trace, struct time_range range, struct sink *sink, pro
 {
     struct merge merge;
     merge_init(&merge, trace);
-    struct calls calls = {.sink = sink, .from = range.from, .untimed = !trace_has_durations(trace)};
+    struct calls calls = calls_for(trace, sink, range.from);
     for (uint64_t next; merge.heap_count && (next = merge_next_time(&merge)) <= range.to && !sink->done;) {
         if (progress)
             report_progress(&merge, trace, progress);
@@ -144,7 +171,7 @@ struct stepping *stepping_create(struct trace *trace, struct sink *sink)
 {
     struct stepping *stepping = allocate_zeroed(1, sizeof *stepping);
     merge_init(&stepping->merge, trace);
-    stepping->calls = (struct calls){.sink = sink, .untimed = !trace_has_durations(trace)};
+    stepping->calls = calls_for(trace, sink, 0);
     return stepping;
 }
 
@@ -162,9 +189,10 @@ void stepping_destroy(struct stepping *stepping)
     free(stepping);
 }
 
-bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit)
+bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit, uint64_t fed_until)
 {
     struct merge *merge = &stepping->merge;
+    merge->fed_until = fed_until;
     for (size_t i = 0; i < merge->stream_count; i++)
         if (merge->streams[i].head.type == RAW_NONE)
             stream_refill(&merge->streams[i]);

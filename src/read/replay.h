@@ -28,5 +28,5 @@ struct stepping *stepping_create(struct trace *trace, struct sink *sink);
 void stepping_destroy(struct stepping *stepping);
 /* Replays the next record and those up to `ticks` after it, but none after `limit`. False if there was none.
  */
-bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit);
+bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit, uint64_t fed_until);
 const struct stream *stepping_stream(const struct stepping *stepping, uint32_t number);

@@ -68,6 +68,14 @@ void symbols_add_format(struct symbols *symbols, const struct event_format *form
     ARRAY_PUSH(symbols->events, type);
 }
 
+uint16_t symbols_builtin_id(const struct symbols *symbols, enum builtin_event event)
+{
+    for (size_t i = 0; i < symbols->events.count; i++)
+        if (event_is(&symbols->events.items[i].format, event))
+            return symbols->events.items[i].format.head->id;
+    return 0;
+}
+
 bool symbols_add(struct symbols *symbols, void *entries, size_t size)
 {
     ARRAY_PUSH(symbols->blocks, entries);

@@ -4,6 +4,7 @@
 #include "base/id_map.h"
 #include "base/memory.h"
 #include "read/printing.h"
+#include "select/builtin_events.h"
 #include "select/names.h"
 #include "trail/mapping.h"
 
@@ -56,6 +57,9 @@ static inline struct event_type *symbols_event(const struct symbols *symbols, ui
     const struct id_map_cell *place = id_map_find(&symbols->event_places, id);
     return place ? &symbols->events.items[place->value] : NULL;
 }
+
+/* 0 if the trail does not have it. */
+uint16_t symbols_builtin_id(const struct symbols *symbols, enum builtin_event event);
 
 const struct symbol_module *symbols_module_of(const struct symbols *symbols, uint32_t function);
 /* False if the id is unknown. `name` is valid as long as `symbols`. */

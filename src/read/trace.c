@@ -54,7 +54,7 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
         return index_records(trace, offset, header);
     if (header->type == CHUNK_STACK)
         ARRAY_PUSH(trace->stacks, offset);
-    if (header->type == CHUNK_STACK || header->type > CHUNK_REMARK)
+    if (header->type == CHUNK_STACK || header->type > CHUNK_LONGEST)
         return true;
 
     AUTO_FREE void *bytes = allocate_zeroed(header->raw_bytes, 1);
@@ -78,6 +78,10 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
              trace->shown_from.count <= BANK_MAX_CPUS && cursor_read(&payload, sizeof time, &time);)
             ARRAY_PUSH(trace->shown_from, time);
         return true;
+    case CHUNK_LONGEST:
+        cursor_read(&payload, sizeof trace->longest, &trace->longest);
+        trace->longest.name[THREAD_NAME_BYTES - 1] = '\0';
+        return !payload.failed;
     case CHUNK_REMARK:
         if (!memchr(bytes, '\0', header->raw_bytes))
             return false;

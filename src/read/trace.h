@@ -5,6 +5,7 @@
 #include "read/timeline.h"
 #include "store/chunk_reader.h"
 #include "store/columns.h"
+#include "trail/longest.h"
 
 /* Chunks of one stream that lie close enough together to be found by walking from the first. */
 struct chunk_series {
@@ -33,7 +34,8 @@ struct trace {
     struct file_info info;
     char *kernel_release;
     char *command;
-    ARRAY(char *) remarks; /* safe to print */
+    ARRAY(char *) remarks;  /* safe to print */
+    struct longest longest; /* its number is 0 if there is none */
     bool has_end;
     struct file_end end;
     struct symbols symbols;

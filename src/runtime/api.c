@@ -9,6 +9,7 @@
 #include "runtime/sites.h"
 #include "runtime/tail.h"
 #include "runtime/triggers.h"
+#include "runtime/writer.h"
 
 #include <errno.h>
 #include <ftrail/switches.h>
@@ -112,10 +113,8 @@ EXPORTED void ftrail_switch(int on)
     PASS_ON(ftrail_switch, on);
     const struct joined_instance *top = &runtime.instances[TOP_INSTANCE];
     const struct joined_banks *banks = LOAD_ACQUIRE(top->banks);
-    if (!banks)
-        return;
-    STORE(top->head->on, on != 0);
-    instance_update_cursors(top->head, &banks->set);
+    if (banks)
+        instance_switch(top->head, &banks->set, on != 0, writer_now(&this_thread, TOP_INSTANCE));
 }
 
 EXPORTED void ftrail_snapshot(void)

@@ -9,6 +9,8 @@
 #include "runtime/process.h"
 #include "runtime/runtime.h"
 #include "runtime/triggers.h"
+#include "runtime/watch/watch.h"
+#include "select/event_rules.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -112,12 +114,24 @@ static void update_profile(int fd, struct profile_place place)
     STORE_RELEASE(runtime.profile, table);
 }
 
+static bool records_call_sites(const struct settings *settings)
+{
+    for (enum builtin_event event = 0; event < RUNTIME_BUILTINS; event++) {
+        struct event_format name = builtin_name(event);
+        if (rules_enable(&settings->events[LISTENER_RINGS], &name) ||
+            triggers_switching_event(settings, &name))
+            return true;
+    }
+    return false;
+}
+
 static bool any_names_callers(void)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct settings *settings = runtime.instances[index].settings;
         if (settings && settings->bank.serial &&
-            (settings->tracer == TRACER_FUNCTION || settings->traces_stack_use ||
+            (settings->tracer == TRACER_FUNCTION || settings->tracer == TRACER_LOCKHOLD ||
+             records_call_sites(settings) || settings->traces_stack_use ||
              (settings->options & OPTION_STACKTRACE) || settings_triggers_for(settings, TRIGGER_STACKTRACE)))
             return true;
     }
@@ -133,9 +147,13 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 static uint64_t hash_for_patches(uint64_t hash, const struct settings *settings)
 {
     const struct settings *top = runtime.instances[TOP_INSTANCE].settings;
-    uint64_t words[] = {
-        settings->profiling,         settings->thresh_ticks != 0, settings->options & OPTION_FUNC_STACK_TRACE,
-        settings->function_triggers, top->traces_stack_use,       runtime.names_callers};
+    uint64_t words[] = {settings->profiling,
+                        settings->thresh_ticks != 0,
+                        settings->options & OPTION_FUNC_STACK_TRACE,
+                        settings->function_triggers,
+                        top->traces_stack_use,
+                        runtime.names_callers,
+                        runtime.watched};
     hash = hash_bytes(hash, words, sizeof words);
     FOR_EACH_SLOT (slot, settings->function_triggers)
         hash = hash_text(hash, settings->trigger_texts[slot].subject);
@@ -163,6 +181,7 @@ static void update_function_mode(int fd)
     frames_hash = hash;
 
     runtime.names_callers = any_names_callers();
+    STORE(runtime.watched, watch_groups_wanted());
     hash = hash_for_patches(hash, settings);
     patches_are_stale |= runtime.joined && hash != patches_hash;
     patches_hash = hash;
@@ -192,6 +211,7 @@ static void apply_under_lock(void *context)
     /* Threads must know of a new instance before an event leads them there. */
     process_restamp();
     events_apply();
+    watch_connect_events();
 }
 
 bool apply_changes(void)

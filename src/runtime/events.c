@@ -14,6 +14,7 @@
 /* Under the runtime's lock. */
 static struct {
     struct event *by_id[EVENT_ID_LIMIT];
+    size_t count;
     struct format_buffer buffer;
     struct filter filter;
 } events;
@@ -122,6 +123,24 @@ static struct event *create_event(const struct event_format *format, uint16_t id
     return event;
 }
 
+/* `printf_format` is a marker's, or NULL. */
+static struct event *event_with_format(const struct event_format *format, const char *printf_format)
+{
+    uint16_t id = publish_event(format);
+    struct event *event = events.by_id[id];
+    /* Only a scribbled trail gives one id to two events. */
+    if (!id || event)
+        return event && event->format.head->key == format->head->key ? event : NULL;
+    event = events.by_id[id] = create_event(format, id);
+    if (!event)
+        return NULL;
+    events.count++;
+    if (printf_format)
+        plan_marker(event, printf_format);
+    apply_to_event(event);
+    return event;
+}
+
 static struct event *event_for(const struct site_table *table, const struct ftrail_site *site)
 {
     struct event_format format;
@@ -136,17 +155,13 @@ static struct event *event_for(const struct site_table *table, const struct ftra
                                                  : "its arguments do not fit its format, or it numbers them");
         return NULL;
     }
-    uint16_t id = publish_event(&format);
-    struct event *event = events.by_id[id];
-    /* Only a scribbled trail gives one id to two events. */
-    if (!id || event)
-        return event && event->format.head->key == format.head->key ? event : NULL;
-    event = events.by_id[id] = create_event(&format, id);
-    if (event && site->type != FTRAIL_SITE_EVENT)
-        plan_marker(event, site_target(&site->text));
-    if (event)
-        apply_to_event(event);
-    return event;
+    return event_with_format(&format, site->type != FTRAIL_SITE_EVENT ? site_target(&site->text) : NULL);
+}
+
+struct event *events_connect_builtin(enum builtin_event builtin)
+{
+    struct event_format format = builtin_format(builtin, &events.buffer);
+    return event_with_format(&format, NULL);
 }
 
 static void apply_to_sites(const struct ftrail_module *module)
@@ -179,7 +194,7 @@ void events_connect(const struct ftrail_module *module)
 
 void events_apply(void)
 {
-    for (size_t id = 0; id < EVENT_ID_LIMIT && sites_modules(); id++)
+    for (size_t id = 0; id < EVENT_ID_LIMIT && events.count; id++)
         if (events.by_id[id])
             apply_to_event(events.by_id[id]);
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)

@@ -1,6 +1,7 @@
 /* The events of this process: their ids, and who listens to each. */
 #pragma once
 
+#include "select/builtin_events.h"
 #include "select/filter.h"
 #include "trail/instance.h"
 
@@ -51,3 +52,5 @@ struct event {
 void events_connect(const struct ftrail_module *module);
 /* The same for all modules. */
 void events_apply(void);
+/* The same for one of ftrail's own. NULL if there is no room. */
+struct event *events_connect_builtin(enum builtin_event builtin);

@@ -13,17 +13,21 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
     bool is_open = writer_is_open(thread, thread->mode.instance);
     bool is_traced = LOAD(site->choice) & CHOICE_TRACE;
     uint8_t tracer = is_open && is_traced ? thread->mode.tracer : TRACER_NOP;
-    if ((*is_listed = tracer == TRACER_FUNCTION)) {
+    *is_listed = tracer == TRACER_FUNCTION || (tracer == TRACER_LOCKHOLD && thread->held_count);
+    /* A handler's frame comes first, since it gives the record its flag. */
+    bool needs_frame = tracer == TRACER_FUNCTION_GRAPH || (thread->mode.profiles && is_traced) ||
+                       (is_open && LOAD(site->frame_flags)) ||
+                       (*is_listed && *return_slot == runtime.restorer);
+    uintptr_t next =
+        needs_frame ? graph_enter(thread, site, return_slot, tracer != TRACER_FUNCTION_GRAPH) : 0;
+    if (*is_listed) {
         const struct stub *stub = stub_at(*return_slot);
         writer_put(thread, thread->mode.instance,
                    &(struct draft){.type = WIDE_CALLER,
                                    .function = site->function,
                                    .value = stub ? stub->return_address : *return_slot});
     }
-    if (tracer == TRACER_FUNCTION_GRAPH || (thread->mode.profiles && is_traced) ||
-        (is_open && LOAD(site->frame_flags)))
-        return graph_enter(thread, site, return_slot, tracer != TRACER_FUNCTION_GRAPH);
-    return 0;
+    return next;
 }
 
 uintptr_t function_enter(const struct site *site, const uintptr_t *return_slot)

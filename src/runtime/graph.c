@@ -48,6 +48,16 @@ static void add_to_profile(const struct thread *thread, const struct frame *fram
     FETCH_ADD(total->squares, (ticks >> PROFILE_SQUARE_SHIFT) * (ticks >> PROFILE_SQUARE_SHIFT));
 }
 
+/* If the handler recorded anything, readers learn at once that it is over. */
+static void leave_handler(struct thread *thread)
+{
+    bool has_recorded = pen_of(thread)->expected != NO_COMMIT;
+    thread_set_handlers(thread, thread->handlers - (thread->handlers > 0));
+    if (has_recorded && thread->mode.tracer == TRACER_FUNCTION_GRAPH)
+        record(thread,
+               (struct draft){WIDE_NOTHING, .depth = thread_shown_depth(thread, thread->mode.instance)});
+}
+
 /* Records the end of the stored frame at `depth` - 1, and pops it with all above it. */
 static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
 {
@@ -78,6 +88,8 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
     if (UNLIKELY(closed.flags & FRAME_TIMED) && type != WIDE_ABANDONED)
         triggers_end_call(thread, closed,
                           closed.flags & FRAME_NO_ENTRY ? now(thread) : pen_of(thread)->last_time);
+    if (UNLIKELY(closed.flags & FRAME_HANDLER))
+        leave_handler(thread);
 }
 
 /* Ends a call beyond the stored stack, of which only the depth is known. */
@@ -218,6 +230,11 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
         if (!(frame.flags & FRAME_NO_ENTRY))
             record(thread, (struct draft){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
         return 0;
+    }
+    if (UNLIKELY(*return_slot == runtime.restorer) && depth < thread->capacity &&
+        thread->handlers < UINT8_MAX) {
+        frame.flags |= FRAME_HANDLER;
+        thread_set_handlers(thread, thread->handlers + 1);
     }
     open_call(thread, depth, frame);
     return stub;

@@ -10,6 +10,8 @@
 #include "runtime/process.h"
 #include "runtime/runtime.h"
 #include "runtime/sites.h"
+#include "runtime/watch/signals.h"
+#include "runtime/watch/watch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -63,6 +65,12 @@ static void measure_stacks(void)
     runtime.main_stack_top = getauxval(AT_RANDOM);
 }
 
+static void connect_watched(void *unused)
+{
+    (void)unused;
+    watch_connect_events();
+}
+
 static int join_under_lock(const char *name)
 {
     if (runtime.joined)
@@ -82,12 +90,15 @@ static int join_under_lock(const char *name)
         return -ENOMEM;
     }
     measure_stacks();
+    runtime.restorer = signal_find_restorer();
     process_init();
     STORE_RELEASE(runtime.joined, true);
     runtime_tally(TALLY_PROCESSES, 1);
     prefault_runtime();
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
         events_connect(module);
+    if (runtime.watched)
+        runtime_work_aside(connect_watched, NULL);
     return 0;
 }
 

@@ -6,40 +6,93 @@
 
 struct loader loader;
 
-static const void *dynamic_table(const struct link_map *module, Elf64_Sxword tag)
+#define VERSION_IS_HIDDEN 0x8000
+
+uint64_t loader_number(const struct link_map *module, Elf64_Sxword tag)
 {
-    for (const Elf64_Dyn *entry = module->l_ld; entry->d_tag != DT_NULL; entry++) {
-        /* The loader relocates these in place, except where they are read-only. */
-        uintptr_t address = entry->d_un.d_ptr;
+    for (const Elf64_Dyn *entry = module->l_ld; entry && entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag == tag)
-            return (const void *)(address < module->l_addr ? address + module->l_addr : address);
-    }
-    return NULL;
+            return entry->d_un.d_val;
+    return 0;
 }
 
-/* Looks `name` up in one module's GNU hash table. dlsym() would reach the runtime's own wrapper. */
-static void *find_symbol(const struct link_map *module, const char *name)
+const void *loader_table(const struct link_map *module, Elf64_Sxword tag)
 {
-    const uint32_t *table = module ? dynamic_table(module, DT_GNU_HASH) : NULL;
-    if (!table)
-        return NULL;
-    const Elf64_Sym *symbols = dynamic_table(module, DT_SYMTAB);
-    const char *names = dynamic_table(module, DT_STRTAB);
+    /* The loader relocates some of these in place, except where they are read-only. */
+    uintptr_t address = loader_number(module, tag);
+    return (const void *)(address && address < module->l_addr ? address + module->l_addr : address);
+}
+
+struct lookup {
+    const char *name;
+    const struct link_map *module;
+    const Elf64_Sym *found; /* its default version */
+    const Elf64_Sym *older;
+};
+
+static void consider(struct lookup *lookup, const Elf64_Sym *symbols, const char *names, uint32_t index)
+{
+    if (symbols[index].st_shndx == SHN_UNDEF || strcmp(names + symbols[index].st_name, lookup->name) != 0)
+        return;
+    const Elf64_Half *versions = loader_table(lookup->module, DT_VERSYM);
+    *(versions && (versions[index] & VERSION_IS_HIDDEN) ? &lookup->older : &lookup->found) = &symbols[index];
+}
+
+/* Looks `name` up in one module. dlsym() would reach the runtime's own wrapper, take a lock, and may
+ * allocate. */
+static struct lookup look_up(const struct link_map *module, const char *name)
+{
+    struct lookup lookup = {.name = name, .module = module};
+    const Elf64_Sym *symbols = loader_table(module, DT_SYMTAB);
+    const char *names = loader_table(module, DT_STRTAB);
+    const uint32_t *table = loader_table(module, DT_GNU_HASH);
+    const uint32_t *old_table = table ? NULL : loader_table(module, DT_HASH);
+    for (uint32_t index = 0; old_table && index < old_table[1]; index++)
+        consider(&lookup, symbols, names, index);
+    if (!table || !table[0])
+        return lookup;
+
     uint32_t bucket_count = table[0];
     uint32_t first_hashed = table[1];
     const uint32_t *buckets = table + 4 + (size_t)table[2] * 2;
     const uint32_t *chain = buckets + bucket_count;
-
     uint32_t hash = 5381;
     for (const char *at = name; *at; at++)
         hash = hash * 33 + (uint8_t)*at;
     for (uint32_t index = buckets[hash % bucket_count]; index; index++) {
-        if (symbols[index].st_shndx != SHN_UNDEF && strcmp(names + symbols[index].st_name, name) == 0)
-            return (void *)(module->l_addr + symbols[index].st_value);
+        consider(&lookup, symbols, names, index);
         if (chain[index - first_hashed] & 1)
             break;
     }
-    return NULL;
+    return lookup;
+}
+
+static void *find_symbol(const struct link_map *module, const char *name)
+{
+    struct lookup lookup = module ? look_up(module, name) : (struct lookup){0};
+    const Elf64_Sym *symbol = lookup.found ? lookup.found : lookup.older;
+    return symbol ? (void *)(module->l_addr + symbol->st_value) : NULL;
+}
+
+struct definition loader_find(const char *name)
+{
+    struct definition definition = {0};
+    size_t place = 0;
+    for (const struct link_map *module = loader.first_module; module; module = module->l_next, place++) {
+        struct lookup lookup = look_up(module, name);
+        const Elf64_Sym *symbol = lookup.found ? lookup.found : lookup.older;
+        if (!symbol)
+            continue;
+        if (definition.address || ELF64_ST_TYPE(symbol->st_info) != STT_FUNC) {
+            definition.is_for_all = false;
+            break;
+        }
+        definition = (struct definition){(void *)(module->l_addr + symbol->st_value), true,
+                                         lookup.older && lookup.older->st_value != symbol->st_value};
+        if (place < loader.first_module_count)
+            break;
+    }
+    return definition;
 }
 
 static const struct link_map *module_holding(void *address)
@@ -67,6 +120,7 @@ static void use_static_libc(void)
     loader.iterate_modules = dl_iterate_phdr;
     loader.thread_clock = pthread_getcpuclockid;
     loader.set_specific = pthread_setspecific;
+    loader.set_action = sigaction;
     loader.next[WRAPPED_vfork] = __vfork;
     loader.next[WRAPPED_clone] = __clone;
 }
@@ -82,6 +136,11 @@ static void use_shared_libc(const struct link_map *libc)
     loader.thread_clock = find_symbol(libc, "pthread_getcpuclockid");
     loader.set_specific = find_symbol(libc, "pthread_setspecific");
     loader.thread_count = find_symbol(libc, "__nptl_nthreads");
+    loader.set_action = find_symbol(libc, "sigaction");
+    for (loader.first_module = libc; loader.first_module->l_prev;)
+        loader.first_module = loader.first_module->l_prev;
+    for (const struct link_map *module = loader.first_module; module; module = module->l_next)
+        loader.first_module_count++;
     /* A failed dlsym() allocates its message, so another runtime is looked for by hand. */
     const struct link_map *other = module_holding(&loader)->l_next;
     while (other && !find_symbol(other, names[WRAPPED_ftrail_module_add]))

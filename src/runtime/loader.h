@@ -5,6 +5,7 @@
 
 #include <link.h>
 #include <pthread.h>
+#include <signal.h>
 #include <time.h>
 
 /* The functions that the runtime wraps, or may pass on to another copy of itself. */
@@ -36,6 +37,9 @@ struct loader {
     int (*clock_gettime)(clockid_t clock, struct timespec *time);
     int (*getcpu)(unsigned *cpu, unsigned *node, void *unused);
     const unsigned *thread_count; /* libc's own; may be NULL */
+    int (*set_action)(int number, const struct sigaction *action, struct sigaction *old);
+    const struct link_map *first_module;
+    size_t first_module_count; /* those that the program started with; every module can see them */
     const char *own_path;
     bool is_static; /* libc is linked into the program */
     bool is_ready;
@@ -45,6 +49,19 @@ struct loader {
 extern struct loader loader;
 
 void loader_init(void);
+
+/* A value in the module's dynamic section, or what it points at; 0 if it has none. */
+uint64_t loader_number(const struct link_map *module, Elf64_Sxword tag);
+const void *loader_table(const struct link_map *module, Elf64_Sxword tag);
+
+struct definition {
+    void *address;   /* NULL if there is none */
+    bool is_for_all; /* no module can be bound to another */
+    bool has_older;  /* except to an older version, which differs */
+};
+
+/* The first definition of a function, in the order of loading. Call it within dl_iterate_phdr. */
+struct definition loader_find(const char *name);
 
 /* The definition that the program would have reached without the runtime; in a static one, mostly NULL. */
 static inline void *loader_next(enum wrapped function)

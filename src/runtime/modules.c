@@ -9,12 +9,13 @@
 
 #include "base/pages.h"
 #include "runtime/control_thread.h"
+#include "runtime/imports.h"
 #include "runtime/loader.h"
 #include "runtime/lock.h"
 #include "runtime/patch.h"
 #include "runtime/publish.h"
-#include "runtime/rebind.h"
 #include "runtime/runtime.h"
+#include "runtime/watch/watch.h"
 #include "runtime/x86_64/arch.h"
 
 #include <errno.h>
@@ -28,6 +29,8 @@ struct module {
     uint64_t identity; /* of what is loaded, and where */
     struct catalog_mapping mapping;
     struct patch_area area;
+    unsigned watched; /* the groups that its imports were last set for */
+    bool binds_deeply;
     bool present;
     bool is_named; /* its functions have been offered to the catalog */
 };
@@ -39,6 +42,7 @@ static struct {
     unsigned long long loads; /* the loader's counts at the last update */
     unsigned long long unloads;
     uint64_t published_image; /* a hash of its mappings */
+    unsigned watched;
     bool may_adopt;
     bool is_hearing; /* this update comes from a module's start-up code */
     /* Set by any thread. */
@@ -154,7 +158,7 @@ static void trace_module(struct module *module, struct patch_target target, bool
     if (may_patch && functions.sites && target.first_function)
         patch_module(&target, &module->area);
     if (module->area.site_count && LOAD(modules.binds_deeply))
-        rebind_to_wrappers(target.loaded, target.file);
+        imports_bind_to_wrappers(target.loaded);
     function_list_deinit(&functions);
 }
 
@@ -212,6 +216,7 @@ static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
         adopt(loaded, module, false);
     } else if (!module && modules.may_adopt && (module = add_module())) {
         *module = (struct module){.identity = identity_of(loaded),
+                                  .binds_deeply = LOAD(modules.binds_deeply),
                                   .mapping = {.start = start, .end = end, .bias = loaded->dlpi_addr}};
         adopt(loaded, module, true);
     }
@@ -232,15 +237,34 @@ static void publish_mappings(void)
     publish_image(mappings);
 }
 
+/* After an unload, a module that looks the same as before may be a fresh copy. */
+static int follow_watched(struct dl_phdr_info *loaded, size_t size, void *after_unload)
+{
+    (void)size;
+    struct module *module = find_module(loaded);
+    if (module && (module->watched != runtime.watched || *(const bool *)after_unload)) {
+        watch_module(loaded, module->binds_deeply);
+        module->watched = runtime.watched;
+    }
+    return 0;
+}
+
 static void reconcile(void *first_module)
 {
     const struct dl_phdr_info *first = first_module;
-    if (first->dlpi_subs != modules.unloads)
+    bool after_unload = first->dlpi_subs != modules.unloads;
+    if (after_unload)
         forget_unloaded();
     modules.unloads = first->dlpi_subs;
     loader.iterate_modules(visit_module, NULL);
     if (runtime.names_callers)
         publish_mappings();
+    if (runtime.watched || modules.watched) {
+        watch_find_definitions();
+        loader.iterate_modules(follow_watched, &after_unload);
+        watch_follow_handlers();
+        modules.watched = runtime.watched;
+    }
 }
 
 static int update_under_lock(struct dl_phdr_info *first, size_t size, void *is_hearing)

@@ -98,7 +98,8 @@ static void (*hook_for(struct choice choice))(void)
     const struct settings *settings = function_settings();
     struct function_mode mode = runtime.functions;
     if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS)) != CHOICE_TRACE ||
-        (choice.triggers & ~TIMING_TRIGGERS) || mode.instance != TOP_INSTANCE || mode.profiles)
+        (choice.triggers & ~TIMING_TRIGGERS) || mode.instance != TOP_INSTANCE || mode.profiles ||
+        mode.tracer == TRACER_LOCKHOLD)
         return hook_general;
     if (mode.tracer == TRACER_FUNCTION_GRAPH)
         return runtime.thresh_ticks ? hook_threshold : hook_graph;

@@ -66,6 +66,7 @@ struct profile_table {
 struct runtime {
     uint64_t quick_ticks;  /* a shorter call is neither over tracing_thresh nor of interest to a trigger */
     ptrdiff_t rseq_offset; /* from the thread pointer */
+    uintptr_t restorer;    /* the return address of a signal handler */
 
     /* Set by the join, before any site is patched. */
     uint32_t user;
@@ -81,6 +82,7 @@ struct runtime {
     /* Changed under the runtime's lock. Hooks read them without it. */
     uint64_t thresh_ticks;
     bool names_callers; /* records may hold addresses */
+    unsigned watched;   /* enum watch_group */
     struct joined_instance instances[INSTANCE_LIMIT];
     struct function_mode functions;
     const struct profile_table *profile;

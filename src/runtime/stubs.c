@@ -1,4 +1,5 @@
 #include "runtime/stubs.h"
+#include "runtime/runtime.h"
 
 _Alignas(PAGE_BYTES) struct stub_table stub_table;
 
@@ -11,10 +12,12 @@ static uint32_t *bucket_for(uint64_t key, uintptr_t return_address)
 
 uintptr_t stub_for(const struct site *site, uintptr_t return_address)
 {
-    uint32_t *bucket = bucket_for(site->key, return_address);
+    /* Under another key, the assembly never finds a signal handler's stub, and leaves its entry to C. */
+    uint64_t key = site->key ^ (return_address == runtime.restorer);
+    uint32_t *bucket = bucket_for(key, return_address);
     for (uint32_t link = LOAD_ACQUIRE(*bucket); link;) {
         const struct stub *stub = &stub_table.stubs[link / STUB_CODE_BYTES];
-        if (stub->return_address == return_address && stub->key == site->key)
+        if (stub->return_address == return_address && stub->key == key)
             return (uintptr_t)stub_code + link;
         link = stub->next;
     }
@@ -27,7 +30,7 @@ uintptr_t stub_for(const struct site *site, uintptr_t return_address)
         return 0;
     struct stub *stub = &stub_table.stubs[index];
     *stub = (struct stub){
-        .body = site->body, .return_address = return_address, .function = site->function, .key = site->key};
+        .body = site->body, .return_address = return_address, .function = site->function, .key = key};
     do
         stub->next = LOAD(*bucket);
     while (!REPLACE_IF(*bucket, stub->next, index * STUB_CODE_BYTES));

@@ -86,6 +86,8 @@ static void be_reborn(struct thread *thread, uint32_t birth)
     for (struct pen *pen = thread->pens; pen < thread->pens + INSTANCE_LIMIT; pen++)
         pen->runs = pen->dropped = 0;
     thread->pool_user = 0;
+    thread->handlers = 0;
+    thread->held_count = 0;
     thread->guests = 0;
     SIGNAL_FENCE();
     thread->birth = birth;
@@ -130,6 +132,8 @@ static void take_settings(struct thread *thread)
 
     struct function_mode mode;
     __atomic_load(&runtime.functions, &mode, __ATOMIC_ACQUIRE);
+    if (mode.epoch != thread->mode.epoch)
+        thread->held_count = thread->handlers = 0;
     if (mode.epoch != thread->mode.epoch && thread->slot->depth) {
         thread->forgotten += thread->slot->depth;
         thread->slot->depth = 0;
@@ -165,9 +169,21 @@ static struct thread *find_guest(const struct thread *host, uint32_t tid)
 
 static bool may_go_fast(const struct thread *thread)
 {
+    /* After a handler's tail call, only C finds the caller behind its stub. */
+    if (thread->handlers && thread->mode.tracer == TRACER_FUNCTION)
+        return false;
     return thread_rseq(thread) && !thread->guests && !LOAD(runtime.clock_lost) && !thread->functions_muted &&
            !(thread->muted_instances >> TOP_INSTANCE & 1) &&
            thread->pens[TOP_INSTANCE].lanes->bank.place.clock.source == TICKS_CPU;
+}
+
+void thread_set_handlers(struct thread *thread, uint8_t handlers)
+{
+    thread->handlers = handlers;
+    SIGNAL_FENCE();
+    for (struct pen *pen = thread->pens; pen < thread->pens + INSTANCE_LIMIT; pen++)
+        pen->expected = NO_COMMIT;
+    thread->fast_stamp = may_go_fast(thread) ? thread->stamp : NO_STAMP;
 }
 
 static bool is_hiding(const struct thread *thread, uint32_t depth)

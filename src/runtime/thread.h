@@ -25,6 +25,14 @@ struct pen {
     uint16_t run_cpu;
 };
 
+#define HELD_LOCK_LIMIT 8
+
+struct held_lock {
+    uintptr_t lock;
+    uintptr_t call_site;
+    uint64_t since;
+};
+
 struct thread {
     /* The assembly hooks use these, and the top instance's pen. */
     uint32_t fast_stamp; /* the process's stamp, while they may take their fast path */
@@ -43,6 +51,10 @@ struct thread {
     bool functions_muted;    /* set_ftrace_pid leaves it out */
     uint8_t muted_instances; /* a bit for each whose set_event_pid does */
     bool survived_fork;
+    uint8_t handlers;          /* its stored frames with FRAME_HANDLER */
+    uintptr_t allocator_frame; /* the stack pointer of its outermost call to an allocator; 0 outside one */
+    uint32_t held_count;
+    struct held_lock held[HELD_LOCK_LIMIT]; /* for the tracer lockhold, the oldest first */
     uintptr_t pool_user; /* the stack pointer of its outermost append to a pool ring; 0 if there is none */
     uintptr_t stack_top;
     uintptr_t stack_proven; /* its stack is known to reach this far down; or 0 */
@@ -114,6 +126,9 @@ uint32_t thread_shown_depth(const struct thread *thread, unsigned instance);
 
 /* Call when a hidden frame has been pushed or popped. */
 void thread_limit_depth(struct thread *thread);
+
+/* Its next record in each instance starts a run, which tells readers. */
+void thread_set_handlers(struct thread *thread, uint8_t handlers);
 
 /* The id that libc has for the caller. Stale in a child that libc did not create. */
 uint32_t thread_libc_tid(void);

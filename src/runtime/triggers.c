@@ -13,7 +13,8 @@ static struct snapshot_note cause_at(const struct thread *thread, uint64_t time,
 void triggers_begin(const struct firing *firing)
 {
     struct scene scene = scene_of(firing->instance);
-    triggers_fire_early(&scene, firing->slots);
+    if (firing->slots)
+        triggers_fire_early(&scene, firing->slots, writer_now(firing->thread, firing->instance));
 }
 
 void triggers_finish(const struct firing *firing)

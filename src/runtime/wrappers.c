@@ -48,6 +48,7 @@ LOADER_WRAPPER(dlvsym)
 #define LONGJMP_WRAPPER(name)                                                                                \
     void *wrapper_##name(const uintptr_t *return_slot, const long *const *arguments)                         \
     {                                                                                                        \
+        this_thread.allocator_frame = 0;                                                                     \
         graph_jump((uintptr_t)return_slot, arch_jump_stack_pointer(arguments[0]));                           \
         return loader_next(WRAPPED_##name);                                                                  \
     }

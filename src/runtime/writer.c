@@ -52,6 +52,11 @@ static uint64_t read_posix_clock(clockid_t clock)
     return timespec_ns(now);
 }
 
+uint64_t writer_monotonic_ns(void)
+{
+    return LOAD(runtime.clock_lost) ? 0 : read_posix_clock(CLOCK_MONOTONIC);
+}
+
 uint64_t writer_now(const struct thread *thread, unsigned instance)
 {
     const struct pen *pen = &thread->pens[instance];
@@ -93,7 +98,8 @@ static uint32_t *stage_sync(uint32_t *out, const struct attempt *attempt, uint32
                     .run = runs,
                     .dropped = attempt->pen->dropped,
                     .cpu = cpu,
-                    .flags = LOAD(runtime.clock_lost) ? SYNC_NO_CLOCK : 0},
+                    .flags = (uint16_t)(thread->handlers << SYNC_HANDLERS_SHIFT |
+                                        (LOAD(runtime.clock_lost) ? SYNC_NO_CLOCK : 0))},
     };
     __builtin_memcpy(sync.payload.name, thread->name, sizeof sync.payload.name);
     return stage(out, &sync, sizeof sync);

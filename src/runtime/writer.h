@@ -21,6 +21,8 @@ struct draft {
 /* The instance's clock, never earlier than the thread's last record there. */
 uint64_t writer_now(const struct thread *thread, unsigned instance);
 uint16_t writer_cpu(const struct thread *thread);
+/* 0 once the program has forbidden reading the clock. */
+uint64_t writer_monotonic_ns(void);
 
 /* Whether tracing_on and tracing_cpumask let the thread record. */
 static inline bool writer_is_open(const struct thread *thread, unsigned instance)

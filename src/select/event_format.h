@@ -27,6 +27,25 @@ static inline bool event_is_printk(const struct event_format *format)
     return format->head->flags & EVENT_IS_PRINTK;
 }
 
+/* Whether it has a name that users can list and switch. */
+static inline bool event_is_selectable(const struct event_format *format)
+{
+    return !(format->head->flags & (EVENT_IS_PRINTK | EVENT_IS_TRACERS));
+}
+
+/* What the system of a kernel event starts with, and so each pattern for one. */
+#define KERNEL_PREFIX "kernel/"
+
+static inline bool is_for_kernel(struct span system_or_pattern)
+{
+    return span_starts_with(system_or_pattern, KERNEL_PREFIX);
+}
+
+static inline struct span without_kernel_prefix(struct span text)
+{
+    return span_after(text, is_for_kernel(text) ? sizeof KERNEL_PREFIX - 1 : 0);
+}
+
 static inline bool event_formats_share_name(const struct event_format *a, const struct event_format *b)
 {
     return !event_is_printk(a) && !event_is_printk(b) && span_is(span_of(a->name), b->name) &&
@@ -50,6 +69,13 @@ struct event_record {
     const uint8_t *bytes;
     size_t size;
 };
+
+/* Fills as much of a struct that starts with the common bytes as the record has. */
+static inline void record_copy(struct event_record record, void *to, size_t size)
+{
+    __builtin_memcpy((uint8_t *)to + FTRAIL_COMMON_BYTES, record.bytes + FTRAIL_COMMON_BYTES,
+                     min_u64(size, record.size) - FTRAIL_COMMON_BYTES);
+}
 
 /* What the field holds or points at; empty if that is not within the record. */
 static inline struct span record_field(struct event_record record, size_t offset, size_t size,

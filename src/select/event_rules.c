@@ -9,12 +9,16 @@ static bool part_selects(struct span glob, const char *name)
 
 bool pattern_selects(struct span pattern, const struct event_format *format)
 {
-    size_t colon = span_find(pattern, ':');
-    if (event_is_printk(format))
+    if (!event_is_selectable(format) || is_for_kernel(pattern) != is_for_kernel(span_of(format->system)))
         return false;
+    if (span_is(pattern, "all"))
+        return !(format->head->flags & EVENT_IS_BUILTIN);
+    const char *system = without_kernel_prefix(span_of(format->system)).start;
+    pattern = without_kernel_prefix(pattern);
+    size_t colon = span_find(pattern, ':');
     if (colon == pattern.length)
-        return part_selects(pattern, format->name) || part_selects(pattern, format->system);
-    return part_selects((struct span){pattern.start, colon}, format->system) &&
+        return part_selects(pattern, format->name) || part_selects(pattern, system);
+    return part_selects((struct span){pattern.start, colon}, system) &&
            part_selects(span_after(pattern, colon + 1), format->name);
 }
 
@@ -84,4 +88,11 @@ bool trigger_compile(const struct settings *settings, unsigned slot, const struc
     struct filter_failure failure;
     const char *text = settings->trigger_texts[slot].filter;
     return !*text || filter_compile(filter, span_of(text), format, &failure);
+}
+
+bool settings_want_event(const struct settings *settings, const struct event_format *format)
+{
+    return rules_enable(&settings->events[LISTENER_RINGS], format) ||
+           rules_enable(&settings->events[LISTENER_COUNTERS], format) ||
+           triggers_of_event(settings, format) || triggers_switching_event(settings, format);
 }

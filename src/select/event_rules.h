@@ -4,7 +4,10 @@
 #include "select/filter.h"
 #include "trail/settings.h"
 
-/* SYSTEM:NAME, either of which may be a glob or empty; or one glob, for a name or a system. */
+/*
+ * SYSTEM:NAME, either of which may be a glob or empty; or one glob, for a name or a system. "all" is every
+ * event that programs define. Only a pattern with KERNEL_PREFIX selects the kernel's.
+ */
 bool pattern_selects(struct span pattern, const struct event_format *format);
 
 bool rules_enable(const struct event_rules *rules, const struct event_format *format);
@@ -30,3 +33,6 @@ uint64_t triggers_switching_event(const struct settings *settings, const struct 
 /* Compiles the trigger's condition, if it has one. False if it does not fit the event's fields. */
 bool trigger_compile(const struct settings *settings, unsigned slot, const struct event_format *format,
                      struct filter *filter);
+
+/* Whether it is recorded, counted, or part of a trigger. */
+bool settings_want_event(const struct settings *settings, const struct event_format *format);

@@ -3,8 +3,5 @@
 
 #include "trail/live_instance.h"
 
-/* Adds the events of osnoise to the catalog. */
-void hwlat_source_publish(struct trail *trail);
-
 /* Samples, with the settings that the instance has now, until it is told to end or its trail is gone. */
 int hwlat_source_run(struct live_instance *instance, uint32_t serial, struct error *error);

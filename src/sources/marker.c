@@ -41,7 +41,7 @@ static struct sync_payload identify(const struct live_instance *instance, uint32
     enum {
         FIELDS_FROM_NAME_TO_CPU = 37
     };
-    struct sync_payload sync = {.tid = tid, .pid = tid, .cpu = CPU_UNKNOWN};
+    struct sync_payload sync = {.tid = tid, .pid = tid, .cpu = CPU_UNKNOWN, .flags = SYNC_IS_MARKER};
     char text[2048];
     AUTO_FREE char *status_path = string_format("/proc/%u/status", tid);
     const char *group = read_short_file(status_path, sizeof text, text) == 0 ? strstr(text, "\nTgid:") : NULL;

@@ -29,7 +29,7 @@ static size_t compose(struct pool_run *run, const struct pool_record *record)
 }
 
 /* The steps of the runtime's append to a pool ring. */
-static bool append(const struct ring *ring, bool overwrite, const void *bytes, size_t size)
+bool pool_append(const struct ring *ring, bool overwrite, const void *bytes, size_t size, uint32_t records)
 {
     uint64_t commit = LOAD_ACQUIRE(ring->cursor->commit);
     if (!ring_holds(ring, commit) || ring_filled(ring, commit) + size >= ring->sub_bytes) {
@@ -44,27 +44,33 @@ static bool append(const struct ring *ring, bool overwrite, const void *bytes, s
         *ring_current(ring, commit) = header;
     }
     memcpy(ring->bank + commit_offset(commit), bytes, size);
-    STORE_RELEASE(ring->cursor->commit, commit_advance(commit, (uint32_t)size, 1));
+    STORE_RELEASE(ring->cursor->commit, commit_advance(commit, (uint32_t)size, records));
     return true;
 }
 
-/* Takes the first pool ring that is free, the large ones first, and gives it its memory. */
+int pool_lock_ring(const struct live_instance *instance, const struct bank *bank, const struct ring *ring)
+{
+    uint64_t holder = LOAD(ring->cursor->holder);
+    if (holder && owner_is_alive((uint32_t)holder))
+        return -EBUSY;
+    int failure = LOAD(ring->cursor->commit)
+                      ? 0
+                      : posix_fallocate(instance->live->fd, (off_t)(bank->place.offset + ring->offset),
+                                        (off_t)ring->sub_bytes * ring->sub_count);
+    return failure ? -failure : REPLACE_IF(ring->cursor->holder, holder, (uint64_t)getpid()) ? 0 : -EBUSY;
+}
+
+/* Takes the first pool ring that is free, the large ones first. */
 static int lock_ring(struct live_instance *instance, struct ring *ring)
 {
     const struct bank *bank = &instance->bank;
-    for (uint32_t stream = bank_ready_streams(&bank->place.shape); stream < bank->streams; stream++) {
+    int result = -EBUSY;
+    for (uint32_t stream = bank_ready_streams(&bank->place.shape); stream < bank->streams && result == -EBUSY;
+         stream++) {
         *ring = bank_ring(bank, stream);
-        uint64_t holder = LOAD(ring->cursor->holder);
-        if (holder && owner_is_alive((uint32_t)holder))
-            continue;
-        int failure = LOAD(ring->cursor->commit)
-                          ? 0
-                          : posix_fallocate(instance->live->fd, (off_t)(bank->place.offset + ring->offset),
-                                            (off_t)ring->sub_bytes * ring->sub_count);
-        if (failure || REPLACE_IF(ring->cursor->holder, holder, (uint64_t)getpid()))
-            return -failure;
+        result = pool_lock_ring(instance, bank, ring);
     }
-    return -EBUSY;
+    return result;
 }
 
 void pool_prepare(struct live_instance *instance)
@@ -86,7 +92,7 @@ int pool_write(struct live_instance *instance, struct pool_record record)
     bool counts = instance->bank.place.clock.source == TICKS_COUNTER;
     record.sync.time = counts ? FETCH_ADD(instance->head->counter_clock, 1) + 1 : live_instance_now(instance);
     struct pool_run run;
-    if (!append(&ring, instance->settings.options & OPTION_OVERWRITE, &run, compose(&run, &record))) {
+    if (!pool_append(&ring, instance->settings.options & OPTION_OVERWRITE, &run, compose(&run, &record), 1)) {
         FETCH_ADD(ring.cursor->dropped, 1);
         result = -EBADF;
     }

@@ -20,7 +20,8 @@ enum chunk_type {
     CHUNK_STACK,   /* struct slot_head, then its frames: a thread that ended with calls open */
     CHUNK_END,     /* struct file_end */
     CHUNK_START, /* for each CPU, and then for the unknown one, the time before which records are not shown */
-    CHUNK_REMARK, /* a sentence for the header of a report, NUL-terminated */
+    CHUNK_REMARK,  /* a sentence for the header of a report, NUL-terminated */
+    CHUNK_LONGEST, /* struct longest */
 };
 
 #define CHUNK_MARK 0x4b4e4843

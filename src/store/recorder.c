@@ -2,7 +2,9 @@
 
 #include "store/chunk_writer.h"
 #include "store/columns.h"
+#include "store/longest_window.h"
 #include "trail/change.h"
+#include "trail/feed.h"
 #include "trail/growth.h"
 #include "trail/ring_reader.h"
 
@@ -56,6 +58,11 @@ static void save(struct recorder *recorder, enum chunk_type type, const void *pa
     chunk_write(&recorder->writer, (struct chunk_header){.type = type}, payload, size);
 }
 
+static void save_remark(struct recorder *recorder, const char *remark)
+{
+    save(recorder, CHUNK_REMARK, remark, strlen(remark) + 1);
+}
+
 struct file_info recorder_info(const struct live_instance *instance)
 {
     const struct settings *settings = &instance->settings;
@@ -63,7 +70,7 @@ struct file_info recorder_info(const struct live_instance *instance)
         .tracer = settings->tracer,
         .clock = settings->clock,
         .tick_source = instance->bank.place.clock.source,
-        .options = settings->options,
+        .options = settings->options | (tracer_keeps_longest(settings->tracer) ? OPTION_LATENCY_FORMAT : 0),
         .cpus = instance->bank.place.shape.cpus,
         .max_graph_depth = settings->max_graph_depth,
         .buffer_kb = settings->buffer_kb,
@@ -80,13 +87,13 @@ static void save_info(struct recorder *recorder, const char *command)
     AUTO_FREE char *payload = allocate_zeroed(size, 1);
     stpcpy(stpcpy(mempcpy(payload, &info, sizeof info), system.release) + 1, command);
     save(recorder, CHUNK_INFO, payload, size);
-    if (tracer_is_hwlat(info.tracer) && LOAD(recorder->instance->head->source.is_blind))
-        save(recorder, CHUNK_REMARK, HWLAT_BLIND_REMARK, sizeof HWLAT_BLIND_REMARK);
+    if (tracer_is_hwlat(info.tracer) && LOAD(recorder->instance->head->hwlat_is_blind))
+        save_remark(recorder, HWLAT_BLIND_REMARK);
     static const char dead[] =
         "the process of hwlat has died, and nothing is being sampled; write current_tracer again";
     if (tracer_is_hwlat(info.tracer) &&
-        !live_is_claimed(recorder->instance->live, recorder->instance->index, CLAIM_SOURCE))
-        save(recorder, CHUNK_REMARK, dead, sizeof dead);
+        !live_is_claimed(recorder->instance->live, recorder->instance->index, CLAIM_HWLAT))
+        save_remark(recorder, dead);
 }
 
 /* Points come quickly at first, so that even a file cut early gives the clock's rate. */
@@ -227,7 +234,7 @@ struct recorder *recorder_create(const struct live_instance *instance, int fd, b
     recorder->bank = bank;
     recorder->is_streaming = streams;
     recorder->started_ns = clock_ns(CLOCK_MONOTONIC);
-    recorder->streams = allocate_zeroed(bank->streams, sizeof *recorder->streams);
+    recorder->streams = allocate_zeroed(BANK_MAX_STREAMS, sizeof *recorder->streams);
     for (uint32_t index = 0; index < bank->streams; index++)
         recorder->streams[index].reader =
             (struct ring_reader){.ring = bank_ring(bank, index), .consumes = streams};
@@ -269,6 +276,42 @@ uint64_t recorder_poll(struct recorder *recorder)
     return max_u64(min_u64(ring_bytes / POLL_BYTES_PER_NS, POLL_MAX_NS), POLL_MIN_NS);
 }
 
+static void save_longest(struct recorder *recorder)
+{
+    struct scene scene = live_instance_scene(recorder->instance);
+    struct longest longest;
+    if (!longest_read(&scene, &longest))
+        return;
+    save(recorder, CHUNK_LONGEST, &longest, sizeof longest);
+    if (!longest_window_visit(recorder->instance, &longest, write_piece, recorder))
+        save_remark(
+            recorder,
+            "the first records of this delay were overwritten; a larger buffer_size_kb (-b) keeps more");
+}
+
+static void save_rings(struct recorder *recorder)
+{
+    for (uint32_t index = 0; index < recorder->bank->streams; index++) {
+        /* Writers may still be at work, so there has to be a last piece. */
+        const struct ring *ring = &recorder->streams[index].reader.ring;
+        uint64_t last = ring_newest(ring);
+        for (uint32_t pieces = 0; pieces <= ring->sub_count && save_piece(recorder, index, last);)
+            pieces++;
+    }
+}
+
+static void save_feed_problems(struct recorder *recorder)
+{
+    const struct live_instance *instance = recorder->instance;
+    const struct feed_state *feed = &instance->head->feed;
+    AUTO_FREE char *problem = string_format("%.*s", (int)sizeof feed->problem, feed->problem);
+    bool has_feed = LOAD(instance->head->sources[SOURCE_FEED].pid);
+    if (*problem && (has_feed || !live_is_changeable(instance->live)))
+        save_remark(recorder, problem);
+    if (has_feed && !live_is_claimed(instance->live, instance->index, CLAIM_FEED))
+        save_remark(recorder, FEED_DIED_REMARK);
+}
+
 /* In a trail that can change, a stack is news only if its process has died. */
 static bool shows_stack(const struct recorder *recorder, uint32_t owner)
 {
@@ -284,13 +327,11 @@ void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t cod
     struct file_end end = {.ending = ending, .code = code};
     if (recorder->history)
         history_visit(recorder->history, recorder->until, write_piece, recorder);
-    for (uint32_t index = 0; index < recorder->bank->streams && !recorder->history; index++) {
-        /* Writers may still be at work, so there has to be a last piece. */
-        const struct ring *ring = &recorder->streams[index].reader.ring;
-        uint64_t last = ring_newest(ring);
-        for (uint32_t pieces = 0; pieces <= ring->sub_count && save_piece(recorder, index, last);)
-            pieces++;
-    }
+    else if (tracer_keeps_longest(recorder->instance->settings.tracer))
+        save_longest(recorder);
+    else
+        save_rings(recorder);
+    save_feed_problems(recorder);
     for (uint32_t i = 0; i < SLOT_COUNT && !recorder->is_snapshot; i++)
         if (slot_owner(trail, i) && shows_stack(recorder, slot_owner(trail, i)))
             save_stack(recorder, &trail->slots[i], ending == ENDING_SIGNAL);
@@ -350,9 +391,10 @@ static struct recorder_totals finish_copy(struct recorder *recorder)
 
 struct recorder_totals recorder_copy(const struct live_instance *instance, int fd, const char *name)
 {
+    feed_await(instance->live, instance->index);
     struct recorder *recorder = recorder_create(instance, fd, false, name);
     recorder->is_snapshot = instance->shows_snapshot;
-    if (live_is_changeable(instance->live))
+    if (live_is_changeable(instance->live) && !tracer_keeps_longest(instance->settings.tracer))
         skip_what_was_read(recorder);
     return finish_copy(recorder);
 }
@@ -363,7 +405,7 @@ struct recorder_totals recorder_copy_history(const struct live_instance *instanc
 {
     struct recorder *recorder = recorder_create(instance, fd, false, command);
     AUTO_FREE char *remark = string_format("snapshot: %s", cause);
-    save(recorder, CHUNK_REMARK, remark, strlen(remark) + 1);
+    save_remark(recorder, remark);
     recorder->history = history;
     recorder->until = until;
     recorder->is_snapshot = true;

@@ -75,6 +75,10 @@ struct catalog_event {
 
 /* A trace_printk(): it is always on, and its name is that of the calling function. */
 #define EVENT_IS_PRINTK 1
+/* One of ftrail's own. */
+#define EVENT_IS_BUILTIN 2
+/* A tracer writes it. It cannot be switched, and prints without its name. */
+#define EVENT_IS_TRACERS 4
 
 struct catalog_field {
     uint16_t offset;

@@ -11,7 +11,8 @@ void live_unlock(struct live_trail *live);
 enum claim {
     CLAIM_OPEN, /* any number may share it */
     CLAIM_PIPE,
-    CLAIM_SOURCE,
+    CLAIM_HWLAT,
+    CLAIM_FEED,
     CLAIM_COUNT,
 };
 

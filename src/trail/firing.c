@@ -18,12 +18,10 @@ uint32_t trigger_left(const struct instance_head *head, unsigned slot)
 }
 
 /* As in the kernel, a switch that would change nothing does not use up its count. */
-static void switch_tracing(const struct scene *scene, unsigned slot, bool on)
+static void switch_tracing(const struct scene *scene, unsigned slot, bool on, uint64_t now)
 {
-    if ((LOAD(scene->head->on) != 0) == on || !trigger_take(scene, slot))
-        return;
-    STORE(scene->head->on, on);
-    instance_update_cursors(scene->head, scene->banks);
+    if ((LOAD(scene->head->on) != 0) != on && trigger_take(scene, slot))
+        instance_switch(scene->head, scene->banks, on, now);
 }
 
 static void switch_event(const struct scene *scene, unsigned slot, bool on)
@@ -33,12 +31,12 @@ static void switch_event(const struct scene *scene, unsigned slot, bool on)
         instance_switch_events(scene->head, peers, on);
 }
 
-void triggers_fire_early(const struct scene *scene, uint64_t slots)
+void triggers_fire_early(const struct scene *scene, uint64_t slots, uint64_t now)
 {
     FOR_EACH_SLOT (slot, slots) {
         uint32_t action = scene->settings->triggers[slot].action;
         if (action == TRIGGER_TRACEON)
-            switch_tracing(scene, slot, true);
+            switch_tracing(scene, slot, true, now - 1);
         else if (action == TRIGGER_ENABLE_EVENT)
             switch_event(scene, slot, true);
     }
@@ -65,7 +63,7 @@ void triggers_fire_late(const struct scene *scene, uint64_t slots, const struct 
     FOR_EACH_SLOT (slot, slots) {
         const struct trigger *trigger = &scene->settings->triggers[slot];
         if (trigger->action == TRIGGER_TRACEOFF)
-            switch_tracing(scene, slot, false);
+            switch_tracing(scene, slot, false, cause->time);
         else if (trigger->action == TRIGGER_DISABLE_EVENT)
             switch_event(scene, slot, false);
         else if (is_ready && trigger->action == TRIGGER_WORST)
@@ -103,6 +101,7 @@ bool snapshot_turn(const struct scene *scene, uint64_t now, bool may_overwrite)
     break_runs(next);
     /* Whoever wins a race has taken the loser's snapshot too. */
     if (REPLACE_IF(scene->head->bank.word, old.word, new.word)) {
+        STORE(scene->head->turned_at, now);
         if (scene->settings->max_snapshots)
             STORE(log->turn_times[new.turn % SNAPSHOT_NOTES], now);
         instance_update_cursors(scene->head, banks);
@@ -113,6 +112,8 @@ bool snapshot_turn(const struct scene *scene, uint64_t now, bool may_overwrite)
 bool snapshot_take(const struct scene *scene, enum snapshot_kind kind, const struct snapshot_note *cause)
 {
     uint32_t most = scene->settings->max_snapshots;
+    if (tracer_keeps_longest(scene->settings->tracer))
+        return false;
     if (!most || scene->banks->count < 2)
         return snapshot_turn(scene, cause->time, true);
     struct snapshot_log *log = &scene->header->snapshots;

@@ -16,7 +16,7 @@ bool trigger_take(const struct scene *scene, unsigned slot);
 uint32_t trigger_left(const struct instance_head *head, unsigned slot);
 
 /* Those of `slots` that must come before their cause's record, for it to be recorded; then the others. */
-void triggers_fire_early(const struct scene *scene, uint64_t slots);
+void triggers_fire_early(const struct scene *scene, uint64_t slots, uint64_t now);
 void triggers_fire_late(const struct scene *scene, uint64_t slots, const struct snapshot_note *cause);
 
 /* False if no spare bank is ready. */

@@ -22,3 +22,24 @@ void instance_update_cursors(const struct instance_head *head, const struct bank
             return;
     }
 }
+
+void instance_switch(struct instance_head *head, const struct bank_set *banks, bool on, uint64_t now)
+{
+    if ((LOAD(head->on) != 0) != on)
+        STORE(head->switch_log[FETCH_ADD(head->switches, 1) % SWITCH_LOG_ENTRIES], now << 1 | on);
+    STORE(head->on, on);
+    instance_update_cursors(head, banks);
+}
+
+bool instance_was_on(const struct instance_head *head, uint64_t time)
+{
+    bool on = LOAD(head->on);
+    uint32_t count = LOAD(head->switches);
+    for (uint32_t back = 1; back <= min_u64(count, SWITCH_LOG_ENTRIES); back++) {
+        uint64_t entry = LOAD(head->switch_log[(count - back) % SWITCH_LOG_ENTRIES]);
+        if (entry >> 1 < time)
+            break;
+        on = !(entry & 1);
+    }
+    return on;
+}

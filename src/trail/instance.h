@@ -1,6 +1,7 @@
 /* An instance is a bank of rings with settings of its own. The first is the trail's top directory. */
 #pragma once
 
+#include "trail/longest.h"
 #include "trail/settings.h"
 
 #define INSTANCE_LIMIT 8
@@ -19,14 +20,34 @@ union bank_choice {
     };
 };
 
-/* The process that records for the tracer hwlat. */
+enum source_kind {
+    SOURCE_HWLAT,
+    SOURCE_FEED, /* the scheduler's events, and the kernel's */
+    SOURCE_KINDS,
+};
+
+/* A process that records from outside. */
 struct source_state {
     uint32_t serial; /* it ends when this moves */
     uint32_t pid;
-    uint32_t samples;
-    uint32_t is_blind; /* it cannot tell interrupts from hardware */
     uint64_t pid_namespace;
 };
+
+#define FEED_NEWCOMERS 16
+
+/* See feed.h. */
+struct feed_state {
+    uint32_t asked;
+    uint32_t answered;
+    uint64_t fed_until; /* in ticks */
+    uint64_t fed_at_ns;
+    uint32_t newcomers[FEED_NEWCOMERS]; /* pids that wait to be followed */
+    uint32_t uses_kernel;
+    uint32_t has_failed; /* the problem leaves out more than sched events */
+    char problem[512];
+};
+
+#define SWITCH_LOG_ENTRIES 16
 
 struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cache lines are kept apart
     /* Slow paths read this line, so nothing that changes often may share it. */
@@ -43,10 +64,21 @@ struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cach
     uint64_t switched_on;                   /* a bit for each trigger whose target event is on */
     uint64_t trigger_states[TRIGGER_LIMIT]; /* its id << 32 | what is left of its count */
 
+    uint32_t longest_noted;
+    struct longest longest[LONGEST_NOTES];
+
+    /* The feed comes late, and learns from these how things stood at a record's time. */
+    uint64_t turned_at;
+    uint32_t switches;
+    uint64_t switch_log[SWITCH_LOG_ENTRIES]; /* the time << 1 | the new tracing_on */
+
     /* Only the tools use the rest. */
     _Alignas(64) uint64_t dropped_seen;              /* how many drops, in all, the last reader has taken */
     struct bank_place unsettled[2 * BANK_SET_LIMIT]; /* the old and the new banks, during a change */
-    struct source_state source;
+    struct source_state sources[SOURCE_KINDS];
+    struct feed_state feed;
+    uint32_t hwlat_samples;
+    uint32_t hwlat_is_blind; /* it cannot tell interrupts from hardware */
     /* The tracer that the snapshot was taken under, plus 1, if it has changed since that turn. */
     uint16_t snapshot_tracer;
     uint16_t snapshot_turn;
@@ -80,3 +112,8 @@ static inline void instance_switch_events(struct instance_head *head, uint64_t s
 
 /* Call after a change of `on`, `bank` or the CPUs: it tells the fast paths. Safe in a signal handler. */
 void instance_update_cursors(const struct instance_head *head, const struct bank_set *banks);
+
+/* Sets tracing_on. Likewise safe. */
+void instance_switch(struct instance_head *head, const struct bank_set *banks, bool on, uint64_t now);
+/* For a time that is at most a few switches ago. */
+bool instance_was_on(const struct instance_head *head, uint64_t time);

@@ -18,7 +18,7 @@
 #include "trail/snapshot.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
-#define TRAIL_MAGIC UINT64_C(0x036576696c727466)
+#define TRAIL_MAGIC UINT64_C(0x046576696c727466)
 
 #define TRAIL_NAME_VARIABLE "FTRAIL_NAME"
 #define TRAIL_DIRECTORY_VARIABLE "FTRAIL_DIR"

@@ -207,6 +207,13 @@ void live_close(struct live_trail *live)
     live->fd = -1;
 }
 
+bool live_is_orphaned(const struct live_trail *live)
+{
+    struct stat status;
+    return fstat(live->fd, &status) < 0 || !status.st_nlink ||
+           (!live_is_changeable(live) && !owner_is_alive(LOAD(live->trail.header->owner_pid)));
+}
+
 int live_fail_for_damage(const struct live_trail *live, struct error *error)
 {
     return FAIL(error, EPROTO, "live trail '%s' is damaged or from another ftrail; 'ftrail rm' removes it",

@@ -49,6 +49,9 @@ static inline bool live_is_changeable(const struct live_trail *live)
     return !LOAD(live->trail.header->owner_pid);
 }
 
+/* Whether it has been removed, or its recorder is gone. */
+bool live_is_orphaned(const struct live_trail *live);
+
 /* These word two failures. `failure` is a negative errno. */
 int live_fail_for_damage(const struct live_trail *live, struct error *error);
 int live_fail_for_room(const struct live_trail *live, int failure, uint64_t bytes, struct error *error);

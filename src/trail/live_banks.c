@@ -212,6 +212,8 @@ static int replace_banks(struct live_instance *instance, bool has_new_clock, str
     if (has_new_clock) {
         instance->head->dropped_seen = LOAD(instance->head->dropped);
         instance->settings.thresh_ticks = instance->settings.ticks_per_ns = 0;
+        instance->head->turned_at = instance->head->switches = 0;
+        memset(instance->head->longest, 0, sizeof instance->head->longest);
     }
     store_banks(instance, banks);
     unmap_banks(&old);

@@ -85,7 +85,8 @@ static void convert_times(struct settings *settings)
 {
     if (settings->thresh_ns && !settings->thresh_ticks && !tracer_is_hwlat(settings->tracer))
         settings->thresh_ticks = clock_ticks_in(settings->bank.clock, settings->thresh_ns);
-    if ((settings->function_triggers & TIMING_TRIGGERS) && !settings->ticks_per_ns) {
+    if (((settings->function_triggers & TIMING_TRIGGERS) || tracer_keeps_longest(settings->tracer)) &&
+        !settings->ticks_per_ns) {
         settings->ticks_per_ns = clock_ticks_in(settings->bank.clock, UINT64_C(1) << 32);
         settings->ns_per_tick = UINT64_MAX / max_u64(settings->ticks_per_ns, 1);
     }
@@ -104,8 +105,7 @@ void live_instance_store(struct live_instance *instance)
 
 void live_instance_switch(struct live_instance *instance, bool on)
 {
-    STORE(instance->head->on, on);
-    instance_update_cursors(instance->head, &instance->banks);
+    instance_switch(instance->head, &instance->banks, on, live_instance_now(instance));
 }
 
 void live_instance_change_tracer(struct live_instance *instance, uint32_t old_tracer)
@@ -115,9 +115,11 @@ void live_instance_change_tracer(struct live_instance *instance, uint32_t old_tr
     if (!head->snapshot_tracer || head->snapshot_turn != turn)
         head->snapshot_tracer = (uint16_t)(old_tracer + 1);
     head->snapshot_turn = turn;
-    head->source.samples = 0;
+    head->hwlat_samples = 0;
     live_instance_view(instance, false);
     live_instance_clear(instance, ALL_CPUS);
+    if (tracer_keeps_longest(instance->settings.tracer))
+        STORE(head->max_latency_ns, 0);
 }
 
 void live_instance_retire(struct live_instance *instance)
@@ -161,6 +163,8 @@ void live_instance_clear(struct live_instance *instance, uint32_t cpu)
     for (uint32_t each = 0; each <= instance->bank.place.shape.cpus; each++)
         if (all || each == cpu)
             STORE(*bank_read_until(&instance->bank, each), now);
+    for (size_t i = 0; all && i < LONGEST_NOTES; i++)
+        STORE(instance->head->longest[i].number, 0);
     if (all && !instance->shows_snapshot)
         STORE(instance->head->dropped_seen, live_instance_dropped(instance));
 }

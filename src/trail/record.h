@@ -43,11 +43,12 @@ enum wide_type {
     WIDE_STRAY_EXIT, /* an exit from a call that was no longer on the stack, as in a resumed coroutine */
     WIDE_ENTRY_ONLY, /* an entry whose exit will not be seen: value is the depth */
     WIDE_THREAD_END, /* not counted as a record */
+    WIDE_NOTHING,    /* likewise; it is there for the sake of its sync record */
 };
 
 static inline bool wide_is_counted(uint32_t type)
 {
-    return type != WIDE_THREAD_END;
+    return type != WIDE_THREAD_END && type != WIDE_NOTHING;
 }
 
 struct wide_record {
@@ -131,6 +132,21 @@ struct sync_payload {
 
 /* The program has forbidden reading the clock: times only give the order. */
 #define SYNC_NO_CLOCK 1
+/*
+ * The run was written from outside, for whichever thread has this `tid`. Its `depth` holds the kernel's
+ * common_flags, and above them its common_preempt_count.
+ */
+#define SYNC_BY_TID 2
+/* It comes from trace_marker, and stands beside the thread that has its `tid`. */
+#define SYNC_IS_MARKER 4
+/* The flags' high byte: how many signal handlers the thread is in. */
+#define SYNC_HANDLERS_SHIFT 8
+
+/* What stands for `thread` in a run with SYNC_BY_TID. */
+static inline uint32_t thread_id_from_tid(uint32_t tid)
+{
+    return tid | 1U << 31;
+}
 
 struct sync_record {
     uint32_t head;

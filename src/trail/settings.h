@@ -11,8 +11,22 @@ enum tracer_id {
     TRACER_FUNCTION_GRAPH,
     TRACER_HWLAT,
     TRACER_HWLAT_DETECTOR, /* the same, with the older line */
+    TRACER_LOCKHOLD,
+    TRACER_WAKEUP,
+    TRACER_WAKEUP_RT,
     TRACER_COUNT,
 };
+
+static inline bool tracer_is_wakeup(uint32_t tracer)
+{
+    return tracer == TRACER_WAKEUP || tracer == TRACER_WAKEUP_RT;
+}
+
+/* Whether its trace is that of the worst delay alone (longest.h). */
+static inline bool tracer_keeps_longest(uint32_t tracer)
+{
+    return tracer == TRACER_LOCKHOLD || tracer_is_wakeup(tracer);
+}
 
 static inline bool tracer_is_hwlat(uint32_t tracer)
 {
@@ -21,7 +35,7 @@ static inline bool tracer_is_hwlat(uint32_t tracer)
 
 static inline bool tracer_traces_functions(uint32_t tracer)
 {
-    return tracer == TRACER_FUNCTION || tracer == TRACER_FUNCTION_GRAPH;
+    return tracer == TRACER_FUNCTION || tracer == TRACER_FUNCTION_GRAPH || tracer == TRACER_LOCKHOLD;
 }
 
 enum trace_option {
@@ -47,6 +61,8 @@ enum trace_option {
     OPTION_NO_PRINTK = 1 << 19,
     OPTION_STACKTRACE = 1 << 20,
     OPTION_FUNC_STACK_TRACE = 1 << 21,
+    OPTION_KERNEL_GRAPH = 1 << 22,
+    OPTION_KERNEL_ALL_TASKS = 1 << 23,
 };
 
 #define DEFAULT_OPTIONS                                                                                      \
@@ -61,6 +77,9 @@ static inline const char *tracer_name(uint32_t tracer)
         [TRACER_FUNCTION_GRAPH] = "function_graph",
         [TRACER_HWLAT] = "hwlat",
         [TRACER_HWLAT_DETECTOR] = "hwlat_detector",
+        [TRACER_LOCKHOLD] = "lockhold",
+        [TRACER_WAKEUP] = "wakeup",
+        [TRACER_WAKEUP_RT] = "wakeup_rt",
     };
     return names[tracer];
 }
@@ -173,7 +192,7 @@ struct settings {
     uint64_t buffer_kb; /* for each CPU; 0 leaves the choice to ftrail */
     uint64_t thresh_ns;
     uint64_t thresh_ticks;
-    /* Times 2^32. They are measured only for triggers that time calls. */
+    /* Times 2^32. They are measured only for what needs them. */
     uint64_t ns_per_tick;
     uint64_t ticks_per_ns;
     uint32_t latency_resets; /* moves when tracing_max_latency is written */
@@ -194,6 +213,11 @@ void settings_copy(struct settings *to, const struct settings *from);
 static inline bool settings_trace_functions(const struct settings *settings)
 {
     return settings->bank.serial && (tracer_traces_functions(settings->tracer) || settings->profiling);
+}
+
+static inline bool settings_graph_kernel(const struct settings *settings)
+{
+    return settings->tracer == TRACER_FUNCTION_GRAPH && (settings->options & OPTION_KERNEL_GRAPH);
 }
 
 /* One instance at a time may. */

@@ -26,6 +26,7 @@ enum frame_flag {
     FRAME_INHERITED = 8,   /* the parent of this fork entered it */
     FRAME_SILENT = 16,     /* it is there only to be timed */
     FRAME_TIMED = 32,      /* triggers wait for its end; their slots are the flags' high byte */
+    FRAME_HANDLER = 64,    /* the kernel called it, for a signal */
 };
 
 #define FRAME_TRIGGERS_SHIFT 8

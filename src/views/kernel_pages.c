@@ -136,7 +136,7 @@ static void add_record(struct page_view *view, const struct event *event, uint64
              (uint32_t)delta << TYPE_BITS | (length <= LONGEST_SHORT_RECORD ? (uint32_t)length / 4 : 0));
     if (length > LONGEST_SHORT_RECORD)
         add_word(view, (uint32_t)(length + sizeof(uint32_t)));
-    add_word(view, id);
+    add_word(view, id | (uint32_t)event->context << 16);
     add_word(view, event->task->tid);
     memcpy(view->page.data + view->page.size, fields, size);
     view->page.size += length - FTRAIL_COMMON_BYTES;
@@ -193,7 +193,8 @@ static void add_event(struct page_view *view, const struct event *event)
         char text[EVENT_TEXT_MAX_BYTES];
     } print;
     print.address = PRINTERS_ADDRESS + (uint64_t)event->function * SYMBOL_BYTES;
-    size_t length = min_u64(event_text(type, event->record, print.text).length, FTRAIL_RECORD_MAX_BYTES);
+    size_t length = min_u64(located_event_text(&view->trace->symbols, type, event, print.text).length,
+                            FTRAIL_RECORD_MAX_BYTES);
     memcpy(print.text + length, "\n", sizeof "\n");
     add_record(view, event, event->time, EVENT_ID_PRINT, &print, sizeof print.address + length + sizeof "\n");
 }

@@ -42,3 +42,30 @@ void locate_stack(struct symbols *symbols, const struct event *event, struct sta
         stack->count += stack->count || !is_generated(symbols, &stack->items[0]);
     }
 }
+
+struct image_namer {
+    struct code_namer namer;
+    struct symbols *symbols;
+    uint32_t image;
+    char *text;
+};
+
+/* It may be a function's own address, so unlike a caller's it is not looked up a byte earlier. */
+static const char *name_code(const struct code_namer *namer, uint64_t address, bool with_offset)
+{
+    const struct image_namer *own = (const struct image_namer *)namer;
+    struct location location = symbols_locate_caller(own->symbols, own->image, address + 1);
+    if (!location.module)
+        return NULL;
+    location.offset--;
+    *put_location(own->text, own->symbols, &location, with_offset ? OPTION_SYM_OFFSET : 0) = '\0';
+    return own->text;
+}
+
+struct span located_event_text(struct symbols *symbols, struct event_type *type, const struct event *event,
+                               char text[EVENT_TEXT_MAX_BYTES])
+{
+    char name[LOCATION_MAX_BYTES];
+    return event_text(type, event->record,
+                      &(struct image_namer){{name_code}, symbols, event->task->image, name}.namer, text);
+}

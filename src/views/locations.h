@@ -18,3 +18,7 @@ struct stack_locations {
 
 /* For a record of EVENT_ID_STACK. The functions that TRACE_EVENT makes are left out. */
 void locate_stack(struct symbols *symbols, const struct event *event, struct stack_locations *stack);
+
+/* event_text(), with names for the addresses in the event's process. */
+struct span located_event_text(struct symbols *symbols, struct event_type *type, const struct event *event,
+                               char text[EVENT_TEXT_MAX_BYTES]);

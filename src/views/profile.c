@@ -18,13 +18,15 @@ struct stretches {
 /* One function in one thread. */
 struct usage {
     uint32_t open_calls;
-    struct stretch recent;     /* since the last call without an entry */
-    struct stretches *earlier; /* NULL until there is such a call */
+    struct off_cpu_time off_cpu_before; /* the thread's, when the outermost of them began */
+    struct stretch recent;              /* since the last call without an entry */
+    struct stretches *earlier;          /* NULL until there is such a call */
 };
 
 struct thread_usage {
     struct id_map places; /* from row + 1 */
     ARRAY(struct usage) usages;
+    struct off_cpu_history off_cpu;
 };
 
 struct tally_view {
@@ -32,6 +34,7 @@ struct tally_view {
     struct trace *trace;
     struct profile *profile;
     uint64_t from;
+    uint16_t switch_id;
     uint32_t *row_numbers; /* by function id: row + 1, or 0 */
     struct id_map by_hash; /* from a name's hash, probed upwards, to its row */
     ARRAY(struct thread_usage) threads;
@@ -75,6 +78,7 @@ static void forget_thread(struct thread_usage *thread)
     for (size_t i = 0; i < thread->usages.count; i++)
         free(thread->usages.items[i].earlier);
     free(thread->usages.items);
+    free(thread->off_cpu.marks.items);
     id_map_deinit(&thread->places);
     *thread = (struct thread_usage){0};
 }
@@ -109,9 +113,33 @@ static void take_other(struct tally_view *view, const struct event *event)
     if (event->kind == EVENT_FUNCTION) {
         uint32_t row = row_of(view, event->function);
         view->profile->rows.items[row].calls++;
+    } else if (event->kind == EVENT_OFF_CPU) {
+        off_cpu_add(&ARRAY_AT(view->threads, event->task->index)->off_cpu, event);
+        view->profile->knows_off_cpu = true;
+    } else if (event->kind == EVENT_RECORD) {
+        view->profile->knows_off_cpu |= event->function == view->switch_id;
     } else if (event->kind == EVENT_THREAD_END) {
         forget_thread(ARRAY_AT(view->threads, event->task->index));
     }
+}
+
+static struct off_cpu_time off_cpu_at(const struct tally_view *view, const struct event *event, uint64_t time)
+{
+    return off_cpu_until(&view->threads.items[event->task->index].off_cpu, time);
+}
+
+/* `counted` is what the call adds to the total. */
+static void split_time(const struct tally_view *view, const struct usage *usage, const struct event *event,
+                       uint64_t counted, struct profile_row *row)
+{
+    uint64_t end = event->time + (event->kind == EVENT_CALL ? event->duration : 0);
+    bool was_entered = event->kind == EVENT_EXIT && !(event->flags & EVENT_ENTRY_UNSEEN);
+    struct off_cpu_time before =
+        was_entered ? usage->off_cpu_before : off_cpu_at(view, event, excess_over(end, event->duration));
+    struct off_cpu_time after = off_cpu_at(view, event, end);
+    uint64_t sleeping = min_u64(after.sleeping - before.sleeping, counted);
+    row->off_cpu.sleeping += sleeping;
+    row->off_cpu.preempted += min_u64(after.preempted - before.preempted, counted - sleeping);
 }
 
 static void take(struct sink *sink, const struct event *event)
@@ -124,7 +152,8 @@ static void take(struct sink *sink, const struct event *event)
     uint32_t number = row_of(view, event->function);
     struct usage *usage = usage_of(view, event->task, number);
     if (event->kind == EVENT_ENTRY) {
-        usage->open_calls++;
+        if (!usage->open_calls++ && UNLIKELY(view->profile->knows_off_cpu))
+            usage->off_cpu_before = off_cpu_at(view, event, event->time);
         return;
     }
     struct profile_row *row = &view->profile->rows.items[number];
@@ -132,14 +161,17 @@ static void take(struct sink *sink, const struct event *event)
     row->self += event->self;
     if (UNLIKELY(event->flags & EVENT_ENTRY_UNSEEN)) {
         uint64_t duration = min_u64(event->duration, excess_over(event->time, view->from));
-        if (!usage->open_calls)
-            row->total += uncounted_time(usage, event->time - duration, duration);
+        uint64_t counted = usage->open_calls ? 0 : uncounted_time(usage, event->time - duration, duration);
+        row->total += counted;
+        split_time(view, usage, event, counted, row);
         return;
     }
     usage->open_calls -= event->kind == EVENT_EXIT && usage->open_calls;
     if (usage->open_calls)
         return;
     row->total += event->duration;
+    if (UNLIKELY(view->profile->knows_off_cpu))
+        split_time(view, usage, event, event->duration, row);
     if (!usage->recent.counted)
         usage->recent.start = event->kind == EVENT_CALL ? event->time : event->time - event->duration;
     usage->recent.counted += event->duration;
@@ -165,6 +197,7 @@ void profile_init(struct profile *profile, struct trace *trace, struct narrowing
         .trace = trace,
         .profile = profile,
         .from = narrowing_range(narrowing).from,
+        .switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH),
         .row_numbers = allocate_zeroed(trace->symbols.id_limit, sizeof *view.row_numbers),
     };
     narrowing_replay(narrowing, &view.sink, progress);

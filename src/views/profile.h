@@ -2,6 +2,7 @@
 #pragma once
 
 #include "read/narrow.h"
+#include "views/off_cpu.h"
 #include "views/output.h"
 
 struct profile_row {
@@ -9,11 +10,13 @@ struct profile_row {
     uint64_t calls;
     uint64_t total; /* in ticks; a recursive call's time counts once */
     uint64_t self;
+    struct off_cpu_time off_cpu; /* within the total */
 };
 
 /* The rows, longest total first. Their names last as long as the trace. */
 struct profile {
     ARRAY(struct profile_row) rows;
+    bool knows_off_cpu;
 };
 
 void profile_init(struct profile *profile, struct trace *trace, struct narrowing *narrowing,

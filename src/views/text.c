@@ -14,9 +14,30 @@ char *put_timestamp(const struct text_view *view, char *at, uint64_t ticks)
     return put_digits(at, ns % NS_PER_S / NS_PER_US, 6);
 }
 
-char *put_flags(const struct text_view *view, char *at)
+static char *put_kernel_flags(char *at, uint16_t context)
 {
-    return view->options & OPTION_CLASSIC_FORMAT ? PUT_LITERAL(at, "....") : PUT_LITERAL(at, ".....");
+    enum {
+        IRQS_OFF = 0x01,
+        NEED_RESCHED = 0x04,
+        SOFTIRQ = 0x10,
+        PREEMPT_RESCHED = 0x20,
+        NMI = 0x40,
+        BH_OFF = 0x80
+    };
+    static const char counts[] = ".123456789abcdef";
+    *at++ = ".dbD"[!!(context & IRQS_OFF) + 2 * !!(context & BH_OFF)];
+    *at++ = ".npN"[!!(context & NEED_RESCHED) + 2 * !!(context & PREEMPT_RESCHED)];
+    *at++ = context & NMI ? "zZ"[!!(context & CONTEXT_HARDIRQ)]
+                          : ".hsH"[!!(context & CONTEXT_HARDIRQ) + 2 * !!(context & SOFTIRQ)];
+    *at++ = counts[context >> 8 & 0xf];
+    *at++ = counts[context >> 12];
+    return at;
+}
+
+char *put_flags(const struct text_view *view, char *at, const struct event *event)
+{
+    at = UNLIKELY(event->context) ? put_kernel_flags(at, event->context) : PUT_LITERAL(at, ".....");
+    return at - !!(view->options & OPTION_CLASSIC_FORMAT);
 }
 
 static char *put_stack(const struct text_view *view, char *at, const struct event *event)
@@ -58,10 +79,10 @@ char *put_record(const struct text_view *view, char *at, const struct event *eve
     struct event_type *type = symbols_event(&view->trace->symbols, event->function);
     if (!type)
         return put_number(PUT_LITERAL(at, "Unknown type "), event->function, 0);
-    if (!is_comment || !event_is_printk(&type->format))
+    if (!(type->format.head->flags & EVENT_IS_TRACERS) && (!is_comment || !event_is_printk(&type->format)))
         at = PUT_LITERAL(stpcpy(at, type->label), ": ");
     char text[EVENT_TEXT_MAX_BYTES];
-    return text_put_escaped(at, event_text(type, event->record, text));
+    return text_put_escaped(at, located_event_text(&view->trace->symbols, type, event, text));
 }
 
 size_t name_prefix_length(const char *name, size_t limit)
@@ -72,20 +93,36 @@ size_t name_prefix_length(const char *name, size_t limit)
     return length;
 }
 
+static void print_code(const struct text_view *view, const char *label, uint64_t address)
+{
+    struct symbols *symbols = &view->trace->symbols;
+    struct location location = symbols_locate_caller(symbols, view->trace->longest.image, address);
+    char *at = put_location(stpcpy(output_line(view->output), label), symbols, &location, view->options);
+    view->output->end = PUT_LITERAL(at, "\n");
+}
+
 void text_latency_header(const struct text_view *view)
 {
     const struct trace *trace = view->trace;
+    const struct longest *longest = &trace->longest;
+    AUTO_FREE char *name = text_escape(longest->name);
     output_format(view->output,
                   "# %s latency trace v1.1.5 on %s\n"
                   "# --------------------------------------------------------------------\n"
-                  "# latency: 0 us, #%" PRIu64 "/%" PRIu64
-                  ", CPU#0 | (M:unknown VP:0, KP:0, SP:0 HP:0 #P:%u)\n"
+                  "# latency: %" PRIu64 " us, #%" PRIu64 "/%" PRIu64
+                  ", CPU#%u | (M:unknown VP:0, KP:0, SP:0 HP:0 #P:%u)\n"
                   "#    -----------------\n"
-                  "#    | task: -0 (uid:0 nice:0 policy:0 rt_prio:0)\n"
-                  "#    -----------------\n"
-                  "#\n",
-                  tracer_name(trace->info.tracer), trace->kernel_release, trace->records,
-                  trace->records + trace->lost, trace->info.cpus);
+                  "#    | task: %s-%u (uid:%u nice:%d policy:%u rt_prio:%u)\n"
+                  "#    -----------------\n",
+                  tracer_name(trace->info.tracer), trace->kernel_release, longest->ns / NS_PER_US,
+                  trace->records, trace->records + trace->lost, longest->cpu, trace->info.cpus, name,
+                  longest->tid, longest->uid, longest->nice, longest->policy, longest->rt_priority);
+    if (longest->started_at) {
+        print_code(view, "#  => started at: ", longest->started_at);
+        print_code(view, "#  => ended at:   ", longest->ended_at);
+        output_format(view->output, "#\n");
+    }
+    output_format(view->output, "#\n");
 }
 
 void text_lost(const struct text_view *view, const struct event *event)

@@ -131,6 +131,18 @@ static char *put_duration(const struct text_view *view, char *at, uint64_t ticks
     return PUT_LITERAL(put_spaces(at, padding), "|  ");
 }
 
+static bool is_arrow(const struct event *event)
+{
+    return event->kind == EVENT_HANDLER_BEGIN || event->kind == EVENT_HANDLER_END;
+}
+
+static char *put_arrow(const struct text_view *view, char *at, const struct event *event)
+{
+    bool has_column = (view->options & OPTION_CONTEXT_INFO) && (view->options & OPTION_GRAPH_DURATION);
+    return at + sprintf(at, has_column ? "  %s |\n" : "%s\n",
+                        event->kind == EVENT_HANDLER_BEGIN ? "==========>" : "<==========");
+}
+
 static char *put_context(const struct text_view *view, char *at, const struct cpu_state *cpu,
                          const struct event *event)
 {
@@ -142,8 +154,8 @@ static char *put_context(const struct text_view *view, char *at, const struct cp
     if (options & OPTION_GRAPH_PROC)
         at = PUT_LITERAL(put_proc(at, event->task), " | ");
     if (options & OPTION_LATENCY_FORMAT)
-        at = PUT_LITERAL(put_flags(view, PUT_LITERAL(at, " ")), " | ");
-    if (!(options & OPTION_GRAPH_DURATION))
+        at = PUT_LITERAL(put_flags(view, PUT_LITERAL(at, " "), event), " | ");
+    if (!(options & OPTION_GRAPH_DURATION) || is_arrow(event))
         return at;
     if (event->kind == EVENT_ENTRY || event->kind == EVENT_RECORD || (event->flags & EVENT_INEXACT))
         return PUT_LITERAL(at, "              |  ");
@@ -193,7 +205,9 @@ static void take_other(struct graph_view *view, const struct event *event)
 static void take(struct sink *sink, const struct event *event)
 {
     struct graph_view *view = (struct graph_view *)sink;
-    if (UNLIKELY((event->kind > EVENT_CALL && event->kind != EVENT_RECORD) ||
+    if (UNLIKELY((event->kind > EVENT_CALL && event->kind != EVENT_RECORD && !is_arrow(event)) ||
+                 (event->context == CONTEXT_HARDIRQ && event->kind != EVENT_RECORD &&
+                  !(view->text.options & OPTION_GRAPH_IRQS)) ||
                  (event->flags & EVENT_EXIT_UNSEEN))) {
         take_other(view, event);
         return;
@@ -209,6 +223,10 @@ static void take(struct sink *sink, const struct event *event)
     char *at = output_line(text->output);
     if (LIKELY(text->options & OPTION_CONTEXT_INFO))
         at = put_context(text, at, cpu, event);
+    if (UNLIKELY(is_arrow(event))) {
+        text->output->end = put_arrow(text, at, event);
+        return;
+    }
     at = put_spaces(at, 2 * min_u64(event->depth, INDENT_MAX_DEPTH));
     if (event->kind == EVENT_EXIT) {
         at = put_exit(text, at, event->depth >= cpu->plain_from, event);

@@ -97,7 +97,7 @@ static char *put_context(const struct text_view *view, char *at, const struct ev
                                    : put_digits(at, event->cpu, event->cpu < 1000 ? 3 : 4);
     at = PUT_LITERAL(at, "] ");
     if (view->options & OPTION_IRQ_INFO)
-        at = put_flags(view, at);
+        at = put_flags(view, at, event);
     return PUT_LITERAL(put_timestamp(view, PUT_LITERAL(at, " "), event->time), ": ");
 }
 
@@ -109,7 +109,7 @@ static char *put_latency_context(struct lines_view *view, char *at, const struct
     view->last_time = event->time;
     at = put_task(at, event->task, name_prefix_length(event->task->name, 8), 8);
     at = event->cpu == CPU_UNKNOWN ? PUT_LITERAL(at, "  ?") : put_number(at, event->cpu, 3);
-    at = PUT_LITERAL(put_flags(&view->text, at), " ");
+    at = PUT_LITERAL(put_flags(&view->text, at, event), " ");
     uint64_t elapsed = excess_over(event->time, view->first_time);
     if (!trace_has_seconds(trace))
         return PUT_LITERAL(put_number(at, elapsed, 4), ": ");

@@ -38,7 +38,7 @@ static inline char text_slow_mark(const struct text_view *view, uint64_t ns)
 char *put_timestamp(const struct text_view *view, char *at, uint64_t ticks);
 /* "name: text". With `is_comment`, a trace_printk() has no name, as in the kernel's graph. */
 char *put_record(const struct text_view *view, char *at, const struct event *event, bool is_comment);
-/* The flags column. None of the kernel's flags applies to a program's functions. */
-char *put_flags(const struct text_view *view, char *at);
+/* The flags column. A program's own records have only the h of a signal handler. */
+char *put_flags(const struct text_view *view, char *at, const struct event *event);
 /* At most `limit` bytes of a thread's name, ending with a whole character. */
 size_t name_prefix_length(const char *name, size_t limit);

@@ -85,7 +85,7 @@ static void race()
     changer.join();
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv) // NOLINT(bugprone-exception-escape): that fails the test, as it should
 {
     using namespace shop;
     if (argc > 1)

@@ -8,7 +8,7 @@ static void print(struct event_format format, struct event_record record)
 {
     static char text[EVENT_TEXT_MAX_BYTES];
     struct event_type type = {.format = format};
-    event_text(&type, record, text);
+    event_text(&type, record, NULL, text);
     event_type_deinit(&type);
 }
 

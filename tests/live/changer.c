@@ -5,7 +5,7 @@
 #include <ftrail/control.h>
 #include <string.h>
 
-#define TRACERS "hwlat_detector hwlat function_graph function nop\n"
+#define TRACERS "wakeup_rt wakeup lockhold hwlat_detector hwlat function_graph function nop\n"
 
 int main(int argc, char **argv)
 {

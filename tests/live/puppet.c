@@ -1,7 +1,7 @@
 /* Does what each line of its standard input says, then answers "done". */
 #include "program.h"
 
-#define TRACE_SYSTEM sched
+#define TRACE_SYSTEM queue
 #include <ftrail.h>
 
 #include <dlfcn.h>
@@ -13,20 +13,20 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Named as in the kernel, so that a kernel's transcript can be replayed. */
+/* They have the fields of the kernel's sched and kmem events, so that its transcript can be replayed. */
 // clang-format off
-TRACE_EVENT(sched_switch, TP_PROTO(int pid), TP_ARGS(pid),
+TRACE_EVENT(queue_switch, TP_PROTO(int pid), TP_ARGS(pid),
     TP_STRUCT__entry(__array(char, prev_comm, 16) __field(int, prev_pid) __field(long, prev_state)
                      __field(int, next_pid) __field(int, next_prio)),
     TP_fast_assign(__entry->prev_pid = pid;), TP_printk("prev_pid=%d", __entry->prev_pid));
 DECLARE_EVENT_CLASS(one_pid, TP_PROTO(int pid), TP_ARGS(pid), TP_STRUCT__entry(__field(int, child_pid)),
     TP_fast_assign(__entry->child_pid = pid;), TP_printk("child_pid=%d", __entry->child_pid));
-DEFINE_EVENT(one_pid, sched_wakeup, TP_PROTO(int pid), TP_ARGS(pid));
-DEFINE_EVENT(one_pid, sched_process_fork, TP_PROTO(int pid), TP_ARGS(pid));
+DEFINE_EVENT(one_pid, queue_wakeup, TP_PROTO(int pid), TP_ARGS(pid));
+DEFINE_EVENT(one_pid, queue_process_fork, TP_PROTO(int pid), TP_ARGS(pid));
 #undef TRACE_SYSTEM
-#define TRACE_SYSTEM kmem
-DEFINE_EVENT(one_pid, kmalloc, TP_PROTO(int pid), TP_ARGS(pid));
-DEFINE_EVENT(one_pid, kfree, TP_PROTO(int pid), TP_ARGS(pid));
+#define TRACE_SYSTEM pool
+DEFINE_EVENT(one_pid, pool_take, TP_PROTO(int pid), TP_ARGS(pid));
+DEFINE_EVENT(one_pid, pool_give, TP_PROTO(int pid), TP_ARGS(pid));
 // clang-format on
 
 LEAF(vfs_write)
@@ -59,7 +59,7 @@ TRACED void nest(void)
 UNTRACED static void *on_a_thread(void *unused)
 {
     vfs_write();
-    trace_sched_wakeup(0);
+    trace_queue_wakeup(0);
     return unused;
 }
 
@@ -91,10 +91,10 @@ UNTRACED static void obey(const char *order, char *rest)
     else if (strcmp(order, "nest") == 0)
         nest();
     else if (strcmp(order, "switch") == 0)
-        trace_sched_switch(number);
+        trace_queue_switch(number);
     else if (strcmp(order, "wakeups") == 0)
         for (int turn = 0; turn < number; turn++)
-            trace_sched_wakeup(turn);
+            trace_queue_wakeup(turn);
     else if (strcmp(order, "thread") == 0)
         CHECK(pthread_create(&thread, NULL, on_a_thread, NULL) == 0 && pthread_join(thread, NULL) == 0);
     else if (strcmp(order, "load") == 0)

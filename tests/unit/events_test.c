@@ -170,7 +170,7 @@ static void assert_prints(struct event_record record, const char *print, const c
 {
     struct event_type type = {.format = sample_format(print)};
     static char text[EVENT_TEXT_MAX_BYTES + 1];
-    text[event_text(&type, record, text).length] = '\0';
+    text[event_text(&type, record, NULL, text).length] = '\0';
     if (strcmp(text, expected) != 0)
         fail_msg("%s gives '%s', not '%s'", print, text, expected);
     event_type_deinit(&type);

@@ -50,6 +50,25 @@ static inline uintptr_t arch_jump_stack_pointer(const long *buffer)
            ((const uintptr_t *)__builtin_thread_pointer())[SECRET_WORD];
 }
 
+ALWAYS_INLINE uintptr_t arch_stack_pointer(void)
+{
+    uintptr_t pointer;
+    __asm__ volatile("mov %%rsp, %0" : "=r"(pointer));
+    return pointer;
+}
+
+/* Makes exceptions call `function` as they pass the frame that this stands in. It needs no unwinder library.
+ */
+#define ARCH_SET_PERSONALITY(function) __asm__ volatile(".cfi_personality 0x1b, " #function)
+
+/* As rt_sigaction() takes it. */
+struct kernel_action {
+    uintptr_t handler;
+    uint64_t flags;
+    uintptr_t restorer;
+    uint64_t mask;
+};
+
 #define DWARF_REGISTERS 17
 #define DWARF_STACK_POINTER 7
 #define DWARF_RETURN_ADDRESS 16

@@ -54,6 +54,7 @@ CHECK(STUB_NEXT, stub, next);
 CHECK((size_t)STUB_BUCKETS, stub_table, buckets);
 CHECK(RUNTIME_QUICK_TICKS, runtime, quick_ticks);
 CHECK(RUNTIME_RSEQ_OFFSET, runtime, rseq_offset);
+CHECK(RUNTIME_RESTORER, runtime, restorer);
 CHECK(RSEQ_CPU_ID, rseq, cpu_id);
 CHECK(RSEQ_SEQUENCE, rseq, rseq_cs);
 CHECK(0, process, stamp);
@@ -61,7 +62,7 @@ CHECK(CURSOR_COMMIT, stream_cursor, commit);
 CHECK(CURSOR_CLOSED, stream_cursor, closed);
 _Static_assert(FRAME_BYTES == sizeof(struct frame) && STUB_DATA_BYTES == sizeof(struct stub), "sizes");
 _Static_assert(SITE_ONLY_NESTED == CHOICE_ONLY_NESTED && FLAG_UNANNOUNCED == FRAME_UNANNOUNCED &&
-                   FLAG_TIMED == FRAME_TIMED,
+                   FLAG_TIMED == FRAME_TIMED && FLAG_HANDLER == FRAME_HANDLER,
                "flags");
 _Static_assert(WIDE_CALLER == 0, "hook_function stores a function id alone");
 _Static_assert(RSEQ_SIGNATURE == RSEQ_SIG, "signature");

@@ -220,13 +220,15 @@ GRAPH_HOOK hook_graph, 0
 GRAPH_HOOK hook_threshold, FLAG_UNANNOUNCED
 
 ENTRY_HOOK hook_function
+	mov	ENTRY_RETURN(%rsp), %r10
+	cmp	runtime + RUNTIME_RESTORER(%rip), %r10
+	je	entry_slow
 	FIND_THREAD entry_slow
 	mov SITE_FUNCTION(%rax), %r8d
 	BEGIN_SEQUENCE .Lfunction, .Lfunction_abort
 	CHECK_RUN RECORD_WIDE_BYTES, entry_slow
 	READ_CLOCK_WITHIN_RUN entry_slow
 	FIND_RECORD
-	mov ENTRY_RETURN(%rsp), %r10
 	STORE_HEAD RECORD_WIDE, RECORD_WIDE_BYTES
 	mov %r8d, -12(%rdx)
 	mov %r10, -8(%rdx)
@@ -387,6 +389,8 @@ FUNCTION hook_exit
 	je .Lexit_pop
 	decl SLOT_DEPTH(%r9)
 	FIND_FRAME 1, .Lexit_slow
+	testb	$FLAG_HANDLER, FRAME_FLAGS(%r8)
+	jnz	.Lexit_slow
 	lea EXIT_RETURN(%rsp), %rcx
 	cmp FRAME_STACK_POINTER(%r8), %rcx
 	je 2b

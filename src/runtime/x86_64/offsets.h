@@ -30,6 +30,7 @@
 #define FRAME_BYTES 24
 #define FLAG_UNANNOUNCED 1
 #define FLAG_TIMED 32
+#define FLAG_HANDLER 64
 
 #define SITE_BODY 8
 #define SITE_FUNCTION 16
@@ -51,6 +52,7 @@
 
 #define RUNTIME_QUICK_TICKS 0
 #define RUNTIME_RSEQ_OFFSET 8
+#define RUNTIME_RESTORER 16
 
 #define RSEQ_CPU_ID 4
 #define RSEQ_SEQUENCE 8

@@ -1,0 +1,118 @@
+#include "control/kernel_choice.h"
+
+#include "control/event_choice.h"
+#include "control/program_events.h"
+#include "read/symbols.h"
+#include "sources/kernel/formats.h"
+#include "sources/kernel/tracefs.h"
+
+#include <string.h>
+
+static void add_format(void *symbols, const struct event_format *format)
+{
+    symbols_add_format(symbols, format);
+}
+
+void kernel_events_add(struct symbols *symbols, struct span pattern)
+{
+    kernel_visit_formats(pattern, add_format, symbols);
+}
+
+/* A word alone may be an event's name too. */
+static bool is_taken(const struct symbols *symbols, struct span system, bool or_name)
+{
+    for (size_t i = 0; i < symbols->events.count; i++) {
+        const struct event_format *format = &symbols->events.items[i].format;
+        if (event_is_selectable(format) && !is_for_kernel(span_of(format->system)) &&
+            (span_is(system, format->system) || (or_name && span_is(system, format->name))))
+            return true;
+    }
+    return false;
+}
+
+static bool is_taken_by_program(const struct control *control, struct span system, bool or_name)
+{
+    struct symbols symbols = {0};
+    if (control->program)
+        program_events_add_all(&symbols, control->program);
+    bool taken = is_taken(&symbols, system, or_name);
+    symbols_deinit(&symbols);
+    return taken;
+}
+
+/* Enough to tell someone without access what they lack. */
+static bool is_well_known(struct span system)
+{
+    static const char *const systems[] = {"irq",   "irq_vectors", "syscalls", "raw_syscalls",
+                                          "block", "workqueue",   "power",    "drm"};
+    for (size_t i = 0; i < COUNT_OF(systems); i++)
+        if (span_is(system, systems[i]))
+            return true;
+    return false;
+}
+
+static bool means_kernel(struct control *control, struct span pattern)
+{
+    struct span system = {pattern.start, span_find(pattern, ':')};
+    bool is_alone = system.length == pattern.length;
+    if (!is_event_pattern(system, false) || is_taken(control_catalog(control), system, is_alone))
+        return false;
+    AUTO_FREE char *whole_system = string_format(KERNEL_PREFIX "%.*s:*", (int)system.length, system.start);
+    struct error error;
+    bool is_reached = kernel_reach(&error) == 0;
+    if (!(is_reached ? kernel_has_events(span_of(whole_system)) : is_well_known(system)) ||
+        is_taken_by_program(control, system, is_alone))
+        return false;
+    /* A library or a child may yet bring that system. */
+    if (!is_reached && control->warn && control->from_flags && !control->has_warned_of_kernel) {
+        AUTO_FREE char *sentence = string_format("if '%.*s' is meant to be the kernel's system: %s",
+                                                 (int)system.length, system.start, error.text);
+        control->warn(sentence);
+        control->has_warned_of_kernel = true;
+    }
+    return is_reached;
+}
+
+char *kernel_resolve_pattern(struct control *control, struct span pattern)
+{
+    bool adds_prefix = !is_for_kernel(pattern) && means_kernel(control, pattern);
+    char *resolved =
+        string_format("%s%.*s%s", adds_prefix ? KERNEL_PREFIX : "", (int)pattern.length, pattern.start,
+                      adds_prefix && span_find(pattern, ':') == pattern.length ? ":*" : "");
+    if (is_for_kernel(span_of(resolved)))
+        kernel_events_add(control_catalog(control), span_of(resolved));
+    return resolved;
+}
+
+struct plain_search {
+    const struct symbols *catalog;
+    void (*visit)(void *context, const char *name);
+    void *context;
+};
+
+static void visit_if_plain(void *context, const char *system)
+{
+    const struct plain_search *search = context;
+    if (!is_taken(search->catalog, span_of(system), false))
+        search->visit(search->context, system);
+}
+
+void kernel_visit_plain_systems(struct control *control, void (*visit)(void *context, const char *name),
+                                void *context)
+{
+    kernel_visit_systems(visit_if_plain, &(struct plain_search){control_catalog(control), visit, context});
+}
+
+static void visit_name(void *context, const struct event_format *name)
+{
+    const struct plain_search *search = context;
+    search->visit(search->context, name->name);
+}
+
+void kernel_visit_plain_events(struct control *control, struct span system,
+                               void (*visit)(void *context, const char *name), void *context)
+{
+    AUTO_FREE char *pattern = string_format(KERNEL_PREFIX "%.*s:*", (int)system.length, system.start);
+    if (!is_taken(control_catalog(control), system, false))
+        kernel_visit_events(span_of(pattern), visit_name, &(struct plain_search){NULL, visit, context});
+}

@@ -1,0 +1,107 @@
+#include "runtime/imports.h"
+
+#include "base/system_call.h"
+#include "runtime/loader.h"
+
+#include <dlfcn.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static const Elf64_Phdr *segment_of_type(const struct dl_phdr_info *loaded, uint32_t type)
+{
+    for (size_t i = 0; i < loaded->dlpi_phnum; i++)
+        if (loaded->dlpi_phdr[i].p_type == type)
+            return &loaded->dlpi_phdr[i];
+    return NULL;
+}
+
+void imports_visit(const struct dl_phdr_info *loaded,
+                   void (*visit)(const struct import *import, void *context), void *context)
+{
+    static const Elf64_Sxword tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
+    const Elf64_Phdr *segment = segment_of_type(loaded, PT_DYNAMIC);
+    if (!segment)
+        return;
+    struct link_map module = {.l_addr = loaded->dlpi_addr,
+                              .l_ld = (Elf64_Dyn *)(loaded->dlpi_addr + segment->p_vaddr)};
+    const Elf64_Sym *symbols = loader_table(&module, DT_SYMTAB);
+    const char *names = loader_table(&module, DT_STRTAB);
+    const Elf64_Half *versions = loader_table(&module, DT_VERSYM);
+    for (size_t i = 0; symbols && names && i < COUNT_OF(tables); i++) {
+        const Elf64_Rela *relocation = loader_table(&module, tables[i][0]);
+        for (size_t left = relocation ? loader_number(&module, tables[i][1]) / sizeof *relocation : 0; left;
+             left--, relocation++) {
+            uint32_t type = ELF64_R_TYPE(relocation->r_info);
+            size_t index = ELF64_R_SYM(relocation->r_info);
+            if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64) && index &&
+                relocation->r_offset % sizeof(void *) == 0)
+                visit(&(struct import){loaded, names + symbols[index].st_name,
+                                       (void **)(loaded->dlpi_addr + relocation->r_offset),
+                                       type == R_X86_64_JUMP_SLOT,
+                                       versions && versions[index] > VER_NDX_GLOBAL,
+                                       symbols[index].st_shndx != SHN_UNDEF},
+                      context);
+        }
+    }
+}
+
+/* The kernel adds 0 to it, or refuses: a program may have protected its own data. */
+static bool is_writable(void **place)
+{
+    uint32_t nobody_waits = 0;
+    return SYSTEM_CALL(SYS_futex, (long)&nobody_waits, FUTEX_WAKE_OP_PRIVATE, 0, 0, (long)place,
+                       FUTEX_OP(FUTEX_OP_ADD, 0, FUTEX_OP_CMP_EQ, 0)) >= 0;
+}
+
+void import_replace(const struct import *import, void *old, void *value)
+{
+    /* The loader protects the whole pages of this segment once it has relocated them. */
+    const Elf64_Phdr *relro = segment_of_type(import->module, PT_GNU_RELRO);
+    uintptr_t start = relro ? import->module->dlpi_addr + relro->p_vaddr : 0;
+    uintptr_t page = (uintptr_t)import->place & ~(PAGE_BYTES - 1);
+    if (is_writable(import->place)) {
+        REPLACE_IF(*import->place, old, value);
+    } else if (relro && page + PAGE_BYTES > start && page + PAGE_BYTES <= start + relro->p_memsz &&
+               mprotect((void *)page, PAGE_BYTES, PROT_READ | PROT_WRITE) == 0) {
+        REPLACE_IF(*import->place, old, value);
+        mprotect((void *)page, PAGE_BYTES, PROT_READ);
+    }
+}
+
+static void *wrapper_named(const char *name)
+{
+#define WRAPPER(function)                                                                                    \
+    {                                                                                                        \
+#function, (void *)(function)                                                                        \
+    }
+    static const struct {
+        const char *name;
+        void *wrapper;
+    } wrappers[] = {
+        WRAPPER(dlopen), WRAPPER(dlmopen), WRAPPER(dlsym),   WRAPPER(dlvsym),
+        WRAPPER(vfork), // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+        WRAPPER(clone),  WRAPPER(prctl),   WRAPPER(syscall),
+    };
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++)
+        if (strcmp(wrappers[i].name, name) == 0)
+            return wrappers[i].wrapper;
+    return NULL;
+}
+
+static void bind_to_wrapper(const struct import *import, void *context)
+{
+    (void)context;
+    void *wrapper = import->is_own ? NULL : wrapper_named(import->name);
+    if (wrapper)
+        import_replace(import, LOAD(*import->place), wrapper);
+}
+
+void imports_bind_to_wrappers(const struct dl_phdr_info *loaded)
+{
+    imports_visit(loaded, bind_to_wrapper, NULL);
+}

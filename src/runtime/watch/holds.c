@@ -1,0 +1,87 @@
+#include "runtime/watch/holds.h"
+
+#include "runtime/events.h"
+#include "runtime/triggers.h"
+#include "runtime/watch/watch.h"
+#include "runtime/writer.h"
+
+static struct thread *timed_thread(void)
+{
+    if (LOAD(runtime.functions.tracer) != TRACER_LOCKHOLD || !LOAD_ACQUIRE(watch_sites[BUILTIN_HOLD].event))
+        return NULL;
+    struct thread *thread = thread_current();
+    return thread && thread->mode.tracer == TRACER_LOCKHOLD ? thread : NULL;
+}
+
+static bool may_record(const struct thread *thread)
+{
+    return !thread->functions_muted && writer_is_open(thread, thread->mode.instance);
+}
+
+/* Returns its time. */
+static uint64_t record_step(struct thread *thread, uintptr_t lock, uintptr_t call_site, enum hold_step step)
+{
+    const struct event *event = watch_sites[BUILTIN_HOLD].event;
+    struct hold_record record = {.lock = lock, .call_site = call_site, .step = step};
+    SIGNAL_FENCE();
+    return writer_put(thread, thread->mode.instance,
+                      &(struct draft){.type = DRAFT_EVENT,
+                                      .function = event->id,
+                                      .fields = (const uint32_t *)(record.common + sizeof record.common),
+                                      .value = sizeof record - sizeof record.common});
+}
+
+static void forget(struct thread *thread, uint32_t index)
+{
+    for (thread->held_count--; index < thread->held_count; index++)
+        thread->held[index] = thread->held[index + 1];
+}
+
+void hold_begin(uintptr_t lock, uintptr_t call_site, enum hold_step step)
+{
+    struct thread *thread = timed_thread();
+    if (!thread || !may_record(thread))
+        return;
+    /* The oldest is the likeliest to have been released unseen. */
+    if (thread->held_count == HELD_LOCK_LIMIT)
+        forget(thread, 0);
+    struct held_lock held = {lock, call_site, record_step(thread, lock, call_site, step)};
+    thread->held[thread->held_count++ % HELD_LOCK_LIMIT] = held;
+}
+
+static void keep(const struct scene *scene, const struct thread *thread, struct longest note)
+{
+    note.tid = thread->tid;
+    note.cpu = writer_cpu(thread);
+    note.image = LOAD(runtime.image);
+    note.uid = runtime.user;
+    __builtin_memcpy(note.name, thread->name, sizeof note.name);
+    if (!LOAD(runtime.confined))
+        longest_describe_thread(&note);
+    longest_keep(scene, &note);
+}
+
+void hold_end(uintptr_t lock, uintptr_t call_site, enum hold_step step)
+{
+    struct thread *thread = timed_thread();
+    uint32_t count = thread ? (uint32_t)min_u64(thread->held_count, HELD_LOCK_LIMIT) : 0;
+    while (count && thread->held[count - 1].lock != lock)
+        count--;
+    if (!count)
+        return;
+    struct held_lock held = thread->held[count - 1];
+    forget(thread, count - 1);
+    if (!may_record(thread))
+        return;
+
+    uint64_t end = record_step(thread, lock, call_site, step);
+    struct scene scene = scene_of(thread->mode.instance);
+    uint64_t ns = scale_by(excess_over(end, held.since), scene.settings->ns_per_tick);
+    if (longest_is_news(&scene, ns))
+        keep(&scene, thread,
+             (struct longest){.start = held.since,
+                              .end = end,
+                              .ns = ns,
+                              .started_at = held.call_site,
+                              .ended_at = call_site});
+}

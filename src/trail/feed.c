@@ -1,0 +1,56 @@
+#include "trail/feed.h"
+
+#include "trail/change.h"
+
+#include <unistd.h>
+
+#define LIVENESS_CHECK_NS (10 * NS_PER_MS)
+#define STALLED_NS (500 * NS_PER_MS)
+
+void feed_await(const struct live_trail *live, unsigned index)
+{
+    struct feed_state *feed = &live->trail.header->instances[index].feed;
+    if (!LOAD(live->trail.header->instances[index].sources[SOURCE_FEED].pid))
+        return;
+    uint32_t question = __atomic_add_fetch(&feed->asked, 1, __ATOMIC_SEQ_CST);
+    futex_wake_all(&feed->asked);
+    uint64_t start = clock_ns(CLOCK_MONOTONIC);
+    for (uint32_t answered; (int32_t)((answered = LOAD_ACQUIRE(feed->answered)) - question) < 0;) {
+        if (!live_is_claimed(live, index, CLAIM_FEED) ||
+            clock_ns(CLOCK_MONOTONIC) - start >
+                (LOAD(feed->uses_kernel) ? FEED_KERNEL_PATIENCE_NS : FEED_PATIENCE_NS))
+            return;
+        futex_wait(&feed->answered, answered, LIVENESS_CHECK_NS);
+    }
+}
+
+static bool take_place(struct feed_state *feed)
+{
+    for (size_t place = 0; place < FEED_NEWCOMERS; place++)
+        if (REPLACE_IF(feed->newcomers[place], 0, (uint32_t)getpid()))
+            return true;
+    return false;
+}
+
+void feed_introduce(const struct live_trail *live)
+{
+    enum {
+        MOST_TRIES = 16
+    };
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        struct instance_head *head = &live->trail.header->instances[index];
+        if (!live_is_claimed(live, index, CLAIM_FEED) ||
+            head->sources[SOURCE_FEED].pid_namespace != trail_pid_namespace())
+            continue;
+        for (int tries = 0; tries < MOST_TRIES && !take_place(&head->feed); tries++)
+            feed_await(live, index);
+        feed_await(live, index);
+    }
+}
+
+uint64_t feed_horizon(const struct instance_head *head)
+{
+    uint64_t fed_at_ns = LOAD_ACQUIRE(head->feed.fed_at_ns);
+    return fed_at_ns && clock_ns(CLOCK_MONOTONIC) - fed_at_ns < STALLED_NS ? LOAD(head->feed.fed_until)
+                                                                           : UINT64_MAX;
+}
