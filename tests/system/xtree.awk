@@ -10,8 +10,9 @@ function name_of(text, id) {
 }
 
 /^fn=/ { caller = name_of(substr($0, 4)) }
-/^cfn=/ { name_of(substr($0, 5)) }
-/^calls=/ { getline; next }
+/^cfn=/ { callee = name_of(substr($0, 5)) }
+# A cost follows. valgrind hides the frames of all allocators but this one.
+/^calls=/ && callee != "posix_memalign" { getline; next }
 /^[0-9]/ && caller ~ /^by_/ {
     leaked[caller] += $2
     bytes[caller] += $4
