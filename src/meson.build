@@ -58,6 +58,7 @@ runtime_sources = shared_sources + files(
   'runtime/stubs.c',
   'runtime/thread.c',
   'runtime/triggers.c',
+  'runtime/watch/detours.c',
   'runtime/watch/holds.c',
   'runtime/watch/locks.c',
   'runtime/watch/memory.c',

@@ -147,12 +147,38 @@ by_function() {
     done
 }
 
+@test "what libc and libstdc++ allocate for the program counts, however early they are bound" {
+    system memory.cpp -std=c++17
+    LD_BIND_NOW=1 ftrail record -e kmem ./memory libraries
+    ftrail profile --memory --csv >eager
+    grep -q '^getdelim \[libc\]\|^getdelim+\|^__getdelim' eager
+    ftrail record -e kmem ./memory libraries
+    diff <(ftrail profile --memory --csv) eager
+    run -1 grep '^operator new' eager
+}
+
+@test "what kmem cannot see is said, and so is what a stopped feed has lost" {
+    needs_perf
+    echo 'void *malloc(unsigned long size) { static char room[1 << 20]; static int used; return room + (used += 4096); }
+        int main(void) { return !malloc(1); }' | gcc -x c - -rdynamic -o own
+    matches "$(ftrail stat -e kmem ./own 2>&1)" "own has an allocator of its own"
+    echo 'int main(void) { return 0; }' | gcc -x c - -static -o static
+    matches "$(ftrail stat -e kmem,sched_switch ./static 2>&1)" "it is statically linked"
+    run -2 ftrail record -e sched_switch -R stacktrace true
+    matches "$(ftrail record -e sched:sched_wakeup true 2>&1 | head -1)" "for the kernel's, write kernel/sched:sched_wakeup"
+
+    echo '#include <unistd.h>
+        int main(void) { for (int i = 0; i < 40000; i++) usleep(1); }' | gcc -x c - -o sleeper
+    run -0 ftrail stat -e sched_switch bash -c 'feed=$(ftrail ls | sed -E "s/.*feed \(pid ([0-9]+).*/\1/"); kill -STOP $feed; ./sleeper; kill -CONT $feed; sleep 0.1; sleep 0.1'
+    matches "$output" "the kernel dropped at least [0-9]+ records"
+}
+
 @test "failed allocations and bad_alloc leave the counts right" {
     system memory.cpp -std=c++17
     ftrail record -e kmem ./memory fail
     matches "$(by_function)" "by_calloc 2 154 0"
     equal "$(texts | grep -c 'call_site=fails.* ptr=(nil)')" 2
-    matches "$(ftrail profile --memory | grep fails)" "^ +1 +5 +0 +0  fails\+0x"
+    equal "$(ftrail profile --memory --csv | awk -F, '/^fails/ { bytes += $3; leaked += $4 } END { print bytes, leaked }')" "5 0"
     ftrail record -e kmalloc ./memory
     matches "$(ftrail profile --memory | grep by_leaking)" "^ +3 +3000 +- +-  by_leaking"
     ftrail record ./memory
@@ -177,7 +203,10 @@ contention_end: (ret=110) contention_begin: (flags=READ) call_site=times_out con
 contention_begin: (flags=WRITE) call_site=times_out contention_end: (ret=0)"
     ./locks corners
     ftrail record -e lock ./locks corners
+    equal "$(texts)" ""
     ftrail record -p lockhold -e lock ./locks corners
+    system locks.c -DOLD_CONDITIONS
+    ftrail record -p lockhold ./locks corners
 }
 
 check_longest_hold() {
@@ -209,16 +238,17 @@ check_longest_hold() {
 }
 
 start_churn() {
-    system churn.c
+    gcc -shared -fPIC "$ROOT/tests/system/pvalloc.c" -o libpvalloc.so
+    system churn.c ./libpvalloc.so
     mkfifo orders answers
     ftrail run "$@" ./churn <orders >answers 3>&- &
     churn=$!
     started+=("$churn")
     exec {orders}>orders {answers}<answers
-    free_leads_to libc.so.6
+    allocator_is_called_by churn
 }
 
-free_leads_to() {
+allocator_is_called_by() {
     local answer
     echo >&"$orders"
     read -r -t 20 -u "$answers" answer
@@ -236,7 +266,7 @@ has_event() {
         ftrail set "events/$event/enable" 1
         wait_until has_event "|    /\* ${event#*/}: "
     done
-    free_leads_to libftrail.so
+    allocator_is_called_by libftrail.so
     matches "$(ftrail ls)" 'feed \(pid [0-9]+\)'
     equal "$(ftrail get trace | grep -o '[a-z]*_comm=[a-z]*' | sort -u | xargs)" "next_comm= next_comm=churn prev_comm= prev_comm=churn"
     ftrail set trace
@@ -251,10 +281,10 @@ has_event() {
     for ((turn = 0; turn < 100; turn++)); do
         ftrail set events/enable $((turn % 2 == 0))
     done
-    free_leads_to libc.so.6
+    allocator_is_called_by churn
     [[ $(ftrail ls) != *feed* ]]
     ftrail set trace
-    free_leads_to libc.so.6
+    allocator_is_called_by churn
     run -1 has_event '^[^#]'
 }
 

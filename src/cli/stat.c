@@ -39,6 +39,7 @@ struct counter {
     struct live_trail live;
     struct live_instance *instance; /* NULL if it is not in use */
     struct symbols symbols;
+    uint64_t lost_before;
     counter_row before;
     counter_row counts;
 };
@@ -125,6 +126,12 @@ static void read_counter(struct counter *counter, bool is_end)
     counting_read(&counter->live, is_end ? counter->counts : counter->before);
     for (size_t id = 0; id < EVENT_ID_LIMIT && is_end; id++)
         counter->counts[id] -= counter->before[id];
+    uint64_t lost = LOAD(counter->instance->head->feed.lost) - counter->lost_before;
+    counter->lost_before = lost;
+    if (is_end && lost)
+        say("the kernel dropped at least %" PRIu64
+            " records, so the counts of sched events and its own are too low; choose fewer",
+            lost);
     if (is_end)
         symbols_load(&counter->symbols, &counter->live.trail);
 }

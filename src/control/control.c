@@ -5,6 +5,7 @@
 #include "control/program_events.h"
 #include "control/source.h"
 #include "sources/hwlat.h"
+#include "sources/kernel/instance.h"
 #include "trail/feed.h"
 
 #include <errno.h>
@@ -226,9 +227,11 @@ int control_check(const struct settings *settings, struct error *error)
             error, EBUSY,
             "the tracer %s keeps its trace in the snapshot buffer; do without snapshots, slower and worst",
             tracer_name(settings->tracer));
-    if (settings_graph_kernel(settings) && settings->thresh_ns)
+    if (settings_graph_kernel(settings) &&
+        (settings->thresh_ns || settings->max_graph_depth || settings->globs[GLOBS_GRAPH_FUNCTION][0]))
         return FAIL(error, EINVAL,
-                    "tracing_thresh cannot shorten the kernel's graph; leave out --thresh or --kernel-graph");
+                    "--thresh, -g and --max-graph-depth cannot narrow the kernel's graph; record it whole, "
+                    "and give report --function or --min-duration");
     bool times_calls = keeps_longest || (settings->thresh_ns && !tracer_is_hwlat(settings->tracer)) ||
                        (settings->function_triggers & TIMING_TRIGGERS);
     if (times_calls && settings->clock == TRACE_CLOCK_COUNTER)
@@ -336,6 +339,7 @@ int control_create_trail(struct control *draft, struct live_trail *live, const c
     }
     apply_effects(&draft->effects, top);
     builtin_events_publish(top);
+    kernel_instances_sweep();
     struct error warning = {0};
     if (top->settings.events[LISTENER_COUNTERS].enabled[0])
         result = counting_prepare(live, error);

@@ -73,8 +73,28 @@ static bool means_kernel(struct control *control, struct span pattern)
     return is_reached;
 }
 
+/* For sched:sched_wakeup, say: ftrail has that system, but only the kernel has the event. */
+static void warn_if_only_the_kernels(struct control *control, struct span pattern)
+{
+    struct span system = {pattern.start, span_find(pattern, ':')};
+    bool is_own = false;
+    for (enum builtin_event event = 0; event < BUILTIN_COUNT; event++)
+        is_own |= span_is(system, builtin_name(event).system);
+    if (!is_own || !control->warn || control->has_warned_of_kernel ||
+        events_check_pattern(control_catalog(control), pattern, &(struct error){0}) == 0 ||
+        is_taken_by_program(control, system, false))
+        return;
+    AUTO_FREE char *sentence = string_format(
+        "ftrail has no event '%.*s' ('ftrail list' shows its own); for the kernel's, write " KERNEL_PREFIX
+        "%.*s",
+        (int)min_u64(pattern.length, 100), pattern.start, (int)min_u64(pattern.length, 100), pattern.start);
+    control->warn(sentence);
+    control->has_warned_of_kernel = true;
+}
+
 char *kernel_resolve_pattern(struct control *control, struct span pattern)
 {
+    warn_if_only_the_kernels(control, pattern);
     bool adds_prefix = !is_for_kernel(pattern) && means_kernel(control, pattern);
     char *resolved =
         string_format("%s%.*s%s", adds_prefix ? KERNEL_PREFIX : "", (int)pattern.length, pattern.start,

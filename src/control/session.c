@@ -65,11 +65,18 @@ static void keep_off_isolated_cpus(void)
     sched_setaffinity(0, sizeof allowed, CPU_COUNT(&allowed) ? &allowed : &others);
 }
 
+struct heart {
+    pthread_t thread;
+    struct trail_header *header;
+    uint32_t has_stopped;
+};
+
 /* On a thread of its own, so that writers go on waiting while a slow disk holds up the recorder. */
-static void *beat(void *header)
+static void *beat(void *context)
 {
-    for (struct timespec pause = timespec_of(HEARTBEAT_NS);; nanosleep(&pause, NULL))
-        FETCH_ADD(((struct trail_header *)header)->heartbeat, 1);
+    struct heart *heart = context;
+    for (; !LOAD(heart->has_stopped); futex_wait(&heart->has_stopped, false, HEARTBEAT_NS))
+        FETCH_ADD(heart->header->heartbeat, 1);
     return NULL;
 }
 
@@ -173,17 +180,17 @@ static int run_and_record(struct session *session, struct error *error)
     }
 
     keep_off_isolated_cpus();
-    pthread_t heart;
-    bool beating =
-        session->use == TRAIL_LOSSLESS && pthread_create(&heart, NULL, beat, live->trail.header) == 0;
+    struct heart heart = {.header = live->trail.header};
+    bool beating = session->use == TRAIL_LOSSLESS && pthread_create(&heart.thread, NULL, beat, &heart) == 0;
     if (session->instance->settings.max_snapshots)
         session->keeper = keeper_create(session->instance, session->snapshot_path, command, session->say);
     wait_until_done(session, recorder);
     sources_stop(session->instance);
     live_instance_retire(session->instance);
     if (beating) {
-        pthread_cancel(heart);
-        pthread_join(heart, NULL);
+        STORE(heart.has_stopped, true);
+        futex_wake_all(&heart.has_stopped);
+        pthread_join(heart.thread, NULL);
     }
     if (session->keeper) {
         session->has_lost_snapshot = !keeper_finish(session->keeper);

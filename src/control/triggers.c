@@ -145,6 +145,20 @@ static uint64_t rivals_on_events(const struct settings *settings, struct span pa
     return rivals;
 }
 
+static bool is_seen_from_outside(struct control *control, struct span pattern)
+{
+    AUTO_EVENTS struct event_list events = events_sorted(control_catalog(control));
+    size_t selected = 0;
+    size_t outside = 0;
+    for (size_t i = 0; i < events.count; i++) {
+        bool selects = pattern_selects(pattern, events.items[i]);
+        selected += selects;
+        for (enum builtin_event builtin = RUNTIME_BUILTINS; builtin < BUILTIN_COUNT; builtin++)
+            outside += selects && event_is(events.items[i], builtin);
+    }
+    return is_for_kernel(pattern) || (selected && outside == selected && span_find(pattern, '*') != 0);
+}
+
 int triggers_write_for_events(struct control *control, struct span pattern, const char *command,
                               struct error *error)
 {
@@ -157,6 +171,11 @@ int triggers_write_for_events(struct control *control, struct span pattern, cons
     if (*filter && (strncmp(filter, "if", 2) != 0 || is_word_character(filter[2]) || !filter[2]))
         return FAIL(error, EINVAL, "only 'if FILTER' can follow a trigger, not '%.100s'", filter);
     filter += *filter ? 2 + strspn(filter + 2, BLANKS) : 0;
+    if (!removes && spelling.trigger.action == TRIGGER_STACKTRACE && is_seen_from_outside(control, pattern))
+        return FAIL(error, EINVAL,
+                    "%.*s is recorded from outside the thread, so it has no stack trace; under "
+                    "function_graph it shows within its calls",
+                    (int)min_u64(pattern.length, 100), pattern.start);
     if (strcmp(filter, "0") == 0)
         return FAIL(error, EINVAL, "'if 0' is no filter; leave it out, or remove the trigger with !");
     int result = *filter && !removes

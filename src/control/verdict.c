@@ -123,7 +123,8 @@ static void give_verdict(const struct live_instance *instance, enum listener lis
     if (LOAD(head->sources[SOURCE_FEED].pid) && !source_pid(instance->live, instance->index, SOURCE_FEED))
         voice.say(FEED_DIED_REMARK);
     bool is_from_outside = tracer_is_hwlat(settings->tracer) ||
-                           (settings_need_feed(settings) && !settings_hook_functions(settings));
+                           (settings_need_feed(settings) && !settings_hook_functions(settings) &&
+                            !settings_want_builtins(settings, 0, RUNTIME_BUILTINS - 1));
     if (!tallies[TALLY_PROCESSES] && !is_from_outside) {
         AUTO_FREE char *sentence =
             string_format("%s was not traced: %s", name, why_none_joined(launch->program));

@@ -20,6 +20,19 @@ static const Elf64_Phdr *segment_of_type(const struct dl_phdr_info *loaded, uint
     return NULL;
 }
 
+static const char *version_named(const struct link_map *module, const char *names, Elf64_Half index)
+{
+    const char *file = index > VER_NDX_GLOBAL ? loader_table(module, DT_VERNEED) : NULL;
+    for (const Elf64_Verneed *need; (need = (const Elf64_Verneed *)file);
+         file = need->vn_next ? file + need->vn_next : NULL) {
+        const char *entry = file + need->vn_aux;
+        for (size_t i = 0; i < need->vn_cnt; i++, entry += ((const Elf64_Vernaux *)entry)->vna_next)
+            if (((const Elf64_Vernaux *)entry)->vna_other == index)
+                return names + ((const Elf64_Vernaux *)entry)->vna_name;
+    }
+    return NULL;
+}
+
 void imports_visit(const struct dl_phdr_info *loaded,
                    void (*visit)(const struct import *import, void *context), void *context)
 {
@@ -42,9 +55,15 @@ void imports_visit(const struct dl_phdr_info *loaded,
                 relocation->r_offset % sizeof(void *) == 0)
                 visit(&(struct import){loaded, names + symbols[index].st_name,
                                        (void **)(loaded->dlpi_addr + relocation->r_offset),
-                                       type == R_X86_64_JUMP_SLOT,
-                                       versions && versions[index] > VER_NDX_GLOBAL,
-                                       symbols[index].st_shndx != SHN_UNDEF},
+                                       versions && type == R_X86_64_JUMP_SLOT
+                                           ? version_named(&module, names, versions[index])
+                                           : NULL,
+                                       symbols[index].st_shndx != SHN_UNDEF
+                                           ? (void *)(loaded->dlpi_addr + symbols[index].st_value)
+                                           : NULL,
+                                       type == R_X86_64_JUMP_SLOT  ? IMPORT_FOR_CALLS
+                                       : type == R_X86_64_GLOB_DAT ? IMPORT_ADDRESS
+                                                                   : IMPORT_DATA},
                       context);
         }
     }
@@ -96,7 +115,7 @@ static void *wrapper_named(const char *name)
 static void bind_to_wrapper(const struct import *import, void *context)
 {
     (void)context;
-    void *wrapper = import->is_own ? NULL : wrapper_named(import->name);
+    void *wrapper = import->own ? NULL : wrapper_named(import->name);
     if (wrapper)
         import_replace(import, LOAD(*import->place), wrapper);
 }

@@ -9,9 +9,13 @@ struct import {
     const struct dl_phdr_info *module;
     const char *name;
     void **place;
-    bool is_for_calls; /* the loader may not have bound it yet */
-    bool is_versioned;
-    bool is_own; /* the module has a definition too */
+    const char *version; /* that it asks for, or NULL */
+    void *own;           /* the module's own definition, or NULL */
+    enum {
+        IMPORT_FOR_CALLS, /* the loader may not have bound it yet */
+        IMPORT_ADDRESS,   /* calls may go through it too */
+        IMPORT_DATA,      /* a variable's first value */
+    } use;
 };
 
 /* The module must have been relocated. */

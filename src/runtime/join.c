@@ -110,6 +110,8 @@ int runtime_join(const char *name, bool at_start)
         return -EPERM;
     runtime_lock();
     int result = join_under_lock(name);
+    if (result == 0 && at_start)
+        watch_begin_at_start();
     runtime_unlock();
     if (result == 0) {
         modules_update(at_start);

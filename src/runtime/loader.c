@@ -87,8 +87,9 @@ struct definition loader_find(const char *name)
             definition.is_for_all = false;
             break;
         }
-        definition = (struct definition){(void *)(module->l_addr + symbol->st_value), true,
-                                         lookup.older && lookup.older->st_value != symbol->st_value};
+        definition =
+            (struct definition){(void *)(module->l_addr + symbol->st_value), true,
+                                lookup.older && lookup.older->st_value != symbol->st_value, place == 0};
         if (place < loader.first_module_count)
             break;
     }

@@ -57,7 +57,8 @@ const void *loader_table(const struct link_map *module, Elf64_Sxword tag);
 struct definition {
     void *address;   /* NULL if there is none */
     bool is_for_all; /* no module can be bound to another */
-    bool has_older;  /* except to an older version, which differs */
+    bool has_older;  /* except to glibc's first version, which differs */
+    bool is_in_program;
 };
 
 /* The first definition of a function, in the order of loading. Call it within dl_iterate_phdr. */

@@ -29,8 +29,8 @@ struct module {
     uint64_t identity; /* of what is loaded, and where */
     struct catalog_mapping mapping;
     struct patch_area area;
-    unsigned watched; /* the groups that its imports were last set for */
-    bool binds_deeply;
+    unsigned watched; /* the groups that its imports were last set for, plus 1 */
+    struct watched_module imports;
     bool present;
     bool is_named; /* its functions have been offered to the catalog */
 };
@@ -42,7 +42,7 @@ static struct {
     unsigned long long loads; /* the loader's counts at the last update */
     unsigned long long unloads;
     uint64_t published_image; /* a hash of its mappings */
-    unsigned watched;
+    bool has_watched;
     bool may_adopt;
     bool is_hearing; /* this update comes from a module's start-up code */
     /* Set by any thread. */
@@ -171,6 +171,12 @@ static int notice_presence(struct dl_phdr_info *loaded, size_t size, void *conte
     return 0;
 }
 
+static void forget(struct module *module)
+{
+    patch_area_deinit(&module->area);
+    detours_deinit(&module->imports.detours);
+}
+
 static void forget_unloaded(void)
 {
     for (size_t i = 0; i < modules.count; i++)
@@ -181,7 +187,7 @@ static void forget_unloaded(void)
         if (modules.items[i].present)
             modules.items[kept++] = modules.items[i];
         else
-            patch_area_deinit(&modules.items[i].area);
+            forget(&modules.items[i]);
     }
     modules.count = kept;
 }
@@ -216,7 +222,7 @@ static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
         adopt(loaded, module, false);
     } else if (!module && modules.may_adopt && (module = add_module())) {
         *module = (struct module){.identity = identity_of(loaded),
-                                  .binds_deeply = LOAD(modules.binds_deeply),
+                                  .imports.binds_deeply = LOAD(modules.binds_deeply),
                                   .mapping = {.start = start, .end = end, .bias = loaded->dlpi_addr}};
         adopt(loaded, module, true);
     }
@@ -237,14 +243,20 @@ static void publish_mappings(void)
     publish_image(mappings);
 }
 
+static bool open_file_of(struct elf_file *file, const struct dl_phdr_info *loaded)
+{
+    char buffer[PATH_MAX];
+    return open_module(file, loaded, buffer);
+}
+
 /* After an unload, a module that looks the same as before may be a fresh copy. */
 static int follow_watched(struct dl_phdr_info *loaded, size_t size, void *after_unload)
 {
     (void)size;
     struct module *module = find_module(loaded);
-    if (module && (module->watched != runtime.watched || *(const bool *)after_unload)) {
-        watch_module(loaded, module->binds_deeply);
-        module->watched = runtime.watched;
+    if (module && (module->watched != runtime.watched + 1 || *(const bool *)after_unload)) {
+        watch_module(loaded, &module->imports, open_file_of);
+        module->watched = runtime.watched + 1;
     }
     return 0;
 }
@@ -259,11 +271,10 @@ static void reconcile(void *first_module)
     loader.iterate_modules(visit_module, NULL);
     if (runtime.names_callers)
         publish_mappings();
-    if (runtime.watched || modules.watched) {
+    if ((modules.has_watched |= runtime.watched != 0)) {
         watch_find_definitions();
         loader.iterate_modules(follow_watched, &after_unload);
         watch_follow_handlers();
-        modules.watched = runtime.watched;
     }
 }
 

@@ -49,7 +49,7 @@ static void *map_within(uintptr_t hint, size_t size, uintptr_t lowest, uintptr_t
 }
 
 /* Looks below the module first, then from far above it: the heap grows up from a program's end. */
-static void *map_near(const struct dl_phdr_info *loaded, size_t size)
+void *map_near(const struct dl_phdr_info *loaded, size_t size)
 {
     uintptr_t start;
     uintptr_t end;
@@ -198,10 +198,7 @@ static int protection_of(const Elf64_Phdr *segment)
            (segment->p_flags & PF_X ? PROT_EXEC : 0);
 }
 
-typedef void code_change(const void *context, uintptr_t start, size_t size);
-
-/* Runs `change` on each of the module's code segments, while that is writable. Returns 0 or -errno. */
-static int change_code(const struct dl_phdr_info *loaded, code_change *change, const void *context)
+int change_code(const struct dl_phdr_info *loaded, code_change *change, const void *context)
 {
     for (const Elf64_Phdr *segment = loaded->dlpi_phdr; segment < loaded->dlpi_phdr + loaded->dlpi_phnum;
          segment++) {

@@ -41,6 +41,7 @@ struct feed_state {
     uint32_t answered;
     uint64_t fed_until; /* in ticks */
     uint64_t fed_at_ns;
+    uint64_t lost;                      /* records that the kernel had no room for */
     uint32_t newcomers[FEED_NEWCOMERS]; /* pids that wait to be followed */
     uint32_t uses_kernel;
     uint32_t has_failed; /* the problem leaves out more than sched events */

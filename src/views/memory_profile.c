@@ -130,6 +130,8 @@ int memory_profile_init(struct memory_profile *profile, struct trace *trace, str
     view->free_id = symbols_builtin_id(&trace->symbols, BUILTIN_KFREE);
     if (!view->allocation_id)
         return FAIL(error, ENODATA, "%s has no allocations; record them with -e kmem", trace->name);
+    /* A live trail lists the event whether or not it was on. */
+    profile->knows_frees = view->free_id && trace->end.ending != ENDING_UNKNOWN;
     narrowing_replay(narrowing, &view->sink, progress);
     if (profile->rows.count)
         qsort(profile->rows.items, profile->rows.count, sizeof *profile->rows.items, compare_rows);

@@ -58,6 +58,10 @@ feed_pid() {
     ftrail ls | sed -n 's/.*feed (pid \([0-9]*\)).*/\1/p'
 }
 
+has_no_feed() {
+    [ -z "$(feed_pid)" ]
+}
+
 test_without_tracefs_the_cure_is_named_and_nothing_is_mounted() {
     refused "mount -t tracefs" ftrail record -e kernel/irq touch ran
     refused "mount -t tracefs" ftrail list --kernel
@@ -108,6 +112,7 @@ test_list_and_stat() {
     has out '__data_loc char\[\] name'
     equal "$(ftrail stat -x, -e syscalls:sys_enter_lseek -f 'fd >= 102' -e kernel/syscalls:sys_enter_getsid calls 2>&1 | xargs)" \
         "3,kernel/syscalls:sys_enter_lseek 2,kernel/syscalls:sys_enter_getsid"
+    equal "$(ftrail stat -x, -e syscalls:sys_enter_fcntl true 2>&1)" 0,kernel/syscalls:sys_enter_fcntl
     ftrail set tracing_on 1
     ftrail stat -a -e kmem:kmalloc -e syscalls:sys_enter_getsid calls 2>out
     has out "the whole live trail 'default'.*, and the kernel's events on the whole machine"
@@ -123,6 +128,7 @@ test_bad_input_is_refused_before_the_program_starts() {
         ftrail record -e irq:irq_handler_entr touch ran
     refused "Field not found" ftrail record -e irq:irq_handler_entry -f 'nosuch == 1' touch ran
     refused "counter" ftrail record -C counter -e irq touch ran
+    refused "cannot narrow the kernel's graph" ftrail record --kernel-graph -g main touch ran
     chmod 777 .
     refused "needs access to $TRACING; run as root" su nobody -c 'ftrail record -e kernel/irq touch ran'
     refused "needs access to $TRACING; run as root" su nobody -c 'ftrail record -p wakeup touch ran'
@@ -215,9 +221,15 @@ test_the_instance_goes_after_a_kill() {
     wait_until has_no_instance
 
     ftrail set set_event irq
+    kill "$(feed_pid)"
+    wait_until has_no_feed
+    has_no_instance || fail "the feed left it"
+    ftrail set set_event irq
     kill -9 "$(feed_pid)"
     has_instance || fail "there was nothing to remove"
-    ftrail record -e irq true
+    wait_until has_no_feed
+    ftrail record true
+    has_no_instance || fail "the next run left it"
 }
 
 run_test() {

@@ -1,7 +1,8 @@
-/* Threads that allocate, contend, sleep and take signals. Each line of input prints where free leads. */
+/* Threads that allocate, contend, sleep and take signals. Each line of input prints who calls pvalloc. */
 #include "program.h"
 
 #include <dlfcn.h>
+#include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
@@ -37,13 +38,15 @@ UNTRACED static void *work(void *unused)
 
 UNTRACED int main(void)
 {
+    /* With its address taken, calls and comparisons share one import. */
+    void *(*volatile at_first)(size_t) = pvalloc;
     pthread_t thread;
     for (int i = 0; i < 3; i++)
         CHECK(pthread_create(&thread, NULL, work, NULL) == 0);
     for (char line[64]; fgets(line, sizeof line, stdin); fflush(stdout)) {
         Dl_info where;
-        void (*volatile release)(void *) = free;
-        CHECK(dladdr((void *)release, &where));
+        void *(*volatile now)(size_t) = pvalloc;
+        CHECK(now == at_first && dladdr(pvalloc(1), &where));
         puts(strrchr(where.dli_fname, '/') + 1);
     }
     return 0;

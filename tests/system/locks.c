@@ -8,6 +8,11 @@
 #include <time.h>
 #include <unistd.h>
 
+#ifdef OLD_CONDITIONS
+__asm__(".symver pthread_cond_signal, pthread_cond_signal@GLIBC_2.2.5");
+__asm__(".symver pthread_cond_timedwait, pthread_cond_timedwait@GLIBC_2.2.5");
+#endif
+
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_mutex_t other = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
@@ -122,6 +127,10 @@ UNTRACED static void corners(void)
     CHECK(pthread_mutex_lock(&mutex) == EOWNERDEAD && pthread_mutex_unlock(&mutex) == 0);
     CHECK(pthread_mutex_lock(&mutex) == ENOTRECOVERABLE);
     CHECK(pthread_mutex_lock(&mutex) == ENOTRECOVERABLE);
+
+    CHECK(pthread_mutex_lock(&other) == 0 &&
+          pthread_cond_timedwait(&condition, &other, &(struct timespec){1, 0}) == ETIMEDOUT);
+    CHECK(pthread_cond_signal(&condition) == 0 && pthread_mutex_unlock(&other) == 0);
 
     CHECK(pthread_rwlock_timedwrlock(&rwlock, &(struct timespec){0, -1}) == EINVAL);
     CHECK(pthread_mutex_clocklock(&other, CLOCK_PROCESS_CPUTIME_ID, &(struct timespec){0}) == EINVAL);

@@ -1,10 +1,12 @@
-// Uses each way to allocate. The argument "fail" adds those that valgrind would end the program for.
+// Uses each way to allocate. The argument "fail" adds those that valgrind would end the program for, and any
+// other, those of the libraries.
 #include "program.h"
 
 #include <cerrno>
 #include <cstring>
 #include <malloc.h>
 #include <new>
+#include <sstream>
 #include <thread>
 
 struct alignas(128) Aligned {
@@ -90,10 +92,21 @@ TRACED void fails()
 }
 }
 
+static void use_libraries()
+{
+    char *line = nullptr;
+    size_t size = 0;
+    std::string text(1000, 'x');
+    FILE *file = fmemopen(text.data(), text.size(), "r");
+    CHECK(getline(&line, &size, file) == 1000 && fclose(file) == 0);
+    std::ostringstream stream;
+    stream << text << line;
+}
+
 // Taken at load time, and compared as some libraries do.
 static void (*volatile release)(void *) = free;
 
-int main(int argc, char **argv)
+int main(int argc, char **argv) // NOLINT(bugprone-exception-escape): that fails the test, as it should
 {
     CHECK(release == free);
     by_malloc();
@@ -104,5 +117,7 @@ int main(int argc, char **argv)
     by_leaking();
     if (argc > 1 && strcmp(argv[1], "fail") == 0)
         fails();
+    else if (argc > 1)
+        use_libraries();
     return 0;
 }

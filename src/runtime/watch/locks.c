@@ -4,6 +4,7 @@
 #include "runtime/writer.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <pthread.h>
 
 /* In glibc's pthread_mutex_t. */
@@ -40,12 +41,15 @@ static bool has_sound_deadline(const struct watched_call *call, size_t place)
 static int try_first(const struct watched_call *call, enum lock_kind kind, const struct watched *attempt)
 {
     const pthread_mutex_t *mutex = (const pthread_mutex_t *)call->words[0];
+    int result = -1;
     /* Trying a robust one can change its state, so that is only looked at. */
     if (kind == LOCK_MUTEX && (LOAD(mutex->__data.__kind) & MUTEX_IS_ROBUST))
-        return LOAD(mutex->__data.__lock) && (uint32_t)LOAD(mutex->__data.__owner) != thread_libc_tid()
-                   ? EBUSY
-                   : -1;
-    return LOAD(attempt->definition.address) ? (int)watched_call_as(attempt, call) : -1;
+        result = LOAD(mutex->__data.__lock) & FUTEX_TID_MASK ? EBUSY : -1;
+    else if (LOAD(attempt->definition.address))
+        result = (int)watched_call_as(attempt, call);
+    return result == EBUSY && kind == LOCK_MUTEX && (uint32_t)LOAD(mutex->__data.__owner) == thread_libc_tid()
+               ? -1
+               : result;
 }
 
 static uintptr_t take(const struct watched_call *call, enum lock_kind kind, const struct watched *attempt,

@@ -74,16 +74,17 @@ ALWAYS_INLINE uintptr_t allocate_into(const struct watched_call *call)
     return failure;
 }
 
-/* Only its result tells whether the old block is gone. */
+/* If it fails, the old block is recorded again, with no size. */
 ALWAYS_INLINE uintptr_t reallocate(const struct watched_call *call, uint64_t bytes)
 {
     if (!is_outermost())
         return watched_call_on(call);
+    note_free(call);
     uintptr_t block = call_allocator(call);
-    if (block || !bytes)
-        note_free(call);
     if (block || bytes)
         note_block(call, block, bytes);
+    if (!block && bytes && call->words[0])
+        note_block(call, call->words[0], 0);
     return block;
 }
 

@@ -110,7 +110,7 @@ static uintptr_t set_handler(const struct watched_call *call)
 #define SETS(X, name) X(name, WATCH_SIGNALS, set_handler(call))
 #define SETTERS(X) \
     X(sigaction, WATCH_SIGNALS, set_action(call)) \
-    SETS(X, signal) SETS(X, bsd_signal) SETS(X, sysv_signal) SETS(X, __sysv_signal) SETS(X, sigset)
+    SETS(X, signal) SETS(X, ssignal) SETS(X, bsd_signal) SETS(X, sysv_signal) SETS(X, __sysv_signal) SETS(X, sigset)
 // clang-format on
 
 enum {

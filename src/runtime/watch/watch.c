@@ -6,6 +6,7 @@
 #include "runtime/publish.h"
 #include "runtime/runtime.h"
 
+#include <errno.h>
 #include <string.h>
 
 struct ftrail_site watch_sites[RUNTIME_BUILTINS];
@@ -21,18 +22,32 @@ static const unsigned groups_of_events[RUNTIME_BUILTINS] = {
     [BUILTIN_HOLD] = WATCH_HOLDS,
 };
 
+/* The groups that have been on since before any of the program's code ran. */
+static unsigned from_the_start;
+
+static bool is_wanted(enum builtin_event event)
+{
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        const struct settings *settings = runtime.instances[index].settings;
+        if (settings && settings->bank.serial &&
+            (event == BUILTIN_HOLD ? settings->tracer == TRACER_LOCKHOLD
+                                   : settings_want_builtins(settings, event, event)))
+            return true;
+    }
+    return false;
+}
+
 unsigned watch_groups_wanted(void)
 {
     unsigned groups = 0;
-    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
-        const struct settings *settings = runtime.instances[index].settings;
-        if (!settings || !settings->bank.serial)
-            continue;
-        groups |= settings->tracer == TRACER_LOCKHOLD ? WATCH_HOLDS : 0;
-        for (enum builtin_event event = 0; event < RUNTIME_BUILTINS; event++)
-            groups |= settings_want_builtins(settings, event, event) ? groups_of_events[event] : 0;
-    }
+    for (enum builtin_event event = 0; event < RUNTIME_BUILTINS; event++)
+        groups |= is_wanted(event) ? groups_of_events[event] : 0;
     return groups;
+}
+
+void watch_begin_at_start(void)
+{
+    from_the_start = runtime.watched;
 }
 
 void watch_connect_events(void)
@@ -43,7 +58,7 @@ void watch_connect_events(void)
     for (enum builtin_event builtin = 0; builtin < RUNTIME_BUILTINS; builtin++) {
         struct ftrail_site *site = &watch_sites[builtin];
         site->type = FTRAIL_SITE_EVENT;
-        if (!site->event && (runtime.watched & groups_of_events[builtin]))
+        if (!site->event && is_wanted(builtin))
             STORE_RELEASE(site->event, events_connect_builtin(builtin));
         const struct event *event = site->event;
         STORE_RELEASE(site->write, event && event->listeners ? event->write : NULL);
@@ -58,6 +73,11 @@ void watch_find_definitions(void)
             STORE(function->definition.address, found.address);
             function->definition.is_for_all = found.is_for_all;
             function->definition.has_older = found.has_older;
+            if (found.is_in_program && (runtime.watched & WATCH_MEMORY) &&
+                strcmp(function->name, "malloc") == 0)
+                publish_note(
+                    "%s has an allocator of its own; kmem events lack the calls that it makes to that",
+                    program_invocation_short_name);
         }
     }
 }
@@ -77,28 +97,64 @@ static bool will_lead_to(const struct import *import, const void *value, struct 
     uintptr_t start;
     uintptr_t end;
     module_extent(import->module, &start, &end);
-    return import->is_for_calls && !import->is_own && (uintptr_t)value - start < end - start &&
-           definition.is_for_all && (import->is_versioned || !definition.has_older);
+    return import->use == IMPORT_FOR_CALLS && value != import->own &&
+           (uintptr_t)value - start < end - start && definition.is_for_all &&
+           (!definition.has_older || (import->version && strcmp(import->version, "GLIBC_2.2.5") != 0));
 }
 
-/* An import that leads anywhere else is left alone: a block must go back to the allocator that it came from.
- */
-static void follow_settings(const struct import *import, void *binds_deeply)
+struct module_pass {
+    struct watched_module *module;
+    module_opener *open;
+    struct elf_file file;
+    bool has_file;
+};
+
+static void **detour_for(struct module_pass *pass, const struct import *import, bool is_needed)
 {
-    const struct watched *function = watched_named(import->name);
+    void **place = detours_find(&pass->module->detours, import);
+    if (place || !is_needed)
+        return place;
+    pass->has_file = pass->has_file || pass->open(&pass->file, import->module);
+    place = pass->has_file ? detours_make(&pass->module->detours, import, &pass->file) : NULL;
+    if (!place && !(pass->has_file && elf_section_named(&pass->file, ".rela.plt")))
+        publish_note(
+            "%s calls %s without a PLT; that is seen only if its event is on from the program's start",
+            *import->module->dlpi_name ? import->module->dlpi_name : program_invocation_short_name,
+            import->name);
+    return place;
+}
+
+/*
+ * An import that leads anywhere else is left alone: a block must go back to the allocator that it came from.
+ * A function's address changes at the start or never, since the program may compare it with a copy.
+ */
+static void follow_settings(const struct import *given, void *context)
+{
+    struct module_pass *pass = context;
+    const struct watched *function = watched_named(given->name);
     if (!function || !function->definition.address)
         return;
-    void *value = LOAD(*import->place);
-    if (!(function->groups & runtime.watched)) {
-        if (value == (void *)function->wrapper)
-            import_replace(import, value, function->definition.address);
-    } else if (value == function->definition.address ||
-               (!*(const bool *)binds_deeply && will_lead_to(import, value, function->definition))) {
-        import_replace(import, value, (void *)function->wrapper);
-    }
+    struct import import = *given;
+    bool is_on = function->groups & runtime.watched;
+    if (import.use != IMPORT_FOR_CALLS && (function->groups & from_the_start))
+        is_on = true;
+    else if (import.use != IMPORT_FOR_CALLS)
+        import.place =
+            import.use == IMPORT_ADDRESS
+                ? detour_for(pass, given, is_on && LOAD(*given->place) == function->definition.address)
+                : NULL;
+    void *value = import.place ? LOAD(*import.place) : NULL;
+    if (value == (void *)function->wrapper && !is_on)
+        import_replace(&import, value, function->definition.address);
+    else if (is_on && (value == function->definition.address ||
+                       (!pass->module->binds_deeply && will_lead_to(&import, value, function->definition))))
+        import_replace(&import, value, (void *)function->wrapper);
 }
 
-void watch_module(const struct dl_phdr_info *loaded, bool binds_deeply)
+void watch_module(const struct dl_phdr_info *loaded, struct watched_module *module, module_opener *open)
 {
-    imports_visit(loaded, follow_settings, &binds_deeply);
+    struct module_pass pass = {.module = module, .open = open};
+    imports_visit(loaded, follow_settings, &pass);
+    if (pass.has_file)
+        elf_close(&pass.file);
 }

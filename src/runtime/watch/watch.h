@@ -7,6 +7,7 @@
 
 #include "runtime/loader.h"
 #include "runtime/stubs.h"
+#include "runtime/watch/detours.h"
 #include "select/builtin_events.h"
 
 enum watch_group {
@@ -36,13 +37,22 @@ extern struct ftrail_site watch_sites[RUNTIME_BUILTINS];
 
 /* These are for use under the runtime's lock. First, the groups that the settings need. */
 unsigned watch_groups_wanted(void);
+/* For a join before any of the program's code has run. */
+void watch_begin_at_start(void);
 /* After the join, and after events_apply(). */
 void watch_connect_events(void);
 /* Bracket a pass over the modules, within dl_iterate_phdr. */
 void watch_find_definitions(void);
 void watch_follow_handlers(void);
+
+struct watched_module {
+    bool binds_deeply;
+    struct detours detours;
+};
+
+typedef bool module_opener(struct elf_file *file, const struct dl_phdr_info *loaded);
 /* Points its imports of the wanted groups at their wrappers, and the others back. */
-void watch_module(const struct dl_phdr_info *loaded, bool binds_deeply);
+void watch_module(const struct dl_phdr_info *loaded, struct watched_module *module, module_opener *open);
 
 static inline bool watch_is_on(enum builtin_event event)
 {

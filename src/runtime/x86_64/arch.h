@@ -9,6 +9,7 @@
 #include <sys/ucontext.h>
 
 #define TRAMPOLINE_BYTES 16
+#define INDIRECT_JUMP_BYTES 6
 #define JUMP_REACH (2047 * MB)
 
 /* The entry hooks, in hooks.S. They are reached through a trampoline, never called. */
@@ -29,6 +30,11 @@ void arch_fuse_nops(uint8_t *site);
 void arch_switch_jump(uint8_t *site, bool on);
 bool arch_is_patched(const uint8_t *site);
 bool arch_jump_is_on(const uint8_t *site);
+
+/* In a table of jumps, the one that goes through `place`, or NULL; and a change of that. Safe under running
+ * threads. */
+uint8_t *arch_find_jump_through(uint8_t *code, size_t size, void **place);
+void arch_redirect_jump(uint8_t *jump, void **place);
 
 void arch_call_on_stack(void *context, void (*function)(void *), void *stack_top);
 

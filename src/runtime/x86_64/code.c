@@ -119,3 +119,22 @@ bool arch_is_patched(const uint8_t *site)
     /* A debugger's breakpoint may stand on the jump. */
     return site[0] == OPCODE_JUMP || site[0] == OPCODE_TEST || site[0] == OPCODE_BREAKPOINT;
 }
+
+uint8_t *arch_find_jump_through(uint8_t *code, size_t size, void **place)
+{
+    for (uint8_t *jump = code; jump + INDIRECT_JUMP_BYTES <= code + size; jump++) {
+        int32_t distance;
+        __builtin_memcpy(&distance, jump + 2, sizeof distance);
+        /* Within one block that the CPU fetches, a store is seen whole or not at all. */
+        if (jump[0] == 0xff && jump[1] == 0x25 && jump + INDIRECT_JUMP_BYTES + distance == (uint8_t *)place &&
+            (uintptr_t)jump % 16 + INDIRECT_JUMP_BYTES <= 16)
+            return jump;
+    }
+    return NULL;
+}
+
+void arch_redirect_jump(uint8_t *jump, void **place)
+{
+    int32_t distance = (int32_t)((uint8_t *)place - (jump + INDIRECT_JUMP_BYTES));
+    __asm__ volatile("movl %1, 2(%0)" : : "r"(jump), "r"(distance) : "memory");
+}

@@ -4,6 +4,7 @@
 #include "sources/kernel/input.h"
 #include "sources/kernel/tracefs.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -96,6 +97,8 @@ static void follow(struct feed *feed, uint32_t pid, bool is_newcomer)
     bool lacks_perf = feed->perf && (!task || !task->is_in_perf || (is_newcomer && task->has_exited));
     bool lacks_kernel = feed->kernel && (!task || !task->is_in_kernel || is_newcomer);
     struct error error;
+    if (is_newcomer)
+        tasks_get(&feed->intake.tasks, pid)->is_launching = true;
     if (!(lacks_perf || lacks_kernel) || !owner_is_alive(pid))
         return;
     if (lacks_perf && perf_input_follow(feed->perf, pid, &error) < 0)
@@ -137,6 +140,13 @@ static bool tidy(struct feed *feed)
     return !live_is_orphaned(feed->intake.writer.instance->live);
 }
 
+static volatile sig_atomic_t is_terminated;
+
+static void terminate(int number)
+{
+    is_terminated = number;
+}
+
 void feed_source_run(struct live_instance *instance, uint32_t serial)
 {
     /* It takes a descriptor for each thread on each CPU. */
@@ -144,11 +154,16 @@ void feed_source_run(struct live_instance *instance, uint32_t serial)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
+    /* The kernel's instance must not outlive it. */
+    signal(SIGTERM, terminate);
+    signal(SIGINT, terminate);
+    signal(SIGHUP, terminate);
+
     struct instance_head *head = instance->head;
     struct feed feed = {.intake.writer.instance = instance, .state = &head->feed};
     for (;;) {
         uint32_t asked = LOAD_ACQUIRE(head->feed.asked);
-        bool is_last = LOAD(head->sources[SOURCE_FEED].serial) != serial;
+        bool is_last = LOAD(head->sources[SOURCE_FEED].serial) != serial || is_terminated;
         uint64_t arrivals = feed.intake.arrivals;
         if (!take_new_banks(&feed))
             break;

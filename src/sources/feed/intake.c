@@ -52,10 +52,18 @@ void intake_discard(struct intake *intake, const void *input)
     intake->queue.count = kept;
 }
 
+void intake_note_loss(struct intake *intake, uint64_t count)
+{
+    FETCH_ADD(intake->writer.instance->head->feed.lost, count);
+    feed_note_loss(&intake->writer, count);
+}
+
 void intake_fire(struct intake *intake, const struct source_event *event, struct known_task *task,
                  const struct origin *origin, struct event_record record, bool counts)
 {
     const struct live_instance *instance = intake->writer.instance;
+    if (task->is_launching)
+        return;
     if (counts)
         source_event_count(event, instance, origin, record);
     uint64_t commit = intake->writer.commit;

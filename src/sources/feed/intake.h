@@ -34,6 +34,9 @@ void intake_add(struct intake *intake, struct arrival arrival);
 void intake_deliver(struct intake *intake, uint64_t until);
 void intake_discard(struct intake *intake, const void *input);
 
+/* Records that the kernel had no room for. */
+void intake_note_loss(struct intake *intake, uint64_t count);
+
 /* Counts it, and records it if the settings want that. */
 void intake_fire(struct intake *intake, const struct source_event *event, struct known_task *task,
                  const struct origin *origin, struct event_record record, bool counts);

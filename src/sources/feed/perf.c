@@ -292,6 +292,7 @@ static void take_name(struct perf_input *perf, const struct arrival *arrival)
            strnlen(record->name, sizeof task->name - 1));
     if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
         task->is_in_exec = true;
+        task->is_launching = false;
         task->has_exited = false;
     }
 }
@@ -351,7 +352,7 @@ static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point
         memcpy(mempcpy(&record, data + at, before_end), data, size - before_end);
 
         if (record.header.type == PERF_RECORD_LOST)
-            feed_note_loss(&perf->intake->writer, record.words[2]);
+            intake_note_loss(perf->intake, record.words[2]);
         else
             intake_add(perf->intake, (struct arrival){.time = ticks_at(perf, now, sample_id_of(&record).ns),
                                                       .handle = take,

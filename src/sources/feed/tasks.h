@@ -21,7 +21,8 @@ struct known_task {
     char name[THREAD_NAME_BYTES];
     uint64_t looked_at; /* the round in which /proc was last asked */
     uint64_t used_at;
-    bool has_records; /* so readers have to be told of its end */
+    bool is_launching; /* it is still ftrail, until its exec */
+    bool has_records;  /* so readers have to be told of its end */
 
     bool is_in_perf; /* perf follows it, and tells of each new name */
     bool has_exited;

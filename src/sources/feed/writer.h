@@ -21,6 +21,5 @@ uint64_t feed_write_wide(struct feed_writer *writer, const struct origin *origin
 /* Its context is the writer. */
 record_writer feed_write_event;
 
-/* Records that the kernel had no room for. */
 void feed_note_loss(struct feed_writer *writer, uint64_t count);
 void feed_release_rings(struct feed_writer *writer);

@@ -61,7 +61,7 @@ void kernel_graph_take_entry(struct kernel_graph *graph, const struct kernel_rec
     struct kernel_call call = {.address = (uint64_t)kernel_record_number(record, "func"),
                                .depth = (int32_t)kernel_record_number(record, "depth")};
     abandon_from(graph, record, call.depth);
-    if (!origin_is_open(&record->origin, instance) ||
+    if (record->task->is_launching || !origin_is_open(&record->origin, instance) ||
         !pid_list_admits(&instance->settings.pids[PIDS_FOR_FUNCTIONS], record->task->tid))
         return;
     call.function = function_at(graph, record->event->tep, call.address);

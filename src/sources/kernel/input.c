@@ -284,6 +284,7 @@ static void take_new_task(struct kernel_input *kernel, const struct kernel_recor
 static void take_rename(struct kernel_input *kernel, const struct kernel_record *record)
 {
     uint32_t tid = (uint32_t)kernel_record_number(record, "pid");
+    record->task->is_launching = false;
     kernel_record_name(record, "newcomm",
                        tid ? tasks_get(&kernel->intake->tasks, tid)->name : record->task->name);
 }
@@ -325,7 +326,7 @@ static void take(void *input, const struct arrival *arrival)
 static void take_loss(void *input, const struct arrival *arrival)
 {
     struct intake *intake = ((struct kernel_input *)input)->intake;
-    feed_note_loss(&intake->writer, *(const uint64_t *)arrival->bytes);
+    intake_note_loss(intake, *(const uint64_t *)arrival->bytes);
     for (size_t i = 0; i < intake->tasks.items.count; i++)
         intake->tasks.items.items[i]->woken_at = 0;
 }

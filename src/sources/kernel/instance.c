@@ -34,8 +34,7 @@ void kernel_instances_sweep(void)
     for (const struct dirent *entry; (entry = readdir(directory));) {
         const char *number = entry->d_name + strlen(NAME_PREFIX);
         if (span_starts_with(span_of(entry->d_name), NAME_PREFIX) && *number &&
-            !number[strspn(number, "0123456789")] &&
-            (has_ended(strtoul(number, NULL, 10)) || strtol(number, NULL, 10) == getpid()))
+            !number[strspn(number, "0123456789")] && has_ended(strtoul(number, NULL, 10)))
             unlinkat(dirfd(directory), entry->d_name, AT_REMOVEDIR);
     }
     closedir(directory);

@@ -23,7 +23,7 @@ void wakeup_take_wakeup(struct intake *intake, uint16_t id, const struct kernel_
                   .priority = (int32_t)kernel_record_number(record, "prio")},
     };
     struct known_task *woken = tasks_find(&intake->tasks, (uint32_t)line.woken.tid);
-    if (!woken || !woken->is_in_kernel || woken == record->task ||
+    if (!woken || !woken->is_in_kernel || woken->is_launching || woken == record->task ||
         !origin_is_open(&record->origin, instance) ||
         !pid_list_admits(&instance->settings.pids[PIDS_FOR_FUNCTIONS], woken->tid) ||
         (instance->settings.tracer == TRACER_WAKEUP_RT && line.woken.priority >= FIRST_ORDINARY_PRIORITY))
