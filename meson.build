@@ -16,7 +16,10 @@ add_project_arguments('-D_GNU_SOURCE', '-Wshadow', '-Wformat=2',
   '-Wno-format-nonliteral', language: 'c')
 
 zstd = dependency('libzstd')
+zlib = dependency('zlib')
 fuse = dependency('fuse3')
+curses = dependency('ncursesw', include_type: 'system')
+tracecmd = dependency('libtracecmd', version: '>= 1.3', include_type: 'system')
 tracefs = dependency('libtracefs', version: '>= 1.6', include_type: 'system')
 traceevent = dependency('libtraceevent', include_type: 'system')
 # Only its two demanglers are linked, and their licences allow that in any program.
@@ -56,7 +59,7 @@ shared_library('ftrail-control', 'src/control/library.c',
 
 ftrail = executable('ftrail', cli_sources,
   c_args: '-DFTRAIL_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: [tools, fuse],
+  dependencies: [tools, fuse, curses],
   install: true)
 
 install_headers('include/ftrail.h')

@@ -169,22 +169,36 @@ faster() {
     judge "$1: faster than uftrace $2" "$(calc "$(best 2) / $(best 1)")" x ">=" "$3" "$(best 1) s; uftrace $(best 2) s"
 }
 
+exports() {
+    rm -f trace.pftrace chrome.json
+    echo "$(seconds "${one_core[@]}" "$ftrail" export -F perfetto)" \
+        "$(seconds "${one_core[@]}" sh -c 'uftrace dump --chrome >chrome.json')"
+}
+
 section_reading() {
     local size=$((5000000 / calls_a_round))
     "${uftrace_record[@]}" ./duk-traced "$size" >/dev/null
     "$ftrail" record --lossless ./duk-traced "$size" >/dev/null 2>messages
     faster profile report 7
     faster report replay 5
+    ROUNDS=3 rounds exports
+    judge "perfetto: faster than uftrace dump --chrome" "$(calc "$(best 2) / $(best 1)")" x ">=" 5 "$(best 1) s; uftrace $(best 2) s"
+    local ours theirs
+    ours=$(stat -c %s trace.pftrace)
+    theirs=$(stat -c %s chrome.json)
+    judge "  smaller" "$(calc "$theirs / $ours")" x ">=" 4 "$((ours >> 20)) MB; uftrace $((theirs >> 20)) MB"
+    rm trace.pftrace chrome.json
 }
 
-# The peak kilobytes of the recorder (without the trail's pages), of profile and of report.
+# The peak kilobytes of the recorder (without the trail's pages), of profile, of report and of export.
 memory() {
     "$ftrail" record --lossless sh -c './duk-traced "$1" >/dev/null; cat /proc/$PPID/status' - \
         $(($1 / calls_a_round)) 2>messages |
         awk '/^VmHWM/ { peak = $2 } /^RssShmem/ { shared = $2 } END { print peak - shared }'
     local command
-    for command in profile report; do
-        /usr/bin/time -f %M -o peak "$ftrail" "$command" >/dev/null
+    for command in profile report "export -F perfetto -o -"; do
+        # shellcheck disable=SC2086
+        /usr/bin/time -f %M -o peak "$ftrail" $command >/dev/null 2>>messages
         cat peak
     done
 }
@@ -194,11 +208,11 @@ memories() {
 }
 
 section_memory() {
-    local names=(record profile report) i small large
+    local names=(record profile report export) i small large
     ROUNDS=3 rounds memories
-    for i in 0 1 2; do
+    for i in 0 1 2 3; do
         small=$(calc "$(median "\$$((i + 1))") / 1024" 2)
-        large=$(calc "$(median "\$$((i + 4))") / 1024" 2)
+        large=$(calc "$(median "\$$((i + 5))") / 1024" 2)
         judge "memory of ${names[i]}, 100 M calls" "$large" MB "<" 100
         judge "  against 10 M calls" "$(calc "$large / $small")" x "<=" 1.1 "$small MB"
     done

@@ -1,23 +1,24 @@
 #!/usr/bin/env bash
-# Runs libFuzzer targets under ASan and UBSan. Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event]
+# Runs libFuzzer targets under ASan and UBSan. Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event] [text]
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
 build=$(realpath "$1")
 seconds=$2
 shift 2
-(($#)) || set -- trail elf event
+(($#)) || set -- trail elf event text
 
 [[ -e $build/fuzz/build.ninja ]] ||
     CC=clang meson setup "$build/fuzz" "$root" -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false >/dev/null
-ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event}_fuzz >/dev/null
+ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event,text}_fuzz >/dev/null
 cd "$build/fuzz"
-mkdir -p corpus/{trail,elf,event}
+mkdir -p corpus/{trail,elf,event,text}
 
 # The seeds are real programs and their real trails.
 flags=(-O2 -fpatchable-function-entry=5 -I"$root/tests/programs" -pthread)
 gcc "${flags[@]}" "$root/tests/programs/busy.c" -o corpus/elf/busy
 gcc "${flags[@]}" "$root/tests/safety/coroutines.c" -s -o corpus/elf/coroutines
+gcc "${flags[@]}" "$root/tests/system/story.c" -o corpus/elf/story
 clang++ "${flags[@]}" "$root/tests/programs/names.cpp" -o corpus/elf/names
 gcc "${flags[@]}" -I"$root/include" "$root"/tests/events/shop_{main,close}.c -s -o corpus/elf/events \
     -L"$build" -Wl,-rpath,"$build" -lftrail
@@ -38,9 +39,16 @@ corpus/elf/busy 3 20 kill
 -p function corpus/elf/names
 -p function_graph -e all corpus/elf/events
 -e all -O stacktrace -l main:stacktrace corpus/elf/events
+-p function_graph -e sched,kmem,signal,lock corpus/elf/story
+-p lockhold corpus/elf/story
 -p hwlat --thresh 1 --set hwlat_detector/window=5000 --set hwlat_detector/width=300 sleep 0.05
 SEEDS
 rm -f corpus/trail/*.old
+for ((seed = 0; seed < number; seed++)); do
+    for options in irq-info funcgraph-proc,funcgraph-abstime,record-tgid latency-format,classic-format; do
+        "$build/ftrail" report -O "$options" "corpus/trail/$seed.trail" 2>/dev/null | sed -n 1,60p >"corpus/text/$seed-$options"
+    done
+done
 
 for target in "$@"; do
     "tests/fuzz/${target}_fuzz" -max_total_time="$seconds" -max_len=65536 -timeout=20 -verbosity=0 -print_final_stats=1 \

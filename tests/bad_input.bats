@@ -95,10 +95,10 @@ refused() {
     refused 1 "cannot open trace.trail: No such file or directory; 'ftrail record" report
     seq 100 >text
     : >empty
-    refused 1 "text is not a trail" report text
-    refused 1 "empty is not a trail \(it is empty\)" profile empty
+    refused 1 "cannot read text as a trace: none of its lines is ftrace's text \(line 1: 1\)" report text
+    refused 1 "cannot read empty as a trace: it is empty" profile empty
     refused 1 "Is a directory" report .
-    refused 1 "is not a trail" report /dev/zero
+    refused 1 "a line of more than 64 KB" report /dev/zero
     refused 1 "not an x86-64 ELF" list --functions text
     printf '\211FTRAIL\n\011\0\0\0\0\0\0\0' >future
     refused 1 "format version 9" report future

@@ -26,6 +26,11 @@ static size_t printable_length(const uint8_t *text, size_t left)
     return code >= smallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
 }
 
+size_t text_printable_bytes(struct span text)
+{
+    return printable_length((const uint8_t *)text.start, text.length);
+}
+
 char *text_put_escaped(char *out, struct span text)
 {
     for (const uint8_t *at = (const uint8_t *)text.start, *end = at + text.length; at < end;) {

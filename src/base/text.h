@@ -9,6 +9,9 @@ char *text_escape(const char *text);
 /* The same, into room for four times its length. Returns the new end. */
 char *text_put_escaped(char *out, struct span text);
 
+/* The size of its first character; 0 if that would be escaped. */
+size_t text_printable_bytes(struct span text);
+
 /* In the largest unit that keeps it whole, such as "5ms". The caller frees it. */
 char *text_of_duration(uint64_t ns);
 

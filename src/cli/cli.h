@@ -25,6 +25,8 @@ struct command {
 extern const struct command record_command;
 extern const struct command report_command;
 extern const struct command profile_command;
+extern const struct command export_command;
+extern const struct command top_command;
 extern const struct command list_command;
 extern const struct command stat_command;
 extern const struct command hwlat_command;

@@ -1,64 +1,175 @@
 #include "views/profile.h"
+
+#include "base/parse.h"
 #include "cli/reading.h"
 #include "cli/terminal.h"
+#include "control/globs.h"
+#include "import/input.h"
+#include "read/caveats.h"
+#include "read/matching.h"
 #include "views/memory_profile.h"
+#include "views/one_function.h"
 
-#include <inttypes.h>
+#include <errno.h>
+
+#define DEFAULT_SLOWEST 10
+#define MOST_SLOWEST 1000000
 
 enum {
     FLAG_CSV = FLAG_FIRST_FREE,
+    FLAG_JSON,
+    FLAG_ONLY,
+    /* Each of these chooses another table. */
     FLAG_MEMORY,
+    FLAG_PER_THREAD,
+    FLAG_DIFF,
+    FLAG_CALLERS, /* from here on, they name functions */
+    FLAG_CALLEES,
+    FLAG_HISTOGRAM,
+    FLAG_SLOWEST,
 };
 
-static int print_functions(struct reading *reading, bool csv)
+struct request {
+    struct reading reading;
+    int view; /* one of those flags, or 0 */
+    const char *subject;
+    enum table_style style;
+    const char *order;
+    const char *only;
+    uint64_t rows; /* 0 for all */
+};
+
+static int tabulate_change(struct request *request, struct table *table, struct error *error)
 {
-    struct profile profile;
-    profile_init(&profile, &reading->trace, reading->narrowing, progress_of_reading);
-    progress_clear();
-    struct screen screen;
-    screen_open(&screen, !reading->no_pager && !csv);
-    (csv ? profile_print_csv : profile_print_table)(&profile, &reading->trace, screen.output);
-    profile_deinit(&profile);
-    return screen_close(&screen);
+    struct trace earlier;
+    struct narrowing *narrowing;
+    int result = input_open(&earlier, request->subject, error);
+    if (result < 0)
+        return result;
+    if ((result = narrowing_create(&earlier, &request->reading.request, &narrowing, error)) == 0) {
+        struct profile before;
+        struct profile after;
+        profile_init(&before, &earlier, narrowing, PROFILE_FUNCTIONS, NULL, progress_of_reading);
+        profile_init(&after, &request->reading.trace, request->reading.narrowing, PROFILE_FUNCTIONS, NULL,
+                     progress_of_reading);
+        profile_tabulate_change(&before, &after, table);
+        reading_say_losses(&earlier);
+        caveats_of_trace(&earlier, say_sentence);
+        profile_deinit(&before);
+        profile_deinit(&after);
+        narrowing_destroy(narrowing);
+    }
+    trace_close(&earlier);
+    return result;
 }
 
-static int print_memory(struct reading *reading, bool csv)
+static int choose_functions(struct request *request, bool *chosen, struct error *error)
 {
-    struct error error;
-    struct memory_profile profile;
-    if (memory_profile_init(&profile, &reading->trace, reading->narrowing, progress_of_reading, &error) < 0)
-        return fail_with(STATUS_FAILED, &error);
-    progress_clear();
-    struct screen screen;
-    screen_open(&screen, !reading->no_pager && !csv);
-    (csv ? memory_profile_print_csv : memory_profile_print_table)(&profile, screen.output);
-    memory_profile_deinit(&profile);
-    return screen_close(&screen);
+    struct trace *trace = &request->reading.trace;
+    AUTO_FREE char *globs = allocate_zeroed(GLOB_LIST_BYTES, 1);
+    if (request->view >= FLAG_HISTOGRAM && !trace_times_calls(trace))
+        return FAIL(error, EINVAL, "%s has no timed calls; record it with function_graph and a real clock",
+                    trace->name);
+    int result = globs_add(globs, request->subject, error);
+    return result < 0 ? result
+           : *globs   ? match_functions(&trace->symbols, globs, chosen, error)
+                      : FAIL(error, EINVAL, "the name of the function is empty");
+}
+
+static int tabulate(struct request *request, struct table *table, struct error *error)
+{
+    struct trace *trace = &request->reading.trace;
+    struct narrowing *narrowing = request->reading.narrowing;
+    AUTO_FREE bool *chosen = allocate_zeroed(trace->symbols.id_limit, sizeof *chosen);
+    if (request->view >= FLAG_CALLERS && choose_functions(request, chosen, error) < 0)
+        return -EINVAL;
+    if (request->view == FLAG_MEMORY)
+        return tabulate_memory(trace, narrowing, progress_of_reading, request->style == TABLE_FOR_PEOPLE,
+                               table, error);
+    if (request->view == FLAG_DIFF)
+        return tabulate_change(request, table, error);
+    if (request->view == FLAG_HISTOGRAM) {
+        tabulate_histogram(trace, narrowing, chosen, progress_of_reading, table);
+    } else if (request->view == FLAG_SLOWEST) {
+        tabulate_slowest(trace, narrowing, chosen,
+                         request->rows ? min_u64(request->rows, MOST_SLOWEST) : DEFAULT_SLOWEST,
+                         progress_of_reading, table);
+    } else {
+        struct profile profile;
+        profile_init(&profile, trace, narrowing,
+                     request->view == FLAG_PER_THREAD ? PROFILE_PER_THREAD
+                     : request->view == FLAG_CALLERS  ? PROFILE_CALLERS
+                     : request->view == FLAG_CALLEES  ? PROFILE_CALLEES
+                                                      : PROFILE_FUNCTIONS,
+                     chosen, progress_of_reading);
+        profile_tabulate(&profile, table);
+        profile_deinit(&profile);
+    }
+    return 0;
+}
+
+static void take_flag(struct request *request, int flag)
+{
+    if (flag >= FLAG_MEMORY && request->view)
+        usage_error(
+            &profile_command,
+            "choose one of --per-thread, --callers, --callees, --histogram, --slowest, --diff and --memory");
+    if (flag == 'n' && (!parse_u64(optarg, &request->rows) || !request->rows))
+        usage_error(&profile_command, "-n takes a number above 0, not '%s'", optarg);
+    if (flag >= FLAG_MEMORY) {
+        request->view = flag;
+        request->subject = optarg;
+    } else if (flag == FLAG_CSV || flag == FLAG_JSON) {
+        request->style = flag == FLAG_CSV ? TABLE_CSV : TABLE_JSON;
+    } else if (flag == 's' || flag == FLAG_ONLY) {
+        *(flag == 's' ? &request->order : &request->only) = optarg;
+    } else {
+        reading_take_flag(&request->reading, flag);
+    }
 }
 
 static int run(int argc, char **argv)
 {
     static const struct option longs[] = {
-        READING_FLAGS, {"csv", no_argument, NULL, FLAG_CSV}, {"memory", no_argument, NULL, FLAG_MEMORY}, {0}};
-    struct reading reading = {.command = &profile_command};
-    bool csv = false;
-    bool memory = false;
-    for (int flag; (flag = next_flag(&profile_command, argc, argv, ":ht:", longs)) != -1;) {
-        if (flag == FLAG_CSV)
-            csv = true;
-        else if (flag == FLAG_MEMORY)
-            memory = true;
-        else
-            reading_take_flag(&reading, flag);
-    }
-    int status = reading_open(&reading, argc, argv);
+        READING_FLAGS,
+        {"csv", no_argument, NULL, FLAG_CSV},
+        {"json", no_argument, NULL, FLAG_JSON},
+        {"sort", required_argument, NULL, 's'},
+        {"only", required_argument, NULL, FLAG_ONLY},
+        {"top", required_argument, NULL, 'n'},
+        {"memory", no_argument, NULL, FLAG_MEMORY},
+        {"per-thread", no_argument, NULL, FLAG_PER_THREAD},
+        {"diff", required_argument, NULL, FLAG_DIFF},
+        {"callers", required_argument, NULL, FLAG_CALLERS},
+        {"callees", required_argument, NULL, FLAG_CALLEES},
+        {"histogram", required_argument, NULL, FLAG_HISTOGRAM},
+        {"slowest", required_argument, NULL, FLAG_SLOWEST},
+        {0},
+    };
+    struct request request = {.reading.command = &profile_command};
+    for (int flag; (flag = next_flag(&profile_command, argc, argv, ":ht:s:n:", longs)) != -1;)
+        take_flag(&request, flag);
+    int status = reading_open(&request.reading, argc, argv);
     if (status)
         return status;
 
-    status = (memory ? print_memory : print_functions)(&reading, csv);
-    if (reading.trace.lost)
-        say("%" PRIu64 " records were lost, so these figures cover only part of the run", reading.trace.lost);
-    reading_close(&reading);
+    struct error error;
+    struct table table = {0};
+    if (tabulate(&request, &table, &error) < 0) {
+        status = fail_with(STATUS_FAILED, &error);
+    } else if (request.order && table_sort(&table, request.order, &error) < 0) {
+        status = fail_with(STATUS_USAGE, &error);
+    } else {
+        table_keep(&table, request.only, request.rows ? request.rows : SIZE_MAX);
+        progress_clear();
+        struct screen screen;
+        screen_open(&screen, !request.reading.no_pager && request.style == TABLE_FOR_PEOPLE);
+        table_print(&table, request.style, screen.output);
+        status = screen_close(&screen);
+        reading_say_losses(&request.reading.trace);
+    }
+    table_deinit(&table);
+    reading_close(&request.reading);
     return status;
 }
 
@@ -66,12 +177,24 @@ const struct command profile_command = {
     .name = "profile",
     .summary = "show calls and time for each function",
     .run = run,
-    .help = "usage: ftrail profile [FLAG]... [FILE]\n"
-            "\n"
-            "Shows each function's calls, its total time, and its self time: what its traced callees leave.\n"
-            "With -e sched:sched_switch, the total is split into running, sleeping and preempted.\n"
-            "\n" READING_HELP "  --csv                print function,calls,total_ns,self_ns\n"
-            "  --memory             show bytes and leaks by call site instead, from -e kmem\n"
-            "\n"
-            "example: ftrail profile --thread worker --csv\n",
+    .help =
+        "usage: ftrail profile [FLAG]... [FILE]\n"
+        "\n"
+        "Shows each function's calls, its total time, its self time (what its traced callees leave), and\n"
+        "the spread of its durations. With sched_switch, it splits the total into running, sleeping and\n"
+        "preempted. Or instead:\n"
+        "\n"
+        "  --per-thread         a row for each function in each thread\n"
+        "  --callers GLOB       that function's calls, by who made them\n"
+        "  --callees GLOB       the calls that it made\n"
+        "  --histogram GLOB     its durations\n"
+        "  --slowest GLOB       its slowest calls, with the flags that make report show each\n"
+        "  --diff OLD           the change from that trace to FILE\n"
+        "  --memory             bytes and leaks by call site, from -e kmem\n"
+        "\n"
+        "  -s, --sort COLUMN    calls, total, self, min, p50, p99, p999, max, function...\n"
+        "  --only GLOB          only the rows with such a name\n"
+        "  -n, --top N          only the first N rows (10 for --slowest)\n"
+        "  --csv, --json        for programs, in nanoseconds\n" READING_HELP "\n"
+        "example: ftrail profile --slowest handle_request -n 3\n",
 };

@@ -1,9 +1,11 @@
 #include "cli/reading.h"
 
 #include "control/globs.h"
+#include "import/input.h"
 #include "read/caveats.h"
 #include "read/live_trace.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static void add_functions(struct reading *reading, const char *globs)
@@ -64,15 +66,23 @@ int reading_open(struct reading *reading, int argc, char **argv)
     reading->request.threads = reading->threads;
     int result = reading->live_name
                      ? open_live(&reading->trace, reading->live_name, &error)
-                     : trace_open(&reading->trace, optind < argc ? argv[optind] : DEFAULT_FILE, &error);
+                     : input_open(&reading->trace, optind < argc ? argv[optind] : DEFAULT_FILE, &error);
     if (result == 0) {
         result = narrowing_create(&reading->trace, &reading->request, &reading->narrowing, &error);
         if (result < 0)
             trace_close(&reading->trace);
     }
+    if (result == 0)
+        return 0;
     free(reading->functions);
     free(reading->threads);
-    return result < 0 ? fail_with(STATUS_FAILED, &error) : 0;
+    return fail_with(STATUS_FAILED, &error);
+}
+
+void reading_say_losses(const struct trace *trace)
+{
+    if (trace->lost)
+        say("%" PRIu64 " records were lost, so these figures cover only part of the run", trace->lost);
 }
 
 void reading_close(struct reading *reading)
@@ -80,4 +90,6 @@ void reading_close(struct reading *reading)
     caveats_of_trace(&reading->trace, say_sentence);
     narrowing_destroy(reading->narrowing);
     trace_close(&reading->trace);
+    free(reading->functions);
+    free(reading->threads);
 }

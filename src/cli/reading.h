@@ -26,7 +26,8 @@ enum {
 // clang-format on
 
 #define READING_HELP                                                                                         \
-    "  FILE                 a saved trail (trace.trail), or - for standard input\n"                          \
+    "  FILE                 a saved trail (trace.trail), a trace.dat or ftrace's text; - is standard "       \
+    "input\n"                                                                                                \
     "  -t NAME              read a live trail instead, or with NAME/INSTANCE one of its instances\n"         \
     "  --function GLOB      only these calls, and what they call\n"                                          \
     "  --thread TID|NAME    only these threads\n"                                                            \
@@ -52,5 +53,7 @@ void reading_take_flag(struct reading *reading, int flag);
 
 /* Opens the input that the remaining arguments name. Returns 0, or an exit status, having said why. */
 int reading_open(struct reading *reading, int argc, char **argv);
+/* For a view that does not show them in their places. */
+void reading_say_losses(const struct trace *trace);
 /* Says what the trace lacks. */
 void reading_close(struct reading *reading);

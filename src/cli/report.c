@@ -31,6 +31,9 @@ static int run(int argc, char **argv)
     if (status)
         return status;
 
+    /* What was not recorded by ftrail has made-up addresses. */
+    if (!reading.trace.host.name[0])
+        set &= ~(uint32_t)(OPTION_SYM_OFFSET | OPTION_SYM_ADDR);
     struct screen screen;
     screen_open(&screen, !reading.no_pager);
     text_report(&reading.trace, reading.narrowing, (reading.trace.info.options & kept) | set, screen.output,

@@ -51,7 +51,7 @@ static void take(struct sink *sink, const struct event *event)
             pipe->has_passed_over = true;
             return;
         }
-        uint64_t end = event->time + (event->kind == EVENT_CALL ? event->duration : 0);
+        uint64_t end = event_end(event);
         pipe->read_until[place] = max_u64(pipe->read_until[place], end + 1);
     }
     pipe->view->take(pipe->view, event);
@@ -75,7 +75,7 @@ static int attach(struct pipe *pipe, struct error *error)
         return result;
     pipe->trace = live_trace_create(pipe->instance, LIVE_FOLLOWS, pipe->cpu);
     struct trace *trace = live_trace_of(pipe->trace);
-    pipe->view = pipe->is_raw ? kernel_pages_create(trace, pipe->output)
+    pipe->view = pipe->is_raw ? kernel_pages_create(trace, pipe->output, false)
                               : text_sink_create(trace, trace->info.options, pipe->output);
     pipe->has_passed_over = false;
     pipe->stepping = stepping_create(trace, &pipe->sink);

@@ -32,7 +32,7 @@ struct task {
     uint32_t id;    /* trail-wide */
     uint32_t index; /* small, for views that keep an array */
     uint32_t tid;
-    uint32_t pid;
+    uint32_t pid; /* 0 if it is not known */
     uint32_t image;
     char name[4 * THREAD_NAME_BYTES]; /* safe to print */
 };
@@ -54,6 +54,21 @@ struct event {
         uint64_t lost;              /* EVENT_LOST */
     };
 };
+
+/* For an EVENT_EXIT or an EVENT_CALL. */
+static inline uint64_t event_end(const struct event *event)
+{
+    return event->time + (event->kind == EVENT_CALL ? event->duration : 0);
+}
+
+/* For a record of EVENT_ID_HWLAT. */
+static inline struct hwlat_payload event_hwlat(const struct event *event)
+{
+    struct hwlat_payload sample = {0};
+    __builtin_memcpy(&sample, event->record.bytes + FTRAIL_COMMON_BYTES,
+                     min_u64(sizeof sample, event->record.size - FTRAIL_COMMON_BYTES));
+    return sample;
+}
 
 /* `cpu` may be ALL_CPUS. What is on no known CPU goes with the first. */
 static inline bool cpu_selects(uint32_t cpu, uint32_t of_record)

@@ -64,8 +64,11 @@ struct live_trace *live_trace_create(const struct live_instance *instance, enum 
         struct live_stream *stream = &live->streams[number];
         stream->reader.ring = bank_ring(bank, number);
         if (number >= bank->place.shape.cpus || cpu_selects(cpu, number))
-            stream->last = reach == LIVE_FOLLOWS ? UINT64_MAX : ring_newest(&stream->reader.ring);
-        if (reach == LIVE_FOLLOWS) {
+            stream->last = reach != LIVE_ALL ? UINT64_MAX : ring_newest(&stream->reader.ring);
+        if (reach == LIVE_FROM_NOW) {
+            stream->base = stream->next_record = ring_count(&stream->reader.ring, &stream->finished);
+            stream->reader.finished = stream->finished = excess_over(stream->finished, 1);
+        } else if (reach == LIVE_FOLLOWS) {
             stream->finished = stream->reader.finished = LOAD(bank_cursor(bank, number)->consumed);
             stream->base = stream->next_record = LOAD(bank_cursor(bank, number)->records_read);
         }

@@ -7,8 +7,9 @@
 struct live_trace;
 
 enum live_reach {
-    LIVE_ALL,     /* whatever the rings hold now, cleared or not */
-    LIVE_FOLLOWS, /* from where the last reader stopped, with no end */
+    LIVE_ALL,      /* whatever the rings hold now, cleared or not */
+    LIVE_FOLLOWS,  /* from where the last reader stopped, with no end */
+    LIVE_FROM_NOW, /* from the sub-buffers that are being filled, likewise */
 };
 
 /* `cpu` may be ALL_CPUS; otherwise other CPUs' rings are left out, but not the pool. */

@@ -119,25 +119,39 @@ static void add_number(struct line *line, struct value value)
             value.bits);
 }
 
+static void add_field(struct line *line, const struct event_format *format, const struct catalog_field *field,
+                      struct event_record record)
+{
+    struct value value = value_of_field(record, field);
+    if (!value.is_array) {
+        add_number(line, value);
+    } else if (field_is_text(field) && strstr(format->strings + field->type, "char") &&
+               !strstr(format->strings + field->type, "signed")) {
+        add(line, "%.*s", (int)value.bytes.length, value.bytes.start);
+    } else {
+        add(line, "{");
+        for (size_t item = 0; item < value.bytes.length / value.type.size; item++) {
+            add(line, "%s", item ? "," : "");
+            add_number(line, value_item(value, item));
+        }
+        add(line, "}");
+    }
+}
+
 static void add_fields(struct line *line, const struct event_format *format, struct event_record record)
 {
     for (size_t i = 0; i < format->head->field_count; i++) {
-        const struct catalog_field *field = &format->fields[i];
-        struct value value = value_of_field(record, field);
-        add(line, "%s%s=", i ? " " : "", format->strings + field->name);
-        if (!value.is_array) {
-            add_number(line, value);
-        } else if (field_is_text(field) && strcmp(format->strings + field->type, "char") == 0) {
-            add(line, "%.*s", (int)value.bytes.length, value.bytes.start);
-        } else {
-            add(line, "{");
-            for (size_t item = 0; item < value.bytes.length / value.type.size; item++) {
-                add(line, "%s", item ? "," : "");
-                add_number(line, value_item(value, item));
-            }
-            add(line, "}");
-        }
+        add(line, "%s%s=", i ? " " : "", format->strings + format->fields[i].name);
+        add_field(line, format, &format->fields[i], record);
     }
+}
+
+struct span field_text(const struct event_format *format, const struct catalog_field *field,
+                       struct event_record record, char text[EVENT_TEXT_MAX_BYTES])
+{
+    struct line line = {text, 0, NULL};
+    add_field(&line, format, field, record);
+    return (struct span){text, min_u64(line.length, EVENT_TEXT_MAX_BYTES - 1)};
 }
 
 struct span event_text(struct event_type *type, struct event_record record, const struct code_namer *namer,
@@ -183,16 +197,21 @@ void event_format_print_start(const char *name, unsigned id, FILE *out)
             name, id);
 }
 
-void event_format_print(const struct event_format *format, FILE *out)
+void event_format_print_fields(const struct event_format *format, unsigned shift, FILE *out)
 {
     AUTO_FREE char *name = text_escape(format->name);
     event_format_print_start(name, format->head->id, out);
     for (const struct catalog_field *field = format->fields;
          field < format->fields + format->head->field_count; field++) {
         AUTO_FREE char *declaration = field_declaration(format, field);
-        fprintf(out, "\tfield:%s;\toffset:%u;\tsize:%u;\tsigned:%d;\n", declaration, field->offset,
+        fprintf(out, "\tfield:%s;\toffset:%u;\tsize:%u;\tsigned:%d;\n", declaration, field->offset + shift,
                 field->size, field->kind == FTRAIL_KIND_SIGNED && !field_is_text(field));
     }
+}
+
+void event_format_print(const struct event_format *format, FILE *out)
+{
+    event_format_print_fields(format, 0, out);
     AUTO_FREE char *print = text_escape(format->print);
     fprintf(out, "\nprint fmt: %s\n", print);
 }

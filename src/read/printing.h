@@ -28,9 +28,15 @@ struct code_namer {
 struct span event_text(struct event_type *type, struct event_record record, const struct code_namer *namer,
                        char text[EVENT_TEXT_MAX_BYTES]);
 
+/* One field's value: a number, a string, or "{1,2}". */
+struct span field_text(const struct event_format *format, const struct catalog_field *field,
+                       struct event_record record, char text[EVENT_TEXT_MAX_BYTES]);
+
 /* "char tag[8]", "__data_loc char[] name". The caller frees it. */
 char *field_declaration(const struct event_format *format, const struct catalog_field *field);
 /* The kernel's format file, with its control characters escaped. */
 void event_format_print(const struct event_format *format, FILE *out);
+/* All but its print format, with its own fields moved on by `shift` bytes. */
+void event_format_print_fields(const struct event_format *format, unsigned shift, FILE *out);
 /* Its first lines, through the common fields. */
 void event_format_print_start(const char *name, unsigned id, FILE *out);

@@ -267,3 +267,11 @@ struct location symbols_locate_function(const struct symbols *symbols, uint32_t 
             location.address = found.mappings[i].bias + entry->address;
     return location;
 }
+
+struct location symbols_locate_code(const struct symbols *symbols, uint32_t image, uint64_t address)
+{
+    struct location location = symbols_locate_caller(symbols, image, address + 1);
+    location.address = address;
+    location.offset -= location.module != NULL;
+    return location;
+}

@@ -86,3 +86,5 @@ struct location {
 /* A return address may lie just past its function, so it is looked up one byte earlier. */
 struct location symbols_locate_caller(const struct symbols *symbols, uint32_t image, uint64_t return_address);
 struct location symbols_locate_function(const struct symbols *symbols, uint32_t image, uint32_t function);
+/* For an address that may be a function's own. */
+struct location symbols_locate_code(const struct symbols *symbols, uint32_t image, uint64_t address);

@@ -54,7 +54,7 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
         return index_records(trace, offset, header);
     if (header->type == CHUNK_STACK)
         ARRAY_PUSH(trace->stacks, offset);
-    if (header->type == CHUNK_STACK || header->type > CHUNK_LONGEST)
+    if (header->type == CHUNK_STACK || header->type > CHUNK_HOST)
         return true;
 
     AUTO_FREE void *bytes = allocate_zeroed(header->raw_bytes, 1);
@@ -78,6 +78,10 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
              trace->shown_from.count <= BANK_MAX_CPUS && cursor_read(&payload, sizeof time, &time);)
             ARRAY_PUSH(trace->shown_from, time);
         return true;
+    case CHUNK_HOST:
+        cursor_read(&payload, sizeof trace->host, &trace->host);
+        trace->host.name[sizeof trace->host.name - 1] = '\0';
+        return !payload.failed;
     case CHUNK_LONGEST:
         cursor_read(&payload, sizeof trace->longest, &trace->longest);
         trace->longest.name[THREAD_NAME_BYTES - 1] = '\0';
@@ -127,43 +131,6 @@ int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *e
     if (trace->shown_from.count)
         trace->records = census_of(trace, ALL_CPUS).records;
     return 0;
-}
-
-/* Streams are merged by seeking, so a pipe is copied to a file first. Returns that file. */
-static int spool(int fd)
-{
-    int copy = open_scratch_file();
-    char buffer[64 * KB];
-    for (ssize_t got; copy >= 0 && (got = read(fd, buffer, sizeof buffer)) != 0;) {
-        int result = got > 0 ? write_all(copy, buffer, (size_t)got) : errno == EINTR ? 0 : -errno;
-        if (result < 0) {
-            close(copy);
-            return result;
-        }
-        /* Endless input that is no trail must not fill the disk. */
-        char magic[sizeof FILE_MAGIC - 1];
-        if (read_all_at(copy, 0, sizeof magic, magic) == 0 && memcmp(magic, FILE_MAGIC, sizeof magic) != 0)
-            break;
-    }
-    return copy;
-}
-
-int trace_open(struct trace *trace, const char *path, struct error *error)
-{
-    bool is_stdin = strcmp(path, "-") == 0;
-    const char *name = is_stdin ? "standard input" : path;
-    int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return FAIL(error, errno, "cannot open %s: %s%s", name, strerror(errno),
-                    errno == ENOENT ? "; 'ftrail record PROGRAM' makes a trail" : "");
-    if (!S_ISREG(status.st_mode)) {
-        AUTO_CLOSE int stream = fd;
-        fd = spool(stream);
-        if (fd < 0)
-            return FAIL(error, -fd, "cannot read %s: %s", name, strerror(-fd));
-    }
-    return trace_open_fd(trace, fd, name, error);
 }
 
 void trace_close(struct trace *trace)

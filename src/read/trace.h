@@ -34,6 +34,7 @@ struct trace {
     struct file_info info;
     char *kernel_release;
     char *command;
+    struct file_host host;  /* its name is empty if it is not known */
     ARRAY(char *) remarks;  /* safe to print */
     struct longest longest; /* its number is 0 if there is none */
     bool has_end;
@@ -54,8 +55,6 @@ static inline bool chunk_holds_records(const struct chunk_header *header)
            header->raw_bytes <= COLUMNS_MAX_BYTES;
 }
 
-/* "-" is standard input. */
-int trace_open(struct trace *trace, const char *path, struct error *error);
 /* Takes over `fd`, also when it fails. */
 int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *error);
 void trace_close(struct trace *trace);

@@ -35,6 +35,8 @@ static inline bool event_is_selectable(const struct event_format *format)
 
 /* What the system of a kernel event starts with, and so each pattern for one. */
 #define KERNEL_PREFIX "kernel/"
+/* The field in which one has its printed text. */
+#define KERNEL_TEXT_FIELD "kernel_text"
 
 static inline bool is_for_kernel(struct span system_or_pattern)
 {

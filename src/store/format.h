@@ -22,6 +22,7 @@ enum chunk_type {
     CHUNK_START, /* for each CPU, and then for the unknown one, the time before which records are not shown */
     CHUNK_REMARK,  /* a sentence for the header of a report, NUL-terminated */
     CHUNK_LONGEST, /* struct longest */
+    CHUNK_HOST,    /* struct file_host */
 };
 
 #define CHUNK_MARK 0x4b4e4843
@@ -54,6 +55,11 @@ struct file_info {
     uint32_t max_graph_depth;
     uint64_t buffer_kb;
     uint64_t thresh_ns;
+};
+
+struct file_host {
+    int64_t to_unix_ns; /* added to the trail's nanoseconds, it gives the wall clock */
+    char name[72];
 };
 
 enum ending {

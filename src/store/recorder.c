@@ -87,6 +87,10 @@ static void save_info(struct recorder *recorder, const char *command)
     AUTO_FREE char *payload = allocate_zeroed(size, 1);
     stpcpy(stpcpy(mempcpy(payload, &info, sizeof info), system.release) + 1, command);
     save(recorder, CHUNK_INFO, payload, size);
+    struct file_host host = {.to_unix_ns = (int64_t)(clock_ns(CLOCK_REALTIME) -
+                                                     clock_ns(recorder->bank->place.clock.posix_clock))};
+    stpcpy(host.name, system.nodename);
+    save(recorder, CHUNK_HOST, &host, sizeof host);
     if (tracer_is_hwlat(info.tracer) && LOAD(recorder->instance->head->hwlat_is_blind))
         save_remark(recorder, HWLAT_BLIND_REMARK);
     static const char dead[] =

@@ -18,6 +18,8 @@
 #define MISSED_AND_STORED (UINT64_C(3) << 30)
 /* With room left for that number, a record's two words and an extension of its time. */
 #define RECORD_MAX_BYTES (KERNEL_PAGE_BYTES - PAGE_HEADER_BYTES - 24)
+/* It comes before an event's own fields, and keeps them aligned. */
+#define TEXT_LOCATION_BYTES 8
 
 enum {
     ID_FUNCTION = 1,
@@ -78,10 +80,18 @@ void kernel_event_print_format(const struct kernel_event *event, FILE *out)
     fprintf(out, "%s\nprint fmt: %s\n", event->fields, event->print);
 }
 
+void kernel_format_print_with_text(const struct event_format *format, FILE *out)
+{
+    event_format_print_fields(format, TEXT_LOCATION_BYTES, out);
+    fputs(FIELD("__data_loc char[] ftrail_text", 8, 4, 0) "\nprint fmt: \"%s\", __get_str(ftrail_text)\n",
+          out);
+}
+
 struct page_view {
     struct sink sink;
     struct trace *trace;
     struct output *output;
+    bool adds_text;
     uint64_t time; /* of the last record */
     uint64_t lost; /* before this page */
     struct {
@@ -160,7 +170,7 @@ static void add_call(struct page_view *view, const struct event *event)
         add_record(view, event, event->time, ID_GRAPH_ENTRY, &call, offsetof(__typeof__(call), overrun));
     if (event->kind == EVENT_ENTRY || (event->flags & EVENT_EXIT_UNSEEN))
         return;
-    uint64_t end = event->time + (event->kind == EVENT_CALL ? event->duration : 0);
+    uint64_t end = event_end(event);
     call.entered = stamp_of(view, excess_over(end, event->duration));
     call.left = stamp_of(view, end);
     add_record(view, event, end, ID_GRAPH_EXIT, &call, sizeof call);
@@ -180,9 +190,37 @@ static void add_stack(struct page_view *view, const struct event *event)
                (1 + max_u64(stack.count, 8)) * sizeof *words);
 }
 
+static void add_event_with_text(struct page_view *view, struct event_type *type, const struct event *event)
+{
+    uint8_t record[RECORD_MAX_BYTES] = {0};
+    size_t size = min_u64(event->record.size, FTRAIL_RECORD_MAX_BYTES + FTRAIL_COMMON_BYTES);
+    uint8_t *moved = record + TEXT_LOCATION_BYTES;
+    record_copy(event->record, moved, size);
+    const struct catalog_field *fields = type->format.fields;
+    for (const struct catalog_field *field = fields; field < fields + type->format.head->field_count; field++)
+        if (field->shape == FTRAIL_SHAPE_DYNAMIC && range_fits(field->offset, sizeof(uint32_t), size))
+            memcpy(moved + field->offset,
+                   &(uint32_t){(uint32_t)integer_at(moved + field->offset, sizeof(uint32_t), false) +
+                               TEXT_LOCATION_BYTES},
+                   sizeof(uint32_t));
+
+    char room[EVENT_TEXT_MAX_BYTES];
+    struct span text = located_event_text(&view->trace->symbols, type, event, room);
+    size_t start = size + TEXT_LOCATION_BYTES;
+    size_t length = min_u64(text.length, sizeof record - start - 1);
+    memcpy(record + start, text.start, length++);
+    memcpy(record + FTRAIL_COMMON_BYTES, &(uint32_t){(uint32_t)(length << 16 | start)}, sizeof(uint32_t));
+    add_record(view, event, event->time, (uint16_t)event->function, record + FTRAIL_COMMON_BYTES,
+               start + length - FTRAIL_COMMON_BYTES);
+}
+
 static void add_event(struct page_view *view, const struct event *event)
 {
     struct event_type *type = symbols_event(&view->trace->symbols, event->function);
+    if (type && view->adds_text && event->function >= FIRST_EVENT_ID && !event_is_printk(&type->format)) {
+        add_event_with_text(view, type, event);
+        return;
+    }
     if (!type || !event_is_printk(&type->format)) {
         add_record(view, event, event->time, (uint16_t)event->function,
                    event->record.bytes + FTRAIL_COMMON_BYTES, event->record.size - FTRAIL_COMMON_BYTES);
@@ -217,12 +255,13 @@ static void take(struct sink *sink, const struct event *event)
     }
 }
 
-struct sink *kernel_pages_create(struct trace *trace, struct output *output)
+struct sink *kernel_pages_create(struct trace *trace, struct output *output, bool adds_text)
 {
     struct page_view *view = allocate_zeroed(1, sizeof *view);
     view->sink.take = take;
     view->trace = trace;
     view->output = output;
+    view->adds_text = adds_text;
     return &view->sink;
 }
 

@@ -10,7 +10,11 @@
 
 #define KERNEL_PAGE_BYTES 4096
 
-struct sink *kernel_pages_create(struct trace *trace, struct output *output);
+/* With `adds_text`, events carry their printed text too: libtraceevent misprints negative and real numbers.
+ */
+struct sink *kernel_pages_create(struct trace *trace, struct output *output, bool adds_text);
+/* The format of such an event. */
+void kernel_format_print_with_text(const struct event_format *format, FILE *out);
 /* Ends the page that is being filled, if there is one. */
 void kernel_pages_flush(struct sink *sink);
 void kernel_pages_destroy(struct sink *sink);

@@ -50,14 +50,12 @@ struct image_namer {
     char *text;
 };
 
-/* It may be a function's own address, so unlike a caller's it is not looked up a byte earlier. */
 static const char *name_code(const struct code_namer *namer, uint64_t address, bool with_offset)
 {
     const struct image_namer *own = (const struct image_namer *)namer;
-    struct location location = symbols_locate_caller(own->symbols, own->image, address + 1);
+    struct location location = symbols_locate_code(own->symbols, own->image, address);
     if (!location.module)
         return NULL;
-    location.offset--;
     *put_location(own->text, own->symbols, &location, with_offset ? OPTION_SYM_OFFSET : 0) = '\0';
     return own->text;
 }

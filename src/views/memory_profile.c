@@ -4,8 +4,15 @@
 #include "views/locations.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <search.h>
+
+struct memory_row {
+    char *site;
+    uint64_t blocks;
+    uint64_t bytes;
+    uint64_t leaked_blocks;
+    uint64_t leaked_bytes;
+};
 
 /* A live block, by its process; or a call site, by its image. */
 struct place {
@@ -18,7 +25,8 @@ struct place {
 struct memory_view {
     struct sink sink;
     struct trace *trace;
-    struct memory_profile *profile;
+    ARRAY(struct memory_row *) list;
+    bool knows_frees;
     uint32_t allocation_id;
     uint32_t free_id;
     /* Trees of <search.h>. */
@@ -67,7 +75,7 @@ static struct memory_row *row_for(struct memory_view *view, uint32_t image, uint
         find_or_add(&view->rows, &(struct memory_row){.site = view->text}, sizeof *site->row, compare_sites);
     if (site->row->site == view->text) {
         site->row->site = string_copy(view->text);
-        ARRAY_PUSH(view->profile->rows, site->row);
+        ARRAY_PUSH(view->list, site->row);
     }
     return site->row;
 }
@@ -93,7 +101,7 @@ static void take(struct sink *sink, const struct event *event)
         tdelete(&key, &view->blocks, compare_places);
         free(block);
     }
-    view->profile->knows_frees |= event->function == view->free_id;
+    view->knows_frees |= event->function == view->free_id;
     if (event->function == view->free_id)
         return;
     key.row = row_for(view, event->task->image, record.call_site);
@@ -113,80 +121,57 @@ static int compare_rows(const void *a, const void *b)
                                          : compare_sites(first, second);
 }
 
-static void keep(void *row)
+static void destroy_row(void *row)
 {
-    (void)row;
+    free(((struct memory_row *)row)->site);
+    free(row);
 }
 
-int memory_profile_init(struct memory_profile *profile, struct trace *trace, struct narrowing *narrowing,
-                        progress_callback *progress, struct error *error)
+static void add_row(const struct memory_view *view, const struct memory_row *row, struct table *table)
 {
-    *profile = (struct memory_profile){0};
+    table_add_text(table, row->site);
+    table_add_number(table, (int64_t)row->blocks, true);
+    table_add_number(table, (int64_t)row->bytes, true);
+    table_add_number(table, (int64_t)row->leaked_blocks, view->knows_frees);
+    table_add_number(table, (int64_t)row->leaked_bytes, view->knows_frees);
+}
+
+int tabulate_memory(struct trace *trace, struct narrowing *narrowing, progress_callback *progress,
+                    bool with_total, struct table *table, struct error *error)
+{
+    static const struct column columns[] = {{"call_site", "Call site", COLUMN_TEXT},
+                                            {"blocks", "Blocks", COLUMN_COUNT},
+                                            {"bytes", "Bytes", COLUMN_COUNT},
+                                            {"leaked_blocks", "Leaked", COLUMN_COUNT},
+                                            {"leaked_bytes", "Leaked bytes", COLUMN_COUNT}};
     AUTO_FREE struct memory_view *view = allocate_zeroed(1, sizeof *view);
     view->sink.take = take;
     view->trace = trace;
-    view->profile = profile;
     view->allocation_id = symbols_builtin_id(&trace->symbols, BUILTIN_KMALLOC);
     view->free_id = symbols_builtin_id(&trace->symbols, BUILTIN_KFREE);
     if (!view->allocation_id)
         return FAIL(error, ENODATA, "%s has no allocations; record them with -e kmem", trace->name);
     /* A live trail lists the event whether or not it was on. */
-    profile->knows_frees = view->free_id && trace->end.ending != ENDING_UNKNOWN;
+    view->knows_frees = view->free_id && trace->end.ending != ENDING_UNKNOWN;
     narrowing_replay(narrowing, &view->sink, progress);
-    if (profile->rows.count)
-        qsort(profile->rows.items, profile->rows.count, sizeof *profile->rows.items, compare_rows);
+    if (view->list.count)
+        qsort(view->list.items, view->list.count, sizeof *view->list.items, compare_rows);
+
+    struct memory_row total = {.site = (char *)"(all)"};
+    for (size_t i = 0; i < view->list.count; i++) {
+        total.blocks += view->list.items[i]->blocks;
+        total.bytes += view->list.items[i]->bytes;
+        total.leaked_blocks += view->list.items[i]->leaked_blocks;
+        total.leaked_bytes += view->list.items[i]->leaked_bytes;
+    }
+    table_add_columns(table, columns, COUNT_OF(columns));
+    if (with_total)
+        add_row(view, &total, table);
+    for (size_t i = 0; i < view->list.count; i++)
+        add_row(view, view->list.items[i], table);
     tdestroy(view->blocks, free);
     tdestroy(view->sites, free);
-    tdestroy(view->rows, keep);
+    tdestroy(view->rows, destroy_row);
+    free(view->list.items);
     return 0;
-}
-
-void memory_profile_deinit(struct memory_profile *profile)
-{
-    for (size_t i = 0; i < profile->rows.count; i++) {
-        free(profile->rows.items[i]->site);
-        free(profile->rows.items[i]);
-    }
-    free(profile->rows.items);
-}
-
-static void print_row(const struct memory_profile *profile, const struct memory_row *row,
-                      struct output *output)
-{
-    output_format(output, "%12" PRIu64 " %14" PRIu64, row->blocks, row->bytes);
-    if (profile->knows_frees)
-        output_format(output, " %12" PRIu64 " %14" PRIu64 "  %s\n", row->leaked_blocks, row->leaked_bytes,
-                      row->site);
-    else
-        output_format(output, " %12s %14s  %s\n", "-", "-", row->site);
-}
-
-void memory_profile_print_table(const struct memory_profile *profile, struct output *output)
-{
-    output_format(output, "%s%12s %14s %12s %14s  %s%s\n", colour_if(output, COLOUR_BOLD), "Blocks", "Bytes",
-                  "Leaked", "Leaked bytes", "Call site", colour_if(output, COLOUR_OFF));
-    struct memory_row total = {.site = (char *)"(all)"};
-    for (size_t i = 0; i < profile->rows.count; i++) {
-        const struct memory_row *row = profile->rows.items[i];
-        print_row(profile, row, output);
-        total.blocks += row->blocks;
-        total.bytes += row->bytes;
-        total.leaked_blocks += row->leaked_blocks;
-        total.leaked_bytes += row->leaked_bytes;
-    }
-    print_row(profile, &total, output);
-}
-
-void memory_profile_print_csv(const struct memory_profile *profile, struct output *output)
-{
-    output_format(output, "call_site,blocks,bytes,leaked_blocks,leaked_bytes\n");
-    for (size_t i = 0; i < profile->rows.count; i++) {
-        const struct memory_row *row = profile->rows.items[i];
-        output->end = put_csv_text(output_line(output), row->site);
-        output_format(output, ",%" PRIu64 ",%" PRIu64, row->blocks, row->bytes);
-        if (profile->knows_frees)
-            output_format(output, ",%" PRIu64 ",%" PRIu64 "\n", row->leaked_blocks, row->leaked_bytes);
-        else
-            output_format(output, ",,\n");
-    }
 }

@@ -39,20 +39,3 @@ void output_format(struct output *output, const char *format, ...)
     va_end(arguments);
     output->end = at + min_u64(length > 0 ? (size_t)length : 0, OUTPUT_LINE_MAX - 1);
 }
-
-char *put_csv_text(char *at, const char *text)
-{
-    bool quoted = strpbrk(text, ",\"") != NULL;
-    if (quoted)
-        *at++ = '"';
-    if (*text && strchr("=+-@", *text))
-        *at++ = '\'';
-    for (; *text; text++) {
-        if (*text == '"')
-            *at++ = '"';
-        *at++ = *text;
-    }
-    if (quoted)
-        *at++ = '"';
-    return at;
-}

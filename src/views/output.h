@@ -77,9 +77,6 @@ static inline char *put_number(char *at, uint64_t value, unsigned width)
     return put_digits(put_spaces(at, excess_over(width, count)), value, count);
 }
 
-/* RFC 4180. A spreadsheet would run a name that starts like a formula, so an apostrophe goes first. */
-char *put_csv_text(char *at, const char *text);
-
 #define COLOUR_DIM "\033[2m"
 #define COLOUR_BOLD "\033[1m"
 #define COLOUR_RED "\033[31m"

@@ -1,4 +1,6 @@
 #include "views/profile.h"
+#include "base/name_table.h"
+#include "read/calls.h"
 
 /* Calls without an entry are told from the calls nested in them by time. This many stretches are kept apart.
  */
@@ -27,6 +29,8 @@ struct thread_usage {
     struct id_map places; /* from row + 1 */
     ARRAY(struct usage) usages;
     struct off_cpu_history off_cpu;
+    struct id_map own_rows; /* for PROFILE_PER_THREAD: from a name + 1 to its row */
+    ARRAY(uint32_t) stack;  /* for callers and callees: the function at each depth, or 0 */
 };
 
 struct tally_view {
@@ -35,31 +39,40 @@ struct tally_view {
     struct profile *profile;
     uint64_t from;
     uint16_t switch_id;
-    uint32_t *row_numbers; /* by function id: row + 1, or 0 */
-    struct id_map by_hash; /* from a name's hash, probed upwards, to its row */
+    const bool *chosen;
+    uint32_t *name_numbers;  /* by function id: plus 1, or 0 */
+    struct name_table names; /* but for PROFILE_PER_THREAD, a name's number is its row */
     ARRAY(struct thread_usage) threads;
 };
 
 static uint32_t add_row(struct tally_view *view, uint32_t function)
 {
-    const struct label *label = symbols_label(&view->trace->symbols, function);
-    uint32_t hash = (uint32_t)hash_bytes(HASH_SEED, label->text, label->length) | 1;
-    for (const struct id_map_cell *cell; (cell = id_map_find(&view->by_hash, hash)); hash += 2)
-        if (strcmp(view->profile->rows.items[cell->value].name, label->text) == 0)
-            return cell->value;
-    uint32_t row = (uint32_t)view->profile->rows.count;
-    id_map_add(&view->by_hash, hash, row);
-    ARRAY_PUSH(view->profile->rows, (struct profile_row){.name = label->text});
-    return row;
+    ARRAY_PUSH(view->profile->rows,
+               (struct profile_row){.name = symbols_label(&view->trace->symbols, function)->text});
+    return (uint32_t)view->profile->rows.count - 1;
 }
 
-ALWAYS_INLINE uint32_t row_of(struct tally_view *view, uint32_t function)
+static uint32_t own_row(struct tally_view *view, const struct event *event, uint32_t name)
 {
-    if (UNLIKELY(function >= view->trace->symbols.id_limit))
-        function = 0;
-    if (UNLIKELY(!view->row_numbers[function]))
-        view->row_numbers[function] = add_row(view, function) + 1;
-    return view->row_numbers[function] - 1;
+    struct id_map *rows = &ARRAY_AT(view->threads, event->task->index)->own_rows;
+    if (!id_map_find(rows, name + 1))
+        id_map_add(rows, name + 1, add_row(view, event->function));
+    return id_map_find(rows, name + 1)->value;
+}
+
+ALWAYS_INLINE uint32_t row_of(struct tally_view *view, const struct event *event)
+{
+    uint32_t function = LIKELY(event->function < view->trace->symbols.id_limit) ? event->function : 0;
+    bool is_per_thread = view->profile->mode == PROFILE_PER_THREAD;
+    if (UNLIKELY(!view->name_numbers[function])) {
+        view->name_numbers[function] =
+            name_table_number(&view->names, span_of(symbols_label(&view->trace->symbols, function)->text)) +
+            1;
+        if (!is_per_thread && view->names.names.count > view->profile->rows.count)
+            add_row(view, function);
+    }
+    return UNLIKELY(is_per_thread) ? own_row(view, event, view->name_numbers[function] - 1)
+                                   : view->name_numbers[function] - 1;
 }
 
 ALWAYS_INLINE struct usage *usage_of(struct tally_view *view, const struct task *task, uint32_t row)
@@ -73,8 +86,18 @@ ALWAYS_INLINE struct usage *usage_of(struct tally_view *view, const struct task 
     return &thread->usages.items[thread->usages.count - 1];
 }
 
-static void forget_thread(struct thread_usage *thread)
+static void forget_thread(struct tally_view *view, const struct task *task)
 {
+    struct thread_usage *thread = ARRAY_AT(view->threads, task->index);
+    for (const struct id_map_cell *cell = thread->own_rows.cells;
+         cell && cell < thread->own_rows.cells + thread->own_rows.capacity; cell++) {
+        if (cell->id) {
+            view->profile->rows.items[cell->value].tid = task->tid;
+            view->profile->rows.items[cell->value].thread = string_copy(task->name);
+        }
+    }
+    id_map_deinit(&thread->own_rows);
+    free(thread->stack.items);
     for (size_t i = 0; i < thread->usages.count; i++)
         free(thread->usages.items[i].earlier);
     free(thread->usages.items);
@@ -111,7 +134,7 @@ static uint64_t uncounted_time(struct usage *usage, uint64_t start, uint64_t dur
 static void take_other(struct tally_view *view, const struct event *event)
 {
     if (event->kind == EVENT_FUNCTION) {
-        uint32_t row = row_of(view, event->function);
+        uint32_t row = row_of(view, event);
         view->profile->rows.items[row].calls++;
     } else if (event->kind == EVENT_OFF_CPU) {
         off_cpu_add(&ARRAY_AT(view->threads, event->task->index)->off_cpu, event);
@@ -119,7 +142,7 @@ static void take_other(struct tally_view *view, const struct event *event)
     } else if (event->kind == EVENT_RECORD) {
         view->profile->knows_off_cpu |= event->function == view->switch_id;
     } else if (event->kind == EVENT_THREAD_END) {
-        forget_thread(ARRAY_AT(view->threads, event->task->index));
+        forget_thread(view, event->task);
     }
 }
 
@@ -132,7 +155,7 @@ static struct off_cpu_time off_cpu_at(const struct tally_view *view, const struc
 static void split_time(const struct tally_view *view, const struct usage *usage, const struct event *event,
                        uint64_t counted, struct profile_row *row)
 {
-    uint64_t end = event->time + (event->kind == EVENT_CALL ? event->duration : 0);
+    uint64_t end = event_end(event);
     bool was_entered = event->kind == EVENT_EXIT && !(event->flags & EVENT_ENTRY_UNSEEN);
     struct off_cpu_time before =
         was_entered ? usage->off_cpu_before : off_cpu_at(view, event, excess_over(end, event->duration));
@@ -149,7 +172,7 @@ static void take(struct sink *sink, const struct event *event)
         take_other(view, event);
         return;
     }
-    uint32_t number = row_of(view, event->function);
+    uint32_t number = row_of(view, event);
     struct usage *usage = usage_of(view, event->task, number);
     if (event->kind == EVENT_ENTRY) {
         if (!usage->open_calls++ && UNLIKELY(view->profile->knows_off_cpu))
@@ -159,6 +182,8 @@ static void take(struct sink *sink, const struct event *event)
     struct profile_row *row = &view->profile->rows.items[number];
     row->calls += !(event->flags & EVENT_NOT_A_CALL);
     row->self += event->self;
+    if (LIKELY(!(event->flags & (EVENT_INEXACT | EVENT_NOT_A_CALL))))
+        spread_add(&row->durations, event->duration);
     if (UNLIKELY(event->flags & EVENT_ENTRY_UNSEEN)) {
         uint64_t duration = min_u64(event->duration, excess_over(event->time, view->from));
         uint64_t counted = usage->open_calls ? 0 : uncounted_time(usage, event->time - duration, duration);
@@ -177,10 +202,43 @@ static void take(struct sink *sink, const struct event *event)
     usage->recent.counted += event->duration;
 }
 
+static bool is_chosen(const struct tally_view *view, uint32_t function)
+{
+    return function < view->trace->symbols.id_limit && view->chosen[function];
+}
+
+/* A caller whose entry was not seen is function 0. */
+static uint32_t caller_of(struct tally_view *view, const struct event *event)
+{
+    if (event->kind == EVENT_FUNCTION)
+        return symbols_locate_caller(&view->trace->symbols, event->task->image, event->caller).function;
+    struct thread_usage *thread = ARRAY_AT(view->threads, event->task->index);
+    if (event->depth >= CALLS_MAX_OPEN)
+        return 0;
+    *ARRAY_AT(thread->stack, event->depth) = event->kind == EVENT_ENTRY ? event->function : 0;
+    return event->depth ? thread->stack.items[event->depth - 1] : 0;
+}
+
+static void take_related(struct sink *sink, const struct event *event)
+{
+    struct tally_view *view = (struct tally_view *)sink;
+    struct event related = *event;
+    if (event->kind <= EVENT_FUNCTION) {
+        uint32_t caller = caller_of(view, event);
+        bool wants_callers = view->profile->mode == PROFILE_CALLERS;
+        if (!is_chosen(view, wants_callers ? event->function : caller))
+            return;
+        related.function = wants_callers ? caller : event->function;
+    }
+    take(sink, &related);
+}
+
 static int compare_rows(const void *a, const void *b)
 {
     const struct profile_row *first = a;
     const struct profile_row *second = b;
+    if (first->tid != second->tid)
+        return first->tid < second->tid ? -1 : 1;
     if (first->total != second->total)
         return first->total > second->total ? -1 : 1;
     if (first->calls != second->calls)
@@ -189,26 +247,31 @@ static int compare_rows(const void *a, const void *b)
 }
 
 void profile_init(struct profile *profile, struct trace *trace, struct narrowing *narrowing,
-                  progress_callback *progress)
+                  enum profile_mode mode, const bool *chosen, progress_callback *progress)
 {
-    *profile = (struct profile){0};
+    *profile = (struct profile){.trace = trace, .mode = mode};
     struct tally_view view = {
-        .sink = {.take = take},
+        .sink = {.take = mode == PROFILE_CALLERS || mode == PROFILE_CALLEES ? take_related : take},
         .trace = trace,
         .profile = profile,
         .from = narrowing_range(narrowing).from,
         .switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH),
-        .row_numbers = allocate_zeroed(trace->symbols.id_limit, sizeof *view.row_numbers),
+        .chosen = chosen,
+        .name_numbers = allocate_zeroed(trace->symbols.id_limit, sizeof *view.name_numbers),
     };
     narrowing_replay(narrowing, &view.sink, progress);
     if (profile->rows.count)
         qsort(profile->rows.items, profile->rows.count, sizeof *profile->rows.items, compare_rows);
-    free(view.row_numbers);
+    free(view.name_numbers);
     free(view.threads.items);
-    id_map_deinit(&view.by_hash);
+    name_table_deinit(&view.names);
 }
 
 void profile_deinit(struct profile *profile)
 {
+    for (size_t i = 0; i < profile->rows.count; i++) {
+        spread_deinit(&profile->rows.items[i].durations);
+        free(profile->rows.items[i].thread);
+    }
     free(profile->rows.items);
 }

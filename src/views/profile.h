@@ -3,25 +3,47 @@
 
 #include "read/narrow.h"
 #include "views/off_cpu.h"
-#include "views/output.h"
+#include "views/spread.h"
+#include "views/table.h"
 
+/* Times are in ticks. */
 struct profile_row {
     const char *name;
     uint64_t calls;
-    uint64_t total; /* in ticks; a recursive call's time counts once */
+    uint64_t total; /* a recursive call's time counts once */
     uint64_t self;
     struct off_cpu_time off_cpu; /* within the total */
+    struct spread durations;     /* of the calls that were timed exactly */
+    /* For PROFILE_PER_THREAD. */
+    uint32_t tid;
+    char *thread;
+};
+
+enum profile_mode {
+    PROFILE_FUNCTIONS,
+    PROFILE_PER_THREAD,
+    PROFILE_CALLERS, /* the chosen functions' calls, by who made them */
+    PROFILE_CALLEES, /* the calls that they made */
 };
 
 /* The rows, longest total first. Their names last as long as the trace. */
 struct profile {
+    struct trace *trace;
+    enum profile_mode mode;
     ARRAY(struct profile_row) rows;
     bool knows_off_cpu;
 };
 
+/* `chosen` is by function id, for the last two modes. */
 void profile_init(struct profile *profile, struct trace *trace, struct narrowing *narrowing,
-                  progress_callback *progress);
+                  enum profile_mode mode, const bool *chosen, progress_callback *progress);
 void profile_deinit(struct profile *profile);
 
-void profile_print_table(const struct profile *profile, const struct trace *trace, struct output *output);
-void profile_print_csv(const struct profile *profile, const struct trace *trace, struct output *output);
+void profile_tabulate(const struct profile *profile, struct table *table);
+/* The functions of either, with the greatest change of self time first. */
+void profile_tabulate_change(const struct profile *before, const struct profile *after, struct table *table);
+
+static inline bool trace_times_calls(const struct trace *trace)
+{
+    return trace_has_durations(trace) && trace->info.tracer == TRACER_FUNCTION_GRAPH;
+}

@@ -18,6 +18,7 @@ static char *put_kernel_flags(char *at, uint16_t context)
 {
     enum {
         IRQS_OFF = 0x01,
+        LAZY_RESCHED = 0x02,
         NEED_RESCHED = 0x04,
         SOFTIRQ = 0x10,
         PREEMPT_RESCHED = 0x20,
@@ -26,7 +27,8 @@ static char *put_kernel_flags(char *at, uint16_t context)
     };
     static const char counts[] = ".123456789abcdef";
     *at++ = ".dbD"[!!(context & IRQS_OFF) + 2 * !!(context & BH_OFF)];
-    *at++ = ".npN"[!!(context & NEED_RESCHED) + 2 * !!(context & PREEMPT_RESCHED)];
+    *at++ = ".npNlbLB"[!!(context & NEED_RESCHED) + 2 * !!(context & PREEMPT_RESCHED) +
+                       4 * !!(context & LAZY_RESCHED)];
     *at++ = context & NMI ? "zZ"[!!(context & CONTEXT_HARDIRQ)]
                           : ".hsH"[!!(context & CONTEXT_HARDIRQ) + 2 * !!(context & SOFTIRQ)];
     *at++ = counts[context >> 8 & 0xf];
@@ -55,9 +57,7 @@ static char *put_stack(const struct text_view *view, char *at, const struct even
 
 static char *put_hwlat(const struct text_view *view, char *at, const struct event *event)
 {
-    struct hwlat_payload sample = {0};
-    memcpy(&sample, event->record.bytes + FTRAIL_COMMON_BYTES,
-           min_u64(sizeof sample, event->record.size - FTRAIL_COMMON_BYTES));
+    struct hwlat_payload sample = event_hwlat(event);
     if (view->trace->info.tracer == TRACER_HWLAT_DETECTOR)
         return at + sprintf(at, "cnt:%u\tts:%010" PRId64 ".%010" PRId64 "\tinner:%" PRIu64 "\touter:%" PRIu64,
                             sample.number, sample.seconds, sample.nanoseconds, sample.inner_us,

@@ -91,7 +91,8 @@ static char *put_context(const struct text_view *view, char *at, const struct ev
 {
     at = put_task(at, event->task, strlen(event->task->name), 16);
     if (view->options & OPTION_RECORD_TGID)
-        at = PUT_LITERAL(put_number(PUT_LITERAL(at, "("), event->task->pid, 7), ") ");
+        at = event->task->pid ? PUT_LITERAL(put_number(PUT_LITERAL(at, "("), event->task->pid, 7), ") ")
+                              : PUT_LITERAL(at, "(-------) ");
     *at++ = '[';
     at = event->cpu == CPU_UNKNOWN ? PUT_LITERAL(at, "???")
                                    : put_digits(at, event->cpu, event->cpu < 1000 ? 3 : 4);

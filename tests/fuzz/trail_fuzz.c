@@ -3,8 +3,7 @@
 #include "read/caveats.h"
 #include "store/chunk_writer.h"
 #include "store/columns.h"
-#include "views/profile.h"
-#include "views/text.h"
+#include "views.h"
 
 #include <fcntl.h>
 
@@ -15,24 +14,6 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 static void ignore(const char *sentence)
 {
     (void)sentence;
-}
-
-static void view(struct trace *trace, const struct narrowing_request *request, uint32_t options)
-{
-    struct error error;
-    struct narrowing *narrowing;
-    if (narrowing_create(trace, request, &narrowing, &error) < 0)
-        return;
-    AUTO_CLOSE int null = open("/dev/null", O_WRONLY);
-    struct output *output = output_create(null, options & OPTION_PREFAULT);
-    text_report(trace, narrowing, options, output, NULL);
-    struct profile profile;
-    profile_init(&profile, trace, narrowing, NULL);
-    profile_print_table(&profile, trace, output);
-    profile_print_csv(&profile, trace, output);
-    profile_deinit(&profile);
-    output_destroy(output);
-    narrowing_destroy(narrowing);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

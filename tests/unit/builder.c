@@ -158,8 +158,14 @@ static char *view(struct builder *builder, const char *options)
         text_report(&trace, narrowing, bits, output, NULL);
     } else {
         struct profile profile;
-        profile_init(&profile, &trace, narrowing, NULL);
-        profile_print_csv(&profile, &trace, output);
+        struct table table = {0};
+        profile_init(&profile, &trace, narrowing, PROFILE_FUNCTIONS, NULL, NULL);
+        profile_tabulate(&profile, &table);
+        /* The first four columns. */
+        for (size_t column = 4; column < table.column_count; column++)
+            table.columns[column].key = NULL;
+        table_print(&table, TABLE_CSV, output);
+        table_deinit(&table);
         profile_deinit(&profile);
     }
     assert_int_equal(output_destroy(output), 0);

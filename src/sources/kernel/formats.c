@@ -5,10 +5,9 @@
 #include <string.h>
 #include <tracefs.h>
 
-#define TEXT_FIELD "kernel_text"
-
 struct tep_event *kernel_event_parse(struct tep_handle *tep, const char *system, const char *name)
 {
+    system = without_kernel_prefix(span_of(system)).start;
     struct tep_event *event = tep_find_event_by_name(tep, system, name);
     int size = 0;
     AUTO_FREE char *text = event ? NULL : tracefs_event_file_read(NULL, system, name, "format", &size);
@@ -54,25 +53,20 @@ static void add_field(struct format_builder *builder, const struct tep_format_fi
     builder_add_field(builder, layout, type, span_of(field->name));
 }
 
-bool kernel_format_init(struct kernel_format *converted, struct tep_handle *tep, const char *system,
-                        const char *name)
+bool kernel_format_init(struct kernel_format *converted, struct tep_event *event, const char *system)
 {
-    system = without_kernel_prefix(span_of(system)).start;
-    *converted = (struct kernel_format){.event = kernel_event_parse(tep, system, name)};
-    if (!converted->event)
+    *converted = (struct kernel_format){.event = event};
+    if (!event)
         return false;
-    AUTO_FREE struct format_buffer *buffer = malloc(sizeof *buffer);
-    AUTO_FREE char *prefixed = string_format(KERNEL_PREFIX "%s", system);
-    if (!buffer)
-        return false;
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
     struct format_builder builder;
-    builder_begin(&builder, buffer, span_of(prefixed), span_of(name));
+    builder_begin(&builder, buffer, span_of(system), span_of(event->name));
     for (const struct tep_format_field *field = converted->event->format.fields; field; field = field->next)
         add_field(&builder, field);
     builder_add_field(&builder, (struct ftrail_field){4, 4, 1, FTRAIL_KIND_SIGNED, FTRAIL_SHAPE_DYNAMIC},
-                      span_of("char"), span_of(TEXT_FIELD));
+                      span_of("char"), span_of(KERNEL_TEXT_FIELD));
     builder_begin_print(&builder, span_of("%s"));
-    builder_append(&builder, span_of(", __get_str(" TEXT_FIELD ")"));
+    builder_append(&builder, span_of(", __get_str(" KERNEL_TEXT_FIELD ")"));
     struct event_format format;
     if (!builder_end(&builder, &format))
         return false;
@@ -145,7 +139,8 @@ static void convert_event(void *context, const struct event_format *name)
 {
     const struct format_search *search = context;
     struct kernel_format converted;
-    if (kernel_format_init(&converted, search->tep, name->system, name->name))
+    if (kernel_format_init(&converted, kernel_event_parse(search->tep, name->system, name->name),
+                           name->system))
         search->visit(search->context, &converted.format);
     kernel_format_deinit(&converted);
 }

@@ -18,9 +18,8 @@ struct kernel_format {
 /* kernel_reach() must have succeeded. NULL if its format file cannot be read. */
 struct tep_event *kernel_event_parse(struct tep_handle *tep, const char *system, const char *name);
 
-/* `system` may have KERNEL_PREFIX. False if it cannot be read, or does not fit a record. */
-bool kernel_format_init(struct kernel_format *converted, struct tep_handle *tep, const char *system,
-                        const char *name);
+/* `system` is the name that it gets. False if `event` is NULL, or does not fit a record. */
+bool kernel_format_init(struct kernel_format *converted, struct tep_event *event, const char *system);
 void kernel_format_deinit(struct kernel_format *converted);
 
 /* What is too long is cut. */

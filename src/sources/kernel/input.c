@@ -129,10 +129,13 @@ static bool prints_symbols(const struct tep_event *event)
 
 static struct kernel_event *event_named(struct kernel_input *kernel, const char *system, const char *name)
 {
+    AUTO_FREE char *prefixed =
+        string_format(KERNEL_PREFIX "%s", without_kernel_prefix(span_of(system)).start);
     struct kernel_format converted;
-    struct kernel_event **place = kernel_format_init(&converted, kernel->tep, system, name)
-                                      ? ARRAY_AT(kernel->events, (uint16_t)converted.event->id)
-                                      : NULL;
+    struct kernel_event **place =
+        kernel_format_init(&converted, kernel_event_parse(kernel->tep, system, name), prefixed)
+            ? ARRAY_AT(kernel->events, (uint16_t)converted.event->id)
+            : NULL;
     if (!place || *place) {
         kernel_format_deinit(&converted);
         return place ? *place : NULL;

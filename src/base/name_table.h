@@ -1,0 +1,15 @@
+/* Numbers distinct texts from 0, in order of their first use. A zeroed struct is empty. */
+#pragma once
+
+#include "base/id_map.h"
+#include "base/memory.h"
+#include "base/span.h"
+
+struct name_table {
+    ARRAY(char *) names;
+    struct id_map by_hash; /* probed upwards */
+};
+
+void name_table_deinit(struct name_table *table);
+/* The text must have no NUL in it. */
+uint32_t name_table_number(struct name_table *table, struct span name);

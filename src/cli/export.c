@@ -1,0 +1,124 @@
+#include "views/export/export.h"
+
+#include "base/text.h"
+#include "cli/reading.h"
+#include "cli/terminal.h"
+#include "store/output_file.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const struct format {
+    const char *name;
+    const char *file; /* the default */
+    bool is_binary;
+    exporter *write;
+    const char *viewer;
+} formats[] = {
+    {"perfetto", "trace.pftrace", true, export_perfetto, "open it at https://ui.perfetto.dev"},
+    {"trace-cmd", "trace.dat", true, export_trace_cmd, "trace-cmd report and KernelShark open it"},
+    {"flamegraph", "trace.svg", false, export_flamegraph, "open it in a browser"},
+    {"folded", "-", false, export_folded, "its counts are nanoseconds"},
+    {"jsonl", "-", false, export_jsonl, "DuckDB's read_json() takes it"},
+};
+
+static const struct format *format_named(const char *name)
+{
+    char names[128] = "";
+    for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
+        if (name && strcmp(name, format->name) == 0)
+            return format;
+        text_append(names, sizeof names, ", ", format->name);
+    }
+    if (name)
+        usage_error(&export_command, "unknown format '%s'; choose one of %s", name, names);
+    usage_error(&export_command, "choose a format with -F: %s", names);
+}
+
+static bool is_same_file(const char *path, const char *other)
+{
+    struct stat first;
+    struct stat second;
+    return stat(path, &first) == 0 && stat(other, &second) == 0 && S_ISREG(first.st_mode) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+static int save(struct reading *reading, const struct format *format, const char *path)
+{
+    struct error error;
+    struct output_file file = {.fd = STDOUT_FILENO};
+    bool to_stdout = strcmp(path, "-") == 0;
+    if (!to_stdout && output_file_open(&file, path, &error) < 0)
+        return fail_with(STATUS_FAILED, &error);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    struct export export = {&reading->trace, reading->narrowing, output_create(file.fd, false),
+                            to_stdout ? NULL : progress_of_reading, ""};
+    int result = format->write(&export, &error);
+    int failure = output_destroy(export.output);
+    off_t size = lseek(file.fd, 0, SEEK_CUR);
+    if (result < 0 || failure)
+        output_file_discard(&file);
+    else
+        failure = output_file_close(&file);
+    if (result < 0)
+        return fail_with(STATUS_FAILED, &error);
+    if (failure && failure != -EPIPE) {
+        say("cannot write %s: %s; choose another file with -o, or narrow the export",
+            to_stdout ? "the output" : path, strerror(-failure));
+        return STATUS_FAILED;
+    }
+    if (!to_stdout && size > 0)
+        say("%s in %s; %s", size_text((uint64_t)size).text, path, format->viewer);
+    if (export.warning[0])
+        say_sentence(export.warning);
+    return 0;
+}
+
+static int run(int argc, char **argv)
+{
+    static const struct option longs[] = {READING_FLAGS,
+                                          {"format", required_argument, NULL, 'F'},
+                                          {"output", required_argument, NULL, 'o'},
+                                          {0}};
+    struct reading reading = {.command = &export_command};
+    const char *name = NULL;
+    const char *path = NULL;
+    for (int flag; (flag = next_flag(&export_command, argc, argv, ":ht:F:o:", longs)) != -1;) {
+        if (flag == 'F' || flag == 'o')
+            *(flag == 'F' ? &name : &path) = optarg;
+        else
+            reading_take_flag(&reading, flag);
+    }
+    const struct format *format = format_named(name);
+    path = path ? path : format->file;
+    if (format->is_binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
+        usage_error(&export_command, "%s is not for a terminal; name a file with -o", format->name);
+    if (!reading.live_name && is_same_file(path, optind < argc ? argv[optind] : DEFAULT_FILE))
+        usage_error(&export_command, "%s is the input; name another file with -o", path);
+    int status = reading_open(&reading, argc, argv);
+    if (status)
+        return status;
+    status = save(&reading, format, path);
+    reading_say_losses(&reading.trace);
+    reading_close(&reading);
+    return status;
+}
+
+const struct command export_command = {
+    .name = "export",
+    .summary = "write a trace for Perfetto, KernelShark, a browser or a database",
+    .run = run,
+    .help =
+        "usage: ftrail export -F FORMAT [-o OUT] [FLAG]... [FILE]\n"
+        "\n"
+        "  -F perfetto          for ui.perfetto.dev (trace.pftrace)\n"
+        "  -F trace-cmd         for trace-cmd report and KernelShark (trace.dat)\n"
+        "  -F flamegraph        an SVG with zoom and search (trace.svg)\n"
+        "  -F folded            each stack with its nanoseconds (standard output)\n"
+        "  -F jsonl             one flat record a line (standard output)\n"
+        "  -o OUT               where to write it, or -; an existing file becomes OUT.old\n" READING_HELP "\n"
+        "example: ftrail export -F perfetto --min-duration 10us\n",
+};

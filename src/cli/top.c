@@ -1,0 +1,210 @@
+#include "base/io.h"
+#include "base/parse.h"
+#include "cli/cli.h"
+#include "trail/change.h"
+#include "views/activity.h"
+
+#include <curses.h>
+#include <inttypes.h>
+#include <locale.h>
+#include <poll.h>
+#include <sys/mman.h>
+
+#define IDLE_POLL_MS 5
+#define BATCH_ROWS 40
+
+struct top {
+    struct live_trail live;
+    struct activity *activity;
+    uint64_t delay_ns;
+    uint64_t screens; /* that are left */
+    const char *order;
+    bool is_batch;
+    /* The last interval's. */
+    struct table functions;
+    struct table events;
+    struct activity_summary summary;
+};
+
+static const char *advice(const struct top *top)
+{
+    if (!top->summary.is_on)
+        return "tracing_on is 0; 'ftrail set tracing_on 1' resumes it";
+    if (top->summary.lost)
+        return "the programs write faster than top reads, so the rates are too low; narrow set_ftrace_filter";
+    if (top->summary.records)
+        return "";
+    return top->summary.tracer == TRACER_NOP
+               ? "nothing is being traced; try 'ftrail set current_tracer function_graph'"
+               : "nothing was recorded in this interval";
+}
+
+/* Prints `most` rows, and keeps the table whole. */
+static void print_rows(const struct table *table, size_t most, struct output *output)
+{
+    struct table part = *table;
+    part.cells.count = min_u64(part.cells.count, most * part.column_count);
+    if (!part.cells.count)
+        return;
+    output_format(output, "\n");
+    table_print(&part, TABLE_FOR_PEOPLE, output);
+}
+
+static void compose(struct top *top, size_t lines, struct output *output)
+{
+    enum {
+        HEADING_LINES = 2,
+        TABLE_LINES = 2
+    };
+    uint32_t members = live_count_members(&top->live);
+    output_format(output, "%s: %s, %u process%s, by %s, %" PRIu64 " missed\n%s\n", top->live.name,
+                  tracer_name(top->summary.tracer), members, members == 1 ? "" : "es", top->order,
+                  top->summary.lost, advice(top));
+    table_sort(&top->functions, top->order, &(struct error){0});
+    size_t room = excess_over(lines, HEADING_LINES + 2 * TABLE_LINES);
+    size_t events = min_u64(top->events.cells.count / top->events.column_count,
+                            top->functions.cells.count ? room / 3 : room);
+    print_rows(&top->functions, room - events, output);
+    print_rows(&top->events, events, output);
+}
+
+static void draw(struct top *top)
+{
+    AUTO_CLOSE int fd = memfd_create("top", MFD_CLOEXEC);
+    struct output *output = output_create(fd, false);
+    compose(top, (size_t)LINES, output);
+    output_destroy(output);
+    FILE *text = lseek(fd, 0, SEEK_SET) == 0 ? fdopen(dup(fd), "r") : NULL;
+    AUTO_FREE char *line = NULL;
+    size_t size = 0;
+    erase();
+    for (int row = 0, is_title = false; text && row < LINES && getline(&line, &size, text) > 0; row++) {
+        attrset(is_title && *line != '\n' ? A_REVERSE : row ? A_NORMAL : A_BOLD);
+        is_title = row > 1 && *line == '\n';
+        /* Inserting cuts a line at the edge, where adding would wrap it. */
+        mvinsnstr(row, 0, line, (int)strcspn(line, "\n") > 0 ? (int)strcspn(line, "\n") : 1);
+    }
+    if (text)
+        fclose(text);
+    refresh();
+}
+
+/* False to leave. */
+static bool take_key(struct top *top)
+{
+    static const char *const orders[] = {"self", "calls", "average", "max"};
+    int key = getch();
+    for (size_t i = 0; i < COUNT_OF(orders); i++)
+        top->order = key == orders[i][0] ? orders[i] : top->order;
+    if (key != ERR && top->functions.column_count)
+        draw(top);
+    return key != 'q';
+}
+
+static int show(struct top *top)
+{
+    table_deinit(&top->functions);
+    table_deinit(&top->events);
+    top->functions = top->events = (struct table){0};
+    top->summary = activity_take(top->activity, &top->functions, &top->events);
+    if (!top->is_batch) {
+        draw(top);
+        return 0;
+    }
+    struct output *output = output_create(STDOUT_FILENO, false);
+    compose(top, BATCH_ROWS, output);
+    output_format(output, "\n");
+    return output_destroy(output);
+}
+
+/* False if the trail has gone. */
+static bool follow(struct top *top)
+{
+    for (uint64_t next = clock_ns(CLOCK_MONOTONIC) + top->delay_ns; top->screens;) {
+        int is_behind = activity_poll(top->activity);
+        if (is_behind < 0)
+            return false;
+        struct pollfd keys = {.fd = top->is_batch ? -1 : STDIN_FILENO, .events = POLLIN};
+        if (poll(&keys, 1, is_behind ? 0 : IDLE_POLL_MS) > 0 && (keys.revents & ~POLLIN))
+            break;
+        if (!top->is_batch && !take_key(top))
+            break;
+        if (clock_ns(CLOCK_MONOTONIC) < next)
+            continue;
+        next = clock_ns(CLOCK_MONOTONIC) + top->delay_ns;
+        top->screens = show(top) < 0 ? 0 : top->screens - 1;
+    }
+    return true;
+}
+
+static const char *parse_flags(int argc, char **argv, struct top *top)
+{
+    static const struct option longs[] = {HELP_FLAG, {0}};
+    const char *name = NULL;
+    for (int flag; (flag = next_flag(&top_command, argc, argv, ":ht:d:n:b", longs)) != -1;) {
+        name = flag == 't' ? optarg : name;
+        top->is_batch |= flag == 'b';
+        if (flag == 'd' &&
+            ((!parse_duration(optarg, &top->delay_ns) && !parse_scaled(optarg, NS_PER_S, &top->delay_ns)) ||
+             top->delay_ns - 1 >= 3600 * NS_PER_S))
+            usage_error(&top_command, "-d takes seconds up to an hour, or a time such as 200ms, not '%s'",
+                        optarg);
+        if (flag == 'n' && (!parse_u64(optarg, &top->screens) || !top->screens))
+            usage_error(&top_command, "-n takes a number above 0, not '%s'", optarg);
+    }
+    if (optind < argc)
+        usage_error(&top_command, "name the live trail with -t");
+    return live_chosen_name(name);
+}
+
+static int run(int argc, char **argv)
+{
+    struct top top = {.delay_ns = NS_PER_S,
+                      .screens = UINT64_MAX,
+                      .order = "self",
+                      .is_batch = !isatty(STDOUT_FILENO) || !isatty(STDIN_FILENO)};
+    struct error error;
+    struct control control;
+    if (open_live_instance(&top.live, &control, parse_flags(argc, argv, &top), &error) < 0)
+        return fail_with(STATUS_FAILED, &error);
+    top.activity = activity_create(&top.live, control.instance->index);
+    control_deinit(&control);
+
+    setlocale(LC_CTYPE, "");
+    SCREEN *screen = top.is_batch ? NULL : newterm(NULL, stdout, stdin);
+    top.is_batch = !screen;
+    if (screen) {
+        cbreak();
+        noecho();
+        nodelay(stdscr, true);
+        curs_set(0);
+        mvaddstr(0, 0, "Counting... q leaves; s, c, a and m sort by self, calls, average and max.");
+    }
+    bool is_there = follow(&top);
+    if (screen) {
+        endwin();
+        delscreen(screen);
+    }
+    if (!is_there)
+        say("live trail '%s' is gone", top.live.name);
+    table_deinit(&top.functions);
+    table_deinit(&top.events);
+    activity_destroy(top.activity);
+    live_close(&top.live);
+    return 0;
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "watch a live trail's hottest functions and events",
+    .run = run,
+    .help = "usage: ftrail top [-t NAME] [-d SECONDS] [-n COUNT] [-b]\n"
+            "\n"
+            "Shows the rates of what a live trail is recording. It changes no setting, and takes no record\n"
+            "from other readers. q leaves; s, c, a and m sort by self time, calls, average and maximum.\n"
+            "\n" TRAIL_HELP "  -d SECONDS            between screens (1)\n"
+            "  -n COUNT              end after this many\n"
+            "  -b                    print them one after another, as it does without a terminal\n"
+            "\n"
+            "example: ftrail set current_tracer function_graph && ftrail top\n",
+};

@@ -1,0 +1,10 @@
+/* Opens any input as a trace: a .trail file, a trace.dat or ftrace's text, each perhaps under gzip. */
+#pragma once
+
+#include "read/trace.h"
+
+/* Of what is not read in place. */
+#define INPUT_MAX_BYTES (2048 * MB)
+
+/* "-" is standard input. */
+int input_open(struct trace *trace, const char *path, struct error *error);

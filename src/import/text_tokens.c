@@ -1,0 +1,127 @@
+#include "import/text_parser.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+const char *past_blanks(const char *text)
+{
+    while (is_blank(*text))
+        text++;
+    return text;
+}
+
+bool take_word(const char **text, const char *word)
+{
+    const char *at = past_blanks(*text);
+    size_t length = strlen(word);
+    if (strncmp(at, word, length) != 0)
+        return false;
+    *text = at + length;
+    return true;
+}
+
+bool take_integer(const char **text, uint64_t *value)
+{
+    const char *start = past_blanks(*text);
+    const char *at = start;
+    for (*value = 0; is_digit(*at) && *value < UINT64_MAX / 10 - 1; at++)
+        *value = *value * 10 + digit_value(*at);
+    if (at == start || is_digit(*at))
+        return false;
+    *text = at;
+    return true;
+}
+
+bool take_decimal(const char **text, uint64_t scale, uint64_t *value, bool *has_fraction)
+{
+    const char *at = *text;
+    uint64_t whole;
+    if (!take_integer(&at, &whole))
+        return false;
+    *has_fraction = at[0] == '.' && is_digit(at[1]);
+    *value = min_u64(whole, UINT64_MAX / 4 / scale) * scale;
+    for (at += *has_fraction; *has_fraction && is_digit(*at); at++)
+        *value += digit_value(*at) * (scale /= 10);
+    *text = at;
+    return true;
+}
+
+bool take_flags(const char **text, uint16_t *context)
+{
+    static const struct {
+        const char *letters;
+        uint8_t bits[8];
+    } places[] = {{".dbDX", {0, 0x01, 0x80, 0x81}},
+                  {".npNlbLB", {0, 0x04, 0x20, 0x24, 0x02, 0x06, 0x22, 0x26}},
+                  {".hsHzZ", {0, 0x08, 0x10, 0x18, 0x40, 0x48}}};
+    const char *at = past_blanks(*text);
+    size_t length = strcspn(at, BLANKS "|");
+    if (length < 4 || length > 7)
+        return false;
+    uint16_t flags = 0;
+    for (size_t i = 0; i < length; i++) {
+        const char *found = i < COUNT_OF(places) ? strchr(places[i].letters, at[i]) : NULL;
+        if (i < COUNT_OF(places) ? !found : at[i] != '.' && !is_word_character(at[i]))
+            return false;
+        if (found)
+            flags |= places[i].bits[found - places[i].letters];
+        else if (i == 3 || i == 4)
+            flags |= (uint16_t)(digit_value(at[i]) % 16 << (i - 1) * 4);
+    }
+    *context = flags;
+    *text = at + length;
+    return true;
+}
+
+bool split_task(struct span text, struct span *name, uint32_t *tid)
+{
+    const char *start = past_blanks(text.start);
+    const char *end = text.start + text.length;
+    while (end > start && is_blank(end[-1]))
+        end--;
+    const char *digits = end;
+    while (digits > start && is_digit(digits[-1]))
+        digits--;
+    uint64_t number;
+    if (digits >= end || digits - start < 2 || digits[-1] != '-' || digits - start > 4 * THREAD_NAME_BYTES)
+        return false;
+    *name = span_between(start, digits - 1);
+    if (!take_integer(&digits, &number) || number > INT32_MAX)
+        return false;
+    *tid = (uint32_t)number;
+    return true;
+}
+
+/* In C++ and Rust, blanks stand within brackets, and after "operator". */
+static const char *end_of_name(const char *start)
+{
+    const char *at = start;
+    for (int depth = 0;
+         *at && (depth > 0 || !is_blank(*at) || (at - start >= 8 && strncmp(at - 8, "operator", 8) == 0));
+         at++)
+        if (at - start < 8 || !memmem(at - 8 - (at - start > 8), 8 + (at - start > 8), "operator", 8))
+            depth += (strchr("<({", *at) != NULL) - (strchr(">)}", *at) && depth > 0);
+    return at;
+}
+
+uint32_t take_function(struct log *log, const char **text)
+{
+    const char *start = past_blanks(*text);
+    const char *end = end_of_name(start);
+    if (end == start || !(is_word_character(*start) || strchr("<(.$", *start)))
+        return NO_NAME;
+    const char *offset = memmem(start, (size_t)(end - start), "+0x", 3);
+    int length = (int)((offset && memchr(offset, '/', (size_t)(end - offset)) ? offset : end) - start);
+    const char *tag = past_blanks(end);
+    size_t tag_length = *tag == '[' ? strcspn(tag, "]" BLANKS) : 0;
+    bool has_tag = tag_length > 1 && tag[tag_length] == ']';
+    *text = has_tag ? tag + tag_length + 1 : end;
+    const char *address = *text;
+    if (take_word(&address, "<") && address[strspn(address, "0123456789abcdef")] == '>')
+        *text = strchr(address, '>') + 1;
+    if (!has_tag)
+        return name_table_number(&log->functions, (struct span){start, (size_t)length});
+    AUTO_FREE char *name = string_format("%.*s %.*s]", length, start, (int)tag_length, tag);
+    return name_table_number(&log->functions, span_of(name));
+}

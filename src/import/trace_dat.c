@@ -1,0 +1,180 @@
+#include "import/trace_dat.h"
+
+#include "sources/kernel/formats.h"
+#include "sources/kernel/raw.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+#include <trace-cmd.h>
+
+struct dat_event {
+    struct kernel_format converted;
+    uint16_t id; /* 0 until its first record */
+};
+
+struct dat_reader {
+    struct log *log;
+    ARRAY(struct dat_event) events;
+    uint64_t unknown;
+};
+
+static struct span function_at(const struct kernel_record *record, uint64_t address, char room[32])
+{
+    const char *name = tep_find_function(record->event->tep, address);
+    snprintf(room, 32, "0x%" PRIx64, address);
+    return span_of(name ? name : room);
+}
+
+static uint32_t function_in(struct log *log, const struct kernel_record *record, const char *field)
+{
+    char room[32];
+    return name_table_number(&log->functions,
+                             function_at(record, (uint64_t)kernel_record_number(record, field), room));
+}
+
+static void add_stack(struct log *log, const struct kernel_record *record, struct item item)
+{
+    const struct tep_format_field *callers = tep_find_field(record->event, "caller");
+    log_add_event(log, item, EVENT_ID_STACK, (uint32_t[2]){0},
+                  offsetof(struct stack_payload, return_addresses));
+    uint64_t count =
+        tep_find_field(record->event, "size") ? (uint64_t)kernel_record_number(record, "size") : UINT64_MAX;
+    for (size_t at = callers ? (size_t)callers->offset : SIZE_MAX;
+         count-- && range_fits(at, sizeof(uint64_t), record->raw.length); at += sizeof(uint64_t)) {
+        uint64_t address = integer_at(record->raw.start + at, sizeof address, false);
+        char room[32];
+        if (address && address != UINT64_MAX)
+            log_extend_stack(log, function_at(record, address, room));
+    }
+}
+
+static void add_hwlat(struct log *log, const struct kernel_record *record, struct item item)
+{
+    struct hwlat_payload sample = {
+        .inner_us = (uint64_t)kernel_record_number(record, "duration"),
+        .outer_us = (uint64_t)kernel_record_number(record, "outer_duration"),
+        .steal_us = (uint64_t)kernel_record_number(record, "steal"),
+        .seconds = kernel_record_number(record, "tv_sec"),
+        .nanoseconds = kernel_record_number(record, "tv_nsec"),
+        .smi_count = (uint32_t)kernel_record_number(record, "smi_count"),
+        .number = (uint32_t)kernel_record_number(record, "seqnum"),
+        .count = (uint32_t)kernel_record_number(record, "count"),
+    };
+    log_add_event(log, item, EVENT_ID_HWLAT, &sample, sizeof sample);
+}
+
+/* Its text starts with the function that printed it. */
+static void add_print(struct log *log, const struct kernel_record *record, struct tep_record *raw,
+                      struct item item)
+{
+    struct trace_seq text;
+    trace_seq_init(&text);
+    tep_print_event(record->event->tep, &text, raw, "%s", TEP_PRINT_INFO);
+    struct span all = {text.buffer, text.len};
+    struct span name = {all.start, span_find(all, ':')};
+    log_add_text_event(log, item, name, EVENT_IS_PRINTK,
+                       span_after(all, min_u64(name.length + strlen(": "), all.length)));
+    trace_seq_destroy(&text);
+}
+
+/* False if it is not one of those that a trail has a record of its own for. */
+static bool add_tracers_record(struct log *log, const struct kernel_record *record, struct tep_record *raw,
+                               struct item item)
+{
+    struct span name = span_of(record->event->name);
+    if (span_is(name, "funcgraph_entry") || span_is(name, "funcgraph_exit")) {
+        item.kind = span_is(name, "funcgraph_entry") ? ITEM_ENTRY : ITEM_EXIT;
+        item.name = function_in(log, record, "func");
+        item.depth = (uint16_t)kernel_record_number(record, "depth");
+        item.value = excess_over((uint64_t)kernel_record_number(record, "rettime"),
+                                 (uint64_t)kernel_record_number(record, "calltime"));
+        log_add(log, item);
+    } else if (span_is(name, "function")) {
+        item.kind = ITEM_FUNCTION;
+        item.name = function_in(log, record, "ip");
+        item.value = function_in(log, record, "parent_ip");
+        log_add(log, item);
+    } else if (span_is(name, "kernel_stack") || span_is(name, "user_stack")) {
+        add_stack(log, record, item);
+    } else if (span_is(name, "hwlat")) {
+        add_hwlat(log, record, item);
+    } else if (span_is(name, "print") || span_is(name, "bprint") || span_is(name, "bputs")) {
+        add_print(log, record, raw, item);
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static int take_record(struct tracecmd_input *input, struct tep_record *raw, int cpu, void *context)
+{
+    (void)cpu;
+    struct dat_reader *reader = context;
+    struct log *log = reader->log;
+    struct tep_handle *tep = tracecmd_get_tep(input);
+    struct kernel_record record = {.event = tep_find_event_by_record(tep, raw),
+                                   .raw = {raw->data, (size_t)raw->size}};
+    if (raw->missed_events)
+        log_add(log, (struct item){.kind = ITEM_LOST,
+                                   .cpu = (uint16_t)raw->cpu,
+                                   .value = (uint64_t)llabs(raw->missed_events)});
+    reader->unknown += !record.event;
+    if (!record.event)
+        return 0;
+    int tid = tep_data_pid(tep, raw);
+    struct item item = {
+        .time = raw->ts,
+        .cpu = (uint16_t)raw->cpu,
+        .context =
+            (uint16_t)((uint8_t)tep_data_flags(tep, raw) | (uint8_t)tep_data_preempt_count(tep, raw) << 8),
+        .thread =
+            log_thread(log, (uint32_t)tid, 0, span_of(tep_data_comm_from_pid(tep, tid)), (uint16_t)raw->cpu),
+    };
+    if (strcmp(record.event->system, "ftrace") == 0 && add_tracers_record(log, &record, raw, item))
+        return log->is_full ? -1 : 0;
+
+    struct dat_event *event = ARRAY_AT(reader->events, (uint16_t)record.event->id);
+    if (!event->converted.event && kernel_format_init(&event->converted, record.event, record.event->system))
+        event->id = log_event_id(log, &event->converted.format);
+    reader->unknown += !event->id;
+    if (event->id) {
+        _Alignas(uint64_t) uint8_t bytes[FTRAIL_RECORD_MAX_BYTES];
+        struct event_record converted = kernel_record_convert(&event->converted, record.raw, true, bytes);
+        log_add_event(log, item, event->id, converted.bytes + FTRAIL_COMMON_BYTES,
+                      converted.size - FTRAIL_COMMON_BYTES);
+    }
+    return log->is_full ? -1 : 0;
+}
+
+int trace_dat_import(struct log *log, int fd, struct error *error)
+{
+    tracecmd_set_loglevel(TEP_LOG_NONE);
+    struct tracecmd_input *top = tracecmd_open_fd(fd, TRACECMD_FL_LOAD_NO_PLUGINS);
+    if (!top)
+        return FAIL(error, EINVAL, "it is a trace.dat that is cut short, damaged, or of a version after 7");
+    if (tep_is_file_bigendian(tracecmd_get_tep(top)))
+        return FAIL(error, EINVAL,
+                    "it is a trace.dat from a big-endian machine; give its 'trace-cmd report' instead");
+    ARRAY(struct tracecmd_input *) inputs = {0};
+    ARRAY_PUSH(inputs, top);
+    for (int i = 0; i < tracecmd_buffer_instances(top); i++) {
+        struct tracecmd_input *instance = tracecmd_buffer_instance_handle(top, i);
+        if (instance)
+            ARRAY_PUSH(inputs, instance);
+    }
+    struct dat_reader reader = {.log = log};
+    log->has_durations = true;
+    tracecmd_iterate_events_multi(inputs.items, (int)inputs.count, take_record, &reader);
+    if (reader.unknown)
+        ARRAY_PUSH(log->remarks,
+                   string_format("%" PRIu64 " records were skipped: their formats are missing or too large",
+                                 reader.unknown));
+    for (size_t id = 0; id < reader.events.capacity; id++)
+        kernel_format_deinit(&reader.events.items[id].converted);
+    free(reader.events.items);
+    while (inputs.count)
+        tracecmd_close(inputs.items[--inputs.count]);
+    free(inputs.items);
+    return log->items.count ? 0 : FAIL(error, EINVAL, "it is a trace.dat with no records");
+}

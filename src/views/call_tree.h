@@ -1,0 +1,25 @@
+/* The time in each distinct stack of calls, over all threads. */
+#pragma once
+
+#include "read/narrow.h"
+
+/* Deeper calls count as the time of their caller at this depth. */
+#define CALL_TREE_MAX_DEPTH 512
+
+/* Links are indexes, and 0 is none. Node 0 is the root. Children are in order of name. */
+struct call_node {
+    uint32_t function;
+    uint32_t first_child;
+    uint32_t next;
+    uint64_t calls;
+    uint64_t ns; /* with its children */
+};
+
+struct call_tree {
+    struct trace *trace;
+    ARRAY(struct call_node) nodes;
+};
+
+void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowing *narrowing,
+                    progress_callback *progress);
+void call_tree_deinit(struct call_tree *tree);

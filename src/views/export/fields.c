@@ -1,0 +1,101 @@
+#include "views/export/fields.h"
+
+#include "views/locations.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct visitor {
+    void (*visit)(void *context, const struct field_value *field);
+    void *context;
+    char text[2 * LOCATION_MAX_BYTES];
+};
+
+struct event_title event_title(const struct symbols *symbols, uint32_t id)
+{
+    const struct event_type *type = symbols_event(symbols, id);
+    if (type)
+        return (struct event_title){type->format.system, type->format.name};
+    return (struct event_title){"ftrace", id == EVENT_ID_STACK   ? "stack"
+                                          : id == EVENT_ID_HWLAT ? "hwlat"
+                                                                 : "unknown"};
+}
+
+static void give_text(struct visitor *visitor, const char *name, struct span text)
+{
+    text.length = min_u64(text.length, EVENT_TEXT_MAX_BYTES);
+    visitor->visit(visitor->context, &(struct field_value){name, FIELD_TEXT, .text = text});
+}
+
+static void visit_stack(struct visitor *visitor, struct symbols *symbols, const struct event *event)
+{
+    struct stack_locations stack;
+    locate_stack(symbols, event, &stack);
+    char *at = visitor->text;
+    for (size_t i = 0; i < stack.count && at - visitor->text < (ptrdiff_t)EVENT_TEXT_MAX_BYTES; i++)
+        at = put_location(i ? PUT_LITERAL(at, " <- ") : at, symbols, &stack.items[i], 0);
+    give_text(visitor, "stack", span_between(visitor->text, at));
+}
+
+static void visit_hwlat(struct visitor *visitor, const struct event *event)
+{
+    struct hwlat_payload sample = event_hwlat(event);
+    const struct field_value fields[] = {
+        {"inner_us", FIELD_UNSIGNED, .bits = sample.inner_us},
+        {"outer_us", FIELD_UNSIGNED, .bits = sample.outer_us},
+        {"count", FIELD_UNSIGNED, .bits = sample.count},
+        {"steal_us", FIELD_UNSIGNED, .bits = sample.steal_us},
+        {"smi_count", FIELD_UNSIGNED, .bits = sample.smi_count},
+    };
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        visitor->visit(visitor->context, &fields[i]);
+}
+
+static void visit_field(struct visitor *visitor, struct symbols *symbols, const struct event *event,
+                        const struct event_format *format, const struct catalog_field *field)
+{
+    static const enum field_kind kinds[FTRAIL_KIND_OTHER + 1] = {[FTRAIL_KIND_UNSIGNED] = FIELD_UNSIGNED,
+                                                                 [FTRAIL_KIND_POINTER] = FIELD_POINTER,
+                                                                 [FTRAIL_KIND_REAL] = FIELD_REAL};
+    const char *name = format->strings + field->name;
+    struct value value = value_of_field(event->record, field);
+    if (value.is_array) {
+        give_text(visitor, name, field_text(format, field, event->record, visitor->text));
+    } else if ((format->head->flags & EVENT_IS_BUILTIN) &&
+               (strcmp(name, "call_site") == 0 || strcmp(name, "sa_handler") == 0)) {
+        struct location location = symbols_locate_code(symbols, event->task->image, value.bits);
+        give_text(visitor, name,
+                  span_between(visitor->text, put_location(visitor->text, symbols, &location,
+                                                           *name == 'c' ? OPTION_SYM_OFFSET : 0)));
+    } else if (value.type.kind && value.type.kind < FTRAIL_KIND_OTHER) {
+        visitor->visit(visitor->context,
+                       &(struct field_value){name, kinds[value.type.kind], value.bits, .real = value.real});
+    }
+}
+
+void event_visit_fields(struct symbols *symbols, const struct event *event, bool with_text,
+                        void (*visit)(void *context, const struct field_value *field), void *context)
+{
+    struct visitor visitor;
+    visitor.visit = visit;
+    visitor.context = context;
+    struct event_type *type = symbols_event(symbols, event->function);
+    if (event->function == EVENT_ID_STACK)
+        visit_stack(&visitor, symbols, event);
+    else if (event->function == EVENT_ID_HWLAT)
+        visit_hwlat(&visitor, event);
+    if (!type)
+        return;
+    const struct event_format *format = &type->format;
+    bool is_text =
+        event_is_printk(format) || (format->head->field_count == 1 && strcmp(format->system, "kernel") == 0);
+    for (const struct catalog_field *field = format->fields;
+         !is_text && field < format->fields + format->head->field_count; field++) {
+        if (strcmp(format->strings + field->name, KERNEL_TEXT_FIELD) == 0)
+            with_text = true;
+        else
+            visit_field(&visitor, symbols, event, format, field);
+    }
+    if (is_text || (with_text && !event_format_field(format, span_of("text"))))
+        give_text(&visitor, "text", located_event_text(symbols, type, event, visitor.text));
+}

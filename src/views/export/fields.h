@@ -1,0 +1,33 @@
+/* An event's fields, one by one, as numbers and texts. */
+#pragma once
+
+#include "read/event.h"
+#include "read/symbols.h"
+
+enum field_kind {
+    FIELD_SIGNED,
+    FIELD_UNSIGNED,
+    FIELD_POINTER,
+    FIELD_REAL,
+    FIELD_TEXT, /* not yet safe to print. An array is "{1,2}" */
+};
+
+struct field_value {
+    const char *name;
+    enum field_kind kind;
+    uint64_t bits;
+    double real;
+    struct span text;
+};
+
+struct event_title {
+    const char *system;
+    const char *name;
+};
+
+struct event_title event_title(const struct symbols *symbols, uint32_t id);
+
+/* A call site is given by name. A trace_printk() has only "text", which any other event has too if
+ * `with_text`. */
+void event_visit_fields(struct symbols *symbols, const struct event *event, bool with_text,
+                        void (*visit)(void *context, const struct field_value *field), void *context);

@@ -1,0 +1,220 @@
+/* Stacks by their time: as one SVG that needs nothing else, and as the folded lines that other tools take. */
+#include "views/export/export.h"
+
+#include "views/call_tree.h"
+#include "views/escape.h"
+#include "views/profile.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#define WIDTH 1200
+#define MARGIN 10
+#define ROW 17
+#define TOP 56
+#define BOTTOM 30
+#define CHARACTER_WIDTH 7.3
+/* A frame below this part of the whole is left out: even zoomed in, it would tell little. */
+#define SMALLEST_PART 20000
+#define NAME_BYTES KB
+
+/* Names reach the page only as text nodes. */
+static const char script[] =
+    "const frames = [...document.querySelectorAll('g.frame')].map(node => ({node, rect: node.children[1],\n"
+    "  text: node.children[2], name: node.dataset.name, start: +node.dataset.start, ns: +node.dataset.ns,\n"
+    "  depth: +node.dataset.depth}));\n"
+    "const [left, width, all] = [+frames[0].rect.getAttribute('x'), +frames[0].rect.getAttribute('width'), "
+    "frames[0]];\n"
+    "const search = document.getElementById('search'), say = (id, text) => "
+    "document.getElementById(id).textContent = text;\n"
+    "function zoom(to) {\n"
+    "  for (const frame of frames) {\n"
+    "    const from = Math.max(frame.start, to.start), end = Math.min(frame.start + frame.ns, to.start + "
+    "to.ns);\n"
+    "    const x = left + (from - to.start) / to.ns * width, size = (end - from) / to.ns * width;\n"
+    "    const room = Math.floor((size - 6) / 7.3), letters = [...frame.name];\n"
+    "    frame.node.style.display = end > from ? '' : 'none';\n"
+    "    frame.node.classList.toggle('outer', frame.depth < to.depth);\n"
+    "    if (end <= from) continue;\n"
+    "    frame.rect.setAttribute('x', x); frame.rect.setAttribute('width', size); "
+    "frame.text.setAttribute('x', x + 3);\n"
+    "    frame.text.textContent = room < 3 ? '' : letters.length <= room ? frame.name : letters.slice(0, "
+    "room - 2).join('') + '..';\n"
+    "  }\n"
+    "}\n"
+    "function find() {\n"
+    "  let test = name => name.includes(search.value), found = 0, reach = 0;\n"
+    "  try { const pattern = new RegExp(search.value), plain = test; test = name => plain(name) || "
+    "pattern.test(name); } catch {}\n"
+    "  for (const frame of frames) {\n"
+    "    const matches = search.value != '' && frame != all && test(frame.name);\n"
+    "    frame.node.classList.toggle('found', matches);\n"
+    "    if (matches && frame.start >= reach) { found += frame.ns; reach = frame.start + frame.ns; }\n"
+    "  }\n"
+    "  say('found', search.value ? `matched ${(100 * found / all.ns).toFixed(2)}%` : '');\n"
+    "}\n"
+    "for (const frame of frames) {\n"
+    "  frame.node.addEventListener('click', () => zoom(frame));\n"
+    "  frame.node.addEventListener('mouseover', () => say('details', frame.node.children[0].textContent));\n"
+    "}\n"
+    "search.addEventListener('input', find);\n"
+    "addEventListener('keydown', event => {\n"
+    "  if (event.key == 'Escape') { search.value = ''; find(); zoom(all); }\n"
+    "  if (event.key == 'f' && (event.ctrlKey || event.metaKey)) { event.preventDefault(); search.focus(); "
+    "}\n"
+    "});\n";
+
+struct painter {
+    const struct call_tree *tree;
+    struct output *output;
+    uint64_t whole;
+    unsigned rows;
+};
+
+static struct span name_of(const struct call_tree *tree, uint32_t index)
+{
+    const char *name =
+        index ? symbols_label(&tree->trace->symbols, tree->nodes.items[index].function)->text : "all";
+    return span_of(name);
+}
+
+static struct span cut_to(struct span text, size_t bytes)
+{
+    size_t length = min_u64(text.length, bytes);
+    while (length && length < text.length && (text.start[length] & 0xc0) == 0x80)
+        length--;
+    return (struct span){text.start, length};
+}
+
+static bool is_shown(const struct painter *painter, uint32_t index)
+{
+    return painter->tree->nodes.items[index].ns > painter->whole / SMALLEST_PART;
+}
+
+static unsigned count_rows(const struct painter *painter, uint32_t index)
+{
+    unsigned rows = 0;
+    for (uint32_t child = painter->tree->nodes.items[index].first_child; child;
+         child = painter->tree->nodes.items[child].next)
+        rows = is_shown(painter, child) ? (unsigned)max_u64(rows, count_rows(painter, child)) : rows;
+    return rows + 1;
+}
+
+static void print_xml(struct output *output, const char *before, struct span text)
+{
+    output->end = put_xml_text(stpcpy(output_line(output), before), cut_to(text, NAME_BYTES));
+}
+
+static void paint(const struct painter *painter, uint32_t index, uint64_t start, unsigned depth)
+{
+    const struct call_node *node = &painter->tree->nodes.items[index];
+    struct output *output = painter->output;
+    struct span name = name_of(painter->tree, index);
+    double scale = (WIDTH - 2 * MARGIN) / (double)painter->whole;
+    double x = MARGIN + (double)start * scale;
+    double width = (double)node->ns * scale;
+    unsigned y = TOP + (painter->rows - 1 - depth) * ROW;
+    uint64_t hash = hash_bytes(HASH_SEED, name.start, name.length) >> 16;
+    char time[TIME_TEXT_BYTES];
+
+    print_xml(output, "<g class=\"frame\" data-name=\"", name);
+    output_format(output, "\" data-start=\"%" PRIu64 "\" data-ns=\"%" PRIu64 "\" data-depth=\"%u\">", start,
+                  node->ns, depth);
+    print_xml(output, "<title>", name);
+    output_format(output, ": %s, %.2f%%", time_text(node->ns, time),
+                  100 * (double)node->ns / (double)painter->whole);
+    if (node->calls)
+        output_format(output, ", %" PRIu64 " call%s", node->calls, node->calls == 1 ? "" : "s");
+    output_format(output,
+                  "</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" "
+                  "fill=\"hsl(%u,85%%,%u%%)\"/><text x=\"%.2f\" y=\"%u\">",
+                  x, y, width, ROW - 1, (unsigned)(hash % 50), (unsigned)(60 + hash / 50 % 14), x + 3,
+                  y + 12);
+    size_t room = width > 6 ? (size_t)((width - 6) / CHARACTER_WIDTH) : 0;
+    if (room >= 3)
+        print_xml(output, "", cut_to(name, name.length <= room ? room : room - 2));
+    output_format(output, "%s</text></g>\n", room >= 3 && name.length > room ? ".." : "");
+
+    for (uint32_t child = node->first_child; child; child = painter->tree->nodes.items[child].next) {
+        if (is_shown(painter, child))
+            paint(painter, child, start, depth + 1);
+        start += painter->tree->nodes.items[child].ns;
+    }
+}
+
+static int grow_tree(struct call_tree *tree, const struct export *export, struct error *error)
+{
+    *tree = (struct call_tree){0};
+    if (!trace_times_calls(export->trace))
+        return FAIL(error, EINVAL, "%s has no timed calls; record it with function_graph and a real clock",
+                    export->trace->name);
+    call_tree_init(tree, export->trace, export->narrowing, export->progress);
+    return tree->nodes.items[0].ns
+               ? 0
+               : FAIL(error, EINVAL, "no call in %s, as it is narrowed, has a duration", export->trace->name);
+}
+
+int export_flamegraph(struct export *export, struct error *error)
+{
+    struct call_tree tree __attribute__((cleanup(call_tree_deinit)));
+    if (grow_tree(&tree, export, error) < 0)
+        return -EINVAL;
+    struct output *output = export->output;
+    struct painter painter = {&tree, output, tree.nodes.items[0].ns, 0};
+    painter.rows = count_rows(&painter, 0);
+    unsigned height = TOP + painter.rows * ROW + BOTTOM;
+    output_format(
+        output,
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
+        "<svg xmlns=\"http://www.w3.org/2000/svg\" viewBox=\"0 0 %d %u\" width=\"%d\" height=\"%u\" "
+        "font-family=\"monospace\" font-size=\"12\">\n"
+        "<style>.frame { cursor: pointer } .frame:hover rect { stroke: black; stroke-width: 0.5 } .outer { "
+        "opacity: 0.5 }"
+        " .found rect { fill: #d65ce6 }</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n",
+        WIDTH, height, WIDTH, height);
+    print_xml(output, "<text x=\"10\" y=\"22\" font-size=\"15\">",
+              cut_to(span_of(export->trace->command), 95));
+    output_format(output,
+                  "</text>\n<text x=\"10\" y=\"42\" fill=\"#666\">Click to zoom; Esc goes back.</text>\n"
+                  "<foreignObject x=\"%d\" y=\"6\" width=\"250\" height=\"26\"><input "
+                  "xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\""
+                  " placeholder=\"Search (Ctrl-F)\" style=\"width: 240px\"/></foreignObject>\n"
+                  "<text id=\"found\" x=\"%d\" y=\"46\"/><text id=\"details\" x=\"10\" y=\"%u\"/>\n",
+                  WIDTH - 260, WIDTH - 260, height - 10);
+    paint(&painter, 0, 0, 0);
+    output_format(output, "<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
+    return 0;
+}
+
+static void print_folded_name(struct output *output, struct span name, bool is_first)
+{
+    char *at = is_first ? output_line(output) : PUT_LITERAL(output_line(output), ";");
+    for (size_t i = 0; i < min_u64(name.length, OUTPUT_LINE_MAX / 8); i++)
+        at = name.start[i] == ';' ? PUT_LITERAL(at, "\\x3b") : put_bytes(at, name.start + i, 1);
+    output->end = at;
+}
+
+static void fold(const struct call_tree *tree, struct output *output, uint32_t *path, size_t depth)
+{
+    const struct call_node *node = &tree->nodes.items[path[depth]];
+    uint64_t self = node->ns;
+    for (uint32_t child = node->first_child; child; child = tree->nodes.items[child].next)
+        self -= tree->nodes.items[child].ns;
+    for (size_t level = 1; level <= depth && self; level++)
+        print_folded_name(output, name_of(tree, path[level]), level == 1);
+    if (self)
+        output_format(output, " %" PRIu64 "\n", self);
+    for (path[depth + 1] = node->first_child; path[depth + 1] && !output->failure;
+         path[depth + 1] = tree->nodes.items[path[depth + 1]].next)
+        fold(tree, output, path, depth + 1);
+}
+
+int export_folded(struct export *export, struct error *error)
+{
+    struct call_tree tree __attribute__((cleanup(call_tree_deinit)));
+    uint32_t path[CALL_TREE_MAX_DEPTH + 2] = {0};
+    int result = grow_tree(&tree, export, error);
+    if (result == 0)
+        fold(&tree, export->output, path, 0);
+    return result;
+}

@@ -1,0 +1,140 @@
+/* One flat JSON object a line: each call, once it has ended; each event; each stretch off the CPU; each loss.
+ */
+#include "views/export/export.h"
+
+#include "views/escape.h"
+#include "views/export/fields.h"
+#include "views/locations.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+/* Of a text, so that it fits a line of the output however it is escaped. */
+#define PIECE_BYTES (8 * KB)
+
+struct jsonl_view {
+    struct sink sink;
+    struct trace *trace;
+    struct output *output;
+    char location[LOCATION_MAX_BYTES];
+};
+
+static void add_text(struct output *output, const char *key, struct span text)
+{
+    char *at = PUT_LITERAL(stpcpy(PUT_LITERAL(output_line(output), ",\""), key), "\":");
+    output->end = put_json_text(at, (struct span){text.start, min_u64(text.length, PIECE_BYTES)});
+}
+
+static void add_number(struct output *output, const char *key, uint64_t number)
+{
+    output->end =
+        put_number(PUT_LITERAL(stpcpy(PUT_LITERAL(output_line(output), ",\""), key), "\":"), number, 0);
+}
+
+/* A field's key has a prefix, since it may be called pid or name too. */
+static void add_field(void *context, const struct field_value *field)
+{
+    struct output *output = context;
+    char key[256];
+    snprintf(key, sizeof key, strcmp(field->name, "text") == 0 ? "%s" : "field_%s", field->name);
+    output->end = PUT_LITERAL(put_json_text(PUT_LITERAL(output_line(output), ","), span_of(key)), ":");
+    if (field->kind == FIELD_TEXT)
+        output->end = put_json_text(
+            output_line(output), (struct span){field->text.start, min_u64(field->text.length, PIECE_BYTES)});
+    else if (field->kind == FIELD_REAL)
+        output_format(output, isfinite(field->real) ? "%.17g" : "null", field->real);
+    else
+        output_format(output,
+                      field->kind == FIELD_SIGNED    ? "%" PRId64
+                      : field->kind == FIELD_POINTER ? "\"0x%" PRIx64 "\""
+                                                     : "%" PRIu64,
+                      field->bits);
+}
+
+static void begin(const struct jsonl_view *view, const struct event *event, const char *kind, uint64_t time)
+{
+    struct output *output = view->output;
+    const struct trace *trace = view->trace;
+    char *at = PUT_LITERAL(output_line(output), "{\"host\":");
+    output->end =
+        trace->host.name[0] ? put_json_text(at, span_of(trace->host.name)) : PUT_LITERAL(at, "null");
+    if (event->task && event->task->pid)
+        add_number(output, "pid", event->task->pid);
+    if (event->task) {
+        add_number(output, "tid", event->task->tid);
+        add_text(output, "thread", span_of(event->task->name));
+    }
+    if (event->cpu != CPU_UNKNOWN)
+        add_number(output, "cpu", event->cpu);
+    if (time != UINT64_MAX)
+        add_number(output, "time_ns", export_ns(trace, time));
+    if (time != UINT64_MAX && trace->host.name[0] && trace_has_durations(trace))
+        add_number(output, "unix_ns", export_ns(trace, time) + (uint64_t)trace->host.to_unix_ns);
+    add_text(output, "kind", span_of(kind));
+}
+
+static void add_function(const struct jsonl_view *view, uint32_t function)
+{
+    const struct label *label = symbols_label(&view->trace->symbols, function);
+    const struct symbol_module *module = symbols_module_of(&view->trace->symbols, function);
+    add_text(view->output, "name", (struct span){label->text, label->name_length});
+    if (module)
+        add_text(view->output, "module", span_of(module->name));
+}
+
+static void add_call(const struct jsonl_view *view, const struct event *event)
+{
+    begin(view, event, event->flags & EVENT_NOT_A_CALL ? "continued" : "call",
+          excess_over(event_end(event), event->duration));
+    add_function(view, event->function);
+    add_number(view->output, "depth", event->depth);
+    if (!trace_has_durations(view->trace))
+        return;
+    add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));
+    add_number(view->output, "self_ns", timeline_duration(&view->trace->timeline, event->self));
+    view->output->end = stpcpy(output_line(view->output),
+                               event->flags & EVENT_INEXACT ? ",\"exact\":false" : ",\"exact\":true");
+}
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct jsonl_view *view = (struct jsonl_view *)sink;
+    struct symbols *symbols = &view->trace->symbols;
+    if (event->kind == EVENT_CALL || event->kind == EVENT_EXIT) {
+        add_call(view, event);
+    } else if (event->kind == EVENT_FUNCTION) {
+        struct location caller = symbols_locate_caller(symbols, event->task->image, event->caller);
+        begin(view, event, "call", event->time);
+        add_function(view, event->function);
+        add_text(view->output, "caller",
+                 span_between(view->location, put_location(view->location, symbols, &caller, 0)));
+    } else if (event->kind == EVENT_RECORD) {
+        struct event_title title = event_title(symbols, event->function);
+        begin(view, event, "event", event->time);
+        add_text(view->output, "name", span_of(title.name));
+        add_text(view->output, "system", span_of(title.system));
+        event_visit_fields(symbols, event, true, add_field, view->output);
+    } else if (event->kind == EVENT_OFF_CPU) {
+        begin(view, event, event->flags & EVENT_PREEMPTED ? "preempted" : "sleeping", event->time);
+        add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));
+    } else if (event->kind == EVENT_LOST) {
+        begin(view, event, "lost", event->time);
+        add_number(view->output, "records", event->lost);
+    } else {
+        return;
+    }
+    view->output->end = PUT_LITERAL(output_line(view->output), "}\n");
+    sink->done = view->output->failure;
+}
+
+int export_jsonl(struct export *export, struct error *error)
+{
+    (void)error;
+    AUTO_FREE struct jsonl_view *view = allocate_zeroed(1, sizeof *view);
+    view->sink.take = take;
+    view->trace = export->trace;
+    view->output = export->output;
+    narrowing_replay(export->narrowing, &view->sink, export->progress);
+    return 0;
+}

@@ -1,0 +1,217 @@
+#include "views/table.h"
+
+#include "base/text.h"
+#include "select/glob.h"
+#include "views/escape.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#define CELL_BYTES 256
+
+void table_deinit(struct table *table)
+{
+    for (size_t i = 0; i < table->cells.count; i++)
+        free(table->cells.items[i].text);
+    free(table->cells.items);
+}
+
+void table_add_columns(struct table *table, const struct column *columns, size_t count)
+{
+    for (size_t i = 0; i < count && table->column_count < TABLE_MAX_COLUMNS; i++)
+        table->columns[table->column_count++] = columns[i];
+}
+
+void table_add_text(struct table *table, const char *text)
+{
+    ARRAY_PUSH(table->cells, (struct cell){.text = string_copy(text), .is_known = true});
+}
+
+void table_add_number(struct table *table, int64_t number, bool is_known)
+{
+    ARRAY_PUSH(table->cells, (struct cell){.number = is_known ? number : 0, .is_known = is_known});
+}
+
+static size_t row_count(const struct table *table)
+{
+    return table->cells.count / table->column_count;
+}
+
+static struct cell *row_at(const struct table *table, size_t row)
+{
+    return &table->cells.items[row * table->column_count];
+}
+
+struct ordering {
+    const struct table *table;
+    size_t column;
+};
+
+static int compare_rows(const void *a, const void *b, void *context)
+{
+    const struct ordering *ordering = context;
+    const struct cell *first = row_at(ordering->table, *(const size_t *)a) + ordering->column;
+    const struct cell *second = row_at(ordering->table, *(const size_t *)b) + ordering->column;
+    int order = first->text ? strverscmp(first->text, second->text)
+                            : (imaxabs(first->number) < imaxabs(second->number)) -
+                                  (imaxabs(first->number) > imaxabs(second->number));
+    return order ? order : (first > second) - (first < second);
+}
+
+static int find_column(const struct table *table, const char *wanted, size_t *column, struct error *error)
+{
+    char keys[512] = "";
+    for (*column = 0; *column < table->column_count; ++*column) {
+        const struct column *candidate = &table->columns[*column];
+        if (!candidate->key)
+            continue;
+        bool is_time = candidate->kind == COLUMN_TIME || candidate->kind == COLUMN_TIME_CHANGE;
+        AUTO_FREE char *key = string_format(
+            "%.*s", (int)(strlen(candidate->key) - (is_time ? strlen("_ns") : 0)), candidate->key);
+        if (strcmp(wanted, key) == 0 || strcmp(wanted, candidate->key) == 0 ||
+            (candidate->title && strcasecmp(wanted, candidate->title) == 0))
+            return 0;
+        text_append(keys, sizeof keys, ", ", key);
+    }
+    return FAIL(error, EINVAL, "there is no column '%.100s' to sort by; choose one of %s", wanted, keys);
+}
+
+int table_sort(struct table *table, const char *key, struct error *error)
+{
+    struct ordering ordering = {table, 0};
+    if (find_column(table, key, &ordering.column, error) < 0)
+        return -EINVAL;
+    size_t rows = row_count(table);
+    AUTO_FREE size_t *order = allocate_zeroed(rows, sizeof *order);
+    for (size_t row = 0; row < rows; row++)
+        order[row] = row;
+    qsort_r(order, rows, sizeof *order, compare_rows, &ordering);
+    struct cell *sorted = allocate_zeroed(table->cells.capacity, sizeof *sorted);
+    for (size_t row = 0; row < rows; row++)
+        memcpy(&sorted[row * table->column_count], row_at(table, order[row]),
+               table->column_count * sizeof *sorted);
+    free(table->cells.items);
+    table->cells.items = sorted;
+    return 0;
+}
+
+/* A name also matches without the " [module]" after it. */
+static bool name_matches(const char *glob, const char *name)
+{
+    const char *tag = strstr(name, " [");
+    return strcmp(glob, name) == 0 || glob_matches(span_of(glob), span_of(name)) ||
+           (tag && glob_matches(span_of(glob), span_between(name, tag)));
+}
+
+void table_keep(struct table *table, const char *glob, size_t most)
+{
+    size_t kept = 0;
+    for (size_t row = 0, rows = row_count(table); row < rows; row++) {
+        struct cell *cells = row_at(table, row);
+        bool keeps = kept < most && (!glob || (cells->text && name_matches(glob, cells->text)));
+        for (size_t column = 0; column < table->column_count && !keeps; column++)
+            free(cells[column].text);
+        if (keeps)
+            memmove(row_at(table, kept++), cells, table->column_count * sizeof *cells);
+    }
+    table->cells.count = kept * table->column_count;
+}
+
+char *time_text(uint64_t ns, char text[TIME_TEXT_BYTES])
+{
+    uint64_t unit = ns >= NS_PER_S ? NS_PER_S : ns >= NS_PER_MS ? NS_PER_MS : NS_PER_US;
+    snprintf(text, TIME_TEXT_BYTES, "%" PRIu64 ".%03" PRIu64 " %s", ns / unit, ns % unit / (unit / 1000),
+             unit == NS_PER_S    ? "s"
+             : unit == NS_PER_MS ? "ms"
+                                 : "us");
+    return text;
+}
+
+static const char *readable(enum column_kind kind, const struct cell *cell, char text[CELL_BYTES])
+{
+    char time[TIME_TEXT_BYTES];
+    const char *sign = cell->number < 0                                                              ? "-"
+                       : cell->number && (kind == COLUMN_COUNT_CHANGE || kind == COLUMN_TIME_CHANGE) ? "+"
+                                                                                                     : "";
+    if (!cell->is_known || cell->text)
+        return cell->text ? cell->text : "-";
+    if (kind == COLUMN_TIME || kind == COLUMN_TIME_CHANGE)
+        snprintf(text, CELL_BYTES, "%s%s", sign, time_text((uint64_t)imaxabs(cell->number), time));
+    else
+        snprintf(text, CELL_BYTES, "%s%jd", sign, imaxabs(cell->number));
+    return text;
+}
+
+static void print_for_people(const struct table *table, struct output *output)
+{
+    char text[CELL_BYTES];
+    int widths[TABLE_MAX_COLUMNS] = {0};
+    for (size_t column = 1; column < table->column_count; column++) {
+        widths[column] = table->columns[column].title ? (int)strlen(table->columns[column].title) : 0;
+        for (size_t row = 0; row < row_count(table); row++)
+            widths[column] = (int)max_u64(
+                (uint64_t)widths[column],
+                strlen(readable(table->columns[column].kind, row_at(table, row) + column, text)));
+    }
+    for (size_t line = 0; line <= row_count(table); line++) {
+        output_format(output, "%s", line ? "" : colour_if(output, COLOUR_BOLD));
+        for (size_t place = 1; place <= table->column_count; place++) {
+            size_t column = place % table->column_count;
+            const struct column *heading = &table->columns[column];
+            if (heading->title)
+                output_format(output, "  %*s", widths[column],
+                              line ? readable(heading->kind, row_at(table, line - 1) + column, text)
+                                   : heading->title);
+        }
+        output_format(output, "%s\n", line ? "" : colour_if(output, COLOUR_OFF));
+    }
+}
+
+static void print_value(enum column_kind kind, const struct cell *cell, enum table_style style,
+                        struct output *output)
+{
+    if (kind == COLUMN_TEXT)
+        output->end = style == TABLE_CSV ? put_csv_text(output_line(output), cell->text)
+                                         : put_json_text(output_line(output), span_of(cell->text));
+    else if (cell->is_known && !cell->text)
+        output_format(output, "%" PRId64, cell->number);
+    else
+        output_format(output, "%s", cell->text ? cell->text : style == TABLE_JSON ? "null" : "");
+}
+
+/* `cells` is NULL for the keys alone. */
+static void print_record(const struct table *table, const struct cell *cells, enum table_style style,
+                         struct output *output)
+{
+    const char *separator = "";
+    for (size_t column = 0; column < table->column_count; column++) {
+        const char *key = table->columns[column].key;
+        if (!key)
+            continue;
+        output_format(output, style == TABLE_JSON ? "%s\"%s\": " : "%s%s", separator,
+                      style == TABLE_JSON || !cells ? key : "");
+        if (cells)
+            print_value(table->columns[column].kind, &cells[column], style, output);
+        separator = style == TABLE_JSON ? ", " : ",";
+    }
+}
+
+void table_print(const struct table *table, enum table_style style, struct output *output)
+{
+    bool is_json = style == TABLE_JSON;
+    if (style == TABLE_FOR_PEOPLE) {
+        print_for_people(table, output);
+        return;
+    }
+    if (is_json)
+        output_format(output, "[");
+    else
+        print_record(table, NULL, style, output);
+    for (size_t row = 0; row < row_count(table); row++) {
+        output_format(output, "%s", !is_json ? "\n" : row ? ",\n  {" : "\n  {");
+        print_record(table, row_at(table, row), style, output);
+        output_format(output, "%s", is_json ? "}" : "");
+    }
+    output_format(output, "%s", is_json ? "\n]\n" : "\n");
+}

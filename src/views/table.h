@@ -1,0 +1,61 @@
+/* Rows of figures, each about one named thing. It can be sorted and cut, and prints for people, as CSV or as
+ * JSON. */
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "views/output.h"
+
+#define TABLE_MAX_COLUMNS 16
+
+enum column_kind {
+    COLUMN_TEXT, /* safe to print */
+    COLUMN_COUNT,
+    COLUMN_TIME,         /* in nanoseconds */
+    COLUMN_COUNT_CHANGE, /* these two sort by their size, whatever their sign */
+    COLUMN_TIME_CHANGE,
+    COLUMN_TIMESTAMP, /* a text that is a number */
+};
+
+struct column {
+    const char *key;   /* for CSV and JSON; NULL to leave it out */
+    const char *title; /* for people; likewise */
+    enum column_kind kind;
+};
+
+struct cell {
+    char *text;
+    int64_t number;
+    bool is_known;
+};
+
+/* A zeroed struct is empty. People see the first column last, since it has the long names. */
+struct table {
+    struct column columns[TABLE_MAX_COLUMNS];
+    size_t column_count;
+    ARRAY(struct cell) cells;
+};
+
+void table_deinit(struct table *table);
+
+void table_add_columns(struct table *table, const struct column *columns, size_t count);
+/* Cells are added from left to right, row by row. */
+void table_add_text(struct table *table, const char *text);
+void table_add_number(struct table *table, int64_t number, bool is_known);
+
+/* Numbers from the largest; text in order. `key` may leave out "_ns". Rows that tie keep their order. */
+int table_sort(struct table *table, const char *key, struct error *error);
+/* Keeps the first `most` rows whose name matches. `glob` may be NULL. */
+void table_keep(struct table *table, const char *glob, size_t most);
+
+enum table_style {
+    TABLE_FOR_PEOPLE,
+    TABLE_CSV,
+    TABLE_JSON,
+};
+
+void table_print(const struct table *table, enum table_style style, struct output *output);
+
+#define TIME_TEXT_BYTES 32
+/* "12.345 ms" */
+char *time_text(uint64_t ns, char text[TIME_TEXT_BYTES]);

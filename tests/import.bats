@@ -1,0 +1,164 @@
+#!/usr/bin/env bats
+# Reading what other tracers wrote: ftrace's text, as people save it, and trace.dat.
+# shellcheck disable=SC2016
+
+load helpers
+
+GRAPH=$ROOT/tests/views/graph.txt
+
+figures() {
+    ftrail profile --csv "$@" 2>/dev/null | cut -d, -f1-4 | sed 1d
+}
+
+body() {
+    grep -v '^#' || true
+}
+
+needs_reference() {
+    KERNEL=${REFERENCE:-$ROOT/../shared/reference/kernel-6.12}
+    [[ -d $KERNEL ]] || skip "needs what a real kernel printed (REFERENCE)"
+}
+
+@test "a graph that starts and ends in mid-call gives exact figures" {
+    equal "$(figures "$GRAPH" | xargs -d'\n')" "read_page [ext4],3,3014000,3014000 walk,2,21000,6500 begun_earlier,1,4000,1000 \
+warm,2,2000,2000 never_ends,1,2000,1000 tick,1,500,500"
+    equal "$(figures "$GRAPH" --thread db) $(figures "$GRAPH" --function '*:mod:ext4' | wc -l)" "read_page [ext4],1,3000000,3000000 1"
+    matches "$(ftrail report "$GRAPH")" $'\\|      /\\* block_rq: dev=8 sector=16 \\*/\n.*==========> \\|\n.* tick\\(\\);\n.*<========== \\|'
+}
+
+@test "a log gives the same result however it was saved" {
+    ftrail report -O funcgraph-abstime,funcgraph-proc "$GRAPH" >clean
+    while IFS= read -r command; do
+        echo "$command"
+        bash -c "$command" <"$GRAPH" >variant
+        ftrail report -O funcgraph-abstime,funcgraph-proc variant 2>/dev/null | diff clean -
+        ftrail report -O funcgraph-abstime,funcgraph-proc - < <(cat variant) 2>/dev/null | diff clean -
+    done <<'VARIANTS'
+sed 's/$/\r/'
+sed 's/$/\r\r/'
+tr '\n' '\r'
+printf '\357\273\277'; grep -v '^#'
+iconv -t UTF-16
+iconv -t UTF-16BE
+sed 's/$/\r/' | iconv -t UTF-16LE | gzip
+sed -E 's/ +/ /g; s/^ //'
+sed 's/  /\t/g'
+sed 's/ /\xc2\xa0/g'
+sed 's/walk/\x1b[01;31m&\x1b[m/'
+echo 'root@phone:/d/tracing # cat trace'; sed '7a 1) look at this; it is odd\n\n...'; echo '$ exit'
+sed -E 's/[;{}]$|\*\/$/& <-- slow (why?)/'
+sed -E 's/\}$/} (hmm)/; s,\} /\* (\w+) \*/,} (\1),'
+head -c -1
+gzip
+VARIANTS
+}
+
+@test "skipped lines are counted, and the first is shown" {
+    sed -e '6a what is this?' -e '9a and this' "$GRAPH" >noted
+    run -0 ftrail profile noted
+    matches "$output" "2 lines were skipped; the first is line 7: what is this\?"
+    gzip <"$GRAPH" | head -c -20 >cut.gz
+    matches "$(ftrail profile cut.gz 2>&1)" "walk.*gzip file is cut short"
+}
+
+@test "ftrail's own text reads back, under any choice of columns" {
+    pin
+    build shop
+    ftrail record ./shop
+    figures >expected
+    for options in funcgraph-cpu nofuncgraph-cpu funcgraph-proc,funcgraph-tail funcgraph-abstime,nofuncgraph-overhead \
+        latency-format,funcgraph-overrun classic-format,funcgraph-tail; do
+        echo "$options"
+        ftrail report -O "$options" >text
+        # A long duration is printed with fewer digits.
+        join -t, <(sort expected) <(figures text | sort) | awk -F, '$2 != $5 || ($3 - $6) ^ 2 > 400 { exit 1 } END { exit NR < 5 }'
+    done
+    for options in nofuncgraph-duration nocontext-info; do
+        equal "$(ftrail report -O $options | figures - | cut -d, -f1,2 | sort)" "$(cut -d, -f1,2 expected | sort)"
+    done
+
+    ftrail record -p function -e kmem -l 'parse:stacktrace' ./shop
+    for options in irq-info noirq-info record-tgid classic-format; do
+        diff <(ftrail report -O $options | body) <(ftrail report -O $options | ftrail report -O $options - | body)
+    done
+    equal "$(ftrail report -O latency-format,sym-offset,sym-addr | figures -)" "$(figures)"
+    equal "$(ftrail report | ftrail profile --callers tokenize --csv - | cut -d, -f1,2)" "$(ftrail profile --callers tokenize --csv | cut -d, -f1,2)"
+}
+
+@test "hwlat's lines are read in both spellings" {
+    printf '%s\n' '<...>-1144 [001] dn... 52.530895: #1     inner/outer(us):   54/4065  ts:1798171791.749187316 count:12' \
+        $'Binder thread-2-7 ( 5) [000] d..2 53.000001: cnt:2\tts:1500000000.0123456789\tinner:0\touter:12' >text
+    equal "$(ftrail export -F jsonl text | jq -r '"\(.thread) \(.tid) \(.pid) \(.name) \(.field_inner_us) \(.field_outer_us)"')" \
+        $'<...> 1144 null hwlat 54 4065\nBinder thread-2 7 5 hwlat 0 12'
+}
+
+@test "a real kernel's logs print back as they were" {
+    needs_reference
+    while read -r name options; do
+        echo "$name"
+        diff <(body <"$KERNEL/$name.txt") <(ftrail report ${options:+-O $options} "$KERNEL/$name.txt" 2>/dev/null | body)
+    done <<'LOGS'
+graph-default
+graph-proc funcgraph-proc
+graph-nocpu nofuncgraph-cpu
+graph-overflow-cpu0
+graph-overhead-marks
+graph-tracing_thresh
+function
+hwlat
+nop-events
+nop-events-noirq-info noirq-info
+nop-events-stacktrace
+trace_pipe-lost-events
+LOGS
+    for name in abstime latency-format overrun proc proc-abstime-tail tail; do
+        equal "$(figures "$KERNEL/graph-$name.txt")" "$(figures "$KERNEL/graph-set_graph_function.txt")"
+    done
+    for log in "$KERNEL"/{graph,function,nop,wakeup}*; do
+        run -0 ftrail profile "$log"
+        [[ $output != *skipped* ]] || fail "$log: $output"
+    done
+}
+
+@test "a real kernel's trace.dat agrees with trace-cmd's report, in versions 6 and 7" {
+    needs_reference
+    needs trace-cmd
+    trace-cmd convert -i "$KERNEL/trace-v7-zstd.dat" -o six.dat --file-version 6 --compression none >/dev/null
+    for file in "$KERNEL/trace-v7-zstd.dat" six.dat; do
+        equal "$(figures "$file")" "$(figures "$KERNEL/trace-v7-zstd.report.txt")"
+        equal "$(gzip <"$file" | ftrail export -F jsonl - | jq -r 'select(.name == "sched_process_exec") | .field_filename' | head -1)" /bin/sh
+    done
+}
+
+@test "a damaged trace.dat never crashes the reader" {
+    build shop
+    ftrail record ./shop
+    ftrail export -F trace-cmd
+    RANDOM=1
+    for ((round = 0; round < 40; round++)); do
+        cp trace.dat bad.dat
+        ((round % 4)) || truncate -s $((12 + RANDOM % 9000)) bad.dat
+        printf '\377\377\377' | dd of=bad.dat bs=1 seek=$((10 + RANDOM % 5000)) conv=notrunc status=none
+        run timeout 20 ftrail profile bad.dat
+        ((status <= 1)) || fail "round $round: $status"
+    done
+}
+
+@test "input that is no trace, or is beyond a limit, is refused with the reason" {
+    while IFS='|' read -r reason command; do
+        run -1 timeout 20 bash -c "$command | ftrail report -"
+        matches "$output" "cannot read standard input as a trace: .*$reason"
+    done <<'INPUTS'
+header but no records|echo '# tracer: nop'
+only blanks and comments|echo
+none of its lines is ftrace's text \(line 1: int f\(\) \{\)|echo 'int f() {'
+16 MB of it go by|yes
+16 MB of it go by|yes '' 2>&- | gzip -1
+line of more than 64 KB|cat /dev/zero
+nest more than 500 deep|yes ' 0) | f() {' 2>&- | head -501
+cannot be read|printf '\037\213\010\0\0\0\0\0\0\003garbage'
+INPUTS
+    truncate -s 3G huge
+    run -1 timeout 5 ftrail report huge
+    matches "$output" "more than 2048 MB"
+}
