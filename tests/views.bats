@@ -55,8 +55,8 @@ hostile_log() {
 # Each of stdin's "NAME SLICES NANOSECONDS" must equal the profile's row, but for a nanosecond of rounding a call.
 equals_profile() {
     sort >slices
-    ftrail profile --csv "$@" | awk -F, 'NR > 1 { print $1, $2, $3 }' | sort >profile
-    paste slices profile | tee /dev/stderr | awk '$1 != $4 || $2 != $5 || ($3 - $6) ^ 2 > ($2 + 1) ^ 2 { exit 1 } END { exit !NR }'
+    ftrail profile --csv "$@" | awk -F, 'NR > 1 { print $1, $2, $3 }' | sort >figures
+    paste slices figures | tee /dev/stderr | awk '$1 != $4 || $2 != $5 || ($3 - $6) ^ 2 > ($2 + 1) ^ 2 { exit 1 } END { exit !NR }'
 }
 
 @test "Perfetto's slices equal the profile, whole and narrowed, and with entries missing" {
@@ -123,9 +123,9 @@ equals_profile() {
 read_page [ext4] 3000000 walk 3500 walk;read_page [ext4] 12000 walk;tick 500 walk;walk 3000 walk;walk;read_page [ext4] 2000"
     build shop
     ftrail record --thresh 0.001 ./shop
-    ftrail export -F folded >folded
-    grep -q '^main;handle_request;parse;tokenize ' folded
-    (($(awk -v total="$(column main 3)" '{ sum += $NF } END { print (sum - total) ^ 2 < 100 }' folded)))
+    ftrail export -F folded >stacks
+    grep -q '^main;handle_request;parse;tokenize ' stacks
+    (($(awk -v total="$(column main 3)" '{ sum += $NF } END { print (sum - total) ^ 2 < 100 }' stacks)))
     ftrail record -p function ./shop
     run -1 ftrail export -F flamegraph
     [[ ! -e trace.svg ]]

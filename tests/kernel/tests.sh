@@ -195,7 +195,7 @@ test_wakeup_keeps_the_worst_delay() {
     has last ':[RS] ==> \[00[01]\] +[0-9]+:120:R calls$'
     local shown
     shown=$(sed 's/.* \([0-9]*\)us.:.*/\1/' last)
-    [ $((100 * (shown - us))) -le $((us + 100)) ] && [ $((100 * (us - shown))) -le $((us + 100)) ] || fail "$shown us against $us us"
+    [ $((100 * (shown > us ? shown - us : us - shown))) -le $((us + 100)) ] || fail "$shown us against $us us"
 }
 
 has_latency() {
