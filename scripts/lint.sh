@@ -19,7 +19,7 @@ files '*.sh' '*.bash' '*.bats' .ci/run | xargs shellcheck -x
 for compiler in gcc clang; do
     echo "$compiler -Wall -Wextra -Werror"
     [[ -e $build/lint-$compiler/build.ninja ]] || CC=$compiler meson setup "$build/lint-$compiler" --werror >/dev/null
-    ninja -C "$build/lint-$compiler" | grep -v '^\[\|^ninja: [En]' || ((PIPESTATUS[0] == 0))
+    ninja -k0 -C "$build/lint-$compiler" | grep -v '^\[\|^ninja: [En]' || ((PIPESTATUS[0] == 0))
 done
 
 # tidy LANGUAGE_FLAG: checks the files named on standard input. Its count of hidden warnings is noise.

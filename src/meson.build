@@ -130,6 +130,7 @@ tool_sources = shared_sources + files(
   'import/layout.c',
   'import/lines.c',
   'import/log.c',
+    'import/pairing.c',
   'import/save.c',
   'import/text.c',
   'import/text_graph.c',

@@ -162,3 +162,35 @@ INPUTS
     run -1 timeout 5 ftrail report huge
     matches "$output" "more than 2048 MB"
 }
+
+@test "indentation shows which brace is missing" {
+    printf '%s\n' ' 0) |  outer() {' ' 0) |    inner() {' ' 0) 1.000 us |      leaf();' '[snip]' ' 0) 900.000 us |  }' ' 0) 2.000 us |  next();' >snipped
+    equal "$(ftrail export -F folded snipped 2>/dev/null | xargs -d'\n')" "next 2000 outer 899000 outer;inner;leaf 1000"
+    # One CPU's log of a task that sleeps here and wakes elsewhere, and the other way round.
+    for lines in $' 0) |  sys_read() {\n 0) |    schedule() {' $' 0) 1.000 us |    } /* io_wait */\n 0) |    copy() {\n 0) 1.000 us |      leaf();\n 0) 2.000 us |    }\n 0) 5.000 us |  } /* sys_read */'; do
+        for _ in {1..600}; do echo "$lines"; done >migrating
+        equal "$(figures migrating --only sys_read | cut -d, -f2)" 600
+        run -1 grep 'sys_read.*sys_read' <(ftrail export -F folded migrating)
+    done
+}
+
+@test "task switches are followed without the CPU column" {
+    printf '%s\n' '|  reads() {' ' 0)  a-10  =>  b-20' '|  writes() {' ' 0)  b-20  =>  a-10' '! 100.000 us |  }' >switches
+    equal "$(ftrail profile --csv --per-thread --only reads switches 2>/dev/null | sed 1d | cut -d, -f3,10)" 100000,10
+}
+
+@test "odd names, arguments and remarks leave a function's line as it is" {
+    printf '%s\n' 'a-1 [000] ..... 1.0: read <-sys  look:' '#b-2 [000] d.. 1.1: read <-sys' ' -3 [000] ..... 1.2: read(file=0x1, n=2) <-sys' \
+        'a-1 1...1. 1.3: read <-sys' 'a-1 [000] 1.4: (+100000) function: read <-- sys' >calls
+    equal "$(figures calls)" read,5,,
+    for remark in '(1.5ms)' '/* slow. */'; do
+        equal "$(sed -E "s,\}$,} $remark," "$GRAPH" | figures -)" "$(figures "$GRAPH")"
+    done
+    matches "$(printf '%s\n' '0) 1.000 us | } /* in */' '0) 2.000 us | } /* out */' | ftrail profile - 2>&1)" "none is indented"
+}
+
+@test "a gzip file that is cut short is not refused for the size that its last bytes seem to give" {
+    { gzip <"$GRAPH" | head -c -8; printf '\0\0\0\0\377\377\377\377'; } >wrong.gz
+    run ftrail profile wrong.gz
+    [[ $output != *"2048 MB"* ]]
+}

@@ -85,7 +85,7 @@ equals_profile() {
         union all select '#', key, int_value from args where key = 'debug.bytes_req' and int_value = 4242
         union all select distinct '#', name, 0 from slice where category = 'off-cpu' and dur > 0" >rows
     grep -v '^#' rows | equals_profile
-    equal "$(grep '^#' rows | cut -f2 | sort | xargs)" "debug.bytes_req Preempted Sleeping"
+    equal "$(grep '^#' rows | cut -f2 | LC_ALL=C sort | xargs)" "Preempted Sleeping debug.bytes_req"
     echo '<...>-9 [001] dn... 52.5: #1 inner/outer(us): 54/4065 ts:1.2 count:12' | ftrail export -F perfetto -
     equal "$("$query" trace.pftrace 'select value from counter')" 4065
 }
@@ -198,4 +198,12 @@ screen_shows() {
     wait_until screen_shows 'ended with 0'
     matches "$(ftrail get per_cpu/cpu0/stats)" "read events: 0"
     server_is_well
+}
+
+@test "a call that began before --from keeps its callees" {
+    equal "$(rows 1,2 "$GRAPH" --from 100.000017 --callees walk)" "read_page [ext4],1 tick,1"
+    equal "$(rows 1 "$GRAPH" --from 100.000017 --function walk)" "walk read_page [ext4] tick"
+    equal "$(rows 1 "$GRAPH" --function tick --callers tick)" walk
+    matches "$(ftrail export -F trace-cmd --thread web --from 100.0000305 --to 100.0000306 --function tick "$GRAPH" 2>&1)" "has no records"
+    run -2 ftrail profile "$GRAPH" --slowest '*' --only tick
 }

@@ -149,6 +149,9 @@ static int run(int argc, char **argv)
     struct request request = {.reading.command = &profile_command};
     for (int flag; (flag = next_flag(&profile_command, argc, argv, ":ht:s:n:", longs)) != -1;)
         take_flag(&request, flag);
+    if (request.only && request.view >= FLAG_HISTOGRAM)
+        usage_error(&profile_command,
+                    "--histogram and --slowest choose their functions themselves; leave out --only");
     int status = reading_open(&request.reading, argc, argv);
     if (status)
         return status;

@@ -139,18 +139,28 @@ static int convert_stream(struct stream *stream, const char *name, int to, struc
     return save_log(&log, result, name, to, error);
 }
 
+/* Its last bytes give its size, unless it is cut short. Unpacking is quick beside parsing. */
+static bool unpacks_beyond_limit(int fd, uint64_t size)
+{
+    uint32_t claimed = 0;
+    read_all_at(fd, size - GZIP_SIZE_BYTES, GZIP_SIZE_BYTES, &claimed);
+    if (claimed <= INPUT_MAX_BYTES)
+        return false;
+    gzFile file = gzdopen(dup(fd), "r");
+    bool is_beyond = file && gzseek(file, INPUT_MAX_BYTES, SEEK_SET) >= 0 && gzgetc(file) >= 0;
+    gzclose(file);
+    lseek(fd, 0, SEEK_SET);
+    return is_beyond;
+}
+
 static int convert(int fd, const char start[START_BYTES], const struct stat *status, const char *name, int to,
                    struct error *error)
 {
     if (kind_of(start) == INPUT_TRACE_DAT)
         return convert_trace_dat(fd, name, to, error);
-    uint32_t unpacked = 0;
-    if (span_starts_with((struct span){start, START_BYTES}, "\x1f\x8b"))
-        read_all_at(fd, (uint64_t)status->st_size - GZIP_SIZE_BYTES, GZIP_SIZE_BYTES, &unpacked);
-    /* No gzip packs more than this; a file that claims to is cut short. */
-    if ((unpacked > INPUT_MAX_BYTES && unpacked / 1100 < status->st_size &&
-         unpacked / 100 > status->st_size) ||
-        (uint64_t)status->st_size > INPUT_MAX_BYTES)
+    bool is_packed = span_starts_with((struct span){start, START_BYTES}, "\x1f\x8b");
+    if ((uint64_t)status->st_size > INPUT_MAX_BYTES ||
+        (is_packed && unpacks_beyond_limit(fd, (uint64_t)status->st_size)))
         return refuse_size(error);
     struct stream stream = {.source.read = read_stream, .file = gzdopen(dup(fd), "r")};
     if (!stream.file)

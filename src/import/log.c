@@ -97,7 +97,8 @@ uint16_t log_text_event_id(struct log *log, struct span name, uint16_t flags)
 void log_add_event(struct log *log, struct item item, uint16_t id, const void *fields, size_t size)
 {
     size_t words = round_up(size, sizeof(uint32_t)) / sizeof(uint32_t);
-    if (log->is_full |= !id)
+    log->is_full |= !id;
+    if (log->is_full)
         return;
     item.kind = ITEM_EVENT;
     item.name = id;

@@ -8,6 +8,7 @@
 
 #define LOG_MAX_ITEMS 50000000
 #define LOG_MAX_DEPTH 500
+#define LOG_MAX_NS (UINT64_C(1) << 52)
 #define UNKNOWN_TIME UINT64_MAX
 #define NO_NAME UINT32_MAX
 
@@ -19,7 +20,7 @@ enum item_kind {
     ITEM_HANDLER_BEGIN,
     ITEM_HANDLER_END,
     ITEM_LOST, /* `value` is how many */
-    /* Only log_lay_out() makes these. */
+    /* Only log_pair() makes these. */
     ITEM_ABANDONED, /* the exit of a call whose own is missing */
     ITEM_LONE_EXIT, /* one whose entry is */
 };
@@ -58,6 +59,7 @@ struct log {
     ARRAY(char *) remarks;
     uint32_t cpus;
     bool has_durations; /* or timestamps, from which they follow */
+    bool has_entries;
     bool is_full;
 };
 
@@ -78,7 +80,9 @@ void log_add_text_event(struct log *log, struct item item, struct span name, uin
 /* Adds a caller to the last item, if that is a stack. */
 bool log_extend_stack(struct log *log, struct span function);
 
-/* Pairs entries with exits, and gives every item a depth, and a time that keeps each call's duration. */
+/* Gives every exit its entry, and every item its stretch. */
+int log_pair(struct log *log, struct error *error);
+/* Does that, and gives every item a depth, and a time that keeps each call's duration. */
 int log_lay_out(struct log *log, struct error *error);
 /* Returns 0 or -errno. */
 int log_save(const struct log *log, const char *name, int fd);

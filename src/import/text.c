@@ -66,9 +66,9 @@ static int take_line(void *context, struct span line, struct error *error)
     struct text_parser *parser = &reader->parser;
     reader->lines++;
     reader->idle_bytes += line.length + 1;
-    /* A slow call's line can start with a #. */
+    /* A slow call's line can start with a #, and so can a task's name. */
     const char *start = past_blanks(line.start);
-    bool is_comment = *start == '#' && !is_digit(*past_blanks(start + 1));
+    bool is_comment = *start == '#' && is_blank(start[1]) && !is_digit(*past_blanks(start + 1));
     if (*start && !is_comment &&
         (parse_record_line(parser, line.start) || parse_graph_line(parser, line.start) ||
          parse_loss(parser->log, start) || parse_caller(parser->log, start)))

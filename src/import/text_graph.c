@@ -171,7 +171,8 @@ bool parse_graph_line(struct text_parser *parser, const char *line)
         text = at + 1;
     }
     size_t place = min_u64(item.cpu, BANK_MAX_CPUS);
-    if (text != line && strlen(text) < 256 && parse_banner(parser, text, place))
+    if (text != line && strlen(text) < 256 &&
+        parse_banner(parser, text, parser->lacks_cpus ? BANK_MAX_CPUS : place))
         return true;
 
     struct span name;
@@ -184,5 +185,8 @@ bool parse_graph_line(struct text_parser *parser, const char *line)
     at = text;
     if (take_flags(&at, &item.context) && take_word(&at, "|"))
         text = at;
-    return parse_graph_columns(parser, text, item, text != line);
+    if (!parse_graph_columns(parser, text, item, text != line))
+        return false;
+    parser->lacks_cpus = item.cpu == CPU_UNKNOWN;
+    return true;
 }

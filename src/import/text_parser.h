@@ -12,6 +12,7 @@ struct text_parser {
      * CPU. */
     uint32_t running[BANK_MAX_CPUS + 1];
     bool is_named[BANK_MAX_CPUS + 1];
+    bool lacks_cpus; /* in the last line of a graph; a task switch names its CPU even so */
     bool lacks_times;
 };
 

@@ -55,7 +55,7 @@ static bool parse_function(struct log *log, const char *text, struct item item)
 {
     const char *arrow = strstr(text, "<-");
     const char *colon = strstr(text, ": ");
-    if ((colon && (!arrow || colon < arrow)) || text[strlen(text) - 1] == ':' ||
+    if ((colon && (!arrow || colon < arrow)) || (!arrow && text[strlen(text) - 1] == ':') ||
         (!arrow && strpbrk(text, "(=")) || *text == '<')
         return false;
     item.kind = ITEM_FUNCTION;
@@ -72,6 +72,11 @@ static bool parse_function(struct log *log, const char *text, struct item item)
 
 static bool parse_body(struct text_parser *parser, const char *text, struct item item)
 {
+    /* trace-cmd's --ts-diff */
+    const char *after = text;
+    uint64_t step;
+    if (take_word(&after, "(+") && take_integer(&after, &step) && take_word(&after, ")"))
+        text = after;
     if (take_word(&text, "funcgraph_entry:") || take_word(&text, "funcgraph_exit:"))
         return parse_graph_columns(parser, text, item, true);
     take_word(&text, "function: ");
@@ -104,15 +109,20 @@ static bool take_usual_context(const char **text, struct item *item, uint64_t *p
     return true;
 }
 
-/* "1..... 16110us+: " */
+/* "1..... 16110us+: ", or with trace-cmd's seconds. */
 static bool take_latency_context(const char **text, struct item *item)
 {
     const char *at = *text;
     uint64_t cpu = CPU_UNKNOWN;
     if (!(take_word(&at, "?") || take_integer(&at, &cpu)) || is_blank(*at) ||
-        !take_flags(&at, &item->context) || !take_integer(&at, &item->time))
+        !take_flags(&at, &item->context))
         return false;
-    if (take_word(&at, "us")) {
+    const char *again = at;
+    bool has_fraction;
+    if (!take_decimal(&at, NS_PER_S, &item->time, &has_fraction) ||
+        (!has_fraction && !take_integer(&again, &item->time)))
+        return false;
+    if (!has_fraction && take_word(&at, "us")) {
         item->time = min_u64(item->time, UINT64_MAX / 4 / NS_PER_US) * NS_PER_US;
         at += *at && strchr("+!#*@$", *at);
     }

@@ -57,7 +57,7 @@ bool take_flags(const char **text, uint16_t *context)
                   {".hsHzZ", {0, 0x08, 0x10, 0x18, 0x40, 0x48}}};
     const char *at = past_blanks(*text);
     size_t length = strcspn(at, BLANKS "|");
-    if (length < 4 || length > 7)
+    if (length < 3 || length > 7)
         return false;
     uint16_t flags = 0;
     for (size_t i = 0; i < length; i++) {
@@ -84,7 +84,7 @@ bool split_task(struct span text, struct span *name, uint32_t *tid)
     while (digits > start && is_digit(digits[-1]))
         digits--;
     uint64_t number;
-    if (digits >= end || digits - start < 2 || digits[-1] != '-' || digits - start > 4 * THREAD_NAME_BYTES)
+    if (digits >= end || digits == start || digits[-1] != '-' || digits - start > 4 * THREAD_NAME_BYTES)
         return false;
     *name = span_between(start, digits - 1);
     if (!take_integer(&digits, &number) || number > INT32_MAX)
@@ -113,6 +113,11 @@ uint32_t take_function(struct log *log, const char **text)
         return NO_NAME;
     const char *offset = memmem(start, (size_t)(end - start), "+0x", 3);
     int length = (int)((offset && memchr(offset, '/', (size_t)(end - offset)) ? offset : end) - start);
+    /* Arguments, under func-args. */
+    const char *open = memchr(start, '(', (size_t)length);
+    if (open && open > start && end[-1] == ')' &&
+        open[strspn(open + 1, "abcdefghijklmnopqrstuvwxyz_0123456789") + 1] == '=')
+        length = (int)(open - start);
     const char *tag = past_blanks(end);
     size_t tag_length = *tag == '[' ? strcspn(tag, "]" BLANKS) : 0;
     bool has_tag = tag_length > 1 && tag[tag_length] == ']';

@@ -27,6 +27,9 @@ static bool clip(const struct calls *calls, struct event *event)
 ALWAYS_INLINE void emit(struct calls *calls, const struct thread_state *thread, uint64_t start,
                         struct event *event)
 {
+    size_t outer = thread->open.count - (event->kind == EVENT_ENTRY);
+    const struct open_call *parent = outer ? &thread->open.items[outer - 1] : NULL;
+    event->parent = parent && parent->depth + 1U == event->depth ? parent->function : 0;
     event->task = &thread->task;
     event->cpu = thread->cpu;
     event->flags |= thread->flags;

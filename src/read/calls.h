@@ -17,7 +17,7 @@ struct open_call {
 };
 
 struct thread_state {
-    struct task task;
+    struct task task; /* first, for thread_of() */
     uint32_t depth;
     uint16_t cpu;
     uint8_t flags; /* for all of its events */
@@ -34,6 +34,11 @@ struct thread_state {
     ARRAY(uint64_t) slow_callee_time; /* with tracing_thresh: by depth, within the call that ends next */
     char raw_name[THREAD_NAME_BYTES];
 };
+
+static inline const struct thread_state *thread_of(const struct event *event)
+{
+    return (const struct thread_state *)event->task;
+}
 
 /* Set the first five members and zero the rest. */
 struct calls {

@@ -43,6 +43,7 @@ struct event {
     uint16_t cpu; /* may be CPU_UNKNOWN */
     uint32_t depth;
     uint32_t function;
+    uint32_t parent;  /* the function that it is in, or 0 if that one's entry is not in the trace */
     uint16_t context; /* the kernel's common_flags, and above them its common_preempt_count */
     const struct task *task;
     uint64_t time; /* of the exit for EVENT_EXIT; else of the start */

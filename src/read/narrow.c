@@ -2,6 +2,7 @@
 
 #include "base/parse.h"
 #include "base/text.h"
+#include "read/calls.h"
 #include "read/matching.h"
 
 #include <errno.h>
@@ -9,6 +10,7 @@
 #include <string.h>
 
 struct narrowed_thread {
+    bool has_begun;
     bool in_selected_call;
     uint32_t root_depth;
     ARRAY(struct event) held; /* entries of calls that have not yet lasted long enough */
@@ -29,6 +31,17 @@ struct narrowing {
 static bool is_selected_function(const struct narrowing *narrowing, uint32_t function)
 {
     return function < narrowing->trace->symbols.id_limit && narrowing->functions[function];
+}
+
+/* A selected call may have begun before the selected time. */
+static void begin_thread(const struct narrowing *narrowing, struct narrowed_thread *state,
+                         const struct thread_state *thread)
+{
+    state->has_begun = true;
+    for (size_t i = 0; i < thread->open.count && !state->in_selected_call; i++) {
+        state->in_selected_call = is_selected_function(narrowing, thread->open.items[i].function);
+        state->root_depth = thread->open.items[i].depth;
+    }
 }
 
 /* Keeps selected calls and what they call, with depths counted from the selected call. */
@@ -94,10 +107,12 @@ static bool pass(struct narrowing *narrowing, struct event *event)
         return false;
     struct narrowed_thread *state = ARRAY_AT(narrowing->states, event->task->index);
     if (event->kind == EVENT_THREAD_END) {
-        state->in_selected_call = false;
+        state->has_begun = state->in_selected_call = false;
         state->held.count = 0;
         return true;
     }
+    if (narrowing->functions && !state->has_begun)
+        begin_thread(narrowing, state, thread_of(event));
     if (event->kind == EVENT_OFF_CPU)
         return !narrowing->functions || state->in_selected_call;
     return (!narrowing->functions || pass_function(narrowing, state, event)) &&

@@ -1,6 +1,5 @@
 #include "views/profile.h"
 #include "base/name_table.h"
-#include "read/calls.h"
 
 /* Calls without an entry are told from the calls nested in them by time. This many stretches are kept apart.
  */
@@ -30,7 +29,6 @@ struct thread_usage {
     ARRAY(struct usage) usages;
     struct off_cpu_history off_cpu;
     struct id_map own_rows; /* for PROFILE_PER_THREAD: from a name + 1 to its row */
-    ARRAY(uint32_t) stack;  /* for callers and callees: the function at each depth, or 0 */
 };
 
 struct tally_view {
@@ -97,7 +95,6 @@ static void forget_thread(struct tally_view *view, const struct task *task)
         }
     }
     id_map_deinit(&thread->own_rows);
-    free(thread->stack.items);
     for (size_t i = 0; i < thread->usages.count; i++)
         free(thread->usages.items[i].earlier);
     free(thread->usages.items);
@@ -207,16 +204,11 @@ static bool is_chosen(const struct tally_view *view, uint32_t function)
     return function < view->trace->symbols.id_limit && view->chosen[function];
 }
 
-/* A caller whose entry was not seen is function 0. */
-static uint32_t caller_of(struct tally_view *view, const struct event *event)
+static uint32_t caller_of(const struct tally_view *view, const struct event *event)
 {
-    if (event->kind == EVENT_FUNCTION)
-        return symbols_locate_caller(&view->trace->symbols, event->task->image, event->caller).function;
-    struct thread_usage *thread = ARRAY_AT(view->threads, event->task->index);
-    if (event->depth >= CALLS_MAX_OPEN)
-        return 0;
-    *ARRAY_AT(thread->stack, event->depth) = event->kind == EVENT_ENTRY ? event->function : 0;
-    return event->depth ? thread->stack.items[event->depth - 1] : 0;
+    return event->kind == EVENT_FUNCTION
+               ? symbols_locate_caller(&view->trace->symbols, event->task->image, event->caller).function
+               : event->parent;
 }
 
 static void take_related(struct sink *sink, const struct event *event)

@@ -36,13 +36,15 @@ UNTRACED int main(int argc, char **argv)
     (void)argv;
     if (getenv("PRIORITY"))
         CHECK(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){10}) == 0);
-    do {
+    for (;;) {
         opens();
         asks();
         for (int fd = 100; fd < 105; fd++)
             seeks(fd);
         naps();
-    } while (argc > 1);
+        if (argc == 1)
+            break;
+    }
     if (fork() == 0)
         asks();
     wait(NULL);

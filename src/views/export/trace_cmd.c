@@ -218,7 +218,8 @@ static void copy_pages(struct dat_view *view, struct output *output)
     }
 }
 
-static void write_file(struct dat_view *view, struct draft *commands, struct output *output)
+/* Returns the size of its pages. */
+static uint64_t write_file(struct dat_view *view, struct draft *commands, struct output *output)
 {
     enum {
         OPTIONS_OFFSET_PLACE = 24
@@ -259,6 +260,7 @@ static void write_file(struct dat_view *view, struct draft *commands, struct out
     fclose(back.file);
     put_bytes_out(output, back.bytes, back.size);
     free(back.bytes);
+    return data_bytes;
 }
 
 int export_trace_cmd(struct export *export, struct error *error)
@@ -277,13 +279,16 @@ int export_trace_cmd(struct export *export, struct error *error)
         view->failure = view->failure ? view->failure : cpu->output->failure;
         cpu->bytes = (uint64_t)lseek(cpu->output->fd, 0, SEEK_CUR);
     }
-    write_file(view, &commands, export->output);
+    if (!write_file(view, &commands, export->output))
+        snprintf(export->warning, sizeof export->warning,
+                 "the file has no records: no call begins or ends in what was selected");
     for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BANK_MAX_CPUS; cpu++) {
         if (!cpu->output)
             continue;
-        AUTO_CLOSE int fd = cpu->output->fd;
+        int fd = cpu->output->fd;
         kernel_pages_destroy(cpu->sink);
         output_destroy(cpu->output);
+        close(fd);
     }
     id_map_deinit(&view->listed);
     return view->failure ? FAIL(error, -view->failure,
