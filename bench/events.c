@@ -2,6 +2,7 @@
  * events KIND COUNT prints the nanoseconds that one turn of a loop takes. KIND is empty, event, marker,
  * printk, malloc or lock. With -DLTTNG, the event is LTTng-UST's, and the other two are its tracef().
  */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
