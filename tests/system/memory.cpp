@@ -54,6 +54,7 @@ TRACED void by_alignment()
     WORK();
 }
 
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): kept() hides each block, and three are to leak
 TRACED void by_new()
 {
     delete kept(new long);
@@ -72,6 +73,7 @@ TRACED void by_leaking()
         kept(new char[1000]);
     WORK();
 }
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 // The exception leaves the allocator's wrapper, and later calls from deeper down must still count.
 TRACED void fails()
