@@ -40,7 +40,7 @@ refused() {
     run -0 ftrail report
     equal "$(grep -vc '^#' <<<"$output") ${#lines[@]}" "0 4"
     run -0 ftrail profile --csv
-    equal "$output" function,calls,total_ns,self_ns
+    equal "$output" function,calls,total_ns,self_ns,min_ns,p50_ns,p99_ns,p999_ns,max_ns
 }
 
 @test "a glob that never matched" {

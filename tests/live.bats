@@ -319,7 +319,9 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     equal "$(count vfs_read -t default)$(ftrail profile -t default 2>&1 >/dev/null)" 1100
 }
 
+# Whether a snapshot holds its bank depends on which writer came last.
 memory_of() {
+    ftrail set snapshot 0
     echo "$(awk '/^(VmSize|RssAnon)/ { printf "%d ", $2 }' "/proc/$1/status")$(wc -l <"/proc/$1/maps")" \
         "$(stat -c %b "$FTRAIL_DIR/default")"
 }

@@ -169,7 +169,7 @@ by_function() {
 
     echo '#include <unistd.h>
         int main(void) { for (int i = 0; i < 40000; i++) usleep(1); }' | gcc -x c - -o sleeper
-    run -0 ftrail stat -e sched_switch bash -c 'feed=$(ftrail ls | sed -E "s/.*feed \(pid ([0-9]+).*/\1/"); kill -STOP $feed; ./sleeper; kill -CONT $feed; sleep 0.1; sleep 0.1'
+    run -0 ftrail stat -e sched_switch bash -c 'feed=$(ftrail ls | sed -E "s/.*feed \(pid ([0-9]+).*/\1/"); kill -STOP $feed; taskset -c "$0" ./sleeper; kill -CONT $feed; sleep 0.1' "$("$ROOT/scripts/cpus.sh" | tail -1)"
     matches "$output" "the kernel dropped at least [0-9]+ records"
 }
 

@@ -206,5 +206,5 @@ const struct command top_command = {
             "  -n COUNT              end after this many\n"
             "  -b                    print them one after another, as it does without a terminal\n"
             "\n"
-            "example: ftrail set current_tracer function_graph && ftrail top\n",
+            "example: ftrail top -d 0.5\n",
 };

@@ -101,7 +101,7 @@ TEST(a_gap_is_shown_where_it_was_and_counts_no_call_twice)
                 "CPU:0 [LOST 434 EVENTS]\n"
                 " 0)   0.700 us    |    } /* began_unseen */\n"
                 " 0)   4.200 us    |  } /* main */\n");
-    assert_profile(builder, "main,1,4200,300\nbegan_unseen,1,700,0\nended_unseen,1,0,0\n");
+    assert_profile(builder, "main,1,4200,300\nbegan_unseen,1,700,0\nended_unseen,1,,\n");
     builder_destroy(builder);
 }
 

@@ -23,6 +23,7 @@ struct perf_ring {
     int fd; /* -1 for a CPU that is offline */
     struct perf_event_mmap_page *page;
     size_t bytes;
+    bool was_full; /* and one lost record has been counted for that */
 };
 
 struct perf_input {
@@ -333,7 +334,7 @@ static uint64_t ticks_at(const struct perf_input *perf, struct clock_point now, 
 
 static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point now)
 {
-    const struct perf_ring *ring = &perf->rings.items[cpu];
+    struct perf_ring *ring = &perf->rings.items[cpu];
     const uint8_t *data = (const uint8_t *)ring->page + PAGE_BYTES;
     uint64_t head = LOAD_ACQUIRE(ring->page->data_head);
     union {
@@ -351,21 +352,29 @@ static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point
         size_t before_end = min_u64(size, ring->bytes - at);
         memcpy(mempcpy(&record, data + at, before_end), data, size - before_end);
 
-        if (record.header.type == PERF_RECORD_LOST)
-            intake_note_loss(perf->intake, record.words[2]);
-        else
+        if (record.header.type == PERF_RECORD_LOST) {
+            intake_note_loss(perf->intake, excess_over(record.words[2], ring->was_full));
+            ring->was_full = false;
+        } else {
             intake_add(perf->intake, (struct arrival){.time = ticks_at(perf, now, sample_id_of(&record).ns),
                                                       .handle = take,
                                                       .input = perf,
                                                       .cpu = cpu,
                                                       .size = (uint32_t)size,
                                                       .bytes = &record});
+        }
         /* At once, so that nobody follows it a second time. */
         if (record.header.type == PERF_RECORD_FORK) {
             struct known_task *child = tasks_get(&perf->intake->tasks, record.task.tid);
             child->is_in_perf = true;
             child->has_exited = false;
         }
+    }
+    /* The kernel tells of a loss only with that CPU's next record, which may never come. */
+    if (!ring->was_full &&
+        head - ring->page->data_tail + sizeof record.header + sizeof(struct sample_id) > ring->bytes) {
+        intake_note_loss(perf->intake, 1);
+        ring->was_full = true;
     }
     STORE_RELEASE(ring->page->data_tail, head);
 }
