@@ -162,7 +162,7 @@ traced() {
     local status=0
     ftrail run -p function_graph -b "${RUN_KB:-16384}" "${@:2}" || status=$?
     wait_until is_deserted
-    ftrail extract 2>/dev/null
+    ftrail extract 2>extract.err
     ftrail rm default
     return "$status"
 }
@@ -179,7 +179,8 @@ harmless() {
         traced "$how" "$@" >traced.out 2>traced.err || status=$?
         ((status == plain)) || fail "traced, it ends with $status: $(<traced.err)"
         diff plain.out traced.out
-        check_expectations traced.err
+        # Nothing drains a live trail, and preempted writers without rseq push the others into small rings.
+        [[ $how == run && $* == *"$NO_RSEQ"* && $(<extract.err) == *"no longer held"* ]] || check_expectations traced.err
     done
 }
 
