@@ -42,10 +42,13 @@ load helpers
     gdb -batch -ex run /bin/true 2>&1 | grep -q 'exited normally' || skip "ptrace is not allowed"
     local how
     for how in record run; do
+        # gdb lets go before the end: it sometimes fails when a process with two threads exits under it.
+        # shellcheck disable=SC2016
         run -0 traced "$how" gdb -batch -ex 'break main' -ex run -ex 'break backtrace' -ex continue -ex bt \
-            -ex 'finish' -ex 'delete' -ex 'up' -ex 'finish' -ex 'stepi 6000' -ex continue ./program
+            -ex 'finish' -ex 'delete' -ex 'up' -ex 'finish' -ex 'stepi 6000' \
+            -ex 'break exit' -ex continue -ex 'printf "exits with %d\n", $edi' -ex detach ./program
         matches "$(grep '^#' <<<"$output" | grep -oP '(innermost|middle|outer|main)(?= \()' | xargs)" "^innermost middle outer main"
-        matches "$output" "exited normally"
+        matches "$output" "exits with 0"
         equal "$(count innermost)" 1
     done
 }
