@@ -112,16 +112,14 @@ bool parse_graph_columns(struct text_parser *parser, const char *text, struct it
 static bool take_time_column(const char **text, uint64_t *ns)
 {
     const char *at = *text;
-    const char *again = at;
-    uint64_t seconds;
-    uint64_t whole;
-    bool has_fraction;
-    if (!take_decimal(&at, NS_PER_S, &seconds, &has_fraction) || !take_integer(&again, &whole))
+    uint64_t time;
+    bool is_seconds;
+    if (!take_timestamp(&at, &time, &is_seconds))
         return false;
-    bool is_relative = !has_fraction && take_word(&at, "us");
+    bool is_relative = !is_seconds && take_word(&at, "us");
     if (!take_word(&at, "|") || (is_relative && !strchr(at, '|') && !is_digit(*past_blanks(at))))
         return false;
-    *ns = has_fraction ? seconds : is_relative ? min_u64(whole, UINT32_MAX) * NS_PER_US : whole;
+    *ns = is_relative ? min_u64(time, UINT32_MAX) * NS_PER_US : time;
     *text = at;
     return true;
 }

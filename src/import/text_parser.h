@@ -28,6 +28,8 @@ bool take_word(const char **text, const char *word);
 bool take_integer(const char **text, uint64_t *value);
 /* Digits, perhaps with a fraction, times `scale`. */
 bool take_decimal(const char **text, uint64_t scale, uint64_t *value, bool *has_fraction);
+/* Seconds with a fraction become nanoseconds; a whole number stays as it is. */
+bool take_timestamp(const char **text, uint64_t *value, bool *is_seconds);
 /* The kernel's column of four to six flags. */
 bool take_flags(const char **text, uint16_t *context);
 /* "NAME-TID", with or without blanks around it. */

@@ -99,10 +99,8 @@ static bool take_usual_context(const char **text, struct item *item, uint64_t *p
     if (!take_word(&at, "[") || !(take_word(&at, "???") || take_integer(&at, &cpu)) || !take_word(&at, "]"))
         return false;
     take_flags(&at, &item->context);
-    const char *again = at;
-    bool has_fraction;
-    if (!take_decimal(&at, NS_PER_S, &item->time, &has_fraction) ||
-        (!has_fraction && !take_integer(&again, &item->time)) || *at != ':')
+    bool is_seconds;
+    if (!take_timestamp(&at, &item->time, &is_seconds) || *at != ':')
         return false;
     item->cpu = (uint16_t)min_u64(cpu, CPU_UNKNOWN);
     *text = at + 1;
@@ -117,12 +115,10 @@ static bool take_latency_context(const char **text, struct item *item)
     if (!(take_word(&at, "?") || take_integer(&at, &cpu)) || is_blank(*at) ||
         !take_flags(&at, &item->context))
         return false;
-    const char *again = at;
-    bool has_fraction;
-    if (!take_decimal(&at, NS_PER_S, &item->time, &has_fraction) ||
-        (!has_fraction && !take_integer(&again, &item->time)))
+    bool is_seconds;
+    if (!take_timestamp(&at, &item->time, &is_seconds))
         return false;
-    if (!has_fraction && take_word(&at, "us")) {
+    if (!is_seconds && take_word(&at, "us")) {
         item->time = min_u64(item->time, UINT64_MAX / 4 / NS_PER_US) * NS_PER_US;
         at += *at && strchr("+!#*@$", *at);
     }

@@ -47,6 +47,12 @@ bool take_decimal(const char **text, uint64_t scale, uint64_t *value, bool *has_
     return true;
 }
 
+bool take_timestamp(const char **text, uint64_t *value, bool *is_seconds)
+{
+    const char *whole = *text;
+    return take_decimal(text, NS_PER_S, value, is_seconds) && (*is_seconds || take_integer(&whole, value));
+}
+
 bool take_flags(const char **text, uint16_t *context)
 {
     static const struct {
