@@ -190,7 +190,8 @@ INPUTS
 }
 
 @test "a gzip file that is cut short is not refused for the size that its last bytes seem to give" {
-    { gzip <"$GRAPH" | head -c -8; printf '\0\0\0\0\377\377\377\377'; } >wrong.gz
+    # Large enough that 4 GB could have been packed into it.
+    { { cat "$GRAPH"; head -c 4500000 /dev/urandom | base64 | sed 's/^/# /'; } | gzip -1 | head -c -8; printf '\0\0\0\0\377\377\377\377'; } >wrong.gz
     run ftrail profile wrong.gz
     [[ $output != *"2048 MB"* ]]
 }
