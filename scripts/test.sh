@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every test, and ends with the totals. Usage: test.sh BUILD_DIRECTORY
+# Runs every test, and ends with the failures and the totals. Usage: [THOROUGH=1] [JOBS=N] test.sh BUILD_DIRECTORY
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
@@ -11,32 +11,39 @@ export BUILD REFERENCE
 # A build directory from before cmocka was installed has no unit tests yet.
 [[ -e $BUILD/tests/unit/parts_test ]] || { meson setup --reconfigure "$BUILD" "$root" >/dev/null && ninja -C "$BUILD"; }
 
-# Runs a program that prints TAP. One that dies early must not pass for having said nothing.
+# run NAME COMMAND...: runs a program that prints TAP, and shows all of that at once.
 run() {
-    "$@" || echo "not ok - $1 ended with status $?"
+    local output status=0
+    output=$(mktemp)
+    "${@:2}" </dev/null >"$output" 2>&1 || status=$?
+    # One that dies early must not pass for having said nothing.
+    if ((status)) && ! grep -aqP '^not ok \d(?!.*# SKIP)' "$output"; then
+        printf 'not ok - it ended with status %d\n%s\n' "$status" "$(tail "$output" | sed 's/^/# /')" >>"$output"
+    fi
+    { flock 9 && { echo "== $1" && cat "$output"; } | tee -a "$BUILD/tests.log"; } 9>>"$BUILD/tests.log"
+    rm "$output"
 }
 
-# The safety suite takes as long as all the others, so it runs beside them.
-bats=(bats --tap --timing --print-output-on-failure)
-run "${bats[@]}" "$root/tests/safety.bats" </dev/null >"$BUILD/safety.log" 2>&1 &
-mapfile -t others < <(find "$root/tests" -maxdepth 1 -name '*.bats' ! -name safety.bats | sort)
+# run_bats TAGS FILE
+run_bats() {
+    run "${2##*/}" bats --tap --timing --print-output-on-failure --filter-tags "$@"
+}
+export -f run run_bats
 
-{
-    for source in "$root"/tests/unit/*_test.c; do
-        CMOCKA_MESSAGE_OUTPUT=tap run "$BUILD/tests/unit/$(basename "$source" .c)"
-    done
-    run "${bats[@]}" "${others[@]}"
-} </dev/null 2>&1 | tee "$BUILD/tests.log"
-wait
-tee -a "$BUILD/tests.log" <"$BUILD/safety.log"
+# The slowest go first, so that no CPU is idle at the end.
+queue() {
+    { printf '%s\n' "$root"/tests/{safety,real_programs}.bats && ls -S "$root"/tests/*.bats; } | awk '!seen[$0]++'
+}
 
-awk '
-    /^(not )?ok [0-9].*# (skip|SKIP)/ { skipped++; next }
-    /^ok [0-9]/ { passed++ }
-    /^not ok [0-9]/ { failed++ }
-    /^not ok - / { died++ }
-    END {
-        failed = failed ? failed : died
-        printf "%d passed, %d failed%s\n", passed, failed, skipped ? ", " skipped " skipped" : ""
-        exit failed || !passed
-    }' "$BUILD/tests.log"
+: >"$BUILD/tests.log"
+for source in "$root"/tests/unit/*_test.c; do
+    name=$(basename "$source" .c)
+    CMOCKA_MESSAGE_OUTPUT=tap run "$name" "$BUILD/tests/unit/$name"
+done
+# One more than there are CPUs, because tests also sleep.
+queue | xargs -d'\n' -n1 -P "${JOBS:-$(($(nproc) + 1))}" bash -c 'run_bats "$@"' - '!alone'
+for file in "$root"/tests/*.bats; do
+    ! grep -q '^# bats .*tags=.*alone' "$file" || run_bats alone "$file"
+done
+
+awk -f "$root/scripts/totals.awk" "$BUILD/tests.log"

@@ -47,4 +47,4 @@ timeout "${GUEST_SECONDS:-600}" qemu-system-x86_64 -accel tcg,thread=single -cpu
     -serial stdio -serial file:console.log </dev/null | tr -d '\r' | tee tests.log || true
 
 grep -q '^1\.\.' tests.log || { echo "not ok - the guest did not finish" | tee -a tests.log && tail -20 console.log; }
-awk '/^ok/ { passed++ } /^not ok/ { failed++ } END { printf "%d passed, %d failed\n", passed, failed; exit failed || !passed }' tests.log
+awk -f "$root/scripts/totals.awk" tests.log
