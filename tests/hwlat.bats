@@ -21,6 +21,12 @@ source_pid() {
     ftrail ls | grep -oP 'hwlat \(pid \K\d+'
 }
 
+# sampler_of PID: the id of its sampling thread, once that has sampled for a few ticks.
+sampler_of() {
+    has_sampled() { cat "/proc/$1"/task/*/stat | awk '$2 == "(hwlatd)" && $14 + $15 > 1 { print $1 }' | grep .; }
+    wait_until has_sampled "$1"
+}
+
 has_ended() {
     [[ $(ps -o stat= -p "$1") != [^Z]* ]]
 }
@@ -37,7 +43,8 @@ start_with_gaps() {
     ftrail set current_tracer "$1"
 }
 
-# stall HOW TARGET WORD: on a busy machine other delays add to some stalls, so three of ten must be sized well.
+# stall HOW TARGET WORD: a stall that falls while the sampler writes a record is not seen, so 27 of the 30 must be.
+# Other delays can only add to one, so none may be too short, and three must be sized well.
 stall() {
     compile gcc stalls/staller.c staller
     ./staller "$1" "$2" >stalls
@@ -47,20 +54,21 @@ stall() {
         /_noise:/ { for (i in start) {
             from = $(NF - 5 + !/thread_/) * 1e9; ns = $(NF - 3 + !/thread_/); middle = start[i] + length_us[i] * 500
             if (from < middle && from + ns > middle && /thread_noise/ && $NF == word) {
-                found++; sized += ns > length_us[i] * 900 && ns < length_us[i] * 1100
+                found++; short += ns < length_us[i] * 900; sized += ns < length_us[i] * 1100
             } } }
-        END { print found + 0, sized + 0; exit !(found >= 9 && sized >= 3) }' stalls text
+        END { printf "%d found, %d short, %d sized\n", found, short, sized; exit !(found >= 27 && !short && sized >= 3) }' stalls text
 }
 
+# bats test_tags=alone
 @test "a competing thread's 5 ms are found, sized, and put down to preemption" {
     configure 10000000 10000000
     ftrail set current_tracer hwlat
-    wait_until sh -c "grep -qs hwlatd /proc/$(source_pid)/task/*/comm"
-    sleep 0.1
+    sampler_of "$(source_pid)"
     chrt -a -i -p 0 "$(source_pid)"
     stall spin "$(sampled_cpu)" preempted
 }
 
+# bats test_tags=alone
 @test "a stop signal's 5 ms are too, also by counters alone" {
     local method
     configure 10000000 10000000
@@ -68,18 +76,19 @@ stall() {
         ftrail set hwlat_detector/method "$method"
         ftrail set tracing_on 1
         ftrail set current_tracer hwlat
-        stall stop "$(source_pid)" stopped
+        stall stop "$(sampler_of "$(source_pid)")" stopped
         ftrail set current_tracer nop
     done
 }
 
 @test "a stall is not blamed on hardware, so it passes the hard limit" {
     in_background ftrail hwlat -d 60 --width 60s --window 60s -c "$(sampled_cpu)" --threshold 1ms --hardlimit 400ms --json=out -q
-    local pid=$!
-    wait_until sh -c "grep -qs hwlatd /proc/$pid/task/*/comm"
-    sleep 0.1
-    kill -STOP "$pid" && sleep 0.5 && kill -CONT "$pid"
-    sleep 0.1
+    local pid=$! sampler
+    sampler=$(sampler_of "$pid")
+    kill -STOP "$pid"
+    wait_until grep -q 'State:.T' "/proc/$sampler/status"
+    sleep 0.5
+    kill -CONT "$pid"
     kill -TERM "$pid"
     wait "$pid"
     jq -e '.causes.preemption.max_us > 450000 and .max_latency_us < 400000 and .passed and .duration_s < 50' out
