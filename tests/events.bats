@@ -50,7 +50,7 @@ selected() {
 @test "a static program records events and functions; a dynamic one may hold libftrail.a too" {
     local flags
     for flags in -static -static-pie -pie; do
-        gcc -O2 "$SITES" -I"$ROOT/include" "$ROOT"/tests/events/shop_{main,close}.c "$BUILD/libftrail.a" "$flags" -o shop
+        gcc -O2 ${SITES:+"$SITES"} -I"$ROOT/include" "$ROOT"/tests/events/shop_{main,close}.c "$BUILD/libftrail.a" "$flags" -o shop
         run ! grep libftrail <(readelf -d shop)
         ./shop
         check_shop

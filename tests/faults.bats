@@ -5,6 +5,8 @@
 
 load helpers
 
+KILLS=$(scaled 200 1000)
+
 # Starts `ftrail record ARGUMENT...` on a program that says "waiting PID". Sets $recorder and $program.
 start_recording() {
     ftrail record "$@" >out 2>messages 3>&- &
@@ -34,7 +36,7 @@ has_saved() {
 
 @test "a crash in a library's destructor shows its stack too" {
     echo '__attribute__((destructor)) void last(void) { __builtin_trap(); }' |
-        gcc "$SITES" -shared -fPIC -x c - -o liblast.so
+        gcc ${SITES:+"$SITES"} -shared -fPIC -x c - -o liblast.so
     build shop -Wl,--no-as-needed ./liblast.so
     run -132 ftrail record ./shop
     matches "$(ftrail report | tail -4 | xargs)" 'was last in: # => last \[liblast\]'
@@ -160,7 +162,7 @@ has_saved() {
     compile gcc safety/exceptions.cpp exceptions
     build busy
     local seed
-    for seed in 1 2 3 4 5 6; do
+    for seed in $(scaled "2 3 6" "1 2 3 4 5 6"); do
         echo "seed $seed"
         rm -f go out
         start_recording -b 64 sh -c "$([[ $seed = [12] ]] && echo "$NO_RSEQ") ./busy 0 3000000 wait &&
@@ -270,18 +272,19 @@ has_saved() {
 
 # Checks the trace of programs/stress.c, whose output is in `out`.
 check_stress() {
-    local calls victim_calls seen
+    local calls victim_calls lost seen
     read -r calls victim_calls <out
-    seen=$(($(records) + $(lost)))
-    # Each of the 1,000 victims may have died with one more call begun or ended.
-    ((seen >= 2 * (calls + victim_calls) && seen <= 2 * (calls + victim_calls + 1000))) ||
+    lost=$(lost)
+    seen=$(($(records) + lost))
+    # Each victim may have died with one more call begun or ended.
+    ((seen >= 2 * (calls + victim_calls) && seen <= 2 * (calls + victim_calls + KILLS))) ||
         fail "$seen records for $calls and $victim_calls calls"
-    equal "$(grep -oP '\d+(?= records lost)' messages)" "$(lost)"
+    equal "$(grep -oP '\d+(?= records lost)' messages)" "$lost"
     equal "$(ftrail profile --csv 2>/dev/null | cut -d, -f1 | grep -vxE 'function|leaf|branch|handler|in_victim')" ""
 }
 
-@test "stress: 64 threads, signals, forks and 1,000 kills; written = read + lost" {
-    build stress
+@test "stress: 64 threads, signals, forks and kills; written = read + lost" {
+    build stress -DKILLS="$KILLS"
     local rseq
     for rseq in 1 0; do
         GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record -b 64 ./stress >out 2>messages

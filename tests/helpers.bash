@@ -6,9 +6,14 @@ bats_require_minimum_version 1.5.0
 ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 BUILD=${BUILD:-$ROOT/build}
 PATH=$BUILD:$PATH
-SITES=-fpatchable-function-entry=5
+# An empty SITES builds programs without patch sites.
+SITES=${SITES--fpatchable-function-entry=5}
 export NO_RSEQ=GLIBC_TUNABLES=glibc.pthread.rseq=0
 export BATS_TEST_TIMEOUT=${BATS_TEST_TIMEOUT:-240}
+
+# "COMPILER LEVEL RSEQ [no-sites]". Each pair of choices occurs; THOROUGH adds the other half of the matrix.
+VARIANTS=("gcc -O0 0" "gcc -O2 1" "clang -O0 1" "clang -O2 0")
+[[ -z ${THOROUGH-} ]] || VARIANTS=("gcc -O0 1" "gcc -O2 0" "clang -O0 0" "clang -O2 1" "${VARIANTS[@]}")
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
@@ -36,6 +41,11 @@ matches() {
     [[ $1 =~ $2 ]] || fail "expected a match for: $2"$'\n'"but got:"$'\n'"$1"
 }
 
+# scaled USUAL THOROUGH: the one that applies to this run.
+scaled() {
+    [[ -z ${THOROUGH-} ]] && echo "$1" || echo "$2"
+}
+
 needs() {
     command -v "$1" >/dev/null || skip "$1 is not installed"
 }
@@ -48,7 +58,7 @@ needs_root() {
 compile() {
     local compiler=$1
     [[ $2 != *.cpp ]] || compiler=$([[ $1 == gcc ]] && echo g++ || echo clang++)
-    "$compiler" -O2 "$SITES" -Wall -Werror -I"$ROOT/tests/programs" "$ROOT/tests/$2" -o "$3" -pthread "${@:4}"
+    "$compiler" -O2 ${SITES:+"$SITES"} -Wall -Werror -I"$ROOT/tests/programs" "$ROOT/tests/$2" -o "$3" -pthread "${@:4}"
 }
 
 # build NAME [FLAG]...: tests/programs/NAME.c or .cpp becomes ./NAME.
@@ -62,6 +72,7 @@ build() {
 with_events() {
     local word words=()
     for word in "${@:3}"; do
+        [[ -n $word ]] || continue
         [[ $word =~ ^[a-z_]+\.(c|cpp)$ ]] && words+=("$ROOT/tests/events/$word") || words+=("$word")
     done
     "$1" -O2 -Wall -Wextra -Werror -I"$ROOT/include" -I"$ROOT/tests/programs" "${words[@]}" -o "$2" -pthread \
@@ -111,11 +122,18 @@ graph() {
     ftrail report -O nocontext-info "$@" | sed -E '/^#|^ -+$|^$| => |^<?=+>?$/d; s/\} \/\*.*/}/'
 }
 
+# Runs graph.c, which is built on first use.
+check_graph() {
+    local checker=$BATS_RUN_TMPDIR/graph
+    [[ -e $checker ]] || { SITES='' compile gcc graph.c "$checker.$BASHPID" && mv "$checker.$BASHPID" "$checker"; }
+    "$checker"
+}
+
 # "TID DEPTH NAME" for each call, after checking that the graph is well formed.
 # shellcheck disable=SC2120
 calls() (
     set -o pipefail
-    ftrail report -O funcgraph-proc,funcgraph-tail "$@" | awk -f "$ROOT/tests/graph.awk"
+    ftrail report -O funcgraph-proc,funcgraph-tail "$@" | check_graph
 )
 
 # column FUNCTION NUMBER [FLAG]...: a column of the function's row in the CSV profile; 0 if it has none.
@@ -130,22 +148,16 @@ count() {
 
 # The sum of a report's LOST lines.
 lost() {
-    ftrail report "$@" | awk '/^CPU:.* \[LOST / { sum += $3 } END { printf "%.0f\n", sum }'
+    ftrail report "$@" | grep -a '^CPU:' | awk '/ \[LOST / { sum += $3 } END { printf "%.0f\n", sum }'
 }
 
 # Checks trace.trail against the "expect" lines in FILE (see programs/program.h).
 check_expectations() {
     grep -q '^expect ' "$1" || fail "the program stated no expectation"
     calls >calls.txt
-    local kind value name
-    while read -r _ kind value name; do
-        if [[ $kind == calls ]]; then
-            equal "$name: $(count "$name") calls" "$name: $value calls"
-        else
-            equal "$name at depth $(awk -v name="$name" '$3 == name { print $2 }' calls.txt | sort -u | xargs)" \
-                "$name at depth $value"
-        fi
-    done < <(grep '^expect ' "$1")
+    ftrail profile --csv >profile.csv 2>/dev/null
+    cut -d' ' -f2,3 calls.txt | uniq | LC_ALL=C sort -u >depths.txt
+    equal "$(awk -f "$ROOT/tests/observed.awk" "$1" profile.csv depths.txt)" "$(grep '^expect ' "$1")"
 }
 
 is_deserted() {
@@ -184,17 +196,20 @@ harmless() {
     done
 }
 
-# harmless_everywhere SOURCE [FLAG]...: under both compilers, at -O0 and -O2, with and without rseq.
+# harmless_everywhere SOURCE [FLAG]...: in each of VARIANTS whose compiler is among COMPILERS.
 harmless_everywhere() {
-    local compiler level
-    for compiler in ${COMPILERS:-gcc clang}; do
-        for level in -O0 -O2; do
-            echo "$compiler $level"
-            compile "$compiler" "$1" program "$level" "${@:2}"
-            harmless ./program
-            echo "without rseq"
-            harmless env "$NO_RSEQ" ./program
-        done
+    local variant compiler level rseq sites
+    for variant in "${VARIANTS[@]}"; do
+        read -r compiler level rseq sites <<<"$variant"
+        [[ ${COMPILERS:-$compiler} == *$compiler* ]] || continue
+        echo "$variant"
+        [[ $sites == no-sites ]] && sites= || sites=$SITES
+        SITES=$sites compile "$compiler" "$1" program "$level" "${@:2}"
+        if ((rseq)); then
+            SITES=$sites harmless ./program
+        else
+            SITES=$sites harmless env "$NO_RSEQ" ./program
+        fi
     done
 }
 

@@ -326,15 +326,15 @@ memory_of() {
         "$(stat -c %b "$FTRAIL_DIR/default")"
 }
 
-@test "10,000 changes by two writers, under load: no crash, no failed request, no leak" {
+@test "thousands of changes by two writers, under load: no crash, no failed request, no leak" {
     build_server
     build_changer
     MALLOC_ARENA_MAX=1 start_busy_server
     ./changer 1000 1
     local before after
     read -ra before <<<"$(memory_of "$server")"
-    in_background ./changer 5000 2
-    ./changer 5000 3
+    in_background ./changer "$(scaled 1000 5000)" 2
+    ./changer "$(scaled 1000 5000)" 3
     wait $!
     read -ra after <<<"$(memory_of "$server")"
     server_is_well
@@ -349,11 +349,11 @@ memory_of() {
     (($(count handle_request -t default) >= 200))
 }
 
-@test "stress: changes while 64 threads take signals and 1,000 children are killed" {
+@test "stress: changes while 64 threads take signals and children are killed" {
     build_changer
     local compiler changer
     for compiler in gcc clang; do
-        compile "$compiler" programs/stress.c stress
+        compile "$compiler" programs/stress.c stress -DKILLS="$(scaled 200 1000)"
         ftrail run -b 1024 true
         ftrail run ./stress 2>/dev/null >/dev/null
         in_background ./changer 150 4

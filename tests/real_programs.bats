@@ -8,13 +8,14 @@ GOOGLETEST=/usr/src/googletest/googletest
 
 build_duktape() {
     [[ -e $DUKTAPE/duktape.c ]] || skip "duktape-dev is not installed"
-    "$@" "$SITES" -no-pie -I$DUKTAPE "$ROOT/examples/duktape/main.c" $DUKTAPE/duktape.c -lm -o program
+    "$@" ${SITES:+"$SITES"} -no-pie -I$DUKTAPE "$ROOT/examples/duktape/main.c" $DUKTAPE/duktape.c -lm -o program
 }
 
 build_googletest() {
     [[ -e $GOOGLETEST/src/gtest-all.cc ]] || skip "googletest is not installed"
-    "$@" "$SITES" -no-pie -I$GOOGLETEST -I$GOOGLETEST/include $GOOGLETEST/src/gtest{-all,_main}.cc \
-        $GOOGLETEST/samples/sample{1,1_unittest,6_unittest}.cc -pthread -o program
+    # As one file, they parse GoogleTest's headers once.
+    printf '#include "%s.cc"\n' src/gtest_main samples/sample{1,1_unittest,6_unittest} >samples.cc
+    "$@" ${SITES:+"$SITES"} -no-pie -I$GOOGLETEST -I$GOOGLETEST/include $GOOGLETEST/src/gtest-all.cc samples.cc -pthread -o program
 }
 
 # "ADDRESS NAME" for each function, named by binutils.
@@ -38,7 +39,7 @@ agrees_with_compiler() {
 @test "Duktape: every call and its depth, with Clang at -O2" {
     gcc -O2 -c "$ROOT/tests/programs/oracle.c"
     build_duktape clang -O2 -fno-optimize-sibling-calls -finstrument-functions-after-inlining oracle.o
-    agrees_with_compiler 2
+    agrees_with_compiler "$(scaled 1 2)"
 }
 
 @test "Duktape: every call and its depth, with GCC at -O0" {

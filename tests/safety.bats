@@ -97,8 +97,8 @@ load helpers
 
 @test "handlers that jump out of the hooks, with and without rseq" {
     local variant compiler level rseq how
-    for variant in "gcc -O0 0" "gcc -O2 1" "clang -O0 1" "clang -O2 0"; do
-        read -r compiler level rseq <<<"$variant"
+    for variant in "${VARIANTS[@]}"; do
+        read -r compiler level rseq _ <<<"$variant"
         compile "$compiler" safety/timeouts.c program "$level"
         for how in record run; do
             GLIBC_TUNABLES=glibc.pthread.rseq=$rseq RING_KB=32768 RUN_KB=65536 traced "$how" ./program 2>messages

@@ -34,7 +34,7 @@ stacks() {
     with_events gcc program "$SITES" "$ROOT/tests/stalls/stacks.c" -no-pie -Wl,-z,max-page-size=0x200000
     ftrail record -e here -R stacktrace:1 ./program >/dev/null 2>&1
     equal "$(stacks)" "probe realigned with_a_large_frame main"
-    gcc -O2 "$SITES" -static -I"$ROOT/include" -I"$ROOT/tests/programs" "$ROOT/tests/stalls/stacks.c" -o program \
+    gcc -O2 ${SITES:+"$SITES"} -static -I"$ROOT/include" -I"$ROOT/tests/programs" "$ROOT/tests/stalls/stacks.c" -o program \
         "$BUILD/libftrail.a" -Wl,--eh-frame-hdr
     ftrail record -p function_graph -e here -R stacktrace:1 ./program >/dev/null 2>&1
     matches "$(stacks)" "^probe realigned with_a_large_frame main __libc_start_call_main __libc_start_main[_a-z]*$"
@@ -42,7 +42,7 @@ stacks() {
 
 @test "func_stack_trace gives each of Duktape's calls the stack that the graph has" {
     [[ -e /usr/share/duktape/duktape.c ]] || skip "duktape-dev is not installed"
-    gcc -O1 -fno-optimize-sibling-calls "$SITES" -I/usr/share/duktape "$ROOT/examples/duktape/main.c" /usr/share/duktape/duktape.c -lm -o duk
+    gcc -O1 -fno-optimize-sibling-calls ${SITES:+"$SITES"} -I/usr/share/duktape "$ROOT/examples/duktape/main.c" /usr/share/duktape/duktape.c -lm -o duk
     ftrail record --lossless -p function -l 'duk_hobject_*' -O func_stack_trace ./duk 0 >/dev/null 2>&1
     ftrail report | awk '/<stack trace>/ { printf "%s", n++ ? "\n" : "" } /^ => / && !/libc|_start$/ { printf "%s ", $2 } END { print "" }' |
         sort -u >found

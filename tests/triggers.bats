@@ -18,7 +18,7 @@ slow_ones() {
 
 # For one CPU's graph, which may have lost its start and nothing else.
 is_well_formed() {
-    ftrail report -O funcgraph-proc,funcgraph-tail "$1" | grep -v '^CPU:' | awk -f "$ROOT/tests/graph.awk" >/dev/null
+    ftrail report -O funcgraph-proc,funcgraph-tail "$1" | grep -v '^CPU:' | check_graph >/dev/null
 }
 
 pids() {
@@ -141,7 +141,7 @@ pids() {
 @test "the example's one slow request among 100,000 is caught, with its cause in the graph" {
     local compiler
     for compiler in gcc clang; do
-        "$compiler" -O2 "$SITES" -Wall -Werror "$ROOT/examples/slow_request/main.c" -o example
+        "$compiler" -O2 ${SITES:+"$SITES"} -Wall -Werror "$ROOT/examples/slow_request/main.c" -o example
         run -0 ftrail record --flight -b 1024 --slower handle_request:19ms ./example
         local file
         for file in trace-*.trail; do

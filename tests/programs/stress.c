@@ -1,5 +1,5 @@
 /*
- * stress [PID]: 64 threads call under a stream of signals, while 1,000 children are forked and killed at
+ * stress [PID]: 64 threads call under a stream of signals, while KILLS children are forked and killed at
  * random moments. It goes on while process PID lives. Prints how many calls the threads and handlers made.
  */
 #include "program.h"
@@ -14,7 +14,9 @@
 #include <unistd.h>
 
 #define THREADS 64
+#ifndef KILLS
 #define KILLS 1000
+#endif
 #define VICTIM_CALLS 2000
 
 static volatile bool stop;
