@@ -168,9 +168,18 @@ by_function() {
     matches "$(ftrail record -e sched:sched_wakeup true 2>&1 | head -1)" "for the kernel's, write kernel/sched:sched_wakeup"
 
     echo '#include <unistd.h>
-        int main(void) { for (int i = 0; i < 40000; i++) usleep(1); }' | gcc -x c - -o sleeper
-    run -0 ftrail stat -e sched_switch bash -c 'feed=$(ftrail ls | sed -E "s/.*feed \(pid ([0-9]+).*/\1/"); kill -STOP $feed; taskset -c "$0" ./sleeper; kill -CONT $feed; sleep 0.1' "$("$ROOT/scripts/cpus.sh" | tail -1)"
-    matches "$output" "the kernel dropped at least [0-9]+ records"
+        int main(void) { for (int i = 0; i < 15000; i++) usleep(1); }' | gcc -x c - -o sleeper
+    # Nothing follows on the sleeper's CPU to bring the kernel's own notice. Its path decides how much of the full ring
+    # is left over: 8, 16 or 24 bytes.
+    local last directory
+    last=$("$ROOT/scripts/cpus.sh" | tail -1)
+    pin
+    for directory in a a12345678 a1234567812345678; do
+        mkdir "$directory" && cp sleeper "$directory"
+        run -0 ftrail stat -e sched_switch bash -c 'feed=$(ftrail ls | sed -E "s/.*feed \(pid ([0-9]+).*/\1/")
+            kill -STOP $feed; taskset -c "$0" "$1"; kill -CONT $feed' "$last" "$directory/sleeper"
+        matches "$output" "the kernel dropped at least [0-9]+ records"
+    done
 }
 
 @test "failed allocations and bad_alloc leave the counts right" {
@@ -295,7 +304,10 @@ has_event() {
     feed=$(ftrail ls | sed -E 's/.*feed \(pid ([0-9]+).*/\1/')
     ftrail set trace
     kill -STOP "$feed"
-    sleep 0.1
+    wait_until grep -q 'State:.T' "/proc/$feed/status"
+    # It sleeps until the next question.
+    allocator_is_called_by churn
+    wait_until grep -q 'State:.S' "/proc/$churn/status"
     ftrail set tracing_on 0
     kill -CONT "$feed"
     has_event sched_switch

@@ -370,9 +370,10 @@ static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point
             child->has_exited = false;
         }
     }
-    /* The kernel tells of a loss only with that CPU's next record, which may never come. */
+    /* The kernel tells of a loss only with that CPU's next record, which may never come. It never
+     * fills a ring's last byte. */
     if (!ring->was_full &&
-        head - ring->page->data_tail + sizeof record.header + sizeof(struct sample_id) > ring->bytes) {
+        head - ring->page->data_tail + sizeof record.header + sizeof(struct sample_id) >= ring->bytes) {
         intake_note_loss(perf->intake, 1);
         ring->was_full = true;
     }
