@@ -248,8 +248,8 @@ split.part.0'
     matches "$output" " $(lost) records lost"
     matches "$(ftrail report | sed -n 5p)" '^CPU:[0-9]+ \[LOST [0-9]+ EVENTS\]$'
     matches "$(ftrail report | tail -2)" 'us +\|    \} /\* work \*/.*us +\|  \} /\* main \*/$'
-    # Half a million calls take far longer than the few thousand that are left.
-    (($(column work 3) > 20 * $(column leaf 3)))
+    # Half a million calls take far longer than the few thousand that are left. A preemption cannot move their median.
+    (($(column work 3) > 20 * $(count leaf) * $(column leaf 6)))
 }
 
 @test "nooverwrite keeps the start instead" {

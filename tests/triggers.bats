@@ -139,6 +139,8 @@ pids() {
 }
 
 @test "the example's one slow request among 100,000 is caught, with its cause in the graph" {
+    # The ring of a CPU that the program has left is never overwritten.
+    pin
     local compiler
     for compiler in gcc clang; do
         "$compiler" -O2 ${SITES:+"$SITES"} -Wall -Werror "$ROOT/examples/slow_request/main.c" -o example
