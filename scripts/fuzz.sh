@@ -50,7 +50,16 @@ for ((seed = 0; seed < number; seed++)); do
     done
 done
 
-for target in "$@"; do
-    "tests/fuzz/${target}_fuzz" -max_total_time="$seconds" -max_len=65536 -timeout=20 -verbosity=0 -print_final_stats=1 \
-        "corpus/$target"
-done
+# fuzz SECONDS TARGET
+fuzz() {
+    if "tests/fuzz/$2_fuzz" -max_total_time="$1" -max_len=65536 -timeout=20 -verbosity=0 -print_final_stats=1 "corpus/$2" \
+        >"$2.log" 2>&1; then
+        echo "$2: $(sed -n 's/^stat:://p' "$2.log" | xargs)"
+    else
+        echo "$2 failed; $PWD/$2.log ends with:"
+        tail -100 "$2.log"
+        return 1
+    fi
+}
+export -f fuzz
+printf '%s\n' "$@" | xargs -n1 -P "$(nproc)" bash -c 'fuzz "$@"' - "$seconds"

@@ -16,9 +16,12 @@ files '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run -Werror
 echo "shellcheck"
 files '*.sh' '*.bash' '*.bats' .ci/run | xargs shellcheck -x
 
+# Some of GCC's warnings come from its optimizer. Clang's all come from its front end.
+declare -A level=([gcc]=2 [clang]=0)
 for compiler in gcc clang; do
     echo "$compiler -Wall -Wextra -Werror"
-    [[ -e $build/lint-$compiler/build.ninja ]] || CC=$compiler meson setup "$build/lint-$compiler" --werror >/dev/null
+    [[ -e $build/lint-$compiler/build.ninja ]] ||
+        CC=$compiler meson setup "$build/lint-$compiler" --werror -Ddebug=false -Doptimization="${level[$compiler]}" >/dev/null
     ninja -k0 -C "$build/lint-$compiler" | grep -v '^\[\|^ninja: [En]' || ((PIPESTATUS[0] == 0))
 done
 
