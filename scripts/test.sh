@@ -20,7 +20,7 @@ run() {
     if ((status)) && ! grep -aqP '^not ok \d(?!.*# SKIP)' "$output"; then
         printf 'not ok - it ended with status %d\n%s\n' "$status" "$(tail "$output" | sed 's/^/# /')" >>"$output"
     fi
-    { flock 9 && { echo "== $1" && cat "$output"; } | tee -a "$BUILD/tests.log"; } 9>>"$BUILD/tests.log"
+    { echo "== $1" && cat "$output"; } | flock "$BUILD/tests.log" tee -a "$BUILD/tests.log"
     rm "$output"
 }
 
