@@ -51,7 +51,7 @@ static void take_exit(struct thread *thread, long depth, const char *text)
 {
     thread->open--;
     check_depth(thread, depth);
-    const char *name = thread->open < thread->room ? thread->names[thread->open] : NULL;
+    const char *name = thread->names && thread->open < thread->room ? thread->names[thread->open] : NULL;
     require(!name || (strlen(text) == strlen("} /*  */") + strlen(name) &&
                       memcmp(text + strlen("} /* "), name, strlen(name)) == 0),
             "closes another call");
@@ -64,7 +64,7 @@ static void take_call(struct thread *thread, long tid, long depth, const char *t
     printf("%ld %ld %.*s\n", tid, thread->open, (int)length, text);
     if (!ends_with(text, "{"))
         return;
-    while (thread->room <= thread->open) {
+    while (!thread->names || thread->room <= thread->open) {
         CHECK((thread->names = reallocarray(thread->names, thread->room + 1, sizeof *thread->names)));
         thread->names[thread->room++] = NULL;
     }
