@@ -43,7 +43,7 @@ echo "${2-}" >tree/wanted
 
 # With a thread for each CPU, QEMU can run code that the kernel has just patched away, and the guest panics.
 timeout "${GUEST_SECONDS:-600}" qemu-system-x86_64 -accel tcg,thread=single -cpu qemu64 -smp 2 -m 1024 -nodefaults -display none -no-reboot -nic none \
-    -kernel vmlinuz -initrd initrd -append "console=ttyS1 quiet panic=-1 mitigations=off nokaslr" \
+    -kernel vmlinuz -initrd initrd -append "console=ttyS1 quiet panic=-1 mitigations=off nokaslr noautogroup" \
     -serial stdio -serial file:console.log </dev/null | tr -d '\r' | tee tests.log || true
 
 grep -q '^1\.\.' tests.log || { echo "not ok - the guest did not finish" | tee -a tests.log && tail -20 console.log; }

@@ -36,6 +36,8 @@ UNTRACED int main(int argc, char **argv)
     (void)argv;
     if (getenv("PRIORITY"))
         CHECK(sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){10}) == 0);
+    if (getenv("YIELDING"))
+        CHECK(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
     for (;;) {
         opens();
         asks();

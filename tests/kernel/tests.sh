@@ -174,7 +174,8 @@ test_a_live_trail_switches_them_through_its_files() {
 }
 
 test_the_kernels_graph_nests_under_the_call_that_entered_it() {
-    ftrail record --kernel-graph calls
+    # An emulated feed cannot keep up with the graph, so the program runs only while the feed has nothing to do.
+    YIELDING=1 taskset 1 ftrail record -b 16384 --kernel-graph calls
     placed >out
     has out '^asks __x64_sys_getsid \[kernel\]\(\)'
     has out '^opens do_filp_open \[kernel\]\(\) \{'
