@@ -25,6 +25,12 @@ traceevent = dependency('libtraceevent', include_type: 'system')
 # Only its two demanglers are linked, and their licences allow that in any program.
 iberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h', static: true)
 
+elfutils = dependency('libdw')
+# Nothing links Zydis: it is mapped for as long as code is being moved.
+cc.has_header('Zydis/Zydis.h', required: true)
+zydis_file = run_command(cc.cmd_array(), '-print-file-name=libZydis.so', check: true).stdout().strip()
+add_project_arguments('-DZYDIS_DIRECTORY="@0@"'.format(import('fs').parent(zydis_file)), language: 'c')
+
 up_from_libdir = ''
 foreach part : get_option('libdir').split('/')
   up_from_libdir += '../'

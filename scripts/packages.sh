@@ -4,11 +4,12 @@ set -euo pipefail
 
 declare -A needs=(
     [build]="gcc libc6-dev meson ninja-build pkg-config libzstd-dev libiberty-dev libfuse3-dev libtracefs-dev
-             libtraceevent-dev libtracecmd-dev zlib1g-dev libncurses-dev"
+             libtraceevent-dev libtracecmd-dev zlib1g-dev libncurses-dev libzydis-dev libdw-dev"
     [demo]="duktape-dev"
     [test]="g++ clang lld mold libclang-rt-dev libc++-dev libc++abi-dev libunwind8 libboost-context-dev libjemalloc2
             bats libcmocka-dev duktape-dev googletest uftrace gdb valgrind procps bsdutils util-linux
-            strace trace-cmd fuse3 linux-perf jq tmux libxml2-utils protobuf-compiler"
+            strace trace-cmd fuse3 linux-perf jq tmux libxml2-utils protobuf-compiler
+            python3 sqlite3 redis-server redis-tools nginx-light curl rustc"
     [kernel]="qemu-system-x86 busybox-static cpio"
     [bench]="duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
     [lint]="git clang clang-format clang-tidy shellcheck"

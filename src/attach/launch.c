@@ -55,8 +55,7 @@ int launch_find_program(const char *name, char found[PATH_MAX], struct error *er
     return FAIL(error, ENOENT, "no such program: %s; check its %s", name, is_path ? "path" : "name and PATH");
 }
 
-/* Relative to this program, so that a build tree or an installed tree can be moved. */
-static int find_runtime(char found[PATH_MAX], struct error *error)
+int launch_find_runtime(char found[PATH_MAX], struct error *error)
 {
     static const char *const places[] = {".", RUNTIME_FROM_BINDIR};
     AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
@@ -78,7 +77,7 @@ int launch_init(struct launch *launch, char *const *arguments, struct error *err
     sigprocmask(SIG_SETMASK, NULL, &launch->signal_mask);
     sigaction(SIGCHLD, NULL, &launch->child_action);
     int result = launch_find_program(arguments[0], launch->program, error);
-    return result < 0 ? result : find_runtime(launch->runtime, error);
+    return result < 0 ? result : launch_find_runtime(launch->runtime, error);
 }
 
 static void prepend_to_variable(const char *name, const char *value)
@@ -93,6 +92,8 @@ static int become_program(const struct launch *launch, const struct live_trail *
 {
     setenv(TRAIL_NAME_VARIABLE, live->name, true);
     setenv(TRAIL_DIRECTORY_VARIABLE, live->directory, true);
+    AUTO_FREE char *pid = string_format("%d", getpid());
+    setenv(TRAIL_COMMAND_VARIABLE, pid, true);
     prepend_to_variable("LD_PRELOAD", launch->link[0] ? launch->link : launch->runtime);
     /* AddressSanitizer wants to be loaded first so that it gets malloc, which the runtime leaves alone. */
     prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");

@@ -18,6 +18,9 @@ struct launch {
 /* Finds a program as a shell would. Fails with -ENOENT or -EACCES. */
 int launch_find_program(const char *name, char found[PATH_MAX], struct error *error);
 
+/* It is looked for relative to this program, so that a build tree or an installed tree can be moved. */
+int launch_find_runtime(char found[PATH_MAX], struct error *error);
+
 /* Finds the program and the runtime. */
 int launch_init(struct launch *launch, char *const *arguments, struct error *error);
 

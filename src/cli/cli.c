@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include "base/memory.h"
+#include "base/parse.h"
 #include "base/text.h"
 #include "cli/terminal.h"
 
@@ -71,6 +72,14 @@ int next_flag(const struct command *command, int argc, char **argv, const char *
     if (flag == '?')
         usage_error(command, "unknown flag %s", argv[optind - 1]);
     return flag;
+}
+
+pid_t take_pid(const struct command *command, const char *text)
+{
+    uint64_t pid;
+    if (!parse_u64(text, &pid) || pid - 1 >= INT32_MAX)
+        usage_error(command, "a process is named by its id, such as 4242, not '%s'", text);
+    return (pid_t)pid;
 }
 
 const char *take_trail_flag(const struct command *command, int argc, char **argv)

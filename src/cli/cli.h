@@ -31,6 +31,8 @@ extern const struct command list_command;
 extern const struct command stat_command;
 extern const struct command hwlat_command;
 extern const struct command run_command;
+extern const struct command attach_command;
+extern const struct command detach_command;
 extern const struct command get_command;
 extern const struct command set_command;
 extern const struct command mount_command;
@@ -59,6 +61,10 @@ int next_flag(const struct command *command, int argc, char **argv, const char *
     }
 
 #define TRAIL_HELP "  -t NAME               the live trail ($FTRAIL_NAME, else default)\n"
+
+#define FORCE_HELP "  --force               attach even to a process that has a seccomp filter\n"
+
+pid_t take_pid(const struct command *command, const char *text);
 
 /* For a command whose only flag is -t. Returns the trail's name. */
 const char *take_trail_flag(const struct command *command, int argc, char **argv);

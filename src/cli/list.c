@@ -43,14 +43,22 @@ static int print_functions(const struct function_list *functions, const char *pa
     module_name(real_path ? real_path : path, module);
     struct screen screen;
     screen_open(&screen, true);
-    for (const struct function *function = functions->items; function < functions->items + functions->count;
-         function++) {
-        if (!function->site_bytes)
-            continue;
-        struct function_name name;
-        function_name_init(&name, function->name, module, function->address);
-        AUTO_FREE char *text = text_escape(name.text);
-        output_format(screen.output, "%s\n", text);
+    for (int of_skipped = 0; of_skipped <= 1; of_skipped++) {
+        for (const struct function *function = functions->items;
+             function < functions->items + functions->count; function++) {
+            if (function->site_bytes
+                    ? of_skipped
+                    : !of_skipped || !function->obstacle || function->obstacle == OBSTACLE_PART)
+                continue;
+            struct function_name name;
+            function_name_init(&name, function->name, module, function->address);
+            AUTO_FREE char *text = text_escape(name.text);
+            if (of_skipped)
+                output_format(screen.output, "# %s is skipped: %s\n", text,
+                              obstacle_text(function->obstacle));
+            else
+                output_format(screen.output, "%s\n", text);
+        }
     }
     return screen_close(&screen);
 }
@@ -59,9 +67,19 @@ static int list_functions(const struct elf_file *file, const char *name, const c
 {
     struct function_list functions;
     int status = STATUS_FAILED;
-    if (function_list_init(&functions, file) < 0)
-        say("out of memory");
-    else if (!functions.sites || !functions_may_have_sites(file))
+    int result = function_list_init(&functions, file, path, 0);
+    bool moves = result == 0 && !functions_are_prepared(&functions, file);
+    const char *refusal = moves ? functions_refusal(file) : NULL;
+    if (moves && !refusal) {
+        function_list_deinit(&functions);
+        result = function_list_init(&functions, file, path, FUNCTIONS_BY_MOVING);
+    }
+    if (result < 0 || refusal)
+        say("%s cannot be traced: %s", name,
+            refusal             ? refusal
+            : result == -ENOENT ? ZYDIS_IS_MISSING
+                                : "out of memory");
+    else if (!functions.count)
         say("%s has " NO_TRACEABLE_FUNCTION, name);
     else
         status = print_functions(&functions, path);
@@ -210,7 +228,7 @@ const struct command list_command = {
             "\n"
             "  -v, --fields  with their fields\n"
             "  --format      with their formats, as the kernel prints them\n"
-            "  --functions   the traceable functions instead\n"
+            "  --functions   the traceable functions instead, and why any are skipped\n"
             "  --kernel      the kernel's events instead, or those that EVENT selects\n"
             "\n"
             "example: ftrail list --fields ./server\n",

@@ -22,12 +22,17 @@ enum {
     FLAG_SLOWER,
     FLAG_WORST,
     FLAG_MAX_SNAPSHOTS,
+    FLAG_FORCE,
 };
 
 struct recording {
     const char *path;
     enum trail_use use;
     uint64_t max_snapshots; /* 0 if it was not given */
+    pid_t pid;              /* likewise */
+    uint64_t duration_ns;
+    bool force;
+    char program[PATH_MAX];
 };
 
 static void choose_use(struct recording *recording, enum trail_use use)
@@ -61,6 +66,29 @@ static void limit_snapshots(struct recording *recording)
                     optarg);
 }
 
+static void limit_duration(struct recording *recording)
+{
+    if ((!parse_scaled(optarg, NS_PER_S, &recording->duration_ns) &&
+         !parse_duration(optarg, &recording->duration_ns)) ||
+        recording->duration_ns - 1 >= INT64_MAX)
+        usage_error(&record_command,
+                    "-d takes seconds above 0, or a time with its unit such as 200ms, not '%s'", optarg);
+}
+
+static void choose_program(struct recording *recording, const char *command)
+{
+    if (!command == !recording->pid)
+        usage_error(&record_command, command ? "give a program or -P, not both"
+                                             : "name the program to record, or a running process with -P");
+    if (command && (recording->duration_ns || recording->force))
+        usage_error(&record_command,
+                    "-d and --force go with -P; a program is recorded to its end, or to Ctrl-C");
+    if (command)
+        snprintf(recording->program, sizeof recording->program, "%s", command);
+    else
+        snprintf(recording->program, sizeof recording->program, "/proc/%d/exe", recording->pid);
+}
+
 /* Snapshots are of the rings, so they imply --flight. */
 static void plan_snapshots(struct recording *recording, struct settings *settings, const char *program)
 {
@@ -90,11 +118,13 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
         {"slower", required_argument, NULL, FLAG_SLOWER},
         {"worst", required_argument, NULL, FLAG_WORST},
         {"max-snapshots", required_argument, NULL, FLAG_MAX_SNAPSHOTS},
+        {"force", no_argument, NULL, FLAG_FORCE},
         {0},
     };
     AUTO_SELECTION struct selection selection = {.command = &record_command};
     bool graphs_kernel = false;
-    for (int flag; (flag = next_flag(&record_command, argc, argv, "+:ho:" SELECTION_LETTERS, longs)) != -1;) {
+    for (int flag;
+         (flag = next_flag(&record_command, argc, argv, "+:ho:P:d:" SELECTION_LETTERS, longs)) != -1;) {
         graphs_kernel |= flag == FLAG_KERNEL_GRAPH;
         if (flag == 'o')
             recording->path = optarg;
@@ -104,17 +134,22 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
             time_calls(draft, flag);
         else if (flag == FLAG_MAX_SNAPSHOTS)
             limit_snapshots(recording);
+        else if (flag == 'P')
+            recording->pid = take_pid(&record_command, optarg);
+        else if (flag == 'd')
+            limit_duration(recording);
+        else if (flag == FLAG_FORCE)
+            recording->force = true;
         else
             selection_take(&selection, flag);
     }
-    if (optind == argc)
-        usage_error(&record_command, "name the program to record");
+    choose_program(recording, argv[optind]);
     if (strcmp(recording->path, "-") == 0)
         usage_error(&record_command,
                     "standard output belongs to the program: give -o a file or a named pipe");
     draft->settings->tracer =
-        selection_has(&selection, 'e') && !graphs_kernel ? TRACER_NOP : TRACER_FUNCTION_GRAPH;
-    draft->program = argv[optind];
+        selection_has_events(&selection) && !graphs_kernel ? TRACER_NOP : TRACER_FUNCTION_GRAPH;
+    draft->program = recording->program;
     draft->warn = say_sentence;
     int result = selection_apply(&selection, draft, error);
     draft->settings->max_snapshots = (uint32_t)recording->max_snapshots;
@@ -150,7 +185,7 @@ static void say_longest(const struct live_instance *instance)
 
 static int conclude(const struct recording *recording, const struct session *session, int file_failure)
 {
-    verdict_of_recording(session->instance, session->launch, (struct verdict_voice){say_sentence, say_error});
+    verdict_of_recording(session, (struct verdict_voice){say_sentence, say_error});
     if (session->instance->settings.traces_stack_use)
         access_read(session->instance->live, "stack_trace", false, stderr, &(struct error){0});
     if (tracer_keeps_longest(session->instance->settings.tracer))
@@ -168,75 +203,87 @@ static int conclude(const struct recording *recording, const struct session *ses
     return status == 0 && (file_failure || session->has_lost_snapshot) ? STATUS_FAILED : status;
 }
 
-static int record_into(const struct recording *recording, struct launch *launch,
-                       struct live_instance *instance)
+static int record_into(const struct recording *recording, struct session *session)
 {
     struct error error;
     struct output_file file;
     if (output_file_open(&file, recording->path, &error) < 0)
         return fail_with(STATUS_FAILED, &error);
-    struct session session = {
-        .launch = launch,
-        .instance = instance,
-        .output = file.fd,
-        .use = recording->use,
-        .tick = tick,
-        .snapshot_path = file.path ? recording->path : DEFAULT_FILE,
-        .say = say_sentence,
-    };
-    int result = session_run(&session, &error);
+    session->output = file.fd;
+    session->snapshot_path = file.path ? recording->path : DEFAULT_FILE;
+    int result = session_run(session, &error);
     if (result < 0) {
         output_file_discard(&file);
-        return fail_with(status_for_launch(result), &error);
+        return fail_with(session->launch ? status_for_launch(result) : STATUS_FAILED, &error);
     }
     int closed = output_file_close(&file);
-    return conclude(recording, &session, session.totals.failure ? session.totals.failure : closed);
+    return conclude(recording, session, session->totals.failure ? session->totals.failure : closed);
 }
 
-static int run(int argc, char **argv)
+/* `session` has its launch or its target. */
+static int record(struct recording *recording, struct control *draft, struct session session)
 {
     struct error error;
-    struct recording recording = {DEFAULT_FILE, TRAIL_STREAMING, 0};
-    AUTO_CONTROL struct control draft;
-    control_init_draft(&draft);
-    if (parse_flags(argc, argv, &recording, &draft, &error) < 0)
+    const char *program = session.launch ? session.launch->program : recording->program;
+    if (program_events_check_filters(program, draft->settings, LISTENER_RINGS, &error) < 0)
         return fail_with(STATUS_USAGE, &error);
-    struct launch launch;
-    int result = launch_init(&launch, argv + optind, &error);
-    if (result < 0)
-        return fail_with(status_for_launch(result), &error);
-    if (program_events_check_filters(launch.program, draft.settings, LISTENER_RINGS, &error) < 0)
-        return fail_with(STATUS_USAGE, &error);
-    plan_snapshots(&recording, draft.settings, launch.program);
+    plan_snapshots(recording, draft->settings, program);
+    session.duration_ns = recording->duration_ns;
+    session.use = recording->use;
+    session.tick = tick;
+    session.say = say_sentence;
 
     session_hold_signals();
     struct live_trail live;
-    if (create_private_trail(&draft, &live, "record", recording.use, &error) < 0)
+    if (create_private_trail(draft, &live, "record", recording->use, &error) < 0)
         return fail_with(STATUS_FAILED, &error);
-    struct live_instance *instance = NULL;
-    int status = live_instance_open(&live, TOP_INSTANCE, &instance, &error) < 0
+    int status = live_instance_open(&live, TOP_INSTANCE, &session.instance, &error) < 0
                      ? fail_with(STATUS_FAILED, &error)
-                     : record_into(&recording, &launch, instance);
-    if (instance)
-        sources_stop(instance);
-    live_instance_close(instance);
+                     : record_into(recording, &session);
+    if (session.instance)
+        sources_stop(session.instance);
+    live_instance_close(session.instance);
     live_remove(live.name, &error);
     live_close(&live);
     return status;
 }
 
+static int run(int argc, char **argv)
+{
+    struct error error;
+    struct recording recording = {.path = DEFAULT_FILE, .use = TRAIL_STREAMING};
+    AUTO_CONTROL struct control draft;
+    control_init_draft(&draft);
+    if (parse_flags(argc, argv, &recording, &draft, &error) < 0)
+        return fail_with(STATUS_USAGE, &error);
+    if (!recording.pid) {
+        struct launch launch;
+        int result = launch_init(&launch, argv + optind, &error);
+        return result < 0 ? fail_with(status_for_launch(result), &error)
+                          : record(&recording, &draft, (struct session){.launch = &launch});
+    }
+    struct target target;
+    if (target_open(&target, recording.pid, recording.force, &error) < 0)
+        return fail_with(STATUS_FAILED, &error);
+    int status = record(&recording, &draft, (struct session){.target = &target});
+    target_close(&target);
+    return status;
+}
+
 const struct command record_command = {
     .name = "record",
-    .summary = "run a program, and save its trace",
+    .summary = "run a program or attach to one, and save its trace",
     .run = run,
     .help =
         "usage: ftrail record [FLAG]... [--] CMD [ARGUMENT]...\n"
+        "       ftrail record [FLAG]... -P PID [-d SECONDS]\n"
         "\n"
-        "Runs CMD and its children, saves their trace, and exits with CMD's status. The tracer is "
-        "function_graph,\n"
-        "or nop if -e is given. Each CPU's ring is 32768 KB, or 8192 KB with --flight.\n"
+        "Runs CMD and its children, saves their trace, and exits with CMD's status. The tracer is\n"
+        "function_graph, or nop with -e or --probe. Each CPU's ring is 32768 KB, or 8192 KB with --flight.\n"
         "\n"
         "  -o FILE               where to save it (trace.trail); an existing one becomes FILE.old\n"
+        "  -P PID                attach to a running process instead, and leave it as it was\n"
+        "  -d SECONDS            for this long; else until it ends, or until Ctrl-C\n" FORCE_HELP
         "  --flight              keep only what the rings hold when CMD ends\n"
         "  --lossless            make the program wait for the recorder, rather than lose records\n"
         "  --slower GLOB:TIME    with --flight, also save what led up to each longer call: trace-1.trail...\n"

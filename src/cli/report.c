@@ -55,10 +55,11 @@ const struct command report_command = {
             "options that are on:  context-info funcgraph-cpu funcgraph-duration funcgraph-irqs\n"
             "                      funcgraph-overhead irq-info print-parent\n"
             "options that are off: classic-format funcgraph-abstime funcgraph-overrun funcgraph-proc\n"
-            "                      funcgraph-tail latency-format record-tgid sym-addr sym-offset\n"
-            "options of record:    markers, overwrite, trace_printk (on); func_stack_trace, prefault, "
-            "stacktrace,\n"
-            "                      kernel-all-tasks, kernel-graph (off)\n"
+            "                      funcgraph-retval-hex funcgraph-tail latency-format record-tgid sym-addr\n"
+            "                      sym-offset\n"
+            "options of record:    markers, move-code, overwrite, trace_printk (on); func_stack_trace,\n"
+            "                      funcgraph-retval, kernel-all-tasks, kernel-graph, libcalls, prefault,\n"
+            "                      stacktrace (off)\n"
             "\n"
             "example: ftrail report -O funcgraph-proc --function parse --from 2ms\n",
 };

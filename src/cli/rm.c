@@ -19,9 +19,10 @@ const struct command rm_command = {
     .name = "rm",
     .summary = "remove a live trail",
     .run = run,
-    .help = "usage: ftrail rm NAME...\n"
-            "\n"
-            "Removes live trails. Their programs run on, and trace nothing more.\n"
-            "\n"
-            "example: ftrail rm record-4242\n",
+    .help =
+        "usage: ftrail rm NAME...\n"
+        "\n"
+        "Removes live trails. Their programs run on, and trace nothing more. Attached ones are detached.\n"
+        "\n"
+        "example: ftrail rm record-4242\n",
 };

@@ -1,9 +1,12 @@
 #include "cli/selection.h"
 
 #include "base/text.h"
+#include "control/access.h"
 #include "control/event_choice.h"
 #include "control/files.h"
 #include "control/kernel_choice.h"
+#include "control/probes.h"
+#include "control/program_events.h"
 #include "control/triggers.h"
 #include "sources/kernel/tracefs.h"
 
@@ -23,6 +26,8 @@ static const char *file_for(int flag)
         {FLAG_DEPTH, "max_graph_depth"},
         {FLAG_THRESH, "tracing_thresh"},
         {FLAG_GRAPH_NOTRACE, "set_graph_notrace"},
+        {FLAG_BUDGET, "overhead_budget"},
+        {FLAG_PROBE, "--probe"},
         {'e', "-e"},
         {'f', "-f"},
         {'R', "-R"},
@@ -41,11 +46,19 @@ bool selection_has(const struct selection *selection, int flag)
     return false;
 }
 
+bool selection_has_events(const struct selection *selection)
+{
+    return selection_has(selection, 'e') || selection_has(selection, FLAG_PROBE);
+}
+
 void selection_take(struct selection *selection, int flag)
 {
-    if (flag == 'a' || flag == FLAG_KERNEL_GRAPH) {
-        ARRAY_PUSH(selection->flags,
-                   (struct selection_flag){'O', flag == 'a' ? "kernel-all-tasks" : "kernel-graph"});
+    const char *option = flag == 'a'                  ? "kernel-all-tasks"
+                         : flag == FLAG_KERNEL_GRAPH  ? "kernel-graph"
+                         : flag == FLAG_LIBRARY_CALLS ? "libcalls"
+                                                      : NULL;
+    if (option) {
+        ARRAY_PUSH(selection->flags, (struct selection_flag){'O', option});
         return;
     }
     const char *equals = flag == FLAG_SET ? strchr(optarg, '=') : NULL;
@@ -56,9 +69,9 @@ void selection_take(struct selection *selection, int flag)
     if (!value[strspn(value, flag == 'e' ? BLANKS "," : BLANKS)])
         usage_error(selection->command, "the value for %.*s is empty",
                     equals ? (int)(equals - optarg) : INT_MAX, equals ? optarg : file_for(flag));
-    if (flag == 'f' && !selection_has(selection, 'e'))
+    if (flag == 'f' && !selection_has_events(selection))
         usage_error(selection->command, "-f filters the -e before it, and there is none");
-    if (flag == 'R' && !selection_has(selection, 'e'))
+    if (flag == 'R' && !selection_has_events(selection))
         usage_error(selection->command, "-R gives a trigger to the -e before it, and there is none");
     if (flag == 'f' && selection->flags.items[selection->flags.count - 1].flag == 'f')
         usage_error(selection->command, "an event has one filter; join these with &&");
@@ -115,9 +128,15 @@ int selection_apply(const struct selection *selection, struct control *control, 
 {
     control->from_flags = true;
     const char *events = "";
+    char probe[PROBE_EVENT_BYTES] = "";
     int result = 0;
     for (size_t i = 0; i < selection->flags.count && result == 0; i++) {
         struct selection_flag given = selection->flags.items[i];
+        if (given.flag == FLAG_PROBE) {
+            if ((result = probes_define(control, span_of(given.value), probe, error)) < 0)
+                break;
+            given = (struct selection_flag){'e', probe};
+        }
         events = given.flag == 'e' ? given.value : events;
         if (given.flag == 'e' || given.flag == 'f' || given.flag == 'R')
             result = choose_events(control, selection->listener, events, given, error);
@@ -125,6 +144,43 @@ int selection_apply(const struct selection *selection, struct control *control, 
             result = write_file(selection, i, control, error);
     }
     return result;
+}
+
+static int change_trail(struct live_trail *live, const struct selection *selection, const char *program,
+                        struct error *error)
+{
+    struct control control;
+    int result = control_init(&control, live, span_of(""), true, error);
+    if (result < 0)
+        return result;
+    control.warn = say_sentence;
+    control.program = program;
+    control.has_warned_of_kernel = true; /* the draft has */
+    result = selection_apply(selection, &control, error);
+    if (result == 0)
+        result = control_commit(&control, error);
+    control_deinit(&control);
+    return result;
+}
+
+int selection_open_trail(const struct selection *selection, const char *name, const char *program,
+                         struct live_trail *live)
+{
+    struct error error;
+    AUTO_CONTROL struct control draft;
+    control_init_draft(&draft);
+    draft.program = program;
+    draft.warn = say_sentence;
+    if (selection_apply(selection, &draft, &error) < 0 ||
+        program_events_check_filters(program, draft.settings, LISTENER_RINGS, &error) < 0)
+        return fail_with(STATUS_USAGE, &error);
+    bool created;
+    if (access_open_or_create(live, live_chosen_name(name), &draft, &created, &error) < 0)
+        return fail_with(STATUS_FAILED, &error);
+    if (created || !selection->flags.count || change_trail(live, selection, program, &error) == 0)
+        return 0;
+    live_close(live);
+    return fail_with(STATUS_FAILED, &error);
 }
 
 int selection_check_tracer(const struct settings *settings, struct error *error)

@@ -10,6 +10,9 @@ enum {
     FLAG_THRESH,
     FLAG_GRAPH_NOTRACE,
     FLAG_KERNEL_GRAPH,
+    FLAG_BUDGET,
+    FLAG_PROBE,
+    FLAG_LIBRARY_CALLS,
 };
 
 #define SELECTION_LETTERS "ap:l:n:g:e:f:R:b:C:O:"
@@ -19,6 +22,9 @@ enum {
     {"set", required_argument, NULL, FLAG_SET}, \
     {"max-graph-depth", required_argument, NULL, FLAG_DEPTH}, \
     {"thresh", required_argument, NULL, FLAG_THRESH}, \
+    {"budget", required_argument, NULL, FLAG_BUDGET}, \
+    {"probe", required_argument, NULL, FLAG_PROBE}, \
+    {"libcalls", no_argument, NULL, FLAG_LIBRARY_CALLS}, \
     {"kernel-graph", no_argument, NULL, FLAG_KERNEL_GRAPH}, \
     {"graph-notrace", required_argument, NULL, FLAG_GRAPH_NOTRACE}
 // clang-format on
@@ -31,6 +37,9 @@ enum {
     "  --graph-notrace GLOB  leave out these calls, and what they call\n"                                    \
     "  --max-graph-depth N   leave out calls nested deeper than N\n"                                         \
     "  --thresh MICROSECONDS leave out shorter calls\n"                                                      \
+    "  --libcalls            also trace the program's calls into shared libraries\n"                         \
+    "  --budget PERCENT      drop the most-called functions until tracing costs this share of CPU time\n"    \
+    "  --probe DEFINITION    define an event and record it, as -e does: 'f parse len req->id path:string'\n" \
     "  -e EVENT              record these events: SYSTEM:NAME, a system, a name, a glob, or all\n"           \
     "                        ftrail's own are sched, signal, kmem and lock; the kernel's, "                  \
     "kernel/SYSTEM:NAME\n"                                                                                   \
@@ -65,7 +74,12 @@ static inline void selection_deinit(struct selection *selection)
 /* Takes `flag`, with optarg. */
 void selection_take(struct selection *selection, int flag);
 bool selection_has(const struct selection *selection, int flag);
+bool selection_has_events(const struct selection *selection);
 int selection_apply(const struct selection *selection, struct control *control, struct error *error);
+
+/* Opens or makes the trail that `program` is to join, and applies the flags. Returns the exit status. */
+int selection_open_trail(const struct selection *selection, const char *name, const char *program,
+                         struct live_trail *live);
 
 /* Takes the next pattern of a value of -e, which may hold several. NULL at its end. The caller frees it. */
 char *selection_next_pattern(const char **value);

@@ -152,7 +152,7 @@ static int count(struct request *request, struct result *result)
         return fail_with(status_for_launch(failure), &error);
     read_counter(&result->shared, true);
     read_counter(&result->private, true);
-    verdict_of_counting(session.instance, &request->launch, (struct verdict_voice){say_sentence, say_error});
+    verdict_of_counting(&session, (struct verdict_voice){say_sentence, say_error});
     print_result(request, result);
     return session_exit_status(&session);
 }

@@ -1,5 +1,6 @@
 #include "control/access.h"
 
+#include "attach/attach.h"
 #include "base/text.h"
 #include "control/handlers.h"
 #include "control/pipe.h"
@@ -263,6 +264,8 @@ int access_remove(const char *name, struct error *error)
     int result = live_remove(name, error);
     if (result == 0 && is_open && live_is_changeable(&live) && live_lock(&live, &unused) == 0)
         dissolve(&live);
+    if (result == 0 && is_open)
+        detach_processes(&live, 0, &unused);
     live_close(&live);
     return result;
 }

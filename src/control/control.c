@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "control/counting.h"
+#include "control/probes.h"
 #include "control/program_events.h"
 #include "control/source.h"
 #include "sources/hwlat.h"
@@ -95,6 +96,15 @@ void control_deinit(struct control *control)
     *control = (struct control){0};
 }
 
+static void add_probes(const struct control *control)
+{
+    bool is_top = !control->instance || control->instance->index == TOP_INSTANCE;
+    AUTO_FREE struct settings *top = is_top ? NULL : allocate_zeroed(1, sizeof *top);
+    if (top)
+        trail_read_settings(&control->live->trail, TOP_INSTANCE, top);
+    probes_add_events(control->catalog, top ? top : control->settings);
+}
+
 struct symbols *control_catalog(struct control *control)
 {
     if (!control->catalog) {
@@ -102,6 +112,7 @@ struct symbols *control_catalog(struct control *control)
         if (control->live)
             symbols_load(control->catalog, &control->live->trail);
         builtin_events_add(control->catalog);
+        add_probes(control);
     }
     return control->catalog;
 }
@@ -270,7 +281,7 @@ static int put_in_force(struct control *control, struct error *error)
 
 static bool settings_differ(const struct settings *a, const struct settings *b)
 {
-    bool differ = memcmp(a, b, offsetof(struct settings, globs)) != 0;
+    bool differ = memcmp(a, b, offsetof(struct settings, globs)) != 0 || strcmp(a->probes, b->probes) != 0;
     for (int list = 0; list < GLOB_LIST_COUNT; list++)
         differ |= strcmp(a->globs[list], b->globs[list]) != 0;
     for (int listener = 0; listener < LISTENER_COUNT; listener++)

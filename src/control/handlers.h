@@ -7,7 +7,7 @@ typedef int handler(const struct request *request);
 
 /* setting_files.c */
 handler read_available_tracers, read_tracer, write_tracer, read_clock, write_clock;
-handler read_on, write_on, read_depth, write_depth, read_thresh, write_thresh;
+handler read_on, write_on, read_depth, write_depth, read_thresh, write_thresh, read_budget, write_budget;
 handler read_buffer_size, write_buffer_size, read_cpumask, write_cpumask, read_pids, write_pids;
 
 /* Digits alone, and at most a newline: what the kernel's files take for a number. */
@@ -45,6 +45,9 @@ handler read_options, write_options, read_option, write_option;
 
 /* function_files.c */
 handler read_available_functions, read_enabled_functions, read_kallsyms, read_globs, write_globs;
+
+/* probe_files.c */
+handler read_probes, write_probes;
 
 /* profile_files.c */
 handler read_profiling, write_profiling, read_profile;

@@ -31,14 +31,18 @@ static const struct {
     {"funcgraph-abstime", OPTION_GRAPH_ABSTIME},
     {"funcgraph-irqs", OPTION_GRAPH_IRQS},
     {"funcgraph-tail", OPTION_GRAPH_TAIL},
+    {"funcgraph-retval", OPTION_GRAPH_RETVAL},
+    {"funcgraph-retval-hex", OPTION_GRAPH_RETVAL_HEX},
     {"classic-format", OPTION_CLASSIC_FORMAT},
     {"prefault", OPTION_PREFAULT},
+    {"move-code", OPTION_NO_MOVING},
+    {"libcalls", OPTION_LIBRARY_CALLS},
     {"kernel-graph", OPTION_KERNEL_GRAPH},
     {"kernel-all-tasks", OPTION_KERNEL_ALL_TASKS},
 };
 
 /* These are on while their bit is clear. */
-#define INVERTED (OPTION_NO_MARKERS | OPTION_NO_PRINTK)
+#define INVERTED (OPTION_NO_MARKERS | OPTION_NO_PRINTK | OPTION_NO_MOVING)
 
 const char *option_name(size_t index)
 {

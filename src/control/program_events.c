@@ -49,7 +49,7 @@ bool program_takes_snapshots(const char *program)
     return takes;
 }
 
-static void add_file(struct symbols *symbols, const char *path)
+static void add_file(void *symbols, const char *path)
 {
     struct elf_file file;
     if (elf_open(&file, path) == 0)
@@ -58,7 +58,8 @@ static void add_file(struct symbols *symbols, const char *path)
 }
 
 /* The program's own loader knows where its libraries are, and lists them without running anything. */
-static void add_libraries(struct symbols *symbols, const struct elf_file *file, const char *program)
+static void visit_libraries(const struct elf_file *file, const char *program, path_callback *visit,
+                            void *context)
 {
     const Elf64_Phdr *segment = elf_segment(file, PT_INTERP);
     struct cursor name = segment ? elf_bytes_at(file, segment->p_vaddr, PF_R) : (struct cursor){0};
@@ -67,14 +68,13 @@ static void add_libraries(struct symbols *symbols, const struct elf_file *file, 
         return;
     AUTO_FREE char *loader =
         string_format("%.*s", (int)min_u64(cursor_left(&name), PATH_MAX), (const char *)name.at);
-    AUTO_FREE char *real_path = realpath(program, NULL);
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, fileno(list), STDOUT_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
     pid_t child;
-    if (posix_spawn(&child, loader, &actions, NULL, (char *[]){loader, "--list", real_path, NULL}, environ) ==
-        0)
+    if (posix_spawn(&child, loader, &actions, NULL, (char *[]){loader, "--list", (char *)program, NULL},
+                    environ) == 0)
         waitpid(child, NULL, 0);
     posix_spawn_file_actions_destroy(&actions);
 
@@ -85,21 +85,28 @@ static void add_libraries(struct symbols *symbols, const struct elf_file *file, 
         char *address = strrchr(line, '(');
         if (address && address > line) {
             address[-1] = '\0';
-            add_file(symbols, arrow && arrow + strlen(" => ") < address ? arrow + strlen(" => ") : line + 1);
+            visit(context, arrow && arrow + strlen(" => ") < address ? arrow + strlen(" => ") : line + 1);
         }
     }
     fclose(list);
 }
 
-void program_events_add_all(struct symbols *symbols, const char *name)
+void program_visit_files(const char *name, path_callback *visit, void *context)
 {
     char program[PATH_MAX];
     struct elf_file file;
     if (launch_find_program(name, program, &(struct error){0}) < 0 || elf_open(&file, program) < 0)
         return;
-    program_events_add(symbols, &file);
-    add_libraries(symbols, &file, program);
+    AUTO_FREE char *real_path = realpath(program, NULL);
+    visit(context, real_path ? real_path : program);
+    if (real_path)
+        visit_libraries(&file, real_path, visit, context);
     elf_close(&file);
+}
+
+void program_events_add_all(struct symbols *symbols, const char *name)
+{
+    program_visit_files(name, add_file, symbols);
 }
 
 int program_events_check_filters(const char *program, const struct settings *settings, enum listener listener,

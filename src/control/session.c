@@ -1,9 +1,11 @@
 #include "control/session.h"
 
+#include "attach/attach.h"
 #include "base/io.h"
 #include "base/parse.h"
 #include "base/text.h"
 #include "control/source.h"
+#include "trail/feed.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -11,9 +13,11 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #define TICK_NS (200 * NS_PER_MS)
+#define EXIT_CHECK_NS (20 * NS_PER_MS)
 #define HEARTBEAT_NS (50 * NS_PER_MS)
 /* After the command has ended, a descendant has this long to make its first traced call. */
 #define GRACE_NS (500 * NS_PER_MS)
@@ -154,6 +158,75 @@ static void wait_until_done(struct session *session, struct recorder *recorder)
     }
 }
 
+static uint64_t children_cpu_ns(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (uint64_t)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_S +
+           (uint64_t)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * NS_PER_US;
+}
+
+static void stay_attached(struct session *session, struct recorder *recorder)
+{
+    clockid_t cpu_clock;
+    bool has_clock = clock_getcpuclockid(session->target->pid, &cpu_clock) == 0;
+    uint64_t first_cpu_ns = has_clock ? clock_ns(cpu_clock) : 0;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    uint64_t end = session->duration_ns ? now + session->duration_ns : UINT64_MAX;
+    uint64_t next_tick = now + TICK_NS;
+    for (uint64_t next_check = now; now < end; now = clock_ns(CLOCK_MONOTONIC)) {
+        if (now >= next_check) {
+            next_check = now + EXIT_CHECK_NS;
+            session->cpu_ns =
+                max_u64(session->cpu_ns, has_clock ? excess_over(clock_ns(cpu_clock), first_cpu_ns) : 0);
+            if (!live_count_members(session->instance->live) || !target_is_alive(session->target))
+                break;
+        }
+        if (now >= next_tick) {
+            next_tick = now + TICK_NS;
+            struct recorder_totals totals = recorder_totals(recorder);
+            session->tick(&totals, false);
+        }
+        uint64_t pause =
+            min_u64(session->keeper ? keeper_poll(session->keeper) : TICK_NS, recorder_poll(recorder));
+        int number = wait_for_signal(min_u64(pause, min_u64(end, next_check) - now), &(bool){0});
+        if (number && number != SIGUSR1 && number != SIGUSR2)
+            break;
+    }
+}
+
+/* The rings close first, since nobody drains them while the code is being restored. */
+static void let_go(const struct session *session)
+{
+    struct error error;
+    struct live_trail *live = session->instance->live;
+    live_instance_switch(session->instance, false);
+    if (detach_processes(live, 0, &error) < 0)
+        session->say(error.text);
+    STORE(live->trail.header->is_over, true);
+}
+
+static int begin(struct session *session, struct error *error)
+{
+    struct live_trail *live = session->instance->live;
+    if (session->launch)
+        return session->child = launch_start(session->launch, live, error);
+    /* Nobody would drain the rings while the stops go on. */
+    bool is_on = LOAD(session->instance->head->on);
+    live_instance_switch(session->instance, false);
+    int result = attach_process(session->target, live, error);
+    feed_await(live, TOP_INSTANCE);
+    live_instance_switch(session->instance, is_on);
+    return result;
+}
+
+static void describe_command(const struct session *session, char *command, size_t size)
+{
+    snprintf(command, size, "%s", session->launch ? "" : session->target->name);
+    for (size_t i = 0; session->launch && session->launch->arguments[i]; i++)
+        text_append(command, size, " ", session->launch->arguments[i]);
+}
+
 int session_exit_status(const struct session *session)
 {
     return WIFSIGNALED(session->status) ? 128 + WTERMSIG(session->status) : WEXITSTATUS(session->status);
@@ -164,19 +237,18 @@ static int run_and_record(struct session *session, struct error *error)
     struct live_trail *live = session->instance->live;
     /* Orphans become our children, so that we know when the last one has ended. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
-    char command[1024] = "";
-    for (char *const *argument = session->launch->arguments; *argument; argument++)
-        text_append(command, sizeof command, " ", *argument);
+    char command[1024];
+    describe_command(session, command, sizeof command);
     struct recorder *recorder =
         recorder_create(session->instance, session->output, session->use != TRAIL_FLIGHT, command);
     int failure = recorder_totals(recorder).failure;
-    session->child =
+    int result =
         failure ? FAIL(error, EIO, "cannot write the output: %s; free some space, or choose another with -o",
                        strerrordesc_np(-failure))
-                : launch_start(session->launch, live, error);
-    if (session->child < 0) {
+                : begin(session, error);
+    if (result < 0) {
         recorder_destroy(recorder);
-        return session->child;
+        return result;
     }
 
     keep_off_isolated_cpus();
@@ -184,7 +256,14 @@ static int run_and_record(struct session *session, struct error *error)
     bool beating = session->use == TRAIL_LOSSLESS && pthread_create(&heart.thread, NULL, beat, &heart) == 0;
     if (session->instance->settings.max_snapshots)
         session->keeper = keeper_create(session->instance, session->snapshot_path, command, session->say);
-    wait_until_done(session, recorder);
+    if (session->launch) {
+        wait_until_done(session, recorder);
+        session->cpu_ns = children_cpu_ns();
+        STORE(live->trail.header->is_over, true);
+    } else {
+        stay_attached(session, recorder);
+        let_go(session);
+    }
     sources_stop(session->instance);
     live_instance_retire(session->instance);
     if (beating) {
@@ -196,7 +275,9 @@ static int run_and_record(struct session *session, struct error *error)
         session->has_lost_snapshot = !keeper_finish(session->keeper);
         recorder_take_history(recorder, keeper_history(session->keeper));
     }
-    if (WIFSIGNALED(session->status))
+    if (!session->launch)
+        recorder_finish(recorder, ENDING_UNKNOWN, 0);
+    else if (WIFSIGNALED(session->status))
         recorder_finish(recorder, ENDING_SIGNAL, (uint32_t)WTERMSIG(session->status));
     else
         recorder_finish(recorder, ENDING_EXIT, (uint32_t)WEXITSTATUS(session->status));

@@ -1,13 +1,16 @@
-/* Records a command and its children from start to end. */
+/* Records a command and its children from start to end, or a running process for a while. */
 #pragma once
 
 #include "attach/launch.h"
+#include "attach/target.h"
 #include "control/keeper.h"
 #include "store/recorder.h"
 
 /* Set everything up to `child`, and zero the rest. */
 struct session {
-    struct launch *launch;
+    struct launch *launch; /* NULL to attach instead */
+    const struct target *target;
+    uint64_t duration_ns; /* of an attachment; 0 for no limit */
     struct live_instance *instance;
     int output; /* -1 to run the command without recording it */
     enum trail_use use;
@@ -22,6 +25,7 @@ struct session {
     bool has_lost_snapshot; /* its file could not be written */
     int status;             /* as wait() gives it */
     bool left_descendants;
+    uint64_t cpu_ns; /* that the traced processes used, as far as is known */
     struct recorder_totals totals;
 };
 
@@ -34,5 +38,5 @@ void session_hold_signals(void);
 /* What a shell would give for the command. */
 int session_exit_status(const struct session *session);
 
-/* Fails only if the command cannot be started. */
+/* Fails only if the command cannot be started, or the process cannot be attached to. */
 int session_run(struct session *session, struct error *error);

@@ -152,6 +152,25 @@ int write_thresh(const struct request *request)
     return 0;
 }
 
+int read_budget(const struct request *request)
+{
+    fprintf(request->out, "%g\n", request->control->settings->budget * 100.0 / BUDGET_PARTS);
+    return 0;
+}
+
+int write_budget(const struct request *request)
+{
+    const uint64_t fine = 1000000;
+    size_t length = strlen(request->word);
+    AUTO_FREE char *number =
+        string_format("%.*s", (int)(length - (length && request->word[length - 1] == '%')), request->word);
+    uint64_t scaled;
+    if (!parse_scaled(number, fine, &scaled) || scaled > 1000 * fine || (scaled && scaled < fine / 10))
+        return refuse(request, "a percentage from 0.1 to 1000, or 0 for no limit");
+    request->control->settings->budget = (uint32_t)(scaled * BUDGET_PARTS / 100 / fine);
+    return 0;
+}
+
 int read_buffer_size(const struct request *request)
 {
     const struct settings *settings = request->control->settings;

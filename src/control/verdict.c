@@ -2,16 +2,20 @@
 
 #include "base/text.h"
 #include "control/event_choice.h"
+#include "control/probes.h"
 #include "control/program_events.h"
 #include "control/source.h"
 #include "read/matching.h"
-#include "select/elf_file.h"
 #include "select/event_rules.h"
+#include "select/functions.h"
 #include "sources/feed/feed_source.h"
 #include "trail/feed.h"
 
 #include <errno.h>
 #include <string.h>
+
+/* Fewer cost a tenth of a second at most. */
+#define CALLS_WORTH_A_BUDGET 2e6
 
 static const char *why_none_joined(const char *program)
 {
@@ -23,7 +27,7 @@ static const char *why_none_joined(const char *program)
     if (result == 0 && (file.status.st_mode & (S_ISUID | S_ISGID)))
         reason = "a setuid or setgid program ignores the environment; trace a copy without that bit";
     if (result == 0 && !elf_segment(&file, PT_INTERP))
-        reason = "it is statically linked; link it dynamically, or with libftrail.a";
+        reason = functions_refusal(&file) ? functions_refusal(&file) : STATIC_REFUSAL;
     elf_close(&file);
     return reason;
 }
@@ -109,12 +113,13 @@ static void check_functions(struct symbols *symbols, const struct settings *sett
         say(sentence);
 }
 
-static void give_verdict(const struct live_instance *instance, enum listener listener,
-                         const struct launch *launch, struct verdict_voice voice)
+static void give_verdict(const struct session *session, enum listener listener, struct verdict_voice voice)
 {
+    const struct live_instance *instance = session->instance;
+    const struct launch *launch = session->launch;
     const struct settings *settings = &instance->settings;
     const uint64_t *tallies = instance->live->trail.header->tallies;
-    const char *name = launch->arguments[0];
+    const char *name = launch ? launch->arguments[0] : session->target->name;
     struct symbols symbols = {0};
     symbols_load(&symbols, &instance->live->trail);
     caveats_of_recording(&symbols, tallies, voice.say);
@@ -125,7 +130,7 @@ static void give_verdict(const struct live_instance *instance, enum listener lis
     bool is_from_outside = tracer_is_hwlat(settings->tracer) ||
                            (settings_need_feed(settings) && !settings_hook_functions(settings) &&
                             !settings_want_builtins(settings, 0, RUNTIME_BUILTINS - 1));
-    if (!tallies[TALLY_PROCESSES] && !is_from_outside) {
+    if (launch && !tallies[TALLY_PROCESSES] && !is_from_outside) {
         AUTO_FREE char *sentence =
             string_format("%s was not traced: %s", name, why_none_joined(launch->program));
         voice.say(sentence);
@@ -134,20 +139,54 @@ static void give_verdict(const struct live_instance *instance, enum listener lis
             settings->traces_stack_use)
             check_functions(&symbols, settings, name, symbols.notes.count || tallies[TALLY_CATALOG_FULL],
                             voice.say);
+        probes_say_unmatched(&symbols, settings, voice.say);
+        probes_add_events(&symbols, settings);
         check_events(&symbols, &settings->events[listener], voice);
         check_triggers(&symbols, settings, voice);
     }
     symbols_deinit(&symbols);
 }
 
-void verdict_of_recording(const struct live_instance *instance, const struct launch *launch,
-                          struct verdict_voice voice)
+static void suggest_budget(const struct session *session, caveat_callback *say)
 {
-    give_verdict(instance, LISTENER_RINGS, launch, voice);
+    const struct settings *settings = &session->instance->settings;
+    const struct recorder_totals *totals = &session->totals;
+    double calls = (double)totals->calls * (1 + (double)(totals->overwritten + totals->dropped) /
+                                                    (double)max_u64(totals->records, 1));
+    if (settings->budget || calls < CALLS_WORTH_A_BUDGET || !session->cpu_ns)
+        return;
+    double cost = calls * call_cost_ns(settings->bank.clock.source == TICKS_CPU) /
+                  (settings->tracer == TRACER_FUNCTION_GRAPH ? 1 : 2);
+    if (cost > ((double)session->cpu_ns - cost) / 2)
+        say("by estimate, tracing slowed the program by more than 50%; --budget 5 keeps that to 5% by "
+            "dropping the most-called functions");
 }
 
-void verdict_of_counting(const struct live_instance *instance, const struct launch *launch,
-                         struct verdict_voice voice)
+void verdict_of_recording(const struct session *session, struct verdict_voice voice)
 {
-    give_verdict(instance, LISTENER_COUNTERS, launch, voice);
+    give_verdict(session, LISTENER_RINGS, voice);
+    suggest_budget(session, voice.say);
+}
+
+void verdict_of_counting(const struct session *session, struct verdict_voice voice)
+{
+    give_verdict(session, LISTENER_COUNTERS, voice);
+}
+
+size_t verdict_count_notes(struct live_trail *live)
+{
+    struct symbols symbols = {0};
+    symbols_load(&symbols, &live->trail);
+    size_t count = symbols.notes.count;
+    symbols_deinit(&symbols);
+    return count;
+}
+
+void verdict_say_notes(struct live_trail *live, size_t first, caveat_callback *say)
+{
+    struct symbols symbols = {0};
+    symbols_load(&symbols, &live->trail);
+    for (size_t i = first; i < symbols.notes.count; i++)
+        say(symbols.notes.items[i]);
+    symbols_deinit(&symbols);
 }

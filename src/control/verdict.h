@@ -1,7 +1,7 @@
 /* After a recording: says why its trace may hold less than the user expects. */
 #pragma once
 
-#include "attach/launch.h"
+#include "control/session.h"
 #include "read/caveats.h"
 #include "trail/live_instance.h"
 
@@ -12,7 +12,9 @@ struct verdict_voice {
     void (*say_error)(const struct error *error);
 };
 
-void verdict_of_recording(const struct live_instance *instance, const struct launch *launch,
-                          struct verdict_voice voice);
-void verdict_of_counting(const struct live_instance *instance, const struct launch *launch,
-                         struct verdict_voice voice);
+void verdict_of_recording(const struct session *session, struct verdict_voice voice);
+void verdict_of_counting(const struct session *session, struct verdict_voice voice);
+
+/* What the runtime has said of the code that it left untraced. */
+size_t verdict_count_notes(struct live_trail *live);
+void verdict_say_notes(struct live_trail *live, size_t first, caveat_callback *say);

@@ -24,8 +24,7 @@ static bool clip(const struct calls *calls, struct event *event)
     return event->time >= calls->from;
 }
 
-ALWAYS_INLINE void emit(struct calls *calls, const struct thread_state *thread, uint64_t start,
-                        struct event *event)
+ALWAYS_INLINE void emit(struct calls *calls, struct thread_state *thread, uint64_t start, struct event *event)
 {
     size_t outer = thread->open.count - (event->kind == EVENT_ENTRY);
     const struct open_call *parent = outer ? &thread->open.items[outer - 1] : NULL;
@@ -34,6 +33,12 @@ ALWAYS_INLINE void emit(struct calls *calls, const struct thread_state *thread, 
     event->cpu = thread->cpu;
     event->flags |= thread->flags;
     event->context = thread->context;
+    if (UNLIKELY(thread->result_of) && (event->kind == EVENT_EXIT || event->kind == EVENT_CALL) &&
+        thread->result_of == event->function) {
+        event->flags |= EVENT_HAS_RESULT;
+        event->result = thread->result;
+        thread->result_of = 0;
+    }
     if (LIKELY(start >= calls->from) || clip(calls, event))
         calls->sink->take(calls->sink, event);
 }
@@ -236,6 +241,7 @@ static void bridge_gap(struct calls *calls, struct thread_state *thread, const s
     thread->last_time = sync->time;
     thread->unknown_self = 0;
     thread->runs = sync->run;
+    thread->result_of = 0;
 }
 
 /* Takes the sync record and the losses that come before the stream's head. */
@@ -284,12 +290,22 @@ static bool is_split_leaf(const struct thread_state *thread, const struct stream
                                             head->time - span_duration(head->value) == entered);
 }
 
+static void take_result(struct thread_state *thread, const struct raw_record *record)
+{
+    thread->result_of = record->function;
+    thread->result = record->value;
+}
+
 ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, struct stream *stream)
 {
     struct event event = {
         .depth = thread->depth, .function = stream->head.function, .time = stream->head.time};
     bool is_kernels = stream->sync.flags & SYNC_BY_TID;
     stream_advance(stream);
+    if (UNLIKELY(stream->head.type == WIDE_RESULT) && !stream->head.starts_run) {
+        take_result(thread, &stream->head);
+        stream_advance(stream);
+    }
     if (LIKELY(stream->head.time <= calls->horizon || is_kernels) &&
         (LIKELY(stream->head.type == RAW_EXIT && !stream->head.starts_run) ||
          UNLIKELY(stream->head.type < RAW_ENTRY &&
@@ -421,6 +437,9 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
         return true;
     case WIDE_DEEP_EXIT:
         take_bare_exit(calls, thread, record);
+        return true;
+    case WIDE_RESULT:
+        take_result(thread, record);
         return true;
     case WIDE_THREAD_END:
         end_thread(calls, thread);

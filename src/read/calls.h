@@ -31,6 +31,8 @@ struct thread_state {
     ARRAY(struct open_call) open;
     uint64_t unknown_self; /* of the innermost call, if it is one of those */
     uint32_t runs;
+    uint32_t result_of; /* the function whose exit comes next, if its result is known; else 0 */
+    uint64_t result;
     ARRAY(uint64_t) slow_callee_time; /* with tracing_thresh: by depth, within the call that ends next */
     char raw_name[THREAD_NAME_BYTES];
 };

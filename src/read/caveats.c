@@ -44,7 +44,7 @@ static void caveats_of_event(const struct symbols *symbols, size_t index, caveat
                 break;
         }
     }
-    if (differs) {
+    if (differs && !(format->head->flags & EVENT_IS_PROBE)) {
         AUTO_FREE char *sentence =
             string_format("%s:%s is defined with different fields in different places; they are kept apart, "
                           "and a filter applies only to those that have its fields",
@@ -62,6 +62,24 @@ static void caveats_of_event(const struct symbols *symbols, size_t index, caveat
     }
 }
 
+static void caveats_of_budget(const struct symbols *symbols, caveat_callback *say)
+{
+    struct id_map dropped = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < symbols->drops.count; i++) {
+        uint32_t function = symbols->drops.items[i].function;
+        if (function && !id_map_find(&dropped, function))
+            id_map_add(&dropped, function, (uint32_t)count++);
+    }
+    id_map_deinit(&dropped);
+    AUTO_FREE char *sentence =
+        string_format("the budget dropped %zu function%s, whose counts are partial, and whose later "
+                      "time counts as their callers' own; naming one in -l or -g keeps it",
+                      count, count == 1 ? "" : "s");
+    if (count)
+        say(sentence);
+}
+
 void caveats_of_recording(const struct symbols *symbols, const uint64_t tallies[TALLY_ROOM],
                           caveat_callback *say)
 {
@@ -69,6 +87,7 @@ void caveats_of_recording(const struct symbols *symbols, const uint64_t tallies[
         say(symbols->notes.items[i]);
     for (size_t i = 0; i < symbols->events.count; i++)
         caveats_of_event(symbols, i, say);
+    caveats_of_budget(symbols, say);
     for (int tally = 0; tally < TALLY_COUNT; tally++) {
         if (tally_sentences[tally] && tallies[tally]) {
             AUTO_FREE char *sentence =

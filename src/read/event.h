@@ -23,6 +23,7 @@ enum event_flag {
     EVENT_INEXACT = 4,      /* the call lasted at least `duration`; how long is not known */
     EVENT_NOT_A_CALL = 8,   /* the call is counted elsewhere: in a fork's parent, say */
     EVENT_PREEMPTED = 16,   /* for EVENT_OFF_CPU; without it, the thread slept */
+    EVENT_HAS_RESULT = 32,
 };
 
 /* A signal handler has the flag of a hard interrupt. */
@@ -52,6 +53,7 @@ struct event {
     union {
         uint64_t caller;            /* EVENT_FUNCTION: the return address */
         struct event_record record; /* EVENT_RECORD; valid only during the call */
+        uint64_t result;            /* with EVENT_HAS_RESULT: what the call returned */
         uint64_t lost;              /* EVENT_LOST */
     };
 };

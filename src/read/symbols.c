@@ -43,6 +43,16 @@ static bool add_note(struct symbols *symbols, struct cursor payload)
     return true;
 }
 
+static bool add_drops(struct symbols *symbols, struct cursor payload)
+{
+    struct catalog_drops head;
+    cursor_read(&payload, sizeof head, &head);
+    const uint32_t *functions = cursor_take(&payload, head.count * sizeof *functions);
+    for (size_t i = 0; !payload.failed && i < head.count; i++)
+        ARRAY_PUSH(symbols->drops, (struct drop){head.time, head.pid, functions[i]});
+    return !payload.failed;
+}
+
 static bool add_event(struct symbols *symbols, struct cursor payload)
 {
     struct event_format format;
@@ -91,6 +101,8 @@ bool symbols_add(struct symbols *symbols, void *entries, size_t size)
             sound &= add_note(symbols, payload);
         else if (type == CATALOG_EVENT)
             sound &= add_event(symbols, payload);
+        else if (type == CATALOG_DROPS)
+            sound &= add_drops(symbols, payload);
     }
     return sound && !cursor_left(&all);
 }
@@ -152,6 +164,7 @@ void symbols_deinit(struct symbols *symbols)
     free(symbols->modules.items);
     free(symbols->images.items);
     free(symbols->notes.items);
+    free(symbols->drops.items);
     free(symbols->labels);
     id_map_deinit(&symbols->image_places);
 }
@@ -205,7 +218,8 @@ const struct label *symbols_make_label(struct symbols *symbols, uint32_t functio
     if (!symbols_name(symbols, function, &name))
         return &symbols->labels[0];
     struct label *label = &symbols->labels[function];
-    bool in_library = !(symbols_module_of(symbols, function)->head.flags & MODULE_IS_PROGRAM);
+    bool in_library =
+        name.library[0] || !(symbols_module_of(symbols, function)->head.flags & MODULE_IS_PROGRAM);
     label->text = label_text(&name, in_library, &label->name_length);
     label->length = (uint32_t)strlen(label->text);
     ARRAY_PUSH(symbols->blocks, label->text);

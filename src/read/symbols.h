@@ -28,6 +28,13 @@ struct symbol_image {
     size_t count;
 };
 
+/* A function that a process stopped tracing, to keep to its budget. */
+struct drop {
+    uint64_t time;
+    uint32_t pid;
+    uint32_t function;
+};
+
 /* A zeroed struct is empty. */
 struct symbols {
     ARRAY(void *) blocks;
@@ -35,6 +42,7 @@ struct symbols {
     ARRAY(struct symbol_image) images;
     struct id_map image_places;
     ARRAY(char *) notes;
+    ARRAY(struct drop) drops;
     ARRAY(struct event_type) events;
     struct id_map event_places;
     uint32_t id_limit;

@@ -1,8 +1,11 @@
 #include "runtime/apply.h"
 
 #include "base/pages.h"
+#include "runtime/budget.h"
+#include "runtime/dynamic/points.h"
 #include "runtime/events.h"
 #include "runtime/heap.h"
+#include "runtime/leave.h"
 #include "runtime/lock.h"
 #include "runtime/modules.h"
 #include "runtime/prefault.h"
@@ -19,6 +22,7 @@
 static uint64_t frames_hash;
 static uint64_t patches_hash;
 static bool patches_are_stale;
+static uint32_t applied_budget;
 
 /* Only a process without rseq needs the whole pool, and so gives it its memory. */
 static bool map_bank(struct bank *bank, int fd, struct bank_place place)
@@ -47,6 +51,7 @@ static const struct lanes *make_lanes(int fd, struct bank_place place)
         return NULL;
     }
     lanes->bank = bank;
+    leave_note_mapping(bank.bytes, bank_bytes(&place.shape, bank.streams));
     for (uint32_t stream = 0; stream < bank.streams; stream++)
         lanes->items[stream] = (struct lane){
             .ring = bank_ring(&bank, stream),
@@ -56,11 +61,17 @@ static const struct lanes *make_lanes(int fd, struct bank_place place)
     return lanes;
 }
 
+/* NULL if those that it has are an earlier trail's. */
+static const struct joined_banks *own_banks(const struct joined_instance *instance)
+{
+    return instance->banks && instance->banks->membership == runtime.membership ? instance->banks : NULL;
+}
+
 static bool lacks_bank(const struct joined_instance *instance)
 {
     const struct settings *settings = instance->settings;
     return settings && settings->bank.serial &&
-           (!instance->banks || instance->banks->set.id != (uint16_t)settings->bank_set ||
+           (!own_banks(instance) || instance->banks->set.id != (uint16_t)settings->bank_set ||
             instance->banks->set.items->place.serial != settings->bank.serial ||
             instance->banks->set.count <= settings->last_bank);
 }
@@ -69,15 +80,15 @@ static bool lacks_bank(const struct joined_instance *instance)
 static const struct joined_banks *make_banks(int fd, const struct joined_instance *instance)
 {
     const struct settings *settings = instance->settings;
-    struct joined_banks made = {.set.id = (uint16_t)settings->bank_set};
+    struct joined_banks made = {.set.id = (uint16_t)settings->bank_set, .membership = runtime.membership};
     for (uint32_t i = 0; i <= settings->last_bank; i++) {
-        const struct lanes *lanes = joined_lanes(instance->banks, settings->banks[i].serial);
+        const struct lanes *lanes = joined_lanes(own_banks(instance), settings->banks[i].serial);
         if (!lanes && !(lanes = make_lanes(fd, settings->banks[i])))
             break;
         made.lanes[made.set.count] = lanes;
         made.set.items[made.set.count++] = lanes->bank;
     }
-    bool is_news = made.set.count && (!instance->banks || instance->banks->set.id != made.set.id ||
+    bool is_news = made.set.count && (!own_banks(instance) || instance->banks->set.id != made.set.id ||
                                       memcmp(instance->banks->lanes, made.lanes, sizeof made.lanes) != 0);
     struct joined_banks *banks = is_news ? heap_take(sizeof made) : NULL;
     return banks ? memcpy(banks, &made, sizeof made) : NULL;
@@ -108,6 +119,8 @@ static void update_profile(int fd, struct profile_place place)
     if ((runtime.profile && runtime.profile->place.offset == place.offset) || place.cpus > BANK_MAX_CPUS)
         return;
     struct function_total *totals = trail_map_extent(&runtime.trail, fd, place.offset, profile_bytes(place));
+    if (totals)
+        leave_note_mapping(totals, profile_bytes(place));
     struct profile_table *table = totals ? heap_take(sizeof *table) : NULL;
     if (table)
         *table = (struct profile_table){place, totals};
@@ -152,6 +165,8 @@ static uint64_t hash_for_patches(uint64_t hash, const struct settings *settings)
                         settings->options & OPTION_FUNC_STACK_TRACE,
                         settings->function_triggers,
                         top->traces_stack_use,
+                        top->budget,
+                        top->options & OPTION_LIBRARY_CALLS,
                         runtime.names_callers,
                         runtime.watched};
     hash = hash_bytes(hash, words, sizeof words);
@@ -164,12 +179,13 @@ static uint64_t hash_for_patches(uint64_t hash, const struct settings *settings)
 static void update_function_mode(int fd)
 {
     uint8_t index = INSTANCE_LIMIT - 1;
-    while (index != TOP_INSTANCE &&
-           !(runtime.instances[index].banks && settings_hook_functions(runtime.instances[index].settings)))
+    while (index != TOP_INSTANCE && !(own_banks(&runtime.instances[index]) &&
+                                      settings_hook_functions(runtime.instances[index].settings)))
         index--;
     const struct settings *settings = runtime.instances[index].settings;
-    struct function_mode mode = {runtime.functions.epoch, index, (uint8_t)settings->tracer,
-                                 settings->profiling};
+    struct function_mode mode = {
+        runtime.functions.epoch, index, (uint8_t)settings->tracer, settings->profiling,
+        settings->tracer == TRACER_FUNCTION_GRAPH && (settings->options & OPTION_GRAPH_RETVAL)};
     if (mode.profiles)
         update_profile(fd, settings->profile);
 
@@ -180,9 +196,13 @@ static void update_function_mode(int fd)
     mode.epoch += hash != frames_hash;
     frames_hash = hash;
 
-    runtime.names_callers = any_names_callers();
+    uint64_t probes_hash = points_update();
+    runtime.names_callers = any_names_callers() || points_are_wanted();
     STORE(runtime.watched, watch_groups_wanted());
-    hash = hash_for_patches(hash, settings);
+    hash = hash_for_patches(hash ^ probes_hash, settings);
+    if (top_settings()->budget != applied_budget || !runtime.joined)
+        budget_reset();
+    applied_budget = top_settings()->budget;
     patches_are_stale |= runtime.joined && hash != patches_hash;
     patches_hash = hash;
 
@@ -195,7 +215,7 @@ void apply_to_instances(int fd)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
         update_instance(index, fd);
-    if (runtime.instances[TOP_INSTANCE].banks)
+    if (own_banks(&runtime.instances[TOP_INSTANCE]))
         update_function_mode(fd);
 }
 
@@ -212,6 +232,33 @@ static void apply_under_lock(void *context)
     process_restamp();
     events_apply();
     watch_connect_events();
+}
+
+static void apply_no_settings(void *context)
+{
+    (void)context;
+    for (struct joined_instance *instance = runtime.instances; instance < runtime.instances + INSTANCE_LIMIT;
+         instance++) {
+        if (!instance->settings)
+            continue;
+        instance->settings->bank.serial = 0;
+        instance->settings->tracer = TRACER_NOP;
+        instance->settings->profiling = instance->settings->traces_stack_use = instance->settings->budget = 0;
+    }
+    update_function_mode(-1);
+    STORE(runtime.profile, NULL);
+    process_restamp();
+    events_apply();
+    watch_connect_events();
+}
+
+void apply_nothing(void)
+{
+    runtime_lock();
+    runtime_work_aside(apply_no_settings, NULL);
+    patches_are_stale = false;
+    runtime_unlock();
+    modules_apply();
 }
 
 bool apply_changes(void)

@@ -9,3 +9,5 @@ void apply_to_instances(int fd);
 /* After the join, with no lock held: the same, and then the events, the functions and the threads follow.
  * False if a bank could not be mapped. */
 bool apply_changes(void);
+/* The same for settings that want nothing. The process must then leave its trail. */
+void apply_nothing(void);

@@ -1,6 +1,7 @@
 /*
- * The thread sleeps on the trail's generation, with every signal blocked. It wakes for nothing else, until
- * the main thread has left: from then on it looks now and then whether it is the last, and if so, ends.
+ * The thread sleeps on the trail's generation, with every signal blocked. It wakes for nothing else, except
+ * to keep to a budget, and to look now and then whether a recorder has died. Once the main thread may have
+ * left, it also looks whether it is the last thread, and if so, ends.
  */
 #include "runtime/control_thread.h"
 
@@ -8,6 +9,8 @@
 #include "base/span.h"
 #include "base/system_call.h"
 #include "runtime/apply.h"
+#include "runtime/budget.h"
+#include "runtime/leave.h"
 #include "runtime/loader.h"
 #include "runtime/lock.h"
 #include "runtime/process.h"
@@ -112,6 +115,27 @@ static void leave_last(void)
     pthread_create(&heir, NULL, outlive_control_thread, NULL);
 }
 
+static bool must_leave(void)
+{
+    const struct trail_header *header = runtime.trail.header;
+    return (control.member && LOAD(control.member->must_leave)) ||
+           (!runtime.changeable &&
+            (LOAD(header->is_over) || (!LOAD(runtime.foreign) && !owner_is_alive(LOAD(header->owner_pid)))));
+}
+
+/* Whoever waits for that hears of it only when the code is as it was. */
+static void leave_for_good(void)
+{
+    size_t jumps_left = leave_stop_tracing();
+    set_member(0, MEMBER_HAS_LEFT);
+    if (control.member && !jumps_left)
+        STORE_RELEASE(control.member->owner, 0);
+    control.member = NULL;
+    FETCH_ADD(runtime.trail.header->answers, 1);
+    futex_wake_all(&runtime.trail.header->answers);
+    leave_trail();
+}
+
 static void *follow(void *unused)
 {
     const uint32_t *generation = &runtime.trail.header->generation;
@@ -123,6 +147,12 @@ static void *follow(void *unused)
     for (uint64_t patience = 0; LOAD_ACQUIRE(control.state) == RUNNING;) {
         if (LOAD(*generation) != control.applied)
             catch_up();
+        if (must_leave()) {
+            leave_for_good();
+            if (REPLACE_IF(control.state, RUNNING, ABSENT))
+                pthread_detach(pthread_self());
+            break;
+        }
         if (LOAD(control.may_be_last)) {
             STORE(control.is_watching, true);
             patience = patience ? min_u64(2 * patience, LAST_CHECK_MAX_NS) : LAST_CHECK_NS;
@@ -131,7 +161,11 @@ static void *follow(void *unused)
                 break;
             }
         }
-        futex_wait(generation, control.applied, patience);
+        uint64_t pause = budget_keep();
+        futex_wait(generation, control.applied,
+                   pause                            ? pause
+                   : patience || runtime.changeable ? patience
+                                                    : LAST_CHECK_MAX_NS);
     }
     return unused;
 }
@@ -160,7 +194,7 @@ void control_thread_start(void)
     control.birth = process.birth;
     control.is_watching = false;
     STORE_RELEASE(control.state, RUNNING);
-    if (LOAD(runtime.confined) || !create_thread()) {
+    if (LOAD(runtime.confined) || !runtime.joined || !create_thread()) {
         STORE_RELEASE(control.state, ABSENT);
         set_member(0, MEMBER_FROZEN);
     }
@@ -204,6 +238,22 @@ bool control_thread_stop(void)
     pthread_setcancelstate(cancelling, NULL);
     errno = saved_errno;
     return true;
+}
+
+void control_thread_leave(void)
+{
+    bool was_stopped = control_thread_stop();
+    if (runtime.joined)
+        leave_for_good();
+    if (was_stopped)
+        control_thread_start();
+}
+
+bool control_thread_await_leaving(void)
+{
+    if (control_thread_stop())
+        control_thread_start();
+    return !runtime.joined;
 }
 
 bool control_thread_runs(void)
@@ -250,6 +300,10 @@ static void enrol(void)
     control.state = ABSENT;
     control.stopper = NULL;
     control.member = claim_member();
+    if (control.member) {
+        STORE(control.member->must_leave, false);
+        STORE(control.member->is_attached, runtime.is_attached);
+    }
     set_member(0, LOAD(runtime.confined) ? MEMBER_FROZEN : MEMBER_FOLLOWS);
     if (LOAD(runtime.confined))
         return;
@@ -265,18 +319,24 @@ static void enrol(void)
     control_thread_start();
 }
 
+static bool is_needed(void)
+{
+    return runtime.changeable || runtime.is_attached || top_settings()->budget;
+}
+
 void control_thread_begin(void)
 {
-    if (!runtime.changeable)
+    if (!is_needed())
         return;
-    control.has_leader_key = pthread_key_create(&control.leader_key, notice_leader_leaving) == 0;
+    control.has_leader_key =
+        control.has_leader_key || pthread_key_create(&control.leader_key, notice_leader_leaving) == 0;
     enrol();
 }
 
 void control_thread_after_fork_in_child(void)
 {
     int saved_errno = errno;
-    if (runtime.changeable)
+    if (is_needed())
         enrol();
     errno = saved_errno;
 }

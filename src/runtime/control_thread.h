@@ -1,4 +1,4 @@
-/* The thread that applies changes of settings. It exists only in a trail that can change. All keep errno. */
+/* The thread that applies changes of settings. A plain recording has none. All keep errno. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +11,11 @@ void control_thread_after_fork_in_child(void);
 bool control_thread_stop(void);
 /* If it cannot, or the program has confined itself, the process is marked as frozen. */
 void control_thread_start(void);
+
+/* Leaves the trail, if the process is in one, and ends the thread. */
+void control_thread_leave(void);
+/* Waits for a thread that is leaving the trail. False if the process is still in one. */
+bool control_thread_await_leaving(void);
 
 bool control_thread_runs(void);
 

@@ -8,13 +8,14 @@
 #include "runtime/sites.h"
 #include "select/conversion.h"
 #include "select/event_rules.h"
+#include "select/probe_format.h"
 
 #include <string.h>
 
 /* Under the runtime's lock. */
 static struct {
     struct event *by_id[EVENT_ID_LIMIT];
-    size_t count;
+    struct event *first;
     struct format_buffer buffer;
     struct filter filter;
 } events;
@@ -111,16 +112,24 @@ static void apply_to_event(struct event *event)
     STORE_RELEASE(event->write, event_writer_for(event));
 }
 
-static struct event *create_event(const struct event_format *format, uint16_t id)
+static struct event *create_event(const struct event_format *format)
 {
     struct event *event = heap_take(sizeof *event + format->size);
     if (!event)
         return NULL;
     struct catalog_event *head = memcpy(event + 1, format->head, format->size);
-    head->id = event->id = id;
+    event->next = events.first;
+    events.first = event;
     event->fixed_bytes = head->fixed_bytes;
     event_format_open(&event->format, cursor_over(head, format->size));
     return event;
+}
+
+static void register_event(struct event *event, uint16_t id)
+{
+    STORE(event->id, id);
+    events.by_id[id] = event;
+    apply_to_event(event);
 }
 
 /* `printf_format` is a marker's, or NULL. */
@@ -131,13 +140,14 @@ static struct event *event_with_format(const struct event_format *format, const 
     /* Only a scribbled trail gives one id to two events. */
     if (!id || event)
         return event && event->format.head->key == format->head->key ? event : NULL;
-    event = events.by_id[id] = create_event(format, id);
-    if (!event)
+    for (event = runtime.membership > 1 ? events.first : NULL;
+         event && event->format.head->key != format->head->key;)
+        event = event->next;
+    if (!event && !(event = create_event(format)))
         return NULL;
-    events.count++;
     if (printf_format)
         plan_marker(event, printf_format);
-    apply_to_event(event);
+    register_event(event, id);
     return event;
 }
 
@@ -162,6 +172,24 @@ struct event *events_connect_builtin(enum builtin_event builtin)
 {
     struct event_format format = builtin_format(builtin, &events.buffer);
     return event_with_format(&format, NULL);
+}
+
+struct event *events_connect_probe(const struct probe_definition *definition)
+{
+    struct event_format format;
+    return probe_format(definition, &events.buffer, &format) ? event_with_format(&format, NULL) : NULL;
+}
+
+void events_rejoin(void)
+{
+    for (const struct event *event = events.first; event; event = event->next)
+        events.by_id[event->id] = NULL;
+    for (struct event *event = events.first; event; event = event->next) {
+        /* A probe's comes back if this trail defines it too. */
+        uint16_t id = event->format.head->flags & EVENT_IS_PROBE ? 0 : publish_event(&event->format);
+        if (id)
+            register_event(event, id);
+    }
 }
 
 static void apply_to_sites(const struct ftrail_module *module)
@@ -194,9 +222,9 @@ void events_connect(const struct ftrail_module *module)
 
 void events_apply(void)
 {
-    for (size_t id = 0; id < EVENT_ID_LIMIT && events.count; id++)
-        if (events.by_id[id])
-            apply_to_event(events.by_id[id]);
+    for (struct event *event = events.first; event; event = event->next)
+        if (events.by_id[event->id] == event)
+            apply_to_event(event);
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
         apply_to_sites(module);
 }

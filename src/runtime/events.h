@@ -3,6 +3,7 @@
 
 #include "select/builtin_events.h"
 #include "select/filter.h"
+#include "select/probe_definition.h"
 #include "trail/instance.h"
 
 /* An event's listeners are the rings of each instance, and the counters. */
@@ -46,6 +47,7 @@ struct event {
     uint16_t with_extras; /* a bit for each instance */
     struct event_extras *extras[INSTANCE_LIMIT];
     struct event_format format;
+    struct event *next;
 };
 
 /* Under the runtime's lock, after the join: gives a module's sites their events, and the current settings. */
@@ -54,3 +56,6 @@ void events_connect(const struct ftrail_module *module);
 void events_apply(void);
 /* The same for one of ftrail's own. NULL if there is no room. */
 struct event *events_connect_builtin(enum builtin_event builtin);
+struct event *events_connect_probe(const struct probe_definition *definition);
+/* Gives the events from an earlier trail their ids in this one. */
+void events_rejoin(void);

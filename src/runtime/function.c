@@ -1,5 +1,6 @@
 #include "runtime/function.h"
 
+#include "runtime/dynamic/fetch.h"
 #include "runtime/graph.h"
 #include "runtime/stubs.h"
 #include "runtime/triggers.h"
@@ -16,7 +17,7 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
     *is_listed = tracer == TRACER_FUNCTION || (tracer == TRACER_LOCKHOLD && thread->held_count);
     /* A handler's frame comes first, since it gives the record its flag. */
     bool needs_frame = tracer == TRACER_FUNCTION_GRAPH || (thread->mode.profiles && is_traced) ||
-                       (is_open && LOAD(site->frame_flags)) ||
+                       (LOAD(site->frame_flags) & (is_open ? UINT32_MAX : FRAME_PROBED)) ||
                        (*is_listed && *return_slot == runtime.restorer);
     uintptr_t next =
         needs_frame ? graph_enter(thread, site, return_slot, tracer != TRACER_FUNCTION_GRAPH) : 0;
@@ -34,8 +35,8 @@ uintptr_t function_enter(const struct site *site, const uintptr_t *return_slot)
 {
     const struct instance_head *head = runtime.instances[LOAD(runtime.functions.instance)].head;
     unsigned choice = LOAD(site->choice);
-    bool matters =
-        LOAD(head->on) || LOAD(runtime.functions.profiles) || (choice & (CHOICE_STACK_USE | CHOICE_TRIGGERS));
+    bool matters = LOAD(head->on) || LOAD(runtime.functions.profiles) ||
+                   (choice & (CHOICE_STACK_USE | CHOICE_TRIGGERS | CHOICE_ENTRY_PROBE | CHOICE_RETURN_PROBE));
     struct thread *thread = matters ? thread_current() : NULL;
     if (!thread)
         return 0;
@@ -50,6 +51,8 @@ uintptr_t function_enter(const struct site *site, const uintptr_t *return_slot)
     if (UNLIKELY(firing.slots))
         triggers_begin(&firing);
     uintptr_t stub = thread->functions_muted ? 0 : trace_call(thread, site, return_slot, &firing.wants_stack);
+    if (UNLIKELY(choice & CHOICE_ENTRY_PROBE))
+        fetch_at_entry(thread, site->function, return_slot);
     firing.wants_stack &=
         (runtime.instances[firing.instance].settings->options & OPTION_FUNC_STACK_TRACE) != 0;
     if (UNLIKELY(firing.slots || firing.wants_stack))

@@ -7,10 +7,12 @@
  */
 #include "runtime/graph.h"
 
+#include "runtime/dynamic/fetch.h"
 #include "runtime/stacks.h"
 #include "runtime/stubs.h"
 #include "runtime/triggers.h"
 #include "runtime/writer.h"
+#include "runtime/x86_64/arch.h"
 #include "select/glob.h"
 
 #define FRAME_NO_ENTRY (FRAME_HIDDEN | FRAME_UNANNOUNCED | FRAME_SILENT)
@@ -237,6 +239,8 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
         thread_set_handlers(thread, thread->handlers + 1);
     }
     open_call(thread, depth, frame);
+    if (UNLIKELY(frame.flags & FRAME_PROBED) && depth < thread->capacity)
+        fetch_keep_arguments(&thread_frames(thread)[depth], return_slot);
     return stub;
 }
 
@@ -253,7 +257,20 @@ static uint32_t find_frame(const struct thread *thread, uint32_t function, uintp
     return depth;
 }
 
-void graph_leave(uint32_t function, uintptr_t stack_pointer)
+static void tell_of_result(struct thread *thread, uint32_t depth, const uintptr_t *return_slot)
+{
+    const struct frame *frame = &thread_frames(thread)[depth - 1];
+    if (frame->flags & FRAME_PROBED)
+        fetch_at_return(thread, frame, return_slot);
+    bool is_shown = !(frame->flags & FRAME_NO_ENTRY) ||
+                    (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) &&
+                     excess_over(now(thread), frame->entered) >= runtime.thresh_ticks);
+    if (thread->mode.records_results && is_shown)
+        record(thread, (struct draft){WIDE_RESULT, frame->function, depth,
+                                      .value = arch_exit_register(return_slot, RESULT_REGISTER)});
+}
+
+static void leave(uint32_t function, uintptr_t stack_pointer, bool has_returned)
 {
     struct thread *thread = thread_current();
     if (!thread)
@@ -261,6 +278,8 @@ void graph_leave(uint32_t function, uintptr_t stack_pointer)
     for (uint32_t depth; (depth = find_frame(thread, function, stack_pointer));) {
         bool ends_its_caller_too = thread_frames(thread)[depth - 1].tail_calls;
         abandon_down_to(thread, depth);
+        if (has_returned)
+            tell_of_result(thread, depth, (const uintptr_t *)stack_pointer);
         close_frame(thread, depth, WIDE_EXIT);
         if (!ends_its_caller_too)
             return;
@@ -277,11 +296,22 @@ void graph_leave(uint32_t function, uintptr_t stack_pointer)
         return;
     }
     const struct settings *settings = function_settings();
-    if (runtime.thresh_ticks || settings->globs[GLOBS_GRAPH_FUNCTION][0] ||
-        settings->globs[GLOBS_GRAPH_NOTRACE][0])
+    if (runtime.membership == 1 && (runtime.thresh_ticks || settings->globs[GLOBS_GRAPH_FUNCTION][0] ||
+                                    settings->globs[GLOBS_GRAPH_NOTRACE][0]))
         runtime_tally(TALLY_RESUMED, 1);
     if (!runtime.thresh_ticks)
-        record(thread, (struct draft){WIDE_STRAY_EXIT, function, .depth = depth});
+        record(thread,
+               (struct draft){WIDE_STRAY_EXIT, runtime.has_stale_stubs ? 0 : function, .depth = depth});
+}
+
+void graph_return(uint32_t function, uintptr_t stack_pointer)
+{
+    leave(function, stack_pointer, true);
+}
+
+void graph_leave(uint32_t function, uintptr_t stack_pointer)
+{
+    leave(function, stack_pointer, false);
 }
 
 void graph_jump(uintptr_t from, uintptr_t to)

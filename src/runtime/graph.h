@@ -14,6 +14,8 @@
 uintptr_t graph_enter(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
                       bool silent);
 /* `function` is the stub's; after tail calls, more frames than its own end here. */
+void graph_return(uint32_t function, uintptr_t stack_pointer);
+/* The same for a call that has no result, as when an exception ends it. */
 void graph_leave(uint32_t function, uintptr_t stack_pointer);
 
 /* For longjmp, between two stack pointers. */

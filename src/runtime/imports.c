@@ -2,14 +2,17 @@
 
 #include "base/system_call.h"
 #include "runtime/loader.h"
+#include "runtime/patch/module_memory.h"
+#include "runtime/patch/unwinding.h"
 
 #include <dlfcn.h>
 #include <linux/futex.h>
 #include <sched.h>
+#include <setjmp.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 static const Elf64_Phdr *segment_of_type(const struct dl_phdr_info *loaded, uint32_t type)
@@ -92,35 +95,77 @@ void import_replace(const struct import *import, void *old, void *value)
     }
 }
 
-static void *wrapper_named(const char *name)
+int capset(void *header, const void *data);
+void __longjmp_chk(jmp_buf buffer, int value);
+
+struct wrapper {
+    const char *name;
+    void *function;
+    enum wrapped wrapped;
+};
+
+static const struct wrapper *wrapper_named(const char *name, bool is_deep)
 {
-#define WRAPPER(function)                                                                                    \
-    {                                                                                                        \
-#function, (void *)(function)                                                                        \
-    }
-    static const struct {
-        const char *name;
-        void *wrapper;
-    } wrappers[] = {
-        WRAPPER(dlopen), WRAPPER(dlmopen), WRAPPER(dlsym),   WRAPPER(dlvsym),
+    // clang-format off
+#define WRAPPER(function) {#function, (void *)(function), WRAPPED_##function}
+    static const struct wrapper wrappers[] = {
         WRAPPER(vfork), // NOLINT(clang-analyzer-security.insecureAPI.vfork)
-        WRAPPER(clone),  WRAPPER(prctl),   WRAPPER(syscall),
+        WRAPPER(dlopen), WRAPPER(dlmopen), WRAPPER(dlsym), WRAPPER(dlvsym), WRAPPER(clone), WRAPPER(prctl), WRAPPER(syscall),
+        WRAPPER(unshare), WRAPPER(setns), WRAPPER(capset), WRAPPER(sigaltstack), WRAPPER(pthread_setname_np), WRAPPER(_exit),
+        WRAPPER(longjmp), WRAPPER(_longjmp), WRAPPER(siglongjmp), WRAPPER(__longjmp_chk),
+        WRAPPER(makecontext), WRAPPER(setcontext), WRAPPER(swapcontext),
     };
-    for (size_t i = 0; i < COUNT_OF(wrappers); i++)
+    // clang-format on
+    for (size_t i = 0; i < COUNT_OF(wrappers); i++) {
         if (strcmp(wrappers[i].name, name) == 0)
-            return wrappers[i].wrapper;
+            return &wrappers[i];
+        if (is_deep && wrappers[i].wrapped == WRAPPED_syscall)
+            break;
+    }
     return NULL;
 }
 
-static void bind_to_wrapper(const struct import *import, void *context)
+struct binding {
+    unsigned before;
+    unsigned wanted;
+};
+
+/* An import that another library stands in for is left to that. */
+static bool leads_to_libc(const struct import *import, void *value, const struct wrapper *wrapper)
 {
-    (void)context;
-    void *wrapper = import->own ? NULL : wrapper_named(import->name);
-    if (wrapper)
-        import_replace(import, LOAD(*import->place), wrapper);
+    uintptr_t start;
+    uintptr_t end;
+    module_extent(import->module, &start, &end);
+    bool is_unbound = import->use == IMPORT_FOR_CALLS && (uintptr_t)value - start < end - start;
+    return (is_unbound ? loader_find(import->name).address : value) == loader_next(wrapper->wrapped);
 }
 
-void imports_bind_to_wrappers(const struct dl_phdr_info *loaded)
+static void bind_one(const struct import *import, void *context)
 {
-    imports_visit(loaded, bind_to_wrapper, NULL);
+    const struct binding *binding = context;
+    void *value = LOAD(*import->place);
+    if (import->own)
+        return;
+    if ((binding->wanted & BINDS_UNWINDER) && import->use != IMPORT_DATA &&
+        strcmp(import->name, "_dl_find_object") == 0)
+        import_replace(import, value, unwinding_find_object);
+    const struct wrapper *deep =
+        binding->wanted & BINDS_DEEP_WRAPPERS ? wrapper_named(import->name, true) : NULL;
+    const struct wrapper *late =
+        ((binding->before | binding->wanted) & BINDS_LATE_WRAPPERS) && import->use != IMPORT_DATA
+            ? wrapper_named(import->name, false)
+            : NULL;
+    if (deep)
+        import_replace(import, value, deep->function);
+    else if (late && !(binding->wanted & BINDS_LATE_WRAPPERS) &&
+             loader_find(import->name).address != late->function)
+        import_replace(import, late->function, loader_next(late->wrapped));
+    else if (late && leads_to_libc(import, value, late))
+        import_replace(import, value, late->function);
+}
+
+void imports_bind(const struct dl_phdr_info *loaded, unsigned before, unsigned wanted)
+{
+    if (before | wanted)
+        imports_visit(loaded, bind_one, &(struct binding){before, wanted});
 }

@@ -25,5 +25,14 @@ void imports_visit(const struct dl_phdr_info *loaded,
 /* Safe under running threads. It does nothing if the place no longer holds `old`. */
 void import_replace(const struct import *import, void *old, void *value);
 
-/* A library opened with RTLD_DEEPBIND binds straight to libc, past the wrappers that keep it from harm. */
-void imports_bind_to_wrappers(const struct dl_phdr_info *loaded);
+enum import_binding {
+    /* A library opened with RTLD_DEEPBIND binds straight to libc, past the wrappers that keep it from harm.
+     */
+    BINDS_DEEP_WRAPPERS = 1,
+    /* So does every module of a process that the runtime came into later. This one alone can be undone. */
+    BINDS_LATE_WRAPPERS = 2,
+    BINDS_UNWINDER = 4, /* see patch/unwinding.h */
+};
+
+/* Points imports at the runtime, or back. Both sets are of enum import_binding. */
+void imports_bind(const struct dl_phdr_info *loaded, unsigned before, unsigned wanted);

@@ -1,8 +1,10 @@
 /* Joining a trail. If any step fails, the program runs untraced. */
 #include "base/io.h"
+#include "base/system_call.h"
 #include "runtime/apply.h"
 #include "runtime/control_thread.h"
 #include "runtime/events.h"
+#include "runtime/leave.h"
 #include "runtime/loader.h"
 #include "runtime/lock.h"
 #include "runtime/modules.h"
@@ -12,12 +14,15 @@
 #include "runtime/sites.h"
 #include "runtime/watch/signals.h"
 #include "runtime/watch/watch.h"
+#include "trail/attach_request.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/auxv.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/rseq.h>
 #include <sys/stat.h>
@@ -28,12 +33,10 @@
 struct runtime runtime;
 static bool watches_forks;
 
-static int open_trail(const char *name)
+static struct stat joined_file;
+
+static int open_trail(const char *path)
 {
-    char directory[PATH_MAX];
-    char path[PATH_MAX + TRAIL_NAME_MAX + 1];
-    trail_directory(directory);
-    snprintf(path, sizeof path, "%s/%s", directory, name);
     int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     struct stat status;
     if (fd < 0)
@@ -53,8 +56,11 @@ static void read_header(void)
     runtime.stale_heartbeat = UINT64_MAX;
     uint64_t pid_namespace = trail_pid_namespace();
     runtime.foreign = pid_namespace && pid_namespace != header->pid_namespace;
-    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
-        runtime.instances[index] = (struct joined_instance){.head = &header->instances[index]};
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        /* What an earlier trail left there stays valid until it is replaced. */
+        STORE(runtime.instances[index].head, &header->instances[index]);
+        runtime.instances[index].version = 0;
+    }
 }
 
 static void measure_stacks(void)
@@ -65,51 +71,76 @@ static void measure_stacks(void)
     runtime.main_stack_top = getauxval(AT_RANDOM);
 }
 
-static void connect_watched(void *unused)
+static void apply_aside(void *fd)
+{
+    apply_to_instances(*(const int *)fd);
+}
+
+static void connect_events(void *unused)
 {
     (void)unused;
+    events_rejoin();
     watch_connect_events();
 }
 
-static int join_under_lock(const char *name)
+static int join_under_lock(const char *path, bool is_attached)
 {
     if (runtime.joined)
         return -EALREADY;
+    if (!watches_forks || LOAD(runtime.confined))
+        return -EPERM;
     runtime.has_rseq = __rseq_size > 0;
     runtime.is_in_program = getauxval(AT_ENTRY) - (uintptr_t)__ehdr_start < (size_t)(_end - __ehdr_start);
     runtime.user = geteuid();
     runtime.rseq_offset = __rseq_offset;
-    AUTO_CLOSE int fd = open_trail(name);
-    int result = fd < 0 ? fd : trail_map(&runtime.trail, fd);
+    AUTO_CLOSE int fd = open_trail(path);
+    struct trail trail;
+    int result = fd < 0 ? fd : trail_map(&trail, fd);
     if (result < 0)
         return result;
+    fstat(fd, &joined_file);
+    runtime.trail = trail;
+    runtime.membership++;
+    runtime.is_attached = runtime.awaits_stop = is_attached;
     read_header();
-    apply_to_instances(fd);
-    if (!runtime.instances[TOP_INSTANCE].banks) {
-        trail_unmap(&runtime.trail);
+    runtime_work_aside(apply_aside, &fd);
+    const struct joined_banks *banks = runtime.instances[TOP_INSTANCE].banks;
+    if (!banks || banks->membership != runtime.membership) {
+        leave_trail();
         return -ENOMEM;
     }
     measure_stacks();
-    runtime.restorer = signal_find_restorer();
+    runtime.restorer = runtime.restorer ? runtime.restorer : signal_find_restorer();
     process_init();
     STORE_RELEASE(runtime.joined, true);
     runtime_tally(TALLY_PROCESSES, 1);
     prefault_runtime();
+    if (runtime.watched || runtime.membership > 1)
+        runtime_work_aside(connect_events, NULL);
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
         events_connect(module);
-    if (runtime.watched)
-        runtime_work_aside(connect_watched, NULL);
     return 0;
+}
+
+static bool is_command(void)
+{
+    char own[16];
+    const char *named = secure_getenv(TRAIL_COMMAND_VARIABLE);
+    snprintf(own, sizeof own, "%ld", SYSTEM_CALL(SYS_getpid));
+    return !named || strcmp(named, own) == 0;
 }
 
 int runtime_join(const char *name, bool at_start)
 {
     if (!trail_name_valid(name))
         return -EINVAL;
-    if (!watches_forks || LOAD(runtime.confined))
-        return -EPERM;
+    char directory[PATH_MAX];
+    char path[PATH_MAX + TRAIL_NAME_MAX + 1];
+    trail_directory(directory);
+    snprintf(path, sizeof path, "%s/%s", directory, name);
     runtime_lock();
-    int result = join_under_lock(name);
+    runtime.is_command = is_command() || !at_start;
+    int result = join_under_lock(path, false);
     if (result == 0 && at_start)
         watch_begin_at_start();
     runtime_unlock();
@@ -118,6 +149,28 @@ int runtime_join(const char *name, bool at_start)
         control_thread_begin();
     }
     return result;
+}
+
+int runtime_join_attached(const char *path)
+{
+    runtime_lock();
+    int result = join_under_lock(path, true);
+    runtime_unlock();
+    return result;
+}
+
+bool runtime_is_in(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && status.st_ino == joined_file.st_ino &&
+           status.st_dev == joined_file.st_dev;
+}
+
+static bool is_being_attached(void)
+{
+    char name[THREAD_NAME_BYTES] = "";
+    SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)name);
+    return strcmp(name, ATTACH_THREAD_NAME) == 0;
 }
 
 __attribute__((constructor)) void runtime_start(void)
@@ -130,7 +183,7 @@ __attribute__((constructor)) void runtime_start(void)
     int saved_errno = errno;
     watches_forks = !loader_stands_down() && process_watch_forks();
     const char *name = secure_getenv(TRAIL_NAME_VARIABLE);
-    if (name)
+    if (name && !is_being_attached())
         runtime_join(name, true);
     errno = saved_errno;
 }

@@ -102,6 +102,26 @@ static const struct link_map *module_holding(void *address)
     return _dl_find_object(address, &found) == 0 ? found.dlfo_link_map : NULL;
 }
 
+uintptr_t loader_find_variable(const char *name)
+{
+    for (const struct link_map *module = loader.first_module; module; module = module->l_next) {
+        const Elf64_Sym *symbol = look_up(module, name).found;
+        if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT)
+            return module->l_addr + symbol->st_value;
+    }
+    return 0;
+}
+
+const char *loader_find_owner(const char *name, bool *is_libc)
+{
+    const struct link_map *module = loader.first_module;
+    while (module && (module->l_name == loader.own_path || strcmp(module->l_name, "linux-vdso.so.1") == 0 ||
+                      !find_symbol(module, name)))
+        module = module->l_next;
+    *is_libc = find_symbol(module, "gnu_get_libc_version") != NULL;
+    return module ? module->l_name : NULL;
+}
+
 static const struct link_map *find_vdso(const struct link_map *module)
 {
     while (module->l_prev)

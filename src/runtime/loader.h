@@ -64,6 +64,11 @@ struct definition {
 /* The first definition of a function, in the order of loading. Call it within dl_iterate_phdr. */
 struct definition loader_find(const char *name);
 
+/* The same for a variable; 0 if there is none. */
+uintptr_t loader_find_variable(const char *name);
+/* The path of the library that a program's call of it ends in, past the runtime's wrappers; or NULL. */
+const char *loader_find_owner(const char *name, bool *is_libc);
+
 /* The definition that the program would have reached without the runtime; in a static one, mostly NULL. */
 static inline void *loader_next(enum wrapped function)
 {

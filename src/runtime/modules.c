@@ -12,27 +12,28 @@
 #include "runtime/imports.h"
 #include "runtime/loader.h"
 #include "runtime/lock.h"
-#include "runtime/patch.h"
+#include "runtime/module_file.h"
+#include "runtime/patch/jumps.h"
+#include "runtime/patch/module_memory.h"
+#include "runtime/patch/tracing.h"
+#include "runtime/patch/unwinding.h"
 #include "runtime/publish.h"
 #include "runtime/runtime.h"
 #include "runtime/watch/watch.h"
-#include "runtime/x86_64/arch.h"
 
 #include <errno.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 #include <sys/single_threaded.h>
-#include <unistd.h>
 
 struct module {
     uint64_t identity; /* of what is loaded, and where */
     struct catalog_mapping mapping;
-    struct patch_area area;
+    uint32_t membership; /* in which it was adopted */
+    struct traced_module traced;
+    unsigned bound;   /* enum import_binding */
     unsigned watched; /* the groups that its imports were last set for, plus 1 */
     struct watched_module imports;
     bool present;
-    bool is_named; /* its functions have been offered to the catalog */
 };
 
 static struct {
@@ -41,14 +42,17 @@ static struct {
     size_t capacity;
     unsigned long long loads; /* the loader's counts at the last update */
     unsigned long long unloads;
+    uint32_t membership;
     uint64_t published_image; /* a hash of its mappings */
     bool has_watched;
     bool may_adopt;
-    bool is_hearing; /* this update comes from a module's start-up code */
+    bool is_stopping; /* the threads are about to be stopped */
+    bool is_hearing;  /* this update comes from a module's start-up code */
     /* Set by any thread. */
     bool load_expected;
-    bool binds_deeply; /* a load with RTLD_DEEPBIND is expected */
-    uint32_t turn;     /* see take_turn() */
+    bool binds_deeply;    /* a load with RTLD_DEEPBIND is expected */
+    uint32_t turn;        /* see take_turn() */
+    bool has_loader_lock; /* so whoever has the turn is waiting for nobody */
     bool switched_off;
 } modules;
 
@@ -70,8 +74,7 @@ static struct module *find_module(const struct dl_phdr_info *loaded)
     uint64_t identity = identity_of(loaded);
     for (struct module *module = modules.items; module < modules.items + modules.count; module++) {
         /* The same file may have been closed and opened again, at the same place but unpatched. */
-        if (module->identity == identity &&
-            (!module->area.site_count || arch_is_patched(module->area.sites->patch)))
+        if (module->identity == identity && jumps_are_there(module->traced.areas))
             return module;
     }
     return NULL;
@@ -93,73 +96,11 @@ static struct module *add_module(void)
     return &modules.items[modules.count++];
 }
 
-/* The file may have been replaced since it was loaded. */
-static bool open_if_same(struct elf_file *file, const char *path, const struct dl_phdr_info *loaded)
-{
-    if (!path || elf_open(file, path) < 0)
-        return false;
-    uint64_t address = 0;
-    struct cursor build_id = elf_build_id(file, &address);
-    bool same = file->segment_count == loaded->dlpi_phnum &&
-                memcmp(file->segments, loaded->dlpi_phdr, file->segment_count * sizeof(Elf64_Phdr)) == 0;
-    if (same && build_id.at && elf_bytes_at(file, address, PF_R).at)
-        same = memcmp(build_id.at, (const void *)(loaded->dlpi_addr + address), cursor_left(&build_id)) == 0;
-    if (!same)
-        elf_close(file);
-    return same;
-}
-
-/* Opens the module's file and returns its path; NULL if it has none. */
-static const char *open_module(struct elf_file *file, const struct dl_phdr_info *loaded,
-                               char buffer[PATH_MAX])
-{
-    static const char own_file[] = "/proc/self/exe";
-    const char *path = loaded->dlpi_name;
-    if (!*path) {
-        ssize_t length = readlink(own_file, buffer, PATH_MAX - 1);
-        buffer[length > 0 ? length : 0] = '\0';
-        if (open_if_same(file, own_file, loaded))
-            return buffer;
-        /* There is no /proc, or the program was started through ld.so. */
-        path = program_invocation_name;
-        if (open_if_same(file, (const char *)getauxval(AT_EXECFN), loaded))
-            return path;
-    }
-    if (open_if_same(file, path, loaded))
-        return path;
-    if (strcmp(path, "linux-vdso.so.1") != 0)
-        publish_note("%s was not traced: its file cannot be read, or has changed since it was loaded", path);
-    return NULL;
-}
-
 /* The control thread does not count: it runs none of the program's code. */
 static bool is_only_thread(void)
 {
     return __libc_single_threaded ||
            (loader.thread_count && LOAD(*loader.thread_count) == 2 && control_thread_runs());
-}
-
-/* Without `may_patch`, it only names the module's functions. */
-static void trace_module(struct module *module, struct patch_target target, bool may_patch)
-{
-    struct function_list functions;
-    if (!runtime.names_callers && !functions_may_have_sites(target.file))
-        return;
-    if (function_list_init(&functions, target.file) < 0) {
-        publish_note("%s was not traced: out of memory", target.path);
-        return;
-    }
-    module->is_named = functions.sites || runtime.names_callers;
-    if (module->is_named)
-        module->mapping.module =
-            publish_module(target.path, !*target.loaded->dlpi_name, target.file, &functions);
-    target.functions = &functions;
-    target.first_function = module->mapping.module;
-    if (may_patch && functions.sites && target.first_function)
-        patch_module(&target, &module->area);
-    if (module->area.site_count && LOAD(modules.binds_deeply))
-        imports_bind_to_wrappers(target.loaded);
-    function_list_deinit(&functions);
 }
 
 static int notice_presence(struct dl_phdr_info *loaded, size_t size, void *context)
@@ -173,7 +114,7 @@ static int notice_presence(struct dl_phdr_info *loaded, size_t size, void *conte
 
 static void forget(struct module *module)
 {
-    patch_area_deinit(&module->area);
+    areas_destroy(module->traced.areas);
     detours_deinit(&module->imports.detours);
 }
 
@@ -192,21 +133,30 @@ static void forget_unloaded(void)
     modules.count = kept;
 }
 
+static enum patch_time time_to_patch(const struct elf_file *file)
+{
+    /* With other threads about, code is safe to patch only before its start-up code has called in. */
+    if (modules.is_stopping)
+        return PATCH_AT_STOP;
+    return is_only_thread() || (modules.is_hearing && elf_imports(file, "__gmon_start__")) ? PATCH_AT_ONCE
+                                                                                           : PATCH_TOO_LATE;
+}
+
 static void adopt(const struct dl_phdr_info *loaded, struct module *module, bool is_new)
 {
     struct elf_file file;
     char buffer[PATH_MAX];
-    const char *path = open_module(&file, loaded, buffer);
-    module->is_named = !path;
-    if (!path)
-        return;
-    /* With other threads about, code is safe to patch only before its start-up code has called in. */
-    bool threaded = !is_only_thread();
-    bool announces_itself = threaded && elf_imports(&file, "__gmon_start__") && modules.is_hearing;
-    trace_module(module,
-                 (struct patch_target){loaded, path, &file, .may_be_running = threaded && !announces_itself},
-                 is_new);
-    elf_close(&file);
+    const char *path = module_file_open(&file, loaded, buffer);
+    if (is_new)
+        module->traced = (struct traced_module){.areas = module->traced.areas};
+    module->membership = runtime.membership;
+    module->traced.is_named = !path;
+    if (path) {
+        tracing_begin(&module->traced, (struct patch_target){loaded, path, .file = &file},
+                      is_new ? time_to_patch(&file) : PATCH_NEVER);
+        elf_close(&file);
+    }
+    module->mapping.module = module->traced.first_function;
 }
 
 static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
@@ -218,7 +168,10 @@ static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
     if ((uintptr_t)&runtime - start < end - start && *loaded->dlpi_name)
         return 0;
     struct module *module = find_module(loaded);
-    if (module && !module->is_named && runtime.names_callers) {
+    if (module && module->membership != runtime.membership) {
+        if (modules.may_adopt)
+            adopt(loaded, module, true);
+    } else if (module && !module->traced.is_named && runtime.names_callers) {
         adopt(loaded, module, false);
     } else if (!module && modules.may_adopt && (module = add_module())) {
         *module = (struct module){.identity = identity_of(loaded),
@@ -231,7 +184,7 @@ static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
 
 static void publish_mappings(void)
 {
-    uint64_t hash = HASH_SEED;
+    uint64_t hash = HASH_SEED + runtime.membership;
     for (size_t i = 0; i < modules.count; i++)
         hash = hash_bytes(hash, &modules.items[i].mapping, sizeof modules.items[i].mapping);
     if (hash == modules.published_image)
@@ -246,7 +199,7 @@ static void publish_mappings(void)
 static bool open_file_of(struct elf_file *file, const struct dl_phdr_info *loaded)
 {
     char buffer[PATH_MAX];
-    return open_module(file, loaded, buffer);
+    return module_file_open(file, loaded, buffer);
 }
 
 /* After an unload, a module that looks the same as before may be a fresh copy. */
@@ -261,6 +214,21 @@ static int follow_watched(struct dl_phdr_info *loaded, size_t size, void *after_
     return 0;
 }
 
+static int bind_imports(struct dl_phdr_info *loaded, size_t size, void *after_unload)
+{
+    (void)size;
+    struct module *module = find_module(loaded);
+    if (!module)
+        return 0;
+    unsigned wanted = (unwinding_is_needed() ? BINDS_UNWINDER : 0) |
+                      (runtime.is_attached ? BINDS_LATE_WRAPPERS : 0) |
+                      (module->imports.binds_deeply && module->traced.has_sites ? BINDS_DEEP_WRAPPERS : 0);
+    if (module->bound != wanted || (wanted && *(const bool *)after_unload))
+        imports_bind(loaded, module->bound, wanted);
+    module->bound = wanted;
+    return 0;
+}
+
 static void reconcile(void *first_module)
 {
     const struct dl_phdr_info *first = first_module;
@@ -268,13 +236,17 @@ static void reconcile(void *first_module)
     if (after_unload)
         forget_unloaded();
     modules.unloads = first->dlpi_subs;
+    if (modules.may_adopt && (runtime.changeable || runtime.watched))
+        watch_find_definitions();
     loader.iterate_modules(visit_module, NULL);
+    loader.iterate_modules(bind_imports, &after_unload);
     if (runtime.names_callers)
         publish_mappings();
     if ((modules.has_watched |= runtime.watched != 0)) {
         watch_find_definitions();
         loader.iterate_modules(follow_watched, &after_unload);
         watch_follow_handlers();
+        watch_report_own_allocator();
     }
 }
 
@@ -284,11 +256,14 @@ static int update_under_lock(struct dl_phdr_info *first, size_t size, void *is_h
     runtime_lock();
     modules.may_adopt = true;
     modules.is_hearing = *(const bool *)is_hearing;
-    if (first->dlpi_adds != modules.loads && LOAD(runtime.confined))
+    /* Before its stop, an attached process's threads may be in any module. */
+    bool is_due = runtime.joined && !runtime.awaits_stop &&
+                  (first->dlpi_adds != modules.loads || modules.membership != runtime.membership);
+    if (is_due && LOAD(runtime.confined))
         runtime_tally(TALLY_CONFINED_LOAD, 1);
-    if (first->dlpi_adds != modules.loads &&
-        (LOAD(runtime.confined) || runtime_work_aside(reconcile, first))) {
+    if (is_due && (LOAD(runtime.confined) || runtime_work_aside(reconcile, first))) {
         modules.loads = first->dlpi_adds;
+        modules.membership = runtime.membership;
         modules.binds_deeply = false;
     }
     modules.may_adopt = false;
@@ -300,10 +275,8 @@ static int choose_again(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size, (void)context;
     struct module *module = find_module(loaded);
-    if (module) {
-        patch_choose_again(&module->area);
-        patch_switch(loaded, &module->area, true);
-    }
+    if (module && module->membership == runtime.membership)
+        tracing_follow(&module->traced, loaded);
     return 0;
 }
 
@@ -323,15 +296,90 @@ static int apply_under_lock(struct dl_phdr_info *first, size_t size, void *conte
     return 1;
 }
 
-static int switch_off(struct dl_phdr_info *loaded, size_t size, void *context)
+static int switch_module(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size, (void)context;
     runtime_lock();
-    const struct module *module = find_module(loaded);
-    if (module)
-        patch_switch(loaded, &module->area, false);
+    struct module *module = find_module(loaded);
+    if (module && module->traced.has_sites)
+        jumps_switch(loaded, module->traced.areas);
     runtime_unlock();
     return 0;
+}
+
+static int release_module(struct dl_phdr_info *loaded, size_t size, void *jumps_left)
+{
+    (void)size;
+    runtime_lock();
+    struct module *module = find_module(loaded);
+    for (struct patch_area *area = module ? module->traced.areas : NULL; area; area = area->earlier)
+        *(size_t *)jumps_left += jumps_remove(loaded, area);
+    if (module) {
+        imports_bind(loaded, module->bound, module->bound & ~BINDS_LATE_WRAPPERS);
+        module->bound &= ~BINDS_LATE_WRAPPERS;
+        module->traced.has_sites = false;
+    }
+    runtime_unlock();
+    return 0;
+}
+
+struct editing {
+    struct dl_phdr_info *first;
+    bool plants;
+    edit_maker *make;
+    void *context;
+    bool is_done;
+};
+
+/* A module's areas from earlier trails have jumps only where its new one has none, and those are off. */
+static void edit_all(void *context)
+{
+    struct editing *editing = context;
+    modules.may_adopt = modules.is_stopping = true;
+    if (editing->plants)
+        reconcile(editing->first);
+    else
+        forget_unloaded();
+    modules.may_adopt = modules.is_stopping = runtime.awaits_stop = false;
+    modules.loads = editing->first->dlpi_adds;
+    modules.membership = runtime.membership;
+
+    struct module *const end = modules.items + modules.count;
+    size_t room = 1;
+    for (const struct module *module = modules.items; module < end; module++)
+        for (const struct patch_area *area = module->traced.areas; area; area = area->earlier)
+            room += area->site_count;
+    struct code_edit *edits = pages_create(room * sizeof *edits);
+    size_t count = 0;
+    for (const struct module *module = modules.items; edits && module < end; module++)
+        for (struct patch_area *area = module->traced.areas; area;
+             area = editing->plants ? NULL : area->earlier)
+            count += jumps_list_edits(area, module->traced.has_sites, edits + count);
+    editing->is_done = edits && editing->make(editing->context, edits, count);
+    pages_destroy(edits, room * sizeof *edits);
+    synchronize_code();
+
+    for (const struct module *module = modules.items; module < end; module++) {
+        for (struct patch_area *area = module->traced.areas; area; area = area->earlier) {
+            size_t missing = jumps_review(area);
+            if (missing && module->traced.has_sites && area == module->traced.areas)
+                publish_note("%zu functions of %s were not traced: a thread was in their first bytes at "
+                             "every stop, or those span two pages",
+                             missing, area->module);
+        }
+    }
+}
+
+static int edit_under_lock(struct dl_phdr_info *first, size_t size, void *context)
+{
+    (void)size;
+    runtime_lock();
+    STORE(modules.has_loader_lock, true);
+    ((struct editing *)context)->first = first;
+    runtime_work_aside(edit_all, context);
+    STORE(modules.has_loader_lock, false);
+    runtime_unlock();
+    return 1;
 }
 
 /*
@@ -344,7 +392,7 @@ static void take_turn(void)
         NAPS = 2000,
         NAP_NS = 100000,
     };
-    for (int nap = 0; nap < NAPS && !LOAD(runtime.confined); nap++) {
+    for (int nap = 0; nap < NAPS && !LOAD(runtime.confined); nap += !LOAD(modules.has_loader_lock)) {
         if (REPLACE_IF(modules.turn, 0, 1))
             return;
         runtime_nap(NAP_NS);
@@ -365,7 +413,7 @@ void modules_update(bool is_hearing)
     if (runtime.changeable || instance_choice(runtime.instances[TOP_INSTANCE].head).serial)
         loader.iterate_modules(update_under_lock, &is_hearing);
     else if (!LOAD(runtime.confined) && REPLACE_IF(modules.switched_off, false, true))
-        loader.iterate_modules(switch_off, NULL);
+        loader.iterate_modules(release_module, &(size_t){0});
     end_turn();
     errno = saved_errno;
 }
@@ -375,6 +423,38 @@ void modules_apply(void)
     take_turn();
     loader.iterate_modules(apply_under_lock, NULL);
     end_turn();
+}
+
+void modules_switch(void)
+{
+    take_turn();
+    loader.iterate_modules(switch_module, NULL);
+    end_turn();
+}
+
+size_t modules_release(void)
+{
+    size_t jumps_left = 0;
+    take_turn();
+    loader.iterate_modules(release_module, &jumps_left);
+    end_turn();
+    return jumps_left;
+}
+
+bool modules_edit(bool plants, edit_maker *make, void *context)
+{
+    struct editing editing = {.plants = plants, .make = make, .context = context};
+    take_turn();
+    loader.iterate_modules(edit_under_lock, &editing);
+    end_turn();
+    return editing.is_done;
+}
+
+void modules_visit_sites(void (*visit)(struct site *site, void *context), void *context)
+{
+    for (const struct module *module = modules.items; module < modules.items + modules.count; module++)
+        for (size_t i = 0; module->traced.has_sites && i < module->traced.areas->site_count; i++)
+            visit(&module->traced.areas->sites[i], context);
 }
 
 void modules_before_fork(void)

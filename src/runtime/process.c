@@ -128,9 +128,15 @@ void process_init(void)
     /* Every kernel with rseq has this; older ones rely on the fork handler. */
     madvise(&process, sizeof process, MADV_WIPEONFORK);
     be_born((uint32_t)SYSTEM_CALL(SYS_getpid));
+    process_restamp();
     free_slots_of_earlier_program();
     free_slots_of_the_dead();
     threads_init();
+}
+
+void process_leave(void)
+{
+    free_slots_of_earlier_program();
 }
 
 __attribute__((destructor)) void process_end(void)
@@ -139,6 +145,7 @@ __attribute__((destructor)) void process_end(void)
     if (!runtime.joined || !LOAD(process.pid) || this_thread.guests)
         return;
     mark_own_slots_as_exiting();
-    if (this_thread.slot && this_thread.birth == process.birth)
+    if (this_thread.slot && this_thread.birth == process.birth &&
+        this_thread.membership == runtime.membership)
         writer_end_thread(&this_thread);
 }

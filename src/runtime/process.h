@@ -18,6 +18,8 @@ extern struct process process;
 bool process_watch_forks(void);
 /* For the join. */
 void process_init(void);
+/* Its open calls will never be seen to end. */
+void process_leave(void);
 /* The process is ending by its own choice, so its open calls are no news. */
 void process_end(void);
 /* Fills the page in again after a fork that ran no handlers. Makes system calls, if it may. */

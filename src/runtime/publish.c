@@ -55,13 +55,17 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
     uint64_t unused_address;
     struct cursor build_id = elf_build_id(file, &unused_address);
     uint64_t key = module_key(path, file, build_id);
+    /* With other settings, or a debug file, the same file has other functions. */
+    key = hash_bytes(key, (size_t[]){functions->sites, functions->debug_file.size}, 2 * sizeof(size_t));
+    char room[SYMBOL_ROOM_BYTES];
     uint32_t first = find_module(key, functions->count);
     if (first)
         return first;
 
     size_t string_bytes = 1 + strlen(path) + 1;
     for (size_t i = 0; i < functions->count; i++)
-        string_bytes += functions->items[i].name ? strlen(functions->items[i].name) + 1 : 0;
+        string_bytes +=
+            functions->items[i].name ? strlen(function_symbol(&functions->items[i], room)) + 1 : 0;
     struct catalog_module *module = trail_catalog_reserve(
         &runtime.trail, sizeof *module + functions->count * sizeof(struct catalog_function) + string_bytes);
     if (!module)
@@ -91,7 +95,7 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
         table[i] = (struct catalog_function){
             .address = function->address,
             .size = function->size,
-            .name = function->name ? add_string(strings, &used, function->name) : 0,
+            .name = function->name ? add_string(strings, &used, function_symbol(function, room)) : 0,
             .traceable = function->site_bytes != 0,
         };
     }
@@ -149,4 +153,16 @@ void publish_note(const char *format, ...)
         memcpy(note, text, size);
         trail_catalog_publish(note, CATALOG_NOTE);
     }
+}
+
+void publish_failure(const char *path, int failure)
+{
+    if (failure == -ENOMEM)
+        publish_note("%s was not traced: there is no free memory near it", path);
+    else if (failure == -ENOENT)
+        publish_note("%s was not traced: " ZYDIS_IS_MISSING, path);
+    else
+        publish_note(
+            "%s was not traced: its code cannot be made writable (%s); allow that in the security policy",
+            path, strerrordesc_np(-failure));
 }

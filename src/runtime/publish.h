@@ -18,3 +18,5 @@ uint16_t publish_event(const struct event_format *format);
 
 /* Tells the user what went untraced, and why. The same note is kept once. */
 void publish_note(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Words a negative errno from finding or patching a module's functions. */
+void publish_failure(const char *path, int failure);

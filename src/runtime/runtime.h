@@ -32,6 +32,7 @@ struct lanes {
 /* The same for all of an instance's banks. */
 struct joined_banks {
     struct bank_set set;
+    uint32_t membership;
     const struct lanes *lanes[BANK_SET_LIMIT];
 };
 
@@ -55,6 +56,7 @@ struct function_mode {
     uint8_t instance;
     uint8_t tracer;
     bool profiles;
+    bool records_results;
 };
 
 /* The function profile, as mapped. Like lanes, it stays for good. */
@@ -70,6 +72,9 @@ struct runtime {
 
     /* Set by the join, before any site is patched. */
     uint32_t user;
+    uint32_t membership; /* counts the joins: a process that has been detached can join again */
+    bool is_attached;
+    bool is_command; /* the user named it, or a program that it replaced */
     bool joined;
     bool has_rseq;
     bool lossless;
@@ -81,8 +86,10 @@ struct runtime {
 
     /* Changed under the runtime's lock. Hooks read them without it. */
     uint64_t thresh_ticks;
-    bool names_callers; /* records may hold addresses */
-    unsigned watched;   /* enum watch_group */
+    bool awaits_stop;     /* it is being attached, and has no jumps yet */
+    bool has_stale_stubs; /* a call from an earlier trail may return, with an id that now means another */
+    bool names_callers;   /* records may hold addresses */
+    unsigned watched;     /* enum watch_group */
     struct joined_instance instances[INSTANCE_LIMIT];
     struct function_mode functions;
     const struct profile_table *profile;
@@ -107,6 +114,11 @@ static inline void runtime_tally(enum tally tally, uint64_t amount)
     FETCH_ADD(runtime.trail.header->tallies[tally], amount);
 }
 
+static inline const struct settings *top_settings(void)
+{
+    return runtime.instances[TOP_INSTANCE].settings;
+}
+
 /* The settings that decide which functions are traced, and how. */
 static inline const struct settings *function_settings(void)
 {
@@ -117,3 +129,7 @@ static inline const struct settings *function_settings(void)
 void runtime_start(void);
 /* Returns 0 or a negative errno. `at_start` says that none of the program's own code has run yet. */
 int runtime_join(const char *name, bool at_start);
+/* For a process whose threads are running. Its modules and its control thread are left to the caller. */
+int runtime_join_attached(const char *path);
+/* Whether it has joined the trail at this path. */
+bool runtime_is_in(const char *path);

@@ -23,7 +23,7 @@ static struct {
     /* Set by threads_init(). */
     pthread_key_t end_key;
     bool has_end_key;
-    const struct thread *main;
+    const struct thread *main; /* NULL if another thread joined */
     char first_name[THREAD_NAME_BYTES];
 
     bool renamed; /* set once, by any thread */
@@ -75,11 +75,9 @@ static void claim_slot(struct thread *thread)
         runtime_tally(TALLY_NO_SLOT, 1);
 }
 
-/* Forgets the identity that a fork copied from the parent. */
-static void be_reborn(struct thread *thread, uint32_t birth)
+static void forget_identity(struct thread *thread)
 {
     thread->fast_stamp = NO_STAMP;
-    thread->survived_fork = thread->birth != 0;
     thread->id = 0;
     thread->slot = NULL;
     thread->bare_slot.depth = 0;
@@ -88,9 +86,32 @@ static void be_reborn(struct thread *thread, uint32_t birth)
     thread->pool_user = 0;
     thread->handlers = 0;
     thread->held_count = 0;
+}
+
+/* A fork has copied the parent's identity. */
+static void be_reborn(struct thread *thread, uint32_t birth)
+{
+    forget_identity(thread);
+    thread->survived_fork = thread->birth != 0;
     thread->guests = 0;
     SIGNAL_FENCE();
     thread->birth = birth;
+}
+
+static void change_trails(struct thread *thread, uint32_t membership)
+{
+    forget_identity(thread);
+    thread->forgotten = 0;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        const struct joined_banks *banks = LOAD_ACQUIRE(runtime.instances[index].banks);
+        thread->pens[index].last_time = 0;
+        if (banks && banks->membership == membership)
+            pen_move(&thread->pens[index], banks->lanes[0]);
+        else
+            thread->pens[index].lanes = NULL;
+    }
+    SIGNAL_FENCE();
+    thread->membership = membership;
 }
 
 static void start(struct thread *thread)
@@ -98,10 +119,10 @@ static void start(struct thread *thread)
     /* The thread that forked leads the new process. After a raw fork, libc does not know that. */
     thread->pid = LOAD(process.pid);
     thread->tid = thread->survived_fork || thread == threads.main ? thread->pid : thread_libc_tid();
+    bool is_main = threads.main ? thread == threads.main : thread->tid == thread->pid;
     take_id(thread);
     /* glibc puts a thread's descriptor at the top of its stack. */
-    thread->stack_top =
-        thread == threads.main ? runtime.main_stack_top : (uintptr_t)__builtin_thread_pointer();
+    thread->stack_top = is_main ? runtime.main_stack_top : (uintptr_t)__builtin_thread_pointer();
     if (threads.has_end_key)
         loader.set_specific(threads.end_key, &threads);
     claim_slot(thread);
@@ -111,7 +132,8 @@ static void start(struct thread *thread)
 static void take_banks(struct pen *pen, const struct joined_banks *banks)
 {
     pen->expected = NO_COMMIT;
-    if (!banks || (pen->lanes && joined_lanes(banks, pen->lanes->bank.place.serial)))
+    if (!banks || banks->membership != runtime.membership ||
+        (pen->lanes && joined_lanes(banks, pen->lanes->bank.place.serial)))
         return;
     if (pen->lanes && !pen_shares_clock(pen, banks->lanes[0]))
         pen->last_time = 0;
@@ -173,7 +195,7 @@ static bool may_go_fast(const struct thread *thread)
     if (thread->handlers && thread->mode.tracer == TRACER_FUNCTION)
         return false;
     return thread_rseq(thread) && !thread->guests && !LOAD(runtime.clock_lost) && !thread->functions_muted &&
-           !(thread->muted_instances >> TOP_INSTANCE & 1) &&
+           !thread->mode.records_results && !(thread->muted_instances >> TOP_INSTANCE & 1) &&
            thread->pens[TOP_INSTANCE].lanes->bank.place.clock.source == TICKS_CPU;
 }
 
@@ -211,16 +233,21 @@ uint32_t thread_shown_depth(const struct thread *thread, unsigned instance)
 struct thread *thread_refresh(void)
 {
     struct thread *thread = &this_thread;
+    if (!LOAD_ACQUIRE(runtime.joined))
+        return NULL;
     if (!LOAD_ACQUIRE(process.stamp))
         process_renew();
     uint32_t stamp = LOAD_ACQUIRE(process.stamp);
     uint32_t birth = LOAD(process.birth);
     if (thread->birth != birth)
         be_reborn(thread, birth);
+    uint32_t membership = LOAD(runtime.membership);
+    if (thread->membership != membership)
+        change_trails(thread, membership);
     if (LOAD(thread->guests)) {
         /* A guest looks like its host in every way but this, which takes a system call. */
         uint32_t tid = LOAD(runtime.confined) ? 0 : (uint32_t)SYSTEM_CALL(SYS_gettid);
-        if (tid != thread->tid)
+        if (thread->tid && tid != thread->tid)
             return find_guest(thread, tid);
         if (thread->stamp == stamp)
             return thread;
@@ -259,17 +286,20 @@ static void end_thread(void *round)
     thread->capacity = 0;
     SIGNAL_FENCE();
     thread->slot = &thread->bare_slot;
-    STORE_RELEASE(runtime.trail.header->slot_owners[slot - runtime.trail.slots], 0);
+    size_t index = ((uintptr_t)slot - (uintptr_t)LOAD(runtime.trail.slots)) / sizeof *slot;
+    if (index < SLOT_COUNT)
+        STORE_RELEASE(runtime.trail.header->slot_owners[index], 0);
 }
 
 void threads_init(void)
 {
-    threads.main = &this_thread;
+    if ((uint32_t)SYSTEM_CALL(SYS_gettid) == process.pid)
+        threads.main = &this_thread;
     SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)threads.first_name);
     /* A static program renames its threads past the wrapper. */
-    threads.renamed |= loader.is_static;
-    threads.has_end_key =
-        pthread_key_create(&threads.end_key, end_thread) == 0 && threads.end_key < KEYS_WITHOUT_MALLOC;
+    threads.renamed |= loader.is_static || runtime.is_attached;
+    threads.has_end_key = threads.has_end_key || (pthread_key_create(&threads.end_key, end_thread) == 0 &&
+                                                  threads.end_key < KEYS_WITHOUT_MALLOC);
 }
 
 void thread_rename(pthread_t thread, const char *name)
@@ -332,11 +362,12 @@ void thread_admit_guest(void)
 
 void thread_dismiss_guest(void)
 {
-    if (!runtime.joined || FETCH_ADD(this_thread.guests, -1U) != 1)
+    if (!this_thread.guests || FETCH_ADD(this_thread.guests, -1U) != 1)
         return;
     for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++) {
         if (LOAD(guest->host) == &this_thread) {
-            writer_end_thread(guest);
+            if (runtime.joined)
+                writer_end_thread(guest);
             STORE(guest->tid, 0);
             STORE_RELEASE(guest->host, NULL);
         }

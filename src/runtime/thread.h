@@ -42,6 +42,7 @@ struct thread {
 
     uint32_t stamp; /* the process's stamp when the thread last looked */
     uint32_t birth;
+    uint32_t membership;
     uint32_t id;
     uint32_t tid;
     uint32_t pid;

@@ -130,16 +130,42 @@ struct cursor elf_build_id(const struct elf_file *file, uint64_t *address)
     return (struct cursor){0};
 }
 
-bool elf_imports(const struct elf_file *file, const char *name)
+struct elf_symbols elf_symbols(const struct elf_file *file, uint32_t type)
 {
-    const Elf64_Shdr *table = elf_section_of_type(file, SHT_DYNSYM);
-    if (!table)
-        return false;
-    struct cursor symbols = elf_section_bytes(file, table);
-    struct cursor names = elf_strings(file, table->sh_link);
-    for (Elf64_Sym symbol; cursor_read(&symbols, sizeof symbol, &symbol);)
-        if (symbol.st_shndx == SHN_UNDEF && symbol.st_name < cursor_left(&names) &&
-            strcmp((const char *)names.at + symbol.st_name, name) == 0)
+    const Elf64_Shdr *table = elf_section_of_type(file, type);
+    return table ? (struct elf_symbols){elf_section_bytes(file, table), elf_strings(file, table->sh_link)}
+                 : (struct elf_symbols){0};
+}
+
+const char *elf_symbol_at(struct elf_symbols symbols, size_t index, Elf64_Sym *symbol)
+{
+    cursor_take(&symbols.table, index * sizeof *symbol);
+    if (!cursor_read(&symbols.table, sizeof *symbol, symbol))
+        return NULL;
+    return symbol->st_name < cursor_left(&symbols.names) ? (const char *)symbols.names.at + symbol->st_name
+                                                         : "";
+}
+
+static bool find_symbol(struct elf_symbols symbols, const char *name, bool is_defined, Elf64_Sym *symbol)
+{
+    const char *found;
+    for (size_t i = 0; (found = elf_symbol_at(symbols, i, symbol)); i++)
+        if ((symbol->st_shndx != SHN_UNDEF) == is_defined && ELF64_ST_TYPE(symbol->st_info) != STT_TLS &&
+            strcmp(found, name) == 0)
             return true;
     return false;
+}
+
+uint64_t elf_find_symbol(const struct elf_file *file, const char *name)
+{
+    Elf64_Sym symbol;
+    return find_symbol(elf_symbols(file, SHT_DYNSYM), name, true, &symbol) ||
+                   find_symbol(elf_symbols(file, SHT_SYMTAB), name, true, &symbol)
+               ? symbol.st_value
+               : 0;
+}
+
+bool elf_imports(const struct elf_file *file, const char *name)
+{
+    return find_symbol(elf_symbols(file, SHT_DYNSYM), name, false, &(Elf64_Sym){0});
 }

@@ -6,6 +6,8 @@
 #include <elf.h>
 #include <sys/stat.h>
 
+#define ELF_SECTION_PACKED_RELOCATIONS 19 /* SHT_RELR, which glibc 2.35 does not name */
+
 struct elf_file {
     const uint8_t *bytes;
     size_t size;
@@ -34,3 +36,15 @@ struct cursor elf_bytes_at(const struct elf_file *file, uint64_t address, uint32
 struct cursor elf_build_id(const struct elf_file *file, uint64_t *address);
 /* Whether it leaves the dynamic symbol `name` for another module to define. */
 bool elf_imports(const struct elf_file *file, const char *name);
+
+struct elf_symbols {
+    struct cursor table;
+    struct cursor names;
+};
+
+/* `type` is SHT_SYMTAB or SHT_DYNSYM. */
+struct elf_symbols elf_symbols(const struct elf_file *file, uint32_t type);
+/* Returns its name, which may be empty; NULL past the table's end. */
+const char *elf_symbol_at(struct elf_symbols symbols, size_t index, Elf64_Sym *symbol);
+/* Where the function or variable is linked, by either table; 0 if the file does not define it. */
+uint64_t elf_find_symbol(const struct elf_file *file, const char *name);

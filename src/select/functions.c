@@ -6,8 +6,13 @@
 #include "select/functions.h"
 
 #include "base/pages.h"
+#include "select/debug_file.h"
+#include "select/library_calls.h"
+#include "select/survey.h"
+#include "trail/catalog.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #define SITE_SECTION "__patchable_function_entries"
@@ -36,17 +41,19 @@ static bool starts_with(struct cursor code, const uint8_t *bytes, size_t size)
     return start && memcmp(start, bytes, size) == 0;
 }
 
+uint8_t function_site_offset(struct cursor code)
+{
+    return starts_with(code, endbr64, sizeof endbr64) ? sizeof endbr64 : 0;
+}
+
 static void find_site(const struct elf_file *file, struct function *function)
 {
     static const uint8_t five_nops[JUMP_BYTES] = {0x90, 0x90, 0x90, 0x90, 0x90};
 
     struct cursor code = elf_bytes_at(file, function->address, PF_X);
-    if (starts_with(code, endbr64, sizeof endbr64)) {
-        function->site_offset = sizeof endbr64;
-        code.at += sizeof endbr64;
-    }
-    function->site_is_split = starts_with(code, five_nops, sizeof five_nops);
-    function->site_bytes = function->site_is_split ? sizeof five_nops : long_nop_bytes(code);
+    cursor_take(&code, function->site_offset = function_site_offset(code));
+    function->site_bytes =
+        starts_with(code, five_nops, sizeof five_nops) ? sizeof five_nops : long_nop_bytes(code);
     /* What follows a shorter function is padding, or the next function. */
     if (function->size && function->size < function->site_offset + function->site_bytes)
         function->site_bytes = 0;
@@ -68,22 +75,21 @@ static uint8_t rank_symbol(const Elf64_Sym *symbol, const char *name)
     return (uint8_t)(1 + (binding != STB_LOCAL) * 4 + (name[0] != '_') * 2 + (binding == STB_GLOBAL));
 }
 
-static void add_symbols(struct function_list *list, const struct elf_file *file, const Elf64_Shdr *table)
+static void add_symbols(struct function_list *list, const struct elf_file *file, struct elf_symbols symbols)
 {
-    struct cursor symbols = elf_section_bytes(file, table);
-    struct cursor names = elf_strings(file, table->sh_link);
-    for (Elf64_Sym symbol; cursor_read(&symbols, sizeof symbol, &symbol);) {
-        if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF ||
-            symbol.st_name >= cursor_left(&names) || !names.at[symbol.st_name])
+    Elf64_Sym symbol;
+    const char *name;
+    for (size_t i = 0; (name = elf_symbol_at(symbols, i, &symbol)); i++) {
+        if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF || !*name)
             continue;
-        const char *name = (const char *)names.at + symbol.st_name;
         struct function function = {
             .address = symbol.st_value,
             .name = name,
             .size = (uint32_t)min_u64(symbol.st_size, UINT32_MAX),
             .rank = rank_symbol(&symbol, name),
+            .obstacle = is_cold_part(name) ? OBSTACLE_PART : OBSTACLE_NONE,
         };
-        if (!is_cold_part(name))
+        if (!function.obstacle)
             find_site(file, &function);
         list->items[list->count++] = function;
     }
@@ -155,6 +161,19 @@ static void add_listed_sites(struct function_list *list, const struct elf_file *
             add_listed_site(list, file, &index, (uint64_t)relocation.r_addend);
 }
 
+/* All that have unwind rules, but for the PLT. */
+static void add_unnamed(struct function_list *list, const struct elf_file *file,
+                        const struct unwind_index *index)
+{
+    for (size_t i = 0; i < cursor_left(&index->pairs) / sizeof(uint64_t) && list->count < list->capacity;
+         i++) {
+        struct function function = {.address = unwind_start(index, i)};
+        function.site_offset = function_site_offset(elf_bytes_at(file, function.address, PF_X));
+        if (!library_calls_hold(file, function.address))
+            list->items[list->count++] = function;
+    }
+}
+
 /* A stable radix sort by address: qsort may call malloc. */
 static int sort_by_address(struct function_list *list)
 {
@@ -201,8 +220,6 @@ static void merge_aliases(struct function_list *list)
         list->items[kept++] = next;
     }
     list->count = kept;
-    for (size_t i = 0; i < kept; i++)
-        list->sites += list->items[i].site_bytes != 0;
 }
 
 bool functions_may_have_sites(const struct elf_file *file)
@@ -210,35 +227,112 @@ bool functions_may_have_sites(const struct elf_file *file)
     return elf_section_of_type(file, SHT_SYMTAB) || elf_section_named(file, SITE_SECTION);
 }
 
-int function_list_init(struct function_list *list, const struct elf_file *file)
+bool functions_are_prepared(const struct function_list *list, const struct elf_file *file)
 {
-    const Elf64_Shdr *table = elf_section_of_type(file, SHT_SYMTAB);
-    if (!table)
-        table = elf_section_of_type(file, SHT_DYNSYM);
+    /* A few functions may start with a NOP by chance. */
+    size_t sized = 0;
+    for (size_t i = 0; i < list->count; i++)
+        sized += list->items[i].size && list->items[i].address != file->header->e_entry;
+    return list->sites && (elf_section_named(file, SITE_SECTION) || 2 * list->sites > sized);
+}
+
+bool functions_are_profiled(const struct elf_file *file)
+{
+    return elf_imports(file, "mcount") || elf_imports(file, "__fentry__");
+}
+
+const char *functions_refusal(const struct elf_file *file)
+{
+    if (elf_section_named(file, ".go.buildinfo") || elf_section_named(file, ".note.go.buildid"))
+        return "it is a Go program, whose runtime moves stacks and must know every return address; use 'go "
+               "tool trace'";
+    if (elf_find_symbol(file, "gnu_get_libc_version") || elf_find_symbol(file, "_rtld_global"))
+        return elf_segment(file, PT_DYNAMIC) && elf_section_of_type(file, SHT_GNU_verdef)
+                   ? "the hooks themselves need glibc; --libcalls shows the program's calls into it"
+                   : STATIC_REFUSAL;
+    if (!elf_segment(file, PT_INTERP) &&
+        (file->header->e_type == ET_EXEC || elf_find_symbol(file, "__libc_start_main")))
+        return STATIC_REFUSAL;
+    return NULL;
+}
+
+static int collect(struct function_list *list, const struct elf_file *file, const char *path, unsigned extras)
+{
     const Elf64_Shdr *section = elf_section_named(file, SITE_SECTION);
-    struct cursor symbols = elf_section_bytes(file, table);
+    const struct elf_file *named = file;
+    char debug_path[PATH_MAX];
+    if (!elf_section_of_type(file, SHT_SYMTAB) && (section || (extras & FUNCTIONS_BY_MOVING)) &&
+        debug_file_open(&list->debug_file, file, path, debug_path))
+        named = &list->debug_file;
+    struct elf_symbols symbols =
+        elf_symbols(named, elf_section_of_type(named, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM);
+    struct unwind_index index =
+        extras & FUNCTIONS_BY_MOVING ? read_unwind_index(file) : (struct unwind_index){0};
     struct cursor sites = elf_section_bytes(file, section);
 
     /* A listed site may be found twice: in the section and in its relocation. */
-    *list = (struct function_list){.capacity = cursor_left(&symbols) / sizeof(Elf64_Sym) +
-                                               cursor_left(&sites) / sizeof(uint64_t) * 2};
+    list->capacity = cursor_left(&symbols.table) / sizeof(Elf64_Sym) +
+                     (2 * cursor_left(&sites) + cursor_left(&index.pairs)) / sizeof(uint64_t) +
+                     library_calls_room(file);
     list->items = pages_create(list->capacity * sizeof *list->items);
     if (!list->items)
         return -ENOMEM;
-    if (table)
-        add_symbols(list, file, table);
+    add_symbols(list, file, symbols);
     if (section)
         add_listed_sites(list, file, section);
-    if (sort_by_address(list) < 0) {
-        function_list_deinit(list);
-        return -ENOMEM;
-    }
+    add_unnamed(list, file, &index);
+    int result = sort_by_address(list);
     merge_aliases(list);
-    return 0;
+    if (result == 0 && (extras & FUNCTIONS_BY_MOVING))
+        result = survey_functions(list, file);
+    if (result == 0 && (extras & FUNCTIONS_OF_LIBRARIES)) {
+        library_calls_add(list, file);
+        result = sort_by_address(list);
+        merge_aliases(list);
+    }
+    return result;
+}
+
+int function_list_init(struct function_list *list, const struct elf_file *file, const char *path,
+                       unsigned extras)
+{
+    *list = (struct function_list){0};
+    int result = collect(list, file, path, extras);
+    if (result < 0)
+        function_list_deinit(list);
+    for (size_t i = 0; i < list->count; i++)
+        list->sites += list->items[i].site_bytes != 0;
+    return result;
 }
 
 void function_list_deinit(struct function_list *list)
 {
     pages_destroy(list->items, list->capacity * sizeof *list->items);
+    elf_close(&list->debug_file);
     *list = (struct function_list){0};
+}
+
+const char *function_symbol(const struct function *function, char room[SYMBOL_ROOM_BYTES])
+{
+    if (!function->library)
+        return function->name;
+    snprintf(room, SYMBOL_ROOM_BYTES, "%s%c%s", function->name, LIBRARY_MARK, function->library);
+    return room;
+}
+
+const char *obstacle_text(enum obstacle obstacle)
+{
+    static const char *const texts[OBSTACLE_COUNT] = {
+        [OBSTACLE_NONE] = "it has no patch site",
+        [OBSTACLE_PART] = "it is a part of another function",
+        [OBSTACLE_NOT_CALLED] = "it is not entered as a function is, or belongs to ftrail",
+        [OBSTACLE_NO_SIZE] = "its symbol has no size",
+        [OBSTACLE_UNDECODABLE] = "some of its bytes are not instructions",
+        [OBSTACLE_TOO_SHORT] = "it is too short for a jump, and no padding follows",
+        [OBSTACLE_ENTERED_EARLY] = "a jump leads back into its first bytes",
+        [OBSTACLE_EARLY_RETURN_ADDRESS] = "a call returns into its first bytes",
+        [OBSTACLE_FIXED_INSTRUCTION] = "one of its first instructions cannot be moved",
+        [OBSTACLE_READS_RETURN_ADDRESS] = "it reads its own return address",
+    };
+    return texts[obstacle];
 }

@@ -164,3 +164,45 @@ unsigned settings_choose(const struct settings *settings, const struct settings 
            (top->traces_stack_use && filter_admits(top->globs[GLOBS_STACK_FILTER], name) ? CHOICE_STACK_USE
                                                                                          : 0);
 }
+
+static bool is_exact(struct span glob, const struct function_name *name)
+{
+    struct span function = {glob.start, find_module_mark(glob)};
+    return (span_is(function, name->text) ||
+            spans_equal(function, (struct span){name->text, name->stem_length}) ||
+            (name->symbol && span_is(function, name->symbol))) &&
+           glob_selects(glob, name);
+}
+
+bool settings_insist_on(const struct settings *settings, const struct function_name *name)
+{
+    const char *rest = settings->globs[GLOBS_FILTER];
+    for (struct span glob; glob_list_next(&rest, &glob);)
+        if (is_exact(glob, name))
+            return true;
+    return settings_triggers_on(settings, name) ||
+           glob_list_selects(settings->globs[GLOBS_GRAPH_FUNCTION], name) ||
+           glob_list_selects(settings->globs[GLOBS_GRAPH_NOTRACE], name);
+}
+
+static bool names_module(struct span glob, const char *module)
+{
+    size_t mark = find_module_mark(glob);
+    return mark < glob.length && glob.start[0] != '!' &&
+           matches_or_equals(span_after(glob, mark + strlen(MODULE_MARK)), span_of(module));
+}
+
+bool settings_name_module(const struct settings *settings, const char *module)
+{
+    static const enum glob_list lists[] = {GLOBS_FILTER, GLOBS_GRAPH_FUNCTION, GLOBS_STACK_FILTER};
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const char *rest = settings->globs[lists[i]];
+        for (struct span glob; glob_list_next(&rest, &glob);)
+            if (names_module(glob, module))
+                return true;
+    }
+    FOR_EACH_SLOT (slot, settings->function_triggers)
+        if (names_module(span_of(settings->trigger_texts[slot].subject), module))
+            return true;
+    return false;
+}

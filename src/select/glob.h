@@ -27,6 +27,9 @@ enum function_choice {
     CHOICE_HIDE = 4,        /* set_graph_notrace names it */
     CHOICE_TRIGGERS = 8,
     CHOICE_STACK_USE = 16,
+    CHOICE_ENTRY_PROBE = 32,
+    CHOICE_RETURN_PROBE = 64,
+    CHOICE_DIVERT = 128, /* it is an allocator that kmem watches */
 };
 
 /* False if every function gets the same choice, so that names need not be worked out. */
@@ -36,3 +39,7 @@ unsigned settings_choose(const struct settings *settings, const struct settings 
                          const struct function_name *name);
 /* The slots of the function commands that select it. */
 uint64_t settings_triggers_on(const struct settings *settings, const struct function_name *name);
+/* Whether a budget must spare it: it is named in full, or other calls' records depend on it. */
+bool settings_insist_on(const struct settings *settings, const struct function_name *name);
+/* Whether any glob that adds functions has a ":mod:" for this module. */
+bool settings_name_module(const struct settings *settings, const char *module);

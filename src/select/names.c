@@ -1,4 +1,6 @@
 #include "select/names.h"
+#include "base/span.h"
+#include "trail/catalog.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -37,12 +39,11 @@ static void append(const char *piece, size_t size, void *context)
 }
 
 /* Where a compiler's suffix starts. Rust's older mangling has dots of its own, but always ends in a hash. */
-static size_t symbol_stem_length(const char *symbol)
+static size_t symbol_stem_length(const char *symbol, size_t length)
 {
     enum {
         HASH_BYTES = sizeof "17h0123456789abcdefE" - 1
     };
-    size_t length = strlen(symbol);
     bool nested = strncmp(symbol, "_ZN", 3) == 0;
     size_t first_dot = length;
     for (size_t at = length; at > 0; at--) {
@@ -73,19 +74,25 @@ void function_name_init(struct function_name *name, const char *symbol, const ch
 {
     name->symbol = symbol;
     name->module = module;
+    name->library[0] = '\0';
     if (!symbol) {
         snprintf(name->text, sizeof name->text, "%s+0x%" PRIx64, module, address);
         name->stem_length = strlen(name->text);
         return;
     }
     struct builder builder = {.text = name->text};
-    size_t stem = symbol_stem_length(symbol);
+    size_t length = span_find(span_of(symbol), LIBRARY_MARK);
+    if (symbol[length]) {
+        module_name(symbol + length + 1, name->library);
+        name->module = *name->library ? name->library : module;
+    }
+    size_t stem = symbol_stem_length(symbol, length);
     if (!demangle(symbol, stem, &builder)) {
         builder.length = 0;
         append(symbol, stem, &builder);
     }
     name->stem_length = builder.length;
-    append(symbol + stem, strlen(symbol + stem), &builder);
+    append(symbol + stem, length - stem, &builder);
 }
 
 void module_name(const char *path, char name[MODULE_NAME_BYTES])

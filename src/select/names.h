@@ -8,10 +8,12 @@
 #define MODULE_NAME_BYTES 256
 
 struct function_name {
-    const char *symbol;        /* as in the file; NULL if it has none */
-    const char *module;        /* as module_name() gives it */
-    char text[NAME_MAX_BYTES]; /* demangled, without parameters or Rust hash, with any clone suffix */
-    size_t stem_length;        /* of the text before a suffix such as ".part.0" */
+    const char *symbol;              /* as in the file; NULL if it has none */
+    const char *module;              /* as module_name() gives it */
+    char text[NAME_MAX_BYTES];       /* demangled, without parameters or Rust hash, with any clone suffix */
+    char library[MODULE_NAME_BYTES]; /* that it lies in, if it is traced where a program calls it; else empty
+                                      */
+    size_t stem_length;              /* of the text before a suffix such as ".part.0" */
 };
 
 /* A function with no symbol is named MODULE+0xADDRESS. */

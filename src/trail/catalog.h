@@ -17,6 +17,7 @@ enum catalog_type {
     CATALOG_IMAGE,  /* struct catalog_image, then its mappings */
     CATALOG_NOTE,   /* a sentence for the user, NUL-terminated */
     CATALOG_EVENT,  /* struct catalog_event, its fields, then strings */
+    CATALOG_DROPS,  /* struct catalog_drops, then the ids of the functions */
 };
 
 struct catalog_entry {
@@ -43,6 +44,16 @@ struct catalog_function {
     uint32_t size;
     uint32_t name : 31; /* an offset into the strings; 0 if it has no symbol */
     uint32_t traceable : 1;
+};
+
+/* In the symbol of a call into a library, this stands between the function and the library's path. */
+#define LIBRARY_MARK '\x1f'
+
+/* Functions that a process stopped tracing, to keep to its budget. */
+struct catalog_drops {
+    uint64_t time;
+    uint32_t pid;
+    uint32_t count;
 };
 
 /* One process's modules at one time. */
@@ -79,6 +90,8 @@ struct catalog_event {
 #define EVENT_IS_BUILTIN 2
 /* A tracer writes it. It cannot be switched, and prints without its name. */
 #define EVENT_IS_TRACERS 4
+/* dynamic_events defines it. */
+#define EVENT_IS_PROBE 8
 
 struct catalog_field {
     uint16_t offset;

@@ -78,3 +78,11 @@ uint64_t clock_ticks_in(struct clock_plan plan, uint64_t ns)
         last = clock_point_now(plan);
     return (uint64_t)((unsigned __int128)ns * (last.ticks - first.ticks) / (last.ns - first.ns));
 }
+
+double call_cost_ns(bool is_fast)
+{
+    struct clock_point start = {cpu_ticks(), clock_ns(CLOCK_MONOTONIC)};
+    uint64_t ticks = call_cost_ticks(is_fast);
+    return (double)ticks * (double)(clock_ns(CLOCK_MONOTONIC) - start.ns) /
+           (double)max_u64(cpu_ticks() - start.ticks, 1);
+}

@@ -61,3 +61,26 @@ struct clock_plan clock_plan_for(enum trace_clock clock);
 struct clock_point clock_point_now(struct clock_plan plan);
 /* May take a few milliseconds, to measure the counter's rate. */
 uint64_t clock_ticks_in(struct clock_plan plan, uint64_t ns);
+
+/*
+ * What tracing adds to a call, in ticks of the CPU: two reads of the clock, and about as much again. Without
+ * the hooks' fast path it is more.
+ */
+static inline uint64_t call_cost_ticks(bool is_fast)
+{
+    enum {
+        READS = 64,
+        ROUNDS = 16,
+    };
+    uint64_t least = UINT64_MAX;
+    for (int round = 0; round < ROUNDS; round++) {
+        uint64_t start = cpu_ticks();
+        for (int read = 1; read < READS; read++)
+            cpu_ticks();
+        least = min_u64(least, cpu_ticks() - start);
+    }
+    return least * (is_fast ? 4 : 12) / READS;
+}
+
+/* The same, for the tools. */
+double call_cost_ns(bool is_fast);

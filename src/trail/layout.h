@@ -18,10 +18,12 @@
 #include "trail/snapshot.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
-#define TRAIL_MAGIC UINT64_C(0x046576696c727466)
+#define TRAIL_MAGIC UINT64_C(0x056576696c727466)
 
 #define TRAIL_NAME_VARIABLE "FTRAIL_NAME"
 #define TRAIL_DIRECTORY_VARIABLE "FTRAIL_DIR"
+/* The pid of the command that the user named, as against its descendants. */
+#define TRAIL_COMMAND_VARIABLE "FTRAIL_COMMAND_PID"
 
 /* What was left untraced. Saved in .trail files: only add to the list. */
 enum tally {
@@ -58,6 +60,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint32_t is_unannounced; /* settings have been stored since the generation last moved */
     uint32_t banks_named;
     uint32_t needs_pool;   /* a process without rseq has joined; it sets this itself */
+    uint32_t is_over;      /* its recording has ended, so attached processes leave */
     uint32_t counting_pid; /* the "ftrail stat -a" that owns the counters */
 
     _Alignas(64) uint64_t heartbeat;
@@ -81,7 +84,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
 #define COUNTER_ROWS 32
 typedef uint64_t counter_row[EVENT_ID_LIMIT];
 
-#define TRAIL_SETTINGS_BYTES (576 * KB)
+#define TRAIL_SETTINGS_BYTES (608 * KB)
 #define TRAIL_SLOTS_OFFSET (512 * KB)
 #define TRAIL_SETTINGS_OFFSET (TRAIL_SLOTS_OFFSET + SLOT_COUNT * SLOT_BYTES)
 #define TRAIL_COUNTERS_OFFSET (TRAIL_SETTINGS_OFFSET + TRAIL_SETTINGS_BYTES * 2 * INSTANCE_LIMIT)

@@ -17,6 +17,8 @@ bool member_is_alive(const struct member *member)
 {
     uint32_t owner = LOAD(member->owner);
     uint32_t thread = LOAD(member->thread);
+    if (LOAD(member->state) == MEMBER_HAS_LEFT)
+        return false;
     if (!owner || !thread || (owner & OWNER_IS_FOREIGN))
         return owner && owner_is_alive(owner);
     /* A thread that steps aside withdraws its id first. */

@@ -7,16 +7,19 @@
 
 enum member_state {
     MEMBER_FOLLOWS,
-    MEMBER_FROZEN, /* it has no control thread, and keeps the settings that it had */
+    MEMBER_FROZEN,   /* it has no control thread, and keeps the settings that it had */
+    MEMBER_HAS_LEFT, /* but for a few jumps, switched off, that only a stop can remove */
 };
 
 struct member {
     uint32_t owner;   /* as for a slot; 0 if it is free */
     uint32_t thread;  /* its control thread, which ends at an exec too; 0 while there is none */
     uint32_t applied; /* the generation that is in force there */
-    uint16_t state;
+    uint8_t state;
+    uint8_t must_leave;
     uint8_t lacks_rings; /* it could not map an instance's bank */
     uint8_t is_late;     /* a writer has given up on it; nobody waits for it again until it has answered */
+    uint32_t is_attached;
 };
 
 /* Whether a pid that the trail holds still runs. One from another pid namespace is taken to. */

@@ -44,6 +44,7 @@ enum wide_type {
     WIDE_ENTRY_ONLY, /* an entry whose exit will not be seen: value is the depth */
     WIDE_THREAD_END, /* not counted as a record */
     WIDE_NOTHING,    /* likewise; it is there for the sake of its sync record */
+    WIDE_RESULT,     /* value is what the call that ends next has returned */
 };
 
 static inline bool wide_is_counted(uint32_t type)

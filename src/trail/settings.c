@@ -29,6 +29,7 @@ void settings_copy(struct settings *to, const struct settings *from)
         to->pids[list].count = (uint32_t)min_u64(to->pids[list].count, PID_LIST_LIMIT);
     for (int list = 0; list < GLOB_LIST_COUNT; list++)
         copy_text(to->globs[list], from->globs[list], GLOB_LIST_BYTES);
+    copy_text(to->probes, from->probes, PROBE_LIST_BYTES);
     for (int listener = 0; listener < LISTENER_COUNT; listener++) {
         copy_text(to->events[listener].enabled, from->events[listener].enabled, EVENT_RULES_BYTES);
         copy_text(to->events[listener].filters, from->events[listener].filters, EVENT_RULES_BYTES);

@@ -63,6 +63,10 @@ enum trace_option {
     OPTION_FUNC_STACK_TRACE = 1 << 21,
     OPTION_KERNEL_GRAPH = 1 << 22,
     OPTION_KERNEL_ALL_TASKS = 1 << 23,
+    OPTION_NO_MOVING = 1 << 24,
+    OPTION_LIBRARY_CALLS = 1 << 25,
+    OPTION_GRAPH_RETVAL = 1 << 26,
+    OPTION_GRAPH_RETVAL_HEX = 1 << 27,
 };
 
 #define DEFAULT_OPTIONS                                                                                      \
@@ -109,6 +113,10 @@ struct event_rules {
     char enabled[EVENT_RULES_BYTES]; /* PATTERN, or !PATTERN */
     char filters[EVENT_RULES_BYTES]; /* PATTERN, a space, and a filter or "0" */
 };
+
+#define PROBE_LIST_BYTES (32 * KB)
+/* A budget counts in parts of a program's own CPU time. */
+#define BUDGET_PARTS 10000
 
 #define INSTANCE_NAME_BYTES 64
 #define PID_LIST_LIMIT 1024
@@ -183,6 +191,7 @@ struct settings {
     uint32_t bank_set;
     uint32_t max_snapshots; /* that a recorder saves; 0 if there is none */
     uint32_t traces_stack_use;
+    uint32_t budget; /* 0 for none */
     struct profile_place profile;
     uint32_t profiling;
     uint32_t tracer;
@@ -204,6 +213,7 @@ struct settings {
     struct pid_list pids[PID_LIST_COUNT];
     char globs[GLOB_LIST_COUNT][GLOB_LIST_BYTES]; /* each glob ends in a newline */
     struct event_rules events[LISTENER_COUNT];
+    char probes[PROBE_LIST_BYTES]; /* see select/probe_definition.h */
     struct trigger_text trigger_texts[TRIGGER_LIMIT];
 };
 

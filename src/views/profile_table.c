@@ -13,6 +13,29 @@ static const struct column off_cpu_figures[] = {{"running_ns", "Running", COLUMN
 static const struct column thread_columns[] = {{"tid", "TID", COLUMN_COUNT},
                                                {"thread", "Thread", COLUMN_TEXT}};
 
+static const struct column coverage_column = {"coverage", "Coverage", COLUMN_TEXT};
+
+/* The names of the functions that a budget dropped. They are the first `count` of the table. */
+struct dropped {
+    struct name_table names;
+    size_t count;
+};
+
+static void add_dropped(struct dropped *dropped, struct symbols *symbols)
+{
+    for (size_t i = 0; i < symbols->drops.count; i++)
+        name_table_number(&dropped->names,
+                          span_of(symbols_label(symbols, symbols->drops.items[i].function)->text));
+    dropped->count = dropped->names.names.count;
+}
+
+static void add_coverage(struct dropped *dropped, const char *name, struct table *table)
+{
+    if (dropped->count)
+        table_add_text(table, name_table_number(&dropped->names, span_of(name)) < dropped->count ? "partial"
+                                                                                                 : "whole");
+}
+
 static int64_t ns_of(const struct profile *profile, uint64_t ticks)
 {
     return (int64_t)min_u64(timeline_duration(&profile->trace->timeline, ticks), INT64_MAX);
@@ -51,8 +74,14 @@ void profile_tabulate(const struct profile *profile, struct table *table)
     table_add_columns(table, off_cpu_figures, profile->knows_off_cpu ? COUNT_OF(off_cpu_figures) : 0);
     table_add_columns(table, thread_columns,
                       profile->mode == PROFILE_PER_THREAD ? COUNT_OF(thread_columns) : 0);
-    for (size_t i = 0; i < profile->rows.count; i++)
+    struct dropped dropped = {0};
+    add_dropped(&dropped, &profile->trace->symbols);
+    table_add_columns(table, &coverage_column, dropped.count > 0);
+    for (size_t i = 0; i < profile->rows.count; i++) {
         add_row(profile, &profile->rows.items[i], table);
+        add_coverage(&dropped, profile->rows.items[i].name, table);
+    }
+    name_table_deinit(&dropped.names);
 }
 
 struct pair {
@@ -84,7 +113,11 @@ void profile_tabulate_change(const struct profile *before, const struct profile 
         }
     }
     bool is_timed = trace_times_calls(before->trace) && trace_times_calls(after->trace);
+    struct dropped dropped = {0};
+    add_dropped(&dropped, &before->trace->symbols);
+    add_dropped(&dropped, &after->trace->symbols);
     table_add_columns(table, columns, COUNT_OF(columns));
+    table_add_columns(table, &coverage_column, dropped.count > 0);
     for (size_t number = 0; number < names.names.count; number++) {
         const struct pair *pair = ARRAY_AT(pairs, number);
         table_add_text(table, names.names.items[number]);
@@ -92,8 +125,10 @@ void profile_tabulate_change(const struct profile *before, const struct profile 
             table_add_number(table, pair->figures[1][i], !i || trace_times_calls(after->trace));
         for (size_t i = 0; i < 3; i++)
             table_add_number(table, pair->figures[1][i] - pair->figures[0][i], !i || is_timed);
+        add_coverage(&dropped, names.names.items[number], table);
     }
     table_sort(table, is_timed ? "self_change" : "calls_change", &(struct error){0});
     free(pairs.items);
+    name_table_deinit(&dropped.names);
     name_table_deinit(&names);
 }

@@ -163,6 +163,21 @@ static void print_ending(struct trace *trace, struct output *output)
     }
 }
 
+static void print_drops(const struct text_view *view)
+{
+    struct symbols *symbols = &view->trace->symbols;
+    if (!symbols->drops.count)
+        return;
+    output_format(view->output, "# partial: to keep to the budget, these were no longer traced from:\n");
+    for (const struct drop *drop = symbols->drops.items; drop < symbols->drops.items + symbols->drops.count;
+         drop++) {
+        view->output->end = put_timestamp(view, PUT_LITERAL(output_line(view->output), "# "), drop->time);
+        output_format(view->output, ": %s (pid %u)\n", symbols_label(symbols, drop->function)->text,
+                      drop->pid);
+    }
+    output_format(view->output, "#\n");
+}
+
 static const struct text_layout *layout_of(const struct trace *trace)
 {
     return trace->info.tracer == TRACER_FUNCTION_GRAPH ? &graph_layout : &lines_layout;
@@ -190,6 +205,7 @@ void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t opti
     output_format(output, "# tracer: %s\n#\n", tracer_name(trace->info.tracer));
     for (size_t i = 0; i < trace->remarks.count; i++)
         output_format(output, "# %.5000s\n#\n", trace->remarks.items[i]);
+    print_drops((struct text_view *)sink);
     if (options & OPTION_CONTEXT_INFO)
         layout_of(trace)->print_header((struct text_view *)sink);
     narrowing_replay(narrowing, sink, progress);

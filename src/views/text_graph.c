@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "views/text_parts.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 /* Deeper calls are indented no further. */
@@ -9,6 +10,7 @@
 #define PROC_COLUMN 14
 #define PROC_NAME 7
 #define DURATION_DIGITS 8
+#define LARGEST_ERRNO 4095
 #define NOTHING_OPEN UINT32_MAX
 
 struct cpu_state {
@@ -168,11 +170,28 @@ static char *put_name(const struct text_view *view, char *at, uint32_t function)
     return put_bytes(at, label->text, label->length);
 }
 
+static bool shows_result(const struct text_view *view, const struct event *event)
+{
+    return UNLIKELY(event->flags & EVENT_HAS_RESULT) && (view->options & OPTION_GRAPH_RETVAL);
+}
+
+/* What looks like a negative errno, as an int or as a long, is shown in decimal. */
+static char *put_result(const struct text_view *view, char *at, uint64_t result)
+{
+    int64_t code = result >> 32 ? (int64_t)result : (int32_t)result;
+    return at + (code < 0 && code >= -LARGEST_ERRNO && !(view->options & OPTION_GRAPH_RETVAL_HEX)
+                     ? sprintf(at, "= %" PRId64 " */", code)
+                     : sprintf(at, "= 0x%" PRIx64 " */", result));
+}
+
 static char *put_exit(const struct text_view *view, char *at, bool is_plain, const struct event *event)
 {
     *at++ = '}';
-    if (!is_plain || (view->options & OPTION_GRAPH_TAIL) || (event->flags & EVENT_ENTRY_UNSEEN) ||
-        ((event->flags & EVENT_INEXACT) && trace_has_durations(view->trace))) {
+    if (shows_result(view, event)) {
+        at = put_result(view, PUT_LITERAL(put_name(view, PUT_LITERAL(at, " /* "), event->function), " "),
+                        event->result);
+    } else if (!is_plain || (view->options & OPTION_GRAPH_TAIL) || (event->flags & EVENT_ENTRY_UNSEEN) ||
+               ((event->flags & EVENT_INEXACT) && trace_has_durations(view->trace))) {
         at = put_colour(view->output, at, COLOUR_DIM);
         at = view->options & OPTION_CLASSIC_FORMAT
                  ? PUT_LITERAL(put_name(view, PUT_LITERAL(at, " ("), event->function), ")")
@@ -235,6 +254,9 @@ static void take(struct sink *sink, const struct event *event)
     } else if (event->kind == EVENT_ENTRY) {
         at = PUT_LITERAL(put_name(text, at, event->function), "() {\n");
         cpu->plain_from = (uint32_t)min_u64(cpu->plain_from, event->depth);
+    } else if (shows_result(text, event)) {
+        at = PUT_LITERAL(put_name(text, at, event->function), "(); /* ");
+        at = PUT_LITERAL(put_result(text, at, event->result), "\n");
     } else if (LIKELY(event->kind == EVENT_CALL)) {
         at = PUT_LITERAL(put_name(text, at, event->function), "();\n");
     } else {

@@ -19,7 +19,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     program_events_add(&symbols, &file);
     symbols_deinit(&symbols);
     struct function_list functions;
-    if (functions_may_have_sites(&file) && function_list_init(&functions, &file) == 0) {
+    if (!functions_refusal(&file) &&
+        function_list_init(&functions, &file, path, FUNCTIONS_BY_MOVING | FUNCTIONS_OF_LIBRARIES) == 0) {
         struct function_name name;
         for (size_t i = 0; i < functions.count; i++)
             function_name_init(&name, functions.items[i].name, "module", functions.items[i].address);

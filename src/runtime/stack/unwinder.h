@@ -1,8 +1,9 @@
 /* One walk's state, and its access to memory. */
 #pragma once
 
-#include "runtime/stack/frame_rules.h"
 #include "runtime/thread.h"
+#include "runtime/x86_64/arch.h"
+#include "select/frame_rules.h"
 
 struct unwinder {
     struct thread *thread;

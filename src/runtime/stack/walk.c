@@ -1,5 +1,6 @@
 #include "runtime/stack/walk.h"
 
+#include "runtime/patch/unwinding.h"
 #include "runtime/stack/unwinder.h"
 #include "runtime/stacks.h"
 #include "runtime/stubs.h"
@@ -9,8 +10,9 @@
 #define NO_SUCH_WAY (-1)
 
 /* The kernel reads the mask before it finds that there is no such way to apply it. */
-static bool probe_page(uintptr_t page)
+bool page_is_readable(uintptr_t address)
 {
+    uintptr_t page = address & ~(PAGE_BYTES - 1);
     return page && SYSTEM_CALL(SYS_rt_sigprocmask, NO_SUCH_WAY, (long)page, 0, sizeof(uint64_t)) == -EINVAL;
 }
 
@@ -25,7 +27,7 @@ bool stack_is_own(struct thread *thread, uintptr_t address)
     if (thread->stack_top == runtime.main_stack_top && stack_kind(thread, here) == OWN_STACK)
         return true;
     uintptr_t proven = thread->stack_proven ? thread->stack_proven : thread->stack_top & ~(PAGE_BYTES - 1);
-    while (proven > address && !LOAD(runtime.confined) && probe_page(proven - PAGE_BYTES))
+    while (proven > address && !LOAD(runtime.confined) && page_is_readable(proven - PAGE_BYTES))
         proven -= PAGE_BYTES;
     thread->stack_proven = proven;
     return address >= proven;
@@ -35,7 +37,7 @@ static bool is_readable(struct unwinder *unwinder, uintptr_t address)
 {
     uintptr_t page = address & ~(PAGE_BYTES - 1);
     if (page != unwinder->readable_page && !stack_is_own(unwinder->thread, address) &&
-        (LOAD(runtime.confined) || !probe_page(page)))
+        (LOAD(runtime.confined) || !page_is_readable(page)))
         return false;
     unwinder->readable_page = page;
     return true;
@@ -90,13 +92,30 @@ static bool is_in_runtime(uintptr_t address)
     return address >= (uintptr_t)__ehdr_start && address < (uintptr_t)_end && !runtime.is_in_program;
 }
 
+/* `module` is where the last lookup ended. The loader's takes no lock, but copies with vector registers. */
+static bool find_rules(struct dl_find_object *module, uintptr_t address, struct frame_rules *rules)
+{
+    if (address < (uintptr_t)module->dlfo_map_start || address >= (uintptr_t)module->dlfo_map_end) {
+        struct vector_registers vectors;
+        arch_save_vectors(&vectors);
+        int result = unwinding_find_object((void *)address, module);
+        arch_restore_vectors(&vectors);
+        if (result != 0)
+            return false;
+    }
+    /* The tables say how long they are. The loader's range is no bound: it may be that of the code alone. */
+    struct unwind_tables tables = {module->dlfo_eh_frame, {.end = (const uint8_t *)INTPTR_MAX}, 0};
+    return frame_rules_find(&tables, address, rules);
+}
+
 bool stack_walk(struct thread *thread, uintptr_t inner, unsigned skipped, frame_visitor *visit, void *context)
 {
     struct unwinder unwinder = {thread, .readable_page = (uintptr_t)&inner & ~(PAGE_BYTES - 1)};
     arch_capture_registers(unwinder.registers);
     uintptr_t *const next = &unwinder.registers[DWARF_RETURN_ADDRESS];
     uintptr_t *const stack_pointer = &unwinder.registers[DWARF_STACK_POINTER];
-    struct unwind_module module = {0};
+    struct dl_find_object module;
+    module.dlfo_map_start = module.dlfo_map_end = NULL;
     struct frame_rules rules = {.is_signal_frame = true};
     for (int steps = 0; *next && !unwinder.failed && steps < MOST_STEPS; steps++) {
         const struct stub *stub = stub_at(*next);
@@ -109,7 +128,7 @@ bool stack_walk(struct thread *thread, uintptr_t inner, unsigned skipped, frame_
         /* A return address may lie past its function's end, so it is looked up one byte earlier. */
         uintptr_t address = *next + rules.is_signal_frame;
         uintptr_t bottom = *stack_pointer;
-        unwinder.failed = !frame_rules_find(&module, address - 1, &rules);
+        unwinder.failed = !find_rules(&module, address - 1, &rules);
         if (!unwinder.failed)
             leave_frame(&unwinder, &rules);
         if (inner && *stack_pointer <= inner)
@@ -117,7 +136,8 @@ bool stack_walk(struct thread *thread, uintptr_t inner, unsigned skipped, frame_
         inner = 0;
         if (skipped)
             skipped--;
-        else if (!is_in_runtime(address) && !visit(context, address, bottom))
+        else if (!is_in_runtime(address) && !unwinding_covers(address - 1) &&
+                 !visit(context, address, bottom))
             return false;
     }
     return !*next && !unwinder.failed;

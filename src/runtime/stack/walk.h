@@ -7,6 +7,9 @@
 
 #include "runtime/thread.h"
 
+/* Makes a system call. */
+bool page_is_readable(uintptr_t address);
+
 /* Unlike stack_kind(), it is sure: a coroutine's stack may lie just below the thread's. */
 bool stack_is_own(struct thread *thread, uintptr_t address);
 

@@ -1,7 +1,7 @@
 #include "runtime/watch/detours.h"
 
 #include "base/pages.h"
-#include "runtime/patch.h"
+#include "runtime/patch/module_memory.h"
 #include "runtime/x86_64/arch.h"
 
 struct detour_page {

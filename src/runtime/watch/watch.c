@@ -2,7 +2,7 @@
 
 #include "runtime/events.h"
 #include "runtime/imports.h"
-#include "runtime/patch.h"
+#include "runtime/patch/module_memory.h"
 #include "runtime/publish.h"
 #include "runtime/runtime.h"
 
@@ -73,13 +73,40 @@ void watch_find_definitions(void)
             STORE(function->definition.address, found.address);
             function->definition.is_for_all = found.is_for_all;
             function->definition.has_older = found.has_older;
-            if (found.is_in_program && (runtime.watched & WATCH_MEMORY) &&
-                strcmp(function->name, "malloc") == 0)
-                publish_note(
-                    "%s has an allocator of its own; kmem events lack the calls that it makes to that",
-                    program_invocation_short_name);
+            function->definition.is_in_program = found.is_in_program;
         }
     }
+}
+
+static struct watched *allocator_at(uintptr_t address)
+{
+    for (struct watched *function = watched_memory; function->name; function++)
+        if (function->definition.is_in_program && (uintptr_t)function->definition.address == address)
+            return function;
+    return NULL;
+}
+
+bool watch_allocator_at(uintptr_t address)
+{
+    return allocator_at(address) != NULL;
+}
+
+uintptr_t watch_divert(uintptr_t address, uintptr_t body)
+{
+    struct watched *function = allocator_at(address);
+    if (!function)
+        return body;
+    STORE_RELEASE(function->inner, (void *)body);
+    return (uintptr_t)function->wrapper;
+}
+
+void watch_report_own_allocator(void)
+{
+    const struct watched *first = watched_memory;
+    if ((runtime.watched & WATCH_MEMORY) && first->definition.is_in_program && !first->inner)
+        publish_note("%s has an allocator of its own that cannot be patched; kmem events lack the calls that "
+                     "it makes to that",
+                     program_invocation_short_name);
 }
 
 static const struct watched *watched_named(const char *name)
@@ -132,7 +159,8 @@ static void follow_settings(const struct import *given, void *context)
 {
     struct module_pass *pass = context;
     const struct watched *function = watched_named(given->name);
-    if (!function || !function->definition.address)
+    const struct watched *diverted = function ? allocator_at((uintptr_t)function->definition.address) : NULL;
+    if (!function || !function->definition.address || (diverted && diverted->inner))
         return;
     struct import import = *given;
     bool is_on = function->groups & runtime.watched;

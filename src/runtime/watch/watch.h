@@ -26,6 +26,7 @@ struct watched {
     watched_function *wrapper;
     unsigned groups;
     struct definition definition; /* changes under the runtime's lock */
+    void *inner;                  /* if the program's own definition leads to the wrapper: the rest of that */
 };
 
 /* Each ends with one that has no name. */
@@ -44,6 +45,12 @@ void watch_connect_events(void);
 /* Bracket a pass over the modules, within dl_iterate_phdr. */
 void watch_find_definitions(void);
 void watch_follow_handlers(void);
+void watch_report_own_allocator(void);
+
+/* Whether an allocator of the program's own starts there. Its site then calls the wrapper as its body. */
+bool watch_allocator_at(uintptr_t address);
+/* Returns that wrapper, which will go on to `body`. */
+uintptr_t watch_divert(uintptr_t address, uintptr_t body);
 
 struct watched_module {
     bool binds_deeply;
@@ -75,8 +82,9 @@ struct watched_call {
 
 ALWAYS_INLINE uintptr_t watched_call_as(const struct watched *function, const struct watched_call *call)
 {
-    return ((watched_function *)LOAD(function->definition.address))(call->words[0], call->words[1],
-                                                                    call->words[2], call->words[3]);
+    void *inner = LOAD(function->inner);
+    return ((watched_function *)(inner ? inner : LOAD(function->definition.address)))(
+        call->words[0], call->words[1], call->words[2], call->words[3]);
 }
 
 ALWAYS_INLINE uintptr_t watched_call_on(const struct watched_call *call)
@@ -96,7 +104,7 @@ ALWAYS_INLINE uintptr_t watched_call_site(const struct watched_call *call)
  * `call`. WATCHED_INDEX gives the constants AT_name.
  */
 #define WATCHED_INDEX(name, groups, body) AT_##name,
-#define WATCHED_ROW(name, groups, body) {#name, watch_##name, groups, {0}},
+#define WATCHED_ROW(name, groups, body) {#name, watch_##name, groups, {0}, NULL},
 #define WATCHED_WRAPPER(name, groups, body)                                                                  \
     static uintptr_t watch_##name(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fourth)      \
     {                                                                                                        \

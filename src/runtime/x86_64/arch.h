@@ -3,12 +3,14 @@
 
 #include "base/system_call.h"
 #include "runtime/site.h"
+#include "select/x86_64/registers.h"
 
 #include <ftrail/abi.h>
 #include <sys/rseq.h>
 #include <sys/ucontext.h>
 
 #define TRAMPOLINE_BYTES 16
+#define TRAMPOLINE_CODE_BYTES 10
 #define INDIRECT_JUMP_BYTES 6
 #define JUMP_REACH (2047 * MB)
 
@@ -17,19 +19,31 @@ void hook_graph(void);
 void hook_threshold(void);
 void hook_function(void);
 void hook_general(void);
+void hook_counting(void);
+void hook_nothing(void);
 
 /* An event's fast path, for the top instance. */
 ftrail_writer arch_write_event;
 
 void arch_write_trampoline(uint8_t *code, const struct site *site);
-/* Not atomic: no thread may be running the site. */
-void arch_write_jump(uint8_t *site, size_t size, const uint8_t *trampoline);
-/* Makes one NOP of five, if they are still there. Not atomic either. */
+/* Fills `bytes` with a jump that is to lie at `site`. */
+void arch_spell_jump(uint8_t bytes[JUMP_BYTES], const uint8_t *site, const uint8_t *target);
+/* Makes one NOP of five, if they are still there. No thread may be running them. */
 void arch_fuse_nops(uint8_t *site);
 /* Turns a jump into an instruction that does nothing, or back. Safe under running threads. */
 void arch_switch_jump(uint8_t *site, bool on);
-bool arch_is_patched(const uint8_t *site);
 bool arch_jump_is_on(const uint8_t *site);
+/* Also while it is off; 0 if there is no jump. */
+uintptr_t arch_jump_target(const uint8_t *site);
+/* Puts back what a jump replaced. Safe under running threads. False if a debugger has a breakpoint there. */
+bool arch_can_restore(const uint8_t *site);
+bool arch_restore(uint8_t *site, const uint8_t original[JUMP_BYTES]);
+
+/* A register by its DWARF number, from where a hook's slow path has saved it. An exit has only the results.
+ */
+uintptr_t arch_entry_register(const uintptr_t *return_slot, unsigned number);
+uintptr_t arch_entry_argument(const uintptr_t *return_slot, unsigned index);
+uintptr_t arch_exit_register(const uintptr_t *return_slot, unsigned number);
 
 /* In a table of jumps, the one that goes through `place`, or NULL; and a change of that. Safe under running
  * threads. */
@@ -74,10 +88,6 @@ struct kernel_action {
     uintptr_t restorer;
     uint64_t mask;
 };
-
-#define DWARF_REGISTERS 17
-#define DWARF_STACK_POINTER 7
-#define DWARF_RETURN_ADDRESS 16
 
 /* Stores the caller's place, and the registers that outlive a call, by their DWARF numbers. */
 ALWAYS_INLINE void arch_capture_registers(uintptr_t registers[DWARF_REGISTERS])

@@ -13,6 +13,7 @@
 #define OPCODE_TEST 0xa9 /* as long as the jump, and changes only the flags */
 #define OPCODE_NOP 0x90
 #define OPCODE_BREAKPOINT 0xcc
+#define CACHE_LINE_BYTES 64
 
 #define CHECK(constant, type, member) _Static_assert((constant) == offsetof(struct type, member), #constant)
 
@@ -44,6 +45,8 @@ CHECK(SITE_BODY, site, body);
 CHECK(SITE_FUNCTION, site, function);
 CHECK(SITE_CHOICE, site, choice);
 CHECK(SITE_FRAME_FLAGS, site, frame_flags);
+CHECK(SITE_CALLS, site, calls);
+CHECK(SITE_COUNTED_HOOK, site, counted_hook);
 CHECK(SITE_KEY, site, key);
 CHECK(STUB_KEY, stub, key);
 CHECK(STUB_SKEW, stub_table, unwind_skew);
@@ -62,7 +65,7 @@ CHECK(CURSOR_COMMIT, stream_cursor, commit);
 CHECK(CURSOR_CLOSED, stream_cursor, closed);
 _Static_assert(FRAME_BYTES == sizeof(struct frame) && STUB_DATA_BYTES == sizeof(struct stub), "sizes");
 _Static_assert(SITE_ONLY_NESTED == CHOICE_ONLY_NESTED && FLAG_UNANNOUNCED == FRAME_UNANNOUNCED &&
-                   FLAG_TIMED == FRAME_TIMED && FLAG_HANDLER == FRAME_HANDLER,
+                   FLAG_TIMED == FRAME_TIMED && FLAG_HANDLER == FRAME_HANDLER && FLAG_PROBED == FRAME_PROBED,
                "flags");
 _Static_assert(WIDE_CALLER == 0, "hook_function stores a function id alone");
 _Static_assert(RSEQ_SIGNATURE == RSEQ_SIG, "signature");
@@ -76,11 +79,10 @@ static void put_displacement(uint8_t *end, const void *target)
 
 void arch_write_trampoline(uint8_t *code, const struct site *site)
 {
-    static const uint8_t template[TRAMPOLINE_BYTES] = {
-        0x50,                                  /* push %rax */
-        0x48, 0x8d, 0x05, 0,    0,    0,    0, /* lea site(%rip), %rax */
-        0xff, 0x20,                            /* jmp *(%rax) */
-        0xcc, 0xcc, 0xcc, 0xcc, 0xcc, 0xcc,
+    static const uint8_t template[TRAMPOLINE_CODE_BYTES] = {
+        0x50,                         /* push %rax */
+        0x48, 0x8d, 0x05, 0, 0, 0, 0, /* lea site(%rip), %rax */
+        0xff, 0x20,                   /* jmp *(%rax) */
     };
     __builtin_memcpy(code, template, sizeof template);
     put_displacement(code + 8, site);
@@ -106,18 +108,58 @@ bool arch_jump_is_on(const uint8_t *site)
     return site[0] == OPCODE_JUMP;
 }
 
-void arch_write_jump(uint8_t *site, size_t size, const uint8_t *trampoline)
+void arch_spell_jump(uint8_t bytes[JUMP_BYTES], const uint8_t *site, const uint8_t *target)
 {
-    for (size_t i = JUMP_BYTES; i < size; i++)
-        site[i] = OPCODE_NOP;
-    site[0] = OPCODE_JUMP;
-    put_displacement(site + JUMP_BYTES, trampoline);
+    int32_t distance = (int32_t)((intptr_t)target - (intptr_t)site - JUMP_BYTES);
+    bytes[0] = OPCODE_JUMP;
+    __builtin_memcpy(bytes + 1, &distance, sizeof distance);
 }
 
-bool arch_is_patched(const uint8_t *site)
+uintptr_t arch_jump_target(const uint8_t *site)
 {
+    int32_t distance;
+    __builtin_memcpy(&distance, site + 1, sizeof distance);
     /* A debugger's breakpoint may stand on the jump. */
-    return site[0] == OPCODE_JUMP || site[0] == OPCODE_TEST || site[0] == OPCODE_BREAKPOINT;
+    bool is_jump = site[0] == OPCODE_JUMP || site[0] == OPCODE_TEST || site[0] == OPCODE_BREAKPOINT;
+    return is_jump ? (uintptr_t)site + JUMP_BYTES + (uintptr_t)(intptr_t)distance : 0;
+}
+
+bool arch_can_restore(const uint8_t *site)
+{
+    return (uintptr_t)site % CACHE_LINE_BYTES + JUMP_BYTES <= CACHE_LINE_BYTES;
+}
+
+bool arch_restore(uint8_t *site, const uint8_t original[JUMP_BYTES])
+{
+    size_t skew = excess_over((uintptr_t)site % CACHE_LINE_BYTES + sizeof(uint64_t), CACHE_LINE_BYTES);
+    uint64_t word;
+    if (site[0] == OPCODE_BREAKPOINT)
+        return false;
+    __builtin_memcpy(&word, site - skew, sizeof word);
+    __builtin_memcpy((uint8_t *)&word + skew, original, JUMP_BYTES);
+    __asm__ volatile("xchg %0, (%1)" : "+r"(word) : "r"(site - skew) : "memory");
+    return true;
+}
+
+uintptr_t arch_entry_register(const uintptr_t *return_slot, unsigned number)
+{
+    /* In words below the return slot, in DWARF's order. */
+    static const uint8_t depths[DWARF_RETURN_ADDRESS] = {1, 3, 4, 11, 5,  6,  12, 0,
+                                                         7, 8, 9, 10, 13, 14, 15, 16};
+    return number == DWARF_STACK_POINTER ? (uintptr_t)return_slot : *(return_slot - depths[number]);
+}
+
+uintptr_t arch_entry_argument(const uintptr_t *return_slot, unsigned index)
+{
+    static const uint8_t numbers[ARGUMENT_REGISTER_COUNT] = {ARGUMENT_REGISTERS};
+    return arch_entry_register(return_slot, numbers[index]);
+}
+
+uintptr_t arch_exit_register(const uintptr_t *return_slot, unsigned number)
+{
+    return number == DWARF_STACK_POINTER    ? (uintptr_t)(return_slot + 1)
+           : number == DWARF_RETURN_ADDRESS ? *return_slot
+                                            : *(return_slot - 1 - number);
 }
 
 uint8_t *arch_find_jump_through(uint8_t *code, size_t size, void **place)

@@ -239,12 +239,31 @@ ENTRY_HOOK hook_function
 	jmp entry_slow
 END hook_function
 
+FUNCTION hook_counting
+	.cfi_def_cfa_offset 16
+	incl SITE_CALLS(%rax)
+	jmp *SITE_COUNTED_HOOK(%rax)
+END hook_counting
+
+FUNCTION hook_nothing
+	.cfi_def_cfa_offset 16
+	mov SITE_BODY(%rax), %rax
+	mov %rax, -8(%rsp)
+	RESTORE %rax
+	jmp *-16(%rsp)
+END hook_nothing
+
 /* The hook with no fast path. The others end here too. */
 ENTRY_HOOK hook_general
 entry_slow:
 	mov ENTRY_SITE(%rsp), %rdi
 	lea ENTRY_RETURN(%rsp), %rsi
-	CALL_SLOW_PATH function_enter, ENTRY_BYTES
+	/* A probe finds every register here (see arch_entry_register). */
+	SAVE %r11, %rbx, %rbp, %r12, %r13, %r14, %r15
+	CALL_ALIGNED function_enter, ENTRY_BYTES + 56
+	add $48, %rsp
+	.cfi_adjust_cfa_offset -48
+	RESTORE %r11
 	test %rax, %rax
 	jz entry_to_body
 	mov %rax, ENTRY_TARGET(%rsp)
@@ -389,8 +408,8 @@ FUNCTION hook_exit
 	je .Lexit_pop
 	decl SLOT_DEPTH(%r9)
 	FIND_FRAME 1, .Lexit_slow
-	testb	$FLAG_HANDLER, FRAME_FLAGS(%r8)
-	jnz	.Lexit_slow
+	testb $FLAG_HANDLER | FLAG_PROBED, FRAME_FLAGS(%r8)
+	jnz .Lexit_slow
 	lea EXIT_RETURN(%rsp), %rcx
 	cmp FRAME_STACK_POINTER(%r8), %rcx
 	je 2b
@@ -400,6 +419,6 @@ FUNCTION hook_exit
 .Lexit_slow:
 	mov EXIT_FUNCTION(%rsp), %edi
 	lea EXIT_RETURN(%rsp), %rsi
-	CALL_SLOW_PATH graph_leave, EXIT_BYTES
+	CALL_SLOW_PATH graph_return, EXIT_BYTES
 	jmp .Lexit_done
 END hook_exit

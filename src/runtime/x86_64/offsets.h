@@ -31,12 +31,15 @@
 #define FLAG_UNANNOUNCED 1
 #define FLAG_TIMED 32
 #define FLAG_HANDLER 64
+#define FLAG_PROBED 128
 
 #define SITE_BODY 8
 #define SITE_FUNCTION 16
 #define SITE_FRAME_FLAGS 20
 #define SITE_KEY 24
 #define SITE_CHOICE 32
+#define SITE_CALLS 36
+#define SITE_COUNTED_HOOK 40
 #define SITE_ONLY_NESTED 2
 
 #define STUB_BODY 0

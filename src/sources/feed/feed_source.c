@@ -112,7 +112,7 @@ static void follow_processes(struct feed *feed)
     for (size_t i = 0; i < FEED_NEWCOMERS; i++)
         follow(feed, __atomic_exchange_n(&feed->state->newcomers[i], 0, __ATOMIC_ACQ_REL), true);
     const struct live_trail *live = feed->intake.writer.instance->live;
-    for (size_t i = 0; i < MEMBER_COUNT && live_is_changeable(live); i++)
+    for (size_t i = 0; i < MEMBER_COUNT; i++)
         follow(feed, LOAD(live->trail.header->members[i].owner), false);
 }
 

@@ -89,6 +89,8 @@ static void add_call(const struct jsonl_view *view, const struct event *event)
           excess_over(event_end(event), event->duration));
     add_function(view, event->function);
     add_number(view->output, "depth", event->depth);
+    if (event->flags & EVENT_HAS_RESULT)
+        output_format(view->output, ",\"result\":\"0x%" PRIx64 "\"", event->result);
     if (!trace_has_durations(view->trace))
         return;
     add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));

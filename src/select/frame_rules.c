@@ -1,7 +1,5 @@
 /* The formats are those of the Linux Standard Base (Exception Frames) and of DWARF 5, section 6.4. */
-#include "runtime/stack/frame_rules.h"
-
-#include <dlfcn.h>
+#include "select/frame_rules.h"
 
 /* Compilers nest one deep. */
 #define REMEMBERED_ROWS 3
@@ -70,25 +68,26 @@ static uintptr_t take_pointer(struct cursor *cursor, uint8_t encoding)
                                  encoding & POINTER_SIGNED);
 }
 
-/* The tables say how long they are. The loader's range is no bound: it may be that of the code alone. */
-static struct cursor rest_from(const uint8_t *at)
+static struct cursor rest_from(const struct unwind_tables *tables, uintptr_t at)
 {
-    return at ? cursor_over(at, INT32_MAX) : (struct cursor){.failed = true};
+    bool is_within = at && at >= (uintptr_t)tables->bounds.at && at < (uintptr_t)tables->bounds.end;
+    return is_within ? (struct cursor){(const uint8_t *)at, tables->bounds.end, false}
+                     : (struct cursor){.failed = true};
 }
 
 /* The body of a common entry or of a function's. */
-static struct cursor open_entry(const uint8_t *at)
+static struct cursor open_entry(const struct unwind_tables *tables, uintptr_t at)
 {
-    struct cursor rest = rest_from(at);
+    struct cursor rest = rest_from(tables, at);
     uint32_t length = cursor_u32(&rest);
     const void *body = cursor_take(&rest, length);
     return rest.failed ? rest : cursor_over(body, length);
 }
 
 /* The last entry that starts at or before `address`. Every linker writes the index in this one encoding. */
-static const uint8_t *search_index(const struct unwind_module *module, uintptr_t address)
+static uintptr_t search_index(const struct unwind_tables *tables, uintptr_t address)
 {
-    struct cursor index = rest_from(module->index);
+    struct cursor index = rest_from(tables, (uintptr_t)tables->index);
     struct {
         uint8_t version, frames_encoding, count_encoding, table_encoding;
     } head;
@@ -96,17 +95,18 @@ static const uint8_t *search_index(const struct unwind_module *module, uintptr_t
     take_pointer(&index, head.frames_encoding);
     size_t count = (uint32_t)take_pointer(&index, head.count_encoding);
     const int32_t(*table)[2] = cursor_take(&index, count * sizeof *table);
-    if (index.failed || head.table_encoding != (POINTER_FROM_INDEX | POINTER_SIGNED | POINTER_4_BYTES))
-        return NULL;
+    if (index.failed || head.table_encoding != (POINTER_FROM_INDEX | POINTER_SIGNED | POINTER_4_BYTES) ||
+        (uintptr_t)table % sizeof(int32_t))
+        return 0;
     size_t after = 0;
     while (after < count) {
         size_t middle = after + (count - after) / 2;
-        if ((uintptr_t)(module->index + table[middle][0]) <= address)
+        if ((uintptr_t)tables->index + (uintptr_t)(intptr_t)table[middle][0] <= address)
             after = middle + 1;
         else
             count = middle;
     }
-    return after ? module->index + table[after - 1][1] : NULL;
+    return after ? (uintptr_t)tables->index + (uintptr_t)(intptr_t)table[after - 1][1] : 0;
 }
 
 /* Leaves `common` at its instructions. */
@@ -231,42 +231,39 @@ static bool run(struct machine *machine, struct cursor code, uintptr_t address)
     return !code.failed;
 }
 
-/* The loader's lookup takes no lock, but copies with vector registers. */
-static bool find_module(struct unwind_module *module, uintptr_t address)
+struct unwind_tables unwind_tables_of(const struct elf_file *file)
 {
-    if (address >= (uintptr_t)module->start && address < (uintptr_t)module->end)
-        return true;
-    struct dl_find_object found;
-    struct vector_registers vectors;
-    arch_save_vectors(&vectors);
-    bool is_found = _dl_find_object((void *)address, &found) == 0;
-    arch_restore_vectors(&vectors);
-    if (is_found)
-        *module = (struct unwind_module){found.dlfo_map_start, found.dlfo_map_end, found.dlfo_eh_frame};
-    return is_found;
+    const Elf64_Phdr *segment = elf_segment(file, PT_GNU_EH_FRAME);
+    const uint8_t *index = segment ? elf_bytes_at(file, segment->p_vaddr, 0).at : NULL;
+    return (struct unwind_tables){index, cursor_over(file->bytes, file->size),
+                                  index ? (uintptr_t)index - segment->p_vaddr : 0};
 }
 
-bool frame_rules_find(struct unwind_module *module, uintptr_t address, struct frame_rules *rules)
+bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, struct frame_rules *rules)
 {
-    const uint8_t *start = find_module(module, address) ? search_index(module, address) : NULL;
-    struct cursor entry = open_entry(start);
+    address += tables->bias;
+    uintptr_t start = search_index(tables, address);
+    struct cursor entry = open_entry(tables, start);
     uint32_t distance = cursor_u32(&entry);
     if (entry.failed)
         return false;
-    *rules = (struct frame_rules){.base = start};
+    *rules = (struct frame_rules){.base = (const uint8_t *)start};
     struct machine machine;
     machine.rules = rules;
     machine.encoding = POINTER_WORD;
     machine.remembered_count = 0;
     machine.initial = rules->row;
-    struct cursor common = open_entry(entry.at - sizeof distance - distance);
+    struct cursor common = open_entry(tables, (uintptr_t)entry.at - sizeof distance - distance);
     if (!read_common_entry(&machine, &common))
         return false;
     machine.location = take_pointer(&entry, machine.encoding);
-    if (address - machine.location >= take_pointer(&entry, machine.encoding & ~POINTER_BASE_MASK) ||
-        !run(&machine, common, address))
+    uintptr_t end = machine.location + take_pointer(&entry, machine.encoding & ~POINTER_BASE_MASK);
+    if (address < machine.location || address >= end || !run(&machine, common, address))
         return false;
     cursor_take(&entry, machine.has_augmentation ? cursor_leb128(&entry, false) : 0);
     machine.initial = rules->row;
-    return run(&machine, entry, address);
+    bool is_understood = run(&machine, entry, address);
+    rules->function_end = end - tables->bias;
+    rules->valid_until = machine.location > address ? machine.location - tables->bias : rules->function_end;
+    return is_understood;
 }

@@ -1,8 +1,8 @@
 /* Reads .eh_frame: how to get from a frame to its caller's. Safe in a hook. */
 #pragma once
 
-#include "base/cursor.h"
-#include "runtime/x86_64/arch.h"
+#include "select/elf_file.h"
+#include "select/x86_64/registers.h"
 
 enum rule_kind {
     RULE_SAME,
@@ -28,18 +28,22 @@ struct rule_row {
 struct frame_rules {
     struct rule_row row;
     const uint8_t *base;
+    uintptr_t valid_until; /* the next address that may have other rules */
+    uintptr_t function_end;
     bool is_signal_frame; /* the caller was interrupted, and made no call */
 };
 
-/* The module in which the last lookup ended. Start with zeros. */
-struct unwind_module {
-    const uint8_t *start;
-    const uint8_t *end;
-    const uint8_t *index; /* .eh_frame_hdr */
+/* One module's, in memory or in its file. */
+struct unwind_tables {
+    const uint8_t *index; /* .eh_frame_hdr; may be NULL */
+    struct cursor bounds; /* of all that may be read */
+    uintptr_t bias;       /* from the addresses that are asked for to those of the tables' own bytes */
 };
 
+struct unwind_tables unwind_tables_of(const struct elf_file *file);
+
 /* False if the instruction at `address` has no rules, or none that are understood. */
-bool frame_rules_find(struct unwind_module *module, uintptr_t address, struct frame_rules *rules);
+bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, struct frame_rules *rules);
 
 static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
 {

@@ -1,0 +1,197 @@
+/*
+ * Attaching stops the program twice, briefly. First one thread is borrowed to start another (inject.c). That
+ * one loads the runtime, joins, studies the code and builds the patches, while the program runs. Then all
+ * threads are stopped, and the jumps are written where none of them is in the way (stop.c).
+ *
+ * Detaching needs no stop: the process's control thread puts the code back. So it also happens when a
+ * recorder dies. Only jumps that span two cache lines are left to a stop, and do nothing until then.
+ */
+#include "attach/attach.h"
+
+#include "attach/inject.h"
+#include "attach/launch.h"
+#include "attach/stop.h"
+#include "attach/tracee.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A large program's code takes seconds to study. */
+#define RUNTIME_PATIENCE_NS (60 * NS_PER_S)
+#define LOAD_PATIENCE_NS (10 * NS_PER_S)
+#define LEAVE_PATIENCE_NS (5 * NS_PER_S)
+#define POLL_NS (200 * NS_PER_US)
+
+struct visit {
+    const struct target *target;
+    struct injection injection;
+    struct attach_request request;
+};
+
+#define REQUEST_HEAD_BYTES offsetof(struct attach_request, trail_path)
+
+static int await_step(struct visit *visit, enum attach_step step, struct error *error)
+{
+    const struct target *target = visit->target;
+    for (uint64_t start = clock_ns(CLOCK_MONOTONIC);;
+         nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL)) {
+        /* The step is read first and alone, since the rest is whole only once it has been reached. */
+        uint32_t reached = ATTACH_STARTING;
+        target_read(target, visit->injection.request + offsetof(struct attach_request, step), sizeof reached,
+                    &reached);
+        target_read(target, visit->injection.request, REQUEST_HEAD_BYTES, &visit->request);
+        int result = injection_check(target, &visit->injection, error);
+        if (result < 0 || reached >= step)
+            return result;
+        bool is_loading = !visit->request.runtime_start;
+        if (interruption_is_pending() && step != ATTACH_FINISHED)
+            return FAIL(error, EINTR, "interrupted; %s runs on, untraced", target->name);
+        if (clock_ns(CLOCK_MONOTONIC) - start > (is_loading ? LOAD_PATIENCE_NS : RUNTIME_PATIENCE_NS))
+            return FAIL(error, ETIMEDOUT,
+                        "%s did not answer, and runs on untraced; a thread may be holding the loader's lock, "
+                        "so try again",
+                        target->name);
+    }
+}
+
+#define TELL(visit, member, value)                                                                           \
+    target_write((visit)->target, (visit)->injection.request + offsetof(struct attach_request, member),      \
+                 &(uint32_t){value}, sizeof(uint32_t))
+
+static int word_result(const struct target *target, int result, struct error *error)
+{
+    if (result == -EALREADY)
+        return FAIL(error, EBUSY,
+                    "%s is in another trail; 'ftrail ls' lists them, and 'ftrail detach' takes it out",
+                    target->name);
+    if (result == -EPROTO)
+        return FAIL(
+            error, EPROTO,
+            "%s has the runtime of another version of ftrail; use that version, or restart the process",
+            target->name);
+    return result < 0
+               ? FAIL(error, -result, "%s could not join the trail: %s", target->name, strerror(-result))
+               : 0;
+}
+
+static int converse(struct visit *visit, struct error *error)
+{
+    int result = await_step(visit, ATTACH_EDITS_READY, error);
+    if (result == 0 && visit->request.step == ATTACH_EDITS_READY) {
+        result = stop_and_edit(visit->target, visit->injection.request, &visit->request, error);
+        TELL(visit, runtime_is_idle, visit->request.runtime_is_idle);
+        if (result == 0 && TELL(visit, step, ATTACH_EDITS_DONE))
+            result = await_step(visit, ATTACH_FINISHED, error);
+    }
+    if (result < 0) {
+        /* As if the command had died. */
+        TELL(visit, command_pid, 0);
+        return result;
+    }
+    if (visit->injection.may_unmap)
+        TELL(visit, step, ATTACH_DISMISSED);
+    return word_result(visit->target, visit->request.result, error);
+}
+
+/* A copy in the program stands down for one in a library. */
+static uintptr_t find_entry(const struct target *target)
+{
+    uintptr_t entry = 0;
+    for (size_t i = 0; i < target->modules.count; i++) {
+        uintptr_t found = target_symbol(&target->modules.items[i], ATTACH_ENTRY);
+        entry = found ? found : entry;
+    }
+    return entry;
+}
+
+static int pay_visit(struct visit *visit, struct error *error)
+{
+    char runtime_path[PATH_MAX] = "";
+    uintptr_t entry = find_entry(visit->target);
+    int result = entry ? 0 : launch_find_runtime(runtime_path, error);
+    if (result < 0 || (!entry && (result = target_check_sight(visit->target, runtime_path, error)) < 0))
+        return result;
+    visit->request.magic = TRAIL_MAGIC;
+    visit->request.command_pid = (uint32_t)getpid();
+    /* Ctrl-Z must not keep the threads stopped. */
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    result = inject(visit->target, &visit->request, entry, runtime_path, &visit->injection, error);
+    if (result == 0)
+        result = converse(visit, error);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return result;
+}
+
+int attach_process(const struct target *target, struct live_trail *live, struct error *error)
+{
+    struct visit visit = {.target = target};
+    AUTO_FREE char *path = string_format("%s/%s", live->directory, live->name);
+    snprintf(visit.request.trail_path, sizeof visit.request.trail_path, "%s", path);
+    int result = target_check_sight(target, path, error);
+    return result < 0 ? result : pay_visit(&visit, error);
+}
+
+/* If that fails, the jumps stay, and do nothing. */
+static void remove_last_jumps(pid_t pid)
+{
+    struct target target;
+    if (target_open(&target, pid, false, &(struct error){0}) == 0)
+        pay_visit(&(struct visit){.target = &target, .request.only_restores = true}, &(struct error){0});
+    target_close(&target);
+}
+
+static bool is_meant(const struct member *member, pid_t pid)
+{
+    return pid ? LOAD(member->owner) == (uint32_t)pid : LOAD(member->owner) && LOAD(member->is_attached);
+}
+
+static int await_leaving(struct trail_header *header, struct member *member, uint64_t deadline,
+                         struct error *error)
+{
+    uint32_t pid = LOAD(member->owner);
+    for (uint32_t answers;
+         answers = LOAD_ACQUIRE(header->answers), member_is_alive(member) && LOAD(member->owner) == pid;) {
+        if (LOAD(member->state) == MEMBER_FROZEN)
+            return FAIL(error, EPERM,
+                        "process %u has confined itself, so its code cannot be restored; it stays patched "
+                        "until it ends",
+                        pid);
+        if (clock_ns(CLOCK_MONOTONIC) > deadline)
+            return FAIL(error, ETIMEDOUT,
+                        "process %u did not answer: it is stopped or hung, and will detach when it runs",
+                        pid);
+        futex_wait(&header->answers, answers, 10 * NS_PER_MS);
+    }
+    if (LOAD(member->state) == MEMBER_HAS_LEFT && pid && REPLACE_IF(member->owner, pid, 0))
+        remove_last_jumps((pid_t)pid);
+    return 0;
+}
+
+int detach_processes(struct live_trail *live, pid_t pid, struct error *error)
+{
+    struct trail_header *header = live->trail.header;
+    struct member *const end = header->members + MEMBER_COUNT;
+    int count = 0;
+    for (struct member *member = header->members; member < end; member++) {
+        if (is_meant(member, pid) && member_is_alive(member)) {
+            STORE(member->must_leave, true);
+            count++;
+        }
+    }
+    /* The other members answer this as they would a change. */
+    __atomic_add_fetch(&header->generation, 1, __ATOMIC_SEQ_CST);
+    futex_wake_all(&header->generation);
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LEAVE_PATIENCE_NS;
+    int failure = 0;
+    for (struct member *member = header->members; member < end; member++) {
+        int result = is_meant(member, pid) ? await_leaving(header, member, deadline, error) : 0;
+        failure = result < 0 ? result : failure;
+    }
+    return failure ? failure : count;
+}

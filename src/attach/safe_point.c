@@ -1,0 +1,184 @@
+/*
+ * A thread that is inside the allocator or the loader holds their locks; and with one thread, malloc takes
+ * none, and would be entered twice. So the thread's stack is unwound. It must have no frame in those, and it
+ * may be in libc only to wait. Locks that other threads hold do no harm, since those go on running.
+ */
+#include "attach/safe_point.h"
+
+#include "attach/x86_64/machine.h"
+#include "trail/attach_request.h"
+
+#include <elfutils/libdwfl.h>
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/rseq.h>
+#include <sys/syscall.h>
+
+#define MOST_FRAMES 256
+
+enum ground {
+    GROUND_ORDINARY,
+    GROUND_TO_WAIT_IN, /* an allocator's module, in which most functions have no names; or the runtime */
+    GROUND_LOCK,       /* a function that waits for a lock of the program's own */
+    GROUND_ALLOCATOR,
+    GROUND_LOADER,
+};
+
+struct region {
+    uintptr_t start;
+    uintptr_t end;
+    enum ground ground;
+};
+
+struct judge {
+    const struct target *target;
+    Dwfl *session;
+    ARRAY(struct region) regions;
+};
+
+static enum ground ground_of_function(const char *name, bool is_in_program)
+{
+    static const char *const allocators[] = {"malloc",   "calloc",  "realloc",  "valloc", "aligned_alloc",
+                                             "memalign", "mallopt", "mallinfo", "tcache", "_Znw",
+                                             "_Zna",     "_Zdl",    "_Zda",     "je_",    "pthread_create"};
+    for (size_t i = 0; i < COUNT_OF(allocators); i++)
+        if (strstr(name, allocators[i]))
+            return GROUND_ALLOCATOR;
+    if (is_in_program ? strcmp(name, "free") == 0 : strstr(name, "free") || strstr(name, "fork"))
+        return GROUND_ALLOCATOR;
+    return strcmp(name, "pthread_mutex_lock") == 0 || strcmp(name, "syscall") == 0 ? GROUND_LOCK
+                                                                                   : GROUND_ORDINARY;
+}
+
+static void add_module(struct judge *judge, const struct target_module *module)
+{
+    const struct elf_file *file = &module->file;
+    bool allocates = target_symbol(module, "malloc");
+    bool has_names = elf_section_of_type(file, SHT_SYMTAB);
+    bool is_program = elf_segment(file, PT_INTERP) && module != judge->target->libc;
+    if (target_symbol(module, "_rtld_global"))
+        ARRAY_PUSH(judge->regions, (struct region){module->start, module->end, GROUND_LOADER});
+    else if ((allocates || target_symbol(module, ATTACH_ENTRY)) && !(is_program && has_names))
+        ARRAY_PUSH(judge->regions, (struct region){module->start, module->end, GROUND_TO_WAIT_IN});
+    struct elf_symbols symbols = elf_symbols(file, has_names ? SHT_SYMTAB : SHT_DYNSYM);
+    Elf64_Sym symbol;
+    const char *name;
+    for (size_t i = 0; allocates && (name = elf_symbol_at(symbols, i, &symbol)); i++) {
+        enum ground ground = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC ? ground_of_function(name, is_program)
+                                                                       : GROUND_ORDINARY;
+        if (ground && symbol.st_shndx != SHN_UNDEF)
+            ARRAY_PUSH(judge->regions,
+                       (struct region){module->bias + symbol.st_value,
+                                       module->bias + symbol.st_value + symbol.st_size, ground});
+    }
+}
+
+static int find_no_debug_file(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr base,
+                              const char *file, const char *link, GElf_Word sum, char **found)
+{
+    (void)module, (void)data, (void)name, (void)base, (void)file, (void)link, (void)sum, (void)found;
+    return -1;
+}
+
+static int read_rules(Dwfl_Module *module, void **data, const char *name, Dwarf_Addr start, void *context)
+{
+    (void)data, (void)name, (void)start, (void)context;
+    dwfl_module_eh_cfi(module, &(Dwarf_Addr){0});
+    return DWARF_CB_OK;
+}
+
+struct judge *judge_create(const struct target *target)
+{
+    static const Dwfl_Callbacks callbacks = {.find_elf = dwfl_linux_proc_find_elf,
+                                             .find_debuginfo = find_no_debug_file};
+    struct judge *judge = allocate_zeroed(1, sizeof *judge);
+    judge->target = target;
+    for (size_t i = 0; i < target->modules.count; i++)
+        if (target->modules.items[i].file.bytes)
+            add_module(judge, &target->modules.items[i]);
+    struct thread_ids ids = target_threads(target);
+    if (ids.count && (judge->session = dwfl_begin(&callbacks))) {
+        dwfl_linux_proc_report(judge->session, *ids.items);
+        dwfl_report_end(judge->session, NULL, NULL);
+        dwfl_linux_proc_attach(judge->session, *ids.items, true);
+        dwfl_getmodules(judge->session, read_rules, NULL, 0);
+    }
+    free(ids.items);
+    return judge;
+}
+
+void judge_destroy(struct judge *judge)
+{
+    dwfl_end(judge->session);
+    free(judge->regions.items);
+    free(judge);
+}
+
+struct hearing {
+    const struct judge *judge;
+    bool is_asleep;
+    bool waits_for_lock; /* that may be one of libc's own */
+    size_t frames;
+    const char *objection;
+};
+
+static int hear_frame(Dwfl_Frame *frame, void *context)
+{
+    struct hearing *hearing = context;
+    Dwarf_Addr place;
+    bool is_interrupted;
+    if (!dwfl_frame_pc(frame, &place, &is_interrupted))
+        return DWARF_CB_ABORT;
+    place -= !is_interrupted;
+    bool is_first = !hearing->frames++;
+    /* The return from a signal handler counts as interrupted too, and a handler may have interrupted
+     * anything. */
+    for (size_t i = 0; i < hearing->judge->regions.count; i++) {
+        const struct region *region = &hearing->judge->regions.items[i];
+        if (place < region->start || place >= region->end)
+            continue;
+        hearing->waits_for_lock &= region->ground != GROUND_LOCK;
+        if (region->ground == GROUND_LOADER)
+            hearing->objection = "in the dynamic loader";
+        else if (region->ground == GROUND_ALLOCATOR)
+            hearing->objection = "in the allocator";
+        else if (is_interrupted && !(is_first && hearing->is_asleep) && !hearing->objection)
+            hearing->objection = is_first ? "busy in libc" : "in a signal handler";
+    }
+    return hearing->frames < MOST_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+}
+
+/* The kernel would not notice that the sequence had been left and resumed. */
+static bool is_in_sequence(const struct target *target, const struct tracee *tracee)
+{
+    struct __ptrace_rseq_configuration configuration = {0};
+    uint64_t address = 0;
+    struct rseq_cs sequence;
+    ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tracee->tid, sizeof configuration, &configuration);
+    return configuration.rseq_abi_pointer &&
+           target_read(target, configuration.rseq_abi_pointer + offsetof(struct rseq, rseq_cs),
+                       sizeof address, &address) &&
+           address && target_read(target, address, sizeof sequence, &sequence) &&
+           machine_place(&tracee->registers) - sequence.start_ip < sequence.post_commit_offset;
+}
+
+const char *judge_objection(struct judge *judge, const struct tracee *tracee)
+{
+    const struct user_regs_struct *registers = &tracee->registers;
+    struct hearing hearing = {
+        .judge = judge,
+        .is_asleep = machine_was_asleep(registers),
+        .waits_for_lock = machine_system_call(registers) == SYS_futex &&
+                          (machine_second_argument(registers) & FUTEX_CMD_MASK) == FUTEX_WAIT,
+    };
+    if (tracee->state != TRACEE_STOPPED)
+        return "taking a signal";
+    if (judge->session)
+        dwfl_getthread_frames(judge->session, tracee->tid, hear_frame, &hearing);
+    return hearing.objection                       ? hearing.objection
+           : !hearing.frames                       ? "on a stack that cannot be read"
+           : hearing.waits_for_lock                ? "waiting for one of libc's locks"
+           : is_in_sequence(judge->target, tracee) ? "in a restartable sequence"
+                                                   : NULL;
+}

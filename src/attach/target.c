@@ -1,0 +1,277 @@
+#include "attach/target.h"
+
+#include "base/io.h"
+#include "select/functions.h"
+#include "trail/mapping.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <pwd.h>
+#include <string.h>
+
+#define STATUS_BYTES 8192
+#define SECCOMP_STRICT 1
+
+static int read_status(pid_t id, char status[STATUS_BYTES])
+{
+    AUTO_FREE char *path = string_format("/proc/%d/status", id);
+    return read_short_file(path, STATUS_BYTES, status);
+}
+
+static const char *status_text(const char *status, const char *field)
+{
+    AUTO_FREE char *start = string_format("\n%s:\t", field);
+    const char *found = strstr(status, start);
+    return found ? found + strlen(start) : "";
+}
+
+static long status_number(const char *status, const char *field)
+{
+    return strtol(status_text(status, field), NULL, 10);
+}
+
+static bool is_running(pid_t id)
+{
+    char status[STATUS_BYTES];
+    return read_status(id, status) == 0 && !strchr("ZX", *status_text(status, "State"));
+}
+
+struct thread_ids target_threads(const struct target *target)
+{
+    struct thread_ids ids = {0};
+    AUTO_FREE char *path = string_format("/proc/%d/task", target->pid);
+    DIR *directory = opendir(path);
+    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
+        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
+        /* A leader that has left stays as a zombie. */
+        if (id && (id != target->pid || is_running(id)))
+            ARRAY_PUSH(ids, id);
+    }
+    if (directory)
+        closedir(directory);
+    return ids;
+}
+
+bool target_is_alive(const struct target *target)
+{
+    struct thread_ids ids = target_threads(target);
+    free(ids.items);
+    return ids.count;
+}
+
+int target_refusal(const struct target *target, int failure, struct error *error)
+{
+    char status[STATUS_BYTES];
+    char scope[16] = "0";
+    read_short_file("/proc/sys/kernel/yama/ptrace_scope", sizeof scope, scope);
+    struct stat owner;
+    AUTO_FREE char *path = string_format("/proc/%d/mem", target->pid);
+    if (read_status(target->pid, status) < 0 || !target_is_alive(target))
+        return FAIL(error, ESRCH, "%s has ended", target->name);
+    if (status_number(status, "TracerPid"))
+        return FAIL(error, EBUSY, "%s is held by a debugger, process %ld; detach that first", target->name,
+                    status_number(status, "TracerPid"));
+    if (stat(path, &owner) == 0 && owner.st_uid != geteuid())
+        return FAIL(error, EPERM,
+                    "%s is not dumpable, as after a change of user, so the kernel keeps debuggers out; start "
+                    "it with 'ftrail run'",
+                    target->name);
+    if (*scope == '3')
+        return FAIL(error, EPERM,
+                    "Yama forbids all attaching (kernel.yama.ptrace_scope is 3); start the program with "
+                    "'ftrail run'");
+    if (*scope != '0')
+        return FAIL(
+            error, EPERM,
+            "Yama forbids attaching to %s (kernel.yama.ptrace_scope is %s); set that to 0, give ftrail "
+            "CAP_SYS_PTRACE, or start the program with 'ftrail run'",
+            target->name, scope);
+    return FAIL(
+        error, failure,
+        "cannot use ptrace on %s: %s; a sandbox or a security module may forbid it (a container needs "
+        "--cap-add SYS_PTRACE), or else start the program with 'ftrail run'",
+        target->name, strerror(failure));
+}
+
+static int in_other_container(const struct target *target, const char *sign, struct error *error)
+{
+    return FAIL(error, EXDEV,
+                "%s is in another container: %s; run ftrail inside it (nsenter -a -t %d, or docker exec)",
+                target->name, sign, target->pid);
+}
+
+int target_check_sight(const struct target *target, const char *path, struct error *error)
+{
+    struct thread_ids ids = target_threads(target);
+    AUTO_FREE char *seen = string_format("/proc/%d/root%s", ids.count ? *ids.items : target->pid, path);
+    free(ids.items);
+    struct stat ours;
+    struct stat theirs;
+    if (stat(path, &ours) == 0 && stat(seen, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
+        ours.st_ino == theirs.st_ino)
+        return 0;
+    AUTO_FREE char *sign = string_format("it does not see %s", path);
+    return in_other_container(target, sign, error);
+}
+
+static int check_status(const struct target *target, const char *status, bool force, struct error *error)
+{
+    char *after_real;
+    strtoul(status_text(status, "Uid"), &after_real, 10);
+    uid_t user = (uid_t)strtoul(after_real, NULL, 10);
+    const struct passwd *account = user == geteuid() ? NULL : getpwuid(user);
+    AUTO_FREE char *user_name = account ? string_copy(account->pw_name) : string_format("'#%u'", user);
+    char own[STATUS_BYTES];
+    read_status(getpid(), own);
+    if (status_number(status, "Tgid") != target->pid)
+        return FAIL(error, EINVAL, "%d is a thread; name its process, %ld", target->pid,
+                    status_number(status, "Tgid"));
+    if (target->pid == getpid() || !target_is_alive(target))
+        return FAIL(error, ESRCH, "%s has ended", target->name);
+    if (user != geteuid())
+        return FAIL(error, EPERM,
+                    "%s belongs to another user, and a trail is one user's; run ftrail as that one: sudo -u "
+                    "%s ftrail ...",
+                    target->name, user_name);
+    if (status_number(status, "TracerPid"))
+        return target_refusal(target, EPERM, error);
+    if (*status_text(status, "State") == 'T')
+        return FAIL(error, EBUSY, "%s is stopped; continue it first (kill -CONT %d)", target->name,
+                    target->pid);
+    if (status_number(status, "Seccomp") == SECCOMP_STRICT)
+        return FAIL(
+            error, EPERM,
+            "%s is in seccomp's strict mode, in which it can load nothing; start it with 'ftrail run'",
+            target->name);
+    if (!force && status_number(status, "Seccomp_filters") > status_number(own, "Seccomp_filters"))
+        return FAIL(error, EPERM,
+                    "%s has a seccomp filter, which might kill it for loading the runtime; start it with "
+                    "'ftrail run', "
+                    "or give --force if the filter allows threads and libraries",
+                    target->name);
+    return 0;
+}
+
+static void add_mapping(struct target *target, const char *line)
+{
+    char *rest;
+    uintptr_t start = strtoul(line, &rest, 16);
+    uintptr_t end = strtoul(rest + 1, &rest, 16);
+    bool is_code = strlen(rest) > 6 && rest[3] == 'x';
+    bool is_first = strlen(rest) > 6 && strtoul(rest + 6, NULL, 16) == 0;
+    const char *path = strchr(line, '/');
+    if (!path)
+        return;
+    AUTO_FREE char *name = string_format("%.*s", (int)strcspn(path, "\n"), path);
+    struct target_module *last =
+        target->modules.count ? &target->modules.items[target->modules.count - 1] : NULL;
+    if (last && strcmp(last->path, name) == 0 && (!is_first || start == last->end)) {
+        last->end = end;
+        last->is_code |= is_code;
+    } else if (is_first) {
+        ARRAY_PUSH(target->modules,
+                   (struct target_module){string_copy(name), start, end, .is_code = is_code});
+    }
+}
+
+static int read_modules(struct target *target, pid_t thread, struct error *error)
+{
+    AUTO_FREE char *path = string_format("/proc/%d/maps", thread);
+    FILE *maps = fopen(path, "re");
+    if (!maps)
+        return target_refusal(target, errno, error);
+    AUTO_FREE char *line = NULL;
+    for (size_t size = 0; getline(&line, &size, maps) > 0;)
+        add_mapping(target, line);
+    fclose(maps);
+    for (struct target_module *module = target->modules.items;
+         module < target->modules.items + target->modules.count; module++) {
+        AUTO_FREE char *seen = string_format("/proc/%d/root%s", thread, module->path);
+        const Elf64_Phdr *first = module->is_code && elf_open(&module->file, seen) == 0
+                                      ? elf_segment(&module->file, PT_LOAD)
+                                      : NULL;
+        module->bias = first ? module->start - (first->p_vaddr & ~(PAGE_BYTES - 1)) : 0;
+        if (!target->libc && target_symbol(module, "gnu_get_libc_version"))
+            target->libc = module;
+    }
+    return 0;
+}
+
+static int check_program(const struct target *target, pid_t thread, struct error *error)
+{
+    AUTO_FREE char *path = string_format("/proc/%d/exe", thread);
+    struct elf_file file;
+    int result = elf_open(&file, path);
+    /* A program that was started through ld.so has that as its file. */
+    bool is_sound =
+        result == 0 && (elf_find_symbol(&file, "ftrail_join") || elf_find_symbol(&file, "_rtld_global"));
+    const char *refusal = result == -ENOTSUP       ? "it is not an x86-64 program"
+                          : result < 0 || is_sound ? NULL
+                                                   : functions_refusal(&file);
+    elf_close(&file);
+    if (!refusal && !(target->libc && target_symbol(target->libc, "_dl_find_object")))
+        refusal = "it does not use glibc 2.35 or later, or that has been replaced since it started; restart "
+                  "it with 'ftrail run'";
+    return refusal ? FAIL(error, ENOEXEC, "cannot attach to %s: %s", target->name, refusal) : 0;
+}
+
+static int examine(struct target *target, pid_t thread, struct error *error)
+{
+    AUTO_FREE char *memory = string_format("/proc/%d/mem", thread);
+    if ((target->memory = open(memory, O_RDWR | O_CLOEXEC)) < 0)
+        return target_refusal(target, errno, error);
+    AUTO_FREE char *namespace = string_format("/proc/%d/ns/pid", thread);
+    struct stat status;
+    if (stat(namespace, &status) == 0 && status.st_ino != trail_pid_namespace())
+        return in_other_container(target, "it has a pid namespace of its own", error);
+    int result = read_modules(target, thread, error);
+    return result < 0 ? result : check_program(target, thread, error);
+}
+
+int target_open(struct target *target, pid_t pid, bool force, struct error *error)
+{
+    *target = (struct target){.pid = pid, .memory = -1};
+    char status[STATUS_BYTES];
+    if (read_status(pid, status) < 0)
+        return FAIL(error, ESRCH, "no process has the id %d; 'ps' lists them", pid);
+    const char *name = status + strlen("Name:\t");
+    snprintf(target->name, sizeof target->name, "process %d (%.*s)", pid,
+             (int)min_u64(strcspn(name, "\n"), 32), name);
+    int result = check_status(target, status, force, error);
+    struct thread_ids ids = target_threads(target);
+    if (result == 0)
+        result = examine(target, ids.count ? *ids.items : pid, error);
+    free(ids.items);
+    if (result < 0)
+        target_close(target);
+    return result;
+}
+
+void target_close(struct target *target)
+{
+    for (size_t i = 0; i < target->modules.count; i++) {
+        free(target->modules.items[i].path);
+        elf_close(&target->modules.items[i].file);
+    }
+    free(target->modules.items);
+    close_pointed_to(&target->memory);
+    *target = (struct target){.memory = -1};
+}
+
+uintptr_t target_symbol(const struct target_module *module, const char *name)
+{
+    uint64_t address = module->file.bytes ? elf_find_symbol(&module->file, name) : 0;
+    return address ? module->bias + address : 0;
+}
+
+bool target_read(const struct target *target, uintptr_t address, size_t size, void *out)
+{
+    return pread(target->memory, out, size, (off_t)address) == (ssize_t)size;
+}
+
+bool target_write(const struct target *target, uintptr_t address, const void *data, size_t size)
+{
+    return pwrite(target->memory, data, size, (off_t)address) == (ssize_t)size;
+}

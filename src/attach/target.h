@@ -1,0 +1,51 @@
+/* A running process as /proc shows it: whether it can be attached to, its modules, and its memory. */
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "select/elf_file.h"
+
+#include <sys/types.h>
+
+struct target_module {
+    char *path;
+    uintptr_t start;
+    uintptr_t end;
+    uintptr_t bias;
+    bool is_code;
+    struct elf_file file; /* not open if the file is gone */
+};
+
+struct target {
+    pid_t pid;
+    char name[64]; /* "process 42 (name)" */
+    int memory;
+    ARRAY(struct target_module) modules;
+    const struct target_module *libc;
+};
+
+struct thread_ids {
+    pid_t *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Refuses a process that cannot be attached to, with the cause and the cure. `force` passes a seccomp filter.
+ */
+int target_open(struct target *target, pid_t pid, bool force, struct error *error);
+void target_close(struct target *target);
+/* Words a failure of ptrace. */
+int target_refusal(const struct target *target, int failure, struct error *error);
+/* Fails unless the process finds this very file at `path`. */
+int target_check_sight(const struct target *target, const char *path, struct error *error);
+
+/* Those that have not ended. The caller frees the items. */
+struct thread_ids target_threads(const struct target *target);
+bool target_is_alive(const struct target *target);
+
+/* 0 if the module does not define it. */
+uintptr_t target_symbol(const struct target_module *module, const char *name);
+
+/* These pass by the pages' protection. */
+bool target_read(const struct target *target, uintptr_t address, size_t size, void *out);
+bool target_write(const struct target *target, uintptr_t address, const void *data, size_t size);

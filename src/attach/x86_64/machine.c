@@ -1,0 +1,176 @@
+#include "attach/x86_64/machine.h"
+
+#include <cpuid.h>
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/ucontext.h>
+#include <sys/uio.h>
+
+/* The kernel's own codes for a call that is to be made again. A tracer sees them; the program never does. */
+#define RESTART_IF_NO_HANDLER 514
+#define RESTART_FIRST 512
+#define RESTART_LAST 516
+
+#define SYSTEM_CALL_BYTES 2
+#define RED_ZONE_BYTES 128
+#define DIRECTION_FLAG 0x400
+#define USER_CODE_SEGMENT 0x33
+#define FRAME_HAS_XSTATE 1
+#define NO_SUCH_STACK_FLAGS 0x4000 /* rt_sigreturn then leaves the alternate stack as it is */
+
+/* In the state that XSAVE stores. */
+#define SOFTWARE_BYTES_OFFSET 464
+#define FEATURES_OFFSET 512
+#define LEGACY_AND_HEADER_BYTES 576
+
+bool machine_was_asleep(const struct user_regs_struct *registers)
+{
+    return machine_system_call(registers) >= 0 && -machine_result(registers) >= RESTART_FIRST &&
+           -machine_result(registers) <= RESTART_LAST;
+}
+
+bool machine_undo_interruption(struct user_regs_struct *registers)
+{
+    /* See signal(7). These have done nothing when they fail so. */
+    static const int waits[] = {SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
+                                SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
+                                SYS_accept,     SYS_accept4,     SYS_read,         SYS_readv,
+                                SYS_recvfrom,   SYS_recvmsg,     SYS_recvmmsg,     SYS_write,
+                                SYS_writev,     SYS_sendto,      SYS_sendmsg,      SYS_sendmmsg};
+    for (size_t i = 0; i < COUNT_OF(waits) && machine_result(registers) == -EINTR; i++) {
+        if (machine_system_call(registers) == waits[i]) {
+            registers->rax = (unsigned long)-RESTART_IF_NO_HANDLER;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool machine_save(const struct tracee *tracee, struct machine_state *state)
+{
+    struct iovec vectors = {state->vectors, sizeof state->vectors};
+    bool is_saved =
+        ptrace(PTRACE_GETREGSET, tracee->tid, (long)NT_X86_XSTATE, &vectors) == 0 &&
+        ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof state->signal_mask, &state->signal_mask) == 0;
+    state->registers = tracee->registers;
+    state->vector_bytes = vectors.iov_len;
+    return is_saved;
+}
+
+/* The registers come last: until then, the signal frame is still to be used. */
+bool machine_restore(const struct tracee *tracee, const struct machine_state *state)
+{
+    return ptrace(PTRACE_SETREGSET, tracee->tid, (long)NT_X86_XSTATE,
+                  &(struct iovec){(void *)state->vectors, state->vector_bytes}) == 0 &&
+           ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof state->signal_mask, &state->signal_mask) == 0 &&
+           tracee_set_registers(tracee, &state->registers);
+}
+
+/* The kernel refuses more than the thread may use, so the state ends with the last feature that it does use.
+ */
+static size_t describe_vectors(uint8_t *vectors)
+{
+    struct _fpx_sw_bytes software = {.magic1 = FP_XSTATE_MAGIC1, .xstate_size = LEGACY_AND_HEADER_BYTES};
+    memcpy(&software.xstate_bv, vectors + FEATURES_OFFSET, sizeof software.xstate_bv);
+    software.xstate_bv |= 3;
+    for (unsigned feature = 2; feature < 64; feature++) {
+        unsigned size = 0;
+        unsigned offset = 0;
+        unsigned unused;
+        if (software.xstate_bv >> feature & 1)
+            __get_cpuid_count(0xd, feature, &size, &offset, &unused, &unused);
+        software.xstate_size = (uint32_t)max_u64(software.xstate_size, offset + size);
+    }
+    software.extended_size = software.xstate_size + FP_XSTATE_MAGIC2_SIZE;
+    memcpy(vectors + SOFTWARE_BYTES_OFFSET, &software, sizeof software);
+    memcpy(vectors + software.xstate_size, &(uint32_t){FP_XSTATE_MAGIC2}, FP_XSTATE_MAGIC2_SIZE);
+    return software.extended_size;
+}
+
+/* libc's return from a signal handler: mov $15, %rax; syscall. */
+static uintptr_t find_restorer(const struct target_module *libc)
+{
+    static const uint8_t code[] = {0x48, 0xc7, 0xc0, SYS_rt_sigreturn, 0, 0, 0, 0x0f, 0x05};
+    const Elf64_Shdr *text = elf_section_named(&libc->file, ".text");
+    struct cursor bytes = elf_section_bytes(&libc->file, text);
+    const uint8_t *found = bytes.at ? memmem(bytes.at, cursor_left(&bytes), code, sizeof code) : NULL;
+    return found ? libc->bias + text->sh_addr + (uintptr_t)(found - bytes.at) : 0;
+}
+
+uintptr_t machine_write_frame(const struct target *target, const struct machine_state *state)
+{
+    uint8_t vectors[VECTOR_STATE_MAX_BYTES + FP_XSTATE_MAGIC2_SIZE];
+    memcpy(vectors, state->vectors, sizeof state->vectors);
+    size_t vector_bytes = describe_vectors(vectors);
+    struct user_regs_struct at = state->registers;
+    /* A frame cannot say that a call was interrupted, so it goes back to the call's start. */
+    if (machine_was_asleep(&at)) {
+        at.rip -= SYSTEM_CALL_BYTES;
+        at.rax = at.orig_rax;
+    }
+    uintptr_t vector_address = (at.rsp - RED_ZONE_BYTES - vector_bytes) & ~UINT64_C(63);
+    struct {
+        uintptr_t return_address;
+        ucontext_t context;
+    } frame = {find_restorer(target->libc),
+               {.uc_flags = FRAME_HAS_XSTATE, .uc_stack.ss_flags = NO_SUCH_STACK_FLAGS}};
+    const unsigned long long words[] = {at.r8,
+                                        at.r9,
+                                        at.r10,
+                                        at.r11,
+                                        at.r12,
+                                        at.r13,
+                                        at.r14,
+                                        at.r15,
+                                        at.rdi,
+                                        at.rsi,
+                                        at.rbp,
+                                        at.rbx,
+                                        at.rdx,
+                                        at.rax,
+                                        at.rcx,
+                                        at.rsp,
+                                        at.rip,
+                                        at.eflags,
+                                        at.cs | at.ss << 48};
+    memcpy(frame.context.uc_mcontext.gregs, words, sizeof words);
+    frame.context.uc_mcontext.fpregs = (fpregset_t)vector_address;
+    memcpy(&frame.context.uc_sigmask, &state->signal_mask, sizeof state->signal_mask);
+    uintptr_t address = ((vector_address - sizeof frame) & ~UINT64_C(15)) - sizeof(uintptr_t);
+    return frame.return_address && target_write(target, vector_address, vectors, vector_bytes) &&
+                   target_write(target, address, &frame, sizeof frame)
+               ? address
+               : 0;
+}
+
+struct user_regs_struct machine_call(const struct machine_state *state, uintptr_t frame, uintptr_t function,
+                                     const uintptr_t arguments[6])
+{
+    struct user_regs_struct registers = state->registers;
+    registers.rip = function;
+    registers.rsp = frame;
+    registers.orig_rax = (unsigned long)-1;
+    registers.rax = 0;
+    registers.eflags &= ~(unsigned long)DIRECTION_FLAG;
+    registers.rdi = arguments[0];
+    registers.rsi = arguments[1];
+    registers.rdx = arguments[2];
+    registers.rcx = arguments[3];
+    registers.r8 = arguments[4];
+    registers.r9 = arguments[5];
+    return registers;
+}
+
+bool machine_read_frame(const uint64_t words[SIGNAL_FRAME_WORDS], uintptr_t address, uintptr_t *place,
+                        uintptr_t *stack_pointer)
+{
+    const uint64_t *registers = words + 1 + offsetof(ucontext_t, uc_mcontext) / sizeof *words;
+    uintptr_t vectors = registers[NGREG];
+    *place = registers[REG_RIP];
+    *stack_pointer = registers[REG_RSP];
+    return (uint16_t)registers[REG_CSGSFS] == USER_CODE_SEGMENT && vectors % 64 == 0 &&
+           vectors - address < PAGE_BYTES;
+}

@@ -1,0 +1,67 @@
+/* All that attaching needs to know of x86-64 and of its Linux: registers, system calls and signal frames. */
+#pragma once
+
+#include "attach/target.h"
+#include "attach/tracee.h"
+
+#define VECTOR_STATE_MAX_BYTES (16 * KB)
+
+static inline uintptr_t machine_place(const struct user_regs_struct *registers)
+{
+    return registers->rip;
+}
+
+static inline uintptr_t machine_stack_pointer(const struct user_regs_struct *registers)
+{
+    return registers->rsp;
+}
+
+static inline uintptr_t machine_thread_pointer(const struct user_regs_struct *registers)
+{
+    return registers->fs_base;
+}
+
+/* Negative if it is in none. */
+static inline long machine_system_call(const struct user_regs_struct *registers)
+{
+    return (long)registers->orig_rax;
+}
+
+static inline long machine_result(const struct user_regs_struct *registers)
+{
+    return (long)registers->rax;
+}
+
+static inline unsigned long machine_second_argument(const struct user_regs_struct *registers)
+{
+    return registers->rsi;
+}
+
+/* Whether the stop has taken it out of a wait, to which it will go back. */
+bool machine_was_asleep(const struct user_regs_struct *registers);
+/* Some waits fail with EINTR at any stop. This makes them go on instead, and returns whether it did. */
+bool machine_undo_interruption(struct user_regs_struct *registers);
+
+/* All of a stopped thread's state. */
+struct machine_state {
+    struct user_regs_struct registers;
+    uint64_t signal_mask;
+    size_t vector_bytes;
+    _Alignas(64) uint8_t vectors[VECTOR_STATE_MAX_BYTES];
+};
+
+bool machine_save(const struct tracee *tracee, struct machine_state *state);
+bool machine_restore(const struct tracee *tracee, const struct machine_state *state);
+
+/*
+ * Writes a signal frame with that state on the thread's stack, and returns its address, or 0. A function that
+ * is called on it returns through rt_sigreturn, which puts everything back with no tracer's help.
+ */
+uintptr_t machine_write_frame(const struct target *target, const struct machine_state *state);
+struct user_regs_struct machine_call(const struct machine_state *state, uintptr_t frame, uintptr_t function,
+                                     const uintptr_t arguments[6]);
+
+/* Whether the words, which were read from `address`, start a signal frame; and what that interrupted. */
+#define SIGNAL_FRAME_WORDS 30
+bool machine_read_frame(const uint64_t words[SIGNAL_FRAME_WORDS], uintptr_t address, uintptr_t *place,
+                        uintptr_t *stack_pointer);

@@ -1,0 +1,11 @@
+/* Rewrites what a probe names through debug information, such as req->len, as registers and offsets. */
+#pragma once
+
+#include "control/control.h"
+#include "select/probe_definition.h"
+
+/* The caller frees `resolved`. What is malformed in other ways is left as it is, for probe_parse(). */
+int probe_resolve_names(struct control *control, struct span line, char **resolved, struct error *error);
+
+/* Gives -EINVAL, and an error that points into the line. */
+int probe_refuse(struct span line, struct probe_failure failure, struct error *error);

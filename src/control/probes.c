@@ -1,0 +1,173 @@
+#include "control/probes.h"
+
+#include "base/text.h"
+#include "control/probe_names.h"
+#include "read/matching.h"
+#include "select/event_rules.h"
+#include "select/probe_format.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define SHOWN(span) (int)min_u64((span).length, 100), (span).start
+
+/* 0 if it has no format. */
+static uint64_t key_of(const struct probe_definition *definition)
+{
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    struct event_format format;
+    return probe_format(definition, buffer, &format) ? format.head->key : 0;
+}
+
+void probes_add_events(struct symbols *symbols, const struct settings *top)
+{
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    struct probe_definition definition;
+    struct event_format format;
+    uint64_t keys[PROBE_LIMIT] = {0};
+    const char *rest = top->probes;
+    for (size_t i = 0; i < PROBE_LIMIT && probe_list_next(&rest, &definition, &(struct span){0}); i++) {
+        if (probe_format(&definition, buffer, &format)) {
+            keys[i] = format.head->key;
+            symbols_add_format(symbols, &format);
+        }
+    }
+    /* The catalog keeps those that have been removed, for their records' sake. This copy hides them. */
+    for (size_t i = 0; i < symbols->events.count; i++) {
+        struct catalog_event *head = (struct catalog_event *)symbols->events.items[i].format.head;
+        bool is_defined = false;
+        for (size_t each = 0; each < PROBE_LIMIT; each++)
+            is_defined |= keys[each] == head->key;
+        if (head->flags & EVENT_IS_PROBE)
+            head->flags = EVENT_IS_PROBE | (is_defined ? 0 : EVENT_IS_TRACERS);
+    }
+}
+
+static int check_function(struct symbols *symbols, struct probe_target target, struct error *error)
+{
+    AUTO_FREE char *wanted = string_format("%.*s", SHOWN(target.function));
+    struct suggestions suggestions = {.wanted = wanted};
+    struct function_name name;
+    for (uint32_t id = 0; next_traceable(symbols, &id, &name);) {
+        const struct symbol_module *module = symbols_module_of(symbols, id);
+        if (probe_selects(target, &name, module->functions[id - module->head.first_function].address))
+            return 0;
+        suggestions_offer(&suggestions, name.text);
+    }
+    AUTO_FREE char *phrase = suggestions_phrase(&suggestions);
+    return FAIL(error, ENOENT,
+                "no function '%s' can be probed%s; 'ftrail list --functions FILE' lists them, and one in a "
+                "library without patch sites needs --probe at 'run' or 'attach'",
+                wanted, phrase);
+}
+
+void probes_say_unmatched(struct symbols *symbols, const struct settings *top, caveat_callback *say)
+{
+    struct probe_definition definition;
+    struct error error;
+    for (const char *rest = top->probes; probe_list_next(&rest, &definition, &(struct span){0});)
+        if (check_function(symbols, definition.target, &error) < 0)
+            say(error.text);
+}
+
+static bool is_named(const struct probe_definition *definition, struct span name)
+{
+    size_t slash = span_find(name, '/');
+    if (slash < name.length && !span_is((struct span){name.start, slash}, definition->system))
+        return false;
+    name = span_after(name, slash < name.length ? slash + 1 : 0);
+    return !name.length || span_is(name, definition->name);
+}
+
+/* As in the kernel, an event can have several functions, if its fields are the same. 1 if the line is there.
+ */
+static int check_name(struct control *control, const struct probe_definition *wanted, const char *line,
+                      const char *event, struct error *error)
+{
+    const struct symbols *symbols = control_catalog(control);
+    for (size_t i = 0; i < symbols->events.count; i++) {
+        const struct event_format *format = &symbols->events.items[i].format;
+        if (pattern_selects(span_of(event), format) && !(format->head->flags & EVENT_IS_PROBE))
+            return FAIL(error, EEXIST, "%s is an event already; give the probe another name", event);
+    }
+    struct probe_definition other;
+    size_t count = 0;
+    for (const char *start = control->settings->probes, *rest = start;
+         probe_list_next(&rest, &other, &(struct span){0}); start = rest, count++) {
+        if (control->from_flags && span_is(span_between(start, rest), line))
+            return 1;
+        if (strcmp(other.system, wanted->system) == 0 && strcmp(other.name, wanted->name) == 0 &&
+            (key_of(&other) != key_of(wanted) ||
+             (spans_equal(other.target.function, wanted->target.function) &&
+              spans_equal(other.target.module, wanted->target.module))))
+            return FAIL(error, EEXIST,
+                        "the probe %s exists already; name this one (%c:NAME), or remove that with -:%s",
+                        event, wanted->kind, wanted->name);
+    }
+    if (count == PROBE_LIMIT || strlen(control->settings->probes) + strlen(line) >= PROBE_LIST_BYTES)
+        return FAIL(error, ENOSPC, "a trail has room for %d probes, in %zu KB; remove one first", PROBE_LIMIT,
+                    PROBE_LIST_BYTES / KB);
+    return 0;
+}
+
+int probes_define(struct control *control, struct span line, char event[PROBE_EVENT_BYTES],
+                  struct error *error)
+{
+    /* Stored, it is one line with no tab. */
+    AUTO_FREE char *written = allocate_zeroed(line.length + 1, 1);
+    for (struct span word; (word = probe_take_word(&line)).length;)
+        sprintf(written + strlen(written), "%s%.*s", *written ? " " : "", (int)word.length, word.start);
+    AUTO_FREE char *resolved = NULL;
+    int result = probe_resolve_names(control, span_of(written), &resolved, error);
+    if (result < 0)
+        return result;
+    struct probe_definition definition;
+    struct probe_failure failure;
+    if (!probe_parse(&definition, span_of(resolved), &failure))
+        return probe_refuse(span_of(resolved), failure, error);
+    if (!key_of(&definition))
+        return probe_refuse(span_of(resolved),
+                            (struct probe_failure){"Event too big (too many fields?)", resolved}, error);
+    snprintf(event, PROBE_EVENT_BYTES, "%s:%s", definition.system, definition.name);
+    AUTO_FREE char *stored = string_format("%s\t%s\n", resolved, written);
+    if (!control_keeps_unmatched(control) && !definition.target.module.length)
+        result = check_function(control_catalog(control), definition.target, error);
+    if (result < 0 || (result = check_name(control, &definition, stored, event, error)) != 0)
+        return result < 0 ? result : 0;
+    stpcpy(control->settings->probes + strlen(control->settings->probes), stored);
+    probes_add_events(control_catalog(control), control->settings);
+    return 0;
+}
+
+static bool is_in_use(const struct control *control, const struct probe_definition *definition)
+{
+    static const struct catalog_event head = {.flags = EVENT_IS_PROBE};
+    struct event_format name = {.head = &head, .system = definition->system, .name = definition->name};
+    bool is_used = settings_want_event(control->settings, &name);
+    AUTO_FREE struct settings *other = allocate_zeroed(1, sizeof *other);
+    for (unsigned index = TOP_INSTANCE + 1; control->live && index < INSTANCE_LIMIT; index++)
+        is_used |= trail_read_settings(&control->live->trail, index, other) && other->bank.serial &&
+                   settings_want_event(other, &name);
+    return is_used;
+}
+
+int probes_remove(struct control *control, struct span name, struct error *error)
+{
+    AUTO_FREE char *kept = allocate_zeroed(PROBE_LIST_BYTES, 1);
+    struct probe_definition definition;
+    bool is_found = !name.length;
+    for (const char *start = control->settings->probes, *rest = start;
+         probe_list_next(&rest, &definition, &(struct span){0}); start = rest) {
+        if (!is_named(&definition, name))
+            strncat(kept, start, (size_t)(rest - start));
+        else if (is_in_use(control, &definition))
+            return FAIL(error, EBUSY, "the probe %s:%s is in use; switch its event off first",
+                        definition.system, definition.name);
+        is_found |= is_named(&definition, name);
+    }
+    if (!is_found)
+        return FAIL(error, ENOENT, "there is no probe '%.*s'; dynamic_events lists them", SHOWN(name));
+    stpcpy(control->settings->probes, kept);
+    probes_add_events(control_catalog(control), control->settings);
+    return 0;
+}

@@ -1,0 +1,158 @@
+/*
+ * Every traced call costs about the same, so the function with the most calls costs the most, and is also the
+ * shortest for what it tells. The program's own CPU time earns credit, and its traced calls spend it. While
+ * the credit lasts, a burst drops nothing.
+ */
+#include "runtime/budget.h"
+
+#include "base/system_call.h"
+#include "runtime/lock.h"
+#include "runtime/modules.h"
+#include "runtime/patch/choice.h"
+#include "runtime/publish.h"
+#include "runtime/writer.h"
+
+#define SHORTEST_ROUND_NS (5 * NS_PER_MS)
+#define LONGEST_ROUND_NS (40 * NS_PER_MS)
+/* The credit is worth this much of the program's time at the start, and at most. */
+#define FIRST_CREDIT_NS (100 * NS_PER_MS)
+#define MOST_CREDIT_NS (500 * NS_PER_MS)
+/* Of the budget, to leave room for what the estimate misses. */
+#define AIM_PERCENT 80
+/* A round knows little of the program's own time while the cost hides it, so it cuts the cost no further. */
+#define DEEPEST_CUT 8
+
+/* Under the runtime's lock. */
+static struct {
+    uint32_t birth; /* of the process that the rest is for; 0 to start afresh */
+    struct clock_point start;
+    uint64_t cpu_ns;
+    uint64_t credit_ns;
+    uint64_t round_ns;
+} budget;
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec time = {0};
+    SYSTEM_CALL(SYS_clock_gettime, clock, (long)&time);
+    return timespec_ns(time);
+}
+
+struct census {
+    uint64_t limit; /* of the calls of one function */
+    uint64_t calls; /* of those within the limit */
+    uint32_t beyond;
+    uint32_t *ids;
+};
+
+static void take_count(struct site *site, void *context)
+{
+    uint32_t calls = LOAD(site->calls);
+    site->recent_calls =
+        site_is_expendable(site) && (int32_t)(calls - site->calls_seen) > 0 ? calls - site->calls_seen : 0;
+    site->calls_seen = calls;
+    ((struct census *)context)->calls += site->recent_calls;
+}
+
+static void add_up(struct site *site, void *context)
+{
+    struct census *census = context;
+    census->calls += site->recent_calls <= census->limit ? site->recent_calls : 0;
+    census->beyond += site->recent_calls > census->limit;
+}
+
+static void drop(struct site *site, void *context)
+{
+    struct census *census = context;
+    if (site->recent_calls <= census->limit)
+        return;
+    site->is_dropped = true;
+    choice_apply(site, (struct choice){.is_expendable = true});
+    *census->ids++ = site->function;
+}
+
+/* Returns whether any was dropped. What cannot be told in the catalog is not. */
+static bool drop_down_to(uint64_t allowed_calls)
+{
+    uint64_t limit = 0;
+    for (uint64_t step = UINT64_C(1) << (63 - __builtin_clzll(allowed_calls | 1)); step; step /= 2) {
+        struct census trial = {.limit = limit + step};
+        modules_visit_sites(add_up, &trial);
+        limit += trial.calls <= allowed_calls ? step : 0;
+    }
+    struct census census = {.limit = limit};
+    modules_visit_sites(add_up, &census);
+    struct catalog_drops *drops =
+        census.beyond
+            ? trail_catalog_reserve(&runtime.trail, sizeof *drops + census.beyond * sizeof(uint32_t))
+            : NULL;
+    if (!drops)
+        return false;
+    *drops = (struct catalog_drops){writer_now(&this_thread, runtime.functions.instance), process.pid,
+                                    census.beyond};
+    census.ids = (uint32_t *)(drops + 1);
+    modules_visit_sites(drop, &census);
+    trail_catalog_publish(drops, CATALOG_DROPS);
+    return true;
+}
+
+static uint64_t cost_of_a_call_ns(void)
+{
+    struct function_mode mode = runtime.functions;
+    bool is_fast = runtime.has_rseq && mode.instance == TOP_INSTANCE && !mode.profiles &&
+                   !mode.records_results && function_settings()->bank.clock.source == TICKS_CPU &&
+                   !top_settings()->traces_stack_use;
+    uint64_t ticks = cpu_ticks() - budget.start.ticks;
+    uint64_t ns = read_clock(CLOCK_MONOTONIC) - budget.start.ns;
+    return max_u64(call_cost_ticks(is_fast) * (ns / NS_PER_US) / max_u64(ticks / NS_PER_US, 1), 1);
+}
+
+static bool settle_round(uint32_t parts)
+{
+    struct census census = {0};
+    modules_visit_sites(take_count, &census);
+    uint64_t now = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    uint64_t used = excess_over(now, budget.cpu_ns);
+    budget.cpu_ns = now;
+    if (budget.birth != process.birth) {
+        budget.birth = process.birth;
+        budget.start = (struct clock_point){cpu_ticks(), read_clock(CLOCK_MONOTONIC)};
+        budget.credit_ns = FIRST_CREDIT_NS * parts / BUDGET_PARTS;
+        budget.round_ns = SHORTEST_ROUND_NS;
+        return false;
+    }
+    uint64_t each = census.calls ? cost_of_a_call_ns() : 1;
+    uint64_t cost = census.calls * each;
+    uint64_t earned = excess_over(used, cost) * parts / BUDGET_PARTS * AIM_PERCENT / 100;
+    bool is_over = cost > budget.credit_ns + earned;
+    budget.credit_ns =
+        min_u64(excess_over(budget.credit_ns + earned, cost), MOST_CREDIT_NS * parts / BUDGET_PARTS);
+    budget.round_ns = cost > 2 * earned ? SHORTEST_ROUND_NS : min_u64(2 * budget.round_ns, LONGEST_ROUND_NS);
+    return is_over && drop_down_to(max_u64(earned, cost / DEEPEST_CUT) / each);
+}
+
+uint64_t budget_keep(void)
+{
+    uint32_t parts = top_settings()->budget;
+    if (!parts || !choice_hooks_any() || LOAD(runtime.confined) || LOAD(runtime.clock_lost))
+        return 0;
+    runtime_lock();
+    bool has_dropped = settle_round(parts);
+    uint64_t pause = budget.round_ns;
+    runtime_unlock();
+    if (has_dropped)
+        modules_switch();
+    return pause;
+}
+
+static void forgive(struct site *site, void *unused)
+{
+    (void)unused;
+    site->is_dropped = false;
+}
+
+void budget_reset(void)
+{
+    budget.birth = 0;
+    modules_visit_sites(forgive, NULL);
+}

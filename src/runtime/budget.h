@@ -1,0 +1,10 @@
+/* Keeps the hooks' cost within overhead_budget, by no longer tracing the functions that are called most. */
+#pragma once
+
+#include "base/base.h"
+
+/* For the control thread. Returns how many nanoseconds may pass before the next call; 0 if there is no
+ * budget. */
+uint64_t budget_keep(void);
+/* Under the runtime's lock, when the budget has changed: every function gets another chance. */
+void budget_reset(void);

@@ -1,0 +1,15 @@
+/* Leaving a trail, so that the process is as it was, and can join another. */
+#pragma once
+
+#include "base/base.h"
+
+/* Under the runtime's lock: notes a part of the trail that has been mapped. */
+void leave_note_mapping(void *start, size_t size);
+
+/* Switches everything off, and restores the code. Returns how many jumps have to stay. No lock may be held.
+ */
+size_t leave_stop_tracing(void);
+/* After that: gives the trail's memory back. */
+void leave_trail(void);
+/* No thread has been in the runtime at a stop: frees the addresses of trails that were left long ago. */
+void leave_free_addresses(void);

@@ -1,0 +1,45 @@
+#include "runtime/module_file.h"
+
+#include "runtime/publish.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+/* The file may have been replaced since it was loaded. */
+static bool open_if_same(struct elf_file *file, const char *path, const struct dl_phdr_info *loaded)
+{
+    if (!path || elf_open(file, path) < 0)
+        return false;
+    uint64_t address = 0;
+    struct cursor build_id = elf_build_id(file, &address);
+    bool same = file->segment_count == loaded->dlpi_phnum &&
+                memcmp(file->segments, loaded->dlpi_phdr, file->segment_count * sizeof(Elf64_Phdr)) == 0;
+    if (same && build_id.at && elf_bytes_at(file, address, PF_R).at)
+        same = memcmp(build_id.at, (const void *)(loaded->dlpi_addr + address), cursor_left(&build_id)) == 0;
+    if (!same)
+        elf_close(file);
+    return same;
+}
+
+const char *module_file_open(struct elf_file *file, const struct dl_phdr_info *loaded, char buffer[PATH_MAX])
+{
+    static const char own_file[] = "/proc/self/exe";
+    const char *path = loaded->dlpi_name;
+    if (!*path) {
+        ssize_t length = readlink(own_file, buffer, PATH_MAX - 1);
+        buffer[length > 0 ? length : 0] = '\0';
+        if (open_if_same(file, own_file, loaded))
+            return buffer;
+        /* There is no /proc, or the program was started through ld.so. */
+        path = program_invocation_name;
+        if (open_if_same(file, (const char *)getauxval(AT_EXECFN), loaded))
+            return path;
+    }
+    if (open_if_same(file, path, loaded))
+        return path;
+    if (strcmp(path, "linux-vdso.so.1") != 0)
+        publish_note("%s was not traced: its file cannot be read, or has changed since it was loaded", path);
+    return NULL;
+}

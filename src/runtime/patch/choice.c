@@ -1,0 +1,74 @@
+#include "runtime/patch/choice.h"
+
+#include "runtime/dynamic/points.h"
+#include "runtime/runtime.h"
+#include "runtime/watch/watch.h"
+#include "runtime/x86_64/arch.h"
+#include "select/glob.h"
+
+bool choice_hooks_any(void)
+{
+    return settings_hook_functions(function_settings()) || top_settings()->traces_stack_use;
+}
+
+struct choice choice_for(const struct site *site, const char *module, const struct dl_phdr_info *loaded)
+{
+    const struct settings *settings = function_settings();
+    const struct settings *top = top_settings();
+    bool is_offered = choice_hooks_any() &&
+                      (site->is_library_call ? top->options & OPTION_LIBRARY_CALLS : site->is_for_tracers);
+    bool has_name =
+        points_are_wanted() || (is_offered && (settings_use_names(settings) || settings_use_names(top)));
+    struct function_name name;
+    if (has_name)
+        function_name_init(&name, site->symbol, module, site->address);
+    struct choice choice = {is_offered ? settings_choose(settings, top, &name) : 0, false, 0};
+    if (choice.bits & CHOICE_TRIGGERS)
+        choice.triggers = settings_triggers_on(settings, &name);
+    unsigned probes = points_are_wanted() ? points_choose(site, &name, loaded) : 0;
+    /* A probe of the return needs a frame, and the graph shows every frame. */
+    if ((probes & CHOICE_RETURN_PROBE) && settings->tracer == TRACER_FUNCTION_GRAPH)
+        choice.bits = (choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_HIDE)) | CHOICE_TRACE;
+    choice.bits |= probes | (site->is_allocator && (runtime.watched & WATCH_MEMORY) ? CHOICE_DIVERT : 0);
+    choice.is_expendable = top->budget && choice.bits && !probes && !(choice.bits & CHOICE_DIVERT) &&
+                           !(has_name && settings_insist_on(settings, &name));
+    return choice;
+}
+
+static void (*hook_for(struct choice choice))(void)
+{
+    const struct settings *settings = function_settings();
+    struct function_mode mode = runtime.functions;
+    if (!(choice.bits & ~CHOICE_DIVERT))
+        return hook_nothing;
+    if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS | CHOICE_DIVERT)) != CHOICE_TRACE ||
+        (choice.triggers & ~TIMING_TRIGGERS) || mode.instance != TOP_INSTANCE || mode.profiles ||
+        mode.tracer == TRACER_LOCKHOLD)
+        return hook_general;
+    if (mode.tracer == TRACER_FUNCTION_GRAPH)
+        return runtime.thresh_ticks ? hook_threshold : hook_graph;
+    /* After a tail call from a function with a frame, only C finds the caller behind the stub. */
+    return (settings->options & OPTION_FUNC_STACK_TRACE) || (settings->function_triggers & TIMING_TRIGGERS) ||
+                   points_are_wanted()
+               ? hook_general
+               : hook_function;
+}
+
+/* A thread may be in the site's hook. Each of them falls back on the general one, so any mixture is safe. */
+void choice_apply(struct site *site, struct choice choice)
+{
+    site->is_dropped &= choice.is_expendable;
+    choice = site->is_dropped ? (struct choice){0} : choice;
+    uint32_t timing = choice.triggers & TIMING_TRIGGERS;
+    STORE(site->frame_flags, (timing ? FRAME_TIMED | timing << FRAME_TRIGGERS_SHIFT : 0) |
+                                 (choice.bits & CHOICE_RETURN_PROBE ? FRAME_PROBED : 0));
+    STORE(site->triggers, choice.triggers);
+    STORE(site->choice, choice.bits);
+    STORE(site->counted_hook, hook_for(choice));
+    STORE_RELEASE(site->hook, choice.is_expendable ? hook_counting : site->counted_hook);
+}
+
+bool site_is_expendable(const struct site *site)
+{
+    return site->hook == hook_counting;
+}

@@ -1,0 +1,22 @@
+/* What the settings want of a function, and the hook that does that. For use under the runtime's lock. */
+#pragma once
+
+#include "runtime/site.h"
+
+#include <link.h>
+
+struct choice {
+    unsigned bits; /* enum function_choice; 0 if it is not hooked */
+    bool is_expendable;
+    uint64_t triggers;
+};
+
+/* Whether a tracer or a trigger wants any function. */
+bool choice_hooks_any(void);
+
+/* Of the site, it needs what names it, and its kind. `loaded` is where a probe looks for variables. */
+struct choice choice_for(const struct site *site, const char *module, const struct dl_phdr_info *loaded);
+void choice_apply(struct site *site, struct choice choice);
+
+/* Whether the budget counts its calls. */
+bool site_is_expendable(const struct site *site);

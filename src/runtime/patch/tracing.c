@@ -1,0 +1,156 @@
+#include "runtime/patch/tracing.h"
+
+#include "runtime/dynamic/points.h"
+#include "runtime/loader.h"
+#include "runtime/patch/choice.h"
+#include "runtime/patch/jumps.h"
+#include "runtime/publish.h"
+#include "runtime/runtime.h"
+#include "runtime/watch/watch.h"
+#include "select/glob.h"
+
+#include <errno.h>
+
+static bool is_program(const struct patch_target *target)
+{
+    return !*target->loaded->dlpi_name;
+}
+
+static bool may_move(const struct patch_target *target)
+{
+    return !(top_settings()->options & OPTION_NO_MOVING) && !(is_program(target) && runtime.is_in_program);
+}
+
+static bool is_named_by_filter(const char *module)
+{
+    return settings_name_module(function_settings(), module) || settings_name_module(top_settings(), module);
+}
+
+/* A stripped descendant is most likely one of the system's tools, such as a compiler under make. */
+static bool is_traced_whole(const struct patch_target *target, const char *module)
+{
+    if (!runtime.changeable && !choice_hooks_any())
+        return false;
+    return is_named_by_filter(module) || functions_are_profiled(target->file) ||
+           (is_program(target) &&
+            (runtime.is_command || runtime.is_attached || elf_section_of_type(target->file, SHT_SYMTAB)));
+}
+
+/* Whether a probe or kmem needs one of the functions that have no site. */
+static bool lacks_a_site(const struct patch_target *target, const struct function_list *functions,
+                         const char *module)
+{
+    bool may_divert = is_program(target) && (runtime.changeable || (runtime.watched & WATCH_MEMORY));
+    for (size_t i = 0; may_divert && i < functions->count; i++)
+        if (!functions->items[i].site_bytes &&
+            watch_allocator_at(target->loaded->dlpi_addr + functions->items[i].address))
+            return true;
+    return points_lack_site(functions, module, is_program(target));
+}
+
+static unsigned choose_extras(struct patch_target *target, const struct function_list *plain)
+{
+    char module[MODULE_NAME_BYTES];
+    module_name(target->path, module);
+    target->traces_moved =
+        may_move(target) && !functions_are_prepared(plain, target->file) && is_traced_whole(target, module);
+    bool moves = target->traces_moved || (may_move(target) && lacks_a_site(target, plain, module));
+    bool calls = is_program(target) && may_move(target) &&
+                 ((top_settings()->options & OPTION_LIBRARY_CALLS) || *top_settings()->probes);
+    const char *refusal = moves || calls ? functions_refusal(target->file) : NULL;
+    if (refusal && (target->traces_moved || is_program(target)))
+        publish_note("%s was not traced: %s", target->path, refusal);
+    return refusal ? 0 : (moves ? FUNCTIONS_BY_MOVING : 0) | (calls ? FUNCTIONS_OF_LIBRARIES : 0);
+}
+
+/* Without --libcalls, only a probe has use for one, and only where the function itself cannot be patched. */
+static void name_libraries(struct function_list *functions)
+{
+    for (struct function *function = functions->items; function < functions->items + functions->count;
+         function++) {
+        if (!function->is_library_call)
+            continue;
+        bool is_libc;
+        function->library = loader_find_owner(function->name, &is_libc);
+        if (!(top_settings()->options & OPTION_LIBRARY_CALLS) && !is_libc) {
+            function->site_bytes = 0;
+            functions->sites--;
+        }
+    }
+}
+
+static int find_functions(struct function_list *functions, struct patch_target *target, enum patch_time time)
+{
+    int result = function_list_init(functions, target->file, target->path, 0);
+    unsigned extras = result == 0 && time != PATCH_NEVER ? choose_extras(target, functions) : 0;
+    struct function_list more;
+    int failure = extras ? function_list_init(&more, target->file, target->path, extras) : 0;
+    if (failure < 0) {
+        publish_failure(target->path, failure);
+    } else if (extras) {
+        function_list_deinit(functions);
+        *functions = more;
+        name_libraries(functions);
+    }
+    return result;
+}
+
+static bool is_of_interest(const struct patch_target *target)
+{
+    char module[MODULE_NAME_BYTES];
+    module_name(target->path, module);
+    return runtime.names_callers || is_program(target) || functions_may_have_sites(target->file) ||
+           is_traced_whole(target, module) || *top_settings()->probes;
+}
+
+static void patch(struct traced_module *module, const struct patch_target *target, enum patch_time time)
+{
+    if (time == PATCH_AT_ONCE && !runtime.changeable && !runtime.is_attached && !choice_hooks_any())
+        jumps_fuse_nops(target);
+    module->has_sites = area_prepare(target, &module->areas);
+    int result = module->has_sites && time == PATCH_AT_ONCE ? jumps_plant(target->loaded, module->areas) : 0;
+    if (result < 0)
+        publish_failure(target->path, result);
+    if (module->has_sites && time == PATCH_TOO_LATE)
+        publish_note(
+            "%s was not traced: threads may have been running it when it was noticed; link it without "
+            "-nostartfiles, and the program without -pg",
+            target->path);
+    module->has_sites &= result == 0 && time != PATCH_TOO_LATE;
+}
+
+void tracing_begin(struct traced_module *module, struct patch_target target, enum patch_time time)
+{
+    struct function_list functions;
+    if (!is_of_interest(&target))
+        return;
+    if (find_functions(&functions, &target, time) < 0) {
+        publish_note("%s was not traced: out of memory", target.path);
+        return;
+    }
+    module->is_named = functions.sites || runtime.names_callers;
+    module->is_complete |= target.traces_moved || functions_are_prepared(&functions, target.file);
+    if (module->is_named)
+        module->first_function = publish_module(target.path, is_program(&target), target.file, &functions);
+    target.functions = &functions;
+    target.first_function = module->first_function;
+    if (time != PATCH_NEVER && functions.sites && target.first_function)
+        patch(module, &target, time);
+    function_list_deinit(&functions);
+}
+
+void tracing_follow(struct traced_module *module, const struct dl_phdr_info *loaded)
+{
+    char name[MODULE_NAME_BYTES];
+    module_name(loaded->dlpi_name, name);
+    if (!module->is_complete && *name && is_named_by_filter(name))
+        publish_note("%s was loaded before a filter named it, and has no patch sites; run 'ftrail attach' on "
+                     "the process",
+                     name);
+    if (!module->has_sites)
+        return;
+    struct patch_area *area = module->areas;
+    for (struct site *site = area->sites; site < area->sites + area->site_count; site++)
+        choice_apply(site, choice_for(site, area->module, loaded));
+    jumps_switch(loaded, area);
+}

@@ -1,0 +1,24 @@
+/* Decides how much of a module is traced, puts its functions in the catalog, and gives them their sites. */
+#pragma once
+
+#include "runtime/patch/area.h"
+
+enum patch_time {
+    PATCH_NEVER,   /* its functions are only named */
+    PATCH_AT_ONCE, /* no thread can be running it */
+    PATCH_AT_STOP,
+    PATCH_TOO_LATE,
+};
+
+struct traced_module {
+    uint32_t first_function; /* 0 if it is not in the catalog */
+    bool is_named;           /* its functions have been offered to the catalog */
+    bool has_sites;          /* the first of the areas is for this trail */
+    bool is_complete;        /* a filter that named it would add nothing */
+    struct patch_area *areas;
+};
+
+/* Of the target, set the first three members. */
+void tracing_begin(struct traced_module *module, struct patch_target target, enum patch_time time);
+/* Makes it follow the current settings, while its code runs. */
+void tracing_follow(struct traced_module *module, const struct dl_phdr_info *loaded);

@@ -1,0 +1,107 @@
+#include "select/private_library.h"
+
+#include "base/io.h"
+#include "base/pages.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+
+static void *import_named(const char *name)
+{
+    static const struct {
+        const char *name;
+        void *function;
+    } imports[] = {
+        {"memcpy", memcpy}, {"memmove", memmove}, {"memset", memset}, {"memcmp", memcmp}, {"strlen", strlen}};
+    for (size_t i = 0; i < COUNT_OF(imports); i++)
+        if (strcmp(imports[i].name, name) == 0)
+            return imports[i].function;
+    return NULL;
+}
+
+static bool map_segment(const struct private_library *library, const Elf64_Phdr *segment, int fd)
+{
+    size_t skew = segment->p_vaddr % PAGE_BYTES;
+    struct cursor bytes = elf_bytes_at(&library->file, segment->p_vaddr, 0);
+    /* Data is copied, since relocations change it, and zeros follow it. */
+    if (segment->p_flags & PF_W)
+        return bytes.at && memcpy(library->base + segment->p_vaddr, bytes.at, cursor_left(&bytes));
+    return mmap(library->base + segment->p_vaddr - skew, segment->p_filesz + skew,
+                PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0), MAP_PRIVATE | MAP_FIXED, fd,
+                (off_t)(segment->p_offset - skew)) != MAP_FAILED;
+}
+
+static bool relocate(const struct private_library *library, const Elf64_Shdr *section)
+{
+    struct elf_symbols symbols = elf_symbols(&library->file, SHT_DYNSYM);
+    struct cursor relocations = elf_section_bytes(&library->file, section);
+    for (Elf64_Rela relocation; cursor_read(&relocations, sizeof relocation, &relocation);) {
+        uint32_t type = ELF64_R_TYPE(relocation.r_info);
+        Elf64_Sym symbol = {0};
+        const char *name = elf_symbol_at(symbols, ELF64_R_SYM(relocation.r_info), &symbol);
+        if (!name || !range_fits(relocation.r_offset, sizeof(uintptr_t), library->size) ||
+            (type != R_X86_64_RELATIVE && type != R_X86_64_64 && type != R_X86_64_GLOB_DAT &&
+             type != R_X86_64_JUMP_SLOT))
+            return false;
+        uintptr_t value = *name && symbol.st_shndx == SHN_UNDEF
+                              ? (uintptr_t)import_named(name)
+                              : (uintptr_t)library->base + symbol.st_value + (uintptr_t)relocation.r_addend;
+        memcpy(library->base + relocation.r_offset, &value, sizeof value);
+    }
+    return true;
+}
+
+/* Packed relative relocations: an address, then bitmaps of the words that follow it. */
+static void relocate_packed(const struct private_library *library, const Elf64_Shdr *section)
+{
+    struct cursor entries = elf_section_bytes(&library->file, section);
+    for (uint64_t entry, at = 0; cursor_read(&entries, sizeof entry, &entry);) {
+        bool is_bitmap = entry & 1;
+        at = is_bitmap ? at : entry;
+        for (unsigned bit = 0; bit < (is_bitmap ? 63 : 1); bit++, at += sizeof(uintptr_t))
+            if ((!is_bitmap || (entry >> (bit + 1) & 1)) && range_fits(at, sizeof(uintptr_t), library->size))
+                *(uintptr_t *)(library->base + at) += (uintptr_t)library->base;
+    }
+}
+
+static bool load(struct private_library *library, int fd)
+{
+    const struct elf_file *file = &library->file;
+    for (size_t i = 0; i < file->segment_count; i++)
+        if (file->segments[i].p_type == PT_LOAD)
+            library->size = max_u64(library->size, file->segments[i].p_vaddr + file->segments[i].p_memsz);
+    bool works = file->section_count && (library->base = pages_create(library->size));
+    for (size_t i = 0; i < file->segment_count && works; i++)
+        works = file->segments[i].p_type != PT_LOAD || map_segment(library, &file->segments[i], fd);
+    for (size_t i = 0; i < file->section_count && works; i++) {
+        if (file->sections[i].sh_type == SHT_RELA)
+            works = relocate(library, &file->sections[i]);
+        else if (file->sections[i].sh_type == ELF_SECTION_PACKED_RELOCATIONS)
+            relocate_packed(library, &file->sections[i]);
+    }
+    return works;
+}
+
+bool private_library_open(struct private_library *library, const char *path)
+{
+    *library = (struct private_library){0};
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0 && elf_open(&library->file, path) == 0 && load(library, fd))
+        return true;
+    private_library_close(library);
+    return false;
+}
+
+void private_library_close(struct private_library *library)
+{
+    pages_destroy(library->base, library->size);
+    elf_close(&library->file);
+    *library = (struct private_library){0};
+}
+
+void *private_library_find(const struct private_library *library, const char *name)
+{
+    uint64_t address = elf_find_symbol(&library->file, name);
+    return address ? library->base + address : NULL;
+}

@@ -1,0 +1,85 @@
+/*
+ * One line of dynamic_events, in the kernel's syntax. Names from DWARF have
+ * been replaced by then (control/probe_names.h).
+ */
+#pragma once
+
+#include "base/span.h"
+#include "select/names.h"
+
+#define PROBE_LIMIT 64
+#define PROBE_MAX_ARGUMENTS 16
+#define PROBE_NAME_BYTES 64
+#define FETCH_MAX_STEPS 8
+#define FETCH_MAX_ITEMS 64
+#define PROBE_FIXED_MAX_BYTES 1024
+
+enum fetch_source {
+    FETCH_REGISTER, /* `number` is DWARF's */
+    FETCH_ARGUMENT, /* the register `number` of the arguments, as it was at the entry */
+    FETCH_CONSTANT,
+    FETCH_SYMBOL, /* its address, which whoever finds it puts in `constant` */
+    FETCH_THREAD_NAME,
+};
+
+enum fetch_style {
+    FETCH_UNSIGNED,
+    FETCH_SIGNED,
+    FETCH_HEXADECIMAL,
+    FETCH_CHARACTER,
+    FETCH_CODE_ADDRESS,
+    FETCH_STRING,
+};
+
+/* Each step adds an offset to the value, and reads what is there. The last reads the argument's type. */
+struct fetch {
+    struct span name; /* empty for the default, argN */
+    struct span symbol;
+    uint64_t constant;
+    int32_t offsets[FETCH_MAX_STEPS];
+    uint8_t step_count;
+    uint8_t source;
+    uint8_t number;
+    uint8_t style;
+    uint8_t size;
+    uint8_t item_count; /* 0 if it is no array */
+    uint8_t bit_count;  /* 0 if it is no bit field */
+    uint8_t bit_offset;
+};
+
+/* Its spans point into the line. */
+struct probe_target {
+    struct span module; /* empty for any */
+    struct span function;
+};
+
+struct probe_definition {
+    char kind; /* p, r or f */
+    bool is_return;
+    char system[PROBE_NAME_BYTES];
+    char name[PROBE_NAME_BYTES];
+    struct probe_target target;
+    size_t fetch_count;
+    struct fetch fetches[PROBE_MAX_ARGUMENTS];
+};
+
+struct probe_failure {
+    const char *reason;
+    const char *at; /* in the line */
+};
+
+/* False, with the failure, if it is not a definition. */
+bool probe_parse(struct probe_definition *definition, struct span line, struct probe_failure *failure);
+
+/* Takes the line's next word. It is empty at the end. */
+struct span probe_take_word(struct span *rest);
+
+/* A stored line is the definition, a tab, and what the user wrote. False at the list's end. */
+bool probe_list_next(const char **list, struct probe_definition *definition, struct span *written);
+
+/* Gives its name, which may be made in `room`. */
+struct span fetch_name(const struct probe_definition *definition, size_t index, char room[PROBE_NAME_BYTES]);
+
+bool probe_is_for_module(struct probe_target target, const char *module);
+/* Only by its whole name: a clone takes other arguments. */
+bool probe_selects(struct probe_target target, const struct function_name *name, uint64_t address);

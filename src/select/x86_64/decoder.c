@@ -1,0 +1,127 @@
+#include "select/x86_64/decoder.h"
+
+#include "select/x86_64/registers.h"
+
+#include <Zydis/Zydis.h>
+#include <limits.h>
+#include <stdio.h>
+
+_Static_assert(sizeof(ZydisDecoder) <= sizeof((struct decoder *)NULL)->state, "Zydis's state fits");
+
+#define ZYDIS_FUNCTION(decoder, name) ((__typeof__(name) *)private_library_find(&(decoder)->zydis, #name))
+
+static bool start(struct decoder *decoder)
+{
+    __typeof__(ZydisDecoderInit) *init = ZYDIS_FUNCTION(decoder, ZydisDecoderInit);
+    __typeof__(ZydisDecoderEnableMode) *enable = ZYDIS_FUNCTION(decoder, ZydisDecoderEnableMode);
+    ZydisDecoder *state = (ZydisDecoder *)decoder->state;
+    decoder->decode = private_library_find(&decoder->zydis, "ZydisDecoderDecodeInstruction");
+    return init && enable && decoder->decode &&
+           ZYAN_SUCCESS(init(state, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64)) &&
+           ZYAN_SUCCESS(enable(state, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE));
+}
+
+bool decoder_open(struct decoder *decoder)
+{
+    /* Its structs change with its minor version, which is part of its name. */
+    static const char *const directories[] = {ZYDIS_DIRECTORY, "/usr/lib/x86_64-linux-gnu", "/usr/lib64",
+                                              "/usr/lib", "/usr/local/lib"};
+    for (size_t i = 0; i < COUNT_OF(directories); i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/libZydis.so.%d.%d", directories[i],
+                 ZYDIS_VERSION_MAJOR(ZYDIS_VERSION), ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
+        if (private_library_open(&decoder->zydis, path) && start(decoder))
+            return true;
+        decoder_close(decoder);
+    }
+    return false;
+}
+
+void decoder_close(struct decoder *decoder)
+{
+    private_library_close(&decoder->zydis);
+    decoder->decode = NULL;
+}
+
+static enum flow flow_of(const ZydisDecodedInstruction *decoded)
+{
+    bool is_direct = decoded->raw.imm[0].is_relative;
+    bool is_near = is_direct || decoded->raw.modrm.reg == 2 || decoded->raw.modrm.reg == 4;
+    uint8_t branch_opcodes = decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? 0x70 : 0x80;
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_NOP:
+    case ZYDIS_MNEMONIC_INT3:
+        return FLOW_PADDING;
+    case ZYDIS_MNEMONIC_RET:
+    case ZYDIS_MNEMONIC_UD2:
+    case ZYDIS_MNEMONIC_HLT:
+        return FLOW_END;
+    case ZYDIS_MNEMONIC_JMP:
+        return is_direct ? FLOW_JUMP : is_near ? FLOW_INDIRECT_JUMP : FLOW_FIXED;
+    case ZYDIS_MNEMONIC_CALL:
+        return is_direct ? FLOW_CALL : is_near ? FLOW_INDIRECT_CALL : FLOW_FIXED;
+    /* A thread that waits in one of these may be sent back to it. */
+    case ZYDIS_MNEMONIC_SYSCALL:
+    case ZYDIS_MNEMONIC_INT:
+        return FLOW_FIXED;
+    default:
+        return !is_direct ? FLOW_ON : (decoded->opcode & 0xf0) == branch_opcodes ? FLOW_BRANCH : FLOW_FIXED;
+    }
+}
+
+static void describe_memory(const ZydisDecodedInstruction *decoded, uint64_t end,
+                            struct instruction *instruction)
+{
+    enum {
+        HAS_INDEX_BYTE = 4,
+        NO_INDEX = 4,
+        RSP = 4,
+        RBP = 5,
+    };
+    const ZydisDecodedInstructionRaw *raw = &decoded->raw;
+    uint8_t base = raw->modrm.rm == HAS_INDEX_BYTE ? raw->sib.base : raw->modrm.rm;
+    instruction->displacement = (int32_t)raw->disp.value;
+    instruction->takes_address = decoded->mnemonic == ZYDIS_MNEMONIC_LEA;
+    instruction->loads_word =
+        decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && decoded->opcode == 0x8b && raw->rex.W;
+    if (raw->modrm.mod == 0 && raw->modrm.rm == RBP) {
+        instruction->relative_offset = raw->disp.offset;
+        instruction->reference = end + (uint64_t)raw->disp.value;
+        instruction->flow = decoded->address_width == 64 ? instruction->flow : FLOW_FIXED;
+    } else if (raw->modrm.mod == 0 && base == RBP) {
+        instruction->reference = (uint64_t)raw->disp.value;
+    } else if (!raw->rex.B && (base == RSP || base == RBP)) {
+        instruction->stack_register = base == RSP ? DWARF_STACK_POINTER : DWARF_FRAME_POINTER;
+        instruction->loads_word &=
+            raw->modrm.rm != HAS_INDEX_BYTE || (raw->sib.index == NO_INDEX && !raw->rex.X);
+    }
+}
+
+bool decode(const struct decoder *decoder, struct cursor code, uint64_t address,
+            struct instruction *instruction)
+{
+    ZydisDecodedInstruction decoded;
+    if (!cursor_left(&code) ||
+        !ZYAN_SUCCESS(decoder->decode(decoder->state, NULL, code.at, cursor_left(&code), &decoded)))
+        return false;
+    const ZydisDecodedInstructionRaw *raw = &decoded.raw;
+    uint64_t end = address + decoded.length;
+    *instruction = (struct instruction){.length = decoded.length,
+                                        .flow = flow_of(&decoded),
+                                        .condition = decoded.opcode & 0x0f,
+                                        .modrm_offset = raw->modrm.offset};
+    if (raw->imm[0].is_relative)
+        instruction->target = end + (uint64_t)raw->imm[0].value.s;
+    if ((decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM) && raw->modrm.mod != 3 &&
+        instruction->flow != FLOW_PADDING)
+        describe_memory(&decoded, end, instruction);
+    /* A pop reads the top of the stack. */
+    if (decoded.mnemonic == ZYDIS_MNEMONIC_POP && !(decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM)) {
+        instruction->stack_register = DWARF_STACK_POINTER;
+        instruction->loads_word = true;
+    }
+    if (raw->imm[0].size >= 32 &&
+        (decoded.mnemonic == ZYDIS_MNEMONIC_MOV || decoded.mnemonic == ZYDIS_MNEMONIC_PUSH))
+        instruction->constant = raw->imm[0].value.u;
+    return true;
+}
