@@ -16,6 +16,7 @@ demo: all
 test:
 	@scripts/packages.sh build test
 	@$(MAKE) --no-print-directory all
+	@scripts/unpack.sh $(BUILD)/unpacked nginx
 	@scripts/test.sh $(BUILD)
 
 test-kernel: all

@@ -9,7 +9,7 @@ declare -A needs=(
     [test]="g++ clang lld mold libclang-rt-dev libc++-dev libc++abi-dev libunwind8 libboost-context-dev libjemalloc2
             bats libcmocka-dev duktape-dev googletest uftrace gdb valgrind procps bsdutils util-linux
             strace trace-cmd fuse3 linux-perf jq tmux libxml2-utils protobuf-compiler
-            python3 sqlite3 redis-server redis-tools nginx-light curl rustc"
+            elfutils python3 sqlite3 redis-tools curl iproute2 rustc"
     [kernel]="qemu-system-x86 busybox-static cpio"
     [bench]="duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
     [lint]="git clang clang-format clang-tidy shellcheck"

@@ -62,6 +62,7 @@ runtime_sources = shared_sources + files(
   'runtime/patch/area.c',
   'runtime/patch/choice.c',
   'runtime/patch/jumps.c',
+  'runtime/patch/launchers.c',
   'runtime/patch/module_memory.c',
   'runtime/patch/tracing.c',
   'runtime/patch/unwinding.c',

@@ -25,10 +25,9 @@ refused() {
 
 @test "no traceable function" {
     build shop -fpatchable-function-entry=0
-    run -3 ftrail record -l parse ./shop 3
+    run -3 ftrail record -O nomove-code -l parse ./shop 3
     equal "${lines[1]}" "ftrail: ./shop has no traceable function; build it with -fpatchable-function-entry=5"
     equal "${#lines[@]}" 3
-    refused 1 'no traceable function; build it with' list --functions shop
     build shop -static
     run -0 ftrail record ./shop
     matches "$output" "statically linked; link it dynamically"

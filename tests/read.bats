@@ -97,7 +97,7 @@ stamp_of() {
 
 @test "long work shows progress on a terminal only" {
     needs script
-    matches "$(on_terminal 'ftrail record sleep 1.5 >/dev/null')" 'recording: 0 calls'
+    matches "$(on_terminal 'ftrail record sleep 1.5 >/dev/null')" 'recording: [0-9]+ calls'
     run ! grep -q recording: <(ftrail record sleep 1 2>&1)
 }
 

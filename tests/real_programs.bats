@@ -60,12 +60,66 @@ agrees_with_compiler() {
     build_googletest g++ -O2 -Wl,--noinhibit-exec 2>/dev/null
     ftrail record --lossless ./program --gtest_print_time=0 >/dev/null
     uftrace record -P . --no-libcall --no-event ./program --gtest_print_time=0 >/dev/null
-    # uftrace patches fewer functions, so every one that it saw is looked up in ftrail's counts. Each
-    # source file has a static initializer of the same name, and it sees only some of those.
+    # uftrace patches fewer functions, so every one that it saw is looked up in ftrail's counts. Of
+    # static functions that share a name, it sees only some.
+    function_names | cut -d' ' -f2- | sort | uniq -d >shared.txt
     uftrace report --demangle=no -f call | awk '$1 ~ /^[0-9]+$/ { sub(/\./, " .", $2); print $1, $2 }' | c++filt -p -i |
         sed 's/ \././' | awk '{ count = $1; sub(/^[0-9]+ /, ""); sum[$0] += count } END { for (f in sum) print sum[f], f }' |
-        grep -v __static_initialization | sort >expected.txt
+        grep -vFf <(sed 's/^/ /' shared.txt) | sort >expected.txt
     calls | cut -d' ' -f3- | sort | uniq -c | sed 's/^ *//' | sort >actual.txt
     (($(wc -l <expected.txt) > 100))
     equal "$(comm -23 expected.txt actual.txt)" ""
+}
+
+# "NAME CALLS" for each function that can be traced in ./program.
+all_counts() {
+    ftrail record --lossless ./program "$@" >/dev/null
+    ftrail profile --json | jq -r '.[] | "\(.function)\t\(.calls)"' >called.txt
+    ftrail list --functions ./program | grep -v '^#' | sort -u |
+        awk -F'\t' 'NR == FNR { calls[$1] = $2; next } { print $0 "\t" calls[$0] + 0 }' called.txt -
+}
+
+# as_if_prepared BUILDER COMPILER ARGUMENT [FLAG]...: a plain build has 97% of its functions traced, with the same counts.
+as_if_prepared() {
+    needs jq
+    mkdir plain prepared
+    local flags=(-O2 "${@:4}")
+    (cd plain && SITES='' "$1" "$2" "${flags[@]}") &
+    cd prepared
+    "$1" "$2" "${flags[@]}" -Wl,--noinhibit-exec 2>/dev/null
+    all_counts "$3" >../prepared.txt
+    wait $!
+    cd ../plain
+    all_counts "$3" >../plain.txt
+    local all traced
+    all=$(nm -S --defined-only program | awk 'NF == 4 && $3 ~ /^[tTwW]$/ && $4 !~ /\.cold$/ { print $1 }' | sort -u | wc -l)
+    traced=$(ftrail list --functions ./program | grep -vc '^#')
+    echo "# $2: $traced of $all functions" >&3
+    ((traced * 100 >= all * 97))
+    awk -F'\t' 'NR == FNR { calls[$1] = $2; next } $1 in calls { print calls[$1], $2, $1 }' ../prepared.txt ../plain.txt >both.txt
+    (($(awk '$1' both.txt | wc -l) > 150))
+    equal "$(awk '$1 != $2' both.txt)" ""
+}
+
+plain_duktape() {
+    [[ -e $DUKTAPE/duktape.c ]] || skip "duktape-dev is not installed"
+    # Its sort takes random pivots.
+    sed 's/^#undef \(DUK_USE_GET_RANDOM_DOUBLE\)/#define \1(data) 0.5/' $DUKTAPE/duk_config.h >steady.h
+    as_if_prepared build_duktape "$1" 2 -DDUK_{COMPILING_DUKTAPE,SINGLE_FILE}= -include ../steady.h
+}
+
+@test "plain Duktape by GCC" {
+    plain_duktape gcc
+}
+
+@test "plain Duktape by Clang" {
+    plain_duktape clang
+}
+
+@test "plain GoogleTest by GCC" {
+    as_if_prepared build_googletest g++ --gtest_print_time=0
+}
+
+@test "plain GoogleTest by Clang" {
+    as_if_prepared build_googletest clang++ --gtest_print_time=0
 }

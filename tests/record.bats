@@ -179,7 +179,7 @@ main() {
     equal "$(count main) $(count 'first [libplugin]') $(count 'other [libplugin]')" "1 2 2"
 }
 
-@test "a stripped program is traced by address, unless its NOPs lie before the entry" {
+@test "a stripped program is traced by address, also if its NOPs lie before the entry" {
     local linker
     for linker in bfd lld; do
         needs "ld.$linker"
@@ -188,8 +188,8 @@ main() {
         equal "$(calls | grep -c ' shop+0x')" 13
     done
     build shop -s -fpatchable-function-entry=5,2
-    run -0 ftrail record ./shop
-    matches "$output" "no traceable function"
+    ftrail record ./shop
+    equal "$(calls | grep -c ' shop+0x')" 13
 }
 
 @test "it follows exec, and says when a cleared environment stops that" {

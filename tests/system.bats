@@ -161,7 +161,7 @@ by_function() {
     needs_perf
     echo 'void *malloc(unsigned long size) { static char room[1 << 20]; static int used; return room + (used += 4096); }
         int main(void) { return !malloc(1); }' | gcc -x c - -rdynamic -o own
-    matches "$(ftrail stat -e kmem ./own 2>&1)" "own has an allocator of its own"
+    matches "$(ftrail record -O nomove-code -e kmem ./own 2>&1)" "own has an allocator of its own"
     echo 'int main(void) { return 0; }' | gcc -x c - -static -o static
     matches "$(ftrail stat -e kmem,sched_switch ./static 2>&1)" "it is statically linked"
     run -2 ftrail record -e sched_switch -R stacktrace true

@@ -8,6 +8,7 @@
 #include "runtime/loader.h"
 #include "runtime/lock.h"
 #include "runtime/modules.h"
+#include "runtime/patch/launchers.h"
 #include "runtime/prefault.h"
 #include "runtime/process.h"
 #include "runtime/runtime.h"
@@ -122,14 +123,6 @@ static int join_under_lock(const char *path, bool is_attached)
     return 0;
 }
 
-static bool is_command(void)
-{
-    char own[16];
-    const char *named = secure_getenv(TRAIL_COMMAND_VARIABLE);
-    snprintf(own, sizeof own, "%ld", SYSTEM_CALL(SYS_getpid));
-    return !named || strcmp(named, own) == 0;
-}
-
 int runtime_join(const char *name, bool at_start)
 {
     if (!trail_name_valid(name))
@@ -139,7 +132,7 @@ int runtime_join(const char *name, bool at_start)
     trail_directory(directory);
     snprintf(path, sizeof path, "%s/%s", directory, name);
     runtime_lock();
-    runtime.is_command = is_command() || !at_start;
+    runtime.is_command = !at_start || launcher_leads_here();
     int result = join_under_lock(path, false);
     if (result == 0 && at_start)
         watch_begin_at_start();

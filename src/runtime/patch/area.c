@@ -65,14 +65,17 @@ static struct cursor linked_code(const struct patch_target *target, const struct
     return elf_bytes_at(target->file, (uintptr_t)site->patch - target->loaded->dlpi_addr, PF_X);
 }
 
-/* A jump that an earlier trail could not remove is no change. */
+/* Fused NOPs are no change, nor is a jump that an earlier trail could not remove. */
 static bool is_as_linked(const struct patch_target *target, const struct site *site,
                          const struct patch_area *list)
 {
     struct cursor linked = linked_code(target, site);
     if (cursor_left(&linked) < site->covered)
         return false;
-    if (memcmp(site->patch, linked.at, site->covered) == 0)
+    uint8_t fused[JUMP_BYTES];
+    arch_fuse_nops(memcpy(fused, linked.at, sizeof fused));
+    if (memcmp(site->patch, linked.at, site->covered) == 0 ||
+        (!is_wide(site) && memcmp(site->patch, fused, sizeof fused) == 0))
         return true;
     for (; list; list = list->earlier)
         if (arch_jump_target(site->patch) - (uintptr_t)list->code < list->code_bytes)

@@ -4,6 +4,7 @@
 #include "runtime/loader.h"
 #include "runtime/patch/choice.h"
 #include "runtime/patch/jumps.h"
+#include "runtime/patch/launchers.h"
 #include "runtime/publish.h"
 #include "runtime/runtime.h"
 #include "runtime/watch/watch.h"
@@ -32,8 +33,8 @@ static bool is_traced_whole(const struct patch_target *target, const char *modul
     if (!runtime.changeable && !choice_hooks_any())
         return false;
     return is_named_by_filter(module) || functions_are_profiled(target->file) ||
-           (is_program(target) &&
-            (runtime.is_command || runtime.is_attached || elf_section_of_type(target->file, SHT_SYMTAB)));
+           (is_program(target) && ((runtime.is_command && !launcher_is_named(module)) ||
+                                   runtime.is_attached || elf_section_of_type(target->file, SHT_SYMTAB)));
 }
 
 /* Whether a probe or kmem needs one of the functions that have no site. */

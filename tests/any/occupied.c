@@ -1,0 +1,151 @@
+/* occupied HOW: stays busy in that way until the file "stop" exists. Any disturbance makes it abort. */
+#include "program.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <immintrin.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+LEAF(step)
+
+static long now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+TRACED void sleeps(void)
+{
+    long start = now_ms();
+    CHECK(usleep(30000) == 0 && now_ms() - start >= 29);
+}
+
+TRACED void polls(void)
+{
+    int fd = epoll_create1(0);
+    CHECK(epoll_wait(fd, &(struct epoll_event){0}, 1, 30) == 0);
+    close(fd);
+}
+
+TRACED void reads(void)
+{
+    char byte;
+    CHECK(read(STDIN_FILENO, &byte, 1) == 1 && write(STDOUT_FILENO, &byte, 1) == 1);
+}
+
+TRACED void allocates(void)
+{
+    char *blocks[64];
+    for (int i = 0; i < 64; i++)
+        memset(blocks[i] = malloc(2000 + i * 100), i, 2000);
+    for (int i = 0; i < 64; i++) {
+        CHECK(blocks[i][1999] == i);
+        free(blocks[i]);
+    }
+}
+
+TRACED void loads(void)
+{
+    void *library = dlopen("libm.so.6", RTLD_NOW);
+    CHECK(library && dlsym(library, "cos") && dlclose(library) == 0);
+    for (int i = 0; i < 20000; i++)
+        step();
+}
+
+TRACED void computes(void)
+{
+    __m128d sum = _mm_setzero_pd();
+    errno = EDOM;
+    for (int i = 0; i < 1000000; i++) {
+        sum += _mm_set_pd(1, 2);
+        __asm__ volatile("" : "+x"(sum) : : "memory");
+    }
+    CHECK(sum[0] == 2e6 && sum[1] == 1e6 && errno == EDOM);
+}
+
+TRACED void forks(void)
+{
+    int status;
+    pid_t child = fork();
+    if (!child) {
+        step();
+        _exit(7);
+    }
+    CHECK(waitpid(child, &status, 0) == child && status == 7 << 8);
+    computes();
+}
+
+static void linger(int number)
+{
+    usleep(number * 50);
+}
+
+/* Its time is spent between its first instructions, where handlers interrupt it. */
+__asm__(".type dawdle, @function; .p2align 4; dawdle: .cfi_startproc; pause; pause; pause; ret; "
+        ".cfi_endproc; .size dawdle, . - dawdle");
+void dawdle(void);
+
+TRACED void signals(void)
+{
+    signal(SIGALRM, linger);
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 300}, NULL);
+    for (int i = 0; i < 10000; i++)
+        dawdle();
+}
+
+static void *repeat(void *work)
+{
+    while (access("stop", F_OK) != 0) {
+        ((void (*)(void))work)();
+        step();
+    }
+    return NULL;
+}
+
+static void *pass(void *unused)
+{
+    step();
+    return unused;
+}
+
+TRACED void spawns(void)
+{
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, pass, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    computes();
+}
+
+/* Each word is a thread. */
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*work)(void);
+    } ways[] = {{"sleeps", sleeps},       {"polls", polls},     {"reads", reads},
+                {"allocates", allocates}, {"loads", loads},     {"computes", computes},
+                {"forks", forks},         {"signals", signals}, {"spawns", spawns}};
+    pthread_t threads[16];
+    for (int i = argc - 1; i > 0; i--) {
+        size_t way = 0;
+        while (strcmp(ways[way].name, argv[i]) != 0)
+            way++;
+        if (i > 1) {
+            pthread_create(&threads[i], NULL, repeat, (void *)ways[way].work);
+        } else {
+            close(creat("ready", 0666));
+            repeat((void *)ways[way].work);
+        }
+    }
+    for (int i = 2; i < argc; i++)
+        pthread_join(threads[i], NULL);
+    return 0;
+}
