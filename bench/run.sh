@@ -21,6 +21,8 @@ source "$root/bench/live.sh"
 source "$root/bench/stalls.sh"
 # shellcheck source=bench/system.sh
 source "$root/bench/system.sh"
+# shellcheck source=bench/unprepared.sh
+source "$root/bench/unprepared.sh"
 
 mapfile -t cpus < <("$root/scripts/cpus.sh")
 if ((${#cpus[@]} < 2)); then
@@ -231,7 +233,7 @@ section_others() {
 
 echo "$(awk -F': ' '/^model name/ { print $2; exit }' /proc/cpuinfo), $(nproc) CPUs, Linux $(uname -r | cut -d- -f1)," \
     "$(uftrace --version | cut -d' ' -f1,2); $ROUNDS rounds"
-(($#)) || set -- flight streaming tail threads nop events live stalls system start reading memory others
+(($#)) || set -- flight streaming tail threads nop events live stalls system moved attach budget start reading memory others
 for section in "$@"; do
     "section_$section"
 done

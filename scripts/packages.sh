@@ -11,7 +11,7 @@ declare -A needs=(
             strace trace-cmd fuse3 linux-perf jq tmux libxml2-utils protobuf-compiler
             elfutils python3 sqlite3 redis-tools curl iproute2 rustc"
     [kernel]="qemu-system-x86 busybox-static cpio"
-    [bench]="duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
+    [bench]="g++ clang googletest duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
     [lint]="git clang clang-format clang-tidy shellcheck"
     [fuzz]="g++ clang libclang-rt-dev"
 )

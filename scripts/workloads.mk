@@ -1,19 +1,35 @@
 # The programs that the demo and the benchmarks trace. Set ROOT to the checkout, BUILD to its build
 # directory, and OUT to where these go.
 
+SHELL := bash
 DUKTAPE := /usr/share/duktape
+GOOGLETEST := /usr/src/googletest/googletest
 FLAGS_plain := -O2
+FLAGS_clang := -O2
 FLAGS_traced := -O2 -fpatchable-function-entry=5
 
 demo: $(OUT)/duk-traced
 bench: $(addprefix $(OUT)/,duk-plain duk-traced loop-plain loop-traced many-functions events-ftrail events-lttng watcher \
-	threaded.so slow-request)
+	threaded.so slow-request duk-clang gtest-gcc gtest-clang server requests)
 
 $(OUT):
 	mkdir -p $@
 
 $(OUT)/duk-%: $(ROOT)/examples/duktape/main.c | $(OUT)
 	$(CC) $(FLAGS_$*) -I$(DUKTAPE) $< $(DUKTAPE)/duktape.c -lm -o $@
+
+$(OUT)/duk-clang: CC := clang
+$(OUT)/gtest-clang: CXX := clang++
+
+$(OUT)/gtest-%: | $(OUT)
+	$(CXX) -O2 -I$(GOOGLETEST) -I$(GOOGLETEST)/include $(GOOGLETEST)/src/gtest{-all,_main}.cc \
+		$(GOOGLETEST)/samples/sample{1,1_unittest,6_unittest}.cc -pthread -o $@
+
+$(OUT)/server: $(ROOT)/examples/server/server.c | $(OUT)
+	$(CC) -O2 -I$(ROOT)/include $< -L$(BUILD) -Wl,-rpath,$(BUILD) -lftrail -pthread -o $@
+
+$(OUT)/requests: $(ROOT)/bench/requests.c | $(OUT)
+	$(CC) -O2 $< -o $@
 
 $(OUT)/loop-%: $(ROOT)/bench/loop.c | $(OUT)
 	$(CC) $(FLAGS_$*) -D_GNU_SOURCE $< -pthread -o $@

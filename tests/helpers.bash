@@ -12,8 +12,9 @@ export NO_RSEQ=GLIBC_TUNABLES=glibc.pthread.rseq=0
 export BATS_TEST_TIMEOUT=${BATS_TEST_TIMEOUT:-240}
 
 # "COMPILER LEVEL RSEQ [no-sites]". Each pair of choices occurs; THOROUGH adds the other half of the matrix.
-VARIANTS=("gcc -O0 0" "gcc -O2 1" "clang -O0 1" "clang -O2 0")
-[[ -z ${THOROUGH-} ]] || VARIANTS=("gcc -O0 1" "gcc -O2 0" "clang -O0 0" "clang -O2 1" "${VARIANTS[@]}")
+VARIANTS=("gcc -O0 0" "gcc -O2 1" "clang -O0 1" "clang -O2 0" "gcc -O2 1 no-sites")
+[[ -z ${THOROUGH-} ]] || VARIANTS=("gcc -O0 1" "gcc -O2 0" "clang -O0 0" "clang -O2 1"
+    "gcc -O0 0 no-sites" "clang -O0 1 no-sites" "clang -O2 0 no-sites" "${VARIANTS[@]}")
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
@@ -58,7 +59,10 @@ needs_root() {
 compile() {
     local compiler=$1
     [[ $2 != *.cpp ]] || compiler=$([[ $1 == gcc ]] && echo g++ || echo clang++)
-    "$compiler" -O2 ${SITES:+"$SITES"} -Wall -Werror -I"$ROOT/tests/programs" "$ROOT/tests/$2" -o "$3" -pthread "${@:4}"
+    "$compiler" -O2 ${SITES:+"$SITES"} -Wall -Werror -I"$ROOT/tests/programs" "$ROOT/tests/$2" -o "$3" -pthread "${@:4}" || return
+    # Without sites, only a filter keeps a function untraced.
+    UNTRACED=()
+    [[ -n $SITES ]] || mapfile -t UNTRACED < <(sed -n 's/.*UNTRACED[^(]*[ *~]\(\w*\)(.*/-n\1\n-n*::~\1/p' "$ROOT/tests/$2")
 }
 
 # build NAME [FLAG]...: tests/programs/NAME.c or .cpp becomes ./NAME.
@@ -125,7 +129,7 @@ graph() {
 # Runs graph.c, which is built on first use.
 check_graph() {
     local checker=$BATS_RUN_TMPDIR/graph
-    [[ -e $checker ]] || { SITES='' compile gcc graph.c "$checker.$BASHPID" && mv "$checker.$BASHPID" "$checker"; }
+    [[ -e $checker ]] || (SITES='' compile gcc graph.c "$checker.$BASHPID" && mv "$checker.$BASHPID" "$checker")
     "$checker"
 }
 
@@ -168,11 +172,11 @@ is_deserted() {
 # or "run", under which it has a control thread.
 traced() {
     if [[ $1 == record ]]; then
-        ftrail record --lossless -b "${RING_KB:-1024}" "${@:2}"
+        ftrail record --lossless -b "${RING_KB:-1024}" "${UNTRACED[@]}" "${@:2}"
         return
     fi
     local status=0
-    ftrail run -p function_graph -b "${RUN_KB:-16384}" "${@:2}" || status=$?
+    ftrail run -p function_graph -b "${RUN_KB:-16384}" "${UNTRACED[@]}" "${@:2}" || status=$?
     wait_until is_deserted
     ftrail extract 2>extract.err
     ftrail rm default

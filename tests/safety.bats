@@ -179,9 +179,9 @@ load helpers
     mkdir private
     local compiler
     for compiler in gcc clang; do
-        compile "$compiler" safety/loader.c private/libprivate.so -shared -fPIC -DPRIVATE
+        SITES=-fpatchable-function-entry=5 compile "$compiler" safety/loader.c private/libprivate.so -shared -fPIC -DPRIVATE
         # shellcheck disable=SC2016
-        compile "$compiler" safety/loader.c libplugin.so -shared -fPIC -DPLUGIN '-Wl,-rpath,$ORIGIN/private'
+        SITES=-fpatchable-function-entry=5 compile "$compiler" safety/loader.c libplugin.so -shared -fPIC -DPLUGIN '-Wl,-rpath,$ORIGIN/private'
         matches "$(objdump -d libplugin.so)" 'jmp[^<]*<dlopen'
         COMPILERS=$compiler harmless_everywhere safety/loader.c
         DEEPBIND=1 harmless ./program
@@ -229,7 +229,7 @@ load helpers
 @test "static programs" {
     local source
     for source in exceptions.cpp signals.c forks.c shared_memory_children.c cancellation.cpp; do
-        compile gcc "safety/$source" program -static -Wl,-u,ftrail_join "$BUILD/libftrail.a"
+        SITES=-fpatchable-function-entry=5 compile gcc "safety/$source" program -static -Wl,-u,ftrail_join "$BUILD/libftrail.a"
         RUN_KB=131072 harmless ./program
     done
 }

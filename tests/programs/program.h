@@ -26,6 +26,9 @@
         WORK();                                                                                              \
     }
 
+/* Without sites, the last function needs padding after it to be traced, if it is a leaf. */
+__asm__(".pushsection .text.last, \"ax\"; .p2align 4; ret; .popsection");
+
 #define EXPECT_CALLS(name, count) dprintf(2, "expect calls %ld %s\n", (long)(count), #name)
 #define EXPECT_LIBRARY_CALLS(name, library, count)                                                           \
     dprintf(2, "expect calls %d %s [%s]\n", count, #name, #library)
