@@ -25,6 +25,8 @@ gcc "${flags[@]}" -I"$root/include" "$root"/tests/events/shop_{main,close}.c -s 
 echo 'path ~ "a*" && !(count & 4 || real <= 1e3) || COMM == "x"' >corpus/event/filter
 echo '"%s %*d %.2f", __print_flags(REC->byte, "|", {1, "a"}), 2, REC->half ? -1 : (int)REC->prev_comm[1], 1.5 / 3' \
     >corpus/event/print
+# shellcheck disable=SC2016
+echo 'r:a/b lib:f x=+8(-4($arg1)):s16[3] @g+1:b2@1/8 $comm %ax:symbol +0($retval):string \7' >corpus/event/probe
 number=0
 while read -ra arguments; do
     "$build/ftrail" record -o "corpus/trail/$((number++)).trail" "${arguments[@]}" >/dev/null 2>&1 || true
@@ -41,6 +43,8 @@ corpus/elf/busy 3 20 kill
 -e all -O stacktrace -l main:stacktrace corpus/elf/events
 -p function_graph -e sched,kmem,signal,lock corpus/elf/story
 -p lockhold corpus/elf/story
+-O funcgraph-retval --libcalls corpus/elf/names
+--flight -b 8 --budget 1 corpus/elf/busy 1 5000000
 -p hwlat --thresh 1 --set hwlat_detector/window=5000 --set hwlat_detector/width=300 sleep 0.05
 SEEDS
 rm -f corpus/trail/*.old

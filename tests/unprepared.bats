@@ -17,6 +17,15 @@ build_openings() {
     done
 }
 
+@test "tiny functions are traced with each linker's padding" {
+    local linker
+    for linker in bfd gold lld mold; do
+        needs "ld.$linker"
+        compile gcc safety/longjmp.c program -fuse-ld="$linker" -ffunction-sections -fcf-protection
+        harmless ./program
+    done
+}
+
 @test "what is not surely safe is skipped, and list says why" {
     build_openings
     run -0 ftrail list --functions ./program

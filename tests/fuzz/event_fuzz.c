@@ -1,8 +1,9 @@
-/* Takes any text as a filter, as a print format and as a marker's format, and any bytes as the record. */
+/* Takes any text as a filter, a print format, a marker's format and a probe, and any bytes as the record. */
 #include "../unit/sample_event.h"
 #include "read/printing.h"
 #include "select/filter.h"
 #include "select/marker_format.h"
+#include "select/probe_format.h"
 
 static void print(struct event_format format, struct event_record record)
 {
@@ -30,6 +31,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     marker_describe(&builder, text,
                     UINT64_C(0x444444444444) >> size % FTRAIL_MARKER_MAX_ARGUMENTS * FTRAIL_KIND_BITS);
     if (builder_end(&builder, &format))
+        print(format, record);
+
+    static struct probe_definition probe;
+    if (probe_parse(&probe, span_of(text), &(struct probe_failure){0}) &&
+        probe_format(&probe, &buffer, &format))
         print(format, record);
     return 0;
 }

@@ -48,6 +48,10 @@ static enum flow flow_of(const ZydisDecodedInstruction *decoded)
     bool is_direct = decoded->raw.imm[0].is_relative;
     bool is_near = is_direct || decoded->raw.modrm.reg == 2 || decoded->raw.modrm.reg == 4;
     uint8_t branch_opcodes = decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT ? 0x70 : 0x80;
+    /* mold pads with zeros. */
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_ADD && decoded->length == 2 && !decoded->opcode &&
+        !decoded->raw.modrm.mod && !decoded->raw.modrm.reg && !decoded->raw.modrm.rm)
+        return FLOW_PADDING;
     switch (decoded->mnemonic) {
     case ZYDIS_MNEMONIC_NOP:
     case ZYDIS_MNEMONIC_INT3:
