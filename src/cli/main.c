@@ -21,7 +21,6 @@ static void print_help(FILE *out)
     for (size_t i = 0; i < COUNT_OF(commands); i++)
         fprintf(out, "  %-8s  %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n'ftrail COMMAND --help' says more. To begin:\n"
-          "  cc -O2 -fpatchable-function-entry=5 app.c -o app\n"
           "  ftrail record ./app && ftrail report\n",
           out);
 }
