@@ -39,7 +39,12 @@ install: all
 	@meson configure $(BUILD) --prefix=$(abspath $(PREFIX)) >/dev/null
 	@meson install -C $(BUILD)
 
+deb:
+	@scripts/packages.sh build deb
+	@mkdir -p $(BUILD)
+	@packaging/deb.sh $(BUILD)
+
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test test-kernel bench lint fuzz install clean
+.PHONY: all demo test test-kernel bench lint fuzz install deb clean

@@ -40,6 +40,7 @@ subdir('src')
 
 # These sit at the top of the build directory, where the command looks for the runtime first.
 runtime = shared_library('ftrail', runtime_sources,
+  version: meson.project_version(),
   include_directories: source_root,
   c_args: runtime_arguments,
   link_args: runtime_link_arguments,
@@ -52,16 +53,36 @@ runtime = shared_library('ftrail', runtime_sources,
 custom_target('static runtime',
   input: runtime.extract_all_objects(recursive: false),
   output: 'libftrail.a',
-  command: [files('scripts/static_runtime.sh'), '@OUTPUT@', files('src/runtime/static_exports.txt'), '@INPUT@'],
+  command: [files('scripts/static_library.sh'), '@OUTPUT@', files('src/runtime/static_exports.txt'), '@INPUT@'],
   env: {'CC': ' '.join(cc.cmd_array())},
   install: true,
   install_dir: get_option('libdir'))
 
-shared_library('ftrail-control', 'src/control/library.c',
+control = shared_library('ftrail-control', 'src/control/library.c',
+  version: meson.project_version(),
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'src/control/library.map',
   link_depends: 'src/control/library.map',
   dependencies: tools,
   install: true)
+
+custom_target('static control library',
+  input: [control.extract_all_objects(recursive: false), tools_library],
+  output: 'libftrail-control.a',
+  command: [files('scripts/static_library.sh'), '@OUTPUT@', files('src/control/static_exports.txt'), '@INPUT@'],
+  env: {'CC': ' '.join(cc.cmd_array())},
+  install: true,
+  install_dir: get_option('libdir'))
+
+# 'ftrail doctor --selftest' looks for it beside the runtime. Its names must outlast strip.
+executable('ftrail-selftest', 'src/selftest/subject.c',
+  include_directories: source_root,
+  c_args: '-fpatchable-function-entry=5',
+  link_with: runtime,
+  export_dynamic: true,
+  override_options: ['b_sanitize=none', 'b_lto=false'],
+  install: true,
+  install_rpath: '$ORIGIN',
+  install_dir: get_option('libdir'))
 
 ftrail = executable('ftrail', cli_sources,
   c_args: '-DFTRAIL_VERSION="@0@"'.format(meson.project_version()),
@@ -71,15 +92,7 @@ ftrail = executable('ftrail', cli_sources,
 install_headers('include/ftrail.h')
 install_subdir('include/ftrail', install_dir: get_option('includedir'))
 
-foreach package : ['runtime/ftrail', 'runtime/ftrail-static', 'control/ftrail-control']
-  configure_file(input: 'src' / package + '.pc.in', output: '@BASENAME@',
-    configuration: {
-      'VERSION': meson.project_version(),
-      'INCLUDE_FROM_LIBDIR': up_from_libdir + get_option('includedir'),
-    },
-    install_dir: get_option('libdir') / 'pkgconfig')
-endforeach
-
+subdir('packaging')
 subdir('tests/unit')
 if get_option('fuzz')
   subdir('tests/fuzz')

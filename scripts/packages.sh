@@ -9,7 +9,8 @@ declare -A needs=(
     [test]="g++ clang lld mold libclang-rt-dev libc++-dev libc++abi-dev libunwind8 libboost-context-dev libjemalloc2
             bats libcmocka-dev duktape-dev googletest uftrace gdb valgrind procps bsdutils util-linux
             strace trace-cmd fuse3 linux-perf jq tmux libxml2-utils protobuf-compiler
-            elfutils python3 sqlite3 redis-tools curl iproute2 rustc"
+            cmake zsh man-db elfutils python3 sqlite3 redis-tools curl iproute2 rustc"
+    [deb]="dpkg-dev"
     [kernel]="qemu-system-x86 busybox-static cpio"
     [bench]="g++ clang googletest duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
     [lint]="git clang clang-format clang-tidy shellcheck"

@@ -30,8 +30,8 @@ fi
 
 rm -rf tree
 mkdir -p tree/{bin,dev,proc,sys,tmp,etc}
-cp "$build"/{ftrail,libftrail.so} "$(command -v busybox)" tree/bin
-strip -g tree/bin/{ftrail,libftrail.so}
+cp "$build"/{ftrail,ftrail-selftest,libftrail.so.0} "$(command -v busybox)" tree/bin
+strip -g tree/bin/{ftrail,libftrail.so.0}
 cp "$root/tests/kernel/init.sh" tree/init
 cp "$root/tests/kernel/tests.sh" tree
 for source in "$root"/tests/kernel/*.c "$root/tests/system/story.c"; do

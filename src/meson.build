@@ -111,7 +111,7 @@ runtime_arguments = [
 runtime_exports = files('runtime/exports.map')
 runtime_link_arguments = [
   '-Wl,--version-script=' + meson.current_source_dir() / 'runtime/exports.map',
-  '-Wl,-z,now,-z,nodelete,-z,noexecstack,-Bsymbolic-functions',
+  '-Wl,-z,now,-z,nodelete,-z,noexecstack,-Bsymbolic-functions,--exclude-libs,ALL',
 ]
 
 tool_sources = shared_sources + files(
@@ -131,6 +131,7 @@ tool_sources = shared_sources + files(
   'base/name_table.c',
   'base/parse.c',
   'base/text.c',
+  'control/abilities.c',
   'control/access.c',
   'control/buffer_files.c',
   'control/control.c',
@@ -252,19 +253,22 @@ if get_option('fuzz')
   tool_arguments += ['-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all']
 endif
 tool_dependencies = [zstd, iberty, elfutils, tracefs, traceevent, tracecmd, zlib, dependency('threads')]
+tools_library = static_library('ftrail-tools', tool_sources,
+  c_args: tool_arguments,
+  include_directories: source_root,
+  gnu_symbol_visibility: 'hidden',
+  dependencies: tool_dependencies)
 tools = declare_dependency(
   include_directories: source_root,
   dependencies: tool_dependencies,
-  link_with: static_library('ftrail-tools', tool_sources,
-    c_args: tool_arguments,
-    include_directories: source_root,
-    gnu_symbol_visibility: 'hidden',
-    dependencies: tool_dependencies))
+  link_with: tools_library)
 
 cli_sources = files(
   'cli/attach.c',
   'cli/cli.c',
+  'cli/complete.c',
   'cli/detach.c',
+  'cli/doctor.c',
   'cli/export.c',
   'cli/extract.c',
   'cli/get.c',
@@ -282,6 +286,7 @@ cli_sources = files(
   'cli/rm.c',
   'cli/run.c',
   'cli/selection.c',
+  'cli/selftest.c',
   'cli/set.c',
   'cli/shell.c',
   'cli/stat.c',

@@ -239,14 +239,14 @@ has_saved() {
     needs_root
     open_directory=$(mktemp -d)
     cd "$open_directory"
-    cp "$BUILD/ftrail" "$BUILD/libftrail.so" .
+    cp "$BUILD/ftrail" "$BUILD/libftrail.so.0" .
     build shop
     chown 65534 . "$FTRAIL_DIR"
     as_nobody ./ftrail record ./shop
     equal "$(count tokenize)" 4
 
     # Linked with the runtime, and setuid to the trail's own user: only the runtime's own check stands in the way.
-    build shop -Wl,--no-as-needed "$PWD/libftrail.so" -Wl,-rpath,"$PWD"
+    build shop -Wl,--no-as-needed "$PWD/libftrail.so.0" -Wl,-rpath,"$PWD"
     chmod 755 .
     chown 65534:65533 shop
     chmod g+s shop

@@ -14,7 +14,7 @@ check_recipe() {
 # Sets $open_directory up, for a user who cannot reach the checkout.
 prepare_for_nobody() {
     open_directory=$(mktemp -d)
-    cp "$BUILD/ftrail" "$BUILD/libftrail.so" "$ROOT/tests/live/recipe.sh" server client "$open_directory"
+    cp "$BUILD/ftrail" "$BUILD/libftrail.so.0" "$ROOT/tests/live/recipe.sh" server client "$open_directory"
     chown nobody "$open_directory" "$FTRAIL_DIR"
     cd "$open_directory" || return
     PATH=$PWD:$PATH

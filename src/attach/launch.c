@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#define RUNTIME_FILE "libftrail.so"
+#define RUNTIME_FILE "libftrail.so.0"
 
 static int check_executable(const char *path)
 {

@@ -100,6 +100,8 @@ int open_live_instance(struct live_trail *live, struct control *control, const c
     if (result == 0 && (result = control_init(control, live, span_of(name + length + (name[length] != '\0')),
                                               false, error)) < 0)
         live_close(live);
+    if (result == 0 && live_check_refusals(live, error) < 0)
+        say_error(error);
     return result;
 }
 

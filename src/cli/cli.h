@@ -41,6 +41,7 @@ extern const struct command reset_command;
 extern const struct command extract_command;
 extern const struct command ls_command;
 extern const struct command rm_command;
+extern const struct command doctor_command;
 
 /* One line on standard error, with control characters escaped. */
 void say(const char *format, ...) PRINTF_LIKE(1, 2);

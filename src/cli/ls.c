@@ -3,13 +3,15 @@
 
 #include <stdio.h>
 
-static void print_trail(const char *name, uint64_t bytes)
+static void print_trail(void *unused, const char *name, uint64_t bytes)
 {
+    (void)unused;
     struct live_trail live;
     struct error error;
     printf("%-24s %10s  ", name, size_text(bytes).text);
     if (live_open(&live, name, &error) < 0) {
         puts("unreadable");
+        say_error(&error);
         return;
     }
     uint32_t members = live_count_members(&live);
@@ -22,6 +24,8 @@ static void print_trail(const char *name, uint64_t bytes)
             if (source_pid(&live, index, kind))
                 printf(", %s (pid %u)", source_name(kind), source_pid(&live, index, kind));
     putchar('\n');
+    if (live_check_refusals(&live, &error) < 0)
+        say("%s: %s", name, error.text);
     live_close(&live);
 }
 
@@ -31,7 +35,7 @@ static int run(int argc, char **argv)
     if (next_flag(&ls_command, argc, argv, ":h", longs) != -1 || optind < argc)
         usage_error(&ls_command, "ls takes no argument");
     struct error error;
-    return live_list(print_trail, &error) < 0 ? fail_with(STATUS_FAILED, &error) : 0;
+    return live_list(print_trail, NULL, &error) < 0 ? fail_with(STATUS_FAILED, &error) : 0;
 }
 
 const struct command ls_command = {

@@ -1,6 +1,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/complete.h"
+#include "control/files.h"
 #include "control/source.h"
 
 #include <fcntl.h>
@@ -9,19 +11,23 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
-    &record_command,  &report_command, &profile_command, &export_command, &top_command,
-    &list_command,    &stat_command,   &hwlat_command,   &run_command,    &attach_command,
-    &detach_command,  &get_command,    &set_command,     &mount_command,  &shell_command,
-    &extract_command, &ls_command,     &reset_command,   &rm_command,
+    &record_command,  &report_command, &profile_command,
+    &export_command,  &top_command,    &list_command,
+    &stat_command,    &hwlat_command,  &run_command,
+    &attach_command,  &detach_command, &get_command,
+    &set_command,     &mount_command,  &shell_command,
+    &extract_command, &ls_command,     &reset_command,
+    &rm_command,      &doctor_command, NULL,
 };
 
 static void print_help(FILE *out)
 {
     fputs("usage: ftrail COMMAND [ARGUMENT]...\n\nLinux ftrace for ordinary programs.\n\n", out);
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
+    for (size_t i = 0; commands[i]; i++)
         fprintf(out, "  %-8s  %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\n'ftrail COMMAND --help' says more. To begin:\n"
-          "  ftrail record ./app && ftrail report\n",
+    fputs("\n'ftrail COMMAND --help' says more, and 'ftrail help files' lists the control files.\n"
+          "\n"
+          "example: ftrail record ./app && ftrail report\n",
           out);
 }
 
@@ -50,14 +56,23 @@ int main(int argc, char **argv)
         return source_serve(argv[2], argv[3], (unsigned)strtoul(argv[4], NULL, 10), &error) < 0
                    ? fail_with(STATUS_FAILED, &error)
                    : 0;
+    if (argc > 2 && strcmp(name, COMPLETE_FLAG) == 0) {
+        complete_word(commands, argv + 3, (size_t)argc - 3, strtoul(argv[2], NULL, 10));
+        return 0;
+    }
     bool wants_help = strcmp(name, "help") == 0 || strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0;
     if (wants_help && argc == 2) {
         print_help(stdout);
         return 0;
     }
 
+    if (wants_help && strcmp(argv[2], "files") == 0) {
+        control_describe_files(stdout);
+        return finish_output();
+    }
+
     struct suggestions suggestions = {.wanted = wants_help ? argv[2] : name};
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+    for (size_t i = 0; commands[i]; i++) {
         if (strcmp(suggestions.wanted, commands[i]->name) == 0)
             return wants_help ? fputs(commands[i]->help, stdout) < 0 : commands[i]->run(argc - 1, argv + 1);
         suggestions_offer(&suggestions, commands[i]->name);

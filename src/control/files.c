@@ -82,17 +82,21 @@ static const struct control_file files[] = {
 };
 // clang-format on
 
-static int read_readme(const struct request *request)
+void control_describe_files(FILE *out)
 {
     fputs("These are ftrace's files, for the programs that have joined this trail. To begin:\n\n"
           "  echo my_function > set_graph_function\n"
           "  echo function_graph > current_tracer\n"
           "  cat trace_pipe\n\n",
-          request->out);
+          out);
     for (const struct control_file *file = files; file < files + COUNT_OF(files); file++)
-        fprintf(request->out, "%-32s %s\n", file->path, file->help);
-    fprintf(request->out, "%-32s %s\n", "instances/",
-            "mkdir here gives rings, events and settings of their own");
+        fprintf(out, "%-32s %s\n", file->path, file->help);
+    fprintf(out, "%-32s %s\n", "instances/", "mkdir here gives rings, events and settings of their own");
+}
+
+static int read_readme(const struct request *request)
+{
+    control_describe_files(request->out);
     return 0;
 }
 

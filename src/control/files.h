@@ -63,3 +63,6 @@ int control_read(struct control *control, struct place place, FILE *out, struct 
 /* A refused write changes nothing, and fails with the errno that the kernel's file would give. */
 int control_write(struct control *control, struct place place, struct span text, enum write_mode mode,
                   struct error *error);
+
+/* The text of README. */
+void control_describe_files(FILE *out);

@@ -130,10 +130,15 @@ static void give_verdict(const struct session *session, enum listener listener, 
     bool is_from_outside = tracer_is_hwlat(settings->tracer) ||
                            (settings_need_feed(settings) && !settings_hook_functions(settings) &&
                             !settings_want_builtins(settings, 0, RUNTIME_BUILTINS - 1));
+    struct error refusal;
+    bool has_refused = live_check_refusals(instance->live, &refusal) < 0;
+    if (has_refused)
+        voice.say_error(&refusal);
     if (launch && !tallies[TALLY_PROCESSES] && !is_from_outside) {
         AUTO_FREE char *sentence =
             string_format("%s was not traced: %s", name, why_none_joined(launch->program));
-        voice.say(sentence);
+        if (!has_refused)
+            voice.say(sentence);
     } else {
         if ((settings_hook_functions(settings) && settings->tracer != TRACER_LOCKHOLD) ||
             settings->traces_stack_use)

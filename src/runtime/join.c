@@ -97,6 +97,8 @@ static int join_under_lock(const char *path, bool is_attached)
     AUTO_CLOSE int fd = open_trail(path);
     struct trail trail;
     int result = fd < 0 ? fd : trail_map(&trail, fd);
+    if (result == -EPROTO)
+        trail_note_refusal(fd);
     if (result < 0)
         return result;
     fstat(fd, &joined_file);

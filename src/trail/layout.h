@@ -20,6 +20,11 @@
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
 #define TRAIL_MAGIC UINT64_C(0x056576696c727466)
 
+static inline unsigned layout_of_magic(uint64_t magic)
+{
+    return (magic ^ TRAIL_MAGIC) << 8 ? 0 : (unsigned)(magic >> 56);
+}
+
 #define TRAIL_NAME_VARIABLE "FTRAIL_NAME"
 #define TRAIL_DIRECTORY_VARIABLE "FTRAIL_DIR"
 /* The pid of the command that the user named, as against its descendants. */
@@ -50,7 +55,10 @@ enum tally {
 #define EVENT_KEY_PUBLISHED 1
 
 struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache lines are kept apart
+    /* These two stay where they are in every layout. */
     uint64_t magic;
+    uint64_t refused_magic; /* of a runtime that could not join, having another layout; else 0 */
+
     uint32_t owner_pid; /* the command that made it for one run, or 0 for a trail whose settings can change */
     uint32_t lossless;  /* writers wait for the recorder while its heartbeat moves */
     uint64_t pid_namespace; /* the inode of the one that pids here belong to */

@@ -177,7 +177,13 @@ int live_open(struct live_trail *live, const char *name, struct error *error)
     int result = live->fd < 0 ? -errno : is_foreign ? -EPERM : trail_map(&live->trail, live->fd);
     if (result == 0)
         return 0;
+    unsigned layout = result == -EPROTO ? trail_other_layout(live->fd) : 0;
     live_close(live);
+    if (layout)
+        return FAIL(error, EPROTO,
+                    "live trail '%s' is from another version of ftrail (layout %u, and this has %u); use "
+                    "that version, or 'ftrail rm' it",
+                    name, layout, layout_of_magic(TRAIL_MAGIC));
     if (is_foreign)
         return FAIL(error, EPERM, "live trail '%s' belongs to another user; choose another name", name);
     if (result == -ENOENT)
@@ -214,10 +220,20 @@ bool live_is_orphaned(const struct live_trail *live)
            (!live_is_changeable(live) && !owner_is_alive(LOAD(live->trail.header->owner_pid)));
 }
 
+int live_check_refusals(const struct live_trail *live, struct error *error)
+{
+    unsigned layout = layout_of_magic(LOAD(live->trail.header->refused_magic));
+    return layout ? FAIL(error, EPROTO,
+                         "a program was not traced: its runtime is from another version of ftrail (layout "
+                         "%u, and this has %u); "
+                         "link it again, or use that version",
+                         layout, layout_of_magic(TRAIL_MAGIC))
+                  : 0;
+}
+
 int live_fail_for_damage(const struct live_trail *live, struct error *error)
 {
-    return FAIL(error, EPROTO, "live trail '%s' is damaged or from another ftrail; 'ftrail rm' removes it",
-                live->name);
+    return FAIL(error, EPROTO, "live trail '%s' is damaged; 'ftrail rm' removes it", live->name);
 }
 
 int live_fail_for_room(const struct live_trail *live, int failure, uint64_t bytes, struct error *error)
@@ -245,7 +261,8 @@ int live_remove(const char *name, struct error *error)
     return FAIL(error, errno, "cannot remove %s/%s: %s", path, name, strerror(errno));
 }
 
-int live_list(void (*visit)(const char *name, uint64_t bytes), struct error *error)
+int live_list(void (*visit)(void *context, const char *name, uint64_t bytes), void *context,
+              struct error *error)
 {
     char path[PATH_MAX];
     AUTO_CLOSE int directory = open_directory(path, false, error);
@@ -260,7 +277,7 @@ int live_list(void (*visit)(const char *name, uint64_t bytes), struct error *err
         struct stat status;
         if (trail_name_valid(name) && fstatat(directory, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
             S_ISREG(status.st_mode) && status.st_uid == geteuid())
-            visit(name, (uint64_t)status.st_blocks * S_BLKSIZE);
+            visit(context, name, (uint64_t)status.st_blocks * S_BLKSIZE);
         free(entries[i]);
     }
     free(entries);

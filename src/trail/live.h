@@ -52,10 +52,14 @@ static inline bool live_is_changeable(const struct live_trail *live)
 /* Whether it has been removed, or its recorder is gone. */
 bool live_is_orphaned(const struct live_trail *live);
 
+/* Fails if a runtime of another layout has tried to join. */
+int live_check_refusals(const struct live_trail *live, struct error *error);
+
 /* These word two failures. `failure` is a negative errno. */
 int live_fail_for_damage(const struct live_trail *live, struct error *error);
 int live_fail_for_room(const struct live_trail *live, int failure, uint64_t bytes, struct error *error);
 
 int live_remove(const char *name, struct error *error);
 /* Calls `visit` with each trail's name and the memory that it holds, in order of name. */
-int live_list(void (*visit)(const char *name, uint64_t bytes), struct error *error);
+int live_list(void (*visit)(void *context, const char *name, uint64_t bytes), void *context,
+              struct error *error);

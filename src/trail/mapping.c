@@ -81,6 +81,20 @@ int trail_map(struct trail *trail, int fd)
     return result;
 }
 
+unsigned trail_other_layout(int fd)
+{
+    uint64_t magic = 0;
+    SYSTEM_CALL(SYS_pread64, fd, (long)&magic, sizeof magic, offsetof(struct trail_header, magic));
+    return magic == TRAIL_MAGIC ? 0 : layout_of_magic(magic);
+}
+
+void trail_note_refusal(int fd)
+{
+    if (trail_other_layout(fd))
+        SYSTEM_CALL(SYS_pwrite64, fd, (long)&(uint64_t){TRAIL_MAGIC}, sizeof(uint64_t),
+                    offsetof(struct trail_header, refused_magic));
+}
+
 void trail_unmap(struct trail *trail)
 {
     pages_destroy(trail->catalog, trail->catalog_mapped);

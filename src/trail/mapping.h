@@ -53,3 +53,8 @@ void *trail_catalog_reserve(struct trail *trail, size_t size);
 void trail_catalog_publish(void *payload, enum catalog_type type);
 /* Adds an event's format, unless someone has. Returns its id; -ENOSPC if all are taken, or -ENOMEM. */
 int trail_publish_event(struct trail *trail, const struct catalog_event *format, size_t size);
+
+/* For a file that trail_map() has refused: the layout of the ftrail that made it; 0 if it is only damaged. */
+unsigned trail_other_layout(int fd);
+/* A runtime has no voice of its own, so it leaves word for the tools of that layout. */
+void trail_note_refusal(int fd);

@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <linux/perf_event.h>
 #include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -89,6 +90,13 @@ static int refuse(int code, struct error *error)
         : strtol(level, NULL, 10) > 2
             ? "'sysctl kernel.perf_event_paranoid=2' allows it"
             : "allow that call in the container's or service's seccomp profile, or add CAP_PERFMON");
+}
+
+int perf_check(struct error *error)
+{
+    AUTO_CLOSE int fd =
+        open_event(&(struct perf_input){.clock.posix_clock = CLOCK_MONOTONIC}, 0, (size_t)sched_getcpu());
+    return fd < 0 ? refuse(-fd, error) : 0;
 }
 
 static bool map_ring(struct perf_ring *ring)

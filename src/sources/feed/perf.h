@@ -6,6 +6,9 @@
 
 struct perf_input;
 
+/* Fails as perf_input_create() would. */
+int perf_check(struct error *error);
+
 /* NULL if the system forbids it; the error names the setting. */
 struct perf_input *perf_input_create(struct intake *intake, struct error *error);
 void perf_input_destroy(struct perf_input *perf);

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Makes libftrail.a. Usage: static_runtime.sh OUTPUT EXPORTS OBJECT...
-# The objects become one, in which only the names in EXPORTS are global: the runtime's private malloc and memcpy,
+# Makes a static library. Usage: static_library.sh OUTPUT EXPORTS OBJECT...
+# The objects become one, in which only the names in EXPORTS are global. The runtime's private malloc and memcpy,
 # and the wrappers that need a dynamic linker, must not replace libc's.
 set -euo pipefail
 

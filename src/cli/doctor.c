@@ -1,0 +1,45 @@
+#include "cli/cli.h"
+#include "cli/selftest.h"
+#include "control/abilities.h"
+
+#include <stdio.h>
+
+static int run(int argc, char **argv)
+{
+    static const struct option longs[] = {HELP_FLAG, {"selftest", no_argument, NULL, 's'}, {0}};
+    bool tests = false;
+    while (next_flag(&doctor_command, argc, argv, ":h", longs) != -1)
+        tests = true;
+    if (optind < argc)
+        usage_error(&doctor_command, "doctor takes no argument");
+    unsigned missing = 0;
+    bool is_usable = true;
+    for (enum ability ability = 0; ability < ABILITY_COUNT; ability++) {
+        struct error error;
+        bool works = abilities[ability].check(&error) == 0;
+        print_finding(works ? "ok" : "missing", abilities[ability].name, abilities[ability].gives,
+                      works ? NULL : error.text);
+        missing |= (unsigned)!works << ability;
+        is_usable &= works || !ability_is_essential(ability);
+    }
+    if (tests && is_usable) {
+        putchar('\n');
+        is_usable = selftest_run(missing);
+    }
+    return finish_output() || !is_usable ? STATUS_FAILED : 0;
+}
+
+const struct command doctor_command = {
+    .name = "doctor",
+    .summary = "say what this machine allows, and how to get the rest",
+    .run = run,
+    .help =
+        "usage: ftrail doctor [--selftest]\n"
+        "\n"
+        "Says what this machine allows, what each of those gives, and how to get what is missing. It exits\n"
+        "with 1 if nothing can be traced, or if a test fails.\n"
+        "\n"
+        "  --selftest  also run each tracer on a built-in program, and check its trace\n"
+        "\n"
+        "example: ftrail doctor --selftest\n",
+};

@@ -1,0 +1,178 @@
+#include "cli/selftest.h"
+
+#include "attach/launch.h"
+#include "base/io.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "control/abilities.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/wait.h>
+
+#define SUBJECT_FILE "ftrail-selftest"
+#define MOST_WORDS 10
+#define NEEDS(ability) (1U << ABILITY_##ability)
+#define HWLAT_FLAGS                                                                                          \
+    "--thresh=1", "--set=hwlat_detector/method=counters", "--set=hwlat_detector/window=50000",               \
+        "--set=hwlat_detector/width=45000"
+
+struct selftest {
+    const char *name;
+    const char *shows;
+    unsigned needs;
+    const char *flags[MOST_WORDS];
+    const char *mode;   /* the subject's argument */
+    const char *needle; /* that the report has, on `count` lines; on at least one if that is 0 */
+    size_t count;
+};
+
+static const struct selftest selftests[] = {
+    {"function", "each call with its caller", 0, {"-pfunction"}, "once", ": inner <-outer", 3},
+    {"function_graph",
+     "each call with its duration",
+     0,
+     {"-Ofuncgraph-tail"},
+     "once",
+     "|    } /* outer */",
+     3},
+    {"nop", "events, through a filter", 0, {"-emarker:turn", "-fnumber > 0"}, "once", "turn: number ", 2},
+    {"lockhold", "the longest hold of a lock", 0, {"-plockhold"}, "once", "started at: hold", 1},
+    {"hwlat", "gaps in time", 0, {"-phwlat", HWLAT_FLAGS}, "long", "inner/outer(us)", 0},
+    {"hwlat_detector",
+     "the same, in the older line",
+     0,
+     {"-phwlat_detector", HWLAT_FLAGS},
+     "long",
+     "\tinner:",
+     0},
+    {"wakeup", "the longest wakeup", NEEDS(TRACEFS), {"-pwakeup"}, "once", " ==> ", 0},
+    {"wakeup_rt",
+     "that of a real-time thread",
+     NEEDS(TRACEFS) | NEEDS(REAL_TIME),
+     {"-pwakeup_rt"},
+     "real-time",
+     " ==> ",
+     0},
+    {"sched", "context switches", NEEDS(PERF), {"-esched_switch"}, "once", "prev_state=S", 0},
+    {"probe",
+     "a result, from moved code",
+     NEEDS(ZYDIS),
+     {"--probe=r unprepared value=$retval:s32"},
+     "once",
+     "value=42",
+     3},
+    {"attach",
+     "calls of a running process",
+     NEEDS(PTRACE),
+     {"-pfunction", "-d0.3", "-P"},
+     "endless",
+     ": inner <-outer",
+     0},
+};
+
+void print_finding(const char *state, const char *name, const char *detail, const char *advice)
+{
+    AUTO_FREE char *safe = text_escape(advice ? advice : "");
+    printf("%-8s %-15s %s%s%s\n", state, name, detail, advice ? ": " : "", safe);
+    fflush(stdout);
+}
+
+/* Runs this command, with both of its outputs in `out`. */
+static bool run_command_into(const char **words, FILE *out)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, fileno(out), STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, fileno(out), STDERR_FILENO);
+    pid_t child;
+    int status = -1;
+    if (posix_spawn(&child, "/proc/self/exe", &actions, NULL, (char **)words, environ) == 0)
+        waitpid(child, &status, 0);
+    posix_spawn_file_actions_destroy(&actions);
+    return status == 0;
+}
+
+/* The subject closes its standard output once it runs. Returns 0 if it cannot be started. */
+static pid_t start_subject(const char *subject, const char *mode)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return 0;
+    AUTO_CLOSE int reading = ends[0];
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    pid_t child;
+    int failure = posix_spawn(&child, subject, &actions, NULL,
+                              (char *[]){(char *)subject, (char *)mode, NULL}, (char *[]){NULL});
+    posix_spawn_file_actions_destroy(&actions);
+    close(ends[1]);
+    return failure || read(reading, &(char){0}, 1) < 0 ? 0 : child;
+}
+
+static bool record(const struct selftest *test, const char *subject, const char *path, FILE *out)
+{
+    const char *words[2 * MOST_WORDS] = {"ftrail", "record", "-b1024", "-o", path};
+    size_t count = 5;
+    for (const char *const *flag = test->flags; *flag; flag++)
+        words[count++] = *flag;
+    pid_t running = test->needs & NEEDS(PTRACE) ? start_subject(subject, test->mode) : 0;
+    AUTO_FREE char *pid = string_format("%d", running);
+    words[count++] = test->needs & NEEDS(PTRACE) ? pid : subject;
+    words[count] = test->needs & NEEDS(PTRACE) ? NULL : test->mode;
+    bool works = run_command_into(words, out);
+    int status = 0;
+    if (running && (kill(running, SIGTERM) < 0 || waitpid(running, &status, 0) < 0 || status != SIGTERM))
+        return fprintf(out, "the process did not survive\n") < 0;
+    return works;
+}
+
+/* Returns what is wrong, which the caller frees; or NULL. */
+static char *find_fault(const struct selftest *test, const char *subject, const char *path)
+{
+    FILE *out = open_spool(false);
+    if (!out)
+        return string_copy("there is no memory for its report");
+    bool has_run = record(test, subject, path, out) &&
+                   run_command_into((const char *[]){"ftrail", "report", path, NULL}, out);
+    rewind(out);
+    size_t count = 0;
+    AUTO_FREE char *first = NULL;
+    AUTO_FREE char *line = NULL;
+    for (size_t size = 0; getline(&line, &size, out) > 0; count += strstr(line, test->needle) != NULL)
+        first = first ? first : string_format("%.*s", (int)strcspn(line, "\n"), line);
+    fclose(out);
+    if (has_run && (test->count ? count == test->count : count))
+        return NULL;
+    return string_format("%zu lines have '%s'; %s", count, test->needle,
+                         first ? first : "there was no output");
+}
+
+bool selftest_run(unsigned missing)
+{
+    char runtime[PATH_MAX] = "/";
+    launch_find_runtime(runtime, &(struct error){0});
+    AUTO_FREE char *subject =
+        string_format("%.*s/" SUBJECT_FILE, (int)(strrchr(runtime, '/') - runtime), runtime);
+    AUTO_FREE char *directory =
+        string_format("%s/ftrail-selftest.XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    if (!mkdtemp(directory)) {
+        print_finding("FAILED", "selftest", "cannot make a directory",
+                      "set TMPDIR to one that you may write");
+        return false;
+    }
+    AUTO_FREE char *path = string_format("%s/trace.trail", directory);
+    bool has_passed = true;
+    for (const struct selftest *test = selftests; test < selftests + COUNT_OF(selftests); test++) {
+        unsigned lacking = test->needs & missing;
+        AUTO_FREE char *fault = lacking ? string_format("it needs %s", abilities[__builtin_ctz(lacking)].name)
+                                        : find_fault(test, subject, path);
+        print_finding(lacking ? "skipped" : fault ? "FAILED" : "passed", test->name, test->shows, fault);
+        has_passed &= lacking || !fault;
+        unlink(path);
+    }
+    rmdir(directory);
+    return has_passed;
+}
