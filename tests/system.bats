@@ -85,6 +85,13 @@ child_pid=([0-9]+) sched_process_exec: filename=\S*/sleep \S+ \S+ sched_process_
         diff <(ftrail get events/sched/sched_switch/format | grep field:) <(grep field: "$ROOT/../shared/reference/kernel-6.12/format-sched-sched_switch.txt")
 }
 
+@test "an exec names the program, also one with an executable stack" {
+    needs_perf
+    gcc -xc - -z execstack -o nested <<<'int main(void) { return 0; }'
+    ftrail record -e sched_process_exec ./nested
+    matches "$(texts)" "filename=\S*/nested "
+}
+
 @test "a snapshot has the switches that led up to it" {
     needs_perf
     system story.c

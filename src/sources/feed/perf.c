@@ -271,7 +271,7 @@ static void take_fork(struct perf_input *perf, struct known_task *parent, const 
     fire(perf, BUILTIN_FORK, parent, arrival, (struct event_record){record.common, sizeof record});
 }
 
-/* The first code that is mapped after an exec is the program's. */
+/* The first code that is mapped after an exec is the program's, but for a stack that is executable. */
 static void take_mapping(struct perf_input *perf, struct known_task *task, const struct arrival *arrival)
 {
     enum {
@@ -279,10 +279,13 @@ static void take_mapping(struct perf_input *perf, struct known_task *task, const
     };
     if (!task->is_in_exec || arrival->size <= PATH_OFFSET)
         return;
+    const char *path = (const char *)arrival->bytes + PATH_OFFSET;
+    if (strcmp(path, "//anon") == 0 || strcmp(path, "[stack]") == 0)
+        return;
     task->is_in_exec = false;
     struct exec_record record = {.pid = (int32_t)task->pid, .old_tid = (int32_t)task->tid};
-    size_t length = strnlen((const char *)arrival->bytes + PATH_OFFSET, sizeof record.path - 1);
-    memcpy(record.path, (const char *)arrival->bytes + PATH_OFFSET, length);
+    size_t length = strnlen(path, sizeof record.path - 1);
+    memcpy(record.path, path, length);
     record.path_location = (uint32_t)((length + 1) << 16 | offsetof(struct exec_record, path));
     fire(perf, BUILTIN_EXEC, task, arrival,
          (struct event_record){record.common, offsetof(struct exec_record, path) + length + 1});
