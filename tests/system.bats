@@ -92,6 +92,16 @@ child_pid=([0-9]+) sched_process_exec: filename=\S*/sleep \S+ \S+ sched_process_
     matches "$(texts)" "filename=\S*/nested "
 }
 
+@test "switches keep their place in a time namespace" {
+    needs_perf
+    unshare -rT true 2>/dev/null || skip "needs time namespaces"
+    system story.c
+    for clock in local boot; do
+        unshare -rTf --monotonic=-5 --boottime=1000 ftrail record -C $clock -p function_graph -e sched_switch ./story
+        matches "$(placed)" "sleeps sched_switch: .*prev_state=S"
+    done
+}
+
 @test "a snapshot has the switches that led up to it" {
     needs_perf
     system story.c

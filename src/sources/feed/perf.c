@@ -31,6 +31,7 @@ struct perf_input {
     struct intake *intake;
     struct clock_plan clock;
     struct clock_point first_point;
+    int64_t namespace_ns;
     ARRAY(struct perf_ring) rings;
     ARRAY(struct pollfd) followers;
     struct source_event events[BUILTIN_COUNT];
@@ -109,6 +110,19 @@ static bool map_ring(struct perf_ring *ring)
     return false;
 }
 
+/* How far a time namespace has moved the clock. perf's times are not moved. */
+static int64_t namespace_offset_ns(clockid_t clock)
+{
+    char offsets[128];
+    read_short_file("/proc/self/timens_offsets", sizeof offsets, offsets);
+    const char *line = strstr(offsets, clock == CLOCK_BOOTTIME ? "boottime" : "monotonic");
+    if (!line || clock == CLOCK_TAI)
+        return 0;
+    char *rest;
+    int64_t seconds = strtoll(line + strcspn(line, " "), &rest, 10);
+    return seconds * (int64_t)NS_PER_S + strtoll(rest, NULL, 10);
+}
+
 struct perf_input *perf_input_create(struct intake *intake, struct error *error)
 {
     const struct bank_place *place = &intake->writer.instance->bank.place;
@@ -116,6 +130,7 @@ struct perf_input *perf_input_create(struct intake *intake, struct error *error)
     perf->intake = intake;
     perf->clock = place->clock;
     perf->first_point = place->created;
+    perf->namespace_ns = namespace_offset_ns(perf->clock.posix_clock);
     int result = 0;
     for (size_t cpu = 0; cpu < place->shape.cpus && result == 0; cpu++) {
         struct perf_ring ring = {.fd = open_event(perf, 0, cpu)};
@@ -337,6 +352,7 @@ static void take(void *input, const struct arrival *arrival)
 static uint64_t ticks_at(const struct perf_input *perf, struct clock_point now, uint64_t ns)
 {
     struct clock_point first = perf->first_point;
+    ns += (uint64_t)perf->namespace_ns;
     if (perf->clock.source != TICKS_CPU || now.ns <= first.ns)
         return ns;
     return now.ticks +
