@@ -4,6 +4,7 @@
 #include "mount/operations.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -70,6 +71,9 @@ int server_create(struct live_trail *live, const char *directory, bool as_tracef
     /* It is unmounted by name, from another working directory. */
     AUTO_FREE char *whole = realpath(directory, NULL);
     if (server->session && whole && fuse_session_mount(server->session, whole) == 0) {
+        /* The kernel takes back the request of a caller that is killed, also after poll() has told of it. */
+        int fd = fuse_session_fd(server->session);
+        fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
         *created = server;
         return 0;
     }
