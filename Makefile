@@ -19,6 +19,11 @@ test:
 	@scripts/unpack.sh $(BUILD)/unpacked nginx
 	@scripts/test.sh $(BUILD)
 
+test-sanitized:
+	@scripts/packages.sh build test
+	@mkdir -p $(BUILD)
+	@scripts/test_sanitized.sh $(BUILD)
+
 test-kernel: all
 	@scripts/packages.sh kernel
 	@scripts/test_kernel.sh $(BUILD)
@@ -47,4 +52,4 @@ deb:
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test test-kernel bench lint fuzz install deb clean
+.PHONY: all demo test test-sanitized test-kernel bench lint fuzz install deb clean

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Formatting, warnings under both compilers, clang-tidy and shellcheck. Usage: lint.sh BUILD_DIRECTORY
+# Formatting, layers, warnings under both compilers, clang-tidy and shellcheck. Usage: lint.sh BUILD_DIRECTORY
 set -euo pipefail
 
 mkdir -p "$1"
@@ -12,6 +12,9 @@ files() {
 
 echo "clang-format"
 files '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run -Werror
+
+echo "layers"
+scripts/layers.sh
 
 echo "shellcheck"
 files '*.sh' '*.bash' '*.bats' .ci/run | xargs shellcheck -x

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every test, and ends with the failures and the totals. Usage: [THOROUGH=1] [JOBS=N] test.sh BUILD_DIRECTORY
+# Runs every test, and ends with the failures and the totals. Usage: [THOROUGH=1] [JOBS=N] [FILES="NAME..."] test.sh BUILD_DIRECTORY
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
@@ -32,6 +32,11 @@ export -f run run_bats
 
 # The slowest go first, so that no CPU is idle at the end.
 queue() {
+    local name
+    for name in ${FILES-}; do
+        echo "$root/tests/$name.bats"
+    done
+    [[ -z ${FILES-} ]] || return 0
     { printf '%s\n' "$root"/tests/{safety,real_programs}.bats && ls -S "$root"/tests/*.bats; } | awk '!seen[$0]++'
 }
 
@@ -42,7 +47,7 @@ for source in "$root"/tests/unit/*_test.c; do
 done
 # One more than there are CPUs, because tests also sleep.
 queue | xargs -d'\n' -n1 -P "${JOBS:-$(($(nproc) + 1))}" bash -c 'run_bats "$@"' - '!alone'
-for file in "$root"/tests/*.bats; do
+queue | while read -r file; do
     ! grep -q '^# bats .*tags=.*alone' "$file" || run_bats alone "$file"
 done
 

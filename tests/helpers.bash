@@ -227,6 +227,10 @@ wait_until() {
     fail "never became true: $*"
 }
 
+needs_ptrace() {
+    [[ $(ftrail doctor) =~ ok\ +ptrace ]] || skip "needs ptrace"
+}
+
 needs_namespaces() {
     unshare -rm true 2>/dev/null || skip "needs user namespaces"
 }

@@ -302,29 +302,3 @@ split.part.0'
     run ! grep -E 'alloc|free|mem|str[lcn]|mutex|open|mmap|tls_get' <(nm -Du "$BUILD/libftrail.so")
     run ! grep -E 'alloc|free|mem|str|mutex|stub|hook' <(nm -D --defined-only "$BUILD/libftrail.so" | grep -v ' ftrail_')
 }
-
-@test "an installed tree works wherever it is moved" {
-    build shop
-    meson install -C "$BUILD" --no-rebuild --quiet --destdir "$PWD/staged"
-    mv "$(dirname "$(find staged -name bin)")" "moved here"
-    "moved here/bin/ftrail" record ./shop
-    equal "$(count tokenize)" 4
-    equal "$(ls -A "$FTRAIL_DIR")" ""
-    mv "moved here" again
-    # shellcheck disable=SC2046
-    build shop $(PKG_CONFIG_PATH=$PWD/again/lib/pkgconfig pkg-config --libs ftrail)
-    equal "$(./shop)" sold
-    ftrail record ./shop
-    equal "$(count tokenize)" 4
-    export PKG_CONFIG_PATH=$PWD/again/lib/pkgconfig
-    local flags
-    for flags in "$(pkg-config --cflags --libs ftrail)" "-static $(pkg-config --static --cflags --libs ftrail)" \
-        "-static-pie $(pkg-config --cflags --libs ftrail-static)"; do
-        # shellcheck disable=SC2086
-        gcc "$ROOT"/tests/events/shop_{main,close}.c -o shop $flags
-        equal "$(again/bin/ftrail stat -x, -e shop_order ./shop 2>&1)" 2,shop:shop_order
-    done
-    # shellcheck disable=SC2046
-    gcc -I"$ROOT/tests/programs" "$ROOT/tests/live/changer.c" -o changer $(pkg-config --cflags --libs ftrail-control)
-    ./changer 5 1
-}

@@ -3,7 +3,7 @@
  * CREATE_TRACE_POINTS. An event is also a tracepoint, and is safe to fire in a signal handler.
  *
  *   TRACE_EVENT(name, TP_PROTO(...), TP_ARGS(...), TP_STRUCT__entry(...), TP_fast_assign(...),
- * TP_printk(...));
+ *               TP_printk(...));
  */
 #ifndef FTRAIL_EVENT_H
 #define FTRAIL_EVENT_H

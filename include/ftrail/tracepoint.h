@@ -4,8 +4,8 @@
  *   void trace_name(...)             calls each probe, in the caller's context; safe in a signal handler
  *   bool trace_name_enabled(void)    whether anyone listens
  *   int register_trace_name(probe, void *data)                 probe(data, ...) will be called
- *   int register_trace_prio_name(probe, void *data, int prio)  higher ones are called first; the default is
- * 10 int unregister_trace_name(probe, void *data)
+ *   int register_trace_prio_name(probe, void *data, int prio)  higher ones come first; 10 is the default
+ *   int unregister_trace_name(probe, void *data)
  *
  * The last three return 0, -EEXIST, -ENOENT or -ENOMEM (-ENOSYS with FTRAIL_DISABLE). Any thread or probe may
  * call them at any time, but no signal handler. They reach the tracepoint in every module of the process.

@@ -40,11 +40,14 @@ static void add_stack(struct log *log, const struct kernel_record *record, struc
                   offsetof(struct stack_payload, return_addresses));
     uint64_t count =
         tep_find_field(record->event, "size") ? (uint64_t)kernel_record_number(record, "size") : UINT64_MAX;
+    /* The field that counts a page's bytes is a long of the kernel's. */
+    size_t width = tep_get_header_page_size(record->event->tep) == sizeof(uint32_t) ? sizeof(uint32_t)
+                                                                                    : sizeof(uint64_t);
     for (size_t at = callers ? (size_t)callers->offset : SIZE_MAX;
-         count-- && range_fits(at, sizeof(uint64_t), record->raw.length); at += sizeof(uint64_t)) {
-        uint64_t address = integer_at(record->raw.start + at, sizeof address, false);
+         count-- && range_fits(at, width, record->raw.length); at += width) {
+        uint64_t address = integer_at(record->raw.start + at, width, false);
         char room[32];
-        if (address && address != UINT64_MAX)
+        if (address && address != UINT64_MAX >> (64 - 8 * width))
             log_extend_stack(log, function_at(record, address, room));
     }
 }
@@ -83,8 +86,9 @@ static bool add_tracers_record(struct log *log, const struct kernel_record *reco
                                struct item item)
 {
     struct span name = span_of(record->event->name);
-    if (span_is(name, "funcgraph_entry") || span_is(name, "funcgraph_exit")) {
-        item.kind = span_is(name, "funcgraph_entry") ? ITEM_ENTRY : ITEM_EXIT;
+    bool is_entry = span_is(name, "funcgraph_entry") || span_is(name, "fgraph_retaddr_entry");
+    if (is_entry || span_is(name, "funcgraph_exit")) {
+        item.kind = is_entry ? ITEM_ENTRY : ITEM_EXIT;
         item.name = function_in(log, record, "func");
         item.depth = (uint16_t)kernel_record_number(record, "depth");
         item.value = excess_over((uint64_t)kernel_record_number(record, "rettime"),

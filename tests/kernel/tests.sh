@@ -184,6 +184,20 @@ test_the_kernels_graph_nests_under_the_call_that_entered_it() {
     equal "$(ftrail profile --csv | awk -F, '$1 == "seeks" || $1 == "__x64_sys_lseek [kernel]" { print $2 }' | xargs)" "5 5"
 }
 
+test_the_selftest_passes_with_the_wakeup_tracers() {
+    ftrail doctor --selftest >out || fail "$(cat out)"
+    has out '^passed +wakeup '
+    has out '^passed +wakeup_rt '
+}
+
+test_yama_is_named_with_its_cure() {
+    echo 1 >/proc/sys/kernel/yama/ptrace_scope
+    su nobody -c 'cd /tmp; ftrail-selftest endless & sleep 1; ftrail record -o /dev/null -P $!; kill $!; ftrail doctor' >out 2>&1 || true
+    echo 0 >/proc/sys/kernel/yama/ptrace_scope
+    has out 'Yama forbids attaching.*ptrace_scope is 1.*CAP_SYS_PTRACE'
+    has out '^missing +ptrace .*ptrace_scope is 1'
+}
+
 test_wakeup_keeps_the_worst_delay() {
     ftrail record -p wakeup calls 2>err
     ftrail report >out

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Tests the tools under AddressSanitizer and UBSan. The runtime is a guest in other programs, and is built as usual.
+# Usage: test_sanitized.sh BUILD_DIRECTORY
+set -euo pipefail
+
+root=$(realpath "$(dirname "$0")/..")
+build=$(realpath "$1")/sanitized
+[[ -e $build/build.ninja ]] ||
+    meson setup "$build" "$root" -Db_sanitize=address,undefined -Doptimization=1 -Dc_args=-g1 -Ddebug=false >/dev/null
+ninja -C "$build" >/dev/null
+
+# Into files, because a test may expect a failure, or not look at the status.
+rm -f "$build"/finding.*
+export ASAN_OPTIONS=log_path=$build/finding:verify_asan_link_order=0 UBSAN_OPTIONS=log_path=$build/finding:print_stacktrace=1
+status=0
+SANITIZED=1 FILES=${FILES:-attach bad_input budget import live mount probes read record triggers views} \
+    "$root/scripts/test.sh" "$build" || status=$?
+for finding in "$build"/finding.*; do
+    [[ ! -e $finding ]] || { head -40 "$finding" && status=1; }
+done
+exit "$status"

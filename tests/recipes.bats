@@ -1,0 +1,91 @@
+#!/usr/bin/env bats
+# The commands in the docs, as they stand there.
+# shellcheck disable=SC2016
+
+load helpers
+
+# recipe TITLE LANGUAGE: the block under the heading that starts so.
+recipe() {
+    awk -v title="## $1" -v fence="\`\`\`$2" '/^## / { is_it = index($0, title) == 1 } /^```$/ { inside = 0 }
+        inside { print } is_it && $0 == fence { inside = 1 }' "$ROOT/docs/recipes.md"
+}
+
+# follow SCRIPT: with Debian's programs. What it leaves running is ended.
+follow() {
+    ln -s /usr/bin/redis-check-rdb redis-server
+    PATH=$BUILD:$PWD:/usr/bin:/bin run -0 timeout 120 bash -ec 'trap "kill \$(jobs -p) 2>/dev/null || true" EXIT'$'\n'"$1" 3>&-
+}
+
+@test "find why a request is sometimes slow" {
+    needs redis-cli
+    follow "$(recipe "Find why" sh)"
+    matches "$output" "saved trace-1.trail.*keysCommand"
+}
+
+@test "see what a crashed process did last" {
+    needs /usr/bin/python3
+    ulimit -c 0
+    follow "$(recipe "See what" sh)"
+    matches "$output" "ended with 139.*was last in:.*=> PyRun_SimpleStringFlags.*SIGSEGV"
+}
+
+@test "add an event, and filter it" {
+    needs /usr/bin/sqlite3
+    follow "$(recipe "Add an event" sh)"
+    matches "$output" '1 event, .*query: .* sql="DELETE FROM t"$'
+}
+
+@test "watch a running service" {
+    needs redis-cli
+    needs_ptrace
+    follow "$(recipe Watch sh)"
+    matches "$output" "Coverage +Function.* setCommand\(\) \{"
+    equal "$(ftrail ls)" ""
+}
+
+@test "qualify a machine" {
+    follow "$(recipe Qualify sh | sed 's/10m/300ms/')"
+    matches "$output" "ok +shared memory.*hardware +[0-9]+"
+}
+
+# served START SET SAVE: the three commands of a recipe, for a program named shop.
+served() {
+    build busy
+    printf '#!/bin/sh\nexec %q 1 1000000000000\n' "$PWD/busy" >shop
+    chmod +x shop
+    PATH=$PWD:$PATH in_background bash -c "exec $1"
+    wait_until eval '[[ $(ftrail ls) == *"1 process"* ]]'
+    eval "$2"
+    wait_until eval "$3 2>/dev/null && (($(printf '$(%s)' 'count leaf shop.trail') > 0))"
+}
+
+@test "a systemd service's commands" {
+    local start commands
+    start=$(recipe "A systemd" ini | sed -n 's|/usr/bin/||g; s/^ExecStart=//p')
+    mapfile -t commands < <(recipe "A systemd" console | sed 's/.* ftrail /ftrail /; s|/tmp/||; s/ *#.*//')
+    served "$start" "${commands[@]}"
+}
+
+@test "a container's commands" {
+    local commands
+    mapfile -t commands < <(recipe "A container" console | sed 's|.*/opt/ftrail/bin/||')
+    served "${commands[@]}"
+}
+
+@test "the page of control files is what the table gives" {
+    "$ROOT/scripts/control_files.sh" "$BUILD" | diff - "$ROOT/docs/control-files.md"
+}
+
+@test "every link in the docs leads to a file, and to a heading in it" {
+    local page link file broken=
+    for page in "$ROOT"/README.md "$ROOT"/docs/*.md; do
+        while read -r link; do
+            file=${link%%#*}
+            file=$(realpath -m "$(dirname "$page")/${file:-${page##*/}}")
+            [[ -e $file && ($link != *'#'* ||
+                $(sed -n 's/^#\+ //p' "$file" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-' | xargs printf ' %s ') == *" ${link#*#} "*) ]] ||
+                broken+=" ${page##*/}:$link"
+        done < <(grep -oP '\]\(\K(?!https?:)[^) ]+' "$page")
+    done
+    equal "$broken" ""
+}
