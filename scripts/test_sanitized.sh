@@ -12,6 +12,12 @@ ninja -C "$build" >/dev/null
 # Into files, because a test may expect a failure, or not look at the status.
 rm -f "$build"/finding.*
 export ASAN_OPTIONS=log_path=$build/finding:verify_asan_link_order=0 UBSAN_OPTIONS=log_path=$build/finding:print_stacktrace=1
+# A mount's session is left to the end of the process (src/mount/server.c).
+suppressions=$(mktemp)
+trap 'rm "$suppressions"' EXIT
+echo leak:libfuse3 >"$suppressions"
+chmod a+r "$suppressions"
+export LSAN_OPTIONS=suppressions=$suppressions:print_suppressions=0
 status=0
 SANITIZED=1 FILES=${FILES:-attach bad_input budget import live mount probes read record triggers views} \
     "$root/scripts/test.sh" "$build" || status=$?

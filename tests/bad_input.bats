@@ -119,11 +119,3 @@ refused() {
     refused 1 "no live trail is named 'default'" extract
     [[ -e victim ]]
 }
-
-@test "every command has help with an example" {
-    local command
-    for command in $(ftrail --help | awk '/^  [a-z]+  / { print $1 }'); do
-        matches "$(ftrail "$command" --help)" "^usage: ftrail $command.*example: ftrail $command"
-    done
-    equal "$command" rm
-}

@@ -112,6 +112,7 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
 }
 
 @test "a process that cannot map new rings is named, and recovers" {
+    [[ -z ${SANITIZED-} ]] || skip "AddressSanitizer cannot start under ulimit -v"
     ftrail set buffer_size_kb 64
     start_puppet prlimit --as=120000000 ftrail run -e queue_switch
     run -0 ftrail set buffer_size_kb 100000

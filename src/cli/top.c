@@ -1,8 +1,8 @@
 #include "base/io.h"
 #include "base/parse.h"
 #include "cli/cli.h"
+#include "control/activity.h"
 #include "trail/change.h"
-#include "views/activity.h"
 
 #include <curses.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* Serves a live trail's control files over FUSE. */
 #pragma once
 
-#include "trail/live.h"
+#include "control/control.h"
 
 struct server;
 

@@ -125,3 +125,10 @@ int match_threads(struct trace *trace, const char *wanted, struct id_map *ids, s
     }
     return 0;
 }
+
+bool match_label(const char *glob, const char *name)
+{
+    const char *tag = strstr(name, " [");
+    return strcmp(glob, name) == 0 || glob_matches(span_of(glob), span_of(name)) ||
+           (tag && glob_matches(span_of(glob), span_between(name, tag)));
+}

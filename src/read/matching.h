@@ -22,3 +22,6 @@ int match_functions(struct symbols *symbols, const char *globs, bool *selected, 
 /* Adds the ids of the threads that had, at any time, one of the listed ids or names. Reads the whole trace.
  */
 int match_threads(struct trace *trace, const char *wanted, struct id_map *ids, struct error *error);
+
+/* For a name as the views print it. It also matches without the " [module]" after it. */
+bool match_label(const char *glob, const char *name);

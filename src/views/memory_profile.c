@@ -1,6 +1,5 @@
 #include "views/memory_profile.h"
 
-#include "select/builtin_events.h"
 #include "views/locations.h"
 
 #include <errno.h>

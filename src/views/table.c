@@ -1,7 +1,7 @@
 #include "views/table.h"
 
 #include "base/text.h"
-#include "select/glob.h"
+#include "read/matching.h"
 #include "views/escape.h"
 
 #include <errno.h>
@@ -96,20 +96,12 @@ int table_sort(struct table *table, const char *key, struct error *error)
     return 0;
 }
 
-/* A name also matches without the " [module]" after it. */
-static bool name_matches(const char *glob, const char *name)
-{
-    const char *tag = strstr(name, " [");
-    return strcmp(glob, name) == 0 || glob_matches(span_of(glob), span_of(name)) ||
-           (tag && glob_matches(span_of(glob), span_between(name, tag)));
-}
-
 void table_keep(struct table *table, const char *glob, size_t most)
 {
     size_t kept = 0;
     for (size_t row = 0, rows = row_count(table); row < rows; row++) {
         struct cell *cells = row_at(table, row);
-        bool keeps = kept < most && (!glob || (cells->text && name_matches(glob, cells->text)));
+        bool keeps = kept < most && (!glob || (cells->text && match_label(glob, cells->text)));
         for (size_t column = 0; column < table->column_count && !keeps; column++)
             free(cells[column].text);
         if (keeps)

@@ -45,6 +45,8 @@ int main(int argc, char **argv)
         char filter[64];
         snprintf(filter, sizeof filter, left % 2 ? "status != %ld" : "key ~ \"*%ld\" || status < 0", left);
         int result = ftrail_set(NULL, write[0], write[1] ? write[1] : filter, 0);
+        if (result < 0 && write[1])
+            fprintf(stderr, "%s: %s\n", write[0], ftrail_last_error());
         /* Not every program has that system. */
         CHECK(result == 0 || (!write[1] && result == -ENOENT));
     }

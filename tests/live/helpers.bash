@@ -20,7 +20,7 @@ tell() {
 }
 
 build_changer() {
-    gcc -O2 -Wall -Werror -I"$ROOT/include" -I"$ROOT/tests/programs" "$ROOT/tests/live/changer.c" -o changer \
+    gcc -O2 -Wall -Werror ${SANITIZED:+-fsanitize=address} -I"$ROOT/include" -I"$ROOT/tests/programs" "$ROOT/tests/live/changer.c" -o changer \
         -L"$BUILD" -Wl,-rpath,"$BUILD" -lftrail-control
 }
 

@@ -1,4 +1,4 @@
-#include "views/activity.h"
+#include "control/activity.h"
 
 #include "base/text.h"
 #include "read/live_trace.h"
