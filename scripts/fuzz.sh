@@ -26,7 +26,7 @@ echo 'path ~ "a*" && !(count & 4 || real <= 1e3) || COMM == "x"' >corpus/event/f
 echo '"%s %*d %.2f", __print_flags(REC->byte, "|", {1, "a"}), 2, REC->half ? -1 : (int)REC->prev_comm[1], 1.5 / 3' \
     >corpus/event/print
 # shellcheck disable=SC2016
-echo 'r:a/b lib:f x=+8(-4($arg1)):s16[3] @g+1:b2@1/8 $comm %ax:symbol +0($retval):string \7' >corpus/event/probe
+printf %s 'r:a/b lib:f x=+8(-4($arg1)):s16[3] @g+1:b2@1/8 $comm %ax:symbol +0($retval):string \7' >corpus/event/probe
 number=0
 while read -ra arguments; do
     "$build/ftrail" record -o "corpus/trail/$((number++)).trail" "${arguments[@]}" >/dev/null 2>&1 || true

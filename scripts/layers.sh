@@ -11,7 +11,7 @@ for path in src/*/; do
         echo "docs/architecture.md has no row for $path"
         status=1
     fi
-    allowed=$(awk -F'|' '{ print $4 }' <<<"$row" | tr -cs 'a-z' '|')
+    allowed=$(awk -F'|' '{ print $4 }' <<<"$row" | tr -cs '[:lower:]' '|')
     ! grep -rnP "^#include \"(?!(base|$folder|$allowed)/)" "$path" || status=1
 done
 ((status == 0)) || echo "The table in docs/architecture.md does not allow that."

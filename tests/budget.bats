@@ -10,7 +10,7 @@ coverage() {
 
 @test "the most-called functions go, also later ones, and the trail says so" {
     local sites rounds
-    for sites in "" "$SITES"; do
+    for sites in "" -fpatchable-function-entry=5; do
         SITES=$sites compile gcc any/hot.c program
         rounds=$(ftrail record --lossless --budget 5 ./program 2 2>messages)
         matches "$(<messages)" "the budget dropped 3 functions"

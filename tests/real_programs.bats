@@ -85,11 +85,11 @@ as_if_prepared() {
     mkdir plain prepared
     local flags=(-O2 "${@:4}")
     (cd plain && SITES='' "$1" "$2" "${flags[@]}") &
-    cd prepared
+    cd prepared || return
     "$1" "$2" "${flags[@]}" -Wl,--noinhibit-exec 2>/dev/null
     all_counts "$3" >../prepared.txt
     wait $!
-    cd ../plain
+    cd ../plain || return
     all_counts "$3" >../plain.txt
     local all traced
     all=$(nm -S --defined-only program | awk 'NF == 4 && $3 ~ /^[tTwW]$/ && $4 !~ /\.cold$/ { print $1 }' | sort -u | wc -l)
