@@ -168,6 +168,16 @@ build_openings() {
     matches "$output" "Go"
 }
 
+@test "a program whose collector reads return addresses is refused with a reason, and runs" {
+    compile gcc any/requests.c program -Dfind=caml_start_program
+    run -0 ftrail record ./program
+    matches "$output" "^[0-9]+ 100.*was not traced: it is an OCaml program"
+    equal "$(count handle)" 0
+    needs node
+    run -0 --separate-stderr ftrail record --flight -l ':mod:*node*' node --expose-gc -p 'gc(), 6 * 7'
+    equal "$output" 42
+}
+
 # same_when_traced COMMAND...
 same_when_traced() {
     "$@" >plain.out

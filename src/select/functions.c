@@ -241,6 +241,21 @@ bool functions_are_profiled(const struct elf_file *file)
     return elf_imports(file, "mcount") || elf_imports(file, "__fentry__");
 }
 
+/* Their collectors find a frame's layout by its return address, and a stub's is unknown to them. */
+static const char *collector_refusal(const struct elf_file *file)
+{
+#define WALKS_STACKS ", whose garbage collector must know every return address"
+    static const char *const refusals[][2] = {
+        {"_ZN2v87Isolate5EnterEv", "it holds V8" WALKS_STACKS},
+        {"gHotSpotVMStructs", "it holds a Java machine" WALKS_STACKS},
+        {"caml_start_program", "it is an OCaml program" WALKS_STACKS},
+    };
+    for (size_t i = 0; i < COUNT_OF(refusals); i++)
+        if (elf_find_symbol(file, refusals[i][0]))
+            return refusals[i][1];
+    return NULL;
+}
+
 const char *functions_refusal(const struct elf_file *file)
 {
     if (elf_section_named(file, ".go.buildinfo") || elf_section_named(file, ".note.go.buildid"))
@@ -253,7 +268,7 @@ const char *functions_refusal(const struct elf_file *file)
     if (!elf_segment(file, PT_INTERP) &&
         (file->header->e_type == ET_EXEC || elf_find_symbol(file, "__libc_start_main")))
         return STATIC_REFUSAL;
-    return NULL;
+    return collector_refusal(file);
 }
 
 static int collect(struct function_list *list, const struct elf_file *file, const char *path, unsigned extras)
