@@ -34,6 +34,7 @@ build_openings() {
         matches "$output" "# $name is skipped: [^#]*first bytes"
     done
     matches "$output" "# has_neighbour is skipped: [^#]*short"
+    matches "$output" "# takes_carry is skipped: [^#]*flags.*# gives_carry is skipped: [^#]*flags"
     ftrail record ./program 2>/dev/null
     equal "$(count loops_from_afar) $(count has_neighbour) $(count cold_leads_back.cold)" "0 0 0"
 }

@@ -348,6 +348,7 @@ const char *obstacle_text(enum obstacle obstacle)
         [OBSTACLE_EARLY_RETURN_ADDRESS] = "a call returns into its first bytes",
         [OBSTACLE_FIXED_INSTRUCTION] = "one of its first instructions cannot be moved",
         [OBSTACLE_READS_RETURN_ADDRESS] = "it reads its own return address",
+        [OBSTACLE_PASSES_FLAGS] = "it takes or returns a value in the CPU's flags",
     };
     return texts[obstacle];
 }

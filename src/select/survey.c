@@ -25,6 +25,8 @@ enum fact {
     IS_BRANCHED_TO = 4, /* from other code, conditionally or from within a frame */
     USES_RED_ZONE = 8,
     JUMPS_INTO_OTHER = 16,
+    RETURNS = 32,
+    HAS_ITS_FLAGS_READ = 64, /* after a call of it; but what follows a call that never returns is unrelated */
 };
 
 struct facts {
@@ -53,6 +55,8 @@ struct sweep {
     uint64_t bases[LABEL_BASES];
     struct frame_rules rules;
     bool has_rules;
+    bool has_callers_flags;
+    uint64_t flags_from; /* the function whose call has left the flags as they are; else 0 */
 };
 
 static void obstruct(struct function *function, enum obstacle obstacle)
@@ -194,6 +198,19 @@ static void note_stack_use(struct sweep *sweep, uint64_t address, const struct i
         obstruct(sweep->function, OBSTACLE_READS_RETURN_ADDRESS);
 }
 
+/* Hooks change the flags. Assembly may pass values in them, and so may code that a compiler has outlined. */
+static void note_flags(struct sweep *sweep, const struct instruction *instruction)
+{
+    if (instruction->reads_flags && sweep->has_callers_flags)
+        obstruct(sweep->function, OBSTACLE_PASSES_FLAGS);
+    if (instruction->reads_flags && sweep->flags_from)
+        mark(sweep->survey, sweep->flags_from, HAS_ITS_FLAGS_READ);
+    sweep->facts->bits |= instruction->flow == FLOW_END ? RETURNS : 0;
+    sweep->has_callers_flags &= instruction->keeps_flags;
+    if (!instruction->keeps_flags)
+        sweep->flags_from = instruction->flow == FLOW_CALL ? instruction->target : 0;
+}
+
 static void note_target(struct sweep *sweep, uint64_t address, const struct instruction *instruction)
 {
     uint64_t target = instruction->target;
@@ -238,6 +255,8 @@ static bool sweep_once(struct sweep *sweep, bool for_tables)
             note_target(sweep, address, &instruction);
         else
             note_operand(sweep, &instruction);
+        if (!for_tables && is_own(sweep, address))
+            note_flags(sweep, &instruction);
         if (!for_tables && instruction.stack_register && is_own(sweep, address))
             note_stack_use(sweep, address, &instruction);
         cursor_take(&code, instruction.length);
@@ -248,7 +267,8 @@ static bool sweep_once(struct sweep *sweep, bool for_tables)
 
 static void sweep_function(struct survey *survey, size_t index)
 {
-    struct sweep sweep = {survey, &survey->list->items[index], &survey->facts[index], .has_rules = true};
+    struct sweep sweep = {survey, &survey->list->items[index], &survey->facts[index], .has_rules = true,
+                          .has_callers_flags = true};
     if (sweep_once(&sweep, false))
         sweep_once(&sweep, true);
 }
@@ -282,7 +302,8 @@ static void mark_pointers(struct survey *survey)
 
 static bool is_special(const char *name)
 {
-    static const char *const prefixes[] = {"__x86_", "__llvm_retpoline", "__morestack", "ftrail_"};
+    static const char *const prefixes[] = {"__x86_", "__llvm_retpoline", "__morestack", "OUTLINED_FUNCTION_",
+                                           "ftrail_"};
     /* In C++, what ftrail's macros generate is mangled as static. */
     if (span_starts_with(span_of(name), "_ZL"))
         for (name += strlen("_ZL"); is_digit(*name);)
@@ -336,6 +357,8 @@ static void judge(const struct survey *survey, struct function *function, const 
         function->obstacle = OBSTACLE_PART;
     if (facts->jumper && facts->jumper == facts->partner)
         obstruct(function, OBSTACLE_ENTERED_EARLY);
+    if ((facts->bits & RETURNS) && (facts->bits & HAS_ITS_FLAGS_READ))
+        obstruct(function, OBSTACLE_PASSES_FLAGS);
     if (function->obstacle)
         return;
     struct cursor code = code_of(survey, function);

@@ -119,6 +119,33 @@ FUNCTION table_leads_back
 	ret
 END table_leads_back
 
+FUNCTION takes_carry
+	mov $1, %eax
+	adc $0, %eax
+	ret
+END takes_carry
+
+FUNCTION gives_carry
+	mov $1, %ecx
+	cmp %edi, %ecx
+	ret
+END gives_carry
+
+FUNCTION passes_flags
+	push %rbx
+	.cfi_adjust_cfa_offset 8
+	.cfi_offset %rbx, -16
+	xor %ebx, %ebx
+	call gives_carry
+	setc %bl
+	cmp %edi, %ebx
+	call takes_carry
+	add %ebx, %eax
+	pop %rbx
+	.cfi_adjust_cfa_offset -8
+	ret
+END passes_flags
+
 FUNCTION cold_leads_back
 	xor %eax, %eax
 .Lwarm:

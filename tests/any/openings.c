@@ -8,7 +8,8 @@
 
 int reads_global(void), compares_global(void), branches_early(int), calls_early(void),
     calls_through_memory(void), only_jumps(void), tiny(int), loops_at_once(int), faults_at_once(const int *),
-    has_neighbour(int), neighbour(void), loops_from_afar(int), table_leads_back(int), cold_leads_back(int);
+    has_neighbour(int), neighbour(void), loops_from_afar(int), table_leads_back(int), cold_leads_back(int),
+    passes_flags(int);
 
 int counter = 7;
 static sigjmp_buf recovery;
@@ -43,6 +44,8 @@ int main(void)
     CHECK(calls_early() && calls_through_memory());
     CHECK(has_neighbour(3) == 3 && neighbour() == 5);
     CHECK(loops_from_afar(4) == 10 && table_leads_back(3) == 3 && cold_leads_back(3) == 7);
+    for (int i = 0; i < 3; i++)
+        CHECK(passes_flags(0) == 1 && passes_flags(2) == 3);
     CHECK(faults_at_once(&counter) == 7);
     signal(SIGSEGV, on_fault);
     switch (sigsetjmp(recovery, 1)) {

@@ -73,6 +73,43 @@ static enum flow flow_of(const ZydisDecodedInstruction *decoded)
     }
 }
 
+/* Zydis knows the flags only in its slow mode. */
+static void describe_flags(const ZydisDecodedInstruction *decoded, struct instruction *instruction)
+{
+    enum {
+        CONDITIONAL_MOVES = 0x40,
+        CONDITIONAL_SETS = 0x90,
+    };
+    uint8_t row = decoded->opcode & 0xf0;
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_ADC:
+    case ZYDIS_MNEMONIC_ADCX:
+    case ZYDIS_MNEMONIC_ADOX:
+    case ZYDIS_MNEMONIC_SBB:
+        instruction->reads_flags = true;
+        break;
+    case ZYDIS_MNEMONIC_MOV:
+    case ZYDIS_MNEMONIC_MOVZX:
+    case ZYDIS_MNEMONIC_MOVSX:
+    case ZYDIS_MNEMONIC_MOVSXD:
+    case ZYDIS_MNEMONIC_MOVAPS:
+    case ZYDIS_MNEMONIC_MOVUPS:
+    case ZYDIS_MNEMONIC_MULX:
+    case ZYDIS_MNEMONIC_LEA:
+    case ZYDIS_MNEMONIC_PUSH:
+    case ZYDIS_MNEMONIC_POP:
+    case ZYDIS_MNEMONIC_NOP:
+    case ZYDIS_MNEMONIC_ENDBR64:
+        instruction->keeps_flags = true;
+        break;
+    default:
+        instruction->reads_flags =
+            instruction->flow == FLOW_BRANCH || (decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY &&
+                                                 decoded->opcode_map == ZYDIS_OPCODE_MAP_0F &&
+                                                 (row == CONDITIONAL_MOVES || row == CONDITIONAL_SETS));
+    }
+}
+
 static void describe_memory(const ZydisDecodedInstruction *decoded, uint64_t end,
                             struct instruction *instruction)
 {
@@ -119,6 +156,7 @@ bool decode(const struct decoder *decoder, struct cursor code, uint64_t address,
     if ((decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM) && raw->modrm.mod != 3 &&
         instruction->flow != FLOW_PADDING)
         describe_memory(&decoded, end, instruction);
+    describe_flags(&decoded, instruction);
     /* A pop reads the top of the stack. */
     if (decoded.mnemonic == ZYDIS_MNEMONIC_POP && !(decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM)) {
         instruction->stack_register = DWARF_STACK_POINTER;

@@ -24,6 +24,8 @@ struct instruction {
     uint8_t stack_register;  /* the DWARF number of %rsp or %rbp, if an operand is `displacement` from that */
     bool loads_word;         /* from that operand, into a register */
     bool takes_address;      /* `reference` itself is wanted, and not what is there */
+    bool reads_flags;
+    bool keeps_flags; /* false if that is not sure */
     int32_t displacement;
     uint64_t target;    /* of a direct jump or call; else 0 */
     uint64_t reference; /* the fixed address of an operand in memory; else 0 */
