@@ -31,7 +31,7 @@ id=(fault) path=(fault) name=(fault) arg4=2 arg5=0x8'
 @test "parameters, members and globals by name, from both compilers at both levels" {
     local compiler flags
     for compiler in gcc clang; do
-        for flags in "-O0 -gdwarf-4" "-O2 -gdwarf-5"; do
+        for flags in "-O0 -gdwarf-4" "-O2 -gdwarf-5" "-O1 -gdwarf-2 -gz"; do
             echo "$compiler $flags"
             # shellcheck disable=SC2086
             SITES='' compile "$compiler" any/requests.c program $flags
@@ -43,6 +43,42 @@ len=(fault) path=(fault) tag=(fault) kind=(fault) bias=(fault) id=(fault) n=2 se
             equal "$(probed 'r find $retval->id asked=id')" $'id=99 asked=1\nid=(fault) asked=0'
         done
     done
+}
+
+# build_carts COMPILER [FLAG]...
+build_carts() {
+    SITES='' compile "$1" any/carts.cpp second.o -g -c -DSECOND "${@:2}"
+    SITES='' compile "$1" any/carts.cpp program -g second.o "${@:2}"
+}
+
+@test "C++: references, namespaces, templates and overloads; each file's own static variable" {
+    local flags
+    for flags in gcc clang "gcc -fdebug-types-section -no-pie"; do
+        echo "$flags"
+        # shellcheck disable=SC2086
+        build_carts $flags
+        equal "$(probed 'f shop::by_reference number text:string cart.items shop::total hidden shop::Cart::count level')" \
+            'number=41 text="text" items=1 total=5 hidden=6 count=8 level=1'
+        equal "$(probed 'f second_level level')" level=2
+        equal "$(probed 'f shop::sum<int,long> $arg*')" "a=1 b=2"
+        equal "$(probed 'f shop::Cart::label width')" width=3
+        equal "$(probed 'f shop::Cart::add this->items')" $'items=1\nitems=9'
+        run -2 ftrail record --probe 'f shop::Cart::add $arg*' ./program
+        matches "$output" "2 functions.*(program:0x[0-9a-f]+) \(_ZN4shop4Cart3addEi\)"
+        equal "$(probed "f ${BASH_REMATCH[1]} quantity")" quantity=2
+        run -2 ftrail record --probe 'f main mine' ./program
+        matches "$output" "thread-local"
+    done
+}
+
+@test "a parameter that the optimiser has dropped is left out, and the others are right" {
+    build_carts gcc
+    run -2 ftrail record --probe 'f cloned varying' ./program
+    matches "$output" "did you mean cloned.constprop"
+    equal "$(probed "f $(ftrail list --functions ./program | grep ^cloned) \$arg*")" $'varying=1\nvarying=2'
+    needs ld.lld
+    build_carts clang -flto -fuse-ld=lld -Wno-unused-command-line-argument
+    equal "$(probed 'f ignores $arg*')" used=9
 }
 
 @test "a bad definition is refused with its cause and its place" {
@@ -72,6 +108,8 @@ CASES
     matches "$output" "build it with -g"
     run -0 ftrail record --probe 'f handl' ./program
     matches "$output" "no function 'handl' can be probed \(did you mean handle"
+    run -0 ftrail record --probe 'f libnone:handle' --probe 'f han*' --probe 'p libc:qsort' ./program
+    matches "$output" "'libnone:handle' can be probed.*no glob.*program itself calls"
 }
 
 @test "probes are ordinary events: in a graph, with triggers, and in exports" {

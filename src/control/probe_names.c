@@ -9,7 +9,6 @@
 #include <string.h>
 
 #define TEXT_BYTES 512
-#define MOST_NESTING 16
 
 struct resolver {
     struct control *control;
@@ -18,6 +17,8 @@ struct resolver {
     struct probe_definition head; /* with no arguments */
     struct probe_site site;
     bool is_open;
+    size_t namesake; /* that names are looked up for */
+    bool has_parameters;
     struct parameter parameters[PARAMETER_LIMIT];
     size_t parameter_count;
     char out[2 * PROBE_MAX_ARGUMENTS * TEXT_BYTES];
@@ -58,10 +59,12 @@ static int refuse_name(const struct resolver *resolver, const char *reason, stru
 static int open_site(struct resolver *resolver, struct span word)
 {
     struct span function = resolver->head.target.function;
-    if (resolver->is_open)
+    if (resolver->has_parameters)
         return 0;
+    if (!resolver->is_open)
+        probe_site_open(&resolver->site, resolver->control, resolver->head.target);
     resolver->is_open = true;
-    if (probe_site_open(&resolver->site, resolver->control, resolver->head.target)) {
+    if ((resolver->has_parameters = probe_site_choose(&resolver->site, resolver->namesake))) {
         resolver->parameter_count = parameters_locate(&resolver->site, resolver->parameters);
         return 0;
     }
@@ -70,17 +73,21 @@ static int open_site(struct resolver *resolver, struct span word)
                     "'%.*s' needs debug information, and %s has none for %.*s; build it with -g, or use "
                     "$argN and +OFFSET(...)",
                     (int)word.length, word.start, resolver->site.path, (int)function.length, function.start);
-    return FAIL(resolver->error, ENOENT,
-                "'%.*s' needs debug information, but no known file has a function '%.*s'; check its name, or "
-                "give PATH:FUNCTION",
-                (int)word.length, word.start, (int)function.length, function.start);
+    AUTO_FREE char *phrase = suggestions_phrase(&resolver->site.suggestions);
+    return FAIL(
+        resolver->error, ENOENT,
+        "'%.*s' needs debug information, but no known file has a function '%.*s'%s; check its name, or "
+        "give PATH:FUNCTION",
+        (int)word.length, word.start, (int)function.length, function.start, phrase);
 }
 
 static struct span take_identifier(struct span *rest)
 {
     struct span name = {rest->start, span_starts_with(*rest, "$")};
-    while (name.length < rest->length && is_word_character(name.start[name.length]))
-        name.length++;
+    for (size_t step = 1; step && name.length < rest->length; name.length += step)
+        step = span_starts_with(span_after(*rest, name.length), "::")
+                   ? 2
+                   : is_word_character(name.start[name.length]);
     *rest = span_after(*rest, name.length);
     return name;
 }
@@ -99,6 +106,28 @@ static int start_at_parameter(const struct resolver *resolver, const struct para
         value->is_in_memory ? (int64_t)(parameter->number - resolver->head.is_return * sizeof(uint64_t)) : 0;
     snprintf(value->base, sizeof value->base, value->is_in_memory ? "$stack" : "$arg%" PRIu64,
              parameter->number + 1);
+    return 0;
+}
+
+/* A static variable's symbol need not be the only one of its name. An exported one may live in another
+ * module. */
+static int start_at_variable(const struct resolver *resolver, Dwarf_Die *variable, struct span name,
+                             struct operand *value)
+{
+    Dwarf_Attribute attribute;
+    const char *symbol = dwarf_formstring(dwarf_attr_integrate(variable, DW_AT_linkage_name, &attribute));
+    uint64_t address = variable_address(variable);
+    bool is_external = dwarf_hasattr_integrate(variable, DW_AT_external);
+    if (!address && (!is_external || dwarf_hasattr(variable, DW_AT_location)))
+        return refuse(resolver, "This variable is thread-local, or the compiler has left it no address",
+                      name.start);
+    snprintf(value->base, sizeof value->base, "@%s",
+             !is_external ? ""
+             : symbol     ? symbol
+                          : dwarf_diename(variable));
+    value->offset = is_external ? 0 : (int64_t)(address - resolver->site.file_start);
+    value->is_in_memory = true;
+    value->name = span_of(dwarf_diename(variable));
     return 0;
 }
 
@@ -121,11 +150,7 @@ static int start_value(struct resolver *resolver, struct span name, struct opera
     Dwarf_Die variable;
     if (!probe_site_find_variable(&resolver->site, name, &variable) || !type_of(&variable, &value->type))
         return refuse_name(resolver, "This is neither a parameter nor a global variable", name, known);
-    Dwarf_Attribute attribute;
-    const char *symbol = dwarf_formstring(dwarf_attr_integrate(&variable, DW_AT_linkage_name, &attribute));
-    snprintf(value->base, sizeof value->base, "@%s", symbol ? symbol : dwarf_diename(&variable));
-    value->is_in_memory = true;
-    return 0;
+    return start_at_variable(resolver, &variable, name, value);
 }
 
 /* Makes `base` the value itself. */
@@ -144,6 +169,18 @@ static bool is_pointer(Dwarf_Die *type)
 {
     int tag = dwarf_tag(type);
     return tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type || tag == DW_TAG_rvalue_reference_type;
+}
+
+/* A reference stands for what it refers to. But of a struct, only the address can be fetched. */
+static void follow_reference(struct operand *value)
+{
+    Dwarf_Die inner;
+    if (!is_pointer(&value->type) || dwarf_tag(&value->type) == DW_TAG_pointer_type ||
+        !type_of(&value->type, &inner) || is_aggregate(&inner))
+        return;
+    load(value);
+    value->is_in_memory = true;
+    value->type = inner;
 }
 
 static void take_member(Dwarf_Die *member, uint64_t start, struct operand *value)
@@ -189,6 +226,7 @@ static bool find_member(Dwarf_Die type, uint64_t start, unsigned depth, struct o
 static int follow_members(const struct resolver *resolver, struct span *rest, struct operand *value)
 {
     for (bool is_arrow; (is_arrow = span_starts_with(*rest, "->")) || span_starts_with(*rest, ".");) {
+        follow_reference(value);
         if (is_arrow && !is_pointer(&value->type))
             return refuse(resolver, "This is not a pointer", rest->start);
         if (is_pointer(&value->type)) {
@@ -256,6 +294,7 @@ static int add_value(struct resolver *resolver, struct argument argument, struct
                      const char *at)
 {
     char type[TEXT_BYTES] = "";
+    follow_reference(value);
     if (!argument.after.length && !spell_type(value->type, value, type))
         return refuse(
             resolver,
@@ -329,6 +368,16 @@ static char *locate_offset(struct span head, struct probe_target target)
                    : string_format("%.*s", (int)head.length, head.start);
 }
 
+static int add_arguments(struct resolver *resolver, const char *head, struct span rest)
+{
+    snprintf(resolver->out, sizeof resolver->out, "%s", head);
+    resolver->has_parameters = false;
+    int result = 0;
+    for (struct span word; result == 0 && (word = probe_take_word(&rest)).length;)
+        result = add_argument(resolver, word);
+    return result;
+}
+
 int probe_resolve_names(struct control *control, struct span line, char **resolved, struct error *error)
 {
     AUTO_FREE struct resolver *resolver = allocate_zeroed(1, sizeof *resolver);
@@ -345,11 +394,18 @@ int probe_resolve_names(struct control *control, struct span line, char **resolv
         return probe_refuse(line, failure, error);
     AUTO_FREE char *located = locate_offset(head, resolver->head.target);
     probe_parse(&resolver->head, span_of(located), &failure);
-    append(resolver, span_of(located));
-    int result = 0;
-    for (struct span word; result == 0 && (word = probe_take_word(&rest)).length;)
-        result = add_argument(resolver, word);
-    probe_site_close(&resolver->site);
+    int result = add_arguments(resolver, located, rest);
     *resolved = string_copy(resolver->out);
+    /* The probe goes on every function of that name, so its names must mean the same in each. */
+    bool differs = false;
+    while (!differs && ++resolver->namesake < resolver->site.namesake_count)
+        differs = (add_arguments(resolver, located, rest) < 0) != (result < 0) ||
+                  (result == 0 && strcmp(resolver->out, *resolved) != 0);
+    if (differs)
+        result =
+            FAIL(error, EINVAL,
+                 "'%s' is the name of %zu functions, and these arguments differ among them; probe one of %s",
+                 resolver->site.wanted, resolver->site.namesake_count, resolver->site.choices);
+    probe_site_close(&resolver->site);
     return result;
 }

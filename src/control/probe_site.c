@@ -7,20 +7,38 @@
 
 #include <dwarf.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 
 bool type_of(Dwarf_Die *entry, Dwarf_Die *type)
 {
     Dwarf_Attribute attribute;
-    return dwarf_formref_die(dwarf_attr_integrate(entry, DW_AT_type, &attribute), type) &&
-           dwarf_peel_type(type, type) == 0;
+    if (!dwarf_formref_die(dwarf_attr_integrate(entry, DW_AT_type, &attribute), type) ||
+        dwarf_peel_type(type, type) != 0)
+        return false;
+    /* With -fdebug-types-section, this only stands for it. */
+    return !dwarf_attr(type, DW_AT_signature, &attribute) || dwarf_formref_die(&attribute, type);
+}
+
+bool is_aggregate(Dwarf_Die *type)
+{
+    int tag = dwarf_tag(type);
+    return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
 }
 
 uint64_t number_of(Dwarf_Die *entry, unsigned attribute, uint64_t absent)
 {
     Dwarf_Attribute found;
     Dwarf_Word number;
-    return dwarf_formudata(dwarf_attr_integrate(entry, attribute, &found), &number) == 0 ? number : absent;
+    if (dwarf_formudata(dwarf_attr_integrate(entry, attribute, &found), &number) == 0)
+        return number;
+    /* DWARF 2 has an expression for a member's offset. */
+    Dwarf_Op *operations;
+    size_t count;
+    return dwarf_getlocation(dwarf_attr_integrate(entry, attribute, &found), &operations, &count) == 0 &&
+                   count == 1 && operations->atom == DW_OP_plus_uconst
+               ? operations->number
+               : absent;
 }
 
 struct search {
@@ -28,21 +46,42 @@ struct search {
     struct probe_target target;
 };
 
-static uint64_t find_in(const struct elf_file *file, const char *path, const char *module,
-                        struct probe_target target)
+void probe_suggest(struct suggestions *suggestions, const struct function_name *name)
 {
+    /* What the compiler has made of the function is nearer than any other name. */
+    const char *wanted = suggestions->wanted;
+    if (name->text[name->stem_length] && span_is((struct span){name->text, name->stem_length}, wanted))
+        suggestions->wanted = name->text;
+    suggestions_offer(suggestions, name->text);
+    suggestions->wanted = wanted;
+}
+
+static void find_in(const struct search *search, const struct elf_file *file, const char *path,
+                    const char *module)
+{
+    struct probe_site *site = search->site;
     struct function_list functions;
     if (function_list_init(&functions, file, path, 0) < 0)
-        return 0;
-    uint64_t address = 0;
+        return;
+    free(site->namesakes);
+    site->namesakes = allocate_zeroed(functions.count + 1, sizeof *site->namesakes);
+    *site->choices = '\0';
+    site->namesake_count = 0;
     struct function_name name;
-    for (const struct function *function = functions.items;
-         !address && function < functions.items + functions.count; function++) {
+    for (const struct function *function = functions.items; function < functions.items + functions.count;
+         function++) {
         function_name_init(&name, function->name, module, function->address);
-        address = probe_selects(target, &name, function->address) ? function->address : 0;
+        if (!probe_selects(search->target, &name, function->address)) {
+            probe_suggest(&site->suggestions, &name);
+            continue;
+        }
+        site->namesakes[site->namesake_count++] =
+            (struct namesake){function->address, .is_clone = name.text[name.stem_length] != '\0'};
+        AUTO_FREE char *choice = string_format("%s:0x%" PRIx64 " (%s)", module, function->address,
+                                               name.symbol ? name.symbol : name.text);
+        text_append(site->choices, sizeof site->choices, ", ", choice);
     }
     function_list_deinit(&functions);
-    return address;
 }
 
 static void search_file(void *context, const char *path)
@@ -52,16 +91,15 @@ static void search_file(void *context, const char *path)
     char module[MODULE_NAME_BYTES];
     module_name(path, module);
     struct elf_file file;
-    if (site->address || !probe_is_for_module(search->target, module) || elf_open(&file, path) < 0)
+    if (site->namesake_count || !probe_is_for_module(search->target, module) || elf_open(&file, path) < 0)
         return;
     struct elf_file debug;
     char debug_path[PATH_MAX];
     bool is_apart =
         !elf_section_named(&file, ".debug_info") && debug_file_open(&debug, &file, path, debug_path);
-    site->address = find_in(&file, path, module, search->target);
-    if (is_apart && !site->address)
-        site->address = find_in(&debug, debug_path, module, search->target);
-    if (site->address) {
+    find_in(search, is_apart ? &debug : &file, is_apart ? debug_path : path, module);
+    if (site->namesake_count) {
+        site->file_start = probe_file_start(file.segments, file.segment_count, site->namesakes->address);
         snprintf(site->path, sizeof site->path, "%s", path);
         site->fd = open(is_apart ? debug_path : path, O_RDONLY | O_CLOEXEC);
     }
@@ -74,12 +112,14 @@ static int match_function(Dwarf_Die *function, void *context)
 {
     struct probe_site *site = context;
     site->function = *function;
-    return dwarf_haspc(function, site->address) > 0 ? DWARF_CB_ABORT : DWARF_CB_OK;
+    return dwarf_haspc(function, site->chosen.address) > 0 ? DWARF_CB_ABORT : DWARF_CB_OK;
 }
 
-bool probe_site_open(struct probe_site *site, struct control *control, struct probe_target target)
+void probe_site_open(struct probe_site *site, struct control *control, struct probe_target target)
 {
     *site = (struct probe_site){.fd = -1};
+    site->suggestions.wanted = site->wanted =
+        string_format("%.*s", (int)target.function.length, target.function.start);
     struct search search = {site, target};
     AUTO_FREE char *named = string_format("%.*s", (int)target.module.length, target.module.start);
     if (strchr(named, '/'))
@@ -89,13 +129,19 @@ bool probe_site_open(struct probe_site *site, struct control *control, struct pr
     const struct symbols *symbols = control_catalog(control);
     for (size_t i = symbols->modules.count; i-- > 0;)
         search_file(&search, symbols->modules.items[i].strings + symbols->modules.items[i].head.path);
-    if (site->fd < 0 || !(site->dwarf = dwarf_begin(site->fd, DWARF_C_READ)))
+    site->dwarf = site->fd < 0 ? NULL : dwarf_begin(site->fd, DWARF_C_READ);
+}
+
+bool probe_site_choose(struct probe_site *site, size_t index)
+{
+    if (!site->dwarf)
         return false;
+    site->chosen = site->namesakes[index];
     /* Clang writes no table of addresses. */
     Dwarf_Die unit;
     Dwarf_Die split;
     for (Dwarf_CU *at = NULL; dwarf_get_units(site->dwarf, at, &at, NULL, NULL, &unit, &split) == 0;)
-        if (dwarf_haspc(&unit, site->address) > 0 &&
+        if (dwarf_haspc(&unit, site->chosen.address) > 0 &&
             dwarf_getfuncs(split.addr ? &split : &unit, match_function, site, 0) > 0)
             return true;
     return false;
@@ -103,19 +149,51 @@ bool probe_site_open(struct probe_site *site, struct control *control, struct pr
 
 void probe_site_close(struct probe_site *site)
 {
+    free(site->namesakes);
+    free(site->wanted);
     dwarf_end(site->dwarf);
     close_pointed_to(&site->fd);
 }
 
-static bool find_variable_in(Dwarf_Die *unit, struct span name, Dwarf_Die *variable)
+static bool find_variable_in(Dwarf_Die *scope, struct span name, unsigned depth, Dwarf_Die *variable)
 {
     Dwarf_Die child;
-    FOR_EACH_CHILD (child, unit) {
-        if (dwarf_tag(&child) == DW_TAG_variable && dwarf_diename(&child) &&
-            span_is(name, dwarf_diename(&child))) {
+    FOR_EACH_CHILD (child, scope) {
+        bool is_variable = dwarf_tag(&child) == DW_TAG_variable ||
+                           (dwarf_tag(&child) == DW_TAG_member && dwarf_hasattr(&child, DW_AT_declaration));
+        if (is_variable && dwarf_diename(&child) && span_is(name, dwarf_diename(&child))) {
             *variable = child;
             return true;
         }
+    }
+    struct span first = {name.start, span_find(name, ':')};
+    FOR_EACH_CHILD (child, scope) {
+        int tag = depth < MOST_NESTING ? dwarf_tag(&child) : 0;
+        bool is_scope = tag == DW_TAG_namespace || (tag && is_aggregate(&child));
+        bool is_named = is_scope && first.length + 2 < name.length && dwarf_diename(&child) &&
+                        span_is(first, dwarf_diename(&child));
+        if ((is_named || tag == DW_TAG_namespace) &&
+            find_variable_in(&child, span_after(name, is_named ? first.length + 2 : 0), depth + 1, variable))
+            return true;
+    }
+    return false;
+}
+
+/* Its address may be in another entry, which refers to it. */
+static bool find_definition(Dwarf_Die *scope, unsigned depth, Dwarf_Die *variable)
+{
+    Dwarf_Die child;
+    Dwarf_Die declared;
+    Dwarf_Attribute attribute;
+    FOR_EACH_CHILD (child, scope) {
+        if (dwarf_formref_die(dwarf_attr(&child, DW_AT_specification, &attribute), &declared) &&
+            declared.addr == variable->addr) {
+            *variable = child;
+            return true;
+        }
+        if (dwarf_tag(&child) == DW_TAG_namespace && depth < MOST_NESTING &&
+            find_definition(&child, depth + 1, variable))
+            return true;
     }
     return false;
 }
@@ -123,13 +201,35 @@ static bool find_variable_in(Dwarf_Die *unit, struct span name, Dwarf_Die *varia
 bool probe_site_find_variable(const struct probe_site *site, struct span name, Dwarf_Die *variable)
 {
     Dwarf_Die unit;
+    Dwarf_Die split;
     Dwarf_Die function = site->function;
-    if (dwarf_diecu(&function, &unit, NULL, NULL) && find_variable_in(&unit, name, variable))
-        return true;
-    for (Dwarf_CU *at = NULL; dwarf_get_units(site->dwarf, at, &at, NULL, NULL, &unit, NULL) == 0;)
-        if (find_variable_in(&unit, name, variable))
-            return true;
-    return false;
+    bool is_found = dwarf_diecu(&function, &unit, NULL, NULL) && find_variable_in(&unit, name, 0, variable);
+    for (Dwarf_CU *at = NULL;
+         !is_found && dwarf_get_units(site->dwarf, at, &at, NULL, NULL, &unit, &split) == 0;) {
+        unit = split.addr ? split : unit;
+        is_found = find_variable_in(&unit, name, 0, variable);
+    }
+    if (is_found)
+        find_definition(&unit, 0, variable);
+    return is_found;
+}
+
+uint64_t variable_address(Dwarf_Die *variable)
+{
+    Dwarf_Attribute location;
+    Dwarf_Attribute indexed;
+    Dwarf_Op *operation;
+    size_t count;
+    Dwarf_Addr address;
+    if (dwarf_getlocation(dwarf_attr(variable, DW_AT_location, &location), &operation, &count) != 0 ||
+        count != 1)
+        return 0;
+    if (operation->atom == DW_OP_addr)
+        return operation->number;
+    return dwarf_getlocation_attr(&location, operation, &indexed) == 0 &&
+                   dwarf_formaddr(&indexed, &address) == 0
+               ? address
+               : 0;
 }
 
 uint64_t probe_site_address_at(const char *path, uint64_t offset)

@@ -1,31 +1,53 @@
 /* Finds the function of a probe in the files of a trail's programs, and in their debug information. */
 #pragma once
 
+#include "base/text.h"
 #include "control/control.h"
 #include "select/probe_definition.h"
 
 #include <elfutils/libdw.h>
 
+/* Debug information may be damaged, and nest without end. */
+#define MOST_NESTING 16
+
+/* Overloads and static functions can share a name. */
+struct namesake {
+    uint64_t address; /* as linked */
+    bool is_clone;
+};
+
 struct probe_site {
     char path[PATH_MAX]; /* empty if no file has the function */
-    uint64_t address;    /* as linked */
+    uint64_t file_start; /* see probe_file_start */
+    struct namesake *namesakes;
+    size_t namesake_count;
+    char choices[512]; /* a word for each, that selects it alone */
+    char *wanted;
+    struct suggestions suggestions;
     int fd;
     Dwarf *dwarf;
+    struct namesake chosen;
     Dwarf_Die function;
 };
 
-/* False if there is no debug information for it. Either way, it has to be closed. */
-bool probe_site_open(struct probe_site *site, struct control *control, struct probe_target target);
+void probe_site_open(struct probe_site *site, struct control *control, struct probe_target target);
 void probe_site_close(struct probe_site *site);
+/* False if there is no debug information for that namesake. */
+bool probe_site_choose(struct probe_site *site, size_t index);
 
-/* One of its own source file's comes first. */
+/* One of its own source file's comes first. The name may leave out namespaces. */
 bool probe_site_find_variable(const struct probe_site *site, struct span name, Dwarf_Die *variable);
+/* As linked; 0 if it has no fixed one. */
+uint64_t variable_address(Dwarf_Die *variable);
+
+void probe_suggest(struct suggestions *suggestions, const struct function_name *name);
 
 /* Where a file's offset is linked; 0 if it is in no code. */
 uint64_t probe_site_address_at(const char *path, uint64_t offset);
 
 /* Without typedefs and qualifiers. False for void. */
 bool type_of(Dwarf_Die *entry, Dwarf_Die *type);
+bool is_aggregate(Dwarf_Die *type);
 /* `absent` if it has no such constant. */
 uint64_t number_of(Dwarf_Die *entry, unsigned attribute, uint64_t absent);
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "control/probe_names.h"
+#include "control/probe_site.h"
 #include "read/matching.h"
 #include "select/event_rules.h"
 #include "select/probe_format.h"
@@ -52,13 +53,18 @@ static int check_function(struct symbols *symbols, struct probe_target target, s
         const struct symbol_module *module = symbols_module_of(symbols, id);
         if (probe_selects(target, &name, module->functions[id - module->head.first_function].address))
             return 0;
-        suggestions_offer(&suggestions, name.text);
+        probe_suggest(&suggestions, &name);
     }
     AUTO_FREE char *phrase = suggestions_phrase(&suggestions);
-    return FAIL(error, ENOENT,
-                "no function '%s' can be probed%s; 'ftrail list --functions FILE' lists them, and one in a "
-                "library without patch sites needs --probe at 'run' or 'attach'",
-                wanted, phrase);
+    const char *advice =
+        strpbrk(wanted, "*?") && !strstr(wanted, "operator") ? "a probe takes one name, and no glob"
+        : strstr(wanted, "+0x")                              ? "only a function's entry and return can be"
+        : target.module.length && probe_is_for_module(target, "libc")
+            ? "those of glibc are probed only where the program itself calls them"
+            : "'ftrail list --functions FILE' lists them, and one in a library without patch sites needs "
+              "--probe at 'run' or 'attach'";
+    return FAIL(error, ENOENT, "no function '%.*s%s%s' can be probed%s; %s", SHOWN(target.module),
+                target.module.length ? ":" : "", wanted, phrase, advice);
 }
 
 void probes_say_unmatched(struct symbols *symbols, const struct settings *top, caveat_callback *say)

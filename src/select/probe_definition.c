@@ -118,7 +118,8 @@ static bool parse_memory(struct parser *parser, struct fetch *fetch)
     uint64_t offset = 0;
     bool is_address = parser->rest.length && is_digit(*parser->rest.start);
     fetch->source = is_address ? FETCH_CONSTANT : FETCH_SYMBOL;
-    if (is_address ? !take_number(parser, &fetch->constant) : !(fetch->symbol = take_name(parser)).length)
+    if (is_address ? !take_number(parser, &fetch->constant)
+                   : !(fetch->symbol = take_name(parser)).length && !span_starts_with(parser->rest, "+"))
         return refuse(parser, "Invalid memory address");
     if ((take(parser, "+") || span_starts_with(parser->rest, "-")) && !take_number(parser, &offset))
         return refuse(parser, "Invalid dereference offset");
@@ -289,7 +290,8 @@ static bool parse_target(struct parser *parser)
     definition->is_return |= drop_suffix(&word, "%return");
     drop_suffix(&word, "+0");
     size_t colon = span_find(word, ':');
-    bool has_module = colon + 1 < word.length && word.start[colon + 1] != ':';
+    bool has_module = colon + 1 < word.length && word.start[colon + 1] != ':' &&
+                      !(colon >= 4 && span_starts_with(span_after(word, colon - 4), "[abi:"));
     definition->target = (struct probe_target){{word.start, has_module ? colon : 0},
                                                span_after(word, has_module ? colon + 1 : 0)};
     if (!word.length)
@@ -355,6 +357,14 @@ bool probe_list_next(const char **list, struct probe_definition *definition, str
     return false;
 }
 
+uint64_t probe_file_start(const Elf64_Phdr *segments, size_t count, uint64_t address)
+{
+    for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++)
+        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
+            return segment->p_vaddr - segment->p_offset;
+    return 0;
+}
+
 bool probe_is_for_module(struct probe_target target, const char *module)
 {
     char path[4 * MODULE_NAME_BYTES];
@@ -364,13 +374,35 @@ bool probe_is_for_module(struct probe_target target, const char *module)
     return !*name || strcmp(name, module) == 0;
 }
 
+/* A definition's words have no blanks, and nobody writes the rest. */
+static size_t optional_bytes(const char *text)
+{
+    static const char anonymous[] = "(anonymous namespace)::";
+    if (*text == '(' && strncmp(text, anonymous, strlen(anonymous)) == 0)
+        return strlen(anonymous);
+    return *text == '[' && strncmp(text, "[abi:", 5) == 0 ? span_find(span_of(text), ']') + 1 : *text == ' ';
+}
+
+static bool spells(struct span word, const char *text)
+{
+    for (const char *end = text + strlen(text); text < end;) {
+        bool is_same = word.length && *word.start == *text;
+        size_t step = is_same ? 1 : optional_bytes(text);
+        if (!step)
+            return false;
+        word = span_after(word, is_same);
+        text += step;
+    }
+    return !word.length;
+}
+
 bool probe_selects(struct probe_target target, const struct function_name *name, uint64_t address)
 {
     struct parser number = {.rest = target.function};
     uint64_t wanted;
-    bool is_it = span_starts_with(target.function, "0x")
-                     ? take_number(&number, &wanted) && !number.rest.length && wanted == address
-                     : span_is(target.function, name->text) ||
-                           (name->symbol && span_is(target.function, name->symbol));
+    bool is_it =
+        span_starts_with(target.function, "0x")
+            ? take_number(&number, &wanted) && !number.rest.length && wanted == address
+            : spells(target.function, name->text) || (name->symbol && span_is(target.function, name->symbol));
     return is_it && probe_is_for_module(target, name->module);
 }

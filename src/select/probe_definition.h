@@ -7,6 +7,8 @@
 #include "base/span.h"
 #include "select/names.h"
 
+#include <elf.h>
+
 #define PROBE_LIMIT 64
 #define PROBE_MAX_ARGUMENTS 16
 #define PROBE_NAME_BYTES 64
@@ -33,8 +35,8 @@ enum fetch_style {
 
 /* Each step adds an offset to the value, and reads what is there. The last reads the argument's type. */
 struct fetch {
-    struct span name; /* empty for the default, argN */
-    struct span symbol;
+    struct span name;   /* empty for the default, argN */
+    struct span symbol; /* empty for @+OFFSET */
     uint64_t constant;
     int32_t offsets[FETCH_MAX_STEPS];
     uint8_t step_count;
@@ -79,6 +81,9 @@ bool probe_list_next(const char **list, struct probe_definition *definition, str
 
 /* Gives its name, which may be made in `room`. */
 struct span fetch_name(const struct probe_definition *definition, size_t index, char room[PROBE_NAME_BYTES]);
+
+/* What @+OFFSET counts from: where the file would start, were it all mapped as `address` is. */
+uint64_t probe_file_start(const Elf64_Phdr *segments, size_t count, uint64_t address);
 
 bool probe_is_for_module(struct probe_target target, const char *module);
 /* Only by its whole name: a clone takes other arguments. */

@@ -10,7 +10,6 @@
 
 #define VECTOR_REGISTER_COUNT 8
 #define WORD_BYTES sizeof(uint64_t)
-#define MOST_NESTING 16
 
 /* What a value needs. Each is a mask of its two words. */
 struct demand {
@@ -24,12 +23,6 @@ static uint64_t size_of(Dwarf_Die *type)
 {
     Dwarf_Word size;
     return dwarf_aggregate_size(type, &size) == 0 ? size : 0;
-}
-
-static bool is_aggregate(Dwarf_Die *type)
-{
-    int tag = dwarf_tag(type);
-    return tag == DW_TAG_structure_type || tag == DW_TAG_class_type || tag == DW_TAG_union_type;
 }
 
 /* A C++ class that is not trivial goes by reference. Clang says which; for GCC, any with methods may be one.
@@ -89,14 +82,19 @@ static struct demand demand_of(Dwarf_Die *type)
     return demand;
 }
 
-/* A list of locations is exact at each address, the entry included. */
-static bool find_listed_register(Dwarf_Die *entry, uint64_t address, uint64_t *number)
+/*
+ * A list of locations is exact at each address, the entry included. So is a single register, except where GCC
+ * did not track variables: that counts only with `takes_single`.
+ */
+static bool find_stated_register(Dwarf_Die *entry, uint64_t address, bool takes_single, uint64_t *number)
 {
     static const uint8_t registers[] = {ARGUMENT_REGISTERS};
     Dwarf_Attribute attribute;
     Dwarf_Op *operations;
     size_t count;
-    if (!dwarf_attr(entry, DW_AT_location, &attribute) || dwarf_whatform(&attribute) == DW_FORM_exprloc ||
+    Dwarf_Block single;
+    if (!dwarf_attr(entry, DW_AT_location, &attribute) ||
+        (!takes_single && dwarf_formblock(&attribute, &single) == 0) ||
         dwarf_getlocation_addr(&attribute, address, &operations, &count, 1) != 1 || count != 1)
         return false;
     for (*number = 0; *number < COUNT_OF(registers); ++*number)
@@ -138,37 +136,47 @@ static void place(struct parameter *parameter, struct supply *supply)
 /* Clang drops the unused parameters of a static function, and says so only at times. */
 static bool may_be_dropped(struct probe_site *site, Dwarf_Die *entry)
 {
-    Dwarf_Die unit;
-    Dwarf_Attribute attribute;
-    const char *producer = dwarf_diecu(&site->function, &unit, NULL, NULL)
-                               ? dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute))
-                               : NULL;
-    return !dwarf_hasattr_integrate(&site->function, DW_AT_external) &&
-           !dwarf_hasattr(entry, DW_AT_location) && !(producer && span_starts_with(span_of(producer), "GNU"));
+    return !dwarf_hasattr_integrate(&site->function, DW_AT_external) && !dwarf_hasattr(entry, DW_AT_location);
 }
 
 size_t parameters_locate(struct probe_site *site, struct parameter parameters[PARAMETER_LIMIT])
 {
     Dwarf_Die unit;
     Dwarf_Die entry;
+    Dwarf_Attribute attribute;
+    if (!dwarf_diecu(&site->function, &unit, NULL, NULL))
+        return 0;
+    const char *producer = dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute));
+    bool is_gcc = producer && span_starts_with(span_of(producer), "GNU");
+    bool is_rust = dwarf_srclang(&unit) == DW_LANG_Rust;
     struct demand result = type_of(&site->function, &entry) ? demand_of(&entry) : (struct demand){0};
-    bool is_rust = dwarf_diecu(&site->function, &unit, NULL, NULL) && dwarf_srclang(&unit) == DW_LANG_Rust;
     struct supply supply = {.integers = result.is_in_memory,
-                            .is_unknown = result.is_unknown && is_aggregate(&entry)};
+                            .is_unknown =
+                                site->chosen.is_clone || (result.is_unknown && is_aggregate(&entry))};
+    bool is_stated[PARAMETER_LIMIT];
+    bool follows_abi = true;
     size_t count = 0;
     FOR_EACH_CHILD (entry, &site->function) {
         struct parameter *parameter = &parameters[count];
+        supply.is_unknown |= dwarf_tag(&entry) == DW_TAG_GNU_formal_parameter_pack;
         if (dwarf_tag(&entry) != DW_TAG_formal_parameter || count == PARAMETER_LIMIT)
             continue;
         *parameter = (struct parameter){.name = dwarf_diename(&entry)};
         if (!type_of(&entry, &parameter->type))
             break;
-        supply.is_unknown |= may_be_dropped(site, &entry) || (is_rust && is_aggregate(&parameter->type));
+        supply.is_unknown |=
+            (!is_gcc && may_be_dropped(site, &entry)) || (is_rust && is_aggregate(&parameter->type));
         place(parameter, &supply);
         uint64_t number;
-        if (find_listed_register(&entry, site->address, &number))
+        is_stated[count] =
+            find_stated_register(&entry, site->chosen.address, !is_gcc || supply.is_unknown, &number);
+        if (is_stated[count++]) {
+            follows_abi &= supply.is_unknown ||
+                           (parameter->passing == PASSED_IN_REGISTER && parameter->number == number);
             *parameter = (struct parameter){parameter->name, parameter->type, PASSED_IN_REGISTER, number};
-        count++;
+        }
     }
+    for (size_t i = 0; i < count; i++)
+        parameters[i].passing = follows_abi || is_stated[i] ? parameters[i].passing : PASSED_UNKNOWN;
     return count;
 }

@@ -141,7 +141,11 @@ static struct point *create_point(const struct probe *probe, uintptr_t address,
     for (struct fetch *fetch = points.definition.fetches;
          fetch < points.definition.fetches + points.definition.fetch_count; fetch++) {
         if (fetch->source == FETCH_SYMBOL)
-            fetch->constant = find_variable(fetch->symbol, loaded);
+            fetch->constant =
+                fetch->symbol.length
+                    ? find_variable(fetch->symbol, loaded)
+                    : loaded->dlpi_addr + probe_file_start(loaded->dlpi_phdr, loaded->dlpi_phnum,
+                                                           address - loaded->dlpi_addr);
         if (fetch->source == FETCH_ARGUMENT && points.definition.is_return)
             fetch_prepare_arguments();
     }
