@@ -126,6 +126,8 @@ handle() {
   check() {
     /* check__entry: n=2 */'
     equal "$(ftrail export -F jsonl -o - | grep -c '"field_n":2')" 1
+    ftrail record --probe 'f handle id=+0($arg1):s32 n=$arg3:s32' ./program
+    matches "$(ftrail export -F jsonl -o -)" '"field_id":1,"field_n":0,.*"field_id":"\(fault\)","field_n":2,'
 }
 
 has_record() {

@@ -89,10 +89,16 @@ void event_visit_fields(struct symbols *symbols, const struct event *event, bool
     const struct event_format *format = &type->format;
     bool is_text =
         event_is_printk(format) || (format->head->field_count == 1 && strcmp(format->system, "kernel") == 0);
+    /* A probe's arguments follow this field, which has a bit for each that could not be read. */
+    const struct catalog_field *faults =
+        format->head->flags & EVENT_IS_PROBE ? event_format_field(format, span_of("__probe_faults")) : NULL;
+    uint64_t fault_bits = faults ? value_of_field(event->record, faults).bits : 0;
     for (const struct catalog_field *field = format->fields;
          !is_text && field < format->fields + format->head->field_count; field++) {
         if (strcmp(format->strings + field->name, KERNEL_TEXT_FIELD) == 0)
             with_text = true;
+        else if (fault_bits && (size_t)(field - faults - 1) < 64 && fault_bits >> (field - faults - 1) & 1)
+            give_text(&visitor, format->strings + field->name, span_of("(fault)"));
         else
             visit_field(&visitor, symbols, event, format, field);
     }
