@@ -178,6 +178,8 @@ handle() {
     matches "$(texts -O funcgraph-retval-hex)" "check\(\); /\* = 0xffffffea \*/"
     run ! grep = <(texts -O nofuncgraph-retval)
     matches "$(ftrail export -F jsonl -o -)" '"result":"0x6a"'
+    ftrail report >report.txt
+    ftrail report report.txt | diff report.txt -
 }
 
 @test "probes and return values do no harm where stacks unwind or switch" {

@@ -28,6 +28,7 @@ enum item_kind {
 struct item {
     uint64_t time; /* in nanoseconds */
     uint64_t value;
+    uint64_t result; /* of an exit with `has_result` */
     uint32_t thread;
     uint32_t name;
     uint32_t stretch; /* of a thread's items with no loss among them */
@@ -35,6 +36,7 @@ struct item {
     uint16_t context;
     uint16_t depth; /* a parser gives the indentation, in levels */
     uint8_t kind;
+    bool has_result;
 };
 
 /* A thread under one of its names. */
@@ -60,6 +62,7 @@ struct log {
     uint32_t cpus;
     bool has_durations; /* or timestamps, from which they follow */
     bool has_entries;
+    bool has_results;
     bool is_full;
 };
 

@@ -193,6 +193,8 @@ static void put_item(struct saver *saver, const struct item *item)
 {
     uint32_t *handlers = &saver->handlers[item->stretch];
     uint64_t span = span_make(item->value == UNKNOWN_TIME ? 0 : item->value, item->depth);
+    if (item->has_result && (item->kind == ITEM_EXIT || item->kind == ITEM_LONE_EXIT))
+        put_wide(saver, item, WIDE_RESULT, item->result);
     if (item->kind == ITEM_ENTRY) {
         begin_record(saver, item, RECORD_ENTRY);
         put(saver, &(uint32_t){id_of(saver, item)}, sizeof(uint32_t));
@@ -238,8 +240,10 @@ int log_save(const struct log *log, const char *name, int fd)
     saver->header.type = CHUNK_RECORDS;
     chunk_writer_init(&saver->writer, fd);
 
-    struct file_info info = {
-        .tracer = tracer_of(log), .tick_source = TICKS_POSIX, .options = DEFAULT_OPTIONS, .cpus = log->cpus};
+    struct file_info info = {.tracer = tracer_of(log),
+                             .tick_source = TICKS_POSIX,
+                             .options = DEFAULT_OPTIONS | (log->has_results ? OPTION_GRAPH_RETVAL : 0),
+                             .cpus = log->cpus};
     saver->is_graph = info.tracer == TRACER_FUNCTION_GRAPH;
     size_t size = sizeof info + sizeof "?" + strlen(name) + 1;
     AUTO_FREE char *payload = allocate_zeroed(size, 1);

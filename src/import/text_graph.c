@@ -5,6 +5,7 @@
 #include "base/text.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* "name() {" or "name();", also with arguments. Gives where the name ends. */
@@ -20,6 +21,19 @@ static const char *find_call(const char *text, bool *is_leaf)
     return NULL;
 }
 
+/* funcgraph-retval ends a line's comment with "= VALUE", or since Linux 6.13, "ret=VALUE". */
+static void take_result(struct log *log, const char *text, struct item *item)
+{
+    const char *comment = strstr(text, "/*");
+    const char *equals = comment ? strrchr(comment, '=') : NULL;
+    if (!equals || !(is_blank(equals[-1]) || (equals - comment > 4 && strncmp(equals - 3, "ret", 3) == 0)))
+        return;
+    char *end;
+    item->result = strtoull(equals + 1, &end, 0);
+    item->has_result = end > equals + 1 && strncmp(past_blanks(end), "*/", 2) == 0;
+    log->has_results |= item->has_result;
+}
+
 static bool parse_call(struct log *log, const char *text, struct item item)
 {
     bool is_leaf;
@@ -33,8 +47,10 @@ static bool parse_call(struct log *log, const char *text, struct item item)
     item.kind = ITEM_ENTRY;
     log_add(log, item);
     item.kind = ITEM_EXIT;
-    if (is_leaf)
+    if (is_leaf) {
+        take_result(log, end, &item);
         log_add(log, item);
+    }
     return true;
 }
 
@@ -57,6 +73,7 @@ static bool parse_body(struct text_parser *parser, const char *text, struct item
     if (take_word(&text, "}")) {
         item.kind = ITEM_EXIT;
         item.name = name_after_brace(parser->log, text);
+        take_result(parser->log, text, &item);
         log_add(parser->log, item);
         return true;
     }
