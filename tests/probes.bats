@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # dynamic_events, --probe and funcgraph-retval.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2154
 
 load helpers
 
@@ -128,6 +128,12 @@ handle() {
     equal "$(ftrail export -F jsonl -o - | grep -c '"field_n":2')" 1
     ftrail record --probe 'f handle id=+0($arg1):s32 n=$arg3:s32' ./program
     matches "$(ftrail export -F jsonl -o -)" '"field_id":1,"field_n":0,.*"field_id":"\(fault\)","field_n":2,'
+}
+
+@test "stat counts a probe" {
+    SITES='' compile gcc any/requests.c program -g
+    run -0 --separate-stderr ftrail stat -x, --probe 'f check n' -f 'n > 0' --probe 'r:done handle' ./program
+    equal "$stderr" $'1,fprobes:check__entry\n2,kprobes:done'
 }
 
 has_record() {

@@ -8,6 +8,7 @@
 #include "control/source.h"
 #include "control/verdict.h"
 #include "select/event_rules.h"
+#include "select/probe_definition.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -74,13 +75,24 @@ static bool print_rows(const struct request *request, const struct counter *coun
     return matched;
 }
 
+/* Its first two words name it. The caller frees it. */
+static char *event_of_probe(const char *line)
+{
+    struct span rest = span_of(line);
+    probe_take_word(&rest);
+    probe_take_word(&rest);
+    struct probe_definition definition;
+    probe_parse(&definition, span_between(line, rest.start), &(struct probe_failure){0});
+    return string_format("%s:%s", definition.system, definition.name);
+}
+
 static void print_all_rows(const struct request *request, const struct result *result)
 {
     struct id_map printed = {0};
     for (size_t flag = 0; flag < request->selection.flags.count; flag++) {
-        const char *patterns = request->selection.flags.items[flag].flag == 'e'
-                                   ? request->selection.flags.items[flag].value
-                                   : "";
+        struct selection_flag given = request->selection.flags.items[flag];
+        AUTO_FREE char *probe = given.flag == FLAG_PROBE ? event_of_probe(given.value) : NULL;
+        const char *patterns = probe ? probe : given.flag == 'e' ? given.value : "";
         for (char *pattern; (pattern = selection_next_pattern(&patterns)); free(pattern)) {
             AUTO_FREE char *resolved = kernel_resolve_pattern(request->draft, span_of(pattern));
             bool is_shared = result->shared.instance && !is_for_kernel(span_of(resolved));
@@ -180,6 +192,7 @@ static int open_private(const struct request *request, const struct event_rules 
     control_init_draft(&draft);
     draft.warn = say_sentence;
     draft.settings->events[LISTENER_COUNTERS] = *rules;
+    stpcpy(draft.settings->probes, request->draft->settings->probes);
     draft.settings->buffer_kb = SMALLEST_RING_KB;
     draft.settings->options |= OPTION_NO_PRINTK | (request->whole_trail ? OPTION_KERNEL_ALL_TASKS : 0);
     int failure = create_private_trail(&draft, &counter->live, "stat", TRAIL_FLIGHT, error);
@@ -227,7 +240,10 @@ static int open_and_count(struct request *request)
 
 static void parse_flags(int argc, char **argv, struct request *request)
 {
-    static const struct option longs[] = {HELP_FLAG, {"filter", required_argument, NULL, 'f'}, {0}};
+    static const struct option longs[] = {HELP_FLAG,
+                                          {"filter", required_argument, NULL, 'f'},
+                                          {"probe", required_argument, NULL, FLAG_PROBE},
+                                          {0}};
     for (int flag; (flag = next_flag(&stat_command, argc, argv, "+:hat:x:e:f:", longs)) != -1;) {
         if (flag == 'a')
             request->whole_trail = true;
@@ -238,8 +254,10 @@ static void parse_flags(int argc, char **argv, struct request *request)
         else
             selection_take(&request->selection, flag);
     }
-    if (!selection_has(&request->selection, 'e'))
+    if (!selection_has_events(&request->selection))
         usage_error(&stat_command, "name the events to count with -e");
+    if (request->whole_trail && selection_has(&request->selection, FLAG_PROBE))
+        usage_error(&stat_command, "with -a, define the probe in dynamic_events, and name its event with -e");
     if (optind == argc)
         usage_error(&stat_command, "name the command to count over%s",
                     request->whole_trail ? ", such as 'sleep 5'" : "");
@@ -280,6 +298,8 @@ const struct command stat_command = {
             "Counts events exactly, over CMD and its children, and exits with CMD's status.\n"
             "\n"
             "  -e EVENT   SYSTEM:NAME, a system, a name, a glob, or all; several may be joined by commas\n"
+            "  --probe DEFINITION\n"
+            "             define an event and count it, as -e does: 'f parse len'\n"
             "  -f FILTER  of the last -e, only those that match\n"
             "  -a         count in every process of a live trail while CMD runs; the kernel's events, "
             "everywhere\n"
