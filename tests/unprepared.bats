@@ -103,6 +103,11 @@ build_openings() {
     done
     ftrail record ./program
     equal "$(count 'mmap [libc]')" 0
+    run -0 ftrail record --libcalls ./program
+    [[ $output != *PLT* ]]
+    compile gcc any/requests.c program -fno-plt
+    run -0 ftrail record --libcalls ./program
+    matches "$output" "bypass its PLT"
 }
 
 @test "--libcalls does no harm to calls that return twice, never, or elsewhere" {

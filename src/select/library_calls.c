@@ -140,6 +140,27 @@ void library_calls_add(struct function_list *list, const struct elf_file *file)
     }
 }
 
+bool library_calls_bypass_plt(const struct elf_file *file)
+{
+    struct elf_symbols symbols = elf_symbols(file, SHT_DYNSYM);
+    struct cursor relocations = elf_section_bytes(file, elf_section_named(file, ".rela.dyn"));
+    size_t slots = 0;
+    for (Elf64_Rela relocation; cursor_read(&relocations, sizeof relocation, &relocation);) {
+        Elf64_Sym symbol;
+        const char *name = ELF64_R_TYPE(relocation.r_info) == R_X86_64_GLOB_DAT
+                               ? elf_symbol_at(symbols, ELF64_R_SYM(relocation.r_info), &symbol)
+                               : NULL;
+        slots += name && symbol.st_shndx == SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&
+                 !must_be_called_directly(name);
+    }
+    struct entry_walk walk = {0};
+    struct function entry;
+    size_t entries = 0;
+    while (entries < slots && next_entry(file, &walk, &entry))
+        entries++;
+    return entries < slots;
+}
+
 struct import_places library_import_places(const struct elf_file *file, const char *name)
 {
     struct import_places places = {0};

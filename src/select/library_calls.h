@@ -8,6 +8,8 @@ size_t library_calls_room(const struct elf_file *file);
 bool library_calls_hold(const struct elf_file *file, uint64_t address);
 /* Adds those that are safe to trace to the end of the list. */
 void library_calls_add(struct function_list *list, const struct elf_file *file);
+/* Whether most of its calls go straight through the GOT, as with -fno-plt and in Rust. */
+bool library_calls_bypass_plt(const struct elf_file *file);
 
 /* Each is 0 if there is none. */
 struct import_places {

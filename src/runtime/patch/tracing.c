@@ -9,6 +9,7 @@
 #include "runtime/runtime.h"
 #include "runtime/watch/watch.h"
 #include "select/glob.h"
+#include "select/library_calls.h"
 
 #include <errno.h>
 
@@ -61,6 +62,11 @@ static unsigned choose_extras(struct patch_target *target, const struct function
     const char *refusal = moves || calls ? functions_refusal(target->file) : NULL;
     if (refusal && (target->traces_moved || is_program(target)))
         publish_note("%s was not traced: %s", target->path, refusal);
+    if (calls && !refusal && (top_settings()->options & OPTION_LIBRARY_CALLS) &&
+        library_calls_bypass_plt(target->file))
+        publish_note("--libcalls misses most calls of %s: they bypass its PLT, as with -fno-plt and in Rust; "
+                     "-l ':mod:LIBRARY' traces a library itself",
+                     target->path);
     return refusal ? 0 : (moves ? FUNCTIONS_BY_MOVING : 0) | (calls ? FUNCTIONS_OF_LIBRARIES : 0);
 }
 
