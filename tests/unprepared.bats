@@ -2,7 +2,7 @@
 # Programs that were not built for tracing.
 
 load helpers
-SITES=
+export SITES=
 
 build_openings() {
     compile gcc any/openings.c program "$ROOT/tests/any/openings.S" -rdynamic "$@"
@@ -195,7 +195,15 @@ same_when_traced() {
 @test "Debian's python3" {
     [[ -x /usr/bin/python3 ]] || skip "python3 is not installed"
     FLAGS=(-l '*:mod:python3*' -l ':mod:libz*' --libcalls)
-    same_when_traced /usr/bin/python3 "$ROOT/tests/any/work.py"
+    local library
+    library=$(/usr/bin/python3 -c 'import os; print(os.path.dirname(os.__file__))')
+    cp -r "$library/asyncio" .
+    # A pool of processes and threads; compression; the parser; and a module's own tests.
+    ftrail record --flight "${FLAGS[@]}" /usr/bin/python3 -m compileall -qf -j2 -o1 asyncio
+    equal "$(find asyncio -name '*.opt-1.pyc' | wc -l)" "$(find asyncio -name '*.py' | wc -l)"
+    same_when_traced /usr/bin/python3 -c 'import sys, zlib; print(zlib.compress(open(sys.argv[1], "rb").read()))' asyncio/tasks.py
+    same_when_traced /usr/bin/python3 -m ast "$library/argparse.py"
+    same_when_traced /usr/bin/python3 -m doctest -v "$library/_pydecimal.py"
     (($(ftrail profile --csv 2>/dev/null | wc -l) > 100))
 }
 

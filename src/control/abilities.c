@@ -100,10 +100,9 @@ static int check_fuse(struct error *error)
     char helper[PATH_MAX];
     AUTO_CLOSE int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
     if (fd < 0)
-        return FAIL(error, errno,
-                    "/dev/fuse: %s; load the module fuse, or give the container that device. 'get' and 'set' "
-                    "need neither",
-                    strerror(errno));
+        return FAIL(error, errno, "/dev/fuse: %s; %s, or use 'get' and 'set'", strerror(errno),
+                    errno == ENOENT ? "load the module fuse or give the container that device"
+                                    : "let users open it (chmod a+rw)");
     return geteuid() && launch_find_program("fusermount3", helper, error) < 0
                ? FAIL(error, ENOENT, "install fusermount3 (the package fuse3), which 'mount' needs")
                : 0;

@@ -103,8 +103,10 @@ static void make_plan(struct plan *plan, const struct patch_area *list)
         plan->site_count++;
         plan->is_wide |= is_wide(&site);
         plan->name_bytes += site.symbol ? strlen(site.symbol) + 1 : 0;
-        uint64_t marks[] = {site.address, site.index, site.covered, site.is_for_tracers, site.is_allocator};
-        plan->fingerprint = hash_bytes(plan->fingerprint, marks, sizeof marks);
+        plan->fingerprint = hash_bytes(plan->fingerprint, &site.address, sizeof site.address);
+        plan->fingerprint = hash_bytes(plan->fingerprint, &site.index, sizeof site.index);
+        plan->fingerprint = hash_bytes(plan->fingerprint,
+                                       (uint8_t[]){site.covered, site.is_for_tracers, site.is_allocator}, 3);
     }
     if (changed)
         publish_note("%zu functions of %s were not traced: a debugger or another tool has changed their code",
