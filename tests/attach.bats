@@ -157,6 +157,14 @@ is_restored() {
     (($(texts | grep -c kmalloc) > 0))
 }
 
+@test "an exec while the threads are being stopped goes through" {
+    occupy sleeps execs
+    wait_until test -e set
+    run timeout -s KILL 60 ftrail record -P "$pid" -d 10ms -b 64
+    ((status == 0)) || matches "$output" "started another program"
+    ends_well
+}
+
 @test "many cycles on a busy threaded server" {
     occupy sleeps
     SITES='' build_server

@@ -134,7 +134,13 @@ int attach_process(const struct target *target, struct live_trail *live, struct 
     AUTO_FREE char *path = string_format("%s/%s", live->directory, live->name);
     snprintf(visit.request.trail_path, sizeof visit.request.trail_path, "%s", path);
     int result = target_check_sight(target, path, error);
-    return result < 0 ? result : pay_visit(&visit, error);
+    if (result == 0)
+        result = pay_visit(&visit, error);
+    /* Whichever step failed, this is why. */
+    if (result < 0 && !target_read(target, target->libc->start, 1, &(char){0}))
+        return FAIL(error, ESRCH, "%s has %s", target->name,
+                    target_is_alive(target) ? "started another program; attach again" : "ended");
+    return result;
 }
 
 /* If that fails, the jumps stay, and do nothing. */

@@ -146,7 +146,7 @@ static int try_until_done(struct attempt *attempt, struct error *error)
         free(ids.items);
         if (!attempt->tid)
             return target_refusal(target, ESRCH, error);
-        tracee_session(try_thread, attempt);
+        tracee_session(target, try_thread, attempt);
         /* A thread that is ending refuses too. */
         if (attempt->objection && attempt->failure == -EPERM &&
             (attempt->tid == target->pid || turn >= ids.count))

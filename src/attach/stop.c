@@ -222,7 +222,7 @@ int stop_and_edit(const struct target *target, uintptr_t address, struct attach_
     bool goes_on = fetch_edits(&stop);
     for (unsigned stops = 0, idle = 0; goes_on; stops++) {
         size_t before = stop.edits.count;
-        tracee_session(stop_once, &stop);
+        tracee_session(target, stop_once, &stop);
         has_stopped |= !stop.failure;
         idle = stop.edits.count == before ? idle + 1 : 0;
         stop.patience_ns *= stop.failure == -ETIMEDOUT && idle > 2 ? 2 : 1;

@@ -32,7 +32,7 @@ static long status_number(const char *status, const char *field)
     return strtol(status_text(status, field), NULL, 10);
 }
 
-static bool is_running(pid_t id)
+bool target_thread_runs(pid_t id)
 {
     char status[STATUS_BYTES];
     return read_status(id, status) == 0 && !strchr("ZX", *status_text(status, "State"));
@@ -46,7 +46,7 @@ struct thread_ids target_threads(const struct target *target)
     for (const struct dirent *entry; directory && (entry = readdir(directory));) {
         pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
         /* A leader that has left stays as a zombie. */
-        if (id && (id != target->pid || is_running(id)))
+        if (id && (id != target->pid || target_thread_runs(id)))
             ARRAY_PUSH(ids, id);
     }
     if (directory)
@@ -64,7 +64,7 @@ bool target_is_alive(const struct target *target)
 int target_refusal(const struct target *target, int failure, struct error *error)
 {
     char status[STATUS_BYTES];
-    char scope[16] = "0";
+    char scope[16];
     read_short_file("/proc/sys/kernel/yama/ptrace_scope", sizeof scope, scope);
     struct stat owner;
     AUTO_FREE char *path = string_format("/proc/%d/mem", target->pid);
@@ -82,7 +82,7 @@ int target_refusal(const struct target *target, int failure, struct error *error
         return FAIL(error, EPERM,
                     "Yama forbids all attaching (kernel.yama.ptrace_scope is 3); start the program with "
                     "'ftrail run'");
-    if (*scope != '0')
+    if (*scope && *scope != '0')
         return FAIL(
             error, EPERM,
             "Yama forbids attaching to %s (kernel.yama.ptrace_scope is %s); set that to 0, give ftrail "

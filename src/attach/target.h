@@ -41,6 +41,7 @@ int target_check_sight(const struct target *target, const char *path, struct err
 
 /* Those that have not ended. The caller frees the items. */
 struct thread_ids target_threads(const struct target *target);
+bool target_thread_runs(pid_t id);
 bool target_is_alive(const struct target *target);
 
 /* 0 if the module does not define it. */

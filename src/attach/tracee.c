@@ -12,14 +12,30 @@
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
 /* Another thread of the caller's may take the SIGCHLD. */
 #define LOOK_AGAIN_NS NS_PER_MS
+#define OVERDUE_NS (100 * NS_PER_MS)
 
-void tracee_session(void *(*work)(void *), void *context)
+/* An exec waits for the tracer to reap the threads that it has ended, while a seize waits for the exec. */
+static void reap_ended_threads(const struct target *target)
+{
+    struct thread_ids ids = target_threads(target);
+    for (size_t i = 0; i < ids.count; i++)
+        if (!target_thread_runs(ids.items[i]))
+            waitpid(ids.items[i], NULL, __WALL | WNOHANG);
+    free(ids.items);
+}
+
+void tracee_session(const struct target *target, void *(*work)(void *), void *context)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, work, context) == 0)
-        pthread_join(thread, NULL);
-    else
+    if (pthread_create(&thread, NULL, work, context) != 0) {
         work(context);
+        return;
+    }
+    for (;; reap_ended_threads(target)) {
+        struct timespec deadline = timespec_of(clock_ns(CLOCK_MONOTONIC) + OVERDUE_NS);
+        if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != ETIMEDOUT)
+            return;
+    }
 }
 
 int tracee_seize(struct tracee *tracee, pid_t tid)

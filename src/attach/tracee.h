@@ -1,7 +1,7 @@
 /* One thread under ptrace. */
 #pragma once
 
-#include "base/base.h"
+#include "attach/target.h"
 
 #include <sys/types.h>
 #include <sys/user.h>
@@ -25,7 +25,7 @@ struct tracee {
  * Runs `work` on a thread of its own. A tracee that never stopped cannot be let go, except by the end of the
  * thread that holds it. SIGCHLD must be blocked.
  */
-void tracee_session(void *(*work)(void *), void *context);
+void tracee_session(const struct target *target, void *(*work)(void *), void *context);
 
 /* It goes on running. Returns 0 or -errno. */
 int tracee_seize(struct tracee *tracee, pid_t tid);

@@ -124,15 +124,39 @@ TRACED void spawns(void)
     computes();
 }
 
+static void *idle(void *tid)
+{
+    *(volatile pid_t *)tid = gettid();
+    pause();
+    return NULL;
+}
+
+/* As soon as the first of many threads is seized. */
+TRACED void execs(void)
+{
+    static volatile pid_t first, other;
+    for (int i = 0; i < 600; i++)
+        CHECK(pthread_create(&(pthread_t){0}, NULL, idle, (void *)(i ? &other : &first)) == 0);
+    while (!first)
+        usleep(1000);
+    char text[512] = "";
+    snprintf(text, sizeof text, "/proc/self/task/%d/status", first);
+    int fd = open(text, O_RDONLY);
+    close(creat("set", 0666));
+    while (pread(fd, text, sizeof text - 1, 0) > 0 && strstr(text, "TracerPid:\t0"))
+        continue;
+    execlp("sh", "sh", "-c", "until test -e stop; do sleep 0.05; done", NULL);
+}
+
 /* Each word is a thread. */
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*work)(void);
-    } ways[] = {{"sleeps", sleeps},       {"polls", polls},     {"reads", reads},
-                {"allocates", allocates}, {"loads", loads},     {"computes", computes},
-                {"forks", forks},         {"signals", signals}, {"spawns", spawns}};
+    } ways[] = {{"sleeps", sleeps}, {"polls", polls},       {"reads", reads}, {"allocates", allocates},
+                {"loads", loads},   {"computes", computes}, {"forks", forks}, {"signals", signals},
+                {"spawns", spawns}, {"execs", execs}};
     pthread_t threads[16];
     for (int i = argc - 1; i > 0; i--) {
         size_t way = 0;
