@@ -1,7 +1,8 @@
 /*
  * A thread that is inside the allocator or the loader holds their locks; and with one thread, malloc takes
  * none, and would be entered twice. So the thread's stack is unwound. It must have no frame in those, and it
- * may be in libc only to wait. Locks that other threads hold do no harm, since those go on running.
+ * may be in libc only to wait, or for input or output. Locks that other threads hold do no harm, since those
+ * go on running.
  */
 #include "attach/safe_point.h"
 
@@ -117,7 +118,7 @@ void judge_destroy(struct judge *judge)
 
 struct hearing {
     const struct judge *judge;
-    bool is_asleep;
+    bool is_waiting;
     bool waits_for_lock; /* that may be one of libc's own */
     size_t frames;
     const char *objection;
@@ -143,7 +144,7 @@ static int hear_frame(Dwfl_Frame *frame, void *context)
             hearing->objection = "in the dynamic loader";
         else if (region->ground == GROUND_ALLOCATOR)
             hearing->objection = "in the allocator";
-        else if (is_interrupted && !(is_first && hearing->is_asleep) && !hearing->objection)
+        else if (is_interrupted && !(is_first && hearing->is_waiting) && !hearing->objection)
             hearing->objection = is_first ? "busy in libc" : "in a signal handler";
     }
     return hearing->frames < MOST_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
@@ -168,7 +169,7 @@ const char *judge_objection(struct judge *judge, const struct tracee *tracee)
     const struct user_regs_struct *registers = &tracee->registers;
     struct hearing hearing = {
         .judge = judge,
-        .is_asleep = machine_was_asleep(registers),
+        .is_waiting = machine_was_asleep(registers) || machine_has_done_io(registers),
         .waits_for_lock = machine_system_call(registers) == SYS_futex &&
                           (machine_second_argument(registers) & FUTEX_CMD_MASK) == FUTEX_WAIT,
     };

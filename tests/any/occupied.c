@@ -148,15 +148,26 @@ TRACED void execs(void)
     execlp("sh", "sh", "-c", "until test -e stop; do sleep 0.05; done", NULL);
 }
 
+/* Its time is spent in system calls that never wait. */
+TRACED void copies(void)
+{
+    static char bytes[1 << 20];
+    int fd = open("copy", O_RDWR | O_CREAT, 0666);
+    CHECK(write(fd, bytes, sizeof bytes) == sizeof bytes);
+    for (int i = 0; i < 1000; i++)
+        CHECK(pread(fd, bytes, sizeof bytes, 0) == sizeof bytes);
+    close(fd);
+}
+
 /* Each word is a thread. */
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*work)(void);
-    } ways[] = {{"sleeps", sleeps}, {"polls", polls},       {"reads", reads}, {"allocates", allocates},
-                {"loads", loads},   {"computes", computes}, {"forks", forks}, {"signals", signals},
-                {"spawns", spawns}, {"execs", execs}};
+    } ways[] = {{"sleeps", sleeps}, {"polls", polls},       {"reads", reads},  {"allocates", allocates},
+                {"loads", loads},   {"computes", computes}, {"forks", forks},  {"signals", signals},
+                {"spawns", spawns}, {"execs", execs},       {"copies", copies}};
     pthread_t threads[16];
     for (int i = argc - 1; i > 0; i--) {
         size_t way = 0;

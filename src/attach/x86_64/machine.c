@@ -32,6 +32,25 @@ bool machine_was_asleep(const struct user_regs_struct *registers)
            -machine_result(registers) <= RESTART_LAST;
 }
 
+static bool is_in_one_of(const struct user_regs_struct *registers, const int *calls, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (machine_system_call(registers) == calls[i])
+            return true;
+    return false;
+}
+
+bool machine_has_done_io(const struct user_regs_struct *registers)
+{
+    static const int calls[] = {
+        SYS_read,       SYS_write,      SYS_readv,      SYS_writev, SYS_pread64,         SYS_pwrite64,
+        SYS_openat,     SYS_close,      SYS_newfstatat, SYS_statx,  SYS_getdents64,      SYS_ioctl,
+        SYS_fsync,      SYS_fdatasync,  SYS_sendfile,   SYS_splice, SYS_copy_file_range, SYS_recvfrom,
+        SYS_recvmsg,    SYS_sendto,     SYS_sendmsg,    SYS_poll,   SYS_ppoll,           SYS_pselect6,
+        SYS_epoll_wait, SYS_epoll_pwait};
+    return is_in_one_of(registers, calls, COUNT_OF(calls));
+}
+
 bool machine_undo_interruption(struct user_regs_struct *registers)
 {
     /* See signal(7). These have done nothing when they fail so. */
@@ -40,13 +59,10 @@ bool machine_undo_interruption(struct user_regs_struct *registers)
                                 SYS_accept,     SYS_accept4,     SYS_read,         SYS_readv,
                                 SYS_recvfrom,   SYS_recvmsg,     SYS_recvmmsg,     SYS_write,
                                 SYS_writev,     SYS_sendto,      SYS_sendmsg,      SYS_sendmmsg};
-    for (size_t i = 0; i < COUNT_OF(waits) && machine_result(registers) == -EINTR; i++) {
-        if (machine_system_call(registers) == waits[i]) {
-            registers->rax = (unsigned long)-RESTART_IF_NO_HANDLER;
-            return true;
-        }
-    }
-    return false;
+    if (machine_result(registers) != -EINTR || !is_in_one_of(registers, waits, COUNT_OF(waits)))
+        return false;
+    registers->rax = (unsigned long)-RESTART_IF_NO_HANDLER;
+    return true;
 }
 
 bool machine_save(const struct tracee *tracee, struct machine_state *state)

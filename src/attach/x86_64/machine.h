@@ -39,6 +39,8 @@ static inline unsigned long machine_second_argument(const struct user_regs_struc
 
 /* Whether the stop has taken it out of a wait, to which it will go back. */
 bool machine_was_asleep(const struct user_regs_struct *registers);
+/* Whether it is at the end of a call for input or output, in which it might as well have waited. */
+bool machine_has_done_io(const struct user_regs_struct *registers);
 /* Some waits fail with EINTR at any stop. This makes them go on instead, and returns whether it did. */
 bool machine_undo_interruption(struct user_regs_struct *registers);
 
