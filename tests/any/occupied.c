@@ -9,7 +9,9 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 #include <sys/time.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -159,15 +161,31 @@ TRACED void copies(void)
     close(fd);
 }
 
+/* Nobody accepts, so the second one waits until its timeout. */
+TRACED void connects(void)
+{
+    struct sockaddr_un address = {AF_UNIX, "listener"};
+    int fds[3];
+    for (int i = 0; i < 3; i++)
+        fds[i] = socket(AF_UNIX, SOCK_STREAM, 0);
+    unlink(address.sun_path);
+    CHECK(bind(fds[0], (void *)&address, sizeof address) == 0 && listen(fds[0], 0) == 0);
+    CHECK(connect(fds[1], (void *)&address, sizeof address) == 0);
+    setsockopt(fds[2], SOL_SOCKET, SO_SNDTIMEO, &(struct timeval){.tv_usec = 30000}, sizeof(struct timeval));
+    CHECK(connect(fds[2], (void *)&address, sizeof address) < 0 && errno == EAGAIN);
+    for (int i = 0; i < 3; i++)
+        close(fds[i]);
+}
+
 /* Each word is a thread. */
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*work)(void);
-    } ways[] = {{"sleeps", sleeps}, {"polls", polls},       {"reads", reads},  {"allocates", allocates},
-                {"loads", loads},   {"computes", computes}, {"forks", forks},  {"signals", signals},
-                {"spawns", spawns}, {"execs", execs},       {"copies", copies}};
+    } ways[] = {{"sleeps", sleeps}, {"polls", polls},       {"reads", reads},   {"allocates", allocates},
+                {"loads", loads},   {"computes", computes}, {"forks", forks},   {"signals", signals},
+                {"spawns", spawns}, {"execs", execs},       {"copies", copies}, {"connects", connects}};
     pthread_t threads[16];
     for (int i = argc - 1; i > 0; i--) {
         size_t way = 0;

@@ -58,7 +58,8 @@ bool machine_undo_interruption(struct user_regs_struct *registers)
                                 SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
                                 SYS_accept,     SYS_accept4,     SYS_read,         SYS_readv,
                                 SYS_recvfrom,   SYS_recvmsg,     SYS_recvmmsg,     SYS_write,
-                                SYS_writev,     SYS_sendto,      SYS_sendmsg,      SYS_sendmmsg};
+                                SYS_writev,     SYS_sendto,      SYS_sendmsg,      SYS_sendmmsg,
+                                SYS_connect,    SYS_sendfile,    SYS_splice};
     if (machine_result(registers) != -EINTR || !is_in_one_of(registers, waits, COUNT_OF(waits)))
         return false;
     registers->rax = (unsigned long)-RESTART_IF_NO_HANDLER;
