@@ -51,7 +51,7 @@ has_calls() {
 
 @test "it is safe in system calls, in the allocator, in the loader, in handlers and among forks" {
     local ways round
-    for ways in sleeps polls connects copies allocates "allocates allocates" loads "loads loads allocates" computes forks signals "spawns spawns"; do
+    for ways in sleeps polls connects copies squeezes allocates "allocates allocates" loads "loads loads allocates" computes forks signals "spawns spawns"; do
         echo "$ways"
         # The first time loads the runtime, which is the delicate part.
         for ((round = 0; round < $(scaled 2 20); round++)); do

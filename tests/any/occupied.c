@@ -14,6 +14,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 LEAF(step)
@@ -177,15 +178,35 @@ TRACED void connects(void)
         close(fds[i]);
 }
 
+/* Sleeps on a stack that has room for one signal frame, of a thread without AMX. */
+TRACED void squeezes(void)
+{
+    enum {
+        GUARD_BYTES = 16384,
+        ROOM_BYTES = 4096
+    };
+    static char stack[GUARD_BYTES + ROOM_BYTES];
+    ucontext_t back, small;
+    sleeps();
+    getcontext(&small);
+    small.uc_stack = (stack_t){.ss_sp = stack + GUARD_BYTES, .ss_size = ROOM_BYTES};
+    small.uc_link = &back;
+    makecontext(&small, (void (*)(void))usleep, 1, 300000);
+    swapcontext(&back, &small);
+    for (int i = 0; i < GUARD_BYTES; i++)
+        CHECK(!stack[i]);
+}
+
 /* Each word is a thread. */
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*work)(void);
-    } ways[] = {{"sleeps", sleeps}, {"polls", polls},       {"reads", reads},   {"allocates", allocates},
-                {"loads", loads},   {"computes", computes}, {"forks", forks},   {"signals", signals},
-                {"spawns", spawns}, {"execs", execs},       {"copies", copies}, {"connects", connects}};
+    } ways[] = {{"sleeps", sleeps},    {"polls", polls},       {"reads", reads},   {"allocates", allocates},
+                {"loads", loads},      {"computes", computes}, {"forks", forks},   {"signals", signals},
+                {"spawns", spawns},    {"execs", execs},       {"copies", copies}, {"connects", connects},
+                {"squeezes", squeezes}};
     pthread_t threads[16];
     for (int i = argc - 1; i > 0; i--) {
         size_t way = 0;

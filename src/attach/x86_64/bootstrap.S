@@ -13,7 +13,7 @@
 
 /* The borrowed thread only starts another. No register needs saving: it returns into a signal frame. */
 bootstrap_code:
-	push %rax
+	mov %rsp, %rbp
 	mov %rdi, %rbx
 	mov $BLOCK_BYTES, %esi
 	mov $READ_AND_WRITE, %edx
@@ -21,6 +21,7 @@ bootstrap_code:
 	syscall
 	test %rax, %rax
 	jnz 1f
+	lea BLOCK_BYTES(%rbx), %rsp
 	call *BLOCK_ERRNO_LOCATION(%rbx)
 	mov %rax, %r12
 	mov (%rax), %r13d
@@ -41,7 +42,7 @@ bootstrap_code:
 	xor %r9d, %r9d
 	mov $__NR_pselect6, %eax
 	syscall
-1:	pop %rax
+1:	mov %rbp, %rsp
 	ret
 
 .Lload:

@@ -17,7 +17,9 @@
 #define BLOCK_TEXT 136
 #define BLOCK_TEXT_BYTES 4096
 #define BLOCK_REQUEST (BLOCK_TEXT + BLOCK_TEXT_BYTES)
-#define BLOCK_BYTES 12288
+/* The borrowed thread's own stack may be a small one of a coroutine, so the block ends with another. */
+#define BLOCK_STACK_BYTES 65536
+#define BLOCK_BYTES (12288 + BLOCK_STACK_BYTES)
 #define BLOCK_LOAD_FAILED (-1)
 
 #ifndef __ASSEMBLER__
@@ -42,7 +44,7 @@ struct bootstrap_block {
 
 _Static_assert(offsetof(struct bootstrap_block, has_launched) == BLOCK_HAS_LAUNCHED &&
                    offsetof(struct bootstrap_block, request) == BLOCK_REQUEST &&
-                   sizeof(struct bootstrap_block) <= BLOCK_BYTES,
+                   sizeof(struct bootstrap_block) <= BLOCK_BYTES - BLOCK_STACK_BYTES,
                "block layout");
 
 /* It starts with the function that the borrowed thread calls, with the block. */

@@ -156,9 +156,11 @@ uintptr_t machine_write_frame(const struct target *target, const struct machine_
     memcpy(frame.context.uc_mcontext.gregs, words, sizeof words);
     frame.context.uc_mcontext.fpregs = (fpregset_t)vector_address;
     memcpy(&frame.context.uc_sigmask, &state->signal_mask, sizeof state->signal_mask);
-    uintptr_t address = ((vector_address - sizeof frame) & ~UINT64_C(15)) - sizeof(uintptr_t);
+    /* The kernel's context ends with the first word of libc's mask. */
+    size_t frame_bytes = offsetof(__typeof__(frame), context.uc_sigmask) + sizeof state->signal_mask;
+    uintptr_t address = ((vector_address - frame_bytes) & ~UINT64_C(15)) - sizeof(uintptr_t);
     return frame.return_address && target_write(target, vector_address, vectors, vector_bytes) &&
-                   target_write(target, address, &frame, sizeof frame)
+                   target_write(target, address, &frame, frame_bytes)
                ? address
                : 0;
 }
