@@ -165,6 +165,17 @@ is_restored() {
     ends_well
 }
 
+@test "a process that has run out of descriptors can be detached" {
+    occupy hoards
+    ftrail attach -p function_graph -b 64 "$pid"
+    touch hoard
+    wait_until test ! -e hoard
+    ftrail set trace ""
+    wait_until eval '(($(count sleeps -t default) > 10))'
+    ftrail detach "$pid"
+    ends_well
+}
+
 @test "many cycles on a busy threaded server" {
     occupy sleeps
     SITES='' build_server

@@ -5,8 +5,6 @@
  */
 #include "runtime/control_thread.h"
 
-#include "base/io.h"
-#include "base/span.h"
 #include "base/system_call.h"
 #include "runtime/apply.h"
 #include "runtime/budget.h"
@@ -17,9 +15,11 @@
 #include "runtime/publish.h"
 #include "runtime/thread.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 /* libc takes the program's TLS out of it. */
 #define STACK_BYTES (512 * KB)
@@ -46,6 +46,7 @@ static struct {
     pthread_key_t leader_key;
     bool has_leader_key;
     bool may_be_last;
+    bool has_seen_exit;
     bool is_watching;
 } control;
 
@@ -71,24 +72,20 @@ static void catch_up(void)
     answer(generation);
 }
 
-/* A leader that has left stays as a zombie. Without /proc there is no knowing, so the answer is yes. */
+/*
+ * A leader that has left is still counted, but has no directory. This opens nothing: the program may have no
+ * descriptor to spare, or count on getting the lowest. Without /proc, libc's count misses a raw exit.
+ */
 static bool is_last_thread(void)
 {
     enum {
-        FIELDS_FROM_STATE_TO_THREADS = 17
+        LINKS_WITH_TWO_THREADS = 4
     };
-    char text[512];
-    AUTO_CLOSE int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
-    long size = SYSTEM_CALL(SYS_read, fd, (long)text, sizeof text);
-    long at = size;
-    while (at > 0 && text[at - 1] != ')')
-        at--;
-    if (at <= 0 || at + 1 >= size)
-        return true;
-    bool leader_has_left = text[++at] == 'Z';
-    for (int blanks = 0; at < size && blanks < FIELDS_FROM_STATE_TO_THREADS; at++)
-        blanks += text[at] == ' ';
-    return leader_has_left && span_starts_with((struct span){text + at, (size_t)(size - at)}, "2 ");
+    struct stat threads;
+    if (stat("/proc/self/task", &threads) < 0)
+        return LOAD(control.has_seen_exit) || !loader.thread_count || LOAD(*loader.thread_count) == 1;
+    return threads.st_nlink == LINKS_WITH_TWO_THREADS &&
+           SYSTEM_CALL(SYS_readlinkat, AT_FDCWD, (long)"/proc/self/cwd", (long)&(char){0}, 1) == -ENOENT;
 }
 
 static void set_member(uint32_t thread, enum member_state state)
@@ -263,6 +260,7 @@ bool control_thread_runs(void)
 
 void control_thread_may_be_last(void)
 {
+    STORE(control.has_seen_exit, true);
     STORE(control.may_be_last, true);
     while (control_thread_runs() && !LOAD(control.is_watching)) {
         futex_wake_all(&runtime.trail.header->generation);
@@ -299,6 +297,7 @@ static void enrol(void)
 {
     control.state = ABSENT;
     control.stopper = NULL;
+    control.has_seen_exit = false;
     control.member = claim_member();
     if (control.member) {
         STORE(control.member->must_leave, false);

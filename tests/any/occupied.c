@@ -9,6 +9,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/un.h>
@@ -197,16 +198,28 @@ TRACED void squeezes(void)
         CHECK(!stack[i]);
 }
 
+/* Takes every descriptor, once the file "hoard" exists. */
+TRACED void hoards(void)
+{
+    if (access("hoard", F_OK) == 0) {
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){32, 32});
+        while (dup(STDERR_FILENO) >= 0)
+            continue;
+        unlink("hoard");
+    }
+    sleeps();
+}
+
 /* Each word is a thread. */
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*work)(void);
-    } ways[] = {{"sleeps", sleeps},    {"polls", polls},       {"reads", reads},   {"allocates", allocates},
-                {"loads", loads},      {"computes", computes}, {"forks", forks},   {"signals", signals},
-                {"spawns", spawns},    {"execs", execs},       {"copies", copies}, {"connects", connects},
-                {"squeezes", squeezes}};
+    } ways[] = {{"sleeps", sleeps},     {"polls", polls},       {"reads", reads},   {"allocates", allocates},
+                {"loads", loads},       {"computes", computes}, {"forks", forks},   {"signals", signals},
+                {"spawns", spawns},     {"execs", execs},       {"copies", copies}, {"connects", connects},
+                {"squeezes", squeezes}, {"hoards", hoards}};
     pthread_t threads[16];
     for (int i = argc - 1; i > 0; i--) {
         size_t way = 0;
