@@ -51,7 +51,7 @@ has_calls() {
 
 @test "it is safe in system calls, in the allocator, in the loader, in handlers and among forks" {
     local ways round
-    for ways in sleeps polls connects copies squeezes allocates "allocates allocates" loads "loads loads allocates" computes forks signals "spawns spawns"; do
+    for ways in sleeps polls connects copies reopens squeezes allocates "allocates allocates" loads "loads loads allocates" computes forks signals "spawns spawns"; do
         echo "$ways"
         # The first time loads the runtime, which is the delicate part.
         for ((round = 0; round < $(scaled 2 20); round++)); do
@@ -165,7 +165,7 @@ is_restored() {
     ends_well
 }
 
-@test "a process that has run out of descriptors can be detached" {
+@test "a process that has run out of descriptors can be detached and attached" {
     occupy hoards
     ftrail attach -p function_graph -b 64 "$pid"
     touch hoard
@@ -173,6 +173,14 @@ is_restored() {
     ftrail set trace ""
     wait_until eval '(($(count sleeps -t default) > 10))'
     ftrail detach "$pid"
+    ends_well
+
+    touch hoard
+    occupy hoards
+    wait_until test ! -e hoard
+    ftrail attach -p function_graph -b 64 "$pid"
+    ftrail set trace ""
+    wait_until has_calls sleeps
     ends_well
 }
 

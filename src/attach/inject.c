@@ -168,8 +168,8 @@ static int try_until_done(struct attempt *attempt, struct error *error)
 int inject(const struct target *target, const struct attach_request *request, uintptr_t entry,
            const char *runtime_path, struct injection *injection, struct error *error)
 {
-    static const char *const functions[] = {"__errno_location", "pthread_create", "pthread_detach",
-                                            "dlopen",           "dlsym",          "dlerror"};
+    static const char *const functions[] = {
+        "__errno_location", "pthread_create", "pthread_detach", "dlopen", "dlsym", "dlerror", "pthread_join"};
     *injection = (struct injection){0};
     struct attempt attempt = {
         .target = target,

@@ -11,6 +11,7 @@
 
 #include <pthread.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #define NAP_NS (200 * NS_PER_US)
 /* A command that is stopped must not keep the program from loading libraries for ever. */
@@ -45,25 +46,39 @@ static bool have_edits_made(void *context, const struct code_edit *edits, size_t
     return is_done;
 }
 
+/*
+ * The program may have no descriptor to spare, count on getting the lowest, or close one that it does not
+ * know. So this runs on a thread with a table of its own, which must start no thread that stays.
+ */
+static void *join_and_patch(void *context)
+{
+    struct attach_request *request = context;
+    SYSTEM_CALL(SYS_close_range, 0, UINT_MAX, CLOSE_RANGE_UNSHARE);
+    request->result = runtime_join_attached(request->trail_path);
+    if (request->result == 0 && !modules_edit(true, have_edits_made, request)) {
+        leave_stop_tracing();
+        leave_trail();
+        request->result = -ETIMEDOUT;
+    }
+    return NULL;
+}
+
 /* Attaching again is how a member gets the patches that it lacks. */
 static int join(struct attach_request *request)
 {
     if (runtime.joined && !runtime_is_in(request->trail_path))
         return -EALREADY;
     control_thread_leave();
-    int result = runtime_join_attached(request->trail_path);
-    if (result < 0)
-        return result;
-    bool is_done = modules_edit(true, have_edits_made, request);
-    if (is_done) {
+    pthread_t thread;
+    int failure = pthread_create(&thread, NULL, join_and_patch, request);
+    if (failure)
+        return -failure;
+    pthread_join(thread, NULL);
+    if (request->result == 0)
         control_thread_begin();
-    } else {
-        leave_stop_tracing();
-        leave_trail();
-    }
     if (request->runtime_is_idle)
         leave_free_addresses();
-    return is_done ? 0 : -ETIMEDOUT;
+    return request->result;
 }
 
 static int serve(struct attach_request *request)

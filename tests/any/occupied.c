@@ -210,16 +210,25 @@ TRACED void hoards(void)
     sleeps();
 }
 
+/* It counts on getting the lowest free descriptor. */
+TRACED void reopens(void)
+{
+    for (int i = 0; i < 1000; i++) {
+        close(STDIN_FILENO);
+        CHECK(open("/dev/null", O_RDONLY) == STDIN_FILENO);
+    }
+}
+
 /* Each word is a thread. */
 int main(int argc, char **argv)
 {
     static const struct {
         const char *name;
         void (*work)(void);
-    } ways[] = {{"sleeps", sleeps},     {"polls", polls},       {"reads", reads},   {"allocates", allocates},
-                {"loads", loads},       {"computes", computes}, {"forks", forks},   {"signals", signals},
-                {"spawns", spawns},     {"execs", execs},       {"copies", copies}, {"connects", connects},
-                {"squeezes", squeezes}, {"hoards", hoards}};
+    } ways[] = {{"sleeps", sleeps},     {"polls", polls},       {"reads", reads},    {"allocates", allocates},
+                {"loads", loads},       {"computes", computes}, {"forks", forks},    {"signals", signals},
+                {"spawns", spawns},     {"execs", execs},       {"copies", copies},  {"connects", connects},
+                {"squeezes", squeezes}, {"hoards", hoards},     {"reopens", reopens}};
     pthread_t threads[16];
     for (int i = argc - 1; i > 0; i--) {
         size_t way = 0;

@@ -4,6 +4,7 @@
 #include <asm/unistd.h>
 
 #define READ_AND_WRITE 3
+#define UNSHARE_FIRST 2
 #define SET_NAME 15
 #define NOW_AND_GLOBAL 0x102
 
@@ -52,9 +53,42 @@ bootstrap_code:
 	lea BLOCK_THREAD_NAME(%rbx), %rsi
 	mov $__NR_prctl, %eax
 	syscall
-	mov BLOCK_ENTRY(%rbx), %rax
+	cmpq $0, BLOCK_ENTRY(%rbx)
+	jne 1f
+	sub $16, %rsp
+	mov %rsp, %rdi
+	xor %esi, %esi
+	lea .Lopen(%rip), %rdx
+	mov %rbx, %rcx
+	call *BLOCK_CREATE_THREAD(%rbx)
+	pop %rdi
+	pop %rsi
+	lock or %eax, BLOCK_FAILURE(%rbx)
+	test %eax, %eax
+	jnz 2f
+	xor %esi, %esi
+	call *BLOCK_JOIN_THREAD(%rbx)
+1:	mov BLOCK_ENTRY(%rbx), %rax
 	test %rax, %rax
-	jnz 1f
+	jz 2f
+	/* A jump, so that the runtime can unmap this code. */
+	lea BLOCK_REQUEST(%rbx), %rdi
+	pop %rbx
+	jmp *%rax
+2:	mov BLOCK_THREAD(%rbx), %rdi
+	mov BLOCK_DETACH_THREAD(%rbx), %rax
+	pop %rbx
+	jmp *%rax
+
+/* On a thread with descriptors of its own, for the reasons in runtime/attached.c. */
+.Lopen:
+	push %rbx
+	mov %rdi, %rbx
+	xor %edi, %edi
+	mov $-1, %esi
+	mov $UNSHARE_FIRST, %edx
+	mov $__NR_close_range, %eax
+	syscall
 	lea BLOCK_TEXT(%rbx), %rdi
 	mov $NOW_AND_GLOBAL, %esi
 	call *BLOCK_OPEN(%rbx)
@@ -65,10 +99,9 @@ bootstrap_code:
 	call *BLOCK_FIND(%rbx)
 	test %rax, %rax
 	jz .Lfail
-	/* A jump, so that the runtime can unmap this code. */
-1:	lea BLOCK_REQUEST(%rbx), %rdi
+	mov %rax, BLOCK_ENTRY(%rbx)
 	pop %rbx
-	jmp *%rax
+	ret
 
 .Lfail:
 	call *BLOCK_EXPLAIN(%rbx)
@@ -83,10 +116,8 @@ bootstrap_code:
 	cmp $BLOCK_TEXT_BYTES - 1, %ecx
 	jb 1b
 2:	movl $BLOCK_LOAD_FAILED, BLOCK_FAILURE(%rbx)
-	mov BLOCK_THREAD(%rbx), %rdi
-	mov BLOCK_DETACH_THREAD(%rbx), %rax
 	pop %rbx
-	jmp *%rax
+	ret
 bootstrap_end:
 
 	.section .note.GNU-stack, "", @progbits

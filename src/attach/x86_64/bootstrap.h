@@ -7,14 +7,15 @@
 #define BLOCK_OPEN 24
 #define BLOCK_FIND 32
 #define BLOCK_EXPLAIN 40
-#define BLOCK_ENTRY 48
-#define BLOCK_THREAD 56
-#define BLOCK_PATIENCE 64
-#define BLOCK_HAS_LAUNCHED 80
-#define BLOCK_FAILURE 84
-#define BLOCK_THREAD_NAME 88
-#define BLOCK_ENTRY_NAME 104
-#define BLOCK_TEXT 136
+#define BLOCK_JOIN_THREAD 48
+#define BLOCK_ENTRY 56
+#define BLOCK_THREAD 64
+#define BLOCK_PATIENCE 72
+#define BLOCK_HAS_LAUNCHED 88
+#define BLOCK_FAILURE 92
+#define BLOCK_THREAD_NAME 96
+#define BLOCK_ENTRY_NAME 112
+#define BLOCK_TEXT 144
 #define BLOCK_TEXT_BYTES 4096
 #define BLOCK_REQUEST (BLOCK_TEXT + BLOCK_TEXT_BYTES)
 /* The borrowed thread's own stack may be a small one of a coroutine, so the block ends with another. */
@@ -29,8 +30,8 @@
 #include <time.h>
 
 struct bootstrap_block {
-    /* libc's __errno_location, pthread_create, pthread_detach, dlopen, dlsym and dlerror. */
-    uintptr_t functions[6];
+    /* libc's __errno_location, pthread_create, pthread_detach, dlopen, dlsym, dlerror and pthread_join. */
+    uintptr_t functions[7];
     uintptr_t entry; /* 0 unless the process has the runtime already */
     uintptr_t thread;
     struct timespec patience; /* how long the borrowed thread waits to be taken back */
