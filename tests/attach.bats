@@ -184,6 +184,26 @@ is_restored() {
     ends_well
 }
 
+@test "a process that has outlived its trail or its recorder can be attached to" {
+    local how
+    for how in run record; do
+        PROGRAM=ftrail occupy "$how" -p function_graph -b 64 "$BATS_FILE_TMPDIR/moved" sleeps
+        local command=$pid
+        pid=$(pgrep -P "$command" -x moved || echo "$command")
+        started+=("$pid")
+        if [[ $how == run ]]; then
+            ftrail rm default
+        else
+            kill -9 "$command"
+            wait "$command" || true
+        fi
+        ftrail attach -p function_graph -b 64 "$pid"
+        wait_until has_calls sleeps
+        ftrail rm default
+        kill "$pid"
+    done
+}
+
 @test "many cycles on a busy threaded server" {
     occupy sleeps
     SITES='' build_server

@@ -66,7 +66,7 @@ static void *join_and_patch(void *context)
 /* Attaching again is how a member gets the patches that it lacks. */
 static int join(struct attach_request *request)
 {
-    if (runtime.joined && !runtime_is_in(request->trail_path))
+    if (runtime.joined && !runtime_is_in(request->trail_path) && !runtime_trail_is_gone())
         return -EALREADY;
     control_thread_leave();
     pthread_t thread;

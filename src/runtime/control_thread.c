@@ -114,10 +114,7 @@ static void leave_last(void)
 
 static bool must_leave(void)
 {
-    const struct trail_header *header = runtime.trail.header;
-    return (control.member && LOAD(control.member->must_leave)) ||
-           (!runtime.changeable &&
-            (LOAD(header->is_over) || (!LOAD(runtime.foreign) && !owner_is_alive(LOAD(header->owner_pid)))));
+    return (control.member && LOAD(control.member->must_leave)) || runtime_recording_is_over();
 }
 
 /* Whoever waits for that hears of it only when the code is as it was. */

@@ -35,6 +35,7 @@ struct runtime runtime;
 static bool watches_forks;
 
 static struct stat joined_file;
+static char joined_path[PATH_MAX];
 
 static int open_trail(const char *path)
 {
@@ -102,6 +103,7 @@ static int join_under_lock(const char *path, bool is_attached)
     if (result < 0)
         return result;
     fstat(fd, &joined_file);
+    snprintf(joined_path, sizeof joined_path, "%s", path);
     runtime.trail = trail;
     runtime.membership++;
     runtime.is_attached = runtime.awaits_stop = is_attached;
@@ -159,6 +161,18 @@ bool runtime_is_in(const char *path)
     struct stat status;
     return stat(path, &status) == 0 && status.st_ino == joined_file.st_ino &&
            status.st_dev == joined_file.st_dev;
+}
+
+bool runtime_recording_is_over(void)
+{
+    const struct trail_header *header = runtime.trail.header;
+    return !runtime.changeable &&
+           (LOAD(header->is_over) || (!LOAD(runtime.foreign) && !owner_is_alive(LOAD(header->owner_pid))));
+}
+
+bool runtime_trail_is_gone(void)
+{
+    return runtime_recording_is_over() || !runtime_is_in(joined_path);
 }
 
 static bool is_being_attached(void)

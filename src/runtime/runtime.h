@@ -133,3 +133,6 @@ int runtime_join(const char *name, bool at_start);
 int runtime_join_attached(const char *path);
 /* Whether it has joined the trail at this path. */
 bool runtime_is_in(const char *path);
+/* For a member: whether its recorder has ended; and whether that is so, or its trail has been removed. */
+bool runtime_recording_is_over(void);
+bool runtime_trail_is_gone(void);
