@@ -204,6 +204,16 @@ is_restored() {
     done
 }
 
+@test "a program whose files have been replaced is attached to, outside its allocator" {
+    compile gcc any/occupied.c program "$ROOT/tests/any/slow_allocator.c"
+    ((EUID != 0)) || cp "$(gcc -print-file-name=libc.so.6)" .
+    LD_LIBRARY_PATH=. PROGRAM=./program occupy allocates allocates sleeps
+    rm -f program libc.so.6
+    ftrail attach -p function_graph -b 64 "$pid"
+    wait_until has_calls step
+    ends_well
+}
+
 @test "many cycles on a busy threaded server" {
     occupy sleeps
     SITES='' build_server

@@ -55,6 +55,11 @@ static enum ground ground_of_function(const char *name, bool is_in_program)
 static void add_module(struct judge *judge, const struct target_module *module)
 {
     const struct elf_file *file = &module->file;
+    /* Its file is gone, so it may be an allocator. */
+    if (!file->bytes) {
+        ARRAY_PUSH(judge->regions, (struct region){module->start, module->end, GROUND_TO_WAIT_IN});
+        return;
+    }
     bool allocates = target_symbol(module, "malloc");
     bool has_names = elf_section_of_type(file, SHT_SYMTAB);
     bool is_program = elf_segment(file, PT_INTERP) && module != judge->target->libc;
@@ -96,7 +101,7 @@ struct judge *judge_create(const struct target *target)
     struct judge *judge = allocate_zeroed(1, sizeof *judge);
     judge->target = target;
     for (size_t i = 0; i < target->modules.count; i++)
-        if (target->modules.items[i].file.bytes)
+        if (target->modules.items[i].is_code)
             add_module(judge, &target->modules.items[i]);
     struct thread_ids ids = target_threads(target);
     if (ids.count && (judge->session = dwfl_begin(&callbacks))) {

@@ -171,9 +171,21 @@ static void add_mapping(struct target *target, const char *line)
         last->end = end;
         last->is_code |= is_code;
     } else if (is_first) {
-        ARRAY_PUSH(target->modules,
-                   (struct target_module){string_copy(name), start, end, .is_code = is_code});
+        ARRAY_PUSH(target->modules, (struct target_module){string_copy(name), start, end, .first_end = end,
+                                                           .is_code = is_code});
     }
+}
+
+/* A file that has been replaced can still be opened if it is the program, and by root in any case. */
+static bool open_module(struct target_module *module, pid_t thread)
+{
+    AUTO_FREE char *seen = string_format("/proc/%d/root%s", thread, module->path);
+    AUTO_FREE char *mapped =
+        string_format("/proc/%d/map_files/%" PRIxPTR "-%" PRIxPTR, thread, module->start, module->first_end);
+    AUTO_FREE char *program = string_format("/proc/%d/exe", thread);
+    char name[PATH_MAX] = "";
+    bool is_program = readlink(program, name, sizeof name - 1) > 0 && strcmp(name, module->path) == 0;
+    return elf_open(&module->file, is_program ? program : seen) == 0 || elf_open(&module->file, mapped) == 0;
 }
 
 static int read_modules(struct target *target, pid_t thread, struct error *error)
@@ -188,10 +200,8 @@ static int read_modules(struct target *target, pid_t thread, struct error *error
     fclose(maps);
     for (struct target_module *module = target->modules.items;
          module < target->modules.items + target->modules.count; module++) {
-        AUTO_FREE char *seen = string_format("/proc/%d/root%s", thread, module->path);
-        const Elf64_Phdr *first = module->is_code && elf_open(&module->file, seen) == 0
-                                      ? elf_segment(&module->file, PT_LOAD)
-                                      : NULL;
+        const Elf64_Phdr *first =
+            module->is_code && open_module(module, thread) ? elf_segment(&module->file, PT_LOAD) : NULL;
         module->bias = first ? module->start - (first->p_vaddr & ~(PAGE_BYTES - 1)) : 0;
         if (!target->libc && target_symbol(module, "gnu_get_libc_version"))
             target->libc = module;

@@ -11,6 +11,7 @@ struct target_module {
     char *path;
     uintptr_t start;
     uintptr_t end;
+    uintptr_t first_end; /* of its first mapping */
     uintptr_t bias;
     bool is_code;
     struct elf_file file; /* not open if the file is gone */
