@@ -34,6 +34,14 @@ coverage() {
     done
 }
 
+@test "later children do not pay for what earlier ones have dropped" {
+    compile gcc any/hot_children.c program
+    ftrail record --flight -b 64 --budget 5 ./program
+    local drops
+    drops=$(ftrail report 2>/dev/null | grep -c '^#.*: hot (pid')
+    ((drops > 0 && drops < 15))
+}
+
 is_dropped() {
     ftrail get trace | grep -q ': hot (pid'
 }

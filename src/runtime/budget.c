@@ -1,10 +1,12 @@
 /*
  * Every traced call costs about the same, so the function with the most calls costs the most, and is also the
  * shortest for what it tells. The program's own CPU time earns credit, and its traced calls spend it. While
- * the credit lasts, a burst drops nothing.
+ * the credit lasts, a burst drops nothing. A parent also drops what other processes have, or else each of
+ * many short-lived children would pay to learn the same.
  */
 #include "runtime/budget.h"
 
+#include "base/pages.h"
 #include "base/system_call.h"
 #include "runtime/lock.h"
 #include "runtime/modules.h"
@@ -29,6 +31,8 @@ static struct {
     uint64_t cpu_ns;
     uint64_t credit_ns;
     uint64_t round_ns;
+    uint32_t parent_birth; /* of the process that last forked */
+    size_t catalog_seen;
 } budget;
 
 static uint64_t read_clock(clockid_t clock)
@@ -72,14 +76,8 @@ static void drop(struct site *site, void *context)
 }
 
 /* Returns whether any was dropped. What cannot be told in the catalog is not. */
-static bool drop_down_to(uint64_t allowed_calls)
+static bool drop_beyond(uint64_t limit)
 {
-    uint64_t limit = 0;
-    for (uint64_t step = UINT64_C(1) << (63 - __builtin_clzll(allowed_calls | 1)); step; step /= 2) {
-        struct census trial = {.limit = limit + step};
-        modules_visit_sites(add_up, &trial);
-        limit += trial.calls <= allowed_calls ? step : 0;
-    }
     struct census census = {.limit = limit};
     modules_visit_sites(add_up, &census);
     struct catalog_drops *drops =
@@ -94,6 +92,46 @@ static bool drop_down_to(uint64_t allowed_calls)
     modules_visit_sites(drop, &census);
     trail_catalog_publish(drops, CATALOG_DROPS);
     return true;
+}
+
+static bool drop_down_to(uint64_t allowed_calls)
+{
+    uint64_t limit = 0;
+    for (uint64_t step = UINT64_C(1) << (63 - __builtin_clzll(allowed_calls | 1)); step; step /= 2) {
+        struct census trial = {.limit = limit + step};
+        modules_visit_sites(add_up, &trial);
+        limit += trial.calls <= allowed_calls ? step : 0;
+    }
+    return drop_beyond(limit);
+}
+
+static void count_if_marked(struct site *site, void *marks)
+{
+    site->recent_calls =
+        site_is_expendable(site) && !site->is_dropped && ((const bool *)marks)[site->function];
+}
+
+static bool drop_as_others_have(void)
+{
+    struct cursor entries = trail_catalog(&runtime.trail);
+    size_t size = cursor_left(&entries);
+    cursor_take(&entries, budget.catalog_seen);
+    budget.catalog_seen = size;
+    bool *marks = NULL;
+    uint32_t type;
+    for (struct cursor payload; catalog_next(&entries, &type, &payload);) {
+        struct catalog_drops head;
+        if (type != CATALOG_DROPS || !cursor_read(&payload, sizeof head, &head) || head.pid == process.pid)
+            continue;
+        marks = marks ? marks : pages_create(FUNCTION_ID_MASK + 1);
+        for (uint32_t id; marks && head.count-- && cursor_read(&payload, sizeof id, &id);)
+            marks[id & FUNCTION_ID_MASK] = true;
+    }
+    if (!marks)
+        return false;
+    modules_visit_sites(count_if_marked, marks);
+    pages_destroy(marks, FUNCTION_ID_MASK + 1);
+    return drop_beyond(0);
 }
 
 static uint64_t cost_of_a_call_ns(void)
@@ -119,6 +157,7 @@ static bool settle_round(uint32_t parts)
         budget.start = (struct clock_point){cpu_ticks(), read_clock(CLOCK_MONOTONIC)};
         budget.credit_ns = FIRST_CREDIT_NS * parts / BUDGET_PARTS;
         budget.round_ns = SHORTEST_ROUND_NS;
+        budget.catalog_seen = LOAD(runtime.trail.header->catalog_bytes);
         return false;
     }
     uint64_t each = census.calls ? cost_of_a_call_ns() : 1;
@@ -138,11 +177,17 @@ uint64_t budget_keep(void)
         return 0;
     runtime_lock();
     bool has_dropped = settle_round(parts);
+    has_dropped |= budget.parent_birth == process.birth && drop_as_others_have();
     uint64_t pause = budget.round_ns;
     runtime_unlock();
     if (has_dropped)
         modules_switch();
     return pause;
+}
+
+void budget_after_fork_in_parent(void)
+{
+    budget.parent_birth = process.birth;
 }
 
 static void forgive(struct site *site, void *unused)

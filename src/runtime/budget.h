@@ -8,3 +8,5 @@
 uint64_t budget_keep(void);
 /* Under the runtime's lock, when the budget has changed: every function gets another chance. */
 void budget_reset(void);
+/* Under the runtime's lock. */
+void budget_after_fork_in_parent(void);

@@ -1,5 +1,6 @@
 #include "runtime/process.h"
 
+#include "runtime/budget.h"
 #include "runtime/control_thread.h"
 #include "runtime/lock.h"
 #include "runtime/modules.h"
@@ -114,6 +115,7 @@ static void before_fork(void)
 static void after_fork_in_parent(void)
 {
     thread_after_fork_in_parent();
+    budget_after_fork_in_parent();
     runtime_unlock();
     modules_after_fork(false);
 }
