@@ -214,6 +214,16 @@ is_restored() {
     ends_well
 }
 
+@test "a function that no stop can patch is not blamed on the lack of one" {
+    occupy sleeps
+    run -0 ftrail attach -p function_graph -b 64 "$pid"
+    matches "$output" "span two pages"
+    ftrail set set_ftrace_notrace step
+    run -0 ftrail report -t default
+    [[ $output != *"only a stop"* ]]
+    ends_well
+}
+
 @test "many cycles on a busy threaded server" {
     occupy sleeps
     SITES='' build_server

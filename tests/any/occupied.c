@@ -98,6 +98,11 @@ __asm__(".type dawdle, @function; .p2align 4; dawdle: .cfi_startproc; pause; pau
         ".cfi_endproc; .size dawdle, . - dawdle");
 void dawdle(void);
 
+/* A jump at its start would span two pages. */
+__asm__(".p2align 12; .skip 4094, 0xcc; .type straddles, @function; straddles: .cfi_startproc; mov $1, %eax; "
+        "ret; "
+        ".cfi_endproc; .size straddles, . - straddles; .p2align 4");
+
 TRACED void signals(void)
 {
     signal(SIGALRM, linger);

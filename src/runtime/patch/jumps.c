@@ -123,12 +123,19 @@ static void follow(const struct dl_phdr_info *loaded, struct switching switching
     synchronize_code();
 }
 
+/* Attaching leaves out a jump that would span two pages, and says so itself. */
+static bool awaits_a_stop(const struct site *site)
+{
+    return site->choice && !site->is_planted && runtime.changeable &&
+           (uintptr_t)site->patch % PAGE_BYTES <= PAGE_BYTES - JUMP_BYTES;
+}
+
 void jumps_switch(const struct dl_phdr_info *loaded, struct patch_area *area)
 {
     follow(loaded, (struct switching){area, false});
     size_t missing = 0;
     FOR_EACH_SITE (site, area)
-        missing += site->choice && !site->is_planted;
+        missing += awaits_a_stop(site);
     if (missing)
         publish_note("some functions of %s have no patch, which only a stop can give them; run 'ftrail "
                      "attach' on the process",
