@@ -78,6 +78,7 @@ runtime_sources = shared_sources + files(
   'runtime/stubs.c',
   'runtime/thread.c',
   'runtime/triggers.c',
+  'runtime/turn.c',
   'runtime/watch/detours.c',
   'runtime/watch/holds.c',
   'runtime/watch/locks.c',

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # attach, detach and record -P.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2030,SC2031
 
 load helpers
 
@@ -11,7 +11,7 @@ setup_file() {
 
 # occupy WAY...: starts the program, as $pid.
 occupy() {
-    [[ $(cat /proc/sys/kernel/yama/ptrace_scope 2>/dev/null) != [1-3] ]] || needs_root
+    needs_ptrace
     rm -f ready stop
     in_background "${PROGRAM:-$BATS_FILE_TMPDIR/moved}" "$@"
     pid=$!
@@ -65,6 +65,14 @@ has_calls() {
             ftrail rm default
         done
     done
+}
+
+@test "a process that calls nothing gets a hint" {
+    needs_ptrace
+    in_background sleep 60
+    wait_until grep -q '(sleep) S' "/proc/$!/stat"
+    run -0 ftrail record -P $! -d 10ms
+    matches "$output" "may be idle, or at work in a library"
 }
 
 @test "a blocked read goes on, and a call in flight returns after the detach" {

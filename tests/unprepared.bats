@@ -127,7 +127,7 @@ build_openings() {
     alone=$(graph)
     ftrail record timeout 60 env A=1 nice ./program
     equal "$(graph | tr -d ' {};' | grep .)" "$(tr -d ' {};' <<<"$alone" | grep .)"
-    ftrail record sh -c 'cat /dev/null; true'
+    ftrail record --libcalls sh -c 'cat /dev/null; true'
     equal "$(graph)" ""
     ftrail record -l :mod:cat sh -c 'cat /dev/null; true'
     matches "$(graph)" '^cat\+0x'
@@ -203,7 +203,7 @@ same_when_traced() {
     equal "$(find asyncio -name '*.opt-1.pyc' | wc -l)" "$(find asyncio -name '*.py' | wc -l)"
     same_when_traced /usr/bin/python3 -c 'import sys, zlib; print(zlib.compress(open(sys.argv[1], "rb").read()))' asyncio/tasks.py
     same_when_traced /usr/bin/python3 -m ast "$library/argparse.py"
-    same_when_traced /usr/bin/python3 -m doctest -v "$library/_pydecimal.py"
+    same_when_traced /usr/bin/python3 -m doctest -v "$library/statistics.py"
     (($(ftrail profile --csv 2>/dev/null | wc -l) > 100))
 }
 

@@ -171,6 +171,9 @@ void verdict_of_recording(const struct session *session, struct verdict_voice vo
 {
     give_verdict(session, LISTENER_RINGS, voice);
     suggest_budget(session, voice.say);
+    if (session->target && !session->totals.records && settings_trace_functions(&session->instance->settings))
+        voice.say("no traced function was called meanwhile; the process may be idle, or at work in a "
+                  "library, which -l ':mod:NAME' traces");
 }
 
 void verdict_of_counting(const struct session *session, struct verdict_voice voice)

@@ -25,7 +25,8 @@ static bool open_if_same(struct elf_file *file, const char *path, const struct d
 
 const char *module_file_open(struct elf_file *file, const struct dl_phdr_info *loaded, char buffer[PATH_MAX])
 {
-    static const char own_file[] = "/proc/self/exe";
+    /* /proc/self has none once the main thread has left. */
+    static const char own_file[] = "/proc/thread-self/exe";
     const char *path = loaded->dlpi_name;
     if (!*path) {
         ssize_t length = readlink(own_file, buffer, PATH_MAX - 1);

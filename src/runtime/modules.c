@@ -19,6 +19,7 @@
 #include "runtime/patch/unwinding.h"
 #include "runtime/publish.h"
 #include "runtime/runtime.h"
+#include "runtime/turn.h"
 #include "runtime/watch/watch.h"
 
 #include <errno.h>
@@ -50,9 +51,7 @@ static struct {
     bool is_hearing;  /* this update comes from a module's start-up code */
     /* Set by any thread. */
     bool load_expected;
-    bool binds_deeply;    /* a load with RTLD_DEEPBIND is expected */
-    uint32_t turn;        /* see take_turn() */
-    bool has_loader_lock; /* so whoever has the turn is waiting for nobody */
+    bool binds_deeply; /* a load with RTLD_DEEPBIND is expected */
     bool switched_off;
 } modules;
 
@@ -374,79 +373,57 @@ static int edit_under_lock(struct dl_phdr_info *first, size_t size, void *contex
 {
     (void)size;
     runtime_lock();
-    STORE(modules.has_loader_lock, true);
+    turn_note_loader_lock(true);
     ((struct editing *)context)->first = first;
     runtime_work_aside(edit_all, context);
-    STORE(modules.has_loader_lock, false);
+    turn_note_loader_lock(false);
     runtime_unlock();
     return 1;
-}
-
-/*
- * A child forked during an update would inherit the loader's lock held, so updates and forks take turns. The
- * wait is bounded, because the other side may itself be waiting for a lock of this thread's.
- */
-static void take_turn(void)
-{
-    enum {
-        NAPS = 2000,
-        NAP_NS = 100000,
-    };
-    for (int nap = 0; nap < NAPS && !LOAD(runtime.confined); nap += !LOAD(modules.has_loader_lock)) {
-        if (REPLACE_IF(modules.turn, 0, 1))
-            return;
-        runtime_nap(NAP_NS);
-    }
-}
-
-static void end_turn(void)
-{
-    STORE_RELEASE(modules.turn, 0);
 }
 
 void modules_update(bool is_hearing)
 {
     int saved_errno = errno;
     STORE(modules.load_expected, false);
-    take_turn();
+    turn_take();
     /* A process that outlives its recording takes the chance to shed its hooks. */
     if (runtime.changeable || instance_choice(runtime.instances[TOP_INSTANCE].head).serial)
         loader.iterate_modules(update_under_lock, &is_hearing);
     else if (!LOAD(runtime.confined) && REPLACE_IF(modules.switched_off, false, true))
         loader.iterate_modules(release_module, &(size_t){0});
-    end_turn();
+    turn_end();
     errno = saved_errno;
 }
 
 void modules_apply(void)
 {
-    take_turn();
+    turn_take();
     loader.iterate_modules(apply_under_lock, NULL);
-    end_turn();
+    turn_end();
 }
 
 void modules_switch(void)
 {
-    take_turn();
+    turn_take();
     loader.iterate_modules(switch_module, NULL);
-    end_turn();
+    turn_end();
 }
 
 size_t modules_release(void)
 {
     size_t jumps_left = 0;
-    take_turn();
+    turn_take();
     loader.iterate_modules(release_module, &jumps_left);
-    end_turn();
+    turn_end();
     return jumps_left;
 }
 
 bool modules_edit(bool plants, edit_maker *make, void *context)
 {
     struct editing editing = {.plants = plants, .make = make, .context = context};
-    take_turn();
+    turn_take();
     loader.iterate_modules(edit_under_lock, &editing);
-    end_turn();
+    turn_end();
     return editing.is_done;
 }
 
@@ -455,19 +432,6 @@ void modules_visit_sites(void (*visit)(struct site *site, void *context), void *
     for (const struct module *module = modules.items; module < modules.items + modules.count; module++)
         for (size_t i = 0; module->traced.has_sites && i < module->traced.areas->site_count; i++)
             visit(&module->traced.areas->sites[i], context);
-}
-
-void modules_before_fork(void)
-{
-    take_turn();
-}
-
-void modules_after_fork(bool in_child)
-{
-    if (in_child)
-        modules.turn = 0;
-    else
-        end_turn();
 }
 
 void modules_expect_load(bool binds_deeply)

@@ -22,9 +22,6 @@ bool modules_edit(bool plants, edit_maker *make, void *context);
 /* Under the runtime's lock. */
 void modules_visit_sites(void (*visit)(struct site *site, void *context), void *context);
 
-void modules_before_fork(void);
-void modules_after_fork(bool in_child);
-
 /* For the wrappers: a dlopen is about to start; the program is about to use what it loaded. */
 void modules_expect_load(bool binds_deeply);
 void modules_catch_up(void);

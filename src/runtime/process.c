@@ -6,6 +6,7 @@
 #include "runtime/modules.h"
 #include "runtime/prefault.h"
 #include "runtime/probes.h"
+#include "runtime/turn.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
 
@@ -74,7 +75,7 @@ static void after_fork_in_child(void)
 {
     runtime_lock_reset();
     probes_after_fork_in_child();
-    modules_after_fork(true);
+    turn_end();
     if (!runtime.joined)
         return;
     /* Emulators accept MADV_WIPEONFORK and ignore it. */
@@ -107,7 +108,7 @@ static void free_slots_of_earlier_program(void)
 
 static void before_fork(void)
 {
-    modules_before_fork();
+    turn_take();
     runtime_lock();
     thread_before_fork();
 }
@@ -117,7 +118,7 @@ static void after_fork_in_parent(void)
     thread_after_fork_in_parent();
     budget_after_fork_in_parent();
     runtime_unlock();
-    modules_after_fork(false);
+    turn_end();
 }
 
 bool process_watch_forks(void)

@@ -90,7 +90,7 @@ TRACED void forks(void)
 
 static void linger(int number)
 {
-    usleep(number * 50);
+    usleep(number * 50); // NOLINT(bugprone-signal-handler): it is a system call
 }
 
 /* Its time is spent between its first instructions, where handlers interrupt it. */

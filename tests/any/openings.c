@@ -47,7 +47,7 @@ int main(void)
     for (int i = 0; i < 3; i++)
         CHECK(passes_flags(0) == 1 && passes_flags(2) == 3);
     CHECK(faults_at_once(&counter) == 7);
-    signal(SIGSEGV, on_fault);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_fault}, NULL);
     switch (sigsetjmp(recovery, 1)) {
     case 0:
         return faults_at_once(NULL);

@@ -59,7 +59,7 @@ int main(void)
     char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(pages + 4096, 4096, PROT_NONE);
     long sum = handle(&first, 1.5, memcpy(pages + 4091, "ed\ne", 5), 0);
-    sum += handle((struct request *)8, 1.5, memcpy(pages + 4092, "open", 4), 2);
+    sum += handle((struct request *)8, 1.5, memset(pages + 4092, 'x', 4), 2);
     sum += spread((struct pair){1, 2}, (struct large){{10, 20, 30}}, 'c', 4, 5, 6, 7, -8).words[0];
     printf("%ld %d\n", sum, find(1)->id + !find(0));
     return 0;

@@ -25,6 +25,7 @@
 #define SOFTWARE_BYTES_OFFSET 464
 #define FEATURES_OFFSET 512
 #define LEGACY_AND_HEADER_BYTES 576
+#define TILE_DATA (UINT64_C(1) << 18)
 
 bool machine_was_asleep(const struct user_regs_struct *registers)
 {
@@ -86,18 +87,23 @@ bool machine_restore(const struct tracee *tracee, const struct machine_state *st
            tracee_set_registers(tracee, &state->registers);
 }
 
-/* The kernel refuses more than the thread may use, so the state ends with the last feature that it does use.
+/*
+ * Some kernels look for the end mark only after every enabled feature, which ptrace gives where a frame has
+ * its description. But they refuse AMX's tiles from a thread that does not use them.
  */
 static size_t describe_vectors(uint8_t *vectors)
 {
     struct _fpx_sw_bytes software = {.magic1 = FP_XSTATE_MAGIC1, .xstate_size = LEGACY_AND_HEADER_BYTES};
     memcpy(&software.xstate_bv, vectors + FEATURES_OFFSET, sizeof software.xstate_bv);
     software.xstate_bv |= 3;
+    uint64_t enabled;
+    memcpy(&enabled, vectors + SOFTWARE_BYTES_OFFSET, sizeof enabled);
+    uint64_t sized = (enabled & ~TILE_DATA) | software.xstate_bv;
     for (unsigned feature = 2; feature < 64; feature++) {
         unsigned size = 0;
         unsigned offset = 0;
         unsigned unused;
-        if (software.xstate_bv >> feature & 1)
+        if (sized >> feature & 1)
             __get_cpuid_count(0xd, feature, &size, &offset, &unused, &unused);
         software.xstate_size = (uint32_t)max_u64(software.xstate_size, offset + size);
     }

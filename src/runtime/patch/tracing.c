@@ -29,13 +29,16 @@ static bool is_named_by_filter(const char *module)
 }
 
 /* A stripped descendant is most likely one of the system's tools, such as a compiler under make. */
-static bool is_traced_whole(const struct patch_target *target, const char *module)
+static bool is_meant(const struct patch_target *target, const char *module)
 {
-    if (!runtime.changeable && !choice_hooks_any())
-        return false;
     return is_named_by_filter(module) || functions_are_profiled(target->file) ||
            (is_program(target) && ((runtime.is_command && !launcher_is_named(module)) ||
                                    runtime.is_attached || elf_section_of_type(target->file, SHT_SYMTAB)));
+}
+
+static bool is_traced_whole(const struct patch_target *target, const char *module)
+{
+    return (runtime.changeable || choice_hooks_any()) && is_meant(target, module);
 }
 
 /* Whether a probe or kmem needs one of the functions that have no site. */
@@ -57,7 +60,7 @@ static unsigned choose_extras(struct patch_target *target, const struct function
     target->traces_moved =
         may_move(target) && !functions_are_prepared(plain, target->file) && is_traced_whole(target, module);
     bool moves = target->traces_moved || (may_move(target) && lacks_a_site(target, plain, module));
-    bool calls = is_program(target) && may_move(target) &&
+    bool calls = is_program(target) && may_move(target) && (plain->sites || is_meant(target, module)) &&
                  ((top_settings()->options & OPTION_LIBRARY_CALLS) || *top_settings()->probes);
     const char *refusal = moves || calls ? functions_refusal(target->file) : NULL;
     if (refusal && (target->traces_moved || is_program(target)))
