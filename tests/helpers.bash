@@ -11,10 +11,9 @@ SITES=${SITES--fpatchable-function-entry=5}
 export NO_RSEQ=GLIBC_TUNABLES=glibc.pthread.rseq=0
 export BATS_TEST_TIMEOUT=${BATS_TEST_TIMEOUT:-240}
 
-# "COMPILER LEVEL RSEQ [no-sites]". Each pair of choices occurs; THOROUGH adds the other half of the matrix.
-VARIANTS=("gcc -O0 0" "gcc -O2 1" "clang -O0 1" "clang -O2 0" "gcc -O2 1 no-sites")
-[[ -z ${THOROUGH-} ]] || VARIANTS=("gcc -O0 1" "gcc -O2 0" "clang -O0 0" "clang -O2 1"
-    "gcc -O0 0 no-sites" "clang -O0 1 no-sites" "clang -O2 0 no-sites" "${VARIANTS[@]}")
+# "COMPILER LEVEL RSEQ [no-sites]". Each pair of the first three occurs; THOROUGH has the whole matrix.
+VARIANTS=("gcc -O0 0" "gcc -O2 1" "clang -O0 1" "clang -O2 0 no-sites")
+[[ -z ${THOROUGH-} ]] || VARIANTS=({gcc,clang}\ -O{0,2}\ {0,1}{\ no-sites,})
 
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
@@ -49,6 +48,10 @@ scaled() {
 
 needs() {
     command -v "$1" >/dev/null || skip "$1 is not installed"
+}
+
+needs_time() {
+    [[ -n ${THOROUGH-} ]] || skip "needs THOROUGH=1"
 }
 
 needs_root() {

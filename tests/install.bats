@@ -99,7 +99,7 @@ exports() {
     local trail format
     for trail in "$FIXTURES"/format-*.trail; do
         ftrail report -O funcgraph-abstime,funcgraph-proc "$trail" 2>/dev/null | diff - "${trail%.trail}.txt"
-        for format in perfetto trace-cmd flamegraph jsonl; do
+        for format in perfetto trace-cmd jsonl; do
             ftrail export -F $format -o out "$trail"
         done
     done

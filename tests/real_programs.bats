@@ -54,23 +54,6 @@ agrees_with_compiler() {
     agrees_with_compiler --gtest_repeat=30
 }
 
-@test "GoogleTest: call counts with GCC at -O2 equal uftrace's" {
-    needs uftrace
-    # GCC 12 needs the second flag to link C++ (docs/recording.md).
-    build_googletest g++ -O2 -Wl,--noinhibit-exec 2>/dev/null
-    ftrail record --lossless ./program --gtest_print_time=0 >/dev/null
-    uftrace record -P . --no-libcall --no-event ./program --gtest_print_time=0 >/dev/null
-    # uftrace patches fewer functions, so every one that it saw is looked up in ftrail's counts. Of
-    # static functions that share a name, it sees only some.
-    function_names | cut -d' ' -f2- | sort | uniq -d >shared.txt
-    uftrace report --demangle=no -f call | awk '$1 ~ /^[0-9]+$/ { sub(/\./, " .", $2); print $1, $2 }' | c++filt -p -i |
-        sed 's/ \././' | awk '{ count = $1; sub(/^[0-9]+ /, ""); sum[$0] += count } END { for (f in sum) print sum[f], f }' |
-        grep -vFf <(sed 's/^/ /' shared.txt) | sort >expected.txt
-    calls | cut -d' ' -f3- | sort | uniq -c | sed 's/^ *//' | sort >actual.txt
-    (($(wc -l <expected.txt) > 100))
-    equal "$(comm -23 expected.txt actual.txt)" ""
-}
-
 # "NAME CALLS" for each function that can be traced in ./program.
 all_counts() {
     ftrail record --lossless ./program "$@" >/dev/null
@@ -86,6 +69,7 @@ as_if_prepared() {
     local flags=(-O2 "${@:4}")
     (cd plain && SITES='' "$1" "$2" "${flags[@]}") &
     cd prepared || return
+    # GCC 12 needs that flag to link C++ (docs/recording.md).
     "$1" "$2" "${flags[@]}" -Wl,--noinhibit-exec 2>/dev/null
     all_counts "$3" >../prepared.txt
     wait $!
@@ -113,13 +97,28 @@ plain_duktape() {
 }
 
 @test "plain Duktape by Clang" {
+    needs_time
     plain_duktape clang
 }
 
-@test "plain GoogleTest by GCC" {
+@test "plain GoogleTest by GCC, and its prepared build's counts equal uftrace's" {
+    needs uftrace
     as_if_prepared build_googletest g++ --gtest_print_time=0
+    cd ../prepared
+    ftrail record --lossless ./program --gtest_print_time=0 >/dev/null
+    uftrace record -P . --no-libcall --no-event ./program --gtest_print_time=0 >/dev/null
+    # uftrace patches fewer functions, so every one that it saw is looked up in ftrail's counts. Of
+    # static functions that share a name, it sees only some.
+    function_names | cut -d' ' -f2- | sort | uniq -d >shared.txt
+    uftrace report --demangle=no -f call | awk '$1 ~ /^[0-9]+$/ { sub(/\./, " .", $2); print $1, $2 }' | c++filt -p -i |
+        sed 's/ \././' | awk '{ count = $1; sub(/^[0-9]+ /, ""); sum[$0] += count } END { for (f in sum) print sum[f], f }' |
+        grep -vFf <(sed 's/^/ /' shared.txt) | sort >expected.txt
+    calls | cut -d' ' -f3- | sort | uniq -c | sed 's/^ *//' | sort >actual.txt
+    (($(wc -l <expected.txt) > 100))
+    equal "$(comm -23 expected.txt actual.txt)" ""
 }
 
 @test "plain GoogleTest by Clang" {
+    needs_time
     as_if_prepared build_googletest clang++ --gtest_print_time=0
 }

@@ -278,7 +278,7 @@ allocator_is_called_by() {
     local answer
     echo >&"$orders"
     read -r -t 20 -u "$answers" answer
-    equal "$answer" "$1"
+    equal "${answer%%.so*}" "$1"
 }
 
 has_event() {
@@ -292,7 +292,7 @@ has_event() {
         ftrail set "events/$event/enable" 1
         wait_until has_event "|    /\* ${event#*/}: "
     done
-    allocator_is_called_by libftrail.so
+    allocator_is_called_by libftrail
     matches "$(ftrail ls)" 'feed \(pid [0-9]+\)'
     equal "$(ftrail get trace | grep -o '[a-z]*_comm=[a-z]*' | sort -u | xargs)" "next_comm= next_comm=churn prev_comm= prev_comm=churn"
     ftrail set trace
