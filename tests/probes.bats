@@ -13,7 +13,7 @@ probed() {
 
 @test "the kernel's arguments: registers, offsets, globals, types and strings; a bad pointer is a fault" {
     local sites
-    for sites in "" "$SITES"; do
+    for sites in "" -fpatchable-function-entry=5; do
         SITES=$sites compile gcc any/requests.c program
         equal "$(probed 'p handle id=+0($arg1):s32 path=+0(+16(%di)):string name=+0($arg2):string $arg3:u8 @served:x32')" \
             'id=1 path="/index" name="ed\x0ae" arg4=0 arg5=0x7

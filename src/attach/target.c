@@ -167,7 +167,7 @@ static void add_mapping(struct target *target, const char *line)
     AUTO_FREE char *name = string_format("%.*s", (int)strcspn(path, "\n"), path);
     struct target_module *last =
         target->modules.count ? &target->modules.items[target->modules.count - 1] : NULL;
-    if (last && strcmp(last->path, name) == 0 && (!is_first || start == last->end)) {
+    if (target->modules.count && strcmp(last->path, name) == 0 && (!is_first || start == last->end)) {
         last->end = end;
         last->is_code |= is_code;
     } else if (is_first) {

@@ -67,11 +67,18 @@ bool machine_undo_interruption(struct user_regs_struct *registers)
     return true;
 }
 
+/* A CPU may lack it, as some that hypervisors make up do. */
+static bool has_xsave(const struct machine_state *state)
+{
+    return state->vector_bytes > FEATURES_OFFSET;
+}
+
 bool machine_save(const struct tracee *tracee, struct machine_state *state)
 {
     struct iovec vectors = {state->vectors, sizeof state->vectors};
     bool is_saved =
-        ptrace(PTRACE_GETREGSET, tracee->tid, (long)NT_X86_XSTATE, &vectors) == 0 &&
+        (ptrace(PTRACE_GETREGSET, tracee->tid, (long)NT_X86_XSTATE, &vectors) == 0 ||
+         ptrace(PTRACE_GETREGSET, tracee->tid, (long)NT_PRFPREG, &vectors) == 0) &&
         ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof state->signal_mask, &state->signal_mask) == 0;
     state->registers = tracee->registers;
     state->vector_bytes = vectors.iov_len;
@@ -81,7 +88,7 @@ bool machine_save(const struct tracee *tracee, struct machine_state *state)
 /* The registers come last: until then, the signal frame is still to be used. */
 bool machine_restore(const struct tracee *tracee, const struct machine_state *state)
 {
-    return ptrace(PTRACE_SETREGSET, tracee->tid, (long)NT_X86_XSTATE,
+    return ptrace(PTRACE_SETREGSET, tracee->tid, (long)(has_xsave(state) ? NT_X86_XSTATE : NT_PRFPREG),
                   &(struct iovec){(void *)state->vectors, state->vector_bytes}) == 0 &&
            ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof state->signal_mask, &state->signal_mask) == 0 &&
            tracee_set_registers(tracee, &state->registers);
@@ -127,7 +134,7 @@ uintptr_t machine_write_frame(const struct target *target, const struct machine_
 {
     uint8_t vectors[VECTOR_STATE_MAX_BYTES + FP_XSTATE_MAGIC2_SIZE];
     memcpy(vectors, state->vectors, sizeof state->vectors);
-    size_t vector_bytes = describe_vectors(vectors);
+    size_t vector_bytes = has_xsave(state) ? describe_vectors(vectors) : state->vector_bytes;
     struct user_regs_struct at = state->registers;
     /* A frame cannot say that a call was interrupted, so it goes back to the call's start. */
     if (machine_was_asleep(&at)) {
