@@ -63,7 +63,7 @@ static APART int cloned(int constant, int varying)
     return printf("%d %d\n", constant, varying);
 }
 
-APART int ignores(int unused, int used)
+APART int ignores(int unused, int used) // NOLINT(misc-unused-parameters): a probe asks for it by name
 {
     return used * 3;
 }
