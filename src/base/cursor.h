@@ -28,7 +28,9 @@ static inline const void *cursor_take(struct cursor *cursor, size_t size)
         return NULL;
     }
     const uint8_t *taken = cursor->at;
-    cursor->at += size;
+    /* A cursor over nothing is NULL, to which not even 0 may be added. */
+    if (size)
+        cursor->at += size;
     return taken;
 }
 

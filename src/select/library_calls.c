@@ -119,13 +119,14 @@ size_t library_calls_room(const struct elf_file *file)
 
 bool library_calls_hold(const struct elf_file *file, uint64_t address)
 {
-    const Elf64_Shdr *section = file->sections;
-    while (section < file->sections + file->section_count &&
-           !((section->sh_flags & SHF_EXECINSTR) && address - section->sh_addr < section->sh_size))
-        section++;
     struct cursor names = elf_strings(file, file->header->e_shstrndx);
-    return section < file->sections + file->section_count && section->sh_name < cursor_left(&names) &&
-           span_starts_with(span_of((const char *)names.at + section->sh_name), ".plt");
+    for (size_t i = 0; i < file->section_count; i++) {
+        const Elf64_Shdr *section = &file->sections[i];
+        if ((section->sh_flags & SHF_EXECINSTR) && address - section->sh_addr < section->sh_size)
+            return section->sh_name < cursor_left(&names) &&
+                   span_starts_with(span_of((const char *)names.at + section->sh_name), ".plt");
+    }
+    return false;
 }
 
 void library_calls_add(struct function_list *list, const struct elf_file *file)

@@ -276,8 +276,8 @@ static void sweep_function(struct survey *survey, size_t index)
 static void mark_pointers(struct survey *survey)
 {
     const struct elf_file *file = survey->file;
-    for (const Elf64_Shdr *section = file->sections; section < file->sections + file->section_count;
-         section++) {
+    for (size_t i = 0; i < file->section_count; i++) {
+        const Elf64_Shdr *section = &file->sections[i];
         struct cursor bytes = elf_section_bytes(file, section);
         /* Other than with these relocations, a pointer is stored as it was linked. */
         bool may_hold_pointers = (section->sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC &&
