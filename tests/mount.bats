@@ -158,7 +158,8 @@ EOF2
         trace-cmd start -e server_reply -R "stacktrace:3 if status == 200"; ./client socket 10
         trace-cmd snapshot -s; trace-cmd snapshot | sed -n 1,2000p >snapshot
         trace-cmd reset; cat /sys/kernel/tracing/events/server/server_reply/trigger >triggers
-        trace-cmd record -o stacks.dat -e server_reply -R stacktrace:2 ./client socket 10
+        # A recorder of trace-cmd that has not started when the command ends reads nothing.
+        trace-cmd record -o stacks.dat -e server_reply -R stacktrace:2 sh -c "./client socket 10; sleep 0.5"
         trace-cmd report -i stacks.dat | sed -n 1,2000p >stacks
         printf "%x\n" $((1 << CPU)) >/sys/kernel/tracing/hwlat_detector/cpumask
         echo counters >/sys/kernel/tracing/hwlat_detector/method; echo 50000 >/sys/kernel/tracing/hwlat_detector/width
