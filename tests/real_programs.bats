@@ -37,9 +37,10 @@ agrees_with_compiler() {
 }
 
 @test "Duktape: every call and its depth, with Clang at -O2" {
+    needs_time
     gcc -O2 -c "$ROOT/tests/programs/oracle.c"
     build_duktape clang -O2 -fno-optimize-sibling-calls -finstrument-functions-after-inlining oracle.o
-    agrees_with_compiler "$(scaled 1 2)"
+    agrees_with_compiler 2
 }
 
 @test "Duktape: every call and its depth, with GCC at -O0" {
@@ -103,7 +104,7 @@ plain_duktape() {
 
 @test "plain GoogleTest by GCC, and its prepared build's counts equal uftrace's" {
     needs uftrace
-    as_if_prepared build_googletest g++ --gtest_print_time=0
+    as_if_prepared build_googletest g++ --gtest_print_time=0 "$(scaled -O1 -O2)"
     cd ../prepared
     ftrail record --lossless ./program --gtest_print_time=0 >/dev/null
     uftrace record -P . --no-libcall --no-event ./program --gtest_print_time=0 >/dev/null

@@ -201,12 +201,12 @@ load helpers
 
 @test "bfd, gold, lld and mold, with LTO, --gc-sections and -fcf-protection" {
     local compiler linker
-    for linker in bfd gold lld mold; do
-        needs "ld.$linker"
-        for compiler in gcc clang; do
+    for compiler in gcc clang; do
+        compile "$compiler" safety/exceptions.cpp program.o -c -fcf-protection -ffunction-sections
+        for linker in bfd gold lld mold; do
+            needs "ld.$linker"
             echo "$compiler $linker"
-            compile "$compiler" safety/exceptions.cpp program -fuse-ld="$linker" -fcf-protection \
-                -ffunction-sections -Wl,--gc-sections
+            "${compiler/gcc/g}++" program.o -o program -pthread -fuse-ld="$linker" -Wl,--gc-sections
             harmless ./program
             harmless env "$NO_RSEQ" ./program
         done

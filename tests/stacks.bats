@@ -42,7 +42,7 @@ stacks() {
 
 @test "func_stack_trace gives each of Duktape's calls the stack that the graph has" {
     [[ -e /usr/share/duktape/duktape.c ]] || skip "duktape-dev is not installed"
-    gcc -O1 -fno-optimize-sibling-calls ${SITES:+"$SITES"} -I/usr/share/duktape "$ROOT/examples/duktape/main.c" /usr/share/duktape/duktape.c -lm -o duk
+    gcc "$(scaled -Og -O1)" -fno-optimize-sibling-calls ${SITES:+"$SITES"} -I/usr/share/duktape "$ROOT/examples/duktape/main.c" /usr/share/duktape/duktape.c -lm -o duk
     ftrail record --lossless -p function -l 'duk_hobject_*' -O func_stack_trace ./duk 0 >/dev/null 2>&1
     ftrail report | awk '/<stack trace>/ { printf "%s", n++ ? "\n" : "" } /^ => / && !/libc|_start$/ { printf "%s ", $2 } END { print "" }' |
         sort -u >found

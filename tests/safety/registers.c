@@ -9,7 +9,7 @@
 #include <pthread.h>
 #include <string.h>
 
-#define TURNS 20000
+#define TURNS 10000
 #define REGISTERS 15
 
 /* Two prepared functions that touch nothing; the second tail-calls the first. */

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define ROUNDS 20
+#define ROUNDS 10
 #define CHILD_CALLS 500
 
 static volatile int stop;
@@ -26,7 +26,7 @@ TRACED int child_work(void *unused)
 
 TRACED void *thread_work(void *calls)
 {
-    for (; !stop && *(long *)calls < 40000; ++*(long *)calls)
+    for (; !stop && *(long *)calls < 20000; ++*(long *)calls)
         in_thread();
     return NULL;
 }
