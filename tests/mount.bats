@@ -93,7 +93,9 @@ EOF2
     start_busy_server
     with_open_fuse ./ftrail shell ./recipe.sh /sys/kernel/tracing >seen
     check_recipe seen
-    with_open_fuse bash -ec 'mkdir tracing; ./ftrail mount tracing; ./recipe.sh tracing; fusermount3 -uz tracing' >seen
+    # fusermount3 cannot unmount without /etc/mtab, which a bare root lacks. The server then ends with the trail.
+    with_open_fuse bash -ec 'mkdir tracing; ./ftrail mount tracing; ./recipe.sh tracing
+        [[ ! -e /etc/mtab ]] || fusermount3 -uz tracing' >seen
     check_recipe seen
     server_is_well
     run -1 unshare -m bash -ec 'mknod -m 600 devices/shut c 10 229; mount --bind devices/shut /dev/fuse
