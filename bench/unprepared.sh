@@ -66,10 +66,20 @@ functions_called() {
     "$ftrail" profile --csv 2>/dev/null | sed 1d | grep -vc ',partial$'
 }
 
-# budgeted BUILD SIZE
+# side_by_side BUILD SIZE: the CPU seconds of a plain run and of a budgeted one. A guest's speed drifts by far more
+# than 8% within seconds. Taking turns on one CPU, both meet the same drift.
+side_by_side() {
+    local timed=(/usr/bin/time -f '%U %S' -o)
+    "${timed[@]}" plain.time "${one_core[@]}" ./duk-plain "$2" >/dev/null &
+    "${two_cores[@]}" "$ftrail" record --budget 5 "${timed[@]}" budgeted.time "${one_core[@]}" "./duk-$1" "$2" >/dev/null 2>messages
+    wait $!
+    awk '{ printf "%s ", $1 + $2 }' plain.time budgeted.time
+}
+
+# budgeted BUILD SIZE: that, the functions that stayed, and the elapsed seconds of one run after the other.
 budgeted() {
-    echo "$(seconds "${one_core[@]}" ./duk-plain "$2")" \
-        "$(seconds "${two_cores[@]}" "$ftrail" record --budget 5 "${one_core[@]}" "./duk-$1" "$2") $(functions_called)"
+    echo "$(side_by_side "$@") $(functions_called) $(seconds "${one_core[@]}" ./duk-plain "$2")" \
+        "$(seconds "${two_cores[@]}" "$ftrail" record --budget 5 "${one_core[@]}" "./duk-$1" "$2")"
 }
 
 section_budget() {
@@ -79,8 +89,9 @@ section_budget() {
         "$ftrail" record --lossless "./duk-$kind" 300 >/dev/null 2>messages
         called=$(functions_called)
         rounds budgeted "$kind" "$size"
-        judge "--budget 5, duk-$kind: slower by" "$(calc "100 * ($(best 2) / $(best 1) - 1)")" % "<=" 8 \
-            "plain $(calc "$(best 1)" 2) s; median round $(calc "$(median '100 * ($2 / $1 - 1)')" 1) %"
+        judge "--budget 5, duk-$kind: more CPU time" "$(median '100 * ($2 / $1 - 1)')" % "<=" 8 "plain $(median '$1') s"
+        show "  more elapsed time, each run alone" "$(calc "100 * ($(best 5) / $(best 4) - 1)")" % \
+            "median round $(calc "$(median '100 * ($5 / $4 - 1)')" 1) %"
         judge "  called functions that stay traced" "$(calc "100 * $(best 3) / $called")" % ">=" 50 "$(best 3) of $called"
     done
 }

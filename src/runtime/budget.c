@@ -19,8 +19,8 @@
 /* The credit is worth this much of the program's time at the start, and at most. */
 #define FIRST_CREDIT_NS (100 * NS_PER_MS)
 #define MOST_CREDIT_NS (500 * NS_PER_MS)
-/* Of the budget, to leave room for what the estimate misses. */
-#define AIM_PERCENT 80
+/* Of the budget. The calls that stay are far apart and meet cold caches, at up to twice the estimate. */
+#define AIM_PERCENT 55
 /* A round knows little of the program's own time while the cost hides it, so it cuts the cost no further. */
 #define DEEPEST_CUT 8
 
