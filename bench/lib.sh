@@ -32,6 +32,20 @@ seconds() {
     awk "BEGIN { printf \"%.6f\", $EPOCHREALTIME - $start }"
 }
 
+# The ticks that a hypervisor gave to others, and those in which a CPU had work.
+stolen_and_busy() {
+    awk '/^cpu / { print $9, $2 + $3 + $4 + $7 + $8 + $9 }' /proc/stat
+}
+
+# mind_the_host COMMAND...: runs it, and says so if its figures are mostly about other tenants.
+mind_the_host() {
+    local before
+    before=$(stolen_and_busy)
+    "$@"
+    echo "$before $(stolen_and_busy)" |
+        awk '{ share = 100 * ($3 - $1) / ($4 - $2 + 1) } share >= 2 { printf "  (the host withheld %.0f%% of the CPU time)\n", share }'
+}
+
 # show NAME VALUE UNIT DETAIL: a figure that has no target.
 show() {
     printf '%-46s %8.2f %-9s %-16s %s\n' "$1" "$2" "$3" "" "$4"

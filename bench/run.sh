@@ -235,7 +235,7 @@ echo "$(awk -F': ' '/^model name/ { print $2; exit }' /proc/cpuinfo), $(nproc) C
     "$(uftrace --version | cut -d' ' -f1,2); $ROUNDS rounds"
 (($#)) || set -- flight streaming tail threads nop events live stalls system moved attach budget start reading memory others
 for section in "$@"; do
-    "section_$section"
+    mind_the_host "section_$section"
 done
 echo "$missed targets missed"
 ((missed == 0))
