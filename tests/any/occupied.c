@@ -140,7 +140,7 @@ static void *idle(void *tid)
     return NULL;
 }
 
-/* As soon as the first of many threads is seized. */
+/* As soon as the first of many threads is seized. If this one had no CPU then, it misses the moment. */
 TRACED void execs(void)
 {
     static volatile pid_t first, other;
@@ -153,7 +153,8 @@ TRACED void execs(void)
     int fd = open(text, O_RDONLY);
     close(creat("set", 0666));
     while (pread(fd, text, sizeof text - 1, 0) > 0 && strstr(text, "TracerPid:\t0"))
-        continue;
+        if (access("stop", F_OK) == 0)
+            return;
     execlp("sh", "sh", "-c", "until test -e stop; do sleep 0.05; done", NULL);
 }
 
