@@ -177,6 +177,16 @@ pids() {
     done
 }
 
+@test "a record that is being written while a snapshot is taken is kept" {
+    compile gcc stalls/straggler.c program
+    local rseq made
+    for rseq in 1 0; do
+        # With that clock, every record takes the general path.
+        made=$(GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record -C mono -b 8192 --slower request:1ms --max-snapshots 30 ./program)
+        equal "$(count quick_step) $(count request) $(lost)" "$made 30 0"
+    done
+}
+
 @test "slow calls are saved even if the rings wrap many times before the recorder runs" {
     build_requests
     pin

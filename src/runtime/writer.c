@@ -25,6 +25,7 @@ enum outcome {
     RING_FULL,
     POOL_BUSY,
     NO_BANK,
+    BANK_LEFT, /* by a snapshot, whose reader would miss a record that came now */
 };
 
 /* The most that one append stages: a sub-buffer's header, a sync record and a wide record. */
@@ -37,10 +38,21 @@ struct attempt {
     unsigned instance;
     struct pen *pen;
     const struct lanes *lanes;
+    union bank_choice choice; /* by which it took those */
     const struct draft *draft;
     uint64_t time;
     bool overwrite;
 };
+
+static const uint64_t *choice_word(const struct attempt *attempt)
+{
+    return &runtime.instances[attempt->instance].head->bank.word;
+}
+
+static bool has_left_bank(const struct attempt *attempt)
+{
+    return LOAD_ACQUIRE(*choice_word(attempt)) != attempt->choice.word;
+}
 
 static uint64_t read_posix_clock(clockid_t clock)
 {
@@ -175,7 +187,13 @@ ALWAYS_INLINE enum outcome append_to(const struct lane *lane, uint16_t cpu, stru
     uint32_t *out = staged;
     uint64_t unused_seal;
     uint64_t commit = LOAD_ACQUIRE(ring->cursor->commit);
-    struct append append = {&ring->cursor->commit, commit, commit, &unused_seal, .from = staged};
+    struct append append = {&ring->cursor->commit,
+                            commit,
+                            commit,
+                            &unused_seal,
+                            .from = staged,
+                            .guard = choice_word(attempt),
+                            .old_guard = attempt->choice.word};
     if (draft->type == DRAFT_EVENT) {
         append.more = draft->fields;
         append.more_words = draft->value / sizeof *out;
@@ -294,7 +312,10 @@ static __attribute__((noinline)) enum outcome append_to_pool(struct attempt *att
 
     uint16_t cpu = writer_cpu(thread);
     const struct lane *lane = lock_pool_lane(attempt, cpu);
-    enum outcome outcome = lane ? append_to(lane, cpu, attempt) : POOL_BUSY;
+    /* Asked under the lock, for which the reader of a bank that was left waits. */
+    enum outcome outcome = has_left_bank(attempt) ? BANK_LEFT
+                           : lane                 ? append_to(lane, cpu, attempt)
+                                                  : POOL_BUSY;
     if (lane)
         STORE_RELEASE(lane->ring.cursor->holder, 0);
     SIGNAL_FENCE();
@@ -313,9 +334,10 @@ static bool follow_bank(struct attempt *attempt, uint32_t serial)
     return true;
 }
 
-static enum outcome append_anywhere(struct attempt *attempt)
+static enum outcome append_to_bank(struct attempt *attempt)
 {
-    uint32_t serial = instance_choice(runtime.instances[attempt->instance].head).serial;
+    attempt->choice = instance_choice(runtime.instances[attempt->instance].head);
+    uint32_t serial = attempt->choice.serial;
     if (UNLIKELY(!attempt->lanes ||
                  (attempt->lanes->bank.place.serial != serial && !follow_bank(attempt, serial))))
         return NO_BANK;
@@ -328,8 +350,18 @@ static enum outcome append_anywhere(struct attempt *attempt)
         enum outcome outcome = append_to(&lanes->items[cpu], (uint16_t)cpu, attempt);
         if (LIKELY(outcome != INTERRUPTED))
             return outcome;
+        if (has_left_bank(attempt))
+            return BANK_LEFT;
     }
     return append_to_pool(attempt);
+}
+
+static enum outcome append_anywhere(struct attempt *attempt)
+{
+    enum outcome outcome = append_to_bank(attempt);
+    while (UNLIKELY(outcome == BANK_LEFT))
+        outcome = append_to_bank(attempt);
+    return outcome;
 }
 
 /* Under --lossless: tries again for as long as the recorder shows signs of life. */

@@ -5,6 +5,9 @@
 
 #include <string.h>
 
+#define WRITER_PATIENCE_NS (200 * NS_PER_MS)
+#define WRITER_POLL_NS (50 * NS_PER_US)
+
 /* It starts with a sync record. */
 struct kept_piece {
     uint64_t time;
@@ -122,10 +125,22 @@ static bool is_intact(const struct live_instance *instance, uint16_t turn)
     return (uint16_t)(instance_choice(instance->head).turn - turn) < instance->banks.count;
 }
 
+/* Whoever left the bank may not have closed it yet, and a writer in the pool may have been preempted. */
+static void await_last_writers(const struct live_instance *instance, const struct bank *bank)
+{
+    instance_update_cursors(instance->head, &instance->banks);
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + WRITER_PATIENCE_NS;
+    for (uint32_t number = bank->place.shape.cpus; number < bank->streams; number++)
+        while (LOAD_ACQUIRE(bank_cursor(bank, number)->holder) && clock_ns(CLOCK_MONOTONIC) < deadline)
+            nanosleep(&(struct timespec){.tv_nsec = WRITER_POLL_NS}, NULL);
+}
+
 bool history_add_turn(struct history *history, uint16_t turn)
 {
     const struct live_instance *instance = history->instance;
     uint32_t bank = turn % instance->banks.count;
+    if (turn != instance_choice(instance->head).turn && is_intact(instance, turn))
+        await_last_writers(instance, &instance->banks.items[bank]);
     uint64_t since = LOAD(instance->live->trail.header->snapshots.turn_times[turn % SNAPSHOT_NOTES]);
     for (uint32_t number = 0; number < instance->bank.streams && is_intact(instance, turn); number++)
         add_ring(history, &history->streams[number], bank, since);
