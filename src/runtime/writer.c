@@ -151,7 +151,7 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct draft *draft, u
 }
 
 /* The append under a pool ring's lock: the same steps as arch_rseq_append(). */
-static void locked_append(const struct append *append)
+ALWAYS_INLINE void locked_append(const struct append *append)
 {
     STORE(*append->seal, append->old_commit);
     for (size_t i = 0; i < append->words; i++)
@@ -162,7 +162,8 @@ static void locked_append(const struct append *append)
 }
 
 /* Stages the header of the next sub-buffer, and aims the append at it. False if it must not be reused yet. */
-static bool open_sub_buffer(const struct ring *ring, bool overwrite, struct append *append, uint32_t *staged)
+ALWAYS_INLINE bool open_sub_buffer(const struct ring *ring, bool overwrite, struct append *append,
+                                   uint32_t *staged)
 {
     struct sub_buffer header;
     if (!ring_next_sub_buffer(ring, append->old_commit, overwrite, &header))
@@ -334,13 +335,9 @@ static bool follow_bank(struct attempt *attempt, uint32_t serial)
     return true;
 }
 
-static enum outcome append_to_bank(struct attempt *attempt)
+/* Not inlined, nor is the pool's, so that a small stack never holds both of their frames. */
+static __attribute__((noinline)) enum outcome append_to_cpu(struct attempt *attempt)
 {
-    attempt->choice = instance_choice(runtime.instances[attempt->instance].head);
-    uint32_t serial = attempt->choice.serial;
-    if (UNLIKELY(!attempt->lanes ||
-                 (attempt->lanes->bank.place.serial != serial && !follow_bank(attempt, serial))))
-        return NO_BANK;
     const struct lanes *lanes = attempt->lanes;
     const struct rseq *rseq = thread_rseq(attempt->thread);
     for (int tries = 0; rseq && tries < RSEQ_ATTEMPTS; tries++) {
@@ -353,15 +350,23 @@ static enum outcome append_to_bank(struct attempt *attempt)
         if (has_left_bank(attempt))
             return BANK_LEFT;
     }
-    return append_to_pool(attempt);
+    return INTERRUPTED;
 }
 
-static enum outcome append_anywhere(struct attempt *attempt)
+ALWAYS_INLINE enum outcome append_anywhere(struct attempt *attempt)
 {
-    enum outcome outcome = append_to_bank(attempt);
-    while (UNLIKELY(outcome == BANK_LEFT))
-        outcome = append_to_bank(attempt);
-    return outcome;
+    for (;;) {
+        attempt->choice = instance_choice(runtime.instances[attempt->instance].head);
+        uint32_t serial = attempt->choice.serial;
+        if (UNLIKELY(!attempt->lanes ||
+                     (attempt->lanes->bank.place.serial != serial && !follow_bank(attempt, serial))))
+            return NO_BANK;
+        enum outcome outcome = append_to_cpu(attempt);
+        if (outcome == INTERRUPTED)
+            outcome = append_to_pool(attempt);
+        if (LIKELY(outcome != BANK_LEFT))
+            return outcome;
+    }
 }
 
 /* Under --lossless: tries again for as long as the recorder shows signs of life. */
