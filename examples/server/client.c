@@ -28,7 +28,9 @@ static int load(FILE *server, long count)
         char reply[LINE_BYTES];
         snprintf(put, sizeof put, "PUT key%d %ld\n", getpid(), turn);
         snprintf(expected, sizeof expected, "200 %ld\n", turn);
-        if (!ask(server, put, reply) || !ask(server, get, reply) || strcmp(reply, expected) != 0) {
+        /* Another client's key may share the bucket, and evict this one in between. */
+        if (!ask(server, put, reply) || strcmp(reply, expected) != 0 || !ask(server, get, reply) ||
+            (strcmp(reply, expected) != 0 && strcmp(reply, "404 \n") != 0)) {
             fprintf(stderr, "request %ld failed\n", turn);
             return 1;
         }

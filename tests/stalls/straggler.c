@@ -13,14 +13,14 @@ LEAF(quick_step)
 
 TRACED void request(void)
 {
-    usleep(2000);
+    usleep(2000); // NOLINT(bugprone-signal-handler): it is a system call
     WORK();
 }
 
 UNTRACED static void interrupt(int number)
 {
     (void)number;
-    request();     // NOLINT(bugprone-signal-handler): it only sleeps
+    request();
     usleep(10000); // NOLINT(bugprone-signal-handler): it is a system call
     handled++;
 }
