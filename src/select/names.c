@@ -30,6 +30,9 @@ static void append(const char *piece, size_t size, void *context)
 {
     static const char cut[] = "...";
     struct builder *builder = context;
+    /* The Rust demangler gives an empty name as NULL. */
+    if (!size)
+        return;
     size_t taken = min_u64(size, NAME_MAX_BYTES - 1 - builder->length);
     memcpy(builder->text + builder->length, piece, taken);
     builder->length += taken;
