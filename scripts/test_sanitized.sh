@@ -11,7 +11,9 @@ ninja -C "$build" >/dev/null
 
 # Into files, because a test may expect a failure, or not look at the status.
 rm -f "$build"/finding.*
-export ASAN_OPTIONS=log_path=$build/finding:verify_asan_link_order=0 UBSAN_OPTIONS=log_path=$build/finding:print_stacktrace=1
+# libtracecmd asks for whatever size a damaged file names, and copes with being refused.
+export ASAN_OPTIONS=log_path=$build/finding:verify_asan_link_order=0:allocator_may_return_null=1
+export UBSAN_OPTIONS=log_path=$build/finding:print_stacktrace=1
 # A mount's session is left to the end of the process (src/mount/server.c).
 suppressions=$(mktemp)
 trap 'rm "$suppressions"' EXIT
@@ -22,6 +24,6 @@ status=0
 SANITIZED=1 FILES=${FILES:-attach bad_input budget import live mount probes read record triggers views} \
     "$root/scripts/test.sh" "$build" || status=$?
 for finding in "$build"/finding.*; do
-    [[ ! -e $finding ]] || { head -40 "$finding" && status=1; }
+    ! grep -sqv 'WARNING: AddressSanitizer failed to allocate' "$finding" || { head -40 "$finding" && status=1; }
 done
 exit "$status"
