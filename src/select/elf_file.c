@@ -76,12 +76,16 @@ const Elf64_Shdr *elf_section_of_type(const struct elf_file *file, uint32_t type
     return NULL;
 }
 
-const Elf64_Shdr *elf_section_named(const struct elf_file *file, const char *name)
+const char *elf_section_name(const struct elf_file *file, const Elf64_Shdr *section)
 {
     struct cursor names = elf_strings(file, file->header->e_shstrndx);
+    return section->sh_name < cursor_left(&names) ? (const char *)names.at + section->sh_name : "";
+}
+
+const Elf64_Shdr *elf_section_named(const struct elf_file *file, const char *name)
+{
     for (size_t i = 0; i < file->section_count; i++)
-        if (file->sections[i].sh_name < cursor_left(&names) &&
-            strcmp((const char *)names.at + file->sections[i].sh_name, name) == 0)
+        if (strcmp(elf_section_name(file, &file->sections[i]), name) == 0)
             return &file->sections[i];
     return NULL;
 }

@@ -28,6 +28,8 @@ const Elf64_Phdr *elf_segment(const struct elf_file *file, uint32_t type);
 const Elf64_Shdr *elf_section_of_type(const struct elf_file *file, uint32_t type);
 const Elf64_Shdr *elf_section_named(const struct elf_file *file, const char *name);
 struct cursor elf_section_bytes(const struct elf_file *file, const Elf64_Shdr *section);
+/* Empty if it has none. */
+const char *elf_section_name(const struct elf_file *file, const Elf64_Shdr *section);
 /* The string table in section `index`, if it ends in a NUL. */
 struct cursor elf_strings(const struct elf_file *file, size_t index);
 /* From the linked `address` to the end of its segment, which must have the PF_ `flags`. */

@@ -119,12 +119,10 @@ size_t library_calls_room(const struct elf_file *file)
 
 bool library_calls_hold(const struct elf_file *file, uint64_t address)
 {
-    struct cursor names = elf_strings(file, file->header->e_shstrndx);
     for (size_t i = 0; i < file->section_count; i++) {
         const Elf64_Shdr *section = &file->sections[i];
         if ((section->sh_flags & SHF_EXECINSTR) && address - section->sh_addr < section->sh_size)
-            return section->sh_name < cursor_left(&names) &&
-                   span_starts_with(span_of((const char *)names.at + section->sh_name), ".plt");
+            return span_starts_with(span_of(elf_section_name(file, section)), ".plt");
     }
     return false;
 }
