@@ -306,14 +306,18 @@ shop:shop_door_never_used shop:shop_door_open shop:shop_order shop:shop_scan sho
     in_background ftrail record -e server -e marker ./server socket
     local recorder=$!
     wait_until test -S socket
-    equal "$(printf '%s\n' 'PUT Aa 1' 'PUT BB 2' 'GET BB' 'GET a_key_that_is_too_long' STOP | ./client socket | xargs)" \
-        "200 1 200 2 200 2 404"
+    # These five keys share a bucket, which holds four.
+    equal "$(printf '%s\n' 'PUT AaAa 1' 'PUT AaBB 2' 'PUT BBAa 3' 'PUT BBBB 4' 'PUT AaC# 5' 'GET AaAa' 'GET a_key_that_is_too_long' STOP |
+        ./client socket | xargs)" "200 1 200 2 200 3 200 4 200 5 200 1 404"
     wait "$recorder"
     equal "$(texts | sed -E 's/(fd.)[0-9]+/\1N/')" 'server_accept: fd=N
-server_reply: verb=PUT key=Aa status=200
-evict: old Aa new BB
-server_reply: verb=PUT key=BB status=200
-server_reply: verb=GET key=BB status=200
+server_reply: verb=PUT key=AaAa status=200
+server_reply: verb=PUT key=AaBB status=200
+server_reply: verb=PUT key=BBAa status=200
+server_reply: verb=PUT key=BBBB status=200
+evict: old BBBB new AaC#
+server_reply: verb=PUT key=AaC# status=200
+server_reply: verb=GET key=AaAa status=200
 long_key: length 22
 server_reply: verb=GET key=a_key_that_is_too_long status=404
 serve: stopped from fd N'

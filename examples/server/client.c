@@ -28,9 +28,8 @@ static int load(FILE *server, long count)
         char reply[LINE_BYTES];
         snprintf(put, sizeof put, "PUT key%d %ld\n", getpid(), turn);
         snprintf(expected, sizeof expected, "200 %ld\n", turn);
-        /* Another client's key may share the bucket, and evict this one in between. */
         if (!ask(server, put, reply) || strcmp(reply, expected) != 0 || !ask(server, get, reply) ||
-            (strcmp(reply, expected) != 0 && strcmp(reply, "404 \n") != 0)) {
+            strcmp(reply, expected) != 0) {
             fprintf(stderr, "request %ld failed\n", turn);
             return 1;
         }

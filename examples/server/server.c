@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define BUCKETS 1024
+#define KEYS_PER_BUCKET 4
 #define LONG_KEY 16
 /* So that a small function still shows in the graph. */
 #define STEP static __attribute__((noinline))
@@ -25,7 +26,7 @@ struct request {
     char value[64];
 };
 
-static struct request table[BUCKETS];
+static struct request table[BUCKETS][KEYS_PER_BUCKET];
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
 
 STEP void parse_request(const char *line, struct request *request)
@@ -42,14 +43,17 @@ STEP struct request *find_bucket(const char *key)
     unsigned hash = 0;
     while (*key)
         hash = hash * 31 + (unsigned char)*key++;
-    return &table[hash % BUCKETS];
+    return table[hash % BUCKETS];
 }
 
 STEP int carry_out(struct request *request)
 {
     int status = 200;
     pthread_mutex_lock(&table_lock);
+    /* The key's own place, or a free one, or else the last. */
     struct request *stored = find_bucket(request->key);
+    for (int i = 1; i < KEYS_PER_BUCKET && stored->key[0] && strcmp(stored->key, request->key) != 0; i++)
+        stored++;
     bool is_there = strcmp(stored->key, request->key) == 0;
     if (request->verb == VERB_PUT) {
         /* A marker: one line, for as long as the question lasts. */
