@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "store/columns.h"
+#include "trail/members.h"
 
 #include <string.h>
 
@@ -125,13 +126,19 @@ static bool is_intact(const struct live_instance *instance, uint16_t turn)
     return (uint16_t)(instance_choice(instance->head).turn - turn) < instance->banks.count;
 }
 
+static bool has_living_writer(const struct bank *bank, uint32_t stream)
+{
+    uint32_t holder = (uint32_t)LOAD_ACQUIRE(bank_cursor(bank, stream)->holder);
+    return holder && owner_is_alive(holder);
+}
+
 /* Whoever left the bank may not have closed it yet, and a writer in the pool may have been preempted. */
 static void await_last_writers(const struct live_instance *instance, const struct bank *bank)
 {
     instance_update_cursors(instance->head, &instance->banks);
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + WRITER_PATIENCE_NS;
     for (uint32_t number = bank->place.shape.cpus; number < bank->streams; number++)
-        while (LOAD_ACQUIRE(bank_cursor(bank, number)->holder) && clock_ns(CLOCK_MONOTONIC) < deadline)
+        while (has_living_writer(bank, number) && clock_ns(CLOCK_MONOTONIC) < deadline)
             nanosleep(&(struct timespec){.tv_nsec = WRITER_POLL_NS}, NULL);
 }
 
