@@ -93,7 +93,7 @@ EOF2
     start_busy_server
     with_open_fuse ./ftrail shell ./recipe.sh /sys/kernel/tracing >seen
     check_recipe seen
-    # fusermount3 cannot unmount without /etc/mtab, which a bare root lacks. The server then ends with the trail.
+    # Without an unmount, the mount's server ends with the trail.
     with_open_fuse bash -ec 'mkdir tracing; ./ftrail mount tracing; ./recipe.sh tracing
         [[ ! -e /etc/mtab ]] || fusermount3 -uz tracing' >seen
     check_recipe seen
@@ -101,6 +101,7 @@ EOF2
     run -1 unshare -m bash -ec 'mknod -m 600 devices/shut c 10 229; mount --bind devices/shut /dev/fuse
         setpriv --reuid=65534 --regid=65534 --clear-groups ./ftrail mount tracing'
     matches "$output" "cannot use /dev/fuse: Permission denied; .*'ftrail get' and 'ftrail set'"
+    [[ -e /etc/mtab ]] || skip "all passed but fusermount3 -u, which needs /etc/mtab"
 }
 
 @test "trace_pipe shows a record from a thread that then sleeps, and a killed mount harms nobody" {
@@ -121,6 +122,19 @@ EOF2
     ftrail set current_tracer function
     tell switch 6
     equal "$(taken)" "queue_switch: prev_pid=6"
+}
+
+@test "a mount ends with its trail, also after a request was withdrawn" {
+    needs_fuse
+    gcc -shared -fPIC "$ROOT/tests/live/withdrawn_request.c" -o withdrawn.so
+    start_puppet
+    mkdir tracing
+    unshare -rm bash -ec "$(declare -f wait_until fail)"'
+        timeout -s KILL 20 env LD_PRELOAD=./withdrawn.so ftrail mount -f tracing & mount=$!
+        wait_until test -e tracing/trace
+        sleep 0.1
+        rm -r "${FTRAIL_DIR:?}"/*
+        wait $mount'
 }
 
 @test "trace-cmd lists, starts, stops, shows, extracts and records" {
