@@ -22,6 +22,11 @@ gcc "${flags[@]}" "$root/tests/system/story.c" -o corpus/elf/story
 clang++ "${flags[@]}" "$root/tests/programs/names.cpp" -o corpus/elf/names
 gcc "${flags[@]}" -I"$root/include" "$root"/tests/events/shop_{main,close}.c -s -o corpus/elf/events \
     -L"$build" -Wl,-rpath,"$build" -lftrail
+# Where a parser's result is NULL: a file without sections (e_shoff and e_shnum are 0), and a Rust name that is empty.
+cp corpus/elf/busy corpus/elf/no_sections
+dd if=/dev/zero of=corpus/elf/no_sections bs=1 seek=40 count=8 conv=notrunc status=none
+dd if=/dev/zero of=corpus/elf/no_sections bs=1 seek=60 count=4 conv=notrunc status=none
+echo 'void _RC0(void) {} int main(void) {}' | gcc "${flags[@]}" -xc - -o corpus/elf/empty_name
 echo 'path ~ "a*" && !(count & 4 || real <= 1e3) || COMM == "x"' >corpus/event/filter
 echo '"%s %*d %.2f", __print_flags(REC->byte, "|", {1, "a"}), 2, REC->half ? -1 : (int)REC->prev_comm[1], 1.5 / 3' \
     >corpus/event/print
