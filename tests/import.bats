@@ -130,6 +130,18 @@ LOGS
     done
 }
 
+@test "a trace.dat's entries count under the name that funcgraph-retaddr gives them" {
+    build shop
+    ftrail record ./shop
+    ftrail export -F trace-cmd
+    # The format keeps its length.
+    LC_ALL=C sed -z 's/name: funcgraph_entry\(\nID: [0-9]*\nformat:\n\tfield:\)unsigned short/name: fgraph_retaddr_entry\1u_int16_t/' \
+        trace.dat >retaddr.dat
+    grep -qa fgraph_retaddr_entry retaddr.dat
+    matches "$(figures retaddr.dat)" tokenize
+    equal "$(figures retaddr.dat)" "$(figures trace.dat)"
+}
+
 @test "a damaged trace.dat never crashes the reader" {
     build shop
     ftrail record ./shop
