@@ -30,13 +30,13 @@ TRACED long bounce(long depth)
 
 TRACED void *small(void *unused)
 {
-    /* Leaves the hooks about a kilobyte. */
+    /* Leaves the hooks what docs/limits.md says that they need. */
     char *lowest;
     size_t size;
     pthread_attr_t attributes;
     pthread_getattr_np(pthread_self(), &attributes);
     pthread_attr_getstack(&attributes, (void **)&lowest, &size);
-    volatile char *used = __builtin_alloca((size_t)((char *)&size - lowest) - 1200);
+    volatile char *used = __builtin_alloca((size_t)((char *)&size - lowest) - 1536);
     used[0] = 1;
     for (int i = 0; i < 10000; i++)
         on_small_stack();
