@@ -34,9 +34,11 @@ cp "$build"/{ftrail,ftrail-selftest,libftrail.so.0} "$(command -v busybox)" tree
 strip -g tree/bin/{ftrail,libftrail.so.0}
 cp "$root/tests/kernel/init.sh" tree/init
 cp "$root/tests/kernel/tests.sh" tree
-for source in "$root"/tests/kernel/*.c "$root/tests/system/story.c"; do
+for source in "$root/tests/kernel/calls.c" "$root/tests/system/story.c"; do
     gcc -O2 -Wall -Werror -fpatchable-function-entry=5 -I"$root/tests/programs" "$source" -pthread -o "tree/bin/$(basename "$source" .c)"
 done
+# The runtime's start would let the feed run too early.
+gcc -O2 -Wall -Werror -static -I"$root/tests/programs" "$root/tests/kernel/flood.c" -pthread -o tree/bin/flood
 ldd tree/bin/ftrail | grep -o '/[^ ]*' | xargs cp -L --parents -t tree
 echo "${2-}" >tree/wanted
 (cd tree && find . | cpio --quiet -o -H newc -R 0:0) >initrd

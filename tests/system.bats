@@ -335,6 +335,16 @@ has_event() {
     wait_until has_event sched_switch
 }
 
+@test "a program that did not wait for a stalled feed is followed once the feed goes on" {
+    needs_perf
+    ftrail run -e sched_switch true
+    local feed
+    feed=$(ftrail ls | sed -E 's/.*feed \(pid ([0-9]+).*/\1/')
+    kill -STOP "$feed"
+    wait_until grep -q 'State:.T' "/proc/$feed/status"
+    ftrail run bash -c 'kill -CONT "$0"; until ftrail get trace | grep "prev_pid=$$ "; do ((SECONDS < 10)) || exit 1; done' "$feed"
+}
+
 @test "all means the program's own events, and ftrail's are listed" {
     system story.c
     run -0 ftrail record -e all ./story

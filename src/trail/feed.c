@@ -24,10 +24,10 @@ void feed_await(const struct live_trail *live, unsigned index)
     }
 }
 
-static bool take_place(struct feed_state *feed)
+static bool replace_newcomer(struct feed_state *feed, uint32_t old, uint32_t value)
 {
     for (size_t place = 0; place < FEED_NEWCOMERS; place++)
-        if (REPLACE_IF(feed->newcomers[place], 0, (uint32_t)getpid()))
+        if (REPLACE_IF(feed->newcomers[place], old, value))
             return true;
     return false;
 }
@@ -37,14 +37,16 @@ void feed_introduce(const struct live_trail *live)
     enum {
         MOST_TRIES = 16
     };
+    uint32_t pid = (uint32_t)getpid();
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         struct instance_head *head = &live->trail.header->instances[index];
         if (!live_is_claimed(live, index, CLAIM_FEED) ||
             head->sources[SOURCE_FEED].pid_namespace != trail_pid_namespace())
             continue;
-        for (int tries = 0; tries < MOST_TRIES && !take_place(&head->feed); tries++)
+        for (int tries = 0; tries < MOST_TRIES && !replace_newcomer(&head->feed, 0, pid); tries++)
             feed_await(live, index);
         feed_await(live, index);
+        replace_newcomer(&head->feed, pid, pid | NEWCOMER_WENT_ON);
     }
 }
 

@@ -184,6 +184,19 @@ test_the_kernels_graph_nests_under_the_call_that_entered_it() {
     equal "$(ftrail profile --csv | awk -F, '$1 == "seeks" || $1 == "__x64_sys_lseek [kernel]" { print $2 }' | xargs)" "5 5"
 }
 
+test_an_overflow_that_takes_the_exec_leaves_what_follows() {
+    taskset 1 flood ftrail stat -x, -e syscalls:sys_enter_sendto,syscalls:sys_enter_lseek flood 2>out
+    has out 'the kernel dropped'
+    has out '^6,kernel/syscalls:sys_enter_lseek'
+}
+
+test_an_overflow_that_takes_a_threads_birth_leaves_its_wakeups() {
+    taskset 1 flood ftrail record -p wakeup_rt -e syscalls:sys_enter_sendto -f 'fd == 0' flood 2>err
+    has err ' [1-9][0-9]* records lost'
+    ftrail report >out
+    has out 'task: flood-[0-9]+ .*rt_prio:10\)'
+}
+
 test_the_selftest_passes_with_the_wakeup_tracers() {
     ftrail doctor --selftest >out || fail "$(cat out)"
     has out '^passed +wakeup '

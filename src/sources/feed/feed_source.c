@@ -3,6 +3,7 @@
 #include "sources/feed/perf.h"
 #include "sources/kernel/input.h"
 #include "sources/kernel/tracefs.h"
+#include "trail/feed.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -97,8 +98,6 @@ static void follow(struct feed *feed, uint32_t pid, bool is_newcomer)
     bool lacks_perf = feed->perf && (!task || !task->is_in_perf || (is_newcomer && task->has_exited));
     bool lacks_kernel = feed->kernel && (!task || !task->is_in_kernel || is_newcomer);
     struct error error;
-    if (is_newcomer)
-        tasks_get(&feed->intake.tasks, pid)->is_launching = true;
     if (!(lacks_perf || lacks_kernel) || !owner_is_alive(pid))
         return;
     if (lacks_perf && perf_input_follow(feed->perf, pid, &error) < 0)
@@ -107,10 +106,21 @@ static void follow(struct feed *feed, uint32_t pid, bool is_newcomer)
         kernel_input_follow(feed->kernel, pid);
 }
 
+static void follow_newcomer(struct feed *feed, size_t place)
+{
+    uint32_t pid = LOAD_ACQUIRE(feed->state->newcomers[place]) & ~NEWCOMER_WENT_ON;
+    if (!pid)
+        return;
+    follow(feed, pid, true);
+    /* Only the exec of one that still waits is sure to be seen. */
+    tasks_get(&feed->intake.tasks, pid)->is_launching =
+        __atomic_exchange_n(&feed->state->newcomers[place], 0, __ATOMIC_ACQ_REL) == pid;
+}
+
 static void follow_processes(struct feed *feed)
 {
     for (size_t i = 0; i < FEED_NEWCOMERS; i++)
-        follow(feed, __atomic_exchange_n(&feed->state->newcomers[i], 0, __ATOMIC_ACQ_REL), true);
+        follow_newcomer(feed, i);
     const struct live_trail *live = feed->intake.writer.instance->live;
     for (size_t i = 0; i < MEMBER_COUNT; i++)
         follow(feed, LOAD(live->trail.header->members[i].owner), false);

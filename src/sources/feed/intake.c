@@ -56,6 +56,9 @@ void intake_note_loss(struct intake *intake, uint64_t count)
 {
     FETCH_ADD(intake->writer.instance->head->feed.lost, count);
     feed_note_loss(&intake->writer, count);
+    /* An exec may be among them, and its program would never be recorded. */
+    for (size_t i = 0; i < intake->tasks.items.count; i++)
+        intake->tasks.items.items[i]->is_launching = false;
 }
 
 void intake_fire(struct intake *intake, const struct source_event *event, struct known_task *task,

@@ -292,12 +292,21 @@ static void take_rename(struct kernel_input *kernel, const struct kernel_record 
                        tid ? tasks_get(&kernel->intake->tasks, tid)->name : record->task->name);
 }
 
+/* In case the record of the thread's birth was lost. */
+static void follow_with_its_process(const struct tasks *tasks, struct known_task *task)
+{
+    const struct known_task *process = task->is_in_kernel ? NULL : tasks_find(tasks, task->pid);
+    if (process)
+        task->is_in_kernel = process->is_in_kernel;
+}
+
 static void take(void *input, const struct arrival *arrival)
 {
     struct kernel_input *kernel = input;
     const struct common_fields *common = arrival->bytes;
     const struct kernel_event *event = kernel->events.items[common->type];
     struct known_task *task = tasks_refresh(&kernel->intake->tasks, (uint32_t)common->tid);
+    follow_with_its_process(&kernel->intake->tasks, task);
     struct kernel_record record = {event->converted.event,
                                    {arrival->bytes, arrival->size},
                                    task_origin(task, arrival->time, arrival->cpu),
