@@ -85,10 +85,14 @@ stall() {
     in_background ftrail hwlat -d 60 --width 60s --window 60s -c "$(sampled_cpu)" --threshold 1ms --hardlimit 400ms --json=out -q
     local pid=$! sampler
     sampler=$(sampler_of "$pid")
-    kill -STOP "$pid"
-    wait_until grep -q 'State:.T' "/proc/$sampler/status"
-    sleep 0.5
-    kill -CONT "$pid"
+    # Twice, since one may fall while the sampler writes a record.
+    for _ in 1 2; do
+        sleep 0.1
+        kill -STOP "$pid"
+        wait_until grep -q 'State:.T' "/proc/$sampler/status"
+        sleep 0.5
+        kill -CONT "$pid"
+    done
     kill -TERM "$pid"
     wait "$pid"
     jq -e '.causes.preemption.max_us > 450000 and .max_latency_us < 400000 and .passed and .duration_s < 50' out

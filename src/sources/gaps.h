@@ -63,7 +63,10 @@ ALWAYS_INLINE uint64_t gaps_spin(struct gap_watch *watch, const struct gap_sense
 {
     const uint64_t least = watch->least;
     uint64_t turns = 0;
-    for (uint64_t last = gaps_begin(watch); last < LOAD(watch->deadline); turns++) {
+    uint64_t last = gaps_begin(watch);
+    for (bool is_over = false; !is_over; turns++) {
+        /* One more turn follows, in case the deadline was lowered during a gap. */
+        is_over = last >= LOAD(watch->deadline);
         uint64_t first = senses->now(watch);
         uint64_t second = senses->now(watch);
         bool is_disturbed = senses->is_disturbed(watch);

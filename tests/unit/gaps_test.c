@@ -17,6 +17,7 @@ enum stall_kind {
     STOP,
     SMI_THEN_TICK,
     STEAL_THEN_TICK,
+    UNSEEN_AS_THE_RUN_IS_ENDED,
 };
 
 /* It comes just before the machine's `step`th action: a read of the clock, of the witness or of the counters.
@@ -45,8 +46,9 @@ static void act(struct machine *machine, uint64_t ns)
         if (!stall->ns || stall->step != machine->step)
             continue;
         machine->ns += stall->ns;
-        machine->watch.deadline += stall->ns;
-        machine->is_disturbed |= stall->kind != UNSEEN;
+        machine->watch.deadline =
+            stall->kind == UNSEEN_AS_THE_RUN_IS_ENDED ? 0 : machine->watch.deadline + stall->ns;
+        machine->is_disturbed |= stall->kind != UNSEEN && stall->kind != UNSEEN_AS_THE_RUN_IS_ENDED;
         machine->counters.preemptions += stall->kind == PREEMPTION;
         machine->counters.stops += stall->kind == STOP;
         machine->counters.smis += stall->kind == SMI_THEN_TICK;
@@ -122,7 +124,7 @@ TEST(a_quiet_machine_has_no_gap_and_stops_at_the_deadline)
 {
     struct machine machine = spin(true, none, none);
     assert_int_equal(machine.gap_count, 0);
-    assert_in_range(machine.ns, WIDTH_NS, WIDTH_NS + 2 * READ_NS);
+    assert_in_range(machine.ns, WIDTH_NS, WIDTH_NS + 4 * READ_NS);
     assert_in_range(machine.turns, 900, WIDTH_NS / (2 * READ_NS));
 }
 
@@ -177,6 +179,17 @@ TEST(a_preemption_while_a_tick_is_being_examined_is_not_missed)
     }
 }
 
+TEST(a_stall_during_which_the_run_is_ended_is_not_missed)
+{
+    for (uint64_t step = 0; step < 3; step++) {
+        struct machine machine =
+            spin(true, (struct stall){TURN + step, 5000000, UNSEEN_AS_THE_RUN_IS_ENDED}, none);
+        assert_int_equal(machine.gap_count, 1);
+        assert_gap(machine.gaps, GAP_HARDWARE, 5000000);
+        assert_in_range(machine.turns, 100, 103);
+    }
+}
+
 TEST(without_the_witness_only_switches_are_explained)
 {
     for (enum stall_kind kind = UNSEEN; kind <= STOP; kind++) {
@@ -195,6 +208,7 @@ int main(void)
         cmocka_unit_test(each_cause_is_told_wherever_in_a_turn_it_falls),
         cmocka_unit_test(a_short_interrupt_or_switch_does_not_excuse_a_later_gap),
         cmocka_unit_test(a_preemption_while_a_tick_is_being_examined_is_not_missed),
+        cmocka_unit_test(a_stall_during_which_the_run_is_ended_is_not_missed),
         cmocka_unit_test(without_the_witness_only_switches_are_explained),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
