@@ -24,6 +24,10 @@ status=0
 SANITIZED=1 FILES=${FILES:-attach bad_input budget import live mount probes read record triggers views} \
     "$root/scripts/test.sh" "$build" || status=$?
 for finding in "$build"/finding.*; do
+    # libtracecmd can crash as it opens a damaged file, which is why it runs in a child (src/import/input.c).
+    if grep -sq '^SUMMARY: AddressSanitizer: SEGV .*libtracecmd' "$finding" && grep -q ' in tracecmd_open_fd ' "$finding"; then
+        continue
+    fi
     ! grep -sqv 'WARNING: AddressSanitizer failed to allocate' "$finding" || { head -40 "$finding" && status=1; }
 done
 exit "$status"
