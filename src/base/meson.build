@@ -1,0 +1,13 @@
+shared_sources += files(
+  'pages.c',
+)
+
+tool_sources += files(
+  'error.c',
+  'id_map.c',
+  'io.c',
+  'memory.c',
+  'name_table.c',
+  'parse.c',
+  'text.c',
+)

@@ -1,0 +1,6 @@
+cli_sources += files(
+  'disguise.c',
+  'open_files.c',
+  'server.c',
+  'tree.c',
+)

@@ -1,0 +1,17 @@
+tool_sources += files(
+  'calls.c',
+  'caveats.c',
+  'census.c',
+  'expression_evaluate.c',
+  'expression_parse.c',
+  'literals.c',
+  'live_trace.c',
+  'matching.c',
+  'narrow.c',
+  'printing.c',
+  'replay.c',
+  'stream.c',
+  'symbols.c',
+  'timeline.c',
+  'trace.c',
+)

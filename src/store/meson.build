@@ -1,0 +1,9 @@
+tool_sources += files(
+  'chunk_reader.c',
+  'chunk_writer.c',
+  'columns.c',
+  'history.c',
+  'longest_window.c',
+  'output_file.c',
+  'recorder.c',
+)

@@ -1,0 +1,20 @@
+shared_sources += files(
+  'bank.c',
+  'firing.c',
+  'instance.c',
+  'longest.c',
+  'mapping.c',
+  'members.c',
+  'settings.c',
+)
+
+tool_sources += files(
+  'change.c',
+  'clock.c',
+  'feed.c',
+  'growth.c',
+  'live.c',
+  'live_banks.c',
+  'live_instance.c',
+  'ring_reader.c',
+)
