@@ -28,6 +28,11 @@ test-kernel: all
 	@scripts/packages.sh kernel
 	@scripts/test_kernel.sh $(BUILD)
 
+test-wild:
+	@scripts/packages.sh build wild
+	@$(MAKE) --no-print-directory all
+	@tests/wild/run.sh $(BUILD) $(PROGRAMS)
+
 bench: all
 	@scripts/packages.sh bench
 	@bench/run.sh $(BUILD) $(SECTIONS)
@@ -52,4 +57,4 @@ deb:
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test test-sanitized test-kernel bench lint fuzz install deb clean
+.PHONY: all demo test test-sanitized test-kernel test-wild bench lint fuzz install deb clean

@@ -9,13 +9,15 @@ declare -A needs=(
     [test]="g++ clang lld mold libclang-rt-dev libc++-dev libc++abi-dev libunwind8 libboost-context-dev libjemalloc2
             bats libcmocka-dev duktape-dev googletest uftrace gdb valgrind procps bsdutils util-linux
             strace trace-cmd fuse3 linux-perf jq tmux libxml2-utils protobuf-compiler
-            cmake zsh man-db elfutils python3 sqlite3 redis-tools curl iproute2 rustc"
+            cmake zsh man-db elfutils python3 sqlite3 redis-tools curl iproute2 rustc
+            musl-tools luajit mono-runtime mono-mcs"
     [deb]="dpkg-dev"
     [kernel]="qemu-system-x86 busybox-static cpio"
     [bench]="g++ clang googletest duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
     [lint]="git clang clang-format clang-tidy shellcheck"
     [fuzz]="g++ clang libclang-rt-dev"
 )
+[[ " $* " != *" wild "* ]] || needs[wild]=$(sed 's/#.*//' "$(dirname "$0")/../tests/wild/packages.txt")
 
 if ! command -v dpkg-query >/dev/null; then
     echo "This is not Debian, so nothing is installed. scripts/packages.sh lists what '$*' needs." >&2
@@ -34,4 +36,4 @@ echo "Installing Debian packages: ${missing[*]}"
 as_root=(env DEBIAN_FRONTEND=noninteractive)
 ((EUID == 0)) || as_root=(sudo "${as_root[@]}")
 "${as_root[@]}" apt-get update -qq
-"${as_root[@]}" apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+"${as_root[@]}" apt-get -o DPkg::Lock::Timeout=900 install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
