@@ -3,6 +3,7 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 FUZZ_SECONDS ?= 600
+SAFETY_FILES = safety $(basename $(notdir $(wildcard tests/harm*.bats)))
 
 all:
 	@scripts/packages.sh build
@@ -27,6 +28,15 @@ test-sanitized:
 test-kernel: all
 	@scripts/packages.sh kernel
 	@scripts/test_kernel.sh $(BUILD)
+
+test-sid:
+	@scripts/packages.sh root
+	@FILES="$(or $(FILES),$(SAFETY_FILES))" scripts/test_sid.sh $(BUILD)
+
+test-flags:
+	@scripts/packages.sh build test
+	@mkdir -p $(BUILD)
+	@FILES="$(or $(FILES),$(SAFETY_FILES))" scripts/test_flags.sh $(BUILD) $(FLAGS)
 
 test-wild:
 	@scripts/packages.sh build wild
@@ -57,4 +67,4 @@ deb:
 clean:
 	rm -rf $(BUILD)
 
-.PHONY: all demo test test-sanitized test-kernel test-wild bench lint fuzz install deb clean
+.PHONY: all demo test test-sanitized test-kernel test-sid test-flags test-wild bench lint fuzz install deb clean

@@ -11,6 +11,7 @@ declare -A needs=(
             strace trace-cmd fuse3 linux-perf jq tmux libxml2-utils protobuf-compiler
             cmake zsh man-db elfutils python3 sqlite3 redis-tools curl iproute2 rustc
             musl-tools luajit mono-runtime mono-mcs"
+    [root]="debootstrap"
     [deb]="dpkg-dev"
     [kernel]="qemu-system-x86 busybox-static cpio"
     [bench]="g++ clang googletest duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
