@@ -364,3 +364,8 @@ memory_of() {
         wait $!
     done
 }
+
+@test "a thread that gives up on the fork lock leaves it to its holder" {
+    SITES='' compile gcc live/fork_lock.c fork_lock -D_GNU_SOURCE -I"$ROOT/src" -I"$ROOT/include" "$ROOT/src/runtime/turn.c"
+    ./fork_lock
+}

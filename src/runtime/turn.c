@@ -6,21 +6,38 @@
 #define MOST_NAPS 2000
 #define NAP_NS 100000
 
-static uint32_t is_taken;
+static void *holder;     /* its thread pointer */
+static uint32_t nesting; /* only the holder touches it */
 static bool has_loader_lock;
 
 void turn_take(void)
 {
-    for (int nap = 0; nap < MOST_NAPS && !LOAD(runtime.confined); nap += !LOAD(has_loader_lock)) {
-        if (REPLACE_IF(is_taken, false, true))
-            return;
-        runtime_nap(NAP_NS);
+    void *self = __builtin_thread_pointer();
+    if (LOAD(holder) == self) {
+        nesting++;
+        return;
     }
+    /* The exchange of `holder` pairs with the store in turn_end(). */
+    for (int nap = 0; !REPLACE_IF(holder, NULL, self) && nap < MOST_NAPS && !LOAD(runtime.confined);
+         nap += !LOAD(has_loader_lock))
+        runtime_nap(NAP_NS);
 }
 
 void turn_end(void)
 {
-    STORE_RELEASE(is_taken, false);
+    if (LOAD(holder) != __builtin_thread_pointer())
+        return;
+    if (nesting)
+        nesting--;
+    else
+        STORE_RELEASE(holder, NULL);
+}
+
+void turn_reset(void)
+{
+    holder = NULL;
+    nesting = 0;
+    has_loader_lock = false;
 }
 
 void turn_note_loader_lock(bool is_held)

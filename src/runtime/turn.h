@@ -1,13 +1,17 @@
 /*
- * A child forked during an update of the modules would inherit the loader's lock held, so updates and forks
- * take turns. The wait is bounded, because the other side may itself be waiting for a lock of this thread's.
+ * The fork lock. A child forked during an update of the modules would inherit the loader's lock held, so
+ * updates and forks exclude each other. The wait is bounded, because the other side may itself be waiting for
+ * a lock of this thread's; the caller then goes on without the lock.
  */
 #pragma once
 
 #include "base/base.h"
 
+/* It nests, and makes no system call unless another thread holds the lock. */
 void turn_take(void);
-/* Also for the child of a fork. */
+/* Does nothing if the matching turn_take() gave up. */
 void turn_end(void);
-/* Whoever has the turn and that lock is waiting for nobody, so others wait for as long as it takes. */
+/* For the child of a fork, in which the holder may not exist. */
+void turn_reset(void);
+/* An update that holds the loader's lock too waits for no other thread, so others then wait without bound. */
 void turn_note_loader_lock(bool is_held);

@@ -1,0 +1,49 @@
+/* Runs the runtime's fork lock with naps that are counted rather than slept. */
+#include "program.h"
+#include "runtime/lock.h"
+#include "runtime/runtime.h"
+#include "runtime/turn.h"
+
+#include <pthread.h>
+
+struct runtime runtime;
+static unsigned naps;
+
+void runtime_nap(uint64_t ns)
+{
+    (void)ns;
+    naps++;
+}
+
+static void *take_and_end(void *unused)
+{
+    turn_take();
+    turn_end();
+    return unused;
+}
+
+static bool another_thread_waits(void)
+{
+    pthread_t thread;
+    naps = 0;
+    CHECK(pthread_create(&thread, NULL, take_and_end, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    return naps;
+}
+
+int main(void)
+{
+    turn_take();
+    /* The first gives up, and must leave the lock held for the second. */
+    CHECK(another_thread_waits() && another_thread_waits());
+    runtime.confined = true;
+    CHECK(!another_thread_waits());
+    runtime.confined = false;
+    take_and_end(NULL);
+    CHECK(!naps && another_thread_waits());
+    turn_end();
+    CHECK(!another_thread_waits());
+    turn_take();
+    turn_reset();
+    CHECK(!another_thread_waits());
+    return 0;
+}
