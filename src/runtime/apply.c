@@ -1,3 +1,11 @@
+/*
+ * Hooks read an instance's settings without a lock, so the copy in force is never written. A change fills the
+ * instance's other copy, and publishes that with one store.
+ *
+ * A hook that stays preempted from one change into the next can still see its copy being refilled. That is
+ * harmless: the copies are never unmapped, settings_copy() stores only values that it has checked, hooks
+ * follow no pointer in them, and a trigger fires only if its id is the one that the trail has for its slot.
+ */
 #include "runtime/apply.h"
 
 #include "base/pages.h"
@@ -23,6 +31,46 @@ static uint64_t frames_hash;
 static uint64_t patches_hash;
 static bool patches_are_stale;
 static uint32_t applied_budget;
+/* Likewise: each instance's copy that is not in force, and the first failure of the change at hand. */
+static struct settings *spare_settings[INSTANCE_LIMIT];
+static enum apply_status first_failure;
+
+void apply_note_failure(enum apply_status status)
+{
+    first_failure = first_failure ? first_failure : status;
+}
+
+/* NULL if there is no memory for it. */
+static struct settings *spare_of(unsigned index)
+{
+    if (!spare_settings[index])
+        spare_settings[index] = pages_create(sizeof(struct settings));
+    return spare_settings[index];
+}
+
+static void publish_spare(unsigned index)
+{
+    struct settings *retired = runtime.instances[index].settings;
+    /* Hooks reach the copy's fields through their load of `settings`. */
+    STORE_RELEASE(runtime.instances[index].settings, spare_settings[index]);
+    spare_settings[index] = retired;
+}
+
+static void take_settings(unsigned index)
+{
+    struct joined_instance *instance = &runtime.instances[index];
+    struct settings *spare = spare_of(index);
+    if (!spare) {
+        apply_note_failure(APPLY_NO_MEMORY);
+        return;
+    }
+    instance->version = trail_read_settings(&runtime.trail, index, spare);
+    if (!instance->version)
+        return;
+    publish_spare(index);
+    if (runtime.joined)
+        prefault(spare, offsetof(struct settings, globs));
+}
 
 /* Only a process without rseq needs the whole pool, and so gives it its memory. */
 static bool map_bank(struct bank *bank, int fd, struct bank_place place)
@@ -98,13 +146,8 @@ static const struct joined_banks *make_banks(int fd, const struct joined_instanc
 static void update_instance(unsigned index, int fd)
 {
     struct joined_instance *instance = &runtime.instances[index];
-    if (LOAD(instance->head->version) != instance->version) {
-        struct settings *settings = instance->settings ? instance->settings : pages_create(sizeof *settings);
-        if (!settings)
-            return;
-        instance->version = trail_read_settings(&runtime.trail, index, settings);
-        STORE_RELEASE(instance->settings, settings);
-    }
+    if (LOAD(instance->head->version) != instance->version)
+        take_settings(index);
     const struct joined_banks *banks = lacks_bank(instance) ? make_banks(fd, instance) : NULL;
     if (!banks)
         return;
@@ -124,6 +167,8 @@ static void update_profile(int fd, struct profile_place place)
     struct profile_table *table = totals ? heap_take(sizeof *table) : NULL;
     if (table)
         *table = (struct profile_table){place, totals};
+    else
+        apply_note_failure(APPLY_NO_MEMORY);
     STORE_RELEASE(runtime.profile, table);
 }
 
@@ -237,13 +282,21 @@ static void apply_under_lock(void *context)
 static void apply_no_settings(void *context)
 {
     (void)context;
-    for (struct joined_instance *instance = runtime.instances; instance < runtime.instances + INSTANCE_LIMIT;
-         instance++) {
-        if (!instance->settings)
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        struct settings *in_force = runtime.instances[index].settings;
+        if (!in_force)
             continue;
-        instance->settings->bank.serial = 0;
-        instance->settings->tracer = TRACER_NOP;
-        instance->settings->profiling = instance->settings->traces_stack_use = instance->settings->budget = 0;
+        /* Leaving cannot fail. Without memory for a copy, hooks see these words clear one by one. */
+        struct settings *settings = spare_of(index) ? spare_settings[index] : in_force;
+        if (settings != in_force)
+            settings_copy(settings, in_force);
+        STORE(settings->bank.serial, 0);
+        STORE(settings->tracer, TRACER_NOP);
+        STORE(settings->profiling, 0);
+        STORE(settings->traces_stack_use, 0);
+        STORE(settings->budget, 0);
+        if (settings != in_force)
+            publish_spare(index);
     }
     update_function_mode(-1);
     STORE(runtime.profile, NULL);
@@ -261,20 +314,28 @@ void apply_nothing(void)
     modules_apply();
 }
 
-bool apply_changes(void)
+enum apply_status apply_settings(void)
 {
     runtime_lock();
-    runtime_work_aside(apply_under_lock, NULL);
+    first_failure = APPLY_DONE;
+    if (!runtime_work_aside(apply_under_lock, NULL))
+        apply_note_failure(APPLY_NO_MEMORY);
     bool repatch = patches_are_stale;
     runtime_unlock();
     if (repatch)
         modules_apply();
     runtime_lock();
     /* Not before now: the child of a fork in between has to do it again. */
-    patches_are_stale = false;
-    bool has_rings = true;
+    patches_are_stale &= first_failure != APPLY_DONE;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
-        has_rings &= !lacks_bank(&runtime.instances[index]);
+        if (lacks_bank(&runtime.instances[index]))
+            apply_note_failure(APPLY_NO_RINGS);
+    enum apply_status status = first_failure;
     runtime_unlock();
-    return has_rings;
+    return status;
+}
+
+bool apply_changes(void)
+{
+    return apply_settings() == APPLY_DONE;
 }

@@ -11,14 +11,25 @@ enum member_state {
     MEMBER_HAS_LEFT, /* but for a few jumps, switched off, that only a stop can remove */
 };
 
+/* A process's answer to a change. With any but the first, it tries again at the next change. */
+enum apply_status {
+    APPLY_DONE,
+    APPLY_NO_RINGS,
+    APPLY_NO_MEMORY,
+    APPLY_NO_PATCHES, /* its code cannot be made writable */
+};
+
 struct member {
     uint32_t owner;   /* as for a slot; 0 if it is free */
     uint32_t thread;  /* its control thread, which ends at an exec too; 0 while there is none */
-    uint32_t applied; /* the generation that is in force there */
+    uint32_t applied; /* the generation that it has answered */
     uint8_t state;
     uint8_t must_leave;
-    uint8_t lacks_rings; /* it could not map an instance's bank */
-    uint8_t is_late;     /* a writer has given up on it; nobody waits for it again until it has answered */
+    union {
+        uint8_t status; /* enum apply_status; published by the store to `applied` */
+        uint8_t lacks_rings;
+    };
+    uint8_t is_late; /* a writer has given up on it; nobody waits for it again until it has answered */
     uint32_t is_attached;
 };
 

@@ -8,25 +8,50 @@ static void copy_text(char *to, const char *from, size_t size)
     to[length] = '\0';
 }
 
+static void copy_trigger(struct trigger *to, const struct trigger *from)
+{
+    struct trigger trigger;
+    __builtin_memcpy(&trigger, from, sizeof trigger);
+    trigger.action %= TRIGGER_ACTION_COUNT;
+    __builtin_memcpy(to, &trigger, sizeof trigger);
+}
+
+/* Copies the members from `first` up to `next`. */
+#define COPY_MEMBERS(to, from, first, next)                                                                  \
+    __builtin_memcpy((char *)(to) + offsetof(struct settings, first),                                        \
+                     (const char *)(from) + offsetof(struct settings, first),                                \
+                     offsetof(struct settings, next) - offsetof(struct settings, first))
+
+/* A value that serves as an index is checked before it is stored, since a late hook may be reading `to`. */
 void settings_copy(struct settings *to, const struct settings *from)
 {
-    __builtin_memcpy(to, from, offsetof(struct settings, globs));
+    COPY_MEMBERS(to, from, name, last_bank);
     to->name[INSTANCE_NAME_BYTES - 1] = '\0';
-    to->tracer = to->tracer < TRACER_COUNT ? to->tracer : TRACER_NOP;
-    to->clock = to->clock < TRACE_CLOCK_COUNT ? to->clock : TRACE_CLOCK_LOCAL;
-    to->spare_banks = (uint32_t)min_u64(to->spare_banks, BANK_SET_LIMIT - 1);
-    to->last_bank %= BANK_SET_LIMIT;
-    to->hwlat.mode %= HWLAT_MODE_COUNT;
-    to->hwlat.method %= HWLAT_METHOD_COUNT;
+    STORE(to->last_bank, LOAD(from->last_bank) % BANK_SET_LIMIT);
+    STORE(to->spare_banks, (uint32_t)min_u64(LOAD(from->spare_banks), BANK_SET_LIMIT - 1));
+    COPY_MEMBERS(to, from, bank_set, tracer);
+    uint32_t tracer = LOAD(from->tracer);
+    uint32_t clock = LOAD(from->clock);
+    STORE(to->tracer, tracer < TRACER_COUNT ? tracer : TRACER_NOP);
+    STORE(to->clock, clock < TRACE_CLOCK_COUNT ? clock : TRACE_CLOCK_LOCAL);
+    COPY_MEMBERS(to, from, options, triggers);
+    for (unsigned slot = 0; slot < TRIGGER_LIMIT; slot++)
+        copy_trigger(&to->triggers[slot], &from->triggers[slot]);
+    struct hwlat_settings hwlat;
+    __builtin_memcpy(&hwlat, &from->hwlat, sizeof hwlat);
+    hwlat.mode %= HWLAT_MODE_COUNT;
+    hwlat.method %= HWLAT_METHOD_COUNT;
+    __builtin_memcpy(&to->hwlat, &hwlat, sizeof hwlat);
     FOR_EACH_SLOT (slot, settings_triggers(to)) {
         struct trigger_text *text = &to->trigger_texts[slot];
-        to->triggers[slot].action %= TRIGGER_ACTION_COUNT;
         copy_text(text->subject, from->trigger_texts[slot].subject, sizeof text->subject);
         copy_text(text->target, from->trigger_texts[slot].target, sizeof text->target);
         copy_text(text->filter, from->trigger_texts[slot].filter, sizeof text->filter);
     }
-    for (int list = 0; list < PID_LIST_COUNT; list++)
-        to->pids[list].count = (uint32_t)min_u64(to->pids[list].count, PID_LIST_LIMIT);
+    for (int list = 0; list < PID_LIST_COUNT; list++) {
+        __builtin_memcpy(to->pids[list].tids, from->pids[list].tids, sizeof to->pids[list].tids);
+        STORE(to->pids[list].count, (uint32_t)min_u64(LOAD(from->pids[list].count), PID_LIST_LIMIT));
+    }
     for (int list = 0; list < GLOB_LIST_COUNT; list++)
         copy_text(to->globs[list], from->globs[list], GLOB_LIST_BYTES);
     copy_text(to->probes, from->probes, PROBE_LIST_BYTES);
