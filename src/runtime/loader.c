@@ -74,6 +74,12 @@ static void *find_symbol(const struct link_map *module, const char *name)
     return symbol ? (void *)(module->l_addr + symbol->st_value) : NULL;
 }
 
+void *loader_libc(const char *name)
+{
+    loader_init();
+    return find_symbol(loader.libc, name);
+}
+
 struct definition loader_find(const char *name)
 {
     struct definition definition = {0};
@@ -153,6 +159,7 @@ static void use_shared_libc(const struct link_map *libc)
         WRAPPED_FUNCTIONS(X)
 #undef X
     };
+    loader.libc = libc;
     loader.iterate_modules = find_symbol(libc, "dl_iterate_phdr");
     loader.thread_clock = find_symbol(libc, "pthread_getcpuclockid");
     loader.set_specific = find_symbol(libc, "pthread_setspecific");

@@ -38,6 +38,7 @@ struct loader {
     int (*getcpu)(unsigned *cpu, unsigned *node, void *unused);
     const unsigned *thread_count; /* libc's own; may be NULL */
     int (*set_action)(int number, const struct sigaction *action, struct sigaction *old);
+    const struct link_map *libc; /* NULL in a static program */
     const struct link_map *first_module;
     size_t first_module_count; /* those that the program started with; every module can see them */
     const char *own_path;
@@ -49,6 +50,9 @@ struct loader {
 extern struct loader loader;
 
 void loader_init(void);
+
+/* libc's own definition, past sanitizers and other wrappers; NULL in a static program. It takes no lock. */
+void *loader_libc(const char *name);
 
 /* A value in the module's dynamic section, or what it points at; 0 if it has none. */
 uint64_t loader_number(const struct link_map *module, Elf64_Sxword tag);
