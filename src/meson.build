@@ -12,17 +12,28 @@ endforeach
 runtime_sources += shared_sources
 tool_sources += shared_sources
 
+# The inline assembly is in AT&T's syntax, whatever CFLAGS asks for.
+own_arguments = ['-masm=att']
+
 # Hooks run between any two instructions of the program: no vector registers, and no calls that the compiler
-# makes up. The runtime must not be traceable itself.
-runtime_arguments = [
+# makes up. The runtime must not be traceable itself. These follow CFLAGS, and undo what distributions put there.
+runtime_arguments = own_arguments + [
   '-mgeneral-regs-only',
   '-fno-stack-protector',
   '-fpatchable-function-entry=0',
   '-fasynchronous-unwind-tables',
+  # A definition made with -Wp reaches the preprocessor after every plain -U.
   '-U_FORTIFY_SOURCE',
+  '-Wp,-U_FORTIFY_SOURCE',
   '-fno-builtin',
+  # With exceptions, a cleanup attribute needs libgcc_s.
+  '-fno-exceptions',
+  # Link-time optimization would compile it again, with the linker's flags.
+  '-fno-lto',
+  # Some programs test their memory by overwriting every anonymous mapping, so variables stay in the file's.
+  '-fno-zero-initialized-in-bss',
   '-ftls-model=initial-exec',
-] + cc.get_supported_arguments('-fno-tree-loop-distribute-patterns')
+] + cc.get_supported_arguments('-fno-tree-loop-distribute-patterns', '-fno-non-call-exceptions')
 
 runtime_exports = files('runtime/exports.map')
 runtime_link_arguments = [
@@ -30,7 +41,7 @@ runtime_link_arguments = [
   '-Wl,-z,now,-z,nodelete,-z,noexecstack,-Bsymbolic-functions,--exclude-libs,ALL',
 ]
 
-tool_arguments = [
+tool_arguments = own_arguments + [
   '-DRUNTIME_FROM_BINDIR="../@0@"'.format(get_option('libdir')),
   '-DCOMMAND_FROM_LIBDIR="@0@"'.format(up_from_libdir + get_option('bindir')),
 ]
@@ -44,6 +55,8 @@ tools_library = static_library('ftrail-tools', tool_sources,
   gnu_symbol_visibility: 'hidden',
   dependencies: tool_dependencies)
 tools = declare_dependency(
+  compile_args: own_arguments,
+  link_args: own_arguments,
   include_directories: source_root,
   dependencies: tool_dependencies,
   link_with: tools_library)
