@@ -9,6 +9,7 @@ foreach folder : ['attach', 'base', 'cli', 'control', 'import', 'mount', 'read',
                   'store', 'trail', 'views']
   subdir(folder)
 endforeach
+cli_sources += files('cli/untraced.c')
 runtime_sources += shared_sources
 tool_sources += shared_sources
 
@@ -30,8 +31,6 @@ runtime_arguments = own_arguments + [
   '-fno-exceptions',
   # Link-time optimization would compile it again, with the linker's flags.
   '-fno-lto',
-  # Some programs test their memory by overwriting every anonymous mapping, so variables stay in the file's.
-  '-fno-zero-initialized-in-bss',
   '-ftls-model=initial-exec',
 ] + cc.get_supported_arguments('-fno-tree-loop-distribute-patterns', '-fno-non-call-exceptions')
 

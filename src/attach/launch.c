@@ -88,6 +88,16 @@ static void prepend_to_variable(const char *name, const char *value)
 }
 
 /* Returns the errno of its failure. */
+static int execute(const struct launch *launch)
+{
+    /* Ignoring a signal drops a pending one, which this command's own writes may have raised. */
+    signal(SIGXFSZ, signal(SIGXFSZ, SIG_IGN));
+    sigaction(SIGCHLD, &launch->child_action, NULL);
+    sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
+    execvp(launch->program, launch->arguments);
+    return errno;
+}
+
 static int become_program(const struct launch *launch, const struct live_trail *live)
 {
     setenv(TRAIL_NAME_VARIABLE, live->name, true);
@@ -98,10 +108,7 @@ static int become_program(const struct launch *launch, const struct live_trail *
     /* AddressSanitizer wants to be loaded first so that it gets malloc, which the runtime leaves alone. */
     prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
     feed_introduce(live);
-    sigaction(SIGCHLD, &launch->child_action, NULL);
-    sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
-    execvp(launch->program, launch->arguments);
-    return errno;
+    return execute(launch);
 }
 
 static int link_runtime(struct launch *launch, const struct live_trail *live, struct error *error)
@@ -129,6 +136,11 @@ int launch_become(struct launch *launch, const struct live_trail *live, struct e
     return result < 0 ? result : cannot_run(launch, become_program(launch, live), error);
 }
 
+int launch_become_untraced(const struct launch *launch, struct error *error)
+{
+    return cannot_run(launch, execute(launch), error);
+}
+
 pid_t launch_start(struct launch *launch, const struct live_trail *live, struct error *error)
 {
     if (link_runtime(launch, live, error) < 0)
@@ -138,6 +150,8 @@ pid_t launch_start(struct launch *launch, const struct live_trail *live, struct 
         return FAIL(error, errno, "cannot make a pipe: %s", strerror(errno));
     AUTO_CLOSE int reading = report[0];
     pid_t pid = fork();
+    if (pid == 0 && launch->prepare_child)
+        launch->prepare_child();
     int failure = pid == 0 ? become_program(launch, live) : errno;
     if (pid == 0) {
         write_all(report[1], &failure, sizeof failure);

@@ -10,6 +10,7 @@ struct launch {
     char program[PATH_MAX];
     char runtime[PATH_MAX];
     char link[PATH_MAX + TRAIL_NAME_MAX + 16]; /* to the runtime, if LD_PRELOAD cannot spell its path */
+    void (*prepare_child)(void); /* may be NULL; launch_start() calls it in the child, before the exec */
     /* What the program inherits, whatever the caller has changed since launch_init(). */
     sigset_t signal_mask;
     struct sigaction child_action;
@@ -26,5 +27,7 @@ int launch_init(struct launch *launch, char *const *arguments, struct error *err
 
 /* Becomes the program. It returns only if that fails. */
 int launch_become(struct launch *launch, const struct live_trail *live, struct error *error);
+/* The same, with the environment as it is. */
+int launch_become_untraced(const struct launch *launch, struct error *error);
 /* Returns the child's pid once its exec has succeeded. */
 pid_t launch_start(struct launch *launch, const struct live_trail *live, struct error *error);

@@ -1,5 +1,6 @@
 #include "attach/launch.h"
 #include "cli/selection.h"
+#include "cli/untraced.h"
 
 static int run(int argc, char **argv)
 {
@@ -20,6 +21,7 @@ static int run(int argc, char **argv)
     int result = launch_init(&launch, argv + optind, &error);
     if (result < 0)
         return fail_with(status_for_launch(result), &error);
+    run_untraced_if_limited(&launch, false);
     struct live_trail live;
     int status = selection_open_trail(&selection, name, launch.program, &live);
     if (status)
