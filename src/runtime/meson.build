@@ -35,6 +35,7 @@ runtime_sources += files(
   'publish.c',
   'sites.c',
   'stack/expression.c',
+  'stack/loaded_rules.c',
   'stack/stack_records.c',
   'stack/walk.c',
   'stubs.c',
@@ -56,5 +57,6 @@ runtime_sources += files(
   'x86_64/stubs.S',
   'x86_64/thunks.S',
   'x86_64/unwind.c',
+  'x86_64/vectors.c',
   'x86_64/wrappers.S',
 )

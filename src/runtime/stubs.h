@@ -25,10 +25,7 @@ struct stub {
 
 /* Stubs are linked by the offset of their code. The first is never used, so 0 ends a chain. */
 struct stub_table {
-    union {
-        uint8_t unwind_skew;
-        struct stub stubs[STUB_COUNT];
-    };
+    _Alignas(PAGE_BYTES) struct stub stubs[STUB_COUNT];
     uint32_t buckets[1 << STUB_BUCKET_BITS];
     uint32_t used;
 };

@@ -8,6 +8,7 @@
 #include "runtime/loader.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
+#include "runtime/x86_64/vectors.h"
 
 #include <string.h>
 #include <sys/prctl.h>
@@ -40,7 +41,7 @@ uint32_t thread_libc_tid(void)
 {
     /* A thread's CPU clock is numbered after it, and asking for that makes no system call. */
     clockid_t clock = 0;
-    loader.thread_clock((pthread_t)__builtin_thread_pointer(), &clock);
+    KEEPING_VECTORS(loader.thread_clock((pthread_t)__builtin_thread_pointer(), &clock));
     return (uint32_t)~clock >> 3;
 }
 
@@ -124,7 +125,7 @@ static void start(struct thread *thread)
     /* glibc puts a thread's descriptor at the top of its stack. */
     thread->stack_top = is_main ? runtime.main_stack_top : (uintptr_t)__builtin_thread_pointer();
     if (threads.has_end_key)
-        loader.set_specific(threads.end_key, &threads);
+        KEEPING_VECTORS(loader.set_specific(threads.end_key, &threads));
     claim_slot(thread);
 }
 

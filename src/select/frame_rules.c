@@ -13,6 +13,8 @@ enum pointer_encoding {
     POINTER_FROM_ITSELF = 0x10,
     POINTER_FROM_INDEX = 0x30,
     POINTER_BASE_MASK = 0x70,
+    POINTER_INDIRECT = 0x80,
+    POINTER_ABSENT = 0xff,
 };
 
 enum instruction {
@@ -50,6 +52,7 @@ struct machine {
     uint64_t code_step;
     int64_t data_step;
     uint8_t encoding;
+    uint8_t data_encoding;
     bool has_augmentation;
     uintptr_t location;
     struct rule_row initial;
@@ -62,10 +65,11 @@ static uintptr_t take_pointer(struct cursor *cursor, uint8_t encoding)
     uintptr_t base = (encoding & POINTER_BASE_MASK) == POINTER_FROM_ITSELF ? (uintptr_t)cursor->at : 0;
     unsigned size = encoding & POINTER_SIZE_MASK;
     cursor->failed |= size > 4 || (encoding & POINTER_BASE_MASK) > POINTER_FROM_ITSELF;
-    if (size == POINTER_LEB128)
-        return base + cursor_leb128(cursor, encoding & POINTER_SIGNED);
-    return base + cursor_integer(cursor, size == POINTER_WORD || size > 4 ? 8 : 1U << (size - 1),
-                                 encoding & POINTER_SIGNED);
+    uintptr_t value = size == POINTER_LEB128
+                          ? cursor_leb128(cursor, encoding & POINTER_SIGNED)
+                          : cursor_integer(cursor, size == POINTER_WORD || size > 4 ? 8 : 1U << (size - 1),
+                                           encoding & POINTER_SIGNED);
+    return value ? base + value : 0;
 }
 
 static struct cursor rest_from(const struct unwind_tables *tables, uintptr_t at)
@@ -129,9 +133,12 @@ static bool read_common_entry(struct machine *machine, struct cursor *common)
         machine->rules->is_signal_frame |= *letters == 'S';
         if (*letters == 'R')
             machine->encoding = encoding;
+        else if (*letters == 'L')
+            machine->data_encoding = encoding;
         else if (*letters == 'P')
-            take_pointer(&data, encoding);
-        else if (*letters != 'L' && *letters != 'S')
+            machine->rules->handler = (struct frame_handler){.personality = take_pointer(&data, encoding),
+                                                             .is_indirect = encoding & POINTER_INDIRECT};
+        else if (*letters != 'S')
             return false;
     }
     return !common->failed && !data.failed;
@@ -217,7 +224,7 @@ static void carry_out(struct machine *machine, struct cursor *code, unsigned ins
             *row = machine->remembered[--machine->remembered_count];
         break;
     case CFA_ARGUMENTS_SIZE:
-        cursor_leb128(code, false);
+        machine->rules->handler.argument_bytes = (uint32_t)cursor_leb128(code, false);
         break;
     default:
         code->failed |= instruction != CFA_NOP;
@@ -251,16 +258,23 @@ bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, str
     struct machine machine;
     machine.rules = rules;
     machine.encoding = POINTER_WORD;
+    machine.data_encoding = POINTER_ABSENT;
     machine.remembered_count = 0;
     machine.initial = rules->row;
     struct cursor common = open_entry(tables, (uintptr_t)entry.at - sizeof distance - distance);
     if (!read_common_entry(&machine, &common))
         return false;
     machine.location = take_pointer(&entry, machine.encoding);
+    rules->function_start = machine.location - tables->bias;
     uintptr_t end = machine.location + take_pointer(&entry, machine.encoding & ~POINTER_BASE_MASK);
     if (address < machine.location || address >= end || !run(&machine, common, address))
         return false;
-    cursor_take(&entry, machine.has_augmentation ? cursor_leb128(&entry, false) : 0);
+    size_t data_bytes = machine.has_augmentation ? cursor_leb128(&entry, false) : 0;
+    const void *data = cursor_take(&entry, data_bytes);
+    if (data && machine.data_encoding != POINTER_ABSENT) {
+        struct cursor pointer = cursor_over(data, data_bytes);
+        rules->handler.language_data = take_pointer(&pointer, machine.data_encoding);
+    }
     machine.initial = rules->row;
     bool is_understood = run(&machine, entry, address);
     rules->function_end = end - tables->bias;

@@ -25,11 +25,21 @@ struct rule_row {
     struct rule registers[DWARF_REGISTERS];
 };
 
+/* What an exception needs at this address. It holds only for tables that are in memory. */
+struct frame_handler {
+    uintptr_t personality; /* 0 if the frame has none */
+    bool is_indirect;      /* `personality` is where the routine's address is kept */
+    uint32_t argument_bytes;
+    uintptr_t language_data;
+};
+
 struct frame_rules {
     struct rule_row row;
     const uint8_t *base;
     uintptr_t valid_until; /* the next address that may have other rules */
+    uintptr_t function_start;
     uintptr_t function_end;
+    struct frame_handler handler;
     bool is_signal_frame; /* the caller was interrupted, and made no call */
 };
 

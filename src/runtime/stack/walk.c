@@ -1,6 +1,7 @@
 #include "runtime/stack/walk.h"
 
 #include "runtime/patch/unwinding.h"
+#include "runtime/stack/loaded_rules.h"
 #include "runtime/stack/unwinder.h"
 #include "runtime/stacks.h"
 #include "runtime/stubs.h"
@@ -92,30 +93,13 @@ static bool is_in_runtime(uintptr_t address)
     return address >= (uintptr_t)__ehdr_start && address < (uintptr_t)_end && !runtime.is_in_program;
 }
 
-/* `module` is where the last lookup ended. The loader's takes no lock, but copies with vector registers. */
-static bool find_rules(struct dl_find_object *module, uintptr_t address, struct frame_rules *rules)
-{
-    if (address < (uintptr_t)module->dlfo_map_start || address >= (uintptr_t)module->dlfo_map_end) {
-        struct vector_registers vectors;
-        arch_save_vectors(&vectors);
-        int result = unwinding_find_object((void *)address, module);
-        arch_restore_vectors(&vectors);
-        if (result != 0)
-            return false;
-    }
-    /* The tables say how long they are. The loader's range is no bound: it may be that of the code alone. */
-    struct unwind_tables tables = {module->dlfo_eh_frame, {.end = (const uint8_t *)INTPTR_MAX}, 0};
-    return frame_rules_find(&tables, address, rules);
-}
-
 bool stack_walk(struct thread *thread, uintptr_t inner, unsigned skipped, frame_visitor *visit, void *context)
 {
     struct unwinder unwinder = {thread, .readable_page = (uintptr_t)&inner & ~(PAGE_BYTES - 1)};
     arch_capture_registers(unwinder.registers);
     uintptr_t *const next = &unwinder.registers[DWARF_RETURN_ADDRESS];
     uintptr_t *const stack_pointer = &unwinder.registers[DWARF_STACK_POINTER];
-    struct dl_find_object module;
-    module.dlfo_map_start = module.dlfo_map_end = NULL;
+    struct loaded_module module = {0};
     struct frame_rules rules = {.is_signal_frame = true};
     for (int steps = 0; *next && !unwinder.failed && steps < MOST_STEPS; steps++) {
         const struct stub *stub = stub_at(*next);
@@ -128,7 +112,7 @@ bool stack_walk(struct thread *thread, uintptr_t inner, unsigned skipped, frame_
         /* A return address may lie past its function's end, so it is looked up one byte earlier. */
         uintptr_t address = *next + rules.is_signal_frame;
         uintptr_t bottom = *stack_pointer;
-        unwinder.failed = !find_rules(&module, address - 1, &rules);
+        unwinder.failed = !loaded_rules_find(&module, address - 1, &rules);
         if (!unwinder.failed)
             leave_frame(&unwinder, &rules);
         if (inner && *stack_pointer <= inner)

@@ -111,24 +111,6 @@ static inline size_t arch_stub_frame_bytes(size_t offset)
     return offset >= 11 ? sizeof(uintptr_t) : 0;
 }
 
-/* Enough around code that uses no AVX, which leaves the registers' upper parts alone. */
-struct vector_registers {
-    uint8_t bytes[16][16];
-};
-
-#define FOR_EACH_VECTOR(instruction)                                                                         \
-    ".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n" instruction "\n.endr"
-
-static inline void arch_save_vectors(struct vector_registers *saved)
-{
-    __asm__ volatile(FOR_EACH_VECTOR("movups %%xmm\\n, \\n * 16(%0)") : : "r"(saved) : "memory");
-}
-
-static inline void arch_restore_vectors(const struct vector_registers *saved)
-{
-    __asm__ volatile(FOR_EACH_VECTOR("movups \\n * 16(%0), %%xmm\\n") : : "r"(saved) : "memory");
-}
-
 /* Copies forwards, without vector registers. */
 static inline void arch_copy(void *to, const void *from, size_t size)
 {

@@ -49,7 +49,6 @@ CHECK(SITE_CALLS, site, calls);
 CHECK(SITE_COUNTED_HOOK, site, counted_hook);
 CHECK(SITE_KEY, site, key);
 CHECK(STUB_KEY, stub, key);
-CHECK(STUB_SKEW, stub_table, unwind_skew);
 CHECK(STUB_BODY, stub, body);
 CHECK(STUB_RETURN, stub, return_address);
 CHECK(STUB_FUNCTION, stub, function);

@@ -8,7 +8,6 @@
 #define DW_OP_const1s 0x09
 #define DW_OP_const4u 0x0c
 #define DW_OP_dup 0x12
-#define DW_OP_swap 0x16
 #define DW_OP_and 0x1a
 #define DW_OP_minus 0x1c
 #define DW_OP_plus 0x22

@@ -62,15 +62,14 @@ const void *slot_write_tables(uint8_t *tables, const uint8_t *code, size_t size)
     const uint8_t bytes[END + 4] = {
         /* The index: its encodings, where the entries start, and its one pair. */
         1, 0x1b, 0x03, 0x3b, WORD(COMMON - 4), WORD(1), WORD(start), WORD(ENTRY),
-        /* The common entry. "S" makes the next frame's address exact, rather than a return address. */
-        WORD(ENTRY - COMMON - 4), WORD(0), 1, 'z', 'R', 'S', 0, 1, MINUS_8, RIP, 1, 0x1b, 0, 0,
+        /* The common entry. */
+        WORD(ENTRY - COMMON - 4), WORD(0), 1, 'z', 'R', 0, 1, MINUS_8, RIP, 1, 0x1b, 0, 0, 0,
         WORD(END - ENTRY - 4), WORD(ENTRY + 4 - COMMON), WORD(start - ENTRY - 8), WORD(size), 0,
-        /* libgcc tells frames apart by their address, so this one's has a skew, as a stub's has. */
-        DW_CFA_def_cfa_expression, 2, DW_OP_breg(RSP), 4,
-        DW_CFA_val_expression, RSP, 17, STACK_POINTER(size),
-        DW_CFA_val_expression, RIP, 22,
+        DW_CFA_def_cfa_expression, 17, STACK_POINTER(size),
+        /* One byte into the original instruction, since a return address is looked up one byte earlier. */
+        DW_CFA_val_expression, RIP, 24,
         DW_OP_breg(RIP), 0, DW_OP_const1s, (uint8_t)-SLOT_CODE_BYTES, DW_OP_and, DW_OP_plus_uconst, RESUME_OFFSET, DW_OP_deref,
-        READ_PLACE(size), DW_OP_const1s, PLACE_DISTANCE_MASK, DW_OP_and, DW_OP_minus,
+        READ_PLACE(size), DW_OP_const1s, PLACE_DISTANCE_MASK, DW_OP_and, DW_OP_minus, DW_OP_plus_uconst, 1,
     };
     // clang-format on
     _Static_assert(sizeof bytes <= SLOT_TABLES_BYTES, "the tables fit");

@@ -6,7 +6,7 @@
  *   46  the trampoline
  *   56  the address after the original instructions
  *
- * To an unwinder, a slot is a frame that has interrupted its function at the original of the instruction. So
+ * To an unwinder, a slot is a frame that its function has called from the original of the instruction. So
  * the function's own unwind rules and exception tables apply. Each byte of a slot has a *place* (moving.h),
  * from which one rule works that out.
  */

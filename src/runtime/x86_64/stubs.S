@@ -12,21 +12,14 @@
 #include "runtime/x86_64/macros.inc"
 #include "runtime/x86_64/offsets.h"
 
-/* libdw crashes on DW_OP_deref_size in the rule for a frame's address, and cannot branch to a rule's end. */
-#define READ_4_BYTES DW_OP_deref, DW_OP_const4u, 0xff, 0xff, 0xff, 0xff, DW_OP_and
-#define READ_BYTE DW_OP_deref, DW_OP_const4u, 0xff, 0, 0, 0, DW_OP_and
+/* libdw cannot branch to a rule's end. */
 #define BRANCH_TARGET DW_OP_plus_uconst, 0
 
 	.balign 4096
 FUNCTION stub_code
-	.cfi_personality 0x9b, stub_personality
-	/* The frame's address is %rsp plus the skew (see unwind.c), which lies at the start of the table. */
-	.cfi_escape DW_CFA_def_cfa_expression, 40, \
-		DW_OP_breg(RIP), 0, DW_OP_const1s, 0xf0, DW_OP_and, DW_OP_dup, DW_OP_dup, DW_OP_plus_uconst, 2, \
-		READ_4_BYTES, DW_OP_plus, DW_OP_swap, DW_OP_plus_uconst, 7, READ_4_BYTES, DW_OP_minus, \
-		DW_OP_plus_uconst, 6 + STUB_SKEW, READ_BYTE, DW_OP_breg(RSP), 0, DW_OP_plus
-	/* The caller's %rsp is ours, plus 8 once the slot is pushed. */
-	.cfi_escape DW_CFA_val_expression, RSP, 11, \
+	.cfi_personality 0x1b, stub_personality
+	/* The frame's address is the caller's %rsp, which is ours, plus 8 once the slot is pushed. */
+	.cfi_escape DW_CFA_def_cfa_expression, 11, \
 		DW_OP_breg(RSP), 0, DW_OP_breg(RIP), 0, DW_OP_lit(15), DW_OP_and, DW_OP_lit(11), DW_OP_ge, \
 		DW_OP_lit(3), DW_OP_shl, DW_OP_plus
 	/*
