@@ -66,9 +66,9 @@ static void catch_up(void)
 {
     /* Pairs with the writer's: either it sees this member, or this sees its change. */
     uint32_t generation = __atomic_load_n(&runtime.trail.header->generation, __ATOMIC_SEQ_CST);
-    bool has_rings = apply_changes();
+    enum apply_status status = apply_settings();
     if (control.member)
-        STORE(control.member->lacks_rings, !has_rings);
+        STORE(control.member->status, status);
     answer(generation);
 }
 

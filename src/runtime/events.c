@@ -1,5 +1,6 @@
 #include "runtime/events.h"
 
+#include "runtime/apply.h"
 #include "runtime/event_writers.h"
 #include "runtime/heap.h"
 #include "runtime/lock.h"
@@ -48,6 +49,7 @@ static bool keep_filter(const struct event *event, struct kept_filter *kept, str
         return true;
     if (text.length && !kept->pair && !(kept->pair = heap_take(2 * sizeof *kept->pair))) {
         publish_note("%s:%s is not filtered: out of memory", event->format.system, event->format.name);
+        apply_note_failure(APPLY_NO_MEMORY);
         return false;
     }
     kept->hash = hash;
@@ -69,6 +71,7 @@ static bool update_extras(struct event *event, unsigned instance, bool is_enable
     struct event_extras *extras = event->extras[instance];
     if (!extras && !(extras = event->extras[instance] = heap_take(sizeof *extras))) {
         publish_note("%s:%s fires no triggers: out of memory", event->format.system, event->format.name);
+        apply_note_failure(APPLY_NO_MEMORY);
         return false;
     }
     FOR_EACH_SLOT (slot, triggers) {

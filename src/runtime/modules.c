@@ -8,6 +8,7 @@
 #include "runtime/modules.h"
 
 #include "base/pages.h"
+#include "runtime/apply.h"
 #include "runtime/control_thread.h"
 #include "runtime/imports.h"
 #include "runtime/loader.h"
@@ -290,7 +291,8 @@ static int apply_under_lock(struct dl_phdr_info *first, size_t size, void *conte
 {
     (void)size, (void)context;
     runtime_lock();
-    runtime_work_aside(apply_to_known, first);
+    if (!runtime_work_aside(apply_to_known, first))
+        apply_note_failure(APPLY_NO_MEMORY);
     runtime_unlock();
     return 1;
 }

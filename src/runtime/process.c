@@ -75,7 +75,7 @@ static void after_fork_in_child(void)
 {
     runtime_lock_reset();
     probes_after_fork_in_child();
-    turn_end();
+    turn_reset();
     if (!runtime.joined)
         return;
     /* Emulators accept MADV_WIPEONFORK and ignore it. */

@@ -5,6 +5,7 @@
  */
 #include "runtime/patch/jumps.h"
 
+#include "runtime/apply.h"
 #include "runtime/patch/module_memory.h"
 #include "runtime/publish.h"
 #include "runtime/runtime.h"
@@ -38,9 +39,13 @@ static void switch_gates(struct patch_area *area, bool may_be_on)
     bool differs = false;
     FOR_EACH_SITE (site, area)
         differs |= site->gate && slot_is_on(site->gate) != (may_be_on && site->choice);
-    /* Where that is refused, a gate that stays open leads to a hook that does nothing. */
-    if (!differs || mprotect(area->code, area->code_bytes, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
+    if (!differs)
         return;
+    /* Where that is refused, a gate that stays open leads to a hook that does nothing. */
+    if (mprotect(area->code, area->code_bytes, PROT_READ | PROT_WRITE | PROT_EXEC) < 0) {
+        apply_note_failure(APPLY_NO_PATCHES);
+        return;
+    }
     FOR_EACH_SITE (site, area)
         if (site->gate)
             slot_switch(site->gate, may_be_on && site->choice);
@@ -116,9 +121,11 @@ static void follow(const struct dl_phdr_info *loaded, struct switching switching
     FOR_EACH_SITE (site, switching.area)
         differs |= is_due(site, switching.removes);
     int result = differs ? change_code(loaded, switch_jumps, &switching) : 0;
-    if (result < 0)
+    if (result < 0) {
         publish_note("%s kept its earlier functions: its code cannot be made writable (%s)",
                      switching.area->module, strerrordesc_np(-result));
+        apply_note_failure(APPLY_NO_PATCHES);
+    }
     switch_gates(switching.area, !switching.removes);
     synchronize_code();
 }
