@@ -95,6 +95,21 @@ exports() {
     done < <(grep -rhoP '^#define \K(?!FTRAIL_|ftrail_)\w+|^FTRAIL_INLINE \w+ \Ktrac\w+' "$ROOT/include")
 }
 
+@test "the headers give the same code, sites and USDT notes under -masm=intel" {
+    local compiler syntax
+    for compiler in "gcc -O0 -fPIC" "clang -O2 -fPIE" "g++ -O2 -x c++" "clang++ -O0 -std=c++17 -x c++"; do
+        echo "$compiler"
+        for syntax in att intel; do
+            # shellcheck disable=SC2086
+            with_events ${compiler%% *} shop ${compiler#* } -masm=$syntax -Wl,--build-id=none shop_main.c shop_close.c
+            objdump --full-contents shop >$syntax.txt
+        done
+        diff att.txt intel.txt
+        ftrail record -e all ./shop
+        texts | diff - "$ROOT/tests/events/shop_expected.txt"
+    done
+}
+
 @test "the trails of format 1 read as they did" {
     local trail format
     for trail in "$FIXTURES"/format-*.trail; do

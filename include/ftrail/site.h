@@ -2,7 +2,7 @@
  * Gates, sites and USDT notes, and how a module tells the runtime of them. Programs do not use this directly.
  *
  * They are made in assembly, because compilers refuse or ignore a named section for the statics of C++ inline
- * functions and templates.
+ * functions and templates. "{A|B}" is A in AT&T's syntax, and B under -masm=intel.
  */
 #ifndef FTRAIL_SITE_H
 #define FTRAIL_SITE_H
@@ -24,7 +24,8 @@
 #define FTRAIL_IS_OPEN(gate) \
     __builtin_expect(__extension__({ \
         int ftrail_open; \
-        __asm__ __volatile__("cmpq $0, " gate "(%%rip)" : "=@ccnz"(ftrail_open)); \
+        __asm__ __volatile__("{cmpq $0, " gate "(%%rip)|cmp qword ptr [rip + " gate "], 0}" \
+                             : "=@ccnz"(ftrail_open)); \
         ftrail_open; \
     }), 0)
 
@@ -51,7 +52,8 @@
 
 /* Makes a site that lives and dies with the code around it, and points `site` at it. */
 #define FTRAIL_SITE(site, gate, ...) \
-    __asm__ __volatile__ __inline__(FTRAIL_ASM_SITE(gate, "\"aw?\", @progbits") "lea 771b(%%rip), %0" \
+    __asm__ __volatile__ __inline__(FTRAIL_ASM_SITE(gate, "\"aw?\", @progbits") \
+                                    "lea {771b(%%rip), %0|%0, [rip + 771b]}" \
                                     : "=r"(site) : FTRAIL_SITE_OPERANDS(__VA_ARGS__))
 
 /* Makes a site that no code uses. The linker keeps one for each `group`. */
@@ -62,7 +64,10 @@
                 : : FTRAIL_SITE_OPERANDS(__VA_ARGS__)); \
     }
 
-/* A note in SystemTap's format, which gdb, perf and bpftrace read. Each argument is a word in memory. */
+/*
+ * A note in SystemTap's format, which gdb, perf and bpftrace read. Each argument is a word in memory,
+ * and is named in AT&T's syntax whatever the compiler's is.
+ */
 #define FTRAIL_USDT(gate, system, name, words_, kinds_) \
     __asm__ __volatile__ __inline__( \
         "772: nop\n" \
@@ -78,7 +83,7 @@
         ".if \\offset\n.ascii \" \"\n.endif\n" \
         ".if ((%P[kinds] >> (\\offset / 8 * %c[bits])) & ((1 << %c[bits]) - 1)) == %c[is_signed]\n" \
         ".ascii \"-\"\n.endif\n" \
-        ".ascii \"8@\\offset(%[words])\"\n" \
+        ".ascii \"8@\\offset({|%%}%[words])\"\n" \
         ".endif\n.endr\n" \
         ".byte 0\n" \
         "774: .balign 4\n" \
