@@ -1,7 +1,7 @@
 project('ftrail', 'c',
   version: '0.1.0',
   license: 'MIT',
-  meson_version: '>= 0.62',
+  meson_version: '>= 0.61',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'libdir=lib'])
 
 cc = meson.get_compiler('c')
@@ -19,15 +19,25 @@ zstd = dependency('libzstd')
 zlib = dependency('zlib')
 fuse = dependency('fuse3')
 curses = dependency('ncursesw', include_type: 'system')
-tracecmd = dependency('libtracecmd', version: '>= 1.3', include_type: 'system')
-tracefs = dependency('libtracefs', version: '>= 1.6', include_type: 'system')
-traceevent = dependency('libtraceevent', include_type: 'system')
+tracefs = dependency('libtracefs', version: '>= 1.2', include_type: 'system')
+traceevent = dependency('libtraceevent', version: '>= 1.5', include_type: 'system')
+tracecmd = dependency('libtracecmd', version: '>= 1.3', include_type: 'system', required: get_option('trace_dat'))
+if tracecmd.found()
+  add_project_arguments('-DHAVE_LIBTRACECMD', language: 'c')
+endif
+summary('Reads trace.dat (needs libtracecmd 1.3)', tracecmd.found(), bool_yn: true)
 # Only its two demanglers are linked, and their licences allow that in any program.
 iberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h', static: true)
 
 elfutils = dependency('libdw')
 # Nothing links Zydis: it is mapped for as long as code is being moved.
 cc.has_header('Zydis/Zydis.h', required: true)
+zydis_major = cc.compute_int('ZYDIS_VERSION_MAJOR(ZYDIS_VERSION)', prefix: '#include <Zydis/Zydis.h>')
+if zydis_major < 3
+  error('ftrail needs Zydis 3.2 or later')
+elif zydis_major == 3
+  add_project_arguments('-DHAVE_ZYDIS_3', language: 'c')
+endif
 zydis_file = run_command(cc.cmd_array(), '-print-file-name=libZydis.so', check: true).stdout().strip()
 add_project_arguments('-DZYDIS_DIRECTORY="@0@"'.format(import('fs').parent(zydis_file)), language: 'c')
 

@@ -6,6 +6,20 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
+
+#ifndef HAVE_LIBTRACECMD
+
+int trace_dat_import(struct log *log, int fd, struct error *error)
+{
+    (void)log;
+    (void)fd;
+    return FAIL(error, ENOTSUP,
+                "it is a trace.dat, and this ftrail was built without libtracecmd 1.3 or later; give its "
+                "'trace-cmd report' instead");
+}
+
+#else
+
 #include <trace-cmd.h>
 
 struct dat_event {
@@ -182,3 +196,5 @@ int trace_dat_import(struct log *log, int fd, struct error *error)
     free(inputs.items);
     return log->items.count ? 0 : FAIL(error, EINVAL, "it is a trace.dat with no records");
 }
+
+#endif

@@ -1,16 +1,18 @@
 #include "sources/kernel/formats.h"
 
+#include "base/memory.h"
 #include "sources/kernel/tracefs.h"
 
+#include <event-parse.h>
 #include <string.h>
-#include <tracefs.h>
 
 struct tep_event *kernel_event_parse(struct tep_handle *tep, const char *system, const char *name)
 {
     system = without_kernel_prefix(span_of(system)).start;
     struct tep_event *event = tep_find_event_by_name(tep, system, name);
     int size = 0;
-    AUTO_FREE char *text = event ? NULL : tracefs_event_file_read(NULL, system, name, "format", &size);
+    AUTO_FREE char *file = string_format("events/%s/%s/format", system, name);
+    AUTO_FREE char *text = event ? NULL : kernel_read_file(file, &size);
     if (text)
         tep_parse_format(tep, &event, text, (unsigned long)size, system);
     return event;

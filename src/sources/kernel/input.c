@@ -9,9 +9,10 @@
 #include "sources/kernel/wakeup.h"
 
 #include <errno.h>
+#include <event-parse.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
-#include <tracefs.h>
 #include <unistd.h>
 
 /* What a record is needed for, besides being recorded itself. */
@@ -64,7 +65,7 @@ struct kernel_input *kernel_input_create(struct intake *intake, struct error *er
     }
     tep_set_long_size(kernel->tep, sizeof(long));
     /* Some events point at constant strings. */
-    AUTO_FREE char *strings = tracefs_instance_file_read(NULL, "printk_formats", NULL);
+    AUTO_FREE char *strings = kernel_read_file("printk_formats", NULL);
     if (strings)
         tep_parse_printk_formats(kernel->tep, strings);
     return kernel;

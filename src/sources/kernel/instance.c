@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <kbuffer.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <tracefs.h>
 
 #define NAME_PREFIX "ftrail-"
@@ -27,7 +28,7 @@ void kernel_instances_sweep(void)
 {
     if (kernel_reach(&(struct error){0}) < 0)
         return;
-    AUTO_FREE char *path = string_format("%s/instances", tracefs_tracing_dir());
+    AUTO_FREE char *path = string_format("%s/instances", kernel_directory());
     DIR *directory = opendir(path);
     if (!directory)
         return;
@@ -73,15 +74,18 @@ static const char *clock_name(struct clock_plan clock)
 
 static void close_pipes(struct kernel_instance *instance)
 {
-    for (size_t cpu = 0; cpu < instance->cpus.count; cpu++)
-        if (instance->cpus.items[cpu])
-            tracefs_cpu_close(instance->cpus.items[cpu]);
+    for (size_t cpu = 0; cpu < instance->pipes.count; cpu++)
+        if (instance->pipes.items[cpu] >= 0)
+            close(instance->pipes.items[cpu]);
 }
 
 static void open_pipes(struct kernel_instance *instance)
 {
-    for (size_t cpu = 0; cpu < instance->cpus.count; cpu++)
-        instance->cpus.items[cpu] = tracefs_cpu_open(instance->handle, (int)cpu, true);
+    for (size_t cpu = 0; cpu < instance->pipes.count; cpu++) {
+        AUTO_FREE char *file = string_format("per_cpu/cpu%zu/trace_pipe_raw", cpu);
+        instance->pipes.items[cpu] =
+            tracefs_instance_file_open(instance->handle, file, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    }
 }
 
 int kernel_instance_set_tracer(struct kernel_instance *instance, const char *tracer, struct error *error)
@@ -102,7 +106,10 @@ int kernel_instance_init(struct kernel_instance *instance, uint32_t cpus, struct
         return result;
     kernel_instances_sweep();
     AUTO_FREE char *name = string_format(NAME_PREFIX "%d", getpid());
-    if (!(instance->handle = tracefs_instance_create(name)))
+    /* tracefs_instance_create() would make it in a directory of its own choice. */
+    AUTO_FREE char *path = string_format("%s/instances/%s", kernel_directory(), name);
+    if ((mkdir(path, 0777) < 0 && errno != EEXIST) ||
+        !(instance->handle = tracefs_instance_alloc(kernel_directory(), name)))
         return FAIL(error, errno, "cannot make the kernel's instance %s: %s; run as root", name,
                     strerror(errno));
 
@@ -112,12 +119,12 @@ int kernel_instance_init(struct kernel_instance *instance, uint32_t cpus, struct
         {"options/overwrite", "1"}, {"options/event-fork", "1"},   {"options/function-fork", "1"}};
     for (size_t i = 0; i < COUNT_OF(settings) && result == 0; i++)
         result = kernel_instance_write(instance, settings[i][0], settings[i][1], error);
-    ARRAY_RESERVE(instance->cpus, cpus);
-    instance->cpus.count = cpus;
+    ARRAY_RESERVE(instance->pipes, cpus);
+    instance->pipes.count = cpus;
     open_pipes(instance);
     instance->page = allocate_zeroed(LARGEST_PAGE_BYTES, 1);
     instance->decoder = kbuffer_alloc(KBUFFER_LSIZE_8, KBUFFER_ENDIAN_LITTLE);
-    if (result == 0 && (!instance->decoder || !instance->cpus.count || !instance->cpus.items[0]))
+    if (result == 0 && (!instance->decoder || !instance->pipes.count || instance->pipes.items[0] < 0))
         result = FAIL(error, EIO, "cannot read the kernel's instance %s", name);
     return result;
 }
@@ -125,7 +132,7 @@ int kernel_instance_init(struct kernel_instance *instance, uint32_t cpus, struct
 void kernel_instance_deinit(struct kernel_instance *instance)
 {
     close_pipes(instance);
-    free(instance->cpus.items);
+    free(instance->pipes.items);
     free(instance->page);
     if (instance->decoder)
         kbuffer_free(instance->decoder);
@@ -139,10 +146,10 @@ void kernel_instance_read(struct kernel_instance *instance, uint64_t until, kern
                           void *context)
 {
     struct kbuffer *decoder = instance->decoder;
-    for (uint32_t cpu = 0; cpu < instance->cpus.count; cpu++) {
+    for (uint32_t cpu = 0; cpu < instance->pipes.count; cpu++) {
         unsigned long long time = 0;
-        while (instance->cpus.items[cpu] && time <= until &&
-               tracefs_cpu_read(instance->cpus.items[cpu], instance->page, true) > 0 &&
+        while (instance->pipes.items[cpu] >= 0 && time <= until &&
+               read(instance->pipes.items[cpu], instance->page, LARGEST_PAGE_BYTES) > 0 &&
                kbuffer_load_subbuffer(decoder, instance->page) == 0) {
             uint64_t lost = (uint64_t)abs(kbuffer_missed_events(decoder));
             for (const char *raw = kbuffer_read_event(decoder, &time); raw;

@@ -8,7 +8,7 @@
 
 struct kernel_instance {
     struct tracefs_instance *handle;
-    ARRAY(struct tracefs_cpu *) cpus; /* NULL for one that is offline */
+    ARRAY(int) pipes; /* each CPU's trace_pipe_raw; -1 for one that is offline */
     struct kbuffer *decoder;
     void *page;
 };

@@ -79,10 +79,12 @@ static char *find_mount(void)
     return path;
 }
 
+/* Set once, under the lock in kernel_reach(), through which each reader has passed. */
+static struct tracefs_instance *top_instance;
+
 int kernel_reach(struct error *error)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static bool is_set;
     AUTO_FREE char *path = find_mount();
     if (!path)
         return FAIL(error, ENOENT,
@@ -92,9 +94,19 @@ int kernel_reach(struct error *error)
     if (eaccess(events, R_OK | X_OK) < 0)
         return FAIL(error, EACCES, "kernel tracing needs access to %s; run as root", path);
     pthread_mutex_lock(&lock);
-    is_set = is_set || tracefs_set_tracing_dir(path) == 0;
+    bool is_open = top_instance || (top_instance = tracefs_instance_alloc(path, NULL));
     pthread_mutex_unlock(&lock);
-    return 0;
+    return is_open ? 0 : FAIL(error, EIO, "cannot open the kernel's tracing in %s", path);
+}
+
+const char *kernel_directory(void)
+{
+    return tracefs_instance_get_trace_dir(top_instance);
+}
+
+char *kernel_read_file(const char *file, int *size)
+{
+    return tracefs_instance_file_read(top_instance, file, size);
 }
 
 static int is_directory(const struct dirent *entry)
@@ -106,7 +118,7 @@ static int is_directory(const struct dirent *entry)
 static void visit_directories(const char *system, void (*visit)(void *context, const char *name),
                               void *context)
 {
-    AUTO_FREE char *path = string_format("%s/events/%s", tracefs_tracing_dir(), system);
+    AUTO_FREE char *path = string_format("%s/events/%s", kernel_directory(), system);
     struct dirent **entries = NULL;
     int count = scandir(path, &entries, is_directory, alphasort);
     for (int i = 0; i < count; i++) {
@@ -200,7 +212,7 @@ static void check_pattern(void *context, struct span pattern)
 
 static bool lets_instances_graph(void)
 {
-    AUTO_FREE char *tracers = tracefs_instance_file_read(NULL, "available_tracers", NULL);
+    AUTO_FREE char *tracers = kernel_read_file("available_tracers", NULL);
     return tracers && strstr(tracers, "function_graph");
 }
 
@@ -209,7 +221,7 @@ int kernel_check(const struct settings *settings, struct error *error)
     struct verdict verdict = {error, kernel_reach(error)};
     if (verdict.result < 0)
         return verdict.result;
-    AUTO_FREE char *instances = string_format("%s/instances", tracefs_tracing_dir());
+    AUTO_FREE char *instances = string_format("%s/instances", kernel_directory());
     if (eaccess(instances, W_OK) < 0)
         return FAIL(error, EACCES, "kernel tracing needs to make a directory in %s; run as root", instances);
     if (!(settings->options & OPTION_KERNEL_ALL_TASKS) && trail_pid_namespace() != FIRST_PID_NAMESPACE)

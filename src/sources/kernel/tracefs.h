@@ -8,9 +8,11 @@
 
 bool settings_need_kernel(const struct settings *settings);
 
-/* Points libtracefs at a tracefs that is mounted already. Call it before any other function of that library.
- */
+/* Finds a tracefs that is mounted already. The next two functions work only once this has succeeded. */
 int kernel_reach(struct error *error);
+const char *kernel_directory(void);
+/* A file of the top instance, which the caller frees; or NULL. `size` may be NULL. */
+char *kernel_read_file(const char *file, int *size);
 
 /* Refuses, with the cure, what the kernel or the caller's rights would not allow. */
 int kernel_check(const struct settings *settings, struct error *error);
