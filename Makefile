@@ -1,4 +1,4 @@
-# Names the tasks; Meson does the building. Each task installs the Debian packages that it lacks.
+# Names the tasks; Meson does the building. Each task installs the packages that it lacks.
 
 BUILD ?= build
 PREFIX ?= /usr/local

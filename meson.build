@@ -27,7 +27,10 @@ if tracecmd.found()
 endif
 summary('Reads trace.dat (needs libtracecmd 1.3)', tracecmd.found(), bool_yn: true)
 # Only its two demanglers are linked, and their licences allow that in any program.
-iberty = cc.find_library('iberty', has_headers: 'libiberty/demangle.h', static: true)
+iberty = cc.find_library('iberty', static: true)
+if not cc.has_header('libiberty/demangle.h') and not cc.has_header('demangle.h')
+  error('ftrail needs demangle.h, from libiberty or binutils')
+endif
 
 elfutils = dependency('libdw')
 # Nothing links Zydis: it is mapped for as long as code is being moved.

@@ -25,7 +25,7 @@ shift 3
 # Prints nothing if apt has no Debian source, which leaves the choice to debootstrap.
 configured_mirror() {
     # shellcheck disable=SC2016
-    apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Identifier: Packages' | sed -n 1p
+    apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Identifier: Packages' 2>/dev/null | sed -n 1p || true
 }
 
 make_root() {
@@ -40,7 +40,7 @@ make_root() {
     debootstrap --variant=minbase --include=make "$suite" "$root" ${mirror:+"$mirror"} >"$root.log" 2>&1 ||
         { tail "$root.log" >&2 && exit 1; }
     # It reaches the mirror as this machine does, and its packages start no services.
-    apt-config dump | sed -n '/^Acquire::\(https\?::\|Check-\)/p' >"$root/etc/apt/apt.conf.d/50host"
+    { apt-config dump 2>/dev/null || true; } | sed -n '/^Acquire::\(https\?::\|Check-\)/p' >"$root/etc/apt/apt.conf.d/50host"
     printf '#!/bin/sh\nexit 101\n' | install /dev/stdin "$root/usr/sbin/policy-rc.d"
     echo force-unsafe-io >"$root/etc/dpkg/dpkg.cfg.d/unsafe-io"
 }

@@ -237,3 +237,32 @@ without_tracefs() {
     run -1 without_tracefs prefix/bin/ftrail doctor --selftest
     matches "$output" "FAILED +function_graph "
 }
+
+# stand_in COMMAND SCRIPT: takes the place of a command for scripts/packages.sh.
+stand_in() {
+    mkdir -p stand-ins
+    printf '#!/bin/bash\n%s\n' "$2" | install /dev/stdin "stand-ins/$1"
+}
+
+# shellcheck disable=SC2016,SC2154
+@test "packages.sh has dnf or pacman install what is missing and on offer" {
+    local packages=(env PATH="$PWD/stand-ins:$PATH" "$ROOT/scripts/packages.sh")
+    stand_in sudo '"$@"'
+    stand_in dpkg-query false
+    stand_in rpm '[[ ${!#} != @(meson|zydis-devel|libtracecmd-devel) ]]'
+    stand_in dnf 'if [[ $* == *" install "* ]]; then echo "dnf ${*: -3}"; else [[ ${!#} == libtracecmd-devel ]] || echo found; fi'
+    run -0 --separate-stderr "${packages[@]}" build build
+    equal "${lines[-1]}" "dnf install meson zydis-devel"
+    equal "$stderr" "dnf does not offer libtracecmd-devel, so it is left out."
+
+    stand_in rpm false
+    stand_in pacman 'case $* in --deptest*) [[ $2 != @(ninja|zydis) ]] ;; *--print*) [[ $3 != zydis ]] ;; *) echo "pacman $*" ;; esac'
+    run -0 --separate-stderr "${packages[@]}" build deb
+    equal "${lines[-1]}" "pacman --sync --needed --noconfirm ninja"
+    matches "$stderr" "'deb' is made for Debian.*does not offer zydis"
+    run -2 "${packages[@]}" no-such-task
+
+    stand_in pacman false
+    run -0 "${packages[@]}" build
+    matches "$output" "nothing is installed"
+}
