@@ -1,103 +1,269 @@
 /*
- * mlockall() refuses a process whose whole address space passes its limit, and the trail alone may. A program
- * that could lock itself untraced must still be able to, so then its own mappings are locked one by one.
+ * The kernel's mlockall() fills every mapping, and counts each against RLIMIT_MEMLOCK. The trail and the
+ * runtime's tables are large and mostly untouched, so they would cost memory, or make the call fail. The
+ * wrapper does the same work one mapping at a time, on the program's mappings alone.
  */
+#include "runtime/memory_lock.h"
+
 #include "base/io.h"
+#include "base/pages.h"
+#include "base/span.h"
+#include "base/system_call.h"
 #include "runtime/loader.h"
+#include "runtime/lock.h"
+#include "runtime/prefault.h"
 #include "runtime/runtime.h"
-#include "runtime/stubs.h"
-#include "runtime/x86_64/arch.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 
-/* Steps over a large mapping of the runtime, if `address` is in one. Else lowers `limit` to the next one. */
-static uintptr_t skip_own(uintptr_t address, uintptr_t *limit)
+/* The least file offset at which the runtime maps /dev/zero. */
+#define PAGES_OFFSET (UINT64_C(1) << 46)
+
+/* Set by any thread, and never cleared: it only says that future_is_locked() is worth asking. */
+static bool has_locked_future;
+
+static void *map(void *hint, size_t size, int protection, int flags, int fd, long offset)
 {
-    const struct trail *trail = &runtime.trail;
-    const struct bank_set *banks = &LOAD_ACQUIRE(runtime.instances[TOP_INSTANCE].banks)->set;
-    uintptr_t own[][2] = {
-        [BANK_SET_LIMIT] = {(uintptr_t)trail->header, TRAIL_CATALOG_OFFSET},
-        {(uintptr_t)trail->catalog, trail->catalog_mapped},
-        {(uintptr_t)runtime.instances[TOP_INSTANCE].settings, round_up(sizeof(struct settings), PAGE_BYTES)},
-        {(uintptr_t)stub_code, (size_t)STUB_COUNT * STUB_CODE_BYTES},
-        {(uintptr_t)&stub_table, sizeof stub_table & ~(PAGE_BYTES - 1)},
-    };
-    for (size_t i = 0; i < banks->count; i++) {
-        own[i][0] = (uintptr_t)banks->items[i].bytes;
-        own[i][1] = bank_bytes(&banks->items[i].place.shape, banks->items[i].streams);
-    }
-    for (size_t i = 0; i < COUNT_OF(own); i++) {
-        if (address - own[i][0] < own[i][1])
-            return own[i][0] + own[i][1];
-        if (own[i][0] > address)
-            *limit = min_u64(*limit, own[i][0]);
-    }
-    return address;
+    return (void *)system_call_with_errno(
+        (const long[7]){SYS_mmap, (long)hint, (long)size, protection, flags, fd, offset});
 }
 
-static bool lock_unless_own(uintptr_t start, uintptr_t end, int flags)
+/* The kernel refuses to drop a locked page. Unlike munlock(), asking that passes any usual seccomp filter. */
+static bool is_locked(void *spare_page)
 {
-    while (start < end) {
-        uintptr_t limit = end;
-        uintptr_t after = skip_own(start, &limit);
-        if (after == start && SYSTEM_CALL(SYS_mlock2, (long)start, (long)(limit - start),
-                                          flags & MCL_ONFAULT ? MLOCK_ONFAULT : 0) < 0)
-            return false;
-        start = after == start ? limit : after;
-    }
-    return true;
+    return SYSTEM_CALL(SYS_madvise, (long)spare_page, PAGE_BYTES, MADV_DONTNEED) == -EINVAL;
 }
 
-/* One line of /proc/self/maps, as far as it has been read: "START-END PERMISSIONS ... NAME". */
-struct maps_line {
-    uintptr_t bounds[2];
-    unsigned field;
-    bool readable;
-    bool is_kernels; /* [vvar], [vdso] and [vsyscall] cannot be locked */
-    char previous;
+static bool future_is_locked(void)
+{
+    void *page = map(NULL, PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (page == MAP_FAILED)
+        return errno == EAGAIN;
+    bool result = is_locked(page);
+    munmap(page, PAGE_BYTES);
+    return result;
+}
+
+void *map_unlocked(void *hint, size_t size, int protection, int flags, int fd, long offset)
+{
+    /* A process that is attached to may have locked itself before the wrapper was there. */
+    bool may_be_locked = LOAD(has_locked_future) || !LOAD(runtime.joined) || runtime.is_attached;
+    if (!may_be_locked || LOAD(runtime.confined) || !future_is_locked())
+        return map(hint, size, protection, flags, fd, offset);
+
+    /* A mapping stays unlocked as it grows, so only its first page is counted, and only for a moment. */
+    bool replaces = flags & MAP_FIXED;
+    void *page = map(replaces ? NULL : hint, PAGE_BYTES, protection, flags & ~MAP_FIXED, fd, offset);
+    if (page == MAP_FAILED)
+        return MAP_FAILED;
+    SYSTEM_CALL(SYS_munlock, (long)page, PAGE_BYTES);
+    long moving = replaces ? MREMAP_MAYMOVE | MREMAP_FIXED : flags & MAP_FIXED_NOREPLACE ? 0 : MREMAP_MAYMOVE;
+    void *whole = (void *)system_call_with_errno(
+        (const long[7]){SYS_mremap, (long)page, PAGE_BYTES, (long)size, moving, replaces ? (long)hint : 0});
+    if (whole == MAP_FAILED)
+        munmap(page, PAGE_BYTES);
+    return whole;
+}
+
+/* A line of /proc/self/maps is "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE NAME". */
+enum maps_field {
+    MAPS_START,
+    MAPS_END,
+    MAPS_PERMISSIONS,
+    MAPS_OFFSET,
+    MAPS_MAJOR,
+    MAPS_MINOR,
+    MAPS_INODE,
+    MAPS_NAME,
 };
 
-static bool take_character(struct maps_line *line, char c, int flags)
+struct maps_line {
+    uint64_t numbers[MAPS_NAME];
+    unsigned field;
+    size_t name_length;
+    char name[sizeof "/dev/zero"]; /* its start */
+};
+
+struct walk {
+    int maps;
+    int flags;
+    uint64_t trail_device;
+    uint64_t trail_inode; /* 0 if there is no trail */
+    uint64_t program_bytes;
+};
+
+typedef void line_visitor(struct walk *walk, const struct maps_line *line);
+typedef void range_visitor(struct walk *walk, uintptr_t start, size_t size);
+
+static void take_character(struct maps_line *line, char c)
 {
-    if (c == '\n') {
-        struct maps_line whole = *line;
-        *line = (struct maps_line){0};
-        return !whole.readable || whole.is_kernels ||
-               lock_unless_own(whole.bounds[0], whole.bounds[1], flags);
+    if (line->field == MAPS_NAME) {
+        if ((c != ' ' || line->name_length) && line->name_length < sizeof line->name)
+            line->name[line->name_length++] = c;
+    } else if (c == ' ' || c == ':' || (c == '-' && line->field == MAPS_START)) {
+        line->field++;
+    } else if (line->field != MAPS_PERMISSIONS) {
+        uint64_t *number = &line->numbers[line->field];
+        *number =
+            *number * (line->field == MAPS_INODE ? 10 : 16) + (uint64_t)(c <= '9' ? c - '0' : c - 'a' + 10);
     }
-    if (line->field < 2 && c != '-' && c != ' ')
-        line->bounds[line->field] =
-            line->bounds[line->field] * 16 + (uintptr_t)(c <= '9' ? c - '0' : c - 'a' + 10);
-    else if (line->field++ == 2)
-        line->readable = c == 'r';
-    line->is_kernels |= line->previous == '[' && c == 'v';
-    line->previous = c;
-    return true;
 }
 
-static bool lock_program(int flags)
+static void visit_lines(struct walk *walk, line_visitor *visit)
 {
-    AUTO_CLOSE int fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
     struct maps_line line = {0};
     char text[512] = "";
-    long got;
-    while ((got = SYSTEM_CALL(SYS_read, fd, (long)text, sizeof text)) > 0)
-        for (long i = 0; i < got; i++)
-            if (!take_character(&line, text[i], flags))
-                return false;
-    return got == 0;
+    for (long offset = 0, got;
+         (got = SYSTEM_CALL(SYS_pread64, walk->maps, (long)text, sizeof text, offset)) > 0; offset += got) {
+        for (long i = 0; i < got; i++) {
+            if (text[i] != '\n') {
+                take_character(&line, text[i]);
+                continue;
+            }
+            visit(walk, &line);
+            line = (struct maps_line){0};
+        }
+    }
+}
+
+static uint64_t device_of(const struct maps_line *line)
+{
+    return line->numbers[MAPS_MAJOR] << 32 | line->numbers[MAPS_MINOR];
+}
+
+static void find_trail(struct walk *walk, const struct maps_line *line)
+{
+    uintptr_t header = (uintptr_t)runtime.trail.header;
+    if (LOAD(runtime.joined) && header >= line->numbers[MAPS_START] && header < line->numbers[MAPS_END]) {
+        walk->trail_device = device_of(line);
+        walk->trail_inode = line->numbers[MAPS_INODE];
+    }
+}
+
+static bool is_trail_or_pages(const struct walk *walk, const struct maps_line *line)
+{
+    return (walk->trail_inode && line->numbers[MAPS_INODE] == walk->trail_inode &&
+            device_of(line) == walk->trail_device) ||
+           (span_is((struct span){line->name, line->name_length}, "/dev/zero") &&
+            line->numbers[MAPS_OFFSET] >= PAGES_OFFSET);
+}
+
+/* Either visitor may be NULL. A line can hold both kinds: the kernel merges the runtime's .bss with a
+ * neighbour. */
+static void split_line(struct walk *walk, const struct maps_line *line, range_visitor *own,
+                       range_visitor *program)
+{
+    uintptr_t start = line->numbers[MAPS_START];
+    uintptr_t end = line->numbers[MAPS_END];
+    uintptr_t own_start = start;
+    uintptr_t own_end = end;
+    if (!is_trail_or_pages(walk, line)) {
+        own_start = min_u64(max_u64((uintptr_t)__ehdr_start, start), end);
+        own_end = min_u64(max_u64(round_up((uintptr_t)_end, PAGE_BYTES), start), end);
+    }
+    if (program && start < own_start)
+        program(walk, start, own_start - start);
+    if (own && own_start < own_end)
+        own(walk, own_start, own_end - own_start);
+    if (program && own_end < end)
+        program(walk, own_end, end - own_end);
+}
+
+static void count_range(struct walk *walk, uintptr_t start, size_t size)
+{
+    /* [vsyscall] is listed, but lies in the kernel's half and is no mapping. */
+    if ((intptr_t)start >= 0)
+        walk->program_bytes += size;
+}
+
+static void unlock_range(struct walk *walk, uintptr_t start, size_t size)
+{
+    (void)walk;
+    SYSTEM_CALL(SYS_munlock, (long)start, (long)size);
+}
+
+/*
+ * A range that cannot be filled is locked all the same, and mlockall() ignores that failure too. It comes
+ * from PROT_NONE, from a file's end, and from a guard region, which glibc 2.42 puts inside each thread's
+ * stack.
+ */
+static void lock_range(struct walk *walk, uintptr_t start, size_t size)
+{
+    if (walk->flags & MCL_ONFAULT)
+        SYSTEM_CALL(SYS_mlock2, (long)start, (long)size, MLOCK_ONFAULT);
+    else
+        SYSTEM_CALL(SYS_mlock, (long)start, (long)size);
+}
+
+static void count_program(struct walk *walk, const struct maps_line *line)
+{
+    split_line(walk, line, NULL, count_range);
+}
+
+static void unlock_own(struct walk *walk, const struct maps_line *line)
+{
+    split_line(walk, line, unlock_range, NULL);
+}
+
+static void lock_program(struct walk *walk, const struct maps_line *line)
+{
+    split_line(walk, line, NULL, lock_range);
+}
+
+static bool program_fits(struct walk *walk)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    visit_lines(walk, count_program);
+    return walk->program_bytes <= limit.rlim_cur;
+}
+
+/* Returns 0 or a negative errno. A failure leaves the program's earlier locks as they were. */
+static int lock_current(struct walk *walk)
+{
+    static _Alignas(PAGE_BYTES) char spare_page[PAGE_BYTES];
+    visit_lines(walk, find_trail);
+    SYSTEM_CALL(SYS_munlock, (long)spare_page, PAGE_BYTES);
+    /* This fills nothing, and lets the kernel check the flags and the caller's rights. */
+    if (NEXT(mlockall)(walk->flags | MCL_ONFAULT) == 0) {
+        /* The sanitizers' mlockall() does nothing, since their shadow memory takes terabytes. */
+        if (!is_locked(spare_page))
+            return 0;
+    } else if (errno != ENOMEM) {
+        return -errno;
+    } else if (!program_fits(walk)) {
+        return -ENOMEM;
+    } else if (!(walk->flags & MCL_FUTURE) && future_is_locked()) {
+        /* Nothing else ends an earlier MCL_FUTURE. */
+        SYSTEM_CALL(SYS_munlockall);
+    }
+    visit_lines(walk, unlock_own);
+    /* Before the walk, which could miss what other threads map meanwhile. */
+    if (walk->flags & MCL_FUTURE)
+        SYSTEM_CALL(SYS_mlockall, walk->flags & ~MCL_CURRENT);
+    visit_lines(walk, lock_program);
+
+    runtime_lock();
+    if (runtime.joined)
+        prefault_runtime();
+    runtime_unlock();
+    return 0;
 }
 
 EXPORTED int mlockall(int flags)
 {
-    int result = NEXT(mlockall)(flags);
-    if (result == 0 || errno != ENOMEM || !runtime.joined || LOAD(runtime.confined))
-        return result;
-    if (lock_program(flags))
-        return flags & MCL_FUTURE ? NEXT(mlockall)(flags & ~MCL_CURRENT) : 0;
-    SYSTEM_CALL(SYS_munlockall);
-    errno = ENOMEM;
-    return -1;
+    int saved_errno = errno;
+    if (flags & MCL_FUTURE)
+        STORE(has_locked_future, true);
+    bool can_walk = (flags & MCL_CURRENT) && !LOAD(runtime.confined);
+    AUTO_CLOSE int maps = can_walk ? open("/proc/self/maps", O_RDONLY | O_CLOEXEC) : -1;
+    errno = saved_errno;
+    if (maps < 0)
+        return NEXT(mlockall)(flags);
+    int result = lock_current(&(struct walk){.maps = maps, .flags = flags});
+    errno = result < 0 ? -result : saved_errno;
+    return result < 0 ? -1 : 0;
 }

@@ -1,0 +1,7 @@
+/* Keeps the runtime's memory out of what a program locks with mlockall(). */
+#pragma once
+
+#include "base/base.h"
+
+/* Like mmap(), but the memory is not locked, filled or counted because of the program's MCL_FUTURE. */
+void *map_unlocked(void *hint, size_t size, int protection, int flags, int fd, long offset);
