@@ -1,20 +1,21 @@
 /*
  * Attaching stops the program twice, briefly. First one thread is borrowed to start another (inject.c). That
  * one loads the runtime, joins, studies the code and builds the patches, while the program runs. Then all
- * threads are stopped, and the jumps are written where none of them is in the way (stop.c).
+ * threads are stopped, and the jumps are written where none of them is in the way (stop.c). A helper
+ * process makes both stops (helper.h), and sees to it that they change no system call's result (resume.c).
  *
  * Detaching needs no stop: the process's control thread puts the code back. So it also happens when a
  * recorder dies. Only jumps that span two cache lines are left to a stop, and do nothing until then.
  */
 #include "attach/attach.h"
 
+#include "attach/helper.h"
 #include "attach/inject.h"
 #include "attach/launch.h"
 #include "attach/stop.h"
-#include "attach/tracee.h"
+#include "trail/change.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,10 +24,12 @@
 #define RUNTIME_PATIENCE_NS (60 * NS_PER_S)
 #define LOAD_PATIENCE_NS (10 * NS_PER_S)
 #define LEAVE_PATIENCE_NS (5 * NS_PER_S)
+#define FRAGILE_PATIENCE_NS (5 * NS_PER_S)
 #define POLL_NS (200 * NS_PER_US)
 
 struct visit {
     const struct target *target;
+    struct sleepers sleepers;
     struct injection injection;
     struct attach_request request;
 };
@@ -81,7 +84,8 @@ static int converse(struct visit *visit, struct error *error)
 {
     int result = await_step(visit, ATTACH_EDITS_READY, error);
     if (result == 0 && visit->request.step == ATTACH_EDITS_READY) {
-        result = stop_and_edit(visit->target, visit->injection.request, &visit->request, error);
+        result =
+            stop_and_edit(visit->target, &visit->sleepers, visit->injection.request, &visit->request, error);
         TELL(visit, runtime_is_idle, visit->request.runtime_is_idle);
         if (result == 0 && TELL(visit, step, ATTACH_EDITS_DONE))
             result = await_step(visit, ATTACH_FINISHED, error);
@@ -107,8 +111,9 @@ static uintptr_t find_entry(const struct target *target)
     return entry;
 }
 
-static int pay_visit(struct visit *visit, struct error *error)
+static int pay_visit(void *context, struct error *error)
 {
+    struct visit *visit = context;
     char runtime_path[PATH_MAX] = "";
     uintptr_t entry = find_entry(visit->target);
     int result = entry ? 0 : launch_find_runtime(runtime_path, error);
@@ -116,15 +121,15 @@ static int pay_visit(struct visit *visit, struct error *error)
         return result;
     visit->request.magic = TRAIL_MAGIC;
     visit->request.command_pid = (uint32_t)getpid();
-    /* Ctrl-Z must not keep the threads stopped. */
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    result = inject(visit->target, &visit->request, entry, runtime_path, &visit->injection, error);
+    /* Later, the program's forks and loads would have to wait with us. */
+    if (!sleepers_await(&visit->sleepers, visit->target, clock_ns(CLOCK_MONOTONIC) + FRAGILE_PATIENCE_NS))
+        result = sleepers_refusal(&visit->sleepers, visit->target, error);
+    if (result == 0)
+        result = inject(visit->target, &visit->sleepers, &visit->request, entry, runtime_path,
+                        &visit->injection, error);
     if (result == 0)
         result = converse(visit, error);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    sleepers_deinit(&visit->sleepers);
     return result;
 }
 
@@ -135,7 +140,7 @@ int attach_process(const struct target *target, struct live_trail *live, struct 
     snprintf(visit.request.trail_path, sizeof visit.request.trail_path, "%s", path);
     int result = target_check_sight(target, path, error);
     if (result == 0)
-        result = pay_visit(&visit, error);
+        result = helper_run(pay_visit, &visit, error);
     /* Whichever step failed, this is why. */
     if (result < 0 && !target_read(target, target->libc->start, 1, &(char){0}))
         return FAIL(error, ESRCH, "%s has %s", target->name,
@@ -143,12 +148,21 @@ int attach_process(const struct target *target, struct live_trail *live, struct 
     return result;
 }
 
+/* The trail's word for it is not enough: the pid may be scribbled, or another process's by now. */
+static bool has_jumps_left(const struct target *target)
+{
+    uintptr_t address = target_runtime_section(target, ATTACH_LEFTOVER_SECTION);
+    pid_t pid = 0;
+    return address && target_read(target, address, sizeof pid, &pid) && pid == target->pid;
+}
+
 /* If that fails, the jumps stay, and do nothing. */
 static void remove_last_jumps(pid_t pid)
 {
     struct target target;
-    if (target_open(&target, pid, false, &(struct error){0}) == 0)
-        pay_visit(&(struct visit){.target = &target, .request.only_restores = true}, &(struct error){0});
+    if (target_open(&target, pid, false, &(struct error){0}) == 0 && has_jumps_left(&target))
+        helper_run(pay_visit, &(struct visit){.target = &target, .request.only_restores = true},
+                   &(struct error){0});
     target_close(&target);
 }
 
@@ -157,12 +171,13 @@ static bool is_meant(const struct member *member, pid_t pid)
     return pid ? LOAD(member->owner) == (uint32_t)pid : LOAD(member->owner) && LOAD(member->is_attached);
 }
 
-static int await_leaving(struct trail_header *header, struct member *member, uint64_t deadline,
+static int await_leaving(const struct live_trail *live, struct member *member, uint64_t deadline,
                          struct error *error)
 {
+    struct trail_header *header = live->trail.header;
     uint32_t pid = LOAD(member->owner);
-    for (uint32_t answers;
-         answers = LOAD_ACQUIRE(header->answers), member_is_alive(member) && LOAD(member->owner) == pid;) {
+    for (uint32_t answers; answers = LOAD_ACQUIRE(header->answers),
+                           live_has_member(live, member) && LOAD(member->owner) == pid;) {
         if (LOAD(member->state) == MEMBER_FROZEN)
             return FAIL(error, EPERM,
                         "process %u has confined itself, so its code cannot be restored; it stays patched "
@@ -174,7 +189,8 @@ static int await_leaving(struct trail_header *header, struct member *member, uin
                         pid);
         futex_wait(&header->answers, answers, 10 * NS_PER_MS);
     }
-    if (LOAD(member->state) == MEMBER_HAS_LEFT && pid && REPLACE_IF(member->owner, pid, 0))
+    if (LOAD(member->state) == MEMBER_HAS_LEFT && (pid_t)pid > 0 && live_shares_pids(live) &&
+        REPLACE_IF(member->owner, pid, 0))
         remove_last_jumps((pid_t)pid);
     return 0;
 }
@@ -183,9 +199,14 @@ int detach_processes(struct live_trail *live, pid_t pid, struct error *error)
 {
     struct trail_header *header = live->trail.header;
     struct member *const end = header->members + MEMBER_COUNT;
+    if (pid && !live_shares_pids(live))
+        return FAIL(error, EXDEV,
+                    "live trail '%s' was made in another pid namespace, where %d is another process; run "
+                    "ftrail there",
+                    live->name, pid);
     int count = 0;
     for (struct member *member = header->members; member < end; member++) {
-        if (is_meant(member, pid) && member_is_alive(member)) {
+        if (is_meant(member, pid) && live_has_member(live, member)) {
             STORE(member->must_leave, true);
             count++;
         }
@@ -196,7 +217,7 @@ int detach_processes(struct live_trail *live, pid_t pid, struct error *error)
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LEAVE_PATIENCE_NS;
     int failure = 0;
     for (struct member *member = header->members; member < end; member++) {
-        int result = is_meant(member, pid) ? await_leaving(header, member, deadline, error) : 0;
+        int result = is_meant(member, pid) ? await_leaving(live, member, deadline, error) : 0;
         failure = result < 0 ? result : failure;
     }
     return failure ? failure : count;

@@ -2,9 +2,14 @@
  * One thread is borrowed for as long as it takes to map some pages and call pthread_create(). It runs on a
  * signal frame that holds its whole state, so if the command dies at any step, the thread puts itself back.
  * Otherwise the command does that, which also keeps what is left of an interrupted wait's time.
+ *
+ * Until the process has the runtime, the first of those pages also holds the code that finishes an
+ * interrupted call (resume.c). If any thread has been sent there, that page stays for good.
  */
 #include "attach/inject.h"
 
+#include "attach/helper.h"
+#include "attach/resume.h"
 #include "attach/safe_point.h"
 #include "attach/x86_64/bootstrap.h"
 #include "attach/x86_64/machine.h"
@@ -19,9 +24,11 @@
 #include <sys/syscall.h>
 
 #define PATIENCE_NS (5 * NS_PER_S)
-#define STOP_PATIENCE_NS (100 * NS_PER_MS)
+/* Only a helper that has died keeps the borrowed thread waiting for this long. */
+#define TAKE_BACK_PATIENCE_NS NS_PER_S
 #define RETRY_NS (500 * NS_PER_US)
 #define POLL_NS (30 * NS_PER_US)
+#define CONTINUATION_OFFSET (PAGE_BYTES / 2)
 #define MAPPED_BYTES (PAGE_BYTES + BLOCK_BYTES)
 
 struct attempt {
@@ -30,8 +37,13 @@ struct attempt {
     struct bootstrap_block block;
     struct injection *injection;
     struct machine_state state;
+    struct sleepers *sleepers;
+    uintptr_t frame; /* the signal frame that holds `state` */
+    uintptr_t pages;
+    uintptr_t continuation_code;
+    bool keeps_code_page;
     pid_t tid;
-    const char *objection; /* the thread was not touched */
+    const char *objection; /* the thread has started no other */
     int failure;
 };
 
@@ -72,46 +84,55 @@ static bool await_launch(const struct attempt *attempt, struct tracee *tracee)
     return has_launched;
 }
 
+static bool stop_again(struct tracee *tracee)
+{
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+    tracee_interrupt(tracee, NULL);
+    if (tracee->state != TRACEE_RUNNING)
+        tracee_resume(tracee, false);
+    while (tracee_await(tracee, deadline) && tracee->state != TRACEE_STOPPED)
+        tracee_resume(tracee, false);
+    return tracee->state == TRACEE_STOPPED;
+}
+
 /* Unless it has given up waiting, and put itself back. */
 static void take_back(const struct attempt *attempt, struct tracee *tracee)
 {
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-    tracee_interrupt(tracee);
-    while (tracee_await(tracee, deadline) && tracee->state != TRACEE_STOPPED)
-        tracee_resume(tracee, false);
-    if (tracee->state != TRACEE_STOPPED)
+    if (!stop_again(tracee))
         return;
-    bool is_in_bootstrap =
-        machine_place(&tracee->registers) - (attempt->injection->block - PAGE_BYTES) < PAGE_BYTES;
+    bool is_in_bootstrap = machine_place(&tracee->registers) - attempt->pages < CONTINUATION_OFFSET;
     attempt->injection->may_unmap = !is_in_bootstrap || machine_restore(tracee, &attempt->state);
+    if (!is_in_bootstrap)
+        resume_call(tracee, attempt->continuation_code, &(struct call_plan){0});
 }
 
-static int borrow(struct attempt *attempt, struct tracee *tracee)
+/* The thread is at the start of mmap(), and is left at the end of its system call. */
+static int map_pages(struct attempt *attempt, struct tracee *tracee)
 {
-    /* But for libc's own: setuid() waits for every thread to take one, with a lock that pthread_create()
-     * needs. */
-    uint64_t all_signals = ~(UINT64_C(3) << (__SIGRTMIN - 1));
     const struct target *target = attempt->target;
-    uintptr_t frame =
-        machine_save(tracee, &attempt->state) ? machine_write_frame(target, &attempt->state) : 0;
-    struct user_regs_struct call = machine_call(
-        &attempt->state, frame, target_symbol(target->libc, "mmap"),
-        (uintptr_t[6]){0, MAPPED_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, (uintptr_t)-1});
-    if (!frame || !tracee_set_registers(tracee, &call))
-        return -EFAULT;
-    ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof all_signals, &all_signals);
     long pages = follow_mmap(tracee);
     if (pages < 0)
         return (int)pages;
-
-    struct injection *injection = attempt->injection;
-    injection->block = (uintptr_t)pages + PAGE_BYTES;
-    injection->request = injection->block + BLOCK_REQUEST;
-    attempt->block.request.pages = (uintptr_t)pages;
-    attempt->block.request.page_bytes = MAPPED_BYTES;
-    call = machine_call(&attempt->state, frame, (uintptr_t)pages, (uintptr_t[6]){injection->block});
+    uintptr_t code = (uintptr_t)pages + CONTINUATION_OFFSET;
     if (!target_write(target, (uintptr_t)pages, bootstrap_code, (size_t)(bootstrap_end - bootstrap_code)) ||
-        !target_write(target, injection->block, &attempt->block, sizeof attempt->block) ||
+        !target_write(target, code, continuation_code, (size_t)(continuation_end - continuation_code)))
+        return -EFAULT;
+    attempt->pages = (uintptr_t)pages;
+    attempt->continuation_code = attempt->continuation_code ? attempt->continuation_code : code;
+    return 0;
+}
+
+static int launch(struct attempt *attempt, struct tracee *tracee)
+{
+    struct injection *injection = attempt->injection;
+    size_t kept_bytes = attempt->keeps_code_page ? PAGE_BYTES : 0;
+    injection->block = attempt->pages + PAGE_BYTES;
+    injection->request = injection->block + BLOCK_REQUEST;
+    attempt->block.request.pages = attempt->pages + kept_bytes;
+    attempt->block.request.page_bytes = MAPPED_BYTES - kept_bytes;
+    struct user_regs_struct call =
+        machine_call(&attempt->state, attempt->frame, attempt->pages, (uintptr_t[6]){injection->block});
+    if (!target_write(attempt->target, injection->block, &attempt->block, sizeof attempt->block) ||
         !tracee_set_registers(tracee, &call))
         return -EFAULT;
     tracee_resume(tracee, false);
@@ -121,16 +142,57 @@ static int borrow(struct attempt *attempt, struct tracee *tracee)
     return 0;
 }
 
+/*
+ * `unfinished` is a call that needs the pages for its continuation, or NULL. mmap() takes no lock in the
+ * process, so for that alone any thread will do, whatever the objection.
+ */
+static int borrow(struct attempt *attempt, struct tracee *tracee, struct call_plan *unfinished)
+{
+    /* But for libc's own: setuid() waits for every thread to take one, with a lock that pthread_create()
+     * needs. */
+    uint64_t all_signals = ~(UINT64_C(3) << (__SIGRTMIN - 1));
+    const struct target *target = attempt->target;
+    uintptr_t stack_top = unfinished ? unfinished->frame_address : machine_stack_pointer(&tracee->registers);
+    attempt->frame =
+        machine_save(tracee, &attempt->state) ? machine_write_frame(target, &attempt->state, stack_top) : 0;
+    struct user_regs_struct call = machine_call(
+        &attempt->state, attempt->frame, target_symbol(target->libc, "mmap"),
+        (uintptr_t[6]){0, MAPPED_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, (uintptr_t)-1});
+    if (!attempt->frame || !tracee_set_registers(tracee, &call))
+        return -EFAULT;
+    ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof all_signals, &all_signals);
+    int result = attempt->pages ? 0 : map_pages(attempt, tracee);
+    if (result == 0 && unfinished &&
+        resume_enter(unfinished, attempt->continuation_code, &attempt->state.registers)) {
+        attempt->keeps_code_page = true;
+        machine_write_frame(target, &attempt->state, stack_top);
+    }
+    if (result == 0 && !attempt->objection)
+        return launch(attempt, tracee);
+    /* The kernel restarts a call only on its way out of a stop of this kind. */
+    if (tracee->state == TRACEE_AT_SYSTEM_CALL && stop_again(tracee))
+        machine_restore(tracee, &attempt->state);
+    return result;
+}
+
 static void *try_thread(void *context)
 {
     struct attempt *attempt = context;
     struct tracee tracee;
-    attempt->failure = tracee_seize(&tracee, attempt->tid);
-    tracee_interrupt(&tracee);
-    if (!tracee_await(&tracee, clock_ns(CLOCK_MONOTONIC) + STOP_PATIENCE_NS))
-        attempt->objection = "in a wait that cannot be interrupted";
-    else if (!(attempt->objection = judge_objection(attempt->judge, &tracee)))
-        attempt->failure = borrow(attempt, &tracee);
+    attempt->failure = tracee_seize(&tracee, attempt->target, attempt->tid);
+    tracee_interrupt(&tracee, attempt->sleepers);
+    uint64_t start = clock_ns(CLOCK_MONOTONIC);
+    while (!tracee_await(&tracee, clock_ns(CLOCK_MONOTONIC) + RETRY_NS) && tracee.state == TRACEE_RUNNING &&
+           tracee_is_worth_waiting_for(&tracee, start))
+        continue;
+    attempt->objection = "in a wait that cannot be interrupted";
+    if (tracee.state == TRACEE_RUNNING || tracee.state == TRACEE_GONE)
+        return NULL;
+    struct call_plan plan;
+    bool is_unfinished = resume_call(&tracee, attempt->continuation_code, &plan);
+    attempt->objection = judge_objection(attempt->judge, &tracee, is_unfinished);
+    if (!attempt->objection || is_unfinished)
+        attempt->failure = borrow(attempt, &tracee, is_unfinished ? &plan : NULL);
     tracee_release(&tracee);
     return NULL;
 }
@@ -146,6 +208,9 @@ static int try_until_done(struct attempt *attempt, struct error *error)
         free(ids.items);
         if (!attempt->tid)
             return target_refusal(target, ESRCH, error);
+        sleepers_find(attempt->sleepers, target, &attempt->tid, 1);
+        if (attempt->sleepers->fragile)
+            continue;
         tracee_session(target, try_thread, attempt);
         /* A thread that is ending refuses too. */
         if (attempt->objection && attempt->failure == -EPERM &&
@@ -159,14 +224,16 @@ static int try_until_done(struct attempt *attempt, struct error *error)
     }
     if (interruption_is_pending())
         return FAIL(error, EINTR, "interrupted; %s runs on, untraced", target->name);
+    if (attempt->sleepers->fragile)
+        return sleepers_refusal(attempt->sleepers, target, error);
     return FAIL(error, EBUSY,
                 "no thread of %s could safely be borrowed in five seconds, and the last was %s; try again, "
                 "or start it with 'ftrail run'",
                 target->name, attempt->objection);
 }
 
-int inject(const struct target *target, const struct attach_request *request, uintptr_t entry,
-           const char *runtime_path, struct injection *injection, struct error *error)
+int inject(const struct target *target, struct sleepers *sleepers, const struct attach_request *request,
+           uintptr_t entry, const char *runtime_path, struct injection *injection, struct error *error)
 {
     static const char *const functions[] = {
         "__errno_location", "pthread_create", "pthread_detach", "dlopen", "dlsym", "dlerror", "pthread_join"};
@@ -175,11 +242,13 @@ int inject(const struct target *target, const struct attach_request *request, ui
         .target = target,
         .judge = judge_create(target),
         .block = {.entry = entry,
-                  .patience = timespec_of(STOP_PATIENCE_NS),
+                  .patience = timespec_of(TAKE_BACK_PATIENCE_NS),
                   .thread_name = ATTACH_THREAD_NAME,
                   .entry_name = ATTACH_ENTRY,
                   .request = *request},
         .injection = injection,
+        .sleepers = sleepers,
+        .continuation_code = resume_find_code(target),
     };
     for (size_t i = 0; i < COUNT_OF(functions); i++)
         attempt.block.functions[i] = target_symbol(target->libc, functions[i]);

@@ -1,7 +1,7 @@
 /* Starts a thread in another process, which loads the runtime and hands it a request. */
 #pragma once
 
-#include "attach/target.h"
+#include "attach/sleepers.h"
 #include "trail/attach_request.h"
 
 struct injection {
@@ -11,8 +11,8 @@ struct injection {
 };
 
 /* `entry` is the runtime's, if the process has it already; else it is loaded from `runtime_path`. */
-int inject(const struct target *target, const struct attach_request *request, uintptr_t entry,
-           const char *runtime_path, struct injection *injection, struct error *error);
+int inject(const struct target *target, struct sleepers *sleepers, const struct attach_request *request,
+           uintptr_t entry, const char *runtime_path, struct injection *injection, struct error *error);
 
 /* Fails if the thread could not be started, or could not load the runtime. */
 int injection_check(const struct target *target, const struct injection *injection, struct error *error);

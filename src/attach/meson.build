@@ -1,11 +1,17 @@
 tool_sources += files(
   'attach.c',
+  'call_plan.c',
+  'descriptor.c',
+  'helper.c',
   'inject.c',
   'launch.c',
+  'resume.c',
   'safe_point.c',
+  'sleepers.c',
   'stop.c',
   'target.c',
   'tracee.c',
+  'transfer_plan.c',
   'x86_64/bootstrap.S',
   'x86_64/machine.c',
 )

@@ -169,12 +169,13 @@ static bool is_in_sequence(const struct target *target, const struct tracee *tra
            machine_place(&tracee->registers) - sequence.start_ip < sequence.post_commit_offset;
 }
 
-const char *judge_objection(struct judge *judge, const struct tracee *tracee)
+const char *judge_objection(struct judge *judge, const struct tracee *tracee, bool is_in_unfinished_call)
 {
     const struct user_regs_struct *registers = &tracee->registers;
     struct hearing hearing = {
         .judge = judge,
-        .is_waiting = machine_was_asleep(registers) || machine_has_done_io(registers),
+        .is_waiting =
+            is_in_unfinished_call || machine_was_asleep(registers) || machine_has_done_io(registers),
         .waits_for_lock = machine_system_call(registers) == SYS_futex &&
                           (machine_second_argument(registers) & FUTEX_CMD_MASK) == FUTEX_WAIT,
     };

@@ -11,4 +11,4 @@ struct judge *judge_create(const struct target *target);
 void judge_destroy(struct judge *judge);
 
 /* Why it cannot, as the end of a sentence about the thread; or NULL. */
-const char *judge_objection(struct judge *judge, const struct tracee *tracee);
+const char *judge_objection(struct judge *judge, const struct tracee *tracee, bool is_in_unfinished_call);

@@ -4,6 +4,8 @@
  */
 #include "attach/stop.h"
 
+#include "attach/helper.h"
+#include "attach/resume.h"
 #include "attach/x86_64/machine.h"
 #include "trail/clock.h"
 
@@ -19,7 +21,10 @@
 /* The threads wait for the slowest no longer than this at first. It doubles at each failure. */
 #define FIRST_PATIENCE_NS (8 * NS_PER_MS)
 #define LAST_PATIENCE_NS (2 * NS_PER_S)
+#define LATE_POLL_NS (200 * NS_PER_US)
 #define BETWEEN_STOPS_NS (5 * NS_PER_MS)
+/* Less than the runtime waits for the edits. */
+#define FRAGILE_PATIENCE_NS (7 * NS_PER_S)
 #define OWN_STACK_MAX_BYTES (1024 * MB)
 #define OTHER_STACK_BYTES MB
 #define MOST_STACKS 4
@@ -31,6 +36,7 @@ struct stop {
     ARRAY(struct code_edit) edits; /* that are left */
     ARRAY(struct tracee) tracees;
     ARRAY(uintptr_t) places; /* at which a thread will go on */
+    struct sleepers *sleepers;
     uint64_t patience_ns;
     uintptr_t main_stack_top;
     int failure; /* why the last one did not come about */
@@ -44,6 +50,14 @@ static bool is_held(const struct stop *stop, pid_t tid)
     return false;
 }
 
+/* False if it has not stopped by then. */
+static bool await_and_resume(const struct stop *stop, struct tracee *tracee, uint64_t deadline_ns)
+{
+    if (tracee->state == TRACEE_RUNNING && tracee_await(tracee, deadline_ns))
+        resume_call(tracee, stop->request->continuation_code, &(struct call_plan){0});
+    return tracee->state != TRACEE_RUNNING;
+}
+
 /* A thread that is running may start another, so this goes on until a look finds none that is new. */
 static int stop_all(struct stop *stop)
 {
@@ -53,7 +67,8 @@ static int stop_all(struct stop *stop)
         int failure = 0;
         for (size_t i = 0; i < ids.count && !failure; i++) {
             struct tracee tracee;
-            int result = is_held(stop, ids.items[i]) ? -ESRCH : tracee_seize(&tracee, ids.items[i]);
+            int result =
+                is_held(stop, ids.items[i]) ? -ESRCH : tracee_seize(&tracee, stop->target, ids.items[i]);
             if (result == 0)
                 ARRAY_PUSH(stop->tracees, tracee);
             failure = result == -ESRCH ? 0 : result;
@@ -63,10 +78,9 @@ static int stop_all(struct stop *stop)
             return failure;
         deadline = deadline ? deadline : clock_ns(CLOCK_MONOTONIC) + stop->patience_ns;
         for (size_t i = known; i < stop->tracees.count; i++)
-            tracee_interrupt(&stop->tracees.items[i]);
+            tracee_interrupt(&stop->tracees.items[i], stop->sleepers);
         for (size_t i = known; i < stop->tracees.count; i++)
-            if (!tracee_await(&stop->tracees.items[i], deadline) &&
-                stop->tracees.items[i].state != TRACEE_GONE)
+            if (!await_and_resume(stop, &stop->tracees.items[i], deadline))
                 failure = -ETIMEDOUT;
         if (failure)
             return failure;
@@ -159,6 +173,25 @@ static void write_edits(struct stop *stop)
     stop->edits.count = (size_t)(kept - stop->edits.items);
 }
 
+/* An interrupt cannot be taken back, so each of them still needs its call resumed. None waits for another. */
+static void release_late_threads(struct stop *stop)
+{
+    uint64_t start = clock_ns(CLOCK_MONOTONIC);
+    for (size_t i = 0; i < stop->tracees.count; i++)
+        if (!stop->tracees.items[i].is_interrupted)
+            tracee_interrupt(&stop->tracees.items[i], stop->sleepers);
+    for (bool is_left = true; is_left;) {
+        is_left = false;
+        for (struct tracee *tracee = stop->tracees.items; tracee < stop->tracees.items + stop->tracees.count;
+             tracee++) {
+            is_left |= !await_and_resume(stop, tracee, 0) && tracee_is_worth_waiting_for(tracee, start);
+            tracee_release(tracee);
+        }
+        if (is_left)
+            nanosleep(&(struct timespec){.tv_nsec = LATE_POLL_NS}, NULL);
+    }
+}
+
 static void *stop_once(void *context)
 {
     struct stop *stop = context;
@@ -174,14 +207,14 @@ static void *stop_once(void *context)
     } else if (!stop->failure) {
         stop->failure = -ESRCH;
     }
-    for (size_t i = 0; i < stop->tracees.count; i++)
-        tracee_release(&stop->tracees.items[i]);
-    /* Those that were late still need their interrupted waits mended. */
-    for (size_t i = 0; i < stop->tracees.count; i++) {
-        tracee_interrupt(&stop->tracees.items[i]);
-        tracee_await(&stop->tracees.items[i], clock_ns(CLOCK_MONOTONIC) + 8 * FIRST_PATIENCE_NS);
-        tracee_release(&stop->tracees.items[i]);
+    for (struct tracee *tracee = stop->tracees.items; tracee < stop->tracees.items + stop->tracees.count;
+         tracee++) {
+        /* The stop itself has used up some of a timeout. */
+        if (tracee->has_timeout)
+            resume_call(tracee, stop->request->continuation_code, &(struct call_plan){0});
+        tracee_release(tracee);
     }
+    release_late_threads(stop);
     return NULL;
 }
 
@@ -209,18 +242,20 @@ static bool fetch_edits(struct stop *stop)
     return true;
 }
 
-int stop_and_edit(const struct target *target, uintptr_t address, struct attach_request *request,
-                  struct error *error)
+int stop_and_edit(const struct target *target, struct sleepers *sleepers, uintptr_t address,
+                  struct attach_request *request, struct error *error)
 {
     struct stop stop = {target,
                         address,
                         request,
+                        .sleepers = sleepers,
                         .patience_ns = FIRST_PATIENCE_NS,
                         .main_stack_top = request->main_stack_top,
                         .failure = -EFAULT};
     bool has_stopped = false;
     bool goes_on = fetch_edits(&stop);
-    for (unsigned stops = 0, idle = 0; goes_on; stops++) {
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + FRAGILE_PATIENCE_NS;
+    for (unsigned stops = 0, idle = 0; goes_on && sleepers_await(sleepers, target, deadline); stops++) {
         size_t before = stop.edits.count;
         tracee_session(target, stop_once, &stop);
         has_stopped |= !stop.failure;
@@ -237,6 +272,8 @@ int stop_and_edit(const struct target *target, uintptr_t address, struct attach_
     free(stop.places.items);
     if (has_stopped)
         return 0;
+    if (sleepers->fragile)
+        return sleepers_refusal(sleepers, target, error);
     if (stop.failure == -ETIMEDOUT)
         return FAIL(error, EBUSY,
                     "a thread of %s does not stop, as in a wait for a disk or for a vfork child; try again",

@@ -2,6 +2,8 @@
 
 #include "base/io.h"
 #include "select/functions.h"
+#include "trail/attach_request.h"
+#include "trail/identity.h"
 #include "trail/mapping.h"
 
 #include <dirent.h>
@@ -58,7 +60,7 @@ bool target_is_alive(const struct target *target)
 {
     struct thread_ids ids = target_threads(target);
     free(ids.items);
-    return ids.count;
+    return ids.count && (target->pidfd < 0 || process_exists(target->pidfd));
 }
 
 int target_refusal(const struct target *target, int failure, struct error *error)
@@ -242,18 +244,27 @@ static int examine(struct target *target, pid_t thread, struct error *error)
 
 int target_open(struct target *target, pid_t pid, bool force, struct error *error)
 {
-    *target = (struct target){.pid = pid, .memory = -1};
+    *target = (struct target){.pid = pid, .pidfd = -1, .memory = -1};
     char status[STATUS_BYTES];
     if (read_status(pid, status) < 0)
         return FAIL(error, ESRCH, "no process has the id %d; 'ps' lists them", pid);
     const char *name = status + strlen("Name:\t");
     snprintf(target->name, sizeof target->name, "process %d (%.*s)", pid,
              (int)min_u64(strcspn(name, "\n"), 32), name);
-    int result = check_status(target, status, force, error);
+    target->pidfd = process_open((uint32_t)pid);
+    int result = target->pidfd == -EXDEV
+                     ? FAIL(error, EXDEV,
+                            "/proc is that of another pid namespace; mount this one's (unshare --mount-proc)")
+                     : check_status(target, status, force, error);
+    if (result == 0 && target->pidfd < 0)
+        result = FAIL(error, -target->pidfd, "cannot open a pidfd for %s: %s", target->name,
+                      strerror(-target->pidfd));
     struct thread_ids ids = target_threads(target);
     if (result == 0)
         result = examine(target, ids.count ? *ids.items : pid, error);
     free(ids.items);
+    if (result == 0 && !process_exists(target->pidfd))
+        result = FAIL(error, ESRCH, "%s has ended", target->name);
     if (result < 0)
         target_close(target);
     return result;
@@ -267,13 +278,27 @@ void target_close(struct target *target)
     }
     free(target->modules.items);
     close_pointed_to(&target->memory);
-    *target = (struct target){.memory = -1};
+    close_pointed_to(&target->pidfd);
+    *target = (struct target){.pidfd = -1, .memory = -1};
 }
 
 uintptr_t target_symbol(const struct target_module *module, const char *name)
 {
     uint64_t address = module->file.bytes ? elf_find_symbol(&module->file, name) : 0;
     return address ? module->bias + address : 0;
+}
+
+/* A copy in the program stands down for one in a library, which comes later in the list. */
+uintptr_t target_runtime_section(const struct target *target, const char *name)
+{
+    uintptr_t address = 0;
+    for (size_t i = 0; i < target->modules.count; i++) {
+        const struct target_module *module = &target->modules.items[i];
+        const Elf64_Shdr *section = module->file.bytes ? elf_section_named(&module->file, name) : NULL;
+        if (section && target_symbol(module, ATTACH_ENTRY))
+            address = module->bias + section->sh_addr;
+    }
+    return address;
 }
 
 bool target_read(const struct target *target, uintptr_t address, size_t size, void *out)

@@ -20,6 +20,7 @@ struct target_module {
 struct target {
     pid_t pid;
     char name[64]; /* "process 42 (name)" */
+    int pidfd;
     int memory;
     ARRAY(struct target_module) modules;
     const struct target_module *libc;
@@ -47,6 +48,9 @@ bool target_is_alive(const struct target *target);
 
 /* 0 if the module does not define it. */
 uintptr_t target_symbol(const struct target_module *module, const char *name);
+
+/* Where the runtime has this section; 0 if the process has no runtime. */
+uintptr_t target_runtime_section(const struct target *target, const char *name);
 
 /* These pass by the pages' protection. */
 bool target_read(const struct target *target, uintptr_t address, size_t size, void *out);

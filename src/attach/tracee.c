@@ -1,11 +1,13 @@
 #include "attach/tracee.h"
 
-#include "attach/x86_64/machine.h"
+#include "base/io.h"
 #include "trail/clock.h"
+#include "trail/identity.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
@@ -13,6 +15,7 @@
 /* Another thread of the caller's may take the SIGCHLD. */
 #define LOOK_AGAIN_NS NS_PER_MS
 #define OVERDUE_NS (100 * NS_PER_MS)
+#define STARVED_NS (10 * NS_PER_S)
 
 /* An exec waits for the tracer to reap the threads that it has ended, while a seize waits for the exec. */
 static void reap_ended_threads(const struct target *target)
@@ -38,19 +41,37 @@ void tracee_session(const struct target *target, void *(*work)(void *), void *co
     }
 }
 
-int tracee_seize(struct tracee *tracee, pid_t tid)
+/* The id comes from a list, and may have gone to a thread of another process since. */
+static bool is_of_target(const struct target *target, pid_t tid)
 {
-    *tracee = (struct tracee){.tid = tid};
-    if (ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) == 0)
-        return 0;
-    tracee->state = TRACEE_GONE;
-    return -errno;
+    return (tgkill(target->pid, tid, 0) == 0 || errno != ESRCH) && process_exists(target->pidfd);
 }
 
-void tracee_interrupt(const struct tracee *tracee)
+int tracee_seize(struct tracee *tracee, const struct target *target, pid_t tid)
 {
-    if (tracee->state != TRACEE_GONE)
-        ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    *tracee = (struct tracee){.target = target, .tid = tid, .state = TRACEE_GONE};
+    if (!is_of_target(target, tid))
+        return -ESRCH;
+    if (ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) < 0)
+        return -errno;
+    /* From here on the id cannot change hands. A stranger is never stopped, and the session's end frees it.
+     */
+    if (!is_of_target(target, tid))
+        return -ESRCH;
+    tracee->state = TRACEE_RUNNING;
+    return 0;
+}
+
+void tracee_interrupt(struct tracee *tracee, const struct sleepers *sleepers)
+{
+    if (tracee->state == TRACEE_GONE)
+        return;
+    /* It is closed only afterwards, so that the thread has no time to start another wait in between. */
+    AUTO_CLOSE int fd = -1;
+    if (sleepers)
+        tracee->wait_began_ns = sleepers_confirm(sleepers, tracee->target, tracee->tid, &fd);
+    ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    tracee->is_interrupted = true;
 }
 
 static void take_status(struct tracee *tracee, int status)
@@ -65,9 +86,6 @@ static void take_status(struct tracee *tracee, int status)
     } else {
         tracee->state = TRACEE_STOPPED;
     }
-    if (tracee->state != TRACEE_GONE && tracee->state != TRACEE_AT_SYSTEM_CALL &&
-        machine_undo_interruption(&tracee->registers))
-        tracee_set_registers(tracee, &tracee->registers);
 }
 
 bool tracee_await(struct tracee *tracee, uint64_t deadline_ns)
@@ -92,6 +110,15 @@ bool tracee_await(struct tracee *tracee, uint64_t deadline_ns)
     return tracee->state != TRACEE_GONE;
 }
 
+bool tracee_is_worth_waiting_for(const struct tracee *tracee, uint64_t since_ns)
+{
+    uint64_t waited = clock_ns(CLOCK_MONOTONIC) - since_ns;
+    /* One that only lacks a CPU has been woken, and its call will fail unless we stay. */
+    return waited < OVERDUE_NS ||
+           (waited < STARVED_NS &&
+            strchr("Rt", thread_state((uint32_t)tracee->target->pid, (uint32_t)tracee->tid)));
+}
+
 void tracee_resume(struct tracee *tracee, bool stops_at_system_calls)
 {
     ptrace(stops_at_system_calls ? PTRACE_SYSCALL : PTRACE_CONT, tracee->tid, NULL, (long)tracee->signal);
@@ -110,11 +137,4 @@ void tracee_release(struct tracee *tracee)
         ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal);
         tracee->state = TRACEE_GONE;
     }
-}
-
-bool interruption_is_pending(void)
-{
-    sigset_t pending;
-    sigpending(&pending);
-    return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) || sigismember(&pending, SIGHUP);
 }

@@ -1,7 +1,7 @@
 /* One thread under ptrace. */
 #pragma once
 
-#include "attach/target.h"
+#include "attach/sleepers.h"
 
 #include <sys/types.h>
 #include <sys/user.h>
@@ -15,10 +15,14 @@ enum tracee_state {
 };
 
 struct tracee {
+    const struct target *target;
     pid_t tid;
     enum tracee_state state;
+    bool is_interrupted;
+    bool has_timeout; /* it is about to enter a continuation with one */
     int signal;
     struct user_regs_struct registers; /* at its last stop */
+    uint64_t wait_began_ns;            /* of the timed wait that it was interrupted in; else 0 */
 };
 
 /*
@@ -28,13 +32,14 @@ struct tracee {
 void tracee_session(const struct target *target, void *(*work)(void *), void *context);
 
 /* It goes on running. Returns 0 or -errno. */
-int tracee_seize(struct tracee *tracee, pid_t tid);
-void tracee_interrupt(const struct tracee *tracee);
+int tracee_seize(struct tracee *tracee, const struct target *target, pid_t tid);
+/* With `sleepers`, it notes when the thread's wait began. */
+void tracee_interrupt(struct tracee *tracee, const struct sleepers *sleepers);
 /* False if it has ended, or has not stopped by that time of CLOCK_MONOTONIC. */
 bool tracee_await(struct tracee *tracee, uint64_t deadline_ns);
+/* For one that was interrupted at that time and has not stopped: not if it is long in a wait that none can
+ * end. */
+bool tracee_is_worth_waiting_for(const struct tracee *tracee, uint64_t since_ns);
 void tracee_resume(struct tracee *tracee, bool stops_at_system_calls);
 bool tracee_set_registers(const struct tracee *tracee, const struct user_regs_struct *registers);
 void tracee_release(struct tracee *tracee);
-
-/* Whether the user has asked the command to end, while such signals are blocked. */
-bool interruption_is_pending(void);

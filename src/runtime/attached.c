@@ -8,6 +8,7 @@
 #include "runtime/lock.h"
 #include "runtime/modules.h"
 #include "runtime/runtime.h"
+#include "trail/x86_64/continuation.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -89,6 +90,7 @@ static int serve(struct attach_request *request)
         return -EPROTO;
     request->runtime_start = (uintptr_t)__ehdr_start;
     request->runtime_end = (uintptr_t)_end;
+    request->continuation_code = (uintptr_t)continuation_code;
     if (!command_is_alive(request))
         return -ETIMEDOUT;
     /* That of a command which has just been killed ends in a moment. */
@@ -102,6 +104,8 @@ static int serve(struct attach_request *request)
                  : control_thread_await_leaving() && modules_edit(false, have_edits_made, request)
                      ? 0
                      : -EALREADY;
+    if (result == 0)
+        leave_forget_jumps();
     STORE_RELEASE(server, 0);
     return result;
 }

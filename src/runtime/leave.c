@@ -10,6 +10,7 @@
 #include "runtime/modules.h"
 #include "runtime/process.h"
 #include "runtime/runtime.h"
+#include "trail/attach_request.h"
 
 #include <sys/mman.h>
 
@@ -24,6 +25,8 @@ struct trail_mapping {
 };
 
 static struct trail_mapping *mappings;
+/* The command reads this before it stops a process on the word of a trail. */
+static uint32_t pid_with_jumps __attribute__((section(ATTACH_LEFTOVER_SECTION), used));
 
 void leave_note_mapping(void *start, size_t size)
 {
@@ -37,7 +40,14 @@ void leave_note_mapping(void *start, size_t size)
 size_t leave_stop_tracing(void)
 {
     apply_nothing();
-    return modules_release();
+    size_t jumps_left = modules_release();
+    STORE(pid_with_jumps, jumps_left ? LOAD(process.pid) : 0);
+    return jumps_left;
+}
+
+void leave_forget_jumps(void)
+{
+    STORE(pid_with_jumps, 0);
 }
 
 void leave_trail(void)

@@ -9,7 +9,9 @@ void leave_note_mapping(void *start, size_t size);
 /* Switches everything off, and restores the code. Returns how many jumps have to stay. No lock may be held.
  */
 size_t leave_stop_tracing(void);
-/* After that: gives the trail's memory back. */
+/* A stop has removed those jumps, or another trail has taken them over. */
+void leave_forget_jumps(void);
+/* After leave_stop_tracing(): gives the trail's memory back. */
 void leave_trail(void);
 /* No thread has been in the runtime at a stop: frees the addresses of trails that were left long ago. */
 void leave_free_addresses(void);

@@ -13,6 +13,10 @@
 /* That thread's name, by which the runtime's constructor knows to leave the environment alone. */
 #define ATTACH_THREAD_NAME "ftrail-attach"
 
+/* A section of the runtime with one uint32_t: the process's own pid, while a trail that it has left leaves
+ * jumps. */
+#define ATTACH_LEFTOVER_SECTION "ftrail_leftover"
+
 enum attach_step {
     ATTACH_STARTING,
     ATTACH_EDITS_READY, /* by the runtime */
@@ -49,6 +53,7 @@ struct attach_request {
     uint64_t runtime_start;
     uint64_t runtime_end;
     uint64_t main_stack_top;
+    uint64_t continuation_code;
 
     char trail_path[PATH_MAX];
 };

@@ -1,5 +1,7 @@
 #include "trail/change.h"
 
+#include "trail/identity.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
@@ -66,11 +68,23 @@ void live_await_closing(const struct live_trail *live)
         nanosleep(&(struct timespec){.tv_nsec = LOCK_NAP_NS}, NULL);
 }
 
+bool live_shares_pids(const struct live_trail *live)
+{
+    return live->trail.header->pid_namespace == trail_pid_namespace();
+}
+
 /* From another pid namespace, nothing can be told of the trail's pids. */
 static bool is_alive(const struct live_trail *live, const struct member *member)
 {
-    return LOAD(member->owner) &&
-           (member_is_alive(member) || live->trail.header->pid_namespace != trail_pid_namespace());
+    return LOAD(member->owner) && LOAD(member->state) != MEMBER_HAS_LEFT &&
+           (!live_shares_pids(live) || member_is_alive(member));
+}
+
+bool live_has_member(const struct live_trail *live, const struct member *member)
+{
+    uint32_t owner = LOAD(member->owner);
+    return is_alive(live, member) &&
+           (!live_shares_pids(live) || (owner & OWNER_IS_FOREIGN) || process_maps_trail(owner, live) != 0);
 }
 
 static bool is_behind(const struct member *member, uint32_t generation)
@@ -102,13 +116,13 @@ void live_announce(struct live_trail *live, straggler_callback *name_straggler, 
         bool behind = is_behind(member, generation);
         if (!behind && !(owner && LOAD(member->lacks_rings)))
             continue;
-        if (is_alive(live, member)) {
+        if (live_has_member(live, member)) {
             STORE(member->is_late, behind);
             name_straggler(context, owner & ~OWNER_IS_FOREIGN,
                            !behind                                ? LAG_NO_RINGS
                            : LOAD(member->state) == MEMBER_FROZEN ? LAG_FROZEN
                                                                   : LAG_NO_ANSWER);
-        } else if (!owner_is_alive(owner)) {
+        } else if (live_shares_pids(live) && !owner_is_alive(owner)) {
             REPLACE_IF(member->owner, owner, 0);
         }
     }

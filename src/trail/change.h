@@ -38,5 +38,9 @@ typedef void straggler_callback(void *context, uint32_t pid, enum lag lag);
 /* Wakes the control threads, and waits a second at most until each has applied the stored settings. */
 void live_announce(struct live_trail *live, straggler_callback *name_straggler, void *context);
 
+/* Whether the trail's pids mean the same processes here. */
+bool live_shares_pids(const struct live_trail *live);
+/* False if the member has ended or left, or if its pid is now that of a process without the trail. */
+bool live_has_member(const struct live_trail *live, const struct member *member);
 /* How many of its processes still run. */
 uint32_t live_count_members(const struct live_trail *live);

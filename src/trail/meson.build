@@ -6,6 +6,7 @@ shared_sources += files(
   'mapping.c',
   'members.c',
   'settings.c',
+  'x86_64/continuation.S',
 )
 
 tool_sources += files(
@@ -13,6 +14,7 @@ tool_sources += files(
   'clock.c',
   'feed.c',
   'growth.c',
+  'identity.c',
   'live.c',
   'live_banks.c',
   'live_instance.c',

@@ -52,19 +52,74 @@ bool machine_has_done_io(const struct user_regs_struct *registers)
     return is_in_one_of(registers, calls, COUNT_OF(calls));
 }
 
-bool machine_undo_interruption(struct user_regs_struct *registers)
+bool machine_is_after_call(const struct target *target, const struct user_regs_struct *registers)
 {
-    /* See signal(7). These have done nothing when they fail so. */
-    static const int waits[] = {SYS_epoll_wait, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_rt_sigtimedwait,
-                                SYS_semop,      SYS_semtimedop,  SYS_io_getevents, SYS_io_uring_enter,
-                                SYS_accept,     SYS_accept4,     SYS_read,         SYS_readv,
-                                SYS_recvfrom,   SYS_recvmsg,     SYS_recvmmsg,     SYS_write,
-                                SYS_writev,     SYS_sendto,      SYS_sendmsg,      SYS_sendmmsg,
-                                SYS_connect,    SYS_sendfile,    SYS_splice};
-    if (machine_result(registers) != -EINTR || !is_in_one_of(registers, waits, COUNT_OF(waits)))
-        return false;
+    uint8_t bytes[SYSTEM_CALL_BYTES];
+    /* The instruction leaves the address after it in %rcx. */
+    return machine_system_call(registers) >= 0 && registers->rcx == registers->rip &&
+           target_read(target, registers->rip - sizeof bytes, sizeof bytes, bytes) && bytes[0] == 0x0f &&
+           bytes[1] == 0x05;
+}
+
+struct call machine_interrupted_call(const struct user_regs_struct *registers)
+{
+    struct call call = {
+        machine_system_call(registers),
+        {registers->rdi, registers->rsi, registers->rdx, registers->r10, registers->r8, registers->r9},
+        machine_result(registers)};
+    /* The kernel would restart this one with its whole timeout. */
+    if (call.number == SYS_io_pgetevents && machine_was_asleep(registers))
+        call.result = -EINTR;
+    return call;
+}
+
+void machine_restart_call(struct user_regs_struct *registers)
+{
     registers->rax = (unsigned long)-RESTART_IF_NO_HANDLER;
-    return true;
+}
+
+static void set_call(struct user_regs_struct *registers, long number, const uint64_t arguments[6],
+                     uintptr_t place)
+{
+    registers->orig_rax = (unsigned long)number;
+    registers->rdi = arguments[0];
+    registers->rsi = arguments[1];
+    registers->rdx = arguments[2];
+    registers->r10 = arguments[3];
+    registers->r8 = arguments[4];
+    registers->r9 = arguments[5];
+    registers->rip = registers->rcx = place;
+}
+
+uintptr_t machine_continuation_address(const struct user_regs_struct *registers)
+{
+    return registers->rsp - CONTINUATION_RED_ZONE_BYTES - CONTINUATION_BYTES;
+}
+
+void machine_enter_continuation(struct user_regs_struct *registers, struct continuation *frame,
+                                uintptr_t place)
+{
+    struct call original = machine_interrupted_call(registers);
+    memcpy(frame->saved_arguments, original.arguments, sizeof original.arguments);
+    frame->saved_number = original.number;
+    frame->return_address = registers->rip;
+    frame->saved_flags = registers->eflags;
+    registers->rsp = machine_continuation_address(registers);
+    if (frame->poll.events)
+        set_call(registers, SYS_ppoll,
+                 (uint64_t[6]){registers->rsp + CONTINUATION_POLL, 1, frame->timeout_address}, place);
+    else
+        set_call(registers, frame->number, frame->arguments, place);
+    machine_restart_call(registers);
+}
+
+void machine_leave_continuation(struct user_regs_struct *registers, const struct continuation *frame,
+                                long result)
+{
+    set_call(registers, frame->saved_number, frame->saved_arguments, frame->return_address);
+    registers->rsp += CONTINUATION_RED_ZONE_BYTES + CONTINUATION_BYTES;
+    registers->eflags = registers->r11 = frame->saved_flags;
+    registers->rax = (unsigned long)result;
 }
 
 /* A CPU may lack it, as some that hypervisors make up do. */
@@ -130,7 +185,8 @@ static uintptr_t find_restorer(const struct target_module *libc)
     return found ? libc->bias + text->sh_addr + (uintptr_t)(found - bytes.at) : 0;
 }
 
-uintptr_t machine_write_frame(const struct target *target, const struct machine_state *state)
+uintptr_t machine_write_frame(const struct target *target, const struct machine_state *state,
+                              uintptr_t stack_top)
 {
     uint8_t vectors[VECTOR_STATE_MAX_BYTES + FP_XSTATE_MAGIC2_SIZE];
     memcpy(vectors, state->vectors, sizeof state->vectors);
@@ -141,7 +197,7 @@ uintptr_t machine_write_frame(const struct target *target, const struct machine_
         at.rip -= SYSTEM_CALL_BYTES;
         at.rax = at.orig_rax;
     }
-    uintptr_t vector_address = (at.rsp - RED_ZONE_BYTES - vector_bytes) & ~UINT64_C(63);
+    uintptr_t vector_address = (stack_top - RED_ZONE_BYTES - vector_bytes) & ~UINT64_C(63);
     struct {
         uintptr_t return_address;
         ucontext_t context;

@@ -1,0 +1,115 @@
+/*
+ * A thread goes on as if it had been interrupted in a call that the kernel restarts unless a handler runs. So
+ * a real signal that comes during the stop ends the call just as it would have: with EINTR, or the count so
+ * far.
+ *
+ * A thread that is in a continuation already is first taken out of it, so frames never pile up.
+ */
+#include "attach/resume.h"
+
+#include "attach/descriptor.h"
+#include "attach/x86_64/machine.h"
+#include "trail/attach_request.h"
+#include "trail/clock.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#define OFFSET_OF(label) ((uintptr_t)(label) - (uintptr_t)continuation_code)
+
+static bool has_code_at(const struct target *target, uintptr_t address)
+{
+    uint8_t bytes[PAGE_BYTES];
+    return target_read(target, address, OFFSET_OF(continuation_end), bytes) &&
+           memcmp(bytes, continuation_code, OFFSET_OF(continuation_end)) == 0;
+}
+
+uintptr_t resume_find_code(const struct target *target)
+{
+    uintptr_t address = target_runtime_section(target, CONTINUATION_SECTION);
+    return address && has_code_at(target, address) ? address : 0;
+}
+
+static uint64_t ns_of(struct timespec time)
+{
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
+}
+
+/* Turns the registers into those of the original call, with all that has been done so far as its result. */
+static bool leave_continuation(const struct target *target, struct user_regs_struct *registers,
+                               uint64_t *began_ns)
+{
+    uintptr_t place = machine_place(registers);
+    long result = machine_was_asleep(registers) ? -EINTR : machine_result(registers);
+    bool waits = machine_system_call(registers) == SYS_ppoll;
+    struct continuation frame;
+    if (!has_code_at(target, place - OFFSET_OF(waits ? continuation_after_wait : continuation_after_call)) ||
+        !target_read(target, machine_stack_pointer(registers), sizeof frame, &frame))
+        return false;
+    /* In any other case the code has its answer, and is about to use it. */
+    if (result != -EINTR && (waits || result < 0))
+        return true;
+    uint64_t done = frame.done + (result > 0 ? (uint64_t)result : 0);
+    machine_leave_continuation(registers, &frame, done ? (long)done : result);
+    if (!ns_of(frame.renewal) || done == frame.first_done)
+        *began_ns = frame.began_ns;
+    else if (waits)
+        *began_ns = clock_ns(CLOCK_MONOTONIC) - excess_over(ns_of(frame.renewal), ns_of(frame.timeout));
+    return true;
+}
+
+bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
+{
+    const struct target *target = tracee->target;
+    struct user_regs_struct registers = tracee->registers;
+    if (tracee->state == TRACEE_GONE || !machine_is_after_call(target, &registers))
+        return false;
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    uint64_t began_ns = tracee->wait_began_ns ? tracee->wait_began_ns : now;
+    /* Whatever copy of the code it is in stays mapped. */
+    uintptr_t place = machine_place(&registers);
+    bool waits = machine_system_call(&registers) == SYS_ppoll;
+    bool was_in_code = leave_continuation(target, &registers, &began_ns);
+    if (was_in_code && machine_place(&registers) == place)
+        return false;
+    if (was_in_code && !code)
+        code = place - OFFSET_OF(waits ? continuation_after_wait : continuation_after_call);
+
+    *plan = (struct call_plan){.target = target,
+                               .tid = tracee->tid,
+                               .call = machine_interrupted_call(&registers),
+                               .waited_ns = excess_over(now, began_ns),
+                               .frame_address = machine_continuation_address(&registers),
+                               .frame.began_ns = began_ns};
+    if (plan->call.result < 0 && plan->call.result != -EINTR)
+        return false;
+    plan_call(plan);
+    plan->has_left_error &= !(was_in_code && waits);
+    if (plan->call.result == -EINTR && plan->can_restart)
+        machine_restart_call(&registers);
+    tracee->has_timeout = plan->continues && code && resume_enter(plan, code, &registers) && plan->timeout_ns;
+    if (memcmp(&registers, &tracee->registers, sizeof registers) != 0 &&
+        tracee_set_registers(tracee, &registers))
+        tracee->registers = registers;
+    return plan->continues && !code;
+}
+
+bool resume_enter(struct call_plan *plan, uintptr_t code, struct user_regs_struct *registers)
+{
+    struct continuation *frame = &plan->frame;
+    struct user_regs_struct entering = *registers;
+    frame->first_done = frame->done;
+    machine_enter_continuation(
+        &entering, frame,
+        code + OFFSET_OF(frame->poll.events ? continuation_after_wait : continuation_after_call));
+    /* Unlike a write to /proc/PID/mem, this one stops at a stack's guard page. */
+    if (process_vm_writev(plan->tid, &(struct iovec){frame, sizeof *frame}, 1,
+                          &(struct iovec){(void *)plan->frame_address, sizeof *frame}, 1, 0) != sizeof *frame)
+        return false;
+    if (plan->has_left_error)
+        descriptor_clear_error(plan->target, plan->tid, (int)plan->call.arguments[0]);
+    *registers = entering;
+    return true;
+}

@@ -1,0 +1,128 @@
+#!/usr/bin/env bats
+# Attaching and detaching change no system call's result.
+
+load helpers
+
+TRANSFERS=(writes writes_vectors writes_terminal sends sends_message sends_messages sends_file splices receives
+    receives_message receives_messages receives_to_the_end peeks reads_to_low_water reads_terminal is_signalled)
+TIMEOUTS=(times_epoll times_epoll_pwait2 times_signal times_semaphore times_read times_receive times_send times_accept
+    times_connect times_between_keys)
+
+setup_file() {
+    SITES='' compile gcc any/blocked.c "$BATS_FILE_TMPDIR/blocked" -fexceptions
+}
+
+is_blocked() {
+    [[ ! -e /proc/$1 ]] || { [[ -e ready.$1 ]] && ! grep -qv ') S ' "/proc/$1"/task/*/stat; }
+}
+
+# block WAY...: starts the program, as $pid, and adds it to $pids.
+block() {
+    in_background "$BATS_FILE_TMPDIR/blocked" "$@"
+    pid=$!
+    pids+=("$pid")
+}
+
+await_blocked() {
+    needs_ptrace
+    local each
+    for each in "${pids[@]}"; do
+        wait_until is_blocked "$each"
+        [[ -e /proc/$each ]] || all_end_well
+    done
+}
+
+all_end_well() {
+    touch go stop
+    local each status=0
+    for each in "${pids[@]}"; do
+        wait "$each" || status=$?
+    done
+    ((status != 77)) || skip "this system lacks one of the calls"
+    equal "$status" 0
+}
+
+# Records all of them at once.
+record_all() {
+    local each recorders=()
+    for each in "${pids[@]}"; do
+        in_background ftrail record -P "$each" -d 1ms -b 64 -o "$each.trail"
+        recorders+=($!)
+    done
+    for each in "${recorders[@]}"; do
+        wait "$each"
+    done
+}
+
+@test "a transfer that a stop cuts short is finished, on the borrowed thread and on others" {
+    local way
+    for way in "${TRANSFERS[@]}" is_cancelled; do
+        block "$way"
+    done
+    block "${TRANSFERS[@]}" is_cancelled
+    # The first thread that is tried cannot be borrowed.
+    block writes_in_handler writes
+    await_blocked
+    record_all
+    all_end_well
+}
+
+@test "a timeout keeps its deadline" {
+    block times_epoll
+    block times_receive
+    block "${TIMEOUTS[@]}"
+    # These have to be waited out.
+    block times_terminal
+    block times_epoll times_terminal
+    await_blocked
+    sleep 2
+    record_all
+    all_end_well
+}
+
+@test "a wait for asynchronous input and output keeps its deadline and its count" {
+    block times_aio times_ring
+    await_blocked
+    sleep 2
+    record_all
+    all_end_well
+}
+
+stack_pointers() {
+    cut -d' ' -f8 "/proc/$pid"/task/"$pid"/syscall
+}
+
+@test "calls outlast many stops, and commands that are killed during them" {
+    block "${TRANSFERS[@]}"
+    await_blocked
+    record_all
+    wait_until is_blocked "$pid"
+    local round before
+    before=$(stack_pointers)
+    for ((round = 0; round < $(scaled 30 600); round++)); do
+        # It kills the command's whole process group.
+        timeout -s KILL "$((2 + round * 7 % 60))e-3" ftrail attach -p function_graph -b 64 "$pid" 2>/dev/null || true
+        ftrail detach "$pid" 2>/dev/null || true
+    done
+    wait_until is_blocked "$pid"
+    equal "$(stack_pointers)" "$before"
+    all_end_well
+}
+
+@test "a long call that never sleeps is not cut short" {
+    needs_ptrace
+    block reads_zeros
+    wait_until test -e "ready.$pid"
+    for _ in 1 2 3 4; do
+        record_all
+    done
+    all_end_well
+}
+
+@test "a call that cannot be finished is left alone, and named" {
+    block receives_with_descriptors
+    await_blocked
+    run -1 ftrail attach "$pid"
+    matches "$output" "thread $pid of .* stays in a system call .* whose result a stop would change"
+    all_end_well
+}
