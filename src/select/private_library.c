@@ -7,13 +7,29 @@
 #include <string.h>
 #include <sys/mman.h>
 
+/* A hardened library calls these two only when it finds its own state broken. */
+_Noreturn void __stack_chk_fail(void);
+_Noreturn void __assert_fail(const char *condition, const char *file, unsigned line, const char *function);
+
 static void *import_named(const char *name)
 {
+    /* The checking forms take one more argument, which the plain ones ignore. */
     static const struct {
         const char *name;
         void *function;
     } imports[] = {
-        {"memcpy", memcpy}, {"memmove", memmove}, {"memset", memset}, {"memcmp", memcmp}, {"strlen", strlen}};
+        {"memcpy", memcpy},
+        {"__memcpy_chk", memcpy},
+        {"memmove", memmove},
+        {"__memmove_chk", memmove},
+        {"memset", memset},
+        {"__memset_chk", memset},
+        {"memcmp", memcmp},
+        {"bcmp", memcmp},
+        {"strlen", strlen},
+        {"__stack_chk_fail", __stack_chk_fail},
+        {"__assert_fail", __assert_fail},
+    };
     for (size_t i = 0; i < COUNT_OF(imports); i++)
         if (strcmp(imports[i].name, name) == 0)
             return imports[i].function;
@@ -44,9 +60,14 @@ static bool relocate(const struct private_library *library, const Elf64_Shdr *se
             (type != R_X86_64_RELATIVE && type != R_X86_64_64 && type != R_X86_64_GLOB_DAT &&
              type != R_X86_64_JUMP_SLOT))
             return false;
-        uintptr_t value = *name && symbol.st_shndx == SHN_UNDEF
-                              ? (uintptr_t)import_named(name)
-                              : (uintptr_t)library->base + symbol.st_value + (uintptr_t)relocation.r_addend;
+        bool is_import = *name && symbol.st_shndx == SHN_UNDEF;
+        uintptr_t value =
+            is_import ? (uintptr_t)import_named(name) : (uintptr_t)library->base + symbol.st_value;
+        /* A library tests a weak import before it calls it. */
+        if ((!value && ELF64_ST_BIND(symbol.st_info) != STB_WEAK) ||
+            ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC)
+            return false;
+        value += type == R_X86_64_JUMP_SLOT ? 0 : (uintptr_t)relocation.r_addend;
         memcpy(library->base + relocation.r_offset, &value, sizeof value);
     }
     return true;
@@ -86,8 +107,9 @@ static bool load(struct private_library *library, int fd)
 bool private_library_open(struct private_library *library, const char *path)
 {
     *library = (struct private_library){0};
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && elf_open(&library->file, path) == 0 && load(library, fd))
+    /* In this order it needs only one free descriptor. */
+    AUTO_CLOSE int fd = elf_open(&library->file, path) == 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd >= 0 && load(library, fd))
         return true;
     private_library_close(library);
     return false;

@@ -12,7 +12,7 @@ struct private_library {
     size_t size;
 };
 
-/* Of libc, the library may use the mem functions and strlen. */
+/* Of libc, the library may use the mem functions and strlen. One that needs more is refused. */
 bool private_library_open(struct private_library *library, const char *path);
 void private_library_close(struct private_library *library);
 /* NULL if it has no such symbol. */
