@@ -5,6 +5,9 @@ shared_sources = []
 runtime_sources = []
 tool_sources = []
 cli_sources = []
+shared_sources += files('trail/limit_padding.c', 'trail/untraced.c')
+runtime_sources += files('runtime/resource_limits.c')
+tool_sources += files('attach/runtime_link.c')
 foreach folder : ['attach', 'base', 'cli', 'control', 'import', 'mount', 'read', 'runtime', 'select', 'sources',
                   'store', 'trail', 'views']
   subdir(folder)
@@ -39,6 +42,8 @@ runtime_link_arguments = [
   '-Wl,--version-script=' + meson.current_source_dir() / 'runtime/exports.map',
   '-Wl,-z,now,-z,nodelete,-z,noexecstack,-Bsymbolic-functions,--exclude-libs,ALL',
 ]
+# Older loaders must be able to relocate it: see attach/preload/unversion.c.
+runtime_link_arguments += cc.get_supported_link_arguments('-Wl,-z,nopack-relative-relocs', '-Wl,-z,nomark-plt')
 
 tool_arguments = own_arguments + [
   '-DRUNTIME_FROM_BINDIR="../@0@"'.format(get_option('libdir')),

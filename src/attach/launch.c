@@ -1,7 +1,10 @@
 #include "attach/launch.h"
 
+#include "attach/runtime_link.h"
 #include "base/io.h"
 #include "base/memory.h"
+#include "select/elf_file.h"
+#include "select/preload.h"
 #include "trail/feed.h"
 
 #include <errno.h>
@@ -71,13 +74,72 @@ int launch_find_runtime(char found[PATH_MAX], struct error *error)
                 self);
 }
 
+/* A tree that lacks the copies for other loaders can still trace ordinary programs. */
+static int choose_preload(struct launch *launch, struct error *error)
+{
+    char directory[PATH_MAX];
+    const char *name = strrchr(launch->runtime, '/');
+    snprintf(directory, sizeof directory, "%.*s", (int)(name - launch->runtime), launch->runtime);
+    int result = runtime_link_directory(directory, error);
+    snprintf(launch->preload, sizeof launch->preload,
+             "%s/" PRELOAD_DIRECTORY "/" PRELOAD_NATIVE "/" RUNTIME_FILE, directory);
+    if (access(launch->preload, R_OK) < 0)
+        snprintf(launch->preload, sizeof launch->preload, "%s%s", directory, name);
+    return result;
+}
+
 int launch_init(struct launch *launch, char *const *arguments, struct error *error)
 {
     *launch = (struct launch){.arguments = arguments};
     sigprocmask(SIG_SETMASK, NULL, &launch->signal_mask);
     sigaction(SIGCHLD, NULL, &launch->child_action);
     int result = launch_find_program(arguments[0], launch->program, error);
-    return result < 0 ? result : launch_find_runtime(launch->runtime, error);
+    if (result == 0)
+        result = launch_find_runtime(launch->runtime, error);
+    return result < 0 ? result : choose_preload(launch, error);
+}
+
+/* The least that the runtime will map. Once it is loaded, it knows the rest. */
+static struct footprint least_footprint(const struct launch *launch, const struct live_trail *live)
+{
+    struct elf_file file;
+    uint64_t size = 0;
+    if (limits_are_set() && elf_open(&file, launch->runtime) == 0) {
+        for (const Elf64_Phdr *segment = file.segments; segment < file.segments + file.segment_count;
+             segment++)
+            size = max_u64(size, segment->p_vaddr + segment->p_memsz);
+        elf_close(&file);
+    }
+    return (struct footprint){{size + TRAIL_CATALOG_OFFSET + limits_ring_bytes(&live->trail), size}};
+}
+
+static struct limit_padding padding_for(const struct live_trail *live)
+{
+    return (struct limit_padding){.shared = &live->trail.header->paddings};
+}
+
+static struct preload_plan plan_for(const struct launch *launch, const struct live_trail *live,
+                                    enum program_kind kind)
+{
+    return preload_plan(span_of(launch->preload), kind, padding_for(live), least_footprint(launch, live),
+                        kind == PROGRAM_DYNAMIC || kind == PROGRAM_UNKNOWN);
+}
+
+enum untraced_reason launch_find_refusal(const struct launch *launch, const struct live_trail *live)
+{
+    char loader[PROGRAM_LOADER_BYTES] = "";
+    enum untraced_reason reason =
+        plan_for(launch, live, program_kind_at(AT_FDCWD, launch->program, loader)).reason;
+    struct elf_file file;
+    if (reason || elf_open(&file, loader) < 0)
+        return reason;
+    /* glibc's loader has had the first from the start, and the second since 2.35. */
+    if (!elf_find_symbol(&file, "_rtld_global"))
+        reason = UNTRACED_OTHER_LIBC;
+    else if (!elf_find_symbol(&file, "__rseq_size"))
+        reason = UNTRACED_OLD_GLIBC;
+    elf_close(&file);
+    return reason;
 }
 
 static void prepend_to_variable(const char *name, const char *value)
@@ -98,30 +160,36 @@ static int execute(const struct launch *launch)
     return errno;
 }
 
+static void preload_runtime(const struct launch *launch, const struct live_trail *live)
+{
+    enum program_kind kind = program_kind_at(AT_FDCWD, launch->program, NULL);
+    struct preload_plan plan = plan_for(launch, live, kind);
+    if (plan.reason)
+        untraced_add(&live->trail.header->untraced, launch->program, plan.reason);
+    /* This command may itself be traced, and the exec wrappers expect one entry. */
+    char *old = getenv(PRELOAD_VARIABLE);
+    for (struct span entry; old && (entry = preload_find(old)).length;)
+        preload_rewrite(span_of(old), entry, NULL, old);
+    if (!plan.platform)
+        return;
+    char path[sizeof launch->preload + PRELOAD_GROWTH];
+    preload_rewrite(span_of(launch->preload), span_of(launch->preload), plan.platform, path);
+    prepend_to_variable(PRELOAD_VARIABLE, path);
+    /* AddressSanitizer wants to be loaded first so that it gets malloc, which the runtime leaves alone. */
+    prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+    if (kind == PROGRAM_DYNAMIC || kind == PROGRAM_UNKNOWN)
+        limits_pad(padding_for(live), least_footprint(launch, live));
+}
+
 static int become_program(const struct launch *launch, const struct live_trail *live)
 {
     setenv(TRAIL_NAME_VARIABLE, live->name, true);
     setenv(TRAIL_DIRECTORY_VARIABLE, live->directory, true);
     AUTO_FREE char *pid = string_format("%d", getpid());
     setenv(TRAIL_COMMAND_VARIABLE, pid, true);
-    prepend_to_variable("LD_PRELOAD", launch->link[0] ? launch->link : launch->runtime);
-    /* AddressSanitizer wants to be loaded first so that it gets malloc, which the runtime leaves alone. */
-    prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+    preload_runtime(launch, live);
     feed_introduce(live);
     return execute(launch);
-}
-
-static int link_runtime(struct launch *launch, const struct live_trail *live, struct error *error)
-{
-    if (!strpbrk(launch->runtime, " :"))
-        return 0;
-    snprintf(launch->link, sizeof launch->link, "%s/.%s.so", live->directory, live->name);
-    /* Other programs of the trail may be starting through it. */
-    AUTO_FREE char *fresh = string_format("%s.%d", launch->link, getpid());
-    if (strpbrk(launch->link, " :") || symlink(launch->runtime, fresh) < 0 || rename(fresh, launch->link) < 0)
-        return FAIL(error, EINVAL, "LD_PRELOAD cannot hold %s; move ftrail to a path with no space or colon",
-                    launch->runtime);
-    return 0;
 }
 
 static int cannot_run(const struct launch *launch, int failure, struct error *error)
@@ -132,8 +200,7 @@ static int cannot_run(const struct launch *launch, int failure, struct error *er
 
 int launch_become(struct launch *launch, const struct live_trail *live, struct error *error)
 {
-    int result = link_runtime(launch, live, error);
-    return result < 0 ? result : cannot_run(launch, become_program(launch, live), error);
+    return cannot_run(launch, become_program(launch, live), error);
 }
 
 int launch_become_untraced(const struct launch *launch, struct error *error)
@@ -143,8 +210,6 @@ int launch_become_untraced(const struct launch *launch, struct error *error)
 
 pid_t launch_start(struct launch *launch, const struct live_trail *live, struct error *error)
 {
-    if (link_runtime(launch, live, error) < 0)
-        return -EINVAL;
     int report[2];
     if (pipe2(report, O_CLOEXEC) < 0)
         return FAIL(error, errno, "cannot make a pipe: %s", strerror(errno));

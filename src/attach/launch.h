@@ -9,7 +9,7 @@ struct launch {
     char *const *arguments;
     char program[PATH_MAX];
     char runtime[PATH_MAX];
-    char link[PATH_MAX + TRAIL_NAME_MAX + 16]; /* to the runtime, if LD_PRELOAD cannot spell its path */
+    char preload[PATH_MAX + 64]; /* the runtime as LD_PRELOAD names it */
     void (*prepare_child)(void); /* may be NULL; launch_start() calls it in the child, before the exec */
     /* What the program inherits, whatever the caller has changed since launch_init(). */
     sigset_t signal_mask;
@@ -24,6 +24,9 @@ int launch_find_runtime(char found[PATH_MAX], struct error *error);
 
 /* Finds the program and the runtime. */
 int launch_init(struct launch *launch, char *const *arguments, struct error *error);
+
+/* Why the program will run untraced, as far as that can be known before it starts. */
+enum untraced_reason launch_find_refusal(const struct launch *launch, const struct live_trail *live);
 
 /* Becomes the program. It returns only if that fails. */
 int launch_become(struct launch *launch, const struct live_trail *live, struct error *error);

@@ -26,6 +26,9 @@ static int run(int argc, char **argv)
     int status = selection_open_trail(&selection, name, launch.program, &live);
     if (status)
         return status;
+    enum untraced_reason refusal = launch_find_refusal(&launch, &live);
+    if (refusal)
+        say("%s runs untraced: %s", launch.arguments[0], untraced_explain(refusal));
     return fail_with(status_for_launch(launch_become(&launch, &live, &error)), &error);
 }
 

@@ -87,9 +87,9 @@ void run_untraced_if_limited(const struct launch *launch, bool stays)
         memory = (memory + bank_bytes(&shape, bank_ready_streams(&shape))) * RECORDER_TO_TRAIL;
     }
     if (soft_limit(RLIMIT_AS) < memory)
-        run_untraced(launch, "the limit on address space (ulimit -v) leaves no room for ftrail");
+        run_untraced(launch, untraced_explain(UNTRACED_ADDRESS_SPACE));
     if (soft_limit(RLIMIT_DATA) < memory)
-        run_untraced(launch, "the limit on data (ulimit -d) leaves no room for ftrail");
+        run_untraced(launch, untraced_explain(UNTRACED_DATA));
     if (!has_free_descriptors(stays ? RECORDER_DESCRIPTORS : LAUNCHER_DESCRIPTORS))
         run_untraced(launch, "the limit on open files (ulimit -n) leaves no room for ftrail");
 }

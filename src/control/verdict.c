@@ -17,13 +17,14 @@
 /* Fewer cost a tenth of a second at most. */
 #define CALLS_WORTH_A_BUDGET 2e6
 
-static const char *why_none_joined(const char *program)
+/* NULL if a note has said why. */
+static const char *why_none_joined(const char *program, const struct untraced_list *untraced)
 {
     struct elf_file file;
     int result = elf_open(&file, program);
-    if (result == -ENOTSUP)
-        return "it is not an x86-64 program";
-    const char *reason = "the runtime was not loaded into it, or could not reach the trail";
+    const char *reason = LOAD(untraced->programs[0].key)
+                             ? NULL
+                             : "the runtime was not loaded into it, or could not reach the trail";
     if (result == 0 && (file.status.st_mode & (S_ISUID | S_ISGID)))
         reason = "a setuid or setgid program ignores the environment; trace a copy without that bit";
     if (result == 0 && !elf_segment(&file, PT_INTERP))
@@ -121,6 +122,7 @@ static void give_verdict(const struct session *session, enum listener listener, 
     const uint64_t *tallies = instance->live->trail.header->tallies;
     const char *name = launch ? launch->arguments[0] : session->target->name;
     struct symbols symbols = {0};
+    untraced_publish(&instance->live->trail);
     symbols_load(&symbols, &instance->live->trail);
     caveats_of_recording(&symbols, tallies, voice.say);
     builtin_events_add(&symbols);
@@ -135,9 +137,9 @@ static void give_verdict(const struct session *session, enum listener listener, 
     if (has_refused)
         voice.say_error(&refusal);
     if (launch && !tallies[TALLY_PROCESSES] && !is_from_outside) {
-        AUTO_FREE char *sentence =
-            string_format("%s was not traced: %s", name, why_none_joined(launch->program));
-        if (!has_refused)
+        const char *reason = why_none_joined(launch->program, &instance->live->trail.header->untraced);
+        AUTO_FREE char *sentence = reason ? string_format("%s was not traced: %s", name, reason) : NULL;
+        if (sentence && !has_refused)
             voice.say(sentence);
     } else {
         if ((settings_hook_functions(settings) && settings->tracer != TRACER_LOCKHOLD) ||
@@ -184,6 +186,7 @@ void verdict_of_counting(const struct session *session, struct verdict_voice voi
 size_t verdict_count_notes(struct live_trail *live)
 {
     struct symbols symbols = {0};
+    untraced_publish(&live->trail);
     symbols_load(&symbols, &live->trail);
     size_t count = symbols.notes.count;
     symbols_deinit(&symbols);
@@ -193,6 +196,7 @@ size_t verdict_count_notes(struct live_trail *live)
 void verdict_say_notes(struct live_trail *live, size_t first, caveat_callback *say)
 {
     struct symbols symbols = {0};
+    untraced_publish(&live->trail);
     symbols_load(&symbols, &live->trail);
     for (size_t i = first; i < symbols.notes.count; i++)
         say(symbols.notes.items[i]);

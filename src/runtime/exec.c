@@ -1,86 +1,200 @@
 /*
  * A new program joins the trail through its environment. The runtime does not put back what the caller took
- * out, but it counts such programs, so that the trace can say that they were not followed. Under a seccomp
- * filter that can kill, it takes the trail's name out itself: joining needs system calls.
+ * out, but it counts such programs, so that the trace can say that they were not followed. It does fit its
+ * own entry in LD_PRELOAD to the program (select/preload.h). Under a seccomp filter that can kill, it takes
+ * that entry and the trail's name out: looking at the program needs system calls, and so does joining.
+ *
+ * This also runs in a program that is itself untraced, for the sake of its children.
  */
+#include "runtime/join.h"
 #include "runtime/loader.h"
+#include "runtime/resource_limits.h"
 #include "runtime/runtime.h"
+#include "select/preload.h"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <string.h>
 #include <unistd.h>
 
 #define NAME_PREFIX TRAIL_NAME_VARIABLE "="
+#define PRELOAD_PREFIX PRELOAD_VARIABLE "="
 
-static bool starts_with(const char *text, const char *prefix)
+/* A call of one of the wrapped functions. */
+struct exec_call {
+    enum wrapped function;
+    int directory;
+    const char *path;
+    char *const *arguments;
+    char *const *environment;
+    int flags;
+    pid_t *pid; /* NULL unless it spawns */
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+};
+
+/* What becomes of the environment and the limits. */
+struct exec_plan {
+    char *list;        /* LD_PRELOAD's value; NULL if it is not set */
+    struct span entry; /* the runtime's, in that */
+    const char *platform;
+    bool drops_name;
+    bool unpads;  /* the new program would not hide padded limits from itself */
+    bool is_lost; /* it counts as not followed */
+};
+
+static char *find_value(char *const *environment, const char *prefix)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+    for (size_t length = strlen(prefix); environment && *environment; environment++)
+        if (strncmp(*environment, prefix, length) == 0)
+            return *environment + length;
+    return NULL;
 }
 
-static bool variable_holds(char *const *environment, const char *prefix, const char *wanted)
+/* The part of the plan that needs no look at the program. */
+static struct exec_plan plan_for_environment(char *const *environment)
 {
-    for (; environment && *environment; environment++)
-        if (starts_with(*environment, prefix))
-            for (const char *at = *environment + strlen(prefix); *at; at++)
-                if (starts_with(at, wanted))
-                    return true;
-    return false;
+    struct exec_plan plan = {.list = find_value(environment, PRELOAD_PREFIX),
+                             .drops_name = LOAD(runtime.confined) && join_header()};
+    plan.entry = preload_find(plan.list ? plan.list : "");
+    plan.is_lost = join_header() && (!plan.entry.length || !find_value(environment, NAME_PREFIX) ||
+                                     plan.drops_name || geteuid() != runtime.user);
+    return plan;
 }
 
-static bool loses_trail(char *const *environment)
+static void give_reason(const char *path, enum untraced_reason reason)
 {
-    return runtime.joined && (!variable_holds(environment, NAME_PREFIX, "") ||
-                              !variable_holds(environment, "LD_PRELOAD=", loader.own_path) ||
-                              (!LOAD(runtime.confined) && geteuid() != runtime.user));
+    struct trail_header *header = join_header();
+    if (header && reason)
+        untraced_add(&header->untraced, *path ? path : "a program started by its descriptor", reason);
 }
 
-/* The room that safe_environment() needs. */
-static size_t room_for(char *const *environment)
+static bool is_about_limits(enum untraced_reason reason)
+{
+    return reason == UNTRACED_ADDRESS_SPACE || reason == UNTRACED_DATA || reason == UNTRACED_STACK;
+}
+
+static struct exec_plan plan_for_call(const struct exec_call *call)
+{
+    struct exec_plan plan = plan_for_environment(call->environment);
+    if (LOAD(runtime.confined))
+        return plan;
+    struct limit_padding padding = runtime_padding();
+    bool is_padded = limits_are_padded(padding);
+    if (!plan.entry.length && !is_padded)
+        return plan;
+
+    enum program_kind kind = call->function == WRAPPED_execvpe || call->function == WRAPPED_posix_spawnp
+                                 ? program_kind_in_path(call->path, find_value(environ, "PATH="))
+                                 : program_kind_at(call->directory, call->path, NULL);
+    /* After a failed exec this process runs on, and needs its padding. So does one that spawns. */
+    bool will_start = kind != PROGRAM_MISSING && kind != PROGRAM_UNKNOWN;
+    bool is_followed = join_header() && !plan.is_lost;
+    bool finds_trail = is_followed && join_can_reach_trail();
+    bool hides_padding = finds_trail && (kind == PROGRAM_DYNAMIC || !will_start);
+    struct preload_plan preload = {0};
+    if (plan.entry.length)
+        preload = preload_plan(plan.entry, kind, padding, runtime_footprint(), hides_padding);
+    /* Where the padding has to stay, the new program's runtime stands down by itself, and hides it. */
+    if (is_padded && hides_padding && (call->pid || !will_start) && is_about_limits(preload.reason))
+        preload = (struct preload_plan){.platform = PRELOAD_NATIVE};
+    if (kind != PROGRAM_MISSING)
+        give_reason(call->path,
+                    !preload.reason && is_followed && !finds_trail ? UNTRACED_NO_TRAIL : preload.reason);
+    plan.platform = preload.platform;
+    if (hides_padding && plan.platform)
+        runtime_pad_limits(runtime_footprint());
+    else
+        plan.unpads = is_padded && (will_start || call->pid);
+    return plan;
+}
+
+static int call_next(const struct exec_call *call, char *const *environment)
+{
+    void *next = loader_next(call->function);
+    if (call->pid)
+        return ((__typeof__(posix_spawn) *)next)(call->pid, call->path, call->actions, call->attributes,
+                                                 call->arguments, environment);
+    if (call->function == WRAPPED_execveat)
+        return ((__typeof__(execveat) *)next)(call->directory, call->path, call->arguments, environment,
+                                              call->flags);
+    if (call->function == WRAPPED_fexecve)
+        return ((__typeof__(fexecve) *)next)(call->directory, call->arguments, environment);
+    return ((__typeof__(execve) *)next)(call->path, call->arguments, environment);
+}
+
+/* `variable` stands in for LD_PRELOAD. The copy is on the stack, since a vfork child may not allocate. */
+static int call_with_copy(const struct exec_call *call, const struct exec_plan *plan, char *variable)
 {
     size_t count = 0;
-    while (LOAD(runtime.confined) && environment && environment[count])
+    while (call->environment[count])
         count++;
-    return count + 1;
-}
-
-static char *const *safe_environment(char *const *environment, char **room, size_t size)
-{
-    if (!runtime.joined || size == 1)
-        return environment;
+    char *copy[count + 1];
     size_t kept = 0;
-    for (size_t i = 0; i + 1 < size; i++)
-        if (!starts_with(environment[i], NAME_PREFIX))
-            room[kept++] = environment[i];
-    room[kept] = NULL;
-    return room;
+    for (char *const *old = call->environment; *old; old++) {
+        if (plan->entry.length && *old == plan->list - strlen(PRELOAD_PREFIX)) {
+            if (variable[strlen(PRELOAD_PREFIX)])
+                copy[kept++] = variable;
+        } else if (!plan->drops_name || strncmp(*old, NAME_PREFIX, strlen(NAME_PREFIX)) != 0) {
+            copy[kept++] = *old;
+        }
+    }
+    copy[kept] = NULL;
+    return call_next(call, copy);
 }
 
-/*
- * Makes `call`, which passes on `safe` as the environment and returns 0 or not at all when it works. So the
- * program is counted first, and taken back after a failure.
- */
-#define START_PROGRAM(environment, call)                                                                     \
-    ({                                                                                                       \
-        char *room[room_for(environment)];                                                                   \
-        char *const *safe = safe_environment(environment, room, COUNT_OF(room));                             \
-        bool lost = loses_trail(safe);                                                                       \
-        if (lost)                                                                                            \
-            runtime_tally(TALLY_NOT_FOLLOWED, 1);                                                            \
-        int result = (call);                                                                                 \
-        if (lost && result != 0)                                                                             \
-            runtime_tally(TALLY_NOT_FOLLOWED, UINT64_MAX);                                                   \
-        result;                                                                                              \
-    })
+static int call_as_planned(const struct exec_call *call, const struct exec_plan *plan)
+{
+    struct span list = span_of(plan->entry.length ? plan->list : "");
+    char variable[sizeof PRELOAD_PREFIX + list.length + PRELOAD_GROWTH];
+    memcpy(variable, PRELOAD_PREFIX, sizeof PRELOAD_PREFIX);
+    char *value = variable + strlen(PRELOAD_PREFIX);
+    if (plan->entry.length)
+        preload_rewrite(list, plan->entry, plan->platform, value);
+    bool differs = call->environment && (plan->drops_name || !span_is(list, value));
+    return differs ? call_with_copy(call, plan, variable) : call_next(call, call->environment);
+}
+
+static void count_lost(const struct exec_plan *plan, uint64_t amount)
+{
+    struct trail_header *header = join_header();
+    if (plan->is_lost && header)
+        FETCH_ADD(header->tallies[TALLY_NOT_FOLLOWED], amount);
+}
+
+/* An exec that works does not return. So the program is counted first, and taken back after a failure. */
+static int start_program(const struct exec_call *call)
+{
+    struct exec_plan plan = plan_for_call(call);
+    count_lost(&plan, 1);
+    if (plan.unpads && !call->pid)
+        limits_unpad(runtime_padding(), 0);
+    int result = call_as_planned(call, &plan);
+    if (result != 0)
+        count_lost(&plan, UINT64_MAX);
+    if (plan.unpads && !call->pid)
+        runtime_pad_limits(runtime_footprint());
+    else if (plan.unpads && result == 0)
+        limits_unpad(runtime_padding(), *call->pid);
+    return result;
+}
+
+static int exec_as(enum wrapped function, int directory, const char *path, char *const arguments[],
+                   char *const environment[], int flags)
+{
+    return start_program(
+        &(struct exec_call){function, directory, path, arguments, environment, .flags = flags});
+}
 
 EXPORTED int execve(const char *path, char *const arguments[], char *const environment[])
 {
-    return START_PROGRAM(environment, NEXT(execve)(path, arguments, safe));
+    return exec_as(WRAPPED_execve, AT_FDCWD, path, arguments, environment, 0);
 }
 
 EXPORTED int execvpe(const char *file, char *const arguments[], char *const environment[])
 {
-    return START_PROGRAM(environment, NEXT(execvpe)(file, arguments, safe));
+    return exec_as(WRAPPED_execvpe, AT_FDCWD, file, arguments, environment, 0);
 }
 
 EXPORTED int execv(const char *path, char *const arguments[])
@@ -96,12 +210,12 @@ EXPORTED int execvp(const char *file, char *const arguments[])
 EXPORTED int execveat(int directory, const char *path, char *const arguments[], char *const environment[],
                       int flags)
 {
-    return START_PROGRAM(environment, NEXT(execveat)(directory, path, arguments, safe, flags));
+    return exec_as(WRAPPED_execveat, directory, path, arguments, environment, flags);
 }
 
 EXPORTED int fexecve(int fd, char *const arguments[], char *const environment[])
 {
-    return START_PROGRAM(environment, NEXT(fexecve)(fd, arguments, safe));
+    return exec_as(WRAPPED_fexecve, fd, "", arguments, environment, 0);
 }
 
 /* Runs a call of the execl family as its execv twin. With `takes_environment`, one follows the arguments. */
@@ -142,17 +256,27 @@ EXEC_LIST_WRAPPER(execlp, execvpe, false)
                       const posix_spawnattr_t *attributes, char *const arguments[],                          \
                       char *const environment[])                                                             \
     {                                                                                                        \
-        return START_PROGRAM(environment, NEXT(name)(pid, path, actions, attributes, arguments, safe));      \
+        return start_program(&(struct exec_call){WRAPPED_##name, AT_FDCWD, path, arguments, environment, 0,  \
+                                                 pid ? pid : &(pid_t){0}, actions, attributes});             \
     }
 
 SPAWN_WRAPPER(posix_spawn)
 SPAWN_WRAPPER(posix_spawnp)
 
-/* libc starts the shell of these two by itself, with the environment as it is. */
+/*
+ * libc starts the shell of these two by itself, with the environment as it is. So an entry that the shell
+ * must not get is taken out for good. That is done in place: setenv() allocates, and may move the array under
+ * another thread.
+ */
 static void *start_shell(enum wrapped function)
 {
-    if (loses_trail(environ))
-        runtime_tally(TALLY_NOT_FOLLOWED, 1);
+    struct exec_plan plan = plan_for_environment(environ);
+    count_lost(&plan, 1);
+    bool is_confined = LOAD(runtime.confined);
+    if (plan.entry.length && (is_confined || !preload_is_readable(plan.entry, PRELOAD_NATIVE))) {
+        preload_rewrite(span_of(plan.list), plan.entry, NULL, plan.list);
+        give_reason("/bin/sh", is_confined ? UNTRACED_NO_REASON : UNTRACED_NO_RUNTIME);
+    }
     return loader_next(function);
 }
 

@@ -1,5 +1,8 @@
 /* Joining a trail. If any step fails, the program runs untraced. */
+#include "runtime/join.h"
+
 #include "base/io.h"
+#include "base/pages.h"
 #include "base/system_call.h"
 #include "runtime/apply.h"
 #include "runtime/control_thread.h"
@@ -11,6 +14,7 @@
 #include "runtime/patch/launchers.h"
 #include "runtime/prefault.h"
 #include "runtime/process.h"
+#include "runtime/resource_limits.h"
 #include "runtime/runtime.h"
 #include "runtime/sites.h"
 #include "runtime/watch/signals.h"
@@ -36,6 +40,18 @@ static bool watches_forks;
 
 static struct stat joined_file;
 static char joined_path[PATH_MAX];
+/* The start of the header, in a program that was to join as it began, and runs untraced instead. */
+static struct trail_header *front;
+
+struct trail_header *join_header(void)
+{
+    return LOAD_ACQUIRE(runtime.joined) ? runtime.trail.header : front;
+}
+
+bool join_can_reach_trail(void)
+{
+    return SYSTEM_CALL(SYS_access, (long)joined_path, R_OK | W_OK) == 0;
+}
 
 static int open_trail(const char *path)
 {
@@ -67,10 +83,16 @@ static void read_header(void)
 
 static void measure_stacks(void)
 {
-    struct rlimit limit;
-    bool limited = getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+    struct rlimit limit = {0};
+    bool limited =
+        SYSTEM_CALL(SYS_prlimit64, 0, RLIMIT_STACK, 0, (long)&limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
     runtime.stack_reach = limited ? min_u64(limit.rlim_cur, LARGEST_STACK_BYTES) : USUAL_STACK_BYTES;
     runtime.main_stack_top = getauxval(AT_RANDOM);
+}
+
+static bool is_in_program(void)
+{
+    return getauxval(AT_ENTRY) - (uintptr_t)__ehdr_start < (size_t)(_end - __ehdr_start);
 }
 
 static void apply_aside(void *fd)
@@ -92,7 +114,7 @@ static int join_under_lock(const char *path, bool is_attached)
     if (!watches_forks || LOAD(runtime.confined))
         return -EPERM;
     runtime.has_rseq = __rseq_size > 0;
-    runtime.is_in_program = getauxval(AT_ENTRY) - (uintptr_t)__ehdr_start < (size_t)(_end - __ehdr_start);
+    runtime.is_in_program = is_in_program();
     runtime.user = geteuid();
     runtime.rseq_offset = __rseq_offset;
     AUTO_CLOSE int fd = open_trail(path);
@@ -127,14 +149,19 @@ static int join_under_lock(const char *path, bool is_attached)
     return 0;
 }
 
+static void find_trail(const char *name, char path[PATH_MAX])
+{
+    trail_directory(path);
+    size_t length = strlen(path);
+    snprintf(path + length, PATH_MAX - length, "/%s", name);
+}
+
 int runtime_join(const char *name, bool at_start)
 {
     if (!trail_name_valid(name))
         return -EINVAL;
-    char directory[PATH_MAX];
-    char path[PATH_MAX + TRAIL_NAME_MAX + 1];
-    trail_directory(directory);
-    snprintf(path, sizeof path, "%s/%s", directory, name);
+    char path[PATH_MAX];
+    find_trail(name, path);
     runtime_lock();
     runtime.is_command = !at_start || launcher_leads_here();
     int result = join_under_lock(path, false);
@@ -182,6 +209,60 @@ static bool is_being_attached(void)
     return strcmp(name, ATTACH_THREAD_NAME) == 0;
 }
 
+/* libftrail.a does not wrap getrlimit(), so it could not hide the padding. */
+static bool can_pad_limits(void)
+{
+    return !is_in_program();
+}
+
+/* Pads the limits for what the join will map, or says why there is no room for that. */
+static enum untraced_reason make_room(int fd)
+{
+    struct footprint footprint = runtime_footprint();
+    struct trail trail;
+    if (trail_map(&trail, fd) < 0)
+        return UNTRACED_ADDRESS_SPACE;
+    footprint.bytes[LIMIT_ADDRESS_SPACE] += TRAIL_CATALOG_OFFSET + limits_ring_bytes(&trail);
+    trail_unmap(&trail);
+    enum untraced_reason refusal = limits_check(runtime_padding(), footprint, can_pad_limits());
+    if (!refusal && can_pad_limits())
+        runtime_pad_limits(footprint);
+    return refusal;
+}
+
+/* Says why the program must run untraced, and then leaves `front` mapped. It needs little stack and libc. */
+static enum untraced_reason find_refusal(const char *name)
+{
+    bool has_stack = limits_allow_stack();
+    if (!loader.is_foreign && has_stack && !limits_are_set())
+        return UNTRACED_NO_REASON;
+    runtime.user = geteuid();
+    find_trail(name, joined_path);
+    AUTO_CLOSE int fd = open_trail(joined_path);
+    front = fd < 0 ? NULL : trail_map_front(fd);
+    if (loader.is_foreign)
+        return loader_defines("gnu_get_libc_version") ? UNTRACED_OLD_GLIBC : UNTRACED_OTHER_LIBC;
+    return !has_stack ? UNTRACED_STACK : front ? make_room(fd) : UNTRACED_NO_REASON;
+}
+
+static void join_at_start(const char *name)
+{
+    enum untraced_reason refusal = find_refusal(name);
+    if (!refusal && runtime_join(name, true) == -ENOMEM && limits_are_set())
+        refusal = UNTRACED_ADDRESS_SPACE;
+    if (!join_header())
+        return;
+    const char *program = (const char *)getauxval(AT_EXECFN);
+    if (refusal)
+        untraced_add(&join_header()->untraced, program ? program : "a program", refusal);
+    if (can_pad_limits())
+        runtime_pad_limits(runtime_footprint());
+    if (runtime.joined && front) {
+        pages_destroy(front, TRAIL_FRONT_BYTES);
+        front = NULL;
+    }
+}
+
 __attribute__((constructor)) void runtime_start(void)
 {
     static bool started;
@@ -189,10 +270,13 @@ __attribute__((constructor)) void runtime_start(void)
     if (started || !environ)
         return;
     started = true;
+    /* Before 2.17, glibc lacks even what it takes to give the reason. */
+    if (loader_stands_down() || (loader.is_foreign && !loader_defines("secure_getenv")))
+        return;
     int saved_errno = errno;
-    watches_forks = !loader_stands_down() && process_watch_forks();
+    watches_forks = !loader.is_foreign && process_watch_forks();
     const char *name = secure_getenv(TRAIL_NAME_VARIABLE);
-    if (name && !is_being_attached())
-        runtime_join(name, true);
+    if (name && trail_name_valid(name) && !LOAD(runtime.confined) && !is_being_attached())
+        join_at_start(name);
     errno = saved_errno;
 }

@@ -1,12 +1,27 @@
 #include "runtime/loader.h"
 
+#include "runtime/runtime.h"
+#include "select/preload.h"
+
 #include <dlfcn.h>
+#include <errno.h>
 #include <gnu/libc-version.h>
 #include <string.h>
 
 struct loader loader;
 
 #define VERSION_IS_HIDDEN 0x8000
+
+static const char *const wrapped_names[] = {
+#define X(name) #name,
+    WRAPPED_FUNCTIONS(X)
+#undef X
+};
+
+static bool is_own_function(enum wrapped function)
+{
+    return strncmp(wrapped_names[function], "ftrail_", strlen("ftrail_")) == 0;
+}
 
 uint64_t loader_number(const struct link_map *module, Elf64_Sxword tag)
 {
@@ -154,11 +169,6 @@ static void use_static_libc(void)
 
 static void use_shared_libc(const struct link_map *libc)
 {
-    static const char *const names[] = {
-#define X(name) #name,
-        WRAPPED_FUNCTIONS(X)
-#undef X
-    };
     loader.libc = libc;
     loader.iterate_modules = find_symbol(libc, "dl_iterate_phdr");
     loader.thread_clock = find_symbol(libc, "pthread_getcpuclockid");
@@ -171,20 +181,97 @@ static void use_shared_libc(const struct link_map *libc)
         loader.first_module_count++;
     /* A failed dlsym() allocates its message, so another runtime is looked for by hand. */
     const struct link_map *other = module_holding(&loader)->l_next;
-    while (other && !find_symbol(other, names[WRAPPED_ftrail_module_add]))
+    while (other && !find_symbol(other, wrapped_names[WRAPPED_ftrail_module_add]))
         other = other->l_next;
     __typeof__(dlsym) *lookup = find_symbol(libc, "dlsym");
     for (int function = 0; function < WRAPPED_COUNT; function++) {
-        bool is_ours = strncmp(names[function], "ftrail_", strlen("ftrail_")) == 0;
-        void *next = is_ours ? find_symbol(other, names[function]) : lookup(RTLD_NEXT, names[function]);
-        loader.next[function] = next ? next : find_symbol(libc, names[function]);
+        void *next = is_own_function(function) ? find_symbol(other, wrapped_names[function])
+                                               : lookup(RTLD_NEXT, wrapped_names[function]);
+        loader.next[function] = next ? next : find_symbol(libc, wrapped_names[function]);
     }
+}
+
+/* Each loader has one of the first two, for debuggers. A static program may have no dynamic section. */
+#pragma weak _r_debug
+extern struct r_debug *_dl_debug_addr __attribute__((weak));
+#pragma weak _DYNAMIC
+
+/* Only the preloaded copy of the runtime gets this far without all of them: see attach/preload/unversion.c.
+ */
+static bool lacks_imports(void)
+{
+    static const Elf64_Sxword tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
+    const struct link_map own = {.l_addr = (uintptr_t)__ehdr_start, .l_ld = _DYNAMIC};
+    if (!loader_number(&own, DT_SONAME) || loader_number(&own, DT_VERNEED))
+        return false;
+    const Elf64_Sym *symbols = loader_table(&own, DT_SYMTAB);
+    for (size_t i = 0; i < COUNT_OF(tables); i++) {
+        const Elf64_Rela *relocations = loader_table(&own, tables[i][0]);
+        for (size_t at = 0; at < loader_number(&own, tables[i][1]) / sizeof *relocations; at++) {
+            const Elf64_Sym *symbol = &symbols[ELF64_R_SYM(relocations[at].r_info)];
+            if (symbol->st_shndx == SHN_UNDEF && symbol->st_size == PRELOAD_REQUIRED_IMPORT &&
+                !*(void *const *)(own.l_addr + relocations[at].r_offset))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The first definition in a module that follows the runtime. musl's list begins as glibc's does. */
+static void *find_after_runtime(const char *name)
+{
+    const struct r_debug *debug = &_r_debug ? &_r_debug : &_dl_debug_addr ? _dl_debug_addr : NULL;
+    const struct link_map *module = debug ? debug->r_map : NULL;
+    while (module && module->l_ld != _DYNAMIC)
+        module = module->l_next;
+    while (module && (module = module->l_next)) {
+        struct lookup lookup = look_up(module, name);
+        const Elf64_Sym *symbol = lookup.found ? lookup.found : lookup.older;
+        if (!symbol)
+            continue;
+        void *address = (void *)(module->l_addr + symbol->st_value);
+        return ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC ? ((void *(*)(void))address)() : address;
+    }
+    return NULL;
+}
+
+bool loader_defines(const char *name)
+{
+    return find_after_runtime(name) != NULL;
+}
+
+static long fail_with_null(void)
+{
+    return 0;
+}
+
+static long fail_with_errno(void)
+{
+    errno = ENOSYS;
+    return -1;
+}
+
+void *loader_find_next(enum wrapped function)
+{
+    if (is_own_function(function))
+        return NULL;
+    void *next = find_after_runtime(wrapped_names[function]);
+    STORE(loader.next[function], next);
+    /* A program that looks for an optional function finds the wrapper. */
+    bool returns_pointer = strncmp(wrapped_names[function], "dl", strlen("dl")) == 0;
+    return next ? next : returns_pointer ? (void *)fail_with_null : (void *)fail_with_errno;
 }
 
 void loader_init(void)
 {
     if (LOAD_ACQUIRE(loader.is_ready))
         return;
+    if (lacks_imports()) {
+        loader.is_foreign = true;
+        loader.own_path = "";
+        STORE_RELEASE(loader.is_ready, true);
+        return;
+    }
     /* A program that is not position-independent may own the address of a function, but not of this text. */
     const struct link_map *libc = module_holding((void *)gnu_get_libc_version());
     const struct link_map *own = module_holding(&loader);

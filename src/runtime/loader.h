@@ -17,6 +17,7 @@
     X(ftrail_probes_enter) X(ftrail_probes_leave) X(ftrail_probes_synchronize) \
     X(ftrail_join) X(ftrail_switch) X(ftrail_is_on) X(ftrail_snapshot) \
     X(_exit) X(mlockall) X(system) X(popen) \
+    X(getrlimit) X(getrlimit64) X(setrlimit) X(setrlimit64) X(prlimit) X(prlimit64) \
     X(execve) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) \
     X(makecontext) X(setcontext) X(swapcontext) X(longjmp) X(_longjmp) X(siglongjmp) X(__longjmp_chk)
 
@@ -43,6 +44,9 @@ struct loader {
     size_t first_module_count; /* those that the program started with; every module can see them */
     const char *own_path;
     bool is_static; /* libc is linked into the program */
+    /* libc is musl, or a glibc that lacks some of the runtime's imports. Only the wrappers may then be used.
+     */
+    bool is_foreign;
     bool is_ready;
     void *next[WRAPPED_COUNT];
 };
@@ -73,13 +77,19 @@ uintptr_t loader_find_variable(const char *name);
 /* The path of the library that a program's call of it ends in, past the runtime's wrappers; or NULL. */
 const char *loader_find_owner(const char *name, bool *is_libc);
 
+/* For a foreign libc: whether any module defines the symbol. */
+bool loader_defines(const char *name);
+/* For a foreign libc, in which it may come with a later library. If there is none, a function that fails. */
+void *loader_find_next(enum wrapped function);
+
 /* The definition that the program would have reached without the runtime; in a static one, mostly NULL. */
 static inline void *loader_next(enum wrapped function)
 {
     /* Sanitizers and allocators call some of these before any constructor has run. */
     if (UNLIKELY(!LOAD_ACQUIRE(loader.is_ready)))
         loader_init();
-    return loader.next[function];
+    void *next = LOAD(loader.next[function]);
+    return LIKELY(next || !loader.is_foreign) ? next : loader_find_next(function);
 }
 
 #define NEXT(name) ((__typeof__(name) *)loader_next(WRAPPED_##name))

@@ -6,10 +6,13 @@
  * libc's headers are left out: their declarations differ from these in names and attributes only.
  */
 #include "base/pages.h"
+#include "runtime/memory_lock.h"
+#include "runtime/resource_limits.h"
 #include "runtime/x86_64/arch.h"
 
 #include <errno.h>
 #include <linux/fcntl.h>
+#include <linux/mman.h>
 
 void *memcpy(void *restrict to, const void *restrict from, size_t size)
 {
@@ -144,19 +147,32 @@ int fallocate64(int fd, int mode, long offset, long size)
     return (int)CALL(SYS_fallocate, fd, mode, offset, size);
 }
 
+uint64_t runtime_mapped_bytes;
+
+/* Keeps that sum, given the result of a call that turned `old_size` bytes into `new_size`. */
+static long count_mapping(long result, size_t old_size, size_t new_size)
+{
+    if (result != -1)
+        FETCH_ADD(runtime_mapped_bytes, round_up(new_size, PAGE_BYTES) - round_up(old_size, PAGE_BYTES));
+    return result;
+}
+
+/* The runtime uses MAP_FIXED only over its own mappings. */
 void *mmap64(void *hint, size_t size, int protection, int flags, int fd, long offset)
 {
-    return (void *)CALL(SYS_mmap, (long)hint, (long)size, protection, flags, fd, offset);
+    return (void *)count_mapping((long)map_unlocked(hint, size, protection, flags, fd, offset),
+                                 flags & MAP_FIXED ? size : 0, size);
 }
 
 void *mremap(void *start, size_t size, size_t new_size, int flags, ...)
 {
-    return (void *)CALL(SYS_mremap, (long)start, (long)size, (long)new_size, flags);
+    return (void *)count_mapping(CALL(SYS_mremap, (long)start, (long)size, (long)new_size, flags), size,
+                                 new_size);
 }
 
 int munmap(void *start, size_t size)
 {
-    return (int)CALL(SYS_munmap, (long)start, (long)size);
+    return (int)count_mapping(CALL(SYS_munmap, (long)start, (long)size), size, 0);
 }
 
 int mprotect(void *start, size_t size, int protection)
@@ -177,9 +193,4 @@ int mlock(const void *start, size_t size)
 unsigned geteuid(void)
 {
     return (unsigned)SYSTEM_CALL(SYS_geteuid);
-}
-
-int getrlimit64(int resource, void *limit)
-{
-    return (int)CALL(SYS_prlimit64, 0, resource, 0, (long)limit);
 }

@@ -13,6 +13,7 @@
 #include "trail/catalog.h"
 #include "trail/deep_stack.h"
 #include "trail/instance.h"
+#include "trail/limit_padding.h"
 #include "trail/members.h"
 #include "trail/slot.h"
 #include "trail/snapshot.h"
@@ -80,6 +81,8 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint32_t images_named;
     uint32_t answers; /* counts the times that a member has applied settings; writers wait on it */
     uint64_t tallies[TALLY_ROOM];
+    struct untraced_list untraced;
+    struct padding_log paddings;
     uint32_t slot_owners[SLOT_COUNT]; /* a pid; 0 for a free slot */
 
     struct instance_head instances[INSTANCE_LIMIT];
@@ -88,6 +91,9 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     struct member members[MEMBER_COUNT];
     uint64_t event_keys[EVENT_ID_LIMIT]; /* a hash table, in which an event's place is its id */
 };
+
+/* The part of the header that a program maps when it runs untraced. */
+#define TRAIL_FRONT_BYTES offsetof(struct trail_header, slot_owners)
 
 /* Each CPU counts in a row of its own, up to this many. */
 #define COUNTER_ROWS 32

@@ -81,6 +81,16 @@ int trail_map(struct trail *trail, int fd)
     return result;
 }
 
+struct trail_header *trail_map_front(int fd)
+{
+    struct trail_header *header =
+        file_reaches(fd, TRAIL_FRONT_BYTES) ? map_part(fd, 0, TRAIL_FRONT_BYTES) : NULL;
+    if (header && LOAD_ACQUIRE(header->magic) == TRAIL_MAGIC)
+        return header;
+    pages_destroy(header, TRAIL_FRONT_BYTES);
+    return NULL;
+}
+
 unsigned trail_other_layout(int fd)
 {
     uint64_t magic = 0;
@@ -90,9 +100,11 @@ unsigned trail_other_layout(int fd)
 
 void trail_note_refusal(int fd)
 {
-    if (trail_other_layout(fd))
-        SYSTEM_CALL(SYS_pwrite64, fd, (long)&(uint64_t){TRAIL_MAGIC}, sizeof(uint64_t),
-                    offsetof(struct trail_header, refused_magic));
+    /* A write() would raise SIGXFSZ under `ulimit -f 0`. */
+    struct trail_header *header = trail_other_layout(fd) ? map_part(fd, 0, PAGE_BYTES) : NULL;
+    if (header)
+        STORE(header->refused_magic, TRAIL_MAGIC);
+    pages_destroy(header, PAGE_BYTES);
 }
 
 void trail_unmap(struct trail *trail)

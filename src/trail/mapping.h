@@ -24,6 +24,8 @@ uint64_t trail_pid_namespace(void);
 /* Maps the trail open on `fd`, which may then be closed. -EPROTO if it is not a trail of this layout. */
 int trail_map(struct trail *trail, int fd);
 void trail_unmap(struct trail *trail);
+/* Maps only TRAIL_FRONT_BYTES of it. NULL if that fails, or it is not a trail of this layout. */
+struct trail_header *trail_map_front(int fd);
 
 /* NULL if it is not within the trail. With -1 for `fd`, it is reached from what is mapped already. */
 void *trail_map_extent(const struct trail *trail, int fd, uint64_t offset, size_t size);

@@ -1,0 +1,10 @@
+/* What the wrappers need to know of the trail, also in a program that runs untraced. */
+#pragma once
+
+#include "trail/layout.h"
+
+/* NULL if this process has no trail. In one that has stood down, only TRAIL_FRONT_BYTES are mapped. */
+struct trail_header *join_header(void);
+
+/* Whether the trail's path still leads to a file that this user may write. It makes a system call. */
+bool join_can_reach_trail(void);

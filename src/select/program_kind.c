@@ -1,0 +1,124 @@
+#include "select/program_kind.h"
+
+#include "base/span.h"
+#include "base/system_call.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+/* The kernel's own bounds. */
+#define HEAD_BYTES 256
+#define SCRIPT_NESTING 5
+#define SEGMENTS_AT_ONCE 8
+
+union head {
+    char text[HEAD_BYTES + 1];
+    Elf64_Ehdr elf;
+};
+
+static size_t read_at(int fd, void *out, size_t size, uint64_t offset)
+{
+    long got = SYSTEM_CALL(SYS_pread64, fd, (long)out, (long)size, (long)offset);
+    return got < 0 ? 0 : (size_t)got;
+}
+
+/* Go makes its own system calls, also when it links libc. Its linker leaves a note. */
+static bool has_go_note(int fd, const Elf64_Phdr *segment)
+{
+    uint32_t words[64] = {0};
+    size_t count = read_at(fd, words, min_u64(segment->p_filesz, sizeof words), segment->p_offset) / 4;
+    for (size_t at = 0; at + 3 < count; at += 3 + round_up(words[at], 4) / 4 + round_up(words[at + 1], 4) / 4)
+        if (memcmp(&words[at + 3], "Go", sizeof "Go") == 0)
+            return true;
+    return false;
+}
+
+static enum program_kind kind_of_elf(int fd, const Elf64_Ehdr *header, char *loader)
+{
+    /* The machine is at the same place in both classes. */
+    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != EM_X86_64)
+        return header->e_machine == EM_386 ? PROGRAM_32_BIT : PROGRAM_OTHER_CPU;
+    bool has_loader = false;
+    for (size_t first = 0; first < header->e_phnum; first += SEGMENTS_AT_ONCE) {
+        Elf64_Phdr segments[SEGMENTS_AT_ONCE] = {0};
+        size_t count = min_u64(header->e_phnum - first, SEGMENTS_AT_ONCE);
+        read_at(fd, segments, count * sizeof *segments, header->e_phoff + first * sizeof *segments);
+        for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++) {
+            has_loader |= segment->p_type == PT_INTERP;
+            if (segment->p_type == PT_INTERP && loader)
+                loader[read_at(fd, loader, PROGRAM_LOADER_BYTES - 1, segment->p_offset)] = '\0';
+            if (segment->p_type == PT_NOTE && has_go_note(fd, segment))
+                return PROGRAM_UNWRAPPED;
+        }
+    }
+    return has_loader ? PROGRAM_DYNAMIC : PROGRAM_UNWRAPPED;
+}
+
+/* `path` may lie in `head`, which gets the file's first bytes. A script is PROGRAM_UNKNOWN. */
+static enum program_kind kind_of_file(int directory, const char *path, union head *head, char *loader)
+{
+    struct stat status = {0};
+    /* Opening a pipe or a device could block, or change it. */
+    if (SYSTEM_CALL(SYS_newfstatat, directory, (long)path, (long)&status, AT_EMPTY_PATH) < 0 ||
+        !S_ISREG(status.st_mode) || !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
+        return PROGRAM_MISSING;
+    bool opens = *path;
+    int fd = opens ? (int)SYSTEM_CALL(SYS_openat, directory, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+                   : directory;
+    size_t size = read_at(fd, head->text, HEAD_BYTES, 0);
+    head->text[size] = '\0';
+    enum program_kind kind = size || !status.st_size ? PROGRAM_UNKNOWN : PROGRAM_UNWRAPPED;
+    if (size >= sizeof head->elf && memcmp(head->text, ELFMAG, SELFMAG) == 0)
+        kind = kind_of_elf(fd, &head->elf, loader);
+    if (opens && fd >= 0)
+        SYSTEM_CALL(SYS_close, fd);
+    return kind == PROGRAM_DYNAMIC && (status.st_mode & (S_ISUID | S_ISGID)) ? PROGRAM_UNWRAPPED : kind;
+}
+
+enum program_kind program_kind_at(int directory, const char *path, char loader[PROGRAM_LOADER_BYTES])
+{
+    union head head;
+    for (int depth = 0; depth <= SCRIPT_NESTING; depth++) {
+        enum program_kind kind = kind_of_file(directory, path, &head, loader);
+        if (kind != PROGRAM_UNKNOWN || head.text[0] != '#' || head.text[1] != '!')
+            return kind;
+        char *start = head.text + 2;
+        while (*start == ' ' || *start == '\t')
+            start++;
+        char *end = start;
+        while (*end && *end != ' ' && *end != '\t' && *end != '\n')
+            end++;
+        *end = '\0';
+        if (start == end)
+            return PROGRAM_UNKNOWN;
+        path = start;
+        directory = AT_FDCWD;
+    }
+    return PROGRAM_MISSING;
+}
+
+enum program_kind program_kind_in_path(const char *name, const char *search_path)
+{
+    size_t size = strlen(name) + 1;
+    if (strchr(name, '/') || size > NAME_MAX + 1)
+        return program_kind_at(AT_FDCWD, name, NULL);
+    for (struct span rest = span_of(search_path ? search_path : "/bin:/usr/bin");;) {
+        size_t length = span_find(rest, ':');
+        if (length < PATH_MAX) {
+            char path[length + 1 + size];
+            memcpy(path, rest.start, length);
+            path[length] = '/';
+            memcpy(path + length + (length != 0), name, size);
+            enum program_kind kind = program_kind_at(AT_FDCWD, path, NULL);
+            if (kind != PROGRAM_MISSING)
+                return kind;
+        }
+        if (length == rest.length)
+            return PROGRAM_MISSING;
+        rest = span_after(rest, length + 1);
+    }
+}
