@@ -15,10 +15,24 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+/* After <sys/mount.h>, whose enums it would spoil. */
+#include <linux/mount.h>
+
 #define DEBUG_DIRECTORY "/sys/kernel/debug"
 #define FAKE_MOUNTS "/sys/kernel/.mounts"
 #define STACK_SYSCTL "/proc/sys/kernel/stack_tracer_enabled"
 #define HARMLESS (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+
+/* glibc 2.35 has no functions for these two. */
+static int clone_tree(const char *path, unsigned flags)
+{
+    return (int)syscall(SYS_open_tree, AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | flags);
+}
+
+static int mount_tree(int tree, const char *path)
+{
+    return (int)syscall(SYS_move_mount, tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH);
+}
 
 static int write_text(const char *path, const char *text)
 {
@@ -93,10 +107,10 @@ static int cover_kernel(FILE *others)
  * added. */
 static int shadow(const char *path)
 {
-    AUTO_CLOSE int real = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    AUTO_CLOSE int real = clone_tree(path, AT_RECURSIVE);
     AUTO_FREE char *hidden = string_format("%s/.real", path);
     if (real < 0 || mount("none", path, "tmpfs", HARMLESS, "mode=755") < 0 || mkdir(hidden, 0755) < 0 ||
-        move_mount(real, "", AT_FDCWD, hidden, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        mount_tree(real, hidden) < 0)
         return -1;
     DIR *entries = opendir(hidden);
     for (const struct dirent *entry; entries && (entry = readdir(entries));) {
@@ -144,10 +158,8 @@ static int fake_mounts(const char *others)
         string_format("tracefs " TRACING_DIRECTORY " tracefs rw,nosuid,nodev,relatime 0 0\n"
                       "debugfs " DEBUG_DIRECTORY " debugfs rw,nosuid,nodev,noexec,relatime 0 0\n%s",
                       others);
-    AUTO_CLOSE int file = write_text(FAKE_MOUNTS, text) < 0
-                              ? -1
-                              : open_tree(AT_FDCWD, FAKE_MOUNTS, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    return file < 0 ? -1 : move_mount(file, "", AT_FDCWD, "/proc/mounts", MOVE_MOUNT_F_EMPTY_PATH);
+    AUTO_CLOSE int file = write_text(FAKE_MOUNTS, text) < 0 ? -1 : clone_tree(FAKE_MOUNTS, 0);
+    return file < 0 ? -1 : mount_tree(file, "/proc/mounts");
 }
 
 int disguise_enter(struct error *error)
