@@ -88,8 +88,13 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     start_puppet
     kill -STOP "$puppet"
     wait_until grep -q 'State:.T' "/proc/$puppet/status"
-    run -0 timeout 5 ftrail set set_event queue_switch
-    matches "$output" "process $puppet did not answer"
+    run -1 timeout 5 ftrail set set_event queue_switch
+    matches "$output" "is stored, but not in force everywhere: process $puppet did not answer"
+    equal "$(ftrail get set_event)" queue:queue_switch
+    run -1 ftrail set set_event queue_switch
+    # These need nothing of the process.
+    ftrail set tracing_on 1
+    ftrail set trace
     matches "$(ftrail get error_log)" "process $puppet did not answer"
     kill -CONT "$puppet"
     caught_up() { tell switch 7 && [[ $(taken) == "queue_switch: prev_pid=7" ]]; }
@@ -114,8 +119,8 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
 @test "a process that cannot map new rings is named, and recovers" {
     [[ -z ${SANITIZED-} ]] || skip "AddressSanitizer cannot start under ulimit -v"
     ftrail set buffer_size_kb 64
-    start_puppet prlimit --as=120000000 ftrail run -e queue_switch
-    run -0 ftrail set buffer_size_kb 100000
+    start_puppet prlimit --as=120000000:unlimited ftrail run -e queue_switch
+    run -1 ftrail set buffer_size_kb 100000
     matches "$output" "process $puppet cannot map the rings"
     run -0 ftrail set buffer_size_kb 128
     ftrail set trace
@@ -140,12 +145,12 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     ftrail set current_tracer function_graph
     tell confine
     equal "$(find "/proc/$puppet/task" -mindepth 1 -maxdepth 1 | wc -l)" 1
-    run -0 ftrail set set_graph_function vfs_open
+    run -1 ftrail set set_graph_function vfs_open
     matches "$output" "process $puppet is frozen"
     tell read
     equal "$(taken)" "$READ"
     # It cannot reach new rings, and says so by what it drops.
-    ftrail set buffer_size_kb 100
+    run -1 ftrail set buffer_size_kb 100
     tell read
     equal "$(lost -t default)" 4
 }
@@ -368,4 +373,41 @@ memory_of() {
 @test "a thread that gives up on the fork lock leaves it to its holder" {
     SITES='' compile gcc live/fork_lock.c fork_lock -D_GNU_SOURCE -I"$ROOT/src" -I"$ROOT/include" "$ROOT/src/runtime/turn.c"
     ./fork_lock
+}
+
+@test "a process without memory for a change says so, and applies it when the write is repeated" {
+    [[ -z ${SANITIZED-} ]] || skip "AddressSanitizer needs address space"
+    start_puppet
+    prlimit --pid "$puppet" --as=1:
+    run -1 ftrail set set_event queue_switch
+    matches "$output" "process $puppet has no memory for the change"
+    prlimit --pid "$puppet" --as=unlimited:
+    ftrail set set_event queue_switch
+    tell switch 7
+    equal "$(taken)" "queue_switch: prev_pid=7"
+}
+
+@test "a change leaves the settings that hooks may be reading as they are" {
+    needs gdb
+    needs_ptrace
+    start_puppet ftrail run --max-graph-depth 3
+    value_of() { gdb -batch -p "$puppet" -ex "printf \"=%lu\\n\", $1" 2>/dev/null | sed -n 's/^=//p'; }
+    local held
+    held=$(value_of "runtime.instances[0].settings")
+    [[ -n $held ]] || skip "the runtime has no debug information"
+    ftrail set max_graph_depth 4
+    equal "$(value_of "((struct settings *)$held)->max_graph_depth * 10 + runtime.instances[0].settings->max_graph_depth")" 34
+}
+
+@test "a write fails while the source of the system's events does not follow it" {
+    run -0 ftrail set set_event sched_switch
+    local feed
+    feed=$(ftrail ls | grep -oP 'feed \(pid \K\d+')
+    started+=("$feed")
+    kill -STOP "$feed"
+    run -1 ftrail set set_event sched_process_exit
+    matches "$output" "is stored, but not in force everywhere: the process for sched .* did not answer"
+    kill -CONT "$feed"
+    ftrail set set_event sched_process_exit
+    ftrail rm default
 }

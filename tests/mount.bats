@@ -201,3 +201,12 @@ EOF2
     wait $! || status=$?
     equal "$status" 143
 }
+
+@test "a write that a process does not follow fails, and stands" {
+    needs_fuse
+    start_puppet
+    tell confine
+    run -0 ftrail shell -- bash -c 'cd /sys/kernel/tracing
+        { echo vfs_read; echo vfs_open; } >set_ftrace_filter; echo 0 >tracing_on && sort set_ftrace_filter'
+    matches "$output" $'Operation now in progress\n.*Operation now in progress\nvfs_open\nvfs_read$'
+}

@@ -23,7 +23,11 @@ ssize_t ftrail_get(const char *trail, const char *file, char **text);
 /* As ">>" rather than ">". */
 #define FTRAIL_APPEND 1U
 
-/* Makes the trail if there is none. Returns 0 once the write is in force in every process. */
+/*
+ * Makes the trail if there is none. Returns 0 once the write is in force in every process. -EINPROGRESS means
+ * that it is stored, but that a process has not applied it, or that hwlat or the source of the system's
+ * events does not run; the same write can be repeated. Any other failure has changed nothing.
+ */
 int ftrail_set(const char *trail, const char *file, const char *text, unsigned flags);
 
 /* A sentence on this thread's last failure. It lasts until its next one. */

@@ -246,16 +246,19 @@ int target_open(struct target *target, pid_t pid, bool force, struct error *erro
 {
     *target = (struct target){.pid = pid, .pidfd = -1, .memory = -1};
     char status[STATUS_BYTES];
-    if (read_status(pid, status) < 0)
+    int pidfd = process_open((uint32_t)pid);
+    if (pidfd == -EXDEV)
+        return FAIL(error, EXDEV,
+                    "/proc is that of another pid namespace; mount this one's (unshare --mount-proc)");
+    if (read_status(pid, status) < 0) {
+        close_pointed_to(&pidfd);
         return FAIL(error, ESRCH, "no process has the id %d; 'ps' lists them", pid);
+    }
     const char *name = status + strlen("Name:\t");
     snprintf(target->name, sizeof target->name, "process %d (%.*s)", pid,
              (int)min_u64(strcspn(name, "\n"), 32), name);
-    target->pidfd = process_open((uint32_t)pid);
-    int result = target->pidfd == -EXDEV
-                     ? FAIL(error, EXDEV,
-                            "/proc is that of another pid namespace; mount this one's (unshare --mount-proc)")
-                     : check_status(target, status, force, error);
+    target->pidfd = pidfd;
+    int result = check_status(target, status, force, error);
     if (result == 0 && target->pidfd < 0)
         result = FAIL(error, -target->pidfd, "cannot open a pidfd for %s: %s", target->name,
                       strerror(-target->pidfd));

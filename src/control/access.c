@@ -2,6 +2,7 @@
 
 #include "attach/attach.h"
 #include "base/text.h"
+#include "control/counting.h"
 #include "control/handlers.h"
 #include "control/pipe.h"
 #include "control/source.h"
@@ -112,8 +113,8 @@ int access_write(struct live_trail *live, const struct writing *writing, struct 
     if (result == 0)
         result = control_write(&control, place, writing->text, writing->mode, error);
     if (result == 0)
-        result = control_commit(&control, error);
-    if (result < 0) {
+        result = control_commit_strictly(&control, !(place.file->flags & FILE_ACTS_AT_ONCE), error);
+    if (result < 0 && result != -EINPROGRESS) {
         AUTO_FREE char *command =
             string_format("%.*s", (int)min_u64(writing->text.length, KB), writing->text.start);
         control_log(&control, path + strspn(path, "/"), error, command);
@@ -201,8 +202,7 @@ static int reset_top(struct control *top, struct error *error)
     settings->bank_set = top->before->bank_set;
     settings->triggers_named = top->before->triggers_named;
     settings->events[LISTENER_COUNTERS] = top->before->events[LISTENER_COUNTERS];
-    if (!owner_is_alive(LOAD(top->live->trail.header->counting_pid)) ||
-        !LOAD(top->live->trail.header->counting_pid))
+    if (!counting_owner(top->live))
         settings->events[LISTENER_COUNTERS].enabled[0] = '\0';
     settings->buffer_kb = live_default_kb(top->live, TRAIL_CHANGEABLE, top->before->buffer_kb, 1);
     top->effects = (struct effects){.switches = true,
@@ -212,8 +212,8 @@ static int reset_top(struct control *top, struct error *error)
                                     .cleared_cpu = ALL_CPUS,
                                     .sets_latency = true};
     STORE(top->instance->head->errors, 0);
-    int result = control_commit(top, error);
-    if (result == 0)
+    int result = control_commit_strictly(top, true, error);
+    if (result == 0 || result == -EINPROGRESS)
         forget_deepest_stack(top->live->trail.header, 0);
     return result;
 }
@@ -225,14 +225,15 @@ int access_reset(struct live_trail *live, void (*warn)(const char *sentence), st
     if (result < 0)
         return result;
     top.warn = warn;
-    result = reset_top(&top, error);
+    int top_result = reset_top(&top, error);
+    result = top_result == -EINPROGRESS ? 0 : top_result;
     AUTO_FREE struct settings *settings = allocate_zeroed(1, sizeof *settings);
     for (unsigned index = TOP_INSTANCE + 1; index < INSTANCE_LIMIT && result == 0; index++)
         if (trail_read_settings(&live->trail, index, settings) && settings->bank.serial &&
             (result = remove_instance(&top, settings->name, error)) == 0)
             control_announce(&top);
     control_deinit(&top);
-    return result;
+    return result < 0 ? result : top_result;
 }
 
 static void ignore_straggler(void *context, uint32_t pid, enum lag lag)

@@ -24,7 +24,8 @@ struct writing {
     void (*warn)(const char *sentence); /* may be NULL */
 };
 
-/* A refusal goes to error_log too. Writing NAME or !NAME to "instances" makes or removes one. */
+/* A refusal goes to error_log too. -EINPROGRESS is none: see control_commit_strictly(). Writing NAME or !NAME
+ * to "instances" makes or removes one. */
 int access_write(struct live_trail *live, const struct writing *writing, struct error *error);
 
 int access_add_instance(struct live_trail *live, const char *name, struct error *error);

@@ -141,6 +141,16 @@ void control_log(struct control *control, const char *file, const struct error *
              now % NS_PER_S / NS_PER_US, safe, pointer);
 }
 
+static void note_shortfall(struct control *control, const struct error *reason)
+{
+    control_log(control, "ftrail", reason, NULL);
+    if (control->shortfall && !control->shortfall->text[0])
+        error_format(control->shortfall, "the change is stored, but not in force everywhere: %.900s",
+                     reason->text);
+    else if (control->warn)
+        control->warn(reason->text);
+}
+
 static void name_straggler(void *context, uint32_t pid, enum lag lag)
 {
     static const char *const reasons[] = {
@@ -148,13 +158,13 @@ static void name_straggler(void *context, uint32_t pid, enum lag lag)
         [LAG_FROZEN] =
             "is frozen: it has confined itself or could not start a thread, and keeps its settings",
         [LAG_NO_RINGS] = "cannot map the rings, and drops its records; choose a smaller buffer_size_kb",
+        [LAG_NO_MEMORY] = "has no memory for the change, and tries again at the next; raise its limits",
+        [LAG_NO_PATCHES] = "cannot make its code writable, and keeps the functions that it had",
     };
     struct control *control = context;
     struct error error;
     error_format(&error, "process %u %s", pid, reasons[lag]);
-    control_log(control, "ftrail", &error, NULL);
-    if (control->warn)
-        control->warn(error.text);
+    note_shortfall(control, &error);
 }
 
 void control_announce(struct control *control)
@@ -309,12 +319,14 @@ static void update_sources(struct control *control, bool has_changed)
     struct error warning;
     struct error error;
     bool had_feed = source_pid(control->live, control->instance->index, SOURCE_FEED);
-    const struct error *problem = sources_update(control->instance, &warning, &error) < 0 ? &error : &warning;
-    if (!problem->text[0] || (!has_changed && had_feed))
-        return;
-    control_log(control, "ftrail", problem, NULL);
-    if (control->warn)
-        control->warn(problem->text);
+    if (sources_update(control->instance, &warning, &error) < 0) {
+        if (has_changed || !had_feed || control->shortfall)
+            note_shortfall(control, &error);
+    } else if (warning.text[0] && (has_changed || !had_feed)) {
+        control_log(control, "ftrail", &warning, NULL);
+        if (control->warn)
+            control->warn(warning.text);
+    }
 }
 
 int control_commit(struct control *control, struct error *error)
@@ -336,6 +348,18 @@ int control_commit(struct control *control, struct error *error)
     return 0;
 }
 
+int control_commit_strictly(struct control *control, bool confirms, struct error *error)
+{
+    struct error shortfall = {0};
+    bool differs = settings_differ(control->settings, control->before);
+    control->shortfall = differs || confirms ? &shortfall : NULL;
+    if (!differs && confirms && live_is_changeable(control->live) && live_has_stragglers(control->live))
+        control_announce(control);
+    int result = control_commit(control, error);
+    control->shortfall = NULL;
+    return result == 0 && shortfall.text[0] ? FAIL(error, EINPROGRESS, "%s", shortfall.text) : result;
+}
+
 int control_create_trail(struct control *draft, struct live_trail *live, const char *name, enum trail_use use,
                          struct error *error)
 {
@@ -354,7 +378,12 @@ int control_create_trail(struct control *draft, struct live_trail *live, const c
     struct error warning = {0};
     if (top->settings.events[LISTENER_COUNTERS].enabled[0])
         result = counting_prepare(live, error);
-    if (result < 0 || (result = sources_update(top, &warning, error)) < 0) {
+    /* A source that is only slow will catch up. */
+    if (result == 0 && (result = sources_update(top, &warning, error)) == -EINPROGRESS) {
+        warning = *error;
+        result = 0;
+    }
+    if (result < 0) {
         sources_stop(top);
         live_remove(name, &(struct error){0});
     } else if (warning.text[0] && draft->warn) {

@@ -33,6 +33,8 @@ struct control {
     uint32_t writer;      /* the thread to credit with markers */
     /* Hears of stragglers and of a change that may surprise. May be NULL. */
     void (*warn)(const char *sentence);
+    struct error
+        *shortfall; /* if set, it takes the first reason why a change is not in force, in place of `warn` */
     const char *program; /* that is about to join, so that its events count as known; or NULL */
     bool has_warned_of_kernel;
     struct symbols *catalog;
@@ -53,8 +55,15 @@ void control_set_latency(struct control *control, uint64_t ns);
 
 /* Refuses settings that are each valid, but cannot work together. */
 int control_check(const struct settings *settings, struct error *error);
-/* Puts the writes in force in every process. On failure nothing has changed. */
+/* Stores the writes, and brings them to every process. On failure nothing has changed. One that lags is a
+ * warning. */
 int control_commit(struct control *control, struct error *error);
+/*
+ * The same, but -EINPROGRESS says that the writes stand, and that a process or a source does not follow them.
+ * With `confirms`, that also holds for writes that change no setting, so that one which has failed so can be
+ * repeated.
+ */
+int control_commit_strictly(struct control *control, bool confirms, struct error *error);
 /* Brings what has been stored to every process, and logs those that lag. */
 void control_announce(struct control *control);
 /* Makes a trail from a draft. */

@@ -13,6 +13,7 @@
 static handler read_readme;
 
 #define LIVE FILE_NEEDS_TRAIL
+#define AT_ONCE FILE_ACTS_AT_ONCE
 #define TOP FILE_TOP_ONLY
 
 // clang-format off
@@ -26,7 +27,7 @@ static const struct control_file files[] = {
     {"current_tracer", read_tracer, write_tracer, "the tracer; a change clears the trace", 0, 0},
     {"dynamic_events", read_probes, write_probes, "probes: p, r or f[:[GROUP/]EVENT] FUNCTION [ARGUMENT]...; -:EVENT removes one", TOP | FILE_IS_LIST, 0},
     {"enabled_functions", read_enabled_functions, NULL, "the functions that are patched now", TOP, 0},
-    {"error_log", read_error_log, write_error_log, "the last eight refusals and late processes", LIVE | FILE_CLEARS, 0},
+    {"error_log", read_error_log, write_error_log, "the last eight refusals and late processes", AT_ONCE | LIVE | FILE_CLEARS, 0},
     {"events/enable", read_enable, write_enable, "0, 1, or X for mixed: all events", 0, 0},
     {"events/header_event", read_header, NULL, "the layout of a record in trace_pipe_raw", 0, false},
     {"events/header_page", read_header, NULL, "that of a page", 0, true},
@@ -52,7 +53,7 @@ static const struct control_file files[] = {
     {"overhead_budget", read_budget, write_budget, "the percent of CPU time that tracing calls may cost; 0 for no limit", TOP, 0},
     {"per_cpu/cpu<cpu>/snapshot", read_snapshot, NULL, "snapshot, for one CPU", FILE_IS_SLOW, 0},
     {"per_cpu/cpu<cpu>/stats", read_stats, NULL, "how many records it holds, has lost and has given out", FILE_IS_SLOW, 0},
-    {"per_cpu/cpu<cpu>/trace", read_trace, write_trace, "trace, for one CPU", LIVE | FILE_CLEARS | FILE_IS_SLOW, 0},
+    {"per_cpu/cpu<cpu>/trace", read_trace, write_trace, "trace, for one CPU", AT_ONCE | LIVE | FILE_CLEARS | FILE_IS_SLOW, 0},
     {"per_cpu/cpu<cpu>/trace_pipe", NULL, NULL, "trace_pipe, for one CPU", FILE_IS_PIPE, 0},
     {"per_cpu/cpu<cpu>/trace_pipe_raw", NULL, NULL, "the same, as the kernel's pages", FILE_IS_PIPE | FILE_IS_RAW, 0},
     {"printk_formats", read_nothing, NULL, "empty: the pages hold trace_printk() as text", TOP, 0},
@@ -64,20 +65,20 @@ static const struct control_file files[] = {
     {"set_ftrace_pid", read_pids, write_pids, "trace functions in these threads alone", FILE_IS_LIST, PIDS_FOR_FUNCTIONS},
     {"set_graph_function", read_globs, write_globs, "graph only these calls, and what they call", FILE_IS_LIST, GLOBS_GRAPH_FUNCTION},
     {"set_graph_notrace", read_globs, write_globs, "leave out these calls, and what they call", FILE_IS_LIST, GLOBS_GRAPH_NOTRACE},
-    {"snapshot", read_snapshot, write_snapshot, "1 swaps the rings with spare ones, and shows those; 0 frees them", FILE_IS_SLOW, 0},
-    {"stack_max_size", read_stack_size, write_stack_size, "the bytes of the deepest stack; 0 starts afresh", LIVE | TOP, 0},
+    {"snapshot", read_snapshot, write_snapshot, "1 swaps the rings with spare ones, and shows those; 0 frees them", AT_ONCE | FILE_IS_SLOW, 0},
+    {"stack_max_size", read_stack_size, write_stack_size, "the bytes of the deepest stack; 0 starts afresh", AT_ONCE | LIVE | TOP, 0},
     {"stack_trace", read_stack_trace, NULL, "that stack, with the size of each frame", TOP, 0},
     {"stack_trace_filter", read_globs, write_globs, "look at the stack in these functions alone", TOP | FILE_IS_LIST, GLOBS_STACK_FILTER},
     {"stack_tracer_enabled", read_stack_tracer, write_stack_tracer, "1 looks for the deepest stack", TOP, 0},
-    {"trace", read_trace, write_trace, "what the rings hold, as text; > clears them", LIVE | FILE_CLEARS | FILE_IS_SLOW, 0},
+    {"trace", read_trace, write_trace, "what the rings hold, as text; > clears them", AT_ONCE | LIVE | FILE_CLEARS | FILE_IS_SLOW, 0},
     {"trace_clock", read_clock, write_clock, "the clock; a change clears the trace", 0, 0},
-    {"trace_marker", NULL, write_marker, "puts text into the trace", LIVE, 0},
+    {"trace_marker", NULL, write_marker, "puts text into the trace", AT_ONCE | LIVE, 0},
     {"trace_options", read_options, write_options, "an option, or no and an option", 0, 0},
     {"trace_pipe", NULL, NULL, "takes records out of the rings, and waits for more", FILE_IS_PIPE, 0},
     {"trace_stat/function<cpu>", read_profile, NULL, "the function profile of one CPU", TOP, 0},
-    {"tracing_cpumask", read_cpumask, write_cpumask, "the CPUs that record, in hexadecimal", 0, 0},
-    {"tracing_max_latency", read_max_latency, write_max_latency, "the most microseconds that a latency tracer or worst has seen", 0, 0},
-    {"tracing_on", read_on, write_on, "0 stops the recording, and 1 resumes it", 0, 0},
+    {"tracing_cpumask", read_cpumask, write_cpumask, "the CPUs that record, in hexadecimal", AT_ONCE, 0},
+    {"tracing_max_latency", read_max_latency, write_max_latency, "the most microseconds that a latency tracer or worst has seen", AT_ONCE, 0},
+    {"tracing_on", read_on, write_on, "0 stops the recording, and 1 resumes it", AT_ONCE, 0},
     {"tracing_thresh", read_thresh, write_thresh, "the microseconds from which a call is graphed, or a gap counts", 0, 0},
 };
 // clang-format on

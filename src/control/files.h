@@ -9,13 +9,14 @@ enum write_mode {
 };
 
 enum file_flag {
-    FILE_TOP_ONLY = 1,    /* instances do not have it */
-    FILE_IS_LIST = 2,     /* ">" starts it afresh, also if nothing is written; a word may span two writes */
-    FILE_CLEARS = 4,      /* opening it with ">" clears it, and what is written is ignored */
-    FILE_IS_PIPE = 8,     /* it is read through control/pipe.h */
-    FILE_IS_RAW = 16,     /* a pipe of the kernel's pages */
-    FILE_IS_SLOW = 32,    /* its text takes a pass over the rings, and may be too large to keep in memory */
-    FILE_NEEDS_TRAIL = 64 /* a draft does not have it */
+    FILE_TOP_ONLY = 1,     /* instances do not have it */
+    FILE_IS_LIST = 2,      /* ">" starts it afresh, also if nothing is written; a word may span two writes */
+    FILE_CLEARS = 4,       /* opening it with ">" clears it, and what is written is ignored */
+    FILE_IS_PIPE = 8,      /* it is read through control/pipe.h */
+    FILE_IS_RAW = 16,      /* a pipe of the kernel's pages */
+    FILE_IS_SLOW = 32,     /* its text takes a pass over the rings, and may be too large to keep in memory */
+    FILE_NEEDS_TRAIL = 64, /* a draft does not have it */
+    FILE_ACTS_AT_ONCE = 128, /* a write acts on the trail itself, and so also on a process that lags */
 };
 
 struct request;

@@ -1,5 +1,6 @@
 #include "control/source.h"
 
+#include "base/io.h"
 #include "base/memory.h"
 #include "sources/feed/feed_source.h"
 #include "sources/hwlat.h"
@@ -8,6 +9,7 @@
 #include "sources/kernel/tracefs.h"
 #include "trail/change.h"
 #include "trail/feed.h"
+#include "trail/identity.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -150,18 +152,48 @@ int sources_update(struct live_instance *instance, struct error *warning, struct
     struct feed_state *feed = &instance->head->feed;
     if (settings_need_kernel(&instance->settings))
         STORE(feed->uses_kernel, true);
-    feed_await(instance->live, instance->index);
+    if (!feed_await(instance->live, instance->index))
+        return source_pid(instance->live, instance->index, SOURCE_FEED)
+                   ? FAIL(error, EINPROGRESS,
+                          "the process for sched and kernel events did not answer: it is stopped or hung, "
+                          "and will catch up when it runs")
+                   : FAIL(error, EIO,
+                          "the process for sched and kernel events has ended; a write to a control file "
+                          "starts it again");
     error_format(LOAD(feed->has_failed) ? error : warning, "%.*s", (int)sizeof feed->problem, feed->problem);
     return LOAD(feed->has_failed) ? -EIO : 0;
 }
 
-/* False if it is still there after that long. With `until_reaped`, a zombie counts. */
-static bool wait_for_end(const struct live_instance *instance, enum source_kind kind, uint64_t ns,
-                         bool until_reaped)
+static bool has_arguments_of_source(uint32_t pid, const struct live_instance *instance, enum source_kind kind)
 {
-    uint32_t pid = LOAD(instance->head->sources[kind].pid);
+    char found[256] = "";
+    AUTO_FREE char *path = string_format("/proc/%u/cmdline", pid);
+    AUTO_FREE char *index = string_format("%u", instance->index);
+    const char *const wanted[] = {"ftrail", SOURCE_FLAG, source_name(kind), instance->live->name, index};
+    read_short_file(path, sizeof found, found);
+    const char *word = found;
+    for (size_t i = 0; i < COUNT_OF(wanted); word += strlen(wanted[i++]) + 1)
+        if (strcmp(word, wanted[i]) != 0)
+            return false;
+    return true;
+}
+
+/* A pidfd, if the pid that the trail gives is really that source's in this pid namespace; else negative. */
+static int open_source(uint32_t pid, const struct live_instance *instance, enum source_kind kind)
+{
+    int pidfd = process_open(pid);
+    if (pidfd < 0 ||
+        (has_arguments_of_source(pid, instance, kind) && process_maps_trail(pid, instance->live) > 0))
+        return pidfd;
+    close(pidfd);
+    return -ESRCH;
+}
+
+/* False if it is still there after that long. With a `pidfd`, a zombie counts. */
+static bool wait_for_end(const struct live_instance *instance, enum source_kind kind, uint64_t ns, int pidfd)
+{
     for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + ns;
-         until_reaped ? owner_is_alive(pid) : source_pid(instance->live, instance->index, kind) != 0;) {
+         pidfd >= 0 ? process_exists(pidfd) : source_pid(instance->live, instance->index, kind) != 0;) {
         if (clock_ns(CLOCK_MONOTONIC) > end)
             return false;
         nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
@@ -176,19 +208,19 @@ void source_stop(struct live_instance *instance, enum source_kind kind)
     bool uses_kernel = kind == SOURCE_FEED && LOAD(feed->uses_kernel);
     uint32_t pid = source_pid(instance->live, instance->index, kind);
     if (pid) {
+        AUTO_CLOSE int pidfd = open_source(pid, instance, kind);
         FETCH_ADD(state->serial, 1);
         futex_wake_all(&state->serial);
         FETCH_ADD(feed->asked, 1);
         futex_wake_all(&feed->asked);
-        bool is_near = (int32_t)pid > 0 && LOAD(state->pid_namespace) == trail_pid_namespace();
         uint64_t patience = uses_kernel           ? FEED_KERNEL_PATIENCE_NS
                             : kind == SOURCE_FEED ? FEED_PATIENCE_NS
                                                   : END_PATIENCE_NS;
-        /* It is stopped, or starved by its own samplers. Its claim shows that the pid is still its own. */
-        if (!wait_for_end(instance, kind, patience, false) && is_near && kill((pid_t)pid, SIGKILL) == 0)
-            wait_for_end(instance, kind, END_PATIENCE_NS, false);
-        if (is_near && kind == SOURCE_HWLAT)
-            wait_for_end(instance, kind, REAPING_PATIENCE_NS, true);
+        /* It is stopped, or starved by its own samplers. */
+        if (!wait_for_end(instance, kind, patience, -1) && pidfd >= 0 && process_signal(pidfd, SIGKILL))
+            wait_for_end(instance, kind, END_PATIENCE_NS, -1);
+        if (pidfd >= 0 && kind == SOURCE_HWLAT)
+            wait_for_end(instance, kind, REAPING_PATIENCE_NS, pidfd);
     }
     if (uses_kernel) {
         kernel_instances_sweep();

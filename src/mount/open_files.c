@@ -46,13 +46,19 @@ static bool clears_when_released(const struct open_file *file)
     return (file->flags & FILE_IS_LIST) && file->truncates && !file->was_written;
 }
 
+/* A write that some process does not follow fails, but has been stored. */
+static bool stands(int result)
+{
+    return result == 0 || result == -EINPROGRESS;
+}
+
 static int submit(fuse_req_t request, struct open_file *file, struct span text)
 {
     struct error error;
     struct writing writing = {file->path, text, file->truncates ? WRITE_REPLACE : WRITE_APPEND,
                               (uint32_t)fuse_req_ctx(request)->pid, NULL};
     int result = access_write(server_of(request)->live, &writing, &error);
-    file->truncates &= result < 0;
+    file->truncates &= !stands(result);
     file->was_written = true;
     end_closing(server_of(request), file);
     return result;
@@ -136,7 +142,7 @@ static int write_words(fuse_req_t request, struct open_file *file, struct span t
         whole.length = last ? (size_t)(last + 1 - joined) : whole.length;
     }
     int result = submit(request, file, whole);
-    if (result == 0 && joined[whole.length])
+    if (stands(result) && joined[whole.length])
         file->unfinished = string_copy(joined + whole.length);
     return result;
 }

@@ -334,8 +334,3 @@ enum apply_status apply_settings(void)
     runtime_unlock();
     return status;
 }
-
-bool apply_changes(void)
-{
-    return apply_settings() == APPLY_DONE;
-}

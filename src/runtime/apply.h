@@ -9,7 +9,6 @@ void apply_to_instances(int fd);
 /* After the join, with no lock held: the same, and then the events, the functions and the threads follow.
  * What fails is tried again by the next call. */
 enum apply_status apply_settings(void);
-bool apply_changes(void);
 /* Under the runtime's lock: a step has left part of the settings out, so the process must answer with that.
  */
 void apply_note_failure(enum apply_status status);

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/file.h>
 
 #define LOCK_PATIENCE_NS (10 * NS_PER_S)
@@ -12,6 +13,9 @@
 #define CLOSING_PATIENCE_NS (200 * NS_PER_MS)
 /* Leaves room for the rest of a write within its second. */
 #define ANSWER_PATIENCE_NS (900 * NS_PER_MS)
+/* A large program, or a loaded machine, takes longer. Other writers must not give up on the lock meanwhile.
+ */
+#define BUSY_PATIENCE_NS (5 * NS_PER_S)
 /* A process that ends meanwhile never answers. */
 #define LIVENESS_CHECK_NS (10 * NS_PER_MS)
 
@@ -92,40 +96,73 @@ static bool is_behind(const struct member *member, uint32_t generation)
     return LOAD(member->owner) && (int32_t)(LOAD_ACQUIRE(member->applied) - generation) < 0;
 }
 
-static bool is_awaited(const struct live_trail *live, const struct member *member, uint32_t generation)
+static bool is_at_work(const struct live_trail *live, const struct member *member)
 {
-    return is_behind(member, generation) && LOAD(member->state) == MEMBER_FOLLOWS && !LOAD(member->is_late) &&
-           is_alive(live, member);
+    uint32_t owner = LOAD(member->owner);
+    uint32_t thread = LOAD(member->thread);
+    return live_shares_pids(live) && strchr("RD", thread_state(owner, thread ? thread : owner));
+}
+
+static bool is_awaited(const struct live_trail *live, const struct member *member, uint32_t generation,
+                       uint64_t start_ns)
+{
+    if (!is_behind(member, generation) || LOAD(member->state) != MEMBER_FOLLOWS || !is_alive(live, member))
+        return false;
+    uint64_t waited = clock_ns(CLOCK_MONOTONIC) - start_ns;
+    return (waited < ANSWER_PATIENCE_NS && !LOAD(member->is_late)) ||
+           (waited < BUSY_PATIENCE_NS && is_at_work(live, member));
+}
+
+static bool lags(const struct member *member, uint32_t generation)
+{
+    return is_behind(member, generation) || (LOAD(member->owner) && LOAD(member->status) != APPLY_DONE);
+}
+
+static enum lag lag_of(const struct member *member, bool is_behind)
+{
+    if (is_behind)
+        return LOAD(member->state) == MEMBER_FROZEN ? LAG_FROZEN : LAG_NO_ANSWER;
+    uint8_t status = LOAD(member->status);
+    return status == APPLY_NO_RINGS     ? LAG_NO_RINGS
+           : status == APPLY_NO_PATCHES ? LAG_NO_PATCHES
+                                        : LAG_NO_MEMORY;
 }
 
 void live_announce(struct live_trail *live, straggler_callback *name_straggler, void *context)
 {
     struct trail_header *header = live->trail.header;
-    struct member *const end = header->members + MEMBER_COUNT;
     uint32_t generation = __atomic_add_fetch(&header->generation, 1, __ATOMIC_SEQ_CST);
     futex_wake_all(&header->generation);
     STORE(header->is_unannounced, false);
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + ANSWER_PATIENCE_NS;
-    for (struct member *member = header->members; member < end; member++) {
-        for (uint32_t answers; answers = LOAD_ACQUIRE(header->answers),
-                               is_awaited(live, member, generation) && clock_ns(CLOCK_MONOTONIC) < deadline;)
-            futex_wait(&header->answers, answers, LIVENESS_CHECK_NS);
-    }
-    for (struct member *member = header->members; member < end; member++) {
+    uint64_t start = clock_ns(CLOCK_MONOTONIC);
+    /* One pass: a process that takes an entry behind it finds the new generation by itself. */
+    for (struct member *member = header->members; member < header->members + MEMBER_COUNT; member++) {
         uint32_t owner = LOAD(member->owner);
-        bool behind = is_behind(member, generation);
-        if (!behind && !(owner && LOAD(member->lacks_rings)))
+        if (!owner)
             continue;
-        if (live_has_member(live, member)) {
+        for (uint32_t answers;
+             answers = LOAD_ACQUIRE(header->answers), is_awaited(live, member, generation, start);)
+            futex_wait(&header->answers, answers, LIVENESS_CHECK_NS);
+        if (!lags(member, generation) || LOAD(member->owner) != owner)
+            continue;
+        if (!live_has_member(live, member)) {
+            if (live_shares_pids(live) && !owner_is_alive(owner))
+                REPLACE_IF(member->owner, owner, 0);
+        } else if (lags(member, generation)) {
+            bool behind = is_behind(member, generation);
             STORE(member->is_late, behind);
-            name_straggler(context, owner & ~OWNER_IS_FOREIGN,
-                           !behind                                ? LAG_NO_RINGS
-                           : LOAD(member->state) == MEMBER_FROZEN ? LAG_FROZEN
-                                                                  : LAG_NO_ANSWER);
-        } else if (live_shares_pids(live) && !owner_is_alive(owner)) {
-            REPLACE_IF(member->owner, owner, 0);
+            name_straggler(context, owner & ~OWNER_IS_FOREIGN, lag_of(member, behind));
         }
     }
+}
+
+bool live_has_stragglers(const struct live_trail *live)
+{
+    const struct trail_header *header = live->trail.header;
+    for (size_t i = 0; i < MEMBER_COUNT; i++)
+        if (lags(&header->members[i], LOAD(header->generation)) && live_has_member(live, &header->members[i]))
+            return true;
+    return false;
 }
 
 uint32_t live_count_members(const struct live_trail *live)

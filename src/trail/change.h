@@ -31,12 +31,17 @@ enum lag {
     LAG_NO_ANSWER,
     LAG_FROZEN,
     LAG_NO_RINGS,
+    LAG_NO_MEMORY,
+    LAG_NO_PATCHES,
 };
 
 typedef void straggler_callback(void *context, uint32_t pid, enum lag lag);
 
-/* Wakes the control threads, and waits a second at most until each has applied the stored settings. */
+/* Wakes the control threads, and waits until each has answered: a second at most, or five for one at work. */
 void live_announce(struct live_trail *live, straggler_callback *name_straggler, void *context);
+
+/* Whether some process has not answered the last change, or has failed to apply it. */
+bool live_has_stragglers(const struct live_trail *live);
 
 /* Whether the trail's pids mean the same processes here. */
 bool live_shares_pids(const struct live_trail *live);

@@ -7,11 +7,11 @@
 #define LIVENESS_CHECK_NS (10 * NS_PER_MS)
 #define STALLED_NS (500 * NS_PER_MS)
 
-void feed_await(const struct live_trail *live, unsigned index)
+bool feed_await(const struct live_trail *live, unsigned index)
 {
     struct feed_state *feed = &live->trail.header->instances[index].feed;
     if (!LOAD(live->trail.header->instances[index].sources[SOURCE_FEED].pid))
-        return;
+        return false;
     uint32_t question = __atomic_add_fetch(&feed->asked, 1, __ATOMIC_SEQ_CST);
     futex_wake_all(&feed->asked);
     uint64_t start = clock_ns(CLOCK_MONOTONIC);
@@ -19,9 +19,10 @@ void feed_await(const struct live_trail *live, unsigned index)
         if (!live_is_claimed(live, index, CLAIM_FEED) ||
             clock_ns(CLOCK_MONOTONIC) - start >
                 (LOAD(feed->uses_kernel) ? FEED_KERNEL_PATIENCE_NS : FEED_PATIENCE_NS))
-            return;
+            return false;
         futex_wait(&feed->answered, answered, LIVENESS_CHECK_NS);
     }
+    return true;
 }
 
 static bool replace_newcomer(struct feed_state *feed, uint32_t old, uint32_t value)

@@ -16,8 +16,9 @@
 /* The kernel can take seconds to switch its tracing, under an emulator above all. */
 #define FEED_KERNEL_PATIENCE_NS (120 * NS_PER_S)
 
-/* Returns once it has written all that happened before the call, and has taken the stored settings. */
-void feed_await(const struct live_trail *live, unsigned index);
+/* Returns once it has written all that happened before the call, and has taken the stored settings. False if
+ * it does not run, or has not answered in time. */
+bool feed_await(const struct live_trail *live, unsigned index);
 
 /* For a process that is about to become a traced program: returns once every feed follows it, or has
  * stalled. */

@@ -31,6 +31,8 @@ struct source_state {
     uint32_t serial; /* it ends when this moves */
     uint32_t pid;
     uint64_t pid_namespace;
+    uint32_t has_started; /* hwlat's samplers run */
+    char problem[256];    /* why they do not */
 };
 
 #define FEED_NEWCOMERS 16

@@ -25,10 +25,7 @@ struct member {
     uint32_t applied; /* the generation that it has answered */
     uint8_t state;
     uint8_t must_leave;
-    union {
-        uint8_t status; /* enum apply_status; published by the store to `applied` */
-        uint8_t lacks_rings;
-    };
+    uint8_t status;  /* enum apply_status; published by the store to `applied` */
     uint8_t is_late; /* a writer has given up on it; nobody waits for it again until it has answered */
     uint32_t is_attached;
 };
