@@ -63,6 +63,8 @@ runtime = shared_library('ftrail', runtime_sources,
   override_options: ['b_sanitize=none', 'b_coverage=false', 'b_lto=false'],
   install: true)
 
+subdir('src/attach/preload')
+
 custom_target('static runtime',
   input: runtime.extract_all_objects(recursive: false),
   output: 'libftrail.a',

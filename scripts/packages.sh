@@ -13,7 +13,7 @@ declare -A apt_needs=(
             bats libcmocka-dev duktape-dev googletest uftrace gdb valgrind procps bsdutils util-linux
             strace trace-cmd fuse3 linux-perf jq tmux libxml2-utils protobuf-compiler
             cmake zsh man-db elfutils python3 sqlite3 redis-tools curl iproute2 rustc
-            musl-tools luajit mono-runtime mono-mcs"
+            musl-tools luajit mono-runtime mono-mcs gcc-multilib golang-go"
     [root]="debootstrap"
     [deb]="dpkg-dev"
     [kernel]="qemu-system-x86 busybox-static cpio"
@@ -22,6 +22,9 @@ declare -A apt_needs=(
     [fuzz]="g++ clang libclang-rt-dev"
 )
 [[ " $* " != *" wild "* ]] || apt_needs[wild]=$(sed 's/#.*//' "$(dirname "$0")/../tests/wild/packages.txt")
+# In sid, libc++-dev no longer brings LLVM's unwinder, whose package is named after Clang's version.
+[[ " $* " != *" sid "* ]] ||
+    apt_needs[sid]="binutils-gold $(apt-cache depends clang | sed -n 's/.*Depends: clang-\([0-9]*\)$/libunwind-\1-dev/p')"
 
 declare -A dnf_needs=(
     [build]="gcc glibc-devel meson ninja-build pkgconf-pkg-config libzstd-devel binutils-devel fuse3-devel libtracefs-devel
@@ -29,7 +32,8 @@ declare -A dnf_needs=(
     [test]="gcc-c++ clang lld mold binutils-gold compiler-rt libasan libubsan libtsan glibc-static libstdc++-static
             libcxx-devel libcxxabi-devel libunwind boost-devel jemalloc bats libcmocka-devel uftrace gdb valgrind procps-ng
             util-linux util-linux-script strace trace-cmd fuse3 perf jq tmux libxml2 protobuf-compiler
-            cmake zsh man-db elfutils python3 sqlite curl iproute rust musl-gcc luajit mono-core"
+            cmake zsh man-db elfutils python3 sqlite curl iproute rust musl-gcc luajit mono-core
+            glibc-devel.i686 golang"
     [root]="debootstrap"
     [lint]="git clang clang-tools-extra ShellCheck"
     [fuzz]="gcc-c++ clang compiler-rt"
@@ -39,7 +43,7 @@ declare -A pacman_needs=(
     [build]="gcc glibc meson ninja pkgconf zstd binutils fuse3 libtracefs libtraceevent trace-cmd zlib ncurses zydis libelf"
     [test]="clang lld mold compiler-rt libc++ libc++abi libunwind boost jemalloc bats cmocka gdb valgrind procps-ng
             util-linux strace perf jq tmux libxml2 protobuf cmake zsh man-db elfutils python sqlite curl iproute2 rust
-            musl luajit mono"
+            musl luajit mono lib32-glibc go"
     [root]="debootstrap debian-archive-keyring"
     [lint]="git clang shellcheck"
     [fuzz]="clang compiler-rt"

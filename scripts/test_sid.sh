@@ -6,4 +6,7 @@ set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
 mkdir -p "$1/sid"
 cd "$1/sid"
-exec "$root/scripts/debian_root.sh" sid root make --no-print-directory -C "$root" BUILD="$PWD/build" test
+in_sid=("$root/scripts/debian_root.sh" sid root)
+"${in_sid[@]}" "$root/scripts/packages.sh" build test
+"${in_sid[@]}" "$root/scripts/packages.sh" sid
+"${in_sid[@]}" make --no-print-directory -C "$root" BUILD="$PWD/build" test
