@@ -7,3 +7,150 @@ load helpers
     harmless_everywhere safety/frame_addresses.c
     equal "$(ftrail report -O funcgraph-tail | grep -c ' us .*} /\* middle')" 10
 }
+
+@test "calls from generated code, and from code without unwind tables, keep their return addresses" {
+    harmless_everywhere safety/generated_code.c -fno-builtin
+    matches "$(<traced.err)" "100 calls have inferred ends"
+    equal "$(ftrail report 2>/dev/null | grep -c '(inferred)  |    } /\* helper')" 100
+    equal "$(ftrail report 2>/dev/null | grep -c ' us .* in_helper')" 100
+    equal "$(ftrail export -F jsonl -o - 2>/dev/null | jq -s 'map(select(.end_inferred and (.exact | not))) | length')" 100
+    ftrail report >report.txt 2>/dev/null
+    equal "$(count helper report.txt)" 100
+}
+
+@test "LuaJIT's errors" {
+    needs luajit
+    local code='for i = 1, 200 do n = (n or 0) + #select(2, pcall(string.gsub, "a", "a", error)) end print(n)'
+    equal "$(ftrail record luajit -e "$code" 2>messages)" 200
+    matches "$(<messages)" ' [0-9.]{3,}[KM]? calls'
+}
+
+@test "Mono's walks of its own stack" {
+    needs mcs
+    cat >Walk.cs <<'END'
+class Walk {
+    static void Main() {
+        System.GC.Collect();
+        System.Console.WriteLine(System.Reflection.Assembly.GetExecutingAssembly().GetName().Name);
+        try { throw new System.Exception(); } catch (System.Exception e) { System.Console.WriteLine(e.TargetSite.Name); }
+    }
+}
+END
+    mcs Walk.cs
+    equal "$(ftrail record --flight mono Walk.exe 2>messages)" $'Walk\nMain'
+    matches "$(<messages)" "calls have inferred ends"
+}
+
+# report_of HOW... -- ARGUMENT: what ./program's sanitizer says, without the addresses that vary.
+report_of() {
+    rm -f report.*
+    local options=log_path=report:print_stacktrace=1:print_legend=0 status=0
+    ASAN_OPTIONS=$options LSAN_OPTIONS=$options:${SUPPRESS-} TSAN_OPTIONS=$options UBSAN_OPTIONS=$options \
+        "$@" 2>messages || status=$?
+    echo "status $status"
+    cat report.* | grep -v '0x[0-9a-f]*: \|^Shadow' | sed -E 's/\b0x[0-9a-f]{9,}/ADDRESS/g; s/==[0-9]+==|[pt]id=[0-9]+//g'
+}
+
+@test "sanitizers' reports and suppressions" {
+    local case compiler flags wrong plain how
+    for case in "gcc address use" "gcc leak leak" "gcc undefined overflow" "gcc thread use" "clang address use" \
+        "gcc address leak"; do
+        read -r compiler flags wrong <<<"$case"
+        echo "$case"
+        SITES='' compile "$compiler" safety/sanitized.c program -O1 -g -fno-omit-frame-pointer -fsanitize="$flags"
+        plain=$(report_of setarch -R ./program "$wrong")
+        [[ $plain != *LeakSanitizer\ has\ encountered* ]] || skip "LeakSanitizer needs ptrace"
+        matches "$plain" "#[0-9].* (allocating_path|main|make)"
+        for how in record run; do
+            equal "$(report_of traced "$how" setarch -R "$PWD/program" "$wrong")" "$plain"
+        done
+    done
+    echo leak:allocating_path >suppressions
+    SUPPRESS=suppressions=suppressions
+    SITES='' compile gcc safety/sanitized.c stripped -O1 -fno-omit-frame-pointer -fsanitize=address -static-libasan -s -rdynamic \
+        -Wl,--exclude-libs,ALL
+    matches "$(report_of ftrail record ./program leak)" "^status 0"
+    equal "$(count allocating_path)" 1
+    equal "$(report_of ftrail record ./stripped use)" "$(report_of ./stripped use)"
+}
+
+@test "gmon.out has every call" {
+    needs gprof
+    local flags how
+    for flags in -pg "-pg -mfentry" "-pg $SITES"; do
+        # shellcheck disable=SC2086
+        SITES='' compile gcc any/requests.c program $flags
+        ./program
+        gprof -b -q program | grep -oP '\d+/\d+ +\w+' | sort >plain.arcs
+        matches "$(<plain.arcs)" "2/2 +check"
+        for how in record run; do
+            rm gmon.out
+            traced "$how" ./program
+            gprof -b -q program | grep -oP '\d+/\d+ +\w+' | sort | diff plain.arcs -
+            equal "$(count check)" 2
+        done
+    done
+}
+
+@test "hooks, probes and stack traces need little of a small stack" {
+    harmless_everywhere safety/small_stacks.c -Wl,-z,now
+    compile gcc safety/small_stacks.c program -Wl,-z,now -g
+    ftrail record --lossless --probe 'f scale name:string' --probe 'r scale' -l 'scale:stacktrace' -l scale ./program
+    equal "$(texts | grep -c 'name=')" 12000
+    equal "$(texts | grep -c '=> work')" 12000
+}
+
+@test "a signal handler never runs on a stack of the runtime's" {
+    compile gcc safety/scanned_stacks.c program
+    ftrail record --flight --probe 'f leaf' ./program
+    matches "$(texts | tail -1)" leaf
+}
+
+@test "a program that overwrites its anonymous memory to test it" {
+    harmless_everywhere safety/memory_test.c -fno-stack-protector
+    ftrail record --flight --budget 5 --probe 'r fill' --probe 'r count_errors' ./program | diff plain.out -
+}
+
+@test "Redis finishes its crash report" {
+    needs redis-check-rdb
+    ln -s "$(command -v redis-check-rdb)" redis-server
+    ulimit -c 0
+    # With rseq, the kernel kills even an untraced Redis that is preempted while it tests its own TLS.
+    in_background env "$NO_RSEQ" ftrail record --flight ./redis-server --port 0 --unixsocket socket --enable-debug-command yes --logfile log
+    local recorder=$!
+    wait_until test -S socket
+    redis-cli -s socket debug segfault || true
+    wait "$recorder" || true
+    matches "$(<log)" "Fast memory test PASSED.*BUG REPORT END"
+    (($(count memtest_preserving_test) > 0))
+}
+
+@test "a fork under a seccomp filter that was installed past libc" {
+    harmless_everywhere safety/own_filter.c
+    compile gcc safety/own_filter.c program -DHIDDEN_NUMBER
+    harmless ./program
+}
+
+@test "threads' states are mapped as needed, and used again" {
+    compile gcc safety/many_threads.c program -fno-builtin
+    ftrail record --lossless ./program 2>messages
+    equal "expect calls $(count leaf) leaf" "$(grep '^expect' messages)"
+}
+
+@test "an attached program keeps its static TLS" {
+    needs_ptrace
+    (($(readelf -lW "$BUILD/libftrail.so" | awk '$1 == "TLS" { print $6 }') <= 128))
+    echo '__thread char own[1200] __attribute__((tls_model("initial-exec"))); char *get(void) { return own; }' |
+        gcc -shared -fPIC -x c - -o own.so
+    printf '#include <dlfcn.h>\n#include <stdio.h>\nint main(void) { getchar(); return !dlopen("./own.so", RTLD_NOW); }' |
+        gcc -x c - -o program
+    ./program </dev/null || skip "libc has less static TLS to spare"
+    mkfifo input
+    in_background sh -c 'exec ./program <input'
+    local pid=$!
+    exec 9>input
+    wait_until test "/proc/$pid/exe" -ef program
+    ftrail attach "$pid"
+    echo >&9
+    wait "$pid"
+}

@@ -248,7 +248,7 @@ load helpers
 @test "AddressSanitizer builds" {
     # Clang links the sanitizer in, so without sites its functions are traced too, and add to the depths.
     mapfile -t VARIANTS < <(printf '%s\n' "${VARIANTS[@]}" | grep -v "^clang.*${SITES:+no-sites}")
-    harmless_everywhere safety/exceptions.cpp -fsanitize=address
+    harmless_everywhere safety/exceptions.cpp -fsanitize=address -DSANITIZED
     harmless_everywhere safety/longjmp.c -fsanitize=address
 }
 

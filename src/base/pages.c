@@ -3,13 +3,61 @@
 #include "base/system_call.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/mman.h>
+#include <unistd.h>
+
+/* Enough for the control thread, a thread that loads a library and one that starts, all at once. */
+#define SEED_COUNT 4
+
+/* Untouched pages of /dev/zero, from which others are grown. A thread takes one by exchanging it for NULL. */
+static char *seeds[SEED_COUNT];
+
+void pages_use_device(void)
+{
+    static bool has_tried;
+    int fd = has_tried ? -1 : open("/dev/zero", O_RDONLY | O_CLOEXEC);
+    has_tried = true;
+    if (fd < 0)
+        return;
+    for (size_t i = 0; i < SEED_COUNT; i++) {
+        void *seed =
+            mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, PAGES_OFFSET);
+        STORE_RELEASE(seeds[i], seed == MAP_FAILED ? NULL : seed);
+    }
+    close(fd);
+}
+
+/* Grows a seed, and gives away all but its first page. */
+static void *grow_pages(size_t size)
+{
+    for (size_t i = 0; i < SEED_COUNT; i++) {
+        char *seed = __atomic_exchange_n(&seeds[i], NULL, __ATOMIC_ACQUIRE);
+        if (!seed)
+            continue;
+        char *grown = mremap(seed, PAGE_BYTES, PAGE_BYTES + size, MREMAP_MAYMOVE);
+        STORE_RELEASE(seeds[i], grown == MAP_FAILED ? seed : grown);
+        return grown == MAP_FAILED ? NULL : grown + PAGE_BYTES;
+    }
+    return NULL;
+}
 
 void *pages_create(size_t size)
 {
-    void *pages = mmap(NULL, size ? size : 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    size = size ? size : 1;
+    void *pages = size < SIZE_MAX / 2 ? grow_pages(size) : NULL;
+    if (!pages)
+        pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     return pages == MAP_FAILED ? NULL : pages;
+}
+
+void pages_replace(void *start, size_t size)
+{
+    void *pages = grow_pages(size);
+    if (pages && SYSTEM_CALL(SYS_mremap, (long)pages, (long)size, (long)size, MREMAP_MAYMOVE | MREMAP_FIXED,
+                             (long)start) < 0)
+        munmap(pages, size);
 }
 
 void pages_destroy(void *pages, size_t size)

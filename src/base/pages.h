@@ -3,9 +3,22 @@
 
 #include "base/base.h"
 
+/* After pages_use_device(), /proc/self/maps shows these pages in /dev/zero, at this offset or above. */
+#define PAGES_OFFSET (UINT64_C(1) << 46)
+
+/*
+ * Some programs overwrite all of their anonymous memory to test it, as Redis does after a crash, and call
+ * traced functions meanwhile. From this call on, pages come from a private mapping of /dev/zero, which
+ * behaves the same but is not theirs to test. Only this call needs a descriptor. If it fails, pages stay
+ * anonymous.
+ */
+void pages_use_device(void);
+
 /* Zeroed memory, or NULL. */
 void *pages_create(size_t size);
 void pages_destroy(void *pages, size_t size);
+/* Puts pages of that kind in the place of whole anonymous ones that are still unused. */
+void pages_replace(void *start, size_t size);
 
 /* Gives shared pages their memory now, so that touching them cannot raise SIGBUS. Returns 0 or -errno. */
 int pages_populate(void *start, size_t size);

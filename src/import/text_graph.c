@@ -99,6 +99,7 @@ static bool take_duration(const char **text, uint64_t *ns)
         *ns = value;
     else
         at = *text;
+    take_word(&at, "(inferred)");
     if (!take_word(&at, "|"))
         return false;
     *text = at;

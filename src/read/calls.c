@@ -353,10 +353,18 @@ static uint8_t span_flags(uint64_t span)
     return span & SPAN_INHERITED ? EVENT_NOT_A_CALL : 0;
 }
 
-/* An exit that says when its call began. One that was abandoned ended at some time since the last record. */
+/* Not 0 for a call that was found to be over, and so ended at some time since the thread's last record. */
+static uint8_t late_end_flags(const struct raw_record *record)
+{
+    if (record->type == WIDE_INFERRED)
+        return EVENT_INEXACT | EVENT_END_INFERRED;
+    return record->type == WIDE_ABANDONED ? EVENT_INEXACT : 0;
+}
+
+/* An exit that says when its call began. */
 static void take_span(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
 {
-    uint8_t flags = record->type == WIDE_ABANDONED ? EVENT_INEXACT : 0;
+    uint8_t flags = late_end_flags(record);
     uint64_t end = flags ? thread->last_time : record->time;
     uint64_t entered = excess_over(record->time, span_duration(record->value));
     uint32_t depth = span_depth(record->value);
@@ -406,7 +414,7 @@ static void take_slow_call(struct calls *calls, struct thread_state *thread, con
 static bool take_other(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
 {
     struct event event = {.depth = thread->depth, .function = record->function, .time = record->time};
-    if (record->type != WIDE_ABANDONED)
+    if (!late_end_flags(record))
         pass_time(calls, thread, record->time);
     switch (record->type) {
     case WIDE_CALLER:
@@ -430,6 +438,7 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
         break;
     case WIDE_EXIT:
     case WIDE_ABANDONED:
+    case WIDE_INFERRED:
         take_span(calls, thread, record);
         return true;
     case WIDE_SLOW_CALL:

@@ -114,7 +114,7 @@ EXPORTED void ftrail_switch(int on)
     const struct joined_instance *top = &runtime.instances[TOP_INSTANCE];
     const struct joined_banks *banks = LOAD_ACQUIRE(top->banks);
     if (banks)
-        instance_switch(top->head, &banks->set, on != 0, writer_now(&this_thread, TOP_INSTANCE));
+        instance_switch(top->head, &banks->set, on != 0, writer_now(thread_if_any(), TOP_INSTANCE));
 }
 
 EXPORTED void ftrail_snapshot(void)

@@ -86,8 +86,7 @@ static bool drop_beyond(uint64_t limit)
             : NULL;
     if (!drops)
         return false;
-    *drops = (struct catalog_drops){writer_now(&this_thread, runtime.functions.instance), process.pid,
-                                    census.beyond};
+    *drops = (struct catalog_drops){writer_now(NULL, runtime.functions.instance), process.pid, census.beyond};
     census.ids = (uint32_t *)(drops + 1);
     modules_visit_sites(drop, &census);
     trail_catalog_publish(drops, CATALOG_DROPS);

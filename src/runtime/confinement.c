@@ -1,8 +1,11 @@
 /* The wrappers through which the runtime hears that the program is about to confine itself. */
+#include "runtime/confinement.h"
+
 #include "base/system_call.h"
 #include "runtime/control_thread.h"
 #include "runtime/loader.h"
 #include "runtime/writer.h"
+#include "runtime/x86_64/arch.h"
 
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -10,12 +13,35 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+/* Set by any thread. */
+static struct {
+    bool has_own_call;   /* a module installs a filter with a system call instruction of its own */
+    bool expects_filter; /* it has set no_new_privs, which a filter needs, and none has come through libc
+                            since */
+} signs;
+
+bool confinement_is_possible(void)
+{
+    return LOAD(runtime.confined) || LOAD(signs.has_own_call) || LOAD(signs.expects_filter);
+}
+
+void confinement_examine(const struct elf_file *file)
+{
+    for (const Elf64_Phdr *segment = file->segments; segment < file->segments + file->segment_count;
+         segment++) {
+        struct cursor code =
+            segment->p_type == PT_LOAD ? elf_bytes_at(file, segment->p_vaddr, PF_X) : (struct cursor){0};
+        if (arch_installs_filter(code.at, cursor_left(&code)))
+            STORE(signs.has_own_call, true);
+    }
+}
+
 static void lose_clock(void)
 {
     if (!runtime.joined || LOAD(runtime.clock_lost))
         return;
     for (unsigned instance = 0; instance < INSTANCE_LIMIT; instance++)
-        runtime.instances[instance].last_tick = writer_now(&this_thread, instance);
+        runtime.instances[instance].last_tick = writer_now(thread_if_any(), instance);
     STORE_RELEASE(runtime.clock_lost, true);
     process_restamp();
 }
@@ -39,6 +65,8 @@ static void notice_seccomp(bool strict, long program)
 {
     if (strict)
         lose_clock();
+    if (program)
+        STORE(signs.expects_filter, false);
     if (strict || can_kill((const struct sock_fprog *)program))
         STORE(runtime.confined, true);
 }
@@ -47,6 +75,8 @@ static void notice_prctl(long option, const long *arguments)
 {
     if (option == PR_SET_SECCOMP)
         notice_seccomp(arguments[0] == SECCOMP_MODE_STRICT, arguments[1]);
+    else if (option == PR_SET_NO_NEW_PRIVS)
+        STORE(signs.expects_filter, true);
     else if (option == PR_SET_TSC && arguments[0] == PR_TSC_SIGSEGV)
         lose_clock();
 }
@@ -60,6 +90,8 @@ static void notice(const long *words)
         notice_seccomp(false, words[3]);
     else if (words[0] == SYS_prctl)
         notice_prctl(words[1], words + 2);
+    else if (words[0] == SYS_unshare || words[0] == SYS_setns)
+        STORE(runtime.has_changed_namespaces, true);
 }
 
 /*
@@ -121,7 +153,7 @@ EXPORTED int prctl(int option, ...)
         words[i] = va_arg(list, long);
     va_end(list);
     int result = (int)call(WRAPPED_prctl, words);
-    if (result == 0 && option == PR_SET_NAME && !this_thread.vforks)
+    if (result == 0 && option == PR_SET_NAME && !tls.vforks)
         thread_rename((pthread_t)__builtin_thread_pointer(), (const char *)words[2]);
     return result;
 }

@@ -5,9 +5,11 @@
  */
 #include "runtime/control_thread.h"
 
+#include "base/pages.h"
 #include "base/system_call.h"
 #include "runtime/apply.h"
 #include "runtime/budget.h"
+#include "runtime/confinement.h"
 #include "runtime/leave.h"
 #include "runtime/loader.h"
 #include "runtime/lock.h"
@@ -41,6 +43,9 @@ static struct {
     uint32_t birth; /* of the process that it runs in */
     uint32_t tid;
     pthread_t handle;
+    bool needs_join; /* it has ended by itself, and may still be on its stack */
+    char *stack;     /* libc's would be anonymous memory (see base/pages.h) */
+    size_t stack_bytes;
     const void *stopper;      /* the thread that has it stopped */
     uint64_t program_signals; /* the mask of the thread that started it */
     pthread_key_t leader_key;
@@ -96,9 +101,23 @@ static void set_member(uint32_t thread, enum member_state state)
     }
 }
 
+/* A sanitizer must not hear of the thread: it would number the program's threads differently in its reports.
+ */
+#define PAST_SANITIZERS(function)                                                                            \
+    (loader_libc(#function) ? (__typeof__(function) *)loader_libc(#function) : (function))
+
+static void join_thread(void)
+{
+    int cancelling;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
+    PAST_SANITIZERS(pthread_join)(control.handle, NULL);
+    pthread_setcancelstate(cancelling, NULL);
+    control.needs_join = false;
+}
+
 static void *outlive_control_thread(void *unused)
 {
-    pthread_join(control.handle, NULL);
+    join_thread();
     return unused;
 }
 
@@ -109,7 +128,7 @@ static void leave_last(void)
     set_member(0, MEMBER_FROZEN);
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&control.program_signals, 0,
                 sizeof control.program_signals);
-    pthread_create(&heir, NULL, outlive_control_thread, NULL);
+    PAST_SANITIZERS(pthread_create)(&heir, NULL, outlive_control_thread, NULL);
 }
 
 static bool must_leave(void)
@@ -143,8 +162,8 @@ static void *follow(void *unused)
             catch_up();
         if (must_leave()) {
             leave_for_good();
-            if (REPLACE_IF(control.state, RUNNING, ABSENT))
-                pthread_detach(pthread_self());
+            STORE(control.needs_join, true);
+            REPLACE_IF(control.state, RUNNING, ABSENT);
             break;
         }
         if (LOAD(control.may_be_last)) {
@@ -164,19 +183,31 @@ static void *follow(void *unused)
     return unused;
 }
 
+static int create_on_stack(size_t size)
+{
+    if (control.stack_bytes < size) {
+        pages_destroy(control.stack, control.stack_bytes);
+        control.stack = pages_create(size);
+        control.stack_bytes = control.stack ? size : 0;
+    }
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    if (!control.stack || pthread_attr_setstack(&attributes, control.stack, control.stack_bytes) != 0)
+        return ENOMEM;
+    return PAST_SANITIZERS(pthread_create)(&control.handle, &attributes, follow, NULL);
+}
+
 static bool create_thread(void)
 {
+    if (control.needs_join)
+        join_thread();
     /* But for libc's own two: setuid() waits for every thread to take one of them. */
     uint64_t all_signals = ~(UINT64_C(3) << (__SIGRTMIN - 1));
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&control.program_signals,
                 sizeof all_signals);
     int failure = EINVAL;
-    for (size_t size = STACK_BYTES; failure == EINVAL && size <= STACK_MAX_BYTES; size *= 4) {
-        pthread_attr_t attributes;
-        pthread_attr_init(&attributes);
-        pthread_attr_setstacksize(&attributes, size);
-        failure = pthread_create(&control.handle, &attributes, follow, NULL);
-    }
+    for (size_t size = STACK_BYTES; failure == EINVAL && size <= STACK_MAX_BYTES; size *= 4)
+        failure = create_on_stack(size);
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&control.program_signals, 0, sizeof all_signals);
     return !failure;
 }
@@ -185,6 +216,8 @@ void control_thread_start(void)
 {
     int saved_errno = errno;
     control.tid = 0;
+    /* The thread of a parent is gone without a join. */
+    control.needs_join &= control.birth == process.birth;
     control.birth = process.birth;
     control.is_watching = false;
     STORE_RELEASE(control.state, RUNNING);
@@ -203,7 +236,7 @@ void control_thread_start(void)
 static bool is_ours(void)
 {
     return control.birth && control.birth == LOAD(process.birth) &&
-           (!this_thread.guests || (uint32_t)SYSTEM_CALL(SYS_getpid) == process.pid);
+           (!tls.guests || (uint32_t)SYSTEM_CALL(SYS_getpid) == process.pid);
 }
 
 bool control_thread_stop(void)
@@ -226,10 +259,7 @@ bool control_thread_stop(void)
         futex_wake_all(&runtime.trail.header->generation);
         runtime_nap(STOP_NAP_NS);
     }
-    int cancelling;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
-    pthread_join(control.handle, NULL);
-    pthread_setcancelstate(cancelling, NULL);
+    join_thread();
     errno = saved_errno;
     return true;
 }
@@ -273,14 +303,14 @@ static void notice_leader_leaving(void *unused)
 }
 
 /* Takes a free entry, that of the program which exec replaced, or as a last resort that of a dead process. */
-static struct member *claim_member(void)
+static struct member *claim_member(bool may_ask)
 {
     struct member *members = runtime.trail.header->members;
     uint32_t mark = process_owner_mark();
     for (struct member *member = members; member < members + MEMBER_COUNT && !runtime.foreign; member++)
         if (LOAD(member->owner) == mark)
             return member;
-    bool may_judge = !runtime.foreign && !LOAD(runtime.confined);
+    bool may_judge = !runtime.foreign && may_ask;
     for (uint32_t tries = 0; tries < MEMBER_COUNT; tries++) {
         struct member *member = &members[(mark + tries) % MEMBER_COUNT];
         uint32_t owner = LOAD(member->owner);
@@ -290,18 +320,19 @@ static struct member *claim_member(void)
     return NULL;
 }
 
-static void enrol(void)
+/* Without `may_start`, it makes no system call, and the process keeps the settings that it has. */
+static void enrol(bool may_start)
 {
     control.state = ABSENT;
     control.stopper = NULL;
     control.has_seen_exit = false;
-    control.member = claim_member();
+    control.member = claim_member(may_start);
     if (control.member) {
         STORE(control.member->must_leave, false);
         STORE(control.member->is_attached, runtime.is_attached);
     }
-    set_member(0, LOAD(runtime.confined) ? MEMBER_FROZEN : MEMBER_FOLLOWS);
-    if (LOAD(runtime.confined))
+    set_member(0, may_start ? MEMBER_FOLLOWS : MEMBER_FROZEN);
+    if (!may_start)
         return;
     if (!control.member) {
         runtime_lock();
@@ -315,25 +346,25 @@ static void enrol(void)
     control_thread_start();
 }
 
-static bool is_needed(void)
+bool control_thread_is_needed(void)
 {
     return runtime.changeable || runtime.is_attached || top_settings()->budget;
 }
 
 void control_thread_begin(void)
 {
-    if (!is_needed())
+    if (!control_thread_is_needed())
         return;
     control.has_leader_key =
         control.has_leader_key || pthread_key_create(&control.leader_key, notice_leader_leaving) == 0;
-    enrol();
+    enrol(!LOAD(runtime.confined));
 }
 
 void control_thread_after_fork_in_child(void)
 {
     int saved_errno = errno;
-    if (is_needed())
-        enrol();
+    if (control_thread_is_needed())
+        enrol(!confinement_is_possible());
     errno = saved_errno;
 }
 

@@ -21,3 +21,6 @@ bool control_thread_runs(void);
 
 /* A thread is ending in a way that may leave the control thread alone. */
 void control_thread_may_be_last(void);
+
+/* Whether the trail or its settings call for one. */
+bool control_thread_is_needed(void);

@@ -1,5 +1,7 @@
 #include "runtime/event_writers.h"
 
+#include "runtime/graph.h"
+#include "runtime/hook_stack.h"
 #include "runtime/tail.h"
 #include "runtime/triggers.h"
 #include "runtime/writer.h"
@@ -16,6 +18,9 @@ static bool put(struct thread *thread, unsigned instance, const struct event *ev
 {
     if (!writer_is_open(thread, instance) || (thread->muted_instances >> instance & 1))
         return false;
+    /* The record lies in the innermost frame, unless a hook has made it, and that has looked already. */
+    if (UNLIKELY(thread_infers_an_end(thread)) && !hook_stack_holds((uintptr_t)record))
+        graph_end_dead_calls(thread, (uintptr_t)record, false);
     writer_put(thread, instance,
                &(struct draft){.type = DRAFT_EVENT,
                                .function = event->id,
@@ -25,13 +30,26 @@ static bool put(struct thread *thread, unsigned instance, const struct event *ev
     return true;
 }
 
-void event_write_slowly(const struct ftrail_site *site, void *record, size_t size)
+struct pending_event {
+    const struct ftrail_site *site;
+    void *record;
+    size_t size;
+};
+
+static void write_to_top_instance(void *context)
 {
-    struct thread *thread = LOAD(runtime.instances[TOP_INSTANCE].head->on) ? thread_current() : NULL;
-    if (thread && size > FTRAIL_RECORD_MAX_BYTES)
+    const struct pending_event *pending = context;
+    struct thread *thread = thread_current();
+    if (thread && pending->size > FTRAIL_RECORD_MAX_BYTES)
         runtime_tally(TALLY_OVERSIZED, 1);
     else if (thread)
-        put(thread, TOP_INSTANCE, event_of(site), record, size);
+        put(thread, TOP_INSTANCE, event_of(pending->site), pending->record, pending->size);
+}
+
+void event_write_slowly(const struct ftrail_site *site, void *record, size_t size)
+{
+    if (LOAD(runtime.instances[TOP_INSTANCE].head->on))
+        hook_call_with_room(write_to_top_instance, &(struct pending_event){site, record, size});
 }
 
 static void count(const struct ftrail_site *site, void *record, size_t size)
@@ -77,8 +95,11 @@ static __attribute__((noinline)) void write_with_extras(const struct ftrail_site
     triggers_finish(&firing);
 }
 
-void event_write_anywhere(const struct ftrail_site *site, void *record, size_t size)
+static void write_to_listeners(void *context)
 {
+    const struct ftrail_site *site = ((const struct pending_event *)context)->site;
+    void *record = ((const struct pending_event *)context)->record;
+    size_t size = ((const struct pending_event *)context)->size;
     const struct event *event = event_of(site);
     bool is_oversized = size > FTRAIL_RECORD_MAX_BYTES;
     for (unsigned listeners = LOAD_ACQUIRE(event->listeners); listeners; listeners &= listeners - 1) {
@@ -98,6 +119,11 @@ void event_write_anywhere(const struct ftrail_site *site, void *record, size_t s
         else if ((thread = thread_current()))
             put(thread, listener, event, record, size);
     }
+}
+
+void event_write_anywhere(const struct ftrail_site *site, void *record, size_t size)
+{
+    hook_call_with_room(write_to_listeners, &(struct pending_event){site, record, size});
 }
 
 /* For the top instance alone, and a filter that is one comparison of an integer field. */

@@ -2,6 +2,7 @@
 
 #include "runtime/dynamic/fetch.h"
 #include "runtime/graph.h"
+#include "runtime/hook_stack.h"
 #include "runtime/stubs.h"
 #include "runtime/triggers.h"
 #include "runtime/writer.h"
@@ -31,7 +32,7 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
     return next;
 }
 
-uintptr_t function_enter(const struct site *site, const uintptr_t *return_slot)
+static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
 {
     const struct instance_head *head = runtime.instances[LOAD(runtime.functions.instance)].head;
     unsigned choice = LOAD(site->choice);
@@ -40,6 +41,8 @@ uintptr_t function_enter(const struct site *site, const uintptr_t *return_slot)
     struct thread *thread = matters ? thread_current() : NULL;
     if (!thread)
         return 0;
+    if (UNLIKELY(thread_infers_an_end(thread)))
+        graph_end_dead_calls(thread, (uintptr_t)return_slot, stub_at(*return_slot));
     struct firing firing = {
         .thread = thread,
         .instance = thread->mode.instance,
@@ -58,4 +61,23 @@ uintptr_t function_enter(const struct site *site, const uintptr_t *return_slot)
     if (UNLIKELY(firing.slots || firing.wants_stack))
         triggers_finish(&firing);
     return stub;
+}
+
+struct entry {
+    const struct site *site;
+    const uintptr_t *return_slot;
+    uintptr_t stub;
+};
+
+static void take_entry(void *context)
+{
+    struct entry *entry = context;
+    entry->stub = enter(entry->site, entry->return_slot);
+}
+
+uintptr_t function_enter(const struct site *site, const uintptr_t *return_slot)
+{
+    struct entry entry = {site, return_slot, 0};
+    hook_call_with_room(take_entry, &entry);
+    return entry.stub;
 }

@@ -2,12 +2,16 @@
  * A thread's stored stack can go stale: longjmp and coroutines leave calls without a word. Each hook compares
  * its stack pointer with the stored ones, and records the calls that it finds dead as abandoned.
  *
+ * A call whose return address must stay as it is (return_address.h) ends in the same way, but is recorded as
+ * inferred. While it is the innermost, every hook and event comes here to look whether it is over.
+ *
  * A frame is pushed before its entry is recorded and popped after its exit is, so a signal handler in between
  * finds a whole stack. It may then see one frame more than a reader has; readers trust their own count.
  */
 #include "runtime/graph.h"
 
 #include "runtime/dynamic/fetch.h"
+#include "runtime/hook_stack.h"
 #include "runtime/stacks.h"
 #include "runtime/stubs.h"
 #include "runtime/triggers.h"
@@ -16,6 +20,8 @@
 #include "select/glob.h"
 
 #define FRAME_NO_ENTRY (FRAME_HIDDEN | FRAME_UNANNOUNCED | FRAME_SILENT)
+/* How many nested calls can be found to have returned together, by their return addresses alone. */
+#define RETURN_SLOTS_CHECKED 8
 
 static struct pen *pen_of(struct thread *thread)
 {
@@ -44,7 +50,10 @@ static void add_to_profile(const struct thread *thread, const struct frame *fram
     }
     size_t row = writer_cpu(thread) % table->place.cpus;
     struct function_total *total = &table->totals[row * table->place.functions + frame->function];
-    uint64_t ticks = excess_over(now(thread), frame->entered);
+    /* A call whose end is inferred may have returned long ago. */
+    uint64_t end = frame->inference & FRAME_END_IS_INFERRED ? thread->pens[thread->mode.instance].last_time
+                                                            : now(thread);
+    uint64_t ticks = excess_over(end, frame->entered);
     FETCH_ADD(total->hits, 1);
     FETCH_ADD(total->time, ticks);
     FETCH_ADD(total->squares, (ticks >> PROFILE_SQUARE_SHIFT) * (ticks >> PROFILE_SQUARE_SHIFT));
@@ -69,6 +78,8 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
                           .depth = depth,
                           .value = frame->entered,
                           .inherited = frame->flags & FRAME_INHERITED};
+    if (type == WIDE_ABANDONED && (frame->inference & FRAME_END_IS_INFERRED))
+        draft.type = WIDE_INFERRED;
     /* A short exit would close the innermost call, and that is one of the unstored ones above. */
     if (type == WIDE_EXIT && LOAD(thread->slot->depth) > depth)
         draft.type = DRAFT_NAMED_EXIT;
@@ -87,6 +98,8 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
     thread->slot->depth = depth - 1;
     if (closed.flags & FRAME_HIDDEN)
         thread_limit_depth(thread);
+    if (UNLIKELY(closed.inference))
+        thread_choose_path(thread);
     if (UNLIKELY(closed.flags & FRAME_TIMED) && type != WIDE_ABANDONED)
         triggers_end_call(thread, closed,
                           closed.flags & FRAME_NO_ENTRY ? now(thread) : pen_of(thread)->last_time);
@@ -120,17 +133,37 @@ void graph_abandon_all(struct thread *thread)
     thread->slot->depth = 0;
 }
 
-/* Pops the frames that cannot be open at `stack_pointer`. One at that very place lives only in a tail call.
+/*
+ * A call that has returned may still seem open by its stack pointer, if its caller has gone deeper since
+ * through untraced code. But that has overwritten its return address.
  */
-static void abandon_dead_frames(struct thread *thread, uintptr_t stack_pointer, bool is_tail_call)
+static void end_overwritten_calls(struct thread *thread, uintptr_t stack_pointer)
+{
+    uint32_t depth = stored_depth(thread);
+    uint32_t open = depth;
+    for (uint32_t last = (uint32_t)excess_over(depth, RETURN_SLOTS_CHECKED); depth > last; depth--) {
+        const struct frame *frame = &thread_frames(thread)[depth - 1];
+        uintptr_t slot = LOAD(frame->stack_pointer);
+        if (!(frame->inference & FRAME_END_IS_INFERRED) || slot < stack_pointer ||
+            !stack_is_own(thread, slot))
+            break;
+        if (*(const uint32_t *)slot != thread->return_addresses[depth - 1])
+            open = depth - 1;
+    }
+    abandon_down_to(thread, open);
+}
+
+void graph_end_dead_calls(struct thread *thread, uintptr_t stack_pointer, bool is_tail_call)
 {
     for (uint32_t depth = stored_depth(thread); depth; depth--) {
         const struct frame *top = &thread_frames(thread)[depth - 1];
         if (top->stack_pointer == stack_pointer ? is_tail_call
                                                 : encloses(thread, top->stack_pointer, stack_pointer))
-            return;
+            break;
         close_frame(thread, depth, WIDE_ABANDONED);
     }
+    if (UNLIKELY(thread_infers_an_end(thread)) && stack_is_own(thread, stack_pointer))
+        end_overwritten_calls(thread, stack_pointer);
 }
 
 static void push_frame(struct thread *thread, uint32_t depth, struct frame frame)
@@ -182,12 +215,13 @@ static uint32_t chain_tail_call(struct thread *thread, uint32_t depth, struct fr
     }
     const struct frame *top = depth ? &thread_frames(thread)[depth - 1] : NULL;
     bool linked = top && top->stack_pointer == frame->stack_pointer;
-    uint16_t below = linked ? top->tail_calls : 0;
+    uint8_t below = linked ? top->tail_calls : 0;
     if (!linked || (below < TAIL_CHAIN_MAX && depth < thread->capacity)) {
         frame->tail_calls = below + 1;
         return depth;
     }
     frame->tail_calls = below;
+    frame->inference = top->inference & FRAME_PARENTS_END_IS_INFERRED;
     frame->flags |= FRAME_REPLACED;
     close_frame(thread, depth, WIDE_EXIT);
     return depth - 1;
@@ -203,6 +237,17 @@ static bool is_filtered_out(const struct thread *thread, const struct site *site
     return depth <= thread->capacity && (thread_frames(thread)[depth - 1].flags & FRAME_HIDDEN);
 }
 
+/* For a call that has no stub. False if it is too deep to be stored. */
+static bool leave_end_to_inference(struct thread *thread, uint32_t depth, struct frame *frame)
+{
+    runtime_tally(stubs_have_run_out() ? TALLY_NO_STUB : TALLY_INFERRED, 1);
+    if (depth >= thread->capacity)
+        return false;
+    frame->inference |= FRAME_END_IS_INFERRED;
+    thread->return_addresses[depth] = *(const uint32_t *)frame->stack_pointer;
+    return true;
+}
+
 uintptr_t graph_enter(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
                       bool silent)
 {
@@ -214,7 +259,7 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
                  LOAD(site->frame_flags),
     };
     bool is_tail_call = stub_at(*return_slot);
-    abandon_dead_frames(thread, frame.stack_pointer, is_tail_call);
+    graph_end_dead_calls(thread, frame.stack_pointer, is_tail_call);
     uint32_t depth = LOAD(thread->slot->depth);
     if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && is_filtered_out(thread, site, depth))
         return 0;
@@ -225,10 +270,11 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
     }
 
     uintptr_t stub = is_tail_call ? 0 : stub_for(site, *return_slot);
+    if (UNLIKELY(thread_infers_an_end(thread)))
+        frame.inference = FRAME_PARENTS_END_IS_INFERRED;
     if (is_tail_call) {
         depth = chain_tail_call(thread, depth, &frame);
-    } else if (!stub) {
-        runtime_tally(TALLY_NO_STUB, 1);
+    } else if (!stub && !leave_end_to_inference(thread, depth, &frame)) {
         if (!(frame.flags & FRAME_NO_ENTRY))
             record(thread, (struct draft){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
         return 0;
@@ -239,6 +285,8 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
         thread_set_handlers(thread, thread->handlers + 1);
     }
     open_call(thread, depth, frame);
+    if (UNLIKELY(frame.inference))
+        thread_choose_path(thread);
     if (UNLIKELY(frame.flags & FRAME_PROBED) && depth < thread->capacity)
         fetch_keep_arguments(&thread_frames(thread)[depth], return_slot);
     return stub;
@@ -270,22 +318,31 @@ static void tell_of_result(struct thread *thread, uint32_t depth, const uintptr_
                                       .value = arch_exit_register(return_slot, RESULT_REGISTER)});
 }
 
-static void leave(uint32_t function, uintptr_t stack_pointer, bool has_returned)
+struct ending {
+    uintptr_t stack_pointer;
+    uint32_t function;
+    bool has_returned;
+};
+
+static void leave(void *context)
 {
+    const struct ending *ending = context;
+    uint32_t function = ending->function;
+    uintptr_t stack_pointer = ending->stack_pointer;
     struct thread *thread = thread_current();
     if (!thread)
         return;
     for (uint32_t depth; (depth = find_frame(thread, function, stack_pointer));) {
         bool ends_its_caller_too = thread_frames(thread)[depth - 1].tail_calls;
         abandon_down_to(thread, depth);
-        if (has_returned)
+        if (ending->has_returned)
             tell_of_result(thread, depth, (const uintptr_t *)stack_pointer);
         close_frame(thread, depth, WIDE_EXIT);
         if (!ends_its_caller_too)
             return;
     }
 
-    abandon_dead_frames(thread, stack_pointer, false);
+    graph_end_dead_calls(thread, stack_pointer, false);
     uint32_t depth = LOAD(thread->slot->depth);
     if (depth > thread->capacity) {
         close_unstored(thread, depth, function);
@@ -306,19 +363,29 @@ static void leave(uint32_t function, uintptr_t stack_pointer, bool has_returned)
 
 void graph_return(uint32_t function, uintptr_t stack_pointer)
 {
-    leave(function, stack_pointer, true);
+    hook_call_with_room(leave, &(struct ending){stack_pointer, function, true});
 }
 
 void graph_leave(uint32_t function, uintptr_t stack_pointer)
 {
-    leave(function, stack_pointer, false);
+    hook_call_with_room(leave, &(struct ending){stack_pointer, function, false});
 }
 
-void graph_jump(uintptr_t from, uintptr_t to)
+struct transfer {
+    uintptr_t from;
+    uintptr_t to;
+};
+
+static void jump(void *context)
 {
-    struct thread *thread = this_thread.slot ? thread_current() : NULL;
+    uintptr_t from = ((const struct transfer *)context)->from;
+    uintptr_t to = ((const struct transfer *)context)->to;
+    struct thread *thread = thread_current();
     if (!thread)
         return;
+    /* Else the jump would seem to end them. */
+    if (thread_infers_an_end(thread))
+        graph_end_dead_calls(thread, from, true);
     writer_release_abandoned(thread, to);
     /* A jump to another stack, other than out of a handler, suspends calls rather than ends them. */
     enum stack_kind origin = stack_kind(thread, from);
@@ -331,24 +398,53 @@ void graph_jump(uintptr_t from, uintptr_t to)
     }
 }
 
-void graph_note_context_stack(uintptr_t start, size_t size)
+void graph_jump(uintptr_t from, uintptr_t to)
 {
-    struct thread *thread = runtime.joined ? thread_current() : NULL;
-    if (!thread || stack_kind(thread, start) != OWN_STACK)
-        return;
-    /* Earlier ones are gone if the stack has since shrunk past them. */
-    bool keeps_earlier = thread->inset_start > (uintptr_t)__builtin_frame_address(0);
-    thread->inset_start = keeps_earlier ? min_u64(thread->inset_start, start) : start;
-    thread->inset_end = keeps_earlier ? max_u64(thread->inset_end, start + size) : start + size;
+    const struct thread *thread = thread_if_any();
+    if (thread && thread->slot && to)
+        hook_call_with_room(jump, &(struct transfer){from, to});
 }
 
-void graph_switch_context(uintptr_t from, uintptr_t to)
+struct context_stack {
+    uintptr_t start;
+    uintptr_t end;
+    uintptr_t stack_pointer; /* of whoever makes the context */
+};
+
+static void note_context_stack(void *context)
 {
-    struct thread *thread = is_inset(&this_thread, from) ? thread_current() : NULL;
-    if (!thread || is_inset(thread, to))
+    const struct context_stack *stack = context;
+    struct thread *thread = thread_current();
+    if (!thread || stack_kind(thread, stack->start) != OWN_STACK)
+        return;
+    /* Earlier ones are gone if the stack has since shrunk past them. */
+    bool keeps_earlier = thread->inset_end && (stack_kind(thread, stack->stack_pointer) != OWN_STACK ||
+                                               thread->inset_end > stack->stack_pointer);
+    thread->inset_start = keeps_earlier ? min_u64(thread->inset_start, stack->start) : stack->start;
+    thread->inset_end = keeps_earlier ? max_u64(thread->inset_end, stack->end) : stack->end;
+}
+
+void graph_note_context_stack(uintptr_t start, size_t size)
+{
+    hook_call_with_room(note_context_stack,
+                        &(struct context_stack){start, start + size, arch_stack_pointer()});
+}
+
+static void leave_inset(void *unused)
+{
+    (void)unused;
+    struct thread *thread = thread_current();
+    if (!thread)
         return;
     uint32_t depth = stored_depth(thread);
     while (depth && is_inset(thread, thread_frames(thread)[depth - 1].stack_pointer))
         depth--;
     abandon_down_to(thread, depth);
+}
+
+void graph_switch_context(uintptr_t from, uintptr_t to)
+{
+    const struct thread *thread = thread_if_any();
+    if (thread && is_inset(thread, from) && !is_inset(thread, to))
+        hook_call_with_room(leave_inset, NULL);
 }

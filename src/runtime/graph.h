@@ -18,7 +18,13 @@ void graph_return(uint32_t function, uintptr_t stack_pointer);
 /* The same for a call that has no result, as when an exception ends it. */
 void graph_leave(uint32_t function, uintptr_t stack_pointer);
 
-/* For longjmp, between two stack pointers. */
+/*
+ * Ends the calls that cannot be open at `stack_pointer`. One at that very place lives only in a tail call. If
+ * thread_infers_an_end(), this must come before any other record.
+ */
+void graph_end_dead_calls(struct thread *thread, uintptr_t stack_pointer, bool is_tail_call);
+
+/* For longjmp, between two stack pointers. `to` is 0 if it is not known. */
 void graph_jump(uintptr_t from, uintptr_t to);
 
 /* For makecontext, and for the switches to and from such stacks. */

@@ -1,8 +1,10 @@
 #include "runtime/lock.h"
 
 #include "base/pages.h"
+#include "runtime/confinement.h"
 #include "runtime/process.h"
 #include "runtime/runtime.h"
+#include "runtime/tls.h"
 #include "runtime/x86_64/arch.h"
 
 #include <signal.h>
@@ -13,7 +15,7 @@
 void runtime_nap(uint64_t ns)
 {
     struct timespec pause = timespec_of(ns);
-    if (LOAD(runtime.confined))
+    if (tls.is_forking ? confinement_is_possible() : LOAD(runtime.confined))
         arch_spin(ns);
     else
         SYSTEM_CALL(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, (long)&pause);

@@ -9,6 +9,7 @@
 
 #include "base/pages.h"
 #include "runtime/apply.h"
+#include "runtime/confinement.h"
 #include "runtime/control_thread.h"
 #include "runtime/imports.h"
 #include "runtime/loader.h"
@@ -19,7 +20,9 @@
 #include "runtime/patch/tracing.h"
 #include "runtime/patch/unwinding.h"
 #include "runtime/publish.h"
+#include "runtime/return_address.h"
 #include "runtime/runtime.h"
+#include "runtime/stack/rule_index.h"
 #include "runtime/turn.h"
 #include "runtime/watch/watch.h"
 
@@ -114,6 +117,7 @@ static int notice_presence(struct dl_phdr_info *loaded, size_t size, void *conte
 
 static void forget(struct module *module)
 {
+    return_addresses_forget(module->mapping.start);
     areas_destroy(module->traced.areas);
     detours_deinit(&module->imports.detours);
 }
@@ -152,8 +156,16 @@ static void adopt(const struct dl_phdr_info *loaded, struct module *module, bool
     module->membership = runtime.membership;
     module->traced.is_named = !path;
     if (path) {
+        if (is_new)
+            return_addresses_examine(&file, module->mapping.start, module->mapping.end);
+        if (!*loaded->dlpi_name)
+            rule_index_make(loaded, &file);
         tracing_begin(&module->traced, (struct patch_target){loaded, path, .file = &file},
                       is_new ? time_to_patch(&file) : PATCH_NEVER);
+        /* It reads all of the code, so it is only for modules that have just been read, and only where a fork
+         * would start a thread. */
+        if (is_new && (module->traced.has_sites || !*loaded->dlpi_name) && control_thread_is_needed())
+            confinement_examine(&file);
         elf_close(&file);
     }
     module->mapping.module = module->traced.first_function;

@@ -1,11 +1,15 @@
 #include "runtime/process.h"
 
+#include "base/pages.h"
 #include "runtime/budget.h"
+#include "runtime/confinement.h"
 #include "runtime/control_thread.h"
+#include "runtime/hook_stack.h"
 #include "runtime/lock.h"
 #include "runtime/modules.h"
 #include "runtime/prefault.h"
 #include "runtime/probes.h"
+#include "runtime/stubs.h"
 #include "runtime/turn.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
@@ -13,7 +17,9 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-struct process process;
+#define PROCESS_CANARY UINT64_C(0x21737365636f7270)
+
+struct process process __attribute__((section(".bss..pages")));
 
 /* Outside the wiped page, so that a child never repeats a stamp that its threads remember. */
 static uint32_t last_stamp;
@@ -25,22 +31,39 @@ static uint32_t next_stamp(void)
 
 static void be_born(uint32_t pid)
 {
+    STORE(process.canary, PROCESS_CANARY);
+    SIGNAL_FENCE();
+    STORE(process.is_born, true);
     STORE(process.pid, pid);
     REPLACE_IF(process.birth, 0, next_stamp());
     REPLACE_IF(process.stamp, 0, next_stamp());
 }
 
-/* The first process of a new pid namespace cannot see its parent. */
-static void notice_new_namespace(void)
+/*
+ * A fork makes no system call of the runtime's, since the program may have installed a seccomp filter past
+ * libc. The exceptions follow a call that such a program would hardly be allowed either.
+ */
+static void be_born_of_fork(uint32_t pid)
 {
-    if (!LOAD(runtime.confined) && SYSTEM_CALL(SYS_getppid) == 0)
+    /* A process whose parent is in another pid namespace cannot see it. */
+    if (pid == 1 ||
+        (LOAD(runtime.has_changed_namespaces) && !confinement_is_possible() && SYSTEM_CALL(SYS_getppid) == 0))
         STORE(runtime.foreign, true);
+    be_born(pid);
 }
 
-void process_renew(void)
+bool process_renew(void)
 {
-    notice_new_namespace();
-    be_born(LOAD(runtime.confined) ? thread_libc_tid() : (uint32_t)SYSTEM_CALL(SYS_getpid));
+    uint64_t canary = LOAD(process.canary);
+    if (canary != PROCESS_CANARY && (canary || LOAD(process.is_born)))
+        return false;
+    if (LOAD_ACQUIRE(process.stamp))
+        return true;
+    /* libc knows the new id after _Fork(), but not after a system call of the program's own. */
+    uint32_t tid = thread_libc_tid();
+    bool is_known = tls.thread && tls.thread->libc_tid != tid;
+    be_born_of_fork(is_known || LOAD(runtime.confined) ? tid : (uint32_t)SYSTEM_CALL(SYS_getpid));
+    return true;
 }
 
 void process_restamp(void)
@@ -75,20 +98,22 @@ static void after_fork_in_child(void)
 {
     runtime_lock_reset();
     probes_after_fork_in_child();
+    hook_stacks_after_fork_in_child();
     turn_reset();
-    if (!runtime.joined)
-        return;
+    tls.is_forking = false;
     /* Emulators accept MADV_WIPEONFORK and ignore it. */
-    if (process.pid != thread_libc_tid()) {
+    if (runtime.joined && process.pid != thread_libc_tid()) {
         process.stamp = 0;
         process.birth = 0;
-        notice_new_namespace();
-        be_born(thread_libc_tid());
+        be_born_of_fork(thread_libc_tid());
     }
-    prefault_runtime();
-    free_slots_of_the_dead();
+    if (runtime.joined && !confinement_is_possible()) {
+        prefault_runtime();
+        free_slots_of_the_dead();
+    }
     thread_after_fork_in_child();
-    control_thread_after_fork_in_child();
+    if (runtime.joined)
+        control_thread_after_fork_in_child();
 }
 
 static void mark_own_slots_as_exiting(void)
@@ -108,6 +133,7 @@ static void free_slots_of_earlier_program(void)
 
 static void before_fork(void)
 {
+    tls.is_forking = true;
     turn_take();
     runtime_lock();
     thread_before_fork();
@@ -119,6 +145,7 @@ static void after_fork_in_parent(void)
     budget_after_fork_in_parent();
     runtime_unlock();
     turn_end();
+    tls.is_forking = false;
 }
 
 bool process_watch_forks(void)
@@ -126,14 +153,27 @@ bool process_watch_forks(void)
     return pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
 }
 
+bool process_reserve(void)
+{
+    _Static_assert(HOOK_STACK_COUNT * HOOK_STACK_BYTES + SLOT_COUNT * sizeof(struct thread) + MB <=
+                       PROCESS_RESERVE_BYTES,
+                   "the reserve holds it all");
+    pages_use_device();
+    stubs_reserve();
+    return threads_reserve() && hook_stacks_reserve();
+}
+
 void process_init(void)
 {
+    process_reserve();
     /* Every kernel with rseq has this; older ones rely on the fork handler. */
-    madvise(&process, sizeof process, MADV_WIPEONFORK);
+    madvise(&process, PAGE_BYTES, MADV_WIPEONFORK);
+    madvise(&process.is_born, PAGE_BYTES, MADV_WIPEONFORK);
     be_born((uint32_t)SYSTEM_CALL(SYS_getpid));
     process_restamp();
     free_slots_of_earlier_program();
     free_slots_of_the_dead();
+    arch_learn_jump_buffers();
     threads_init();
 }
 
@@ -142,13 +182,18 @@ void process_leave(void)
     free_slots_of_earlier_program();
 }
 
+static void end_last_thread(void *thread)
+{
+    writer_end_thread(thread);
+}
+
 __attribute__((destructor)) void process_end(void)
 {
     /* A vfork child ends on its parent's memory. */
-    if (!runtime.joined || !LOAD(process.pid) || this_thread.guests)
+    if (!runtime.joined || LOAD(process.canary) != PROCESS_CANARY || tls.guests)
         return;
     mark_own_slots_as_exiting();
-    if (this_thread.slot && this_thread.birth == process.birth &&
-        this_thread.membership == runtime.membership)
-        writer_end_thread(&this_thread);
+    struct thread *thread = thread_if_any();
+    if (thread && thread->slot && thread->birth == process.birth && thread->membership == runtime.membership)
+        hook_call_with_room(end_last_thread, thread);
 }

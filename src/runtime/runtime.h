@@ -95,9 +95,10 @@ struct runtime {
     const struct profile_table *profile;
 
     /* Set by any thread at any time, and never cleared. */
-    bool confined;   /* the program installed a seccomp filter that can kill */
-    bool clock_lost; /* it forbade reading the clock */
-    bool foreign;    /* it lives in another pid namespace than the trail's */
+    bool confined;               /* the program installed a seccomp filter that can kill */
+    bool clock_lost;             /* it forbade reading the clock */
+    bool has_changed_namespaces; /* its children may live in another pid namespace */
+    bool foreign;                /* it lives in another pid namespace than the trail's */
 
     uint32_t image;           /* see struct sync_payload */
     uint64_t stale_heartbeat; /* a value at which the recorder stood still; nobody waits for it twice */

@@ -10,11 +10,23 @@ enum stack_kind {
     SIGNAL_STACK,
 };
 
+/* For the join. */
+void stacks_init(void);
+/* The calling thread's. It makes no system call. */
+struct stack_bounds stack_find_bounds(bool is_main);
+
+/* `thread` is the caller's. */
 static inline enum stack_kind stack_kind(const struct thread *thread, uintptr_t address)
 {
-    if (address - thread->signal_stack < thread->signal_stack_bytes)
+    if (address - tls.signal_stack < tls.signal_stack_bytes)
         return SIGNAL_STACK;
-    return thread->stack_top - address < runtime.stack_reach ? OWN_STACK : OTHER_STACK;
+    return thread->stack.top - address < thread->stack.bytes ? OWN_STACK : OTHER_STACK;
+}
+
+/* Unlike stack_kind(), it never guesses. */
+static inline bool stack_is_own(const struct thread *thread, uintptr_t address)
+{
+    return thread->stack.is_known && stack_kind(thread, address) == OWN_STACK;
 }
 
 static inline bool is_inset(const struct thread *thread, uintptr_t address)

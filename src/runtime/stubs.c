@@ -1,7 +1,17 @@
 #include "runtime/stubs.h"
+
+#include "base/pages.h"
+#include "runtime/return_address.h"
 #include "runtime/runtime.h"
 
-_Alignas(PAGE_BYTES) struct stub_table stub_table;
+struct stub_table stub_table __attribute__((section(".bss..pages")));
+
+void stubs_reserve(void)
+{
+    /* The stubs of an earlier trail may still be returned to. */
+    if (!runtime.membership)
+        pages_replace(&stub_table, sizeof stub_table);
+}
 
 /* The entry hook computes the same. */
 static uint32_t *bucket_for(uint64_t key, uintptr_t return_address)
@@ -22,7 +32,7 @@ uintptr_t stub_for(const struct site *site, uintptr_t return_address)
         link = stub->next;
     }
 
-    if (LOAD(stub_table.used) >= STUB_COUNT - 1)
+    if (stubs_have_run_out() || !return_address_is_replaceable(return_address))
         return 0;
     /* Handed out in order, so that busy stubs share pages. Two threads may make twins, which is harmless. */
     uint32_t index = FETCH_ADD(stub_table.used, 1) + 1;

@@ -45,7 +45,18 @@ static inline uint64_t stub_key(uintptr_t body, uint32_t function)
     return body ^ (function * UINT64_C(0x9e3779b97f4a7c15));
 }
 
-/* Finds or makes a stub, without a lock. Returns the address of its code, or 0 when none is left. */
+static inline bool stubs_have_run_out(void)
+{
+    return LOAD(stub_table.used) >= STUB_COUNT - 1;
+}
+
+/* For the join. */
+void stubs_reserve(void);
+
+/*
+ * Finds or makes a stub, without a lock. Returns the address of its code; or 0 if none is left, or if the
+ * return address must stay as it is.
+ */
 uintptr_t stub_for(const struct site *site, uintptr_t return_address);
 
 #endif

@@ -4,8 +4,11 @@
  */
 #include "runtime/thread.h"
 
+#include "base/pages.h"
 #include "runtime/graph.h"
 #include "runtime/loader.h"
+#include "runtime/stacks.h"
+#include "runtime/thread_pool.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
 #include "runtime/x86_64/vectors.h"
@@ -18,23 +21,23 @@
 #define KEYS_WITHOUT_MALLOC 32
 #define GUEST_COUNT 64
 
-__thread struct thread this_thread = {.fast_stamp = NO_STAMP, .stamp = NO_STAMP};
+__thread struct tls tls = {.fast_stamp = NO_STAMP, .canary = TLS_CANARY};
 
 static struct {
     /* Set by threads_init(). */
     pthread_key_t end_key;
     bool has_end_key;
-    const struct thread *main; /* NULL if another thread joined */
+    const struct tls *main; /* NULL if another thread joined */
     char first_name[THREAD_NAME_BYTES];
 
     bool renamed; /* set once, by any thread */
 
     /* The stack of a thread that forks, for its child: by the time that runs, the slot has moved on. */
-    const struct thread *forking; /* claims the rest */
+    const struct tls *forking; /* claims the rest */
     uint32_t fork_depth;
     struct frame fork_frames[SLOT_FRAMES];
 
-    struct thread guests[GUEST_COUNT]; /* each is claimed through its `host` */
+    struct thread *guests; /* GUEST_COUNT of them; each is claimed through its `host` */
 } threads;
 
 uint32_t thread_libc_tid(void)
@@ -47,12 +50,11 @@ uint32_t thread_libc_tid(void)
 
 static void name_thread(struct thread *thread)
 {
-    if (thread->name[0])
-        return;
     /* A thread starts with its creator's name. Only after a rename does that take a system call to learn. */
-    if (!LOAD(threads.renamed) || LOAD(runtime.confined) ||
-        SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)thread->name) < 0)
-        memcpy(thread->name, threads.first_name, sizeof thread->name);
+    if (!tls.name[0] && (!LOAD(threads.renamed) || LOAD(runtime.confined) ||
+                         SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)tls.name) < 0))
+        memcpy(tls.name, threads.first_name, sizeof tls.name);
+    memcpy(thread->name, tls.name, sizeof thread->name);
 }
 
 static void take_id(struct thread *thread)
@@ -63,7 +65,8 @@ static void take_id(struct thread *thread)
 static void claim_slot(struct thread *thread)
 {
     uint32_t *owners = runtime.trail.header->slot_owners;
-    for (uint32_t i = 0; i < SLOT_COUNT; i++) {
+    /* Nothing would free the slot of a thread that has ended. */
+    for (uint32_t i = 0; i < SLOT_COUNT && !tls.has_ended; i++) {
         if (LOAD(owners[i]) || !REPLACE_IF(owners[i], 0, process_owner_mark()))
             continue;
         struct slot_head *slot = &runtime.trail.slots[i].head;
@@ -72,13 +75,13 @@ static void claim_slot(struct thread *thread)
             STORE_RELEASE(owners[i], 0);
         return;
     }
-    if (REPLACE_IF(thread->slot, NULL, &thread->bare_slot))
+    if (REPLACE_IF(thread->slot, NULL, &thread->bare_slot) && !tls.has_ended)
         runtime_tally(TALLY_NO_SLOT, 1);
 }
 
 static void forget_identity(struct thread *thread)
 {
-    thread->fast_stamp = NO_STAMP;
+    tls.fast_stamp = NO_STAMP;
     thread->id = 0;
     thread->slot = NULL;
     thread->bare_slot.depth = 0;
@@ -94,7 +97,8 @@ static void be_reborn(struct thread *thread, uint32_t birth)
 {
     forget_identity(thread);
     thread->survived_fork = thread->birth != 0;
-    thread->guests = 0;
+    if (thread->survived_fork)
+        tls.guests = 0;
     SIGNAL_FENCE();
     thread->birth = birth;
 }
@@ -119,11 +123,9 @@ static void start(struct thread *thread)
 {
     /* The thread that forked leads the new process. After a raw fork, libc does not know that. */
     thread->pid = LOAD(process.pid);
-    thread->tid = thread->survived_fork || thread == threads.main ? thread->pid : thread_libc_tid();
-    bool is_main = threads.main ? thread == threads.main : thread->tid == thread->pid;
+    thread->libc_tid = thread_libc_tid();
+    thread->tid = thread->survived_fork || &tls == threads.main ? thread->pid : thread->libc_tid;
     take_id(thread);
-    /* glibc puts a thread's descriptor at the top of its stack. */
-    thread->stack_top = is_main ? runtime.main_stack_top : (uintptr_t)__builtin_thread_pointer();
     if (threads.has_end_key)
         KEEPING_VECTORS(loader.set_specific(threads.end_key, &threads));
     claim_slot(thread);
@@ -167,8 +169,9 @@ static void take_settings(struct thread *thread)
         !pid_list_admits(&runtime.instances[mode.instance].settings->pids[PIDS_FOR_FUNCTIONS], thread->tid);
 }
 
-static struct thread *find_guest(const struct thread *host, uint32_t tid)
+static struct thread *find_guest(uint32_t tid)
 {
+    const struct tls *host = &tls;
     for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++)
         if (LOAD(guest->host) == host && LOAD_ACQUIRE(guest->tid) == tid)
             return guest;
@@ -186,7 +189,6 @@ static struct thread *find_guest(const struct thread *host, uint32_t tid)
         STORE_RELEASE(guest->tid, tid);
         return guest;
     }
-    FETCH_ADD(runtime.instances[TOP_INSTANCE].head->dropped, 1);
     return NULL;
 }
 
@@ -195,9 +197,15 @@ static bool may_go_fast(const struct thread *thread)
     /* After a handler's tail call, only C finds the caller behind its stub. */
     if (thread->handlers && thread->mode.tracer == TRACER_FUNCTION)
         return false;
-    return thread_rseq(thread) && !thread->guests && !LOAD(runtime.clock_lost) && !thread->functions_muted &&
-           !thread->mode.records_results && !(thread->muted_instances >> TOP_INSTANCE & 1) &&
+    return thread_rseq(thread) && !tls.guests && !tls.has_ended && !thread_infers_an_end(thread) &&
+           !LOAD(runtime.clock_lost) && !thread->functions_muted && !thread->mode.records_results &&
+           !(thread->muted_instances >> TOP_INSTANCE & 1) &&
            thread->pens[TOP_INSTANCE].lanes->bank.place.clock.source == TICKS_CPU;
+}
+
+void thread_choose_path(const struct thread *thread)
+{
+    tls.fast_stamp = thread->stamp != NO_STAMP && may_go_fast(thread) ? ~thread->stamp : NO_STAMP;
 }
 
 void thread_set_handlers(struct thread *thread, uint8_t handlers)
@@ -206,7 +214,7 @@ void thread_set_handlers(struct thread *thread, uint8_t handlers)
     SIGNAL_FENCE();
     for (struct pen *pen = thread->pens; pen < thread->pens + INSTANCE_LIMIT; pen++)
         pen->expected = NO_COMMIT;
-    thread->fast_stamp = may_go_fast(thread) ? thread->stamp : NO_STAMP;
+    thread_choose_path(thread);
 }
 
 static bool is_hiding(const struct thread *thread, uint32_t depth)
@@ -231,13 +239,24 @@ uint32_t thread_shown_depth(const struct thread *thread, unsigned instance)
     return shows_calls && !LOAD(runtime.thresh_ticks) ? depth - is_hiding(thread, depth) : 0;
 }
 
-struct thread *thread_refresh(void)
+/* A thread that has ended may keep its state for good, and a confined program cannot find that out. */
+static struct thread *own_state(void)
 {
-    struct thread *thread = &this_thread;
-    if (!LOAD_ACQUIRE(runtime.joined))
+    if (tls.thread || (tls.has_ended && LOAD(runtime.confined)))
+        return tls.thread;
+    uint32_t tid = thread_libc_tid();
+    struct thread *thread = thread_pool_claim(tid);
+    if (!thread)
         return NULL;
-    if (!LOAD_ACQUIRE(process.stamp))
-        process_renew();
+    thread->libc_tid = tid;
+    thread->stack = stack_find_bounds(threads.main ? &tls == threads.main : tid == LOAD(process.pid));
+    if (!REPLACE_IF(tls.thread, NULL, thread))
+        thread_pool_release(thread);
+    return tls.thread;
+}
+
+static struct thread *refresh(struct thread *thread)
+{
     uint32_t stamp = LOAD_ACQUIRE(process.stamp);
     uint32_t birth = LOAD(process.birth);
     if (thread->birth != birth)
@@ -245,11 +264,11 @@ struct thread *thread_refresh(void)
     uint32_t membership = LOAD(runtime.membership);
     if (thread->membership != membership)
         change_trails(thread, membership);
-    if (LOAD(thread->guests)) {
+    if (LOAD(tls.guests)) {
         /* A guest looks like its host in every way but this, which takes a system call. */
         uint32_t tid = LOAD(runtime.confined) ? 0 : (uint32_t)SYSTEM_CALL(SYS_gettid);
         if (thread->tid && tid != thread->tid)
-            return find_guest(thread, tid);
+            return find_guest(tid);
         if (thread->stamp == stamp)
             return thread;
     }
@@ -262,7 +281,18 @@ struct thread *thread_refresh(void)
     thread_limit_depth(thread);
     SIGNAL_FENCE();
     thread->stamp = stamp;
-    thread->fast_stamp = may_go_fast(thread) ? stamp : NO_STAMP;
+    thread_choose_path(thread);
+    return thread;
+}
+
+struct thread *thread_refresh(void)
+{
+    if (!LOAD_ACQUIRE(runtime.joined) || tls.canary != TLS_CANARY || !process_renew())
+        return NULL;
+    struct thread *own = own_state();
+    struct thread *thread = own ? refresh(own) : NULL;
+    if (!thread)
+        FETCH_ADD(runtime.instances[TOP_INSTANCE].head->dropped, 1);
     return thread;
 }
 
@@ -270,32 +300,45 @@ static void end_thread(void *round)
 {
     /* Ask to be called again, after the program's own destructors. */
     if (round == &threads) {
-        loader.set_specific(threads.end_key, &this_thread);
+        loader.set_specific(threads.end_key, &tls);
         return;
     }
-    struct thread *thread = thread_current();
-    if (!thread)
-        return;
-    writer_release_abandoned(thread, thread->pool_user);
-    graph_abandon_all(thread);
-    writer_end_thread(thread);
-    if (!thread->capacity)
-        return;
-    /* libc may still call a traced free(), so the thread goes on without a stored stack. */
-    struct slot *slot = (struct slot *)thread->slot;
-    thread->fast_depth = 0;
-    thread->capacity = 0;
+    struct thread *thread = tls.thread ? thread_current() : NULL;
+    if (thread) {
+        writer_release_abandoned(thread, thread->pool_user);
+        graph_abandon_all(thread);
+        writer_end_thread(thread);
+    }
+    /* A later call, such as libc's of a traced free(), starts afresh. */
+    tls.has_ended = true;
     SIGNAL_FENCE();
-    thread->slot = &thread->bare_slot;
-    size_t index = ((uintptr_t)slot - (uintptr_t)LOAD(runtime.trail.slots)) / sizeof *slot;
+    tls.fast_stamp = NO_STAMP;
+    SIGNAL_FENCE();
+    struct thread *own = __atomic_exchange_n(&tls.thread, NULL, __ATOMIC_RELAXED);
+    size_t index =
+        thread ? ((uintptr_t)thread->slot - (uintptr_t)LOAD(runtime.trail.slots)) / sizeof(struct slot)
+               : SIZE_MAX;
     if (index < SLOT_COUNT)
         STORE_RELEASE(runtime.trail.header->slot_owners[index], 0);
+    if (own)
+        thread_pool_release(own);
+}
+
+bool threads_reserve(void)
+{
+    if (!threads.guests)
+        threads.guests = pages_create(GUEST_COUNT * sizeof *threads.guests);
+    return threads.guests && thread_pool_reserve();
 }
 
 void threads_init(void)
 {
-    if ((uint32_t)SYSTEM_CALL(SYS_gettid) == process.pid)
-        threads.main = &this_thread;
+    stacks_init();
+    if ((uint32_t)SYSTEM_CALL(SYS_gettid) == process.pid) {
+        threads.main = &tls;
+        /* Knowing its stack spares its first hook the system calls for a switch of stacks. */
+        own_state();
+    }
     SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)threads.first_name);
     /* A static program renames its threads past the wrapper. */
     threads.renamed |= loader.is_static || runtime.is_attached;
@@ -306,17 +349,22 @@ void threads_init(void)
 void thread_rename(pthread_t thread, const char *name)
 {
     /* Static TLS lies at the same distance from every thread's descriptor. */
-    uintptr_t distance = (uintptr_t)&this_thread - (uintptr_t)__builtin_thread_pointer();
-    char *stored = ((struct thread *)((uintptr_t)thread + distance))->name;
+    uintptr_t distance = (uintptr_t)&tls - (uintptr_t)__builtin_thread_pointer();
+    char *stored = ((struct tls *)((uintptr_t)thread + distance))->name;
     for (size_t i = 0; i < THREAD_NAME_BYTES - 1; i++)
         stored[i] = *name ? *name++ : '\0';
     STORE(threads.renamed, true);
     process_restamp();
 }
 
+static bool has_started(void)
+{
+    return tls.thread && tls.thread->slot;
+}
+
 void thread_before_fork(void)
 {
-    if (!this_thread.slot || !REPLACE_IF(threads.forking, NULL, &this_thread))
+    if (!has_started() || !REPLACE_IF(threads.forking, NULL, &tls))
         return;
     const struct thread *thread = thread_current();
     threads.fork_depth = thread ? (uint32_t)min_u64(LOAD(thread->slot->depth), thread->capacity) : 0;
@@ -326,17 +374,23 @@ void thread_before_fork(void)
 
 void thread_after_fork_in_parent(void)
 {
-    REPLACE_IF(threads.forking, &this_thread, NULL);
+    REPLACE_IF(threads.forking, &tls, NULL);
 }
 
 void thread_after_fork_in_child(void)
 {
-    uint32_t depth = threads.forking == &this_thread ? threads.fork_depth : 0;
+    uint32_t depth = threads.forking == &tls ? threads.fork_depth : 0;
     threads.forking = NULL;
+    tls.guests = 0;
+    thread_pool_after_fork(tls.thread, tls.thread ? thread_libc_tid() : 0);
+    if (tls.thread)
+        tls.thread->libc_tid = thread_libc_tid();
+    if (!has_started())
+        return;
     /* Starting now takes a slot, by which the recorder knows to wait for a daemon. */
-    uint32_t epoch = this_thread.mode.epoch;
-    struct thread *thread = this_thread.slot ? thread_current() : NULL;
-    struct pen *pen = &this_thread.pens[this_thread.mode.instance];
+    uint32_t epoch = tls.thread->mode.epoch;
+    struct thread *thread = thread_current();
+    struct pen *pen = thread ? &thread->pens[thread->mode.instance] : NULL;
     if (!thread || pen->runs || depth > thread->capacity || thread->mode.epoch != epoch)
         return;
     /* The parent's time before the fork is not the child's too. */
@@ -349,6 +403,7 @@ void thread_after_fork_in_child(void)
     SIGNAL_FENCE();
     thread->slot->depth = depth;
     thread_limit_depth(thread);
+    thread_choose_path(thread);
 }
 
 void thread_admit_guest(void)
@@ -357,21 +412,22 @@ void thread_admit_guest(void)
         return;
     /* The host needs its own id before anyone else runs on its TLS. */
     thread_current();
-    FETCH_ADD(this_thread.guests, 1);
-    this_thread.fast_stamp = NO_STAMP;
+    FETCH_ADD(tls.guests, 1);
+    tls.fast_stamp = NO_STAMP;
 }
 
 void thread_dismiss_guest(void)
 {
-    if (!this_thread.guests || FETCH_ADD(this_thread.guests, -1U) != 1)
+    if (!tls.guests || FETCH_ADD(tls.guests, -1U) != 1)
         return;
     for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++) {
-        if (LOAD(guest->host) == &this_thread) {
+        if (LOAD(guest->host) == &tls) {
             if (runtime.joined)
                 writer_end_thread(guest);
             STORE(guest->tid, 0);
             STORE_RELEASE(guest->host, NULL);
         }
     }
-    this_thread.stamp = NO_STAMP;
+    if (tls.thread)
+        tls.thread->stamp = NO_STAMP;
 }

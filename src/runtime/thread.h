@@ -3,14 +3,12 @@
 
 #include "runtime/process.h"
 #include "runtime/runtime.h"
+#include "runtime/tls.h"
 
 #include <pthread.h>
 
-/* Equals no stamp, and no commit word. */
-#define NO_STAMP UINT32_MAX
+/* Equals no commit word. */
 #define NO_COMMIT UINT64_MAX
-
-#define VFORK_NESTING 4
 
 /* Where a thread stands in one instance's rings. */
 struct pen {
@@ -33,9 +31,16 @@ struct held_lock {
     uint64_t since;
 };
 
+/* A thread's own stack, without its guard. */
+struct stack_bounds {
+    uintptr_t top;
+    size_t bytes;
+    size_t roomy_bytes; /* the part from the top in which a hook has room to spare; 0 if `bytes` is a guess */
+    bool is_known;
+};
+
 struct thread {
     /* The assembly hooks use these, and the top instance's pen. */
-    uint32_t fast_stamp; /* the process's stamp, while they may take their fast path */
     uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the stored stack */
     struct slot_head *slot;
     struct pen pens[INSTANCE_LIMIT];
@@ -45,6 +50,7 @@ struct thread {
     uint32_t membership;
     uint32_t id;
     uint32_t tid;
+    uint32_t libc_tid; /* when it last looked; the same, unless libc has missed a fork */
     uint32_t pid;
     uint32_t capacity;  /* frames that follow `slot` */
     uint32_t forgotten; /* calls that were open when the tracer changed */
@@ -52,44 +58,54 @@ struct thread {
     bool functions_muted;    /* set_ftrace_pid leaves it out */
     uint8_t muted_instances; /* a bit for each whose set_event_pid does */
     bool survived_fork;
-    uint8_t handlers;          /* its stored frames with FRAME_HANDLER */
-    uintptr_t allocator_frame; /* the stack pointer of its outermost call to an allocator; 0 outside one */
+    uint8_t handlers; /* its stored frames with FRAME_HANDLER */
     uint32_t held_count;
     struct held_lock held[HELD_LOCK_LIMIT]; /* for the tracer lockhold, the oldest first */
     uintptr_t pool_user; /* the stack pointer of its outermost append to a pool ring; 0 if there is none */
-    uintptr_t stack_top;
-    uintptr_t stack_proven; /* its stack is known to reach this far down; or 0 */
+    struct stack_bounds stack;
     /* Spans the coroutine stacks that are local arrays: they lie above the calls that resume them. */
     uintptr_t inset_start;
     uintptr_t inset_end;
-    uintptr_t signal_stack;
-    size_t signal_stack_bytes;
     char name[THREAD_NAME_BYTES];
     struct slot_head bare_slot; /* stands in when the trail has none to spare: it only counts the depth */
+    const struct tls *host;     /* for a guest: the TLS that it runs on */
 
-    /* A vfork or CLONE_VM child runs on its parent's TLS, and gets a `struct thread` as its guest. */
-    uint32_t guests;
-    const struct thread *host;
-    uint32_t vforks;
-    uintptr_t vfork_returns[VFORK_NESTING];
+    /* The low half of the return address of each stored call whose end is inferred. It is never cleared. */
+    uint32_t return_addresses[SLOT_FRAMES];
 };
 
-extern __thread struct thread this_thread __attribute__((tls_model("initial-exec")));
-
+/* For the join. The first maps their memory, and returns false if there is no room. */
+bool threads_reserve(void);
 void threads_init(void);
+
 struct thread *thread_refresh(void);
 
 /* The caller's state, started if need be. NULL, with the record counted as lost, if it cannot have any. */
 static inline struct thread *thread_current(void)
 {
-    return LIKELY(this_thread.stamp == LOAD_ACQUIRE(process.stamp) && !LOAD(this_thread.guests))
-               ? &this_thread
+    struct thread *thread = tls.thread;
+    return LIKELY(tls.canary == TLS_CANARY && thread && thread->stamp == LOAD_ACQUIRE(process.stamp) &&
+                  !LOAD(tls.guests))
+               ? thread
                : thread_refresh();
+}
+
+/* The caller's state as it was last used, or NULL. It starts nothing. */
+static inline struct thread *thread_if_any(void)
+{
+    return tls.canary == TLS_CANARY ? tls.thread : NULL;
 }
 
 static inline struct frame *thread_frames(const struct thread *thread)
 {
     return (struct frame *)(thread->slot + 1);
+}
+
+/* Whether the innermost stored call may have returned already. */
+static inline bool thread_infers_an_end(const struct thread *thread)
+{
+    uint32_t depth = (uint32_t)min_u64(LOAD(thread->slot->depth), thread->capacity);
+    return depth && (thread_frames(thread)[depth - 1].inference & FRAME_END_IS_INFERRED);
 }
 
 /* NULL if it has none. A guest looks registered, but is not. */
@@ -128,6 +144,9 @@ uint32_t thread_shown_depth(const struct thread *thread, unsigned instance);
 /* Call when a hidden frame has been pushed or popped. */
 void thread_limit_depth(struct thread *thread);
 
+/* Call when thread_infers_an_end() may have changed: only C looks whether such a call is over. */
+void thread_choose_path(const struct thread *thread);
+
 /* Its next record in each instance starts a run, which tells readers. */
 void thread_set_handlers(struct thread *thread, uint8_t handlers);
 
@@ -138,6 +157,7 @@ void thread_rename(pthread_t thread, const char *name);
 
 void thread_before_fork(void);
 void thread_after_fork_in_parent(void);
+/* For every process, joined or not. */
 void thread_after_fork_in_child(void);
 
 /* Bracket the life of a child that shares the caller's TLS. */

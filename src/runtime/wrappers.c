@@ -48,7 +48,7 @@ LOADER_WRAPPER(dlvsym)
 #define LONGJMP_WRAPPER(name)                                                                                \
     void *wrapper_##name(const uintptr_t *return_slot, const long *const *arguments)                         \
     {                                                                                                        \
-        this_thread.allocator_frame = 0;                                                                     \
+        tls.allocator_frame = 0;                                                                             \
         graph_jump((uintptr_t)return_slot, arch_jump_stack_pointer(arguments[0]));                           \
         return loader_next(WRAPPED_##name);                                                                  \
     }
@@ -90,9 +90,9 @@ EXPORTED int sigaltstack(const stack_t *stack, stack_t *old)
     int result = NEXT(sigaltstack)
                      ? NEXT(sigaltstack)(stack, old)
                      : (int)system_call_with_errno((long[7]){SYS_sigaltstack, (long)stack, (long)old});
-    if (result == 0 && stack && !this_thread.vforks) {
-        this_thread.signal_stack = (uintptr_t)stack->ss_sp;
-        this_thread.signal_stack_bytes = stack->ss_flags & SS_DISABLE ? 0 : stack->ss_size;
+    if (result == 0 && stack && !tls.vforks) {
+        tls.signal_stack = (uintptr_t)stack->ss_sp;
+        tls.signal_stack_bytes = stack->ss_flags & SS_DISABLE ? 0 : stack->ss_size;
     }
     return result;
 }
@@ -113,18 +113,18 @@ void *wrapper_before_vfork(uintptr_t return_address)
 {
     void *next = loader_next(WRAPPED_vfork);
     thread_admit_guest();
-    uint32_t level = this_thread.vforks++;
+    uint32_t level = tls.vforks++;
     SIGNAL_FENCE();
-    this_thread.vfork_returns[level % VFORK_NESTING] = return_address;
+    tls.vfork_returns[level % VFORK_NESTING] = return_address;
     return next;
 }
 
 uintptr_t wrapper_after_vfork(int result)
 {
-    uintptr_t return_address = this_thread.vfork_returns[(this_thread.vforks - 1) % VFORK_NESTING];
+    uintptr_t return_address = tls.vfork_returns[(tls.vforks - 1) % VFORK_NESTING];
     SIGNAL_FENCE();
     if (result != 0) {
-        this_thread.vforks--;
+        tls.vforks--;
         thread_dismiss_guest();
     }
     return return_address;
@@ -135,14 +135,14 @@ EXPORTED int clone(int (*run)(void *), void *stack, int flags, void *argument, .
     va_list list;
     va_start(list, argument);
     pid_t *parent_tid = va_arg(list, pid_t *);
-    void *tls = va_arg(list, void *);
+    void *child_tls = va_arg(list, void *);
     pid_t *child_tid = va_arg(list, pid_t *);
     va_end(list);
 
     bool shares_tls = (flags & CLONE_VM) && !(flags & CLONE_SETTLS);
     if (shares_tls)
         thread_admit_guest();
-    int result = NEXT(clone)(run, stack, flags, argument, parent_tid, tls, child_tid);
+    int result = NEXT(clone)(run, stack, flags, argument, parent_tid, child_tls, child_tid);
     /* Without CLONE_VFORK there is no telling when the child is gone, so the caller stays a host. */
     if (shares_tls && (result < 0 || (flags & CLONE_VFORK)))
         thread_dismiss_guest();

@@ -71,7 +71,8 @@ uint64_t writer_monotonic_ns(void)
 
 uint64_t writer_now(const struct thread *thread, unsigned instance)
 {
-    const struct pen *pen = &thread->pens[instance];
+    static const struct pen unused;
+    const struct pen *pen = thread ? &thread->pens[instance] : &unused;
     const struct joined_banks *banks = pen->lanes ? NULL : LOAD_ACQUIRE(runtime.instances[instance].banks);
     if (UNLIKELY(!pen->lanes && !banks))
         return 0;
@@ -138,6 +139,7 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct draft *draft, u
     case DRAFT_NAMED_EXIT:
     case WIDE_SLOW_CALL:
     case WIDE_ABANDONED:
+    case WIDE_INFERRED:
         value = span_make(excess_over(time, draft->value), draft->depth - 1) |
                 (draft->inherited ? SPAN_INHERITED : 0);
         break;

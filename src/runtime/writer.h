@@ -18,7 +18,7 @@ struct draft {
     const uint32_t *fields;
 };
 
-/* The instance's clock, never earlier than the thread's last record there. */
+/* The instance's clock, never earlier than the thread's last record there. `thread` may be NULL. */
 uint64_t writer_now(const struct thread *thread, unsigned instance);
 uint16_t writer_cpu(const struct thread *thread);
 /* 0 once the program has forbidden reading the clock. */

@@ -246,25 +246,45 @@ struct unwind_tables unwind_tables_of(const struct elf_file *file)
                                   index ? (uintptr_t)index - segment->p_vaddr : 0};
 }
 
+/* Reads a function's entry as far as the function's start. False for a common entry. */
+static bool begin_function(const struct unwind_tables *tables, uintptr_t start, struct machine *machine,
+                           struct cursor *entry, struct cursor *common)
+{
+    *entry = open_entry(tables, start);
+    uint32_t distance = cursor_u32(entry);
+    if (entry->failed || !distance)
+        return false;
+    *machine->rules = (struct frame_rules){.base = (const uint8_t *)start};
+    machine->encoding = POINTER_WORD;
+    machine->data_encoding = POINTER_ABSENT;
+    machine->remembered_count = 0;
+    machine->initial = machine->rules->row;
+    *common = open_entry(tables, (uintptr_t)entry->at - sizeof distance - distance);
+    if (!read_common_entry(machine, common))
+        return false;
+    machine->location = take_pointer(entry, machine->encoding);
+    return true;
+}
+
+uintptr_t frame_rules_function_of(const struct unwind_tables *tables, const uint8_t *start)
+{
+    struct frame_rules rules;
+    struct machine machine;
+    machine.rules = &rules;
+    struct cursor entry;
+    struct cursor common;
+    return begin_function(tables, (uintptr_t)start, &machine, &entry, &common) ? machine.location : 0;
+}
+
 bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, struct frame_rules *rules)
 {
     address += tables->bias;
-    uintptr_t start = search_index(tables, address);
-    struct cursor entry = open_entry(tables, start);
-    uint32_t distance = cursor_u32(&entry);
-    if (entry.failed)
-        return false;
-    *rules = (struct frame_rules){.base = (const uint8_t *)start};
     struct machine machine;
     machine.rules = rules;
-    machine.encoding = POINTER_WORD;
-    machine.data_encoding = POINTER_ABSENT;
-    machine.remembered_count = 0;
-    machine.initial = rules->row;
-    struct cursor common = open_entry(tables, (uintptr_t)entry.at - sizeof distance - distance);
-    if (!read_common_entry(&machine, &common))
+    struct cursor entry;
+    struct cursor common;
+    if (!begin_function(tables, search_index(tables, address), &machine, &entry, &common))
         return false;
-    machine.location = take_pointer(&entry, machine.encoding);
     rules->function_start = machine.location - tables->bias;
     uintptr_t end = machine.location + take_pointer(&entry, machine.encoding & ~POINTER_BASE_MASK);
     if (address < machine.location || address >= end || !run(&machine, common, address))

@@ -55,6 +55,9 @@ struct unwind_tables unwind_tables_of(const struct elf_file *file);
 /* False if the instruction at `address` has no rules, or none that are understood. */
 bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, struct frame_rules *rules);
 
+/* Where the function starts whose entry in .eh_frame lies at `start`; 0 if that is no function's entry. */
+uintptr_t frame_rules_function_of(const struct unwind_tables *tables, const uint8_t *start);
+
 static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
 {
     uint64_t value = 0;

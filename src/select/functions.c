@@ -241,14 +241,20 @@ bool functions_are_profiled(const struct elf_file *file)
     return elf_imports(file, "mcount") || elf_imports(file, "__fentry__");
 }
 
-/* Their collectors find a frame's layout by its return address, and a stub's is unknown to them. */
+bool functions_are_counted_for_gprof(const struct elf_file *file)
+{
+    return elf_imports(file, "__monstartup") || elf_imports(file, "monstartup");
+}
+
+/* These copy their own code, or take a fault or a signal by where in it the thread was, so none may be moved.
+ */
 static const char *collector_refusal(const struct elf_file *file)
 {
-#define WALKS_STACKS ", whose garbage collector must know every return address"
+#define KNOWS_ITS_CODE ", whose runtime must find all of its code in place"
     static const char *const refusals[][2] = {
-        {"_ZN2v87Isolate5EnterEv", "it holds V8" WALKS_STACKS},
-        {"gHotSpotVMStructs", "it holds a Java machine" WALKS_STACKS},
-        {"caml_start_program", "it is an OCaml program" WALKS_STACKS},
+        {"_ZN2v87Isolate5EnterEv", "it holds V8" KNOWS_ITS_CODE},
+        {"gHotSpotVMStructs", "it holds a Java machine" KNOWS_ITS_CODE},
+        {"caml_start_program", "it is an OCaml program" KNOWS_ITS_CODE},
     };
     for (size_t i = 0; i < COUNT_OF(refusals); i++)
         if (elf_find_symbol(file, refusals[i][0]))

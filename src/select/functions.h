@@ -54,6 +54,8 @@ bool functions_may_have_sites(const struct elf_file *file);
 bool functions_are_prepared(const struct function_list *list, const struct elf_file *file);
 /* Whether it was built with -pg or -mfentry. */
 bool functions_are_profiled(const struct elf_file *file);
+/* Whether it was linked with -pg too, and so writes gmon.out. */
+bool functions_are_counted_for_gprof(const struct elf_file *file);
 /* Why none of the file's code may be moved, as the end of a sentence; or NULL. */
 const char *functions_refusal(const struct elf_file *file);
 

@@ -340,7 +340,7 @@ static bool looks_like_part(const struct function *function, const struct facts 
             (!(facts->bits & IS_POINTED_AT) && (!facts->jumper || (facts->bits & JUMPS_INTO_OTHER))));
 }
 
-/* The call that -mfentry puts first does nothing that the function needs. */
+/* Unless it counts for gprof, the call that -mfentry puts first does nothing that the function needs. */
 static size_t fentry_bytes(const struct survey *survey, struct cursor code, uint64_t site)
 {
     struct instruction first;
@@ -403,7 +403,8 @@ int survey_functions(struct function_list *list, const struct elf_file *file)
         .tables = unwind_tables_of(file),
         .start = list->items->address,
         .size = last->address - list->items->address + max_u64(last->size, MOVING_WINDOW_BYTES * 2),
-        .fentry = library_import_places(file, "__fentry__"),
+        .fentry = functions_are_counted_for_gprof(file) ? (struct import_places){0}
+                                                        : library_import_places(file, "__fentry__"),
     };
     if (survey.size > CODE_MAX_BYTES)
         return -ENOMEM;

@@ -45,6 +45,7 @@ enum wide_type {
     WIDE_THREAD_END, /* not counted as a record */
     WIDE_NOTHING,    /* likewise; it is there for the sake of its sync record */
     WIDE_RESULT,     /* value is what the call that ends next has returned */
+    WIDE_INFERRED,   /* as WIDE_ABANDONED, for a call that returned with no hook to see it */
 };
 
 static inline bool wide_is_counted(uint32_t type)

@@ -32,13 +32,19 @@ enum frame_flag {
 
 #define FRAME_TRIGGERS_SHIFT 8
 
+enum frame_inference {
+    FRAME_END_IS_INFERRED = 1, /* its return address was left alone, so no hook sees it return */
+    FRAME_PARENTS_END_IS_INFERRED = 2,
+};
+
 struct frame {
     uint64_t stack_pointer; /* where its return address lies */
     uint64_t entered;
-    /* The hooks read the next three as one word, which equals `function` for an ordinary frame. */
+    /* The hooks read the next four as one word, which equals `function` for an ordinary frame. */
     uint32_t function;
     uint16_t flags;
-    uint16_t tail_calls; /* how many frames below this one share its return address */
+    uint8_t tail_calls; /* how many frames below this one share its return address */
+    uint8_t inference;  /* enum frame_inference */
 };
 
 struct slot_head {

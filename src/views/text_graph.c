@@ -159,6 +159,8 @@ static char *put_context(const struct text_view *view, char *at, const struct cp
         at = PUT_LITERAL(put_flags(view, PUT_LITERAL(at, " "), event), " | ");
     if (!(options & OPTION_GRAPH_DURATION) || is_arrow(event))
         return at;
+    if (UNLIKELY(event->flags & EVENT_END_INFERRED))
+        return PUT_LITERAL(at, "  (inferred)  |  ");
     if (event->kind == EVENT_ENTRY || event->kind == EVENT_RECORD || (event->flags & EVENT_INEXACT))
         return PUT_LITERAL(at, "              |  ");
     return put_duration(view, at, event->duration);

@@ -75,8 +75,9 @@ UNTRACED int main()
     printf("%ld %ld\n", caught[0], caught[1]);
     EXPECT_CALLS(in_destructor, 200);
     EXPECT_DEPTH(in_handler, 1);
-#ifndef _LIBCPP_VERSION
-    // LLVM's unwinder does not tell of the calls that it ends, and these two come below their stack pointer.
+#if !defined _LIBCPP_VERSION && !defined SANITIZED
+    // Where ends are inferred, a tail call ends its caller, and these two come below the others' stack
+    // pointer.
     EXPECT_DEPTH(in_destructor, 3);
     EXPECT_DEPTH(with_many, 0);
 #endif

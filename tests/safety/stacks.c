@@ -36,7 +36,7 @@ TRACED void *small(void *unused)
     pthread_attr_t attributes;
     pthread_getattr_np(pthread_self(), &attributes);
     pthread_attr_getstack(&attributes, (void **)&lowest, &size);
-    volatile char *used = __builtin_alloca((size_t)((char *)&size - lowest) - 1536);
+    volatile char *used = __builtin_alloca((size_t)((char *)&size - lowest) - 512);
     used[0] = 1;
     for (int i = 0; i < 10000; i++)
         on_small_stack();

@@ -1,5 +1,6 @@
 #include "runtime/patch/module_memory.h"
 
+#include "base/pages.h"
 #include "runtime/x86_64/arch.h"
 
 #include <errno.h>
@@ -29,8 +30,10 @@ static void *map_within(uintptr_t hint, size_t size, uintptr_t lowest, uintptr_t
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (area == MAP_FAILED)
         return NULL;
-    if ((uintptr_t)area >= lowest && (uintptr_t)area + size <= highest)
+    if ((uintptr_t)area >= lowest && (uintptr_t)area + size <= highest) {
+        pages_replace(area, size);
         return area;
+    }
     munmap(area, size);
     return NULL;
 }

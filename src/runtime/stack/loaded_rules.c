@@ -1,6 +1,7 @@
 #include "runtime/stack/loaded_rules.h"
 
 #include "runtime/patch/unwinding.h"
+#include "runtime/stack/rule_index.h"
 #include "runtime/x86_64/vectors.h"
 
 /* The loader's lookup takes no lock. It is not inlined, so that the two large frames never add up. */
@@ -10,7 +11,7 @@ static __attribute__((noinline)) bool find_module(uintptr_t address, struct load
     if (KEEPING_VECTORS(unwinding_find_object((void *)address, &found)) != 0)
         return false;
     *module = (struct loaded_module){(uintptr_t)found.dlfo_map_start, (uintptr_t)found.dlfo_map_end,
-                                     found.dlfo_eh_frame};
+                                     found.dlfo_eh_frame ? found.dlfo_eh_frame : rule_index_for(address)};
     return true;
 }
 

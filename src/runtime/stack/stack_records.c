@@ -65,7 +65,7 @@ void stack_check_use(struct thread *thread, struct stack_start start)
 {
     struct deep_stacks *stacks = &runtime.trail.header->deep_stacks;
     uintptr_t top =
-        thread->stack_top == runtime.main_stack_top ? (uintptr_t)__libc_stack_end : thread->stack_top;
+        thread->stack.top == runtime.main_stack_top ? (uintptr_t)__libc_stack_end : thread->stack.top;
     /* With the return address. */
     uint64_t bytes = excess_over(top, start.inner - sizeof(uintptr_t));
     uint64_t deepest = LOAD(stacks->deepest);

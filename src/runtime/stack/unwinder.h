@@ -8,6 +8,7 @@
 struct unwinder {
     struct thread *thread;
     uintptr_t registers[DWARF_REGISTERS];
+    uintptr_t lowest_in_use; /* of the thread's own stack */
     uintptr_t readable_page; /* the last that was found so */
     bool failed;
 };

@@ -1,5 +1,6 @@
 #include "runtime/stack/walk.h"
 
+#include "runtime/hook_stack.h"
 #include "runtime/patch/unwinding.h"
 #include "runtime/stack/loaded_rules.h"
 #include "runtime/stack/unwinder.h"
@@ -17,27 +18,17 @@ bool page_is_readable(uintptr_t address)
     return page && SYSTEM_CALL(SYS_rt_sigprocmask, NO_SUCH_WAY, (long)page, 0, sizeof(uint64_t)) == -EINVAL;
 }
 
-/* Pages that reach the top of the thread's stack without a hole are that stack, and stay. */
-bool stack_is_own(struct thread *thread, uintptr_t address)
+/* Further down, the thread's own stack may have a guard, or be made to grow. */
+static bool is_in_use(const struct unwinder *unwinder, uintptr_t address)
 {
-    /* A probe below the stack pointer could make the stack grow. */
-    uintptr_t here = (uintptr_t)__builtin_frame_address(0);
-    if (stack_kind(thread, address) != OWN_STACK || (stack_kind(thread, here) == OWN_STACK && address < here))
-        return false;
-    /* Nothing else is mapped within reach of the main thread's stack. */
-    if (thread->stack_top == runtime.main_stack_top && stack_kind(thread, here) == OWN_STACK)
-        return true;
-    uintptr_t proven = thread->stack_proven ? thread->stack_proven : thread->stack_top & ~(PAGE_BYTES - 1);
-    while (proven > address && !LOAD(runtime.confined) && page_is_readable(proven - PAGE_BYTES))
-        proven -= PAGE_BYTES;
-    thread->stack_proven = proven;
-    return address >= proven;
+    return hook_stack_holds(address) ||
+           (stack_is_own(unwinder->thread, address) && address >= unwinder->lowest_in_use);
 }
 
 static bool is_readable(struct unwinder *unwinder, uintptr_t address)
 {
     uintptr_t page = address & ~(PAGE_BYTES - 1);
-    if (page != unwinder->readable_page && !stack_is_own(unwinder->thread, address) &&
+    if (page != unwinder->readable_page && !is_in_use(unwinder, address) &&
         (LOAD(runtime.confined) || !page_is_readable(page)))
         return false;
     unwinder->readable_page = page;
@@ -95,7 +86,11 @@ static bool is_in_runtime(uintptr_t address)
 
 bool stack_walk(struct thread *thread, uintptr_t inner, unsigned skipped, frame_visitor *visit, void *context)
 {
-    struct unwinder unwinder = {thread, .readable_page = (uintptr_t)&inner & ~(PAGE_BYTES - 1)};
+    /* Where the hook left the program's stack, if it did. */
+    uintptr_t here = hook_stack_origin(arch_stack_pointer());
+    inner = hook_stack_holds(inner) ? here : inner;
+    struct unwinder unwinder = {thread, .readable_page = here & ~(PAGE_BYTES - 1),
+                                .lowest_in_use = stack_is_own(thread, here) ? here : UINTPTR_MAX};
     arch_capture_registers(unwinder.registers);
     uintptr_t *const next = &unwinder.registers[DWARF_RETURN_ADDRESS];
     uintptr_t *const stack_pointer = &unwinder.registers[DWARF_STACK_POINTER];
@@ -115,7 +110,7 @@ bool stack_walk(struct thread *thread, uintptr_t inner, unsigned skipped, frame_
         unwinder.failed = !loaded_rules_find(&module, address - 1, &rules);
         if (!unwinder.failed)
             leave_frame(&unwinder, &rules);
-        if (inner && *stack_pointer <= inner)
+        if (inner && (hook_stack_holds(*stack_pointer) || *stack_pointer <= inner))
             continue;
         inner = 0;
         if (skipped)

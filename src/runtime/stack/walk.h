@@ -1,7 +1,7 @@
 /*
  * Walks the calling thread's stack by its unwind tables, so frame pointers are not needed. It reads no
- * address before it knows that it can, and so makes a system call for each page of a stack that it has not
- * met before.
+ * address before it knows that it can, and so makes a system call for each page that is not on the thread's
+ * own stack.
  */
 #pragma once
 
@@ -9,9 +9,6 @@
 
 /* Makes a system call. */
 bool page_is_readable(uintptr_t address);
-
-/* Unlike stack_kind(), it is sure: a coroutine's stack may lie just below the thread's. */
-bool stack_is_own(struct thread *thread, uintptr_t address);
 
 /* Stubs and the runtime's own frames are left out. False ends the walk. */
 typedef bool frame_visitor(void *context, uintptr_t return_address, uintptr_t stack_pointer);

@@ -14,22 +14,22 @@ __attribute__((used, visibility("hidden"))) _Unwind_Reason_Code memory_personali
 {
     (void)version;
     if (actions & _UA_CLEANUP_PHASE)
-        this_thread.allocator_frame = 0;
+        tls.allocator_frame = 0;
     return _URC_CONTINUE_UNWIND;
 }
 
 /* One allocator may call another, as new does malloc. Only the outermost call counts. */
 ALWAYS_INLINE bool is_outermost(void)
 {
-    return LIKELY(this_thread.allocator_frame <= arch_stack_pointer());
+    return LIKELY(tls.allocator_frame <= arch_stack_pointer());
 }
 
 ALWAYS_INLINE uintptr_t call_allocator(const struct watched_call *call)
 {
     ARCH_SET_PERSONALITY(memory_personality);
-    this_thread.allocator_frame = arch_stack_pointer();
+    tls.allocator_frame = arch_stack_pointer();
     uintptr_t result = watched_call_on(call);
-    this_thread.allocator_frame = 0;
+    tls.allocator_frame = 0;
     return result;
 }
 

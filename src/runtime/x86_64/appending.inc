@@ -1,10 +1,28 @@
-/* What the fast paths that append a record share. They keep the offset of this_thread in %rdi. */
+/* What the fast paths that append a record share. They keep the thread's state in %rdi. */
+#include "runtime/tls.h"
 #include "runtime/x86_64/macros.inc"
 #include "runtime/x86_64/offsets.h"
 #include "trail/record.h"
 #include "trail/ring.h"
 
-#define THREAD(member) %fs:THREAD_##member(%rdi)
+#define THREAD(member) THREAD_##member(%rdi)
+
+/* Leaves %rdi as the thread's state, if the thread may take a fast path. Clobbers %ecx. */
+.macro FIND_STATE slow
+	mov tls@gottpoff(%rip), %rdi
+	mov process(%rip), %ecx
+	not %ecx
+	cmp %ecx, %fs:TLS_FAST_STAMP(%rdi)
+	jne \slow
+	mov %fs:TLS_THREAD(%rdi), %rdi
+.endm
+
+/* C reaches TLS through the pointer at %fs:0, which is overwritten along with the canary. Clobbers %rdi. */
+.macro CHECK_TLS overwritten
+	mov tls@gottpoff(%rip), %rdi
+	cmpl $TLS_CANARY, %fs:TLS_CANARY_WORD(%rdi)
+	jne \overwritten
+.endm
 
 /* Starts a restartable sequence, which ends at the label \name\()_end. Leaves %rsi as the offset of the rseq area. */
 .macro BEGIN_SEQUENCE name, abort

@@ -50,6 +50,9 @@ uintptr_t arch_exit_register(const uintptr_t *return_slot, unsigned number);
 uint8_t *arch_find_jump_through(uint8_t *code, size_t size, void **place);
 void arch_redirect_jump(uint8_t *jump, void **place);
 
+/* Whether the code seems to make the system call seccomp, or prctl with PR_SET_SECCOMP, by itself. */
+bool arch_installs_filter(const uint8_t *code, size_t size);
+
 void arch_call_on_stack(void *context, void (*function)(void *), void *stack_top);
 
 static inline uintptr_t arch_context_stack_pointer(const ucontext_t *context)
@@ -57,18 +60,9 @@ static inline uintptr_t arch_context_stack_pointer(const ucontext_t *context)
     return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];
 }
 
-/* glibc scrambles the pointers in a jmp_buf with a secret from the thread's descriptor. */
-static inline uintptr_t arch_jump_stack_pointer(const long *buffer)
-{
-    enum {
-        STACK_POINTER_WORD = 6,
-        SECRET_WORD = 6,
-        ROTATION = 17
-    };
-    uintptr_t word = (uintptr_t)buffer[STACK_POINTER_WORD];
-    return (word >> ROTATION | word << (64 - ROTATION)) ^
-           ((const uintptr_t *)__builtin_thread_pointer())[SECRET_WORD];
-}
+/* For the join. After it, the second gives the stack pointer in a jmp_buf, or 0 if libc's cannot be read. */
+void arch_learn_jump_buffers(void);
+uintptr_t arch_jump_stack_pointer(const long *buffer);
 
 ALWAYS_INLINE uintptr_t arch_stack_pointer(void)
 {

@@ -8,6 +8,7 @@
 #include "select/glob.h"
 
 #include <string.h>
+#include <sys/prctl.h>
 
 #define OPCODE_JUMP 0xe9
 #define OPCODE_TEST 0xa9 /* as long as the jump, and changes only the flags */
@@ -17,7 +18,9 @@
 
 #define CHECK(constant, type, member) _Static_assert((constant) == offsetof(struct type, member), #constant)
 
-CHECK(THREAD_FAST_STAMP, thread, fast_stamp);
+CHECK(TLS_FAST_STAMP, tls, fast_stamp);
+CHECK(TLS_CANARY_WORD, tls, canary);
+CHECK(TLS_THREAD, tls, thread);
 CHECK(THREAD_FAST_DEPTH, thread, fast_depth);
 CHECK(THREAD_SLOT, thread, slot);
 CHECK(THREAD_LANE, thread, pens[TOP_INSTANCE].lane);
@@ -40,6 +43,7 @@ CHECK(FRAME_ENTERED, frame, entered);
 CHECK(FRAME_FUNCTION, frame, function);
 CHECK(FRAME_FLAGS, frame, flags);
 CHECK(FRAME_TAIL_CALLS, frame, tail_calls);
+CHECK(FRAME_INFERENCE, frame, inference);
 CHECK(0, site, hook);
 CHECK(SITE_BODY, site, body);
 CHECK(SITE_FUNCTION, site, function);
@@ -178,4 +182,32 @@ void arch_redirect_jump(uint8_t *jump, void **place)
 {
     int32_t distance = (int32_t)((uint8_t *)place - (jump + INDIRECT_JUMP_BYTES));
     __asm__ volatile("movl %1, 2(%0)" : : "r"(jump), "r"(distance) : "memory");
+}
+
+static bool loads_constant(const uint8_t *start, const uint8_t *end, uint8_t opcode, uint32_t constant)
+{
+    for (const uint8_t *at = start; at + 1 + sizeof constant <= end; at++)
+        if (*at == opcode && memcmp(at + 1, &constant, sizeof constant) == 0)
+            return true;
+    return false;
+}
+
+bool arch_installs_filter(const uint8_t *code, size_t size)
+{
+    enum {
+        OPCODE_LOAD_EAX = 0xb8,
+        OPCODE_LOAD_EDI = 0xbf,
+        /* A compiler may put the stores that build the filter between the loads and the call. */
+        REACH_BYTES = 512,
+    };
+    for (size_t at = 1; at < size; at++) {
+        if (code[at] != 0x05 || code[at - 1] != 0x0f)
+            continue;
+        const uint8_t *start = code + excess_over(at, REACH_BYTES);
+        if (loads_constant(start, code + at, OPCODE_LOAD_EAX, SYS_seccomp) ||
+            (loads_constant(start, code + at, OPCODE_LOAD_EAX, SYS_prctl) &&
+             loads_constant(start, code + at, OPCODE_LOAD_EDI, PR_SET_SECCOMP)))
+            return true;
+    }
+    return false;
 }

@@ -11,10 +11,7 @@ FUNCTION arch_write_event
 	mov %rsi, %r9
 	lea 3(%rdx), %r10
 	and $-4, %r10
-	mov this_thread@gottpoff(%rip), %rdi
-	mov process(%rip), %ecx
-	cmp %ecx, THREAD(FAST_STAMP)
-	jne .Lslow
+	FIND_STATE .Lslow
 	/* The record's second word is its struct sized_record. */
 	mov EVENT_SITE_EVENT(%r8), %rax
 	movzwl EVENT_ID(%rax), %eax
@@ -55,10 +52,12 @@ FUNCTION arch_write_event
 	sub $4, %rdx
 	jnz 1b
 	COMMIT .Levent
+.Ldone:
 	ret
 
 	ABORT_HANDLER .Labort
 .Lslow:
+	CHECK_TLS .Ldone
 	mov %r8, %rdi
 	mov %r9, %rsi
 	mov %r10, %rdx

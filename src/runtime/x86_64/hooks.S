@@ -26,12 +26,9 @@
 .endr
 	.text
 
-/* Leaves %rdi as the offset of this_thread, and %r9 as its slot. */
+/* Leaves %rdi as the thread's state, and %r9 as its slot. */
 .macro FIND_THREAD slow
-	mov this_thread@gottpoff(%rip), %rdi
-	mov process(%rip), %ecx
-	cmp %ecx, THREAD(FAST_STAMP)
-	jne \slow
+	FIND_STATE \slow
 	mov THREAD(SLOT), %r9
 .endm
 
@@ -161,6 +158,7 @@ FUNCTION \name
 .endif
 .ifc \place, tail
 	jnz \elsewhere
+	/* With the byte after it, so that a frame with any inference counts as a chain that is full. */
 	movzwl FRAME_TAIL_CALLS - FRAME_BYTES(%r8), %ecx
 	cmp $TAIL_CHAIN_MAX, %ecx
 	jae \elsewhere
@@ -256,6 +254,7 @@ END hook_nothing
 /* The hook with no fast path. The others end here too. */
 ENTRY_HOOK hook_general
 entry_slow:
+	CHECK_TLS entry_to_body
 	mov ENTRY_SITE(%rsp), %rdi
 	lea ENTRY_RETURN(%rsp), %rsi
 	/* A probe finds every register here (see arch_entry_register). */
@@ -313,6 +312,8 @@ END hook_general
 #define EXIT_FUNCTION 0
 #define EXIT_RETURN 64
 #define EXIT_BYTES 72
+/* Within the four bytes that start at a frame's flags. */
+#define INFERENCE_MASK (3 << 8 * (FRAME_INFERENCE - FRAME_FLAGS))
 
 /* Leaves %r8 as the top frame, which must be that of the returning call. */
 .macro BEGIN_EXIT name
@@ -378,6 +379,8 @@ FUNCTION hook_exit
 	.cfi_restore_state
 
 .Lexit_special_frame:
+	cmpb $0, FRAME_INFERENCE(%r8)
+	jne .Lexit_slow
 	testb $0xff - FLAG_UNANNOUNCED - FLAG_TIMED, FRAME_FLAGS(%r8)
 	jnz .Lexit_slow
 	testb $FLAG_UNANNOUNCED, FRAME_FLAGS(%r8)
@@ -392,7 +395,7 @@ FUNCTION hook_exit
 	je .Lexit_pop
 	decl SLOT_DEPTH(%r9)
 	BEGIN_EXIT .Lexit_chain
-	testb $0xff - FLAG_TIMED, FRAME_FLAGS(%r8)
+	testl $0xff - FLAG_TIMED + INFERENCE_MASK, FRAME_FLAGS(%r8)
 	jnz .Lexit_slow
 	RECORD_THE_EXIT .Lexit_chain, 0, 1
 	jmp 1b
@@ -408,7 +411,7 @@ FUNCTION hook_exit
 	je .Lexit_pop
 	decl SLOT_DEPTH(%r9)
 	FIND_FRAME 1, .Lexit_slow
-	testb $FLAG_HANDLER | FLAG_PROBED, FRAME_FLAGS(%r8)
+	testl $FLAG_HANDLER + FLAG_PROBED + INFERENCE_MASK, FRAME_FLAGS(%r8)
 	jnz .Lexit_slow
 	lea EXIT_RETURN(%rsp), %rcx
 	cmp FRAME_STACK_POINTER(%r8), %rcx
@@ -417,6 +420,7 @@ FUNCTION hook_exit
 
 	ABORT_HANDLER .Lexit_abort
 .Lexit_slow:
+	CHECK_TLS .Lexit_done
 	mov EXIT_FUNCTION(%rsp), %edi
 	lea EXIT_RETURN(%rsp), %rsi
 	CALL_SLOW_PATH graph_return, EXIT_BYTES

@@ -1,8 +1,11 @@
 /* Where the assembly finds the members of C structs. code.c checks each of these. */
 #pragma once
 
-#define THREAD_FAST_STAMP 0
-#define THREAD_FAST_DEPTH 4
+#define TLS_FAST_STAMP 0
+#define TLS_CANARY_WORD 4
+#define TLS_THREAD 8
+
+#define THREAD_FAST_DEPTH 0
 #define THREAD_SLOT 8
 #define THREAD_LANE 16
 #define THREAD_EXPECTED 24
@@ -27,6 +30,7 @@
 #define FRAME_FUNCTION 16
 #define FRAME_FLAGS 20
 #define FRAME_TAIL_CALLS 22
+#define FRAME_INFERENCE 23
 #define FRAME_BYTES 24
 #define FLAG_UNANNOUNCED 1
 #define FLAG_TIMED 32

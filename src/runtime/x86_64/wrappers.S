@@ -58,3 +58,16 @@ FUNCTION arch_call_on_stack
 	.cfi_restore %rbp
 	ret
 END arch_call_on_stack
+
+/* See jump_buffer.c. */
+FUNCTION fill_jump_buffer
+	SAVE %rbp
+	.cfi_rel_offset %rbp, 0
+	mov %rsp, %rbp
+	not %rbp
+	call *%rsi
+	mov %rsp, %rax
+	RESTORE %rbp
+	.cfi_restore %rbp
+	ret
+END fill_jump_buffer

@@ -91,6 +91,8 @@ static void add_call(const struct jsonl_view *view, const struct event *event)
     add_number(view->output, "depth", event->depth);
     if (event->flags & EVENT_HAS_RESULT)
         output_format(view->output, ",\"result\":\"0x%" PRIx64 "\"", event->result);
+    if (event->flags & EVENT_END_INFERRED)
+        view->output->end = stpcpy(output_line(view->output), ",\"end_inferred\":true");
     if (!trace_has_durations(view->trace))
         return;
     add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));
