@@ -6,6 +6,9 @@
  *
  * This also runs in a program that is itself untraced, for the sake of its children.
  */
+#include "runtime/exec.h"
+
+#include "base/system_call.h"
 #include "runtime/join.h"
 #include "runtime/loader.h"
 #include "runtime/resource_limits.h"
@@ -112,6 +115,10 @@ static struct exec_plan plan_for_call(const struct exec_call *call)
 
 static int call_next(const struct exec_call *call, char *const *environment)
 {
+    /* Only a recent glibc has this one. */
+    if (call->function == WRAPPED_execveat && loader.is_foreign)
+        return (int)system_call_with_errno((long[7]){SYS_execveat, call->directory, (long)call->path,
+                                                     (long)call->arguments, (long)environment, call->flags});
     void *next = loader_next(call->function);
     if (call->pid)
         return ((__typeof__(posix_spawn) *)next)(call->pid, call->path, call->actions, call->attributes,
@@ -216,6 +223,13 @@ EXPORTED int execveat(int directory, const char *path, char *const arguments[], 
 EXPORTED int fexecve(int fd, char *const arguments[], char *const environment[])
 {
     return exec_as(WRAPPED_fexecve, fd, "", arguments, environment, 0);
+}
+
+long exec_system_call(long number, long first, long second, long third, long fourth, long fifth)
+{
+    return number == SYS_execve
+               ? execve((const char *)first, (char **)second, (char **)third)
+               : execveat((int)first, (const char *)second, (char **)third, (char **)fourth, (int)fifth);
 }
 
 /* Runs a call of the execl family as its execv twin. With `takes_environment`, one follows the arguments. */

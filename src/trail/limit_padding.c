@@ -5,8 +5,9 @@
 
 #include <sys/resource.h>
 
-/* Without padding, the runtime takes no more than this fraction of a limit. */
+/* Without padding, the runtime takes no more than this fraction of a limit, and only of a large one. */
 #define LARGEST_SHARE 16
+#define SMALLEST_UNPADDED_BYTES (3072 * MB)
 /* A stack trace takes 4 KB of the program's stack. */
 #define SMALLEST_STACK_BYTES (4 * KB * LARGEST_SHARE)
 /* Limits are set in kilobytes, so these odd bytes keep a padded one from being mistaken for anyone's own. */
@@ -137,7 +138,7 @@ enum untraced_reason limits_check(struct limit_padding padding, struct footprint
         uint64_t bytes = footprint.bytes[which];
         /* Whoever set a limit would not expect it to more than double. */
         bool can_pad = may_pad && bytes <= own && bytes <= now.hard - own;
-        if (!can_pad && bytes > own / LARGEST_SHARE)
+        if (!can_pad && (own < SMALLEST_UNPADDED_BYTES || bytes > own / LARGEST_SHARE))
             return which == LIMIT_DATA ? UNTRACED_DATA : UNTRACED_ADDRESS_SPACE;
     }
     return limits_allow_stack() ? UNTRACED_NO_REASON : UNTRACED_STACK;

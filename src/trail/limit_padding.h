@@ -4,7 +4,7 @@
  * the runtime's footprint. getrlimit() shows the program its own, and a log leads from the one to the other.
  *
  * A hard limit that ftrail inherits is never raised. Where that leaves no room to pad, a program is traced
- * only if the footprint is a small share of its limit.
+ * only if its limit is some gigabytes, and the footprint a small share of it.
  */
 #pragma once
 
