@@ -10,6 +10,8 @@
 #define SMALLEST_UNPADDED_BYTES (3072 * MB)
 /* A stack trace takes 4 KB of the program's stack. */
 #define SMALLEST_STACK_BYTES (4 * KB * LARGEST_SHARE)
+/* For what the loader keeps about the runtime, and for the trampolines of libraries that come later. */
+#define SPARE_BYTES (1 * MB)
 /* Limits are set in kilobytes, so these odd bytes keep a padded one from being mistaken for anyone's own. */
 #define PADDING_MARK 341
 
@@ -29,7 +31,7 @@ static bool limits_equal(struct limit a, struct limit b)
 
 static uint64_t plus_padding(uint64_t limit, uint64_t bytes)
 {
-    uint64_t padding = round_up(bytes, PAGE_BYTES) + PADDING_MARK;
+    uint64_t padding = round_up(bytes, PAGE_BYTES) + SPARE_BYTES + PADDING_MARK;
     return limit < NO_LIMIT - padding ? limit + padding : limit;
 }
 
@@ -137,7 +139,7 @@ enum untraced_reason limits_check(struct limit_padding padding, struct footprint
         uint64_t own = limit_unpadded(padding, which, now).soft;
         uint64_t bytes = footprint.bytes[which];
         /* Whoever set a limit would not expect it to more than double. */
-        bool can_pad = may_pad && bytes <= own && bytes <= now.hard - own;
+        bool can_pad = may_pad && bytes <= own && bytes + SPARE_BYTES <= now.hard - own;
         if (!can_pad && (own < SMALLEST_UNPADDED_BYTES || bytes > own / LARGEST_SHARE))
             return which == LIMIT_DATA ? UNTRACED_DATA : UNTRACED_ADDRESS_SPACE;
     }
