@@ -103,6 +103,28 @@ refused() {
     refused 1 "format version 9" report future
 }
 
+@test "a small file that unpacks to gigabytes" {
+    build inflate -I"$ROOT/src" -I"$ROOT/include" -lzstd
+    ./inflate catalog 40000 >trace.trail
+    refused 1 "its names and formats unpack to more than 256 MB, which is the limit" report
+    local type
+    # Info, clock, end, start, remark, longest and host.
+    for type in 0 2 5 6 7 8 9; do
+        ./inflate "$type" 40000 >trace.trail
+        refused 1 "unpack to more than 16 MB, which is the limit" profile
+    done
+    ./inflate catalog 256 >trace.trail
+    ftrail report
+
+    ./inflate calls 200 >calls.trail
+    local command
+    for command in "profile calls.trail" "profile --diff calls.trail" "export -F folded calls.trail"; do
+        # shellcheck disable=SC2086
+        FTRAIL_READ_LIMIT_MB=20 refused 1 "need more than [24]0 MB of memory, which is the limit" $command
+    done
+    FTRAIL_READ_LIMIT_MB=lots refused 1 "FTRAIL_READ_LIMIT_MB takes a number" report
+}
+
 @test "bad selections" {
     build shop
     ftrail record ./shop

@@ -46,7 +46,8 @@ static int tabulate_change(struct request *request, struct table *table, struct 
     int result = input_open(&earlier, request->subject, error);
     if (result < 0)
         return result;
-    if ((result = narrowing_create(&earlier, &request->reading.request, &narrowing, error)) == 0) {
+    if ((result = reading_limit_memory(&earlier, error)) == 0 &&
+        (result = narrowing_create(&earlier, &request->reading.request, &narrowing, error)) == 0) {
         struct profile before;
         struct profile after;
         profile_init(&before, &earlier, narrowing, PROFILE_FUNCTIONS, NULL, progress_of_reading);

@@ -57,3 +57,7 @@ int reading_open(struct reading *reading, int argc, char **argv);
 void reading_say_losses(const struct trace *trace);
 /* Says what the trace lacks. */
 void reading_close(struct reading *reading);
+
+/* From now on, the command ends with an error if reading `trace` takes far more memory than its size
+ * explains. */
+int reading_limit_memory(struct trace *trace, struct error *error);

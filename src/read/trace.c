@@ -11,6 +11,18 @@
 
 /* In chunks. Walking keeps the index from growing with the trace, and this keeps the walks cheap. */
 #define LONGEST_WALK 32
+/*
+ * A chunk can unpack to thousands of times its size. A live trail's catalog cannot outgrow CATALOG_MAX_BYTES,
+ * and each entry is saved once. The other chunks that are read at once are small, and hardly compress.
+ */
+#define OTHER_GROWTH_MAX_BYTES (16 * MB)
+
+/* What the headers promise, added up before anything is unpacked. */
+struct demand {
+    uint64_t catalog_bytes;
+    uint64_t other_growth;   /* beyond the room that they take in the file */
+    ARRAY(uint64_t) offsets; /* of both kinds */
+};
 
 static bool read_info(struct trace *trace, struct cursor payload)
 {
@@ -48,7 +60,8 @@ static bool index_records(struct trace *trace, uint64_t offset, const struct chu
 }
 
 /* False if the chunk is sound but makes no sense. A type from a later version is passed over. */
-static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_header *header)
+static bool index_chunk(struct trace *trace, uint64_t offset, const struct chunk_header *header,
+                        struct demand *demand)
 {
     if (header->type == CHUNK_RECORDS)
         return index_records(trace, offset, header);
@@ -56,7 +69,17 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
         ARRAY_PUSH(trace->stacks, offset);
     if (header->type == CHUNK_STACK || header->type > CHUNK_HOST)
         return true;
+    ARRAY_PUSH(demand->offsets, offset);
+    if (header->type == CHUNK_CATALOG)
+        demand->catalog_bytes += header->raw_bytes;
+    else
+        demand->other_growth += excess_over(header->raw_bytes, sizeof *header + header->stored_bytes);
+    return true;
+}
 
+/* False if the chunk is sound but makes no sense. */
+static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_header *header)
+{
     AUTO_FREE void *bytes = allocate_zeroed(header->raw_bytes, 1);
     if (!chunk_unpack(&trace->file, offset, header, bytes))
         return true;
@@ -109,6 +132,35 @@ static void assume_info(struct trace *trace)
     trace->command = string_copy("?");
 }
 
+static int check_demand(const struct demand *demand, const char *name, struct error *error)
+{
+    bool is_catalog = demand->catalog_bytes > CATALOG_MAX_BYTES;
+    if (!is_catalog && demand->other_growth <= OTHER_GROWTH_MAX_BYTES)
+        return 0;
+    return FAIL(error, EFBIG,
+                "cannot read %s: its %s to more than %zu MB, which is the limit; no recording does that",
+                name, is_catalog ? "names and formats unpack" : "remarks, clock points and headers unpack",
+                (is_catalog ? CATALOG_MAX_BYTES : OTHER_GROWTH_MAX_BYTES) / MB);
+}
+
+static int read_chunks(struct trace *trace, struct error *error)
+{
+    struct demand demand = {0};
+    struct chunk_header header;
+    for (uint64_t offset = sizeof(struct file_header); chunk_find(&trace->file, &offset, &header);
+         offset += sizeof header + header.stored_bytes, trace->chunks++)
+        if (!index_chunk(trace, offset, &header, &demand))
+            chunk_note_damage(&trace->file, offset);
+    int result = check_demand(&demand, trace->name, error);
+    for (size_t i = 0; i < demand.offsets.count && result == 0; i++) {
+        uint64_t offset = demand.offsets.items[i];
+        if (chunk_find(&trace->file, &offset, &header) && !take_chunk(trace, offset, &header))
+            chunk_note_damage(&trace->file, offset);
+    }
+    free(demand.offsets.items);
+    return result;
+}
+
 int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *error)
 {
     *trace = (struct trace){0};
@@ -118,11 +170,11 @@ int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *e
         return result;
     }
     trace->name = string_copy(name);
-    struct chunk_header header;
-    for (uint64_t offset = sizeof(struct file_header); chunk_find(&trace->file, &offset, &header);
-         offset += sizeof header + header.stored_bytes, trace->chunks++)
-        if (!take_chunk(trace, offset, &header))
-            chunk_note_damage(&trace->file, offset);
+    result = read_chunks(trace, error);
+    if (result < 0) {
+        trace_close(trace);
+        return result;
+    }
     if (!trace->command)
         assume_info(trace);
     trace->lost += trace->end.dropped;

@@ -77,6 +77,8 @@ bool chunk_find(struct chunk_reader *reader, uint64_t *offset, struct chunk_head
 
 bool chunk_unpack(struct chunk_reader *reader, uint64_t offset, const struct chunk_header *header, void *out)
 {
+    if (reader->before_unpacking)
+        reader->before_unpacking();
     ARRAY_RESERVE(reader->stored, header->stored_bytes);
     if (read_all_at(reader->fd, offset + sizeof *header, header->stored_bytes, reader->stored.items) == 0 &&
         ZSTD_decompressDCtx(reader->zstd, out, header->raw_bytes, reader->stored.items,

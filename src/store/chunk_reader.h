@@ -12,7 +12,8 @@ struct chunk_reader {
     uint64_t size;
     ZSTD_DCtx *zstd;
     ARRAY(uint8_t) stored;
-    uint64_t first_damage; /* the lowest offset at which any was met; UINT64_MAX if none was */
+    uint64_t first_damage;          /* the lowest offset at which any was met; UINT64_MAX if none was */
+    void (*before_unpacking)(void); /* may be NULL */
 };
 
 /* Checks the file's header. `name` is for messages. The caller still owns `fd`, which must be seekable. */
