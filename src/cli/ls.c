@@ -18,7 +18,7 @@ static void print_trail(void *unused, const char *name, uint64_t bytes)
     if (live_is_changeable(&live))
         printf("%u process%s", members, members == 1 ? "" : "es");
     else
-        fputs(owner_is_alive(live.trail.header->owner_pid) ? "recording" : "its recorder is gone", stdout);
+        fputs(live_is_orphaned(&live) ? "its recorder is gone" : "recording", stdout);
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
         for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++)
             if (source_pid(&live, index, kind))

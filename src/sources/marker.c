@@ -59,8 +59,9 @@ static struct sync_payload identify(const struct live_instance *instance, uint32
 
     /* A traced thread's marker is indented like its events. */
     const struct trail *trail = &instance->live->trail;
+    uint32_t owner = sync.pid | (live_own_mark(instance->live) & OWNER_IS_FOREIGN);
     for (uint32_t slot = 0; slot < SLOT_COUNT && instance->settings.tracer == TRACER_FUNCTION_GRAPH; slot++)
-        if (LOAD(trail->header->slot_owners[slot]) == sync.pid && trail->slots[slot].head.tid == tid)
+        if (LOAD(trail->header->slot_owners[slot]) == owner && trail->slots[slot].head.tid == tid)
             sync.depth = trail->slots[slot].head.depth;
     return sync;
 }

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 /* One append: a run of its own. */
 struct pool_run {
@@ -51,13 +50,15 @@ bool pool_append(const struct ring *ring, bool overwrite, const void *bytes, siz
 int pool_lock_ring(const struct live_instance *instance, const struct bank *bank, const struct ring *ring)
 {
     uint64_t holder = LOAD(ring->cursor->holder);
-    if (holder && owner_is_alive((uint32_t)holder))
+    if (holder && live_owner_is_alive(instance->live, (uint32_t)holder))
         return -EBUSY;
     int failure = LOAD(ring->cursor->commit)
                       ? 0
                       : posix_fallocate(instance->live->fd, (off_t)(bank->place.offset + ring->offset),
                                         (off_t)ring->sub_bytes * ring->sub_count);
-    return failure ? -failure : REPLACE_IF(ring->cursor->holder, holder, (uint64_t)getpid()) ? 0 : -EBUSY;
+    return failure                                                                   ? -failure
+           : REPLACE_IF(ring->cursor->holder, holder, live_own_mark(instance->live)) ? 0
+                                                                                     : -EBUSY;
 }
 
 /* Takes the first pool ring that is free, the large ones first. */

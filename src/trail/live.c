@@ -10,13 +10,23 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #define SMALLEST_DEFAULT_KB 8
+/* No trail's name starts with a dot. */
+#define DRAFT_PREFIX ".draft~"
+
+/* A recorder holds this lock for its life. It lies beyond the claims of change.c. */
+static struct flock recorder_lock(void)
+{
+    return (struct flock){.l_type = F_WRLCK, .l_start = TRAIL_MAX_BYTES, .l_len = 1};
+}
 
 /* Opens the directory of live trails, once it is certain that no other user can replace a file there. */
 static int open_directory(char path[PATH_MAX], bool create, struct error *error)
@@ -122,6 +132,11 @@ static int lay_out(struct live_trail *live, enum trail_use use, bool all_at_once
     header->lossless = use == TRAIL_LOSSLESS;
     header->owner_pid = use == TRAIL_CHANGEABLE ? 0 : (uint32_t)getpid();
     header->pid_namespace = trail_pid_namespace();
+    live->is_recorder = use != TRAIL_CHANGEABLE;
+    struct flock lock = recorder_lock();
+    if (live->is_recorder && fcntl(live->fd, F_OFD_SETLK, &lock) < 0)
+        return FAIL(error, errno, "cannot lock a file in %s: %s; set FTRAIL_DIR to a directory on a tmpfs",
+                    live->directory, strerror(errno));
     return 0;
 }
 
@@ -151,14 +166,14 @@ int live_create(struct live_trail *live, const char *name, const struct settings
     if (directory < 0)
         return directory;
     snprintf(live->name, sizeof live->name, "%s", name);
-    /* No trail's name starts with a dot. */
-    AUTO_FREE char *draft = string_format(".%s.%d", name, gettid());
-    unlinkat(directory, draft, 0);
-    live->fd = openat(directory, draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
+    /* A pid would not be unique where several pid namespaces share the directory. */
+    AUTO_FREE char *draft = string_format("%s/" DRAFT_PREFIX "XXXXXX", live->directory);
+    live->fd = mkostemp(draft, O_CLOEXEC);
     int result = live->fd < 0 ? 0 : fill(live, settings, use, error);
-    if (result == 0 && (live->fd < 0 || linkat(directory, draft, directory, name, 0) < 0))
+    if (result == 0 && (live->fd < 0 || linkat(AT_FDCWD, draft, directory, name, 0) < 0))
         result = FAIL(error, errno, "cannot create %s/%s: %s", live->directory, name, strerror(errno));
-    unlinkat(directory, draft, 0);
+    if (live->fd >= 0)
+        unlink(draft);
     if (result < 0)
         live_close(live);
     return result;
@@ -173,10 +188,12 @@ int live_open(struct live_trail *live, const char *name, struct error *error)
     snprintf(live->name, sizeof live->name, "%s", name);
     live->fd = openat(directory, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
-    bool is_foreign = live->fd >= 0 && (fstat(live->fd, &status) < 0 || status.st_uid != geteuid());
-    int result = live->fd < 0 ? -errno : is_foreign ? -EPERM : trail_map(&live->trail, live->fd);
-    if (result == 0)
+    bool is_others = live->fd >= 0 && (fstat(live->fd, &status) < 0 || status.st_uid != geteuid());
+    int result = live->fd < 0 ? -errno : is_others ? -EPERM : trail_map(&live->trail, live->fd);
+    if (result == 0) {
+        live->is_foreign = LOAD(live->trail.header->pid_namespace) != trail_pid_namespace();
         return 0;
+    }
     unsigned layout = result == -EPROTO ? trail_other_layout(live->fd) : 0;
     live_close(live);
     if (layout)
@@ -184,7 +201,7 @@ int live_open(struct live_trail *live, const char *name, struct error *error)
                     "live trail '%s' is from another version of ftrail (layout %u, and this has %u); use "
                     "that version, or 'ftrail rm' it",
                     name, layout, layout_of_magic(TRAIL_MAGIC));
-    if (is_foreign)
+    if (is_others)
         return FAIL(error, EPERM, "live trail '%s' belongs to another user; choose another name", name);
     if (result == -ENOENT)
         return no_such_trail(name, error);
@@ -213,11 +230,42 @@ void live_close(struct live_trail *live)
     live->fd = -1;
 }
 
-bool live_is_orphaned(const struct live_trail *live)
+bool live_is_removed(const struct live_trail *live)
 {
     struct stat status;
-    return fstat(live->fd, &status) < 0 || !status.st_nlink ||
-           (!live_is_changeable(live) && !owner_is_alive(LOAD(live->trail.header->owner_pid)));
+    return fstat(live->fd, &status) < 0 || !status.st_nlink;
+}
+
+bool live_is_orphaned(const struct live_trail *live)
+{
+    struct flock lock = recorder_lock();
+    return live_is_removed(live) || (!live_is_changeable(live) && !live->is_recorder &&
+                                     fcntl(live->fd, F_OFD_GETLK, &lock) == 0 && lock.l_type == F_UNLCK);
+}
+
+/* The kernel grants a write lease only while there is no other open file, and a mapping keeps one open. */
+static bool is_unused(int fd)
+{
+    /* Whoever opens the file meanwhile would otherwise end this process with SIGIO. */
+    if (fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_WRLCK) < 0)
+        return false;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return true;
+}
+
+bool live_is_unused(const struct live_trail *live)
+{
+    return is_unused(live->fd);
+}
+
+uint32_t live_own_mark(const struct live_trail *live)
+{
+    return (uint32_t)getpid() | (live->is_foreign ? OWNER_IS_FOREIGN : 0);
+}
+
+bool live_owner_is_alive(const struct live_trail *live, uint32_t owner)
+{
+    return live->is_foreign || owner_is_alive(owner);
 }
 
 int live_check_refusals(const struct live_trail *live, struct error *error)
@@ -251,9 +299,6 @@ int live_remove(const char *name, struct error *error)
     AUTO_CLOSE int directory = open_directory_for(name, path, false, error);
     if (directory < 0)
         return directory == -ENOENT ? no_such_trail(name, error) : directory;
-    /* The link through which its programs may have loaded the runtime (attach/launch.c). */
-    AUTO_FREE char *link = string_format(".%s.so", name);
-    unlinkat(directory, link, 0);
     if (unlinkat(directory, name, 0) == 0)
         return 0;
     if (errno == ENOENT)
@@ -282,4 +327,37 @@ int live_list(void (*visit)(void *context, const char *name, uint64_t bytes), vo
     }
     free(entries);
     return 0;
+}
+
+int live_lock_directory(void)
+{
+    char path[PATH_MAX];
+    int directory = open_directory(path, false, &(struct error){0});
+    if (directory < 0 || flock(directory, LOCK_EX | LOCK_NB) == 0)
+        return directory;
+    close(directory);
+    return -EBUSY;
+}
+
+static int is_draft(const struct dirent *entry)
+{
+    return strncmp(entry->d_name, DRAFT_PREFIX, strlen(DRAFT_PREFIX)) == 0;
+}
+
+void live_remove_dead_drafts(int directory)
+{
+    struct dirent **entries;
+    int count = scandirat(directory, ".", &entries, is_draft, NULL);
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        AUTO_CLOSE int fd = openat(directory, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK);
+        struct stat status;
+        /* One that is empty may be in the middle of its maker's open(). */
+        if (fd >= 0 && fstat(fd, &status) == 0 && status.st_uid == geteuid() && status.st_size &&
+            is_unused(fd))
+            unlinkat(directory, name, 0);
+        free(entries[i]);
+    }
+    if (count >= 0)
+        free(entries);
 }

@@ -19,7 +19,9 @@ enum trail_use {
 struct live_trail {
     struct trail trail;
     int fd;
-    bool is_mount; /* it is the one that notes closes (change.h) */
+    bool is_recorder; /* this process has made it for one run, and holds the recorder's lock */
+    bool is_foreign;  /* this process is in another pid namespace than the trail's pids */
+    bool is_mount;    /* it is the one that notes closes (change.h) */
     char directory[PATH_MAX];
     char name[TRAIL_NAME_MAX + 1];
 };
@@ -49,8 +51,16 @@ static inline bool live_is_changeable(const struct live_trail *live)
     return !LOAD(live->trail.header->owner_pid);
 }
 
-/* Whether it has been removed, or its recorder is gone. */
+bool live_is_removed(const struct live_trail *live);
+/* Whether it has been removed, or its recorder is gone. That holds from any pid namespace. */
 bool live_is_orphaned(const struct live_trail *live);
+/* Whether it is certain that no other process, in any namespace, has it open or mapped. */
+bool live_is_unused(const struct live_trail *live);
+
+/* This process, as the owner of something in the trail. */
+uint32_t live_own_mark(const struct live_trail *live);
+/* owner_is_alive() for a tool. From another pid namespace nothing can be told, so every owner is alive. */
+bool live_owner_is_alive(const struct live_trail *live, uint32_t owner);
 
 /* Fails if a runtime of another layout has tried to join. */
 int live_check_refusals(const struct live_trail *live, struct error *error);
@@ -63,3 +73,8 @@ int live_remove(const char *name, struct error *error);
 /* Calls `visit` with each trail's name and the memory that it holds, in order of name. */
 int live_list(void (*visit)(void *context, const char *name, uint64_t bytes), void *context,
               struct error *error);
+
+/* Returns the directory of live trails, with a flock() that lasts until it is closed. It does not wait. */
+int live_lock_directory(void);
+/* Removes what commands left there that were killed while they made a trail. No record is in those. */
+void live_remove_dead_drafts(int directory);
