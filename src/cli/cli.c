@@ -118,6 +118,17 @@ int create_private_trail(struct control *draft, struct live_trail *live, const c
     return result;
 }
 
+bool open_output_file(struct output_file *file, const char *path)
+{
+    struct error error;
+    bool is_open = output_file_open(file, path, &error) == 0;
+    if (!is_open)
+        say_error(&error);
+    else if (file->is_numbered)
+        say("another command is writing %s, so this one writes %s", path, file->name);
+    return is_open;
+}
+
 int status_for_launch(int failure)
 {
     return failure == -ENOENT ? STATUS_NOT_FOUND : failure == -EACCES ? STATUS_CANNOT_RUN : STATUS_FAILED;

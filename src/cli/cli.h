@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/control.h"
+#include "store/output_file.h"
 #include "store/recorder.h"
 
 #include <getopt.h>
@@ -76,6 +77,9 @@ int open_live_instance(struct live_trail *live, struct control *control, const c
 /* Makes a trail for one run of a command. Its name starts with `purpose`. */
 int create_private_trail(struct control *draft, struct live_trail *live, const char *purpose,
                          enum trail_use use, struct error *error);
+
+/* output_file_open(), but it says why it failed, or that the file has another name. */
+bool open_output_file(struct output_file *file, const char *path);
 
 /* The exit status for a command that could not be started. */
 int status_for_launch(int failure);

@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "cli/reading.h"
 #include "cli/terminal.h"
-#include "store/output_file.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -50,8 +49,9 @@ static int save(struct reading *reading, const struct format *format, const char
     struct error error;
     struct output_file file = {.fd = STDOUT_FILENO};
     bool to_stdout = strcmp(path, "-") == 0;
-    if (!to_stdout && output_file_open(&file, path, &error) < 0)
-        return fail_with(STATUS_FAILED, &error);
+    if (!to_stdout && !open_output_file(&file, path))
+        return STATUS_FAILED;
+    path = to_stdout ? path : file.name;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     struct export export = {&reading->trace, reading->narrowing, output_create(file.fd, false),

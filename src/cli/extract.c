@@ -1,5 +1,4 @@
 #include "cli/cli.h"
-#include "store/output_file.h"
 #include "trail/live.h"
 
 #include <string.h>
@@ -7,11 +6,11 @@
 
 static int save(const struct live_instance *instance, const char *path)
 {
-    struct error error;
     struct output_file file = {.fd = STDOUT_FILENO};
     bool to_stdout = strcmp(path, "-") == 0;
-    if (!to_stdout && output_file_open(&file, path, &error) < 0)
-        return fail_with(STATUS_FAILED, &error);
+    if (!to_stdout && !open_output_file(&file, path))
+        return STATUS_FAILED;
+    path = to_stdout ? path : file.name;
     struct recorder_totals totals = recorder_copy(instance, file.fd, instance->live->name);
     if (totals.failure)
         output_file_discard(&file);

@@ -5,6 +5,7 @@
 #include "control/files.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -224,11 +225,24 @@ static int measure(struct run *run, struct error *error)
     return 0;
 }
 
-static bool open_output(const char *path, FILE **file)
+static bool open_output(const char *path, FILE **stream)
 {
-    if (path && !(*file = strcmp(path, "-") == 0 ? stdout : fopen(path, "we")))
+    struct output_file file;
+    if (!path || strcmp(path, "-") == 0) {
+        *stream = path ? stdout : NULL;
+        return true;
+    }
+    if (!open_output_file(&file, path))
+        return false;
+    /* The copy keeps the file marked as being written. */
+    *stream = fdopen(fcntl(file.fd, F_DUPFD_CLOEXEC, 0), "w");
+    if (*stream) {
+        output_file_close(&file);
+    } else {
         say("cannot write %s: %s; choose another file", path, strerror(errno));
-    return !path || *file;
+        output_file_discard(&file);
+    }
+    return *stream;
 }
 
 static bool close_output(const char *path, FILE *file)

@@ -1,13 +1,15 @@
 #include "control/keeper.h"
 
+#include "base/io.h"
 #include "base/text.h"
 #include "store/output_file.h"
 #include "store/recorder.h"
 #include "trail/feed.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define POLL_NS (2 * NS_PER_MS)
@@ -27,6 +29,11 @@ struct keeper {
     uint32_t missed;
     uint64_t worst_ns; /* likewise */
     char *worst_sentence;
+    char *worst_path; /* NULL until one has been saved */
+    /* Descriptors that keep its files marked as being written, so that no other recording takes them for old.
+     */
+    ARRAY(int) held;
+    int held_worst;
     bool has_failed;
 };
 
@@ -42,9 +49,8 @@ static void set_old_files_aside(const struct keeper *keeper)
 {
     for (uint32_t number = 0;; number++) {
         AUTO_FREE char *path = path_of(keeper, number);
-        AUTO_FREE char *old = string_format("%s.old", path);
-        struct stat status;
-        if ((lstat(path, &status) < 0 || !S_ISREG(status.st_mode) || rename(path, old) < 0) && number)
+        int result = output_file_set_aside(path);
+        if (result == -EBUSY || (result < 0 && number))
             return;
     }
 }
@@ -63,6 +69,7 @@ struct keeper *keeper_create(const struct live_instance *instance, const char *p
         .stem = string_format("%.*s", has_extension ? (int)stem : INT_MAX, path),
         .extension = has_extension ? EXTENSION : "",
         .command = string_copy(command),
+        .held_worst = -1,
     };
     set_old_files_aside(keeper);
     return keeper;
@@ -71,6 +78,11 @@ struct keeper *keeper_create(const struct live_instance *instance, const char *p
 void keeper_destroy(struct keeper *keeper)
 {
     history_destroy(keeper->history);
+    for (size_t i = 0; i < keeper->held.count; i++)
+        close_pointed_to(&keeper->held.items[i]);
+    close_pointed_to(&keeper->held_worst);
+    free(keeper->held.items);
+    free(keeper->worst_path);
     free(keeper->worst_sentence);
     free(keeper->command);
     free(keeper->stem);
@@ -107,24 +119,28 @@ static char *describe(const struct keeper *keeper, const struct snapshot_note *n
                              : "");
 }
 
-static bool save(struct keeper *keeper, const char *path, uint64_t until, const char *cause)
+/* Returns the name that the file got, which the caller frees, or NULL. `held` gets a descriptor of it. */
+static char *save(struct keeper *keeper, const char *path, uint64_t until, const char *cause, int *held)
 {
     struct error error;
     struct output_file file;
     int result = output_file_open(&file, path, &error);
+    *held = -1;
     if (result == 0) {
         result =
             recorder_copy_history(keeper->instance, keeper->history, until, file.fd, keeper->command, cause)
                 .failure;
         if (result < 0)
             output_file_discard(&file);
+        else
+            *held = fcntl(file.fd, F_DUPFD_CLOEXEC, 0);
         if (result < 0 || (result = output_file_close(&file)) < 0)
-            error_format(&error, "cannot write %s: %s; free some space", path, strerror(-result));
+            error_format(&error, "cannot write %s: %s; free some space", file.name, strerror(-result));
     }
     if (result < 0)
         keeper->say(error.text);
     keeper->has_failed |= result < 0;
-    return result == 0;
+    return result == 0 ? string_copy(file.name) : NULL;
 }
 
 static bool read_note(const struct snapshot_note *shared, struct snapshot_note *note)
@@ -162,13 +178,33 @@ static void save_numbered(struct keeper *keeper, bool is_end)
         }
         AUTO_FREE char *path = path_of(keeper, number - keeper->missed);
         AUTO_FREE char *cause = describe(keeper, &note);
-        AUTO_FREE char *sentence = string_format("saved %s: %s", path, cause);
-        if (save(keeper, path, note.time, cause))
+        int held;
+        AUTO_FREE char *name = save(keeper, path, note.time, cause, &held);
+        if (held < getdtablesize() / 2)
+            ARRAY_PUSH(keeper->held, held);
+        else
+            close_pointed_to(&held);
+        AUTO_FREE char *sentence = name ? string_format("saved %s: %s", name, cause) : NULL;
+        if (sentence)
             keeper->say(sentence);
     }
 }
 
 /* A later one is written beside the file, so that there is a whole one at any time. */
+static bool replace_worst(struct keeper *keeper, uint64_t until, const char *cause)
+{
+    AUTO_FREE char *path =
+        keeper->worst_path ? string_format("%s.%d", keeper->worst_path, getpid()) : path_of(keeper, 0);
+    int held;
+    AUTO_FREE char *name = save(keeper, path, until, cause, &held);
+    if (name && !keeper->worst_path)
+        keeper->worst_path = string_copy(name);
+    bool is_saved = name && rename(name, keeper->worst_path) == 0;
+    close_pointed_to(is_saved ? &keeper->held_worst : &held);
+    keeper->held_worst = is_saved ? held : keeper->held_worst;
+    return is_saved;
+}
+
 static void save_worst(struct keeper *keeper)
 {
     struct snapshot_note worst = {0};
@@ -180,12 +216,10 @@ static void save_worst(struct keeper *keeper)
     if (worst.duration_ns <= keeper->worst_ns || !is_due(keeper, &worst))
         return;
     keeper->worst_ns = worst.duration_ns;
-    AUTO_FREE char *path = path_of(keeper, 0);
-    AUTO_FREE char *draft =
-        keeper->worst_sentence ? string_format("%s.%d", path, getpid()) : string_copy(path);
     AUTO_FREE char *cause = describe(keeper, &worst);
     bool is_saved = history_reach(keeper->history, worst.cpu, worst.time) != REACH_NONE &&
-                    save(keeper, draft, worst.time, cause) && rename(draft, path) == 0;
+                    replace_worst(keeper, worst.time, cause);
+    AUTO_FREE char *path = keeper->worst_path ? string_copy(keeper->worst_path) : path_of(keeper, 0);
     free(keeper->worst_sentence);
     keeper->worst_sentence =
         is_saved ? string_format("saved %s: %s", path, cause)
