@@ -12,7 +12,6 @@ foreach folder : ['attach', 'base', 'cli', 'control', 'import', 'mount', 'read',
                   'store', 'trail', 'views']
   subdir(folder)
 endforeach
-cli_sources += files('cli/untraced.c')
 runtime_sources += shared_sources
 tool_sources += shared_sources
 

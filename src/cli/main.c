@@ -2,7 +2,9 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/complete.h"
+#include "cli/untraced.h"
 #include "control/files.h"
+#include "control/signal_monitor.h"
 #include "control/source.h"
 
 #include <fcntl.h>
@@ -42,6 +44,7 @@ static void occupy_standard_descriptors(void)
 int main(int argc, char **argv)
 {
     occupy_standard_descriptors();
+    output_file_note_start();
     if (argc < 2) {
         print_help(stderr);
         return STATUS_USAGE;
@@ -49,6 +52,10 @@ int main(int argc, char **argv)
     const char *name = argv[1];
     if (strcmp(name, "--version") == 0) {
         puts("ftrail " FTRAIL_VERSION);
+        return 0;
+    }
+    if (strcmp(name, SIGNAL_MONITOR_FLAG) == 0) {
+        signal_monitor_serve();
         return 0;
     }
     struct error error;
@@ -74,7 +81,8 @@ int main(int argc, char **argv)
     struct suggestions suggestions = {.wanted = wants_help ? argv[2] : name};
     for (size_t i = 0; commands[i]; i++) {
         if (strcmp(suggestions.wanted, commands[i]->name) == 0)
-            return wants_help ? fputs(commands[i]->help, stdout) < 0 : commands[i]->run(argc - 1, argv + 1);
+            return wants_help ? fputs(commands[i]->help, stdout) < 0
+                              : run_with_stack(commands[i]->run, argc - 1, argv + 1);
         suggestions_offer(&suggestions, commands[i]->name);
     }
     AUTO_FREE char *phrase = suggestions_phrase(&suggestions);

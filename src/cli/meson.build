@@ -27,4 +27,5 @@ cli_sources += files(
   'stat.c',
   'terminal.c',
   'top.c',
+  'untraced.c',
 )

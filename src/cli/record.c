@@ -1,13 +1,14 @@
 #include "base/parse.h"
 #include "cli/selection.h"
 #include "cli/terminal.h"
+#include "cli/untraced.h"
+#include "control/abandoned.h"
 #include "control/access.h"
 #include "control/program_events.h"
 #include "control/session.h"
 #include "control/source.h"
 #include "control/triggers.h"
 #include "control/verdict.h"
-#include "store/output_file.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -160,13 +161,17 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
 
 static void tick(const struct recorder_totals *totals, bool lingering)
 {
+    (void)totals;
     static int lingering_ticks;
     if (lingering && ++lingering_ticks == 5)
         say("the command has ended, but traced children of it still run; Ctrl-C ends the recording");
-    /* A line that rewrites itself would garble the program's own output. */
-    if (!isatty(STDOUT_FILENO))
-        progress_show("recording: %" PRIu64 " calls, %" PRIu64 " events, %s", totals->calls, totals->events,
-                      size_text(totals->bytes).text);
+}
+
+static void tick_with_progress(const struct recorder_totals *totals, bool lingering)
+{
+    tick(totals, lingering);
+    progress_show("recording: %" PRIu64 " calls, %" PRIu64 " events, %s", totals->calls, totals->events,
+                  size_text(totals->bytes).text);
 }
 
 static void say_longest(const struct live_instance *instance)
@@ -183,6 +188,7 @@ static void say_longest(const struct live_instance *instance)
                                                           : "");
 }
 
+/* Returns the exit status for a failure of its own, or 0. */
 static int conclude(const struct recording *recording, const struct session *session, int file_failure)
 {
     verdict_of_recording(session, (struct verdict_voice){say_sentence, say_error});
@@ -199,25 +205,25 @@ static int conclude(const struct recording *recording, const struct session *ses
               file_failure                     ? "free some space"
               : recording->use == TRAIL_FLIGHT ? "-b keeps more"
                                                : "try a larger -b, fewer functions, or --lossless");
-    int status = session_exit_status(session);
-    return status == 0 && (file_failure || session->has_lost_snapshot) ? STATUS_FAILED : status;
+    return session->status == 0 && (file_failure || session->has_lost_snapshot) ? STATUS_FAILED : 0;
 }
 
-static int record_into(const struct recording *recording, struct session *session)
+static int record_into(struct recording recording, struct session *session)
 {
     struct error error;
     struct output_file file;
-    if (output_file_open(&file, recording->path, &error) < 0)
-        return fail_with(STATUS_FAILED, &error);
+    if (!open_output_file(&file, recording.path))
+        return STATUS_FAILED;
+    recording.path = file.name;
     session->output = file.fd;
-    session->snapshot_path = file.path ? recording->path : DEFAULT_FILE;
+    session->snapshot_path = file.path ? file.name : DEFAULT_FILE;
     int result = session_run(session, &error);
     if (result < 0) {
         output_file_discard(&file);
         return fail_with(session->launch ? status_for_launch(result) : STATUS_FAILED, &error);
     }
     int closed = output_file_close(&file);
-    return conclude(recording, session, session->totals.failure ? session->totals.failure : closed);
+    return conclude(&recording, session, session->totals.failure ? session->totals.failure : closed);
 }
 
 /* `session` has its launch or its target. */
@@ -230,22 +236,25 @@ static int record(struct recording *recording, struct control *draft, struct ses
     plan_snapshots(recording, draft->settings, program);
     session.duration_ns = recording->duration_ns;
     session.use = recording->use;
-    session.tick = tick;
+    /* A line that rewrites itself would garble the program's own output. */
+    session.tick = isatty(STDOUT_FILENO) ? tick : tick_with_progress;
     session.say = say_sentence;
 
-    session_hold_signals();
+    relay_block_signals();
+    abandoned_trails_sweep(say_sentence);
     struct live_trail live;
-    if (create_private_trail(draft, &live, "record", recording->use, &error) < 0)
-        return fail_with(STATUS_FAILED, &error);
+    int result = create_private_trail(draft, &live, "record", recording->use, &error);
+    if (result < 0)
+        return fail_or_run_untraced(session.launch, result, &error);
     int status = live_instance_open(&live, TOP_INSTANCE, &session.instance, &error) < 0
                      ? fail_with(STATUS_FAILED, &error)
-                     : record_into(recording, &session);
+                     : record_into(*recording, &session);
     if (session.instance)
         sources_stop(session.instance);
     live_instance_close(session.instance);
     live_remove(live.name, &error);
     live_close(&live);
-    return status;
+    return status ? status : relay_end_like(session.status);
 }
 
 static int run(int argc, char **argv)
@@ -259,8 +268,10 @@ static int run(int argc, char **argv)
     if (!recording.pid) {
         struct launch launch;
         int result = launch_init(&launch, argv + optind, &error);
-        return result < 0 ? fail_with(status_for_launch(result), &error)
-                          : record(&recording, &draft, (struct session){.launch = &launch});
+        if (result < 0)
+            return fail_with(status_for_launch(result), &error);
+        run_untraced_if_limited(&launch, true);
+        return record(&recording, &draft, (struct session){.launch = &launch});
     }
     struct target target;
     if (target_open(&target, recording.pid, recording.force, &error) < 0)
@@ -278,7 +289,7 @@ const struct command record_command = {
         "usage: ftrail record [FLAG]... [--] CMD [ARGUMENT]...\n"
         "       ftrail record [FLAG]... -P PID [-d SECONDS]\n"
         "\n"
-        "Runs CMD and its children, saves their trace, and exits with CMD's status. The tracer is\n"
+        "Runs CMD and its children, saves their trace, and ends as CMD did. The tracer is\n"
         "function_graph, or nop with -e or --probe. Each CPU's ring is 32768 KB, or 8192 KB with --flight.\n"
         "\n"
         "  -o FILE               where to save it (trace.trail); an existing one becomes FILE.old\n"

@@ -22,6 +22,7 @@ static int run(int argc, char **argv)
     if (result < 0)
         return fail_with(status_for_launch(result), &error);
     run_untraced_if_limited(&launch, false);
+    selection.launch = &launch;
     struct live_trail live;
     int status = selection_open_trail(&selection, name, launch.program, &live);
     if (status)

@@ -1,6 +1,7 @@
 #include "cli/selection.h"
 
 #include "base/text.h"
+#include "cli/untraced.h"
 #include "control/access.h"
 #include "control/event_choice.h"
 #include "control/files.h"
@@ -175,12 +176,13 @@ int selection_open_trail(const struct selection *selection, const char *name, co
         program_events_check_filters(program, draft.settings, LISTENER_RINGS, &error) < 0)
         return fail_with(STATUS_USAGE, &error);
     bool created;
-    if (access_open_or_create(live, live_chosen_name(name), &draft, &created, &error) < 0)
-        return fail_with(STATUS_FAILED, &error);
-    if (created || !selection->flags.count || change_trail(live, selection, program, &error) == 0)
+    int result = access_open_or_create(live, live_chosen_name(name), &draft, &created, &error);
+    if (result < 0)
+        return fail_or_run_untraced(selection->launch, result, &error);
+    if (created || !selection->flags.count || (result = change_trail(live, selection, program, &error)) == 0)
         return 0;
     live_close(live);
-    return fail_with(STATUS_FAILED, &error);
+    return fail_or_run_untraced(selection->launch, result, &error);
 }
 
 int selection_check_tracer(const struct settings *settings, struct error *error)

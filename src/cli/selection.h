@@ -1,6 +1,7 @@
 /* The flags that choose what to trace. Each is a short way to write a control file. */
 #pragma once
 
+#include "attach/launch.h"
 #include "cli/cli.h"
 #include "control/control.h"
 
@@ -60,7 +61,8 @@ struct selection_flag {
 /* Set the first two members and zero the rest. */
 struct selection {
     const struct command *command;
-    enum listener listener; /* whom -e and -f are for */
+    const struct launch *launch; /* the program to run, or NULL */
+    enum listener listener;      /* whom -e and -f are for */
     ARRAY(struct selection_flag) flags;
 };
 

@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "cli/selection.h"
+#include "cli/untraced.h"
 #include "control/counting.h"
 #include "control/event_choice.h"
 #include "control/kernel_choice.h"
@@ -23,6 +24,7 @@ struct request {
     struct control *draft;
     const struct event_rules *rules;
     struct launch launch;
+    int status; /* of the command, as wait() gives it */
 };
 
 static void print_row(const struct request *request, const char *count, const char *event)
@@ -166,7 +168,8 @@ static int count(struct request *request, struct result *result)
     read_counter(&result->private, true);
     verdict_of_counting(&session, (struct verdict_voice){say_sentence, say_error});
     print_result(request, result);
-    return session_exit_status(&session);
+    request->status = session.status;
+    return 0;
 }
 
 static int open_shared(const struct request *request, const struct event_rules *rules, struct result *result,
@@ -229,10 +232,12 @@ static int open_and_count(struct request *request)
         counting_split_rules(request->rules, shared, private);
     struct error error;
     bool has_shared = request->whole_trail && (shared->enabled[0] || !private->enabled[0]);
-    bool is_ready = (!has_shared || open_shared(request, shared, result, &error) == 0) &&
-                    ((has_shared && !private->enabled[0]) ||
-                     open_private(request, private, &result->private, &error) == 0);
-    int status = is_ready ? count(request, result) : fail_with(STATUS_FAILED, &error);
+    int failure = has_shared ? open_shared(request, shared, result, &error) : 0;
+    if (failure == 0 && (!has_shared || private->enabled[0]))
+        failure = open_private(request, private, &result->private, &error);
+    int status = failure < 0
+                     ? fail_or_run_untraced(request->whole_trail ? NULL : &request->launch, failure, &error)
+                     : count(request, result);
     close_counter(&result->shared);
     close_counter(&result->private);
     return status;
@@ -277,16 +282,18 @@ static int run(int argc, char **argv)
     draft.warn = say_sentence;
     request.rules = &draft.settings->events[LISTENER_COUNTERS];
     int result = launch_init(&request.launch, argv + optind, &error);
+    if (result == 0 && !request.whole_trail)
+        run_untraced_if_limited(&request.launch, true);
     int status = result < 0 ? status_for_launch(result) : STATUS_USAGE;
     if (result < 0 || selection_apply(&request.selection, &draft, &error) < 0 ||
         program_events_check_filters(request.launch.program, draft.settings, LISTENER_COUNTERS, &error) < 0) {
         say_error(&error);
     } else {
-        session_hold_signals();
+        relay_block_signals();
         status = open_and_count(&request);
     }
     selection_deinit(&request.selection);
-    return status;
+    return status ? status : relay_end_like(request.status);
 }
 
 const struct command stat_command = {

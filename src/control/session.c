@@ -4,41 +4,26 @@
 #include "base/io.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "control/descendants.h"
+#include "control/inheritance.h"
 #include "control/source.h"
 #include "trail/feed.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #define TICK_NS (200 * NS_PER_MS)
 #define EXIT_CHECK_NS (20 * NS_PER_MS)
+#define SEARCH_INTERVAL_NS (500 * NS_PER_MS)
 #define HEARTBEAT_NS (50 * NS_PER_MS)
 /* After the command has ended, a descendant has this long to make its first traced call. */
 #define GRACE_NS (500 * NS_PER_MS)
-
-static sigset_t held_signals(void)
-{
-    static const int signals[] = {SIGCHLD, SIGINT,  SIGQUIT, SIGTERM, SIGHUP,
-                                  SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ};
-    sigset_t set;
-    sigemptyset(&set);
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaddset(&set, signals[i]);
-    return set;
-}
-
-void session_hold_signals(void)
-{
-    sigset_t held = held_signals();
-    sigprocmask(SIG_BLOCK, &held, NULL);
-    signal(SIGCHLD, SIG_DFL);
-}
 
 static void add_cpus_listed_in(const char *path, cpu_set_t *cpus)
 {
@@ -84,78 +69,93 @@ static void *beat(void *context)
     return NULL;
 }
 
-/* Returns whether any descendant is left. */
-static bool reap(struct session *session, bool *ended)
+/* Does what is due. Returns how many nanoseconds may pass before the next call. */
+static uint64_t work(struct session *session, struct recorder *recorder, bool is_lingering)
 {
-    for (;;) {
-        int status;
-        pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
-        if (pid <= 0)
-            return pid == 0;
-        if (pid == session->child && !*ended) {
-            session->status = status;
-            *ended = true;
-        }
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    if (now >= session->next_tick_ns) {
+        struct recorder_totals totals = recorder_totals(recorder);
+        if (session->next_tick_ns)
+            session->tick(&totals, is_lingering);
+        session->next_tick_ns = now + TICK_NS;
     }
+    uint64_t pause = session->keeper ? keeper_poll(session->keeper) : TICK_NS;
+    return min_u64(pause, recorder_poll(recorder));
 }
 
-static bool is_descendant(pid_t pid)
+/* With no command to stand in for, this process is stopped like any other. */
+static void accept_job_control(void)
 {
-    while (pid > 1 && pid != getpid()) {
-        char path[32];
-        char status[1024];
-        snprintf(path, sizeof path, "/proc/%d/status", pid);
-        const char *parent =
-            read_short_file(path, sizeof status, status) == 0 ? strstr(status, "\nPPid:") : NULL;
-        pid = parent ? (pid_t)strtol(parent + strlen("\nPPid:"), NULL, 10) : 0;
-    }
-    return pid == getpid();
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTSTP);
+    sigaddset(&stops, SIGTTIN);
+    sigaddset(&stops, SIGTTOU);
+    pthread_sigmask(SIG_UNBLOCK, &stops, NULL);
 }
 
-/* Sleeps. Returns the number of a signal that someone meant for the command, or 0. */
-static int wait_for_signal(uint64_t ns, bool *from_terminal)
+/* Sleeps, while no command runs. Returns whether the recording is to end. */
+static bool wait_for_interrupt(const struct session *session, uint64_t ns)
 {
-    sigset_t held = held_signals();
+    sigset_t endings;
+    sigemptyset(&endings);
+    for (int number = 1; number < SIGRTMIN; number++)
+        if (signal_asks_for_end(number) || number == SIGALRM || number == SIGXCPU)
+            sigaddset(&endings, number);
     siginfo_t info;
     struct timespec pause = timespec_of(ns);
-    int number = sigtimedwait(&held, &info, &pause);
-    if (number < 0 || number == SIGCHLD || number == SIGPIPE || number == SIGXFSZ)
-        return 0;
-    *from_terminal = info.si_code == SI_KERNEL;
-    /* The program has signalled its own group, or its parent. */
-    return !*from_terminal && is_descendant(info.si_pid) ? 0 : number;
+    if (sigtimedwait(&endings, &info, &pause) < 0)
+        return false;
+    /* A child of the command may signal its own group. */
+    return !session->launch || info.si_code != SI_USER ||
+           !descendants_include(session->instance->live, info.si_pid);
 }
 
-static void wait_until_done(struct session *session, struct recorder *recorder)
+/*
+ * After the command has ended, its daemons are recorded for as long as they live. The trail says who has made
+ * traced calls, but only a search shows that they descend from the command: its pids may be stale or
+ * scribbled.
+ */
+static void linger(struct session *session, struct recorder *recorder, bool was_interrupted)
 {
-    bool ended = false;
-    bool interrupted = false;
-    uint64_t last_activity = 0;
-    uint64_t next_tick = clock_ns(CLOCK_MONOTONIC) + TICK_NS;
-    for (;;) {
-        bool from_terminal = false;
-        uint64_t pause = session->keeper ? keeper_poll(session->keeper) : TICK_NS;
-        int number =
-            wait_for_signal(min_u64(pause, recorder ? recorder_poll(recorder) : TICK_NS), &from_terminal);
-        /* The terminal has sent it to the command too. A hangup it sends to a session's leader alone. */
-        if (number && !ended && (!from_terminal || number == SIGHUP))
-            kill(session->child, number);
-        if (number && number != SIGUSR1 && number != SIGUSR2)
-            interrupted = true;
-
+    const struct live_trail *live = session->instance->live;
+    enum presence presence = descendants_find(live);
+    uint64_t last_search = clock_ns(CLOCK_MONOTONIC);
+    uint64_t last_activity = last_search;
+    while (presence != PRESENCE_NONE && !was_interrupted) {
         uint64_t now = clock_ns(CLOCK_MONOTONIC);
-        if (!ended || (recorder && recorder_has_writers(recorder)))
+        enum writers writers = recorder_find_writers(recorder);
+        bool has_writers =
+            writers == WRITERS_ALIVE || (writers == WRITERS_FOREIGN && presence == PRESENCE_CERTAIN);
+        if (has_writers)
             last_activity = now;
-        session->left_descendants = reap(session, &ended);
-        if (ended &&
-            (!session->left_descendants || interrupted || !recorder || now - last_activity > GRACE_NS))
-            return;
-        if (recorder && now >= next_tick) {
-            next_tick = now + TICK_NS;
-            struct recorder_totals totals = recorder_totals(recorder);
-            session->tick(&totals, ended && last_activity == now);
+        else if (now - last_activity > GRACE_NS)
+            break;
+        was_interrupted =
+            wait_for_interrupt(session, min_u64(work(session, recorder, has_writers), EXIT_CHECK_NS));
+        if (now - last_search > (has_writers ? SEARCH_INTERVAL_NS : EXIT_CHECK_NS)) {
+            presence = descendants_find(live);
+            last_search = clock_ns(CLOCK_MONOTONIC);
         }
     }
+    session->left_descendants =
+        presence == PRESENCE_CERTAIN ||
+        (presence == PRESENCE_POSSIBLE && recorder_find_writers(recorder) == WRITERS_ALIVE);
+}
+
+static void follow_command(struct session *session, struct recorder *recorder)
+{
+    struct pollfd end = {relay_end_fd(session->relay), POLLIN, 0};
+    while (!end.revents) {
+        struct timespec pause = timespec_of(work(session, recorder, false));
+        ppoll(&end, 1, &pause, NULL);
+        shared_stderr_poll(&session->shared_stderr, session->child);
+    }
+    shared_stderr_deinit(&session->shared_stderr);
+    struct relay_outcome outcome = relay_finish(session->relay);
+    session->status = outcome.status;
+    accept_job_control();
+    linger(session, recorder, outcome.was_interrupted);
 }
 
 static uint64_t children_cpu_ns(void)
@@ -173,7 +173,7 @@ static void stay_attached(struct session *session, struct recorder *recorder)
     uint64_t first_cpu_ns = has_clock ? clock_ns(cpu_clock) : 0;
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     uint64_t end = session->duration_ns ? now + session->duration_ns : UINT64_MAX;
-    uint64_t next_tick = now + TICK_NS;
+    accept_job_control();
     for (uint64_t next_check = now; now < end; now = clock_ns(CLOCK_MONOTONIC)) {
         if (now >= next_check) {
             next_check = now + EXIT_CHECK_NS;
@@ -182,15 +182,8 @@ static void stay_attached(struct session *session, struct recorder *recorder)
             if (!live_count_members(session->instance->live) || !target_is_alive(session->target))
                 break;
         }
-        if (now >= next_tick) {
-            next_tick = now + TICK_NS;
-            struct recorder_totals totals = recorder_totals(recorder);
-            session->tick(&totals, false);
-        }
-        uint64_t pause =
-            min_u64(session->keeper ? keeper_poll(session->keeper) : TICK_NS, recorder_poll(recorder));
-        int number = wait_for_signal(min_u64(pause, min_u64(end, next_check) - now), &(bool){0});
-        if (number && number != SIGUSR1 && number != SIGUSR2)
+        uint64_t pause = work(session, recorder, false);
+        if (wait_for_interrupt(session, min_u64(pause, min_u64(end, next_check) - now)))
             break;
     }
 }
@@ -206,11 +199,29 @@ static void let_go(const struct session *session)
     STORE(live->trail.header->is_over, true);
 }
 
+static int start_command(struct session *session, struct error *error)
+{
+    inheritance_take();
+    session->launch->prepare_child = inheritance_give;
+    int result = relay_create(session->launch->arguments, &session->relay, error);
+    if (result < 0)
+        return result;
+    session->child = launch_start(session->launch, session->instance->live, error);
+    if (session->child < 0) {
+        relay_finish(session->relay);
+        return session->child;
+    }
+    shared_stderr_init(&session->shared_stderr);
+    inheritance_close_descriptors();
+    relay_follow(session->relay, session->child);
+    return 0;
+}
+
 static int begin(struct session *session, struct error *error)
 {
     struct live_trail *live = session->instance->live;
     if (session->launch)
-        return session->child = launch_start(session->launch, live, error);
+        return start_command(session, error);
     /* Nobody would drain the rings while the stops go on. */
     bool is_on = LOAD(session->instance->head->on);
     live_instance_switch(session->instance, false);
@@ -227,16 +238,9 @@ static void describe_command(const struct session *session, char *command, size_
         text_append(command, size, " ", session->launch->arguments[i]);
 }
 
-int session_exit_status(const struct session *session)
-{
-    return WIFSIGNALED(session->status) ? 128 + WTERMSIG(session->status) : WEXITSTATUS(session->status);
-}
-
 static int run_and_record(struct session *session, struct error *error)
 {
     struct live_trail *live = session->instance->live;
-    /* Orphans become our children, so that we know when the last one has ended. */
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     char command[1024];
     describe_command(session, command, sizeof command);
     struct recorder *recorder =
@@ -257,7 +261,7 @@ static int run_and_record(struct session *session, struct error *error)
     if (session->instance->settings.max_snapshots)
         session->keeper = keeper_create(session->instance, session->snapshot_path, command, session->say);
     if (session->launch) {
-        wait_until_done(session, recorder);
+        follow_command(session, recorder);
         session->cpu_ns = children_cpu_ns();
         STORE(live->trail.header->is_over, true);
     } else {
@@ -292,9 +296,8 @@ int session_run(struct session *session, struct error *error)
 {
     if (session->output >= 0)
         return run_and_record(session, error);
-    session->child = launch_start(session->launch, session->instance->live, error);
-    if (session->child < 0)
-        return session->child;
-    wait_until_done(session, NULL);
-    return 0;
+    int result = start_command(session, error);
+    if (result == 0)
+        session->status = relay_finish(session->relay).status;
+    return result;
 }

@@ -4,6 +4,8 @@
 #include "attach/launch.h"
 #include "attach/target.h"
 #include "control/keeper.h"
+#include "control/relay.h"
+#include "control/shared_stderr.h"
 #include "store/recorder.h"
 
 /* Set everything up to `child`, and zero the rest. */
@@ -14,14 +16,16 @@ struct session {
     struct live_instance *instance;
     int output; /* -1 to run the command without recording it */
     enum trail_use use;
-    /* Called a few times a second. `lingering` is true while only the command's descendants are left. May be
-     * NULL. */
+    /* Called a few times a second. `lingering` is true while only the command's descendants are left. */
     void (*tick)(const struct recorder_totals *totals, bool lingering);
     const char *snapshot_path; /* what snapshots are named after, if the settings have them saved */
     caveat_callback *say;      /* hears of each */
 
     pid_t child;
+    struct relay *relay;
+    struct shared_stderr shared_stderr;
     struct keeper *keeper;
+    uint64_t next_tick_ns;
     bool has_lost_snapshot; /* its file could not be written */
     int status;             /* as wait() gives it */
     bool left_descendants;
@@ -30,13 +34,8 @@ struct session {
 };
 
 /*
- * Holds back the signals that would end this process, so that it can always finish the file and remove the
- * trail. Call it after launch_init(), and before there is anything to clean up.
+ * Fails only if the command cannot be started, or the process cannot be attached to. The caller has called
+ * relay_block_signals(), after launch_init() and before there was anything to clean up, so that it can always
+ * finish the file and remove the trail.
  */
-void session_hold_signals(void);
-
-/* What a shell would give for the command. */
-int session_exit_status(const struct session *session);
-
-/* Fails only if the command cannot be started, or the process cannot be attached to. */
 int session_run(struct session *session, struct error *error);

@@ -1,5 +1,6 @@
 #include "store/recorder.h"
 
+#include "base/io.h"
 #include "store/chunk_writer.h"
 #include "store/columns.h"
 #include "store/longest_window.h"
@@ -8,7 +9,9 @@
 #include "trail/growth.h"
 #include "trail/ring_reader.h"
 
+#include <poll.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 
 /* How stale the file may be for a program that writes slowly, should the recorder be killed. */
@@ -320,7 +323,8 @@ static void save_feed_problems(struct recorder *recorder)
 static bool shows_stack(const struct recorder *recorder, uint32_t owner)
 {
     return !live_is_changeable(recorder->instance->live) ||
-           (recorder->instance->settings.tracer == TRACER_FUNCTION_GRAPH && !owner_is_alive(owner));
+           (recorder->instance->settings.tracer == TRACER_FUNCTION_GRAPH &&
+            !live_owner_is_alive(recorder->instance->live, owner));
 }
 
 void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t code)
@@ -354,14 +358,24 @@ struct recorder_totals recorder_totals(const struct recorder *recorder)
     return totals;
 }
 
-bool recorder_has_writers(const struct recorder *recorder)
+/* An orphan stays a zombie for as long as its new parent likes, which in a container may be for ever. */
+static bool is_zombie(uint32_t pid)
 {
+    AUTO_CLOSE int process = (int)syscall(SYS_pidfd_open, pid, 0);
+    return process >= 0 && poll(&(struct pollfd){process, POLLIN, 0}, 1, 0) > 0;
+}
+
+enum writers recorder_find_writers(const struct recorder *recorder)
+{
+    enum writers writers = WRITERS_GONE;
     for (uint32_t i = 0; i < SLOT_COUNT; i++) {
         uint32_t owner = slot_owner(recorder->trail, i);
-        if (owner && owner_is_alive(owner))
-            return true;
+        if (owner & OWNER_IS_FOREIGN)
+            writers = WRITERS_FOREIGN;
+        else if (owner && owner_is_alive(owner) && !is_zombie(owner))
+            return WRITERS_ALIVE;
     }
-    return false;
+    return writers;
 }
 
 /* The sub-buffer in which a reader stopped is saved whole, since its records need their sync record. */

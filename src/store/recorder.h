@@ -35,8 +35,15 @@ void recorder_take_history(struct recorder *recorder, const struct history *hist
 void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t code);
 
 struct recorder_totals recorder_totals(const struct recorder *recorder);
-/* Whether any process that has made a traced call is still alive. */
-bool recorder_has_writers(const struct recorder *recorder);
+
+/* Of the processes that have made a traced call. */
+enum writers {
+    WRITERS_GONE,
+    WRITERS_FOREIGN, /* only some in other pid namespaces may be left, and their pids tell nothing */
+    WRITERS_ALIVE,
+};
+
+enum writers recorder_find_writers(const struct recorder *recorder);
 
 struct file_info recorder_info(const struct live_instance *instance);
 

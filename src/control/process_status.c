@@ -1,0 +1,57 @@
+#include "control/process_status.h"
+
+#include "base/io.h"
+
+#include <dirent.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* As proc_pid_stat(5) numbers them. */
+enum field {
+    FIELD_PARENT = 4,
+    FIELD_FLAGS = 9,
+    FIELD_THREADS = 20,
+    FIELD_START = 22,
+    FIELD_ENVIRONMENT_END = 51,
+};
+
+#define FLAG_KERNEL_THREAD 0x200000
+
+struct process_status process_status_of(pid_t pid)
+{
+    char path[32] = "/proc/self/stat";
+    if (pid)
+        snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    char text[2048];
+    char *at = read_short_file(path, sizeof text, text) == 0 ? strrchr(text, ')') : NULL;
+    if (!at || strlen(at) < strlen(") S"))
+        return (struct process_status){.has_ended = true};
+    char state = at[2];
+    at += strlen(") S");
+    uint64_t fields[FIELD_ENVIRONMENT_END + 1];
+    for (size_t field = FIELD_PARENT; field < COUNT_OF(fields); field++)
+        fields[field] = strtoull(at, &at, 10);
+    return (struct process_status){
+        .state = state,
+        .parent = (pid_t)fields[FIELD_PARENT],
+        .is_kernel_thread = fields[FIELD_FLAGS] & FLAG_KERNEL_THREAD,
+        .has_ended = (state == 'Z' || state == 'X') && fields[FIELD_THREADS] <= 1,
+        .start_ticks = fields[FIELD_START],
+        .has_environment = fields[FIELD_ENVIRONMENT_END] != 0,
+    };
+}
+
+bool process_is_stopped(pid_t pid)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    DIR *threads = opendir(path);
+    if (!threads)
+        return false;
+    char state = 0;
+    for (const struct dirent *entry; (!state || state == 'Z') && (entry = readdir(threads));)
+        if (entry->d_name[0] != '.')
+            state = process_status_of((pid_t)strtol(entry->d_name, NULL, 10)).state;
+    closedir(threads);
+    return state == 'T' || state == 't';
+}

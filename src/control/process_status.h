@@ -1,0 +1,22 @@
+/* What /proc/PID/stat says of a process. */
+#pragma once
+
+#include "base/base.h"
+
+#include <sys/types.h>
+
+struct process_status {
+    char state; /* as ps shows it; 0 if there is no such process */
+    pid_t parent;
+    bool is_kernel_thread;
+    bool has_ended;       /* with all of its threads, though it may not have been reaped */
+    uint64_t start_ticks; /* since boot */
+    /* False in the middle of an exec, once its main thread has ended, and if its memory may not be read. */
+    bool has_environment;
+};
+
+/* 0 stands for the caller. */
+struct process_status process_status_of(pid_t pid);
+
+/* Whether any of its threads is stopped. The main one may have ended. */
+bool process_is_stopped(pid_t pid);

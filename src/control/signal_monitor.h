@@ -1,0 +1,44 @@
+/*
+ * A child process that does nothing but report the signals that it gets. Nobody signals it by its pid, so
+ * whatever reaches it was sent to its whole process group, or to every process of a service.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+struct signal_monitor {
+    pid_t pid; /* 0 if there is none */
+    int socket;
+    uint32_t asked;
+    uint32_t answered;
+};
+
+struct signal_report {
+    int number;
+    int code;
+    pid_t sender;
+};
+
+/*
+ * The caller has blocked every signal. `command` is that of the program for which it stands. It stays in the
+ * caller's process group, unless it is to have its `own_session`.
+ */
+int signal_monitor_start(struct signal_monitor *monitor, char *const *command, bool own_session,
+                         struct error *error);
+/* Ends it, and reaps it. */
+void signal_monitor_stop(struct signal_monitor *monitor);
+
+/* Takes the next report, without waiting. A monitor that has died is stopped. */
+bool signal_monitor_read(struct signal_monitor *monitor, struct signal_report *report);
+
+/* Once `answered` has caught up with `asked`, all that it got before this call has been read. */
+void signal_monitor_ask(struct signal_monitor *monitor);
+
+/* From now on it continues the caller whenever `program` is not stopped. 0 ends that. */
+void signal_monitor_watch(struct signal_monitor *monitor, pid_t program);
+
+/* What "ftrail SIGNAL_MONITOR_FLAG" does, until its parent is gone. */
+#define SIGNAL_MONITOR_FLAG "--signal-monitor"
+void signal_monitor_serve(void);
