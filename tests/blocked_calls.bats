@@ -61,7 +61,7 @@ record_all() {
     done
     block "${TRANSFERS[@]}" is_cancelled
     # The first thread that is tried cannot be borrowed.
-    block writes_in_handler writes
+    block writes writes_in_handler
     await_blocked
     record_all
     all_end_well
@@ -106,6 +106,16 @@ stack_pointers() {
     done
     wait_until is_blocked "$pid"
     equal "$(stack_pointers)" "$before"
+    all_end_well
+}
+
+@test "a signal that the program ignores interrupts nothing, though a tracee is not spared it" {
+    block receives waits_for_event idles
+    await_blocked
+    in_background bash -c "while kill -WINCH $pid; do read -rt 0.0002 <> <(:); done"
+    for _ in 1 2 3 4 5 6; do
+        record_all
+    done
     all_end_well
 }
 

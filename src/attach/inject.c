@@ -27,6 +27,7 @@
 /* Only a helper that has died keeps the borrowed thread waiting for this long. */
 #define TAKE_BACK_PATIENCE_NS NS_PER_S
 #define RETRY_NS (500 * NS_PER_US)
+#define CHOOSY_TURNS 64
 #define POLL_NS (30 * NS_PER_US)
 #define CONTINUATION_OFFSET (PAGE_BYTES / 2)
 #define MAPPED_BYTES (PAGE_BYTES + BLOCK_BYTES)
@@ -197,6 +198,25 @@ static void *try_thread(void *context)
     return NULL;
 }
 
+/* In turn, from the leader on. But while other threads sleep, those to which no signal is addressed come
+ * first. */
+static pid_t choose_thread(const struct attempt *attempt, struct thread_ids ids, size_t turn)
+{
+    if (!ids.count)
+        return 0;
+    pid_t first = *ids.items;
+    pid_t next = ids.items[turn % ids.count];
+    if (turn >= CHOOSY_TURNS || !sleepers_mind_waking(attempt->sleepers, first))
+        return next;
+    size_t count = target_put_addressees_last(attempt->target, ids);
+    /* Of the rest, a parent is sent fewer kinds of signal than the leader. */
+    count = count ? count : ids.count - 1;
+    for (size_t i = 0; i < count; i++)
+        if (target_threads_are_alike(ids.items[(turn + i) % count], first))
+            return ids.items[(turn + i) % count];
+    return next;
+}
+
 static int try_until_done(struct attempt *attempt, struct error *error)
 {
     const struct target *target = attempt->target;
@@ -204,7 +224,7 @@ static int try_until_done(struct attempt *attempt, struct error *error)
     for (size_t turn = 0; clock_ns(CLOCK_MONOTONIC) < deadline && !interruption_is_pending();
          turn++, nap(RETRY_NS)) {
         struct thread_ids ids = target_threads(target);
-        attempt->tid = ids.count ? ids.items[turn % ids.count] : 0;
+        attempt->tid = choose_thread(attempt, ids, turn);
         free(ids.items);
         if (!attempt->tid)
             return target_refusal(target, ESRCH, error);

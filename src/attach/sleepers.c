@@ -161,6 +161,7 @@ static void look_at(struct sleepers *sleepers, const struct target *target, pid_
     if (!read_call(target, tid, &plan.call))
         return;
     plan_call(&plan);
+    sleeper->minds_waking = plan.can_restart || plan.loss;
     int cpu = plan.loss || plan.timeout_ns ? cpu_of_sleeper(target, tid) : -1;
     if (cpu < 0)
         return;
@@ -197,6 +198,14 @@ bool sleepers_await(struct sleepers *sleepers, const struct target *target, uint
         if (!sleepers->fragile || clock_ns(CLOCK_MONOTONIC) > deadline_ns || interruption_is_pending())
             return !sleepers->fragile;
     }
+}
+
+bool sleepers_mind_waking(const struct sleepers *sleepers, pid_t tid)
+{
+    for (size_t i = 0; i < sleepers->threads.count; i++)
+        if (sleepers->threads.items[i].minds_waking && sleepers->threads.items[i].tid != tid)
+            return true;
+    return false;
 }
 
 void sleepers_deinit(struct sleepers *sleepers)

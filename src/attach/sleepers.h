@@ -11,7 +11,8 @@ struct sleeper {
     /* Of a wait whose timeout the kernel would forget at a stop, by CLOCK_MONOTONIC; else 0. Never too early.
      */
     uint64_t began_ns;
-    bool is_exact; /* else it is only when the wait was first seen */
+    bool minds_waking; /* its call would end if the kernel woke it for nothing */
+    bool is_exact;     /* else it is only when the wait was first seen */
 };
 
 struct sleepers {
@@ -24,6 +25,8 @@ struct sleepers {
 void sleepers_find(struct sleepers *sleepers, const struct target *target, const pid_t *tids, size_t count);
 /* Looks at all threads until none is fragile. False if one still is at the deadline. */
 bool sleepers_await(struct sleepers *sleepers, const struct target *target, uint64_t deadline_ns);
+/* Whether, at the last look, any thread but this one minded being woken. */
+bool sleepers_mind_waking(const struct sleepers *sleepers, pid_t tid);
 void sleepers_deinit(struct sleepers *sleepers);
 
 /* For the moment before an interrupt: when the thread's wait began; 0 if it was in none, or has run since. */

@@ -8,6 +8,7 @@
 #include "attach/resume.h"
 #include "attach/x86_64/machine.h"
 #include "trail/clock.h"
+#include "trail/identity.h"
 
 #include <errno.h>
 #include <string.h>
@@ -21,6 +22,7 @@
 /* The threads wait for the slowest no longer than this at first. It doubles at each failure. */
 #define FIRST_PATIENCE_NS (8 * NS_PER_MS)
 #define LAST_PATIENCE_NS (2 * NS_PER_S)
+#define ADDRESSEE_PATIENCE_NS (500 * NS_PER_MS)
 #define LATE_POLL_NS (200 * NS_PER_US)
 #define BETWEEN_STOPS_NS (5 * NS_PER_MS)
 /* Less than the runtime waits for the edits. */
@@ -64,11 +66,14 @@ static int stop_all(struct stop *stop)
     uint64_t deadline = 0;
     for (size_t known = 0;; known = stop->tracees.count) {
         struct thread_ids ids = target_threads(stop->target);
+        /* They are seized last and released first, so that no thread that we do not hold is woken. */
+        size_t others = known ? ids.count : target_put_addressees_last(stop->target, ids);
         int failure = 0;
         for (size_t i = 0; i < ids.count && !failure; i++) {
             struct tracee tracee;
             int result =
                 is_held(stop, ids.items[i]) ? -ESRCH : tracee_seize(&tracee, stop->target, ids.items[i]);
+            tracee.is_addressee = i >= others;
             if (result == 0)
                 ARRAY_PUSH(stop->tracees, tracee);
             failure = result == -ESRCH ? 0 : result;
@@ -173,13 +178,32 @@ static void write_edits(struct stop *stop)
     stop->edits.count = (size_t)(kept - stop->edits.items);
 }
 
+static void release_stopped_threads(struct stop *stop)
+{
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + ADDRESSEE_PATIENCE_NS;
+    for (struct tracee *tracee = stop->tracees.items; tracee < stop->tracees.items + stop->tracees.count;
+         tracee++) {
+        if (!tracee->is_interrupted)
+            tracee_interrupt(tracee, stop->sleepers);
+        /* It can be released only once it has stopped, and the others must not go first. */
+        if (tracee->is_addressee && tracee->state == TRACEE_RUNNING &&
+            sleepers_mind_waking(stop->sleepers, tracee->tid) &&
+            thread_state((uint32_t)stop->target->pid, (uint32_t)tracee->tid) != 'D')
+            await_and_resume(stop, tracee, deadline);
+    }
+    for (size_t i = stop->tracees.count; i-- > 0;) {
+        struct tracee *tracee = &stop->tracees.items[i];
+        /* The stop itself has used up some of a timeout. */
+        if (tracee->has_timeout)
+            resume_call(tracee, stop->request->continuation_code, &(struct call_plan){0});
+        tracee_release(tracee);
+    }
+}
+
 /* An interrupt cannot be taken back, so each of them still needs its call resumed. None waits for another. */
 static void release_late_threads(struct stop *stop)
 {
     uint64_t start = clock_ns(CLOCK_MONOTONIC);
-    for (size_t i = 0; i < stop->tracees.count; i++)
-        if (!stop->tracees.items[i].is_interrupted)
-            tracee_interrupt(&stop->tracees.items[i], stop->sleepers);
     for (bool is_left = true; is_left;) {
         is_left = false;
         for (struct tracee *tracee = stop->tracees.items; tracee < stop->tracees.items + stop->tracees.count;
@@ -207,13 +231,7 @@ static void *stop_once(void *context)
     } else if (!stop->failure) {
         stop->failure = -ESRCH;
     }
-    for (struct tracee *tracee = stop->tracees.items; tracee < stop->tracees.items + stop->tracees.count;
-         tracee++) {
-        /* The stop itself has used up some of a timeout. */
-        if (tracee->has_timeout)
-            resume_call(tracee, stop->request->continuation_code, &(struct call_plan){0});
-        tracee_release(tracee);
-    }
+    release_stopped_threads(stop);
     release_late_threads(stop);
     return NULL;
 }

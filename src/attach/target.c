@@ -11,7 +11,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pwd.h>
+#include <sched.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #define STATUS_BYTES 8192
 #define SECCOMP_STRICT 1
@@ -54,6 +56,41 @@ struct thread_ids target_threads(const struct target *target)
     if (directory)
         closedir(directory);
     return ids;
+}
+
+size_t target_put_addressees_last(const struct target *target, struct thread_ids ids)
+{
+    size_t others = 0;
+    if (ids.count && *ids.items == target->pid) {
+        memmove(ids.items, ids.items + 1, (ids.count - 1) * sizeof *ids.items);
+        ids.items[ids.count - 1] = target->pid;
+    }
+    for (size_t i = 0; i < ids.count; i++) {
+        pid_t id = ids.items[i];
+        char children[4];
+        AUTO_FREE char *path = string_format("/proc/%d/task/%d/children", target->pid, id);
+        if (id == target->pid || (read_short_file(path, sizeof children, children) == 0 && *children))
+            continue;
+        memmove(ids.items + others + 1, ids.items + others, (i - others) * sizeof id);
+        ids.items[others++] = id;
+    }
+    return others;
+}
+
+bool target_threads_are_alike(pid_t id, pid_t model)
+{
+    static const char *const fields[] = {"Uid",         "Gid", "CapEff", "NoNewPrivs", "Seccomp_filters",
+                                         "Cpus_allowed"};
+    char ours[STATUS_BYTES];
+    char models[STATUS_BYTES];
+    bool are_alike = read_status(id, ours) == 0 && read_status(model, models) == 0 &&
+                     sched_getscheduler(id) == sched_getscheduler(model) &&
+                     getpriority(PRIO_PROCESS, (id_t)id) == getpriority(PRIO_PROCESS, (id_t)model);
+    for (size_t i = 0; are_alike && i < COUNT_OF(fields); i++) {
+        const char *text = status_text(ours, fields[i]);
+        are_alike = strncmp(text, status_text(models, fields[i]), strcspn(text, "\n") + 1) == 0;
+    }
+    return are_alike;
 }
 
 bool target_is_alive(const struct target *target)

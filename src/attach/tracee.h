@@ -19,7 +19,8 @@ struct tracee {
     pid_t tid;
     enum tracee_state state;
     bool is_interrupted;
-    bool has_timeout; /* it is about to enter a continuation with one */
+    bool is_addressee; /* see target_put_addressees_last() */
+    bool has_timeout;  /* it is about to enter a continuation with one */
     int signal;
     struct user_regs_struct registers; /* at its last stop */
     uint64_t wait_began_ns;            /* of the timed wait that it was interrupted in; else 0 */

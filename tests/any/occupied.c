@@ -36,7 +36,8 @@ TRACED void sleeps(void)
 TRACED void polls(void)
 {
     int fd = epoll_create1(0);
-    CHECK(epoll_wait(fd, &(struct epoll_event){0}, 1, 30) == 0);
+    long start = now_ms();
+    CHECK(epoll_wait(fd, &(struct epoll_event){0}, 1, 30) == 0 && now_ms() - start >= 29);
     close(fd);
 }
 

@@ -15,7 +15,7 @@
 #define DONT_WAIT 0x40
 #define COUNT_INPUT 0x541b
 
-	.section ftrail_continuation, "axR", @progbits
+	.section ftrail_continuation, "ax", @progbits
 	.globl continuation_code, continuation_after_wait, continuation_after_call, continuation_end
 	.hidden continuation_code, continuation_after_wait, continuation_after_call, continuation_end
 	.type continuation_code, @function
