@@ -1,10 +1,15 @@
 #include "runtime/prefault.h"
 
 #include "base/pages.h"
+#include "runtime/hook_stack.h"
 #include "runtime/runtime.h"
 #include "runtime/stubs.h"
+#include "runtime/thread_pool.h"
 
 #include <sys/mman.h>
+
+/* Threads take these first, and need more only while others are preempted on them. */
+#define BUSIEST_HOOK_STACKS 8
 
 static bool wanted(void)
 {
@@ -32,6 +37,9 @@ void prefault_runtime(void)
         (void)*(const volatile uint8_t *)&stub_code[at];
     pages_populate(&stub_table, sizeof stub_table);
     prefault(__ehdr_start, (uintptr_t)_end - (uintptr_t)__ehdr_start);
+    touch_and_lock(hook_stacks + (HOOK_STACK_COUNT - BUSIEST_HOOK_STACKS) * HOOK_STACK_BYTES,
+                   BUSIEST_HOOK_STACKS * HOOK_STACK_BYTES);
+    thread_pool_visit_memory(touch_and_lock);
     touch_and_lock(runtime.trail.header, TRAIL_SETTINGS_OFFSET);
     for (const struct joined_instance *instance = runtime.instances;
          instance < runtime.instances + INSTANCE_LIMIT; instance++) {

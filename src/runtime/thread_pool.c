@@ -49,6 +49,12 @@ bool thread_pool_reserve(void)
     return blocks || add_block();
 }
 
+void thread_pool_visit_memory(void (*visit)(void *start, size_t size))
+{
+    FOR_EACH_BLOCK(block)
+    visit(block, sizeof *block);
+}
+
 static struct thread *claim_free(uint32_t tid)
 {
     FOR_EACH_BLOCK(block)

@@ -5,6 +5,7 @@
 
 /* Maps the first block. */
 bool thread_pool_reserve(void);
+void thread_pool_visit_memory(void (*visit)(void *start, size_t size));
 
 /* Returns a cleared state, or NULL. It makes system calls only when every block is full. */
 struct thread *thread_pool_claim(uint32_t tid);

@@ -255,6 +255,7 @@ static const char *collector_refusal(const struct elf_file *file)
         {"_ZN2v87Isolate5EnterEv", "it holds V8" KNOWS_ITS_CODE},
         {"gHotSpotVMStructs", "it holds a Java machine" KNOWS_ITS_CODE},
         {"caml_start_program", "it is an OCaml program" KNOWS_ITS_CODE},
+        {"mono_aot_file_info", "Mono compiled it" KNOWS_ITS_CODE},
     };
     for (size_t i = 0; i < COUNT_OF(refusals); i++)
         if (elf_find_symbol(file, refusals[i][0]))
@@ -274,7 +275,15 @@ const char *functions_refusal(const struct elf_file *file)
     if (!elf_segment(file, PT_INTERP) &&
         (file->header->e_type == ET_EXEC || elf_find_symbol(file, "__libc_start_main")))
         return STATIC_REFUSAL;
-    return collector_refusal(file);
+    if (collector_refusal(file))
+        return collector_refusal(file);
+    /* Even without -fasynchronous-unwind-tables, a C compiler's start-up code and PLT have some. */
+    struct cursor rules = elf_section_bytes(file, elf_section_named(file, ".eh_frame"));
+    return elf_segment(file, PT_GNU_EH_FRAME) || cursor_u32(&rules)
+               ? NULL
+               : "it has no unwind tables, so it may come from a runtime that reads its own code; build it "
+                 "with "
+                 "-fasynchronous-unwind-tables, or with -fpatchable-function-entry=5";
 }
 
 static int collect(struct function_list *list, const struct elf_file *file, const char *path, unsigned extras)

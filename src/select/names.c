@@ -7,8 +7,13 @@
 #include <string.h>
 
 #define HAVE_DECL_BASENAME 1
-#include <libiberty/demangle.h>
 #include <libiberty/safe-ctype.h>
+
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* Fedora's */
+#endif
 
 /*
  * libiberty's two demanglers may be linked into any program, but its character table may not. This one takes

@@ -25,7 +25,9 @@ UNTRACED static void at_the_end(void)
         large[at - 1] = 1;
     sigset_t blocked;
     sigprocmask(SIG_SETMASK, NULL, &blocked);
-    printf("SIGTERM blocked: %d\n", sigismember(&blocked, SIGTERM));
+    /* Since 2.43, glibc itself leaves every signal blocked if the last thread is the main one. */
+    CHECK(gettid() == getpid() || !sigismember(&blocked, SIGTERM));
+    puts("at the end");
     leaf();
 }
 

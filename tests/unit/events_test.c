@@ -213,7 +213,8 @@ TEST(print_formats_compute_as_c_does)
 
 TEST(print_formats_mark_what_they_cannot_work_out)
 {
-    struct sample sample = {.wide = INT64_MIN, .real = 1e300, .byte = 13, .prev_comm = "12345678"};
+    struct sample sample = {
+        .wide = INT64_MIN, .real = 1e300, .byte = 13, .prev_comm = {'1', '2', '3', '4', '5', '6', '7', '8'}};
     struct event_record record = sample_record(&sample, "/tmp");
     assert_prints(
         record,

@@ -1,14 +1,24 @@
 #include "runtime/watch/holds.h"
 
 #include "runtime/events.h"
+#include "runtime/hook_stack.h"
 #include "runtime/triggers.h"
 #include "runtime/watch/watch.h"
 #include "runtime/writer.h"
 
+struct hold_change {
+    uintptr_t lock;
+    uintptr_t call_site;
+    enum hold_step step;
+};
+
+static bool holds_are_timed(void)
+{
+    return LOAD(runtime.functions.tracer) == TRACER_LOCKHOLD && LOAD_ACQUIRE(watch_sites[BUILTIN_HOLD].event);
+}
+
 static struct thread *timed_thread(void)
 {
-    if (LOAD(runtime.functions.tracer) != TRACER_LOCKHOLD || !LOAD_ACQUIRE(watch_sites[BUILTIN_HOLD].event))
-        return NULL;
     struct thread *thread = thread_current();
     return thread && thread->mode.tracer == TRACER_LOCKHOLD ? thread : NULL;
 }
@@ -19,10 +29,10 @@ static bool may_record(const struct thread *thread)
 }
 
 /* Returns its time. */
-static uint64_t record_step(struct thread *thread, uintptr_t lock, uintptr_t call_site, enum hold_step step)
+static uint64_t record_step(struct thread *thread, const struct hold_change *change)
 {
     const struct event *event = watch_sites[BUILTIN_HOLD].event;
-    struct hold_record record = {.lock = lock, .call_site = call_site, .step = step};
+    struct hold_record record = {.lock = change->lock, .call_site = change->call_site, .step = change->step};
     SIGNAL_FENCE();
     return writer_put(thread, thread->mode.instance,
                       &(struct draft){.type = DRAFT_EVENT,
@@ -37,15 +47,16 @@ static void forget(struct thread *thread, uint32_t index)
         thread->held[index] = thread->held[index + 1];
 }
 
-void hold_begin(uintptr_t lock, uintptr_t call_site, enum hold_step step)
+static void begin(void *context)
 {
+    const struct hold_change *change = context;
     struct thread *thread = timed_thread();
     if (!thread || !may_record(thread))
         return;
     /* The oldest is the likeliest to have been released unseen. */
     if (thread->held_count == HELD_LOCK_LIMIT)
         forget(thread, 0);
-    struct held_lock held = {lock, call_site, record_step(thread, lock, call_site, step)};
+    struct held_lock held = {change->lock, change->call_site, record_step(thread, change)};
     thread->held[thread->held_count++ % HELD_LOCK_LIMIT] = held;
 }
 
@@ -61,11 +72,12 @@ static void keep(const struct scene *scene, const struct thread *thread, struct 
     longest_keep(scene, &note);
 }
 
-void hold_end(uintptr_t lock, uintptr_t call_site, enum hold_step step)
+static void end(void *context)
 {
+    const struct hold_change *change = context;
     struct thread *thread = timed_thread();
     uint32_t count = thread ? (uint32_t)min_u64(thread->held_count, HELD_LOCK_LIMIT) : 0;
-    while (count && thread->held[count - 1].lock != lock)
+    while (count && thread->held[count - 1].lock != change->lock)
         count--;
     if (!count)
         return;
@@ -74,14 +86,26 @@ void hold_end(uintptr_t lock, uintptr_t call_site, enum hold_step step)
     if (!may_record(thread))
         return;
 
-    uint64_t end = record_step(thread, lock, call_site, step);
+    uint64_t now = record_step(thread, change);
     struct scene scene = scene_of(thread->mode.instance);
-    uint64_t ns = scale_by(excess_over(end, held.since), scene.settings->ns_per_tick);
+    uint64_t ns = scale_by(excess_over(now, held.since), scene.settings->ns_per_tick);
     if (longest_is_news(&scene, ns))
         keep(&scene, thread,
              (struct longest){.start = held.since,
-                              .end = end,
+                              .end = now,
                               .ns = ns,
                               .started_at = held.call_site,
-                              .ended_at = call_site});
+                              .ended_at = change->call_site});
+}
+
+void hold_begin(uintptr_t lock, uintptr_t call_site, enum hold_step step)
+{
+    if (holds_are_timed())
+        hook_call_with_room(begin, &(struct hold_change){lock, call_site, step});
+}
+
+void hold_end(uintptr_t lock, uintptr_t call_site, enum hold_step step)
+{
+    if (holds_are_timed())
+        hook_call_with_room(end, &(struct hold_change){lock, call_site, step});
 }

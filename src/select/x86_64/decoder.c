@@ -10,14 +10,26 @@ _Static_assert(sizeof(ZydisDecoder) <= sizeof((struct decoder *)NULL)->state, "Z
 
 #define ZYDIS_FUNCTION(decoder, name) ((__typeof__(name) *)private_library_find(&(decoder)->zydis, #name))
 
+#ifdef HAVE_ZYDIS_3
+#define DECODE_FUNCTION "ZydisDecoderDecodeBuffer"
+#define CALL_DECODE(function, state, ...)                                                                    \
+    ((__typeof__(ZydisDecoderDecodeBuffer) *)(function))(state, __VA_ARGS__)
+#define STACK_WIDTH ZYDIS_ADDRESS_WIDTH_64
+#else
+#define DECODE_FUNCTION "ZydisDecoderDecodeInstruction"
+#define CALL_DECODE(function, state, ...)                                                                    \
+    ((__typeof__(ZydisDecoderDecodeInstruction) *)(function))(state, NULL, __VA_ARGS__)
+#define STACK_WIDTH ZYDIS_STACK_WIDTH_64
+#endif
+
 static bool start(struct decoder *decoder)
 {
     __typeof__(ZydisDecoderInit) *init = ZYDIS_FUNCTION(decoder, ZydisDecoderInit);
     __typeof__(ZydisDecoderEnableMode) *enable = ZYDIS_FUNCTION(decoder, ZydisDecoderEnableMode);
     ZydisDecoder *state = (ZydisDecoder *)decoder->state;
-    decoder->decode = private_library_find(&decoder->zydis, "ZydisDecoderDecodeInstruction");
+    decoder->decode = private_library_find(&decoder->zydis, DECODE_FUNCTION);
     return init && enable && decoder->decode &&
-           ZYAN_SUCCESS(init(state, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64)) &&
+           ZYAN_SUCCESS(init(state, ZYDIS_MACHINE_MODE_LONG_64, STACK_WIDTH)) &&
            ZYAN_SUCCESS(enable(state, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE));
 }
 
@@ -29,7 +41,7 @@ bool decoder_open(struct decoder *decoder)
     for (size_t i = 0; i < COUNT_OF(directories); i++) {
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%s/libZydis.so.%d.%d", directories[i],
-                 ZYDIS_VERSION_MAJOR(ZYDIS_VERSION), ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
+                 (int)ZYDIS_VERSION_MAJOR(ZYDIS_VERSION), (int)ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
         if (private_library_open(&decoder->zydis, path) && start(decoder))
             return true;
         decoder_close(decoder);
@@ -119,7 +131,7 @@ static void describe_memory(const ZydisDecodedInstruction *decoded, uint64_t end
         RSP = 4,
         RBP = 5,
     };
-    const ZydisDecodedInstructionRaw *raw = &decoded->raw;
+    const __typeof__(decoded->raw) *raw = &decoded->raw;
     uint8_t base = raw->modrm.rm == HAS_INDEX_BYTE ? raw->sib.base : raw->modrm.rm;
     instruction->displacement = (int32_t)raw->disp.value;
     instruction->takes_address = decoded->mnemonic == ZYDIS_MNEMONIC_LEA;
@@ -143,9 +155,10 @@ bool decode(const struct decoder *decoder, struct cursor code, uint64_t address,
 {
     ZydisDecodedInstruction decoded;
     if (!cursor_left(&code) ||
-        !ZYAN_SUCCESS(decoder->decode(decoder->state, NULL, code.at, cursor_left(&code), &decoded)))
+        !ZYAN_SUCCESS(CALL_DECODE(decoder->decode, (const ZydisDecoder *)decoder->state, code.at,
+                                  cursor_left(&code), &decoded)))
         return false;
-    const ZydisDecodedInstructionRaw *raw = &decoded.raw;
+    const __typeof__(decoded.raw) *raw = &decoded.raw;
     uint64_t end = address + decoded.length;
     *instruction = (struct instruction){.length = decoded.length,
                                         .flow = flow_of(&decoded),

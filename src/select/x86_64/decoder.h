@@ -34,7 +34,7 @@ struct instruction {
 
 struct decoder {
     struct private_library zydis;
-    uint32_t (*decode)(const void *state, void *context, const void *bytes, size_t size, void *instruction);
+    void *decode; /* Zydis's function, whose type depends on its version */
     _Alignas(8) uint8_t state[64];
 };
 
