@@ -8,6 +8,7 @@ object=${1%.a}.o
 trap 'rm -f "$object"' EXIT
 read -ra compiler <<<"$CC"
 "${compiler[@]}" -r -nostdlib "${@:3}" -l:libiberty.a -o "$object"
-objcopy --wildcard --keep-global-symbols="$2" "$object"
+# The renaming does what src/runtime/variables.ld does for the shared runtime.
+objcopy --rename-section .bss=.data.zeros,alloc,load,contents,data --wildcard --keep-global-symbols="$2" "$object"
 rm -f "$1"
 ar rcsD "$1" "$object"

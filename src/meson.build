@@ -36,9 +36,12 @@ runtime_arguments = own_arguments + [
   '-ftls-model=initial-exec',
 ] + cc.get_supported_arguments('-fno-tree-loop-distribute-patterns', '-fno-non-call-exceptions')
 
-runtime_exports = files('runtime/exports.map')
+runtime_exports = files('runtime/exports.map', 'runtime/variables.ld')
 runtime_link_arguments = [
   '-Wl,--version-script=' + meson.current_source_dir() / 'runtime/exports.map',
+  # Of the linkers, only GNU's is sure to take a script that adds to its own.
+  '-fuse-ld=bfd',
+  '-Wl,-T,' + meson.current_source_dir() / 'runtime/variables.ld',
   '-Wl,-z,now,-z,nodelete,-z,noexecstack,-Bsymbolic-functions,--exclude-libs,ALL',
 ]
 # Older loaders must be able to relocate it: see attach/preload/unversion.c.

@@ -153,7 +153,7 @@ static int call_with_copy(const struct exec_call *call, const struct exec_plan *
 
 static int call_as_planned(const struct exec_call *call, const struct exec_plan *plan)
 {
-    struct span list = span_of(plan->entry.length ? plan->list : "");
+    struct span list = span_of(plan->list && plan->entry.length ? plan->list : "");
     char variable[sizeof PRELOAD_PREFIX + list.length + PRELOAD_GROWTH];
     memcpy(variable, PRELOAD_PREFIX, sizeof PRELOAD_PREFIX);
     char *value = variable + strlen(PRELOAD_PREFIX);
@@ -287,7 +287,7 @@ static void *start_shell(enum wrapped function)
     struct exec_plan plan = plan_for_environment(environ);
     count_lost(&plan, 1);
     bool is_confined = LOAD(runtime.confined);
-    if (plan.entry.length && (is_confined || !preload_is_readable(plan.entry, PRELOAD_NATIVE))) {
+    if (plan.list && plan.entry.length && (is_confined || !preload_is_readable(plan.entry, PRELOAD_NATIVE))) {
         preload_rewrite(span_of(plan.list), plan.entry, NULL, plan.list);
         give_reason("/bin/sh", is_confined ? UNTRACED_NO_REASON : UNTRACED_NO_RUNTIME);
     }

@@ -28,12 +28,8 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/rseq.h>
 #include <sys/stat.h>
-
-#define USUAL_STACK_BYTES (8 * MB)
-#define LARGEST_STACK_BYTES (1024 * MB)
 
 struct runtime runtime;
 static bool watches_forks;
@@ -81,15 +77,6 @@ static void read_header(void)
     }
 }
 
-static void measure_stacks(void)
-{
-    struct rlimit limit = {0};
-    bool limited =
-        SYSTEM_CALL(SYS_prlimit64, 0, RLIMIT_STACK, 0, (long)&limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-    runtime.stack_reach = limited ? min_u64(limit.rlim_cur, LARGEST_STACK_BYTES) : USUAL_STACK_BYTES;
-    runtime.main_stack_top = getauxval(AT_RANDOM);
-}
-
 static bool is_in_program(void)
 {
     return getauxval(AT_ENTRY) - (uintptr_t)__ehdr_start < (size_t)(_end - __ehdr_start);
@@ -124,6 +111,10 @@ static int join_under_lock(const char *path, bool is_attached)
         trail_note_refusal(fd);
     if (result < 0)
         return result;
+    if (!process_reserve()) {
+        trail_unmap(&trail);
+        return -ENOMEM;
+    }
     fstat(fd, &joined_file);
     snprintf(joined_path, sizeof joined_path, "%s", path);
     runtime.trail = trail;
@@ -136,7 +127,7 @@ static int join_under_lock(const char *path, bool is_attached)
         leave_trail();
         return -ENOMEM;
     }
-    measure_stacks();
+    runtime.main_stack_top = getauxval(AT_RANDOM);
     runtime.restorer = runtime.restorer ? runtime.restorer : signal_find_restorer();
     process_init();
     STORE_RELEASE(runtime.joined, true);
@@ -222,7 +213,9 @@ static enum untraced_reason make_room(int fd)
     struct trail trail;
     if (trail_map(&trail, fd) < 0)
         return UNTRACED_ADDRESS_SPACE;
-    footprint.bytes[LIMIT_ADDRESS_SPACE] += TRAIL_CATALOG_OFFSET + limits_ring_bytes(&trail);
+    footprint.bytes[LIMIT_ADDRESS_SPACE] +=
+        PROCESS_RESERVE_BYTES + TRAIL_CATALOG_OFFSET + limits_ring_bytes(&trail);
+    footprint.bytes[LIMIT_DATA] += PROCESS_RESERVE_BYTES;
     trail_unmap(&trail);
     enum untraced_reason refusal = limits_check(runtime_padding(), footprint, can_pad_limits());
     if (!refusal && can_pad_limits())

@@ -13,6 +13,7 @@
 #include <errno.h>
 #include <linux/fcntl.h>
 #include <linux/mman.h>
+#include <stdarg.h>
 
 void *memcpy(void *restrict to, const void *restrict from, size_t size)
 {
@@ -157,7 +158,7 @@ static long count_mapping(long result, size_t old_size, size_t new_size)
     return result;
 }
 
-/* The runtime uses MAP_FIXED only over its own mappings. */
+/* The runtime uses MAP_FIXED and MREMAP_FIXED only over its own mappings. */
 void *mmap64(void *hint, size_t size, int protection, int flags, int fd, long offset)
 {
     return (void *)count_mapping((long)map_unlocked(hint, size, protection, flags, fd, offset),
@@ -166,8 +167,13 @@ void *mmap64(void *hint, size_t size, int protection, int flags, int fd, long of
 
 void *mremap(void *start, size_t size, size_t new_size, int flags, ...)
 {
-    return (void *)count_mapping(CALL(SYS_mremap, (long)start, (long)size, (long)new_size, flags), size,
-                                 new_size);
+    va_list list;
+    va_start(list, flags);
+    void *place = flags & MREMAP_FIXED ? va_arg(list, void *) : NULL;
+    va_end(list);
+    return (void *)count_mapping(
+        CALL(SYS_mremap, (long)start, (long)size, (long)new_size, flags, (long)place), size,
+        place ? 0 : new_size);
 }
 
 int munmap(void *start, size_t size)

@@ -26,12 +26,11 @@ const char *untraced_explain(enum untraced_reason reason)
     static const char *const sentences[UNTRACED_REASON_COUNT] = {
         [UNTRACED_NO_REASON] = "",
         [UNTRACED_OTHER_LIBC] = "its libc is musl, or another that is not glibc; build it with glibc",
-        [UNTRACED_OLD_GLIBC] = "its glibc is older than the runtime needs (2.35 at least); run it with the "
-                               "glibc that ftrail was built with",
+        [UNTRACED_OLD_GLIBC] = "its glibc is older than the runtime needs; run it with ftrail's glibc",
         [UNTRACED_32_BIT] = "it is not an x86-64 program, but a 32-bit one",
         [UNTRACED_OTHER_CPU] = "it is not an x86-64 program",
-        [UNTRACED_NO_RUNTIME] = "it cannot open libftrail.so from its root, or as its user; install ftrail "
-                                "where it can",
+        [UNTRACED_NO_RUNTIME] =
+            "it cannot open libftrail.so, from its root or as its user; install ftrail there",
         [UNTRACED_NO_TRAIL] = "it cannot open the trail from its root; mount $FTRAIL_DIR there",
         [UNTRACED_ADDRESS_SPACE] = "the limit on address space (ulimit -v) leaves no room for ftrail",
         [UNTRACED_DATA] = "the limit on data (ulimit -d) leaves no room for ftrail",
