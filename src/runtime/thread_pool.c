@@ -51,16 +51,16 @@ bool thread_pool_reserve(void)
 
 void thread_pool_visit_memory(void (*visit)(void *start, size_t size))
 {
-    FOR_EACH_BLOCK(block)
-    visit(block, sizeof *block);
+    FOR_EACH_BLOCK (block)
+        visit(block, sizeof *block);
 }
 
 static struct thread *claim_free(uint32_t tid)
 {
-    FOR_EACH_BLOCK(block)
-    for (size_t i = 0; i < BLOCK_THREADS; i++)
-        if (!LOAD(block->owners[i]) && REPLACE_IF(block->owners[i], 0, tid))
-            return &block->items[i].thread;
+    FOR_EACH_BLOCK (block)
+        for (size_t i = 0; i < BLOCK_THREADS; i++)
+            if (!LOAD(block->owners[i]) && REPLACE_IF(block->owners[i], 0, tid))
+                return &block->items[i].thread;
     return NULL;
 }
 
@@ -68,8 +68,7 @@ static struct thread *claim_free(uint32_t tid)
 static bool free_those_of_the_dead(void)
 {
     size_t freed = 0;
-    FOR_EACH_BLOCK(block)
-    {
+    FOR_EACH_BLOCK (block) {
         for (size_t i = 0; i < BLOCK_THREADS; i++) {
             uint32_t owner = LOAD(block->owners[i]);
             freed += owner && SYSTEM_CALL(SYS_tgkill, LOAD(process.pid), owner, 0) == -ESRCH &&
@@ -93,8 +92,7 @@ struct thread *thread_pool_claim(uint32_t tid)
 
 static void set_owner(const struct thread *thread, uint32_t tid)
 {
-    FOR_EACH_BLOCK(block)
-    {
+    FOR_EACH_BLOCK (block) {
         size_t index = ((uintptr_t)thread - (uintptr_t)block->items) / sizeof *block->items;
         if (index < BLOCK_THREADS)
             STORE_RELEASE(block->owners[index], tid);
@@ -108,10 +106,10 @@ void thread_pool_release(struct thread *thread)
 
 void thread_pool_after_fork(struct thread *survivor, uint32_t tid)
 {
-    FOR_EACH_BLOCK(block)
-    for (size_t i = 0; i < BLOCK_THREADS; i++)
-        if (block->owners[i] && &block->items[i].thread != survivor)
-            block->owners[i] = 0;
+    FOR_EACH_BLOCK (block)
+        for (size_t i = 0; i < BLOCK_THREADS; i++)
+            if (block->owners[i] && &block->items[i].thread != survivor)
+                block->owners[i] = 0;
     if (survivor)
         set_owner(survivor, tid);
 }
