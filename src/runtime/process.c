@@ -165,7 +165,6 @@ bool process_reserve(void)
 
 void process_init(void)
 {
-    process_reserve();
     /* Every kernel with rseq has this; older ones rely on the fork handler. */
     madvise(&process, PAGE_BYTES, MADV_WIPEONFORK);
     madvise(&process.is_born, PAGE_BYTES, MADV_WIPEONFORK);

@@ -81,7 +81,6 @@ struct runtime {
     bool is_in_program; /* it was linked from libftrail.a */
     bool changeable;    /* the trail's settings can change */
     struct trail trail; /* its catalog is touched only under the runtime's lock */
-    size_t stack_reach; /* how far below its top a thread's own stack may go */
     uintptr_t main_stack_top;
 
     /* Changed under the runtime's lock. Hooks read them without it. */
