@@ -78,6 +78,7 @@ struct live_trace *live_trace_create(const struct live_instance *instance, enum 
     trace->info = recorder_info(instance);
     ARRAY_RESERVE(trace->streams, bank->streams);
     trace->streams.count = bank->streams;
+    untraced_publish(&instance->live->trail);
     live->catalog_bytes = symbols_load(&trace->symbols, &instance->live->trail);
     timeline_add(&trace->timeline, bank->place.created);
     live_trace_keep_time(live);

@@ -96,6 +96,7 @@ int hwlat_source_run(struct live_instance *instance, uint32_t serial, struct err
                                     &instance->head->on};
     struct hwlat *hwlat;
     int result = hwlat_start(&request, &hwlat, error);
+    STORE_RELEASE(state->has_started, result == 0);
     while (result == 0 && LOAD(state->serial) == serial && !live_is_orphaned(instance->live))
         futex_wait(&state->serial, serial, TRAIL_CHECK_NS);
     if (result == 0)

@@ -133,6 +133,7 @@ static bool save_catalog_entry(struct recorder *recorder, struct cursor *entries
 
 static void save_catalog(struct recorder *recorder)
 {
+    untraced_publish(recorder->trail);
     struct cursor all = trail_catalog(recorder->trail);
     /* An entry that is still unfinished goes back on the list, at or before its old place. */
     size_t waiting = recorder->unfinished.count;
