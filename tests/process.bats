@@ -129,6 +129,22 @@ has_children() {
     equal "$(heard 1)" 1
 }
 
+@test "after SIGSTOP to the group, SIGCONT to the recorder alone continues the program" {
+    listen setsid ftrail record listener
+    kill -STOP -- "-$first"
+    wait_until is_stopped "$program"
+    wait_until is_stopped "$first"
+    kill -CONT "$first"
+    wait_until has_heard 1
+    kill -TERM -- "-$first"
+    equal "$(heard 2)" "18 15"
+}
+
+@test "as the first process of a pid namespace, the recorder reaps orphans and exits with 128+N" {
+    unshare -rpf true 2>/dev/null || skip "needs pid namespaces"
+    run -143 unshare -rpf --mount-proc ftrail record sh -c '(true & echo $! >pid); while [ -e "/proc/$(cat pid)" ]; do sleep 0.02; done; kill $$'
+}
+
 @test "a parent sees the signal that killed the program, after the recording is whole, and no core of ftrail's" {
     ulimit -c "$(ulimit -Hc)"
     local number

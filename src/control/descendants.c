@@ -4,45 +4,29 @@
 #include "base/io.h"
 #include "base/memory.h"
 #include "control/process_status.h"
+#include "trail/identity.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
 
 #define MOST_PASSES 16
 
-/* Whether one of the parts of /proc/PID/FILE is `wanted`, or with `anywhere`, holds it. */
-static bool file_has(pid_t pid, const char *file, char separator, const char *wanted, bool anywhere)
+static bool has_variable(pid_t pid, const char *name, const char *value)
 {
-    AUTO_FREE char *path = string_format("/proc/%d/%s", pid, file);
+    AUTO_FREE char *path = string_format("/proc/%d/environ", pid);
     FILE *stream = fopen(path, "re");
     if (!stream)
         return false;
-    AUTO_FREE char *part = NULL;
+    AUTO_FREE char *wanted = string_format("%s=%s", name, value);
+    AUTO_FREE char *setting = NULL;
     bool found = false;
-    for (size_t room = 0; !found && getdelim(&part, &room, separator, stream) > 0;)
-        found = anywhere ? strstr(part, wanted) != NULL : strcmp(part, wanted) == 0;
+    for (size_t room = 0; !found && getdelim(&setting, &room, '\0', stream) > 0;)
+        found = strcmp(setting, wanted) == 0;
     fclose(stream);
     return found;
-}
-
-static bool has_variable(pid_t pid, const char *name, const char *value)
-{
-    AUTO_FREE char *setting = string_format("%s=%s", name, value);
-    return file_has(pid, "environ", '\0', setting, false);
-}
-
-static bool maps_trail(const struct live_trail *live, pid_t pid)
-{
-    struct stat trail;
-    if (fstat(live->fd, &trail) < 0)
-        return false;
-    AUTO_FREE char *identity =
-        string_format(" %02x:%02x %ju ", major(trail.st_dev), minor(trail.st_dev), (uintmax_t)trail.st_ino);
-    return file_has(pid, "maps", '\n', identity, true);
 }
 
 /* Readers and sources map the trail too. */
@@ -56,11 +40,18 @@ static bool is_ftrail(pid_t pid)
 }
 
 /* A daemon that sets its title overwrites its environment, but it keeps its mappings. */
+static enum presence look_into(const struct live_trail *live, pid_t pid)
+{
+    if (has_variable(pid, TRAIL_NAME_VARIABLE, live->name) &&
+        has_variable(pid, TRAIL_DIRECTORY_VARIABLE, live->directory))
+        return PRESENCE_CERTAIN;
+    int maps = is_ftrail(pid) ? 0 : process_maps_trail((uint32_t)pid, live);
+    return maps > 0 ? PRESENCE_CERTAIN : maps == -EXDEV ? PRESENCE_POSSIBLE : PRESENCE_NONE;
+}
+
 bool descendants_include(const struct live_trail *live, pid_t pid)
 {
-    return (has_variable(pid, TRAIL_NAME_VARIABLE, live->name) &&
-            has_variable(pid, TRAIL_DIRECTORY_VARIABLE, live->directory)) ||
-           (!is_ftrail(pid) && maps_trail(live, pid));
+    return look_into(live, pid) == PRESENCE_CERTAIN;
 }
 
 struct search {
@@ -79,8 +70,9 @@ static bool examine(struct search *search, pid_t pid)
         return true;
     /* An exec hides both signs for a moment, and may fall between the reads, so it is asked twice. */
     for (int tries = 0; tries < 2; tries++) {
-        if (descendants_include(search->live, pid)) {
-            search->presence = PRESENCE_CERTAIN;
+        enum presence presence = look_into(search->live, pid);
+        if (presence != PRESENCE_NONE) {
+            search->presence = presence;
             return true;
         }
         struct process_status after = process_status_of(pid);

@@ -334,18 +334,20 @@ static void dispatch(struct relay *relay)
 
 static void reap(struct relay *relay)
 {
+    /* Other children are their starters' to wait for. The first process of a pid namespace also gets orphans.
+     */
+    pid_t wanted = getpid() == 1 ? -1 : relay->program;
     int status;
     for (pid_t pid;
-         !relay->has_ended && (pid = waitpid(-1, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+         !relay->has_ended && (pid = waitpid(wanted, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
         if (pid == relay->program) {
             relay->stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
             relay->has_ended = WIFEXITED(status) || WIFSIGNALED(status);
             relay->outcome.status = status;
-        } else if (WIFSTOPPED(status) &&
-                   (pid == relay->monitors[IN_GROUP].pid || pid == relay->monitors[OUTSIDE].pid)) {
-            kill(pid, SIGCONT);
         }
     }
+    for (enum monitor_place place = 0; place < MONITOR_PLACES; place++)
+        signal_monitor_keep_running(&relay->monitors[place]);
 }
 
 /* Whether `from` had the terminal, and `to` has it now. */

@@ -15,7 +15,7 @@ void relay_block_signals(void);
 
 /* Call it just before the program is forked, with the signals blocked. `command` must outlive it. */
 int relay_create(char *const *command, struct relay **relay, struct error *error);
-/* Starts relaying, on a thread that reaps every child of this process until the program has ended. */
+/* Starts relaying, on a thread that also reaps the program. */
 void relay_follow(struct relay *relay, pid_t program);
 
 /* Becomes readable when the program has ended. */

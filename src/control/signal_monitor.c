@@ -97,6 +97,13 @@ void signal_monitor_stop(struct signal_monitor *monitor)
     *monitor = (struct signal_monitor){0};
 }
 
+void signal_monitor_keep_running(const struct signal_monitor *monitor)
+{
+    siginfo_t info = {0};
+    if (monitor->pid && waitid(P_PID, (id_t)monitor->pid, &info, WSTOPPED | WNOHANG) == 0 && info.si_pid)
+        kill(monitor->pid, SIGCONT);
+}
+
 bool signal_monitor_read(struct signal_monitor *monitor, struct signal_report *report)
 {
     while (monitor->pid) {

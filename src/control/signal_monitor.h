@@ -30,6 +30,9 @@ int signal_monitor_start(struct signal_monitor *monitor, char *const *command, b
 /* Ends it, and reaps it. */
 void signal_monitor_stop(struct signal_monitor *monitor);
 
+/* Continues it, if a SIGSTOP to the group has stopped it. */
+void signal_monitor_keep_running(const struct signal_monitor *monitor);
+
 /* Takes the next report, without waiting. A monitor that has died is stopped. */
 bool signal_monitor_read(struct signal_monitor *monitor, struct signal_report *report);
 

@@ -11,6 +11,8 @@ int main(void)
 {
     pid_t first = getpid();
     CHECK(daemon(1, 1) == 0);
+    /* It must not outlive a test that has failed. */
+    alarm(240);
     for (char **variable = environ; *variable; variable++)
         memset(*variable, 0, strlen(*variable));
     in_daemon();
