@@ -1,14 +1,14 @@
 #include "base/io.h"
 #include "cli/cli.h"
 #include "control/access.h"
+#include "control/inheritance.h"
+#include "control/relay.h"
 #include "mount/disguise.h"
 #include "mount/server.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/signalfd.h>
-#include <sys/wait.h>
 
 static _Noreturn void become_command(char *const *arguments, const struct live_trail *live,
                                      const sigset_t *mask)
@@ -18,6 +18,7 @@ static _Noreturn void become_command(char *const *arguments, const struct live_t
         _exit(fail_with(STATUS_FAILED, &error));
     setenv(TRAIL_NAME_VARIABLE, live->name, true);
     setenv(TRAIL_DIRECTORY_VARIABLE, live->directory, true);
+    inheritance_give();
     sigprocmask(SIG_SETMASK, mask, NULL);
     execvp(arguments[0], arguments);
     int failure = errno;
@@ -25,24 +26,32 @@ static _Noreturn void become_command(char *const *arguments, const struct live_t
     _exit(status_for_launch(-failure));
 }
 
-/* The terminal's own signals reach the command without help. */
-static int serve_until_it_ends(struct server *server, pid_t child, const sigset_t *held)
+/* Takes over `server`. */
+static int serve_command(struct server *server, char *const *arguments, const struct live_trail *live)
 {
-    AUTO_CLOSE int signals = signalfd(-1, held, SFD_CLOEXEC);
-    int status = 0;
-    while (waitpid(child, &status, WNOHANG) == 0) {
-        if (server && !server_run(server, signals)) {
-            server_destroy(server);
-            server = NULL;
-        }
-        struct signalfd_siginfo info;
-        if (read(signals, &info, sizeof info) == sizeof info && info.ssi_signo != SIGCHLD &&
-            (info.ssi_code != SI_KERNEL || info.ssi_signo == SIGHUP))
-            kill(child, (int)info.ssi_signo);
-    }
-    if (server)
+    sigset_t before;
+    sigprocmask(SIG_SETMASK, NULL, &before);
+    relay_block_signals();
+    inheritance_take();
+    struct error error;
+    struct relay *relay;
+    if (relay_create(arguments, &relay, &error) < 0) {
         server_destroy(server);
-    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+        return fail_with(STATUS_FAILED, &error);
+    }
+    pid_t child = fork();
+    if (child == 0)
+        become_command(arguments, live, &before);
+    if (child > 0) {
+        inheritance_close_descriptors();
+        relay_follow(relay, child);
+        server_run(server, relay_end_fd(relay));
+    } else {
+        say("cannot start the command: %s", strerror(errno));
+    }
+    server_destroy(server);
+    int status = relay_finish(relay).status;
+    return child < 0 ? STATUS_FAILED : relay_end_like(status);
 }
 
 static int run(int argc, char **argv)
@@ -58,24 +67,9 @@ static int run(int argc, char **argv)
         server_create(&live, TRACING_DIRECTORY, true, &server, &error) < 0)
         return fail_with(STATUS_FAILED, &error);
 
-    static const int signals[] = {SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP};
-    sigset_t held;
-    sigset_t before;
-    sigemptyset(&held);
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        sigaddset(&held, signals[i]);
-    sigprocmask(SIG_BLOCK, &held, &before);
-    signal(SIGCHLD, SIG_DFL);
     if (optind == argc && isatty(STDERR_FILENO))
         say("in this shell, " TRACING_DIRECTORY " is the live trail '%s'; 'exit' leaves it", live.name);
-    pid_t child = fork();
-    if (child == 0)
-        become_command(optind < argc ? argv + optind : plain, &live, &before);
-    if (child > 0)
-        return serve_until_it_ends(server, child, &held);
-    say("cannot start the command: %s", strerror(errno));
-    server_destroy(server);
-    return STATUS_FAILED;
+    return serve_command(server, optind < argc ? argv + optind : plain, &live);
 }
 
 const struct command shell_command = {
