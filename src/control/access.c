@@ -2,7 +2,6 @@
 
 #include "attach/attach.h"
 #include "base/text.h"
-#include "control/counting.h"
 #include "control/handlers.h"
 #include "control/pipe.h"
 #include "control/source.h"
@@ -202,7 +201,7 @@ static int reset_top(struct control *top, struct error *error)
     settings->bank_set = top->before->bank_set;
     settings->triggers_named = top->before->triggers_named;
     settings->events[LISTENER_COUNTERS] = top->before->events[LISTENER_COUNTERS];
-    if (!counting_owner(top->live))
+    if (!live_is_claimed(top->live, TOP_INSTANCE, CLAIM_COUNTERS))
         settings->events[LISTENER_COUNTERS].enabled[0] = '\0';
     settings->buffer_kb = live_default_kb(top->live, TRAIL_CHANGEABLE, top->before->buffer_kb, 1);
     top->effects = (struct effects){.switches = true,

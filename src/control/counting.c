@@ -1,7 +1,6 @@
 #include "control/counting.h"
 #include "select/glob.h"
 #include "trail/feed.h"
-#include "trail/identity.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,12 +13,6 @@ int counting_prepare(struct live_trail *live, struct error *error)
     return failure ? live_fail_for_room(live, -failure, COUNTER_ROWS * sizeof(counter_row), error) : 0;
 }
 
-uint32_t counting_owner(const struct live_trail *live)
-{
-    uint32_t pid = LOAD(live->trail.header->counting_pid);
-    return pid && owner_is_alive(pid) && process_maps_trail(pid, live) != 0 ? pid : 0;
-}
-
 static int set_rules(struct live_trail *live, const struct event_rules *rules,
                      void (*warn)(const char *sentence), struct error *error)
 {
@@ -30,7 +23,7 @@ static int set_rules(struct live_trail *live, const struct event_rules *rules,
     uint32_t *owner = &live->trail.header->counting_pid;
     control.warn = warn;
     control.settings->events[LISTENER_COUNTERS] = *rules;
-    if (*owner != (uint32_t)getpid() && counting_owner(live))
+    if (!live_claim(live, TOP_INSTANCE, CLAIM_COUNTERS, ALL_CPUS))
         result = FAIL(error, EBUSY, "process %u is counting in live trail '%s'; wait until it has ended",
                       *owner, live->name);
     if (result == 0 && (result = control_commit(&control, error)) == 0)

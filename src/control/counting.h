@@ -6,11 +6,9 @@
 /* Gives the trail's counters their memory. Call it before any event is on for LISTENER_COUNTERS. */
 int counting_prepare(struct live_trail *live, struct error *error);
 
-/* Makes a live trail's processes count by `rules`. -EBUSY if someone else is counting there. */
+/* Makes a live trail's processes count by `rules`. -EBUSY if another holds CLAIM_COUNTERS. */
 int counting_start(struct live_trail *live, const struct event_rules *rules,
                    void (*warn)(const char *sentence), struct error *error);
-/* The pid of the command that is counting; 0 if it has ended, or its pid is another process's now. */
-uint32_t counting_owner(const struct live_trail *live);
 void counting_stop(struct live_trail *live);
 
 /* Each id's count so far. */

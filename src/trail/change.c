@@ -74,7 +74,7 @@ void live_await_closing(const struct live_trail *live)
 
 bool live_shares_pids(const struct live_trail *live)
 {
-    return live->trail.header->pid_namespace == trail_pid_namespace();
+    return !live->is_foreign;
 }
 
 /* From another pid namespace, nothing can be told of the trail's pids. */

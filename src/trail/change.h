@@ -13,6 +13,7 @@ enum claim {
     CLAIM_PIPE,
     CLAIM_HWLAT,
     CLAIM_FEED,
+    CLAIM_COUNTERS, /* by "ftrail stat -a"; its pid in the header is only for messages */
     CLAIM_COUNT,
 };
 
