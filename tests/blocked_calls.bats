@@ -88,8 +88,8 @@ record_all() {
     all_end_well
 }
 
-stack_pointers() {
-    cut -d' ' -f8 "/proc/$pid"/task/"$pid"/syscall
+stack_pointer() {
+    cut -d' ' -f8 "/proc/$pid/syscall"
 }
 
 @test "calls outlast many stops, and commands that are killed during them" {
@@ -98,14 +98,14 @@ stack_pointers() {
     record_all
     wait_until is_blocked "$pid"
     local round before
-    before=$(stack_pointers)
+    before=$(stack_pointer)
     for ((round = 0; round < $(scaled 30 600); round++)); do
         # It kills the command's whole process group.
         timeout -s KILL "$((2 + round * 7 % 60))e-3" ftrail attach -p function_graph -b 64 "$pid" 2>/dev/null || true
         ftrail detach "$pid" 2>/dev/null || true
     done
     wait_until is_blocked "$pid"
-    equal "$(stack_pointers)" "$before"
+    equal "$(stack_pointer)" "$before"
     all_end_well
 }
 

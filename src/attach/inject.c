@@ -33,11 +33,11 @@
 #define MAPPED_BYTES (PAGE_BYTES + BLOCK_BYTES)
 
 struct attempt {
+    struct machine_state state;
     const struct target *target;
     struct judge *judge;
     struct bootstrap_block block;
     struct injection *injection;
-    struct machine_state state;
     struct sleepers *sleepers;
     uintptr_t frame; /* the signal frame that holds `state` */
     uintptr_t pages;

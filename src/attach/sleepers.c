@@ -173,9 +173,11 @@ static void look_at(struct sleepers *sleepers, const struct target *target, pid_
         /* Without a count of runs, no wait can be told from the next. */
         sleeper->is_exact = began_ns || !is_new || !sleeper->runs;
     }
-    bool is_fresh = sleeper->is_exact && clock_ns(CLOCK_MONOTONIC) - sleeper->began_ns < FRESH_NS;
-    if (plan.loss == LOSES_RESULT || (plan.loss && !is_fresh) ||
-        (!sleeper->is_exact && plan.timeout_ns < SHORT_TIMEOUT_NS)) {
+    uint64_t age_ns = clock_ns(CLOCK_MONOTONIC) - sleeper->began_ns;
+    bool is_fresh = sleeper->is_exact && age_ns < FRESH_NS;
+    /* A terminal's timeout may not be running yet. */
+    bool ends_soon = plan.timeout_ns < SHORT_TIMEOUT_NS && age_ns < plan.timeout_ns;
+    if (plan.loss == LOSES_RESULT || (plan.loss && !is_fresh) || (!sleeper->is_exact && ends_soon)) {
         sleepers->fragile = tid;
         sleepers->fragile_call = plan.call.number;
     }

@@ -128,7 +128,7 @@ static void plan_terminal_read(struct call_plan *plan, const struct transfer *tr
     if (wanted > 1 && transfer->vectors)
         plan->loss = LOSES_RESULT;
     /* With VMIN, the timeout runs only once a byte has come. */
-    plan->timeout_ns = file->receive_timeout_ns;
+    plan->timeout_ns = wanted > 1 ? file->receive_timeout_ns : 0;
     if (plan->loss || !plan->frame.done || plan->frame.done >= wanted)
         return;
     /* Without VTIME, poll() would wait for VMIN more bytes. */

@@ -216,13 +216,13 @@ static void is_cancelled(void)
 static void write_in_handler(int number)
 {
     (void)number;
-    writes(); // NOLINT(bugprone-signal-handler): raise() calls it
+    writes();
 }
 
 /* Such a thread is stopped, but cannot be borrowed. */
 static void writes_in_handler(void)
 {
-    signal(SIGUSR2, write_in_handler);
+    sigaction(SIGUSR2, &(struct sigaction){.sa_handler = write_in_handler}, NULL);
     raise(SIGUSR2);
 }
 
