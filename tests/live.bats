@@ -411,3 +411,18 @@ memory_of() {
     ftrail set set_event sched_process_exit
     ftrail rm default
 }
+
+@test "a write fails if hwlat's threads do not start" {
+    needs_root
+    (($(nproc) > 1)) || skip "needs two CPUs"
+    local user=$((200000 + $$))
+    open_directory=$(mktemp -d)
+    cp "$BUILD/ftrail" "$open_directory"
+    chown "$user" "$open_directory" "$FTRAIL_DIR"
+    limited() { setpriv --reuid="$user" --regid="$user" --clear-groups prlimit --nproc="$1" "$open_directory/ftrail" "${@:2}"; }
+    limited 100 set hwlat_detector/mode per-cpu
+    limited 100 set hwlat_detector/cpumask "$("$ROOT/scripts/cpus.sh" | head -2 | { read -r a; read -r b; printf %x $((1 << a | 1 << b)); })"
+    # There is room for the writer, the source, and one of its two samplers.
+    run -1 limited 3 set current_tracer hwlat
+    matches "$output" "is stored, but not in force everywhere: .*hwlat.*cannot start a thread"
+}

@@ -24,6 +24,7 @@
 #include <unistd.h>
 
 #define NAP_NS (500 * NS_PER_US)
+#define START_PATIENCE_NS (2 * NS_PER_S)
 #define END_PATIENCE_NS (500 * NS_PER_MS)
 /* Its parent is init, which may be slow to reap it. */
 #define REAPING_PATIENCE_NS (50 * NS_PER_MS)
@@ -113,6 +114,19 @@ static int spawn(const char *command, char *const arguments[], char *const envir
     return failure;
 }
 
+/* Its process runs before its threads do. One that is merely slow is taken to start. */
+static int await_samplers(const struct live_instance *instance, struct error *error)
+{
+    const struct source_state *state = &instance->head->sources[SOURCE_HWLAT];
+    for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + START_PATIENCE_NS;
+         !LOAD_ACQUIRE(state->has_started) && clock_ns(CLOCK_MONOTONIC) < end;
+         nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL))
+        if (!source_pid(instance->live, instance->index, SOURCE_HWLAT))
+            return FAIL(error, EAGAIN, "the process of hwlat has ended at its start: %.*s",
+                        (int)sizeof state->problem, *state->problem ? state->problem : "it was killed");
+    return 0;
+}
+
 static int start(struct live_instance *instance, enum source_kind kind, struct error *error)
 {
     struct live_trail *live = instance->live;
@@ -124,13 +138,16 @@ static int start(struct live_instance *instance, enum source_kind kind, struct e
     AUTO_FREE char *command = find_command();
     AUTO_FREE char *index = string_format("%u", instance->index);
     AUTO_FREE char *directory = string_format(TRAIL_DIRECTORY_VARIABLE "=%s", live->directory);
+    struct source_state *state = &instance->head->sources[kind];
+    STORE(state->has_started, false);
+    state->problem[0] = '\0';
     int failure =
         command ? spawn(command,
                         (char *[]){"ftrail", SOURCE_FLAG, (char *)source_name(kind), live->name, index, NULL},
                         (char *[]){directory, NULL})
                 : ENOENT;
-    if (source_pid(live, instance->index, kind))
-        return 0;
+    if (source_pid(live, instance->index, kind) || *state->problem)
+        return kind == SOURCE_HWLAT ? await_samplers(instance, error) : 0;
     return FAIL(error, failure ? failure : EAGAIN,
                 "cannot start the process for %s: %s; check the limit on processes (ulimit -u)",
                 kind == SOURCE_HWLAT ? "hwlat" : "sched and kernel events",
@@ -262,6 +279,8 @@ static int serve(struct live_instance *instance, enum source_kind kind, struct e
         return 0;
     }
     result = child == 0 ? hwlat_source_run(instance, serial, error) : result;
+    if (child == 0 && result < 0)
+        snprintf(state->problem, sizeof state->problem, "%.200s", error->text);
     live_instance_close(instance);
     return result;
 }
