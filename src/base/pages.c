@@ -55,8 +55,7 @@ void *pages_create(size_t size)
 void pages_replace(void *start, size_t size)
 {
     void *pages = grow_pages(size);
-    if (pages && SYSTEM_CALL(SYS_mremap, (long)pages, (long)size, (long)size, MREMAP_MAYMOVE | MREMAP_FIXED,
-                             (long)start) < 0)
+    if (pages && mremap(pages, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, start) == MAP_FAILED)
         munmap(pages, size);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/system_call.h"
 #include "runtime/control_thread.h"
+#include "runtime/exec.h"
 #include "runtime/loader.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
@@ -136,6 +137,8 @@ static long carry_out(long number, long first, long second, long third, long fou
 void *wrapper_syscall(const uintptr_t *return_slot, const long *words)
 {
     (void)return_slot;
+    if ((words[0] == SYS_execve || words[0] == SYS_execveat) && loader_next(WRAPPED_syscall))
+        return exec_system_call;
     if (needs_solitude(words) || !loader_next(WRAPPED_syscall))
         return carry_out;
     if (words[0] == SYS_exit)
