@@ -24,7 +24,7 @@ declare -A apt_needs=(
 [[ " $* " != *" wild "* ]] || apt_needs[wild]=$(sed 's/#.*//' "$(dirname "$0")/../tests/wild/packages.txt")
 # In sid, libc++-dev no longer brings LLVM's unwinder, whose package is named after Clang's version.
 [[ " $* " != *" sid "* ]] ||
-    apt_needs[sid]="binutils-gold $(apt-cache depends clang | sed -n 's/.*Depends: clang-\([0-9]*\)$/libunwind-\1-dev/p')"
+    apt_needs[sid]="binutils-gold mono-devel $(apt-cache depends clang | sed -n 's/.*Depends: clang-\([0-9]*\)$/libunwind-\1-dev/p')"
 
 declare -A dnf_needs=(
     [build]="gcc glibc-devel meson ninja-build pkgconf-pkg-config libzstd-devel binutils-devel fuse3-devel libtracefs-devel
