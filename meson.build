@@ -63,6 +63,12 @@ runtime = shared_library('ftrail', runtime_sources,
   override_options: ['b_sanitize=none', 'b_coverage=false', 'b_lto=false'],
   install: true)
 
+custom_target('runtime imports',
+  input: runtime.extract_all_objects(recursive: false),
+  output: 'runtime-imports.checked',
+  command: [files('scripts/check_imports.sh'), '@OUTPUT@', files('src/runtime/allowed_imports.txt'), '@INPUT@'],
+  build_by_default: true)
+
 subdir('src/attach/preload')
 
 custom_target('static runtime',
