@@ -8,7 +8,7 @@ build_locker() {
     compile gcc safety/memory_lock.c program
     printf '#include "program.h"\nLEAF(plugged)\n' |
         gcc -O2 ${SITES:+"$SITES"} -I"$ROOT/tests/programs" -shared -fPIC -xc - -o libplugin.so
-    LIMIT_KB=$(($(./program size) + 2048))
+    LIMIT_KB=$(($(./program size) + 256))
     export LIMIT_KB
 }
 
@@ -16,6 +16,14 @@ build_locker() {
     build_locker
     harmless ./program plain
     harmless ./program on-fault
+    # The stack's size varies by a page.
+    LIMIT_KB=$(($(./program size) + 4)) harmless ./program exact
+}
+
+@test "mlockall knows the runtime's memory where an unlimited stack moves all mappings" {
+    ulimit -s unlimited || skip "the stack has a hard limit"
+    build_locker
+    harmless ./program plain
 }
 
 @test "mlockall passes over a guard region" {

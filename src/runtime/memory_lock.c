@@ -19,8 +19,11 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 
-/* The least file offset at which the runtime maps /dev/zero. */
-#define PAGES_OFFSET (UINT64_C(1) << 46)
+/*
+ * When an untouched mapping moves, the kernel makes its address its offset. That is below PAGES_OFFSET in a
+ * process with an unlimited stack, and still far above any offset that a program gives for /dev/zero.
+ */
+#define LEAST_OWN_OFFSET (PAGES_OFFSET / 64)
 
 /* Set by any thread, and never cleared: it only says that future_is_locked() is worth asking. */
 static bool has_locked_future;
@@ -43,7 +46,7 @@ static bool future_is_locked(void)
     if (page == MAP_FAILED)
         return errno == EAGAIN;
     bool result = is_locked(page);
-    munmap(page, PAGE_BYTES);
+    SYSTEM_CALL(SYS_munmap, (long)page, PAGE_BYTES);
     return result;
 }
 
@@ -64,7 +67,7 @@ void *map_unlocked(void *hint, size_t size, int protection, int flags, int fd, l
     void *whole = (void *)system_call_with_errno(
         (const long[7]){SYS_mremap, (long)page, PAGE_BYTES, (long)size, moving, replaces ? (long)hint : 0});
     if (whole == MAP_FAILED)
-        munmap(page, PAGE_BYTES);
+        SYSTEM_CALL(SYS_munmap, (long)page, PAGE_BYTES);
     return whole;
 }
 
@@ -148,7 +151,7 @@ static bool is_trail_or_pages(const struct walk *walk, const struct maps_line *l
     return (walk->trail_inode && line->numbers[MAPS_INODE] == walk->trail_inode &&
             device_of(line) == walk->trail_device) ||
            (span_is((struct span){line->name, line->name_length}, "/dev/zero") &&
-            line->numbers[MAPS_OFFSET] >= PAGES_OFFSET);
+            line->numbers[MAPS_OFFSET] >= LEAST_OWN_OFFSET);
 }
 
 /* Either visitor may be NULL. A line can hold both kinds: the kernel merges the runtime's .bss with a
@@ -174,9 +177,8 @@ static void split_line(struct walk *walk, const struct maps_line *line, range_vi
 
 static void count_range(struct walk *walk, uintptr_t start, size_t size)
 {
-    /* [vsyscall] is listed, but lies in the kernel's half and is no mapping. */
-    if ((intptr_t)start >= 0)
-        walk->program_bytes += size;
+    (void)start;
+    walk->program_bytes += size;
 }
 
 static void unlock_range(struct walk *walk, uintptr_t start, size_t size)
@@ -200,7 +202,12 @@ static void lock_range(struct walk *walk, uintptr_t start, size_t size)
 
 static void count_program(struct walk *walk, const struct maps_line *line)
 {
-    split_line(walk, line, NULL, count_range);
+    /*
+     * The kernel counts [vdso] and [vvar], though it never locks them. Leaving them out makes up for the few
+     * pages that the loader and libc have spent on the runtime.
+     */
+    if (!span_starts_with((struct span){line->name, line->name_length}, "[v"))
+        split_line(walk, line, NULL, count_range);
 }
 
 static void unlock_own(struct walk *walk, const struct maps_line *line)

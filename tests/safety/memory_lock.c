@@ -84,6 +84,8 @@ int main(int count, char **arguments)
         CHECK(mlock(plain, PAGE) == 0);
         CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) < 0 && errno == ENOMEM);
         CHECK(is_locked(plain) && !is_locked(zeros) && !is_locked(map_pages(1, PROT_READ, -1)));
+    } else if (strcmp(name, "exact") == 0) {
+        CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0 && is_locked(plain));
     } else {
         int on_fault = strcmp(name, "on-fault") == 0 ? MCL_ONFAULT : 0;
         long resident_kb = status_kb("VmRSS:");
