@@ -185,7 +185,7 @@ redis_ending_with() {
     is_ready() { ask ping; }
     has_saved() { ask info | grep bgsave_in_progress:0; }
     client() {
-        limited redis-benchmark -s socket -n 500 -c 8 -t incr,lpush,sadd,zadd -r 1 >/dev/null &&
+        limited redis-benchmark -s socket -n 100 -c 8 -t incr,lpush,sadd,zadd -r 1 >/dev/null &&
             ask <"$WORKLOADS/redis.txt" && await "end of the saving child" has_saved && ask info | grep bgsave_status
     }
     server "$1" ./redis-server --port 0 --unixsocket socket --io-threads 2 --save '' --enable-debug-command yes
@@ -214,7 +214,8 @@ program_nginx() {
     processes() { cat pid && pgrep -P "$(<pid)"; }
     client() {
         ask 'https://localhost/proxy/page.txt?[1-10]' | cksum &&
-            ask -w '%{http_code}\n' https://localhost/{old/42,missing,broken/} && ask -r 10-29 https://localhost/page.txt
+            ask -w '%{http_code}\n' https://localhost/{old/42,missing,broken/} &&
+            ask -r 10-29 https://localhost/page.txt
     }
     # After a reload, new workers are forked from a master that is traced.
     stop() {

@@ -62,7 +62,12 @@ reasons_in() {
         sed 's/^ftrail: \([^ ]*\/\)\?//' | awk '!seen[$0]++'
 }
 
-# judge MODE: prints what is wrong with that run, if anything.
+# reason_for PROGRAM MESSAGES: why the program itself was not traced.
+reason_for() {
+    reasons_in "$2" | sed -n "s/^${1##*/} was not traced: //p"
+}
+
+# judge MODE PROGRAM: prints what is wrong with that run, if anything.
 judge() {
     sed "s/^/$1: /" "$1.trouble"
     if ! cmp -s plain.transcript "$1.transcript"; then
@@ -70,8 +75,8 @@ judge() {
             awk '{ lines[NR] = $0 } END { for (i = 1; i <= NR; i++) if (i <= 24 || i > NR - 4) print lines[i] }'
     elif [[ -s $1.refusals ]]; then
         # A refusal counts only for a reason that `record` gave too. Any other is a failure to attach.
-        grep -vFf <(reasons_in recorded.messages | sed 's/.* was not traced: //') "$1.refusals" | sed "s/^ftrail/$1/"
-    elif (($(calls_in "$1.messages") == 0)) && [[ -z $(reasons_in "$1.messages") ]]; then
+        grep -vFf <(reason_for "$2" recorded.messages) "$1.refusals" | sed "s/^ftrail/$1/"
+    elif (($(calls_in "$1.messages") == 0)) && [[ -z $(reason_for "$2" "$1.messages") ]]; then
         echo "$1: no call was recorded, and ftrail gave no reason"
         cat "$1.messages"
     fi
@@ -87,12 +92,12 @@ compare() {
         (($(grep -acx 'done' plain.transcript) != repeats)); then
         echo "the plain run must do all its work, print the same in each round, and end with status $1"
         cat plain.trouble
-        tail plain.transcript run/log 2>/dev/null | cut -c-200 | cat -v
+        tail -n 20 plain.transcript run/log 2>/dev/null | cut -c-200 | cat -v
         exit 1
     fi
     (drive recorded "${@:2}")
     (drive attached "${@:2}")
-    { judge recorded; judge attached; } >faults
+    { judge recorded "$2"; judge attached "$2"; } >faults
 }
 
 # check NAME: prints its row, and what went wrong.
@@ -102,7 +107,7 @@ check() {
     mkdir -p "$directory/prepared"
     (set -e; cd "$directory/prepared"; "program_$1") </dev/null >"$directory/setup" 2>&1
     cd "$directory" || exit 2
-    [[ -e faults ]] || { echo "it could not be run:" && tail -n 30 setup; } >faults
+    [[ -e faults ]] || { echo "it could not be run:" && tail -n 50 setup; } >faults
     [[ ! -s faults ]] || result=FAILED
     for mode in recorded attached; do
         [[ -e $mode.messages ]] && counts+=("$(calls_in $mode.messages)") || counts+=(-)

@@ -11,10 +11,11 @@
   (apply + (map (lambda (i) (catch 'out (lambda () (sort (list 2 1) (lambda (a b) (throw 'out i)))) (lambda (key n) n)))
                 (iota 200))))
 
+;; This is a loop because, with a deep `map` in these threads, Guile 3.0.8 sometimes crashes untraced too.
 (define (garbage n)
-  (let ((total (apply + (map (lambda (i) (string-length (number->string (expt 7 (+ n (modulo i 90)))))) (iota 3000)))))
-    (gc)
-    total))
+  (do ((i 0 (+ i 1))
+       (total 0 (+ total (string-length (number->string (expt 7 (+ n (modulo i 90))))))))
+      ((= i 3000) (gc) total)))
 
 (define qsort (pointer->procedure void (dynamic-func "qsort" (dynamic-link)) (list '* size_t size_t '*)))
 (define (first-byte pointer) (bytevector-u8-ref (pointer->bytevector pointer 1) 0))
@@ -33,7 +34,8 @@
   (let wait () (or signalled (begin (usleep 1000) (wait)))))
 
 (while (not (eof-object? (read-line)))
-  (write (list (reenter) (throws) (reset (+ 1 (shift k (k (k 40))))) (catch #t (lambda () (vector-ref (vector) 1)) (lambda (key . _) key))
+  (write (list (reenter) (throws) (reset (+ 1 (shift k (k (k 40)))))
+               (catch #t (lambda () (vector-ref (vector) 1)) (lambda (key . _) key))
                (map join-thread (map (lambda (n) (call-with-new-thread (lambda () (garbage n)))) '(1 2)))
                (foreign) (signal-self) (status:exit-val (system "exit 7"))))
   (display "\ndone\n")

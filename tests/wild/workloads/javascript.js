@@ -12,8 +12,10 @@ const host = {
     gjs() {
         const { Gio, GLib } = imports.gi, input = Gio.DataInputStream.new(Gio.UnixInputStream.new(0, false));
         return {
-            read: () => input.read_line_utf8(null)[0], write: print, collect: imports.system.gc, exit: imports.system.exit,
-            own: () => [GLib.spawn_command_line_sync("sh -c 'exit 7'")[3], failure(() => GLib.file_get_contents("/missing"))],
+            read: () => input.read_line_utf8(null)[0], write: print,
+            collect: imports.system.gc, exit: imports.system.exit,
+            own: () => [GLib.spawn_command_line_sync("sh -c 'exit 7'")[3],
+                        failure(() => GLib.file_get_contents("/missing"))],
         };
     },
     jsc: () => ({ read: readline, write: print, collect: gc, exit() { throw "the end"; }, own: () => [] }),
@@ -49,7 +51,8 @@ while (host.read()) {
     let caught = 0;
     for (let i = 0; i < 200; i++)
         caught += failure(() => JSON.parse("[1]", () => [2, 1].sort(() => { throw i; })));
-    host.write([hot(), caught, failure(() => endless(0)), load(8), failure(() => load(1 << 20)), 7n ** 60n, host.own()].join(" "));
+    host.write([hot(), caught, failure(() => endless(0)), 7n ** 60n].join(" "));
+    host.write([load(8), failure(() => load(1 << 20)), host.own()].join(" "));
     host.write("done");
 }
 host.exit(3);

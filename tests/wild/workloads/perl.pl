@@ -17,7 +17,11 @@ sub garbage {
 
 while (<STDIN>) {
     $destroyed = 0;
-    my $caught = sum map { my $n = $_; eval { my $object = bless [], "Counted"; first { die [$n] } 1 }; $@->[0] } 1 .. 200;
+    my $caught = sum map {
+        my $n = $_;
+        eval { my $object = bless [], "Counted"; first { die [$n] } 1 };
+        $@->[0]
+    } 1 .. 200;
     eval { "abc" =~ /b(?{ die "in a pattern\n" })/ };
     print "$caught $destroyed $@";
     eval { local $SIG{USR1} = sub { die "signal\n" }; kill USR1 => $$; 1 while 1 };

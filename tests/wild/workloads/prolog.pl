@@ -22,5 +22,4 @@ round :-
     Power is 7 ** 90, shell('exit 7', Status),
     format("~w~ndone~n", [[Results, Division, First, Power, Status]]), flush_output.
 
-main(_) :- prompt(_, ''), repeat, read_line_to_string(user_input, Line), (Line == end_of_file -> halt(3) ; round, fail).
-main :- main([]).
+main :- prompt(_, ''), repeat, (peek_char(end_of_file) -> halt(3) ; skip(10), round, fail).

@@ -34,8 +34,9 @@ def garbage(seed):
 
 
 while sys.stdin.readline():
-    print({failure(lambda: sorted([2, 1], key=lambda x: x / 0)) for _ in range(200)}, failure(endless, 0), failure(interrupted))
-    print([failure(lambda: database.execute("select inverse(?)", [x]).fetchall()) for x in (4, 0)], decimal.Decimal(2).sqrt())
+    print({failure(lambda: sorted([2, 1], key=lambda x: x / 0)) for _ in range(200)})
+    print(failure(endless, 0), failure(interrupted), decimal.Decimal(2).sqrt())
+    print([failure(lambda: database.execute("select inverse(?)", [x]).fetchall()) for x in (4, 0)])
     numbers = (ctypes.c_int * 50)(*(i * 7919 % 53 for i in range(50)))
     ctypes.CDLL(None).qsort(numbers, 50, 4, ascending)
     with ThreadPoolExecutor(2) as pool:

@@ -18,8 +18,8 @@ garbage(N) ->
     erlang:phash2(binary_to_term(zlib:uncompress(zlib:compress(term_to_binary(Map))))).
 
 errors() ->
-    lists:usort([try F(I) catch error:Reason -> Reason end
-                 || I <- lists:seq(1, 100), F <- [fun(X) -> 1 / (X - X) end, fun atom_to_list/1, fun(X) -> element(X, {}) end]]).
+    Failing = [fun(X) -> 1 / (X - X) end, fun atom_to_list/1, fun(X) -> element(X, {}) end],
+    lists:usort([try F(I) catch error:Reason -> Reason end || I <- lists:seq(1, 100), F <- Failing]).
 
 table() ->
     Table = ets:new(table, [ordered_set]),
