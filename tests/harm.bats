@@ -154,3 +154,14 @@ report_of() {
     echo >&9
     wait "$pid"
 }
+
+@test "code is not moved in a module without unwind tables" {
+    echo '.globl answer; .type answer, @function; answer: mov $42, %eax; ret; .size answer, 6' |
+        gcc -shared -nostdlib -Wa,--noexecstack -x assembler - -o libown.so
+    echo 'const int table[] = {1};' | gcc -shared -nostdlib -x c - -o libdata.so
+    echo 'int answer(void); int main(void) { return answer() != 42 || *(const char *)answer != (char)0xb8; }' |
+        gcc -x c - -o program -L. -Wl,--no-as-needed,-rpath,"$PWD" -lown -ldata
+    run -0 ftrail record -l ':mod:*' ./program
+    matches "$output" "libown.so was not traced: it has no unwind tables"
+    [[ $output != *libdata* ]]
+}

@@ -255,7 +255,7 @@ static const char *collector_refusal(const struct elf_file *file)
         {"_ZN2v87Isolate5EnterEv", "it holds V8" KNOWS_ITS_CODE},
         {"gHotSpotVMStructs", "it holds a Java machine" KNOWS_ITS_CODE},
         {"caml_start_program", "it is an OCaml program" KNOWS_ITS_CODE},
-        {"mono_aot_file_info", "Mono compiled it" KNOWS_ITS_CODE},
+        {"mono_aot_file_info", "it is compiled for Mono" KNOWS_ITS_CODE},
     };
     for (size_t i = 0; i < COUNT_OF(refusals); i++)
         if (elf_find_symbol(file, refusals[i][0]))

@@ -63,7 +63,8 @@ static unsigned choose_extras(struct patch_target *target, const struct function
     bool calls = is_program(target) && may_move(target) && (plain->sites || is_meant(target, module)) &&
                  ((top_settings()->options & OPTION_LIBRARY_CALLS) || *top_settings()->probes);
     const char *refusal = moves || calls ? functions_refusal(target->file) : NULL;
-    if (refusal && (target->traces_moved || is_program(target)))
+    /* A library of data alone has nothing to trace. */
+    if (refusal && ((target->traces_moved && plain->count) || is_program(target)))
         publish_note("%s was not traced: %s", target->path, refusal);
     if (calls && !refusal && (top_settings()->options & OPTION_LIBRARY_CALLS) &&
         library_calls_bypass_plt(target->file))
