@@ -14,6 +14,7 @@
 #include "attach/x86_64/bootstrap.h"
 #include "attach/x86_64/machine.h"
 #include "trail/clock.h"
+#include "trail/identity.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -208,13 +209,19 @@ static pid_t choose_thread(const struct attempt *attempt, struct thread_ids ids,
     pid_t next = ids.items[turn % ids.count];
     if (turn >= CHOOSY_TURNS || !sleepers_mind_waking(attempt->sleepers, first))
         return next;
-    size_t count = target_put_addressees_last(attempt->target, ids);
-    /* Of the rest, a parent is sent fewer kinds of signal than the leader. */
-    count = count ? count : ids.count - 1;
-    for (size_t i = 0; i < count; i++)
-        if (target_threads_are_alike(ids.items[(turn + i) % count], first))
-            return ids.items[(turn + i) % count];
-    return next;
+    /* One that runs may fork before it stops. Any other thread is sent fewer kinds of signal than the leader.
+     */
+    pid_t second_best = 0;
+    for (size_t i = 0; i + 1 < ids.count; i++) {
+        pid_t id = ids.items[1 + (turn + i) % (ids.count - 1)];
+        if (!target_threads_are_alike(id, first))
+            continue;
+        if (turn < CHOOSY_TURNS / 2 && thread_state((uint32_t)attempt->target->pid, (uint32_t)id) == 'S' &&
+            !target_thread_has_children(attempt->target, id))
+            return id;
+        second_best = second_best ? second_best : id;
+    }
+    return second_best ? second_best : next;
 }
 
 static int try_until_done(struct attempt *attempt, struct error *error)
@@ -231,7 +238,11 @@ static int try_until_done(struct attempt *attempt, struct error *error)
         sleepers_find(attempt->sleepers, target, &attempt->tid, 1);
         if (attempt->sleepers->fragile)
             continue;
-        tracee_session(target, try_thread, attempt);
+        int result = tracee_session(target, try_thread, attempt);
+        if (result < 0)
+            return FAIL(error, -result,
+                        "cannot start a thread to attach with: %s; check the limit on processes (ulimit -u)",
+                        strerror(-result));
         /* A thread that is ending refuses too. */
         if (attempt->objection && attempt->failure == -EPERM &&
             (attempt->tid == target->pid || turn >= ids.count))

@@ -156,7 +156,7 @@ static void look_at(struct sleepers *sleepers, const struct target *target, pid_
     struct sleeper *sleeper = find_sleeper(sleepers, tid);
     struct sleeper before = *sleeper;
     AUTO_CLOSE int runs = open_runs(target, tid);
-    *sleeper = (struct sleeper){.tid = tid, .runs = read_runs(runs)};
+    *sleeper = (struct sleeper){.tid = tid, .runs = read_runs(runs), .minds_waking = true};
     struct call_plan plan = {.target = target, .tid = tid};
     if (!read_call(target, tid, &plan.call))
         return;

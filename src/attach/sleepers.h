@@ -11,7 +11,7 @@ struct sleeper {
     /* Of a wait whose timeout the kernel would forget at a stop, by CLOCK_MONOTONIC; else 0. Never too early.
      */
     uint64_t began_ns;
-    bool minds_waking; /* its call would end if the kernel woke it for nothing */
+    bool minds_waking; /* it is in a call that would end if it were woken for nothing, or may soon be */
     bool is_exact;     /* else it is only when the wait was first seen */
 };
 

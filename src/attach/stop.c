@@ -8,7 +8,6 @@
 #include "attach/resume.h"
 #include "attach/x86_64/machine.h"
 #include "trail/clock.h"
-#include "trail/identity.h"
 
 #include <errno.h>
 #include <string.h>
@@ -22,7 +21,7 @@
 /* The threads wait for the slowest no longer than this at first. It doubles at each failure. */
 #define FIRST_PATIENCE_NS (8 * NS_PER_MS)
 #define LAST_PATIENCE_NS (2 * NS_PER_S)
-#define ADDRESSEE_PATIENCE_NS (500 * NS_PER_MS)
+#define STRAGGLER_PATIENCE_NS (500 * NS_PER_MS)
 #define LATE_POLL_NS (200 * NS_PER_US)
 #define BETWEEN_STOPS_NS (5 * NS_PER_MS)
 /* Less than the runtime waits for the edits. */
@@ -55,9 +54,28 @@ static bool is_held(const struct stop *stop, pid_t tid)
 /* False if it has not stopped by then. */
 static bool await_and_resume(const struct stop *stop, struct tracee *tracee, uint64_t deadline_ns)
 {
-    if (tracee->state == TRACEE_RUNNING && tracee_await(tracee, deadline_ns))
+    while (tracee->state == TRACEE_RUNNING && tracee_await(tracee, deadline_ns)) {
         resume_call(tracee, stop->request->continuation_code, &(struct call_plan){0});
+        /* It takes its signal, and stops again before its first instruction. The session's end would drop it.
+         */
+        if (tracee->state == TRACEE_SIGNALLED) {
+            tracee_interrupt(tracee, NULL);
+            tracee_resume(tracee, false);
+        }
+    }
     return tracee->state != TRACEE_RUNNING;
+}
+
+/* To give up on a thread that is only a little late would expose the others' calls: see stop_once(). */
+static bool await_straggler(const struct stop *stop, struct tracee *tracee, uint64_t deadline_ns)
+{
+    if (!sleepers_mind_waking(stop->sleepers, tracee->tid))
+        return false;
+    for (uint64_t now; (now = clock_ns(CLOCK_MONOTONIC)) < deadline_ns + STRAGGLER_PATIENCE_NS &&
+                       tracee_is_worth_waiting_for(tracee, deadline_ns);)
+        if (await_and_resume(stop, tracee, now + FIRST_PATIENCE_NS))
+            return true;
+    return false;
 }
 
 /* A thread that is running may start another, so this goes on until a look finds none that is new. */
@@ -66,14 +84,14 @@ static int stop_all(struct stop *stop)
     uint64_t deadline = 0;
     for (size_t known = 0;; known = stop->tracees.count) {
         struct thread_ids ids = target_threads(stop->target);
-        /* They are seized last and released first, so that no thread that we do not hold is woken. */
-        size_t others = known ? ids.count : target_put_addressees_last(stop->target, ids);
+        /* They are seized last, so that no thread that we do not hold is woken. */
+        if (!known)
+            target_put_addressees_last(stop->target, ids);
         int failure = 0;
         for (size_t i = 0; i < ids.count && !failure; i++) {
             struct tracee tracee;
             int result =
                 is_held(stop, ids.items[i]) ? -ESRCH : tracee_seize(&tracee, stop->target, ids.items[i]);
-            tracee.is_addressee = i >= others;
             if (result == 0)
                 ARRAY_PUSH(stop->tracees, tracee);
             failure = result == -ESRCH ? 0 : result;
@@ -85,7 +103,8 @@ static int stop_all(struct stop *stop)
         for (size_t i = known; i < stop->tracees.count; i++)
             tracee_interrupt(&stop->tracees.items[i], stop->sleepers);
         for (size_t i = known; i < stop->tracees.count; i++)
-            if (!await_and_resume(stop, &stop->tracees.items[i], deadline))
+            if (!await_and_resume(stop, &stop->tracees.items[i], deadline) &&
+                !await_straggler(stop, &stop->tracees.items[i], deadline))
                 failure = -ETIMEDOUT;
         if (failure)
             return failure;
@@ -178,36 +197,25 @@ static void write_edits(struct stop *stop)
     stop->edits.count = (size_t)(kept - stop->edits.items);
 }
 
-static void release_stopped_threads(struct stop *stop)
+/* The stop itself has used up some of each timeout. */
+static void update_timeouts(struct stop *stop)
 {
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + ADDRESSEE_PATIENCE_NS;
-    for (struct tracee *tracee = stop->tracees.items; tracee < stop->tracees.items + stop->tracees.count;
-         tracee++) {
-        if (!tracee->is_interrupted)
-            tracee_interrupt(tracee, stop->sleepers);
-        /* It can be released only once it has stopped, and the others must not go first. */
-        if (tracee->is_addressee && tracee->state == TRACEE_RUNNING &&
-            sleepers_mind_waking(stop->sleepers, tracee->tid) &&
-            thread_state((uint32_t)stop->target->pid, (uint32_t)tracee->tid) != 'D')
-            await_and_resume(stop, tracee, deadline);
-    }
-    for (size_t i = stop->tracees.count; i-- > 0;) {
-        struct tracee *tracee = &stop->tracees.items[i];
-        /* The stop itself has used up some of a timeout. */
-        if (tracee->has_timeout)
-            resume_call(tracee, stop->request->continuation_code, &(struct call_plan){0});
-        tracee_release(tracee);
-    }
+    for (size_t i = 0; i < stop->tracees.count; i++)
+        if (stop->tracees.items[i].has_timeout && stop->tracees.items[i].state == TRACEE_STOPPED)
+            resume_call(&stop->tracees.items[i], stop->request->continuation_code, &(struct call_plan){0});
 }
 
-/* An interrupt cannot be taken back, so each of them still needs its call resumed. None waits for another. */
-static void release_late_threads(struct stop *stop)
+/* An interrupt cannot be taken back, so a late thread still needs its call resumed. None waits for another.
+ */
+static void release_one_by_one(struct stop *stop)
 {
     uint64_t start = clock_ns(CLOCK_MONOTONIC);
     for (bool is_left = true; is_left;) {
         is_left = false;
-        for (struct tracee *tracee = stop->tracees.items; tracee < stop->tracees.items + stop->tracees.count;
-             tracee++) {
+        for (size_t i = stop->tracees.count; i-- > 0;) {
+            struct tracee *tracee = &stop->tracees.items[i];
+            if (!tracee->is_interrupted)
+                tracee_interrupt(tracee, stop->sleepers);
             is_left |= !await_and_resume(stop, tracee, 0) && tracee_is_worth_waiting_for(tracee, start);
             tracee_release(tracee);
         }
@@ -231,8 +239,13 @@ static void *stop_once(void *context)
     } else if (!stop->failure) {
         stop->failure = -ESRCH;
     }
-    release_stopped_threads(stop);
-    release_late_threads(stop);
+    update_timeouts(stop);
+    /*
+     * The end of this thread releases them all at one instant. While some are held and others are not, a
+     * signal that the program ignores can end the call of one that is not.
+     */
+    if (stop->failure)
+        release_one_by_one(stop);
     return NULL;
 }
 
@@ -275,7 +288,8 @@ int stop_and_edit(const struct target *target, struct sleepers *sleepers, uintpt
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + FRAGILE_PATIENCE_NS;
     for (unsigned stops = 0, idle = 0; goes_on && sleepers_await(sleepers, target, deadline); stops++) {
         size_t before = stop.edits.count;
-        tracee_session(target, stop_once, &stop);
+        int result = tracee_session(target, stop_once, &stop);
+        stop.failure = result < 0 ? result : stop.failure;
         has_stopped |= !stop.failure;
         idle = stop.edits.count == before ? idle + 1 : 0;
         stop.patience_ns *= stop.failure == -ETIMEDOUT && idle > 2 ? 2 : 1;

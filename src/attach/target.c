@@ -58,7 +58,14 @@ struct thread_ids target_threads(const struct target *target)
     return ids;
 }
 
-size_t target_put_addressees_last(const struct target *target, struct thread_ids ids)
+bool target_thread_has_children(const struct target *target, pid_t id)
+{
+    char children[4];
+    AUTO_FREE char *path = string_format("/proc/%d/task/%d/children", target->pid, id);
+    return read_short_file(path, sizeof children, children) == 0 && *children;
+}
+
+void target_put_addressees_last(const struct target *target, struct thread_ids ids)
 {
     size_t others = 0;
     if (ids.count && *ids.items == target->pid) {
@@ -67,14 +74,11 @@ size_t target_put_addressees_last(const struct target *target, struct thread_ids
     }
     for (size_t i = 0; i < ids.count; i++) {
         pid_t id = ids.items[i];
-        char children[4];
-        AUTO_FREE char *path = string_format("/proc/%d/task/%d/children", target->pid, id);
-        if (id == target->pid || (read_short_file(path, sizeof children, children) == 0 && *children))
+        if (id == target->pid || target_thread_has_children(target, id))
             continue;
         memmove(ids.items + others + 1, ids.items + others, (i - others) * sizeof id);
         ids.items[others++] = id;
     }
-    return others;
 }
 
 bool target_threads_are_alike(pid_t id, pid_t model)

@@ -46,13 +46,13 @@ struct thread_ids target_threads(const struct target *target);
 /*
  * The kernel drops a signal that the program ignores, unless the thread that it is addressed to is under
  * ptrace. Then it may wake any thread for it, and so end that one's call. A process's signals are addressed
- * to its leader, and SIGCHLD to a child's parent. This moves those threads to the end, the leader last, and
- * returns how many precede them.
+ * to its leader, and SIGCHLD to a child's parent. This moves those threads to the end, the leader last.
  */
-size_t target_put_addressees_last(const struct target *target, struct thread_ids ids);
+void target_put_addressees_last(const struct target *target, struct thread_ids ids);
 /* Whether a thread that this one starts has the rights, the priority and the CPUs of one that `model` starts.
  */
 bool target_threads_are_alike(pid_t id, pid_t model);
+bool target_thread_has_children(const struct target *target, pid_t id);
 bool target_thread_runs(pid_t id);
 bool target_is_alive(const struct target *target);
 

@@ -27,17 +27,16 @@ static void reap_ended_threads(const struct target *target)
     free(ids.items);
 }
 
-void tracee_session(const struct target *target, void *(*work)(void *), void *context)
+int tracee_session(const struct target *target, void *(*work)(void *), void *context)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, work, context) != 0) {
-        work(context);
-        return;
-    }
+    int failure = pthread_create(&thread, NULL, work, context);
+    if (failure)
+        return -failure;
     for (;; reap_ended_threads(target)) {
         struct timespec deadline = timespec_of(clock_ns(CLOCK_MONOTONIC) + OVERDUE_NS);
         if (pthread_clockjoin_np(thread, NULL, CLOCK_MONOTONIC, &deadline) != ETIMEDOUT)
-            return;
+            return 0;
     }
 }
 

@@ -19,8 +19,7 @@ struct tracee {
     pid_t tid;
     enum tracee_state state;
     bool is_interrupted;
-    bool is_addressee; /* see target_put_addressees_last() */
-    bool has_timeout;  /* it is about to enter a continuation with one */
+    bool has_timeout; /* it is about to enter a continuation with one */
     int signal;
     struct user_regs_struct registers; /* at its last stop */
     uint64_t wait_began_ns;            /* of the timed wait that it was interrupted in; else 0 */
@@ -28,9 +27,9 @@ struct tracee {
 
 /*
  * Runs `work` on a thread of its own. A tracee that never stopped cannot be let go, except by the end of the
- * thread that holds it. SIGCHLD must be blocked.
+ * thread that holds it. SIGCHLD must be blocked. Returns 0, or -errno if there is no thread.
  */
-void tracee_session(const struct target *target, void *(*work)(void *), void *context);
+int tracee_session(const struct target *target, void *(*work)(void *), void *context);
 
 /* It goes on running. Returns 0 or -errno. */
 int tracee_seize(struct tracee *tracee, const struct target *target, pid_t tid);
