@@ -26,7 +26,7 @@ ends_well() {
 # A sum of the code of the program's own file, as it is in memory.
 code_sum() {
     local start end
-    IFS=- read -r start end < <(awk '$2 ~ /x/ && $6 { print $1; exit }' "/proc/$1/maps")
+    IFS=- read -r start end < <(awk -v program="$(readlink "/proc/$1/exe")" '$2 ~ /x/ && $6 == program { print $1; exit }' "/proc/$1/maps")
     dd if="/proc/$1/mem" bs=4096 skip=$((0x$start / 4096)) count=$(((0x$end - 0x$start) / 4096)) status=none | md5sum
 }
 
