@@ -10,7 +10,7 @@ load helpers
 
 @test "calls from generated code, and from code without unwind tables, keep their return addresses" {
     harmless_everywhere safety/generated_code.c -fno-builtin
-    matches "$(<traced.err)" "100 calls have inferred ends"
+    matches "$(<traced.err)" "100 of the calls have inferred ends"
     equal "$(ftrail report 2>/dev/null | grep -c '(inferred)  |    } /\* helper')" 100
     equal "$(ftrail report 2>/dev/null | grep -c ' us .* in_helper')" 100
     equal "$(ftrail export -F jsonl -o - 2>/dev/null | jq -s 'map(select(.end_inferred and (.exact | not))) | length')" 100

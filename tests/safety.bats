@@ -59,6 +59,7 @@ load helpers
 
 @test "ucontext coroutines, also resumed on another thread" {
     harmless_everywhere safety/coroutines.c
+    run ! grep 'inferred' traced.err
 }
 
 @test "a filter that cannot follow a coroutine says so" {

@@ -15,14 +15,20 @@ static bool are_all_read; /* a sanitizer follows frame pointers through every mo
 /* The addresses that were last refused, by their hash. A stale one costs only a duration. */
 static uintptr_t refusals[1 << REFUSAL_BITS];
 
+/* The call lies before its return address, except where that was made up, as by makecontext(). */
+static bool has_unwind_rules(uintptr_t address)
+{
+    struct loaded_module module = {0};
+    struct frame_rules rules;
+    return loaded_rules_find(&module, address - 1, &rules) || loaded_rules_find(&module, address, &rules);
+}
+
 bool return_address_is_replaceable(uintptr_t address)
 {
     uintptr_t *refusal = &refusals[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - REFUSAL_BITS)];
     if (LOAD(are_all_read) || LOAD(*refusal) == address)
         return false;
-    struct frame_rules rules;
-    if (!code_ranges_find(&frame_readers, address) &&
-        loaded_rules_find(&(struct loaded_module){0}, address - 1, &rules))
+    if (!code_ranges_find(&frame_readers, address) && has_unwind_rules(address))
         return true;
     STORE(*refusal, address);
     return false;
