@@ -5,9 +5,6 @@ shared_sources = []
 runtime_sources = []
 tool_sources = []
 cli_sources = []
-shared_sources += files('trail/limit_padding.c', 'trail/untraced.c')
-runtime_sources += files('runtime/resource_limits.c')
-tool_sources += files('attach/runtime_link.c')
 foreach folder : ['attach', 'base', 'cli', 'control', 'import', 'mount', 'read', 'runtime', 'select', 'sources',
                   'store', 'trail', 'views']
   subdir(folder)

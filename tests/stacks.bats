@@ -35,7 +35,7 @@ stacks() {
     ftrail record -e here -R stacktrace:1 ./program >/dev/null 2>&1
     equal "$(stacks)" "probe realigned with_a_large_frame main"
     gcc -O2 ${SITES:+"$SITES"} -static -I"$ROOT/include" -I"$ROOT/tests/programs" "$ROOT/tests/stalls/stacks.c" -o program \
-        "$BUILD/libftrail.a" -Wl,--eh-frame-hdr
+        "$BUILD/libftrail.a"
     ftrail record -p function_graph -e here -R stacktrace:1 ./program >/dev/null 2>&1
     matches "$(stacks)" "^probe realigned with_a_large_frame main __libc_start_call_main __libc_start_main[_a-z]*$"
 }

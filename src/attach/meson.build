@@ -6,6 +6,7 @@ tool_sources += files(
   'inject.c',
   'launch.c',
   'resume.c',
+  'runtime_link.c',
   'safe_point.c',
   'sleepers.c',
   'stop.c',

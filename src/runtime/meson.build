@@ -35,6 +35,7 @@ runtime_sources += files(
   'probes.c',
   'process.c',
   'publish.c',
+  'resource_limits.c',
   'return_address.c',
   'sites.c',
   'stack/expression.c',

@@ -2,10 +2,12 @@ shared_sources += files(
   'bank.c',
   'firing.c',
   'instance.c',
+  'limit_padding.c',
   'longest.c',
   'mapping.c',
   'members.c',
   'settings.c',
+  'untraced.c',
   'x86_64/continuation.S',
 )
 
