@@ -28,7 +28,9 @@ static const char *const tally_sentences[TALLY_COUNT] = {
     [TALLY_NO_SNAPSHOT] = "of the calls of tracing_snapshot() found no snapshot buffer; write 1 to the file "
                           "snapshot first, or give record --max-snapshots",
     [TALLY_NOT_LOCKED] = "bytes were prefaulted but could not be locked; raise the limit (ulimit -l)",
-    [TALLY_INFERRED] = "of the calls have inferred ends and no durations, because their callers may read return addresses (generated code, no unwind tables, a collector, a sanitizer or -pg); --thresh, --slower and probes of the return miss them",
+    [TALLY_INFERRED] = "of the calls have inferred ends and no durations, because their callers may read "
+                       "return addresses (generated code, no unwind tables, a collector, a sanitizer or "
+                       "-pg); --thresh, --slower and probes of the return miss them",
 };
 
 static void caveats_of_event(const struct symbols *symbols, size_t index, caveat_callback *say)
