@@ -178,8 +178,9 @@ program_xz() {
 
 # Servers
 
-# The package of the tools has the server too, under another name, and no service.
-redis_ending_with() {
+# redis STATUS [VARIABLE=VALUE]...
+redis() {
+    # The package of the tools has the server too, under another name, and no service.
     ln -s /usr/bin/redis-check-rdb redis-server
     ask() { limited redis-cli -s socket "$@"; }
     is_ready() { ask ping; }
@@ -188,19 +189,21 @@ redis_ending_with() {
         limited redis-benchmark -s socket -n 100 -c 8 -t incr,lpush,sadd,zadd -r 1 >/dev/null &&
             ask <"$WORKLOADS/redis.txt" && await "end of the saving child" has_saved && ask info | grep bgsave_status
     }
-    server "$1" ./redis-server --port 0 --unixsocket socket --io-threads 2 --save '' --enable-debug-command yes
+    server "$1" env "${@:2}" ./redis-server --port 0 --unixsocket socket --io-threads 2 --save '' \
+        --enable-debug-command yes
 }
 
 program_redis() {
     stop() { ask shutdown nosave; }
-    redis_ending_with 0
+    redis 0
 }
 
 # Its crash report walks all stacks, and tests every anonymous mapping by overwriting it.
 program_redis-crash() {
     stop() { ask debug segfault >/dev/null 2>&1; }
     after() { grep -aoE '^(=== REDIS BUG REPORT [A-Z]+|------ [A-Z ]+|Fast memory test [A-Z]+)' log; }
-    redis_ending_with 139
+    # It overwrites its own rseq area too, so the kernel kills even a plain Redis that is preempted meanwhile.
+    redis 139 GLIBC_TUNABLES=glibc.pthread.rseq=0
 }
 
 program_nginx() {
