@@ -156,7 +156,7 @@ report_of() {
 }
 
 @test "code is not moved in a module without unwind tables" {
-    echo '.globl answer; .type answer, @function; answer: mov $42, %eax; ret; .size answer, 6' |
+    echo ".globl answer; .type answer, @function; answer: mov \$42, %eax; ret; .size answer, 6" |
         gcc -shared -nostdlib -Wa,--noexecstack -x assembler - -o libown.so
     echo 'const int table[] = {1};' | gcc -shared -nostdlib -x c - -o libdata.so
     echo 'int answer(void); int main(void) { return answer() != 42 || *(const char *)answer != (char)0xb8; }' |

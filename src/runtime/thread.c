@@ -136,7 +136,7 @@ static void take_banks(struct pen *pen, const struct joined_banks *banks)
 {
     pen->expected = NO_COMMIT;
     if (!banks || banks->membership != runtime.membership ||
-        (pen->lanes && joined_lanes(banks, pen->lanes->bank.place.serial)))
+        (pen->lanes && bank_set_find(&banks->set, pen->lanes->bank.place.serial)))
         return;
     if (pen->lanes && !pen_shares_clock(pen, banks->lanes[0]))
         pen->last_time = 0;

@@ -116,7 +116,8 @@ static uintptr_t search_index(const struct unwind_tables *tables, uintptr_t addr
 /* Leaves `common` at its instructions. */
 static bool read_common_entry(struct machine *machine, struct cursor *common)
 {
-    cursor_take(common, sizeof(uint32_t) + 1);
+    if (!cursor_take(common, sizeof(uint32_t) + 1))
+        return false;
     const char *letters = (const char *)common->at;
     while (cursor_integer(common, 1, false))
         continue;

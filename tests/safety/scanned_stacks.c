@@ -19,7 +19,8 @@ LEAF(leaf)
 
 UNTRACED void scan(int number)
 {
-    CHECK((uintptr_t)&number - (uintptr_t)stack < stack_bytes);
+    if ((uintptr_t)&number - (uintptr_t)stack >= stack_bytes)
+        abort();
     signals++;
 }
 
