@@ -69,6 +69,19 @@ leaves() {
     equal "$(count leaf) $(count leaf trace.2.trail)" "20 3"
 }
 
+@test "an output that names a descriptor leaves its file in place, with what others write to it" {
+    {
+        echo before
+        ftrail hwlat --duration 1ms --window 2ms --width 1ms --json=/dev/stdout
+        echo after
+    } >log
+    matches "$(<log)" '^before.*"samples".*after$'
+    ftrail record -o /dev/fd/7 busy 0 5 7>given.trail
+    equal "$(count leaf given.trail) $(echo ./*.old)" "5 ./*.old"
+    run -1 ftrail record -o /dev/fd/4 true 3>&- 4>&-
+    matches "$output" "cannot write /dev/fd/4: Bad file descriptor"
+}
+
 @test "recorders whose snapshots share their names keep them all" {
     local calls
     for calls in 10 20 30; do

@@ -7,6 +7,7 @@
 
 #include "base/io.h"
 #include "base/memory.h"
+#include "base/parse.h"
 #include "trail/clock.h"
 
 #include <errno.h>
@@ -157,12 +158,40 @@ static int replace(struct output_file *file, const char *path, struct error *err
     return -EBUSY;
 }
 
+/* -1 unless the path is another word for a descriptor. */
+static int descriptor_named_by(const char *path)
+{
+    static const char *const directories[] = {"/dev/fd/", "/proc/self/fd/"};
+    for (size_t i = 0; i < COUNT_OF(directories); i++) {
+        uint64_t fd;
+        size_t length = strlen(directories[i]);
+        if (strncmp(path, directories[i], length) == 0 && parse_u64(path + length, &fd) && fd <= INT_MAX)
+            return (int)fd;
+    }
+    return strcmp(path, "/dev/stdout") == 0   ? STDOUT_FILENO
+           : strcmp(path, "/dev/stderr") == 0 ? STDERR_FILENO
+                                              : -1;
+}
+
+/* Others write through it too, so its file must stay where it is, and its offset must be shared. */
+static int share_descriptor(struct output_file *file, int fd, struct error *error)
+{
+    /* One that is close-on-exec was not inherited: this command has opened it for something else. */
+    if (fcntl(fd, F_GETFD) != 0)
+        return cannot_write(file->name, -EBADF, error);
+    file->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return file->fd < 0 ? cannot_write(file->name, -errno, error) : 0;
+}
+
 int output_file_open(struct output_file *file, const char *path, struct error *error)
 {
     *file = (struct output_file){.fd = -1};
     snprintf(file->name, sizeof file->name, "%s", path);
     struct stat status;
     bool is_special = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    int fd = descriptor_named_by(path);
+    if (fd >= 0 && !is_special)
+        return share_descriptor(file, fd, error);
     AUTO_FREE char *target = is_special ? NULL : follow_links(path);
     if (!target) {
         file->fd = open(path, O_WRONLY | O_CLOEXEC);

@@ -13,7 +13,7 @@ struct output_file {
     char name[PATH_MAX +
               16]; /* for messages: the path that was asked for, or the numbered one. Closing keeps it */
     bool is_numbered;
-    char *path;     /* NULL for a pipe or a device */
+    char *path;     /* NULL for a pipe, a device or an inherited descriptor */
     char *old_path; /* NULL if no file was kept */
     bool was_empty; /* an empty file was there, and has been replaced */
 };
