@@ -251,6 +251,18 @@ type_job() {
     equal "$(xargs <out) $(count in_daemon)" "adopted by $first exited with 0 2"
 }
 
+@test "under nohup, a hangup does not end the recording of a daemon" {
+    in_background nohup ftrail record orphan >out 2>messages
+    first=$!
+    wait_until grep -q 'children of it still run' messages
+    kill -HUP "$first"
+    # A recorder that took the signal would be gone by then.
+    sleep 0.3
+    touch go
+    wait "$first"
+    equal "$(count in_daemon)" 2
+}
+
 @test "a daemon in another pid namespace is recorded to its end, and no longer" {
     unshare -rpf true 2>/dev/null || skip "needs pid namespaces"
     build busy

@@ -88,7 +88,11 @@ struct relay {
 
 bool signal_asks_for_end(int number)
 {
-    return number == SIGINT || number == SIGQUIT || number == SIGTERM || number == SIGHUP;
+    /* A blocked signal arrives even if it is ignored, as this one is under nohup. */
+    struct sigaction action;
+    if (number == SIGHUP)
+        return sigaction(number, NULL, &action) < 0 || action.sa_handler != SIG_IGN;
+    return number == SIGINT || number == SIGQUIT || number == SIGTERM;
 }
 
 static bool signal_stops(int number)
