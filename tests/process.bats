@@ -242,6 +242,27 @@ type_job() {
     equal "${PIPESTATUS[0]}" 0
 }
 
+@test "under a limit on processes that the program fits in, it runs, traced or with the reason" {
+    needs_root
+    local user=$((200000 + $$)) limit command
+    open_directory=$(mktemp -d)
+    cp "$BUILD/ftrail" "$BUILD/libftrail.so.0" "$open_directory"
+    chown "$user" "$open_directory" "$FTRAIL_DIR"
+    cd "$open_directory"
+    for command in record "stat -e nothing" "record -e sched:sched_switch"; do
+        for limit in 1 2 3 4 8; do
+            # shellcheck disable=SC2086
+            run -3 setpriv --reuid=$user --regid=$user --clear-groups prlimit --nproc=$limit \
+                ./ftrail $command sh -c 'echo ran; exit 3'
+            matches "$output" "runs untraced.*ulimit -u.*ran$|ran.*(next: ftrail report|seconds time elapsed)"
+            equal "$(ls -A "$FTRAIL_DIR")" ""
+        done
+    done
+    # A pending alarm is still the program's.
+    run -142 setpriv --reuid=$user --regid=$user --clear-groups prlimit --nproc=2 \
+        perl -e 'alarm 1; exec @ARGV' ./ftrail record sleep 60
+}
+
 @test "an orphan goes to whoever would adopt it untraced, and is recorded to its end, though nobody reaps it" {
     in_background parent ftrail record orphan >out 2>messages
     first=$!

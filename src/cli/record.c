@@ -220,6 +220,8 @@ static int record_into(struct recording recording, struct session *session)
     int result = session_run(session, &error);
     if (result < 0) {
         output_file_discard(&file);
+        if (session->lacks_processes)
+            return STATUS_FAILED;
         return fail_with(session->launch ? status_for_launch(result) : STATUS_FAILED, &error);
     }
     int closed = output_file_close(&file);
@@ -254,6 +256,8 @@ static int record(struct recording *recording, struct control *draft, struct ses
     live_instance_close(session.instance);
     live_remove(live.name, &error);
     live_close(&live);
+    if (session.lacks_processes)
+        run_untraced_for_lack_of_processes(session.launch);
     return status ? status : relay_end_like(session.status);
 }
 

@@ -25,6 +25,7 @@ struct request {
     const struct event_rules *rules;
     struct launch launch;
     int status; /* of the command, as wait() gives it */
+    bool lacks_processes;
 };
 
 static void print_row(const struct request *request, const char *count, const char *event)
@@ -162,8 +163,9 @@ static int count(struct request *request, struct result *result)
     uint64_t start = clock_ns(CLOCK_MONOTONIC);
     int failure = session_run(&session, &error);
     result->elapsed_ns = clock_ns(CLOCK_MONOTONIC) - start;
+    request->lacks_processes = session.lacks_processes;
     if (failure < 0)
-        return fail_with(status_for_launch(failure), &error);
+        return session.lacks_processes ? STATUS_FAILED : fail_with(status_for_launch(failure), &error);
     read_counter(&result->shared, true);
     read_counter(&result->private, true);
     verdict_of_counting(&session, (struct verdict_voice){say_sentence, say_error});
@@ -240,6 +242,8 @@ static int open_and_count(struct request *request)
                      : count(request, result);
     close_counter(&result->shared);
     close_counter(&result->private);
+    if (request->lacks_processes)
+        run_untraced_for_lack_of_processes(&request->launch);
     return status;
 }
 

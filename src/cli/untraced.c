@@ -94,6 +94,11 @@ void run_untraced_if_limited(const struct launch *launch, bool stays)
         run_untraced(launch, "the limit on open files (ulimit -n) leaves no room for ftrail");
 }
 
+void run_untraced_for_lack_of_processes(const struct launch *launch)
+{
+    run_untraced(launch, "the limit on processes (ulimit -u) leaves no room for ftrail");
+}
+
 int fail_or_run_untraced(const struct launch *launch, int failure, const struct error *error)
 {
     sigset_t pending_signals;
@@ -103,5 +108,7 @@ int fail_or_run_untraced(const struct launch *launch, int failure, const struct 
     say_error(error);
     if (launch && failure == -ENOMEM && soft_limit(RLIMIT_AS) != RLIM_INFINITY)
         run_untraced(launch, "the limit on address space (ulimit -v) may leave no room for ftrail");
+    if (launch && failure == -EAGAIN)
+        run_untraced(launch, "the limit on processes (ulimit -u) may leave no room for ftrail");
     return STATUS_FAILED;
 }

@@ -7,7 +7,7 @@
 /* Before the fork: takes from this process what an exec keeps but a fork does not, such as a pending alarm.
  */
 void inheritance_take(void);
-/* In the child, before the exec. */
+/* In the child, before the exec; or in this process, if there is to be no child. */
 void inheritance_give(void);
 
 /*

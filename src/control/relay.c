@@ -471,6 +471,9 @@ struct relay_outcome relay_finish(struct relay *relay)
 {
     sem_post(&relay->started);
     pthread_join(relay->thread, NULL);
+    /* They are pending again, for a program that this process may yet become. */
+    for (size_t i = 0; !relay->program && i < relay->arrivals.count; i++)
+        send_signal(getpid(), &relay->arrivals.items[i].info);
     struct relay_outcome outcome = relay->outcome;
     destroy(relay);
     return outcome;

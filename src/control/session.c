@@ -204,13 +204,14 @@ static int start_command(struct session *session, struct error *error)
     inheritance_take();
     session->launch->prepare_child = inheritance_give;
     int result = relay_create(session->launch->arguments, &session->relay, error);
-    if (result < 0)
-        return result;
-    session->child = launch_start(session->launch, session->instance->live, error);
-    if (session->child < 0) {
+    if (result == 0 && (result = launch_start(session->launch, session->instance->live, error)) < 0)
         relay_finish(session->relay);
-        return session->child;
+    if (result < 0) {
+        inheritance_give();
+        session->lacks_processes = result == -EAGAIN;
+        return result;
     }
+    session->child = result;
     shared_stderr_init(&session->shared_stderr);
     inheritance_close_descriptors();
     relay_follow(session->relay, session->child);

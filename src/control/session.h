@@ -22,6 +22,7 @@ struct session {
     caveat_callback *say;      /* hears of each */
 
     pid_t child;
+    bool lacks_processes; /* that is why the command could not be started */
     struct relay *relay;
     struct shared_stderr shared_stderr;
     struct keeper *keeper;

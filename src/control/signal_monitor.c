@@ -79,8 +79,8 @@ int signal_monitor_start(struct signal_monitor *monitor, char *const *command, b
     close(ends[1]);
     if (failure) {
         close(ends[0]);
-        return FAIL(error, EAGAIN, "cannot start a process: %s; check the limit on processes (ulimit -u)",
-                    strerror(failure));
+        return FAIL(error, failure == EAGAIN ? EAGAIN : ECHILD, "cannot start " MONITOR_NAME ": %s%s",
+                    strerror(failure), failure == EAGAIN ? "; check the limit on processes (ulimit -u)" : "");
     }
     *monitor = (struct signal_monitor){.pid = pid, .socket = ends[0]};
     return 0;
