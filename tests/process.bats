@@ -204,6 +204,7 @@ type_job() {
     type_job 'ftrail record sh reader >got'
     type_job 'ftrail record sh reader | cat >got'
     type_job 'ftrail record perl -e "setpgrp; exec qw(sh reader)" >got'
+    type_job 'ftrail record timeout 1000 sh reader >got'
 }
 
 @test "peers see the program close its descriptors while it runs on" {

@@ -10,6 +10,7 @@ tool_sources += files(
   'event_choice.c',
   'event_files.c',
   'files.c',
+  'foreground.c',
   'function_files.c',
   'globs.c',
   'hwlat_files.c',

@@ -9,6 +9,7 @@
 /* As proc_pid_stat(5) numbers them. */
 enum field {
     FIELD_PARENT = 4,
+    FIELD_GROUP = 5,
     FIELD_FLAGS = 9,
     FIELD_THREADS = 20,
     FIELD_START = 22,
@@ -34,6 +35,7 @@ struct process_status process_status_of(pid_t pid)
     return (struct process_status){
         .state = state,
         .parent = (pid_t)fields[FIELD_PARENT],
+        .group = (pid_t)fields[FIELD_GROUP],
         .is_kernel_thread = fields[FIELD_FLAGS] & FLAG_KERNEL_THREAD,
         .has_ended = (state == 'Z' || state == 'X') && fields[FIELD_THREADS] <= 1,
         .start_ticks = fields[FIELD_START],
@@ -54,4 +56,18 @@ bool process_is_stopped(pid_t pid)
             state = process_status_of((pid_t)strtol(entry->d_name, NULL, 10)).state;
     closedir(threads);
     return state == 'T' || state == 't';
+}
+
+bool process_group_has_stopped_member(pid_t group)
+{
+    DIR *listing = opendir("/proc");
+    if (!listing)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(listing));) {
+        struct process_status status = process_status_of((pid_t)strtol(entry->d_name, NULL, 10));
+        found = status.group == group && status.state == 'T';
+    }
+    closedir(listing);
+    return found;
 }

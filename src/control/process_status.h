@@ -8,6 +8,7 @@
 struct process_status {
     char state; /* as ps shows it; 0 if there is no such process */
     pid_t parent;
+    pid_t group;
     bool is_kernel_thread;
     bool has_ended;       /* with all of its threads, though it may not have been reaped */
     uint64_t start_ticks; /* since boot */
@@ -20,3 +21,4 @@ struct process_status process_status_of(pid_t pid);
 
 /* Whether any of its threads is stopped. The main one may have ended. */
 bool process_is_stopped(pid_t pid);
+bool process_group_has_stopped_member(pid_t group);

@@ -18,12 +18,12 @@
 
 #include "base/io.h"
 #include "base/memory.h"
+#include "control/foreground.h"
 #include "control/process_status.h"
 #include "control/signal_monitor.h"
 #include "trail/clock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -81,6 +81,7 @@ struct relay {
     ARRAY(struct arrival) arrivals;
     ARRAY(struct sighting) sightings;
     bool has_left_group;
+    bool is_in_pipeline;
     int stop_signal; /* of a stop of the program that this process has yet to copy */
     bool has_ended;
     struct relay_outcome outcome;
@@ -274,6 +275,19 @@ static void check_group(struct relay *relay)
     signal_monitor_start(&relay->monitors[OUTSIDE], relay->command, true, &(struct error){0});
 }
 
+/* It may never stop for lack of the terminal: timeout(1) ignores SIGTTIN, and only its child stops. */
+static void lend_terminal(const struct relay *relay)
+{
+    if (!relay->has_left_group || relay->has_ended || relay->is_in_pipeline ||
+        !foreground_move(getpid(), relay->program))
+        return;
+    for (size_t i = 0; i < relay->arrivals.count; i++)
+        if (relay->arrivals.items[i].info.si_signo == SIGCONT)
+            return;
+    if (process_group_has_stopped_member(relay->program))
+        kill(-relay->program, SIGCONT);
+}
+
 static bool has_reached_program(const struct relay *relay, const struct arrival *arrival)
 {
     return !arrival->came_early &&
@@ -323,6 +337,7 @@ static void dispatch(struct relay *relay)
     if (due_until)
         catch_up_with_monitors(relay);
     check_group(relay);
+    lend_terminal(relay);
     size_t kept = 0;
     for (size_t i = 0; i < relay->arrivals.count; i++) {
         const struct arrival *arrival = &relay->arrivals.items[i];
@@ -354,20 +369,13 @@ static void reap(struct relay *relay)
         signal_monitor_keep_running(&relay->monitors[place]);
 }
 
-/* Whether `from` had the terminal, and `to` has it now. */
-static bool move_terminal(pid_t from, pid_t to)
-{
-    AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    return terminal >= 0 && tcgetpgrp(terminal) == from && tcsetpgrp(terminal, to) == 0;
-}
-
 static void copy_stop(struct relay *relay)
 {
     int number = relay->stop_signal;
     relay->stop_signal = 0;
     /* By leaving the group, it has lost a terminal that it would have kept as the group's leader. */
     if (relay->has_left_group && (number == SIGTTIN || number == SIGTTOU) &&
-        move_terminal(getpid(), relay->program)) {
+        foreground_move(getpid(), relay->program)) {
         kill(-relay->program, SIGCONT);
         return;
     }
@@ -394,7 +402,7 @@ static void follow(struct relay *relay)
     gather(relay);
     dispatch(relay);
     if (relay->has_left_group)
-        move_terminal(relay->program, getpid());
+        foreground_move(relay->program, getpid());
 }
 
 static void *run(void *context)
@@ -439,6 +447,7 @@ int relay_create(char *const *command, struct relay **created, struct error *err
     sigset_t all;
     sigfillset(&all);
     relay->command = command;
+    relay->is_in_pipeline = foreground_is_shared();
     relay->signals = signalfd(-1, &all, SFD_CLOEXEC);
     relay->end_fd = eventfd(0, EFD_CLOEXEC);
     sem_init(&relay->started, false, 0);

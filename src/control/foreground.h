@@ -1,0 +1,18 @@
+/*
+ * A program that makes a process group of its own loses the terminal to this process, which leads the job.
+ * Untraced, it would have led the job itself, and kept it.
+ */
+#pragma once
+
+#include "base/base.h"
+
+#include <sys/types.h>
+
+/* Whether the group `from` had the terminal, and `to` has it now. */
+bool foreground_move(pid_t from, pid_t to);
+
+/*
+ * Whether later commands of a pipeline may share this process's group, and need the terminal too. Ask before
+ * standard output is closed.
+ */
+bool foreground_is_shared(void);
