@@ -238,6 +238,17 @@ type_job() {
     matches "$(cat <&6)" 'next: ftrail report$'
 }
 
+@test "after 2>&1, stat gives its counts so far to a peer that the program waits for, and closes its output" {
+    mkfifo input output
+    in_background sh -c 'exec ftrail stat -x, -e nothing sh -c "echo a; exec >&- 2>&-; read line <input" >output 2>&1'
+    first=$!
+    exec 6<output
+    matches "$(timeout 60 cat <&6 && echo ended)" '^a.*counts so far.*<not counted> +nothing.*ended$'
+    echo >input
+    wait "$first"
+    matches "$(cat <&6)" '<not counted>,nothing$'
+}
+
 @test "timers, locks and a service manager's variables reach the program as through an exec" {
     heir give ftrail record heir check | { timeout 20 cat || true; touch seen; }
     equal "${PIPESTATUS[0]}" 0

@@ -142,27 +142,53 @@ static void read_counter(struct counter *counter, bool is_end)
     for (size_t id = 0; id < EVENT_ID_LIMIT && is_end; id++)
         counter->counts[id] -= counter->before[id];
     uint64_t lost = LOAD(counter->instance->head->feed.lost) - counter->lost_before;
-    counter->lost_before = lost;
+    counter->lost_before = is_end ? counter->lost_before : lost;
     if (is_end && lost)
         say("the kernel dropped at least %" PRIu64
             " records, so the counts of sched events and its own are too low; choose fewer",
             lost);
+    symbols_deinit(&counter->symbols);
+    counter->symbols = (struct symbols){0};
     if (is_end)
         symbols_load(&counter->symbols, &counter->live.trail);
+}
+
+struct progress {
+    const struct request *request;
+    struct result *result;
+    uint64_t start_ns;
+};
+
+/* Always as a table, so that no script takes them for the final rows. */
+static void print_counts_so_far(void *context)
+{
+    const struct progress *progress = context;
+    struct request request = *progress->request;
+    request.separator = NULL;
+    say("%s has closed its output and is idle, so this closes it too, after the counts so far; to get the "
+        "final ones, keep standard error apart",
+        request.launch.arguments[0]);
+    progress->result->elapsed_ns = clock_ns(CLOCK_MONOTONIC) - progress->start_ns;
+    read_counter(&progress->result->shared, true);
+    read_counter(&progress->result->private, true);
+    print_result(&request, progress->result);
 }
 
 static int count(struct request *request, struct result *result)
 {
     struct error error;
+    struct progress progress = {request, result, 0};
     struct session session = {.launch = &request->launch,
+                              .report_early = print_counts_so_far,
+                              .context = &progress,
                               .output = -1,
                               .instance = result->shared.instance ? result->shared.instance
                                                                   : result->private.instance};
     read_counter(&result->shared, false);
     read_counter(&result->private, false);
-    uint64_t start = clock_ns(CLOCK_MONOTONIC);
+    progress.start_ns = clock_ns(CLOCK_MONOTONIC);
     int failure = session_run(&session, &error);
-    result->elapsed_ns = clock_ns(CLOCK_MONOTONIC) - start;
+    result->elapsed_ns = clock_ns(CLOCK_MONOTONIC) - progress.start_ns;
     request->lacks_processes = session.lacks_processes;
     if (failure < 0)
         return session.lacks_processes ? STATUS_FAILED : fail_with(status_for_launch(failure), &error);

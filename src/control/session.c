@@ -149,7 +149,8 @@ static void follow_command(struct session *session, struct recorder *recorder)
     while (!end.revents) {
         struct timespec pause = timespec_of(work(session, recorder, false));
         ppoll(&end, 1, &pause, NULL);
-        shared_stderr_poll(&session->shared_stderr, session->child);
+        if (shared_stderr_is_unused(&session->shared_stderr, session->child))
+            shared_stderr_release(&session->shared_stderr);
     }
     shared_stderr_deinit(&session->shared_stderr);
     struct relay_outcome outcome = relay_finish(session->relay);
@@ -293,12 +294,25 @@ static int run_and_record(struct session *session, struct error *error)
     return 0;
 }
 
+static void await_command(struct session *session)
+{
+    struct pollfd end = {relay_end_fd(session->relay), POLLIN, 0};
+    while (session->shared_stderr.is_held && poll(&end, 1, EXIT_CHECK_NS / NS_PER_MS) <= 0) {
+        if (shared_stderr_is_in_the_way(&session->shared_stderr, session->child)) {
+            session->report_early(session->context);
+            shared_stderr_release(&session->shared_stderr);
+        }
+    }
+    session->status = relay_finish(session->relay).status;
+    shared_stderr_deinit(&session->shared_stderr);
+}
+
 int session_run(struct session *session, struct error *error)
 {
     if (session->output >= 0)
         return run_and_record(session, error);
     int result = start_command(session, error);
     if (result == 0)
-        session->status = relay_finish(session->relay).status;
+        await_command(session);
     return result;
 }

@@ -20,6 +20,10 @@ struct session {
     void (*tick)(const struct recorder_totals *totals, bool lingering);
     const char *snapshot_path; /* what snapshots are named after, if the settings have them saved */
     caveat_callback *say;      /* hears of each */
+    /* Without an output: called before standard error is let go of, since the result may then reach nobody.
+     */
+    void (*report_early)(void *context);
+    void *context;
 
     pid_t child;
     bool lacks_processes; /* that is why the command could not be started */

@@ -15,6 +15,9 @@
 /* Many programs close their streams just before they exit, and may be waiting for a CPU in between. */
 #define MISSES_WHILE_ASLEEP 2
 #define MISSES_WHILE_RUNNABLE 20
+#define MISSES_WHILE_IDLE 40
+/* Between two checks. It leaves room for a server's timers. */
+#define IDLE_CPU_NS NS_PER_MS
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
 {
@@ -58,16 +61,48 @@ static void replace_stderr(const char *path, int flags)
         dup2(fd, STDERR_FILENO);
 }
 
-void shared_stderr_poll(struct shared_stderr *shared, pid_t program)
+/* Returns the program's state if a check was due, and it does not have the descriptor. Otherwise 0. */
+static char check(struct shared_stderr *shared, pid_t program)
 {
     if (!shared->is_held || clock_ns(CLOCK_MONOTONIC) < shared->next_check_ns)
-        return;
+        return 0;
     shared->next_check_ns = clock_ns(CLOCK_MONOTONIC) + CHECK_INTERVAL_NS;
     struct process_status status =
         has_own_stderr(program) ? (struct process_status){0} : process_status_of(program);
     shared->misses = status.parent == getpid() && status.has_environment ? shared->misses + 1 : 0;
-    if (shared->misses < (status.state == 'S' ? MISSES_WHILE_ASLEEP : MISSES_WHILE_RUNNABLE))
-        return;
+    if (!shared->misses)
+        return 0;
+    return status.state;
+}
+
+bool shared_stderr_is_unused(struct shared_stderr *shared, pid_t program)
+{
+    char state = check(shared, program);
+    return state && shared->misses >= (state == 'S' ? MISSES_WHILE_ASLEEP : MISSES_WHILE_RUNNABLE);
+}
+
+static bool has_children(pid_t program)
+{
+    char first[16];
+    AUTO_FREE char *path = string_format("/proc/%d/task/%d/children", program, program);
+    return read_short_file(path, sizeof first, first) < 0 || *first;
+}
+
+bool shared_stderr_is_in_the_way(struct shared_stderr *shared, pid_t program)
+{
+    char state = check(shared, program);
+    clockid_t cpu_clock;
+    if (!state || clock_getcpuclockid(program, &cpu_clock) != 0)
+        return false;
+    uint64_t before_ns = shared->cpu_ns;
+    shared->cpu_ns = clock_ns(cpu_clock);
+    if (state != 'S' || shared->cpu_ns - before_ns > IDLE_CPU_NS || has_children(program))
+        shared->misses = 0;
+    return shared->misses >= MISSES_WHILE_IDLE;
+}
+
+void shared_stderr_release(struct shared_stderr *shared)
+{
     shared->is_held = false;
     shared->path_fd = open("/proc/self/fd/2", O_PATH | O_CLOEXEC);
     replace_stderr("/dev/null", 0);
