@@ -129,6 +129,14 @@ has_children() {
     equal "$(heard 1)" 1
 }
 
+@test "where no shell could continue it, SIGTSTP does not stop a program that makes its own group" {
+    in_background setsid ftrail record timeout 1000 sh -c 'echo $PPID >pid; kill -TSTP 0; touch continued'
+    wait_until test -s pid
+    started+=("-$(<pid)")
+    wait_until test -e continued
+    wait "${started[0]}"
+}
+
 @test "after SIGSTOP to the group, SIGCONT to the recorder alone continues the program" {
     listen setsid ftrail record listener
     kill -STOP -- "-$first"

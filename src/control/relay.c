@@ -374,8 +374,10 @@ static void copy_stop(struct relay *relay)
     int number = relay->stop_signal;
     relay->stop_signal = 0;
     /* By leaving the group, it has lost a terminal that it would have kept as the group's leader. */
-    if (relay->has_left_group && (number == SIGTTIN || number == SIGTTOU) &&
-        foreground_move(getpid(), relay->program)) {
+    bool needs_terminal = number == SIGTTIN || number == SIGTTOU;
+    /* And the kernel would have dropped SIGTSTP for the group of a session's leader. */
+    if (relay->has_left_group && (needs_terminal ? foreground_move(getpid(), relay->program)
+                                                 : number == SIGTSTP && getsid(0) == getpid())) {
         kill(-relay->program, SIGCONT);
         return;
     }
