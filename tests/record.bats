@@ -290,7 +290,8 @@ split.part.0'
 @test "when stubs run out, entries are still recorded, and it says so" {
     {
         echo '.text; .globl main; .type main, @function; .type leaf, @function; leaf: .fill 5, 1, 0x90; ret'
-        echo 'main: .rept 270000; call leaf; .endr; xor %eax, %eax; ret; .section .note.GNU-stack, ""'
+        echo 'main: .cfi_startproc; .rept 270000; call leaf; .endr; xor %eax, %eax; ret; .cfi_endproc'
+        echo '.section .note.GNU-stack, ""'
     } | gcc -x assembler - -o sites
     run -0 ftrail record --lossless ./sites
     matches "$output" "7857 calls were recorded without their exit"

@@ -19,6 +19,7 @@
 #include "runtime/patch/module_memory.h"
 #include "runtime/patch/tracing.h"
 #include "runtime/patch/unwinding.h"
+#include "runtime/prefault.h"
 #include "runtime/publish.h"
 #include "runtime/return_address.h"
 #include "runtime/runtime.h"
@@ -146,6 +147,24 @@ static enum patch_time time_to_patch(const struct elf_file *file)
                                                                                            : PATCH_TOO_LATE;
 }
 
+/* What the runtime must know of a module before any of its calls is traced. */
+static void examine(const struct dl_phdr_info *loaded, const struct module *module,
+                    const struct elf_file *file)
+{
+    return_addresses_examine(file, module->mapping.start, module->mapping.end);
+    if (!*loaded->dlpi_name)
+        rule_index_make(loaded, file);
+}
+
+/* These read much of the module, so they are only for one that is traced, and for the program. */
+static void examine_traced(const struct dl_phdr_info *loaded, const struct elf_file *file)
+{
+    prefault_unwind_tables(loaded, file);
+    /* A filter matters to a fork only if that would start a thread. */
+    if (control_thread_is_needed())
+        confinement_examine(file);
+}
+
 static void adopt(const struct dl_phdr_info *loaded, struct module *module, bool is_new)
 {
     struct elf_file file;
@@ -157,15 +176,11 @@ static void adopt(const struct dl_phdr_info *loaded, struct module *module, bool
     module->traced.is_named = !path;
     if (path) {
         if (is_new)
-            return_addresses_examine(&file, module->mapping.start, module->mapping.end);
-        if (!*loaded->dlpi_name)
-            rule_index_make(loaded, &file);
+            examine(loaded, module, &file);
         tracing_begin(&module->traced, (struct patch_target){loaded, path, .file = &file},
                       is_new ? time_to_patch(&file) : PATCH_NEVER);
-        /* It reads all of the code, so it is only for modules that have just been read, and only where a fork
-         * would start a thread. */
-        if (is_new && (module->traced.has_sites || !*loaded->dlpi_name) && control_thread_is_needed())
-            confinement_examine(&file);
+        if (is_new && (module->traced.has_sites || !*loaded->dlpi_name))
+            examine_traced(loaded, &file);
         elf_close(&file);
     }
     module->mapping.module = module->traced.first_function;

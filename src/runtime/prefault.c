@@ -3,6 +3,7 @@
 #include "base/pages.h"
 #include "runtime/hook_stack.h"
 #include "runtime/runtime.h"
+#include "runtime/stack/loaded_rules.h"
 #include "runtime/stubs.h"
 #include "runtime/thread_pool.h"
 
@@ -22,6 +23,16 @@ void prefault(const void *start, size_t size)
         runtime_tally(TALLY_NOT_LOCKED, size);
 }
 
+void prefault_unwind_tables(const struct dl_phdr_info *loaded, const struct elf_file *file)
+{
+    static const char *const names[] = {".eh_frame_hdr", ".eh_frame"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const Elf64_Shdr *section = elf_section_named(file, names[i]);
+        if (section && section->sh_addr)
+            prefault((const void *)(loaded->dlpi_addr + section->sh_addr), section->sh_size);
+    }
+}
+
 static void touch_and_lock(void *start, size_t size)
 {
     /* mlock alone leaves shared pages to fault once more, at their first write. */
@@ -35,6 +46,8 @@ void prefault_runtime(void)
         return;
     for (size_t at = 0; at < (size_t)STUB_COUNT * STUB_CODE_BYTES; at += PAGE_BYTES)
         (void)*(const volatile uint8_t *)&stub_code[at];
+    /* Brings in the loader's code that a call site's first call runs. */
+    loaded_rules_find(&(struct loaded_module){0}, (uintptr_t)stub_code, &(struct frame_rules){.base = NULL});
     pages_populate(&stub_table, sizeof stub_table);
     prefault(__ehdr_start, (uintptr_t)_end - (uintptr_t)__ehdr_start);
     touch_and_lock(hook_stacks + (HOOK_STACK_COUNT - BUSIEST_HOOK_STACKS) * HOOK_STACK_BYTES,
