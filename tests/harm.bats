@@ -48,7 +48,9 @@ report_of() {
     ASAN_OPTIONS=$options LSAN_OPTIONS=$options:${SUPPRESS-} TSAN_OPTIONS=$options UBSAN_OPTIONS=$options \
         "$@" 2>messages || status=$?
     echo "status $status"
-    cat report.* | grep -v '0x[0-9a-f]*: \|^Shadow' | sed -E 's/\b0x[0-9a-f]{9,}/ADDRESS/g; s/==[0-9]+==|[pt]id=[0-9]+//g'
+    # libc keeps no frame pointer, so the frames past it are junk that varies with the environment.
+    cat report.* | grep -v '0x[0-9a-f]*: \|^Shadow' | sed '/ in __libc_start_call_main /,/^$/d' |
+        sed -E 's/\b0x[0-9a-f]{9,}/ADDRESS/g; s/==[0-9]+==|[pt]id=[0-9]+//g'
 }
 
 @test "sanitizers' reports and suppressions" {
@@ -111,16 +113,24 @@ report_of() {
     ftrail record --flight --budget 5 --probe 'r fill' --probe 'r count_errors' ./program | diff plain.out -
 }
 
+# crash_redis [LAUNCHER]...: leaves the crash report in ./log.
+crash_redis() {
+    rm -f log socket
+    # With rseq, the kernel kills even an untraced Redis that is preempted while it tests its own TLS.
+    in_background env "$NO_RSEQ" "$@" ./redis-server --port 0 --unixsocket socket --enable-debug-command yes --logfile log
+    local server=$!
+    wait_until test -S socket
+    redis-cli -s socket debug segfault || true
+    wait "$server" || true
+}
+
 @test "Redis finishes its crash report" {
     needs redis-check-rdb
     ln -s "$(command -v redis-check-rdb)" redis-server
     ulimit -c 0
-    # With rseq, the kernel kills even an untraced Redis that is preempted while it tests its own TLS.
-    in_background env "$NO_RSEQ" ftrail record --flight ./redis-server --port 0 --unixsocket socket --enable-debug-command yes --logfile log
-    local recorder=$!
-    wait_until test -S socket
-    redis-cli -s socket debug segfault || true
-    wait "$recorder" || true
+    crash_redis
+    grep -qa "Fast memory test PASSED" log || skip "its memory test dies untraced too, as on the stack guards of glibc 2.42"
+    crash_redis ftrail record --flight
     matches "$(<log)" "Fast memory test PASSED.*BUG REPORT END"
     (($(count memtest_preserving_test) > 0))
 }

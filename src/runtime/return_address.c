@@ -95,6 +95,11 @@ void return_addresses_examine(const struct elf_file *file, uintptr_t start, uint
         STORE(are_all_read, true);
 }
 
+bool return_addresses_are_all_read(void)
+{
+    return LOAD(are_all_read);
+}
+
 void return_addresses_forget(uintptr_t start)
 {
     code_ranges_remove(&frame_readers, start);

@@ -14,3 +14,6 @@ bool return_address_is_replaceable(uintptr_t address);
  */
 void return_addresses_examine(const struct elf_file *file, uintptr_t start, uintptr_t end);
 void return_addresses_forget(uintptr_t start);
+
+/* Whether the process has a sanitizer, or must be treated as if it had. */
+bool return_addresses_are_all_read(void);

@@ -4,6 +4,7 @@
 #include "runtime/imports.h"
 #include "runtime/patch/module_memory.h"
 #include "runtime/publish.h"
+#include "runtime/return_address.h"
 #include "runtime/runtime.h"
 
 #include <errno.h>
@@ -88,7 +89,8 @@ static struct watched *allocator_at(uintptr_t address)
 
 bool watch_allocator_at(uintptr_t address)
 {
-    return allocator_at(address) != NULL;
+    /* A sanitizer's reports would show the wrapper in place of the caller, so it is there only on request. */
+    return allocator_at(address) && (!return_addresses_are_all_read() || (runtime.watched & WATCH_MEMORY));
 }
 
 uintptr_t watch_divert(uintptr_t address, uintptr_t body)
