@@ -76,6 +76,27 @@ report_of() {
     equal "$(report_of ftrail record ./stripped use)" "$(report_of ./stripped use)"
 }
 
+@test "an inferred end is found under a frame that has grown, and a crash does not blame that call" {
+    local compiler
+    for compiler in gcc clang; do
+        compile "$compiler" safety/grown_frames.c program -fsanitize=undefined
+        run -134 sh -c 'ftrail record ./program 2>messages; exit $?'
+        check_expectations messages
+        matches "$(ftrail report 2>/dev/null)" "=> innocent \(may have returned\)"
+    done
+}
+
+@test "a program with ThreadSanitizer is not attached to" {
+    needs_ptrace
+    echo 'int pause(void); int main(void) { return pause(); }' | gcc -fsanitize=thread -x c - -o program
+    in_background setarch -R ./program
+    local pid=$!
+    wait_until grep -q libtsan "/proc/$pid/maps"
+    run -1 ftrail attach "$pid"
+    matches "$output" "ThreadSanitizer"
+    kill -0 "$pid"
+}
+
 @test "gmon.out has every call" {
     needs gprof
     local flags how
@@ -108,6 +129,13 @@ report_of() {
     matches "$(texts | tail -1)" leaf
 }
 
+@test "nor does one in a confined program, whose hooks cannot block signals" {
+    compile gcc safety/confined_handlers.c program
+    ./program || skip "this CPU's signal frames are too large, or there is no seccomp"
+    ftrail record --flight -O funcgraph-retval ./program
+    (($(count leaf) > 0))
+}
+
 @test "a program that overwrites its anonymous memory to test it" {
     harmless_everywhere safety/memory_test.c -fno-stack-protector
     ftrail record --flight --budget 5 --probe 'r fill' --probe 'r count_errors' ./program | diff plain.out -
@@ -137,6 +165,9 @@ crash_redis() {
 
 @test "a fork under a seccomp filter that was installed past libc" {
     harmless_everywhere safety/own_filter.c
+    echo ".globl _start; _start: xor %edi, %edi; mov \$231, %eax; syscall" | gcc -static -nostdlib -x assembler - -o exits
+    compile gcc safety/own_filter.c program
+    harmless ./program ./exits
     compile gcc safety/own_filter.c program -DHIDDEN_NUMBER
     harmless ./program
 }
@@ -174,4 +205,16 @@ crash_redis() {
     run -0 ftrail record -l ':mod:*' ./program
     matches "$output" "libown.so was not traced: it has no unwind tables"
     [[ $output != *libdata* ]]
+}
+
+@test "a child that the runtime cannot follow gets the limits that its parent set" {
+    compile gcc safety/limited_child.c program
+    equal "$(ftrail record ./program 2>messages | xargs)" "524288 524288"
+    equal "$(ftrail record ./program confined 2>messages | xargs)" "524288 524288"
+}
+
+@test "a soft limit on memory is the program's, and does not hinder the recorder" {
+    equal "$(ulimit -Sv 200000 && ftrail record -l :mod:bash bash -c 'ulimit -Sv' 2>messages)" 200000
+    run ! grep untraced messages
+    (($(records) > 0))
 }

@@ -15,6 +15,8 @@
 #include <sys/wait.h>
 
 #define RUNTIME_FILE "libftrail.so.0"
+/* Less than malloc maps on its own, or gives back to the kernel. */
+#define ENVIRONMENT_ROOM_BYTES (64 * KB)
 
 static int check_executable(const char *path)
 {
@@ -88,28 +90,53 @@ static int choose_preload(struct launch *launch, struct error *error)
     return result;
 }
 
+static uint64_t mapped_size(const char *path)
+{
+    struct elf_file file;
+    uint64_t size = 0;
+    if (elf_open(&file, path) < 0)
+        return 0;
+    for (const Elf64_Phdr *segment = file.segments; segment < file.segments + file.segment_count; segment++)
+        size = max_u64(size, segment->p_vaddr + segment->p_memsz);
+    elf_close(&file);
+    return size;
+}
+
+static void lift_limit(int resource, struct rlimit *inherited)
+{
+    getrlimit(resource, inherited);
+    setrlimit(resource, &(struct rlimit){inherited->rlim_max, inherited->rlim_max});
+}
+
+/* This process may be past them already, so the heap is first given room for the new environment. */
+static void restore_limits(const struct launch *launch)
+{
+    void *volatile room = malloc(ENVIRONMENT_ROOM_BYTES);
+    free(room);
+    setrlimit(RLIMIT_AS, &launch->address_space);
+    setrlimit(RLIMIT_DATA, &launch->data);
+}
+
 int launch_init(struct launch *launch, char *const *arguments, struct error *error)
 {
     *launch = (struct launch){.arguments = arguments};
     sigprocmask(SIG_SETMASK, NULL, &launch->signal_mask);
     sigaction(SIGCHLD, NULL, &launch->child_action);
+    bool is_limited = limits_are_set();
+    lift_limit(RLIMIT_AS, &launch->address_space);
+    lift_limit(RLIMIT_DATA, &launch->data);
     int result = launch_find_program(arguments[0], launch->program, error);
     if (result == 0)
         result = launch_find_runtime(launch->runtime, error);
+    if (result == 0 && is_limited)
+        launch->runtime_bytes = mapped_size(launch->runtime);
     return result < 0 ? result : choose_preload(launch, error);
 }
 
 /* The least that the runtime will map. Once it is loaded, it knows the rest. */
 static struct footprint least_footprint(const struct launch *launch, const struct live_trail *live)
 {
-    struct elf_file file;
-    uint64_t size = 0;
-    if (limits_are_set() && elf_open(&file, launch->runtime) == 0) {
-        for (const Elf64_Phdr *segment = file.segments; segment < file.segments + file.segment_count;
-             segment++)
-            size = max_u64(size, segment->p_vaddr + segment->p_memsz);
-        elf_close(&file);
-    }
+    uint64_t size = launch->runtime_bytes;
     return (struct footprint){{size + TRAIL_CATALOG_OFFSET + limits_ring_bytes(&live->trail), size}};
 }
 
@@ -187,8 +214,9 @@ static int become_program(const struct launch *launch, const struct live_trail *
     setenv(TRAIL_DIRECTORY_VARIABLE, live->directory, true);
     AUTO_FREE char *pid = string_format("%d", getpid());
     setenv(TRAIL_COMMAND_VARIABLE, pid, true);
-    preload_runtime(launch, live);
     feed_introduce(live);
+    restore_limits(launch);
+    preload_runtime(launch, live);
     return execute(launch);
 }
 
@@ -205,6 +233,7 @@ int launch_become(struct launch *launch, const struct live_trail *live, struct e
 
 int launch_become_untraced(const struct launch *launch, struct error *error)
 {
+    restore_limits(launch);
     return cannot_run(launch, execute(launch), error);
 }
 

@@ -4,16 +4,20 @@
 #include "trail/live.h"
 
 #include <signal.h>
+#include <sys/resource.h>
 
 struct launch {
     char *const *arguments;
     char program[PATH_MAX];
     char runtime[PATH_MAX];
     char preload[PATH_MAX + 64]; /* the runtime as LD_PRELOAD names it */
+    uint64_t runtime_bytes;      /* of its file once that is mapped; 0 where no limit makes that matter */
     void (*prepare_child)(void); /* may be NULL; launch_start() calls it in the child, before the exec */
     /* What the program inherits, whatever the caller has changed since launch_init(). */
     sigset_t signal_mask;
     struct sigaction child_action;
+    struct rlimit address_space;
+    struct rlimit data;
 };
 
 /* Finds a program as a shell would. Fails with -ENOENT or -EACCES. */
@@ -22,7 +26,8 @@ int launch_find_program(const char *name, char found[PATH_MAX], struct error *er
 /* It is looked for relative to this program, so that a build tree or an installed tree can be moved. */
 int launch_find_runtime(char found[PATH_MAX], struct error *error);
 
-/* Finds the program and the runtime. */
+/* Finds the program and the runtime. It lifts this process's soft limits on memory, which are the program's.
+ */
 int launch_init(struct launch *launch, char *const *arguments, struct error *error);
 
 /* Why the program will run untraced, as far as that can be known before it starts. */

@@ -267,6 +267,10 @@ static int check_program(const struct target *target, pid_t thread, struct error
     if (!refusal && !(target->libc && target_symbol(target->libc, "_dl_find_object")))
         refusal = "it does not use glibc 2.35 or later, or that has been replaced since it started; restart "
                   "it with 'ftrail run'";
+    for (size_t i = 0; !refusal && i < target->modules.count; i++)
+        if (target->modules.items[i].file.bytes && target_symbol(&target->modules.items[i], "__tsan_init"))
+            refusal = "ThreadSanitizer would crash on a thread that it has not started; restart it with "
+                      "'ftrail run'";
     return refusal ? FAIL(error, ENOEXEC, "cannot attach to %s: %s", target->name, refusal) : 0;
 }
 

@@ -58,6 +58,12 @@ static inline bool range_fits(uint64_t offset, uint64_t size, uint64_t total)
     return offset <= total && size <= total - offset;
 }
 
+/* An index into a table of 2^bits entries. */
+static inline size_t hash_address(uintptr_t address, unsigned bits)
+{
+    return address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
 #define HASH_SEED UINT64_C(0xcbf29ce484222325)
 
 /* FNV-1a. Pass HASH_SEED, or an earlier result to go on hashing. */

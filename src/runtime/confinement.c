@@ -5,6 +5,7 @@
 #include "runtime/control_thread.h"
 #include "runtime/exec.h"
 #include "runtime/loader.h"
+#include "runtime/resource_limits.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
 
@@ -21,9 +22,14 @@ static struct {
                             since */
 } signs;
 
+bool confinement_is_likely(void)
+{
+    return LOAD(runtime.confined) || LOAD(signs.has_own_call);
+}
+
 bool confinement_is_possible(void)
 {
-    return LOAD(runtime.confined) || LOAD(signs.has_own_call) || LOAD(signs.expects_filter);
+    return confinement_is_likely() || LOAD(signs.expects_filter);
 }
 
 void confinement_examine(const struct elf_file *file)
@@ -32,8 +38,10 @@ void confinement_examine(const struct elf_file *file)
          segment++) {
         struct cursor code =
             segment->p_type == PT_LOAD ? elf_bytes_at(file, segment->p_vaddr, PF_X) : (struct cursor){0};
-        if (arch_installs_filter(code.at, cursor_left(&code)))
+        if (arch_installs_filter(code.at, cursor_left(&code))) {
+            runtime_stop_padding();
             STORE(signs.has_own_call, true);
+        }
     }
 }
 
@@ -68,8 +76,11 @@ static void notice_seccomp(bool strict, long program)
         lose_clock();
     if (program)
         STORE(signs.expects_filter, false);
-    if (strict || can_kill((const struct sock_fprog *)program))
+    if (strict || can_kill((const struct sock_fprog *)program)) {
+        /* Its programs must get the limits that it has set, and an exec could no longer see to that. */
+        runtime_stop_padding();
         STORE(runtime.confined, true);
+    }
 }
 
 static void notice_prctl(long option, const long *arguments)

@@ -4,10 +4,12 @@
 #include "select/elf_file.h"
 
 /*
- * Whether the program has a filter that can kill, or has shown a sign of installing one past libc. Asking the
- * kernel would take a system call, which is what such a filter may forbid.
+ * Whether the program has a filter that can kill, or has code that installs one past libc. Asking the kernel
+ * would take a system call, which is what such a filter may forbid.
  */
+bool confinement_is_likely(void);
+/* Also if it has only set no_new_privs, as launchers of other programs often do with no filter. */
 bool confinement_is_possible(void);
 
-/* Looks for that sign in the code of a module that is being patched. */
+/* Looks for such code in a module that is being patched. */
 void confinement_examine(const struct elf_file *file);

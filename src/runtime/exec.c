@@ -9,6 +9,7 @@
 #include "runtime/exec.h"
 
 #include "base/system_call.h"
+#include "runtime/confinement.h"
 #include "runtime/join.h"
 #include "runtime/loader.h"
 #include "runtime/resource_limits.h"
@@ -61,8 +62,9 @@ static struct exec_plan plan_for_environment(char *const *environment)
     struct exec_plan plan = {.list = find_value(environment, PRELOAD_PREFIX),
                              .drops_name = LOAD(runtime.confined) && join_header()};
     plan.entry = preload_find(plan.list ? plan.list : "");
-    plan.is_lost = join_header() && (!plan.entry.length || !find_value(environment, NAME_PREFIX) ||
-                                     plan.drops_name || geteuid() != runtime.user);
+    plan.is_lost =
+        join_header() && (!plan.entry.length || !find_value(environment, NAME_PREFIX) || plan.drops_name ||
+                          (!confinement_is_likely() && geteuid() != runtime.user));
     return plan;
 }
 
@@ -83,6 +85,10 @@ static struct exec_plan plan_for_call(const struct exec_call *call)
     struct exec_plan plan = plan_for_environment(call->environment);
     if (LOAD(runtime.confined))
         return plan;
+    if (confinement_is_likely()) {
+        plan.platform = PRELOAD_NATIVE;
+        return plan;
+    }
     struct limit_padding padding = runtime_padding();
     bool is_padded = limits_are_padded(padding);
     if (!plan.entry.length && !is_padded)
@@ -287,7 +293,13 @@ static void *start_shell(enum wrapped function)
     struct exec_plan plan = plan_for_environment(environ);
     count_lost(&plan, 1);
     bool is_confined = LOAD(runtime.confined);
-    if (plan.list && plan.entry.length && (is_confined || !preload_is_readable(plan.entry, PRELOAD_NATIVE))) {
+    bool drops_entry =
+        plan.list && plan.entry.length &&
+        (is_confined || (!confinement_is_likely() && !preload_is_readable(plan.entry, PRELOAD_NATIVE)));
+    /* The shell would not hide the padding. */
+    if (plan.is_lost || drops_entry)
+        runtime_stop_padding();
+    if (drops_entry) {
         preload_rewrite(span_of(plan.list), plan.entry, NULL, plan.list);
         give_reason("/bin/sh", is_confined ? UNTRACED_NO_REASON : UNTRACED_NO_RUNTIME);
     }

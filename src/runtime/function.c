@@ -3,6 +3,7 @@
 #include "runtime/dynamic/fetch.h"
 #include "runtime/graph.h"
 #include "runtime/hook_stack.h"
+#include "runtime/stack/caller_frame.h"
 #include "runtime/stubs.h"
 #include "runtime/triggers.h"
 #include "runtime/writer.h"
@@ -32,6 +33,18 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
     return next;
 }
 
+/* The caller's frame may have grown past the place of a call that it made earlier, as by alloca(). */
+static void end_returned_calls(struct thread *thread, const uintptr_t *return_slot)
+{
+    bool is_tail_call = stub_at(*return_slot);
+    uintptr_t caller = is_tail_call ? 0 : caller_return_slot(return_slot);
+    if (caller > (uintptr_t)return_slot &&
+        stack_kind(thread, caller) == stack_kind(thread, (uintptr_t)return_slot))
+        graph_end_dead_calls(thread, caller, true);
+    else
+        graph_end_dead_calls(thread, (uintptr_t)return_slot, is_tail_call);
+}
+
 static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
 {
     const struct instance_head *head = runtime.instances[LOAD(runtime.functions.instance)].head;
@@ -42,7 +55,7 @@ static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
     if (!thread)
         return 0;
     if (UNLIKELY(thread_infers_an_end(thread)))
-        graph_end_dead_calls(thread, (uintptr_t)return_slot, stub_at(*return_slot));
+        end_returned_calls(thread, return_slot);
     struct firing firing = {
         .thread = thread,
         .instance = thread->mode.instance,

@@ -1,6 +1,7 @@
 #include "runtime/hook_stack.h"
 
 #include "base/pages.h"
+#include "runtime/confinement.h"
 
 #include <signal.h>
 
@@ -9,6 +10,9 @@
 #define FAULT_SIGNALS (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS))
 /* More than arch_call_on_stack() puts on the stack that it leaves. */
 #define SWITCH_BYTES 32
+/* What a hook can need, without probes and stack traces and with them. */
+#define PLAIN_HOOK_BYTES (6 * KB)
+#define ANY_HOOK_BYTES (12 * KB)
 
 char *hook_stacks;
 
@@ -27,23 +31,33 @@ bool hook_stacks_reserve(void)
 
 void hook_stacks_after_fork_in_child(void)
 {
-    /* In a confined program, a handler may fork while it is on one. */
-    for (size_t i = 0; i < HOOK_STACK_COUNT && !LOAD(runtime.confined); i++)
+    for (size_t i = 0; i < HOOK_STACK_COUNT; i++)
         if (claims[i].is_taken)
             claims[i].is_taken = false;
 }
 
 uintptr_t hook_stack_origin(uintptr_t address)
 {
-    return hook_stack_holds(address)
-               ? claims[HOOK_STACK_COUNT - 1 - (address - (uintptr_t)hook_stacks) / HOOK_STACK_BYTES].origin
-               : address;
+    return hook_stack_holds(address) ? claims[(address - (uintptr_t)hook_stacks) / HOOK_STACK_BYTES].origin
+                                     : address;
 }
 
-/*
- * In a confined program the signals stay open, and a handler may run below the hook. Stacks are taken from
- * the top down, so that one which needs more than there is goes on into those that are least used.
- */
+static void count_loss(void)
+{
+    FETCH_ADD(runtime.instances[TOP_INSTANCE].head->dropped, 1);
+}
+
+/* For a program that must not be asked to block signals. Only a stack that is known to be too short is
+ * spared. */
+ALWAYS_INLINE void call_in_place(void (*work)(void *), void *context)
+{
+    size_t room = stack_room_below(thread_if_any(), arch_stack_pointer());
+    if (room && room < (LOAD(runtime.names_callers) ? ANY_HOOK_BYTES : PLAIN_HOOK_BYTES))
+        count_loss();
+    else
+        work(context);
+}
+
 void hook_stack_call(void (*work)(void *), void *context)
 {
     if (!LOAD_ACQUIRE(runtime.joined))
@@ -51,19 +65,21 @@ void hook_stack_call(void (*work)(void *), void *context)
     /* If the program's stack is to overflow, it does so now, with nothing blocked or taken. */
     (void)*(const volatile char *)(arch_stack_pointer() - SWITCH_BYTES);
     uint64_t signals = ~FAULT_SIGNALS;
-    bool has_blocked = !LOAD(runtime.confined) && SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&signals,
-                                                              (long)&signals, sizeof signals) == 0;
+    if (confinement_is_possible() ||
+        SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&signals, (long)&signals, sizeof signals) < 0) {
+        call_in_place(work, context);
+        return;
+    }
     size_t index = 0;
     while (index < HOOK_STACK_COUNT && (LOAD(claims[index].is_taken) ||
                                         __atomic_exchange_n(&claims[index].is_taken, true, __ATOMIC_ACQUIRE)))
         index++;
     if (index < HOOK_STACK_COUNT) {
         claims[index].origin = arch_stack_pointer();
-        arch_call_on_stack(context, work, hook_stacks + (HOOK_STACK_COUNT - index) * HOOK_STACK_BYTES);
+        arch_call_on_stack(context, work, hook_stacks + (index + 1) * HOOK_STACK_BYTES);
         STORE_RELEASE(claims[index].is_taken, false);
     } else {
-        FETCH_ADD(runtime.instances[TOP_INSTANCE].head->dropped, 1);
+        count_loss();
     }
-    if (has_blocked)
-        SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&signals, 0, sizeof signals);
+    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&signals, 0, sizeof signals);
 }

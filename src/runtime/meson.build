@@ -38,6 +38,7 @@ runtime_sources += files(
   'resource_limits.c',
   'return_address.c',
   'sites.c',
+  'stack/caller_frame.c',
   'stack/expression.c',
   'stack/loaded_rules.c',
   'stack/rule_index.c',

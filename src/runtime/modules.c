@@ -156,13 +156,12 @@ static void examine(const struct dl_phdr_info *loaded, const struct module *modu
         rule_index_make(loaded, file);
 }
 
-/* These read much of the module, so they are only for one that is traced, and for the program. */
+/* These read much of the module, so they are only for one that is traced, or whose forks would start a
+ * thread. */
 static void examine_traced(const struct dl_phdr_info *loaded, const struct elf_file *file)
 {
     prefault_unwind_tables(loaded, file);
-    /* A filter matters to a fork only if that would start a thread. */
-    if (control_thread_is_needed())
-        confinement_examine(file);
+    confinement_examine(file);
 }
 
 static void adopt(const struct dl_phdr_info *loaded, struct module *module, bool is_new)
@@ -179,7 +178,7 @@ static void adopt(const struct dl_phdr_info *loaded, struct module *module, bool
             examine(loaded, module, &file);
         tracing_begin(&module->traced, (struct patch_target){loaded, path, .file = &file},
                       is_new ? time_to_patch(&file) : PATCH_NEVER);
-        if (is_new && (module->traced.has_sites || !*loaded->dlpi_name))
+        if (is_new && (module->traced.has_sites || (!*loaded->dlpi_name && control_thread_is_needed())))
             examine_traced(loaded, &file);
         elf_close(&file);
     }

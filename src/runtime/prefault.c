@@ -50,8 +50,7 @@ void prefault_runtime(void)
     loaded_rules_find(&(struct loaded_module){0}, (uintptr_t)stub_code, &(struct frame_rules){.base = NULL});
     pages_populate(&stub_table, sizeof stub_table);
     prefault(__ehdr_start, (uintptr_t)_end - (uintptr_t)__ehdr_start);
-    touch_and_lock(hook_stacks + (HOOK_STACK_COUNT - BUSIEST_HOOK_STACKS) * HOOK_STACK_BYTES,
-                   BUSIEST_HOOK_STACKS * HOOK_STACK_BYTES);
+    touch_and_lock(hook_stacks, BUSIEST_HOOK_STACKS * HOOK_STACK_BYTES);
     thread_pool_visit_memory(touch_and_lock);
     touch_and_lock(runtime.trail.header, TRAIL_SETTINGS_OFFSET);
     for (const struct joined_instance *instance = runtime.instances;

@@ -47,8 +47,7 @@ static struct {
 
 unsigned probes_enter(void)
 {
-    unsigned shard =
-        (unsigned)((uintptr_t)__builtin_thread_pointer() * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SHARD_BITS));
+    unsigned shard = (unsigned)hash_address((uintptr_t)__builtin_thread_pointer(), SHARD_BITS);
     unsigned side = LOAD(probes.epoch) % 2;
     /* Pairs with the fence in move_epoch(): either that sees this reader, or the reader sees the new list. */
     __atomic_fetch_add(&probes.readers[shard].sides[side], 1, __ATOMIC_SEQ_CST);

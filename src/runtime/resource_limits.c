@@ -8,6 +8,10 @@
 
 static struct padding_log own_log;
 static bool pads_limits;
+static bool has_stopped_padding;
+
+/* It lies at about the start of the runtime's writable part. A static program has none. */
+#pragma weak _DYNAMIC
 
 struct limit_padding runtime_padding(void)
 {
@@ -18,15 +22,25 @@ struct limit_padding runtime_padding(void)
 struct footprint runtime_footprint(void)
 {
     uint64_t all = (uintptr_t)_end - (uintptr_t)__ehdr_start + LOAD(runtime_mapped_bytes);
-    /* Shared mappings are not data. */
+    /* Code and shared mappings are not data. */
     uint64_t shared = runtime.joined ? TRAIL_CATALOG_OFFSET + limits_ring_bytes(&runtime.trail) : 0;
-    return (struct footprint){{all, all > shared ? all - shared : all}};
+    uint64_t code = excess_over((uintptr_t)_DYNAMIC, (uintptr_t)__ehdr_start);
+    return (struct footprint){{all, all > shared + code ? all - shared - code : all}};
 }
 
 void runtime_pad_limits(struct footprint footprint)
 {
-    pads_limits = true;
-    limits_pad(runtime_padding(), footprint);
+    pads_limits = !has_stopped_padding;
+    if (pads_limits)
+        limits_pad(runtime_padding(), footprint);
+}
+
+void runtime_stop_padding(void)
+{
+    if (pads_limits && limits_are_padded(runtime_padding()))
+        limits_unpad(runtime_padding(), 0);
+    pads_limits = false;
+    has_stopped_padding = true;
 }
 
 static const struct limit *pad(int resource, const struct limit *own, struct limit *room)

@@ -25,7 +25,7 @@ static bool has_unwind_rules(uintptr_t address)
 
 bool return_address_is_replaceable(uintptr_t address)
 {
-    uintptr_t *refusal = &refusals[address * UINT64_C(0x9e3779b97f4a7c15) >> (64 - REFUSAL_BITS)];
+    uintptr_t *refusal = &refusals[hash_address(address, REFUSAL_BITS)];
     if (LOAD(are_all_read) || LOAD(*refusal) == address)
         return false;
     if (!code_ranges_find(&frame_readers, address) && has_unwind_rules(address))

@@ -8,8 +8,6 @@
 #define USUAL_STACK_BYTES (8 * MB)
 #define LARGEST_STACK_BYTES (1024 * MB)
 #define SMALLEST_STACK_BYTES (16 * KB)
-/* Twice what a hook can need, which leaves room for a guard that the program has made itself. */
-#define SPARE_BYTES (32 * KB)
 
 /* glibc's descriptor of a thread is larger than this, and lies at the top of the thread's stack. */
 #define DESCRIPTOR_MIN_BYTES (2 * KB)
@@ -19,8 +17,7 @@ static struct stack_bounds main_stack;
 
 static struct stack_bounds known_bounds(uintptr_t top, uintptr_t bottom)
 {
-    size_t bytes = excess_over(top, bottom);
-    return (struct stack_bounds){top, bytes, excess_over(bytes, SPARE_BYTES), true};
+    return (struct stack_bounds){top, excess_over(top, bottom), true};
 }
 
 void stacks_init(void)

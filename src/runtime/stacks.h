@@ -34,6 +34,21 @@ static inline bool is_inset(const struct thread *thread, uintptr_t address)
     return address >= thread->inset_start && address < thread->inset_end;
 }
 
+/* How much of its stack lies below an address of the calling thread; 0 if that is not known. `thread` may be
+ * NULL. */
+ALWAYS_INLINE size_t stack_room_below(const struct thread *thread, uintptr_t address)
+{
+    /* These two come first, since either may be a local array. */
+    if (UNLIKELY(address - tls.signal_stack < tls.signal_stack_bytes))
+        return address - tls.signal_stack;
+    if (UNLIKELY(!thread))
+        return 0;
+    if (UNLIKELY(address - thread->context_stack < thread->context_stack_bytes))
+        return address - thread->context_stack;
+    size_t used = thread->stack.top - address;
+    return thread->stack.is_known && !is_inset(thread, address) ? excess_over(thread->stack.bytes, used) : 0;
+}
+
 /* Whether code that runs at `stack_pointer` can be within the call whose stack pointer was `frame`. */
 static inline bool encloses(const struct thread *thread, uintptr_t frame, uintptr_t stack_pointer)
 {

@@ -35,8 +35,7 @@ struct held_lock {
 struct stack_bounds {
     uintptr_t top;
     size_t bytes;
-    size_t roomy_bytes; /* the part from the top in which a hook has room to spare; 0 if `bytes` is a guess */
-    bool is_known;
+    bool is_known; /* else `bytes` is a guess */
 };
 
 struct thread {
@@ -63,6 +62,9 @@ struct thread {
     struct held_lock held[HELD_LOCK_LIMIT]; /* for the tracer lockhold, the oldest first */
     uintptr_t pool_user; /* the stack pointer of its outermost append to a pool ring; 0 if there is none */
     struct stack_bounds stack;
+    /* The stack of the ucontext that it last switched to. */
+    uintptr_t context_stack;
+    size_t context_stack_bytes;
     /* Spans the coroutine stacks that are local arrays: they lie above the calls that resume them. */
     uintptr_t inset_start;
     uintptr_t inset_end;

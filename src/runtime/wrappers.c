@@ -14,6 +14,8 @@
 #include <signal.h>
 #include <stdarg.h>
 
+#define CONTEXT_STACK_MAX_BYTES (256 * MB)
+
 /*
  * The loader takes RUNPATH and RTLD_NEXT from its caller's address. If a traced function tail-calls it, that
  * is a stub: end the call now, and put the true address back.
@@ -65,15 +67,33 @@ void *wrapper_makecontext(const uintptr_t *return_slot, ucontext_t *const *argum
     return loader_next(WRAPPED_makecontext);
 }
 
+/* Only makecontext() needs `uc_stack` to be set, so it counts only if it is plausible and holds the stack
+ * pointer. */
+static void switch_context(const uintptr_t *return_slot, const ucontext_t *context)
+{
+    uintptr_t to = arch_context_stack_pointer(context);
+    graph_switch_context((uintptr_t)return_slot, to);
+    struct thread *thread = thread_if_any();
+    if (!thread)
+        return;
+    uintptr_t start = (uintptr_t)context->uc_stack.ss_sp;
+    size_t size = context->uc_stack.ss_size;
+    thread->context_stack_bytes = 0;
+    SIGNAL_FENCE();
+    thread->context_stack = start;
+    SIGNAL_FENCE();
+    thread->context_stack_bytes = to - start < size && size <= CONTEXT_STACK_MAX_BYTES ? size : 0;
+}
+
 void *wrapper_setcontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
 {
-    graph_switch_context((uintptr_t)return_slot, arch_context_stack_pointer(arguments[0]));
+    switch_context(return_slot, arguments[0]);
     return loader_next(WRAPPED_setcontext);
 }
 
 void *wrapper_swapcontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
 {
-    graph_switch_context((uintptr_t)return_slot, arch_context_stack_pointer(arguments[1]));
+    switch_context(return_slot, arguments[1]);
     return loader_next(WRAPPED_swapcontext);
 }
 

@@ -144,9 +144,14 @@ static void print_stack(struct trace *trace, size_t index, struct output *output
     output_format(output, "#\n# %s-%u was last in:\n", name, slot.head.tid);
     if (slot.head.depth > frames)
         output_format(output, "#  => (%zu deeper calls)\n", slot.head.depth - frames);
+    /* No hook sees such a call return, so it is known to be open only if one that it made is. */
+    size_t open = frames;
+    while (open && (slot.frames[open - 1].inference & FRAME_END_IS_INFERRED))
+        open--;
     while (frames--)
-        output_format(output, "#  => %s\n",
-                      symbols_label(&trace->symbols, slot.frames[frames].function)->text);
+        output_format(output, "#  => %s%s\n",
+                      symbols_label(&trace->symbols, slot.frames[frames].function)->text,
+                      frames >= open ? " (may have returned)" : "");
 }
 
 static void print_ending(struct trace *trace, struct output *output)

@@ -1,4 +1,5 @@
-/* Installs a seccomp filter that kills, with a system call instruction of its own, and then forks. */
+/* Installs a seccomp filter that kills, with a system call instruction of its own, and then forks. With an
+ * argument, it ends by running that program, which must be static. */
 #include "program.h"
 
 #include <linux/filter.h>
@@ -34,7 +35,7 @@ TRACED void split(pid_t (*make_child)(void))
         _exit(1);
 }
 
-int main(void)
+int main(int count, char **arguments)
 {
     struct sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
                                   ALLOW(clone),
@@ -42,6 +43,7 @@ int main(void)
                                   ALLOW(rt_sigprocmask),
                                   ALLOW(wait4),
                                   ALLOW(exit_group),
+                                  ALLOW(execve),
                                   BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS)};
     struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
     EXPECT_CALLS(in_child, 2);
@@ -55,5 +57,7 @@ int main(void)
 #endif
     split(fork);
     split(_Fork);
-    _exit(0);
+    if (count > 1)
+        execv(arguments[1], arguments + 1);
+    _exit(count > 1);
 }

@@ -11,7 +11,14 @@
 #define PAINT 0x5a
 #define ROUNDS 3000
 
+/* Each stack is the upper half of a block, and the lower half is painted. */
 static char *bottom;
+
+UNTRACED stack_t stack_in(char *block)
+{
+    bottom = block;
+    return (stack_t){.ss_sp = block + STACK_BYTES / 2, .ss_size = STACK_BYTES / 2};
+}
 
 TRACED double scale(const char *name, double value)
 {
@@ -39,7 +46,7 @@ UNTRACED void in_coroutine(char *stack)
     static ucontext_t outside;
     static ucontext_t inside;
     getcontext(&inside);
-    inside.uc_stack = (stack_t){.ss_sp = bottom = stack, .ss_size = STACK_BYTES};
+    inside.uc_stack = stack_in(stack);
     inside.uc_link = &outside;
     makecontext(&inside, work, 0);
     swapcontext(&outside, &inside);
@@ -61,7 +68,8 @@ UNTRACED int main(void)
 {
     static _Alignas(64) char far[STACK_BYTES];
     char local[2][STACK_BYTES];
-    CHECK(sigaltstack(&(stack_t){.ss_sp = bottom = local[0], .ss_size = STACK_BYTES}, NULL) == 0);
+    stack_t signal_stack = stack_in(local[0]);
+    CHECK(sigaltstack(&signal_stack, NULL) == 0);
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = handle, .sa_flags = SA_ONSTACK}, NULL);
     raise(SIGUSR1);
     in_coroutine(local[1]);
@@ -70,7 +78,7 @@ UNTRACED int main(void)
     pthread_attr_t attributes;
     pthread_t thread;
     pthread_attr_init(&attributes);
-    pthread_attr_setstack(&attributes, (bottom = far) + STACK_BYTES / 2, STACK_BYTES / 2);
+    pthread_attr_setstack(&attributes, stack_in(far).ss_sp, STACK_BYTES / 2);
     CHECK(pthread_create(&thread, &attributes, in_thread, NULL) == 0);
     pthread_join(thread, NULL);
     bottom = NULL;
