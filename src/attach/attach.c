@@ -23,6 +23,7 @@
 /* A large program's code takes seconds to study. */
 #define RUNTIME_PATIENCE_NS (60 * NS_PER_S)
 #define LOAD_PATIENCE_NS (10 * NS_PER_S)
+#define EXEC_TIMEOUT_NS (500 * NS_PER_MS)
 #define LEAVE_PATIENCE_NS (5 * NS_PER_S)
 #define FRAGILE_PATIENCE_NS (5 * NS_PER_S)
 #define POLL_NS (200 * NS_PER_US)
@@ -133,6 +134,19 @@ static int pay_visit(void *context, struct error *error)
     return result;
 }
 
+/* The kernel refuses new threads with EAGAIN from the start of an exec, while the old program is still there.
+ */
+static bool loses_its_program(const struct target *target, uint64_t timeout_ns)
+{
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + timeout_ns;
+    while (target_read(target, target->libc->start, 1, &(char){0})) {
+        if (clock_ns(CLOCK_MONOTONIC) >= deadline)
+            return false;
+        nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
+    }
+    return true;
+}
+
 int attach_process(const struct target *target, struct live_trail *live, struct error *error)
 {
     struct visit visit = {.target = target};
@@ -142,7 +156,7 @@ int attach_process(const struct target *target, struct live_trail *live, struct 
     if (result == 0)
         result = helper_run(pay_visit, &visit, error);
     /* Whichever step failed, this is why. */
-    if (result < 0 && !target_read(target, target->libc->start, 1, &(char){0}))
+    if (result < 0 && loses_its_program(target, result == -EAGAIN ? EXEC_TIMEOUT_NS : 0))
         return FAIL(error, ESRCH, "%s has %s", target->name,
                     target_is_alive(target) ? "started another program; attach again" : "ended");
     return result;
