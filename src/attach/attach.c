@@ -23,7 +23,7 @@
 /* A large program's code takes seconds to study. */
 #define RUNTIME_PATIENCE_NS (60 * NS_PER_S)
 #define LOAD_PATIENCE_NS (10 * NS_PER_S)
-#define EXEC_TIMEOUT_NS (500 * NS_PER_MS)
+#define EXEC_TIMEOUT_NS (2 * NS_PER_S)
 #define LEAVE_PATIENCE_NS (5 * NS_PER_S)
 #define FRAGILE_PATIENCE_NS (5 * NS_PER_S)
 #define POLL_NS (200 * NS_PER_US)
@@ -134,11 +134,11 @@ static int pay_visit(void *context, struct error *error)
     return result;
 }
 
-/* The kernel refuses new threads with EAGAIN from the start of an exec, while the old program is still there.
- */
-static bool loses_its_program(const struct target *target, uint64_t timeout_ns)
+/* An exec first refuses new threads and kills the others, the borrowed one too. The old program goes only then. */
+static bool loses_its_program(const struct target *target, int failure)
 {
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + timeout_ns;
+    bool may_be_exec = failure == -EAGAIN || failure == -EFAULT || failure == -ETIMEDOUT || failure == -ESRCH;
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + (may_be_exec ? EXEC_TIMEOUT_NS : 0);
     while (target_read(target, target->libc->start, 1, &(char){0})) {
         if (clock_ns(CLOCK_MONOTONIC) >= deadline)
             return false;
@@ -156,7 +156,7 @@ int attach_process(const struct target *target, struct live_trail *live, struct 
     if (result == 0)
         result = helper_run(pay_visit, &visit, error);
     /* Whichever step failed, this is why. */
-    if (result < 0 && loses_its_program(target, result == -EAGAIN ? EXEC_TIMEOUT_NS : 0))
+    if (result < 0 && loses_its_program(target, result))
         return FAIL(error, ESRCH, "%s has %s", target->name,
                     target_is_alive(target) ? "started another program; attach again" : "ended");
     return result;
