@@ -134,7 +134,7 @@ static int pay_visit(void *context, struct error *error)
     return result;
 }
 
-/* An exec first refuses new threads and kills the others, the borrowed one too. The old program goes only then. */
+/* Before the old program goes, an exec refuses new threads and kills the others, the borrowed one too. */
 static bool loses_its_program(const struct target *target, int failure)
 {
     bool may_be_exec = failure == -EAGAIN || failure == -EFAULT || failure == -ETIMEDOUT || failure == -ESRCH;
