@@ -141,3 +141,11 @@ refused() {
     refused 1 "no live trail is named 'default'" extract
     [[ -e victim ]]
 }
+
+@test "the tests' own helpers do not take a failed reader for an empty trace" {
+    local helper
+    for helper in texts graph lost records "count leaf"; do
+        # shellcheck disable=SC2086
+        matches "$($helper 2>/dev/null)" "ended with status 1"
+    done
+}

@@ -86,9 +86,22 @@ with_events() {
         -L"$BUILD" -Wl,-rpath,"$BUILD" -lftrail
 }
 
+# read_through FILTER... -- ARGUMENT...: filters what ftrail prints. If ftrail fails, the result is a sentence that says
+# so, since a command substitution hides the status, and many tests expect "" or 0.
+read_through() {
+    local filter=() status
+    while [[ $1 != -- ]]; do
+        filter+=("$1")
+        shift
+    done
+    ftrail "${@:2}" | "${filter[@]}"
+    status=${PIPESTATUS[0]}
+    ((status == 0)) || { echo "'ftrail $2' ended with status $status" && return 1; }
+}
+
 # Each record's text, without the columns before it.
 texts() {
-    ftrail report -O nocontext-info "$@" | sed '/^#/d'
+    read_through sed '/^#/d' -- report -O nocontext-info "$@"
 }
 
 # The example, as ./server and ./client.
@@ -126,7 +139,7 @@ as_nobody() {
 
 # The graph alone, with no columns. Closing names depend on migrations, so they are dropped.
 graph() {
-    ftrail report -O nocontext-info "$@" | sed -E '/^#|^ -+$|^$| => |^<?=+>?$/d; s/\} \/\*.*/}/'
+    read_through sed -E '/^#|^ -+$|^$| => |^<?=+>?$/d; s/\} \/\*.*/}/' -- report -O nocontext-info "$@"
 }
 
 # Runs graph.c, which is built on first use.
@@ -145,8 +158,9 @@ calls() (
 
 # column FUNCTION NUMBER [FLAG]...: a column of the function's row in the CSV profile; 0 if it has none.
 column() {
-    ftrail profile --csv "${@:3}" 2>/dev/null |
-        awk -F, -v name="$1" -v number="$2" '$1 == name { value = $number } END { print value == "" ? 0 : value }'
+    # shellcheck disable=SC2016
+    read_through awk -F, -v name="$1" -v number="$2" '$1 == name { value = $number } END { print value == "" ? 0 : value }' \
+        -- profile --csv "${@:3}" 2>/dev/null
 }
 
 count() {
@@ -155,7 +169,8 @@ count() {
 
 # The sum of a report's LOST lines.
 lost() {
-    ftrail report "$@" | grep -a '^CPU:' | awk '/ \[LOST / { sum += $3 } END { printf "%.0f\n", sum }'
+    # shellcheck disable=SC2016
+    read_through env LC_ALL=C awk '/^CPU:.* \[LOST / { sum += $3 } END { printf "%.0f\n", sum }' -- report "$@"
 }
 
 # Checks trace.trail against the "expect" lines in FILE (see programs/program.h).
@@ -259,6 +274,6 @@ on_terminal() {
 
 # How many records a graph's lines stand for.
 records() {
-    ftrail report -O nocontext-info "$@" 2>/dev/null |
-        awk '/^#/ { next } /\);$/ { sum += 2 } /[{}]/ { sum++ } END { printf "%.0f\n", sum }'
+    read_through awk '/^#/ { next } /\);$/ { sum += 2 } /[{}]/ { sum++ } END { printf "%.0f\n", sum }' \
+        -- report -O nocontext-info "$@" 2>/dev/null
 }
