@@ -9,12 +9,8 @@ KILLS=$(scaled 200 1000)
 
 # Starts `ftrail record ARGUMENT...` on a program that says "waiting PID". Sets $recorder and $program.
 start_recording() {
-    ftrail record "$@" >out 2>messages 3>&- &
+    start_program waiting ftrail record "$@"
     recorder=$!
-    started+=("$recorder")
-    wait_until grep -q waiting out
-    program=$(awk '{ print $2; exit }' out)
-    started+=("$program")
 }
 
 has_saved() {

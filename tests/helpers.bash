@@ -277,3 +277,15 @@ records() {
     read_through awk '/^#/ { next } /\);$/ { sum += 2 } /[{}]/ { sum++ } END { printf "%.0f\n", sum }' \
         -- report -O nocontext-info "$@" 2>/dev/null
 }
+
+# start_program WORD COMMAND...: starts a command in the background, and waits until its program says "WORD PID".
+# Sets $first, which is the command's pid, and $program.
+start_program() {
+    : >out
+    "${@:2}" >out 2>messages 3>&- &
+    first=$!
+    started+=("$first")
+    wait_until grep -q "$1" out
+    program=$(awk '{ print $2; exit }' out)
+    started+=("$program")
+}

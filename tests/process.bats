@@ -15,13 +15,7 @@ setup_file() {
 
 # listen COMMAND...: starts a command that ends in `listener`. Sets $first, which is its pid, and $program.
 listen() {
-    : >out
-    "$@" >out 2>messages 3>&- &
-    first=$!
-    started+=("$first")
-    wait_until grep -q ready out
-    program=$(awk '{ print $2; exit }' out)
-    started+=("$program")
+    start_program ready "$@"
 }
 
 has_heard() {

@@ -44,7 +44,7 @@ static bool shorten(struct call_plan *plan, uint64_t *pointer)
     if (!*pointer || !target_read(plan->target, *pointer, sizeof timeout, &timeout) ||
         (uint64_t)timeout.tv_sec > UINT32_MAX)
         return false;
-    plan_timeout(plan, (uint64_t)timeout.tv_sec * NS_PER_S + (uint64_t)timeout.tv_nsec);
+    plan_timeout(plan, timespec_ns(timeout));
     *pointer = IN_FRAME(plan, timeout);
     return true;
 }

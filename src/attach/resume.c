@@ -32,11 +32,6 @@ uintptr_t resume_find_code(const struct target *target)
     return address && has_code_at(target, address) ? address : 0;
 }
 
-static uint64_t ns_of(struct timespec time)
-{
-    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_nsec;
-}
-
 /* Turns the registers into those of the original call, with all that has been done so far as its result. */
 static bool leave_continuation(const struct target *target, struct user_regs_struct *registers,
                                uint64_t *began_ns)
@@ -53,10 +48,11 @@ static bool leave_continuation(const struct target *target, struct user_regs_str
         return true;
     uint64_t done = frame.done + (result > 0 ? (uint64_t)result : 0);
     machine_leave_continuation(registers, &frame, done ? (long)done : result);
-    if (!ns_of(frame.renewal) || done == frame.first_done)
+    if (!timespec_ns(frame.renewal) || done == frame.first_done)
         *began_ns = frame.began_ns;
     else if (waits)
-        *began_ns = clock_ns(CLOCK_MONOTONIC) - excess_over(ns_of(frame.renewal), ns_of(frame.timeout));
+        *began_ns =
+            clock_ns(CLOCK_MONOTONIC) - excess_over(timespec_ns(frame.renewal), timespec_ns(frame.timeout));
     return true;
 }
 

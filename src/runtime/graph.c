@@ -383,7 +383,7 @@ static void jump(void *context)
     struct thread *thread = thread_current();
     if (!thread)
         return;
-    /* Else the jump would seem to end them. */
+    /* Calls that have already returned unseen end first, or they would count as abandoned by the jump. */
     if (thread_infers_an_end(thread))
         graph_end_dead_calls(thread, from, true);
     writer_release_abandoned(thread, to);

@@ -40,8 +40,8 @@ static void be_born(uint32_t pid)
 }
 
 /*
- * A fork makes no system call of the runtime's, since the program may have installed a seccomp filter past
- * libc. The exceptions follow a call that such a program would hardly be allowed either.
+ * A child learns who it is without a system call, since the program may have installed a seccomp filter past
+ * libc. It asks the kernel only if the program has changed its namespaces, or has forked past libc.
  */
 static void be_born_of_fork(uint32_t pid)
 {

@@ -1,7 +1,5 @@
 #include "runtime/stacks.h"
 
-#include <limits.h>
-#include <string.h>
 #include <sys/auxv.h>
 #include <sys/resource.h>
 

@@ -382,9 +382,9 @@ void thread_after_fork_in_child(void)
     uint32_t depth = threads.forking == &tls ? threads.fork_depth : 0;
     threads.forking = NULL;
     tls.guests = 0;
-    thread_pool_after_fork(tls.thread, tls.thread ? thread_libc_tid() : 0);
     if (tls.thread)
         tls.thread->libc_tid = thread_libc_tid();
+    thread_pool_after_fork(tls.thread);
     if (!has_started())
         return;
     /* Starting now takes a slot, by which the recorder knows to wait for a daemon. */

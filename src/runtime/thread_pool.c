@@ -104,12 +104,12 @@ void thread_pool_release(struct thread *thread)
     set_owner(thread, 0);
 }
 
-void thread_pool_after_fork(struct thread *survivor, uint32_t tid)
+void thread_pool_after_fork(struct thread *survivor)
 {
     FOR_EACH_BLOCK (block)
         for (size_t i = 0; i < BLOCK_THREADS; i++)
             if (block->owners[i] && &block->items[i].thread != survivor)
                 block->owners[i] = 0;
     if (survivor)
-        set_owner(survivor, tid);
+        set_owner(survivor, survivor->libc_tid);
 }

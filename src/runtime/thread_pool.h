@@ -11,5 +11,5 @@ void thread_pool_visit_memory(void (*visit)(void *start, size_t size));
 struct thread *thread_pool_claim(uint32_t tid);
 void thread_pool_release(struct thread *thread);
 
-/* In the child of a fork: frees all but `survivor`, which may be NULL, and now belongs to `tid`. */
-void thread_pool_after_fork(struct thread *survivor, uint32_t tid);
+/* In the child of a fork: frees all but `survivor`, which is NULL or has its new `libc_tid` already. */
+void thread_pool_after_fork(struct thread *survivor);

@@ -29,7 +29,7 @@ void output_file_note_start(void)
 /* Its writer has finished, but ran at the same time as this command. */
 static bool is_concurrent(const struct stat *status)
 {
-    uint64_t modified = (uint64_t)status->st_mtim.tv_sec * NS_PER_S + (uint64_t)status->st_mtim.tv_nsec;
+    uint64_t modified = timespec_ns(status->st_mtim);
     return modified > command_start_ns && modified <= clock_ns(CLOCK_REALTIME);
 }
 
