@@ -172,6 +172,11 @@ crash_redis() {
     harmless ./program
 }
 
+@test "a POSIX lock on a program outlasts spawning it and becoming it" {
+    compile gcc safety/locked_program.c program
+    harmless ./program
+}
+
 @test "threads' states are mapped as needed, and used again" {
     compile gcc safety/many_threads.c program -fno-builtin
     ftrail record --lossless ./program 2>messages

@@ -1,4 +1,5 @@
 shared_sources += files(
+  'locked_file.c',
   'pages.c',
 )
 

@@ -1,6 +1,6 @@
 #include "select/elf_file.h"
 
-#include "base/io.h"
+#include "base/locked_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -36,8 +36,10 @@ static int read_tables(struct elf_file *file)
 int elf_open(struct elf_file *file, const char *path)
 {
     *file = (struct elf_file){0};
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0 || fstat(fd, &file->status) < 0)
+    AUTO_CLOSE_KEEPING_LOCKS int fd = locked_file_open(AT_FDCWD, path);
+    if (fd < 0)
+        return fd;
+    if (fstat(fd, &file->status) < 0)
         return -errno;
     if (!S_ISREG(file->status.st_mode) || (size_t)file->status.st_size < sizeof(Elf64_Ehdr))
         return -ENOEXEC;

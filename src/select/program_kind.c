@@ -1,5 +1,6 @@
 #include "select/program_kind.h"
 
+#include "base/locked_file.h"
 #include "base/span.h"
 #include "base/system_call.h"
 
@@ -66,16 +67,13 @@ static enum program_kind kind_of_file(int directory, const char *path, union hea
     if (SYSTEM_CALL(SYS_newfstatat, directory, (long)path, (long)&status, AT_EMPTY_PATH) < 0 ||
         !S_ISREG(status.st_mode) || !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
         return PROGRAM_MISSING;
-    bool opens = *path;
-    int fd = opens ? (int)SYSTEM_CALL(SYS_openat, directory, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
-                   : directory;
+    AUTO_CLOSE_KEEPING_LOCKS int opened = *path ? locked_file_open(directory, path) : -1;
+    int fd = *path ? opened : directory;
     size_t size = read_at(fd, head->text, HEAD_BYTES, 0);
     head->text[size] = '\0';
     enum program_kind kind = size || !status.st_size ? PROGRAM_UNKNOWN : PROGRAM_UNWRAPPED;
     if (size >= sizeof head->elf && memcmp(head->text, ELFMAG, SELFMAG) == 0)
         kind = kind_of_elf(fd, &head->elf, loader);
-    if (opens && fd >= 0)
-        SYSTEM_CALL(SYS_close, fd);
     return kind == PROGRAM_DYNAMIC && (status.st_mode & (S_ISUID | S_ISGID)) ? PROGRAM_UNWRAPPED : kind;
 }
 
