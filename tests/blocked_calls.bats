@@ -5,7 +5,7 @@ load helpers
 
 TRANSFERS=(writes writes_vectors writes_terminal sends sends_message sends_messages sends_file splices receives
     receives_message receives_messages receives_to_the_end peeks reads_to_low_water reads_terminal is_signalled)
-TIMEOUTS=(times_epoll times_epoll_pwait2 times_signal times_semaphore times_read times_receive times_send times_accept
+TIMEOUTS=(times_epoll times_epoll_pwait2 times_signal times_semaphore times_read times_receive times_send
     times_connect times_between_keys)
 
 setup_file() {
@@ -71,13 +71,26 @@ record_all() {
     block times_epoll
     block times_receive
     block "${TIMEOUTS[@]}"
+    block times_rivals
     # These have to be waited out.
+    block times_accept
     block times_terminal
     block times_epoll times_terminal
     await_blocked
     sleep 2
     record_all
     all_end_well
+}
+
+@test "a timeout that a stop might start again is left alone, unless the attach is forced" {
+    block accepts_patiently
+    await_blocked
+    sleep 0.1
+    run -1 ftrail attach "$pid"
+    matches "$output" "thread $pid of .* whose timeout a stop might start again .*--force"
+    ftrail attach --force "$pid"
+    ftrail detach "$pid"
+    kill -0 "$pid"
 }
 
 @test "a wait for asynchronous input and output keeps its deadline and its count" {

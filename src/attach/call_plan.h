@@ -12,7 +12,7 @@ struct call {
 
 enum call_loss {
     LOSES_NOTHING,
-    LOSES_TIME,   /* it can only start again, with its whole timeout */
+    LOSES_TIME,   /* it may have to start again, with its whole timeout */
     LOSES_RESULT, /* it may have done a part, and the rest cannot be made up for */
 };
 

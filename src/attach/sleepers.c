@@ -4,7 +4,7 @@
  * we run on that CPU. The clock leaves out interrupts and stolen time, and a thread may have woken in vain
  * during its call. Both make the wait seem shorter, so a deadline that is worked out from it is never early.
  *
- * Where that file does not tell, a short wait is waited out, and the next is dated by when it is first seen.
+ * Where that file does not tell, the wait is waited out, and the next is dated by when it is first seen.
  */
 #include "attach/sleepers.h"
 
@@ -21,8 +21,6 @@
 #define FRESH_NS (20 * NS_PER_MS)
 /* NTP may slow CLOCK_MONOTONIC down by one part in this many. */
 #define SLEW_PARTS 2000
-/* Less than a stop is put off for. */
-#define SHORT_TIMEOUT_NS (4500 * NS_PER_MS)
 #define LOOK_AGAIN_NS (5 * NS_PER_MS)
 #define TICK_NS (10 * NS_PER_MS)
 #define CPU_FIELD 39
@@ -176,8 +174,10 @@ static void look_at(struct sleepers *sleepers, const struct target *target, pid_
     uint64_t age_ns = clock_ns(CLOCK_MONOTONIC) - sleeper->began_ns;
     bool is_fresh = sleeper->is_exact && age_ns < FRESH_NS;
     /* A terminal's timeout may not be running yet. */
-    bool ends_soon = plan.timeout_ns < SHORT_TIMEOUT_NS && age_ns < plan.timeout_ns;
-    if (plan.loss == LOSES_RESULT || (plan.loss && !is_fresh) || (!sleeper->is_exact && ends_soon)) {
+    bool is_undated = !sleeper->is_exact && age_ns < plan.timeout_ns;
+    bool may_end_late = (plan.loss && !is_fresh) || is_undated;
+    if (plan.loss == LOSES_RESULT || (may_end_late && !target->is_forced)) {
+        sleepers->loses_result = plan.loss == LOSES_RESULT;
         sleepers->fragile = tid;
         sleepers->fragile_call = plan.call.number;
     }
@@ -229,7 +229,9 @@ int sleepers_refusal(const struct sleepers *sleepers, const struct target *targe
     if (interruption_is_pending())
         return FAIL(error, EINTR, "interrupted; %s runs on, untraced", target->name);
     return FAIL(error, EBUSY,
-                "thread %d of %s stays in a system call (number %ld) whose result a stop would change; try "
-                "again when that has returned, or start the program with 'ftrail run'",
-                sleepers->fragile, target->name, sleepers->fragile_call);
+                "thread %d of %s stays in a system call (number %ld) whose %s; try again when that has "
+                "returned, or start the program with 'ftrail run'",
+                sleepers->fragile, target->name, sleepers->fragile_call,
+                sleepers->loses_result ? "result a stop would change"
+                                       : "timeout a stop might start again (--force accepts that)");
 }

@@ -19,6 +19,7 @@ struct sleepers {
     ARRAY(struct sleeper) threads;
     pid_t fragile;     /* a thread whose call a stop would change, or 0 */
     long fragile_call; /* its number */
+    bool loses_result; /* and not only time */
 };
 
 /* Looks at these threads afresh. It visits their CPUs, so no thread should be held stopped meanwhile. */

@@ -159,7 +159,7 @@ int target_check_sight(const struct target *target, const char *path, struct err
     return in_other_container(target, sign, error);
 }
 
-static int check_status(const struct target *target, const char *status, bool force, struct error *error)
+static int check_status(const struct target *target, const char *status, struct error *error)
 {
     char *after_real;
     strtoul(status_text(status, "Uid"), &after_real, 10);
@@ -188,7 +188,8 @@ static int check_status(const struct target *target, const char *status, bool fo
             error, EPERM,
             "%s is in seccomp's strict mode, in which it can load nothing; start it with 'ftrail run'",
             target->name);
-    if (!force && status_number(status, "Seccomp_filters") > status_number(own, "Seccomp_filters"))
+    if (!target->is_forced &&
+        status_number(status, "Seccomp_filters") > status_number(own, "Seccomp_filters"))
         return FAIL(error, EPERM,
                     "%s has a seccomp filter, which might kill it for loading the runtime; start it with "
                     "'ftrail run', "
@@ -289,7 +290,7 @@ static int examine(struct target *target, pid_t thread, struct error *error)
 
 int target_open(struct target *target, pid_t pid, bool force, struct error *error)
 {
-    *target = (struct target){.pid = pid, .pidfd = -1, .memory = -1};
+    *target = (struct target){.pid = pid, .pidfd = -1, .memory = -1, .is_forced = force};
     char status[STATUS_BYTES];
     int pidfd = process_open((uint32_t)pid);
     if (pidfd == -EXDEV)
@@ -303,7 +304,7 @@ int target_open(struct target *target, pid_t pid, bool force, struct error *erro
     snprintf(target->name, sizeof target->name, "process %d (%.*s)", pid,
              (int)min_u64(strcspn(name, "\n"), 32), name);
     target->pidfd = pidfd;
-    int result = check_status(target, status, force, error);
+    int result = check_status(target, status, error);
     if (result == 0 && target->pidfd < 0)
         result = FAIL(error, -target->pidfd, "cannot open a pidfd for %s: %s", target->name,
                       strerror(-target->pidfd));

@@ -22,6 +22,7 @@ struct target {
     char name[64]; /* "process 42 (name)" */
     int pidfd;
     int memory;
+    bool is_forced;
     ARRAY(struct target_module) modules;
     const struct target_module *libc;
 };
@@ -32,7 +33,9 @@ struct thread_ids {
     size_t capacity;
 };
 
-/* Refuses a process that cannot be attached to, with the cause and the cure. `force` passes a seccomp filter.
+/*
+ * Refuses a process that cannot be attached to, with the cause and the cure. `force` passes a seccomp filter,
+ * and lets a stop make a timeout end late.
  */
 int target_open(struct target *target, pid_t pid, bool force, struct error *error);
 void target_close(struct target *target);

@@ -29,9 +29,18 @@ struct transfer {
     bool has_control;
 };
 
-static struct descriptor descriptor_in(const struct call_plan *plan, int argument)
+static void may_lose_time(struct call_plan *plan)
 {
-    return descriptor_read(plan->target, plan->tid, (int)plan->call.arguments[argument]);
+    plan->loss = plan->loss ? plan->loss : LOSES_TIME;
+}
+
+static struct descriptor descriptor_in(struct call_plan *plan, int argument)
+{
+    struct descriptor file = descriptor_read(plan->target, plan->tid, (int)plan->call.arguments[argument]);
+    /* It may have a timeout. */
+    if (file.is_unknown && file.blocks)
+        may_lose_time(plan);
+    return file;
 }
 
 static void wait_for(struct call_plan *plan, int argument, short events, uint64_t timeout_ns)
@@ -42,12 +51,27 @@ static void wait_for(struct call_plan *plan, int argument, short events, uint64_
     plan_timeout(plan, timeout_ns);
 }
 
-/* For a call that has done nothing: the wait has what is left of the timeout, and the call follows as it was.
+/*
+ * For a call that has done nothing: the wait has what is left of the timeout, and the call follows as it was.
+ * If another thread or process takes what has come in between, the call blocks with its whole timeout.
  */
 static void wait_and_repeat(struct call_plan *plan, int argument, short events, uint64_t timeout_ns)
 {
-    if (timeout_ns && plan->call.result == -EINTR)
-        wait_for(plan, argument, events, timeout_ns);
+    if (!timeout_ns || plan->call.result != -EINTR)
+        return;
+    wait_for(plan, argument, events, timeout_ns);
+    may_lose_time(plan);
+}
+
+/* The same for a call that can be told not to block, and so goes back to the wait. */
+static void wait_and_try(struct call_plan *plan, uint64_t timeout_ns)
+{
+    if (!timeout_ns || plan->call.result != -EINTR)
+        return;
+    wait_for(plan, 0, POLLIN, timeout_ns);
+    plan->frame.retries = true;
+    plan->frame.flags_argument = plan->call.number == SYS_recvmsg ? 2 : 3;
+    plan->frame.arguments[plan->frame.flags_argument] |= MSG_DONTWAIT;
 }
 
 /* Returns their total, and makes the frame start `done` bytes into them. */
@@ -84,6 +108,7 @@ static void move_rest(struct call_plan *plan, const struct transfer *transfer, l
     frame->arguments[1] = transfer->buffer + frame->done;
     frame->arguments[2] = transfer->length - frame->done;
     frame->retries = number == SYS_sendto || number == SYS_recvfrom;
+    frame->flags_argument = 3;
     frame->arguments[3] = transfer->flags | MSG_DONTWAIT;
     frame->arguments[4] = frame->arguments[5] = 0;
     if (transfer->vectors)
@@ -160,6 +185,8 @@ static void plan_receive(struct call_plan *plan, const struct transfer *transfer
         wait_for(plan, 0, POLLIN, file->receive_timeout_ns);
         move_rest(plan, transfer, SYS_recvfrom, wanted);
         frame->tries_at_timeout = true;
+    } else if (wanted <= 1 && (plan->call.number == SYS_recvfrom || plan->call.number == SYS_recvmsg)) {
+        wait_and_try(plan, file->receive_timeout_ns);
     } else {
         wait_and_repeat(plan, 0, POLLIN, file->receive_timeout_ns);
     }
@@ -284,8 +311,8 @@ static void plan_connect(struct call_plan *plan)
     /* poll() cannot wait for room in a listener's queue. */
     if (file.is_unix && file.send_timeout_ns)
         plan->loss = LOSES_TIME;
-    else
-        wait_and_repeat(plan, 0, POLLOUT, file.send_timeout_ns);
+    else if (file.send_timeout_ns && plan->call.result == -EINTR)
+        wait_for(plan, 0, POLLOUT, file.send_timeout_ns);
     plan->frame.timeout_result = -EINPROGRESS;
 }
 

@@ -64,7 +64,8 @@ int next_flag(const struct command *command, int argc, char **argv, const char *
 
 #define TRAIL_HELP "  -t NAME               the live trail ($FTRAIL_NAME, else default)\n"
 
-#define FORCE_HELP "  --force               attach even to a process that has a seccomp filter\n"
+#define FORCE_HELP                                                                                           \
+    "  --force               attach in spite of a seccomp filter, or of a timeout that may end late\n"
 
 pid_t take_pid(const struct command *command, const char *text);
 

@@ -358,6 +358,43 @@ static void times_send(void)
     CHECK(send(ends[1], pattern, BYTES, 0) > 0 && is_on_time());
 }
 
+static int shared_socket;
+
+static void *receive_or_time_out(void *got)
+{
+    began = now();
+    *(ssize_t *)got =
+        recvmsg(shared_socket, &(struct msghdr){.msg_iov = &(struct iovec){pattern, 1}, .msg_iovlen = 1}, 0);
+    CHECK(*(ssize_t *)got == 1 || (errno == EAGAIN && is_on_time()));
+    return NULL;
+}
+
+/* Several threads wait for one message, which comes after the stop. The losers keep their deadlines. */
+static void times_rivals(void)
+{
+    int ends[2];
+    pthread_t rivals[8];
+    ssize_t got[8];
+    shared_socket = with_timeout(unix_pair(ends, SOCK_DGRAM)[0], SO_RCVTIMEO);
+    for (size_t i = 0; i < 8; i++)
+        CHECK(pthread_create(&rivals[i], NULL, receive_or_time_out, &got[i]) == 0);
+    begin();
+    await_file("go");
+    CHECK(write(ends[1], pattern, 1) == 1);
+    for (size_t i = 0; i < 8; i++)
+        pthread_join(rivals[i], NULL);
+}
+
+/* Nothing can keep its deadline, which is far away. */
+static void accepts_patiently(void)
+{
+    int fd = listener(&(struct sockaddr_in){0});
+    CHECK(setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){1000, 0}, sizeof(struct timeval)) == 0);
+    begin();
+    accept(fd, NULL, NULL);
+    CHECK(!"it returned");
+}
+
 static void times_accept(void)
 {
     int fd = with_timeout(listener(&(struct sockaddr_in){0}), SO_RCVTIMEO);
@@ -420,7 +457,8 @@ int main(int argc, char **argv)
         WAY(is_cancelled), WAY(writes_in_handler), WAY(receives_with_descriptors), WAY(reads_zeros),
         WAY(times_epoll), WAY(times_epoll_pwait2), WAY(times_signal), WAY(times_semaphore), WAY(times_aio),
         WAY(times_ring), WAY(times_read), WAY(times_receive), WAY(times_send), WAY(times_accept),
-        WAY(times_connect), WAY(times_between_keys), WAY(times_terminal), WAY(waits_for_event), WAY(idles)};
+        WAY(times_connect), WAY(times_between_keys), WAY(times_terminal), WAY(times_rivals), WAY(accepts_patiently),
+        WAY(waits_for_event), WAY(idles)};
     // clang-format on
     pthread_t threads[64];
     for (size_t i = 0; i < BYTES; i++)

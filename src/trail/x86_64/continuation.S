@@ -70,7 +70,8 @@ continuation_after_call:
 	testb $POLL_ERROR, RETURNED_EVENTS
 	jz .Lwait
 	/* The socket's error queue would end every wait at once, so the call has to block by itself. */
-	andq $~DONT_WAIT, ARGUMENT(3)
+	movzbl FRAME(FLAGS_ARGUMENT), %edi
+	andq $~DONT_WAIT, CONTINUATION_ARGUMENTS(%rsp, %rdi, 8)
 	movb $0, FRAME(RETRIES)
 	jmp .Lcall
 

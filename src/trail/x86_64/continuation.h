@@ -29,6 +29,7 @@
 #define CONTINUATION_TIMEOUT_RESULT 232
 #define CONTINUATION_RETRIES 240
 #define CONTINUATION_TRIES_AT_TIMEOUT 241
+#define CONTINUATION_FLAGS_ARGUMENT 242
 #define CONTINUATION_BYTES 296
 #define CONTINUATION_RED_ZONE_BYTES 128
 
@@ -65,8 +66,9 @@ struct continuation {
     struct timespec timeout;
     struct timespec renewal; /* unless it is zero, the timeout starts again from this after any progress */
     int64_t timeout_result;
-    bool retries; /* the fourth argument has MSG_DONTWAIT, which the program did not ask for */
+    bool retries; /* the flags have MSG_DONTWAIT, which the program did not ask for */
     bool tries_at_timeout;
+    uint8_t flags_argument;
     uint64_t scratch[3]; /* for a structure that an argument points to */
 
     /* The code does not read the rest. With it, a later stop gets the original call back. */
@@ -82,6 +84,7 @@ _Static_assert(CONTINUATION_HAS(return_address, RETURN_ADDRESS) && CONTINUATION_
                    CONTINUATION_HAS(timeout, TIMEOUT) && CONTINUATION_HAS(renewal, RENEWAL) &&
                    CONTINUATION_HAS(timeout_result, TIMEOUT_RESULT) &&
                    CONTINUATION_HAS(tries_at_timeout, TRIES_AT_TIMEOUT) &&
+                   CONTINUATION_HAS(flags_argument, FLAGS_ARGUMENT) &&
                    sizeof(struct continuation) == CONTINUATION_BYTES,
                "frame layout");
 
