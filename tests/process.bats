@@ -142,6 +142,18 @@ has_children() {
     equal "$(heard 2)" "18 15"
 }
 
+@test "after SIGSTOP to the group, SIGCONT to the program alone continues the recorder" {
+    listen setsid ftrail record listener
+    kill -STOP -- "-$first"
+    wait_until is_stopped "$program"
+    sleep 0.6
+    is_stopped "$first"
+    kill -CONT "$program"
+    wait_until eval '! is_stopped "$first"'
+    kill -TERM -- "-$first"
+    equal "$(heard 2)" "18 15"
+}
+
 @test "as the first process of a pid namespace, the recorder reaps orphans and exits with 128+N" {
     unshare -rpf true 2>/dev/null || skip "needs pid namespaces"
     run -143 unshare -rpf --mount-proc ftrail record sh -c '(true & echo $! >pid); while [ -e "/proc/$(cat pid)" ]; do sleep 0.02; done; kill $$'
@@ -207,6 +219,26 @@ type_job() {
     type_job 'ftrail record sh reader | cat >got'
     type_job 'ftrail record perl -e "setpgrp; exec qw(sh reader)" >got'
     type_job 'ftrail record timeout 1000 sh reader >got'
+    type_job 'ftrail record timeout 1000 sh reader | cat >got'
+}
+
+@test "a program with its own group and a later command of its pipeline can both read the terminal" {
+    needs script
+    echo 'read line; echo "$line"; until [ -e go ]; do sleep 0.02; done; read line; echo "$line"' >reader
+    echo 'read line; echo "$line"; read line </dev/tty; echo "pager $line"; cat' >pager
+    # shellcheck disable=SC2094
+    {
+        echo 'ftrail record timeout 1000 sh reader | sh pager >got'
+        echo first
+        wait_until grep -qs first got
+        echo second
+        wait_until grep -qs second got
+        touch go
+        echo third
+        wait_until grep -qs 'next: ftrail' screen
+        echo 'exit'
+    } | script -qec 'exec env --default-signal HISTFILE=/dev/null bash --norc -i' /dev/null >screen || true
+    equal "$(xargs <got)" "first pager second third"
 }
 
 @test "peers see the program close its descriptors while it runs on" {

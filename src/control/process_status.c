@@ -58,16 +58,18 @@ bool process_is_stopped(pid_t pid)
     return state == 'T' || state == 't';
 }
 
-bool process_group_has_stopped_member(pid_t group)
+bool process_has_stopped_descendant(pid_t pid, pid_t group)
 {
-    DIR *listing = opendir("/proc");
-    if (!listing)
-        return false;
-    bool found = false;
-    for (const struct dirent *entry; !found && (entry = readdir(listing));) {
-        struct process_status status = process_status_of((pid_t)strtol(entry->d_name, NULL, 10));
-        found = status.group == group && status.state == 'T';
-    }
-    closedir(listing);
-    return found;
+    struct process_status status = process_status_of(pid);
+    if (status.group != group || status.state == 'T')
+        return status.group == group;
+    char path[64];
+    char children[1024];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", pid, pid);
+    read_short_file(path, sizeof children, children);
+    char *rest = children;
+    for (pid_t child; (child = (pid_t)strtol(rest, &rest, 10));)
+        if (process_has_stopped_descendant(child, group))
+            return true;
+    return false;
 }

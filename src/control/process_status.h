@@ -21,4 +21,5 @@ struct process_status process_status_of(pid_t pid);
 
 /* Whether any of its threads is stopped. The main one may have ended. */
 bool process_is_stopped(pid_t pid);
-bool process_group_has_stopped_member(pid_t group);
+/* Whether it, or a descendant by way of main threads, is in that process group and stopped. */
+bool process_has_stopped_descendant(pid_t pid, pid_t group);

@@ -96,9 +96,14 @@ bool signal_asks_for_end(int number)
     return number == SIGINT || number == SIGQUIT || number == SIGTERM;
 }
 
+static bool signal_asks_for_terminal(int number)
+{
+    return number == SIGTTIN || number == SIGTTOU;
+}
+
 static bool signal_stops(int number)
 {
-    return number == SIGTSTP || number == SIGTTIN || number == SIGTTOU;
+    return number == SIGTSTP || signal_asks_for_terminal(number);
 }
 
 void relay_block_signals(void)
@@ -164,6 +169,16 @@ static void cancel_opposites(struct relay *relay, int number)
     }
 }
 
+/* For a later command of the pipeline, such as a pager, that has stopped for lack of it. */
+static bool take_terminal_back(const struct relay *relay, const siginfo_t *info)
+{
+    if (!relay->has_left_group || !is_from_terminal(info) || !signal_asks_for_terminal(info->si_signo) ||
+        !foreground_move(relay->program, getpid()))
+        return false;
+    kill(0, SIGCONT);
+    return true;
+}
+
 static void take_arrivals(struct relay *relay)
 {
     sigset_t all;
@@ -172,7 +187,11 @@ static void take_arrivals(struct relay *relay)
          relay->arrivals.count < QUEUE_LIMIT && sigtimedwait(&all, &info, &(struct timespec){0}) > 0;) {
         pid_t sender = sender_of(&info);
         cancel_opposites(relay, info.si_signo);
-        if (is_about_this_process(&info) || (sender && sender == relay->monitors[IN_GROUP].pid))
+        if (sender && sender == relay->monitors[IN_GROUP].pid) {
+            signal_monitor_ask(&relay->monitors[IN_GROUP]);
+            continue;
+        }
+        if (is_about_this_process(&info) || take_terminal_back(relay, &info))
             continue;
         if (signal_asks_for_end(info.si_signo) && !descends_from(sender, relay->program))
             relay->outcome.was_interrupted = true;
@@ -275,16 +294,20 @@ static void check_group(struct relay *relay)
     signal_monitor_start(&relay->monitors[OUTSIDE], relay->command, true, &(struct error){0});
 }
 
-/* It may never stop for lack of the terminal: timeout(1) ignores SIGTTIN, and only its child stops. */
+/*
+ * It may never stop for lack of the terminal: timeout(1) ignores SIGTTIN, and only its child stops. The rest
+ * of a pipeline keeps the terminal until that happens.
+ */
 static void lend_terminal(const struct relay *relay)
 {
-    if (!relay->has_left_group || relay->has_ended || relay->is_in_pipeline ||
+    if (!relay->has_left_group || relay->has_ended ||
+        (relay->is_in_pipeline && !process_has_stopped_descendant(relay->program, relay->program)) ||
         !foreground_move(getpid(), relay->program))
         return;
     for (size_t i = 0; i < relay->arrivals.count; i++)
         if (relay->arrivals.items[i].info.si_signo == SIGCONT)
             return;
-    if (process_group_has_stopped_member(relay->program))
+    if (process_has_stopped_descendant(relay->program, relay->program))
         kill(-relay->program, SIGCONT);
 }
 
@@ -374,22 +397,26 @@ static void copy_stop(struct relay *relay)
     int number = relay->stop_signal;
     relay->stop_signal = 0;
     /* By leaving the group, it has lost a terminal that it would have kept as the group's leader. */
-    bool needs_terminal = number == SIGTTIN || number == SIGTTOU;
+    bool needs_terminal = signal_asks_for_terminal(number);
     /* And the kernel would have dropped SIGTSTP for the group of a session's leader. */
     if (relay->has_left_group && (needs_terminal ? foreground_move(getpid(), relay->program)
                                                  : number == SIGTSTP && getsid(0) == getpid())) {
         kill(-relay->program, SIGCONT);
         return;
     }
+    /* The rest of the pipeline has missed Ctrl-Z, and the shell waits for all of it to stop. */
+    if (relay->has_left_group && number == SIGTSTP && foreground_move(relay->program, getpid()))
+        kill(0, SIGTSTP);
     /* Someone may continue or kill the program by its own pid, and a stopped parent does not hear of that. */
-    signal_monitor_watch(&relay->monitors[IN_GROUP], relay->program);
+    signal_monitor_watch(&relay->monitors[IN_GROUP], relay->program, true);
     if (relay->monitors[IN_GROUP].pid || number != SIGSTOP)
         raise_with_default_action(number);
-    signal_monitor_watch(&relay->monitors[IN_GROUP], 0);
+    signal_monitor_ask(&relay->monitors[IN_GROUP]);
 }
 
 static void follow(struct relay *relay)
 {
+    signal_monitor_watch(&relay->monitors[IN_GROUP], relay->program, false);
     while (!relay->has_ended) {
         gather(relay);
         dispatch(relay);

@@ -3,15 +3,16 @@
 #include "base/io.h"
 #include "base/memory.h"
 #include "control/process_status.h"
+#include "trail/clock.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -19,12 +20,14 @@
 
 #define MONITOR_NAME "signal-monitor"
 #define WATCH_INTERVAL_MS 20
+#define REVIVAL_INTERVAL_NS (250 * NS_PER_MS)
 #define EXECUTABLE_FD 3
 #define EXECUTABLE_PATH "/proc/self/fd/3"
 
 struct request {
     uint32_t question;
-    pid_t watched;
+    pid_t program;
+    bool is_stopping; /* the parent is about to stop itself */
 };
 
 struct message {
@@ -123,21 +126,32 @@ bool signal_monitor_read(struct signal_monitor *monitor, struct signal_report *r
     return false;
 }
 
-void signal_monitor_watch(struct signal_monitor *monitor, pid_t program)
+void signal_monitor_watch(struct signal_monitor *monitor, pid_t program, bool is_stopping)
 {
-    struct request request = {monitor->asked + 1, program};
+    struct request request = {monitor->asked + 1, program, is_stopping};
+    monitor->program = program;
     if (monitor->pid && send(monitor->socket, &request, sizeof request, MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
         monitor->asked++;
 }
 
 void signal_monitor_ask(struct signal_monitor *monitor)
 {
-    signal_monitor_watch(monitor, 0);
+    signal_monitor_watch(monitor, monitor->program, false);
 }
 
 static void tell(struct message message)
 {
     send(STDIN_FILENO, &message, sizeof message, MSG_NOSIGNAL);
+}
+
+/* A SIGSTOP to the group stops this process and its parent alike, and only the kernel is left to end that. */
+static void revive_regularly(void)
+{
+    timer_t timer;
+    struct timespec interval = timespec_of(REVIVAL_INTERVAL_NS);
+    if (timer_create(CLOCK_MONOTONIC,
+                     &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT}, &timer) == 0)
+        timer_settime(timer, 0, &(struct itimerspec){interval, interval}, NULL);
 }
 
 void signal_monitor_serve(void)
@@ -147,18 +161,25 @@ void signal_monitor_serve(void)
     sigset_t all;
     sigfillset(&all);
     AUTO_CLOSE int signals = signalfd(-1, &all, SFD_NONBLOCK);
-    struct pollfd inputs[] = {{STDIN_FILENO, POLLIN, 0}, {signals, POLLIN, 0}};
-    for (struct request request = {0}; signals >= 0;) {
-        poll(inputs, COUNT_OF(inputs), request.watched ? WATCH_INTERVAL_MS : -1);
+    AUTO_CLOSE int inputs = epoll_create1(0);
+    struct epoll_event event = {.events = EPOLLIN};
+    if (epoll_ctl(inputs, EPOLL_CTL_ADD, STDIN_FILENO, &event) < 0 ||
+        epoll_ctl(inputs, EPOLL_CTL_ADD, signals, &event) < 0)
+        return;
+    revive_regularly();
+    for (struct request request = {0};;) {
+        /* Unlike poll(), this tells of a stop, by failing. The parent will have been stopped too. */
+        if (epoll_wait(inputs, &event, 1, request.is_stopping ? WATCH_INTERVAL_MS : -1) < 0)
+            request.is_stopping |= request.program && process_is_stopped(parent);
         ssize_t got = recv(STDIN_FILENO, &request, sizeof request, MSG_DONTWAIT);
         if (got == 0 || (got < 0 && errno != EAGAIN))
             return;
         for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;)
-            if ((pid_t)info.ssi_pid != parent)
+            if (info.ssi_code != SI_TIMER && (pid_t)info.ssi_pid != parent)
                 tell((struct message){.report = {(int)info.ssi_signo, info.ssi_code, (pid_t)info.ssi_pid}});
         if (got > 0)
             tell((struct message){.answer = request.question});
-        else if (request.watched && !process_is_stopped(request.watched) && getppid() == parent)
+        else if (request.is_stopping && !process_is_stopped(request.program) && getppid() == parent)
             kill(parent, SIGCONT);
     }
 }

@@ -11,6 +11,7 @@
 struct signal_monitor {
     pid_t pid; /* 0 if there is none */
     int socket;
+    pid_t program; /* that it watches, or 0 */
     uint32_t asked;
     uint32_t answered;
 };
@@ -39,8 +40,11 @@ bool signal_monitor_read(struct signal_monitor *monitor, struct signal_report *r
 /* Once `answered` has caught up with `asked`, all that it got before this call has been read. */
 void signal_monitor_ask(struct signal_monitor *monitor);
 
-/* From now on it continues the caller whenever `program` is not stopped. 0 ends that. */
-void signal_monitor_watch(struct signal_monitor *monitor, pid_t program);
+/*
+ * While the caller `is_stopping` itself, and after a SIGSTOP to the whole group, the monitor continues the
+ * caller whenever `program` is not stopped.
+ */
+void signal_monitor_watch(struct signal_monitor *monitor, pid_t program, bool is_stopping);
 
 /* What "ftrail SIGNAL_MONITOR_FLAG" does, until its parent is gone. */
 #define SIGNAL_MONITOR_FLAG "--signal-monitor"
