@@ -16,6 +16,7 @@ build_locker() {
     build_locker
     harmless ./program plain
     harmless ./program on-fault
+    harmless ./program by-number
     # The stack's size varies by a page.
     LIMIT_KB=$(($(./program size) + 4)) harmless ./program exact
 }

@@ -5,6 +5,7 @@
 #include "runtime/control_thread.h"
 #include "runtime/exec.h"
 #include "runtime/loader.h"
+#include "runtime/memory_lock.h"
 #include "runtime/resource_limits.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
@@ -150,6 +151,8 @@ void *wrapper_syscall(const uintptr_t *return_slot, const long *words)
     (void)return_slot;
     if ((words[0] == SYS_execve || words[0] == SYS_execveat) && loader_next(WRAPPED_syscall))
         return exec_system_call;
+    if (words[0] == SYS_mlockall && loader_next(WRAPPED_syscall))
+        return memory_lock_system_call;
     if (needs_solitude(words) || !loader_next(WRAPPED_syscall))
         return carry_out;
     if (words[0] == SYS_exit)

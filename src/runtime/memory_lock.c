@@ -93,6 +93,7 @@ struct maps_line {
 struct walk {
     int maps;
     int flags;
+    int (*lock_all)(int flags);
     uint64_t trail_device;
     uint64_t trail_inode; /* 0 if there is no trail */
     uint64_t program_bytes;
@@ -235,7 +236,7 @@ static int lock_current(struct walk *walk)
     visit_lines(walk, find_trail);
     SYSTEM_CALL(SYS_munlock, (long)spare_page, PAGE_BYTES);
     /* This fills nothing, and lets the kernel check the flags and the caller's rights. */
-    if (NEXT(mlockall)(walk->flags | MCL_ONFAULT) == 0) {
+    if (walk->lock_all(walk->flags | MCL_ONFAULT) == 0) {
         /* The sanitizers' mlockall() does nothing, since their shadow memory takes terabytes. */
         if (!is_locked(spare_page))
             return 0;
@@ -260,7 +261,7 @@ static int lock_current(struct walk *walk)
     return 0;
 }
 
-EXPORTED int mlockall(int flags)
+static int lock_program_alone(int (*lock_all)(int flags), int flags)
 {
     int saved_errno = errno;
     if (flags & MCL_FUTURE)
@@ -269,8 +270,24 @@ EXPORTED int mlockall(int flags)
     AUTO_CLOSE int maps = can_walk ? open("/proc/self/maps", O_RDONLY | O_CLOEXEC) : -1;
     errno = saved_errno;
     if (maps < 0)
-        return NEXT(mlockall)(flags);
-    int result = lock_current(&(struct walk){.maps = maps, .flags = flags});
+        return lock_all(flags);
+    int result = lock_current(&(struct walk){.maps = maps, .flags = flags, .lock_all = lock_all});
     errno = result < 0 ? -result : saved_errno;
     return result < 0 ? -1 : 0;
+}
+
+EXPORTED int mlockall(int flags)
+{
+    return lock_program_alone(NEXT(mlockall), flags);
+}
+
+static int lock_all_past_libc(int flags)
+{
+    return (int)system_call_with_errno((const long[7]){SYS_mlockall, flags});
+}
+
+long memory_lock_system_call(long number, long flags)
+{
+    (void)number;
+    return lock_program_alone(lock_all_past_libc, (int)flags);
 }

@@ -5,3 +5,6 @@
 
 /* Like mmap(), but the memory is not locked, filled or counted because of the program's MCL_FUTURE. */
 void *map_unlocked(void *hint, size_t size, int protection, int flags, int fd, long offset);
+
+/* Stands in for syscall(SYS_mlockall, flags). */
+long memory_lock_system_call(long number, long flags);

@@ -61,8 +61,15 @@ bool process_renew(void)
         return true;
     /* libc knows the new id after _Fork(), but not after a system call of the program's own. */
     uint32_t tid = thread_libc_tid();
-    bool is_known = tls.thread && tls.thread->libc_tid != tid;
-    be_born_of_fork(is_known || LOAD(runtime.confined) ? tid : (uint32_t)SYSTEM_CALL(SYS_getpid));
+    if (tls.thread && tls.thread->libc_tid != tid) {
+        be_born_of_fork(tid);
+    } else if (confinement_is_possible()) {
+        /* It goes without an id, and so nobody may take it for dead. */
+        STORE(runtime.foreign, true);
+        be_born(0);
+    } else {
+        be_born_of_fork((uint32_t)SYSTEM_CALL(SYS_getpid));
+    }
     return true;
 }
 

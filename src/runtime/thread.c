@@ -5,6 +5,7 @@
 #include "runtime/thread.h"
 
 #include "base/pages.h"
+#include "runtime/confinement.h"
 #include "runtime/graph.h"
 #include "runtime/loader.h"
 #include "runtime/stacks.h"
@@ -266,7 +267,7 @@ static struct thread *refresh(struct thread *thread)
         change_trails(thread, membership);
     if (LOAD(tls.guests)) {
         /* A guest looks like its host in every way but this, which takes a system call. */
-        uint32_t tid = LOAD(runtime.confined) ? 0 : (uint32_t)SYSTEM_CALL(SYS_gettid);
+        uint32_t tid = confinement_is_possible() ? 0 : (uint32_t)SYSTEM_CALL(SYS_gettid);
         if (thread->tid && tid != thread->tid)
             return find_guest(tid);
         if (thread->stamp == stamp)

@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define PAGE ((size_t)4096)
@@ -86,6 +87,8 @@ int main(int count, char **arguments)
         CHECK(is_locked(plain) && !is_locked(zeros) && !is_locked(map_pages(1, PROT_READ, -1)));
     } else if (strcmp(name, "exact") == 0) {
         CHECK(mlockall(MCL_CURRENT | MCL_FUTURE) == 0 && is_locked(plain));
+    } else if (strcmp(name, "by-number") == 0) {
+        CHECK(syscall(SYS_mlockall, MCL_CURRENT | MCL_FUTURE) == 0 && is_locked(plain));
     } else {
         int on_fault = strcmp(name, "on-fault") == 0 ? MCL_ONFAULT : 0;
         long resident_kb = status_kb("VmRSS:");

@@ -35,6 +35,11 @@ TRACED void split(pid_t (*make_child)(void))
         _exit(1);
 }
 
+static pid_t raw_fork(void)
+{
+    return (pid_t)PAST_LIBC(SYS_clone, SIGCHLD, 0, 0);
+}
+
 int main(int count, char **arguments)
 {
     struct sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
@@ -46,7 +51,7 @@ int main(int count, char **arguments)
                                   ALLOW(execve),
                                   BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS)};
     struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
-    EXPECT_CALLS(in_child, 2);
+    EXPECT_CALLS(in_child, 3);
 #ifdef HIDDEN_NUMBER
     volatile long number = SYS_seccomp;
     SKIP_UNLESS(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
@@ -57,6 +62,7 @@ int main(int count, char **arguments)
 #endif
     split(fork);
     split(_Fork);
+    split(raw_fork);
     if (count > 1)
         execv(arguments[1], arguments + 1);
     _exit(count > 1);
