@@ -222,6 +222,22 @@ type_job() {
     type_job 'ftrail record timeout 1000 sh reader | cat >got'
 }
 
+@test "in a pipeline, Ctrl-Z stops a program with its own group that has not read the terminal" {
+    needs script
+    echo 'echo $$ >pid; exec sleep 1000' >sleeper
+    # shellcheck disable=SC2094
+    {
+        echo 'ftrail record timeout 1000 sh sleeper | cat'
+        wait_until test -s pid
+        sleep 0.2
+        printf '\032'
+        wait_until grep -qs Stopped screen && is_stopped "$(<pid)" && touch stopped
+        kill -KILL "$(<pid)"
+        echo 'fg; exit'
+    } | script -qec 'exec env --default-signal HISTFILE=/dev/null bash --norc -i' /dev/null >screen || true
+    [[ -e stopped ]]
+}
+
 @test "a program with its own group and a later command of its pipeline can both read the terminal" {
     needs script
     echo 'read line; echo "$line"; until [ -e go ]; do sleep 0.02; done; read line; echo "$line"' >reader

@@ -3,6 +3,7 @@
 #include "base/io.h"
 
 #include <dirent.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -14,6 +15,7 @@ enum field {
     FIELD_THREADS = 20,
     FIELD_START = 22,
     FIELD_ENVIRONMENT_END = 51,
+    FIELD_EXIT_CODE = 52,
 };
 
 #define FLAG_KERNEL_THREAD 0x200000
@@ -29,7 +31,7 @@ struct process_status process_status_of(pid_t pid)
         return (struct process_status){.has_ended = true};
     char state = at[2];
     at += strlen(") S");
-    uint64_t fields[FIELD_ENVIRONMENT_END + 1];
+    uint64_t fields[FIELD_EXIT_CODE + 1];
     for (size_t field = FIELD_PARENT; field < COUNT_OF(fields); field++)
         fields[field] = strtoull(at, &at, 10);
     return (struct process_status){
@@ -39,6 +41,7 @@ struct process_status process_status_of(pid_t pid)
         .is_kernel_thread = fields[FIELD_FLAGS] & FLAG_KERNEL_THREAD,
         .has_ended = (state == 'Z' || state == 'X') && fields[FIELD_THREADS] <= 1,
         .start_ticks = fields[FIELD_START],
+        .stop_signal = state == 'T' ? (int)fields[FIELD_EXIT_CODE] : 0,
         .has_environment = fields[FIELD_ENVIRONMENT_END] != 0,
     };
 }
@@ -58,10 +61,10 @@ bool process_is_stopped(pid_t pid)
     return state == 'T' || state == 't';
 }
 
-bool process_has_stopped_descendant(pid_t pid, pid_t group)
+bool process_waits_for_terminal(pid_t pid, pid_t group)
 {
     struct process_status status = process_status_of(pid);
-    if (status.group != group || status.state == 'T')
+    if (status.group != group || status.stop_signal == SIGTTIN || status.stop_signal == SIGTTOU)
         return status.group == group;
     char path[64];
     char children[1024];
@@ -69,7 +72,7 @@ bool process_has_stopped_descendant(pid_t pid, pid_t group)
     read_short_file(path, sizeof children, children);
     char *rest = children;
     for (pid_t child; (child = (pid_t)strtol(rest, &rest, 10));)
-        if (process_has_stopped_descendant(child, group))
+        if (process_waits_for_terminal(child, group))
             return true;
     return false;
 }

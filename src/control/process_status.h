@@ -9,6 +9,7 @@ struct process_status {
     char state; /* as ps shows it; 0 if there is no such process */
     pid_t parent;
     pid_t group;
+    int stop_signal; /* 0 unless it is stopped, and its parent has not waited for that */
     bool is_kernel_thread;
     bool has_ended;       /* with all of its threads, though it may not have been reaped */
     uint64_t start_ticks; /* since boot */
@@ -21,5 +22,6 @@ struct process_status process_status_of(pid_t pid);
 
 /* Whether any of its threads is stopped. The main one may have ended. */
 bool process_is_stopped(pid_t pid);
-/* Whether it, or a descendant by way of main threads, is in that process group and stopped. */
-bool process_has_stopped_descendant(pid_t pid, pid_t group);
+/* Whether it, or a descendant by way of main threads, is in that process group and has stopped for the
+ * terminal. */
+bool process_waits_for_terminal(pid_t pid, pid_t group);

@@ -301,13 +301,13 @@ static void check_group(struct relay *relay)
 static void lend_terminal(const struct relay *relay)
 {
     if (!relay->has_left_group || relay->has_ended ||
-        (relay->is_in_pipeline && !process_has_stopped_descendant(relay->program, relay->program)) ||
+        (relay->is_in_pipeline && !process_waits_for_terminal(relay->program, relay->program)) ||
         !foreground_move(getpid(), relay->program))
         return;
     for (size_t i = 0; i < relay->arrivals.count; i++)
         if (relay->arrivals.items[i].info.si_signo == SIGCONT)
             return;
-    if (process_has_stopped_descendant(relay->program, relay->program))
+    if (process_waits_for_terminal(relay->program, relay->program))
         kill(-relay->program, SIGCONT);
 }
 
