@@ -2,63 +2,96 @@
 
 #include "base/system_call.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
 
-#define DESCRIPTOR_LIMIT 65536
+/*
+ * Going through a server's descriptors takes long. So it is done before opening only for the first file,
+ * which is the program's own, and once a lock has been found.
+ */
+static bool has_looked;
+static bool has_found_lock;
 
-/* One more than each descriptor that was left open. The program may have closed any of them since. */
-static int kept[8];
+/* The process's descriptors of one file; -1 where there is none. */
+struct descriptors {
+    int locker;
+    int reader;
+};
 
-static bool leads_to(int fd, const struct stat *file)
+static bool shows_lock(int listing, const char *name)
 {
+    char text[512] = "";
+    long fd = SYSTEM_CALL(SYS_openat, listing, (long)name, O_RDONLY | O_CLOEXEC);
+    long size = SYSTEM_CALL(SYS_read, fd, (long)text, sizeof text - 1);
+    SYSTEM_CALL(SYS_close, fd);
+    for (long at = 0; at < size; at++)
+        if (strncmp(text + at, "POSIX", strlen("POSIX")) == 0)
+            return true;
+    return false;
+}
+
+static void consider(struct descriptors *found, int listing, const char *name, const struct stat *file)
+{
+    int fd = 0;
+    for (const char *digit = name; *digit; digit++)
+        fd = fd * 10 + (*digit - '0');
     struct stat status = {0};
-    return SYSTEM_CALL(SYS_fstat, fd, (long)&status) == 0 && status.st_dev == file->st_dev &&
-           status.st_ino == file->st_ino;
-}
-
-int locked_file_open(int directory, const char *path)
-{
-    struct stat file = {0};
-    for (size_t i = 0; i < COUNT_OF(kept); i++) {
-        int fd = LOAD(kept[i]) - 1;
-        if (fd >= 0 && SYSTEM_CALL(SYS_newfstatat, directory, (long)path, (long)&file, 0) == 0 &&
-            leads_to(fd, &file))
-            return fd;
-    }
-    int fd = (int)SYSTEM_CALL(SYS_openat, directory, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    for (size_t i = 0; fd >= 0 && i < COUNT_OF(kept); i++)
-        REPLACE_IF(kept[i], fd + 1, 0);
-    return fd;
-}
-
-/* The descriptor through which the program may have locked this file, or -1. */
-static int find_locker(int fd)
-{
-    struct flock lock = {.l_type = F_WRLCK};
-    struct stat file = {0};
-    /* Unlike F_GETLK, this sees the caller's own locks. But it tells of one only, which may be another's. */
-    if (SYSTEM_CALL(SYS_fcntl, fd, F_OFD_GETLK, (long)&lock) < 0 || lock.l_type == F_UNLCK ||
-        SYSTEM_CALL(SYS_fstat, fd, (long)&file) < 0)
-        return -1;
-    for (int other = 0; other < DESCRIPTOR_LIMIT; other++)
-        if (other != fd && leads_to(other, &file))
-            return other;
-    return -1;
-}
-
-void locked_file_close(const int *fd)
-{
-    for (size_t i = 0; i < COUNT_OF(kept); i++)
-        if (*fd < 0 || LOAD(kept[i]) == *fd + 1)
-            return;
-    int locker = find_locker(*fd);
-    if (locker < 0) {
-        SYSTEM_CALL(SYS_close, *fd);
+    if (SYSTEM_CALL(SYS_fstat, fd, (long)&status) < 0 || status.st_dev != file->st_dev ||
+        status.st_ino != file->st_ino)
         return;
+    if (shows_lock(listing, name))
+        found->locker = fd;
+    if (!(SYSTEM_CALL(SYS_fcntl, fd, F_GETFL) & (O_WRONLY | O_PATH | O_DIRECT)))
+        found->reader = fd;
+}
+
+static struct descriptors find_descriptors(int directory, const char *path)
+{
+    struct descriptors found = {-1, -1};
+    struct stat file = {0};
+    if (SYSTEM_CALL(SYS_newfstatat, directory, (long)path, (long)&file, AT_EMPTY_PATH) < 0)
+        return found;
+    int listing =
+        (int)SYSTEM_CALL(SYS_openat, AT_FDCWD, (long)"/proc/thread-self/fdinfo", O_RDONLY | O_CLOEXEC);
+    _Alignas(struct dirent64) char bytes[512] = "";
+    for (long size; (size = SYSTEM_CALL(SYS_getdents64, listing, (long)bytes, sizeof bytes)) > 0;) {
+        for (const char *at = bytes; at < bytes + size; at += ((const struct dirent64 *)at)->d_reclen) {
+            const char *name = at + offsetof(struct dirent64, d_name);
+            if (*name != '.')
+                consider(&found, listing, name, &file);
+        }
     }
+    SYSTEM_CALL(SYS_close, listing);
+    if (found.locker >= 0)
+        STORE(has_found_lock, true);
+    return found;
+}
+
+struct locked_file locked_file_open(int directory, const char *path)
+{
+    if (LOAD(has_found_lock) || REPLACE_IF(has_looked, false, true)) {
+        struct descriptors found = find_descriptors(directory, path);
+        if (found.locker >= 0 && found.reader >= 0)
+            return (struct locked_file){found.reader, true};
+    }
+    return (struct locked_file){
+        (int)SYSTEM_CALL(SYS_openat, directory, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK), false};
+}
+
+void locked_file_close(const struct locked_file *file)
+{
+    if (file->fd < 0 || file->is_borrowed)
+        return;
+    /* Unlike F_GETLK, this sees the caller's own locks. But it tells of one only, which may be another's. */
+    struct flock lock = {.l_type = F_WRLCK};
+    bool is_locked =
+        SYSTEM_CALL(SYS_fcntl, file->fd, F_OFD_GETLK, (long)&lock) == 0 && lock.l_type != F_UNLCK;
+    int locker = is_locked ? find_descriptors(file->fd, "").locker : -1;
     /* An exec keeps the locks unless it closes a descriptor of the file. */
-    SYSTEM_CALL(SYS_fcntl, *fd, F_SETFD, SYSTEM_CALL(SYS_fcntl, locker, F_GETFD));
-    for (size_t i = 0; i < COUNT_OF(kept) && !REPLACE_IF(kept[i], 0, *fd + 1); i++)
-        continue;
+    if (locker >= 0)
+        SYSTEM_CALL(SYS_fcntl, file->fd, F_SETFD, SYSTEM_CALL(SYS_fcntl, locker, F_GETFD));
+    else
+        SYSTEM_CALL(SYS_close, file->fd);
 }

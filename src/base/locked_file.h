@@ -7,9 +7,14 @@
 
 #include "base/base.h"
 
-/* Opens it for reading, without blocking. Returns the descriptor or a negative errno. */
-int locked_file_open(int directory, const char *path);
-/* Leaves the descriptor open, for the next locked_file_open(), if the process may have a lock on its file. */
-void locked_file_close(const int *fd);
+struct locked_file {
+    int fd;           /* or a negative errno */
+    bool is_borrowed; /* from the program, so its offset must stay as it is */
+};
+
+/* Opens it for reading, without blocking. */
+struct locked_file locked_file_open(int directory, const char *path);
+/* Leaves a descriptor open for good if the process turns out to have a lock on its file. */
+void locked_file_close(const struct locked_file *file);
 
 #define AUTO_CLOSE_KEEPING_LOCKS __attribute__((cleanup(locked_file_close)))

@@ -36,7 +36,8 @@ static int read_tables(struct elf_file *file)
 int elf_open(struct elf_file *file, const char *path)
 {
     *file = (struct elf_file){0};
-    AUTO_CLOSE_KEEPING_LOCKS int fd = locked_file_open(AT_FDCWD, path);
+    AUTO_CLOSE_KEEPING_LOCKS struct locked_file opened = locked_file_open(AT_FDCWD, path);
+    int fd = opened.fd;
     if (fd < 0)
         return fd;
     if (fstat(fd, &file->status) < 0)

@@ -67,8 +67,9 @@ static enum program_kind kind_of_file(int directory, const char *path, union hea
     if (SYSTEM_CALL(SYS_newfstatat, directory, (long)path, (long)&status, AT_EMPTY_PATH) < 0 ||
         !S_ISREG(status.st_mode) || !(status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
         return PROGRAM_MISSING;
-    AUTO_CLOSE_KEEPING_LOCKS int opened = *path ? locked_file_open(directory, path) : -1;
-    int fd = *path ? opened : directory;
+    AUTO_CLOSE_KEEPING_LOCKS struct locked_file opened =
+        *path ? locked_file_open(directory, path) : (struct locked_file){directory, true};
+    int fd = opened.fd;
     size_t size = read_at(fd, head->text, HEAD_BYTES, 0);
     head->text[size] = '\0';
     enum program_kind kind = size || !status.st_size ? PROGRAM_UNKNOWN : PROGRAM_UNWRAPPED;

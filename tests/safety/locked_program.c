@@ -19,7 +19,7 @@ TRACED bool is_locked(void)
 int main(int count, char **arguments)
 {
     if (count > 1)
-        return !is_locked();
+        return !is_locked() || dup(0) > 4;
     EXPECT_CALLS(is_locked, 21);
     CHECK(dup2(open(*arguments, O_RDONLY), LOCKED_FD) == LOCKED_FD);
     closefrom(LOCKED_FD + 1);
@@ -31,6 +31,5 @@ int main(int count, char **arguments)
         int status = -1;
         CHECK(posix_spawn(NULL, *again, NULL, NULL, again, environ) == 0 && wait(&status) > 0 && status == 0);
     }
-    CHECK(dup(0) < 10);
     return execv(*again, again);
 }
