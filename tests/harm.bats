@@ -172,6 +172,13 @@ crash_redis() {
     harmless ./program
 }
 
+@test "children made past libc after no_new_privs are all recorded, and use up no slots" {
+    compile gcc safety/unprivileged_children.c program
+    ftrail record --lossless ./program >out 2>messages
+    equal "$(count leaf)" "$(<out)"
+    run -1 grep 'no stored stack' messages
+}
+
 @test "a POSIX lock on a program outlasts spawning it and becoming it" {
     compile gcc safety/locked_program.c program
     harmless ./program

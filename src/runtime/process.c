@@ -125,7 +125,7 @@ static void after_fork_in_child(void)
 
 static void mark_own_slots_as_exiting(void)
 {
-    for (uint32_t i = 0; i < SLOT_COUNT; i++)
+    for (uint32_t i = 0; i < SLOT_COUNT && LOAD(process.pid); i++)
         if (LOAD(runtime.trail.header->slot_owners[i]) == process_owner_mark())
             STORE(runtime.trail.slots[i].head.exiting, 1);
 }

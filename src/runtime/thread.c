@@ -66,8 +66,9 @@ static void take_id(struct thread *thread)
 static void claim_slot(struct thread *thread)
 {
     uint32_t *owners = runtime.trail.header->slot_owners;
-    /* Nothing would free the slot of a thread that has ended. */
-    for (uint32_t i = 0; i < SLOT_COUNT && !tls.has_ended; i++) {
+    /* Nothing would free the slot of a thread that has ended, or of a process without an id. */
+    bool wants_slot = !tls.has_ended && thread->pid;
+    for (uint32_t i = 0; i < SLOT_COUNT && wants_slot; i++) {
         if (LOAD(owners[i]) || !REPLACE_IF(owners[i], 0, process_owner_mark()))
             continue;
         struct slot_head *slot = &runtime.trail.slots[i].head;
@@ -76,7 +77,7 @@ static void claim_slot(struct thread *thread)
             STORE_RELEASE(owners[i], 0);
         return;
     }
-    if (REPLACE_IF(thread->slot, NULL, &thread->bare_slot) && !tls.has_ended)
+    if (REPLACE_IF(thread->slot, NULL, &thread->bare_slot) && wants_slot)
         runtime_tally(TALLY_NO_SLOT, 1);
 }
 
@@ -267,7 +268,8 @@ static struct thread *refresh(struct thread *thread)
         change_trails(thread, membership);
     if (LOAD(tls.guests)) {
         /* A guest looks like its host in every way but this, which takes a system call. */
-        uint32_t tid = confinement_is_possible() ? 0 : (uint32_t)SYSTEM_CALL(SYS_gettid);
+        bool must_not_ask = tls.vforks ? confinement_is_possible() : LOAD(runtime.confined);
+        uint32_t tid = must_not_ask ? 0 : (uint32_t)SYSTEM_CALL(SYS_gettid);
         if (thread->tid && tid != thread->tid)
             return find_guest(tid);
         if (thread->stamp == stamp)
