@@ -53,6 +53,33 @@ static bool add_drops(struct symbols *symbols, struct cursor payload)
     return !payload.failed;
 }
 
+/* Fails the cursor if the string has no end. */
+static const char *take_string(struct cursor *payload)
+{
+    return cursor_take(payload, strnlen((const char *)payload->at, cursor_left(payload)) + 1);
+}
+
+static bool add_passed_over(struct symbols *symbols, struct cursor payload)
+{
+    struct passed_over module;
+    cursor_read(&payload, sizeof module.head, &module.head);
+    module.name = take_string(&payload);
+    module.path = take_string(&payload);
+    if (!payload.failed)
+        ARRAY_PUSH(symbols->passed_over, module);
+    return !payload.failed;
+}
+
+static bool add_crash(struct symbols *symbols, struct cursor payload)
+{
+    struct crash crash;
+    cursor_read(&payload, sizeof crash.head, &crash.head);
+    crash.text = take_string(&payload);
+    if (!payload.failed)
+        ARRAY_PUSH(symbols->crashes, crash);
+    return !payload.failed;
+}
+
 static bool add_event(struct symbols *symbols, struct cursor payload)
 {
     struct event_format format;
@@ -103,6 +130,10 @@ bool symbols_add(struct symbols *symbols, void *entries, size_t size)
             sound &= add_event(symbols, payload);
         else if (type == CATALOG_DROPS)
             sound &= add_drops(symbols, payload);
+        else if (type == CATALOG_PASSED_OVER)
+            sound &= add_passed_over(symbols, payload);
+        else if (type == CATALOG_CRASH)
+            sound &= add_crash(symbols, payload);
     }
     return sound && !cursor_left(&all);
 }
@@ -165,6 +196,8 @@ void symbols_deinit(struct symbols *symbols)
     free(symbols->images.items);
     free(symbols->notes.items);
     free(symbols->drops.items);
+    free(symbols->passed_over.items);
+    free(symbols->crashes.items);
     free(symbols->labels);
     id_map_deinit(&symbols->image_places);
 }

@@ -35,6 +35,17 @@ struct drop {
     uint32_t function;
 };
 
+struct passed_over {
+    struct catalog_passed_over head;
+    const char *name;
+    const char *path;
+};
+
+struct crash {
+    struct catalog_crash head;
+    const char *text;
+};
+
 /* A zeroed struct is empty. */
 struct symbols {
     ARRAY(void *) blocks;
@@ -43,6 +54,8 @@ struct symbols {
     struct id_map image_places;
     ARRAY(char *) notes;
     ARRAY(struct drop) drops;
+    ARRAY(struct passed_over) passed_over;
+    ARRAY(struct crash) crashes;
     ARRAY(struct event_type) events;
     struct id_map event_places;
     uint32_t id_limit;

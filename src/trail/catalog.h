@@ -13,11 +13,13 @@
 
 enum catalog_type {
     CATALOG_UNFINISHED,
-    CATALOG_MODULE, /* struct catalog_module, its functions by address, then strings */
-    CATALOG_IMAGE,  /* struct catalog_image, then its mappings */
-    CATALOG_NOTE,   /* a sentence for the user, NUL-terminated */
-    CATALOG_EVENT,  /* struct catalog_event, its fields, then strings */
-    CATALOG_DROPS,  /* struct catalog_drops, then the ids of the functions */
+    CATALOG_MODULE,      /* struct catalog_module, its functions by address, then strings */
+    CATALOG_IMAGE,       /* struct catalog_image, then its mappings */
+    CATALOG_NOTE,        /* a sentence for the user, NUL-terminated */
+    CATALOG_EVENT,       /* struct catalog_event, its fields, then strings */
+    CATALOG_DROPS,       /* struct catalog_drops, then the ids of the functions */
+    CATALOG_PASSED_OVER, /* struct catalog_passed_over, then the module's name and its path */
+    CATALOG_CRASH,       /* struct catalog_crash, then its text */
 };
 
 struct catalog_entry {
@@ -54,6 +56,43 @@ struct catalog_drops {
     uint64_t time;
     uint32_t pid;
     uint32_t count;
+};
+
+enum passed_over_kind {
+    PASSED_OVER_LIBRARY,
+    PASSED_OVER_LAUNCHER,
+    PASSED_OVER_CHILD, /* a program without a symbol table, which the user did not name */
+};
+
+/* A module without patch sites, whose code was not moved because no filter named it. */
+struct catalog_passed_over {
+    uint64_t inode;
+    uint32_t kind;
+    uint32_t unused;
+};
+
+enum crash_cause {
+    CRASH_UNKNOWN,  /* its text says why; the others' is the place in the code, or empty */
+    CRASH_FAULT,    /* the kernel refused an access to memory */
+    CRASH_SENT,     /* the thread sent the signal to its own process */
+    CRASH_RECEIVED, /* nothing is known but the thread */
+};
+
+enum crash_flag {
+    CRASH_IS_INFERRED = 1,
+    CRASH_IS_NEAR_STACK = 2, /* the address is next to the stack pointer */
+    CRASH_WAS_HANDLED = 4,   /* the thread ran on after the fault */
+};
+
+/* One thing that is known of how a process died. */
+struct catalog_crash {
+    uint32_t pid;
+    uint32_t tid; /* 0 if it is not known */
+    uint16_t cause;
+    uint16_t flags;
+    uint32_t signal; /* 0 if it is not known */
+    uint64_t code; /* the instruction that faulted, or the return address of the call that sent the signal */
+    uint64_t address; /* that a fault tried to reach */
 };
 
 /* One process's modules at one time. */
@@ -105,7 +144,8 @@ struct catalog_field {
 
 _Static_assert(sizeof(struct catalog_module) == 56 && sizeof(struct catalog_function) == 16 &&
                    sizeof(struct catalog_mapping) == 32 && sizeof(struct catalog_event) == 32 &&
-                   sizeof(struct catalog_field) == 12,
+                   sizeof(struct catalog_field) == 12 && sizeof(struct catalog_passed_over) == 16 &&
+                   sizeof(struct catalog_crash) == 32,
                "catalog layout");
 
 /* Steps over one entry, giving its type and payload. False, without moving, if no whole entry is next. */
