@@ -56,6 +56,35 @@ void usage_error(const struct command *command, const char *format, ...)
     exit(STATUS_USAGE);
 }
 
+/*
+ * A later value of a setting, such as a size, overrides an earlier one, so that an alias can hold defaults.
+ * These flags name what to work on, and whoever gives one twice expects both values to count.
+ */
+static void refuse_second_value(const struct command *command, int flag, const struct option *longs)
+{
+    static struct {
+        const char *name;
+        const char *subject;
+        const char *value;
+    } singles[] = {
+        {"-P", "process", NULL},    {"-t", "live trail", NULL},   {"--output", "file", NULL},
+        {"--report", "file", NULL}, {"--format", "format", NULL}, {"--cpu-list", "list, such as 0,2-3", NULL},
+        {"--only", "glob", NULL},   {"--sort", "column", NULL},   {"--from", "time", NULL},
+        {"--to", "time", NULL},
+    };
+    while (longs->name && longs->val != flag)
+        longs++;
+    AUTO_FREE char *name = longs->name ? string_format("--%s", longs->name) : string_format("-%c", flag);
+    for (size_t i = 0; optarg && i < COUNT_OF(singles); i++) {
+        if (strcmp(singles[i].name, name) != 0)
+            continue;
+        if (singles[i].value && strcmp(singles[i].value, optarg) != 0)
+            usage_error(command, "%s was given both '%s' and '%s', but takes one %s", name, singles[i].value,
+                        optarg, singles[i].subject);
+        singles[i].value = optarg;
+    }
+}
+
 int next_flag(const struct command *command, int argc, char **argv, const char *flags,
               const struct option *longs)
 {
@@ -71,6 +100,8 @@ int next_flag(const struct command *command, int argc, char **argv, const char *
         usage_error(command, "unknown flag -%c", optopt);
     if (flag == '?')
         usage_error(command, "unknown flag %s", argv[optind - 1]);
+    if (flag != -1)
+        refuse_second_value(command, flag, longs);
     return flag;
 }
 

@@ -52,6 +52,24 @@ bool selection_has_events(const struct selection *selection)
     return selection_has(selection, 'e') || selection_has(selection, FLAG_PROBE);
 }
 
+/* Whether the last -e or --probe has a filter already, here or where it was given before. */
+static bool has_filter(const struct selection *selection)
+{
+    const struct selection_flag *flags = selection->flags.items;
+    const char *last = NULL;
+    bool is_filtered = false;
+    for (size_t i = selection->flags.count; i-- > 0;) {
+        is_filtered |= flags[i].flag == 'f';
+        if (flags[i].flag != 'e' && flags[i].flag != FLAG_PROBE)
+            continue;
+        last = last ? last : flags[i].value;
+        if (is_filtered && strcmp(flags[i].value, last) == 0)
+            return true;
+        is_filtered = false;
+    }
+    return false;
+}
+
 void selection_take(struct selection *selection, int flag)
 {
     const char *option = flag == 'a'                  ? "kernel-all-tasks"
@@ -74,7 +92,7 @@ void selection_take(struct selection *selection, int flag)
         usage_error(selection->command, "-f filters the -e before it, and there is none");
     if (flag == 'R' && !selection_has_events(selection))
         usage_error(selection->command, "-R gives a trigger to the -e before it, and there is none");
-    if (flag == 'f' && selection->flags.items[selection->flags.count - 1].flag == 'f')
+    if (flag == 'f' && has_filter(selection))
         usage_error(selection->command, "an event has one filter; join these with &&");
     ARRAY_PUSH(selection->flags, (struct selection_flag){flag, optarg});
 }
