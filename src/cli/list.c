@@ -7,6 +7,8 @@
 #include "control/program_events.h"
 #include "control/verdict.h"
 #include "read/matching.h"
+#include "read/shared_code.h"
+#include "select/debug_file.h"
 #include "select/functions.h"
 #include "sources/kernel/tracefs.h"
 
@@ -36,30 +38,40 @@ static int open_program(struct elf_file *file, const char *name, char path[PATH_
     return result < 0 ? FAIL(error, -result, "cannot read %s: %s", name, strerror(-result)) : 0;
 }
 
+static void print_remark(struct output *output, const struct function *function, const char *module)
+{
+    bool is_skipped = !function->site_bytes && function->obstacle && function->obstacle != OBSTACLE_PART;
+    if (!is_skipped && !(function->site_bytes && function->aliases))
+        return;
+    struct function_name name;
+    function_name_of(&name, function, module);
+    AUTO_FREE char *text = text_escape(name.text);
+    AUTO_FREE char *others = shared_code_names(&name, SIZE_MAX);
+    if (is_skipped)
+        output_format(output, "# %s is skipped: %s\n", text, obstacle_text(function->obstacle));
+    if (others) {
+        output_format(output, "# %s shares its code with %s", text, others);
+        output_format(output, "\n");
+    }
+}
+
 static int print_functions(const struct function_list *functions, const char *path)
 {
-    AUTO_FREE char *real_path = realpath(path, NULL);
     char module[MODULE_NAME_BYTES];
-    module_name(real_path ? real_path : path, module);
+    module_name(path, module);
     struct screen screen;
     screen_open(&screen, true);
-    for (int of_skipped = 0; of_skipped <= 1; of_skipped++) {
-        for (const struct function *function = functions->items;
-             function < functions->items + functions->count; function++) {
-            if (function->site_bytes
-                    ? of_skipped
-                    : !of_skipped || !function->obstacle || function->obstacle == OBSTACLE_PART)
-                continue;
-            struct function_name name;
-            function_name_init(&name, function->name, module, function->address);
-            AUTO_FREE char *text = text_escape(name.text);
-            if (of_skipped)
-                output_format(screen.output, "# %s is skipped: %s\n", text,
-                              obstacle_text(function->obstacle));
-            else
-                output_format(screen.output, "%s\n", text);
-        }
+    const struct function *const end = functions->items + functions->count;
+    for (const struct function *function = functions->items; function < end; function++) {
+        if (!function->site_bytes)
+            continue;
+        struct function_name name;
+        function_name_of(&name, function, module);
+        AUTO_FREE char *text = text_escape(name.text);
+        output_format(screen.output, "%s\n", text);
     }
+    for (const struct function *function = functions->items; function < end; function++)
+        print_remark(screen.output, function, module);
     return screen_close(&screen);
 }
 
@@ -67,12 +79,15 @@ static int list_functions(const struct elf_file *file, const char *name, const c
 {
     struct function_list functions;
     int status = STATUS_FAILED;
-    int result = function_list_init(&functions, file, path, 0);
+    /* A debug file lies beside the program's own file, and not beside a link to it. */
+    AUTO_FREE char *real_path = realpath(path, NULL);
+    const char *file_path = real_path ? real_path : path;
+    int result = function_list_init(&functions, file, file_path, 0);
     bool moves = result == 0 && !functions_are_prepared(&functions, file);
     const char *refusal = moves ? functions_refusal(file) : NULL;
     if (moves && !refusal) {
         function_list_deinit(&functions);
-        result = function_list_init(&functions, file, path, FUNCTIONS_BY_MOVING);
+        result = function_list_init(&functions, file, file_path, FUNCTIONS_BY_MOVING);
     }
     if (result < 0 || refusal)
         say("%s cannot be traced: %s", name,
@@ -83,6 +98,8 @@ static int list_functions(const struct elf_file *file, const char *name, const c
         say("%s has " NO_TRACEABLE_FUNCTION, name);
     else
         status = print_functions(&functions, path);
+    if (functions.debug_data_failure)
+        say(DEBUG_DATA_UNREAD, name, debug_data_reason(functions.debug_data_failure));
     function_list_deinit(&functions);
     return status;
 }
@@ -228,7 +245,7 @@ const struct command list_command = {
             "\n"
             "  -v, --fields  with their fields\n"
             "  --format      with their formats, as the kernel prints them\n"
-            "  --functions   the traceable functions instead, and why any are skipped\n"
+            "  --functions   the traceable functions instead, why any are skipped, and which share code\n"
             "  --kernel      the kernel's events instead, or those that EVENT selects\n"
             "\n"
             "example: ftrail list --fields ./server\n",

@@ -46,9 +46,12 @@ int match_check_new_glob(struct symbols *symbols, struct span glob, struct error
     static const char mark[] = ":mod:";
     const char *found = memmem(glob.start, glob.length, mark, strlen(mark));
     bool is_loaded = !found;
-    for (size_t i = 0; i < symbols->modules.count && !is_loaded; i++)
-        is_loaded = glob_matches(span_between(found + strlen(mark), glob.start + glob.length),
-                                 span_of(symbols->modules.items[i].name));
+    for (size_t i = 0; i < symbols->modules.count && !is_loaded; i++) {
+        const struct symbol_module *module = &symbols->modules.items[i];
+        struct span wanted = span_between(found + strlen(mark), glob.start + glob.length);
+        is_loaded = module_matches(module->name, wanted) ||
+                    (module->file_name && module_matches(module->file_name, wanted));
+    }
     return is_loaded ? match_check_glob(symbols, glob, error) : 0;
 }
 
@@ -126,9 +129,31 @@ int match_threads(struct trace *trace, const char *wanted, struct id_map *ids, s
     return 0;
 }
 
-bool match_label(const char *glob, const char *name)
+void label_parse(struct function_name *name, const char *label, char module[MODULE_NAME_BYTES])
 {
-    const char *tag = strstr(name, " [");
-    return strcmp(glob, name) == 0 || glob_matches(span_of(glob), span_of(name)) ||
-           (tag && glob_matches(span_of(glob), span_between(name, tag)));
+    struct span text = span_of(label);
+    const char *bracket = strrchr(label, '[');
+    bool has_module = bracket && bracket > label && bracket[-1] == ' ' && label[text.length - 1] == ']' &&
+                      bracket[1] != ']';
+    snprintf(module, MODULE_NAME_BYTES, "%.*s", has_module ? (int)strlen(bracket) - 2 : 0,
+             has_module ? bracket + 1 : "");
+    function_name_parse(name, has_module ? span_between(label, bracket - 1) : text, module);
+}
+
+bool match_name(const char *glob, const char *label, const struct function_name *name)
+{
+    char module[MODULE_NAME_BYTES];
+    struct function_name wanted;
+    label_parse(&wanted, glob, module);
+    return strcmp(glob, label) == 0 || glob_matches(span_of(glob), span_of(label)) ||
+           (*module ? name_is_in_module(name, span_of(module)) && glob_selects(span_of(wanted.text), name)
+                    : glob_selects(span_of(glob), name));
+}
+
+bool match_label(const char *glob, const char *label)
+{
+    char module[MODULE_NAME_BYTES];
+    struct function_name name;
+    label_parse(&name, label, module);
+    return match_name(glob, label, &name);
 }

@@ -10,6 +10,7 @@ tool_sources += files(
   'narrow.c',
   'printing.c',
   'replay.c',
+  'shared_code.c',
   'stream.c',
   'symbols.c',
   'timeline.c',

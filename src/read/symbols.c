@@ -1,9 +1,23 @@
 #include "read/symbols.h"
 
 #include "base/text.h"
+#include "select/short_names.h"
 #include "trail/record.h"
 
 #include <string.h>
+
+/* Those after the string at `offset`; NULL if it has none, or they do not end within the strings. */
+static const char *aliases_after(const struct symbol_module *module, size_t offset)
+{
+    const char *end = module->strings + module->string_bytes;
+    const char *mark = module->strings + offset + strlen(module->strings + offset) + 1;
+    if (mark == end || *mark != ALIAS_MARK || !mark[1])
+        return NULL;
+    const char *alias = mark + 1;
+    while (alias < end && *alias)
+        alias += strlen(alias) + 1;
+    return alias < end ? mark + 1 : NULL;
+}
 
 static bool add_module(struct symbols *symbols, struct cursor payload)
 {
@@ -18,6 +32,10 @@ static bool add_module(struct symbols *symbols, struct cursor payload)
         return false;
     char name[MODULE_NAME_BYTES];
     module_name(module.strings + module.head.path, name);
+    const char *run_as = aliases_after(&module, module.head.path);
+    module.file_name = run_as ? string_copy(name) : NULL;
+    if (run_as)
+        module_name(run_as, name);
     module.name = string_copy(name);
     ARRAY_PUSH(symbols->modules, module);
     return true;
@@ -185,8 +203,10 @@ void symbols_deinit(struct symbols *symbols)
 {
     for (size_t i = 0; i < symbols->blocks.count; i++)
         free(symbols->blocks.items[i]);
-    for (size_t i = 0; i < symbols->modules.count; i++)
+    for (size_t i = 0; i < symbols->modules.count; i++) {
         free(symbols->modules.items[i].name);
+        free(symbols->modules.items[i].file_name);
+    }
     for (size_t i = 0; i < symbols->events.count; i++)
         event_type_deinit(&symbols->events.items[i]);
     free(symbols->events.items);
@@ -231,18 +251,66 @@ bool symbols_name(const struct symbols *symbols, uint32_t function, struct funct
     const char *symbol =
         entry->name && entry->name < module->string_bytes ? module->strings + entry->name : NULL;
     function_name_init(name, symbol, module->name, entry->address);
+    name->aliases = symbol ? aliases_after(module, entry->name) : NULL;
+    name->module_alias = module->file_name;
     return true;
 }
 
-static char *label_text(const struct function_name *name, bool in_library, uint32_t *name_length)
+bool symbols_traces_aliases(const struct symbols *symbols, uint32_t function)
+{
+    const struct symbol_module *module = symbols_module_of(symbols, function);
+    if (!module)
+        return false;
+    const struct catalog_function *entry = &module->functions[function - module->head.first_function];
+    return entry->traceable && entry->name && entry->name < module->string_bytes &&
+           aliases_after(module, entry->name);
+}
+
+void symbols_pair_builds(struct symbols *earlier, struct symbols *later)
+{
+    earlier->pairs_builds = later->pairs_builds = true;
+    earlier->later_build = later;
+    for (struct symbols *side = earlier; side; side = side == earlier ? later : NULL)
+        memset(side->labels + 1, 0, (side->id_limit - 1) * sizeof *side->labels);
+}
+
+static bool is_same_build(const struct catalog_module *a, const struct catalog_module *b)
+{
+    if (!a->build_id_bytes || !b->build_id_bytes)
+        return a->key && a->key == b->key;
+    return memcmp(a->build_id, b->build_id, sizeof a->build_id) == 0;
+}
+
+/* Whether an address in this module means another function in some module of that name that came later. */
+static bool was_rebuilt(const struct symbols *symbols, const struct symbol_module *module)
+{
+    for (size_t i = 0; symbols->later_build && i < symbols->later_build->modules.count; i++) {
+        const struct symbol_module *other = &symbols->later_build->modules.items[i];
+        if (strcmp(other->name, module->name) == 0 && !is_same_build(&module->head, &other->head))
+            return true;
+    }
+    return false;
+}
+
+static void drop_passing_suffixes(struct function_name *name)
+{
+    struct span suffix = function_name_suffix(name);
+    char *start = name->text + name->stem_length;
+    name->suffix_length = suffix_without(suffix, SUFFIX_RENAMES | SUFFIX_COPIES, start);
+    const char *tag = start + suffix.length;
+    memmove(start + name->suffix_length, tag, strlen(tag) + 1);
+}
+
+/* `place` goes in brackets after the name, and may be NULL. */
+static char *label_text(const struct function_name *name, const char *place, uint32_t *name_length)
 {
     char *text = text_escape(name->text);
     *name_length = (uint32_t)strlen(text);
-    if (!in_library || !name->symbol)
+    if (!place)
         return text;
     AUTO_FREE char *bare = text;
-    AUTO_FREE char *module = text_escape(name->module);
-    return string_format("%s [%s]", bare, module);
+    AUTO_FREE char *safe = text_escape(place);
+    return string_format("%s [%s]", bare, safe);
 }
 
 const struct label *symbols_make_label(struct symbols *symbols, uint32_t function)
@@ -251,9 +319,16 @@ const struct label *symbols_make_label(struct symbols *symbols, uint32_t functio
     if (!symbols_name(symbols, function, &name))
         return &symbols->labels[0];
     struct label *label = &symbols->labels[function];
-    bool in_library =
-        name.library[0] || !(symbols_module_of(symbols, function)->head.flags & MODULE_IS_PROGRAM);
-    label->text = label_text(&name, in_library, &label->name_length);
+    const struct symbol_module *module = symbols_module_of(symbols, function);
+    const char *place = NULL;
+    /* A kernel's log has a bare address for a function that it cannot name. */
+    if ((!name.symbol || span_starts_with(span_of(name.symbol), "0x")) && was_rebuilt(symbols, module))
+        place = EARLIER_BUILD;
+    else if (name.symbol && (name.library[0] || !(module->head.flags & MODULE_IS_PROGRAM)))
+        place = name.module;
+    if (symbols->pairs_builds)
+        drop_passing_suffixes(&name);
+    label->text = label_text(&name, place, &label->name_length);
     label->length = (uint32_t)strlen(label->text);
     ARRAY_PUSH(symbols->blocks, label->text);
     return label;

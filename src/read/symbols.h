@@ -8,6 +8,10 @@
 #include "select/names.h"
 #include "trail/mapping.h"
 
+/* Stands in place of a module, after an address that means another function in the trace that it is compared
+ * with. */
+#define EARLIER_BUILD "old build"
+
 /* A function as the views show it. */
 struct label {
     char *text; /* safe to print: "name", or "name [libfoo]" in a library */
@@ -20,7 +24,8 @@ struct symbol_module {
     const struct catalog_function *functions;
     const char *strings;
     size_t string_bytes;
-    char *name;
+    char *name;      /* as the user ran it */
+    char *file_name; /* if its file has another; else NULL */
 };
 
 struct symbol_image {
@@ -59,6 +64,8 @@ struct symbols {
     ARRAY(struct event_type) events;
     struct id_map event_places;
     uint32_t id_limit;
+    const struct symbols *later_build; /* see symbols_pair_builds() */
+    bool pairs_builds;
     struct label *labels; /* by id, made on first use; the first is for unknown functions */
 };
 
@@ -85,6 +92,15 @@ uint16_t symbols_builtin_id(const struct symbols *symbols, enum builtin_event ev
 const struct symbol_module *symbols_module_of(const struct symbols *symbols, uint32_t function);
 /* False if the id is unknown. `name` is valid as long as `symbols`. */
 bool symbols_name(const struct symbols *symbols, uint32_t function, struct function_name *name);
+/* Whether it is traceable and has aliases, without the cost of naming it. */
+bool symbols_traces_aliases(const struct symbols *symbols, uint32_t function);
+
+/*
+ * Makes the labels of two traces equal just where they mean the same function, whatever the builds: a suffix
+ * that a compiler numbers anew each time is left out, and an unnamed function of `earlier` is marked unless
+ * `later` has the very same module. `later` must outlive `earlier`.
+ */
+void symbols_pair_builds(struct symbols *earlier, struct symbols *later);
 
 const struct label *symbols_make_label(struct symbols *symbols, uint32_t function);
 

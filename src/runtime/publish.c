@@ -1,7 +1,9 @@
 #include "runtime/publish.h"
 
+#include "runtime/module_file.h"
 #include "runtime/process.h"
 #include "runtime/runtime.h"
+#include "select/debug_file.h"
 
 #include <errno.h>
 #include <stdarg.h>
@@ -40,12 +42,22 @@ static uint32_t find_module(uint64_t key, size_t function_count)
     return 0;
 }
 
-static uint32_t add_string(char *strings, size_t *used, const char *text)
+static size_t name_size(const char *name, const char *aliases)
+{
+    return strlen(name) + 1 + (aliases ? 1 + aliases_size(aliases) : 0);
+}
+
+static uint32_t add_name(char *strings, size_t *used, const char *name, const char *aliases)
 {
     size_t start = *used;
-    size_t size = strlen(text) + 1;
-    memcpy(strings + start, text, size);
+    size_t size = strlen(name) + 1;
+    memcpy(strings + start, name, size);
     *used += size;
+    if (aliases) {
+        strings[(*used)++] = ALIAS_MARK;
+        memcpy(strings + *used, aliases, size = aliases_size(aliases));
+        *used += size;
+    }
     return (uint32_t)start;
 }
 
@@ -57,15 +69,19 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
     uint64_t key = module_key(path, file, build_id);
     /* With other settings, or a debug file, the same file has other functions. */
     key = hash_bytes(key, (size_t[]){functions->sites, functions->debug_file.size}, 2 * sizeof(size_t));
+    const char *run_as = is_program ? module_file_run_as() : NULL;
+    key = hash_bytes(key, run_as, aliases_size(run_as));
     char room[SYMBOL_ROOM_BYTES];
     uint32_t first = find_module(key, functions->count);
     if (first)
         return first;
 
-    size_t string_bytes = 1 + strlen(path) + 1;
-    for (size_t i = 0; i < functions->count; i++)
-        string_bytes +=
-            functions->items[i].name ? strlen(function_symbol(&functions->items[i], room)) + 1 : 0;
+    if (functions->debug_data_failure)
+        publish_note(DEBUG_DATA_UNREAD, path, debug_data_reason(functions->debug_data_failure));
+    size_t string_bytes = 1 + name_size(path, run_as);
+    for (const struct function *function = functions->items; function < functions->items + functions->count;
+         function++)
+        string_bytes += function->name ? name_size(function_symbol(function, room), function->aliases) : 0;
     struct catalog_module *module = trail_catalog_reserve(
         &runtime.trail, sizeof *module + functions->count * sizeof(struct catalog_function) + string_bytes);
     if (!module)
@@ -85,7 +101,7 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
         .key = key,
         .first_function = first,
         .function_count = (uint32_t)functions->count,
-        .path = add_string(strings, &used, path),
+        .path = add_name(strings, &used, path, run_as),
         .flags = is_program ? MODULE_IS_PROGRAM : 0,
         .build_id_bytes = (uint16_t)build_id_bytes,
     };
@@ -95,7 +111,9 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
         table[i] = (struct catalog_function){
             .address = function->address,
             .size = function->size,
-            .name = function->name ? add_string(strings, &used, function_symbol(function, room)) : 0,
+            .name = function->name
+                        ? add_name(strings, &used, function_symbol(function, room), function->aliases)
+                        : 0,
             .traceable = function->site_bytes != 0,
         };
     }

@@ -24,6 +24,7 @@ struct site {
     uint8_t *gate; /* in its slot, if the jump itself cannot be switched off; else NULL */
     /* What a later filter needs to name it. */
     const char *symbol;
+    const char *aliases;
     uint64_t address;
     uint32_t index; /* among its module's functions */
     uint32_t calls_seen;

@@ -1,5 +1,8 @@
 #include "select/debug_file.h"
 
+#include "select/xz.h"
+
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -65,4 +68,23 @@ bool debug_file_open(struct elf_file *debug, const struct elf_file *file, const 
             return true;
     }
     return false;
+}
+
+int debug_data_open(struct elf_file *debug, const struct elf_file *file)
+{
+    *debug = (struct elf_file){0};
+    const Elf64_Shdr *section = elf_section_named(file, ".gnu_debugdata");
+    uint8_t *bytes;
+    size_t size;
+    int result = section ? xz_unpack(elf_section_bytes(file, section), &bytes, &size) : -ENODATA;
+    if (result < 0)
+        return result;
+    return elf_adopt(debug, bytes, size) < 0 ? -EINVAL : 0;
+}
+
+const char *debug_data_reason(int failure)
+{
+    if (failure == -ENOENT)
+        return "liblzma.so.5 is not installed";
+    return failure == -ENOMEM ? "out of memory" : "it is damaged, or packed with more than LZMA2";
 }

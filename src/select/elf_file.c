@@ -33,6 +33,17 @@ static int read_tables(struct elf_file *file)
     return file->segments ? 0 : -ENOEXEC;
 }
 
+int elf_adopt(struct elf_file *file, const void *pages, size_t size)
+{
+    file->bytes = pages;
+    file->size = size;
+    file->header = pages;
+    int result = size < sizeof *file->header ? -ENOEXEC : read_tables(file);
+    if (result < 0)
+        elf_close(file);
+    return result;
+}
+
 int elf_open(struct elf_file *file, const char *path)
 {
     *file = (struct elf_file){0};
@@ -44,16 +55,8 @@ int elf_open(struct elf_file *file, const char *path)
         return -errno;
     if (!S_ISREG(file->status.st_mode) || (size_t)file->status.st_size < sizeof(Elf64_Ehdr))
         return -ENOEXEC;
-    file->size = (size_t)file->status.st_size;
-    const void *bytes = mmap(NULL, file->size, PROT_READ, MAP_PRIVATE, fd, 0);
-    if (bytes == MAP_FAILED)
-        return -errno;
-    file->bytes = bytes;
-    file->header = bytes;
-    int result = read_tables(file);
-    if (result < 0)
-        elf_close(file);
-    return result;
+    const void *bytes = mmap(NULL, (size_t)file->status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    return bytes == MAP_FAILED ? -errno : elf_adopt(file, bytes, (size_t)file->status.st_size);
 }
 
 void elf_close(struct elf_file *file)

@@ -21,6 +21,8 @@ struct elf_file {
 
 /* -ENOEXEC if it is not ELF; -ENOTSUP if it is not an x86-64 program or shared library. */
 int elf_open(struct elf_file *file, const char *path);
+/* The same for an image in mapped memory, which it takes over. */
+int elf_adopt(struct elf_file *file, const void *pages, size_t size);
 void elf_close(struct elf_file *file);
 
 /* Each of these returns NULL, or an empty cursor, for what is absent or out of bounds. */

@@ -203,6 +203,58 @@ static int sort_by_address(struct function_list *list)
     return 0;
 }
 
+/* The run of functions that share the address of `first`, and the one among them that gives the name. */
+struct group {
+    struct function *first;
+    struct function *end;
+    struct function *named;
+};
+
+static struct group group_at(const struct function_list *list, struct function *first)
+{
+    struct group group = {first, first, first};
+    for (; group.end < list->items + list->count && group.end->address == first->address; group.end++)
+        if (group.end->rank > group.named->rank)
+            group.named = group.end;
+    return group;
+}
+
+/* Returns their size, as aliases_size() would. `out` may be NULL. */
+static size_t put_aliases(struct group group, char *out)
+{
+    size_t size = 0;
+    for (const struct function *other = group.first; other < group.end; other++) {
+        if (other == group.named || !other->name || strcmp(other->name, group.named->name) == 0)
+            continue;
+        size_t bytes = strlen(other->name) + 1;
+        if (out)
+            memcpy(out + size, other->name, bytes);
+        size += bytes;
+    }
+    return size ? size + 1 : 0;
+}
+
+/* A function has several symbols if it has aliases, or if identical ones were folded into it. */
+static int gather_aliases(struct function_list *list)
+{
+    struct function *const end = list->items + list->count;
+    for (struct group group = group_at(list, list->items); group.first < end;
+         group = group_at(list, group.end))
+        list->alias_bytes += put_aliases(group, NULL);
+    if (!list->alias_bytes)
+        return 0;
+    char *out = list->aliases = pages_create(list->alias_bytes);
+    if (!out)
+        return -ENOMEM;
+    for (struct group group = group_at(list, list->items); group.first < end;
+         group = group_at(list, group.end)) {
+        size_t size = put_aliases(group, out);
+        group.named->aliases = size ? out : NULL;
+        out += size;
+    }
+    return 0;
+}
+
 /* Keeps one function for each address, and drops a site that another entry point lies within. */
 static void merge_aliases(struct function_list *list)
 {
@@ -286,32 +338,49 @@ const char *functions_refusal(const struct elf_file *file)
                  "-fasynchronous-unwind-tables, or with -fpatchable-function-entry=5";
 }
 
+/* The file's own symbols, and those that were taken out of it. */
+struct symbol_tables {
+    struct elf_symbols own;
+    struct elf_symbols stripped;
+};
+
+static struct symbol_tables find_symbols(struct function_list *list, const struct elf_file *file,
+                                         const char *path, bool may_search)
+{
+    if (elf_section_of_type(file, SHT_SYMTAB))
+        return (struct symbol_tables){.own = elf_symbols(file, SHT_SYMTAB)};
+    char debug_path[PATH_MAX];
+    if (may_search && debug_file_open(&list->debug_file, file, path, debug_path))
+        return (struct symbol_tables){.stripped = elf_symbols(&list->debug_file, SHT_SYMTAB)};
+    int result = may_search ? debug_data_open(&list->debug_file, file) : 0;
+    list->debug_data_failure = result == -ENODATA ? 0 : result;
+    return (struct symbol_tables){elf_symbols(file, SHT_DYNSYM), elf_symbols(&list->debug_file, SHT_SYMTAB)};
+}
+
 static int collect(struct function_list *list, const struct elf_file *file, const char *path, unsigned extras)
 {
     const Elf64_Shdr *section = elf_section_named(file, SITE_SECTION);
-    const struct elf_file *named = file;
-    char debug_path[PATH_MAX];
-    if (!elf_section_of_type(file, SHT_SYMTAB) && (section || (extras & FUNCTIONS_BY_MOVING)) &&
-        debug_file_open(&list->debug_file, file, path, debug_path))
-        named = &list->debug_file;
-    struct elf_symbols symbols =
-        elf_symbols(named, elf_section_of_type(named, SHT_SYMTAB) ? SHT_SYMTAB : SHT_DYNSYM);
+    struct symbol_tables symbols =
+        find_symbols(list, file, path, section || (extras & (FUNCTIONS_BY_MOVING | FUNCTIONS_ALL_NAMED)));
     struct unwind_index index =
         extras & FUNCTIONS_BY_MOVING ? read_unwind_index(file) : (struct unwind_index){0};
     struct cursor sites = elf_section_bytes(file, section);
 
     /* A listed site may be found twice: in the section and in its relocation. */
-    list->capacity = cursor_left(&symbols.table) / sizeof(Elf64_Sym) +
-                     (2 * cursor_left(&sites) + cursor_left(&index.pairs)) / sizeof(uint64_t) +
-                     library_calls_room(file);
+    list->capacity =
+        (cursor_left(&symbols.own.table) + cursor_left(&symbols.stripped.table)) / sizeof(Elf64_Sym) +
+        (2 * cursor_left(&sites) + cursor_left(&index.pairs)) / sizeof(uint64_t) + library_calls_room(file);
     list->items = pages_create(list->capacity * sizeof *list->items);
     if (!list->items)
         return -ENOMEM;
-    add_symbols(list, file, symbols);
+    add_symbols(list, file, symbols.own);
+    add_symbols(list, file, symbols.stripped);
     if (section)
         add_listed_sites(list, file, section);
     add_unnamed(list, file, &index);
     int result = sort_by_address(list);
+    if (result == 0)
+        result = gather_aliases(list);
     merge_aliases(list);
     if (result == 0 && (extras & FUNCTIONS_BY_MOVING))
         result = survey_functions(list, file);
@@ -338,15 +407,23 @@ int function_list_init(struct function_list *list, const struct elf_file *file, 
 void function_list_deinit(struct function_list *list)
 {
     pages_destroy(list->items, list->capacity * sizeof *list->items);
+    pages_destroy(list->aliases, list->alias_bytes);
     elf_close(&list->debug_file);
     *list = (struct function_list){0};
 }
 
+void function_name_of(struct function_name *name, const struct function *function, const char *module)
+{
+    function_name_init(name, function->name, module, function->address);
+    name->aliases = function->aliases;
+}
+
 const char *function_symbol(const struct function *function, char room[SYMBOL_ROOM_BYTES])
 {
-    if (!function->library)
+    /* A symbol that is cut cannot be demangled, so one that leaves no room goes without its library. */
+    if (!function->library || snprintf(room, SYMBOL_ROOM_BYTES, "%s%c%s", function->name, LIBRARY_MARK,
+                                       function->library) >= SYMBOL_ROOM_BYTES)
         return function->name;
-    snprintf(room, SYMBOL_ROOM_BYTES, "%s%c%s", function->name, LIBRARY_MARK, function->library);
     return room;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "select/elf_file.h"
+#include "select/names.h"
 #include "select/x86_64/registers.h"
 
 /* Why a function's first instructions cannot be moved. */
@@ -23,6 +24,7 @@ enum obstacle {
 struct function {
     uint64_t address;    /* as linked */
     const char *name;    /* in the file's mapping; NULL in a stripped file */
+    const char *aliases; /* the other symbols at its address, as in a function_name */
     const char *library; /* for a library call: the path of the module that it leads to, if that is known */
     uint32_t size;
     uint8_t site_bytes;  /* that the patch takes the place of; 0 if it cannot be traced */
@@ -41,11 +43,15 @@ struct function_list {
     size_t sites;
     size_t capacity;
     struct elf_file debug_file;
+    int debug_data_failure; /* why .gnu_debugdata could not be read, as from xz_unpack(); or 0 */
+    char *aliases;
+    size_t alias_bytes;
 };
 
 enum function_extra {
     FUNCTIONS_BY_MOVING = 1,
     FUNCTIONS_OF_LIBRARIES = 2, /* that it calls through its PLT */
+    FUNCTIONS_ALL_NAMED = 4,    /* look for a stripped file's symbols, even if it has no sites */
 };
 
 /* A quick test that spares most system libraries a scan. */
@@ -69,6 +75,9 @@ void function_list_deinit(struct function_list *list);
 #define ZYDIS_IS_MISSING                                                                                     \
     "it has no patch sites, and Zydis is not installed; install that, or build with "                        \
     "-fpatchable-function-entry=5"
+
+/* With its aliases. It does not say which library a library call leads to. */
+void function_name_of(struct function_name *name, const struct function *function, const char *module);
 
 #define SYMBOL_ROOM_BYTES 4096
 

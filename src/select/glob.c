@@ -4,62 +4,6 @@
 
 #define MODULE_MARK ":mod:"
 
-/* The length of the class that starts `glob`, or 0 if it is not closed. */
-static size_t match_class(struct span glob, unsigned char c, bool *matched)
-{
-    const unsigned char *text = (const unsigned char *)glob.start;
-    bool negated = glob.length > 1 && (text[1] == '!' || text[1] == '^');
-    size_t first = negated ? 2 : 1;
-    bool found = false;
-    for (size_t at = first; at < glob.length; at++) {
-        if (text[at] == ']' && at > first) {
-            *matched = found != negated;
-            return at + 1;
-        }
-        unsigned char low = text[at];
-        if (at + 2 < glob.length && text[at + 1] == '-' && text[at + 2] != ']')
-            at += 2;
-        found |= c >= low && c <= text[at];
-    }
-    return 0;
-}
-
-/* How much of `glob` matches the one character `c`; 0 if it does not. */
-static size_t match_one(struct span glob, char c)
-{
-    bool matched = false;
-    size_t length = glob.start[0] == '[' ? match_class(glob, (unsigned char)c, &matched) : 0;
-    if (length)
-        return matched ? length : 0;
-    if (glob.start[0] == '\\' && glob.length > 1)
-        return glob.start[1] == c ? 2 : 0;
-    return glob.start[0] == '?' || glob.start[0] == c;
-}
-
-bool glob_matches(struct span glob, struct span text)
-{
-    /* Going back to the last star alone is enough, so no glob takes exponential time. */
-    size_t after_star = 0;
-    size_t star_text = 0;
-    size_t g = 0;
-    for (size_t t = 0; t < text.length;) {
-        if (g < glob.length && glob.start[g] == '*') {
-            after_star = ++g;
-            star_text = t;
-            continue;
-        }
-        size_t step =
-            g < glob.length ? match_one((struct span){glob.start + g, glob.length - g}, text.start[t]) : 0;
-        if (!step && !after_star)
-            return false;
-        g = step ? g + step : after_star;
-        t = step ? t + 1 : ++star_text;
-    }
-    while (g < glob.length && glob.start[g] == '*')
-        g++;
-    return g == glob.length;
-}
-
 bool glob_list_next(const char **list, struct span *line)
 {
     const char *end = strchr(*list, '\n');
@@ -68,11 +12,6 @@ bool glob_list_next(const char **list, struct span *line)
     *line = (struct span){*list, (size_t)(end - *list)};
     *list = end + 1;
     return true;
-}
-
-static bool matches_or_equals(struct span glob, struct span text)
-{
-    return spans_equal(glob, text) || glob_matches(glob, text);
 }
 
 /* Where ":mod:" stands, other than inside a name such as a::mod::b; else the glob's length. */
@@ -86,36 +25,49 @@ static size_t find_module_mark(struct span glob)
     return glob.length;
 }
 
+/* Cuts ":mod:MODULE" off the glob. False if the function is in another module. */
+static bool take_module(struct span *glob, const struct function_name *name)
+{
+    size_t mark = find_module_mark(*glob);
+    if (mark == glob->length)
+        return true;
+    struct span module = span_after(*glob, mark + strlen(MODULE_MARK));
+    *glob = mark ? (struct span){glob->start, mark} : span_of("*");
+    return name_is_in_module(name, module);
+}
+
 bool glob_selects(struct span glob, const struct function_name *name)
 {
-    size_t mark = find_module_mark(glob);
-    if (mark < glob.length) {
-        size_t skipped = mark + strlen(MODULE_MARK);
-        if (!matches_or_equals((struct span){glob.start + skipped, glob.length - skipped},
-                               span_of(name->module)))
-            return false;
-        if (mark == 0)
-            return true;
-        glob.length = mark;
+    return take_module(&glob, name) && (span_is(glob, "*") || name_matches(name, glob, MATCH_GLOB));
+}
+
+struct list_search {
+    const struct function_name *name;
+    const char *rest; /* the lines after the last that is known to select it */
+    bool is_selected;
+};
+
+static bool search_list(const struct spelling *spelling, void *context)
+{
+    struct list_search *search = context;
+    const char *list = search->rest;
+    for (struct span line; glob_list_next(&list, &line);) {
+        bool removes = line.length && line.start[0] == '!';
+        struct span glob = span_after(line, removes);
+        if (take_module(&glob, search->name) && spelling_matches(spelling, glob, MATCH_GLOB)) {
+            search->is_selected = !removes;
+            search->rest = list;
+        }
     }
-    if (matches_or_equals(glob, (struct span){name->text, name->stem_length}))
-        return true;
-    if (name->text[name->stem_length] && matches_or_equals(glob, span_of(name->text)))
-        return true;
-    /* A symbol spells out parameter types, so "*string*" would select far more than the user can see. */
-    return name->symbol && glob.length && glob.start[0] == '_' && glob_matches(glob, span_of(name->symbol));
+    return !*search->rest;
 }
 
 bool glob_list_selects(const char *list, const struct function_name *name)
 {
-    bool selected = false;
-    for (struct span line; glob_list_next(&list, &line);) {
-        bool removes = line.length && line.start[0] == '!';
-        if (selected == removes &&
-            glob_selects((struct span){line.start + removes, line.length - removes}, name))
-            selected = !removes;
-    }
-    return selected;
+    struct list_search search = {name, list, false};
+    if (*list)
+        name_any_spelling(name, search_list, &search);
+    return search.is_selected;
 }
 
 bool settings_use_names(const struct settings *settings)
@@ -165,22 +117,21 @@ unsigned settings_choose(const struct settings *settings, const struct settings 
                                                                                          : 0);
 }
 
-static bool is_exact(struct span glob, const struct function_name *name)
+static bool is_named_in_full(const struct spelling *spelling, void *context)
 {
-    struct span function = {glob.start, find_module_mark(glob)};
-    return (span_is(function, name->text) ||
-            spans_equal(function, (struct span){name->text, name->stem_length}) ||
-            (name->symbol && span_is(function, name->symbol))) &&
-           glob_selects(glob, name);
+    const struct list_search *search = context;
+    const char *list = search->rest;
+    for (struct span glob; glob_list_next(&list, &glob);)
+        if (take_module(&glob, search->name) && spelling_matches(spelling, glob, MATCH_CLONES))
+            return true;
+    return false;
 }
 
 bool settings_insist_on(const struct settings *settings, const struct function_name *name)
 {
-    const char *rest = settings->globs[GLOBS_FILTER];
-    for (struct span glob; glob_list_next(&rest, &glob);)
-        if (is_exact(glob, name))
-            return true;
-    return settings_triggers_on(settings, name) ||
+    struct list_search filter = {.name = name, .rest = settings->globs[GLOBS_FILTER]};
+    return (*filter.rest && name_any_spelling(name, is_named_in_full, &filter)) ||
+           settings_triggers_on(settings, name) ||
            glob_list_selects(settings->globs[GLOBS_GRAPH_FUNCTION], name) ||
            glob_list_selects(settings->globs[GLOBS_GRAPH_NOTRACE], name);
 }
@@ -189,7 +140,7 @@ static bool names_module(struct span glob, const char *module)
 {
     size_t mark = find_module_mark(glob);
     return mark < glob.length && glob.start[0] != '!' &&
-           matches_or_equals(span_after(glob, mark + strlen(MODULE_MARK)), span_of(module));
+           module_matches(module, span_after(glob, mark + strlen(MODULE_MARK)));
 }
 
 bool settings_name_module(const struct settings *settings, const char *module)

@@ -1,21 +1,13 @@
 /* Which functions a glob, a list of globs, and a trail's settings select. */
 #pragma once
 
-#include "base/span.h"
-#include "select/names.h"
+#include "select/name_match.h"
 #include "trail/settings.h"
-
-/* The shell's *, ?, [a-z], [!a-z] and backslash. */
-bool glob_matches(struct span glob, struct span text);
 
 /* Takes the next line of a glob list. False at its end. */
 bool glob_list_next(const char **list, struct span *line);
 
-/*
- * Whether GLOB or GLOB:mod:MODULE selects the function: by its name, its name without a clone suffix, or its
- * symbol (if the glob starts with "_"). A name with brackets or stars, such as operator[], also selects
- * itself.
- */
+/* Whether GLOB or GLOB:mod:MODULE selects the function. */
 bool glob_selects(struct span glob, const struct function_name *name);
 
 /* The last line that selects the function decides; "!GLOB" takes away. */

@@ -1,23 +1,72 @@
-/* The names that users see and type. Nothing here allocates, but demangling can take 200 KB of stack. */
+/* The names that users see and type. Nothing here calls the program's malloc, but see demangle.h for the
+ * stack. */
 #pragma once
 
-#include "base/base.h"
+#include "base/span.h"
 
-/* Longer names are cut, and end in "...". */
+/* A longer name is shown abridged, and still matched whole. */
 #define NAME_MAX_BYTES 4096
 #define MODULE_NAME_BYTES 256
 
+/* "#" and six hexadecimal digits. At the end of a name that was abridged, it tells that from its like. */
+#define NAME_TAG_BYTES 7
+
 struct function_name {
-    const char *symbol;              /* as in the file; NULL if it has none */
+    const char *symbol;  /* as in the file; NULL if it has none */
+    const char *aliases; /* its other symbols, each with its NUL, up to an empty one; or NULL */
+    uint64_t address;
     const char *module;              /* as module_name() gives it */
+    const char *module_alias;        /* a program that was run through a link has two names; else NULL */
     char text[NAME_MAX_BYTES];       /* demangled, without parameters or Rust hash, with any clone suffix */
     char library[MODULE_NAME_BYTES]; /* that it lies in, if it is traced where a program calls it; else empty
                                       */
     size_t stem_length;              /* of the text before a suffix such as ".part.0" */
+    size_t suffix_length;
+    size_t symbol_stem_length;
+    bool is_abridged; /* then a tag follows the suffix */
 };
 
-/* A function with no symbol is named MODULE+0xADDRESS. */
+/* A function with no symbol is named MODULE+0xADDRESS. The caller may then set the two kinds of alias. */
 void function_name_init(struct function_name *name, const char *symbol, const char *module, uint64_t address);
+/* From the text that the above gave, where the symbol is no longer known. */
+void function_name_parse(struct function_name *name, struct span text, const char *module);
+
+static inline struct span function_name_stem(const struct function_name *name)
+{
+    return (struct span){name->text, name->stem_length};
+}
+
+static inline struct span function_name_suffix(const struct function_name *name)
+{
+    return (struct span){name->text + name->stem_length, name->suffix_length};
+}
+
+/* Whether its suffix means more than a new name, so that it may not take the arguments of its source. */
+bool function_name_is_clone(const struct function_name *name);
+
+/* The tag that stands for its stem. */
+void function_name_tag(const struct function_name *name, char tag[NAME_TAG_BYTES + 1]);
+bool text_ends_in_tag(struct span text);
+
+#define FOR_EACH_ALIAS(alias, aliases)                                                                       \
+    for (const char *alias = aliases; (alias) && *(alias); (alias) += __builtin_strlen(alias) + 1)
+
+/* With the last NUL; 0 for NULL. */
+size_t aliases_size(const char *aliases);
+
+/* The text of a name however long it is, in pages of its own. */
+struct whole_name {
+    char *text; /* it ends in a NUL */
+    size_t stem_length;
+    size_t length;
+    char *spare; /* as much room again, for the caller */
+    size_t room;
+    bool is_outline; /* its template arguments could not be printed */
+};
+
+/* False if there is no memory. */
+bool whole_name_init(struct whole_name *name, const char *symbol);
+void whole_name_deinit(struct whole_name *name);
 
 /* "libfoo" for "/usr/lib/libfoo.so.1". */
 void module_name(const char *path, char name[MODULE_NAME_BYTES]);

@@ -4,6 +4,8 @@
 #include "base/pages.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -64,7 +66,8 @@ static bool relocate(const struct private_library *library, const Elf64_Shdr *se
         uintptr_t value =
             is_import ? (uintptr_t)import_named(name) : (uintptr_t)library->base + symbol.st_value;
         /* A library tests a weak import before it calls it. */
-        if ((!value && ELF64_ST_BIND(symbol.st_info) != STB_WEAK) ||
+        if ((!value && ELF64_ST_BIND(symbol.st_info) != STB_WEAK &&
+             library->other_imports == IMPORTS_REFUSED) ||
             ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC)
             return false;
         value += type == R_X86_64_JUMP_SLOT ? 0 : (uintptr_t)relocation.r_addend;
@@ -104,14 +107,28 @@ static bool load(struct private_library *library, int fd)
     return works;
 }
 
-bool private_library_open(struct private_library *library, const char *path)
+static bool open_at(struct private_library *library, const char *path, enum other_imports other_imports)
 {
-    *library = (struct private_library){0};
+    *library = (struct private_library){.other_imports = other_imports};
     /* In this order it needs only one free descriptor. */
     AUTO_CLOSE int fd = elf_open(&library->file, path) == 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (fd >= 0 && load(library, fd))
         return true;
     private_library_close(library);
+    return false;
+}
+
+bool private_library_search(struct private_library *library, const char *file,
+                            enum other_imports other_imports)
+{
+    static const char *const directories[] = {ZYDIS_DIRECTORY, "/usr/lib/x86_64-linux-gnu", "/usr/lib64",
+                                              "/usr/lib", "/usr/local/lib"};
+    for (size_t i = 0; i < COUNT_OF(directories); i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", directories[i], file);
+        if (open_at(library, path, other_imports))
+            return true;
+    }
     return false;
 }
 

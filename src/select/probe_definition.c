@@ -374,35 +374,14 @@ bool probe_is_for_module(struct probe_target target, const char *module)
     return !*name || strcmp(name, module) == 0;
 }
 
-/* A definition's words have no blanks, and nobody writes the rest. */
-static size_t optional_bytes(const char *text)
-{
-    static const char anonymous[] = "(anonymous namespace)::";
-    if (*text == '(' && strncmp(text, anonymous, strlen(anonymous)) == 0)
-        return strlen(anonymous);
-    return *text == '[' && strncmp(text, "[abi:", 5) == 0 ? span_find(span_of(text), ']') + 1 : *text == ' ';
-}
-
-static bool spells(struct span word, const char *text)
-{
-    for (const char *end = text + strlen(text); text < end;) {
-        bool is_same = word.length && *word.start == *text;
-        size_t step = is_same ? 1 : optional_bytes(text);
-        if (!step)
-            return false;
-        word = span_after(word, is_same);
-        text += step;
-    }
-    return !word.length;
-}
-
 bool probe_selects(struct probe_target target, const struct function_name *name, uint64_t address)
 {
     struct parser number = {.rest = target.function};
     uint64_t wanted;
-    bool is_it =
-        span_starts_with(target.function, "0x")
-            ? take_number(&number, &wanted) && !number.rest.length && wanted == address
-            : spells(target.function, name->text) || (name->symbol && span_is(target.function, name->symbol));
-    return is_it && probe_is_for_module(target, name->module);
+    const char *alias = name->library[0] ? NULL : name->module_alias;
+    if (!probe_is_for_module(target, name->module) && !(alias && probe_is_for_module(target, alias)))
+        return false;
+    return span_starts_with(target.function, "0x")
+               ? take_number(&number, &wanted) && !number.rest.length && wanted == address
+               : name_matches(name, target.function, MATCH_FUNCTION);
 }

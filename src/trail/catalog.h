@@ -51,6 +51,12 @@ struct catalog_function {
 /* In the symbol of a call into a library, this stands between the function and the library's path. */
 #define LIBRARY_MARK '\x1f'
 
+/*
+ * After the NUL of a function's symbol, this starts its other symbols: each with its NUL, up to an empty one.
+ * After a program's path, it starts such a list with the name under which the program was run.
+ */
+#define ALIAS_MARK '\x1e'
+
 /* Functions that a process stopped tracing, to keep to its budget. */
 struct catalog_drops {
     uint64_t time;

@@ -77,10 +77,12 @@ bool points_are_wanted(void)
 bool points_lack_site(const struct function_list *functions, const char *module, bool is_program)
 {
     bool is_found[PROBE_LIMIT] = {0};
+    const char *alias = is_program ? module_file_run_as() : NULL;
     for (size_t i = 0; points.count && i < functions->count; i++) {
         const struct function *function = &functions->items[i];
         struct function_name name;
-        function_name_init(&name, function->name, module, function->address);
+        function_name_of(&name, function, module);
+        name.module_alias = alias;
         for (size_t each = 0; each < points.count; each++) {
             if (!probe_selects(points.probes[each].target, &name, function->address))
                 continue;
@@ -92,8 +94,8 @@ bool points_lack_site(const struct function_list *functions, const char *module,
     /* Moving finds more names, in a debug file. */
     for (size_t each = 0; each < points.count; each++) {
         struct probe_target target = points.probes[each].target;
-        if (!is_found[each] && !functions->sites &&
-            (target.module.length ? probe_is_for_module(target, module) : is_program))
+        bool is_named = probe_is_for_module(target, module) || (alias && probe_is_for_module(target, alias));
+        if (!is_found[each] && !functions->sites && (target.module.length ? is_named : is_program))
             return true;
     }
     return false;
@@ -111,7 +113,8 @@ static uintptr_t find_variable(struct span symbol, const struct dl_phdr_info *lo
     uint64_t address = path ? elf_find_symbol(&file, name) : 0;
     uintptr_t exported = address && !*loaded->dlpi_name ? 0 : loader_find_variable(name);
     char debug_path[PATH_MAX];
-    if (path && !address && !exported && debug_file_open(&debug, &file, path, debug_path)) {
+    if (path && !address && !exported &&
+        (debug_file_open(&debug, &file, path, debug_path) || debug_data_open(&debug, &file) == 0)) {
         address = elf_find_symbol(&debug, name);
         elf_close(&debug);
     }

@@ -44,6 +44,7 @@ static struct site describe(const struct patch_target *target, size_t index, cha
         .function = target->first_function + (uint32_t)index,
         .patch = (uint8_t *)start + function->site_offset,
         .symbol = function_symbol(function, room),
+        .aliases = function->aliases,
         .address = function->address,
         .index = (uint32_t)index,
         .covered = function->site_bytes,
@@ -102,7 +103,7 @@ static void make_plan(struct plan *plan, const struct patch_area *list)
         plan->has_site[i] = true;
         plan->site_count++;
         plan->is_wide |= is_wide(&site);
-        plan->name_bytes += site.symbol ? strlen(site.symbol) + 1 : 0;
+        plan->name_bytes += (site.symbol ? strlen(site.symbol) + 1 : 0) + aliases_size(site.aliases);
         plan->fingerprint = hash_bytes(plan->fingerprint, &site.address, sizeof site.address);
         plan->fingerprint = hash_bytes(plan->fingerprint, &site.index, sizeof site.index);
         plan->fingerprint = hash_bytes(plan->fingerprint,
@@ -130,6 +131,12 @@ static bool write_code(const struct plan *plan, const struct decoder *decoder, s
     return slot_write(slot, slot + area->code_bytes, decoder, linked.at, site);
 }
 
+static const char *keep(char **room, const char *text, size_t size)
+{
+    *room += size;
+    return text ? memcpy(*room - size, text, size) : NULL;
+}
+
 static int fill(const struct plan *plan, struct patch_area *area)
 {
     const struct patch_target *target = plan->target;
@@ -145,9 +152,8 @@ static int fill(const struct plan *plan, struct patch_area *area)
             return -ENOENT;
         if (!write_code(plan, &decoder, area, site))
             continue;
-        size_t name_bytes = site->symbol ? strlen(site->symbol) + 1 : 0;
-        site->symbol = site->symbol ? memcpy(names, site->symbol, name_bytes) : NULL;
-        names += name_bytes;
+        site->symbol = keep(&names, site->symbol, site->symbol ? strlen(site->symbol) + 1 : 0);
+        site->aliases = keep(&names, site->aliases, aliases_size(site->aliases));
         if (site->is_allocator)
             site->body = watch_divert(target->loaded->dlpi_addr + site->address, site->body);
         area->site_count++;

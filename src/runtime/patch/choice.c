@@ -1,6 +1,7 @@
 #include "runtime/patch/choice.h"
 
 #include "runtime/dynamic/points.h"
+#include "runtime/module_file.h"
 #include "runtime/runtime.h"
 #include "runtime/watch/watch.h"
 #include "runtime/x86_64/arch.h"
@@ -20,8 +21,11 @@ struct choice choice_for(const struct site *site, const char *module, const stru
     bool has_name =
         points_are_wanted() || (is_offered && (settings_use_names(settings) || settings_use_names(top)));
     struct function_name name;
-    if (has_name)
+    if (has_name) {
         function_name_init(&name, site->symbol, module, site->address);
+        name.aliases = site->aliases;
+        name.module_alias = *loaded->dlpi_name ? NULL : module_file_run_as();
+    }
     struct choice choice = {is_offered ? settings_choose(settings, top, &name) : 0, false, 0};
     if (choice.bits & CHOICE_TRIGGERS)
         choice.triggers = settings_triggers_on(settings, &name);

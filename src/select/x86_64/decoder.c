@@ -36,16 +36,12 @@ static bool start(struct decoder *decoder)
 bool decoder_open(struct decoder *decoder)
 {
     /* Its structs change with its minor version, which is part of its name. */
-    static const char *const directories[] = {ZYDIS_DIRECTORY, "/usr/lib/x86_64-linux-gnu", "/usr/lib64",
-                                              "/usr/lib", "/usr/local/lib"};
-    for (size_t i = 0; i < COUNT_OF(directories); i++) {
-        char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/libZydis.so.%d.%d", directories[i],
-                 (int)ZYDIS_VERSION_MAJOR(ZYDIS_VERSION), (int)ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
-        if (private_library_open(&decoder->zydis, path) && start(decoder))
-            return true;
-        decoder_close(decoder);
-    }
+    char file[NAME_MAX];
+    snprintf(file, sizeof file, "libZydis.so.%d.%d", (int)ZYDIS_VERSION_MAJOR(ZYDIS_VERSION),
+             (int)ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
+    if (private_library_search(&decoder->zydis, file, IMPORTS_REFUSED) && start(decoder))
+        return true;
+    decoder_close(decoder);
     return false;
 }
 

@@ -1,0 +1,141 @@
+#include "read/shared_code.h"
+
+#include "base/name_table.h"
+#include "base/text.h"
+#include "read/matching.h"
+#include "select/probe_definition.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define NAMES_IN_A_SENTENCE 3
+
+/* Libraries give a function's internal names a reserved prefix. */
+static bool is_same_function(const struct function_name *name, const struct function_name *alias)
+{
+    struct span own = function_name_stem(name);
+    struct span other = function_name_stem(alias);
+    if (name->is_abridged || alias->is_abridged)
+        return strcmp(name->text, alias->text) == 0;
+    if (other.length > own.length && *other.start == '_' && other.start[other.length - own.length - 1] == '_')
+        other = span_after(other, other.length - own.length);
+    return spans_equal(own, other);
+}
+
+char *shared_code_names(const struct function_name *name, size_t most)
+{
+    struct name_table others = {0};
+    struct function_name other;
+    FOR_EACH_ALIAS (alias, name->aliases) {
+        function_name_init(&other, alias, name->module, name->address);
+        if (!is_same_function(name, &other))
+            name_table_number(&others, span_of(other.text));
+    }
+    size_t count = others.names.count;
+    size_t size = sizeof " and 18446744073709551615 more";
+    for (size_t i = 0; i < min_u64(count, most); i++)
+        size += 4 * strlen(others.names.items[i]) + strlen("; ");
+    char *text = count ? allocate_zeroed(size, 1) : NULL;
+    char *end = text;
+    for (size_t i = 0; i < min_u64(count, most); i++)
+        end = text_put_escaped(stpcpy(end, i ? "; " : ""), span_of(others.names.items[i]));
+    if (count > most)
+        sprintf(end, " and %zu more", count - most);
+    name_table_deinit(&others);
+    return text;
+}
+
+/* The first function that a sentence is about, and how many there are. */
+struct finding {
+    char *name;
+    char *others;
+    size_t count;
+};
+
+static void find(struct finding *finding, const struct function_name *name, char *others)
+{
+    if (finding->count++) {
+        free(others);
+        return;
+    }
+    finding->name = text_escape(name->text);
+    finding->others = others;
+}
+
+static void say_finding(struct finding *finding, const char *consequence, caveat_callback *say)
+{
+    AUTO_FREE char *name = finding->name;
+    AUTO_FREE char *others = finding->others;
+    if (!finding->count)
+        return;
+    AUTO_FREE char *more =
+        string_format("; the same goes for %zu more function%s, which 'ftrail list --functions' names",
+                      finding->count - 1, finding->count == 2 ? "" : "s");
+    AUTO_FREE char *sentence = string_format("%.200s shares its code with %.400s, so %s%s", name, others,
+                                             consequence, finding->count > 1 ? more : "");
+    say(sentence);
+}
+
+void shared_code_say_shown(const struct symbols *symbols, caveat_callback *say)
+{
+    struct finding finding = {0};
+    struct function_name name;
+    for (uint32_t id = 1; id < symbols->id_limit; id++) {
+        char *others = symbols->labels[id].text && symbols_traces_aliases(symbols, id) &&
+                               symbols_name(symbols, id, &name)
+                           ? shared_code_names(&name, NAMES_IN_A_SENTENCE)
+                           : NULL;
+        if (others)
+            find(&finding, &name, others);
+    }
+    say_finding(&finding, "its calls include theirs", say);
+}
+
+/* A hash of which lists, triggers and probes select the name. */
+static uint64_t treatment(const struct settings *settings, const struct probe_target *probes,
+                          size_t probe_count, const struct function_name *name)
+{
+    uint64_t triggers = settings_triggers_on(settings, name);
+    uint64_t hash = hash_bytes(HASH_SEED, &triggers, sizeof triggers);
+    for (int list = 0; list < GLOB_LIST_COUNT; list++)
+        hash = hash_bytes(hash, &(bool){glob_list_selects(settings->globs[list], name)}, sizeof(bool));
+    for (size_t i = 0; i < probe_count; i++)
+        hash = hash_bytes(hash, &(bool){probe_selects(probes[i], name, name->address)}, sizeof(bool));
+    return hash;
+}
+
+/* Whether the settings would treat the function's names differently, if each had code of its own. */
+static bool is_told_apart(const struct settings *settings, const struct probe_target *probes,
+                          size_t probe_count, const struct function_name *name)
+{
+    struct function_name alone = *name;
+    alone.aliases = NULL;
+    uint64_t own = treatment(settings, probes, probe_count, &alone);
+    FOR_EACH_ALIAS (alias, name->aliases) {
+        function_name_init(&alone, alias, name->module, name->address);
+        alone.module_alias = name->module_alias;
+        if (!is_same_function(name, &alone) && treatment(settings, probes, probe_count, &alone) != own)
+            return true;
+    }
+    return false;
+}
+
+void shared_code_say_selected(const struct symbols *symbols, const struct settings *settings,
+                              caveat_callback *say)
+{
+    struct probe_target probes[PROBE_LIMIT];
+    size_t probe_count = 0;
+    struct probe_definition definition;
+    for (const char *rest = settings->probes;
+         probe_count < PROBE_LIMIT && probe_list_next(&rest, &definition, &(struct span){0});)
+        probes[probe_count++] = definition.target;
+    if (!probe_count && !settings_use_names(settings))
+        return;
+    struct finding finding = {0};
+    struct function_name name;
+    for (uint32_t id = 1; id < symbols->id_limit; id++)
+        if (symbols_traces_aliases(symbols, id) && symbols_name(symbols, id, &name) &&
+            is_told_apart(settings, probes, probe_count, &name))
+            find(&finding, &name, shared_code_names(&name, NAMES_IN_A_SENTENCE));
+    say_finding(&finding, "a filter or a probe that names one applies to all", say);
+}

@@ -1,0 +1,23 @@
+/*
+ * Functions that have one address: aliases, and those that a compiler or a linker has folded because their
+ * code is the same. A call of one cannot be told from a call of another, so all of them show under one name.
+ */
+#pragma once
+
+#include "read/caveats.h"
+#include "read/symbols.h"
+#include "trail/settings.h"
+
+/*
+ * The other names, apart by "; " and safe to print, or NULL if there are none. After `most` it only counts
+ * them. It leaves out what is plainly the same function: another constructor, a version, __libc_malloc for
+ * malloc. The caller frees it.
+ */
+char *shared_code_names(const struct function_name *name, size_t most);
+
+/* Says which of the functions that have been shown stand for others too. */
+void shared_code_say_shown(const struct symbols *symbols, caveat_callback *say);
+
+/* Says where a filter or a probe gets more than it names. */
+void shared_code_say_selected(const struct symbols *symbols, const struct settings *settings,
+                              caveat_callback *say);
