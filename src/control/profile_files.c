@@ -86,11 +86,11 @@ int read_profile(const struct request *request)
     pages_destroy(totals, profile_bytes(place));
     if (rows.count)
         qsort(rows.items, rows.count, sizeof *rows.items, compare_rows);
-    struct clock_point start = instance->bank.place.created;
-    struct clock_point now = clock_point_now(instance->bank.place.clock);
+    struct tick_rate rate = tick_rate_between(instance->bank.place.created,
+                                              live_clock_point(instance->live, instance->bank.place.clock));
+    double us_per_tick = (double)ticks_to_ns(rate, NS_PER_S) / NS_PER_S / NS_PER_US;
     for (size_t i = 0; i < rows.count; i++)
-        print_row(request, &rows.items[i],
-                  (double)(now.ns - start.ns) / (double)(now.ticks - start.ticks) / NS_PER_US);
+        print_row(request, &rows.items[i], us_per_tick);
     free(rows.items);
     return 0;
 }

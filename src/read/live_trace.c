@@ -109,7 +109,7 @@ bool live_trace_is_stale(const struct live_trace *live)
 void live_trace_keep_time(struct live_trace *live)
 {
     struct timeline *timeline = &live->trace.timeline;
-    struct clock_point now = clock_point_now(live->instance->bank.place.clock);
+    struct clock_point now = live_clock_point(live->instance->live, live->instance->bank.place.clock);
     uint64_t last = timeline->points.count ? timeline->points.items[timeline->points.count - 1].ns : 0;
     /* Ever more seldom, so that they take little room in a pipe that stays open for months. */
     if (timeline->points.count < 2 || now.ns - last > (last - timeline->points.items[0].ns) / 16) {

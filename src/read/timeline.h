@@ -1,29 +1,39 @@
-/* Converts a trail's ticks to nanoseconds, through its reference points. */
+/* Converts a trail's ticks to nanoseconds, through its reference points, and those to the wall clock. */
 #pragma once
 
 #include "base/memory.h"
-#include "trail/clock.h"
+#include "store/format.h"
 
 /* A zeroed struct, once finished, takes ticks for nanoseconds. */
 struct timeline {
     ARRAY(struct clock_point) points;
-    uint64_t rate; /* nanoseconds a tick over the whole trail, times 2^32 */
+    ARRAY(struct file_epoch) epochs;
+    struct tick_rate rate; /* over the whole trail, but for its jumps */
+    /* Jumps that the writers did not take out of their ticks: the size of all, and the last point before one.
+     */
+    uint64_t jumped_ns;
+    struct clock_point before_jump;
+    bool has_gone_back;
     /* The segment last used: most conversions fall in it. */
     struct clock_point origin;
     uint64_t segment_ticks;
-    uint64_t segment_rate;
+    struct tick_rate segment_rate;
 };
 
-/* Ignores a point that does not come after the last one. */
+/* Both ignore what does not come after the last one. */
 void timeline_add(struct timeline *timeline, struct clock_point point);
+void timeline_add_epoch(struct timeline *timeline, struct file_epoch epoch);
 void timeline_finish(struct timeline *timeline);
 void timeline_deinit(struct timeline *timeline);
 
 static inline uint64_t timeline_duration(const struct timeline *timeline, uint64_t ticks)
 {
-    return scale_by(ticks, timeline->rate);
+    return ticks_to_ns(timeline->rate, ticks);
 }
 
 uint64_t timeline_ns(struct timeline *timeline, uint64_t ticks);
 /* The first tick at or after `ns`. */
 uint64_t timeline_ticks(struct timeline *timeline, uint64_t ns);
+
+/* Replaces `to_unix_ns` with that of the epoch, if there are any. False for a time before the first. */
+bool timeline_find_wall_clock(const struct timeline *timeline, uint64_t ticks, int64_t *to_unix_ns);

@@ -67,7 +67,7 @@ static bool index_chunk(struct trace *trace, uint64_t offset, const struct chunk
         return index_records(trace, offset, header);
     if (header->type == CHUNK_STACK)
         ARRAY_PUSH(trace->stacks, offset);
-    if (header->type == CHUNK_STACK || header->type > CHUNK_HOST)
+    if (header->type == CHUNK_STACK || header->type >= CHUNK_TYPES)
         return true;
     ARRAY_PUSH(demand->offsets, offset);
     if (header->type == CHUNK_CATALOG)
@@ -95,6 +95,10 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
     case CHUNK_CLOCK:
         for (struct clock_point point; cursor_read(&payload, sizeof point, &point);)
             timeline_add(&trace->timeline, point);
+        return true;
+    case CHUNK_EPOCH:
+        for (struct file_epoch epoch; cursor_read(&payload, sizeof epoch, &epoch);)
+            timeline_add_epoch(&trace->timeline, epoch);
         return true;
     case CHUNK_START:
         for (uint64_t time;

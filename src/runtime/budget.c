@@ -7,7 +7,6 @@
 #include "runtime/budget.h"
 
 #include "base/pages.h"
-#include "base/system_call.h"
 #include "runtime/lock.h"
 #include "runtime/modules.h"
 #include "runtime/patch/choice.h"
@@ -27,20 +26,12 @@
 /* Under the runtime's lock. */
 static struct {
     uint32_t birth; /* of the process that the rest is for; 0 to start afresh */
-    struct clock_point start;
     uint64_t cpu_ns;
     uint64_t credit_ns;
     uint64_t round_ns;
     uint32_t parent_birth; /* of the process that last forked */
     size_t catalog_seen;
 } budget;
-
-static uint64_t read_clock(clockid_t clock)
-{
-    struct timespec time = {0};
-    SYSTEM_CALL(SYS_clock_gettime, clock, (long)&time);
-    return timespec_ns(time);
-}
 
 struct census {
     uint64_t limit; /* of the calls of one function */
@@ -139,21 +130,18 @@ static uint64_t cost_of_a_call_ns(void)
     bool is_fast = runtime.has_rseq && mode.instance == TOP_INSTANCE && !mode.profiles &&
                    !mode.records_results && function_settings()->bank.clock.source == TICKS_CPU &&
                    !top_settings()->traces_stack_use;
-    uint64_t ticks = cpu_ticks() - budget.start.ticks;
-    uint64_t ns = read_clock(CLOCK_MONOTONIC) - budget.start.ns;
-    return max_u64(call_cost_ticks(is_fast) * (ns / NS_PER_US) / max_u64(ticks / NS_PER_US, 1), 1);
+    return max_u64(ticks_to_ns(steady_rate(&runtime.clock, 0), call_cost_ticks(is_fast)), 1);
 }
 
 static bool settle_round(uint32_t parts)
 {
     struct census census = {0};
     modules_visit_sites(take_count, &census);
-    uint64_t now = read_clock(CLOCK_PROCESS_CPUTIME_ID);
+    uint64_t now = clock_read(NULL, CLOCK_PROCESS_CPUTIME_ID);
     uint64_t used = excess_over(now, budget.cpu_ns);
     budget.cpu_ns = now;
     if (budget.birth != process.birth) {
         budget.birth = process.birth;
-        budget.start = (struct clock_point){cpu_ticks(), read_clock(CLOCK_MONOTONIC)};
         budget.credit_ns = FIRST_CREDIT_NS * parts / BUDGET_PARTS;
         budget.round_ns = SHORTEST_ROUND_NS;
         budget.catalog_seen = LOAD(runtime.trail.header->catalog_bytes);

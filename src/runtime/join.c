@@ -118,6 +118,7 @@ static int join_under_lock(const char *path, bool is_attached)
     fstat(fd, &joined_file);
     snprintf(joined_path, sizeof joined_path, "%s", path);
     runtime.trail = trail;
+    steady_init(&runtime.clock, &trail.header->clock, loader.clock_gettime, &runtime.confined);
     runtime.membership++;
     runtime.is_attached = runtime.awaits_stop = is_attached;
     read_header();

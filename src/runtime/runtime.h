@@ -47,7 +47,8 @@ struct joined_instance {
     const struct joined_banks *banks; /* NULL if it has none */
     struct settings *settings;        /* a private copy; NULL until the instance first exists */
     uint32_t version;
-    uint64_t last_tick; /* the time at which the program forbade reading the clock */
+    uint64_t last_tick;  /* the time at which the program forbade reading the clock */
+    uint64_t checked_ns; /* with a POSIX clock: when it last looked for a suspend */
 };
 
 /* What the function hooks do. Threads take their own copy when the process is restamped. */
@@ -69,6 +70,7 @@ struct runtime {
     uint64_t quick_ticks;  /* a shorter call is neither over tracing_thresh nor of interest to a trigger */
     ptrdiff_t rseq_offset; /* from the thread pointer */
     uintptr_t restorer;    /* the return address of a signal handler */
+    struct steady_clock clock;
 
     /* Set by the join, before any site is patched. */
     uint32_t user;

@@ -44,7 +44,7 @@ static uint64_t quick_ticks(void)
     FOR_EACH_SLOT (slot, settings->function_triggers & TIMING_TRIGGERS) {
         const struct trigger *trigger = &settings->triggers[slot];
         uint64_t ns = trigger->action == TRIGGER_WORST ? LOAD(instance->head->max_latency_ns) : trigger->ns;
-        ticks = min_u64(ticks, scale_by(ns, settings->ticks_per_ns));
+        ticks = min_u64(ticks, ns_to_ticks(settings->rate, ns));
     }
     return ticks;
 }
@@ -63,7 +63,7 @@ void triggers_end_call(struct thread *thread, struct frame frame, uint64_t now)
         return;
     struct scene scene = scene_of(thread->mode.instance);
     struct snapshot_note cause = cause_at(thread, now, frame.function);
-    cause.duration_ns = scale_by(ticks, scene.settings->ns_per_tick);
+    cause.duration_ns = ticks_to_ns(scene.settings->rate, ticks);
     triggers_fire_late(&scene, frame.flags >> FRAME_TRIGGERS_SHIFT & scene.settings->function_triggers,
                        &cause);
     triggers_update_quick_ticks();

@@ -1,6 +1,6 @@
 #include "sources/gaps.h"
 
-#include "trail/clock.h"
+#include "trail/steady_clock.h"
 
 #define COST_SAMPLES 4
 /* Counting takes this many times longer with cold caches than at its best. */
@@ -8,7 +8,13 @@
 
 static uint64_t count(struct gap_watch *watch)
 {
+    uint64_t wall_gap = watch->counters.wall_gap;
     watch->counters = watch->senses->rearm(watch);
+    /* The counter has run on for hours or has started again, so the deadline means nothing now. */
+    if (clock_has_stepped(watch->counters.wall_gap, wall_gap)) {
+        watch->was_suspended = true;
+        STORE(watch->deadline, 0);
+    }
     return watch->counted_at = watch->senses->now(watch);
 }
 
@@ -51,12 +57,14 @@ uint64_t gaps_examine(struct gap_watch *watch, uint64_t last, uint64_t first, ui
     uint64_t own = excess_over(third, second + COLD_FACTOR * watch->counting_cost);
     if (own >= watch->least)
         count(watch);
+    if (watch->was_suspended)
+        return watch->counted_at;
     struct gap_counters after = watch->counters;
     struct evidence evidence = {
         .was_switched = after.preemptions != before.preemptions || after.stops != before.stops,
         .was_stopped = after.stops != before.stops,
         .had_smi = after.smis != before.smis,
-        .off_cpu_ns = excess_over(scale_by(excess_over(watch->counted_at, since), watch->ns_per_tick),
+        .off_cpu_ns = excess_over(ticks_to_ns(watch->rate, excess_over(watch->counted_at, since)),
                                   after.cpu_ns - before.cpu_ns),
     };
     const uint64_t lengths[] = {excess_over(first, last), excess_over(second, first),
@@ -65,7 +73,7 @@ uint64_t gaps_examine(struct gap_watch *watch, uint64_t last, uint64_t first, ui
     for (size_t part = 0; part < COUNT_OF(lengths); part++) {
         if (lengths[part] < watch->least)
             continue;
-        struct gap gap = {.ns = scale_by(lengths[part], watch->ns_per_tick), .is_inner = part == 1};
+        struct gap gap = {.ns = ticks_to_ns(watch->rate, lengths[part]), .is_inner = part == 1};
         gap.cause = judge(watch, evidence, is_disturbed || (part == 2 && watch->has_witness), gap.ns);
         gap.was_stopped = gap.cause == GAP_PREEMPTION && evidence.was_stopped;
         watch->report(watch, &gap);

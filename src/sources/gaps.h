@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/base.h"
+#include "trail/clock.h"
 
 enum gap_cause {
     GAP_HARDWARE, /* the operating system never saw it; without the witness, nothing explains it */
@@ -25,6 +25,7 @@ struct gap_counters {
     uint64_t stops;
     uint64_t cpu_ns;
     uint64_t smis;
+    uint64_t wall_gap; /* see clock_wall_gap() */
 };
 
 struct gap_watch;
@@ -41,8 +42,8 @@ struct gap_watch {
     const struct gap_senses *senses;
     void (*report)(struct gap_watch *watch,
                    const struct gap *gap); /* the time that it takes is not watched */
-    uint64_t ns_per_tick;                  /* times 2^32 */
-    uint64_t least;                        /* the shortest gap */
+    struct tick_rate rate;
+    uint64_t least; /* the shortest gap */
     bool has_witness;
     bool knows_steal;  /* the thread's CPU time leaves out stolen time, and includes interrupts */
     uint64_t deadline; /* another thread may lower it */
@@ -50,6 +51,7 @@ struct gap_watch {
     struct gap_counters counters;
     uint64_t counted_at;
     uint64_t counting_cost;
+    bool was_suspended; /* the machine was, which ends the spin */
 };
 
 /* Both return the time from which the loop goes on. */

@@ -5,6 +5,7 @@
 #include "sources/machine.h"
 #include "sources/x86_64/witness.h"
 #include "trail/members.h"
+#include "trail/steady_clock.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -27,8 +28,7 @@ struct sampler {
 
 struct hwlat {
     struct hwlat_request request;
-    struct clock_plan clock;
-    uint64_t ticks_per_ns; /* times 2^32 */
+    vdso_clock *vdso;
     cpu_set_t cpus;
     pthread_mutex_t lock; /* for the callbacks */
     uint32_t is_stopping;
@@ -57,8 +57,10 @@ static struct gap_counters rearm(struct gap_watch *watch)
 {
     struct rusage usage = {0};
     getrusage(RUSAGE_THREAD, &usage);
+    const struct sampler *sampler = (struct sampler *)watch;
     struct gap_counters counters = {(uint64_t)usage.ru_nivcsw, (uint64_t)usage.ru_nvcsw,
-                                    .smis = machine_smis(((struct sampler *)watch)->smi_fd)};
+                                    .smis = machine_smis(sampler->smi_fd),
+                                    .wall_gap = clock_wall_gap(sampler->hwlat->vdso)};
     counters.cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     if (watch->has_witness)
         witness_arm();
@@ -99,15 +101,18 @@ static void sample(struct sampler *sampler)
     int64_t steal = machine_steal_us(cpu);
     *window = (struct hwlat_window){.knows_smis = smi_fd >= 0, .knows_steal = steal >= 0};
 
+    watch->was_suspended = false;
+    watch->counters.wall_gap = clock_wall_gap(hwlat->vdso);
+    uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     uint64_t start = watch->senses->now(watch);
-    uint64_t width = scale_by(hwlat->request.settings.width_us * NS_PER_US, hwlat->ticks_per_ns);
+    uint64_t width = ns_to_ticks(watch->rate, hwlat->request.settings.width_us * NS_PER_US);
     /* Pairs with hwlat_stop(): either it lowers this deadline, or this sees its flag. */
     __atomic_store_n(&watch->deadline, start + width, __ATOMIC_SEQ_CST);
     if (__atomic_load_n(&hwlat->is_stopping, __ATOMIC_SEQ_CST))
         return;
     window->turns =
         watch->senses == &cpu_senses ? gaps_spin(watch, &cpu_senses) : gaps_spin(watch, &posix_senses);
-    window->ns = scale_by(excess_over(watch->senses->now(watch), start), watch->ns_per_tick);
+    window->ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
 
     window->record.smi_count = (uint32_t)(machine_smis(smi_fd) - smis);
     int64_t stolen = machine_steal_us(cpu) - steal;
@@ -189,6 +194,15 @@ static void keep_off(const cpu_set_t *sampled)
         sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
+/* There may be no trail to ask. */
+static struct tick_rate measure_rate(vdso_clock *vdso)
+{
+    struct steady_log log = {0};
+    struct steady_clock clock;
+    steady_init(&clock, &log, vdso, NULL);
+    return steady_rate(&clock, CALIBRATION_NS);
+}
+
 int hwlat_start(const struct hwlat_request *request, struct hwlat **started, struct error *error)
 {
     int result = hwlat_check_times(&request->settings, error);
@@ -197,14 +211,14 @@ int hwlat_start(const struct hwlat_request *request, struct hwlat **started, str
     cpu_set_t cpus = cpus_of(&request->settings);
     size_t wanted = request->settings.mode == HWLAT_MODE_PER_CPU ? (size_t)CPU_COUNT(&cpus) : 1;
     struct hwlat *hwlat = allocate_zeroed(1, sizeof *hwlat + wanted * sizeof *hwlat->samplers);
-    *hwlat = (struct hwlat){*request, clock_plan_for(TRACE_CLOCK_LOCAL), .cpus = cpus,
-                            .lock = PTHREAD_MUTEX_INITIALIZER};
-    hwlat->ticks_per_ns = clock_ticks_in(hwlat->clock, UINT64_C(1) << 32);
+    *hwlat = (struct hwlat){*request, clock_find_vdso(), .cpus = cpus, .lock = PTHREAD_MUTEX_INITIALIZER};
+    bool reads_counter = clock_plan_for(TRACE_CLOCK_LOCAL).source == TICKS_CPU;
+    struct tick_rate rate = reads_counter ? measure_rate(hwlat->vdso) : TICKS_ARE_NS;
     struct gap_watch watch = {
-        .senses = hwlat->clock.source == TICKS_CPU ? &cpu_senses : &posix_senses,
+        .senses = reads_counter ? &cpu_senses : &posix_senses,
         .report = report,
-        .ns_per_tick = UINT64_MAX / hwlat->ticks_per_ns + 1,
-        .least = scale_by((request->thresh_ns / NS_PER_US + 1) * NS_PER_US, hwlat->ticks_per_ns) + 1,
+        .rate = rate,
+        .least = ns_to_ticks(rate, (request->thresh_ns / NS_PER_US + 1) * NS_PER_US + 1) + 1,
         .has_witness = request->has_witness,
         .knows_steal = machine_charges_interrupts(),
     };

@@ -23,6 +23,8 @@ enum chunk_type {
     CHUNK_REMARK,  /* a sentence for the header of a report, NUL-terminated */
     CHUNK_LONGEST, /* struct longest */
     CHUNK_HOST,    /* struct file_host */
+    CHUNK_EPOCH,   /* struct file_epoch */
+    CHUNK_TYPES,
 };
 
 #define CHUNK_MARK 0x4b4e4843
@@ -62,6 +64,13 @@ struct file_host {
     char name[72];
 };
 
+/* A stretch of the trace between two suspends, or steps of the wall clock. It lasts until the next. */
+struct file_epoch {
+    uint64_t from;         /* in ticks */
+    int64_t to_unix_ns;    /* it overrides the host's */
+    uint64_t suspended_ns; /* just before it; the ticks leave that out */
+};
+
 enum ending {
     ENDING_UNKNOWN, /* saved from a live trail, or before the command had ended */
     ENDING_EXIT,
@@ -76,6 +85,7 @@ struct file_end {
 };
 
 _Static_assert(sizeof(struct file_header) == 16 && sizeof(struct chunk_header) == 32 &&
-                   sizeof(struct file_info) == 40 && sizeof(struct file_end) == 144 &&
-                   sizeof(struct slot_head) == 72 && sizeof(struct frame) == 24,
+                   sizeof(struct file_info) == 40 && sizeof(struct file_epoch) == 24 &&
+                   sizeof(struct file_end) == 144 && sizeof(struct slot_head) == 72 &&
+                   sizeof(struct frame) == 24,
                "file layout");

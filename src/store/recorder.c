@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "store/chunk_writer.h"
 #include "store/columns.h"
+#include "store/epochs.h"
 #include "store/longest_window.h"
 #include "trail/change.h"
 #include "trail/feed.h"
@@ -44,6 +45,7 @@ struct recorder {
     struct recorder_totals totals;
     struct stream *streams;
 
+    uint64_t epochs_seen;
     uint64_t next_clock_ns;
     uint64_t next_flush_ns;
     uint64_t started_ns;
@@ -103,10 +105,19 @@ static void save_info(struct recorder *recorder, const char *command)
         save_remark(recorder, dead);
 }
 
+static void save_epochs(struct recorder *recorder)
+{
+    struct steady_clock *clock = &recorder->instance->live->clock;
+    steady_now(clock);
+    for (struct file_epoch epoch; epochs_next(clock, &recorder->bank->place, &recorder->epochs_seen, &epoch);)
+        save(recorder, CHUNK_EPOCH, &epoch, sizeof epoch);
+}
+
 /* Points come quickly at first, so that even a file cut early gives the clock's rate. */
 static void save_clock(struct recorder *recorder)
 {
-    struct clock_point now = clock_point_now(recorder->bank->place.clock);
+    struct clock_point now = live_clock_point(recorder->instance->live, recorder->bank->place.clock);
+    save_epochs(recorder);
     save(recorder, CHUNK_CLOCK, &now, sizeof now);
     uint64_t age = excess_over(now.ns, recorder->bank->place.created.ns);
     recorder->next_clock_ns = clock_ns(CLOCK_MONOTONIC) + min_u64(age, CLOCK_INTERVAL_MAX_NS);
@@ -268,6 +279,7 @@ uint64_t recorder_poll(struct recorder *recorder)
     bool flush = now >= recorder->next_flush_ns;
     if (flush) {
         recorder->next_flush_ns = now + FLUSH_INTERVAL_NS;
+        save_epochs(recorder);
         sweep(recorder);
     }
     enum growth growth = GROWTH_DONE;

@@ -2,10 +2,27 @@
 
 #include "base/io.h"
 
+#include <link.h>
 #include <string.h>
+#include <sys/auxv.h>
 
-#define POINT_SAMPLES 16
-#define CALIBRATION_NS (2 * NS_PER_MS)
+/* Not with dlopen(), which a static program that links the control library cannot have. */
+vdso_clock *clock_find_vdso(void)
+{
+    const char *image = (const char *)getauxval(AT_SYSINFO_EHDR);
+    const ElfW(Ehdr) *header = (const void *)image;
+    for (size_t i = 0; image && i < header->e_shnum; i++) {
+        const ElfW(Shdr) *sections = (const void *)(image + header->e_shoff);
+        if (sections[i].sh_type != SHT_DYNSYM)
+            continue;
+        const ElfW(Sym) *symbols = (const void *)(image + sections[i].sh_offset);
+        const char *names = image + sections[sections[i].sh_link].sh_offset;
+        for (size_t at = 0; at < sections[i].sh_size / sizeof *symbols; at++)
+            if (strcmp(names + symbols[at].st_name, "__vdso_clock_gettime") == 0)
+                return (vdso_clock *)(image + symbols[at].st_value);
+    }
+    return NULL;
+}
 
 uint64_t clock_ns(clockid_t clock)
 {
@@ -47,42 +64,10 @@ struct clock_plan clock_plan_for(enum trace_clock clock)
     }
 }
 
-struct clock_point clock_point_now(struct clock_plan plan)
-{
-    if (plan.source != TICKS_CPU) {
-        uint64_t now = clock_ns(plan.posix_clock);
-        return (struct clock_point){now, now};
-    }
-    /* The narrowest bracket is the one that nothing interrupted. */
-    struct clock_point best = {0};
-    uint64_t narrowest = UINT64_MAX;
-    for (int i = 0; i < POINT_SAMPLES; i++) {
-        uint64_t before = cpu_ticks();
-        uint64_t ns = clock_ns(plan.posix_clock);
-        uint64_t width = cpu_ticks() - before;
-        if (width < narrowest) {
-            narrowest = width;
-            best = (struct clock_point){before + width / 2, ns};
-        }
-    }
-    return best;
-}
-
-uint64_t clock_ticks_in(struct clock_plan plan, uint64_t ns)
-{
-    if (plan.source != TICKS_CPU || !ns)
-        return ns;
-    struct clock_point first = clock_point_now(plan);
-    struct clock_point last = first;
-    while (last.ns - first.ns < CALIBRATION_NS)
-        last = clock_point_now(plan);
-    return (uint64_t)((unsigned __int128)ns * (last.ticks - first.ticks) / (last.ns - first.ns));
-}
-
 double call_cost_ns(bool is_fast)
 {
     struct clock_point start = {cpu_ticks(), clock_ns(CLOCK_MONOTONIC)};
     uint64_t ticks = call_cost_ticks(is_fast);
-    return (double)ticks * (double)(clock_ns(CLOCK_MONOTONIC) - start.ns) /
-           (double)max_u64(cpu_ticks() - start.ticks, 1);
+    struct clock_point end = {cpu_ticks(), clock_ns(CLOCK_MONOTONIC)};
+    return (double)ticks_to_ns(tick_rate_between(start, end), ticks);
 }

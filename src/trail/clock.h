@@ -1,7 +1,7 @@
-/* What writers stamp records with, and how those ticks relate to nanoseconds. */
+/* What writers stamp records with. Every conversion between those ticks and nanoseconds is made here. */
 #pragma once
 
-#include "base/base.h"
+#include "base/system_call.h"
 
 #include <time.h>
 
@@ -19,7 +19,7 @@ enum trace_clock {
 };
 
 enum tick_source {
-    TICKS_CPU,     /* the CPU's cycle counter */
+    TICKS_CPU,     /* the CPU's cycle counter, less any suspend (steady_clock.h) */
     TICKS_POSIX,   /* nanoseconds of the POSIX clock */
     TICKS_COUNTER, /* a count of records */
 };
@@ -50,17 +50,74 @@ static inline struct timespec timespec_of(uint64_t ns)
     return (struct timespec){.tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S)};
 }
 
-/* `rate` is times 2^32. */
-static inline uint64_t scale_by(uint64_t amount, uint64_t rate)
+/* Both are times 2^32. */
+struct tick_rate {
+    uint64_t ns_per_tick;
+    uint64_t ticks_per_ns;
+};
+
+#define TICKS_ARE_NS ((struct tick_rate){UINT64_C(1) << 32, UINT64_C(1) << 32})
+
+/* Times 2^32. The runtime cannot call libgcc for a wider division. */
+static inline uint64_t fixed_point_ratio(uint64_t dividend, uint64_t divisor)
 {
-    return (uint64_t)(((unsigned __int128)amount * rate) >> 32);
+    for (; divisor >> 32; divisor >>= 1)
+        dividend >>= 1;
+    return (dividend / divisor << 32) + (dividend % divisor << 32) / divisor;
 }
 
+/* The rate at which `ticks` take `ns`. */
+static inline struct tick_rate tick_rate_of(uint64_t ticks, uint64_t ns)
+{
+    return ticks && ns ? (struct tick_rate){fixed_point_ratio(ns, ticks), fixed_point_ratio(ticks, ns)}
+                       : TICKS_ARE_NS;
+}
+
+static inline struct tick_rate tick_rate_between(struct clock_point first, struct clock_point last)
+{
+    return tick_rate_of(excess_over(last.ticks, first.ticks), excess_over(last.ns, first.ns));
+}
+
+static inline uint64_t ticks_to_ns(struct tick_rate rate, uint64_t ticks)
+{
+    return (uint64_t)(((unsigned __int128)ticks * rate.ns_per_tick) >> 32);
+}
+
+static inline uint64_t ns_to_ticks(struct tick_rate rate, uint64_t ns)
+{
+    return (uint64_t)(((unsigned __int128)ns * rate.ticks_per_ns) >> 32);
+}
+
+/* The time at `ticks`, which may be on either side of `point`; and the other way round. */
+static inline uint64_t clock_ns_at(struct clock_point point, struct tick_rate rate, uint64_t ticks)
+{
+    return ticks >= point.ticks ? point.ns + ticks_to_ns(rate, ticks - point.ticks)
+                                : excess_over(point.ns, ticks_to_ns(rate, point.ticks - ticks));
+}
+
+static inline uint64_t clock_ticks_at(struct clock_point point, struct tick_rate rate, uint64_t ns)
+{
+    return ns >= point.ns ? point.ticks + ns_to_ticks(rate, ns - point.ns)
+                          : excess_over(point.ticks, ns_to_ticks(rate, point.ns - ns));
+}
+
+typedef int vdso_clock(clockid_t clock, struct timespec *time);
+
+/* The kernel's own word, whatever stands in for libc's clock_gettime(). `vdso` may be NULL. */
+static inline uint64_t clock_read(vdso_clock *vdso, clockid_t clock)
+{
+    struct timespec now = {0};
+    if (vdso)
+        vdso(clock, &now);
+    else
+        SYSTEM_CALL(SYS_clock_gettime, clock, (long)&now);
+    return timespec_ns(now);
+}
+
+/* These three are for the tools. */
+vdso_clock *clock_find_vdso(void);
 uint64_t clock_ns(clockid_t clock);
 struct clock_plan clock_plan_for(enum trace_clock clock);
-struct clock_point clock_point_now(struct clock_plan plan);
-/* May take a few milliseconds, to measure the counter's rate. */
-uint64_t clock_ticks_in(struct clock_plan plan, uint64_t ns);
 
 /*
  * What tracing adds to a call, in ticks of the CPU: two reads of the clock, and about as much again. Without

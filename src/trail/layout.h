@@ -17,6 +17,7 @@
 #include "trail/members.h"
 #include "trail/slot.h"
 #include "trail/snapshot.h"
+#include "trail/steady_clock.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
 #define TRAIL_MAGIC UINT64_C(0x066576696c727466)
@@ -86,6 +87,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint32_t slot_owners[SLOT_COUNT]; /* a pid; 0 for a free slot */
 
     struct instance_head instances[INSTANCE_LIMIT];
+    struct steady_log clock;
     struct snapshot_log snapshots;
     struct deep_stacks deep_stacks;
     struct member members[MEMBER_COUNT];

@@ -117,13 +117,21 @@ const char *live_chosen_name(const char *given)
     return given ? given : inherited && *inherited ? inherited : "default";
 }
 
+static int map(struct live_trail *live)
+{
+    int result = trail_map(&live->trail, live->fd);
+    if (result == 0)
+        steady_init(&live->clock, &live->trail.header->clock, clock_find_vdso(), NULL);
+    return result;
+}
+
 static int lay_out(struct live_trail *live, enum trail_use use, bool all_at_once, struct error *error)
 {
     uint64_t magic = TRAIL_MAGIC;
     int result =
         ftruncate(live->fd, TRAIL_EXTENTS_OFFSET) < 0 ? -errno : write_all(live->fd, &magic, sizeof magic);
     if (result == 0)
-        result = trail_map(&live->trail, live->fd);
+        result = map(live);
     if (result == 0)
         result = growth_begin_slots(&live->trail, live->fd, all_at_once);
     if (result < 0)
@@ -133,6 +141,8 @@ static int lay_out(struct live_trail *live, enum trail_use use, bool all_at_once
     header->owner_pid = use == TRAIL_CHANGEABLE ? 0 : (uint32_t)getpid();
     header->pid_namespace = trail_pid_namespace();
     live->is_recorder = use != TRAIL_CHANGEABLE;
+    /* A recorder soon measures the rate better. Any other trail may lie idle until after a suspend. */
+    steady_rate(&live->clock, live->is_recorder ? CALIBRATION_NS / 32 : CALIBRATION_NS);
     struct flock lock = recorder_lock();
     if (live->is_recorder && fcntl(live->fd, F_OFD_SETLK, &lock) < 0)
         return FAIL(error, errno, "cannot lock a file in %s: %s; set FTRAIL_DIR to a directory on a tmpfs",
@@ -189,7 +199,7 @@ int live_open(struct live_trail *live, const char *name, struct error *error)
     live->fd = openat(directory, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
     bool is_others = live->fd >= 0 && (fstat(live->fd, &status) < 0 || status.st_uid != geteuid());
-    int result = live->fd < 0 ? -errno : is_others ? -EPERM : trail_map(&live->trail, live->fd);
+    int result = live->fd < 0 ? -errno : is_others ? -EPERM : map(live);
     if (result == 0) {
         live->is_foreign = LOAD(live->trail.header->pid_namespace) != trail_pid_namespace();
         return 0;
@@ -216,7 +226,7 @@ int live_reopen(struct live_trail *again, const struct live_trail *live, struct 
     *again = *live;
     again->trail = (struct trail){0};
     again->fd = open(path, O_RDWR | O_CLOEXEC);
-    int result = again->fd < 0 ? -errno : trail_map(&again->trail, again->fd);
+    int result = again->fd < 0 ? -errno : map(again);
     if (result == 0)
         return 0;
     live_close(again);

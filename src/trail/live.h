@@ -18,6 +18,7 @@ enum trail_use {
 
 struct live_trail {
     struct trail trail;
+    struct steady_clock clock;
     int fd;
     bool is_recorder; /* this process has made it for one run, and holds the recorder's lock */
     bool is_foreign;  /* this process is in another pid namespace than the trail's pids */

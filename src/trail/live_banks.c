@@ -99,7 +99,7 @@ static struct bank_place plan_bank(const struct live_instance *instance, uint32_
 {
     struct bank_place place = {.shape = bank_shape_for(cpus, instance->settings.buffer_kb),
                                .clock = clock_plan_for(instance->settings.clock)};
-    place.created = clock_point_now(place.clock);
+    place.created = live_clock_point(instance->live, place.clock);
     return place;
 }
 
@@ -211,7 +211,7 @@ static int replace_banks(struct live_instance *instance, bool has_new_clock, str
         move_bank(instance->live, &old.items[(current + i) % old.count], &banks.items[i]);
     if (has_new_clock) {
         instance->head->dropped_seen = LOAD(instance->head->dropped);
-        instance->settings.thresh_ticks = instance->settings.ticks_per_ns = 0;
+        instance->settings.thresh_ticks = instance->settings.rate.ticks_per_ns = 0;
         instance->head->turned_at = instance->head->switches = 0;
         memset(instance->head->longest, 0, sizeof instance->head->longest);
     }

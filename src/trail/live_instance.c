@@ -5,6 +5,8 @@
 
 #include <errno.h>
 
+#define POINT_SAMPLES 16
+
 struct live_instance *live_instance_draft(struct live_trail *live, unsigned index,
                                           const struct settings *settings)
 {
@@ -81,15 +83,16 @@ static void arm_triggers(const struct live_instance *instance)
 }
 
 /* Measuring the clock takes milliseconds, so it is done only for the settings that need it. */
-static void convert_times(struct settings *settings)
+static void convert_times(struct live_trail *live, struct settings *settings)
 {
-    if (settings->thresh_ns && !settings->thresh_ticks && !tracer_is_hwlat(settings->tracer))
-        settings->thresh_ticks = clock_ticks_in(settings->bank.clock, settings->thresh_ns);
-    if (((settings->function_triggers & TIMING_TRIGGERS) || tracer_keeps_longest(settings->tracer)) &&
-        !settings->ticks_per_ns) {
-        settings->ticks_per_ns = clock_ticks_in(settings->bank.clock, UINT64_C(1) << 32);
-        settings->ns_per_tick = UINT64_MAX / max_u64(settings->ticks_per_ns, 1);
-    }
+    bool has_thresh = settings->thresh_ns && !tracer_is_hwlat(settings->tracer);
+    bool times_calls =
+        (settings->function_triggers & TIMING_TRIGGERS) || tracer_keeps_longest(settings->tracer);
+    if ((has_thresh || times_calls) && !settings->rate.ticks_per_ns)
+        settings->rate = settings->bank.clock.source == TICKS_CPU ? steady_rate(&live->clock, CALIBRATION_NS)
+                                                                  : TICKS_ARE_NS;
+    if (has_thresh && !settings->thresh_ticks)
+        settings->thresh_ticks = ns_to_ticks(settings->rate, settings->thresh_ns);
 }
 
 void live_instance_store(struct live_instance *instance)
@@ -97,7 +100,7 @@ void live_instance_store(struct live_instance *instance)
     uint32_t version = LOAD(instance->head->version) + 1;
     version += version ? 0 : 2;
     STORE(instance->live->trail.header->is_unannounced, true);
-    convert_times(&instance->settings);
+    convert_times(instance->live, &instance->settings);
     arm_triggers(instance);
     settings_copy(trail_settings(&instance->live->trail, instance->index, version), &instance->settings);
     STORE_RELEASE(instance->head->version, instance->version = version);
@@ -133,7 +136,29 @@ uint64_t live_instance_now(const struct live_instance *instance)
     struct clock_plan clock = instance->bank.place.clock;
     if (clock.source == TICKS_COUNTER)
         return LOAD(instance->head->counter_clock) + 1;
-    return clock.source == TICKS_CPU ? cpu_ticks() : clock_ns(clock.posix_clock);
+    return clock.source == TICKS_CPU ? steady_now(&instance->live->clock) : clock_ns(clock.posix_clock);
+}
+
+struct clock_point live_clock_point(struct live_trail *live, struct clock_plan plan)
+{
+    steady_compare(&live->clock);
+    if (plan.source != TICKS_CPU) {
+        uint64_t now = clock_ns(plan.posix_clock);
+        return (struct clock_point){now, now};
+    }
+    /* The narrowest bracket is the one that nothing interrupted. */
+    struct clock_point best = {0};
+    uint64_t narrowest = UINT64_MAX;
+    for (int i = 0; i < POINT_SAMPLES; i++) {
+        uint64_t before = steady_now(&live->clock);
+        uint64_t ns = clock_ns(plan.posix_clock);
+        uint64_t width = steady_now(&live->clock) - before;
+        if (width < narrowest) {
+            narrowest = width;
+            best = (struct clock_point){before + width / 2, ns};
+        }
+    }
+    return best;
 }
 
 uint64_t live_instance_dropped(const struct live_instance *instance)

@@ -58,6 +58,8 @@ void live_instance_retire(struct live_instance *instance);
 
 /* The instance's clock, in ticks. */
 uint64_t live_instance_now(const struct live_instance *instance);
+/* The same instant in ticks and on the POSIX clock. */
+struct clock_point live_clock_point(struct live_trail *live, struct clock_plan plan);
 /* Hides what one CPU's rings, or with ALL_CPUS all of them, hold so far in the bank in view. */
 void live_instance_clear(struct live_instance *instance, uint32_t cpu);
 /* Records that writers have dropped, in all. */

@@ -7,6 +7,7 @@ shared_sources += files(
   'mapping.c',
   'members.c',
   'settings.c',
+  'steady_clock.c',
   'untraced.c',
   'x86_64/continuation.S',
 )

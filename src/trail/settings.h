@@ -201,9 +201,7 @@ struct settings {
     uint64_t buffer_kb; /* for each CPU; 0 leaves the choice to ftrail */
     uint64_t thresh_ns;
     uint64_t thresh_ticks;
-    /* Times 2^32. They are measured only for what needs them. */
-    uint64_t ns_per_tick;
-    uint64_t ticks_per_ns;
+    struct tick_rate rate;   /* it is measured only for what needs it */
     uint32_t latency_resets; /* moves when tracing_max_latency is written */
     uint32_t triggers_named;
     uint64_t function_triggers; /* the slots in use */

@@ -2,6 +2,7 @@
 #include "program.h"
 
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -30,11 +31,13 @@ UNTRACED static void emulate_rdtsc(int number, siginfo_t *info, void *context)
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;
     /* Inside a restartable sequence, the kernel has already moved on to its abort handler. */
     const unsigned char *code = (const unsigned char *)registers[REG_RIP];
-    if (code[0] != 0x0f || code[1] != 0x31)
+    /* The vDSO has rdtscp, for when the runtime compares its clocks. */
+    bool is_rdtscp = code[0] == 0x0f && code[1] == 0x01 && code[2] == 0xf9;
+    if (!is_rdtscp && (code[0] != 0x0f || code[1] != 0x31))
         return;
     registers[REG_RAX] = (uint32_t)++false_time;
     registers[REG_RDX] = (greg_t)(false_time >> 32);
-    registers[REG_RIP] += 2;
+    registers[REG_RIP] += is_rdtscp ? 3 : 2;
 }
 
 int main(void)

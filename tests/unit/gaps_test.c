@@ -18,6 +18,8 @@ enum stall_kind {
     SMI_THEN_TICK,
     STEAL_THEN_TICK,
     UNSEEN_AS_THE_RUN_IS_ENDED,
+    SUSPEND,
+    SUSPEND_WITH_RESET,
 };
 
 /* It comes just before the machine's `step`th action: a read of the clock, of the witness or of the counters.
@@ -45,6 +47,11 @@ static void act(struct machine *machine, uint64_t ns)
     for (const struct stall *stall = machine->stalls; stall < machine->stalls + 2; stall++) {
         if (!stall->ns || stall->step != machine->step)
             continue;
+        if (stall->kind >= SUSPEND) {
+            machine->ns = stall->kind == SUSPEND ? machine->ns + stall->ns : 0;
+            machine->counters.wall_gap += stall->ns;
+            continue;
+        }
         machine->ns += stall->ns;
         machine->watch.deadline =
             stall->kind == UNSEEN_AS_THE_RUN_IS_ENDED ? 0 : machine->watch.deadline + stall->ns;
@@ -101,7 +108,7 @@ static struct machine spin(bool has_witness, struct stall first, struct stall se
     struct machine machine = {
         .watch = {.senses = &senses,
                   .report = report,
-                  .ns_per_tick = UINT64_C(1) << 32,
+                  .rate = TICKS_ARE_NS,
                   .least = LEAST_NS,
                   .has_witness = has_witness,
                   .knows_steal = true,
@@ -199,6 +206,17 @@ TEST(without_the_witness_only_switches_are_explained)
     }
 }
 
+TEST(a_suspend_is_no_gap_and_ends_the_window)
+{
+    for (enum stall_kind kind = SUSPEND; kind <= SUSPEND_WITH_RESET; kind++) {
+        for (uint64_t step = 0; step < 3; step++) {
+            struct machine machine = spin(true, (struct stall){TURN + step, 3600 * NS_PER_S, kind}, none);
+            assert_int_equal(machine.gap_count, 0);
+            assert_in_range(machine.turns, 100, 104);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -210,6 +228,7 @@ int main(void)
         cmocka_unit_test(a_preemption_while_a_tick_is_being_examined_is_not_missed),
         cmocka_unit_test(a_stall_during_which_the_run_is_ended_is_not_missed),
         cmocka_unit_test(without_the_witness_only_switches_are_explained),
+        cmocka_unit_test(a_suspend_is_no_gap_and_ends_the_window),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -88,7 +88,7 @@ static void end(void *context)
 
     uint64_t now = record_step(thread, change);
     struct scene scene = scene_of(thread->mode.instance);
-    uint64_t ns = scale_by(excess_over(now, held.since), scene.settings->ns_per_tick);
+    uint64_t ns = ticks_to_ns(scene.settings->rate, excess_over(now, held.since));
     if (longest_is_news(&scene, ns))
         keep(&scene, thread,
              (struct longest){.start = held.since,

@@ -31,7 +31,7 @@ struct perf_input {
     struct intake *intake;
     struct clock_plan clock;
     struct clock_point first_point;
-    int64_t namespace_ns;
+    uint64_t namespace_ns;
     ARRAY(struct perf_ring) rings;
     ARRAY(struct pollfd) followers;
     struct source_event events[BUILTIN_COUNT];
@@ -111,16 +111,11 @@ static bool map_ring(struct perf_ring *ring)
 }
 
 /* How far a time namespace has moved the clock. perf's times are not moved. */
-static int64_t namespace_offset_ns(clockid_t clock)
+static uint64_t namespace_offset_ns(const struct steady_clock *steady, clockid_t clock)
 {
-    char offsets[128];
-    read_short_file("/proc/self/timens_offsets", sizeof offsets, offsets);
-    const char *line = strstr(offsets, clock == CLOCK_BOOTTIME ? "boottime" : "monotonic");
-    if (!line || clock == CLOCK_TAI)
+    if (clock == CLOCK_TAI)
         return 0;
-    char *rest;
-    int64_t seconds = strtoll(line + strcspn(line, " "), &rest, 10);
-    return seconds * (int64_t)NS_PER_S + strtoll(rest, NULL, 10);
+    return clock == CLOCK_BOOTTIME ? steady->boot_shift : steady->mono_shift;
 }
 
 struct perf_input *perf_input_create(struct intake *intake, struct error *error)
@@ -130,7 +125,7 @@ struct perf_input *perf_input_create(struct intake *intake, struct error *error)
     perf->intake = intake;
     perf->clock = place->clock;
     perf->first_point = place->created;
-    perf->namespace_ns = namespace_offset_ns(perf->clock.posix_clock);
+    perf->namespace_ns = namespace_offset_ns(&intake->writer.instance->live->clock, perf->clock.posix_clock);
     int result = 0;
     for (size_t cpu = 0; cpu < place->shape.cpus && result == 0; cpu++) {
         struct perf_ring ring = {.fd = open_event(perf, 0, cpu)};
@@ -351,12 +346,10 @@ static void take(void *input, const struct arrival *arrival)
 /* Counts back from a fresh point, so that an error in the rate hardly matters. */
 static uint64_t ticks_at(const struct perf_input *perf, struct clock_point now, uint64_t ns)
 {
-    struct clock_point first = perf->first_point;
-    ns += (uint64_t)perf->namespace_ns;
-    if (perf->clock.source != TICKS_CPU || now.ns <= first.ns)
-        return ns;
-    return now.ticks +
-           (uint64_t)((__int128)(int64_t)(ns - now.ns) * (now.ticks - first.ticks) / (now.ns - first.ns));
+    ns += perf->namespace_ns;
+    return perf->clock.source == TICKS_CPU
+               ? clock_ticks_at(now, tick_rate_between(perf->first_point, now), ns)
+               : ns;
 }
 
 static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point now)
@@ -409,7 +402,7 @@ static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point
 
 void perf_input_drain(struct perf_input *perf)
 {
-    struct clock_point now = clock_point_now(perf->clock);
+    struct clock_point now = live_clock_point(perf->intake->writer.instance->live, perf->clock);
     for (uint32_t cpu = 0; cpu < perf->rings.count; cpu++)
         if (perf->rings.items[cpu].page)
             drain_ring(perf, cpu, now);

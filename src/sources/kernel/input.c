@@ -344,9 +344,18 @@ static void take_loss(void *input, const struct arrival *arrival)
         intake->tasks.items.items[i]->woken_at = 0;
 }
 
+/* NULL unless the kernel stamps its records with the bare counter, which is not quite the trail's ticks. */
+static const struct steady_clock *steady_clock_of(const struct kernel_input *kernel)
+{
+    const struct live_instance *instance = kernel->intake->writer.instance;
+    return instance->bank.place.clock.source == TICKS_CPU ? &instance->live->clock : NULL;
+}
+
 static void queue(void *input, uint32_t cpu, uint64_t time, struct span raw, uint64_t lost)
 {
     struct kernel_input *kernel = input;
+    const struct steady_clock *clock = steady_clock_of(kernel);
+    time = clock ? steady_ticks_at(clock, time) : time;
     struct common_fields common = {0};
     memcpy(&common, raw.start, min_u64(raw.length, sizeof common));
     if (lost)
@@ -365,5 +374,6 @@ static void queue(void *input, uint32_t cpu, uint64_t time, struct span raw, uin
 
 void kernel_input_drain(struct kernel_input *kernel, uint64_t until)
 {
-    kernel_instance_read(&kernel->instance, until, queue, kernel);
+    const struct steady_clock *clock = steady_clock_of(kernel);
+    kernel_instance_read(&kernel->instance, until - (clock ? LOAD(clock->offset) : 0), queue, kernel);
 }

@@ -61,7 +61,7 @@ void wakeup_take_switch(struct intake *intake, uint16_t id, const struct kernel_
     feed_write_event(&intake->writer, &record->origin, id, (struct event_record){line.common, sizeof line});
 
     note.end = intake->writer.last_time;
-    note.ns = scale_by(note.end - note.start, instance->settings.ns_per_tick);
+    note.ns = ticks_to_ns(instance->settings.rate, note.end - note.start);
     struct scene scene = live_instance_scene(instance);
     if (!longest_is_news(&scene, note.ns))
         return;

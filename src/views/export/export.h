@@ -20,8 +20,5 @@ exporter export_perfetto, export_trace_cmd, export_flamegraph, export_folded, ex
 /* Nanoseconds at the trace's overall rate, at which durations are taken too. */
 static inline uint64_t export_ns(const struct trace *trace, uint64_t ticks)
 {
-    struct clock_point first = trace->timeline.points.items[0];
-    return ticks >= first.ticks
-               ? first.ns + timeline_duration(&trace->timeline, ticks - first.ticks)
-               : excess_over(first.ns, timeline_duration(&trace->timeline, first.ticks - ticks));
+    return clock_ns_at(trace->timeline.points.items[0], trace->timeline.rate, ticks);
 }
