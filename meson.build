@@ -32,8 +32,9 @@ if not cc.has_header('libiberty/demangle.h') and not cc.has_header('demangle.h')
   error('ftrail needs demangle.h, from libiberty or binutils')
 endif
 
-elfutils = dependency('libdw')
-# Nothing links Zydis: it is mapped for as long as code is being moved.
+elfutils = [dependency('libdw'), dependency('libelf')]
+# Nothing links liblzma or Zydis: they are mapped for as long as names are unpacked, or code is being moved.
+cc.has_header('lzma.h', required: true)
 cc.has_header('Zydis/Zydis.h', required: true)
 zydis_major = cc.compute_int('ZYDIS_VERSION_MAJOR(ZYDIS_VERSION)', prefix: '#include <Zydis/Zydis.h>')
 if zydis_major < 3

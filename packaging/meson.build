@@ -2,7 +2,7 @@
 values = {
   'VERSION': meson.project_version(),
   'INCLUDE_FROM_LIBDIR': up_from_libdir + get_option('includedir'),
-  'CONTROL_LIBRARIES': (tracecmd.found() ? '-ltracecmd ' : '') + '-ltracefs -ltraceevent -ldw -lzstd -lz -pthread',
+  'CONTROL_LIBRARIES': (tracecmd.found() ? '-ltracecmd ' : '') + '-ltracefs -ltraceevent -ldw -lelf -lzstd -lz -pthread',
 }
 
 foreach package : ['ftrail', 'ftrail-static', 'ftrail-control']

@@ -72,18 +72,29 @@ static bool find_program(const struct completion *completion, char path[PATH_MAX
     return false;
 }
 
+static void offer_function(const struct completion *completion, const struct function_name *name)
+{
+    offer(completion, name->text);
+    struct function_name other;
+    FOR_EACH_ALIAS (alias, name->aliases) {
+        function_name_init(&other, alias, name->module, name->address);
+        if (strcmp(other.text, name->text) != 0)
+            offer(completion, other.text);
+    }
+}
+
 static void offer_functions_of(const struct completion *completion, const char *path)
 {
     struct elf_file file;
     struct function_list functions;
     if (elf_open(&file, path) < 0)
         return;
-    if (function_list_init(&functions, &file, path, 0) == 0) {
+    if (function_list_init(&functions, &file, path, FUNCTIONS_ALL_NAMED) == 0) {
         struct function_name name;
         for (size_t i = 0; i < functions.count; i++) {
-            function_name_init(&name, functions.items[i].name, "", 0);
+            function_name_of(&name, &functions.items[i], "");
             if (name.symbol)
-                offer(completion, name.text);
+                offer_function(completion, &name);
         }
         function_list_deinit(&functions);
     }
@@ -95,7 +106,7 @@ static void offer_symbols(const struct completion *completion, const struct symb
 {
     struct function_name name;
     for (uint32_t id = 0; !wants_events && next_traceable(symbols, &id, &name);)
-        offer(completion, name.text);
+        offer_function(completion, &name);
     AUTO_EVENTS struct event_list events = events_sorted(symbols);
     for (size_t i = 0; wants_events && i < events.count; i++) {
         AUTO_FREE char *whole = string_format("%s:%s", events.items[i]->system, events.items[i]->name);

@@ -7,6 +7,7 @@ tool_sources += files(
   'control.c',
   'counting.c',
   'descendants.c',
+  'dwarf_file.c',
   'event_choice.c',
   'event_files.c',
   'files.c',

@@ -4,6 +4,7 @@
 #include "control/program_events.h"
 #include "select/debug_file.h"
 #include "select/functions.h"
+#include "select/name_match.h"
 
 #include <dwarf.h>
 #include <fcntl.h>
@@ -44,24 +45,25 @@ uint64_t number_of(Dwarf_Die *entry, unsigned attribute, uint64_t absent)
 struct search {
     struct probe_site *site;
     struct probe_target target;
+    const char *run_as; /* the name under which the next file was run, or NULL */
 };
 
 void probe_suggest(struct suggestions *suggestions, const struct function_name *name)
 {
     /* What the compiler has made of the function is nearer than any other name. */
     const char *wanted = suggestions->wanted;
-    if (name->text[name->stem_length] && span_is((struct span){name->text, name->stem_length}, wanted))
+    if (name->suffix_length && name_matches(name, span_of(wanted), MATCH_CLONES))
         suggestions->wanted = name->text;
     suggestions_offer(suggestions, name->text);
     suggestions->wanted = wanted;
 }
 
 static void find_in(const struct search *search, const struct elf_file *file, const char *path,
-                    const char *module)
+                    const char *module, const char *run_as)
 {
     struct probe_site *site = search->site;
     struct function_list functions;
-    if (function_list_init(&functions, file, path, 0) < 0)
+    if (function_list_init(&functions, file, path, FUNCTIONS_ALL_NAMED) < 0)
         return;
     free(site->namesakes);
     site->namesakes = allocate_zeroed(functions.count + 1, sizeof *site->namesakes);
@@ -70,13 +72,14 @@ static void find_in(const struct search *search, const struct elf_file *file, co
     struct function_name name;
     for (const struct function *function = functions.items; function < functions.items + functions.count;
          function++) {
-        function_name_init(&name, function->name, module, function->address);
+        function_name_of(&name, function, module);
+        name.module_alias = run_as;
         if (!probe_selects(search->target, &name, function->address)) {
             probe_suggest(&site->suggestions, &name);
             continue;
         }
         site->namesakes[site->namesake_count++] =
-            (struct namesake){function->address, .is_clone = name.text[name.stem_length] != '\0'};
+            (struct namesake){function->address, .is_clone = function_name_is_clone(&name)};
         AUTO_FREE char *choice = string_format("%s:0x%" PRIx64 " (%s)", module, function->address,
                                                name.symbol ? name.symbol : name.text);
         text_append(site->choices, sizeof site->choices, ", ", choice);
@@ -86,18 +89,22 @@ static void find_in(const struct search *search, const struct elf_file *file, co
 
 static void search_file(void *context, const char *path)
 {
-    const struct search *search = context;
+    struct search *search = context;
     struct probe_site *site = search->site;
+    const char *run_as = search->run_as;
+    search->run_as = NULL;
     char module[MODULE_NAME_BYTES];
     module_name(path, module);
     struct elf_file file;
-    if (site->namesake_count || !probe_is_for_module(search->target, module) || elf_open(&file, path) < 0)
+    bool is_meant = probe_is_for_module(search->target, module) ||
+                    (run_as && probe_is_for_module(search->target, run_as));
+    if (site->namesake_count || !is_meant || elf_open(&file, path) < 0)
         return;
     struct elf_file debug;
     char debug_path[PATH_MAX];
     bool is_apart =
         !elf_section_named(&file, ".debug_info") && debug_file_open(&debug, &file, path, debug_path);
-    find_in(search, is_apart ? &debug : &file, is_apart ? debug_path : path, module);
+    find_in(search, is_apart ? &debug : &file, is_apart ? debug_path : path, module, run_as);
     if (site->namesake_count) {
         site->file_start = probe_file_start(file.segments, file.segment_count, site->namesakes->address);
         snprintf(site->path, sizeof site->path, "%s", path);
@@ -120,16 +127,26 @@ void probe_site_open(struct probe_site *site, struct control *control, struct pr
     *site = (struct probe_site){.fd = -1};
     site->suggestions.wanted = site->wanted =
         string_format("%.*s", (int)target.function.length, target.function.start);
-    struct search search = {site, target};
+    struct search search = {site, target, NULL};
     AUTO_FREE char *named = string_format("%.*s", (int)target.module.length, target.module.start);
     if (strchr(named, '/'))
         search_file(&search, named);
-    if (control->program)
+    if (control->program) {
+        char run_as[MODULE_NAME_BYTES];
+        module_name(control->program, run_as);
+        search.run_as = run_as;
         program_visit_files(control->program, search_file, &search);
+        search.run_as = NULL;
+    }
     const struct symbols *symbols = control_catalog(control);
-    for (size_t i = symbols->modules.count; i-- > 0;)
-        search_file(&search, symbols->modules.items[i].strings + symbols->modules.items[i].head.path);
-    site->dwarf = site->fd < 0 ? NULL : dwarf_begin(site->fd, DWARF_C_READ);
+    for (size_t i = symbols->modules.count; i-- > 0;) {
+        const struct symbol_module *module = &symbols->modules.items[i];
+        search.run_as = module->name;
+        search_file(&search, module->strings + module->head.path);
+    }
+    if (site->fd >= 0)
+        dwarf_file_open(&site->debug, site->fd);
+    site->dwarf = site->debug.dwarf;
 }
 
 bool probe_site_choose(struct probe_site *site, size_t index)
@@ -151,7 +168,7 @@ void probe_site_close(struct probe_site *site)
 {
     free(site->namesakes);
     free(site->wanted);
-    dwarf_end(site->dwarf);
+    dwarf_file_close(&site->debug);
     close_pointed_to(&site->fd);
 }
 

@@ -3,9 +3,8 @@
 
 #include "base/text.h"
 #include "control/control.h"
+#include "control/dwarf_file.h"
 #include "select/probe_definition.h"
-
-#include <elfutils/libdw.h>
 
 /* Debug information may be damaged, and nest without end. */
 #define MOST_NESTING 16
@@ -25,7 +24,8 @@ struct probe_site {
     char *wanted;
     struct suggestions suggestions;
     int fd;
-    Dwarf *dwarf;
+    struct dwarf_file debug;
+    Dwarf *dwarf; /* its own */
     struct namesake chosen;
     Dwarf_Die function;
 };

@@ -6,6 +6,7 @@
 #include "control/program_events.h"
 #include "control/source.h"
 #include "read/matching.h"
+#include "read/shared_code.h"
 #include "select/event_rules.h"
 #include "select/functions.h"
 #include "sources/feed/feed_source.h"
@@ -147,6 +148,7 @@ static void give_verdict(const struct session *session, enum listener listener, 
             check_functions(&symbols, settings, name, symbols.notes.count || tallies[TALLY_CATALOG_FULL],
                             voice.say);
         probes_say_unmatched(&symbols, settings, voice.say);
+        shared_code_say_selected(&symbols, settings, voice.say);
         probes_add_events(&symbols, settings);
         check_events(&symbols, &settings->events[listener], voice);
         check_triggers(&symbols, settings, voice);

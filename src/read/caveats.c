@@ -1,5 +1,7 @@
 #include "read/caveats.h"
 
+#include "read/shared_code.h"
+
 #include <inttypes.h>
 
 static const char *const tally_sentences[TALLY_COUNT] = {
@@ -103,6 +105,7 @@ void caveats_of_recording(const struct symbols *symbols, const uint64_t tallies[
 void caveats_of_trace(const struct trace *trace, caveat_callback *say)
 {
     caveats_of_recording(&trace->symbols, trace->end.tallies, say);
+    shared_code_say_shown(&trace->symbols, say);
     AUTO_FREE char *sentence = NULL;
     if (trace->file.first_damage != UINT64_MAX)
         sentence =

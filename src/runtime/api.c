@@ -4,6 +4,7 @@
  */
 #include "runtime/loader.h"
 #include "runtime/lock.h"
+#include "runtime/modules.h"
 #include "runtime/probes.h"
 #include "runtime/runtime.h"
 #include "runtime/sites.h"
@@ -35,12 +36,22 @@ static void end_change(const int *saved_errno)
 
 #define CHANGE const int saved_errno __attribute__((cleanup(end_change), unused)) = begin_change()
 
+/* Returns whether its events are the first to need the names of addresses. */
+static bool add_module(struct ftrail_module *module, struct ftrail_site *first, struct ftrail_site *end)
+{
+    CHANGE;
+    bool had_names = runtime.names_callers;
+    sites_add_module(module, first, end);
+    return !had_names && runtime.names_callers;
+}
+
 EXPORTED void ftrail_module_add(struct ftrail_module *module, struct ftrail_site *first,
                                 struct ftrail_site *end)
 {
     PASS_ON(ftrail_module_add, module, first, end);
-    CHANGE;
-    sites_add_module(module, first, end);
+    /* The loader's lock comes before the runtime's. */
+    if (add_module(module, first, end))
+        modules_name();
 }
 
 EXPORTED void ftrail_module_remove(struct ftrail_module *module)

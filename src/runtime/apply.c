@@ -242,7 +242,7 @@ static void update_function_mode(int fd)
     frames_hash = hash;
 
     uint64_t probes_hash = points_update();
-    runtime.names_callers = any_names_callers() || points_are_wanted();
+    runtime.names_callers = any_names_callers() || points_are_wanted() || events_name_code();
     STORE(runtime.watched, watch_groups_wanted());
     hash = hash_for_patches(hash ^ probes_hash, settings);
     if (top_settings()->budget != applied_budget || !runtime.joined)

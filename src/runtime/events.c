@@ -19,6 +19,7 @@ static struct {
     struct event *first;
     struct format_buffer buffer;
     struct filter filter;
+    bool name_code;
 } events;
 
 static void plan_marker(struct event *event, const char *printf_format)
@@ -87,6 +88,32 @@ static bool update_extras(struct event *event, unsigned instance, bool is_enable
     return true;
 }
 
+static bool prints_code_names(const struct event_format *format)
+{
+    const char *rest = format->print;
+    for (struct conversion conversion; conversion_next(&rest, &conversion);)
+        if (conversion.letter == 'p' && conversion.whole.start[conversion.whole.length - 1] != 'p')
+            return true;
+    return false;
+}
+
+/* In a live trail it is done before the event is switched on, so that not even its first records lack names.
+ */
+static void ask_for_names(const struct event *event, uint16_t listeners)
+{
+    bool is_programs = !(event->format.head->flags & (EVENT_IS_BUILTIN | EVENT_IS_PROBE));
+    bool may_record = runtime.changeable || (listeners & ~(1U << COUNTERS_LISTEN));
+    if (!events.name_code && is_programs && may_record && prints_code_names(&event->format)) {
+        events.name_code = true;
+        STORE(runtime.names_callers, true);
+    }
+}
+
+bool events_name_code(void)
+{
+    return events.name_code;
+}
+
 static void apply_to_event(struct event *event)
 {
     uint16_t listeners = 0;
@@ -107,6 +134,7 @@ static void apply_to_event(struct event *event)
         listeners |= (uint16_t)(1U << listener);
         with_extras |= (uint16_t)(has_extras << listener);
     }
+    ask_for_names(event, listeners);
     /* A writer must never find a listener whose extras, which may say that it is off, are not there yet or
      * any more. */
     STORE_RELEASE(event->listeners, event->listeners & listeners);
@@ -185,6 +213,7 @@ struct event *events_connect_probe(const struct probe_definition *definition)
 
 void events_rejoin(void)
 {
+    events.name_code = false;
     for (const struct event *event = events.first; event; event = event->next)
         events.by_id[event->id] = NULL;
     for (struct event *event = events.first; event; event = event->next) {

@@ -54,6 +54,8 @@ struct event {
 void events_connect(const struct ftrail_module *module);
 /* The same for all modules. */
 void events_apply(void);
+/* Whether one of the program's events prints an address with %ps or %pS, so that modules must be named. */
+bool events_name_code(void);
 /* The same for one of ftrail's own. NULL if there is no room. */
 struct event *events_connect_builtin(enum builtin_event builtin);
 struct event *events_connect_probe(const struct probe_definition *definition);

@@ -323,6 +323,16 @@ static int apply_under_lock(struct dl_phdr_info *first, size_t size, void *conte
     return 1;
 }
 
+static int name_under_lock(struct dl_phdr_info *first, size_t size, void *context)
+{
+    (void)size, (void)context;
+    runtime_lock();
+    if (runtime.joined && !runtime.awaits_stop)
+        runtime_work_aside(reconcile, first);
+    runtime_unlock();
+    return 1;
+}
+
 static int switch_module(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size, (void)context;
@@ -428,6 +438,15 @@ void modules_apply(void)
     turn_take();
     loader.iterate_modules(apply_under_lock, NULL);
     turn_end();
+}
+
+void modules_name(void)
+{
+    int saved_errno = errno;
+    turn_take();
+    loader.iterate_modules(name_under_lock, NULL);
+    turn_end();
+    errno = saved_errno;
 }
 
 void modules_switch(void)

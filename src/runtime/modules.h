@@ -9,7 +9,9 @@ void modules_update(bool is_hearing);
 
 /* Makes the known modules follow the current settings. */
 void modules_apply(void);
-/* The same, where only the budget has changed their sites. */
+/* Catalogues those that are not yet, once records may hold addresses. Keeps errno. */
+void modules_name(void);
+/* As modules_apply(), where only the budget has changed their sites. */
 void modules_switch(void);
 /* Restores their code and their imports. Returns how many jumps have to stay. */
 size_t modules_release(void);

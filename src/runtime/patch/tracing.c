@@ -2,6 +2,7 @@
 
 #include "runtime/dynamic/points.h"
 #include "runtime/loader.h"
+#include "runtime/module_file.h"
 #include "runtime/patch/choice.h"
 #include "runtime/patch/jumps.h"
 #include "runtime/patch/launchers.h"
@@ -31,7 +32,9 @@ static bool is_named_by_filter(const char *module)
 /* A stripped descendant is most likely one of the system's tools, such as a compiler under make. */
 static bool is_meant(const struct patch_target *target, const char *module)
 {
-    return is_named_by_filter(module) || functions_are_profiled(target->file) ||
+    const char *run_as = is_program(target) ? module_file_run_as() : NULL;
+    return is_named_by_filter(module) || (run_as && is_named_by_filter(run_as)) ||
+           functions_are_profiled(target->file) ||
            (is_program(target) && ((runtime.is_command && !launcher_is_named(module)) ||
                                    runtime.is_attached || elf_section_of_type(target->file, SHT_SYMTAB)));
 }
@@ -92,10 +95,11 @@ static void name_libraries(struct function_list *functions)
 
 static int find_functions(struct function_list *functions, struct patch_target *target, enum patch_time time)
 {
-    int result = function_list_init(functions, target->file, target->path, 0);
+    unsigned names = runtime.names_callers && is_program(target) ? FUNCTIONS_ALL_NAMED : 0;
+    int result = function_list_init(functions, target->file, target->path, names);
     unsigned extras = result == 0 && time != PATCH_NEVER ? choose_extras(target, functions) : 0;
     struct function_list more;
-    int failure = extras ? function_list_init(&more, target->file, target->path, extras) : 0;
+    int failure = extras ? function_list_init(&more, target->file, target->path, extras | names) : 0;
     if (failure < 0) {
         publish_failure(target->path, failure);
     } else if (extras) {
