@@ -19,8 +19,24 @@ static bool ends_in_operator(struct span glob)
 /* A template's arguments follow such a symbol after a space: "operator<< <int>". */
 static size_t operator_symbol_length(const char *text)
 {
-    size_t length = strspn(text, "<=>");
+    size_t length = strspn(text, "<");
+    length += strspn(text + length, "=>");
     return length + (strncmp(text + length, " <", 2) == 0);
+}
+
+/* Whether `rest` goes on with a word of a type, as in "operator unsigned long" or "f() const::{lambda()#1}".
+ */
+static bool continues_type(struct span glob, const char *rest)
+{
+    static const char *const keywords[] = {" const", " volatile", " char",   " short",
+                                           " int",   " long",     " double", " __int128"};
+    if (!memchr(glob.start, ')', glob.length) &&
+        !memmem(glob.start, glob.length, "operator ", strlen("operator ")))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(keywords); i++)
+        if (span_starts_with(span_of(rest), keywords[i]) && !is_word_character(rest[strlen(keywords[i])]))
+            return true;
+    return strncmp(rest, " []", 3) == 0 || strncmp(rest, " &", 2) == 0;
 }
 
 static struct span first_glob(const char *text)
@@ -28,7 +44,7 @@ static struct span first_glob(const char *text)
     struct span glob = {text, 0};
     size_t open = 0;
     for (char c; (c = text[glob.length]) && c != '\n' && c != '\r'; glob.length++) {
-        if (c == '\\' && text[glob.length + 1] == ' ')
+        if ((c == '\\' && text[glob.length + 1] == ' ') || (c == '-' && text[glob.length + 1] == '>' && open))
             glob.length++;
         else if (strchr("<>", c) && ends_in_operator(glob))
             glob.length += operator_symbol_length(text + glob.length) - 1;
@@ -36,7 +52,8 @@ static struct span first_glob(const char *text)
             open++;
         else if (strchr(">)}", c))
             open -= open > 0;
-        else if (strchr(BLANKS, c) && !open && !ends_in_operator(glob))
+        else if (strchr(BLANKS, c) && !open && !ends_in_operator(glob) &&
+                 !continues_type(glob, text + glob.length))
             break;
     }
     return glob;

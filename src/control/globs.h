@@ -6,7 +6,8 @@
 
 /*
  * Takes the next glob in `text`, or gives NULL. Blanks part globs, as in the kernel, except where C++ and
- * Rust names have them: within <>, () and {}, and after "operator". The caller frees it.
+ * Rust names have them: within <>, () and {}, after "operator", and between the words of a type. The caller
+ * frees it.
  */
 char *globs_next(const char **text);
 

@@ -129,31 +129,31 @@ int match_threads(struct trace *trace, const char *wanted, struct id_map *ids, s
     return 0;
 }
 
-void label_parse(struct function_name *name, const char *label, char module[MODULE_NAME_BYTES])
+struct span label_split(const char *label, char module[MODULE_NAME_BYTES])
 {
     struct span text = span_of(label);
     const char *bracket = strrchr(label, '[');
-    bool has_module = bracket && bracket > label && bracket[-1] == ' ' && label[text.length - 1] == ']' &&
-                      bracket[1] != ']';
-    snprintf(module, MODULE_NAME_BYTES, "%.*s", has_module ? (int)strlen(bracket) - 2 : 0,
-             has_module ? bracket + 1 : "");
-    function_name_parse(name, has_module ? span_between(label, bracket - 1) : text, module);
+    *module = '\0';
+    /* "operator new []" is in no module. */
+    if (!bracket || bracket == label || bracket[-1] != ' ' || bracket[1] == ']' ||
+        label[text.length - 1] != ']')
+        return text;
+    snprintf(module, MODULE_NAME_BYTES, "%.*s", (int)strlen(bracket) - 2, bracket + 1);
+    return span_between(label, bracket - 1);
 }
 
 bool match_name(const char *glob, const char *label, const struct function_name *name)
 {
     char module[MODULE_NAME_BYTES];
-    struct function_name wanted;
-    label_parse(&wanted, glob, module);
+    struct span function = label_split(glob, module);
     return strcmp(glob, label) == 0 || glob_matches(span_of(glob), span_of(label)) ||
-           (*module ? name_is_in_module(name, span_of(module)) && glob_selects(span_of(wanted.text), name)
-                    : glob_selects(span_of(glob), name));
+           ((!*module || name_is_in_module(name, span_of(module))) && glob_selects(function, name));
 }
 
 bool match_label(const char *glob, const char *label)
 {
     char module[MODULE_NAME_BYTES];
     struct function_name name;
-    label_parse(&name, label, module);
+    function_name_parse(&name, label_split(label, module), module);
     return match_name(glob, label, &name);
 }

@@ -23,8 +23,9 @@ int match_functions(struct symbols *symbols, const char *globs, bool *selected, 
  */
 int match_threads(struct trace *trace, const char *wanted, struct id_map *ids, struct error *error);
 
-/* Takes apart a name as the views print it. `module` receives what is in the " [module]" after it, if any. */
-void label_parse(struct function_name *name, const char *label, char module[MODULE_NAME_BYTES]);
+/* The name in a label, as the views print one. `module` receives what is in the " [module]" after it, if any.
+ */
+struct span label_split(const char *label, char module[MODULE_NAME_BYTES]);
 
 /* Whether `glob`, which may be written as a label is, selects the function that has this label. */
 bool match_name(const char *glob, const char *label, const struct function_name *name);

@@ -1,6 +1,5 @@
 #include "read/shared_code.h"
 
-#include "base/name_table.h"
 #include "base/text.h"
 #include "read/matching.h"
 #include "select/probe_definition.h"
@@ -22,25 +21,38 @@ static bool is_same_function(const struct function_name *name, const struct func
     return spans_equal(own, other);
 }
 
-char *shared_code_names(const struct function_name *name, size_t most)
+void shared_code_add_names(const struct function_name *name, struct name_table *others)
 {
-    struct name_table others = {0};
     struct function_name other;
     FOR_EACH_ALIAS (alias, name->aliases) {
         function_name_init(&other, alias, name->module, name->address);
         if (!is_same_function(name, &other))
-            name_table_number(&others, span_of(other.text));
+            name_table_number(others, span_of(other.text));
     }
-    size_t count = others.names.count;
+}
+
+char *shared_code_join(const struct name_table *others, size_t most)
+{
+    size_t count = others->names.count;
+    if (!count)
+        return NULL;
     size_t size = sizeof " and 18446744073709551615 more";
     for (size_t i = 0; i < min_u64(count, most); i++)
-        size += 4 * strlen(others.names.items[i]) + strlen("; ");
-    char *text = count ? allocate_zeroed(size, 1) : NULL;
+        size += 4 * strlen(others->names.items[i]) + strlen("; ");
+    char *text = allocate_zeroed(size, 1);
     char *end = text;
     for (size_t i = 0; i < min_u64(count, most); i++)
-        end = text_put_escaped(stpcpy(end, i ? "; " : ""), span_of(others.names.items[i]));
+        end = text_put_escaped(stpcpy(end, i ? "; " : ""), span_of(others->names.items[i]));
     if (count > most)
         sprintf(end, " and %zu more", count - most);
+    return text;
+}
+
+char *shared_code_names(const struct function_name *name, size_t most)
+{
+    struct name_table others = {0};
+    shared_code_add_names(name, &others);
+    char *text = shared_code_join(&others, most);
     name_table_deinit(&others);
     return text;
 }

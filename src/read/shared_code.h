@@ -4,15 +4,17 @@
  */
 #pragma once
 
+#include "base/name_table.h"
 #include "read/caveats.h"
 #include "read/symbols.h"
 #include "trail/settings.h"
 
-/*
- * The other names, apart by "; " and safe to print, or NULL if there are none. After `most` it only counts
- * them. It leaves out what is plainly the same function: another constructor, a version, __libc_malloc for
- * malloc. The caller frees it.
+/* Leaves out what is plainly the same function: another constructor, a version, __libc_malloc for malloc. */
+void shared_code_add_names(const struct function_name *name, struct name_table *others);
+/* The first `most`, apart by "; " and safe to print, and how many follow; NULL for none. The caller frees it.
  */
+char *shared_code_join(const struct name_table *others, size_t most);
+/* Both of the above. */
 char *shared_code_names(const struct function_name *name, size_t most);
 
 /* Says which of the functions that have been shown stand for others too. */

@@ -66,7 +66,12 @@ size_t argument_list_length(struct span text)
 
 size_t abi_tag_length(struct span text)
 {
-    return span_starts_with(text, "[abi:") ? min_u64(span_find(text, ']') + 1, text.length) : 0;
+    size_t length = strlen("[abi:");
+    if (!span_starts_with(text, "[abi:"))
+        return 0;
+    while (length < text.length && is_word_character(text.start[length]))
+        length++;
+    return length < text.length && text.start[length] == ']' ? length + 1 : 0;
 }
 
 /* The bytes before the next list of template arguments. Rust's "<T as Trait>::f" starts with none. */
