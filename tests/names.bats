@@ -195,3 +195,17 @@ strip_to_debugdata() {
     wait "$first"
     matches "$(texts -t default)" "$expected"
 }
+
+@test "a probe takes a name as the views print it" {
+    echo 'template <class A, class B> __attribute__((noipa)) int add(int n) { return n + 1; }
+          int run() { return [](int n) __attribute__((noipa)) { return add<int, unsigned long>(n); }(4); }' >add.cpp
+    g++ -O2 "$SITES" -shared -fPIC add.cpp -o libadd.so
+    echo 'int run(); int main() { return run() != 5; }' >user.cpp
+    g++ user.cpp -o user -L. -ladd -Wl,-rpath,"$PWD"
+    equal "$(probed 'f add<int, unsigned long> [libadd] n=$arg1:s32' ./user)" n=4
+    ftrail run ./user
+    ftrail set dynamic_events 'f:inner run()::{lambda(int)#1}::operator() n=$arg2:s32 # the lambda'
+    ftrail set set_event fprobes:inner
+    ftrail run ./user
+    matches "$(texts -t default)" ' n=4$'
+}

@@ -33,12 +33,27 @@ static int take_line(const struct request *request, struct span line)
     return probes_remove(request->control, span_after(first, strlen("-:")), request->error);
 }
 
+/* "#" starts a comment, but for the one in "{lambda()#2}" and the tag of a name that was shortened. */
+static struct span without_comment(struct span line)
+{
+    for (size_t at = 0; at < line.length; at++) {
+        if (line.start[at] != '#')
+            continue;
+        size_t digits = strspn(line.start + at + 1, "0123456789abcdef");
+        char next = line.start[at + 1 + digits];
+        bool is_tag = digits == NAME_TAG_BYTES - 1 && !is_word_character(next);
+        if (!at || is_blank(line.start[at - 1]) || !(is_tag || (digits && next == '}')))
+            return (struct span){line.start, at};
+    }
+    return line;
+}
+
 int write_probes(const struct request *request)
 {
     int result =
         request->mode == WRITE_REPLACE ? probes_remove(request->control, span_of(""), request->error) : 0;
     for (const char *rest = request->word; result == 0 && *rest; rest += strspn(rest, "\r\n")) {
-        result = take_line(request, (struct span){rest, strcspn(rest, "#\r\n")});
+        result = take_line(request, without_comment((struct span){rest, strcspn(rest, "\r\n")}));
         rest += strcspn(rest, "\r\n");
     }
     return result;

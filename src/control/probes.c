@@ -1,6 +1,7 @@
 #include "control/probes.h"
 
 #include "base/text.h"
+#include "control/globs.h"
 #include "control/probe_names.h"
 #include "control/probe_site.h"
 #include "read/matching.h"
@@ -116,9 +117,36 @@ static int check_name(struct control *control, const struct probe_definition *wa
     return 0;
 }
 
+/* A definition's words have no blanks, but a function may be written as a table shows it: "f<a, b> [libfoo]".
+ */
+static char *with_function_as_one_word(struct span line)
+{
+    static const char mark[] = ":mod:";
+    struct span kind = probe_take_word(&line);
+    AUTO_FREE char *after_kind = string_format("%.*s", (int)line.length, line.start);
+    const char *rest = after_kind;
+    AUTO_FREE char *function = globs_next(&rest);
+    if (!function)
+        return string_format("%.*s", (int)kind.length, kind.start);
+    char *end = function;
+    for (const char *at = function; *at; at++)
+        if (!is_blank(*at))
+            *end++ = *at;
+    *end = '\0';
+    char *module = strstr(function, mark);
+    while (module && module[strlen(mark)] == ':')
+        module = strstr(module + 1, mark);
+    if (module)
+        *module = '\0';
+    return string_format("%.*s %s%s%s%s", (int)kind.length, kind.start, module ? module + strlen(mark) : "",
+                         module ? ":" : "", function, rest);
+}
+
 int probes_define(struct control *control, struct span line, char event[PROBE_EVENT_BYTES],
                   struct error *error)
 {
+    AUTO_FREE char *joined = with_function_as_one_word(line);
+    line = span_of(joined);
     /* Stored, it is one line with no tab. */
     AUTO_FREE char *written = allocate_zeroed(line.length + 1, 1);
     for (struct span word; (word = probe_take_word(&line)).length;)

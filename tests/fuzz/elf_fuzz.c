@@ -3,7 +3,7 @@
 #include "control/program_events.h"
 #include "fuzz.h"
 #include "select/functions.h"
-#include "select/names.h"
+#include "select/name_match.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
@@ -22,8 +22,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (!functions_refusal(&file) &&
         function_list_init(&functions, &file, path, FUNCTIONS_BY_MOVING | FUNCTIONS_OF_LIBRARIES) == 0) {
         struct function_name name;
-        for (size_t i = 0; i < functions.count; i++)
-            function_name_init(&name, functions.items[i].name, "module", functions.items[i].address);
+        for (size_t i = 0; i < functions.count; i++) {
+            function_name_of(&name, &functions.items[i], "module");
+            name_matches(&name, span_of("std::vector<...>::*"), MATCH_GLOB);
+        }
         function_list_deinit(&functions);
     }
     elf_close(&file);
