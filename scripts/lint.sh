@@ -33,7 +33,7 @@ tidy() {
     xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "$1" -Xclang -analyzer-config -Xclang max-nodes=75000 \
         -D_GNU_SOURCE -DHAVE_LIBTRACECMD -Isrc -Iinclude -Ibench -Itests/programs -Itests/events -I/usr/include/fuse3 \
         -I/usr/share/duktape -isystem /usr/include/tracefs -isystem /usr/include/traceevent -isystem /usr/include/trace-cmd \
-        -DFTRAIL_VERSION='""' -DRUNTIME_FROM_BINDIR='""' -DCOMMAND_FROM_LIBDIR='""' -DZYDIS_DIRECTORY='""' -DNAME=name 2> >(grep -v 'warnings\? generated' >&2)
+        -DFTRAIL_VERSION='""' -DRUNTIME_FROM_BINDIR='""' -DCOMMAND_FROM_LIBDIR='""' -DZYDIS_DIRECTORY='""' -DKERNEL_SAMPLES='""' -DNAME=name 2> >(grep -v 'warnings\? generated' >&2)
 }
 
 echo "clang-tidy"

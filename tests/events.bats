@@ -285,7 +285,7 @@ shop:shop_door_never_used shop:shop_door_open shop:shop_order shop:shop_scan sho
         # shellcheck disable=SC2086
         $compiler -O0 -Wall -Wextra -Werror -DFTRAIL_DISABLE -I"$ROOT/include" "$ROOT"/tests/events/shop_{main,close}.c -o shop
         ./shop
-        run ! grep -E 'ftrail_sites|stapsdt' <(readelf -S shop)
+        lacks 'ftrail_sites|stapsdt' readelf -S shop
     done
 }
 
@@ -307,8 +307,8 @@ shop:shop_door_never_used shop:shop_door_open shop:shop_order shop:shop_scan sho
     local recorder=$!
     wait_until test -S socket
     # These five keys share a bucket, which holds four.
-    equal "$(printf '%s\n' 'PUT AaAa 1' 'PUT AaBB 2' 'PUT BBAa 3' 'PUT BBBB 4' 'PUT AaC# 5' 'GET AaAa' 'GET a_key_that_is_too_long' STOP |
-        ./client socket | xargs)" "200 1 200 2 200 3 200 4 200 5 200 1 404"
+    run -1 ./client socket < <(printf '%s\n' 'PUT AaAa 1' 'PUT AaBB 2' 'PUT BBAa 3' 'PUT BBBB 4' 'PUT AaC# 5' 'GET AaAa' 'GET a_key_that_is_too_long' STOP)
+    equal "$(xargs <<<"$output")" "200 1 200 2 200 3 200 4 200 5 200 1 404"
     wait "$recorder"
     equal "$(texts | sed -E 's/(fd.)[0-9]+/\1N/')" 'server_accept: fd=N
 server_reply: verb=PUT key=AaAa status=200

@@ -151,26 +151,65 @@ has_saved() {
     equal "$(count leaf)" 4040001
 }
 
-@test "random bytes over a live trail crash neither the program nor a reader" {
+# copes COMMAND...: it may fail, with a message, but must not crash or hang.
+copes() {
+    local status=0
+    timeout 60 "$@" >/dev/null 2>said || status=$?
+    ((status == 0)) || { ((status == 1)) && grep -q '^ftrail: ' said; } || fail "'$*' ended with status $status: $(<said)"
+}
+
+# scribble_under HOW SEED: HOW is "record" or "run".
+scribble_under() {
+    local seed=$2 name=default trail
+    echo "$1, seed $seed"
+    rm -f go
+    start_program waiting ftrail "$1" -p function_graph -b 64 sh -c "$([[ $seed = [12] ]] && echo "$NO_RSEQ") \
+        ./busy 0 3000000 wait && ./exceptions 2>/dev/null && ./plugins ./libfirst.so >/dev/null && echo survived"
+    recorder=$!
+    [[ $1 == run ]] || name=record-$recorder
+    # The first bytes land while the program is sure to be there, and the rest also if the trail is gone by then.
+    exec {trail}<>"$FTRAIL_DIR/$name"
+    ./scribble "/dev/fd/$trail" $((seed + 100)) $((seed * 5))
+    touch go
+    ./scribble "/dev/fd/$trail" "$seed" $((seed * seed * 30)) 20 3>&- &
+    local scribbler=$!
+    exec {trail}>&-
+    copes ftrail report -t "$name"
+    # The program's control thread reads the settings again.
+    [[ $1 == record ]] || copes ftrail set set_ftrace_notrace finish
+    wait "$scribbler"
+    wait "$recorder"
+    equal "$(tail -3 out | xargs)" "done 5050 5050 survived"
+}
+
+build_for_scribbling() {
     build scribble
     compile gcc programs/library.c libfirst.so -shared -fPIC -DNAME=first
     build plugins
     compile gcc safety/exceptions.cpp exceptions
     build busy
+}
+
+@test "random bytes over a recording's trail crash neither the program nor a reader" {
+    build_for_scribbling
     local seed
     for seed in $(scaled "2 3 6" "1 2 3 4 5 6"); do
-        echo "seed $seed"
-        rm -f go out
-        start_recording -b 64 sh -c "$([[ $seed = [12] ]] && echo "$NO_RSEQ") ./busy 0 3000000 wait &&
-            ./exceptions 2>/dev/null && ./plugins ./libfirst.so >/dev/null && echo survived"
-        touch go
-        ./scribble "$FTRAIL_DIR/record-$recorder" "$seed" $((seed * seed * 30)) 20 &
-        ftrail report -t "record-$recorder" >/dev/null 2>&1 || (($? == 1))
-        wait $! || true
-        wait "$recorder"
-        equal "$(tail -3 out | xargs)" "done 5050 5050 survived"
+        scribble_under record "$seed"
         ftrail profile >/dev/null
-        ftrail report | tail -1
+        ftrail report >/dev/null
+    done
+}
+
+@test "random bytes over a live trail crash neither the program nor a command" {
+    build_for_scribbling
+    local seed words
+    for seed in $(scaled "2 3" "1 2 3 4 5 6"); do
+        scribble_under run "$seed"
+        for words in ls "get trace" "get per_cpu/cpu0/stats" "get error_log" extract "set buffer_size_kb 32" reset; do
+            # shellcheck disable=SC2086
+            copes ftrail $words
+        done
+        ftrail rm default
     done
 }
 
@@ -228,7 +267,7 @@ has_saved() {
     ftrail record true
     run -1 ftrail extract
     matches "$output" "belongs to another user"
-    equal "$(ftrail ls)" ""
+    lacks . ftrail ls
 }
 
 @test "an ordinary user can record, and a setuid program ignores the environment" {
@@ -276,7 +315,7 @@ check_stress() {
     ((seen >= 2 * (calls + victim_calls) && seen <= 2 * (calls + victim_calls + KILLS))) ||
         fail "$seen records for $calls and $victim_calls calls"
     equal "$(grep -oP '\d+(?= records lost)' messages)" "$lost"
-    equal "$(ftrail profile --csv 2>/dev/null | cut -d, -f1 | grep -vxE 'function|leaf|branch|handler|in_victim')" ""
+    equal "$(read_through grep -vE '^(function|leaf|branch|handler|in_victim),' -- profile --csv 2>/dev/null)" ""
 }
 
 @test "stress: 64 threads, signals, forks and kills; written = read + lost" {

@@ -5,6 +5,8 @@ bats_require_minimum_version 1.5.0
 
 ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 BUILD=${BUILD:-$ROOT/build}
+# What a real kernel printed.
+REFERENCE=${REFERENCE:-$ROOT/tests/fixtures/kernel-6.12}
 PATH=$BUILD:$PATH
 # An empty SITES builds programs without patch sites.
 SITES=${SITES--fpatchable-function-entry=5}
@@ -34,11 +36,21 @@ fail() {
 }
 
 equal() {
+    # Two readers that fail in the same way do not agree (see read_through).
+    [[ $1 != *"'ftrail "*"' ended with status "* ]] || fail "$1" || return
     [[ $1 == "$2" ]] || fail "expected:"$'\n'"$2"$'\n'"but got:"$'\n'"$1"
 }
 
 matches() {
     [[ $1 =~ $2 ]] || fail "expected a match for: $2"$'\n'"but got:"$'\n'"$1"
+}
+
+# lacks PATTERN COMMAND...: the command succeeds, and no line of its output matches. A pipe into grep would also pass
+# if the command crashed.
+lacks() {
+    local text
+    text=$("${@:2}") || fail "'${*:2}' ended with status $?" || return
+    ! grep -E -- "$1" <<<"$text" || fail "'${*:2}' printed a match for: $1"
 }
 
 # scaled USUAL THOROUGH: the one that applies to this run.

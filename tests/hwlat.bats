@@ -191,7 +191,7 @@ stall() {
     ftrail set trace
     stops_once() { kill -STOP "$1" && sleep 0.2 && kill -CONT "$1" && sleep 0.05 && [[ $(ftrail get tracing_on) == 0 ]]; }
     wait_until stops_once "$(source_pid)"
-    equal "$(ftrail get trace | grep _noise | grep -vc 'thread_noise.* stopped$')" 0
+    equal "$(read_through sed '/_noise/!d; /thread_noise.* stopped$/d' -- get trace)" ""
     matches "$(ftrail get trace | tail -1)" "duration [0-9]{9,} ns"
     ftrail set current_tracer nop
     echo '#include <ftrail/control.h>

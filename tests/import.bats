@@ -7,16 +7,11 @@ load helpers
 GRAPH=$ROOT/tests/views/graph.txt
 
 figures() {
-    ftrail profile --csv "$@" 2>/dev/null | cut -d, -f1-4 | sed 1d
+    read_through sed 1d -- profile --csv "$@" 2>/dev/null | cut -d, -f1-4
 }
 
 body() {
     grep -v '^#' || true
-}
-
-needs_reference() {
-    KERNEL=${REFERENCE:-$ROOT/../shared/reference/kernel-6.12}
-    [[ -d $KERNEL ]] || skip "needs what a real kernel printed (REFERENCE)"
 }
 
 @test "a graph that starts and ends in mid-call gives exact figures" {
@@ -79,10 +74,10 @@ VARIANTS
 
     ftrail record -p function -e kmem -l 'parse:stacktrace' ./shop
     for options in irq-info noirq-info record-tgid classic-format; do
-        diff <(ftrail report -O $options | body) <(ftrail report -O $options | ftrail report -O $options - | body)
+        diff <(read_through body -- report -O $options) <(ftrail report -O $options | ftrail report -O $options - | body)
     done
     equal "$(ftrail report -O latency-format,sym-offset,sym-addr | figures -)" "$(figures)"
-    equal "$(ftrail report | ftrail profile --callers tokenize --csv - | cut -d, -f1,2)" "$(ftrail profile --callers tokenize --csv | cut -d, -f1,2)"
+    equal "$(ftrail report | ftrail profile --callers tokenize --csv - | cut -d, -f1,2)" "$(read_through cut -d, -f1,2 -- profile --callers tokenize --csv)"
 }
 
 @test "hwlat's lines are read in both spellings" {
@@ -93,10 +88,9 @@ VARIANTS
 }
 
 @test "a real kernel's logs print back as they were" {
-    needs_reference
     while read -r name options; do
         echo "$name"
-        diff <(body <"$KERNEL/$name.txt") <(ftrail report ${options:+-O $options} "$KERNEL/$name.txt" 2>/dev/null | body)
+        diff <(body <"$REFERENCE/$name.txt") <(ftrail report ${options:+-O $options} "$REFERENCE/$name.txt" 2>/dev/null | body)
     done <<'LOGS'
 graph-default
 graph-proc funcgraph-proc
@@ -112,20 +106,19 @@ nop-events-stacktrace
 trace_pipe-lost-events
 LOGS
     for name in abstime latency-format overrun proc proc-abstime-tail tail; do
-        equal "$(figures "$KERNEL/graph-$name.txt")" "$(figures "$KERNEL/graph-set_graph_function.txt")"
+        equal "$(figures "$REFERENCE/graph-$name.txt")" "$(figures "$REFERENCE/graph-set_graph_function.txt")"
     done
-    for log in "$KERNEL"/{graph,function,nop,wakeup}*; do
+    for log in "$REFERENCE"/{graph,function,nop,wakeup}*; do
         run -0 ftrail profile "$log"
         [[ $output != *skipped* ]] || fail "$log: $output"
     done
 }
 
 @test "a real kernel's trace.dat agrees with trace-cmd's report, in versions 6 and 7" {
-    needs_reference
     needs trace-cmd
-    trace-cmd convert -i "$KERNEL/trace-v7-zstd.dat" -o six.dat --file-version 6 --compression none >/dev/null
-    for file in "$KERNEL/trace-v7-zstd.dat" six.dat; do
-        equal "$(figures "$file")" "$(figures "$KERNEL/trace-v7-zstd.report.txt")"
+    trace-cmd convert -i "$REFERENCE/trace-v7-zstd.dat" -o six.dat --file-version 6 --compression none >/dev/null
+    for file in "$REFERENCE/trace-v7-zstd.dat" six.dat; do
+        equal "$(figures "$file")" "$(figures "$REFERENCE/trace-v7-zstd.report.txt")"
         equal "$(gzip <"$file" | ftrail export -F jsonl - | jq -r 'select(.name == "sched_process_exec") | .field_filename' | head -1)" /bin/sh
     done
 }

@@ -54,7 +54,7 @@ uses_whole_api() {
         uses_whole_api "$tool/static"
     done
     matches "$(readelf -d meson/shared)" "libftrail.so.0\]"
-    run ! grep ftrail <(readelf -d cmake/static | grep NEEDED)
+    lacks 'NEEDED.*ftrail' readelf -d cmake/static
 }
 
 exports() {

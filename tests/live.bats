@@ -346,7 +346,7 @@ memory_of() {
     server_is_well
     echo "before: ${before[*]}; after: ${after[*]}"
     ((after[0] == before[0] && after[1] - before[1] < 64 && after[2] == before[2] && after[3] - before[3] < 64))
-    equal "$(ftrail get error_log | grep -c 'did not answer')" 0
+    lacks 'did not answer' ftrail get error_log
     ftrail reset
     ftrail set current_tracer function_graph
     ./client socket 100

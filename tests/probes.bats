@@ -160,14 +160,14 @@ has_record() {
     matches "$output" "is in use"
     ftrail set set_event
     ftrail set -a dynamic_events -:asked
-    run ! grep asked <(ftrail get available_events)
+    lacks asked ftrail get available_events
     has_record 'key="key'
 
     ftrail set -a dynamic_events 'p:asked carry_out request->verb'
     ftrail set events/kprobes/asked/enable 1
     wait_until has_record 'verb='
     ftrail reset
-    equal "$(ftrail get dynamic_events)" ""
+    lacks . ftrail get dynamic_events
     server_is_well
 }
 

@@ -66,8 +66,8 @@ stamp_of() {
 
 @test "a trail is read from standard input and from a pipe" {
     record_shop
-    equal "$(ftrail report - <trace.trail)" "$(ftrail report)"
-    equal "$(ftrail profile <(cat trace.trail))" "$(ftrail profile)"
+    equal "$(ftrail report - <trace.trail)" "$(read_through cat -- report)"
+    equal "$(ftrail profile <(cat trace.trail))" "$(read_through cat -- profile)"
 }
 
 @test "list --functions lists what can be traced" {
@@ -82,23 +82,26 @@ stamp_of() {
     matches "$(ftrail report)" '=evil\\x1b\[2J\\x0a,"x\\xff\(\)'
     matches "$(ftrail profile --csv)" $'\n"\'=evil\\\\x1b\\[2J\\\\x0a,""x\\\\xff",1,'
     matches "$(ftrail profile --csv)" $'\n"shop::convert<int, long>",1,'
-    run ! grep -q $'\e' <(ftrail list --functions names && ftrail profile && ftrail record -l 'evil' ./names 2>&1)
+    lacks $'\e' ftrail list --functions names
+    lacks $'\e' ftrail profile
+    run ftrail record -l 'evil' ./names
+    [[ $output == *evil* && $output != *$'\e'* ]]
 }
 
 @test "colour and the pager appear on a terminal only" {
     needs script
     record_shop
     export PAGER='sed s/^/paged:/'
-    run ! grep -qE $'\e|paged:' <(ftrail report)
+    lacks $'\e|paged:' ftrail report
     matches "$(on_terminal 'ftrail report')" $'paged: [0-9]+\\) \e\\[31m\\*'
-    run ! grep -qE $'\e|paged:' <(on_terminal 'NO_COLOR=1 ftrail report --no-pager')
+    lacks $'\e|paged:' on_terminal 'NO_COLOR=1 ftrail report --no-pager'
     matches "$(PAGER=no-such-pager on_terminal 'ftrail profile')" tokenize
 }
 
 @test "long work shows progress on a terminal only" {
     needs script
     matches "$(on_terminal 'ftrail record sleep 1.5 >/dev/null')" 'recording: [0-9]+ calls'
-    run ! grep -q recording: <(ftrail record sleep 1 2>&1)
+    lacks recording: sh -c 'ftrail record sleep 1 2>&1'
 }
 
 @test "a reader that stops early is no error, but a full disk is" {

@@ -40,7 +40,7 @@ follow() {
     needs_ptrace
     follow "$(recipe Watch sh)"
     matches "$output" "Coverage +Function.* setCommand\(\) \{"
-    equal "$(ftrail ls)" ""
+    lacks . ftrail ls
 }
 
 @test "qualify a machine" {

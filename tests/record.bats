@@ -78,7 +78,7 @@ library() {
     equal "$(ftrail record -l wanted ./check_patch | head -1)" "e9 90"
     equal "$(ftrail record -n wanted ./check_patch | head -1)" "90 e9"
     equal "$(ftrail record -p nop ./check_patch | head -1)" "0f 0f"
-    equal "$(ftrail report | grep -vc '^#')" 0
+    lacks '^[^#]' ftrail report
 }
 
 @test "--thresh keeps the slow calls alone, and the rest take no room in the ring" {

@@ -135,7 +135,7 @@ load helpers
 @test "fork, _Fork and a raw fork from a threaded program" {
     harmless_everywhere safety/forks.c
     equal "$(cut -d' ' -f1 calls.txt | sort -u | wc -l)" 39
-    run ! grep 'was last in' <(ftrail report)
+    lacks 'was last in' ftrail report
     local how
     for how in record run; do
         traced "$how" --thresh 0.001 -n in_thread -C mono ./program
@@ -197,7 +197,7 @@ load helpers
 
 @test "seccomp's strict mode" {
     harmless_everywhere safety/strict.c
-    equal "$(ftrail report --function leaf | grep -c ' us ')" 0
+    lacks ' us ' ftrail report --function leaf
 }
 
 @test "bfd, gold, lld and mold, with LTO, --gc-sections and -fcf-protection" {

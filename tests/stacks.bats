@@ -27,7 +27,7 @@ stacks() {
         done
     done
     matches "$(ftrail report -O nocontext-info,sym-offset)" $'/\\* <stack trace>\n => probe\\+0x[0-9a-f]+/0x[0-9a-f]+\n'
-    equal "$(ftrail report | grep -c '^ => 0x')" "$(ftrail report | grep -c '^ => 0x0*$')"
+    lacks '^ => 0x0*[^0]' ftrail report
 }
 
 @test "stacks are whole also in a static program, and in one with holes between its segments" {

@@ -81,8 +81,7 @@ child_pid=([0-9]+) sched_process_exec: filename=\S*/sleep \S+ \S+ sched_process_
     ftrail record -e sched_process_fork -R traceoff -e sched_process_exit sh -c '/bin/sleep 0.3; :'
     equal "$(texts | cut -d: -f1)" sched_process_fork
     ftrail set tracing_on 1
-    [[ ! -e $ROOT/../shared/reference ]] ||
-        diff <(ftrail get events/sched/sched_switch/format | grep field:) <(grep field: "$ROOT/../shared/reference/kernel-6.12/format-sched-sched_switch.txt")
+    equal "$(ftrail get events/sched/sched_switch/format | grep field:)" "$(grep field: "$REFERENCE/format-sched-sched_switch.txt")"
 }
 
 @test "an exec names the program, also one with an executable stack" {
@@ -308,7 +307,7 @@ has_event() {
         ftrail set events/enable $((turn % 2 == 0))
     done
     allocator_is_called_by churn
-    [[ $(ftrail ls) != *feed* ]]
+    lacks feed ftrail ls
     ftrail set trace
     allocator_is_called_by churn
     run -1 has_event '^[^#]'

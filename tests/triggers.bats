@@ -13,16 +13,16 @@ build_requests() {
 
 # The milliseconds of each slow request in a file.
 slow_ones() {
-    ftrail report "$1" 2>/dev/null | grep -oP 'slow for \K\d+' | xargs
+    read_through grep -oP 'slow for \K\d+' -- report "$1" 2>/dev/null | xargs -rd'\n'
 }
 
 # For one CPU's graph, which may have lost its start and nothing else.
 is_well_formed() {
-    ftrail report -O funcgraph-proc,funcgraph-tail "$1" | grep -v '^CPU:' | check_graph >/dev/null
+    ftrail report -O funcgraph-proc,funcgraph-tail "$1" >graph.txt && grep -v '^CPU:' graph.txt | check_graph >/dev/null
 }
 
 pids() {
-    ftrail get "$1" | grep -oP '(child|prev)_pid=\K\d+' | paste -sd' '
+    read_through grep -oP '(child|prev)_pid=\K\d+' -- get "$1" | paste -sd' '
 }
 
 @test "an event switches tracing, by a condition and a count, also while it is not recorded" {

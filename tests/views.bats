@@ -8,7 +8,7 @@ GRAPH=$ROOT/tests/views/graph.txt
 
 # rows COLUMNS [FLAG]...
 rows() {
-    ftrail profile --csv "${@:2}" 2>/dev/null | sed 1d | cut -d, -f"$1" | xargs -d'\n'
+    read_through sed 1d -- profile --csv "${@:2}" 2>/dev/null | cut -d, -f"$1" | xargs -d'\n'
 }
 
 # A function whose calls take 1, 2, ... 1000 microseconds, out of order.

@@ -1,5 +1,6 @@
 /*
- * client SOCKET         sends its standard input to the server, and prints the replies
+ * client SOCKET         sends its standard input to the server, prints the replies, and fails
+ *                       unless each is a 200
  * client SOCKET COUNT   makes that many pairs of requests (0: until it is ended), and fails on a wrong reply
  */
 #include <stdio.h>
@@ -37,6 +38,23 @@ static int load(FILE *server, long count)
     return 0;
 }
 
+static int converse(FILE *server)
+{
+    int status = 0;
+    for (char line[LINE_BYTES], reply[LINE_BYTES]; fgets(line, sizeof line, stdin);) {
+        if (!ask(server, line, reply)) {
+            /* The server ends without a reply to that. */
+            if (strcmp(line, "STOP\n") == 0)
+                break;
+            fprintf(stderr, "no reply to %s", line);
+            return 1;
+        }
+        fputs(reply, stdout);
+        status |= strncmp(reply, "200 ", strlen("200 ")) != 0;
+    }
+    return status;
+}
+
 int main(int argc, char **argv)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
@@ -51,10 +69,5 @@ int main(int argc, char **argv)
         perror(argv[1]);
         return 1;
     }
-    if (argc > 2)
-        return load(server, strtol(argv[2], NULL, 10));
-    for (char line[LINE_BYTES], reply[LINE_BYTES];
-         fgets(line, sizeof line, stdin) && ask(server, line, reply);)
-        fputs(reply, stdout);
-    return 0;
+    return argc > 2 ? load(server, strtol(argv[2], NULL, 10)) : converse(server);
 }

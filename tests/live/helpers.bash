@@ -31,7 +31,7 @@ bare() {
 
 # taken [DIRECTORY/]: what the trace holds, which is then cleared.
 taken() {
-    ftrail get "${1-}trace" | bare
+    read_through bare -- get "${1-}trace"
     ftrail set "${1-}trace"
 }
 

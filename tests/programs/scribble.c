@@ -1,7 +1,11 @@
-/* scribble FILE SEED ROUNDS [PAUSE_US]: writes random bytes over the parts of a file that hold data. */
+/*
+ * scribble FILE SEED ROUNDS [PAUSE_US]: writes random bytes over the parts of a file that hold data, and
+ * fails if that has changed nothing.
+ */
 #include "program.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <unistd.h>
 
 #define MOST_EXTENTS 256
@@ -16,6 +20,7 @@ int main(int argc, char **argv)
     int fd = open(argv[1], O_RDWR);
     CHECK(fd >= 0);
     srandom((unsigned)strtol(argv[2], NULL, 10));
+    long changes = 0;
     for (long round = strtol(argv[3], NULL, 10); round > 0; round--) {
         off_t starts[MOST_EXTENTS];
         off_t sizes[MOST_EXTENTS];
@@ -34,9 +39,13 @@ int main(int argc, char **argv)
             bytes[i] = (unsigned char)random();
         off_t size = 1 + below(sizeof bytes);
         size = size < sizes[extent] - offset ? size : sizes[extent] - offset;
+        unsigned char old[sizeof bytes];
+        CHECK(pread(fd, old, (size_t)size, starts[extent] + offset) == size);
+        changes += memcmp(old, bytes, (size_t)size) != 0;
         CHECK(pwrite(fd, bytes, (size_t)size, starts[extent] + offset) == size);
         if (argc > 4)
             usleep((useconds_t)strtol(argv[4], NULL, 10));
     }
+    CHECK(changes > 0);
     return 0;
 }

@@ -169,14 +169,14 @@ TEST(function_lines)
     builder_destroy(builder);
 }
 
-/* A file that a real kernel printed. The test skips without it. */
+/* A file that a real kernel printed. */
 static char *reference(const char *name)
 {
     const char *directory = getenv("REFERENCE");
-    AUTO_FREE char *path = string_format("%s/%s.txt", directory ? directory : "/nonexistent", name);
+    AUTO_FREE char *path = string_format("%s/%s.txt", directory ? directory : KERNEL_SAMPLES, name);
     static char text[128 * KB];
     if (read_short_file(path, sizeof text, text) < 0)
-        return NULL;
+        fail_msg("cannot read %s", path);
     return string_format("%s\n", text);
 }
 
@@ -185,8 +185,6 @@ static void assert_like_reference(struct builder *builder, const char *name, con
 {
     AUTO_FREE char *expected = reference(name);
     AUTO_FREE char *actual = builder_report(builder, options);
-    if (!expected)
-        abort();
     expected[after_lines(expected, end) - expected] = '\0';
     actual[after_lines(actual, end) - actual] = '\0';
     assert_string_equal(after_lines(actual, first), after_lines(expected, first));
@@ -218,10 +216,6 @@ static struct builder *build_from_graph(const char *text)
 TEST(the_graph_equals_the_kernels)
 {
     char *source = reference("graph-tail");
-    if (!source) {
-        skip();
-        return;
-    }
     source[after_lines(source, 100) - source] = '\0';
     struct builder *builder = build_from_graph(source);
     free(source);
