@@ -20,7 +20,8 @@ lttng_turn() {
         until lttng --no-sessiond list >/dev/null 2>&1; do kill -0 $!; sleep 0.05; done
         { lttng --no-sessiond create --snapshot && lttng enable-event --userspace "${@:2}" && lttng start; } >/dev/null
         taskset -c "$CPU" ./events-lttng "$1" "$TURNS"
-        lttng destroy >/dev/null' - "$@"
+        { lttng snapshot record "$HOME/snapshot" && lttng destroy; } >/dev/null' - "$@"
+    [[ $* == *--filter* || -n $(find "$home/snapshot" -name 'channel*' -size +64k) ]] || note_trouble "LTTng recorded nothing for $*"
     rm -rf "$home"
 }
 
@@ -29,17 +30,36 @@ ftrail_turn() {
     "${two_cores[@]}" "$ftrail" "${@:2}" "${one_core[@]}" ./events-ftrail "$1" $EVENT_TURNS 2>messages
 }
 
+# recorded_turn KIND FLAG...: the rings hold only the last of its events.
+recorded_turn() {
+    ftrail_turn "$1" record --flight "${@:2}"
+    expect_recorded events 1000
+}
+
+# counted_turn KIND EVENTS
+counted_turn() {
+    ftrail_turn "$1" stat -x, -e "$2"
+    awk -F, -v least=$EVENT_TURNS '$1 + 0 >= least { has_all = 1 } END { exit !has_all }' messages ||
+        note_trouble "stat did not count each turn of $1: $(<messages)"
+}
+
+# The filter passes the first turn of the warm-up and of the loop, which shows that the event was on.
+rejected_turn() {
+    ftrail_turn event record --flight -e bench -f 'first == 0'
+    expect_recorded events 2 2
+}
+
 event_turns() {
     local row=(
         "$(floor)"
-        "$(ftrail_turn event record --flight -e bench)"
+        "$(recorded_turn event -e bench)"
         "$(lttng_turn event bench:pair)"
-        "$(ftrail_turn marker record --flight -e marker)"
-        "$(ftrail_turn printk record --flight -p nop)"
+        "$(recorded_turn marker -e marker)"
+        "$(recorded_turn printk -p nop)"
         "$(lttng_turn marker 'lttng_ust_tracef:*')"
-        "$(ftrail_turn event record --flight -e bench -f 'first < 0')"
-        "$(ftrail_turn event stat -x, -e bench)"
-        "$(lttng_turn event bench:pair --filter 'first < 0')"
+        "$(rejected_turn)"
+        "$(counted_turn event bench)"
+        "$(lttng_turn event bench:pair --filter 'first == 0')"
     )
     echo "${row[*]}"
 }

@@ -15,6 +15,8 @@ watched() {
     kill $!
     wait $!
     echo "$time $(tail -1 watcher.out)"
+    [[ $2 != set || $("$ftrail" profile -t "$FTRAIL_NAME" 2>/dev/null) == *function_5000* ]] ||
+        note_trouble "switching the tracer on recorded no call"
     "$ftrail" set current_tracer nop
 }
 
@@ -47,7 +49,7 @@ section_live() {
         "its longest gap $(median '$2') us; with no switch $(median '$5') us"
     "$ftrail" set trace
     local pipe
-    exec {pipe}< <("$ftrail" get trace_pipe)
+    exec {pipe}< <(exec "$ftrail" get trace_pipe)
     ROUNDS=$((ROUNDS * 10)) rounds pipe_delay "$pipe"
     kill $!
     wait $! || true

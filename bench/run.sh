@@ -3,7 +3,7 @@
 # Usage: bench/run.sh BUILD_DIRECTORY [SECTION]...
 # Quoted dollar signs here are for awk and for an inner shell:
 # shellcheck disable=SC2016
-set -euo pipefail
+set -Eeuo pipefail
 shopt -s inherit_errexit
 export LC_ALL=C
 
@@ -36,7 +36,9 @@ uftrace_record=(uftrace record -P . --no-libcall --no-event)
 
 make -s -j2 -f "$root/scripts/workloads.mk" ROOT="$root" BUILD="$build" OUT="$build/workloads" bench
 cd "$build/workloads"
-trap 'rm -rf ./*.trail ./*.trail.old uftrace.data uftrace.data.old' EXIT
+trap 'rm -rf ./*.trail ./*.trail.old uftrace.data uftrace.data.old troubles' EXIT
+rm -f troubles
+trap 'note_trouble "${BASH_SOURCE[0]##*/}:$LINENO: $BASH_COMMAND ended with status $?"; ((BASH_SUBSHELL)) || stop_on_trouble' ERR
 
 floor() {
     "${one_core[@]}" ./loop-plain floor
@@ -51,12 +53,8 @@ duktape() {
     "${@:3}" "./duk-$1" $(($2 / calls_a_round + 1)) 2>messages | awk '{ print $4 }'
 }
 
-# The number before WORD in the last recording's closing line.
-recorded() {
-    grep -oP "\d+(?= $1)" messages | tail -1
-}
-
 "$ftrail" record --lossless ./duk-traced 100 >/dev/null 2>messages
+expect_recorded calls 100
 calls_a_round=$(($(recorded calls) / 100))
 
 # call_times WORKLOAD CALLS PREFIX...: nanoseconds of a plain call, of the floor, and of a traced call.
@@ -77,6 +75,8 @@ added() {
 # flight WORKLOAD [FLAG]...
 flight() {
     call_times "$1" 20000000 "${two_cores[@]}" "$ftrail" record --flight "${@:2}" "${one_core[@]}"
+    # Under a threshold, only main is sure to be there.
+    expect_recorded calls "$([[ $* == *--thresh* ]] && echo 1 || echo 1000)"
 }
 
 section_flight() {
@@ -88,7 +88,10 @@ section_flight() {
 }
 
 streamed() {
-    echo "$(call_times "$1" 100000000 "${two_cores[@]}" "$ftrail" record) $(recorded "records lost")" \
+    local times
+    times=$(call_times "$1" 100000000 "${two_cores[@]}" "$ftrail" record)
+    expect_recorded calls 1000000
+    echo "$times $(recorded "records? lost")" \
         "$(calc "$(stat -c %s trace.trail) / $(recorded calls)")" \
         "$(calc "$("$1" traced 10000000 "${two_cores[@]}" "${uftrace_record[@]}") / 10000000")"
     # Its data must not be written out during the next round.
@@ -112,6 +115,7 @@ section_streaming() {
 tails() {
     echo "$(floor) $("${one_core[@]}" ./loop-plain tail)" \
         "$("${two_cores[@]}" "$ftrail" record -O prefault "${one_core[@]}" ./loop-traced tail 2>messages)"
+    expect_recorded calls 1000
 }
 
 section_tail() {
@@ -130,6 +134,7 @@ threads() {
     local count
     for count in 1 2; do
         "${two_cores[@]}" "$ftrail" record --flight ./loop-traced leaf 30000000 "$count" 2>messages
+        expect_recorded calls 1000
     done | paste -sd' '
 }
 
@@ -151,7 +156,9 @@ section_nop() {
 
 start_ups() {
     rm -rf uftrace.data uftrace.data.old
+    : >messages
     echo "$(seconds "$ftrail" record "$@") $(seconds "${uftrace_record[@]}" "$@")"
+    expect_recorded calls 1
 }
 
 section_start() {
@@ -181,6 +188,7 @@ section_reading() {
     local size=$((5000000 / calls_a_round))
     "${uftrace_record[@]}" ./duk-traced "$size" >/dev/null
     "$ftrail" record --lossless ./duk-traced "$size" >/dev/null 2>messages
+    expect_recorded calls 4000000
     faster profile report 7
     faster report replay 5
     ROUNDS=3 rounds exports
@@ -197,6 +205,7 @@ memory() {
     "$ftrail" record --lossless sh -c './duk-traced "$1" >/dev/null; cat /proc/$PPID/status' - \
         $(($1 / calls_a_round)) 2>messages |
         awk '/^VmHWM/ { peak = $2 } /^RssShmem/ { shared = $2 } END { print peak - shared }'
+    expect_recorded calls $(($1 / 2))
     local command
     for command in profile report "export -F perfetto -o -"; do
         # shellcheck disable=SC2086
@@ -238,4 +247,4 @@ for section in "$@"; do
     mind_the_host "section_$section"
 done
 echo "$missed targets missed"
-((missed == 0))
+exit $((missed > 0))

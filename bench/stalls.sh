@@ -12,6 +12,7 @@ sampling_turns() {
 # The example's CPU time for a request, which leaves out the slow one's sleep.
 request_time() {
     "${two_cores[@]}" "$ftrail" record --flight "$@" "${one_core[@]}" ./slow-request 2>messages | cut -d' ' -f1
+    expect_recorded calls 1000
 }
 
 slow_requests() {

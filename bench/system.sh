@@ -9,8 +9,8 @@ system_turns() {
     local row=(
         "$(floor)"
         "$(plain_turn malloc)"
-        "$(ftrail_turn malloc record --flight -e kmem)"
-        "$(ftrail_turn malloc stat -x, -e kmem)"
+        "$(recorded_turn malloc -e kmem)"
+        "$(counted_turn malloc kmem)"
         "$(ftrail_turn malloc record --flight -p nop)"
         "$(plain_turn lock)"
         "$(ftrail_turn lock record --flight -e lock)"

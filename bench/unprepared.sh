@@ -4,9 +4,11 @@
 # whole_run_times CALLS COMMAND...: a row as call_times prints it, from runs of a plain build.
 whole_run_times() {
     local plain
+    : >messages
     plain=$(seconds "${one_core[@]}" "${@:2}")
     echo "$(calc "$plain * 1e9 / $1") $(floor)" \
         "$(calc "$(seconds "${two_cores[@]}" "$ftrail" record --flight "${one_core[@]}" "${@:2}") * 1e9 / $1")"
+    expect_recorded calls 1000
 }
 
 section_moved() {
@@ -56,6 +58,8 @@ served() {
 section_attach() {
     export FTRAIL_NAME=bench-$$
     echo "$(served attach_and_detach) $(served look_twice)" >rows
+    "$ftrail" profile -t "$FTRAIL_NAME" --csv >profile.csv 2>/dev/null
+    grep -q '^handle_request,' profile.csv || note_trouble "attaching recorded no request"
     judge "1,000 attaches and detaches: failed clients" "$(best 1)" "" "<=" 0 "$(best 2) requests"
     judge "  the slowest request" "$(best 3)" ms "<=" 20 "with no attaching $(best 6) ms"
     "$ftrail" rm "$FTRAIL_NAME"
@@ -72,6 +76,7 @@ side_by_side() {
     local timed=(/usr/bin/time -f '%U %S' -o)
     "${timed[@]}" plain.time "${one_core[@]}" ./duk-plain "$2" >/dev/null &
     "${two_cores[@]}" "$ftrail" record --budget 5 "${timed[@]}" budgeted.time "${one_core[@]}" "./duk-$1" "$2" >/dev/null 2>messages
+    expect_recorded calls 1000
     wait $!
     awk '{ printf "%s ", $1 + $2 }' plain.time budgeted.time
 }
