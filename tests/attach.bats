@@ -72,7 +72,7 @@ has_calls() {
     in_background sleep 60
     wait_until grep -q '(sleep) S' "/proc/$!/stat"
     run -0 ftrail record -P $! -d 10ms
-    matches "$output" "may be idle, or at work in a library"
+    matches "$output" "the process was idle"
 }
 
 @test "a blocked read goes on, and a call in flight returns after the detach" {

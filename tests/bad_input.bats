@@ -26,7 +26,7 @@ refused() {
 @test "no traceable function" {
     build shop -fpatchable-function-entry=0
     run -3 ftrail record -O nomove-code -l parse ./shop 3
-    equal "${lines[1]}" "ftrail: ./shop has no traceable function; build it with -fpatchable-function-entry=5"
+    equal "${lines[1]}" "ftrail: ./shop has no traceable function; build it with -fpatchable-function-entry=5, or leave out -O nomove-code"
     equal "${#lines[@]}" 3
     build shop -static
     run -0 ftrail record ./shop

@@ -155,7 +155,7 @@ copy_ftrail() {
     copy_ftrail private
     chmod 700 private
     same_as_plain env LD_PRELOAD=libm.so.6 -- setpriv --reuid=65534 --regid=65534 --clear-groups sh -c 'echo "$LD_PRELOAD"; exit 3'
-    matches "$said" "sh was not traced: it cannot open libftrail.so"
+    matches "$said" "sh was not traced: it runs as another user"
 }
 
 @test "a path with a space is preloaded through a link that no other user could make again" {

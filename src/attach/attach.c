@@ -147,6 +147,22 @@ static bool loses_its_program(const struct target *target, int failure)
     return true;
 }
 
+/* A process that is ending has lost its memory too, a moment before it becomes a zombie. */
+static bool has_new_program(const struct target *target)
+{
+    for (uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + EXEC_TIMEOUT_NS;
+         target_is_alive(target) && clock_ns(CLOCK_MONOTONIC) < deadline;
+         nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL))
+        if (target_has_memory(target))
+            return true;
+    return false;
+}
+
+bool attach_finds_new_program(const struct target *target)
+{
+    return loses_its_program(target, 0) && has_new_program(target);
+}
+
 int attach_process(const struct target *target, struct live_trail *live, struct error *error)
 {
     struct visit visit = {.target = target};
@@ -158,7 +174,7 @@ int attach_process(const struct target *target, struct live_trail *live, struct 
     /* Whichever step failed, this is why. */
     if (result < 0 && loses_its_program(target, result))
         return FAIL(error, ESRCH, "%s has %s", target->name,
-                    target_is_alive(target) ? "started another program; attach again" : "ended");
+                    has_new_program(target) ? "started another program; attach again" : "ended");
     return result;
 }
 

@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -240,18 +241,31 @@ int launch_become_untraced(const struct launch *launch, struct error *error)
 pid_t launch_start(struct launch *launch, const struct live_trail *live, struct error *error)
 {
     int report[2];
+    int gate[2];
     if (pipe2(report, O_CLOEXEC) < 0)
         return FAIL(error, errno, "cannot make a pipe: %s", strerror(errno));
     AUTO_CLOSE int reading = report[0];
+    if (pipe2(gate, O_CLOEXEC) < 0) {
+        close(report[1]);
+        return FAIL(error, EMFILE, "cannot make a pipe: %s", strerror(errno));
+    }
     pid_t pid = fork();
-    if (pid == 0 && launch->prepare_child)
-        launch->prepare_child();
-    int failure = pid == 0 ? become_program(launch, live) : errno;
+    int failure = errno;
     if (pid == 0) {
+        close(gate[1]);
+        poll(&(struct pollfd){gate[0], POLLIN, 0}, 1, -1);
+        close(gate[0]);
+        if (launch->prepare_child)
+            launch->prepare_child();
+        failure = become_program(launch, live);
         write_all(report[1], &failure, sizeof failure);
         _exit(127);
     }
     close(report[1]);
+    close(gate[0]);
+    if (pid > 0 && launch->watch_child)
+        launch->watch_child(launch->context, pid);
+    close(gate[1]);
     if (pid > 0 && read(reading, &failure, sizeof failure) != sizeof failure)
         return pid;
     if (pid > 0)

@@ -13,6 +13,9 @@ struct launch {
     char preload[PATH_MAX + 64]; /* the runtime as LD_PRELOAD names it */
     uint64_t runtime_bytes;      /* of its file once that is mapped; 0 where no limit makes that matter */
     void (*prepare_child)(void); /* may be NULL; launch_start() calls it in the child, before the exec */
+    /* Likewise, but it is called in the parent, while the child waits to exec. */
+    void (*watch_child)(void *context, pid_t child);
+    void *context;
     /* What the program inherits, whatever the caller has changed since launch_init(). */
     sigset_t signal_mask;
     struct sigaction child_action;

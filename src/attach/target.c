@@ -104,6 +104,23 @@ bool target_is_alive(const struct target *target)
     return ids.count && (target->pidfd < 0 || process_exists(target->pidfd));
 }
 
+bool target_has_memory(const struct target *target)
+{
+    struct thread_ids ids = target_threads(target);
+    bool has_memory = false;
+    char status[STATUS_BYTES];
+    for (size_t i = 0; i < ids.count && !has_memory; i++)
+        has_memory = read_status(ids.items[i], status) == 0 && *status_text(status, "VmSize");
+    free(ids.items);
+    return has_memory;
+}
+
+/* A kernel thread never had any memory. */
+static bool is_ending(const struct target *target, const char *status)
+{
+    return !target_has_memory(target) && !status_number(status, "Kthread");
+}
+
 int target_refusal(const struct target *target, int failure, struct error *error)
 {
     char status[STATUS_BYTES];
@@ -111,7 +128,7 @@ int target_refusal(const struct target *target, int failure, struct error *error
     read_short_file("/proc/sys/kernel/yama/ptrace_scope", sizeof scope, scope);
     struct stat owner;
     AUTO_FREE char *path = string_format("/proc/%d/mem", target->pid);
-    if (read_status(target->pid, status) < 0 || !target_is_alive(target))
+    if (read_status(target->pid, status) < 0 || !target_is_alive(target) || is_ending(target, status))
         return FAIL(error, ESRCH, "%s has ended", target->name);
     if (status_number(status, "TracerPid"))
         return FAIL(error, EBUSY, "%s is held by a debugger, process %ld; detach that first", target->name,

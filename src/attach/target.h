@@ -58,6 +58,8 @@ bool target_threads_are_alike(pid_t id, pid_t model);
 bool target_thread_has_children(const struct target *target, pid_t id);
 bool target_thread_runs(pid_t id);
 bool target_is_alive(const struct target *target);
+/* False once it has begun to end. */
+bool target_has_memory(const struct target *target);
 
 /* 0 if the module does not define it. */
 uintptr_t target_symbol(const struct target_module *module, const char *name);

@@ -24,6 +24,7 @@ enum {
     FLAG_WORST,
     FLAG_MAX_SNAPSHOTS,
     FLAG_FORCE,
+    FLAG_PERF,
 };
 
 struct recording {
@@ -33,6 +34,7 @@ struct recording {
     pid_t pid;              /* likewise */
     uint64_t duration_ns;
     bool force;
+    enum sampling sampling;
     char program[PATH_MAX];
 };
 
@@ -74,6 +76,16 @@ static void limit_duration(struct recording *recording)
         recording->duration_ns - 1 >= INT64_MAX)
         usage_error(&record_command,
                     "-d takes seconds above 0, or a time with its unit such as 200ms, not '%s'", optarg);
+}
+
+static enum sampling parse_sampling(void)
+{
+    static const char *const names[] = {
+        [SAMPLING_AUTO] = "auto", [SAMPLING_ALWAYS] = "always", [SAMPLING_NEVER] = "never"};
+    for (enum sampling sampling = 0; sampling < COUNT_OF(names); sampling++)
+        if (strcmp(optarg, names[sampling]) == 0)
+            return sampling;
+    usage_error(&record_command, "--perf takes auto, always or never, not '%s'", optarg);
 }
 
 static void choose_program(struct recording *recording, const char *command)
@@ -120,6 +132,7 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
         {"worst", required_argument, NULL, FLAG_WORST},
         {"max-snapshots", required_argument, NULL, FLAG_MAX_SNAPSHOTS},
         {"force", no_argument, NULL, FLAG_FORCE},
+        {"perf", required_argument, NULL, FLAG_PERF},
         {0},
     };
     AUTO_SELECTION struct selection selection = {.command = &record_command};
@@ -141,6 +154,8 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
             limit_duration(recording);
         else if (flag == FLAG_FORCE)
             recording->force = true;
+        else if (flag == FLAG_PERF)
+            recording->sampling = parse_sampling();
         else
             selection_take(&selection, flag);
     }
@@ -188,6 +203,17 @@ static void say_longest(const struct live_instance *instance)
                                                           : "");
 }
 
+static const char *cure_for_loss(const struct session *session)
+{
+    if (session->use == TRAIL_FLIGHT)
+        return "-b keeps more";
+    if (session->use == TRAIL_LOSSLESS)
+        return "--lossless could not wait for these; try a larger -b";
+    return settings_trace_functions(&session->instance->settings)
+               ? "try a larger -b, fewer functions, or --lossless"
+               : "try a larger -b, fewer events, or --lossless";
+}
+
 /* Returns the exit status for a failure of its own, or 0. */
 static int conclude(const struct recording *recording, const struct session *session, int file_failure)
 {
@@ -201,10 +227,7 @@ static int conclude(const struct recording *recording, const struct session *ses
     if (file_failure)
         say("cannot write all of %s: %s; it opens up to its last whole chunk", recording->path,
             strerror(-file_failure));
-    say_saved(&session->totals, recording->path,
-              file_failure                     ? "free some space"
-              : recording->use == TRAIL_FLIGHT ? "-b keeps more"
-                                               : "try a larger -b, fewer functions, or --lossless");
+    say_saved(&session->totals, recording->path, file_failure ? "free some space" : cure_for_loss(session));
     return session->status == 0 && (file_failure || session->has_lost_snapshot) ? STATUS_FAILED : 0;
 }
 
@@ -238,6 +261,7 @@ static int record(struct recording *recording, struct control *draft, struct ses
     plan_snapshots(recording, draft->settings, program);
     session.duration_ns = recording->duration_ns;
     session.use = recording->use;
+    session.sampling = recording->sampling;
     /* A line that rewrites itself would garble the program's own output. */
     session.tick = isatty(STDOUT_FILENO) ? tick : tick_with_progress;
     session.say = say_sentence;
@@ -253,6 +277,7 @@ static int record(struct recording *recording, struct control *draft, struct ses
                      : record_into(*recording, &session);
     if (session.instance)
         sources_stop(session.instance);
+    session_deinit(&session);
     live_instance_close(session.instance);
     live_remove(live.name, &error);
     live_close(&live);
@@ -304,6 +329,7 @@ const struct command record_command = {
         "  --slower GLOB:TIME    with --flight, also save what led up to each longer call: trace-1.trail...\n"
         "  --worst GLOB          the same for the slowest call alone: trace-worst.trail\n"
         "  --max-snapshots N     how many numbered files to save (10); later ones are only counted\n"
+        "  --perf WHEN           sample to find untraced time and a crash's place: auto, always or never\n"
         "\n" SELECTION_HELP "\n"
         "example: ftrail record -g 'handle_*' --thresh 50 ./server\n",
 };

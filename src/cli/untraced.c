@@ -11,8 +11,8 @@
 #include <unistd.h>
 
 #define STACK_BYTES (2 * MB)
-/* The trail, its directory, the output, a pipe, and the files that are read on the way. */
-#define RECORDER_DESCRIPTORS 12
+/* The trail, its directory, the output, two pipes, and the files that are read on the way. */
+#define RECORDER_DESCRIPTORS 14
 #define LAUNCHER_DESCRIPTORS 4
 /* A recorder holds the rings, copies of them, and the compressor's state. */
 #define RECORDER_TO_TRAIL 4

@@ -4,6 +4,7 @@
 #include "control/globs.h"
 #include "control/handlers.h"
 #include "control/triggers.h"
+#include "control/unmatched.h"
 #include "read/matching.h"
 #include "views/kernel_pages.h"
 
@@ -118,7 +119,7 @@ static int check_and_add(const struct request *request, char *list, const char *
     if (removes && globs_remove(list, span_of(glob + 1)) && !selects_any(symbols, span_of(glob + 1), list))
         return 0;
     if (!numbered && !control_keeps_unmatched(control) &&
-        match_check_new_glob(symbols, span_of(glob), request->error) < 0)
+        unmatched_check_new_glob(symbols, span_of(glob), request->error) < 0)
         return -EINVAL;
     if (removes && (kind == GLOBS_GRAPH_FUNCTION || kind == GLOBS_GRAPH_NOTRACE) &&
         !control_keeps_unmatched(control) && !selects_any(symbols, span_of(glob + 1), list))

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 /* As proc_pid_stat(5) numbers them. */
 enum field {
@@ -18,6 +19,7 @@ enum field {
     FIELD_EXIT_CODE = 52,
 };
 
+#define FLAG_DUMPS_CORE 0x200
 #define FLAG_KERNEL_THREAD 0x200000
 
 struct process_status process_status_of(pid_t pid)
@@ -39,11 +41,24 @@ struct process_status process_status_of(pid_t pid)
         .parent = (pid_t)fields[FIELD_PARENT],
         .group = (pid_t)fields[FIELD_GROUP],
         .is_kernel_thread = fields[FIELD_FLAGS] & FLAG_KERNEL_THREAD,
+        .began_core_dump = fields[FIELD_FLAGS] & FLAG_DUMPS_CORE,
         .has_ended = (state == 'Z' || state == 'X') && fields[FIELD_THREADS] <= 1,
         .start_ticks = fields[FIELD_START],
         .stop_signal = state == 'T' ? (int)fields[FIELD_EXIT_CODE] : 0,
         .has_environment = fields[FIELD_ENVIRONMENT_END] != 0,
     };
+}
+
+pid_t process_wait(pid_t wanted, int *status, bool *main_thread_took_signal)
+{
+    siginfo_t info = {0};
+    waitid(wanted < 0 ? P_ALL : P_PID, (id_t)wanted, &info,
+           WEXITED | WSTOPPED | WCONTINUED | WNOHANG | WNOWAIT);
+    if (!info.si_pid)
+        return 0;
+    bool was_killed = info.si_code == CLD_KILLED || info.si_code == CLD_DUMPED;
+    *main_thread_took_signal = was_killed && process_status_of(info.si_pid).began_core_dump;
+    return waitpid(info.si_pid, status, WNOHANG | WUNTRACED | WCONTINUED);
 }
 
 bool process_is_stopped(pid_t pid)

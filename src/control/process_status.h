@@ -11,6 +11,7 @@ struct process_status {
     pid_t group;
     int stop_signal; /* 0 unless it is stopped, and its parent has not waited for that */
     bool is_kernel_thread;
+    bool began_core_dump; /* this thread took a signal that dumps core, even if none was written */
     bool has_ended;       /* with all of its threads, though it may not have been reaped */
     uint64_t start_ticks; /* since boot */
     /* False in the middle of an exec, once its main thread has ended, and if its memory may not be read. */
@@ -19,6 +20,10 @@ struct process_status {
 
 /* 0 stands for the caller. */
 struct process_status process_status_of(pid_t pid);
+
+/* waitpid() for any change, without blocking. It first looks at the main thread of one that a signal has
+ * killed. */
+pid_t process_wait(pid_t wanted, int *status, bool *main_thread_took_signal);
 
 /* Whether any of its threads is stopped. The main one may have ended. */
 bool process_is_stopped(pid_t pid);

@@ -380,8 +380,8 @@ static void reap(struct relay *relay)
      */
     pid_t wanted = getpid() == 1 ? -1 : relay->program;
     int status;
-    for (pid_t pid;
-         !relay->has_ended && (pid = waitpid(wanted, &status, WNOHANG | WUNTRACED | WCONTINUED)) > 0;) {
+    for (pid_t pid; !relay->has_ended &&
+                    (pid = process_wait(wanted, &status, &relay->outcome.main_thread_took_signal)) > 0;) {
         if (pid == relay->program) {
             relay->stop_signal = WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
             relay->has_ended = WIFEXITED(status) || WIFSIGNALED(status);

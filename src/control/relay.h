@@ -22,8 +22,9 @@ void relay_follow(struct relay *relay, pid_t program);
 int relay_end_fd(const struct relay *relay);
 
 struct relay_outcome {
-    int status;           /* as wait() gives it */
-    bool was_interrupted; /* someone other than the program sent a signal that asks for an end */
+    int status;                   /* as wait() gives it */
+    bool was_interrupted;         /* someone other than the program sent a signal that asks for an end */
+    bool main_thread_took_signal; /* the one that ended it; false if that is not known */
 };
 
 /* Waits for the end of the program, if there is one, and frees the relay. */

@@ -7,6 +7,7 @@
 #include "control/descendants.h"
 #include "control/inheritance.h"
 #include "control/source.h"
+#include "control/unseen.h"
 #include "trail/feed.h"
 
 #include <errno.h>
@@ -69,6 +70,40 @@ static void *beat(void *context)
     return NULL;
 }
 
+static void notice_end(void *context, uint32_t pid)
+{
+    const struct session *session = context;
+    crash_watch_notice_end(session->crashes, session->sampler, pid);
+}
+
+/* With no function traced there is nothing to compare with, and a timer would disturb a real-time program. */
+static void start_sampling(struct session *session, pid_t pid, const pid_t *threads, size_t count)
+{
+    const struct settings *settings = &session->instance->settings;
+    bool is_wanted = settings_trace_functions(settings) || session->sampling == SAMPLING_ALWAYS;
+    struct sampler_plan plan = {
+        .sampling = is_wanted ? session->sampling : SAMPLING_NEVER,
+        .measures_time = unseen_matters(settings) && !(settings->options & OPTION_PREFAULT),
+        .is_running = !session->launch,
+        .pid = (uint32_t)pid,
+        .on_end = notice_end,
+        .context = session,
+    };
+    session->crashes = crash_watch_create(&session->instance->live->trail, (uint32_t)pid, session->launch);
+    session->sampler = sampler_create(plan, threads, count);
+}
+
+static void sample_command(void *session, pid_t child)
+{
+    start_sampling(session, child, &child, 1);
+}
+
+static uint64_t poll_samples(const struct session *session)
+{
+    crash_watch_poll(session->crashes);
+    return sampler_poll(session->sampler);
+}
+
 /* Does what is due. Returns how many nanoseconds may pass before the next call. */
 static uint64_t work(struct session *session, struct recorder *recorder, bool is_lingering)
 {
@@ -79,7 +114,10 @@ static uint64_t work(struct session *session, struct recorder *recorder, bool is
             session->tick(&totals, is_lingering);
         session->next_tick_ns = now + TICK_NS;
     }
-    uint64_t pause = session->keeper ? keeper_poll(session->keeper) : TICK_NS;
+    /* Before the recorder takes back the slots of the dead. */
+    uint64_t pause = min_u64(poll_samples(session), TICK_NS);
+    if (session->keeper)
+        pause = min_u64(pause, keeper_poll(session->keeper));
     return min_u64(pause, recorder_poll(recorder));
 }
 
@@ -155,6 +193,8 @@ static void follow_command(struct session *session, struct recorder *recorder)
     shared_stderr_deinit(&session->shared_stderr);
     struct relay_outcome outcome = relay_finish(session->relay);
     session->status = outcome.status;
+    poll_samples(session);
+    crash_watch_explain(session->crashes, session->sampler, outcome.status, outcome.main_thread_took_signal);
     accept_job_control();
     linger(session, recorder, outcome.was_interrupted);
 }
@@ -222,13 +262,21 @@ static int start_command(struct session *session, struct error *error)
 static int begin(struct session *session, struct error *error)
 {
     struct live_trail *live = session->instance->live;
-    if (session->launch)
+    if (session->launch) {
+        session->launch->watch_child = sample_command;
+        session->launch->context = session;
         return start_command(session, error);
+    }
     /* Nobody would drain the rings while the stops go on. */
     bool is_on = LOAD(session->instance->head->on);
     live_instance_switch(session->instance, false);
     int result = attach_process(session->target, live, error);
     feed_await(live, TOP_INSTANCE);
+    if (result == 0) {
+        struct thread_ids threads = target_threads(session->target);
+        start_sampling(session, session->target->pid, threads.items, threads.count);
+        free(threads.items);
+    }
     live_instance_switch(session->instance, is_on);
     return result;
 }
@@ -268,8 +316,16 @@ static int run_and_record(struct session *session, struct error *error)
         STORE(live->trail.header->is_over, true);
     } else {
         stay_attached(session, recorder);
+        poll_samples(session);
+        /* The sampler misses the end if it has miscounted a thread that was just leaving. */
+        if (!target_has_memory(session->target))
+            notice_end(session, (uint32_t)session->target->pid);
+        session->has_new_program = attach_finds_new_program(session->target);
         let_go(session);
     }
+    poll_samples(session);
+    crash_watch_finish(session->crashes);
+    untraced_publish_rest(&live->trail);
     sources_stop(session->instance);
     live_instance_retire(session->instance);
     if (beating) {
@@ -315,4 +371,12 @@ int session_run(struct session *session, struct error *error)
     if (result == 0)
         await_command(session);
     return result;
+}
+
+void session_deinit(struct session *session)
+{
+    if (session->sampler)
+        sampler_destroy(session->sampler);
+    if (session->crashes)
+        crash_watch_destroy(session->crashes);
 }

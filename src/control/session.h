@@ -3,6 +3,7 @@
 
 #include "attach/launch.h"
 #include "attach/target.h"
+#include "control/crashes.h"
 #include "control/keeper.h"
 #include "control/relay.h"
 #include "control/shared_stderr.h"
@@ -16,6 +17,7 @@ struct session {
     struct live_instance *instance;
     int output; /* -1 to run the command without recording it */
     enum trail_use use;
+    enum sampling sampling;
     /* Called a few times a second. `lingering` is true while only the command's descendants are left. */
     void (*tick)(const struct recorder_totals *totals, bool lingering);
     const char *snapshot_path; /* what snapshots are named after, if the settings have them saved */
@@ -30,11 +32,14 @@ struct session {
     struct relay *relay;
     struct shared_stderr shared_stderr;
     struct keeper *keeper;
+    struct sampler *sampler;
+    struct crash_watch *crashes;
     uint64_t next_tick_ns;
     bool has_lost_snapshot; /* its file could not be written */
     int status;             /* as wait() gives it */
     bool left_descendants;
-    uint64_t cpu_ns; /* that the traced processes used, as far as is known */
+    bool has_new_program; /* the process that was attached to has made an exec */
+    uint64_t cpu_ns;      /* that the traced processes used, as far as is known */
     struct recorder_totals totals;
 };
 
@@ -44,3 +49,5 @@ struct session {
  * finish the file and remove the trail.
  */
 int session_run(struct session *session, struct error *error);
+/* Frees what the verdict needs of a session that has run. */
+void session_deinit(struct session *session);

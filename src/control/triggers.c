@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "control/event_choice.h"
 #include "control/trigger_syntax.h"
-#include "read/matching.h"
+#include "control/unmatched.h"
 #include "select/event_rules.h"
 
 #include <errno.h>
@@ -244,7 +244,8 @@ int triggers_write_for_functions(struct control *control, const char *word, stru
     if (removes)
         return FAIL(error, ENODEV, "'%.200s' is not set; 'ftrail get set_ftrace_filter' lists the commands",
                     word + 1);
-    if (!control_keeps_unmatched(control) && match_check_new_glob(control_catalog(control), glob, error) < 0)
+    if (!control_keeps_unmatched(control) &&
+        unmatched_check_new_glob(control_catalog(control), glob, error) < 0)
         return -EINVAL;
     return add_trigger(control, true, glob, &spelling, "", error);
 }

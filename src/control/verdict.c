@@ -5,6 +5,9 @@
 #include "control/probes.h"
 #include "control/program_events.h"
 #include "control/source.h"
+#include "control/unmatched.h"
+#include "control/unseen.h"
+#include "read/crash_text.h"
 #include "read/matching.h"
 #include "read/shared_code.h"
 #include "select/event_rules.h"
@@ -17,6 +20,9 @@
 
 /* Fewer cost a tenth of a second at most. */
 #define CALLS_WORTH_A_BUDGET 2e6
+#define MOST_CRASHES_SAID 4
+/* Detaching takes less. */
+#define IDLE_NS (5 * NS_PER_MS)
 
 /* NULL if a note has said why. */
 static const char *why_none_joined(const char *program, const struct untraced_list *untraced)
@@ -36,12 +42,9 @@ static const char *why_none_joined(const char *program, const struct untraced_li
 
 static bool any_traceable(const struct symbols *symbols)
 {
-    for (size_t i = 0; i < symbols->modules.count; i++) {
-        const struct symbol_module *module = &symbols->modules.items[i];
-        for (uint32_t at = 0; at < module->head.function_count; at++)
-            if (module->functions[at].traceable)
-                return true;
-    }
+    for (size_t i = 0; i < symbols->modules.count; i++)
+        if (module_is_traceable(&symbols->modules.items[i]))
+            return true;
     return false;
 }
 
@@ -53,7 +56,7 @@ static bool check_globs(struct symbols *symbols, const struct settings *settings
         const char *rest = settings->globs[list];
         for (struct span glob; glob_list_next(&rest, &glob);) {
             struct error error;
-            if (match_check_glob(symbols, glob, &error) < 0) {
+            if (unmatched_check_glob(symbols, glob, &error) < 0) {
                 say(error.text);
                 all_matched = false;
             }
@@ -61,7 +64,7 @@ static bool check_globs(struct symbols *symbols, const struct settings *settings
     }
     FOR_EACH_SLOT (slot, settings->function_triggers) {
         struct error error;
-        if (match_check_glob(symbols, span_of(settings->trigger_texts[slot].subject), &error) < 0)
+        if (unmatched_check_glob(symbols, span_of(settings->trigger_texts[slot].subject), &error) < 0)
             say(error.text);
     }
     return all_matched;
@@ -105,14 +108,48 @@ static void check_functions(struct symbols *symbols, const struct settings *sett
                             bool explained, caveat_callback *say)
 {
     AUTO_FREE char *sentence = NULL;
+    const char *cure = settings->options & OPTION_NO_MOVING ? ", or leave out -O nomove-code" : "";
     if (!any_traceable(symbols))
-        sentence = explained ? NULL : string_format("%s has " NO_TRACEABLE_FUNCTION, name);
+        sentence = unseen_say_programs(symbols, say) || explained
+                       ? NULL
+                       : string_format("%s has " NO_TRACEABLE_FUNCTION "%s", name, cure);
     else if (check_globs(symbols, settings, say) && !explained && settings_trace_functions(settings) &&
              !match_any_start(symbols, settings))
         sentence = string_copy(
             "the filters leave no function to trace; widen -l, which applies to -g too, or narrow -n");
     if (sentence)
         say(sentence);
+}
+
+/* A report has all of them. Here a shell that passes on its child's Ctrl-C would only be noise. */
+static void say_crashes(const struct symbols *symbols, caveat_callback *say)
+{
+    size_t said = 0;
+    for (size_t i = 0; i < symbols->crashes.count && said < MOST_CRASHES_SAID; i++) {
+        const struct crash *crash = &symbols->crashes.items[i];
+        if (crash->head.cause == CRASH_UNKNOWN ||
+            (crash->head.signal && !signal_is_crash((int)crash->head.signal)))
+            continue;
+        AUTO_FREE char *thread = string_format("thread %u", crash->head.tid);
+        AUTO_FREE char *sentence = crash_sentence(crash, thread);
+        say(sentence);
+        said++;
+    }
+}
+
+static void say_unseen(const struct session *session, const struct symbols *symbols, caveat_callback *say)
+{
+    const struct recorder_totals *totals = &session->totals;
+    const struct settings *settings = &session->instance->settings;
+    struct unseen_evidence evidence = {symbols, settings, session->sampler, session->cpu_ns,
+                                       totals->calls + totals->overwritten + totals->dropped};
+    if (!settings_trace_functions(settings) ||
+        (unseen_matters(settings) && any_traceable(symbols) && unseen_say(&evidence, say)))
+        return;
+    if (session->target && !totals->records && !session->has_new_program)
+        say(session->cpu_ns < IDLE_NS ? "no traced function was called meanwhile; the process was idle"
+                                      : "no traced function was called meanwhile; the process stayed within "
+                                        "one call, or in functions that were not selected");
 }
 
 static void give_verdict(const struct session *session, enum listener listener, struct verdict_voice voice)
@@ -123,6 +160,8 @@ static void give_verdict(const struct session *session, enum listener listener, 
     const uint64_t *tallies = instance->live->trail.header->tallies;
     const char *name = launch ? launch->arguments[0] : session->target->name;
     struct symbols symbols = {0};
+    if (!live_is_changeable(instance->live))
+        untraced_publish_rest(&instance->live->trail);
     untraced_publish(&instance->live->trail);
     symbols_load(&symbols, &instance->live->trail);
     caveats_of_recording(&symbols, tallies, voice.say);
@@ -153,7 +192,25 @@ static void give_verdict(const struct session *session, enum listener listener, 
         check_events(&symbols, &settings->events[listener], voice);
         check_triggers(&symbols, settings, voice);
     }
+    if (listener == LISTENER_RINGS)
+        say_unseen(session, &symbols, voice.say);
+    say_crashes(&symbols, voice.say);
     symbols_deinit(&symbols);
+}
+
+/* A budget spares the functions that are named in full. */
+static bool budget_can_drop_any(const struct session *session)
+{
+    const struct settings *settings = &session->instance->settings;
+    struct symbols symbols = {0};
+    symbols_load(&symbols, &session->instance->live->trail);
+    struct function_name name;
+    bool can_drop = false;
+    for (uint32_t id = 0; !can_drop && next_traceable(&symbols, &id, &name);)
+        can_drop = (settings_choose(settings, settings, &name) & CHOICE_TRACE) &&
+                   !settings_insist_on(settings, &name);
+    symbols_deinit(&symbols);
+    return can_drop;
 }
 
 static void suggest_budget(const struct session *session, caveat_callback *say)
@@ -166,7 +223,7 @@ static void suggest_budget(const struct session *session, caveat_callback *say)
         return;
     double cost = calls * call_cost_ns(settings->bank.clock.source == TICKS_CPU) /
                   (settings->tracer == TRACER_FUNCTION_GRAPH ? 1 : 2);
-    if (cost > ((double)session->cpu_ns - cost) / 2)
+    if (cost > ((double)session->cpu_ns - cost) / 2 && budget_can_drop_any(session))
         say("by estimate, tracing slowed the program by more than 50%; --budget 5 keeps that to 5% by "
             "dropping the most-called functions");
 }
@@ -175,9 +232,8 @@ void verdict_of_recording(const struct session *session, struct verdict_voice vo
 {
     give_verdict(session, LISTENER_RINGS, voice);
     suggest_budget(session, voice.say);
-    if (session->target && !session->totals.records && settings_trace_functions(&session->instance->settings))
-        voice.say("no traced function was called meanwhile; the process may be idle, or at work in a "
-                  "library, which -l ':mod:NAME' traces");
+    if (session->has_new_program)
+        voice.say("the process has started another program, which was not followed; attach again");
 }
 
 void verdict_of_counting(const struct session *session, struct verdict_voice voice)

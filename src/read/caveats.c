@@ -15,8 +15,7 @@ static const char *const tally_sentences[TALLY_COUNT] = {
         "modules or notes found no room in shared memory, and went untraced; free some, or set "
         "FTRAIL_DIR",
     [TALLY_CONFINED_LOAD] = "library loads came after a seccomp filter, and those libraries were not traced",
-    [TALLY_NOT_FOLLOWED] = "child programs were not followed, because they lost LD_PRELOAD or FTRAIL_NAME, "
-                           "ran as another user, or were under a seccomp filter that kills",
+    [TALLY_NOT_FOLLOWED] = "child programs were not followed",
     [TALLY_NOT_GROWN] =
         "bytes of rings found no room, because shared memory is full; free some, or set FTRAIL_DIR",
     [TALLY_RESUMED] =

@@ -17,6 +17,31 @@ bool next_traceable(const struct symbols *symbols, uint32_t *id, struct function
     return false;
 }
 
+/* The module of the first function that it selects, traceable or not; or NULL. */
+static const struct symbol_module *find_any(const struct symbols *symbols, struct span glob,
+                                            struct function_name *name)
+{
+    for (uint32_t id = 1; id < symbols->id_limit; id++)
+        if (symbols_name(symbols, id, name) && glob_selects(glob, name))
+            return symbols_module_of(symbols, id);
+    return NULL;
+}
+
+static const char *likely_cause(const struct symbols *symbols)
+{
+    size_t named = 0;
+    size_t unnamed = 0;
+    for (const struct symbol_module *module = symbols->modules.items;
+         module < symbols->modules.items + symbols->modules.count; module++)
+        for (uint32_t at = 0; at < module->head.function_count; at++)
+            if (module->functions[at].traceable)
+                ++*(module->functions[at].name ? &named : &unnamed);
+    if (unnamed > named)
+        return "most functions have no name, since their file is stripped; install its debug symbols";
+    return "it may have been inlined, or be in a library that is not traced: 'ftrail list --functions "
+           "PROGRAM' shows what can be traced";
+}
+
 int match_check_glob(struct symbols *symbols, struct span glob, struct error *error)
 {
     if (glob.length && glob.start[0] == '!')
@@ -25,6 +50,13 @@ int match_check_glob(struct symbols *symbols, struct span glob, struct error *er
     for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
         if (glob_selects(glob, &name))
             return 0;
+    const struct symbol_module *module = find_any(symbols, glob, &name);
+    if (module)
+        return FAIL(error, ENOENT,
+                    "no traced function matches '%.*s': %.256s exists, but has no patch site; 'ftrail list "
+                    "--functions %s' says why",
+                    (int)min_u64(glob.length, 256), glob.start, name.text,
+                    module->strings + module->head.path);
 
     AUTO_FREE char *wanted = allocate_zeroed(glob.length + 1, 1);
     for (size_t from = 0, to = 0; from < glob.length; from++)
@@ -34,11 +66,8 @@ int match_check_glob(struct symbols *symbols, struct span glob, struct error *er
     for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
         suggestions_offer(&suggestions, name.text);
     AUTO_FREE char *phrase = suggestions_phrase(&suggestions);
-    return FAIL(
-        error, ENOENT,
-        "no function matches '%.*s'%s; it may have been inlined: 'ftrail list --functions PROGRAM' shows "
-        "what can be traced",
-        (int)min_u64(glob.length, 256), glob.start, phrase);
+    return FAIL(error, ENOENT, "no function matches '%.*s'%s; %s", (int)min_u64(glob.length, 256), glob.start,
+                phrase, likely_cause(symbols));
 }
 
 int match_check_new_glob(struct symbols *symbols, struct span glob, struct error *error)

@@ -2,6 +2,7 @@ tool_sources += files(
   'calls.c',
   'caveats.c',
   'census.c',
+  'crash_text.c',
   'expression_evaluate.c',
   'expression_parse.c',
   'literals.c',

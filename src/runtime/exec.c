@@ -1,8 +1,8 @@
 /*
  * A new program joins the trail through its environment. The runtime does not put back what the caller took
- * out, but it counts such programs, so that the trace can say that they were not followed. It does fit its
- * own entry in LD_PRELOAD to the program (select/preload.h). Under a seccomp filter that can kill, it takes
- * that entry and the trail's name out: looking at the program needs system calls, and so does joining.
+ * out, but it counts such programs, so that the trace can say which were not followed, and why. It does fit
+ * its own entry in LD_PRELOAD to the program (select/preload.h). Under a seccomp filter that can kill, it
+ * takes that entry and the trail's name out: looking at the program needs system calls, and so does joining.
  *
  * This also runs in a program that is itself untraced, for the sake of its children.
  */
@@ -23,6 +23,7 @@
 #include <unistd.h>
 
 #define NAME_PREFIX TRAIL_NAME_VARIABLE "="
+#define DIRECTORY_PREFIX TRAIL_DIRECTORY_VARIABLE "="
 #define PRELOAD_PREFIX PRELOAD_VARIABLE "="
 
 /* A call of one of the wrapped functions. */
@@ -45,7 +46,9 @@ struct exec_plan {
     const char *platform;
     bool drops_name;
     bool unpads;  /* the new program would not hide padded limits from itself */
-    bool is_lost; /* it counts as not followed */
+    bool is_lost; /* it will join no trail */
+    enum untraced_reason reason;
+    bool is_awaited; /* it may join, and counts as not followed if it never does */
 };
 
 static char *find_value(char *const *environment, const char *prefix)
@@ -56,23 +59,50 @@ static char *find_value(char *const *environment, const char *prefix)
     return NULL;
 }
 
+static enum untraced_reason find_loss(const struct exec_plan *plan, char *const *environment)
+{
+    if (plan->drops_name)
+        return UNTRACED_SECCOMP;
+    if (!confinement_is_likely() && geteuid() != runtime.user)
+        return UNTRACED_OTHER_USER;
+    if (!plan->entry.length)
+        return UNTRACED_NO_PRELOAD;
+    return find_value(environment, NAME_PREFIX) ? UNTRACED_NO_REASON : UNTRACED_NO_NAME;
+}
+
 /* The part of the plan that needs no look at the program. */
 static struct exec_plan plan_for_environment(char *const *environment)
 {
     struct exec_plan plan = {.list = find_value(environment, PRELOAD_PREFIX),
                              .drops_name = LOAD(runtime.confined) && join_header()};
     plan.entry = preload_find(plan.list ? plan.list : "");
-    plan.is_lost =
-        join_header() && (!plan.entry.length || !find_value(environment, NAME_PREFIX) || plan.drops_name ||
-                          (!confinement_is_likely() && geteuid() != runtime.user));
+    if (!join_header())
+        return plan;
+    plan.reason = find_loss(&plan, environment);
+    plan.is_lost = plan.reason;
+    const char *directory = find_value(environment, DIRECTORY_PREFIX);
+    if (!plan.is_lost && !join_is_named_by(directory, find_value(environment, NAME_PREFIX)))
+        plan.reason = directory ? UNTRACED_OTHER_TRAIL : UNTRACED_NO_NAME;
+    plan.is_awaited = !plan.reason;
     return plan;
 }
 
-static void give_reason(const char *path, enum untraced_reason reason)
+/* A static program may hold the runtime itself, and a setuid bit may have no effect. */
+static enum untraced_reason likely_reason(enum program_kind kind)
 {
-    struct trail_header *header = join_header();
-    if (header && reason)
-        untraced_add(&header->untraced, *path ? path : "a program started by its descriptor", reason);
+    static const enum untraced_reason reasons[PROGRAM_UNREADABLE + 1] = {
+        [PROGRAM_STATIC] = UNTRACED_STATIC, [PROGRAM_GO] = UNTRACED_GO, [PROGRAM_SETUID] = UNTRACED_SETUID};
+    return reasons[kind];
+}
+
+/* `found` is what looking at the program, the runtime's file and the trail has shown. */
+static void settle_reason(struct exec_plan *plan, enum program_kind kind, enum untraced_reason found)
+{
+    if (kind == PROGRAM_MISSING)
+        plan->reason = UNTRACED_NO_REASON;
+    else if (!plan->reason)
+        plan->reason = found ? found : likely_reason(kind);
+    plan->is_awaited = kind != PROGRAM_MISSING && !untraced_is_certain(plan->reason);
 }
 
 static bool is_about_limits(enum untraced_reason reason)
@@ -108,9 +138,8 @@ static struct exec_plan plan_for_call(const struct exec_call *call)
     /* Where the padding has to stay, the new program's runtime stands down by itself, and hides it. */
     if (is_padded && hides_padding && (call->pid || !will_start) && is_about_limits(preload.reason))
         preload = (struct preload_plan){.platform = PRELOAD_NATIVE};
-    if (kind != PROGRAM_MISSING)
-        give_reason(call->path,
-                    !preload.reason && is_followed && !finds_trail ? UNTRACED_NO_TRAIL : preload.reason);
+    settle_reason(&plan, kind,
+                  !preload.reason && is_followed && !finds_trail ? UNTRACED_NO_TRAIL : preload.reason);
     plan.platform = preload.platform;
     if (hides_padding && plan.platform)
         runtime_pad_limits(runtime_footprint());
@@ -169,23 +198,31 @@ static int call_as_planned(const struct exec_call *call, const struct exec_plan 
     return differs ? call_with_copy(call, plan, variable) : call_next(call, call->environment);
 }
 
-static void count_lost(const struct exec_plan *plan, uint64_t amount)
+/* `amount` is 1, or -1 to take that back. */
+static void count_program(const struct exec_plan *plan, const char *path, int amount)
 {
     struct trail_header *header = join_header();
-    if (plan->is_lost && header)
-        FETCH_ADD(header->tallies[TALLY_NOT_FOLLOWED], amount);
+    if (!header)
+        return;
+    if (plan->reason)
+        (amount > 0 ? untraced_add : untraced_take_back)(
+            &header->untraced, *path ? path : "a program started by its descriptor", plan->reason);
+    if (untraced_is_certain(plan->reason))
+        FETCH_ADD(header->tallies[TALLY_NOT_FOLLOWED], (uint64_t)amount);
+    if (plan->is_awaited)
+        FETCH_ADD(header->untraced.awaited, amount);
 }
 
 /* An exec that works does not return. So the program is counted first, and taken back after a failure. */
 static int start_program(const struct exec_call *call)
 {
     struct exec_plan plan = plan_for_call(call);
-    count_lost(&plan, 1);
+    count_program(&plan, call->path, 1);
     if (plan.unpads && !call->pid)
         limits_unpad(runtime_padding(), 0);
     int result = call_as_planned(call, &plan);
     if (result != 0)
-        count_lost(&plan, UINT64_MAX);
+        count_program(&plan, call->path, -1);
     if (plan.unpads && !call->pid)
         runtime_pad_limits(runtime_footprint());
     else if (plan.unpads && result == 0)
@@ -291,7 +328,6 @@ SPAWN_WRAPPER(posix_spawnp)
 static void *start_shell(enum wrapped function)
 {
     struct exec_plan plan = plan_for_environment(environ);
-    count_lost(&plan, 1);
     bool is_confined = LOAD(runtime.confined);
     bool drops_entry =
         plan.list && plan.entry.length &&
@@ -301,8 +337,9 @@ static void *start_shell(enum wrapped function)
         runtime_stop_padding();
     if (drops_entry) {
         preload_rewrite(span_of(plan.list), plan.entry, NULL, plan.list);
-        give_reason("/bin/sh", is_confined ? UNTRACED_NO_REASON : UNTRACED_NO_RUNTIME);
+        settle_reason(&plan, PROGRAM_DYNAMIC, UNTRACED_NO_RUNTIME);
     }
+    count_program(&plan, "/bin/sh", 1);
     return loader_next(function);
 }
 

@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "base/pages.h"
+#include "base/span.h"
 #include "base/system_call.h"
 #include "runtime/apply.h"
 #include "runtime/control_thread.h"
@@ -36,6 +37,7 @@ static bool watches_forks;
 
 static struct stat joined_file;
 static char joined_path[PATH_MAX];
+static char default_directory[sizeof TRAIL_DEFAULT_DIRECTORY + 10];
 /* The start of the header, in a program that was to join as it began, and runs untraced instead. */
 static struct trail_header *front;
 
@@ -47,6 +49,17 @@ struct trail_header *join_header(void)
 bool join_can_reach_trail(void)
 {
     return SYSTEM_CALL(SYS_access, (long)joined_path, R_OK | W_OK) == 0;
+}
+
+bool join_is_named_by(const char *directory, const char *name)
+{
+    struct span path = span_of(joined_path);
+    size_t length = strlen(name);
+    if (path.length <= length || joined_path[path.length - length - 1] != '/' ||
+        !span_is(span_after(path, path.length - length), name))
+        return false;
+    path.length -= length + 1;
+    return directory && *directory ? span_is(path, directory) : span_is(path, default_directory);
 }
 
 static int open_trail(const char *path)
@@ -143,6 +156,7 @@ static int join_under_lock(const char *path, bool is_attached)
 
 static void find_trail(const char *name, char path[PATH_MAX])
 {
+    snprintf(default_directory, sizeof default_directory, TRAIL_DEFAULT_DIRECTORY, (unsigned)geteuid());
     trail_directory(path);
     size_t length = strlen(path);
     snprintf(path + length, PATH_MAX - length, "/%s", name);
@@ -247,8 +261,11 @@ static void join_at_start(const char *name)
     if (!join_header())
         return;
     const char *program = (const char *)getauxval(AT_EXECFN);
+    bool is_child = untraced_arrive(&join_header()->untraced, program ? program : "");
     if (refusal)
         untraced_add(&join_header()->untraced, program ? program : "a program", refusal);
+    if (refusal && is_child)
+        FETCH_ADD(join_header()->tallies[TALLY_NOT_FOLLOWED], 1);
     if (can_pad_limits())
         runtime_pad_limits(runtime_footprint());
     if (runtime.joined && front) {

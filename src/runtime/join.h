@@ -8,3 +8,5 @@ struct trail_header *join_header(void);
 
 /* Whether the trail's path still leads to a file that this user may write. It makes a system call. */
 bool join_can_reach_trail(void);
+/* Whether these values of FTRAIL_DIR, which may be NULL, and FTRAIL_NAME lead to that trail. */
+bool join_is_named_by(const char *directory, const char *name);

@@ -16,6 +16,7 @@
     X(ftrail_module_add) X(ftrail_module_remove) X(ftrail_probe_add) X(ftrail_probe_remove) \
     X(ftrail_probes_enter) X(ftrail_probes_leave) X(ftrail_probes_synchronize) \
     X(ftrail_join) X(ftrail_switch) X(ftrail_is_on) X(ftrail_snapshot) \
+    X(abort) X(__assert_fail) X(__stack_chk_fail) X(raise) X(kill) \
     X(_exit) X(mlockall) X(system) X(popen) \
     X(getrlimit) X(getrlimit64) X(setrlimit) X(setrlimit64) X(prlimit) X(prlimit64) \
     X(execve) X(execvpe) X(execveat) X(fexecve) X(posix_spawn) X(posix_spawnp) \

@@ -83,7 +83,7 @@ struct preload_plan preload_plan(struct span entry, enum program_kind kind, stru
     enum untraced_reason reason = kind == PROGRAM_32_BIT ? UNTRACED_32_BIT : refusal;
     if (refusal)
         return (struct preload_plan){NULL, reason};
-    if ((kind == PROGRAM_32_BIT || kind == PROGRAM_UNWRAPPED) && platform_of(entry).length &&
+    if ((kind == PROGRAM_32_BIT || program_is_unwrapped(kind)) && platform_of(entry).length &&
         preload_is_readable(entry, PLATFORM_32_BIT))
         return (struct preload_plan){PLATFORM_ANY, reason};
     return (struct preload_plan){reason ? NULL : PRELOAD_NATIVE, reason};

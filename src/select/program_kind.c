@@ -53,10 +53,10 @@ static enum program_kind kind_of_elf(int fd, const Elf64_Ehdr *header, char *loa
             if (segment->p_type == PT_INTERP && loader)
                 loader[read_at(fd, loader, PROGRAM_LOADER_BYTES - 1, segment->p_offset)] = '\0';
             if (segment->p_type == PT_NOTE && has_go_note(fd, segment))
-                return PROGRAM_UNWRAPPED;
+                return PROGRAM_GO;
         }
     }
-    return has_loader ? PROGRAM_DYNAMIC : PROGRAM_UNWRAPPED;
+    return has_loader ? PROGRAM_DYNAMIC : PROGRAM_STATIC;
 }
 
 /* `path` may lie in `head`, which gets the file's first bytes. A script is PROGRAM_UNKNOWN. */
@@ -72,10 +72,10 @@ static enum program_kind kind_of_file(int directory, const char *path, union hea
     int fd = opened.fd;
     size_t size = read_at(fd, head->text, HEAD_BYTES, 0);
     head->text[size] = '\0';
-    enum program_kind kind = size || !status.st_size ? PROGRAM_UNKNOWN : PROGRAM_UNWRAPPED;
+    enum program_kind kind = size || !status.st_size ? PROGRAM_UNKNOWN : PROGRAM_UNREADABLE;
     if (size >= sizeof head->elf && memcmp(head->text, ELFMAG, SELFMAG) == 0)
         kind = kind_of_elf(fd, &head->elf, loader);
-    return kind == PROGRAM_DYNAMIC && (status.st_mode & (S_ISUID | S_ISGID)) ? PROGRAM_UNWRAPPED : kind;
+    return kind == PROGRAM_DYNAMIC && (status.st_mode & (S_ISUID | S_ISGID)) ? PROGRAM_SETUID : kind;
 }
 
 enum program_kind program_kind_at(int directory, const char *path, char loader[PROGRAM_LOADER_BYTES])

@@ -9,13 +9,22 @@
 #define PROGRAM_LOADER_BYTES 256
 
 enum program_kind {
-    PROGRAM_MISSING,   /* the exec will fail */
-    PROGRAM_UNKNOWN,   /* a script without #!, or a format of binfmt_misc */
-    PROGRAM_DYNAMIC,   /* x86-64; its calls of libc reach the runtime's wrappers */
-    PROGRAM_UNWRAPPED, /* static, Go, setuid or unreadable: it starts other programs unseen */
+    PROGRAM_MISSING, /* the exec will fail */
+    PROGRAM_UNKNOWN, /* a script without #!, or a format of binfmt_misc */
+    PROGRAM_DYNAMIC, /* x86-64; its calls of libc reach the runtime's wrappers */
     PROGRAM_32_BIT,
     PROGRAM_OTHER_CPU,
+    /* These are x86-64 too, but start other programs unseen. */
+    PROGRAM_STATIC,
+    PROGRAM_GO,
+    PROGRAM_SETUID,
+    PROGRAM_UNREADABLE,
 };
+
+static inline bool program_is_unwrapped(enum program_kind kind)
+{
+    return kind >= PROGRAM_STATIC;
+}
 
 /*
  * Follows #! lines. The first two arguments are execveat()'s, with an empty path for the file `directory`

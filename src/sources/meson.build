@@ -1,4 +1,5 @@
 tool_sources += files(
+  'code_maps.c',
   'feed/feed_source.c',
   'feed/intake.c',
   'feed/perf.c',
@@ -18,5 +19,7 @@ tool_sources += files(
   'machine.c',
   'marker.c',
   'pool_writer.c',
+  'sample_rings.c',
+  'sampler.c',
   'source_event.c',
 )

@@ -78,10 +78,9 @@ struct catalog_passed_over {
 };
 
 enum crash_cause {
-    CRASH_UNKNOWN,  /* its text says why; the others' is the place in the code, or empty */
-    CRASH_FAULT,    /* the kernel refused an access to memory */
-    CRASH_SENT,     /* the thread sent the signal to its own process */
-    CRASH_RECEIVED, /* nothing is known but the thread */
+    CRASH_UNKNOWN, /* its text says why; the others' is the place in the code, or empty */
+    CRASH_FAULT,   /* the kernel refused an access to memory */
+    CRASH_SENT,    /* the thread sent the signal to its own process */
 };
 
 enum crash_flag {

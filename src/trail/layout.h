@@ -15,6 +15,7 @@
 #include "trail/instance.h"
 #include "trail/limit_padding.h"
 #include "trail/members.h"
+#include "trail/sent_signals.h"
 #include "trail/slot.h"
 #include "trail/snapshot.h"
 #include "trail/steady_clock.h"
@@ -90,6 +91,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     struct steady_log clock;
     struct snapshot_log snapshots;
     struct deep_stacks deep_stacks;
+    struct sent_signals sent_signals;
     struct member members[MEMBER_COUNT];
     uint64_t event_keys[EVENT_ID_LIMIT]; /* a hash table, in which an event's place is its id */
 };

@@ -32,7 +32,7 @@ void trail_directory(char path[PATH_MAX])
     if (chosen && *chosen)
         snprintf(path, PATH_MAX, "%s", chosen);
     else
-        snprintf(path, PATH_MAX, "/dev/shm/ftrail-%u", (unsigned)geteuid());
+        snprintf(path, PATH_MAX, TRAIL_DEFAULT_DIRECTORY, (unsigned)geteuid());
 }
 
 uint64_t trail_pid_namespace(void)

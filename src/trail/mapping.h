@@ -16,6 +16,8 @@ struct trail {
 
 /* Letters, digits and "._-", not starting with a dot: a name cannot leave its directory. */
 bool trail_name_valid(const char *name);
+/* A format, for the id of the user. */
+#define TRAIL_DEFAULT_DIRECTORY "/dev/shm/ftrail-%u"
 /* $FTRAIL_DIR, or this user's directory in /dev/shm. */
 void trail_directory(char path[PATH_MAX]);
 /* Identifies this process's pid namespace; 0 if that cannot be known. */

@@ -17,6 +17,7 @@ tool_sources += files(
   'spread.c',
   'table.c',
   'text.c',
+  'text_ending.c',
   'text_graph.c',
   'text_lines.c',
 )

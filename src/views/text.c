@@ -134,40 +134,6 @@ void text_lost(const struct text_view *view, const struct event *event)
     output->end = PUT_LITERAL(put_colour(output, at, COLOUR_OFF), "\n");
 }
 
-static void print_stack(struct trace *trace, size_t index, struct output *output)
-{
-    struct slot slot;
-    size_t frames = trace_stack(trace, index, &slot);
-    if (!frames)
-        return;
-    AUTO_FREE char *name = text_escape(slot.head.name);
-    output_format(output, "#\n# %s-%u was last in:\n", name, slot.head.tid);
-    if (slot.head.depth > frames)
-        output_format(output, "#  => (%zu deeper calls)\n", slot.head.depth - frames);
-    /* No hook sees such a call return, so it is known to be open only if one that it made is. */
-    size_t open = frames;
-    while (open && (slot.frames[open - 1].inference & FRAME_END_IS_INFERRED))
-        open--;
-    while (frames--)
-        output_format(output, "#  => %s%s\n",
-                      symbols_label(&trace->symbols, slot.frames[frames].function)->text,
-                      frames >= open ? " (may have returned)" : "");
-}
-
-static void print_ending(struct trace *trace, struct output *output)
-{
-    for (size_t i = 0; i < trace->stacks.count; i++)
-        print_stack(trace, i, output);
-    const struct file_end *end = &trace->end;
-    if (end->ending == ENDING_SIGNAL) {
-        const char *name = sigabbrev_np((int)end->code);
-        output_format(output, "#\n# %.200s was killed by signal %u (SIG%s)\n", trace->command, end->code,
-                      name ? name : "RT");
-    } else if (end->ending == ENDING_EXIT && (end->code || trace->stacks.count)) {
-        output_format(output, "#\n# %.200s exited with status %u\n", trace->command, end->code);
-    }
-}
-
 static void print_drops(const struct text_view *view)
 {
     struct symbols *symbols = &view->trace->symbols;
@@ -216,5 +182,5 @@ void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t opti
     narrowing_replay(narrowing, sink, progress);
     text_sink_destroy(sink);
     if (narrowing_range(narrowing).to == UINT64_MAX)
-        print_ending(trace, output);
+        text_ending(trace, output);
 }

@@ -24,6 +24,9 @@ extern const struct text_layout lines_layout;
 void text_latency_header(const struct text_view *view);
 void text_lost(const struct text_view *view, const struct event *event);
 
+/* Where the threads were that ended with calls open, and how the command ended. */
+void text_ending(struct trace *trace, struct output *output);
+
 /* The mark for a slow call or a long delay, or a space. */
 static inline char text_slow_mark(const struct text_view *view, uint64_t ns)
 {

@@ -6,8 +6,10 @@
 #include "runtime/patch/choice.h"
 #include "runtime/patch/jumps.h"
 #include "runtime/patch/launchers.h"
+#include "runtime/patch/passed_over.h"
 #include "runtime/publish.h"
 #include "runtime/runtime.h"
+#include "runtime/sent_signals.h"
 #include "runtime/watch/watch.h"
 #include "select/glob.h"
 #include "select/library_calls.h"
@@ -134,11 +136,20 @@ static void patch(struct traced_module *module, const struct patch_target *targe
     module->has_sites &= result == 0 && time != PATCH_TOO_LATE;
 }
 
-void tracing_begin(struct traced_module *module, struct patch_target target, enum patch_time time)
+/* Tells the tools of a module that a filter could have had traced, so that they can advise one. */
+static void note_if_passed_over(const struct patch_target *target)
+{
+    char module[MODULE_NAME_BYTES];
+    module_name(target->path, module);
+    if (!(runtime.changeable || choice_hooks_any()) || !may_move(target) || is_meant(target, module))
+        return;
+    enum passed_over_kind kind = launcher_is_named(module) ? PASSED_OVER_LAUNCHER : PASSED_OVER_CHILD;
+    passed_over_publish(target->file, is_program(target) ? kind : PASSED_OVER_LIBRARY, module, target->path);
+}
+
+static void trace_module(struct traced_module *module, struct patch_target target, enum patch_time time)
 {
     struct function_list functions;
-    if (!is_of_interest(&target))
-        return;
     if (find_functions(&functions, &target, time) < 0) {
         publish_note("%s was not traced: out of memory", target.path);
         return;
@@ -152,6 +163,16 @@ void tracing_begin(struct traced_module *module, struct patch_target target, enu
     if (time != PATCH_NEVER && functions.sites && target.first_function)
         patch(module, &target, time);
     function_list_deinit(&functions);
+}
+
+void tracing_begin(struct traced_module *module, struct patch_target target, enum patch_time time)
+{
+    if (is_program(&target))
+        sent_signals_note_program(target.path, target.file->status.st_ino);
+    if (is_of_interest(&target))
+        trace_module(module, target, time);
+    if (time != PATCH_NEVER && !module->is_complete)
+        note_if_passed_over(&target);
 }
 
 void tracing_follow(struct traced_module *module, const struct dl_phdr_info *loaded)

@@ -1,0 +1,6 @@
+/* Notes in the trail which thread sends a signal to its own process, and from where. */
+#pragma once
+
+#include "base/base.h"
+
+void sent_signals_note_program(const char *path, uint64_t inode);

@@ -1,0 +1,77 @@
+/*
+ * perf's samples of a process and of all that it starts. They are taken from outside, and need no privilege
+ * where kernel.perf_event_paranoid is 2 or less.
+ */
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+
+#include <sys/types.h>
+
+enum sample_kind {
+    SAMPLE_TICK,    /* a thread has run for TICK_PERIOD_NS, and is at `code` */
+    SAMPLE_FAULT,   /* the instruction at `code` could not reach `address` */
+    SAMPLE_SERVED,  /* the kernel has mended the thread's last fault */
+    SAMPLE_MAPPING, /* `size` bytes of code are now at `address` */
+    SAMPLE_EXEC,
+    SAMPLE_START, /* of a thread, which one of the process `parent` has made */
+    SAMPLE_END,   /* of a thread */
+    SAMPLE_LOSS,
+};
+
+#define TICK_PERIOD_NS NS_PER_MS
+
+struct sample {
+    enum sample_kind kind;
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t parent;
+    uint64_t ns;
+    uint64_t code;
+    uint64_t address;
+    uint64_t stack_pointer; /* of a fault */
+    /* Of a mapping. */
+    uint64_t size;
+    uint64_t offset;
+    uint64_t inode;
+    char *path;
+};
+
+struct samples {
+    struct sample *items;
+    size_t count;
+    size_t capacity;
+};
+
+enum sample_stream {
+    STREAM_TICKS,
+    STREAM_FAULTS,
+};
+
+struct sample_rings;
+
+/* With `at_exec`, sampling begins at the threads' next exec. NULL if it cannot be had. */
+struct sample_rings *sample_rings_create(const pid_t *threads, size_t count, bool with_ticks, bool at_exec,
+                                         struct error *error);
+void sample_rings_destroy(struct sample_rings *rings);
+
+void sample_rings_switch(struct sample_rings *rings, enum sample_stream stream, bool on);
+
+/* Passes on what is new, in order of time. It leaves out faults, and the serving of those that read no file.
+ */
+void sample_rings_drain(struct sample_rings *rings, void (*take)(void *context, const struct sample *sample),
+                        void *context);
+
+/*
+ * Adds what the drain leaves out: the latest samples of one process, since STREAM_FAULTS was last switched
+ * on. Returns the time from which none has been overwritten.
+ */
+uint64_t sample_rings_read_faults(const struct sample_rings *rings, uint32_t pid, struct samples *samples);
+
+/* Of all processes, so far. */
+uint64_t sample_rings_count_faults(const struct sample_rings *rings);
+/* How many of perf's events a new thread inherits. */
+size_t sample_rings_count_events(const struct sample_rings *rings);
+
+void samples_sort(struct samples *samples);
