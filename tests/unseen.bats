@@ -120,9 +120,9 @@ cause() {
     compile gcc programs/shop.c own -static -Wl,-u,ftrail_join "$BUILD/libftrail.a"
     cp shop setuid
     chmod u+s setuid
-    run -0 ftrail record sh -c './own; ./setuid; env -i ./missing; :'
+    run -0 ftrail record sh -c './own; ./setuid; /lib64/ld-linux-x86-64.so.2 ./shop; env -i ./missing; :'
     [[ $output != *"not traced"* && $output != *"not followed"* ]] || fail "$output"
-    equal "$(count main)" 2
+    equal "$(count main)" 3
 }
 
 @test "a second value of a flag that names one thing is refused" {

@@ -162,9 +162,12 @@ static bool is_near_stack(const struct sample *fault)
     return fault->address - fault->stack_pointer + STACK_REACH < 2 * STACK_REACH;
 }
 
-static bool is_surely_bad(const struct sample *fault)
+/* Whether it cannot be a fault that the kernel was still serving when the thread was killed. */
+static bool is_surely_bad(const struct death *death, const struct sample *fault)
 {
-    return fault->address < LOWEST_MAPPING || fault->address == fault->code;
+    return fault->address < LOWEST_MAPPING ||
+           (fault->address == fault->code &&
+            !code_maps_find(death->maps, death->pid, fault->code, &(uint64_t){0}));
 }
 
 static bool is_recent(const struct death *death, const struct page_fault *fault)
@@ -185,7 +188,7 @@ static const struct page_fault *find_fatal_fault(const struct death *death, bool
             (death->is_in_main_thread && fault->sample.tid != death->pid))
             continue;
         *has_rivals |= found != NULL;
-        if (!found || (is_surely_bad(&fault->sample) && !is_surely_bad(&found->sample)))
+        if (!found || (is_surely_bad(death, &fault->sample) && !is_surely_bad(death, &found->sample)))
             found = fault;
     }
     return found;
@@ -220,7 +223,7 @@ static void publish_fault(struct crash_watch *watch, const struct death *death,
     const struct code_file *file = code_maps_find(death->maps, death->pid, sample->code, &offset);
     AUTO_FREE char *place = file ? code_place_in_file(file, offset) : NULL;
     flags |= is_near_stack(sample) ? CRASH_IS_NEAR_STACK : 0;
-    flags |= sample->ns < death->last->whole_from_ns && !is_surely_bad(sample) ? CRASH_IS_INFERRED : 0;
+    flags |= sample->ns < death->last->whole_from_ns && !is_surely_bad(death, sample) ? CRASH_IS_INFERRED : 0;
     publish(watch,
             (struct catalog_crash){death->pid, sample->tid, CRASH_FAULT, flags, (uint32_t)death->signal,
                                    sample->code, sample->address},
@@ -257,8 +260,8 @@ static bool explain(struct crash_watch *watch, const struct death *death)
     const struct page_fault *fatal = may_be_fault ? find_fatal_fault(death, &has_rivals) : NULL;
     struct sent_signal *sent = find_sent(watch, death);
     /* A handler that touches no new page leaves its fault looking like the last. */
-    if (fatal && !(sent && (sent->tid == fatal->sample.tid || !is_surely_bad(&fatal->sample)))) {
-        bool is_plain = is_surely_bad(&fatal->sample) || is_near_stack(&fatal->sample);
+    if (fatal && !(sent && (sent->tid == fatal->sample.tid || !is_surely_bad(death, &fatal->sample)))) {
+        bool is_plain = is_surely_bad(death, &fatal->sample) || is_near_stack(&fatal->sample);
         bool is_certain = !has_rivals && !outlives_others(death, fatal) && (death->signal || is_plain);
         publish_fault(watch, death, fatal, is_certain ? 0 : CRASH_IS_INFERRED);
         return true;

@@ -95,6 +95,14 @@ static enum untraced_reason likely_reason(enum program_kind kind)
     return reasons[kind];
 }
 
+/* It has no loader of its own, and so looks static, but the program that it loads will join. */
+static bool is_loader(const char *path)
+{
+    for (const char *slash; (slash = strchr(path, '/'));)
+        path = slash + 1;
+    return span_starts_with(span_of(path), "ld-linux") || span_is(span_of(path), "ld.so");
+}
+
 /* `found` is what looking at the program, the runtime's file and the trail has shown. */
 static void settle_reason(struct exec_plan *plan, enum program_kind kind, enum untraced_reason found)
 {
@@ -140,6 +148,8 @@ static struct exec_plan plan_for_call(const struct exec_call *call)
         preload = (struct preload_plan){.platform = PRELOAD_NATIVE};
     settle_reason(&plan, kind,
                   !preload.reason && is_followed && !finds_trail ? UNTRACED_NO_TRAIL : preload.reason);
+    if (plan.reason == UNTRACED_STATIC && is_loader(call->path))
+        plan.reason = UNTRACED_NO_REASON;
     plan.platform = preload.platform;
     if (hides_padding && plan.platform)
         runtime_pad_limits(runtime_footprint());
