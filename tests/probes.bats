@@ -95,10 +95,10 @@ p handle $retval|not available on function entry
 p handle %zz|Invalid register name
 p handle +8($arg1|brace is not closed
 p handle $arg1:u7|Unknown type
-p handle a=$arg1 a=$arg2|already used
+p handle a=$arg1 a=%si|already used
 p handle req->lenn|names there are: id, len, .*This field is not found
 p handle nn|names there are: req, weight, name, n
-p handle weight|Floating-point
+p handle weight:s32|floating-point value
 p handle n->x|not a pointer
 p:sched/sched_switch handle|is an event already
 p nowhere n|no known file has a function 'nowhere'

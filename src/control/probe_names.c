@@ -1,6 +1,7 @@
 #include "control/probe_names.h"
 
 #include "base/text.h"
+#include "control/probe_operand.h"
 #include "control/x86_64/parameters.h"
 
 #include <dwarf.h>
@@ -8,7 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#define TEXT_BYTES 512
+#define NO_SURE_PLACE "The compiler has left no sure place for this parameter"
 
 struct resolver {
     struct control *control;
@@ -18,22 +19,13 @@ struct resolver {
     struct probe_site site;
     bool is_open;
     size_t namesake; /* that names are looked up for */
-    bool has_parameters;
-    struct parameter parameters[PARAMETER_LIMIT];
-    size_t parameter_count;
+    struct callee_file file;
+    bool has_looked;
+    bool is_described; /* debug information has the namesake's parameters */
+    struct callee callee;
+    struct parameters parameters;
+    char **warnings;
     char out[2 * PROBE_MAX_ARGUMENTS * TEXT_BYTES];
-};
-
-/* What an expression stands for so far. */
-struct operand {
-    char
-        base[TEXT_BYTES]; /* the value itself; in memory, the address that `offset` is added to, or @symbol */
-    bool is_in_memory;
-    int64_t offset;
-    Dwarf_Die type;
-    uint64_t bit_count;
-    uint64_t bit_offset;
-    struct span name; /* the last one in it */
 };
 
 int probe_refuse(struct span line, struct probe_failure failure, struct error *error)
@@ -43,9 +35,10 @@ int probe_refuse(struct span line, struct probe_failure failure, struct error *e
     return -EINVAL;
 }
 
+/* Does nothing without a reason. */
 static int refuse(const struct resolver *resolver, const char *reason, const char *at)
 {
-    return probe_refuse(resolver->line, (struct probe_failure){reason, at}, resolver->error);
+    return reason ? probe_refuse(resolver->line, (struct probe_failure){reason, at}, resolver->error) : 0;
 }
 
 static int refuse_name(const struct resolver *resolver, const char *reason, struct span name,
@@ -56,18 +49,38 @@ static int refuse_name(const struct resolver *resolver, const char *reason, stru
     return -EINVAL;
 }
 
+static void warn(const struct resolver *resolver, const char *sentence)
+{
+    if (resolver->namesake)
+        return;
+    AUTO_FREE char *earlier = *resolver->warnings;
+    *resolver->warnings = string_format("%s%s\n", earlier ? earlier : "", sentence);
+}
+
+static bool describe_function(struct resolver *resolver)
+{
+    struct probe_site *site = &resolver->site;
+    if (resolver->has_looked)
+        return resolver->is_described;
+    if (!resolver->is_open) {
+        probe_site_open(site, resolver->control, resolver->head.target);
+        if (site->dwarf)
+            callee_file_init(&resolver->file, site->path);
+    }
+    resolver->is_open = resolver->has_looked = true;
+    resolver->is_described = probe_site_choose(site, resolver->namesake) &&
+                             callee_init(&resolver->callee, &resolver->file, &site->function) &&
+                             resolver->callee.start == site->chosen.address;
+    if (resolver->is_described)
+        parameters_locate(&resolver->callee, &resolver->parameters);
+    return resolver->is_described;
+}
+
 static int open_site(struct resolver *resolver, struct span word)
 {
     struct span function = resolver->head.target.function;
-    if (resolver->has_parameters)
+    if (describe_function(resolver))
         return 0;
-    if (!resolver->is_open)
-        probe_site_open(&resolver->site, resolver->control, resolver->head.target);
-    resolver->is_open = true;
-    if ((resolver->has_parameters = probe_site_choose(&resolver->site, resolver->namesake))) {
-        resolver->parameter_count = parameters_locate(&resolver->site, resolver->parameters);
-        return 0;
-    }
     if (*resolver->site.path)
         return FAIL(resolver->error, EOPNOTSUPP,
                     "'%.*s' needs debug information, and %s has none for %.*s; build it with -g, or use "
@@ -92,21 +105,55 @@ static struct span take_identifier(struct span *rest)
     return name;
 }
 
-static int start_at_parameter(const struct resolver *resolver, const struct parameter *parameter,
-                              const char *at, struct operand *value)
+/* Returns NULL, or why it cannot be fetched. */
+static const char *start_at_parameter(const struct resolver *resolver, const struct parameter *parameter,
+                                      struct operand *value)
 {
-    if (parameter->passing == PASSED_UNKNOWN)
-        return refuse(resolver, "The compiler has left no sure place for this parameter; try $argN", at);
-    if (parameter->passing == PASSED_IN_VECTORS)
-        return refuse(resolver, "Floating-point values cannot be fetched", at);
+    struct home home = parameter->home;
+    bool is_on_stack = home.passing == PASSED_ON_STACK;
+    uint64_t number =
+        is_on_stack ? ARGUMENT_REGISTER_COUNT + home.number / sizeof(uint64_t) : home.number + 1;
+    if (!home.passing)
+        return NO_SURE_PLACE;
     value->type = parameter->type;
-    value->is_in_memory = parameter->passing == PASSED_ON_STACK;
-    /* A return has taken its address off the stack. */
-    value->offset =
-        value->is_in_memory ? (int64_t)(parameter->number - resolver->head.is_return * sizeof(uint64_t)) : 0;
-    snprintf(value->base, sizeof value->base, value->is_in_memory ? "$stack" : "$arg%" PRIu64,
-             parameter->number + 1);
-    return 0;
+    if (home.passing == PASSED_IN_VECTOR && is_aggregate(&value->type))
+        return STRUCT_IN_REGISTERS;
+    /* The function may overwrite its arguments on the stack, so a return reads copies of them. */
+    if (is_on_stack && resolver->head.is_return) {
+        if (number > ARGUMENT_REGISTER_COUNT + FETCH_KEPT_STACK_WORDS ||
+            (!home.is_indirect && is_aggregate(&value->type)))
+            return "This is on the stack, and is not kept for the return; probe the entry";
+    } else if (is_on_stack) {
+        snprintf(value->base, sizeof value->base, "$stack");
+        value->offset = (int64_t)home.number;
+        value->is_in_memory = true;
+    }
+    if (!value->is_in_memory)
+        snprintf(value->base, sizeof value->base, "$%s%" PRIu64,
+                 home.passing == PASSED_IN_VECTOR ? "farg" : "arg", number);
+    if (home.is_indirect)
+        operand_dereference(value);
+    return NULL;
+}
+
+static const char *start_at_result(struct resolver *resolver, struct operand *value)
+{
+    struct parameter result;
+    if (!resolver->head.is_return)
+        return "$retval is not available on function entry";
+    if (!result_locate(&resolver->callee, &result))
+        return "This function returns 'void' type";
+    value->type = result.type;
+    value->is_in_memory = result.home.is_indirect;
+    bool is_in_vector = result.home.passing == PASSED_IN_VECTOR;
+    snprintf(value->base, sizeof value->base, is_in_vector ? "%%" VECTOR_REGISTER_NAME "0" : "$retval");
+    if (!is_word(&result.type) && !is_real(&result.type) && !is_aggregate(&result.type))
+        return probe_choose_type((struct typed_value){.type = result.type}, span_of(""),
+                                 &(struct probe_type){0});
+    if (!result.home.passing)
+        return "The compiler has left no sure place for the result, and may have dropped it; %ax is the "
+               "register";
+    return is_in_vector && is_aggregate(&result.type) ? STRUCT_IN_REGISTERS : NULL;
 }
 
 /* A static variable's symbol need not be the only one of its name. An exported one may live in another
@@ -134,17 +181,13 @@ static int start_at_variable(const struct resolver *resolver, Dwarf_Die *variabl
 static int start_value(struct resolver *resolver, struct span name, struct operand *value)
 {
     value->name = span_after(name, span_starts_with(name, "$"));
-    if (span_is(name, "$retval")) {
-        snprintf(value->base, sizeof value->base, "$retval");
-        return type_of(&resolver->site.function, &value->type)
-                   ? 0
-                   : refuse(resolver, "This function returns 'void' type", name.start);
-    }
+    if (span_is(name, "$retval"))
+        return refuse(resolver, start_at_result(resolver, value), name.start);
     char known[TEXT_BYTES] = "";
-    for (const struct parameter *parameter = resolver->parameters;
-         parameter < resolver->parameters + resolver->parameter_count; parameter++) {
+    for (size_t i = 0; i < resolver->parameters.count; i++) {
+        const struct parameter *parameter = &resolver->parameters.items[i];
         if (parameter->name && span_is(name, parameter->name))
-            return start_at_parameter(resolver, parameter, name.start, value);
+            return refuse(resolver, start_at_parameter(resolver, parameter, value), name.start);
         text_append(known, sizeof known, ", ", parameter->name ? parameter->name : "(unnamed)");
     }
     Dwarf_Die variable;
@@ -153,90 +196,20 @@ static int start_value(struct resolver *resolver, struct span name, struct opera
     return start_at_variable(resolver, &variable, name, value);
 }
 
-/* Makes `base` the value itself. */
-static void load(struct operand *value)
-{
-    AUTO_FREE char *base = string_copy(value->base);
-    if (value->is_in_memory && *base == '@' && !strpbrk(base, "+-"))
-        snprintf(value->base, sizeof value->base, "%s%+" PRId64, base, value->offset);
-    else if (value->is_in_memory)
-        snprintf(value->base, sizeof value->base, "%+" PRId64 "(%s)", value->offset, base);
-    value->is_in_memory = false;
-    value->offset = 0;
-}
-
-static bool is_pointer(Dwarf_Die *type)
-{
-    int tag = dwarf_tag(type);
-    return tag == DW_TAG_pointer_type || tag == DW_TAG_reference_type || tag == DW_TAG_rvalue_reference_type;
-}
-
-/* A reference stands for what it refers to. But of a struct, only the address can be fetched. */
-static void follow_reference(struct operand *value)
-{
-    Dwarf_Die inner;
-    if (!is_pointer(&value->type) || dwarf_tag(&value->type) == DW_TAG_pointer_type ||
-        !type_of(&value->type, &inner) || is_aggregate(&inner))
-        return;
-    load(value);
-    value->is_in_memory = true;
-    value->type = inner;
-}
-
-static void take_member(Dwarf_Die *member, uint64_t start, struct operand *value)
-{
-    uint64_t bits = (uint64_t)dwarf_bytesize(&value->type) * 8;
-    uint64_t first =
-        number_of(member, DW_AT_data_member_location, 0) * 8 + number_of(member, DW_AT_data_bit_offset, 0);
-    value->bit_count = bits - 1 < 64 ? number_of(member, DW_AT_bit_size, 0) : 0;
-    /* Before DWARF 5, bits were counted from the top. */
-    if (dwarf_hasattr(member, DW_AT_bit_offset))
-        first += bits - number_of(member, DW_AT_bit_offset, 0) - value->bit_count;
-    value->bit_offset = value->bit_count ? first % bits : 0;
-    value->offset += (int64_t)(start + (first - value->bit_offset) / 8);
-}
-
-/* It may be in a base class, or in a struct that has no name. */
-static bool find_member(Dwarf_Die type, uint64_t start, unsigned depth, struct operand *value,
-                        char known[TEXT_BYTES])
-{
-    Dwarf_Die member;
-    Dwarf_Die inner;
-    FOR_EACH_CHILD (member, &type) {
-        const char *name = dwarf_diename(&member);
-        if ((dwarf_tag(&member) != DW_TAG_member && dwarf_tag(&member) != DW_TAG_inheritance) ||
-            dwarf_hasattr(&member, DW_AT_declaration) || !type_of(&member, &inner))
-            continue;
-        if (name && span_is(value->name, name)) {
-            value->type = inner;
-            take_member(&member, start, value);
-            return true;
-        }
-        uint64_t offset = number_of(&member, DW_AT_data_member_location,
-                                    dwarf_hasattr(&member, DW_AT_data_member_location) ? UINT64_MAX : 0);
-        if (name)
-            text_append(known, TEXT_BYTES, ", ", name);
-        else if (depth < MOST_NESTING && offset != UINT64_MAX &&
-                 find_member(inner, start + offset, depth + 1, value, known))
-            return true;
-    }
-    return false;
-}
-
 static int follow_members(const struct resolver *resolver, struct span *rest, struct operand *value)
 {
     for (bool is_arrow; (is_arrow = span_starts_with(*rest, "->")) || span_starts_with(*rest, ".");) {
-        follow_reference(value);
+        operand_follow_reference(value);
         if (is_arrow && !is_pointer(&value->type))
             return refuse(resolver, "This is not a pointer", rest->start);
         if (is_pointer(&value->type)) {
-            load(value);
-            value->is_in_memory = true;
+            operand_dereference(value);
             if (!type_of(&value->type, &value->type))
                 return refuse(resolver, "This points to void; use +OFFSET(...)", rest->start);
         }
         if (!value->is_in_memory)
-            return refuse(resolver, "A struct in registers has no address; use $argN", rest->start);
+            return refuse(resolver, "A struct in registers has no address; name its register, such as %di",
+                          rest->start);
         if (dwarf_hasattr(&value->type, DW_AT_declaration))
             return refuse(resolver,
                           "The function's source file does not define this struct; use +OFFSET(...)",
@@ -244,37 +217,10 @@ static int follow_members(const struct resolver *resolver, struct span *rest, st
         *rest = span_after(*rest, is_arrow ? 2 : 1);
         value->name = take_identifier(rest);
         char known[TEXT_BYTES] = "";
-        if (!find_member(value->type, 0, 0, value, known))
+        if (!operand_take_member(value, known))
             return refuse_name(resolver, "This field is not found", value->name, known);
     }
     return 0;
-}
-
-/* The type that a probe would give it. False if there is none. */
-static bool spell_type(Dwarf_Die type, const struct operand *value, char text[TEXT_BYTES])
-{
-    Dwarf_Word size = 0;
-    Dwarf_Die inner;
-    dwarf_aggregate_size(&type, &size);
-    if (dwarf_tag(&type) == DW_TAG_array_type && type_of(&type, &inner) &&
-        dwarf_tag(&inner) != DW_TAG_array_type) {
-        uint64_t each = (uint64_t)dwarf_bytesize(&inner);
-        if (each == 1 && dwarf_diename(&inner) && strcmp(dwarf_diename(&inner), "char") == 0)
-            return snprintf(text, TEXT_BYTES, "string");
-        return each && size && spell_type(inner, value, text) &&
-               sprintf(text + strlen(text), "[%" PRIu64 "]", min_u64(size / each, FETCH_MAX_ITEMS));
-    }
-    if (dwarf_tag(&type) == DW_TAG_enumeration_type && type_of(&type, &inner))
-        type = inner;
-    uint64_t encoding = number_of(&type, DW_AT_encoding, 0);
-    bool is_signed = encoding == DW_ATE_signed || encoding == DW_ATE_signed_char;
-    if (value->bit_count)
-        snprintf(text, TEXT_BYTES, "%sb%" PRIu64 "@%" PRIu64 "/%" PRIu64, is_signed ? "s" : "",
-                 value->bit_count, value->bit_offset, size * 8);
-    else
-        snprintf(text, TEXT_BYTES, "%c%" PRIu64, is_pointer(&type) ? 'x' : is_signed ? 's' : 'u', size * 8);
-    return is_pointer(&type) || (encoding && encoding != DW_ATE_float && encoding != DW_ATE_complex_float &&
-                                 size <= sizeof(uint64_t));
 }
 
 /* An argument, cut around its expression: NAME=, any +OFFSET( before it, and the rest. */
@@ -290,45 +236,136 @@ static void append(struct resolver *resolver, struct span word)
     text_append(resolver->out, sizeof resolver->out, " ", text);
 }
 
-static int add_value(struct resolver *resolver, struct argument argument, struct operand *value,
-                     const char *at)
+/* Returns NULL, or why it cannot be fetched. */
+static const char *add_value(struct resolver *resolver, struct argument argument, struct operand *value)
 {
-    char type[TEXT_BYTES] = "";
-    follow_reference(value);
-    if (!argument.after.length && !spell_type(value->type, value, type))
-        return refuse(
-            resolver,
-            "Only integers, pointers and arrays of them can be fetched; name a member, or give a type", at);
-    bool is_text = span_is(argument.after, ":string") || span_is(argument.after, ":ustring");
-    /* A string is fetched by its place in memory. */
-    if (value->is_in_memory && is_pointer(&value->type) && is_text) {
-        load(value);
-        value->is_in_memory = true;
+    struct probe_type type = {0};
+    if (!argument.before.length && (!argument.after.length || *argument.after.start == ':')) {
+        const char *reason = probe_choose_type(
+            (struct typed_value){value->type, value->bit_count, value->bit_offset, value->is_in_memory},
+            span_after(argument.after, argument.after.length != 0), &type);
+        if (reason)
+            return reason;
+        argument.after = span_of(":");
     }
-    load(value);
+    for (; type.pointers; type.pointers--)
+        operand_dereference(value);
+    operand_load(value);
     AUTO_FREE char *name = string_format(" %.*s=", (int)value->name.length, value->name.start);
-    if (!argument.name.length && !argument.before.length && !strstr(resolver->out, name))
+    if (!argument.name.length && !argument.before.length && value->name.length &&
+        !strstr(resolver->out, name))
         argument.name = span_of(name + 1);
-    AUTO_FREE char *word =
-        string_format("%.*s%.*s%s%.*s%s%s", (int)argument.name.length, argument.name.start,
-                      (int)argument.before.length, argument.before.start, value->base,
-                      (int)argument.after.length, argument.after.start, *type ? ":" : "", type);
+    AUTO_FREE char *word = string_format("%.*s%.*s%s%.*s%s", (int)argument.name.length, argument.name.start,
+                                         (int)argument.before.length, argument.before.start, value->base,
+                                         (int)argument.after.length, argument.after.start, type.text);
     append(resolver, span_of(word));
-    return 0;
+    return NULL;
 }
 
-/* $arg* leaves out what cannot be fetched. */
+static void warn_of_parameter(const struct resolver *resolver, const char *name, const char *reason)
+{
+    AUTO_FREE char *sentence =
+        string_format("$arg* leaves out %s of %s (%c%.*s)", name, resolver->site.wanted, *reason | ' ',
+                      (int)strcspn(reason + 1, ";"), reason + 1);
+    warn(resolver, sentence);
+}
+
 static int add_parameters(struct resolver *resolver, struct span word)
 {
     int result = open_site(resolver, word);
-    for (size_t i = 0; result == 0 && i < resolver->parameter_count; i++) {
-        const struct parameter *parameter = &resolver->parameters[i];
-        struct operand value = {.name = span_of(parameter->name ? parameter->name : "")};
-        if (parameter->name && start_at_parameter(resolver, parameter, word.start, &value) == 0)
-            add_value(resolver, (struct argument){span_of(""), span_of(""), span_of("")}, &value, word.start);
+    for (size_t i = 0; result == 0 && i < resolver->parameters.count; i++) {
+        const struct parameter *parameter = &resolver->parameters.items[i];
+        AUTO_FREE char *own = string_format(" %s=", parameter->name ? parameter->name : "");
+        /* The parameters of a pack share one name, or have none. */
+        bool is_named = parameter->name && is_word_character(*parameter->name) && !strstr(resolver->out, own);
+        AUTO_FREE char *name = is_named ? string_copy(parameter->name) : string_format("param%zu", i + 1);
+        struct operand value = {.name = span_of(name)};
+        const char *reason = start_at_parameter(resolver, parameter, &value);
+        if (!reason) {
+            operand_follow_reference(&value);
+            reason = add_value(resolver, (struct argument){span_of(""), span_of(""), span_of("")}, &value);
+        }
+        if (reason)
+            warn_of_parameter(resolver, name, reason);
     }
-    *resolver->error = result == 0 ? (struct error){0} : *resolver->error;
+    if (result == 0 && resolver->parameters.lacks_some)
+        warn_of_parameter(resolver, "some parameters", "Debug information does not list them");
+    if (result == 0 && resolver->parameters.has_more)
+        warn_of_parameter(resolver, "the further arguments", "Their number and types are not known");
     return result;
+}
+
+static int refuse_position(const struct resolver *resolver, const struct parameter *parameter, size_t number,
+                           const char *at)
+{
+    char place[TEXT_BYTES] = "";
+    struct operand value = {0};
+    if (parameter && !start_at_parameter(resolver, parameter, &value) && parameter->name)
+        snprintf(place, sizeof place, "; write '%s' for that parameter", parameter->name);
+    error_format(
+        resolver->error,
+        "bad probe; $arg%zu stands for a register or a word of the stack, and debug information does not "
+        "put parameter %zu of %s there%s; %%di, %%si or $stackN reads one whatever it holds",
+        number, number, resolver->site.wanted, place);
+    const char *reason = "The function has fewer parameters";
+    if (parameter)
+        reason = parameter->home.passing ? "This parameter is passed elsewhere" : NO_SURE_PLACE;
+    error_point(resolver->error, reason, resolver->line, (size_t)(at - resolver->line.start));
+    return -EINVAL;
+}
+
+/* $argN is the same register with debug information as without, but then it must hold the Nth parameter. */
+static int add_by_position(struct resolver *resolver, struct span word, struct argument argument,
+                           struct span name)
+{
+    size_t number = strtoul(name.start + strlen("$arg"), NULL, 10);
+    const struct parameters *parameters = &resolver->parameters;
+    if (!number || !describe_function(resolver) || (number > parameters->count && parameters->has_more)) {
+        append(resolver, word);
+        return 0;
+    }
+    if (parameters->lacks_some)
+        return refuse(resolver,
+                      "Debug information lacks some parameters; use a name, or a register such as %di",
+                      name.start);
+    const struct parameter *parameter = number <= parameters->count ? &parameters->items[number - 1] : NULL;
+    struct home home = {PASSED_IN_REGISTER, number - 1, parameter && parameter->home.is_indirect};
+    if (number > ARGUMENT_REGISTER_COUNT)
+        home = (struct home){PASSED_ON_STACK, (number - ARGUMENT_REGISTER_COUNT) * sizeof(uint64_t),
+                             home.is_indirect};
+    if (!parameter || !homes_equal(parameter->home, home))
+        return refuse_position(resolver, parameter, number, name.start);
+    struct operand value = {.type = parameter->type};
+    if (argument.before.length || (home.is_indirect && !argument.after.length)) {
+        append(resolver, word);
+        return 0;
+    }
+    AUTO_FREE char *hexadecimal =
+        string_format(":x%" PRIu64, min_u64(size_of(&value.type), sizeof(uint64_t)) * 8);
+    if (!argument.after.length && (is_word(&value.type) || size_of(&value.type) >= sizeof(uint64_t)))
+        argument.after = span_of(hexadecimal);
+    const char *reason = start_at_parameter(resolver, parameter, &value);
+    return refuse(resolver, reason ? reason : add_value(resolver, argument, &value), name.start);
+}
+
+/* With no member after it. */
+static int add_result(struct resolver *resolver, struct span word, struct argument argument, struct span name)
+{
+    if (!describe_function(resolver)) {
+        AUTO_FREE char *sentence = string_format(
+            "no debug information says what %s returns, so $retval is all of %%ax; if that is wrong, "
+            "give a type, such as $retval:s32 or $retval:f64",
+            resolver->site.wanted);
+        if (!argument.after.length)
+            warn(resolver, sentence);
+        append(resolver, word);
+        return 0;
+    }
+    struct operand value = {0};
+    const char *reason = start_at_result(resolver, &value);
+    /* Of a result in memory, +OFFSET($retval) counts from the address that the function returns. */
+    value.is_in_memory &= !argument.before.length;
+    return refuse(resolver, reason ? reason : add_value(resolver, argument, &value), name.start);
 }
 
 static int add_argument(struct resolver *resolver, struct span word)
@@ -342,8 +379,12 @@ static int add_argument(struct resolver *resolver, struct span word)
         argument.after = span_after(argument.after, brace + 1);
     argument.before = span_between(word.start + argument.name.length, argument.after.start);
     struct span name = take_identifier(&argument.after);
-    bool is_named = name.length && !is_digit(*name.start) && *name.start != '$';
-    if (!is_named && !(span_is(name, "$retval") && span_starts_with(argument.after, "->"))) {
+    bool has_member = span_starts_with(argument.after, "->") || span_starts_with(argument.after, ".");
+    if (span_starts_with(name, "$arg") && !has_member)
+        return add_by_position(resolver, word, argument, name);
+    if (span_is(name, "$retval") && !has_member)
+        return add_result(resolver, word, argument, name);
+    if (!name.length || is_digit(*name.start) || (*name.start == '$' && !span_is(name, "$retval"))) {
         append(resolver, word);
         return 0;
     }
@@ -352,7 +393,8 @@ static int add_argument(struct resolver *resolver, struct span word)
     if (result < 0 || (result = start_value(resolver, name, &value)) < 0 ||
         (result = follow_members(resolver, &argument.after, &value)) < 0)
         return result;
-    return add_value(resolver, argument, &value, name.start);
+    operand_follow_reference(&value);
+    return refuse(resolver, add_value(resolver, argument, &value), name.start);
 }
 
 /* The kernel's PATH:OFFSET counts from the file's start. */
@@ -371,17 +413,18 @@ static char *locate_offset(struct span head, struct probe_target target)
 static int add_arguments(struct resolver *resolver, const char *head, struct span rest)
 {
     snprintf(resolver->out, sizeof resolver->out, "%s", head);
-    resolver->has_parameters = false;
+    resolver->has_looked = false;
     int result = 0;
     for (struct span word; result == 0 && (word = probe_take_word(&rest)).length;)
         result = add_argument(resolver, word);
     return result;
 }
 
-int probe_resolve_names(struct control *control, struct span line, char **resolved, struct error *error)
+int probe_resolve_names(struct control *control, struct span line, char **resolved, char **warnings,
+                        struct error *error)
 {
     AUTO_FREE struct resolver *resolver = allocate_zeroed(1, sizeof *resolver);
-    *resolver = (struct resolver){control, line, error, .site.fd = -1};
+    *resolver = (struct resolver){control, line, error, .site.fd = -1, .warnings = warnings};
     if (line.length > sizeof resolver->out / 4)
         return FAIL(error, E2BIG, "a probe's definition may take %zu bytes at most",
                     sizeof resolver->out / 4);
@@ -406,6 +449,7 @@ int probe_resolve_names(struct control *control, struct span line, char **resolv
             FAIL(error, EINVAL,
                  "'%s' is the name of %zu functions, and these arguments differ among them; probe one of %s",
                  resolver->site.wanted, resolver->site.namesake_count, resolver->site.choices);
+    callee_file_deinit(&resolver->file);
     probe_site_close(&resolver->site);
     return result;
 }

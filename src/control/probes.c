@@ -6,6 +6,7 @@
 #include "control/probe_site.h"
 #include "read/matching.h"
 #include "select/event_rules.h"
+#include "select/glob.h"
 #include "select/probe_format.h"
 
 #include <errno.h>
@@ -142,6 +143,19 @@ static char *with_function_as_one_word(struct span line)
                          module ? ":" : "", function, rest);
 }
 
+static void pass_on(struct control *control, const char *warnings, const char *written)
+{
+    for (struct span line; glob_list_next(&warnings, &line);) {
+        struct error warning;
+        error_format(&warning, "%.*s", (int)line.length, line.start);
+        if (control->live)
+            control_log(control, "dynamic_events", &warning, written);
+        /* Flags are tried on a draft before they reach a live trail, and the user has heard of it then. */
+        if (control->warn && !(control->from_flags && control->live))
+            control->warn(warning.text);
+    }
+}
+
 int probes_define(struct control *control, struct span line, char event[PROBE_EVENT_BYTES],
                   struct error *error)
 {
@@ -152,7 +166,8 @@ int probes_define(struct control *control, struct span line, char event[PROBE_EV
     for (struct span word; (word = probe_take_word(&line)).length;)
         sprintf(written + strlen(written), "%s%.*s", *written ? " " : "", (int)word.length, word.start);
     AUTO_FREE char *resolved = NULL;
-    int result = probe_resolve_names(control, span_of(written), &resolved, error);
+    AUTO_FREE char *warnings = NULL;
+    int result = probe_resolve_names(control, span_of(written), &resolved, &warnings, error);
     if (result < 0)
         return result;
     struct probe_definition definition;
@@ -170,6 +185,8 @@ int probes_define(struct control *control, struct span line, char event[PROBE_EV
         return result < 0 ? result : 0;
     stpcpy(control->settings->probes + strlen(control->settings->probes), stored);
     probes_add_events(control_catalog(control), control->settings);
+    if (warnings)
+        pass_on(control, warnings, written);
     return 0;
 }
 

@@ -50,6 +50,9 @@ static void add_converted(struct line *line, const struct conversion *conversion
     width = strchr(spec, '-') && width > 0 ? -width : width;
     if (conversion->type == CONVERTS_STRING && value.is_array) {
         add(line, "%*.*s", width, (int)min_u64(value.bytes.length, (unsigned)precision), value.bytes.start);
+    } else if (is_real && value.is_array && value.type.size == 1) {
+        /* A probe gives the word "(fault)" in place of a real that it could not read. */
+        add(line, "%*.*s", width, (int)value.bytes.length, value.bytes.start);
     } else if (!number.type.kind) {
         add(line, "%*s", width, "?");
     } else if (conversion->type >= CONVERTS_POINTER) {

@@ -70,10 +70,24 @@ static bool add_step(struct parser *parser, struct fetch *fetch, uint64_t offset
     return true;
 }
 
+/* `first` is the number that the syntax gives the first register. */
+static bool take_vector(struct parser *parser, enum fetch_source source, unsigned first, struct fetch *fetch)
+{
+    uint64_t number;
+    if (!take_number(parser, &number) || number - first >= VECTOR_ARGUMENT_COUNT)
+        return false;
+    fetch->source = source;
+    fetch->number = (uint8_t)(number - first);
+    fetch->style = FETCH_REAL;
+    return true;
+}
+
 static bool parse_register(struct parser *parser, struct fetch *fetch)
 {
     static const char *const names[DWARF_REGISTERS] = {REGISTER_NAMES};
     struct parser start = *parser;
+    if (take(parser, VECTOR_REGISTER_NAME))
+        return take_vector(parser, FETCH_VECTOR, 0, fetch) || refuse(&start, "Invalid register name");
     struct span name = take_name(parser);
     while (fetch->number < DWARF_REGISTERS && !span_is(name, names[fetch->number]) &&
            !(span_starts_with(name, "r") && span_is(span_after(name, 1), names[fetch->number])))
@@ -91,8 +105,13 @@ static bool parse_variable(struct parser *parser, struct fetch *fetch)
     struct parser start = *parser;
     bool is_return = parser->definition->is_return;
     uint64_t number;
-    if (take(parser, "retval"))
+    if (take(parser, "retval")) {
+        fetch->source = span_starts_with(parser->rest, ":f") ? FETCH_VECTOR : FETCH_REGISTER;
         return is_return || refuse(&start, "$retval is not available on function entry");
+    }
+    if (take(parser, "farg"))
+        return take_vector(parser, FETCH_REAL_ARGUMENT, 1, fetch) ||
+               refuse(&start, "Invalid argument number");
     if (take(parser, "comm") || take(parser, "COMM")) {
         fetch->source = FETCH_THREAD_NAME;
         fetch->style = FETCH_STRING;
@@ -106,10 +125,13 @@ static bool parse_variable(struct parser *parser, struct fetch *fetch)
         return refuse(&start, "Invalid $-variable specified");
     if (!take_number(parser, &number) || number - 1 >= UINT8_MAX)
         return refuse(&start, "Invalid argument number");
-    if (number > ARGUMENT_REGISTER_COUNT)
-        return add_step(parser, fetch, (number - ARGUMENT_REGISTER_COUNT - is_return) * sizeof(uint64_t));
-    fetch->source = FETCH_ARGUMENT;
-    fetch->number = (uint8_t)(number - 1);
+    bool is_on_stack = number > ARGUMENT_REGISTER_COUNT;
+    if (is_on_stack && !is_return)
+        return add_step(parser, fetch, (number - ARGUMENT_REGISTER_COUNT) * sizeof(uint64_t));
+    if (number > ARGUMENT_REGISTER_COUNT + FETCH_KEPT_STACK_WORDS)
+        return refuse(&start, "Only the first 8 words on the stack are kept for a return; probe the entry");
+    fetch->source = is_on_stack ? FETCH_STACK_ARGUMENT : FETCH_ARGUMENT;
+    fetch->number = (uint8_t)(number - 1 - (is_on_stack ? ARGUMENT_REGISTER_COUNT : 0));
     return true;
 }
 
@@ -153,6 +175,8 @@ static bool parse_value(struct parser *parser, struct fetch *fetch, unsigned dep
         return false;
     if (fetch->source == FETCH_THREAD_NAME)
         return refuse(parser, "$comm can not be dereferenced");
+    if (fetch->style == FETCH_REAL)
+        return refuse(parser, "A floating-point value can not be dereferenced");
     return take(parser, ")") ? add_step(parser, fetch, is_negative ? -offset : offset)
                              : refuse(parser, "Dereference brace is not closed");
 }
@@ -178,15 +202,37 @@ static bool parse_bit_field(struct parser *parser, struct fetch *fetch)
     return true;
 }
 
+static enum fetch_style take_style(struct parser *parser)
+{
+    static const struct {
+        const char *name;
+        enum fetch_style style;
+    } styles[] = {
+        {"string", FETCH_STRING},
+        {"ustring", FETCH_STRING},
+        {LIBCXX_STRING_TYPE, FETCH_STRING},
+        {"symbol", FETCH_CODE_ADDRESS},
+        {"symstr", FETCH_CODE_ADDRESS},
+        {"char", FETCH_CHARACTER},
+        {"s", FETCH_SIGNED},
+        {"x", FETCH_HEXADECIMAL},
+        {"f", FETCH_REAL},
+    };
+    for (size_t i = 0; i < COUNT_OF(styles); i++)
+        if (take(parser, styles[i].name))
+            return styles[i].style;
+    return FETCH_UNSIGNED;
+}
+
 static bool parse_type(struct parser *parser, struct fetch *fetch)
 {
     struct parser start = *parser;
-    fetch->style = take(parser, "string") || take(parser, "ustring")  ? FETCH_STRING
-                   : take(parser, "symbol") || take(parser, "symstr") ? FETCH_CODE_ADDRESS
-                   : take(parser, "char")                             ? FETCH_CHARACTER
-                   : take(parser, "s")                                ? FETCH_SIGNED
-                   : take(parser, "x")                                ? FETCH_HEXADECIMAL
-                                                                      : FETCH_UNSIGNED;
+    fetch->is_libcxx_string = span_starts_with(parser->rest, LIBCXX_STRING_TYPE);
+    fetch->style = take_style(parser);
+    if (fetch->style == FETCH_REAL && (!take_width(parser, fetch) || fetch->size < sizeof(float)))
+        return refuse(&start, "Unknown type is specified");
+    if (fetch->style == FETCH_REAL && fetch->source == FETCH_ARGUMENT && !fetch->step_count)
+        return refuse(&start, "$argN counts the integer registers; the Nth floating-point one is $fargN");
     fetch->size = fetch->style == FETCH_CHARACTER ? 1 : fetch->size;
     /* A signed bit field is written "sb". */
     if (fetch->style <= FETCH_SIGNED && take(parser, "b"))
@@ -203,7 +249,7 @@ static bool parse_type(struct parser *parser, struct fetch *fetch)
         return refuse(parser, "Invalid array size");
     fetch->item_count = (uint8_t)count;
     if (fetch->style > FETCH_CHARACTER)
-        return refuse(&start, "Only numbers and characters can be an array");
+        return refuse(&start, "Only integers and characters can be an array");
     return fetch->step_count || refuse(&start, "Array type must be used with memory");
 }
 
@@ -239,10 +285,13 @@ static bool parse_argument(struct parser *parser)
     }
     if (is_taken(definition, definition->fetch_count - 1))
         return refuse(&start, "This argument name is already used");
+    bool is_argument = span_starts_with(parser->rest, "$arg");
     if (!parse_value(parser, fetch, 0) || (take(parser, ":") && !parse_type(parser, fetch)))
         return false;
-    if (fetch->style == FETCH_STRING && !fetch->step_count && fetch->source != FETCH_THREAD_NAME)
-        fetch->step_count = 1;
+    /* An argument points to its string, whether it is in a register or on the stack. */
+    if (fetch->style == FETCH_STRING && (!fetch->step_count || is_argument) &&
+        fetch->source != FETCH_THREAD_NAME)
+        fetch->step_count++;
     return !parser->rest.length || refuse(parser, "Unexpected text after an argument");
 }
 

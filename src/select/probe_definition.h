@@ -15,10 +15,17 @@
 #define FETCH_MAX_STEPS 8
 #define FETCH_MAX_ITEMS 64
 #define PROBE_FIXED_MAX_BYTES 1024
+/* How many of the words of arguments on the stack can be kept for a return. */
+#define FETCH_KEPT_STACK_WORDS 8
+#define LIBCXX_STRING_TYPE "libcxx_string"
 
 enum fetch_source {
     FETCH_REGISTER, /* `number` is DWARF's */
-    FETCH_ARGUMENT, /* the register `number` of the arguments, as it was at the entry */
+    FETCH_VECTOR,   /* the low word of the vector register `number` */
+    /* These three are as they were at the entry, and `number` counts each kind from 0. */
+    FETCH_ARGUMENT,
+    FETCH_REAL_ARGUMENT,
+    FETCH_STACK_ARGUMENT, /* only at a return, by which time the function may have overwritten it */
     FETCH_CONSTANT,
     FETCH_SYMBOL, /* its address, which whoever finds it puts in `constant` */
     FETCH_THREAD_NAME,
@@ -29,6 +36,7 @@ enum fetch_style {
     FETCH_SIGNED,
     FETCH_HEXADECIMAL,
     FETCH_CHARACTER,
+    FETCH_REAL,
     FETCH_CODE_ADDRESS,
     FETCH_STRING,
 };
@@ -47,7 +55,13 @@ struct fetch {
     uint8_t item_count; /* 0 if it is no array */
     uint8_t bit_count;  /* 0 if it is no bit field */
     uint8_t bit_offset;
+    bool is_libcxx_string; /* the last step leads to libc++'s std::string, and not to the characters */
 };
+
+static inline bool fetch_is_of_argument(const struct fetch *fetch)
+{
+    return fetch->source >= FETCH_ARGUMENT && fetch->source <= FETCH_STACK_ARGUMENT;
+}
 
 /* Its spans point into the line. */
 struct probe_target {

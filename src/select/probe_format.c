@@ -10,6 +10,10 @@ static void add_field(struct format_builder *builder, const struct fetch *fetch,
                                   fetch->item_count ? FTRAIL_SHAPE_ARRAY : FTRAIL_SHAPE_SINGLE};
     char type[8];
     snprintf(type, sizeof type, "%c%d", fetch->style == FETCH_SIGNED ? 's' : 'u', size * 8);
+    if (fetch->style == FETCH_REAL) {
+        layout.kind = FTRAIL_KIND_REAL;
+        snprintf(type, sizeof type, size == sizeof(float) ? "float" : "double");
+    }
     if (fetch->style == FETCH_STRING)
         layout = (struct ftrail_field){4, 4, 1, FTRAIL_KIND_SIGNED, FTRAIL_SHAPE_DYNAMIC};
     builder_add_field(
@@ -33,6 +37,11 @@ static const char *const *print_parts(const struct fetch *fetch)
     };
     static const char *const array[] = {"%s", "F ? \"(fault)\" : __print_array(REC->N, C, S)"};
     static const char *const text[] = {"%s", "F ? \"(fault)\" : REC->N"};
+    /* With as many digits as tell any two values apart. */
+    static const char *const reals[][2] = {{"%.9g", "F ? \"(fault)\" : REC->N"},
+                                           {"%.17g", "F ? \"(fault)\" : REC->N"}};
+    if (fetch->style == FETCH_REAL)
+        return reals[fetch->size == sizeof(double)];
     return !fetch->item_count ? by_style[fetch->style] : fetch->style == FETCH_CHARACTER ? text : array;
 }
 

@@ -1,182 +1,215 @@
 /*
- * Debug information gives the place of a parameter after the prologue, which may have moved it. So the ABI
- * decides, except where a compiler was free to leave it. What cannot be known for sure is unknown.
+ * There are two sources: the ABI, where the compiler was bound by it, and the place that debug information
+ * gives, traced back to the entry. Neither is always right. GCC does not record that a function has another
+ * convention, and a parameter that is assigned to at once may be given the place of its new value. So each is
+ * checked against the other, and what is left in doubt is unknown.
  */
 #include "control/x86_64/parameters.h"
 
-#include "select/x86_64/registers.h"
+#include "control/probe_types.h"
+#include "control/x86_64/locations.h"
+#include "control/x86_64/result_use.h"
 
 #include <dwarf.h>
 
-#define VECTOR_REGISTER_COUNT 8
-#define WORD_BYTES sizeof(uint64_t)
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
 
-/* What a value needs. Each is a mask of its two words. */
-struct demand {
-    unsigned integers;
-    unsigned vectors;
-    bool is_in_memory;
-    bool is_unknown;
+struct candidate {
+    Dwarf_Die entry;
+    struct home by_abi;
+    struct home traced;
+    bool is_spilled;
 };
 
-static uint64_t size_of(Dwarf_Die *type)
+struct candidates {
+    struct candidate items[PARAMETER_LIMIT];
+    size_t count;
+    bool has_more;
+};
+
+static bool origin_of(Dwarf_Die *entry, Dwarf_Die *origin)
 {
-    Dwarf_Word size;
-    return dwarf_aggregate_size(type, &size) == 0 ? size : 0;
+    Dwarf_Attribute attribute;
+    return dwarf_formref_die(dwarf_attr(entry, DW_AT_abstract_origin, &attribute), origin);
 }
 
-/* A C++ class that is not trivial goes by reference. Clang says which; for GCC, any with methods may be one.
- */
-static bool may_go_by_reference(Dwarf_Die *type, unsigned depth)
+static Dwarf_Die first_origin_of(Dwarf_Die entry)
 {
-    uint64_t convention = number_of(type, DW_AT_calling_convention, 0);
-    if (convention || depth == MOST_NESTING)
-        return convention != DW_CC_pass_by_value;
-    Dwarf_Die child;
-    Dwarf_Die inner;
-    FOR_EACH_CHILD (child, type)
-        if (dwarf_tag(&child) == DW_TAG_subprogram ||
-            ((dwarf_tag(&child) == DW_TAG_member || dwarf_tag(&child) == DW_TAG_inheritance) &&
-             type_of(&child, &inner) && is_aggregate(&inner) && may_go_by_reference(&inner, depth + 1)))
-            return true;
-    return false;
+    for (unsigned depth = 0; depth < MOST_NESTING && origin_of(&entry, &entry);)
+        depth++;
+    return entry;
 }
 
-static void classify(Dwarf_Die *type, uint64_t offset, unsigned depth, struct demand *demand)
+static void list_children(Dwarf_Die *parent, bool is_pack, struct candidates *list)
 {
-    uint64_t size = size_of(type);
-    uint64_t encoding = dwarf_tag(type) == DW_TAG_base_type ? number_of(type, DW_AT_encoding, 0) : 0;
     Dwarf_Die child;
-    Dwarf_Die inner;
-    if (depth == MOST_NESTING || dwarf_hasattr(type, DW_AT_GNU_vector) ||
-        (encoding == DW_ATE_float && size > WORD_BYTES) || !range_fits(offset, size, 2 * WORD_BYTES)) {
-        demand->is_unknown = true;
-    } else if (is_aggregate(type)) {
-        FOR_EACH_CHILD (child, type)
-            if ((dwarf_tag(&child) == DW_TAG_member || dwarf_tag(&child) == DW_TAG_inheritance) &&
-                !dwarf_hasattr(&child, DW_AT_declaration) && type_of(&child, &inner))
-                classify(&inner,
-                         offset + number_of(&child, DW_AT_data_member_location,
-                                            number_of(&child, DW_AT_data_bit_offset, 0) / 8 /
-                                                max_u64(size_of(&inner), 1) * size_of(&inner)),
-                         depth + 1, demand);
-    } else if (dwarf_tag(type) == DW_TAG_array_type) {
-        for (uint64_t at = 0; at < size && type_of(type, &inner); at += max_u64(size_of(&inner), 1))
-            classify(&inner, offset + at, depth + 1, demand);
-    } else if (size) {
-        bool is_real = encoding == DW_ATE_float || encoding == DW_ATE_complex_float;
-        *(is_real ? &demand->vectors : &demand->integers) |=
-            1U << offset / WORD_BYTES | 1U << (offset + size - 1) / WORD_BYTES;
-        demand->is_in_memory |= offset % min_u64(size, WORD_BYTES) != 0 && encoding != DW_ATE_complex_float;
+    FOR_EACH_CHILD (child, parent) {
+        int tag = dwarf_tag(&child);
+        if (tag == DW_TAG_GNU_formal_parameter_pack && !is_pack)
+            list_children(&child, true, list);
+        else if (tag == DW_TAG_formal_parameter && list->count < PARAMETER_LIMIT)
+            list->items[list->count++].entry = child;
+        else
+            list->has_more |= tag == DW_TAG_formal_parameter || tag == DW_TAG_unspecified_parameters;
     }
-}
-
-static struct demand demand_of(Dwarf_Die *type)
-{
-    struct demand demand = {.is_unknown = is_aggregate(type) && (may_go_by_reference(type, 0) ||
-                                                                 dwarf_hasattr(type, DW_AT_declaration)),
-                            .is_in_memory = is_aggregate(type) && size_of(type) > 2 * WORD_BYTES};
-    if (!demand.is_in_memory)
-        classify(type, 0, 0, &demand);
-    demand.vectors &= ~demand.integers;
-    return demand;
 }
 
 /*
- * A list of locations is exact at each address, the entry included. So is a single register, except where GCC
- * did not track variables: that counts only with `takes_single`.
+ * The copy of a function that was also inlined or cloned may list its parameters in another order, or only
+ * some. False if the two lists do not fit together.
  */
-static bool find_stated_register(Dwarf_Die *entry, uint64_t address, bool takes_single, uint64_t *number)
+static bool list_as_declared(Dwarf_Die *function, struct candidates *list)
 {
-    static const uint8_t registers[] = {ARGUMENT_REGISTERS};
-    Dwarf_Attribute attribute;
-    Dwarf_Op *operations;
-    size_t count;
-    Dwarf_Block single;
-    if (!dwarf_attr(entry, DW_AT_location, &attribute) ||
-        (!takes_single && dwarf_formblock(&attribute, &single) == 0) ||
-        dwarf_getlocation_addr(&attribute, address, &operations, &count, 1) != 1 || count != 1)
-        return false;
-    for (*number = 0; *number < COUNT_OF(registers); ++*number)
-        if (operations->atom == DW_OP_reg0 + registers[*number])
-            return true;
-    return false;
-}
-
-struct supply {
-    unsigned integers; /* that are taken */
-    unsigned vectors;
-    uint64_t stack_bytes;
-    bool is_unknown;
-};
-
-static void place(struct parameter *parameter, struct supply *supply)
-{
-    struct demand demand = demand_of(&parameter->type);
-    unsigned integers = supply->integers + (unsigned)__builtin_popcount(demand.integers);
-    unsigned vectors = supply->vectors + (unsigned)__builtin_popcount(demand.vectors);
-    if ((supply->is_unknown |= demand.is_unknown))
-        return;
-    if (demand.is_in_memory || integers > ARGUMENT_REGISTER_COUNT || vectors > VECTOR_REGISTER_COUNT) {
-        uint64_t alignment = demand.integers == 3 && !is_aggregate(&parameter->type)
-                                 ? 2 * WORD_BYTES
-                                 : number_of(&parameter->type, DW_AT_alignment, WORD_BYTES);
-        supply->stack_bytes = round_up(supply->stack_bytes, max_u64(alignment, WORD_BYTES));
-        parameter->passing = PASSED_ON_STACK;
-        parameter->number = WORD_BYTES + supply->stack_bytes;
-        supply->stack_bytes += round_up(size_of(&parameter->type), WORD_BYTES);
-        return;
+    Dwarf_Die origin = first_origin_of(*function);
+    AUTO_FREE struct candidates *declared = allocate_zeroed(2, sizeof *declared);
+    struct candidates *own = declared + 1;
+    list_children(&origin, false, declared);
+    list_children(function, false, own);
+    list->has_more = declared->has_more || own->has_more;
+    size_t found = 0;
+    for (size_t i = 0; i < declared->count; i++) {
+        Dwarf_Die *entry = &declared->items[i].entry;
+        size_t at = 0;
+        while (at < own->count && first_origin_of(own->items[at].entry).addr != entry->addr)
+            at++;
+        found += at < own->count;
+        /* GCC declares the hidden parameters of all of a constructor's variants, which follow `this`. */
+        if (at < own->count || !i || !dwarf_hasattr(entry, DW_AT_artificial))
+            list->items[list->count++].entry = at < own->count ? own->items[at].entry : *entry;
     }
-    parameter->passing = demand.integers & 1 ? PASSED_IN_REGISTER : PASSED_IN_VECTORS;
-    parameter->number = supply->integers;
-    supply->integers = integers;
-    supply->vectors = vectors;
+    if (found < own->count)
+        *list = *own;
+    return found == own->count;
 }
 
-/* Clang drops the unused parameters of a static function, and says so only at times. */
-static bool may_be_dropped(struct probe_site *site, Dwarf_Die *entry)
-{
-    return !dwarf_hasattr_integrate(&site->function, DW_AT_external) && !dwarf_hasattr(entry, DW_AT_location);
-}
-
-size_t parameters_locate(struct probe_site *site, struct parameter parameters[PARAMETER_LIMIT])
+/* Without a prototype, a float arrives as a double. */
+static bool is_promoted(struct callee *callee, Dwarf_Die *type)
 {
     Dwarf_Die unit;
-    Dwarf_Die entry;
-    Dwarf_Attribute attribute;
-    if (!dwarf_diecu(&site->function, &unit, NULL, NULL))
-        return 0;
-    const char *producer = dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute));
-    bool is_gcc = producer && span_starts_with(span_of(producer), "GNU");
-    bool is_rust = dwarf_srclang(&unit) == DW_LANG_Rust;
-    struct demand result = type_of(&site->function, &entry) ? demand_of(&entry) : (struct demand){0};
-    struct supply supply = {.integers = result.is_in_memory,
-                            .is_unknown =
-                                site->chosen.is_clone || (result.is_unknown && is_aggregate(&entry))};
-    bool is_stated[PARAMETER_LIMIT];
-    bool follows_abi = true;
-    size_t count = 0;
-    FOR_EACH_CHILD (entry, &site->function) {
-        struct parameter *parameter = &parameters[count];
-        supply.is_unknown |= dwarf_tag(&entry) == DW_TAG_GNU_formal_parameter_pack;
-        if (dwarf_tag(&entry) != DW_TAG_formal_parameter || count == PARAMETER_LIMIT)
+    Dwarf_Die origin = first_origin_of(callee->entry);
+    int language = dwarf_diecu(&origin, &unit, NULL, NULL) ? dwarf_srclang(&unit) : 0;
+    return is_real(type) && size_of(type) == sizeof(float) &&
+           !dwarf_hasattr_integrate(&origin, DW_AT_prototyped) &&
+           (language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+            language == DW_LANG_C11);
+}
+
+static bool is_at_odds(const struct callee *callee, struct home earlier, struct home later)
+{
+    /* LLVM removes and splits parameters, but leaves them in order. */
+    return earlier.passing && earlier.passing == later.passing &&
+           (earlier.number == later.number || (!callee->is_gcc && earlier.number > later.number));
+}
+
+/* Returns whether the places that remain agree with the ABI. */
+static bool drop_doubtful_places(const struct callee *callee, struct candidates *list)
+{
+    bool is_doubtful[PARAMETER_LIMIT] = {0};
+    for (size_t later = 0; later < list->count; later++)
+        for (size_t earlier = 0; earlier < later; earlier++)
+            if (is_at_odds(callee, list->items[earlier].traced, list->items[later].traced))
+                is_doubtful[earlier] = is_doubtful[later] = true;
+    bool agrees = true;
+    for (size_t i = 0; i < list->count; i++) {
+        struct candidate *candidate = &list->items[i];
+        if (!candidate->traced.passing || homes_equal(candidate->traced, candidate->by_abi))
             continue;
-        *parameter = (struct parameter){.name = dwarf_diename(&entry)};
-        if (!type_of(&entry, &parameter->type))
-            break;
-        supply.is_unknown |=
-            (!is_gcc && may_be_dropped(site, &entry)) || (is_rust && is_aggregate(&parameter->type));
-        place(parameter, &supply);
-        uint64_t number;
-        is_stated[count] =
-            find_stated_register(&entry, site->chosen.address, !is_gcc || supply.is_unknown, &number);
-        if (is_stated[count++]) {
-            follows_abi &= supply.is_unknown ||
-                           (parameter->passing == PASSED_IN_REGISTER && parameter->number == number);
-            *parameter = (struct parameter){parameter->name, parameter->type, PASSED_IN_REGISTER, number};
-        }
+        bool differs = candidate->by_abi.passing;
+        agrees &= is_doubtful[i] || !differs;
+        if (is_doubtful[i] || (differs && callee->is_optimised && (candidate->is_spilled || !callee->is_gcc)))
+            candidate->traced = (struct home){0};
     }
-    for (size_t i = 0; i < count; i++)
-        parameters[i].passing = follows_abi || is_stated[i] ? parameters[i].passing : PASSED_UNKNOWN;
+    return agrees;
+}
+
+/* At least: a pack may be empty, so it counts for none. */
+static size_t count_mangled_parameters(const char *symbol)
+{
+    AUTO_FREE void *memory = NULL;
+    const struct demangle_component *part = cplus_demangle_v3_components(symbol, DMGL_PARAMS, &memory);
+    if (!part || part->type != DEMANGLE_COMPONENT_TYPED_NAME ||
+        (part = part->u.s_binary.right)->type != DEMANGLE_COMPONENT_FUNCTION_TYPE)
+        return 0;
+    size_t count = 0;
+    while ((part = part->u.s_binary.right))
+        count += part->u.s_binary.left && part->u.s_binary.left->type != DEMANGLE_COMPONENT_PACK_EXPANSION;
     return count;
+}
+
+/* Clang without optimisation does not list an unused parameter of a class type, but the symbol does. */
+static bool lacks_some(struct callee *callee, struct candidates *list)
+{
+    Dwarf_Attribute attribute;
+    const char *symbol =
+        dwarf_formstring(dwarf_attr_integrate(&callee->entry, DW_AT_linkage_name, &attribute));
+    size_t listed = list->has_more;
+    for (size_t i = 0; i < list->count; i++)
+        listed += !dwarf_hasattr_integrate(&list->items[i].entry, DW_AT_artificial);
+    return symbol && callee->is_c && !callee->is_gcc && listed < count_mangled_parameters(symbol);
+}
+
+static struct home choose_home(const struct callee *callee, const struct candidate *candidate,
+                               Dwarf_Die *type, bool agrees_with_abi)
+{
+    struct home traced = candidate->traced;
+    /* Of a struct that is passed by its address on the stack, LLVM gives that place as if it held the struct.
+     */
+    if (!callee->is_gcc && is_aggregate(type) && traced.passing == PASSED_ON_STACK && !traced.is_indirect &&
+        !homes_equal(traced, candidate->by_abi))
+        return (struct home){0};
+    /* LLVM's callers do not pass what they see to be unused. GCC's do, but may leave a struct unfilled. */
+    bool may_be_unused = callee->is_optimised && (!callee->is_gcc || candidate->by_abi.is_indirect);
+    return traced.passing || !agrees_with_abi || may_be_unused ? traced : candidate->by_abi;
+}
+
+void parameters_locate(struct callee *callee, struct parameters *parameters)
+{
+    AUTO_FREE struct candidates *list = allocate_zeroed(1, sizeof *list);
+    AUTO_FREE struct locator *locator = allocate_zeroed(1, sizeof *locator);
+    locator_init(locator, callee);
+    bool is_in_order = list_as_declared(&callee->entry, list);
+    *parameters = (struct parameters){
+        .count = list->count, .has_more = list->has_more, .lacks_some = lacks_some(callee, list)};
+    struct supply supply = {.is_unknown = !is_in_order || parameters->lacks_some ||
+                                          !callee->keeps_parameters || !callee->is_c};
+    Dwarf_Die result;
+    if (type_of(&callee->entry, &result))
+        abi_place_result(&result, &supply);
+    for (size_t i = 0; i < list->count; i++) {
+        struct candidate *candidate = &list->items[i];
+        struct parameter *parameter = &parameters->items[i];
+        parameter->name = dwarf_diename(&candidate->entry);
+        bool has_type = type_of(&candidate->entry, &parameter->type);
+        supply.is_unknown |= !has_type;
+        if (!has_type)
+            continue;
+        candidate->by_abi = abi_place_parameter(&parameter->type, &supply);
+        candidate->traced =
+            locator_trace(locator, &candidate->entry, &parameter->type, &candidate->is_spilled);
+        if (is_promoted(callee, &parameter->type))
+            candidate->by_abi = candidate->traced = (struct home){0};
+    }
+    bool agrees = drop_doubtful_places(callee, list);
+    for (size_t i = 0; i < list->count; i++)
+        if (parameters->items[i].type.addr)
+            parameters->items[i].home =
+                choose_home(callee, &list->items[i], &parameters->items[i].type, agrees);
+}
+
+bool result_locate(struct callee *callee, struct parameter *result)
+{
+    *result = (struct parameter){0};
+    if (!type_of(&callee->entry, &result->type))
+        return false;
+    /* Every language returns an integer, a pointer or a real as C does. */
+    bool is_scalar = !is_aggregate(&result->type) && dwarf_tag(&result->type) != DW_TAG_array_type;
+    struct home home = abi_place_result(&result->type, &(struct supply){0});
+    unsigned number = home.passing == PASSED_IN_VECTOR ? DWARF_FIRST_VECTOR : RESULT_REGISTER;
+    if (callee->keeps_result ? is_scalar || callee->is_c : is_scalar && result_is_kept(callee, number))
+        result->home = home;
+    return true;
 }

@@ -1,23 +1,24 @@
-/* Where a function's parameters are at its entry, by the System V ABI. */
+/* Where a function's parameters are at its entry, and its result at its return, as far as that is sure. */
 #pragma once
 
-#include "control/probe_site.h"
+#include "control/x86_64/abi.h"
+#include "control/x86_64/callee.h"
 
 #define PARAMETER_LIMIT 64
-
-enum passing {
-    PASSED_UNKNOWN,
-    PASSED_IN_REGISTER, /* `number` counts the argument registers from 0 */
-    PASSED_ON_STACK,    /* `number` is the offset from the stack pointer */
-    PASSED_IN_VECTORS,
-};
 
 struct parameter {
     const char *name; /* may be NULL */
     Dwarf_Die type;
-    enum passing passing;
-    uint64_t number;
+    struct home home;
 };
 
-/* Returns how many there are. */
-size_t parameters_locate(struct probe_site *site, struct parameter parameters[PARAMETER_LIMIT]);
+struct parameters {
+    struct parameter items[PARAMETER_LIMIT];
+    size_t count;
+    bool has_more;   /* it is variadic, or has more than there is room for */
+    bool lacks_some; /* debug information does, and it is not known where among these they stand */
+};
+
+void parameters_locate(struct callee *callee, struct parameters *parameters);
+/* False if it returns nothing. */
+bool result_locate(struct callee *callee, struct parameter *result);

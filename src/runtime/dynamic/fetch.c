@@ -2,6 +2,7 @@
 
 #include "base/pages.h"
 #include "runtime/dynamic/points.h"
+#include "runtime/dynamic/x86_64/reals.h"
 #include "runtime/stack/walk.h"
 #include "runtime/stubs.h"
 #include "runtime/tail.h"
@@ -19,6 +20,9 @@
 struct kept_arguments {
     uint64_t entered; /* of the frame that they belong to */
     uintptr_t words[ARGUMENT_REGISTER_COUNT];
+    uint64_t reals[VECTOR_ARGUMENT_COUNT];
+    uintptr_t stack[FETCH_KEPT_STACK_WORDS];
+    size_t stack_count;
 };
 
 /* By slot and depth. Only the pages that are used take memory. */
@@ -35,15 +39,6 @@ static struct kept_arguments *arguments_of(const struct frame *frame)
     const struct slot *slots = runtime.trail.slots;
     size_t slot = ((uintptr_t)frame - (uintptr_t)slots) / sizeof *slots;
     return LOAD_ACQUIRE(kept) && slot < SLOT_COUNT ? &kept[slot][frame - slots[slot].frames] : NULL;
-}
-
-void fetch_keep_arguments(const struct frame *frame, const uintptr_t *return_slot)
-{
-    struct kept_arguments *arguments = arguments_of(frame);
-    for (unsigned i = 0; arguments && i < ARGUMENT_REGISTER_COUNT; i++)
-        arguments->words[i] = arch_entry_argument(return_slot, i);
-    if (arguments)
-        arguments->entered = frame->entered;
 }
 
 struct probed_call {
@@ -67,22 +62,67 @@ static bool read_memory(const struct probed_call *call, uintptr_t address, size_
            memcpy(out, (const void *)address, size);
 }
 
+/* The stack may end right above the return address, so no more of it is read than some probe asks for. */
+static size_t stack_words_wanted(uint32_t function)
+{
+    size_t count = 0;
+    for (const struct point *point = points_first(); point; point = point->next) {
+        const struct probe_definition *definition = &point->definition;
+        for (size_t i = 0; LOAD_ACQUIRE(point->function) == function && i < definition->fetch_count; i++)
+            if (definition->fetches[i].source == FETCH_STACK_ARGUMENT)
+                count = max_u64(count, definition->fetches[i].number + 1U);
+    }
+    return count;
+}
+
+void fetch_keep_arguments(const struct frame *frame, const uintptr_t *return_slot)
+{
+    struct kept_arguments *arguments = arguments_of(frame);
+    if (!arguments)
+        return;
+    for (unsigned i = 0; i < ARGUMENT_REGISTER_COUNT; i++)
+        arguments->words[i] = arch_entry_argument(return_slot, i);
+    vectors_read_arguments(arguments->reals);
+    size_t count = stack_words_wanted(frame->function);
+    bool has_stack =
+        count && read_memory(&(struct probed_call){.thread = thread_if_any()}, (uintptr_t)(return_slot + 1),
+                             count * sizeof *return_slot, arguments->stack);
+    arguments->stack_count = has_stack ? count : 0;
+    arguments->entered = frame->entered;
+}
+
+static bool read_kept(const struct kept_arguments *arguments, const struct fetch *fetch, uint64_t *value)
+{
+    if (!arguments || (fetch->source == FETCH_STACK_ARGUMENT && fetch->number >= arguments->stack_count))
+        return false;
+    if (fetch->source == FETCH_STACK_ARGUMENT)
+        *value = arguments->stack[fetch->number];
+    else
+        *value = (fetch->source == FETCH_ARGUMENT ? arguments->words : arguments->reals)[fetch->number];
+    return true;
+}
+
 static bool read_source(const struct probed_call *call, const struct fetch *fetch, uint64_t *value)
 {
     bool is_return = call->point->definition.is_return;
-    if (fetch->source == FETCH_ARGUMENT && is_return)
-        *value = call->arguments ? call->arguments->words[fetch->number] : 0;
-    else if (fetch->source == FETCH_ARGUMENT)
+    if (is_return && fetch_is_of_argument(fetch))
+        return read_kept(call->arguments, fetch, value);
+    if (fetch->source == FETCH_VECTOR || fetch->source == FETCH_REAL_ARGUMENT) {
+        uint64_t reals[VECTOR_ARGUMENT_COUNT];
+        vectors_read_arguments(reals);
+        *value = reals[fetch->number];
+    } else if (fetch->source == FETCH_ARGUMENT) {
         *value = arch_entry_argument(call->return_slot, fetch->number);
-    else if (fetch->source != FETCH_REGISTER)
+    } else if (fetch->source != FETCH_REGISTER) {
         *value = fetch->constant;
-    else if (is_return)
+    } else if (is_return) {
         *value = arch_exit_register(call->return_slot, fetch->number);
-    else
+    } else {
         *value = fetch->number == DWARF_RETURN_ADDRESS
                      ? call->point->address
                      : arch_entry_register(call->return_slot, fetch->number);
-    return fetch->source != FETCH_ARGUMENT || !is_return || call->arguments;
+    }
+    return true;
 }
 
 /* Gives the value; or if there are steps, the address that the last one reads. */
@@ -130,13 +170,29 @@ static bool read_string(const struct probed_call *call, uintptr_t address, char 
     return true;
 }
 
+/* Its lowest bit says whether the characters are on the heap, or follow the first byte. */
+static bool find_libcxx_characters(const struct probed_call *call, uint64_t *address)
+{
+    struct {
+        uint64_t capacity;
+        uint64_t size;
+        uint64_t characters;
+    } string = {0};
+    if (!read_memory(call, *address, sizeof string, &string))
+        return false;
+    *address = string.capacity & 1 ? string.characters : *address + 1;
+    return true;
+}
+
 static bool fetch_string(const struct probed_call *call, const struct fetch *fetch, struct ftrail_tail *tail,
                          char *field)
 {
     char text[STRING_MAX_BYTES];
     uint64_t address;
     bool is_name = fetch->source == FETCH_THREAD_NAME;
-    bool works = is_name || (follow_steps(call, fetch, &address) && read_string(call, address, text));
+    bool works = is_name || (follow_steps(call, fetch, &address) &&
+                             (!fetch->is_libcxx_string || find_libcxx_characters(call, &address)) &&
+                             read_string(call, address, text));
     uint32_t location = tail_add_string(tail,
                                         is_name ? call->thread->name
                                         : works ? text

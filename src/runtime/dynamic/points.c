@@ -149,7 +149,7 @@ static struct point *create_point(const struct probe *probe, uintptr_t address,
                     ? find_variable(fetch->symbol, loaded)
                     : loaded->dlpi_addr + probe_file_start(loaded->dlpi_phdr, loaded->dlpi_phnum,
                                                            address - loaded->dlpi_addr);
-        if (fetch->source == FETCH_ARGUMENT && points.definition.is_return)
+        if (fetch_is_of_argument(fetch) && points.definition.is_return)
             fetch_prepare_arguments();
     }
     point->definition = points.definition;

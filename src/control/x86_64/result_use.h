@@ -1,0 +1,9 @@
+/*
+ * An optimiser that sees every caller drops a result that none of them uses, and debug information goes on
+ * naming its type. This looks in the code for signs that the register `number` still carries it.
+ */
+#pragma once
+
+#include "control/x86_64/callee.h"
+
+bool result_is_kept(const struct callee *callee, unsigned number);

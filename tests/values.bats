@@ -1,0 +1,155 @@
+#!/usr/bin/env bats
+# A probe prints the right value, or refuses, or says what it leaves out.
+# shellcheck disable=SC2016,SC2154
+
+load helpers
+
+# probed DEFINITION...: the arguments of each record. What ftrail said is left in traced.err.
+probed() {
+    ftrail record "${@/#/--probe=}" ./program >traced.out 2>traced.err || fail "$(<traced.err)" || return
+    ./program | cmp - traced.out || return
+    texts | sed -E 's/^[^ ]*: \([^)]*\) *//'
+}
+
+# refuses: for each line "DEFINITION|CAUSE" of standard input.
+refuses() {
+    local definition cause
+    while IFS='|' read -r definition cause; do
+        run -2 ftrail record --probe "$definition" ./program
+        matches "$output" "$cause"
+    done
+}
+
+check_prices() {
+    equal "$(probed 'f cost $arg*' 'r cost $retval price' 'f halve $arg*' 'r halve $retval bits=$retval:x32' | sort)" \
+        $'arg1=0.125 bits=0x3e000000\narg1=4.5 price=1.5\nprice=1.5 count=3\nwhole=0.25'
+    equal "$(probed 'f describe order->path:string order->price who:string note' 'r describe $retval')" \
+        'path="/a/path/too/long/to/lie/within/the/string" price=1.5 who="me" note="to "
+arg1="to me/a/path/too/long/to/lie/within/the/string"
+path=(fault) price=(fault) who="you" note="for "
+arg1="for you"'
+}
+
+@test "doubles, floats and libstdc++'s strings" {
+    compile gcc values/prices.cpp program -g
+    check_prices
+    ftrail record --probe 'r cost $retval' -f 'arg1 > 4.4' --probe 'r halve $retval' -f 'arg1 > 1' ./program
+    equal "$(ftrail export -F jsonl -o - | grep -o '"field_arg1":[^,]*')" '"field_arg1":4.5'
+    refuses <<'CASES'
+f describe order:string|Only characters and std::string are text
+f describe order->count:string|Only characters and std::string are text
+f describe order->count:f32|not a floating-point value
+r cost $retval:s64|This is a floating-point value
+CASES
+    SITES='' compile clang values/prices.cpp program -g -O0 -D_GLIBCXX_USE_CXX11_ABI=0
+    check_prices
+}
+
+@test "libc++'s strings, short and long" {
+    echo 'int main() {}' | clang++ -stdlib=libc++ -x c++ - -o empty 2>/dev/null || skip "libc++ is not installed"
+    compile clang values/prices.cpp program -g -O0 -stdlib=libc++
+    check_prices
+}
+
+@test "without debug information, reals are fetched by register, and a bare \$retval is not vouched for" {
+    local flags
+    for flags in -g0 -g1; do
+        compile gcc values/kinds.c program "$flags"
+        equal "$(probed 'r real $retval:f64' 'f mixed %xmm0 $arg1:s32' 'r mixed $farg1')" $'arg1=0.25\narg1=0.5 arg2=3\narg1=0.5'
+        run ! grep 'debug information' traced.err
+        equal "$(probed 'r natural $retval')" arg1=0xffffffea
+        matches "$(<traced.err)" 'no debug information says what natural returns'
+    done
+    equal "$(probed 'f overwrites $arg8:string')" 'arg1="text"'
+    refuses <<'CASES'
+f mixed $arg1:f64|the Nth floating-point one is \$fargN
+f mixed %xmm8|Invalid register name
+f mixed $farg0|Invalid argument number
+f mixed %xmm0:f16|Unknown type
+f mixed +0(%xmm0)|can not be dereferenced
+r overwrites $arg15|first 8 words
+CASES
+}
+
+@test "results and parameters that are not one whole register" {
+    local flags
+    for flags in "gcc -O0" "gcc -O2" "clang -O2"; do
+        echo "$flags"
+        compile "${flags% *}" values/kinds.c program -g "${flags#* }"
+        equal "$(probed 'r large $retval.last +24($retval):u8' 'r narrow $retval wide=$retval:s64' 'r natural $retval')" \
+            $'last=7 arg2=7\narg1=-22 wide=-22\narg1=4294967274'
+        matches "$(probed 'f mixed $arg*')" '^weight=0.5 count=3 large=0x[0-9a-f]+$'
+        matches "$(<traced.err)" 'out pair of mixed \(a struct in registers.*out extended of mixed.*out the further arguments'
+        equal "$(probed 'r overwrites g $arg7:s32 text:string')" 'g=7 arg2=7 text="text"'
+        [[ $flags == clang* ]] || equal "$(probed 'f windows $arg*')" "first=5 second=2"
+    done
+    refuses <<'CASES'
+r nothing $retval|returns 'void'
+r extended $retval|only float and double
+r huge $retval|more than 64 bits
+r pair $retval|struct in registers
+r point $retval:u64|struct in registers
+r large $retval|name a member
+f large $arg1|write 'n' for that parameter.*passed elsewhere
+f mixed $arg1|write 'weight' for that parameter
+f real $arg2|fewer parameters
+f windows $arg1|does not put parameter 1 of windows there
+CASES
+}
+
+@test "a parameter that link-time optimisation has replaced, and a result that it has dropped" {
+    needs ld.lld
+    compile clang values/promoted.c program -g -O0
+    equal "$(probed 'f charge invoice->cents' 'r count $retval')" $'cents=250\narg1=42'
+    SITES='' compile clang values/promoted.c program -g -flto -fuse-ld=lld
+    refuses <<'CASES'
+f charge invoice->cents|no sure place for this parameter
+f charge +0($arg1)|no sure place for this parameter
+r count $retval|may have dropped it
+CASES
+    equal "$(probed 'f charge $arg*' 'r twice $retval step')" $'\narg1=6 step=3'
+    matches "$(<traced.err)" 'leaves out invoice of charge \(the compiler has left no sure place'
+}
+
+@test "Rust, whose debug builds give places that hold only after the prologue" {
+    needs rustc
+    rustc -g "$ROOT/tests/values/greeting.rs" -o program
+    equal "$(probed 'f greeting::greet $arg*' 'r greeting::greet $retval times')" $'times=7 is_loud=1 pitch=0.5\narg1=14.5 times=7'
+    matches "$(<traced.err)" 'leaves out name of greeting::greet'
+    refuses <<<'f greeting::greet $arg2|write .times. for that parameter'
+}
+
+@test "a live trail tells of what is left out, once, and logs it" {
+    compile gcc values/kinds.c program -g
+    ftrail run ./program
+    run -0 ftrail run --probe 'f mixed $arg*' ./program
+    equal "$(grep -c 'leaves out pair' <<<"$output")" 1
+    run -0 ftrail set -a dynamic_events 'f:again mixed $arg*'
+    matches "$output" 'leaves out pair'
+    matches "$(ftrail get error_log)" 'leaves out pair'
+}
+
+# signatures LEAST COMPILER [FLAG]...: no value is wrong, and refusing everything does not pass.
+signatures() {
+    local seed outcome
+    for seed in $(seq "$(scaled 1 8)"); do
+        outcome=$("$ROOT/tests/values/signatures.py" "$seed" "$(scaled 6 40)" "${@:2}")
+        ((${outcome%% *} >= $1)) || fail "${*:2}: only $outcome"
+    done
+}
+
+@test "random signatures under GCC and Clang" {
+    needs python3
+    needs ld.lld
+    signatures 20 g++ -O0
+    signatures 10 gcc -O2 -flto
+    signatures 10 clang -O2 -flto -fuse-ld=lld
+    signatures 10 clang++ -O2
+}
+
+@test "random signatures under rustc" {
+    needs python3
+    needs rustc
+    signatures 20 rustc
+    signatures 5 rustc -O
+}
