@@ -11,6 +11,7 @@
 /* Indentation stops growing at this depth. */
 #define MOST_INDENTS 1024
 
+/* Or a coroutine. */
 struct thread {
     long open;
     long room;
@@ -18,6 +19,8 @@ struct thread {
 };
 
 static struct thread *threads[MOST_TIDS];
+static struct thread *coroutines[MOST_TIDS];
+static long running[MOST_TIDS]; /* each thread's coroutine, or 0 */
 static char *line;
 static long line_number;
 
@@ -87,14 +90,23 @@ static void take_line(void)
     text += 3 + blanks;
     bool is_exit = *text == '}';
 
+    bool is_switch = strncmp(text, "/* switch to ", strlen("/* switch to ")) == 0;
+    if (is_switch)
+        running[tid] = strtol(text + strlen("/* switch to coroutine"), NULL, 10) % MOST_TIDS;
+
     /* A fork's child starts inside its parent's calls, and exec starts afresh. */
-    bool is_new = !threads[tid];
-    CHECK(!is_new || (threads[tid] = calloc(1, sizeof *threads[tid])));
-    struct thread *thread = threads[tid];
+    struct thread **place = running[tid] ? &coroutines[running[tid]] : &threads[tid];
+    bool is_new = !*place;
+    CHECK(!is_new || (*place = calloc(1, sizeof **place)));
+    struct thread *thread = *place;
     if (is_new || (depth == 0 && strcmp(text, "main() {") == 0))
         thread->open = depth + is_exit;
 
-    /* A resumed coroutine ends calls that left the stack when it was suspended. */
+    if (is_switch) {
+        check_depth(thread, depth);
+        return;
+    }
+    /* After a switch of stacks that was missed, calls end that have left the graph. */
     if (is_exit && depth == thread->open && !is_timed)
         return;
     is_exit ? take_exit(thread, depth, text) : take_call(thread, tid, depth, text);

@@ -57,7 +57,7 @@ stamp_of() {
     record_shop
     equal "$(ftrail profile --csv | cut -d, -f1,2 | LC_ALL=C sort | xargs)" \
         "function,calls handle_request,2 main,1 nap,1 parse,2 store,3 tokenize,4"
-    equal "$(ftrail profile --csv | head -1)" function,calls,total_ns,self_ns,min_ns,p50_ns,p99_ns,p999_ns,max_ns
+    equal "$(ftrail profile --csv | head -1)" function,calls,total_ns,self_ns,min_ns,p50_ns,p99_ns,p999_ns,max_ns,quality,reason,calls_quality,total_quality,self_quality,durations_quality
     local selves
     selves=$(ftrail profile --csv | awk -F, '{ sum += $4 } END { printf "%.0f", sum }')
     ((selves <= $(column main 3) && selves > $(column main 3) - 10))

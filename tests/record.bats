@@ -96,7 +96,7 @@ library() {
     ftrail record -p function ./shop
     matches "$(ftrail report -O nocontext-info | sed 1,2d | head -4 | xargs)" \
         '^main <-(libc\+0x[0-9a-f]+|__libc_start[a-z_]+ \[libc\]) handle_request <-main parse <-handle_request tokenize <-parse$'
-    equal "$(ftrail profile --csv | sed -n 2p)" "tokenize,4,,,,,,,"
+    equal "$(ftrail profile --csv | sed -n 2p)" "tokenize,4,,,,,,,,exact,,exact,,,"
 }
 
 @test "every clock gives the same graph, and its own timestamps" {

@@ -62,14 +62,6 @@ load helpers
     run ! grep 'inferred' traced.err
 }
 
-@test "a filter that cannot follow a coroutine says so" {
-    compile gcc safety/coroutines.c program
-    run -0 ftrail record -g body ./program
-    matches "$output" "calls were suspended in a coroutine"
-    traced run -g body ./program
-    matches "$(ftrail profile 2>&1)" "calls were suspended in a coroutine"
-}
-
 @test "Boost.Context fibers" {
     [[ -e /usr/include/boost/context/fiber.hpp ]] || skip "Boost.Context is not installed"
     harmless_everywhere safety/fibers.cpp -lboost_context

@@ -26,7 +26,7 @@ hostile_log() {
     thousand_calls log
     ftrail profile --json log | jq -e '.[0] | .min_ns == 1000 and .max_ns == 1000000 and
         ([.p50_ns / 500000, .p99_ns / 990000, .p999_ns / 999000] | all(. > 0.99 and . < 1.01))'
-    equal "$(rows 1- --histogram step log | cut -d' ' -f1-3)" "512,1024,1 1024,2048,1 2048,4096,2"
+    equal "$(rows 1-3 --histogram step log | cut -d' ' -f1-3)" "512,1024,1 1024,2048,1 2048,4096,2"
     equal "$(ftrail profile --json --histogram step log | jq 'map(.calls) | add')" 1000
     equal "$(rows 2 --slowest step -n 3 log)" "1000000 999000 998000"
 }
@@ -119,7 +119,9 @@ equals_profile() {
 }
 
 @test "folded stacks add up to the profile, also where entries are missing" {
-    equal "$(ftrail export -F folded "$GRAPH" | xargs -d'\n')" "begun_earlier 3000 begun_earlier;warm 1000 never_ends 1000 never_ends;warm 1000 \
+    equal "$(ftrail export -F folded "$GRAPH" | xargs -d'\n')" "[at least: partly recorded] 0 \
+begun_earlier 3000 begun_earlier;[estimated: partly recorded] 0 begun_earlier;warm 1000 \
+never_ends 1000 never_ends;[estimated: partly recorded] 0 never_ends;warm 1000 \
 read_page [ext4] 3000000 walk 3500 walk;read_page [ext4] 12000 walk;tick 500 walk;walk 3000 walk;walk;read_page [ext4] 2000"
     build shop
     ftrail record --thresh 0.001 ./shop

@@ -6,42 +6,10 @@
  */
 #include "read/calls.h"
 
-#include "base/text.h"
+#include "read/coroutines.h"
+#include "read/pairing.h"
+#include "read/threads.h"
 #include "select/builtin_events.h"
-
-#include <stdio.h>
-#include <string.h>
-
-/* Fits an event to the start of the selected time. False if nothing is left of it. */
-static bool clip(const struct calls *calls, struct event *event)
-{
-    if (event->kind == EVENT_CALL) {
-        event->kind = EVENT_EXIT;
-        event->time += event->duration;
-        event->self = excess_over(event->time, calls->from);
-    }
-    event->flags |= EVENT_ENTRY_UNSEEN;
-    return event->time >= calls->from;
-}
-
-ALWAYS_INLINE void emit(struct calls *calls, struct thread_state *thread, uint64_t start, struct event *event)
-{
-    size_t outer = thread->open.count - (event->kind == EVENT_ENTRY);
-    const struct open_call *parent = outer ? &thread->open.items[outer - 1] : NULL;
-    event->parent = parent && parent->depth + 1U == event->depth ? parent->function : 0;
-    event->task = &thread->task;
-    event->cpu = thread->cpu;
-    event->flags |= thread->flags;
-    event->context = thread->context;
-    if (UNLIKELY(thread->result_of) && (event->kind == EVENT_EXIT || event->kind == EVENT_CALL) &&
-        thread->result_of == event->function) {
-        event->flags |= EVENT_HAS_RESULT;
-        event->result = thread->result;
-        thread->result_of = 0;
-    }
-    if (LIKELY(start >= calls->from) || clip(calls, event))
-        calls->sink->take(calls->sink, event);
-}
 
 void calls_emit_lost(struct calls *calls, uint16_t cpu, uint64_t time, uint64_t count)
 {
@@ -50,57 +18,15 @@ void calls_emit_lost(struct calls *calls, uint16_t cpu, uint64_t time, uint64_t 
                           &(struct event){.kind = EVENT_LOST, .cpu = cpu, .time = time, .lost = count});
 }
 
-/* The innermost call, if its entry was seen. */
-ALWAYS_INLINE struct open_call *innermost(const struct thread_state *thread)
-{
-    struct open_call *last = thread->open.count ? &thread->open.items[thread->open.count - 1] : NULL;
-    return last && last->depth + 1U == thread->depth ? last : NULL;
-}
-
-/* Gives the time since the thread's last record to its innermost call. */
-ALWAYS_INLINE void pass_time(const struct calls *calls, struct thread_state *thread, uint64_t now)
-{
-    struct open_call *call = innermost(thread);
-    *(LIKELY(call) ? &call->self : &thread->unknown_self) +=
-        excess_over(now, max_u64(thread->last_time, calls->from));
-    thread->last_time = max_u64(thread->last_time, now);
-}
-
-/* Ends the last of the open calls whose entry was seen. */
-ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, uint64_t end, uint8_t flags)
-{
-    const struct open_call *call = &thread->open.items[--thread->open.count];
-    thread->depth = call->depth;
-    struct event event = {.kind = EVENT_EXIT,
-                          .flags = flags,
-                          .depth = call->depth,
-                          .function = call->function,
-                          .time = thread->last_time,
-                          .duration = excess_over(end, call->entered),
-                          .self = call->self};
-    emit(calls, thread, call->entered, &event);
-}
-
-/* Ends the calls at `depth` and deeper, whose exits will never come. */
-static void close_unseen(struct calls *calls, struct thread_state *thread, uint32_t depth)
-{
-    while (thread->open.count && thread->open.items[thread->open.count - 1].depth >= depth) {
-        uint64_t seen_until = thread->open.items[thread->open.count - 1].seen_until;
-        close_last(calls, thread, seen_until ? seen_until : thread->last_time,
-                   EVENT_EXIT_UNSEEN | EVENT_INEXACT);
-    }
-    thread->depth = depth;
-}
-
 /* Ends the call at `depth`, whose entry was not seen. */
 static void close_unknown(struct calls *calls, struct thread_state *thread, struct event event)
 {
     close_unseen(calls, thread, event.depth);
     event.kind = EVENT_EXIT;
     event.flags |= EVENT_ENTRY_UNSEEN;
-    event.time = thread->last_time;
-    event.self = min_u64(thread->unknown_self, event.duration);
-    thread->unknown_self = 0;
+    event.time = thread->stack.last_time;
+    event.self = min_u64(thread->stack.unknown_self, event.duration);
+    thread->stack.unknown_self = 0;
     emit(calls, thread, event.time, &event);
 }
 
@@ -111,7 +37,7 @@ static void end_off_cpu(struct calls *calls, struct thread_state *thread, uint64
         emit(calls, thread, start,
              &(struct event){.kind = EVENT_OFF_CPU,
                              .flags = thread->is_preempted ? EVENT_PREEMPTED : 0,
-                             .depth = thread->depth,
+                             .depth = thread->stack.depth,
                              .time = start,
                              .duration = now - start});
     thread->off_cpu_since = 0;
@@ -128,79 +54,24 @@ static void take_switch(struct calls *calls, struct thread_state *thread, const 
     thread->is_preempted = record.state == STATE_PREEMPTED;
 }
 
-static void end_thread(struct calls *calls, struct thread_state *thread)
+/* `is_over` if the thread has ended, rather than its part of the trace. */
+static void end_open_calls(struct calls *calls, struct thread_state *thread, bool is_over)
 {
-    end_off_cpu(calls, thread, thread->last_time);
-    while (thread->open.count)
-        close_last(calls, thread, thread->last_time, EVENT_EXIT_UNSEEN | EVENT_INEXACT);
-    calls->sink->take(calls->sink, &(struct event){.kind = EVENT_THREAD_END, .task = &thread->task});
-    id_map_remove(&calls->places, thread->task.id);
-    const struct id_map_cell *latest =
-        id_map_find(&calls->places_by_tid, thread_id_from_tid(thread->task.tid));
-    if (latest && latest->value == thread->task.index)
-        id_map_remove(&calls->places_by_tid, latest->id);
-    calls->threads.items[thread->task.index] = NULL;
-    ARRAY_PUSH(calls->free_indexes, thread->task.index);
-    free(thread->open.items);
-    free(thread->slow_callee_time.items);
-    free(thread);
+    /* After a gap, nothing says that the calls are still open. */
+    while (is_over && thread->stack.open.count &&
+           !thread->stack.open.items[thread->stack.open.count - 1].seen_until)
+        close_last(calls, thread, thread->stack.last_time,
+                   (struct call_end){.flags = END_UNSEEN.flags | EVENT_ENDS_WITH_THREAD});
+    close_unseen(calls, thread, 0);
 }
 
-static struct thread_state *thread_in(const struct calls *calls, const struct id_map *places, uint32_t id)
+static void end_thread(struct calls *calls, struct thread_state *thread, bool is_over)
 {
-    const struct id_map_cell *place = id_map_find(places, id);
-    return place ? calls->threads.items[place->value] : NULL;
-}
-
-static struct thread_state *find_thread(const struct calls *calls, const struct sync_payload *sync)
-{
-    struct thread_state *thread = sync->flags & SYNC_BY_TID
-                                      ? thread_in(calls, &calls->places_by_tid, thread_id_from_tid(sync->tid))
-                                      : NULL;
-    return thread ? thread : thread_in(calls, &calls->places, sync->thread);
-}
-
-static struct thread_state *add_thread(struct calls *calls, uint32_t id)
-{
-    if (!calls->free_indexes.count) {
-        ARRAY_PUSH(calls->free_indexes, (uint32_t)calls->threads.count);
-        ARRAY_PUSH(calls->threads, NULL);
-    }
-    struct thread_state *thread = allocate_zeroed(1, sizeof *thread);
-    thread->task = (struct task){.id = id, .index = calls->free_indexes.items[--calls->free_indexes.count]};
-    id_map_add(&calls->places, id, thread->task.index);
-    return calls->threads.items[thread->task.index] = thread;
-}
-
-static void adopt_identity(struct thread_state *thread, const struct sync_payload *sync)
-{
-    thread->task.pid = sync->pid;
-    thread->task.image = sync->image;
-    if (!thread->task.name[0] || memcmp(thread->raw_name, sync->name, sizeof sync->name) != 0) {
-        memcpy(thread->raw_name, sync->name, sizeof sync->name);
-        AUTO_FREE char *name = text_escape(sync->name[0] ? sync->name : "<...>");
-        snprintf(thread->task.name, sizeof thread->task.name, "%s", name);
-    }
-}
-
-/* One that was known from outside alone becomes the thread with that id. */
-static struct thread_state *meet_thread(struct calls *calls, const struct sync_payload *sync)
-{
-    uint32_t by_tid = thread_id_from_tid(sync->tid);
-    struct thread_state *thread = thread_in(calls, &calls->places_by_tid, by_tid);
-    if (thread && thread->is_provisional) {
-        id_map_remove(&calls->places, thread->task.id);
-        id_map_add(&calls->places, thread->task.id = sync->thread, thread->task.index);
-    } else if (thread && (sync->flags & SYNC_IS_MARKER)) {
-        thread = add_thread(calls, sync->thread);
-    } else {
-        id_map_remove(&calls->places_by_tid, by_tid);
-        thread = add_thread(calls, sync->thread);
-        id_map_add(&calls->places_by_tid, by_tid, thread->task.index);
-    }
-    thread->task.tid = sync->tid;
-    thread->is_provisional = sync->flags & SYNC_BY_TID;
-    return thread;
+    end_off_cpu(calls, thread, thread->stack.last_time);
+    end_open_calls(calls, thread, is_over);
+    coroutines_leave(calls, thread);
+    end_open_calls(calls, thread, is_over);
+    threads_remove(calls, thread);
 }
 
 static void follow_handlers(struct calls *calls, struct thread_state *thread, const struct sync_payload *sync)
@@ -213,7 +84,7 @@ static void follow_handlers(struct calls *calls, struct thread_state *thread, co
         if (sync->time >= calls->from)
             emit(calls, thread, sync->time,
                  &(struct event){.kind = begins ? EVENT_HANDLER_BEGIN : EVENT_HANDLER_END,
-                                 .depth = thread->depth,
+                                 .depth = thread->stack.depth,
                                  .time = sync->time});
     }
 }
@@ -229,19 +100,8 @@ static void resume(struct calls *calls, struct thread_state *thread, const struc
     if (sync->flags & SYNC_BY_TID)
         return;
     end_off_cpu(calls, thread, stream->head.time);
-    while (thread->open.count && thread->open.items[thread->open.count - 1].is_kernels)
-        close_last(calls, thread, thread->last_time, EVENT_INEXACT);
-}
-
-static void bridge_gap(struct calls *calls, struct thread_state *thread, const struct sync_payload *sync)
-{
-    for (size_t i = thread->open.count; i > 0 && !thread->open.items[i - 1].seen_until; i--)
-        thread->open.items[i - 1].seen_until = max_u64(thread->last_time, 1);
-    close_unseen(calls, thread, sync->depth);
-    thread->last_time = sync->time;
-    thread->unknown_self = 0;
-    thread->runs = sync->run;
-    thread->result_of = 0;
+    while (thread->stack.open.count && thread->stack.open.items[thread->stack.open.count - 1].is_kernels)
+        close_last(calls, thread, thread->stack.last_time, (struct call_end){.flags = EVENT_INEXACT});
 }
 
 /* Takes the sync record and the losses that come before the stream's head. */
@@ -249,12 +109,13 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
 {
     const struct sync_payload *sync = &stream->sync;
     bool is_own = !(sync->flags & SYNC_BY_TID);
-    struct thread_state *thread = find_thread(calls, sync);
+    struct thread_state *thread = threads_find(calls, sync);
     bool is_new = !thread;
+    calls->found_at = sync->time;
     if (is_new)
-        thread = meet_thread(calls, sync);
+        thread = threads_meet(calls, sync);
     if (is_own || thread->is_provisional) {
-        adopt_identity(thread, sync);
+        thread_adopt_identity(thread, sync);
         thread->flags = calls->untimed || (sync->flags & SYNC_NO_CLOCK) ? EVENT_INEXACT : 0;
     }
     resume(calls, thread, stream);
@@ -262,14 +123,25 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
     uint32_t dropped = stream->head.starts_run ? sync->dropped : 0;
     calls->dropped += dropped;
     calls_emit_lost(calls, thread->cpu, stream->head.time, stream->lost + dropped);
+    /* Also one before the selected time, which may have held the entry of a call that lasts through it. */
+    if ((stream->lost || dropped) && !trace_hides(stream->trace, thread->cpu, stream->head.time))
+        calls->reasons |= REASON_LOST;
     stream->lost = 0;
     stream->head.starts_run = false;
     if (!is_own) {
-        thread->last_time = is_new ? sync->time : thread->last_time;
+        thread->stack.last_time = is_new ? sync->time : thread->stack.last_time;
         return thread;
     }
-    if (is_new || (int32_t)(sync->run - thread->runs) > 0)
+    bool has_gap = is_new || (int32_t)(sync->run - thread->runs) > 0;
+    if (UNLIKELY(stack_has_changed(thread, stream->stack)))
+        coroutines_switch(calls, thread, stream, is_new ? sync->run != 0 : has_gap);
+    else if (has_gap)
         bridge_gap(calls, thread, sync);
+    if (has_gap) {
+        thread->runs = sync->run;
+        thread->result_of = 0;
+        thread->slow_call_suspended = 0;
+    }
     thread->runs++;
     follow_handlers(calls, thread, sync);
     thread->context = thread->handlers ? CONTEXT_HARDIRQ : 0;
@@ -284,7 +156,8 @@ static bool is_split_leaf(const struct thread_state *thread, const struct stream
     const struct sync_payload *sync = &stream->sync;
     if (head->starts_run &&
         (sync->thread != thread->task.id || sync->run != thread->runs || sync->cpu != thread->cpu ||
-         stream->lost || sync->flags >> SYNC_HANDLERS_SHIFT != thread->handlers))
+         stream->lost || stack_has_changed(thread, stream->stack) ||
+         sync->flags >> SYNC_HANDLERS_SHIFT != thread->handlers))
         return false;
     return head->type == WIDE_DEEP_EXIT || (head->type == WIDE_EXIT && head->function == function &&
                                             head->time - span_duration(head->value) == entered);
@@ -299,7 +172,7 @@ static void take_result(struct thread_state *thread, const struct raw_record *re
 ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, struct stream *stream)
 {
     struct event event = {
-        .depth = thread->depth, .function = stream->head.function, .time = stream->head.time};
+        .depth = thread->stack.depth, .function = stream->head.function, .time = stream->head.time};
     bool is_kernels = stream->sync.flags & SYNC_BY_TID;
     stream_advance(stream);
     if (UNLIKELY(stream->head.type == WIDE_RESULT) && !stream->head.starts_run) {
@@ -314,18 +187,19 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
             start_run(calls, stream);
         event.kind = EVENT_CALL;
         event.self = event.duration = excess_over(stream->head.time, event.time);
-        thread->last_time = max_u64(thread->last_time, stream->head.time);
+        thread->stack.last_time = max_u64(thread->stack.last_time, stream->head.time);
         stream_advance(stream);
-    } else if (LIKELY(thread->open.count < CALLS_MAX_OPEN)) {
+    } else if (LIKELY(thread->stack.open.count < CALLS_MAX_OPEN)) {
         event.kind = EVENT_ENTRY;
-        ARRAY_PUSH(thread->open, (struct open_call){.entered = event.time,
-                                                    .function = event.function,
-                                                    .depth = thread->depth++,
-                                                    .is_kernels = is_kernels});
+        ARRAY_PUSH(thread->stack.open, (struct open_call){.entered = event.time,
+                                                          .function = event.function,
+                                                          .depth = thread->stack.depth++,
+                                                          .is_kernels = is_kernels,
+                                                          .suspended_before = thread->stack.suspended});
     } else {
         event.kind = EVENT_CALL;
         event.flags = EVENT_INEXACT;
-        thread->depth++;
+        thread->stack.depth++;
     }
     emit(calls, thread, event.time, &event);
 }
@@ -335,16 +209,16 @@ static void take_bare_exit(struct calls *calls, struct thread_state *thread, con
 {
     const struct open_call *call = innermost(thread);
     if (call && !call->seen_until) {
-        close_last(calls, thread, record->time, 0);
-    } else if (!call && thread->open.count == CALLS_MAX_OPEN) {
-        thread->depth--;
+        close_last(calls, thread, record->time, END_SEEN);
+    } else if (!call && thread->stack.open.count == CALLS_MAX_OPEN) {
+        thread->stack.depth--;
     } else {
         bool is_named = record->type == WIDE_DEEP_EXIT;
-        close_unknown(
-            calls, thread,
-            (struct event){.flags = EVENT_INEXACT | (call ? EVENT_NOT_A_CALL : 0),
-                           .depth = (uint32_t)(is_named ? record->value : excess_over(thread->depth, 1)),
-                           .function = is_named ? record->function : 0});
+        close_unknown(calls, thread,
+                      (struct event){
+                          .flags = EVENT_INEXACT | (call ? EVENT_NOT_A_CALL : 0),
+                          .depth = (uint32_t)(is_named ? record->value : excess_over(thread->stack.depth, 1)),
+                          .function = is_named ? record->function : 0});
     }
 }
 
@@ -353,43 +227,59 @@ static uint8_t span_flags(uint64_t span)
     return span & SPAN_INHERITED ? EVENT_NOT_A_CALL : 0;
 }
 
-/* Not 0 for a call that was found to be over, and so ended at some time since the thread's last record. */
-static uint8_t late_end_flags(const struct raw_record *record)
+/* Whether it tells of a call that was found to be over, and so ended at some time since the thread's last
+ * record. */
+static bool is_late_end(const struct raw_record *record)
 {
-    if (record->type == WIDE_INFERRED)
-        return EVENT_INEXACT | EVENT_END_INFERRED;
-    return record->type == WIDE_ABANDONED ? EVENT_INEXACT : 0;
+    return record->type == WIDE_INFERRED || record->type == WIDE_ABANDONED;
+}
+
+/* Time that the innermost call is given may have been spent elsewhere. */
+static void doubt_innermost(const struct thread_state *thread, enum reason reason)
+{
+    struct open_call *call = innermost(thread);
+    if (call)
+        call->self_reasons |= reason;
 }
 
 /* An exit that says when its call began. */
 static void take_span(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
 {
-    uint8_t flags = late_end_flags(record);
-    uint64_t end = flags ? thread->last_time : record->time;
+    struct call_end ending = END_SEEN;
+    if (is_late_end(record))
+        ending = (struct call_end){EVENT_INEXACT | (record->type == WIDE_INFERRED ? EVENT_END_INFERRED : 0),
+                                   REASON_INFERRED};
+    uint64_t end = ending.flags ? thread->stack.last_time : record->time;
+    /* If a gap has come since that record, it may have ended at any time. */
+    if (ending.flags && end == thread->stack.gap_ended_at)
+        end = 0;
     uint64_t entered = excess_over(record->time, span_duration(record->value));
     uint32_t depth = span_depth(record->value);
-    for (size_t i = thread->open.count; i > 0 && thread->open.items[i - 1].entered >= entered; i--) {
-        const struct open_call *call = &thread->open.items[i - 1];
+    for (size_t i = thread->stack.open.count; i > 0 && thread->stack.open.items[i - 1].entered >= entered;
+         i--) {
+        const struct open_call *call = &thread->stack.open.items[i - 1];
         if (call->entered == entered && call->function == record->function) {
             /* Calls beyond the thread's stored stack are abandoned without records of their own. */
-            while (thread->open.count > i && !thread->open.items[thread->open.count - 1].seen_until)
-                close_last(calls, thread, thread->last_time, EVENT_INEXACT);
+            while (thread->stack.open.count > i &&
+                   !thread->stack.open.items[thread->stack.open.count - 1].seen_until)
+                close_last(calls, thread, thread->stack.last_time, (struct call_end){.flags = EVENT_INEXACT});
             close_unseen(calls, thread, call->depth + 1);
-            close_last(calls, thread, end, flags);
+            close_last(calls, thread, end ? end : call->seen_until, ending);
             return;
         }
     }
     /* A handler that jumps out of a hook leaves a frame that was never opened here, is closed, or lacks its
      * time. */
-    if (depth >= thread->depth || depth >= SLOT_FRAMES)
+    if (depth >= thread->stack.depth || depth >= SLOT_FRAMES)
         return;
     const struct open_call *call = innermost(thread);
     if (call && !call->seen_until && call->depth == depth && call->function == record->function) {
-        close_last(calls, thread, end, flags);
+        close_last(calls, thread, end, ending);
         return;
     }
     close_unknown(calls, thread,
-                  (struct event){.flags = flags | span_flags(record->value),
+                  (struct event){.flags = ending.flags | span_flags(record->value),
+                                 .reasons = ending.reasons,
                                  .depth = depth,
                                  .function = record->function,
                                  .duration = excess_over(end, entered)});
@@ -399,22 +289,28 @@ static void take_slow_call(struct calls *calls, struct thread_state *thread, con
 {
     uint32_t depth = span_depth(record->value);
     uint64_t duration = span_duration(record->value);
-    uint64_t *callee_time = ARRAY_AT(thread->slow_callee_time, depth + 1);
-    thread->unknown_self = excess_over(duration, *callee_time);
+    uint64_t suspended = min_u64(thread->slow_call_suspended, duration);
+    uint64_t *callee_time = ARRAY_AT(thread->stack.slow_callee_time, depth + 1);
+    thread->stack.unknown_self = excess_over(duration - suspended, *callee_time);
     callee_time[0] = 0;
-    callee_time[-1] += duration;
+    callee_time[-1] += duration - suspended;
+    thread->slow_call_suspended = 0;
+    calls->reasons |= REASON_THRESHOLD;
     close_unknown(calls, thread,
                   (struct event){.flags = span_flags(record->value),
                                  .depth = depth,
                                  .function = record->function,
-                                 .duration = duration});
+                                 .duration = duration,
+                                 .suspended = suspended,
+                                 .self_reasons = REASON_THRESHOLD});
 }
 
 /* Returns false if the thread has ended. */
 static bool take_other(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
 {
-    struct event event = {.depth = thread->depth, .function = record->function, .time = record->time};
-    if (!late_end_flags(record))
+    struct event event = {.depth = thread->stack.depth, .function = record->function, .time = record->time};
+    calls->found_at = record->time;
+    if (!is_late_end(record))
         pass_time(calls, thread, record->time);
     switch (record->type) {
     case WIDE_CALLER:
@@ -429,10 +325,12 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
             take_switch(calls, thread, &event);
         break;
     case WIDE_ENTRY_ONLY:
+        doubt_innermost(thread, REASON_INFERRED);
         event.kind = EVENT_CALL;
         event.flags = EVENT_INEXACT;
         break;
     case WIDE_STRAY_EXIT:
+        doubt_innermost(thread, REASON_SWITCH);
         event.kind = EVENT_EXIT;
         event.flags = EVENT_INEXACT | EVENT_ENTRY_UNSEEN | EVENT_NOT_A_CALL;
         break;
@@ -440,6 +338,8 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
     case WIDE_ABANDONED:
     case WIDE_INFERRED:
         take_span(calls, thread, record);
+        if (is_late_end(record))
+            doubt_innermost(thread, REASON_INFERRED);
         return true;
     case WIDE_SLOW_CALL:
         take_slow_call(calls, thread, record);
@@ -450,8 +350,11 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
     case WIDE_RESULT:
         take_result(thread, record);
         return true;
+    case WIDE_SUSPENDED:
+        thread->slow_call_suspended = record->value;
+        return true;
     case WIDE_THREAD_END:
-        end_thread(calls, thread);
+        end_thread(calls, thread, true);
         return false;
     default:
         return true;
@@ -463,7 +366,7 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
 void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
 {
     const struct raw_record *head = &stream->head;
-    struct thread_state *thread = head->starts_run ? NULL : find_thread(calls, &stream->sync);
+    struct thread_state *thread = head->starts_run ? NULL : threads_find(calls, &stream->sync);
     if (thread)
         resume(calls, thread, stream);
     do {
@@ -477,12 +380,12 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
         if (LIKELY(head->type == RAW_EXIT)) {
             pass_time(calls, thread, head->time);
             if (LIKELY(innermost(thread)))
-                close_last(calls, thread, head->time, 0);
+                close_last(calls, thread, head->time, END_SEEN);
             else
                 take_bare_exit(calls, thread, head);
         } else if (head->type == WIDE_THREAD_END && (stream->sync.flags & SYNC_BY_TID)) {
             /* The feed notices an end late, and the time since is not the thread's. */
-            end_thread(calls, thread);
+            end_thread(calls, thread, false);
             thread = NULL;
         } else if (!take_other(calls, thread, head)) {
             thread = NULL;
@@ -493,18 +396,22 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
 
 void calls_finish(struct calls *calls, uint64_t time)
 {
+    calls->found_at = UINT64_MAX;
     for (size_t i = 0; i < calls->threads.count; i++) {
         if (calls->threads.items[i]) {
             pass_time(calls, calls->threads.items[i], time);
-            end_thread(calls, calls->threads.items[i]);
+            end_thread(calls, calls->threads.items[i], false);
         }
     }
+    coroutines_finish(calls);
 }
 
 void calls_deinit(struct calls *calls)
 {
     id_map_deinit(&calls->places);
     id_map_deinit(&calls->places_by_tid);
+    id_map_deinit(&calls->coroutine_places);
     free(calls->threads.items);
+    free(calls->coroutines.items);
     free(calls->free_indexes.items);
 }

@@ -18,8 +18,8 @@ static const char *const tally_sentences[TALLY_COUNT] = {
     [TALLY_NOT_FOLLOWED] = "child programs were not followed",
     [TALLY_NOT_GROWN] =
         "bytes of rings found no room, because shared memory is full; free some, or set FTRAIL_DIR",
-    [TALLY_RESUMED] =
-        "calls were suspended in a coroutine; -g, --graph-notrace and --thresh do not follow them past that",
+    [TALLY_RESUMED] = "calls came back from a switch of stacks that could not be followed, and -g, "
+                      "--graph-notrace and --thresh have missed them",
     [TALLY_NAMESPACES] = "libraries were opened with dlmopen, and were not traced",
     [TALLY_OVERSIZED] =
         "events were lost, because their dynamic arrays passed the limit of 2 KB for a record",

@@ -1,6 +1,7 @@
 /* The one stream of events that every view is fed, in order of time. Times and durations are in ticks. */
 #pragma once
 
+#include "read/quality.h"
 #include "select/event_format.h"
 #include "trail/record.h"
 
@@ -14,7 +15,8 @@ enum event_kind {
     EVENT_HANDLER_BEGIN, /* a signal handler interrupts the thread */
     EVENT_HANDLER_END,
     EVENT_OFF_CPU,    /* the thread did not run for `duration`. It comes when that is over */
-    EVENT_THREAD_END, /* the thread's index may now go to another */
+    EVENT_SWITCH,     /* the thread goes on with the calls of another stack, suspended for `duration` */
+    EVENT_THREAD_END, /* or a coroutine's. The index may now go to another */
 };
 
 enum event_flag {
@@ -24,15 +26,18 @@ enum event_flag {
     EVENT_NOT_A_CALL = 8,   /* the call is counted elsewhere: in a fork's parent, say */
     EVENT_PREEMPTED = 16,   /* for EVENT_OFF_CPU; without it, the thread slept */
     EVENT_HAS_RESULT = 32,
-    EVENT_END_INFERRED = 64, /* with EVENT_INEXACT: no hook could watch it return */
+    EVENT_END_INFERRED = 64,      /* with EVENT_INEXACT: no hook could watch it return */
+    EVENT_ENDS_WITH_THREAD = 128, /* with EVENT_INEXACT: it never returned, so `duration` is all there was */
 };
 
 /* A signal handler has the flag of a hard interrupt. */
 #define CONTEXT_HARDIRQ 0x08
 
+/* A thread, and the stack that it runs on. */
 struct task {
-    uint32_t id;    /* trail-wide */
-    uint32_t index; /* small, for views that keep an array */
+    uint32_t id;        /* trail-wide */
+    uint32_t index;     /* of the stack; small, for views that keep an array */
+    uint32_t coroutine; /* numbered from 1 as they appear; 0 on the thread's own stack */
     uint32_t tid;
     uint32_t pid; /* 0 if it is not known */
     uint32_t image;
@@ -45,12 +50,15 @@ struct event {
     uint16_t cpu; /* may be CPU_UNKNOWN */
     uint32_t depth;
     uint32_t function;
-    uint32_t parent;  /* the function that it is in, or 0 if that one's entry is not in the trace */
-    uint16_t context; /* the kernel's common_flags, and above them its common_preempt_count */
+    uint32_t parent;      /* the function that it is in, or 0 if that one's entry is not in the trace */
+    uint16_t context;     /* the kernel's common_flags, and above them its common_preempt_count */
+    uint8_t reasons;      /* why `duration` is not exact */
+    uint8_t self_reasons; /* likewise, for `self` and `suspended` */
     const struct task *task;
     uint64_t time; /* of the exit for EVENT_EXIT; else of the start */
     uint64_t duration;
-    uint64_t self; /* time seen in the call itself, and not in its traced callees */
+    uint64_t self;      /* time seen in the call itself, and not in its traced callees */
+    uint64_t suspended; /* the part of `duration` in which the thread ran on other stacks */
     union {
         uint64_t caller;            /* EVENT_FUNCTION: the return address */
         struct event_record record; /* EVENT_RECORD; valid only during the call */
@@ -63,6 +71,12 @@ struct event {
 static inline uint64_t event_end(const struct event *event)
 {
     return event->time + (event->kind == EVENT_CALL ? event->duration : 0);
+}
+
+/* For a call's own figures. */
+static inline struct mark event_mark(const struct event *event)
+{
+    return mark_worse(mark_of(FIGURE_TOTAL, event->reasons), mark_of(FIGURE_SELF, event->self_reasons));
 }
 
 /* For a record of EVENT_ID_HWLAT. */
@@ -82,5 +96,7 @@ static inline bool cpu_selects(uint32_t cpu, uint32_t of_record)
 
 struct sink {
     void (*take)(struct sink *sink, const struct event *event);
-    bool done; /* the sink sets it to stop the replay */
+    bool adds_up_time; /* so a call without callees must be cut at the end of the selected time, as others are
+                        */
+    bool done;         /* the sink sets it to stop the replay */
 };

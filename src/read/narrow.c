@@ -38,9 +38,9 @@ static void begin_thread(const struct narrowing *narrowing, struct narrowed_thre
                          const struct thread_state *thread)
 {
     state->has_begun = true;
-    for (size_t i = 0; i < thread->open.count && !state->in_selected_call; i++) {
-        state->in_selected_call = is_selected_function(narrowing, thread->open.items[i].function);
-        state->root_depth = thread->open.items[i].depth;
+    for (size_t i = 0; i < thread->stack.open.count && !state->in_selected_call; i++) {
+        state->in_selected_call = is_selected_function(narrowing, thread->stack.open.items[i].function);
+        state->root_depth = thread->stack.open.items[i].depth;
     }
 }
 
@@ -48,7 +48,7 @@ static void begin_thread(const struct narrowing *narrowing, struct narrowed_thre
 static bool pass_function(const struct narrowing *narrowing, struct narrowed_thread *state,
                           struct event *event)
 {
-    if (event->kind == EVENT_RECORD || event->kind == EVENT_HANDLER_BEGIN ||
+    if (event->kind == EVENT_RECORD || event->kind == EVENT_SWITCH || event->kind == EVENT_HANDLER_BEGIN ||
         event->kind == EVENT_HANDLER_END) {
         bool is_inside = state->in_selected_call && event->depth > state->root_depth;
         event->depth -= is_inside ? state->root_depth : 0;
@@ -103,7 +103,9 @@ static bool pass(struct narrowing *narrowing, struct event *event)
         return false;
     if (event->kind == EVENT_LOST)
         return true;
-    if (narrowing->threads.count && !id_map_find(&narrowing->threads, event->task->id))
+    /* A coroutine may have run on a selected thread, wherever it ends. */
+    bool ends_coroutine = event->kind == EVENT_THREAD_END && event->task->coroutine;
+    if (narrowing->threads.count && !ends_coroutine && !id_map_find(&narrowing->threads, event->task->id))
         return false;
     struct narrowed_thread *state = ARRAY_AT(narrowing->states, event->task->index);
     if (event->kind == EVENT_THREAD_END) {
@@ -128,13 +130,15 @@ static void take(struct sink *sink, const struct event *event)
     sink->done = narrowing->next->done;
 }
 
-void narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress)
+unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress)
 {
-    narrowing->sink = (struct sink){.take = take};
+    narrowing->sink = (struct sink){.take = take, .adds_up_time = sink->adds_up_time};
     narrowing->next = sink;
     bool filters = narrowing->functions || narrowing->threads.count || narrowing->min_duration_ns ||
                    narrowing->cpu != ALL_CPUS || narrowing->trace->shown_from.count;
-    replay(narrowing->trace, narrowing->range, filters ? &narrowing->sink : sink, progress);
+    unsigned reasons =
+        replay(narrowing->trace, narrowing->range, filters ? &narrowing->sink : sink, progress);
+    return narrowing->min_duration_ns ? reasons | REASON_THRESHOLD : reasons;
 }
 
 struct time_range narrowing_range(const struct narrowing *narrowing)

@@ -21,4 +21,5 @@ int narrowing_create(struct trace *trace, const struct narrowing_request *reques
 void narrowing_destroy(struct narrowing *narrowing);
 
 struct time_range narrowing_range(const struct narrowing *narrowing);
-void narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress);
+/* Returns what replay() does, and its own reasons. */
+unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress);

@@ -12,7 +12,7 @@ struct merge {
     size_t stream_count;
     struct stream **heap;
     size_t heap_count;
-    uint64_t fed_until; /* the feed may yet add later records */
+    uint64_t fed_until; /* later records may yet be added by the feed, or are not wanted */
 };
 
 /* Equal times go by stream, so the order is always the same. */
@@ -133,21 +133,46 @@ static void emit_last_losses(const struct merge *merge, const struct trace *trac
     calls_emit_lost(calls, CPU_UNKNOWN, UINT64_MAX, excess_over(trace->end.dropped, calls->dropped));
 }
 
-void replay(struct trace *trace, struct time_range range, struct sink *sink, progress_callback *progress)
+/* Losses that are told of after the last record that was replayed, though they may lie before it. */
+static bool has_later_losses(const struct merge *merge, const struct trace *trace, const struct calls *calls)
+{
+    for (size_t i = 0; i < merge->stream_count; i++)
+        if (merge->streams[i].lost)
+            return true;
+    return trace->end.dropped > calls->dropped;
+}
+
+static unsigned reasons_of_trace(const struct trace *trace)
+{
+    unsigned reasons = trace->has_end && trace->file.first_damage == UINT64_MAX ? 0 : REASON_PARTIAL;
+    if (trace->info.tracer == TRACER_FUNCTION_GRAPH && trace->info.thresh_ns)
+        reasons |= REASON_THRESHOLD;
+    if (trace->symbols.drops.count)
+        reasons |= REASON_BUDGET;
+    return trace->end.tallies[TALLY_RESUMED] ? reasons | REASON_SWITCH : reasons;
+}
+
+unsigned replay(struct trace *trace, struct time_range range, struct sink *sink, progress_callback *progress)
 {
     struct merge merge;
     merge_init(&merge, trace);
+    merge.fed_until = sink->adds_up_time ? range.to : UINT64_MAX;
     struct calls calls = calls_for(trace, sink, range.from);
     for (uint64_t next; merge.heap_count && (next = merge_next_time(&merge)) <= range.to && !sink->done;) {
         if (progress)
             report_progress(&merge, trace, progress);
         merge_consume(&merge, &calls, next + min_u64(SLICE_TICKS, range.to - next));
     }
+    unsigned reasons =
+        calls.reasons | reasons_of_trace(trace) | (has_later_losses(&merge, trace, &calls) ? REASON_LOST : 0);
     if (!merge.heap_count)
         emit_last_losses(&merge, trace, &calls);
-    calls_finish(&calls, merge.heap_count && !sink->done ? range.to : 0);
+    /* A call whose end is inferred may have returned since its thread's last record. */
+    bool are_still_open = merge.heap_count && !sink->done && !trace->end.tallies[TALLY_INFERRED];
+    calls_finish(&calls, are_still_open ? range.to : 0);
     calls_deinit(&calls);
     merge_deinit(&merge);
+    return reasons;
 }
 
 uint64_t replay_first_time(struct trace *trace)

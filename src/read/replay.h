@@ -15,8 +15,8 @@ struct time_range {
 /* Hears now and then how much of the trace has been read. */
 typedef void progress_callback(uint64_t done, uint64_t total);
 
-/* `progress` may be NULL. */
-void replay(struct trace *trace, struct time_range range, struct sink *sink, progress_callback *progress);
+/* Returns the reasons (read/quality.h) that hold for all that it has replayed. `progress` may be NULL. */
+unsigned replay(struct trace *trace, struct time_range range, struct sink *sink, progress_callback *progress);
 
 /* The time of the first record; 0 if there is none. */
 uint64_t replay_first_time(struct trace *trace);

@@ -85,6 +85,7 @@ static bool take_sized(struct stream *stream)
     struct cursor payload = cursor_over(bytes, sized.payload_bytes);
     stream->in_run = cursor_read(&payload, sizeof stream->sync, &stream->sync) && stream->sync.thread;
     stream->sync.name[THREAD_NAME_BYTES - 1] = '\0';
+    stream->stack.word = 0;
     stream->head.starts_run = true;
     return false;
 }
@@ -99,6 +100,10 @@ static bool take(struct stream *stream, uint32_t op)
         struct wide_record wide;
         if (!cursor_read(&stream->columns.payloads, sizeof wide, &wide))
             return false;
+        if (wide.function_and_type >> FUNCTION_ID_BITS == WIDE_STACK) {
+            stream->stack.word = wide.value;
+            return false;
+        }
         stream->head.time = stream_time(stream);
         stream->head.type = (uint16_t)(wide.function_and_type >> FUNCTION_ID_BITS);
         stream->head.function = wide.function_and_type & FUNCTION_ID_MASK;

@@ -25,7 +25,8 @@ struct stream {
     struct raw_record head;
     struct column_decoder columns;
     struct sync_payload sync;
-    uint64_t lost; /* records missing before the head; the user of the stream resets it */
+    union stack_name stack; /* of the run; 0 if it names none */
+    uint64_t lost;          /* records missing before the head; the user of the stream resets it */
 
     struct trace *trace;
     uint32_t number;

@@ -1,5 +1,6 @@
 #include "runtime/event_writers.h"
 
+#include "runtime/coroutine/switches.h"
 #include "runtime/graph.h"
 #include "runtime/hook_stack.h"
 #include "runtime/tail.h"
@@ -19,8 +20,10 @@ static bool put(struct thread *thread, unsigned instance, const struct event *ev
     if (!writer_is_open(thread, instance) || (thread->muted_instances >> instance & 1))
         return false;
     /* The record lies in the innermost frame, unless a hook has made it, and that has looked already. */
-    if (UNLIKELY(thread_infers_an_end(thread)) && !hook_stack_holds((uintptr_t)record))
+    if (UNLIKELY(thread_infers_an_end(thread)) && !hook_stack_holds((uintptr_t)record)) {
+        switches_follow(thread, (uintptr_t)record, false);
         graph_end_dead_calls(thread, (uintptr_t)record, false);
+    }
     writer_put(thread, instance,
                &(struct draft){.type = DRAFT_EVENT,
                                .function = event->id,

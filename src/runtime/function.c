@@ -1,5 +1,6 @@
 #include "runtime/function.h"
 
+#include "runtime/coroutine/switches.h"
 #include "runtime/dynamic/fetch.h"
 #include "runtime/graph.h"
 #include "runtime/hook_stack.h"
@@ -36,6 +37,7 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
 /* The caller's frame may have grown past the place of a call that it made earlier, as by alloca(). */
 static void end_returned_calls(struct thread *thread, const uintptr_t *return_slot)
 {
+    switches_follow(thread, (uintptr_t)return_slot, *return_slot == runtime.restorer);
     bool is_tail_call = stub_at(*return_slot);
     uintptr_t caller = is_tail_call ? 0 : caller_return_slot(return_slot);
     if (caller > (uintptr_t)return_slot &&

@@ -1,6 +1,7 @@
 /*
- * A thread's stored stack can go stale: longjmp and coroutines leave calls without a word. Each hook compares
- * its stack pointer with the stored ones, and records the calls that it finds dead as abandoned.
+ * A thread's stored stack can go stale: longjmp and some unwinders leave calls without a word. Each hook
+ * compares its stack pointer with the stored ones, and records the calls that it finds dead as abandoned. But
+ * first it makes sure that they are the calls of the stack that it runs on (coroutine/switches.h).
  *
  * A call whose return address must stay as it is (return_address.h) ends in the same way, but is recorded as
  * inferred. While it is the innermost, every hook and event comes here to look whether it is over.
@@ -10,6 +11,8 @@
  */
 #include "runtime/graph.h"
 
+#include "runtime/coroutine/parking.h"
+#include "runtime/coroutine/switches.h"
 #include "runtime/dynamic/fetch.h"
 #include "runtime/hook_stack.h"
 #include "runtime/stacks.h"
@@ -59,14 +62,20 @@ static void add_to_profile(const struct thread *thread, const struct frame *fram
     FETCH_ADD(total->squares, (ticks >> PROFILE_SQUARE_SHIFT) * (ticks >> PROFILE_SQUARE_SHIFT));
 }
 
+void graph_start_run(struct thread *thread)
+{
+    if (thread->mode.tracer == TRACER_FUNCTION_GRAPH)
+        record(thread,
+               (struct draft){WIDE_NOTHING, .depth = thread_shown_depth(thread, thread->mode.instance)});
+}
+
 /* If the handler recorded anything, readers learn at once that it is over. */
 static void leave_handler(struct thread *thread)
 {
     bool has_recorded = pen_of(thread)->expected != NO_COMMIT;
     thread_set_handlers(thread, thread->handlers - (thread->handlers > 0));
-    if (has_recorded && thread->mode.tracer == TRACER_FUNCTION_GRAPH)
-        record(thread,
-               (struct draft){WIDE_NOTHING, .depth = thread_shown_depth(thread, thread->mode.instance)});
+    if (has_recorded)
+        graph_start_run(thread);
 }
 
 /* Records the end of the stored frame at `depth` - 1, and pops it with all above it. */
@@ -90,6 +99,9 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
     } else if (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) && type != WIDE_ABANDONED &&
                excess_over(now(thread), frame->entered) >=
                    (frame->flags & FRAME_TIMED ? LOAD(runtime.quick_ticks) : runtime.thresh_ticks)) {
+        if (frame->inference & FRAME_WAS_SUSPENDED)
+            record(thread, (struct draft){WIDE_SUSPENDED, frame->function, depth,
+                                          .value = parking_time_suspended(thread, depth - 1)});
         draft.type = WIDE_SLOW_CALL;
         record(thread, draft);
     }
@@ -116,14 +128,9 @@ static void close_unstored(struct thread *thread, uint32_t depth, uint32_t funct
     thread->slot->depth = depth - 1;
 }
 
-static uint32_t stored_depth(const struct thread *thread)
-{
-    return (uint32_t)min_u64(LOAD(thread->slot->depth), thread->capacity);
-}
-
 static void abandon_down_to(struct thread *thread, uint32_t depth)
 {
-    for (uint32_t open = stored_depth(thread); open > depth; open--)
+    for (uint32_t open = thread_stored_depth(thread); open > depth; open--)
         close_frame(thread, open, WIDE_ABANDONED);
 }
 
@@ -139,7 +146,7 @@ void graph_abandon_all(struct thread *thread)
  */
 static void end_overwritten_calls(struct thread *thread, uintptr_t stack_pointer)
 {
-    uint32_t depth = stored_depth(thread);
+    uint32_t depth = thread_stored_depth(thread);
     uint32_t open = depth;
     for (uint32_t last = (uint32_t)excess_over(depth, RETURN_SLOTS_CHECKED); depth > last; depth--) {
         const struct frame *frame = &thread_frames(thread)[depth - 1];
@@ -155,7 +162,7 @@ static void end_overwritten_calls(struct thread *thread, uintptr_t stack_pointer
 
 void graph_end_dead_calls(struct thread *thread, uintptr_t stack_pointer, bool is_tail_call)
 {
-    for (uint32_t depth = stored_depth(thread); depth; depth--) {
+    for (uint32_t depth = thread_stored_depth(thread); depth; depth--) {
         const struct frame *top = &thread_frames(thread)[depth - 1];
         if (top->stack_pointer == stack_pointer ? is_tail_call
                                                 : encloses(thread, top->stack_pointer, stack_pointer))
@@ -259,6 +266,7 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
                  LOAD(site->frame_flags),
     };
     bool is_tail_call = stub_at(*return_slot);
+    switches_follow(thread, frame.stack_pointer, *return_slot == runtime.restorer);
     graph_end_dead_calls(thread, frame.stack_pointer, is_tail_call);
     uint32_t depth = LOAD(thread->slot->depth);
     if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && is_filtered_out(thread, site, depth))
@@ -295,7 +303,7 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
 /* The depth at which the call that returns through `stack_pointer` is the top one; 0 if it is not stored. */
 static uint32_t find_frame(const struct thread *thread, uint32_t function, uintptr_t stack_pointer)
 {
-    uint32_t depth = stored_depth(thread);
+    uint32_t depth = thread_stored_depth(thread);
     for (; depth; depth--) {
         const struct frame *frame = &thread_frames(thread)[depth - 1];
         if (frame->stack_pointer == stack_pointer &&
@@ -332,6 +340,8 @@ static void leave(void *context)
     struct thread *thread = thread_current();
     if (!thread)
         return;
+    if (!find_frame(thread, function, stack_pointer))
+        switches_follow(thread, stack_pointer, false);
     for (uint32_t depth; (depth = find_frame(thread, function, stack_pointer));) {
         bool ends_its_caller_too = thread_frames(thread)[depth - 1].tail_calls;
         abandon_down_to(thread, depth);
@@ -383,14 +393,17 @@ static void jump(void *context)
     struct thread *thread = thread_current();
     if (!thread)
         return;
+    switches_follow(thread, from, false);
     /* Calls that have already returned unseen end first, or they would count as abandoned by the jump. */
     if (thread_infers_an_end(thread))
         graph_end_dead_calls(thread, from, true);
     writer_release_abandoned(thread, to);
-    /* A jump to another stack, other than out of a handler, suspends calls rather than ends them. */
-    enum stack_kind origin = stack_kind(thread, from);
-    bool ends_calls = stack_kind(thread, to) == OWN_STACK && origin != OTHER_STACK;
-    for (uint32_t depth = stored_depth(thread); depth; depth--) {
+    switches_take(thread, &(struct stack_switch){.from = from, .to = to});
+    /* A jump to a stack that could not be followed suspends calls rather than ends them. */
+    bool ends_calls =
+        thread->running.id || (stack_kind(thread, to) == OWN_STACK &&
+                               (stack_kind(thread, from) != OTHER_STACK || thread->running.resumes));
+    for (uint32_t depth = thread_stored_depth(thread); depth; depth--) {
         if (encloses(thread, thread_frames(thread)[depth - 1].stack_pointer, to))
             break;
         /* A handler may be jumping out of a hook, whose frame readers never had or have closed. */
@@ -428,23 +441,4 @@ void graph_note_context_stack(uintptr_t start, size_t size)
 {
     hook_call_with_room(note_context_stack,
                         &(struct context_stack){start, start + size, arch_stack_pointer()});
-}
-
-static void leave_inset(void *unused)
-{
-    (void)unused;
-    struct thread *thread = thread_current();
-    if (!thread)
-        return;
-    uint32_t depth = stored_depth(thread);
-    while (depth && is_inset(thread, thread_frames(thread)[depth - 1].stack_pointer))
-        depth--;
-    abandon_down_to(thread, depth);
-}
-
-void graph_switch_context(uintptr_t from, uintptr_t to)
-{
-    const struct thread *thread = thread_if_any();
-    if (thread && is_inset(thread, from) && !is_inset(thread, to))
-        hook_call_with_room(leave_inset, NULL);
 }

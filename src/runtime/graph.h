@@ -27,9 +27,11 @@ void graph_end_dead_calls(struct thread *thread, uintptr_t stack_pointer, bool i
 /* For longjmp, between two stack pointers. `to` is 0 if it is not known. */
 void graph_jump(uintptr_t from, uintptr_t to);
 
-/* For makecontext, and for the switches to and from such stacks. */
+/* For makecontext. */
 void graph_note_context_stack(uintptr_t start, size_t size);
-void graph_switch_context(uintptr_t from, uintptr_t to);
+
+/* Makes a run start now, so that readers learn what its sync record says. */
+void graph_start_run(struct thread *thread);
 
 void graph_abandon_all(struct thread *thread);
 

@@ -1,6 +1,7 @@
 #include "runtime/imports.h"
 
 #include "base/system_call.h"
+#include "runtime/coroutine/boost_context.h"
 #include "runtime/loader.h"
 #include "runtime/patch/module_memory.h"
 #include "runtime/patch/unwinding.h"
@@ -72,6 +73,14 @@ void imports_visit(const struct dl_phdr_info *loaded,
     }
 }
 
+bool import_is_unbound(const struct import *import, const void *value)
+{
+    uintptr_t start;
+    uintptr_t end;
+    module_extent(import->module, &start, &end);
+    return import->use == IMPORT_FOR_CALLS && value != import->own && (uintptr_t)value - start < end - start;
+}
+
 /* The kernel adds 0 to it, or refuses: a program may have protected its own data. */
 static bool is_writable(void **place)
 {
@@ -133,11 +142,8 @@ struct binding {
 /* An import that another library stands in for is left to that. */
 static bool leads_to_libc(const struct import *import, void *value, const struct wrapper *wrapper)
 {
-    uintptr_t start;
-    uintptr_t end;
-    module_extent(import->module, &start, &end);
-    bool is_unbound = import->use == IMPORT_FOR_CALLS && (uintptr_t)value - start < end - start;
-    return (is_unbound ? loader_find(import->name).address : value) == loader_next(wrapper->wrapped);
+    return (import_is_unbound(import, value) ? loader_find(import->name).address : value) ==
+           loader_next(wrapper->wrapped);
 }
 
 static void bind_one(const struct import *import, void *context)
@@ -149,6 +155,8 @@ static void bind_one(const struct import *import, void *context)
     if ((binding->wanted & BINDS_UNWINDER) && import->use != IMPORT_DATA &&
         strcmp(import->name, "_dl_find_object") == 0)
         import_replace(import, value, unwinding_find_object);
+    if (binding->wanted & BINDS_BOOST_CONTEXT)
+        boost_context_bind(import);
     const struct wrapper *deep =
         binding->wanted & BINDS_DEEP_WRAPPERS ? wrapper_named(import->name, true) : NULL;
     const struct wrapper *late =

@@ -22,6 +22,9 @@ struct import {
 void imports_visit(const struct dl_phdr_info *loaded,
                    void (*visit)(const struct import *import, void *context), void *context);
 
+/* Whether the loader has yet to bind it, given what it holds. */
+bool import_is_unbound(const struct import *import, const void *value);
+
 /* Safe under running threads. It does nothing if the place no longer holds `old`. */
 void import_replace(const struct import *import, void *old, void *value);
 
@@ -32,6 +35,7 @@ enum import_binding {
     /* So does every module of a process that the runtime came into later. This one alone can be undone. */
     BINDS_LATE_WRAPPERS = 2,
     BINDS_UNWINDER = 4, /* see patch/unwinding.h */
+    BINDS_BOOST_CONTEXT = 8,
 };
 
 /* Points imports at the runtime, or back. Both sets are of enum import_binding. */

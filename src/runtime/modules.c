@@ -11,6 +11,7 @@
 #include "runtime/apply.h"
 #include "runtime/confinement.h"
 #include "runtime/control_thread.h"
+#include "runtime/coroutine/boost_context.h"
 #include "runtime/imports.h"
 #include "runtime/loader.h"
 #include "runtime/lock.h"
@@ -50,6 +51,7 @@ static struct {
     unsigned long long unloads;
     uint32_t membership;
     uint64_t published_image; /* a hash of its mappings */
+    bool has_boost_context;
     bool has_watched;
     bool may_adopt;
     bool is_stopping; /* the threads are about to be stopped */
@@ -248,6 +250,7 @@ static int bind_imports(struct dl_phdr_info *loaded, size_t size, void *after_un
         return 0;
     unsigned wanted = (unwinding_is_needed() ? BINDS_UNWINDER : 0) |
                       (runtime.is_attached ? BINDS_LATE_WRAPPERS : 0) |
+                      (modules.has_boost_context ? BINDS_BOOST_CONTEXT : 0) |
                       (module->imports.binds_deeply && module->traced.has_sites ? BINDS_DEEP_WRAPPERS : 0);
     if (module->bound != wanted || (wanted && *(const bool *)after_unload))
         imports_bind(loaded, module->bound, wanted);
@@ -265,6 +268,7 @@ static void reconcile(void *first_module)
     if (modules.may_adopt && (runtime.changeable || runtime.watched))
         watch_find_definitions();
     loader.iterate_modules(visit_module, NULL);
+    modules.has_boost_context = boost_context_find();
     loader.iterate_modules(bind_imports, &after_unload);
     if (runtime.names_callers)
         publish_mappings();

@@ -6,6 +6,7 @@
 
 #include "base/pages.h"
 #include "runtime/confinement.h"
+#include "runtime/coroutine/switches.h"
 #include "runtime/graph.h"
 #include "runtime/loader.h"
 #include "runtime/stacks.h"
@@ -92,6 +93,7 @@ static void forget_identity(struct thread *thread)
     thread->pool_user = 0;
     thread->handlers = 0;
     thread->held_count = 0;
+    switches_rename(thread);
 }
 
 /* A fork has copied the parent's identity. */
@@ -282,6 +284,7 @@ static struct thread *refresh(struct thread *thread)
     thread->capacity = thread->slot == &thread->bare_slot ? 0 : SLOT_FRAMES;
     take_settings(thread);
     thread_limit_depth(thread);
+    switches_limit_fast_path(thread);
     SIGNAL_FENCE();
     thread->stamp = stamp;
     thread_choose_path(thread);
@@ -293,7 +296,8 @@ struct thread *thread_refresh(void)
     if (!LOAD_ACQUIRE(runtime.joined) || tls.canary != TLS_CANARY || !process_renew())
         return NULL;
     struct thread *own = own_state();
-    struct thread *thread = own ? refresh(own) : NULL;
+    struct thread *thread =
+        own && !(own->switching_at && switches_are_interrupted(own)) ? refresh(own) : NULL;
     if (!thread)
         FETCH_ADD(runtime.instances[TOP_INSTANCE].head->dropped, 1);
     return thread;
@@ -310,6 +314,7 @@ static void end_thread(void *round)
     if (thread) {
         writer_release_abandoned(thread, thread->pool_user);
         graph_abandon_all(thread);
+        switches_end_thread(thread);
         writer_end_thread(thread);
     }
     /* A later call, such as libc's of a traced free(), starts afresh. */
@@ -370,7 +375,7 @@ void thread_before_fork(void)
     if (!has_started() || !REPLACE_IF(threads.forking, NULL, &tls))
         return;
     const struct thread *thread = thread_current();
-    threads.fork_depth = thread ? (uint32_t)min_u64(LOAD(thread->slot->depth), thread->capacity) : 0;
+    threads.fork_depth = thread ? thread_stored_depth(thread) : 0;
     if (threads.fork_depth)
         memcpy(threads.fork_frames, thread_frames(thread), threads.fork_depth * sizeof(struct frame));
 }
@@ -402,6 +407,7 @@ void thread_after_fork_in_child(void)
         thread_frames(thread)[i] = threads.fork_frames[i];
         thread_frames(thread)[i].entered = pen->last_time;
         thread_frames(thread)[i].flags |= FRAME_INHERITED;
+        thread_frames(thread)[i].inference &= (uint8_t)~FRAME_WAS_SUSPENDED;
     }
     SIGNAL_FENCE();
     thread->slot->depth = depth;

@@ -1,6 +1,7 @@
 /* What the runtime keeps for each thread, and a thread's start and end. */
 #pragma once
 
+#include "runtime/coroutine/stack_state.h"
 #include "runtime/process.h"
 #include "runtime/runtime.h"
 #include "runtime/tls.h"
@@ -42,7 +43,11 @@ struct thread {
     /* The assembly hooks use these, and the top instance's pen. */
     uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the stored stack */
     struct slot_head *slot;
+    uintptr_t fast_reach; /* negated: a call further below its caller's may be on another stack */
     struct pen pens[INSTANCE_LIMIT];
+    /* So may an outermost call outside of these addresses. */
+    uintptr_t fast_start;
+    size_t fast_bytes;
 
     uint32_t stamp; /* the process's stamp when the thread last looked */
     uint32_t birth;
@@ -62,6 +67,12 @@ struct thread {
     struct held_lock held[HELD_LOCK_LIMIT]; /* for the tracer lockhold, the oldest first */
     uintptr_t pool_user; /* the stack pointer of its outermost append to a pool ring; 0 if there is none */
     struct stack_bounds stack;
+    struct stack_state running; /* the stack that the stored calls are on */
+    /* While that is a coroutine's: the ticket of its own stack's parked calls, or 0, and that one's
+     * `resumes`. */
+    uint32_t own_ticket;
+    uint32_t own_resumes;
+    uintptr_t switching_at; /* the stack pointer of a switch that is being followed; else 0 */
     /* The stack of the ucontext that it last switched to. */
     uintptr_t context_stack;
     size_t context_stack_bytes;
@@ -103,10 +114,15 @@ static inline struct frame *thread_frames(const struct thread *thread)
     return (struct frame *)(thread->slot + 1);
 }
 
+static inline uint32_t thread_stored_depth(const struct thread *thread)
+{
+    return (uint32_t)min_u64(LOAD(thread->slot->depth), thread->capacity);
+}
+
 /* Whether the innermost stored call may have returned already. */
 static inline bool thread_infers_an_end(const struct thread *thread)
 {
-    uint32_t depth = (uint32_t)min_u64(LOAD(thread->slot->depth), thread->capacity);
+    uint32_t depth = thread_stored_depth(thread);
     return depth && (thread_frames(thread)[depth - 1].inference & FRAME_END_IS_INFERRED);
 }
 

@@ -2,6 +2,7 @@
  * The libc functions that the runtime has to hear of. Each does what it did before. Those that must keep
  * their caller's return address or stack start in x86_64/wrappers.S, which calls the wrapper_ functions here.
  */
+#include "runtime/coroutine/switches.h"
 #include "runtime/graph.h"
 #include "runtime/loader.h"
 #include "runtime/modules.h"
@@ -72,17 +73,18 @@ void *wrapper_makecontext(const uintptr_t *return_slot, ucontext_t *const *argum
 static void switch_context(const uintptr_t *return_slot, const ucontext_t *context)
 {
     uintptr_t to = arch_context_stack_pointer(context);
-    graph_switch_context((uintptr_t)return_slot, to);
+    uintptr_t start = (uintptr_t)context->uc_stack.ss_sp;
+    size_t size = context->uc_stack.ss_size;
+    size = to - start < size && size <= CONTEXT_STACK_MAX_BYTES ? size : 0;
+    switches_hear((struct stack_switch){(uintptr_t)return_slot, to, size ? start : 0, size});
     struct thread *thread = thread_if_any();
     if (!thread)
         return;
-    uintptr_t start = (uintptr_t)context->uc_stack.ss_sp;
-    size_t size = context->uc_stack.ss_size;
     thread->context_stack_bytes = 0;
     SIGNAL_FENCE();
     thread->context_stack = start;
     SIGNAL_FENCE();
-    thread->context_stack_bytes = to - start < size && size <= CONTEXT_STACK_MAX_BYTES ? size : 0;
+    thread->context_stack_bytes = size;
 }
 
 void *wrapper_setcontext(const uintptr_t *return_slot, ucontext_t *const *arguments)

@@ -28,8 +28,8 @@ enum outcome {
     BANK_LEFT, /* by a snapshot, whose reader would miss a record that came now */
 };
 
-/* The most that one append stages: a sub-buffer's header, a sync record and a wide record. */
-#define STAGED_WORDS ((sizeof(struct sub_buffer) + sizeof(struct sync_record) + RECORD_WIDE_BYTES) / 4)
+/* The most that one append stages: a sub-buffer's header, a sync record, a stack's name and a wide record. */
+#define STAGED_WORDS ((sizeof(struct sub_buffer) + sizeof(struct sync_record) + 2 * RECORD_WIDE_BYTES) / 4)
 
 _Static_assert(STAGED_WORDS * 4 + FTRAIL_RECORD_MAX_BYTES < SUB_BUFFER_MIN_BYTES, "any event fits");
 
@@ -96,6 +96,13 @@ static uint32_t *stage(uint32_t *out, const void *from, size_t size)
     return out;
 }
 
+static bool names_stack(const struct attempt *attempt)
+{
+    const struct thread *thread = attempt->thread;
+    return thread->running.resumes && attempt->instance == thread->mode.instance &&
+           thread->mode.tracer == TRACER_FUNCTION_GRAPH;
+}
+
 static uint32_t *stage_sync(uint32_t *out, const struct attempt *attempt, uint32_t runs, uint16_t cpu)
 {
     const struct thread *thread = attempt->thread;
@@ -115,7 +122,14 @@ static uint32_t *stage_sync(uint32_t *out, const struct attempt *attempt, uint32
                                         (LOAD(runtime.clock_lost) ? SYNC_NO_CLOCK : 0))},
     };
     __builtin_memcpy(sync.payload.name, thread->name, sizeof sync.payload.name);
-    return stage(out, &sync, sizeof sync);
+    out = stage(out, &sync, sizeof sync);
+    if (LIKELY(!names_stack(attempt)))
+        return out;
+    const struct stack_state *stack = &thread->running;
+    union stack_name name = {.id = stack->id, .resumes = stack->resumes, .was_heard = stack->was_heard};
+    *out++ = record_head(RECORD_WIDE, attempt->time);
+    *out++ = WIDE_STACK << FUNCTION_ID_BITS;
+    return stage(out, &name, sizeof name);
 }
 
 ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct draft *draft, uint64_t time,
@@ -210,8 +224,9 @@ ALWAYS_INLINE enum outcome append_to(const struct lane *lane, uint16_t cpu, stru
     bool valid = ring_holds(ring, commit);
     bool new_run = !valid || commit != pen->expected || lane != pen->lane || cpu != pen->run_cpu ||
                    (attempt->time - run_start) >> RECORD_TIME_BITS;
-    size_t needed =
-        RECORD_WIDE_BYTES + append.more_words * sizeof *out + (new_run ? sizeof(struct sync_record) : 0);
+    size_t needed = RECORD_WIDE_BYTES + append.more_words * sizeof *out;
+    if (new_run)
+        needed += sizeof(struct sync_record) + RECORD_WIDE_BYTES;
     if (UNLIKELY(!valid || ring_filled(ring, commit) + needed >= ring->sub_bytes)) {
         if (!open_sub_buffer(ring, attempt->overwrite, &append, staged))
             return RING_FULL;

@@ -44,12 +44,12 @@ enum tally {
     TALLY_NOT_FOLLOWED,  /* programs that were started in a way that keeps them from joining */
     TALLY_NOT_LOCKED,    /* bytes that the option prefault could not lock */
     TALLY_NOT_GROWN,     /* bytes of rings and slots that shared memory had no room for */
-    TALLY_RESUMED,       /* calls resumed after a stack switch, of which a setting needed the whole */
-    TALLY_NAMESPACES,    /* calls of dlmopen */
-    TALLY_OVERSIZED,     /* events whose dynamic arrays did not fit a record */
-    TALLY_NOT_PROFILED,  /* calls of functions that the function profile has no room for */
-    TALLY_NO_SNAPSHOT,   /* calls of tracing_snapshot() that found no spare bank */
-    TALLY_INFERRED,      /* calls whose return address had to stay, so that their ends are inferred */
+    TALLY_RESUMED,    /* calls resumed after a switch that was missed, of which a setting needed the whole */
+    TALLY_NAMESPACES, /* calls of dlmopen */
+    TALLY_OVERSIZED,  /* events whose dynamic arrays did not fit a record */
+    TALLY_NOT_PROFILED, /* calls of functions that the function profile has no room for */
+    TALLY_NO_SNAPSHOT,  /* calls of tracing_snapshot() that found no spare bank */
+    TALLY_INFERRED,     /* calls whose return address had to stay, so that their ends are inferred */
     TALLY_COUNT,
 };
 
@@ -81,6 +81,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint32_t threads_named;
     uint32_t functions_named;
     uint32_t images_named;
+    uint32_t stacks_named;
     uint32_t answers; /* counts the times that a member has applied settings; writers wait on it */
     uint64_t tallies[TALLY_ROOM];
     struct untraced_list untraced;

@@ -38,25 +38,37 @@ enum wide_type {
     WIDE_CALLER,     /* the function tracer: value is the return address */
     WIDE_EXIT,       /* an exit whose entry is in another run: value is a span */
     WIDE_SLOW_CALL,  /* a call over tracing_thresh, with no entry: value is a span */
-    WIDE_ABANDONED,  /* a call left by longjmp or a stack switch: value is a span up to this record */
+    WIDE_ABANDONED,  /* a call left without a word, as by longjmp: value is a span up to this record */
     WIDE_DEEP_EXIT,  /* an exit from beyond the thread's stored stack: value is the depth */
-    WIDE_STRAY_EXIT, /* an exit from a call that was no longer on the stack, as in a resumed coroutine */
+    WIDE_STRAY_EXIT, /* an exit from a call that was not among the stored ones */
     WIDE_ENTRY_ONLY, /* an entry whose exit will not be seen: value is the depth */
     WIDE_THREAD_END, /* not counted as a record */
     WIDE_NOTHING,    /* likewise; it is there for the sake of its sync record */
     WIDE_RESULT,     /* value is what the call that ends next has returned */
     WIDE_INFERRED,   /* as WIDE_ABANDONED, for a call that returned with no hook to see it */
+    WIDE_STACK,      /* follows a sync record, and is not counted: value is a stack_name */
+    WIDE_SUSPENDED,  /* value is for how many ticks the WIDE_SLOW_CALL that comes next was suspended */
 };
 
 static inline bool wide_is_counted(uint32_t type)
 {
-    return type != WIDE_THREAD_END && type != WIDE_NOTHING;
+    return type != WIDE_THREAD_END && type != WIDE_NOTHING && type != WIDE_STACK;
 }
 
 struct wide_record {
     uint32_t function_and_type; /* the type is in the top 8 bits */
     uint64_t value;
 } __attribute__((packed));
+
+/* Which stack a run's calls are on. A thread that has never left its own does not say. */
+union stack_name {
+    uint64_t word;
+    struct {
+        uint32_t id;            /* trail-wide; 0 for the thread's own */
+        uint32_t resumes : 31;  /* how often a thread has switched to it */
+        uint32_t was_heard : 1; /* the last time, at the run's start. Else at some time before */
+    };
+};
 
 /* A span packs a call's duration in ticks with its depth. */
 #define SPAN_DEPTH_BITS 10

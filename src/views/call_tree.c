@@ -3,6 +3,7 @@
 #include "views/call_tree.h"
 
 #include "base/name_table.h"
+#include "read/calls.h"
 
 #include <string.h>
 
@@ -63,6 +64,8 @@ static void merge_into(struct tree_view *view, uint32_t to, uint32_t from)
 {
     node_at(view, to)->calls += node_at(view, from)->calls;
     node_at(view, to)->ns += node_at(view, from)->ns;
+    node_at(view, to)->reasons |= node_at(view, from)->reasons;
+    node_at(view, to)->self_reasons |= node_at(view, from)->self_reasons;
     for (uint32_t child = node_at(view, from)->first_child, next; child; child = next) {
         next = node_at(view, child)->next;
         merge_into(view, child_of(view, to, node_at(view, child)->function), child);
@@ -107,11 +110,15 @@ static uint32_t twin_of(struct tree_view *view, uint32_t function)
 static void take(struct sink *sink, const struct event *event)
 {
     struct tree_view *view = (struct tree_view *)sink;
+    view->tree->has_coroutines |= event->kind == EVENT_SWITCH;
     if (event->kind == EVENT_THREAD_END)
         unwind_to(view, ARRAY_AT(view->threads, event->task->index), 0);
     bool is_stray = (event->flags & EVENT_NOT_A_CALL) && !event->duration;
+    if (is_stray)
+        node_at(view, 0)->reasons |= event->reasons;
     if (event->kind > EVENT_CALL || event->depth >= CALL_TREE_MAX_DEPTH || is_stray)
         return;
+    view->tree->has_gaps |= thread_of(event)->stack.gaps != 0;
     struct thread_levels *thread = ARRAY_AT(view->threads, event->task->index);
     unwind_to(view, thread, event->depth + (event->kind == EVENT_EXIT));
     struct level *level = ARRAY_AT(thread->levels, event->depth);
@@ -125,8 +132,13 @@ static void take(struct sink *sink, const struct event *event)
     thread->levels.count = event->depth + (event->kind == EVENT_ENTRY);
     if (event->kind == EVENT_ENTRY)
         return;
-    node_at(view, node)->calls += !(event->flags & EVENT_NOT_A_CALL);
-    node_at(view, node)->ns += min_u64(event->duration, excess_over(event_end(event), view->from));
+    struct call_node *ended = node_at(view, node);
+    uint64_t duration = min_u64(event->duration, excess_over(event_end(event), view->from));
+    ended->calls += !(event->flags & EVENT_NOT_A_CALL);
+    ended->ns += excess_over(duration, event->suspended);
+    ended->reasons |= event->reasons | (event->self_reasons & REASON_SWITCH) |
+                      (duration < event->duration ? REASON_PARTIAL : 0);
+    ended->self_reasons |= event->self_reasons;
 }
 
 static int compare_nodes(const void *a, const void *b, void *context)
@@ -146,6 +158,8 @@ static void finish(struct call_tree *tree, uint32_t index)
     for (uint32_t child = node->first_child; child; child = tree->nodes.items[child].next) {
         finish(tree, child);
         inside += tree->nodes.items[child].ns;
+        /* Its own time is what they leave. The root has none, and is only their sum. */
+        *(index ? &node->self_reasons : &node->reasons) |= tree->nodes.items[child].reasons;
         ARRAY_PUSH(children, child);
     }
     node->ns = max_u64(timeline_duration(&tree->trace->timeline, node->ns), inside);
@@ -161,12 +175,14 @@ void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowin
 {
     *tree = (struct call_tree){.trace = trace};
     ARRAY_PUSH(tree->nodes, (struct call_node){0});
-    struct tree_view view = {.sink.take = take,
+    struct tree_view view = {.sink = {.take = take, .adds_up_time = true},
                              .tree = tree,
                              .from = narrowing_range(narrowing).from,
                              .twins = allocate_zeroed(trace->symbols.id_limit, sizeof *view.twins)};
     twin_of(&view, 0);
-    narrowing_replay(narrowing, &view.sink, progress);
+    tree->reasons = narrowing_replay(narrowing, &view.sink, progress);
+    if (tree->has_gaps && !(tree->reasons & REASON_LOST))
+        tree->reasons |= REASON_PARTIAL;
     finish(tree, 0);
     for (size_t i = 0; i < view.threads.capacity; i++)
         free(view.threads.items[i].levels.items);
@@ -179,4 +195,14 @@ void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowin
 void call_tree_deinit(struct call_tree *tree)
 {
     free(tree->nodes.items);
+}
+
+struct mark call_tree_mark(const struct call_tree *tree, uint32_t index)
+{
+    unsigned reasons = tree->reasons | tree->nodes.items[index].reasons;
+    /* Missing records may have held a suspension, or a change of caller. */
+    struct mark mark =
+        tree->has_coroutines || tree->has_gaps ? mark_estimated(reasons) : mark_of(FIGURE_TOTAL, reasons);
+    /* These leave out whole nodes, and so change the tree's shape. */
+    return mark_worse(mark, mark_of(FIGURE_SELF, reasons & (REASON_THRESHOLD | REASON_BUDGET)));
 }

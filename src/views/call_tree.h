@@ -12,14 +12,22 @@ struct call_node {
     uint32_t first_child;
     uint32_t next;
     uint64_t calls;
-    uint64_t ns; /* with its children */
+    uint64_t ns; /* with its children, and without the time for which it was suspended */
+    uint8_t reasons;
+    uint8_t self_reasons;
 };
 
 struct call_tree {
     struct trace *trace;
     ARRAY(struct call_node) nodes;
+    unsigned reasons; /* that hold for every node */
+    bool has_coroutines;
+    bool has_gaps;
 };
 
 void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowing *narrowing,
                     progress_callback *progress);
 void call_tree_deinit(struct call_tree *tree);
+
+/* Of a node's time. */
+struct mark call_tree_mark(const struct call_tree *tree, uint32_t index);

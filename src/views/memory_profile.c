@@ -26,6 +26,7 @@ struct memory_view {
     struct trace *trace;
     ARRAY(struct memory_row *) list;
     bool knows_frees;
+    unsigned reasons;
     uint32_t allocation_id;
     uint32_t free_id;
     /* Trees of <search.h>. */
@@ -129,10 +130,13 @@ static void destroy_row(void *row)
 static void add_row(const struct memory_view *view, const struct memory_row *row, struct table *table)
 {
     table_add_text(table, row->site);
-    table_add_number(table, (int64_t)row->blocks, true);
-    table_add_number(table, (int64_t)row->bytes, true);
-    table_add_number(table, (int64_t)row->leaked_blocks, view->knows_frees);
-    table_add_number(table, (int64_t)row->leaked_bytes, view->knows_frees);
+    uint64_t given[] = {row->blocks, row->bytes};
+    for (size_t i = 0; i < COUNT_OF(given); i++)
+        table_add_figure(table, (int64_t)given[i], true, mark_of(FIGURE_CALLS, view->reasons));
+    uint64_t leaked[] = {row->leaked_blocks, row->leaked_bytes};
+    for (size_t i = 0; i < COUNT_OF(leaked); i++)
+        table_add_figure(table, (int64_t)leaked[i], view->knows_frees, mark_estimated(view->reasons));
+    table_add_quality(table, (struct mark){0});
 }
 
 int tabulate_memory(struct trace *trace, struct narrowing *narrowing, progress_callback *progress,
@@ -152,7 +156,7 @@ int tabulate_memory(struct trace *trace, struct narrowing *narrowing, progress_c
         return FAIL(error, ENODATA, "%s has no allocations; record them with -e kmem", trace->name);
     /* A live trail lists the event whether or not it was on. */
     view->knows_frees = view->free_id && trace->end.ending != ENDING_UNKNOWN;
-    narrowing_replay(narrowing, &view->sink, progress);
+    view->reasons = narrowing_replay(narrowing, &view->sink, progress) & (REASON_LOST | REASON_PARTIAL);
     if (view->list.count)
         qsort(view->list.items, view->list.count, sizeof *view->list.items, compare_rows);
 
@@ -164,6 +168,7 @@ int tabulate_memory(struct trace *trace, struct narrowing *narrowing, progress_c
         total.leaked_bytes += view->list.items[i]->leaked_bytes;
     }
     table_add_columns(table, columns, COUNT_OF(columns));
+    table_add_quality_columns(table);
     if (with_total)
         add_row(view, &total, table);
     for (size_t i = 0; i < view->list.count; i++)

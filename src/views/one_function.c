@@ -21,6 +21,7 @@ struct call_view {
     size_t wanted;
     uint64_t bar; /* a call must be longer, once there are enough */
     ARRAY(struct slow_call) slowest;
+    unsigned reasons; /* why calls are missing */
 };
 
 static int compare_calls(const void *a, const void *b)
@@ -43,8 +44,10 @@ static void take(struct sink *sink, const struct event *event)
 {
     struct call_view *view = (struct call_view *)sink;
     if ((event->kind != EVENT_EXIT && event->kind != EVENT_CALL) ||
-        (event->flags & (EVENT_INEXACT | EVENT_NOT_A_CALL)) ||
         event->function >= view->trace->symbols.id_limit || !view->chosen[event->function])
+        return;
+    view->reasons |= event->reasons;
+    if (event->flags & (EVENT_INEXACT | EVENT_NOT_A_CALL))
         return;
     uint64_t ns = min_u64(timeline_duration(&view->trace->timeline, event->duration), INT64_MAX / 2);
     view->buckets[ns ? 64 - __builtin_clzll(ns) : 0]++;
@@ -56,6 +59,17 @@ static void take(struct sink *sink, const struct event *event)
         keep_slowest(view);
 }
 
+static void gather(struct call_view *view, struct narrowing *narrowing, progress_callback *progress)
+{
+    const struct symbols *symbols = &view->trace->symbols;
+    unsigned reasons = narrowing_replay(narrowing, &view->sink, progress);
+    view->reasons |= reasons & ~(unsigned)REASON_BUDGET;
+    for (size_t i = 0; i < symbols->drops.count; i++) {
+        uint32_t function = symbols->drops.items[i].function;
+        view->reasons |= function < symbols->id_limit && view->chosen[function] ? REASON_BUDGET : 0;
+    }
+}
+
 void tabulate_histogram(struct trace *trace, struct narrowing *narrowing, const bool *chosen,
                         progress_callback *progress, struct table *table)
 {
@@ -64,7 +78,7 @@ void tabulate_histogram(struct trace *trace, struct narrowing *narrowing, const 
                                             {"below_ns", "Below", COLUMN_TIME},
                                             {"calls", "Calls", COLUMN_COUNT}};
     struct call_view view = {.sink.take = take, .trace = trace, .chosen = chosen};
-    narrowing_replay(narrowing, &view.sink, progress);
+    gather(&view, narrowing, progress);
     size_t first = BUCKETS;
     size_t end = 0;
     uint64_t most = 1;
@@ -74,13 +88,15 @@ void tabulate_histogram(struct trace *trace, struct narrowing *narrowing, const 
         most = max_u64(most, view.buckets[bucket]);
     }
     table_add_columns(table, columns, COUNT_OF(columns));
+    table_add_quality_columns(table);
     for (size_t bucket = first; bucket < end; bucket++) {
         char bar[BAR_WIDTH + 1] = "";
         memset(bar, '#', (view.buckets[bucket] * BAR_WIDTH + most - 1) / most);
         table_add_text(table, bar);
         table_add_number(table, (INT64_C(1) << bucket) / 2, true);
         table_add_number(table, INT64_C(1) << bucket, true);
-        table_add_number(table, (int64_t)view.buckets[bucket], true);
+        table_add_figure(table, (int64_t)view.buckets[bucket], true, mark_of(FIGURE_CALLS, view.reasons));
+        table_add_quality(table, mark_of(FIGURE_DURATIONS, view.reasons));
     }
 }
 
@@ -106,9 +122,10 @@ void tabulate_slowest(struct trace *trace, struct narrowing *narrowing, const bo
         {NULL, "To see it: ftrail report", COLUMN_TEXT},
     };
     struct call_view view = {.sink.take = take, .trace = trace, .chosen = chosen, .wanted = count};
-    narrowing_replay(narrowing, &view.sink, progress);
+    gather(&view, narrowing, progress);
     keep_slowest(&view);
     table_add_columns(table, columns, COUNT_OF(columns));
+    table_add_quality_columns(table);
     for (size_t i = 0; i < view.slowest.count; i++) {
         const struct slow_call *call = &view.slowest.items[i];
         AUTO_FREE char *from = timestamp_text(trace, excess_over(call->end, call->duration));
@@ -121,6 +138,9 @@ void tabulate_slowest(struct trace *trace, struct narrowing *narrowing, const bo
         table_add_text(table, from);
         table_add_text(table, to);
         table_add_text(table, flags);
+        /* Its duration is exact, but a slower call may be missing. A threshold leaves out only quicker ones.
+         */
+        table_add_quality(table, mark_of(FIGURE_DURATIONS, view.reasons & ~(unsigned)REASON_THRESHOLD));
     }
     free(view.slowest.items);
 }

@@ -13,11 +13,29 @@ struct profile_row {
     uint64_t total; /* a recursive call's time counts once */
     uint64_t self;
     struct off_cpu_time off_cpu; /* within the total */
+    uint64_t suspended;          /* likewise */
     struct spread durations;     /* of the calls that were timed exactly */
+    uint8_t reasons[FIGURE_COUNT];
+    bool may_have_strangers; /* calls whose caller was mistaken, after a gap */
+    bool is_dropped;         /* by the budget */
     /* For PROFILE_PER_THREAD. */
     uint32_t tid;
     char *thread;
 };
+
+static inline struct mark profile_mark(const struct profile_row *row, enum figure figure)
+{
+    struct mark mark = mark_of(figure, row->reasons[figure]);
+    return row->may_have_strangers ? mark_worse(mark, mark_estimated(mark.reasons)) : mark;
+}
+
+/* Of the total's parts. Time that went to the wrong one of two calls on a stack is still in the right part.
+ */
+static inline struct mark profile_mark_of_parts(const struct profile_row *row)
+{
+    return mark_estimated(row->reasons[FIGURE_TOTAL] |
+                          (row->reasons[FIGURE_SELF] & (REASON_PARTIAL | REASON_SWITCH)));
+}
 
 enum profile_mode {
     PROFILE_FUNCTIONS,
@@ -32,6 +50,9 @@ struct profile {
     enum profile_mode mode;
     ARRAY(struct profile_row) rows;
     bool knows_off_cpu;
+    bool has_suspended_calls;
+    bool doubts_callers;
+    uint8_t reasons; /* that every row has, and one that is missing would */
 };
 
 /* `chosen` is by function id, for the last two modes. */

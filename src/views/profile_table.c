@@ -13,27 +13,17 @@ static const struct column off_cpu_figures[] = {{"running_ns", "Running", COLUMN
 static const struct column thread_columns[] = {{"tid", "TID", COLUMN_COUNT},
                                                {"thread", "Thread", COLUMN_TEXT}};
 
+static const struct column suspended_column = {"suspended_ns", "Suspended", COLUMN_TIME};
 static const struct column coverage_column = {"coverage", "Coverage", COLUMN_TEXT};
+/* In the order of enum figure. */
+static const struct column figure_qualities[] = {{"calls_quality", NULL, COLUMN_TEXT},
+                                                 {"total_quality", NULL, COLUMN_TEXT},
+                                                 {"self_quality", NULL, COLUMN_TEXT},
+                                                 {"durations_quality", NULL, COLUMN_TEXT}};
 
-/* The names of the functions that a budget dropped. They are the first `count` of the table. */
-struct dropped {
-    struct name_table names;
-    size_t count;
-};
-
-static void add_dropped(struct dropped *dropped, struct symbols *symbols)
+static bool has_coverage(const struct profile *profile)
 {
-    for (size_t i = 0; i < symbols->drops.count; i++)
-        name_table_number(&dropped->names,
-                          span_of(symbols_label(symbols, symbols->drops.items[i].function)->text));
-    dropped->count = dropped->names.names.count;
-}
-
-static void add_coverage(struct dropped *dropped, const char *name, struct table *table)
-{
-    if (dropped->count)
-        table_add_text(table, name_table_number(&dropped->names, span_of(name)) < dropped->count ? "partial"
-                                                                                                 : "whole");
+    return profile->reasons & REASON_BUDGET;
 }
 
 static int64_t ns_of(const struct profile *profile, uint64_t ticks)
@@ -46,47 +36,97 @@ static void add_row(const struct profile *profile, const struct profile_row *row
     const struct spread *durations = &row->durations;
     bool is_timed = trace_times_calls(profile->trace) && (durations->count || row->total);
     table_add_text(table, row->name);
-    table_add_number(table, (int64_t)row->calls, true);
-    table_add_number(table, ns_of(profile, row->total), is_timed);
-    table_add_number(table, ns_of(profile, row->self), is_timed);
-    uint64_t marks[] = {durations->least, spread_percentile(durations, 500),
+    table_add_figure(table, (int64_t)row->calls, true, profile_mark(row, FIGURE_CALLS));
+    table_add_figure(table, ns_of(profile, row->total), is_timed, profile_mark(row, FIGURE_TOTAL));
+    table_add_figure(table, ns_of(profile, row->self), is_timed, profile_mark(row, FIGURE_SELF));
+    uint64_t ranks[] = {durations->least, spread_percentile(durations, 500),
                         spread_percentile(durations, 990), spread_percentile(durations, 999),
                         durations->most};
-    for (size_t i = 0; i < COUNT_OF(marks); i++)
-        table_add_number(table, ns_of(profile, marks[i]), durations->count);
-    uint64_t parts[] = {row->total - row->off_cpu.sleeping - row->off_cpu.preempted, row->off_cpu.sleeping,
-                        row->off_cpu.preempted};
+    for (size_t i = 0; i < COUNT_OF(ranks); i++)
+        table_add_figure(table, ns_of(profile, ranks[i]), durations->count,
+                         profile_mark(row, FIGURE_DURATIONS));
+    struct mark of_parts = profile_mark_of_parts(row);
+    uint64_t parts[] = {row->total - row->off_cpu.sleeping - row->off_cpu.preempted - row->suspended,
+                        row->off_cpu.sleeping, row->off_cpu.preempted};
     for (size_t i = 0; i < COUNT_OF(parts) && profile->knows_off_cpu; i++)
-        table_add_number(table, ns_of(profile, parts[i]), is_timed);
+        table_add_figure(table, ns_of(profile, parts[i]), is_timed, of_parts);
     if (profile->mode == PROFILE_PER_THREAD) {
         table_add_number(table, row->tid, true);
         table_add_text(table, row->thread);
     }
+    if (has_coverage(profile))
+        table_add_text(table, row->is_dropped ? "partial" : "whole");
+    if (profile->has_suspended_calls)
+        table_add_figure(table, ns_of(profile, row->suspended), is_timed, of_parts);
+    /* That a call has no time at all needs its reason too. */
+    table_add_quality(
+        table, mark_of(FIGURE_TOTAL, trace_times_calls(profile->trace) ? row->reasons[FIGURE_TOTAL] : 0));
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        table_add_text(table, figure == FIGURE_CALLS || trace_times_calls(profile->trace)
+                                  ? quality_name(profile_mark(row, figure).quality)
+                                  : "");
 }
 
 void profile_tabulate(const struct profile *profile, struct table *table)
 {
-    const char *title = profile->mode == PROFILE_CALLERS   ? "Caller"
-                        : profile->mode == PROFILE_CALLEES ? "Callee"
-                                                           : "Function";
-    table_add_columns(table, &(struct column){"function", title, COLUMN_TEXT}, 1);
+    static const char *const titles[] = {[PROFILE_FUNCTIONS] = "Function",
+                                         [PROFILE_PER_THREAD] = "Function",
+                                         [PROFILE_CALLERS] = "Caller",
+                                         [PROFILE_CALLEES] = "Callee"};
+    table_add_columns(table, &(struct column){"function", titles[profile->mode], COLUMN_TEXT}, 1);
     table_add_columns(table, figures, COUNT_OF(figures));
     table_add_columns(table, off_cpu_figures, profile->knows_off_cpu ? COUNT_OF(off_cpu_figures) : 0);
     table_add_columns(table, thread_columns,
                       profile->mode == PROFILE_PER_THREAD ? COUNT_OF(thread_columns) : 0);
-    struct dropped dropped = {0};
-    add_dropped(&dropped, &profile->trace->symbols);
-    table_add_columns(table, &coverage_column, dropped.count > 0);
-    for (size_t i = 0; i < profile->rows.count; i++) {
+    table_add_columns(table, &coverage_column, has_coverage(profile));
+    table_add_columns(table, &suspended_column, profile->has_suspended_calls);
+    table_add_quality_columns(table);
+    table_add_columns(table, figure_qualities, COUNT_OF(figure_qualities));
+    for (size_t i = 0; i < profile->rows.count; i++)
         add_row(profile, &profile->rows.items[i], table);
-        add_coverage(&dropped, profile->rows.items[i].name, table);
-    }
-    name_table_deinit(&dropped.names);
 }
 
+/* Calls, total and self: the first of enum figure. */
+#define COMPARED_FIGURES 3
+
+/* A function's rows, before and after. NULL where it has none. */
 struct pair {
-    int64_t figures[2][3]; /* before and after: calls, total and self */
+    const struct profile_row *rows[2];
 };
+
+struct side {
+    int64_t figures[COMPARED_FIGURES];
+    unsigned reasons[COMPARED_FIGURES];
+};
+
+static struct side side_of(const struct profile *profile, const struct profile_row *row)
+{
+    if (!row)
+        return (struct side){.reasons = {profile->reasons, profile->reasons, profile->reasons}};
+    return (struct side){{(int64_t)row->calls, ns_of(profile, row->total), ns_of(profile, row->self)},
+                         {row->reasons[FIGURE_CALLS], row->reasons[FIGURE_TOTAL], row->reasons[FIGURE_SELF]}};
+}
+
+static void add_change(const struct profile *before, const struct profile *after, struct pair pair,
+                       struct table *table)
+{
+    struct side old = side_of(before, pair.rows[0]);
+    struct side new = side_of(after, pair.rows[1]);
+    bool is_timed = trace_times_calls(after->trace);
+    table_add_text(table, (pair.rows[1] ? pair.rows[1] : pair.rows[0])->name);
+    for (enum figure figure = 0; figure < COMPARED_FIGURES; figure++)
+        table_add_figure(table, new.figures[figure], !figure || is_timed,
+                         mark_of(figure, new.reasons[figure]));
+    for (enum figure figure = 0; figure < COMPARED_FIGURES; figure++)
+        table_add_figure(table, new.figures[figure] - old.figures[figure],
+                         !figure || (is_timed && trace_times_calls(before->trace)),
+                         mark_estimated(old.reasons[figure] | new.reasons[figure]));
+    if (has_coverage(before) || has_coverage(after))
+        table_add_text(table, (old.reasons[FIGURE_CALLS] | new.reasons[FIGURE_CALLS]) & REASON_BUDGET
+                                  ? "partial"
+                                  : "whole");
+    table_add_quality(table, (struct mark){0});
+}
 
 void profile_tabulate_change(const struct profile *before, const struct profile *after, struct table *table)
 {
@@ -106,29 +146,16 @@ void profile_tabulate_change(const struct profile *before, const struct profile 
         for (size_t i = 0; i < sides[side]->rows.count; i++) {
             const struct profile_row *row = &sides[side]->rows.items[i];
             uint32_t number = name_table_number(&names, span_of(row->name));
-            memcpy(ARRAY_AT(pairs, number)->figures[side],
-                   (int64_t[]){(int64_t)row->calls, ns_of(sides[side], row->total),
-                               ns_of(sides[side], row->self)},
-                   sizeof pairs.items->figures[side]);
+            ARRAY_AT(pairs, number)->rows[side] = row;
         }
     }
-    bool is_timed = trace_times_calls(before->trace) && trace_times_calls(after->trace);
-    struct dropped dropped = {0};
-    add_dropped(&dropped, &before->trace->symbols);
-    add_dropped(&dropped, &after->trace->symbols);
     table_add_columns(table, columns, COUNT_OF(columns));
-    table_add_columns(table, &coverage_column, dropped.count > 0);
-    for (size_t number = 0; number < names.names.count; number++) {
-        const struct pair *pair = ARRAY_AT(pairs, number);
-        table_add_text(table, names.names.items[number]);
-        for (size_t i = 0; i < 3; i++)
-            table_add_number(table, pair->figures[1][i], !i || trace_times_calls(after->trace));
-        for (size_t i = 0; i < 3; i++)
-            table_add_number(table, pair->figures[1][i] - pair->figures[0][i], !i || is_timed);
-        add_coverage(&dropped, names.names.items[number], table);
-    }
+    table_add_columns(table, &coverage_column, has_coverage(before) || has_coverage(after));
+    table_add_quality_columns(table);
+    for (size_t number = 0; number < names.names.count; number++)
+        add_change(before, after, *ARRAY_AT(pairs, number), table);
+    bool is_timed = trace_times_calls(before->trace) && trace_times_calls(after->trace);
     table_sort(table, is_timed ? "self_change" : "calls_change", &(struct error){0});
     free(pairs.items);
-    name_table_deinit(&dropped.names);
     name_table_deinit(&names);
 }

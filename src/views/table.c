@@ -33,6 +33,29 @@ void table_add_number(struct table *table, int64_t number, bool is_known)
     ARRAY_PUSH(table->cells, (struct cell){.number = is_known ? number : 0, .is_known = is_known});
 }
 
+void table_add_figure(struct table *table, int64_t number, bool is_known, struct mark mark)
+{
+    table_add_number(table, number, is_known);
+    if (is_known)
+        table->cells.items[table->cells.count - 1].mark = mark;
+}
+
+void table_add_quality_columns(struct table *table)
+{
+    static const struct column columns[] = {
+        {"quality", NULL, COLUMN_TEXT}, {"reason", NULL, COLUMN_TEXT}, {NULL, "Quality", COLUMN_NOTE}};
+    table_add_columns(table, columns, COUNT_OF(columns));
+}
+
+void table_add_quality(struct table *table, struct mark more)
+{
+    for (size_t back = table->cells.count % table->column_count; back > 0; back--)
+        more = mark_worse(more, table->cells.items[table->cells.count - back].mark);
+    table_add_text(table, quality_name(more.quality));
+    table_add_text(table, reasons_text(more.reasons).text);
+    table_add_text(table, mark_text(more).text);
+}
+
 static size_t row_count(const struct table *table)
 {
     return table->cells.count / table->column_count;
@@ -61,7 +84,7 @@ static int compare_rows(const void *a, const void *b, void *context)
 
 static int find_column(const struct table *table, const char *wanted, size_t *column, struct error *error)
 {
-    char keys[512] = "";
+    char keys[768] = "";
     for (*column = 0; *column < table->column_count; ++*column) {
         const struct column *candidate = &table->columns[*column];
         if (!candidate->key)
@@ -122,24 +145,37 @@ char *time_text(uint64_t ns, char text[TIME_TEXT_BYTES])
 
 static const char *readable(enum column_kind kind, const struct cell *cell, char text[CELL_BYTES])
 {
-    char time[TIME_TEXT_BYTES];
-    const char *sign = cell->number < 0                                                              ? "-"
-                       : cell->number && (kind == COLUMN_COUNT_CHANGE || kind == COLUMN_TIME_CHANGE) ? "+"
-                                                                                                     : "";
+    static const char *const marks[] = {
+        [QUALITY_EXACT] = "", [QUALITY_AT_LEAST] = ">=", [QUALITY_ESTIMATED] = "~", [QUALITY_CENSORED] = "*"};
     if (!cell->is_known || cell->text)
         return cell->text ? cell->text : "-";
+    char time[TIME_TEXT_BYTES];
+    const char *mark = marks[cell->mark.quality];
+    const char *sign = cell->number < 0 ? "-" : "";
+    if (cell->number > 0 && (kind == COLUMN_COUNT_CHANGE || kind == COLUMN_TIME_CHANGE))
+        sign = "+";
     if (kind == COLUMN_TIME || kind == COLUMN_TIME_CHANGE)
-        snprintf(text, CELL_BYTES, "%s%s", sign, time_text((uint64_t)imaxabs(cell->number), time));
+        snprintf(text, CELL_BYTES, "%s%s%s", mark, sign, time_text((uint64_t)imaxabs(cell->number), time));
     else
-        snprintf(text, CELL_BYTES, "%s%jd", sign, imaxabs(cell->number));
+        snprintf(text, CELL_BYTES, "%s%s%jd", mark, sign, imaxabs(cell->number));
     return text;
+}
+
+static bool is_for_people(const struct table *table, size_t column)
+{
+    bool has_content = table->columns[column].kind != COLUMN_NOTE;
+    for (size_t row = 0; !has_content && row < row_count(table); row++)
+        has_content = *row_at(table, row)[column].text;
+    return has_content && table->columns[column].title;
 }
 
 static void print_for_people(const struct table *table, struct output *output)
 {
     char text[CELL_BYTES];
     int widths[TABLE_MAX_COLUMNS] = {0};
+    bool is_shown[TABLE_MAX_COLUMNS] = {is_for_people(table, 0)};
     for (size_t column = 1; column < table->column_count; column++) {
+        is_shown[column] = is_for_people(table, column);
         widths[column] = table->columns[column].title ? (int)strlen(table->columns[column].title) : 0;
         for (size_t row = 0; row < row_count(table); row++)
             widths[column] = (int)max_u64(
@@ -151,7 +187,7 @@ static void print_for_people(const struct table *table, struct output *output)
         for (size_t place = 1; place <= table->column_count; place++) {
             size_t column = place % table->column_count;
             const struct column *heading = &table->columns[column];
-            if (heading->title)
+            if (is_shown[column])
                 output_format(output, "  %*s", widths[column],
                               line ? readable(heading->kind, row_at(table, line - 1) + column, text)
                                    : heading->title);

@@ -4,9 +4,10 @@
 
 #include "base/error.h"
 #include "base/memory.h"
+#include "read/quality.h"
 #include "views/output.h"
 
-#define TABLE_MAX_COLUMNS 16
+#define TABLE_MAX_COLUMNS 24
 
 enum column_kind {
     COLUMN_TEXT, /* safe to print */
@@ -15,6 +16,7 @@ enum column_kind {
     COLUMN_COUNT_CHANGE, /* these two sort by their size, whatever their sign */
     COLUMN_TIME_CHANGE,
     COLUMN_TIMESTAMP, /* a text that is a number */
+    COLUMN_NOTE,      /* a text that people see only if some row has one */
 };
 
 struct column {
@@ -27,6 +29,7 @@ struct cell {
     char *text;
     int64_t number;
     bool is_known;
+    struct mark mark;
 };
 
 /* A zeroed struct is empty. People see the first column last, since it has the long names. */
@@ -42,6 +45,14 @@ void table_add_columns(struct table *table, const struct column *columns, size_t
 /* Cells are added from left to right, row by row. */
 void table_add_text(struct table *table, const char *text);
 void table_add_number(struct table *table, int64_t number, bool is_known);
+
+/* A number that may not be exact. People then see a sign before it. */
+void table_add_figure(struct table *table, int64_t number, bool is_known, struct mark mark);
+
+/* The columns that say how good a row's figures are, and their cells: the worst of its marks so far, and
+ * `more`. */
+void table_add_quality_columns(struct table *table);
+void table_add_quality(struct table *table, struct mark more);
 
 /* Numbers from the largest; text in order. `key` may leave out "_ns". Rows that tie keep their order. */
 int table_sort(struct table *table, const char *key, struct error *error);

@@ -1,5 +1,6 @@
 /* The layout of the function_graph tracer. */
 #include "base/text.h"
+#include "views/table.h"
 #include "views/text_parts.h"
 
 #include <inttypes.h>
@@ -161,7 +162,8 @@ static char *put_context(const struct text_view *view, char *at, const struct cp
         return at;
     if (UNLIKELY(event->flags & EVENT_END_INFERRED))
         return PUT_LITERAL(at, "  (inferred)  |  ");
-    if (event->kind == EVENT_ENTRY || event->kind == EVENT_RECORD || (event->flags & EVENT_INEXACT))
+    if (event->kind == EVENT_ENTRY || event->kind == EVENT_RECORD || event->kind == EVENT_SWITCH ||
+        (event->flags & EVENT_INEXACT))
         return PUT_LITERAL(at, "              |  ");
     return put_duration(view, at, event->duration);
 }
@@ -205,6 +207,18 @@ static char *put_exit(const struct text_view *view, char *at, bool is_plain, con
     return view->options & OPTION_GRAPH_OVERRUN ? PUT_LITERAL(at, " (Overruns: 0)\n") : at;
 }
 
+static char *put_switch(const struct text_view *view, char *at, const struct event *event)
+{
+    char time[TIME_TEXT_BYTES];
+    at = PUT_LITERAL(at, "/* switch to ");
+    at = event->task->coroutine ? put_number(PUT_LITERAL(at, "coroutine "), event->task->coroutine, 0)
+                                : PUT_LITERAL(at, "the thread's stack");
+    if (event->duration && trace_has_durations(view->trace) && (view->options & OPTION_CONTEXT_INFO))
+        at = stpcpy(PUT_LITERAL(at, ", suspended for "),
+                    time_text(timeline_duration(&view->trace->timeline, event->duration), time));
+    return PUT_LITERAL(at, " */\n");
+}
+
 static struct cpu_state *cpu_of(struct graph_view *view, const struct event *event)
 {
     return &view->cpus[min_u64(event->cpu, BANK_MAX_CPUS)];
@@ -226,7 +240,8 @@ static void take_other(struct graph_view *view, const struct event *event)
 static void take(struct sink *sink, const struct event *event)
 {
     struct graph_view *view = (struct graph_view *)sink;
-    if (UNLIKELY((event->kind > EVENT_CALL && event->kind != EVENT_RECORD && !is_arrow(event)) ||
+    if (UNLIKELY((event->kind > EVENT_CALL && event->kind != EVENT_RECORD && event->kind != EVENT_SWITCH &&
+                  !is_arrow(event)) ||
                  (event->context == CONTEXT_HARDIRQ && event->kind != EVENT_RECORD &&
                   !(view->text.options & OPTION_GRAPH_IRQS)) ||
                  (event->flags & EVENT_EXIT_UNSEEN))) {
@@ -261,6 +276,9 @@ static void take(struct sink *sink, const struct event *event)
         at = PUT_LITERAL(put_result(text, at, event->result), "\n");
     } else if (LIKELY(event->kind == EVENT_CALL)) {
         at = PUT_LITERAL(put_name(text, at, event->function), "();\n");
+    } else if (event->kind == EVENT_SWITCH) {
+        at = put_switch(text, at, event);
+        cpu->plain_from = NOTHING_OPEN;
     } else {
         at = put_record(text, PUT_LITERAL(at, "/* "), event, true);
         at = event->function == EVENT_ID_STACK ? PUT_LITERAL(at, "\n */\n") : PUT_LITERAL(at, " */\n");

@@ -77,6 +77,7 @@ UNTRACED int main(void)
     EXPECT_CALLS(step, 3 * (STEPS - 1));
     EXPECT_CALLS(yield, 3 * (STEPS - 1));
     EXPECT_CALLS(resume_all, STEPS);
+    EXPECT_DEPTH(step, 1);
     EXPECT_DEPTH(back_in_resumer, 1);
     EXPECT_ONCE_AT(at_the_end, 0);
     return 0;

@@ -107,6 +107,7 @@ void add_wide(struct builder *builder, uint64_t time, enum wide_type type, const
               uint64_t value)
 {
     add_head(builder, RECORD_WIDE, time);
+    builder->records -= !wide_is_counted(type);
     struct wide_record wide = {function_id(builder, function) | (uint32_t)type << FUNCTION_ID_BITS, value};
     add(builder, &wide, sizeof wide);
 }

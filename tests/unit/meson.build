@@ -7,4 +7,5 @@ if cmocka.found()
   executable('gaps_test', 'gaps_test.c', dependencies: [tools, cmocka])
   executable('text_test', 'text_test.c', 'builder.c', dependencies: [tools, cmocka],
              c_args: '-DKERNEL_SAMPLES="@0@"'.format(meson.project_source_root() / 'tests/fixtures/kernel-6.12'))
+  executable('quality_test', 'quality_test.c', 'builder.c', dependencies: [tools, cmocka])
 endif

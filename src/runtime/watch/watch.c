@@ -2,7 +2,6 @@
 
 #include "runtime/events.h"
 #include "runtime/imports.h"
-#include "runtime/patch/module_memory.h"
 #include "runtime/publish.h"
 #include "runtime/return_address.h"
 #include "runtime/runtime.h"
@@ -123,11 +122,7 @@ static const struct watched *watched_named(const char *name)
 /* Whether the loader has yet to bind it, and is sure to choose this definition. */
 static bool will_lead_to(const struct import *import, const void *value, struct definition definition)
 {
-    uintptr_t start;
-    uintptr_t end;
-    module_extent(import->module, &start, &end);
-    return import->use == IMPORT_FOR_CALLS && value != import->own &&
-           (uintptr_t)value - start < end - start && definition.is_for_all &&
+    return import_is_unbound(import, value) && definition.is_for_all &&
            (!definition.has_older || (import->version && strcmp(import->version, "GLIBC_2.2.5") != 0));
 }
 

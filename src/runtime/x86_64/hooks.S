@@ -14,9 +14,6 @@
 #include "runtime/x86_64/appending.inc"
 #include "trail/slot.h"
 
-/* A caller's frame further away than this may be on another stack. */
-#define NEAR_BYTES 0x8000
-
 	.section .rodata
 	.balign 8
 /* What a record adds to the commit word. */
@@ -106,6 +103,14 @@ FUNCTION \name
 	.cfi_restore_state
 .endm
 
+/* For an outermost call, which has no frame to be compared with. Changes %rcx. */
+.macro CHECK_STACK
+	lea ENTRY_RETURN(%rsp), %rcx
+	sub THREAD(FAST_START), %rcx
+	cmp THREAD(FAST_BYTES), %rcx
+	jae entry_slow
+.endm
+
 /* Makes the stub for this site and return address the target. FIND_STUB_BRANCHES must follow. */
 .macro FIND_STUB name
 	mov ENTRY_RETURN(%rsp), %rdx
@@ -153,7 +158,7 @@ FUNCTION \name
 	lea ENTRY_RETURN(%rsp), %rcx
 	sub FRAME_STACK_POINTER - FRAME_BYTES(%r8), %rcx
 .ifc \place, nested
-	cmp $-NEAR_BYTES, %rcx
+	cmp THREAD(FAST_REACH), %rcx
 	jb \elsewhere
 .endif
 .ifc \place, tail
@@ -169,6 +174,7 @@ FUNCTION \name
 .ifc \place, outermost
 	test %edx, %edx
 	jnz \elsewhere
+	CHECK_STACK
 	testb $SITE_ONLY_NESTED, SITE_CHOICE(%rax)
 	jnz entry_to_body
 .endif
@@ -276,6 +282,7 @@ entry_maybe_filtered:
 	mov SLOT_DEPTH(%r9), %edx
 	test %edx, %edx
 	jnz 1f
+	CHECK_STACK
 	testb $SITE_ONLY_NESTED, SITE_CHOICE(%rax)
 	jz entry_slow
 	jmp entry_to_body
@@ -287,7 +294,7 @@ entry_maybe_filtered:
 	lea (%rdx, %rdx, 2), %edx
 	lea ENTRY_RETURN(%rsp), %rsi
 	sub SLOT_FIRST_FRAME - FRAME_BYTES + FRAME_STACK_POINTER(%r9, %rdx, 8), %rsi
-	cmp $-NEAR_BYTES, %rsi
+	cmp THREAD(FAST_REACH), %rsi
 	jb entry_slow
 entry_to_body:
 	mov ENTRY_SITE(%rsp), %rax
@@ -313,7 +320,7 @@ END hook_general
 #define EXIT_RETURN 64
 #define EXIT_BYTES 72
 /* Within the four bytes that start at a frame's flags. */
-#define INFERENCE_MASK (3 << 8 * (FRAME_INFERENCE - FRAME_FLAGS))
+#define INFERENCE_MASK (7 << 8 * (FRAME_INFERENCE - FRAME_FLAGS))
 
 /* Leaves %r8 as the top frame, which must be that of the returning call. */
 .macro BEGIN_EXIT name

@@ -2,8 +2,8 @@
 #include "runtime/x86_64/macros.inc"
 
 /* Calls wrapper_NAME(return slot, register arguments), then jumps to the function that it returns. */
-.macro JUMP_THROUGH name
-FUNCTION \name, default
+.macro JUMP_THROUGH name, visibility=default
+FUNCTION \name, \visibility
 	SAVE %r9, %r8, %rcx, %rdx, %rsi, %rdi
 	lea 48(%rsp), %rdi
 	mov %rsp, %rsi
@@ -29,6 +29,8 @@ JUMP_THROUGH __longjmp_chk
 JUMP_THROUGH makecontext
 JUMP_THROUGH setcontext
 JUMP_THROUGH swapcontext
+JUMP_THROUGH boost_jump, hidden
+JUMP_THROUGH boost_jump_on_top, hidden
 
 FUNCTION vfork, default
 	pop %rdi

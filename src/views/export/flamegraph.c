@@ -117,7 +117,10 @@ static void paint(const struct painter *painter, uint32_t index, uint64_t start,
     uint64_t hash = hash_bytes(HASH_SEED, name.start, name.length) >> 16;
     char time[TIME_TEXT_BYTES];
 
-    print_xml(output, "<g class=\"frame\" data-name=\"", name);
+    struct mark mark = call_tree_mark(painter->tree, index);
+
+    output_format(output, "<g class=\"frame%s\"", node->reasons ? " inexact" : "");
+    print_xml(output, " data-name=\"", name);
     output_format(output, "\" data-start=\"%" PRIu64 "\" data-ns=\"%" PRIu64 "\" data-depth=\"%u\">", start,
                   node->ns, depth);
     print_xml(output, "<title>", name);
@@ -125,6 +128,8 @@ static void paint(const struct painter *painter, uint32_t index, uint64_t start,
                   100 * (double)node->ns / (double)painter->whole);
     if (node->calls)
         output_format(output, ", %" PRIu64 " call%s", node->calls, node->calls == 1 ? "" : "s");
+    if (mark.quality)
+        output_format(output, " (%s)", mark_text(mark).text);
     output_format(output,
                   "</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" "
                   "fill=\"hsl(%u,85%%,%u%%)\"/><text x=\"%.2f\" y=\"%u\">",
@@ -170,7 +175,8 @@ int export_flamegraph(struct export *export, struct error *error)
         "font-family=\"monospace\" font-size=\"12\">\n"
         "<style>.frame { cursor: pointer } .frame:hover rect { stroke: black; stroke-width: 0.5 } .outer { "
         "opacity: 0.5 }"
-        " .found rect { fill: #d65ce6 }</style>\n<rect width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n",
+        " .inexact rect { stroke: #333; stroke-dasharray: 3 2 } .found rect { fill: #d65ce6 }</style>\n<rect "
+        "width=\"100%%\" height=\"100%%\" fill=\"white\"/>\n",
         WIDTH, height, WIDTH, height);
     print_xml(output, "<text x=\"10\" y=\"22\" font-size=\"15\">",
               cut_to(span_of(export->trace->command), 95));
@@ -181,6 +187,9 @@ int export_flamegraph(struct export *export, struct error *error)
                   " placeholder=\"Search (Ctrl-F)\" style=\"width: 240px\"/></foreignObject>\n"
                   "<text id=\"found\" x=\"%d\" y=\"46\"/><text id=\"details\" x=\"10\" y=\"%u\"/>\n",
                   WIDTH - 260, WIDTH - 260, height - 10);
+    if (call_tree_mark(&tree, 0).quality)
+        output_format(output, "<text id=\"quality\" x=\"240\" y=\"42\" fill=\"#b00\">Times are %s</text>\n",
+                      mark_text(call_tree_mark(&tree, 0)).text);
     paint(&painter, 0, 0, 0);
     output_format(output, "<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
     return 0;
@@ -194,16 +203,30 @@ static void print_folded_name(struct output *output, struct span name, bool is_f
     output->end = at;
 }
 
+static void print_path(const struct call_tree *tree, struct output *output, const uint32_t *path,
+                       size_t depth)
+{
+    for (size_t level = 1; level <= depth; level++)
+        print_folded_name(output, name_of(tree, path[level]), level == 1);
+}
+
 static void fold(const struct call_tree *tree, struct output *output, uint32_t *path, size_t depth)
 {
     const struct call_node *node = &tree->nodes.items[path[depth]];
     uint64_t self = node->ns;
     for (uint32_t child = node->first_child; child; child = tree->nodes.items[child].next)
         self -= tree->nodes.items[child].ns;
-    for (size_t level = 1; level <= depth && self; level++)
-        print_folded_name(output, name_of(tree, path[level]), level == 1);
-    if (self)
+    if (self) {
+        print_path(tree, output, path, depth);
         output_format(output, " %" PRIu64 "\n", self);
+    }
+    /* The format has no comments, but a frame without time changes no picture. */
+    struct mark mark = depth ? mark_estimated((node->reasons | node->self_reasons) & ~tree->reasons)
+                             : call_tree_mark(tree, 0);
+    if (mark.quality) {
+        print_path(tree, output, path, depth);
+        output_format(output, "%s[%s] 0\n", depth ? ";" : "", mark_text(mark).text);
+    }
     for (path[depth + 1] = node->first_child; path[depth + 1] && !output->failure;
          path[depth + 1] = tree->nodes.items[path[depth + 1]].next)
         fold(tree, output, path, depth + 1);

@@ -65,6 +65,8 @@ static void begin(const struct jsonl_view *view, const struct event *event, cons
         add_number(output, "tid", event->task->tid);
         add_text(output, "thread", span_of(event->task->name));
     }
+    if (event->task && event->task->coroutine)
+        add_number(output, "coroutine", event->task->coroutine);
     if (event->cpu != CPU_UNKNOWN)
         add_number(output, "cpu", event->cpu);
     if (time != UINT64_MAX)
@@ -83,6 +85,13 @@ static void add_function(const struct jsonl_view *view, uint32_t function)
         add_text(view->output, "module", span_of(module->name));
 }
 
+static void add_mark(struct output *output, struct mark mark)
+{
+    add_text(output, "quality", span_of(quality_name(mark.quality)));
+    if (mark.quality)
+        add_text(output, "reason", span_of(reasons_text(mark.reasons).text));
+}
+
 static void add_call(const struct jsonl_view *view, const struct event *event)
 {
     begin(view, event, event->flags & EVENT_NOT_A_CALL ? "continued" : "call",
@@ -99,6 +108,9 @@ static void add_call(const struct jsonl_view *view, const struct event *event)
     add_number(view->output, "self_ns", timeline_duration(&view->trace->timeline, event->self));
     view->output->end = stpcpy(output_line(view->output),
                                event->flags & EVENT_INEXACT ? ",\"exact\":false" : ",\"exact\":true");
+    if (event->suspended)
+        add_number(view->output, "suspended_ns", timeline_duration(&view->trace->timeline, event->suspended));
+    add_mark(view->output, event_mark(event));
 }
 
 static void take(struct sink *sink, const struct event *event)
@@ -122,6 +134,9 @@ static void take(struct sink *sink, const struct event *event)
     } else if (event->kind == EVENT_OFF_CPU) {
         begin(view, event, event->flags & EVENT_PREEMPTED ? "preempted" : "sleeping", event->time);
         add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));
+    } else if (event->kind == EVENT_SWITCH && event->duration) {
+        begin(view, event, "suspended", event->time - event->duration);
+        add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));
     } else if (event->kind == EVENT_LOST) {
         begin(view, event, "lost", event->time);
         add_number(view->output, "records", event->lost);
@@ -139,6 +154,11 @@ int export_jsonl(struct export *export, struct error *error)
     view->sink.take = take;
     view->trace = export->trace;
     view->output = export->output;
-    narrowing_replay(export->narrowing, &view->sink, export->progress);
+    unsigned reasons = narrowing_replay(export->narrowing, &view->sink, export->progress);
+    if (reasons) {
+        begin(view, &(struct event){.cpu = CPU_UNKNOWN}, "quality", UINT64_MAX);
+        add_mark(view->output, mark_of(FIGURE_SELF, reasons));
+        view->output->end = PUT_LITERAL(output_line(view->output), "}\n");
+    }
     return 0;
 }

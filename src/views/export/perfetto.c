@@ -43,6 +43,7 @@ enum track_kind {
     ON_PROCESS,
     ON_LOSSES,
     ON_HWLAT,
+    ON_QUALITY,
     TRACK_KINDS,
 };
 
@@ -52,6 +53,7 @@ struct sequence {
     uint64_t ns;
     struct id_map names; /* from a function or an event, plus 1, to its interned id */
     struct task task;    /* as last described */
+    bool is_vacant;      /* its coroutine has ended, and the next of that process may have its track */
 };
 
 struct perfetto_view {
@@ -62,6 +64,8 @@ struct perfetto_view {
     uint32_t sequences;
     struct sequence global;
     ARRAY(struct sequence) threads;
+    struct id_map processes; /* that have been described */
+    uint64_t first_ns;
     uint64_t last_ns;
     uint64_t slices[64 + 1]; /* by the bits in their duration */
 };
@@ -115,12 +119,13 @@ static void describe_track(const struct perfetto_view *view, struct sequence *se
         char *process = proto_begin(at, TRACK_PROCESS);
         at = proto_end(process, proto_text(proto_number(process, PROCESS_PID, task->pid), PROCESS_NAME,
                                            span_of(task->name)));
-    } else if (kind == ON_THREAD && task->tid) {
+    } else if (kind == ON_THREAD && task->tid && !task->coroutine) {
         char *thread = proto_begin(at, TRACK_THREAD);
         at = proto_number(proto_number(thread, THREAD_PID, task->pid), THREAD_TID, task->tid);
         at = proto_end(thread, proto_text(at, THREAD_NAME, span_of(task->name)));
     } else {
-        const char *names[TRACK_KINDS] = {[ON_THREAD] = task->name,
+        const char *names[TRACK_KINDS] = {[ON_THREAD] = task->coroutine ? "coroutine" : task->name,
+                                          [ON_QUALITY] = "quality",
                                           [ON_OFF_CPU] = "off CPU",
                                           [ON_LOSSES] = "lost records",
                                           [ON_HWLAT] = "hwlat: longest gap (us)"};
@@ -128,6 +133,8 @@ static void describe_track(const struct perfetto_view *view, struct sequence *se
     }
     if (kind == ON_OFF_CPU)
         at = proto_number(at, TRACK_PARENT, uuid_of(ON_THREAD, sequence->id));
+    if (kind == ON_THREAD && task->coroutine)
+        at = proto_number(at, TRACK_PARENT, uuid_of(ON_PROCESS, task->pid));
     if (kind == ON_HWLAT)
         at = proto_text(at, TRACK_COUNTER, span_of(""));
     view->output->end = proto_end(packet, proto_end(track, at));
@@ -143,14 +150,24 @@ static uint64_t track_for(struct perfetto_view *view, struct sequence *sequence,
     return uuid_of(kind, sequence->id);
 }
 
+static void describe_process(struct perfetto_view *view, struct sequence *sequence)
+{
+    sequence->tracks &= ~(1U << ON_PROCESS);
+    track_for(view, sequence, ON_PROCESS);
+    if (sequence->task.pid && !id_map_find(&view->processes, sequence->task.pid))
+        id_map_add(&view->processes, sequence->task.pid, 0);
+}
+
 static void describe_thread(struct perfetto_view *view, struct sequence *sequence, const struct task *task)
 {
     sequence->task = *task;
     sequence->task.pid = task->pid ? task->pid : task->tid;
     sequence->tracks &= ~(1U << ON_THREAD);
+    if (task->coroutine && !id_map_find(&view->processes, sequence->task.pid))
+        describe_process(view, sequence);
     track_for(view, sequence, ON_THREAD);
-    if (task->tid && task->tid == sequence->task.pid)
-        describe_track(view, sequence, ON_PROCESS);
+    if (task->tid && task->tid == sequence->task.pid && !task->coroutine)
+        describe_process(view, sequence);
 }
 
 /* The clock of a sequence cannot go back, so an earlier time is given whole. */
@@ -208,15 +225,6 @@ ALWAYS_INLINE void begin_call(const struct perfetto_view *view, struct sequence 
     view->output->end = proto_end(packet, proto_end(slice, at));
 }
 
-ALWAYS_INLINE void end_call(struct perfetto_view *view, struct sequence *sequence, const struct event *event)
-{
-    char *at;
-    char *packet = begin_timed(view, sequence, export_ns(view->trace, event_end(event)), &at);
-    char *slice = proto_begin(at, PACKET_EVENT);
-    view->output->end = proto_end(packet, proto_end(slice, proto_number(slice, SLICE_TYPE, TYPE_END)));
-    view->slices[event->duration ? 64 - __builtin_clzll(event->duration) : 0]++;
-}
-
 struct annotating {
     char *at;
     const char *limit;
@@ -237,6 +245,30 @@ static void annotate(void *context, const struct field_value *field)
          : field->kind == FIELD_REAL ? proto_real(at, ANNOTATION_REAL, field->real)
                                      : proto_number(at, numbers[field->kind], field->bits);
     packet->at = proto_end(annotation, at);
+}
+
+static char *put_mark(char *at, struct mark mark)
+{
+    struct annotating fields = {at, at + FIELDS_MAX_BYTES};
+    annotate(&fields,
+             &(struct field_value){"quality", FIELD_TEXT, .text = span_of(quality_name(mark.quality))});
+    annotate(&fields,
+             &(struct field_value){"reason", FIELD_TEXT, .text = span_of(reasons_text(mark.reasons).text)});
+    return fields.at;
+}
+
+ALWAYS_INLINE void end_call(struct perfetto_view *view, struct sequence *sequence, const struct event *event)
+{
+    char *at;
+    char *packet = begin_timed(view, sequence, export_ns(view->trace, event_end(event)), &at);
+    char *slice = proto_begin(at, PACKET_EVENT);
+    at = proto_number(slice, SLICE_TYPE, TYPE_END);
+    if (UNLIKELY(event->reasons))
+        at = put_mark(at, mark_of(FIGURE_TOTAL, event->reasons));
+    else if (UNLIKELY(event->self_reasons & REASON_SWITCH))
+        at = put_mark(at, mark_estimated(REASON_SWITCH));
+    view->output->end = proto_end(packet, proto_end(slice, at));
+    view->slices[event->duration ? 64 - __builtin_clzll(event->duration) : 0]++;
 }
 
 static void add_instant(struct perfetto_view *view, struct sequence *sequence, const struct event *event)
@@ -265,18 +297,19 @@ static void add_instant(struct perfetto_view *view, struct sequence *sequence, c
     view->slices[0]++;
 }
 
-/* A slice's begin or end, an instant or a counter's value, on a track other than the thread's own. */
+/* A slice's begin or end, an instant or a counter's value, which is neither a call nor an event. */
 static void add_aside(struct perfetto_view *view, struct sequence *sequence, enum track_kind kind,
                       uint64_t ns, unsigned type, const char *name, uint64_t value)
 {
+    static const char *const categories[TRACK_KINDS] = {
+        [ON_THREAD] = "suspended", [ON_OFF_CPU] = "off-cpu", [ON_LOSSES] = "lost", [ON_QUALITY] = "quality"};
     uint64_t track = track_for(view, sequence, kind);
     char *at;
     char *packet = begin_timed(view, sequence, ns, &at);
     char *slice = proto_begin(at, PACKET_EVENT);
     at = proto_number(proto_number(slice, SLICE_TYPE, type), SLICE_TRACK, track);
     if (name)
-        at = proto_text(proto_text(at, SLICE_NAME, span_of(name)), SLICE_CATEGORY,
-                        span_of(kind == ON_LOSSES ? "lost" : "off-cpu"));
+        at = proto_text(proto_text(at, SLICE_NAME, span_of(name)), SLICE_CATEGORY, span_of(categories[kind]));
     view->output->end = proto_end(
         packet, proto_end(slice, type == TYPE_COUNTER ? proto_number(at, SLICE_COUNTER, value) : at));
 }
@@ -290,6 +323,11 @@ static void take_other(struct perfetto_view *view, struct sequence *sequence, co
         struct hwlat_payload sample = event_hwlat(event);
         add_aside(view, &view->global, ON_HWLAT, ns, TYPE_COUNTER, NULL,
                   max_u64(sample.inner_us, sample.outer_us));
+    } else if (event->kind == EVENT_SWITCH && event->duration) {
+        add_aside(view, sequence, ON_THREAD,
+                  export_ns(view->trace, max_u64(event->time - event->duration, view->from)), TYPE_BEGIN,
+                  "Suspended", 0);
+        add_aside(view, sequence, ON_THREAD, ns, TYPE_END, NULL, 0);
     } else if (event->kind == EVENT_OFF_CPU) {
         add_aside(view, sequence, ON_OFF_CPU, ns, TYPE_BEGIN,
                   event->flags & EVENT_PREEMPTED ? "Preempted" : "Sleeping", 0);
@@ -298,14 +336,33 @@ static void take_other(struct perfetto_view *view, struct sequence *sequence, co
     }
 }
 
+static void end_sequence(struct sequence *sequence)
+{
+    id_map_deinit(&sequence->names);
+    *sequence = (struct sequence){0};
+}
+
 static void end_thread(struct perfetto_view *view, const struct task *task)
 {
     struct sequence *sequence = ARRAY_AT(view->threads, task->index);
-    if (sequence->id && strcmp(sequence->task.name, task->name) != 0)
-        describe_thread(view, sequence, task);
     view->last_ns = max_u64(view->last_ns, sequence->ns);
-    id_map_deinit(&sequence->names);
-    *sequence = (struct sequence){0};
+    if (task->coroutine) {
+        sequence->is_vacant = true;
+        return;
+    }
+    if (sequence->id && !sequence->is_vacant && strcmp(sequence->task.name, task->name) != 0)
+        describe_thread(view, sequence, task);
+    end_sequence(sequence);
+}
+
+static void begin_thread(struct perfetto_view *view, struct sequence *sequence, const struct event *event)
+{
+    if (!event->task->coroutine || event->task->pid != sequence->task.pid)
+        end_sequence(sequence);
+    sequence->is_vacant = false;
+    if (!sequence->id)
+        describe_thread(view, sequence, event->task);
+    view->first_ns = min_u64(view->first_ns, export_ns(view->trace, event->time));
 }
 
 static void add_loss(struct perfetto_view *view, const struct event *event)
@@ -327,8 +384,8 @@ static void take(struct sink *sink, const struct event *event)
         return;
     }
     struct sequence *sequence = ARRAY_AT(view->threads, event->task->index);
-    if (UNLIKELY(!sequence->id))
-        describe_thread(view, sequence, event->task);
+    if (UNLIKELY(!sequence->id || sequence->is_vacant))
+        begin_thread(view, sequence, event);
     if (UNLIKELY(event->kind > EVENT_CALL)) {
         take_other(view, sequence, event);
     } else if (event->kind == EVENT_ENTRY) {
@@ -366,10 +423,19 @@ int export_perfetto(struct export *export, struct error *error)
     struct perfetto_view view = {.sink.take = take,
                                  .trace = export->trace,
                                  .output = export->output,
-                                 .from = narrowing_range(export->narrowing).from};
+                                 .from = narrowing_range(export->narrowing).from,
+                                 .first_ns = UINT64_MAX};
     start_sequence(&view, &view.global);
-    narrowing_replay(export->narrowing, &view.sink, export->progress);
+    struct mark mark =
+        mark_of(FIGURE_SELF, narrowing_replay(export->narrowing, &view.sink, export->progress));
+    if (mark.quality && view.first_ns <= view.last_ns) {
+        add_aside(&view, &view.global, ON_QUALITY, view.first_ns, TYPE_BEGIN, mark_text(mark).text, 0);
+        add_aside(&view, &view.global, ON_QUALITY, view.last_ns, TYPE_END, NULL, 0);
+    }
     judge_size(&view, export);
+    for (size_t i = 0; i < view.threads.capacity; i++)
+        end_sequence(&view.threads.items[i]);
+    id_map_deinit(&view.processes);
     free(view.threads.items);
     return 0;
 }

@@ -1,0 +1,160 @@
+/*
+ * A thread holds the stack that it runs on, and the others wait here. Each run names its stack and says how
+ * often that has been resumed, so a turn on another thread whose records were lost shows as a gap.
+ *
+ * A coroutine that has no open calls is forgotten when it is left, as it is in the runtime.
+ */
+#include "read/coroutines.h"
+
+#include "read/pairing.h"
+#include "read/threads.h"
+
+static struct coroutine *find_coroutine(const struct calls *calls, uint32_t id)
+{
+    const struct id_map_cell *place = id_map_find(&calls->coroutine_places, id);
+    return place ? calls->coroutines.items[place->value] : NULL;
+}
+
+static struct coroutine *add_coroutine(struct calls *calls, uint32_t id)
+{
+    struct coroutine *coroutine = allocate_zeroed(1, sizeof *coroutine);
+    coroutine->task.coroutine = ++calls->coroutines_seen;
+    coroutine->stack =
+        (struct call_stack){.index = threads_take_index(calls), .name.id = id, .has_gap = true};
+    id_map_add(&calls->coroutine_places, id, coroutine->stack.index);
+    return calls->coroutines.items[coroutine->stack.index] = coroutine;
+}
+
+/* The thread is left without a stack. */
+static void put_down(struct calls *calls, struct thread_state *thread)
+{
+    struct call_stack *stack = &thread->stack;
+    struct coroutine *coroutine = calls->coroutines.items[stack->index];
+    if (!coroutine) {
+        thread->own = *stack;
+    } else if (stack->depth || stack->open.count) {
+        *coroutine = (struct coroutine){NULL, thread->task, thread->cpu, *stack};
+    } else {
+        threads_end_stack(calls, thread);
+        id_map_remove(&calls->coroutine_places, stack->name.id);
+        calls->coroutines.items[stack->index] = NULL;
+        free(coroutine);
+    }
+}
+
+/* NULL stands for the thread's own stack. */
+static void pick_up(struct thread_state *thread, struct coroutine *coroutine)
+{
+    thread->stack = coroutine ? coroutine->stack : thread->own;
+    thread->task.index = thread->stack.index;
+    thread->task.coroutine = coroutine ? coroutine->task.coroutine : 0;
+    if (coroutine)
+        coroutine->thread = thread;
+}
+
+static struct coroutine *claim_coroutine(struct calls *calls, uint32_t id)
+{
+    struct coroutine *coroutine = find_coroutine(calls, id);
+    /* The record that would have said where its last thread went is missing. */
+    if (coroutine && coroutine->thread) {
+        struct thread_state *last = coroutine->thread;
+        last->stack.has_gap = true;
+        put_down(calls, last);
+        pick_up(last, NULL);
+        begin_gap(&last->stack);
+        last->stack.has_gap = true;
+        coroutine = find_coroutine(calls, id);
+    }
+    return coroutine ? coroutine : add_coroutine(calls, id);
+}
+
+/* Returns for how long it was suspended. */
+static uint64_t end_suspension(const struct calls *calls, struct call_stack *stack, uint64_t now)
+{
+    uint64_t ticks = stack->depth ? excess_over(now, stack->last_time) : 0;
+    stack->suspended += min_u64(ticks, excess_over(now, calls->from));
+    stack->last_time = max_u64(stack->last_time, now);
+    return ticks;
+}
+
+/*
+ * An unheard switch came at some time since the thread's last record. That time is taken to be a coroutine's
+ * rather than its scheduler's, unless the coroutine has no calls to have spent it in.
+ */
+static uint64_t time_of_switch(const struct calls *calls, const struct call_stack *left,
+                               const struct stream *stream)
+{
+    const struct coroutine *next = stream->stack.id ? find_coroutine(calls, stream->stack.id) : NULL;
+    bool is_for_next = left->name.id ? !left->depth && !stream->stack.id : left->depth && next;
+    return !stream->stack.was_heard && is_for_next ? left->last_time : stream->sync.time;
+}
+
+/* The time in a stack without calls belongs to whoever ran it, as does that of any untraced callee. */
+static bool is_in_doubt(const struct call_stack *left, const struct stream *stream)
+{
+    return !stream->stack.was_heard && (left->name.id ? left->depth : stream->sync.depth);
+}
+
+void coroutines_switch(struct calls *calls, struct thread_state *thread, const struct stream *stream,
+                       bool has_gap)
+{
+    const struct sync_payload *sync = &stream->sync;
+    union stack_name name = stream->stack;
+    struct call_stack *stack = &thread->stack;
+    bool is_other = name.id != stack->name.id;
+    uint64_t time = time_of_switch(calls, stack, stream);
+    uint64_t doubted_until = is_in_doubt(stack, stream) ? sync->time : 0;
+    if (is_other) {
+        if (!has_gap && stack->last_time)
+            pass_time(calls, thread, time);
+        stack->has_gap |= has_gap;
+        stack->doubted_until = max_u64(stack->doubted_until, doubted_until);
+        put_down(calls, thread);
+        pick_up(thread, name.id ? claim_coroutine(calls, name.id) : NULL);
+    }
+    bool goes_on = is_other && !has_gap && !stack->has_gap && name.resumes == stack->name.resumes + 1U &&
+                   (stack->depth || !sync->depth);
+    uint64_t suspended = 0;
+    if (goes_on)
+        suspended = end_suspension(calls, stack, time);
+    /* With tracing_thresh, most switches go unrecorded, and the depth is that of the last slow call. */
+    else if (stack->open.count || sync->depth)
+        bridge_gap(calls, thread, sync);
+    else
+        stack->last_time = sync->time;
+    stack->has_gap = false;
+    stack->name = name;
+    stack->doubted_until = max_u64(stack->doubted_until, doubted_until);
+    if (is_other && sync->time >= calls->from)
+        emit(calls, thread, sync->time,
+             &(struct event){.kind = EVENT_SWITCH,
+                             .depth = stack->depth,
+                             .time = stack->last_time,
+                             .duration = suspended});
+}
+
+void coroutines_leave(struct calls *calls, struct thread_state *thread)
+{
+    if (!thread->stack.name.id)
+        return;
+    uint64_t now = thread->stack.last_time;
+    put_down(calls, thread);
+    pick_up(thread, NULL);
+    if (thread->stack.has_gap)
+        begin_gap(&thread->stack);
+    else
+        end_suspension(calls, &thread->stack, now);
+}
+
+void coroutines_finish(struct calls *calls)
+{
+    for (size_t i = 0; i < calls->coroutines.count; i++) {
+        struct coroutine *coroutine = calls->coroutines.items[i];
+        if (!coroutine)
+            continue;
+        struct thread_state last = {
+            .task = coroutine->task, .stack = coroutine->stack, .cpu = coroutine->cpu};
+        close_unseen(calls, &last, 0);
+        put_down(calls, &last);
+    }
+}

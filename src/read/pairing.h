@@ -1,0 +1,139 @@
+/* What calls.c and coroutines.c share: passing time to a stack's open calls, and ending them. */
+#pragma once
+
+#include "read/calls.h"
+
+/* Fits an event to the start of the selected time. False if nothing is left of it. */
+static inline bool clip(const struct calls *calls, struct event *event)
+{
+    if (event->kind == EVENT_CALL) {
+        event->kind = EVENT_EXIT;
+        event->time += event->duration;
+        event->self = excess_over(event->time, calls->from);
+    }
+    event->flags |= EVENT_ENTRY_UNSEEN;
+    event->self_reasons |= REASON_PARTIAL;
+    /* It may have lasted into the selected time, though nothing of that was seen. */
+    if (event->time < calls->from && event->reasons && calls->found_at >= calls->from) {
+        event->flags |= EVENT_EXIT_UNSEEN | EVENT_NOT_A_CALL;
+        event->time = calls->from;
+        event->duration = 0;
+    }
+    return event->time >= calls->from;
+}
+
+/* Gives its reasons to a call that lacks one of its ends. */
+static inline void qualify(struct event *event)
+{
+    if ((event->flags & (EVENT_INEXACT | EVENT_ENDS_WITH_THREAD)) == EVENT_INEXACT && !event->reasons)
+        event->reasons = REASON_PARTIAL;
+    if ((event->flags & EVENT_ENTRY_UNSEEN) && !event->self_reasons)
+        event->self_reasons = REASON_PARTIAL;
+    event->self_reasons |= event->reasons;
+}
+
+ALWAYS_INLINE void emit(struct calls *calls, struct thread_state *thread, uint64_t start, struct event *event)
+{
+    size_t outer = thread->stack.open.count - (event->kind == EVENT_ENTRY);
+    const struct open_call *parent = outer ? &thread->stack.open.items[outer - 1] : NULL;
+    event->parent = parent && parent->depth + 1U == event->depth ? parent->function : 0;
+    event->task = &thread->task;
+    event->cpu = thread->cpu;
+    event->flags |= thread->flags;
+    event->context = thread->context;
+    if (UNLIKELY(event->flags & (EVENT_INEXACT | EVENT_ENTRY_UNSEEN)))
+        qualify(event);
+    if (UNLIKELY(thread->result_of) && (event->kind == EVENT_EXIT || event->kind == EVENT_CALL) &&
+        thread->result_of == event->function) {
+        event->flags |= EVENT_HAS_RESULT;
+        event->result = thread->result;
+        thread->result_of = 0;
+    }
+    if (LIKELY(start >= calls->from) || clip(calls, event))
+        calls->sink->take(calls->sink, event);
+}
+
+/* The innermost call, if its entry was seen. */
+ALWAYS_INLINE struct open_call *innermost(const struct thread_state *thread)
+{
+    struct open_call *last =
+        thread->stack.open.count ? &thread->stack.open.items[thread->stack.open.count - 1] : NULL;
+    return last && last->depth + 1U == thread->stack.depth ? last : NULL;
+}
+
+/* Gives the time since the thread's last record to its innermost call. */
+ALWAYS_INLINE void pass_time(const struct calls *calls, struct thread_state *thread, uint64_t now)
+{
+    struct open_call *call = innermost(thread);
+    *(LIKELY(call) ? &call->self : &thread->stack.unknown_self) +=
+        excess_over(now, max_u64(thread->stack.last_time, calls->from));
+    thread->stack.last_time = max_u64(thread->stack.last_time, now);
+}
+
+struct call_end {
+    uint8_t flags;
+    uint8_t reasons;
+};
+
+#define END_SEEN ((struct call_end){0})
+#define END_UNSEEN ((struct call_end){.flags = EVENT_EXIT_UNSEEN | EVENT_INEXACT})
+
+/* Ends the last of the open calls whose entry was seen. */
+ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, uint64_t end,
+                              struct call_end ending)
+{
+    const struct open_call *call = &thread->stack.open.items[--thread->stack.open.count];
+    thread->stack.depth = call->depth;
+    struct event event = {.kind = EVENT_EXIT,
+                          .flags = ending.flags,
+                          .reasons = ending.reasons,
+                          .self_reasons = call->self_reasons,
+                          .suspended = thread->stack.suspended - call->suspended_before,
+                          .depth = call->depth,
+                          .function = call->function,
+                          .time = thread->stack.last_time,
+                          .duration = excess_over(end, call->entered),
+                          .self = call->self};
+    if (UNLIKELY(call->seen_until))
+        event.self_reasons |= REASON_PARTIAL;
+    if (UNLIKELY(call->entered < thread->stack.doubted_until)) {
+        event.self_reasons |= REASON_SWITCH;
+        /* It may have returned before the switch, and then was never suspended. */
+        event.reasons |= event.reasons ? REASON_SWITCH : 0;
+    }
+    emit(calls, thread, call->entered, &event);
+}
+
+/* Ends the calls at `depth` and deeper, whose exits will never come. */
+static inline void close_unseen(struct calls *calls, struct thread_state *thread, uint32_t depth)
+{
+    while (thread->stack.open.count &&
+           thread->stack.open.items[thread->stack.open.count - 1].depth >= depth) {
+        struct open_call *call = &thread->stack.open.items[thread->stack.open.count - 1];
+        /* The time since the gap may have been that of another call at its depth. */
+        call->self = call->seen_until ? call->self_until_gap : call->self;
+        close_last(calls, thread, call->seen_until ? call->seen_until : thread->stack.last_time, END_UNSEEN);
+    }
+    thread->stack.depth = depth;
+}
+
+/* The stack's next records are missing. */
+static inline void begin_gap(struct call_stack *stack)
+{
+    for (size_t i = stack->open.count; i > 0 && !stack->open.items[i - 1].seen_until; i--) {
+        stack->open.items[i - 1].seen_until = max_u64(stack->last_time, 1);
+        stack->open.items[i - 1].self_until_gap = stack->open.items[i - 1].self;
+    }
+}
+
+/* Takes the running stack up again at a run, after a gap. */
+static inline void bridge_gap(struct calls *calls, struct thread_state *thread,
+                              const struct sync_payload *sync)
+{
+    thread->stack.gaps += thread->stack.last_time != 0;
+    begin_gap(&thread->stack);
+    close_unseen(calls, thread, sync->depth);
+    thread->stack.last_time = thread->stack.gap_ended_at = sync->time;
+    thread->stack.unknown_self = 0;
+    thread->stack.has_gap = false;
+}

@@ -1,0 +1,55 @@
+/* How good a figure is, and why. Every output that has figures says so in these words. */
+#pragma once
+
+#include "base/base.h"
+
+/* From the best to the worst. */
+enum quality {
+    QUALITY_EXACT,
+    QUALITY_AT_LEAST,  /* the truth is no less */
+    QUALITY_ESTIMATED, /* it may be off in either direction */
+    QUALITY_CENSORED,  /* calls were left out that are unlike the rest, so it is biased */
+};
+
+/* They combine as a set. */
+enum reason {
+    REASON_LOST = 1,
+    REASON_THRESHOLD = 2,
+    REASON_BUDGET = 4,
+    REASON_INFERRED = 8, /* a call was found to be over, and nothing saw it end */
+    REASON_PARTIAL = 16, /* the trace, or the part of it that is read, holds only some of a call */
+    REASON_SWITCH = 32,  /* a switch of stacks was noticed only at the next hook */
+};
+
+enum figure {
+    FIGURE_CALLS,
+    FIGURE_TOTAL, /* one call's duration too */
+    FIGURE_SELF,
+    FIGURE_DURATIONS, /* the least, the greatest, a percentile or a ranking */
+    FIGURE_COUNT,
+};
+
+struct mark {
+    uint8_t quality;
+    uint8_t reasons;
+};
+
+/* What these reasons make of such a figure. */
+struct mark mark_of(enum figure figure, unsigned reasons);
+/* For a figure that is worked out from inexact ones, and so has no bound. */
+struct mark mark_estimated(unsigned reasons);
+
+static inline struct mark mark_worse(struct mark first, struct mark second)
+{
+    return (struct mark){(uint8_t)max_u64(first.quality, second.quality), first.reasons | second.reasons};
+}
+
+struct mark_text {
+    char text[128];
+};
+
+const char *quality_name(enum quality quality);
+/* "lost records + threshold"; empty for none. */
+struct mark_text reasons_text(unsigned reasons);
+/* "censored: threshold"; empty if it is exact. */
+struct mark_text mark_text(struct mark mark);

@@ -1,0 +1,35 @@
+/* Where the open calls of suspended stacks wait, for any thread of the process to resume them. */
+#pragma once
+
+#include "runtime/thread.h"
+
+/* Maps the memory when it is first called. False if that cannot be had; then nothing else may be called. */
+bool parking_reserve(void);
+bool parking_is_reserved(void);
+
+/*
+ * Copies the thread's stack state and its stored calls. `position` is the lowest address that the stack was
+ * known to use. Returns a ticket, or 0 if there is no room.
+ */
+uint32_t parking_store(const struct thread *thread, uintptr_t position);
+/* Puts them back into a thread that has none, and uses the ticket up. */
+void parking_restore(struct thread *thread, uint32_t ticket);
+void parking_discard(uint32_t ticket);
+
+/* Lets any thread find the ticket by an address on its stack. False if there is no room. */
+bool parking_publish(uint32_t ticket);
+
+struct parked_match {
+    uint32_t ticket; /* 0 if none was found */
+    uintptr_t position;
+    uintptr_t innermost; /* the stack pointer of its innermost stored call */
+    uint64_t *place;
+};
+
+/* The published stack whose calls lie around `address`, or else the nearest above it. */
+struct parked_match parking_find(uintptr_t address);
+/* Makes the ticket the caller's. False if another thread has taken it. */
+bool parking_claim(const struct parked_match *match);
+
+/* For a stored frame with FRAME_WAS_SUSPENDED: for how long in all, in ticks. */
+uint64_t parking_time_suspended(const struct thread *thread, uint32_t index);

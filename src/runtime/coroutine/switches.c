@@ -1,0 +1,293 @@
+/*
+ * A switch is *heard* if it goes through a wrapper, as those of ucontext, longjmp() and Boost.Context's
+ * library do. Any other shows only at the next hook, whose stack pointer is not on the stack of the stored
+ * calls.
+ *
+ * Most coroutines' bounds are not known, and their stacks often lie side by side. So an address counts as on
+ * a stack if it is among or just below its calls, or if unwinding from there arrives at the innermost of
+ * them.
+ *
+ * Every switch starts a run, in which the writer names the stack.
+ */
+#include "runtime/coroutine/switches.h"
+
+#include "runtime/confinement.h"
+#include "runtime/coroutine/parking.h"
+#include "runtime/graph.h"
+#include "runtime/hook_stack.h"
+#include "runtime/patch/choice.h"
+#include "runtime/stack/walk.h"
+#include "runtime/writer.h"
+
+/* A stack without calls is taken to go on this far, and one with calls is unwound this far to find out. */
+#define EMPTY_REACH (64 * KB)
+#define UNWINDING_REACH MB
+/* How far below a switch a signal handler that interrupts it may run. */
+#define HANDLER_REACH (64 * KB)
+
+void switches_limit_fast_path(struct thread *thread)
+{
+    const struct stack_state *running = &thread->running;
+    size_t margin = running->has_bounds ? 0 : STACK_NEAR_BYTES;
+    thread->fast_reach = -(uintptr_t)(running->id ? running->reach : STACK_MOST_REACH);
+    thread->fast_start = running->id ? running->low - margin : thread->stack.top - thread->stack.bytes;
+    thread->fast_bytes = running->id ? running->high - running->low + 2 * margin : thread->stack.bytes;
+}
+
+static uint32_t new_id(void)
+{
+    uint32_t id = FETCH_ADD(runtime.trail.header->stacks_named, 1) + 1;
+    return id ? id : UINT32_MAX;
+}
+
+void switches_rename(struct thread *thread)
+{
+    if (thread->running.id)
+        thread->running.id = new_id();
+}
+
+void switches_end_thread(struct thread *thread)
+{
+    uint32_t ticket = __atomic_exchange_n(&thread->own_ticket, 0, __ATOMIC_RELAXED);
+    if (ticket)
+        parking_discard(ticket);
+}
+
+bool switches_are_interrupted(struct thread *thread)
+{
+    uintptr_t here = hook_stack_origin(arch_stack_pointer());
+    /* A handler may have jumped out of it. */
+    if (stack_kind(thread, here) != SIGNAL_STACK && thread->switching_at - here > HANDLER_REACH)
+        thread->switching_at = 0;
+    return thread->switching_at;
+}
+
+struct frame_search {
+    uintptr_t return_slot;
+    bool is_found;
+};
+
+static bool is_below_sought_frame(void *context, uintptr_t return_address, uintptr_t stack_pointer)
+{
+    (void)return_address;
+    struct frame_search *search = context;
+    search->is_found = stack_pointer == search->return_slot + sizeof(uintptr_t);
+    return stack_pointer <= search->return_slot;
+}
+
+/* Whether the hook at `stack_pointer` runs within the call whose return address lies at `frame`. */
+static bool is_within(struct thread *thread, uintptr_t stack_pointer, uintptr_t frame)
+{
+    /* Unwinding makes system calls. */
+    if (frame - stack_pointer > UNWINDING_REACH || confinement_is_possible())
+        return frame - stack_pointer < STACK_MOST_REACH;
+    struct frame_search search = {frame, false};
+    stack_walk(thread, stack_pointer, 0, is_below_sought_frame, &search);
+    return search.is_found;
+}
+
+/* Where the next call is looked for; 0 if the stack has no calls. */
+static uintptr_t innermost_call(const struct thread *thread)
+{
+    uint32_t stored = thread_stored_depth(thread);
+    uintptr_t bottom = thread->stack.top - thread->stack.bytes;
+    if (LOAD(thread->slot->depth) > stored)
+        return thread->running.id || thread->running.low - 1 < bottom ? thread->running.low : bottom;
+    return stored ? thread_frames(thread)[stored - 1].stack_pointer : 0;
+}
+
+/* Whether it is on the running stack, as far as addresses alone tell. */
+static bool is_plainly_running(const struct thread *thread, uintptr_t address)
+{
+    const struct stack_state *running = &thread->running;
+    if (running->has_bounds)
+        return address >= running->low && address < running->high;
+    uintptr_t innermost = innermost_call(thread);
+    if (!running->id) {
+        /* The main thread's stack may grow further, and a signal stack may have been set up past libc. */
+        bool may_go_on = thread->stack.top == runtime.main_stack_top || !stack_is_own(thread, innermost);
+        return stack_kind(thread, address) == OWN_STACK || (may_go_on && innermost - address < EMPTY_REACH);
+    }
+    uintptr_t low =
+        innermost ? min_u64(running->low, innermost - running->reach) : running->low - STACK_NEAR_BYTES;
+    return address >= low && address < running->high + STACK_NEAR_BYTES;
+}
+
+/* The running stack has been found to hold the address. */
+static void extend_to(struct thread *thread, uintptr_t address)
+{
+    struct stack_state *running = &thread->running;
+    size_t step = excess_over(innermost_call(thread), address);
+    if (running->has_bounds)
+        return;
+    running->low = running->low ? min_u64(running->low, address) : address;
+    running->high = max_u64(running->high, address);
+    running->reach =
+        (uint32_t)min_u64(max_u64(running->reach, step + STACK_NEAR_BYTES / 4), STACK_MOST_REACH);
+    switches_limit_fast_path(thread);
+}
+
+/* Where a switch leads. With neither a ticket nor `is_own`, it is a stack without calls. */
+struct destination {
+    uintptr_t address;
+    bool is_own;
+    uint32_t ticket;
+    const struct stack_switch *heard; /* or NULL */
+};
+
+static void park(struct thread *thread, uintptr_t position)
+{
+    uint32_t ticket = parking_store(thread, position);
+    if (ticket && thread->running.id && !parking_publish(ticket)) {
+        parking_discard(ticket);
+        ticket = 0;
+    }
+    if (!thread->running.id) {
+        thread->own_ticket = ticket;
+        thread->own_resumes = thread->running.resumes;
+    }
+    if (!ticket)
+        graph_abandon_all(thread);
+    thread->slot->depth = 0;
+    thread->handlers = 0;
+}
+
+static void resume(struct thread *thread, struct destination to)
+{
+    struct stack_state *running = &thread->running;
+    if (to.is_own) {
+        *running = (struct stack_state){.resumes = thread->own_resumes};
+        to.ticket = __atomic_exchange_n(&thread->own_ticket, 0, __ATOMIC_RELAXED);
+    } else {
+        *running = (struct stack_state){new_id(), 0, to.address, to.address, .reach = STACK_NEAR_BYTES};
+    }
+    if (to.ticket)
+        parking_restore(thread, to.ticket);
+    running->resumes++;
+    running->was_heard = to.heard;
+    if (!to.is_own && to.heard && to.heard->bytes) {
+        running->low = to.heard->start;
+        running->high = to.heard->start + to.heard->bytes;
+        running->reach = STACK_MOST_REACH;
+        running->has_bounds = true;
+    }
+    extend_to(thread, to.address);
+}
+
+static void switch_to(struct thread *thread, struct destination to)
+{
+    bool had_calls = LOAD(thread->slot->depth);
+    uintptr_t position = to.heard ? to.heard->from : innermost_call(thread);
+    uint32_t stamp = thread->stamp;
+    /* The hooks of a signal handler now go to thread_refresh(), which asks switches_are_interrupted(). */
+    thread->switching_at = hook_stack_origin(arch_stack_pointer());
+    SIGNAL_FENCE();
+    thread->stamp = tls.fast_stamp = NO_STAMP;
+    SIGNAL_FENCE();
+    park(thread, position);
+    resume(thread, to);
+    switches_limit_fast_path(thread);
+    thread_limit_depth(thread);
+    thread->pens[thread->mode.instance].expected = NO_COMMIT;
+    SIGNAL_FENCE();
+    thread->stamp = stamp;
+    thread_choose_path(thread);
+    SIGNAL_FENCE();
+    thread->switching_at = 0;
+    if ((had_calls || LOAD(thread->slot->depth)) && !LOAD(runtime.thresh_ticks))
+        graph_start_run(thread);
+}
+
+/* Without room to park calls, a coroutine's are nested in those of the thread's own stack. */
+static bool can_follow(struct thread *thread)
+{
+    if (thread->capacity && parking_reserve())
+        return true;
+    thread->fast_start = 0;
+    thread->fast_bytes = SIZE_MAX;
+    return false;
+}
+
+static uint32_t claim_stack_of_hook(struct thread *thread, uintptr_t stack_pointer)
+{
+    struct parked_match match = parking_find(stack_pointer);
+    bool is_on_it = match.ticket && (stack_pointer + STACK_NEAR_BYTES / 4 >= match.position ||
+                                     is_within(thread, stack_pointer, match.innermost));
+    return is_on_it && parking_claim(&match) ? match.ticket : 0;
+}
+
+/* For an address that is not plainly on the running stack, nor on a parked one. */
+static bool goes_on(struct thread *thread, uintptr_t stack_pointer)
+{
+    const struct stack_state *running = &thread->running;
+    if (!running->id || running->has_bounds)
+        return false;
+    if (LOAD(thread->slot->depth))
+        return is_within(thread, stack_pointer,
+                         thread_frames(thread)[thread_stored_depth(thread) - 1].stack_pointer);
+    return stack_pointer + EMPTY_REACH > running->high && stack_pointer < running->low + EMPTY_REACH;
+}
+
+void switches_look(struct thread *thread, uintptr_t stack_pointer, bool is_handler)
+{
+    enum stack_kind kind = stack_kind(thread, stack_pointer);
+    if (kind == SIGNAL_STACK || hook_stack_holds(stack_pointer))
+        return;
+    if (is_plainly_running(thread, stack_pointer)) {
+        extend_to(thread, stack_pointer);
+        return;
+    }
+    if (!can_follow(thread))
+        return;
+    struct destination to = {stack_pointer, .is_own = kind == OWN_STACK};
+    to.ticket = to.is_own ? 0 : claim_stack_of_hook(thread, stack_pointer);
+    bool is_unknown = !to.is_own && !to.ticket;
+    if (is_unknown && goes_on(thread, stack_pointer))
+        extend_to(thread, stack_pointer);
+    /* Else it may be on a signal stack that was set up past libc. */
+    else if (!is_unknown || !is_handler || thread->running.id)
+        switch_to(thread, to);
+}
+
+void switches_take(struct thread *thread, const struct stack_switch *change)
+{
+    uintptr_t address = change->to;
+    enum stack_kind kind = stack_kind(thread, address);
+    /* A coroutine's stack may be a local array. */
+    bool may_be_inset = kind == OWN_STACK && is_inset(thread, address);
+    bool stays = is_plainly_running(thread, address) && (thread->running.id || !may_be_inset) &&
+                 (!change->bytes || change->from - change->start < change->bytes || !thread->running.id);
+    if (kind == SIGNAL_STACK || stays || !can_follow(thread))
+        return;
+    struct destination to = {address, .heard = change};
+    struct parked_match match =
+        kind == OWN_STACK && !may_be_inset ? (struct parked_match){0} : parking_find(address);
+    bool is_on_it =
+        address + STACK_NEAR_BYTES >= match.position || match.position - change->start < change->bytes;
+    if (match.ticket && is_on_it && parking_claim(&match))
+        to.ticket = match.ticket;
+    to.is_own = kind == OWN_STACK && !to.ticket && !(may_be_inset && change->bytes);
+    if (!to.is_own || thread->running.id)
+        switch_to(thread, to);
+}
+
+static void take_switch(void *change)
+{
+    struct thread *thread = thread_current();
+    if (!thread)
+        return;
+    uintptr_t from = ((const struct stack_switch *)change)->from;
+    switches_follow(thread, from, false);
+    /* Calls that have returned unseen would else count as suspended. */
+    if (thread_infers_an_end(thread))
+        graph_end_dead_calls(thread, from, true);
+    switches_take(thread, change);
+}
+
+void switches_hear(struct stack_switch change)
+{
+    const struct thread *thread = thread_if_any();
+    bool has_calls = thread && thread->slot && LOAD(thread->slot->depth);
+    if (LOAD_ACQUIRE(runtime.joined) && (has_calls || (parking_is_reserved() && choice_hooks_any())))
+        hook_call_with_room(take_switch, &change);
+}
