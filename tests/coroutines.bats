@@ -25,6 +25,7 @@ figure() {
 
 @test "a call's own time goes to it, and the time that it was suspended is shown as such" {
     needs jq
+    pin
     export SWITCH
     for SWITCH in "${MEANS[@]}"; do
         record_turns
