@@ -109,6 +109,7 @@ strip_to_debugdata() {
     done
     ftrail record -l 'shop::*' ./labels
     equal "$(total --function shop::label) $(total --only shop::label)" "1 1"
+    equal "$(probed 'f shop::label width' ./labels)" width=5
 }
 
 @test "a suffix that only renames may be left out, also by a probe" {
@@ -178,6 +179,14 @@ strip_to_debugdata() {
     chmod +x script
     ftrail record -l ':mod:porter' ./script
     equal "$(count "porter+0x$address")" 9
+}
+
+@test "a crash names the program as it was run" {
+    echo 'int main(void) { return *(volatile int *)0; }' | gcc -s -x c - -o wild-1.0
+    ln -s wild-1.0 wild
+    run -139 ftrail record ./wild
+    [[ $output == *faulted* ]] || skip "needs perf events"
+    matches "$output" ' in wild\+0x'
 }
 
 @test "%pS prints a name whichever tracer is on" {

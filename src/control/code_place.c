@@ -60,7 +60,8 @@ static const char *name_chosen_variant(const struct elf_file *elf, const char *p
 }
 
 /* `inside` is within the instruction, which a return address is not. */
-static char *describe(const struct elf_file *elf, const char *path, uint64_t address, uint64_t inside)
+static char *describe(const struct elf_file *elf, const char *path, const char *run_as, uint64_t address,
+                      uint64_t inside)
 {
     char module[MODULE_NAME_BYTES];
     module_name(path, module);
@@ -76,7 +77,7 @@ static char *describe(const struct elf_file *elf, const char *path, uint64_t add
         found = (struct function){.address = rules.function_start,
                                   .name = name_chosen_variant(elf, path, rules.function_start)};
     struct function_name name;
-    function_name_init(&name, found.name, module, address);
+    function_name_init(&name, found.name, run_as ? run_as : module, address);
     bool is_library = strcmp(module, basename(path)) != 0;
     AUTO_FREE char *tag = is_library ? string_format(" [%s]", module) : string_copy("");
     char *text = found.name ? string_format("%s+0x%" PRIx64 "%s", name.text, address - found.address, tag)
@@ -85,7 +86,7 @@ static char *describe(const struct elf_file *elf, const char *path, uint64_t add
     return text;
 }
 
-char *code_place_in_file(const struct code_file *file, uint64_t offset)
+char *code_place_in_file(const struct code_file *file, const char *run_as, uint64_t offset)
 {
     if (code_file_is_generated(file))
         return string_copy("generated code");
@@ -95,17 +96,17 @@ char *code_place_in_file(const struct code_file *file, uint64_t offset)
     uint64_t address;
     if (!open_at_offset(&elf, file, offset, &address))
         return string_format("%s, at offset 0x%" PRIx64, file->path, offset);
-    char *text = describe(&elf, file->path, address, address);
+    char *text = describe(&elf, file->path, run_as, address, address);
     elf_close(&elf);
     return text;
 }
 
-char *code_place_of_call(const char *path, uint64_t return_address)
+char *code_place_of_call(const char *path, const char *run_as, uint64_t return_address)
 {
     struct elf_file elf;
     if (elf_open(&elf, path) < 0)
         return string_format("%s+0x%" PRIx64, path, return_address);
-    char *text = describe(&elf, path, return_address, return_address - 1);
+    char *text = describe(&elf, path, run_as, return_address, return_address - 1);
     elf_close(&elf);
     return text;
 }

@@ -13,6 +13,7 @@
 
 #include "control/code_place.h"
 #include "read/crash_text.h"
+#include "read/symbols.h"
 #include "trail/clock.h"
 
 #include <signal.h>
@@ -117,11 +118,32 @@ static bool is_same_file(const struct crash_watch *watch, const struct sent_sign
            (sent->inode ? status.st_ino == sent->inode : status.st_ctime <= watch->started);
 }
 
+/* The name of the link through which the file was run; NULL if there is none, or several. The caller frees
+ * it. */
+static char *run_as_of(const struct crash_watch *watch, const char *path)
+{
+    struct symbols symbols = {0};
+    symbols_load(&symbols, watch->trail);
+    const struct symbol_module *found = NULL;
+    bool is_certain = true;
+    for (size_t i = 0; i < symbols.modules.count; i++) {
+        const struct symbol_module *module = &symbols.modules.items[i];
+        if (strcmp(module->strings + module->head.path, path) != 0)
+            continue;
+        is_certain &= !found || strcmp(found->name, module->name) == 0;
+        found = module;
+    }
+    char *name = found && is_certain && found->file_name ? string_copy(found->name) : NULL;
+    symbols_deinit(&symbols);
+    return name;
+}
+
 static char *place_of_caller(const struct crash_watch *watch, const struct sent_signal *sent)
 {
     if (sent->is_from_handler)
         return string_copy("a signal handler");
-    return is_same_file(watch, sent) ? code_place_of_call(sent->path, sent->caller - sent->bias)
+    AUTO_FREE char *run_as = run_as_of(watch, sent->path);
+    return is_same_file(watch, sent) ? code_place_of_call(sent->path, run_as, sent->caller - sent->bias)
                                      : string_copy(sent->path);
 }
 
@@ -221,7 +243,8 @@ static void publish_fault(struct crash_watch *watch, const struct death *death,
     const struct sample *sample = &fault->sample;
     uint64_t offset = 0;
     const struct code_file *file = code_maps_find(death->maps, death->pid, sample->code, &offset);
-    AUTO_FREE char *place = file ? code_place_in_file(file, offset) : NULL;
+    AUTO_FREE char *run_as = file ? run_as_of(watch, file->path) : NULL;
+    AUTO_FREE char *place = file ? code_place_in_file(file, run_as, offset) : NULL;
     flags |= is_near_stack(sample) ? CRASH_IS_NEAR_STACK : 0;
     flags |= sample->ns < death->last->whole_from_ns && !is_surely_bad(death, sample) ? CRASH_IS_INFERRED : 0;
     publish(watch,
