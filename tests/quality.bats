@@ -77,3 +77,10 @@ exports_say() {
     exports_say 'inferred end'
     matches "$(ftrail export -F jsonl -o - 2>/dev/null | grep -m1 '"store"')" '"reason":"inferred end"'
 }
+
+@test "top marks what a threshold leaves of the calls" {
+    build requests
+    in_background ftrail run -p function_graph --thresh 25ms sh -c 'while ./requests; do :; done'
+    wait_until eval 'ftrail report -t default 2>/dev/null | grep -q handle'
+    matches "$(ftrail top -b -n 2 -d 0.3)" '\*[0-9.]+ ms +censored: threshold +handle'
+}

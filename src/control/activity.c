@@ -18,6 +18,8 @@ struct heat {
     uint64_t self;
     uint64_t time;
     uint64_t longest;
+    uint8_t reasons;
+    uint8_t self_reasons;
 };
 
 struct activity {
@@ -49,6 +51,8 @@ static void take(struct sink *sink, const struct event *event)
     } else if (event->function < live_trace_of(activity->trace)->symbols.id_limit) {
         struct heat *heat = ARRAY_AT(activity->functions, event->function);
         heat->calls++;
+        heat->reasons |= event->reasons;
+        heat->self_reasons |= event->self_reasons;
         heat->self += event->self;
         heat->time += event->duration;
         heat->longest = max_u64(heat->longest, event->duration);
@@ -117,18 +121,24 @@ static void tabulate_functions(struct activity *activity, uint64_t ns, struct ta
                                             {"max_ns", "Max", COLUMN_TIME}};
     struct trace *trace = live_trace_of(activity->trace);
     bool is_timed = trace_times_calls(trace);
+    unsigned common = trace_reasons_of_settings(trace) | (activity->summary.lost ? REASON_LOST : 0);
     table_add_columns(table, columns, COUNT_OF(columns));
+    table_add_quality_columns(table);
     for (uint32_t id = 0; id < activity->functions.capacity; id++) {
         struct heat heat = activity->functions.items[id];
         if (!heat.calls)
             continue;
         activity->functions.items[id] = (struct heat){0};
         table_add_text(table, symbols_label(&trace->symbols, id)->text);
-        table_add_number(table, per_second(timeline_duration(&trace->timeline, heat.self), ns), is_timed);
-        table_add_number(table, per_second(heat.calls, ns), true);
-        table_add_number(table, (int64_t)timeline_duration(&trace->timeline, heat.time / heat.calls),
-                         is_timed);
-        table_add_number(table, (int64_t)timeline_duration(&trace->timeline, heat.longest), is_timed);
+        struct mark of_durations = mark_of(FIGURE_DURATIONS, common | heat.reasons);
+        table_add_figure(table, per_second(timeline_duration(&trace->timeline, heat.self), ns), is_timed,
+                         mark_of(FIGURE_SELF, common | heat.self_reasons));
+        table_add_figure(table, per_second(heat.calls, ns), true, mark_of(FIGURE_CALLS, common));
+        table_add_figure(table, (int64_t)timeline_duration(&trace->timeline, heat.time / heat.calls),
+                         is_timed, of_durations);
+        table_add_figure(table, (int64_t)timeline_duration(&trace->timeline, heat.longest), is_timed,
+                         of_durations);
+        table_add_quality(table, (struct mark){0});
     }
     table_sort(table, "calls", &(struct error){0});
 }

@@ -142,13 +142,17 @@ static bool has_later_losses(const struct merge *merge, const struct trace *trac
     return trace->end.dropped > calls->dropped;
 }
 
+unsigned trace_reasons_of_settings(const struct trace *trace)
+{
+    bool has_threshold = trace->info.tracer == TRACER_FUNCTION_GRAPH && trace->info.thresh_ns;
+    return (has_threshold ? REASON_THRESHOLD : 0) | (trace->symbols.drops.count ? REASON_BUDGET : 0);
+}
+
 static unsigned reasons_of_trace(const struct trace *trace)
 {
-    unsigned reasons = trace->has_end && trace->file.first_damage == UINT64_MAX ? 0 : REASON_PARTIAL;
-    if (trace->info.tracer == TRACER_FUNCTION_GRAPH && trace->info.thresh_ns)
-        reasons |= REASON_THRESHOLD;
-    if (trace->symbols.drops.count)
-        reasons |= REASON_BUDGET;
+    unsigned reasons = trace_reasons_of_settings(trace);
+    if (!trace->has_end || trace->file.first_damage != UINT64_MAX)
+        reasons |= REASON_PARTIAL;
     return trace->end.tallies[TALLY_RESUMED] ? reasons | REASON_SWITCH : reasons;
 }
 

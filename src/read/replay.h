@@ -18,6 +18,9 @@ typedef void progress_callback(uint64_t done, uint64_t total);
 /* Returns the reasons (read/quality.h) that hold for all that it has replayed. `progress` may be NULL. */
 unsigned replay(struct trace *trace, struct time_range range, struct sink *sink, progress_callback *progress);
 
+/* Those of them that come from how the trace was recorded. */
+unsigned trace_reasons_of_settings(const struct trace *trace);
+
 /* The time of the first record; 0 if there is none. */
 uint64_t replay_first_time(struct trace *trace);
 
