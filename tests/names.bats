@@ -15,6 +15,11 @@ total() {
     read_through awk -F '"calls": ' 'NF > 1 { sum += $2 } END { print sum + 0 }' -- profile --json "$@" 2>/dev/null
 }
 
+# The names in a table for people.
+shown() {
+    read_through sed -E '1d; s/.* [num]?s  //' -- profile "$@" 2>/dev/null | LC_ALL=C sort
+}
+
 build_doors() {
     needs ld.lld
     compile clang names/doors.c doors -ffunction-sections -fuse-ld=lld -Wl,--icf=all
@@ -50,6 +55,8 @@ strip_to_debugdata() {
         run -0 --separate-stderr ftrail $flag --function shut_door
         matches "$stderr" "open_door shares its code with shut_door, so its calls include theirs"
     done
+    equal "$(shown --only shut_door)" "open_door  (shares code with shut_door)"
+    equal "$(ftrail profile --json | jq -r '.[0].shares_code_with')" shut_door
     matches "$(ftrail list --functions doors)" $'\n# open_door shares its code with shut_door$'
 }
 
@@ -73,14 +80,19 @@ strip_to_debugdata() {
 }
 
 @test "names of any length are matched whole, and kept apart" {
-    local cells
+    local cells name calls
     # Past libiberty's limit for a symbol, past 4 KB, and past its limit for a list of arguments.
     for cells in 100 400 3000; do
         compile gcc names/long_names.cpp long -DCELLS=$cells
         ftrail record -l 'grid::*::step' ./long
         equal "$(ftrail profile --json | jq -c '[.[].calls] | sort')" "[1,1,2]"
-        ftrail record -l "$(ftrail list --functions long | grep '^grid::solver<[^i]' | head -n 1)" ./long
-        matches "$(total)" '^[12]$'
+        ((cells > 1000)) || matches "$(ftrail profile --csv -s calls -n 1)" "<$((cells - 1))>, grid::inlet>::step\",2,"
+        name=$(shown | head -n 1)
+        matches "$(shown | xargs)" '^(grid::solver<...>::step#[0-9a-f]{6} ){2}grid::solver<int>::step$'
+        calls=$(total --only "$name")
+        matches "$calls" '^[12]$'
+        ftrail record -l "$name" ./long
+        equal "$(total)" "$calls"
         equal "$(probed 'f grid::solver<...>::step turns=$arg1:s32' ./long)" "turns=1 turns=2 turns=2 turns=3"
         ((cells < 1000)) || continue
         ftrail record -l '*grid::inlet>::step' ./long
@@ -110,6 +122,56 @@ strip_to_debugdata() {
     ftrail record -l 'shop::*' ./labels
     equal "$(total --function shop::label) $(total --only shop::label)" "1 1"
     equal "$(probed 'f shop::label width' ./labels)" width=5
+}
+
+@test "tables shorten C++ names, keep them apart, and print what filters and probes take" {
+    compile gcc names/labels.cpp labels
+    ftrail record -l 'shop::*' ./labels
+    equal "$(shown)" 'shop::keep<std::map<int, int, std::greater<int>>>
+shop::keep<std::map<std::string, std::vector<int>>>
+shop::keep<std::tuple<int*, std::default_delete<int>>>
+shop::keep<std::unique_ptr<std::wstring>>
+shop::label
+shop::price
+shop::price[abi:v2]'
+    equal "$(shown --full-names)" "$(ftrail profile --json | jq -r '.[].function' | LC_ALL=C sort)"
+    matches "$(shown --full-names)" 'std::__cxx11::basic_string<char, std::char_traits<char>'
+    local name='shop::keep<std::map<std::string, std::vector<int>>>'
+    equal "$(shown --slowest "$name" | wc -l) $(total --only "$name") $(total --only '*std::string*')" "1 1 1"
+    equal "$(probed "f $name count=\$arg1:s32" ./labels)" count=11
+    while read -r name; do
+        ftrail record -l "$name" ./labels
+        matches "$(total)" '^[12]$'
+        grep -qxF "${name/\[abi:v2\]/}" <(shown)
+    done < <(ftrail record -l 'shop::*' ./labels && shown)
+}
+
+@test "--diff pairs a function whose suffix has changed" {
+    needs ld.lld
+    local start
+    for start in 1 2; do
+        compile clang names/stepper.c stepper "$ROOT/tests/names/driver.c" -flto=thin -fuse-ld=lld -DSTART=$start
+        ftrail record -o $start.trail -l step ./stepper
+    done
+    [[ $(shown --full-names 1.trail) != "$(shown --full-names 2.trail)" ]]
+    equal "$(ftrail profile --json --diff 1.trail 2.trail | jq -c 'map([.function, .calls, .calls_change])')" '[["step",2,0]]'
+}
+
+@test "--diff pairs unnamed functions only within one build" {
+    local id rows='map([(.function | sub("0x[0-9a-f]+"; "N")), .calls, .calls_change] | select(.[1] == 9 or .[2] == -9)) | sort'
+    for id in sha1 none; do
+        compile gcc names/doors.c doors -s -Wl,--build-id=$id
+        ftrail record -o old.trail ./doors
+        ftrail record -o same.trail ./doors
+        # The same addresses, in another build.
+        compile gcc names/doors.c doors -s -Wl,--build-id=$id -Wl,-z,stack-size=1000000
+        ftrail record -o new.trail ./doors
+        run -0 --separate-stderr ftrail profile --json --diff old.trail same.trail
+        equal "$(jq -c "$rows" <<<"$output")$stderr" '[["doors+N",9,0]]'
+        run -0 --separate-stderr ftrail profile --json --diff old.trail new.trail
+        equal "$(jq -c "$rows" <<<"$output")" '[["doors+N",9,9],["doors+N [old build]",0,-9]]'
+        matches "$stderr" "without a symbol are not compared"
+    done
 }
 
 @test "a suffix that only renames may be left out, also by a probe" {

@@ -50,7 +50,8 @@ static void print_remark(struct output *output, const struct function *function,
     if (is_skipped)
         output_format(output, "# %s is skipped: %s\n", text, obstacle_text(function->obstacle));
     if (others) {
-        output_format(output, "# %s shares its code with %s", text, others);
+        output_format(output, "# %s shares its code with ", text);
+        output_bytes(output, others, strlen(others));
         output_format(output, "\n");
     }
 }

@@ -9,6 +9,7 @@
 #include "read/matching.h"
 #include "views/memory_profile.h"
 #include "views/one_function.h"
+#include "views/table_names.h"
 
 #include <errno.h>
 
@@ -19,6 +20,7 @@ enum {
     FLAG_CSV = FLAG_FIRST_FREE,
     FLAG_JSON,
     FLAG_ONLY,
+    FLAG_FULL_NAMES,
     /* Each of these chooses another table. */
     FLAG_MEMORY,
     FLAG_PER_THREAD,
@@ -34,6 +36,7 @@ struct request {
     int view; /* one of those flags, or 0 */
     const char *subject;
     enum table_style style;
+    bool has_full_names;
     const char *order;
     const char *only;
     uint64_t rows; /* 0 for all */
@@ -50,10 +53,15 @@ static int tabulate_change(struct request *request, struct table *table, struct 
         (result = narrowing_create(&earlier, &request->reading.request, &narrowing, error)) == 0) {
         struct profile before;
         struct profile after;
+        symbols_pair_builds(&earlier.symbols, &request->reading.trace.symbols);
         profile_init(&before, &earlier, narrowing, PROFILE_FUNCTIONS, NULL, progress_of_reading);
         profile_init(&after, &request->reading.trace, request->reading.narrowing, PROFILE_FUNCTIONS, NULL,
                      progress_of_reading);
         profile_tabulate_change(&before, &after, table);
+        if (earlier.symbols.has_unpaired)
+            say("functions without a symbol are not compared between two builds, since their addresses mean "
+                "other code; those of %s are marked [" EARLIER_BUILD "]",
+                earlier.name);
         reading_say_losses(&earlier);
         caveats_of_trace(&earlier, say_sentence);
         profile_deinit(&before);
@@ -122,6 +130,8 @@ static void take_flag(struct request *request, int flag)
         request->subject = optarg;
     } else if (flag == FLAG_CSV || flag == FLAG_JSON) {
         request->style = flag == FLAG_CSV ? TABLE_CSV : TABLE_JSON;
+    } else if (flag == FLAG_FULL_NAMES) {
+        request->has_full_names = true;
     } else if (flag == 's' || flag == FLAG_ONLY) {
         *(flag == 's' ? &request->order : &request->only) = optarg;
     } else {
@@ -137,6 +147,7 @@ static int run(int argc, char **argv)
         {"json", no_argument, NULL, FLAG_JSON},
         {"sort", required_argument, NULL, 's'},
         {"only", required_argument, NULL, FLAG_ONLY},
+        {"full-names", no_argument, NULL, FLAG_FULL_NAMES},
         {"top", required_argument, NULL, 'n'},
         {"memory", no_argument, NULL, FLAG_MEMORY},
         {"per-thread", no_argument, NULL, FLAG_PER_THREAD},
@@ -164,7 +175,10 @@ static int run(int argc, char **argv)
     } else if (request.order && table_sort(&table, request.order, &error) < 0) {
         status = fail_with(STATUS_USAGE, &error);
     } else {
-        table_keep(&table, request.only, request.rows ? request.rows : SIZE_MAX);
+        const struct symbols *symbols = &request.reading.trace.symbols;
+        enum name_style names = request.has_full_names ? NAMES_FULL : NAMES_SHORT;
+        table_keep_functions(&table, symbols, request.only, request.rows ? request.rows : SIZE_MAX);
+        table_present_names(&table, symbols, request.style == TABLE_FOR_PEOPLE ? names : NAMES_FOR_SCRIPTS);
         progress_clear();
         struct screen screen;
         screen_open(&screen, !request.reading.no_pager && request.style == TABLE_FOR_PEOPLE);
@@ -200,6 +214,7 @@ const struct command profile_command = {
         "  -s, --sort COLUMN    calls, total, self, min, p50, p99, p999, max, function...\n"
         "  --only GLOB          only the rows with such a name\n"
         "  -n, --top N          only the first N rows (10 for --slowest)\n"
-        "  --csv, --json        for programs, in nanoseconds\n" READING_HELP "\n"
+        "  --full-names         C++ names with every template argument\n"
+        "  --csv, --json        for programs, with full names and in nanoseconds\n" READING_HELP "\n"
         "example: ftrail profile --slowest handle_request -n 3\n",
 };

@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "control/activity.h"
 #include "trail/change.h"
+#include "views/table_names.h"
 
 #include <curses.h>
 #include <inttypes.h>
@@ -20,6 +21,7 @@ struct top {
     uint64_t screens; /* that are left */
     const char *order;
     bool is_batch;
+    enum name_style names;
     /* The last interval's. */
     struct table functions;
     struct table events;
@@ -107,6 +109,7 @@ static int show(struct top *top)
     table_deinit(&top->events);
     top->functions = top->events = (struct table){0};
     top->summary = activity_take(top->activity, &top->functions, &top->events);
+    table_present_names(&top->functions, activity_symbols(top->activity), top->names);
     if (!top->is_batch) {
         draw(top);
         return 0;
@@ -139,11 +142,15 @@ static bool follow(struct top *top)
 
 static const char *parse_flags(int argc, char **argv, struct top *top)
 {
-    static const struct option longs[] = {HELP_FLAG, {0}};
+    enum {
+        FLAG_FULL_NAMES = 0x100
+    };
+    static const struct option longs[] = {HELP_FLAG, {"full-names", no_argument, NULL, FLAG_FULL_NAMES}, {0}};
     const char *name = NULL;
     for (int flag; (flag = next_flag(&top_command, argc, argv, ":ht:d:n:b", longs)) != -1;) {
         name = flag == 't' ? optarg : name;
         top->is_batch |= flag == 'b';
+        top->names = flag == FLAG_FULL_NAMES ? NAMES_FULL : top->names;
         if (flag == 'd' &&
             ((!parse_duration(optarg, &top->delay_ns) && !parse_scaled(optarg, NS_PER_S, &top->delay_ns)) ||
              top->delay_ns - 1 >= 3600 * NS_PER_S))
@@ -198,13 +205,14 @@ const struct command top_command = {
     .name = "top",
     .summary = "watch a live trail's hottest functions and events",
     .run = run,
-    .help = "usage: ftrail top [-t NAME] [-d SECONDS] [-n COUNT] [-b]\n"
+    .help = "usage: ftrail top [-t NAME] [-d SECONDS] [-n COUNT] [-b] [--full-names]\n"
             "\n"
             "Shows the rates of what a live trail is recording. It changes no setting, and takes no record\n"
             "from other readers. q leaves; s, c, a and m sort by self time, calls, average and maximum.\n"
             "\n" TRAIL_HELP "  -d SECONDS            between screens (1)\n"
             "  -n COUNT              end after this many\n"
             "  -b                    print them one after another, as it does without a terminal\n"
+            "  --full-names          C++ names with every template argument\n"
             "\n"
             "example: ftrail top -d 0.5\n",
 };

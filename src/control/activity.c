@@ -175,3 +175,8 @@ struct activity_summary activity_take(struct activity *activity, struct table *f
     activity->summary = (struct activity_summary){0};
     return summary;
 }
+
+const struct symbols *activity_symbols(const struct activity *activity)
+{
+    return &live_trace_of(activity->trace)->symbols;
+}

@@ -24,3 +24,5 @@ struct activity_summary {
 /* Rates since the last call. The tables are to be empty. */
 struct activity_summary activity_take(struct activity *activity, struct table *functions,
                                       struct table *events);
+/* Those of the functions in the last tables. */
+const struct symbols *activity_symbols(const struct activity *activity);

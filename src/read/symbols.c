@@ -322,10 +322,12 @@ const struct label *symbols_make_label(struct symbols *symbols, uint32_t functio
     const struct symbol_module *module = symbols_module_of(symbols, function);
     const char *place = NULL;
     /* A kernel's log has a bare address for a function that it cannot name. */
-    if ((!name.symbol || span_starts_with(span_of(name.symbol), "0x")) && was_rebuilt(symbols, module))
+    if ((!name.symbol || span_starts_with(span_of(name.symbol), "0x")) && was_rebuilt(symbols, module)) {
         place = EARLIER_BUILD;
-    else if (name.symbol && (name.library[0] || !(module->head.flags & MODULE_IS_PROGRAM)))
+        symbols->has_unpaired = true;
+    } else if (name.symbol && (name.library[0] || !(module->head.flags & MODULE_IS_PROGRAM))) {
         place = name.module;
+    }
     if (symbols->pairs_builds)
         drop_passing_suffixes(&name);
     label->text = label_text(&name, place, &label->name_length);

@@ -66,6 +66,7 @@ struct symbols {
     uint32_t id_limit;
     const struct symbols *later_build; /* see symbols_pair_builds() */
     bool pairs_builds;
+    bool has_unpaired;    /* some label has been marked EARLIER_BUILD */
     struct label *labels; /* by id, made on first use; the first is for unknown functions */
 };
 

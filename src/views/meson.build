@@ -16,6 +16,7 @@ tool_sources += files(
   'profile_table.c',
   'spread.c',
   'table.c',
+  'table_names.c',
   'text.c',
   'text_ending.c',
   'text_graph.c',

@@ -30,6 +30,12 @@ void output_flush(struct output *output)
     output->end = output->bytes;
 }
 
+void output_bytes(struct output *output, const char *bytes, size_t size)
+{
+    for (size_t done = 0; done < size; done += OUTPUT_LINE_MAX)
+        output->end = put_bytes(output_line(output), bytes + done, min_u64(size - done, OUTPUT_LINE_MAX));
+}
+
 void output_format(struct output *output, const char *format, ...)
 {
     char *at = output_line(output);

@@ -24,6 +24,7 @@ struct output *output_create(int fd, bool colour);
 int output_destroy(struct output *output);
 
 void output_flush(struct output *output);
+void output_bytes(struct output *output, const char *bytes, size_t size);
 /* Cuts what is longer than OUTPUT_LINE_MAX. */
 void output_format(struct output *output, const char *format, ...) PRINTF_LIKE(2, 3);
 

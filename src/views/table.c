@@ -1,7 +1,6 @@
 #include "views/table.h"
 
 #include "base/text.h"
-#include "read/matching.h"
 #include "views/escape.h"
 
 #include <errno.h>
@@ -56,14 +55,28 @@ void table_add_quality(struct table *table, struct mark more)
     table_add_text(table, mark_text(more).text);
 }
 
-static size_t row_count(const struct table *table)
+size_t table_row_count(const struct table *table)
 {
     return table->cells.count / table->column_count;
 }
 
-static struct cell *row_at(const struct table *table, size_t row)
+struct cell *table_row(const struct table *table, size_t row)
 {
     return &table->cells.items[row * table->column_count];
+}
+
+void table_append_column(struct table *table, struct column column, const char *const *texts)
+{
+    struct table wider = *table;
+    memset(&wider.cells, 0, sizeof wider.cells);
+    table_add_columns(&wider, &column, 1);
+    for (size_t row = 0; row < table_row_count(table); row++) {
+        for (size_t i = 0; i < table->column_count; i++)
+            ARRAY_PUSH(wider.cells, table_row(table, row)[i]);
+        table_add_text(&wider, texts[row]);
+    }
+    free(table->cells.items);
+    *table = wider;
 }
 
 struct ordering {
@@ -74,8 +87,8 @@ struct ordering {
 static int compare_rows(const void *a, const void *b, void *context)
 {
     const struct ordering *ordering = context;
-    const struct cell *first = row_at(ordering->table, *(const size_t *)a) + ordering->column;
-    const struct cell *second = row_at(ordering->table, *(const size_t *)b) + ordering->column;
+    const struct cell *first = table_row(ordering->table, *(const size_t *)a) + ordering->column;
+    const struct cell *second = table_row(ordering->table, *(const size_t *)b) + ordering->column;
     int order = first->text ? strverscmp(first->text, second->text)
                             : (imaxabs(first->number) < imaxabs(second->number)) -
                                   (imaxabs(first->number) > imaxabs(second->number));
@@ -105,30 +118,30 @@ int table_sort(struct table *table, const char *key, struct error *error)
     struct ordering ordering = {table, 0};
     if (find_column(table, key, &ordering.column, error) < 0)
         return -EINVAL;
-    size_t rows = row_count(table);
+    size_t rows = table_row_count(table);
     AUTO_FREE size_t *order = allocate_zeroed(rows, sizeof *order);
     for (size_t row = 0; row < rows; row++)
         order[row] = row;
     qsort_r(order, rows, sizeof *order, compare_rows, &ordering);
     struct cell *sorted = allocate_zeroed(table->cells.capacity, sizeof *sorted);
     for (size_t row = 0; row < rows; row++)
-        memcpy(&sorted[row * table->column_count], row_at(table, order[row]),
+        memcpy(&sorted[row * table->column_count], table_row(table, order[row]),
                table->column_count * sizeof *sorted);
     free(table->cells.items);
     table->cells.items = sorted;
     return 0;
 }
 
-void table_keep(struct table *table, const char *glob, size_t most)
+void table_keep(struct table *table, const bool *wanted, size_t most)
 {
     size_t kept = 0;
-    for (size_t row = 0, rows = row_count(table); row < rows; row++) {
-        struct cell *cells = row_at(table, row);
-        bool keeps = kept < most && (!glob || (cells->text && match_label(glob, cells->text)));
+    for (size_t row = 0, rows = table_row_count(table); row < rows; row++) {
+        struct cell *cells = table_row(table, row);
+        bool keeps = kept < most && wanted[row];
         for (size_t column = 0; column < table->column_count && !keeps; column++)
             free(cells[column].text);
         if (keeps)
-            memmove(row_at(table, kept++), cells, table->column_count * sizeof *cells);
+            memmove(table_row(table, kept++), cells, table->column_count * sizeof *cells);
     }
     table->cells.count = kept * table->column_count;
 }
@@ -164,8 +177,8 @@ static const char *readable(enum column_kind kind, const struct cell *cell, char
 static bool is_for_people(const struct table *table, size_t column)
 {
     bool has_content = table->columns[column].kind != COLUMN_NOTE;
-    for (size_t row = 0; !has_content && row < row_count(table); row++)
-        has_content = *row_at(table, row)[column].text;
+    for (size_t row = 0; !has_content && row < table_row_count(table); row++)
+        has_content = *table_row(table, row)[column].text;
     return has_content && table->columns[column].title;
 }
 
@@ -177,31 +190,40 @@ static void print_for_people(const struct table *table, struct output *output)
     for (size_t column = 1; column < table->column_count; column++) {
         is_shown[column] = is_for_people(table, column);
         widths[column] = table->columns[column].title ? (int)strlen(table->columns[column].title) : 0;
-        for (size_t row = 0; row < row_count(table); row++)
+        for (size_t row = 0; row < table_row_count(table); row++)
             widths[column] = (int)max_u64(
                 (uint64_t)widths[column],
-                strlen(readable(table->columns[column].kind, row_at(table, row) + column, text)));
+                strlen(readable(table->columns[column].kind, table_row(table, row) + column, text)));
     }
-    for (size_t line = 0; line <= row_count(table); line++) {
+    for (size_t line = 0; line <= table_row_count(table); line++) {
         output_format(output, "%s", line ? "" : colour_if(output, COLOUR_BOLD));
         for (size_t place = 1; place <= table->column_count; place++) {
             size_t column = place % table->column_count;
             const struct column *heading = &table->columns[column];
-            if (is_shown[column])
-                output_format(output, "  %*s", widths[column],
-                              line ? readable(heading->kind, row_at(table, line - 1) + column, text)
-                                   : heading->title);
+            if (!is_shown[column])
+                continue;
+            const char *shown =
+                line ? readable(heading->kind, table_row(table, line - 1) + column, text) : heading->title;
+            output_format(output, "  %*s", (int)excess_over((uint64_t)widths[column], strlen(shown)), "");
+            output_bytes(output, shown, strlen(shown));
         }
         output_format(output, "%s\n", line ? "" : colour_if(output, COLOUR_OFF));
     }
+}
+
+/* A function's name may be longer than a line of the output. */
+static void print_text(const char *text, enum table_style style, struct output *output)
+{
+    AUTO_FREE char *quoted = allocate_zeroed(strlen(text) + 1, sizeof "\\u0000");
+    char *end = style == TABLE_CSV ? put_csv_text(quoted, text) : put_json_text(quoted, span_of(text));
+    output_bytes(output, quoted, (size_t)(end - quoted));
 }
 
 static void print_value(enum column_kind kind, const struct cell *cell, enum table_style style,
                         struct output *output)
 {
     if (kind == COLUMN_TEXT)
-        output->end = style == TABLE_CSV ? put_csv_text(output_line(output), cell->text)
-                                         : put_json_text(output_line(output), span_of(cell->text));
+        print_text(cell->text, style, output);
     else if (cell->is_known && !cell->text)
         output_format(output, "%" PRId64, cell->number);
     else
@@ -236,9 +258,9 @@ void table_print(const struct table *table, enum table_style style, struct outpu
         output_format(output, "[");
     else
         print_record(table, NULL, style, output);
-    for (size_t row = 0; row < row_count(table); row++) {
+    for (size_t row = 0; row < table_row_count(table); row++) {
         output_format(output, "%s", !is_json ? "\n" : row ? ",\n  {" : "\n  {");
-        print_record(table, row_at(table, row), style, output);
+        print_record(table, table_row(table, row), style, output);
         output_format(output, "%s", is_json ? "}" : "");
     }
     output_format(output, "%s", is_json ? "\n]\n" : "\n");

@@ -56,8 +56,13 @@ void table_add_quality(struct table *table, struct mark more);
 
 /* Numbers from the largest; text in order. `key` may leave out "_ns". Rows that tie keep their order. */
 int table_sort(struct table *table, const char *key, struct error *error);
-/* Keeps the first `most` rows whose name matches. `glob` may be NULL. */
-void table_keep(struct table *table, const char *glob, size_t most);
+/* Keeps the first `most` of the rows that are wanted. */
+void table_keep(struct table *table, const bool *wanted, size_t most);
+
+size_t table_row_count(const struct table *table);
+struct cell *table_row(const struct table *table, size_t row);
+/* For a table that is complete, and has room for a column. There is a text for each row. */
+void table_append_column(struct table *table, struct column column, const char *const *texts);
 
 enum table_style {
     TABLE_FOR_PEOPLE,

@@ -1,0 +1,203 @@
+#include "views/table_names.h"
+
+#include "base/name_table.h"
+#include "base/text.h"
+#include "read/matching.h"
+#include "read/shared_code.h"
+#include "select/short_names.h"
+
+/* A name that is still longer than this loses template arguments. */
+#define NAME_WIDTH 80
+
+/* Finds the functions behind a label. Several may have one, as overloads do. */
+struct label_index {
+    const struct symbols *symbols;
+    struct name_table labels;
+    ARRAY(uint32_t) first; /* by a label's number */
+    uint32_t *next;        /* by function id; 0 after the last */
+};
+
+static void index_init(struct label_index *index, const struct symbols *symbols)
+{
+    *index = (struct label_index){symbols, .next = allocate_zeroed(symbols->id_limit, sizeof *index->next)};
+    for (uint32_t id = symbols->id_limit; id-- > 1;) {
+        if (!symbols->labels[id].text)
+            continue;
+        uint32_t number = name_table_number(&index->labels, span_of(symbols->labels[id].text));
+        uint32_t *first = ARRAY_AT(index->first, number);
+        index->next[id] = *first;
+        *first = id;
+    }
+}
+
+static void index_deinit(struct label_index *index)
+{
+    name_table_deinit(&index->labels);
+    free(index->first.items);
+    free(index->next);
+}
+
+/* 0 if no function has it. */
+static uint32_t first_with(struct label_index *index, const char *label)
+{
+    uint32_t number = name_table_number(&index->labels, span_of(label));
+    return *ARRAY_AT(index->first, number);
+}
+
+void table_keep_functions(struct table *table, const struct symbols *symbols, const char *glob, size_t most)
+{
+    struct label_index index;
+    index_init(&index, symbols);
+    AUTO_FREE bool *wanted = allocate_zeroed(table_row_count(table), sizeof *wanted);
+    struct function_name name;
+    for (size_t row = 0; row < table_row_count(table); row++) {
+        const char *label = table_row(table, row)->text;
+        wanted[row] = !glob || (label && match_label(glob, label));
+        for (uint32_t id = label && !wanted[row] ? first_with(&index, label) : 0; id; id = index.next[id])
+            wanted[row] |= symbols_name(symbols, id, &name) && match_name(glob, label, &name);
+    }
+    table_keep(table, wanted, most);
+    index_deinit(&index);
+}
+
+/* Each tells more names apart than the one before. */
+enum form {
+    FORM_SHORT,
+    FORM_TAGGED, /* if it has lost template arguments */
+    FORM_LABEL,
+};
+
+/* A label is a name, then for a call site "+0x12/0x40", and then any " [module]". */
+static size_t name_length_of(const char *label)
+{
+    char module[MODULE_NAME_BYTES];
+    size_t length = label_split(label, module).length;
+    const char *plus = memrchr(label, '+', length);
+    return plus && strncmp(plus, "+0x", 3) == 0 && memchr(plus, '/', (size_t)(label + length - plus))
+               ? (size_t)(plus - label)
+               : length;
+}
+
+static char *shorten(const char *label, enum form form)
+{
+    size_t name_length = name_length_of(label);
+    if (form == FORM_LABEL || name_length >= NAME_MAX_BYTES)
+        return string_copy(label);
+    struct function_name name;
+    function_name_parse(&name, (struct span){label, name_length}, "");
+    char simple[NAME_MAX_BYTES];
+    char text[NAME_MAX_BYTES];
+    size_t simple_length = name_simplify(function_name_stem(&name), simple);
+    size_t length = name_collapse((struct span){simple, simple_length}, NAME_WIDTH, text);
+    char tag[NAME_TAG_BYTES + 1] = "";
+    if (name.is_abridged || (form == FORM_TAGGED && length < simple_length))
+        function_name_tag(&name, tag);
+    length += suffix_without(function_name_suffix(&name), SUFFIX_RENAMES, text + length);
+    return string_format("%.*s%s%s", (int)length, text, tag, label + name_length);
+}
+
+/* Gives each of the labels a text, and a longer one to those whose texts are the same. */
+static void shorten_all(const struct name_table *labels, char **texts)
+{
+    size_t count = labels->names.count;
+    for (size_t i = 0; i < count; i++)
+        texts[i] = shorten(labels->names.items[i], FORM_SHORT);
+    AUTO_FREE uint32_t *numbers = allocate_zeroed(count, sizeof *numbers);
+    for (enum form form = FORM_TAGGED; form <= FORM_LABEL; form++) {
+        struct name_table distinct = {0};
+        AUTO_FREE uint32_t *uses = allocate_zeroed(count, sizeof *uses);
+        for (size_t i = 0; i < count; i++)
+            uses[numbers[i] = name_table_number(&distinct, span_of(texts[i]))]++;
+        for (size_t i = 0; i < count; i++) {
+            if (uses[numbers[i]] > 1) {
+                free(texts[i]);
+                texts[i] = shorten(labels->names.items[i], form);
+            }
+        }
+        name_table_deinit(&distinct);
+    }
+}
+
+static char *in_full(struct label_index *index, const char *label)
+{
+    uint32_t id = first_with(index, label);
+    struct function_name name;
+    struct whole_name whole;
+    if (!id || !symbols_name(index->symbols, id, &name) || !name.is_abridged ||
+        !whole_name_init(&whole, name.symbol))
+        return string_copy(label);
+    AUTO_FREE char *safe = text_escape(whole.text);
+    bool is_outline = whole.is_outline;
+    whole_name_deinit(&whole);
+    return is_outline ? string_copy(label)
+                      : string_format("%s%s", safe, label + index->symbols->labels[id].name_length);
+}
+
+/* NULL if the functions with this label share their code with none. */
+static char *sharers_of(struct label_index *index, const char *label, enum name_style style)
+{
+    struct name_table others = {0};
+    struct function_name name;
+    for (uint32_t id = first_with(index, label); id; id = index->next[id])
+        if (symbols_traces_aliases(index->symbols, id) && symbols_name(index->symbols, id, &name))
+            shared_code_add_names(&name, &others);
+    if (others.names.count && style == NAMES_SHORT) {
+        AUTO_FREE char *first = others.names.items[0];
+        others.names.items[0] = shorten(first, FORM_SHORT);
+    }
+    char *text = shared_code_join(&others, style == NAMES_SHORT ? 1 : SIZE_MAX);
+    name_table_deinit(&others);
+    return text;
+}
+
+static bool names_functions(const struct table *table)
+{
+    const char *key = table->columns[0].key;
+    return key && (strcmp(key, "function") == 0 || strcmp(key, "call_site") == 0);
+}
+
+void table_present_names(struct table *table, const struct symbols *symbols, enum name_style style)
+{
+    if (!names_functions(table))
+        return;
+    size_t rows = table_row_count(table);
+    struct name_table labels = {0};
+    AUTO_FREE uint32_t *numbers = allocate_zeroed(rows, sizeof *numbers);
+    for (size_t row = 0; row < rows; row++)
+        numbers[row] = name_table_number(&labels, span_of(table_row(table, row)->text));
+
+    struct label_index index;
+    index_init(&index, symbols);
+    size_t count = labels.names.count;
+    AUTO_FREE char **texts = allocate_zeroed(count, sizeof *texts);
+    AUTO_FREE char **sharers = allocate_zeroed(count, sizeof *sharers);
+    bool any_shares = false;
+    if (style == NAMES_SHORT)
+        shorten_all(&labels, texts);
+    for (size_t i = 0; i < count; i++) {
+        if (style != NAMES_SHORT)
+            texts[i] = in_full(&index, labels.names.items[i]);
+        sharers[i] = sharers_of(&index, labels.names.items[i], style);
+        any_shares |= sharers[i] != NULL;
+    }
+
+    AUTO_FREE const char **column = allocate_zeroed(rows, sizeof *column);
+    for (size_t row = 0; row < rows; row++) {
+        const char *text = texts[numbers[row]];
+        const char *others = sharers[numbers[row]];
+        struct cell *cell = table_row(table, row);
+        free(cell->text);
+        cell->text = others && style != NAMES_FOR_SCRIPTS
+                         ? string_format("%s  (shares code with %s)", text, others)
+                         : string_copy(text);
+        column[row] = others ? others : "";
+    }
+    if (any_shares && style == NAMES_FOR_SCRIPTS)
+        table_append_column(table, (struct column){"shares_code_with", NULL, COLUMN_TEXT}, column);
+    for (size_t i = 0; i < count; i++) {
+        free(texts[i]);
+        free(sharers[i]);
+    }
+    index_deinit(&index);
+    name_table_deinit(&labels);
+}
