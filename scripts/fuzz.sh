@@ -59,6 +59,8 @@ for ((seed = 0; seed < number; seed++)); do
     done
 done
 
+cp "$root"/tests/fixtures/kernel-6.1-rt/*.txt "$root"/tests/logs/seeds/* corpus/text
+
 # fuzz SECONDS TARGET
 fuzz() {
     if "tests/fuzz/$2_fuzz" -max_total_time="$1" -max_len=65536 -timeout=20 -verbosity=0 -print_final_stats=1 "corpus/$2" \

@@ -90,7 +90,8 @@ VARIANTS
 @test "a real kernel's logs print back as they were" {
     while read -r name options; do
         echo "$name"
-        diff <(body <"$REFERENCE/$name.txt") <(ftrail report ${options:+-O $options} "$REFERENCE/$name.txt" 2>/dev/null | body)
+        # Most samples are cut, and what their headers count beyond that would be shown as lost.
+        diff <(body <"$REFERENCE/$name.txt") <(grep -v '^# entries' "$REFERENCE/$name.txt" | ftrail report ${options:+-O $options} - 2>/dev/null | body)
     done <<'LOGS'
 graph-default
 graph-proc funcgraph-proc
@@ -170,7 +171,8 @@ INPUTS
 
 @test "indentation shows which brace is missing" {
     printf '%s\n' ' 0) |  outer() {' ' 0) |    inner() {' ' 0) 1.000 us |      leaf();' '[snip]' ' 0) 900.000 us |  }' ' 0) 2.000 us |  next();' >snipped
-    equal "$(ftrail export -F folded snipped 2>/dev/null | xargs -d'\n')" "next 2000 outer 899000 outer;inner;leaf 1000"
+    equal "$(ftrail export -F folded snipped 2>/dev/null | xargs -d'\n')" \
+        "next 2000 outer 899000 outer;[estimated: inferred end] 0 outer;inner;[estimated: inferred end] 0 outer;inner;leaf 1000"
     # One CPU's log of a task that sleeps here and wakes elsewhere, and the other way round.
     for lines in $' 0) |  sys_read() {\n 0) |    schedule() {' $' 0) 1.000 us |    } /* io_wait */\n 0) |    copy() {\n 0) 1.000 us |      leaf();\n 0) 2.000 us |    }\n 0) 5.000 us |  } /* sys_read */'; do
         for _ in {1..600}; do echo "$lines"; done >migrating

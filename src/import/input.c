@@ -33,12 +33,6 @@ struct stream {
     bool is_cut;
 };
 
-static int refuse_size(struct error *error)
-{
-    return FAIL(error, EFBIG, "it comes to more than %zu MB, which is the limit; cut it",
-                INPUT_MAX_BYTES / MB);
-}
-
 static ssize_t read_stream(struct byte_source *source, void *bytes, size_t size, struct error *error)
 {
     struct stream *stream = (struct stream *)source;
@@ -55,7 +49,7 @@ static ssize_t read_stream(struct byte_source *source, void *bytes, size_t size,
                     : strrchr(reason, ':') ? strrchr(reason, ':') + 2
                                            : reason);
     stream->total += got > 0 ? (uint64_t)got : 0;
-    return stream->is_limited && stream->total > INPUT_MAX_BYTES ? refuse_size(error)
+    return stream->is_limited && stream->total > INPUT_MAX_BYTES ? refuse_input_size(error)
                                                                  : (ssize_t)early + (got > 0 ? got : 0);
 }
 
@@ -135,7 +129,7 @@ static int convert_stream(struct stream *stream, const char *name, int to, struc
     struct log log = {0};
     int result = text_import(&log, &stream->source, error);
     if (stream->is_cut)
-        ARRAY_PUSH(log.remarks, string_copy("the gzip file is cut short; it was read as far as it goes"));
+        log_note_cut(&log, "the gzip file");
     return save_log(&log, result, name, to, error);
 }
 
@@ -161,7 +155,7 @@ static int convert(int fd, const char start[START_BYTES], const struct stat *sta
     bool is_packed = span_starts_with((struct span){start, START_BYTES}, "\x1f\x8b");
     if ((uint64_t)status->st_size > INPUT_MAX_BYTES ||
         (is_packed && unpacks_beyond_limit(fd, (uint64_t)status->st_size)))
-        return refuse_size(error);
+        return refuse_input_size(error);
     struct stream stream = {.source.read = read_stream, .file = gzdopen(dup(fd), "r")};
     if (!stream.file)
         return FAIL(error, ENOMEM, "out of memory");

@@ -3,8 +3,5 @@
 
 #include "read/trace.h"
 
-/* Of what is not read in place. */
-#define INPUT_MAX_BYTES (2048 * MB)
-
 /* "-" is standard input. */
 int input_open(struct trace *trace, const char *path, struct error *error);

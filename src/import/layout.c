@@ -80,6 +80,8 @@ static void place_slow_call(struct stretch *stretch, struct item *item)
                            start + duration);
     if (!top(stretch) || top(stretch)->item < item->depth)
         push(stretch, (struct level){.start = excess_over(item->time, duration), .item = item->depth});
+    if (item->value == UNKNOWN_TIME)
+        item->kind = ITEM_UNTIMED_EXIT;
 }
 
 /* It began before all that came earlier. */
@@ -91,7 +93,7 @@ static void place_outer_exit(struct stretch *stretch, struct item *item)
               is_timed && stretch->has_begun ? excess_over(stretch->earliest + item->value, 1) : UINT64_MAX);
     stretch->earliest = excess_over(item->time, is_timed ? item->value : 0);
     item->depth = (uint16_t)--stretch->outer_calls;
-    item->kind = is_timed ? ITEM_EXIT : ITEM_LONE_EXIT;
+    item->kind = is_timed ? ITEM_EXIT : ITEM_UNTIMED_EXIT;
 }
 
 static void place(const struct layout *layout, struct stretch *stretch, struct item *item, uint64_t need)
@@ -149,6 +151,12 @@ static void place_all(struct layout *layout, const uint64_t *needs)
 
 int log_lay_out(struct log *log, struct error *error)
 {
+    log_convert_markers(log);
+    log_remark_count(log, log->uncounted_losses, "losses of unknown size, each counted as one record");
+    log_remark_count(log, log->dropped_arguments, "calls of the graph whose arguments are not kept");
+    log_remark_count(
+        log, log->doubtful_repeats,
+        "repeats that may be another thread's, since the kernel counted them across a task switch");
     int result = log_pair(log, error);
     if (result < 0)
         return result;

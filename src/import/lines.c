@@ -18,6 +18,12 @@ struct splitter {
     char decoded[2 * BATCH_BYTES];
 };
 
+int refuse_input_size(struct error *error)
+{
+    return FAIL(error, EFBIG, "it comes to more than %zu MB, which is the limit; cut it",
+                INPUT_MAX_BYTES / MB);
+}
+
 /* Drops escape sequences and byte order marks, and makes blanks of the spaces that web pages leave. */
 static size_t clean(char *line, size_t length)
 {
@@ -37,13 +43,13 @@ static size_t clean(char *line, size_t length)
     return kept;
 }
 
-static int end_line(struct splitter *splitter, struct error *error)
+static int end_line(struct splitter *splitter, bool is_cut, struct error *error)
 {
     splitter->line[splitter->length] = '\0';
     size_t length = clean(splitter->line, splitter->length);
     splitter->line[length] = '\0';
     splitter->length = 0;
-    return splitter->take(splitter->context, (struct span){splitter->line, length}, error);
+    return splitter->take(splitter->context, splitter->line, is_cut, error);
 }
 
 /* adb can end a line with two returns and a newline. */
@@ -53,11 +59,10 @@ static int split(struct splitter *splitter, const char *bytes, size_t size, stru
     for (size_t at = 0; at < size && result == 0; at++) {
         bool is_end = bytes[at] == '\n' || bytes[at] == '\r';
         if (is_end && !splitter->follows_return)
-            result = end_line(splitter, error);
+            result = end_line(splitter, false, error);
         else if (!is_end && splitter->length == LINE_MAX_BYTES)
-            result = FAIL(error, EFBIG, "it has a line of more than %zu KB, which is the limit; is it text?",
-                          LINE_MAX_BYTES / KB);
-        else if (!is_end)
+            result = end_line(splitter, true, error);
+        if (!is_end)
             splitter->line[splitter->length++] = bytes[at];
         splitter->follows_return = bytes[at] == '\r';
     }
@@ -110,5 +115,7 @@ int lines_read(struct byte_source *source, line_callback *take, void *context, s
     }
     if (encoding)
         iconv_close(decoder);
-    return got < 0 ? (int)got : splitter->length ? end_line(splitter, error) : 0;
+    if (got < 0)
+        return (int)got;
+    return splitter->length ? end_line(splitter, false, error) : 0;
 }

@@ -3,6 +3,7 @@
 #include "select/format_builder.h"
 #include "trail/bank.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -18,6 +19,8 @@ void log_deinit(struct log *log)
     free(log->payloads.items);
     free(log->first_depths.items);
     free(log->remarks.items);
+    free(log->overruns.items);
+    free(log->last_callers.items);
     name_table_deinit(&log->thread_keys);
     name_table_deinit(&log->functions);
     name_table_deinit(&log->event_keys);
@@ -47,6 +50,32 @@ void log_add(struct log *log, struct item item)
     log->cpus = (uint32_t)max_u64(log->cpus, item.cpu == CPU_UNKNOWN ? 1 : item.cpu + 1U);
     if (!(log->is_full |= log->items.count == LOG_MAX_ITEMS))
         ARRAY_PUSH(log->items, item);
+}
+
+struct item *log_last_item(const struct log *log)
+{
+    return log->items.count ? &log->items.items[log->items.count - 1] : NULL;
+}
+
+void log_note_overruns(struct log *log, uint32_t thread, uint64_t count)
+{
+    if (!count)
+        return;
+    uint64_t *most = ARRAY_AT(log->overruns, log->threads.items[thread].identity);
+    *most = max_u64(*most, min_u64(count, UINT32_MAX));
+}
+
+void log_note_cut(struct log *log, const char *container)
+{
+    ARRAY_PUSH(log->remarks, string_format("%s is cut short; it was read as far as it goes", container));
+    log->uncounted_losses += !log->unplaced_losses;
+    log->unplaced_losses += !log->unplaced_losses;
+}
+
+void log_remark_count(struct log *log, uint64_t count, const char *what)
+{
+    if (count)
+        ARRAY_PUSH(log->remarks, string_format("%s: %" PRIu64, what, count));
 }
 
 static uint16_t id_of_number(size_t number)
@@ -110,24 +139,79 @@ void log_add_event(struct log *log, struct item item, uint16_t id, const void *f
     log_add(log, item);
 }
 
+/* Copies it with a NUL, and marks a cut. Returns the size of the copy. */
+static size_t put_text(char *to, size_t room, struct span text)
+{
+    size_t length = min_u64(text.length, room - 1);
+    *(char *)mempcpy(to, text.start, length) = '\0';
+    if (length < text.length)
+        stpcpy(to + length - strlen("..."), "...");
+    return length + 1;
+}
+
+/* The text follows `fixed_size` bytes, of which the first four come to say where it is. */
+static void add_with_text(struct log *log, struct item item, uint16_t id, const void *fixed,
+                          size_t fixed_size, struct span text)
+{
+    char fields[FTRAIL_RECORD_MAX_BYTES - FTRAIL_COMMON_BYTES];
+    memcpy(fields, fixed, fixed_size);
+    size_t size = put_text(fields + fixed_size, sizeof fields - fixed_size, text);
+    memcpy(fields, &(uint32_t){(uint32_t)(size << 16 | (FTRAIL_COMMON_BYTES + fixed_size))},
+           sizeof(uint32_t));
+    log_add_event(log, item, id, fields, fixed_size + size);
+}
+
 void log_add_text_event(struct log *log, struct item item, struct span name, uint16_t flags, struct span text)
 {
-    struct {
-        uint32_t location;
-        char text[FTRAIL_RECORD_MAX_BYTES - FTRAIL_COMMON_BYTES - sizeof(uint32_t)];
-    } fields;
-    size_t length = min_u64(text.length, sizeof fields.text - 1);
-    *(char *)mempcpy(fields.text, text.start, length) = '\0';
-    if (length < text.length)
-        stpcpy(fields.text + length - strlen("..."), "...");
-    fields.location = (uint32_t)((length + 1) << 16 | (FTRAIL_COMMON_BYTES + sizeof fields.location));
-    log_add_event(log, item, log_text_event_id(log, name, flags), &fields,
-                  sizeof fields.location + length + 1);
+    add_with_text(log, item, log_text_event_id(log, name, flags), &(uint32_t){0}, sizeof(uint32_t), text);
+}
+
+const struct event_format *log_text_format(const struct log *log, const struct item *item)
+{
+    if (item->kind != ITEM_EVENT || item->name < FIRST_EVENT_ID)
+        return NULL;
+    const struct event_format *format = &log->formats.items[item->name - FIRST_EVENT_ID];
+    /* The key of any other is its system and its name. */
+    return strchr(log->event_keys.names.items[item->name - FIRST_EVENT_ID], ':') ? NULL : format;
+}
+
+const char *log_event_text(const struct log *log, const struct item *item)
+{
+    const uint32_t *fields = &log->payloads.items[item->value + 1];
+    return (const char *)fields + (*fields & UINT16_MAX) - FTRAIL_COMMON_BYTES;
+}
+
+void log_add_marker(struct log *log, struct item item, struct marker_payload payload, struct span text)
+{
+    add_with_text(log, item, log_text_event_id(log, span_of("tracing_mark_write"), EVENT_IS_MARKER), &payload,
+                  sizeof payload, text);
+}
+
+void log_add_call(struct log *log, struct item item, struct call_details details, struct span arguments)
+{
+    /* The kernel counts repeats for each CPU, and writes the count under whichever task makes another call.
+     */
+    uint32_t identity = log->threads.items[item.thread].identity + 1;
+    uint32_t *last_caller = ARRAY_AT(log->last_callers, min_u64(item.cpu, BANK_MAX_CPUS));
+    if (details.repeats && *last_caller && *last_caller != identity)
+        log->doubtful_repeats += details.repeats;
+    *last_caller = identity;
+    if (!details.repeats && !arguments.length) {
+        item.kind = ITEM_FUNCTION;
+        item.name = details.function;
+        item.value = details.caller;
+        log_add(log, item);
+        return;
+    }
+    char fields[FTRAIL_RECORD_MAX_BYTES - FTRAIL_COMMON_BYTES];
+    memcpy(fields, &details, sizeof details);
+    size_t size = put_text(fields + sizeof details, sizeof fields - sizeof details, arguments);
+    log_add_event(log, item, EVENT_ID_CALL_DETAILS, fields, sizeof details + size);
 }
 
 bool log_extend_stack(struct log *log, struct span function)
 {
-    const struct item *last = log->items.count ? &log->items.items[log->items.count - 1] : NULL;
+    const struct item *last = log_last_item(log);
     if (!last || last->kind != ITEM_EVENT || last->name != EVENT_ID_STACK || log->is_full)
         return false;
     /* A name's number stands for its address, until log_save() knows that. */

@@ -4,6 +4,9 @@
  */
 #include "import/log.h"
 
+#include "base/text.h"
+#include "trail/bank.h"
+
 #include <errno.h>
 #include <string.h>
 
@@ -15,6 +18,7 @@ struct stack {
     uint32_t stretch;      /* plus 1; 0 if the next item begins one */
     uint32_t least_depth;
     uint32_t next_depth; /* while surveying: of a first callee, or 0 */
+    uint32_t losses;     /* before its last item */
     uint16_t cpu;
 };
 
@@ -23,6 +27,8 @@ struct pairing {
     ARRAY(struct stack) stacks; /* by identity */
     ARRAY(bool) was_entered;    /* by name */
     bool is_indented;
+    uint32_t losses;
+    uint32_t last_loss[BANK_MAX_CPUS + 1]; /* its number, on each CPU; and then of those that concern all */
 };
 
 static struct stack *stack_of(struct pairing *pairing, const struct item *item)
@@ -36,11 +42,15 @@ static void survey(struct pairing *pairing)
     size_t steps = 0;
     size_t flats = 0;
     bool has_depths = false;
+    uint64_t shortest = UNKNOWN_TIME;
+    bool has_exits = false;
     for (const struct item *item = log->items.items; item < log->items.items + log->items.count; item++) {
         if (item->kind != ITEM_ENTRY && item->kind != ITEM_EXIT)
             continue;
         struct stack *stack = stack_of(pairing, item);
         has_depths |= item->depth;
+        has_exits |= item->kind == ITEM_EXIT;
+        shortest = item->kind == ITEM_EXIT ? min_u64(shortest, item->value) : shortest;
         if (item->kind == ITEM_ENTRY) {
             log->has_entries = *ARRAY_AT(pairing->was_entered, item->name) = true;
             steps += stack->next_depth && item->depth == stack->next_depth;
@@ -49,7 +59,16 @@ static void survey(struct pairing *pairing)
         stack->next_depth = item->kind == ITEM_ENTRY ? item->depth + 1U : 0;
     }
     pairing->is_indented = steps && flats * STEPS_PER_FLAT <= steps;
-    if (!log->has_entries && !has_depths && pairing->stacks.capacity && log->functions.names.count > 1)
+    if (log->has_entries || !has_exits)
+        return;
+    /* The log does not say what the threshold was, only that it was no higher than this. */
+    log->thresh_ns = shortest < LOG_MAX_NS ? max_u64(shortest, 1) : 1;
+    AUTO_FREE char *limit = text_of_duration(log->thresh_ns);
+    ARRAY_PUSH(log->remarks,
+               string_format("the log has exits alone, as under tracing_thresh, so it may lack any call "
+                             "shorter than %s",
+                             limit));
+    if (!has_depths && log->functions.names.count > 1)
         ARRAY_PUSH(log->remarks, string_copy("the log has exits alone, and none is indented; if some called "
                                              "others, the self times are too high"));
 }
@@ -134,13 +153,22 @@ static void take_exit(struct pairing *pairing, struct stack *stack, struct item 
     log_add(log, exit);
 }
 
+static bool follows_loss(const struct pairing *pairing, const struct stack *stack)
+{
+    if (pairing->log->has_slices && !stack->entries.count)
+        return false;
+    return max_u64(pairing->last_loss[min_u64(stack->cpu, BANK_MAX_CPUS)],
+                   pairing->last_loss[BANK_MAX_CPUS]) > stack->losses;
+}
+
 /* False if it is too deep. */
 static bool take(struct pairing *pairing, struct item item)
 {
     struct log *log = pairing->log;
     struct stack *stack = stack_of(pairing, &item);
-    if (!stack->stretch)
+    if (!stack->stretch || follows_loss(pairing, stack))
         begin_stretch(log, stack);
+    stack->losses = pairing->losses;
     stack->cpu = item.cpu;
     item.stretch = stack->stretch - 1;
     if (item.kind == ITEM_ENTRY) {
@@ -159,12 +187,16 @@ static bool take(struct pairing *pairing, struct item item)
            (log->has_entries || item.depth <= LOG_MAX_DEPTH);
 }
 
-/* Nothing is known of the stack of whoever ran there. */
+/*
+ * Nothing is known of the stack of whoever ran there. That could be any thread, if the CPU is not known.
+ * Slices have neither names at their ends nor indentation to show what is missing, so none goes on past any
+ * loss.
+ */
 static void take_loss(struct pairing *pairing, struct item loss)
 {
-    for (size_t i = 0; i < pairing->stacks.capacity; i++)
-        if (pairing->stacks.items[i].cpu == loss.cpu)
-            pairing->stacks.items[i].stretch = 0;
+    bool is_anywhere = loss.cpu == CPU_UNKNOWN || pairing->log->has_slices;
+    pairing->losses++;
+    pairing->last_loss[is_anywhere ? BANK_MAX_CPUS : loss.cpu] = pairing->losses;
     log_add(pairing->log, loss);
 }
 
@@ -190,6 +222,9 @@ int log_pair(struct log *log, struct error *error)
         return FAIL(error, EFBIG,
                     "its calls nest more than %d deep, which is the limit; are its closing braces missing?",
                     LOG_MAX_DEPTH);
+    if (log->functions.names.count >= LOG_MAX_NAMES)
+        return FAIL(error, EFBIG, "it has more than %u million names, which is the limit; cut it",
+                    LOG_MAX_NAMES / 1000000);
     if (log->is_full)
         return FAIL(error, EFBIG,
                     "it has more than %d million records or %d kinds of events, which are the limits; cut it",

@@ -63,6 +63,8 @@ static void save_module(struct saver *saver, const uint32_t *numbers, uint32_t c
 {
     char *const *names = saver->log->functions.names.items;
     const char *tag = module_tag(names[numbers[0]]);
+    /* A slice's name is shown bare, as one of the kernel's own is. */
+    bool is_bare = strlen(tag) <= strlen(" []");
     size_t size = sizeof(struct catalog_module) + count * sizeof(struct catalog_function) + strlen(tag) +
                   sizeof "\0kernel";
     for (uint32_t i = 0; i < count; i++)
@@ -71,10 +73,11 @@ static void save_module(struct saver *saver, const uint32_t *numbers, uint32_t c
     *module = (struct catalog_module){.first_function = first_id,
                                       .function_count = count,
                                       .path = 1,
-                                      .flags = *tag ? 0 : MODULE_IS_PROGRAM};
+                                      .flags = is_bare ? MODULE_IS_PROGRAM : 0};
     struct catalog_function *functions = (struct catalog_function *)(module + 1);
     char *strings = (char *)(functions + count);
-    char *end = *tag ? mempcpy(strings + 1, tag + 2, strlen(tag) - 3) : stpcpy(strings + 1, "kernel");
+    char *end = is_bare ? stpcpy(strings + 1, *tag ? "atrace" : "kernel")
+                        : mempcpy(strings + 1, tag + 2, strlen(tag) - 3);
     for (uint32_t i = 0; i < count; i++) {
         const char *name = names[numbers[i]];
         saver->ids[numbers[i]] = first_id + i;
@@ -138,12 +141,15 @@ static void begin_record(struct saver *saver, const struct item *item, uint32_t 
         .tid = thread->tid,
         .pid = thread->pid,
         .image = IMAGE_ID,
-        .depth = saver->is_graph ? saver->log->first_depths.items[item->stretch] : item->context,
+        .depth = saver->is_graph ? saver->log->first_depths.items[item->stretch] | (uint32_t)item->context
+                                                                                       << SYNC_CONTEXT_SHIFT
+                                 : item->context,
         .run = saver->sync.run,
         .cpu = item->cpu,
-        .flags = (uint16_t)(!saver->is_graph ? SYNC_BY_TID
-                                             : saver->handlers[item->stretch] << SYNC_HANDLERS_SHIFT |
-                                                   (saver->log->has_durations ? 0 : SYNC_NO_CLOCK)),
+        .flags = (uint16_t)(!saver->is_graph
+                                ? SYNC_BY_TID
+                                : saver->handlers[item->stretch] << SYNC_HANDLERS_SHIFT | SYNC_HAS_CONTEXT |
+                                      (saver->log->has_durations ? 0 : SYNC_NO_CLOCK)),
     };
     memcpy(sync.name, thread->name, sizeof sync.name);
     if (saver->lost || memcmp(&sync, &saver->sync, sizeof sync) != 0 ||
@@ -152,7 +158,7 @@ static void begin_record(struct saver *saver, const struct item *item, uint32_t 
         sync.run = saver->runs[item->stretch]++;
         saver->sync = sync;
         sync.dropped = (uint32_t)min_u64(saver->lost, UINT32_MAX);
-        saver->lost = 0;
+        saver->lost -= sync.dropped;
         put(saver,
             &(struct sync_record){record_head(RECORD_SIZED, item->time), {SIZED_SYNC, sizeof sync}, sync},
             sizeof(struct sync_record));
@@ -176,24 +182,48 @@ static void put_wide(struct saver *saver, const struct item *item, enum wide_typ
         sizeof(struct wide_record));
 }
 
+static void resolve_call(const struct saver *saver, uint8_t *fields)
+{
+    struct call_details details;
+    memcpy(&details, fields, sizeof details);
+    details.function = saver->ids[details.function];
+    details.caller = address_of(saver, details.caller);
+    memcpy(fields, &details, sizeof details);
+}
+
+static void resolve_marker(const struct saver *saver, uint8_t *fields)
+{
+    struct marker_payload marker;
+    memcpy(&marker, fields, sizeof marker);
+    marker.name = saver->ids[marker.name];
+    marker.track_name = saver->ids[marker.track_name];
+    memcpy(fields, &marker, sizeof marker);
+}
+
 static void put_event(struct saver *saver, const struct item *item)
 {
     const uint32_t *payload = &saver->log->payloads.items[item->value];
     begin_record(saver, item, RECORD_SIZED);
     put(saver, &(struct sized_record){(uint16_t)item->name, (uint16_t)payload[0]},
         sizeof(struct sized_record));
+    uint8_t *fields = saver->records + saver->size;
     size_t plain =
         item->name == EVENT_ID_STACK ? offsetof(struct stack_payload, return_addresses) : payload[0];
     put(saver, payload + 1, plain);
     for (size_t at = plain; at < payload[0]; at += sizeof(uint64_t))
         put(saver, &(uint64_t){address_of(saver, payload[1 + at / sizeof *payload])}, sizeof(uint64_t));
+    const struct event_format *format = log_text_format(saver->log, item);
+    if (item->name == EVENT_ID_CALL_DETAILS)
+        resolve_call(saver, fields);
+    else if (format && (format->head->flags & EVENT_IS_MARKER))
+        resolve_marker(saver, fields);
 }
 
 static void put_item(struct saver *saver, const struct item *item)
 {
     uint32_t *handlers = &saver->handlers[item->stretch];
     uint64_t span = span_make(item->value == UNKNOWN_TIME ? 0 : item->value, item->depth);
-    if (item->has_result && (item->kind == ITEM_EXIT || item->kind == ITEM_LONE_EXIT))
+    if (item->has_result && item->kind != ITEM_ENTRY && item->kind != ITEM_ABANDONED)
         put_wide(saver, item, WIDE_RESULT, item->result);
     if (item->kind == ITEM_ENTRY) {
         begin_record(saver, item, RECORD_ENTRY);
@@ -202,6 +232,8 @@ static void put_item(struct saver *saver, const struct item *item)
         put_wide(saver, item, item->kind == ITEM_EXIT ? WIDE_EXIT : WIDE_ABANDONED, span);
     } else if (item->kind == ITEM_LONE_EXIT) {
         put_wide(saver, item, WIDE_SLOW_CALL, span);
+    } else if (item->kind == ITEM_UNTIMED_EXIT) {
+        put_wide(saver, item, WIDE_DEEP_EXIT, item->depth);
     } else if (item->kind == ITEM_FUNCTION) {
         put_wide(saver, item, WIDE_CALLER, address_of(saver, item->value));
     } else if (item->kind == ITEM_EVENT) {
@@ -219,13 +251,23 @@ static uint32_t tracer_of(const struct log *log)
 {
     uint32_t tracer = TRACER_NOP;
     for (const struct item *item = log->items.items; item < log->items.items + log->items.count; item++) {
-        if (item->kind == ITEM_ENTRY || item->kind == ITEM_LONE_EXIT)
+        if (item->kind == ITEM_ENTRY || item->kind == ITEM_LONE_EXIT || item->kind == ITEM_UNTIMED_EXIT ||
+            log->has_slices)
             return TRACER_FUNCTION_GRAPH;
-        if (item->kind == ITEM_FUNCTION ||
-            (tracer == TRACER_NOP && item->kind == ITEM_EVENT && item->name == EVENT_ID_HWLAT))
-            tracer = item->kind == ITEM_FUNCTION ? TRACER_FUNCTION : TRACER_HWLAT;
+        if (item->kind == ITEM_FUNCTION || (item->kind == ITEM_EVENT && item->name == EVENT_ID_CALL_DETAILS))
+            tracer = TRACER_FUNCTION;
+        else if (tracer == TRACER_NOP && item->kind == ITEM_EVENT && item->name == EVENT_ID_HWLAT)
+            tracer = TRACER_HWLAT;
     }
     return tracer;
+}
+
+/* The lines that slices come from have a time and a task each, and threads take turns too often for banners.
+ */
+static uint32_t options_of(const struct log *log)
+{
+    return DEFAULT_OPTIONS | (log->has_results ? OPTION_GRAPH_RETVAL : 0) |
+           (log->has_slices ? OPTION_GRAPH_ABSTIME | OPTION_GRAPH_PROC : 0);
 }
 
 int log_save(const struct log *log, const char *name, int fd)
@@ -242,8 +284,9 @@ int log_save(const struct log *log, const char *name, int fd)
 
     struct file_info info = {.tracer = tracer_of(log),
                              .tick_source = TICKS_POSIX,
-                             .options = DEFAULT_OPTIONS | (log->has_results ? OPTION_GRAPH_RETVAL : 0),
-                             .cpus = log->cpus};
+                             .options = options_of(log),
+                             .cpus = log->cpus,
+                             .thresh_ns = log->thresh_ns};
     saver->is_graph = info.tracer == TRACER_FUNCTION_GRAPH;
     size_t size = sizeof info + sizeof "?" + strlen(name) + 1;
     AUTO_FREE char *payload = allocate_zeroed(size, 1);
@@ -253,7 +296,10 @@ int log_save(const struct log *log, const char *name, int fd)
         save_entry(saver, CATALOG_NOTE, log->remarks.items[i], strlen(log->remarks.items[i]) + 1);
     save_catalog(saver);
 
-    struct file_end end = {0};
+    struct file_end end = {.dropped = log->unplaced_losses};
+    /* Each of those calls would have had an entry and an exit. */
+    for (size_t i = 0; i < log->overruns.capacity; i++)
+        end.dropped += 2 * log->overruns.items[i];
     for (const struct item *item = log->items.items; item < log->items.items + log->items.count; item++) {
         put_item(saver, item);
         end.dropped += item->kind == ITEM_LOST ? item->value : 0;

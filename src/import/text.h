@@ -1,4 +1,5 @@
-/* Parses the text of the kernel's ftrace, of trace-cmd report, and of ftrail report. */
+/* Parses the text of the kernel's ftrace, of trace-cmd report, of atrace and systrace, and of ftrail report.
+ */
 #pragma once
 
 #include "import/lines.h"

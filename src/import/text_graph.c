@@ -14,6 +14,9 @@ static const char *find_call(const char *text, bool *is_leaf)
     for (const char *open = text; (open = strchr(open, '(')); open++) {
         const char *close = open + 1 + strcspn(open + 1, "()");
         const char *mark = *close == ')' ? past_blanks(close + 1) : "";
+        /* trace-cmd puts the caller before the brace. */
+        if (strncmp(mark, "/* <-", strlen("/* <-")) == 0 && strstr(mark, "*/"))
+            mark = past_blanks(strstr(mark, "*/") + 2);
         *is_leaf = *mark == ';';
         if (open > text && (*mark == ';' || *mark == '{'))
             return open;
@@ -21,20 +24,22 @@ static const char *find_call(const char *text, bool *is_leaf)
     return NULL;
 }
 
-/* funcgraph-retval ends a line's comment with "= VALUE", or since Linux 6.13, "ret=VALUE". */
+/* funcgraph-retval ends a line's comment with "= VALUE", or since Linux 6.13, "ret=VALUE". trace-cmd
+ * ends the line with "(ret=VALUE)". */
 static void take_result(struct log *log, const char *text, struct item *item)
 {
-    const char *comment = strstr(text, "/*");
+    const char *bracket = strstr(text, " (ret=");
+    const char *comment = bracket ? bracket : strstr(text, "/*");
     const char *equals = comment ? strrchr(comment, '=') : NULL;
     if (!equals || !(is_blank(equals[-1]) || (equals - comment > 4 && strncmp(equals - 3, "ret", 3) == 0)))
         return;
     char *end;
     item->result = strtoull(equals + 1, &end, 0);
-    item->has_result = end > equals + 1 && strncmp(past_blanks(end), "*/", 2) == 0;
+    item->has_result = end > equals + 1 && (bracket ? *end == ')' : strncmp(past_blanks(end), "*/", 2) == 0);
     log->has_results |= item->has_result;
 }
 
-static bool parse_call(struct log *log, const char *text, struct item item)
+static bool parse_call(struct log *log, const char *text, struct item item, bool has_bar)
 {
     bool is_leaf;
     const char *end = find_call(text, &is_leaf);
@@ -42,8 +47,15 @@ static bool parse_call(struct log *log, const char *text, struct item item)
         return false;
     AUTO_FREE char *name = string_format("%.*s", (int)(end - text), text);
     const char *rest = name;
-    if ((item.name = take_function(log, &rest)) == NO_NAME || *past_blanks(rest))
-        return false;
+    item.name = take_function(log, &rest);
+    if (item.name == NO_NAME || *past_blanks(rest)) {
+        /* In ftrail's own report, a slice's name may be any text. */
+        if (!has_bar || item.time == UNKNOWN_TIME || end[1] != ')')
+            return false;
+        AUTO_FREE char *slice = string_format("%s []", name);
+        item.name = name_table_number(&log->functions, span_of(slice));
+    }
+    log->dropped_arguments += end[1] != ')';
     item.kind = ITEM_ENTRY;
     log_add(log, item);
     item.kind = ITEM_EXIT;
@@ -57,8 +69,11 @@ static bool parse_call(struct log *log, const char *text, struct item item)
 /* A return value may stand in the name's place, or after it. */
 static uint32_t name_after_brace(struct log *log, const char *text)
 {
-    bool is_classic = take_word(&text, "(");
-    const char *end = is_classic ? strrchr(text, ')') : take_word(&text, "/*") ? strstr(text, "*/") : NULL;
+    const char *end = NULL;
+    if (take_word(&text, "("))
+        end = strrchr(text, ')');
+    else if (take_word(&text, "/*"))
+        end = strstr(text, "*/");
     if (!end)
         return NO_NAME;
     AUTO_FREE char *inside = string_format("%.*s", (int)(end - text), text);
@@ -68,7 +83,7 @@ static uint32_t name_after_brace(struct log *log, const char *text)
     return !*past_blanks(rest) || take_word(&rest, "=") || take_word(&rest, "ret=") ? name : NO_NAME;
 }
 
-static bool parse_body(struct text_parser *parser, const char *text, struct item item)
+static bool parse_body(struct text_parser *parser, const char *text, struct item item, bool has_bar)
 {
     if (take_word(&text, "}")) {
         item.kind = ITEM_EXIT;
@@ -78,7 +93,7 @@ static bool parse_body(struct text_parser *parser, const char *text, struct item
         return true;
     }
     if (!take_word(&text, "/*"))
-        return parse_call(parser->log, past_blanks(text), item);
+        return parse_call(parser->log, past_blanks(text), item, has_bar);
     const char *end = text + strlen(text);
     for (const char *at = text; (at = strstr(at, "*/")); at++)
         end = at;
@@ -118,8 +133,13 @@ bool parse_graph_columns(struct text_parser *parser, const char *text, struct it
     bool has_bar = take_duration(&text, &item.value);
     item.depth =
         (uint16_t)min_u64(excess_over((size_t)(past_blanks(text) - text), has_bar ? 2 : 1) / 2, UINT16_MAX);
-    if (!(has_context || has_bar || parser->expects_graph) || !parse_body(parser, text, item))
+    /* Beside a graph that has columns, a line without any is somebody's code. */
+    bool has_columns = has_context || has_bar;
+    if (!(has_columns || (parser->expects_graph && !parser->has_graph_columns)) ||
+        !parse_body(parser, text, item, has_bar))
         return false;
+    parser->has_graph = true;
+    parser->has_graph_columns |= has_columns;
     parser->log->has_durations |= item.value != UNKNOWN_TIME || item.time != UNKNOWN_TIME;
     parser->lacks_times |= item.time == UNKNOWN_TIME;
     return true;

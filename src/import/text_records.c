@@ -27,6 +27,41 @@ static bool parse_hwlat(const char *text, struct hwlat_payload *sample)
     return true;
 }
 
+bool parse_caller_line(struct log *log, const char *line)
+{
+    struct item *last = log_last_item(log);
+    if (last && last->kind == ITEM_FUNCTION && last->value == NO_NAME &&
+        (take_word(&line, "<--") || take_word(&line, "<-")))
+        return (last->value = take_function(log, &line)) != NO_NAME;
+    if (!take_word(&line, "=>") || !last || last->kind != ITEM_EVENT || last->name != EVENT_ID_STACK)
+        return false;
+    if (take_word(&line, "..."))
+        return log_extend_stack(log, span_of("..."));
+    if (take_word(&line, TRAMPOLINE_NAME) || strcmp(past_blanks(line), "7fffffff") == 0)
+        return log_extend_stack(log, span_of(TRAMPOLINE_NAME));
+    /* trace-cmd can print the slots that a short stack has left empty. */
+    line = past_blanks(line);
+    if (*line && (!line[strspn(line, "(0x)")] || strcmp(line, "0xffffffffffffffff") == 0))
+        return true;
+    uint32_t name = take_function(log, &line);
+    return name != NO_NAME && log_extend_stack(log, span_of(log->functions.names.items[name]));
+}
+
+/* trace-cmd names the event. Where it has no handler for that, the first caller follows on the same line. */
+static bool parse_stack(struct log *log, struct span text, struct item item)
+{
+    const char *rest = text.start;
+    bool is_named = take_word(&rest, "kernel_stack:") || take_word(&rest, "user_stack:");
+    bool has_title = take_word(&rest, "<stack trace") || take_word(&rest, "<user stack trace");
+    if (!has_title && !(is_named && (!*past_blanks(rest) || strncmp(past_blanks(rest), "=>", 2) == 0)))
+        return false;
+    log_add_event(log, item, EVENT_ID_STACK, (uint32_t[2]){0},
+                  offsetof(struct stack_payload, return_addresses));
+    if (!has_title)
+        parse_caller_line(log, rest);
+    return true;
+}
+
 void parse_event_text(struct text_parser *parser, struct span text, struct item item)
 {
     struct hwlat_payload sample = {0};
@@ -35,10 +70,9 @@ void parse_event_text(struct text_parser *parser, struct span text, struct item 
            (is_word_character(text.start[name.length]) || text.start[name.length] == '.'))
         name.length++;
     struct span rest = span_after(text, name.length);
-    if (span_is(text, "<stack trace>") || span_is(text, "<user stack trace>")) {
-        log_add_event(parser->log, item, EVENT_ID_STACK, (uint32_t[2]){0},
-                      offsetof(struct stack_payload, return_addresses));
-    } else if (parse_hwlat(text.start, &sample)) {
+    if (parse_stack(parser->log, text, item))
+        return;
+    if (parse_hwlat(text.start, &sample)) {
         log_add_event(parser->log, item, EVENT_ID_HWLAT, &sample, sizeof sample);
     } else if (name.length && (span_starts_with(rest, ": ") || span_is(rest, ":"))) {
         for (rest = span_after(rest, 1); rest.length && is_blank(*rest.start);)
@@ -51,22 +85,59 @@ void parse_event_text(struct text_parser *parser, struct span text, struct item 
     }
 }
 
-static bool parse_function(struct log *log, const char *text, struct item item)
+/* "(repeats: 49, last_ts: 100.000088)", or from trace-cmd "(count: 49  last_ts: 100.000088)" and
+ * "(repeats:49  delta: -2000)". */
+static void take_repeats(struct text_parser *parser, const char **text, uint64_t now,
+                         struct call_details *details)
 {
+    uint64_t count;
+    uint64_t time;
+    bool is_seconds;
+    if (!take_word(text, "(repeats:") && !take_word(text, "(count:"))
+        return;
+    if (!take_integer(text, &count) || count > LOG_MAX_REPEATS) {
+        parser->has_too_many_repeats = is_digit(*past_blanks(*text)) || count > LOG_MAX_REPEATS;
+        return;
+    }
+    details->repeats = (uint32_t)count;
+    take_word(text, ",");
+    details->since_last = UINT64_MAX;
+    /* In the latency format, the line's time counts from the log's start, and this one does not. */
+    if (take_word(text, "last_ts:") && take_timestamp(text, &time, &is_seconds) && time <= now)
+        details->since_last = now - time;
+    else if (take_word(text, "delta: -") && take_integer(text, &time))
+        details->since_last = time;
+    *text += strlen(*text);
+}
+
+static bool parse_function(struct text_parser *parser, const char *text, struct item item)
+{
+    take_word(&text, "function: ");
+    bool is_repeats = take_word(&text, "func_repeats: ");
+    text = past_blanks(text);
+    if (!*text)
+        return false;
     const char *arrow = strstr(text, "<-");
-    const char *colon = strstr(text, ": ");
-    if ((colon && (!arrow || colon < arrow)) || (!arrow && text[strlen(text) - 1] == ':') ||
-        (!arrow && strpbrk(text, "(=")) || *text == '<')
+    const char *repeats = strstr(text, is_repeats ? "(" : " (repeats:");
+    const char *head_end = arrow ? arrow : repeats;
+    struct span head = head_end ? span_between(text, head_end) : span_of(text);
+    /* Without a caller, a call with arguments looks much like a system call's event. */
+    bool is_event =
+        !head_end && (text[head.length - 1] == ':' || span_find(head, '=') < span_find(head, '(') ||
+                      (span_starts_with(head, "sys_") && strchr(text, '(')));
+    if (is_event || memmem(head.start, head.length, ": ", 2) || *text == '<')
         return false;
-    item.kind = ITEM_FUNCTION;
-    item.value = NO_NAME;
-    if ((item.name = take_function(log, &text)) == NO_NAME)
+    struct span arguments;
+    struct call_details details = {take_call(parser->log, &text, &arguments), .caller = NO_NAME};
+    if (details.function == NO_NAME)
         return false;
-    if (take_word(&text, "<--") || take_word(&text, "<-"))
-        item.value = take_function(log, &text);
-    else if (*past_blanks(text))
+    bool has_caller = take_word(&text, "<--") || take_word(&text, "<-");
+    if (has_caller)
+        details.caller = take_function(parser->log, &text);
+    take_repeats(parser, &text, item.time, &details);
+    if (!has_caller && *past_blanks(text))
         return false;
-    log_add(log, item);
+    log_add_call(parser->log, item, details, arguments);
     return true;
 }
 
@@ -79,9 +150,12 @@ static bool parse_body(struct text_parser *parser, const char *text, struct item
         text = after;
     if (take_word(&text, "funcgraph_entry:") || take_word(&text, "funcgraph_exit:"))
         return parse_graph_columns(parser, text, item, true);
-    take_word(&text, "function: ");
+    /* The kernel prints a graph's records so if the tracer has changed since. */
+    after = text;
+    if (take_integer(&after, &step) && *after == ')' && parse_graph_columns(parser, after + 1, item, false))
+        return true;
     text = past_blanks(text);
-    if (*text && !parse_function(parser->log, text, item))
+    if (*text && !parse_function(parser, text, item))
         parse_event_text(parser, span_of(text), item);
     return *text;
 }
@@ -133,8 +207,7 @@ bool parse_record_line(struct text_parser *parser, const char *line)
 {
     const char *start = past_blanks(line);
     /* A name may have dashes and blanks of its own. */
-    for (const char *dash = start; (dash = strchr(dash, '-')) && dash - start <= 4 * THREAD_NAME_BYTES;
-         dash++) {
+    for (const char *dash = start; (dash = strchr(dash, '-')) && dash - start <= TASK_MAX_BYTES; dash++) {
         const char *text = dash + 1 + strspn(dash + 1, "0123456789");
         struct item item = {0};
         struct span name;
@@ -145,7 +218,9 @@ bool parse_record_line(struct text_parser *parser, const char *line)
             continue;
         item.thread =
             log_thread(parser->log, tid, (uint32_t)pid, name, (uint32_t)min_u64(item.cpu, BANK_MAX_CPUS));
-        return parse_body(parser, text, item);
+        bool is_record = parse_body(parser, text, item);
+        parser->records += is_record;
+        return is_record;
     }
     return false;
 }

@@ -53,30 +53,47 @@ bool take_timestamp(const char **text, uint64_t *value, bool *is_seconds)
     return take_decimal(text, NS_PER_S, value, is_seconds) && (*is_seconds || take_integer(&whole, value));
 }
 
+static bool take_letter(const char **text, const char *letters, const uint8_t *bits, uint16_t *flags)
+{
+    const char *found = strchr(letters, *(*text)++);
+    *flags |= found ? bits[found - letters] : 0;
+    return found;
+}
+
+/*
+ * Mainline has: interrupts off, need-resched, in an interrupt, preempt-depth, and since 5.15 migrate-disable.
+ * PREEMPT_RT has put need-resched-lazy after the second of those, and preempt-lazy-depth after the fourth.
+ * Some older kernels have six columns too, but no lazy ones.
+ */
+static bool has_lazy_columns(const char *flags, size_t length)
+{
+    if (length == 6 && flags[2] == '.')
+        return digit_value(flags[3]) >= 16;
+    return length > 3 && (flags[2] == 'L' || (length == 7 && flags[2] == '.'));
+}
+
 bool take_flags(const char **text, uint16_t *context)
 {
-    static const struct {
-        const char *letters;
-        uint8_t bits[8];
-    } places[] = {{".dbDX", {0, 0x01, 0x80, 0x81}},
-                  {".npNlbLB", {0, 0x04, 0x20, 0x24, 0x02, 0x06, 0x22, 0x26}},
-                  {".hsHzZ", {0, 0x08, 0x10, 0x18, 0x40, 0x48}}};
     const char *at = past_blanks(*text);
-    size_t length = strcspn(at, BLANKS "|");
-    if (length < 3 || length > 7)
+    const char *end = at + strcspn(at, BLANKS "|");
+    if (end - at < 3 || end - at > 7)
         return false;
+    bool is_lazy = has_lazy_columns(at, (size_t)(end - at));
     uint16_t flags = 0;
-    for (size_t i = 0; i < length; i++) {
-        const char *found = i < COUNT_OF(places) ? strchr(places[i].letters, at[i]) : NULL;
-        if (i < COUNT_OF(places) ? !found : at[i] != '.' && !is_word_character(at[i]))
+    if (!take_letter(&at, ".dbDX", (const uint8_t[]){0, 0x01, 0x80, 0x81, 0}, &flags) ||
+        !take_letter(&at, ".npNlbLB", (const uint8_t[]){0, 0x04, 0x20, 0x24, 0x02, 0x06, 0x22, 0x26},
+                     &flags) ||
+        (is_lazy && !take_letter(&at, ".L", (const uint8_t[]){0, 0x02}, &flags)) ||
+        !take_letter(&at, ".hsHzZ", (const uint8_t[]){0, 0x08, 0x10, 0x18, 0x40, 0x48}, &flags))
+        return false;
+    for (size_t count = 0; at + count < end; count++) {
+        if (at[count] != '.' && !is_word_character(at[count]))
             return false;
-        if (found)
-            flags |= places[i].bits[found - places[i].letters];
-        else if (i == 3 || i == 4)
-            flags |= (uint16_t)(digit_value(at[i]) % 16 << (i - 1) * 4);
+        if (count == 0 || count == 1U + is_lazy)
+            flags |= (uint16_t)(digit_value(at[count]) % 16 << (count ? 12 : 8));
     }
     *context = flags;
-    *text = at + length;
+    *text = end;
     return true;
 }
 
@@ -90,9 +107,9 @@ bool split_task(struct span text, struct span *name, uint32_t *tid)
     while (digits > start && is_digit(digits[-1]))
         digits--;
     uint64_t number;
-    if (digits >= end || digits == start || digits[-1] != '-' || digits - start > 4 * THREAD_NAME_BYTES)
+    if (digits >= end || digits == start || digits[-1] != '-' || digits - start > TASK_MAX_BYTES)
         return false;
-    *name = span_between(start, digits - 1);
+    *name = past_unknown_prefix(span_between(start, digits - 1));
     if (!take_integer(&digits, &number) || number > INT32_MAX)
         return false;
     *tid = (uint32_t)number;
@@ -111,19 +128,26 @@ static const char *end_of_name(const char *start)
     return at;
 }
 
-uint32_t take_function(struct log *log, const char **text)
+/* The arguments follow a C name, and perhaps its offset. In a C++ name, parentheses have another meaning. */
+static const char *end_before_arguments(const char *start, const char *end)
 {
+    const char *open = start;
+    while (is_word_character(*open) || *open == '.' || *open == '+' || *open == '/')
+        open++;
+    bool has_arguments = open > start && open < end && *open == '(' && open + strcspn(open, ")") == end - 1 &&
+                         !span_is(span_between(start, open), "operator");
+    return has_arguments ? open : end;
+}
+
+uint32_t take_call(struct log *log, const char **text, struct span *arguments)
+{
+    *arguments = span_of("");
     const char *start = past_blanks(*text);
-    const char *end = end_of_name(start);
+    const char *end = end_before_arguments(start, end_of_name(start));
     if (end == start || !(is_word_character(*start) || strchr("<(.$", *start)))
         return NO_NAME;
     const char *offset = memmem(start, (size_t)(end - start), "+0x", 3);
     int length = (int)((offset && memchr(offset, '/', (size_t)(end - offset)) ? offset : end) - start);
-    /* Arguments, under func-args. */
-    const char *open = memchr(start, '(', (size_t)length);
-    if (open && open > start && end[-1] == ')' &&
-        open[strspn(open + 1, "abcdefghijklmnopqrstuvwxyz_0123456789") + 1] == '=')
-        length = (int)(open - start);
     const char *tag = past_blanks(end);
     size_t tag_length = *tag == '[' ? strcspn(tag, "]" BLANKS) : 0;
     bool has_tag = tag_length > 1 && tag[tag_length] == ']';
@@ -131,8 +155,19 @@ uint32_t take_function(struct log *log, const char **text)
     const char *address = *text;
     if (take_word(&address, "<") && address[strspn(address, "0123456789abcdef")] == '>')
         *text = strchr(address, '>') + 1;
+    const char *close = **text == '(' ? strchr(*text, ')') : NULL;
+    if (close) {
+        *arguments = span_between(*text + 1, close);
+        *text = close + 1;
+    }
     if (!has_tag)
         return name_table_number(&log->functions, (struct span){start, (size_t)length});
     AUTO_FREE char *name = string_format("%.*s %.*s]", length, start, (int)tag_length, tag);
     return name_table_number(&log->functions, span_of(name));
+}
+
+uint32_t take_function(struct log *log, const char **text)
+{
+    struct span arguments;
+    return take_call(log, text, &arguments);
 }

@@ -22,6 +22,8 @@ int trace_dat_import(struct log *log, int fd, struct error *error)
 
 #include <trace-cmd.h>
 
+#define ARGUMENTS_MAX 8
+
 struct dat_event {
     struct kernel_format converted;
     uint16_t id; /* 0 until its first record */
@@ -47,6 +49,20 @@ static uint32_t function_in(struct log *log, const struct kernel_record *record,
                              function_at(record, (uint64_t)kernel_record_number(record, field), room));
 }
 
+/* The field that counts a page's bytes is a long of the kernel's. */
+static size_t long_bytes(const struct kernel_record *record)
+{
+    return tep_get_header_page_size(record->event->tep) == sizeof(uint32_t) ? sizeof(uint32_t)
+                                                                            : sizeof(uint64_t);
+}
+
+/* The registers that func-args and funcgraph-args add to the end of a record. */
+static struct span arguments_of(const struct kernel_record *record)
+{
+    const struct tep_format_field *field = tep_find_field(record->event, "args");
+    return span_after(record->raw, min_u64(field ? (size_t)field->offset : SIZE_MAX, record->raw.length));
+}
+
 static void add_stack(struct log *log, const struct kernel_record *record, struct item item)
 {
     const struct tep_format_field *callers = tep_find_field(record->event, "caller");
@@ -54,14 +70,14 @@ static void add_stack(struct log *log, const struct kernel_record *record, struc
                   offsetof(struct stack_payload, return_addresses));
     uint64_t count =
         tep_find_field(record->event, "size") ? (uint64_t)kernel_record_number(record, "size") : UINT64_MAX;
-    /* The field that counts a page's bytes is a long of the kernel's. */
-    size_t width = tep_get_header_page_size(record->event->tep) == sizeof(uint32_t) ? sizeof(uint32_t)
-                                                                                    : sizeof(uint64_t);
+    size_t width = long_bytes(record);
     for (size_t at = callers ? (size_t)callers->offset : SIZE_MAX;
          count-- && range_fits(at, width, record->raw.length); at += width) {
         uint64_t address = integer_at(record->raw.start + at, width, false);
         char room[32];
-        if (address && address != UINT64_MAX >> (64 - 8 * width))
+        if (address == TRAMPOLINE_ADDRESS)
+            log_extend_stack(log, span_of(TRAMPOLINE_NAME));
+        else if (address && address != UINT64_MAX >> (64 - 8 * width))
             log_extend_stack(log, function_at(record, address, room));
     }
 }
@@ -81,7 +97,33 @@ static void add_hwlat(struct log *log, const struct kernel_record *record, struc
     log_add_event(log, item, EVENT_ID_HWLAT, &sample, sizeof sample);
 }
 
-/* Its text starts with the function that printed it. */
+static void take_exit_fields(struct log *log, const struct kernel_record *record, struct item *item)
+{
+    /* Only ftrail's export has calls with a result beside calls without. */
+    item->has_result = tep_find_field(record->event, "retval") && !kernel_record_number(record, "no_retval");
+    item->result = (uint64_t)kernel_record_number(record, "retval");
+    log->has_results |= item->has_result;
+    log_note_overruns(log, item->thread, (uint32_t)kernel_record_number(record, "overrun"));
+}
+
+static void add_call(struct log *log, const struct kernel_record *record, struct item item)
+{
+    struct call_details details = {.function = function_in(log, record, "ip"),
+                                   .repeats = (uint32_t)kernel_record_number(record, "count"),
+                                   .since_last = (uint64_t)kernel_record_number(record, "top_delta_ts")
+                                                     << 32 |
+                                                 (uint32_t)kernel_record_number(record, "bottom_delta_ts")};
+    details.caller = function_in(log, record, "parent_ip");
+    char text[ARGUMENTS_MAX * sizeof ", 0x0123456789abcdef"] = "";
+    size_t width = long_bytes(record);
+    struct span words = arguments_of(record);
+    for (size_t at = 0; at + width <= min_u64(words.length, ARGUMENTS_MAX * width); at += width)
+        sprintf(text + strlen(text), "%s0x%" PRIx64, at ? ", " : "",
+                integer_at(words.start + at, width, false));
+    log_add_call(log, item, details, span_of(text));
+}
+
+/* Its text starts with the function that printed it, unless it is a driver's event for Android's markers. */
 static void add_print(struct log *log, const struct kernel_record *record, struct tep_record *raw,
                       struct item item)
 {
@@ -89,9 +131,13 @@ static void add_print(struct log *log, const struct kernel_record *record, struc
     trace_seq_init(&text);
     tep_print_event(record->event->tep, &text, raw, "%s", TEP_PRINT_INFO);
     struct span all = {text.buffer, text.len};
+    all.length -= all.length && all.start[all.length - 1] == '\n';
     struct span name = {all.start, span_find(all, ':')};
-    log_add_text_event(log, item, name, EVENT_IS_PRINTK,
-                       span_after(all, min_u64(name.length + strlen(": "), all.length)));
+    if (strcmp(record->event->system, "ftrace") == 0)
+        log_add_text_event(log, item, name, EVENT_IS_PRINTK,
+                           span_after(all, min_u64(name.length + strlen(": "), all.length)));
+    else
+        log_add_text_event(log, item, span_of(record->event->name), 0, all);
     trace_seq_destroy(&text);
 }
 
@@ -107,12 +153,13 @@ static bool add_tracers_record(struct log *log, const struct kernel_record *reco
         item.depth = (uint16_t)kernel_record_number(record, "depth");
         item.value = excess_over((uint64_t)kernel_record_number(record, "rettime"),
                                  (uint64_t)kernel_record_number(record, "calltime"));
+        if (is_entry)
+            log->dropped_arguments += arguments_of(record).length >= long_bytes(record);
+        else
+            take_exit_fields(log, record, &item);
         log_add(log, item);
-    } else if (span_is(name, "function")) {
-        item.kind = ITEM_FUNCTION;
-        item.name = function_in(log, record, "ip");
-        item.value = function_in(log, record, "parent_ip");
-        log_add(log, item);
+    } else if (span_is(name, "function") || span_is(name, "func_repeats")) {
+        add_call(log, record, item);
     } else if (span_is(name, "kernel_stack") || span_is(name, "user_stack")) {
         add_stack(log, record, item);
     } else if (span_is(name, "hwlat")) {
@@ -133,10 +180,13 @@ static int take_record(struct tracecmd_input *input, struct tep_record *raw, int
     struct tep_handle *tep = tracecmd_get_tep(input);
     struct kernel_record record = {.event = tep_find_event_by_record(tep, raw),
                                    .raw = {raw->data, (size_t)raw->size}};
+    log->uncounted_losses += raw->missed_events < 0;
     if (raw->missed_events)
         log_add(log, (struct item){.kind = ITEM_LOST,
                                    .cpu = (uint16_t)raw->cpu,
-                                   .value = (uint64_t)llabs(raw->missed_events)});
+                                   .value = raw->missed_events < 0
+                                                ? 1
+                                                : min_u64((uint64_t)raw->missed_events, LOG_MAX_LOSS)});
     reader->unknown += !record.event;
     if (!record.event)
         return 0;
@@ -151,6 +201,10 @@ static int take_record(struct tracecmd_input *input, struct tep_record *raw, int
     };
     if (strcmp(record.event->system, "ftrace") == 0 && add_tracers_record(log, &record, raw, item))
         return log->is_full ? -1 : 0;
+    if (strcmp(record.event->name, "tracing_mark_write") == 0) {
+        add_print(log, &record, raw, item);
+        return log->is_full ? -1 : 0;
+    }
 
     struct dat_event *event = ARRAY_AT(reader->events, (uint16_t)record.event->id);
     if (!event->converted.event && kernel_format_init(&event->converted, record.event, record.event->system))
@@ -184,6 +238,7 @@ int trace_dat_import(struct log *log, int fd, struct error *error)
     struct dat_reader reader = {.log = log};
     log->has_durations = true;
     tracecmd_iterate_events_multi(inputs.items, (int)inputs.count, take_record, &reader);
+    log->unplaced_losses += reader.unknown;
     if (reader.unknown)
         ARRAY_PUSH(log->remarks,
                    string_format("%" PRIu64 " records were skipped: their formats are missing or too large",

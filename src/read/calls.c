@@ -89,14 +89,17 @@ static void follow_handlers(struct calls *calls, struct thread_state *thread, co
     }
 }
 
+static uint16_t own_context(const struct thread_state *thread, const struct stream *stream)
+{
+    return thread->handlers && !stream->context ? CONTEXT_HARDIRQ : stream->context;
+}
+
 /* Whose records come next, and where. One of the thread's own shows that it runs, and has left the kernel. */
 static void resume(struct calls *calls, struct thread_state *thread, const struct stream *stream)
 {
     const struct sync_payload *sync = &stream->sync;
     thread->cpu = sync->cpu < BANK_MAX_CPUS ? sync->cpu : CPU_UNKNOWN;
-    thread->context = sync->flags & SYNC_BY_TID ? (uint16_t)sync->depth
-                      : thread->handlers        ? CONTEXT_HARDIRQ
-                                                : 0;
+    thread->context = sync->flags & SYNC_BY_TID ? (uint16_t)sync->depth : own_context(thread, stream);
     if (sync->flags & SYNC_BY_TID)
         return;
     end_off_cpu(calls, thread, stream->head.time);
@@ -144,7 +147,7 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
     }
     thread->runs++;
     follow_handlers(calls, thread, sync);
-    thread->context = thread->handlers ? CONTEXT_HARDIRQ : 0;
+    thread->context = own_context(thread, stream);
     return thread;
 }
 
@@ -305,6 +308,19 @@ static void take_slow_call(struct calls *calls, struct thread_state *thread, con
                                  .self_reasons = REASON_THRESHOLD});
 }
 
+/* One that is malformed stays an event of an unknown type. */
+static void take_call_details(const struct raw_record *record, struct event *event)
+{
+    struct call_details details;
+    if (record->value <= sizeof details || record->fields[record->value - 1])
+        return;
+    __builtin_memcpy(&details, record->fields, sizeof details);
+    event->kind = EVENT_FUNCTION;
+    event->function = details.function & FUNCTION_ID_MASK;
+    event->caller = details.caller;
+    event->details = record->fields;
+}
+
 /* Returns false if the thread has ended. */
 static bool take_other(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
 {
@@ -323,6 +339,8 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
             (struct event_record){record->fields - FTRAIL_COMMON_BYTES, record->value + FTRAIL_COMMON_BYTES};
         if (event.function == calls->switch_id)
             take_switch(calls, thread, &event);
+        else if (event.function == EVENT_ID_CALL_DETAILS)
+            take_call_details(record, &event);
         break;
     case WIDE_ENTRY_ONLY:
         doubt_innermost(thread, REASON_INFERRED);

@@ -3,6 +3,7 @@
 
 #include "read/quality.h"
 #include "select/event_format.h"
+#include "trail/imported.h"
 #include "trail/record.h"
 
 enum event_kind {
@@ -60,7 +61,10 @@ struct event {
     uint64_t self;      /* time seen in the call itself, and not in its traced callees */
     uint64_t suspended; /* the part of `duration` in which the thread ran on other stacks */
     union {
-        uint64_t caller;            /* EVENT_FUNCTION: the return address */
+        struct {                    /* EVENT_FUNCTION */
+            uint64_t caller;        /* the return address */
+            const uint8_t *details; /* NULL, or a struct call_details; valid only during the call */
+        };
         struct event_record record; /* EVENT_RECORD; valid only during the call */
         uint64_t result;            /* with EVENT_HAS_RESULT: what the call returned */
         uint64_t lost;              /* EVENT_LOST */
@@ -77,6 +81,23 @@ static inline uint64_t event_end(const struct event *event)
 static inline struct mark event_mark(const struct event *event)
 {
     return mark_worse(mark_of(FIGURE_TOTAL, event->reasons), mark_of(FIGURE_SELF, event->self_reasons));
+}
+
+/* For an EVENT_FUNCTION. Only an imported log has repeats, or arguments. */
+static inline struct call_details event_call_details(const struct event *event)
+{
+    struct call_details details = {0};
+    if (UNLIKELY(event->details))
+        __builtin_memcpy(&details, event->details, sizeof details);
+    return details;
+}
+
+/* Not yet safe to print. */
+static inline struct span event_arguments(const struct event *event)
+{
+    struct span text =
+        span_of(event->details ? (const char *)event->details + sizeof(struct call_details) : "");
+    return (struct span){text.start, min_u64(text.length, FTRAIL_RECORD_MAX_BYTES)};
 }
 
 /* For a record of EVENT_ID_HWLAT. */

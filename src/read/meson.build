@@ -8,6 +8,7 @@ tool_sources += files(
   'expression_parse.c',
   'literals.c',
   'live_trace.c',
+  'markers.c',
   'matching.c',
   'narrow.c',
   'parents.c',

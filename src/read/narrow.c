@@ -3,6 +3,7 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "read/calls.h"
+#include "read/markers.h"
 #include "read/matching.h"
 
 #include <errno.h>
@@ -96,6 +97,14 @@ static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *s
     return true;
 }
 
+/* A span or a counter belongs to no call, so it goes by its own name and duration. */
+static bool pass_marker(const struct narrowing *narrowing, const struct marker_payload *marker)
+{
+    uint64_t ticks = marker_is_counter(marker) ? 0 : marker->duration;
+    return (!narrowing->functions || is_selected_function(narrowing, marker->name)) &&
+           timeline_duration(&narrowing->trace->timeline, ticks) >= narrowing->min_duration_ns;
+}
+
 static bool pass(struct narrowing *narrowing, struct event *event)
 {
     if (event->kind != EVENT_THREAD_END &&
@@ -115,6 +124,9 @@ static bool pass(struct narrowing *narrowing, struct event *event)
     }
     if (narrowing->functions && !state->has_begun)
         begin_thread(narrowing, state, thread_of(event));
+    struct marker_payload marker;
+    if (UNLIKELY(event->kind == EVENT_RECORD) && marker_of(&narrowing->trace->symbols, event, &marker))
+        return pass_marker(narrowing, &marker);
     if (event->kind == EVENT_OFF_CPU)
         return !narrowing->functions || state->in_selected_call;
     return (!narrowing->functions || pass_function(narrowing, state, event)) &&

@@ -85,6 +85,9 @@ static bool take_sized(struct stream *stream)
     struct cursor payload = cursor_over(bytes, sized.payload_bytes);
     stream->in_run = cursor_read(&payload, sizeof stream->sync, &stream->sync) && stream->sync.thread;
     stream->sync.name[THREAD_NAME_BYTES - 1] = '\0';
+    stream->context =
+        stream->sync.flags & SYNC_HAS_CONTEXT ? (uint16_t)(stream->sync.depth >> SYNC_CONTEXT_SHIFT) : 0;
+    stream->sync.depth -= (uint32_t)stream->context << SYNC_CONTEXT_SHIFT;
     stream->stack.word = 0;
     stream->head.starts_run = true;
     return false;

@@ -26,6 +26,7 @@ struct stream {
     struct column_decoder columns;
     struct sync_payload sync;
     union stack_name stack; /* of the run; 0 if it names none */
+    uint16_t context;       /* of the run, with SYNC_HAS_CONTEXT; else 0 */
     uint64_t lost;          /* records missing before the head; the user of the stream resets it */
 
     struct trace *trace;

@@ -153,6 +153,10 @@ struct sync_payload {
 #define SYNC_BY_TID 2
 /* It comes from trace_marker, and stands beside the thread that has its `tid`. */
 #define SYNC_IS_MARKER 4
+/* It comes from a kernel's graph, and its `depth` has the kernel's flags and preempt count in its upper half.
+ */
+#define SYNC_HAS_CONTEXT 8
+#define SYNC_CONTEXT_SHIFT 16
 /* The flags' high byte: how many signal handlers the thread is in. */
 #define SYNC_HANDLERS_SHIFT 8
 

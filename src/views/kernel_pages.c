@@ -1,5 +1,6 @@
 #include "views/kernel_pages.h"
 
+#include "base/text.h"
 #include "views/locations.h"
 
 #include <inttypes.h>
@@ -72,7 +73,31 @@ const struct kernel_event kernel_events[KERNEL_EVENT_COUNT] = {
      FIELD("unsigned long func", 8, 8, 0) FIELD("int depth", 16, 4, 1),
      "\"--> %ps (%d)\", (void *)REC->func, REC->depth"},
 };
+
+const struct kernel_event kernel_repeats_event = {"func_repeats", EVENT_ID_CALL_DETAILS,
+     FIELD("unsigned long ip", 8, 8, 0) FIELD("unsigned long parent_ip", 16, 8, 0) FIELD("u32 count", 24, 4, 0)
+     FIELD("u32 top_delta_ts", 28, 4, 0) FIELD("u32 bottom_delta_ts", 32, 4, 0),
+     "\" %ps <-%ps (repeats: %u)\", (void *)REC->ip, (void *)REC->parent_ip, REC->count"};
+
+/* Linux has "retval" since 6.5. Here a call may lack one, as when its end is inferred. */
+static const struct kernel_event exit_with_result = {"funcgraph_exit", ID_GRAPH_EXIT,
+     FIELD("unsigned long func", 8, 8, 0) FIELD("int depth", 16, 4, 1) FIELD("unsigned int overrun", 20, 4, 0)
+     FIELD("unsigned long long calltime", 24, 8, 0) FIELD("unsigned long long rettime", 32, 8, 0)
+     FIELD("unsigned long retval", 40, 8, 0) FIELD("unsigned int no_retval", 48, 4, 0),
+     "\"<-- %ps (%d) (start: %llx  end: %llx) over: %d retval: %lx%s\", (void *)REC->func, REC->depth, "
+     "REC->calltime, REC->rettime, REC->overrun, REC->retval, REC->no_retval ? \" (not known)\" : \"\""};
 // clang-format on
+
+static bool has_results(const struct trace *trace)
+{
+    return trace->info.options & OPTION_GRAPH_RETVAL;
+}
+
+const struct kernel_event *kernel_event_for_export(const struct kernel_event *event,
+                                                   const struct trace *trace)
+{
+    return event->id == ID_GRAPH_EXIT && has_results(trace) ? &exit_with_result : event;
+}
 
 void kernel_event_print_format(const struct kernel_event *event, FILE *out)
 {
@@ -91,7 +116,7 @@ struct page_view {
     struct sink sink;
     struct trace *trace;
     struct output *output;
-    bool adds_text;
+    bool is_export;
     uint64_t time; /* of the last record */
     uint64_t lost; /* before this page */
     struct {
@@ -106,6 +131,7 @@ void kernel_pages_flush(struct sink *sink)
     struct page_view *view = (struct page_view *)sink;
     if (!view->page.size)
         return;
+    view->lost = min_u64(view->lost, INT32_MAX); /* libtraceevent has an int for it */
     memcpy(view->page.data + view->page.size, &view->lost, sizeof view->lost);
     view->page.size |= view->lost ? MISSED_AND_STORED : 0;
     view->output->end = put_bytes(output_line(view->output), (const char *)&view->page, sizeof view->page);
@@ -165,7 +191,9 @@ static void add_call(struct page_view *view, const struct event *event)
         uint32_t overrun;
         uint64_t entered;
         uint64_t left;
-    } call = {address_of(event->function), event->depth, 0, 0, 0};
+        uint64_t result;
+        uint32_t lacks_result;
+    } __attribute__((packed)) call = {.function = address_of(event->function), .depth = event->depth};
     if (event->kind != EVENT_EXIT)
         add_record(view, event, event->time, ID_GRAPH_ENTRY, &call, offsetof(__typeof__(call), overrun));
     if (event->kind == EVENT_ENTRY || (event->flags & EVENT_EXIT_UNSEEN))
@@ -173,7 +201,30 @@ static void add_call(struct page_view *view, const struct event *event)
     uint64_t end = event_end(event);
     call.entered = stamp_of(view, excess_over(end, event->duration));
     call.left = stamp_of(view, end);
-    add_record(view, event, end, ID_GRAPH_EXIT, &call, sizeof call);
+    call.lacks_result = !(event->flags & EVENT_HAS_RESULT);
+    call.result = call.lacks_result ? 0 : event->result;
+    add_record(view, event, end, ID_GRAPH_EXIT, &call,
+               view->is_export && has_results(view->trace) ? sizeof call
+                                                           : offsetof(__typeof__(call), result));
+}
+
+static void add_function(struct page_view *view, const struct event *event)
+{
+    uint32_t caller =
+        symbols_locate_caller(&view->trace->symbols, event->task->image, event->caller).function;
+    struct call_details details = event_call_details(event);
+    struct {
+        uint64_t addresses[2];
+        uint32_t repeats;
+        uint32_t since_last[2];
+    } __attribute__((packed))
+    call = {{address_of(event->function), caller ? address_of(caller) : event->caller},
+            details.repeats,
+            {(uint32_t)(details.since_last >> 32), (uint32_t)details.since_last}};
+    if (details.repeats)
+        add_record(view, event, event->time, kernel_repeats_event.id, &call, sizeof call);
+    else
+        add_record(view, event, event->time, ID_FUNCTION, &call, sizeof call.addresses);
 }
 
 /* A word of all ones ends it. */
@@ -190,6 +241,41 @@ static void add_stack(struct page_view *view, const struct event *event)
                (1 + max_u64(stack.count, 8)) * sizeof *words);
 }
 
+/* As report prints it, cut between characters to fit `size` bytes with its NUL. Returns its length. */
+static size_t put_escaped_text(const struct page_view *view, struct event_type *type,
+                               const struct event *event, char *to, size_t size)
+{
+    char text[EVENT_TEXT_MAX_BYTES];
+    char escaped[4 * EVENT_TEXT_MAX_BYTES];
+    size_t length =
+        (size_t)(text_put_escaped(escaped, located_event_text(&view->trace->symbols, type, event, text)) -
+                 escaped);
+    if (length >= size) {
+        for (length = size - sizeof "..."; (escaped[length] & 0xc0) == 0x80;)
+            length--;
+        length = (size_t)(PUT_LITERAL(escaped + length, "...") - escaped);
+    }
+    *put_bytes(to, escaped, length) = '\0';
+    return length;
+}
+
+/* trace-cmd's plugin for the scheduler prints tasks' names from their fields, where an escape has no room. */
+static void mask_task_name(const struct event_format *format, const struct catalog_field *field,
+                           uint8_t *record, size_t size)
+{
+    struct span name = span_of(format->strings + field->name);
+    if (field->shape != FTRAIL_SHAPE_ARRAY || !range_fits(field->offset, field->size, size) ||
+        !span_is(span_after(name, excess_over(name.length, strlen("comm"))), "comm"))
+        return;
+    char *at = (char *)record + field->offset;
+    for (const char *end = at + strnlen(at, field->size); at < end;) {
+        size_t length = text_printable_bytes(span_between(at, end));
+        if (!length)
+            *at = '?';
+        at += length ? length : 1;
+    }
+}
+
 static void add_event_with_text(struct page_view *view, struct event_type *type, const struct event *event)
 {
     uint8_t record[RECORD_MAX_BYTES] = {0};
@@ -197,18 +283,18 @@ static void add_event_with_text(struct page_view *view, struct event_type *type,
     uint8_t *moved = record + TEXT_LOCATION_BYTES;
     record_copy(event->record, moved, size);
     const struct catalog_field *fields = type->format.fields;
-    for (const struct catalog_field *field = fields; field < fields + type->format.head->field_count; field++)
+    for (const struct catalog_field *field = fields; field < fields + type->format.head->field_count;
+         field++) {
+        mask_task_name(&type->format, field, moved, size);
         if (field->shape == FTRAIL_SHAPE_DYNAMIC && range_fits(field->offset, sizeof(uint32_t), size))
             memcpy(moved + field->offset,
                    &(uint32_t){(uint32_t)integer_at(moved + field->offset, sizeof(uint32_t), false) +
                                TEXT_LOCATION_BYTES},
                    sizeof(uint32_t));
+    }
 
-    char room[EVENT_TEXT_MAX_BYTES];
-    struct span text = located_event_text(&view->trace->symbols, type, event, room);
     size_t start = size + TEXT_LOCATION_BYTES;
-    size_t length = min_u64(text.length, sizeof record - start - 1);
-    memcpy(record + start, text.start, length++);
+    size_t length = put_escaped_text(view, type, event, (char *)record + start, sizeof record - start) + 1;
     memcpy(record + FTRAIL_COMMON_BYTES, &(uint32_t){(uint32_t)(length << 16 | start)}, sizeof(uint32_t));
     add_record(view, event, event->time, (uint16_t)event->function, record + FTRAIL_COMMON_BYTES,
                start + length - FTRAIL_COMMON_BYTES);
@@ -217,7 +303,7 @@ static void add_event_with_text(struct page_view *view, struct event_type *type,
 static void add_event(struct page_view *view, const struct event *event)
 {
     struct event_type *type = symbols_event(&view->trace->symbols, event->function);
-    if (type && view->adds_text && event->function >= FIRST_EVENT_ID && !event_is_printk(&type->format)) {
+    if (type && view->is_export && event->function >= FIRST_EVENT_ID && !event_is_printk(&type->format)) {
         add_event_with_text(view, type, event);
         return;
     }
@@ -231,8 +317,10 @@ static void add_event(struct page_view *view, const struct event *event)
         char text[EVENT_TEXT_MAX_BYTES];
     } print;
     print.address = PRINTERS_ADDRESS + (uint64_t)event->function * SYMBOL_BYTES;
-    size_t length = min_u64(located_event_text(&view->trace->symbols, type, event, print.text).length,
-                            FTRAIL_RECORD_MAX_BYTES);
+    size_t length = view->is_export
+                        ? put_escaped_text(view, type, event, print.text, FTRAIL_RECORD_MAX_BYTES)
+                        : min_u64(located_event_text(&view->trace->symbols, type, event, print.text).length,
+                                  FTRAIL_RECORD_MAX_BYTES);
     memcpy(print.text + length, "\n", sizeof "\n");
     add_record(view, event, event->time, EVENT_ID_PRINT, &print, sizeof print.address + length + sizeof "\n");
 }
@@ -245,23 +333,32 @@ static void take(struct sink *sink, const struct event *event)
     } else if (event->kind == EVENT_RECORD) {
         (event->function == EVENT_ID_STACK ? add_stack : add_event)(view, event);
     } else if (event->kind == EVENT_FUNCTION) {
-        uint32_t caller =
-            symbols_locate_caller(&view->trace->symbols, event->task->image, event->caller).function;
-        uint64_t addresses[] = {address_of(event->function), caller ? address_of(caller) : event->caller};
-        add_record(view, event, event->time, ID_FUNCTION, addresses, sizeof addresses);
+        add_function(view, event);
     } else if (event->kind == EVENT_LOST) {
         kernel_pages_flush(sink);
         view->lost += event->lost;
     }
 }
 
-struct sink *kernel_pages_create(struct trace *trace, struct output *output, bool adds_text)
+void kernel_pages_tell_last_loss(struct sink *sink, uint64_t ticks)
+{
+    struct page_view *view = (struct page_view *)sink;
+    struct {
+        uint64_t address;
+        char text[32];
+    } print = {PRINTERS_ADDRESS, "the trace ends\n"};
+    if (view->lost && !view->page.size)
+        add_record(view, &(struct event){.task = &(struct task){0}}, ticks, EVENT_ID_PRINT, &print,
+                   sizeof print);
+}
+
+struct sink *kernel_pages_create(struct trace *trace, struct output *output, bool is_export)
 {
     struct page_view *view = allocate_zeroed(1, sizeof *view);
     view->sink.take = take;
     view->trace = trace;
     view->output = output;
-    view->adds_text = adds_text;
+    view->is_export = is_export;
     return &view->sink;
 }
 
@@ -286,6 +383,7 @@ void kernel_symbols_print(struct symbols *symbols, FILE *out)
         if (!id || label != symbols->labels)
             print_symbol(out, address_of(id), label->text, label->name_length);
     }
+    print_symbol(out, PRINTERS_ADDRESS, "ftrail", strlen("ftrail"));
     for (uint32_t id = 1; id < EVENT_ID_LIMIT; id++) {
         const struct event_type *type = symbols_event(symbols, id);
         if (type && event_is_printk(&type->format))

@@ -10,11 +10,15 @@
 
 #define KERNEL_PAGE_BYTES 4096
 
-/* With `adds_text`, events carry their printed text too: libtraceevent misprints negative and real numbers.
+/*
+ * With `is_export`, events carry their printed text too, since libtraceevent misprints negative and real
+ * numbers and escapes nothing; and exits carry their results, if the trace was recorded with those.
  */
-struct sink *kernel_pages_create(struct trace *trace, struct output *output, bool adds_text);
+struct sink *kernel_pages_create(struct trace *trace, struct output *output, bool is_export);
 /* The format of such an event. */
 void kernel_format_print_with_text(const struct event_format *format, FILE *out);
+/* A loss is told with the next record. If none has come, this adds a marker to tell it with. */
+void kernel_pages_tell_last_loss(struct sink *sink, uint64_t ticks);
 /* Ends the page that is being filled, if there is one. */
 void kernel_pages_flush(struct sink *sink);
 void kernel_pages_destroy(struct sink *sink);
@@ -35,5 +39,12 @@ struct kernel_event {
 
 #define KERNEL_EVENT_COUNT 6
 extern const struct kernel_event kernel_events[KERNEL_EVENT_COUNT];
+
+/* An export has this one too, for the repeats of an imported log. */
+extern const struct kernel_event kernel_repeats_event;
+
+/* The one that an export of this trace has in its place. */
+const struct kernel_event *kernel_event_for_export(const struct kernel_event *event,
+                                                   const struct trace *trace);
 
 void kernel_event_print_format(const struct kernel_event *event, FILE *out);

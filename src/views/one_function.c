@@ -1,5 +1,7 @@
 #include "views/one_function.h"
 
+#include "read/markers.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -17,6 +19,7 @@ struct call_view {
     struct sink sink;
     struct trace *trace;
     const bool *chosen;
+    uint64_t from;
     uint64_t buckets[BUCKETS]; /* number n holds durations below 2^n nanoseconds */
     size_t wanted;
     uint64_t bar; /* a call must be longer, once there are enough */
@@ -43,6 +46,11 @@ static void keep_slowest(struct call_view *view)
 static void take(struct sink *sink, const struct event *event)
 {
     struct call_view *view = (struct call_view *)sink;
+    struct marker_payload marker;
+    struct event span;
+    if (UNLIKELY(event->kind == EVENT_RECORD) && marker_of(&view->trace->symbols, event, &marker) &&
+        marker_span(&marker, event, view->from, &span))
+        event = &span;
     if ((event->kind != EVENT_EXIT && event->kind != EVENT_CALL) ||
         event->function >= view->trace->symbols.id_limit || !view->chosen[event->function])
         return;
@@ -62,6 +70,7 @@ static void take(struct sink *sink, const struct event *event)
 static void gather(struct call_view *view, struct narrowing *narrowing, progress_callback *progress)
 {
     const struct symbols *symbols = &view->trace->symbols;
+    view->from = narrowing_range(narrowing).from;
     unsigned reasons = narrowing_replay(narrowing, &view->sink, progress);
     view->reasons |= reasons & ~(unsigned)REASON_BUDGET;
     for (size_t i = 0; i < symbols->drops.count; i++) {

@@ -2,6 +2,7 @@
 
 #include "base/name_table.h"
 #include "read/calls.h"
+#include "read/markers.h"
 #include "read/parents.h"
 
 /* Calls without an entry are told from the calls nested in them by time. This many stretches are kept apart.
@@ -34,6 +35,7 @@ struct tally_view {
     struct trace *trace;
     struct profile *profile;
     uint64_t from;
+    uint64_t to;
     uint16_t switch_id;
     const bool *chosen;
     uint32_t *name_numbers;  /* by function id: plus 1, or 0 */
@@ -164,16 +166,36 @@ ALWAYS_INLINE void note_counted(struct usage *usage, const struct event *event)
         end_recent_stretch(usage);
 }
 
+static void take_marker(struct tally_view *view, const struct event *event)
+{
+    struct marker_payload marker;
+    struct event span;
+    if (view->profile->mode == PROFILE_CALLERS || view->profile->mode == PROFILE_CALLEES ||
+        !marker_of(&view->trace->symbols, event, &marker) || !marker_span(&marker, event, view->from, &span))
+        return;
+    uint32_t number = row_of(view, &span);
+    struct profile_row *row = &view->profile->rows.items[number];
+    uint64_t selected = excess_over(min_u64(event_end(&span), view->to), max_u64(span.time, view->from));
+    row->is_of_spans = true;
+    row->calls++;
+    row->total += selected;
+    row->reasons[FIGURE_TOTAL] |= selected < span.duration ? REASON_PARTIAL : span.reasons;
+    row->reasons[FIGURE_DURATIONS] |= span.reasons;
+    if (!span.reasons)
+        spread_add(&row->durations, span.duration);
+}
+
 static void take_other(struct tally_view *view, const struct event *event)
 {
     if (event->kind == EVENT_FUNCTION) {
         uint32_t row = row_of(view, event);
-        view->profile->rows.items[row].calls++;
+        view->profile->rows.items[row].calls += max_u64(event_call_details(event).repeats, 1);
     } else if (event->kind == EVENT_OFF_CPU) {
         off_cpu_add(&ARRAY_AT(view->threads, event->task->index)->off_cpu, event);
         view->profile->knows_off_cpu = true;
     } else if (event->kind == EVENT_RECORD) {
         view->profile->knows_off_cpu |= event->function == view->switch_id;
+        take_marker(view, event);
     } else if (event->kind == EVENT_THREAD_END) {
         rename_rows(view, event->task);
         forget_stack(ARRAY_AT(view->threads, event->task->index));
@@ -325,6 +347,7 @@ static void tally(struct profile *profile, struct narrowing *narrowing, const bo
         .trace = trace,
         .profile = profile,
         .from = narrowing_range(narrowing).from,
+        .to = narrowing_range(narrowing).to,
         .switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH),
         .chosen = chosen,
         .name_numbers = allocate_zeroed(trace->symbols.id_limit, sizeof *view.name_numbers),

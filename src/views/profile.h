@@ -18,6 +18,7 @@ struct profile_row {
     uint8_t reasons[FIGURE_COUNT];
     bool may_have_strangers; /* calls whose caller was mistaken, after a gap */
     bool is_dropped;         /* by the budget */
+    bool is_of_spans;        /* which have no self time, and may overlap */
     /* For PROFILE_PER_THREAD. */
     uint32_t tid;
     char *thread;

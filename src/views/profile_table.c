@@ -38,7 +38,8 @@ static void add_row(const struct profile *profile, const struct profile_row *row
     table_add_text(table, row->name);
     table_add_figure(table, (int64_t)row->calls, true, profile_mark(row, FIGURE_CALLS));
     table_add_figure(table, ns_of(profile, row->total), is_timed, profile_mark(row, FIGURE_TOTAL));
-    table_add_figure(table, ns_of(profile, row->self), is_timed, profile_mark(row, FIGURE_SELF));
+    table_add_figure(table, ns_of(profile, row->self), is_timed && !row->is_of_spans,
+                     profile_mark(row, FIGURE_SELF));
     uint64_t ranks[] = {durations->least, spread_percentile(durations, 500),
                         spread_percentile(durations, 990), spread_percentile(durations, 999),
                         durations->most};

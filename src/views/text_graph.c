@@ -162,8 +162,7 @@ static char *put_context(const struct text_view *view, char *at, const struct cp
         return at;
     if (UNLIKELY(event->flags & EVENT_END_INFERRED))
         return PUT_LITERAL(at, "  (inferred)  |  ");
-    if (event->kind == EVENT_ENTRY || event->kind == EVENT_RECORD || event->kind == EVENT_SWITCH ||
-        (event->flags & EVENT_INEXACT))
+    if (event->kind == EVENT_ENTRY || event->kind > EVENT_CALL || (event->flags & EVENT_INEXACT))
         return PUT_LITERAL(at, "              |  ");
     return put_duration(view, at, event->duration);
 }
@@ -240,8 +239,7 @@ static void take_other(struct graph_view *view, const struct event *event)
 static void take(struct sink *sink, const struct event *event)
 {
     struct graph_view *view = (struct graph_view *)sink;
-    if (UNLIKELY((event->kind > EVENT_CALL && event->kind != EVENT_RECORD && event->kind != EVENT_SWITCH &&
-                  !is_arrow(event)) ||
+    if (UNLIKELY((event->kind > EVENT_RECORD && event->kind != EVENT_SWITCH && !is_arrow(event)) ||
                  (event->context == CONTEXT_HARDIRQ && event->kind != EVENT_RECORD &&
                   !(view->text.options & OPTION_GRAPH_IRQS)) ||
                  (event->flags & EVENT_EXIT_UNSEEN))) {
@@ -276,6 +274,10 @@ static void take(struct sink *sink, const struct event *event)
         at = PUT_LITERAL(put_result(text, at, event->result), "\n");
     } else if (LIKELY(event->kind == EVENT_CALL)) {
         at = PUT_LITERAL(put_name(text, at, event->function), "();\n");
+    } else if (event->kind == EVENT_FUNCTION) {
+        struct location caller =
+            symbols_locate_caller(&text->trace->symbols, event->task->image, event->caller);
+        at = PUT_LITERAL(put_function_call(text, PUT_LITERAL(at, "/* "), event, &caller), " */\n");
     } else if (event->kind == EVENT_SWITCH) {
         at = put_switch(text, at, event);
         cpu->plain_from = NOTHING_OPEN;

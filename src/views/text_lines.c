@@ -129,20 +129,32 @@ static const struct location *locate_caller(struct lines_view *view, const struc
     return &cached->location;
 }
 
-static char *put_call(struct lines_view *view, char *at, const struct event *event)
+static char *put_repeats(const struct text_view *view, char *at, const struct event *event)
 {
-    const struct text_view *text = &view->text;
+    struct call_details details = event_call_details(event);
+    if (!details.repeats)
+        return at;
+    at = put_number(PUT_LITERAL(at, " (repeats: "), details.repeats, 0);
+    if (details.since_last <= event->time)
+        at = put_timestamp(view, PUT_LITERAL(at, ", last_ts: "), event->time - details.since_last);
+    return PUT_LITERAL(at, ")");
+}
+
+char *put_function_call(const struct text_view *view, char *at, const struct event *event,
+                        const struct location *caller)
+{
+    struct symbols *symbols = &view->trace->symbols;
     struct location function = {.function = event->function};
-    if (text->options & (OPTION_SYM_OFFSET | OPTION_SYM_ADDR))
-        function = symbols_locate_function(&text->trace->symbols, event->task->image, event->function);
-    at = put_location(at, &text->trace->symbols, &function, text->options);
-    if (text->options & OPTION_PRINT_PARENT) {
-        at = PUT_LITERAL(put_colour(text->output, at, COLOUR_DIM), " <-");
-        at = put_colour(text->output,
-                        put_location(at, &text->trace->symbols, locate_caller(view, event), text->options),
-                        COLOUR_OFF);
+    if (view->options & (OPTION_SYM_OFFSET | OPTION_SYM_ADDR))
+        function = symbols_locate_function(symbols, event->task->image, event->function);
+    at = put_location(at, symbols, &function, view->options);
+    if (UNLIKELY(event->details) && event_arguments(event).length)
+        at = PUT_LITERAL(text_put_escaped(PUT_LITERAL(at, "("), event_arguments(event)), ")");
+    if (view->options & OPTION_PRINT_PARENT) {
+        at = PUT_LITERAL(put_colour(view->output, at, COLOUR_DIM), " <-");
+        at = put_colour(view->output, put_location(at, symbols, caller, view->options), COLOUR_OFF);
     }
-    return at;
+    return put_repeats(view, at, event);
 }
 
 static void take(struct sink *sink, const struct event *event)
@@ -168,7 +180,8 @@ static void take(struct sink *sink, const struct event *event)
     /* A stack may flush the line that the mark is in. */
     if (event->kind == EVENT_RECORD && event->function == EVENT_ID_STACK)
         view->last_mark = NULL;
-    at = event->kind == EVENT_RECORD ? put_record(text, at, event, false) : put_call(view, at, event);
+    at = event->kind == EVENT_RECORD ? put_record(text, at, event, false)
+                                     : put_function_call(text, at, event, locate_caller(view, event));
     text->output->end = PUT_LITERAL(at, "\n");
     sink->done = text->output->failure;
 }

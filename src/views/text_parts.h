@@ -41,6 +41,9 @@ static inline char text_slow_mark(const struct text_view *view, uint64_t ns)
 char *put_timestamp(const struct text_view *view, char *at, uint64_t ticks);
 /* "name: text". With `is_comment`, a trace_printk() has no name, as in the kernel's graph. */
 char *put_record(const struct text_view *view, char *at, const struct event *event, bool is_comment);
+/* "name(arguments) <-caller (repeats: ...)", for an EVENT_FUNCTION. */
+char *put_function_call(const struct text_view *view, char *at, const struct event *event,
+                        const struct location *caller);
 /* The flags column. A program's own records have only the h of a signal handler. */
 char *put_flags(const struct text_view *view, char *at, const struct event *event);
 /* At most `limit` bytes of a thread's name, ending with a whole character. */

@@ -2,6 +2,7 @@
  */
 #include "views/export/export.h"
 
+#include "read/markers.h"
 #include "views/escape.h"
 #include "views/export/fields.h"
 #include "views/locations.h"
@@ -17,6 +18,7 @@ struct jsonl_view {
     struct sink sink;
     struct trace *trace;
     struct output *output;
+    uint64_t from;
     char location[LOCATION_MAX_BYTES];
 };
 
@@ -113,10 +115,44 @@ static void add_call(const struct jsonl_view *view, const struct event *event)
     add_mark(view->output, event_mark(event));
 }
 
+static void add_name(const struct jsonl_view *view, const char *key, uint32_t function)
+{
+    const struct label *label = symbols_label(&view->trace->symbols, function);
+    add_text(view->output, key, (struct span){label->text, label->name_length});
+}
+
+/* False if the span's other end has its line. */
+static bool add_marker(const struct jsonl_view *view, const struct event *event,
+                       const struct marker_payload *marker)
+{
+    struct event whole = *event;
+    if (!marker_is_counter(marker) && !marker_span(marker, event, view->from, &whole))
+        return false;
+    struct task writer = *event->task;
+    writer.pid = marker->pid;
+    whole.task = &writer;
+    begin(view, &whole, marker_is_counter(marker) ? "counter" : "span", whole.time);
+    add_name(view, "name", marker->name);
+    if (marker->track_name != marker->name)
+        add_name(view, "track", marker->track_name);
+    if (marker->kind == MARKER_COUNTER) {
+        output_format(view->output, ",\"value\":%" PRId64, marker->integer);
+    } else if (marker->kind == MARKER_REAL_COUNTER) {
+        output_format(view->output, isfinite(marker->real) ? ",\"value\":%.17g" : ",\"value\":null",
+                      marker->real);
+    } else {
+        add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, whole.duration));
+        output_format(view->output, ",\"exact\":%s", whole.reasons ? "false" : "true");
+        add_mark(view->output, event_mark(&whole));
+    }
+    return true;
+}
+
 static void take(struct sink *sink, const struct event *event)
 {
     struct jsonl_view *view = (struct jsonl_view *)sink;
     struct symbols *symbols = &view->trace->symbols;
+    struct marker_payload marker;
     if (event->kind == EVENT_CALL || event->kind == EVENT_EXIT) {
         add_call(view, event);
     } else if (event->kind == EVENT_FUNCTION) {
@@ -125,6 +161,13 @@ static void take(struct sink *sink, const struct event *event)
         add_function(view, event->function);
         add_text(view->output, "caller",
                  span_between(view->location, put_location(view->location, symbols, &caller, 0)));
+        if (event_arguments(event).length)
+            add_text(view->output, "arguments", event_arguments(event));
+        if (event_call_details(event).repeats)
+            add_number(view->output, "repeats", event_call_details(event).repeats);
+    } else if (marker_of(symbols, event, &marker)) {
+        if (!add_marker(view, event, &marker))
+            return;
     } else if (event->kind == EVENT_RECORD) {
         struct event_title title = event_title(symbols, event->function);
         begin(view, event, "event", event->time);
@@ -154,6 +197,7 @@ int export_jsonl(struct export *export, struct error *error)
     view->sink.take = take;
     view->trace = export->trace;
     view->output = export->output;
+    view->from = narrowing_range(export->narrowing).from;
     unsigned reasons = narrowing_replay(export->narrowing, &view->sink, export->progress);
     if (reasons) {
         begin(view, &(struct event){.cpu = CPU_UNKNOWN}, "quality", UINT64_MAX);

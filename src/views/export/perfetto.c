@@ -5,6 +5,7 @@
 #include "views/export/export.h"
 
 #include "base/text.h"
+#include "read/markers.h"
 #include "views/export/fields.h"
 #include "views/export/protobuf.h"
 #include "views/locations.h"
@@ -28,7 +29,7 @@ enum { CLOCKS_CLOCK = 1, CLOCK_ID = 1, CLOCK_TIME = 2, CLOCK_IS_INCREMENTAL = 3 
 enum { TRACK_UUID = 1, TRACK_NAME = 2, TRACK_PROCESS = 3, TRACK_THREAD = 4, TRACK_PARENT = 5, TRACK_COUNTER = 8 };
 enum { PROCESS_PID = 1, PROCESS_NAME = 6, THREAD_PID = 1, THREAD_TID = 2, THREAD_NAME = 5 };
 enum { SLICE_ANNOTATION = 4, SLICE_TYPE = 9, SLICE_NAME_ID = 10, SLICE_TRACK = 11, SLICE_CATEGORY = 22,
-       SLICE_NAME = 23, SLICE_COUNTER = 30 };
+       SLICE_NAME = 23, SLICE_COUNTER = 30, SLICE_REAL_COUNTER = 44 };
 enum { TYPE_BEGIN = 1, TYPE_END, TYPE_INSTANT, TYPE_COUNTER };
 enum { INTERNED_NAME = 2, NAME_ID = 1, NAME_TEXT = 2 };
 enum { ANNOTATION_UNSIGNED = 3, ANNOTATION_SIGNED = 4, ANNOTATION_REAL = 5, ANNOTATION_TEXT = 6,
@@ -36,7 +37,7 @@ enum { ANNOTATION_UNSIGNED = 3, ANNOTATION_SIGNED = 4, ANNOTATION_REAL = 5, ANNO
 enum { STATE_CLEARED = 1, BOOT_CLOCK = 6, SEQUENCE_CLOCK = 64 };
 // clang-format on
 
-/* A track's uuid is its kind, and above that a sequence or a pid. */
+/* A track's uuid is its kind, and above that a sequence, a pid or a marker's track. */
 enum track_kind {
     ON_THREAD = 1,
     ON_OFF_CPU,
@@ -44,6 +45,7 @@ enum track_kind {
     ON_LOSSES,
     ON_HWLAT,
     ON_QUALITY,
+    ON_MARKERS,
     TRACK_KINDS,
 };
 
@@ -64,7 +66,8 @@ struct perfetto_view {
     uint32_t sequences;
     struct sequence global;
     ARRAY(struct sequence) threads;
-    struct id_map processes; /* that have been described */
+    struct id_map processes;     /* that have been described */
+    struct id_map marker_tracks; /* likewise */
     uint64_t first_ns;
     uint64_t last_ns;
     uint64_t slices[64 + 1]; /* by the bits in their duration */
@@ -288,6 +291,11 @@ static void add_instant(struct perfetto_view *view, struct sequence *sequence, c
         annotate(&fields,
                  &(struct field_value){"caller", FIELD_TEXT,
                                        .text = span_between(text, put_location(text, symbols, &caller, 0))});
+        if (event_arguments(event).length)
+            annotate(&fields, &(struct field_value){"arguments", FIELD_TEXT, .text = event_arguments(event)});
+        if (event_call_details(event).repeats)
+            annotate(&fields, &(struct field_value){"repeats", FIELD_UNSIGNED,
+                                                    .bits = event_call_details(event).repeats});
     } else {
         const char *system = event_title(symbols, event->function).system;
         fields.at = put_safe_text(fields.at, SLICE_CATEGORY, (struct span){system, strnlen(system, 200)});
@@ -314,10 +322,71 @@ static void add_aside(struct perfetto_view *view, struct sequence *sequence, enu
         packet, proto_end(slice, type == TYPE_COUNTER ? proto_number(at, SLICE_COUNTER, value) : at));
 }
 
+static char *put_bare_name(const struct perfetto_view *view, char *at, unsigned field, uint32_t function)
+{
+    const struct label *label = symbols_label(&view->trace->symbols, function);
+    return proto_text(at, field, (struct span){label->text, label->name_length});
+}
+
+static void describe_marker_track(struct perfetto_view *view, const struct marker_payload *marker)
+{
+    if (marker->pid && !id_map_find(&view->processes, marker->pid)) {
+        view->global.task.pid = marker->pid;
+        describe_process(view, &view->global);
+    }
+    char *at;
+    char *packet = begin_packet(view, &view->global, &at);
+    char *track = proto_begin(at, PACKET_TRACK);
+    at = proto_number(track, TRACK_UUID, uuid_of(ON_MARKERS, marker->track));
+    at = put_bare_name(view, at, TRACK_NAME, marker->track_name);
+    if (marker->pid)
+        at = proto_number(at, TRACK_PARENT, uuid_of(ON_PROCESS, marker->pid));
+    if (marker_is_counter(marker))
+        at = proto_text(at, TRACK_COUNTER, span_of(""));
+    view->output->end = proto_end(packet, proto_end(track, at));
+    id_map_add(&view->marker_tracks, marker->track, 0);
+}
+
+/* `mark` is for a span's end. */
+static void add_on_marker_track(struct perfetto_view *view, const struct marker_payload *marker,
+                                unsigned type, uint64_t ticks, struct mark mark)
+{
+    if (!id_map_find(&view->marker_tracks, marker->track))
+        describe_marker_track(view, marker);
+    char *at;
+    char *packet = begin_timed(view, &view->global, export_ns(view->trace, ticks), &at);
+    char *slice = proto_begin(at, PACKET_EVENT);
+    at = proto_number(proto_number(slice, SLICE_TYPE, type), SLICE_TRACK, uuid_of(ON_MARKERS, marker->track));
+    if (type == TYPE_BEGIN)
+        at = proto_text(put_bare_name(view, at, SLICE_NAME, marker->name), SLICE_CATEGORY, span_of("span"));
+    else if (marker->kind == MARKER_COUNTER)
+        at = proto_number(at, SLICE_COUNTER, (uint64_t)marker->integer);
+    else if (marker->kind == MARKER_REAL_COUNTER)
+        at = proto_real(at, SLICE_REAL_COUNTER, marker->real);
+    view->output->end = proto_end(packet, proto_end(slice, mark.quality ? put_mark(at, mark) : at));
+}
+
+static void add_marker(struct perfetto_view *view, const struct event *event,
+                       const struct marker_payload *marker)
+{
+    struct event span;
+    view->last_ns = max_u64(view->last_ns, export_ns(view->trace, event->time));
+    if (marker_is_counter(marker)) {
+        add_on_marker_track(view, marker, TYPE_COUNTER, event->time, (struct mark){0});
+    } else if (marker_span(marker, event, view->from, &span)) {
+        add_on_marker_track(view, marker, TYPE_BEGIN, span.time, (struct mark){0});
+        add_on_marker_track(view, marker, TYPE_END, event_end(&span), event_mark(&span));
+        view->slices[0]++;
+    }
+}
+
 static void take_other(struct perfetto_view *view, struct sequence *sequence, const struct event *event)
 {
     uint64_t ns = export_ns(view->trace, event->time);
-    if (event->kind == EVENT_RECORD || event->kind == EVENT_FUNCTION)
+    struct marker_payload marker;
+    if (marker_of(&view->trace->symbols, event, &marker))
+        add_marker(view, event, &marker);
+    else if (event->kind == EVENT_RECORD || event->kind == EVENT_FUNCTION)
         add_instant(view, sequence, event);
     if (event->kind == EVENT_RECORD && event->function == EVENT_ID_HWLAT) {
         struct hwlat_payload sample = event_hwlat(event);
@@ -436,6 +505,7 @@ int export_perfetto(struct export *export, struct error *error)
     for (size_t i = 0; i < view.threads.capacity; i++)
         end_sequence(&view.threads.items[i]);
     id_map_deinit(&view.processes);
+    id_map_deinit(&view.marker_tracks);
     free(view.threads.items);
     return 0;
 }

@@ -34,6 +34,9 @@ struct dat_view {
     struct sink sink;
     struct trace *trace;
     int failure;
+    uint64_t last_time;
+    bool drops_results;
+    bool drops_arguments;
     struct cpu_pages cpus[BANK_MAX_CPUS];
     struct id_map listed; /* the tids in `commands` */
     FILE *commands;
@@ -88,6 +91,11 @@ static void take(struct sink *sink, const struct event *event)
     }
     if (event->kind > EVENT_LOST)
         return;
+    if (event->kind != EVENT_LOST)
+        view->last_time = max_u64(view->last_time, event_end(event));
+    view->drops_results |=
+        (event->flags & EVENT_HAS_RESULT) && !(view->trace->info.options & OPTION_GRAPH_RETVAL);
+    view->drops_arguments |= event->kind == EVENT_FUNCTION && event_arguments(event).length;
     struct cpu_pages *cpu = &view->cpus[event->cpu < BANK_MAX_CPUS ? event->cpu : 0];
     if (!cpu->output) {
         int fd = open_scratch_file();
@@ -112,11 +120,11 @@ static void fill_headers(FILE *out, struct dat_view *view)
 
 static void fill_ftrace_events(FILE *out, struct dat_view *view)
 {
-    (void)view;
-    put_integer(out, KERNEL_EVENT_COUNT, 4);
-    for (size_t i = 0; i < KERNEL_EVENT_COUNT; i++) {
+    put_integer(out, KERNEL_EVENT_COUNT + 1, 4);
+    for (size_t i = 0; i <= KERNEL_EVENT_COUNT; i++) {
+        const struct kernel_event *event = i < KERNEL_EVENT_COUNT ? &kernel_events[i] : &kernel_repeats_event;
         struct draft format;
-        kernel_event_print_format(&kernel_events[i], draft_open(&format));
+        kernel_event_print_format(kernel_event_for_export(event, view->trace), draft_open(&format));
         put_draft(out, &format, 8);
     }
 }
@@ -274,6 +282,7 @@ int export_trace_cmd(struct export *export, struct error *error)
     for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BANK_MAX_CPUS; cpu++) {
         if (!cpu->output)
             continue;
+        kernel_pages_tell_last_loss(cpu->sink, view->last_time);
         kernel_pages_flush(cpu->sink);
         output_flush(cpu->output);
         view->failure = view->failure ? view->failure : cpu->output->failure;
@@ -282,6 +291,11 @@ int export_trace_cmd(struct export *export, struct error *error)
     if (!write_file(view, &commands, export->output))
         snprintf(export->warning, sizeof export->warning,
                  "the file has no records: no call begins or ends in what was selected");
+    else if (view->drops_results)
+        snprintf(export->warning, sizeof export->warning,
+                 "the file has no return values, since funcgraph-retval was off when the trail was saved");
+    else if (view->drops_arguments)
+        snprintf(export->warning, sizeof export->warning, "the file has the calls without their arguments");
     for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BANK_MAX_CPUS; cpu++) {
         if (!cpu->output)
             continue;
