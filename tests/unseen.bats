@@ -88,7 +88,10 @@ cause() {
     follow_advice bash -c :
     equal "$(count main)" 1
     run -0 ftrail record sh -c 'cat /dev/null; :'
+    matches "$output" "^ftrail: sh was passed over as a launcher; -l ':mod:sh'"
     matches "$output" "cat was passed over as a child without a symbol table; -l ':mod:cat' traces it"
+    follow_advice sh -c 'cat /dev/null; :'
+    matches "$(graph)" 'sh\+0x.*cat\+0x'
 }
 
 @test "each child that could not join is counted, with its own cause" {

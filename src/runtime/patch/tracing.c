@@ -144,7 +144,8 @@ static void note_if_passed_over(const struct patch_target *target)
     if (!(runtime.changeable || choice_hooks_any()) || !may_move(target) || is_meant(target, module))
         return;
     enum passed_over_kind kind = launcher_is_named(module) ? PASSED_OVER_LAUNCHER : PASSED_OVER_CHILD;
-    passed_over_publish(target->file, is_program(target) ? kind : PASSED_OVER_LIBRARY, module, target->path);
+    const char *name = is_program(target) && module_file_run_as() ? module_file_run_as() : module;
+    passed_over_publish(target->file, is_program(target) ? kind : PASSED_OVER_LIBRARY, name, target->path);
 }
 
 static void trace_module(struct traced_module *module, struct patch_target target, enum patch_time time)
