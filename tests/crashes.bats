@@ -55,10 +55,20 @@ read_ending() {
     matches "$ending" "^dying-$thread faulted [^|]* in store[^|]*, accessing 0x10"
 }
 
+@test "abort, assert, raise and kill name their thread and their caller, also without perf" {
+    local way
+    for way in ABRT:abort ABRT:assert SEGV:raise KILL:kill; do
+        die "${way%:*}" deny_perf ftrail record dying "${way#*:}"
+        matches "$ending" "^dying-$thread raised SIG${way%:*} at 0x[0-9a-f]+ in fail(\.cold)?\+0x[0-9a-f]+\|dying-$thread was last in:\| => fail\|"
+    done
+}
+
 @test "an abort from within libc, and a fault that the program's handler passes on" {
     needs_perf
     die ABRT ftrail record dying free
     matches "$ending" "^dying-$thread raised SIGABRT in libc[^|]*\|[^|]*\| => free_twice\|"
+    die SEGV ftrail record dying handler
+    matches "$ending" "^dying-$thread faulted [^|]* in store[^|]*, accessing 0x10, and its handler ran\|dying-$thread raised SIGSEGV [^|]* in raise_again"
 }
 
 @test "what cannot be had is not guessed" {
@@ -90,6 +100,9 @@ read_ending() {
     run -0 ftrail record sh -c 'dying store; true'
     read_ending "$output"
     matches "$ending" "^dying-$thread faulted [^|]* in store[^|]*, accessing 0x10\|"
+    run -0 deny_perf ftrail record sh -c 'dying abort; true'
+    read_ending "$output"
+    matches "$ending" "^dying-$thread raised SIGABRT"
     needs_ptrace
     start_program process dying late
     in_background ftrail record -P "$program" -b 64

@@ -24,7 +24,7 @@ has_saved() {
         run -137 ftrail record "$mode" ./busy 2 20000 kill
         equal "$(count leaf) $(count finish)" "40000 1"
         matches "$(ftrail report | tail -9 | xargs)" \
-            '^# # busy-[0-9]+ was last in: # => finish # => main # # busy-[0-9]+ was last in: # => bystander # # ./busy 2 20000 kill was killed by signal 9 \(SIGKILL\)$'
+            '^# busy-[0-9]+ raised SIGKILL at 0x[0-9a-f]+ in finish\+0x[0-9a-f]+ # busy-[0-9]+ was last in: # => finish # => main # # busy-[0-9]+ was last in: # => bystander # # ./busy 2 20000 kill was killed by signal 9 \(SIGKILL\)$'
     done
     run -139 ftrail record --flight -b 8 ./busy 0 100000 crash
     matches "$(ftrail report | tail -10 | xargs)" '=> finish # => main .*signal 11 \(SIGSEGV\)$'

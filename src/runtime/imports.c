@@ -10,6 +10,8 @@
 #include <linux/futex.h>
 #include <sched.h>
 #include <setjmp.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -106,6 +108,7 @@ void import_replace(const struct import *import, void *old, void *value)
 
 int capset(void *header, const void *data);
 void __longjmp_chk(jmp_buf buffer, int value);
+void __assert_fail(const char *assertion, const char *file, unsigned line, const char *function);
 
 struct wrapper {
     const char *name;
@@ -122,6 +125,7 @@ static const struct wrapper *wrapper_named(const char *name, bool is_deep)
         WRAPPER(dlopen), WRAPPER(dlmopen), WRAPPER(dlsym), WRAPPER(dlvsym), WRAPPER(clone), WRAPPER(prctl), WRAPPER(syscall),
         WRAPPER(unshare), WRAPPER(setns), WRAPPER(capset), WRAPPER(sigaltstack), WRAPPER(pthread_setname_np), WRAPPER(_exit),
         WRAPPER(longjmp), WRAPPER(_longjmp), WRAPPER(siglongjmp), WRAPPER(__longjmp_chk),
+        WRAPPER(abort), WRAPPER(__assert_fail), WRAPPER(raise), WRAPPER(kill),
         WRAPPER(makecontext), WRAPPER(setcontext), WRAPPER(swapcontext),
     };
     // clang-format on

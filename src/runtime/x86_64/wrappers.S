@@ -20,6 +20,11 @@ JUMP_THROUGH dlvsym
 JUMP_THROUGH syscall
 JUMP_THROUGH _exit
 JUMP_THROUGH _Exit
+JUMP_THROUGH abort
+JUMP_THROUGH __assert_fail
+JUMP_THROUGH __stack_chk_fail
+JUMP_THROUGH raise
+JUMP_THROUGH kill
 JUMP_THROUGH system
 JUMP_THROUGH popen
 JUMP_THROUGH longjmp
