@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # How functions and modules are named, and found by their names.
-# shellcheck disable=SC2016,SC2154
+# shellcheck disable=SC2016,SC2153,SC2154
 
 load helpers
 

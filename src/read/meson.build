@@ -16,6 +16,7 @@ tool_sources += files(
   'quality.c',
   'replay.c',
   'shared_code.c',
+  'short_labels.c',
   'stream.c',
   'symbols.c',
   'threads.c',

@@ -103,7 +103,7 @@ static void put_cut(struct function_name *name, struct span stem, size_t room)
     name->stem_length = min_u64(stem.length, room);
     memcpy(name->text, stem.start, name->stem_length);
     if (stem.length > room)
-        memcpy(name->text + room - strlen(dots), dots, strlen(dots));
+        memcpy(name->text + room - (sizeof dots - 1), dots, sizeof dots - 1);
 }
 
 /* Template arguments go first, so that the function's own name, which comes last, stays. */

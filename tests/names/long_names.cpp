@@ -3,6 +3,10 @@
 
 #include <utility>
 
+#ifndef CELLS
+#define CELLS 100
+#endif
+
 namespace grid
 {
 template <int N> struct boundary_condition {
