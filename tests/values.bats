@@ -129,6 +129,28 @@ CASES
     matches "$(ftrail get error_log)" 'leaves out pair'
 }
 
+@test "funcgraph-retval shows no register for a double or for nothing" {
+    compile gcc values/kinds.c program -g
+    pin
+    local flags=(-O funcgraph-retval -l nothing -l real -l pair -l narrow -l natural)
+    local right='nothing();
+real();
+pair();
+narrow(); /* = -22 */
+natural(); /* = 0xffffffea */'
+    ftrail run -p function_graph "${flags[@]}" ./program
+    equal "$(ftrail get trace | sed -n 's/^[^#].*|  //p')" "$right"
+    ftrail record "${flags[@]}" ./program
+    rm program
+    equal "$(texts 2>report.err)" "$right"
+    matches "$(<report.err)" '^ftrail: some results, such as that of real, are left out[^:]*$'
+    equal "$(ftrail export -F jsonl -o - | grep -o '"result":"[^"]*"')" $'"result":"0xea"\n"result":"0xffffffea"'
+
+    compile gcc values/kinds.c program
+    ftrail record "${flags[@]}" ./program
+    matches "$(texts 2>&1)" 'results without debug information, such as that of nothing, are all of %ax'
+}
+
 # signatures LEAST COMPILER [FLAG]...: no value is wrong, and refusing everything does not pass.
 signatures() {
     local seed outcome

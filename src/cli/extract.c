@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "control/result_types.h"
 #include "trail/live.h"
 
 #include <string.h>
@@ -11,6 +12,7 @@ static int save(const struct live_instance *instance, const char *path)
     if (!to_stdout && !open_output_file(&file, path))
         return STATUS_FAILED;
     path = to_stdout ? path : file.name;
+    result_types_publish(instance);
     struct recorder_totals totals = recorder_copy(instance, file.fd, instance->live->name);
     if (totals.failure)
         output_file_discard(&file);

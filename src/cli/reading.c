@@ -2,6 +2,7 @@
 
 #include "base/parse.h"
 #include "control/globs.h"
+#include "control/result_types.h"
 #include "import/input.h"
 #include "read/caveats.h"
 #include "read/live_trace.h"
@@ -97,6 +98,7 @@ static int open_live(struct trace *trace, const char *name, struct error *error)
     int result = open_live_instance(&live, &control, name, error);
     if (result < 0)
         return result;
+    result_types_publish(control.instance);
     result = live_trace_open_copy(trace, control.instance, error);
     control_deinit(&control);
     live_close(&live);

@@ -1,6 +1,7 @@
 #include "control/abandoned.h"
 
 #include "base/io.h"
+#include "control/result_types.h"
 #include "store/output_file.h"
 #include "store/recorder.h"
 
@@ -86,6 +87,7 @@ static int save_bank(const struct live_instance *instance, const char *directory
 {
     if (output_file_open_new(file, path, error) < 0)
         return FAIL(error, EIO, "no file can be made in %s", directory);
+    result_types_publish(instance);
     int result = recorder_copy(instance, file->fd, instance->live->name).failure;
     AUTO_CLOSE int parent = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (result == 0 && (fsync(file->fd) < 0 || fsync(parent) < 0))

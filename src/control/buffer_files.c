@@ -1,6 +1,7 @@
 /* The files that show or change what the rings hold, and the log of errors. */
 #include "base/text.h"
 #include "control/handlers.h"
+#include "control/result_types.h"
 #include "read/census.h"
 #include "read/live_trace.h"
 #include "sources/marker.h"
@@ -12,6 +13,7 @@
 int print_trace(const struct request *request, bool even_if_empty)
 {
     struct trace trace;
+    result_types_publish(request->control->instance);
     int result = live_trace_open_copy(&trace, request->control->instance, request->error);
     if (result < 0)
         return result;

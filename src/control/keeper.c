@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "control/result_types.h"
 #include "store/output_file.h"
 #include "store/recorder.h"
 #include "trail/feed.h"
@@ -127,6 +128,7 @@ static char *save(struct keeper *keeper, const char *path, uint64_t until, const
     int result = output_file_open(&file, path, &error);
     *held = -1;
     if (result == 0) {
+        result_types_publish(keeper->instance);
         result =
             recorder_copy_history(keeper->instance, keeper->history, until, file.fd, keeper->command, cause)
                 .failure;

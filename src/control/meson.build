@@ -32,6 +32,7 @@ tool_sources += files(
   'profile_files.c',
   'program_events.c',
   'relay.c',
+  'result_types.c',
   'session.c',
   'setting_files.c',
   'shared_stderr.c',

@@ -1,6 +1,7 @@
 #include "control/pipe.h"
 
 #include "base/io.h"
+#include "control/result_types.h"
 #include "read/live_trace.h"
 #include "trail/feed.h"
 #include "views/kernel_pages.h"
@@ -73,6 +74,7 @@ static int attach(struct pipe *pipe, struct error *error)
     int result = live_instance_open(&pipe->live, pipe->index, &pipe->instance, error);
     if (result < 0)
         return result;
+    result_types_publish(pipe->instance);
     pipe->trace = live_trace_create(pipe->instance, LIVE_FOLLOWS, pipe->cpu);
     struct trace *trace = live_trace_of(pipe->trace);
     pipe->view = pipe->is_raw ? kernel_pages_create(trace, pipe->output, false)

@@ -78,8 +78,7 @@ static void find_in(const struct search *search, const struct elf_file *file, co
             probe_suggest(&site->suggestions, &name);
             continue;
         }
-        site->namesakes[site->namesake_count++] =
-            (struct namesake){function->address, .is_clone = function_name_is_clone(&name)};
+        site->namesakes[site->namesake_count++] = (struct namesake){function->address};
         AUTO_FREE char *choice = string_format("%s:0x%" PRIx64 " (%s)", module, function->address,
                                                name.symbol ? name.symbol : name.text);
         text_append(site->choices, sizeof site->choices, ", ", choice);

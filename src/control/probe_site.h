@@ -12,7 +12,6 @@
 /* Overloads and static functions can share a name. */
 struct namesake {
     uint64_t address; /* as linked */
-    bool is_clone;
 };
 
 struct probe_site {

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "control/descendants.h"
 #include "control/inheritance.h"
+#include "control/result_types.h"
 #include "control/source.h"
 #include "control/unseen.h"
 #include "trail/feed.h"
@@ -337,6 +338,7 @@ static int run_and_record(struct session *session, struct error *error)
         session->has_lost_snapshot = !keeper_finish(session->keeper);
         recorder_take_history(recorder, keeper_history(session->keeper));
     }
+    result_types_publish(session->instance);
     if (!session->launch)
         recorder_finish(recorder, ENDING_UNKNOWN, 0);
     else if (WIFSIGNALED(session->status))

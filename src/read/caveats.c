@@ -1,5 +1,6 @@
 #include "read/caveats.h"
 
+#include "read/results.h"
 #include "read/shared_code.h"
 
 #include <inttypes.h>
@@ -105,6 +106,7 @@ void caveats_of_trace(const struct trace *trace, caveat_callback *say)
 {
     caveats_of_recording(&trace->symbols, trace->end.tallies, say);
     shared_code_say_shown(&trace->symbols, say);
+    results_say_caveats(&trace->symbols, say);
     AUTO_FREE char *sentence = NULL;
     if (trace->file.first_damage != UINT64_MAX)
         sentence =

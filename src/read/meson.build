@@ -15,6 +15,7 @@ tool_sources += files(
   'printing.c',
   'quality.c',
   'replay.c',
+  'results.c',
   'shared_code.c',
   'short_labels.c',
   'stream.c',

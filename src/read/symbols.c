@@ -98,6 +98,25 @@ static bool add_crash(struct symbols *symbols, struct cursor payload)
     return !payload.failed;
 }
 
+static bool add_results(struct symbols *symbols, struct cursor payload)
+{
+    const struct catalog_results *head = cursor_take(&payload, sizeof *head);
+    if (!head || head->count > cursor_left(&payload))
+        return false;
+    ARRAY_PUSH(symbols->results, head);
+    return true;
+}
+
+const uint8_t *symbols_result_type(const struct symbols *symbols, uint32_t function)
+{
+    for (size_t i = 0; i < symbols->results.count; i++) {
+        const struct catalog_results *head = symbols->results.items[i];
+        if (function - head->first_function < head->count)
+            return (const uint8_t *)(head + 1) + (function - head->first_function);
+    }
+    return NULL;
+}
+
 static bool add_event(struct symbols *symbols, struct cursor payload)
 {
     struct event_format format;
@@ -146,6 +165,8 @@ bool symbols_add(struct symbols *symbols, void *entries, size_t size)
             sound &= add_note(symbols, payload);
         else if (type == CATALOG_EVENT)
             sound &= add_event(symbols, payload);
+        else if (type == CATALOG_RESULTS)
+            sound &= add_results(symbols, payload);
         else if (type == CATALOG_DROPS)
             sound &= add_drops(symbols, payload);
         else if (type == CATALOG_PASSED_OVER)
@@ -216,6 +237,7 @@ void symbols_deinit(struct symbols *symbols)
     free(symbols->images.items);
     free(symbols->notes.items);
     free(symbols->drops.items);
+    free(symbols->results.items);
     free(symbols->passed_over.items);
     free(symbols->crashes.items);
     free(symbols->labels);

@@ -61,6 +61,10 @@ struct symbols {
     ARRAY(struct drop) drops;
     ARRAY(struct passed_over) passed_over;
     ARRAY(struct crash) crashes;
+    ARRAY(const struct catalog_results *) results;
+    /* The first functions whose results results_read() has left out, and has known no type for. */
+    uint32_t omitted_result;
+    uint32_t untyped_result;
     ARRAY(struct event_type) events;
     struct id_map event_places;
     uint32_t id_limit;
@@ -89,6 +93,9 @@ static inline struct event_type *symbols_event(const struct symbols *symbols, ui
 
 /* 0 if the trail does not have it. */
 uint16_t symbols_builtin_id(const struct symbols *symbols, enum builtin_event event);
+
+/* An enum result_type, unless the catalog is damaged. NULL if nobody has looked for the module's. */
+const uint8_t *symbols_result_type(const struct symbols *symbols, uint32_t function);
 
 const struct symbol_module *symbols_module_of(const struct symbols *symbols, uint32_t function);
 /* False if the id is unknown. `name` is valid as long as `symbols`. */

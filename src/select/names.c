@@ -178,14 +178,6 @@ void function_name_parse(struct function_name *name, struct span text, const cha
     name->suffix_length = text.length - name->stem_length;
 }
 
-bool function_name_is_clone(const struct function_name *name)
-{
-    enum suffix_kind kind = SUFFIX_RENAMES;
-    for (struct span rest = function_name_suffix(name); rest.length && kind == SUFFIX_RENAMES;)
-        suffix_take(&rest, &kind);
-    return kind != SUFFIX_RENAMES;
-}
-
 size_t aliases_size(const char *aliases)
 {
     size_t size = aliases != NULL;

@@ -41,9 +41,6 @@ static inline struct span function_name_suffix(const struct function_name *name)
     return (struct span){name->text + name->stem_length, name->suffix_length};
 }
 
-/* Whether its suffix means more than a new name, so that it may not take the arguments of its source. */
-bool function_name_is_clone(const struct function_name *name);
-
 /* The tag that stands for its stem. */
 void function_name_tag(const struct function_name *name, char tag[NAME_TAG_BYTES + 1]);
 bool text_ends_in_tag(struct span text);

@@ -20,6 +20,7 @@ enum catalog_type {
     CATALOG_DROPS,       /* struct catalog_drops, then the ids of the functions */
     CATALOG_PASSED_OVER, /* struct catalog_passed_over, then the module's name and its path */
     CATALOG_CRASH,       /* struct catalog_crash, then its text */
+    CATALOG_RESULTS,     /* struct catalog_results, then a byte with an enum result_type for each function */
 };
 
 struct catalog_entry {
@@ -98,6 +99,22 @@ struct catalog_crash {
     uint32_t signal; /* 0 if it is not known */
     uint64_t code; /* the instruction that faulted, or the return address of the call that sent the signal */
     uint64_t address; /* that a fault tried to reach */
+};
+
+/* What a function leaves in the register that funcgraph-retval records. */
+enum result_type {
+    RESULT_UNKNOWN,
+    RESULT_VOID,
+    RESULT_ELSEWHERE, /* or it is not sure to be there */
+    /* Integers of 1, 2, 4 and 8 bytes follow each other. */
+    RESULT_UNSIGNED,
+    RESULT_SIGNED = RESULT_UNSIGNED + 4,
+    RESULT_TYPE_COUNT = RESULT_SIGNED + 4,
+};
+
+struct catalog_results {
+    uint32_t first_function;
+    uint32_t count;
 };
 
 /* One process's modules at one time. */

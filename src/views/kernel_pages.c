@@ -1,6 +1,7 @@
 #include "views/kernel_pages.h"
 
 #include "base/text.h"
+#include "read/results.h"
 #include "views/locations.h"
 
 #include <inttypes.h>
@@ -201,8 +202,9 @@ static void add_call(struct page_view *view, const struct event *event)
     uint64_t end = event_end(event);
     call.entered = stamp_of(view, excess_over(end, event->duration));
     call.left = stamp_of(view, end);
-    call.lacks_result = !(event->flags & EVENT_HAS_RESULT);
-    call.result = call.lacks_result ? 0 : event->result;
+    struct call_result result = {0};
+    call.lacks_result = !results_read(&view->trace->symbols, event, &result);
+    call.result = result.bits;
     add_record(view, event, end, ID_GRAPH_EXIT, &call,
                view->is_export && has_results(view->trace) ? sizeof call
                                                            : offsetof(__typeof__(call), result));

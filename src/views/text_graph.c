@@ -1,5 +1,6 @@
 /* The layout of the function_graph tracer. */
 #include "base/text.h"
+#include "read/results.h"
 #include "views/table.h"
 #include "views/text_parts.h"
 
@@ -173,26 +174,28 @@ static char *put_name(const struct text_view *view, char *at, uint32_t function)
     return put_bytes(at, label->text, label->length);
 }
 
-static bool shows_result(const struct text_view *view, const struct event *event)
+static bool shows_result(const struct text_view *view, const struct event *event, struct call_result *result)
 {
-    return UNLIKELY(event->flags & EVENT_HAS_RESULT) && (view->options & OPTION_GRAPH_RETVAL);
+    return UNLIKELY(event->flags & EVENT_HAS_RESULT) && (view->options & OPTION_GRAPH_RETVAL) &&
+           results_read(&view->trace->symbols, event, result);
 }
 
-/* What looks like a negative errno, as an int or as a long, is shown in decimal. */
-static char *put_result(const struct text_view *view, char *at, uint64_t result)
+/* What looks like a negative errno is shown in decimal. */
+static char *put_result(const struct text_view *view, char *at, struct call_result result)
 {
-    int64_t code = result >> 32 ? (int64_t)result : (int32_t)result;
-    return at + (code < 0 && code >= -LARGEST_ERRNO && !(view->options & OPTION_GRAPH_RETVAL_HEX)
-                     ? sprintf(at, "= %" PRId64 " */", code)
-                     : sprintf(at, "= 0x%" PRIx64 " */", result));
+    return at +
+           (result.negative && result.negative >= -LARGEST_ERRNO && !(view->options & OPTION_GRAPH_RETVAL_HEX)
+                ? sprintf(at, "= %" PRId64 " */", result.negative)
+                : sprintf(at, "= 0x%" PRIx64 " */", result.bits));
 }
 
 static char *put_exit(const struct text_view *view, char *at, bool is_plain, const struct event *event)
 {
     *at++ = '}';
-    if (shows_result(view, event)) {
+    struct call_result result;
+    if (shows_result(view, event, &result)) {
         at = put_result(view, PUT_LITERAL(put_name(view, PUT_LITERAL(at, " /* "), event->function), " "),
-                        event->result);
+                        result);
     } else if (!is_plain || (view->options & OPTION_GRAPH_TAIL) || (event->flags & EVENT_ENTRY_UNSEEN) ||
                ((event->flags & EVENT_INEXACT) && trace_has_durations(view->trace))) {
         at = put_colour(view->output, at, COLOUR_DIM);
@@ -262,6 +265,7 @@ static void take(struct sink *sink, const struct event *event)
         return;
     }
     at = put_spaces(at, 2 * min_u64(event->depth, INDENT_MAX_DEPTH));
+    struct call_result result;
     if (event->kind == EVENT_EXIT) {
         at = put_exit(text, at, event->depth >= cpu->plain_from, event);
         if (event->depth <= cpu->plain_from)
@@ -269,9 +273,9 @@ static void take(struct sink *sink, const struct event *event)
     } else if (event->kind == EVENT_ENTRY) {
         at = PUT_LITERAL(put_name(text, at, event->function), "() {\n");
         cpu->plain_from = (uint32_t)min_u64(cpu->plain_from, event->depth);
-    } else if (shows_result(text, event)) {
+    } else if (shows_result(text, event, &result)) {
         at = PUT_LITERAL(put_name(text, at, event->function), "(); /* ");
-        at = PUT_LITERAL(put_result(text, at, event->result), "\n");
+        at = PUT_LITERAL(put_result(text, at, result), "\n");
     } else if (LIKELY(event->kind == EVENT_CALL)) {
         at = PUT_LITERAL(put_name(text, at, event->function), "();\n");
     } else if (event->kind == EVENT_FUNCTION) {

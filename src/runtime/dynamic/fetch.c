@@ -2,11 +2,11 @@
 
 #include "base/pages.h"
 #include "runtime/dynamic/points.h"
-#include "runtime/dynamic/x86_64/reals.h"
 #include "runtime/stack/walk.h"
 #include "runtime/stubs.h"
 #include "runtime/tail.h"
 #include "runtime/x86_64/arch.h"
+#include "runtime/x86_64/vectors.h"
 #include "select/probe_format.h"
 
 #include <string.h>

@@ -3,6 +3,7 @@
 #include "views/export/export.h"
 
 #include "read/markers.h"
+#include "read/results.h"
 #include "views/escape.h"
 #include "views/export/fields.h"
 #include "views/locations.h"
@@ -100,8 +101,9 @@ static void add_call(const struct jsonl_view *view, const struct event *event)
           excess_over(event_end(event), event->duration));
     add_function(view, event->function);
     add_number(view->output, "depth", event->depth);
-    if (event->flags & EVENT_HAS_RESULT)
-        output_format(view->output, ",\"result\":\"0x%" PRIx64 "\"", event->result);
+    struct call_result result;
+    if (results_read(&view->trace->symbols, event, &result))
+        output_format(view->output, ",\"result\":\"0x%" PRIx64 "\"", result.bits);
     if (event->flags & EVENT_END_INFERRED)
         view->output->end = stpcpy(output_line(view->output), ",\"end_inferred\":true");
     if (!trace_has_durations(view->trace))

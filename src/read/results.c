@@ -1,0 +1,53 @@
+#include "read/results.h"
+
+/* As against a function that a kernel's log names. */
+static bool is_of_a_file(const struct symbols *symbols, uint32_t function)
+{
+    const struct symbol_module *module = symbols_module_of(symbols, function);
+    return module && module->head.build_id_bytes;
+}
+
+bool results_read(struct symbols *symbols, const struct event *event, struct call_result *result)
+{
+    if (!(event->flags & EVENT_HAS_RESULT))
+        return false;
+    const uint8_t *known = symbols_result_type(symbols, event->function);
+    unsigned type = known && *known < RESULT_TYPE_COUNT ? *known : RESULT_UNKNOWN;
+    if (type == RESULT_ELSEWHERE && !symbols->omitted_result)
+        symbols->omitted_result = event->function;
+    if (type == RESULT_UNKNOWN && !symbols->untyped_result &&
+        (known || is_of_a_file(symbols, event->function)))
+        symbols->untyped_result = event->function;
+    if (type == RESULT_VOID || type == RESULT_ELSEWHERE)
+        return false;
+    *result = (struct call_result){.bits = event->result};
+    int64_t value = event->result >> 32 ? (int64_t)event->result : (int32_t)event->result;
+    if (type != RESULT_UNKNOWN) {
+        bool is_signed = type >= RESULT_SIGNED;
+        unsigned spare = 64 - (8U << (type - (is_signed ? RESULT_SIGNED : RESULT_UNSIGNED)));
+        result->bits = event->result << spare >> spare;
+        value = is_signed ? (int64_t)(event->result << spare) >> spare : 0;
+    }
+    result->negative = value < 0 ? value : 0;
+    return true;
+}
+
+static void say_of(const struct symbols *symbols, uint32_t function, const char *before, const char *after,
+                   caveat_callback *say)
+{
+    struct function_name name;
+    if (!function || !symbols_name(symbols, function, &name))
+        return;
+    AUTO_FREE char *sentence = string_format("%s, such as that of %s, %s", before, name.text, after);
+    say(sentence);
+}
+
+void results_say_caveats(const struct symbols *symbols, caveat_callback *say)
+{
+    say_of(symbols, symbols->omitted_result, "some results",
+           "are left out, since they are not integers or the optimiser may have dropped them; "
+           "--probe 'r FUNCTION $retval' fetches a float or a double",
+           say);
+    say_of(symbols, symbols->untyped_result, "results without debug information",
+           "are all of %ax, even if the function returns a double or nothing; build with -g", say);
+}

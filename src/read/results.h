@@ -1,0 +1,15 @@
+/* What the register that funcgraph-retval has recorded says of a call's result. */
+#pragma once
+
+#include "read/caveats.h"
+#include "read/event.h"
+
+struct call_result {
+    uint64_t bits;    /* without those above its type */
+    int64_t negative; /* its value if it is below 0, or seems to be; else 0 */
+};
+
+/* False if the call has no result, or none in that register. */
+bool results_read(struct symbols *symbols, const struct event *event, struct call_result *result);
+/* Of the results that have been read: that some are left out, or of no known type. */
+void results_say_caveats(const struct symbols *symbols, caveat_callback *say);
