@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Each stack keeps its own open calls, however the program switches.
+# shellcheck disable=SC2030,SC2031
 
 load helpers
 
@@ -7,8 +8,8 @@ MEANS=(ucontext longjmp boost own)
 
 setup_file() {
     local name
-    for name in turns crowd; do
-        compile gcc "coroutines/$name.c" "$BATS_FILE_TMPDIR/$name" -Wl,--no-as-needed -lboost_context
+    for name in turns crowd corners; do
+        compile gcc "coroutines/$name.c" "$BATS_FILE_TMPDIR/$name" -g -Wl,--no-as-needed -lboost_context
     done
 }
 
@@ -105,4 +106,43 @@ body() {
     record_turns -g handle
     matches "$(<messages)" "a switch of stacks that could not be followed"
     matches "$(figure handle reason)" "unseen switch"
+}
+
+@test "a coroutine on the stack of one that was dropped does not get its calls" {
+    needs jq
+    export SWITCH
+    for SWITCH in "${MEANS[@]}"; do
+        echo "$SWITCH"
+        harmless "$BATS_FILE_TMPDIR/corners" drop
+        (($(figure request total_ns) < 100000000))
+        ftrail record --graph-notrace request "$BATS_FILE_TMPDIR/corners" drop 2>messages
+        equal "$(count job)" 3
+    done
+}
+
+@test "coroutines that share a stack by copying have true durations, or marked ones" {
+    needs jq
+    export SWITCH
+    for SWITCH in "${MEANS[@]}"; do
+        echo "$SWITCH"
+        ftrail record "$BATS_FILE_TMPDIR/corners" share 2>messages
+        ftrail export -F jsonl >calls.jsonl
+        equal "$(jq -c 'select(.name == "request" and .duration_ns < 4000000 and .quality == "exact")' calls.jsonl)" ""
+        [[ $SWITCH != ucontext ]] || (($(figure request min_ns) >= 4000000))
+        [[ $SWITCH == ucontext ]] || [[ $(figure request durations_quality --from 15ms --to 30ms) != exact ]]
+    done
+}
+
+@test "signals lose nothing during switches, also on a signal stack that was set up past libc" {
+    SWITCH=ucontext harmless "$BATS_FILE_TMPDIR/corners" interrupt
+}
+
+@test "a stack that grows past its first limit is no coroutine" {
+    harmless "$BATS_FILE_TMPDIR/corners" grow
+    equal "$(graph | grep -c 'switch to')" 0
+}
+
+@test "a return probe keeps its arguments across a switch" {
+    SWITCH=ucontext ftrail record --probe 'r request number result=$retval' "$BATS_FILE_TMPDIR/corners" turns 2>messages
+    equal "$(texts | grep -o 'number=.*' | xargs)" "number=0 result=0 number=1 result=10 number=2 result=20 number=3 result=30"
 }

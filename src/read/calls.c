@@ -127,7 +127,7 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
     calls->dropped += dropped;
     calls_emit_lost(calls, thread->cpu, stream->head.time, stream->lost + dropped);
     /* Also one before the selected time, which may have held the entry of a call that lasts through it. */
-    if ((stream->lost || dropped) && !trace_hides(stream->trace, thread->cpu, stream->head.time))
+    if ((stream->lost || dropped) && !trace_hides(calls->trace, thread->cpu, stream->head.time))
         calls->reasons |= REASON_LOST;
     stream->lost = 0;
     stream->head.starts_run = false;
@@ -253,6 +253,9 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
         ending = (struct call_end){EVENT_INEXACT | (record->type == WIDE_INFERRED ? EVENT_END_INFERRED : 0),
                                    REASON_INFERRED};
     uint64_t end = ending.flags ? thread->stack.last_time : record->time;
+    /* A coroutine that the program has dropped is found when its stack is used again. */
+    if (ending.flags && end == thread->stack.noticed_at)
+        end = thread->stack.resumed_at - thread->stack.last_suspension;
     /* If a gap has come since that record, it may have ended at any time. */
     if (ending.flags && end == thread->stack.gap_ended_at)
         end = 0;
@@ -298,7 +301,8 @@ static void take_slow_call(struct calls *calls, struct thread_state *thread, con
     callee_time[0] = 0;
     callee_time[-1] += duration - suspended;
     thread->slow_call_suspended = 0;
-    calls->reasons |= REASON_THRESHOLD;
+    if (!trace_hides(calls->trace, thread->cpu, record->time))
+        calls->reasons |= REASON_THRESHOLD;
     close_unknown(calls, thread,
                   (struct event){.flags = span_flags(record->value),
                                  .depth = depth,
@@ -349,6 +353,7 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
         break;
     case WIDE_STRAY_EXIT:
         doubt_innermost(thread, REASON_SWITCH);
+        thread->stack.may_be_shared = true;
         event.kind = EVENT_EXIT;
         event.flags = EVENT_INEXACT | EVENT_ENTRY_UNSEEN | EVENT_NOT_A_CALL;
         break;
@@ -358,6 +363,7 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
         take_span(calls, thread, record);
         if (is_late_end(record))
             doubt_innermost(thread, REASON_INFERRED);
+        thread->stack.may_be_shared |= record->type == WIDE_ABANDONED && thread->stack.name.id;
         return true;
     case WIDE_SLOW_CALL:
         take_slow_call(calls, thread, record);

@@ -31,6 +31,10 @@ struct call_stack {
     ARRAY(uint64_t) slow_callee_time; /* with tracing_thresh: by depth, within the call that ends next */
     uint64_t suspended;               /* so far, within the selected time */
     uint64_t doubted_until;           /* the last time that a switch to or from it was noticed late */
+    uint64_t noticed_at;              /* the last switch to it, which took effect at the next time */
+    uint64_t resumed_at;
+    uint64_t last_suspension; /* that ended then */
+    bool may_be_shared; /* by coroutines that are copied in and out, whose calls would be paired wrongly */
     uint64_t gap_ended_at;
     uint32_t gaps; /* in its records. After one, the calls that seem open may have given way to others */
     bool has_gap;  /* its last records before it was left may be missing */
@@ -67,9 +71,10 @@ static inline const struct thread_state *thread_of(const struct event *event)
     return (const struct thread_state *)event->task;
 }
 
-/* Set the first five members and zero the rest. */
+/* Set the first six members and zero the rest. */
 struct calls {
     struct sink *sink;
+    const struct trace *trace;
     uint64_t from; /* nothing before this is emitted */
     bool untimed;
     uint16_t switch_id; /* of sched:sched_switch, or 0 */

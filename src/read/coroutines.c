@@ -73,7 +73,8 @@ static uint64_t end_suspension(const struct calls *calls, struct call_stack *sta
 {
     uint64_t ticks = stack->depth ? excess_over(now, stack->last_time) : 0;
     stack->suspended += min_u64(ticks, excess_over(now, calls->from));
-    stack->last_time = max_u64(stack->last_time, now);
+    stack->last_time = stack->resumed_at = max_u64(stack->last_time, now);
+    stack->last_suspension = ticks;
     return ticks;
 }
 
@@ -122,6 +123,7 @@ void coroutines_switch(struct calls *calls, struct thread_state *thread, const s
         bridge_gap(calls, thread, sync);
     else
         stack->last_time = sync->time;
+    stack->noticed_at = goes_on ? sync->time : 0;
     stack->has_gap = false;
     stack->name = name;
     stack->doubted_until = max_u64(stack->doubted_until, doubted_until);

@@ -94,8 +94,15 @@ ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, 
                           .time = thread->stack.last_time,
                           .duration = excess_over(end, call->entered),
                           .self = call->self};
+    if (UNLIKELY(end < thread->stack.resumed_at))
+        event.suspended = excess_over(event.suspended, thread->stack.last_suspension);
     if (UNLIKELY(call->seen_until))
         event.self_reasons |= REASON_PARTIAL;
+    /* This may be the exit of another coroutine's call. */
+    if (UNLIKELY(thread->stack.may_be_shared) && call->entered < thread->stack.resumed_at) {
+        event.reasons |= REASON_SWITCH;
+        event.self_reasons |= REASON_SWITCH;
+    }
     if (UNLIKELY(call->entered < thread->stack.doubted_until)) {
         event.self_reasons |= REASON_SWITCH;
         /* It may have returned before the switch, and then was never suspended. */

@@ -83,6 +83,7 @@ static uint64_t horizon_of(const struct merge *merge)
 static struct calls calls_for(struct trace *trace, struct sink *sink, uint64_t from)
 {
     return (struct calls){.sink = sink,
+                          .trace = trace,
                           .from = from,
                           .untimed = !trace_has_durations(trace),
                           .switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH)};

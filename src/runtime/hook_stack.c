@@ -58,15 +58,26 @@ ALWAYS_INLINE void call_in_place(void (*work)(void *), void *context)
         work(context);
 }
 
+bool hook_block_signals(uint64_t *before)
+{
+    *before = ~FAULT_SIGNALS;
+    return !confinement_is_possible() &&
+           SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)before, (long)before, sizeof *before) == 0;
+}
+
+void hook_restore_signals(uint64_t before)
+{
+    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&before, 0, sizeof before);
+}
+
 void hook_stack_call(void (*work)(void *), void *context)
 {
     if (!LOAD_ACQUIRE(runtime.joined))
         return;
     /* If the program's stack is to overflow, it does so now, with nothing blocked or taken. */
     (void)*(const volatile char *)(arch_stack_pointer() - SWITCH_BYTES);
-    uint64_t signals = ~FAULT_SIGNALS;
-    if (confinement_is_possible() ||
-        SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&signals, (long)&signals, sizeof signals) < 0) {
+    uint64_t signals;
+    if (!hook_block_signals(&signals)) {
         call_in_place(work, context);
         return;
     }
@@ -81,5 +92,5 @@ void hook_stack_call(void (*work)(void *), void *context)
     } else {
         count_loss();
     }
-    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&signals, 0, sizeof signals);
+    hook_restore_signals(signals);
 }

@@ -38,6 +38,10 @@ ALWAYS_INLINE bool hook_has_room(void)
 /* For an address on one of them, the stack pointer that its hook has left; any other is returned as it is. */
 uintptr_t hook_stack_origin(uintptr_t address);
 
+/* All but those of faults. False if the program must not be asked to. */
+bool hook_block_signals(uint64_t *before);
+void hook_restore_signals(uint64_t before);
+
 void hook_stack_call(void (*work)(void *), void *context);
 
 /* If no stack will do, `work` is not called, and a record is counted as lost. */

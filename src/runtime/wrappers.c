@@ -70,13 +70,14 @@ void *wrapper_makecontext(const uintptr_t *return_slot, ucontext_t *const *argum
 
 /* Only makecontext() needs `uc_stack` to be set, so it counts only if it is plausible and holds the stack
  * pointer. */
-static void switch_context(const uintptr_t *return_slot, const ucontext_t *context)
+static void switch_context(const uintptr_t *return_slot, const ucontext_t *saved, const ucontext_t *context)
 {
     uintptr_t to = arch_context_stack_pointer(context);
     uintptr_t start = (uintptr_t)context->uc_stack.ss_sp;
     size_t size = context->uc_stack.ss_size;
     size = to - start < size && size <= CONTEXT_STACK_MAX_BYTES ? size : 0;
-    switches_hear((struct stack_switch){(uintptr_t)return_slot, to, size ? start : 0, size});
+    switches_hear((struct stack_switch){(uintptr_t)return_slot, to, size ? start : 0, size, (uintptr_t)saved,
+                                        .to_context = (uintptr_t)context});
     struct thread *thread = thread_if_any();
     if (!thread)
         return;
@@ -89,13 +90,13 @@ static void switch_context(const uintptr_t *return_slot, const ucontext_t *conte
 
 void *wrapper_setcontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
 {
-    switch_context(return_slot, arguments[0]);
+    switch_context(return_slot, NULL, arguments[0]);
     return loader_next(WRAPPED_setcontext);
 }
 
 void *wrapper_swapcontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
 {
-    switch_context(return_slot, arguments[1]);
+    switch_context(return_slot, arguments[0], arguments[1]);
     return loader_next(WRAPPED_swapcontext);
 }
 

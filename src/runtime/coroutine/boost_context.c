@@ -20,8 +20,8 @@ static struct {
     void (*wrapper)(void);
     void *next;
     struct definition definition; /* as it is now */
-} functions[] = {
-    [JUMP] = {"jump_fcontext", boost_jump}, [JUMP_ON_TOP] = {"ontop_fcontext", boost_jump_on_top}};
+} functions[] = {[JUMP] = {"jump_fcontext", .wrapper = boost_jump},
+                 [JUMP_ON_TOP] = {"ontop_fcontext", .wrapper = boost_jump_on_top}};
 
 bool boost_context_find(void)
 {
@@ -48,12 +48,12 @@ void boost_context_bind(const struct import *import)
 /* The first argument of each is the stack pointer of the context that it resumes. */
 void *wrapper_boost_jump(const uintptr_t *return_slot, const uintptr_t *arguments)
 {
-    switches_hear((struct stack_switch){.from = (uintptr_t)return_slot, .to = arguments[0]});
+    switches_hear((struct stack_switch){.from = (uintptr_t)return_slot, .to = arguments[0], .is_sure = true});
     return functions[JUMP].next;
 }
 
 void *wrapper_boost_jump_on_top(const uintptr_t *return_slot, const uintptr_t *arguments)
 {
-    switches_hear((struct stack_switch){.from = (uintptr_t)return_slot, .to = arguments[0]});
+    switches_hear((struct stack_switch){.from = (uintptr_t)return_slot, .to = arguments[0], .is_sure = true});
     return functions[JUMP_ON_TOP].next;
 }

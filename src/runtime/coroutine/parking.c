@@ -10,14 +10,16 @@
 
 #include "base/pages.h"
 #include "runtime/confinement.h"
+#include "runtime/dynamic/fetch.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/vectors.h"
 
 #include <errno.h>
+#include <string.h>
 
 #define TICKET_BITS 19
 #define BLOCK_COUNT (1U << TICKET_BITS)
-#define BLOCK_FRAMES 3
+#define BLOCK_BYTES 120
 #define BUCKET_BITS 16
 #define BUCKET_WORDS 8
 #define GRANULE_BYTES (16 * KB)
@@ -30,11 +32,13 @@ struct parked_frame {
     struct frame frame;
     uint64_t suspended;
     uint32_t return_address;
+    uint32_t argument_bytes; /* that follow, for a probe of its return */
 };
 
 struct parked_head {
     struct stack_state state;
     uintptr_t position;
+    uintptr_t context;
     uintptr_t innermost;
     uintptr_t outermost;
     uint64_t since;
@@ -50,7 +54,7 @@ struct block {
     uint32_t next;
     union {
         struct parked_head head;
-        struct parked_frame frames[BLOCK_FRAMES];
+        uint8_t bytes[BLOCK_BYTES];
     };
 };
 
@@ -146,7 +150,55 @@ uint64_t parking_time_suspended(const struct thread *thread, uint32_t index)
                : 0;
 }
 
-uint32_t parking_store(const struct thread *thread, uintptr_t position)
+/* A place in a chain. It starts at the end of the head. */
+struct chain {
+    struct block *block;
+    size_t used;
+};
+
+/* Adds blocks as it needs them. False if there are no more. */
+static bool write_chain(struct chain *chain, const void *from, size_t size)
+{
+    for (size_t piece; size; size -= piece, from = (const char *)from + piece) {
+        if (chain->used == BLOCK_BYTES) {
+            uint32_t next = take_block();
+            if (!next)
+                return false;
+            STORE(chain->block->next, next);
+            *chain = (struct chain){block_at(next), 0};
+            STORE(chain->block->next, 0);
+        }
+        piece = min_u64(size, BLOCK_BYTES - chain->used);
+        memcpy(chain->block->bytes + chain->used, from, piece);
+        chain->used += piece;
+    }
+    return true;
+}
+
+/* With NULL, it skips the bytes. */
+static void read_chain(struct chain *chain, size_t size, void *out)
+{
+    for (size_t done = 0, piece; done < size; done += piece) {
+        if (chain->used == BLOCK_BYTES)
+            *chain = (struct chain){block_at(chain->block->next), 0};
+        piece = min_u64(size - done, BLOCK_BYTES - chain->used);
+        if (out)
+            memcpy((char *)out + done, chain->block->bytes + chain->used, piece);
+        chain->used += piece;
+    }
+}
+
+static bool store_frame(const struct thread *thread, uint32_t index, struct chain *chain)
+{
+    const struct frame *frame = &thread_frames(thread)[index];
+    size_t size = 0;
+    const void *arguments = frame->flags & FRAME_PROBED ? fetch_kept_arguments(frame, &size) : NULL;
+    struct parked_frame parked = {*frame, parking_time_suspended(thread, index),
+                                  thread->return_addresses[index], arguments ? (uint32_t)size : 0};
+    return write_chain(chain, &parked, sizeof parked) && write_chain(chain, arguments, parked.argument_bytes);
+}
+
+uint32_t parking_store(const struct thread *thread, uintptr_t position, uintptr_t context)
 {
     const struct frame *frames = thread_frames(thread);
     uint32_t stored = thread_stored_depth(thread);
@@ -156,6 +208,7 @@ uint32_t parking_store(const struct thread *thread, uintptr_t position)
     struct block *block = block_at(ticket);
     block->head = (struct parked_head){.state = thread->running,
                                        .position = position,
+                                       .context = context,
                                        .innermost = frames[stored - 1].stack_pointer,
                                        .outermost = frames[0].stack_pointer,
                                        .since = writer_now(thread, thread->mode.instance),
@@ -165,30 +218,29 @@ uint32_t parking_store(const struct thread *thread, uintptr_t position)
                                        .membership = thread->membership,
                                        .epoch = thread->mode.epoch,
                                        .handlers = thread->handlers};
-    for (uint32_t i = 0; i < stored; i++) {
-        if (i % BLOCK_FRAMES == 0) {
-            STORE(block->next, take_block());
-            if (!block->next) {
-                parking_discard(ticket);
-                return 0;
-            }
-            block = block_at(block->next);
-        }
-        block->frames[i % BLOCK_FRAMES] =
-            (struct parked_frame){frames[i], parking_time_suspended(thread, i), thread->return_addresses[i]};
-    }
     STORE(block->next, 0);
+    struct chain chain = {block, BLOCK_BYTES};
+    for (uint32_t i = 0; i < stored; i++) {
+        if (!store_frame(thread, i, &chain)) {
+            parking_discard(ticket);
+            return 0;
+        }
+    }
     return ticket;
 }
 
-static void restore_frames(struct thread *thread, const struct block *block)
+static void restore_frames(struct thread *thread, struct block *block)
 {
     const struct parked_head *head = &block->head;
     uint64_t now = writer_now(thread, thread->mode.instance);
+    struct chain chain = {block, BLOCK_BYTES};
     for (uint32_t i = 0; i < head->stored; i++) {
-        block = i % BLOCK_FRAMES ? block : block_at(block->next);
-        const struct parked_frame *parked = &block->frames[i % BLOCK_FRAMES];
-        struct frame frame = parked->frame;
+        struct parked_frame parked;
+        size_t size;
+        read_chain(&chain, sizeof parked, &parked);
+        if (parked.argument_bytes)
+            read_chain(&chain, parked.argument_bytes, fetch_kept_arguments(&thread_frames(thread)[i], &size));
+        struct frame frame = parked.frame;
         if (head->birth != thread->birth) {
             /* The parent's time before the fork is not the child's too. */
             frame.entered = now;
@@ -197,10 +249,10 @@ static void restore_frames(struct thread *thread, const struct block *block)
         } else if (frame.flags & FRAME_UNANNOUNCED) {
             /* Readers hear of neither its entry nor the switches. */
             frame.inference |= FRAME_WAS_SUSPENDED;
-            suspended_times(thread)[i] = parked->suspended + excess_over(now, head->since);
+            suspended_times(thread)[i] = parked.suspended + excess_over(now, head->since);
         }
         thread_frames(thread)[i] = frame;
-        thread->return_addresses[i] = parked->return_address;
+        thread->return_addresses[i] = parked.return_address;
     }
     thread->handlers = head->handlers;
     thread->slot->depth = head->depth;
@@ -235,49 +287,77 @@ static uintptr_t position_in(uint64_t word)
     return (word >> TICKET_BITS) * sizeof(uintptr_t);
 }
 
+static bool evict(uint64_t *place, uint64_t word)
+{
+    bool is_taken = REPLACE_IF(*place, word, 0);
+    if (is_taken)
+        parking_discard(word % BLOCK_COUNT);
+    return is_taken;
+}
+
 bool parking_publish(uint32_t ticket)
 {
     const struct parked_head *head = &block_at(ticket)->head;
     uint64_t *bucket = bucket_of(head->position);
-    /* Two stacks cannot be in one place, so the earlier one is gone. */
-    for (uint64_t *place = bucket, word; place < bucket + BUCKET_WORDS; place++)
-        if ((word = LOAD(*place)) && position_in(word) >= head->position &&
-            position_in(word) <= head->innermost && REPLACE_IF(*place, word, 0))
-            parking_discard(word % BLOCK_COUNT);
-    for (uint64_t *place = bucket; place < bucket + BUCKET_WORDS; place++)
-        if (!LOAD(*place) && REPLACE_IF(*place, 0, table_word(head->position, ticket)))
-            return true;
+    /*
+     * An earlier stack in the same place is gone, unless the program copies coroutines in and out of one
+     * stack. So one with another context stays while there is room.
+     */
+    for (int round = 0; round < 2; round++) {
+        for (uint64_t *place = bucket; place < bucket + BUCKET_WORDS; place++) {
+            uint64_t word = LOAD_ACQUIRE(*place);
+            bool overlaps = position_in(word) >= head->position && position_in(word) <= head->outermost;
+            if (overlaps && (round || LOAD(block_at(word % BLOCK_COUNT)->head.context) == head->context) &&
+                evict(place, word) && round)
+                break;
+        }
+        for (uint64_t *place = bucket; place < bucket + BUCKET_WORDS; place++)
+            if (!LOAD(*place) && REPLACE_IF(*place, 0, table_word(head->position, ticket)))
+                return true;
+    }
     return false;
 }
 
+/* The less, the likelier it is that the address is on that stack. */
+static uint64_t distance_of(const struct parked_match *match, uintptr_t address)
+{
+    if (!match->ticket)
+        return UINT64_MAX;
+    if (match->has_context || address - match->position + SWITCH_FRAME_BYTES <= 2 * SWITCH_FRAME_BYTES)
+        return !match->has_context;
+    return match->position <= address ? address - match->position
+                                      : match->position - address + 2 * SEARCH_BYTES;
+}
+
 /* The heads that it reads may be changing hands. Then parking_claim() fails. */
-static void search_granule(uintptr_t granule, uintptr_t address, struct parked_match *best)
+static void search_granule(uintptr_t granule, uintptr_t address, uintptr_t context, struct parked_match *best)
 {
     uint64_t *bucket = bucket_of(granule);
     for (uint64_t *place = bucket; place < bucket + BUCKET_WORDS; place++) {
         uint64_t word = LOAD_ACQUIRE(*place);
-        uintptr_t position = position_in(word);
-        const struct parked_head *head = &block_at(word % BLOCK_COUNT)->head;
-        if (position / GRANULE_BYTES != granule / GRANULE_BYTES || !word ||
-            address > LOAD(head->outermost) + START_BYTES)
+        if (!word || position_in(word) / GRANULE_BYTES != granule / GRANULE_BYTES)
             continue;
-        /* Of those that lie around the address, the last to start; of those above it, the first. */
-        bool is_better = position <= address ? best->position > address || position > best->position
-                                             : position < best->position;
-        if (is_better)
-            *best = (struct parked_match){word % BLOCK_COUNT, position, LOAD(head->innermost), place};
+        const struct parked_head *head = &block_at(word % BLOCK_COUNT)->head;
+        uintptr_t saved_in = context ? LOAD(head->context) : 0;
+        struct parked_match match = {word % BLOCK_COUNT,
+                                     position_in(word),
+                                     LOAD(head->innermost),
+                                     LOAD(head->outermost),
+                                     saved_in && saved_in == context,
+                                     place};
+        bool may_be_it = saved_in ? match.has_context : address <= match.outermost + START_BYTES;
+        if (may_be_it && distance_of(&match, address) < distance_of(best, address))
+            *best = match;
     }
 }
 
-struct parked_match parking_find(uintptr_t address)
+struct parked_match parking_find(uintptr_t address, uintptr_t context)
 {
-    struct parked_match best = {.position = UINTPTR_MAX};
-    for (size_t step = 0; step <= SEARCH_BYTES && best.position > address; step += GRANULE_BYTES) {
-        search_granule(address - step, address, &best);
-        if (!best.ticket)
-            search_granule(address + step + GRANULE_BYTES, address, &best);
-        else if (best.position - address < STACK_NEAR_BYTES / 4)
-            break;
+    struct parked_match best = {0};
+    for (size_t step = 0; step <= SEARCH_BYTES && distance_of(&best, address) > SEARCH_BYTES;
+         step += GRANULE_BYTES) {
+        search_granule(address - step, address, context, &best);
+        search_granule(address + step + GRANULE_BYTES, address, context, &best);
     }
     return best;
 }

@@ -3,15 +3,19 @@
 
 #include "runtime/thread.h"
 
+/* A switch keeps this much below the place at which its stack was left. */
+#define SWITCH_FRAME_BYTES 128
+
 /* Maps the memory when it is first called. False if that cannot be had; then nothing else may be called. */
 bool parking_reserve(void);
 bool parking_is_reserved(void);
 
 /*
  * Copies the thread's stack state and its stored calls. `position` is the lowest address that the stack was
- * known to use. Returns a ticket, or 0 if there is no room.
+ * known to use, and `context` where the program has saved it, or 0. Returns a ticket, or 0 if there is no
+ * room.
  */
-uint32_t parking_store(const struct thread *thread, uintptr_t position);
+uint32_t parking_store(const struct thread *thread, uintptr_t position, uintptr_t context);
 /* Puts them back into a thread that has none, and uses the ticket up. */
 void parking_restore(struct thread *thread, uint32_t ticket);
 void parking_discard(uint32_t ticket);
@@ -22,12 +26,18 @@ bool parking_publish(uint32_t ticket);
 struct parked_match {
     uint32_t ticket; /* 0 if none was found */
     uintptr_t position;
-    uintptr_t innermost; /* the stack pointer of its innermost stored call */
+    /* The stack pointers of its stored calls. */
+    uintptr_t innermost;
+    uintptr_t outermost;
+    bool has_context; /* the one that was asked for */
     uint64_t *place;
 };
 
-/* The published stack whose calls lie around `address`, or else the nearest above it. */
-struct parked_match parking_find(uintptr_t address);
+/*
+ * The published stack that was saved in `context`, which may be 0. Else the one that was left at `address`,
+ * or whose calls lie around it, or the nearest above it.
+ */
+struct parked_match parking_find(uintptr_t address, uintptr_t context);
 /* Makes the ticket the caller's. False if another thread has taken it. */
 bool parking_claim(const struct parked_match *match);
 

@@ -11,7 +11,7 @@
 struct stack_state {
     uint32_t id;      /* trail-wide; 0 for the thread's own */
     uint32_t resumes; /* how often a thread has switched to it */
-    /* The addresses that are known to be on it. */
+    /* Addresses that are taken to be on it, for when its stored calls do not tell. */
     uintptr_t low;
     uintptr_t high;
     uint32_t reach;  /* the longest step from a call to the next that is known to stay on it */

@@ -19,9 +19,13 @@
 #include "runtime/stack/walk.h"
 #include "runtime/writer.h"
 
+#include <signal.h>
+
 /* A stack without calls is taken to go on this far, and one with calls is unwound this far to find out. */
 #define EMPTY_REACH (64 * KB)
 #define UNWINDING_REACH MB
+/* The kernel maps nothing this far below the main stack, whose limit the program may raise. */
+#define MAIN_STACK_GAP (128 * MB)
 /* How far below a switch a signal handler that interrupts it may run. */
 #define HANDLER_REACH (64 * KB)
 
@@ -62,28 +66,47 @@ bool switches_are_interrupted(struct thread *thread)
     return thread->switching_at;
 }
 
-struct frame_search {
-    uintptr_t return_slot;
-    bool is_found;
+enum finding {
+    UNDECIDED,
+    WITHIN,
+    OUTSIDE,
 };
 
-static bool is_below_sought_frame(void *context, uintptr_t return_address, uintptr_t stack_pointer)
+struct call_search {
+    uintptr_t innermost;
+    uintptr_t outermost;
+    enum finding finding;
+};
+
+static bool look_at_frame(void *context, uintptr_t return_address, uintptr_t stack_pointer)
 {
     (void)return_address;
-    struct frame_search *search = context;
-    search->is_found = stack_pointer == search->return_slot + sizeof(uintptr_t);
-    return stack_pointer <= search->return_slot;
+    struct call_search *search = context;
+    uintptr_t return_slot = stack_pointer - sizeof(uintptr_t);
+    if (return_slot == search->innermost || return_slot == search->outermost)
+        search->finding = WITHIN;
+    else if (return_slot > search->outermost)
+        search->finding = OUTSIDE;
+    return search->finding == UNDECIDED;
 }
 
-/* Whether the hook at `stack_pointer` runs within the call whose return address lies at `frame`. */
-static bool is_within(struct thread *thread, uintptr_t stack_pointer, uintptr_t frame)
+/* Whether the hook at `stack_pointer` runs within either call, given where their return addresses lie. */
+static enum finding unwind_to(struct thread *thread, uintptr_t stack_pointer, uintptr_t innermost,
+                              uintptr_t outermost)
 {
+    struct call_search search = {innermost, outermost, UNDECIDED};
     /* Unwinding makes system calls. */
-    if (frame - stack_pointer > UNWINDING_REACH || confinement_is_possible())
-        return frame - stack_pointer < STACK_MOST_REACH;
-    struct frame_search search = {frame, false};
-    stack_walk(thread, stack_pointer, 0, is_below_sought_frame, &search);
-    return search.is_found;
+    if (confinement_is_possible())
+        return innermost - stack_pointer < STACK_MOST_REACH ? WITHIN : UNDECIDED;
+    if (outermost - stack_pointer <= UNWINDING_REACH)
+        stack_walk(thread, stack_pointer, 0, look_at_frame, &search);
+    return search.finding;
+}
+
+static bool is_own_address(const struct thread *thread, uintptr_t address)
+{
+    return stack_kind(thread, address) == OWN_STACK ||
+           (thread->stack.top == runtime.main_stack_top && thread->stack.top - address < MAIN_STACK_GAP);
 }
 
 /* Where the next call is looked for; 0 if the stack has no calls. */
@@ -103,14 +126,14 @@ static bool is_plainly_running(const struct thread *thread, uintptr_t address)
     if (running->has_bounds)
         return address >= running->low && address < running->high;
     uintptr_t innermost = innermost_call(thread);
-    if (!running->id) {
-        /* The main thread's stack may grow further, and a signal stack may have been set up past libc. */
-        bool may_go_on = thread->stack.top == runtime.main_stack_top || !stack_is_own(thread, innermost);
-        return stack_kind(thread, address) == OWN_STACK || (may_go_on && innermost - address < EMPTY_REACH);
-    }
-    uintptr_t low =
-        innermost ? min_u64(running->low, innermost - running->reach) : running->low - STACK_NEAR_BYTES;
-    return address >= low && address < running->high + STACK_NEAR_BYTES;
+    /* Its own may be larger than it seems, and a handler's calls count as on it where their stack is not
+     * known. */
+    if (!running->id)
+        return is_own_address(thread, address) ||
+               ((thread->stack.top == runtime.main_stack_top || !stack_is_own(thread, innermost)) &&
+                innermost - address < UNWINDING_REACH);
+    return innermost && address >= innermost - running->reach &&
+           address < thread_frames(thread)[0].stack_pointer + STACK_NEAR_BYTES;
 }
 
 /* The running stack has been found to hold the address. */
@@ -133,11 +156,13 @@ struct destination {
     bool is_own;
     uint32_t ticket;
     const struct stack_switch *heard; /* or NULL */
+    bool is_reused; /* the ticket's calls are those of a coroutine that had the stack before */
 };
 
-static void park(struct thread *thread, uintptr_t position)
+static void park(struct thread *thread, const struct stack_switch *heard)
 {
-    uint32_t ticket = parking_store(thread, position);
+    uint32_t ticket = heard ? parking_store(thread, heard->from, heard->from_context)
+                            : parking_store(thread, innermost_call(thread), 0);
     if (ticket && thread->running.id && !parking_publish(ticket)) {
         parking_discard(ticket);
         ticket = 0;
@@ -177,14 +202,16 @@ static void resume(struct thread *thread, struct destination to)
 static void switch_to(struct thread *thread, struct destination to)
 {
     bool had_calls = LOAD(thread->slot->depth);
-    uintptr_t position = to.heard ? to.heard->from : innermost_call(thread);
     uint32_t stamp = thread->stamp;
-    /* The hooks of a signal handler now go to thread_refresh(), which asks switches_are_interrupted(). */
+    /* Where signals cannot be blocked, a handler's hooks go to thread_refresh(), which drops their records.
+     */
+    uint64_t signals;
+    bool has_blocked = !hook_stack_holds(arch_stack_pointer()) && hook_block_signals(&signals);
     thread->switching_at = hook_stack_origin(arch_stack_pointer());
     SIGNAL_FENCE();
     thread->stamp = tls.fast_stamp = NO_STAMP;
     SIGNAL_FENCE();
-    park(thread, position);
+    park(thread, to.heard);
     resume(thread, to);
     switches_limit_fast_path(thread);
     thread_limit_depth(thread);
@@ -196,6 +223,12 @@ static void switch_to(struct thread *thread, struct destination to)
     thread->switching_at = 0;
     if ((had_calls || LOAD(thread->slot->depth)) && !LOAD(runtime.thresh_ticks))
         graph_start_run(thread);
+    if (to.is_reused) {
+        graph_abandon_all(thread);
+        thread_limit_depth(thread);
+    }
+    if (has_blocked)
+        hook_restore_signals(signals);
 }
 
 /* Without room to park calls, a coroutine's are nested in those of the thread's own stack. */
@@ -208,66 +241,92 @@ static bool can_follow(struct thread *thread)
     return false;
 }
 
-static uint32_t claim_stack_of_hook(struct thread *thread, uintptr_t stack_pointer)
+/* Fills in the ticket, if the hook is on that parked stack. */
+static void claim_for_hook(struct thread *thread, const struct parked_match *match, struct destination *to)
 {
-    struct parked_match match = parking_find(stack_pointer);
-    bool is_on_it = match.ticket && (stack_pointer + STACK_NEAR_BYTES / 4 >= match.position ||
-                                     is_within(thread, stack_pointer, match.innermost));
-    return is_on_it && parking_claim(&match) ? match.ticket : 0;
+    bool is_among = to->address + STACK_NEAR_BYTES / 4 >= match->position;
+    enum finding finding = WITHIN;
+    if (to->address != match->innermost)
+        finding = unwind_to(thread, to->address, match->innermost, match->outermost);
+    if ((is_among || finding != UNDECIDED) && parking_claim(match)) {
+        to->ticket = match->ticket;
+        to->is_reused = finding == OUTSIDE;
+    }
 }
 
 /* For an address that is not plainly on the running stack, nor on a parked one. */
-static bool goes_on(struct thread *thread, uintptr_t stack_pointer)
+static bool goes_on(struct thread *thread, uintptr_t stack_pointer, bool has_neighbour)
 {
     const struct stack_state *running = &thread->running;
+    uint32_t stored = thread_stored_depth(thread);
     if (!running->id || running->has_bounds)
         return false;
-    if (LOAD(thread->slot->depth))
-        return is_within(thread, stack_pointer,
-                         thread_frames(thread)[thread_stored_depth(thread) - 1].stack_pointer);
-    return stack_pointer + EMPTY_REACH > running->high && stack_pointer < running->low + EMPTY_REACH;
+    if (stored) {
+        uintptr_t innermost = thread_frames(thread)[stored - 1].stack_pointer;
+        return unwind_to(thread, stack_pointer, innermost, innermost) == WITHIN;
+    }
+    return !has_neighbour && stack_pointer + EMPTY_REACH > running->high &&
+           stack_pointer < running->low + EMPTY_REACH;
+}
+
+/* One that was set up past libc, or before an attach. */
+static bool finds_signal_stack(uintptr_t stack_pointer)
+{
+    stack_t stack = {0};
+    if (tls.signal_stack_bytes || confinement_is_possible() ||
+        SYSTEM_CALL(SYS_sigaltstack, 0, (long)&stack) < 0)
+        return false;
+    tls.signal_stack = (uintptr_t)stack.ss_sp;
+    tls.signal_stack_bytes = stack.ss_flags & SS_DISABLE ? 0 : stack.ss_size;
+    return stack_pointer - tls.signal_stack < tls.signal_stack_bytes;
 }
 
 void switches_look(struct thread *thread, uintptr_t stack_pointer, bool is_handler)
 {
-    enum stack_kind kind = stack_kind(thread, stack_pointer);
-    if (kind == SIGNAL_STACK || hook_stack_holds(stack_pointer))
+    if (stack_kind(thread, stack_pointer) == SIGNAL_STACK || hook_stack_holds(stack_pointer))
         return;
     if (is_plainly_running(thread, stack_pointer)) {
         extend_to(thread, stack_pointer);
         return;
     }
-    if (!can_follow(thread))
+    if ((!parking_is_reserved() && finds_signal_stack(stack_pointer)) || !can_follow(thread))
         return;
-    struct destination to = {stack_pointer, .is_own = kind == OWN_STACK};
-    to.ticket = to.is_own ? 0 : claim_stack_of_hook(thread, stack_pointer);
-    bool is_unknown = !to.is_own && !to.ticket;
-    if (is_unknown && goes_on(thread, stack_pointer))
+    struct destination to = {stack_pointer, .is_own = is_own_address(thread, stack_pointer)};
+    struct parked_match match = to.is_own ? (struct parked_match){0} : parking_find(stack_pointer, 0);
+    if (match.ticket)
+        claim_for_hook(thread, &match, &to);
+    if (to.is_own || to.ticket)
+        switch_to(thread, to);
+    else if (goes_on(thread, stack_pointer, match.ticket))
         extend_to(thread, stack_pointer);
-    /* Else it may be on a signal stack that was set up past libc. */
-    else if (!is_unknown || !is_handler || thread->running.id)
+    else if (!finds_signal_stack(stack_pointer) && (!is_handler || thread->running.id))
         switch_to(thread, to);
 }
 
 void switches_take(struct thread *thread, const struct stack_switch *change)
 {
     uintptr_t address = change->to;
-    enum stack_kind kind = stack_kind(thread, address);
+    bool is_in_own = is_own_address(thread, address);
     /* A coroutine's stack may be a local array. */
-    bool may_be_inset = kind == OWN_STACK && is_inset(thread, address);
-    bool stays = is_plainly_running(thread, address) && (thread->running.id || !may_be_inset) &&
-                 (!change->bytes || change->from - change->start < change->bytes || !thread->running.id);
-    if (kind == SIGNAL_STACK || stays || !can_follow(thread))
+    bool may_be_inset = is_in_own && is_inset(thread, address);
+    bool is_own = is_in_own && !may_be_inset;
+    /* A jump within one stack leads outwards. */
+    bool stays = address >= change->from && is_plainly_running(thread, address) && !change->is_sure &&
+                 (!change->bytes || change->from - change->start < change->bytes);
+    if (stack_kind(thread, address) == SIGNAL_STACK ||
+        (!thread->running.id && (is_own || (stays && !is_in_own))) || !can_follow(thread))
         return;
     struct destination to = {address, .heard = change};
-    struct parked_match match =
-        kind == OWN_STACK && !may_be_inset ? (struct parked_match){0} : parking_find(address);
-    bool is_on_it =
-        address + STACK_NEAR_BYTES >= match.position || match.position - change->start < change->bytes;
-    if (match.ticket && is_on_it && parking_claim(&match))
+    struct parked_match match = is_own ? (struct parked_match){0} : parking_find(address, change->to_context);
+    bool is_where_left = address - match.position + SWITCH_FRAME_BYTES <= 2 * SWITCH_FRAME_BYTES;
+    bool is_on_it = match.has_context || match.position - change->start < change->bytes ||
+                    address + STACK_NEAR_BYTES >= match.position;
+    if (match.ticket && (stays ? is_where_left : is_on_it) && parking_claim(&match)) {
         to.ticket = match.ticket;
-    to.is_own = kind == OWN_STACK && !to.ticket && !(may_be_inset && change->bytes);
-    if (!to.is_own || thread->running.id)
+        to.is_reused = address >= match.outermost && address > match.position + sizeof(uintptr_t);
+    }
+    to.is_own = is_in_own && !to.ticket && !(may_be_inset && change->bytes);
+    if (to.ticket || (to.is_own ? thread->running.id : !stays))
         switch_to(thread, to);
 }
 

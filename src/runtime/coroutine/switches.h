@@ -20,6 +20,10 @@ struct stack_switch {
     /* The bounds of the stack that `to` is on, or zeros. */
     uintptr_t start;
     size_t bytes;
+    /* For ucontext: where the stack that is left is saved, and where the other was. Else 0. */
+    uintptr_t from_context;
+    uintptr_t to_context;
+    bool is_sure; /* it cannot lead to the stack that it is made on */
 };
 
 /* For the wrappers of swapcontext() and its kin. */

@@ -251,3 +251,9 @@ void fetch_at_return(struct thread *thread, const struct frame *frame, const uin
                                   arguments && arguments->entered == frame->entered ? arguments : NULL},
              frame->function, true);
 }
+
+void *fetch_kept_arguments(const struct frame *frame, size_t *size)
+{
+    *size = sizeof(struct kept_arguments);
+    return arguments_of(frame);
+}

@@ -11,3 +11,6 @@ void fetch_at_entry(struct thread *thread, uint32_t function, const uintptr_t *r
 void fetch_at_return(struct thread *thread, const struct frame *frame, const uintptr_t *return_slot);
 /* For a frame with FRAME_PROBED that has just been stored. */
 void fetch_keep_arguments(const struct frame *frame, const uintptr_t *return_slot);
+
+/* What is kept for a stored frame, to be copied along with it. NULL if nothing is. */
+void *fetch_kept_arguments(const struct frame *frame, size_t *size);
