@@ -102,8 +102,33 @@ void caveats_of_recording(const struct symbols *symbols, const uint64_t tallies[
     }
 }
 
+static void caveats_of_clock(const struct trace *trace, caveat_callback *say)
+{
+    const struct timeline *timeline = &trace->timeline;
+    uint64_t suspended_ns = 0;
+    for (size_t i = 0; i < timeline->epochs.count; i++)
+        if (!trace_hides(trace, 0, timeline->epochs.items[i].from))
+            suspended_ns += timeline->epochs.items[i].suspended_ns;
+    AUTO_FREE char *suspend = string_format("the system was suspended for %.3f s, which times and durations "
+                                            "leave out; the clock 'boot' counts it",
+                                            (double)suspended_ns / NS_PER_S);
+    if (suspended_ns)
+        say(suspend);
+    AUTO_FREE char *jump =
+        string_format("the TSC and the system's clock parted by %.3f s after %.6f, as in a suspend; the "
+                      "duration of a call that was "
+                      "open then is the TSC's, and timestamps near it are estimates",
+                      (double)timeline->jumped_ns / NS_PER_S, (double)timeline->before_jump.ns / NS_PER_S);
+    if (timeline->jumped_ns)
+        say(jump);
+    if (timeline->has_gone_back)
+        say("the TSC went back during this recording, as after a suspend; later times and durations are "
+            "wrong");
+}
+
 void caveats_of_trace(const struct trace *trace, caveat_callback *say)
 {
+    caveats_of_clock(trace, say);
     caveats_of_recording(&trace->symbols, trace->end.tallies, say);
     shared_code_say_shown(&trace->symbols, say);
     results_say_caveats(&trace->symbols, say);

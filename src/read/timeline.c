@@ -7,11 +7,11 @@
 
 void timeline_add(struct timeline *timeline, struct clock_point point)
 {
-    const struct clock_point *last =
-        timeline->points.count ? &timeline->points.items[timeline->points.count - 1] : NULL;
-    if (!last || (point.ticks > last->ticks && point.ns > last->ns))
+    size_t count = timeline->points.count;
+    struct clock_point last = count ? timeline->points.items[count - 1] : (struct clock_point){0};
+    if (!count || (point.ticks > last.ticks && point.ns > last.ns))
         ARRAY_PUSH(timeline->points, point);
-    else if (point.ticks < last->ticks && point.ns > last->ns + LEAST_JUMP_NS)
+    else if (point.ticks < last.ticks && point.ns > last.ns + LEAST_JUMP_NS)
         timeline->has_gone_back = true;
 }
 

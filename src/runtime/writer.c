@@ -54,19 +54,21 @@ static bool has_left_bank(const struct attempt *attempt)
     return LOAD_ACQUIRE(*choice_word(attempt)) != attempt->choice.word;
 }
 
-static uint64_t read_posix_clock(clockid_t clock)
+/* Such a clock needs no offset, but readers need to know when the wall clock has moved away from it. */
+static uint64_t read_posix_clock(struct joined_instance *instance, clockid_t clock)
 {
-    struct timespec now = {0};
-    if (loader.clock_gettime)
-        loader.clock_gettime(clock, &now);
-    else
-        SYSTEM_CALL(SYS_clock_gettime, clock, (long)&now);
-    return timespec_ns(now);
+    uint64_t now = clock_read(loader.clock_gettime, clock);
+    if (LIKELY(now - LOAD(instance->checked_ns) < NS_PER_MS))
+        return now;
+    steady_check(&runtime.clock);
+    now = clock_read(loader.clock_gettime, clock);
+    STORE(instance->checked_ns, now);
+    return now;
 }
 
 uint64_t writer_monotonic_ns(void)
 {
-    return LOAD(runtime.clock_lost) ? 0 : read_posix_clock(CLOCK_MONOTONIC);
+    return LOAD(runtime.clock_lost) ? 0 : clock_read(loader.clock_gettime, CLOCK_MONOTONIC);
 }
 
 uint64_t writer_now(const struct thread *thread, unsigned instance)
@@ -83,9 +85,9 @@ uint64_t writer_now(const struct thread *thread, unsigned instance)
     else if (UNLIKELY(LOAD(runtime.clock_lost)))
         now = runtime.instances[instance].last_tick;
     else if (LIKELY(clock.source == TICKS_CPU))
-        now = cpu_ticks();
+        now = steady_now(&runtime.clock);
     else
-        now = read_posix_clock(clock.posix_clock);
+        now = read_posix_clock(&runtime.instances[instance], clock.posix_clock);
     return max_u64(now, pen->last_time);
 }
 
@@ -254,10 +256,11 @@ ALWAYS_INLINE enum outcome append_to(const struct lane *lane, uint16_t cpu, stru
         FETCH_ADD(pen->runs, 1);
         pen->dropped = 0;
         pen->run_start = run_start;
-        pen->run_deadline = run_start + RECORD_TIME_MASK;
         pen->run_cpu = cpu;
         pen->lane = lane;
     }
+    /* The fast paths come back here in time to learn of a suspend. */
+    pen->run_deadline = min_u64(run_start + RECORD_TIME_MASK, attempt->time + STEADY_WINDOW);
     pen->last_time = max_u64(pen->last_time, attempt->time);
     SIGNAL_FENCE();
     pen->expected = append.new_commit;

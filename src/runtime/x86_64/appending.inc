@@ -4,6 +4,7 @@
 #include "runtime/x86_64/offsets.h"
 #include "trail/record.h"
 #include "trail/ring.h"
+#include "trail/steady_clock.h"
 
 #define THREAD(member) THREAD_##member(%rdi)
 
@@ -48,7 +49,17 @@
 .macro READ_CLOCK
 	rdtsc
 	shl $32, %rdx
-	or %rdx, %rax
+	add runtime + RUNTIME_CLOCK_OFFSET(%rip), %rax	/* beside the shift, so that the time comes no later */
+	add %rdx, %rax
+.endm
+
+/* As steady_now(), for a path that writes no record, and so has no run whose deadline it could miss. */
+.macro READ_CHECKED_CLOCK slow
+	READ_CLOCK
+	mov %rax, %rdx
+	sub runtime + RUNTIME_CLOCK_CHECKED_AT(%rip), %rdx
+	shr $STEADY_WINDOW_BITS, %rdx
+	jnz \slow
 .endm
 
 .macro READ_CLOCK_WITHIN_RUN slow

@@ -64,6 +64,8 @@ CHECK((size_t)STUB_BUCKETS, stub_table, buckets);
 CHECK(RUNTIME_QUICK_TICKS, runtime, quick_ticks);
 CHECK(RUNTIME_RSEQ_OFFSET, runtime, rseq_offset);
 CHECK(RUNTIME_RESTORER, runtime, restorer);
+CHECK(RUNTIME_CLOCK_OFFSET, runtime, clock.offset);
+CHECK(RUNTIME_CLOCK_CHECKED_AT, runtime, clock.checked_at);
 CHECK(RSEQ_CPU_ID, rseq, cpu_id);
 CHECK(RSEQ_SEQUENCE, rseq, rseq_cs);
 CHECK(0, process, stamp);

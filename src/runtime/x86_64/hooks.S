@@ -181,7 +181,7 @@ FUNCTION \name
 
 .if \flags
 	bts $32, %r10	/* FLAG_UNANNOUNCED */
-	READ_CLOCK
+	READ_CHECKED_CLOCK entry_slow
 	mov %rax, FRAME_ENTERED(%r8)
 .else
 	CHECK_RUN RECORD_ENTRY_BYTES, entry_slow
@@ -409,7 +409,7 @@ FUNCTION hook_exit
 
 	/* With tracing_thresh, a quick call only pops its frame. */
 .Lexit_unannounced:
-	READ_CLOCK
+	READ_CHECKED_CLOCK .Lexit_slow
 	sub runtime + RUNTIME_QUICK_TICKS(%rip), %rax
 	jb .Lexit_slow
 2:	cmp FRAME_ENTERED(%r8), %rax

@@ -74,8 +74,10 @@ static void begin(const struct jsonl_view *view, const struct event *event, cons
         add_number(output, "cpu", event->cpu);
     if (time != UINT64_MAX)
         add_number(output, "time_ns", export_ns(trace, time));
-    if (time != UINT64_MAX && trace->host.name[0] && trace_has_durations(trace))
-        add_number(output, "unix_ns", export_ns(trace, time) + (uint64_t)trace->host.to_unix_ns);
+    int64_t to_unix_ns = trace->host.to_unix_ns;
+    if (time != UINT64_MAX && trace->host.name[0] && trace_has_durations(trace) &&
+        timeline_find_wall_clock(&trace->timeline, time, &to_unix_ns))
+        add_number(output, "unix_ns", export_ns(trace, time) + (uint64_t)to_unix_ns);
     add_text(output, "kind", span_of(kind));
 }
 
