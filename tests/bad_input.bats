@@ -39,7 +39,7 @@ refused() {
     run -0 ftrail report
     equal "$(grep -vc '^#' <<<"$output") ${#lines[@]}" "0 4"
     run -0 ftrail profile --csv
-    equal "$output" function,calls,total_ns,self_ns,min_ns,p50_ns,p99_ns,p999_ns,max_ns
+    equal "$output" function,calls,total_ns,self_ns,min_ns,p50_ns,p99_ns,p999_ns,max_ns,quality,reason,calls_quality,total_quality,self_quality,durations_quality
 }
 
 @test "a glob that never matched" {

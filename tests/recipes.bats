@@ -39,7 +39,7 @@ follow() {
     needs redis-cli
     needs_ptrace
     follow "$(recipe Watch sh)"
-    matches "$output" "Coverage +Function.* setCommand\(\) \{"
+    matches "$output" "Coverage +Quality +Function.* setCommand\(\) \{"
     lacks . ftrail ls
 }
 

@@ -60,7 +60,7 @@ allocates kfree: call_site=allocates"
         # shellcheck disable=SC2086
         ftrail record -p function_graph -e sched_switch ${flags%/*} ./story
         # shellcheck disable=SC2086
-        ftrail profile --csv ${flags#*/} | cut -d, -f1-4,10- | tee profile.csv
+        ftrail profile --csv ${flags#*/} | cut -d, -f1-4,10-12 | tee profile.csv
         equal "$(head -1 profile.csv)" function,calls,total_ns,self_ns,running_ns,sleeping_ns,preempted_ns
         awk -F, 'NR > 1 && ($5 + $6 + $7 - $3) ^ 2 > 16 { exit 1 }
             $1 == "sleeps" { found += $6 > 25e6 } $1 == "is_preempted" { found += $6 == 0 && $7 > 0 && $5 > 0 }

@@ -2,13 +2,14 @@
 
 #include "base/pages.h"
 #include "runtime/confinement.h"
+#include "select/x86_64/call_on_stack.h"
 
 #include <signal.h>
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
 /* The kernel kills a thread that raises one of these while it is blocked. */
 #define FAULT_SIGNALS (SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS))
-/* More than arch_call_on_stack() puts on the stack that it leaves. */
+/* More than call_on_stack() puts on the stack that it leaves. */
 #define SWITCH_BYTES 32
 /* What a hook can need, without probes and stack traces and with them. */
 #define PLAIN_HOOK_BYTES (6 * KB)
@@ -87,7 +88,7 @@ void hook_stack_call(void (*work)(void *), void *context)
         index++;
     if (index < HOOK_STACK_COUNT) {
         claims[index].origin = arch_stack_pointer();
-        arch_call_on_stack(context, work, hook_stacks + (index + 1) * HOOK_STACK_BYTES);
+        call_on_stack(context, work, hook_stacks + (index + 1) * HOOK_STACK_BYTES);
         STORE_RELEASE(claims[index].is_taken, false);
     } else {
         count_loss();

@@ -6,6 +6,7 @@
 #include "runtime/runtime.h"
 #include "runtime/tls.h"
 #include "runtime/x86_64/arch.h"
+#include "select/x86_64/call_on_stack.h"
 
 #include <signal.h>
 
@@ -55,7 +56,7 @@ bool runtime_work_aside(void (*work)(void *), void *context)
     uint64_t all_signals = UINT64_MAX;
     uint64_t old_signals = 0;
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&old_signals, sizeof all_signals);
-    arch_call_on_stack(context, work, stack + WORK_STACK_BYTES);
+    call_on_stack(context, work, stack + WORK_STACK_BYTES);
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&old_signals, 0, sizeof old_signals);
     pages_destroy(stack, WORK_STACK_BYTES);
     return true;

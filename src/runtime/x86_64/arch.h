@@ -53,8 +53,6 @@ void arch_redirect_jump(uint8_t *jump, void **place);
 /* Whether the code seems to make the system call seccomp, or prctl with PR_SET_SECCOMP, by itself. */
 bool arch_installs_filter(const uint8_t *code, size_t size);
 
-void arch_call_on_stack(void *context, void (*function)(void *), void *stack_top);
-
 static inline uintptr_t arch_context_stack_pointer(const ucontext_t *context)
 {
     return (uintptr_t)context->uc_mcontext.gregs[REG_RSP];

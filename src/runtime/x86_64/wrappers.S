@@ -52,20 +52,6 @@ FUNCTION vfork, default
 	ret
 END vfork
 
-/* arch_call_on_stack(context, function, stack_top) */
-FUNCTION arch_call_on_stack
-	SAVE %rbp
-	.cfi_rel_offset %rbp, 0
-	mov %rsp, %rbp
-	.cfi_def_cfa_register %rbp
-	mov %rdx, %rsp
-	call *%rsi
-	leave
-	.cfi_def_cfa %rsp, 8
-	.cfi_restore %rbp
-	ret
-END arch_call_on_stack
-
 /* See jump_buffer.c. */
 FUNCTION fill_jump_buffer
 	SAVE %rbp
