@@ -247,4 +247,4 @@ for section in "$@"; do
     mind_the_host "section_$section"
 done
 echo "$missed targets missed"
-exit $((missed > 0))
+((missed == 0)) || exit 1

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Each stack keeps its own open calls, however the program switches.
-# shellcheck disable=SC2030,SC2031
+# shellcheck disable=SC2016,SC2030,SC2031
 
 load helpers
 
