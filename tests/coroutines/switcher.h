@@ -52,7 +52,7 @@ UNTRACED static void start_boost(struct transfer transfer)
 
 UNTRACED static void prepare(struct place *place, char *stack, size_t size, void (*start)(struct place *))
 {
-    means = *getenv("SWITCH");
+    means = *(getenv("SWITCH") ?: "ucontext");
     *place = (struct place){.start = start};
     if (means == 'b') {
         place->stack_pointer = make_fcontext(stack + size, size, start_boost);

@@ -295,11 +295,10 @@ void switches_look(struct thread *thread, uintptr_t stack_pointer, bool is_handl
     struct parked_match match = to.is_own ? (struct parked_match){0} : parking_find(stack_pointer, 0);
     if (match.ticket)
         claim_for_hook(thread, &match, &to);
-    if (to.is_own || to.ticket)
-        switch_to(thread, to);
-    else if (goes_on(thread, stack_pointer, match.ticket))
+    bool is_known = to.is_own || to.ticket;
+    if (!is_known && goes_on(thread, stack_pointer, match.ticket))
         extend_to(thread, stack_pointer);
-    else if (!finds_signal_stack(stack_pointer) && (!is_handler || thread->running.id))
+    else if (is_known || (!finds_signal_stack(stack_pointer) && (!is_handler || thread->running.id)))
         switch_to(thread, to);
 }
 
