@@ -97,6 +97,33 @@ f windows $arg1|does not put parameter 1 of windows there
 CASES
 }
 
+@test "\$fargN has the width of its parameter, and needs one" {
+    compile gcc values/prices.cpp program -g
+    equal "$(probed 'f halve $farg1' 'r halve kept=$farg1:f64' 'f cost price=$farg1' | sort)" $'arg1=0.25\nkept=0.25\nprice=1.5'
+    refuses <<'CASES'
+f cost $farg2|puts no parameter in this register
+f cost $farg1:s32|This is a floating-point value
+CASES
+}
+
+@test "a folded function is never read with the types of another" {
+    needs ld.lld
+    needs ld.gold
+    local flags
+    for flags in "gcc -DLINKAGE=static" "g++ -DLINKAGE=static" "clang -fuse-ld=lld -Wl,--icf=all"; do
+        # shellcheck disable=SC2086
+        SITES='' compile "${flags%% *}" values/folded.c program -g -ffunction-sections ${flags#* }
+        refuses <<<'f keep_real r->n|keep_real was folded into a function with the same code'
+        equal "$(probed 'f keep_real n=+0($arg1):f32')" n=2.5
+        # The one call is that of keep_real, which the function that kept the code reads as its own.
+        equal "$(probed 'f keep_whole w->n')" n=$((0x40200000))
+        [[ $flags == g++* ]] || equal "$(probed 'f keep w->n')" n=7
+    done
+    SITES='' compile gcc values/folded.c program -g -ffunction-sections -fuse-ld=gold -Wl,--icf=all
+    equal "$(probed 'f keep_real r->n')" n=2.5
+    equal "$(probed 'f keep_whole w->n')" n=$((0x40200000))
+}
+
 @test "a parameter that link-time optimisation has replaced, and a result that it has dropped" {
     needs ld.lld
     compile clang values/promoted.c program -g -O0

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "control/probe_operand.h"
 #include "control/x86_64/parameters.h"
+#include "select/x86_64/registers.h"
 
 #include <dwarf.h>
 #include <errno.h>
@@ -21,6 +22,7 @@ struct resolver {
     size_t namesake; /* that names are looked up for */
     struct callee_file file;
     bool has_looked;
+    enum entry_outcome entry;
     bool is_described; /* debug information has the namesake's parameters */
     struct callee callee;
     struct parameters parameters;
@@ -68,7 +70,8 @@ static bool describe_function(struct resolver *resolver)
             callee_file_init(&resolver->file, site->path);
     }
     resolver->is_open = resolver->has_looked = true;
-    resolver->is_described = probe_site_choose(site, resolver->namesake) &&
+    resolver->entry = probe_site_choose(site, resolver->namesake);
+    resolver->is_described = resolver->entry == ENTRY_FOUND &&
                              callee_init(&resolver->callee, &resolver->file, &site->function) &&
                              resolver->callee.start == site->chosen.address;
     if (resolver->is_described)
@@ -81,6 +84,12 @@ static int open_site(struct resolver *resolver, struct span word)
     struct span function = resolver->head.target.function;
     if (describe_function(resolver))
         return 0;
+    if (resolver->entry == ENTRY_FOLDED)
+        return FAIL(resolver->error, EOPNOTSUPP,
+                    "'%.*s' needs debug information, but %.*s was folded into a function with the same code, "
+                    "whose types "
+                    "may differ; build it with -fno-ipa-icf and without --icf, or use $argN and +OFFSET(...)",
+                    (int)word.length, word.start, (int)function.length, function.start);
     if (*resolver->site.path)
         return FAIL(resolver->error, EOPNOTSUPP,
                     "'%.*s' needs debug information, and %s has none for %.*s; build it with -g, or use "
@@ -348,6 +357,35 @@ static int add_by_position(struct resolver *resolver, struct span word, struct a
     return refuse(resolver, reason ? reason : add_value(resolver, argument, &value), name.start);
 }
 
+/* $fargN must hold a parameter too, and has its width. */
+static int add_by_vector(struct resolver *resolver, struct span word, struct argument argument,
+                         struct span name)
+{
+    size_t index = strtoul(name.start + strlen("$farg"), NULL, 10) - 1;
+    if (index >= VECTOR_ARGUMENT_COUNT || argument.before.length || !describe_function(resolver)) {
+        append(resolver, word);
+        return 0;
+    }
+    size_t most_taken = 0;
+    for (size_t i = 0; i < resolver->parameters.count; i++) {
+        struct parameter *parameter = &resolver->parameters.items[i];
+        if (parameter->home.passing == PASSED_IN_VECTOR && parameter->home.number == index) {
+            struct operand value = {0};
+            const char *reason = start_at_parameter(resolver, parameter, &value);
+            return refuse(resolver, reason ? reason : add_value(resolver, argument, &value), name.start);
+        }
+        if (!parameter->type.addr || !is_word(&parameter->type))
+            most_taken += parameter->type.addr && is_real(&parameter->type) ? 1 : 2;
+    }
+    if (!resolver->parameters.has_more || index < most_taken)
+        return refuse(
+            resolver,
+            "Debug information puts no parameter in this register; %xmmN reads one whatever it holds",
+            name.start);
+    append(resolver, word);
+    return 0;
+}
+
 /* With no member after it. */
 static int add_result(struct resolver *resolver, struct span word, struct argument argument, struct span name)
 {
@@ -382,6 +420,8 @@ static int add_argument(struct resolver *resolver, struct span word)
     bool has_member = span_starts_with(argument.after, "->") || span_starts_with(argument.after, ".");
     if (span_starts_with(name, "$arg") && !has_member)
         return add_by_position(resolver, word, argument, name);
+    if (span_starts_with(name, "$farg") && !has_member)
+        return add_by_vector(resolver, word, argument, name);
     if (span_is(name, "$retval") && !has_member)
         return add_result(resolver, word, argument, name);
     if (!name.length || is_digit(*name.start) || (*name.start == '$' && !span_is(name, "$retval"))) {

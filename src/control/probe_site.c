@@ -58,6 +58,16 @@ void probe_suggest(struct suggestions *suggestions, const struct function_name *
     suggestions->wanted = wanted;
 }
 
+static char *copy_symbols(const struct function *function)
+{
+    if (!function->aliases)
+        return NULL;
+    size_t size = aliases_size(function->aliases);
+    char *symbols = allocate_zeroed(strlen(function->name) + 1 + size, 1);
+    memcpy(stpcpy(symbols, function->name) + 1, function->aliases, size);
+    return symbols;
+}
+
 static void find_in(const struct search *search, const struct elf_file *file, const char *path,
                     const char *module, const char *run_as)
 {
@@ -78,7 +88,8 @@ static void find_in(const struct search *search, const struct elf_file *file, co
             probe_suggest(&site->suggestions, &name);
             continue;
         }
-        site->namesakes[site->namesake_count++] = (struct namesake){function->address};
+        site->namesakes[site->namesake_count++] =
+            (struct namesake){function->address, copy_symbols(function)};
         AUTO_FREE char *choice = string_format("%s:0x%" PRIx64 " (%s)", module, function->address,
                                                name.symbol ? name.symbol : name.text);
         text_append(site->choices, sizeof site->choices, ", ", choice);
@@ -114,13 +125,6 @@ static void search_file(void *context, const char *path)
     elf_close(&file);
 }
 
-static int match_function(Dwarf_Die *function, void *context)
-{
-    struct probe_site *site = context;
-    site->function = *function;
-    return dwarf_haspc(function, site->chosen.address) > 0 ? DWARF_CB_ABORT : DWARF_CB_OK;
-}
-
 void probe_site_open(struct probe_site *site, struct control *control, struct probe_target target)
 {
     *site = (struct probe_site){.fd = -1};
@@ -148,23 +152,19 @@ void probe_site_open(struct probe_site *site, struct control *control, struct pr
     site->dwarf = site->debug.dwarf;
 }
 
-bool probe_site_choose(struct probe_site *site, size_t index)
+enum entry_outcome probe_site_choose(struct probe_site *site, size_t index)
 {
     if (!site->dwarf)
-        return false;
+        return ENTRY_ABSENT;
     site->chosen = site->namesakes[index];
-    /* Clang writes no table of addresses. */
-    Dwarf_Die unit;
-    Dwarf_Die split;
-    for (Dwarf_CU *at = NULL; dwarf_get_units(site->dwarf, at, &at, NULL, NULL, &unit, &split) == 0;)
-        if (dwarf_haspc(&unit, site->chosen.address) > 0 &&
-            dwarf_getfuncs(split.addr ? &split : &unit, match_function, site, 0) > 0)
-            return true;
-    return false;
+    return probe_entry_find(site->dwarf, site->chosen.address, site->chosen.symbols, span_of(site->wanted),
+                            &site->function);
 }
 
 void probe_site_close(struct probe_site *site)
 {
+    for (size_t i = 0; i < site->namesake_count; i++)
+        free(site->namesakes[i].symbols);
     free(site->namesakes);
     free(site->wanted);
     dwarf_file_close(&site->debug);

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "control/control.h"
 #include "control/dwarf_file.h"
+#include "control/probe_entry.h"
 #include "select/probe_definition.h"
 
 /* Debug information may be damaged, and nest without end. */
@@ -12,6 +13,7 @@
 /* Overloads and static functions can share a name. */
 struct namesake {
     uint64_t address; /* as linked */
+    char *symbols;    /* see probe_entry_find */
 };
 
 struct probe_site {
@@ -31,8 +33,8 @@ struct probe_site {
 
 void probe_site_open(struct probe_site *site, struct control *control, struct probe_target target);
 void probe_site_close(struct probe_site *site);
-/* False if there is no debug information for that namesake. */
-bool probe_site_choose(struct probe_site *site, size_t index);
+/* Sets `function` to that namesake's entry in debug information. */
+enum entry_outcome probe_site_choose(struct probe_site *site, size_t index);
 
 /* One of its own source file's comes first. The name may leave out namespaces. */
 bool probe_site_find_variable(const struct probe_site *site, struct span name, Dwarf_Die *variable);
