@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Formatting, layers, warnings under both compilers, clang-tidy and shellcheck. Usage: lint.sh BUILD_DIRECTORY
+# Formatting, layers, warnings under both compilers, clang-tidy, shellcheck and ruff. Usage: lint.sh BUILD_DIRECTORY
 set -euo pipefail
 
 mkdir -p "$1"
@@ -18,6 +18,12 @@ scripts/layers.sh
 
 echo "shellcheck"
 files '*.sh' '*.bash' '*.bats' .ci/run | xargs shellcheck -x
+
+echo "ruff"
+# Debian 12 has no package of it.
+PATH=$PATH:$build/ruff/bin
+command -v ruff >/dev/null || micromamba create -q -y -p "$build/ruff" -c conda-forge ruff >/dev/null
+files '*.py' | xargs ruff check --quiet --no-cache
 
 # Some of GCC's warnings come from its optimizer. Clang's all come from its front end.
 declare -A level=([gcc]=2 [clang]=0)

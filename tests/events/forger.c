@@ -1,5 +1,6 @@
 /* Strings that would command a terminal, or forge a line of the trace. */
-#define _GNU_SOURCE
+#include "program.h"
+
 #include <ftrail.h>
 
 #include <pthread.h>
@@ -10,8 +11,8 @@ int main(void)
 {
     const char *hostile = "a\033[2J\nforged: \xff é";
     char bells[3001] = "";
-    for (int i = 0; i < 1000; i++)
-        strcat(bells, "\aé");
+    for (size_t at = 0; at < 3000; at += 3)
+        memcpy(bells + at, "\aé", sizeof "\aé");
     pthread_setname_np(pthread_self(), "x\033[2J\ny");
     trace_mark(said, "%s", hostile);
     trace_printk("%s\n", hostile);

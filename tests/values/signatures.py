@@ -56,7 +56,7 @@ static inline Large *point(long a) { targets[a].a = a; targets[a].b = a + 1; ret
     types = scalars(('signed char', 'short', 'int', 'long'),
                     ('unsigned char', 'unsigned short', 'unsigned', 'unsigned long'), ('float', 'double'), 'bool')
     types += [Type('const Large *', 'pointer', 64, 'point({})', '{}->a', '->a')] * 3
-    types += [Type(name, 'other', 0, '(%s){{.a = (%s)({})}}' % (name, inner), '{}.a', '.a')
+    types += [Type(name, 'other', 0, '(' + name + '){{.a = (' + inner + ')({})}}', '{}.a', '.a')
               for name, inner in (('Small', 'int'), ('Two', 'long'), ('Mixed', 'long'), ('Floats', 'float'),
                                   ('Large', 'long'), ('Aligned', 'long'), ('Packed', 'long'))]
     types += [Type('long double', 'other', 0, '(long double)({})'), Type('__int128', 'other', 0, '(__int128)({})'),
@@ -113,7 +113,7 @@ fn point(a: i64) -> &'static Large { Box::leak(Box::new(Large { a, b: a + 1, c: 
 '''
     types = scalars(('i8', 'i16', 'i32', 'i64'), ('u8', 'u16', 'u32', 'u64'), ('f32', 'f64'), 'bool')
     types += [Type("&'static Large", 'pointer', 64, 'point({})', '{}.a', '->a')] * 3
-    types += [Type(name, 'other', 0, '%s {{ a: ({}) as _, %s }}' % (name, rest), '{}.a', '.a')
+    types += [Type(name, 'other', 0, name + ' {{ a: ({}) as _, ' + rest + ' }}', '{}.a', '.a')
               for name, rest in (('Small', ''), ('Two', 'b: 1'), ('Mixed', 'b: 1.0'), ('Large', 'b: 1, c: 2'))]
     types += [Type('i128', 'other', 0, '({}) as i128'), Type('()', 'other', 0, 'drop({})', 'size_of_val(&{})'),
               Type("&'static [u8]", 'other', 0, '&[0u8; 1024][..({}) as usize]', '{}.len()'),
@@ -278,7 +278,7 @@ def main():
     random.seed(sys.argv[1])
     functions = build(int(sys.argv[2]), sys.argv[3:])
     # Of a function that has become several, each gets only some of the calls.
-    targets = re.findall(r'^\S*subject\d+x\S*$', run_ftrail('list', '--functions', './signatures').stdout, re.M)
+    targets = re.findall(r'^\S*subject\d+x\S*$', run_ftrail('list', '--functions', './signatures').stdout, re.MULTILINE)
     probes = []
     for name, function in functions.items():
         own = [target for target in targets if name in target]

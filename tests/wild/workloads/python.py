@@ -1,5 +1,15 @@
 """Exceptions through C, callbacks from ctypes and SQLite, generators, threads, cycles, a signal and a fork."""
-import ctypes, decimal, gc, hashlib, json, os, re, signal, sqlite3, sys, zlib
+import ctypes
+import decimal
+import gc
+import hashlib
+import json
+import os
+import re
+import signal
+import sqlite3
+import sys
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 ascending = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.POINTER(ctypes.c_int)] * 2)(lambda a, b: a[0] - b[0])
@@ -11,7 +21,7 @@ signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
 def failure(action, *arguments):
     try:
         return action(*arguments)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001
         return type(error).__name__
 
 
@@ -34,9 +44,9 @@ def garbage(seed):
 
 
 while sys.stdin.readline():
-    print({failure(lambda: sorted([2, 1], key=lambda x: x / 0)) for _ in range(200)})
+    print({failure(lambda: sorted([2, 1], key=lambda item: item / 0)) for _ in range(200)})
     print(failure(endless, 0), failure(interrupted), decimal.Decimal(2).sqrt())
-    print([failure(lambda: database.execute("select inverse(?)", [x]).fetchall()) for x in (4, 0)])
+    print([failure(lambda x=x: database.execute("select inverse(?)", [x]).fetchall()) for x in (4, 0)])
     numbers = (ctypes.c_int * 50)(*(i * 7919 % 53 for i in range(50)))
     ctypes.CDLL(None).qsort(numbers, 50, 4, ascending)
     with ThreadPoolExecutor(2) as pool:
