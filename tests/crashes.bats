@@ -50,7 +50,7 @@ read_ending() {
     die SEGV ftrail record dying jump
     matches "$ending" "^dying-$thread faulted at 0x20, by jumping there\|"
     die SEGV ftrail record dying overflow
-    matches "$ending" "^dying-$thread faulted [^|]* just beyond its stack\|[^|]*\| => \([0-9]+ deeper calls\)\| => descend"
+    matches "$ending" "^dying-$thread faulted [^|]* just outside its stack\|[^|]*\| => \([0-9]+ deeper calls\)\| => descend"
     die SEGV ftrail record --perf always dying crowd
     matches "$ending" "^dying-$thread faulted [^|]* in store[^|]*, accessing 0x10"
 }
@@ -84,6 +84,24 @@ read_ending() {
     # The fault that it lived through is true, and must not pass for the cause.
     die SEGV ftrail record dying survived
     matches "$ending" "^dying-$thread faulted [^|]*, accessing $page, and its handler ran \(inferred"
+}
+
+@test "a fault or an abort that the program has lived through is not blamed" {
+    needs_perf
+    die SEGV ftrail record dying after-store
+    matches "$ending" "^dying-$thread faulted [^|]*accessing 0x10"
+    die SEGV ftrail record dying after-non-canonical
+    matches "$ending" "^(which thread|[^|]*\(inferred)"
+    die ABRT ftrail record dying after-abort
+    matches "$ending" "^dying-$thread raised SIGABRT in libc"
+}
+
+@test "sampling leaves a program with little locked memory all of its user's allowance for perf" {
+    local without=()
+    ((EUID != 0)) || without=(setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock)
+    ulimit -l 64
+    die SEGV "${without[@]}" ftrail record dying store
+    matches "$ending" "is not known: perf was not used, to leave the program its locked memory"
 }
 
 @test "a flood of page faults is not watched, unless that is asked for" {

@@ -26,6 +26,8 @@
 #define MOST_CRASHES 64
 /* Without a core to write, a process ends well within this time of its fault or signal. */
 #define DYING_NS NS_PER_S
+/* One that goes on for longer than this may well have lived through it. */
+#define PROMPT_NS (50 * NS_PER_MS)
 /* The kernel maps nothing below this, so no fault there can have been waiting to be served. */
 #define LOWEST_MAPPING (64 * KB)
 /* A frame or a probe of the stack reaches this far from the stack pointer. */
@@ -147,34 +149,42 @@ static char *place_of_caller(const struct crash_watch *watch, const struct sent_
                                      : string_copy(sent->path);
 }
 
-static void publish_sent(struct crash_watch *watch, struct sent_signal *sent)
+static void forget_signals(struct crash_watch *watch, uint32_t pid)
 {
-    AUTO_FREE char *place = place_of_caller(watch, sent);
-    publish(watch,
-            (struct catalog_crash){sent->pid, sent->tid, CRASH_SENT, 0, sent->signal,
-                                   sent->is_from_handler ? 0 : sent->caller, 0},
-            place);
-    uint32_t pid = sent->pid;
     for (size_t i = 0; i < KEPT_SIGNALS; i++)
         if (watch->signals[i].sent.pid == pid)
             watch->signals[i].sent.pid = 0;
 }
 
-/* The latest, unless that only repeats an abort, as the program's handler of SIGABRT does. */
-static struct sent_signal *find_sent(struct crash_watch *watch, const struct death *death)
+static void publish_sent(struct crash_watch *watch, struct sent_signal *sent, uint16_t flags)
 {
-    struct sent_signal *found = NULL;
+    AUTO_FREE char *place = place_of_caller(watch, sent);
+    publish(watch,
+            (struct catalog_crash){sent->pid, sent->tid, CRASH_SENT, flags, sent->signal,
+                                   sent->is_from_handler ? 0 : sent->caller, 0},
+            place);
+    forget_signals(watch, sent->pid);
+}
+
+static bool is_fresh(const struct death *death, const struct seen_signal *seen)
+{
+    return death->has_core || clock_ns(CLOCK_MONOTONIC) - seen->seen_ns < DYING_NS;
+}
+
+/* The latest, unless that only repeats an abort, as the program's handler of SIGABRT does. */
+static struct seen_signal *find_sent(struct crash_watch *watch, const struct death *death)
+{
+    struct seen_signal *found = NULL;
     for (uint64_t back = 1; back <= min_u64(watch->signals_kept, KEPT_SIGNALS); back++) {
         struct seen_signal *seen = &watch->signals[(watch->signals_kept - back) % KEPT_SIGNALS];
-        bool is_fresh = death->has_core || clock_ns(CLOCK_MONOTONIC) - seen->seen_ns < DYING_NS;
         bool fits =
             seen->sent.pid == death->pid && (!death->signal || seen->sent.signal == (uint32_t)death->signal);
         /* A process may well have outlived any other signal. */
         bool may_kill = death->signal || signal_is_crash((int)seen->sent.signal);
         if (fits && seen->sent.is_abort)
-            return found && found->tid != seen->sent.tid ? found : &seen->sent;
-        if (fits && is_fresh && may_kill && !found)
-            found = &seen->sent;
+            return found && found->sent.tid != seen->sent.tid ? found : seen;
+        if (fits && is_fresh(death, seen) && may_kill && !found)
+            found = seen;
     }
     return found;
 }
@@ -197,6 +207,13 @@ static bool is_recent(const struct death *death, const struct page_fault *fault)
     return death->has_core || excess_over(death->last->ended_ns, fault->sample.ns) < DYING_NS;
 }
 
+/* Writing a core takes any time, but no thread runs meanwhile. */
+static bool is_prompt(const struct death *death, const struct page_fault *fault)
+{
+    return excess_over(death->has_core ? death->last->seen_ns : death->last->ended_ns, fault->sample.ns) <
+           PROMPT_NS;
+}
+
 /*
  * The fault after which a thread never ran again. Other threads may have been killed while the kernel was
  * serving theirs, so with several, one that is surely bad goes first, and then the earliest.
@@ -209,6 +226,10 @@ static const struct page_fault *find_fatal_fault(const struct death *death, bool
         if (!fault->is_last || !is_recent(death, fault) ||
             (death->is_in_main_thread && fault->sample.tid != death->pid))
             continue;
+        if (found && !is_prompt(death, found) && is_prompt(death, fault)) {
+            found = NULL;
+            *has_rivals = false;
+        }
         *has_rivals |= found != NULL;
         if (!found || (is_surely_bad(death, &fault->sample) && !is_surely_bad(death, &found->sample)))
             found = fault;
@@ -281,25 +302,30 @@ static bool explain(struct crash_watch *watch, const struct death *death)
     bool may_be_fault = !death->signal || death->signal == SIGSEGV || death->signal == SIGBUS;
     bool has_rivals = false;
     const struct page_fault *fatal = may_be_fault ? find_fatal_fault(death, &has_rivals) : NULL;
-    struct sent_signal *sent = find_sent(watch, death);
+    struct seen_signal *seen = find_sent(watch, death);
+    struct sent_signal *sent = seen ? &seen->sent : NULL;
     /* A handler that touches no new page leaves its fault looking like the last. */
     if (fatal && !(sent && (sent->tid == fatal->sample.tid || !is_surely_bad(death, &fatal->sample)))) {
         bool is_plain = is_surely_bad(death, &fatal->sample) || is_near_stack(&fatal->sample);
-        bool is_certain = !has_rivals && !outlives_others(death, fatal) && (death->signal || is_plain);
+        bool is_certain = !has_rivals && is_prompt(death, fatal) && !outlives_others(death, fatal) &&
+                          (death->signal || is_plain);
         publish_fault(watch, death, fatal, is_certain ? 0 : CRASH_IS_INFERRED);
         return true;
     }
+    /* A test suite may have caught an earlier abort. */
+    if ((!sent || !is_fresh(death, seen)) && (!death->signal || death->signal == SIGABRT) &&
+        publish_abort_of_libc(watch, death))
+        return true;
     if (sent) {
         const struct page_fault *handled =
             signal_is_crash((int)sent->signal) ? find_handled_fault(death, sent->tid) : NULL;
+        bool is_its_cause = handled && !outlives_others(death, handled) &&
+                            (sent->signal != SIGABRT || is_prompt(death, handled));
         if (handled)
-            publish_fault(watch, death, handled,
-                          CRASH_WAS_HANDLED | (outlives_others(death, handled) ? CRASH_IS_INFERRED : 0));
-        publish_sent(watch, sent);
+            publish_fault(watch, death, handled, CRASH_WAS_HANDLED | (is_its_cause ? 0 : CRASH_IS_INFERRED));
+        publish_sent(watch, sent, is_fresh(death, seen) ? 0 : CRASH_IS_INFERRED);
         return true;
     }
-    if ((!death->signal || death->signal == SIGABRT) && publish_abort_of_libc(watch, death))
-        return true;
     /* Its handler may have sent the signal again in a way that the runtime does not hear of. */
     const struct page_fault *handled =
         death->signal && may_be_fault ? find_handled_fault(death, death->is_in_main_thread ? death->pid : 0)
@@ -356,7 +382,8 @@ static const char *why_not_known(const struct crash_watch *watch, int signal)
                      "vector, or a signal that was sent";
     if (signal == SIGABRT && watch->why_no_faults)
         return watch->why_no_faults;
-    return signal == SIGABRT ? "it did not come from abort(), raise() or kill() in the process"
+    return signal == SIGABRT ? "it came from outside, or in a way that ftrail does not hear of, such as "
+                               "pthread_kill() or any abort in a static or musl program"
                              : "for this signal, only a core or a debugger can tell";
 }
 
@@ -385,6 +412,6 @@ void crash_watch_finish(struct crash_watch *watch)
         struct sent_signal *sent = &watch->signals[i % KEPT_SIGNALS].sent;
         if (sent->pid && sent->is_abort && watch->crashes < MOST_CRASHES &&
             (sent->pid != watch->pid || !watch->awaits_status))
-            publish_sent(watch, sent);
+            publish_sent(watch, sent, CRASH_IS_INFERRED);
     }
 }

@@ -12,19 +12,23 @@ bool signal_is_crash(int signal)
            signal == SIGFPE || signal == SIGSEGV || signal == SIGSYS;
 }
 
+static const char *doubt_about(const struct catalog_crash *head)
+{
+    return head->flags & CRASH_IS_INFERRED ? " (inferred: this may not be what ended the process)" : "";
+}
+
 static char *describe_fault(const struct crash *crash, const char *thread)
 {
     const struct catalog_crash *head = &crash->head;
     AUTO_FREE char *place = *crash->text ? string_format(" in " TEXT, crash->text) : string_copy("");
     const char *handled = head->flags & CRASH_WAS_HANDLED ? ", and its handler ran" : "";
-    const char *doubt =
-        head->flags & CRASH_IS_INFERRED ? " (inferred: this may not be what ended the process)" : "";
+    const char *doubt = doubt_about(head);
     if (head->code == head->address)
         return string_format("%s faulted at 0x%" PRIx64 "%s, by jumping there%s%s", thread, head->code, place,
                              handled, doubt);
     return string_format("%s faulted at 0x%" PRIx64 "%s, accessing 0x%" PRIx64 "%s%s%s", thread, head->code,
                          place, head->address,
-                         head->flags & CRASH_IS_NEAR_STACK ? " just beyond its stack" : "", handled, doubt);
+                         head->flags & CRASH_IS_NEAR_STACK ? " just outside its stack" : "", handled, doubt);
 }
 
 char *crash_sentence(const struct crash *crash, const char *thread)
@@ -35,8 +39,8 @@ char *crash_sentence(const struct crash *crash, const char *thread)
         return describe_fault(crash, thread);
     if (head->cause == CRASH_SENT) {
         AUTO_FREE char *address = head->code ? string_format(" at 0x%" PRIx64, head->code) : string_copy("");
-        return string_format("%s raised SIG%s%s%s" TEXT, thread, signal, address, *crash->text ? " in " : "",
-                             crash->text);
+        return string_format("%s raised SIG%s%s%s" TEXT "%s", thread, signal, address,
+                             *crash->text ? " in " : "", crash->text, doubt_about(head));
     }
     if (head->tid)
         return string_format("%s got SIG%s, at an address that is not known: " TEXT, thread, signal,

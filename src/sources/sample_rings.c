@@ -373,3 +373,8 @@ size_t sample_rings_count_events(const struct sample_rings *rings)
 {
     return rings->cpus.count * rings->events_per_cpu;
 }
+
+size_t sample_rings_locked_bytes(void)
+{
+    return (size_t)live_count_cpus() * 2 * (PAGE_BYTES + RING_BYTES);
+}

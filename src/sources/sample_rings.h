@@ -75,3 +75,6 @@ uint64_t sample_rings_count_faults(const struct sample_rings *rings);
 size_t sample_rings_count_events(const struct sample_rings *rings);
 
 void samples_sort(struct samples *samples);
+
+/* What all CPUs' rings take. */
+size_t sample_rings_locked_bytes(void);

@@ -10,6 +10,11 @@
 #include "trail/clock.h"
 #include "trail/live.h"
 
+#include <linux/capability.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
 #define POLL_NS (20 * NS_PER_MS)
 #define TICK_CYCLE_NS NS_PER_S
 #define TICK_DUTY 10
@@ -47,6 +52,18 @@ struct sampler {
     uint64_t recent_count;
 };
 
+/*
+ * The rings use up the user's allowance for perf. What the program then maps counts against its own limit on
+ * locked memory, so that must have room for as much.
+ */
+static bool leaves_locked_memory(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    return sample_rings_locked_bytes() <= limit.rlim_cur / 2 ||
+           (geteuid() == 0 && prctl(PR_CAPBSET_READ, CAP_IPC_LOCK) == 1);
+}
+
 struct sampler *sampler_create(struct sampler_plan plan, const pid_t *threads, size_t count)
 {
     struct sampler *sampler = allocate_zeroed(1, sizeof *sampler);
@@ -60,6 +77,9 @@ struct sampler *sampler_create(struct sampler_plan plan, const pid_t *threads, s
         error_format(
             &sampler->absence,
             "perf was not used, for a process with so many threads ('record --perf always' uses it)");
+    else if (plan.sampling == SAMPLING_AUTO && !leaves_locked_memory())
+        error_format(&sampler->absence, "perf was not used, to leave the program its locked memory (raise "
+                                        "ulimit -l, or 'record --perf always')");
     else
         sampler->rings =
             sample_rings_create(threads, count, plan.measures_time, !plan.is_running, &sampler->absence);
@@ -214,6 +234,7 @@ struct last_faults sampler_last_faults(struct sampler *sampler, uint32_t pid)
         if (sampler->recent[i].pid == pid)
             ARRAY_PUSH(samples, sampler->recent[i]);
     samples_sort(&samples);
+    last.seen_ns = samples.count ? samples.items[samples.count - 1].ns : 0;
     uint64_t started_ns = code_maps_process(&sampler->maps, pid)->started_ns;
     struct id_map latest = {0};
     for (size_t i = 0; i < samples.count; i++)

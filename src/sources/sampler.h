@@ -44,6 +44,7 @@ struct page_fault {
 struct last_faults {
     ARRAY(struct page_fault) faults; /* in order of time; the caller frees them */
     uint64_t whole_from_ns;          /* before this, samples may be missing */
+    uint64_t seen_ns;                /* the last sign of life of any thread */
     uint64_t ended_ns;
 };
 

@@ -3,6 +3,7 @@
 
 #include <assert.h>
 #include <pthread.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdint.h>
 #include <string.h>
@@ -69,6 +70,23 @@ static UNTRACED void open_page(int number, siginfo_t *info, void *context)
     mprotect(info->si_addr, PAGE, PROT_READ | PROT_WRITE);
 }
 
+static sigjmp_buf recovery;
+
+static UNTRACED void recover(int number)
+{
+    siglongjmp(recovery, number);
+}
+
+/* The second time, its handler touches no new page. */
+TRACED void live_through(int number)
+{
+    signal(number, recover);
+    for (volatile int round = 0; round < 2; round++)
+        if (!sigsetjmp(recovery, 1))
+            number == SIGABRT ? abort() : store((char *)8);
+    signal(number, SIG_DFL);
+}
+
 static UNTRACED void touch_new_pages(size_t count)
 {
     char *pages = mmap(NULL, count * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -81,6 +99,11 @@ static UNTRACED void touch_new_pages(size_t count)
 TRACED void fail(void)
 {
     dprintf(1, "thread %d\n", gettid());
+    /* By now, the main thread has lived through a signal. */
+    if (strncmp(way, "after-", strlen("after-")) == 0) {
+        usleep(is("after-abort") ? 1300000 : 300000);
+        way = is("after-abort") ? "free" : way + strlen("after-");
+    }
     if (is("handler"))
         signal(SIGSEGV, raise_again);
     if (is("survived")) {
@@ -149,6 +172,8 @@ int main(int argc, char **argv)
     pthread_create(&thread, NULL, argc > 2 ? stand_by : fail_when_ready, NULL);
     pthread_create(&thread, NULL, stand_by, NULL);
     dprintf(1, "process %d\n", getpid());
+    if (strncmp(argv[1], "after-", strlen("after-")) == 0)
+        live_through(is("after-abort") ? SIGABRT : SIGSEGV);
     (argc > 2 ? fail_when_ready : stand_by)(NULL);
     return 0;
 }
