@@ -62,11 +62,33 @@ strip_to_debugdata() {
 
 @test "an internal alias selects its function, without a word" {
     build_doors
-    run -0 ftrail record -l __libdoor_knock ./doors
+    run -0 ftrail record -l __libc_knock ./doors
     [[ $output != *shares* ]]
     run -0 ftrail profile
     [[ $output != *shares* ]]
     equal "$(count knock) $(total)" "1 1"
+}
+
+@test "a folded function is not taken for an internal name" {
+    needs ld.lld
+    compile clang names/doors.c doors -ffunction-sections -fuse-ld=lld -Wl,--icf=all -Dopen_door=door -Dshut_door=_back_door
+    ftrail record ./doors
+    equal "$(shown --only door)" "door  (shares code with _back_door)"
+}
+
+@test "the usual alias names a function, and internal ones are not mentioned" {
+    echo 'OLD { }; NEW { global: root; rootf64; } OLD;' >versions.map
+    echo '#define ALIAS(name, ...) void name(void) __attribute__((alias("__root"), used, __VA_ARGS__))
+          static void __root(void) {} static ALIAS(__GI___root); static ALIAS(__rootf64); static ALIAS(__root_compat);
+          ALIAS(rootf64, weak); ALIAS(root, weak); ALIAS(old); __asm__(".symver old, rt@OLD, remove");' >root.c
+    gcc "$SITES" -shared -fPIC -Wl,--version-script=versions.map root.c -o libroot.so
+    echo 'void root(void); int main(void) { root(); }' | gcc -x c - -o user -L. -lroot -Wl,-rpath,"$PWD"
+    ftrail record ./user
+    matches "$(ftrail profile --json --only root | jq -r '.[0] | .function + ": " + .shares_code_with')" \
+        '^root( \[libroot\])?: (rootf64; rt@OLD|rt@OLD; rootf64)$'
+    strip libroot.so
+    ftrail record ./user
+    matches "$(shown --only root)" '^root \[libroot\] '
 }
 
 @test "a live trail takes any name of a function" {
@@ -144,6 +166,16 @@ shop::price[abi:v2]'
         matches "$(total)" '^[12]$'
         grep -qxF "${name/\[abi:v2\]/}" <(shown)
     done < <(ftrail record -l 'shop::*' ./labels && shown)
+}
+
+@test "in readers, a name with a star in it wins over the glob" {
+    echo 'template <class T> void pass() {} int main() { pass<int *&>(); pass<int &>(); pass<int &>(); }' >pass.cpp
+    g++ "$SITES" pass.cpp -o pass
+    ftrail record ./pass
+    local flag
+    for flag in --only --function; do
+        equal "$(total $flag 'pass<int*&>') $(total $flag 'pass<in*&>')" "1 3"
+    done
 }
 
 @test "--diff pairs a function whose suffix has changed" {

@@ -94,6 +94,19 @@ bool match_any_start(const struct symbols *symbols, const struct settings *setti
     return false;
 }
 
+enum name_match match_how(const struct symbols *symbols, struct span glob)
+{
+    struct function_name name;
+    /* Only these two wildcards occur in names, and none starts with a star. */
+    if (span_starts_with(glob, "*") ||
+        (span_find(glob, '*') == glob.length && span_find(glob, '[') == glob.length))
+        return MATCH_GLOB;
+    for (uint32_t id = 1; id < symbols->id_limit; id++)
+        if (symbols_name(symbols, id, &name) && glob_selects_as(glob, &name, MATCH_CLONES))
+            return MATCH_CLONES;
+    return MATCH_GLOB;
+}
+
 int match_functions(struct symbols *symbols, const char *globs, bool *selected, struct error *error)
 {
     const char *rest = globs;
@@ -101,8 +114,14 @@ int match_functions(struct symbols *symbols, const char *globs, bool *selected, 
         if (match_check_glob(symbols, glob, error) < 0)
             return -ENOENT;
     struct function_name name;
-    for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
-        selected[id] = glob_list_selects(globs, &name);
+    for (struct span line; glob_list_next(&globs, &line);) {
+        bool removes = span_starts_with(line, "!");
+        struct span glob = span_after(line, removes);
+        enum name_match how = match_how(symbols, glob);
+        for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
+            if (glob_selects_as(glob, &name, how))
+                selected[id] = !removes;
+    }
     return 0;
 }
 
@@ -171,18 +190,18 @@ struct span label_split(const char *label, char module[MODULE_NAME_BYTES])
     return span_between(label, bracket - 1);
 }
 
-bool match_name(const char *glob, const char *label, const struct function_name *name)
+bool match_name(const char *glob, const char *label, const struct function_name *name, enum name_match how)
 {
     char module[MODULE_NAME_BYTES];
     struct span function = label_split(glob, module);
-    return strcmp(glob, label) == 0 || glob_matches(span_of(glob), span_of(label)) ||
-           ((!*module || name_is_in_module(name, span_of(module))) && glob_selects(function, name));
+    return strcmp(glob, label) == 0 || (how == MATCH_GLOB && glob_matches(span_of(glob), span_of(label))) ||
+           ((!*module || name_is_in_module(name, span_of(module))) && glob_selects_as(function, name, how));
 }
 
-bool match_label(const char *glob, const char *label)
+bool match_label(const char *glob, const char *label, enum name_match how)
 {
     char module[MODULE_NAME_BYTES];
     struct function_name name;
     function_name_parse(&name, label_split(label, module), module);
-    return match_name(glob, label, &name);
+    return match_name(glob, label, &name, how);
 }

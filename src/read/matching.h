@@ -16,6 +16,9 @@ int match_check_new_glob(struct symbols *symbols, struct span glob, struct error
 /* Whether these settings let any function start a trace. */
 bool match_any_start(const struct symbols *symbols, const struct settings *settings);
 
+/* A glob that spells out some function's name, such as f<int*>, is taken as that name alone. */
+enum name_match match_how(const struct symbols *symbols, struct span glob);
+
 /* Sets selected[id] for what a glob list selects. Fails if any of its globs matches nothing. */
 int match_functions(struct symbols *symbols, const char *globs, bool *selected, struct error *error);
 
@@ -28,6 +31,6 @@ int match_threads(struct trace *trace, const char *wanted, struct id_map *ids, s
 struct span label_split(const char *label, char module[MODULE_NAME_BYTES]);
 
 /* Whether `glob`, which may be written as a label is, selects the function that has this label. */
-bool match_name(const char *glob, const char *label, const struct function_name *name);
+bool match_name(const char *glob, const char *label, const struct function_name *name, enum name_match how);
 /* The same where only the label is known. */
-bool match_label(const char *glob, const char *label);
+bool match_label(const char *glob, const char *label, enum name_match how);

@@ -9,16 +9,47 @@
 
 #define NAMES_IN_A_SENTENCE 3
 
-/* Libraries give a function's internal names a reserved prefix. */
+/* An internal name is the public one after underscores, and perhaps within glibc's prefixes and suffixes. */
+static struct span public_part(struct span name)
+{
+    static const char *const prefixes[] = {"_", "GI_", "EI_", "IO_", "libc_", "ieee754_", "new_", "old_"};
+    static const char *const suffixes[] = {"_compat", "_finite"};
+    if (!span_starts_with(name, "_"))
+        return name;
+    bool is_reserved = span_starts_with(name, "__") || span_starts_with(name, "_IO_");
+    for (size_t i = 0; i < (is_reserved ? COUNT_OF(prefixes) : 1);) {
+        bool has_it = span_starts_with(name, prefixes[i]);
+        name = span_after(name, has_it ? strlen(prefixes[i]) : 0);
+        i = has_it ? 0 : i + 1;
+    }
+    for (size_t i = 0; is_reserved && i < COUNT_OF(suffixes); i++) {
+        size_t length = strlen(suffixes[i]);
+        if (name.length > length && span_is(span_after(name, name.length - length), suffixes[i]))
+            name.length -= length;
+    }
+    return name;
+}
+
 static bool is_same_function(const struct function_name *name, const struct function_name *alias)
 {
-    struct span own = function_name_stem(name);
-    struct span other = function_name_stem(alias);
     if (name->is_abridged || alias->is_abridged)
         return strcmp(name->text, alias->text) == 0;
-    if (other.length > own.length && *other.start == '_' && other.start[other.length - own.length - 1] == '_')
-        other = span_after(other, other.length - own.length);
-    return spans_equal(own, other);
+    return spans_equal(public_part(function_name_stem(name)), public_part(function_name_stem(alias)));
+}
+
+/* Whether it is only the internal name of another alias. */
+static bool is_internal_twin(const struct function_name *alias, const char *aliases)
+{
+    struct span own = function_name_stem(alias);
+    if (!span_starts_with(own, "_"))
+        return false;
+    struct span wanted = public_part(own);
+    FOR_EACH_ALIAS (symbol, aliases) {
+        struct span other = {symbol, strcspn(symbol, ".@")};
+        if (other.length < own.length && spans_equal(public_part(other), wanted))
+            return true;
+    }
+    return false;
 }
 
 void shared_code_add_names(const struct function_name *name, struct name_table *others)
@@ -26,7 +57,7 @@ void shared_code_add_names(const struct function_name *name, struct name_table *
     struct function_name other;
     FOR_EACH_ALIAS (alias, name->aliases) {
         function_name_init(&other, alias, name->module, name->address);
-        if (!is_same_function(name, &other))
+        if (!is_same_function(name, &other) && !is_internal_twin(&other, name->aliases))
             name_table_number(others, span_of(other.text));
     }
 }

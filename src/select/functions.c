@@ -16,6 +16,7 @@
 #include <string.h>
 
 #define SITE_SECTION "__patchable_function_entries"
+#define VERSION_IS_HIDDEN 0x8000
 
 static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
 
@@ -26,6 +27,8 @@ static uint8_t long_nop_bytes(struct cursor code)
         MOST_PREFIXES = 7
     };
     const uint8_t *start = code.at;
+    if (!start)
+        return 0;
     while (cursor_left(&code) && code.at - start < MOST_PREFIXES && (*code.at == 0x66 || *code.at == 0x2e))
         code.at++;
     const uint8_t *opcode = cursor_take(&code, 3);
@@ -68,25 +71,43 @@ static bool is_cold_part(const char *name)
     return false;
 }
 
-/* Prefers "malloc" to "__libc_malloc", then the more public binding. */
-static uint8_t rank_symbol(const Elf64_Sym *symbol, const char *name)
+/* Prefers "malloc" to "__libc_malloc", then a version that programs still link to, then the more public
+ * binding. */
+static uint8_t rank_symbol(const Elf64_Sym *symbol, const char *name, bool is_hidden_version)
 {
     unsigned binding = ELF64_ST_BIND(symbol->st_info);
-    return (uint8_t)(1 + (binding != STB_LOCAL) * 4 + (name[0] != '_') * 2 + (binding == STB_GLOBAL));
+    const char *version = strchr(name, '@');
+    bool is_default = !is_hidden_version && (!version || version[1] == '@');
+    return (uint8_t)(1 + (binding != STB_LOCAL) * 8 + (name[0] != '_') * 4 + is_default * 2 +
+                     (binding == STB_GLOBAL));
+}
+
+/* Among equals the shortest is the usual one: "sqrt", and not "sqrtf64". */
+static bool gives_better_name(const struct function *function, const struct function *other)
+{
+    if (function->rank != other->rank || !function->name || !other->name)
+        return function->rank > other->rank;
+    return span_find(span_of(function->name), '@') < span_find(span_of(other->name), '@');
 }
 
 static void add_symbols(struct function_list *list, const struct elf_file *file, struct elf_symbols symbols)
 {
+    /* A dynamic symbol's version is in a table of its own, and not in its name. */
+    struct cursor versions = {0};
+    if (symbols.table.at == elf_symbols(file, SHT_DYNSYM).table.at)
+        versions = elf_section_bytes(file, elf_section_of_type(file, SHT_GNU_versym));
     Elf64_Sym symbol;
     const char *name;
     for (size_t i = 0; (name = elf_symbol_at(symbols, i, &symbol)); i++) {
+        const uint8_t *version = cursor_take(&versions, sizeof(Elf64_Versym));
+        bool is_hidden_version = version && (version[1] << 8 & VERSION_IS_HIDDEN);
         if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF || !*name)
             continue;
         struct function function = {
             .address = symbol.st_value,
             .name = name,
             .size = (uint32_t)min_u64(symbol.st_size, UINT32_MAX),
-            .rank = rank_symbol(&symbol, name),
+            .rank = rank_symbol(&symbol, name, is_hidden_version),
             .obstacle = is_cold_part(name) ? OBSTACLE_PART : OBSTACLE_NONE,
         };
         if (!function.obstacle)
@@ -214,7 +235,7 @@ static struct group group_at(const struct function_list *list, struct function *
 {
     struct group group = {first, first, first};
     for (; group.end < list->items + list->count && group.end->address == first->address; group.end++)
-        if (group.end->rank > group.named->rank)
+        if (gives_better_name(group.end, group.named))
             group.named = group.end;
     return group;
 }
@@ -263,7 +284,7 @@ static void merge_aliases(struct function_list *list)
         struct function next = list->items[i];
         struct function *last = kept ? &list->items[kept - 1] : NULL;
         if (last && last->address == next.address) {
-            if (next.rank > last->rank)
+            if (gives_better_name(&next, last))
                 *last = next;
             continue;
         }

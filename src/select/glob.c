@@ -38,7 +38,13 @@ static bool take_module(struct span *glob, const struct function_name *name)
 
 bool glob_selects(struct span glob, const struct function_name *name)
 {
-    return take_module(&glob, name) && (span_is(glob, "*") || name_matches(name, glob, MATCH_GLOB));
+    return glob_selects_as(glob, name, MATCH_GLOB);
+}
+
+bool glob_selects_as(struct span glob, const struct function_name *name, enum name_match how)
+{
+    return take_module(&glob, name) &&
+           ((how == MATCH_GLOB && span_is(glob, "*")) || name_matches(name, glob, how));
 }
 
 struct list_search {

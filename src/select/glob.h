@@ -9,6 +9,8 @@ bool glob_list_next(const char **list, struct span *line);
 
 /* Whether GLOB or GLOB:mod:MODULE selects the function. */
 bool glob_selects(struct span glob, const struct function_name *name);
+/* With MATCH_CLONES, "*" and its like stand for themselves, as in f<int*>. */
+bool glob_selects_as(struct span glob, const struct function_name *name, enum name_match how);
 
 /* The last line that selects the function decides; "!GLOB" takes away. */
 bool glob_list_selects(const char *list, const struct function_name *name);

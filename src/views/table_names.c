@@ -46,12 +46,14 @@ void table_keep_functions(struct table *table, const struct symbols *symbols, co
     struct label_index index;
     index_init(&index, symbols);
     AUTO_FREE bool *wanted = allocate_zeroed(table_row_count(table), sizeof *wanted);
+    char module[MODULE_NAME_BYTES];
+    enum name_match how = glob ? match_how(symbols, label_split(glob, module)) : MATCH_GLOB;
     struct function_name name;
     for (size_t row = 0; row < table_row_count(table); row++) {
         const char *label = table_row(table, row)->text;
-        wanted[row] = !glob || (label && match_label(glob, label));
+        wanted[row] = !glob || (label && match_label(glob, label, how));
         for (uint32_t id = label && !wanted[row] ? first_with(&index, label) : 0; id; id = index.next[id])
-            wanted[row] |= symbols_name(symbols, id, &name) && match_name(glob, label, &name);
+            wanted[row] |= symbols_name(symbols, id, &name) && match_name(glob, label, &name, how);
     }
     table_keep(table, wanted, most);
     index_deinit(&index);

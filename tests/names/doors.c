@@ -19,7 +19,7 @@ TRACED void knock(void)
 {
     moves--;
 }
-void __libdoor_knock(void) __attribute__((alias("knock")));
+void __libc_knock(void) __attribute__((alias("knock")));
 
 int main(void)
 {
