@@ -124,6 +124,20 @@ CASES
     equal "$(probed 'f keep_whole w->n')" n=$((0x40200000))
 }
 
+@test "a function that has only a clone or an IFUNC is said to" {
+    echo 'volatile int sink; static __attribute__((noinline)) int cloned(int n, int unused) { return sink = n; }
+          static void plain(void) {} static void *choose(void) { return plain; }
+          void chosen(void) __attribute__((ifunc("choose")));
+          int main(void) { cloned(sink, 1); chosen(); }' | gcc -O2 -g "$SITES" -x c - -o program
+    refuses <<'CASES'
+f cloned n|left only a clone.*did you mean cloned\.
+f chosen n|is an IFUNC of program
+CASES
+    run -0 ftrail record --probe 'r cloned $retval' --probe 'f chosen' ./program
+    matches "$output" "'cloned' can be probed; the compiler has left only a clone.*'chosen' can be probed; it is an IFUNC"
+    [[ $output != *%ax* && $output != *attach* ]]
+}
+
 @test "a parameter that link-time optimisation has replaced, and a result that it has dropped" {
     needs ld.lld
     compile clang values/promoted.c program -g -O0

@@ -22,6 +22,7 @@ tool_sources += files(
   'kernel_choice.c',
   'options.c',
   'pipe.c',
+  'probe_absence.c',
   'probe_entry.c',
   'probe_files.c',
   'probe_names.c',

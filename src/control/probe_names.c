@@ -95,6 +95,10 @@ static int open_site(struct resolver *resolver, struct span word)
                     "'%.*s' needs debug information, and %s has none for %.*s; build it with -g, or use "
                     "$argN and +OFFSET(...)",
                     (int)word.length, word.start, resolver->site.path, (int)function.length, function.start);
+    const char *cause = probe_absence_cause(&resolver->site.absence);
+    if (cause)
+        return FAIL(resolver->error, ENOENT, "no function '%.*s' can be probed; %s", (int)function.length,
+                    function.start, cause);
     AUTO_FREE char *phrase = suggestions_phrase(&resolver->site.suggestions);
     return FAIL(
         resolver->error, ENOENT,
@@ -390,11 +394,15 @@ static int add_by_vector(struct resolver *resolver, struct span word, struct arg
 static int add_result(struct resolver *resolver, struct span word, struct argument argument, struct span name)
 {
     if (!describe_function(resolver)) {
+        const struct probe_site *site = &resolver->site;
+        AUTO_FREE char *why =
+            *site->path
+                ? string_format("no debug information says what %s returns, so", site->wanted)
+                : string_format("no known file has a function %s; if one is loaded later,", site->wanted);
         AUTO_FREE char *sentence = string_format(
-            "no debug information says what %s returns, so $retval is all of %%ax; if that is wrong, "
-            "give a type, such as $retval:s32 or $retval:f64",
-            resolver->site.wanted);
-        if (!argument.after.length)
+            "%s $retval is all of %%ax; if that is wrong, give a type, such as $retval:s32 or $retval:f64",
+            why);
+        if (!argument.after.length && (*site->path || !probe_absence_cause(&site->absence)))
             warn(resolver, sentence);
         append(resolver, word);
         return 0;

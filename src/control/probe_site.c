@@ -119,6 +119,8 @@ static void search_file(void *context, const char *path)
         site->file_start = probe_file_start(file.segments, file.segment_count, site->namesakes->address);
         snprintf(site->path, sizeof site->path, "%s", path);
         site->fd = open(is_apart ? debug_path : path, O_RDONLY | O_CLOEXEC);
+    } else {
+        probe_absence_search(&site->absence, path, search->target);
     }
     if (is_apart)
         elf_close(&debug);

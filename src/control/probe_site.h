@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "control/control.h"
 #include "control/dwarf_file.h"
+#include "control/probe_absence.h"
 #include "control/probe_entry.h"
 #include "select/probe_definition.h"
 
@@ -24,6 +25,7 @@ struct probe_site {
     char choices[512]; /* a word for each, that selects it alone */
     char *wanted;
     struct suggestions suggestions;
+    struct absence absence;
     int fd;
     struct dwarf_file debug;
     Dwarf *dwarf; /* its own */

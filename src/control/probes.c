@@ -57,6 +57,14 @@ static int check_function(struct symbols *symbols, struct probe_target target, s
             return 0;
         probe_suggest(&suggestions, &name);
     }
+    struct absence absence = {0};
+    for (size_t i = 0; i < symbols->modules.count; i++)
+        probe_absence_search(&absence,
+                             symbols->modules.items[i].strings + symbols->modules.items[i].head.path, target);
+    for (size_t i = 0; i < symbols->passed_over.count; i++)
+        probe_absence_search(&absence, symbols->passed_over.items[i].path, target);
+    if (probe_absence_cause(&absence))
+        return FAIL(error, ENOENT, "no function '%s' can be probed; %s", wanted, absence.cause);
     AUTO_FREE char *phrase = suggestions_phrase(&suggestions);
     const char *advice =
         strpbrk(wanted, "*?") && !strstr(wanted, "operator") ? "a probe takes one name, and no glob"
