@@ -31,11 +31,12 @@ static const char *likely_cause(const struct symbols *symbols)
 {
     size_t named = 0;
     size_t unnamed = 0;
-    for (const struct symbol_module *module = symbols->modules.items;
-         module < symbols->modules.items + symbols->modules.count; module++)
+    for (size_t i = 0; i < symbols->modules.count; i++) {
+        const struct symbol_module *module = &symbols->modules.items[i];
         for (uint32_t at = 0; at < module->head.function_count; at++)
             if (module->functions[at].traceable)
                 ++*(module->functions[at].name ? &named : &unnamed);
+    }
     if (unnamed > named)
         return "most functions have no name, since their file is stripped; install its debug symbols";
     return "it may have been inlined, or be in a library that is not traced: 'ftrail list --functions "
