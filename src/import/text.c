@@ -10,6 +10,7 @@
 
 /* Endless input that is no trace must not be read to its end. */
 #define MOST_BYTES_WITHOUT_TRACE (16 * MB)
+#define MOST_LINES_WITHOUT_TRACE 1000000
 #define SHOWN_BYTES 100
 
 struct text_reader {
@@ -17,6 +18,7 @@ struct text_reader {
     struct systrace_page page;
     uint64_t lines;
     uint64_t idle_bytes; /* since the last line of trace */
+    uint64_t idle_lines;
     uint64_t skipped;
     char *first_skipped;
     bool has_header;
@@ -51,7 +53,7 @@ static void parse_line(struct text_reader *reader, const char *line)
     if (*start && !is_comment &&
         (parse_record_line(parser, line) || parse_graph_line(parser, line) ||
          parse_caller_line(parser->log, start)))
-        reader->idle_bytes = 0;
+        reader->idle_bytes = reader->idle_lines = 0;
     else if (!parse_loss_line(parser, start) && !parse_decoration(reader, start) && !reader->skipped++)
         reader->first_skipped =
             string_format("line %" PRIu64 ": %.*s", reader->lines + 1, SHOWN_BYTES, start);
@@ -65,6 +67,7 @@ static int take_line(void *context, char *line, bool is_cut, struct error *error
     bool is_trace = systrace_page_take(&reader->page, line);
     /* A browser's events may follow the trace in a page, and be of any size. */
     reader->idle_bytes += is_trace || !reader->parser.records ? size : 0;
+    reader->idle_lines += is_trace || !reader->parser.records;
     if (is_trace && is_cut)
         return FAIL(error, EFBIG, "it has a line of more than %zu KB, which is the limit; is it text?",
                     LINE_MAX_BYTES / KB);
@@ -79,8 +82,8 @@ static int take_line(void *context, char *line, bool is_cut, struct error *error
     if (log->is_full || log->functions.names.count >= LOG_MAX_NAMES)
         return FAIL(error, EFBIG, "it has more than %d million records, or too many names; cut it",
                     LOG_MAX_ITEMS / 1000000);
-    if (reader->idle_bytes > MOST_BYTES_WITHOUT_TRACE)
-        return FAIL(error, EINVAL, "%zu MB of it go by without a line of ftrace's text",
+    if (reader->idle_bytes > MOST_BYTES_WITHOUT_TRACE || reader->idle_lines > MOST_LINES_WITHOUT_TRACE)
+        return FAIL(error, EINVAL, "a million lines or %zu MB of it go by without a line of ftrace's text",
                     MOST_BYTES_WITHOUT_TRACE / MB);
     return 0;
 }
