@@ -48,6 +48,9 @@ void prefault_runtime(void)
         (void)*(const volatile uint8_t *)&stub_code[at];
     /* Brings in the loader's code that a call site's first call runs. */
     loaded_rules_find(&(struct loaded_module){0}, (uintptr_t)stub_code, &(struct frame_rules){.base = NULL});
+    /* And the vDSO's pages, which a hook reads now and then to notice a suspend. */
+    if (!LOAD(runtime.clock_lost))
+        steady_compare(&runtime.clock);
     pages_populate(&stub_table, sizeof stub_table);
     prefault(__ehdr_start, (uintptr_t)_end - (uintptr_t)__ehdr_start);
     touch_and_lock(hook_stacks, BUSIEST_HOOK_STACKS * HOOK_STACK_BYTES);
