@@ -91,6 +91,16 @@ body() {
     SWITCH=ucontext SITES='' harmless env "$NO_RSEQ" ./crowd
 }
 
+@test "--min-duration shows a call's entry on the thread that made it, though that has ended" {
+    compile gcc safety/coroutines.c program
+    ftrail record ./program >/dev/null 2>messages
+    entries() {
+        read_through grep 'body() {' -- report -O funcgraph-proc,nofuncgraph-duration,funcgraph-abstime "$@"
+    }
+    equal "$(entries --min-duration 1ns)" "$(entries)"
+    ftrail report --min-duration 1ns >/dev/null
+}
+
 @test "Boost.Context's own fibers are heard" {
     compile gcc safety/fibers.cpp fibers -lboost_context
     ftrail record ./fibers >/dev/null 2>messages

@@ -10,11 +10,18 @@
 #include <stdio.h>
 #include <string.h>
 
+/* A coroutine may move on, and its thread end, before the entry goes out. So `event.task` is not used. */
+struct held_entry {
+    struct event event;
+    uint32_t id;
+    uint32_t tid;
+};
+
 struct narrowed_thread {
     bool has_begun;
     bool in_selected_call;
     uint32_t root_depth;
-    ARRAY(struct event) held; /* entries of calls that have not yet lasted long enough */
+    ARRAY(struct held_entry) held; /* entries of calls that have not yet lasted long enough */
 };
 
 struct narrowing {
@@ -71,13 +78,23 @@ static bool pass_function(const struct narrowing *narrowing, struct narrowed_thr
     return true;
 }
 
+static void release_entry(const struct narrowing *narrowing, struct held_entry held,
+                          const struct thread_state *now)
+{
+    struct thread_state then = *now;
+    then.task.id = held.id;
+    then.task.tid = held.tid;
+    held.event.task = &then.task;
+    narrowing->next->take(narrowing->next, &held.event);
+}
+
 /* A call that is long enough makes all of its callers long enough too, so their entries go out then. */
 static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *state, struct event *event)
 {
     if (event->kind > EVENT_CALL)
         return false;
     if (event->kind == EVENT_ENTRY) {
-        ARRAY_PUSH(state->held, *event);
+        ARRAY_PUSH(state->held, (struct held_entry){*event, event->task->id, event->task->tid});
         return false;
     }
     bool own_entry_is_held =
@@ -89,10 +106,10 @@ static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *s
     }
     if (own_entry_is_held && !(event->flags & EVENT_EXIT_UNSEEN)) {
         event->kind = EVENT_CALL;
-        event->time = state->held.items[--state->held.count].time;
+        event->time = state->held.items[--state->held.count].event.time;
     }
     for (size_t i = 0; i < state->held.count; i++)
-        narrowing->next->take(narrowing->next, &state->held.items[i]);
+        release_entry(narrowing, state->held.items[i], thread_of(event));
     state->held.count = 0;
     return true;
 }
