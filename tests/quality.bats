@@ -82,5 +82,5 @@ exports_say() {
     build requests
     in_background ftrail run -p function_graph --thresh 25ms sh -c 'while ./requests; do :; done'
     wait_until eval 'ftrail report -t default 2>/dev/null | grep -q handle'
-    matches "$(ftrail top -b -n 2 -d 0.3)" '\*[0-9.]+ ms +censored: threshold +handle'
+    matches "$(ftrail top -b -n 2 -d 0.3)" 'not exact: threshold.*\*[0-9.]+ ms +handle'
 }

@@ -59,9 +59,14 @@ static void compose(struct top *top, size_t lines, struct output *output)
         TABLE_LINES = 2
     };
     uint32_t members = live_count_members(&top->live);
-    output_format(output, "%s: %s, %u process%s, by %s, %" PRIu64 " missed\n%s\n", top->live.name,
+    output_format(output, "%s: %s, %u process%s, by %s, %" PRIu64 " missed\n", top->live.name,
                   tracer_name(top->summary.tracer), members, members == 1 ? "" : "es", top->order,
-                  top->summary.lost, advice(top));
+                  top->summary.lost);
+    /* A column for this would push the names off the screen. */
+    if (top->summary.reasons && !*advice(top))
+        output_format(output, "figures with a sign are not exact: %s",
+                      reasons_text(top->summary.reasons).text);
+    output_format(output, "%s\n", advice(top));
     table_sort(&top->functions, top->order, &(struct error){0});
     size_t room = excess_over(lines, HEADING_LINES + 2 * TABLE_LINES);
     size_t events = min_u64(top->events.cells.count / top->events.column_count,

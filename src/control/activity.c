@@ -123,7 +123,6 @@ static void tabulate_functions(struct activity *activity, uint64_t ns, struct ta
     bool is_timed = trace_times_calls(trace);
     unsigned common = trace_reasons_of_settings(trace) | (activity->summary.lost ? REASON_LOST : 0);
     table_add_columns(table, columns, COUNT_OF(columns));
-    table_add_quality_columns(table);
     for (uint32_t id = 0; id < activity->functions.capacity; id++) {
         struct heat heat = activity->functions.items[id];
         if (!heat.calls)
@@ -138,7 +137,7 @@ static void tabulate_functions(struct activity *activity, uint64_t ns, struct ta
                          is_timed, of_durations);
         table_add_figure(table, (int64_t)timeline_duration(&trace->timeline, heat.longest), is_timed,
                          of_durations);
-        table_add_quality(table, (struct mark){0});
+        activity->summary.reasons |= common | heat.self_reasons;
     }
     table_sort(table, "calls", &(struct error){0});
 }

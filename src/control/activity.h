@@ -19,6 +19,7 @@ struct activity_summary {
     bool is_on;
     uint64_t lost;
     uint64_t records;
+    unsigned reasons; /* why some figures are not exact */
 };
 
 /* Rates since the last call. The tables are to be empty. */
