@@ -86,8 +86,9 @@ int read_profile(const struct request *request)
     pages_destroy(totals, profile_bytes(place));
     if (rows.count)
         qsort(rows.items, rows.count, sizeof *rows.items, compare_rows);
-    struct tick_rate rate = tick_rate_between(instance->bank.place.created,
-                                              live_clock_point(instance->live, instance->bank.place.clock));
+    struct tick_rate rate = instance->bank.place.clock.source == TICKS_CPU
+                                ? steady_rate(&instance->live->clock, CALIBRATION_NS)
+                                : TICKS_ARE_NS;
     double us_per_tick = (double)ticks_to_ns(rate, NS_PER_S) / NS_PER_S / NS_PER_US;
     for (size_t i = 0; i < rows.count; i++)
         print_row(request, &rows.items[i], us_per_tick);
