@@ -94,6 +94,19 @@ read_ending() {
     matches "$ending" "^(which thread|[^|]*\(inferred)"
     die ABRT ftrail record dying after-abort
     matches "$ending" "^dying-$thread raised SIGABRT in libc"
+    die ABRT ftrail record dying after-raise
+    matches "$ending" "^dying-$thread raised SIGABRT in libc[^|]*inferred"
+}
+
+@test "nor is a caught abort blamed where a core is written, or without perf" {
+    die ABRT deny_perf ftrail record dying after-abort
+    matches "$ending" "^which thread got SIGABRT, and where, is not known"
+    needs_perf
+    [[ $(</proc/sys/kernel/core_pattern) == core ]] || skip "cores go elsewhere"
+    run -134 bash -c 'ulimit -Sc unlimited -Ss 256 && exec ftrail record dying after-abort'
+    compgen -G 'core*'
+    read_ending "$output"
+    matches "$ending" "^dying-$thread raised SIGABRT in libc[^|(]*\|"
 }
 
 @test "sampling leaves a program with little locked memory all of its user's allowance for perf" {

@@ -8,7 +8,7 @@ load helpers
 probed() {
     ftrail record --probe "$@" ./program >traced.out 2>traced.err || fail "$(<traced.err)"
     ./program | diff - traced.out >&2
-    texts | sed 's/^[^)]*) *//'
+    texts | sed 's/^[^)]*) *//; s/ \[may be stale: .*//'
 }
 
 @test "the kernel's arguments: registers, offsets, globals, types and strings; a bad pointer is a fault" {
@@ -196,7 +196,7 @@ handle() {
         ./program >plain.out 2>/dev/null
         local flags=() name
         while read -r name; do
-            flags+=(--probe "p:in${#flags[@]} $name \$arg1 $(scaled %si '+0($arg1) +0($arg2):string')" --probe "r:out${#flags[@]} $name \$retval \$arg1")
+            flags+=(--probe "p:in${#flags[@]} $name \$arg1 $(scaled %si '+0($arg1) +0($arg2):string')" --probe "r:out${#flags[@]} $name %ax \$arg1")
         done < <(ftrail list --functions ./program | grep -xE '\w+' | head -30)
         ftrail record --flight "${flags[@]}" ./program 2>/dev/null | diff plain.out -
         ftrail record --flight -O funcgraph-retval ./program 2>/dev/null | diff plain.out -

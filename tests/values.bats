@@ -4,11 +4,16 @@
 
 load helpers
 
-# probed DEFINITION...: the arguments of each record. What ftrail said is left in traced.err.
-probed() {
+# marked DEFINITION...: the arguments of each record. What ftrail said is left in traced.err.
+marked() {
     ftrail record "${@/#/--probe=}" ./program >traced.out 2>traced.err || fail "$(<traced.err)" || return
     ./program | cmp - traced.out || return
     texts | sed -E 's/^[^ ]*: \([^)]*\) *//'
+}
+
+# probed DEFINITION...: the same, without the list of those that may be stale.
+probed() {
+    marked "$@" | sed 's/ \[may be stale: .*//'
 }
 
 # refuses: for each line "DEFINITION|CAUSE" of standard input.
@@ -117,11 +122,58 @@ CASES
         equal "$(probed 'f keep_real n=+0($arg1):f32')" n=2.5
         # The one call is that of keep_real, which the function that kept the code reads as its own.
         equal "$(probed 'f keep_whole w->n')" n=$((0x40200000))
-        [[ $flags == g++* ]] || equal "$(probed 'f keep w->n')" n=7
+        [[ $flags != gcc* ]] || equal "$(probed 'f keep w->n')" n=7
     done
     SITES='' compile gcc values/folded.c program -g -ffunction-sections -fuse-ld=gold -Wl,--icf=all
     equal "$(probed 'f keep_real r->n')" n=2.5
     equal "$(probed 'f keep_whole w->n')" n=$((0x40200000))
+}
+
+@test "nor is one that has no debug information, or the name of the other" {
+    needs ld.lld
+    needs ld.gold
+    local linker flags=(-O2 -ffunction-sections -c "$ROOT/tests/values/twins.c")
+    gcc "${flags[@]}" -g -DFIRST -o first.o
+    gcc "${flags[@]}" -g -o described.o
+    gcc "${flags[@]}" -o bare.o
+    for linker in lld gold; do
+        gcc first.o bare.o -fuse-ld=$linker -Wl,--icf=all -o program
+        refuses <<<'f hold_real item->n|hold_real has none of its own, and may have been folded into hold_whole'
+        gcc first.o described.o -fuse-ld=$linker -Wl,--icf=all -o program
+        refuses <<<'f note item->n|note was folded into a function with the same code'
+    done
+}
+
+@test "memory that an optimising caller need not have written is marked" {
+    local compiler
+    compile gcc values/unread.c program -g -O0
+    equal "$(marked 'f weigh job->id job->cost total')" 'id=1 cost=22 total=88'
+    for compiler in clang gcc; do
+        compile "$compiler" values/unread.c program -g
+        equal "$(marked 'f relay job->id job->next->id job->name:string limit' 'r fill job->cost')" \
+            $'id=1 arg2=2 name="first" limit=5\ncost=9'
+        matches "$(marked 'f fill job->cost')" '^cost=-?[0-9]+ \[may be stale: cost\]$'
+        matches "$(marked 'f weigh job->id job->cost total')" '^id=1 cost=-?[0-9]+ total=[0-9]+ \[may be stale: cost, total\]$'
+    done
+    matches "$(ftrail export -F jsonl -o out.jsonl 2>&1)" 'weigh__entry, cost, total may be stale'
+    # Its only caller is in another source file, and so knows nothing of it.
+    compile gcc values/unread.c callers.o -g -c -DONLY_MAIN
+    compile gcc values/unread.c program -g -DNO_MAIN callers.o
+    equal "$(marked 'f weigh job->id job->cost total')" 'id=1 cost=22 total=88'
+}
+
+@test "without debug information, \$retval is refused where the code shows that %ax is not the result" {
+    local flags
+    for flags in "gcc -O0" "gcc -O2" "clang -O0" "clang -O2"; do
+        echo "$flags"
+        compile "${flags% *}" values/results.c program "${flags#* }"
+        refuses <<'CASES'
+r third $retval|floating-point
+r parsed $retval:s64|floating-point
+CASES
+        equal "$(probed 'r third $retval:f64' 'r rounded $retval:s32')" $'arg1=0.5\narg1=3'
+    done
+    refuses <<<'r idle $retval|never sets %ax'
 }
 
 @test "a function that has only a clone or an IFUNC is said to" {

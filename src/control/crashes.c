@@ -12,6 +12,7 @@
 #include "control/crashes.h"
 
 #include "control/code_place.h"
+#include "control/process_status.h"
 #include "read/crash_text.h"
 #include "read/symbols.h"
 #include "trail/clock.h"
@@ -38,6 +39,9 @@
 struct seen_signal {
     struct sent_signal sent; /* its pid is 0 once it is in the catalog */
     uint64_t seen_ns;
+    bool was_caught;
+    bool is_overdue;  /* half of DYING_NS has passed */
+    bool was_dumping; /* the process had begun to write its core by then */
 };
 
 struct crash_watch {
@@ -81,6 +85,26 @@ void crash_watch_destroy(struct crash_watch *watch)
     free(watch);
 }
 
+static void note_catch(struct crash_watch *watch, const struct sent_signal *jump)
+{
+    for (struct seen_signal *seen = watch->signals; seen < watch->signals + KEPT_SIGNALS; seen++)
+        seen->was_caught |=
+            seen->sent.pid == jump->pid && seen->sent.tid == jump->tid && seen->sent.signal == SIGABRT;
+}
+
+/* A core may take any time to write, so the time of the end does not tell whether a signal led to it. */
+static void check_overdue(struct crash_watch *watch)
+{
+    uint64_t now = clock_ns(CLOCK_MONOTONIC);
+    for (struct seen_signal *seen = watch->signals; seen < watch->signals + KEPT_SIGNALS; seen++) {
+        if (!seen->sent.pid || seen->was_caught || seen->is_overdue || now - seen->seen_ns < DYING_NS / 2)
+            continue;
+        seen->is_overdue = true;
+        seen->was_dumping = process_status_of((pid_t)seen->sent.tid).began_core_dump ||
+                            process_status_of((pid_t)seen->sent.pid).began_core_dump;
+    }
+}
+
 void crash_watch_poll(struct crash_watch *watch)
 {
     const struct sent_signals *log = &watch->trail->header->sent_signals;
@@ -89,15 +113,19 @@ void crash_watch_poll(struct crash_watch *watch)
     for (uint64_t number = first; number - 1 < count; number++) {
         const struct sent_signal *entry = &log->items[number % SENT_SIGNAL_ROOM];
         bool is_whole = LOAD_ACQUIRE(entry->number) == number;
-        struct seen_signal seen = {*entry, clock_ns(CLOCK_MONOTONIC)};
+        struct seen_signal seen = {.sent = *entry, .seen_ns = clock_ns(CLOCK_MONOTONIC)};
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
         /* One that is still being written is tried again, until a later one is whole. */
         if (!is_whole || LOAD(entry->number) != number)
             continue;
         seen.sent.path[sizeof seen.sent.path - 1] = '\0';
-        watch->signals[watch->signals_kept++ % KEPT_SIGNALS] = seen;
+        if (seen.sent.signal)
+            watch->signals[watch->signals_kept++ % KEPT_SIGNALS] = seen;
+        else
+            note_catch(watch, &seen.sent);
         watch->signals_read = number;
     }
+    check_overdue(watch);
 }
 
 static void publish(struct crash_watch *watch, struct catalog_crash crash, const char *text)
@@ -166,9 +194,9 @@ static void publish_sent(struct crash_watch *watch, struct sent_signal *sent, ui
     forget_signals(watch, sent->pid);
 }
 
-static bool is_fresh(const struct death *death, const struct seen_signal *seen)
+static bool is_fresh(const struct seen_signal *seen)
 {
-    return death->has_core || clock_ns(CLOCK_MONOTONIC) - seen->seen_ns < DYING_NS;
+    return seen->was_dumping || clock_ns(CLOCK_MONOTONIC) - seen->seen_ns < DYING_NS;
 }
 
 /* The latest, unless that only repeats an abort, as the program's handler of SIGABRT does. */
@@ -177,13 +205,16 @@ static struct seen_signal *find_sent(struct crash_watch *watch, const struct dea
     struct seen_signal *found = NULL;
     for (uint64_t back = 1; back <= min_u64(watch->signals_kept, KEPT_SIGNALS); back++) {
         struct seen_signal *seen = &watch->signals[(watch->signals_kept - back) % KEPT_SIGNALS];
-        bool fits =
-            seen->sent.pid == death->pid && (!death->signal || seen->sent.signal == (uint32_t)death->signal);
+        bool fits = seen->sent.pid == death->pid && !seen->was_caught &&
+                    (!death->signal || seen->sent.signal == (uint32_t)death->signal);
         /* A process may well have outlived any other signal. */
         bool may_kill = death->signal || signal_is_crash((int)seen->sent.signal);
+        /* It has had the time to end the process, so its handler may have parked or ended the thread. */
+        if (fits && seen->sent.is_abort && !is_fresh(seen) && found)
+            return found;
         if (fits && seen->sent.is_abort)
             return found && found->sent.tid != seen->sent.tid ? found : seen;
-        if (fits && is_fresh(death, seen) && may_kill && !found)
+        if (fits && is_fresh(seen) && may_kill && !found)
             found = seen;
     }
     return found;
@@ -275,10 +306,10 @@ static void publish_fault(struct crash_watch *watch, const struct death *death,
 }
 
 /* glibc's calls of its own abort() pass by the wrapper, but it first writes its message to a new page. */
-static bool publish_abort_of_libc(struct crash_watch *watch, const struct death *death)
+static const struct page_fault *find_abort_of_libc(const struct death *death)
 {
     struct id_map later = {0};
-    const struct sample *found = NULL;
+    const struct page_fault *found = NULL;
     for (size_t i = death->last->faults.count; i-- > 0 && !found;) {
         const struct sample *sample = &death->last->faults.items[i].sample;
         if (!id_map_find(&later, sample->tid))
@@ -287,13 +318,43 @@ static bool publish_abort_of_libc(struct crash_watch *watch, const struct death 
         const struct code_file *file = code_maps_find(death->maps, death->pid, sample->code, &offset);
         if (id_map_find(&later, sample->tid)->value++ < FAULTS_OF_ABORT && file &&
             code_place_prepares_abort(file, offset))
-            found = sample;
+            found = &death->last->faults.items[i];
     }
     id_map_deinit(&later);
-    if (found)
-        publish(watch, (struct catalog_crash){death->pid, found->tid, CRASH_SENT, 0, SIGABRT, 0, 0},
-                "libc, after a check of its own failed");
     return found;
+}
+
+static bool has_aborted(const struct crash_watch *watch, uint32_t tid, bool was_caught)
+{
+    for (const struct seen_signal *seen = watch->signals; seen < watch->signals + KEPT_SIGNALS; seen++)
+        if (seen->sent.pid && seen->sent.tid == tid && seen->sent.signal == SIGABRT &&
+            seen->was_caught == was_caught)
+            return true;
+    return false;
+}
+
+/* `seen` is the signal that would be blamed otherwise, or NULL. */
+static bool publish_abort_of_libc(struct crash_watch *watch, const struct death *death,
+                                  const struct seen_signal *seen)
+{
+    bool has_rival = seen && is_fresh(seen);
+    if ((death->signal && death->signal != SIGABRT) || (has_rival && seen->sent.signal != SIGABRT))
+        return false;
+    const struct page_fault *fault = find_abort_of_libc(death);
+    if (!fault)
+        return false;
+    uint32_t tid = fault->sample.tid;
+    /* An assertion writes its message in the same way, so this may be the page of one that was caught. */
+    bool is_doubtful = !is_prompt(death, fault) || has_aborted(watch, tid, true);
+    /* Another thread's signal may have been handled, but the thread's own tells more than the page does. */
+    if ((has_rival && (is_doubtful || has_aborted(watch, tid, false))) ||
+        (death->is_in_main_thread && tid != death->pid))
+        return false;
+    publish(watch,
+            (struct catalog_crash){death->pid, tid, CRASH_SENT,
+                                   is_doubtful || has_rival ? CRASH_IS_INFERRED : 0, SIGABRT, 0, 0},
+            "libc, after a check of its own failed");
+    return true;
 }
 
 /* False if nothing is known. */
@@ -312,9 +373,7 @@ static bool explain(struct crash_watch *watch, const struct death *death)
         publish_fault(watch, death, fatal, is_certain ? 0 : CRASH_IS_INFERRED);
         return true;
     }
-    /* A test suite may have caught an earlier abort. */
-    if ((!sent || !is_fresh(death, seen)) && (!death->signal || death->signal == SIGABRT) &&
-        publish_abort_of_libc(watch, death))
+    if (publish_abort_of_libc(watch, death, seen))
         return true;
     if (sent) {
         const struct page_fault *handled =
@@ -323,7 +382,9 @@ static bool explain(struct crash_watch *watch, const struct death *death)
                             (sent->signal != SIGABRT || is_prompt(death, handled));
         if (handled)
             publish_fault(watch, death, handled, CRASH_WAS_HANDLED | (is_its_cause ? 0 : CRASH_IS_INFERRED));
-        publish_sent(watch, sent, is_fresh(death, seen) ? 0 : CRASH_IS_INFERRED);
+        /* Without page faults, an abort within libc may have followed a raise() whose handler returned. */
+        bool may_be_hidden = sent->signal == SIGABRT && !sent->is_abort && !death->last->faults.count;
+        publish_sent(watch, sent, is_fresh(seen) && !may_be_hidden ? 0 : CRASH_IS_INFERRED);
         return true;
     }
     /* Its handler may have sent the signal again in a way that the runtime does not hear of. */
@@ -410,8 +471,8 @@ void crash_watch_finish(struct crash_watch *watch)
 {
     for (uint64_t i = excess_over(watch->signals_kept, KEPT_SIGNALS); i < watch->signals_kept; i++) {
         struct sent_signal *sent = &watch->signals[i % KEPT_SIGNALS].sent;
-        if (sent->pid && sent->is_abort && watch->crashes < MOST_CRASHES &&
-            (sent->pid != watch->pid || !watch->awaits_status))
+        if (sent->pid && sent->is_abort && !watch->signals[i % KEPT_SIGNALS].was_caught &&
+            watch->crashes < MOST_CRASHES && (sent->pid != watch->pid || !watch->awaits_status))
             publish_sent(watch, sent, CRASH_IS_INFERRED);
     }
 }

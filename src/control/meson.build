@@ -51,6 +51,7 @@ tool_sources += files(
   'x86_64/callee.c',
   'x86_64/locations.c',
   'x86_64/machine_code.c',
+  'x86_64/memory_use.c',
   'x86_64/parameters.c',
   'x86_64/prologue.c',
   'x86_64/result_use.c',

@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 #include "control/probe_operand.h"
+#include "control/x86_64/memory_use.h"
 #include "control/x86_64/parameters.h"
+#include "control/x86_64/result_use.h"
 #include "select/x86_64/registers.h"
 
 #include <dwarf.h>
@@ -27,6 +29,7 @@ struct resolver {
     struct callee callee;
     struct parameters parameters;
     char **warnings;
+    uint32_t stale; /* a bit for each argument that may be, in any namesake */
     char out[2 * PROBE_MAX_ARGUMENTS * TEXT_BYTES];
 };
 
@@ -66,7 +69,7 @@ static bool describe_function(struct resolver *resolver)
         return resolver->is_described;
     if (!resolver->is_open) {
         probe_site_open(site, resolver->control, resolver->head.target);
-        if (site->dwarf)
+        if (*site->path)
             callee_file_init(&resolver->file, site->path);
     }
     resolver->is_open = resolver->has_looked = true;
@@ -81,30 +84,9 @@ static bool describe_function(struct resolver *resolver)
 
 static int open_site(struct resolver *resolver, struct span word)
 {
-    struct span function = resolver->head.target.function;
-    if (describe_function(resolver))
-        return 0;
-    if (resolver->entry == ENTRY_FOLDED)
-        return FAIL(resolver->error, EOPNOTSUPP,
-                    "'%.*s' needs debug information, but %.*s was folded into a function with the same code, "
-                    "whose types "
-                    "may differ; build it with -fno-ipa-icf and without --icf, or use $argN and +OFFSET(...)",
-                    (int)word.length, word.start, (int)function.length, function.start);
-    if (*resolver->site.path)
-        return FAIL(resolver->error, EOPNOTSUPP,
-                    "'%.*s' needs debug information, and %s has none for %.*s; build it with -g, or use "
-                    "$argN and +OFFSET(...)",
-                    (int)word.length, word.start, resolver->site.path, (int)function.length, function.start);
-    const char *cause = probe_absence_cause(&resolver->site.absence);
-    if (cause)
-        return FAIL(resolver->error, ENOENT, "no function '%.*s' can be probed; %s", (int)function.length,
-                    function.start, cause);
-    AUTO_FREE char *phrase = suggestions_phrase(&resolver->site.suggestions);
-    return FAIL(
-        resolver->error, ENOENT,
-        "'%.*s' needs debug information, but no known file has a function '%.*s'%s; check its name, or "
-        "give PATH:FUNCTION",
-        (int)word.length, word.start, (int)function.length, function.start, phrase);
+    return describe_function(resolver)
+               ? 0
+               : probe_site_refuse(&resolver->site, resolver->entry, word, resolver->error);
 }
 
 static struct span take_identifier(struct span *rest)
@@ -140,6 +122,7 @@ static const char *start_at_parameter(const struct resolver *resolver, const str
         snprintf(value->base, sizeof value->base, "$stack");
         value->offset = (int64_t)home.number;
         value->is_in_memory = true;
+        value->sure_reads = home.is_indirect || !is_aggregate(&value->type);
     }
     if (!value->is_in_memory)
         snprintf(value->base, sizeof value->base, "$%s%" PRIu64,
@@ -158,6 +141,8 @@ static const char *start_at_result(struct resolver *resolver, struct operand *va
         return "This function returns 'void' type";
     value->type = result.type;
     value->is_in_memory = result.home.is_indirect;
+    /* The function has written its result, and the text that belongs to it. */
+    value->sure_reads = result.home.is_indirect ? 1 + is_std_string(&result.type) : 0;
     bool is_in_vector = result.home.passing == PASSED_IN_VECTOR;
     snprintf(value->base, sizeof value->base, is_in_vector ? "%%" VECTOR_REGISTER_NAME "0" : "$retval");
     if (!is_word(&result.type) && !is_real(&result.type) && !is_aggregate(&result.type))
@@ -187,6 +172,8 @@ static int start_at_variable(const struct resolver *resolver, Dwarf_Die *variabl
                           : dwarf_diename(variable));
     value->offset = is_external ? 0 : (int64_t)(address - resolver->site.file_start);
     value->is_in_memory = true;
+    value->variable = is_external ? address : resolver->site.file_start;
+    value->sure_reads = is_constant_or_volatile(variable);
     value->name = span_of(dwarf_diename(variable));
     return 0;
 }
@@ -249,6 +236,31 @@ static void append(struct resolver *resolver, struct span word)
     text_append(resolver->out, sizeof resolver->out, " ", text);
 }
 
+/* Of the argument that was appended last. */
+static void check_freshness(struct resolver *resolver, const struct operand *value)
+{
+    struct probe_definition definition;
+    if (!probe_parse(&definition, span_of(resolver->out), &(struct probe_failure){0}) ||
+        !definition.fetch_count)
+        return;
+    const struct fetch *fetch = &definition.fetches[definition.fetch_count - 1];
+    if (fetch->step_count > value->sure_reads && !fetch->may_be_stale &&
+        memory_may_be_stale(&resolver->callee, fetch, value->variable, definition.is_return))
+        resolver->stale |= 1U << (definition.fetch_count - 1);
+}
+
+static char *with_stale_marks(const struct resolver *resolver)
+{
+    char *marked = allocate_zeroed(strlen(resolver->out) + PROBE_MAX_ARGUMENTS + 2, 1);
+    struct span rest = span_of(resolver->out);
+    /* The kind and the function come before the arguments. */
+    uint32_t stale = resolver->stale << 2;
+    for (struct span word; (word = probe_take_word(&rest)).length; stale >>= 1)
+        sprintf(marked + strlen(marked), "%s%.*s%s", *marked ? " " : "", (int)word.length, word.start,
+                stale & 1 ? "?" : "");
+    return marked;
+}
+
 /* Returns NULL, or why it cannot be fetched. */
 static const char *add_value(struct resolver *resolver, struct argument argument, struct operand *value)
 {
@@ -272,6 +284,7 @@ static const char *add_value(struct resolver *resolver, struct argument argument
                                          (int)argument.before.length, argument.before.start, value->base,
                                          (int)argument.after.length, argument.after.start, type.text);
     append(resolver, span_of(word));
+    check_freshness(resolver, value);
     return NULL;
 }
 
@@ -395,6 +408,11 @@ static int add_result(struct resolver *resolver, struct span word, struct argume
 {
     if (!describe_function(resolver)) {
         const struct probe_site *site = &resolver->site;
+        if (*site->path && !span_starts_with(argument.after, ":f") &&
+            refuse(resolver,
+                   result_register_refusal(&resolver->file, site->namesakes[resolver->namesake].address),
+                   name.start) < 0)
+            return -EINVAL;
         AUTO_FREE char *why =
             *site->path
                 ? string_format("no debug information says what %s returns, so", site->wanted)
@@ -445,19 +463,6 @@ static int add_argument(struct resolver *resolver, struct span word)
     return refuse(resolver, add_value(resolver, argument, &value), name.start);
 }
 
-/* The kernel's PATH:OFFSET counts from the file's start. */
-static char *locate_offset(struct span head, struct probe_target target)
-{
-    AUTO_FREE char *path = string_format("%.*s", (int)target.module.length, target.module.start);
-    char *after = NULL;
-    uint64_t address = strchr(path, '/') && span_starts_with(target.function, "0x")
-                           ? probe_site_address_at(path, strtoull(target.function.start, &after, 16))
-                           : 0;
-    return address ? string_format("%.*s0x%" PRIx64 "%.*s", (int)(target.function.start - head.start),
-                                   head.start, address, (int)(head.start + head.length - after), after)
-                   : string_format("%.*s", (int)head.length, head.start);
-}
-
 static int add_arguments(struct resolver *resolver, const char *head, struct span rest)
 {
     snprintf(resolver->out, sizeof resolver->out, "%s", head);
@@ -483,15 +488,16 @@ int probe_resolve_names(struct control *control, struct span line, char **resolv
     struct probe_failure failure;
     if (!probe_parse(&resolver->head, head, &failure))
         return probe_refuse(line, failure, error);
-    AUTO_FREE char *located = locate_offset(head, resolver->head.target);
+    AUTO_FREE char *located = probe_site_locate_offset(head, resolver->head.target);
     probe_parse(&resolver->head, span_of(located), &failure);
     int result = add_arguments(resolver, located, rest);
-    *resolved = string_copy(resolver->out);
+    AUTO_FREE char *first = string_copy(resolver->out);
     /* The probe goes on every function of that name, so its names must mean the same in each. */
     bool differs = false;
     while (!differs && ++resolver->namesake < resolver->site.namesake_count)
         differs = (add_arguments(resolver, located, rest) < 0) != (result < 0) ||
-                  (result == 0 && strcmp(resolver->out, *resolved) != 0);
+                  (result == 0 && strcmp(resolver->out, first) != 0);
+    *resolved = with_stale_marks(resolver);
     if (differs)
         result =
             FAIL(error, EINVAL,

@@ -13,7 +13,9 @@ struct operand {
     Dwarf_Die type;
     uint64_t bit_count;
     uint64_t bit_offset;
-    struct span name; /* the last one in it */
+    unsigned sure_reads; /* the first ones on the way to it, of memory that cannot be stale */
+    uint64_t variable;   /* the linked address of the global that it starts at */
+    struct span name;    /* the last one in it */
 };
 
 /* Makes `base` the value itself. */

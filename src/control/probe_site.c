@@ -7,6 +7,7 @@
 #include "select/name_match.h"
 
 #include <dwarf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -60,11 +61,13 @@ void probe_suggest(struct suggestions *suggestions, const struct function_name *
 
 static char *copy_symbols(const struct function *function)
 {
-    if (!function->aliases)
+    if (!function->name)
         return NULL;
     size_t size = aliases_size(function->aliases);
-    char *symbols = allocate_zeroed(strlen(function->name) + 1 + size, 1);
-    memcpy(stpcpy(symbols, function->name) + 1, function->aliases, size);
+    char *symbols = allocate_zeroed(strlen(function->name) + 2 + size, 1);
+    char *end = stpcpy(symbols, function->name);
+    if (size)
+        memcpy(end + 1, function->aliases, size);
     return symbols;
 }
 
@@ -119,6 +122,7 @@ static void search_file(void *context, const char *path)
         site->file_start = probe_file_start(file.segments, file.segment_count, site->namesakes->address);
         snprintf(site->path, sizeof site->path, "%s", path);
         site->fd = open(is_apart ? debug_path : path, O_RDONLY | O_CLOEXEC);
+        elf_open(&site->debug_elf, is_apart ? debug_path : path);
     } else {
         probe_absence_search(&site->absence, path, search->target);
     }
@@ -159,8 +163,8 @@ enum entry_outcome probe_site_choose(struct probe_site *site, size_t index)
     if (!site->dwarf)
         return ENTRY_ABSENT;
     site->chosen = site->namesakes[index];
-    return probe_entry_find(site->dwarf, site->chosen.address, site->chosen.symbols, span_of(site->wanted),
-                            &site->function);
+    return probe_entry_find(site->dwarf, &site->debug_elf, site->chosen.address, site->chosen.symbols,
+                            span_of(site->wanted), &site->function);
 }
 
 void probe_site_close(struct probe_site *site)
@@ -170,6 +174,7 @@ void probe_site_close(struct probe_site *site)
     free(site->namesakes);
     free(site->wanted);
     dwarf_file_close(&site->debug);
+    elf_close(&site->debug_elf);
     close_pointed_to(&site->fd);
 }
 
@@ -250,7 +255,8 @@ uint64_t variable_address(Dwarf_Die *variable)
                : 0;
 }
 
-uint64_t probe_site_address_at(const char *path, uint64_t offset)
+/* Where a file's offset is linked; 0 if it is in no code. */
+static uint64_t address_at(const char *path, uint64_t offset)
 {
     struct elf_file file;
     if (elf_open(&file, path) < 0)
@@ -262,4 +268,51 @@ uint64_t probe_site_address_at(const char *path, uint64_t offset)
             address = segment->p_vaddr + offset - segment->p_offset;
     elf_close(&file);
     return address;
+}
+
+char *probe_site_locate_offset(struct span head, struct probe_target target)
+{
+    AUTO_FREE char *path = string_format("%.*s", (int)target.module.length, target.module.start);
+    char *after = NULL;
+    uint64_t address = strchr(path, '/') && span_starts_with(target.function, "0x")
+                           ? address_at(path, strtoull(target.function.start, &after, 16))
+                           : 0;
+    return address ? string_format("%.*s0x%" PRIx64 "%.*s", (int)(target.function.start - head.start),
+                                   head.start, address, (int)(head.start + head.length - after), after)
+                   : string_format("%.*s", (int)head.length, head.start);
+}
+
+int probe_site_refuse(struct probe_site *site, enum entry_outcome outcome, struct span word,
+                      struct error *error)
+{
+    struct span function = span_of(site->wanted);
+    if (outcome == ENTRY_OF_OTHER)
+        return FAIL(
+            error, EOPNOTSUPP,
+            "'%.*s' needs debug information, but %s has none of its own, and may have been folded into "
+            "%s, whose types may differ; if it is an alias, probe that name, or else use $argN and "
+            "+OFFSET(...)",
+            (int)word.length, word.start, site->wanted,
+            dwarf_diename(&site->function) ? dwarf_diename(&site->function) : "another function");
+    if (outcome == ENTRY_FOLDED)
+        return FAIL(error, EOPNOTSUPP,
+                    "'%.*s' needs debug information, but %.*s was folded into a function with the same code, "
+                    "whose types "
+                    "may differ; build it with -fno-ipa-icf and without --icf, or use $argN and +OFFSET(...)",
+                    (int)word.length, word.start, (int)function.length, function.start);
+    if (*site->path)
+        return FAIL(error, EOPNOTSUPP,
+                    "'%.*s' needs debug information, and %s has none for %.*s; build it with -g, or use "
+                    "$argN and +OFFSET(...)",
+                    (int)word.length, word.start, site->path, (int)function.length, function.start);
+    const char *cause = probe_absence_cause(&site->absence);
+    if (cause)
+        return FAIL(error, ENOENT, "no function '%.*s' can be probed; %s", (int)function.length,
+                    function.start, cause);
+    AUTO_FREE char *phrase = suggestions_phrase(&site->suggestions);
+    return FAIL(
+        error, ENOENT,
+        "'%.*s' needs debug information, but no known file has a function '%.*s'%s; check its name, or "
+        "give PATH:FUNCTION",
+        (int)word.length, word.start, (int)function.length, function.start, phrase);
 }

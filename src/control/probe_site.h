@@ -27,6 +27,7 @@ struct probe_site {
     struct suggestions suggestions;
     struct absence absence;
     int fd;
+    struct elf_file debug_elf; /* the file of `fd` */
     struct dwarf_file debug;
     Dwarf *dwarf; /* its own */
     struct namesake chosen;
@@ -37,6 +38,9 @@ void probe_site_open(struct probe_site *site, struct control *control, struct pr
 void probe_site_close(struct probe_site *site);
 /* Sets `function` to that namesake's entry in debug information. */
 enum entry_outcome probe_site_choose(struct probe_site *site, size_t index);
+/* Says why `word` cannot be resolved, where the function has no entry that describes it. */
+int probe_site_refuse(struct probe_site *site, enum entry_outcome outcome, struct span word,
+                      struct error *error);
 
 /* One of its own source file's comes first. The name may leave out namespaces. */
 bool probe_site_find_variable(const struct probe_site *site, struct span name, Dwarf_Die *variable);
@@ -45,8 +49,9 @@ uint64_t variable_address(Dwarf_Die *variable);
 
 void probe_suggest(struct suggestions *suggestions, const struct function_name *name);
 
-/* Where a file's offset is linked; 0 if it is in no code. */
-uint64_t probe_site_address_at(const char *path, uint64_t offset);
+/* Gives `head` with a linked address for PATH:OFFSET, which counts from the file's start. The caller frees
+ * it. */
+char *probe_site_locate_offset(struct span head, struct probe_target target);
 
 /* Without typedefs and qualifiers. False for void. */
 bool type_of(Dwarf_Die *entry, Dwarf_Die *type);

@@ -48,6 +48,16 @@ bool is_word(Dwarf_Die *type)
            size - 1 < sizeof(uint64_t) && !(size & (size - 1));
 }
 
+bool is_constant_or_volatile(Dwarf_Die *variable)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Die type;
+    int tag = dwarf_formref_die(dwarf_attr_integrate(variable, DW_AT_type, &attribute), &type)
+                  ? dwarf_tag(&type)
+                  : 0;
+    return tag == DW_TAG_const_type || tag == DW_TAG_volatile_type;
+}
+
 static const char *namespace_of(Dwarf_Die type)
 {
     Dwarf_Attribute attribute;

@@ -16,6 +16,7 @@ bool is_real(Dwarf_Die *type);
 /* An integer of up to 64 bits, or a pointer. */
 bool is_word(Dwarf_Die *type);
 bool is_signed(Dwarf_Die *type);
+bool is_constant_or_volatile(Dwarf_Die *variable);
 /* Of a library whose layout is known. Its members need not be. */
 bool is_std_string(Dwarf_Die *type);
 

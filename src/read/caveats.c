@@ -1,9 +1,12 @@
 #include "read/caveats.h"
 
+#include "base/text.h"
 #include "read/results.h"
 #include "read/shared_code.h"
+#include "select/probe_definition.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static const char *const tally_sentences[TALLY_COUNT] = {
     [TALLY_NO_STUB] = "calls were recorded without their exit, because a process had too many different call "
@@ -54,6 +57,18 @@ static void caveats_of_event(const struct symbols *symbols, size_t index, caveat
             string_format("%s:%s is defined with different fields in different places; they are kept apart, "
                           "and a filter applies only to those that have its fields",
                           format->system, format->name);
+        say(sentence);
+    }
+    const char *stale =
+        format->head->flags & EVENT_IS_PROBE ? strstr(format->print, STALE_FIELDS_MARK) : NULL;
+    if (stale) {
+        stale += strlen(STALE_FIELDS_MARK);
+        AUTO_FREE char *fields = string_format("%.*s", (int)strcspn(stale, "]"), stale);
+        AUTO_FREE char *shown = text_escape(fields);
+        AUTO_FREE char *sentence =
+            string_format("in %s:%s, %s may be stale: an optimising caller need not write memory that the "
+                          "function does not read; C and C++ at -O0 have no such doubt",
+                          format->system, format->name, shown);
         say(sentence);
     }
     if (type->print && type->print->not_understood) {

@@ -30,7 +30,7 @@ static struct span public_part(struct span name)
     return name;
 }
 
-static bool is_same_function(const struct function_name *name, const struct function_name *alias)
+bool shared_code_is_same_function(const struct function_name *name, const struct function_name *alias)
 {
     if (name->is_abridged || alias->is_abridged)
         return strcmp(name->text, alias->text) == 0;
@@ -57,7 +57,7 @@ void shared_code_add_names(const struct function_name *name, struct name_table *
     struct function_name other;
     FOR_EACH_ALIAS (alias, name->aliases) {
         function_name_init(&other, alias, name->module, name->address);
-        if (!is_same_function(name, &other) && !is_internal_twin(&other, name->aliases))
+        if (!shared_code_is_same_function(name, &other) && !is_internal_twin(&other, name->aliases))
             name_table_number(others, span_of(other.text));
     }
 }
@@ -157,7 +157,8 @@ static bool is_told_apart(const struct settings *settings, const struct probe_ta
     FOR_EACH_ALIAS (alias, name->aliases) {
         function_name_init(&alone, alias, name->module, name->address);
         alone.module_alias = name->module_alias;
-        if (!is_same_function(name, &alone) && treatment(settings, probes, probe_count, &alone) != own)
+        if (!shared_code_is_same_function(name, &alone) &&
+            treatment(settings, probes, probe_count, &alone) != own)
             return true;
     }
     return false;

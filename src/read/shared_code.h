@@ -9,7 +9,9 @@
 #include "read/symbols.h"
 #include "trail/settings.h"
 
-/* Leaves out what is plainly the same function: another constructor, a version, __libc_malloc for malloc. */
+/* Plainly so: another constructor, a version, __libc_malloc for malloc. */
+bool shared_code_is_same_function(const struct function_name *name, const struct function_name *alias);
+/* Leaves out those. */
 void shared_code_add_names(const struct function_name *name, struct name_table *others);
 /* The first `most`, apart by "; " and safe to print, and how many follow; NULL for none. The caller frees it.
  */

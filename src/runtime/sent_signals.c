@@ -30,6 +30,15 @@ static struct {
     uint64_t inode;
 } program;
 
+/* The thread pointers of those that have raised SIGABRT. One may take another's place, whose jump then goes
+ * unheard. */
+static void *aborting[61];
+
+static void **own_place(void)
+{
+    return &aborting[(uintptr_t)__builtin_thread_pointer() % COUNT_OF(aborting)];
+}
+
 void sent_signals_note_program(const char *path, uint64_t inode)
 {
     if (strlen(path) < sizeof program.path)
@@ -52,12 +61,14 @@ static void name_caller(struct sent_signal *entry)
         memcpy(entry->path, path, size);
 }
 
-static void note(uintptr_t return_address, int signal, bool is_abort)
+/* A child that shares its parent's memory would pass for the parent. */
+static bool can_note(void)
 {
-    /* A child that shares its parent's memory would pass for the parent. */
-    if (!runtime.joined || (unsigned)signal > SIGSYS || (ROUTINE_SIGNALS & SIGNAL_BIT(signal)) ||
-        tls.guests || !LOAD(process.pid) || LOAD(runtime.foreign))
-        return;
+    return runtime.joined && !tls.guests && LOAD(process.pid) && !LOAD(runtime.foreign);
+}
+
+static void append(uintptr_t return_address, int signal, bool is_abort)
+{
     struct sent_signals *log = &runtime.trail.header->sent_signals;
     uint64_t number = FETCH_ADD(log->count, 1) + 1;
     struct sent_signal *entry = &log->items[number % SENT_SIGNAL_ROOM];
@@ -73,6 +84,23 @@ static void note(uintptr_t return_address, int signal, bool is_abort)
     entry->is_from_handler = entry->caller == runtime.restorer;
     name_caller(entry);
     STORE_RELEASE(entry->number, number);
+}
+
+static void note(uintptr_t return_address, int signal, bool is_abort)
+{
+    if (!can_note() || (unsigned)signal > SIGSYS || (ROUTINE_SIGNALS & SIGNAL_BIT(signal)))
+        return;
+    if (signal == SIGABRT)
+        STORE(*own_place(), __builtin_thread_pointer());
+    append(return_address, signal, is_abort);
+}
+
+void sent_signals_note_jump(void)
+{
+    if (LOAD(*own_place()) != __builtin_thread_pointer() || !can_note())
+        return;
+    STORE(*own_place(), NULL);
+    append(0, 0, false);
 }
 
 #define ABORT_WRAPPER(name)                                                                                  \

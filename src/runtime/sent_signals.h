@@ -4,3 +4,5 @@
 #include "base/base.h"
 
 void sent_signals_note_program(const char *path, uint64_t inode);
+/* A longjmp is the way out of a handler that catches an abort. */
+void sent_signals_note_jump(void);

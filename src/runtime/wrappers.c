@@ -6,6 +6,7 @@
 #include "runtime/graph.h"
 #include "runtime/loader.h"
 #include "runtime/modules.h"
+#include "runtime/sent_signals.h"
 #include "runtime/stubs.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
@@ -51,6 +52,7 @@ LOADER_WRAPPER(dlvsym)
 #define LONGJMP_WRAPPER(name)                                                                                \
     void *wrapper_##name(const uintptr_t *return_slot, const long *const *arguments)                         \
     {                                                                                                        \
+        sent_signals_note_jump();                                                                            \
         tls.allocator_frame = 0;                                                                             \
         graph_jump((uintptr_t)return_slot, arch_jump_stack_pointer(arguments[0]));                           \
         return loader_next(WRAPPED_##name);                                                                  \

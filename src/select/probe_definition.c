@@ -288,6 +288,7 @@ static bool parse_argument(struct parser *parser)
     bool is_argument = span_starts_with(parser->rest, "$arg");
     if (!parse_value(parser, fetch, 0) || (take(parser, ":") && !parse_type(parser, fetch)))
         return false;
+    fetch->may_be_stale = take(parser, "?");
     /* An argument points to its string, whether it is in a register or on the stack. */
     if (fetch->style == FETCH_STRING && (!fetch->step_count || is_argument) &&
         fetch->source != FETCH_THREAD_NAME)

@@ -17,6 +17,7 @@
 #define PROBE_FIXED_MAX_BYTES 1024
 /* How many of the words of arguments on the stack can be kept for a return. */
 #define FETCH_KEPT_STACK_WORDS 8
+#define STALE_FIELDS_MARK " [may be stale: "
 #define LIBCXX_STRING_TYPE "libcxx_string"
 
 enum fetch_source {
@@ -55,6 +56,7 @@ struct fetch {
     uint8_t item_count; /* 0 if it is no array */
     uint8_t bit_count;  /* 0 if it is no bit field */
     uint8_t bit_offset;
+    bool may_be_stale;     /* the argument ends in a question mark */
     bool is_libcxx_string; /* the last step leads to libc++'s std::string, and not to the characters */
 };
 

@@ -76,7 +76,7 @@ bool probe_format(const struct probe_definition *definition, struct format_buffe
     builder_add_field(&builder, bits, span_of("u32"), span_of("__probe_faults"));
 
     char room[PROBE_NAME_BYTES];
-    char text[(PROBE_MAX_ARGUMENTS + 1) * (PROBE_NAME_BYTES + 16)];
+    char text[(PROBE_MAX_ARGUMENTS + 1) * (2 * PROBE_NAME_BYTES + 16)];
     int length = snprintf(text, sizeof text, definition->is_return ? "(%%pS <- %%ps)" : "(%%pS)");
     for (size_t i = 0; i < definition->fetch_count; i++) {
         struct span name = fetch_name(definition, i, room);
@@ -84,6 +84,15 @@ bool probe_format(const struct probe_definition *definition, struct format_buffe
         length += snprintf(text + length, sizeof text - (size_t)length, " %.*s=%s", (int)name.length,
                            name.start, print_parts(&definition->fetches[i])[0]);
     }
+    bool has_stale = false;
+    for (size_t i = 0; i < definition->fetch_count; i++) {
+        struct span name = fetch_name(definition, i, room);
+        if (definition->fetches[i].may_be_stale)
+            length += snprintf(text + length, sizeof text - (size_t)length, "%s%.*s",
+                               has_stale ? ", " : STALE_FIELDS_MARK, (int)name.length, name.start);
+        has_stale |= definition->fetches[i].may_be_stale;
+    }
+    snprintf(text + length, sizeof text - (size_t)length, "%s", has_stale ? "]" : "");
     builder_begin_print(&builder, span_of(text));
     builder_append(&builder,
                    span_of(definition->is_return ? ", (void *)REC->__probe_ret_ip, (void *)REC->__probe_func"

@@ -14,7 +14,7 @@ struct sent_signal {
     uint64_t number; /* from 1; it is 0 during a change, and stored last with release */
     uint32_t pid;
     uint32_t tid;
-    uint32_t signal;
+    uint32_t signal;                   /* 0 says that the thread has jumped out of its handler of SIGABRT */
     uint16_t is_abort;                 /* the call never returns */
     uint16_t is_from_handler;          /* by a tail call, so that `caller` says nothing */
     uint64_t caller;                   /* the return address */

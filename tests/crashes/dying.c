@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -101,8 +102,9 @@ TRACED void fail(void)
     dprintf(1, "thread %d\n", gettid());
     /* By now, the main thread has lived through a signal. */
     if (strncmp(way, "after-", strlen("after-")) == 0) {
-        usleep(is("after-abort") ? 1300000 : 300000);
-        way = is("after-abort") ? "free" : way + strlen("after-");
+        bool is_abort = is("after-abort") || is("after-raise");
+        usleep(is_abort ? 0 : 300000);
+        way = is_abort ? "free" : way + strlen("after-");
     }
     if (is("handler"))
         signal(SIGSEGV, raise_again);
@@ -172,7 +174,11 @@ int main(int argc, char **argv)
     pthread_create(&thread, NULL, argc > 2 ? stand_by : fail_when_ready, NULL);
     pthread_create(&thread, NULL, stand_by, NULL);
     dprintf(1, "process %d\n", getpid());
-    if (strncmp(argv[1], "after-", strlen("after-")) == 0)
+    if (is("after-raise")) {
+        signal(SIGABRT, SIG_IGN);
+        raise(SIGABRT);
+        signal(SIGABRT, SIG_DFL);
+    } else if (strncmp(argv[1], "after-", strlen("after-")) == 0)
         live_through(is("after-abort") ? SIGABRT : SIGSEGV);
     (argc > 2 ? fail_when_ready : stand_by)(NULL);
     return 0;

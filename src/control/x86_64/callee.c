@@ -37,7 +37,8 @@ static void add_symbols(struct callee_file *file, struct elf_symbols symbols)
         bool is_shared = (ELF64_ST_BIND(symbol.st_info) != STB_LOCAL ||
                           ELF64_ST_VISIBILITY(symbol.st_other) == STV_HIDDEN) &&
                          !strstr(name, ".llvm.");
-        struct callee_symbol found = {.address = symbol.st_value, .is_shared = is_shared};
+        struct callee_symbol found = {
+            .address = symbol.st_value, .size = symbol.st_size, .is_shared = is_shared};
         read_suffixes(name, &found);
         if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF)
             ARRAY_PUSH(file->symbols, found);
@@ -85,6 +86,14 @@ void callee_file_deinit(struct callee_file *file)
     free(file->symbols.items);
 }
 
+const struct callee_symbol *callee_file_symbol_at(const struct callee_file *file, uint64_t address)
+{
+    struct callee_symbol wanted = {.address = address};
+    return file->symbols.count
+               ? bsearch(&wanted, file->symbols.items, file->symbols.count, sizeof wanted, compare_addresses)
+               : NULL;
+}
+
 static bool has_child(Dwarf_Die *parent, int tag)
 {
     Dwarf_Die child;
@@ -129,16 +138,21 @@ static bool gcc_has_optimised(const char *producer)
 }
 
 /* From DWARF 4 on, Clang describes the calls of every function that it optimises. */
+static bool clang_may_have_optimised(Dwarf_Die *function)
+{
+    Dwarf_Half version = 0;
+    dwarf_cu_info(function->cu, &version, NULL, NULL, NULL, NULL, NULL, NULL);
+    return version < 4 || dwarf_hasattr(function, DW_AT_call_all_calls) ||
+           dwarf_hasattr(function, DW_AT_GNU_all_call_sites);
+}
+
 static bool clang_has_not_optimised(Dwarf_Die *function)
 {
     Dwarf_Attribute attribute;
     Dwarf_Op *base;
     size_t count;
-    Dwarf_Half version = 0;
-    dwarf_cu_info(function->cu, &version, NULL, NULL, NULL, NULL, NULL, NULL);
     bool is_plain =
-        version >= 4 && !dwarf_hasattr(function, DW_AT_call_all_calls) &&
-        !dwarf_hasattr(function, DW_AT_GNU_all_call_sites) &&
+        !clang_may_have_optimised(function) &&
         dwarf_getlocation(dwarf_attr(function, DW_AT_frame_base, &attribute), &base, &count) == 0 &&
         count == 1 && base->atom == DW_OP_reg0 + DWARF_FRAME_POINTER;
     Dwarf_Die child;
@@ -160,19 +174,18 @@ bool callee_init(struct callee *callee, struct callee_file *file, Dwarf_Die *ent
         !is_described(*entry))
         return false;
     const char *producer = dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_producer, &attribute));
-    const struct callee_symbol *symbol =
-        file->symbols.count ? bsearch(&(struct callee_symbol){.address = callee->start}, file->symbols.items,
-                                      file->symbols.count, sizeof *symbol, compare_addresses)
-                            : NULL;
+    const struct callee_symbol *symbol = callee_file_symbol_at(file, callee->start);
     callee->is_gcc = producer && span_starts_with(span_of(producer), "GNU");
     callee->is_c = is_c_or_cxx(dwarf_srclang(&unit));
     if (callee->is_gcc) {
         callee->is_optimised = gcc_has_optimised(producer) || !strstr(producer, " -g");
+        callee->was_analysed = callee->is_optimised;
         callee->tracks_values = gcc_has_optimised(producer) && !strstr(producer, " -fno-var-tracking ");
         callee->keeps_parameters = symbol && !symbol->is_clone;
         callee->keeps_result = symbol && !symbol->may_lack_result;
     } else {
         callee->is_optimised = !callee->is_c || !clang_has_not_optimised(entry);
+        callee->was_analysed = !callee->is_c || clang_may_have_optimised(entry);
         callee->tracks_values = true;
         callee->keeps_parameters = callee->keeps_result =
             !callee->is_optimised || (symbol && symbol->is_shared);

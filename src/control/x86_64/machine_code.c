@@ -192,6 +192,28 @@ static void note_registers(const struct decoded *decoded, struct step *step)
     step->reads &= ~false_reads(decoded, step);
 }
 
+static void note_access(const struct decoded *decoded, struct step *step)
+{
+    for (const ZydisDecodedOperand *operand = decoded->operands;
+         operand < decoded->operands + decoded->instruction.operand_count; operand++) {
+        if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY ||
+            operand->visibility == ZYDIS_OPERAND_VISIBILITY_HIDDEN ||
+            operand->mem.segment == ZYDIS_REGISTER_FS || operand->mem.segment == ZYDIS_REGISTER_GS)
+            continue;
+        bool is_relative = operand->mem.base == ZYDIS_REGISTER_RIP;
+        bool is_used = step->effect != EFFECT_ADDRESS;
+        step->access = (struct memory_access){
+            .base = number_of_register(operand->mem.base),
+            .bytes = (uint8_t)(operand->size / 8),
+            .is_absolute = is_relative || operand->mem.base == ZYDIS_REGISTER_NONE,
+            .is_indexed = operand->mem.index != ZYDIS_REGISTER_NONE,
+            .reads = is_used && (operand->actions & ZYDIS_OPERAND_ACTION_MASK_READ),
+            .writes = is_used && (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE),
+            .offset = operand->mem.disp.value + (int64_t)(is_relative ? step->next : 0),
+        };
+    }
+}
+
 bool machine_code_step(const struct machine_code *code, uint64_t address, struct step *step)
 {
     struct cursor bytes = elf_bytes_at(&code->file, address, PF_X);
@@ -205,7 +227,8 @@ bool machine_code_step(const struct machine_code *code, uint64_t address, struct
                           .target = instruction.target,
                           .flow = instruction.flow,
                           .returns = decoded.instruction.mnemonic == ZYDIS_MNEMONIC_RET,
-                          .to.number = OTHER_REGISTER};
+                          .to.number = OTHER_REGISTER,
+                          .access.base = OTHER_REGISTER};
     if (step->flow == FLOW_PADDING)
         return true;
     step->effect = effect_of(&decoded);
@@ -218,7 +241,22 @@ bool machine_code_step(const struct machine_code *code, uint64_t address, struct
             (int64_t)(decoded.instruction.mnemonic == ZYDIS_MNEMONIC_SUB ? -operands[1].imm.value.u
                                                                          : operands[1].imm.value.u);
     note_registers(&decoded, step);
+    note_access(&decoded, step);
     return true;
+}
+
+const char *machine_code_import_at(const struct machine_code *code, uint64_t slot)
+{
+    const struct elf_file *file = &code->file;
+    for (const Elf64_Shdr *section = file->sections; section < file->sections + file->section_count;
+         section++) {
+        struct cursor bytes = elf_section_bytes(file, section->sh_type == SHT_RELA ? section : NULL);
+        for (Elf64_Rela relocation; cursor_read(&bytes, sizeof relocation, &relocation);)
+            if (relocation.r_offset == slot)
+                return elf_symbol_at(elf_symbols(file, SHT_DYNSYM), ELF64_R_SYM(relocation.r_info),
+                                     &(Elf64_Sym){0});
+    }
+    return NULL;
 }
 
 static int compare_targets(const void *a, const void *b)

@@ -29,6 +29,17 @@ struct machine_operand {
     int64_t offset;
 };
 
+/* An instruction's operand in memory. One that only takes its address neither reads nor writes. */
+struct memory_access {
+    uint8_t base; /* OTHER_REGISTER if there is no such operand, or it has none */
+    uint8_t bytes;
+    bool is_absolute; /* `offset` is a linked address */
+    bool is_indexed;
+    bool reads;
+    bool writes;
+    int64_t offset;
+};
+
 struct step {
     uint64_t next; /* its own end */
     uint64_t target;
@@ -37,6 +48,7 @@ struct step {
     enum effect effect;
     struct machine_operand to; /* its first operand, if it writes that */
     struct machine_operand from;
+    struct memory_access access;
     int64_t constant;
     uint64_t reads; /* a REGISTER_BIT for each register whose value matters to it */
     uint64_t writes;
@@ -61,6 +73,8 @@ void machine_code_init(struct machine_code *code, const char *path);
 void machine_code_deinit(struct machine_code *code);
 
 bool machine_code_step(const struct machine_code *code, uint64_t address, struct step *step);
+/* The symbol whose address the loader puts in that slot of the GOT, or NULL. */
+const char *machine_code_import_at(const struct machine_code *code, uint64_t slot);
 /* To the function at `address`. Jumps are left out, and so are fixed addresses in a program that is not PIE.
  */
 const struct reference *machine_code_references(struct machine_code *code, uint64_t address, size_t *count);

@@ -1,5 +1,7 @@
 #include "control/x86_64/result_use.h"
 
+#include "select/functions.h"
+
 #include <dwarf.h>
 
 #define MOST_STEPS 48
@@ -75,4 +77,64 @@ bool result_is_kept(const struct callee *callee, unsigned number)
     Dwarf_Die entry = callee->entry;
     return (is_read || is_passed_on) && number_of(&entry, DW_AT_calling_convention, 0) != DW_CC_nocall &&
            makes_result(callee, number);
+}
+
+struct register_use {
+    bool writes;      /* itself, or through a call that the compiler could not see into */
+    bool may_write;   /* itself, or through the code that it calls or jumps to */
+    bool returns_own; /* a value that it has no other use for */
+    bool is_read_by_caller;
+};
+
+/* It goes through a pointer or the PLT. */
+static bool leaves_module(const struct machine_code *code, const struct step *step)
+{
+    struct step stub = *step;
+    if (step->flow == FLOW_CALL || step->flow == FLOW_JUMP)
+        machine_code_step(
+            code, step->target + function_site_offset(elf_bytes_at(&code->file, step->target, PF_X)), &stub);
+    return stub.flow == FLOW_INDIRECT_CALL ||
+           (stub.flow == FLOW_INDIRECT_JUMP && stub.access.is_absolute && !stub.access.is_indexed);
+}
+
+static struct register_use use_of(struct machine_code *code, const struct callee_symbol *function,
+                                  unsigned number)
+{
+    struct register_use use = {0};
+    struct step step = {0};
+    uint64_t at = function->address;
+    for (; at - function->address < function->size && machine_code_step(code, at, &step); at = step.next) {
+        bool jumps = step.flow == FLOW_JUMP || step.flow == FLOW_BRANCH;
+        use.writes |= (step.writes & REGISTER_BIT(number)) || leaves_module(code, &step);
+        use.may_write |= use.writes || flow_is_call(step.flow) || step.flow == FLOW_INDIRECT_JUMP ||
+                         step.flow == FLOW_FIXED ||
+                         (jumps && step.target - function->address >= function->size);
+        /* -fzero-call-used-regs clears registers before a return, by instructions that read nothing. */
+        use.returns_own |=
+            step.to.number == number && !step.to.is_memory && step.effect != EFFECT_POP &&
+            (step.reads || number == RESULT_REGISTER) &&
+            fate_of(code, step.next, number, step.writes & REGISTER_BIT(FLAGS_REGISTER)) == FATE_RETURNED;
+    }
+    use.may_write |= !function->size || at - function->address != function->size || !flow_stops(step.flow);
+    size_t count;
+    const struct reference *references = machine_code_references(code, function->address, &count);
+    for (size_t i = 0; i < min_u64(count, MOST_CALLERS); i++)
+        use.is_read_by_caller |= references[i].return_address &&
+                                 fate_of(code, references[i].return_address, number, false) == FATE_READ;
+    return use;
+}
+
+const char *result_register_refusal(struct callee_file *file, uint64_t address)
+{
+    const struct callee_symbol *function = callee_file_symbol_at(file, address);
+    if (!function)
+        return NULL;
+    struct register_use integer = use_of(&file->code, function, RESULT_REGISTER);
+    struct register_use real = use_of(&file->code, function, DWARF_FIRST_VECTOR);
+    /* A caller may keep its own value in a register that it knows the function to leave alone. */
+    bool is_real = real.returns_own || (real.is_read_by_caller && real.writes);
+    if (is_real && !(integer.may_write && (integer.is_read_by_caller || integer.returns_own)))
+        return "The function's code shows a floating-point result; write $retval:f64 or $retval:f32";
+    return integer.may_write ? NULL
+                             : "The function never sets %ax, so it returns nothing or a floating-point value";
 }

@@ -7,3 +7,6 @@
 #include "control/x86_64/callee.h"
 
 bool result_is_kept(const struct callee *callee, unsigned number);
+
+/* For a function without debug information: NULL, unless the code shows that %ax is not its result. */
+const char *result_register_refusal(struct callee_file *file, uint64_t address);
