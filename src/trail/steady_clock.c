@@ -6,8 +6,9 @@
 
 /* Clocks that are read one after the other differ by less. */
 #define LEAST_STEP_NS NS_PER_MS
-/* A coarse clock may be this late. It is also the least jump of the counter that needs no suspend as proof.
- */
+/* The counter and the raw clock may come from different crystals, which drift by far less than this part. */
+#define DRIFT_PARTS 256
+/* A coarse clock may be this late. */
 #define COARSE_NS (20 * NS_PER_MS)
 #define COMPARE_TICKS (UINT64_C(1) << 30)
 #define ANCHOR_MAX_AGE_NS NS_PER_S
@@ -139,8 +140,12 @@ static struct clock_reading take_reading(const struct steady_clock *clock)
         if (width >= narrowest)
             continue;
         narrowest = width;
-        best = (struct clock_reading){before + width / 2, raw - LOAD(clock->mono_shift),
-                                      mono - LOAD(clock->mono_shift), boot - LOAD(clock->boot_shift), wall};
+        best = (struct clock_reading){before + width / 2,
+                                      raw - LOAD(clock->mono_shift),
+                                      mono - LOAD(clock->mono_shift),
+                                      boot - LOAD(clock->boot_shift),
+                                      wall,
+                                      width};
     }
     return best;
 }
@@ -160,6 +165,16 @@ static struct tick_rate rate_of(const struct steady_state *state)
     return tick_rate_of(state->measured.ticks, state->measured.ns);
 }
 
+/* By how many ticks `now` may differ from what the anchor and the rate predict, if nothing has jumped. */
+static uint64_t tolerance(const struct steady_state *state, const struct clock_reading *now)
+{
+    uint64_t elapsed = now->raw_ns - state->anchor.raw_ns;
+    uint64_t of_rate =
+        ns_to_ticks(tick_rate_of(state->measured_uncertainty + 1, state->measured.ns), elapsed);
+    return state->anchor.uncertainty + now->uncertainty + of_rate +
+           ns_to_ticks(rate_of(state), elapsed / DRIFT_PARTS + NS_PER_US);
+}
+
 struct steady_state steady_advance(struct steady_state state, struct clock_reading now)
 {
     now.ticks += state.offset;
@@ -173,16 +188,19 @@ struct steady_state steady_advance(struct steady_state state, struct clock_readi
     bool was_suspended = has_slept(&now, &state.epoch);
     bool begins_epoch = was_suspended || clock_has_stepped(wall_gap_of(&now), wall_gap_of(&state.epoch));
     uint64_t expected = state.anchor.ticks + ns_to_ticks(rate_of(&state), elapsed);
-    uint64_t error_ns = ticks_to_ns(rate_of(&state), distance(now.ticks, expected));
-    /* With no suspend to blame, a jump must be far more than any error in the rate explains. */
-    bool has_jumped =
-        state.measured.ns && error_ns > (was_suspended ? LEAST_STEP_NS : COARSE_NS + elapsed / 16);
-    if (has_jumped) {
+    /*
+     * With no suspend to blame, a jump is what the readings' errors cannot explain. One that stays in the
+     * ticks rescales every duration, since readers take their rate from points on both sides of it.
+     */
+    uint64_t jump = excess_over(distance(now.ticks, expected), was_suspended ? 0 : tolerance(&state, &now));
+    uint64_t jump_ns = state.measured.ns ? ticks_to_ns(rate_of(&state), jump) : 0;
+    if (jump_ns > LEAST_STEP_NS) {
         state.offset += expected - now.ticks;
         now.ticks = expected;
     } else if (!begins_epoch && elapsed < min_u64(state.measured.ns / 8, ANCHOR_MAX_AGE_NS)) {
         return state;
-    } else if (!was_suspended && now.ticks > state.anchor.ticks) {
+    } else if (!was_suspended && !jump_ns && now.ticks > state.anchor.ticks) {
+        state.measured_uncertainty += state.anchor.uncertainty + now.uncertainty;
         state.measured.ticks += now.ticks - state.anchor.ticks;
         state.measured.ns += elapsed;
     }

@@ -28,6 +28,7 @@ struct clock_reading {
     uint64_t mono_ns;
     uint64_t boot_ns;
     uint64_t wall_ns;
+    uint64_t uncertainty; /* how far `ticks` may be off: the time that reading the others took */
 };
 
 struct steady_state {
@@ -35,6 +36,7 @@ struct steady_state {
     struct clock_reading anchor; /* a recent instant */
     /* The sum of the intervals in which nothing jumped, on CLOCK_MONOTONIC_RAW, which NTP does not slew. */
     struct clock_point measured;
+    uint64_t measured_uncertainty; /* of its ticks */
     /* An epoch begins when a suspend is noticed, or a step of the wall clock. This is the latest. */
     struct clock_reading epoch;
     uint64_t earlier_epochs;
