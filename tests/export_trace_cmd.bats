@@ -39,3 +39,30 @@ load logs/helpers
     equal "$(objects "$all" trace.dat)" "$(objects "$all" "$REAL_TIME/marks.txt")"
     matches "$(trace-cmd report)" 'frame\(\) \{.*tracing_mark_write: +S\|1\|fetch\|1'
 }
+
+@test "trace-cmd shows which figures are not exact, and nothing more if all are" {
+    needs trace-cmd
+    remarks() {
+        ftrail export -F trace-cmd "$@" 2>messages
+        trace-cmd report >printed
+        sed -En 's/.*ftrail: (.*)/\1/p' printed | sort -u
+    }
+    build requests
+    ftrail record ./requests 2>messages
+    equal "$(remarks)" ""
+    equal "$(remarks --min-duration 25ms)" "this trace is censored: threshold"
+    ftrail record --thresh 25ms ./requests 2>messages
+    equal "$(remarks)" "this trace is censored: threshold"
+
+    build requests -fno-asynchronous-unwind-tables
+    ftrail record ./requests 2>messages
+    equal "$(remarks)" "that duration is at least: inferred end"
+    equal "$(grep -c 'inferred end' printed)" "$(ftrail export -F jsonl 2>messages | grep -c end_inferred)"
+    matches "$(grep -m1 -A1 'store();' printed)" 'inferred end'
+
+    echo 'LEAF(leaf) int main(void) { for (int i = 0; i < 100000; i++) leaf(); }' |
+        gcc -O2 -fpatchable-function-entry=5 -include "$ROOT/tests/programs/program.h" -xc - -o many
+    ftrail run -p function_graph -b 64 ./many
+    ftrail extract 2>messages
+    matches "$(remarks)" "this trace is at least: lost records"
+}

@@ -184,6 +184,25 @@ static uint64_t address_of(uint32_t function)
     return FUNCTIONS_ADDRESS + (uint64_t)function * SYMBOL_BYTES;
 }
 
+/* A marker from ftrail itself. */
+static void add_remark(struct page_view *view, const struct event *event, uint64_t ticks, const char *text)
+{
+    struct {
+        uint64_t address;
+        char text[256];
+    } print = {PRINTERS_ADDRESS, ""};
+    snprintf(print.text, sizeof print.text, "%.250s\n", text);
+    add_record(view, event, ticks, EVENT_ID_PRINT, &print, sizeof print.address + strlen(print.text) + 1);
+}
+
+/* An exit has no field to say it in that trace-cmd's graph would show. */
+static void mark_duration(struct page_view *view, const struct event *event)
+{
+    AUTO_FREE char *text =
+        string_format("that duration is %s", mark_text(mark_of(FIGURE_TOTAL, event->reasons)).text);
+    add_remark(view, event, event_end(event), text);
+}
+
 static void add_call(struct page_view *view, const struct event *event)
 {
     struct {
@@ -208,6 +227,8 @@ static void add_call(struct page_view *view, const struct event *event)
     add_record(view, event, end, ID_GRAPH_EXIT, &call,
                view->is_export && has_results(view->trace) ? sizeof call
                                                            : offsetof(__typeof__(call), result));
+    if (UNLIKELY(event->reasons) && view->is_export && trace_has_durations(view->trace))
+        mark_duration(view, event);
 }
 
 static void add_function(struct page_view *view, const struct event *event)
@@ -345,13 +366,15 @@ static void take(struct sink *sink, const struct event *event)
 void kernel_pages_tell_last_loss(struct sink *sink, uint64_t ticks)
 {
     struct page_view *view = (struct page_view *)sink;
-    struct {
-        uint64_t address;
-        char text[32];
-    } print = {PRINTERS_ADDRESS, "the trace ends\n"};
     if (view->lost && !view->page.size)
-        add_record(view, &(struct event){.task = &(struct task){0}}, ticks, EVENT_ID_PRINT, &print,
-                   sizeof print);
+        add_remark(view, &(struct event){.task = &(struct task){0}}, ticks, "the trace ends");
+}
+
+void kernel_pages_tell_quality(struct sink *sink, uint64_t ticks, struct mark mark)
+{
+    AUTO_FREE char *text = string_format("this trace is %s", mark_text(mark).text);
+    if (mark.quality)
+        add_remark((struct page_view *)sink, &(struct event){.task = &(struct task){0}}, ticks, text);
 }
 
 struct sink *kernel_pages_create(struct trace *trace, struct output *output, bool is_export)

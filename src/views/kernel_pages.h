@@ -12,13 +12,16 @@
 
 /*
  * With `is_export`, events carry their printed text too, since libtraceevent misprints negative and real
- * numbers and escapes nothing; and exits carry their results, if the trace was recorded with those.
+ * numbers and escapes nothing; exits carry their results, if the trace was recorded with those; and a marker
+ * follows each exit whose duration is not exact.
  */
 struct sink *kernel_pages_create(struct trace *trace, struct output *output, bool is_export);
 /* The format of such an event. */
 void kernel_format_print_with_text(const struct event_format *format, FILE *out);
 /* A loss is told with the next record. If none has come, this adds a marker to tell it with. */
 void kernel_pages_tell_last_loss(struct sink *sink, uint64_t ticks);
+/* Adds a marker that says how good the whole trace is, unless it is exact. */
+void kernel_pages_tell_quality(struct sink *sink, uint64_t ticks, struct mark mark);
 /* Ends the page that is being filled, if there is one. */
 void kernel_pages_flush(struct sink *sink);
 void kernel_pages_destroy(struct sink *sink);

@@ -38,7 +38,8 @@ struct dat_view {
     bool drops_results;
     bool drops_arguments;
     struct cpu_pages cpus[BANK_MAX_CPUS];
-    struct id_map listed; /* the tids in `commands` */
+    const struct cpu_pages *last_cpu; /* that took a record */
+    struct id_map listed;             /* the tids in `commands` */
     FILE *commands;
 };
 
@@ -105,6 +106,8 @@ static void take(struct sink *sink, const struct event *event)
         cpu->sink = kernel_pages_create(view->trace, cpu->output, true);
     }
     cpu->sink->take(cpu->sink, event);
+    if (event->kind != EVENT_LOST)
+        view->last_cpu = cpu;
 }
 
 static void fill_headers(FILE *out, struct dat_view *view)
@@ -278,11 +281,14 @@ int export_trace_cmd(struct export *export, struct error *error)
     view->sink.take = take;
     view->trace = export->trace;
     view->commands = draft_open(&commands);
-    narrowing_replay(export->narrowing, &view->sink, export->progress);
+    struct mark mark =
+        mark_of(FIGURE_SELF, narrowing_replay(export->narrowing, &view->sink, export->progress));
     for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BANK_MAX_CPUS; cpu++) {
         if (!cpu->output)
             continue;
         kernel_pages_tell_last_loss(cpu->sink, view->last_time);
+        if (cpu == view->last_cpu)
+            kernel_pages_tell_quality(cpu->sink, view->last_time, mark);
         kernel_pages_flush(cpu->sink);
         output_flush(cpu->output);
         view->failure = view->failure ? view->failure : cpu->output->failure;
