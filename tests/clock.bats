@@ -91,6 +91,16 @@ check_wall_clock() {
     done
 }
 
+@test "small jumps of the TSC with no suspend do not rescale a live trail's durations" {
+    needs_mock
+    mocked ftrail run -p function_graph ./suspended resets >bounds
+    # Each reader finds the counter a few milliseconds behind where the last one left it.
+    for _ in 1 2 3 4; do
+        TSC_WAS_RESET=1 mocked ftrail extract
+    done
+    check_durations
+}
+
 @test "--thresh and --slower time a call without the suspend, before it and after it" {
     needs_mock
     local kind least most
@@ -150,7 +160,8 @@ check_wall_clock() {
     done
 }
 
-@test "a jump that only the recorder saw rescales no call, and readers say so" {
+@test "a jump that only the recorder saw rescales no call, and marks those near it" {
+    needs jq
     needs_tsc
     needs_mock
     cat >still.c <<'C'
@@ -177,9 +188,16 @@ int clock_gettime(clockid_t clock, struct timespec *time)
 }
 C
     gcc -D_GNU_SOURCE -shared -fPIC still.c -o still.so
-    SUSPEND_FILE=machine LD_PRELOAD=./still.so ftrail record sh -c "./suspended none; sleep 0.7" >bounds
+    echo 'TRACED void nap(void) { usleep(700000); WORK(); } int main(void) { nap(); }' |
+        gcc -O2 -fpatchable-function-entry=5 -include unistd.h -include "$ROOT/tests/programs/program.h" -xc - -o sleeper
+    SUSPEND_FILE=machine LD_PRELOAD=./still.so ftrail record sh -c "./suspended none; ./sleeper" >bounds
     check_durations
     matches "$(ftrail profile 2>&1)" "the TSC and the system's clock parted by 0\.[45].* s"
+    matches "$(ftrail profile --csv 2>/dev/null | grep ^nap,)" ',estimated,clock jump,exact,estimated,estimated,estimated$'
+    matches "$(ftrail profile --slowest nap 2>/dev/null)" '~[0-9.]+ ms .*estimated: clock jump'
+    matches "$(ftrail report 2>/dev/null | grep nap)" '\) ~ [0-9.]+ us +\| +nap'
+    equal "$(ftrail export -F jsonl 2>/dev/null | jq -r 'select(.name == "nap") | "\(.exact) \(.reason)"')" "false clock jump"
+    matches "$(ftrail export -F folded 2>/dev/null)" 'nap;\[estimated: clock jump\]'
 }
 
 @test "--slower sees the end of a call that leaves by longjmp" {

@@ -32,7 +32,7 @@ figure() {
         record_turns
         (($(figure handle self_ns) >= 210000000 && $(figure handle suspended_ns) >= 50000000))
         (($(figure resume suspended_ns) >= 210000000 && $(figure resume self_ns) < 100000000))
-        equal "$(figure handle calls) $(figure yield calls) $(figure idle quality)" "10 10 exact"
+        equal "$(figure handle calls) $(figure yield calls) $(figure idle total_quality)" "10 10 exact"
         equal "$(figure handle reason)" "$([[ $SWITCH != own ]] || echo unseen switch)"
         equal "$(graph | sed -n 1,14p)" "main() {
   resume() {
@@ -54,6 +54,23 @@ body() {
         (($(ftrail export -F folded -o - | awk '/^body;handle / { print $2 }') >= 210000000))
         equal "$(ftrail export -F jsonl -o - | jq -s 'map(select(.kind == "suspended" and .coroutine == 1)) | length')" 10
     done
+}
+
+@test "a switch away and back that leaves no sign is marked, if the program has shown others" {
+    needs jq
+    SWITCH=own ftrail record "$BATS_FILE_TMPDIR/corners" hide 2>messages
+    equal "$(figure visit self_quality) $(figure visit total_quality) $(figure visit reason)" "estimated exact unseen switch"
+    matches "$(<messages)" "all self times are estimates"
+    SWITCH=ucontext ftrail record "$BATS_FILE_TMPDIR/corners" hide 2>messages
+    equal "$(figure visit quality)" exact
+    (($(figure visit suspended_ns) >= 50000000))
+}
+
+@test "a coroutine without calls suspends its resumer, also if it ends by uc_link" {
+    needs jq
+    ftrail record "$BATS_FILE_TMPDIR/corners" link 2>messages
+    (($(figure visit suspended_ns) >= 50000000 && $(figure visit self_ns) < $(figure visit suspended_ns)))
+    equal "$(figure visit reason), $(figure job quality)" "unseen switch, exact"
 }
 
 @test "-g follows a call across switches, and leaves out what runs meanwhile" {

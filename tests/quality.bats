@@ -84,3 +84,69 @@ exports_say() {
     wait_until eval 'ftrail report -t default 2>/dev/null | grep -q handle'
     matches "$(ftrail top -b -n 2 -d 0.3)" 'not exact: threshold.*\*[0-9.]+ ms +handle'
 }
+
+# notes FUNCTION: its count in trace_stat, and what follows ftrace's columns.
+notes() {
+    ftrail get "trace_stat/function$(first_cpu)" | sed -En "s/^  $1 +([0-9]+)( +[0-9.]+ us){3} */\1 /p"
+}
+
+# profiled COMMAND...: runs it under a new function profile.
+profiled() {
+    pin
+    ftrail set function_profile_enabled 0
+    ftrail set function_profile_enabled 1
+    ftrail run "$@" >/dev/null 2>messages
+}
+
+@test "trace_stat marks inferred ends and calls too deep to time, and leaves exact rows alone" {
+    cat >deep.c <<'C'
+#include "program.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+LEAF(leaf)
+
+TRACED void descend(int levels)
+{
+    if (levels)
+        descend(levels - 1);
+    WORK();
+}
+
+TRACED void split(void)
+{
+    if (fork())
+        wait(NULL);
+    WORK();
+}
+
+int main(void)
+{
+    leaf();
+    descend(599);
+    split();
+    return 0;
+}
+C
+    gcc -O2 -I"$ROOT/tests/programs" deep.c -o deep
+    local tracer
+    for tracer in nop function_graph; do
+        profiled -p "$tracer" ./deep
+        equal "$(notes leaf)/$(notes split)/$(notes descend)" "1 /1 /600 (at least: too deep)"
+    done
+    gcc -O2 -I"$ROOT/tests/programs" -fpatchable-function-entry=5 -fno-asynchronous-unwind-tables deep.c -o deep
+    profiled ./deep
+    equal "$(notes leaf)" "1 (at least: inferred end)"
+}
+
+@test "trace_stat marks what the budget dropped, and time suspended" {
+    echo 'LEAF(leaf) int main(void) { while (clock() < CLOCKS_PER_SEC / 4) for (int i = 0; i < 10000; i++) leaf(); }' |
+        gcc -O2 -fpatchable-function-entry=5 -include time.h -include "$ROOT/tests/programs/program.h" -xc - -o busy
+    profiled --budget 1 ./busy
+    matches "$(notes leaf)" '^[0-9]+ \(at least: budget\)$'
+    compile gcc coroutines/corners.c corners
+    profiled --budget 0 ./corners drop
+    equal "$(notes job)/$(notes resume)" "3 /6 (includes time suspended)"
+    equal "$(notes request)" "3 (estimated: inferred end)  (includes time suspended)"
+}

@@ -1,6 +1,7 @@
 /* The function profile, which processes add to as their calls end. */
 #include "base/pages.h"
 #include "control/handlers.h"
+#include "read/quality.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -52,6 +53,32 @@ static int compare_rows(const void *a, const void *b)
     return (first < second) - (first > second);
 }
 
+static struct mark mark_of_row(const struct symbols *symbols, const struct row *row)
+{
+    uint64_t flags = row->total.flags;
+    unsigned reasons = (flags & TOTAL_INFERRED ? REASON_INFERRED : 0) |
+                       (flags & TOTAL_TOO_DEEP ? REASON_TOO_DEEP : 0) |
+                       (flags & TOTAL_NO_CLOCK ? REASON_PARTIAL : 0);
+    for (size_t i = 0; i < symbols->drops.count; i++)
+        reasons |= symbols->drops.items[i].function == row->function ? REASON_BUDGET : 0;
+    return mark_worse(mark_of(FIGURE_TOTAL, reasons),
+                      mark_estimated(flags & TOTAL_ABANDONED ? REASON_INFERRED : 0));
+}
+
+/* They follow the last column, so that scripts still find ftrace's. */
+static void print_notes(const struct request *request, const struct row *row)
+{
+    struct mark mark = mark_of_row(control_catalog(request->control), row);
+    if (mark.quality)
+        fprintf(request->out, "  (%s)", mark_text(mark).text);
+    if (row->total.flags & TOTAL_SUSPENDED)
+        fputs("  (includes time suspended)", request->out);
+    if (row->total.hits > 1 && (row->total.flags & TOTAL_SQUARES_OVERFLOWED))
+        fputs("  (s^2 has overflowed)", request->out);
+    if (request->control->instance->bank.place.clock.source == TICKS_COUNTER)
+        fputs("  (the clock 'counter' gives no times)", request->out);
+}
+
 static void print_row(const struct request *request, const struct row *row, double us_a_tick)
 {
     double hits = (double)row->total.hits;
@@ -61,9 +88,11 @@ static void print_row(const struct request *request, const struct row *row, doub
         hits > 1 ? ((double)row->total.squares * unit * unit - time * time / hits) / (hits - 1) : 0;
     AUTO_FREE char *total = string_format("%.3f us", time);
     AUTO_FREE char *average = string_format("%.3f us", time / hits);
-    fprintf(request->out, "  %-30s  %10" PRIu64 "    %-15s %-15s %.3f us\n",
+    fprintf(request->out, "  %-30s  %10" PRIu64 "    %-15s %-15s %.3f us",
             symbols_label(control_catalog(request->control), row->function)->text, row->total.hits, total,
             average, variance > 0 ? variance : 0);
+    print_notes(request, row);
+    fputc('\n', request->out);
 }
 
 int read_profile(const struct request *request)

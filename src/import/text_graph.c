@@ -107,7 +107,7 @@ static bool parse_body(struct text_parser *parser, const char *text, struct item
 static bool take_duration(const char **text, uint64_t *ns)
 {
     const char *at = past_blanks(*text);
-    at += *at && strchr("+!#*@$", *at);
+    at += *at && strchr("+!#*@$~", *at);
     uint64_t value;
     bool has_fraction;
     if (take_decimal(&at, NS_PER_US, &value, &has_fraction) && take_word(&at, "us"))

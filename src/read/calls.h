@@ -33,6 +33,7 @@ struct call_stack {
     uint64_t doubted_until;           /* the last time that a switch to or from it was noticed late */
     uint64_t noticed_at;              /* the last switch to it, which took effect at the next time */
     uint64_t resumed_at;
+    uint64_t switched_at;     /* as `noticed_at`, but also where no calls went on */
     uint64_t last_suspension; /* that ended then */
     bool may_be_shared; /* by coroutines that are copied in and out, whose calls would be paired wrongly */
     uint64_t gap_ended_at;

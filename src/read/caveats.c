@@ -33,6 +33,8 @@ static const char *const tally_sentences[TALLY_COUNT] = {
     [TALLY_NO_SNAPSHOT] = "of the calls of tracing_snapshot() found no snapshot buffer; write 1 to the file "
                           "snapshot first, or give record --max-snapshots",
     [TALLY_NOT_LOCKED] = "bytes were prefaulted but could not be locked; raise the limit (ulimit -l)",
+    [TALLY_UNHEARD] = "switches of stacks showed only in the stack pointer; one away and back with no traced "
+                      "call between leaves no sign, so all self times are estimates",
     [TALLY_INFERRED] = "of the calls have inferred ends and no durations, because their callers may read "
                        "return addresses (generated code, no unwind tables, a collector, a sanitizer or "
                        "-pg); --thresh, --slower and probes of the return miss them",
@@ -129,11 +131,12 @@ static void caveats_of_clock(const struct trace *trace, caveat_callback *say)
                                             (double)suspended_ns / NS_PER_S);
     if (suspended_ns)
         say(suspend);
+    uint64_t before_jump_ns = timeline->jumps.count ? timeline->jumps.items[0].before.ns : 0;
     AUTO_FREE char *jump =
         string_format("the TSC and the system's clock parted by %.3f s after %.6f, as in a suspend; the "
                       "duration of a call that was "
                       "open then is the TSC's, and timestamps near it are estimates",
-                      (double)timeline->jumped_ns / NS_PER_S, (double)timeline->before_jump.ns / NS_PER_S);
+                      (double)timeline->jumped_ns / NS_PER_S, (double)before_jump_ns / NS_PER_S);
     if (timeline->jumped_ns)
         say(jump);
     if (timeline->has_gone_back)

@@ -78,22 +78,29 @@ static uint64_t end_suspension(const struct calls *calls, struct call_stack *sta
     return ticks;
 }
 
+/* Whether it was heard to begin its turn, and has recorded nothing since. */
+static bool is_empty_turn(const struct call_stack *stack)
+{
+    return stack->name.was_heard && stack->last_time == stack->switched_at;
+}
+
 /*
  * An unheard switch came at some time since the thread's last record. That time is taken to be a coroutine's
- * rather than its scheduler's, unless the coroutine has no calls to have spent it in.
+ * rather than its scheduler's, unless the coroutine's last call has returned, and it has most likely ended.
  */
 static uint64_t time_of_switch(const struct calls *calls, const struct call_stack *left,
                                const struct stream *stream)
 {
     const struct coroutine *next = stream->stack.id ? find_coroutine(calls, stream->stack.id) : NULL;
-    bool is_for_next = left->name.id ? !left->depth && !stream->stack.id : left->depth && next;
+    bool is_for_next =
+        left->name.id ? !left->depth && !stream->stack.id && !is_empty_turn(left) : left->depth && next;
     return !stream->stack.was_heard && is_for_next ? left->last_time : stream->sync.time;
 }
 
-/* The time in a stack without calls belongs to whoever ran it, as does that of any untraced callee. */
+/* Whether it matters to any call when an unheard switch came. */
 static bool is_in_doubt(const struct call_stack *left, const struct stream *stream)
 {
-    return !stream->stack.was_heard && (left->name.id ? left->depth : stream->sync.depth);
+    return !stream->stack.was_heard && ((left->name.id && left->depth) || stream->sync.depth);
 }
 
 void coroutines_switch(struct calls *calls, struct thread_state *thread, const struct stream *stream,
@@ -124,6 +131,7 @@ void coroutines_switch(struct calls *calls, struct thread_state *thread, const s
     else
         stack->last_time = sync->time;
     stack->noticed_at = goes_on ? sync->time : 0;
+    stack->switched_at = sync->time;
     stack->has_gap = false;
     stack->name = name;
     stack->doubted_until = max_u64(stack->doubted_until, doubted_until);

@@ -108,6 +108,7 @@ bool live_trace_is_stale(const struct live_trace *live)
 
 void live_trace_keep_time(struct live_trace *live)
 {
+    live->trace.end.tallies[TALLY_UNHEARD] = LOAD(live->instance->live->trail.header->tallies[TALLY_UNHEARD]);
     struct timeline *timeline = &live->trace.timeline;
     struct clock_point now = live_clock_point(live->instance->live, live->instance->bank.place.clock);
     uint64_t last = timeline->points.count ? timeline->points.items[timeline->points.count - 1].ns : 0;

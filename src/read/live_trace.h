@@ -20,7 +20,7 @@ struct trace *live_trace_of(struct live_trace *live_trace);
 
 /* Whether the settings, the bank or the catalog have changed since it was made. */
 bool live_trace_is_stale(const struct live_trace *live_trace);
-/* Takes a new reference point for the clock, if one is due. */
+/* Takes a new reference point for the clock, if one is due, and learns of unheard switches of stacks. */
 void live_trace_keep_time(struct live_trace *live_trace);
 /* Tells writers and later readers how far `stepping` has come: in the CPUs' rings, and perhaps in the pool.
  */

@@ -32,6 +32,25 @@ static inline void qualify(struct event *event)
     event->self_reasons |= event->reasons;
 }
 
+static inline bool has_general_doubts(const struct trace *trace)
+{
+    return trace->end.tallies[TALLY_UNHEARD] || timeline_has_jumps(&trace->timeline);
+}
+
+/* Adds the reasons that no record of the call shows. */
+static inline void add_general_doubts(const struct trace *trace, struct event *event)
+{
+    bool is_call = event->kind == EVENT_EXIT || event->kind == EVENT_CALL;
+    if (is_call && trace->end.tallies[TALLY_UNHEARD])
+        event->self_reasons |= REASON_SWITCH;
+    uint64_t end = event->kind == EVENT_OFF_CPU ? event->time + event->duration : event_end(event);
+    if ((is_call || event->duration) &&
+        timeline_may_jump(&trace->timeline, excess_over(end, event->duration), end)) {
+        event->reasons |= REASON_CLOCK;
+        event->self_reasons |= REASON_CLOCK;
+    }
+}
+
 ALWAYS_INLINE void emit(struct calls *calls, struct thread_state *thread, uint64_t start, struct event *event)
 {
     size_t outer = thread->stack.open.count - (event->kind == EVENT_ENTRY);
@@ -49,8 +68,11 @@ ALWAYS_INLINE void emit(struct calls *calls, struct thread_state *thread, uint64
         event->result = thread->result;
         thread->result_of = 0;
     }
-    if (LIKELY(start >= calls->from) || clip(calls, event))
-        calls->sink->take(calls->sink, event);
+    if (UNLIKELY(start < calls->from) && !clip(calls, event))
+        return;
+    if (UNLIKELY(has_general_doubts(calls->trace)))
+        add_general_doubts(calls->trace, event);
+    calls->sink->take(calls->sink, event);
 }
 
 /* The innermost call, if its entry was seen. */

@@ -48,7 +48,7 @@ void timeline_finish(struct timeline *timeline)
     const struct clock_point *points = timeline->points.items;
     struct tick_rate usual = median_rate(points, timeline->points.count);
     struct clock_point sum = {0};
-    timeline->jumped_ns = 0;
+    timeline->jumped_ns = timeline->jumps.count = 0;
     for (size_t i = 1; i < timeline->points.count; i++) {
         struct clock_point length = {points[i].ticks - points[i - 1].ticks, points[i].ns - points[i - 1].ns};
         uint64_t expected = ticks_to_ns(usual, length.ticks);
@@ -57,7 +57,7 @@ void timeline_finish(struct timeline *timeline)
             sum.ticks += length.ticks;
             sum.ns += length.ns;
         } else if (error > LEAST_JUMP_NS + length.ns / 8) {
-            timeline->before_jump = timeline->jumped_ns ? timeline->before_jump : points[i - 1];
+            ARRAY_PUSH(timeline->jumps, (struct clock_jump){points[i - 1], points[i]});
             timeline->jumped_ns += error;
         }
     }
@@ -69,6 +69,21 @@ void timeline_deinit(struct timeline *timeline)
 {
     free(timeline->points.items);
     free(timeline->epochs.items);
+    free(timeline->jumps.items);
+}
+
+bool timeline_may_jump(const struct timeline *timeline, uint64_t from, uint64_t to)
+{
+    const struct clock_jump *jumps = timeline->jumps.items;
+    size_t first = 0;
+    for (size_t end = timeline->jumps.count; first < end;) {
+        size_t middle = first + (end - first) / 2;
+        if (jumps[middle].after.ticks <= from)
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    return timeline->has_gone_back || (first < timeline->jumps.count && jumps[first].before.ticks < to);
 }
 
 uint64_t timeline_ns(struct timeline *timeline, uint64_t ticks)

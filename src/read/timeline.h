@@ -4,15 +4,20 @@
 #include "base/memory.h"
 #include "store/format.h"
 
+/* Two points in a row, between which the ticks jumped. */
+struct clock_jump {
+    struct clock_point before;
+    struct clock_point after;
+};
+
 /* A zeroed struct, once finished, takes ticks for nanoseconds. */
 struct timeline {
     ARRAY(struct clock_point) points;
     ARRAY(struct file_epoch) epochs;
     struct tick_rate rate; /* over the whole trail, but for its jumps */
-    /* Jumps that the writers did not take out of their ticks: the size of all, and the last point before one.
-     */
+    /* Jumps that the writers did not take out of their ticks, and the size of all. */
+    ARRAY(struct clock_jump) jumps;
     uint64_t jumped_ns;
-    struct clock_point before_jump;
     bool has_gone_back;
     /* The segment last used: most conversions fall in it. */
     struct clock_point origin;
@@ -30,6 +35,14 @@ static inline uint64_t timeline_duration(const struct timeline *timeline, uint64
 {
     return ticks_to_ns(timeline->rate, ticks);
 }
+
+static inline bool timeline_has_jumps(const struct timeline *timeline)
+{
+    return timeline->jumps.count || timeline->has_gone_back;
+}
+
+/* Whether a jump may lie between these ticks. Once they have gone back, none can be told from a later one. */
+bool timeline_may_jump(const struct timeline *timeline, uint64_t from, uint64_t to);
 
 uint64_t timeline_ns(struct timeline *timeline, uint64_t ticks);
 /* The first tick at or after `ns`. */

@@ -14,6 +14,7 @@
 #include "runtime/coroutine/parking.h"
 #include "runtime/coroutine/switches.h"
 #include "runtime/dynamic/fetch.h"
+#include "runtime/function_profile.h"
 #include "runtime/hook_stack.h"
 #include "runtime/stacks.h"
 #include "runtime/stubs.h"
@@ -42,24 +43,6 @@ static void record(struct thread *thread, struct draft draft)
         writer_put(thread, thread->mode.instance, &draft);
     else
         pen_break_run(pen_of(thread));
-}
-
-static void add_to_profile(const struct thread *thread, const struct frame *frame)
-{
-    const struct profile_table *table = LOAD_ACQUIRE(runtime.profile);
-    if (!table || frame->function >= table->place.functions) {
-        runtime_tally(TALLY_NOT_PROFILED, 1);
-        return;
-    }
-    size_t row = writer_cpu(thread) % table->place.cpus;
-    struct function_total *total = &table->totals[row * table->place.functions + frame->function];
-    /* A call whose end is inferred may have returned long ago. */
-    uint64_t end = frame->inference & FRAME_END_IS_INFERRED ? thread->pens[thread->mode.instance].last_time
-                                                            : now(thread);
-    uint64_t ticks = excess_over(end, frame->entered);
-    FETCH_ADD(total->hits, 1);
-    FETCH_ADD(total->time, ticks);
-    FETCH_ADD(total->squares, (ticks >> PROFILE_SQUARE_SHIFT) * (ticks >> PROFILE_SQUARE_SHIFT));
 }
 
 void graph_start_run(struct thread *thread)
@@ -92,8 +75,8 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
     /* A short exit would close the innermost call, and that is one of the unstored ones above. */
     if (type == WIDE_EXIT && LOAD(thread->slot->depth) > depth)
         draft.type = DRAFT_NAMED_EXIT;
-    if (UNLIKELY(thread->mode.profiles) && !(frame->flags & FRAME_HIDDEN))
-        add_to_profile(thread, frame);
+    if (UNLIKELY(thread->mode.profiles))
+        function_profile_end_call(thread, frame, type == WIDE_ABANDONED);
     if (!(frame->flags & FRAME_NO_ENTRY)) {
         record(thread, draft);
     } else if (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) && type != WIDE_ABANDONED &&
@@ -274,15 +257,18 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
     /* Only a stored frame can be hidden or timed. */
     if (frame.flags && depth >= thread->capacity) {
         runtime_tally(TALLY_TOO_DEEP, !(frame.flags & FRAME_HIDDEN));
+        function_profile_count_unstored(thread, &frame);
         return 0;
     }
 
     uintptr_t stub = is_tail_call ? 0 : stub_for(site, *return_slot);
     if (UNLIKELY(thread_infers_an_end(thread)))
         frame.inference = FRAME_PARENTS_END_IS_INFERRED;
-    if (is_tail_call) {
+    if (is_tail_call)
         depth = chain_tail_call(thread, depth, &frame);
-    } else if (!stub && !leave_end_to_inference(thread, depth, &frame)) {
+    if (UNLIKELY(depth >= thread->capacity))
+        function_profile_count_unstored(thread, &frame);
+    if (!is_tail_call && !stub && !leave_end_to_inference(thread, depth, &frame)) {
         if (!(frame.flags & FRAME_NO_ENTRY))
             record(thread, (struct draft){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
         return 0;

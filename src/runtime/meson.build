@@ -15,6 +15,7 @@ runtime_sources += files(
   'events.c',
   'exec.c',
   'function.c',
+  'function_profile.c',
   'graph.c',
   'heap.c',
   'hook_stack.c',

@@ -21,7 +21,7 @@
 #include "trail/steady_clock.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
-#define TRAIL_MAGIC UINT64_C(0x066576696c727466)
+#define TRAIL_MAGIC UINT64_C(0x076576696c727466)
 
 static inline unsigned layout_of_magic(uint64_t magic)
 {
@@ -50,6 +50,7 @@ enum tally {
     TALLY_NOT_PROFILED, /* calls of functions that the function profile has no room for */
     TALLY_NO_SNAPSHOT,  /* calls of tracing_snapshot() that found no spare bank */
     TALLY_INFERRED,     /* calls whose return address had to stay, so that their ends are inferred */
+    TALLY_UNHEARD, /* switches of stacks by the program's own code, which only the stack pointer showed */
     TALLY_COUNT,
 };
 

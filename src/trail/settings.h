@@ -140,11 +140,22 @@ struct profile_place {
     uint32_t cpus;
 };
 
+/* What some of a function's calls have made of its totals. */
+enum total_flag {
+    TOTAL_INFERRED = 1,  /* one is timed up to its thread's last record */
+    TOTAL_ABANDONED = 2, /* one is timed up to the hook that found it gone */
+    TOTAL_TOO_DEEP = 4,  /* one is counted, and not timed */
+    TOTAL_NO_CLOCK = 8,  /* likewise, since its program had forbidden reading the clock */
+    TOTAL_SUSPENDED = 16,
+    TOTAL_SQUARES_OVERFLOWED = 32,
+};
+
 /* Times are in ticks. */
 struct function_total {
     uint64_t hits;
     uint64_t time;
     uint64_t squares; /* of the durations, each shifted right by PROFILE_SQUARE_SHIFT */
+    uint64_t flags;
 };
 
 #define PROFILE_SQUARE_SHIFT 3

@@ -35,7 +35,7 @@ enum frame_flag {
 enum frame_inference {
     FRAME_END_IS_INFERRED = 1, /* its return address was left alone, so no hook sees it return */
     FRAME_PARENTS_END_IS_INFERRED = 2,
-    FRAME_WAS_SUSPENDED = 4, /* under tracing_thresh: its exit has to say for how long */
+    FRAME_WAS_SUSPENDED = 4, /* kept only for tracing_thresh and the function profile */
 };
 
 struct frame {

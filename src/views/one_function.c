@@ -104,7 +104,9 @@ void tabulate_histogram(struct trace *trace, struct narrowing *narrowing, const 
         table_add_text(table, bar);
         table_add_number(table, (INT64_C(1) << bucket) / 2, true);
         table_add_number(table, INT64_C(1) << bucket, true);
-        table_add_figure(table, (int64_t)view.buckets[bucket], true, mark_of(FIGURE_CALLS, view.reasons));
+        table_add_figure(
+            table, (int64_t)view.buckets[bucket], true,
+            mark_worse(mark_of(FIGURE_CALLS, view.reasons), mark_estimated(view.reasons & REASON_CLOCK)));
         table_add_quality(table, mark_of(FIGURE_DURATIONS, view.reasons));
     }
 }
@@ -141,14 +143,16 @@ void tabulate_slowest(struct trace *trace, struct narrowing *narrowing, const bo
         AUTO_FREE char *to = timestamp_text(trace, call->end);
         AUTO_FREE char *flags = string_format("--thread %u --from %s --to %s", call->task.tid, from, to);
         table_add_text(table, symbols_label(&trace->symbols, call->function)->text);
-        table_add_number(table, (int64_t)timeline_duration(&trace->timeline, call->duration), true);
+        bool may_jump =
+            timeline_may_jump(&trace->timeline, excess_over(call->end, call->duration), call->end);
+        table_add_figure(table, (int64_t)timeline_duration(&trace->timeline, call->duration), true,
+                         mark_estimated(may_jump ? REASON_CLOCK : 0));
         table_add_number(table, call->task.tid, true);
         table_add_text(table, call->task.name);
         table_add_text(table, from);
         table_add_text(table, to);
         table_add_text(table, flags);
-        /* Its duration is exact, but a slower call may be missing. A threshold leaves out only quicker ones.
-         */
+        /* A slower call may be missing. A threshold leaves out only quicker ones. */
         table_add_quality(table, mark_of(FIGURE_DURATIONS, view.reasons & ~(unsigned)REASON_THRESHOLD));
     }
     free(view.slowest.items);

@@ -105,10 +105,12 @@ static void switch_task(struct graph_view *view, struct cpu_state *cpu, const st
                       colour_if(output, COLOUR_OFF));
 }
 
-static char *put_duration(const struct text_view *view, char *at, uint64_t ticks)
+static char *put_duration(const struct text_view *view, char *at, const struct event *event)
 {
-    uint64_t ns = timeline_duration(&view->trace->timeline, ticks);
+    uint64_t ns = timeline_duration(&view->trace->timeline, event->duration);
     char mark = (char)(view->options & OPTION_GRAPH_OVERHEAD ? text_slow_mark(view, ns) : ' ');
+    if (UNLIKELY(event->reasons & REASON_CLOCK))
+        mark = '~';
     bool coloured = view->output->colour && mark != ' ';
     if (coloured)
         at = stpcpy(at, mark == '+' || mark == '!' ? COLOUR_YELLOW : COLOUR_RED);
@@ -165,7 +167,7 @@ static char *put_context(const struct text_view *view, char *at, const struct cp
         return PUT_LITERAL(at, "  (inferred)  |  ");
     if (event->kind == EVENT_ENTRY || event->kind > EVENT_CALL || (event->flags & EVENT_INEXACT))
         return PUT_LITERAL(at, "              |  ");
-    return put_duration(view, at, event->duration);
+    return put_duration(view, at, event);
 }
 
 static char *put_name(const struct text_view *view, char *at, uint32_t function)
@@ -216,7 +218,7 @@ static char *put_switch(const struct text_view *view, char *at, const struct eve
     at = event->task->coroutine ? put_number(PUT_LITERAL(at, "coroutine "), event->task->coroutine, 0)
                                 : PUT_LITERAL(at, "the thread's stack");
     if (event->duration && trace_has_durations(view->trace) && (view->options & OPTION_CONTEXT_INFO))
-        at = stpcpy(PUT_LITERAL(at, ", suspended for "),
+        at = stpcpy(stpcpy(at, event->reasons & REASON_CLOCK ? ", suspended for ~" : ", suspended for "),
                     time_text(timeline_duration(&view->trace->timeline, event->duration), time));
     return PUT_LITERAL(at, " */\n");
 }

@@ -84,6 +84,41 @@ UNTRACED static void take_turns(int turns)
     EXPECT_CALLS(resume, turns);
 }
 
+TRACED void visit(struct place *place)
+{
+    switch_places(&scheduler, place);
+    WORK();
+}
+
+UNTRACED static void nap(void)
+{
+    usleep(50000);
+}
+
+UNTRACED static void nap_and_yield(struct place *self)
+{
+    nap();
+    switch_places(self, &scheduler);
+}
+
+/* A coroutine that makes no traced call runs before any other has. */
+UNTRACED static void hide(void)
+{
+    prepare(workers, *stacks, STACK_BYTES, nap_and_yield);
+    visit(workers);
+    take_turns(WORKERS);
+}
+
+/* Such a coroutine returns rather than yields. */
+UNTRACED static void end_by_link(void)
+{
+    prepare(workers, *stacks, STACK_BYTES, NULL);
+    workers->context.uc_link = &scheduler.context;
+    makecontext(&workers->context, nap, 0);
+    visit(workers);
+    job();
+}
+
 TRACED void on_signal(int number)
 {
     signals += number == SIGALRM;
@@ -128,6 +163,10 @@ UNTRACED int main(int count, char **arguments)
         share();
     else if (strcmp(arguments[1], "interrupt") == 0)
         interrupt();
+    else if (strcmp(arguments[1], "hide") == 0)
+        hide();
+    else if (strcmp(arguments[1], "link") == 0)
+        end_by_link();
     else if (strcmp(arguments[1], "grow") == 0)
         grow();
     else

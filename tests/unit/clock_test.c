@@ -37,7 +37,7 @@ static void suspend(struct clock_reading *machine, uint64_t ns, enum counter_fat
 
 static struct steady_state calibrated(struct clock_reading *machine)
 {
-    *machine = (struct clock_reading){9 * HOUR_NS, HOUR_NS, HOUR_NS, HOUR_NS, 500000 * HOUR_NS};
+    *machine = (struct clock_reading){9 * HOUR_NS, HOUR_NS, HOUR_NS, HOUR_NS, 500000 * HOUR_NS, 0};
     struct steady_state state = steady_advance((struct steady_state){0}, *machine);
     stay_awake(machine, CALIBRATION_NS);
     return steady_advance(state, *machine);
@@ -70,15 +70,40 @@ TEST(ticks_count_the_time_awake_through_any_suspends)
 
 TEST(a_counter_that_jumps_with_no_suspend_is_put_right)
 {
-    for (int64_t jump = -HOUR_NS; jump <= (int64_t)HOUR_NS; jump += 2 * (int64_t)HOUR_NS) {
+    const int64_t jumps[] = {HOUR_NS, -HOUR_NS, 20 * NS_PER_MS, -20 * NS_PER_MS};
+    for (size_t i = 0; i < COUNT_OF(jumps); i++) {
         struct clock_reading machine;
         struct steady_state steady = calibrated(&machine);
         stay_awake(&machine, NS_PER_S);
         uint64_t right = machine.ticks;
-        machine.ticks += (uint64_t)jump;
+        machine.ticks += (uint64_t)jumps[i];
         steady = steady_advance(steady, machine);
         assert_in_range(machine.ticks + steady.offset, right - 10, right + 10);
         assert_int_equal(steady.earlier_epochs, 0);
+    }
+}
+
+TEST(a_jump_too_small_to_put_right_stays_out_of_the_rate)
+{
+    struct clock_reading machine;
+    struct steady_state steady = calibrated(&machine);
+    stay_awake(&machine, 2 * NS_PER_MS);
+    machine.ticks += NS_PER_MS;
+    steady = steady_advance(steady, machine);
+    assert_int_equal(steady.measured.ticks, steady.measured.ns * TICKS_PER_NS);
+}
+
+TEST(a_reading_that_was_interrupted_is_no_jump)
+{
+    struct clock_reading machine;
+    struct steady_state steady = calibrated(&machine);
+    for (int step = 0; step < 100; step++) {
+        stay_awake(&machine, 50 * NS_PER_MS << random_below(12));
+        struct clock_reading reading = machine;
+        reading.uncertainty = step % 3 ? 0 : 30 * NS_PER_MS;
+        reading.ticks += reading.uncertainty / 2;
+        steady = steady_advance(steady, reading);
+        assert_int_equal(steady.offset, 0);
     }
 }
 
@@ -137,10 +162,14 @@ TEST(a_jump_in_an_older_file_does_not_change_the_rate)
         struct timeline timeline = timeline_with_jump(jump_at, TICKS_PER_NS * HOUR_NS);
         assert_in_range(timeline_duration(&timeline, TICKS_PER_NS * NS_PER_S), NS_PER_S - 2, NS_PER_S + 2);
         assert_in_range(timeline.jumped_ns, HOUR_NS - NS_PER_MS, HOUR_NS + NS_PER_MS);
+        const struct clock_point *points = timeline.points.items;
+        for (int i = 0; i < 11; i++)
+            assert_int_equal(timeline_may_jump(&timeline, points[i].ticks + 1, points[i + 1].ticks - 1),
+                             i == jump_at);
         timeline_deinit(&timeline);
     }
     struct timeline timeline = timeline_with_jump(5, -8 * (int64_t)HOUR_NS);
-    assert_true(timeline.has_gone_back);
+    assert_true(timeline.has_gone_back && timeline_may_jump(&timeline, HOUR_NS, HOUR_NS + 1));
     timeline_deinit(&timeline);
     timeline = timeline_with_jump(0, 0);
     assert_false(timeline.has_gone_back || timeline.jumped_ns);
@@ -152,6 +181,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ticks_count_the_time_awake_through_any_suspends),
         cmocka_unit_test(a_counter_that_jumps_with_no_suspend_is_put_right),
+        cmocka_unit_test(a_jump_too_small_to_put_right_stays_out_of_the_rate),
+        cmocka_unit_test(a_reading_that_was_interrupted_is_no_jump),
         cmocka_unit_test(a_kernel_record_takes_the_offset_of_its_side_of_the_suspend),
         cmocka_unit_test(racing_writers_and_damage_leave_the_offset_alone),
         cmocka_unit_test(a_jump_in_an_older_file_does_not_change_the_rate),

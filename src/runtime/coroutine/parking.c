@@ -246,8 +246,8 @@ static void restore_frames(struct thread *thread, struct block *block)
             frame.entered = now;
             frame.flags |= FRAME_INHERITED;
             frame.inference &= (uint8_t)~FRAME_WAS_SUSPENDED;
-        } else if (frame.flags & FRAME_UNANNOUNCED) {
-            /* Readers hear of neither its entry nor the switches. */
+        } else if ((frame.flags & FRAME_UNANNOUNCED) || thread->mode.profiles) {
+            /* Its exit has to tell: neither the profile nor such a call's readers hear of the switches. */
             frame.inference |= FRAME_WAS_SUSPENDED;
             suspended_times(thread)[i] = parked.suspended + excess_over(now, head->since);
         }

@@ -202,6 +202,8 @@ static void resume(struct thread *thread, struct destination to)
 static void switch_to(struct thread *thread, struct destination to)
 {
     bool had_calls = LOAD(thread->slot->depth);
+    /* A ucontext whose function returns goes on to its uc_link inside libc, past the wrappers. */
+    bool may_have_ended = thread->running.has_bounds && !had_calls;
     uint32_t stamp = thread->stamp;
     /* Where signals cannot be blocked, a handler's hooks go to thread_refresh(), which drops their records.
      */
@@ -221,7 +223,11 @@ static void switch_to(struct thread *thread, struct destination to)
     thread_choose_path(thread);
     SIGNAL_FENCE();
     thread->switching_at = 0;
-    if ((had_calls || LOAD(thread->slot->depth)) && !LOAD(runtime.thresh_ticks))
+    /* The wrappers may pass over a switch between two stacks without calls. */
+    bool has_calls = had_calls || LOAD(thread->slot->depth);
+    if (has_calls && !to.heard && !may_have_ended)
+        runtime_tally(TALLY_UNHEARD, 1);
+    if (has_calls && !LOAD(runtime.thresh_ticks))
         graph_start_run(thread);
     if (to.is_reused) {
         graph_abandon_all(thread);

@@ -112,11 +112,21 @@ static void add_call(const struct jsonl_view *view, const struct event *event)
         return;
     add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));
     add_number(view->output, "self_ns", timeline_duration(&view->trace->timeline, event->self));
-    view->output->end = stpcpy(output_line(view->output),
-                               event->flags & EVENT_INEXACT ? ",\"exact\":false" : ",\"exact\":true");
+    view->output->end =
+        stpcpy(output_line(view->output), (event->flags & EVENT_INEXACT) || (event->reasons & REASON_CLOCK)
+                                              ? ",\"exact\":false"
+                                              : ",\"exact\":true");
     if (event->suspended)
         add_number(view->output, "suspended_ns", timeline_duration(&view->trace->timeline, event->suspended));
     add_mark(view->output, event_mark(event));
+}
+
+/* The length of a stretch in which a thread or a coroutine did not run. */
+static void add_pause(const struct jsonl_view *view, const struct event *event)
+{
+    add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));
+    if (event->reasons & REASON_CLOCK)
+        add_mark(view->output, mark_estimated(REASON_CLOCK));
 }
 
 static void add_name(const struct jsonl_view *view, const char *key, uint32_t function)
@@ -180,10 +190,10 @@ static void take(struct sink *sink, const struct event *event)
         event_visit_fields(symbols, event, true, add_field, view->output);
     } else if (event->kind == EVENT_OFF_CPU) {
         begin(view, event, event->flags & EVENT_PREEMPTED ? "preempted" : "sleeping", event->time);
-        add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));
+        add_pause(view, event);
     } else if (event->kind == EVENT_SWITCH && event->duration) {
         begin(view, event, "suspended", event->time - event->duration);
-        add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));
+        add_pause(view, event);
     } else if (event->kind == EVENT_LOST) {
         begin(view, event, "lost", event->time);
         add_number(view->output, "records", event->lost);
