@@ -3,9 +3,9 @@
 
 load helpers
 
-# Builds ./program, and gives it a limit that has room for its plugin, and for little else.
+# build_locker [FLAG]...: builds ./program, and gives it a limit that has room for its plugin, and for little else.
 build_locker() {
-    compile gcc safety/memory_lock.c program
+    compile gcc safety/memory_lock.c program "$@"
     printf '#include "program.h"\nLEAF(plugged)\n' |
         gcc -O2 ${SITES:+"$SITES"} -I"$ROOT/tests/programs" -shared -fPIC -xc - -o libplugin.so
     LIMIT_KB=$(($(./program size) + 256))
@@ -41,6 +41,60 @@ build_locker() {
     needs_root
     build_locker
     harmless ./program privileged
+}
+
+@test "mlockall locks the program alone under a filter that kills for opening a file" {
+    build_locker
+    local name
+    for name in plain on-fault too-small; do
+        CONFINE=filter harmless ./program "$name"
+    done
+}
+
+@test "mlockall locks the program alone without /proc" {
+    needs_root
+    build_locker
+    local name
+    for name in plain too-small privileged; do
+        CONFINE=root harmless ./program "$name"
+    done
+    CONFINE=root LIMIT_KB=$(($(./program size) + 4)) harmless ./program exact
+}
+
+@test "a program that calls mlockall past libc runs untraced, with the reason" {
+    build_locker -DPAST_LIBC
+    run ./program plain
+    ((status != 77)) || skip "this system lacks: $output"
+    run -0 ftrail record ./program plain
+    matches "$output" "program was not traced: it calls mlockall past libc"
+    run -0 ftrail record sh -c './program plain; exit'
+    matches "$output" "program was not traced: it calls mlockall past libc"
+    run -0 ftrail run ./program plain
+    matches "$output" "program runs untraced: it calls mlockall past libc"
+}
+
+@test "mlockall leaves the trail out in a static program that has the runtime" {
+    cat >program.c <<'END'
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+static _Alignas(4096) char page[4096];
+int main(void)
+{
+    if (mlockall(MCL_CURRENT) < 0)
+        return 77;
+    FILE *status = fopen("/proc/self/status", "r");
+    for (char line[256]; fgets(line, sizeof line, status);)
+        if (sscanf(line, "VmLck: %s", line + 128) == 1)
+            puts(line + 128);
+    return madvise(page, sizeof page, MADV_DONTNEED) == 0;
+}
+END
+    gcc -static -fpatchable-function-entry=5 program.c -Wl,-u,ftrail_join "$BUILD/libftrail.a" -o program
+    ./program >plain || skip "needs a larger limit on locked memory"
+    ftrail record ./program >traced
+    equal "$(count main)" 1
+    (($(<traced) < $(<plain) + 256))
 }
 
 @test "mlockall still does nothing under a sanitizer" {

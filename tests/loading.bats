@@ -33,11 +33,10 @@ same_as_plain() {
     equal "$plain" "${STATUS:-3}"
 }
 
-# runs_untraced NAME REASON: ./NAME is a starter that cannot be traced.
+# runs_untraced NAME REASON [CALLS]: ./NAME is a starter that cannot be traced. With 0, nor can its children.
 runs_untraced() {
     local way
     starter native gcc
-    starter static gcc -static
     same_as_plain "./$1"
     matches "$said" "^ftrail: ./$1 was not traced: [^:]*$2[^:]*ftrail: 0 calls"
     matches "$(ftrail report 2>&1)" "$1 was not traced: .*$2"
@@ -46,13 +45,10 @@ runs_untraced() {
 
     for way in "${WAYS[@]}"; do
         # It is started in that way, and starts a traceable program likewise.
-        [[ $1 != narrow || $way != raw ]] && parent=native || parent=static
-        same_as_plain "./$parent" "$way" "./$1" "$way" ./native
-        [[ $parent == static ]] || matches "$said" "was not traced: .*$2"
-        equal "$(count greet)" 1
+        same_as_plain ./native "$way" "./$1" "$way" ./native
+        matches "$said" "was not traced: .*$2"
+        equal "$(count greet)" "${3:-1}"
     done
-    same_as_plain ./static raw "./$1" execve ./native
-    equal "$(count greet)" 1
 
     printf '#! %s\n' "$PWD/$1" >script
     chmod +x script
@@ -63,8 +59,6 @@ runs_untraced() {
 @test "a musl program runs untraced, with the reason, and its children are traced" {
     starter musl musl-gcc
     runs_untraced musl "its libc is musl"
-    same_as_plain ./static raw ./musl
-    matches "$said" "musl was not traced: its libc is musl"
 }
 
 # The system's own, without a version and a symbol that came with 2.35. The new name has the same hash.
@@ -84,26 +78,70 @@ make_older_glibc() {
     run -1 env LD_PRELOAD="$BUILD/libftrail.so" ./old
     [[ -n ${THOROUGH-} ]] || WAYS=(execvp spawn system)
     runs_untraced old "its glibc is older"
-    same_as_plain ./static raw ./old
-    matches "$said" "old was not traced: its glibc is older"
 }
 
-@test "so does a 32-bit program" {
+@test "so does a 32-bit program, and so do its children" {
     starter narrow gcc -m32
     ./narrow || (($? == 3)) || skip "this kernel runs no 32-bit programs"
-    runs_untraced narrow "32-bit"
+    runs_untraced narrow "32-bit" 0
 }
 
-@test "a Go program that links libc can start any of them" {
+# hides_from_children NAME: ./NAME is a starter whose execs the runtime cannot hear of.
+hides_from_children() {
+    local before
+    for before in "" "./native execve" "./native system"; do
+        # shellcheck disable=SC2086
+        same_as_plain $before "./$1" space=6000 raw ./native
+        matches "$said" "any program started by ./$1 was not traced: .*put 'ftrail record' after it"
+    done
+    HOW=run same_as_plain "./$1" space=6000 raw ./native
+    same_as_plain prlimit --as=$((600 << 20)):unlimited -- "./$1" raw ./native
+    FTRAIL_KEEP_PRELOAD=1 same_as_plain "./$1" raw ./native
+    equal "$(count greet)" 1
+    [[ $said != *"any program started"* ]]
+    "./$1" raw "$BUILD/ftrail" record ./native || true
+    equal "$(count greet)" 1
+    needs_namespaces
+    make_root
+    same_as_plain unshare -r -- "./$1" root=root raw /native
+}
+
+@test "the children of a static program get nothing of ftrail's, unless that is asked for" {
+    [[ -z ${SANITIZED-} ]] || skip "AddressSanitizer cannot start under limits"
+    starter native gcc
+    starter static gcc -static -DPAST_LIBC
+    hides_from_children static
+}
+
+@test "nor do those of a program that makes the system call itself, which is traced" {
+    [[ -z ${SANITIZED-} ]] || skip "AddressSanitizer cannot start under limits"
+    starter native gcc
+    local variant
+    for variant in "clang -O0" "gcc -O0" "gcc -O2"; do
+        starter direct "${variant% *}" "${variant#* }" -DPAST_LIBC
+        same_as_plain ./direct space=6000 raw ./native
+        equal "$(count main)" 1
+    done
+    hides_from_children direct
+}
+
+@test "nor do those of a Go program that links libc" {
     needs go
     needs_time
-    starter musl musl-gcc
-    starter narrow gcc -m32
-    ./narrow || (($? == 3)) || skip "this kernel runs no 32-bit programs"
+    starter native gcc
     GOCACHE=$PWD/cache CGO_ENABLED=0 go build -buildmode=pie -o gopher "$ROOT/tests/loading/gopher.go"
-    same_as_plain ./gopher ./narrow
-    same_as_plain ./gopher ./musl
-    matches "$said" "musl was not traced: its libc is musl"
+    same_as_plain ./gopher /bin/sh -c 'echo "$LD_PRELOAD"; exit 3'
+    matches "$said" "any program started by ./gopher was not traced"
+    matches "$said" "gopher was not traced: it is a Go program"
+    FTRAIL_KEEP_PRELOAD=1 same_as_plain ./gopher ./native
+    equal "$(count greet)" 1
+}
+
+@test "a sanitizer's own exec does not cost a program its children" {
+    starter native gcc
+    starter checked gcc -fsanitize=address -static-libasan
+    same_as_plain ./checked execve ./native
+    equal "$(count greet)" 1
 }
 
 @test "no import of the preloaded copy means another function without its version" {
@@ -113,7 +151,7 @@ make_older_glibc() {
         }
         END { for (name in first) if (first[name] != newest[name]) print name }' | sort >changed
     grep -qx realpath changed
-    equal "$(nm -Du "$BUILD/ftrail-preload/x86_64/libftrail.so.0" | awk '{ print $2 }' | sort | comm -12 - changed)" ""
+    equal "$(nm -Du "$BUILD/ftrail-preload/libftrail.so.0" | awk '{ print $2 }' | sort | comm -12 - changed)" ""
 }
 
 # A root with a shell and ./native, and without ftrail.
@@ -132,7 +170,7 @@ make_root() {
     starter native gcc
     make_root
     local way
-    for way in execve vfork spawn system popen; do
+    for way in execve vfork spawn system popen raw; do
         same_as_plain unshare -r -- ./native root=root "$way" /native
         matches "$said" "was not traced: it cannot open libftrail.so"
     done
@@ -144,9 +182,9 @@ make_root() {
 
 # copy_ftrail DIRECTORY
 copy_ftrail() {
-    mkdir -p "$1/ftrail-preload/x86_64"
+    mkdir -p "$1/ftrail-preload"
     cp "$BUILD/ftrail" "$BUILD/libftrail.so.0" "$1"
-    cp "$BUILD/ftrail-preload/x86_64/libftrail.so.0" "$1/ftrail-preload/x86_64"
+    cp "$BUILD/ftrail-preload/libftrail.so.0" "$1/ftrail-preload/x86_64"
     PATH=$PWD/$1:$PATH
 }
 
@@ -231,7 +269,7 @@ least() {
     starter native gcc
     starter static gcc -static
     local way
-    for way in execve vfork spawn system popen; do
+    for way in execve vfork spawn system popen raw; do
         same_as_plain ./native space=6000 "$way" ./native
         matches "$said" "native was not traced: .*ulimit -v"
         same_as_plain ./native space=500000 "$way" ./native

@@ -304,6 +304,19 @@ type_job() {
     equal "${PIPESTATUS[0]}" 0
 }
 
+@test "the program inherits each ignored and each blocked signal, also the two that glibc keeps for itself" {
+    compile gcc process/masker.c masker
+    local how masks ways=(record "stat -e signal:signal_deliver" "run env -u LD_PRELOAD")
+    ftrail shell true 2>/dev/null && ways+=(shell)
+    for masks in "0 0" "180011000 0" "0 180010200" "fffffffffffbfeff fffffffffffbfeff"; do
+        for how in "${ways[@]}"; do
+            echo "$how with $masks"
+            # shellcheck disable=SC2086
+            equal "$(./masker $masks "$BUILD/ftrail" $how ./masker)" "$(./masker $masks ./masker)"
+        done
+    done
+}
+
 @test "under a limit on processes that the program fits in, it runs, traced or with the reason" {
     needs_root
     local user=$((200000 + $$)) limit command

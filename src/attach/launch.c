@@ -84,8 +84,7 @@ static int choose_preload(struct launch *launch, struct error *error)
     const char *name = strrchr(launch->runtime, '/');
     snprintf(directory, sizeof directory, "%.*s", (int)(name - launch->runtime), launch->runtime);
     int result = runtime_link_directory(directory, error);
-    snprintf(launch->preload, sizeof launch->preload,
-             "%s/" PRELOAD_DIRECTORY "/" PRELOAD_NATIVE "/" RUNTIME_FILE, directory);
+    snprintf(launch->preload, sizeof launch->preload, "%s/" PRELOAD_DIRECTORY "/" RUNTIME_FILE, directory);
     if (access(launch->preload, R_OK) < 0)
         snprintf(launch->preload, sizeof launch->preload, "%s%s", directory, name);
     return result;
@@ -120,9 +119,7 @@ static void restore_limits(const struct launch *launch)
 
 int launch_init(struct launch *launch, char *const *arguments, struct error *error)
 {
-    *launch = (struct launch){.arguments = arguments};
-    sigprocmask(SIG_SETMASK, NULL, &launch->signal_mask);
-    sigaction(SIGCHLD, NULL, &launch->child_action);
+    *launch = (struct launch){.arguments = arguments, .signals = signal_state_save()};
     bool is_limited = limits_are_set();
     lift_limit(RLIMIT_AS, &launch->address_space);
     lift_limit(RLIMIT_DATA, &launch->data);
@@ -147,17 +144,22 @@ static struct limit_padding padding_for(const struct live_trail *live)
 }
 
 static struct preload_plan plan_for(const struct launch *launch, const struct live_trail *live,
-                                    enum program_kind kind)
+                                    struct program program)
 {
-    return preload_plan(span_of(launch->preload), kind, padding_for(live), least_footprint(launch, live),
-                        kind == PROGRAM_DYNAMIC || kind == PROGRAM_UNKNOWN);
+    return preload_plan(
+        &(struct preload_request){.entry = span_of(launch->preload),
+                                  .program = program,
+                                  .padding = padding_for(live),
+                                  .footprint = least_footprint(launch, live),
+                                  .may_pad = program_can_hide_padding(program),
+                                  .is_forced = preload_is_forced(getenv(PRELOAD_KEEP_VARIABLE))});
 }
 
 enum untraced_reason launch_find_refusal(const struct launch *launch, const struct live_trail *live)
 {
     char loader[PROGRAM_LOADER_BYTES] = "";
-    enum untraced_reason reason =
-        plan_for(launch, live, program_kind_at(AT_FDCWD, launch->program, loader)).reason;
+    struct preload_plan plan = plan_for(launch, live, program_at(AT_FDCWD, launch->program, loader));
+    enum untraced_reason reason = plan.loses_children ? UNTRACED_CHILDREN : plan.reason;
     struct elf_file file;
     if (reason || elf_open(&file, loader) < 0)
         return reason;
@@ -182,30 +184,29 @@ static int execute(const struct launch *launch)
 {
     /* Ignoring a signal drops a pending one, which this command's own writes may have raised. */
     signal(SIGXFSZ, signal(SIGXFSZ, SIG_IGN));
-    sigaction(SIGCHLD, &launch->child_action, NULL);
-    sigprocmask(SIG_SETMASK, &launch->signal_mask, NULL);
+    signal_state_restore(launch->signals);
     execvp(launch->program, launch->arguments);
     return errno;
 }
 
 static void preload_runtime(const struct launch *launch, const struct live_trail *live)
 {
-    enum program_kind kind = program_kind_at(AT_FDCWD, launch->program, NULL);
-    struct preload_plan plan = plan_for(launch, live, kind);
+    struct program program = program_at(AT_FDCWD, launch->program, NULL);
+    struct preload_plan plan = plan_for(launch, live, program);
     if (plan.reason)
         untraced_add(&live->trail.header->untraced, launch->program, plan.reason);
+    if (plan.loses_children)
+        untraced_add(&live->trail.header->untraced, launch->program, UNTRACED_CHILDREN);
     /* This command may itself be traced, and the exec wrappers expect one entry. */
     char *old = getenv(PRELOAD_VARIABLE);
     for (struct span entry; old && (entry = preload_find(old)).length;)
-        preload_rewrite(span_of(old), entry, NULL, old);
-    if (!plan.platform)
+        preload_remove(old, entry);
+    if (!plan.keeps_entry)
         return;
-    char path[sizeof launch->preload + PRELOAD_GROWTH];
-    preload_rewrite(span_of(launch->preload), span_of(launch->preload), plan.platform, path);
-    prepend_to_variable(PRELOAD_VARIABLE, path);
+    prepend_to_variable(PRELOAD_VARIABLE, launch->preload);
     /* AddressSanitizer wants to be loaded first so that it gets malloc, which the runtime leaves alone. */
     prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
-    if (kind == PROGRAM_DYNAMIC || kind == PROGRAM_UNKNOWN)
+    if (program_can_hide_padding(program))
         limits_pad(padding_for(live), least_footprint(launch, live));
 }
 

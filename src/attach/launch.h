@@ -1,6 +1,7 @@
 /* Starts a program with the runtime preloaded, joined to a live trail. */
 #pragma once
 
+#include "attach/signal_state.h"
 #include "trail/live.h"
 
 #include <signal.h>
@@ -17,8 +18,7 @@ struct launch {
     void (*watch_child)(void *context, pid_t child);
     void *context;
     /* What the program inherits, whatever the caller has changed since launch_init(). */
-    sigset_t signal_mask;
-    struct sigaction child_action;
+    struct signal_state signals;
     struct rlimit address_space;
     struct rlimit data;
 };

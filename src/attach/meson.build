@@ -8,6 +8,7 @@ tool_sources += files(
   'resume.c',
   'runtime_link.c',
   'safe_point.c',
+  'signal_state.c',
   'sleepers.c',
   'stop.c',
   'target.c',

@@ -29,7 +29,8 @@ static int run(int argc, char **argv)
         return status;
     enum untraced_reason refusal = launch_find_refusal(&launch, &live);
     if (refusal)
-        say("%s runs untraced: %s", launch.arguments[0], untraced_explain(refusal));
+        say("%s%s runs untraced: %s", refusal == UNTRACED_CHILDREN ? "any program started by " : "",
+            launch.arguments[0], untraced_explain(refusal));
     return fail_with(status_for_launch(launch_become(&launch, &live, &error)), &error);
 }
 

@@ -1,3 +1,4 @@
+#include "attach/signal_state.h"
 #include "base/io.h"
 #include "cli/cli.h"
 #include "control/access.h"
@@ -7,11 +8,10 @@
 #include "mount/server.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <string.h>
 
 static _Noreturn void become_command(char *const *arguments, const struct live_trail *live,
-                                     const sigset_t *mask)
+                                     struct signal_state signals)
 {
     struct error error;
     if (disguise_seal(&error) < 0)
@@ -19,7 +19,7 @@ static _Noreturn void become_command(char *const *arguments, const struct live_t
     setenv(TRAIL_NAME_VARIABLE, live->name, true);
     setenv(TRAIL_DIRECTORY_VARIABLE, live->directory, true);
     inheritance_give();
-    sigprocmask(SIG_SETMASK, mask, NULL);
+    signal_state_restore(signals);
     execvp(arguments[0], arguments);
     int failure = errno;
     say("cannot run %s: %s", arguments[0], strerror(failure));
@@ -27,10 +27,9 @@ static _Noreturn void become_command(char *const *arguments, const struct live_t
 }
 
 /* Takes over `server`. */
-static int serve_command(struct server *server, char *const *arguments, const struct live_trail *live)
+static int serve_command(struct server *server, char *const *arguments, const struct live_trail *live,
+                         struct signal_state signals)
 {
-    sigset_t before;
-    sigprocmask(SIG_SETMASK, NULL, &before);
     relay_block_signals();
     inheritance_take();
     struct error error;
@@ -41,7 +40,7 @@ static int serve_command(struct server *server, char *const *arguments, const st
     }
     pid_t child = fork();
     if (child == 0)
-        become_command(arguments, live, &before);
+        become_command(arguments, live, signals);
     if (child > 0) {
         inheritance_close_descriptors();
         relay_follow(relay, child);
@@ -56,6 +55,7 @@ static int serve_command(struct server *server, char *const *arguments, const st
 
 static int run(int argc, char **argv)
 {
+    struct signal_state signals = signal_state_save();
     const char *name = take_trail_flag(&shell_command, argc, argv);
     char *shell = getenv("SHELL");
     char *const plain[] = {shell && *shell ? shell : "/bin/sh", NULL};
@@ -69,7 +69,7 @@ static int run(int argc, char **argv)
 
     if (optind == argc && isatty(STDERR_FILENO))
         say("in this shell, " TRACING_DIRECTORY " is the live trail '%s'; 'exit' leaves it", live.name);
-    return serve_command(server, optind < argc ? argv + optind : plain, &live);
+    return serve_command(server, optind < argc ? argv + optind : plain, &live, signals);
 }
 
 const struct command shell_command = {

@@ -12,10 +12,12 @@
 #include "read/shared_code.h"
 #include "select/event_rules.h"
 #include "select/functions.h"
+#include "select/program_kind.h"
 #include "sources/feed/feed_source.h"
 #include "trail/feed.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 /* Fewer cost a tenth of a second at most. */
@@ -34,7 +36,8 @@ static const char *why_none_joined(const char *program, const struct untraced_li
                              : "the runtime was not loaded into it, or could not reach the trail";
     if (result == 0 && (file.status.st_mode & (S_ISUID | S_ISGID)))
         reason = "a setuid or setgid program ignores the environment; trace a copy without that bit";
-    if (result == 0 && !elf_segment(&file, PT_INTERP))
+    if (result == 0 &&
+        (!elf_segment(&file, PT_INTERP) || program_at(AT_FDCWD, program, NULL).kind == PROGRAM_GO))
         reason = functions_refusal(&file) ? functions_refusal(&file) : STATIC_REFUSAL;
     elf_close(&file);
     return reason;

@@ -9,18 +9,23 @@
 #include "runtime/resource_limits.h"
 #include "runtime/writer.h"
 #include "runtime/x86_64/arch.h"
+#include "select/system_calls.h"
 
+#include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#define SYSTEM_CALL_LIMIT 512
+
 /* Set by any thread. */
 static struct {
     bool has_own_call;   /* a module installs a filter with a system call instruction of its own */
     bool expects_filter; /* it has set no_new_privs, which a filter needs, and none has come through libc
                             since */
+    bool is_forbidden[SYSTEM_CALL_LIMIT]; /* by a filter that can kill, at least with some arguments */
 } signs;
 
 bool confinement_is_likely(void)
@@ -33,12 +38,19 @@ bool confinement_is_possible(void)
     return confinement_is_likely() || LOAD(signs.expects_filter);
 }
 
+bool confinement_allows(int number)
+{
+    return !LOAD(signs.is_forbidden[number]);
+}
+
 void confinement_examine(const struct elf_file *file)
 {
     for (const Elf64_Phdr *segment = file->segments; segment < file->segments + file->segment_count;
          segment++) {
         struct cursor code =
             segment->p_type == PT_LOAD ? elf_bytes_at(file, segment->p_vaddr, PF_X) : (struct cursor){0};
+        if (system_calls_in(code.at, cursor_left(&code)) & OWN_EXEC)
+            exec_withdraw_entry();
         if (arch_installs_filter(code.at, cursor_left(&code))) {
             runtime_stop_padding();
             STORE(signs.has_own_call, true);
@@ -70,6 +82,42 @@ static bool can_kill(const struct sock_fprog *program)
     return false;
 }
 
+static bool jump_is_taken(const struct sock_filter *step, uint32_t value)
+{
+    switch (BPF_OP(step->code)) {
+    case BPF_JEQ:
+        return value == step->k;
+    case BPF_JGT:
+        return value > step->k;
+    case BPF_JGE:
+        return value >= step->k;
+    default:
+        return value & step->k;
+    }
+}
+
+/* Runs the filter. An answer that depends on more than the call's number and the CPU counts as no. */
+static bool always_allows(const struct sock_fprog *program, uint32_t number)
+{
+    uint32_t value = 0;
+    for (size_t i = 0; i < program->len; i++) {
+        const struct sock_filter *step = &program->filter[i];
+        bool loads = step->code == (BPF_LD | BPF_W | BPF_ABS);
+        if (loads && step->k == offsetof(struct seccomp_data, nr))
+            value = number;
+        else if (loads && step->k == offsetof(struct seccomp_data, arch))
+            value = AUDIT_ARCH_X86_64;
+        else if (step->code == (BPF_JMP | BPF_JA))
+            i += step->k;
+        else if (BPF_CLASS(step->code) == BPF_JMP && BPF_SRC(step->code) == BPF_K)
+            i += jump_is_taken(step, value) ? step->jt : step->jf;
+        else
+            return step->code == (BPF_RET | BPF_K) &&
+                   (step->k & SECCOMP_RET_ACTION_FULL) == SECCOMP_RET_ALLOW;
+    }
+    return false;
+}
+
 /* Strict mode also makes reading the cycle counter fatal. */
 static void notice_seccomp(bool strict, long program)
 {
@@ -80,6 +128,9 @@ static void notice_seccomp(bool strict, long program)
     if (strict || can_kill((const struct sock_fprog *)program)) {
         /* Its programs must get the limits that it has set, and an exec could no longer see to that. */
         runtime_stop_padding();
+        for (uint32_t number = 0; number < SYSTEM_CALL_LIMIT; number++)
+            if (strict || !always_allows((const struct sock_fprog *)program, number))
+                STORE(signs.is_forbidden[number], true);
         STORE(runtime.confined, true);
     }
 }

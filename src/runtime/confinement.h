@@ -11,5 +11,8 @@ bool confinement_is_likely(void);
 /* Also if it has only set no_new_privs, as launchers of other programs often do with no filter. */
 bool confinement_is_possible(void);
 
-/* Looks for such code in a module that is being patched. */
+/* Whether every filter that can kill, of those that it has heard of, allows a call with any arguments. */
+bool confinement_allows(int number);
+
+/* Looks for such code, and for an exec past libc, in a module that is being patched. */
 void confinement_examine(const struct elf_file *file);

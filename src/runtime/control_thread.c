@@ -29,6 +29,8 @@
 #define LAST_CHECK_NS (10 * NS_PER_MS)
 #define LAST_CHECK_MAX_NS (200 * NS_PER_MS)
 #define STOP_NAP_NS (20 * NS_PER_US)
+/* glibc sends it to each thread for setuid(). */
+#define SETXID_SIGNAL (__SIGRTMIN + 1)
 
 enum state {
     ABSENT,
@@ -53,6 +55,7 @@ static struct {
     bool may_be_last;
     bool has_seen_exit;
     bool is_watching;
+    bool found_setxid_ignored;
 } control;
 
 static void answer(uint32_t generation)
@@ -205,6 +208,7 @@ static bool create_thread(void)
     uint64_t all_signals = ~(UINT64_C(3) << (__SIGRTMIN - 1));
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&control.program_signals,
                 sizeof all_signals);
+    control.found_setxid_ignored |= signal_is_ignored(SETXID_SIGNAL);
     int failure = EINVAL;
     for (size_t size = STACK_BYTES; failure == EINVAL && size <= STACK_MAX_BYTES; size *= 4)
         failure = create_on_stack(size);
@@ -373,4 +377,18 @@ static __attribute__((destructor)) void leave(void)
 {
     if (control.member && runtime.foreign && is_ours())
         REPLACE_IF(control.member->owner, process_owner_mark(), 0);
+}
+
+bool control_thread_prepare_exec(struct kernel_action *saved)
+{
+    /* With a thread of its own, the program would have that handler untraced too, and may need it. */
+    if (!control.found_setxid_ignored || confinement_is_likely() || !loader.thread_count ||
+        LOAD(*loader.thread_count) > 1U + control_thread_runs())
+        return false;
+    return signal_exchange_action(SETXID_SIGNAL, &(struct kernel_action){.handler = HANDLER_IGNORE}, saved);
+}
+
+void control_thread_undo_exec(const struct kernel_action *saved)
+{
+    signal_exchange_action(SETXID_SIGNAL, saved, NULL);
 }

@@ -1,7 +1,7 @@
 /* The thread that applies changes of settings. A plain recording has none. All keep errno. */
 #pragma once
 
-#include <stdbool.h>
+#include "base/signal_action.h"
 
 /* After the join, with no lock held. */
 void control_thread_begin(void);
@@ -24,3 +24,10 @@ void control_thread_may_be_last(void);
 
 /* Whether the trail or its settings call for one. */
 bool control_thread_is_needed(void);
+
+/*
+ * Starting the thread makes glibc handle signal 33, which the program may have inherited as ignored. This
+ * ignores it again for an exec. If it returns true and the exec fails, call the second.
+ */
+bool control_thread_prepare_exec(struct kernel_action *saved);
+void control_thread_undo_exec(const struct kernel_action *saved);

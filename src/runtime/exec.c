@@ -1,8 +1,9 @@
 /*
  * A new program joins the trail through its environment. The runtime does not put back what the caller took
- * out, but it counts such programs, so that the trace can say which were not followed, and why. It does fit
- * its own entry in LD_PRELOAD to the program (select/preload.h). Under a seccomp filter that can kill, it
- * takes that entry and the trail's name out: looking at the program needs system calls, and so does joining.
+ * out, but it counts such programs, so that the trace can say which were not followed, and why. It does take
+ * its own entry out of LD_PRELOAD where that could do harm (select/preload.h). Under a seccomp filter that
+ * can kill, it takes that entry and the trail's name out: looking at the program needs system calls, and so
+ * does joining.
  *
  * This also runs in a program that is itself untraced, for the sake of its children.
  */
@@ -10,20 +11,25 @@
 
 #include "base/system_call.h"
 #include "runtime/confinement.h"
+#include "runtime/control_thread.h"
 #include "runtime/join.h"
 #include "runtime/loader.h"
 #include "runtime/resource_limits.h"
+#include "runtime/return_address.h"
 #include "runtime/runtime.h"
 #include "select/preload.h"
 
 #include <fcntl.h>
+#include <paths.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #define NAME_PREFIX TRAIL_NAME_VARIABLE "="
 #define DIRECTORY_PREFIX TRAIL_DIRECTORY_VARIABLE "="
+#define KEEP_PREFIX PRELOAD_KEEP_VARIABLE "="
 #define PRELOAD_PREFIX PRELOAD_VARIABLE "="
 
 /* A call of one of the wrapped functions. */
@@ -43,7 +49,8 @@ struct exec_call {
 struct exec_plan {
     char *list;        /* LD_PRELOAD's value; NULL if it is not set */
     struct span entry; /* the runtime's, in that */
-    const char *platform;
+    bool keeps_entry;
+    bool loses_children;
     bool drops_name;
     bool unpads;  /* the new program would not hide padded limits from itself */
     bool is_lost; /* it will join no trail */
@@ -63,7 +70,7 @@ static enum untraced_reason find_loss(const struct exec_plan *plan, char *const 
 {
     if (plan->drops_name)
         return UNTRACED_SECCOMP;
-    if (!confinement_is_likely() && geteuid() != runtime.user)
+    if (geteuid() != runtime.user)
         return UNTRACED_OTHER_USER;
     if (!plan->entry.length)
         return UNTRACED_NO_PRELOAD;
@@ -74,7 +81,7 @@ static enum untraced_reason find_loss(const struct exec_plan *plan, char *const 
 static struct exec_plan plan_for_environment(char *const *environment)
 {
     struct exec_plan plan = {.list = find_value(environment, PRELOAD_PREFIX),
-                             .drops_name = LOAD(runtime.confined) && join_header()};
+                             .drops_name = confinement_is_likely() && join_header()};
     plan.entry = preload_find(plan.list ? plan.list : "");
     if (!join_header())
         return plan;
@@ -95,14 +102,6 @@ static enum untraced_reason likely_reason(enum program_kind kind)
     return reasons[kind];
 }
 
-/* It has no loader of its own, and so looks static, but the program that it loads will join. */
-static bool is_loader(const char *path)
-{
-    for (const char *slash; (slash = strchr(path, '/'));)
-        path = slash + 1;
-    return span_starts_with(span_of(path), "ld-linux") || span_is(span_of(path), "ld.so");
-}
-
 /* `found` is what looking at the program, the runtime's file and the trail has shown. */
 static void settle_reason(struct exec_plan *plan, enum program_kind kind, enum untraced_reason found)
 {
@@ -118,40 +117,46 @@ static bool is_about_limits(enum untraced_reason reason)
     return reason == UNTRACED_ADDRESS_SPACE || reason == UNTRACED_DATA || reason == UNTRACED_STACK;
 }
 
+static bool is_forced_in(char *const *environment)
+{
+    return preload_is_forced(find_value(environment, KEEP_PREFIX));
+}
+
 static struct exec_plan plan_for_call(const struct exec_call *call)
 {
     struct exec_plan plan = plan_for_environment(call->environment);
-    if (LOAD(runtime.confined))
+    if (confinement_is_likely())
         return plan;
-    if (confinement_is_likely()) {
-        plan.platform = PRELOAD_NATIVE;
-        return plan;
-    }
     struct limit_padding padding = runtime_padding();
     bool is_padded = limits_are_padded(padding);
     if (!plan.entry.length && !is_padded)
         return plan;
 
-    enum program_kind kind = call->function == WRAPPED_execvpe || call->function == WRAPPED_posix_spawnp
-                                 ? program_kind_in_path(call->path, find_value(environ, "PATH="))
-                                 : program_kind_at(call->directory, call->path, NULL);
+    struct program program = call->function == WRAPPED_execvpe || call->function == WRAPPED_posix_spawnp
+                                 ? program_in_path(call->path, find_value(environ, "PATH="))
+                                 : program_at(call->directory, call->path, NULL);
+    enum program_kind kind = program.kind;
     /* After a failed exec this process runs on, and needs its padding. So does one that spawns. */
     bool will_start = kind != PROGRAM_MISSING && kind != PROGRAM_UNKNOWN;
     bool is_followed = join_header() && !plan.is_lost;
     bool finds_trail = is_followed && join_can_reach_trail();
-    bool hides_padding = finds_trail && (kind == PROGRAM_DYNAMIC || !will_start);
+    bool hides_padding = finds_trail && program_can_hide_padding(program);
     struct preload_plan preload = {0};
     if (plan.entry.length)
-        preload = preload_plan(plan.entry, kind, padding, runtime_footprint(), hides_padding);
+        preload = preload_plan(&(struct preload_request){.entry = plan.entry,
+                                                         .program = program,
+                                                         .padding = padding,
+                                                         .footprint = runtime_footprint(),
+                                                         .may_pad = hides_padding,
+                                                         .is_forced = is_forced_in(call->environment)});
     /* Where the padding has to stay, the new program's runtime stands down by itself, and hides it. */
     if (is_padded && hides_padding && (call->pid || !will_start) && is_about_limits(preload.reason))
-        preload = (struct preload_plan){.platform = PRELOAD_NATIVE};
+        preload = (struct preload_plan){.keeps_entry = true};
     settle_reason(&plan, kind,
                   !preload.reason && is_followed && !finds_trail ? UNTRACED_NO_TRAIL : preload.reason);
-    if (plan.reason == UNTRACED_STATIC && is_loader(call->path))
-        plan.reason = UNTRACED_NO_REASON;
-    plan.platform = preload.platform;
-    if (hides_padding && plan.platform)
+    plan.keeps_entry = preload.keeps_entry;
+    plan.loses_children = preload.loses_children && is_followed;
+    if (hides_padding && plan.keeps_entry)
         runtime_pad_limits(runtime_footprint());
     else
         plan.unpads = is_padded && (will_start || call->pid);
@@ -162,8 +167,9 @@ static int call_next(const struct exec_call *call, char *const *environment)
 {
     /* Only a recent glibc has this one. */
     if (call->function == WRAPPED_execveat && loader.is_foreign)
-        return (int)system_call_with_errno((long[7]){SYS_execveat, call->directory, (long)call->path,
-                                                     (long)call->arguments, (long)environment, call->flags});
+        return (int)system_call_with_errno((long[7]){system_call_hidden(SYS_execveat), call->directory,
+                                                     (long)call->path, (long)call->arguments,
+                                                     (long)environment, call->flags});
     void *next = loader_next(call->function);
     if (call->pid)
         return ((__typeof__(posix_spawn) *)next)(call->pid, call->path, call->actions, call->attributes,
@@ -198,14 +204,15 @@ static int call_with_copy(const struct exec_call *call, const struct exec_plan *
 
 static int call_as_planned(const struct exec_call *call, const struct exec_plan *plan)
 {
-    struct span list = span_of(plan->list && plan->entry.length ? plan->list : "");
-    char variable[sizeof PRELOAD_PREFIX + list.length + PRELOAD_GROWTH];
-    memcpy(variable, PRELOAD_PREFIX, sizeof PRELOAD_PREFIX);
+    if (!call->environment || (plan->entry.length ? plan->keeps_entry : !plan->drops_name))
+        return call_next(call, call->environment);
+    const char *list = plan->list && plan->entry.length ? plan->list : "";
+    char variable[sizeof PRELOAD_PREFIX + strlen(list)];
     char *value = variable + strlen(PRELOAD_PREFIX);
-    if (plan->entry.length)
-        preload_rewrite(list, plan->entry, plan->platform, value);
-    bool differs = call->environment && (plan->drops_name || !span_is(list, value));
-    return differs ? call_with_copy(call, plan, variable) : call_next(call, call->environment);
+    memcpy(variable, PRELOAD_PREFIX, sizeof PRELOAD_PREFIX);
+    memcpy(value, list, strlen(list) + 1);
+    preload_remove(value, preload_find(value));
+    return call_with_copy(call, plan, variable);
 }
 
 /* `amount` is 1, or -1 to take that back. */
@@ -214,9 +221,12 @@ static void count_program(const struct exec_plan *plan, const char *path, int am
     struct trail_header *header = join_header();
     if (!header)
         return;
+    __typeof__(untraced_add) *count = amount > 0 ? untraced_add : untraced_take_back;
+    const char *name = *path ? path : "a program started by its descriptor";
     if (plan->reason)
-        (amount > 0 ? untraced_add : untraced_take_back)(
-            &header->untraced, *path ? path : "a program started by its descriptor", plan->reason);
+        count(&header->untraced, name, plan->reason);
+    if (plan->loses_children)
+        count(&header->untraced, name, UNTRACED_CHILDREN);
     if (untraced_is_certain(plan->reason))
         FETCH_ADD(header->tallies[TALLY_NOT_FOLLOWED], (uint64_t)amount);
     if (plan->is_awaited)
@@ -230,7 +240,11 @@ static int start_program(const struct exec_call *call)
     count_program(&plan, call->path, 1);
     if (plan.unpads && !call->pid)
         limits_unpad(runtime_padding(), 0);
+    struct kernel_action action;
+    bool changed_action = !call->pid && control_thread_prepare_exec(&action);
     int result = call_as_planned(call, &plan);
+    if (changed_action)
+        control_thread_undo_exec(&action);
     if (result != 0)
         count_program(&plan, call->path, -1);
     if (plan.unpads && !call->pid)
@@ -330,6 +344,22 @@ EXEC_LIST_WRAPPER(execlp, execvpe, false)
 SPAWN_WRAPPER(posix_spawn)
 SPAWN_WRAPPER(posix_spawnp)
 
+static void plan_for_shell(struct exec_plan *plan)
+{
+    struct program shell = program_at(AT_FDCWD, _PATH_BSHELL, NULL);
+    struct preload_plan preload = preload_plan(&(struct preload_request){.entry = plan->entry,
+                                                                         .program = shell,
+                                                                         .padding = runtime_padding(),
+                                                                         .footprint = runtime_footprint(),
+                                                                         .may_pad = true,
+                                                                         .is_forced = is_forced_in(environ)});
+    /* Where the limits leave no room, the shell's runtime stands down by itself. */
+    plan->keeps_entry = preload.keeps_entry || is_about_limits(preload.reason);
+    plan->loses_children = preload.loses_children;
+    if (!plan->keeps_entry)
+        settle_reason(plan, shell.kind, preload.reason);
+}
+
 /*
  * libc starts the shell of these two by itself, with the environment as it is. So an entry that the shell
  * must not get is taken out for good. That is done in place: setenv() allocates, and may move the array under
@@ -338,19 +368,30 @@ SPAWN_WRAPPER(posix_spawnp)
 static void *start_shell(enum wrapped function)
 {
     struct exec_plan plan = plan_for_environment(environ);
-    bool is_confined = LOAD(runtime.confined);
-    bool drops_entry =
-        plan.list && plan.entry.length &&
-        (is_confined || (!confinement_is_likely() && !preload_is_readable(plan.entry, PRELOAD_NATIVE)));
+    if (plan.list && plan.entry.length && !confinement_is_likely())
+        plan_for_shell(&plan);
+    bool drops_entry = plan.list && plan.entry.length && !plan.keeps_entry;
     /* The shell would not hide the padding. */
     if (plan.is_lost || drops_entry)
         runtime_stop_padding();
-    if (drops_entry) {
-        preload_rewrite(span_of(plan.list), plan.entry, NULL, plan.list);
-        settle_reason(&plan, PROGRAM_DYNAMIC, UNTRACED_NO_RUNTIME);
-    }
-    count_program(&plan, "/bin/sh", 1);
+    if (drops_entry)
+        preload_remove(plan.list, plan.entry);
+    count_program(&plan, _PATH_BSHELL, 1);
     return loader_next(function);
+}
+
+void exec_withdraw_entry(void)
+{
+    char *list = find_value(environ, PRELOAD_PREFIX);
+    struct span entry = preload_find(list ? list : "");
+    /* A sanitizer has such a call too, but only for its symbolizer and for starting the program again. */
+    if (!list || !entry.length || is_forced_in(environ) || return_addresses_are_all_read())
+        return;
+    preload_remove(list, entry);
+    runtime_stop_padding();
+    const char *program = (const char *)getauxval(AT_EXECFN);
+    if (join_header())
+        untraced_add(&join_header()->untraced, program ? program : "the program", UNTRACED_CHILDREN);
 }
 
 void *wrapper_system(void)

@@ -8,6 +8,7 @@
 #include "runtime/apply.h"
 #include "runtime/control_thread.h"
 #include "runtime/events.h"
+#include "runtime/exec.h"
 #include "runtime/leave.h"
 #include "runtime/loader.h"
 #include "runtime/lock.h"
@@ -20,6 +21,7 @@
 #include "runtime/sites.h"
 #include "runtime/watch/signals.h"
 #include "runtime/watch/watch.h"
+#include "select/preload.h"
 #include "trail/attach_request.h"
 
 #include <errno.h>
@@ -34,6 +36,7 @@
 
 struct runtime runtime;
 static bool watches_forks;
+static unsigned own_calls; /* the program's: a set of enum own_call */
 
 static struct stat joined_file;
 static char joined_path[PATH_MAX];
@@ -90,7 +93,7 @@ static void read_header(void)
     }
 }
 
-static bool is_in_program(void)
+bool runtime_is_in_program(void)
 {
     return getauxval(AT_ENTRY) - (uintptr_t)__ehdr_start < (size_t)(_end - __ehdr_start);
 }
@@ -114,7 +117,7 @@ static int join_under_lock(const char *path, bool is_attached)
     if (!watches_forks || LOAD(runtime.confined))
         return -EPERM;
     runtime.has_rseq = __rseq_size > 0;
-    runtime.is_in_program = is_in_program();
+    runtime.is_in_program = runtime_is_in_program();
     runtime.user = geteuid();
     runtime.rseq_offset = __rseq_offset;
     AUTO_CLOSE int fd = open_trail(path);
@@ -215,10 +218,11 @@ static bool is_being_attached(void)
     return strcmp(name, ATTACH_THREAD_NAME) == 0;
 }
 
-/* libftrail.a does not wrap getrlimit(), so it could not hide the padding. */
+/* libftrail.a does not wrap getrlimit(), so it could not hide the padding. An exec past libc would pass it
+ * on. */
 static bool can_pad_limits(void)
 {
-    return !is_in_program();
+    return !runtime_is_in_program() && !(own_calls & OWN_EXEC);
 }
 
 /* Pads the limits for what the join will map, or says why there is no room for that. */
@@ -242,7 +246,9 @@ static enum untraced_reason make_room(int fd)
 static enum untraced_reason find_refusal(const char *name)
 {
     bool has_stack = limits_allow_stack();
-    if (!loader.is_foreign && has_stack && !limits_are_set())
+    bool locks_runtime =
+        (own_calls & OWN_MLOCKALL) && !preload_is_forced(secure_getenv(PRELOAD_KEEP_VARIABLE));
+    if (!loader.is_foreign && has_stack && !locks_runtime && !limits_are_set())
         return UNTRACED_NO_REASON;
     runtime.user = geteuid();
     find_trail(name, joined_path);
@@ -250,17 +256,22 @@ static enum untraced_reason find_refusal(const char *name)
     front = fd < 0 ? NULL : trail_map_front(fd);
     if (loader.is_foreign)
         return loader_defines("gnu_get_libc_version") ? UNTRACED_OLD_GLIBC : UNTRACED_OTHER_LIBC;
+    if (locks_runtime)
+        return UNTRACED_OWN_MLOCKALL;
     return !has_stack ? UNTRACED_STACK : front ? make_room(fd) : UNTRACED_NO_REASON;
 }
 
 static void join_at_start(const char *name)
 {
+    const char *program = (const char *)getauxval(AT_EXECFN);
+    own_calls = program ? program_at(AT_FDCWD, program, NULL).own_calls : 0;
     enum untraced_reason refusal = find_refusal(name);
     if (!refusal && runtime_join(name, true) == -ENOMEM && limits_are_set())
         refusal = UNTRACED_ADDRESS_SPACE;
+    if (own_calls & OWN_EXEC)
+        exec_withdraw_entry();
     if (!join_header())
         return;
-    const char *program = (const char *)getauxval(AT_EXECFN);
     bool is_child = untraced_arrive(&join_header()->untraced, program ? program : "");
     if (refusal)
         untraced_add(&join_header()->untraced, program ? program : "a program", refusal);

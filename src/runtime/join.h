@@ -10,3 +10,6 @@ struct trail_header *join_header(void);
 bool join_can_reach_trail(void);
 /* Whether these values of FTRAIL_DIR, which may be NULL, and FTRAIL_NAME lead to that trail. */
 bool join_is_named_by(const char *directory, const char *name);
+
+/* Whether it was linked from libftrail.a into the program's own file. */
+bool runtime_is_in_program(void);

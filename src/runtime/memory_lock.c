@@ -1,7 +1,8 @@
 /*
  * The kernel's mlockall() fills every mapping, and counts each against RLIMIT_MEMLOCK. The trail and the
  * runtime's tables are large and mostly untouched, so they would cost memory, or make the call fail. The
- * wrapper does the same work one mapping at a time, on the program's mappings alone.
+ * wrapper does the same work one mapping at a time, on the program's mappings alone. It finds them in
+ * /proc, and where that is missing or forbidden, by searching the address space.
  */
 #include "runtime/memory_lock.h"
 
@@ -9,10 +10,15 @@
 #include "base/pages.h"
 #include "base/span.h"
 #include "base/system_call.h"
+#include "runtime/confinement.h"
+#include "runtime/join.h"
 #include "runtime/loader.h"
 #include "runtime/lock.h"
+#include "runtime/mapping_search.h"
+#include "runtime/own_mappings.h"
 #include "runtime/prefault.h"
 #include "runtime/runtime.h"
+#include "select/system_calls.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -86,12 +92,13 @@ enum maps_field {
 struct maps_line {
     uint64_t numbers[MAPS_NAME];
     unsigned field;
+    bool is_own; /* known to be the runtime's */
     size_t name_length;
     char name[sizeof "/dev/zero"]; /* its start */
 };
 
 struct walk {
-    int maps;
+    int maps; /* negative if the address space must be searched */
     int flags;
     int (*lock_all)(int flags);
     uint64_t trail_device;
@@ -116,8 +123,26 @@ static void take_character(struct maps_line *line, char c)
     }
 }
 
+/* Makes up a line for each part of a mapping that is the runtime's, and for each that is not. */
+static void visit_searched(struct walk *walk, line_visitor *visit)
+{
+    struct mapping_search search;
+    for (mapping_search_init(&search); mapping_search_next(&search);) {
+        for (uintptr_t at = search.start; at < search.end;) {
+            struct maps_line line = {.numbers[MAPS_START] = at};
+            at = min_u64(own_mappings_next_edge(at, &line.is_own), search.end);
+            line.numbers[MAPS_END] = at;
+            visit(walk, &line);
+        }
+    }
+}
+
 static void visit_lines(struct walk *walk, line_visitor *visit)
 {
+    if (walk->maps < 0) {
+        visit_searched(walk, visit);
+        return;
+    }
     struct maps_line line = {0};
     char text[512] = "";
     for (long offset = 0, got;
@@ -164,8 +189,11 @@ static void split_line(struct walk *walk, const struct maps_line *line, range_vi
     uintptr_t end = line->numbers[MAPS_END];
     uintptr_t own_start = start;
     uintptr_t own_end = end;
-    if (!is_trail_or_pages(walk, line)) {
-        own_start = min_u64(max_u64((uintptr_t)__ehdr_start, start), end);
+    if (!line->is_own && !is_trail_or_pages(walk, line)) {
+        /* A runtime that is linked into the program is part of it, traced or not. */
+        uintptr_t image =
+            runtime_is_in_program() ? round_up((uintptr_t)_end, PAGE_BYTES) : (uintptr_t)__ehdr_start;
+        own_start = min_u64(max_u64(image, start), end);
         own_end = min_u64(max_u64(round_up((uintptr_t)_end, PAGE_BYTES), start), end);
     }
     if (program && start < own_start)
@@ -251,8 +279,10 @@ static int lock_current(struct walk *walk)
     visit_lines(walk, unlock_own);
     /* Before the walk, which could miss what other threads map meanwhile. */
     if (walk->flags & MCL_FUTURE)
-        SYSTEM_CALL(SYS_mlockall, walk->flags & ~MCL_CURRENT);
+        SYSTEM_CALL(system_call_hidden(SYS_mlockall), walk->flags & ~MCL_CURRENT);
     visit_lines(walk, lock_program);
+    if (LOAD(runtime.confined))
+        return 0;
 
     runtime_lock();
     if (runtime.joined)
@@ -261,29 +291,40 @@ static int lock_current(struct walk *walk)
     return 0;
 }
 
+static bool filters_allow_walk(void)
+{
+    static const int numbers[] = {SYS_mmap,   SYS_mremap,  SYS_munmap,     SYS_madvise,  SYS_mlock,
+                                  SYS_mlock2, SYS_munlock, SYS_munlockall, SYS_prlimit64};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        if (!confinement_allows(numbers[i]))
+            return false;
+    return true;
+}
+
 static int lock_program_alone(int (*lock_all)(int flags), int flags)
 {
     int saved_errno = errno;
     if (flags & MCL_FUTURE)
         STORE(has_locked_future, true);
-    bool can_walk = (flags & MCL_CURRENT) && !LOAD(runtime.confined);
-    AUTO_CLOSE int maps = can_walk ? open("/proc/self/maps", O_RDONLY | O_CLOEXEC) : -1;
+    if (!(flags & MCL_CURRENT) || !filters_allow_walk())
+        return lock_all(flags);
+    AUTO_CLOSE int maps = LOAD(runtime.confined) ? -1 : open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
     errno = saved_errno;
-    if (maps < 0)
+    if (maps < 0 && !mapping_search_works())
         return lock_all(flags);
     int result = lock_current(&(struct walk){.maps = maps, .flags = flags, .lock_all = lock_all});
     errno = result < 0 ? -result : saved_errno;
     return result < 0 ? -1 : 0;
 }
 
-EXPORTED int mlockall(int flags)
-{
-    return lock_program_alone(NEXT(mlockall), flags);
-}
-
 static int lock_all_past_libc(int flags)
 {
-    return (int)system_call_with_errno((const long[7]){SYS_mlockall, flags});
+    return (int)system_call_with_errno((const long[7]){system_call_hidden(SYS_mlockall), flags});
+}
+
+EXPORTED int mlockall(int flags)
+{
+    return lock_program_alone(NEXT(mlockall) ? NEXT(mlockall) : lock_all_past_libc, flags);
 }
 
 long memory_lock_system_call(long number, long flags)

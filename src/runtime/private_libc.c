@@ -7,6 +7,7 @@
  */
 #include "base/pages.h"
 #include "runtime/memory_lock.h"
+#include "runtime/own_mappings.h"
 #include "runtime/resource_limits.h"
 #include "runtime/x86_64/arch.h"
 
@@ -161,8 +162,10 @@ static long count_mapping(long result, size_t old_size, size_t new_size)
 /* The runtime uses MAP_FIXED and MREMAP_FIXED only over its own mappings. */
 void *mmap64(void *hint, size_t size, int protection, int flags, int fd, long offset)
 {
-    return (void *)count_mapping((long)map_unlocked(hint, size, protection, flags, fd, offset),
-                                 flags & MAP_FIXED ? size : 0, size);
+    long result = (long)map_unlocked(hint, size, protection, flags, fd, offset);
+    if (result != -1 && !(flags & MAP_FIXED))
+        own_mappings_add((uintptr_t)result, size);
+    return (void *)count_mapping(result, flags & MAP_FIXED ? size : 0, size);
 }
 
 void *mremap(void *start, size_t size, size_t new_size, int flags, ...)
@@ -171,13 +174,18 @@ void *mremap(void *start, size_t size, size_t new_size, int flags, ...)
     va_start(list, flags);
     void *place = flags & MREMAP_FIXED ? va_arg(list, void *) : NULL;
     va_end(list);
-    return (void *)count_mapping(
-        CALL(SYS_mremap, (long)start, (long)size, (long)new_size, flags, (long)place), size,
-        place ? 0 : new_size);
+    own_mappings_remove((uintptr_t)start, size);
+    long result = CALL(SYS_mremap, (long)start, (long)size, (long)new_size, flags, (long)place);
+    if (result == -1)
+        own_mappings_add((uintptr_t)start, size);
+    else if (!place)
+        own_mappings_add((uintptr_t)result, new_size);
+    return (void *)count_mapping(result, size, place ? 0 : new_size);
 }
 
 int munmap(void *start, size_t size)
 {
+    own_mappings_remove((uintptr_t)start, size);
     return (int)count_mapping(CALL(SYS_munmap, (long)start, (long)size), size, 0);
 }
 

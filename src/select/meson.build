@@ -29,5 +29,6 @@ shared_sources += files(
   'x86_64/call_on_stack.S',
   'x86_64/decoder.c',
   'x86_64/moving.c',
+  'x86_64/system_calls.c',
   'xz.c',
 )

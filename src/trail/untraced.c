@@ -61,7 +61,7 @@ const char *untraced_explain(enum untraced_reason reason)
         [UNTRACED_NO_REASON] = "",
         [UNTRACED_OTHER_LIBC] = "its libc is musl, or another that is not glibc; build it with glibc",
         [UNTRACED_OLD_GLIBC] = "its glibc is older than the runtime needs; run it with ftrail's glibc",
-        [UNTRACED_32_BIT] = "it is not an x86-64 program, but a 32-bit one",
+        [UNTRACED_32_BIT] = "it is not an x86-64 program, but a 32-bit one; its children go untraced too",
         [UNTRACED_OTHER_CPU] = "it is not an x86-64 program",
         [UNTRACED_NO_RUNTIME] =
             "it cannot open libftrail.so, from its root or as its user; install ftrail there",
@@ -75,6 +75,15 @@ const char *untraced_explain(enum untraced_reason reason)
         [UNTRACED_OTHER_USER] = "it runs as another user, and a trail is one user's; run ftrail as that user",
         [UNTRACED_SECCOMP] =
             "its parent has a seccomp filter that might kill it for joining; record it by itself",
+        [UNTRACED_UNREADABLE] =
+            "its file cannot be read, to see that ftrail would not harm it or its children; "
+            "make it readable, or set FTRAIL_KEEP_PRELOAD=1",
+        [UNTRACED_OWN_MLOCKALL] =
+            "it calls mlockall past libc, which would lock ftrail's memory too; to trace it "
+            "and its children, attach after that call, or set FTRAIL_KEEP_PRELOAD=1",
+        [UNTRACED_CHILDREN] =
+            "ftrail cannot hear of its execs; put 'ftrail record' after it, attach to its child, "
+            "or set FTRAIL_KEEP_PRELOAD=1",
         [UNTRACED_STATIC] = "it is statically linked; link it dynamically, or with libftrail.a",
         [UNTRACED_GO] = "it is a Go program; use 'go tool trace'",
         [UNTRACED_SETUID] =
@@ -102,8 +111,9 @@ static void publish_programs(struct trail *trail, bool likely_too)
         if (!reason || reason >= UNTRACED_REASON_COUNT || LOAD(entry->runs) <= 0 ||
             !(likely_too || untraced_is_certain(reason)) || !REPLACE_IF(entry->is_published, false, true))
             continue;
-        snprintf(text, sizeof text, "%.*s was not traced: %s", (int)sizeof entry->name, entry->name,
-                 untraced_explain(reason));
+        snprintf(text, sizeof text, "%s%.*s was not traced: %s",
+                 reason == UNTRACED_CHILDREN ? "any program started by " : "", (int)sizeof entry->name,
+                 entry->name, untraced_explain(reason));
         add_note(trail, text);
     }
     for (enum untraced_reason reason = 1; reason < UNTRACED_REASON_COUNT; reason++) {

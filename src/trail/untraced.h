@@ -24,6 +24,9 @@ enum untraced_reason {
     UNTRACED_OTHER_TRAIL,
     UNTRACED_OTHER_USER,
     UNTRACED_SECCOMP,
+    UNTRACED_UNREADABLE,
+    UNTRACED_OWN_MLOCKALL,
+    UNTRACED_CHILDREN, /* of the program that is named, which may itself be traced */
     /* The rest are only likely: a program that joins after all takes its entry back. */
     UNTRACED_STATIC,
     UNTRACED_GO,

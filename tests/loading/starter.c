@@ -1,6 +1,8 @@
 /*
- * Starts a program in one of libc's ways, or with a bare system call, and ends with its status. It is built
+ * Starts a program in one of libc's ways, or with syscall(), and ends with its status. It is built
  * for each libc, so it also shows that the calls which the runtime wraps still work there.
+ *
+ * With -DPAST_LIBC, it makes that system call by an instruction of its own.
  *
  * Usage: starter [root=DIRECTORY] [space=KB] HOW PATH [ARGUMENT]..., or no argument to only print and end
  * with 3.
@@ -47,7 +49,7 @@ static int through_shell(const char *how, char **words)
 
 static void exec_directly(char **words)
 {
-#ifdef __x86_64__
+#ifdef PAST_LIBC
     long result = SYS_execve;
     __asm__ volatile("syscall"
                      : "+a"(result)

@@ -1,15 +1,20 @@
 /*
  * mlockall() locks the program's memory, all of it and nothing else. The argument names the case. With
- * "size", it prints how many KB it has mapped; $LIMIT_KB is then its limit in the other cases.
+ * "size", it prints how many KB it has mapped; $LIMIT_KB is then its limit in the other cases. $CONFINE
+ * may be "root", for one without /proc, or "filter". With -DPAST_LIBC it makes the system call itself.
  */
 #include "program.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <pthread.h>
+#include <stddef.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,11 +25,23 @@
 
 LEAF(leaf)
 
+#ifdef PAST_LIBC
+#define mlockall lock_directly
+static UNTRACED int lock_directly(int flags)
+{
+    long result = SYS_mlockall;
+    __asm__ volatile("syscall" : "+a"(result) : "D"((long)flags) : "rcx", "r11", "memory");
+    errno = (int)-result;
+    return result < 0 ? -1 : 0;
+}
+#endif
+
+static int status_fd;
+
 static UNTRACED long status_kb(const char *field)
 {
     char text[4096] = "";
-    int fd = open("/proc/self/status", O_RDONLY);
-    CHECK(read(fd, text, sizeof text - 1) > 0 && close(fd) == 0);
+    CHECK(pread(status_fd, text, sizeof text - 1, 0) > 0);
     return strtol(strstr(text, field) + strlen(field), NULL, 10);
 }
 
@@ -60,10 +77,33 @@ static UNTRACED void set_limit(rlim_t bytes)
     CHECK(geteuid() != 0 || setuid(NOBODY) == 0);
 }
 
+static UNTRACED void call_plugin(void)
+{
+    void *library = dlopen("./libplugin.so", RTLD_NOW);
+    CHECK(library);
+    ((void (*)(void))dlsym(library, "plugged"))();
+    EXPECT_LIBRARY_CALLS(plugged, libplugin, 1);
+}
+
+static UNTRACED void forbid_opening(void)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    SKIP_UNLESS(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+}
+
 int main(int count, char **arguments)
 {
     CHECK(count == 2);
     const char *name = arguments[1];
+    const char *confinement = getenv("CONFINE") ?: "";
+    status_fd = open("/proc/self/status", O_RDONLY);
     char *plain = map_pages(4, PROT_READ | PROT_WRITE, -1);
     char *reserved = map_pages(4, PROT_NONE, -1);
     char *zeros = map_pages(4, PROT_READ | PROT_WRITE, open("/dev/zero", O_RDONLY));
@@ -76,6 +116,10 @@ int main(int count, char **arguments)
         return printf("%ld\n", status_kb("VmSize:")) < 0;
 
     long limit_kb = strtol(getenv("LIMIT_KB") ?: "0", NULL, 10);
+    if (strcmp(confinement, "root") == 0)
+        SKIP_UNLESS(chroot(".") == 0);
+    if (strcmp(confinement, "filter") == 0)
+        forbid_opening();
     if (strcmp(name, "privileged") != 0)
         set_limit((rlim_t)(strcmp(name, "too-small") == 0 ? limit_kb / 2 : limit_kb) * 1024);
     if (strcmp(name, "guard") == 0)
@@ -102,10 +146,8 @@ int main(int count, char **arguments)
         CHECK(status_kb("VmRSS:") - resident_kb <= limit_kb);
 
         /* The runtime maps memory for a new module. */
-        void *library = dlopen("./libplugin.so", RTLD_NOW);
-        CHECK(library);
-        ((void (*)(void))dlsym(library, "plugged"))();
-        EXPECT_LIBRARY_CALLS(plugged, libplugin, 1);
+        if (!*confinement)
+            call_plugin();
         CHECK(status_kb("VmLck:") <= limit_kb);
 
         CHECK(mlockall(MCL_CURRENT) == 0);

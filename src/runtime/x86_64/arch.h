@@ -1,6 +1,7 @@
 /* All that the rest of the runtime needs from the architecture. */
 #pragma once
 
+#include "base/signal_action.h"
 #include "base/system_call.h"
 #include "runtime/site.h"
 #include "select/x86_64/registers.h"
@@ -72,14 +73,6 @@ ALWAYS_INLINE uintptr_t arch_stack_pointer(void)
 /* Makes exceptions call `function` as they pass the frame that this stands in. It needs no unwinder library.
  */
 #define ARCH_SET_PERSONALITY(function) __asm__ volatile(".cfi_personality 0x1b, " #function)
-
-/* As rt_sigaction() takes it. */
-struct kernel_action {
-    uintptr_t handler;
-    uint64_t flags;
-    uintptr_t restorer;
-    uint64_t mask;
-};
 
 /* Stores the caller's place, and the registers that outlive a call, by their DWARF numbers. */
 ALWAYS_INLINE void arch_capture_registers(uintptr_t registers[DWARF_REGISTERS])
