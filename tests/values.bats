@@ -156,6 +156,7 @@ CASES
         matches "$(marked 'f weigh job->id job->cost total')" '^id=1 cost=-?[0-9]+ total=[0-9]+ \[may be stale: cost, total\]$'
     done
     matches "$(ftrail export -F jsonl -o out.jsonl 2>&1)" 'weigh__entry, cost, total may be stale'
+    matches "$(<out.jsonl)" '"field_may_be_stale":"cost, total"'
     # Its only caller is in another source file, and so knows nothing of it.
     compile gcc values/unread.c callers.o -g -c -DONLY_MAIN
     compile gcc values/unread.c program -g -DNO_MAIN callers.o

@@ -40,6 +40,13 @@ static const char *const tally_sentences[TALLY_COUNT] = {
                        "-pg); --thresh, --slower and probes of the return miss them",
 };
 
+struct span probe_stale_fields(const struct event_format *format)
+{
+    const char *mark = format->head->flags & EVENT_IS_PROBE ? strstr(format->print, STALE_FIELDS_MARK) : NULL;
+    const char *names = mark ? mark + strlen(STALE_FIELDS_MARK) : "";
+    return (struct span){names, strcspn(names, "]")};
+}
+
 static void caveats_of_event(const struct symbols *symbols, size_t index, caveat_callback *say)
 {
     const struct event_type *type = &symbols->events.items[index];
@@ -61,11 +68,9 @@ static void caveats_of_event(const struct symbols *symbols, size_t index, caveat
                           format->system, format->name);
         say(sentence);
     }
-    const char *stale =
-        format->head->flags & EVENT_IS_PROBE ? strstr(format->print, STALE_FIELDS_MARK) : NULL;
-    if (stale) {
-        stale += strlen(STALE_FIELDS_MARK);
-        AUTO_FREE char *fields = string_format("%.*s", (int)strcspn(stale, "]"), stale);
+    struct span stale = probe_stale_fields(format);
+    if (stale.length) {
+        AUTO_FREE char *fields = string_format("%.*s", (int)stale.length, stale.start);
         AUTO_FREE char *shown = text_escape(fields);
         AUTO_FREE char *sentence =
             string_format("in %s:%s, %s may be stale: an optimising caller need not write memory that the "

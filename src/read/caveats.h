@@ -10,3 +10,6 @@ void caveats_of_recording(const struct symbols *symbols, const uint64_t tallies[
                           caveat_callback *say);
 /* The same, and how the file is cut or damaged. Call it after the replay, which finds most damage. */
 void caveats_of_trace(const struct trace *trace, caveat_callback *say);
+
+/* The names of a probe's fields that may be stale, separated by commas. Empty if there are none. */
+struct span probe_stale_fields(const struct event_format *format);

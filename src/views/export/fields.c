@@ -1,5 +1,6 @@
 #include "views/export/fields.h"
 
+#include "read/caveats.h"
 #include "views/locations.h"
 
 #include <inttypes.h>
@@ -102,6 +103,9 @@ void event_visit_fields(struct symbols *symbols, const struct event *event, bool
         else
             visit_field(&visitor, symbols, event, format, field);
     }
+    struct span stale = probe_stale_fields(format);
+    if (stale.length)
+        give_text(&visitor, "may_be_stale", stale);
     if (is_text || (with_text && !event_format_field(format, span_of("text"))))
         give_text(&visitor, "text", located_event_text(symbols, type, event, visitor.text));
 }
