@@ -132,6 +132,18 @@ stack_pointer() {
     all_end_well
 }
 
+@test "nor does it when every thread has children, or when the borrowed one waits for a lock" {
+    needs_ptrace
+    block is_pestered is_pestered receives
+    await_blocked
+    block is_pestered waits_for_event allocates
+    wait_until test -e "ready.$pid"
+    for _ in 1 2 3 4; do
+        record_all
+    done
+    all_end_well
+}
+
 @test "a long call that never sleeps is not cut short" {
     needs_ptrace
     block reads_zeros

@@ -3,18 +3,20 @@
  * signal frame that holds its whole state, so if the command dies at any step, the thread puts itself back.
  * Otherwise the command does that, which also keeps what is left of an interrupted wait's time.
  *
+ * The other threads are held meanwhile (hold.c), and get on only if the borrowed one seems to need a lock.
+ *
  * Until the process has the runtime, the first of those pages also holds the code that finishes an
  * interrupted call (resume.c). If any thread has been sent there, that page stays for good.
  */
 #include "attach/inject.h"
 
 #include "attach/helper.h"
+#include "attach/hold.h"
 #include "attach/resume.h"
 #include "attach/safe_point.h"
 #include "attach/x86_64/bootstrap.h"
 #include "attach/x86_64/machine.h"
 #include "trail/clock.h"
-#include "trail/identity.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -27,8 +29,10 @@
 #define PATIENCE_NS (5 * NS_PER_S)
 /* Only a helper that has died keeps the borrowed thread waiting for this long. */
 #define TAKE_BACK_PATIENCE_NS NS_PER_S
-#define RETRY_NS (500 * NS_PER_US)
-#define CHOOSY_TURNS 64
+#define RETRY_NS (2 * NS_PER_MS)
+/* After this long, pthread_create() is taken to be waiting for a lock of another thread. */
+#define UNCONTENDED_NS NS_PER_MS
+#define CANDIDATES_PER_STOP 8
 #define POLL_NS (30 * NS_PER_US)
 #define CONTINUATION_OFFSET (PAGE_BYTES / 2)
 #define MAPPED_BYTES (PAGE_BYTES + BLOCK_BYTES)
@@ -39,12 +43,14 @@ struct attempt {
     struct judge *judge;
     struct bootstrap_block block;
     struct injection *injection;
-    struct sleepers *sleepers;
-    uintptr_t frame; /* the signal frame that holds `state` */
+    struct hold hold;
+    struct call_plan *plans; /* for each held thread; `continues` only if that awaits the pages */
+    uintptr_t frame;         /* the signal frame that holds `state` */
     uintptr_t pages;
     uintptr_t continuation_code;
     bool keeps_code_page;
-    pid_t tid;
+    size_t turn; /* counts the threads that have been tried */
+    int hold_failure;
     const char *objection; /* the thread has started no other */
     int failure;
 };
@@ -71,10 +77,10 @@ static long follow_mmap(struct tracee *tracee)
     }
 }
 
-static bool await_launch(const struct attempt *attempt, struct tracee *tracee)
+static bool await_launch(struct attempt *attempt, struct tracee *tracee)
 {
     uint32_t has_launched = 0;
-    for (uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS; clock_ns(CLOCK_MONOTONIC) < deadline;
+    for (uint64_t start = clock_ns(CLOCK_MONOTONIC); clock_ns(CLOCK_MONOTONIC) - start < PATIENCE_NS;
          nap(POLL_NS)) {
         if (tracee_await(tracee, 0))
             tracee_resume(tracee, false);
@@ -82,6 +88,8 @@ static bool await_launch(const struct attempt *attempt, struct tracee *tracee)
                          &has_launched) ||
             has_launched)
             break;
+        if (clock_ns(CLOCK_MONOTONIC) - start > UNCONTENDED_NS)
+            hold_advance(&attempt->hold, tracee);
     }
     return has_launched;
 }
@@ -97,13 +105,19 @@ static bool stop_again(struct tracee *tracee)
     return tracee->state == TRACEE_STOPPED;
 }
 
+static bool restore(const struct attempt *attempt, struct tracee *tracee)
+{
+    tracee->registers = attempt->state.registers;
+    return machine_restore(tracee, &attempt->state);
+}
+
 /* Unless it has given up waiting, and put itself back. */
 static void take_back(const struct attempt *attempt, struct tracee *tracee)
 {
     if (!stop_again(tracee))
         return;
     bool is_in_bootstrap = machine_place(&tracee->registers) - attempt->pages < CONTINUATION_OFFSET;
-    attempt->injection->may_unmap = !is_in_bootstrap || machine_restore(tracee, &attempt->state);
+    attempt->injection->may_unmap = !is_in_bootstrap || restore(attempt, tracee);
     if (!is_in_bootstrap)
         resume_call(tracee, attempt->continuation_code, &(struct call_plan){0});
 }
@@ -144,8 +158,18 @@ static int launch(struct attempt *attempt, struct tracee *tracee)
     return 0;
 }
 
+static void resume_others(struct attempt *attempt, const struct tracee *borrowed)
+{
+    for (size_t i = 0; i < attempt->hold.tracees.count; i++) {
+        if (!attempt->plans[i].continues || &attempt->hold.tracees.items[i] == borrowed)
+            continue;
+        resume_in_code(&attempt->hold.tracees.items[i], attempt->continuation_code, &attempt->plans[i]);
+        attempt->keeps_code_page = true;
+    }
+}
+
 /*
- * `unfinished` is a call that needs the pages for its continuation, or NULL. mmap() takes no lock in the
+ * `unfinished` is its call if that needs the pages for its continuation, or NULL. mmap() takes no lock in the
  * process, so for that alone any thread will do, whatever the objection.
  */
 static int borrow(struct attempt *attempt, struct tracee *tracee, struct call_plan *unfinished)
@@ -167,86 +191,76 @@ static int borrow(struct attempt *attempt, struct tracee *tracee, struct call_pl
     if (result == 0 && unfinished &&
         resume_enter(unfinished, attempt->continuation_code, &attempt->state.registers)) {
         attempt->keeps_code_page = true;
+        tracee->has_timeout = unfinished->timeout_ns;
         machine_write_frame(target, &attempt->state, stack_top);
     }
+    if (result == 0)
+        resume_others(attempt, tracee);
     if (result == 0 && !attempt->objection)
         return launch(attempt, tracee);
     /* The kernel restarts a call only on its way out of a stop of this kind. */
     if (tracee->state == TRACEE_AT_SYSTEM_CALL && stop_again(tracee))
-        machine_restore(tracee, &attempt->state);
+        restore(attempt, tracee);
     return result;
 }
 
-static void *try_thread(void *context)
+/* The leader comes first, since a new thread inherits its creator's rights, priority and CPUs. */
+static struct tracee *choose_thread(struct attempt *attempt)
 {
-    struct attempt *attempt = context;
-    struct tracee tracee;
-    attempt->failure = tracee_seize(&tracee, attempt->target, attempt->tid);
-    tracee_interrupt(&tracee, attempt->sleepers);
-    uint64_t start = clock_ns(CLOCK_MONOTONIC);
-    while (!tracee_await(&tracee, clock_ns(CLOCK_MONOTONIC) + RETRY_NS) && tracee.state == TRACEE_RUNNING &&
-           tracee_is_worth_waiting_for(&tracee, start))
-        continue;
-    attempt->objection = "in a wait that cannot be interrupted";
-    if (tracee.state == TRACEE_RUNNING || tracee.state == TRACEE_GONE)
-        return NULL;
-    struct call_plan plan;
-    bool is_unfinished = resume_call(&tracee, attempt->continuation_code, &plan);
-    attempt->objection = judge_objection(attempt->judge, &tracee, is_unfinished);
-    if (!attempt->objection || is_unfinished)
-        attempt->failure = borrow(attempt, &tracee, is_unfinished ? &plan : NULL);
-    tracee_release(&tracee);
+    size_t count = attempt->hold.tracees.count;
+    for (size_t i = 0; i < min_u64(count, CANDIDATES_PER_STOP); i++) {
+        size_t index = count - 1 - attempt->turn++ % count;
+        struct tracee *tracee = &attempt->hold.tracees.items[index];
+        if (tracee->state == TRACEE_GONE)
+            continue;
+        attempt->objection = judge_objection(attempt->judge, tracee, attempt->plans[index].continues);
+        if (!attempt->objection)
+            return tracee;
+    }
     return NULL;
 }
 
-/* In turn, from the leader on. But while other threads sleep, those to which no signal is addressed come
- * first. */
-static pid_t choose_thread(const struct attempt *attempt, struct thread_ids ids, size_t turn)
+static void *try_threads(void *context)
 {
-    if (!ids.count)
-        return 0;
-    pid_t first = *ids.items;
-    pid_t next = ids.items[turn % ids.count];
-    if (turn >= CHOOSY_TURNS || !sleepers_mind_waking(attempt->sleepers, first))
-        return next;
-    /* One that runs may fork before it stops. Any other thread is sent fewer kinds of signal than the leader.
-     */
-    pid_t second_best = 0;
-    for (size_t i = 0; i + 1 < ids.count; i++) {
-        pid_t id = ids.items[1 + (turn + i) % (ids.count - 1)];
-        if (!target_threads_are_alike(id, first))
-            continue;
-        if (turn < CHOOSY_TURNS / 2 && thread_state((uint32_t)attempt->target->pid, (uint32_t)id) == 'S' &&
-            !target_thread_has_children(attempt->target, id))
-            return id;
-        second_best = second_best ? second_best : id;
+    struct attempt *attempt = context;
+    struct hold *hold = &attempt->hold;
+    attempt->objection = "in a wait that cannot be interrupted";
+    attempt->hold_failure = hold_all(hold, 0);
+    AUTO_FREE struct call_plan *plans = allocate_zeroed(hold->tracees.count + 1, sizeof *plans);
+    attempt->plans = plans;
+    struct tracee *unfinished = NULL;
+    for (size_t i = 0; i < hold->tracees.count; i++) {
+        plans[i].continues = resume_call(&hold->tracees.items[i], attempt->continuation_code, &plans[i]);
+        unfinished = plans[i].continues ? &hold->tracees.items[i] : unfinished;
     }
-    return second_best ? second_best : next;
+    struct tracee *tracee = attempt->hold_failure ? NULL : choose_thread(attempt);
+    tracee = tracee ? tracee : unfinished;
+    if (tracee) {
+        struct call_plan *plan = &plans[tracee - hold->tracees.items];
+        attempt->failure = borrow(attempt, tracee, plan->continues ? plan : NULL);
+    }
+    hold_settle(hold, attempt->continuation_code);
+    hold_update_timeouts(hold, attempt->continuation_code);
+    return NULL;
 }
 
 static int try_until_done(struct attempt *attempt, struct error *error)
 {
     const struct target *target = attempt->target;
+    struct sleepers *sleepers = attempt->hold.sleepers;
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
-    for (size_t turn = 0; clock_ns(CLOCK_MONOTONIC) < deadline && !interruption_is_pending();
-         turn++, nap(RETRY_NS)) {
-        struct thread_ids ids = target_threads(target);
-        attempt->tid = choose_thread(attempt, ids, turn);
-        free(ids.items);
-        if (!attempt->tid)
-            return target_refusal(target, ESRCH, error);
-        sleepers_find(attempt->sleepers, target, &attempt->tid, 1);
-        if (attempt->sleepers->fragile)
-            continue;
-        int result = tracee_session(target, try_thread, attempt);
+    for (; clock_ns(CLOCK_MONOTONIC) < deadline && !interruption_is_pending() &&
+           sleepers_await(sleepers, target, deadline);
+         nap(RETRY_NS)) {
+        int result = tracee_session(target, try_threads, attempt);
         if (result < 0)
             return FAIL(error, -result,
                         "cannot start a thread to attach with: %s; check the limit on processes (ulimit -u)",
                         strerror(-result));
-        /* A thread that is ending refuses too. */
-        if (attempt->objection && attempt->failure == -EPERM &&
-            (attempt->tid == target->pid || turn >= ids.count))
+        if (attempt->hold_failure == -EPERM)
             return target_refusal(target, EPERM, error);
+        if (!attempt->hold.tracees.count && !target_is_alive(target))
+            return target_refusal(target, ESRCH, error);
         if (!attempt->objection && attempt->failure)
             return FAIL(error, -attempt->failure, "cannot start a thread in %s: %s; it runs on, untraced",
                         target->name, strerror(-attempt->failure));
@@ -255,8 +269,8 @@ static int try_until_done(struct attempt *attempt, struct error *error)
     }
     if (interruption_is_pending())
         return FAIL(error, EINTR, "interrupted; %s runs on, untraced", target->name);
-    if (attempt->sleepers->fragile)
-        return sleepers_refusal(attempt->sleepers, target, error);
+    if (sleepers->fragile)
+        return sleepers_refusal(sleepers, target, error);
     return FAIL(error, EBUSY,
                 "no thread of %s could safely be borrowed in five seconds, and the last was %s; try again, "
                 "or start it with 'ftrail run'",
@@ -278,7 +292,7 @@ int inject(const struct target *target, struct sleepers *sleepers, const struct 
                   .entry_name = ATTACH_ENTRY,
                   .request = *request},
         .injection = injection,
-        .sleepers = sleepers,
+        .hold = {target, sleepers},
         .continuation_code = resume_find_code(target),
     };
     for (size_t i = 0; i < COUNT_OF(functions); i++)
@@ -286,6 +300,7 @@ int inject(const struct target *target, struct sleepers *sleepers, const struct 
     snprintf(attempt.block.text, sizeof attempt.block.text, "%s", runtime_path);
     int result = try_until_done(&attempt, error);
     judge_destroy(attempt.judge);
+    free(attempt.hold.tracees.items);
     return result;
 }
 

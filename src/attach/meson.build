@@ -3,6 +3,7 @@ tool_sources += files(
   'call_plan.c',
   'descriptor.c',
   'helper.c',
+  'hold.c',
   'inject.c',
   'launch.c',
   'resume.c',

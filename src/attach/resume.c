@@ -60,7 +60,8 @@ bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
 {
     const struct target *target = tracee->target;
     struct user_regs_struct registers = tracee->registers;
-    if (tracee->state == TRACEE_GONE || !machine_is_after_call(target, &registers))
+    if (tracee->state == TRACEE_GONE || tracee->state == TRACEE_RUNNING ||
+        !machine_is_after_call(target, &registers))
         return false;
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     uint64_t began_ns = tracee->wait_began_ns ? tracee->wait_began_ns : now;
@@ -90,6 +91,12 @@ bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
         tracee_set_registers(tracee, &registers))
         tracee->registers = registers;
     return plan->continues && !code;
+}
+
+void resume_in_code(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
+{
+    tracee->has_timeout = resume_enter(plan, code, &tracee->registers) &&
+                          tracee_set_registers(tracee, &tracee->registers) && plan->timeout_ns;
 }
 
 bool resume_enter(struct call_plan *plan, uintptr_t code, struct user_regs_struct *registers)

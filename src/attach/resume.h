@@ -12,6 +12,8 @@ uintptr_t resume_find_code(const struct target *target);
  * `code` the call can at best start again; the result then says that `plan` awaits resume_enter().
  */
 bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan);
+/* Finishes what resume_call() could not do for lack of `code`. */
+void resume_in_code(struct tracee *tracee, uintptr_t code, struct call_plan *plan);
 /* Writes the frame, and changes `registers`, which are those that resume_call() has left, to enter the code.
  */
 bool resume_enter(struct call_plan *plan, uintptr_t code, struct user_regs_struct *registers);

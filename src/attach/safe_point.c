@@ -2,7 +2,7 @@
  * A thread that is inside the allocator or the loader holds their locks; and with one thread, malloc takes
  * none, and would be entered twice. So the thread's stack is unwound. It must have no frame in those, and it
  * may be in libc only to wait, or for input or output. Locks that other threads hold do no harm, since those
- * go on running.
+ * are let get on (hold_advance()).
  */
 #include "attach/safe_point.h"
 

@@ -154,12 +154,11 @@ static void look_at(struct sleepers *sleepers, const struct target *target, pid_
     struct sleeper *sleeper = find_sleeper(sleepers, tid);
     struct sleeper before = *sleeper;
     AUTO_CLOSE int runs = open_runs(target, tid);
-    *sleeper = (struct sleeper){.tid = tid, .runs = read_runs(runs), .minds_waking = true};
+    *sleeper = (struct sleeper){.tid = tid, .runs = read_runs(runs)};
     struct call_plan plan = {.target = target, .tid = tid};
     if (!read_call(target, tid, &plan.call))
         return;
     plan_call(&plan);
-    sleeper->minds_waking = plan.can_restart || plan.loss;
     int cpu = plan.loss || plan.timeout_ns ? cpu_of_sleeper(target, tid) : -1;
     if (cpu < 0)
         return;
@@ -183,7 +182,8 @@ static void look_at(struct sleepers *sleepers, const struct target *target, pid_
     }
 }
 
-void sleepers_find(struct sleepers *sleepers, const struct target *target, const pid_t *tids, size_t count)
+static void sleepers_find(struct sleepers *sleepers, const struct target *target, const pid_t *tids,
+                          size_t count)
 {
     AUTO_FREE struct cpu_clock *clocks = allocate_zeroed(CPU_SETSIZE, sizeof *clocks);
     sleepers->fragile = 0;
@@ -202,26 +202,19 @@ bool sleepers_await(struct sleepers *sleepers, const struct target *target, uint
     }
 }
 
-bool sleepers_mind_waking(const struct sleepers *sleepers, pid_t tid)
-{
-    for (size_t i = 0; i < sleepers->threads.count; i++)
-        if (sleepers->threads.items[i].minds_waking && sleepers->threads.items[i].tid != tid)
-            return true;
-    return false;
-}
-
 void sleepers_deinit(struct sleepers *sleepers)
 {
     free(sleepers->threads.items);
 }
 
-uint64_t sleepers_confirm(const struct sleepers *sleepers, const struct target *target, pid_t tid, int *fd)
+uint64_t sleepers_confirm(const struct sleepers *sleepers, const struct target *target, pid_t tid,
+                          bool was_signalled, int *fd)
 {
     const struct sleeper *sleeper = find_sleeper(sleepers, tid);
     if (!sleeper || !sleeper->began_ns || !sleeper->runs)
         return 0;
     *fd = open_runs(target, tid);
-    return read_runs(*fd) == sleeper->runs ? sleeper->began_ns : 0;
+    return read_runs(*fd) == sleeper->runs + was_signalled ? sleeper->began_ns : 0;
 }
 
 int sleepers_refusal(const struct sleepers *sleepers, const struct target *target, struct error *error)

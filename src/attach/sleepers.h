@@ -11,8 +11,7 @@ struct sleeper {
     /* Of a wait whose timeout the kernel would forget at a stop, by CLOCK_MONOTONIC; else 0. Never too early.
      */
     uint64_t began_ns;
-    bool minds_waking; /* it is in a call that would end if it were woken for nothing, or may soon be */
-    bool is_exact;     /* else it is only when the wait was first seen */
+    bool is_exact; /* else it is only when the wait was first seen */
 };
 
 struct sleepers {
@@ -22,16 +21,17 @@ struct sleepers {
     bool loses_result; /* and not only time */
 };
 
-/* Looks at these threads afresh. It visits their CPUs, so no thread should be held stopped meanwhile. */
-void sleepers_find(struct sleepers *sleepers, const struct target *target, const pid_t *tids, size_t count);
-/* Looks at all threads until none is fragile. False if one still is at the deadline. */
+/*
+ * Looks at all threads until none is fragile. False if one still is at the deadline. It visits their CPUs, so
+ * no thread should be held stopped meanwhile.
+ */
 bool sleepers_await(struct sleepers *sleepers, const struct target *target, uint64_t deadline_ns);
-/* Whether, at the last look, any thread but this one minded being woken. */
-bool sleepers_mind_waking(const struct sleepers *sleepers, pid_t tid);
 void sleepers_deinit(struct sleepers *sleepers);
 
-/* For the moment before an interrupt: when the thread's wait began; 0 if it was in none, or has run since. */
-uint64_t sleepers_confirm(const struct sleepers *sleepers, const struct target *target, pid_t tid, int *fd);
+/* For the moment before an interrupt: when the thread's wait began; 0 if it was in none, or has run since,
+ * other than to take a signal. */
+uint64_t sleepers_confirm(const struct sleepers *sleepers, const struct target *target, pid_t tid,
+                          bool was_signalled, int *fd);
 
 /* Words the failure to outwait `fragile`. */
 int sleepers_refusal(const struct sleepers *sleepers, const struct target *target, struct error *error);

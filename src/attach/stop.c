@@ -5,6 +5,7 @@
 #include "attach/stop.h"
 
 #include "attach/helper.h"
+#include "attach/hold.h"
 #include "attach/resume.h"
 #include "attach/x86_64/machine.h"
 #include "trail/clock.h"
@@ -18,11 +19,9 @@
 /* Edits that are left after this many stops without progress stay undone. */
 #define MOST_IDLE_STOPS 16
 #define WRITING_NS (3 * NS_PER_MS)
-/* The threads wait for the slowest no longer than this at first. It doubles at each failure. */
-#define FIRST_PATIENCE_NS (8 * NS_PER_MS)
+/* The threads wait this long at first for one in an uninterruptible wait. It doubles at each failure. */
+#define FIRST_PATIENCE_NS (100 * NS_PER_MS)
 #define LAST_PATIENCE_NS (2 * NS_PER_S)
-#define STRAGGLER_PATIENCE_NS (500 * NS_PER_MS)
-#define LATE_POLL_NS (200 * NS_PER_US)
 #define BETWEEN_STOPS_NS (5 * NS_PER_MS)
 /* Less than the runtime waits for the edits. */
 #define FRAGILE_PATIENCE_NS (7 * NS_PER_S)
@@ -35,81 +34,12 @@ struct stop {
     uintptr_t request_address;
     struct attach_request *request;
     ARRAY(struct code_edit) edits; /* that are left */
-    ARRAY(struct tracee) tracees;
+    struct hold hold;
     ARRAY(uintptr_t) places; /* at which a thread will go on */
-    struct sleepers *sleepers;
     uint64_t patience_ns;
     uintptr_t main_stack_top;
     int failure; /* why the last one did not come about */
 };
-
-static bool is_held(const struct stop *stop, pid_t tid)
-{
-    for (size_t i = 0; i < stop->tracees.count; i++)
-        if (stop->tracees.items[i].tid == tid)
-            return true;
-    return false;
-}
-
-/* False if it has not stopped by then. */
-static bool await_and_resume(const struct stop *stop, struct tracee *tracee, uint64_t deadline_ns)
-{
-    while (tracee->state == TRACEE_RUNNING && tracee_await(tracee, deadline_ns)) {
-        resume_call(tracee, stop->request->continuation_code, &(struct call_plan){0});
-        /* It takes its signal, and stops again before its first instruction. The session's end would drop it.
-         */
-        if (tracee->state == TRACEE_SIGNALLED) {
-            tracee_interrupt(tracee, NULL);
-            tracee_resume(tracee, false);
-        }
-    }
-    return tracee->state != TRACEE_RUNNING;
-}
-
-/* To give up on a thread that is only a little late would expose the others' calls: see stop_once(). */
-static bool await_straggler(const struct stop *stop, struct tracee *tracee, uint64_t deadline_ns)
-{
-    if (!sleepers_mind_waking(stop->sleepers, tracee->tid))
-        return false;
-    for (uint64_t now; (now = clock_ns(CLOCK_MONOTONIC)) < deadline_ns + STRAGGLER_PATIENCE_NS &&
-                       tracee_is_worth_waiting_for(tracee, deadline_ns);)
-        if (await_and_resume(stop, tracee, now + FIRST_PATIENCE_NS))
-            return true;
-    return false;
-}
-
-/* A thread that is running may start another, so this goes on until a look finds none that is new. */
-static int stop_all(struct stop *stop)
-{
-    uint64_t deadline = 0;
-    for (size_t known = 0;; known = stop->tracees.count) {
-        struct thread_ids ids = target_threads(stop->target);
-        /* They are seized last, so that no thread that we do not hold is woken. */
-        if (!known)
-            target_put_addressees_last(stop->target, ids);
-        int failure = 0;
-        for (size_t i = 0; i < ids.count && !failure; i++) {
-            struct tracee tracee;
-            int result =
-                is_held(stop, ids.items[i]) ? -ESRCH : tracee_seize(&tracee, stop->target, ids.items[i]);
-            if (result == 0)
-                ARRAY_PUSH(stop->tracees, tracee);
-            failure = result == -ESRCH ? 0 : result;
-        }
-        free(ids.items);
-        if (failure || known == stop->tracees.count)
-            return failure;
-        deadline = deadline ? deadline : clock_ns(CLOCK_MONOTONIC) + stop->patience_ns;
-        for (size_t i = known; i < stop->tracees.count; i++)
-            tracee_interrupt(&stop->tracees.items[i], stop->sleepers);
-        for (size_t i = known; i < stop->tracees.count; i++)
-            if (!await_and_resume(stop, &stop->tracees.items[i], deadline) &&
-                !await_straggler(stop, &stop->tracees.items[i], deadline))
-                failure = -ETIMEDOUT;
-        if (failure)
-            return failure;
-    }
-}
 
 /* Signal frames are known by their shape. One that is stale only puts an edit off. */
 static void scan_stack(struct stop *stop, const struct tracee *tracee, uintptr_t bottom, unsigned stacks_left)
@@ -144,8 +74,8 @@ static void find_places(struct stop *stop)
     struct attach_request *request = stop->request;
     size_t in_runtime = 0;
     stop->places.count = 0;
-    for (const struct tracee *tracee = stop->tracees.items;
-         tracee < stop->tracees.items + stop->tracees.count; tracee++) {
+    for (const struct tracee *tracee = stop->hold.tracees.items;
+         tracee < stop->hold.tracees.items + stop->hold.tracees.count; tracee++) {
         if (tracee->state == TRACEE_GONE)
             continue;
         ARRAY_PUSH(stop->places, machine_place(&tracee->registers));
@@ -197,38 +127,15 @@ static void write_edits(struct stop *stop)
     stop->edits.count = (size_t)(kept - stop->edits.items);
 }
 
-/* The stop itself has used up some of each timeout. */
-static void update_timeouts(struct stop *stop)
-{
-    for (size_t i = 0; i < stop->tracees.count; i++)
-        if (stop->tracees.items[i].has_timeout && stop->tracees.items[i].state == TRACEE_STOPPED)
-            resume_call(&stop->tracees.items[i], stop->request->continuation_code, &(struct call_plan){0});
-}
-
-/* An interrupt cannot be taken back, so a late thread still needs its call resumed. None waits for another.
- */
-static void release_one_by_one(struct stop *stop)
-{
-    uint64_t start = clock_ns(CLOCK_MONOTONIC);
-    for (bool is_left = true; is_left;) {
-        is_left = false;
-        for (size_t i = stop->tracees.count; i-- > 0;) {
-            struct tracee *tracee = &stop->tracees.items[i];
-            if (!tracee->is_interrupted)
-                tracee_interrupt(tracee, stop->sleepers);
-            is_left |= !await_and_resume(stop, tracee, 0) && tracee_is_worth_waiting_for(tracee, start);
-            tracee_release(tracee);
-        }
-        if (is_left)
-            nanosleep(&(struct timespec){.tv_nsec = LATE_POLL_NS}, NULL);
-    }
-}
-
 static void *stop_once(void *context)
 {
     struct stop *stop = context;
-    stop->tracees.count = 0;
-    stop->failure = stop_all(stop);
+    uintptr_t code = stop->request->continuation_code;
+    stop->failure = hold_all(&stop->hold, stop->patience_ns);
+    for (size_t i = 0; i < stop->hold.tracees.count; i++)
+        resume_call(&stop->hold.tracees.items[i], code, &(struct call_plan){0});
+    if (!hold_settle(&stop->hold, code))
+        stop->failure = -ETIMEDOUT;
     uint32_t step = ATTACH_STARTING;
     if (!stop->failure &&
         target_read(stop->target, stop->request_address + offsetof(struct attach_request, step), sizeof step,
@@ -239,13 +146,7 @@ static void *stop_once(void *context)
     } else if (!stop->failure) {
         stop->failure = -ESRCH;
     }
-    update_timeouts(stop);
-    /*
-     * The end of this thread releases them all at one instant. While some are held and others are not, a
-     * signal that the program ignores can end the call of one that is not.
-     */
-    if (stop->failure)
-        release_one_by_one(stop);
+    hold_update_timeouts(&stop->hold, code);
     return NULL;
 }
 
@@ -279,7 +180,7 @@ int stop_and_edit(const struct target *target, struct sleepers *sleepers, uintpt
     struct stop stop = {target,
                         address,
                         request,
-                        .sleepers = sleepers,
+                        .hold = {target, sleepers},
                         .patience_ns = FIRST_PATIENCE_NS,
                         .main_stack_top = request->main_stack_top,
                         .failure = -EFAULT};
@@ -300,7 +201,7 @@ int stop_and_edit(const struct target *target, struct sleepers *sleepers, uintpt
             nanosleep(&(struct timespec){.tv_nsec = BETWEEN_STOPS_NS}, NULL);
     }
     free(stop.edits.items);
-    free(stop.tracees.items);
+    free(stop.hold.tracees.items);
     free(stop.places.items);
     if (has_stopped)
         return 0;

@@ -11,9 +11,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pwd.h>
-#include <sched.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #define STATUS_BYTES 8192
 #define SECCOMP_STRICT 1
@@ -58,7 +56,7 @@ struct thread_ids target_threads(const struct target *target)
     return ids;
 }
 
-bool target_thread_has_children(const struct target *target, pid_t id)
+static bool target_thread_has_children(const struct target *target, pid_t id)
 {
     char children[4];
     AUTO_FREE char *path = string_format("/proc/%d/task/%d/children", target->pid, id);
@@ -81,20 +79,11 @@ void target_put_addressees_last(const struct target *target, struct thread_ids i
     }
 }
 
-bool target_threads_are_alike(pid_t id, pid_t model)
+bool target_thread_has_signal(pid_t id)
 {
-    static const char *const fields[] = {"Uid",         "Gid", "CapEff", "NoNewPrivs", "Seccomp_filters",
-                                         "Cpus_allowed"};
-    char ours[STATUS_BYTES];
-    char models[STATUS_BYTES];
-    bool are_alike = read_status(id, ours) == 0 && read_status(model, models) == 0 &&
-                     sched_getscheduler(id) == sched_getscheduler(model) &&
-                     getpriority(PRIO_PROCESS, (id_t)id) == getpriority(PRIO_PROCESS, (id_t)model);
-    for (size_t i = 0; are_alike && i < COUNT_OF(fields); i++) {
-        const char *text = status_text(ours, fields[i]);
-        are_alike = strncmp(text, status_text(models, fields[i]), strcspn(text, "\n") + 1) == 0;
-    }
-    return are_alike;
+    char status[STATUS_BYTES];
+    return read_status(id, status) == 0 && (strtoull(status_text(status, "SigPnd"), NULL, 16) &
+                                            ~strtoull(status_text(status, "SigBlk"), NULL, 16));
 }
 
 bool target_is_alive(const struct target *target)

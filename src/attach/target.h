@@ -52,10 +52,8 @@ struct thread_ids target_threads(const struct target *target);
  * to its leader, and SIGCHLD to a child's parent. This moves those threads to the end, the leader last.
  */
 void target_put_addressees_last(const struct target *target, struct thread_ids ids);
-/* Whether a thread that this one starts has the rights, the priority and the CPUs of one that `model` starts.
- */
-bool target_threads_are_alike(pid_t id, pid_t model);
-bool target_thread_has_children(const struct target *target, pid_t id);
+/* Whether one is pending for this very thread, and not blocked. */
+bool target_thread_has_signal(pid_t id);
 bool target_thread_runs(pid_t id);
 bool target_is_alive(const struct target *target);
 /* False once it has begun to end. */

@@ -67,14 +67,18 @@ void tracee_interrupt(struct tracee *tracee, const struct sleepers *sleepers)
         return;
     /* It is closed only afterwards, so that the thread has no time to start another wait in between. */
     AUTO_CLOSE int fd = -1;
-    if (sleepers)
-        tracee->wait_began_ns = sleepers_confirm(sleepers, tracee->target, tracee->tid, &fd);
+    if (sleepers) {
+        /* A signal that it would have been spared may have woken it since it was seized. */
+        bool was_signalled = tracee_await(tracee, 0) && tracee->state == TRACEE_SIGNALLED;
+        tracee->wait_began_ns = sleepers_confirm(sleepers, tracee->target, tracee->tid, was_signalled, &fd);
+    }
     ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
-    tracee->is_interrupted = true;
+    tracee->interrupted_ns = clock_ns(CLOCK_MONOTONIC);
 }
 
 static void take_status(struct tracee *tracee, int status)
 {
+    tracee->interrupted_ns = 0;
     if (!WIFSTOPPED(status) || ptrace(PTRACE_GETREGS, tracee->tid, NULL, &tracee->registers) < 0) {
         tracee->state = TRACEE_GONE;
     } else if (WSTOPSIG(status) == SYSTEM_CALL_STOP) {
@@ -128,12 +132,4 @@ void tracee_resume(struct tracee *tracee, bool stops_at_system_calls)
 bool tracee_set_registers(const struct tracee *tracee, const struct user_regs_struct *registers)
 {
     return ptrace(PTRACE_SETREGS, tracee->tid, NULL, registers) == 0;
-}
-
-void tracee_release(struct tracee *tracee)
-{
-    if (tracee->state != TRACEE_GONE && tracee->state != TRACEE_RUNNING) {
-        ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)tracee->signal);
-        tracee->state = TRACEE_GONE;
-    }
 }

@@ -273,6 +273,27 @@ static void waits_for_event(void)
     CHECK(epoll_wait(fd, &event, 1, 1000000) == 1);
 }
 
+/* It keeps the lock of the main arena most of the time, so a borrowed thread has to wait for it. */
+static void allocates(void)
+{
+    for (begin(); access("go", F_OK) != 0;)
+        for (int i = 0; i < 1000; i++)
+            malloc_trim(0);
+}
+
+/* Its child sends a stream of signals that are ignored by default, addressed to this thread. */
+static void is_pestered(void)
+{
+    pid_t tid = gettid();
+    if (fork() == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        while (kill(tid, SIGCHLD) == 0)
+            usleep(20);
+        _exit(0);
+    }
+    waits_for_event();
+}
+
 static void times_epoll(void)
 {
     begin();
@@ -458,7 +479,7 @@ int main(int argc, char **argv)
         WAY(times_epoll), WAY(times_epoll_pwait2), WAY(times_signal), WAY(times_semaphore), WAY(times_aio),
         WAY(times_ring), WAY(times_read), WAY(times_receive), WAY(times_send), WAY(times_accept),
         WAY(times_connect), WAY(times_between_keys), WAY(times_terminal), WAY(times_rivals), WAY(accepts_patiently),
-        WAY(waits_for_event), WAY(idles)};
+        WAY(waits_for_event), WAY(idles), WAY(allocates), WAY(is_pestered)};
     // clang-format on
     pthread_t threads[64];
     for (size_t i = 0; i < BYTES; i++)

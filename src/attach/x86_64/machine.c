@@ -78,6 +78,18 @@ void machine_restart_call(struct user_regs_struct *registers)
     registers->rax = (unsigned long)-RESTART_IF_NO_HANDLER;
 }
 
+bool machine_is_entering_call(const struct user_regs_struct *registers)
+{
+    return machine_system_call(registers) >= 0 && machine_result(registers) == -ENOSYS;
+}
+
+void machine_put_off_call(struct user_regs_struct *registers)
+{
+    registers->rip -= SYSTEM_CALL_BYTES;
+    registers->rax = registers->orig_rax;
+    registers->orig_rax = (unsigned long)-1;
+}
+
 static void set_call(struct user_regs_struct *registers, long number, const uint64_t arguments[6],
                      uintptr_t place)
 {

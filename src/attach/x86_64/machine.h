@@ -47,6 +47,9 @@ bool machine_is_after_call(const struct target *target, const struct user_regs_s
 struct call machine_interrupted_call(const struct user_regs_struct *registers);
 /* The kernel then makes the call again, unless a signal's handler runs first. */
 void machine_restart_call(struct user_regs_struct *registers);
+/* These two are for a stop at a system call. The second makes the thread go back to before the call. */
+bool machine_is_entering_call(const struct user_regs_struct *registers);
+void machine_put_off_call(struct user_regs_struct *registers);
 
 uintptr_t machine_continuation_address(const struct user_regs_struct *registers);
 /* Saves the original call in the frame. `place` follows the instruction that makes the frame's first call. */
