@@ -42,11 +42,11 @@ all_end_well() {
     equal "$status" 0
 }
 
-# Records all of them at once.
+# record_all [FLAG]...: records all of them at once.
 record_all() {
     local each recorders=()
     for each in "${pids[@]}"; do
-        in_background ftrail record -P "$each" -d 1ms -b 64 -o "$each.trail"
+        in_background ftrail record "$@" -P "$each" -d 1ms -b 64 -o "$each.trail"
         recorders+=($!)
     done
     for each in "${recorders[@]}"; do
@@ -72,12 +72,38 @@ record_all() {
     block times_receive
     block "${TIMEOUTS[@]}"
     block times_rivals
-    # These have to be waited out.
+    await_blocked
+    # Without --force, some of those would be waited out, as these have to be.
+    local forced=("${pids[@]}")
+    pids=()
     block times_accept
     block times_terminal
     block times_epoll times_terminal
     await_blocked
     sleep 2
+    local patient=("${pids[@]}")
+    pids=("${forced[@]}")
+    record_all --force
+    touch go
+    pids=("${patient[@]}")
+    record_all
+    pids+=("${forced[@]}")
+    all_end_well
+}
+
+@test "a transfer that has made progress keeps its deadline" {
+    block times_slow_receive
+    await_blocked
+    wait_until test -e woken
+    record_all
+    all_end_well
+}
+
+@test "an epoll_wait that has woken in vain keeps its deadline" {
+    grep -qs 'now at' /proc/timer_list || skip "only root can read the kernel's timers"
+    block times_woken_epoll
+    await_blocked
+    wait_until test -e woken
     record_all
     all_end_well
 }
@@ -97,7 +123,7 @@ record_all() {
     block times_aio times_ring
     await_blocked
     sleep 2
-    record_all
+    record_all --force
     all_end_well
 }
 
@@ -134,7 +160,8 @@ stack_pointer() {
 
 @test "nor does it when every thread has children, or when the borrowed one waits for a lock" {
     needs_ptrace
-    block is_pestered is_pestered receives
+    chrt --fifo 1 true || skip "so dense a stream of signals needs real-time priority to outrun"
+    block is_pestered is_pestered
     await_blocked
     block is_pestered waits_for_event allocates
     wait_until test -e "ready.$pid"

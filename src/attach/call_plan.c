@@ -51,6 +51,8 @@ static bool shorten(struct call_plan *plan, uint64_t *pointer)
 
 static void plan_wait(struct call_plan *plan, int timeout_argument)
 {
+    /* Before Linux 6.1, that one counts in ticks. */
+    plan->has_listed_timer = plan->call.number != SYS_semtimedop;
     plan->can_restart = true;
     plan->continues = plan->call.result == -EINTR && shorten(plan, &plan->frame.arguments[timeout_argument]);
 }
@@ -58,6 +60,7 @@ static void plan_wait(struct call_plan *plan, int timeout_argument)
 static void plan_epoll(struct call_plan *plan)
 {
     int timeout_ms = (int)plan->call.arguments[3];
+    plan->has_listed_timer = true;
     plan->can_restart = true;
     plan->continues = plan->call.result == -EINTR && timeout_ms > 0;
     if (plan->continues)
@@ -72,6 +75,8 @@ static void plan_aio(struct call_plan *plan)
     uint64_t done = plan->frame.done;
     bool is_timed = shorten(plan, &arguments[4]);
     plan->can_restart = true;
+    plan->has_listed_timer = true;
+    plan->wakes_midway = arguments[1] > 1;
     plan->continues = done ? done < arguments[1] : is_timed && plan->call.result == -EINTR;
     arguments[1] -= done;
     arguments[2] -= done;
@@ -88,6 +93,7 @@ static void plan_ring(struct call_plan *plan)
     plan->can_restart = true;
     if (!(flags & RING_WAITS) || !(uint32_t)arguments[2])
         return;
+    plan->wakes_midway = (uint32_t)arguments[2] > 1;
     if (flags & RING_EXTENSION_IS_REGISTERED) {
         plan->loss = LOSES_TIME;
     } else if ((flags & RING_HAS_EXTENSION) &&

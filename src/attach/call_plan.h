@@ -24,10 +24,12 @@ struct call_plan {
     uint64_t waited_ns;
     uintptr_t frame_address;
 
-    /* Found. The first three hold for any result, so they tell before a stop what one would do. */
+    /* Found. The first five hold for any result, so they tell before a stop what one would do. */
     enum call_loss loss;
-    uint64_t timeout_ns; /* 0 if it has none that counts from the call's start */
-    bool can_restart;    /* its EINTR means that it has done nothing */
+    uint64_t timeout_ns;   /* 0 if it has none that counts from the call's start */
+    bool wakes_midway;     /* at each piece of progress, while its timeout runs on */
+    bool has_listed_timer; /* see timers.h */
+    bool can_restart;      /* its EINTR means that it has done nothing */
     bool continues;
     bool has_left_error; /* see descriptor_clear_error() */
     struct continuation frame;

@@ -8,6 +8,7 @@
 
 #include "attach/descriptor.h"
 #include "attach/resume.h"
+#include "attach/timers.h"
 #include "attach/x86_64/machine.h"
 #include "trail/clock.h"
 
@@ -16,6 +17,10 @@
 #include <sys/syscall.h>
 
 #define LOOK_AGAIN_NS (8 * NS_PER_MS)
+/* Threads are stopped one at a time, to tell their timers apart, for this long at most. */
+#define SINGLY_NS (10 * NS_PER_MS)
+/* An estimate of a deadline is not early by more than the two clocks differ. */
+#define CLOCK_ERROR_NS NS_PER_MS
 
 static bool is_held(const struct hold *hold, pid_t tid)
 {
@@ -42,6 +47,12 @@ static int seize_new_threads(struct hold *hold)
     /* They are seized last, so that no thread that we do not hold is woken. */
     if (!hold->tracees.count)
         target_put_addressees_last(hold->target, ids);
+    /* Between two of those, we must not lose the CPU. Without the right to that priority, a new slice helps.
+     */
+    bool is_raised = sched_getscheduler(0) == SCHED_OTHER &&
+                     sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) == 0;
+    if (!is_raised && !hold->tracees.count)
+        sched_yield();
     int failure = 0;
     for (size_t i = 0; i < ids.count && !failure; i++) {
         struct tracee tracee;
@@ -52,8 +63,66 @@ static int seize_new_threads(struct hold *hold)
         else if (result != -ESRCH && target_thread_runs(ids.items[i]))
             failure = result;
     }
+    if (is_raised)
+        sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
     free(ids.items);
     return failure;
+}
+
+/* Stops those from `first` to before `end` whose timers are listed, or those whose are not. */
+static bool stop_some(struct hold *hold, size_t first, size_t end, bool are_listed, uint64_t timeout_ns)
+{
+    struct tracee *tracees = hold->tracees.items;
+    bool have_stopped = true;
+    for (size_t i = first; i < end; i++)
+        if ((sleepers_listed_timeout(hold->sleepers, tracees[i].tid) != 0) == are_listed)
+            tracee_interrupt(&tracees[i], hold->sleepers);
+    for (size_t i = first; i < end; i++)
+        if (tracees[i].interrupted_ns)
+            have_stopped &= await_stop(&tracees[i], tracees[i].interrupted_ns, timeout_ns);
+    return have_stopped;
+}
+
+/* Another's timer may have gone too. Taking the latest that fits never makes the wait end early. */
+static void correct_beginning(struct tracee *tracee, uint64_t timeout_ns, const struct sleep_timers *before,
+                              const struct sleep_timers *after)
+{
+    /* If a signal has stopped it, its timer may have gone before the first reading. */
+    if (!timeout_ns || !tracee->wait_began_ns || tracee->state != TRACEE_STOPPED)
+        return;
+    uint64_t expiry_ns =
+        timers_latest_removed(before, after, tracee->wait_began_ns + timeout_ns + CLOCK_ERROR_NS);
+    if (expiry_ns > timeout_ns)
+        tracee->wait_began_ns = expiry_ns - timeout_ns;
+}
+
+/* Stops the threads whose timers are listed, and learns their deadlines from that. */
+static bool stop_listed(struct hold *hold, size_t first, uint64_t timeout_ns)
+{
+    struct sleep_timers before = {0};
+    struct sleep_timers after = {0};
+    uint64_t start = clock_ns(CLOCK_MONOTONIC);
+    bool have_stopped = true;
+    bool is_read = false;
+    for (size_t end; first < hold->tracees.count; first = end) {
+        end = first + 1;
+        if (!sleepers_listed_timeout(hold->sleepers, hold->tracees.items[first].tid))
+            continue;
+        if (clock_ns(CLOCK_MONOTONIC) - start > SINGLY_NS)
+            end = hold->tracees.count;
+        is_read = is_read || timers_read(&before);
+        have_stopped &= stop_some(hold, first, end, true, timeout_ns);
+        is_read = is_read && timers_read(&after);
+        for (struct tracee *tracee = hold->tracees.items + first;
+             is_read && tracee < hold->tracees.items + end; tracee++)
+            correct_beginning(tracee, sleepers_listed_timeout(hold->sleepers, tracee->tid), &before, &after);
+        struct sleep_timers spare = before;
+        before = after;
+        after = spare;
+    }
+    free(before.items);
+    free(after.items);
+    return have_stopped;
 }
 
 /* A thread that is running may start another, so this goes on until a look finds none that is new. */
@@ -62,14 +131,12 @@ int hold_all(struct hold *hold, uint64_t timeout_ns)
     hold->tracees.count = 0;
     for (size_t known = 0;; known = hold->tracees.count) {
         int failure = seize_new_threads(hold);
-        uint64_t start = clock_ns(CLOCK_MONOTONIC);
-        for (size_t i = known; i < hold->tracees.count; i++)
-            tracee_interrupt(&hold->tracees.items[i], hold->sleepers);
-        for (size_t i = known; i < hold->tracees.count; i++)
-            if (!await_stop(&hold->tracees.items[i], start, timeout_ns) && !failure)
-                failure = -ETIMEDOUT;
+        bool have_stopped = stop_listed(hold, known, timeout_ns);
+        have_stopped &= stop_some(hold, known, hold->tracees.count, false, timeout_ns);
         if (failure || known == hold->tracees.count)
             return failure;
+        if (!have_stopped)
+            return -ETIMEDOUT;
     }
 }
 

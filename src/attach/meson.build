@@ -13,6 +13,7 @@ tool_sources += files(
   'sleepers.c',
   'stop.c',
   'target.c',
+  'timers.c',
   'tracee.c',
   'transfer_plan.c',
   'x86_64/bootstrap.S',

@@ -4,25 +4,36 @@
  * we run on that CPU. The clock leaves out interrupts and stolen time, and a thread may have woken in vain
  * during its call. Both make the wait seem shorter, so a deadline that is worked out from it is never early.
  *
- * Where that file does not tell, the wait is waited out, and the next is dated by when it is first seen.
+ * Root can correct it by the kernel's list of timers (hold.c). Otherwise /proc/stat bounds what the clock has
+ * left out. Where that bound is too wide, or the file does not tell, the wait is waited out, and the next is
+ * dated by when it is first seen. So is a call that wakes whenever it makes progress.
  */
 #include "attach/sleepers.h"
 
 #include "attach/helper.h"
+#include "attach/timers.h"
 #include "base/io.h"
 #include "trail/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <sched.h>
+#include <stdio.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 /* To start a wait again that is no older than this delays it about as much as a stop does. */
 #define FRESH_NS (20 * NS_PER_MS)
 /* NTP may slow CLOCK_MONOTONIC down by one part in this many. */
 #define SLEW_PARTS 2000
+/* An event loop with a longer timeout is not waited out, or no idle server could be attached to. */
+#define LONG_EPOLL_NS (3 * NS_PER_S)
 #define LOOK_AGAIN_NS (5 * NS_PER_MS)
 #define TICK_NS (10 * NS_PER_MS)
+/* A timeout that counts in ticks may end late by one part in this many. */
+#define TIMER_WHEEL_PARTS 7
+/* A thread that has been running for this long is taken to have left its transfer. */
+#define MIDWAY_RUN_NS (100 * NS_PER_MS)
 #define CPU_FIELD 39
 #define SCHED_BYTES 4096
 #define LAST_RAN "\nse.exec_start"
@@ -145,58 +156,168 @@ static struct sleeper *find_sleeper(const struct sleepers *sleepers, pid_t tid)
     return NULL;
 }
 
-static void look_at(struct sleepers *sleepers, const struct target *target, pid_t tid,
-                    struct cpu_clock *clocks)
+/* What one look knows of the CPUs. */
+struct look {
+    uint64_t began_ns;
+    struct cpu_clock *clocks;
+    uint64_t *lost_ns;
+};
+
+/* The time that each CPU's scheduler clock has left out since the boot. The caller frees it. */
+static uint64_t *read_lost_times(void)
 {
-    bool is_new = !find_sleeper(sleepers, tid);
-    if (is_new)
-        ARRAY_PUSH(sleepers->threads, (struct sleeper){.tid = tid});
-    struct sleeper *sleeper = find_sleeper(sleepers, tid);
-    struct sleeper before = *sleeper;
-    AUTO_CLOSE int runs = open_runs(target, tid);
-    *sleeper = (struct sleeper){.tid = tid, .runs = read_runs(runs)};
-    struct call_plan plan = {.target = target, .tid = tid};
-    if (!read_call(target, tid, &plan.call))
-        return;
-    plan_call(&plan);
-    int cpu = plan.loss || plan.timeout_ns ? cpu_of_sleeper(target, tid) : -1;
-    if (cpu < 0)
-        return;
-    if (before.began_ns && before.runs && before.runs == sleeper->runs) {
-        *sleeper = before;
-    } else {
-        uint64_t began_ns = cpu < CPU_SETSIZE ? find_beginning(target, tid, cpu, &clocks[cpu]) : 0;
-        sleeper->began_ns = began_ns ? began_ns : clock_ns(CLOCK_MONOTONIC);
-        /* Without a count of runs, no wait can be told from the next. */
-        sleeper->is_exact = began_ns || !is_new || !sleeper->runs;
+    enum {
+        IRQ = 5,
+        SOFTIRQ,
+        STEAL,
+        COLUMNS
+    };
+    uint64_t *lost_ns = allocate_zeroed(CPU_SETSIZE, sizeof *lost_ns);
+    FILE *file = fopen("/proc/stat", "re");
+    for (char line[256]; file && fgets(line, sizeof line, file) && strncmp(line, "cpu", 3) == 0;) {
+        char *rest;
+        uint64_t cpu = strtoull(line + 3, &rest, 10);
+        uint64_t ticks[COLUMNS];
+        for (size_t i = 0; i < COLUMNS; i++)
+            ticks[i] = strtoull(rest, &rest, 10);
+        /* Only a kernel that times its interrupts leaves them out, and any other shows none. */
+        if (line[3] != ' ' && cpu < CPU_SETSIZE)
+            lost_ns[cpu] = (ticks[STEAL] + (ticks[IRQ] ? ticks[IRQ] + ticks[SOFTIRQ] : 0)) * TICK_NS;
     }
-    uint64_t age_ns = clock_ns(CLOCK_MONOTONIC) - sleeper->began_ns;
-    bool is_fresh = sleeper->is_exact && age_ns < FRESH_NS;
-    /* A terminal's timeout may not be running yet. */
-    bool is_undated = !sleeper->is_exact && age_ns < plan.timeout_ns;
-    bool may_end_late = (plan.loss && !is_fresh) || is_undated;
-    if (plan.loss == LOSES_RESULT || (may_end_late && !target->is_forced)) {
-        sleepers->loses_result = plan.loss == LOSES_RESULT;
-        sleepers->fragile = tid;
-        sleepers->fragile_call = plan.call.number;
+    if (file)
+        fclose(file);
+    return lost_ns;
+}
+
+static uint64_t read_transfers(const struct target *target, pid_t tid)
+{
+    char text[512] = "";
+    read_thread_file(target, tid, "io", sizeof text, text);
+    return sched_time(text, "syscr") + sched_time(text, "syscw");
+}
+
+/* To have run does not show that it has left its call. Other arguments do, or the end of the timeout. */
+static void note_call(struct sleeper *sleeper, const struct call_plan *plan, uint64_t now_ns)
+{
+    uint64_t transfers = plan->wakes_midway ? read_transfers(plan->target, plan->tid) : 0;
+    if (memcmp(&sleeper->call, &plan->call, sizeof plan->call) != 0 || transfers != sleeper->transfers ||
+        (sleeper->ends_by_ns && sleeper->ends_by_ns <= now_ns && !sleeper->began_ns))
+        sleeper->not_before_ns = sleeper->seen_ns;
+    sleeper->call = plan->call;
+    sleeper->transfers = transfers;
+    sleeper->seen_ns = now_ns;
+    sleeper->ends_by_ns = 0;
+    sleeper->is_midway = false;
+}
+
+/* `has_run` says that the wait has begun since the last look. */
+static void date_wait(struct sleeper *sleeper, const struct sleepers *sleepers, const struct target *target,
+                      int cpu, bool has_run, const struct look *look)
+{
+    uint64_t began_ns = cpu < CPU_SETSIZE ? find_beginning(target, sleeper->tid, cpu, &look->clocks[cpu]) : 0;
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    sleeper->began_ns = began_ns ? began_ns : now_ns;
+    sleeper->doubt_ns = has_run ? excess_over(sleeper->began_ns, sleepers->looked_ns) : UINT64_MAX;
+    if (began_ns) {
+        uint64_t lost_ns = excess_over(look->lost_ns[cpu], has_run ? sleepers->lost_ns[cpu] : 0);
+        sleeper->doubt_ns = min_u64(sleeper->doubt_ns, lost_ns + excess_over(now_ns, began_ns) / SLEW_PARTS);
+    } else if (!sleeper->runs) {
+        /* Without a count of runs, no wait can be told from the next. */
+        sleeper->doubt_ns = 0;
     }
 }
 
-static void sleepers_find(struct sleepers *sleepers, const struct target *target, const pid_t *tids,
-                          size_t count)
+static bool is_long_epoll(const struct call_plan *plan)
 {
+    long number = plan->call.number;
+    return plan->timeout_ns > LONG_EPOLL_NS &&
+           (number == SYS_epoll_wait || number == SYS_epoll_pwait || number == SYS_epoll_pwait2);
+}
+
+static bool may_end_late(const struct sleeper *sleeper, const struct call_plan *plan)
+{
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    uint64_t age_ns = now_ns - sleeper->began_ns;
+    if (sleeper->listed_timeout_ns || (plan->timeout_ns && plan->timeout_ns <= FRESH_NS))
+        return false;
+    if (plan->wakes_midway)
+        return now_ns - sleeper->not_before_ns > FRESH_NS;
+    if (plan->loss)
+        return sleeper->doubt_ns > FRESH_NS || sleeper->doubt_ns + age_ns > FRESH_NS;
+    /* A terminal's timeout may not be running yet. */
+    if (age_ns > plan->timeout_ns + plan->timeout_ns / TIMER_WHEEL_PARTS)
+        return false;
+    return sleeper->doubt_ns > FRESH_NS && !(is_long_epoll(plan) && sleeper->doubt_ns != UINT64_MAX);
+}
+
+static void mark_fragile(struct sleepers *sleepers, const struct sleeper *sleeper, bool loses_result)
+{
+    sleepers->loses_result = loses_result;
+    sleepers->fragile = sleeper->tid;
+    sleepers->fragile_call = sleeper->call.number;
+}
+
+static void look_at(struct sleepers *sleepers, const struct target *target, pid_t tid,
+                    const struct look *look)
+{
+    if (!find_sleeper(sleepers, tid))
+        ARRAY_PUSH(sleepers->threads, (struct sleeper){.tid = tid, .seen_ns = sleepers->looked_ns});
+    struct sleeper *sleeper = find_sleeper(sleepers, tid);
+    AUTO_CLOSE int runs_file = open_runs(target, tid);
+    uint64_t runs = read_runs(runs_file);
+    bool has_run = sleepers->looked_ns && runs != sleeper->runs;
+    uint64_t began_ns = runs && runs == sleeper->runs ? sleeper->began_ns : 0;
+    sleeper->runs = runs;
+    sleeper->began_ns = began_ns;
+    sleeper->listed_timeout_ns = 0;
+    struct call_plan plan = {.target = target, .tid = tid};
+    if (!read_call(target, tid, &plan.call)) {
+        sleeper->began_ns = 0;
+        if (sleeper->is_midway && look->began_ns - sleeper->seen_ns < MIDWAY_RUN_NS)
+            mark_fragile(sleepers, sleeper, false);
+        return;
+    }
+    plan_call(&plan);
+    note_call(sleeper, &plan, look->began_ns);
+    int cpu = plan.loss || plan.timeout_ns ? cpu_of_sleeper(target, tid) : -1;
+    if (cpu < 0) {
+        sleeper->began_ns = 0;
+        return;
+    }
+    if (!began_ns)
+        date_wait(sleeper, sleepers, target, cpu, has_run, look);
+    sleeper->ends_by_ns = plan.timeout_ns ? sleeper->began_ns + plan.timeout_ns : 0;
+    if (sleepers->has_timer_list && plan.has_listed_timer && runs && plan.timeout_ns > FRESH_NS)
+        sleeper->listed_timeout_ns = plan.timeout_ns;
+    if (plan.loss == LOSES_RESULT || (!target->is_forced && may_end_late(sleeper, &plan))) {
+        sleeper->is_midway = plan.wakes_midway;
+        mark_fragile(sleepers, sleeper, plan.loss == LOSES_RESULT);
+    }
+}
+
+static void look_at_all(struct sleepers *sleepers, const struct target *target)
+{
+    if (!sleepers->looked_ns) {
+        struct sleep_timers timers = {0};
+        sleepers->has_timer_list = timers_read(&timers);
+        free(timers.items);
+    }
     AUTO_FREE struct cpu_clock *clocks = allocate_zeroed(CPU_SETSIZE, sizeof *clocks);
+    struct look look = {clock_ns(CLOCK_MONOTONIC), clocks, read_lost_times()};
+    struct thread_ids ids = target_threads(target);
     sleepers->fragile = 0;
-    for (size_t i = 0; i < count; i++)
-        look_at(sleepers, target, tids[i], clocks);
+    for (size_t i = 0; i < ids.count; i++)
+        look_at(sleepers, target, ids.items[i], &look);
+    free(ids.items);
+    free(sleepers->lost_ns);
+    sleepers->lost_ns = look.lost_ns;
+    sleepers->looked_ns = look.began_ns;
 }
 
 bool sleepers_await(struct sleepers *sleepers, const struct target *target, uint64_t deadline_ns)
 {
     for (;; nanosleep(&(struct timespec){.tv_nsec = LOOK_AGAIN_NS}, NULL)) {
-        struct thread_ids ids = target_threads(target);
-        sleepers_find(sleepers, target, ids.items, ids.count);
-        free(ids.items);
+        look_at_all(sleepers, target);
         if (!sleepers->fragile || clock_ns(CLOCK_MONOTONIC) > deadline_ns || interruption_is_pending())
             return !sleepers->fragile;
     }
@@ -205,6 +326,7 @@ bool sleepers_await(struct sleepers *sleepers, const struct target *target, uint
 void sleepers_deinit(struct sleepers *sleepers)
 {
     free(sleepers->threads.items);
+    free(sleepers->lost_ns);
 }
 
 uint64_t sleepers_confirm(const struct sleepers *sleepers, const struct target *target, pid_t tid,
@@ -217,6 +339,12 @@ uint64_t sleepers_confirm(const struct sleepers *sleepers, const struct target *
     return read_runs(*fd) == sleeper->runs + was_signalled ? sleeper->began_ns : 0;
 }
 
+uint64_t sleepers_listed_timeout(const struct sleepers *sleepers, pid_t tid)
+{
+    const struct sleeper *sleeper = find_sleeper(sleepers, tid);
+    return sleeper ? sleeper->listed_timeout_ns : 0;
+}
+
 int sleepers_refusal(const struct sleepers *sleepers, const struct target *target, struct error *error)
 {
     if (interruption_is_pending())
@@ -225,6 +353,7 @@ int sleepers_refusal(const struct sleepers *sleepers, const struct target *targe
                 "thread %d of %s stays in a system call (number %ld) whose %s; try again when that has "
                 "returned, or start the program with 'ftrail run'",
                 sleepers->fragile, target->name, sleepers->fragile_call,
-                sleepers->loses_result ? "result a stop would change"
-                                       : "timeout a stop might start again (--force accepts that)");
+                sleepers->loses_result
+                    ? "result a stop would change"
+                    : "timeout a stop might start again or prolong (--force accepts that)");
 }

@@ -11,14 +11,26 @@ struct sleeper {
     /* Of a wait whose timeout the kernel would forget at a stop, by CLOCK_MONOTONIC; else 0. Never too early.
      */
     uint64_t began_ns;
-    bool is_exact; /* else it is only when the wait was first seen */
+    uint64_t doubt_ns;          /* by how much it may be too late */
+    uint64_t listed_timeout_ns; /* its timeout, if the kernel's list of timers shows us its end; else 0 */
+
+    /* The last call that it was seen asleep in. */
+    struct call call;
+    uint64_t transfers; /* how many reads and writes it had finished */
+    uint64_t seen_ns;
+    uint64_t not_before_ns; /* that call began no earlier; 0 if unknown */
+    uint64_t ends_by_ns;    /* 0 if unknown */
+    bool is_midway;         /* it must not be stopped in that call, though it runs now and then */
 };
 
 struct sleepers {
     ARRAY(struct sleeper) threads;
-    pid_t fragile;     /* a thread whose call a stop would change, or 0 */
-    long fragile_call; /* its number */
-    bool loses_result; /* and not only time */
+    bool has_timer_list;
+    uint64_t looked_ns; /* when the last look began */
+    uint64_t *lost_ns;  /* what the scheduler's clock of each CPU had left out by then */
+    pid_t fragile;      /* a thread whose call a stop would change, or 0 */
+    long fragile_call;  /* its number */
+    bool loses_result;  /* and not only time */
 };
 
 /*
@@ -32,6 +44,9 @@ void sleepers_deinit(struct sleepers *sleepers);
  * other than to take a signal. */
 uint64_t sleepers_confirm(const struct sleepers *sleepers, const struct target *target, pid_t tid,
                           bool was_signalled, int *fd);
+
+/* The thread's `listed_timeout_ns`. */
+uint64_t sleepers_listed_timeout(const struct sleepers *sleepers, pid_t tid);
 
 /* Words the failure to outwait `fragile`. */
 int sleepers_refusal(const struct sleepers *sleepers, const struct target *target, struct error *error);

@@ -123,6 +123,7 @@ static void plan_send(struct call_plan *plan, struct transfer *transfer)
     bool can_split = !(transfer->flags & ~(uint32_t)(MSG_NOSIGNAL | MSG_MORE));
     if (file->is_stream && !can_split)
         plan->loss = LOSES_RESULT;
+    plan->wakes_midway = file->is_stream && !file->is_unix;
     /* poll() cannot wait for room at a receiver that the socket is not connected to. */
     if (file->is_unix && transfer->has_address && file->send_timeout_ns) {
         plan->loss = LOSES_TIME;
@@ -171,6 +172,7 @@ static void plan_receive(struct call_plan *plan, const struct transfer *transfer
     struct continuation *frame = &plan->frame;
     bool waits_for_all = (transfer->flags & MSG_WAITALL) && (file->is_stream || file->is_unknown);
     uint64_t wanted = waits_for_all ? transfer->length : min_u64(file->low_water, transfer->length);
+    plan->wakes_midway = wanted > 1;
     if (wanted > 1 && (transfer->flags & MSG_PEEK) && !file->is_unknown) {
         /* It has taken nothing, so it can start again. On a Unix socket it never waits for the rest. */
         plan->loss = file->receive_timeout_ns ? LOSES_TIME : LOSES_NOTHING;
@@ -291,6 +293,7 @@ static void plan_copy(struct call_plan *plan, int from, int offset, int to, int 
         target_read(plan->target, plan->call.arguments[offset], sizeof source.position, &source.position);
     bool has_more = source.kind == DESCRIPTOR_FILE ? source.position < source.size
                                                    : source.has_bytes || source.kind == DESCRIPTOR_ENDLESS;
+    plan->wakes_midway = sink.is_stream && !sink.is_unix;
     /* Into a pipe they move what fits, and do not wait for the rest. */
     if (frame->done && frame->done < wanted && has_more && sink.blocks && sink.kind != DESCRIPTOR_PIPE) {
         wait_for(plan, to, POLLOUT, sink.send_timeout_ns);

@@ -281,16 +281,9 @@ static void allocates(void)
             malloc_trim(0);
 }
 
-/* Its child sends a stream of signals that are ignored by default, addressed to this thread. */
 static void is_pestered(void)
 {
-    pid_t tid = gettid();
-    if (fork() == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        while (kill(tid, SIGCHLD) == 0)
-            usleep(20);
-        _exit(0);
-    }
+    pester(gettid());
     waits_for_event();
 }
 
@@ -377,6 +370,31 @@ static void times_send(void)
     with_timeout(unix_pair(ends, SOCK_STREAM)[1], SO_SNDTIMEO);
     begin();
     CHECK(send(ends[1], pattern, BYTES, 0) > 0 && is_on_time());
+}
+
+/* Its last progress comes long after its start, and before the attach. */
+static void times_slow_receive(void)
+{
+    int ends[2];
+    char bytes[100];
+    wake_midway(tcp_pair(ends)[1], pattern, 10);
+    struct timeval timeout = {.tv_sec = SHORT_TIMEOUT_MS / 1000};
+    CHECK(setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0);
+    begin();
+    CHECK(recv(ends[0], bytes, 100, MSG_WAITALL) == 10 && is_late_by_under(0.3));
+}
+
+/* An event that is gone when the thread looks wakes it, and does not end its call. */
+static void times_woken_epoll(void)
+{
+    int fd = epoll_create1(0);
+    int counter = eventfd(0, 0);
+    struct epoll_event event = {.events = EPOLLIN};
+    CHECK(epoll_ctl(fd, EPOLL_CTL_ADD, counter, &event) == 0);
+    /* To add zero wakes those who wait, and leaves nothing to read. */
+    wake_midway(counter, &(uint64_t){0}, sizeof(uint64_t));
+    begin();
+    CHECK(epoll_wait(fd, &event, 1, SHORT_TIMEOUT_MS) == 0 && is_late_by_under(0.3));
 }
 
 static int shared_socket;
@@ -479,7 +497,7 @@ int main(int argc, char **argv)
         WAY(times_epoll), WAY(times_epoll_pwait2), WAY(times_signal), WAY(times_semaphore), WAY(times_aio),
         WAY(times_ring), WAY(times_read), WAY(times_receive), WAY(times_send), WAY(times_accept),
         WAY(times_connect), WAY(times_between_keys), WAY(times_terminal), WAY(times_rivals), WAY(accepts_patiently),
-        WAY(waits_for_event), WAY(idles), WAY(allocates), WAY(is_pestered)};
+        WAY(waits_for_event), WAY(idles), WAY(allocates), WAY(is_pestered), WAY(times_slow_receive), WAY(times_woken_epoll)};
     // clang-format on
     pthread_t threads[64];
     for (size_t i = 0; i < BYTES; i++)

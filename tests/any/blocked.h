@@ -14,6 +14,7 @@
 #include <stdbool.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/sem.h>
@@ -30,6 +31,7 @@
 /* The test stops the program after half of this. A wait that starts again then takes half as long again. */
 #define TIMEOUT_S 4
 #define TIMEOUT (&(struct timespec){.tv_sec = TIMEOUT_S})
+#define SHORT_TIMEOUT_MS 2000
 
 static char pattern[BYTES];
 static int threads_to_block;
@@ -63,6 +65,14 @@ static bool is_on_time(void)
     double waited = now() - began;
     dprintf(1, "waited %.3f s\n", waited);
     return waited > TIMEOUT_S - 0.011 && waited < TIMEOUT_S * 1.5;
+}
+
+/* For SHORT_TIMEOUT_MS. */
+static bool is_late_by_under(double seconds)
+{
+    double late = now() - began - SHORT_TIMEOUT_MS / 1e3;
+    dprintf(1, "late by %.4f s\n", late);
+    return late > -0.011 && late < seconds;
 }
 
 /* True in a child, once it is time to act. If the child fails, it ends its parent. */
@@ -100,6 +110,25 @@ static void feed(int fd)
     CHECK(write(fd, pattern, 10) == 10);
     if (is_other_end())
         end_child(write(fd, pattern + 10, 90) == 90);
+}
+
+/* Writes when two fifths of SHORT_TIMEOUT_MS have passed, and then makes the file "woken". */
+static void wake_midway(int fd, const void *bytes, size_t size)
+{
+    if (fork() == 0)
+        end_child(usleep(SHORT_TIMEOUT_MS * 400) == 0 && write(fd, bytes, size) == (ssize_t)size &&
+                  close(creat("woken", 0666)) == 0);
+}
+
+/* Sends a stream of SIGCHLD that is addressed to the thread, as if its children kept ending. */
+static void pester(pid_t tid)
+{
+    if (fork())
+        return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    while (kill(tid, SIGCHLD) == 0)
+        usleep(20);
+    _exit(0);
 }
 
 static int *unix_pair(int ends[2], int type)
