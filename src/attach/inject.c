@@ -292,7 +292,7 @@ int inject(const struct target *target, struct sleepers *sleepers, const struct 
                   .entry_name = ATTACH_ENTRY,
                   .request = *request},
         .injection = injection,
-        .hold = {target, sleepers},
+        .hold = {.target = target, .sleepers = sleepers},
         .continuation_code = resume_find_code(target),
     };
     for (size_t i = 0; i < COUNT_OF(functions); i++)

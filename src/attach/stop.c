@@ -180,7 +180,7 @@ int stop_and_edit(const struct target *target, struct sleepers *sleepers, uintpt
     struct stop stop = {target,
                         address,
                         request,
-                        .hold = {target, sleepers},
+                        .hold = {.target = target, .sleepers = sleepers},
                         .patience_ns = FIRST_PATIENCE_NS,
                         .main_stack_top = request->main_stack_top,
                         .failure = -EFAULT};
