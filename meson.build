@@ -70,7 +70,7 @@ custom_target('runtime imports',
   command: [files('scripts/check_imports.sh'), '@OUTPUT@', files('src/runtime/allowed_imports.txt'), '@INPUT@'],
   build_by_default: true)
 
-subdir('src/attach/preload')
+subdir('src/launch/preload')
 
 custom_target('static runtime',
   input: runtime.extract_all_objects(recursive: false),

@@ -14,7 +14,7 @@ rm -f "$build"/finding.*
 # libtracecmd asks for whatever size a damaged file names, and copes with being refused.
 export ASAN_OPTIONS=log_path=$build/finding:verify_asan_link_order=0:allocator_may_return_null=1
 export UBSAN_OPTIONS=log_path=$build/finding:print_stacktrace=1
-# A mount's session is left to the end of the process (src/mount/server.c).
+# A mount's session is left to the end of the process (src/fuse/server.c).
 suppressions=$(mktemp)
 trap 'rm "$suppressions"' EXIT
 echo leak:libfuse3 >"$suppressions"
@@ -24,7 +24,7 @@ status=0
 SANITIZED=1 FILES=${FILES:-attach bad_input budget coroutines events faults import live mount probes quality read record system triggers views} \
     "$root/scripts/test.sh" "$build" || status=$?
 for finding in "$build"/finding.*; do
-    # libtracecmd can crash as it opens a damaged file, which is why it runs in a child (src/import/input.c).
+    # libtracecmd can crash as it opens a damaged file, which is why it runs in a child (src/read/input.c).
     if grep -sq '^SUMMARY: AddressSanitizer: SEGV .*libtracecmd' "$finding" && grep -q ' in tracecmd_open_fd ' "$finding"; then
         continue
     fi

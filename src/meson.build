@@ -5,8 +5,8 @@ shared_sources = []
 runtime_sources = []
 tool_sources = []
 cli_sources = []
-foreach folder : ['attach', 'base', 'cli', 'control', 'import', 'mount', 'read', 'runtime', 'select', 'sources',
-                  'store', 'trail', 'views']
+foreach folder : ['analysis', 'arch' / host_machine.cpu_family(), 'attach', 'base', 'cli', 'clock', 'collect', 'control',
+                  'elf', 'event', 'format', 'fuse', 'launch', 'probe', 'read', 'record', 'ring', 'runtime', 'shm', 'views']
   subdir(folder)
 endforeach
 runtime_sources += shared_sources
@@ -41,7 +41,7 @@ runtime_link_arguments = [
   '-Wl,-T,' + meson.current_source_dir() / 'runtime/variables.ld',
   '-Wl,-z,now,-z,nodelete,-z,noexecstack,-Bsymbolic-functions,--exclude-libs,ALL',
 ]
-# Older loaders must be able to relocate it: see attach/preload/unversion.c.
+# Older loaders must be able to relocate it: see launch/preload/unversion.c.
 runtime_link_arguments += cc.get_supported_link_arguments('-Wl,-z,nopack-relative-relocs', '-Wl,-z,nomark-plt')
 
 tool_arguments = own_arguments + [

@@ -11,9 +11,9 @@
 
 #include "attach/helper.h"
 #include "attach/inject.h"
-#include "attach/launch.h"
 #include "attach/stop.h"
-#include "trail/change.h"
+#include "launch/launch.h"
+#include "shm/change.h"
 
 #include <errno.h>
 #include <stdio.h>

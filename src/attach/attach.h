@@ -2,7 +2,7 @@
 #pragma once
 
 #include "attach/target.h"
-#include "trail/live.h"
+#include "shm/live.h"
 
 /* Returns once its functions are patched, and it is no longer under ptrace. After a failure it runs on
  * untraced. */

@@ -1,8 +1,8 @@
 /* What it takes for a system call to end as it would have without a stop. */
 #pragma once
 
+#include "arch/x86_64/attach/continuation.h"
 #include "attach/target.h"
-#include "trail/x86_64/continuation.h"
 
 struct call {
     long number;

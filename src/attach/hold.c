@@ -6,11 +6,11 @@
  */
 #include "attach/hold.h"
 
+#include "arch/x86_64/attach/machine.h"
 #include "attach/descriptor.h"
 #include "attach/resume.h"
 #include "attach/timers.h"
-#include "attach/x86_64/machine.h"
-#include "trail/clock.h"
+#include "clock/clock.h"
 
 #include <errno.h>
 #include <sched.h>

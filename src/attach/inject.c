@@ -10,13 +10,13 @@
  */
 #include "attach/inject.h"
 
+#include "arch/x86_64/attach/bootstrap.h"
+#include "arch/x86_64/attach/machine.h"
 #include "attach/helper.h"
 #include "attach/hold.h"
 #include "attach/resume.h"
 #include "attach/safe_point.h"
-#include "attach/x86_64/bootstrap.h"
-#include "attach/x86_64/machine.h"
-#include "trail/clock.h"
+#include "clock/clock.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "attach/sleepers.h"
-#include "trail/attach_request.h"
+#include "shm/attach_request.h"
 
 struct injection {
     uintptr_t block;

@@ -7,10 +7,10 @@
  */
 #include "attach/resume.h"
 
+#include "arch/x86_64/attach/machine.h"
 #include "attach/descriptor.h"
-#include "attach/x86_64/machine.h"
-#include "trail/attach_request.h"
-#include "trail/clock.h"
+#include "clock/clock.h"
+#include "shm/attach_request.h"
 
 #include <errno.h>
 #include <string.h>

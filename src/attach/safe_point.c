@@ -6,8 +6,8 @@
  */
 #include "attach/safe_point.h"
 
-#include "attach/x86_64/machine.h"
-#include "trail/attach_request.h"
+#include "arch/x86_64/attach/machine.h"
+#include "shm/attach_request.h"
 
 #include <elfutils/libdwfl.h>
 #include <linux/futex.h>

@@ -13,7 +13,7 @@
 #include "attach/helper.h"
 #include "attach/timers.h"
 #include "base/io.h"
-#include "trail/clock.h"
+#include "clock/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

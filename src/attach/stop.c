@@ -4,11 +4,11 @@
  */
 #include "attach/stop.h"
 
+#include "arch/x86_64/attach/machine.h"
 #include "attach/helper.h"
 #include "attach/hold.h"
 #include "attach/resume.h"
-#include "attach/x86_64/machine.h"
-#include "trail/clock.h"
+#include "clock/clock.h"
 
 #include <errno.h>
 #include <string.h>

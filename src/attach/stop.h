@@ -2,7 +2,7 @@
 #pragma once
 
 #include "attach/sleepers.h"
-#include "trail/attach_request.h"
+#include "shm/attach_request.h"
 
 /*
  * Makes the edits of the request, which lies at `address` in the process, and sets its `runtime_is_idle`. An

@@ -1,10 +1,10 @@
 #include "attach/target.h"
 
 #include "base/io.h"
-#include "select/functions.h"
-#include "trail/attach_request.h"
-#include "trail/identity.h"
-#include "trail/mapping.h"
+#include "elf/functions.h"
+#include "shm/attach_request.h"
+#include "shm/identity.h"
+#include "shm/mapping.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/memory.h"
-#include "select/elf_file.h"
+#include "elf/elf_file.h"
 
 #include <sys/types.h>
 

@@ -4,7 +4,7 @@
  */
 #include "attach/timers.h"
 
-#include "trail/clock.h"
+#include "clock/clock.h"
 
 #include <stdio.h>
 #include <string.h>

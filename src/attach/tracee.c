@@ -1,8 +1,8 @@
 #include "attach/tracee.h"
 
 #include "base/io.h"
-#include "trail/clock.h"
-#include "trail/identity.h"
+#include "clock/clock.h"
+#include "shm/identity.h"
 
 #include <errno.h>
 #include <pthread.h>

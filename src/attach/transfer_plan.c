@@ -5,7 +5,7 @@
  */
 #include "attach/call_plan.h"
 #include "attach/descriptor.h"
-#include "trail/clock.h"
+#include "clock/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -10,5 +10,6 @@ tool_sources += files(
   'memory.c',
   'name_table.c',
   'parse.c',
+  'process_status.c',
   'text.c',
 )

@@ -1,6 +1,6 @@
 #include "attach/attach.h"
 #include "cli/selection.h"
-#include "control/verdict.h"
+#include "record/diagnostics/diagnostics.h"
 
 enum {
     FLAG_FORCE = 0x100,

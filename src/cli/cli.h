@@ -2,8 +2,8 @@
 #pragma once
 
 #include "control/control.h"
-#include "store/output_file.h"
-#include "store/recorder.h"
+#include "record/output_file.h"
+#include "record/recorder.h"
 
 #include <getopt.h>
 

@@ -1,14 +1,14 @@
 #include "cli/complete.h"
 
-#include "attach/launch.h"
 #include "base/text.h"
 #include "control/event_choice.h"
-#include "control/files.h"
-#include "control/options.h"
+#include "control/files/files.h"
+#include "control/files/options.h"
 #include "control/program_events.h"
-#include "import/input.h"
+#include "elf/functions.h"
+#include "launch/launch.h"
+#include "read/input.h"
 #include "read/matching.h"
-#include "select/functions.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
+#include "cli/abilities.h"
 #include "cli/cli.h"
 #include "cli/selftest.h"
-#include "control/abilities.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 #include "cli/cli.h"
-#include "control/result_types.h"
-#include "trail/live.h"
+#include "probe/result_types.h"
+#include "shm/live.h"
 
 #include <string.h>
 #include <unistd.h>

@@ -2,7 +2,7 @@
 #include "cli/cli.h"
 #include "cli/hwlat_summary.h"
 #include "cli/terminal.h"
-#include "control/files.h"
+#include "control/files/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* What "ftrail hwlat" adds up and prints. */
 #pragma once
 
-#include "sources/hwlat.h"
+#include "collect/hwlat/hwlat.h"
 
 #include <stdio.h>
 

@@ -1,16 +1,16 @@
-#include "attach/launch.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/terminal.h"
+#include "collect/tracefs/tracefs.h"
 #include "control/event_choice.h"
 #include "control/kernel_choice.h"
 #include "control/program_events.h"
-#include "control/verdict.h"
+#include "elf/debug_file.h"
+#include "elf/functions.h"
+#include "launch/launch.h"
 #include "read/matching.h"
 #include "read/shared_code.h"
-#include "select/debug_file.h"
-#include "select/functions.h"
-#include "sources/kernel/tracefs.h"
+#include "record/diagnostics/diagnostics.h"
 
 #include <errno.h>
 #include <stdio.h>

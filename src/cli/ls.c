@@ -1,5 +1,5 @@
 #include "cli/cli.h"
-#include "control/source.h"
+#include "collect/supervisor.h"
 
 #include <stdio.h>
 

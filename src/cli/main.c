@@ -3,9 +3,9 @@
 #include "cli/cli.h"
 #include "cli/complete.h"
 #include "cli/untraced.h"
-#include "control/files.h"
-#include "control/signal_monitor.h"
-#include "control/source.h"
+#include "collect/supervisor.h"
+#include "control/files/files.h"
+#include "record/relay/signal_monitor.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,4 +1,5 @@
 cli_sources += files(
+  'abilities.c',
   'attach.c',
   'cli.c',
   'complete.c',

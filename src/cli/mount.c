@@ -1,6 +1,6 @@
 #include "cli/cli.h"
 #include "control/access.h"
-#include "mount/server.h"
+#include "fuse/server.h"
 
 #include <errno.h>
 #include <signal.h>

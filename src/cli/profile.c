@@ -1,14 +1,14 @@
-#include "views/profile.h"
+#include "analysis/profile.h"
 
+#include "analysis/memory_profile.h"
+#include "analysis/one_function.h"
 #include "base/parse.h"
 #include "cli/reading.h"
 #include "cli/terminal.h"
 #include "control/globs.h"
-#include "import/input.h"
 #include "read/caveats.h"
+#include "read/input.h"
 #include "read/matching.h"
-#include "views/memory_profile.h"
-#include "views/one_function.h"
 #include "views/table_names.h"
 
 #include <errno.h>

@@ -2,9 +2,9 @@
 
 #include "base/parse.h"
 #include "control/globs.h"
-#include "control/result_types.h"
-#include "import/input.h"
+#include "probe/result_types.h"
 #include "read/caveats.h"
+#include "read/input.h"
 #include "read/live_trace.h"
 
 #include <errno.h>

@@ -2,13 +2,13 @@
 #include "cli/selection.h"
 #include "cli/terminal.h"
 #include "cli/untraced.h"
-#include "control/abandoned.h"
+#include "collect/supervisor.h"
 #include "control/access.h"
 #include "control/program_events.h"
-#include "control/session.h"
-#include "control/source.h"
 #include "control/triggers.h"
-#include "control/verdict.h"
+#include "record/abandoned.h"
+#include "record/diagnostics/diagnostics.h"
+#include "record/session.h"
 
 #include <errno.h>
 #include <inttypes.h>

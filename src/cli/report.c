@@ -1,6 +1,6 @@
 #include "cli/reading.h"
 #include "cli/terminal.h"
-#include "control/options.h"
+#include "control/files/options.h"
 #include "views/text.h"
 
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
-#include "attach/launch.h"
 #include "cli/selection.h"
 #include "cli/untraced.h"
+#include "launch/launch.h"
 
 static int run(int argc, char **argv)
 {

@@ -2,14 +2,14 @@
 
 #include "base/text.h"
 #include "cli/untraced.h"
+#include "collect/tracefs/tracefs.h"
 #include "control/access.h"
 #include "control/event_choice.h"
-#include "control/files.h"
+#include "control/files/files.h"
 #include "control/kernel_choice.h"
 #include "control/probes.h"
 #include "control/program_events.h"
 #include "control/triggers.h"
-#include "sources/kernel/tracefs.h"
 
 #include <errno.h>
 #include <string.h>

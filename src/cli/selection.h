@@ -1,9 +1,9 @@
 /* The flags that choose what to trace. Each is a short way to write a control file. */
 #pragma once
 
-#include "attach/launch.h"
 #include "cli/cli.h"
 #include "control/control.h"
+#include "launch/launch.h"
 
 enum {
     FLAG_SET = 0x200,

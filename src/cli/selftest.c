@@ -1,10 +1,10 @@
 #include "cli/selftest.h"
 
-#include "attach/launch.h"
 #include "base/io.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "control/abilities.h"
+#include "cli/abilities.h"
+#include "launch/launch.h"
 
 #include <fcntl.h>
 #include <spawn.h>

@@ -1,11 +1,11 @@
-#include "attach/signal_state.h"
 #include "base/io.h"
 #include "cli/cli.h"
 #include "control/access.h"
-#include "control/inheritance.h"
-#include "control/relay.h"
-#include "mount/disguise.h"
-#include "mount/server.h"
+#include "fuse/mount_namespace.h"
+#include "fuse/server.h"
+#include "launch/signal_state.h"
+#include "record/relay/inheritance.h"
+#include "record/relay/relay.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,15 +1,15 @@
 #include "base/text.h"
 #include "cli/selection.h"
 #include "cli/untraced.h"
+#include "collect/supervisor.h"
 #include "control/counting.h"
 #include "control/event_choice.h"
 #include "control/kernel_choice.h"
 #include "control/program_events.h"
-#include "control/session.h"
-#include "control/source.h"
-#include "control/verdict.h"
-#include "select/event_rules.h"
-#include "select/probe_definition.h"
+#include "event/event_rules.h"
+#include "event/probe_definition.h"
+#include "record/diagnostics/diagnostics.h"
+#include "record/session.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,8 +1,8 @@
+#include "analysis/activity.h"
 #include "base/io.h"
 #include "base/parse.h"
 #include "cli/cli.h"
-#include "control/activity.h"
-#include "trail/change.h"
+#include "shm/change.h"
 #include "views/table_names.h"
 
 #include <curses.h>

@@ -1,7 +1,7 @@
 /* Where a resource limit leaves no room for this command itself, it steps aside and becomes the program. */
 #pragma once
 
-#include "attach/launch.h"
+#include "launch/launch.h"
 
 /* Runs a command, on a stack of its own if `ulimit -s` is small. */
 int run_with_stack(int (*run)(int argc, char **argv), int argc, char **argv);

@@ -2,9 +2,9 @@
 
 #include "attach/attach.h"
 #include "base/text.h"
-#include "control/handlers.h"
-#include "control/pipe.h"
-#include "control/source.h"
+#include "collect/supervisor.h"
+#include "control/files/handlers.h"
+#include "control/files/pipe.h"
 
 #include <errno.h>
 #include <string.h>

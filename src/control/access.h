@@ -1,7 +1,7 @@
 /* Whole operations on a live trail, by path. Each takes and releases whatever lock it needs. */
 #pragma once
 
-#include "control/files.h"
+#include "control/files/files.h"
 
 /* Opens the trail, and makes it first if there is none. `draft` gives a new one its settings; it may be NULL.
  */

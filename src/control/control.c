@@ -1,13 +1,13 @@
 #include "control/control.h"
 
 #include "base/text.h"
+#include "collect/hwlat/hwlat.h"
+#include "collect/supervisor.h"
+#include "collect/tracefs/instance.h"
 #include "control/counting.h"
 #include "control/probes.h"
 #include "control/program_events.h"
-#include "control/source.h"
-#include "sources/hwlat.h"
-#include "sources/kernel/instance.h"
-#include "trail/feed.h"
+#include "shm/collector.h"
 
 #include <errno.h>
 #include <inttypes.h>

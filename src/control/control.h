@@ -2,7 +2,7 @@
 #pragma once
 
 #include "read/symbols.h"
-#include "trail/change.h"
+#include "shm/change.h"
 
 #include <signal.h>
 

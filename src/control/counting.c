@@ -1,6 +1,6 @@
 #include "control/counting.h"
-#include "select/glob.h"
-#include "trail/feed.h"
+#include "event/glob.h"
+#include "shm/collector.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,8 +2,8 @@
 
 #include "base/text.h"
 #include "control/triggers.h"
-#include "select/event_rules.h"
-#include "select/glob.h"
+#include "event/event_rules.h"
+#include "event/glob.h"
 
 #include <errno.h>
 #include <string.h>

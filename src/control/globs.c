@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "select/glob.h"
+#include "event/glob.h"
 
 #include <errno.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "trail/settings.h"
+#include "shm/settings.h"
 
 /*
  * Takes the next glob in `text`, or gives NULL. Blanks part globs, as in the kernel, except where C++ and

@@ -1,10 +1,10 @@
 #include "control/kernel_choice.h"
 
+#include "collect/tracefs/formats.h"
+#include "collect/tracefs/tracefs.h"
 #include "control/event_choice.h"
 #include "control/program_events.h"
 #include "read/symbols.h"
-#include "sources/kernel/formats.h"
-#include "sources/kernel/tracefs.h"
 
 #include <string.h>
 

@@ -2,12 +2,12 @@
 
 #include "base/text.h"
 #include "control/globs.h"
-#include "control/probe_names.h"
-#include "control/probe_site.h"
+#include "event/event_rules.h"
+#include "event/glob.h"
+#include "event/probe_format.h"
+#include "probe/names.h"
+#include "probe/site.h"
 #include "read/matching.h"
-#include "select/event_rules.h"
-#include "select/glob.h"
-#include "select/probe_format.h"
 
 #include <errno.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "control/control.h"
+#include "event/probe_definition.h"
 #include "read/caveats.h"
-#include "select/probe_definition.h"
 
 #define PROBE_EVENT_BYTES (2 * (size_t)PROBE_NAME_BYTES)
 

@@ -1,11 +1,11 @@
 #include "control/program_events.h"
 
-#include "attach/launch.h"
 #include "base/io.h"
 #include "control/event_choice.h"
-#include "select/builtin_events.h"
-#include "select/event_rules.h"
-#include "select/event_sites.h"
+#include "event/builtin_events.h"
+#include "event/event_rules.h"
+#include "event/event_sites.h"
+#include "launch/launch.h"
 
 #include <fcntl.h>
 #include <spawn.h>

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "base/error.h"
+#include "elf/elf_file.h"
 #include "read/symbols.h"
-#include "select/elf_file.h"
-#include "trail/live_instance.h"
+#include "shm/live_instance.h"
 
 void program_events_add(struct symbols *symbols, const struct elf_file *file);
 /* With those of the libraries that it links. `name` is looked up as a shell would. */

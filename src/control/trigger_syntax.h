@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "trail/trigger.h"
+#include "shm/trigger.h"
 
 struct trigger_spelling {
     struct trigger trigger; /* its action, count and time */

@@ -4,7 +4,7 @@
 #include "control/event_choice.h"
 #include "control/trigger_syntax.h"
 #include "control/unmatched.h"
-#include "select/event_rules.h"
+#include "event/event_rules.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,10 +1,10 @@
 #include "control/unmatched.h"
 
 #include "base/text.h"
-#include "control/unseen.h"
+#include "elf/functions.h"
+#include "event/glob.h"
 #include "read/matching.h"
-#include "select/functions.h"
-#include "select/glob.h"
+#include "record/diagnostics/unseen.h"
 
 #include <string.h>
 

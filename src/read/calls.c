@@ -6,10 +6,10 @@
  */
 #include "read/calls.h"
 
+#include "event/builtin_events.h"
 #include "read/coroutines.h"
 #include "read/pairing.h"
 #include "read/threads.h"
-#include "select/builtin_events.h"
 
 void calls_emit_lost(struct calls *calls, uint16_t cpu, uint64_t time, uint64_t count)
 {

@@ -1,9 +1,9 @@
 #include "read/caveats.h"
 
 #include "base/text.h"
+#include "event/probe_definition.h"
 #include "read/results.h"
 #include "read/shared_code.h"
-#include "select/probe_definition.h"
 
 #include <inttypes.h>
 #include <string.h>

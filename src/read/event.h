@@ -1,10 +1,10 @@
 /* The one stream of events that every view is fed, in order of time. Times and durations are in ticks. */
 #pragma once
 
+#include "event/event_format.h"
 #include "read/quality.h"
-#include "select/event_format.h"
-#include "trail/imported.h"
-#include "trail/record.h"
+#include "ring/imported.h"
+#include "ring/record.h"
 
 enum event_kind {
     EVENT_ENTRY,         /* a call begins. Exactly one EVENT_EXIT will end it */

@@ -2,8 +2,8 @@
 
 #include "base/io.h"
 #include "read/stream.h"
-#include "store/recorder.h"
-#include "trail/ring_reader.h"
+#include "record/recorder.h"
+#include "ring/ring_reader.h"
 
 #include <string.h>
 

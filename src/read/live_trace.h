@@ -2,7 +2,7 @@
 #pragma once
 
 #include "read/replay.h"
-#include "trail/live_instance.h"
+#include "shm/live_instance.h"
 
 struct live_trace;
 

@@ -1,8 +1,8 @@
 /* Finds the functions and threads of a trace that a user named, or says what they may have meant. */
 #pragma once
 
+#include "event/glob.h"
 #include "read/trace.h"
-#include "select/glob.h"
 
 /* Steps `id` to the next traceable function, and names it. Start with 0. */
 bool next_traceable(const struct symbols *symbols, uint32_t *id, struct function_name *name);

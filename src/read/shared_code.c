@@ -1,8 +1,8 @@
 #include "read/shared_code.h"
 
 #include "base/text.h"
+#include "event/probe_definition.h"
 #include "read/matching.h"
-#include "select/probe_definition.h"
 
 #include <stdio.h>
 #include <string.h>

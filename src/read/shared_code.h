@@ -7,7 +7,7 @@
 #include "base/name_table.h"
 #include "read/caveats.h"
 #include "read/symbols.h"
-#include "trail/settings.h"
+#include "shm/settings.h"
 
 /* Plainly so: another constructor, a version, __libc_malloc for malloc. */
 bool shared_code_is_same_function(const struct function_name *name, const struct function_name *alias);

@@ -1,7 +1,7 @@
 #include "read/short_labels.h"
 
+#include "elf/short_names.h"
 #include "read/matching.h"
-#include "select/short_names.h"
 
 #include <string.h>
 

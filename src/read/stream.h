@@ -2,8 +2,8 @@
  */
 #pragma once
 
+#include "format/columns.h"
 #include "read/trace.h"
-#include "store/columns.h"
 
 enum {
     RAW_ENTRY = UINT8_MAX + 1, /* above every enum wide_type */

@@ -1,8 +1,8 @@
 #include "read/symbols.h"
 
 #include "base/text.h"
-#include "select/short_names.h"
-#include "trail/record.h"
+#include "elf/short_names.h"
+#include "ring/record.h"
 
 #include <string.h>
 

@@ -3,10 +3,10 @@
 
 #include "base/id_map.h"
 #include "base/memory.h"
-#include "read/printing.h"
-#include "select/builtin_events.h"
-#include "select/names.h"
-#include "trail/mapping.h"
+#include "elf/names.h"
+#include "event/builtin_events.h"
+#include "event/print/printing.h"
+#include "shm/mapping.h"
 
 /* Stands in place of a module, after an address that means another function in the trace that it is compared
  * with. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "store/format.h"
+#include "format/format.h"
 
 /* Two points in a row, between which the ticks jumped. */
 struct clock_jump {

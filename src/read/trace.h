@@ -1,11 +1,11 @@
 /* An open .trail file: everything but its records, which stay on disk until they are replayed. */
 #pragma once
 
+#include "format/chunk_reader.h"
+#include "format/columns.h"
 #include "read/symbols.h"
 #include "read/timeline.h"
-#include "store/chunk_reader.h"
-#include "store/columns.h"
-#include "trail/longest.h"
+#include "shm/max_latency.h"
 
 /* Chunks of one stream that lie close enough together to be found by walking from the first. */
 struct chunk_series {

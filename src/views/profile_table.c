@@ -1,4 +1,4 @@
-#include "views/profile.h"
+#include "analysis/profile.h"
 
 #include "base/name_table.h"
 

@@ -1,9 +1,9 @@
 /* Takes any text as a filter, a print format, a marker's format and a probe, and any bytes as the record. */
 #include "../unit/sample_event.h"
-#include "read/printing.h"
-#include "select/filter.h"
-#include "select/marker_format.h"
-#include "select/probe_format.h"
+#include "event/filter.h"
+#include "event/marker_format.h"
+#include "event/print/printing.h"
+#include "event/probe_format.h"
 
 static void print(struct event_format format, struct event_record record)
 {

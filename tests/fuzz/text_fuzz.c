@@ -1,6 +1,6 @@
 /* Takes any bytes as ftrace's text, and shows what comes of them in every view. */
+#include "format/import/text.h"
 #include "fuzz.h"
-#include "import/text.h"
 #include "views.h"
 
 struct memory_source {

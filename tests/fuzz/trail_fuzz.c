@@ -1,8 +1,8 @@
 /* Reads any bytes as a .trail file, through every view. */
+#include "format/chunk_writer.h"
+#include "format/columns.h"
 #include "fuzz.h"
 #include "read/caveats.h"
-#include "store/chunk_writer.h"
-#include "store/columns.h"
 #include "views.h"
 
 #include <fcntl.h>

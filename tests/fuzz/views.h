@@ -1,11 +1,11 @@
 /* Runs every view on a trace. */
 #pragma once
 
+#include "analysis/memory_profile.h"
+#include "analysis/one_function.h"
+#include "analysis/profile.h"
 #include "base/io.h"
 #include "views/export/export.h"
-#include "views/memory_profile.h"
-#include "views/one_function.h"
-#include "views/profile.h"
 #include "views/text.h"
 
 #include <fcntl.h>

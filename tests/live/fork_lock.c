@@ -1,8 +1,8 @@
 /* Runs the runtime's fork lock with naps that are counted rather than slept. */
+#include "runtime/core/fork_lock.h"
 #include "program.h"
-#include "runtime/lock.h"
-#include "runtime/runtime.h"
-#include "runtime/turn.h"
+#include "runtime/core/lock.h"
+#include "runtime/core/runtime.h"
 
 #include <pthread.h>
 

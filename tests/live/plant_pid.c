@@ -1,6 +1,6 @@
 /* plant_pid TRAIL ROLE PID: gives a process that has nothing to do with the trail a role in it. */
 #include "program.h"
-#include "trail/layout.h"
+#include "shm/layout.h"
 
 #include <fcntl.h>
 #include <string.h>

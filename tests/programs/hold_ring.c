@@ -1,6 +1,6 @@
 /* Holds the pool ring that a marker tries first, as a preempted writer would, while a shell command runs. */
 #include "program.h"
-#include "trail/mapping.h"
+#include "shm/mapping.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>

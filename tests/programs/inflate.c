@@ -1,7 +1,7 @@
 /* Writes a small .trail file whose chunks unpack to far more. Usage: inflate KIND MEGABYTES */
+#include "format/columns.h"
+#include "format/format.h"
 #include "program.h"
-#include "store/columns.h"
-#include "store/format.h"
 
 #include <string.h>
 #include <zstd.h>

@@ -1,10 +1,10 @@
 #include "builder.h"
 
+#include "analysis/profile.h"
 #include "base/io.h"
-#include "control/options.h"
-#include "store/columns.h"
+#include "control/files/options.h"
+#include "format/columns.h"
 #include "unit.h"
-#include "views/profile.h"
 #include "views/text.h"
 
 #define FUNCTION_BYTES 0x100

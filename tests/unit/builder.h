@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
-#include "store/chunk_writer.h"
+#include "format/chunk_writer.h"
 
 #define BUILDER_CPUS 2
 

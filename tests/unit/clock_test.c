@@ -1,8 +1,8 @@
 /* The trail's clock and the readers' timeline, on machines that are made up. */
 #include "unit.h"
 
+#include "clock/steady_clock.h"
 #include "read/timeline.h"
-#include "trail/steady_clock.h"
 
 #include <pthread.h>
 

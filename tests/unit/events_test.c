@@ -1,8 +1,8 @@
 /* Filters and print formats, against C itself on seeded random records. */
 #include "base/text.h"
-#include "read/printing.h"
+#include "event/filter.h"
+#include "event/print/printing.h"
 #include "sample_event.h"
-#include "select/filter.h"
 #include "unit.h"
 
 #include <fnmatch.h>

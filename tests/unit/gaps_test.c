@@ -2,7 +2,7 @@
  */
 #include "unit.h"
 
-#include "sources/gaps.h"
+#include "collect/hwlat/gaps.h"
 
 #define READ_NS 10
 #define COUNTING_NS 300

@@ -2,8 +2,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "control/globs.h"
-#include "select/glob.h"
-#include "select/short_names.h"
+#include "elf/short_names.h"
+#include "event/glob.h"
 #include "unit.h"
 
 /* Each buffer has just the promised size, so that the sanitizers see a byte too many. */

@@ -3,10 +3,10 @@
 #include "base/memory.h"
 #include "base/parse.h"
 #include "base/text.h"
-#include "control/files.h"
+#include "control/files/files.h"
+#include "event/glob.h"
 #include "read/timeline.h"
-#include "select/glob.h"
-#include "trail/live.h"
+#include "shm/live.h"
 #include "unit.h"
 
 #include <errno.h>

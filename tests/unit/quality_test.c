@@ -2,10 +2,10 @@
  * Random call trees with known times, on threads and coroutines, are written as the runtime would write them,
  * and put through losses, thresholds and cuts. No figure may be both wrong and unmarked.
  */
+#include "analysis/call_tree.h"
+#include "analysis/profile.h"
 #include "builder.h"
 #include "unit.h"
-#include "views/call_tree.h"
-#include "views/profile.h"
 
 #include <inttypes.h>
 #include <unistd.h>

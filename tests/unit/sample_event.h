@@ -1,7 +1,7 @@
 /* An event with a field of every sort, built as the runtime builds one. */
 #pragma once
 
-#include "select/format_builder.h"
+#include "event/format_builder.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "runtime/coroutine/boost_context.h"
 
+#include "runtime/core/loader.h"
 #include "runtime/coroutine/switches.h"
-#include "runtime/loader.h"
 
 #include <string.h>
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "runtime/imports.h"
+#include "runtime/interpose/imports.h"
 
 /* Whether the process has that library. Call it within dl_iterate_phdr, before the next. */
 bool boost_context_find(void);

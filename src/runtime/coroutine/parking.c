@@ -8,11 +8,11 @@
  */
 #include "runtime/coroutine/parking.h"
 
+#include "arch/x86_64/runtime/vectors.h"
 #include "base/pages.h"
-#include "runtime/confinement.h"
-#include "runtime/dynamic/fetch.h"
-#include "runtime/writer.h"
-#include "runtime/x86_64/vectors.h"
+#include "runtime/core/confinement.h"
+#include "runtime/events/probe_fetch.h"
+#include "runtime/hooks/writer.h"
 
 #include <errno.h>
 #include <string.h>

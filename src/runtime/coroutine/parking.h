@@ -1,7 +1,7 @@
 /* Where the open calls of suspended stacks wait, for any thread of the process to resume them. */
 #pragma once
 
-#include "runtime/thread.h"
+#include "runtime/core/thread.h"
 
 /* A switch keeps this much below the place at which its stack was left. */
 #define SWITCH_FRAME_BYTES 128

@@ -11,13 +11,13 @@
  */
 #include "runtime/coroutine/switches.h"
 
-#include "runtime/confinement.h"
+#include "runtime/core/confinement.h"
 #include "runtime/coroutine/parking.h"
-#include "runtime/graph.h"
-#include "runtime/hook_stack.h"
+#include "runtime/hooks/graph.h"
+#include "runtime/hooks/hook_stack.h"
+#include "runtime/hooks/writer.h"
 #include "runtime/patch/choice.h"
-#include "runtime/stack/walk.h"
-#include "runtime/writer.h"
+#include "runtime/unwind/walk.h"
 
 #include <signal.h>
 

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "runtime/thread.h"
+#include "runtime/core/thread.h"
 
 /* For a hook that runs at `stack_pointer`, which the last one may not have. */
 void switches_look(struct thread *thread, uintptr_t stack_pointer, bool is_handler);

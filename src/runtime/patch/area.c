@@ -7,17 +7,17 @@
  */
 #include "runtime/patch/area.h"
 
+#include "arch/x86_64/runtime/trampoline.h"
 #include "base/pages.h"
+#include "elf/names.h"
+#include "runtime/core/prefault.h"
+#include "runtime/core/publish.h"
+#include "runtime/core/runtime.h"
+#include "runtime/hooks/stubs.h"
+#include "runtime/interpose/interpose.h"
 #include "runtime/patch/choice.h"
 #include "runtime/patch/module_memory.h"
 #include "runtime/patch/unwinding.h"
-#include "runtime/prefault.h"
-#include "runtime/publish.h"
-#include "runtime/runtime.h"
-#include "runtime/stubs.h"
-#include "runtime/watch/watch.h"
-#include "runtime/x86_64/slot.h"
-#include "select/names.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* The memory near a module that holds its sites, their trampolines, and any moved code. */
 #pragma once
 
-#include "runtime/site.h"
-#include "select/functions.h"
+#include "elf/functions.h"
+#include "runtime/hooks/site.h"
 
 #include <link.h>
 

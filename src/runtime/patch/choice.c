@@ -1,11 +1,11 @@
 #include "runtime/patch/choice.h"
 
-#include "runtime/dynamic/points.h"
-#include "runtime/module_file.h"
-#include "runtime/runtime.h"
-#include "runtime/watch/watch.h"
-#include "runtime/x86_64/arch.h"
-#include "select/glob.h"
+#include "arch/x86_64/runtime/arch.h"
+#include "event/glob.h"
+#include "runtime/core/runtime.h"
+#include "runtime/events/probe_points.h"
+#include "runtime/interpose/interpose.h"
+#include "runtime/patch/module_file.h"
 
 bool choice_hooks_any(void)
 {

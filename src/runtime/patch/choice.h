@@ -1,7 +1,7 @@
 /* What the settings want of a function, and the hook that does that. For use under the runtime's lock. */
 #pragma once
 
-#include "runtime/site.h"
+#include "runtime/hooks/site.h"
 
 #include <link.h>
 

@@ -5,11 +5,11 @@
  */
 #include "runtime/patch/jumps.h"
 
-#include "runtime/apply.h"
+#include "arch/x86_64/runtime/trampoline.h"
+#include "runtime/core/apply.h"
+#include "runtime/core/publish.h"
+#include "runtime/core/runtime.h"
 #include "runtime/patch/module_memory.h"
-#include "runtime/publish.h"
-#include "runtime/runtime.h"
-#include "runtime/x86_64/slot.h"
 
 #include <string.h>
 #include <sys/mman.h>

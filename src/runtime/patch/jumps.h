@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/patch/area.h"
-#include "trail/attach_request.h"
+#include "shm/attach_request.h"
 
 /* No thread may be running the module. Returns 0 or -errno. */
 int jumps_plant(const struct dl_phdr_info *loaded, struct patch_area *area);

@@ -3,7 +3,7 @@
 #include "base/io.h"
 #include "base/span.h"
 #include "base/system_call.h"
-#include "trail/layout.h"
+#include "shm/layout.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "runtime/patch/module_memory.h"
 
+#include "arch/x86_64/runtime/arch.h"
 #include "base/pages.h"
-#include "runtime/x86_64/arch.h"
 
 #include <errno.h>
 #include <linux/membarrier.h>

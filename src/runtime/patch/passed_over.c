@@ -1,6 +1,6 @@
 #include "runtime/patch/passed_over.h"
 
-#include "runtime/runtime.h"
+#include "runtime/core/runtime.h"
 
 #include <string.h>
 

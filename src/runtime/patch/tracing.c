@@ -1,18 +1,18 @@
 #include "runtime/patch/tracing.h"
 
-#include "runtime/dynamic/points.h"
-#include "runtime/loader.h"
-#include "runtime/module_file.h"
+#include "elf/library_calls.h"
+#include "event/glob.h"
+#include "runtime/core/loader.h"
+#include "runtime/core/publish.h"
+#include "runtime/core/runtime.h"
+#include "runtime/events/probe_points.h"
+#include "runtime/interpose/interpose.h"
+#include "runtime/interpose/sent_signals.h"
 #include "runtime/patch/choice.h"
 #include "runtime/patch/jumps.h"
 #include "runtime/patch/launchers.h"
+#include "runtime/patch/module_file.h"
 #include "runtime/patch/passed_over.h"
-#include "runtime/publish.h"
-#include "runtime/runtime.h"
-#include "runtime/sent_signals.h"
-#include "runtime/watch/watch.h"
-#include "select/glob.h"
-#include "select/library_calls.h"
 
 #include <errno.h>
 

@@ -1,6 +1,6 @@
 #include "runtime/patch/unwinding.h"
 
-#include "runtime/code_ranges.h"
+#include "runtime/patch/code_ranges.h"
 
 /* Each one's data is the index of its unwind tables. */
 static struct code_ranges ranges;

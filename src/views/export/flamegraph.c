@@ -1,9 +1,9 @@
 /* Stacks by their time: as one SVG that needs nothing else, and as the folded lines that other tools take. */
 #include "views/export/export.h"
 
-#include "views/call_tree.h"
+#include "analysis/call_tree.h"
+#include "analysis/profile.h"
 #include "views/escape.h"
-#include "views/profile.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,0 +1,71 @@
+/* Calls and time for each function. Functions that print alike, such as C++ overloads, share a row. */
+#pragma once
+
+#include "analysis/histogram.h"
+#include "analysis/off_cpu.h"
+#include "read/narrow.h"
+#include "views/table.h"
+
+/* Times are in ticks. */
+struct profile_row {
+    const char *name;
+    uint64_t calls;
+    uint64_t total; /* a recursive call's time counts once */
+    uint64_t self;
+    struct off_cpu_time off_cpu; /* within the total */
+    uint64_t suspended;          /* likewise */
+    struct spread durations;     /* of the calls that were timed exactly */
+    uint8_t reasons[FIGURE_COUNT];
+    bool may_have_strangers; /* calls whose caller was mistaken, after a gap */
+    bool is_dropped;         /* by the budget */
+    bool is_of_spans;        /* which have no self time, and may overlap */
+    /* For PROFILE_PER_THREAD. */
+    uint32_t tid;
+    char *thread;
+};
+
+static inline struct mark profile_mark(const struct profile_row *row, enum figure figure)
+{
+    struct mark mark = mark_of(figure, row->reasons[figure]);
+    return row->may_have_strangers ? mark_worse(mark, mark_estimated(mark.reasons)) : mark;
+}
+
+/* Of the total's parts. Time that went to the wrong one of two calls on a stack is still in the right part.
+ */
+static inline struct mark profile_mark_of_parts(const struct profile_row *row)
+{
+    return mark_estimated(row->reasons[FIGURE_TOTAL] |
+                          (row->reasons[FIGURE_SELF] & (REASON_PARTIAL | REASON_SWITCH)));
+}
+
+enum profile_mode {
+    PROFILE_FUNCTIONS,
+    PROFILE_PER_THREAD,
+    PROFILE_CALLERS, /* the chosen functions' calls, by who made them */
+    PROFILE_CALLEES, /* the calls that they made */
+};
+
+/* The rows, longest total first. Their names last as long as the trace. */
+struct profile {
+    struct trace *trace;
+    enum profile_mode mode;
+    ARRAY(struct profile_row) rows;
+    bool knows_off_cpu;
+    bool has_suspended_calls;
+    bool doubts_callers;
+    uint8_t reasons; /* that every row has, and one that is missing would */
+};
+
+/* `chosen` is by function id, for the last two modes. */
+void profile_init(struct profile *profile, struct trace *trace, struct narrowing *narrowing,
+                  enum profile_mode mode, const bool *chosen, progress_callback *progress);
+void profile_deinit(struct profile *profile);
+
+void profile_tabulate(const struct profile *profile, struct table *table);
+/* The functions of either, with the greatest change of self time first. */
+void profile_tabulate_change(const struct profile *before, const struct profile *after, struct table *table);
+
+static inline bool trace_times_calls(const struct trace *trace)
+{
+    return trace_has_durations(trace) && trace->info.tracer == TRACER_FUNCTION_GRAPH;
+}

@@ -1,0 +1,44 @@
+#include "arch/x86_64/runtime/vectors.h"
+
+#include <cpuid.h>
+
+/* The first eight components, which end with AVX-512's, and APX. XSAVE skips those that are not enabled. */
+#define COMPONENTS (0xffU | 1U << 19)
+
+enum save_instruction {
+    SAVE_NOT_CHOSEN,
+    SAVE_BY_FXSAVE,
+    SAVE_BY_XSAVE,
+};
+
+/* Any thread may set it, always to the same value. */
+static uint8_t instruction;
+
+static bool has_xsave(void)
+{
+    if (UNLIKELY(LOAD(instruction) == SAVE_NOT_CHOSEN)) {
+        unsigned words[4];
+        __cpuid(1, words[0], words[1], words[2], words[3]);
+        STORE(instruction, words[2] & bit_OSXSAVE ? SAVE_BY_XSAVE : SAVE_BY_FXSAVE);
+    }
+    return LOAD(instruction) == SAVE_BY_XSAVE;
+}
+
+void vectors_save(struct vector_state *state)
+{
+    /* XSAVE leaves most of the header as it finds it, and XRSTOR faults unless that is zero. */
+    for (size_t i = 0; i < COUNT_OF(state->header); i++)
+        state->header[i] = 0;
+    if (has_xsave())
+        __asm__ volatile("xsave64 %0" : "+m"(*state) : "a"(COMPONENTS), "d"(0) : "memory");
+    else
+        __asm__ volatile("fxsave64 %0" : "+m"(*state) : : "memory");
+}
+
+void vectors_restore(const struct vector_state *state)
+{
+    if (has_xsave())
+        __asm__ volatile("xrstor64 %0" : : "m"(*state), "a"(COMPONENTS), "d"(0) : "memory");
+    else
+        __asm__ volatile("fxrstor64 %0" : : "m"(*state) : "memory");
+}

@@ -1,0 +1,73 @@
+#include "clock/clock.h"
+
+#include "base/io.h"
+
+#include <link.h>
+#include <string.h>
+#include <sys/auxv.h>
+
+/* Not with dlopen(), which a static program that links the control library cannot have. */
+vdso_clock *clock_find_vdso(void)
+{
+    const char *image = (const char *)getauxval(AT_SYSINFO_EHDR);
+    const ElfW(Ehdr) *header = (const void *)image;
+    for (size_t i = 0; image && i < header->e_shnum; i++) {
+        const ElfW(Shdr) *sections = (const void *)(image + header->e_shoff);
+        if (sections[i].sh_type != SHT_DYNSYM)
+            continue;
+        const ElfW(Sym) *symbols = (const void *)(image + sections[i].sh_offset);
+        const char *names = image + sections[sections[i].sh_link].sh_offset;
+        for (size_t at = 0; at < sections[i].sh_size / sizeof *symbols; at++)
+            if (strcmp(names + symbols[at].st_name, "__vdso_clock_gettime") == 0)
+                return (vdso_clock *)(image + symbols[at].st_value);
+    }
+    return NULL;
+}
+
+uint64_t clock_ns(clockid_t clock)
+{
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return timespec_ns(now);
+}
+
+/* The kernel drops the TSC from this list when it finds it unstable or unequal between CPUs. */
+static bool kernel_trusts_tsc(void)
+{
+    char sources[256];
+    read_short_file("/sys/devices/system/clocksource/clocksource0/available_clocksource", sizeof sources,
+                    sources);
+    char *rest = sources;
+    for (const char *source; (source = strsep(&rest, " "));)
+        if (strcmp(source, "tsc") == 0)
+            return true;
+    return false;
+}
+
+struct clock_plan clock_plan_for(enum trace_clock clock)
+{
+    switch (clock) {
+    case TRACE_CLOCK_COUNTER:
+        return (struct clock_plan){TICKS_COUNTER, CLOCK_MONOTONIC};
+    case TRACE_CLOCK_MONO:
+        return (struct clock_plan){TICKS_POSIX, CLOCK_MONOTONIC};
+    case TRACE_CLOCK_MONO_RAW:
+        return (struct clock_plan){TICKS_POSIX, CLOCK_MONOTONIC_RAW};
+    case TRACE_CLOCK_BOOT:
+        return (struct clock_plan){TICKS_POSIX, CLOCK_BOOTTIME};
+    case TRACE_CLOCK_TAI:
+        return (struct clock_plan){TICKS_POSIX, CLOCK_TAI};
+    case TRACE_CLOCK_X86_TSC:
+        return (struct clock_plan){TICKS_CPU, CLOCK_MONOTONIC};
+    default:
+        return (struct clock_plan){kernel_trusts_tsc() ? TICKS_CPU : TICKS_POSIX, CLOCK_MONOTONIC};
+    }
+}
+
+double call_cost_ns(bool is_fast)
+{
+    struct clock_point start = {cpu_ticks(), clock_ns(CLOCK_MONOTONIC)};
+    uint64_t ticks = call_cost_ticks(is_fast);
+    struct clock_point end = {cpu_ticks(), clock_ns(CLOCK_MONOTONIC)};
+    return (double)ticks_to_ns(tick_rate_between(start, end), ticks);
+}

@@ -1,0 +1,7 @@
+shared_sources += files(
+  'steady_clock.c',
+)
+
+tool_sources += files(
+  'clock.c',
+)

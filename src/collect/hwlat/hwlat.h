@@ -1,0 +1,52 @@
+/* The threads of the hardware latency detector. Each spins for a width in every window, on the CPUs it is
+ * given. */
+#pragma once
+
+#include "base/error.h"
+#include "collect/hwlat/gaps.h"
+#include "ring/record.h"
+#include "shm/settings.h"
+
+#define HWLAT_DEFAULT_THRESH_NS (10 * NS_PER_US)
+
+struct hwlat_sampler {
+    uint32_t index;
+    uint32_t tid;
+    uint32_t cpu;
+    char name[THREAD_NAME_BYTES];
+};
+
+struct hwlat_window {
+    struct hwlat_payload record; /* of its hardware gaps, of which there may be none */
+    uint64_t ns;
+    uint64_t turns;
+    bool knows_smis;
+    bool knows_steal;
+};
+
+/* The callbacks run on the samplers, one at a time. */
+struct hwlat_request {
+    struct hwlat_settings settings;
+    uint64_t thresh_ns; /* a gap passes it if it does in whole microseconds, as in the kernel */
+    bool has_witness;
+    void (*take_gap)(void *context, const struct hwlat_sampler *sampler, const struct gap *gap);
+    void (*take_window)(void *context, const struct hwlat_sampler *sampler, struct hwlat_window *window);
+    void *context;
+    const uint32_t *is_on; /* no window begins while it is 0. May be NULL */
+};
+
+void hwlat_defaults(struct hwlat_settings *settings);
+const char *hwlat_mode_name(uint32_t mode);
+const char *hwlat_method_name(uint32_t method);
+bool hwlat_has_witness(const struct hwlat_settings *settings);
+
+/* Each refuses, with the cause, what this process could not run. */
+int hwlat_check_times(const struct hwlat_settings *settings, struct error *error);
+int hwlat_check_threads(const struct hwlat_settings *settings, struct error *error);
+
+struct hwlat;
+
+/* The calling thread moves off the sampled CPUs, if it has others. */
+int hwlat_start(const struct hwlat_request *request, struct hwlat **started, struct error *error);
+/* Cuts the current windows short, and frees it. */
+void hwlat_stop(struct hwlat *hwlat);

@@ -1,0 +1,107 @@
+#include "collect/hwlat/hwlat_source.h"
+
+#include "base/memory.h"
+#include "collect/hwlat/hwlat.h"
+#include "collect/pool_writer.h"
+#include "collect/source_event.h"
+#include "event/builtin_events.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#define TRAIL_CHECK_NS (250 * NS_PER_MS)
+
+struct source {
+    struct live_instance *instance;
+    struct source_event irq_noise;
+    struct source_event thread_noise;
+    const struct hwlat_sampler *sampler; /* whose gap is being recorded */
+    struct sync_payload threads[BANK_MAX_CPUS];
+};
+
+static void prepare_noise(struct source_event *noise, const struct live_instance *instance,
+                          enum builtin_event event)
+{
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    struct event_format format = builtin_format(event, buffer);
+    source_event_init(noise, instance, &format);
+}
+
+static void put(struct source *source, const struct hwlat_sampler *sampler, uint16_t event,
+                const void *fields, size_t size)
+{
+    struct sync_payload *sync = &source->threads[sampler->index];
+    if (!pool_is_open(source->instance, sampler->cpu))
+        return;
+    if (!sync->thread) {
+        *sync = (struct sync_payload){
+            .thread = FETCH_ADD(source->instance->live->trail.header->threads_named, 1) + 1,
+            .tid = sampler->tid,
+            .pid = (uint32_t)getpid()};
+        memcpy(sync->name, sampler->name, sizeof sync->name);
+    }
+    sync->cpu = (uint16_t)sampler->cpu;
+    pool_write(source->instance, (struct pool_record){*sync, event, fields, size, false});
+    sync->run++;
+}
+
+static void put_noise(void *context, const struct origin *origin, uint16_t id, struct event_record record)
+{
+    (void)origin;
+    struct source *source = context;
+    put(source, source->sampler, id, record.bytes + FTRAIL_COMMON_BYTES, record.size - FTRAIL_COMMON_BYTES);
+}
+
+static void take_gap(void *context, const struct hwlat_sampler *sampler, const struct gap *gap)
+{
+    struct source *source = context;
+    if (gap->cause == GAP_HARDWARE)
+        return;
+    struct noise_record fields = {
+        {0}, clock_ns(CLOCK_MONOTONIC) - gap->ns, gap->ns, gap->is_inner, gap->was_stopped};
+    struct origin origin = {
+        .time = live_instance_now(source->instance), .tid = sampler->tid, .cpu = (uint16_t)sampler->cpu};
+    memcpy(origin.name, sampler->name, sizeof origin.name);
+    source->sampler = sampler;
+    source_event_fire(gap->cause == GAP_INTERRUPT ? &source->irq_noise : &source->thread_noise,
+                      source->instance, &origin, (struct event_record){fields.common, sizeof fields},
+                      put_noise, source);
+}
+
+static void take_window(void *context, const struct hwlat_sampler *sampler, struct hwlat_window *window)
+{
+    struct source *source = context;
+    struct hwlat_payload *record = &window->record;
+    if (!record->count || !pool_is_open(source->instance, sampler->cpu))
+        return;
+    record->number = FETCH_ADD(source->instance->head->hwlat_samples, 1) + 1;
+    instance_note_latency(source->instance->head, max_u64(record->inner_us, record->outer_us) * NS_PER_US);
+    put(source, sampler, EVENT_ID_HWLAT, record, sizeof *record);
+}
+
+int hwlat_source_run(struct live_instance *instance, uint32_t serial, struct error *error)
+{
+    AUTO_FREE struct source *source = allocate_zeroed(1, sizeof *source);
+    struct source_state *state = &instance->head->sources[SOURCE_HWLAT];
+    source->instance = instance;
+    pool_prepare(instance);
+    prepare_noise(&source->irq_noise, instance, BUILTIN_IRQ_NOISE);
+    prepare_noise(&source->thread_noise, instance, BUILTIN_THREAD_NOISE);
+    struct hwlat_request request = {instance->settings.hwlat,
+                                    instance->settings.thresh_ns,
+                                    !LOAD(instance->head->hwlat_is_blind),
+                                    take_gap,
+                                    take_window,
+                                    source,
+                                    &instance->head->on};
+    struct hwlat *hwlat;
+    int result = hwlat_start(&request, &hwlat, error);
+    STORE_RELEASE(state->has_started, result == 0);
+    while (result == 0 && LOAD(state->serial) == serial && !live_is_orphaned(instance->live))
+        futex_wait(&state->serial, serial, TRAIL_CHECK_NS);
+    if (result == 0)
+        hwlat_stop(hwlat);
+    source_event_deinit(&source->irq_noise);
+    source_event_deinit(&source->thread_noise);
+    return result;
+}

@@ -1,0 +1,409 @@
+/*
+ * Each followed thread has an inherited event on each CPU, and all of a CPU's write to one ring. A record
+ * tells of one thread alone, so a switch is seen as two: that which stops it, and that which lets it go on.
+ */
+#include "collect/perf/sched.h"
+
+#include "base/io.h"
+
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+/* What a user may lock for each CPU by default. A second recording makes do with less. */
+#define RING_MAX_BYTES (512 * KB)
+#define RECORD_MAX_BYTES (PATH_MAX + 256)
+
+struct perf_ring {
+    int fd; /* -1 for a CPU that is offline */
+    struct perf_event_mmap_page *page;
+    size_t bytes;
+    bool was_full; /* and one lost record has been counted for that */
+};
+
+struct perf_input {
+    struct intake *intake;
+    struct clock_plan clock;
+    struct clock_point first_point;
+    uint64_t namespace_ns;
+    ARRAY(struct perf_ring) rings;
+    ARRAY(struct pollfd) followers;
+    struct source_event events[BUILTIN_COUNT];
+    int failure;
+    bool has_followed;
+};
+
+/* Every record ends with this. */
+struct sample_id {
+    uint32_t pid;
+    uint32_t tid;
+    uint64_t ns;
+};
+
+struct task_record {
+    struct perf_event_header header;
+    uint32_t pid;
+    uint32_t parent_pid;
+    uint32_t tid;
+    uint32_t parent_tid;
+};
+
+/* Process 0 is the caller, whose event only owns the ring. */
+static int open_event(const struct perf_input *perf, uint32_t tid, size_t cpu)
+{
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof attributes,
+        .config = PERF_COUNT_SW_DUMMY,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME,
+        .sample_id_all = true,
+        .exclude_kernel = true,
+        .exclude_hv = true,
+        .use_clockid = true,
+        .clockid = perf->clock.posix_clock,
+        /* Each half ring would wake nobody, at the cost of an interrupt. */
+        .watermark = true,
+        .wakeup_watermark = RING_MAX_BYTES,
+    };
+    attributes.inherit = attributes.context_switch = attributes.task = attributes.comm =
+        attributes.comm_exec = attributes.mmap = tid != 0;
+    int fd = (int)syscall(SYS_perf_event_open, &attributes, tid, (int)cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+static int refuse(int code, struct error *error)
+{
+    char level[16];
+    if (read_short_file("/proc/sys/kernel/perf_event_paranoid", sizeof level, level) < 0)
+        return FAIL(error, code, "sched events are left out: they need a kernel with CONFIG_PERF_EVENTS");
+    bool is_denied = code == EACCES || code == EPERM || code == ENOSYS;
+    return FAIL(
+        error, code,
+        "sched events are left out: perf_event_open failed (%s), and kernel.perf_event_paranoid is %s; %s",
+        strerror(code), level,
+        !is_denied ? "raise the limit on open files (ulimit -Hn)"
+        : strtol(level, NULL, 10) > 2
+            ? "'sysctl kernel.perf_event_paranoid=2' allows it"
+            : "allow that call in the container's or service's seccomp profile, or add CAP_PERFMON");
+}
+
+int perf_check(struct error *error)
+{
+    AUTO_CLOSE int fd =
+        open_event(&(struct perf_input){.clock.posix_clock = CLOCK_MONOTONIC}, 0, (size_t)sched_getcpu());
+    return fd < 0 ? refuse(-fd, error) : 0;
+}
+
+static bool map_ring(struct perf_ring *ring)
+{
+    for (ring->bytes = RING_MAX_BYTES; ring->bytes >= PAGE_BYTES; ring->bytes /= 2) {
+        void *pages = mmap(NULL, PAGE_BYTES + ring->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+        if ((ring->page = pages == MAP_FAILED ? NULL : pages))
+            return true;
+    }
+    return false;
+}
+
+/* How far a time namespace has moved the clock. perf's times are not moved. */
+static uint64_t namespace_offset_ns(const struct steady_clock *steady, clockid_t clock)
+{
+    if (clock == CLOCK_TAI)
+        return 0;
+    return clock == CLOCK_BOOTTIME ? steady->boot_shift : steady->mono_shift;
+}
+
+struct perf_input *perf_input_create(struct intake *intake, struct error *error)
+{
+    const struct bank_place *place = &intake->writer.instance->bank.place;
+    struct perf_input *perf = allocate_zeroed(1, sizeof *perf);
+    perf->intake = intake;
+    perf->clock = place->clock;
+    perf->first_point = place->created;
+    perf->namespace_ns = namespace_offset_ns(&intake->writer.instance->live->clock, perf->clock.posix_clock);
+    int result = 0;
+    for (size_t cpu = 0; cpu < place->shape.cpus && result == 0; cpu++) {
+        struct perf_ring ring = {.fd = open_event(perf, 0, cpu)};
+        if (ring.fd < 0 && ring.fd != -ENODEV)
+            result = refuse(-ring.fd, error);
+        else if (ring.fd >= 0 && !map_ring(&ring))
+            result = FAIL(error, ENOMEM,
+                          "sched events are left out: perf may lock no more memory; raise "
+                          "kernel.perf_event_mlock_kb, or ulimit -l");
+        ARRAY_PUSH(perf->rings, ring);
+    }
+    if (result == 0)
+        return perf;
+    perf_input_destroy(perf);
+    return NULL;
+}
+
+void perf_input_destroy(struct perf_input *perf)
+{
+    intake_discard(perf->intake, perf);
+    for (size_t i = 0; i < perf->intake->tasks.items.count; i++) {
+        perf->intake->tasks.items.items[i]->is_in_perf = false;
+        perf->intake->tasks.items.items[i]->last_switch = 0;
+    }
+    for (size_t i = 0; i < perf->followers.count; i++)
+        close(perf->followers.items[i].fd);
+    for (const struct perf_ring *ring = perf->rings.items; ring < perf->rings.items + perf->rings.count;
+         ring++) {
+        if (ring->page)
+            munmap(ring->page, PAGE_BYTES + ring->bytes);
+        close_pointed_to(&ring->fd);
+    }
+    for (size_t i = 0; i < BUILTIN_COUNT; i++)
+        source_event_deinit(&perf->events[i]);
+    free(perf->followers.items);
+    free(perf->rings.items);
+    free(perf);
+}
+
+void perf_input_apply(struct perf_input *perf)
+{
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    for (enum builtin_event event = BUILTIN_SWITCH; event <= BUILTIN_EXIT; event++) {
+        struct event_format format = builtin_format(event, buffer);
+        source_event_deinit(&perf->events[event]);
+        source_event_init(&perf->events[event], perf->intake->writer.instance, &format);
+    }
+}
+
+static void follow_thread(void *context, struct known_task *task)
+{
+    struct perf_input *perf = context;
+    if (task->is_in_perf && !task->has_exited)
+        return;
+    task->is_in_perf = perf->has_followed = true;
+    task->has_exited = false;
+    for (size_t cpu = 0; cpu < perf->rings.count; cpu++) {
+        int fd = perf->rings.items[cpu].page ? open_event(perf, task->tid, cpu) : -ESRCH;
+        if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, perf->rings.items[cpu].fd) < 0)
+            perf->failure = errno;
+        if (fd >= 0)
+            ARRAY_PUSH(perf->followers, (struct pollfd){.fd = fd});
+        else if (fd != -ESRCH)
+            perf->failure = -fd;
+    }
+}
+
+int perf_input_follow(struct perf_input *perf, uint32_t pid, struct error *error)
+{
+    enum {
+        MOST_PASSES = 4
+    };
+    perf->failure = 0;
+    perf->has_followed = true;
+    /* A thread that started meanwhile has inherited the events, which its record says, or needs another pass.
+     */
+    for (int pass = 0; pass < MOST_PASSES && perf->has_followed; pass++) {
+        perf_input_drain(perf);
+        perf->has_followed = false;
+        tasks_visit_threads(&perf->intake->tasks, pid, follow_thread, perf);
+    }
+    tasks_get(&perf->intake->tasks, pid)->is_in_perf = true;
+    if (perf->failure == EACCES || perf->failure == EPERM)
+        return FAIL(
+            error, EPERM,
+            "process %u has no sched events: it runs as another user, or is not dumpable; add CAP_PERFMON",
+            pid);
+    return perf->failure ? refuse(perf->failure, error) : 0;
+}
+
+void perf_input_tidy(struct perf_input *perf)
+{
+    struct pollfd *followers = perf->followers.items;
+    if (poll(followers, perf->followers.count, 0) <= 0)
+        return;
+    for (size_t i = perf->followers.count; i-- > 0;) {
+        if (followers[i].revents & POLLHUP) {
+            close(followers[i].fd);
+            followers[i] = followers[--perf->followers.count];
+        }
+    }
+}
+
+static struct sample_id sample_id_of(const void *record)
+{
+    struct sample_id id;
+    return *(struct sample_id *)memcpy(
+        &id, (const char *)record + ((const struct perf_event_header *)record)->size - sizeof id, sizeof id);
+}
+
+static void fire(struct perf_input *perf, enum builtin_event event, struct known_task *task,
+                 const struct arrival *arrival, struct event_record record)
+{
+    struct origin origin = task_origin(task, arrival->time, arrival->cpu);
+    /* As for perf stat, a switch counts once. */
+    bool counts =
+        event != BUILTIN_SWITCH || ((const struct switch_record *)record.bytes)->state != SCHED_UNKNOWN;
+    /* The runtime's control thread is no part of the program. */
+    if (task->tid == task->pid || strcmp(task->name, "ftrail") != 0)
+        intake_fire(perf->intake, &perf->events[event], task, &origin, record, counts);
+}
+
+static void take_switch(struct perf_input *perf, struct known_task *task, const struct arrival *arrival)
+{
+    static const struct sched_task unknown = {"<...>", SCHED_UNKNOWN, SCHED_UNKNOWN};
+    uint16_t flags = ((const struct perf_event_header *)arrival->bytes)->misc;
+    bool is_out = flags & PERF_RECORD_MISC_SWITCH_OUT;
+    /* One that started just as it was being followed has two events. */
+    uint32_t this_switch = arrival->cpu << 2 | (is_out ? 2 : 1);
+    if (task->last_switch == this_switch)
+        return;
+    task->last_switch = this_switch;
+    struct switch_record record = {.previous = unknown, .state = SCHED_UNKNOWN, .next = unknown};
+    *(is_out ? &record.previous : &record.next) = task_for_record(task);
+    if (is_out)
+        record.state = flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? STATE_PREEMPTED : STATE_SLEEPING;
+    fire(perf, BUILTIN_SWITCH, task, arrival, (struct event_record){record.common, sizeof record});
+}
+
+static void take_fork(struct perf_input *perf, struct known_task *parent, const struct arrival *arrival)
+{
+    const struct task_record *fork = arrival->bytes;
+    struct known_task *child = tasks_get(&perf->intake->tasks, fork->tid);
+    child->pid = fork->pid;
+    child->priority = parent->priority;
+    child->uid = parent->uid;
+    child->has_exited = false;
+    child->last_switch = 0;
+    struct fork_record record = {.parent = (int32_t)parent->tid, .child = (int32_t)child->tid};
+    memcpy(child->name, parent->name, sizeof child->name);
+    memcpy(record.parent_name, parent->name, sizeof parent->name);
+    memcpy(record.child_name, parent->name, sizeof parent->name);
+    fire(perf, BUILTIN_FORK, parent, arrival, (struct event_record){record.common, sizeof record});
+}
+
+/* The first code that is mapped after an exec is the program's, but for a stack that is executable. */
+static void take_mapping(struct perf_input *perf, struct known_task *task, const struct arrival *arrival)
+{
+    enum {
+        PATH_OFFSET = 40
+    };
+    if (!task->is_in_exec || arrival->size <= PATH_OFFSET)
+        return;
+    const char *path = (const char *)arrival->bytes + PATH_OFFSET;
+    if (strcmp(path, "//anon") == 0 || strcmp(path, "[stack]") == 0)
+        return;
+    task->is_in_exec = false;
+    struct exec_record record = {.pid = (int32_t)task->pid, .old_tid = (int32_t)task->tid};
+    size_t length = strnlen(path, sizeof record.path - 1);
+    memcpy(record.path, path, length);
+    record.path_location = (uint32_t)((length + 1) << 16 | offsetof(struct exec_record, path));
+    fire(perf, BUILTIN_EXEC, task, arrival,
+         (struct event_record){record.common, offsetof(struct exec_record, path) + length + 1});
+}
+
+static void take_name(struct perf_input *perf, const struct arrival *arrival)
+{
+    const struct {
+        struct perf_event_header header;
+        uint32_t pid;
+        uint32_t tid;
+        char name[];
+    } *record = arrival->bytes;
+    struct known_task *task = tasks_get(&perf->intake->tasks, record->tid);
+    memcpy(memset(task->name, 0, sizeof task->name), record->name,
+           strnlen(record->name, sizeof task->name - 1));
+    if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
+        task->is_in_exec = true;
+        task->is_launching = false;
+        task->has_exited = false;
+    }
+}
+
+static void take(void *input, const struct arrival *arrival)
+{
+    struct perf_input *perf = input;
+    uint32_t type = ((const struct perf_event_header *)arrival->bytes)->type;
+    uint32_t tid = type == PERF_RECORD_EXIT ? ((const struct task_record *)arrival->bytes)->tid
+                                            : sample_id_of(arrival->bytes).tid;
+    if ((int32_t)tid <= 0)
+        return;
+    struct known_task *task = tasks_refresh(&perf->intake->tasks, tid);
+    if (type == PERF_RECORD_SWITCH) {
+        take_switch(perf, task, arrival);
+    } else if (type == PERF_RECORD_FORK) {
+        take_fork(perf, task, arrival);
+    } else if (type == PERF_RECORD_COMM) {
+        take_name(perf, arrival);
+    } else if (type == PERF_RECORD_MMAP) {
+        take_mapping(perf, task, arrival);
+    } else if (type == PERF_RECORD_EXIT && !task->has_exited) {
+        struct exit_record record = {.task = task_for_record(task)};
+        fire(perf, BUILTIN_EXIT, task, arrival, (struct event_record){record.common, sizeof record});
+        task->has_exited = true;
+    }
+}
+
+/* Counts back from a fresh point, so that an error in the rate hardly matters. */
+static uint64_t ticks_at(const struct perf_input *perf, struct clock_point now, uint64_t ns)
+{
+    ns += perf->namespace_ns;
+    return perf->clock.source == TICKS_CPU
+               ? clock_ticks_at(now, tick_rate_between(perf->first_point, now), ns)
+               : ns;
+}
+
+static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point now)
+{
+    struct perf_ring *ring = &perf->rings.items[cpu];
+    const uint8_t *data = (const uint8_t *)ring->page + PAGE_BYTES;
+    uint64_t head = LOAD_ACQUIRE(ring->page->data_head);
+    union {
+        struct perf_event_header header;
+        struct task_record task;
+        uint64_t words[RECORD_MAX_BYTES / sizeof(uint64_t)];
+    } record;
+    for (uint64_t tail = ring->page->data_tail; tail < head;
+         tail += max_u64(record.header.size, sizeof record.header)) {
+        size_t at = tail % ring->bytes;
+        memcpy(&record.header, data + at, sizeof record.header);
+        size_t size = record.header.size;
+        if (size > sizeof record || size < sizeof record.header + sizeof(struct sample_id))
+            continue;
+        size_t before_end = min_u64(size, ring->bytes - at);
+        memcpy(mempcpy(&record, data + at, before_end), data, size - before_end);
+
+        if (record.header.type == PERF_RECORD_LOST) {
+            intake_note_loss(perf->intake, excess_over(record.words[2], ring->was_full));
+            ring->was_full = false;
+        } else {
+            intake_add(perf->intake, (struct arrival){.time = ticks_at(perf, now, sample_id_of(&record).ns),
+                                                      .handle = take,
+                                                      .input = perf,
+                                                      .cpu = cpu,
+                                                      .size = (uint32_t)size,
+                                                      .bytes = &record});
+        }
+        /* At once, so that nobody follows it a second time. */
+        if (record.header.type == PERF_RECORD_FORK) {
+            struct known_task *child = tasks_get(&perf->intake->tasks, record.task.tid);
+            child->is_in_perf = true;
+            child->has_exited = false;
+        }
+    }
+    /* The kernel tells of a loss only with that CPU's next record, which may never come. It never
+     * fills a ring's last byte. */
+    if (!ring->was_full &&
+        head - ring->page->data_tail + sizeof record.header + sizeof(struct sample_id) >= ring->bytes) {
+        intake_note_loss(perf->intake, 1);
+        ring->was_full = true;
+    }
+    STORE_RELEASE(ring->page->data_tail, head);
+}
+
+void perf_input_drain(struct perf_input *perf)
+{
+    struct clock_point now = live_clock_point(perf->intake->writer.instance->live, perf->clock);
+    for (uint32_t cpu = 0; cpu < perf->rings.count; cpu++)
+        if (perf->rings.items[cpu].page)
+            drain_ring(perf, cpu, now);
+}

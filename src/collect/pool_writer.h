@@ -1,0 +1,33 @@
+/* Appends a record from outside the traced programs, to a ring of the pool. */
+#pragma once
+
+#include "shm/live_instance.h"
+
+#include <ftrail/abi.h>
+
+#define POOL_FIELDS_MAX_BYTES (FTRAIL_RECORD_MAX_BYTES - FTRAIL_COMMON_BYTES - RECORD_WIDE_BYTES)
+
+struct pool_record {
+    struct sync_payload sync; /* but for its time */
+    uint16_t event;
+    const void *fields; /* those after the common ones */
+    size_t size;
+    bool ends_thread;
+};
+
+/* Whether tracing_on and tracing_cpumask let it in. */
+static inline bool pool_is_open(const struct live_instance *instance, uint32_t cpu)
+{
+    return LOAD(instance->head->on) && !instance_excludes(instance->head, cpu);
+}
+
+/* Gives a ring its memory, which would otherwise hold up the first write for milliseconds. */
+void pool_prepare(struct live_instance *instance);
+
+/* One thread of a process at a time. -EBADF if the ring is full; whatever fails is counted as dropped. */
+int pool_write(struct live_instance *instance, struct pool_record record);
+
+/* The two steps of that. The first gives the ring its memory; -EBUSY if another has it. */
+int pool_lock_ring(const struct live_instance *instance, const struct bank *bank, const struct ring *ring);
+/* The bytes start a run, unless they are known to fit the current sub-buffer. False if the ring is full. */
+bool pool_append(const struct ring *ring, bool overwrite, const void *bytes, size_t size, uint32_t records);

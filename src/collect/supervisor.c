@@ -1,0 +1,298 @@
+#include "collect/supervisor.h"
+
+#include "base/io.h"
+#include "base/memory.h"
+#include "collect/collector.h"
+#include "collect/hwlat/hwlat.h"
+#include "collect/hwlat/hwlat_source.h"
+#include "collect/tracefs/instance.h"
+#include "collect/tracefs/tracefs.h"
+#include "shm/change.h"
+#include "shm/collector.h"
+#include "shm/identity.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define NAP_NS (500 * NS_PER_US)
+#define START_PATIENCE_NS (2 * NS_PER_S)
+#define END_PATIENCE_NS (500 * NS_PER_MS)
+/* Its parent is init, which may be slow to reap it. */
+#define REAPING_PATIENCE_NS (50 * NS_PER_MS)
+
+/* This program, or the one that is installed with this library. The caller frees it. */
+static char *find_command(void)
+{
+    static const char *const places[] = {".", COMMAND_FROM_LIBDIR};
+    Dl_info own;
+    Dl_info program;
+    if (!dladdr((void *)find_command, &own) ||
+        (dladdr((void *)getauxval(AT_ENTRY), &program) && program.dli_fbase == own.dli_fbase))
+        return string_copy("/proc/self/exe");
+    AUTO_FREE char *library = realpath(own.dli_fname, NULL);
+    for (size_t i = 0; library && i < COUNT_OF(places); i++) {
+        char *path =
+            string_format("%.*s/%s/ftrail", (int)(strrchr(library, '/') - library), library, places[i]);
+        if (access(path, X_OK) == 0)
+            return path;
+        free(path);
+    }
+    return NULL;
+}
+
+const char *source_name(enum source_kind kind)
+{
+    return kind == SOURCE_HWLAT ? "hwlat" : "feed";
+}
+
+static bool is_needed(const struct settings *settings, enum source_kind kind)
+{
+    return kind == SOURCE_HWLAT ? tracer_is_hwlat(settings->tracer) : settings_need_feed(settings);
+}
+
+int sources_check(const struct settings *settings, struct error *error)
+{
+    bool needs_hwlat = is_needed(settings, SOURCE_HWLAT);
+    if (!needs_hwlat && !is_needed(settings, SOURCE_FEED))
+        return 0;
+    AUTO_FREE char *command = find_command();
+    if (!command || access(command, X_OK) < 0)
+        return FAIL(error, ENOENT,
+                    "hwlat, sched events and the kernel's need a process of the ftrail command, which cannot "
+                    "be found; install ftrail again, or mount /proc");
+    if (is_needed(settings, SOURCE_FEED) && settings->clock == TRACE_CLOCK_COUNTER)
+        return FAIL(error, EINVAL,
+                    "the clock 'counter' cannot place sched events or the kernel's; choose another clock");
+    int result = settings_need_kernel(settings) ? kernel_check(settings, error) : 0;
+    return result == 0 && needs_hwlat ? hwlat_check_threads(&settings->hwlat, error) : result;
+}
+
+static enum claim claim_of(enum source_kind kind)
+{
+    return kind == SOURCE_HWLAT ? CLAIM_HWLAT : CLAIM_FEED;
+}
+
+uint32_t source_pid(const struct live_trail *live, unsigned index, enum source_kind kind)
+{
+    uint32_t pid = LOAD(live->trail.header->instances[index].sources[kind].pid);
+    return pid && live_is_claimed(live, index, claim_of(kind)) ? pid : 0;
+}
+
+/* With nothing of the caller's: no descriptor, environment, blocked signal or terminal. */
+static int spawn(const char *command, char *const arguments[], char *const environment[])
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    for (int fd = 0; fd <= STDERR_FILENO; fd++)
+        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+    posix_spawn_file_actions_addchdir_np(&actions, "/");
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    sigset_t signals;
+    sigemptyset(&signals);
+    posix_spawnattr_setsigmask(&attributes, &signals);
+    sigfillset(&signals);
+    posix_spawnattr_setsigdefault(&attributes, &signals);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+    pid_t child;
+    int failure = posix_spawn(&child, command, &actions, &attributes, arguments, environment);
+    while (!failure && waitpid(child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return failure;
+}
+
+/* Its process runs before its threads do. One that is merely slow is taken to start. */
+static int await_samplers(const struct live_instance *instance, struct error *error)
+{
+    const struct source_state *state = &instance->head->sources[SOURCE_HWLAT];
+    for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + START_PATIENCE_NS;
+         !LOAD_ACQUIRE(state->has_started) && clock_ns(CLOCK_MONOTONIC) < end;
+         nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL))
+        if (!source_pid(instance->live, instance->index, SOURCE_HWLAT))
+            return FAIL(error, EAGAIN, "the process of hwlat has ended at its start: %.*s",
+                        (int)sizeof state->problem, *state->problem ? state->problem : "it was killed");
+    return 0;
+}
+
+static int start(struct live_instance *instance, enum source_kind kind, struct error *error)
+{
+    struct live_trail *live = instance->live;
+    if (kind == SOURCE_FEED && live->trail.header->pid_namespace != trail_pid_namespace())
+        return FAIL(error, EPERM,
+                    "sched events and the kernel's must be switched on in the pid namespace that made live "
+                    "trail '%s'",
+                    live->name);
+    AUTO_FREE char *command = find_command();
+    AUTO_FREE char *index = string_format("%u", instance->index);
+    AUTO_FREE char *directory = string_format(TRAIL_DIRECTORY_VARIABLE "=%s", live->directory);
+    struct source_state *state = &instance->head->sources[kind];
+    STORE(state->has_started, false);
+    state->problem[0] = '\0';
+    int failure =
+        command ? spawn(command,
+                        (char *[]){"ftrail", SOURCE_FLAG, (char *)source_name(kind), live->name, index, NULL},
+                        (char *[]){directory, NULL})
+                : ENOENT;
+    if (source_pid(live, instance->index, kind) || *state->problem)
+        return kind == SOURCE_HWLAT ? await_samplers(instance, error) : 0;
+    return FAIL(error, failure ? failure : EAGAIN,
+                "cannot start the process for %s: %s; check the limit on processes (ulimit -u)",
+                kind == SOURCE_HWLAT ? "hwlat" : "sched and kernel events",
+                strerror(failure ? failure : EAGAIN));
+}
+
+int sources_update(struct live_instance *instance, struct error *warning, struct error *error)
+{
+    warning->text[0] = '\0';
+    int result = 0;
+    for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++) {
+        if (!is_needed(&instance->settings, kind))
+            source_stop(instance, kind);
+        else if (result == 0 && !source_pid(instance->live, instance->index, kind))
+            result = start(instance, kind, error);
+    }
+    if (result < 0 || !is_needed(&instance->settings, SOURCE_FEED))
+        return result;
+    struct feed_state *feed = &instance->head->feed;
+    if (settings_need_kernel(&instance->settings))
+        STORE(feed->uses_kernel, true);
+    if (!feed_await(instance->live, instance->index))
+        return source_pid(instance->live, instance->index, SOURCE_FEED)
+                   ? FAIL(error, EINPROGRESS,
+                          "the process for sched and kernel events did not answer: it is stopped or hung, "
+                          "and will catch up when it runs")
+                   : FAIL(error, EIO,
+                          "the process for sched and kernel events has ended; a write to a control file "
+                          "starts it again");
+    error_format(LOAD(feed->has_failed) ? error : warning, "%.*s", (int)sizeof feed->problem, feed->problem);
+    return LOAD(feed->has_failed) ? -EIO : 0;
+}
+
+static bool has_arguments_of_source(uint32_t pid, const struct live_instance *instance, enum source_kind kind)
+{
+    char found[256] = "";
+    AUTO_FREE char *path = string_format("/proc/%u/cmdline", pid);
+    AUTO_FREE char *index = string_format("%u", instance->index);
+    const char *const wanted[] = {"ftrail", SOURCE_FLAG, source_name(kind), instance->live->name, index};
+    read_short_file(path, sizeof found, found);
+    const char *word = found;
+    for (size_t i = 0; i < COUNT_OF(wanted); word += strlen(wanted[i++]) + 1)
+        if (strcmp(word, wanted[i]) != 0)
+            return false;
+    return true;
+}
+
+/* A pidfd, if the pid that the trail gives is really that source's in this pid namespace; else negative. */
+static int open_source(uint32_t pid, const struct live_instance *instance, enum source_kind kind)
+{
+    int pidfd = process_open(pid);
+    if (pidfd < 0 ||
+        (has_arguments_of_source(pid, instance, kind) && process_maps_trail(pid, instance->live) > 0))
+        return pidfd;
+    close(pidfd);
+    return -ESRCH;
+}
+
+/* False if it is still there after that long. With a `pidfd`, a zombie counts. */
+static bool wait_for_end(const struct live_instance *instance, enum source_kind kind, uint64_t ns, int pidfd)
+{
+    for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + ns;
+         pidfd >= 0 ? process_exists(pidfd) : source_pid(instance->live, instance->index, kind) != 0;) {
+        if (clock_ns(CLOCK_MONOTONIC) > end)
+            return false;
+        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    }
+    return true;
+}
+
+void source_stop(struct live_instance *instance, enum source_kind kind)
+{
+    struct source_state *state = &instance->head->sources[kind];
+    struct feed_state *feed = &instance->head->feed;
+    bool uses_kernel = kind == SOURCE_FEED && LOAD(feed->uses_kernel);
+    uint32_t pid = source_pid(instance->live, instance->index, kind);
+    if (pid) {
+        AUTO_CLOSE int pidfd = open_source(pid, instance, kind);
+        FETCH_ADD(state->serial, 1);
+        futex_wake_all(&state->serial);
+        FETCH_ADD(feed->asked, 1);
+        futex_wake_all(&feed->asked);
+        uint64_t patience = uses_kernel           ? FEED_KERNEL_PATIENCE_NS
+                            : kind == SOURCE_FEED ? FEED_PATIENCE_NS
+                                                  : END_PATIENCE_NS;
+        /* It is stopped, or starved by its own samplers. */
+        if (!wait_for_end(instance, kind, patience, -1) && pidfd >= 0 && process_signal(pidfd, SIGKILL))
+            wait_for_end(instance, kind, END_PATIENCE_NS, -1);
+        if (pidfd >= 0 && kind == SOURCE_HWLAT)
+            wait_for_end(instance, kind, REAPING_PATIENCE_NS, pidfd);
+    }
+    if (uses_kernel) {
+        kernel_instances_sweep();
+        STORE(feed->uses_kernel, false);
+    }
+    /* A recording keeps the pid of one that has died, to say so. */
+    if (pid || live_is_changeable(instance->live))
+        STORE(state->pid, 0);
+}
+
+void sources_stop(struct live_instance *instance)
+{
+    for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++)
+        source_stop(instance, kind);
+}
+
+/* Takes over `instance`. */
+static int serve(struct live_instance *instance, enum source_kind kind, struct error *error)
+{
+    struct instance_head *head = instance->head;
+    struct source_state *state = &head->sources[kind];
+    if (!is_needed(&instance->settings, kind) ||
+        !live_claim(instance->live, instance->index, claim_of(kind), ALL_CPUS)) {
+        live_instance_close(instance);
+        return FAIL(error, EBUSY, "that process is not needed, or runs already");
+    }
+    uint32_t serial = LOAD(state->serial);
+    if (kind == SOURCE_HWLAT)
+        STORE(head->hwlat_is_blind, !hwlat_has_witness(&instance->settings.hwlat));
+    STORE(state->pid_namespace, trail_pid_namespace());
+    pid_t child = fork();
+    int result = child < 0 ? FAIL(error, errno, "cannot fork: %s", strerror(errno)) : 0;
+    if (child > 0)
+        STORE(state->pid, (uint32_t)child);
+    if (child == 0)
+        prctl(PR_SET_NAME, "ftrail");
+    if (child == 0 && kind == SOURCE_FEED) {
+        feed_source_run(instance, serial);
+        return 0;
+    }
+    result = child == 0 ? hwlat_source_run(instance, serial, error) : result;
+    if (child == 0 && result < 0)
+        snprintf(state->problem, sizeof state->problem, "%.200s", error->text);
+    live_instance_close(instance);
+    return result;
+}
+
+int source_serve(const char *kind, const char *name, unsigned index, struct error *error)
+{
+    struct live_trail live;
+    struct live_instance *instance = NULL;
+    int result = live_open(&live, name, error);
+    if (result == 0 && (result = live_instance_open(&live, index % INSTANCE_LIMIT, &instance, error)) == 0)
+        result =
+            serve(instance, strcmp(kind, source_name(SOURCE_HWLAT)) == 0 ? SOURCE_HWLAT : SOURCE_FEED, error);
+    live_close(&live);
+    return result;
+}

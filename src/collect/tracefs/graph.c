@@ -1,0 +1,83 @@
+#include "collect/tracefs/graph.h"
+
+#include <event-parse.h>
+#include <string.h>
+
+/* Deeper than any call of the program, so that a reader which lacks the entry passes over the exit. */
+#define NO_DEPTH (SPAN_INHERITED - 1)
+
+void kernel_graph_deinit(struct kernel_graph *graph)
+{
+    id_map_deinit(&graph->functions);
+}
+
+/* Each is a module of its own: of the kernel's 100,000 names, a trace needs few. */
+static uint32_t publish_function(struct trail *trail, uint64_t address, const char *name)
+{
+    static const char start_of_strings[] = "\0kernel";
+    struct catalog_module *module = trail_catalog_reserve(
+        trail, sizeof *module + sizeof(struct catalog_function) + sizeof start_of_strings + strlen(name) + 1);
+    uint32_t id = FETCH_ADD(trail->header->functions_named, 1) + 1;
+    if (!module || id >= FUNCTION_ID_MASK)
+        return 0;
+    *module = (struct catalog_module){.key = address, .first_function = id, .function_count = 1, .path = 1};
+    struct catalog_function *function = (struct catalog_function *)(module + 1);
+    *function = (struct catalog_function){.address = address, .name = *name ? sizeof start_of_strings : 0};
+    stpcpy(mempcpy(function + 1, start_of_strings, sizeof start_of_strings), name);
+    trail_catalog_publish(module, CATALOG_MODULE);
+    return id;
+}
+
+static uint32_t function_at(struct kernel_graph *graph, struct tep_handle *tep, uint64_t address)
+{
+    const struct id_map_cell *known = id_map_find(&graph->functions, (uint32_t)address | 1);
+    if (known)
+        return known->value;
+    const char *name = tep_find_function(tep, address);
+    uint32_t id = publish_function(&graph->intake->writer.instance->live->trail, address, name ? name : "");
+    id_map_add(&graph->functions, (uint32_t)address | 1, id);
+    return id;
+}
+
+static void close_call(struct kernel_graph *graph, const struct kernel_record *record, enum wide_type type)
+{
+    struct feed_writer *writer = &graph->intake->writer;
+    const struct kernel_call *call = &record->task->calls.items[--record->task->calls.count];
+    feed_write_wide(writer, &record->origin, type, call->function,
+                    span_make(max_u64(record->origin.time, writer->last_time) - call->entered, NO_DEPTH));
+}
+
+/* Their exits were lost. */
+static void abandon_from(struct kernel_graph *graph, const struct kernel_record *record, int64_t depth)
+{
+    while (record->task->calls.count &&
+           record->task->calls.items[record->task->calls.count - 1].depth >= depth)
+        close_call(graph, record, WIDE_ABANDONED);
+}
+
+void kernel_graph_take_entry(struct kernel_graph *graph, const struct kernel_record *record)
+{
+    const struct live_instance *instance = graph->intake->writer.instance;
+    struct kernel_call call = {.address = (uint64_t)kernel_record_number(record, "func"),
+                               .depth = (int32_t)kernel_record_number(record, "depth")};
+    abandon_from(graph, record, call.depth);
+    if (record->task->is_launching || !origin_is_open(&record->origin, instance) ||
+        !pid_list_admits(&instance->settings.pids[PIDS_FOR_FUNCTIONS], record->task->tid))
+        return;
+    call.function = function_at(graph, record->event->tep, call.address);
+    call.entered = feed_write_entry(&graph->intake->writer, &record->origin, call.function);
+    record->task->has_records = true;
+    ARRAY_PUSH(record->task->calls, call);
+}
+
+void kernel_graph_take_exit(struct kernel_graph *graph, const struct kernel_record *record)
+{
+    struct known_task *task = record->task;
+    int64_t depth = kernel_record_number(record, "depth");
+    abandon_from(graph, record, depth + 1);
+    const struct kernel_call *last = task->calls.count ? &task->calls.items[task->calls.count - 1] : NULL;
+    if (last && last->depth == depth)
+        close_call(graph, record,
+                   last->address == (uint64_t)kernel_record_number(record, "func") ? WIDE_EXIT
+                                                                                   : WIDE_ABANDONED);
+}

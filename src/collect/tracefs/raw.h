@@ -1,0 +1,17 @@
+/* One of the kernel's records, and whom it is about. */
+#pragma once
+
+#include "collect/intake.h"
+
+struct tep_event;
+
+struct kernel_record {
+    struct tep_event *event;
+    struct span raw;
+    struct origin origin;
+    struct known_task *task;
+};
+
+/* 0 and "" if it has no such field. */
+int64_t kernel_record_number(const struct kernel_record *record, const char *field);
+void kernel_record_name(const struct kernel_record *record, const char *field, char name[THREAD_NAME_BYTES]);

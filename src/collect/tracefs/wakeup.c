@@ -1,0 +1,75 @@
+#include "collect/tracefs/wakeup.h"
+
+#include <string.h>
+
+#define FIRST_ORDINARY_PRIORITY 100
+
+/* The kernel's prev_state has a bit for each of these. */
+static uint32_t letter_of(int64_t state)
+{
+    static const char letters[] = "SDTtXZPI";
+    return (uint8_t)state ? (uint32_t)letters[__builtin_ctz((uint8_t)state)] : 'R';
+}
+
+void wakeup_take_wakeup(struct intake *intake, uint16_t id, const struct kernel_record *record)
+{
+    const struct live_instance *instance = intake->writer.instance;
+    struct wakeup_record line = {
+        .tid = (int32_t)record->task->tid,
+        .priority = record->task->priority,
+        .state = 'R',
+        .cpu = (uint32_t)kernel_record_number(record, "target_cpu"),
+        .woken = {.tid = (int32_t)kernel_record_number(record, "pid"),
+                  .priority = (int32_t)kernel_record_number(record, "prio")},
+    };
+    struct known_task *woken = tasks_find(&intake->tasks, (uint32_t)line.woken.tid);
+    if (!woken || !woken->is_in_kernel || woken->is_launching || woken == record->task ||
+        !origin_is_open(&record->origin, instance) ||
+        !pid_list_admits(&instance->settings.pids[PIDS_FOR_FUNCTIONS], woken->tid) ||
+        (instance->settings.tracer == TRACER_WAKEUP_RT && line.woken.priority >= FIRST_ORDINARY_PRIORITY))
+        return;
+    kernel_record_name(record, "comm", line.woken.name);
+    if (woken->tid != woken->pid && strcmp(line.woken.name, "ftrail") == 0)
+        return;
+    feed_write_event(&intake->writer, &record->origin, id, (struct event_record){line.common, sizeof line});
+    woken->woken_at = intake->writer.last_time;
+}
+
+void wakeup_take_switch(struct intake *intake, uint16_t id, const struct kernel_record *record)
+{
+    const struct live_instance *instance = intake->writer.instance;
+    struct wakeup_record line = {
+        .tid = (int32_t)record->task->tid,
+        .priority = (int32_t)kernel_record_number(record, "prev_prio"),
+        .state = letter_of(kernel_record_number(record, "prev_state")),
+        .is_switch = true,
+        .cpu = record->origin.cpu,
+        .woken = {.tid = (int32_t)kernel_record_number(record, "next_pid"),
+                  .priority = (int32_t)kernel_record_number(record, "next_prio")},
+    };
+    /* One that was woken before it had stopped has not waited. */
+    record->task->woken_at = 0;
+    struct known_task *woken = tasks_find(&intake->tasks, (uint32_t)line.woken.tid);
+    if (!woken || !woken->woken_at)
+        return;
+    struct longest note = {
+        .tid = woken->tid, .start = woken->woken_at, .uid = woken->uid, .cpu = record->origin.cpu};
+    woken->woken_at = 0;
+    if (!origin_is_open(&record->origin, instance))
+        return;
+    kernel_record_name(record, "next_comm", line.woken.name);
+    feed_write_event(&intake->writer, &record->origin, id, (struct event_record){line.common, sizeof line});
+
+    note.end = intake->writer.last_time;
+    note.ns = ticks_to_ns(instance->settings.rate, note.end - note.start);
+    struct scene scene = live_instance_scene(instance);
+    if (!longest_is_news(&scene, note.ns))
+        return;
+    memcpy(note.name, line.woken.name, sizeof note.name);
+    /* If it has ended since, its priority still tells this much. */
+    if (!longest_describe_thread(&note) && line.woken.priority >= FIRST_ORDINARY_PRIORITY)
+        note.nice = (int16_t)(line.woken.priority - 120);
+    else if (line.woken.priority >= 0 && line.woken.priority < FIRST_ORDINARY_PRIORITY)
+        note.rt_priority = (uint16_t)(FIRST_ORDINARY_PRIORITY - 1 - line.woken.priority);
+    longest_keep(&scene, &note);
+}

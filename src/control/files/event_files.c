@@ -1,0 +1,244 @@
+/* set_event, and the files under events/. */
+#include "base/text.h"
+#include "control/event_choice.h"
+#include "control/files/handlers.h"
+#include "control/kernel_choice.h"
+#include "control/triggers.h"
+#include "event/event_rules.h"
+#include "event/glob.h"
+#include "views/kernel_pages.h"
+
+#include <errno.h>
+#include <string.h>
+
+static const struct event_rules *rules_of(const struct request *request)
+{
+    return &request->control->settings->events[LISTENER_RINGS];
+}
+
+/* What the file's directory stands for. The caller frees it. */
+static char *pattern_of(const struct request *request)
+{
+    struct span system = request->place.system.length ? request->place.system : span_of("*");
+    struct span name = request->place.name.length ? request->place.name : span_of("*");
+    AUTO_FREE char *plain =
+        string_format("%.*s:%.*s", (int)system.length, system.start, (int)name.length, name.start);
+    return kernel_resolve_pattern(request->control, span_of(plain));
+}
+
+/* Of several layouts, the latest, since that is most likely the one in use. */
+static const struct event_format *format_of(const struct request *request)
+{
+    const struct symbols *symbols = control_catalog(request->control);
+    AUTO_FREE char *pattern = pattern_of(request);
+    size_t at = symbols->events.count - 1;
+    while (at && !pattern_selects(span_of(pattern), &symbols->events.items[at].format))
+        at--;
+    return &symbols->events.items[at].format;
+}
+
+/* Whether triggers keep its sites on, whatever is recorded: the kernel's "soft mode". */
+static bool is_soft(const struct request *request, const struct event_format *format)
+{
+    return triggers_of_event(request->control->settings, format) ||
+           triggers_switching_event(request->control->settings, format);
+}
+
+/* As in the kernel, such an event counts as on everywhere but in its own file. */
+static bool counts_as_on(const struct request *request, const struct event_format *format)
+{
+    return is_soft(request, format) || rules_enable(rules_of(request), format);
+}
+
+static int print_events(const struct request *request, bool enabled_only)
+{
+    AUTO_EVENTS struct event_list events = events_sorted(control_catalog(request->control));
+    for (size_t i = 0; i < events.count; i++) {
+        AUTO_FREE char *name = string_format("%s:%s", events.items[i]->system, events.items[i]->name);
+        AUTO_FREE char *safe = text_escape(name);
+        if (enabled_only ? counts_as_on(request, events.items[i]) : !is_for_kernel(span_of(name)))
+            fprintf(request->out, "%s\n", safe);
+    }
+    return 0;
+}
+
+int read_available_events(const struct request *request)
+{
+    return print_events(request, false);
+}
+
+/* Then the patterns that wait for a program. */
+int read_set_event(const struct request *request)
+{
+    print_events(request, true);
+    const char *rest = rules_of(request)->enabled;
+    struct error unused;
+    for (struct span line; glob_list_next(&rest, &line);)
+        if (!span_starts_with(line, "!") && is_event_pattern(line, true) &&
+            events_check_pattern(control_catalog(request->control), line, &unused) < 0)
+            fprintf(request->out, "%.*s\n", (int)line.length, line.start);
+    return 0;
+}
+
+/* The kernel's file takes a star only for a whole system or name. */
+static bool has_partial_glob(struct span pattern)
+{
+    pattern = without_kernel_prefix(pattern);
+    size_t colon = span_find(pattern, ':');
+    struct span parts[] = {{pattern.start, colon}, span_after(pattern, min_u64(colon + 1, pattern.length))};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        if (parts[i].length && !span_is(parts[i], "*") && !is_event_pattern(parts[i], false))
+            return true;
+    return false;
+}
+
+int write_set_event(const struct request *request)
+{
+    struct control *control = request->control;
+    if (request->mode == WRITE_REPLACE)
+        events_enable(control, LISTENER_RINGS, span_of("*:*"), false, request->error);
+    for (const char *rest = request->word; *(rest += strspn(rest, BLANKS));) {
+        bool on = *rest != '!';
+        struct span pattern = {rest + !on, strcspn(rest + !on, BLANKS)};
+        rest = pattern.start + pattern.length;
+        if (!control->from_flags && has_partial_glob(pattern))
+            return FAIL(request->error, EINVAL,
+                        "set_event takes SYSTEM:NAME, where either may be * or left out, not '%.*s'",
+                        (int)min_u64(pattern.length, 100), pattern.start);
+        AUTO_FREE char *resolved = kernel_resolve_pattern(control, pattern);
+        pattern = span_of(resolved);
+        bool is_everything = strspn(pattern.start, "*:") == pattern.length && pattern.length;
+        /* control_check() says better what is wrong with one of the kernel's. */
+        if ((!control_keeps_unmatched(control) && !is_everything && !is_for_kernel(pattern) &&
+             events_check_pattern(control_catalog(control), pattern, request->error) < 0))
+            return -EINVAL;
+        int result = events_enable(control, LISTENER_RINGS, pattern, on, request->error);
+        if (result < 0)
+            return result;
+    }
+    return 0;
+}
+
+int read_enable(const struct request *request)
+{
+    const struct event_format *format = request->place.name.length ? format_of(request) : NULL;
+    if (format && is_soft(request, format)) {
+        uint64_t switches = triggers_switching_event(request->control->settings, format);
+        fprintf(request->out, "%d*\n",
+                switches ? instance_has_switched_on(request->control->instance->head, switches)
+                         : rules_enable(rules_of(request), format));
+        return 0;
+    }
+    AUTO_FREE char *pattern = pattern_of(request);
+    AUTO_EVENTS struct event_list events = events_sorted(control_catalog(request->control));
+    bool seen[2] = {false, false};
+    for (size_t i = 0; i < events.count; i++)
+        if (pattern_selects(span_of(pattern), events.items[i]))
+            seen[counts_as_on(request, events.items[i])] = true;
+    fputs(!seen[true] ? "0\n" : seen[false] ? "X\n" : "1\n", request->out);
+    return 0;
+}
+
+int write_enable(const struct request *request)
+{
+    uint64_t on;
+    AUTO_FREE char *pattern = pattern_of(request);
+    int result = take_number(request, 1, "0 or 1", &on);
+    return result < 0 ? result
+                      : events_enable(request->control, LISTENER_RINGS, span_of(pattern), on, request->error);
+}
+
+int read_filter(const struct request *request)
+{
+    if (!request->place.name.length) {
+        fputs("### global filter ###\n"
+              "# Use this to set filters for multiple events.\n"
+              "# Only events with the given fields will be affected.\n"
+              "# If no events are modified, an error message will be displayed here\n",
+              request->out);
+        return 0;
+    }
+    AUTO_FREE struct filter *filter = allocate_zeroed(1, sizeof *filter);
+    struct span text = rules_filter(rules_of(request), format_of(request), filter);
+    AUTO_FREE char *safe = allocate_zeroed(text.length + 1, 4);
+    text_put_escaped(safe, text);
+    fprintf(request->out, "%s\n", text.length ? safe : "none");
+    return 0;
+}
+
+int write_filter(const struct request *request)
+{
+    AUTO_FREE char *pattern = pattern_of(request);
+    return events_filter(request->control, LISTENER_RINGS, span_of(pattern), request->word, request->error);
+}
+
+int read_trigger(const struct request *request)
+{
+    uint64_t slots = triggers_of_event(request->control->settings, format_of(request));
+    if (!slots)
+        triggers_print_available(request->out);
+    triggers_print(request->control, slots, request->out);
+    return 0;
+}
+
+int write_trigger(const struct request *request)
+{
+    AUTO_FREE char *pattern = pattern_of(request);
+    AUTO_FREE char *lines = string_copy(request->word);
+    char *rest = lines;
+    int result = 0;
+    for (const char *line; result == 0 && (line = strsep(&rest, "\r\n"));)
+        if (*(line += strspn(line, BLANKS)))
+            result = triggers_write_for_events(request->control, span_of(pattern), line, request->error);
+    return result;
+}
+
+/* One of the kernel's gets its id when it is first needed. */
+static const struct event_format *format_with_id(const struct request *request)
+{
+    const struct event_format *format = format_of(request);
+    int id = format->head->id
+                 ? 0
+                 : trail_publish_event(&request->control->live->trail, format->head, format->size);
+    if (id > 0)
+        ((struct catalog_event *)format->head)->id = (uint16_t)id;
+    return format;
+}
+
+int read_format(const struct request *request)
+{
+    event_format_print(format_with_id(request), request->out);
+    return 0;
+}
+
+int read_id(const struct request *request)
+{
+    fprintf(request->out, "%u\n", format_with_id(request)->head->id);
+    return 0;
+}
+
+static const struct kernel_event *builtin_of(const struct request *request)
+{
+    const struct kernel_event *event = kernel_events;
+    while (!span_is(request->place.name, event->name))
+        event++;
+    return event;
+}
+
+int read_builtin_format(const struct request *request)
+{
+    kernel_event_print_format(builtin_of(request), request->out);
+    return 0;
+}
+
+int read_builtin_id(const struct request *request)
+{
+    fprintf(request->out, "%u\n", builtin_of(request)->id);
+    return 0;
+}
+
+int read_header(const struct request *request)
+{
+    fputs(request->place.file->variant ? kernel_header_page : kernel_header_event, request->out);
+    return 0;
+}

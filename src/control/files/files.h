@@ -1,0 +1,69 @@
+/* The one table of control files. Flags, get and set, the mount and the C API all go through it. */
+#pragma once
+
+#include "control/control.h"
+
+enum write_mode {
+    WRITE_REPLACE, /* echo TEXT > FILE */
+    WRITE_APPEND,  /* echo TEXT >> FILE */
+};
+
+enum file_flag {
+    FILE_TOP_ONLY = 1,     /* instances do not have it */
+    FILE_IS_LIST = 2,      /* ">" starts it afresh, also if nothing is written; a word may span two writes */
+    FILE_CLEARS = 4,       /* opening it with ">" clears it, and what is written is ignored */
+    FILE_IS_PIPE = 8,      /* it is read through control/files/pipe.h */
+    FILE_IS_RAW = 16,      /* a pipe of the kernel's pages */
+    FILE_IS_SLOW = 32,     /* its text takes a pass over the rings, and may be too large to keep in memory */
+    FILE_NEEDS_TRAIL = 64, /* a draft does not have it */
+    FILE_ACTS_AT_ONCE = 128, /* a write acts on the trail itself, and so also on a process that lags */
+};
+
+struct request;
+
+struct control_file {
+    const char
+        *path; /* a component may end in a placeholder: <cpu>, <system>, <event>, <builtin> or <option> */
+    int (*read)(const struct request *request);
+    int (*write)(const struct request *request);
+    const char *help;
+    unsigned flags;
+    unsigned variant; /* for handlers that serve several files */
+};
+
+/* A path that exists, and what it names. Its spans point into that path. */
+struct place {
+    const struct control_file *file; /* NULL for a directory */
+    uint32_t cpu;                    /* ALL_CPUS unless the path names one */
+    struct span system;
+    struct span name; /* of the event or the option */
+};
+
+struct request {
+    struct control *control;
+    struct place place;
+    struct error *error;
+    FILE *out;        /* for a read */
+    struct span text; /* for a write, as it was written. A NUL follows */
+    const char *word; /* the same without blanks at its ends */
+    enum write_mode mode;
+};
+
+/* Takes "instances/NAME/" off the path's front, and returns NAME; empty if the path does not start so. */
+struct span path_take_instance(const char **path);
+
+/* `path` is within the control's instance. With `to_write`, an event may be one that is yet to come. */
+int control_resolve(struct control *control, const char *path, bool to_write, struct place *place,
+                    struct error *error);
+
+typedef void entry_callback(void *context, const char *name, bool is_directory);
+void control_list(struct control *control, const char *directory, entry_callback *visit, void *context);
+
+/* Not for pipes. */
+int control_read(struct control *control, struct place place, FILE *out, struct error *error);
+/* A refused write changes nothing, and fails with the errno that the kernel's file would give. */
+int control_write(struct control *control, struct place place, struct span text, enum write_mode mode,
+                  struct error *error);
+
+/* The text of README. */
+void control_describe_files(FILE *out);

@@ -1,0 +1,65 @@
+/* What reads and writes each control file. */
+#pragma once
+
+#include "control/files/files.h"
+
+typedef int handler(const struct request *request);
+
+/* setting_files.c */
+handler read_available_tracers, read_tracer, write_tracer, read_clock, write_clock;
+handler read_on, write_on, read_depth, write_depth, read_thresh, write_thresh, read_budget, write_budget;
+handler read_buffer_size, write_buffer_size, read_cpumask, write_cpumask, read_pids, write_pids;
+
+/* Digits alone, and at most a newline: what the kernel's files take for a number. */
+int take_number(const struct request *request, uint64_t most, const char *expected, uint64_t *number);
+int print_number(const struct request *request, uint64_t number);
+
+typedef const char *choice_namer(uint32_t choice);
+int take_choice(const struct request *request, const char *noun, choice_namer *name_of, uint32_t count,
+                uint32_t *choice);
+int print_choice(const struct request *request, choice_namer *name_of, uint32_t count, uint32_t chosen);
+
+/* In hexadecimal, with no CPU from `limit` on. */
+int take_cpumask(const struct request *request, uint32_t limit, uint64_t mask[BANK_MAX_CPUS / 64]);
+int print_cpumask(const struct request *request, const uint64_t mask[BANK_MAX_CPUS / 64]);
+
+/* hwlat_files.c */
+handler read_hwlat_time, write_hwlat_time, read_hwlat_mode, write_hwlat_mode, read_hwlat_method,
+    write_hwlat_method;
+handler read_hwlat_cpumask, write_hwlat_cpumask, read_hwlat_priority, write_hwlat_priority;
+
+/* For a change of tracer to hwlat, or from it. */
+int switch_hwlat(struct control *control, bool on, struct error *error);
+
+/* snapshot_files.c */
+handler read_snapshot, write_snapshot, read_max_latency, write_max_latency;
+
+/* stack_files.c */
+handler read_stack_tracer, write_stack_tracer, read_stack_size, write_stack_size, read_stack_trace;
+
+/* From then on, only a stack deeper than `bytes` is kept. */
+void forget_deepest_stack(struct trail_header *header, uint64_t bytes);
+
+/* options.c */
+handler read_options, write_options, read_option, write_option;
+
+/* function_files.c */
+handler read_available_functions, read_enabled_functions, read_kallsyms, read_globs, write_globs;
+
+/* probe_files.c */
+handler read_probes, write_probes;
+
+/* profile_files.c */
+handler read_profiling, write_profiling, read_profile;
+
+/* event_files.c */
+handler read_available_events, read_set_event, write_set_event, read_enable, write_enable;
+handler read_trigger, write_trigger;
+handler read_filter, write_filter, read_format, read_id, read_builtin_format, read_builtin_id, read_header;
+
+/* buffer_files.c */
+handler read_trace, write_trace, write_marker, read_stats, read_cmdlines, read_error_log, write_error_log,
+    read_nothing;
+
+/* The bank that is in view. Without `even_if_empty`, one with no records gives -ENODATA. */
+int print_trace(const struct request *request, bool even_if_empty);

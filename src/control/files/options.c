@@ -1,0 +1,140 @@
+#include "control/files/options.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "control/files/handlers.h"
+
+#include <errno.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    enum trace_option bit;
+} known[] = {
+    {"print-parent", OPTION_PRINT_PARENT},
+    {"sym-offset", OPTION_SYM_OFFSET},
+    {"sym-addr", OPTION_SYM_ADDR},
+    {"context-info", OPTION_CONTEXT_INFO},
+    {"latency-format", OPTION_LATENCY_FORMAT},
+    {"record-tgid", OPTION_RECORD_TGID},
+    {"overwrite", OPTION_OVERWRITE},
+    {"irq-info", OPTION_IRQ_INFO},
+    {"markers", OPTION_NO_MARKERS},
+    {"trace_printk", OPTION_NO_PRINTK},
+    {"stacktrace", OPTION_STACKTRACE},
+    {"func_stack_trace", OPTION_FUNC_STACK_TRACE},
+    {"funcgraph-overrun", OPTION_GRAPH_OVERRUN},
+    {"funcgraph-cpu", OPTION_GRAPH_CPU},
+    {"funcgraph-overhead", OPTION_GRAPH_OVERHEAD},
+    {"funcgraph-proc", OPTION_GRAPH_PROC},
+    {"funcgraph-duration", OPTION_GRAPH_DURATION},
+    {"funcgraph-abstime", OPTION_GRAPH_ABSTIME},
+    {"funcgraph-irqs", OPTION_GRAPH_IRQS},
+    {"funcgraph-tail", OPTION_GRAPH_TAIL},
+    {"funcgraph-retval", OPTION_GRAPH_RETVAL},
+    {"funcgraph-retval-hex", OPTION_GRAPH_RETVAL_HEX},
+    {"classic-format", OPTION_CLASSIC_FORMAT},
+    {"prefault", OPTION_PREFAULT},
+    {"move-code", OPTION_NO_MOVING},
+    {"libcalls", OPTION_LIBRARY_CALLS},
+    {"kernel-graph", OPTION_KERNEL_GRAPH},
+    {"kernel-all-tasks", OPTION_KERNEL_ALL_TASKS},
+};
+
+/* These are on while their bit is clear. */
+#define INVERTED (OPTION_NO_MARKERS | OPTION_NO_PRINTK | OPTION_NO_MOVING)
+
+const char *option_name(size_t index)
+{
+    return index < COUNT_OF(known) ? known[index].name : NULL;
+}
+
+static int apply_word(uint32_t *options, const char *word, struct error *error)
+{
+    bool off = strncmp(word, "no", 2) == 0;
+    struct suggestions suggestions = {.wanted = off ? word + 2 : word};
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        if (strcmp(suggestions.wanted, known[i].name) == 0) {
+            *options = off != !!(known[i].bit & INVERTED) ? *options & ~(uint32_t)known[i].bit
+                                                          : *options | known[i].bit;
+            return 0;
+        }
+        suggestions_offer(&suggestions, known[i].name);
+    }
+    AUTO_FREE char *phrase = suggestions_phrase(&suggestions);
+    return FAIL(error, EINVAL, "unknown option '%.100s'%s; 'ftrail report --help' lists the options", word,
+                phrase);
+}
+
+int options_apply(uint32_t *options, const char *words, struct error *error)
+{
+    AUTO_FREE char *copy = string_copy(words);
+    uint32_t changed = *options;
+    char *rest = copy;
+    for (const char *word; (word = strsep(&rest, BLANKS ","));)
+        if (*word && apply_word(&changed, word, error) < 0)
+            return -EINVAL;
+    *options = changed;
+    return 0;
+}
+
+static bool is_on(const struct request *request, size_t index)
+{
+    return (request->control->settings->options ^ INVERTED) & known[index].bit;
+}
+
+/* As in the kernel, trace_options has a tracer's own options only while it is the current one. */
+static uint32_t owner_of(const char *name)
+{
+    return strstr(name, "funcgraph-") ? TRACER_FUNCTION_GRAPH
+           : strstr(name, "func_")    ? TRACER_FUNCTION
+                                      : TRACER_NOP;
+}
+
+static bool is_listed(const struct request *request, const char *name)
+{
+    return request->control->from_flags || owner_of(name) == TRACER_NOP ||
+           owner_of(name) == request->control->settings->tracer;
+}
+
+int read_options(const struct request *request)
+{
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (is_listed(request, known[i].name))
+            fprintf(request->out, "%s%s\n", is_on(request, i) ? "" : "no", known[i].name);
+    return 0;
+}
+
+int write_options(const struct request *request)
+{
+    uint32_t options = request->control->settings->options;
+    if (!request->control->from_flags && (!*request->word || strpbrk(request->word, BLANKS ",")))
+        return FAIL(request->error, EINVAL, "trace_options takes one option at a time, not '%.100s'",
+                    request->word);
+    if (options_apply(&options, request->word, request->error) < 0)
+        return -EINVAL;
+    if (!is_listed(request, request->word))
+        return FAIL(request->error, EINVAL,
+                    "'%s' is an option of %s; choose that tracer first, or write to options/", request->word,
+                    tracer_name(owner_of(request->word)));
+    request->control->settings->options = options;
+    return 0;
+}
+
+int read_option(const struct request *request)
+{
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (span_is(request->place.name, known[i].name))
+            fprintf(request->out, "%d\n", is_on(request, i));
+    return 0;
+}
+
+int write_option(const struct request *request)
+{
+    uint64_t on;
+    if (take_number(request, 1, "0 or 1", &on) < 0)
+        return -EINVAL;
+    AUTO_FREE char *word =
+        string_format("%s%.*s", on ? "" : "no", (int)request->place.name.length, request->place.name.start);
+    return apply_word(&request->control->settings->options, word, request->error);
+}

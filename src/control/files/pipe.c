@@ -1,0 +1,215 @@
+#include "control/files/pipe.h"
+
+#include "base/io.h"
+#include "probe/result_types.h"
+#include "read/live_trace.h"
+#include "shm/collector.h"
+#include "views/kernel_pages.h"
+#include "views/text.h"
+
+#include <errno.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+/* What one step takes may be lost to a reader that then closes the pipe, so steps are short. */
+#define STEP_TICKS (UINT64_C(1) << 14)
+#define STEP_COUNTS 256
+#define BATCH_BYTES (64 * KB)
+
+struct pipe {
+    struct sink sink;
+    struct live_trail live;
+    unsigned index;
+    uint32_t cpu;
+    bool is_raw;
+    bool has_given;
+    uint16_t turn; /* these two tell the bank that it last read from any but a resized copy */
+    uint64_t created;
+
+    /* Made anew whenever the settings or the catalog change. */
+    struct live_instance *instance;
+    struct live_trace *trace;
+    struct stepping *stepping;
+    struct sink *view;
+    bool has_passed_over; /* a record in the pool that is for another CPU's reader */
+    uint64_t shown_from[BANK_MAX_CPUS + 1];
+    uint64_t read_until[BANK_MAX_CPUS + 1]; /* as this pipe last saw or stored them */
+
+    struct output *output; /* writes to a file in memory, which is the queue of what has not been read */
+    uint64_t given;
+};
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct pipe *pipe = (struct pipe *)sink;
+    size_t place = min_u64(event->cpu, pipe->instance->bank.place.shape.cpus);
+    if (event->kind == EVENT_OFF_CPU)
+        return;
+    if (event->kind != EVENT_THREAD_END) {
+        if (event->time < pipe->shown_from[place])
+            return;
+        if (!cpu_selects(pipe->cpu, event->cpu)) {
+            pipe->has_passed_over = true;
+            return;
+        }
+        uint64_t end = event_end(event);
+        pipe->read_until[place] = max_u64(pipe->read_until[place], end + 1);
+    }
+    pipe->view->take(pipe->view, event);
+}
+
+static void detach(struct pipe *pipe)
+{
+    if (!pipe->instance)
+        return;
+    stepping_destroy(pipe->stepping);
+    (pipe->is_raw ? kernel_pages_destroy : text_sink_destroy)(pipe->view);
+    live_trace_destroy(pipe->trace);
+    live_instance_close(pipe->instance);
+    pipe->instance = NULL;
+}
+
+static int attach(struct pipe *pipe, struct error *error)
+{
+    int result = live_instance_open(&pipe->live, pipe->index, &pipe->instance, error);
+    if (result < 0)
+        return result;
+    result_types_publish(pipe->instance);
+    pipe->trace = live_trace_create(pipe->instance, LIVE_FOLLOWS, pipe->cpu);
+    struct trace *trace = live_trace_of(pipe->trace);
+    pipe->view = pipe->is_raw ? kernel_pages_create(trace, pipe->output, false)
+                              : text_sink_create(trace, trace->info.options, pipe->output);
+    pipe->has_passed_over = false;
+    pipe->stepping = stepping_create(trace, &pipe->sink);
+    /* A resize may have copied the bank before this pipe's last note reached it. */
+    const struct bank *bank = &pipe->instance->bank;
+    uint16_t turn = instance_choice(pipe->instance->head).turn;
+    bool has_same_records = turn == pipe->turn && bank->place.created.ticks == pipe->created;
+    pipe->turn = turn;
+    pipe->created = bank->place.created.ticks;
+    for (uint32_t cpu = 0; cpu <= trace->info.cpus; cpu++) {
+        uint64_t stored = LOAD(*bank_read_until(bank, cpu));
+        if (has_same_records && pipe->read_until[cpu] > stored)
+            REPLACE_IF(*bank_read_until(bank, cpu), stored, pipe->read_until[cpu]);
+        pipe->shown_from[cpu] = pipe->read_until[cpu] = LOAD(*bank_read_until(bank, cpu));
+    }
+    return 0;
+}
+
+int pipe_open(const struct control *control, struct place place, struct pipe **opened, struct error *error)
+{
+    if (!live_is_changeable(control->live))
+        return FAIL(error, EBUSY, "a recording is taking the records of '%s'; read its file, or 'trace'",
+                    control->live->name);
+    struct pipe *pipe = allocate_zeroed(1, sizeof *pipe);
+    pipe->sink.take = take;
+    pipe->index = control->instance->index;
+    pipe->cpu = place.cpu;
+    pipe->is_raw = place.file->flags & FILE_IS_RAW;
+    pipe->output = output_create(memfd_create("trace_pipe", MFD_CLOEXEC), false);
+    int result = live_reopen(&pipe->live, control->live, error);
+    if (result == 0 && pipe->output->fd < 0)
+        result = FAIL(error, ENOMEM, "cannot make a file in memory");
+    if (result == 0 && !(live_claim(&pipe->live, pipe->index, CLAIM_PIPE, pipe->cpu) &&
+                         live_claim(&pipe->live, pipe->index, CLAIM_OPEN, ALL_CPUS)))
+        result = FAIL(error, EBUSY, "another reader has trace_pipe open; end it first, or read 'trace'");
+    if (result == 0)
+        result = attach(pipe, error);
+    if (result < 0)
+        pipe_close(pipe);
+    else
+        *opened = pipe;
+    return result;
+}
+
+void pipe_close(struct pipe *pipe)
+{
+    detach(pipe);
+    int fd = pipe->output->fd;
+    output_destroy(pipe->output);
+    close_pointed_to(&fd);
+    live_close(&pipe->live);
+    free(pipe);
+}
+
+/* A time that differs from what this pipe left there is that of a clear. */
+static bool was_cleared(const struct pipe *pipe)
+{
+    for (uint32_t cpu = 0; cpu <= pipe->instance->bank.place.shape.cpus; cpu++)
+        if (cpu_selects(pipe->cpu, cpu) &&
+            LOAD(*bank_read_until(&pipe->instance->bank, cpu)) != pipe->read_until[cpu])
+            return true;
+    return false;
+}
+
+static uint64_t queued(const struct pipe *pipe)
+{
+    return (uint64_t)lseek(pipe->output->fd, 0, SEEK_CUR) +
+           (uint64_t)(pipe->output->end - pipe->output->bytes) - pipe->given;
+}
+
+/* Moves a batch of records from the rings to the queue. False if the instance is gone. */
+static bool fill(struct pipe *pipe)
+{
+    /* Taken first: every record before it has its names in the catalog by the time that is checked. */
+    uint64_t limit = pipe->instance ? live_instance_now(pipe->instance) - 1 : 0;
+    struct error unused;
+    if (!pipe->instance || live_trace_is_stale(pipe->trace) || was_cleared(pipe)) {
+        struct clock_plan clock = pipe->instance ? pipe->instance->bank.place.clock : (struct clock_plan){0};
+        detach(pipe);
+        if (attach(pipe, &unused) < 0)
+            return false;
+        limit = memcmp(&clock, &pipe->instance->bank.place.clock, sizeof clock) == 0 ? limit : 0;
+    }
+    struct instance_head *head = pipe->instance->head;
+    uint64_t fed_until = feed_horizon(head);
+    limit = min_u64(limit, fed_until);
+    uint32_t cpus = pipe->instance->bank.place.shape.cpus;
+    uint64_t before[BANK_MAX_CPUS + 1];
+    memcpy(before, pipe->read_until, (cpus + 1) * sizeof *before);
+    uint64_t dropped = live_instance_dropped(pipe->instance);
+    live_trace_keep_time(pipe->trace);
+    uint64_t step = trace_has_durations(live_trace_of(pipe->trace)) ? STEP_TICKS : STEP_COUNTS;
+    bool has_more = true;
+    while (has_more && pipe->output->end - pipe->output->bytes < (ptrdiff_t)BATCH_BYTES) {
+        const char *end = pipe->output->end;
+        has_more = stepping_advance(pipe->stepping, step, limit, fed_until);
+        /* It has been flushed, so there is more than enough. */
+        if (pipe->output->end < end)
+            break;
+    }
+    if (pipe->is_raw)
+        kernel_pages_flush(pipe->view);
+    output_flush(pipe->output);
+    live_trace_consume(pipe->trace, pipe->stepping, !pipe->has_passed_over);
+    for (uint32_t cpu = 0; cpu <= cpus; cpu++)
+        if (pipe->read_until[cpu] != before[cpu])
+            REPLACE_IF(*bank_read_until(&pipe->instance->bank, cpu), before[cpu], pipe->read_until[cpu]);
+    if (!has_more && pipe->cpu == ALL_CPUS)
+        STORE(head->dropped_seen, dropped);
+    return true;
+}
+
+ssize_t pipe_read(struct pipe *pipe, void *bytes, size_t size)
+{
+    if (!queued(pipe)) {
+        pipe->given = 0;
+        lseek(pipe->output->fd, 0, SEEK_SET);
+        bool was_on = LOAD(pipe->live.trail.header->instances[pipe->index].on);
+        struct stat status;
+        if (!fill(pipe) || (!queued(pipe) && ((pipe->has_given && !was_on && !pipe->is_raw) ||
+                                              fstat(pipe->live.fd, &status) < 0 || !status.st_nlink)))
+            return 0;
+    }
+    if (pipe->output->failure)
+        return pipe->output->failure;
+    if (!queued(pipe))
+        return -EAGAIN;
+    /* Readers of pages expect one at a time. */
+    size = min_u64(min_u64(size, queued(pipe)),
+                   pipe->is_raw ? KERNEL_PAGE_BYTES - pipe->given % KERNEL_PAGE_BYTES : size);
+    int result = read_all_at(pipe->output->fd, pipe->given, size, bytes);
+    pipe->given += size;
+    pipe->has_given |= size > 0;
+    return result < 0 ? result : (ssize_t)size;
+}

@@ -1,0 +1,126 @@
+/* The function profile, which processes add to as their calls end. */
+#include "base/pages.h"
+#include "control/files/handlers.h"
+#include "read/quality.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+
+/* Room for the functions of modules that come while it is on. */
+#define SPARE_FUNCTIONS 65536
+
+int read_profiling(const struct request *request)
+{
+    fprintf(request->out, "%d\n", request->control->settings->profiling != 0);
+    return 0;
+}
+
+int write_profiling(const struct request *request)
+{
+    struct settings *settings = request->control->settings;
+    struct live_trail *live = request->control->live;
+    uint64_t on;
+    if (take_number(request, UINT64_MAX, "0 or 1", &on) < 0)
+        return -EINVAL;
+    if (on && !settings->profiling) {
+        struct profile_place place = {
+            .functions = (uint32_t)min_u64(
+                LOAD(live->trail.header->functions_named) + (uint64_t)SPARE_FUNCTIONS, FUNCTION_ID_MASK),
+            .cpus = settings->bank.shape.cpus,
+        };
+        int64_t offset = live_add_extent(live, profile_bytes(place));
+        int result =
+            offset < 0 ? (int)offset : -posix_fallocate(live->fd, offset, (off_t)profile_bytes(place));
+        if (result < 0)
+            return live_fail_for_room(live, result, profile_bytes(place), request->error);
+        place.offset = (uint64_t)offset;
+        settings->profile = place;
+    }
+    settings->profiling = on != 0;
+    return 0;
+}
+
+struct row {
+    uint32_t function;
+    struct function_total total;
+};
+
+static int compare_rows(const void *a, const void *b)
+{
+    uint64_t first = ((const struct row *)a)->total.time;
+    uint64_t second = ((const struct row *)b)->total.time;
+    return (first < second) - (first > second);
+}
+
+static struct mark mark_of_row(const struct symbols *symbols, const struct row *row)
+{
+    uint64_t flags = row->total.flags;
+    unsigned reasons = (flags & TOTAL_INFERRED ? REASON_INFERRED : 0) |
+                       (flags & TOTAL_TOO_DEEP ? REASON_TOO_DEEP : 0) |
+                       (flags & TOTAL_NO_CLOCK ? REASON_PARTIAL : 0);
+    for (size_t i = 0; i < symbols->drops.count; i++)
+        reasons |= symbols->drops.items[i].function == row->function ? REASON_BUDGET : 0;
+    return mark_worse(mark_of(FIGURE_TOTAL, reasons),
+                      mark_estimated(flags & TOTAL_ABANDONED ? REASON_INFERRED : 0));
+}
+
+/* They follow the last column, so that scripts still find ftrace's. */
+static void print_notes(const struct request *request, const struct row *row)
+{
+    struct mark mark = mark_of_row(control_catalog(request->control), row);
+    if (mark.quality)
+        fprintf(request->out, "  (%s)", mark_text(mark).text);
+    if (row->total.flags & TOTAL_SUSPENDED)
+        fputs("  (includes time suspended)", request->out);
+    if (row->total.hits > 1 && (row->total.flags & TOTAL_SQUARES_OVERFLOWED))
+        fputs("  (s^2 has overflowed)", request->out);
+    if (request->control->instance->bank.place.clock.source == TICKS_COUNTER)
+        fputs("  (the clock 'counter' gives no times)", request->out);
+}
+
+static void print_row(const struct request *request, const struct row *row, double us_a_tick)
+{
+    double hits = (double)row->total.hits;
+    double time = (double)row->total.time * us_a_tick;
+    double unit = us_a_tick * (1 << PROFILE_SQUARE_SHIFT);
+    double variance =
+        hits > 1 ? ((double)row->total.squares * unit * unit - time * time / hits) / (hits - 1) : 0;
+    AUTO_FREE char *total = string_format("%.3f us", time);
+    AUTO_FREE char *average = string_format("%.3f us", time / hits);
+    fprintf(request->out, "  %-30s  %10" PRIu64 "    %-15s %-15s %.3f us",
+            symbols_label(control_catalog(request->control), row->function)->text, row->total.hits, total,
+            average, variance > 0 ? variance : 0);
+    print_notes(request, row);
+    fputc('\n', request->out);
+}
+
+int read_profile(const struct request *request)
+{
+    const struct live_instance *instance = request->control->instance;
+    struct profile_place place = instance->settings.profile;
+    fputs("  Function                               Hit    Time            Avg             s^2\n"
+          "  --------                               ---    ----            ---             ---\n",
+          request->out);
+    struct function_total *totals =
+        request->place.cpu < place.cpus && place.cpus <= BANK_MAX_CPUS
+            ? trail_map_extent(&instance->live->trail, instance->live->fd, place.offset, profile_bytes(place))
+            : NULL;
+    ARRAY(struct row) rows = {0};
+    for (uint32_t function = 0; totals && function < place.functions; function++) {
+        struct function_total total = totals[(size_t)request->place.cpu * place.functions + function];
+        if (total.hits)
+            ARRAY_PUSH(rows, (struct row){function, total});
+    }
+    pages_destroy(totals, profile_bytes(place));
+    if (rows.count)
+        qsort(rows.items, rows.count, sizeof *rows.items, compare_rows);
+    struct tick_rate rate = instance->bank.place.clock.source == TICKS_CPU
+                                ? steady_rate(&instance->live->clock, CALIBRATION_NS)
+                                : TICKS_ARE_NS;
+    double us_per_tick = (double)ticks_to_ns(rate, NS_PER_S) / NS_PER_S / NS_PER_US;
+    for (size_t i = 0; i < rows.count; i++)
+        print_row(request, &rows.items[i], us_per_tick);
+    free(rows.items);
+    return 0;
+}

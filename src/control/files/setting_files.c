@@ -1,0 +1,288 @@
+/* The files that hold one choice, one number or a list of numbers. */
+#include "base/parse.h"
+#include "base/text.h"
+#include "control/files/handlers.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <string.h>
+
+static const char *clock_name(uint32_t clock)
+{
+    static const char *const names[TRACE_CLOCK_COUNT] = {
+        [TRACE_CLOCK_LOCAL] = "local",       [TRACE_CLOCK_GLOBAL] = "global",
+        [TRACE_CLOCK_COUNTER] = "counter",   [TRACE_CLOCK_MONO] = "mono",
+        [TRACE_CLOCK_BOOT] = "boot",         [TRACE_CLOCK_TAI] = "tai",
+        [TRACE_CLOCK_MONO_RAW] = "mono_raw", [TRACE_CLOCK_X86_TSC] = "x86-tsc",
+    };
+    return names[clock];
+}
+
+int take_choice(const struct request *request, const char *noun, choice_namer *name_of, uint32_t count,
+                uint32_t *choice)
+{
+    char names[256] = "";
+    for (uint32_t i = 0; i < count; i++) {
+        if (strcmp(request->word, name_of(i)) == 0) {
+            *choice = i;
+            return 0;
+        }
+        text_append(names, sizeof names, ", ", name_of(i));
+    }
+    return FAIL(request->error, EINVAL, "unknown %s '%.100s'; choose one of %s", noun, request->word, names);
+}
+
+int read_available_tracers(const struct request *request)
+{
+    for (uint32_t tracer = TRACER_COUNT; tracer-- > 0;)
+        fprintf(request->out, "%s%c", tracer_name(tracer), tracer ? ' ' : '\n');
+    return 0;
+}
+
+int read_tracer(const struct request *request)
+{
+    fprintf(request->out, "%s\n", tracer_name(request->control->settings->tracer));
+    return 0;
+}
+
+int write_tracer(const struct request *request)
+{
+    uint32_t *tracer = &request->control->settings->tracer;
+    bool was_hwlat = tracer_is_hwlat(*tracer);
+    uint32_t old = *tracer;
+    int result = take_choice(request, "tracer", tracer_name, TRACER_COUNT, tracer);
+    struct settings *settings = request->control->settings;
+    if (tracer_keeps_longest(*tracer) != tracer_keeps_longest(old) && !settings_take_snapshots(settings))
+        settings->spare_banks = tracer_keeps_longest(*tracer);
+    return result == 0 && tracer_is_hwlat(*tracer) != was_hwlat
+               ? switch_hwlat(request->control, !was_hwlat, request->error)
+               : result;
+}
+
+int print_choice(const struct request *request, choice_namer *name_of, uint32_t count, uint32_t chosen)
+{
+    for (uint32_t i = 0; i < count; i++)
+        fprintf(request->out, i == chosen ? "[%s]%c" : "%s%c", name_of(i), i + 1 < count ? ' ' : '\n');
+    return 0;
+}
+
+int read_clock(const struct request *request)
+{
+    return print_choice(request, clock_name, TRACE_CLOCK_COUNT, request->control->settings->clock);
+}
+
+int write_clock(const struct request *request)
+{
+    return take_choice(request, "clock", clock_name, TRACE_CLOCK_COUNT, &request->control->settings->clock);
+}
+
+static int refuse(const struct request *request, const char *expected)
+{
+    struct span text = request->text;
+    text.length -= text.length && text.start[text.length - 1] == '\n';
+    const char *name = strrchr(request->place.file->path, '/');
+    return FAIL(request->error, EINVAL, "%s takes %s, not '%.*s'",
+                name && name[1] != '<' ? name + 1 : request->place.file->path, expected,
+                (int)min_u64(text.length, 100), text.start);
+}
+
+int take_number(const struct request *request, uint64_t most, const char *expected, uint64_t *number)
+{
+    const char *after = request->text.start + strspn(request->text.start, "0123456789");
+    bool is_bare = !*after || strcmp(after, "\n") == 0 || strcmp(after, "\r\n") == 0;
+    return (is_bare || request->control->from_flags) && parse_u64(request->word, number) && *number <= most
+               ? 0
+               : refuse(request, expected);
+}
+
+int print_number(const struct request *request, uint64_t number)
+{
+    fprintf(request->out, "%" PRIu64 "\n", number);
+    return 0;
+}
+
+int read_on(const struct request *request)
+{
+    return print_number(request, LOAD(request->control->instance->head->on) != 0);
+}
+
+int write_on(const struct request *request)
+{
+    uint64_t on;
+    int result = take_number(request, UINT64_MAX, "0 or 1", &on);
+    if (result == 0) {
+        request->control->effects.switches = true;
+        request->control->effects.on = on != 0;
+    }
+    return result;
+}
+
+int read_depth(const struct request *request)
+{
+    return print_number(request, request->control->settings->max_graph_depth);
+}
+
+int write_depth(const struct request *request)
+{
+    uint64_t depth;
+    int result = take_number(request, UINT32_MAX, "a whole number (0 for no limit)", &depth);
+    if (result == 0)
+        request->control->settings->max_graph_depth = (uint32_t)depth;
+    return result;
+}
+
+int read_thresh(const struct request *request)
+{
+    return print_number(request, (request->control->settings->thresh_ns + NS_PER_US - 1) / NS_PER_US);
+}
+
+int write_thresh(const struct request *request)
+{
+    const uint64_t most_ns = UINT64_MAX >> 8;
+    uint64_t ns;
+    if (!request->control->from_flags) {
+        if (take_number(request, most_ns / NS_PER_US, "a whole number of microseconds", &ns) < 0)
+            return -EINVAL;
+        ns *= NS_PER_US;
+    } else if ((!parse_scaled(request->word, NS_PER_US, &ns) && !parse_duration(request->word, &ns)) ||
+               ns > most_ns) {
+        return refuse(request, "microseconds, or a time with its unit such as 5ms");
+    }
+    request->control->settings->thresh_ns = ns;
+    return 0;
+}
+
+int read_budget(const struct request *request)
+{
+    fprintf(request->out, "%g\n", request->control->settings->budget * 100.0 / BUDGET_PARTS);
+    return 0;
+}
+
+int write_budget(const struct request *request)
+{
+    const uint64_t fine = 1000000;
+    size_t length = strlen(request->word);
+    AUTO_FREE char *number =
+        string_format("%.*s", (int)(length - (length && request->word[length - 1] == '%')), request->word);
+    uint64_t scaled;
+    if (!parse_scaled(number, fine, &scaled) || scaled > 1000 * fine || (scaled && scaled < fine / 10))
+        return refuse(request, "a percentage from 0.1 to 1000, or 0 for no limit");
+    request->control->settings->budget = (uint32_t)(scaled * BUDGET_PARTS / 100 / fine);
+    return 0;
+}
+
+int read_buffer_size(const struct request *request)
+{
+    const struct settings *settings = request->control->settings;
+    bool is_total = request->place.file->variant;
+    return print_number(request, settings->buffer_kb * (is_total ? settings->bank.shape.cpus : 1));
+}
+
+int write_buffer_size(const struct request *request)
+{
+    static const char expected[] = "a number of kilobytes above 0";
+    uint64_t kb;
+    if (take_number(request, UINT64_MAX, expected, &kb) < 0 || !kb)
+        return refuse(request, expected);
+    request->control->settings->buffer_kb = kb;
+    return 0;
+}
+
+static uint32_t cpus_of(const struct control *control)
+{
+    return control->instance ? control->instance->bank.place.shape.cpus : live_count_cpus();
+}
+
+int print_cpumask(const struct request *request, const uint64_t mask[BANK_MAX_CPUS / 64])
+{
+    for (uint32_t digit = (cpus_of(request->control) + 3) / 4; digit-- > 0;)
+        fprintf(request->out, "%x%s", (unsigned)(mask[digit / 16] >> digit % 16 * 4 & 0xf),
+                !digit      ? "\n"
+                : digit % 8 ? ""
+                            : ",");
+    return 0;
+}
+
+/* Each comma ends a group of 32 bits. */
+int take_cpumask(const struct request *request, uint32_t limit, uint64_t mask[BANK_MAX_CPUS / 64])
+{
+    memset(mask, 0, BANK_MAX_CPUS / 8);
+    if (!*request->word || request->word[strspn(request->word, "0123456789abcdefABCDEF,")])
+        return refuse(request, "a mask of CPUs in hexadecimal");
+    uint64_t cpu = 0;
+    for (size_t at = strlen(request->word); at-- > 0;) {
+        for (unsigned bit = 0; bit < 4 && request->word[at] != ','; bit++, cpu++) {
+            bool is_set = digit_value(request->word[at]) >> bit & 1;
+            if (is_set && cpu >= limit)
+                return FAIL(request->error, EOVERFLOW,
+                            "the mask '%.100s' names CPU %" PRIu64 ", but the last is %u", request->word, cpu,
+                            cpus_of(request->control) - 1);
+            if (is_set)
+                mask[cpu / 64] |= UINT64_C(1) << cpu % 64;
+        }
+        cpu = request->word[at] == ',' ? round_up(cpu, 32) : cpu;
+    }
+    return 0;
+}
+
+static void complement(const struct control *control, uint64_t mask[BANK_MAX_CPUS / 64])
+{
+    for (uint32_t cpu = 0, cpus = cpus_of(control); cpu < cpus; cpu++)
+        mask[cpu / 64] ^= UINT64_C(1) << cpu % 64;
+}
+
+int read_cpumask(const struct request *request)
+{
+    uint64_t mask[BANK_MAX_CPUS / 64];
+    complement(request->control, memcpy(mask, request->control->instance->head->excluded_cpus, sizeof mask));
+    return print_cpumask(request, mask);
+}
+
+int write_cpumask(const struct request *request)
+{
+    struct effects *effects = &request->control->effects;
+    uint64_t mask[BANK_MAX_CPUS / 64];
+    int result = take_cpumask(request, cpus_of(request->control), mask);
+    if (result == 0) {
+        complement(request->control, memcpy(effects->excluded_cpus, mask, sizeof mask));
+        effects->masks_cpus = true;
+    }
+    return result;
+}
+
+int read_pids(const struct request *request)
+{
+    const struct pid_list *list = &request->control->settings->pids[request->place.file->variant];
+    if (!list->count && request->place.file->variant == PIDS_FOR_FUNCTIONS)
+        fputs("no pid\n", request->out);
+    for (size_t i = 0; i < list->count; i++)
+        print_number(request, list->tids[i]);
+    return 0;
+}
+
+int write_pids(const struct request *request)
+{
+    struct pid_list *stored = &request->control->settings->pids[request->place.file->variant];
+    struct pid_list list = request->mode == WRITE_APPEND ? *stored : (struct pid_list){0};
+    AUTO_FREE char *words = string_copy(request->word);
+    char *rest = words;
+    for (const char *word; (word = strsep(&rest, BLANKS));) {
+        uint64_t tid;
+        if (!*word)
+            continue;
+        if (!parse_u64(word, &tid) || tid > INT32_MAX)
+            return refuse(request, "thread ids");
+        size_t at = 0;
+        while (at < list.count && list.tids[at] < tid)
+            at++;
+        if (at < list.count && list.tids[at] == tid)
+            continue;
+        if (list.count == PID_LIST_LIMIT)
+            return FAIL(request->error, ENOSPC, "%s holds %d ids at most", request->place.file->path,
+                        PID_LIST_LIMIT);
+        memmove(&list.tids[at + 1], &list.tids[at], (list.count++ - at) * sizeof *list.tids);
+        list.tids[at] = (uint32_t)tid;
+    }
+    *stored = list;
+    return 0;
+}

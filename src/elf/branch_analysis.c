@@ -1,0 +1,422 @@
+/*
+ * Moving a function's first bytes is safe if nothing leads into them but calls of the function, and if it is
+ * entered as a function is. So one pass decodes all of the module's code, and marks every address that a
+ * jump, a jump table, an operand or a pointer in the data could lead to. A wrong mark only costs a function.
+ */
+#include "elf/branch_analysis.h"
+
+#include "arch/x86_64/elf/relocation.h"
+#include "base/pages.h"
+#include "base/span.h"
+#include "elf/frame_rules.h"
+#include "elf/library_calls.h"
+
+#include <errno.h>
+#include <string.h>
+
+#define CODE_MAX_BYTES (2048 * MB)
+#define TABLE_MAX_ENTRIES 65536
+/* Tables of differences between labels count from one of the last labels whose address was taken. */
+#define LABEL_BASES 2
+
+enum fact {
+    IS_CALLED = 1,
+    IS_POINTED_AT = 2,
+    IS_BRANCHED_TO = 4, /* from other code, conditionally or from within a frame */
+    USES_RED_ZONE = 8,
+    JUMPS_INTO_OTHER = 16,
+    RETURNS = 32,
+    HAS_ITS_FLAGS_READ = 64, /* after a call of it; but what follows a call that never returns is unrelated */
+};
+
+struct facts {
+    uint32_t partner; /* 1 + the index of the part that it jumps to, such as its .cold one */
+    uint32_t jumper;  /* the same for a part that jumps to its start */
+    uint8_t bits;
+};
+
+struct survey {
+    const struct elf_file *file;
+    struct function_list *list;
+    struct decoder decoder;
+    struct unwind_tables tables;
+    uint64_t start;
+    uint64_t size;
+    uint8_t *marks; /* a bit for each byte of code */
+    struct facts *facts;
+    struct import_places fentry;
+};
+
+/* One function's pass. */
+struct sweep {
+    struct survey *survey;
+    struct function *function;
+    struct facts *facts;
+    uint64_t bases[LABEL_BASES];
+    struct frame_rules rules;
+    bool has_rules;
+    bool has_callers_flags;
+    uint64_t flags_from; /* the function whose call has left the flags as they are; else 0 */
+};
+
+static void obstruct(struct function *function, enum obstacle obstacle)
+{
+    function->obstacle = function->obstacle ? function->obstacle : obstacle;
+}
+
+/* The last function that starts at or before an address within the code. */
+static size_t index_holding(const struct function_list *list, uint64_t address)
+{
+    size_t after = 1;
+    for (size_t end = list->count; after < end;) {
+        size_t middle = after + (end - after) / 2;
+        if (list->items[middle].address <= address)
+            after = middle + 1;
+        else
+            end = middle;
+    }
+    return after - 1;
+}
+
+static bool is_code(const struct survey *survey, uint64_t address)
+{
+    return address - survey->start < survey->size;
+}
+
+static void mark(struct survey *survey, uint64_t address, enum fact fact)
+{
+    if (!is_code(survey, address))
+        return;
+    size_t index = index_holding(survey->list, address);
+    if (survey->list->items[index].address == address)
+        survey->facts[index].bits |= fact;
+    else
+        survey->marks[(address - survey->start) / 8] |= 1U << (address - survey->start) % 8;
+}
+
+static bool is_marked(const struct survey *survey, uint64_t address)
+{
+    return is_code(survey, address) &&
+           (survey->marks[(address - survey->start) / 8] >> (address - survey->start) % 8 & 1);
+}
+
+static bool is_own(const struct sweep *sweep, uint64_t address)
+{
+    return address - sweep->function->address < sweep->function->size;
+}
+
+/* The rule for the frame's address at an instruction, or NULL. Addresses only rise. */
+static const struct rule *frame_at(struct sweep *sweep, uint64_t address)
+{
+    if (sweep->has_rules && address >= sweep->rules.valid_until)
+        sweep->has_rules = frame_rules_find(&sweep->survey->tables, address, &sweep->rules);
+    return sweep->has_rules && sweep->rules.row.address.kind == RULE_IN_REGISTER ? &sweep->rules.row.address
+                                                                                 : NULL;
+}
+
+static bool is_frameless(const struct rule *frame)
+{
+    return frame->number == DWARF_STACK_POINTER && frame->value == sizeof(uint64_t);
+}
+
+static void note_jump(struct sweep *sweep, uint64_t target, bool is_conditional)
+{
+    struct survey *survey = sweep->survey;
+    if (target == sweep->function->address)
+        obstruct(sweep->function, OBSTACLE_ENTERED_EARLY);
+    mark(survey, target, is_conditional ? IS_BRANCHED_TO : 0);
+    if (is_own(sweep, target) || !is_code(survey, target))
+        return;
+    size_t index = index_holding(survey->list, target);
+    const struct function *other = &survey->list->items[index];
+    bool is_start = other->address == target;
+    sweep->facts->bits |= is_start ? 0 : JUMPS_INTO_OTHER;
+    if (!is_start || other->obstacle == OBSTACLE_PART || (is_conditional && !other->name))
+        sweep->facts->partner = (uint32_t)index + 1;
+    if (is_start && (!survey->facts[index].jumper || sweep->function->obstacle == OBSTACLE_PART))
+        survey->facts[index].jumper = (uint32_t)(sweep->function - survey->list->items) + 1;
+    /* A hook would overwrite what the jumper keeps below the stack pointer. */
+    if (is_start && (sweep->facts->bits & USES_RED_ZONE))
+        survey->facts[index].bits |= IS_BRANCHED_TO;
+}
+
+/* A table's length is not known, so it is read for as long as it leads to the function or to a part. */
+static void follow_table(struct sweep *sweep, uint64_t table, size_t entry_bytes, uint64_t base)
+{
+    struct survey *survey = sweep->survey;
+    struct cursor entries = elf_bytes_at(survey->file, table, PF_R);
+    for (size_t count = 0; count < TABLE_MAX_ENTRIES && cursor_left(&entries) >= entry_bytes; count++) {
+        uint64_t target = base + cursor_integer(&entries, entry_bytes, true);
+        if (!is_code(survey, target))
+            return;
+        const struct function *holder = &survey->list->items[index_holding(survey->list, target)];
+        if (holder == sweep->function || holder->obstacle == OBSTACLE_PART)
+            note_jump(sweep, target, true);
+        else if (!holder->name)
+            mark(survey, target, sweep->facts->bits & USES_RED_ZONE ? IS_BRANCHED_TO : 0);
+        else if (target != holder->address)
+            return;
+    }
+}
+
+static void note_operand(struct sweep *sweep, const struct instruction *instruction)
+{
+    struct survey *survey = sweep->survey;
+    uint64_t reference = instruction->reference;
+    bool is_fixed = survey->file->header->e_type == ET_EXEC;
+    if (is_fixed)
+        mark(survey, instruction->constant, IS_POINTED_AT);
+    if (!reference)
+        return;
+    /* Code that reads its own bytes must find them too. */
+    mark(survey, reference, IS_POINTED_AT);
+    if (is_own(sweep, reference) && reference != sweep->function->address) {
+        memmove(sweep->bases + 1, sweep->bases, sizeof sweep->bases - sizeof *sweep->bases);
+        sweep->bases[0] = reference;
+    }
+}
+
+static void note_table(struct sweep *sweep, const struct instruction *instruction)
+{
+    if (instruction->reference && !instruction->relative_offset && instruction->flow == FLOW_INDIRECT_JUMP)
+        follow_table(sweep, instruction->reference, sizeof(uint64_t), 0);
+    if (!instruction->takes_address || !instruction->relative_offset)
+        return;
+    follow_table(sweep, instruction->reference, sizeof(int32_t), instruction->reference);
+    for (size_t i = 0; i < LABEL_BASES && sweep->bases[i]; i++)
+        follow_table(sweep, instruction->reference, sizeof(int32_t), sweep->bases[i]);
+}
+
+static void note_stack_use(struct sweep *sweep, uint64_t address, const struct instruction *instruction)
+{
+    if (instruction->stack_register == DWARF_STACK_POINTER && instruction->displacement < 0)
+        sweep->facts->bits |= USES_RED_ZONE;
+    const struct rule *frame =
+        instruction->loads_word && instruction->displacement >= 0 ? frame_at(sweep, address) : NULL;
+    if (frame && frame->number == instruction->stack_register &&
+        instruction->displacement == (int64_t)frame->value - (int64_t)sizeof(uint64_t))
+        obstruct(sweep->function, OBSTACLE_READS_RETURN_ADDRESS);
+}
+
+/* Hooks change the flags. Assembly may pass values in them, and so may code that a compiler has outlined. */
+static void note_flags(struct sweep *sweep, const struct instruction *instruction)
+{
+    if (instruction->reads_flags && sweep->has_callers_flags)
+        obstruct(sweep->function, OBSTACLE_PASSES_FLAGS);
+    if (instruction->reads_flags && sweep->flags_from)
+        mark(sweep->survey, sweep->flags_from, HAS_ITS_FLAGS_READ);
+    sweep->facts->bits |= instruction->flow == FLOW_END ? RETURNS : 0;
+    sweep->has_callers_flags &= instruction->keeps_flags;
+    if (!instruction->keeps_flags)
+        sweep->flags_from = instruction->flow == FLOW_CALL ? instruction->target : 0;
+}
+
+static void note_target(struct sweep *sweep, uint64_t address, const struct instruction *instruction)
+{
+    uint64_t target = instruction->target;
+    uint64_t site = sweep->function->address + sweep->function->site_offset;
+    if (instruction->flow == FLOW_CALL) {
+        mark(sweep->survey, target, IS_CALLED);
+        /* A retpoline. It is jumped to from anywhere. */
+        if (is_own(sweep, target) && target != sweep->function->address)
+            obstruct(sweep->function, OBSTACLE_NOT_CALLED);
+    } else if (address - site >= MOVING_WINDOW_BYTES || target - site >= MOVING_WINDOW_BYTES ||
+               !is_own(sweep, address) || !is_own(sweep, target)) {
+        const struct rule *frame = is_own(sweep, target) ? NULL : frame_at(sweep, address);
+        note_jump(sweep, target, instruction->flow != FLOW_JUMP || (frame && !is_frameless(frame)));
+    }
+}
+
+/* From a function's start to the next one's. */
+static struct cursor code_of(const struct survey *survey, const struct function *function)
+{
+    struct cursor code = elf_bytes_at(survey->file, function->address, PF_X);
+    bool is_last = function + 1 == survey->list->items + survey->list->count;
+    uint64_t room = is_last ? round_up(function->size, 16) : function[1].address - function->address;
+    return cursor_over(code.at, min_u64(cursor_left(&code), room));
+}
+
+/* Returns whether it has an indirect jump. `for_tables` is a second pass, which knows the labels. */
+static bool sweep_once(struct sweep *sweep, bool for_tables)
+{
+    struct cursor code = code_of(sweep->survey, sweep->function);
+    bool jumps_indirectly = false;
+    for (uint64_t address = sweep->function->address; cursor_left(&code);) {
+        struct instruction instruction;
+        if (!decode(&sweep->survey->decoder, code, address, &instruction)) {
+            instruction = (struct instruction){.length = 1};
+            if (is_own(sweep, address))
+                obstruct(sweep->function, OBSTACLE_UNDECODABLE);
+        }
+        jumps_indirectly |= instruction.flow == FLOW_INDIRECT_JUMP && !instruction.relative_offset;
+        if (for_tables)
+            note_table(sweep, &instruction);
+        else if (instruction.target)
+            note_target(sweep, address, &instruction);
+        else
+            note_operand(sweep, &instruction);
+        if (!for_tables && is_own(sweep, address))
+            note_flags(sweep, &instruction);
+        if (!for_tables && instruction.stack_register && is_own(sweep, address))
+            note_stack_use(sweep, address, &instruction);
+        cursor_take(&code, instruction.length);
+        address += instruction.length;
+    }
+    return jumps_indirectly;
+}
+
+static void sweep_function(struct survey *survey, size_t index)
+{
+    struct sweep sweep = {survey, &survey->list->items[index], &survey->facts[index], .has_rules = true,
+                          .has_callers_flags = true};
+    if (sweep_once(&sweep, false))
+        sweep_once(&sweep, true);
+}
+
+static void mark_pointers(struct survey *survey)
+{
+    const struct elf_file *file = survey->file;
+    for (size_t i = 0; i < file->section_count; i++) {
+        const Elf64_Shdr *section = &file->sections[i];
+        struct cursor bytes = elf_section_bytes(file, section);
+        /* Other than with these relocations, a pointer is stored as it was linked. */
+        bool may_hold_pointers = (section->sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC &&
+                                 section->sh_type != SHT_DYNSYM &&
+                                 ((section->sh_flags & SHF_WRITE) || file->header->e_type == ET_EXEC);
+        if (section->sh_type == SHT_RELA && (section->sh_flags & SHF_ALLOC)) {
+            for (Elf64_Rela relocation; cursor_read(&bytes, sizeof relocation, &relocation);)
+                if (!ELF64_R_SYM(relocation.r_info))
+                    mark(survey, (uint64_t)relocation.r_addend, IS_POINTED_AT);
+        } else if (may_hold_pointers) {
+            cursor_take(&bytes, -section->sh_addr % sizeof(uint64_t));
+            for (uint64_t word; cursor_read(&bytes, sizeof word, &word);)
+                mark(survey, word, IS_POINTED_AT);
+        }
+    }
+    /* Other modules can reach any exported label. */
+    struct elf_symbols symbols = elf_symbols(file, SHT_DYNSYM);
+    Elf64_Sym symbol;
+    for (size_t i = 0; elf_symbol_at(symbols, i, &symbol); i++)
+        mark(survey, symbol.st_value, IS_POINTED_AT);
+}
+
+static bool is_special(const char *name)
+{
+    static const char *const prefixes[] = {"__x86_", "__llvm_retpoline", "__morestack", "OUTLINED_FUNCTION_",
+                                           "ftrail_"};
+    /* In C++, what ftrail's macros generate is mangled as static. */
+    if (span_starts_with(span_of(name), "_ZL"))
+        for (name += strlen("_ZL"); is_digit(*name);)
+            name++;
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (span_starts_with(span_of(name), prefixes[i]))
+            return true;
+    return false;
+}
+
+/* What its name and its unwind rules say of how it is entered. */
+static void examine_entry(const struct survey *survey, struct function *function)
+{
+    struct frame_rules rules;
+    bool has_rules = frame_rules_find(&survey->tables, function->address, &rules);
+    const struct rule_row *row = &rules.row;
+    if (!function->name && has_rules)
+        function->size = (uint32_t)min_u64(rules.function_end - function->address, UINT32_MAX);
+    if (function->address == survey->file->header->e_entry || (function->name && is_special(function->name)))
+        obstruct(function, OBSTACLE_NOT_CALLED);
+    else if (!function->size)
+        obstruct(function, OBSTACLE_NO_SIZE);
+    else if (has_rules
+                 ? row->address.kind != RULE_IN_REGISTER || !is_frameless(&row->address) ||
+                       rules.is_signal_frame || row->registers[DWARF_RETURN_ADDRESS].kind != RULE_AT_OFFSET
+                 : !function->name)
+        obstruct(function, function->name ? OBSTACLE_NOT_CALLED : OBSTACLE_PART);
+}
+
+static bool looks_like_part(const struct function *function, const struct facts *facts)
+{
+    return !function->name && !(facts->bits & IS_CALLED) &&
+           ((facts->bits & IS_BRANCHED_TO) ||
+            (!(facts->bits & IS_POINTED_AT) && (!facts->jumper || (facts->bits & JUMPS_INTO_OTHER))));
+}
+
+/* Unless it counts for gprof, the call that -mfentry puts first does nothing that the function needs. */
+static size_t fentry_bytes(const struct survey *survey, struct cursor code, uint64_t site)
+{
+    struct instruction first;
+    if (!survey->fentry.slot || !decode(&survey->decoder, code, site, &first) || !flow_is_call(first.flow))
+        return 0;
+    return first.reference == survey->fentry.slot || (first.target && first.target == survey->fentry.entry)
+               ? first.length
+               : 0;
+}
+
+static void judge(const struct survey *survey, struct function *function, const struct facts *facts)
+{
+    if (looks_like_part(function, facts))
+        function->obstacle = OBSTACLE_PART;
+    if (facts->jumper && facts->jumper == facts->partner)
+        obstruct(function, OBSTACLE_ENTERED_EARLY);
+    if ((facts->bits & RETURNS) && (facts->bits & HAS_ITS_FLAGS_READ))
+        obstruct(function, OBSTACLE_PASSES_FLAGS);
+    if (function->obstacle)
+        return;
+    struct cursor code = code_of(survey, function);
+    uint64_t site = function->address + function->site_offset;
+    cursor_take(&code, function->site_offset);
+    size_t skipped = fentry_bytes(survey, code, site);
+    size_t size = skipped ? skipped : moving_measure(&survey->decoder, function, code);
+    for (size_t at = 0; at < size; at++)
+        if (is_marked(survey, site + at))
+            obstruct(function, OBSTACLE_ENTERED_EARLY);
+    if (function->obstacle)
+        return;
+    function->site_bytes = (uint8_t)size;
+    function->is_moved = !skipped;
+    function->was_surveyed = true;
+}
+
+static void survey_all(struct survey *survey)
+{
+    struct function_list *list = survey->list;
+    for (size_t i = 0; i < list->count; i++)
+        examine_entry(survey, &list->items[i]);
+    mark_pointers(survey);
+    for (size_t i = 0; i < list->count; i++)
+        sweep_function(survey, i);
+    for (size_t i = 0; i < list->count; i++) {
+        if (list->items[i].site_bytes)
+            list->items[i].obstacle = OBSTACLE_NONE;
+        else
+            judge(survey, &list->items[i], &survey->facts[i]);
+    }
+}
+
+int survey_functions(struct function_list *list, const struct elf_file *file)
+{
+    if (!list->count)
+        return 0;
+    const struct function *last = &list->items[list->count - 1];
+    struct survey survey = {
+        .file = file,
+        .list = list,
+        .tables = unwind_tables_of(file),
+        .start = list->items->address,
+        .size = last->address - list->items->address + max_u64(last->size, MOVING_WINDOW_BYTES * 2),
+        .fentry = functions_are_counted_for_gprof(file) ? (struct import_places){0}
+                                                        : library_import_places(file, "__fentry__"),
+    };
+    if (survey.size > CODE_MAX_BYTES)
+        return -ENOMEM;
+    if (!decoder_open(&survey.decoder))
+        return -ENOENT;
+    survey.marks = pages_create(survey.size / 8 + 1);
+    survey.facts = pages_create(list->count * sizeof *survey.facts);
+    int result = survey.marks && survey.facts ? 0 : -ENOMEM;
+    if (result == 0)
+        survey_all(&survey);
+    pages_destroy(survey.marks, survey.size / 8 + 1);
+    pages_destroy(survey.facts, list->count * sizeof *survey.facts);
+    decoder_close(&survey.decoder);
+    return result;
+}

@@ -1,0 +1,7 @@
+/* Decides which functions without a patch site can safely have their first instructions moved. */
+#pragma once
+
+#include "elf/functions.h"
+
+/* Gives each such function a site or an obstacle. Returns 0, -ENOMEM, or -ENOENT if Zydis is missing. */
+int survey_functions(struct function_list *list, const struct elf_file *file);

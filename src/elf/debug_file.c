@@ -1,0 +1,90 @@
+#include "elf/debug_file.h"
+
+#include "elf/xz.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define DEBUG_ROOT "/usr/lib/debug"
+#define BUILD_ID_TEXT_BYTES 128
+
+static uint32_t checksum(const struct elf_file *file)
+{
+    uint32_t sum = UINT32_MAX;
+    for (size_t i = 0; i < file->size; i++) {
+        sum ^= file->bytes[i];
+        for (int bit = 0; bit < 8; bit++)
+            sum = sum >> 1 ^ (sum & 1 ? 0xedb88320 : 0);
+    }
+    return ~sum;
+}
+
+static struct cursor build_id_of(const struct elf_file *file)
+{
+    struct cursor note = elf_section_bytes(file, elf_section_named(file, ".note.gnu.build-id"));
+    cursor_take(&note, sizeof(Elf64_Nhdr) + sizeof ELF_NOTE_GNU);
+    return note;
+}
+
+static bool open_if_belongs(struct elf_file *debug, const char *path, struct cursor id, uint32_t sum)
+{
+    if (elf_open(debug, path) < 0)
+        return false;
+    struct cursor own = build_id_of(debug);
+    if (elf_section_of_type(debug, SHT_SYMTAB) &&
+        (cursor_left(&id)
+             ? cursor_left(&own) == cursor_left(&id) && memcmp(own.at, id.at, cursor_left(&id)) == 0
+             : checksum(debug) == sum))
+        return true;
+    elf_close(debug);
+    return false;
+}
+
+bool debug_file_open(struct elf_file *debug, const struct elf_file *file, const char *path,
+                     char found[PATH_MAX])
+{
+    struct cursor id = build_id_of(file);
+    char digits[BUILD_ID_TEXT_BYTES] = "00";
+    for (size_t i = 0; i < cursor_left(&id) && 2 * i + 2 < sizeof digits; i++)
+        snprintf(digits + 2 * i, 3, "%02x", id.at[i]);
+    snprintf(found, PATH_MAX, DEBUG_ROOT "/.build-id/%.2s/%s.debug", digits, digits + 2);
+    if (cursor_left(&id) && open_if_belongs(debug, found, id, 0))
+        return true;
+
+    /* A name, padded with NULs, and a checksum. */
+    struct cursor link = elf_section_bytes(file, elf_section_named(file, ".gnu_debuglink"));
+    size_t name_bytes = excess_over(cursor_left(&link), sizeof(uint32_t));
+    const char *name = cursor_take(&link, name_bytes);
+    uint32_t sum = cursor_u32(&link);
+    int directory_bytes = (int)strlen(path);
+    while (directory_bytes && path[directory_bytes - 1] != '/')
+        directory_bytes--;
+    static const char *const places[][2] = {{"", ""}, {"", ".debug/"}, {DEBUG_ROOT "/", ""}};
+    for (size_t i = 0; i < COUNT_OF(places) && name_bytes; i++) {
+        snprintf(found, PATH_MAX, "%s%.*s%s%.*s", places[i][0], directory_bytes, path, places[i][1],
+                 (int)min_u64(name_bytes, NAME_MAX), name);
+        if (open_if_belongs(debug, found, id, sum))
+            return true;
+    }
+    return false;
+}
+
+int debug_data_open(struct elf_file *debug, const struct elf_file *file)
+{
+    *debug = (struct elf_file){0};
+    const Elf64_Shdr *section = elf_section_named(file, ".gnu_debugdata");
+    uint8_t *bytes;
+    size_t size;
+    int result = section ? xz_unpack(elf_section_bytes(file, section), &bytes, &size) : -ENODATA;
+    if (result < 0)
+        return result;
+    return elf_adopt(debug, bytes, size) < 0 ? -EINVAL : 0;
+}
+
+const char *debug_data_reason(int failure)
+{
+    if (failure == -ENOENT)
+        return "liblzma.so.5 is not installed";
+    return failure == -ENOMEM ? "out of memory" : "it is damaged, or packed with more than LZMA2";
+}

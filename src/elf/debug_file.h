@@ -1,0 +1,20 @@
+/* Finds a stripped module's symbols, where gdb would look for them. */
+#pragma once
+
+#include "elf/elf_file.h"
+
+#include <limits.h>
+
+/* False if there is none that belongs to this very build. `found` receives its path. */
+bool debug_file_open(struct elf_file *debug, const struct elf_file *file, const char *path,
+                     char found[PATH_MAX]);
+
+/*
+ * Unpacks .gnu_debugdata, a small ELF file with those symbols that are not dynamic. Returns 0, -ENODATA if
+ * there is no such section, or else what xz_unpack() does.
+ */
+int debug_data_open(struct elf_file *debug, const struct elf_file *file);
+
+/* A format for the file's path and debug_data_reason(). */
+#define DEBUG_DATA_UNREAD "the names in .gnu_debugdata of %s were not read: %s"
+const char *debug_data_reason(int failure);

@@ -1,0 +1,82 @@
+/* Reads .eh_frame: how to get from a frame to its caller's. Safe in a hook. */
+#pragma once
+
+#include "arch/x86_64/registers.h"
+#include "elf/elf_file.h"
+
+enum rule_kind {
+    RULE_SAME,
+    RULE_UNDEFINED,
+    RULE_AT_OFFSET, /* from the frame's address */
+    RULE_IS_OFFSET,
+    RULE_IN_REGISTER,   /* for the frame's address: `number`, plus `value` */
+    RULE_AT_EXPRESSION, /* `value` is where it lies, from `base` */
+    RULE_IS_EXPRESSION,
+};
+
+struct rule {
+    uint8_t kind;
+    uint8_t number;
+    int32_t value;
+};
+
+struct rule_row {
+    struct rule address;
+    struct rule registers[DWARF_REGISTERS];
+};
+
+/* What an exception needs at this address. It holds only for tables that are in memory. */
+struct frame_handler {
+    uintptr_t personality; /* 0 if the frame has none */
+    bool is_indirect;      /* `personality` is where the routine's address is kept */
+    uint32_t argument_bytes;
+    uintptr_t language_data;
+};
+
+struct frame_rules {
+    struct rule_row row;
+    const uint8_t *base;
+    uintptr_t valid_until; /* the next address that may have other rules */
+    uintptr_t function_start;
+    uintptr_t function_end;
+    struct frame_handler handler;
+    bool is_signal_frame; /* the caller was interrupted, and made no call */
+};
+
+/* One module's, in memory or in its file. */
+struct unwind_tables {
+    const uint8_t *index; /* .eh_frame_hdr; may be NULL */
+    struct cursor bounds; /* of all that may be read */
+    uintptr_t bias;       /* from the addresses that are asked for to those of the tables' own bytes */
+};
+
+struct unwind_tables unwind_tables_of(const struct elf_file *file);
+
+/* False if the instruction at `address` has no rules, or none that are understood. */
+bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, struct frame_rules *rules);
+
+/* Where the function starts whose entry in .eh_frame lies at `start`; 0 if that is no function's entry. */
+uintptr_t frame_rules_function_of(const struct unwind_tables *tables, const uint8_t *start);
+
+static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
+{
+    uint64_t value = 0;
+    unsigned shift = 0;
+    uint8_t byte;
+    do {
+        cursor_read(cursor, sizeof byte, &byte);
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        shift += 7;
+    } while (byte >= 0x80 && shift < 64);
+    return is_signed && shift < 64 && (byte & 0x40) ? value | UINT64_MAX << shift : value;
+}
+
+/* `size` is 8 at most. */
+static inline uint64_t cursor_integer(struct cursor *cursor, size_t size, bool is_signed)
+{
+    const uint8_t *bytes = cursor_take(cursor, size);
+    uint64_t value = bytes && is_signed && (int8_t)bytes[size - 1] < 0 ? UINT64_MAX : 0;
+    while (bytes && size--)
+        value = value << 8 | bytes[size];
+    return value;
+}

@@ -1,0 +1,467 @@
+/*
+ * Sites are found from the symbol table first, because GCC 12 leaves some C++ functions out of the section
+ * that should list them all. That section adds the functions of stripped files, but only where the unwind
+ * table confirms that a function starts: with -fpatchable-function-entry=N,M it points before the entry.
+ */
+#include "elf/functions.h"
+
+#include "base/pages.h"
+#include "elf/branch_analysis.h"
+#include "elf/debug_file.h"
+#include "elf/library_calls.h"
+#include "shm/catalog.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#define SITE_SECTION "__patchable_function_entries"
+#define VERSION_IS_HIDDEN 0x8000
+
+static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
+
+/* The length of the multi-byte NOP that starts `code`, if it has room for a jump; else 0. */
+static uint8_t long_nop_bytes(struct cursor code)
+{
+    enum {
+        MOST_PREFIXES = 7
+    };
+    const uint8_t *start = code.at;
+    if (!start)
+        return 0;
+    while (cursor_left(&code) && code.at - start < MOST_PREFIXES && (*code.at == 0x66 || *code.at == 0x2e))
+        code.at++;
+    const uint8_t *opcode = cursor_take(&code, 3);
+    if (!opcode || opcode[0] != 0x0f || opcode[1] != 0x1f)
+        return 0;
+    size_t operand = opcode[2] == 0x44 ? 2 : opcode[2] == 0x80 ? 4 : opcode[2] == 0x84 ? 5 : 0;
+    return operand && cursor_take(&code, operand) ? (uint8_t)(code.at - start) : 0;
+}
+
+static bool starts_with(struct cursor code, const uint8_t *bytes, size_t size)
+{
+    const uint8_t *start = cursor_take(&code, size);
+    return start && memcmp(start, bytes, size) == 0;
+}
+
+uint8_t function_site_offset(struct cursor code)
+{
+    return starts_with(code, endbr64, sizeof endbr64) ? sizeof endbr64 : 0;
+}
+
+static void find_site(const struct elf_file *file, struct function *function)
+{
+    static const uint8_t five_nops[JUMP_BYTES] = {0x90, 0x90, 0x90, 0x90, 0x90};
+
+    struct cursor code = elf_bytes_at(file, function->address, PF_X);
+    cursor_take(&code, function->site_offset = function_site_offset(code));
+    function->site_bytes =
+        starts_with(code, five_nops, sizeof five_nops) ? sizeof five_nops : long_nop_bytes(code);
+    /* What follows a shorter function is padding, or the next function. */
+    if (function->size && function->size < function->site_offset + function->site_bytes)
+        function->site_bytes = 0;
+}
+
+/* The compiler jumps into these; they are never called. */
+static bool is_cold_part(const char *name)
+{
+    for (; (name = strchr(name, '.')); name++)
+        if (strncmp(name, ".cold", 5) == 0 && (name[5] == '\0' || name[5] == '.'))
+            return true;
+    return false;
+}
+
+/* Prefers "malloc" to "__libc_malloc", then a version that programs still link to, then the more public
+ * binding. */
+static uint8_t rank_symbol(const Elf64_Sym *symbol, const char *name, bool is_hidden_version)
+{
+    unsigned binding = ELF64_ST_BIND(symbol->st_info);
+    const char *version = strchr(name, '@');
+    bool is_default = !is_hidden_version && (!version || version[1] == '@');
+    return (uint8_t)(1 + (binding != STB_LOCAL) * 8 + (name[0] != '_') * 4 + is_default * 2 +
+                     (binding == STB_GLOBAL));
+}
+
+/* Among equals the shortest is the usual one: "sqrt", and not "sqrtf64". */
+static bool gives_better_name(const struct function *function, const struct function *other)
+{
+    if (function->rank != other->rank || !function->name || !other->name)
+        return function->rank > other->rank;
+    return span_find(span_of(function->name), '@') < span_find(span_of(other->name), '@');
+}
+
+static void add_symbols(struct function_list *list, const struct elf_file *file, struct elf_symbols symbols)
+{
+    /* A dynamic symbol's version is in a table of its own, and not in its name. */
+    struct cursor versions = {0};
+    if (symbols.table.at == elf_symbols(file, SHT_DYNSYM).table.at)
+        versions = elf_section_bytes(file, elf_section_of_type(file, SHT_GNU_versym));
+    Elf64_Sym symbol;
+    const char *name;
+    for (size_t i = 0; (name = elf_symbol_at(symbols, i, &symbol)); i++) {
+        const uint8_t *version = cursor_take(&versions, sizeof(Elf64_Versym));
+        bool is_hidden_version = version && (version[1] << 8 & VERSION_IS_HIDDEN);
+        if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF || !*name)
+            continue;
+        struct function function = {
+            .address = symbol.st_value,
+            .name = name,
+            .size = (uint32_t)min_u64(symbol.st_size, UINT32_MAX),
+            .rank = rank_symbol(&symbol, name, is_hidden_version),
+            .obstacle = is_cold_part(name) ? OBSTACLE_PART : OBSTACLE_NONE,
+        };
+        if (!function.obstacle)
+            find_site(file, &function);
+        list->items[list->count++] = function;
+    }
+}
+
+/* The sorted table in .eh_frame_hdr: where each function with unwind rules starts. */
+struct unwind_index {
+    uint64_t base;
+    struct cursor pairs;
+};
+
+static struct unwind_index read_unwind_index(const struct elf_file *file)
+{
+    /* Version 1, with the encodings that every linker uses. */
+    static const uint8_t usual[] = {1, 0x1b, 0x03, 0x3b};
+
+    const Elf64_Phdr *segment = elf_segment(file, PT_GNU_EH_FRAME);
+    struct cursor table = segment ? elf_bytes_at(file, segment->p_vaddr, 0) : (struct cursor){0};
+    if (!segment || !starts_with(table, usual, sizeof usual))
+        return (struct unwind_index){0};
+    cursor_take(&table, sizeof usual + sizeof(uint32_t));
+    size_t size = cursor_u32(&table) * sizeof(uint64_t);
+    const void *pairs = cursor_take(&table, size);
+    return (struct unwind_index){segment->p_vaddr, cursor_over(pairs, pairs ? size : 0)};
+}
+
+static uint64_t unwind_start(const struct unwind_index *index, size_t at)
+{
+    struct cursor pair = index->pairs;
+    cursor_take(&pair, at * sizeof(uint64_t));
+    return index->base + (uint64_t)(int32_t)cursor_u32(&pair);
+}
+
+static void add_listed_site(struct function_list *list, const struct elf_file *file,
+                            const struct unwind_index *index, uint64_t site)
+{
+    size_t count = cursor_left(&index->pairs) / sizeof(uint64_t);
+    size_t after = 0;
+    for (size_t end = count; after < end;) {
+        size_t middle = after + (end - after) / 2;
+        if (unwind_start(index, middle) <= site)
+            after = middle + 1;
+        else
+            end = middle;
+    }
+    if (!after || list->count == list->capacity)
+        return;
+    struct function function = {.address = unwind_start(index, after - 1)};
+    if (after < count)
+        function.size = (uint32_t)(unwind_start(index, after) - function.address);
+    find_site(file, &function);
+    if (function.site_bytes && function.address + function.site_offset == site)
+        list->items[list->count++] = function;
+}
+
+static void add_listed_sites(struct function_list *list, const struct elf_file *file,
+                             const Elf64_Shdr *section)
+{
+    struct unwind_index index = read_unwind_index(file);
+    struct cursor sites = elf_section_bytes(file, section);
+    for (uint64_t site; cursor_read(&sites, sizeof site, &site);)
+        add_listed_site(list, file, &index, site);
+
+    /* Some linkers leave zeros in the section, and the addresses in its relocations. */
+    struct cursor relocations = elf_section_bytes(file, elf_section_named(file, ".rela.dyn"));
+    for (Elf64_Rela relocation; cursor_read(&relocations, sizeof relocation, &relocation);)
+        if (ELF64_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE &&
+            relocation.r_offset - section->sh_addr < section->sh_size)
+            add_listed_site(list, file, &index, (uint64_t)relocation.r_addend);
+}
+
+/* All that have unwind rules, but for the PLT. */
+static void add_unnamed(struct function_list *list, const struct elf_file *file,
+                        const struct unwind_index *index)
+{
+    for (size_t i = 0; i < cursor_left(&index->pairs) / sizeof(uint64_t) && list->count < list->capacity;
+         i++) {
+        struct function function = {.address = unwind_start(index, i)};
+        function.site_offset = function_site_offset(elf_bytes_at(file, function.address, PF_X));
+        if (!library_calls_hold(file, function.address))
+            list->items[list->count++] = function;
+    }
+}
+
+/* A stable radix sort by address: qsort may call malloc. */
+static int sort_by_address(struct function_list *list)
+{
+    enum {
+        DIGIT_BITS = 8,
+        DIGITS = 1 << DIGIT_BITS
+    };
+    struct function *spare = pages_create(list->capacity * sizeof *spare);
+    if (!spare)
+        return -ENOMEM;
+    uint64_t varying = 0;
+    for (size_t i = 0; i < list->count; i++)
+        varying |= list->items[i].address ^ list->items[0].address;
+    for (unsigned shift = 0; shift < 64 && varying >> shift; shift += DIGIT_BITS) {
+        size_t starts[DIGITS + 1] = {0};
+        for (size_t i = 0; i < list->count; i++)
+            starts[(list->items[i].address >> shift) % DIGITS + 1]++;
+        for (size_t digit = 1; digit < DIGITS; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < list->count; i++)
+            spare[starts[(list->items[i].address >> shift) % DIGITS]++] = list->items[i];
+        struct function *sorted = spare;
+        spare = list->items;
+        list->items = sorted;
+    }
+    pages_destroy(spare, list->capacity * sizeof *spare);
+    return 0;
+}
+
+/* The run of functions that share the address of `first`, and the one among them that gives the name. */
+struct group {
+    struct function *first;
+    struct function *end;
+    struct function *named;
+};
+
+static struct group group_at(const struct function_list *list, struct function *first)
+{
+    struct group group = {first, first, first};
+    for (; group.end < list->items + list->count && group.end->address == first->address; group.end++)
+        if (gives_better_name(group.end, group.named))
+            group.named = group.end;
+    return group;
+}
+
+/* Returns their size, as aliases_size() would. `out` may be NULL. */
+static size_t put_aliases(struct group group, char *out)
+{
+    size_t size = 0;
+    for (const struct function *other = group.first; other < group.end; other++) {
+        if (other == group.named || !other->name || strcmp(other->name, group.named->name) == 0)
+            continue;
+        size_t bytes = strlen(other->name) + 1;
+        if (out)
+            memcpy(out + size, other->name, bytes);
+        size += bytes;
+    }
+    return size ? size + 1 : 0;
+}
+
+/* A function has several symbols if it has aliases, or if identical ones were folded into it. */
+static int gather_aliases(struct function_list *list)
+{
+    struct function *const end = list->items + list->count;
+    for (struct group group = group_at(list, list->items); group.first < end;
+         group = group_at(list, group.end))
+        list->alias_bytes += put_aliases(group, NULL);
+    if (!list->alias_bytes)
+        return 0;
+    char *out = list->aliases = pages_create(list->alias_bytes);
+    if (!out)
+        return -ENOMEM;
+    for (struct group group = group_at(list, list->items); group.first < end;
+         group = group_at(list, group.end)) {
+        size_t size = put_aliases(group, out);
+        group.named->aliases = size ? out : NULL;
+        out += size;
+    }
+    return 0;
+}
+
+/* Keeps one function for each address, and drops a site that another entry point lies within. */
+static void merge_aliases(struct function_list *list)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        struct function next = list->items[i];
+        struct function *last = kept ? &list->items[kept - 1] : NULL;
+        if (last && last->address == next.address) {
+            if (gives_better_name(&next, last))
+                *last = next;
+            continue;
+        }
+        if (last && next.address < last->address + last->site_offset + last->site_bytes)
+            last->site_bytes = 0;
+        list->items[kept++] = next;
+    }
+    list->count = kept;
+}
+
+bool functions_may_have_sites(const struct elf_file *file)
+{
+    return elf_section_of_type(file, SHT_SYMTAB) || elf_section_named(file, SITE_SECTION);
+}
+
+bool functions_are_prepared(const struct function_list *list, const struct elf_file *file)
+{
+    /* A few functions may start with a NOP by chance. */
+    size_t sized = 0;
+    for (size_t i = 0; i < list->count; i++)
+        sized += list->items[i].size && list->items[i].address != file->header->e_entry;
+    return list->sites && (elf_section_named(file, SITE_SECTION) || 2 * list->sites > sized);
+}
+
+bool functions_are_profiled(const struct elf_file *file)
+{
+    return elf_imports(file, "mcount") || elf_imports(file, "__fentry__");
+}
+
+bool functions_are_counted_for_gprof(const struct elf_file *file)
+{
+    return elf_imports(file, "__monstartup") || elf_imports(file, "monstartup");
+}
+
+/* These copy their own code, or take a fault or a signal by where in it the thread was, so none may be moved.
+ */
+static const char *collector_refusal(const struct elf_file *file)
+{
+#define KNOWS_ITS_CODE ", whose runtime must find all of its code in place"
+    static const char *const refusals[][2] = {
+        {"_ZN2v87Isolate5EnterEv", "it holds V8" KNOWS_ITS_CODE},
+        {"gHotSpotVMStructs", "it holds a Java machine" KNOWS_ITS_CODE},
+        {"caml_start_program", "it is an OCaml program" KNOWS_ITS_CODE},
+        {"mono_aot_file_info", "it is compiled for Mono" KNOWS_ITS_CODE},
+    };
+    for (size_t i = 0; i < COUNT_OF(refusals); i++)
+        if (elf_find_symbol(file, refusals[i][0]))
+            return refusals[i][1];
+    return NULL;
+}
+
+const char *functions_refusal(const struct elf_file *file)
+{
+    if (elf_section_named(file, ".go.buildinfo") || elf_section_named(file, ".note.go.buildid"))
+        return "it is a Go program, whose runtime moves stacks and must know every return address; use 'go "
+               "tool trace'";
+    if (elf_find_symbol(file, "gnu_get_libc_version") || elf_find_symbol(file, "_rtld_global"))
+        return elf_segment(file, PT_DYNAMIC) && elf_section_of_type(file, SHT_GNU_verdef)
+                   ? "the hooks themselves need glibc; --libcalls shows the program's calls into it"
+                   : STATIC_REFUSAL;
+    if (!elf_segment(file, PT_INTERP) &&
+        (file->header->e_type == ET_EXEC || elf_find_symbol(file, "__libc_start_main")))
+        return STATIC_REFUSAL;
+    if (collector_refusal(file))
+        return collector_refusal(file);
+    /* Even without -fasynchronous-unwind-tables, a C compiler's start-up code and PLT have some. */
+    struct cursor rules = elf_section_bytes(file, elf_section_named(file, ".eh_frame"));
+    return elf_segment(file, PT_GNU_EH_FRAME) || cursor_u32(&rules)
+               ? NULL
+               : "it has no unwind tables, so it may come from a runtime that reads its own code; build it "
+                 "with "
+                 "-fasynchronous-unwind-tables, or with -fpatchable-function-entry=5";
+}
+
+/* The file's own symbols, and those that were taken out of it. */
+struct symbol_tables {
+    struct elf_symbols own;
+    struct elf_symbols stripped;
+};
+
+static struct symbol_tables find_symbols(struct function_list *list, const struct elf_file *file,
+                                         const char *path, bool may_search)
+{
+    if (elf_section_of_type(file, SHT_SYMTAB))
+        return (struct symbol_tables){.own = elf_symbols(file, SHT_SYMTAB)};
+    char debug_path[PATH_MAX];
+    if (may_search && debug_file_open(&list->debug_file, file, path, debug_path))
+        return (struct symbol_tables){.stripped = elf_symbols(&list->debug_file, SHT_SYMTAB)};
+    int result = may_search ? debug_data_open(&list->debug_file, file) : 0;
+    list->debug_data_failure = result == -ENODATA ? 0 : result;
+    return (struct symbol_tables){elf_symbols(file, SHT_DYNSYM), elf_symbols(&list->debug_file, SHT_SYMTAB)};
+}
+
+static int collect(struct function_list *list, const struct elf_file *file, const char *path, unsigned extras)
+{
+    const Elf64_Shdr *section = elf_section_named(file, SITE_SECTION);
+    struct symbol_tables symbols =
+        find_symbols(list, file, path, section || (extras & (FUNCTIONS_BY_MOVING | FUNCTIONS_ALL_NAMED)));
+    struct unwind_index index =
+        extras & FUNCTIONS_BY_MOVING ? read_unwind_index(file) : (struct unwind_index){0};
+    struct cursor sites = elf_section_bytes(file, section);
+
+    /* A listed site may be found twice: in the section and in its relocation. */
+    list->capacity =
+        (cursor_left(&symbols.own.table) + cursor_left(&symbols.stripped.table)) / sizeof(Elf64_Sym) +
+        (2 * cursor_left(&sites) + cursor_left(&index.pairs)) / sizeof(uint64_t) + library_calls_room(file);
+    list->items = pages_create(list->capacity * sizeof *list->items);
+    if (!list->items)
+        return -ENOMEM;
+    add_symbols(list, file, symbols.own);
+    add_symbols(list, file, symbols.stripped);
+    if (section)
+        add_listed_sites(list, file, section);
+    add_unnamed(list, file, &index);
+    int result = sort_by_address(list);
+    if (result == 0)
+        result = gather_aliases(list);
+    merge_aliases(list);
+    if (result == 0 && (extras & FUNCTIONS_BY_MOVING))
+        result = survey_functions(list, file);
+    if (result == 0 && (extras & FUNCTIONS_OF_LIBRARIES)) {
+        library_calls_add(list, file);
+        result = sort_by_address(list);
+        merge_aliases(list);
+    }
+    return result;
+}
+
+int function_list_init(struct function_list *list, const struct elf_file *file, const char *path,
+                       unsigned extras)
+{
+    *list = (struct function_list){0};
+    int result = collect(list, file, path, extras);
+    if (result < 0)
+        function_list_deinit(list);
+    for (size_t i = 0; i < list->count; i++)
+        list->sites += list->items[i].site_bytes != 0;
+    return result;
+}
+
+void function_list_deinit(struct function_list *list)
+{
+    pages_destroy(list->items, list->capacity * sizeof *list->items);
+    pages_destroy(list->aliases, list->alias_bytes);
+    elf_close(&list->debug_file);
+    *list = (struct function_list){0};
+}
+
+void function_name_of(struct function_name *name, const struct function *function, const char *module)
+{
+    function_name_init(name, function->name, module, function->address);
+    name->aliases = function->aliases;
+}
+
+const char *function_symbol(const struct function *function, char room[SYMBOL_ROOM_BYTES])
+{
+    /* A symbol that is cut cannot be demangled, so one that leaves no room goes without its library. */
+    if (!function->library || snprintf(room, SYMBOL_ROOM_BYTES, "%s%c%s", function->name, LIBRARY_MARK,
+                                       function->library) >= SYMBOL_ROOM_BYTES)
+        return function->name;
+    return room;
+}
+
+const char *obstacle_text(enum obstacle obstacle)
+{
+    static const char *const texts[OBSTACLE_COUNT] = {
+        [OBSTACLE_NONE] = "it has no patch site",
+        [OBSTACLE_PART] = "it is a part of another function",
+        [OBSTACLE_NOT_CALLED] = "it is not entered as a function is, or belongs to ftrail",
+        [OBSTACLE_NO_SIZE] = "its symbol has no size",
+        [OBSTACLE_UNDECODABLE] = "some of its bytes are not instructions",
+        [OBSTACLE_TOO_SHORT] = "it is too short for a jump, and no padding follows",
+        [OBSTACLE_ENTERED_EARLY] = "a jump leads back into its first bytes",
+        [OBSTACLE_EARLY_RETURN_ADDRESS] = "a call returns into its first bytes",
+        [OBSTACLE_FIXED_INSTRUCTION] = "one of its first instructions cannot be moved",
+        [OBSTACLE_READS_RETURN_ADDRESS] = "it reads its own return address",
+        [OBSTACLE_PASSES_FLAGS] = "it takes or returns a value in the CPU's flags",
+    };
+    return texts[obstacle];
+}

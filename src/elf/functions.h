@@ -1,0 +1,89 @@
+/* The functions of an ELF file, and where each can be patched. It never calls malloc. */
+#pragma once
+
+#include "arch/x86_64/registers.h"
+#include "elf/elf_file.h"
+#include "elf/names.h"
+
+/* Why a function's first instructions cannot be moved. */
+enum obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_PART, /* it is no function, but a part of one */
+    OBSTACLE_NOT_CALLED,
+    OBSTACLE_NO_SIZE,
+    OBSTACLE_UNDECODABLE,
+    OBSTACLE_TOO_SHORT,
+    OBSTACLE_ENTERED_EARLY,
+    OBSTACLE_EARLY_RETURN_ADDRESS,
+    OBSTACLE_FIXED_INSTRUCTION,
+    OBSTACLE_READS_RETURN_ADDRESS,
+    OBSTACLE_PASSES_FLAGS,
+    OBSTACLE_COUNT,
+};
+
+struct function {
+    uint64_t address;    /* as linked */
+    const char *name;    /* in the file's mapping; NULL in a stripped file */
+    const char *aliases; /* the other symbols at its address, as in a function_name */
+    const char *library; /* for a library call: the path of the module that it leads to, if that is known */
+    uint32_t size;
+    uint8_t site_bytes;  /* that the patch takes the place of; 0 if it cannot be traced */
+    uint8_t site_offset; /* past an endbr64 */
+    uint8_t rank;        /* among aliases, the highest gives the name */
+    uint8_t obstacle;
+    bool is_moved;     /* those bytes have to run elsewhere; else they do nothing that matters */
+    bool was_surveyed; /* the compiler left it no NOPs */
+    bool is_library_call;
+};
+
+/* In order of address, and the same every time for the same file and the same `extras`. */
+struct function_list {
+    struct function *items;
+    size_t count;
+    size_t sites;
+    size_t capacity;
+    struct elf_file debug_file;
+    int debug_data_failure; /* why .gnu_debugdata could not be read, as from xz_unpack(); or 0 */
+    char *aliases;
+    size_t alias_bytes;
+};
+
+enum function_extra {
+    FUNCTIONS_BY_MOVING = 1,
+    FUNCTIONS_OF_LIBRARIES = 2, /* that it calls through its PLT */
+    FUNCTIONS_ALL_NAMED = 4,    /* look for a stripped file's symbols, even if it has no sites */
+};
+
+/* A quick test that spares most system libraries a scan. */
+bool functions_may_have_sites(const struct elf_file *file);
+/* Whether the compiler gave its functions NOPs. */
+bool functions_are_prepared(const struct function_list *list, const struct elf_file *file);
+/* Whether it was built with -pg or -mfentry. */
+bool functions_are_profiled(const struct elf_file *file);
+/* Whether it was linked with -pg too, and so writes gmon.out. */
+bool functions_are_counted_for_gprof(const struct elf_file *file);
+/* Why none of the file's code may be moved, as the end of a sentence; or NULL. */
+const char *functions_refusal(const struct elf_file *file);
+
+/* The list is valid while `file` is open. Returns 0, -ENOMEM, or -ENOENT if moving lacks Zydis. */
+int function_list_init(struct function_list *list, const struct elf_file *file, const char *path,
+                       unsigned extras);
+void function_list_deinit(struct function_list *list);
+
+#define STATIC_REFUSAL                                                                                       \
+    "it is statically linked; link it dynamically, or with libftrail.a and -fpatchable-function-entry=5"
+#define ZYDIS_IS_MISSING                                                                                     \
+    "it has no patch sites, and Zydis is not installed; install that, or build with "                        \
+    "-fpatchable-function-entry=5"
+
+/* With its aliases. It does not say which library a library call leads to. */
+void function_name_of(struct function_name *name, const struct function *function, const char *module);
+
+#define SYMBOL_ROOM_BYTES 4096
+
+/* As the catalog has it: for a library call, made in `room`. NULL if it has none. */
+const char *function_symbol(const struct function *function, char room[SYMBOL_ROOM_BYTES]);
+/* What comes before a function's site. */
+uint8_t function_site_offset(struct cursor code);
+/* As the end of a sentence about the function. */
+const char *obstacle_text(enum obstacle obstacle);

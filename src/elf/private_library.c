@@ -1,0 +1,146 @@
+#include "elf/private_library.h"
+
+#include "base/io.h"
+#include "base/pages.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+/* A hardened library calls these two only when it finds its own state broken. */
+_Noreturn void __stack_chk_fail(void);
+_Noreturn void __assert_fail(const char *condition, const char *file, unsigned line, const char *function);
+
+static void *import_named(const char *name)
+{
+    /* The checking forms take one more argument, which the plain ones ignore. */
+    static const struct {
+        const char *name;
+        void *function;
+    } imports[] = {
+        {"memcpy", memcpy},
+        {"__memcpy_chk", memcpy},
+        {"memmove", memmove},
+        {"__memmove_chk", memmove},
+        {"memset", memset},
+        {"__memset_chk", memset},
+        {"memcmp", memcmp},
+        {"bcmp", memcmp},
+        {"strlen", strlen},
+        {"__stack_chk_fail", __stack_chk_fail},
+        {"__assert_fail", __assert_fail},
+    };
+    for (size_t i = 0; i < COUNT_OF(imports); i++)
+        if (strcmp(imports[i].name, name) == 0)
+            return imports[i].function;
+    return NULL;
+}
+
+static bool map_segment(const struct private_library *library, const Elf64_Phdr *segment, int fd)
+{
+    size_t skew = segment->p_vaddr % PAGE_BYTES;
+    struct cursor bytes = elf_bytes_at(&library->file, segment->p_vaddr, 0);
+    /* Data is copied, since relocations change it, and zeros follow it. */
+    if (segment->p_flags & PF_W)
+        return bytes.at && memcpy(library->base + segment->p_vaddr, bytes.at, cursor_left(&bytes));
+    return mmap(library->base + segment->p_vaddr - skew, segment->p_filesz + skew,
+                PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0), MAP_PRIVATE | MAP_FIXED, fd,
+                (off_t)(segment->p_offset - skew)) != MAP_FAILED;
+}
+
+static bool relocate(const struct private_library *library, const Elf64_Shdr *section)
+{
+    struct elf_symbols symbols = elf_symbols(&library->file, SHT_DYNSYM);
+    struct cursor relocations = elf_section_bytes(&library->file, section);
+    for (Elf64_Rela relocation; cursor_read(&relocations, sizeof relocation, &relocation);) {
+        uint32_t type = ELF64_R_TYPE(relocation.r_info);
+        Elf64_Sym symbol = {0};
+        const char *name = elf_symbol_at(symbols, ELF64_R_SYM(relocation.r_info), &symbol);
+        if (!name || !range_fits(relocation.r_offset, sizeof(uintptr_t), library->size) ||
+            (type != R_X86_64_RELATIVE && type != R_X86_64_64 && type != R_X86_64_GLOB_DAT &&
+             type != R_X86_64_JUMP_SLOT))
+            return false;
+        bool is_import = *name && symbol.st_shndx == SHN_UNDEF;
+        uintptr_t value =
+            is_import ? (uintptr_t)import_named(name) : (uintptr_t)library->base + symbol.st_value;
+        /* A library tests a weak import before it calls it. */
+        if ((!value && ELF64_ST_BIND(symbol.st_info) != STB_WEAK &&
+             library->other_imports == IMPORTS_REFUSED) ||
+            ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC)
+            return false;
+        value += type == R_X86_64_JUMP_SLOT ? 0 : (uintptr_t)relocation.r_addend;
+        memcpy(library->base + relocation.r_offset, &value, sizeof value);
+    }
+    return true;
+}
+
+/* Packed relative relocations: an address, then bitmaps of the words that follow it. */
+static void relocate_packed(const struct private_library *library, const Elf64_Shdr *section)
+{
+    struct cursor entries = elf_section_bytes(&library->file, section);
+    for (uint64_t entry, at = 0; cursor_read(&entries, sizeof entry, &entry);) {
+        bool is_bitmap = entry & 1;
+        at = is_bitmap ? at : entry;
+        for (unsigned bit = 0; bit < (is_bitmap ? 63 : 1); bit++, at += sizeof(uintptr_t))
+            if ((!is_bitmap || (entry >> (bit + 1) & 1)) && range_fits(at, sizeof(uintptr_t), library->size))
+                *(uintptr_t *)(library->base + at) += (uintptr_t)library->base;
+    }
+}
+
+static bool load(struct private_library *library, int fd)
+{
+    const struct elf_file *file = &library->file;
+    for (size_t i = 0; i < file->segment_count; i++)
+        if (file->segments[i].p_type == PT_LOAD)
+            library->size = max_u64(library->size, file->segments[i].p_vaddr + file->segments[i].p_memsz);
+    bool works = file->section_count && (library->base = pages_create(library->size));
+    for (size_t i = 0; i < file->segment_count && works; i++)
+        works = file->segments[i].p_type != PT_LOAD || map_segment(library, &file->segments[i], fd);
+    for (size_t i = 0; i < file->section_count && works; i++) {
+        if (file->sections[i].sh_type == SHT_RELA)
+            works = relocate(library, &file->sections[i]);
+        else if (file->sections[i].sh_type == ELF_SECTION_PACKED_RELOCATIONS)
+            relocate_packed(library, &file->sections[i]);
+    }
+    return works;
+}
+
+static bool open_at(struct private_library *library, const char *path, enum other_imports other_imports)
+{
+    *library = (struct private_library){.other_imports = other_imports};
+    /* In this order it needs only one free descriptor. */
+    AUTO_CLOSE int fd = elf_open(&library->file, path) == 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd >= 0 && load(library, fd))
+        return true;
+    private_library_close(library);
+    return false;
+}
+
+bool private_library_search(struct private_library *library, const char *file,
+                            enum other_imports other_imports)
+{
+    static const char *const directories[] = {ZYDIS_DIRECTORY, "/usr/lib/x86_64-linux-gnu", "/usr/lib64",
+                                              "/usr/lib", "/usr/local/lib"};
+    for (size_t i = 0; i < COUNT_OF(directories); i++) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", directories[i], file);
+        if (open_at(library, path, other_imports))
+            return true;
+    }
+    return false;
+}
+
+void private_library_close(struct private_library *library)
+{
+    pages_destroy(library->base, library->size);
+    elf_close(&library->file);
+    *library = (struct private_library){0};
+}
+
+void *private_library_find(const struct private_library *library, const char *name)
+{
+    uint64_t address = elf_find_symbol(&library->file, name);
+    return address ? library->base + address : NULL;
+}

@@ -1,0 +1,23 @@
+shared_sources += files(
+  'builtin_events.c',
+  'conversion.c',
+  'event_format.c',
+  'event_rules.c',
+  'event_sites.c',
+  'filter_compile.c',
+  'filter_number.c',
+  'filter_run.c',
+  'format_builder.c',
+  'glob.c',
+  'marker_format.c',
+  'probe_definition.c',
+  'probe_format.c',
+  'tokens.c',
+)
+
+tool_sources += files(
+  'print/expression_evaluate.c',
+  'print/expression_parse.c',
+  'print/literals.c',
+  'print/printing.c',
+)

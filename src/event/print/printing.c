@@ -1,0 +1,220 @@
+#include "event/print/printing.h"
+
+#include "base/text.h"
+#include "event/conversion.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <string.h>
+
+struct line {
+    char *text;
+    size_t length; /* may pass the room, which means that it was cut */
+    const struct code_namer *namer;
+};
+
+static PRINTF_LIKE(2, 3) void add(struct line *line, const char *format, ...)
+{
+    size_t at = min_u64(line->length, EVENT_TEXT_MAX_BYTES - 1);
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(line->text + at, EVENT_TEXT_MAX_BYTES - at, format, arguments);
+    va_end(arguments);
+    line->length += length > 0 ? (size_t)length : 0;
+}
+
+static void add_plain(struct line *line, struct span text)
+{
+    size_t at = min_u64(line->length, EVENT_TEXT_MAX_BYTES);
+    memcpy(line->text + at, text.start, min_u64(text.length, EVENT_TEXT_MAX_BYTES - at));
+    line->length += text.length;
+}
+
+/* The format comes from a file, so printf only ever sees a conversion that is rebuilt here. */
+static void add_converted(struct line *line, const struct conversion *conversion, struct value value)
+{
+    char spec[16] = "%";
+    char *end = spec + 1;
+    for (const char *flag = "-+ #0"; *flag; flag++)
+        if (span_find(conversion->flags, *flag) < conversion->flags.length)
+            *end++ = *flag;
+    int width = conversion->width;
+    int precision = conversion->precision;
+    bool is_signed = conversion->type == CONVERTS_SIGNED;
+    bool is_real = conversion->type == CONVERTS_REAL;
+    struct value number = value_as(
+        value, (struct scalar_type){is_real     ? FTRAIL_KIND_REAL
+                                    : is_signed ? FTRAIL_KIND_SIGNED
+                                                : FTRAIL_KIND_UNSIGNED,
+                                    is_real || conversion->type >= CONVERTS_POINTER ? 8 : conversion->size});
+    width = strchr(spec, '-') && width > 0 ? -width : width;
+    if (conversion->type == CONVERTS_STRING && value.is_array) {
+        add(line, "%*.*s", width, (int)min_u64(value.bytes.length, (unsigned)precision), value.bytes.start);
+    } else if (is_real && value.is_array && value.type.size == 1) {
+        /* A probe gives the word "(fault)" in place of a real that it could not read. */
+        add(line, "%*.*s", width, (int)value.bytes.length, value.bytes.start);
+    } else if (!number.type.kind) {
+        add(line, "%*s", width, "?");
+    } else if (conversion->type >= CONVERTS_POINTER) {
+        char last = conversion->whole.start[conversion->whole.length - 1];
+        const char *name = conversion->letter == 'p' && last != 'p' && line->namer
+                               ? line->namer->name(line->namer, number.bits, last == 'S')
+                               : NULL;
+        if (name)
+            add(line, "%*s", width, name);
+        else if (conversion->letter != 'n')
+            add(line, "%*p", width, (void *)number.bits);
+    } else if (conversion->type == CONVERTS_CHARACTER) {
+        add(line, "%*c", width, (int)number.bits);
+    } else {
+        stpcpy(end, is_real ? "*.*" : "*.*l")[0] = conversion->letter;
+        if (is_real)
+            add(line, spec, width, precision, number.real);
+        else
+            add(line, spec, width, precision, number.bits);
+    }
+}
+
+static void add_formatted(struct line *line, const struct print_format *print, struct event_record record)
+{
+    struct evaluation evaluation;
+    evaluation.print = print;
+    evaluation.record = record;
+    size_t next = 0;
+    struct conversion conversion;
+    for (const char *rest = print->text; conversion_next(&rest, &conversion);) {
+        add_plain(line, conversion.before);
+        if (conversion.type == CONVERTS_NOTHING) {
+            add_plain(line, conversion.letter == '%' ? span_of("%") : conversion.whole);
+            continue;
+        }
+        evaluation.used = 0;
+        int *numbers[] = {&conversion.width, &conversion.precision, NULL};
+        struct value value = {0};
+        conversion.width = conversion.width == NUMBER_ABSENT ? 0 : conversion.width;
+        for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+            if (numbers[i] && *numbers[i] != NUMBER_IS_ARGUMENT)
+                continue;
+            value = evaluate(&evaluation,
+                             next < print->arguments.count ? print->arguments.items[next++] : NO_NODE);
+            int star = (int)value.bits;
+            if (numbers[i])
+                *numbers[i] = star > CONVERSION_NUMBER_MAX    ? CONVERSION_NUMBER_MAX
+                              : star < -CONVERSION_NUMBER_MAX ? -CONVERSION_NUMBER_MAX
+                                                              : star;
+        }
+        add_converted(line, &conversion, value);
+    }
+    add_plain(line, conversion.before);
+}
+
+static void add_number(struct line *line, struct value value)
+{
+    if (value.type.kind == FTRAIL_KIND_REAL)
+        add(line, "%.*g", value.type.size == sizeof(float) ? 7 : 15, value.real);
+    else if (value.type.kind == FTRAIL_KIND_NONE)
+        add(line, "?");
+    else
+        add(line,
+            value.type.kind == FTRAIL_KIND_SIGNED    ? "%" PRId64
+            : value.type.kind == FTRAIL_KIND_POINTER ? "0x%" PRIx64
+                                                     : "%" PRIu64,
+            value.bits);
+}
+
+static void add_field(struct line *line, const struct event_format *format, const struct catalog_field *field,
+                      struct event_record record)
+{
+    struct value value = value_of_field(record, field);
+    if (!value.is_array) {
+        add_number(line, value);
+    } else if (field_is_text(field) && strstr(format->strings + field->type, "char") &&
+               !strstr(format->strings + field->type, "signed")) {
+        add(line, "%.*s", (int)value.bytes.length, value.bytes.start);
+    } else {
+        add(line, "{");
+        for (size_t item = 0; item < value.bytes.length / value.type.size; item++) {
+            add(line, "%s", item ? "," : "");
+            add_number(line, value_item(value, item));
+        }
+        add(line, "}");
+    }
+}
+
+static void add_fields(struct line *line, const struct event_format *format, struct event_record record)
+{
+    for (size_t i = 0; i < format->head->field_count; i++) {
+        add(line, "%s%s=", i ? " " : "", format->strings + format->fields[i].name);
+        add_field(line, format, &format->fields[i], record);
+    }
+}
+
+struct span field_text(const struct event_format *format, const struct catalog_field *field,
+                       struct event_record record, char text[EVENT_TEXT_MAX_BYTES])
+{
+    struct line line = {text, 0, NULL};
+    add_field(&line, format, field, record);
+    return (struct span){text, min_u64(line.length, EVENT_TEXT_MAX_BYTES - 1)};
+}
+
+struct span event_text(struct event_type *type, struct event_record record, const struct code_namer *namer,
+                       char text[EVENT_TEXT_MAX_BYTES])
+{
+    if (!type->print)
+        print_format_init(type->print = allocate_zeroed(1, sizeof *type->print), &type->format);
+    struct line line = {text, 0, namer};
+    if (type->print->text)
+        add_formatted(&line, type->print, record);
+    else
+        add_fields(&line, &type->format, record);
+    if (line.length >= EVENT_TEXT_MAX_BYTES)
+        return span_between(text, stpcpy(text + EVENT_TEXT_MAX_BYTES - sizeof "...", "..."));
+    return (struct span){text, line.length - (line.length && text[line.length - 1] == '\n')};
+}
+
+void event_type_deinit(struct event_type *type)
+{
+    if (type->print)
+        print_format_deinit(type->print);
+    free(type->print);
+    free(type->label);
+}
+
+char *field_declaration(const struct event_format *format, const struct catalog_field *field)
+{
+    AUTO_FREE char *type = text_escape(format->strings + field->type);
+    AUTO_FREE char *name = text_escape(format->strings + field->name);
+    if (field->shape == FTRAIL_SHAPE_ARRAY)
+        return string_format("%s %s[%d]", type, name, field->size / field->item_size);
+    return string_format(field->shape == FTRAIL_SHAPE_DYNAMIC ? "__data_loc %s[] %s" : "%s %s", type, name);
+}
+
+void event_format_print_start(const char *name, unsigned id, FILE *out)
+{
+    fprintf(out,
+            "name: %s\nID: %u\nformat:\n"
+            "\tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n"
+            "\tfield:unsigned char common_flags;\toffset:2;\tsize:1;\tsigned:0;\n"
+            "\tfield:unsigned char common_preempt_count;\toffset:3;\tsize:1;\tsigned:0;\n"
+            "\tfield:int common_pid;\toffset:4;\tsize:4;\tsigned:1;\n\n",
+            name, id);
+}
+
+void event_format_print_fields(const struct event_format *format, unsigned shift, FILE *out)
+{
+    AUTO_FREE char *name = text_escape(format->name);
+    event_format_print_start(name, format->head->id, out);
+    for (const struct catalog_field *field = format->fields;
+         field < format->fields + format->head->field_count; field++) {
+        AUTO_FREE char *declaration = field_declaration(format, field);
+        fprintf(out, "\tfield:%s;\toffset:%u;\tsize:%u;\tsigned:%d;\n", declaration, field->offset + shift,
+                field->size, field->kind == FTRAIL_KIND_SIGNED && !field_is_text(field));
+    }
+}
+
+void event_format_print(const struct event_format *format, FILE *out)
+{
+    event_format_print_fields(format, 0, out);
+    AUTO_FREE char *print = text_escape(format->print);
+    fprintf(out, "\nprint fmt: %s\n", print);
+}

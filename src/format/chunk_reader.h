@@ -1,0 +1,30 @@
+/* Finds and unpacks the chunks of a .trail file, which may be cut or damaged anywhere. */
+#pragma once
+
+#include "base/error.h"
+#include "base/memory.h"
+#include "format/format.h"
+
+#include <zstd.h>
+
+struct chunk_reader {
+    int fd;
+    uint64_t size;
+    ZSTD_DCtx *zstd;
+    ARRAY(uint8_t) stored;
+    uint64_t first_damage;          /* the lowest offset at which any was met; UINT64_MAX if none was */
+    void (*before_unpacking)(void); /* may be NULL */
+};
+
+/* Checks the file's header. `name` is for messages. The caller still owns `fd`, which must be seekable. */
+int chunk_reader_init(struct chunk_reader *reader, int fd, const char *name, struct error *error);
+void chunk_reader_deinit(struct chunk_reader *reader);
+
+/* Moves `offset` to the first whole chunk at or after it, noting any damage passed. False at the end. */
+bool chunk_find(struct chunk_reader *reader, uint64_t *offset, struct chunk_header *header);
+
+/* Unpacks the chunk at `offset` into header->raw_bytes of `out`. False, with the damage noted, if it is bad.
+ */
+bool chunk_unpack(struct chunk_reader *reader, uint64_t offset, const struct chunk_header *header, void *out);
+
+void chunk_note_damage(struct chunk_reader *reader, uint64_t offset);

@@ -1,0 +1,71 @@
+#define ZSTD_STATIC_LINKING_ONLY /* for the name of one parameter */
+#include "format/chunk_writer.h"
+
+#include "base/io.h"
+
+#include <errno.h>
+#include <string.h>
+
+/*
+ * The recorder has to keep up with a program that does nothing but call. Time steps are noise with few
+ * values: looking hard for repeats in them is wasted, but entropy coding pays. zstd turns that off at its
+ * quick levels unless asked, and a version that cannot be asked gets its ordinary level.
+ */
+static void tune(ZSTD_CCtx *zstd)
+{
+    enum {
+        QUICK_LEVEL = -30,
+        ORDINARY_LEVEL = 1,
+        SHORTEST_REPEAT = 7
+    };
+    bool codes_entropy = !ZSTD_isError(ZSTD_CCtx_setParameter(zstd, ZSTD_c_literalCompressionMode, 1));
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, codes_entropy ? QUICK_LEVEL : ORDINARY_LEVEL);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_minMatch, SHORTEST_REPEAT);
+    ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
+}
+
+static bool write_bytes(struct chunk_writer *writer, const void *bytes, size_t size)
+{
+    writer->failure = write_all(writer->fd, bytes, size);
+    if (!writer->failure)
+        writer->bytes += size;
+    return !writer->failure;
+}
+
+void chunk_writer_init(struct chunk_writer *writer, int fd)
+{
+    *writer = (struct chunk_writer){.fd = fd, .zstd = ZSTD_createCCtx()};
+    if (!writer->zstd) {
+        writer->failure = -ENOMEM;
+        return;
+    }
+    tune(writer->zstd);
+    struct file_header header = {.version = FILE_VERSION};
+    memcpy(header.magic, FILE_MAGIC, sizeof header.magic);
+    write_bytes(writer, &header, sizeof header);
+}
+
+void chunk_writer_deinit(struct chunk_writer *writer)
+{
+    ZSTD_freeCCtx(writer->zstd);
+    free(writer->buffer.items);
+}
+
+bool chunk_write(struct chunk_writer *writer, struct chunk_header header, const void *payload, size_t size)
+{
+    if (writer->failure)
+        return false;
+    size_t room = ZSTD_compressBound(size);
+    ARRAY_RESERVE(writer->buffer, sizeof header + room);
+    size_t stored = ZSTD_compress2(writer->zstd, writer->buffer.items + sizeof header, room, payload, size);
+    if (ZSTD_isError(stored)) {
+        writer->failure = -ENOMEM;
+        return false;
+    }
+    header.mark = CHUNK_MARK;
+    header.stored_bytes = (uint32_t)stored;
+    header.raw_bytes = (uint32_t)size;
+    header.check = chunk_header_check(&header);
+    memcpy(writer->buffer.items, &header, sizeof header);
+    return write_bytes(writer, writer->buffer.items, sizeof header + stored);
+}

@@ -1,0 +1,91 @@
+/* The .trail file: a header, then chunks. docs/file-format.md describes it. All numbers are little-endian. */
+#pragma once
+
+#include "shm/layout.h"
+
+#define FILE_MAGIC "\211FTRAIL\n"
+#define FILE_VERSION 1
+
+struct file_header {
+    char magic[8];
+    uint32_t version;
+    uint32_t unused;
+};
+
+enum chunk_type {
+    CHUNK_INFO,    /* struct file_info, then the kernel release and the command, each NUL-terminated */
+    CHUNK_CATALOG, /* catalog entries */
+    CHUNK_CLOCK,   /* struct clock_point */
+    CHUNK_RECORDS, /* columns, for one piece of one stream */
+    CHUNK_STACK,   /* struct slot_head, then its frames: a thread that ended with calls open */
+    CHUNK_END,     /* struct file_end */
+    CHUNK_START, /* for each CPU, and then for the unknown one, the time before which records are not shown */
+    CHUNK_REMARK,  /* a sentence for the header of a report, NUL-terminated */
+    CHUNK_LONGEST, /* struct longest */
+    CHUNK_HOST,    /* struct file_host */
+    CHUNK_EPOCH,   /* struct file_epoch */
+    CHUNK_TYPES,
+};
+
+#define CHUNK_MARK 0x4b4e4843
+#define CHUNK_MAX_BYTES CATALOG_MAX_BYTES
+
+/* The payload follows: one zstd frame, with its checksum. */
+struct chunk_header {
+    uint32_t mark;
+    uint16_t type;
+    uint16_t stream;
+    uint32_t stored_bytes;
+    uint32_t raw_bytes;
+    uint64_t first_record; /* the stream's records before this chunk; a jump means that some were lost */
+    uint32_t records;
+    uint32_t check; /* of the members above */
+};
+
+static inline uint32_t chunk_header_check(const struct chunk_header *header)
+{
+    uint64_t hash = hash_bytes(HASH_SEED, header, offsetof(struct chunk_header, check));
+    return (uint32_t)(hash ^ hash >> 32);
+}
+
+struct file_info {
+    uint32_t tracer;
+    uint32_t clock;
+    uint32_t tick_source;
+    uint32_t options;
+    uint32_t cpus; /* streams below this number are CPUs */
+    uint32_t max_graph_depth;
+    uint64_t buffer_kb;
+    uint64_t thresh_ns;
+};
+
+struct file_host {
+    int64_t to_unix_ns; /* added to the trail's nanoseconds, it gives the wall clock */
+    char name[72];
+};
+
+/* A stretch of the trace between two suspends, or steps of the wall clock. It lasts until the next. */
+struct file_epoch {
+    uint64_t from;         /* in ticks */
+    int64_t to_unix_ns;    /* it overrides the host's */
+    uint64_t suspended_ns; /* just before it; the ticks leave that out */
+};
+
+enum ending {
+    ENDING_UNKNOWN, /* saved from a live trail, or before the command had ended */
+    ENDING_EXIT,
+    ENDING_SIGNAL,
+};
+
+struct file_end {
+    uint32_t ending;
+    uint32_t code; /* the exit status or the signal */
+    uint64_t dropped;
+    uint64_t tallies[TALLY_ROOM];
+};
+
+_Static_assert(sizeof(struct file_header) == 16 && sizeof(struct chunk_header) == 32 &&
+                   sizeof(struct file_info) == 40 && sizeof(struct file_epoch) == 24 &&
+                   sizeof(struct file_end) == 144 && sizeof(struct slot_head) == 72 &&
+                   sizeof(struct frame) == 24,
+               "file layout");

@@ -1,0 +1,65 @@
+/* What the parts of the text parser share. Each take_ function moves past what it finds, and blanks before
+ * it. */
+#pragma once
+
+#include "format/import/log.h"
+#include "ring/trace_buffer.h"
+
+/* Of a task's name, with its escapes or with a prefix that is not known. */
+#define TASK_MAX_BYTES 160
+
+struct text_losses {
+    size_t overwritten; /* the item for what the last header says was overwritten, plus 1; or 0 */
+    uint64_t promised;  /* records, by the headers */
+};
+
+struct text_parser {
+    struct log *log;
+    bool expects_graph; /* the header has said so */
+    /* Who runs on each CPU, as the graph's banners tell: its number + 1, or 0. The last is for an unknown
+     * CPU. */
+    uint32_t running[BANK_MAX_CPUS + 1];
+    bool is_named[BANK_MAX_CPUS + 1];
+    bool lacks_cpus; /* in the last line of a graph; a task switch names its CPU even so */
+    bool lacks_times;
+    bool has_graph;
+    bool has_graph_columns;
+    bool has_too_many_repeats;
+    uint64_t records; /* lines that are one each */
+    struct text_losses losses;
+};
+
+/* Each returns false, having added nothing, if the text is not of its kind. */
+bool parse_graph_line(struct text_parser *parser, const char *line);
+bool parse_record_line(struct text_parser *parser, const char *line);
+bool parse_loss_line(struct text_parser *parser, const char *line);
+/* A stack's next caller, or that of a function whose line a mailer has wrapped. */
+bool parse_caller_line(struct log *log, const char *line);
+/* What follows a graph's CPU and task. `item` has those, and the time. */
+bool parse_graph_columns(struct text_parser *parser, const char *text, struct item item, bool has_context);
+void parse_event_text(struct text_parser *parser, struct span text, struct item item);
+
+/* Records that the header counts, but that have been cut out of the text, are lost too. */
+void count_missing_lines(const struct text_parser *parser);
+
+/* Past what dmesg, the journal or a mailer has put before the line. */
+const char *past_prefixes(const char *line);
+/* A task's name that is longer than the kernel's can be has some other prefix, such as grep's or an
+ * instance's. */
+struct span past_unknown_prefix(struct span name);
+
+const char *past_blanks(const char *text);
+bool take_word(const char **text, const char *word);
+bool take_integer(const char **text, uint64_t *value);
+/* Digits, perhaps with a fraction, times `scale`. */
+bool take_decimal(const char **text, uint64_t scale, uint64_t *value, bool *has_fraction);
+/* Seconds with a fraction become nanoseconds; a whole number stays as it is. */
+bool take_timestamp(const char **text, uint64_t *value, bool *is_seconds);
+/* The kernel's column of three to seven flags. */
+bool take_flags(const char **text, uint16_t *context);
+/* "NAME-TID", with or without blanks around it. */
+bool split_task(struct span text, struct span *name, uint32_t *tid);
+/* A function, and its "[module]". Its offset and its address are passed over. NO_NAME if there is none. */
+uint32_t take_function(struct log *log, const char **text);
+/* Likewise, with what func-args has put in parentheses after it. */
+uint32_t take_call(struct log *log, const char **text, struct span *arguments);

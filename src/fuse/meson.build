@@ -1,0 +1,6 @@
+cli_sources += files(
+  'mount_namespace.c',
+  'open_files.c',
+  'server.c',
+  'tree.c',
+)

@@ -1,0 +1,10 @@
+shared_sources += files(
+  'preload.c',
+  'program_kind.c',
+)
+
+tool_sources += files(
+  'launch.c',
+  'runtime_link.c',
+  'signal_state.c',
+)

@@ -1,6 +1,0 @@
-cli_sources += files(
-  'disguise.c',
-  'open_files.c',
-  'server.c',
-  'tree.c',
-)

@@ -1,0 +1,18 @@
+/* Finds a function's entry in debug information, where several functions may share its address. */
+#pragma once
+
+#include "elf/elf_file.h"
+#include "event/probe_definition.h"
+
+#include <elfutils/libdw.h>
+
+enum entry_outcome {
+    ENTRY_ABSENT,
+    ENTRY_FOUND,
+    ENTRY_FOLDED,   /* the entry at that address is, or may be, that of another function with the same code */
+    ENTRY_OF_OTHER, /* it has no entry, and is either an alias of the one at that address or folded into it */
+};
+
+/* `symbols` are all those at the address, as a function_name has its aliases; NULL if there is none. */
+enum entry_outcome probe_entry_find(Dwarf *dwarf, const struct elf_file *file, uint64_t address,
+                                    const char *symbols, struct span wanted, Dwarf_Die *entry);

@@ -1,0 +1,189 @@
+#include "read/input.h"
+
+#include "base/io.h"
+#include "format/import/text.h"
+#include "format/import/trace_dat.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <zlib.h>
+
+#define START_BYTES 16
+/* A gzip file says how large it will be, modulo 4 GB. */
+#define GZIP_SIZE_BYTES 4
+
+enum input_kind {
+    INPUT_TRAIL,
+    INPUT_TRACE_DAT,
+    INPUT_TEXT,
+};
+
+/* zlib passes on as it is what is not gzip. */
+struct stream {
+    struct byte_source source;
+    gzFile file;
+    char start[START_BYTES];
+    size_t start_left;
+    uint64_t total;
+    bool is_limited;
+    bool is_cut;
+};
+
+static ssize_t read_stream(struct byte_source *source, void *bytes, size_t size, struct error *error)
+{
+    struct stream *stream = (struct stream *)source;
+    size_t early = stream->start_left;
+    memcpy(bytes, stream->start, early);
+    stream->start_left = 0;
+    int got = gzread(stream->file, (char *)bytes + early, (unsigned)(size - early));
+    int code = Z_OK;
+    const char *reason = gzerror(stream->file, &code);
+    stream->is_cut |= code == Z_BUF_ERROR;
+    if (got < 0 && code != Z_BUF_ERROR)
+        return FAIL(error, EIO, "it cannot be read: %s",
+                    code == Z_ERRNO        ? strerror(errno)
+                    : strrchr(reason, ':') ? strrchr(reason, ':') + 2
+                                           : reason);
+    stream->total += got > 0 ? (uint64_t)got : 0;
+    return stream->is_limited && stream->total > INPUT_MAX_BYTES ? refuse_input_size(error)
+                                                                 : (ssize_t)early + (got > 0 ? got : 0);
+}
+
+static enum input_kind kind_of(const char start[START_BYTES])
+{
+    struct span text = {start, START_BYTES};
+    return span_starts_with(text, FILE_MAGIC)        ? INPUT_TRAIL
+           : span_starts_with(text, TRACE_DAT_MAGIC) ? INPUT_TRACE_DAT
+                                                     : INPUT_TEXT;
+}
+
+static int refuse_scratch(int failure, struct error *error)
+{
+    return FAIL(error, -failure, "it cannot be copied: %s; set TMPDIR to a directory with room",
+                strerror(-failure));
+}
+
+/* Both binary kinds are read by seeking. */
+static int copy_stream(struct stream *stream, int fd, struct error *error)
+{
+    char bytes[64 * KB];
+    ssize_t got;
+    while ((got = read_stream(&stream->source, bytes, sizeof bytes, error)) > 0) {
+        int result = write_all(fd, bytes, (size_t)got);
+        if (result < 0)
+            return refuse_scratch(result, error);
+    }
+    return (int)got;
+}
+
+static int save_log(struct log *log, int result, const char *name, int fd, struct error *error)
+{
+    if (result == 0 && (result = log_lay_out(log, error)) == 0 && (result = log_save(log, name, fd)) < 0)
+        refuse_scratch(result, error);
+    log_deinit(log);
+    return result;
+}
+
+/* In a process of its own, whose end is then only an error. */
+static int convert_trace_dat(int from, const char *name, int to, struct error *error)
+{
+    struct error *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pid_t child = shared == MAP_FAILED || lseek(from, 0, SEEK_SET) < 0 ? -1 : fork();
+    if (child == 0) {
+        struct log log = {0};
+        dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+        dup2(STDOUT_FILENO, STDERR_FILENO);
+        _exit(save_log(&log, trace_dat_import(&log, from, shared), name, to, shared) < 0);
+    }
+    int status = 0;
+    int result = child < 0 || waitpid(child, &status, 0) < 0
+                     ? FAIL(error, errno, "no process can be started to read it: %s", strerror(errno))
+                 : status
+                     ? FAIL(error, EINVAL, "%s", shared->text[0] ? shared->text : "it is a damaged trace.dat")
+                     : 0;
+    if (shared != MAP_FAILED)
+        munmap(shared, sizeof *shared);
+    return result;
+}
+
+static int convert_stream(struct stream *stream, const char *name, int to, struct error *error)
+{
+    ssize_t got = read_stream(&stream->source, stream->start, sizeof stream->start, error);
+    if (got < 0)
+        return (int)got;
+    stream->start_left = (size_t)got;
+    enum input_kind kind = kind_of(stream->start);
+    stream->is_limited = kind == INPUT_TEXT || !gzdirect(stream->file);
+    if (kind == INPUT_TRAIL)
+        return copy_stream(stream, to, error);
+    if (kind == INPUT_TRACE_DAT) {
+        AUTO_CLOSE int copy = open_scratch_file();
+        int result = copy < 0 ? refuse_scratch(copy, error) : copy_stream(stream, copy, error);
+        return result < 0 ? result : convert_trace_dat(copy, name, to, error);
+    }
+    struct log log = {0};
+    int result = text_import(&log, &stream->source, error);
+    if (stream->is_cut)
+        log_note_cut(&log, "the gzip file");
+    return save_log(&log, result, name, to, error);
+}
+
+/* Its last bytes give its size, unless it is cut short. Unpacking is quick beside parsing. */
+static bool unpacks_beyond_limit(int fd, uint64_t size)
+{
+    uint32_t claimed = 0;
+    read_all_at(fd, size - GZIP_SIZE_BYTES, GZIP_SIZE_BYTES, &claimed);
+    if (claimed <= INPUT_MAX_BYTES)
+        return false;
+    gzFile file = gzdopen(dup(fd), "r");
+    bool is_beyond = file && gzseek(file, INPUT_MAX_BYTES, SEEK_SET) >= 0 && gzgetc(file) >= 0;
+    gzclose(file);
+    lseek(fd, 0, SEEK_SET);
+    return is_beyond;
+}
+
+static int convert(int fd, const char start[START_BYTES], const struct stat *status, const char *name, int to,
+                   struct error *error)
+{
+    if (kind_of(start) == INPUT_TRACE_DAT)
+        return convert_trace_dat(fd, name, to, error);
+    bool is_packed = span_starts_with((struct span){start, START_BYTES}, "\x1f\x8b");
+    if ((uint64_t)status->st_size > INPUT_MAX_BYTES ||
+        (is_packed && unpacks_beyond_limit(fd, (uint64_t)status->st_size)))
+        return refuse_input_size(error);
+    struct stream stream = {.source.read = read_stream, .file = gzdopen(dup(fd), "r")};
+    if (!stream.file)
+        return FAIL(error, ENOMEM, "out of memory");
+    int result = convert_stream(&stream, name, to, error);
+    gzclose(stream.file);
+    return result;
+}
+
+int input_open(struct trace *trace, const char *path, struct error *error)
+{
+    bool is_stdin = strcmp(path, "-") == 0;
+    const char *name = is_stdin ? "standard input" : path;
+    AUTO_CLOSE int fd = is_stdin ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return FAIL(error, errno, "cannot open %s: %s%s", name, strerror(errno),
+                    errno == ENOENT ? "; 'ftrail record PROGRAM' makes a trail" : "");
+    char start[START_BYTES] = "";
+    if (S_ISREG(status.st_mode) && status.st_size)
+        read_all_at(fd, 0, min_u64(sizeof start, (uint64_t)status.st_size), start);
+    if (kind_of(start) == INPUT_TRAIL)
+        return trace_open_fd(trace, dup(fd), name, error);
+
+    struct error cause;
+    AUTO_CLOSE int converted = open_scratch_file();
+    int result = converted < 0 ? refuse_scratch(converted, &cause)
+                               : convert(fd, start, &status, name, converted, &cause);
+    if (result < 0)
+        return FAIL(error, -result, "cannot read %s as a trace: %.800s", name, cause.text);
+    return trace_open_fd(trace, dup(converted), name, error);
+}

@@ -1,0 +1,21 @@
+/* Works out which thread ended a process, and where, and puts that in the trail's catalog. */
+#pragma once
+
+#include "collect/perf/sampler.h"
+#include "shm/mapping.h"
+
+struct crash_watch;
+
+/* `pid` is the process that was started, as a child, or attached to. */
+struct crash_watch *crash_watch_create(struct trail *trail, uint32_t pid, bool is_child);
+void crash_watch_destroy(struct crash_watch *watch);
+
+/* Takes the signals that processes have sent to themselves, before later ones overwrite them. */
+void crash_watch_poll(struct crash_watch *watch);
+/* For the sampler's `on_end`. It may hear of the first process twice. */
+void crash_watch_notice_end(struct crash_watch *watch, struct sampler *sampler, uint32_t pid);
+/* For the first process, if it is a child of this one. `status` is as wait() gives it. */
+void crash_watch_explain(struct crash_watch *watch, struct sampler *sampler, int status,
+                         bool main_thread_took_signal);
+/* Adds what is left: the aborts of processes whose end was not seen. */
+void crash_watch_finish(struct crash_watch *watch);

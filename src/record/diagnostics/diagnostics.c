@@ -1,0 +1,265 @@
+#include "record/diagnostics/diagnostics.h"
+
+#include "base/text.h"
+#include "collect/collector.h"
+#include "collect/supervisor.h"
+#include "control/event_choice.h"
+#include "control/probes.h"
+#include "control/program_events.h"
+#include "control/unmatched.h"
+#include "elf/functions.h"
+#include "event/event_rules.h"
+#include "launch/program_kind.h"
+#include "read/crash_text.h"
+#include "read/matching.h"
+#include "read/shared_code.h"
+#include "record/diagnostics/unseen.h"
+#include "shm/collector.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+
+/* Fewer cost a tenth of a second at most. */
+#define CALLS_WORTH_A_BUDGET 2e6
+#define MOST_CRASHES_SAID 4
+/* Detaching takes less. */
+#define IDLE_NS (5 * NS_PER_MS)
+
+/* NULL if a note has said why. */
+static const char *why_none_joined(const char *program, const struct untraced_list *untraced)
+{
+    struct elf_file file;
+    int result = elf_open(&file, program);
+    const char *reason = LOAD(untraced->programs[0].key)
+                             ? NULL
+                             : "the runtime was not loaded into it, or could not reach the trail";
+    if (result == 0 && (file.status.st_mode & (S_ISUID | S_ISGID)))
+        reason = "a setuid or setgid program ignores the environment; trace a copy without that bit";
+    if (result == 0 &&
+        (!elf_segment(&file, PT_INTERP) || program_at(AT_FDCWD, program, NULL).kind == PROGRAM_GO))
+        reason = functions_refusal(&file) ? functions_refusal(&file) : STATIC_REFUSAL;
+    elf_close(&file);
+    return reason;
+}
+
+static bool any_traceable(const struct symbols *symbols)
+{
+    for (size_t i = 0; i < symbols->modules.count; i++)
+        if (module_is_traceable(&symbols->modules.items[i]))
+            return true;
+    return false;
+}
+
+/* Returns whether every glob matched something. */
+static bool check_globs(struct symbols *symbols, const struct settings *settings, caveat_callback *say)
+{
+    bool all_matched = true;
+    for (int list = 0; list < GLOB_LIST_COUNT; list++) {
+        const char *rest = settings->globs[list];
+        for (struct span glob; glob_list_next(&rest, &glob);) {
+            struct error error;
+            if (unmatched_check_glob(symbols, glob, &error) < 0) {
+                say(error.text);
+                all_matched = false;
+            }
+        }
+    }
+    FOR_EACH_SLOT (slot, settings->function_triggers) {
+        struct error error;
+        if (unmatched_check_glob(symbols, span_of(settings->trigger_texts[slot].subject), &error) < 0)
+            say(error.text);
+    }
+    return all_matched;
+}
+
+static void check_events(const struct symbols *symbols, const struct event_rules *rules,
+                         struct verdict_voice voice)
+{
+    struct error error;
+    const char *rest = rules->enabled;
+    for (struct span line; glob_list_next(&rest, &line);)
+        if (!span_starts_with(line, "!" KERNEL_PREFIX) &&
+            events_check_pattern(symbols, span_after(line, span_starts_with(line, "!")), &error) < 0)
+            voice.say_error(&error);
+    rest = rules->filters;
+    for (struct filter_rule rule; filter_rule_next(&rest, &rule);) {
+        if (events_check_filter(symbols, rule.pattern, rule.text, &error) < 0) {
+            text_append(error.text, sizeof error.text, "; ", "it was not applied");
+            voice.say_error(&error);
+        }
+    }
+}
+
+static void check_triggers(const struct symbols *symbols, const struct settings *settings,
+                           struct verdict_voice voice)
+{
+    struct error error;
+    FOR_EACH_SLOT (slot, settings_triggers(settings)) {
+        const struct trigger_text *text = &settings->trigger_texts[slot];
+        if (*text->target && events_check_pattern(symbols, span_of(text->target), &error) < 0)
+            voice.say_error(&error);
+        if (*text->filter &&
+            events_check_filter(symbols, span_of(text->subject), span_of(text->filter), &error) < 0) {
+            text_append(error.text, sizeof error.text, "; ", "its trigger was not applied");
+            voice.say_error(&error);
+        }
+    }
+}
+
+static void check_functions(struct symbols *symbols, const struct settings *settings, const char *name,
+                            bool explained, caveat_callback *say)
+{
+    AUTO_FREE char *sentence = NULL;
+    const char *cure = settings->options & OPTION_NO_MOVING ? ", or leave out -O nomove-code" : "";
+    if (!any_traceable(symbols))
+        sentence = unseen_say_programs(symbols, say) || explained
+                       ? NULL
+                       : string_format("%s has " NO_TRACEABLE_FUNCTION "%s", name, cure);
+    else if (check_globs(symbols, settings, say) && !explained && settings_trace_functions(settings) &&
+             !match_any_start(symbols, settings))
+        sentence = string_copy(
+            "the filters leave no function to trace; widen -l, which applies to -g too, or narrow -n");
+    if (sentence)
+        say(sentence);
+}
+
+/* A report has all of them. Here a shell that passes on its child's Ctrl-C would only be noise. */
+static void say_crashes(const struct symbols *symbols, caveat_callback *say)
+{
+    size_t said = 0;
+    for (size_t i = 0; i < symbols->crashes.count && said < MOST_CRASHES_SAID; i++) {
+        const struct crash *crash = &symbols->crashes.items[i];
+        if (crash->head.cause == CRASH_UNKNOWN ||
+            (crash->head.signal && !signal_is_crash((int)crash->head.signal)))
+            continue;
+        AUTO_FREE char *thread = string_format("thread %u", crash->head.tid);
+        AUTO_FREE char *sentence = crash_sentence(crash, thread);
+        say(sentence);
+        said++;
+    }
+}
+
+static void say_unseen(const struct session *session, const struct symbols *symbols, caveat_callback *say)
+{
+    const struct recorder_totals *totals = &session->totals;
+    const struct settings *settings = &session->instance->settings;
+    struct unseen_evidence evidence = {symbols, settings, session->sampler, session->cpu_ns,
+                                       totals->calls + totals->overwritten + totals->dropped};
+    if (!settings_trace_functions(settings) ||
+        (unseen_matters(settings) && any_traceable(symbols) && unseen_say(&evidence, say)))
+        return;
+    if (session->target && !totals->records && !session->has_new_program)
+        say(session->cpu_ns < IDLE_NS ? "no traced function was called meanwhile; the process was idle"
+                                      : "no traced function was called meanwhile; the process stayed within "
+                                        "one call, or in functions that were not selected");
+}
+
+static void give_verdict(const struct session *session, enum listener listener, struct verdict_voice voice)
+{
+    const struct live_instance *instance = session->instance;
+    const struct launch *launch = session->launch;
+    const struct settings *settings = &instance->settings;
+    const uint64_t *tallies = instance->live->trail.header->tallies;
+    const char *name = launch ? launch->arguments[0] : session->target->name;
+    struct symbols symbols = {0};
+    if (!live_is_changeable(instance->live))
+        untraced_publish_rest(&instance->live->trail);
+    untraced_publish(&instance->live->trail);
+    symbols_load(&symbols, &instance->live->trail);
+    caveats_of_recording(&symbols, tallies, voice.say);
+    builtin_events_add(&symbols);
+    const struct instance_head *head = instance->head;
+    if (LOAD(head->sources[SOURCE_FEED].pid) && !source_pid(instance->live, instance->index, SOURCE_FEED))
+        voice.say(FEED_DIED_REMARK);
+    bool is_from_outside = tracer_is_hwlat(settings->tracer) ||
+                           (settings_need_feed(settings) && !settings_hook_functions(settings) &&
+                            !settings_want_builtins(settings, 0, RUNTIME_BUILTINS - 1));
+    struct error refusal;
+    bool has_refused = live_check_refusals(instance->live, &refusal) < 0;
+    if (has_refused)
+        voice.say_error(&refusal);
+    if (launch && !tallies[TALLY_PROCESSES] && !is_from_outside) {
+        const char *reason = why_none_joined(launch->program, &instance->live->trail.header->untraced);
+        AUTO_FREE char *sentence = reason ? string_format("%s was not traced: %s", name, reason) : NULL;
+        if (sentence && !has_refused)
+            voice.say(sentence);
+    } else {
+        if ((settings_hook_functions(settings) && settings->tracer != TRACER_LOCKHOLD) ||
+            settings->traces_stack_use)
+            check_functions(&symbols, settings, name, symbols.notes.count || tallies[TALLY_CATALOG_FULL],
+                            voice.say);
+        probes_say_unmatched(&symbols, settings, voice.say);
+        shared_code_say_selected(&symbols, settings, voice.say);
+        probes_add_events(&symbols, settings);
+        check_events(&symbols, &settings->events[listener], voice);
+        check_triggers(&symbols, settings, voice);
+    }
+    if (listener == LISTENER_RINGS)
+        say_unseen(session, &symbols, voice.say);
+    say_crashes(&symbols, voice.say);
+    symbols_deinit(&symbols);
+}
+
+/* A budget spares the functions that are named in full. */
+static bool budget_can_drop_any(const struct session *session)
+{
+    const struct settings *settings = &session->instance->settings;
+    struct symbols symbols = {0};
+    symbols_load(&symbols, &session->instance->live->trail);
+    struct function_name name;
+    bool can_drop = false;
+    for (uint32_t id = 0; !can_drop && next_traceable(&symbols, &id, &name);)
+        can_drop = (settings_choose(settings, settings, &name) & CHOICE_TRACE) &&
+                   !settings_insist_on(settings, &name);
+    symbols_deinit(&symbols);
+    return can_drop;
+}
+
+static void suggest_budget(const struct session *session, caveat_callback *say)
+{
+    const struct settings *settings = &session->instance->settings;
+    const struct recorder_totals *totals = &session->totals;
+    double calls = (double)totals->calls * (1 + (double)(totals->overwritten + totals->dropped) /
+                                                    (double)max_u64(totals->records, 1));
+    if (settings->budget || calls < CALLS_WORTH_A_BUDGET || !session->cpu_ns)
+        return;
+    double cost = calls * call_cost_ns(settings->bank.clock.source == TICKS_CPU) /
+                  (settings->tracer == TRACER_FUNCTION_GRAPH ? 1 : 2);
+    if (cost > ((double)session->cpu_ns - cost) / 2 && budget_can_drop_any(session))
+        say("by estimate, tracing slowed the program by more than 50%; --budget 5 keeps that to 5% by "
+            "dropping the most-called functions");
+}
+
+void verdict_of_recording(const struct session *session, struct verdict_voice voice)
+{
+    give_verdict(session, LISTENER_RINGS, voice);
+    suggest_budget(session, voice.say);
+    if (session->has_new_program)
+        voice.say("the process has started another program, which was not followed; attach again");
+}
+
+void verdict_of_counting(const struct session *session, struct verdict_voice voice)
+{
+    give_verdict(session, LISTENER_COUNTERS, voice);
+}
+
+size_t verdict_count_notes(struct live_trail *live)
+{
+    struct symbols symbols = {0};
+    untraced_publish(&live->trail);
+    symbols_load(&symbols, &live->trail);
+    size_t count = symbols.notes.count;
+    symbols_deinit(&symbols);
+    return count;
+}
+
+void verdict_say_notes(struct live_trail *live, size_t first, caveat_callback *say)
+{
+    struct symbols symbols = {0};
+    untraced_publish(&live->trail);
+    symbols_load(&symbols, &live->trail);
+    for (size_t i = first; i < symbols.notes.count; i++)
+        say(symbols.notes.items[i]);
+    symbols_deinit(&symbols);
+}

@@ -1,0 +1,77 @@
+#include "record/latency_window.h"
+
+#include "base/memory.h"
+#include "format/columns.h"
+
+#include <string.h>
+
+struct sieve {
+    const struct longest *longest;
+    bool takes_any_thread;
+    bool has_start;
+    struct sync_record sync;
+    struct ring_piece in;
+    struct ring_piece out;
+};
+
+/* Events and the function tracer's calls stand alone, so any of them can be left out of a run. */
+static void sift(struct sieve *sieve)
+{
+    struct ring_piece *out = &sieve->out;
+    out->size = out->records = 0;
+    bool has_sync = false;
+    for (struct cursor rest = cursor_over(sieve->in.bytes, sieve->in.size); cursor_left(&rest);) {
+        size_t size = record_size_at(&rest);
+        const uint8_t *bytes = cursor_take(&rest, size);
+        struct sync_record record = {0};
+        memcpy(&record, bytes, min_u64(size, sizeof record));
+        uint32_t kind = record.head & RECORD_KIND_MASK;
+        if (kind == RECORD_SIZED && record.sized.type == SIZED_SYNC) {
+            sieve->sync = record;
+            has_sync = false;
+            continue;
+        }
+        const struct sync_payload *run = &sieve->sync.payload;
+        uint64_t time =
+            run->time + (((record.head >> RECORD_KIND_BITS) - (uint32_t)run->time) & RECORD_TIME_MASK);
+        if ((kind != RECORD_SIZED &&
+             (kind != RECORD_WIDE || record.sized.payload_bytes >> 8 != WIDE_CALLER)) ||
+            time < sieve->longest->start || time > sieve->longest->end || !run->thread ||
+            (!sieve->takes_any_thread && run->tid != sieve->longest->tid) ||
+            out->size + (has_sync ? 0 : sizeof sieve->sync) + size > sizeof out->bytes)
+            continue;
+        uint8_t *end = mempcpy(
+            mempcpy(out->bytes + out->size, &sieve->sync, has_sync ? 0 : sizeof sieve->sync), bytes, size);
+        out->size = (uint32_t)(end - out->bytes);
+        out->records++;
+        has_sync = true;
+        sieve->has_start |= time == sieve->longest->start;
+    }
+}
+
+bool longest_window_visit(const struct live_instance *instance, const struct longest *longest,
+                          piece_visitor *visit, void *context)
+{
+    AUTO_FREE struct sieve *sieve = allocate_zeroed(1, sizeof *sieve);
+    sieve->longest = longest;
+    sieve->takes_any_thread = tracer_is_wakeup(instance->settings.tracer);
+    uint32_t stream = 0;
+    for (const struct bank *bank = instance->banks.items;
+         bank < instance->banks.items + instance->banks.count; bank++) {
+        for (uint32_t index = 0; index < bank->streams && stream < BANK_MAX_STREAMS; index++) {
+            struct ring_reader reader = {.ring = bank_ring(bank, index)};
+            uint64_t last = ring_newest(&reader.ring);
+            sieve->sync = (struct sync_record){0};
+            sieve->out.first_record = 0;
+            for (uint32_t pieces = 0; pieces <= reader.ring.sub_count && ring_read(&reader, last, &sieve->in);
+                 pieces++) {
+                sift(sieve);
+                if (sieve->out.size)
+                    visit(context, stream, &sieve->out);
+                sieve->out.first_record += sieve->out.records;
+            }
+            stream += sieve->out.first_record != 0;
+        }
+    }
+    return sieve->has_start;
+}

@@ -1,0 +1,95 @@
+#include "ring/ring_reader.h"
+
+#include <string.h>
+
+/* A writer laps a reader between two loads only by bad luck, but a scribbled ring never settles. */
+#define SETTLE_ATTEMPTS 8
+
+/* Reads the commit word together with the number of the sub-buffer that it points into. */
+static uint64_t newest_with_commit(const struct ring *ring, uint64_t *commit)
+{
+    for (int attempt = 0; attempt < SETTLE_ATTEMPTS; attempt++) {
+        /* Pairs with the writer's commit: all that it covers is visible. */
+        *commit = LOAD_ACQUIRE(ring->cursor->commit);
+        if (!ring_holds(ring, *commit))
+            return 0;
+        struct sub_buffer *current = ring_current(ring, *commit);
+        uint64_t number = LOAD_ACQUIRE(current->number);
+        uint64_t opening = ring_opening(ring, number);
+        if (opening >> COMMIT_LAP_SHIFT == *commit >> COMMIT_LAP_SHIFT &&
+            ring_current(ring, opening) == current)
+            return number;
+    }
+    return 0;
+}
+
+uint64_t ring_newest(const struct ring *ring)
+{
+    uint64_t commit;
+    return newest_with_commit(ring, &commit);
+}
+
+uint64_t ring_count(const struct ring *ring, uint64_t *newest)
+{
+    uint64_t commit;
+    *newest = newest_with_commit(ring, &commit);
+    return *newest ? LOAD(ring_current(ring, commit)->records_before) + commit_records(commit) : 0;
+}
+
+static void finish_through(struct ring_reader *reader, uint64_t number)
+{
+    reader->finished = number;
+    reader->bytes_read = 0;
+    reader->records_read = 0;
+}
+
+/* Copies the unread part of a sub-buffer, up to `commit`. False if there is none, or it was overwritten. */
+static bool copy_piece(struct ring_reader *reader, const struct sub_buffer *sub, uint64_t commit,
+                       struct ring_piece *piece)
+{
+    uint32_t start = sizeof *sub + reader->bytes_read;
+    uint32_t end = ring_filled(&reader->ring, commit);
+    if (end <= start)
+        return false;
+    uint64_t first = LOAD(sub->records_before) + reader->records_read;
+    memcpy(piece->bytes, (const uint8_t *)sub + start, end - start);
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    if (LOAD(sub->number) != reader->finished + 1)
+        return false;
+
+    piece->size = end - start;
+    piece->records = (uint32_t)excess_over(commit_records(commit), reader->records_read);
+    piece->first_record = first;
+    reader->bytes_read += piece->size;
+    reader->records_read += piece->records;
+    return true;
+}
+
+bool ring_read(struct ring_reader *reader, uint64_t last, struct ring_piece *piece)
+{
+    const struct ring *ring = &reader->ring;
+    for (uint32_t tries = 0; tries <= ring->sub_count; tries++) {
+        /* Pairs with a waiting writer's load: the copy is done before it reuses the sub-buffer. */
+        if (reader->consumes)
+            STORE_RELEASE(ring->cursor->consumed, reader->finished);
+        uint64_t commit;
+        uint64_t newest = newest_with_commit(ring, &commit);
+        if (!newest)
+            return false;
+        /* Either writers lapped the reader, or they started over after a scribble. */
+        if (newest <= reader->finished || newest - reader->finished > ring->sub_count)
+            finish_through(reader, excess_over(newest, ring->sub_count));
+        uint64_t number = reader->finished + 1;
+        if (number > last)
+            return false;
+        const struct sub_buffer *sub = ring_current(ring, ring_opening(ring, number));
+        if (number == newest)
+            return copy_piece(reader, sub, commit, piece);
+        bool copied =
+            ring_has_memory_for(ring, number) && copy_piece(reader, sub, LOAD(sub->final_commit), piece);
+        finish_through(reader, number);
+        if (copied)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,336 @@
+/*
+ * Hooks read an instance's settings without a lock, so the copy in force is never written. A change fills the
+ * instance's other copy, and publishes that with one store.
+ *
+ * A hook that stays preempted from one change into the next can still see its copy being refilled. That is
+ * harmless: the copies are never unmapped, settings_copy() stores only values that it has checked, hooks
+ * follow no pointer in them, and a trigger fires only if its id is the one that the trail has for its slot.
+ */
+#include "runtime/core/apply.h"
+
+#include "base/pages.h"
+#include "event/event_rules.h"
+#include "runtime/core/budget.h"
+#include "runtime/core/heap.h"
+#include "runtime/core/leave.h"
+#include "runtime/core/lock.h"
+#include "runtime/core/prefault.h"
+#include "runtime/core/process.h"
+#include "runtime/core/runtime.h"
+#include "runtime/events/events.h"
+#include "runtime/events/probe_points.h"
+#include "runtime/hooks/triggers.h"
+#include "runtime/interpose/interpose.h"
+#include "runtime/patch/modules.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+/* Under the runtime's lock: hashes of what the stored stacks, and the patches, were last made for. */
+static uint64_t frames_hash;
+static uint64_t patches_hash;
+static bool patches_are_stale;
+static uint32_t applied_budget;
+/* Likewise: each instance's copy that is not in force, and the first failure of the change at hand. */
+static struct settings *spare_settings[INSTANCE_LIMIT];
+static enum apply_status first_failure;
+
+void apply_note_failure(enum apply_status status)
+{
+    first_failure = first_failure ? first_failure : status;
+}
+
+/* NULL if there is no memory for it. */
+static struct settings *spare_of(unsigned index)
+{
+    if (!spare_settings[index])
+        spare_settings[index] = pages_create(sizeof(struct settings));
+    return spare_settings[index];
+}
+
+static void publish_spare(unsigned index)
+{
+    struct settings *retired = runtime.instances[index].settings;
+    /* Hooks reach the copy's fields through their load of `settings`. */
+    STORE_RELEASE(runtime.instances[index].settings, spare_settings[index]);
+    spare_settings[index] = retired;
+}
+
+static void take_settings(unsigned index)
+{
+    struct joined_instance *instance = &runtime.instances[index];
+    struct settings *spare = spare_of(index);
+    if (!spare) {
+        apply_note_failure(APPLY_NO_MEMORY);
+        return;
+    }
+    instance->version = trail_read_settings(&runtime.trail, index, spare);
+    if (!instance->version)
+        return;
+    publish_spare(index);
+    if (runtime.joined)
+        prefault(spare, offsetof(struct settings, globs));
+}
+
+/* Only a process without rseq needs the whole pool, and so gives it its memory. */
+static bool map_bank(struct bank *bank, int fd, struct bank_place place)
+{
+    if (!runtime.has_rseq)
+        STORE(runtime.trail.header->needs_pool, true);
+    if (!runtime.has_rseq && bank_map(bank, &runtime.trail, fd, place, true)) {
+        uint64_t start = bank_bytes(&place.shape, bank_ready_streams(&place.shape));
+        uint64_t size = bank_bytes(&place.shape, bank->streams) - start;
+        if ((fd < 0 ? pages_populate(bank->bytes + start, size)
+                    : fallocate(fd, 0, (off_t)(place.offset + start), (off_t)size)) == 0)
+            return true;
+        bank_unmap(bank);
+    }
+    return bank_map(bank, &runtime.trail, fd, place, false);
+}
+
+static const struct lanes *make_lanes(int fd, struct bank_place place)
+{
+    struct bank bank;
+    if (!map_bank(&bank, fd, place))
+        return NULL;
+    struct lanes *lanes = heap_take(sizeof *lanes + bank.streams * sizeof(struct lane));
+    if (!lanes) {
+        bank_unmap(&bank);
+        return NULL;
+    }
+    lanes->bank = bank;
+    leave_note_mapping(bank.bytes, bank_bytes(&place.shape, bank.streams));
+    for (uint32_t stream = 0; stream < bank.streams; stream++)
+        lanes->items[stream] = (struct lane){
+            .ring = bank_ring(&bank, stream),
+            .room_mask = place.shape.sub_bytes - RECORD_WIDE_BYTES,
+            .cpu = stream < place.shape.cpus ? stream : LANE_IN_POOL,
+        };
+    return lanes;
+}
+
+/* NULL if those that it has are an earlier trail's. */
+static const struct joined_banks *own_banks(const struct joined_instance *instance)
+{
+    return instance->banks && instance->banks->membership == runtime.membership ? instance->banks : NULL;
+}
+
+static bool lacks_bank(const struct joined_instance *instance)
+{
+    const struct settings *settings = instance->settings;
+    return settings && settings->bank.serial &&
+           (!own_banks(instance) || instance->banks->set.id != (uint16_t)settings->bank_set ||
+            instance->banks->set.items->place.serial != settings->bank.serial ||
+            instance->banks->set.count <= settings->last_bank);
+}
+
+/* As many of the settings' banks as can be mapped; NULL if that is no more than the process has. */
+static const struct joined_banks *make_banks(int fd, const struct joined_instance *instance)
+{
+    const struct settings *settings = instance->settings;
+    struct joined_banks made = {.set.id = (uint16_t)settings->bank_set, .membership = runtime.membership};
+    for (uint32_t i = 0; i <= settings->last_bank; i++) {
+        const struct lanes *lanes = joined_lanes(own_banks(instance), settings->banks[i].serial);
+        if (!lanes && !(lanes = make_lanes(fd, settings->banks[i])))
+            break;
+        made.lanes[made.set.count] = lanes;
+        made.set.items[made.set.count++] = lanes->bank;
+    }
+    bool is_news = made.set.count && (!own_banks(instance) || instance->banks->set.id != made.set.id ||
+                                      memcmp(instance->banks->lanes, made.lanes, sizeof made.lanes) != 0);
+    struct joined_banks *banks = is_news ? heap_take(sizeof made) : NULL;
+    return banks ? memcpy(banks, &made, sizeof made) : NULL;
+}
+
+/* Without its new bank, the process keeps the old one, and counts what it cannot write. */
+static void update_instance(unsigned index, int fd)
+{
+    struct joined_instance *instance = &runtime.instances[index];
+    if (LOAD(instance->head->version) != instance->version)
+        take_settings(index);
+    const struct joined_banks *banks = lacks_bank(instance) ? make_banks(fd, instance) : NULL;
+    if (!banks)
+        return;
+    STORE_RELEASE(instance->banks, banks);
+    /* Until now, this process's tracing_on() and tracing_off() went to the old bank. */
+    if (runtime.joined)
+        instance_update_cursors(instance->head, &banks->set);
+}
+
+static void update_profile(int fd, struct profile_place place)
+{
+    if ((runtime.profile && runtime.profile->place.offset == place.offset) || place.cpus > BANK_MAX_CPUS)
+        return;
+    struct function_total *totals = trail_map_extent(&runtime.trail, fd, place.offset, profile_bytes(place));
+    if (totals)
+        leave_note_mapping(totals, profile_bytes(place));
+    struct profile_table *table = totals ? heap_take(sizeof *table) : NULL;
+    if (table)
+        *table = (struct profile_table){place, totals};
+    else
+        apply_note_failure(APPLY_NO_MEMORY);
+    STORE_RELEASE(runtime.profile, table);
+}
+
+static bool records_call_sites(const struct settings *settings)
+{
+    for (enum builtin_event event = 0; event < RUNTIME_BUILTINS; event++) {
+        struct event_format name = builtin_name(event);
+        if (rules_enable(&settings->events[LISTENER_RINGS], &name) ||
+            triggers_switching_event(settings, &name))
+            return true;
+    }
+    return false;
+}
+
+static bool any_names_callers(void)
+{
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        const struct settings *settings = runtime.instances[index].settings;
+        if (settings && settings->bank.serial &&
+            (settings->tracer == TRACER_FUNCTION || settings->tracer == TRACER_LOCKHOLD ||
+             records_call_sites(settings) || settings->traces_stack_use ||
+             (settings->options & OPTION_STACKTRACE) || settings_triggers_for(settings, TRIGGER_STACKTRACE)))
+            return true;
+    }
+    return false;
+}
+
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    return hash_bytes(hash, text, strlen(text) + 1);
+}
+
+/* Adds what decides the sites' hooks, but leaves the stored stacks as they are. */
+static uint64_t hash_for_patches(uint64_t hash, const struct settings *settings)
+{
+    const struct settings *top = runtime.instances[TOP_INSTANCE].settings;
+    uint64_t words[] = {settings->profiling,
+                        settings->thresh_ticks != 0,
+                        settings->options & OPTION_FUNC_STACK_TRACE,
+                        settings->function_triggers,
+                        top->traces_stack_use,
+                        top->budget,
+                        top->options & OPTION_LIBRARY_CALLS,
+                        runtime.names_callers,
+                        runtime.watched};
+    hash = hash_bytes(hash, words, sizeof words);
+    FOR_EACH_SLOT (slot, settings->function_triggers)
+        hash = hash_text(hash, settings->trigger_texts[slot].subject);
+    hash = hash_text(hash, top->globs[GLOBS_STACK_FILTER]);
+    return hash_text(hash_text(hash, settings->globs[GLOBS_FILTER]), settings->globs[GLOBS_NOTRACE]);
+}
+
+static void update_function_mode(int fd)
+{
+    uint8_t index = INSTANCE_LIMIT - 1;
+    while (index != TOP_INSTANCE && !(own_banks(&runtime.instances[index]) &&
+                                      settings_hook_functions(runtime.instances[index].settings)))
+        index--;
+    const struct settings *settings = runtime.instances[index].settings;
+    struct function_mode mode = {
+        runtime.functions.epoch, index, (uint8_t)settings->tracer, settings->profiling,
+        settings->tracer == TRACER_FUNCTION_GRAPH && (settings->options & OPTION_GRAPH_RETVAL)};
+    if (mode.profiles)
+        update_profile(fd, settings->profile);
+
+    uint64_t hash = hash_bytes(HASH_SEED, (uint8_t[]){mode.instance, mode.tracer}, 2);
+    hash = hash_bytes(hash, &settings->bank.clock, sizeof settings->bank.clock);
+    for (int list = GLOBS_GRAPH_FUNCTION; list <= GLOBS_GRAPH_NOTRACE; list++)
+        hash = hash_text(hash, settings->globs[list]);
+    mode.epoch += hash != frames_hash;
+    frames_hash = hash;
+
+    uint64_t probes_hash = points_update();
+    runtime.names_callers = any_names_callers() || points_are_wanted() || events_name_code();
+    STORE(runtime.watched, watch_groups_wanted());
+    hash = hash_for_patches(hash ^ probes_hash, settings);
+    if (top_settings()->budget != applied_budget || !runtime.joined)
+        budget_reset();
+    applied_budget = top_settings()->budget;
+    patches_are_stale |= runtime.joined && hash != patches_hash;
+    patches_hash = hash;
+
+    STORE(runtime.thresh_ticks, mode.tracer == TRACER_FUNCTION_GRAPH ? settings->thresh_ticks : 0);
+    __atomic_store(&runtime.functions, &mode, __ATOMIC_RELEASE);
+    triggers_update_quick_ticks();
+}
+
+void apply_to_instances(int fd)
+{
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        update_instance(index, fd);
+    if (own_banks(&runtime.instances[TOP_INSTANCE]))
+        update_function_mode(fd);
+}
+
+static void apply_under_lock(void *context)
+{
+    (void)context;
+    const struct joined_instance *top = &runtime.instances[TOP_INSTANCE];
+    const struct joined_banks *prefaulted = top->settings->options & OPTION_PREFAULT ? top->banks : NULL;
+    uint32_t spare_banks = top->settings->spare_banks;
+    apply_to_instances(-1);
+    if (top->banks != prefaulted || top->settings->spare_banks > spare_banks)
+        prefault_runtime();
+    /* Threads must know of a new instance before an event leads them there. */
+    process_restamp();
+    events_apply();
+    watch_connect_events();
+}
+
+static void apply_no_settings(void *context)
+{
+    (void)context;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        struct settings *in_force = runtime.instances[index].settings;
+        if (!in_force)
+            continue;
+        /* Leaving cannot fail. Without memory for a copy, hooks see these words clear one by one. */
+        struct settings *settings = spare_of(index) ? spare_settings[index] : in_force;
+        if (settings != in_force)
+            settings_copy(settings, in_force);
+        STORE(settings->bank.serial, 0);
+        STORE(settings->tracer, TRACER_NOP);
+        STORE(settings->profiling, 0);
+        STORE(settings->traces_stack_use, 0);
+        STORE(settings->budget, 0);
+        if (settings != in_force)
+            publish_spare(index);
+    }
+    update_function_mode(-1);
+    STORE(runtime.profile, NULL);
+    process_restamp();
+    events_apply();
+    watch_connect_events();
+}
+
+void apply_nothing(void)
+{
+    runtime_lock();
+    runtime_work_aside(apply_no_settings, NULL);
+    patches_are_stale = false;
+    runtime_unlock();
+    modules_apply();
+}
+
+enum apply_status apply_settings(void)
+{
+    runtime_lock();
+    first_failure = APPLY_DONE;
+    if (!runtime_work_aside(apply_under_lock, NULL))
+        apply_note_failure(APPLY_NO_MEMORY);
+    bool repatch = patches_are_stale;
+    runtime_unlock();
+    if (repatch)
+        modules_apply();
+    runtime_lock();
+    /* Not before now: the child of a fork in between has to do it again. */
+    patches_are_stale &= first_failure != APPLY_DONE;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        if (lacks_bank(&runtime.instances[index]))
+            apply_note_failure(APPLY_NO_RINGS);
+    enum apply_status status = first_failure;
+    runtime_unlock();
+    return status;
+}

@@ -1,0 +1,190 @@
+/*
+ * Every traced call costs about the same, so the function with the most calls costs the most, and is also the
+ * shortest for what it tells. The program's own CPU time earns credit, and its traced calls spend it. While
+ * the credit lasts, a burst drops nothing. A parent also drops what other processes have, or else each of
+ * many short-lived children would pay to learn the same.
+ */
+#include "runtime/core/budget.h"
+
+#include "base/pages.h"
+#include "runtime/core/lock.h"
+#include "runtime/core/publish.h"
+#include "runtime/hooks/writer.h"
+#include "runtime/patch/choice.h"
+#include "runtime/patch/modules.h"
+
+#define SHORTEST_ROUND_NS (5 * NS_PER_MS)
+#define LONGEST_ROUND_NS (40 * NS_PER_MS)
+/* The credit is worth this much of the program's time at the start, and at most. */
+#define FIRST_CREDIT_NS (100 * NS_PER_MS)
+#define MOST_CREDIT_NS (500 * NS_PER_MS)
+/* Of the budget. The calls that stay are far apart and meet cold caches, at up to twice the estimate. */
+#define AIM_PERCENT 55
+/* A round knows little of the program's own time while the cost hides it, so it cuts the cost no further. */
+#define DEEPEST_CUT 8
+
+/* Under the runtime's lock. */
+static struct {
+    uint32_t birth; /* of the process that the rest is for; 0 to start afresh */
+    uint64_t cpu_ns;
+    uint64_t credit_ns;
+    uint64_t round_ns;
+    uint32_t parent_birth; /* of the process that last forked */
+    size_t catalog_seen;
+} budget;
+
+struct census {
+    uint64_t limit; /* of the calls of one function */
+    uint64_t calls; /* of those within the limit */
+    uint32_t beyond;
+    uint32_t *ids;
+};
+
+static void take_count(struct site *site, void *context)
+{
+    uint32_t calls = LOAD(site->calls);
+    site->recent_calls =
+        site_is_expendable(site) && (int32_t)(calls - site->calls_seen) > 0 ? calls - site->calls_seen : 0;
+    site->calls_seen = calls;
+    ((struct census *)context)->calls += site->recent_calls;
+}
+
+static void add_up(struct site *site, void *context)
+{
+    struct census *census = context;
+    census->calls += site->recent_calls <= census->limit ? site->recent_calls : 0;
+    census->beyond += site->recent_calls > census->limit;
+}
+
+static void drop(struct site *site, void *context)
+{
+    struct census *census = context;
+    if (site->recent_calls <= census->limit)
+        return;
+    site->is_dropped = true;
+    choice_apply(site, (struct choice){.is_expendable = true});
+    *census->ids++ = site->function;
+}
+
+/* Returns whether any was dropped. What cannot be told in the catalog is not. */
+static bool drop_beyond(uint64_t limit)
+{
+    struct census census = {.limit = limit};
+    modules_visit_sites(add_up, &census);
+    struct catalog_drops *drops =
+        census.beyond
+            ? trail_catalog_reserve(&runtime.trail, sizeof *drops + census.beyond * sizeof(uint32_t))
+            : NULL;
+    if (!drops)
+        return false;
+    *drops = (struct catalog_drops){writer_now(NULL, runtime.functions.instance), process.pid, census.beyond};
+    census.ids = (uint32_t *)(drops + 1);
+    modules_visit_sites(drop, &census);
+    trail_catalog_publish(drops, CATALOG_DROPS);
+    return true;
+}
+
+static bool drop_down_to(uint64_t allowed_calls)
+{
+    uint64_t limit = 0;
+    for (uint64_t step = UINT64_C(1) << (63 - __builtin_clzll(allowed_calls | 1)); step; step /= 2) {
+        struct census trial = {.limit = limit + step};
+        modules_visit_sites(add_up, &trial);
+        limit += trial.calls <= allowed_calls ? step : 0;
+    }
+    return drop_beyond(limit);
+}
+
+static void count_if_marked(struct site *site, void *marks)
+{
+    site->recent_calls =
+        site_is_expendable(site) && !site->is_dropped && ((const bool *)marks)[site->function];
+}
+
+static bool drop_as_others_have(void)
+{
+    struct cursor entries = trail_catalog(&runtime.trail);
+    size_t size = cursor_left(&entries);
+    cursor_take(&entries, budget.catalog_seen);
+    budget.catalog_seen = size;
+    bool *marks = NULL;
+    uint32_t type;
+    for (struct cursor payload; catalog_next(&entries, &type, &payload);) {
+        struct catalog_drops head;
+        if (type != CATALOG_DROPS || !cursor_read(&payload, sizeof head, &head) || head.pid == process.pid)
+            continue;
+        marks = marks ? marks : pages_create(FUNCTION_ID_MASK + 1);
+        for (uint32_t id; marks && head.count-- && cursor_read(&payload, sizeof id, &id);)
+            marks[id & FUNCTION_ID_MASK] = true;
+    }
+    if (!marks)
+        return false;
+    modules_visit_sites(count_if_marked, marks);
+    pages_destroy(marks, FUNCTION_ID_MASK + 1);
+    return drop_beyond(0);
+}
+
+static uint64_t cost_of_a_call_ns(void)
+{
+    struct function_mode mode = runtime.functions;
+    bool is_fast = runtime.has_rseq && mode.instance == TOP_INSTANCE && !mode.profiles &&
+                   !mode.records_results && function_settings()->bank.clock.source == TICKS_CPU &&
+                   !top_settings()->traces_stack_use;
+    return max_u64(ticks_to_ns(steady_rate(&runtime.clock, 0), call_cost_ticks(is_fast)), 1);
+}
+
+static bool settle_round(uint32_t parts)
+{
+    struct census census = {0};
+    modules_visit_sites(take_count, &census);
+    uint64_t now = clock_read(NULL, CLOCK_PROCESS_CPUTIME_ID);
+    uint64_t used = excess_over(now, budget.cpu_ns);
+    budget.cpu_ns = now;
+    if (budget.birth != process.birth) {
+        budget.birth = process.birth;
+        budget.credit_ns = FIRST_CREDIT_NS * parts / BUDGET_PARTS;
+        budget.round_ns = SHORTEST_ROUND_NS;
+        budget.catalog_seen = LOAD(runtime.trail.header->catalog_bytes);
+        return false;
+    }
+    uint64_t each = census.calls ? cost_of_a_call_ns() : 1;
+    uint64_t cost = census.calls * each;
+    uint64_t earned = excess_over(used, cost) * parts / BUDGET_PARTS * AIM_PERCENT / 100;
+    bool is_over = cost > budget.credit_ns + earned;
+    budget.credit_ns =
+        min_u64(excess_over(budget.credit_ns + earned, cost), MOST_CREDIT_NS * parts / BUDGET_PARTS);
+    budget.round_ns = cost > 2 * earned ? SHORTEST_ROUND_NS : min_u64(2 * budget.round_ns, LONGEST_ROUND_NS);
+    return is_over && drop_down_to(max_u64(earned, cost / DEEPEST_CUT) / each);
+}
+
+uint64_t budget_keep(void)
+{
+    uint32_t parts = top_settings()->budget;
+    if (!parts || !choice_hooks_any() || LOAD(runtime.confined) || LOAD(runtime.clock_lost))
+        return 0;
+    runtime_lock();
+    bool has_dropped = settle_round(parts);
+    has_dropped |= budget.parent_birth == process.birth && drop_as_others_have();
+    uint64_t pause = budget.round_ns;
+    runtime_unlock();
+    if (has_dropped)
+        modules_switch();
+    return pause;
+}
+
+void budget_after_fork_in_parent(void)
+{
+    budget.parent_birth = process.birth;
+}
+
+static void forgive(struct site *site, void *unused)
+{
+    (void)unused;
+    site->is_dropped = false;
+}
+
+void budget_reset(void)
+{
+    budget.birth = 0;
+    modules_visit_sites(forgive, NULL);
+}

@@ -1,0 +1,80 @@
+/*
+ * A thread may have been preempted in a hook, and go on at any later time. So nothing that it can hold is
+ * freed: the trail's mappings are replaced by private zeros, which to a hook are a scribbled trail.
+ */
+#include "runtime/core/leave.h"
+
+#include "runtime/core/apply.h"
+#include "runtime/core/heap.h"
+#include "runtime/core/lock.h"
+#include "runtime/core/process.h"
+#include "runtime/core/runtime.h"
+#include "runtime/patch/modules.h"
+#include "shm/attach_request.h"
+
+#include <sys/mman.h>
+
+/* Memberships. The last trail's addresses are still in use, by threads that have not looked since. */
+#define ADDRESS_LIFETIME 3
+
+struct trail_mapping {
+    struct trail_mapping *next;
+    void *start;
+    size_t size;
+    uint32_t membership;
+};
+
+static struct trail_mapping *mappings;
+/* The command reads this before it stops a process on the word of a trail. */
+static uint32_t pid_with_jumps __attribute__((section(ATTACH_LEFTOVER_SECTION), used));
+
+void leave_note_mapping(void *start, size_t size)
+{
+    struct trail_mapping *mapping = heap_take(sizeof *mapping);
+    if (mapping) {
+        *mapping = (struct trail_mapping){mappings, start, size, runtime.membership};
+        mappings = mapping;
+    }
+}
+
+size_t leave_stop_tracing(void)
+{
+    apply_nothing();
+    size_t jumps_left = modules_release();
+    STORE(pid_with_jumps, jumps_left ? LOAD(process.pid) : 0);
+    return jumps_left;
+}
+
+void leave_forget_jumps(void)
+{
+    STORE(pid_with_jumps, 0);
+}
+
+void leave_trail(void)
+{
+    runtime_lock();
+    STORE_RELEASE(runtime.joined, false);
+    process_restamp();
+    process_leave();
+    leave_note_mapping(runtime.trail.header, TRAIL_CATALOG_OFFSET);
+    leave_note_mapping(runtime.trail.catalog, runtime.trail.catalog_mapped);
+    for (struct trail_mapping *mapping = mappings; mapping && mapping->membership == runtime.membership;
+         mapping = mapping->next)
+        (void)mmap(mapping->start, mapping->size, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
+    runtime_unlock();
+}
+
+void leave_free_addresses(void)
+{
+    runtime_lock();
+    struct trail_mapping **link = &mappings;
+    while (*link && runtime.membership - (*link)->membership < ADDRESS_LIFETIME)
+        link = &(*link)->next;
+    for (struct trail_mapping *mapping; (mapping = *link);) {
+        *link = mapping->next;
+        munmap(mapping->start, mapping->size);
+        heap_give_back(mapping, sizeof *mapping);
+    }
+    runtime_unlock();
+}

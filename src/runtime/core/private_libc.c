@@ -1,0 +1,210 @@
+/*
+ * The runtime's own copies of the libc functions that it and its demangler use. They are hidden, so the
+ * program never sees them. Without them the runtime would call a program's replacement for malloc, open or
+ * strlen, which may be traced or not yet initialised, and libc's memcpy, which uses vector registers.
+ *
+ * libc's headers are left out: their declarations differ from these in names and attributes only.
+ */
+#include "arch/x86_64/runtime/arch.h"
+#include "base/pages.h"
+#include "runtime/interpose/memory_lock.h"
+#include "runtime/interpose/own_mappings.h"
+#include "runtime/interpose/resource_limits.h"
+
+#include <errno.h>
+#include <linux/fcntl.h>
+#include <linux/mman.h>
+#include <stdarg.h>
+
+void *memcpy(void *restrict to, const void *restrict from, size_t size)
+{
+    arch_copy(to, from, size);
+    return to;
+}
+
+void *memmove(void *to, const void *from, size_t size)
+{
+    if ((uintptr_t)to - (uintptr_t)from >= size)
+        arch_copy(to, from, size);
+    else
+        while (size--)
+            ((char *)to)[size] = ((const char *)from)[size];
+    return to;
+}
+
+void *memset(void *to, int byte, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        ((char *)to)[i] = (char)byte;
+    return to;
+}
+
+int memcmp(const void *a, const void *b, size_t size)
+{
+    for (const uint8_t *x = a, *y = b; size--; x++, y++)
+        if (*x != *y)
+            return *x - *y;
+    return 0;
+}
+
+int bcmp(const void *a, const void *b, size_t size)
+{
+    return memcmp(a, b, size);
+}
+
+size_t strlen(const char *text)
+{
+    size_t length = 0;
+    while (text[length])
+        length++;
+    return length;
+}
+
+int strncmp(const char *a, const char *b, size_t size)
+{
+    for (; size && *a && *a == *b; size--)
+        a++, b++;
+    return size ? (uint8_t)*a - (uint8_t)*b : 0;
+}
+
+int strcmp(const char *a, const char *b)
+{
+    return strncmp(a, b, SIZE_MAX);
+}
+
+char *strchr(const char *text, int wanted)
+{
+    for (; *text != (char)wanted; text++)
+        if (!*text)
+            return NULL;
+    return (char *)text;
+}
+
+/* Only Rust names in Punycode allocate, so a mapping for each allocation will do. */
+struct allocation {
+    size_t size;
+    _Alignas(16) char bytes[];
+};
+
+static struct allocation *allocation_of(void *bytes)
+{
+    return (struct allocation *)((char *)bytes - offsetof(struct allocation, bytes));
+}
+
+void *malloc(size_t size)
+{
+    struct allocation *allocation = pages_create(sizeof *allocation + size);
+    if (!allocation)
+        return NULL;
+    allocation->size = size;
+    return allocation->bytes;
+}
+
+void free(void *bytes)
+{
+    if (bytes)
+        pages_destroy(allocation_of(bytes), sizeof(struct allocation) + allocation_of(bytes)->size);
+}
+
+void *realloc(void *bytes, size_t size)
+{
+    void *moved = malloc(size);
+    if (moved && bytes) {
+        memcpy(moved, bytes, min_u64(size, allocation_of(bytes)->size));
+        free(bytes);
+    }
+    return moved;
+}
+
+#define CALL(...) system_call_with_errno((const long[7]){__VA_ARGS__})
+
+/* The runtime never creates a file, so there is no mode. The "64" names are what libc's headers ask for. */
+int open64(const char *path, int flags, ...)
+{
+    return (int)CALL(SYS_openat, AT_FDCWD, (long)path, flags);
+}
+
+int close(int fd)
+{
+    return (int)CALL(SYS_close, fd);
+}
+
+int fstat64(int fd, void *status)
+{
+    return (int)CALL(SYS_newfstatat, fd, (long)"", (long)status, AT_EMPTY_PATH);
+}
+
+int stat64(const char *path, void *status)
+{
+    return (int)CALL(SYS_newfstatat, AT_FDCWD, (long)path, (long)status);
+}
+
+long readlink(const char *path, char *out, size_t size)
+{
+    return CALL(SYS_readlinkat, AT_FDCWD, (long)path, (long)out, (long)size);
+}
+
+int fallocate64(int fd, int mode, long offset, long size)
+{
+    return (int)CALL(SYS_fallocate, fd, mode, offset, size);
+}
+
+uint64_t runtime_mapped_bytes;
+
+/* Keeps that sum, given the result of a call that turned `old_size` bytes into `new_size`. */
+static long count_mapping(long result, size_t old_size, size_t new_size)
+{
+    if (result != -1)
+        FETCH_ADD(runtime_mapped_bytes, round_up(new_size, PAGE_BYTES) - round_up(old_size, PAGE_BYTES));
+    return result;
+}
+
+/* The runtime uses MAP_FIXED and MREMAP_FIXED only over its own mappings. */
+void *mmap64(void *hint, size_t size, int protection, int flags, int fd, long offset)
+{
+    long result = (long)map_unlocked(hint, size, protection, flags, fd, offset);
+    if (result != -1 && !(flags & MAP_FIXED))
+        own_mappings_add((uintptr_t)result, size);
+    return (void *)count_mapping(result, flags & MAP_FIXED ? size : 0, size);
+}
+
+void *mremap(void *start, size_t size, size_t new_size, int flags, ...)
+{
+    va_list list;
+    va_start(list, flags);
+    void *place = flags & MREMAP_FIXED ? va_arg(list, void *) : NULL;
+    va_end(list);
+    own_mappings_remove((uintptr_t)start, size);
+    long result = CALL(SYS_mremap, (long)start, (long)size, (long)new_size, flags, (long)place);
+    if (result == -1)
+        own_mappings_add((uintptr_t)start, size);
+    else if (!place)
+        own_mappings_add((uintptr_t)result, new_size);
+    return (void *)count_mapping(result, size, place ? 0 : new_size);
+}
+
+int munmap(void *start, size_t size)
+{
+    own_mappings_remove((uintptr_t)start, size);
+    return (int)count_mapping(CALL(SYS_munmap, (long)start, (long)size), size, 0);
+}
+
+int mprotect(void *start, size_t size, int protection)
+{
+    return (int)CALL(SYS_mprotect, (long)start, (long)size, protection);
+}
+
+int madvise(void *start, size_t size, int advice)
+{
+    return (int)CALL(SYS_madvise, (long)start, (long)size, advice);
+}
+
+int mlock(const void *start, size_t size)
+{
+    return (int)CALL(SYS_mlock, (long)start, (long)size);
+}
+
+unsigned geteuid(void)
+{
+    return (unsigned)SYSTEM_CALL(SYS_geteuid);
+}

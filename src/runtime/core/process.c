@@ -1,0 +1,205 @@
+#include "runtime/core/process.h"
+
+#include "arch/x86_64/runtime/arch.h"
+#include "base/pages.h"
+#include "runtime/core/budget.h"
+#include "runtime/core/confinement.h"
+#include "runtime/core/control_thread.h"
+#include "runtime/core/fork_lock.h"
+#include "runtime/core/lock.h"
+#include "runtime/core/prefault.h"
+#include "runtime/events/tracepoint_probes.h"
+#include "runtime/hooks/hook_stack.h"
+#include "runtime/hooks/stubs.h"
+#include "runtime/hooks/writer.h"
+#include "runtime/patch/modules.h"
+
+#include <pthread.h>
+#include <sys/mman.h>
+
+#define PROCESS_CANARY UINT64_C(0x21737365636f7270)
+
+struct process process __attribute__((section(".bss..pages")));
+
+/* Outside the wiped page, so that a child never repeats a stamp that its threads remember. */
+static uint32_t last_stamp;
+
+static uint32_t next_stamp(void)
+{
+    return FETCH_ADD(last_stamp, 1) + 1;
+}
+
+static void be_born(uint32_t pid)
+{
+    STORE(process.canary, PROCESS_CANARY);
+    SIGNAL_FENCE();
+    STORE(process.is_born, true);
+    STORE(process.pid, pid);
+    REPLACE_IF(process.birth, 0, next_stamp());
+    REPLACE_IF(process.stamp, 0, next_stamp());
+}
+
+/*
+ * A child learns who it is without a system call, since the program may have installed a seccomp filter past
+ * libc. It asks the kernel only if the program has changed its namespaces, or has forked past libc.
+ */
+static void be_born_of_fork(uint32_t pid)
+{
+    /* A process whose parent is in another pid namespace cannot see it. */
+    if (pid == 1 ||
+        (LOAD(runtime.has_changed_namespaces) && !confinement_is_possible() && SYSTEM_CALL(SYS_getppid) == 0))
+        STORE(runtime.foreign, true);
+    be_born(pid);
+}
+
+bool process_renew(void)
+{
+    uint64_t canary = LOAD(process.canary);
+    if (canary != PROCESS_CANARY && (canary || LOAD(process.is_born)))
+        return false;
+    if (LOAD_ACQUIRE(process.stamp))
+        return true;
+    /* libc knows the new id after _Fork(), but not after a system call of the program's own. */
+    uint32_t tid = thread_libc_tid();
+    if (tls.thread && tls.thread->libc_tid != tid) {
+        be_born_of_fork(tid);
+    } else if (confinement_is_possible()) {
+        /* It goes without an id, and so nobody may take it for dead. */
+        STORE(runtime.foreign, true);
+        be_born(0);
+    } else {
+        be_born_of_fork((uint32_t)SYSTEM_CALL(SYS_getpid));
+    }
+    return true;
+}
+
+void process_restamp(void)
+{
+    /* A zero stamp has to stay until the process is renewed. */
+    if (LOAD_ACQUIRE(process.stamp))
+        STORE_RELEASE(process.stamp, next_stamp());
+}
+
+uint32_t process_owner_mark(void)
+{
+    return LOAD(process.pid) | (LOAD(runtime.foreign) ? OWNER_IS_FOREIGN : 0);
+}
+
+/* A trail that can change has no recorder to do this. Until slots run short, the dead keep their stacks. */
+static void free_slots_of_the_dead(void)
+{
+    uint32_t *owners = runtime.trail.header->slot_owners;
+    if (!runtime.changeable || LOAD(runtime.foreign) || LOAD(runtime.confined) ||
+        !LOAD(owners[SLOT_COUNT / 2]))
+        return;
+    for (uint32_t i = 0, alive = 0; i < SLOT_COUNT; i++) {
+        uint32_t owner = LOAD(owners[i]);
+        if (owner && owner != alive && owner_is_alive(owner))
+            alive = owner;
+        else if (owner && owner != alive)
+            REPLACE_IF(owners[i], owner, 0);
+    }
+}
+
+static void after_fork_in_child(void)
+{
+    runtime_lock_reset();
+    probes_after_fork_in_child();
+    hook_stacks_after_fork_in_child();
+    turn_reset();
+    tls.is_forking = false;
+    /* Emulators accept MADV_WIPEONFORK and ignore it. */
+    if (runtime.joined && process.pid != thread_libc_tid()) {
+        process.stamp = 0;
+        process.birth = 0;
+        be_born_of_fork(thread_libc_tid());
+    }
+    if (runtime.joined && !confinement_is_possible()) {
+        prefault_runtime();
+        free_slots_of_the_dead();
+    }
+    thread_after_fork_in_child();
+    if (runtime.joined)
+        control_thread_after_fork_in_child();
+}
+
+static void mark_own_slots_as_exiting(void)
+{
+    for (uint32_t i = 0; i < SLOT_COUNT && LOAD(process.pid); i++)
+        if (LOAD(runtime.trail.header->slot_owners[i]) == process_owner_mark())
+            STORE(runtime.trail.slots[i].head.exiting, 1);
+}
+
+/* Slots with this pid are those of the program that exec replaced. */
+static void free_slots_of_earlier_program(void)
+{
+    for (uint32_t i = 0; i < SLOT_COUNT && !runtime.foreign; i++)
+        if (LOAD(runtime.trail.header->slot_owners[i]) == process.pid)
+            REPLACE_IF(runtime.trail.header->slot_owners[i], process.pid, 0);
+}
+
+static void before_fork(void)
+{
+    tls.is_forking = true;
+    turn_take();
+    runtime_lock();
+    thread_before_fork();
+}
+
+static void after_fork_in_parent(void)
+{
+    thread_after_fork_in_parent();
+    budget_after_fork_in_parent();
+    runtime_unlock();
+    turn_end();
+    tls.is_forking = false;
+}
+
+bool process_watch_forks(void)
+{
+    return pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
+}
+
+bool process_reserve(void)
+{
+    _Static_assert(HOOK_STACK_COUNT * HOOK_STACK_BYTES + SLOT_COUNT * sizeof(struct thread) + MB <=
+                       PROCESS_RESERVE_BYTES,
+                   "the reserve holds it all");
+    pages_use_device();
+    stubs_reserve();
+    return threads_reserve() && hook_stacks_reserve();
+}
+
+void process_init(void)
+{
+    /* Every kernel with rseq has this; older ones rely on the fork handler. */
+    madvise(&process, PAGE_BYTES, MADV_WIPEONFORK);
+    madvise(&process.is_born, PAGE_BYTES, MADV_WIPEONFORK);
+    be_born((uint32_t)SYSTEM_CALL(SYS_getpid));
+    process_restamp();
+    free_slots_of_earlier_program();
+    free_slots_of_the_dead();
+    arch_learn_jump_buffers();
+    threads_init();
+}
+
+void process_leave(void)
+{
+    free_slots_of_earlier_program();
+}
+
+static void end_last_thread(void *thread)
+{
+    writer_end_thread(thread);
+}
+
+__attribute__((destructor)) void process_end(void)
+{
+    /* A vfork child ends on its parent's memory. */
+    if (!runtime.joined || LOAD(process.canary) != PROCESS_CANARY || tls.guests)
+        return;
+    mark_own_slots_as_exiting();
+    struct thread *thread = thread_if_any();
+    if (thread && thread->slot && thread->birth == process.birth && thread->membership == runtime.membership)
+        hook_call_with_room(end_last_thread, thread);
+}

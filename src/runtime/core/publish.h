@@ -1,0 +1,22 @@
+/* Writes this process's entries in the catalog. Call these under the runtime's lock. */
+#pragma once
+
+#include "elf/functions.h"
+#include "event/event_format.h"
+
+/* Adds the module, unless some process has. Returns the id of its first function, or 0 if there is no room.
+ */
+uint32_t publish_module(const char *path, bool is_program, const struct elf_file *file,
+                        const struct function_list *functions);
+
+/* Room for an image's mappings, or NULL. publish_image() makes it the process's own. */
+struct catalog_mapping *publish_reserve_image(uint32_t mapping_count);
+void publish_image(struct catalog_mapping *mappings);
+
+/* Adds the format, unless some process has. Returns the event's id, or 0 if there is no room. */
+uint16_t publish_event(const struct event_format *format);
+
+/* Tells the user what went untraced, and why. The same note is kept once. */
+void publish_note(const char *format, ...) PRINTF_LIKE(1, 2);
+/* Words a negative errno from finding or patching a module's functions. */
+void publish_failure(const char *path, int failure);

@@ -1,0 +1,442 @@
+/*
+ * A thread starts at its first traced call, where a signal handler may interrupt it and start it again. So
+ * each step either claims something once, with a compare-and-swap, or does no harm when repeated.
+ */
+#include "runtime/core/thread.h"
+
+#include "arch/x86_64/runtime/arch.h"
+#include "arch/x86_64/runtime/vectors.h"
+#include "base/pages.h"
+#include "runtime/core/confinement.h"
+#include "runtime/core/loader.h"
+#include "runtime/core/thread_pool.h"
+#include "runtime/coroutine/switches.h"
+#include "runtime/hooks/graph.h"
+#include "runtime/hooks/stacks.h"
+#include "runtime/hooks/writer.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/rseq.h>
+
+/* glibc keeps the values of this many keys in the thread's descriptor, and allocates for the rest. */
+#define KEYS_WITHOUT_MALLOC 32
+#define GUEST_COUNT 64
+
+__thread struct tls tls = {.fast_stamp = NO_STAMP, .canary = TLS_CANARY};
+
+static struct {
+    /* Set by threads_init(). */
+    pthread_key_t end_key;
+    bool has_end_key;
+    const struct tls *main; /* NULL if another thread joined */
+    char first_name[THREAD_NAME_BYTES];
+
+    bool renamed; /* set once, by any thread */
+
+    /* The stack of a thread that forks, for its child: by the time that runs, the slot has moved on. */
+    const struct tls *forking; /* claims the rest */
+    uint32_t fork_depth;
+    struct frame fork_frames[SLOT_FRAMES];
+
+    struct thread *guests; /* GUEST_COUNT of them; each is claimed through its `host` */
+} threads;
+
+uint32_t thread_libc_tid(void)
+{
+    /* A thread's CPU clock is numbered after it, and asking for that makes no system call. */
+    clockid_t clock = 0;
+    KEEPING_VECTORS(loader.thread_clock((pthread_t)__builtin_thread_pointer(), &clock));
+    return (uint32_t)~clock >> 3;
+}
+
+static void name_thread(struct thread *thread)
+{
+    /* A thread starts with its creator's name. Only after a rename does that take a system call to learn. */
+    if (!tls.name[0] && (!LOAD(threads.renamed) || LOAD(runtime.confined) ||
+                         SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)tls.name) < 0))
+        memcpy(tls.name, threads.first_name, sizeof tls.name);
+    memcpy(thread->name, tls.name, sizeof thread->name);
+}
+
+static void take_id(struct thread *thread)
+{
+    REPLACE_IF(thread->id, 0, FETCH_ADD(runtime.trail.header->threads_named, 1) + 1);
+}
+
+static void claim_slot(struct thread *thread)
+{
+    uint32_t *owners = runtime.trail.header->slot_owners;
+    /* Nothing would free the slot of a thread that has ended, or of a process without an id. */
+    bool wants_slot = !tls.has_ended && thread->pid;
+    for (uint32_t i = 0; i < SLOT_COUNT && wants_slot; i++) {
+        if (LOAD(owners[i]) || !REPLACE_IF(owners[i], 0, process_owner_mark()))
+            continue;
+        struct slot_head *slot = &runtime.trail.slots[i].head;
+        *slot = (struct slot_head){.thread = thread->id, .pid = thread->pid, .tid = thread->tid};
+        if (!REPLACE_IF(thread->slot, NULL, slot))
+            STORE_RELEASE(owners[i], 0);
+        return;
+    }
+    if (REPLACE_IF(thread->slot, NULL, &thread->bare_slot) && wants_slot)
+        runtime_tally(TALLY_NO_SLOT, 1);
+}
+
+static void forget_identity(struct thread *thread)
+{
+    tls.fast_stamp = NO_STAMP;
+    thread->id = 0;
+    thread->slot = NULL;
+    thread->bare_slot.depth = 0;
+    for (struct pen *pen = thread->pens; pen < thread->pens + INSTANCE_LIMIT; pen++)
+        pen->runs = pen->dropped = 0;
+    thread->pool_user = 0;
+    thread->handlers = 0;
+    thread->held_count = 0;
+    switches_rename(thread);
+}
+
+/* A fork has copied the parent's identity. */
+static void be_reborn(struct thread *thread, uint32_t birth)
+{
+    forget_identity(thread);
+    thread->survived_fork = thread->birth != 0;
+    if (thread->survived_fork)
+        tls.guests = 0;
+    SIGNAL_FENCE();
+    thread->birth = birth;
+}
+
+static void change_trails(struct thread *thread, uint32_t membership)
+{
+    forget_identity(thread);
+    thread->forgotten = 0;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        const struct joined_banks *banks = LOAD_ACQUIRE(runtime.instances[index].banks);
+        thread->pens[index].last_time = 0;
+        if (banks && banks->membership == membership)
+            pen_move(&thread->pens[index], banks->lanes[0]);
+        else
+            thread->pens[index].lanes = NULL;
+    }
+    SIGNAL_FENCE();
+    thread->membership = membership;
+}
+
+static void start(struct thread *thread)
+{
+    /* The thread that forked leads the new process. After a raw fork, libc does not know that. */
+    thread->pid = LOAD(process.pid);
+    thread->libc_tid = thread_libc_tid();
+    thread->tid = thread->survived_fork || &tls == threads.main ? thread->pid : thread->libc_tid;
+    take_id(thread);
+    if (threads.has_end_key)
+        KEEPING_VECTORS(loader.set_specific(threads.end_key, &threads));
+    claim_slot(thread);
+}
+
+/* Its first record moves the pen on to the bank that is taking records. */
+static void take_banks(struct pen *pen, const struct joined_banks *banks)
+{
+    pen->expected = NO_COMMIT;
+    if (!banks || banks->membership != runtime.membership ||
+        (pen->lanes && bank_set_find(&banks->set, pen->lanes->bank.place.serial)))
+        return;
+    if (pen->lanes && !pen_shares_clock(pen, banks->lanes[0]))
+        pen->last_time = 0;
+    pen_move(pen, banks->lanes[0]);
+}
+
+static void take_settings(struct thread *thread)
+{
+    uint8_t muted = 0;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        const struct joined_instance *instance = &runtime.instances[index];
+        take_banks(&thread->pens[index], LOAD_ACQUIRE(instance->banks));
+        if (thread->pens[index].lanes)
+            muted |=
+                (uint8_t)(!pid_list_admits(&instance->settings->pids[PIDS_FOR_EVENTS], thread->tid) << index);
+    }
+    thread->muted_instances = muted;
+
+    struct function_mode mode;
+    __atomic_load(&runtime.functions, &mode, __ATOMIC_ACQUIRE);
+    if (mode.epoch != thread->mode.epoch)
+        thread->held_count = thread->handlers = 0;
+    if (mode.epoch != thread->mode.epoch && thread->slot->depth) {
+        thread->forgotten += thread->slot->depth;
+        thread->slot->depth = 0;
+        pen_break_run(&thread->pens[thread->mode.instance]);
+    }
+    thread->mode = mode;
+    thread->functions_muted =
+        !pid_list_admits(&runtime.instances[mode.instance].settings->pids[PIDS_FOR_FUNCTIONS], thread->tid);
+}
+
+static struct thread *find_guest(uint32_t tid)
+{
+    const struct tls *host = &tls;
+    for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++)
+        if (LOAD(guest->host) == host && LOAD_ACQUIRE(guest->tid) == tid)
+            return guest;
+    for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++) {
+        if (!REPLACE_IF(guest->host, NULL, host))
+            continue;
+        *guest = (struct thread){
+            .host = host,
+            .pid = tid ? (uint32_t)SYSTEM_CALL(SYS_getpid) : 0,
+            .slot = &guest->bare_slot,
+        };
+        take_id(guest);
+        take_settings(guest);
+        memcpy(guest->name, host->name, sizeof guest->name);
+        STORE_RELEASE(guest->tid, tid);
+        return guest;
+    }
+    return NULL;
+}
+
+static bool may_go_fast(const struct thread *thread)
+{
+    /* After a handler's tail call, only C finds the caller behind its stub. */
+    if (thread->handlers && thread->mode.tracer == TRACER_FUNCTION)
+        return false;
+    return thread_rseq(thread) && !tls.guests && !tls.has_ended && !thread_infers_an_end(thread) &&
+           !LOAD(runtime.clock_lost) && !thread->functions_muted && !thread->mode.records_results &&
+           !(thread->muted_instances >> TOP_INSTANCE & 1) &&
+           thread->pens[TOP_INSTANCE].lanes->bank.place.clock.source == TICKS_CPU;
+}
+
+void thread_choose_path(const struct thread *thread)
+{
+    tls.fast_stamp = thread->stamp != NO_STAMP && may_go_fast(thread) ? ~thread->stamp : NO_STAMP;
+}
+
+void thread_set_handlers(struct thread *thread, uint8_t handlers)
+{
+    thread->handlers = handlers;
+    SIGNAL_FENCE();
+    for (struct pen *pen = thread->pens; pen < thread->pens + INSTANCE_LIMIT; pen++)
+        pen->expected = NO_COMMIT;
+    thread_choose_path(thread);
+}
+
+static bool is_hiding(const struct thread *thread, uint32_t depth)
+{
+    return depth - 1 < thread->capacity && (thread_frames(thread)[depth - 1].flags & FRAME_HIDDEN);
+}
+
+void thread_limit_depth(struct thread *thread)
+{
+    uint32_t depth = LOAD(thread->slot->depth);
+    uint32_t limit = is_hiding(thread, depth) ? depth : function_settings()->max_graph_depth;
+    if (thread->mode.instance != TOP_INSTANCE || thread->mode.profiles)
+        thread->fast_depth = 0;
+    else
+        thread->fast_depth = limit && limit < thread->capacity ? limit : thread->capacity;
+}
+
+uint32_t thread_shown_depth(const struct thread *thread, unsigned instance)
+{
+    uint32_t depth = LOAD(thread->slot->depth);
+    bool shows_calls = instance == thread->mode.instance && thread->mode.tracer == TRACER_FUNCTION_GRAPH;
+    return shows_calls && !LOAD(runtime.thresh_ticks) ? depth - is_hiding(thread, depth) : 0;
+}
+
+/* A thread that has ended may keep its state for good, and a confined program cannot find that out. */
+static struct thread *own_state(void)
+{
+    if (tls.thread || (tls.has_ended && LOAD(runtime.confined)))
+        return tls.thread;
+    uint32_t tid = thread_libc_tid();
+    struct thread *thread = thread_pool_claim(tid);
+    if (!thread)
+        return NULL;
+    thread->libc_tid = tid;
+    thread->stack = stack_find_bounds(threads.main ? &tls == threads.main : tid == LOAD(process.pid));
+    if (!REPLACE_IF(tls.thread, NULL, thread))
+        thread_pool_release(thread);
+    return tls.thread;
+}
+
+static struct thread *refresh(struct thread *thread)
+{
+    uint32_t stamp = LOAD_ACQUIRE(process.stamp);
+    uint32_t birth = LOAD(process.birth);
+    if (thread->birth != birth)
+        be_reborn(thread, birth);
+    uint32_t membership = LOAD(runtime.membership);
+    if (thread->membership != membership)
+        change_trails(thread, membership);
+    if (LOAD(tls.guests)) {
+        /* A guest looks like its host in every way but this, which takes a system call. */
+        bool must_not_ask = tls.vforks ? confinement_is_possible() : LOAD(runtime.confined);
+        uint32_t tid = must_not_ask ? 0 : (uint32_t)SYSTEM_CALL(SYS_gettid);
+        if (thread->tid && tid != thread->tid)
+            return find_guest(tid);
+        if (thread->stamp == stamp)
+            return thread;
+    }
+    if (!thread->slot)
+        start(thread);
+    name_thread(thread);
+    memcpy(thread->slot->name, thread->name, sizeof thread->name);
+    thread->capacity = thread->slot == &thread->bare_slot ? 0 : SLOT_FRAMES;
+    take_settings(thread);
+    thread_limit_depth(thread);
+    switches_limit_fast_path(thread);
+    SIGNAL_FENCE();
+    thread->stamp = stamp;
+    thread_choose_path(thread);
+    return thread;
+}
+
+struct thread *thread_refresh(void)
+{
+    if (!LOAD_ACQUIRE(runtime.joined) || tls.canary != TLS_CANARY || !process_renew())
+        return NULL;
+    struct thread *own = own_state();
+    struct thread *thread =
+        own && !(own->switching_at && switches_are_interrupted(own)) ? refresh(own) : NULL;
+    if (!thread)
+        FETCH_ADD(runtime.instances[TOP_INSTANCE].head->dropped, 1);
+    return thread;
+}
+
+static void end_thread(void *round)
+{
+    /* Ask to be called again, after the program's own destructors. */
+    if (round == &threads) {
+        loader.set_specific(threads.end_key, &tls);
+        return;
+    }
+    struct thread *thread = tls.thread ? thread_current() : NULL;
+    if (thread) {
+        writer_release_abandoned(thread, thread->pool_user);
+        graph_abandon_all(thread);
+        switches_end_thread(thread);
+        writer_end_thread(thread);
+    }
+    /* A later call, such as libc's of a traced free(), starts afresh. */
+    tls.has_ended = true;
+    SIGNAL_FENCE();
+    tls.fast_stamp = NO_STAMP;
+    SIGNAL_FENCE();
+    struct thread *own = __atomic_exchange_n(&tls.thread, NULL, __ATOMIC_RELAXED);
+    size_t index =
+        thread ? ((uintptr_t)thread->slot - (uintptr_t)LOAD(runtime.trail.slots)) / sizeof(struct slot)
+               : SIZE_MAX;
+    if (index < SLOT_COUNT)
+        STORE_RELEASE(runtime.trail.header->slot_owners[index], 0);
+    if (own)
+        thread_pool_release(own);
+}
+
+bool threads_reserve(void)
+{
+    if (!threads.guests)
+        threads.guests = pages_create(GUEST_COUNT * sizeof *threads.guests);
+    return threads.guests && thread_pool_reserve();
+}
+
+void threads_init(void)
+{
+    stacks_init();
+    if ((uint32_t)SYSTEM_CALL(SYS_gettid) == process.pid) {
+        threads.main = &tls;
+        /* Knowing its stack spares its first hook the system calls for a switch of stacks. */
+        own_state();
+    }
+    SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)threads.first_name);
+    /* A static program renames its threads past the wrapper. */
+    threads.renamed |= loader.is_static || runtime.is_attached;
+    threads.has_end_key = threads.has_end_key || (pthread_key_create(&threads.end_key, end_thread) == 0 &&
+                                                  threads.end_key < KEYS_WITHOUT_MALLOC);
+}
+
+void thread_rename(pthread_t thread, const char *name)
+{
+    /* Static TLS lies at the same distance from every thread's descriptor. */
+    uintptr_t distance = (uintptr_t)&tls - (uintptr_t)__builtin_thread_pointer();
+    char *stored = ((struct tls *)((uintptr_t)thread + distance))->name;
+    for (size_t i = 0; i < THREAD_NAME_BYTES - 1; i++)
+        stored[i] = *name ? *name++ : '\0';
+    STORE(threads.renamed, true);
+    process_restamp();
+}
+
+static bool has_started(void)
+{
+    return tls.thread && tls.thread->slot;
+}
+
+void thread_before_fork(void)
+{
+    if (!has_started() || !REPLACE_IF(threads.forking, NULL, &tls))
+        return;
+    const struct thread *thread = thread_current();
+    threads.fork_depth = thread ? thread_stored_depth(thread) : 0;
+    if (threads.fork_depth)
+        memcpy(threads.fork_frames, thread_frames(thread), threads.fork_depth * sizeof(struct frame));
+}
+
+void thread_after_fork_in_parent(void)
+{
+    REPLACE_IF(threads.forking, &tls, NULL);
+}
+
+void thread_after_fork_in_child(void)
+{
+    uint32_t depth = threads.forking == &tls ? threads.fork_depth : 0;
+    threads.forking = NULL;
+    tls.guests = 0;
+    if (tls.thread)
+        tls.thread->libc_tid = thread_libc_tid();
+    thread_pool_after_fork(tls.thread);
+    if (!has_started())
+        return;
+    /* Starting now takes a slot, by which the recorder knows to wait for a daemon. */
+    uint32_t epoch = tls.thread->mode.epoch;
+    struct thread *thread = thread_current();
+    struct pen *pen = thread ? &thread->pens[thread->mode.instance] : NULL;
+    if (!thread || pen->runs || depth > thread->capacity || thread->mode.epoch != epoch)
+        return;
+    /* The parent's time before the fork is not the child's too. */
+    pen->last_time = writer_now(thread, thread->mode.instance);
+    for (uint32_t i = 0; i < depth; i++) {
+        thread_frames(thread)[i] = threads.fork_frames[i];
+        thread_frames(thread)[i].entered = pen->last_time;
+        thread_frames(thread)[i].flags |= FRAME_INHERITED;
+        thread_frames(thread)[i].inference &= (uint8_t)~FRAME_WAS_SUSPENDED;
+    }
+    SIGNAL_FENCE();
+    thread->slot->depth = depth;
+    thread_limit_depth(thread);
+    thread_choose_path(thread);
+}
+
+void thread_admit_guest(void)
+{
+    if (!runtime.joined)
+        return;
+    /* The host needs its own id before anyone else runs on its TLS. */
+    thread_current();
+    FETCH_ADD(tls.guests, 1);
+    tls.fast_stamp = NO_STAMP;
+}
+
+void thread_dismiss_guest(void)
+{
+    if (!tls.guests || FETCH_ADD(tls.guests, -1U) != 1)
+        return;
+    for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++) {
+        if (LOAD(guest->host) == &tls) {
+            if (runtime.joined)
+                writer_end_thread(guest);
+            STORE(guest->tid, 0);
+            STORE_RELEASE(guest->host, NULL);
+        }
+    }
+    if (tls.thread)
+        tls.thread->stamp = NO_STAMP;
+}

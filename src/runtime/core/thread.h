@@ -1,0 +1,183 @@
+/* What the runtime keeps for each thread, and a thread's start and end. */
+#pragma once
+
+#include "runtime/core/process.h"
+#include "runtime/core/runtime.h"
+#include "runtime/core/tls.h"
+#include "runtime/coroutine/stack_state.h"
+
+#include <pthread.h>
+
+/* Equals no commit word. */
+#define NO_COMMIT UINT64_MAX
+
+/* Where a thread stands in one instance's rings. */
+struct pen {
+    const struct lane *lane;
+    uint64_t expected; /* the commit word that it last stored, in `lane` */
+    uint64_t run_start;
+    uint64_t run_deadline;
+    uint64_t last_time;
+    const struct lanes *lanes; /* NULL if the instance has none */
+    uint32_t runs;
+    uint32_t dropped;
+    uint16_t run_cpu;
+};
+
+#define HELD_LOCK_LIMIT 8
+
+struct held_lock {
+    uintptr_t lock;
+    uintptr_t call_site;
+    uint64_t since;
+};
+
+/* A thread's own stack, without its guard. */
+struct stack_bounds {
+    uintptr_t top;
+    size_t bytes;
+    bool is_known; /* else `bytes` is a guess */
+};
+
+struct thread {
+    /* The assembly hooks use these, and the top instance's pen. */
+    uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the stored stack */
+    struct slot_head *slot;
+    uintptr_t fast_reach; /* negated: a call further below its caller's may be on another stack */
+    struct pen pens[INSTANCE_LIMIT];
+    /* So may an outermost call outside of these addresses. */
+    uintptr_t fast_start;
+    size_t fast_bytes;
+
+    uint32_t stamp; /* the process's stamp when the thread last looked */
+    uint32_t birth;
+    uint32_t membership;
+    uint32_t id;
+    uint32_t tid;
+    uint32_t libc_tid; /* when it last looked; the same, unless libc has missed a fork */
+    uint32_t pid;
+    uint32_t capacity;  /* frames that follow `slot` */
+    uint32_t forgotten; /* calls that were open when the tracer changed */
+    struct function_mode mode;
+    bool functions_muted;    /* set_ftrace_pid leaves it out */
+    uint8_t muted_instances; /* a bit for each whose set_event_pid does */
+    bool survived_fork;
+    uint8_t handlers; /* its stored frames with FRAME_HANDLER */
+    uint32_t held_count;
+    struct held_lock held[HELD_LOCK_LIMIT]; /* for the tracer lockhold, the oldest first */
+    uintptr_t pool_user; /* the stack pointer of its outermost append to a pool ring; 0 if there is none */
+    struct stack_bounds stack;
+    struct stack_state running; /* the stack that the stored calls are on */
+    /* While that is a coroutine's: the ticket of its own stack's parked calls, or 0, and that one's
+     * `resumes`. */
+    uint32_t own_ticket;
+    uint32_t own_resumes;
+    uintptr_t switching_at; /* the stack pointer of a switch that is being followed; else 0 */
+    /* The stack of the ucontext that it last switched to. */
+    uintptr_t context_stack;
+    size_t context_stack_bytes;
+    /* Spans the coroutine stacks that are local arrays: they lie above the calls that resume them. */
+    uintptr_t inset_start;
+    uintptr_t inset_end;
+    char name[THREAD_NAME_BYTES];
+    struct slot_head bare_slot; /* stands in when the trail has none to spare: it only counts the depth */
+    const struct tls *host;     /* for a guest: the TLS that it runs on */
+
+    /* The low half of the return address of each stored call whose end is inferred. It is never cleared. */
+    uint32_t return_addresses[SLOT_FRAMES];
+};
+
+/* For the join. The first maps their memory, and returns false if there is no room. */
+bool threads_reserve(void);
+void threads_init(void);
+
+struct thread *thread_refresh(void);
+
+/* The caller's state, started if need be. NULL, with the record counted as lost, if it cannot have any. */
+static inline struct thread *thread_current(void)
+{
+    struct thread *thread = tls.thread;
+    return LIKELY(tls.canary == TLS_CANARY && thread && thread->stamp == LOAD_ACQUIRE(process.stamp) &&
+                  !LOAD(tls.guests))
+               ? thread
+               : thread_refresh();
+}
+
+/* The caller's state as it was last used, or NULL. It starts nothing. */
+static inline struct thread *thread_if_any(void)
+{
+    return tls.canary == TLS_CANARY ? tls.thread : NULL;
+}
+
+static inline struct frame *thread_frames(const struct thread *thread)
+{
+    return (struct frame *)(thread->slot + 1);
+}
+
+static inline uint32_t thread_stored_depth(const struct thread *thread)
+{
+    return (uint32_t)min_u64(LOAD(thread->slot->depth), thread->capacity);
+}
+
+/* Whether the innermost stored call may have returned already. */
+static inline bool thread_infers_an_end(const struct thread *thread)
+{
+    uint32_t depth = thread_stored_depth(thread);
+    return depth && (thread_frames(thread)[depth - 1].inference & FRAME_END_IS_INFERRED);
+}
+
+/* NULL if it has none. A guest looks registered, but is not. */
+static inline struct rseq *thread_rseq(const struct thread *thread)
+{
+    return runtime.has_rseq && !thread->host
+               ? (struct rseq *)((char *)__builtin_thread_pointer() + runtime.rseq_offset)
+               : NULL;
+}
+
+/* Tells readers that records of this thread are missing here. */
+static inline void pen_break_run(struct pen *pen)
+{
+    FETCH_ADD(pen->runs, 1);
+    pen->expected = NO_COMMIT;
+}
+
+static inline bool pen_shares_clock(const struct pen *pen, const struct lanes *lanes)
+{
+    struct clock_plan own = pen->lanes->bank.place.clock;
+    return own.source == lanes->bank.place.clock.source &&
+           own.posix_clock == lanes->bank.place.clock.posix_clock;
+}
+
+static inline void pen_move(struct pen *pen, const struct lanes *lanes)
+{
+    pen->expected = NO_COMMIT;
+    SIGNAL_FENCE();
+    pen->lane = lanes->items;
+    pen->lanes = lanes;
+}
+
+/* How many of its open calls the instance's readers know of. */
+uint32_t thread_shown_depth(const struct thread *thread, unsigned instance);
+
+/* Call when a hidden frame has been pushed or popped. */
+void thread_limit_depth(struct thread *thread);
+
+/* Call when thread_infers_an_end() may have changed: only C looks whether such a call is over. */
+void thread_choose_path(const struct thread *thread);
+
+/* Its next record in each instance starts a run, which tells readers. */
+void thread_set_handlers(struct thread *thread, uint8_t handlers);
+
+/* The id that libc has for the caller. Stale in a child that libc did not create. */
+uint32_t thread_libc_tid(void);
+
+void thread_rename(pthread_t thread, const char *name);
+
+void thread_before_fork(void);
+void thread_after_fork_in_parent(void);
+/* For every process, joined or not. */
+void thread_after_fork_in_child(void);
+
+/* Bracket the life of a child that shares the caller's TLS. */
+void thread_admit_guest(void);
+void thread_dismiss_guest(void);

@@ -1,0 +1,115 @@
+#include "runtime/core/thread_pool.h"
+
+#include "arch/x86_64/runtime/vectors.h"
+#include "base/pages.h"
+#include "base/system_call.h"
+
+#include <string.h>
+
+#define BLOCK_THREADS SLOT_COUNT
+
+struct block {
+    struct block *next;
+    /*
+     * A tid, or 0 where the state is free. The compare-exchange that claims one pairs with the release by
+     * which its last owner gave it up.
+     */
+    uint32_t owners[BLOCK_THREADS];
+    struct {
+        _Alignas(64) struct thread thread;
+    } items[BLOCK_THREADS];
+};
+
+/* New blocks go in front, with a compare-exchange that pairs with the acquire in FOR_EACH_BLOCK. */
+static struct block *blocks;
+
+#define FOR_EACH_BLOCK(block) for (struct block *block = LOAD_ACQUIRE(blocks); block; block = block->next)
+
+static bool add_block(void)
+{
+    struct block *block = pages_create(sizeof *block);
+    if (!block)
+        return false;
+    do
+        block->next = LOAD(blocks);
+    while (!REPLACE_IF(blocks, block->next, block));
+    return true;
+}
+
+static bool add_block_keeping_errno(void)
+{
+    int saved_errno = errno;
+    bool has_added = add_block();
+    errno = saved_errno;
+    return has_added;
+}
+
+bool thread_pool_reserve(void)
+{
+    return blocks || add_block();
+}
+
+void thread_pool_visit_memory(void (*visit)(void *start, size_t size))
+{
+    FOR_EACH_BLOCK (block)
+        visit(block, sizeof *block);
+}
+
+static struct thread *claim_free(uint32_t tid)
+{
+    FOR_EACH_BLOCK (block)
+        for (size_t i = 0; i < BLOCK_THREADS; i++)
+            if (!LOAD(block->owners[i]) && REPLACE_IF(block->owners[i], 0, tid))
+                return &block->items[i].thread;
+    return NULL;
+}
+
+/* A thread keeps its state if it makes a traced call after its last destructor, or ends past libc. */
+static bool free_those_of_the_dead(void)
+{
+    size_t freed = 0;
+    FOR_EACH_BLOCK (block) {
+        for (size_t i = 0; i < BLOCK_THREADS; i++) {
+            uint32_t owner = LOAD(block->owners[i]);
+            freed += owner && SYSTEM_CALL(SYS_tgkill, LOAD(process.pid), owner, 0) == -ESRCH &&
+                     REPLACE_IF(block->owners[i], owner, 0);
+        }
+    }
+    return freed;
+}
+
+struct thread *thread_pool_claim(uint32_t tid)
+{
+    struct thread *thread;
+    while (!(thread = claim_free(tid)))
+        if (LOAD(runtime.confined) ||
+            !(free_those_of_the_dead() || KEEPING_VECTORS(add_block_keeping_errno())))
+            return NULL;
+    memset(thread, 0, offsetof(struct thread, return_addresses));
+    thread->stamp = NO_STAMP;
+    return thread;
+}
+
+static void set_owner(const struct thread *thread, uint32_t tid)
+{
+    FOR_EACH_BLOCK (block) {
+        size_t index = ((uintptr_t)thread - (uintptr_t)block->items) / sizeof *block->items;
+        if (index < BLOCK_THREADS)
+            STORE_RELEASE(block->owners[index], tid);
+    }
+}
+
+void thread_pool_release(struct thread *thread)
+{
+    set_owner(thread, 0);
+}
+
+void thread_pool_after_fork(struct thread *survivor)
+{
+    FOR_EACH_BLOCK (block)
+        for (size_t i = 0; i < BLOCK_THREADS; i++)
+            if (block->owners[i] && &block->items[i].thread != survivor)
+                block->owners[i] = 0;
+    if (survivor)
+        set_owner(survivor, survivor->libc_tid);
+}

@@ -1,0 +1,47 @@
+/*
+ * The runtime's thread-local storage. A library that is loaded into a running program takes that out of a
+ * small reserve which the program's own libraries need, so it holds only what must be there without a trail.
+ */
+#pragma once
+
+/* The initial value, which is lost only while the program overwrites its own memory (see base/pages.h). */
+#define TLS_CANARY 0x746c7321
+
+#ifndef __ASSEMBLER__
+
+#include "ring/record.h"
+
+#define TLS_MAX_BYTES 128
+#define VFORK_NESTING 4
+
+/* Equals no stamp and no stamp's complement, nor any pattern that memory is tested with. */
+#define NO_STAMP 0x7ffffff1
+
+struct tls {
+    /*
+     * The complement of the process's stamp, while the assembly hooks may take their fast path. Both are in
+     * anonymous memory, so they must not match when the same bytes have been written over them.
+     */
+    uint32_t fast_stamp;
+    uint32_t canary;
+    struct thread *thread; /* NULL until it needs one, and again after its end */
+
+    uintptr_t allocator_frame; /* the stack pointer of its outermost call to an allocator; 0 outside one */
+    uintptr_t signal_stack;
+    size_t signal_stack_bytes;
+    char name[THREAD_NAME_BYTES];
+
+    /* A vfork or CLONE_VM child runs on its parent's TLS, and gets a `struct thread` as its guest. */
+    uint32_t guests;
+    uint32_t vforks;
+    uintptr_t vfork_returns[VFORK_NESTING];
+
+    bool is_forking;
+    bool has_ended; /* but libc may still call traced code */
+};
+
+_Static_assert(sizeof(struct tls) <= TLS_MAX_BYTES, "the program keeps its static TLS");
+
+extern __thread struct tls tls __attribute__((tls_model("initial-exec")));
+
+#endif

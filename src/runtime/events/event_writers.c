@@ -1,0 +1,211 @@
+#include "runtime/events/event_writers.h"
+
+#include "arch/x86_64/runtime/arch.h"
+#include "event/conversion.h"
+#include "runtime/coroutine/switches.h"
+#include "runtime/events/tail.h"
+#include "runtime/hooks/graph.h"
+#include "runtime/hooks/hook_stack.h"
+#include "runtime/hooks/triggers.h"
+#include "runtime/hooks/writer.h"
+
+static const struct event *event_of(const struct ftrail_site *site)
+{
+    return site->event;
+}
+
+static bool put(struct thread *thread, unsigned instance, const struct event *event, const void *record,
+                size_t size)
+{
+    if (!writer_is_open(thread, instance) || (thread->muted_instances >> instance & 1))
+        return false;
+    /* The record lies in the innermost frame, unless a hook has made it, and that has looked already. */
+    if (UNLIKELY(thread_infers_an_end(thread)) && !hook_stack_holds((uintptr_t)record)) {
+        switches_follow(thread, (uintptr_t)record, false);
+        graph_end_dead_calls(thread, (uintptr_t)record, false);
+    }
+    writer_put(thread, instance,
+               &(struct draft){.type = DRAFT_EVENT,
+                               .function = event->id,
+                               .depth = thread_shown_depth(thread, instance),
+                               .fields = (const uint32_t *)((const char *)record + FTRAIL_COMMON_BYTES),
+                               .value = round_up(size, sizeof(uint32_t)) - FTRAIL_COMMON_BYTES});
+    return true;
+}
+
+struct pending_event {
+    const struct ftrail_site *site;
+    void *record;
+    size_t size;
+};
+
+static void write_to_top_instance(void *context)
+{
+    const struct pending_event *pending = context;
+    struct thread *thread = thread_current();
+    if (thread && pending->size > FTRAIL_RECORD_MAX_BYTES)
+        runtime_tally(TALLY_OVERSIZED, 1);
+    else if (thread)
+        put(thread, TOP_INSTANCE, event_of(pending->site), pending->record, pending->size);
+}
+
+void event_write_slowly(const struct ftrail_site *site, void *record, size_t size)
+{
+    if (LOAD(runtime.instances[TOP_INSTANCE].head->on))
+        hook_call_with_room(write_to_top_instance, &(struct pending_event){site, record, size});
+}
+
+static void count(const struct ftrail_site *site, void *record, size_t size)
+{
+    (void)record, (void)size;
+    /* The CPU is only a hint, which keeps the cache line at home. */
+    const struct rseq *rseq = (const struct rseq *)((char *)__builtin_thread_pointer() + runtime.rseq_offset);
+    FETCH_ADD(trail_counters(&runtime.trail)[LOAD(rseq->cpu_id) % COUNTER_ROWS][event_of(site)->id], 1);
+}
+
+static bool passes(const struct event *event, const struct kept_filter *kept, struct event_record record)
+{
+    const struct filter *filter = LOAD_ACQUIRE(kept->current);
+    if (!filter)
+        return true;
+    struct filter_context context = {.event = event->id, .comm = ""};
+    const struct thread *thread = filter->needs_context ? thread_current() : NULL;
+    if (thread)
+        context = (struct filter_context){event->id, thread->tid, writer_cpu(thread), thread->name};
+    return filter_accepts(filter, record, &context);
+}
+
+static __attribute__((noinline)) void write_with_extras(const struct ftrail_site *site, unsigned instance,
+                                                        struct event_record record)
+{
+    const struct event *event = event_of(site);
+    const struct event_extras *extras = event->extras[instance];
+    /* The record lies in the program's innermost frame, or for a marker, in the one below. */
+    struct firing firing = {
+        thread_current(), instance, .event = event->id,
+        .stack = {.inner = (uintptr_t)record.bytes, .skipped = site->type != FTRAIL_SITE_EVENT}};
+    if (!firing.thread)
+        return;
+    FOR_EACH_SLOT (slot, LOAD_ACQUIRE(extras->triggers))
+        firing.slots |= passes(event, &extras->conditions[slot], record) ? slot_bit(slot) : 0;
+    triggers_begin(&firing);
+    uint64_t switches = LOAD(extras->switches);
+    bool is_on = switches ? instance_has_switched_on(runtime.instances[instance].head, switches)
+                          : LOAD(extras->is_enabled);
+    if (is_on && passes(event, &event->filters[instance], record))
+        firing.wants_stack =
+            put(firing.thread, instance, event, record.bytes, record.size) && LOAD(extras->wants_stack);
+    triggers_finish(&firing);
+}
+
+static void write_to_listeners(void *context)
+{
+    const struct ftrail_site *site = ((const struct pending_event *)context)->site;
+    void *record = ((const struct pending_event *)context)->record;
+    size_t size = ((const struct pending_event *)context)->size;
+    const struct event *event = event_of(site);
+    bool is_oversized = size > FTRAIL_RECORD_MAX_BYTES;
+    for (unsigned listeners = LOAD_ACQUIRE(event->listeners); listeners; listeners &= listeners - 1) {
+        unsigned listener = (unsigned)__builtin_ctz(listeners);
+        struct thread *thread;
+        /* Its fields were never assigned, so no filter can judge it. */
+        if (is_oversized && (listener != COUNTERS_LISTEN || LOAD(event->filters[listener].current)))
+            runtime_tally(TALLY_OVERSIZED, 1);
+        else if (UNLIKELY(LOAD_ACQUIRE(event->with_extras) >> listener & 1))
+            write_with_extras(site, listener, (struct event_record){record, size});
+        else if (!passes(event, &event->filters[listener], (struct event_record){record, size}))
+            continue;
+        else if (listener == COUNTERS_LISTEN)
+            count(site, record, size);
+        else if (listener == TOP_INSTANCE)
+            arch_write_event(site, record, size);
+        else if ((thread = thread_current()))
+            put(thread, listener, event, record, size);
+    }
+}
+
+void event_write_anywhere(const struct ftrail_site *site, void *record, size_t size)
+{
+    hook_call_with_room(write_to_listeners, &(struct pending_event){site, record, size});
+}
+
+/* For the top instance alone, and a filter that is one comparison of an integer field. */
+static void write_if_in_range(const struct ftrail_site *site, void *record, size_t size)
+{
+    const struct filter *filter = LOAD_ACQUIRE(event_of(site)->filters[TOP_INSTANCE].current);
+    if (UNLIKELY(!filter || !filter->is_one_range || size > FTRAIL_RECORD_MAX_BYTES))
+        event_write_anywhere(site, record, size);
+    else if (filter->tests[0].next[filter_field_in_range(&filter->tests[0], record)] == FILTER_ACCEPT)
+        arch_write_event(site, record, size);
+}
+
+ftrail_writer *event_writer_for(const struct event *event)
+{
+    const struct filter *filter = event->filters[TOP_INSTANCE].current;
+    if (event->with_extras & event->listeners)
+        return event_write_anywhere;
+    if (event->listeners == 1 << TOP_INSTANCE && (!filter || filter->is_one_range))
+        return filter ? write_if_in_range : arch_write_event;
+    return event->listeners == 1 << COUNTERS_LISTEN && !event->filters[COUNTERS_LISTEN].current
+               ? count
+               : event_write_anywhere;
+}
+
+#define MARKER_RECORD_WORDS                                                                                  \
+    ((FTRAIL_COMMON_BYTES + (FTRAIL_MARKER_MAX_ARGUMENTS + 1) * sizeof(uint64_t) +                           \
+      FTRAIL_DYNAMIC_MAX_BYTES) /                                                                            \
+     4)
+
+/* Both return the record's size. */
+static __attribute__((noinline)) size_t fill_any_marker(const struct event *event, const uint64_t *word,
+                                                        char *record)
+{
+    struct ftrail_tail tail = {record, event->fixed_bytes, event->fixed_bytes + FTRAIL_DYNAMIC_MAX_BYTES,
+                               event->string_count};
+    for (size_t at = FTRAIL_COMMON_BYTES; at < event->fixed_bytes; at += sizeof(uint32_t))
+        __builtin_memset(record + at, 0, sizeof(uint32_t));
+    for (const struct marker_step *step = event->steps; step < event->steps + event->step_count;
+         step++, word++) {
+        /* A negative precision is none. */
+        int precision = step->precision == NUMBER_IS_ARGUMENT ? (int)word[-1] : step->precision;
+        uint64_t value = step->size ? *word : tail_add_string(&tail, (const char *)*word, (size_t)precision);
+        if (step->size == sizeof value)
+            __builtin_memcpy(record + step->offset, &value, sizeof value);
+        else
+            __builtin_memcpy(record + step->offset, &value, sizeof(uint32_t));
+    }
+    return tail.size;
+}
+
+/* For short strings with no precision; else it returns 0. */
+ALWAYS_INLINE size_t fill_usual_marker(const struct event *event, const uint64_t *word, char *record)
+{
+    size_t size = event->fixed_bytes;
+    for (const struct marker_step *step = event->steps, *end = step + event->step_count; step < end; step++) {
+        uint64_t value = *word++;
+        if (!step->size) {
+            size_t added =
+                step->precision == NUMBER_ABSENT ? tail_copy_short(record + size, (const char *)value) : 0;
+            if (UNLIKELY(!added))
+                return 0;
+            value = added << 16 | size;
+            size += added;
+        }
+        __builtin_memcpy(record + step->offset, &value, sizeof(uint32_t));
+        if (step->is_wide) {
+            uint32_t high = step->size == sizeof value ? (uint32_t)(value >> 32) : 0;
+            __builtin_memcpy(record + step->offset + sizeof high, &high, sizeof high);
+        }
+    }
+    return size;
+}
+
+void event_write_marker(const struct ftrail_site *site, void *arguments, size_t size)
+{
+    const struct event *event = event_of(site);
+    uint32_t record[MARKER_RECORD_WORDS];
+    size = fill_usual_marker(event, arguments, (char *)record);
+    if (UNLIKELY(!size))
+        size = fill_any_marker(event, arguments, (char *)record);
+    LOAD_ACQUIRE(event->write)(site, record, size);
+}

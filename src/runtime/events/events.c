@@ -1,0 +1,262 @@
+#include "runtime/events/events.h"
+
+#include "event/conversion.h"
+#include "event/event_rules.h"
+#include "event/probe_format.h"
+#include "runtime/core/apply.h"
+#include "runtime/core/heap.h"
+#include "runtime/core/lock.h"
+#include "runtime/core/publish.h"
+#include "runtime/core/runtime.h"
+#include "runtime/events/event_writers.h"
+#include "runtime/events/sites.h"
+
+#include <string.h>
+
+/* Under the runtime's lock. */
+static struct {
+    struct event *by_id[EVENT_ID_LIMIT];
+    struct event *first;
+    struct format_buffer buffer;
+    struct filter filter;
+    bool name_code;
+} events;
+
+static void plan_marker(struct event *event, const char *printf_format)
+{
+    const struct catalog_field *fields = event->format.fields;
+    event->step_count = (uint8_t)event->format.head->field_count;
+    for (size_t i = 0; i < event->step_count; i++) {
+        bool is_string = fields[i].shape == FTRAIL_SHAPE_DYNAMIC;
+        size_t next = i + 1 < event->step_count ? fields[i + 1].offset : event->fixed_bytes;
+        event->steps[i] = (struct marker_step){fields[i].offset, is_string ? 0 : (uint8_t)fields[i].size,
+                                               next - fields[i].offset == sizeof(uint64_t), 0};
+        event->string_count += is_string;
+    }
+    struct marker_step *step = event->steps;
+    for (struct conversion conversion; conversion_next(&printf_format, &conversion);) {
+        if (conversion.type != CONVERTS_NOTHING) {
+            step += (conversion.width == NUMBER_IS_ARGUMENT) + (conversion.precision == NUMBER_IS_ARGUMENT);
+            step++->precision = (int16_t)conversion.precision;
+        }
+    }
+}
+
+/* Keeps events.filter, which was compiled from `text`; or no filter, if that is empty. */
+static bool keep_filter(const struct event *event, struct kept_filter *kept, struct span text)
+{
+    uint64_t hash = hash_bytes(HASH_SEED, text.start, text.length);
+    if (text.length && kept->current && hash == kept->hash)
+        return true;
+    if (text.length && !kept->pair && !(kept->pair = heap_take(2 * sizeof *kept->pair))) {
+        publish_note("%s:%s is not filtered: out of memory", event->format.system, event->format.name);
+        apply_note_failure(APPLY_NO_MEMORY);
+        return false;
+    }
+    kept->hash = hash;
+    STORE_RELEASE(kept->current, text.length ? memcpy(kept->pair + (kept->current == kept->pair),
+                                                      &events.filter, sizeof events.filter)
+                                             : NULL);
+    return true;
+}
+
+/* Returns whether the instance wants any. */
+static bool update_extras(struct event *event, unsigned instance, bool is_enabled)
+{
+    const struct settings *settings = runtime.instances[instance].settings;
+    uint64_t triggers = triggers_of_event(settings, &event->format);
+    uint64_t switches = triggers_switching_event(settings, &event->format);
+    bool wants_stack = (settings->options & OPTION_STACKTRACE) && (is_enabled || switches);
+    if (!triggers && !switches && !wants_stack)
+        return false;
+    struct event_extras *extras = event->extras[instance];
+    if (!extras && !(extras = event->extras[instance] = heap_take(sizeof *extras))) {
+        publish_note("%s:%s fires no triggers: out of memory", event->format.system, event->format.name);
+        apply_note_failure(APPLY_NO_MEMORY);
+        return false;
+    }
+    FOR_EACH_SLOT (slot, triggers) {
+        struct span text = span_of(settings->trigger_texts[slot].filter);
+        if (!trigger_compile(settings, slot, &event->format, &events.filter) ||
+            !keep_filter(event, &extras->conditions[slot], text))
+            triggers &= ~slot_bit(slot);
+    }
+    STORE(extras->is_enabled, is_enabled);
+    STORE(extras->wants_stack, wants_stack);
+    STORE(extras->switches, switches);
+    STORE_RELEASE(extras->triggers, triggers);
+    return true;
+}
+
+static bool prints_code_names(const struct event_format *format)
+{
+    const char *rest = format->print;
+    for (struct conversion conversion; conversion_next(&rest, &conversion);)
+        if (conversion.letter == 'p' && conversion.whole.start[conversion.whole.length - 1] != 'p')
+            return true;
+    return false;
+}
+
+/* In a live trail it is done before the event is switched on, so that not even its first records lack names.
+ */
+static void ask_for_names(const struct event *event, uint16_t listeners)
+{
+    bool is_programs = !(event->format.head->flags & (EVENT_IS_BUILTIN | EVENT_IS_PROBE));
+    bool may_record = runtime.changeable || (listeners & ~(1U << COUNTERS_LISTEN));
+    if (!events.name_code && is_programs && may_record && prints_code_names(&event->format)) {
+        events.name_code = true;
+        STORE(runtime.names_callers, true);
+    }
+}
+
+bool events_name_code(void)
+{
+    return events.name_code;
+}
+
+static void apply_to_event(struct event *event)
+{
+    uint16_t listeners = 0;
+    uint16_t with_extras = 0;
+    for (unsigned listener = 0; listener < LISTENERS; listener++) {
+        bool counts = listener == COUNTERS_LISTEN;
+        const struct settings *settings = runtime.instances[counts ? TOP_INSTANCE : listener].settings;
+        if (!settings || !settings->bank.serial)
+            continue;
+        const struct event_rules *rules = &settings->events[counts ? LISTENER_COUNTERS : LISTENER_RINGS];
+        bool is_enabled = event_is_printk(&event->format)
+                              ? listener == TOP_INSTANCE && !(settings->options & OPTION_NO_PRINTK)
+                              : rules_enable(rules, &event->format);
+        bool has_extras = !counts && update_extras(event, listener, is_enabled);
+        if (!is_enabled && !has_extras)
+            continue;
+        keep_filter(event, &event->filters[listener], rules_filter(rules, &event->format, &events.filter));
+        listeners |= (uint16_t)(1U << listener);
+        with_extras |= (uint16_t)(has_extras << listener);
+    }
+    ask_for_names(event, listeners);
+    /* A writer must never find a listener whose extras, which may say that it is off, are not there yet or
+     * any more. */
+    STORE_RELEASE(event->listeners, event->listeners & listeners);
+    STORE_RELEASE(event->with_extras, with_extras | (event->with_extras & ~listeners));
+    STORE_RELEASE(event->listeners, listeners);
+    STORE_RELEASE(event->write, event_writer_for(event));
+}
+
+static struct event *create_event(const struct event_format *format)
+{
+    struct event *event = heap_take(sizeof *event + format->size);
+    if (!event)
+        return NULL;
+    struct catalog_event *head = memcpy(event + 1, format->head, format->size);
+    event->next = events.first;
+    events.first = event;
+    event->fixed_bytes = head->fixed_bytes;
+    event_format_open(&event->format, cursor_over(head, format->size));
+    return event;
+}
+
+static void register_event(struct event *event, uint16_t id)
+{
+    STORE(event->id, id);
+    events.by_id[id] = event;
+    apply_to_event(event);
+}
+
+/* `printf_format` is a marker's, or NULL. */
+static struct event *event_with_format(const struct event_format *format, const char *printf_format)
+{
+    uint16_t id = publish_event(format);
+    struct event *event = events.by_id[id];
+    /* Only a scribbled trail gives one id to two events. */
+    if (!id || event)
+        return event && event->format.head->key == format->head->key ? event : NULL;
+    for (event = runtime.membership > 1 ? events.first : NULL;
+         event && event->format.head->key != format->head->key;)
+        event = event->next;
+    if (!event && !(event = create_event(format)))
+        return NULL;
+    if (printf_format)
+        plan_marker(event, printf_format);
+    register_event(event, id);
+    return event;
+}
+
+static struct event *event_for(const struct site_table *table, const struct ftrail_site *site)
+{
+    struct event_format format;
+    if (!site_describe(table, site, &events.buffer, &format)) {
+        const char *system = site_target(&site->names);
+        bool is_printk = site->type == FTRAIL_SITE_PRINTK;
+        publish_note(
+            "%s%s%s is not traced: %s", is_printk ? "a trace_printk() in " : system, is_printk ? "" : ":",
+            is_printk ? (const char *)site_target(&site->detail) : system + strlen(system) + 1,
+            site->version != FTRAIL_SITE_VERSION ? "it was built for a later ftrail"
+            : site->type == FTRAIL_SITE_EVENT    ? "it has more than 256 fields, or 50 KB of format"
+                                                 : "its arguments do not fit its format, or it numbers them");
+        return NULL;
+    }
+    return event_with_format(&format, site->type != FTRAIL_SITE_EVENT ? site_target(&site->text) : NULL);
+}
+
+struct event *events_connect_builtin(enum builtin_event builtin)
+{
+    struct event_format format = builtin_format(builtin, &events.buffer);
+    return event_with_format(&format, NULL);
+}
+
+struct event *events_connect_probe(const struct probe_definition *definition)
+{
+    struct event_format format;
+    return probe_format(definition, &events.buffer, &format) ? event_with_format(&format, NULL) : NULL;
+}
+
+void events_rejoin(void)
+{
+    events.name_code = false;
+    for (const struct event *event = events.first; event; event = event->next)
+        events.by_id[event->id] = NULL;
+    for (struct event *event = events.first; event; event = event->next) {
+        /* A probe's comes back if this trail defines it too. */
+        uint16_t id = event->format.head->flags & EVENT_IS_PROBE ? 0 : publish_event(&event->format);
+        if (id)
+            register_event(event, id);
+    }
+}
+
+static void apply_to_sites(const struct ftrail_module *module)
+{
+    for (struct ftrail_site *site = module->first; site < module->end; site++) {
+        const struct event *event = site->event;
+        if (!event)
+            continue;
+        ftrail_writer *write = site->type == FTRAIL_SITE_EVENT ? event->write : event_write_marker;
+        STORE_RELEASE(site->write, event->listeners ? write : NULL);
+        site_update_gate(site);
+    }
+}
+
+static void connect_module(void *context)
+{
+    const struct ftrail_module *module = context;
+    struct site_table table = sites_of(module);
+    for (struct ftrail_site *site = module->first; site < module->end; site++)
+        if (site_is_event(site) && !site->event)
+            site->event = event_for(&table, site);
+    apply_to_sites(module);
+}
+
+void events_connect(const struct ftrail_module *module)
+{
+    if (!LOAD(runtime.confined))
+        runtime_work_aside(connect_module, (void *)module);
+}
+
+void events_apply(void)
+{
+    for (struct event *event = events.first; event; event = event->next)
+        if (events.by_id[event->id] == event)
+            apply_to_event(event);
+    for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
+        apply_to_sites(module);
+}

@@ -1,0 +1,63 @@
+/* The events of this process: their ids, and who listens to each. */
+#pragma once
+
+#include "event/builtin_events.h"
+#include "event/filter.h"
+#include "event/probe_definition.h"
+#include "shm/instance.h"
+
+/* An event's listeners are the rings of each instance, and the counters. */
+#define COUNTERS_LISTEN INSTANCE_LIMIT
+#define LISTENERS (INSTANCE_LIMIT + 1)
+
+/* How a marker's argument gets into its field. */
+struct marker_step {
+    uint16_t offset;
+    uint8_t size;      /* 0 for a string */
+    bool is_wide;      /* with any padding after it, it takes eight bytes */
+    int16_t precision; /* of a string, as in struct conversion */
+};
+
+/* A change goes to the other of two, so a writer could only see part of one by sleeping through two. */
+struct kept_filter {
+    const struct filter *current; /* NULL if there is none */
+    struct filter *pair;
+    uint64_t hash;
+};
+
+/* What one instance wants of an event, if that is more than a record. */
+struct event_extras {
+    uint64_t triggers; /* the slots that it fires */
+    uint64_t switches; /* and those that switch it; with any, they decide if it is recorded */
+    bool is_enabled;
+    bool wants_stack;
+    struct kept_filter conditions[TRIGGER_LIMIT];
+};
+
+/* All sites of one event share this. It stays for good, so writers need no lock. */
+struct event {
+    ftrail_writer *write; /* takes a finished record */
+    uint16_t id;
+    uint16_t listeners; /* a bit for each */
+    uint16_t fixed_bytes;
+    uint8_t step_count;
+    uint8_t string_count;
+    struct kept_filter filters[LISTENERS];
+    struct marker_step steps[FTRAIL_MARKER_MAX_ARGUMENTS];
+    uint16_t with_extras; /* a bit for each instance */
+    struct event_extras *extras[INSTANCE_LIMIT];
+    struct event_format format;
+    struct event *next;
+};
+
+/* Under the runtime's lock, after the join: gives a module's sites their events, and the current settings. */
+void events_connect(const struct ftrail_module *module);
+/* The same for all modules. */
+void events_apply(void);
+/* Whether one of the program's events prints an address with %ps or %pS, so that modules must be named. */
+bool events_name_code(void);
+/* The same for one of ftrail's own. NULL if there is no room. */
+struct event *events_connect_builtin(enum builtin_event builtin);
+struct event *events_connect_probe(const struct probe_definition *definition);
+/* Gives the events from an earlier trail their ids in this one. */
+void events_rejoin(void);

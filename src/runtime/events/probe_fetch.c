@@ -1,0 +1,259 @@
+#include "runtime/events/probe_fetch.h"
+
+#include "arch/x86_64/runtime/arch.h"
+#include "arch/x86_64/runtime/vectors.h"
+#include "base/pages.h"
+#include "event/probe_format.h"
+#include "runtime/events/probe_points.h"
+#include "runtime/events/tail.h"
+#include "runtime/hooks/stubs.h"
+#include "runtime/unwind/walk.h"
+
+#include <string.h>
+#include <sys/uio.h>
+
+#define FAULT_TEXT "(fault)"
+#define STRING_MAX_BYTES 1024
+#define STRING_STEP_BYTES 256
+#define RECORD_BYTES (PROBE_FIXED_MAX_BYTES + FTRAIL_DYNAMIC_MAX_BYTES + 64)
+
+struct kept_arguments {
+    uint64_t entered; /* of the frame that they belong to */
+    uintptr_t words[ARGUMENT_REGISTER_COUNT];
+    uint64_t reals[VECTOR_ARGUMENT_COUNT];
+    uintptr_t stack[FETCH_KEPT_STACK_WORDS];
+    size_t stack_count;
+};
+
+/* By slot and depth. Only the pages that are used take memory. */
+static struct kept_arguments (*kept)[SLOT_FRAMES];
+
+void fetch_prepare_arguments(void)
+{
+    if (!kept)
+        STORE_RELEASE(kept, pages_create(SLOT_COUNT * sizeof *kept));
+}
+
+static struct kept_arguments *arguments_of(const struct frame *frame)
+{
+    const struct slot *slots = runtime.trail.slots;
+    size_t slot = ((uintptr_t)frame - (uintptr_t)slots) / sizeof *slots;
+    return LOAD_ACQUIRE(kept) && slot < SLOT_COUNT ? &kept[slot][frame - slots[slot].frames] : NULL;
+}
+
+struct probed_call {
+    const struct thread *thread;
+    const struct point *point;
+    const uintptr_t *return_slot;
+    const struct kept_arguments *arguments; /* at a return; NULL if they were not kept */
+};
+
+/* The kernel does the reading, so memory that another thread unmaps meanwhile is only a fault too. */
+static bool read_memory(const struct probed_call *call, uintptr_t address, size_t size, void *out)
+{
+    if (LOAD(runtime.confined))
+        return false;
+    long result = SYSTEM_CALL(SYS_process_vm_readv, call->thread->tid, (long)&(struct iovec){out, size}, 1,
+                              (long)&(struct iovec){(void *)address, size}, 1);
+    if (result >= 0 || result == -EFAULT)
+        return result == (long)size;
+    /* A sandbox or an emulator refuses that. */
+    return page_is_readable(address) && page_is_readable(address + size - 1) &&
+           memcpy(out, (const void *)address, size);
+}
+
+/* The stack may end right above the return address, so no more of it is read than some probe asks for. */
+static size_t stack_words_wanted(uint32_t function)
+{
+    size_t count = 0;
+    for (const struct point *point = points_first(); point; point = point->next) {
+        const struct probe_definition *definition = &point->definition;
+        for (size_t i = 0; LOAD_ACQUIRE(point->function) == function && i < definition->fetch_count; i++)
+            if (definition->fetches[i].source == FETCH_STACK_ARGUMENT)
+                count = max_u64(count, definition->fetches[i].number + 1U);
+    }
+    return count;
+}
+
+void fetch_keep_arguments(const struct frame *frame, const uintptr_t *return_slot)
+{
+    struct kept_arguments *arguments = arguments_of(frame);
+    if (!arguments)
+        return;
+    for (unsigned i = 0; i < ARGUMENT_REGISTER_COUNT; i++)
+        arguments->words[i] = arch_entry_argument(return_slot, i);
+    vectors_read_arguments(arguments->reals);
+    size_t count = stack_words_wanted(frame->function);
+    bool has_stack =
+        count && read_memory(&(struct probed_call){.thread = thread_if_any()}, (uintptr_t)(return_slot + 1),
+                             count * sizeof *return_slot, arguments->stack);
+    arguments->stack_count = has_stack ? count : 0;
+    arguments->entered = frame->entered;
+}
+
+static bool read_kept(const struct kept_arguments *arguments, const struct fetch *fetch, uint64_t *value)
+{
+    if (!arguments || (fetch->source == FETCH_STACK_ARGUMENT && fetch->number >= arguments->stack_count))
+        return false;
+    if (fetch->source == FETCH_STACK_ARGUMENT)
+        *value = arguments->stack[fetch->number];
+    else
+        *value = (fetch->source == FETCH_ARGUMENT ? arguments->words : arguments->reals)[fetch->number];
+    return true;
+}
+
+static bool read_source(const struct probed_call *call, const struct fetch *fetch, uint64_t *value)
+{
+    bool is_return = call->point->definition.is_return;
+    if (is_return && fetch_is_of_argument(fetch))
+        return read_kept(call->arguments, fetch, value);
+    if (fetch->source == FETCH_VECTOR || fetch->source == FETCH_REAL_ARGUMENT) {
+        uint64_t reals[VECTOR_ARGUMENT_COUNT];
+        vectors_read_arguments(reals);
+        *value = reals[fetch->number];
+    } else if (fetch->source == FETCH_ARGUMENT) {
+        *value = arch_entry_argument(call->return_slot, fetch->number);
+    } else if (fetch->source != FETCH_REGISTER) {
+        *value = fetch->constant;
+    } else if (is_return) {
+        *value = arch_exit_register(call->return_slot, fetch->number);
+    } else {
+        *value = fetch->number == DWARF_RETURN_ADDRESS
+                     ? call->point->address
+                     : arch_entry_register(call->return_slot, fetch->number);
+    }
+    return true;
+}
+
+/* Gives the value; or if there are steps, the address that the last one reads. */
+static bool follow_steps(const struct probed_call *call, const struct fetch *fetch, uint64_t *value)
+{
+    bool works = read_source(call, fetch, value);
+    for (size_t step = 0; step < fetch->step_count && works; step++) {
+        *value += (uint64_t)(int64_t)fetch->offsets[step];
+        works = step + 1 == fetch->step_count || read_memory(call, *value, sizeof *value, value);
+    }
+    return works;
+}
+
+static bool fetch_number(const struct probed_call *call, const struct fetch *fetch, char *field)
+{
+    uint64_t value;
+    if (!follow_steps(call, fetch, &value))
+        return false;
+    if (fetch->item_count)
+        return read_memory(call, value, (size_t)fetch->size * fetch->item_count, field);
+    if (fetch->step_count && !read_memory(call, value, fetch->size, &value))
+        return false;
+    if (fetch->bit_count) {
+        unsigned spare = 64 - fetch->bit_count;
+        value <<= spare - fetch->bit_offset;
+        value = fetch->style == FETCH_SIGNED ? (uint64_t)((int64_t)value >> spare) : value >> spare;
+    }
+    memcpy(field, &value, fetch->size);
+    return true;
+}
+
+/* A string may end just before a page that cannot be read. */
+static bool read_string(const struct probed_call *call, uintptr_t address, char text[STRING_MAX_BYTES])
+{
+    for (size_t length = 0; length < STRING_MAX_BYTES;) {
+        size_t step = min_u64(min_u64(STRING_STEP_BYTES, STRING_MAX_BYTES - length),
+                              PAGE_BYTES - (address + length) % PAGE_BYTES);
+        if (!read_memory(call, address + length, step, text + length))
+            return false;
+        for (; step; step--)
+            if (!text[length++]) // NOLINT(clang-analyzer-core.uninitialized.Branch): the kernel filled it
+                return true;
+    }
+    memcpy(text + STRING_MAX_BYTES - sizeof TAIL_CUT_MARK, TAIL_CUT_MARK, sizeof TAIL_CUT_MARK);
+    return true;
+}
+
+/* Its lowest bit says whether the characters are on the heap, or follow the first byte. */
+static bool find_libcxx_characters(const struct probed_call *call, uint64_t *address)
+{
+    struct {
+        uint64_t capacity;
+        uint64_t size;
+        uint64_t characters;
+    } string = {0};
+    if (!read_memory(call, *address, sizeof string, &string))
+        return false;
+    *address = string.capacity & 1 ? string.characters : *address + 1;
+    return true;
+}
+
+static bool fetch_string(const struct probed_call *call, const struct fetch *fetch, struct ftrail_tail *tail,
+                         char *field)
+{
+    char text[STRING_MAX_BYTES];
+    uint64_t address;
+    bool is_name = fetch->source == FETCH_THREAD_NAME;
+    bool works = is_name || (follow_steps(call, fetch, &address) &&
+                             (!fetch->is_libcxx_string || find_libcxx_characters(call, &address)) &&
+                             read_string(call, address, text));
+    uint32_t location = tail_add_string(tail,
+                                        is_name ? call->thread->name
+                                        : works ? text
+                                                : FAULT_TEXT,
+                                        is_name ? THREAD_NAME_BYTES : SIZE_MAX);
+    memcpy(field, &location, sizeof location);
+    return works;
+}
+
+static __attribute__((noinline)) void fire(const struct probed_call *call, const struct event *event)
+{
+    const struct probe_definition *definition = &call->point->definition;
+    const struct catalog_field *fields = event->format.fields;
+    _Alignas(uint64_t) char record[RECORD_BYTES];
+    memset(record, 0, event->fixed_bytes + sizeof(uint64_t));
+    const struct stub *stub = stub_at(*call->return_slot);
+    uintptr_t places[] = {call->point->address, stub ? stub->return_address : *call->return_slot};
+    memcpy(record + fields->offset, places, probe_faults_field(definition) * sizeof *places);
+    fields += probe_faults_field(definition);
+
+    struct ftrail_tail tail = {record, event->fixed_bytes, event->fixed_bytes + FTRAIL_DYNAMIC_MAX_BYTES, 0};
+    for (size_t i = 0; i < definition->fetch_count; i++)
+        tail.fields_left += definition->fetches[i].style == FETCH_STRING;
+    uint32_t faults = 0;
+    for (size_t i = 0; i < definition->fetch_count; i++) {
+        const struct fetch *fetch = &definition->fetches[i];
+        char *field = record + fields[1 + i].offset;
+        faults |= (uint32_t) !(fetch->style == FETCH_STRING ? fetch_string(call, fetch, &tail, field)
+                                                            : fetch_number(call, fetch, field))
+                  << i;
+    }
+    memcpy(record + fields->offset, &faults, sizeof faults);
+    LOAD_ACQUIRE(event->write)(&call->point->site, record, tail.size);
+}
+
+static void fire_all(struct probed_call call, uint32_t function, bool is_return)
+{
+    for (call.point = points_first(); call.point; call.point = call.point->next) {
+        if (LOAD_ACQUIRE(call.point->function) != function || call.point->definition.is_return != is_return)
+            continue;
+        const struct event *event = LOAD_ACQUIRE(call.point->site.event);
+        if (LOAD(event->listeners))
+            fire(&call, event);
+    }
+}
+
+void fetch_at_entry(struct thread *thread, uint32_t function, const uintptr_t *return_slot)
+{
+    fire_all((struct probed_call){thread, .return_slot = return_slot}, function, false);
+}
+
+void fetch_at_return(struct thread *thread, const struct frame *frame, const uintptr_t *return_slot)
+{
+    const struct kept_arguments *arguments = arguments_of(frame);
+    fire_all((struct probed_call){thread, NULL, return_slot,
+                                  arguments && arguments->entered == frame->entered ? arguments : NULL},
+             frame->function, true);
+}
+
+void *fetch_kept_arguments(const struct frame *frame, size_t *size)
+{
+    *size = sizeof(struct kept_arguments);
+    return arguments_of(frame);
+}

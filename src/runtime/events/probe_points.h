@@ -1,0 +1,31 @@
+/* The probes of dynamic_events, where they meet this process's functions. */
+#pragma once
+
+#include "elf/functions.h"
+#include "event/probe_definition.h"
+#include "runtime/events/events.h"
+#include "runtime/hooks/site.h"
+
+#include <link.h>
+
+/* One probe on one function. Hooks read these without a lock, so none is ever freed. */
+struct point {
+    struct point *next;
+    uint32_t function; /* 0 while its probe is off or gone */
+    uint64_t key;      /* of the definition, in one trail */
+    uint64_t likeness; /* and in any */
+    uintptr_t address;
+    struct ftrail_site site;
+    struct probe_definition definition; /* its spans are not valid */
+};
+
+const struct point *points_first(void);
+
+/* The rest is for use under the runtime's lock. Reads the settings; returns a hash of the wanted probes. */
+uint64_t points_update(void);
+bool points_are_wanted(void);
+/* Whether a probe, wanted or not, may be for one of the functions that have no site. */
+bool points_lack_site(const struct function_list *functions, const char *module, bool is_program);
+/* Makes the function's points. Returns CHOICE_ENTRY_PROBE and CHOICE_RETURN_PROBE. */
+unsigned points_choose(const struct site *site, const struct function_name *name,
+                       const struct dl_phdr_info *loaded);

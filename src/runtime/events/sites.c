@@ -1,0 +1,51 @@
+#include "runtime/events/sites.h"
+
+#include "runtime/core/runtime.h"
+#include "runtime/events/events.h"
+#include "runtime/events/tracepoint_probes.h"
+
+static struct ftrail_module *modules;
+
+struct ftrail_module *sites_modules(void)
+{
+    return modules;
+}
+
+void site_update_gate(struct ftrail_site *site)
+{
+    uint32_t wanted = site->write || site->probes;
+    struct ftrail_gate *gate = site_target(&site->gate);
+    if (wanted != site->holds_gate) {
+        STORE_RELEASE(gate->open_sites, gate->open_sites + wanted - site->holds_gate);
+        site->holds_gate = wanted;
+    }
+}
+
+void sites_add_module(struct ftrail_module *module, struct ftrail_site *first, struct ftrail_site *end)
+{
+    if (module->first || first == end)
+        return;
+    *module = (struct ftrail_module){.next = modules, .first = first, .end = end};
+    STORE_RELEASE(modules, module);
+    probes_connect(module);
+    if (runtime.joined)
+        events_connect(module);
+}
+
+void sites_remove_module(struct ftrail_module *module)
+{
+    struct ftrail_module **link = &modules;
+    while (*link && *link != module)
+        link = &(*link)->next;
+    if (!*link)
+        return;
+    *link = module->next;
+    /* At exit its code may still run. Events then go on, but nobody would tell it that its probes are gone.
+     */
+    for (struct ftrail_site *site = module->first; site < module->end; site++) {
+        if (site->probes) {
+            STORE(site->probes, NULL);
+            site_update_gate(site);
+        }
+    }
+}

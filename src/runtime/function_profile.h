@@ -1,9 +1,0 @@
-/* Adds calls to the totals that trace_stat shows, and flags the totals that they make inexact. */
-#pragma once
-
-#include "runtime/thread.h"
-
-/* For a thread that profiles. `is_abandoned` if the call is only found to be over. */
-void function_profile_end_call(const struct thread *thread, const struct frame *frame, bool is_abandoned);
-/* For any thread, at the entry of a call beyond its stored stack, whose end cannot be timed. */
-void function_profile_count_unstored(const struct thread *thread, const struct frame *frame);

@@ -1,0 +1,98 @@
+#include "runtime/hooks/function.h"
+
+#include "event/glob.h"
+#include "runtime/coroutine/switches.h"
+#include "runtime/events/probe_fetch.h"
+#include "runtime/hooks/graph.h"
+#include "runtime/hooks/hook_stack.h"
+#include "runtime/hooks/stubs.h"
+#include "runtime/hooks/triggers.h"
+#include "runtime/hooks/writer.h"
+#include "runtime/unwind/caller_frame.h"
+
+/* Sets `is_listed` if the function tracer has recorded the call. */
+static uintptr_t trace_call(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
+                            bool *is_listed)
+{
+    bool is_open = writer_is_open(thread, thread->mode.instance);
+    bool is_traced = LOAD(site->choice) & CHOICE_TRACE;
+    uint8_t tracer = is_open && is_traced ? thread->mode.tracer : TRACER_NOP;
+    *is_listed = tracer == TRACER_FUNCTION || (tracer == TRACER_LOCKHOLD && thread->held_count);
+    /* A handler's frame comes first, since it gives the record its flag. */
+    bool needs_frame = tracer == TRACER_FUNCTION_GRAPH || (thread->mode.profiles && is_traced) ||
+                       (LOAD(site->frame_flags) & (is_open ? UINT32_MAX : FRAME_PROBED)) ||
+                       (*is_listed && *return_slot == runtime.restorer);
+    uintptr_t next =
+        needs_frame ? graph_enter(thread, site, return_slot, tracer != TRACER_FUNCTION_GRAPH) : 0;
+    if (*is_listed) {
+        const struct stub *stub = stub_at(*return_slot);
+        writer_put(thread, thread->mode.instance,
+                   &(struct draft){.type = WIDE_CALLER,
+                                   .function = site->function,
+                                   .value = stub ? stub->return_address : *return_slot});
+    }
+    return next;
+}
+
+/* The caller's frame may have grown past the place of a call that it made earlier, as by alloca(). */
+static void end_returned_calls(struct thread *thread, const uintptr_t *return_slot)
+{
+    switches_follow(thread, (uintptr_t)return_slot, *return_slot == runtime.restorer);
+    bool is_tail_call = stub_at(*return_slot);
+    uintptr_t caller = is_tail_call ? 0 : caller_return_slot(return_slot);
+    if (caller > (uintptr_t)return_slot &&
+        stack_kind(thread, caller) == stack_kind(thread, (uintptr_t)return_slot))
+        graph_end_dead_calls(thread, caller, true);
+    else
+        graph_end_dead_calls(thread, (uintptr_t)return_slot, is_tail_call);
+}
+
+static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
+{
+    const struct instance_head *head = runtime.instances[LOAD(runtime.functions.instance)].head;
+    unsigned choice = LOAD(site->choice);
+    bool matters = LOAD(head->on) || LOAD(runtime.functions.profiles) ||
+                   (choice & (CHOICE_STACK_USE | CHOICE_TRIGGERS | CHOICE_ENTRY_PROBE | CHOICE_RETURN_PROBE));
+    struct thread *thread = matters ? thread_current() : NULL;
+    if (!thread)
+        return 0;
+    if (UNLIKELY(thread_infers_an_end(thread)))
+        end_returned_calls(thread, return_slot);
+    struct firing firing = {
+        .thread = thread,
+        .instance = thread->mode.instance,
+        .slots = LOAD(site->triggers) & ~TIMING_TRIGGERS,
+        .stack = {.inner = (uintptr_t)(return_slot + 1), .function = site->function},
+    };
+    if (UNLIKELY(choice & CHOICE_STACK_USE))
+        stack_check_use(thread, firing.stack);
+    if (UNLIKELY(firing.slots))
+        triggers_begin(&firing);
+    uintptr_t stub = thread->functions_muted ? 0 : trace_call(thread, site, return_slot, &firing.wants_stack);
+    if (UNLIKELY(choice & CHOICE_ENTRY_PROBE))
+        fetch_at_entry(thread, site->function, return_slot);
+    firing.wants_stack &=
+        (runtime.instances[firing.instance].settings->options & OPTION_FUNC_STACK_TRACE) != 0;
+    if (UNLIKELY(firing.slots || firing.wants_stack))
+        triggers_finish(&firing);
+    return stub;
+}
+
+struct entry {
+    const struct site *site;
+    const uintptr_t *return_slot;
+    uintptr_t stub;
+};
+
+static void take_entry(void *context)
+{
+    struct entry *entry = context;
+    entry->stub = enter(entry->site, entry->return_slot);
+}
+
+uintptr_t function_enter(const struct site *site, const uintptr_t *return_slot)
+{
+    struct entry entry = {site, return_slot, 0};
+    hook_call_with_room(take_entry, &entry);
+    return entry.stub;
+}

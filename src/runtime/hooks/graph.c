@@ -1,0 +1,430 @@
+/*
+ * A thread's stored stack can go stale: longjmp and some unwinders leave calls without a word. Each hook
+ * compares its stack pointer with the stored ones, and records the calls that it finds dead as abandoned. But
+ * first it makes sure that they are the calls of the stack that it runs on (coroutine/switches.h).
+ *
+ * A call whose return address must stay as it is (return_address.h) ends in the same way, but is recorded as
+ * inferred. While it is the innermost, every hook and event comes here to look whether it is over.
+ *
+ * A frame is pushed before its entry is recorded and popped after its exit is, so a signal handler in between
+ * finds a whole stack. It may then see one frame more than a reader has; readers trust their own count.
+ */
+#include "runtime/hooks/graph.h"
+
+#include "arch/x86_64/runtime/arch.h"
+#include "event/glob.h"
+#include "runtime/coroutine/parking.h"
+#include "runtime/coroutine/switches.h"
+#include "runtime/events/probe_fetch.h"
+#include "runtime/hooks/function_profile.h"
+#include "runtime/hooks/hook_stack.h"
+#include "runtime/hooks/stacks.h"
+#include "runtime/hooks/stubs.h"
+#include "runtime/hooks/triggers.h"
+#include "runtime/hooks/writer.h"
+
+#define FRAME_NO_ENTRY (FRAME_HIDDEN | FRAME_UNANNOUNCED | FRAME_SILENT)
+/* How many nested calls can be found to have returned together, by their return addresses alone. */
+#define RETURN_SLOTS_CHECKED 8
+
+static struct pen *pen_of(struct thread *thread)
+{
+    return &thread->pens[thread->mode.instance];
+}
+
+static uint64_t now(const struct thread *thread)
+{
+    return writer_now(thread, thread->mode.instance);
+}
+
+static void record(struct thread *thread, struct draft draft)
+{
+    if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && writer_is_open(thread, thread->mode.instance))
+        writer_put(thread, thread->mode.instance, &draft);
+    else
+        pen_break_run(pen_of(thread));
+}
+
+void graph_start_run(struct thread *thread)
+{
+    if (thread->mode.tracer == TRACER_FUNCTION_GRAPH)
+        record(thread,
+               (struct draft){WIDE_NOTHING, .depth = thread_shown_depth(thread, thread->mode.instance)});
+}
+
+/* If the handler recorded anything, readers learn at once that it is over. */
+static void leave_handler(struct thread *thread)
+{
+    bool has_recorded = pen_of(thread)->expected != NO_COMMIT;
+    thread_set_handlers(thread, thread->handlers - (thread->handlers > 0));
+    if (has_recorded)
+        graph_start_run(thread);
+}
+
+/* Records the end of the stored frame at `depth` - 1, and pops it with all above it. */
+static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
+{
+    const struct frame *frame = &thread_frames(thread)[depth - 1];
+    struct draft draft = {.type = type,
+                          .function = frame->function,
+                          .depth = depth,
+                          .value = frame->entered,
+                          .inherited = frame->flags & FRAME_INHERITED};
+    if (type == WIDE_ABANDONED && (frame->inference & FRAME_END_IS_INFERRED))
+        draft.type = WIDE_INFERRED;
+    /* A short exit would close the innermost call, and that is one of the unstored ones above. */
+    if (type == WIDE_EXIT && LOAD(thread->slot->depth) > depth)
+        draft.type = DRAFT_NAMED_EXIT;
+    if (UNLIKELY(thread->mode.profiles))
+        function_profile_end_call(thread, frame, type == WIDE_ABANDONED);
+    if (!(frame->flags & FRAME_NO_ENTRY)) {
+        record(thread, draft);
+    } else if (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) && type != WIDE_ABANDONED &&
+               excess_over(now(thread), frame->entered) >=
+                   (frame->flags & FRAME_TIMED ? LOAD(runtime.quick_ticks) : runtime.thresh_ticks)) {
+        if (frame->inference & FRAME_WAS_SUSPENDED)
+            record(thread, (struct draft){WIDE_SUSPENDED, frame->function, depth,
+                                          .value = parking_time_suspended(thread, depth - 1)});
+        draft.type = WIDE_SLOW_CALL;
+        record(thread, draft);
+    }
+    struct frame closed = *frame;
+    SIGNAL_FENCE();
+    thread->slot->depth = depth - 1;
+    if (closed.flags & FRAME_HIDDEN)
+        thread_limit_depth(thread);
+    if (UNLIKELY(closed.inference))
+        thread_choose_path(thread);
+    if (UNLIKELY(closed.flags & FRAME_TIMED) && type != WIDE_ABANDONED)
+        triggers_end_call(thread, closed,
+                          closed.flags & FRAME_NO_ENTRY ? now(thread) : pen_of(thread)->last_time);
+    if (UNLIKELY(closed.flags & FRAME_HANDLER))
+        leave_handler(thread);
+}
+
+/* Ends a call beyond the stored stack, of which only the depth is known. */
+static void close_unstored(struct thread *thread, uint32_t depth, uint32_t function)
+{
+    if (!runtime.thresh_ticks)
+        record(thread, (struct draft){WIDE_DEEP_EXIT, function, depth, .value = depth - 1});
+    SIGNAL_FENCE();
+    thread->slot->depth = depth - 1;
+}
+
+static void abandon_down_to(struct thread *thread, uint32_t depth)
+{
+    for (uint32_t open = thread_stored_depth(thread); open > depth; open--)
+        close_frame(thread, open, WIDE_ABANDONED);
+}
+
+void graph_abandon_all(struct thread *thread)
+{
+    abandon_down_to(thread, 0);
+    thread->slot->depth = 0;
+}
+
+/*
+ * A call that has returned may still seem open by its stack pointer, if its caller has gone deeper since
+ * through untraced code. But that has overwritten its return address.
+ */
+static void end_overwritten_calls(struct thread *thread, uintptr_t stack_pointer)
+{
+    uint32_t depth = thread_stored_depth(thread);
+    uint32_t open = depth;
+    for (uint32_t last = (uint32_t)excess_over(depth, RETURN_SLOTS_CHECKED); depth > last; depth--) {
+        const struct frame *frame = &thread_frames(thread)[depth - 1];
+        uintptr_t slot = LOAD(frame->stack_pointer);
+        if (!(frame->inference & FRAME_END_IS_INFERRED) || slot < stack_pointer ||
+            !stack_is_own(thread, slot))
+            break;
+        if (*(const uint32_t *)slot != thread->return_addresses[depth - 1])
+            open = depth - 1;
+    }
+    abandon_down_to(thread, open);
+}
+
+void graph_end_dead_calls(struct thread *thread, uintptr_t stack_pointer, bool is_tail_call)
+{
+    for (uint32_t depth = thread_stored_depth(thread); depth; depth--) {
+        const struct frame *top = &thread_frames(thread)[depth - 1];
+        if (top->stack_pointer == stack_pointer ? is_tail_call
+                                                : encloses(thread, top->stack_pointer, stack_pointer))
+            break;
+        close_frame(thread, depth, WIDE_ABANDONED);
+    }
+    if (UNLIKELY(thread_infers_an_end(thread)) && stack_is_own(thread, stack_pointer))
+        end_overwritten_calls(thread, stack_pointer);
+}
+
+static void push_frame(struct thread *thread, uint32_t depth, struct frame frame)
+{
+    /* A handler may overwrite the frame while it is not yet counted, or pop it while it is overwritten. */
+    for (int round = 0; round < 2; round++) {
+        thread_frames(thread)[depth] = frame;
+        SIGNAL_FENCE();
+        thread->slot->depth = depth + 1;
+        SIGNAL_FENCE();
+    }
+}
+
+static uint64_t enter_now(struct thread *thread, uint32_t depth, const struct frame *frame)
+{
+    if (frame->flags & FRAME_NO_ENTRY)
+        return now(thread);
+    return writer_put(thread, thread->mode.instance,
+                      &(struct draft){.type = DRAFT_ENTRY, .function = frame->function, .depth = depth});
+}
+
+static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
+{
+    /* Readers take their count from a thread's first run, so a handler must not find a frame before that. */
+    bool is_first = !LOAD(pen_of(thread)->runs);
+    frame.entered = is_first ? enter_now(thread, depth, &frame) : pen_of(thread)->last_time;
+    bool stored = depth < thread->capacity;
+    if (stored)
+        push_frame(thread, depth, frame);
+    else
+        thread->slot->depth = depth + 1;
+    SIGNAL_FENCE();
+
+    if (frame.flags & FRAME_HIDDEN) {
+        thread_limit_depth(thread);
+    } else if (!is_first) {
+        uint64_t entered = enter_now(thread, depth, &frame);
+        if (stored)
+            thread_frames(thread)[depth].entered = entered;
+    }
+}
+
+/* Links a tail call to the frame of its caller, or ends that frame to make room. Returns the new depth. */
+static uint32_t chain_tail_call(struct thread *thread, uint32_t depth, struct frame *frame)
+{
+    if (depth > thread->capacity) {
+        close_unstored(thread, depth, 0);
+        return depth - 1;
+    }
+    const struct frame *top = depth ? &thread_frames(thread)[depth - 1] : NULL;
+    bool linked = top && top->stack_pointer == frame->stack_pointer;
+    uint8_t below = linked ? top->tail_calls : 0;
+    if (!linked || (below < TAIL_CHAIN_MAX && depth < thread->capacity)) {
+        frame->tail_calls = below + 1;
+        return depth;
+    }
+    frame->tail_calls = below;
+    frame->inference = top->inference & FRAME_PARENTS_END_IS_INFERRED;
+    frame->flags |= FRAME_REPLACED;
+    close_frame(thread, depth, WIDE_EXIT);
+    return depth - 1;
+}
+
+static bool is_filtered_out(const struct thread *thread, const struct site *site, uint32_t depth)
+{
+    uint32_t limit = function_settings()->max_graph_depth;
+    if (limit && depth >= limit && !LOAD(site->frame_flags))
+        return true;
+    if (depth == 0)
+        return (site->choice & CHOICE_ONLY_NESTED) != 0;
+    return depth <= thread->capacity && (thread_frames(thread)[depth - 1].flags & FRAME_HIDDEN);
+}
+
+/* For a call that has no stub. False if it is too deep to be stored. */
+static bool leave_end_to_inference(struct thread *thread, uint32_t depth, struct frame *frame)
+{
+    runtime_tally(stubs_have_run_out() ? TALLY_NO_STUB : TALLY_INFERRED, 1);
+    if (depth >= thread->capacity)
+        return false;
+    frame->inference |= FRAME_END_IS_INFERRED;
+    thread->return_addresses[depth] = *(const uint32_t *)frame->stack_pointer;
+    return true;
+}
+
+uintptr_t graph_enter(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
+                      bool silent)
+{
+    struct frame frame = {
+        .stack_pointer = (uintptr_t)return_slot,
+        .function = site->function,
+        .flags = (site->choice & CHOICE_HIDE ? FRAME_HIDDEN : 0) |
+                 (runtime.thresh_ticks ? FRAME_UNANNOUNCED : 0) | (silent ? FRAME_SILENT : 0) |
+                 LOAD(site->frame_flags),
+    };
+    bool is_tail_call = stub_at(*return_slot);
+    switches_follow(thread, frame.stack_pointer, *return_slot == runtime.restorer);
+    graph_end_dead_calls(thread, frame.stack_pointer, is_tail_call);
+    uint32_t depth = LOAD(thread->slot->depth);
+    if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && is_filtered_out(thread, site, depth))
+        return 0;
+    /* Only a stored frame can be hidden or timed. */
+    if (frame.flags && depth >= thread->capacity) {
+        runtime_tally(TALLY_TOO_DEEP, !(frame.flags & FRAME_HIDDEN));
+        function_profile_count_unstored(thread, &frame);
+        return 0;
+    }
+
+    uintptr_t stub = is_tail_call ? 0 : stub_for(site, *return_slot);
+    if (UNLIKELY(thread_infers_an_end(thread)))
+        frame.inference = FRAME_PARENTS_END_IS_INFERRED;
+    if (is_tail_call)
+        depth = chain_tail_call(thread, depth, &frame);
+    if (UNLIKELY(depth >= thread->capacity))
+        function_profile_count_unstored(thread, &frame);
+    if (!is_tail_call && !stub && !leave_end_to_inference(thread, depth, &frame)) {
+        if (!(frame.flags & FRAME_NO_ENTRY))
+            record(thread, (struct draft){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
+        return 0;
+    }
+    if (UNLIKELY(*return_slot == runtime.restorer) && depth < thread->capacity &&
+        thread->handlers < UINT8_MAX) {
+        frame.flags |= FRAME_HANDLER;
+        thread_set_handlers(thread, thread->handlers + 1);
+    }
+    open_call(thread, depth, frame);
+    if (UNLIKELY(frame.inference))
+        thread_choose_path(thread);
+    if (UNLIKELY(frame.flags & FRAME_PROBED) && depth < thread->capacity)
+        fetch_keep_arguments(&thread_frames(thread)[depth], return_slot);
+    return stub;
+}
+
+/* The depth at which the call that returns through `stack_pointer` is the top one; 0 if it is not stored. */
+static uint32_t find_frame(const struct thread *thread, uint32_t function, uintptr_t stack_pointer)
+{
+    uint32_t depth = thread_stored_depth(thread);
+    for (; depth; depth--) {
+        const struct frame *frame = &thread_frames(thread)[depth - 1];
+        if (frame->stack_pointer == stack_pointer &&
+            (frame->function == function || frame->tail_calls || (frame->flags & FRAME_REPLACED)))
+            break;
+    }
+    return depth;
+}
+
+static void tell_of_result(struct thread *thread, uint32_t depth, const uintptr_t *return_slot)
+{
+    const struct frame *frame = &thread_frames(thread)[depth - 1];
+    if (frame->flags & FRAME_PROBED)
+        fetch_at_return(thread, frame, return_slot);
+    bool is_shown = !(frame->flags & FRAME_NO_ENTRY) ||
+                    (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) &&
+                     excess_over(now(thread), frame->entered) >= runtime.thresh_ticks);
+    if (thread->mode.records_results && is_shown)
+        record(thread, (struct draft){WIDE_RESULT, frame->function, depth,
+                                      .value = arch_exit_register(return_slot, RESULT_REGISTER)});
+}
+
+struct ending {
+    uintptr_t stack_pointer;
+    uint32_t function;
+    bool has_returned;
+};
+
+static void leave(void *context)
+{
+    const struct ending *ending = context;
+    uint32_t function = ending->function;
+    uintptr_t stack_pointer = ending->stack_pointer;
+    struct thread *thread = thread_current();
+    if (!thread)
+        return;
+    if (!find_frame(thread, function, stack_pointer))
+        switches_follow(thread, stack_pointer, false);
+    for (uint32_t depth; (depth = find_frame(thread, function, stack_pointer));) {
+        bool ends_its_caller_too = thread_frames(thread)[depth - 1].tail_calls;
+        abandon_down_to(thread, depth);
+        if (ending->has_returned)
+            tell_of_result(thread, depth, (const uintptr_t *)stack_pointer);
+        close_frame(thread, depth, WIDE_EXIT);
+        if (!ends_its_caller_too)
+            return;
+    }
+
+    graph_end_dead_calls(thread, stack_pointer, false);
+    uint32_t depth = LOAD(thread->slot->depth);
+    if (depth > thread->capacity) {
+        close_unstored(thread, depth, function);
+        return;
+    }
+    if (thread->forgotten) {
+        thread->forgotten--;
+        return;
+    }
+    const struct settings *settings = function_settings();
+    if (runtime.membership == 1 && (runtime.thresh_ticks || settings->globs[GLOBS_GRAPH_FUNCTION][0] ||
+                                    settings->globs[GLOBS_GRAPH_NOTRACE][0]))
+        runtime_tally(TALLY_RESUMED, 1);
+    if (!runtime.thresh_ticks)
+        record(thread,
+               (struct draft){WIDE_STRAY_EXIT, runtime.has_stale_stubs ? 0 : function, .depth = depth});
+}
+
+void graph_return(uint32_t function, uintptr_t stack_pointer)
+{
+    hook_call_with_room(leave, &(struct ending){stack_pointer, function, true});
+}
+
+void graph_leave(uint32_t function, uintptr_t stack_pointer)
+{
+    hook_call_with_room(leave, &(struct ending){stack_pointer, function, false});
+}
+
+struct transfer {
+    uintptr_t from;
+    uintptr_t to;
+};
+
+static void jump(void *context)
+{
+    uintptr_t from = ((const struct transfer *)context)->from;
+    uintptr_t to = ((const struct transfer *)context)->to;
+    struct thread *thread = thread_current();
+    if (!thread)
+        return;
+    switches_follow(thread, from, false);
+    /* Calls that have already returned unseen end first, or they would count as abandoned by the jump. */
+    if (thread_infers_an_end(thread))
+        graph_end_dead_calls(thread, from, true);
+    writer_release_abandoned(thread, to);
+    switches_take(thread, &(struct stack_switch){.from = from, .to = to});
+    /* A jump to a stack that could not be followed suspends calls rather than ends them. */
+    bool ends_calls =
+        thread->running.id || (stack_kind(thread, to) == OWN_STACK &&
+                               (stack_kind(thread, from) != OTHER_STACK || thread->running.resumes));
+    for (uint32_t depth = thread_stored_depth(thread); depth; depth--) {
+        if (encloses(thread, thread_frames(thread)[depth - 1].stack_pointer, to))
+            break;
+        /* A handler may be jumping out of a hook, whose frame readers never had or have closed. */
+        close_frame(thread, depth, ends_calls ? DRAFT_NAMED_EXIT : WIDE_ABANDONED);
+    }
+}
+
+void graph_jump(uintptr_t from, uintptr_t to)
+{
+    const struct thread *thread = thread_if_any();
+    if (thread && thread->slot && to)
+        hook_call_with_room(jump, &(struct transfer){from, to});
+}
+
+struct context_stack {
+    uintptr_t start;
+    uintptr_t end;
+    uintptr_t stack_pointer; /* of whoever makes the context */
+};
+
+static void note_context_stack(void *context)
+{
+    const struct context_stack *stack = context;
+    struct thread *thread = thread_current();
+    if (!thread || stack_kind(thread, stack->start) != OWN_STACK)
+        return;
+    /* Earlier ones are gone if the stack has since shrunk past them. */
+    bool keeps_earlier = thread->inset_end && (stack_kind(thread, stack->stack_pointer) != OWN_STACK ||
+                                               thread->inset_end > stack->stack_pointer);
+    thread->inset_start = keeps_earlier ? min_u64(thread->inset_start, stack->start) : stack->start;
+    thread->inset_end = keeps_earlier ? max_u64(thread->inset_end, stack->end) : stack->end;
+}
+
+void graph_note_context_stack(uintptr_t start, size_t size)
+{
+    hook_call_with_room(note_context_stack,
+                        &(struct context_stack){start, start + size, arch_stack_pointer()});
+}

@@ -1,0 +1,38 @@
+/* The function_graph tracer. The assembly hooks do its common cases themselves, and call these for the rest.
+ */
+#pragma once
+
+/* A chain of tail calls nests this deep; after that, each call takes the place of the last. */
+#define TAIL_CHAIN_MAX 16
+
+#ifndef __ASSEMBLER__
+
+#include "runtime/core/thread.h"
+#include "runtime/hooks/site.h"
+
+/* A `silent` call is only timed, for the function profile or a trigger. */
+uintptr_t graph_enter(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
+                      bool silent);
+/* `function` is the stub's; after tail calls, more frames than its own end here. */
+void graph_return(uint32_t function, uintptr_t stack_pointer);
+/* The same for a call that has no result, as when an exception ends it. */
+void graph_leave(uint32_t function, uintptr_t stack_pointer);
+
+/*
+ * Ends the calls that cannot be open at `stack_pointer`. One at that very place lives only in a tail call. If
+ * thread_infers_an_end(), this must come before any other record.
+ */
+void graph_end_dead_calls(struct thread *thread, uintptr_t stack_pointer, bool is_tail_call);
+
+/* For longjmp, between two stack pointers. `to` is 0 if it is not known. */
+void graph_jump(uintptr_t from, uintptr_t to);
+
+/* For makecontext. */
+void graph_note_context_stack(uintptr_t start, size_t size);
+
+/* Makes a run start now, so that readers learn what its sync record says. */
+void graph_start_run(struct thread *thread);
+
+void graph_abandon_all(struct thread *thread);
+
+#endif

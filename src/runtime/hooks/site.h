@@ -1,0 +1,40 @@
+/* What a patched function hands to its hook, and what it takes to switch or remove the patch. */
+#pragma once
+
+#include "arch/x86_64/registers.h"
+#include "base/base.h"
+
+struct site {
+    void (*hook)(void);
+    uintptr_t body; /* what runs as the function: the first instruction after the patch, or the moved ones */
+    /* The hooks copy these two into a frame, as one word. */
+    uint32_t function;
+    uint32_t frame_flags; /* FRAME_PROBED, FRAME_TIMED and its triggers, or 0 */
+    /* Stands for the body and the function together: another library may be loaded where this one was. */
+    uint64_t key;
+    uint32_t choice; /* enum function_choice */
+    /* With a budget, `hook` counts the call and goes on to this one. Threads may lose each other's counts. */
+    uint32_t calls;
+    void (*counted_hook)(void);
+    uint64_t triggers; /* their slots */
+
+    /* The rest is for use under the runtime's lock. */
+    uint8_t *patch; /* the jump that leads here */
+    uint8_t *trampoline;
+    uint8_t *gate; /* in its slot, if the jump itself cannot be switched off; else NULL */
+    /* What a later filter needs to name it. */
+    const char *symbol;
+    const char *aliases;
+    uint64_t address;
+    uint32_t index; /* among its module's functions */
+    uint32_t calls_seen;
+    uint32_t recent_calls;
+    uint8_t original[JUMP_BYTES];
+    uint8_t covered; /* the bytes that must not run in place while the jump is there */
+    bool is_planted;
+    bool is_moved;
+    bool is_for_tracers; /* else it is there for probes or kmem alone */
+    bool is_library_call;
+    bool is_allocator;
+    bool is_dropped; /* by the budget */
+};

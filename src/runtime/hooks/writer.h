@@ -1,0 +1,41 @@
+/* Appends records, in every case that the assembly hooks leave alone. */
+#pragma once
+
+#include "runtime/core/thread.h"
+
+/* A draft has one of these types, or a wide_type. WIDE_EXIT becomes a short exit where it can. */
+#define DRAFT_ENTRY UINT8_MAX
+#define DRAFT_NAMED_EXIT (UINT8_MAX - 1) /* a WIDE_EXIT that stays wide */
+#define DRAFT_EVENT (UINT8_MAX - 2)
+
+/* A record that still lacks its time. */
+struct draft {
+    uint8_t type;
+    uint32_t function; /* or the event's id */
+    uint32_t depth;    /* the thread's open calls before this record */
+    uint64_t value; /* the return address, the time of the entry that this closes, or the size of `fields` */
+    bool inherited;
+    const uint32_t *fields;
+};
+
+/* The instance's clock, never earlier than the thread's last record there. `thread` may be NULL. */
+uint64_t writer_now(const struct thread *thread, unsigned instance);
+uint16_t writer_cpu(const struct thread *thread);
+/* 0 once the program has forbidden reading the clock. */
+uint64_t writer_monotonic_ns(void);
+
+/* Whether tracing_on and tracing_cpumask let the thread record. */
+static inline bool writer_is_open(const struct thread *thread, unsigned instance)
+{
+    const struct instance_head *head = runtime.instances[instance].head;
+    return LOAD(head->on) && !(LOAD(head->excludes_cpus) && instance_excludes(head, writer_cpu(thread)));
+}
+
+/* Writes the record, or counts it as dropped. Returns its time. */
+uint64_t writer_put(struct thread *thread, unsigned instance, const struct draft *draft);
+
+/* Frees the pool rings of appends that a signal handler jumped out of, given where the thread now is. */
+void writer_release_abandoned(struct thread *thread, uintptr_t stack_pointer);
+
+/* Tells readers that they can forget the thread. It may still write afterwards. */
+void writer_end_thread(struct thread *thread);

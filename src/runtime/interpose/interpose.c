@@ -1,0 +1,185 @@
+#include "runtime/interpose/interpose.h"
+
+#include "runtime/core/publish.h"
+#include "runtime/core/runtime.h"
+#include "runtime/events/events.h"
+#include "runtime/hooks/return_address.h"
+#include "runtime/interpose/imports.h"
+
+#include <errno.h>
+#include <string.h>
+
+struct ftrail_site watch_sites[RUNTIME_BUILTINS];
+
+static struct watched *const tables[] = {watched_memory, watched_locks, watched_signals};
+
+static const unsigned groups_of_events[RUNTIME_BUILTINS] = {
+    [BUILTIN_KMALLOC] = WATCH_MEMORY,
+    [BUILTIN_KFREE] = WATCH_MEMORY,
+    [BUILTIN_CONTENTION_BEGIN] = WATCH_CONTENTION,
+    [BUILTIN_CONTENTION_END] = WATCH_CONTENTION,
+    [BUILTIN_SIGNAL_DELIVER] = WATCH_SIGNALS,
+    [BUILTIN_HOLD] = WATCH_HOLDS,
+};
+
+/* The groups that have been on since before any of the program's code ran. */
+static unsigned from_the_start;
+
+static bool is_wanted(enum builtin_event event)
+{
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        const struct settings *settings = runtime.instances[index].settings;
+        if (settings && settings->bank.serial &&
+            (event == BUILTIN_HOLD ? settings->tracer == TRACER_LOCKHOLD
+                                   : settings_want_builtins(settings, event, event)))
+            return true;
+    }
+    return false;
+}
+
+unsigned watch_groups_wanted(void)
+{
+    unsigned groups = 0;
+    for (enum builtin_event event = 0; event < RUNTIME_BUILTINS; event++)
+        groups |= is_wanted(event) ? groups_of_events[event] : 0;
+    return groups;
+}
+
+void watch_begin_at_start(void)
+{
+    from_the_start = runtime.watched;
+}
+
+void watch_connect_events(void)
+{
+    if (runtime.watched && loader.is_static)
+        publish_note(
+            "a static program has no kmem, lock or signal events, and no lockhold; link it dynamically");
+    for (enum builtin_event builtin = 0; builtin < RUNTIME_BUILTINS; builtin++) {
+        struct ftrail_site *site = &watch_sites[builtin];
+        site->type = FTRAIL_SITE_EVENT;
+        if (!site->event && is_wanted(builtin))
+            STORE_RELEASE(site->event, events_connect_builtin(builtin));
+        const struct event *event = site->event;
+        STORE_RELEASE(site->write, event && event->listeners ? event->write : NULL);
+    }
+}
+
+void watch_find_definitions(void)
+{
+    for (size_t i = 0; i < COUNT_OF(tables) && !loader.is_static; i++) {
+        for (struct watched *function = tables[i]; function->name; function++) {
+            struct definition found = loader_find(function->name);
+            STORE(function->definition.address, found.address);
+            function->definition.is_for_all = found.is_for_all;
+            function->definition.has_older = found.has_older;
+            function->definition.is_in_program = found.is_in_program;
+        }
+    }
+}
+
+static struct watched *allocator_at(uintptr_t address)
+{
+    for (struct watched *function = watched_memory; function->name; function++)
+        if (function->definition.is_in_program && (uintptr_t)function->definition.address == address)
+            return function;
+    return NULL;
+}
+
+bool watch_allocator_at(uintptr_t address)
+{
+    /* A sanitizer's reports would show the wrapper in place of the caller, so it is there only on request. */
+    return allocator_at(address) && (!return_addresses_are_all_read() || (runtime.watched & WATCH_MEMORY));
+}
+
+uintptr_t watch_divert(uintptr_t address, uintptr_t body)
+{
+    struct watched *function = allocator_at(address);
+    if (!function)
+        return body;
+    STORE_RELEASE(function->inner, (void *)body);
+    return (uintptr_t)function->wrapper;
+}
+
+void watch_report_own_allocator(void)
+{
+    const struct watched *first = watched_memory;
+    if ((runtime.watched & WATCH_MEMORY) && first->definition.is_in_program && !first->inner)
+        publish_note("%s has an allocator of its own that cannot be patched; kmem events lack the calls that "
+                     "it makes to that",
+                     program_invocation_short_name);
+}
+
+static const struct watched *watched_named(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(tables); i++)
+        for (const struct watched *function = tables[i]; function->name; function++)
+            if (function->name[0] == name[0] && strcmp(function->name, name) == 0)
+                return function;
+    return NULL;
+}
+
+/* Whether the loader has yet to bind it, and is sure to choose this definition. */
+static bool will_lead_to(const struct import *import, const void *value, struct definition definition)
+{
+    return import_is_unbound(import, value) && definition.is_for_all &&
+           (!definition.has_older || (import->version && strcmp(import->version, "GLIBC_2.2.5") != 0));
+}
+
+struct module_pass {
+    struct watched_module *module;
+    module_opener *open;
+    struct elf_file file;
+    bool has_file;
+};
+
+static void **detour_for(struct module_pass *pass, const struct import *import, bool is_needed)
+{
+    void **place = detours_find(&pass->module->detours, import);
+    if (place || !is_needed)
+        return place;
+    pass->has_file = pass->has_file || pass->open(&pass->file, import->module);
+    place = pass->has_file ? detours_make(&pass->module->detours, import, &pass->file) : NULL;
+    if (!place && !(pass->has_file && elf_section_named(&pass->file, ".rela.plt")))
+        publish_note(
+            "%s calls %s without a PLT; that is seen only if its event is on from the program's start",
+            *import->module->dlpi_name ? import->module->dlpi_name : program_invocation_short_name,
+            import->name);
+    return place;
+}
+
+/*
+ * An import that leads anywhere else is left alone: a block must go back to the allocator that it came from.
+ * A function's address changes at the start or never, since the program may compare it with a copy.
+ */
+static void follow_settings(const struct import *given, void *context)
+{
+    struct module_pass *pass = context;
+    const struct watched *function = watched_named(given->name);
+    const struct watched *diverted = function ? allocator_at((uintptr_t)function->definition.address) : NULL;
+    if (!function || !function->definition.address || (diverted && diverted->inner))
+        return;
+    struct import import = *given;
+    bool is_on = function->groups & runtime.watched;
+    if (import.use != IMPORT_FOR_CALLS && (function->groups & from_the_start))
+        is_on = true;
+    else if (import.use != IMPORT_FOR_CALLS)
+        import.place =
+            import.use == IMPORT_ADDRESS
+                ? detour_for(pass, given, is_on && LOAD(*given->place) == function->definition.address)
+                : NULL;
+    void *value = import.place ? LOAD(*import.place) : NULL;
+    if (value == (void *)function->wrapper && !is_on)
+        import_replace(&import, value, function->definition.address);
+    else if (is_on && (value == function->definition.address ||
+                       (!pass->module->binds_deeply && will_lead_to(&import, value, function->definition))))
+        import_replace(&import, value, (void *)function->wrapper);
+}
+
+void watch_module(const struct dl_phdr_info *loaded, struct watched_module *module, module_opener *open)
+{
+    struct module_pass pass = {.module = module, .open = open};
+    imports_visit(loaded, follow_settings, &pass);
+    if (pass.has_file)
+        elf_close(&pass.file);
+}

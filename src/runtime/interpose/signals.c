@@ -1,0 +1,121 @@
+/*
+ * signal:signal_deliver. While it is on, the kernel has a thunk in place of each handler, which records the
+ * event and jumps on. A thunk stands for one handler for good, so one whose address has got out stays right.
+ */
+#include "runtime/interpose/signals.h"
+
+#include "arch/x86_64/runtime/arch.h"
+#include "base/system_call.h"
+#include "runtime/core/runtime.h"
+#include "runtime/interpose/interpose.h"
+
+#include <signal.h>
+#include <sys/syscall.h>
+
+static uintptr_t handlers[THUNK_COUNT];
+static bool has_thunks_installed; /* under the runtime's lock */
+
+uintptr_t signal_deliver(int number, size_t thunk)
+{
+    struct signal_record record = {.handler = LOAD(handlers[thunk]), .number = number};
+    watch_fire(BUILTIN_SIGNAL_DELIVER, &record, sizeof record);
+    return LOAD(handlers[thunk]);
+}
+
+static uintptr_t without_thunk(uintptr_t handler)
+{
+    uintptr_t index = (handler - (uintptr_t)signal_thunks) / THUNK_BYTES;
+    return index < THUNK_COUNT ? LOAD(handlers[index]) : handler;
+}
+
+/* When the thunks have run out, a handler goes without. */
+static uintptr_t as_installed(uintptr_t handler)
+{
+    handler = without_thunk(handler);
+    bool is_function = handler >= PAGE_BYTES && handler != (uintptr_t)SIG_ERR;
+    for (size_t i = 0; i < THUNK_COUNT && is_function && (LOAD(runtime.watched) & WATCH_SIGNALS); i++)
+        if (REPLACE_IF(handlers[i], 0, handler) || LOAD(handlers[i]) == handler)
+            return (uintptr_t)signal_thunks + i * THUNK_BYTES;
+    return handler;
+}
+
+static long exchange_action(int number, const struct kernel_action *action, struct kernel_action *old)
+{
+    return SYSTEM_CALL(SYS_rt_sigaction, number, (long)action, (long)old, sizeof old->mask);
+}
+
+/* The program may set another handler meanwhile. Then that one is put back, in its turn. */
+static void convert_handler(int number)
+{
+    struct kernel_action expected = {0};
+    exchange_action(number, NULL, &expected);
+    struct kernel_action wanted = expected;
+    for (wanted.handler = as_installed(wanted.handler);
+         __builtin_memcmp(&wanted, &expected, sizeof wanted) != 0;) {
+        struct kernel_action found = expected;
+        if (exchange_action(number, &wanted, &found) < 0 ||
+            __builtin_memcmp(&found, &expected, sizeof found) == 0)
+            return;
+        expected = wanted;
+        wanted = found;
+        wanted.handler = as_installed(found.handler);
+    }
+}
+
+void watch_follow_handlers(void)
+{
+    bool is_wanted = (runtime.watched & WATCH_SIGNALS) && !loader.is_static;
+    for (int number = 1; number < _NSIG && is_wanted != has_thunks_installed; number++)
+        if (number != __SIGRTMIN && number != __SIGRTMIN + 1) /* libc's own */
+            convert_handler(number);
+    has_thunks_installed = is_wanted;
+}
+
+uintptr_t signal_find_restorer(void)
+{
+    /* Nothing uses this signal, and it ends up exactly as it was. */
+    struct kernel_action before = {0};
+    struct kernel_action after = {0};
+    struct sigaction same;
+    if (exchange_action(SIGSTKFLT, NULL, &before) == 0 && loader.set_action(SIGSTKFLT, NULL, &same) == 0 &&
+        loader.set_action(SIGSTKFLT, &same, NULL) == 0)
+        exchange_action(SIGSTKFLT, &before, &after);
+    return after.restorer ? after.restorer : UINTPTR_MAX;
+}
+
+static uintptr_t set_action(const struct watched_call *call)
+{
+    struct watched_call changed = *call;
+    struct sigaction action;
+    if (call->words[1]) {
+        action = *(const struct sigaction *)call->words[1];
+        action.sa_handler = (sighandler_t)as_installed((uintptr_t)action.sa_handler);
+        changed.words[1] = (uintptr_t)&action;
+    }
+    uintptr_t result = watched_call_on(&changed);
+    struct sigaction *old = (struct sigaction *)call->words[2];
+    if ((int)result == 0 && old)
+        old->sa_handler = (sighandler_t)without_thunk((uintptr_t)old->sa_handler);
+    return result;
+}
+
+static uintptr_t set_handler(const struct watched_call *call)
+{
+    struct watched_call changed = *call;
+    changed.words[1] = as_installed(call->words[1]);
+    return without_thunk(watched_call_on(&changed));
+}
+
+// clang-format off
+#define SETS(X, name) X(name, WATCH_SIGNALS, set_handler(call))
+#define SETTERS(X) \
+    X(sigaction, WATCH_SIGNALS, set_action(call)) \
+    SETS(X, signal) SETS(X, ssignal) SETS(X, bsd_signal) SETS(X, sysv_signal) SETS(X, __sysv_signal) SETS(X, sigset)
+// clang-format on
+
+enum {
+    SETTERS(WATCHED_INDEX)
+};
+
+#define WATCHED_TABLE watched_signals
+DEFINE_WATCHED(SETTERS);

@@ -1,0 +1,175 @@
+/*
+ * The libc functions that the runtime has to hear of. Each does what it did before. Those that must keep
+ * their caller's return address or stack start in x86_64/wrappers.S, which calls the wrapper_ functions here.
+ */
+#include "arch/x86_64/runtime/arch.h"
+#include "runtime/core/loader.h"
+#include "runtime/coroutine/switches.h"
+#include "runtime/hooks/graph.h"
+#include "runtime/hooks/stubs.h"
+#include "runtime/hooks/writer.h"
+#include "runtime/interpose/sent_signals.h"
+#include "runtime/patch/modules.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdarg.h>
+
+#define CONTEXT_STACK_MAX_BYTES (256 * MB)
+
+/*
+ * The loader takes RUNPATH and RTLD_NEXT from its caller's address. If a traced function tail-calls it, that
+ * is a stub: end the call now, and put the true address back.
+ */
+static void *enter_loader(enum wrapped function, uintptr_t *return_slot, const long *arguments)
+{
+    const struct stub *stub = stub_at(*return_slot);
+    if (stub) {
+        *return_slot = stub->return_address;
+        graph_leave(stub->function, (uintptr_t)return_slot);
+    }
+    if (function == WRAPPED_dlmopen && arguments[0] != LM_ID_BASE && runtime.joined)
+        runtime_tally(TALLY_NAMESPACES, 1);
+    else if (function == WRAPPED_dlopen || function == WRAPPED_dlmopen)
+        modules_expect_load(arguments[function == WRAPPED_dlopen ? 1 : 2] & RTLD_DEEPBIND);
+    else
+        modules_catch_up();
+    return loader_next(function);
+}
+
+#define LOADER_WRAPPER(name)                                                                                 \
+    void *wrapper_##name(uintptr_t *return_slot, const long *arguments)                                      \
+    {                                                                                                        \
+        return enter_loader(WRAPPED_##name, return_slot, arguments);                                         \
+    }
+
+LOADER_WRAPPER(dlopen)
+LOADER_WRAPPER(dlmopen)
+LOADER_WRAPPER(dlsym)
+LOADER_WRAPPER(dlvsym)
+
+#define LONGJMP_WRAPPER(name)                                                                                \
+    void *wrapper_##name(const uintptr_t *return_slot, const long *const *arguments)                         \
+    {                                                                                                        \
+        sent_signals_note_jump();                                                                            \
+        tls.allocator_frame = 0;                                                                             \
+        graph_jump((uintptr_t)return_slot, arch_jump_stack_pointer(arguments[0]));                           \
+        return loader_next(WRAPPED_##name);                                                                  \
+    }
+
+LONGJMP_WRAPPER(longjmp)
+LONGJMP_WRAPPER(_longjmp)
+LONGJMP_WRAPPER(siglongjmp)
+LONGJMP_WRAPPER(__longjmp_chk)
+
+void *wrapper_makecontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
+{
+    (void)return_slot;
+    graph_note_context_stack((uintptr_t)arguments[0]->uc_stack.ss_sp, arguments[0]->uc_stack.ss_size);
+    return loader_next(WRAPPED_makecontext);
+}
+
+/* Only makecontext() needs `uc_stack` to be set, so it counts only if it is plausible and holds the stack
+ * pointer. */
+static void switch_context(const uintptr_t *return_slot, const ucontext_t *saved, const ucontext_t *context)
+{
+    uintptr_t to = arch_context_stack_pointer(context);
+    uintptr_t start = (uintptr_t)context->uc_stack.ss_sp;
+    size_t size = context->uc_stack.ss_size;
+    size = to - start < size && size <= CONTEXT_STACK_MAX_BYTES ? size : 0;
+    switches_hear((struct stack_switch){(uintptr_t)return_slot, to, size ? start : 0, size, (uintptr_t)saved,
+                                        .to_context = (uintptr_t)context});
+    struct thread *thread = thread_if_any();
+    if (!thread)
+        return;
+    thread->context_stack_bytes = 0;
+    SIGNAL_FENCE();
+    thread->context_stack = start;
+    SIGNAL_FENCE();
+    thread->context_stack_bytes = size;
+}
+
+void *wrapper_setcontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
+{
+    switch_context(return_slot, NULL, arguments[0]);
+    return loader_next(WRAPPED_setcontext);
+}
+
+void *wrapper_swapcontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
+{
+    switch_context(return_slot, arguments[0], arguments[1]);
+    return loader_next(WRAPPED_swapcontext);
+}
+
+EXPORTED int pthread_setname_np(pthread_t thread, const char *name)
+{
+    /* The thread may end as soon as it sees its new name, so its TLS is written first. */
+    if (__builtin_strlen(name) < THREAD_NAME_BYTES)
+        thread_rename(thread, name);
+    return NEXT(pthread_setname_np)(thread, name);
+}
+
+EXPORTED int sigaltstack(const stack_t *stack, stack_t *old)
+{
+    int result = NEXT(sigaltstack)
+                     ? NEXT(sigaltstack)(stack, old)
+                     : (int)system_call_with_errno((long[7]){SYS_sigaltstack, (long)stack, (long)old});
+    if (result == 0 && stack && !tls.vforks) {
+        tls.signal_stack = (uintptr_t)stack->ss_sp;
+        tls.signal_stack_bytes = stack->ss_flags & SS_DISABLE ? 0 : stack->ss_size;
+    }
+    return result;
+}
+
+void *wrapper__exit(void)
+{
+    process_end();
+    return loader_next(WRAPPED__exit);
+}
+
+void *wrapper__Exit(void)
+{
+    return wrapper__exit();
+}
+
+/* The child runs on the parent's stack and overwrites it, so the return address waits in TLS. */
+void *wrapper_before_vfork(uintptr_t return_address)
+{
+    void *next = loader_next(WRAPPED_vfork);
+    thread_admit_guest();
+    uint32_t level = tls.vforks++;
+    SIGNAL_FENCE();
+    tls.vfork_returns[level % VFORK_NESTING] = return_address;
+    return next;
+}
+
+uintptr_t wrapper_after_vfork(int result)
+{
+    uintptr_t return_address = tls.vfork_returns[(tls.vforks - 1) % VFORK_NESTING];
+    SIGNAL_FENCE();
+    if (result != 0) {
+        tls.vforks--;
+        thread_dismiss_guest();
+    }
+    return return_address;
+}
+
+EXPORTED int clone(int (*run)(void *), void *stack, int flags, void *argument, ...)
+{
+    va_list list;
+    va_start(list, argument);
+    pid_t *parent_tid = va_arg(list, pid_t *);
+    void *child_tls = va_arg(list, void *);
+    pid_t *child_tid = va_arg(list, pid_t *);
+    va_end(list);
+
+    bool shares_tls = (flags & CLONE_VM) && !(flags & CLONE_SETTLS);
+    if (shares_tls)
+        thread_admit_guest();
+    int result = NEXT(clone)(run, stack, flags, argument, parent_tid, child_tls, child_tid);
+    /* Without CLONE_VFORK there is no telling when the child is gone, so the caller stays a host. */
+    if (shares_tls && (result < 0 || (flags & CLONE_VFORK)))
+        thread_dismiss_guest();
+    return result;
+}

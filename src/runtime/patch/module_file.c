@@ -1,0 +1,84 @@
+#include "runtime/patch/module_file.h"
+
+#include "elf/names.h"
+#include "runtime/core/publish.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+/* The file may have been replaced since it was loaded. */
+static bool open_if_same(struct elf_file *file, const char *path, const struct dl_phdr_info *loaded)
+{
+    if (!path || elf_open(file, path) < 0)
+        return false;
+    uint64_t address = 0;
+    struct cursor build_id = elf_build_id(file, &address);
+    bool same = file->segment_count == loaded->dlpi_phnum &&
+                memcmp(file->segments, loaded->dlpi_phdr, file->segment_count * sizeof(Elf64_Phdr)) == 0;
+    if (same && build_id.at && elf_bytes_at(file, address, PF_R).at)
+        same = memcmp(build_id.at, (const void *)(loaded->dlpi_addr + address), cursor_left(&build_id)) == 0;
+    if (!same)
+        elf_close(file);
+    return same;
+}
+
+/* Under the runtime's lock. */
+static struct {
+    bool is_known;
+    char name[MODULE_NAME_BYTES + 1];
+} run_as;
+
+/* The kernel's own links are called "exe" or by a descriptor's number, and name nothing. */
+static bool leads_to(const char *path, const struct elf_file *file)
+{
+    struct stat status;
+    return path && !span_starts_with(span_of(path), "/proc/") &&
+           !span_starts_with(span_of(path), "/dev/fd/") && stat(path, &status) == 0 &&
+           status.st_dev == file->status.st_dev && status.st_ino == file->status.st_ino;
+}
+
+static void learn_run_as(const struct elf_file *file, const char *real_path)
+{
+    run_as.is_known = true;
+    /* For a script, the kernel was given the script, and made its interpreter the first argument. */
+    const char *path = (const char *)getauxval(AT_EXECFN);
+    if (!leads_to(path, file) && !leads_to(path = program_invocation_name, file))
+        return;
+    char own[MODULE_NAME_BYTES];
+    module_name(real_path, own);
+    module_name(path, run_as.name);
+    if (strcmp(own, run_as.name) == 0)
+        run_as.name[0] = '\0';
+}
+
+const char *module_file_run_as(void)
+{
+    return run_as.name[0] ? run_as.name : NULL;
+}
+
+const char *module_file_open(struct elf_file *file, const struct dl_phdr_info *loaded, char buffer[PATH_MAX])
+{
+    /* /proc/self has none once the main thread has left. */
+    static const char own_file[] = "/proc/thread-self/exe";
+    const char *path = loaded->dlpi_name;
+    if (!*path) {
+        ssize_t length = readlink(own_file, buffer, PATH_MAX - 1);
+        buffer[length > 0 ? length : 0] = '\0';
+        if (open_if_same(file, own_file, loaded)) {
+            if (!run_as.is_known)
+                learn_run_as(file, buffer);
+            return buffer;
+        }
+        /* There is no /proc, or the program was started through ld.so. */
+        path = program_invocation_name;
+        if (open_if_same(file, (const char *)getauxval(AT_EXECFN), loaded))
+            return path;
+    }
+    if (open_if_same(file, path, loaded))
+        return path;
+    if (strcmp(path, "linux-vdso.so.1") != 0)
+        publish_note("%s was not traced: its file cannot be read, or has changed since it was loaded", path);
+    return NULL;
+}

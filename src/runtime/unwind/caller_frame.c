@@ -1,0 +1,46 @@
+#include "runtime/unwind/caller_frame.h"
+
+#include "arch/x86_64/runtime/arch.h"
+#include "runtime/unwind/loaded_rules.h"
+
+#define CACHE_BITS 12
+
+/* The rule for the frame's address at a call site. It fits a word, so that any thread can replace it at once.
+ */
+union cached_rule {
+    uint64_t word;
+    struct {
+        uint64_t return_address : 47;
+        uint64_t uses_frame_pointer : 1;
+        uint64_t words : 16; /* above that register; 0 if the rule is of another kind, or missing */
+    };
+};
+
+static union cached_rule cache[1 << CACHE_BITS];
+
+static __attribute__((noinline)) union cached_rule find_rule(uintptr_t return_address)
+{
+    union cached_rule cached = {0};
+    cached.return_address = return_address;
+    struct frame_rules rules;
+    if (!loaded_rules_find(&(struct loaded_module){0}, return_address - 1, &rules))
+        return cached;
+    struct rule rule = rules.row.address;
+    size_t words = (size_t)rule.value / sizeof(uintptr_t);
+    cached.uses_frame_pointer = rule.number == DWARF_FRAME_POINTER;
+    if (rule.kind == RULE_IN_REGISTER && (cached.uses_frame_pointer || rule.number == DWARF_STACK_POINTER) &&
+        words <= UINT16_MAX)
+        cached.words = words;
+    return cached;
+}
+
+uintptr_t caller_return_slot(const uintptr_t *return_slot)
+{
+    union cached_rule *place = &cache[hash_address(*return_slot, CACHE_BITS)];
+    union cached_rule cached = {LOAD(place->word)};
+    if (cached.return_address != *return_slot)
+        STORE(place->word, (cached = find_rule(*return_slot)).word);
+    uintptr_t base = cached.uses_frame_pointer ? arch_entry_register(return_slot, DWARF_FRAME_POINTER)
+                                               : (uintptr_t)(return_slot + 1);
+    return cached.words ? base + (cached.words - 1) * sizeof(uintptr_t) : 0;
+}

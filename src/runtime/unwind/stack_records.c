@@ -1,0 +1,94 @@
+#include "runtime/unwind/stack_records.h"
+
+#include "runtime/hooks/stacks.h"
+#include "runtime/hooks/writer.h"
+#include "runtime/unwind/walk.h"
+
+#define DEEP_GROWTH_DIVISOR 100
+
+/* Where the main thread's stack pointer was at first. */
+extern void *__libc_stack_end;
+
+struct collection {
+    struct stack_payload payload;
+    size_t count;
+};
+
+static bool collect(void *context, uintptr_t return_address, uintptr_t stack_pointer)
+{
+    (void)stack_pointer;
+    struct collection *collection = context;
+    if (collection->count == STACK_RECORD_FRAMES)
+        return false;
+    collection->payload.return_addresses[collection->count++] = return_address;
+    return true;
+}
+
+void stack_record(struct thread *thread, unsigned instance, struct stack_start start)
+{
+    struct collection collection;
+    collection.count = 0;
+    collection.payload.function = start.function;
+    collection.payload.is_cut = !stack_walk(thread, start.inner, start.skipped, collect, &collection);
+    writer_put(thread, instance,
+               &(struct draft){.type = DRAFT_EVENT,
+                               .function = EVENT_ID_STACK,
+                               .depth = thread_shown_depth(thread, instance),
+                               .fields = &collection.payload.function,
+                               .value = offsetof(struct stack_payload, return_addresses) +
+                                        collection.count * sizeof(uint64_t)});
+}
+
+struct measurement {
+    struct deep_stack *copy;
+    uintptr_t top;
+    uint32_t count;
+};
+
+static bool measure(void *context, uintptr_t return_address, uintptr_t stack_pointer)
+{
+    struct measurement *measurement = context;
+    measurement->copy->addresses[measurement->count] = return_address;
+    measurement->copy->depths[measurement->count] = (uint32_t)excess_over(measurement->top, stack_pointer);
+    return ++measurement->count < DEEP_STACK_FRAMES;
+}
+
+static struct deep_stack *take_copy(struct deep_stacks *stacks)
+{
+    for (struct deep_stack *copy = stacks->copies; copy < stacks->copies + DEEP_STACK_COPIES; copy++)
+        if (REPLACE_IF(copy->is_taken, false, true))
+            return copy;
+    return NULL;
+}
+
+void stack_check_use(struct thread *thread, struct stack_start start)
+{
+    struct deep_stacks *stacks = &runtime.trail.header->deep_stacks;
+    uintptr_t top =
+        thread->stack.top == runtime.main_stack_top ? (uintptr_t)__libc_stack_end : thread->stack.top;
+    /* With the return address. */
+    uint64_t bytes = excess_over(top, start.inner - sizeof(uintptr_t));
+    uint64_t deepest = LOAD(stacks->deepest);
+    if (bytes <= deep_stack_bytes(deepest) || !stack_is_own(thread, start.inner))
+        return;
+    /* A walk at every step of a deep recursion would take seconds. */
+    const struct deep_stack *last = deep_stack_copy(stacks, deepest);
+    if (last && last->count == DEEP_STACK_FRAMES && bytes - last->bytes < last->bytes / DEEP_GROWTH_DIVISOR &&
+        deep_stack_replace(stacks, deepest, bytes, last))
+        return;
+    struct measurement measurement = {take_copy(stacks), top, 0};
+    struct deep_stack *copy = measurement.copy;
+    if (copy) {
+        stack_walk(thread, start.inner, start.skipped, measure, &measurement);
+        copy->function = start.function;
+        copy->image = LOAD(runtime.image);
+        copy->bytes = bytes;
+        copy->count = measurement.count;
+    }
+    /* With no copy free, the size alone is kept. */
+    for (uint64_t old; bytes > deep_stack_bytes(old = LOAD(stacks->deepest));)
+        if (deep_stack_replace(stacks, old, bytes, copy))
+            return;
+    if (copy)
+        STORE_RELEASE(copy->is_taken, false);
+}

@@ -1,7 +1,0 @@
-/* Decides which functions without a patch site can safely have their first instructions moved. */
-#pragma once
-
-#include "select/functions.h"
-
-/* Gives each such function a site or an obstacle. Returns 0, -ENOMEM, or -ENOENT if Zydis is missing. */
-int survey_functions(struct function_list *list, const struct elf_file *file);

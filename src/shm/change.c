@@ -1,0 +1,174 @@
+#include "shm/change.h"
+
+#include "shm/identity.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+
+#define LOCK_PATIENCE_NS (10 * NS_PER_S)
+#define LOCK_NAP_NS (200 * NS_PER_US)
+/* The close may not have been the last, and then nothing comes of it. */
+#define CLOSING_PATIENCE_NS (200 * NS_PER_MS)
+/* Leaves room for the rest of a write within its second. */
+#define ANSWER_PATIENCE_NS (900 * NS_PER_MS)
+/* A large program, or a loaded machine, takes longer. Other writers must not give up on the lock meanwhile.
+ */
+#define BUSY_PATIENCE_NS (5 * NS_PER_S)
+/* A process that ends meanwhile never answers. */
+#define LIVENESS_CHECK_NS (10 * NS_PER_MS)
+
+int live_lock(struct live_trail *live, struct error *error)
+{
+    for (uint64_t start = clock_ns(CLOCK_MONOTONIC); flock(live->fd, LOCK_EX | LOCK_NB) < 0;) {
+        if (clock_ns(CLOCK_MONOTONIC) - start > LOCK_PATIENCE_NS)
+            return FAIL(error, EBUSY,
+                        "another writer has held live trail '%s' for ten seconds; is it stopped?",
+                        live->name);
+        nanosleep(&(struct timespec){.tv_nsec = LOCK_NAP_NS}, NULL);
+    }
+    return 0;
+}
+
+void live_unlock(struct live_trail *live)
+{
+    flock(live->fd, LOCK_UN);
+}
+
+/* Claims are locks on ranges of the file, which have nothing to do with its bytes. */
+static struct flock range_of(unsigned instance, enum claim claim, uint32_t cpu)
+{
+    off_t start = (off_t)(CLAIM_COUNT * instance + claim) * BANK_MAX_CPUS;
+    bool all = cpu >= BANK_MAX_CPUS;
+    return (struct flock){
+        .l_type = F_WRLCK, .l_start = start + (all ? 0 : cpu), .l_len = all ? BANK_MAX_CPUS : 1};
+}
+
+bool live_claim(const struct live_trail *live, unsigned instance, enum claim claim, uint32_t cpu)
+{
+    struct flock range = range_of(instance, claim, cpu);
+    range.l_type = claim == CLAIM_OPEN ? F_RDLCK : F_WRLCK;
+    return fcntl(live->fd, F_OFD_SETLK, &range) == 0;
+}
+
+bool live_is_claimed(const struct live_trail *live, unsigned instance, enum claim claim)
+{
+    struct flock range = range_of(instance, claim, ALL_CPUS);
+    return fcntl(live->fd, F_OFD_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
+void live_note_closing(struct live_trail *live, bool is_pending)
+{
+    STORE_RELEASE(live->trail.header->closing_until,
+                  is_pending ? clock_ns(CLOCK_MONOTONIC) + CLOSING_PATIENCE_NS : 0);
+}
+
+void live_await_closing(const struct live_trail *live)
+{
+    for (uint64_t waited = 0; !live->is_mount && waited < CLOSING_PATIENCE_NS &&
+                              clock_ns(CLOCK_MONOTONIC) < LOAD_ACQUIRE(live->trail.header->closing_until);
+         waited += LOCK_NAP_NS)
+        nanosleep(&(struct timespec){.tv_nsec = LOCK_NAP_NS}, NULL);
+}
+
+bool live_shares_pids(const struct live_trail *live)
+{
+    return !live->is_foreign;
+}
+
+/* From another pid namespace, nothing can be told of the trail's pids. */
+static bool is_alive(const struct live_trail *live, const struct member *member)
+{
+    return LOAD(member->owner) && LOAD(member->state) != MEMBER_HAS_LEFT &&
+           (!live_shares_pids(live) || member_is_alive(member));
+}
+
+bool live_has_member(const struct live_trail *live, const struct member *member)
+{
+    uint32_t owner = LOAD(member->owner);
+    return is_alive(live, member) &&
+           (!live_shares_pids(live) || (owner & OWNER_IS_FOREIGN) || process_maps_trail(owner, live) != 0);
+}
+
+static bool is_behind(const struct member *member, uint32_t generation)
+{
+    return LOAD(member->owner) && (int32_t)(LOAD_ACQUIRE(member->applied) - generation) < 0;
+}
+
+static bool is_at_work(const struct live_trail *live, const struct member *member)
+{
+    uint32_t owner = LOAD(member->owner);
+    uint32_t thread = LOAD(member->thread);
+    return live_shares_pids(live) && strchr("RD", thread_state(owner, thread ? thread : owner));
+}
+
+static bool is_awaited(const struct live_trail *live, const struct member *member, uint32_t generation,
+                       uint64_t start_ns)
+{
+    if (!is_behind(member, generation) || LOAD(member->state) != MEMBER_FOLLOWS || !is_alive(live, member))
+        return false;
+    uint64_t waited = clock_ns(CLOCK_MONOTONIC) - start_ns;
+    return (waited < ANSWER_PATIENCE_NS && !LOAD(member->is_late)) ||
+           (waited < BUSY_PATIENCE_NS && is_at_work(live, member));
+}
+
+static bool lags(const struct member *member, uint32_t generation)
+{
+    return is_behind(member, generation) || (LOAD(member->owner) && LOAD(member->status) != APPLY_DONE);
+}
+
+static enum lag lag_of(const struct member *member, bool is_behind)
+{
+    if (is_behind)
+        return LOAD(member->state) == MEMBER_FROZEN ? LAG_FROZEN : LAG_NO_ANSWER;
+    uint8_t status = LOAD(member->status);
+    return status == APPLY_NO_RINGS     ? LAG_NO_RINGS
+           : status == APPLY_NO_PATCHES ? LAG_NO_PATCHES
+                                        : LAG_NO_MEMORY;
+}
+
+void live_announce(struct live_trail *live, straggler_callback *name_straggler, void *context)
+{
+    struct trail_header *header = live->trail.header;
+    uint32_t generation = __atomic_add_fetch(&header->generation, 1, __ATOMIC_SEQ_CST);
+    futex_wake_all(&header->generation);
+    STORE(header->is_unannounced, false);
+    uint64_t start = clock_ns(CLOCK_MONOTONIC);
+    /* One pass: a process that takes an entry behind it finds the new generation by itself. */
+    for (struct member *member = header->members; member < header->members + MEMBER_COUNT; member++) {
+        uint32_t owner = LOAD(member->owner);
+        if (!owner)
+            continue;
+        for (uint32_t answers;
+             answers = LOAD_ACQUIRE(header->answers), is_awaited(live, member, generation, start);)
+            futex_wait(&header->answers, answers, LIVENESS_CHECK_NS);
+        if (!lags(member, generation) || LOAD(member->owner) != owner)
+            continue;
+        if (!live_has_member(live, member)) {
+            if (live_shares_pids(live) && !owner_is_alive(owner))
+                REPLACE_IF(member->owner, owner, 0);
+        } else if (lags(member, generation)) {
+            bool behind = is_behind(member, generation);
+            STORE(member->is_late, behind);
+            name_straggler(context, owner & ~OWNER_IS_FOREIGN, lag_of(member, behind));
+        }
+    }
+}
+
+bool live_has_stragglers(const struct live_trail *live)
+{
+    const struct trail_header *header = live->trail.header;
+    for (size_t i = 0; i < MEMBER_COUNT; i++)
+        if (lags(&header->members[i], LOAD(header->generation)) && live_has_member(live, &header->members[i]))
+            return true;
+    return false;
+}
+
+uint32_t live_count_members(const struct live_trail *live)
+{
+    uint32_t count = 0;
+    for (size_t i = 0; i < MEMBER_COUNT; i++)
+        count += is_alive(live, &live->trail.header->members[i]);
+    return count;
+}

@@ -1,0 +1,118 @@
+/*
+ * A live trail is one sparse file in shared memory:
+ *
+ *   header | thread slots | each instance's settings | event counters | catalog | extents
+ *
+ * Extents hold banks and function profiles. They are added at the end, and their place is never used again.
+ *
+ * Whoever maps it takes private copies of sizes and counts and checks them first, so a scribbled trail can
+ * spoil a trace but cannot steer a program or a reader.
+ */
+#pragma once
+
+#include "clock/steady_clock.h"
+#include "shm/catalog.h"
+#include "shm/deep_stack.h"
+#include "shm/instance.h"
+#include "shm/limit_padding.h"
+#include "shm/registry.h"
+#include "shm/sent_signals.h"
+#include "shm/shadow_stack.h"
+#include "shm/snapshot.h"
+
+/* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
+#define TRAIL_MAGIC UINT64_C(0x076576696c727466)
+
+static inline unsigned layout_of_magic(uint64_t magic)
+{
+    return (magic ^ TRAIL_MAGIC) << 8 ? 0 : (unsigned)(magic >> 56);
+}
+
+#define TRAIL_NAME_VARIABLE "FTRAIL_NAME"
+#define TRAIL_DIRECTORY_VARIABLE "FTRAIL_DIR"
+/* The pid of the command that the user named, as against its descendants. */
+#define TRAIL_COMMAND_VARIABLE "FTRAIL_COMMAND_PID"
+
+/* What was left untraced. Saved in .trail files: only add to the list. */
+enum tally {
+    TALLY_PROCESSES,     /* programs that joined */
+    TALLY_NO_STUB,       /* calls recorded without their exit */
+    TALLY_NO_SLOT,       /* threads that got no stored stack */
+    TALLY_TOO_DEEP,      /* calls beyond the stored stack, which tracing_thresh cannot time */
+    TALLY_CATALOG_FULL,  /* catalog entries that found no room */
+    TALLY_CONFINED_LOAD, /* times that a process loaded libraries after it had restricted its system calls */
+    TALLY_NOT_FOLLOWED,  /* programs that were started in a way that keeps them from joining */
+    TALLY_NOT_LOCKED,    /* bytes that the option prefault could not lock */
+    TALLY_NOT_GROWN,     /* bytes of rings and slots that shared memory had no room for */
+    TALLY_RESUMED,    /* calls resumed after a switch that was missed, of which a setting needed the whole */
+    TALLY_NAMESPACES, /* calls of dlmopen */
+    TALLY_OVERSIZED,  /* events whose dynamic arrays did not fit a record */
+    TALLY_NOT_PROFILED, /* calls of functions that the function profile has no room for */
+    TALLY_NO_SNAPSHOT,  /* calls of tracing_snapshot() that found no spare bank */
+    TALLY_INFERRED,     /* calls whose return address had to stay, so that their ends are inferred */
+    TALLY_UNHEARD, /* switches of stacks by the program's own code, which only the stack pointer showed */
+    TALLY_COUNT,
+};
+
+#define TALLY_ROOM 16
+
+/* Set in an event's key once its format is in the catalog. */
+#define EVENT_KEY_PUBLISHED 1
+
+struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache lines are kept apart
+    /* These two stay where they are in every layout. */
+    uint64_t magic;
+    uint64_t refused_magic; /* of a runtime that could not join, having another layout; else 0 */
+
+    uint32_t owner_pid; /* the command that made it for one run, or 0 for a trail whose settings can change */
+    uint32_t lossless;  /* writers wait for the recorder while its heartbeat moves */
+    uint64_t pid_namespace; /* the inode of the one that pids here belong to */
+
+    /* Changed under the trail's lock. */
+    uint32_t generation;     /* counts changes of settings; control threads wait on it */
+    uint32_t is_unannounced; /* settings have been stored since the generation last moved */
+    uint32_t banks_named;
+    uint32_t needs_pool;   /* a process without rseq has joined; it sets this itself */
+    uint32_t is_over;      /* its recording has ended, so attached processes leave */
+    uint32_t counting_pid; /* the "ftrail stat -a" that owns the counters */
+
+    _Alignas(64) uint64_t heartbeat;
+    uint64_t closing_until; /* see live_note_closing() */
+    uint64_t catalog_bytes;
+    uint32_t threads_named;
+    uint32_t functions_named;
+    uint32_t images_named;
+    uint32_t stacks_named;
+    uint32_t answers; /* counts the times that a member has applied settings; writers wait on it */
+    uint64_t tallies[TALLY_ROOM];
+    struct untraced_list untraced;
+    struct padding_log paddings;
+    uint32_t slot_owners[SLOT_COUNT]; /* a pid; 0 for a free slot */
+
+    struct instance_head instances[INSTANCE_LIMIT];
+    struct steady_log clock;
+    struct snapshot_log snapshots;
+    struct deep_stacks deep_stacks;
+    struct sent_signals sent_signals;
+    struct member members[MEMBER_COUNT];
+    uint64_t event_keys[EVENT_ID_LIMIT]; /* a hash table, in which an event's place is its id */
+};
+
+/* The part of the header that a program maps when it runs untraced. */
+#define TRAIL_FRONT_BYTES offsetof(struct trail_header, slot_owners)
+
+/* Each CPU counts in a row of its own, up to this many. */
+#define COUNTER_ROWS 32
+typedef uint64_t counter_row[EVENT_ID_LIMIT];
+
+#define TRAIL_SETTINGS_BYTES (608 * KB)
+#define TRAIL_SLOTS_OFFSET (512 * KB)
+#define TRAIL_SETTINGS_OFFSET (TRAIL_SLOTS_OFFSET + SLOT_COUNT * SLOT_BYTES)
+#define TRAIL_COUNTERS_OFFSET (TRAIL_SETTINGS_OFFSET + TRAIL_SETTINGS_BYTES * 2 * INSTANCE_LIMIT)
+#define TRAIL_CATALOG_OFFSET (TRAIL_COUNTERS_OFFSET + COUNTER_ROWS * sizeof(counter_row))
+#define TRAIL_EXTENTS_OFFSET (TRAIL_CATALOG_OFFSET + CATALOG_MAX_BYTES)
+#define TRAIL_MAX_BYTES (4 * MB * MB)
+
+_Static_assert(sizeof(struct trail_header) <= TRAIL_SLOTS_OFFSET, "the header fits before the slots");
+_Static_assert(sizeof(struct settings) <= TRAIL_SETTINGS_BYTES, "settings fit");
+_Static_assert(TALLY_COUNT <= TALLY_ROOM, "tallies fit");

@@ -1,0 +1,195 @@
+#include "shm/live_instance.h"
+
+#include "base/memory.h"
+#include "ring/ring_reader.h"
+
+#include <errno.h>
+
+#define POINT_SAMPLES 16
+
+struct live_instance *live_instance_draft(struct live_trail *live, unsigned index,
+                                          const struct settings *settings)
+{
+    struct live_instance *instance = allocate_zeroed(1, sizeof *instance);
+    instance->live = live;
+    instance->index = index;
+    instance->head = &live->trail.header->instances[index];
+    if (settings)
+        settings_copy(&instance->settings, settings);
+    return instance;
+}
+
+static bool map_banks(struct live_instance *instance)
+{
+    const struct settings *settings = &instance->settings;
+    struct bank_set *banks = &instance->banks;
+    for (banks->id = (uint16_t)settings->bank_set; banks->count <= settings->last_bank; banks->count++) {
+        struct bank_place place = settings->banks[banks->count];
+        place.shape = settings->bank.shape;
+        if (!bank_map(&banks->items[banks->count], &instance->live->trail, instance->live->fd, place, true))
+            return false;
+    }
+    return true;
+}
+
+bool live_instance_view(struct live_instance *instance, bool snapshot)
+{
+    const struct bank_set *banks = &instance->banks;
+    const struct bank *current = bank_set_find(banks, instance_choice(instance->head).serial);
+    size_t index = current ? (size_t)(current - banks->items) : 0;
+    instance->bank = banks->items[!snapshot ? index : index ? index - 1 : banks->count - 1];
+    instance->shows_snapshot = snapshot;
+    const struct instance_head *head = instance->head;
+    bool has_snapshot = banks->count > 1 && instance->settings.spare_banks;
+    if (snapshot && has_snapshot && head->snapshot_tracer &&
+        head->snapshot_turn == instance_choice(head).turn)
+        instance->settings.tracer = (head->snapshot_tracer - 1U) % TRACER_COUNT;
+    return !snapshot || has_snapshot;
+}
+
+int live_instance_open(struct live_trail *live, unsigned index, struct live_instance **instance,
+                       struct error *error)
+{
+    struct live_instance *opened = live_instance_draft(live, index, NULL);
+    opened->version = trail_read_settings(&live->trail, index, &opened->settings);
+    if (map_banks(opened)) {
+        live_instance_view(opened, false);
+        *instance = opened;
+        return 0;
+    }
+    bool is_gone = index != TOP_INSTANCE && !opened->settings.bank.serial;
+    live_instance_close(opened);
+    return is_gone ? FAIL(error, ENOENT, "the instance has been removed") : live_fail_for_damage(live, error);
+}
+
+void live_instance_close(struct live_instance *instance)
+{
+    for (uint32_t i = 0; instance && i < instance->banks.count; i++)
+        bank_unmap(&instance->banks.items[i]);
+    free(instance);
+}
+
+/* Gives the triggers that are new their state, before any process can know of them. */
+static void arm_triggers(const struct live_instance *instance)
+{
+    struct instance_head *head = instance->head;
+    FOR_EACH_SLOT (slot, settings_triggers(&instance->settings)) {
+        const struct trigger *trigger = &instance->settings.triggers[slot];
+        if (LOAD(head->trigger_states[slot]) >> 32 == trigger->id)
+            continue;
+        instance_switch_events(head, slot_bit(slot), trigger->target_starts_on);
+        STORE(head->trigger_states[slot], (uint64_t)trigger->id << 32 | trigger->count);
+    }
+}
+
+/* Measuring the clock takes milliseconds, so it is done only for the settings that need it. */
+static void convert_times(struct live_trail *live, struct settings *settings)
+{
+    bool has_thresh = settings->thresh_ns && !tracer_is_hwlat(settings->tracer);
+    bool times_calls =
+        (settings->function_triggers & TIMING_TRIGGERS) || tracer_keeps_longest(settings->tracer);
+    if ((has_thresh || times_calls) && !settings->rate.ticks_per_ns)
+        settings->rate = settings->bank.clock.source == TICKS_CPU ? steady_rate(&live->clock, CALIBRATION_NS)
+                                                                  : TICKS_ARE_NS;
+    if (has_thresh && !settings->thresh_ticks)
+        settings->thresh_ticks = ns_to_ticks(settings->rate, settings->thresh_ns);
+}
+
+void live_instance_store(struct live_instance *instance)
+{
+    uint32_t version = LOAD(instance->head->version) + 1;
+    version += version ? 0 : 2;
+    STORE(instance->live->trail.header->is_unannounced, true);
+    convert_times(instance->live, &instance->settings);
+    arm_triggers(instance);
+    settings_copy(trail_settings(&instance->live->trail, instance->index, version), &instance->settings);
+    STORE_RELEASE(instance->head->version, instance->version = version);
+}
+
+void live_instance_switch(struct live_instance *instance, bool on)
+{
+    instance_switch(instance->head, &instance->banks, on, live_instance_now(instance));
+}
+
+void live_instance_change_tracer(struct live_instance *instance, uint32_t old_tracer)
+{
+    struct instance_head *head = instance->head;
+    uint16_t turn = instance_choice(head).turn;
+    if (!head->snapshot_tracer || head->snapshot_turn != turn)
+        head->snapshot_tracer = (uint16_t)(old_tracer + 1);
+    head->snapshot_turn = turn;
+    head->hwlat_samples = 0;
+    live_instance_view(instance, false);
+    live_instance_clear(instance, ALL_CPUS);
+    if (tracer_keeps_longest(instance->settings.tracer))
+        STORE(head->max_latency_ns, 0);
+}
+
+void live_instance_retire(struct live_instance *instance)
+{
+    live_instance_switch(instance, false);
+    STORE_RELEASE(instance->head->bank.serial, 0);
+}
+
+uint64_t live_instance_now(const struct live_instance *instance)
+{
+    struct clock_plan clock = instance->bank.place.clock;
+    if (clock.source == TICKS_COUNTER)
+        return LOAD(instance->head->counter_clock) + 1;
+    return clock.source == TICKS_CPU ? steady_now(&instance->live->clock) : clock_ns(clock.posix_clock);
+}
+
+struct clock_point live_clock_point(struct live_trail *live, struct clock_plan plan)
+{
+    steady_compare(&live->clock);
+    if (plan.source != TICKS_CPU) {
+        uint64_t now = clock_ns(plan.posix_clock);
+        return (struct clock_point){now, now};
+    }
+    /* The narrowest bracket is the one that nothing interrupted. */
+    struct clock_point best = {0};
+    uint64_t narrowest = UINT64_MAX;
+    for (int i = 0; i < POINT_SAMPLES; i++) {
+        uint64_t before = steady_now(&live->clock);
+        uint64_t ns = clock_ns(plan.posix_clock);
+        uint64_t width = steady_now(&live->clock) - before;
+        if (width < narrowest) {
+            narrowest = width;
+            best = (struct clock_point){before + width / 2, ns};
+        }
+    }
+    return best;
+}
+
+uint64_t live_instance_dropped(const struct live_instance *instance)
+{
+    uint64_t dropped = LOAD(instance->head->dropped);
+    for (uint32_t i = 0; i < instance->banks.count; i++)
+        dropped += bank_dropped(&instance->banks.items[i]);
+    return dropped;
+}
+
+void live_instance_clear(struct live_instance *instance, uint32_t cpu)
+{
+    bool all = cpu == ALL_CPUS;
+    for (uint32_t stream = 0; stream < instance->bank.streams; stream++) {
+        if (!all && stream != cpu)
+            continue;
+        struct ring ring = bank_ring(&instance->bank, stream);
+        uint64_t newest;
+        uint64_t records = ring_count(&ring, &newest);
+        STORE(ring.cursor->records_read, records);
+        STORE(ring.cursor->records_cleared, records);
+        STORE(ring.cursor->dropped_cleared, LOAD(ring.cursor->dropped));
+        STORE(ring.cursor->records_consumed, 0);
+        STORE_RELEASE(ring.cursor->consumed, excess_over(newest, 1));
+    }
+    uint64_t now = live_instance_now(instance);
+    for (uint32_t each = 0; each <= instance->bank.place.shape.cpus; each++)
+        if (all || each == cpu)
+            STORE(*bank_read_until(&instance->bank, each), now);
+    for (size_t i = 0; all && i < LONGEST_NOTES; i++)
+        STORE(instance->head->longest[i].number, 0);
+    if (all && !instance->shows_snapshot)
+        STORE(instance->head->dropped_seen, live_instance_dropped(instance));
+}

@@ -1,0 +1,70 @@
+/* One instance of a live trail, as the tools see and change it. Changes need the trail's lock (change.h). */
+#pragma once
+
+#include "shm/firing.h"
+#include "shm/live.h"
+
+struct live_instance {
+    struct live_trail *live;
+    unsigned index;
+    struct instance_head *head;
+    struct bank_set banks;
+    struct bank bank; /* the one of them that is in view: at first, that which takes the records */
+    bool shows_snapshot;
+    uint32_t version;
+    struct settings settings; /* a private copy */
+};
+
+/* -ENOENT if there is no such instance. */
+int live_instance_open(struct live_trail *live, unsigned index, struct live_instance **instance,
+                       struct error *error);
+void live_instance_close(struct live_instance *instance);
+
+/* Brings into view the bank that takes the records now, or the snapshot and its tracer. False if there is no
+ * such bank. */
+bool live_instance_view(struct live_instance *instance, bool snapshot);
+
+static inline struct scene live_instance_scene(const struct live_instance *instance)
+{
+    return (struct scene){instance->live->trail.header, instance->head, &instance->settings,
+                          &instance->banks};
+}
+
+/* An instance that does not exist yet. live_instance_establish() gives it its bank, and stores its settings.
+ */
+struct live_instance *live_instance_draft(struct live_trail *live, unsigned index,
+                                          const struct settings *settings);
+int live_instance_establish(struct live_instance *instance, bool all_at_once, struct error *error);
+
+/* Makes the private settings the trail's. Processes learn of it from live_announce(). */
+void live_instance_store(struct live_instance *instance);
+
+/*
+ * Stores the settings, with banks of their size, clock and number. Under the same clock, the newest records
+ * that fit move too; writers count what they drop meanwhile. On failure nothing has changed.
+ */
+int live_instance_store_with_banks(struct live_instance *instance, const struct settings *before,
+                                   struct error *error);
+/* Finishes a change of banks once it has been announced, or undoes one whose writer was killed. */
+void live_instance_settle(struct live_instance *instance);
+/* Ends the instance, and frees its memory. */
+void live_instance_remove(struct live_instance *instance);
+
+void live_instance_switch(struct live_instance *instance, bool on);
+/* Once the last record of the old tracer has been written: clears the trace, and leaves the snapshot. */
+void live_instance_change_tracer(struct live_instance *instance, uint32_t old_tracer);
+/* For the end of a recording: processes that live on stop paying for a trace that nobody will read. */
+void live_instance_retire(struct live_instance *instance);
+
+/* The instance's clock, in ticks. */
+uint64_t live_instance_now(const struct live_instance *instance);
+/* The same instant in ticks and on the POSIX clock. */
+struct clock_point live_clock_point(struct live_trail *live, struct clock_plan plan);
+/* Hides what one CPU's rings, or with ALL_CPUS all of them, hold so far in the bank in view. */
+void live_instance_clear(struct live_instance *instance, uint32_t cpu);
+/* Records that writers have dropped, in all. */
+uint64_t live_instance_dropped(const struct live_instance *instance);
+
+/* Adds an extent that has no memory yet. Returns its offset, or a negative errno. */
+int64_t live_add_extent(struct live_trail *live, uint64_t size);
+void live_free_extent(struct live_trail *live, uint64_t offset, uint64_t size);

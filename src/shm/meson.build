@@ -1,0 +1,20 @@
+shared_sources += files(
+  'firing.c',
+  'instance.c',
+  'limit_padding.c',
+  'mapping.c',
+  'max_latency.c',
+  'registry.c',
+  'settings.c',
+  'untraced.c',
+)
+
+tool_sources += files(
+  'change.c',
+  'collector.c',
+  'growth.c',
+  'identity.c',
+  'live.c',
+  'live_buffers.c',
+  'live_instance.c',
+)

@@ -1,0 +1,37 @@
+#include "shm/registry.h"
+
+#include "base/system_call.h"
+#include "clock/clock.h"
+#include "shm/shadow_stack.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <linux/futex.h>
+
+bool owner_is_alive(uint32_t owner)
+{
+    return (owner & OWNER_IS_FOREIGN) || SYSTEM_CALL(SYS_kill, owner, 0) != -ESRCH;
+}
+
+bool member_is_alive(const struct member *member)
+{
+    uint32_t owner = LOAD(member->owner);
+    uint32_t thread = LOAD(member->thread);
+    if (LOAD(member->state) == MEMBER_HAS_LEFT)
+        return false;
+    if (!owner || !thread || (owner & OWNER_IS_FOREIGN))
+        return owner && owner_is_alive(owner);
+    /* A thread that steps aside withdraws its id first. */
+    return SYSTEM_CALL(SYS_tgkill, owner, thread, 0) != -ESRCH || LOAD(member->thread) != thread;
+}
+
+void futex_wait(const uint32_t *word, uint32_t seen, uint64_t ns)
+{
+    struct timespec limit = timespec_of(ns);
+    SYSTEM_CALL(SYS_futex, (long)word, FUTEX_WAIT, seen, ns ? (long)&limit : 0);
+}
+
+void futex_wake_all(const uint32_t *word)
+{
+    SYSTEM_CALL(SYS_futex, (long)word, FUTEX_WAKE, INT_MAX);
+}

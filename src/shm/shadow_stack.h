@@ -1,0 +1,70 @@
+/*
+ * A thread's call stack, kept in the trail so that it can be read after the thread is dead. It is only
+ * advice: no jump, return or address in the traced program ever comes from here.
+ */
+#pragma once
+
+#define SLOT_FRAMES 509
+
+#ifndef __ASSEMBLER__
+
+#include "ring/record.h"
+
+#define SLOT_COUNT 1024
+#define SLOT_BYTES (12 * KB)
+
+/* Added to the pid of an owner that lives in another pid namespace, where that pid means nothing to us. */
+#define OWNER_IS_FOREIGN (1U << 31)
+
+/* The owner of a slot that has no memory yet. */
+#define OWNER_NOT_READY OWNER_IS_FOREIGN
+
+enum frame_flag {
+    FRAME_UNANNOUNCED = 1, /* tracing_thresh was set, so no entry was recorded */
+    FRAME_HIDDEN = 2,      /* set_graph_notrace: neither it nor its callees are recorded */
+    FRAME_REPLACED = 4,    /* a tail call took over the frame of its caller */
+    FRAME_INHERITED = 8,   /* the parent of this fork entered it */
+    FRAME_SILENT = 16,     /* it is there only to be timed */
+    FRAME_TIMED = 32,      /* triggers wait for its end; their slots are the flags' high byte */
+    FRAME_HANDLER = 64,    /* the kernel called it, for a signal */
+    FRAME_PROBED = 128,    /* a probe waits for its return */
+};
+
+#define FRAME_TRIGGERS_SHIFT 8
+
+enum frame_inference {
+    FRAME_END_IS_INFERRED = 1, /* its return address was left alone, so no hook sees it return */
+    FRAME_PARENTS_END_IS_INFERRED = 2,
+    FRAME_WAS_SUSPENDED = 4, /* kept only for tracing_thresh and the function profile */
+};
+
+struct frame {
+    uint64_t stack_pointer; /* where its return address lies */
+    uint64_t entered;
+    /* The hooks read the next four as one word, which equals `function` for an ordinary frame. */
+    uint32_t function;
+    uint16_t flags;
+    uint8_t tail_calls; /* how many frames below this one share its return address */
+    uint8_t inference;  /* enum frame_inference */
+};
+
+struct slot_head {
+    uint32_t thread;
+    uint32_t depth; /* may pass SLOT_FRAMES: deeper calls are counted but not stored */
+    uint32_t pid;
+    uint32_t tid;
+    char name[THREAD_NAME_BYTES];
+    uint32_t exiting; /* its process called exit() or _exit() */
+    uint32_t unused[3];
+    struct frame ground; /* all zeros: what the hooks find below the first frame */
+};
+
+struct slot {
+    struct slot_head head;
+    struct frame frames[SLOT_FRAMES];
+};
+
+_Static_assert(sizeof(struct slot) == SLOT_BYTES, "slot layout");
+_Static_assert(SLOT_FRAMES < SPAN_INHERITED, "a span holds the depth of any stored frame");
+
+#endif

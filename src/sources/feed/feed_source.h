@@ -1,9 +1,0 @@
-/* The feed's process (see trail/feed.h). It follows changes of the settings. */
-#pragma once
-
-#include "trail/live_instance.h"
-
-bool settings_need_feed(const struct settings *settings);
-
-/* Takes over `instance`, and runs until it is told to end or its trail is gone. */
-void feed_source_run(struct live_instance *instance, uint32_t serial);

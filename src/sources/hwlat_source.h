@@ -1,7 +1,0 @@
-/* The tracer hwlat: puts what the detector finds into an instance's rings. */
-#pragma once
-
-#include "trail/live_instance.h"
-
-/* Samples, with the settings that the instance has now, until it is told to end or its trail is gone. */
-int hwlat_source_run(struct live_instance *instance, uint32_t serial, struct error *error);

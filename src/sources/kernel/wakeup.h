@@ -1,9 +1,0 @@
-/* The tracers wakeup and wakeup_rt: the time from a traced thread's sched_wakeup to the sched_switch that
- * runs it. */
-#pragma once
-
-#include "sources/kernel/raw.h"
-
-/* `id` is that of BUILTIN_WAKEUP. */
-void wakeup_take_wakeup(struct intake *intake, uint16_t id, const struct kernel_record *record);
-void wakeup_take_switch(struct intake *intake, uint16_t id, const struct kernel_record *record);

@@ -1,8 +1,0 @@
-/* Turns the suspends and the steps of the wall clock that a trail has logged into a file's epochs. */
-#pragma once
-
-#include "store/format.h"
-
-/* Gives the next epoch that the bank's records can be in. `seen` starts at 0. False if there is none yet. */
-bool epochs_next(const struct steady_clock *clock, const struct bank_place *bank, uint64_t *seen,
-                 struct file_epoch *epoch);
