@@ -37,7 +37,7 @@ cp "$root/tests/kernel/tests.sh" tree
 for source in "$root/tests/kernel/calls.c" "$root/tests/system/story.c"; do
     gcc -O2 -Wall -Werror -fpatchable-function-entry=5 -I"$root/tests/programs" "$source" -pthread -o "tree/bin/$(basename "$source" .c)"
 done
-# The runtime's start would let the feed run too early.
+# The runtime's start would let the collector run too early.
 gcc -O2 -Wall -Werror -static -I"$root/tests/programs" "$root/tests/kernel/flood.c" -pthread -o tree/bin/flood
 ldd tree/bin/ftrail | grep -o '/[^ ]*' | xargs cp -L --parents -t tree
 echo "${2-}" >tree/wanted

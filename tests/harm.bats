@@ -172,7 +172,7 @@ crash_redis() {
     harmless ./program
 }
 
-@test "children made past libc after no_new_privs are all recorded, and use up no slots" {
+@test "children made past libc after no_new_privs are all recorded, and use up no shadow stacks" {
     compile gcc safety/unprivileged_children.c program
     ftrail record --lossless ./program >out 2>messages
     equal "$(count leaf)" "$(<out)"

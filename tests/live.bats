@@ -319,13 +319,13 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     matches "$(ftrail report)" "was last in:"
 }
 
-@test "more processes than there are slots pass through a trail" {
+@test "more processes than there are shadow stacks pass through a trail" {
     start_puppet
     ftrail run -p function_graph bash -c 'for ((i = 0; i < 1100; i++)); do ./puppet <<<read; done' >/dev/null
     equal "$(count vfs_read -t default)$(ftrail profile -t default 2>&1 >/dev/null)" 1100
 }
 
-# Whether a snapshot holds its bank depends on which writer came last.
+# Whether a snapshot holds its trace buffer depends on which writer came last.
 memory_of() {
     ftrail set snapshot 0
     echo "$(awk '/^(VmSize|RssAnon)/ { printf "%d ", $2 }' "/proc/$1/status")$(wc -l <"/proc/$1/maps")" \
@@ -401,13 +401,13 @@ memory_of() {
 
 @test "a write fails while the source of the system's events does not follow it" {
     run -0 ftrail set set_event sched_switch
-    local feed
-    feed=$(ftrail ls | grep -oP 'feed \(pid \K\d+')
-    started+=("$feed")
-    kill -STOP "$feed"
+    local collector
+    collector=$(ftrail ls | grep -oP 'collector \(pid \K\d+')
+    started+=("$collector")
+    kill -STOP "$collector"
     run -1 ftrail set set_event sched_process_exit
     matches "$output" "is stored, but not in force everywhere: the process for sched .* did not answer"
-    kill -CONT "$feed"
+    kill -CONT "$collector"
     ftrail set set_event sched_process_exit
     ftrail rm default
 }

@@ -173,7 +173,7 @@ by_function() {
     run -1 grep '^operator new' eager
 }
 
-@test "what kmem cannot see is said, and so is what a stopped feed has lost" {
+@test "what kmem cannot see is said, and so is what a stopped collector has lost" {
     needs_perf
     echo 'void *malloc(unsigned long size) { static char room[1 << 20]; static int used; return room + (used += 4096); }
         int main(void) { return !malloc(1); }' | gcc -x c - -rdynamic -o own
@@ -192,8 +192,8 @@ by_function() {
     pin
     for directory in a a12345678 a1234567812345678; do
         mkdir "$directory" && cp sleeper "$directory"
-        run -0 ftrail stat -e sched_switch bash -c 'feed=$(ftrail ls | sed -E "s/.*feed \(pid ([0-9]+).*/\1/")
-            kill -STOP $feed; taskset -c "$0" "$1"; kill -CONT $feed' "$last" "$directory/sleeper"
+        run -0 ftrail stat -e sched_switch bash -c 'collector=$(ftrail ls | sed -E "s/.*collector \(pid ([0-9]+).*/\1/")
+            kill -STOP $collector; taskset -c "$0" "$1"; kill -CONT $collector' "$last" "$directory/sleeper"
         matches "$output" "the kernel dropped at least [0-9]+ records"
     done
 }
@@ -292,7 +292,7 @@ has_event() {
         wait_until has_event "|    /\* ${event#*/}: "
     done
     allocator_is_called_by libftrail
-    matches "$(ftrail ls)" 'feed \(pid [0-9]+\)'
+    matches "$(ftrail ls)" 'collector \(pid [0-9]+\)'
     equal "$(ftrail get trace | grep -o '[a-z]*_comm=[a-z]*' | sort -u | xargs)" "next_comm= next_comm=churn prev_comm= prev_comm=churn"
     ftrail set trace
     matches "$(timeout 10 ftrail get trace_pipe | head -200)" '\|    /\* sched_switch'
@@ -307,41 +307,41 @@ has_event() {
         ftrail set events/enable $((turn % 2 == 0))
     done
     allocator_is_called_by churn
-    lacks feed ftrail ls
+    lacks collector ftrail ls
     ftrail set trace
     allocator_is_called_by churn
     run -1 has_event '^[^#]'
 }
 
-@test "the switches just before tracing_on goes to 0 are kept, and a dead feed is reported and revived" {
+@test "the switches just before tracing_on goes to 0 are kept, and a dead collector is reported and revived" {
     needs_perf
     start_churn -e sched_switch
-    local feed
-    feed=$(ftrail ls | sed -E 's/.*feed \(pid ([0-9]+).*/\1/')
+    local collector
+    collector=$(ftrail ls | sed -E 's/.*collector \(pid ([0-9]+).*/\1/')
     ftrail set trace
-    kill -STOP "$feed"
-    wait_until grep -q 'State:.T' "/proc/$feed/status"
+    kill -STOP "$collector"
+    wait_until grep -q 'State:.T' "/proc/$collector/status"
     # It sleeps until the next question.
     allocator_is_called_by churn
     wait_until grep -q 'State:.S' "/proc/$churn/status"
     ftrail set tracing_on 0
-    kill -CONT "$feed"
+    kill -CONT "$collector"
     has_event sched_switch
-    kill -9 "$feed"
+    kill -9 "$collector"
     wait_until has_event 'has died'
     ftrail set tracing_on 1
     ftrail set trace
     wait_until has_event sched_switch
 }
 
-@test "a program that did not wait for a stalled feed is followed once the feed goes on" {
+@test "a program that did not wait for a stalled collector is followed once the collector goes on" {
     needs_perf
     ftrail run -e sched_switch true
-    local feed
-    feed=$(ftrail ls | sed -E 's/.*feed \(pid ([0-9]+).*/\1/')
-    kill -STOP "$feed"
-    wait_until grep -q 'State:.T' "/proc/$feed/status"
-    ftrail run bash -c 'kill -CONT "$0"; until ftrail get trace | grep "prev_pid=$$ "; do ((SECONDS < 10)) || exit 1; done' "$feed"
+    local collector
+    collector=$(ftrail ls | sed -E 's/.*collector \(pid ([0-9]+).*/\1/')
+    kill -STOP "$collector"
+    wait_until grep -q 'State:.T' "/proc/$collector/status"
+    ftrail run bash -c 'kill -CONT "$0"; until ftrail get trace | grep "prev_pid=$$ "; do ((SECONDS < 10)) || exit 1; done' "$collector"
 }
 
 @test "all means the program's own events, and ftrail's are listed" {

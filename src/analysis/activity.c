@@ -100,7 +100,7 @@ int activity_poll(struct activity *activity)
     }
     live_trace_keep_time(activity->trace);
     uint64_t limit =
-        min_u64(live_instance_now(activity->instance) - 1, feed_horizon(activity->instance->head));
+        min_u64(live_instance_now(activity->instance) - 1, collector_horizon(activity->instance->head));
     for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + POLL_BUDGET_NS; clock_ns(CLOCK_MONOTONIC) < end;)
         if (!stepping_advance(activity->stepping, STEP_TICKS, limit, UINT64_MAX))
             return false;

@@ -3,31 +3,33 @@
 
 #include "base/memory.h"
 
-#define SPREAD_STEP_BITS 6
-#define SPREAD_STEPS (1 << SPREAD_STEP_BITS)
-#define SPREAD_OCTAVES (64 - SPREAD_STEP_BITS + 1)
+#define HISTOGRAM_STEP_BITS 6
+#define HISTOGRAM_STEPS (1 << HISTOGRAM_STEP_BITS)
+#define HISTOGRAM_OCTAVES (64 - HISTOGRAM_STEP_BITS + 1)
 
 /* A zeroed struct is empty. */
-struct spread {
+struct histogram {
     uint64_t count;
     uint64_t least;
     uint64_t most;
     uint64_t **octaves; /* each is made when it is first needed */
 };
 
-void spread_deinit(struct spread *spread);
-uint64_t *spread_make_octave(struct spread *spread, unsigned octave);
+void histogram_deinit(struct histogram *histogram);
+uint64_t *histogram_make_octave(struct histogram *histogram, unsigned octave);
 
 /* The first two octaves have a step for each value. */
-ALWAYS_INLINE void spread_add(struct spread *spread, uint64_t value)
+ALWAYS_INLINE void histogram_add(struct histogram *histogram, uint64_t value)
 {
-    unsigned octave = value < SPREAD_STEPS ? 0 : 64 - SPREAD_STEP_BITS - (unsigned)__builtin_clzll(value);
-    uint64_t *steps = LIKELY(spread->octaves && spread->octaves[octave]) ? spread->octaves[octave]
-                                                                         : spread_make_octave(spread, octave);
-    steps[value >> (octave - (octave > 0)) & (SPREAD_STEPS - 1)]++;
-    spread->least = spread->count++ ? min_u64(spread->least, value) : value;
-    spread->most = max_u64(spread->most, value);
+    unsigned octave =
+        value < HISTOGRAM_STEPS ? 0 : 64 - HISTOGRAM_STEP_BITS - (unsigned)__builtin_clzll(value);
+    uint64_t *steps = LIKELY(histogram->octaves && histogram->octaves[octave])
+                          ? histogram->octaves[octave]
+                          : histogram_make_octave(histogram, octave);
+    steps[value >> (octave - (octave > 0)) & (HISTOGRAM_STEPS - 1)]++;
+    histogram->least = histogram->count++ ? min_u64(histogram->least, value) : value;
+    histogram->most = max_u64(histogram->most, value);
 }
 
 /* The least value that this many thousandths are at or below. */
-uint64_t spread_percentile(const struct spread *spread, unsigned thousandths);
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned thousandths);

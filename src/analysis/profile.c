@@ -30,7 +30,7 @@ struct thread_usage {
     struct off_cpu_history off_cpu;
 };
 
-struct tally_view {
+struct profile_view {
     struct sink sink;
     struct trace *trace;
     struct profile *profile;
@@ -47,7 +47,7 @@ struct tally_view {
     ARRAY(struct id_map) own_rows;
 };
 
-static uint32_t add_row(struct tally_view *view, uint32_t function)
+static uint32_t add_row(struct profile_view *view, uint32_t function)
 {
     ARRAY_PUSH(view->profile->rows,
                (struct profile_row){.name = symbols_label(&view->trace->symbols, function)->text});
@@ -61,7 +61,7 @@ static void name_thread(struct profile_row *row, const struct task *task)
     row->tid = task->tid;
 }
 
-static uint32_t own_row(struct tally_view *view, const struct event *event, uint32_t name)
+static uint32_t own_row(struct profile_view *view, const struct event *event, uint32_t name)
 {
     if (!id_map_find(&view->thread_places, event->task->id)) {
         id_map_add(&view->thread_places, event->task->id, (uint32_t)view->own_rows.count);
@@ -77,7 +77,7 @@ static uint32_t own_row(struct tally_view *view, const struct event *event, uint
 }
 
 /* A thread's rows have the name that it ended with. */
-static void rename_rows(struct tally_view *view, const struct task *task)
+static void rename_rows(struct profile_view *view, const struct task *task)
 {
     const struct id_map_cell *place = task->coroutine ? NULL : id_map_find(&view->thread_places, task->id);
     const struct id_map *rows = place ? &view->own_rows.items[place->value] : NULL;
@@ -86,7 +86,7 @@ static void rename_rows(struct tally_view *view, const struct task *task)
             name_thread(&view->profile->rows.items[rows->cells[i].value], task);
 }
 
-ALWAYS_INLINE uint32_t row_of(struct tally_view *view, const struct event *event)
+ALWAYS_INLINE uint32_t row_of(struct profile_view *view, const struct event *event)
 {
     uint32_t function = LIKELY(event->function < view->trace->symbols.id_limit) ? event->function : 0;
     bool is_per_thread = view->profile->mode == PROFILE_PER_THREAD;
@@ -101,7 +101,7 @@ ALWAYS_INLINE uint32_t row_of(struct tally_view *view, const struct event *event
                                    : view->name_numbers[function] - 1;
 }
 
-ALWAYS_INLINE struct usage *usage_of(struct tally_view *view, const struct task *task, uint32_t row)
+ALWAYS_INLINE struct usage *usage_of(struct profile_view *view, const struct task *task, uint32_t row)
 {
     struct thread_usage *thread = ARRAY_AT(view->threads, task->index);
     const struct id_map_cell *place = id_map_find(&thread->places, row + 1);
@@ -166,7 +166,7 @@ ALWAYS_INLINE void note_counted(struct usage *usage, const struct event *event)
         end_recent_stretch(usage);
 }
 
-static void take_marker(struct tally_view *view, const struct event *event)
+static void take_marker(struct profile_view *view, const struct event *event)
 {
     struct marker_payload marker;
     struct event span;
@@ -182,10 +182,10 @@ static void take_marker(struct tally_view *view, const struct event *event)
     row->reasons[FIGURE_TOTAL] |= selected < span.duration ? REASON_PARTIAL : span.reasons;
     row->reasons[FIGURE_DURATIONS] |= span.reasons;
     if (!span.reasons)
-        spread_add(&row->durations, span.duration);
+        histogram_add(&row->durations, span.duration);
 }
 
-static void take_other(struct tally_view *view, const struct event *event)
+static void take_other(struct profile_view *view, const struct event *event)
 {
     if (event->kind == EVENT_FUNCTION) {
         uint32_t row = row_of(view, event);
@@ -202,13 +202,14 @@ static void take_other(struct tally_view *view, const struct event *event)
     }
 }
 
-static struct off_cpu_time off_cpu_at(const struct tally_view *view, const struct event *event, uint64_t time)
+static struct off_cpu_time off_cpu_at(const struct profile_view *view, const struct event *event,
+                                      uint64_t time)
 {
     return off_cpu_until(&view->threads.items[event->task->index].off_cpu, time);
 }
 
 /* `counted` is what the call adds to the total. */
-static void split_time(const struct tally_view *view, const struct usage *usage, const struct event *event,
+static void split_time(const struct profile_view *view, const struct usage *usage, const struct event *event,
                        uint64_t counted, struct profile_row *row)
 {
     uint64_t end = event_end(event);
@@ -233,7 +234,7 @@ static void add_reasons(struct profile_row *row, const struct event *event)
 
 static void take(struct sink *sink, const struct event *event)
 {
-    struct tally_view *view = (struct tally_view *)sink;
+    struct profile_view *view = (struct profile_view *)sink;
     if (UNLIKELY(event->kind > EVENT_CALL)) {
         take_other(view, event);
         return;
@@ -251,7 +252,7 @@ static void take(struct sink *sink, const struct event *event)
     if (UNLIKELY(event->self_reasons))
         add_reasons(row, event);
     if (LIKELY(!(event->flags & (EVENT_INEXACT | EVENT_NOT_A_CALL))))
-        spread_add(&row->durations, event->duration);
+        histogram_add(&row->durations, event->duration);
     if (UNLIKELY(event->flags & EVENT_ENTRY_UNSEEN)) {
         uint64_t duration = min_u64(event->duration, excess_over(event->time, view->from));
         uint64_t counted = usage->open_calls ? 0 : uncounted_time(usage, event->time - duration, duration);
@@ -271,12 +272,12 @@ static void take(struct sink *sink, const struct event *event)
     note_counted(usage, event);
 }
 
-static bool is_chosen(const struct tally_view *view, uint32_t function)
+static bool is_chosen(const struct profile_view *view, uint32_t function)
 {
     return function < view->trace->symbols.id_limit && view->chosen[function];
 }
 
-static uint32_t caller_of(const struct tally_view *view, const struct event *event)
+static uint32_t caller_of(const struct profile_view *view, const struct event *event)
 {
     return event->kind == EVENT_FUNCTION
                ? symbols_locate_caller(&view->trace->symbols, event->task->image, event->caller).function
@@ -285,7 +286,7 @@ static uint32_t caller_of(const struct tally_view *view, const struct event *eve
 
 static void take_related(struct sink *sink, const struct event *event)
 {
-    struct tally_view *view = (struct tally_view *)sink;
+    struct profile_view *view = (struct profile_view *)sink;
     struct event related = *event;
     related.parent = parents_take(view->parents, event);
     if (event->kind <= EVENT_FUNCTION) {
@@ -336,11 +337,11 @@ static void add_common_reasons(struct profile *profile)
     name_table_deinit(&dropped);
 }
 
-static void tally(struct profile *profile, struct narrowing *narrowing, const bool *chosen,
-                  struct parents *parents, progress_callback *progress)
+static void counter(struct profile *profile, struct narrowing *narrowing, const bool *chosen,
+                    struct parents *parents, progress_callback *progress)
 {
     struct trace *trace = profile->trace;
-    struct tally_view view = {
+    struct profile_view view = {
         .sink = {.take = profile->mode == PROFILE_CALLERS || profile->mode == PROFILE_CALLEES ? take_related
                                                                                               : take,
                  .adds_up_time = true},
@@ -368,12 +369,12 @@ void profile_init(struct profile *profile, struct trace *trace, struct narrowing
 {
     struct parents parents = {0};
     *profile = (struct profile){.trace = trace, .mode = mode};
-    tally(profile, narrowing, chosen, &parents, progress);
+    counter(profile, narrowing, chosen, &parents, progress);
     if (parents.has_learned) {
         profile_deinit(profile);
         parents_rewind(&parents);
         *profile = (struct profile){.trace = trace, .mode = mode};
-        tally(profile, narrowing, chosen, &parents, progress);
+        counter(profile, narrowing, chosen, &parents, progress);
     }
     parents_deinit(&parents);
     add_common_reasons(profile);
@@ -384,7 +385,7 @@ void profile_init(struct profile *profile, struct trace *trace, struct narrowing
 void profile_deinit(struct profile *profile)
 {
     for (size_t i = 0; i < profile->rows.count; i++) {
-        spread_deinit(&profile->rows.items[i].durations);
+        histogram_deinit(&profile->rows.items[i].durations);
         free(profile->rows.items[i].thread);
     }
     free(profile->rows.items);

@@ -14,7 +14,7 @@ struct profile_row {
     uint64_t self;
     struct off_cpu_time off_cpu; /* within the total */
     uint64_t suspended;          /* likewise */
-    struct spread durations;     /* of the calls that were timed exactly */
+    struct histogram durations;  /* of the calls that were timed exactly */
     uint8_t reasons[FIGURE_COUNT];
     bool may_have_strangers; /* calls whose caller was mistaken, after a gap */
     bool is_dropped;         /* by the budget */

@@ -21,11 +21,11 @@
 #include <unistd.h>
 
 /* A large program's code takes seconds to study. */
-#define RUNTIME_PATIENCE_NS (60 * NS_PER_S)
-#define LOAD_PATIENCE_NS (10 * NS_PER_S)
+#define RUNTIME_TIMEOUT_NS (60 * NS_PER_S)
+#define LOAD_TIMEOUT_NS (10 * NS_PER_S)
 #define EXEC_TIMEOUT_NS (2 * NS_PER_S)
-#define LEAVE_PATIENCE_NS (5 * NS_PER_S)
-#define FRAGILE_PATIENCE_NS (5 * NS_PER_S)
+#define LEAVE_TIMEOUT_NS (5 * NS_PER_S)
+#define FRAGILE_TIMEOUT_NS (5 * NS_PER_S)
 #define POLL_NS (200 * NS_PER_US)
 
 struct visit {
@@ -53,7 +53,7 @@ static int await_step(struct visit *visit, enum attach_step step, struct error *
         bool is_loading = !visit->request.runtime_start;
         if (interruption_is_pending() && step != ATTACH_FINISHED)
             return FAIL(error, EINTR, "interrupted; %s runs on, untraced", target->name);
-        if (clock_ns(CLOCK_MONOTONIC) - start > (is_loading ? LOAD_PATIENCE_NS : RUNTIME_PATIENCE_NS))
+        if (clock_ns(CLOCK_MONOTONIC) - start > (is_loading ? LOAD_TIMEOUT_NS : RUNTIME_TIMEOUT_NS))
             return FAIL(error, ETIMEDOUT,
                         "%s did not answer, and runs on untraced; a thread may be holding the loader's lock, "
                         "so try again",
@@ -61,8 +61,8 @@ static int await_step(struct visit *visit, enum attach_step step, struct error *
     }
 }
 
-#define TELL(visit, member, value)                                                                           \
-    target_write((visit)->target, (visit)->injection.request + offsetof(struct attach_request, member),      \
+#define TELL(visit, registered, value)                                                                       \
+    target_write((visit)->target, (visit)->injection.request + offsetof(struct attach_request, registered),  \
                  &(uint32_t){value}, sizeof(uint32_t))
 
 static int word_result(const struct target *target, int result, struct error *error)
@@ -123,7 +123,7 @@ static int pay_visit(void *context, struct error *error)
     visit->request.magic = TRAIL_MAGIC;
     visit->request.command_pid = (uint32_t)getpid();
     /* Later, the program's forks and loads would have to wait with us. */
-    if (!sleepers_await(&visit->sleepers, visit->target, clock_ns(CLOCK_MONOTONIC) + FRAGILE_PATIENCE_NS))
+    if (!sleepers_await(&visit->sleepers, visit->target, clock_ns(CLOCK_MONOTONIC) + FRAGILE_TIMEOUT_NS))
         result = sleepers_refusal(&visit->sleepers, visit->target, error);
     if (result == 0)
         result = inject(visit->target, &visit->sleepers, &visit->request, entry, runtime_path,
@@ -196,19 +196,20 @@ static void remove_last_jumps(pid_t pid)
     target_close(&target);
 }
 
-static bool is_meant(const struct member *member, pid_t pid)
+static bool is_meant(const struct registered_process *registered, pid_t pid)
 {
-    return pid ? LOAD(member->owner) == (uint32_t)pid : LOAD(member->owner) && LOAD(member->is_attached);
+    return pid ? LOAD(registered->owner) == (uint32_t)pid
+               : LOAD(registered->owner) && LOAD(registered->is_attached);
 }
 
-static int await_leaving(const struct live_trail *live, struct member *member, uint64_t deadline,
-                         struct error *error)
+static int await_leaving(const struct live_trail *live, struct registered_process *registered,
+                         uint64_t deadline, struct error *error)
 {
     struct trail_header *header = live->trail.header;
-    uint32_t pid = LOAD(member->owner);
+    uint32_t pid = LOAD(registered->owner);
     for (uint32_t answers; answers = LOAD_ACQUIRE(header->answers),
-                           live_has_member(live, member) && LOAD(member->owner) == pid;) {
-        if (LOAD(member->state) == MEMBER_FROZEN)
+                           live_has_process(live, registered) && LOAD(registered->owner) == pid;) {
+        if (LOAD(registered->state) == PROCESS_FROZEN)
             return FAIL(error, EPERM,
                         "process %u has confined itself, so its code cannot be restored; it stays patched "
                         "until it ends",
@@ -219,8 +220,8 @@ static int await_leaving(const struct live_trail *live, struct member *member, u
                         pid);
         futex_wait(&header->answers, answers, 10 * NS_PER_MS);
     }
-    if (LOAD(member->state) == MEMBER_HAS_LEFT && (pid_t)pid > 0 && live_shares_pids(live) &&
-        REPLACE_IF(member->owner, pid, 0))
+    if (LOAD(registered->state) == PROCESS_HAS_LEFT && (pid_t)pid > 0 && live_shares_pids(live) &&
+        COMPARE_EXCHANGE(registered->owner, pid, 0))
         remove_last_jumps((pid_t)pid);
     return 0;
 }
@@ -228,26 +229,26 @@ static int await_leaving(const struct live_trail *live, struct member *member, u
 int detach_processes(struct live_trail *live, pid_t pid, struct error *error)
 {
     struct trail_header *header = live->trail.header;
-    struct member *const end = header->members + MEMBER_COUNT;
+    struct registered_process *const end = header->registry + REGISTRY_SIZE;
     if (pid && !live_shares_pids(live))
         return FAIL(error, EXDEV,
                     "live trail '%s' was made in another pid namespace, where %d is another process; run "
                     "ftrail there",
                     live->name, pid);
     int count = 0;
-    for (struct member *member = header->members; member < end; member++) {
-        if (is_meant(member, pid) && live_has_member(live, member)) {
-            STORE(member->must_leave, true);
+    for (struct registered_process *registered = header->registry; registered < end; registered++) {
+        if (is_meant(registered, pid) && live_has_process(live, registered)) {
+            STORE(registered->must_leave, true);
             count++;
         }
     }
     /* The other members answer this as they would a change. */
     __atomic_add_fetch(&header->generation, 1, __ATOMIC_SEQ_CST);
     futex_wake_all(&header->generation);
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LEAVE_PATIENCE_NS;
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LEAVE_TIMEOUT_NS;
     int failure = 0;
-    for (struct member *member = header->members; member < end; member++) {
-        int result = is_meant(member, pid) ? await_leaving(live, member, deadline, error) : 0;
+    for (struct registered_process *registered = header->registry; registered < end; registered++) {
+        int result = is_meant(registered, pid) ? await_leaving(live, registered, deadline, error) : 0;
         failure = result < 0 ? result : failure;
     }
     return failure ? failure : count;

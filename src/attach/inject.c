@@ -26,9 +26,9 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
-#define PATIENCE_NS (5 * NS_PER_S)
+#define TIMEOUT_NS (5 * NS_PER_S)
 /* Only a helper that has died keeps the borrowed thread waiting for this long. */
-#define TAKE_BACK_PATIENCE_NS NS_PER_S
+#define TAKE_BACK_TIMEOUT_NS NS_PER_S
 #define RETRY_NS (2 * NS_PER_MS)
 /* After this long, pthread_create() is taken to be waiting for a lock of another thread. */
 #define UNCONTENDED_NS NS_PER_MS
@@ -40,7 +40,7 @@
 struct attempt {
     struct machine_state state;
     const struct target *target;
-    struct judge *judge;
+    struct safe_point_check *check;
     struct bootstrap_block block;
     struct injection *injection;
     struct hold hold;
@@ -64,7 +64,7 @@ static void nap(uint64_t ns)
 /* Stops at its end. Returns the address or -errno. */
 static long follow_mmap(struct tracee *tracee)
 {
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
     for (bool has_entered = false;;) {
         tracee_resume(tracee, true);
         if (!tracee_await(tracee, deadline))
@@ -80,7 +80,7 @@ static long follow_mmap(struct tracee *tracee)
 static bool await_launch(struct attempt *attempt, struct tracee *tracee)
 {
     uint32_t has_launched = 0;
-    for (uint64_t start = clock_ns(CLOCK_MONOTONIC); clock_ns(CLOCK_MONOTONIC) - start < PATIENCE_NS;
+    for (uint64_t start = clock_ns(CLOCK_MONOTONIC); clock_ns(CLOCK_MONOTONIC) - start < TIMEOUT_NS;
          nap(POLL_NS)) {
         if (tracee_await(tracee, 0))
             tracee_resume(tracee, false);
@@ -96,7 +96,7 @@ static bool await_launch(struct attempt *attempt, struct tracee *tracee)
 
 static bool stop_again(struct tracee *tracee)
 {
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
     tracee_interrupt(tracee, NULL);
     if (tracee->state != TRACEE_RUNNING)
         tracee_resume(tracee, false);
@@ -213,7 +213,7 @@ static struct tracee *choose_thread(struct attempt *attempt)
         struct tracee *tracee = &attempt->hold.tracees.items[index];
         if (tracee->state == TRACEE_GONE)
             continue;
-        attempt->objection = judge_objection(attempt->judge, tracee, attempt->plans[index].continues);
+        attempt->objection = safe_point_objection(attempt->check, tracee, attempt->plans[index].continues);
         if (!attempt->objection)
             return tracee;
     }
@@ -248,7 +248,7 @@ static int try_until_done(struct attempt *attempt, struct error *error)
 {
     const struct target *target = attempt->target;
     struct sleepers *sleepers = attempt->hold.sleepers;
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + PATIENCE_NS;
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
     for (; clock_ns(CLOCK_MONOTONIC) < deadline && !interruption_is_pending() &&
            sleepers_await(sleepers, target, deadline);
          nap(RETRY_NS)) {
@@ -285,9 +285,9 @@ int inject(const struct target *target, struct sleepers *sleepers, const struct 
     *injection = (struct injection){0};
     struct attempt attempt = {
         .target = target,
-        .judge = judge_create(target),
+        .check = safe_point_check_create(target),
         .block = {.entry = entry,
-                  .patience = timespec_of(TAKE_BACK_PATIENCE_NS),
+                  .timeout = timespec_of(TAKE_BACK_TIMEOUT_NS),
                   .thread_name = ATTACH_THREAD_NAME,
                   .entry_name = ATTACH_ENTRY,
                   .request = *request},
@@ -299,7 +299,7 @@ int inject(const struct target *target, struct sleepers *sleepers, const struct 
         attempt.block.functions[i] = target_symbol(target->libc, functions[i]);
     snprintf(attempt.block.text, sizeof attempt.block.text, "%s", runtime_path);
     int result = try_until_done(&attempt, error);
-    judge_destroy(attempt.judge);
+    safe_point_check_destroy(attempt.check);
     free(attempt.hold.tracees.items);
     return result;
 }

@@ -32,7 +32,7 @@ struct region {
     enum ground ground;
 };
 
-struct judge {
+struct safe_point_check {
     const struct target *target;
     Dwfl *session;
     ARRAY(struct region) regions;
@@ -52,21 +52,21 @@ static enum ground ground_of_function(const char *name, bool is_in_program)
                                                                                    : GROUND_ORDINARY;
 }
 
-static void add_module(struct judge *judge, const struct target_module *module)
+static void add_module(struct safe_point_check *check, const struct target_module *module)
 {
     const struct elf_file *file = &module->file;
     /* Its file is gone, so it may be an allocator. */
     if (!file->bytes) {
-        ARRAY_PUSH(judge->regions, (struct region){module->start, module->end, GROUND_TO_WAIT_IN});
+        ARRAY_PUSH(check->regions, (struct region){module->start, module->end, GROUND_TO_WAIT_IN});
         return;
     }
     bool allocates = target_symbol(module, "malloc");
     bool has_names = elf_section_of_type(file, SHT_SYMTAB);
-    bool is_program = elf_segment(file, PT_INTERP) && module != judge->target->libc;
+    bool is_program = elf_segment(file, PT_INTERP) && module != check->target->libc;
     if (target_symbol(module, "_rtld_global"))
-        ARRAY_PUSH(judge->regions, (struct region){module->start, module->end, GROUND_LOADER});
+        ARRAY_PUSH(check->regions, (struct region){module->start, module->end, GROUND_LOADER});
     else if ((allocates || target_symbol(module, ATTACH_ENTRY)) && !(is_program && has_names))
-        ARRAY_PUSH(judge->regions, (struct region){module->start, module->end, GROUND_TO_WAIT_IN});
+        ARRAY_PUSH(check->regions, (struct region){module->start, module->end, GROUND_TO_WAIT_IN});
     struct elf_symbols symbols = elf_symbols(file, has_names ? SHT_SYMTAB : SHT_DYNSYM);
     Elf64_Sym symbol;
     const char *name;
@@ -74,7 +74,7 @@ static void add_module(struct judge *judge, const struct target_module *module)
         enum ground ground = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC ? ground_of_function(name, is_program)
                                                                        : GROUND_ORDINARY;
         if (ground && symbol.st_shndx != SHN_UNDEF)
-            ARRAY_PUSH(judge->regions,
+            ARRAY_PUSH(check->regions,
                        (struct region){module->bias + symbol.st_value,
                                        module->bias + symbol.st_value + symbol.st_size, ground});
     }
@@ -94,35 +94,35 @@ static int read_rules(Dwfl_Module *module, void **data, const char *name, Dwarf_
     return DWARF_CB_OK;
 }
 
-struct judge *judge_create(const struct target *target)
+struct safe_point_check *safe_point_check_create(const struct target *target)
 {
     static const Dwfl_Callbacks callbacks = {.find_elf = dwfl_linux_proc_find_elf,
                                              .find_debuginfo = find_no_debug_file};
-    struct judge *judge = allocate_zeroed(1, sizeof *judge);
-    judge->target = target;
+    struct safe_point_check *check = allocate_zeroed(1, sizeof *check);
+    check->target = target;
     for (size_t i = 0; i < target->modules.count; i++)
         if (target->modules.items[i].is_code)
-            add_module(judge, &target->modules.items[i]);
+            add_module(check, &target->modules.items[i]);
     struct thread_ids ids = target_threads(target);
-    if (ids.count && (judge->session = dwfl_begin(&callbacks))) {
-        dwfl_linux_proc_report(judge->session, *ids.items);
-        dwfl_report_end(judge->session, NULL, NULL);
-        dwfl_linux_proc_attach(judge->session, *ids.items, true);
-        dwfl_getmodules(judge->session, read_rules, NULL, 0);
+    if (ids.count && (check->session = dwfl_begin(&callbacks))) {
+        dwfl_linux_proc_report(check->session, *ids.items);
+        dwfl_report_end(check->session, NULL, NULL);
+        dwfl_linux_proc_attach(check->session, *ids.items, true);
+        dwfl_getmodules(check->session, read_rules, NULL, 0);
     }
     free(ids.items);
-    return judge;
+    return check;
 }
 
-void judge_destroy(struct judge *judge)
+void safe_point_check_destroy(struct safe_point_check *check)
 {
-    dwfl_end(judge->session);
-    free(judge->regions.items);
-    free(judge);
+    dwfl_end(check->session);
+    free(check->regions.items);
+    free(check);
 }
 
 struct hearing {
-    const struct judge *judge;
+    const struct safe_point_check *check;
     bool is_waiting;
     bool waits_for_lock; /* that may be one of libc's own */
     size_t frames;
@@ -140,8 +140,8 @@ static int hear_frame(Dwfl_Frame *frame, void *context)
     bool is_first = !hearing->frames++;
     /* The return from a signal handler counts as interrupted too, and a handler may have interrupted
      * anything. */
-    for (size_t i = 0; i < hearing->judge->regions.count; i++) {
-        const struct region *region = &hearing->judge->regions.items[i];
+    for (size_t i = 0; i < hearing->check->regions.count; i++) {
+        const struct region *region = &hearing->check->regions.items[i];
         if (place < region->start || place >= region->end)
             continue;
         hearing->waits_for_lock &= region->ground != GROUND_LOCK;
@@ -169,11 +169,12 @@ static bool is_in_sequence(const struct target *target, const struct tracee *tra
            machine_place(&tracee->registers) - sequence.start_ip < sequence.post_commit_offset;
 }
 
-const char *judge_objection(struct judge *judge, const struct tracee *tracee, bool is_in_unfinished_call)
+const char *safe_point_objection(struct safe_point_check *check, const struct tracee *tracee,
+                                 bool is_in_unfinished_call)
 {
     const struct user_regs_struct *registers = &tracee->registers;
     struct hearing hearing = {
-        .judge = judge,
+        .check = check,
         .is_waiting =
             is_in_unfinished_call || machine_was_asleep(registers) || machine_has_done_io(registers),
         .waits_for_lock = machine_system_call(registers) == SYS_futex &&
@@ -181,11 +182,11 @@ const char *judge_objection(struct judge *judge, const struct tracee *tracee, bo
     };
     if (tracee->state != TRACEE_STOPPED)
         return "taking a signal";
-    if (judge->session)
-        dwfl_getthread_frames(judge->session, tracee->tid, hear_frame, &hearing);
+    if (check->session)
+        dwfl_getthread_frames(check->session, tracee->tid, hear_frame, &hearing);
     return hearing.objection                       ? hearing.objection
            : !hearing.frames                       ? "on a stack that cannot be read"
            : hearing.waits_for_lock                ? "waiting for one of libc's locks"
-           : is_in_sequence(judge->target, tracee) ? "in a restartable sequence"
+           : is_in_sequence(check->target, tracee) ? "in a restartable sequence"
                                                    : NULL;
 }

@@ -4,11 +4,12 @@
 #include "attach/target.h"
 #include "attach/tracee.h"
 
-struct judge;
+struct safe_point_check;
 
 /* Does the slow work, before any thread is stopped. */
-struct judge *judge_create(const struct target *target);
-void judge_destroy(struct judge *judge);
+struct safe_point_check *safe_point_check_create(const struct target *target);
+void safe_point_check_destroy(struct safe_point_check *check);
 
 /* Why it cannot, as the end of a sentence about the thread; or NULL. */
-const char *judge_objection(struct judge *judge, const struct tracee *tracee, bool is_in_unfinished_call);
+const char *safe_point_objection(struct safe_point_check *check, const struct tracee *tracee,
+                                 bool is_in_unfinished_call);

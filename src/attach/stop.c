@@ -20,11 +20,11 @@
 #define MOST_IDLE_STOPS 16
 #define WRITING_NS (3 * NS_PER_MS)
 /* The threads wait this long at first for one in an uninterruptible wait. It doubles at each failure. */
-#define FIRST_PATIENCE_NS (100 * NS_PER_MS)
-#define LAST_PATIENCE_NS (2 * NS_PER_S)
+#define FIRST_TIMEOUT_NS (100 * NS_PER_MS)
+#define LAST_TIMEOUT_NS (2 * NS_PER_S)
 #define BETWEEN_STOPS_NS (5 * NS_PER_MS)
 /* Less than the runtime waits for the edits. */
-#define FRAGILE_PATIENCE_NS (7 * NS_PER_S)
+#define FRAGILE_TIMEOUT_NS (7 * NS_PER_S)
 #define OWN_STACK_MAX_BYTES (1024 * MB)
 #define OTHER_STACK_BYTES MB
 #define MOST_STACKS 4
@@ -36,7 +36,7 @@ struct stop {
     ARRAY(struct code_edit) edits; /* that are left */
     struct hold hold;
     ARRAY(uintptr_t) places; /* at which a thread will go on */
-    uint64_t patience_ns;
+    uint64_t timeout_ns;
     uintptr_t main_stack_top;
     int failure; /* why the last one did not come about */
 };
@@ -131,7 +131,7 @@ static void *stop_once(void *context)
 {
     struct stop *stop = context;
     uintptr_t code = stop->request->continuation_code;
-    stop->failure = hold_all(&stop->hold, stop->patience_ns);
+    stop->failure = hold_all(&stop->hold, stop->timeout_ns);
     for (size_t i = 0; i < stop->hold.tracees.count; i++)
         resume_call(&stop->hold.tracees.items[i], code, &(struct call_plan){0});
     if (!hold_settle(&stop->hold, code))
@@ -181,22 +181,21 @@ int stop_and_edit(const struct target *target, struct sleepers *sleepers, uintpt
                         address,
                         request,
                         .hold = {.target = target, .sleepers = sleepers},
-                        .patience_ns = FIRST_PATIENCE_NS,
+                        .timeout_ns = FIRST_TIMEOUT_NS,
                         .main_stack_top = request->main_stack_top,
                         .failure = -EFAULT};
     bool has_stopped = false;
     bool goes_on = fetch_edits(&stop);
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + FRAGILE_PATIENCE_NS;
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + FRAGILE_TIMEOUT_NS;
     for (unsigned stops = 0, idle = 0; goes_on && sleepers_await(sleepers, target, deadline); stops++) {
         size_t before = stop.edits.count;
         int result = tracee_session(target, stop_once, &stop);
         stop.failure = result < 0 ? result : stop.failure;
         has_stopped |= !stop.failure;
         idle = stop.edits.count == before ? idle + 1 : 0;
-        stop.patience_ns *= stop.failure == -ETIMEDOUT && idle > 2 ? 2 : 1;
+        stop.timeout_ns *= stop.failure == -ETIMEDOUT && idle > 2 ? 2 : 1;
         goes_on = (stop.edits.count || !has_stopped) && stops < MOST_STOPS && idle < MOST_IDLE_STOPS &&
-                  stop.failure != -ESRCH && stop.patience_ns <= LAST_PATIENCE_NS &&
-                  !interruption_is_pending();
+                  stop.failure != -ESRCH && stop.timeout_ns <= LAST_TIMEOUT_NS && !interruption_is_pending();
         if (goes_on)
             nanosleep(&(struct timespec){.tv_nsec = BETWEEN_STOPS_NS}, NULL);
     }

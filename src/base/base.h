@@ -25,7 +25,7 @@
 #define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
 #define STORE_RELEASE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define FETCH_ADD(place, amount) __atomic_fetch_add(&(place), amount, __ATOMIC_RELAXED)
-#define REPLACE_IF(place, old, value)                                                                        \
+#define COMPARE_EXCHANGE(place, old, value)                                                                  \
     __atomic_compare_exchange_n(&(place), &(__typeof__(place)){old}, value, false, __ATOMIC_ACQ_REL,         \
                                 __ATOMIC_ACQUIRE)
 /* Keeps stores in program order as a signal handler of the same thread sees them. */

@@ -71,7 +71,7 @@ static struct descriptors find_descriptors(int directory, const char *path)
 
 struct locked_file locked_file_open(int directory, const char *path)
 {
-    if (LOAD(has_found_lock) || REPLACE_IF(has_looked, false, true)) {
+    if (LOAD(has_found_lock) || COMPARE_EXCHANGE(has_looked, false, true)) {
         struct descriptors found = find_descriptors(directory, path);
         if (found.locker >= 0 && found.reader >= 0)
             return (struct locked_file){found.reader, true};

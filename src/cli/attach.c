@@ -14,9 +14,9 @@ static int attach_to(const struct target *target, const char *name, const struct
     int status = selection_open_trail(selection, name, program, &live);
     if (status)
         return status;
-    size_t known_notes = verdict_count_notes(&live);
+    size_t known_notes = diagnostics_count_notes(&live);
     status = attach_process(target, &live, &error) < 0 ? fail_with(STATUS_FAILED, &error) : 0;
-    verdict_say_notes(&live, known_notes, say_sentence);
+    diagnostics_say_notes(&live, known_notes, say_sentence);
     live_close(&live);
     return status;
 }

@@ -267,7 +267,7 @@ static int run(int argc, char **argv)
     parse_flags(argc, argv, &run);
     if (!open_output(run.report_path, &run.report) || !open_output(run.json_path, &run.json))
         return STATUS_FAILED;
-    run.request.has_witness = hwlat_has_witness(&run.request.settings);
+    run.request.has_interrupt_detector = hwlat_has_interrupt_detector(&run.request.settings);
     bool prints = !run.is_quiet && run.json != stdout;
     if (prints)
         hwlat_print_heading(&run.summary, stdout);

@@ -12,7 +12,7 @@ void hwlat_summary_add_gap(struct hwlat_summary *summary, uint32_t cpu, const st
     STORE(total->longest_ns, max_u64(total->longest_ns, gap->ns));
     total->ns += gap->ns;
     total->buckets[min_u64(63 - __builtin_clzll(gap->ns / NS_PER_US | 1), HWLAT_BUCKETS - 1)]++;
-    if (gap->cause == GAP_HARDWARE && cpu < BANK_MAX_CPUS)
+    if (gap->cause == GAP_HARDWARE && cpu < BUFFER_MAX_CPUS)
         summary->longest_ns[cpu] = max_u64(summary->longest_ns[cpu], gap->ns);
 }
 
@@ -31,19 +31,19 @@ void hwlat_summary_add_window(struct hwlat_summary *summary, const struct hwlat_
 const char *hwlat_cause_name(const struct hwlat_summary *summary, enum gap_cause cause)
 {
     static const char *const names[GAP_CAUSES] = {"hardware", "interrupt", "preemption"};
-    return cause == GAP_HARDWARE && !summary->request->has_witness ? "unexplained" : names[cause];
+    return cause == GAP_HARDWARE && !summary->request->has_interrupt_detector ? "unexplained" : names[cause];
 }
 
 static bool is_sampled(const struct hwlat_summary *summary, unsigned cpu)
 {
-    return cpu < BANK_MAX_CPUS && (summary->request->settings.cpus[cpu / 64] >> cpu % 64 & 1);
+    return cpu < BUFFER_MAX_CPUS && (summary->request->settings.cpus[cpu / 64] >> cpu % 64 & 1);
 }
 
 void hwlat_print_heading(const struct hwlat_summary *summary, FILE *out)
 {
     const struct hwlat_settings *settings = &summary->request->settings;
     const char *separator = "CPU ";
-    for (unsigned cpu = 0; cpu < BANK_MAX_CPUS; cpu++) {
+    for (unsigned cpu = 0; cpu < BUFFER_MAX_CPUS; cpu++) {
         bool goes_on = is_sampled(summary, cpu - 1);
         if (is_sampled(summary, cpu) && !(goes_on && is_sampled(summary, cpu + 1))) {
             fprintf(out, "%s%u", goes_on ? "-" : separator, cpu);
@@ -53,7 +53,7 @@ void hwlat_print_heading(const struct hwlat_summary *summary, FILE *out)
     fprintf(out, " (%s): %u us of each %u us, for gaps over %" PRIu64 " us\n",
             hwlat_mode_name(settings->mode), settings->width_us, settings->window_us,
             summary->request->thresh_ns / NS_PER_US);
-    if (!summary->request->has_witness)
+    if (!summary->request->has_interrupt_detector)
         fputs("Note: " HWLAT_BLIND_REMARK "\n", out);
 }
 
@@ -142,7 +142,7 @@ void hwlat_print_json(const struct hwlat_summary *summary, FILE *out)
             "  \"sampled_s\": %.3f,\n  \"ns_per_turn\": %.2f,\n  \"max_latency_us\": %" PRIu64 ",\n",
             (double)summary->elapsed_ns / NS_PER_S, request->thresh_ns / NS_PER_US,
             request->settings.width_us, request->settings.window_us, hwlat_mode_name(request->settings.mode),
-            request->has_witness ? "true" : "false", summary->windows, summary->samples,
+            request->has_interrupt_detector ? "true" : "false", summary->windows, summary->samples,
             (double)summary->sampled_ns / NS_PER_S, ns_a_turn(summary),
             summary->causes[GAP_HARDWARE].longest_ns / NS_PER_US);
     print_optional(out, "hardlimit_us", summary->hardlimit_us,
@@ -150,7 +150,7 @@ void hwlat_print_json(const struct hwlat_summary *summary, FILE *out)
     print_optional(out, "smis", summary->knows_smis, summary->smis);
     print_optional(out, "steal_us", summary->knows_steal, summary->steal_us);
     fprintf(out, "  \"passed\": %s,\n  \"cpus\": [", hwlat_summary_fails(summary) ? "false" : "true");
-    for (unsigned cpu = 0, printed = 0; cpu < BANK_MAX_CPUS; cpu++)
+    for (unsigned cpu = 0, printed = 0; cpu < BUFFER_MAX_CPUS; cpu++)
         if (is_sampled(summary, cpu))
             fprintf(out, "%s\n    {\"cpu\": %u, \"max_latency_us\": %" PRIu64 "}", printed++ ? "," : "", cpu,
                     summary->longest_ns[cpu] / NS_PER_US);

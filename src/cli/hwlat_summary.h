@@ -28,8 +28,8 @@ struct hwlat_summary {
     bool knows_steal;
     uint64_t smis;
     uint64_t steal_us;
-    uint64_t longest_ns[BANK_MAX_CPUS]; /* of the hardware gaps on each */
-    const uint64_t *hardlimit_us;       /* may be NULL */
+    uint64_t longest_ns[BUFFER_MAX_CPUS]; /* of the hardware gaps on each */
+    const uint64_t *hardlimit_us;         /* may be NULL */
 };
 
 void hwlat_summary_add_gap(struct hwlat_summary *summary, uint32_t cpu, const struct gap *gap);

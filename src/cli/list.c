@@ -88,7 +88,7 @@ static int list_functions(const struct elf_file *file, const char *name, const c
     const char *refusal = moves ? functions_refusal(file) : NULL;
     if (moves && !refusal) {
         function_list_deinit(&functions);
-        result = function_list_init(&functions, file, file_path, FUNCTIONS_BY_MOVING);
+        result = function_list_init(&functions, file, file_path, FUNCTIONS_BY_RELOCATION);
     }
     if (result < 0 || refusal)
         say("%s cannot be traced: %s", name,

@@ -14,9 +14,9 @@ static void print_trail(void *unused, const char *name, uint64_t bytes)
         say_error(&error);
         return;
     }
-    uint32_t members = live_count_members(&live);
+    uint32_t processes = live_count_processes(&live);
     if (live_is_changeable(&live))
-        printf("%u process%s", members, members == 1 ? "" : "es");
+        printf("%u process%s", processes, processes == 1 ? "" : "es");
     else
         fputs(live_is_orphaned(&live) ? "its recorder is gone" : "recording", stdout);
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
@@ -45,7 +45,7 @@ const struct command ls_command = {
     .help = "usage: ftrail ls\n"
             "\n"
             "Lists your live trails, the shared memory that each holds, how many processes are in it, and\n"
-            "the processes that record for it: hwlat, and the feed of sched and kernel events.\n"
+            "the processes that record for it: hwlat, and the collector of sched and kernel events.\n"
             "\n"
             "example: ftrail ls\n",
 };

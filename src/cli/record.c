@@ -105,16 +105,16 @@ static void choose_program(struct recording *recording, const char *command)
 /* Snapshots are of the rings, so they imply --flight. */
 static void plan_snapshots(struct recording *recording, struct settings *settings, const char *program)
 {
-    if (!settings->spare_banks && !recording->max_snapshots &&
+    if (!settings->spare_buffers && !recording->max_snapshots &&
         !(recording->use == TRAIL_FLIGHT && program_takes_snapshots(program)))
         return;
     if (recording->use == TRAIL_LOSSLESS)
         usage_error(&record_command, "--lossless keeps every record, so it takes no snapshots and has no "
                                      "latency tracer; use --flight");
     recording->use = TRAIL_FLIGHT;
-    if (tracer_keeps_longest(settings->tracer))
+    if (tracer_keeps_max_latency(settings->tracer))
         return;
-    settings->spare_banks = BANK_SET_LIMIT - 1;
+    settings->spare_buffers = BUFFER_SET_LIMIT - 1;
     settings->max_snapshots =
         recording->max_snapshots ? (uint32_t)recording->max_snapshots : DEFAULT_MAX_SNAPSHOTS;
 }
@@ -189,14 +189,14 @@ static void tick_with_progress(const struct recorder_totals *totals, bool linger
                   size_text(totals->bytes).text);
 }
 
-static void say_longest(const struct live_instance *instance)
+static void say_max_latency(const struct live_instance *instance)
 {
-    struct scene scene = live_instance_scene(instance);
-    struct longest longest;
+    struct trigger_context context = live_instance_trigger_context(instance);
+    struct max_latency max_latency;
     const char *delay = instance->settings.tracer == TRACER_LOCKHOLD ? "hold of a lock" : "wakeup";
-    if (longest_read(&scene, &longest))
+    if (max_latency_read(&context, &max_latency))
         say("the %s %s took %" PRIu64 " us, in %s-%u", instance->settings.thresh_ns ? "last long" : "longest",
-            delay, longest.ns / NS_PER_US, longest.name, longest.tid);
+            delay, max_latency.ns / NS_PER_US, max_latency.name, max_latency.tid);
     else
         say("no %s was timed%s", delay,
             instance->settings.tracer == TRACER_WAKEUP_RT ? "; wakeup_rt counts real-time threads alone"
@@ -217,11 +217,11 @@ static const char *cure_for_loss(const struct session *session)
 /* Returns the exit status for a failure of its own, or 0. */
 static int conclude(const struct recording *recording, const struct session *session, int file_failure)
 {
-    verdict_of_recording(session, (struct verdict_voice){say_sentence, say_error});
+    diagnostics_of_recording(session, (struct diagnostics_voice){say_sentence, say_error});
     if (session->instance->settings.traces_stack_use)
         access_read(session->instance->live, "stack_trace", false, stderr, &(struct error){0});
-    if (tracer_keeps_longest(session->instance->settings.tracer))
-        say_longest(session->instance);
+    if (tracer_keeps_max_latency(session->instance->settings.tracer))
+        say_max_latency(session->instance);
     if (session->left_descendants)
         say("some children of the command are still running, and are no longer recorded");
     if (file_failure)

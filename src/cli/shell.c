@@ -14,7 +14,7 @@ static _Noreturn void become_command(char *const *arguments, const struct live_t
                                      struct signal_state signals)
 {
     struct error error;
-    if (disguise_seal(&error) < 0)
+    if (mount_namespace_seal(&error) < 0)
         _exit(fail_with(STATUS_FAILED, &error));
     setenv(TRAIL_NAME_VARIABLE, live->name, true);
     setenv(TRAIL_DIRECTORY_VARIABLE, live->directory, true);
@@ -63,7 +63,7 @@ static int run(int argc, char **argv)
     struct live_trail live;
     struct server *server;
     bool created;
-    if (access_open_or_create(&live, name, NULL, &created, &error) < 0 || disguise_enter(&error) < 0 ||
+    if (access_open_or_create(&live, name, NULL, &created, &error) < 0 || mount_namespace_enter(&error) < 0 ||
         server_create(&live, TRACING_DIRECTORY, true, &server, &error) < 0)
         return fail_with(STATUS_FAILED, &error);
 

@@ -141,7 +141,7 @@ static void read_counter(struct counter *counter, bool is_end)
     counting_read(&counter->live, is_end ? counter->counts : counter->before);
     for (size_t id = 0; id < EVENT_ID_LIMIT && is_end; id++)
         counter->counts[id] -= counter->before[id];
-    uint64_t lost = LOAD(counter->instance->head->feed.lost) - counter->lost_before;
+    uint64_t lost = LOAD(counter->instance->head->collector.lost) - counter->lost_before;
     counter->lost_before = is_end ? counter->lost_before : lost;
     if (is_end && lost)
         say("the kernel dropped at least %" PRIu64
@@ -194,7 +194,7 @@ static int count(struct request *request, struct result *result)
         return session.lacks_processes ? STATUS_FAILED : fail_with(status_for_launch(failure), &error);
     read_counter(&result->shared, true);
     read_counter(&result->private, true);
-    verdict_of_counting(&session, (struct verdict_voice){say_sentence, say_error});
+    diagnostics_of_counting(&session, (struct diagnostics_voice){say_sentence, say_error});
     print_result(request, result);
     request->status = session.status;
     return 0;
@@ -210,7 +210,7 @@ static int open_shared(const struct request *request, const struct event_rules *
     if ((failure = counting_start(live, rules, say_sentence, error)) == 0 &&
         (failure = live_instance_open(live, TOP_INSTANCE, &result->shared.instance, error)) < 0)
         counting_stop(live);
-    result->processes = live_count_members(live);
+    result->processes = live_count_processes(live);
     if (failure < 0)
         live_close(live);
     return failure;

@@ -58,9 +58,9 @@ static void compose(struct top *top, size_t lines, struct output *output)
         HEADING_LINES = 2,
         TABLE_LINES = 2
     };
-    uint32_t members = live_count_members(&top->live);
+    uint32_t processes = live_count_processes(&top->live);
     output_format(output, "%s: %s, %u process%s, by %s, %" PRIu64 " missed\n", top->live.name,
-                  tracer_name(top->summary.tracer), members, members == 1 ? "" : "es", top->order,
+                  tracer_name(top->summary.tracer), processes, processes == 1 ? "" : "es", top->order,
                   top->summary.lost);
     /* A column for this would push the names off the screen. */
     if (top->summary.reasons && !*advice(top))

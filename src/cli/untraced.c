@@ -83,8 +83,8 @@ void run_untraced_if_limited(const struct launch *launch, bool stays)
     sigprocmask(SIG_BLOCK, &file_size, NULL);
     uint64_t memory = TRAIL_CATALOG_OFFSET;
     if (stays) {
-        struct bank_shape shape = live_default_shape(TRAIL_STREAMING, live_count_cpus(), UINT64_MAX);
-        memory = (memory + bank_bytes(&shape, bank_ready_streams(&shape))) * RECORDER_TO_TRAIL;
+        struct buffer_shape shape = live_default_shape(TRAIL_STREAMING, live_count_cpus(), UINT64_MAX);
+        memory = (memory + buffer_bytes(&shape, buffer_ready_streams(&shape))) * RECORDER_TO_TRAIL;
     }
     if (soft_limit(RLIMIT_AS) < memory)
         run_untraced(launch, untraced_explain(UNTRACED_ADDRESS_SPACE));

@@ -15,9 +15,9 @@
 /* After a round with this many records, the next follows at once. */
 #define BUSY_ARRIVALS 2048
 
-struct feed {
+struct collector {
     struct intake intake;
-    struct feed_state *state;
+    struct collector_state *state;
     struct perf_input *perf;
     struct kernel_input *kernel;
     uint32_t version; /* of the settings that the inputs have */
@@ -28,126 +28,127 @@ static bool needs_perf(const struct settings *settings)
     return settings_want_builtins(settings, BUILTIN_SWITCH, BUILTIN_EXIT);
 }
 
-bool settings_need_feed(const struct settings *settings)
+bool settings_need_collector(const struct settings *settings)
 {
     return needs_perf(settings) || settings_need_kernel(settings);
 }
 
-static void complain(struct feed *feed, const struct error *error, bool has_failed)
+static void complain(struct collector *collector, const struct error *error, bool has_failed)
 {
-    if (!LOAD(feed->state->has_failed))
-        snprintf(feed->state->problem, sizeof feed->state->problem, "%.500s", error->text);
-    STORE(feed->state->has_failed, feed->state->has_failed || has_failed);
+    if (!LOAD(collector->state->has_failed))
+        snprintf(collector->state->problem, sizeof collector->state->problem, "%.500s", error->text);
+    STORE(collector->state->has_failed, collector->state->has_failed || has_failed);
 }
 
-static void close_inputs(struct feed *feed, bool perf, bool kernel)
+static void close_inputs(struct collector *collector, bool perf, bool kernel)
 {
-    if (perf && feed->perf)
-        perf_input_destroy(feed->perf);
-    if (kernel && feed->kernel)
-        kernel_input_destroy(feed->kernel);
-    feed->perf = perf ? NULL : feed->perf;
-    feed->kernel = kernel ? NULL : feed->kernel;
+    if (perf && collector->perf)
+        perf_input_destroy(collector->perf);
+    if (kernel && collector->kernel)
+        kernel_input_destroy(collector->kernel);
+    collector->perf = perf ? NULL : collector->perf;
+    collector->kernel = kernel ? NULL : collector->kernel;
 }
 
-static void apply(struct feed *feed)
+static void apply(struct collector *collector)
 {
-    const struct live_instance *instance = feed->intake.writer.instance;
+    const struct live_instance *instance = collector->intake.writer.instance;
     const struct settings *settings = &instance->settings;
     struct error error;
-    feed->version = instance->version;
-    feed->state->problem[0] = '\0';
-    STORE(feed->state->has_failed, false);
-    STORE(feed->state->uses_kernel, feed->kernel || settings_need_kernel(settings));
-    close_inputs(feed, !needs_perf(settings), !settings_need_kernel(settings));
+    collector->version = instance->version;
+    collector->state->problem[0] = '\0';
+    STORE(collector->state->has_failed, false);
+    STORE(collector->state->uses_kernel, collector->kernel || settings_need_kernel(settings));
+    close_inputs(collector, !needs_perf(settings), !settings_need_kernel(settings));
 
-    if (needs_perf(settings) && !feed->perf && !(feed->perf = perf_input_create(&feed->intake, &error)))
-        complain(feed, &error, false);
-    if (feed->perf)
-        perf_input_apply(feed->perf);
+    if (needs_perf(settings) && !collector->perf &&
+        !(collector->perf = perf_input_create(&collector->intake, &error)))
+        complain(collector, &error, false);
+    if (collector->perf)
+        perf_input_apply(collector->perf);
     if (settings_need_kernel(settings) &&
-        ((!feed->kernel && !(feed->kernel = kernel_input_create(&feed->intake, &error))) ||
-         kernel_input_apply(feed->kernel, &error) < 0))
-        complain(feed, &error, true);
+        ((!collector->kernel && !(collector->kernel = kernel_input_create(&collector->intake, &error))) ||
+         kernel_input_apply(collector->kernel, &error) < 0))
+        complain(collector, &error, true);
 }
 
 /* False if the instance is gone. */
-static bool take_new_banks(struct feed *feed)
+static bool take_new_buffers(struct collector *collector)
 {
-    struct feed_writer *writer = &feed->intake.writer;
+    struct collector_writer *writer = &collector->intake.writer;
     struct live_instance *old = writer->instance;
     struct error unused;
     if (LOAD_ACQUIRE(old->head->version) == old->version)
         return true;
     if (live_instance_open(old->live, old->index, &writer->instance, &unused) < 0)
         return false;
-    if (memcmp(&old->bank.place.clock, &writer->instance->bank.place.clock, sizeof old->bank.place.clock) !=
-        0) {
-        close_inputs(feed, true, true);
+    if (memcmp(&old->buffer.place.clock, &writer->instance->buffer.place.clock,
+               sizeof old->buffer.place.clock) != 0) {
+        close_inputs(collector, true, true);
         writer->last_time = 0;
     }
     live_instance_close(old);
     return true;
 }
 
-static void follow(struct feed *feed, uint32_t pid, bool is_newcomer)
+static void follow(struct collector *collector, uint32_t pid, bool is_newcomer)
 {
     if (!pid || (pid & OWNER_IS_FOREIGN))
         return;
-    const struct known_task *task = tasks_find(&feed->intake.tasks, pid);
-    bool lacks_perf = feed->perf && (!task || !task->is_in_perf || (is_newcomer && task->has_exited));
-    bool lacks_kernel = feed->kernel && (!task || !task->is_in_kernel || is_newcomer);
+    const struct known_task *task = tasks_find(&collector->intake.tasks, pid);
+    bool lacks_perf = collector->perf && (!task || !task->is_in_perf || (is_newcomer && task->has_exited));
+    bool lacks_kernel = collector->kernel && (!task || !task->is_in_kernel || is_newcomer);
     struct error error;
     if (!(lacks_perf || lacks_kernel) || !owner_is_alive(pid))
         return;
-    if (lacks_perf && perf_input_follow(feed->perf, pid, &error) < 0)
-        complain(feed, &error, false);
+    if (lacks_perf && perf_input_follow(collector->perf, pid, &error) < 0)
+        complain(collector, &error, false);
     if (lacks_kernel)
-        kernel_input_follow(feed->kernel, pid);
+        kernel_input_follow(collector->kernel, pid);
 }
 
-static void follow_newcomer(struct feed *feed, size_t place)
+static void follow_newcomer(struct collector *collector, size_t place)
 {
-    uint32_t pid = LOAD_ACQUIRE(feed->state->newcomers[place]) & ~NEWCOMER_WENT_ON;
+    uint32_t pid = LOAD_ACQUIRE(collector->state->newcomers[place]) & ~NEWCOMER_WENT_ON;
     if (!pid)
         return;
-    follow(feed, pid, true);
+    follow(collector, pid, true);
     /* Only the exec of one that still waits is sure to be seen. */
-    tasks_get(&feed->intake.tasks, pid)->is_launching =
-        __atomic_exchange_n(&feed->state->newcomers[place], 0, __ATOMIC_ACQ_REL) == pid;
+    tasks_get(&collector->intake.tasks, pid)->is_launching =
+        __atomic_exchange_n(&collector->state->newcomers[place], 0, __ATOMIC_ACQ_REL) == pid;
 }
 
-static void follow_processes(struct feed *feed)
+static void follow_processes(struct collector *collector)
 {
-    for (size_t i = 0; i < FEED_NEWCOMERS; i++)
-        follow_newcomer(feed, i);
-    const struct live_trail *live = feed->intake.writer.instance->live;
-    for (size_t i = 0; i < MEMBER_COUNT; i++)
-        follow(feed, LOAD(live->trail.header->members[i].owner), false);
+    for (size_t i = 0; i < COLLECTOR_NEWCOMERS; i++)
+        follow_newcomer(collector, i);
+    const struct live_trail *live = collector->intake.writer.instance->live;
+    for (size_t i = 0; i < REGISTRY_SIZE; i++)
+        follow(collector, LOAD(live->trail.header->registry[i].owner), false);
 }
 
-/* While the banks are being replaced, the records wait. */
-static void drain(struct feed *feed)
+/* While the trace buffers are being replaced, the records wait. */
+static void drain(struct collector *collector)
 {
-    const struct live_instance *instance = feed->intake.writer.instance;
+    const struct live_instance *instance = collector->intake.writer.instance;
     uint64_t now = live_instance_now(instance);
-    if (feed->perf)
-        perf_input_drain(feed->perf);
-    if (feed->kernel)
-        kernel_input_drain(feed->kernel, now);
-    if (!bank_set_find(&instance->banks, instance_choice(instance->head).serial))
+    if (collector->perf)
+        perf_input_drain(collector->perf);
+    if (collector->kernel)
+        kernel_input_drain(collector->kernel, now);
+    if (!buffer_set_find(&instance->buffers, instance_choice(instance->head).serial))
         return;
-    intake_deliver(&feed->intake, now);
-    STORE(feed->state->fed_until, now);
-    STORE_RELEASE(feed->state->fed_at_ns, clock_ns(CLOCK_MONOTONIC));
+    intake_deliver(&collector->intake, now);
+    STORE(collector->state->fed_until, now);
+    STORE_RELEASE(collector->state->fed_at_ns, clock_ns(CLOCK_MONOTONIC));
 }
 
-static bool tidy(struct feed *feed)
+static bool tidy(struct collector *collector)
 {
-    if (feed->perf)
-        perf_input_tidy(feed->perf);
-    tasks_forget_ended(&feed->intake.tasks, intake_end_task, &feed->intake);
-    return !live_is_orphaned(feed->intake.writer.instance->live);
+    if (collector->perf)
+        perf_input_tidy(collector->perf);
+    tasks_forget_ended(&collector->intake.tasks, intake_end_task, &collector->intake);
+    return !live_is_orphaned(collector->intake.writer.instance->live);
 }
 
 static volatile sig_atomic_t is_terminated;
@@ -157,7 +158,7 @@ static void terminate(int number)
     is_terminated = number;
 }
 
-void feed_source_run(struct live_instance *instance, uint32_t serial)
+void collector_run(struct live_instance *instance, uint32_t serial)
 {
     /* It takes a descriptor for each thread on each CPU. */
     struct rlimit files;
@@ -170,27 +171,27 @@ void feed_source_run(struct live_instance *instance, uint32_t serial)
     signal(SIGHUP, terminate);
 
     struct instance_head *head = instance->head;
-    struct feed feed = {.intake.writer.instance = instance, .state = &head->feed};
+    struct collector collector = {.intake.writer.instance = instance, .state = &head->collector};
     for (;;) {
-        uint32_t asked = LOAD_ACQUIRE(head->feed.asked);
-        bool is_last = LOAD(head->sources[SOURCE_FEED].serial) != serial || is_terminated;
-        uint64_t arrivals = feed.intake.arrivals;
-        if (!take_new_banks(&feed))
+        uint32_t asked = LOAD_ACQUIRE(head->collector.asked);
+        bool is_last = LOAD(head->sources[SOURCE_COLLECTOR].serial) != serial || is_terminated;
+        uint64_t arrivals = collector.intake.arrivals;
+        if (!take_new_buffers(&collector))
             break;
-        feed.intake.tasks.round++;
-        drain(&feed);
-        if (is_last || (feed.intake.tasks.round % TIDY_ROUNDS == 0 && !tidy(&feed)))
+        collector.intake.tasks.round++;
+        drain(&collector);
+        if (is_last || (collector.intake.tasks.round % TIDY_ROUNDS == 0 && !tidy(&collector)))
             break;
-        if (feed.version != feed.intake.writer.instance->version)
-            apply(&feed);
-        follow_processes(&feed);
-        if (__atomic_exchange_n(&head->feed.answered, asked, __ATOMIC_RELEASE) != asked)
-            futex_wake_all(&head->feed.answered);
-        if (feed.intake.arrivals - arrivals < BUSY_ARRIVALS)
-            futex_wait(&head->feed.asked, asked, ROUND_NS);
+        if (collector.version != collector.intake.writer.instance->version)
+            apply(&collector);
+        follow_processes(&collector);
+        if (__atomic_exchange_n(&head->collector.answered, asked, __ATOMIC_RELEASE) != asked)
+            futex_wake_all(&head->collector.answered);
+        if (collector.intake.arrivals - arrivals < BUSY_ARRIVALS)
+            futex_wait(&head->collector.asked, asked, ROUND_NS);
     }
-    STORE(head->feed.fed_at_ns, 0);
-    close_inputs(&feed, true, true);
-    intake_deinit(&feed.intake);
-    live_instance_close(feed.intake.writer.instance);
+    STORE(head->collector.fed_at_ns, 0);
+    close_inputs(&collector, true, true);
+    intake_deinit(&collector.intake);
+    live_instance_close(collector.intake.writer.instance);
 }

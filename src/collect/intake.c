@@ -4,7 +4,7 @@
 
 void intake_deinit(struct intake *intake)
 {
-    feed_release_rings(&intake->writer);
+    collector_release_rings(&intake->writer);
     tasks_deinit(&intake->tasks);
     free(intake->queue.items);
 }
@@ -54,8 +54,8 @@ void intake_discard(struct intake *intake, const void *input)
 
 void intake_note_loss(struct intake *intake, uint64_t count)
 {
-    FETCH_ADD(intake->writer.instance->head->feed.lost, count);
-    feed_note_loss(&intake->writer, count);
+    FETCH_ADD(intake->writer.instance->head->collector.lost, count);
+    collector_note_loss(&intake->writer, count);
     /* An exec may be among them, and its program would never be recorded. */
     for (size_t i = 0; i < intake->tasks.items.count; i++)
         intake->tasks.items.items[i]->is_launching = false;
@@ -71,15 +71,15 @@ void intake_fire(struct intake *intake, const struct source_event *event, struct
         source_event_count(event, instance, origin, record);
     uint64_t commit = intake->writer.commit;
     if (pid_list_admits(&instance->settings.pids[PIDS_FOR_EVENTS], origin->tid))
-        source_event_fire(event, instance, origin, record, feed_write_event, &intake->writer);
+        source_event_fire(event, instance, origin, record, collector_write_event, &intake->writer);
     task->has_records |= intake->writer.commit != commit;
 }
 
 void intake_end_task(void *context, struct known_task *task)
 {
-    struct feed_writer *writer = &((struct intake *)context)->writer;
+    struct collector_writer *writer = &((struct intake *)context)->writer;
     struct origin origin = task_origin(task, writer->last_time, CPU_UNKNOWN);
     if (task->has_records && LOAD(writer->instance->head->on))
-        feed_write_wide(writer, &origin, WIDE_THREAD_END, 0, 0);
+        collector_write_wide(writer, &origin, WIDE_THREAD_END, 0, 0);
     task->has_records = false;
 }

@@ -1,5 +1,5 @@
-/* What the feed's inputs share: the threads, the writer, and the queue that puts their records in order of
- * time. */
+/* What the collector's inputs share: the threads, the writer, and the queue that puts their records in order
+ * of time. */
 #pragma once
 
 #include "collect/tasks.h"
@@ -20,7 +20,7 @@ struct arrival {
 
 /* Set the writer's instance and zero the rest. */
 struct intake {
-    struct feed_writer writer;
+    struct collector_writer writer;
     struct tasks tasks;
     ARRAY(struct arrival) queue;
     uint64_t arrivals;

@@ -54,15 +54,17 @@ static struct sync_payload identify(const struct live_instance *instance, uint32
         memcpy(sync.name, name + 1, min_u64((size_t)(at - name - 1), sizeof sync.name - 1));
     for (int field = 0; at && field < FIELDS_FROM_NAME_TO_CPU; field++)
         at = strchr(at + 1, ' ');
-    if (at && strtoul(at, NULL, 10) < instance->bank.place.shape.cpus)
+    if (at && strtoul(at, NULL, 10) < instance->buffer.place.shape.cpus)
         sync.cpu = (uint16_t)strtoul(at, NULL, 10);
 
     /* A traced thread's marker is indented like its events. */
     const struct trail *trail = &instance->live->trail;
     uint32_t owner = sync.pid | (live_own_mark(instance->live) & OWNER_IS_FOREIGN);
-    for (uint32_t slot = 0; slot < SLOT_COUNT && instance->settings.tracer == TRACER_FUNCTION_GRAPH; slot++)
-        if (LOAD(trail->header->slot_owners[slot]) == owner && trail->slots[slot].head.tid == tid)
-            sync.depth = trail->slots[slot].head.depth;
+    for (uint32_t shadow = 0;
+         shadow < SHADOW_STACK_COUNT && instance->settings.tracer == TRACER_FUNCTION_GRAPH; shadow++)
+        if (LOAD(trail->header->shadow_stack_owners[shadow]) == owner &&
+            trail->shadow_stacks[shadow].head.tid == tid)
+            sync.depth = trail->shadow_stacks[shadow].head.depth;
     return sync;
 }
 

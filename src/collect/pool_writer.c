@@ -42,34 +42,35 @@ bool pool_append(const struct ring *ring, bool overwrite, const void *bytes, siz
         __atomic_thread_fence(__ATOMIC_RELEASE);
         *ring_current(ring, commit) = header;
     }
-    memcpy(ring->bank + commit_offset(commit), bytes, size);
+    memcpy(ring->buffer + commit_offset(commit), bytes, size);
     STORE_RELEASE(ring->cursor->commit, commit_advance(commit, (uint32_t)size, records));
     return true;
 }
 
-int pool_lock_ring(const struct live_instance *instance, const struct bank *bank, const struct ring *ring)
+int pool_lock_ring(const struct live_instance *instance, const struct trace_buffer *buffer,
+                   const struct ring *ring)
 {
     uint64_t holder = LOAD(ring->cursor->holder);
     if (holder && live_owner_is_alive(instance->live, (uint32_t)holder))
         return -EBUSY;
     int failure = LOAD(ring->cursor->commit)
                       ? 0
-                      : posix_fallocate(instance->live->fd, (off_t)(bank->place.offset + ring->offset),
+                      : posix_fallocate(instance->live->fd, (off_t)(buffer->place.offset + ring->offset),
                                         (off_t)ring->sub_bytes * ring->sub_count);
-    return failure                                                                   ? -failure
-           : REPLACE_IF(ring->cursor->holder, holder, live_own_mark(instance->live)) ? 0
-                                                                                     : -EBUSY;
+    return failure                                                                         ? -failure
+           : COMPARE_EXCHANGE(ring->cursor->holder, holder, live_own_mark(instance->live)) ? 0
+                                                                                           : -EBUSY;
 }
 
 /* Takes the first pool ring that is free, the large ones first. */
 static int lock_ring(struct live_instance *instance, struct ring *ring)
 {
-    const struct bank *bank = &instance->bank;
+    const struct trace_buffer *buffer = &instance->buffer;
     int result = -EBUSY;
-    for (uint32_t stream = bank_ready_streams(&bank->place.shape); stream < bank->streams && result == -EBUSY;
-         stream++) {
-        *ring = bank_ring(bank, stream);
-        result = pool_lock_ring(instance, bank, ring);
+    for (uint32_t stream = buffer_ready_streams(&buffer->place.shape);
+         stream < buffer->streams && result == -EBUSY; stream++) {
+        *ring = buffer_ring(buffer, stream);
+        result = pool_lock_ring(instance, buffer, ring);
     }
     return result;
 }
@@ -90,7 +91,7 @@ int pool_write(struct live_instance *instance, struct pool_record record)
         FETCH_ADD(instance->head->dropped, 1);
         return result;
     }
-    bool counts = instance->bank.place.clock.source == TICKS_COUNTER;
+    bool counts = instance->buffer.place.clock.source == TICKS_COUNTER;
     record.sync.time = counts ? FETCH_ADD(instance->head->counter_clock, 1) + 1 : live_instance_now(instance);
     struct pool_run run;
     if (!pool_append(&ring, instance->settings.options & OPTION_OVERWRITE, &run, compose(&run, &record), 1)) {

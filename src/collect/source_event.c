@@ -62,12 +62,12 @@ void source_event_fire(const struct source_event *event, const struct live_insta
                        const struct origin *origin, struct event_record record, record_writer *write,
                        void *context)
 {
-    struct scene scene = live_instance_scene(instance);
+    struct trigger_context trigger_context = live_instance_trigger_context(instance);
     uint64_t slots = 0;
     FOR_EACH_SLOT (slot, event->triggers)
         slots |= passes(event, event->conditions[slot], origin, record) ? slot_bit(slot) : 0;
-    triggers_fire_early(&scene, slots, origin->time);
-    if ((event->switches ? instance_has_switched_on(scene.head, event->switches)
+    triggers_fire_early(&trigger_context, slots, origin->time);
+    if ((event->switches ? instance_has_switched_on(trigger_context.head, event->switches)
                          : event->is_on[LISTENER_RINGS]) &&
         origin_is_open(origin, instance) && passes(event, event->filters[LISTENER_RINGS], origin, record))
         write(context, origin, event->id, record);
@@ -77,5 +77,5 @@ void source_event_fire(const struct source_event *event, const struct live_insta
     struct snapshot_note cause = {
         .time = live_instance_now(instance), .tid = origin->tid, .event = event->id, .cpu = CPU_UNKNOWN};
     memcpy(cause.name, origin->name, sizeof cause.name);
-    triggers_fire_late(&scene, slots, &cause);
+    triggers_fire_late(&trigger_context, slots, &cause);
 }

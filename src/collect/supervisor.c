@@ -24,10 +24,10 @@
 #include <unistd.h>
 
 #define NAP_NS (500 * NS_PER_US)
-#define START_PATIENCE_NS (2 * NS_PER_S)
-#define END_PATIENCE_NS (500 * NS_PER_MS)
+#define START_TIMEOUT_NS (2 * NS_PER_S)
+#define END_TIMEOUT_NS (500 * NS_PER_MS)
 /* Its parent is init, which may be slow to reap it. */
-#define REAPING_PATIENCE_NS (50 * NS_PER_MS)
+#define REAPING_TIMEOUT_NS (50 * NS_PER_MS)
 
 /* This program, or the one that is installed with this library. The caller frees it. */
 static char *find_command(void)
@@ -51,25 +51,25 @@ static char *find_command(void)
 
 const char *source_name(enum source_kind kind)
 {
-    return kind == SOURCE_HWLAT ? "hwlat" : "feed";
+    return kind == SOURCE_HWLAT ? "hwlat" : "collector";
 }
 
 static bool is_needed(const struct settings *settings, enum source_kind kind)
 {
-    return kind == SOURCE_HWLAT ? tracer_is_hwlat(settings->tracer) : settings_need_feed(settings);
+    return kind == SOURCE_HWLAT ? tracer_is_hwlat(settings->tracer) : settings_need_collector(settings);
 }
 
 int sources_check(const struct settings *settings, struct error *error)
 {
     bool needs_hwlat = is_needed(settings, SOURCE_HWLAT);
-    if (!needs_hwlat && !is_needed(settings, SOURCE_FEED))
+    if (!needs_hwlat && !is_needed(settings, SOURCE_COLLECTOR))
         return 0;
     AUTO_FREE char *command = find_command();
     if (!command || access(command, X_OK) < 0)
         return FAIL(error, ENOENT,
                     "hwlat, sched events and the kernel's need a process of the ftrail command, which cannot "
                     "be found; install ftrail again, or mount /proc");
-    if (is_needed(settings, SOURCE_FEED) && settings->clock == TRACE_CLOCK_COUNTER)
+    if (is_needed(settings, SOURCE_COLLECTOR) && settings->clock == TRACE_CLOCK_COUNTER)
         return FAIL(error, EINVAL,
                     "the clock 'counter' cannot place sched events or the kernel's; choose another clock");
     int result = settings_need_kernel(settings) ? kernel_check(settings, error) : 0;
@@ -78,7 +78,7 @@ int sources_check(const struct settings *settings, struct error *error)
 
 static enum claim claim_of(enum source_kind kind)
 {
-    return kind == SOURCE_HWLAT ? CLAIM_HWLAT : CLAIM_FEED;
+    return kind == SOURCE_HWLAT ? CLAIM_HWLAT : CLAIM_COLLECTOR;
 }
 
 uint32_t source_pid(const struct live_trail *live, unsigned index, enum source_kind kind)
@@ -118,7 +118,7 @@ static int spawn(const char *command, char *const arguments[], char *const envir
 static int await_samplers(const struct live_instance *instance, struct error *error)
 {
     const struct source_state *state = &instance->head->sources[SOURCE_HWLAT];
-    for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + START_PATIENCE_NS;
+    for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + START_TIMEOUT_NS;
          !LOAD_ACQUIRE(state->has_started) && clock_ns(CLOCK_MONOTONIC) < end;
          nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL))
         if (!source_pid(instance->live, instance->index, SOURCE_HWLAT))
@@ -130,7 +130,7 @@ static int await_samplers(const struct live_instance *instance, struct error *er
 static int start(struct live_instance *instance, enum source_kind kind, struct error *error)
 {
     struct live_trail *live = instance->live;
-    if (kind == SOURCE_FEED && live->trail.header->pid_namespace != trail_pid_namespace())
+    if (kind == SOURCE_COLLECTOR && live->trail.header->pid_namespace != trail_pid_namespace())
         return FAIL(error, EPERM,
                     "sched events and the kernel's must be switched on in the pid namespace that made live "
                     "trail '%s'",
@@ -164,21 +164,22 @@ int sources_update(struct live_instance *instance, struct error *warning, struct
         else if (result == 0 && !source_pid(instance->live, instance->index, kind))
             result = start(instance, kind, error);
     }
-    if (result < 0 || !is_needed(&instance->settings, SOURCE_FEED))
+    if (result < 0 || !is_needed(&instance->settings, SOURCE_COLLECTOR))
         return result;
-    struct feed_state *feed = &instance->head->feed;
+    struct collector_state *collector = &instance->head->collector;
     if (settings_need_kernel(&instance->settings))
-        STORE(feed->uses_kernel, true);
-    if (!feed_await(instance->live, instance->index))
-        return source_pid(instance->live, instance->index, SOURCE_FEED)
+        STORE(collector->uses_kernel, true);
+    if (!collector_await(instance->live, instance->index))
+        return source_pid(instance->live, instance->index, SOURCE_COLLECTOR)
                    ? FAIL(error, EINPROGRESS,
-                          "the process for sched and kernel events did not answer: it is stopped or hung, "
+                          "the collector of sched and kernel events did not answer: it is stopped or hung, "
                           "and will catch up when it runs")
                    : FAIL(error, EIO,
-                          "the process for sched and kernel events has ended; a write to a control file "
+                          "the collector of sched and kernel events has ended; a write to a control file "
                           "starts it again");
-    error_format(LOAD(feed->has_failed) ? error : warning, "%.*s", (int)sizeof feed->problem, feed->problem);
-    return LOAD(feed->has_failed) ? -EIO : 0;
+    error_format(LOAD(collector->has_failed) ? error : warning, "%.*s", (int)sizeof collector->problem,
+                 collector->problem);
+    return LOAD(collector->has_failed) ? -EIO : 0;
 }
 
 static bool has_arguments_of_source(uint32_t pid, const struct live_instance *instance, enum source_kind kind)
@@ -221,27 +222,27 @@ static bool wait_for_end(const struct live_instance *instance, enum source_kind 
 void source_stop(struct live_instance *instance, enum source_kind kind)
 {
     struct source_state *state = &instance->head->sources[kind];
-    struct feed_state *feed = &instance->head->feed;
-    bool uses_kernel = kind == SOURCE_FEED && LOAD(feed->uses_kernel);
+    struct collector_state *collector = &instance->head->collector;
+    bool uses_kernel = kind == SOURCE_COLLECTOR && LOAD(collector->uses_kernel);
     uint32_t pid = source_pid(instance->live, instance->index, kind);
     if (pid) {
         AUTO_CLOSE int pidfd = open_source(pid, instance, kind);
         FETCH_ADD(state->serial, 1);
         futex_wake_all(&state->serial);
-        FETCH_ADD(feed->asked, 1);
-        futex_wake_all(&feed->asked);
-        uint64_t patience = uses_kernel           ? FEED_KERNEL_PATIENCE_NS
-                            : kind == SOURCE_FEED ? FEED_PATIENCE_NS
-                                                  : END_PATIENCE_NS;
+        FETCH_ADD(collector->asked, 1);
+        futex_wake_all(&collector->asked);
+        uint64_t timeout = uses_kernel                ? COLLECTOR_KERNEL_TIMEOUT_NS
+                           : kind == SOURCE_COLLECTOR ? COLLECTOR_TIMEOUT_NS
+                                                      : END_TIMEOUT_NS;
         /* It is stopped, or starved by its own samplers. */
-        if (!wait_for_end(instance, kind, patience, -1) && pidfd >= 0 && process_signal(pidfd, SIGKILL))
-            wait_for_end(instance, kind, END_PATIENCE_NS, -1);
+        if (!wait_for_end(instance, kind, timeout, -1) && pidfd >= 0 && process_signal(pidfd, SIGKILL))
+            wait_for_end(instance, kind, END_TIMEOUT_NS, -1);
         if (pidfd >= 0 && kind == SOURCE_HWLAT)
-            wait_for_end(instance, kind, REAPING_PATIENCE_NS, pidfd);
+            wait_for_end(instance, kind, REAPING_TIMEOUT_NS, pidfd);
     }
     if (uses_kernel) {
         kernel_instances_sweep();
-        STORE(feed->uses_kernel, false);
+        STORE(collector->uses_kernel, false);
     }
     /* A recording keeps the pid of one that has died, to say so. */
     if (pid || live_is_changeable(instance->live))
@@ -266,7 +267,7 @@ static int serve(struct live_instance *instance, enum source_kind kind, struct e
     }
     uint32_t serial = LOAD(state->serial);
     if (kind == SOURCE_HWLAT)
-        STORE(head->hwlat_is_blind, !hwlat_has_witness(&instance->settings.hwlat));
+        STORE(head->hwlat_is_blind, !hwlat_has_interrupt_detector(&instance->settings.hwlat));
     STORE(state->pid_namespace, trail_pid_namespace());
     pid_t child = fork();
     int result = child < 0 ? FAIL(error, errno, "cannot fork: %s", strerror(errno)) : 0;
@@ -274,8 +275,8 @@ static int serve(struct live_instance *instance, enum source_kind kind, struct e
         STORE(state->pid, (uint32_t)child);
     if (child == 0)
         prctl(PR_SET_NAME, "ftrail");
-    if (child == 0 && kind == SOURCE_FEED) {
-        feed_source_run(instance, serial);
+    if (child == 0 && kind == SOURCE_COLLECTOR) {
+        collector_run(instance, serial);
         return 0;
     }
     result = child == 0 ? hwlat_source_run(instance, serial, error) : result;
@@ -291,8 +292,8 @@ int source_serve(const char *kind, const char *name, unsigned index, struct erro
     struct live_instance *instance = NULL;
     int result = live_open(&live, name, error);
     if (result == 0 && (result = live_instance_open(&live, index % INSTANCE_LIMIT, &instance, error)) == 0)
-        result =
-            serve(instance, strcmp(kind, source_name(SOURCE_HWLAT)) == 0 ? SOURCE_HWLAT : SOURCE_FEED, error);
+        result = serve(instance,
+                       strcmp(kind, source_name(SOURCE_HWLAT)) == 0 ? SOURCE_HWLAT : SOURCE_COLLECTOR, error);
     live_close(&live);
     return result;
 }

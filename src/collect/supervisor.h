@@ -1,6 +1,6 @@
 /*
  * The detached ftrail processes that record from outside. hwlat's keeps its first settings, and a change
- * replaces it. The feed follows changes, so that it misses nothing.
+ * replaces it. The collector follows changes, so that it misses nothing.
  */
 #pragma once
 

@@ -78,8 +78,8 @@ struct known_task *tasks_refresh(struct tasks *tasks, uint32_t tid)
     if (!task->is_in_perf)
         read_identity(task, !task->looked_at);
     task->looked_at = tasks->round + 1;
-    struct longest policy = {.tid = tid};
-    if (longest_describe_thread(&policy))
+    struct max_latency policy = {.tid = tid};
+    if (max_latency_describe_thread(&policy))
         task->priority = policy.policy == SCHED_DEADLINE ? -1
                          : policy.rt_priority            ? LOWEST_REAL_TIME_PRIORITY - policy.rt_priority
                                                          : DEFAULT_PRIORITY + policy.nice;

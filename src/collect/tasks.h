@@ -1,4 +1,4 @@
-/* What the feed knows of each thread. */
+/* What the collector knows of each thread. */
 #pragma once
 
 #include "base/id_map.h"

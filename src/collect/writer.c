@@ -10,19 +10,19 @@
 #define MOST_NAPS 5000
 
 /* No CPU's writers favour the last of the large ones. */
-static uint32_t own_stream(const struct bank *bank)
+static uint32_t own_stream(const struct trace_buffer *buffer)
 {
-    return bank_ready_streams(&bank->place.shape) + bank_large_pool_rings(&bank->place.shape) - 1;
+    return buffer_ready_streams(&buffer->place.shape) + buffer_large_pool_rings(&buffer->place.shape) - 1;
 }
 
 /* What happened before a snapshot belongs in it. */
-static const struct bank *bank_for(const struct live_instance *instance, uint64_t time)
+static const struct trace_buffer *buffer_for(const struct live_instance *instance, uint64_t time)
 {
-    const struct bank_set *banks = &instance->banks;
-    const struct bank *bank = bank_set_find(banks, instance_choice(instance->head).serial);
-    if (!bank || !instance->settings.spare_banks || time >= LOAD(instance->head->turned_at))
-        return bank;
-    return bank == banks->items ? &banks->items[banks->count - 1] : bank - 1;
+    const struct buffer_set *buffers = &instance->buffers;
+    const struct trace_buffer *buffer = buffer_set_find(buffers, instance_choice(instance->head).serial);
+    if (!buffer || !instance->settings.spare_buffers || time >= LOAD(instance->head->swapped_at))
+        return buffer;
+    return buffer == buffers->items ? &buffers->items[buffers->count - 1] : buffer - 1;
 }
 
 static void nap(void)
@@ -30,34 +30,36 @@ static void nap(void)
     nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
 }
 
-static bool hold_ring(const struct live_instance *instance, const struct bank *bank, const struct ring *ring)
+static bool hold_ring(const struct live_instance *instance, const struct trace_buffer *buffer,
+                      const struct ring *ring)
 {
     static uint64_t own_pid;
     own_pid = own_pid ? own_pid : (uint64_t)getpid();
-    int result = LOAD(ring->cursor->holder) == own_pid ? 0 : pool_lock_ring(instance, bank, ring);
+    int result = LOAD(ring->cursor->holder) == own_pid ? 0 : pool_lock_ring(instance, buffer, ring);
     for (int naps = 0; result == -EBUSY && naps < MOST_NAPS; naps++, nap())
-        result = pool_lock_ring(instance, bank, ring);
+        result = pool_lock_ring(instance, buffer, ring);
     return result == 0;
 }
 
-void feed_release_rings(struct feed_writer *writer)
+void collector_release_rings(struct collector_writer *writer)
 {
-    const struct bank_set *banks = &writer->instance->banks;
-    for (const struct bank *bank = banks->items; bank < banks->items + banks->count; bank++)
-        REPLACE_IF(bank_cursor(bank, own_stream(bank))->holder, (uint64_t)getpid(), 0);
+    const struct buffer_set *buffers = &writer->instance->buffers;
+    for (const struct trace_buffer *buffer = buffers->items; buffer < buffers->items + buffers->count;
+         buffer++)
+        COMPARE_EXCHANGE(buffer_cursor(buffer, own_stream(buffer))->holder, (uint64_t)getpid(), 0);
 }
 
-void feed_note_loss(struct feed_writer *writer, uint64_t count)
+void collector_note_loss(struct collector_writer *writer, uint64_t count)
 {
     FETCH_ADD(writer->instance->head->dropped, count);
     writer->dropped = (uint32_t)min_u64(writer->dropped + count, UINT32_MAX);
 }
 
-static bool goes_on(const struct feed_writer *writer, const struct bank *bank, const struct ring *ring,
-                    const struct sync_payload *sync, size_t size)
+static bool goes_on(const struct collector_writer *writer, const struct trace_buffer *buffer,
+                    const struct ring *ring, const struct sync_payload *sync, size_t size)
 {
     const struct sync_payload *run = &writer->sync;
-    return writer->serial == bank->place.serial && writer->commit == LOAD(ring->cursor->commit) &&
+    return writer->serial == buffer->place.serial && writer->commit == LOAD(ring->cursor->commit) &&
            ring_filled(ring, writer->commit) + size < ring->sub_bytes && !sync->dropped &&
            sync->tid == run->tid && sync->cpu == run->cpu && sync->depth == run->depth &&
            !((sync->time - run->time) >> RECORD_TIME_BITS) &&
@@ -71,14 +73,14 @@ struct staged {
 };
 
 /* `size` is that of the record's rest, and a multiple of 4. */
-static uint64_t append(struct feed_writer *writer, const struct origin *origin, uint32_t kind,
+static uint64_t append(struct collector_writer *writer, const struct origin *origin, uint32_t kind,
                        struct staged *staged, size_t size, bool is_counted)
 {
     const struct live_instance *instance = writer->instance;
     uint64_t time = writer->last_time = max_u64(origin->time, writer->last_time);
-    const struct bank *bank = bank_for(instance, time);
-    struct ring ring = bank ? bank_ring(bank, own_stream(bank)) : (struct ring){0};
-    bool is_written = bank && hold_ring(instance, bank, &ring);
+    const struct trace_buffer *buffer = buffer_for(instance, time);
+    struct ring ring = buffer ? buffer_ring(buffer, own_stream(buffer)) : (struct ring){0};
+    bool is_written = buffer && hold_ring(instance, buffer, &ring);
     if (is_written) {
         struct sync_payload sync = {.time = time,
                                     .thread = thread_id_from_tid(origin->tid),
@@ -92,7 +94,7 @@ static uint64_t append(struct feed_writer *writer, const struct origin *origin, 
         staged->sync = (struct sync_record){record_head(RECORD_SIZED, time), {SIZED_SYNC, sizeof sync}, sync};
         staged->head = record_head(kind, time);
         size += sizeof staged->head;
-        size_t skipped = goes_on(writer, bank, &ring, &sync, size) ? sizeof staged->sync : 0;
+        size_t skipped = goes_on(writer, buffer, &ring, &sync, size) ? sizeof staged->sync : 0;
         const char *bytes = (const char *)staged + skipped;
         size += sizeof staged->sync - skipped;
 
@@ -105,25 +107,26 @@ static uint64_t append(struct feed_writer *writer, const struct origin *origin, 
         is_written = is_written || pool_append(&ring, instance->settings.options & OPTION_OVERWRITE, bytes,
                                                size, is_counted);
         writer->sync = skipped ? writer->sync : sync;
-        writer->serial = is_written ? bank->place.serial : 0;
+        writer->serial = is_written ? buffer->place.serial : 0;
         writer->commit = LOAD(ring.cursor->commit);
     }
     if (is_written)
         writer->dropped = 0;
     else
-        feed_note_loss(writer, is_counted);
+        collector_note_loss(writer, is_counted);
     return time;
 }
 
-uint64_t feed_write_entry(struct feed_writer *writer, const struct origin *origin, uint32_t function)
+uint64_t collector_write_entry(struct collector_writer *writer, const struct origin *origin,
+                               uint32_t function)
 {
     struct staged staged;
     memcpy(staged.rest, &function, sizeof function);
     return append(writer, origin, RECORD_ENTRY, &staged, sizeof function, true);
 }
 
-uint64_t feed_write_wide(struct feed_writer *writer, const struct origin *origin, enum wide_type type,
-                         uint32_t function, uint64_t value)
+uint64_t collector_write_wide(struct collector_writer *writer, const struct origin *origin,
+                              enum wide_type type, uint32_t function, uint64_t value)
 {
     struct staged staged;
     memcpy(staged.rest, &(struct wide_record){function | (uint32_t)type << FUNCTION_ID_BITS, value},
@@ -131,7 +134,7 @@ uint64_t feed_write_wide(struct feed_writer *writer, const struct origin *origin
     return append(writer, origin, RECORD_WIDE, &staged, sizeof(struct wide_record), wide_is_counted(type));
 }
 
-void feed_write_event(void *writer, const struct origin *origin, uint16_t id, struct event_record record)
+void collector_write_event(void *writer, const struct origin *origin, uint16_t id, struct event_record record)
 {
     struct staged staged;
     size_t size = min_u64(record.size, FTRAIL_RECORD_MAX_BYTES) - FTRAIL_COMMON_BYTES;

@@ -1,10 +1,10 @@
-/* Appends the feed's records, in order of time, to one ring of the pool that it keeps. */
+/* Appends the collector's records, in order of time, to one ring of the pool that it keeps. */
 #pragma once
 
 #include "collect/source_event.h"
 
 /* Set `instance` and zero the rest. */
-struct feed_writer {
+struct collector_writer {
     struct live_instance *instance;
     uint64_t last_time;
     uint32_t dropped; /* since the last sync record */
@@ -15,11 +15,12 @@ struct feed_writer {
 };
 
 /* Each returns the record's time, which is never before the last one's. */
-uint64_t feed_write_entry(struct feed_writer *writer, const struct origin *origin, uint32_t function);
-uint64_t feed_write_wide(struct feed_writer *writer, const struct origin *origin, enum wide_type type,
-                         uint32_t function, uint64_t value);
+uint64_t collector_write_entry(struct collector_writer *writer, const struct origin *origin,
+                               uint32_t function);
+uint64_t collector_write_wide(struct collector_writer *writer, const struct origin *origin,
+                              enum wide_type type, uint32_t function, uint64_t value);
 /* Its context is the writer. */
-record_writer feed_write_event;
+record_writer collector_write_event;
 
-void feed_note_loss(struct feed_writer *writer, uint64_t count);
-void feed_release_rings(struct feed_writer *writer);
+void collector_note_loss(struct collector_writer *writer, uint64_t count);
+void collector_release_rings(struct collector_writer *writer);

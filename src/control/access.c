@@ -136,7 +136,7 @@ static int add_instance(struct control *top, const char *name, struct error *err
     AUTO_FREE struct settings *settings = allocate_zeroed(1, sizeof *settings);
     unsigned index = TOP_INSTANCE + 1;
     while (index < INSTANCE_LIMIT && trail_read_settings(&live->trail, index, settings) &&
-           settings->bank.serial)
+           settings->buffer.serial)
         index++;
     if (index == INSTANCE_LIMIT)
         return FAIL(error, ENOSPC, "a trail has room for %d instances; remove one first", INSTANCE_LIMIT - 1);
@@ -196,9 +196,9 @@ static int reset_top(struct control *top, struct error *error)
 {
     struct settings *settings = top->settings;
     control_defaults(settings);
-    memcpy(settings->banks, top->before->banks, sizeof settings->banks);
-    settings->last_bank = top->before->last_bank;
-    settings->bank_set = top->before->bank_set;
+    memcpy(settings->buffers, top->before->buffers, sizeof settings->buffers);
+    settings->last_buffer = top->before->last_buffer;
+    settings->buffer_set = top->before->buffer_set;
     settings->triggers_named = top->before->triggers_named;
     settings->events[LISTENER_COUNTERS] = top->before->events[LISTENER_COUNTERS];
     if (!live_is_claimed(top->live, TOP_INSTANCE, CLAIM_COUNTERS))
@@ -228,7 +228,7 @@ int access_reset(struct live_trail *live, void (*warn)(const char *sentence), st
     result = top_result == -EINPROGRESS ? 0 : top_result;
     AUTO_FREE struct settings *settings = allocate_zeroed(1, sizeof *settings);
     for (unsigned index = TOP_INSTANCE + 1; index < INSTANCE_LIMIT && result == 0; index++)
-        if (trail_read_settings(&live->trail, index, settings) && settings->bank.serial &&
+        if (trail_read_settings(&live->trail, index, settings) && settings->buffer.serial &&
             (result = remove_instance(&top, settings->name, error)) == 0)
             control_announce(&top);
     control_deinit(&top);

@@ -119,7 +119,7 @@ struct symbols *control_catalog(struct control *control)
 
 bool control_keeps_unmatched(const struct control *control)
 {
-    return control->from_flags || !LOAD(control->live->trail.header->tallies[TALLY_PROCESSES]);
+    return control->from_flags || !LOAD(control->live->trail.header->loss_counters[PROCESSES_JOINED]);
 }
 
 void control_log(struct control *control, const char *file, const struct error *error, const char *command)
@@ -189,10 +189,10 @@ static void apply_latency(struct effects *effects, struct live_instance *instanc
 
 static void apply_to_snapshot(const struct effects *effects, struct live_instance *instance)
 {
-    struct scene scene = live_instance_scene(instance);
+    struct trigger_context context = live_instance_trigger_context(instance);
     uint32_t tracer = instance->settings.tracer;
     if (effects->takes_snapshot)
-        snapshot_take(&scene, SNAPSHOT_NUMBERED,
+        snapshot_take(&context, SNAPSHOT_NUMBERED,
                       &(struct snapshot_note){.time = live_instance_now(instance), .cpu = CPU_UNKNOWN});
     if (effects->clears_snapshot && live_is_changeable(instance->live) && live_instance_view(instance, true))
         live_instance_clear(instance, ALL_CPUS);
@@ -208,7 +208,7 @@ static void apply_effects(struct effects *effects, struct live_instance *instanc
         for (size_t word = 0; word < COUNT_OF(effects->excluded_cpus); word++)
             any |= head->excluded_cpus[word] = effects->excluded_cpus[word];
         STORE(head->excludes_cpus, any != 0);
-        instance_update_cursors(head, &instance->banks);
+        instance_update_cursors(head, &instance->buffers);
     }
     apply_latency(effects, instance);
     FOR_EACH_SLOT (slot, effects->switched_targets & settings_triggers(&instance->settings))
@@ -242,8 +242,8 @@ static int check_function_tracers(const struct control *control, struct error *e
 
 int control_check(const struct settings *settings, struct error *error)
 {
-    bool keeps_longest = tracer_keeps_longest(settings->tracer);
-    if (keeps_longest && (settings_take_snapshots(settings) || settings->max_snapshots))
+    bool keeps_max_latency = tracer_keeps_max_latency(settings->tracer);
+    if (keeps_max_latency && (settings_take_snapshots(settings) || settings->max_snapshots))
         return FAIL(
             error, EBUSY,
             "the tracer %s keeps its trace in the snapshot buffer; do without snapshots, slower and worst",
@@ -253,7 +253,7 @@ int control_check(const struct settings *settings, struct error *error)
         return FAIL(error, EINVAL,
                     "--thresh, -g and --max-graph-depth cannot narrow the kernel's graph; record it whole, "
                     "and give report --function or --min-duration");
-    bool times_calls = keeps_longest || (settings->thresh_ns && !tracer_is_hwlat(settings->tracer)) ||
+    bool times_calls = keeps_max_latency || (settings->thresh_ns && !tracer_is_hwlat(settings->tracer)) ||
                        (settings->function_triggers & TIMING_TRIGGERS);
     if (times_calls && settings->clock == TRACE_CLOCK_COUNTER)
         return FAIL(error, EINVAL,
@@ -270,12 +270,12 @@ static int put_in_force(struct control *control, struct error *error)
     struct settings *settings = control->settings;
     const struct settings *before = control->before;
     settings->thresh_ticks = settings->thresh_ns == before->thresh_ns ? before->thresh_ticks : 0;
-    int result = live_instance_store_with_banks(instance, before, error);
+    int result = live_instance_store_with_buffers(instance, before, error);
     if (result < 0)
         return result;
     apply_latency(&control->effects, instance);
     if (control->warn && hooks_everything(settings) && !hooks_everything(before) &&
-        live_count_members(control->live))
+        live_count_processes(control->live))
         control->warn(
             "every function of the running programs is now traced, which can slow them several times; "
             "set_ftrace_filter or set_graph_function narrows that");
@@ -283,7 +283,7 @@ static int put_in_force(struct control *control, struct error *error)
     live_instance_settle(instance);
     if (settings->profile.offset != before->profile.offset && before->profile.offset)
         live_free_extent(control->live, before->profile.offset, profile_bytes(before->profile));
-    feed_await(control->live, instance->index);
+    collector_await(control->live, instance->index);
     if (settings->tracer != before->tracer)
         live_instance_change_tracer(instance, before->tracer);
     return 0;
@@ -318,11 +318,11 @@ static void update_sources(struct control *control, bool has_changed)
 {
     struct error warning;
     struct error error;
-    bool had_feed = source_pid(control->live, control->instance->index, SOURCE_FEED);
+    bool had_collector = source_pid(control->live, control->instance->index, SOURCE_COLLECTOR);
     if (sources_update(control->instance, &warning, &error) < 0) {
-        if (has_changed || !had_feed || control->shortfall)
+        if (has_changed || !had_collector || control->shortfall)
             note_shortfall(control, &error);
-    } else if (warning.text[0] && (has_changed || !had_feed)) {
+    } else if (warning.text[0] && (has_changed || !had_collector)) {
         control_log(control, "ftrail", &warning, NULL);
         if (control->warn)
             control->warn(warning.text);

@@ -11,7 +11,7 @@ struct effects {
     bool switches;
     bool on;
     bool masks_cpus;
-    uint64_t excluded_cpus[BANK_MAX_CPUS / 64];
+    uint64_t excluded_cpus[BUFFER_MAX_CPUS / 64];
     bool clears;
     uint32_t cleared_cpu;
     bool takes_snapshot;

@@ -48,7 +48,7 @@ void counting_stop(struct live_trail *live)
 
 void counting_read(const struct live_trail *live, counter_row counts)
 {
-    feed_await(live, TOP_INSTANCE);
+    collector_await(live, TOP_INSTANCE);
     for (size_t id = 0; id < EVENT_ID_LIMIT; id++) {
         counts[id] = 0;
         for (size_t row = 0; row < COUNTER_ROWS && LOAD(live->trail.header->event_keys[id]); row++)

@@ -205,7 +205,7 @@ static bool is_in_use(const struct control *control, const struct probe_definiti
     bool is_used = settings_want_event(control->settings, &name);
     AUTO_FREE struct settings *other = allocate_zeroed(1, sizeof *other);
     for (unsigned index = TOP_INSTANCE + 1; control->live && index < INSTANCE_LIMIT; index++)
-        is_used |= trail_read_settings(&control->live->trail, index, other) && other->bank.serial &&
+        is_used |= trail_read_settings(&control->live->trail, index, other) && other->buffer.serial &&
                    settings_want_event(other, &name);
     return is_used;
 }

@@ -110,8 +110,8 @@ static int add_trigger(struct control *control, bool on_function, struct span su
     trigger.target_starts_on = *spelling->target && is_target_on(control, spelling->target);
     if (trigger.action == TRIGGER_WORST && !settings_triggers_for(settings, TRIGGER_WORST))
         control_set_latency(control, 0);
-    if (action_takes_snapshot(trigger.action) && !settings->spare_banks)
-        settings->spare_banks = 1;
+    if (action_takes_snapshot(trigger.action) && !settings->spare_buffers)
+        settings->spare_buffers = 1;
     settings->triggers[slot] = trigger;
     *(char *)mempcpy(text->subject, subject.start, subject.length) = '\0';
     stpcpy(text->target, spelling->target);

@@ -35,7 +35,7 @@ struct facts {
     uint8_t bits;
 };
 
-struct survey {
+struct branch_analysis {
     const struct elf_file *file;
     struct function_list *list;
     struct decoder decoder;
@@ -49,7 +49,7 @@ struct survey {
 
 /* One function's pass. */
 struct sweep {
-    struct survey *survey;
+    struct branch_analysis *analysis;
     struct function *function;
     struct facts *facts;
     uint64_t bases[LABEL_BASES];
@@ -78,26 +78,26 @@ static size_t index_holding(const struct function_list *list, uint64_t address)
     return after - 1;
 }
 
-static bool is_code(const struct survey *survey, uint64_t address)
+static bool is_code(const struct branch_analysis *analysis, uint64_t address)
 {
-    return address - survey->start < survey->size;
+    return address - analysis->start < analysis->size;
 }
 
-static void mark(struct survey *survey, uint64_t address, enum fact fact)
+static void mark(struct branch_analysis *analysis, uint64_t address, enum fact fact)
 {
-    if (!is_code(survey, address))
+    if (!is_code(analysis, address))
         return;
-    size_t index = index_holding(survey->list, address);
-    if (survey->list->items[index].address == address)
-        survey->facts[index].bits |= fact;
+    size_t index = index_holding(analysis->list, address);
+    if (analysis->list->items[index].address == address)
+        analysis->facts[index].bits |= fact;
     else
-        survey->marks[(address - survey->start) / 8] |= 1U << (address - survey->start) % 8;
+        analysis->marks[(address - analysis->start) / 8] |= 1U << (address - analysis->start) % 8;
 }
 
-static bool is_marked(const struct survey *survey, uint64_t address)
+static bool is_marked(const struct branch_analysis *analysis, uint64_t address)
 {
-    return is_code(survey, address) &&
-           (survey->marks[(address - survey->start) / 8] >> (address - survey->start) % 8 & 1);
+    return is_code(analysis, address) &&
+           (analysis->marks[(address - analysis->start) / 8] >> (address - analysis->start) % 8 & 1);
 }
 
 static bool is_own(const struct sweep *sweep, uint64_t address)
@@ -109,7 +109,7 @@ static bool is_own(const struct sweep *sweep, uint64_t address)
 static const struct rule *frame_at(struct sweep *sweep, uint64_t address)
 {
     if (sweep->has_rules && address >= sweep->rules.valid_until)
-        sweep->has_rules = frame_rules_find(&sweep->survey->tables, address, &sweep->rules);
+        sweep->has_rules = frame_rules_find(&sweep->analysis->tables, address, &sweep->rules);
     return sweep->has_rules && sweep->rules.row.address.kind == RULE_IN_REGISTER ? &sweep->rules.row.address
                                                                                  : NULL;
 }
@@ -121,39 +121,39 @@ static bool is_frameless(const struct rule *frame)
 
 static void note_jump(struct sweep *sweep, uint64_t target, bool is_conditional)
 {
-    struct survey *survey = sweep->survey;
+    struct branch_analysis *analysis = sweep->analysis;
     if (target == sweep->function->address)
         obstruct(sweep->function, OBSTACLE_ENTERED_EARLY);
-    mark(survey, target, is_conditional ? IS_BRANCHED_TO : 0);
-    if (is_own(sweep, target) || !is_code(survey, target))
+    mark(analysis, target, is_conditional ? IS_BRANCHED_TO : 0);
+    if (is_own(sweep, target) || !is_code(analysis, target))
         return;
-    size_t index = index_holding(survey->list, target);
-    const struct function *other = &survey->list->items[index];
+    size_t index = index_holding(analysis->list, target);
+    const struct function *other = &analysis->list->items[index];
     bool is_start = other->address == target;
     sweep->facts->bits |= is_start ? 0 : JUMPS_INTO_OTHER;
     if (!is_start || other->obstacle == OBSTACLE_PART || (is_conditional && !other->name))
         sweep->facts->partner = (uint32_t)index + 1;
-    if (is_start && (!survey->facts[index].jumper || sweep->function->obstacle == OBSTACLE_PART))
-        survey->facts[index].jumper = (uint32_t)(sweep->function - survey->list->items) + 1;
+    if (is_start && (!analysis->facts[index].jumper || sweep->function->obstacle == OBSTACLE_PART))
+        analysis->facts[index].jumper = (uint32_t)(sweep->function - analysis->list->items) + 1;
     /* A hook would overwrite what the jumper keeps below the stack pointer. */
     if (is_start && (sweep->facts->bits & USES_RED_ZONE))
-        survey->facts[index].bits |= IS_BRANCHED_TO;
+        analysis->facts[index].bits |= IS_BRANCHED_TO;
 }
 
 /* A table's length is not known, so it is read for as long as it leads to the function or to a part. */
 static void follow_table(struct sweep *sweep, uint64_t table, size_t entry_bytes, uint64_t base)
 {
-    struct survey *survey = sweep->survey;
-    struct cursor entries = elf_bytes_at(survey->file, table, PF_R);
+    struct branch_analysis *analysis = sweep->analysis;
+    struct cursor entries = elf_bytes_at(analysis->file, table, PF_R);
     for (size_t count = 0; count < TABLE_MAX_ENTRIES && cursor_left(&entries) >= entry_bytes; count++) {
         uint64_t target = base + cursor_integer(&entries, entry_bytes, true);
-        if (!is_code(survey, target))
+        if (!is_code(analysis, target))
             return;
-        const struct function *holder = &survey->list->items[index_holding(survey->list, target)];
+        const struct function *holder = &analysis->list->items[index_holding(analysis->list, target)];
         if (holder == sweep->function || holder->obstacle == OBSTACLE_PART)
             note_jump(sweep, target, true);
         else if (!holder->name)
-            mark(survey, target, sweep->facts->bits & USES_RED_ZONE ? IS_BRANCHED_TO : 0);
+            mark(analysis, target, sweep->facts->bits & USES_RED_ZONE ? IS_BRANCHED_TO : 0);
         else if (target != holder->address)
             return;
     }
@@ -161,15 +161,15 @@ static void follow_table(struct sweep *sweep, uint64_t table, size_t entry_bytes
 
 static void note_operand(struct sweep *sweep, const struct instruction *instruction)
 {
-    struct survey *survey = sweep->survey;
+    struct branch_analysis *analysis = sweep->analysis;
     uint64_t reference = instruction->reference;
-    bool is_fixed = survey->file->header->e_type == ET_EXEC;
+    bool is_fixed = analysis->file->header->e_type == ET_EXEC;
     if (is_fixed)
-        mark(survey, instruction->constant, IS_POINTED_AT);
+        mark(analysis, instruction->constant, IS_POINTED_AT);
     if (!reference)
         return;
     /* Code that reads its own bytes must find them too. */
-    mark(survey, reference, IS_POINTED_AT);
+    mark(analysis, reference, IS_POINTED_AT);
     if (is_own(sweep, reference) && reference != sweep->function->address) {
         memmove(sweep->bases + 1, sweep->bases, sizeof sweep->bases - sizeof *sweep->bases);
         sweep->bases[0] = reference;
@@ -204,7 +204,7 @@ static void note_flags(struct sweep *sweep, const struct instruction *instructio
     if (instruction->reads_flags && sweep->has_callers_flags)
         obstruct(sweep->function, OBSTACLE_PASSES_FLAGS);
     if (instruction->reads_flags && sweep->flags_from)
-        mark(sweep->survey, sweep->flags_from, HAS_ITS_FLAGS_READ);
+        mark(sweep->analysis, sweep->flags_from, HAS_ITS_FLAGS_READ);
     sweep->facts->bits |= instruction->flow == FLOW_END ? RETURNS : 0;
     sweep->has_callers_flags &= instruction->keeps_flags;
     if (!instruction->keeps_flags)
@@ -216,11 +216,11 @@ static void note_target(struct sweep *sweep, uint64_t address, const struct inst
     uint64_t target = instruction->target;
     uint64_t site = sweep->function->address + sweep->function->site_offset;
     if (instruction->flow == FLOW_CALL) {
-        mark(sweep->survey, target, IS_CALLED);
+        mark(sweep->analysis, target, IS_CALLED);
         /* A retpoline. It is jumped to from anywhere. */
         if (is_own(sweep, target) && target != sweep->function->address)
             obstruct(sweep->function, OBSTACLE_NOT_CALLED);
-    } else if (address - site >= MOVING_WINDOW_BYTES || target - site >= MOVING_WINDOW_BYTES ||
+    } else if (address - site >= RELOCATION_WINDOW_BYTES || target - site >= RELOCATION_WINDOW_BYTES ||
                !is_own(sweep, address) || !is_own(sweep, target)) {
         const struct rule *frame = is_own(sweep, target) ? NULL : frame_at(sweep, address);
         note_jump(sweep, target, instruction->flow != FLOW_JUMP || (frame && !is_frameless(frame)));
@@ -228,10 +228,10 @@ static void note_target(struct sweep *sweep, uint64_t address, const struct inst
 }
 
 /* From a function's start to the next one's. */
-static struct cursor code_of(const struct survey *survey, const struct function *function)
+static struct cursor code_of(const struct branch_analysis *analysis, const struct function *function)
 {
-    struct cursor code = elf_bytes_at(survey->file, function->address, PF_X);
-    bool is_last = function + 1 == survey->list->items + survey->list->count;
+    struct cursor code = elf_bytes_at(analysis->file, function->address, PF_X);
+    bool is_last = function + 1 == analysis->list->items + analysis->list->count;
     uint64_t room = is_last ? round_up(function->size, 16) : function[1].address - function->address;
     return cursor_over(code.at, min_u64(cursor_left(&code), room));
 }
@@ -239,11 +239,11 @@ static struct cursor code_of(const struct survey *survey, const struct function 
 /* Returns whether it has an indirect jump. `for_tables` is a second pass, which knows the labels. */
 static bool sweep_once(struct sweep *sweep, bool for_tables)
 {
-    struct cursor code = code_of(sweep->survey, sweep->function);
+    struct cursor code = code_of(sweep->analysis, sweep->function);
     bool jumps_indirectly = false;
     for (uint64_t address = sweep->function->address; cursor_left(&code);) {
         struct instruction instruction;
-        if (!decode(&sweep->survey->decoder, code, address, &instruction)) {
+        if (!decode(&sweep->analysis->decoder, code, address, &instruction)) {
             instruction = (struct instruction){.length = 1};
             if (is_own(sweep, address))
                 obstruct(sweep->function, OBSTACLE_UNDECODABLE);
@@ -265,17 +265,17 @@ static bool sweep_once(struct sweep *sweep, bool for_tables)
     return jumps_indirectly;
 }
 
-static void sweep_function(struct survey *survey, size_t index)
+static void sweep_function(struct branch_analysis *analysis, size_t index)
 {
-    struct sweep sweep = {survey, &survey->list->items[index], &survey->facts[index], .has_rules = true,
+    struct sweep sweep = {analysis, &analysis->list->items[index], &analysis->facts[index], .has_rules = true,
                           .has_callers_flags = true};
     if (sweep_once(&sweep, false))
         sweep_once(&sweep, true);
 }
 
-static void mark_pointers(struct survey *survey)
+static void mark_pointers(struct branch_analysis *analysis)
 {
-    const struct elf_file *file = survey->file;
+    const struct elf_file *file = analysis->file;
     for (size_t i = 0; i < file->section_count; i++) {
         const Elf64_Shdr *section = &file->sections[i];
         struct cursor bytes = elf_section_bytes(file, section);
@@ -286,18 +286,18 @@ static void mark_pointers(struct survey *survey)
         if (section->sh_type == SHT_RELA && (section->sh_flags & SHF_ALLOC)) {
             for (Elf64_Rela relocation; cursor_read(&bytes, sizeof relocation, &relocation);)
                 if (!ELF64_R_SYM(relocation.r_info))
-                    mark(survey, (uint64_t)relocation.r_addend, IS_POINTED_AT);
+                    mark(analysis, (uint64_t)relocation.r_addend, IS_POINTED_AT);
         } else if (may_hold_pointers) {
             cursor_take(&bytes, -section->sh_addr % sizeof(uint64_t));
             for (uint64_t word; cursor_read(&bytes, sizeof word, &word);)
-                mark(survey, word, IS_POINTED_AT);
+                mark(analysis, word, IS_POINTED_AT);
         }
     }
     /* Other modules can reach any exported label. */
     struct elf_symbols symbols = elf_symbols(file, SHT_DYNSYM);
     Elf64_Sym symbol;
     for (size_t i = 0; elf_symbol_at(symbols, i, &symbol); i++)
-        mark(survey, symbol.st_value, IS_POINTED_AT);
+        mark(analysis, symbol.st_value, IS_POINTED_AT);
 }
 
 static bool is_special(const char *name)
@@ -315,14 +315,15 @@ static bool is_special(const char *name)
 }
 
 /* What its name and its unwind rules say of how it is entered. */
-static void examine_entry(const struct survey *survey, struct function *function)
+static void examine_entry(const struct branch_analysis *analysis, struct function *function)
 {
     struct frame_rules rules;
-    bool has_rules = frame_rules_find(&survey->tables, function->address, &rules);
+    bool has_rules = frame_rules_find(&analysis->tables, function->address, &rules);
     const struct rule_row *row = &rules.row;
     if (!function->name && has_rules)
         function->size = (uint32_t)min_u64(rules.function_end - function->address, UINT32_MAX);
-    if (function->address == survey->file->header->e_entry || (function->name && is_special(function->name)))
+    if (function->address == analysis->file->header->e_entry ||
+        (function->name && is_special(function->name)))
         obstruct(function, OBSTACLE_NOT_CALLED);
     else if (!function->size)
         obstruct(function, OBSTACLE_NO_SIZE);
@@ -341,17 +342,20 @@ static bool looks_like_part(const struct function *function, const struct facts 
 }
 
 /* Unless it counts for gprof, the call that -mfentry puts first does nothing that the function needs. */
-static size_t fentry_bytes(const struct survey *survey, struct cursor code, uint64_t site)
+static size_t fentry_bytes(const struct branch_analysis *analysis, struct cursor code, uint64_t site)
 {
     struct instruction first;
-    if (!survey->fentry.slot || !decode(&survey->decoder, code, site, &first) || !flow_is_call(first.flow))
+    if (!analysis->fentry.slot || !decode(&analysis->decoder, code, site, &first) ||
+        !flow_is_call(first.flow))
         return 0;
-    return first.reference == survey->fentry.slot || (first.target && first.target == survey->fentry.entry)
+    return first.reference == analysis->fentry.slot ||
+                   (first.target && first.target == analysis->fentry.entry)
                ? first.length
                : 0;
 }
 
-static void judge(const struct survey *survey, struct function *function, const struct facts *facts)
+static void check(const struct branch_analysis *analysis, struct function *function,
+                  const struct facts *facts)
 {
     if (looks_like_part(function, facts))
         function->obstacle = OBSTACLE_PART;
@@ -361,62 +365,62 @@ static void judge(const struct survey *survey, struct function *function, const 
         obstruct(function, OBSTACLE_PASSES_FLAGS);
     if (function->obstacle)
         return;
-    struct cursor code = code_of(survey, function);
+    struct cursor code = code_of(analysis, function);
     uint64_t site = function->address + function->site_offset;
     cursor_take(&code, function->site_offset);
-    size_t skipped = fentry_bytes(survey, code, site);
-    size_t size = skipped ? skipped : moving_measure(&survey->decoder, function, code);
+    size_t skipped = fentry_bytes(analysis, code, site);
+    size_t size = skipped ? skipped : relocation_measure(&analysis->decoder, function, code);
     for (size_t at = 0; at < size; at++)
-        if (is_marked(survey, site + at))
+        if (is_marked(analysis, site + at))
             obstruct(function, OBSTACLE_ENTERED_EARLY);
     if (function->obstacle)
         return;
     function->site_bytes = (uint8_t)size;
     function->is_moved = !skipped;
-    function->was_surveyed = true;
+    function->was_analysed = true;
 }
 
-static void survey_all(struct survey *survey)
+static void analyse_all(struct branch_analysis *analysis)
 {
-    struct function_list *list = survey->list;
+    struct function_list *list = analysis->list;
     for (size_t i = 0; i < list->count; i++)
-        examine_entry(survey, &list->items[i]);
-    mark_pointers(survey);
+        examine_entry(analysis, &list->items[i]);
+    mark_pointers(analysis);
     for (size_t i = 0; i < list->count; i++)
-        sweep_function(survey, i);
+        sweep_function(analysis, i);
     for (size_t i = 0; i < list->count; i++) {
         if (list->items[i].site_bytes)
             list->items[i].obstacle = OBSTACLE_NONE;
         else
-            judge(survey, &list->items[i], &survey->facts[i]);
+            check(analysis, &list->items[i], &analysis->facts[i]);
     }
 }
 
-int survey_functions(struct function_list *list, const struct elf_file *file)
+int analyse_branches(struct function_list *list, const struct elf_file *file)
 {
     if (!list->count)
         return 0;
     const struct function *last = &list->items[list->count - 1];
-    struct survey survey = {
+    struct branch_analysis analysis = {
         .file = file,
         .list = list,
         .tables = unwind_tables_of(file),
         .start = list->items->address,
-        .size = last->address - list->items->address + max_u64(last->size, MOVING_WINDOW_BYTES * 2),
+        .size = last->address - list->items->address + max_u64(last->size, RELOCATION_WINDOW_BYTES * 2),
         .fentry = functions_are_counted_for_gprof(file) ? (struct import_places){0}
                                                         : library_import_places(file, "__fentry__"),
     };
-    if (survey.size > CODE_MAX_BYTES)
+    if (analysis.size > CODE_MAX_BYTES)
         return -ENOMEM;
-    if (!decoder_open(&survey.decoder))
+    if (!decoder_open(&analysis.decoder))
         return -ENOENT;
-    survey.marks = pages_create(survey.size / 8 + 1);
-    survey.facts = pages_create(list->count * sizeof *survey.facts);
-    int result = survey.marks && survey.facts ? 0 : -ENOMEM;
+    analysis.marks = pages_create(analysis.size / 8 + 1);
+    analysis.facts = pages_create(list->count * sizeof *analysis.facts);
+    int result = analysis.marks && analysis.facts ? 0 : -ENOMEM;
     if (result == 0)
-        survey_all(&survey);
-    pages_destroy(survey.marks, survey.size / 8 + 1);
-    pages_destroy(survey.facts, list->count * sizeof *survey.facts);
-    decoder_close(&survey.decoder);
+        analyse_all(&analysis);
+    pages_destroy(analysis.marks, analysis.size / 8 + 1);
+    pages_destroy(analysis.facts, list->count * sizeof *analysis.facts);
+    decoder_close(&analysis.decoder);
     return result;
 }

@@ -4,4 +4,4 @@
 #include "elf/functions.h"
 
 /* Gives each such function a site or an obstacle. Returns 0, -ENOMEM, or -ENOENT if Zydis is missing. */
-int survey_functions(struct function_list *list, const struct elf_file *file);
+int analyse_branches(struct function_list *list, const struct elf_file *file);

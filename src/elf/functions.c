@@ -382,9 +382,9 @@ static int collect(struct function_list *list, const struct elf_file *file, cons
 {
     const Elf64_Shdr *section = elf_section_named(file, SITE_SECTION);
     struct symbol_tables symbols =
-        find_symbols(list, file, path, section || (extras & (FUNCTIONS_BY_MOVING | FUNCTIONS_ALL_NAMED)));
+        find_symbols(list, file, path, section || (extras & (FUNCTIONS_BY_RELOCATION | FUNCTIONS_ALL_NAMED)));
     struct unwind_index index =
-        extras & FUNCTIONS_BY_MOVING ? read_unwind_index(file) : (struct unwind_index){0};
+        extras & FUNCTIONS_BY_RELOCATION ? read_unwind_index(file) : (struct unwind_index){0};
     struct cursor sites = elf_section_bytes(file, section);
 
     /* A listed site may be found twice: in the section and in its relocation. */
@@ -403,8 +403,8 @@ static int collect(struct function_list *list, const struct elf_file *file, cons
     if (result == 0)
         result = gather_aliases(list);
     merge_aliases(list);
-    if (result == 0 && (extras & FUNCTIONS_BY_MOVING))
-        result = survey_functions(list, file);
+    if (result == 0 && (extras & FUNCTIONS_BY_RELOCATION))
+        result = analyse_branches(list, file);
     if (result == 0 && (extras & FUNCTIONS_OF_LIBRARIES)) {
         library_calls_add(list, file);
         result = sort_by_address(list);

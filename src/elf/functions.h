@@ -32,7 +32,7 @@ struct function {
     uint8_t rank;        /* among aliases, the highest gives the name */
     uint8_t obstacle;
     bool is_moved;     /* those bytes have to run elsewhere; else they do nothing that matters */
-    bool was_surveyed; /* the compiler left it no NOPs */
+    bool was_analysed; /* the compiler left it no NOPs */
     bool is_library_call;
 };
 
@@ -49,7 +49,7 @@ struct function_list {
 };
 
 enum function_extra {
-    FUNCTIONS_BY_MOVING = 1,
+    FUNCTIONS_BY_RELOCATION = 1,
     FUNCTIONS_OF_LIBRARIES = 2, /* that it calls through its PLT */
     FUNCTIONS_ALL_NAMED = 4,    /* look for a stripped file's symbols, even if it has no sites */
 };

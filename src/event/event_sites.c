@@ -83,7 +83,7 @@ static void append_arguments(struct format_builder *builder, const struct site_t
 {
     const char *end = arguments.start + arguments.length;
     size_t braces = 0;
-    bool is_member = false;
+    bool is_registered = false;
     builder_append(builder, span_of(arguments.length ? ", " : ""));
     for (const char *at = arguments.start; at < end;) {
         const char *blanks = at;
@@ -94,14 +94,14 @@ static void append_arguments(struct format_builder *builder, const struct site_t
         builder_append(builder, span_between(blanks, token.text.start));
         if (span_starts_with(span_between(token.text.start, end), SYMBOLS_OPENING)) {
             at = token.text.start + sizeof SYMBOLS_OPENING - 1;
-        } else if (token.type == TOKEN_WORD && !is_member) {
+        } else if (token.type == TOKEN_WORD && !is_registered) {
             append_word(builder, table, system, token.text);
         } else if (braces || !span_is(token.text, "}")) {
             builder_append(builder, token.text);
             braces += span_is(token.text, "{");
             braces -= span_is(token.text, "}");
         }
-        is_member = span_is(token.text, "->") || span_is(token.text, ".");
+        is_registered = span_is(token.text, "->") || span_is(token.text, ".");
     }
 }
 

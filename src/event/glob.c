@@ -87,7 +87,7 @@ bool settings_use_names(const struct settings *settings)
 uint64_t settings_triggers_on(const struct settings *settings, const struct function_name *name)
 {
     uint64_t slots = 0;
-    FOR_EACH_SLOT (slot, settings->bank.serial ? settings->function_triggers : 0)
+    FOR_EACH_SLOT (slot, settings->buffer.serial ? settings->function_triggers : 0)
         slots |= glob_selects(span_of(settings->trigger_texts[slot].subject), name) ? slot_bit(slot) : 0;
     return slots;
 }

@@ -17,13 +17,13 @@ enum chunk_type {
     CHUNK_CATALOG, /* catalog entries */
     CHUNK_CLOCK,   /* struct clock_point */
     CHUNK_RECORDS, /* columns, for one piece of one stream */
-    CHUNK_STACK,   /* struct slot_head, then its frames: a thread that ended with calls open */
+    CHUNK_STACK,   /* struct shadow_stack_head, then its frames: a thread that ended with calls open */
     CHUNK_END,     /* struct file_end */
     CHUNK_START, /* for each CPU, and then for the unknown one, the time before which records are not shown */
-    CHUNK_REMARK,  /* a sentence for the header of a report, NUL-terminated */
-    CHUNK_LONGEST, /* struct longest */
-    CHUNK_HOST,    /* struct file_host */
-    CHUNK_EPOCH,   /* struct file_epoch */
+    CHUNK_REMARK,      /* a sentence for the header of a report, NUL-terminated */
+    CHUNK_MAX_LATENCY, /* struct longest */
+    CHUNK_HOST,        /* struct file_host */
+    CHUNK_EPOCH,       /* struct file_epoch */
     CHUNK_TYPES,
 };
 
@@ -81,11 +81,11 @@ struct file_end {
     uint32_t ending;
     uint32_t code; /* the exit status or the signal */
     uint64_t dropped;
-    uint64_t tallies[TALLY_ROOM];
+    uint64_t loss_counters[LOSS_COUNTER_ROOM];
 };
 
 _Static_assert(sizeof(struct file_header) == 16 && sizeof(struct chunk_header) == 32 &&
                    sizeof(struct file_info) == 40 && sizeof(struct file_epoch) == 24 &&
-                   sizeof(struct file_end) == 144 && sizeof(struct slot_head) == 72 &&
+                   sizeof(struct file_end) == 144 && sizeof(struct shadow_stack_head) == 72 &&
                    sizeof(struct frame) == 24,
                "file layout");

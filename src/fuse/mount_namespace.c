@@ -162,7 +162,7 @@ static int fake_mounts(const char *others)
     return file < 0 ? -1 : mount_tree(file, "/proc/mounts");
 }
 
-int disguise_enter(struct error *error)
+int mount_namespace_enter(struct error *error)
 {
     int result = enter_namespaces(error);
     if (result < 0)
@@ -205,7 +205,7 @@ static int give_up_rights(void)
     return (int)syscall(SYS_capset, &header, sets);
 }
 
-int disguise_seal(struct error *error)
+int mount_namespace_seal(struct error *error)
 {
     /* The working directory may be one that is covered now. */
     AUTO_FREE char *directory = getcwd(NULL, 0);

@@ -7,7 +7,7 @@
 #define TRACING_DIRECTORY "/sys/kernel/tracing"
 
 /* Moves this process into that view. TRACING_DIRECTORY is then empty, and ready for the mount. */
-int disguise_enter(struct error *error);
+int mount_namespace_enter(struct error *error);
 
 /* In a child, while the mount is being served: finishes the view, and gives up the rights to undo it. */
-int disguise_seal(struct error *error);
+int mount_namespace_seal(struct error *error);

@@ -216,7 +216,7 @@ static int become_program(const struct launch *launch, const struct live_trail *
     setenv(TRAIL_DIRECTORY_VARIABLE, live->directory, true);
     AUTO_FREE char *pid = string_format("%d", getpid());
     setenv(TRAIL_COMMAND_VARIABLE, pid, true);
-    feed_introduce(live);
+    collector_introduce(live);
     restore_limits(launch);
     preload_runtime(launch, live);
     return execute(launch);

@@ -196,7 +196,7 @@ static int start_value(struct resolver *resolver, struct span name, struct opera
     return start_at_variable(resolver, &variable, name, value);
 }
 
-static int follow_members(const struct resolver *resolver, struct span *rest, struct operand *value)
+static int follow_processes(const struct resolver *resolver, struct span *rest, struct operand *value)
 {
     for (bool is_arrow; (is_arrow = span_starts_with(*rest, "->")) || span_starts_with(*rest, ".");) {
         operand_follow_reference(value);
@@ -457,7 +457,7 @@ static int add_argument(struct resolver *resolver, struct span word)
     struct operand value = {0};
     int result = open_site(resolver, word);
     if (result < 0 || (result = start_value(resolver, name, &value)) < 0 ||
-        (result = follow_members(resolver, &argument.after, &value)) < 0)
+        (result = follow_processes(resolver, &argument.after, &value)) < 0)
         return result;
     operand_follow_reference(&value);
     return refuse(resolver, add_value(resolver, argument, &value), name.start);

@@ -98,7 +98,7 @@ static uint16_t own_context(const struct thread_state *thread, const struct stre
 static void resume(struct calls *calls, struct thread_state *thread, const struct stream *stream)
 {
     const struct sync_payload *sync = &stream->sync;
-    thread->cpu = sync->cpu < BANK_MAX_CPUS ? sync->cpu : CPU_UNKNOWN;
+    thread->cpu = sync->cpu < BUFFER_MAX_CPUS ? sync->cpu : CPU_UNKNOWN;
     thread->context = sync->flags & SYNC_BY_TID ? (uint16_t)sync->depth : own_context(thread, stream);
     if (sync->flags & SYNC_BY_TID)
         return;
@@ -265,7 +265,7 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
          i--) {
         const struct open_call *call = &thread->stack.open.items[i - 1];
         if (call->entered == entered && call->function == record->function) {
-            /* Calls beyond the thread's stored stack are abandoned without records of their own. */
+            /* Calls beyond the thread's shadow stack are abandoned without records of their own. */
             while (thread->stack.open.count > i &&
                    !thread->stack.open.items[thread->stack.open.count - 1].seen_until)
                 close_last(calls, thread, thread->stack.last_time, (struct call_end){.flags = EVENT_INEXACT});
@@ -276,7 +276,7 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
     }
     /* A handler that jumps out of a hook leaves a frame that was never opened here, is closed, or lacks its
      * time. */
-    if (depth >= thread->stack.depth || depth >= SLOT_FRAMES)
+    if (depth >= thread->stack.depth || depth >= SHADOW_STACK_FRAMES)
         return;
     const struct open_call *call = innermost(thread);
     if (call && !call->seen_until && call->depth == depth && call->function == record->function) {
@@ -408,7 +408,7 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
             else
                 take_bare_exit(calls, thread, head);
         } else if (head->type == WIDE_THREAD_END && (stream->sync.flags & SYNC_BY_TID)) {
-            /* The feed notices an end late, and the time since is not the thread's. */
+            /* The collector notices an end late, and the time since is not the thread's. */
             end_thread(calls, thread, false);
             thread = NULL;
         } else if (!take_other(calls, thread, head)) {

@@ -8,36 +8,35 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *const tally_sentences[TALLY_COUNT] = {
-    [TALLY_NO_STUB] = "calls were recorded without their exit, because a process had too many different call "
-                      "sites; trace fewer functions with -l or -n",
-    [TALLY_NO_SLOT] =
+static const char *const loss_sentences[LOSS_COUNTER_COUNT] = {
+    [LOSS_NO_STUB] = "calls were recorded without their exit, because a process had too many different call "
+                     "sites; trace fewer functions with -l or -n",
+    [LOSS_NO_SHADOW_STACK] =
         "threads had no stored stack, because too many ran at once; their calls are recorded, but "
         "not repaired after longjmp or timed by --thresh",
-    [TALLY_TOO_DEEP] = "of the calls went too deep for --thresh or --slower to time, and are left out",
-    [TALLY_CATALOG_FULL] =
+    [LOSS_TOO_DEEP] = "of the calls went too deep for --thresh or --slower to time, and are left out",
+    [LOSS_CATALOG_FULL] =
         "modules or notes found no room in shared memory, and went untraced; free some, or set "
         "FTRAIL_DIR",
-    [TALLY_CONFINED_LOAD] = "library loads came after a seccomp filter, and those libraries were not traced",
-    [TALLY_NOT_FOLLOWED] = "child programs were not followed",
-    [TALLY_NOT_GROWN] =
+    [LOSS_CONFINED_LOAD] = "library loads came after a seccomp filter, and those libraries were not traced",
+    [LOSS_NOT_FOLLOWED] = "child programs were not followed",
+    [LOSS_NOT_GROWN] =
         "bytes of rings found no room, because shared memory is full; free some, or set FTRAIL_DIR",
-    [TALLY_RESUMED] = "calls came back from a switch of stacks that could not be followed, and -g, "
-                      "--graph-notrace and --thresh have missed them",
-    [TALLY_NAMESPACES] = "libraries were opened with dlmopen, and were not traced",
-    [TALLY_OVERSIZED] =
-        "events were lost, because their dynamic arrays passed the limit of 2 KB for a record",
-    [TALLY_NOT_PROFILED] =
+    [LOSS_RESUMED] = "calls came back from a switch of stacks that could not be followed, and -g, "
+                     "--graph-notrace and --thresh have missed them",
+    [LOSS_NAMESPACES] = "libraries were opened with dlmopen, and were not traced",
+    [LOSS_OVERSIZED] = "events were lost, because their dynamic arrays passed the limit of 2 KB for a record",
+    [LOSS_NOT_PROFILED] =
         "calls are missing from the function profile, because their library came later; switch "
         "function_profile_enabled off and on",
-    [TALLY_NO_SNAPSHOT] = "of the calls of tracing_snapshot() found no snapshot buffer; write 1 to the file "
-                          "snapshot first, or give record --max-snapshots",
-    [TALLY_NOT_LOCKED] = "bytes were prefaulted but could not be locked; raise the limit (ulimit -l)",
-    [TALLY_UNHEARD] = "switches of stacks showed only in the stack pointer; one away and back with no traced "
-                      "call between leaves no sign, so all self times are estimates",
-    [TALLY_INFERRED] = "of the calls have inferred ends and no durations, because their callers may read "
-                       "return addresses (generated code, no unwind tables, a collector, a sanitizer or "
-                       "-pg); --thresh, --slower and probes of the return miss them",
+    [LOSS_NO_SNAPSHOT] = "of the calls of tracing_snapshot() found no snapshot buffer; write 1 to the file "
+                         "snapshot first, or give record --max-snapshots",
+    [LOSS_NOT_LOCKED] = "bytes were prefaulted but could not be locked; raise the limit (ulimit -l)",
+    [LOSS_UNHEARD] = "switches of stacks showed only in the stack pointer; one away and back with no traced "
+                     "call between leaves no sign, so all self times are estimates",
+    [LOSS_INFERRED] = "of the calls have inferred ends and no durations, because their callers may read "
+                      "return addresses (generated code, no unwind tables, a collector, a sanitizer or "
+                      "-pg); --thresh, --slower and probes of the return miss them",
 };
 
 struct span probe_stale_fields(const struct event_format *format)
@@ -107,7 +106,7 @@ static void caveats_of_budget(const struct symbols *symbols, caveat_callback *sa
         say(sentence);
 }
 
-void caveats_of_recording(const struct symbols *symbols, const uint64_t tallies[TALLY_ROOM],
+void caveats_of_recording(const struct symbols *symbols, const uint64_t loss_counters[LOSS_COUNTER_ROOM],
                           caveat_callback *say)
 {
     for (size_t i = 0; i < symbols->notes.count; i++)
@@ -115,10 +114,10 @@ void caveats_of_recording(const struct symbols *symbols, const uint64_t tallies[
     for (size_t i = 0; i < symbols->events.count; i++)
         caveats_of_event(symbols, i, say);
     caveats_of_budget(symbols, say);
-    for (int tally = 0; tally < TALLY_COUNT; tally++) {
-        if (tally_sentences[tally] && tallies[tally]) {
+    for (int counter = 0; counter < LOSS_COUNTER_COUNT; counter++) {
+        if (loss_sentences[counter] && loss_counters[counter]) {
             AUTO_FREE char *sentence =
-                string_format("%" PRIu64 " %s", tallies[tally], tally_sentences[tally]);
+                string_format("%" PRIu64 " %s", loss_counters[counter], loss_sentences[counter]);
             say(sentence);
         }
     }
@@ -152,7 +151,7 @@ static void caveats_of_clock(const struct trace *trace, caveat_callback *say)
 void caveats_of_trace(const struct trace *trace, caveat_callback *say)
 {
     caveats_of_clock(trace, say);
-    caveats_of_recording(&trace->symbols, trace->end.tallies, say);
+    caveats_of_recording(&trace->symbols, trace->end.loss_counters, say);
     shared_code_say_shown(&trace->symbols, say);
     results_say_caveats(&trace->symbols, say);
     AUTO_FREE char *sentence = NULL;

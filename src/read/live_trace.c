@@ -22,7 +22,7 @@ struct live_trace {
     struct trace trace;
     const struct live_instance *instance;
     size_t catalog_bytes;
-    uint16_t turn;
+    uint16_t swap;
     struct live_stream *streams;
     struct ring_piece piece;
     struct column_encoder encoder;
@@ -52,35 +52,35 @@ static const uint8_t *next_piece(struct chunk_source *source, uint32_t number, s
 struct live_trace *live_trace_create(const struct live_instance *instance, enum live_reach reach,
                                      uint32_t cpu)
 {
-    const struct bank *bank = &instance->bank;
+    const struct trace_buffer *buffer = &instance->buffer;
     struct live_trace *live = allocate_zeroed(1, sizeof *live);
     live->source.next = next_piece;
     live->instance = instance;
     /* A snapshot may have come since the instance was opened. */
-    union bank_choice choice = instance_choice(instance->head);
-    live->turn = (uint16_t)(choice.turn - (choice.serial && choice.serial != bank->place.serial));
-    live->streams = allocate_zeroed(bank->streams, sizeof *live->streams);
-    for (uint32_t number = 0; number < bank->streams; number++) {
+    union buffer_choice choice = instance_choice(instance->head);
+    live->swap = (uint16_t)(choice.swap - (choice.serial && choice.serial != buffer->place.serial));
+    live->streams = allocate_zeroed(buffer->streams, sizeof *live->streams);
+    for (uint32_t number = 0; number < buffer->streams; number++) {
         struct live_stream *stream = &live->streams[number];
-        stream->reader.ring = bank_ring(bank, number);
-        if (number >= bank->place.shape.cpus || cpu_selects(cpu, number))
+        stream->reader.ring = buffer_ring(buffer, number);
+        if (number >= buffer->place.shape.cpus || cpu_selects(cpu, number))
             stream->last = reach != LIVE_ALL ? UINT64_MAX : ring_newest(&stream->reader.ring);
         if (reach == LIVE_FROM_NOW) {
             stream->base = stream->next_record = ring_count(&stream->reader.ring, &stream->finished);
             stream->reader.finished = stream->finished = excess_over(stream->finished, 1);
         } else if (reach == LIVE_FOLLOWS) {
-            stream->finished = stream->reader.finished = LOAD(bank_cursor(bank, number)->consumed);
-            stream->base = stream->next_record = LOAD(bank_cursor(bank, number)->records_read);
+            stream->finished = stream->reader.finished = LOAD(buffer_cursor(buffer, number)->consumed);
+            stream->base = stream->next_record = LOAD(buffer_cursor(buffer, number)->records_read);
         }
     }
     struct trace *trace = &live->trace;
     trace->source = &live->source;
     trace->info = recorder_info(instance);
-    ARRAY_RESERVE(trace->streams, bank->streams);
-    trace->streams.count = bank->streams;
+    ARRAY_RESERVE(trace->streams, buffer->streams);
+    trace->streams.count = buffer->streams;
     untraced_publish(&instance->live->trail);
     live->catalog_bytes = symbols_load(&trace->symbols, &instance->live->trail);
-    timeline_add(&trace->timeline, bank->place.created);
+    timeline_add(&trace->timeline, buffer->place.created);
     live_trace_keep_time(live);
     return live;
 }
@@ -102,15 +102,16 @@ struct trace *live_trace_of(struct live_trace *live)
 bool live_trace_is_stale(const struct live_trace *live)
 {
     return LOAD(live->instance->head->version) != live->instance->version ||
-           instance_choice(live->instance->head).turn != live->turn ||
+           instance_choice(live->instance->head).swap != live->swap ||
            LOAD(live->instance->live->trail.header->catalog_bytes) != live->catalog_bytes;
 }
 
 void live_trace_keep_time(struct live_trace *live)
 {
-    live->trace.end.tallies[TALLY_UNHEARD] = LOAD(live->instance->live->trail.header->tallies[TALLY_UNHEARD]);
+    live->trace.end.loss_counters[LOSS_UNHEARD] =
+        LOAD(live->instance->live->trail.header->loss_counters[LOSS_UNHEARD]);
     struct timeline *timeline = &live->trace.timeline;
-    struct clock_point now = live_clock_point(live->instance->live, live->instance->bank.place.clock);
+    struct clock_point now = live_clock_point(live->instance->live, live->instance->buffer.place.clock);
     uint64_t last = timeline->points.count ? timeline->points.items[timeline->points.count - 1].ns : 0;
     /* Ever more seldom, so that they take little room in a pipe that stays open for months. */
     if (timeline->points.count < 2 || now.ns - last > (last - timeline->points.items[0].ns) / 16) {

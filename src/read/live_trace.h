@@ -18,7 +18,7 @@ struct live_trace *live_trace_create(const struct live_instance *instance, enum 
 void live_trace_destroy(struct live_trace *live_trace);
 struct trace *live_trace_of(struct live_trace *live_trace);
 
-/* Whether the settings, the bank or the catalog have changed since it was made. */
+/* Whether the settings, the trace buffer or the catalog have changed since it was made. */
 bool live_trace_is_stale(const struct live_trace *live_trace);
 /* Takes a new reference point for the clock, if one is due, and learns of unheard switches of stacks. */
 void live_trace_keep_time(struct live_trace *live_trace);

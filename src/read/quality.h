@@ -20,7 +20,7 @@ enum reason {
     REASON_PARTIAL = 16,   /* the trace, or the part of it that is read, holds only some of a call */
     REASON_SWITCH = 32,    /* a switch of stacks was noticed only at the next hook, or may have been missed */
     REASON_CLOCK = 64,     /* the ticks may have jumped meanwhile */
-    REASON_TOO_DEEP = 128, /* a call lay beyond the stored stack, so the function profile could not time it */
+    REASON_TOO_DEEP = 128, /* a call lay beyond the shadow stack, so the function profile could not time it */
 };
 
 enum figure {

@@ -12,7 +12,7 @@ struct merge {
     size_t stream_count;
     struct stream **heap;
     size_t heap_count;
-    uint64_t fed_until; /* later records may yet be added by the feed, or are not wanted */
+    uint64_t fed_until; /* later records may yet be added by the collector, or are not wanted */
 };
 
 /* Equal times go by stream, so the order is always the same. */
@@ -154,7 +154,7 @@ static unsigned reasons_of_trace(const struct trace *trace)
     unsigned reasons = trace_reasons_of_settings(trace);
     if (!trace->has_end || trace->file.first_damage != UINT64_MAX)
         reasons |= REASON_PARTIAL;
-    return trace->end.tallies[TALLY_RESUMED] ? reasons | REASON_SWITCH : reasons;
+    return trace->end.loss_counters[LOSS_RESUMED] ? reasons | REASON_SWITCH : reasons;
 }
 
 unsigned replay(struct trace *trace, struct time_range range, struct sink *sink, progress_callback *progress)
@@ -173,7 +173,7 @@ unsigned replay(struct trace *trace, struct time_range range, struct sink *sink,
     if (!merge.heap_count)
         emit_last_losses(&merge, trace, &calls);
     /* A call whose end is inferred may have returned since its thread's last record. */
-    bool are_still_open = merge.heap_count && !sink->done && !trace->end.tallies[TALLY_INFERRED];
+    bool are_still_open = merge.heap_count && !sink->done && !trace->end.loss_counters[LOSS_INFERRED];
     calls_finish(&calls, are_still_open ? range.to : 0);
     calls_deinit(&calls);
     merge_deinit(&merge);

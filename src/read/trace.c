@@ -33,7 +33,7 @@ static bool read_info(struct trace *trace, struct cursor payload)
     const char *command = (const char *)payload.at;
     cursor_take(&payload, strnlen(command, cursor_left(&payload)) + 1);
     if (payload.failed || trace->command || info.tracer >= TRACER_COUNT || info.clock >= TRACE_CLOCK_COUNT ||
-        !info.cpus || info.cpus > BANK_MAX_CPUS)
+        !info.cpus || info.cpus > BUFFER_MAX_CPUS)
         return false;
     trace->info = info;
     trace->kernel_release = text_escape(release);
@@ -102,16 +102,16 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
         return true;
     case CHUNK_START:
         for (uint64_t time;
-             trace->shown_from.count <= BANK_MAX_CPUS && cursor_read(&payload, sizeof time, &time);)
+             trace->shown_from.count <= BUFFER_MAX_CPUS && cursor_read(&payload, sizeof time, &time);)
             ARRAY_PUSH(trace->shown_from, time);
         return true;
     case CHUNK_HOST:
         cursor_read(&payload, sizeof trace->host, &trace->host);
         trace->host.name[sizeof trace->host.name - 1] = '\0';
         return !payload.failed;
-    case CHUNK_LONGEST:
-        cursor_read(&payload, sizeof trace->longest, &trace->longest);
-        trace->longest.name[THREAD_NAME_BYTES - 1] = '\0';
+    case CHUNK_MAX_LATENCY:
+        cursor_read(&payload, sizeof trace->max_latency, &trace->max_latency);
+        trace->max_latency.name[THREAD_NAME_BYTES - 1] = '\0';
         return !payload.failed;
     case CHUNK_REMARK:
         if (!memchr(bytes, '\0', header->raw_bytes))
@@ -210,13 +210,13 @@ void trace_close(struct trace *trace)
     free(trace->command);
 }
 
-size_t trace_stack(struct trace *trace, size_t index, struct slot *slot)
+size_t trace_stack(struct trace *trace, size_t index, struct shadow_stack *shadow)
 {
     uint64_t offset = trace->stacks.items[index];
     struct chunk_header header;
-    if (!chunk_find(&trace->file, &offset, &header) || header.raw_bytes < sizeof slot->head ||
-        header.raw_bytes > sizeof *slot || !chunk_unpack(&trace->file, offset, &header, slot))
+    if (!chunk_find(&trace->file, &offset, &header) || header.raw_bytes < sizeof shadow->head ||
+        header.raw_bytes > sizeof *shadow || !chunk_unpack(&trace->file, offset, &header, shadow))
         return 0;
-    slot->head.name[THREAD_NAME_BYTES - 1] = '\0';
-    return (header.raw_bytes - sizeof slot->head) / sizeof *slot->frames;
+    shadow->head.name[THREAD_NAME_BYTES - 1] = '\0';
+    return (header.raw_bytes - sizeof shadow->head) / sizeof *shadow->frames;
 }

@@ -34,9 +34,9 @@ struct trace {
     struct file_info info;
     char *kernel_release;
     char *command;
-    struct file_host host;  /* its name is empty if it is not known */
-    ARRAY(char *) remarks;  /* safe to print */
-    struct longest longest; /* its number is 0 if there is none */
+    struct file_host host;          /* its name is empty if it is not known */
+    ARRAY(char *) remarks;          /* safe to print */
+    struct max_latency max_latency; /* its number is 0 if there is none */
     bool has_end;
     struct file_end end;
     struct symbols symbols;
@@ -51,7 +51,7 @@ struct trace {
 
 static inline bool chunk_holds_records(const struct chunk_header *header)
 {
-    return header->type == CHUNK_RECORDS && header->stream < BANK_MAX_STREAMS &&
+    return header->type == CHUNK_RECORDS && header->stream < BUFFER_MAX_STREAMS &&
            header->raw_bytes <= COLUMNS_MAX_BYTES;
 }
 
@@ -79,4 +79,4 @@ static inline bool trace_has_seconds(const struct trace *trace)
 }
 
 /* Reads the saved stack numbered `index`. Returns how many frames it has; 0 if it is damaged. */
-size_t trace_stack(struct trace *trace, size_t index, struct slot *slot);
+size_t trace_stack(struct trace *trace, size_t index, struct shadow_stack *shadow);

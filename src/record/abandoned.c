@@ -82,8 +82,8 @@ static void make_directories(char *path)
 }
 
 /* On disk for certain, since the only other copy is about to go. */
-static int save_bank(const struct live_instance *instance, const char *directory, const char *path,
-                     struct output_file *file, struct error *error)
+static int save_buffer(const struct live_instance *instance, const char *directory, const char *path,
+                       struct output_file *file, struct error *error)
 {
     if (output_file_open_new(file, path, error) < 0)
         return FAIL(error, EIO, "no file can be made in %s", directory);
@@ -99,32 +99,32 @@ static int save_bank(const struct live_instance *instance, const char *directory
     return result < 0 ? FAIL(error, -result, "cannot write %s: %s", file->name, strerror(-result)) : 0;
 }
 
-static bool holds_records(const struct bank *bank)
+static bool holds_records(const struct trace_buffer *buffer)
 {
-    for (uint32_t stream = 0; stream < bank->streams; stream++)
-        if (LOAD(bank_cursor(bank, stream)->commit))
+    for (uint32_t stream = 0; stream < buffer->streams; stream++)
+        if (LOAD(buffer_cursor(buffer, stream)->commit))
             return true;
     return false;
 }
 
 /* Returns how many files it has made. The first has the newest records. */
 static int save(struct live_instance *instance, const char *directory, const char *stem,
-                struct output_file files[BANK_SET_LIMIT], struct error *error)
+                struct output_file files[BUFFER_SET_LIMIT], struct error *error)
 {
     AUTO_FREE char *path = string_format("%s/%s.trail", directory, stem);
-    int result = save_bank(instance, directory, path, &files[0], error);
+    int result = save_buffer(instance, directory, path, &files[0], error);
     /* A recording with snapshots has its earlier records in other buffers. A latency tracer's file has both.
      */
-    const struct bank_set *banks = &instance->banks;
-    uint32_t newest = (uint32_t)(bank_set_find(banks, instance->bank.place.serial) - banks->items);
+    const struct buffer_set *buffers = &instance->buffers;
+    uint32_t newest = (uint32_t)(buffer_set_find(buffers, instance->buffer.place.serial) - buffers->items);
     uint32_t saved = result == 0;
     for (uint32_t age = 1;
-         result == 0 && age < banks->count && !tracer_keeps_longest(instance->settings.tracer); age++) {
-        instance->bank = banks->items[(newest + banks->count - age) % banks->count];
+         result == 0 && age < buffers->count && !tracer_keeps_max_latency(instance->settings.tracer); age++) {
+        instance->buffer = buffers->items[(newest + buffers->count - age) % buffers->count];
         instance->shows_snapshot = true;
         AUTO_FREE char *earlier = string_format("%s/%s-earlier-%u.trail", directory, stem, age);
-        if (holds_records(&instance->bank))
-            saved += (result = save_bank(instance, directory, earlier, &files[saved], error)) == 0;
+        if (holds_records(&instance->buffer))
+            saved += (result = save_buffer(instance, directory, earlier, &files[saved], error)) == 0;
     }
     for (uint32_t i = 0; result < 0 && i < saved; i++)
         unlink(files[i].name);
@@ -146,7 +146,7 @@ static int move_to_disk(struct sweep *sweep, struct abandoned *trail, struct err
         char date[32];
         strftime(date, sizeof date, "%Y%m%d-%H%M%S", localtime_r(&trail->modified.tv_sec, &(struct tm){0}));
         AUTO_FREE char *stem = string_format("%s-%s", trail->name, date);
-        AUTO_FREE struct output_file *files = allocate_zeroed(BANK_SET_LIMIT, sizeof *files);
+        AUTO_FREE struct output_file *files = allocate_zeroed(BUFFER_SET_LIMIT, sizeof *files);
         result = save(instance, directory, stem, files, error);
         trail->is_moved = result > 0 && !live_is_removed(&live) && live_remove(trail->name, error) == 0;
         AUTO_FREE char *sentence =

@@ -17,7 +17,7 @@ static uint64_t ticks_on(struct clock_plan plan, const struct clock_reading *rea
     return plan.source == TICKS_CPU ? reading->ticks : ns_on(plan, reading);
 }
 
-/* The time between two readings that the bank's clock has left out. */
+/* The time between two readings that the trace buffer's clock has left out. */
 static uint64_t time_left_out(struct clock_plan plan, const struct clock_reading *first,
                               const struct clock_reading *last)
 {
@@ -27,20 +27,20 @@ static uint64_t time_left_out(struct clock_plan plan, const struct clock_reading
                                                                                   : 0;
 }
 
-bool epochs_next(const struct steady_clock *clock, const struct bank_place *bank, uint64_t *seen,
+bool epochs_next(const struct steady_clock *clock, const struct buffer_place *buffer, uint64_t *seen,
                  struct file_epoch *epoch)
 {
-    struct clock_plan plan = bank->clock;
+    struct clock_plan plan = buffer->clock;
     /* TAI steps with the wall clock. */
     if (plan.source == TICKS_COUNTER || plan.posix_clock == CLOCK_TAI)
         return false;
     *seen = max_u64(*seen, excess_over(steady_epoch_count(clock), STEADY_EPOCHS));
     for (struct clock_reading start, other; steady_epoch(clock, *seen, &start);) {
         uint64_t number = (*seen)++;
-        if (steady_epoch(clock, number + 1, &other) && ticks_on(plan, &other) <= bank->created.ticks)
+        if (steady_epoch(clock, number + 1, &other) && ticks_on(plan, &other) <= buffer->created.ticks)
             continue;
         *epoch = (struct file_epoch){.to_unix_ns = (int64_t)(start.wall_ns - ns_on(plan, &start))};
-        if (number && ticks_on(plan, &start) > bank->created.ticks) {
+        if (number && ticks_on(plan, &start) > buffer->created.ticks) {
             epoch->from = ticks_on(plan, &start);
             epoch->suspended_ns =
                 steady_epoch(clock, number - 1, &other) ? time_left_out(plan, &other, &start) : 0;

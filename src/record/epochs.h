@@ -3,6 +3,7 @@
 
 #include "format/format.h"
 
-/* Gives the next epoch that the bank's records can be in. `seen` starts at 0. False if there is none yet. */
-bool epochs_next(const struct steady_clock *clock, const struct bank_place *bank, uint64_t *seen,
+/* Gives the next epoch that the trace buffer's records can be in. `seen` starts at 0. False if there is none
+ * yet. */
+bool epochs_next(const struct steady_clock *clock, const struct buffer_place *buffer, uint64_t *seen,
                  struct file_epoch *epoch);

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#define WRITER_PATIENCE_NS (200 * NS_PER_MS)
+#define WRITER_TIMEOUT_NS (200 * NS_PER_MS)
 #define WRITER_POLL_NS (50 * NS_PER_US)
 
 /* It starts with a sync record. */
@@ -21,8 +21,8 @@ struct kept_stream {
     ARRAY(struct kept_piece) pieces; /* with nothing missing between them */
     uint64_t ring_bytes;
     uint64_t records;
-    struct ring_reader readers[BANK_SET_LIMIT];
-    uint64_t written[BANK_SET_LIMIT]; /* the records of each bank, as far as it has been read */
+    struct ring_reader readers[BUFFER_SET_LIMIT];
+    uint64_t written[BUFFER_SET_LIMIT]; /* the records of each trace buffer, as far as it has been read */
 };
 
 struct history {
@@ -34,11 +34,12 @@ struct history {
 struct history *history_create(const struct live_instance *instance)
 {
     struct history *history =
-        allocate_zeroed(1, sizeof *history + instance->bank.streams * sizeof *history->streams);
+        allocate_zeroed(1, sizeof *history + instance->buffer.streams * sizeof *history->streams);
     history->instance = instance;
-    for (uint32_t number = 0; number < instance->bank.streams; number++)
-        for (uint32_t bank = 0; bank < instance->banks.count; bank++)
-            history->streams[number].readers[bank].ring = bank_ring(&instance->banks.items[bank], number);
+    for (uint32_t number = 0; number < instance->buffer.streams; number++)
+        for (uint32_t buffer = 0; buffer < instance->buffers.count; buffer++)
+            history->streams[number].readers[buffer].ring =
+                buffer_ring(&instance->buffers.items[buffer], number);
     return history;
 }
 
@@ -58,7 +59,7 @@ static void trim(struct kept_stream *stream, uint64_t ring_bytes)
 
 void history_destroy(struct history *history)
 {
-    for (uint32_t number = 0; number < history->instance->bank.streams; number++) {
+    for (uint32_t number = 0; number < history->instance->buffer.streams; number++) {
         trim(&history->streams[number], 0);
         free(history->streams[number].pieces.items);
     }
@@ -95,16 +96,16 @@ static uint64_t capacity_of(const struct kept_stream *stream)
     return (uint64_t)stream->readers->ring.sub_bytes * stream->readers->ring.sub_count;
 }
 
-static void add_ring(struct history *history, struct kept_stream *stream, uint32_t bank, uint64_t since)
+static void add_ring(struct history *history, struct kept_stream *stream, uint32_t buffer, uint64_t since)
 {
     struct ring_piece *piece = &history->piece;
-    struct ring_reader *reader = &stream->readers[bank];
+    struct ring_reader *reader = &stream->readers[buffer];
     uint64_t last = ring_newest(&reader->ring);
     trim(stream, capacity_of(stream));
     for (uint32_t pieces = 0; pieces <= reader->ring.sub_count && ring_read(reader, last, piece); pieces++) {
-        if (piece->first_record != stream->written[bank])
+        if (piece->first_record != stream->written[buffer])
             trim(stream, 0);
-        stream->written[bank] = piece->first_record + piece->records;
+        stream->written[buffer] = piece->first_record + piece->records;
         struct walk walk = {.rest = cursor_over(piece->bytes, piece->size)};
         walk_to(&walk, since, true);
         struct kept_piece kept = {walk.run_start, (uint32_t)cursor_left(&walk.rest),
@@ -121,43 +122,44 @@ static void add_ring(struct history *history, struct kept_stream *stream, uint32
     STORE_RELEASE(reader->ring.cursor->consumed, excess_over(last, 1));
 }
 
-static bool is_intact(const struct live_instance *instance, uint16_t turn)
+static bool is_intact(const struct live_instance *instance, uint16_t swap)
 {
-    return (uint16_t)(instance_choice(instance->head).turn - turn) < instance->banks.count;
+    return (uint16_t)(instance_choice(instance->head).swap - swap) < instance->buffers.count;
 }
 
-static bool has_living_writer(const struct bank *bank, uint32_t stream)
+static bool has_living_writer(const struct trace_buffer *buffer, uint32_t stream)
 {
-    uint32_t holder = (uint32_t)LOAD_ACQUIRE(bank_cursor(bank, stream)->holder);
+    uint32_t holder = (uint32_t)LOAD_ACQUIRE(buffer_cursor(buffer, stream)->holder);
     return holder && owner_is_alive(holder);
 }
 
-/* Whoever left the bank may not have closed it yet, and a writer in the pool may have been preempted. */
-static void await_last_writers(const struct live_instance *instance, const struct bank *bank)
+/* Whoever left the trace buffer may not have closed it yet, and a writer in the pool may have been preempted.
+ */
+static void await_last_writers(const struct live_instance *instance, const struct trace_buffer *buffer)
 {
-    instance_update_cursors(instance->head, &instance->banks);
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + WRITER_PATIENCE_NS;
-    for (uint32_t number = bank->place.shape.cpus; number < bank->streams; number++)
-        while (has_living_writer(bank, number) && clock_ns(CLOCK_MONOTONIC) < deadline)
+    instance_update_cursors(instance->head, &instance->buffers);
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + WRITER_TIMEOUT_NS;
+    for (uint32_t number = buffer->place.shape.cpus; number < buffer->streams; number++)
+        while (has_living_writer(buffer, number) && clock_ns(CLOCK_MONOTONIC) < deadline)
             nanosleep(&(struct timespec){.tv_nsec = WRITER_POLL_NS}, NULL);
 }
 
-bool history_add_turn(struct history *history, uint16_t turn)
+bool history_add_swap(struct history *history, uint16_t swap)
 {
     const struct live_instance *instance = history->instance;
-    uint32_t bank = turn % instance->banks.count;
-    if (turn != instance_choice(instance->head).turn && is_intact(instance, turn))
-        await_last_writers(instance, &instance->banks.items[bank]);
-    uint64_t since = LOAD(instance->live->trail.header->snapshots.turn_times[turn % SNAPSHOT_NOTES]);
-    for (uint32_t number = 0; number < instance->bank.streams && is_intact(instance, turn); number++)
-        add_ring(history, &history->streams[number], bank, since);
-    if (is_intact(instance, turn))
+    uint32_t buffer = swap % instance->buffers.count;
+    if (swap != instance_choice(instance->head).swap && is_intact(instance, swap))
+        await_last_writers(instance, &instance->buffers.items[buffer]);
+    uint64_t since = LOAD(instance->live->trail.header->snapshots.swap_times[swap % SNAPSHOT_NOTES]);
+    for (uint32_t number = 0; number < instance->buffer.streams && is_intact(instance, swap); number++)
+        add_ring(history, &history->streams[number], buffer, since);
+    if (is_intact(instance, swap))
         return true;
-    /* What was read may be of the bank's next turn, which must find it again. */
-    for (struct kept_stream *stream = history->streams; stream < history->streams + instance->bank.streams;
+    /* What was read may be of the trace buffer's next turn, which must find it again. */
+    for (struct kept_stream *stream = history->streams; stream < history->streams + instance->buffer.streams;
          stream++) {
         trim(stream, 0);
-        stream->readers[bank] = (struct ring_reader){.ring = stream->readers[bank].ring};
+        stream->readers[buffer] = (struct ring_reader){.ring = stream->readers[buffer].ring};
     }
     return false;
 }
@@ -165,17 +167,17 @@ bool history_add_turn(struct history *history, uint16_t turn)
 void history_finish(struct history *history)
 {
     uint64_t newest;
-    for (uint32_t number = 0; number < history->instance->bank.streams; number++)
-        for (uint32_t bank = 0; bank < history->instance->banks.count; bank++)
-            history->streams[number].written[bank] =
-                ring_count(&history->streams[number].readers[bank].ring, &newest);
+    for (uint32_t number = 0; number < history->instance->buffer.streams; number++)
+        for (uint32_t buffer = 0; buffer < history->instance->buffers.count; buffer++)
+            history->streams[number].written[buffer] =
+                ring_count(&history->streams[number].readers[buffer].ring, &newest);
 }
 
 static uint64_t records_gone(const struct kept_stream *stream)
 {
     uint64_t written = 0;
-    for (size_t bank = 0; bank < BANK_SET_LIMIT; bank++)
-        written += stream->written[bank];
+    for (size_t buffer = 0; buffer < BUFFER_SET_LIMIT; buffer++)
+        written += stream->written[buffer];
     return excess_over(written, stream->records);
 }
 
@@ -193,18 +195,18 @@ static uint64_t find_pieces(const struct kept_stream *stream, uint64_t until, si
 
 enum history_reach history_reach(const struct history *history, uint32_t cpu, uint64_t time)
 {
-    const struct bank *bank = &history->instance->bank;
+    const struct trace_buffer *buffer = &history->instance->buffer;
     /* Without rseq, it is in some ring of the pool. */
-    bool is_in_pool = cpu >= bank->place.shape.cpus || !history->streams[cpu].pieces.count;
+    bool is_in_pool = cpu >= buffer->place.shape.cpus || !history->streams[cpu].pieces.count;
     enum history_reach reach = REACH_WHOLE;
-    for (uint32_t number = 0; number < bank->streams; number++) {
+    for (uint32_t number = 0; number < buffer->streams; number++) {
         const struct kept_stream *stream = &history->streams[number];
         size_t first;
         size_t end;
         uint64_t size = find_pieces(stream, time, &first, &end);
         if (!records_gone(stream) || size >= capacity_of(stream) / 2 || (end && end == stream->pieces.count))
             continue;
-        if (!end && (is_in_pool ? number >= bank->place.shape.cpus : number == cpu))
+        if (!end && (is_in_pool ? number >= buffer->place.shape.cpus : number == cpu))
             return REACH_NONE;
         reach = REACH_PART;
     }
@@ -214,7 +216,7 @@ enum history_reach history_reach(const struct history *history, uint32_t cpu, ui
 void history_visit(const struct history *history, uint64_t until, piece_visitor *visit, void *context)
 {
     AUTO_FREE struct ring_piece *piece = allocate_zeroed(1, sizeof *piece);
-    for (uint32_t number = 0; number < history->instance->bank.streams; number++) {
+    for (uint32_t number = 0; number < history->instance->buffer.streams; number++) {
         const struct kept_stream *stream = &history->streams[number];
         size_t first;
         size_t end;

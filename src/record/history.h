@@ -1,6 +1,6 @@
 /*
  * What one set of rings would have held at any recent time, had snapshots not spread the records over several
- * banks. So a snapshot that closely follows another still has all that led up to it.
+ * trace buffers. So a snapshot that closely follows another still has all that led up to it.
  */
 #pragma once
 
@@ -14,11 +14,11 @@ void history_destroy(struct history *history);
 
 /*
  * Adds what was written during that turn, and keeps a ring's length of what came before. If writers have come
- * round to its bank again, it forgets all and gives false.
+ * round to its trace buffer again, it forgets all and gives false.
  */
-bool history_add_turn(struct history *history, uint16_t turn);
+bool history_add_swap(struct history *history, uint16_t swap);
 
-/* Once writing has stopped: counts what a preempted writer left in a bank after it had been read. */
+/* Once writing has stopped: counts what a preempted writer left in a trace buffer after it had been read. */
 void history_finish(struct history *history);
 
 enum history_reach {

@@ -6,7 +6,7 @@
 #include <string.h>
 
 struct sieve {
-    const struct longest *longest;
+    const struct max_latency *max_latency;
     bool takes_any_thread;
     bool has_start;
     struct sync_record sync;
@@ -36,8 +36,8 @@ static void sift(struct sieve *sieve)
             run->time + (((record.head >> RECORD_KIND_BITS) - (uint32_t)run->time) & RECORD_TIME_MASK);
         if ((kind != RECORD_SIZED &&
              (kind != RECORD_WIDE || record.sized.payload_bytes >> 8 != WIDE_CALLER)) ||
-            time < sieve->longest->start || time > sieve->longest->end || !run->thread ||
-            (!sieve->takes_any_thread && run->tid != sieve->longest->tid) ||
+            time < sieve->max_latency->start || time > sieve->max_latency->end || !run->thread ||
+            (!sieve->takes_any_thread && run->tid != sieve->max_latency->tid) ||
             out->size + (has_sync ? 0 : sizeof sieve->sync) + size > sizeof out->bytes)
             continue;
         uint8_t *end = mempcpy(
@@ -45,21 +45,21 @@ static void sift(struct sieve *sieve)
         out->size = (uint32_t)(end - out->bytes);
         out->records++;
         has_sync = true;
-        sieve->has_start |= time == sieve->longest->start;
+        sieve->has_start |= time == sieve->max_latency->start;
     }
 }
 
-bool longest_window_visit(const struct live_instance *instance, const struct longest *longest,
+bool latency_window_visit(const struct live_instance *instance, const struct max_latency *max_latency,
                           piece_visitor *visit, void *context)
 {
     AUTO_FREE struct sieve *sieve = allocate_zeroed(1, sizeof *sieve);
-    sieve->longest = longest;
+    sieve->max_latency = max_latency;
     sieve->takes_any_thread = tracer_is_wakeup(instance->settings.tracer);
     uint32_t stream = 0;
-    for (const struct bank *bank = instance->banks.items;
-         bank < instance->banks.items + instance->banks.count; bank++) {
-        for (uint32_t index = 0; index < bank->streams && stream < BANK_MAX_STREAMS; index++) {
-            struct ring_reader reader = {.ring = bank_ring(bank, index)};
+    for (const struct trace_buffer *buffer = instance->buffers.items;
+         buffer < instance->buffers.items + instance->buffers.count; buffer++) {
+        for (uint32_t index = 0; index < buffer->streams && stream < BUFFER_MAX_STREAMS; index++) {
+            struct ring_reader reader = {.ring = buffer_ring(buffer, index)};
             uint64_t last = ring_newest(&reader.ring);
             sieve->sync = (struct sync_record){0};
             sieve->out.first_record = 0;

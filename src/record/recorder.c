@@ -36,7 +36,7 @@ struct stream {
 struct recorder {
     const struct live_instance *instance;
     struct trail *trail;
-    const struct bank *bank;
+    const struct trace_buffer *buffer;
     bool is_streaming;
     bool is_snapshot;              /* the threads have moved on since, so their stacks are left out */
     const struct history *history; /* if it has one, its records come from there */
@@ -74,9 +74,10 @@ struct file_info recorder_info(const struct live_instance *instance)
     return (struct file_info){
         .tracer = settings->tracer,
         .clock = settings->clock,
-        .tick_source = instance->bank.place.clock.source,
-        .options = settings->options | (tracer_keeps_longest(settings->tracer) ? OPTION_LATENCY_FORMAT : 0),
-        .cpus = instance->bank.place.shape.cpus,
+        .tick_source = instance->buffer.place.clock.source,
+        .options =
+            settings->options | (tracer_keeps_max_latency(settings->tracer) ? OPTION_LATENCY_FORMAT : 0),
+        .cpus = instance->buffer.place.shape.cpus,
         .max_graph_depth = settings->max_graph_depth,
         .buffer_kb = settings->buffer_kb,
         .thresh_ns = settings->thresh_ns,
@@ -93,7 +94,7 @@ static void save_info(struct recorder *recorder, const char *command)
     stpcpy(stpcpy(mempcpy(payload, &info, sizeof info), system.release) + 1, command);
     save(recorder, CHUNK_INFO, payload, size);
     struct file_host host = {.to_unix_ns = (int64_t)(clock_ns(CLOCK_REALTIME) -
-                                                     clock_ns(recorder->bank->place.clock.posix_clock))};
+                                                     clock_ns(recorder->buffer->place.clock.posix_clock))};
     stpcpy(host.name, system.nodename);
     save(recorder, CHUNK_HOST, &host, sizeof host);
     if (tracer_is_hwlat(info.tracer) && LOAD(recorder->instance->head->hwlat_is_blind))
@@ -109,17 +110,18 @@ static void save_epochs(struct recorder *recorder)
 {
     struct steady_clock *clock = &recorder->instance->live->clock;
     steady_now(clock);
-    for (struct file_epoch epoch; epochs_next(clock, &recorder->bank->place, &recorder->epochs_seen, &epoch);)
+    for (struct file_epoch epoch;
+         epochs_next(clock, &recorder->buffer->place, &recorder->epochs_seen, &epoch);)
         save(recorder, CHUNK_EPOCH, &epoch, sizeof epoch);
 }
 
 /* Points come quickly at first, so that even a file cut early gives the clock's rate. */
 static void save_clock(struct recorder *recorder)
 {
-    struct clock_point now = live_clock_point(recorder->instance->live, recorder->bank->place.clock);
+    struct clock_point now = live_clock_point(recorder->instance->live, recorder->buffer->place.clock);
     save_epochs(recorder);
     save(recorder, CHUNK_CLOCK, &now, sizeof now);
-    uint64_t age = excess_over(now.ns, recorder->bank->place.created.ns);
+    uint64_t age = excess_over(now.ns, recorder->buffer->place.created.ns);
     recorder->next_clock_ns = clock_ns(CLOCK_MONOTONIC) + min_u64(age, CLOCK_INTERVAL_MAX_NS);
 }
 
@@ -198,7 +200,7 @@ static bool save_piece(struct recorder *recorder, uint32_t index, uint64_t last)
 static bool save_streams(struct recorder *recorder, bool unfilled_too)
 {
     bool behind = false;
-    for (uint32_t index = 0; index < recorder->bank->streams; index++) {
+    for (uint32_t index = 0; index < recorder->buffer->streams; index++) {
         uint64_t last = excess_over(ring_newest(&recorder->streams[index].reader.ring), !unfilled_too);
         int pieces = 0;
         while (pieces < PIECES_PER_TURN && save_piece(recorder, index, last))
@@ -208,37 +210,38 @@ static bool save_streams(struct recorder *recorder, bool unfilled_too)
     return behind;
 }
 
-static uint32_t slot_owner(const struct trail *trail, uint32_t slot)
+static uint32_t shadow_stack_owner(const struct trail *trail, uint32_t shadow)
 {
-    uint32_t owner = LOAD(trail->header->slot_owners[slot]);
+    uint32_t owner = LOAD(trail->header->shadow_stack_owners[shadow]);
     return owner == OWNER_NOT_READY ? 0 : owner;
 }
 
-static void save_stack(struct recorder *recorder, const struct slot *shared, bool even_if_exiting)
+static void save_stack(struct recorder *recorder, const struct shadow_stack *shared, bool even_if_exiting)
 {
-    struct slot slot = *shared;
-    size_t frames = min_u64(slot.head.depth, SLOT_FRAMES);
-    if (frames && (even_if_exiting || !slot.head.exiting))
-        save(recorder, CHUNK_STACK, &slot, sizeof slot.head + frames * sizeof *slot.frames);
+    struct shadow_stack shadow = *shared;
+    size_t frames = min_u64(shadow.head.depth, SHADOW_STACK_FRAMES);
+    if (frames && (even_if_exiting || !shadow.head.exiting))
+        save(recorder, CHUNK_STACK, &shadow, sizeof shadow.head + frames * sizeof *shadow.frames);
 }
 
 /* Takes back what dead processes held. */
 static void sweep(struct recorder *recorder)
 {
     struct trail *trail = recorder->trail;
-    for (uint32_t i = 0; i < SLOT_COUNT; i++) {
-        uint32_t owner = slot_owner(trail, i);
+    for (uint32_t i = 0; i < SHADOW_STACK_COUNT; i++) {
+        uint32_t owner = shadow_stack_owner(trail, i);
         if (owner && !owner_is_alive(owner)) {
-            save_stack(recorder, &trail->slots[i], false);
-            REPLACE_IF(trail->header->slot_owners[i], owner, 0);
+            save_stack(recorder, &trail->shadow_stacks[i], false);
+            COMPARE_EXCHANGE(trail->header->shadow_stack_owners[i], owner, 0);
         }
     }
-    const struct bank_set *banks = &recorder->instance->banks;
-    for (const struct bank *bank = banks->items; bank < banks->items + banks->count; bank++) {
-        for (uint32_t index = bank->place.shape.cpus; index < bank->streams; index++) {
-            uint64_t holder = LOAD(bank_cursor(bank, index)->holder);
+    const struct buffer_set *buffers = &recorder->instance->buffers;
+    for (const struct trace_buffer *buffer = buffers->items; buffer < buffers->items + buffers->count;
+         buffer++) {
+        for (uint32_t index = buffer->place.shape.cpus; index < buffer->streams; index++) {
+            uint64_t holder = LOAD(buffer_cursor(buffer, index)->holder);
             if ((uint32_t)holder && !owner_is_alive((uint32_t)holder))
-                REPLACE_IF(bank_cursor(bank, index)->holder, holder, 0);
+                COMPARE_EXCHANGE(buffer_cursor(buffer, index)->holder, holder, 0);
         }
     }
 }
@@ -246,20 +249,20 @@ static void sweep(struct recorder *recorder)
 struct recorder *recorder_create(const struct live_instance *instance, int fd, bool streams,
                                  const char *command)
 {
-    const struct bank *bank = &instance->bank;
+    const struct trace_buffer *buffer = &instance->buffer;
     struct recorder *recorder = allocate_zeroed(1, sizeof *recorder);
     recorder->instance = instance;
     recorder->trail = &instance->live->trail;
-    recorder->bank = bank;
+    recorder->buffer = buffer;
     recorder->is_streaming = streams;
     recorder->started_ns = clock_ns(CLOCK_MONOTONIC);
-    recorder->streams = allocate_zeroed(BANK_MAX_STREAMS, sizeof *recorder->streams);
-    for (uint32_t index = 0; index < bank->streams; index++)
+    recorder->streams = allocate_zeroed(BUFFER_MAX_STREAMS, sizeof *recorder->streams);
+    for (uint32_t index = 0; index < buffer->streams; index++)
         recorder->streams[index].reader =
-            (struct ring_reader){.ring = bank_ring(bank, index), .consumes = streams};
+            (struct ring_reader){.ring = buffer_ring(buffer, index), .consumes = streams};
     chunk_writer_init(&recorder->writer, fd);
     save_info(recorder, command);
-    save(recorder, CHUNK_CLOCK, &bank->place.created, sizeof bank->place.created);
+    save(recorder, CHUNK_CLOCK, &buffer->place.created, sizeof buffer->place.created);
     return recorder;
 }
 
@@ -284,26 +287,26 @@ uint64_t recorder_poll(struct recorder *recorder)
     }
     enum growth growth = GROWTH_DONE;
     if (!recorder->grown)
-        growth =
-            growth_continue(recorder->trail, recorder->bank, now - recorder->started_ns > GROW_ALL_AFTER_NS);
+        growth = growth_continue(recorder->trail, recorder->buffer,
+                                 now - recorder->started_ns > GROW_ALL_AFTER_NS);
     recorder->grown = growth == GROWTH_DONE;
     if ((recorder->is_streaming && save_streams(recorder, flush)) || growth == GROWTH_BUSY)
         return 0;
     if (!recorder->is_streaming && recorder->grown)
         return FLUSH_INTERVAL_NS;
-    const struct bank_shape *shape = &recorder->bank->place.shape;
+    const struct buffer_shape *shape = &recorder->buffer->place.shape;
     uint64_t ring_bytes = (uint64_t)shape->sub_bytes * shape->subs_per_cpu;
     return max_u64(min_u64(ring_bytes / POLL_BYTES_PER_NS, POLL_MAX_NS), POLL_MIN_NS);
 }
 
-static void save_longest(struct recorder *recorder)
+static void save_max_latency(struct recorder *recorder)
 {
-    struct scene scene = live_instance_scene(recorder->instance);
-    struct longest longest;
-    if (!longest_read(&scene, &longest))
+    struct trigger_context context = live_instance_trigger_context(recorder->instance);
+    struct max_latency max_latency;
+    if (!max_latency_read(&context, &max_latency))
         return;
-    save(recorder, CHUNK_LONGEST, &longest, sizeof longest);
-    if (!longest_window_visit(recorder->instance, &longest, write_piece, recorder))
+    save(recorder, CHUNK_MAX_LATENCY, &max_latency, sizeof max_latency);
+    if (!latency_window_visit(recorder->instance, &max_latency, write_piece, recorder))
         save_remark(
             recorder,
             "the first records of this delay were overwritten; a larger buffer_size_kb (-b) keeps more");
@@ -311,7 +314,7 @@ static void save_longest(struct recorder *recorder)
 
 static void save_rings(struct recorder *recorder)
 {
-    for (uint32_t index = 0; index < recorder->bank->streams; index++) {
+    for (uint32_t index = 0; index < recorder->buffer->streams; index++) {
         /* Writers may still be at work, so there has to be a last piece. */
         const struct ring *ring = &recorder->streams[index].reader.ring;
         uint64_t last = ring_newest(ring);
@@ -320,16 +323,16 @@ static void save_rings(struct recorder *recorder)
     }
 }
 
-static void save_feed_problems(struct recorder *recorder)
+static void save_collector_problems(struct recorder *recorder)
 {
     const struct live_instance *instance = recorder->instance;
-    const struct feed_state *feed = &instance->head->feed;
-    AUTO_FREE char *problem = string_format("%.*s", (int)sizeof feed->problem, feed->problem);
-    bool has_feed = LOAD(instance->head->sources[SOURCE_FEED].pid);
-    if (*problem && (has_feed || !live_is_changeable(instance->live)))
+    const struct collector_state *collector = &instance->head->collector;
+    AUTO_FREE char *problem = string_format("%.*s", (int)sizeof collector->problem, collector->problem);
+    bool has_collector = LOAD(instance->head->sources[SOURCE_COLLECTOR].pid);
+    if (*problem && (has_collector || !live_is_changeable(instance->live)))
         save_remark(recorder, problem);
-    if (has_feed && !live_is_claimed(instance->live, instance->index, CLAIM_FEED))
-        save_remark(recorder, FEED_DIED_REMARK);
+    if (has_collector && !live_is_claimed(instance->live, instance->index, CLAIM_COLLECTOR))
+        save_remark(recorder, COLLECTOR_DIED_REMARK);
 }
 
 /* In a trail that can change, a stack is news only if its process has died. */
@@ -348,15 +351,15 @@ void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t cod
     struct file_end end = {.ending = ending, .code = code};
     if (recorder->history)
         history_visit(recorder->history, recorder->until, write_piece, recorder);
-    else if (tracer_keeps_longest(recorder->instance->settings.tracer))
-        save_longest(recorder);
+    else if (tracer_keeps_max_latency(recorder->instance->settings.tracer))
+        save_max_latency(recorder);
     else
         save_rings(recorder);
-    save_feed_problems(recorder);
-    for (uint32_t i = 0; i < SLOT_COUNT && !recorder->is_snapshot; i++)
-        if (slot_owner(trail, i) && shows_stack(recorder, slot_owner(trail, i)))
-            save_stack(recorder, &trail->slots[i], ending == ENDING_SIGNAL);
-    memcpy(end.tallies, trail->header->tallies, sizeof end.tallies);
+    save_collector_problems(recorder);
+    for (uint32_t i = 0; i < SHADOW_STACK_COUNT && !recorder->is_snapshot; i++)
+        if (shadow_stack_owner(trail, i) && shows_stack(recorder, shadow_stack_owner(trail, i)))
+            save_stack(recorder, &trail->shadow_stacks[i], ending == ENDING_SIGNAL);
+    memcpy(end.loss_counters, trail->header->loss_counters, sizeof end.loss_counters);
     const struct instance_head *head = recorder->instance->head;
     recorder->totals.dropped = end.dropped =
         excess_over(live_instance_dropped(recorder->instance), LOAD(head->dropped_seen));
@@ -381,8 +384,8 @@ static bool is_zombie(uint32_t pid)
 enum writers recorder_find_writers(const struct recorder *recorder)
 {
     enum writers writers = WRITERS_GONE;
-    for (uint32_t i = 0; i < SLOT_COUNT; i++) {
-        uint32_t owner = slot_owner(recorder->trail, i);
+    for (uint32_t i = 0; i < SHADOW_STACK_COUNT; i++) {
+        uint32_t owner = shadow_stack_owner(recorder->trail, i);
         if (owner & OWNER_IS_FOREIGN)
             writers = WRITERS_FOREIGN;
         else if (owner && owner_is_alive(owner) && !is_zombie(owner))
@@ -394,15 +397,15 @@ enum writers recorder_find_writers(const struct recorder *recorder)
 /* The sub-buffer in which a reader stopped is saved whole, since its records need their sync record. */
 static void skip_what_was_read(struct recorder *recorder)
 {
-    for (uint32_t index = 0; index < recorder->bank->streams; index++) {
+    for (uint32_t index = 0; index < recorder->buffer->streams; index++) {
         struct stream *stream = &recorder->streams[index];
         stream->reader.finished = LOAD(stream->reader.ring.cursor->consumed);
         stream->base = stream->accounted = LOAD(stream->reader.ring.cursor->records_read);
     }
-    uint64_t times[BANK_MAX_CPUS + 1];
-    uint32_t cpus = recorder->bank->place.shape.cpus;
+    uint64_t times[BUFFER_MAX_CPUS + 1];
+    uint32_t cpus = recorder->buffer->place.shape.cpus;
     for (uint32_t cpu = 0; cpu <= cpus; cpu++)
-        times[cpu] = LOAD(*bank_read_until(recorder->bank, cpu));
+        times[cpu] = LOAD(*buffer_read_until(recorder->buffer, cpu));
     save(recorder, CHUNK_START, times, (cpus + 1) * sizeof *times);
 }
 
@@ -422,10 +425,10 @@ static struct recorder_totals finish_copy(struct recorder *recorder)
 
 struct recorder_totals recorder_copy(const struct live_instance *instance, int fd, const char *name)
 {
-    feed_await(instance->live, instance->index);
+    collector_await(instance->live, instance->index);
     struct recorder *recorder = recorder_create(instance, fd, false, name);
     recorder->is_snapshot = instance->shows_snapshot;
-    if (live_is_changeable(instance->live) && !tracer_keeps_longest(instance->settings.tracer))
+    if (live_is_changeable(instance->live) && !tracer_keeps_max_latency(instance->settings.tracer))
         skip_what_was_read(recorder);
     return finish_copy(recorder);
 }

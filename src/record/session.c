@@ -74,7 +74,7 @@ static void *beat(void *context)
 static void notice_end(void *context, uint32_t pid)
 {
     const struct session *session = context;
-    crash_watch_notice_end(session->crashes, session->sampler, pid);
+    crash_monitor_notice_end(session->crashes, session->sampler, pid);
 }
 
 /* With no function traced there is nothing to compare with, and a timer would disturb a real-time program. */
@@ -90,7 +90,7 @@ static void start_sampling(struct session *session, pid_t pid, const pid_t *thre
         .on_end = notice_end,
         .context = session,
     };
-    session->crashes = crash_watch_create(&session->instance->live->trail, (uint32_t)pid, session->launch);
+    session->crashes = crash_monitor_create(&session->instance->live->trail, (uint32_t)pid, session->launch);
     session->sampler = sampler_create(plan, threads, count);
 }
 
@@ -101,7 +101,7 @@ static void sample_command(void *session, pid_t child)
 
 static uint64_t poll_samples(const struct session *session)
 {
-    crash_watch_poll(session->crashes);
+    crash_monitor_poll(session->crashes);
     return sampler_poll(session->sampler);
 }
 
@@ -117,8 +117,8 @@ static uint64_t work(struct session *session, struct recorder *recorder, bool is
     }
     /* Before the recorder takes back the slots of the dead. */
     uint64_t pause = min_u64(poll_samples(session), TICK_NS);
-    if (session->keeper)
-        pause = min_u64(pause, keeper_poll(session->keeper));
+    if (session->snapshot_writer)
+        pause = min_u64(pause, snapshot_writer_poll(session->snapshot_writer));
     return min_u64(pause, recorder_poll(recorder));
 }
 
@@ -195,7 +195,8 @@ static void follow_command(struct session *session, struct recorder *recorder)
     struct relay_outcome outcome = relay_finish(session->relay);
     session->status = outcome.status;
     poll_samples(session);
-    crash_watch_explain(session->crashes, session->sampler, outcome.status, outcome.main_thread_took_signal);
+    crash_monitor_explain(session->crashes, session->sampler, outcome.status,
+                          outcome.main_thread_took_signal);
     accept_job_control();
     linger(session, recorder, outcome.was_interrupted);
 }
@@ -221,7 +222,7 @@ static void stay_attached(struct session *session, struct recorder *recorder)
             next_check = now + EXIT_CHECK_NS;
             session->cpu_ns =
                 max_u64(session->cpu_ns, has_clock ? excess_over(clock_ns(cpu_clock), first_cpu_ns) : 0);
-            if (!live_count_members(session->instance->live) || !target_is_alive(session->target))
+            if (!live_count_processes(session->instance->live) || !target_is_alive(session->target))
                 break;
         }
         uint64_t pause = work(session, recorder, false);
@@ -272,7 +273,7 @@ static int begin(struct session *session, struct error *error)
     bool is_on = LOAD(session->instance->head->on);
     live_instance_switch(session->instance, false);
     int result = attach_process(session->target, live, error);
-    feed_await(live, TOP_INSTANCE);
+    collector_await(live, TOP_INSTANCE);
     if (result == 0) {
         struct thread_ids threads = target_threads(session->target);
         start_sampling(session, session->target->pid, threads.items, threads.count);
@@ -310,7 +311,8 @@ static int run_and_record(struct session *session, struct error *error)
     struct heart heart = {.header = live->trail.header};
     bool beating = session->use == TRAIL_LOSSLESS && pthread_create(&heart.thread, NULL, beat, &heart) == 0;
     if (session->instance->settings.max_snapshots)
-        session->keeper = keeper_create(session->instance, session->snapshot_path, command, session->say);
+        session->snapshot_writer =
+            snapshot_writer_create(session->instance, session->snapshot_path, command, session->say);
     if (session->launch) {
         follow_command(session, recorder);
         session->cpu_ns = children_cpu_ns();
@@ -325,7 +327,7 @@ static int run_and_record(struct session *session, struct error *error)
         let_go(session);
     }
     poll_samples(session);
-    crash_watch_finish(session->crashes);
+    crash_monitor_finish(session->crashes);
     untraced_publish_rest(&live->trail);
     sources_stop(session->instance);
     live_instance_retire(session->instance);
@@ -334,9 +336,9 @@ static int run_and_record(struct session *session, struct error *error)
         futex_wake_all(&heart.has_stopped);
         pthread_join(heart.thread, NULL);
     }
-    if (session->keeper) {
-        session->has_lost_snapshot = !keeper_finish(session->keeper);
-        recorder_take_history(recorder, keeper_history(session->keeper));
+    if (session->snapshot_writer) {
+        session->has_lost_snapshot = !snapshot_writer_finish(session->snapshot_writer);
+        recorder_take_history(recorder, snapshot_writer_history(session->snapshot_writer));
     }
     result_types_publish(session->instance);
     if (!session->launch)
@@ -346,8 +348,8 @@ static int run_and_record(struct session *session, struct error *error)
     else
         recorder_finish(recorder, ENDING_EXIT, (uint32_t)WEXITSTATUS(session->status));
     session->totals = recorder_totals(recorder);
-    if (session->keeper)
-        keeper_destroy(session->keeper);
+    if (session->snapshot_writer)
+        snapshot_writer_destroy(session->snapshot_writer);
     recorder_destroy(recorder);
     return 0;
 }
@@ -380,5 +382,5 @@ void session_deinit(struct session *session)
     if (session->sampler)
         sampler_destroy(session->sampler);
     if (session->crashes)
-        crash_watch_destroy(session->crashes);
+        crash_monitor_destroy(session->crashes);
 }

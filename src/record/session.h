@@ -31,9 +31,9 @@ struct session {
     bool lacks_processes; /* that is why the command could not be started */
     struct relay *relay;
     struct shared_stderr shared_stderr;
-    struct keeper *keeper;
+    struct snapshot_writer *snapshot_writer;
     struct sampler *sampler;
-    struct crash_watch *crashes;
+    struct crash_monitor *crashes;
     uint64_t next_tick_ns;
     bool has_lost_snapshot; /* its file could not be written */
     int status;             /* as wait() gives it */

@@ -6,18 +6,18 @@
 
 #define DEFAULT_MAX_SNAPSHOTS 10
 
-struct keeper;
+struct snapshot_writer;
 
 /* `path` is the recording's file, which the others are named after. `say` hears of each. */
-struct keeper *keeper_create(const struct live_instance *instance, const char *path, const char *command,
-                             caveat_callback *say);
-void keeper_destroy(struct keeper *keeper);
+struct snapshot_writer *snapshot_writer_create(const struct live_instance *instance, const char *path,
+                                               const char *command, caveat_callback *say);
+void snapshot_writer_destroy(struct snapshot_writer *snapshot_writer);
 
 /* Returns how many nanoseconds may pass before the next call. */
-uint64_t keeper_poll(struct keeper *keeper);
+uint64_t snapshot_writer_poll(struct snapshot_writer *snapshot_writer);
 /* Once writing has stopped: saves the rest, and says what was left out. False if a file could not be written.
  */
-bool keeper_finish(struct keeper *keeper);
+bool snapshot_writer_finish(struct snapshot_writer *snapshot_writer);
 
-/* After keeper_finish(), it holds the end of the recording. */
-const struct history *keeper_history(const struct keeper *keeper);
+/* After snapshot_writer_finish(), it holds the end of the recording. */
+const struct history *snapshot_writer_history(const struct snapshot_writer *snapshot_writer);

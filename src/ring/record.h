@@ -39,7 +39,7 @@ enum wide_type {
     WIDE_EXIT,       /* an exit whose entry is in another run: value is a span */
     WIDE_SLOW_CALL,  /* a call over tracing_thresh, with no entry: value is a span */
     WIDE_ABANDONED,  /* a call left without a word, as by longjmp: value is a span up to this record */
-    WIDE_DEEP_EXIT,  /* an exit from beyond the thread's stored stack: value is the depth */
+    WIDE_DEEP_EXIT,  /* an exit from beyond the thread's shadow stack: value is the depth */
     WIDE_STRAY_EXIT, /* an exit from a call that was not among the stored ones */
     WIDE_ENTRY_ONLY, /* an entry whose exit will not be seen: value is the depth */
     WIDE_THREAD_END, /* not counted as a record */

@@ -1,11 +1,13 @@
 /*
  * A stream's ring: sub-buffers that are filled in turn, and a cursor.
  *
- *   cursor.commit = lap:16 | break:1 | zero:1 | records in this sub-buffer:14 | next free byte in the bank:32
+ *   cursor.commit = lap:16 | break:1 | zero:1 | records in this sub-buffer:14 | next free byte in the trace
+ * buffer:32
  *
  * A writer fills bytes past the commit word, then publishes them with one store to it. No two streams of a
- * bank ever hold the same word, so a thread that finds the word it last stored knows that nobody wrote here
- * since, and that it wrote nowhere else: its run goes on. Otherwise it starts a new run with a sync record.
+ * trace buffer ever hold the same word, so a thread that finds the word it last stored knows that nobody
+ * wrote here since, and that it wrote nowhere else: its run goes on. Otherwise it starts a new run with a
+ * sync record.
  *
  * Sub-buffer number n (from 1) lives at index (n - 1) % count. A writer stores the new number before it
  * touches a reused sub-buffer; a reader copies, then checks the number again.
@@ -37,7 +39,7 @@ struct stream_cursor {
     uint64_t dropped_cleared;       /* and `dropped` */
     uint64_t records_consumed;      /* by pipes, since then */
     uint64_t dropped;               /* records that found no room here */
-    uint64_t read_until;            /* see bank_read_until() */
+    uint64_t read_until;            /* see buffer_read_until() */
     uint32_t unready; /* how many sub-buffers at the ring's end have no memory yet; writers skip them */
 };
 
@@ -52,7 +54,7 @@ _Static_assert(sizeof(struct stream_cursor) == 128 && sizeof(struct sub_buffer) 
 /* One process's private, checked view of a ring. */
 struct ring {
     struct stream_cursor *cursor;
-    uint8_t *bank;   /* what offsets count from */
+    uint8_t *buffer; /* what offsets count from */
     uint32_t offset; /* of the first sub-buffer, a multiple of sub_bytes */
     uint32_t sub_bytes;
     uint32_t sub_count;
@@ -87,7 +89,7 @@ static inline uint32_t ring_filled(const struct ring *ring, uint64_t commit)
 
 static inline struct sub_buffer *ring_current(const struct ring *ring, uint64_t commit)
 {
-    return (struct sub_buffer *)(ring->bank + commit_offset(commit) - ring_filled(ring, commit));
+    return (struct sub_buffer *)(ring->buffer + commit_offset(commit) - ring_filled(ring, commit));
 }
 
 static inline bool ring_has_memory_for(const struct ring *ring, uint64_t number)

@@ -1,5 +1,5 @@
 /*
- * A bank is one set of rings. All of its geometry follows from three numbers:
+ * A trace buffer is one set of rings. All of its geometry follows from three numbers:
  *
  *   cursors | a ring per CPU | spare pool rings | the other pool rings
  *
@@ -12,96 +12,97 @@
 #include "clock/clock.h"
 #include "ring/ring.h"
 
-#define BANK_MAX_CPUS 1024
-#define BANK_POOL_RINGS 64
-#define BANK_SPARE_RINGS 4
-#define BANK_POOL_CPUS 8
-#define BANK_MAX_STREAMS (BANK_MAX_CPUS + BANK_POOL_RINGS)
+#define BUFFER_MAX_CPUS 1024
+#define BUFFER_POOL_RINGS 64
+#define BUFFER_SPARE_RINGS 4
+#define BUFFER_POOL_CPUS 8
+#define BUFFER_MAX_STREAMS (BUFFER_MAX_CPUS + BUFFER_POOL_RINGS)
 /* Offsets in a commit word have 32 bits. */
-#define BANK_MAX_BYTES (4095 * MB)
+#define BUFFER_MAX_BYTES (4095 * MB)
 
-struct bank_shape {
+struct buffer_shape {
     uint32_t cpus;
     uint32_t sub_bytes;
     uint32_t subs_per_cpu;
 };
 
-/* The nearest shape with at least `kb` for each CPU. Check it with bank_valid(). */
-struct bank_shape bank_shape_for(uint32_t cpus, uint64_t kb);
-bool bank_valid(const struct bank_shape *shape);
+/* The nearest shape with at least `kb` for each CPU. Check it with buffer_valid(). */
+struct buffer_shape buffer_shape_for(uint32_t cpus, uint64_t kb);
+bool buffer_valid(const struct buffer_shape *shape);
 
-static inline uint32_t bank_streams(const struct bank_shape *shape)
+static inline uint32_t buffer_streams(const struct buffer_shape *shape)
 {
-    return shape->cpus + BANK_POOL_RINGS;
+    return shape->cpus + BUFFER_POOL_RINGS;
 }
 
 /* The streams that have memory from the start. */
-static inline uint32_t bank_ready_streams(const struct bank_shape *shape)
+static inline uint32_t buffer_ready_streams(const struct buffer_shape *shape)
 {
-    return shape->cpus + BANK_SPARE_RINGS;
+    return shape->cpus + BUFFER_SPARE_RINGS;
 }
 
 /*
  * A pool needs many rings, for threads that were preempted while they held one, but few are ever busy. This
  * many, right after the spare ones, are as large as a CPU's.
  */
-static inline uint32_t bank_large_pool_rings(const struct bank_shape *shape)
+static inline uint32_t buffer_large_pool_rings(const struct buffer_shape *shape)
 {
-    return (uint32_t)min_u64(shape->cpus, BANK_POOL_CPUS) * 2;
+    return (uint32_t)min_u64(shape->cpus, BUFFER_POOL_CPUS) * 2;
 }
 
 /* Which of the large pool rings a writer on `cpu` tries first. */
-static inline uint32_t bank_favourite_pool_ring(const struct bank_shape *shape, uint32_t cpu)
+static inline uint32_t buffer_favourite_pool_ring(const struct buffer_shape *shape, uint32_t cpu)
 {
-    return cpu < shape->cpus ? cpu % BANK_POOL_CPUS * 2 : 0;
+    return cpu < shape->cpus ? cpu % BUFFER_POOL_CPUS * 2 : 0;
 }
 
-/* Where a bank lies in the trail. A new clock or size takes a new bank. */
-struct bank_place {
+/* Where a trace buffer lies in the trail. A new clock or size takes a new trace buffer. */
+struct buffer_place {
     uint64_t offset;
     uint32_t serial; /* trail-wide, from 1 */
-    struct bank_shape shape;
+    struct buffer_shape shape;
     struct clock_plan clock;
     struct clock_point created;
 };
 
 /* One process's mapping of it. */
-struct bank {
-    struct bank_place place;
+struct trace_buffer {
+    struct buffer_place place;
     uint8_t *bytes;
     uint32_t streams; /* how many of them are mapped */
 };
 
-static inline struct stream_cursor *bank_cursor(const struct bank *bank, uint32_t stream)
+static inline struct stream_cursor *buffer_cursor(const struct trace_buffer *buffer, uint32_t stream)
 {
-    return (struct stream_cursor *)bank->bytes + stream;
+    return (struct stream_cursor *)buffer->bytes + stream;
 }
 
 /* A CPU's records before this time are cleared or consumed. One past the last CPU stands for an unknown one.
  */
-static inline uint64_t *bank_read_until(const struct bank *bank, uint32_t cpu)
+static inline uint64_t *buffer_read_until(const struct trace_buffer *buffer, uint32_t cpu)
 {
-    return &bank_cursor(bank, cpu)->read_until;
+    return &buffer_cursor(buffer, cpu)->read_until;
 }
 
-#define BANK_SET_LIMIT 4
+#define BUFFER_SET_LIMIT 4
 
-/* An instance's banks, all of one shape and clock. It has more than one only for snapshots. */
-struct bank_set {
+/* An instance's trace buffers, all of one shape and clock. It has more than one only for snapshots. */
+struct buffer_set {
     uint16_t id;
     uint32_t count;
-    struct bank items[BANK_SET_LIMIT];
+    struct trace_buffer items[BUFFER_SET_LIMIT];
 };
 
-static inline const struct bank *bank_set_find(const struct bank_set *banks, uint32_t serial)
+static inline const struct trace_buffer *buffer_set_find(const struct buffer_set *buffers, uint32_t serial)
 {
-    for (const struct bank *bank = banks->items; bank < banks->items + banks->count; bank++)
-        if (bank->place.serial == serial)
-            return bank;
+    for (const struct trace_buffer *buffer = buffers->items; buffer < buffers->items + buffers->count;
+         buffer++)
+        if (buffer->place.serial == serial)
+            return buffer;
     return NULL;
 }
 
-/* The size of the bank up to the end of its first `streams` streams. */
-uint64_t bank_bytes(const struct bank_shape *shape, uint32_t streams);
-struct ring bank_ring(const struct bank *bank, uint32_t stream);
-uint64_t bank_dropped(const struct bank *bank);
+/* The size of the trace buffer up to the end of its first `streams` streams. */
+uint64_t buffer_bytes(const struct buffer_shape *shape, uint32_t streams);
+struct ring buffer_ring(const struct trace_buffer *buffer, uint32_t stream);
+uint64_t buffer_dropped(const struct trace_buffer *buffer);

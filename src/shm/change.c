@@ -7,22 +7,22 @@
 #include <string.h>
 #include <sys/file.h>
 
-#define LOCK_PATIENCE_NS (10 * NS_PER_S)
+#define LOCK_TIMEOUT_NS (10 * NS_PER_S)
 #define LOCK_NAP_NS (200 * NS_PER_US)
 /* The close may not have been the last, and then nothing comes of it. */
-#define CLOSING_PATIENCE_NS (200 * NS_PER_MS)
+#define CLOSING_TIMEOUT_NS (200 * NS_PER_MS)
 /* Leaves room for the rest of a write within its second. */
-#define ANSWER_PATIENCE_NS (900 * NS_PER_MS)
+#define ANSWER_TIMEOUT_NS (900 * NS_PER_MS)
 /* A large program, or a loaded machine, takes longer. Other writers must not give up on the lock meanwhile.
  */
-#define BUSY_PATIENCE_NS (5 * NS_PER_S)
+#define BUSY_TIMEOUT_NS (5 * NS_PER_S)
 /* A process that ends meanwhile never answers. */
 #define LIVENESS_CHECK_NS (10 * NS_PER_MS)
 
 int live_lock(struct live_trail *live, struct error *error)
 {
     for (uint64_t start = clock_ns(CLOCK_MONOTONIC); flock(live->fd, LOCK_EX | LOCK_NB) < 0;) {
-        if (clock_ns(CLOCK_MONOTONIC) - start > LOCK_PATIENCE_NS)
+        if (clock_ns(CLOCK_MONOTONIC) - start > LOCK_TIMEOUT_NS)
             return FAIL(error, EBUSY,
                         "another writer has held live trail '%s' for ten seconds; is it stopped?",
                         live->name);
@@ -39,10 +39,10 @@ void live_unlock(struct live_trail *live)
 /* Claims are locks on ranges of the file, which have nothing to do with its bytes. */
 static struct flock range_of(unsigned instance, enum claim claim, uint32_t cpu)
 {
-    off_t start = (off_t)(CLAIM_COUNT * instance + claim) * BANK_MAX_CPUS;
-    bool all = cpu >= BANK_MAX_CPUS;
+    off_t start = (off_t)(CLAIM_COUNT * instance + claim) * BUFFER_MAX_CPUS;
+    bool all = cpu >= BUFFER_MAX_CPUS;
     return (struct flock){
-        .l_type = F_WRLCK, .l_start = start + (all ? 0 : cpu), .l_len = all ? BANK_MAX_CPUS : 1};
+        .l_type = F_WRLCK, .l_start = start + (all ? 0 : cpu), .l_len = all ? BUFFER_MAX_CPUS : 1};
 }
 
 bool live_claim(const struct live_trail *live, unsigned instance, enum claim claim, uint32_t cpu)
@@ -61,12 +61,12 @@ bool live_is_claimed(const struct live_trail *live, unsigned instance, enum clai
 void live_note_closing(struct live_trail *live, bool is_pending)
 {
     STORE_RELEASE(live->trail.header->closing_until,
-                  is_pending ? clock_ns(CLOCK_MONOTONIC) + CLOSING_PATIENCE_NS : 0);
+                  is_pending ? clock_ns(CLOCK_MONOTONIC) + CLOSING_TIMEOUT_NS : 0);
 }
 
 void live_await_closing(const struct live_trail *live)
 {
-    for (uint64_t waited = 0; !live->is_mount && waited < CLOSING_PATIENCE_NS &&
+    for (uint64_t waited = 0; !live->is_mount && waited < CLOSING_TIMEOUT_NS &&
                               clock_ns(CLOCK_MONOTONIC) < LOAD_ACQUIRE(live->trail.header->closing_until);
          waited += LOCK_NAP_NS)
         nanosleep(&(struct timespec){.tv_nsec = LOCK_NAP_NS}, NULL);
@@ -78,51 +78,53 @@ bool live_shares_pids(const struct live_trail *live)
 }
 
 /* From another pid namespace, nothing can be told of the trail's pids. */
-static bool is_alive(const struct live_trail *live, const struct member *member)
+static bool is_alive(const struct live_trail *live, const struct registered_process *registered)
 {
-    return LOAD(member->owner) && LOAD(member->state) != MEMBER_HAS_LEFT &&
-           (!live_shares_pids(live) || member_is_alive(member));
+    return LOAD(registered->owner) && LOAD(registered->state) != PROCESS_HAS_LEFT &&
+           (!live_shares_pids(live) || registered_process_is_alive(registered));
 }
 
-bool live_has_member(const struct live_trail *live, const struct member *member)
+bool live_has_process(const struct live_trail *live, const struct registered_process *registered)
 {
-    uint32_t owner = LOAD(member->owner);
-    return is_alive(live, member) &&
+    uint32_t owner = LOAD(registered->owner);
+    return is_alive(live, registered) &&
            (!live_shares_pids(live) || (owner & OWNER_IS_FOREIGN) || process_maps_trail(owner, live) != 0);
 }
 
-static bool is_behind(const struct member *member, uint32_t generation)
+static bool is_behind(const struct registered_process *registered, uint32_t generation)
 {
-    return LOAD(member->owner) && (int32_t)(LOAD_ACQUIRE(member->applied) - generation) < 0;
+    return LOAD(registered->owner) && (int32_t)(LOAD_ACQUIRE(registered->applied) - generation) < 0;
 }
 
-static bool is_at_work(const struct live_trail *live, const struct member *member)
+static bool is_at_work(const struct live_trail *live, const struct registered_process *registered)
 {
-    uint32_t owner = LOAD(member->owner);
-    uint32_t thread = LOAD(member->thread);
+    uint32_t owner = LOAD(registered->owner);
+    uint32_t thread = LOAD(registered->thread);
     return live_shares_pids(live) && strchr("RD", thread_state(owner, thread ? thread : owner));
 }
 
-static bool is_awaited(const struct live_trail *live, const struct member *member, uint32_t generation,
-                       uint64_t start_ns)
+static bool is_awaited(const struct live_trail *live, const struct registered_process *registered,
+                       uint32_t generation, uint64_t start_ns)
 {
-    if (!is_behind(member, generation) || LOAD(member->state) != MEMBER_FOLLOWS || !is_alive(live, member))
+    if (!is_behind(registered, generation) || LOAD(registered->state) != PROCESS_FOLLOWS ||
+        !is_alive(live, registered))
         return false;
     uint64_t waited = clock_ns(CLOCK_MONOTONIC) - start_ns;
-    return (waited < ANSWER_PATIENCE_NS && !LOAD(member->is_late)) ||
-           (waited < BUSY_PATIENCE_NS && is_at_work(live, member));
+    return (waited < ANSWER_TIMEOUT_NS && !LOAD(registered->is_late)) ||
+           (waited < BUSY_TIMEOUT_NS && is_at_work(live, registered));
 }
 
-static bool lags(const struct member *member, uint32_t generation)
+static bool lags(const struct registered_process *registered, uint32_t generation)
 {
-    return is_behind(member, generation) || (LOAD(member->owner) && LOAD(member->status) != APPLY_DONE);
+    return is_behind(registered, generation) ||
+           (LOAD(registered->owner) && LOAD(registered->status) != APPLY_DONE);
 }
 
-static enum lag lag_of(const struct member *member, bool is_behind)
+static enum lag lag_of(const struct registered_process *registered, bool is_behind)
 {
     if (is_behind)
-        return LOAD(member->state) == MEMBER_FROZEN ? LAG_FROZEN : LAG_NO_ANSWER;
-    uint8_t status = LOAD(member->status);
+        return LOAD(registered->state) == PROCESS_FROZEN ? LAG_FROZEN : LAG_NO_ANSWER;
+    uint8_t status = LOAD(registered->status);
     return status == APPLY_NO_RINGS     ? LAG_NO_RINGS
            : status == APPLY_NO_PATCHES ? LAG_NO_PATCHES
                                         : LAG_NO_MEMORY;
@@ -136,22 +138,23 @@ void live_announce(struct live_trail *live, straggler_callback *name_straggler, 
     STORE(header->is_unannounced, false);
     uint64_t start = clock_ns(CLOCK_MONOTONIC);
     /* One pass: a process that takes an entry behind it finds the new generation by itself. */
-    for (struct member *member = header->members; member < header->members + MEMBER_COUNT; member++) {
-        uint32_t owner = LOAD(member->owner);
+    for (struct registered_process *registered = header->registry;
+         registered < header->registry + REGISTRY_SIZE; registered++) {
+        uint32_t owner = LOAD(registered->owner);
         if (!owner)
             continue;
         for (uint32_t answers;
-             answers = LOAD_ACQUIRE(header->answers), is_awaited(live, member, generation, start);)
+             answers = LOAD_ACQUIRE(header->answers), is_awaited(live, registered, generation, start);)
             futex_wait(&header->answers, answers, LIVENESS_CHECK_NS);
-        if (!lags(member, generation) || LOAD(member->owner) != owner)
+        if (!lags(registered, generation) || LOAD(registered->owner) != owner)
             continue;
-        if (!live_has_member(live, member)) {
+        if (!live_has_process(live, registered)) {
             if (live_shares_pids(live) && !owner_is_alive(owner))
-                REPLACE_IF(member->owner, owner, 0);
-        } else if (lags(member, generation)) {
-            bool behind = is_behind(member, generation);
-            STORE(member->is_late, behind);
-            name_straggler(context, owner & ~OWNER_IS_FOREIGN, lag_of(member, behind));
+                COMPARE_EXCHANGE(registered->owner, owner, 0);
+        } else if (lags(registered, generation)) {
+            bool behind = is_behind(registered, generation);
+            STORE(registered->is_late, behind);
+            name_straggler(context, owner & ~OWNER_IS_FOREIGN, lag_of(registered, behind));
         }
     }
 }
@@ -159,16 +162,17 @@ void live_announce(struct live_trail *live, straggler_callback *name_straggler, 
 bool live_has_stragglers(const struct live_trail *live)
 {
     const struct trail_header *header = live->trail.header;
-    for (size_t i = 0; i < MEMBER_COUNT; i++)
-        if (lags(&header->members[i], LOAD(header->generation)) && live_has_member(live, &header->members[i]))
+    for (size_t i = 0; i < REGISTRY_SIZE; i++)
+        if (lags(&header->registry[i], LOAD(header->generation)) &&
+            live_has_process(live, &header->registry[i]))
             return true;
     return false;
 }
 
-uint32_t live_count_members(const struct live_trail *live)
+uint32_t live_count_processes(const struct live_trail *live)
 {
     uint32_t count = 0;
-    for (size_t i = 0; i < MEMBER_COUNT; i++)
-        count += is_alive(live, &live->trail.header->members[i]);
+    for (size_t i = 0; i < REGISTRY_SIZE; i++)
+        count += is_alive(live, &live->trail.header->registry[i]);
     return count;
 }

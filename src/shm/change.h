@@ -12,7 +12,7 @@ enum claim {
     CLAIM_OPEN, /* any number may share it */
     CLAIM_PIPE,
     CLAIM_HWLAT,
-    CLAIM_FEED,
+    CLAIM_COLLECTOR,
     CLAIM_COUNTERS, /* by "ftrail stat -a"; its pid in the header is only for messages */
     CLAIM_COUNT,
 };
@@ -47,6 +47,6 @@ bool live_has_stragglers(const struct live_trail *live);
 /* Whether the trail's pids mean the same processes here. */
 bool live_shares_pids(const struct live_trail *live);
 /* False if the member has ended or left, or if its pid is now that of a process without the trail. */
-bool live_has_member(const struct live_trail *live, const struct member *member);
+bool live_has_process(const struct live_trail *live, const struct registered_process *registered);
 /* How many of its processes still run. */
-uint32_t live_count_members(const struct live_trail *live);
+uint32_t live_count_processes(const struct live_trail *live);

@@ -36,7 +36,8 @@ static inline struct deep_stack *deep_stack_copy(struct deep_stacks *stacks, uin
 static inline bool deep_stack_replace(struct deep_stacks *stacks, uint64_t old, uint64_t bytes,
                                       const struct deep_stack *copy)
 {
-    if (!REPLACE_IF(stacks->deepest, old, bytes << 8 | (copy ? (uint64_t)(copy - stacks->copies) + 1 : 0)))
+    if (!COMPARE_EXCHANGE(stacks->deepest, old,
+                          bytes << 8 | (copy ? (uint64_t)(copy - stacks->copies) + 1 : 0)))
         return false;
     if (deep_stack_copy(stacks, old) && deep_stack_copy(stacks, old) != copy)
         STORE_RELEASE(deep_stack_copy(stacks, old)->is_taken, false);

@@ -4,8 +4,8 @@
 
 #include <fcntl.h>
 
-#define FIRST_SLOTS 256
-#define SLOTS_STEP 128
+#define FIRST_SHADOW_STACKS 256
+#define SHADOW_STACKS_STEP 128
 /* Shared among the CPUs. A busy thread takes some 2 ms to fill a megabyte. */
 #define FIRST_RING_BYTES (8 * MB)
 #define FIRST_RING_MIN_BYTES (512 * KB)
@@ -13,57 +13,58 @@
 /* A ring that has filled this much is in use. */
 #define IN_USE_BYTES (256 * KB)
 
-int growth_begin_slots(struct trail *trail, int fd, bool all_at_once)
+int growth_begin_shadow_stacks(struct trail *trail, int fd, bool all_at_once)
 {
-    uint32_t slots = all_at_once ? SLOT_COUNT : FIRST_SLOTS;
-    int failure = posix_fallocate(fd, 0, (off_t)(TRAIL_SLOTS_OFFSET + slots * SLOT_BYTES));
-    for (uint32_t slot = slots; slot < SLOT_COUNT && !failure; slot++)
-        trail->header->slot_owners[slot] = OWNER_NOT_READY;
+    uint32_t shadow_stacks = all_at_once ? SHADOW_STACK_COUNT : FIRST_SHADOW_STACKS;
+    int failure =
+        posix_fallocate(fd, 0, (off_t)(TRAIL_SHADOW_STACKS_OFFSET + shadow_stacks * SHADOW_STACK_BYTES));
+    for (uint32_t shadow = shadow_stacks; shadow < SHADOW_STACK_COUNT && !failure; shadow++)
+        trail->header->shadow_stack_owners[shadow] = OWNER_NOT_READY;
     return -failure;
 }
 
-int growth_begin_bank(const struct bank *bank, int fd, bool all_at_once)
+int growth_begin_buffer(const struct trace_buffer *buffer, int fd, bool all_at_once)
 {
-    const struct bank_shape *shape = &bank->place.shape;
+    const struct buffer_shape *shape = &buffer->place.shape;
     uint64_t first_subs = max_u64(FIRST_RING_BYTES / shape->cpus, FIRST_RING_MIN_BYTES) / shape->sub_bytes;
     uint32_t unready = all_at_once ? 0 : (uint32_t)excess_over(shape->subs_per_cpu, first_subs);
     int failure = 0;
     uint64_t start = 0;
-    for (uint32_t stream = 0; stream < bank_ready_streams(shape) && !failure; stream++) {
-        uint64_t end = bank_bytes(shape, stream + 1);
+    for (uint32_t stream = 0; stream < buffer_ready_streams(shape) && !failure; stream++) {
+        uint64_t end = buffer_bytes(shape, stream + 1);
         uint64_t left_out = stream < shape->cpus ? (uint64_t)unready * shape->sub_bytes : 0;
-        failure = posix_fallocate(fd, (off_t)(bank->place.offset + start), (off_t)(end - left_out - start));
+        failure = posix_fallocate(fd, (off_t)(buffer->place.offset + start), (off_t)(end - left_out - start));
         start = end;
     }
     for (uint32_t stream = 0; stream < shape->cpus && !failure; stream++)
-        bank_cursor(bank, stream)->unready = unready;
+        buffer_cursor(buffer, stream)->unready = unready;
     return -failure;
 }
 
-static enum growth give_up(struct trail *trail, const struct bank *bank)
+static enum growth give_up(struct trail *trail, const struct trace_buffer *buffer)
 {
     uint64_t missing = 0;
-    for (uint32_t stream = 0; stream < bank->place.shape.cpus; stream++)
-        missing += (uint64_t)LOAD(bank_cursor(bank, stream)->unready) * bank->place.shape.sub_bytes;
-    FETCH_ADD(trail->header->tallies[TALLY_NOT_GROWN], missing);
+    for (uint32_t stream = 0; stream < buffer->place.shape.cpus; stream++)
+        missing += (uint64_t)LOAD(buffer_cursor(buffer, stream)->unready) * buffer->place.shape.sub_bytes;
+    FETCH_ADD(trail->header->loss_counters[LOSS_NOT_GROWN], missing);
     return GROWTH_DONE;
 }
 
 /* Each step returns whether it grew, or -errno. It sets `complete` to false if more is left. */
 
-static int grow_slots(struct trail *trail, bool unused_too, bool *complete)
+static int grow_shadow_stacks(struct trail *trail, bool unused_too, bool *complete)
 {
-    uint32_t *owners = trail->header->slot_owners;
-    uint32_t ready = SLOT_COUNT;
-    while (ready > FIRST_SLOTS && LOAD(owners[ready - SLOTS_STEP]) == OWNER_NOT_READY)
-        ready -= SLOTS_STEP;
-    *complete &= ready == SLOT_COUNT;
+    uint32_t *owners = trail->header->shadow_stack_owners;
+    uint32_t ready = SHADOW_STACK_COUNT;
+    while (ready > FIRST_SHADOW_STACKS && LOAD(owners[ready - SHADOW_STACKS_STEP]) == OWNER_NOT_READY)
+        ready -= SHADOW_STACKS_STEP;
+    *complete &= ready == SHADOW_STACK_COUNT;
     /* Threads take the lowest free slot. */
-    if (ready == SLOT_COUNT || (!unused_too && !LOAD(owners[FIRST_SLOTS / 8])))
+    if (ready == SHADOW_STACK_COUNT || (!unused_too && !LOAD(owners[FIRST_SHADOW_STACKS / 8])))
         return 0;
-    int result = pages_populate(&trail->slots[ready], SLOTS_STEP * SLOT_BYTES);
-    for (uint32_t slot = ready; slot < ready + SLOTS_STEP && result == 0; slot++)
-        STORE_RELEASE(owners[slot], 0);
+    int result = pages_populate(&trail->shadow_stacks[ready], SHADOW_STACKS_STEP * SHADOW_STACK_BYTES);
+    for (uint32_t shadow = ready; shadow < ready + SHADOW_STACKS_STEP && result == 0; shadow++)
+        STORE_RELEASE(owners[shadow], 0);
     return result < 0 ? result : 1;
 }
 
@@ -78,7 +79,7 @@ static int grow_ring(const struct ring *ring, bool unused_too, bool *complete)
         return 0;
     uint32_t step = (uint32_t)min_u64(unready, RING_STEP_BYTES / ring->sub_bytes);
     int result =
-        pages_populate(ring->bank + ring->offset + (size_t)(ring->sub_count - unready) * ring->sub_bytes,
+        pages_populate(ring->buffer + ring->offset + (size_t)(ring->sub_count - unready) * ring->sub_bytes,
                        (size_t)step * ring->sub_bytes);
     if (result < 0)
         return result;
@@ -86,17 +87,17 @@ static int grow_ring(const struct ring *ring, bool unused_too, bool *complete)
     return 1;
 }
 
-enum growth growth_continue(struct trail *trail, const struct bank *bank, bool unused_too)
+enum growth growth_continue(struct trail *trail, const struct trace_buffer *buffer, bool unused_too)
 {
     bool complete = true;
-    int result = grow_slots(trail, unused_too, &complete);
+    int result = grow_shadow_stacks(trail, unused_too, &complete);
     bool grew = result > 0;
-    for (uint32_t stream = 0; stream < bank->place.shape.cpus && result >= 0; stream++) {
-        struct ring ring = bank_ring(bank, stream);
+    for (uint32_t stream = 0; stream < buffer->place.shape.cpus && result >= 0; stream++) {
+        struct ring ring = buffer_ring(buffer, stream);
         result = grow_ring(&ring, unused_too && !grew, &complete);
         grew |= result > 0;
     }
     if (result < 0)
-        return give_up(trail, bank);
+        return give_up(trail, buffer);
     return grew ? GROWTH_BUSY : complete ? GROWTH_DONE : GROWTH_WAITING;
 }

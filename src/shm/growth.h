@@ -7,9 +7,9 @@
 
 #include "shm/mapping.h"
 
-/* For slots and a bank that nobody uses yet. Both return 0 or -errno. */
-int growth_begin_slots(struct trail *trail, int fd, bool all_at_once);
-int growth_begin_bank(const struct bank *bank, int fd, bool all_at_once);
+/* For slots and a trace buffer that nobody uses yet. Both return 0 or -errno. */
+int growth_begin_shadow_stacks(struct trail *trail, int fd, bool all_at_once);
+int growth_begin_buffer(const struct trace_buffer *buffer, int fd, bool all_at_once);
 
 enum growth {
     GROWTH_BUSY,    /* call again at once */
@@ -18,4 +18,4 @@ enum growth {
 };
 
 /* Allocates a little more of what is in use, or with `unused_too`, of anything. */
-enum growth growth_continue(struct trail *trail, const struct bank *bank, bool unused_too);
+enum growth growth_continue(struct trail *trail, const struct trace_buffer *buffer, bool unused_too);

@@ -1,34 +1,35 @@
 #include "shm/instance.h"
 
-/* The serial of the bank that takes records, or 0. */
-static uint32_t open_bank(const struct instance_head *head)
+/* The serial of the trace buffer that takes records, or 0. */
+static uint32_t open_buffer(const struct instance_head *head)
 {
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
     return LOAD(head->on) ? instance_choice(head).serial : 0;
 }
 
-void instance_update_cursors(const struct instance_head *head, const struct bank_set *banks)
+void instance_update_cursors(const struct instance_head *head, const struct buffer_set *buffers)
 {
     /* Of two callers that race, the slower one must not leave a cursor open. */
     for (int attempt = 0; attempt < 4; attempt++) {
-        uint32_t open = attempt < 3 ? open_bank(head) : 0;
-        for (const struct bank *bank = banks->items; bank < banks->items + banks->count; bank++)
-            for (uint32_t cpu = 0; cpu < bank->place.shape.cpus; cpu++)
-                STORE(bank_cursor(bank, cpu)->closed,
-                      bank->place.serial == open && !instance_excludes(head, cpu)
+        uint32_t open = attempt < 3 ? open_buffer(head) : 0;
+        for (const struct trace_buffer *buffer = buffers->items; buffer < buffers->items + buffers->count;
+             buffer++)
+            for (uint32_t cpu = 0; cpu < buffer->place.shape.cpus; cpu++)
+                STORE(buffer_cursor(buffer, cpu)->closed,
+                      buffer->place.serial == open && !instance_excludes(head, cpu)
                           ? 0
                           : UINT64_C(1) << COMMIT_CLOSED_SHIFT);
-        if (open == open_bank(head))
+        if (open == open_buffer(head))
             return;
     }
 }
 
-void instance_switch(struct instance_head *head, const struct bank_set *banks, bool on, uint64_t now)
+void instance_switch(struct instance_head *head, const struct buffer_set *buffers, bool on, uint64_t now)
 {
     if ((LOAD(head->on) != 0) != on)
         STORE(head->switch_log[FETCH_ADD(head->switches, 1) % SWITCH_LOG_ENTRIES], now << 1 | on);
     STORE(head->on, on);
-    instance_update_cursors(head, banks);
+    instance_update_cursors(head, buffers);
 }
 
 bool instance_was_on(const struct instance_head *head, uint64_t time)

@@ -1,4 +1,4 @@
-/* An instance is a bank of rings with settings of its own. The first is the trail's top directory. */
+/* An instance is a trace buffer of rings with settings of its own. The first is the trail's top directory. */
 #pragma once
 
 #include "shm/max_latency.h"
@@ -10,19 +10,19 @@
 #define ERROR_LOG_ENTRIES 8
 #define ERROR_LOG_ENTRY_BYTES 1024
 
-/* Which bank takes the records. It changes as one word. */
-union bank_choice {
+/* Which trace buffer takes the records. It changes as one word. */
+union buffer_choice {
     uint64_t word;
     struct {
-        uint32_t serial; /* 0 while the banks are being replaced */
-        uint16_t set;    /* only who has this set of banks may take a snapshot; 0 for nobody */
-        uint16_t turn;   /* counts snapshots */
+        uint32_t serial; /* 0 while the trace buffers are being replaced */
+        uint16_t set;    /* only who has this set of trace buffers may take a snapshot; 0 for nobody */
+        uint16_t swap;   /* counts snapshots */
     };
 };
 
 enum source_kind {
     SOURCE_HWLAT,
-    SOURCE_FEED, /* the scheduler's events, and the kernel's */
+    SOURCE_COLLECTOR, /* the scheduler's events, and the kernel's */
     SOURCE_KINDS,
 };
 
@@ -35,16 +35,16 @@ struct source_state {
     char problem[256];    /* why they do not */
 };
 
-#define FEED_NEWCOMERS 16
+#define COLLECTOR_NEWCOMERS 16
 
-/* See feed.h. */
-struct feed_state {
+/* See collector.h. */
+struct collector_state {
     uint32_t asked;
     uint32_t answered;
     uint64_t fed_until; /* in ticks */
     uint64_t fed_at_ns;
-    uint64_t lost;                      /* records that the kernel had no room for */
-    uint32_t newcomers[FEED_NEWCOMERS]; /* pids that wait to be followed */
+    uint64_t lost;                           /* records that the kernel had no room for */
+    uint32_t newcomers[COLLECTOR_NEWCOMERS]; /* pids that wait to be followed */
     uint32_t uses_kernel;
     uint32_t has_failed; /* the problem leaves out more than sched events */
     char problem[512];
@@ -54,49 +54,50 @@ struct feed_state {
 
 struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cache lines are kept apart
     /* Slow paths read this line, so nothing that changes often may share it. */
-    _Alignas(64) union bank_choice bank;
+    _Alignas(64) union buffer_choice buffer;
     uint32_t on;      /* tracing_on */
     uint32_t version; /* of its settings, which lie in copy version % 2; 0 if there are none */
     uint32_t excludes_cpus;
-    uint64_t excluded_cpus[BANK_MAX_CPUS / 64]; /* the complement of tracing_cpumask */
+    uint64_t excluded_cpus[BUFFER_MAX_CPUS / 64]; /* the complement of tracing_cpumask */
 
     _Alignas(64) uint64_t counter_clock;
-    uint64_t dropped; /* records whose process did not have the bank */
+    uint64_t dropped; /* records whose process did not have the trace buffer */
 
     _Alignas(64) uint64_t max_latency_ns;
     uint64_t switched_on;                   /* a bit for each trigger whose target event is on */
     uint64_t trigger_states[TRIGGER_LIMIT]; /* its id << 32 | what is left of its count */
 
-    uint32_t longest_noted;
-    struct longest longest[LONGEST_NOTES];
+    uint32_t max_latencies_noted;
+    struct max_latency max_latency[MAX_LATENCY_NOTES];
 
-    /* The feed comes late, and learns from these how things stood at a record's time. */
-    uint64_t turned_at;
+    /* The collector comes late, and learns from these how things stood at a record's time. */
+    uint64_t swapped_at;
     uint32_t switches;
     uint64_t switch_log[SWITCH_LOG_ENTRIES]; /* the time << 1 | the new tracing_on */
 
     /* Only the tools use the rest. */
-    _Alignas(64) uint64_t dropped_seen;              /* how many drops, in all, the last reader has taken */
-    struct bank_place unsettled[2 * BANK_SET_LIMIT]; /* the old and the new banks, during a change */
+    _Alignas(64) uint64_t dropped_seen; /* how many drops, in all, the last reader has taken */
+    struct buffer_place
+        unsettled[2 * BUFFER_SET_LIMIT]; /* the old and the new trace buffers, during a change */
     struct source_state sources[SOURCE_KINDS];
-    struct feed_state feed;
+    struct collector_state collector;
     uint32_t hwlat_samples;
     uint32_t hwlat_is_blind; /* it cannot tell interrupts from hardware */
     /* The tracer that the snapshot was taken under, plus 1, if it has changed since that turn. */
     uint16_t snapshot_tracer;
-    uint16_t snapshot_turn;
+    uint16_t snapshot_swap_buffers;
     uint32_t errors;
     char error_log[ERROR_LOG_ENTRIES][ERROR_LOG_ENTRY_BYTES];
 };
 
 static inline bool instance_excludes(const struct instance_head *head, uint32_t cpu)
 {
-    return cpu < BANK_MAX_CPUS && (LOAD(head->excluded_cpus[cpu / 64]) >> cpu % 64 & 1);
+    return cpu < BUFFER_MAX_CPUS && (LOAD(head->excluded_cpus[cpu / 64]) >> cpu % 64 & 1);
 }
 
-static inline union bank_choice instance_choice(const struct instance_head *head)
+static inline union buffer_choice instance_choice(const struct instance_head *head)
 {
-    return (union bank_choice){LOAD_ACQUIRE(head->bank.word)};
+    return (union buffer_choice){LOAD_ACQUIRE(head->buffer.word)};
 }
 
 /* For an event that is the target of the triggers `slots`. */
@@ -113,10 +114,10 @@ static inline void instance_switch_events(struct instance_head *head, uint64_t s
         __atomic_fetch_and(&head->switched_on, ~slots, __ATOMIC_RELAXED);
 }
 
-/* Call after a change of `on`, `bank` or the CPUs: it tells the fast paths. Safe in a signal handler. */
-void instance_update_cursors(const struct instance_head *head, const struct bank_set *banks);
+/* Call after a change of `on`, `buffer` or the CPUs: it tells the fast paths. Safe in a signal handler. */
+void instance_update_cursors(const struct instance_head *head, const struct buffer_set *buffers);
 
 /* Sets tracing_on. Likewise safe. */
-void instance_switch(struct instance_head *head, const struct bank_set *banks, bool on, uint64_t now);
+void instance_switch(struct instance_head *head, const struct buffer_set *buffers, bool on, uint64_t now);
 /* For a time that is at most a few switches ago. */
 bool instance_was_on(const struct instance_head *head, uint64_t time);

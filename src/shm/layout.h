@@ -3,7 +3,8 @@
  *
  *   header | thread slots | each instance's settings | event counters | catalog | extents
  *
- * Extents hold banks and function profiles. They are added at the end, and their place is never used again.
+ * Extents hold trace buffers and function profiles. They are added at the end, and their place is never used
+ * again.
  *
  * Whoever maps it takes private copies of sizes and counts and checks them first, so a scribbled trail can
  * spoil a trace but cannot steer a program or a reader.
@@ -34,27 +35,27 @@ static inline unsigned layout_of_magic(uint64_t magic)
 #define TRAIL_COMMAND_VARIABLE "FTRAIL_COMMAND_PID"
 
 /* What was left untraced. Saved in .trail files: only add to the list. */
-enum tally {
-    TALLY_PROCESSES,     /* programs that joined */
-    TALLY_NO_STUB,       /* calls recorded without their exit */
-    TALLY_NO_SLOT,       /* threads that got no stored stack */
-    TALLY_TOO_DEEP,      /* calls beyond the stored stack, which tracing_thresh cannot time */
-    TALLY_CATALOG_FULL,  /* catalog entries that found no room */
-    TALLY_CONFINED_LOAD, /* times that a process loaded libraries after it had restricted its system calls */
-    TALLY_NOT_FOLLOWED,  /* programs that were started in a way that keeps them from joining */
-    TALLY_NOT_LOCKED,    /* bytes that the option prefault could not lock */
-    TALLY_NOT_GROWN,     /* bytes of rings and slots that shared memory had no room for */
-    TALLY_RESUMED,    /* calls resumed after a switch that was missed, of which a setting needed the whole */
-    TALLY_NAMESPACES, /* calls of dlmopen */
-    TALLY_OVERSIZED,  /* events whose dynamic arrays did not fit a record */
-    TALLY_NOT_PROFILED, /* calls of functions that the function profile has no room for */
-    TALLY_NO_SNAPSHOT,  /* calls of tracing_snapshot() that found no spare bank */
-    TALLY_INFERRED,     /* calls whose return address had to stay, so that their ends are inferred */
-    TALLY_UNHEARD, /* switches of stacks by the program's own code, which only the stack pointer showed */
-    TALLY_COUNT,
+enum loss_counter {
+    PROCESSES_JOINED,     /* programs that joined */
+    LOSS_NO_STUB,         /* calls recorded without their exit */
+    LOSS_NO_SHADOW_STACK, /* threads that got no shadow stack */
+    LOSS_TOO_DEEP,        /* calls beyond the shadow stack, which tracing_thresh cannot time */
+    LOSS_CATALOG_FULL,    /* catalog entries that found no room */
+    LOSS_CONFINED_LOAD,   /* times that a process loaded libraries after it had restricted its system calls */
+    LOSS_NOT_FOLLOWED,    /* programs that were started in a way that keeps them from joining */
+    LOSS_NOT_LOCKED,      /* bytes that the option prefault could not lock */
+    LOSS_NOT_GROWN,       /* bytes of rings and slots that shared memory had no room for */
+    LOSS_RESUMED,      /* calls resumed after a switch that was missed, of which a setting needed the whole */
+    LOSS_NAMESPACES,   /* calls of dlmopen */
+    LOSS_OVERSIZED,    /* events whose dynamic arrays did not fit a record */
+    LOSS_NOT_PROFILED, /* calls of functions that the function profile has no room for */
+    LOSS_NO_SNAPSHOT,  /* calls of tracing_snapshot() that found no spare trace buffer */
+    LOSS_INFERRED,     /* calls whose return address had to stay, so that their ends are inferred */
+    LOSS_UNHEARD,      /* switches of stacks by the program's own code, which only the stack pointer showed */
+    LOSS_COUNTER_COUNT,
 };
 
-#define TALLY_ROOM 16
+#define LOSS_COUNTER_ROOM 16
 
 /* Set in an event's key once its format is in the catalog. */
 #define EVENT_KEY_PUBLISHED 1
@@ -71,7 +72,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     /* Changed under the trail's lock. */
     uint32_t generation;     /* counts changes of settings; control threads wait on it */
     uint32_t is_unannounced; /* settings have been stored since the generation last moved */
-    uint32_t banks_named;
+    uint32_t buffers_named;
     uint32_t needs_pool;   /* a process without rseq has joined; it sets this itself */
     uint32_t is_over;      /* its recording has ended, so attached processes leave */
     uint32_t counting_pid; /* the "ftrail stat -a" that owns the counters */
@@ -84,35 +85,35 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint32_t images_named;
     uint32_t stacks_named;
     uint32_t answers; /* counts the times that a member has applied settings; writers wait on it */
-    uint64_t tallies[TALLY_ROOM];
+    uint64_t loss_counters[LOSS_COUNTER_ROOM];
     struct untraced_list untraced;
     struct padding_log paddings;
-    uint32_t slot_owners[SLOT_COUNT]; /* a pid; 0 for a free slot */
+    uint32_t shadow_stack_owners[SHADOW_STACK_COUNT]; /* a pid; 0 for a free slot */
 
     struct instance_head instances[INSTANCE_LIMIT];
     struct steady_log clock;
     struct snapshot_log snapshots;
     struct deep_stacks deep_stacks;
     struct sent_signals sent_signals;
-    struct member members[MEMBER_COUNT];
+    struct registered_process registry[REGISTRY_SIZE];
     uint64_t event_keys[EVENT_ID_LIMIT]; /* a hash table, in which an event's place is its id */
 };
 
 /* The part of the header that a program maps when it runs untraced. */
-#define TRAIL_FRONT_BYTES offsetof(struct trail_header, slot_owners)
+#define TRAIL_FRONT_BYTES offsetof(struct trail_header, shadow_stack_owners)
 
 /* Each CPU counts in a row of its own, up to this many. */
 #define COUNTER_ROWS 32
 typedef uint64_t counter_row[EVENT_ID_LIMIT];
 
 #define TRAIL_SETTINGS_BYTES (608 * KB)
-#define TRAIL_SLOTS_OFFSET (512 * KB)
-#define TRAIL_SETTINGS_OFFSET (TRAIL_SLOTS_OFFSET + SLOT_COUNT * SLOT_BYTES)
+#define TRAIL_SHADOW_STACKS_OFFSET (512 * KB)
+#define TRAIL_SETTINGS_OFFSET (TRAIL_SHADOW_STACKS_OFFSET + SHADOW_STACK_COUNT * SHADOW_STACK_BYTES)
 #define TRAIL_COUNTERS_OFFSET (TRAIL_SETTINGS_OFFSET + TRAIL_SETTINGS_BYTES * 2 * INSTANCE_LIMIT)
 #define TRAIL_CATALOG_OFFSET (TRAIL_COUNTERS_OFFSET + COUNTER_ROWS * sizeof(counter_row))
 #define TRAIL_EXTENTS_OFFSET (TRAIL_CATALOG_OFFSET + CATALOG_MAX_BYTES)
 #define TRAIL_MAX_BYTES (4 * MB * MB)
 
-_Static_assert(sizeof(struct trail_header) <= TRAIL_SLOTS_OFFSET, "the header fits before the slots");
+_Static_assert(sizeof(struct trail_header) <= TRAIL_SHADOW_STACKS_OFFSET, "the header fits before the slots");
 _Static_assert(sizeof(struct settings) <= TRAIL_SETTINGS_BYTES, "settings fit");
-_Static_assert(TALLY_COUNT <= TALLY_ROOM, "tallies fit");
+_Static_assert(LOSS_COUNTER_COUNT <= LOSS_COUNTER_ROOM, "tallies fit");

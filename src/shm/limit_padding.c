@@ -43,10 +43,10 @@ uint64_t limits_ring_bytes(const struct trail *trail)
         if (!version)
             continue;
         const struct settings *settings = trail_settings(trail, index, version);
-        struct bank_shape shape = settings->bank.shape;
-        if (settings->bank.serial && bank_valid(&shape))
-            bytes += bank_bytes(&shape, bank_ready_streams(&shape)) *
-                     min_u64((uint64_t)settings->last_bank + 1, BANK_SET_LIMIT);
+        struct buffer_shape shape = settings->buffer.shape;
+        if (settings->buffer.serial && buffer_valid(&shape))
+            bytes += buffer_bytes(&shape, buffer_ready_streams(&shape)) *
+                     min_u64((uint64_t)settings->last_buffer + 1, BUFFER_SET_LIMIT);
     }
     return bytes;
 }

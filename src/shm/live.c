@@ -73,20 +73,20 @@ uint32_t live_count_cpus(void)
     if (read_short_file("/sys/devices/system/cpu/online", sizeof list, list) < 0 ||
         !parse_cpu_list(list, &online))
         sched_getaffinity(0, sizeof online, &online);
-    uint32_t count = BANK_MAX_CPUS;
+    uint32_t count = BUFFER_MAX_CPUS;
     while (count > 1 && !CPU_ISSET(count - 1, &online))
         count--;
     return count;
 }
 
-struct bank_shape live_default_shape(enum trail_use use, uint32_t cpus, uint64_t room)
+struct buffer_shape live_default_shape(enum trail_use use, uint32_t cpus, uint64_t room)
 {
     for (uint64_t kb = use == TRAIL_FLIGHT || use == TRAIL_CHANGEABLE ? DEFAULT_FLIGHT_KB
                                                                       : DEFAULT_STREAMING_KB;
          ; kb /= 2) {
-        struct bank_shape shape = bank_shape_for(cpus, kb);
+        struct buffer_shape shape = buffer_shape_for(cpus, kb);
         if (kb <= SMALLEST_DEFAULT_KB ||
-            bank_bytes(&shape, bank_streams(&shape)) <= min_u64(room, DEFAULT_RINGS_MAX_BYTES))
+            buffer_bytes(&shape, buffer_streams(&shape)) <= min_u64(room, DEFAULT_RINGS_MAX_BYTES))
             return shape;
     }
 }
@@ -102,12 +102,13 @@ static uint64_t room_for_rings(int fd)
            4 * 3;
 }
 
-uint64_t live_default_kb(const struct live_trail *live, enum trail_use use, uint64_t held_kb, uint32_t banks)
+uint64_t live_default_kb(const struct live_trail *live, enum trail_use use, uint64_t held_kb,
+                         uint32_t buffers)
 {
     uint32_t cpus = live_count_cpus();
     uint64_t room = room_for_rings(live->fd);
-    struct bank_shape shape = live_default_shape(
-        use, cpus, min_u64(max_u64(room, room + held_kb * KB * cpus), DEFAULT_RINGS_MAX_BYTES) / banks);
+    struct buffer_shape shape = live_default_shape(
+        use, cpus, min_u64(max_u64(room, room + held_kb * KB * cpus), DEFAULT_RINGS_MAX_BYTES) / buffers);
     return (uint64_t)shape.sub_bytes * shape.subs_per_cpu / KB;
 }
 
@@ -133,7 +134,7 @@ static int lay_out(struct live_trail *live, enum trail_use use, bool all_at_once
     if (result == 0)
         result = map(live);
     if (result == 0)
-        result = growth_begin_slots(&live->trail, live->fd, all_at_once);
+        result = growth_begin_shadow_stacks(&live->trail, live->fd, all_at_once);
     if (result < 0)
         return live_fail_for_room(live, result, TRAIL_SETTINGS_OFFSET, error);
     struct trail_header *header = live->trail.header;
@@ -153,11 +154,11 @@ static int lay_out(struct live_trail *live, enum trail_use use, bool all_at_once
 static int fill(struct live_trail *live, const struct settings *settings, enum trail_use use,
                 struct error *error)
 {
-    /* Only a recorder lets rings grow later, and only one bank of the default size. */
+    /* Only a recorder lets rings grow later, and only one trace buffer of the default size. */
     bool all_at_once = settings->buffer_kb || (settings->options & OPTION_PREFAULT) ||
-                       use == TRAIL_CHANGEABLE || settings->spare_banks;
-    uint64_t kb =
-        settings->buffer_kb ? settings->buffer_kb : live_default_kb(live, use, 0, settings->spare_banks + 1);
+                       use == TRAIL_CHANGEABLE || settings->spare_buffers;
+    uint64_t kb = settings->buffer_kb ? settings->buffer_kb
+                                      : live_default_kb(live, use, 0, settings->spare_buffers + 1);
     int result = lay_out(live, use, all_at_once, error);
     if (result < 0)
         return result;

@@ -30,11 +30,12 @@ struct live_trail {
 /* How many CPUs a trail has rings for. */
 uint32_t live_count_cpus(void);
 
-/* The largest default size whose whole bank fits both the cap and `room`. */
-struct bank_shape live_default_shape(enum trail_use use, uint32_t cpus, uint64_t room);
+/* The largest default size whose whole trace buffer fits both the cap and `room`. */
+struct buffer_shape live_default_shape(enum trail_use use, uint32_t cpus, uint64_t room);
 
 /* The same for an open trail, whose rings of `held_kb` would give their room back. */
-uint64_t live_default_kb(const struct live_trail *live, enum trail_use use, uint64_t held_kb, uint32_t banks);
+uint64_t live_default_kb(const struct live_trail *live, enum trail_use use, uint64_t held_kb,
+                         uint32_t buffers);
 
 /* `given`, else $FTRAIL_NAME, else "default". */
 const char *live_chosen_name(const char *given);

@@ -19,14 +19,16 @@ struct live_instance *live_instance_draft(struct live_trail *live, unsigned inde
     return instance;
 }
 
-static bool map_banks(struct live_instance *instance)
+static bool map_buffers(struct live_instance *instance)
 {
     const struct settings *settings = &instance->settings;
-    struct bank_set *banks = &instance->banks;
-    for (banks->id = (uint16_t)settings->bank_set; banks->count <= settings->last_bank; banks->count++) {
-        struct bank_place place = settings->banks[banks->count];
-        place.shape = settings->bank.shape;
-        if (!bank_map(&banks->items[banks->count], &instance->live->trail, instance->live->fd, place, true))
+    struct buffer_set *buffers = &instance->buffers;
+    for (buffers->id = (uint16_t)settings->buffer_set; buffers->count <= settings->last_buffer;
+         buffers->count++) {
+        struct buffer_place place = settings->buffers[buffers->count];
+        place.shape = settings->buffer.shape;
+        if (!buffer_map(&buffers->items[buffers->count], &instance->live->trail, instance->live->fd, place,
+                        true))
             return false;
     }
     return true;
@@ -34,15 +36,15 @@ static bool map_banks(struct live_instance *instance)
 
 bool live_instance_view(struct live_instance *instance, bool snapshot)
 {
-    const struct bank_set *banks = &instance->banks;
-    const struct bank *current = bank_set_find(banks, instance_choice(instance->head).serial);
-    size_t index = current ? (size_t)(current - banks->items) : 0;
-    instance->bank = banks->items[!snapshot ? index : index ? index - 1 : banks->count - 1];
+    const struct buffer_set *buffers = &instance->buffers;
+    const struct trace_buffer *current = buffer_set_find(buffers, instance_choice(instance->head).serial);
+    size_t index = current ? (size_t)(current - buffers->items) : 0;
+    instance->buffer = buffers->items[!snapshot ? index : index ? index - 1 : buffers->count - 1];
     instance->shows_snapshot = snapshot;
     const struct instance_head *head = instance->head;
-    bool has_snapshot = banks->count > 1 && instance->settings.spare_banks;
+    bool has_snapshot = buffers->count > 1 && instance->settings.spare_buffers;
     if (snapshot && has_snapshot && head->snapshot_tracer &&
-        head->snapshot_turn == instance_choice(head).turn)
+        head->snapshot_swap_buffers == instance_choice(head).swap)
         instance->settings.tracer = (head->snapshot_tracer - 1U) % TRACER_COUNT;
     return !snapshot || has_snapshot;
 }
@@ -52,20 +54,20 @@ int live_instance_open(struct live_trail *live, unsigned index, struct live_inst
 {
     struct live_instance *opened = live_instance_draft(live, index, NULL);
     opened->version = trail_read_settings(&live->trail, index, &opened->settings);
-    if (map_banks(opened)) {
+    if (map_buffers(opened)) {
         live_instance_view(opened, false);
         *instance = opened;
         return 0;
     }
-    bool is_gone = index != TOP_INSTANCE && !opened->settings.bank.serial;
+    bool is_gone = index != TOP_INSTANCE && !opened->settings.buffer.serial;
     live_instance_close(opened);
     return is_gone ? FAIL(error, ENOENT, "the instance has been removed") : live_fail_for_damage(live, error);
 }
 
 void live_instance_close(struct live_instance *instance)
 {
-    for (uint32_t i = 0; instance && i < instance->banks.count; i++)
-        bank_unmap(&instance->banks.items[i]);
+    for (uint32_t i = 0; instance && i < instance->buffers.count; i++)
+        buffer_unmap(&instance->buffers.items[i]);
     free(instance);
 }
 
@@ -87,10 +89,11 @@ static void convert_times(struct live_trail *live, struct settings *settings)
 {
     bool has_thresh = settings->thresh_ns && !tracer_is_hwlat(settings->tracer);
     bool times_calls =
-        (settings->function_triggers & TIMING_TRIGGERS) || tracer_keeps_longest(settings->tracer);
+        (settings->function_triggers & TIMING_TRIGGERS) || tracer_keeps_max_latency(settings->tracer);
     if ((has_thresh || times_calls) && !settings->rate.ticks_per_ns)
-        settings->rate = settings->bank.clock.source == TICKS_CPU ? steady_rate(&live->clock, CALIBRATION_NS)
-                                                                  : TICKS_ARE_NS;
+        settings->rate = settings->buffer.clock.source == TICKS_CPU
+                             ? steady_rate(&live->clock, CALIBRATION_NS)
+                             : TICKS_ARE_NS;
     if (has_thresh && !settings->thresh_ticks)
         settings->thresh_ticks = ns_to_ticks(settings->rate, settings->thresh_ns);
 }
@@ -108,32 +111,32 @@ void live_instance_store(struct live_instance *instance)
 
 void live_instance_switch(struct live_instance *instance, bool on)
 {
-    instance_switch(instance->head, &instance->banks, on, live_instance_now(instance));
+    instance_switch(instance->head, &instance->buffers, on, live_instance_now(instance));
 }
 
 void live_instance_change_tracer(struct live_instance *instance, uint32_t old_tracer)
 {
     struct instance_head *head = instance->head;
-    uint16_t turn = instance_choice(head).turn;
-    if (!head->snapshot_tracer || head->snapshot_turn != turn)
+    uint16_t swap = instance_choice(head).swap;
+    if (!head->snapshot_tracer || head->snapshot_swap_buffers != swap)
         head->snapshot_tracer = (uint16_t)(old_tracer + 1);
-    head->snapshot_turn = turn;
+    head->snapshot_swap_buffers = swap;
     head->hwlat_samples = 0;
     live_instance_view(instance, false);
     live_instance_clear(instance, ALL_CPUS);
-    if (tracer_keeps_longest(instance->settings.tracer))
+    if (tracer_keeps_max_latency(instance->settings.tracer))
         STORE(head->max_latency_ns, 0);
 }
 
 void live_instance_retire(struct live_instance *instance)
 {
     live_instance_switch(instance, false);
-    STORE_RELEASE(instance->head->bank.serial, 0);
+    STORE_RELEASE(instance->head->buffer.serial, 0);
 }
 
 uint64_t live_instance_now(const struct live_instance *instance)
 {
-    struct clock_plan clock = instance->bank.place.clock;
+    struct clock_plan clock = instance->buffer.place.clock;
     if (clock.source == TICKS_COUNTER)
         return LOAD(instance->head->counter_clock) + 1;
     return clock.source == TICKS_CPU ? steady_now(&instance->live->clock) : clock_ns(clock.posix_clock);
@@ -164,18 +167,18 @@ struct clock_point live_clock_point(struct live_trail *live, struct clock_plan p
 uint64_t live_instance_dropped(const struct live_instance *instance)
 {
     uint64_t dropped = LOAD(instance->head->dropped);
-    for (uint32_t i = 0; i < instance->banks.count; i++)
-        dropped += bank_dropped(&instance->banks.items[i]);
+    for (uint32_t i = 0; i < instance->buffers.count; i++)
+        dropped += buffer_dropped(&instance->buffers.items[i]);
     return dropped;
 }
 
 void live_instance_clear(struct live_instance *instance, uint32_t cpu)
 {
     bool all = cpu == ALL_CPUS;
-    for (uint32_t stream = 0; stream < instance->bank.streams; stream++) {
+    for (uint32_t stream = 0; stream < instance->buffer.streams; stream++) {
         if (!all && stream != cpu)
             continue;
-        struct ring ring = bank_ring(&instance->bank, stream);
+        struct ring ring = buffer_ring(&instance->buffer, stream);
         uint64_t newest;
         uint64_t records = ring_count(&ring, &newest);
         STORE(ring.cursor->records_read, records);
@@ -185,11 +188,11 @@ void live_instance_clear(struct live_instance *instance, uint32_t cpu)
         STORE_RELEASE(ring.cursor->consumed, excess_over(newest, 1));
     }
     uint64_t now = live_instance_now(instance);
-    for (uint32_t each = 0; each <= instance->bank.place.shape.cpus; each++)
+    for (uint32_t each = 0; each <= instance->buffer.place.shape.cpus; each++)
         if (all || each == cpu)
-            STORE(*bank_read_until(&instance->bank, each), now);
-    for (size_t i = 0; all && i < LONGEST_NOTES; i++)
-        STORE(instance->head->longest[i].number, 0);
+            STORE(*buffer_read_until(&instance->buffer, each), now);
+    for (size_t i = 0; all && i < MAX_LATENCY_NOTES; i++)
+        STORE(instance->head->max_latency[i].number, 0);
     if (all && !instance->shows_snapshot)
         STORE(instance->head->dropped_seen, live_instance_dropped(instance));
 }

@@ -8,8 +8,8 @@ struct live_instance {
     struct live_trail *live;
     unsigned index;
     struct instance_head *head;
-    struct bank_set banks;
-    struct bank bank; /* the one of them that is in view: at first, that which takes the records */
+    struct buffer_set buffers;
+    struct trace_buffer buffer; /* the one of them that is in view: at first, that which takes the records */
     bool shows_snapshot;
     uint32_t version;
     struct settings settings; /* a private copy */
@@ -20,17 +20,18 @@ int live_instance_open(struct live_trail *live, unsigned index, struct live_inst
                        struct error *error);
 void live_instance_close(struct live_instance *instance);
 
-/* Brings into view the bank that takes the records now, or the snapshot and its tracer. False if there is no
- * such bank. */
+/* Brings into view the trace buffer that takes the records now, or the snapshot and its tracer. False if
+ * there is no such trace buffer. */
 bool live_instance_view(struct live_instance *instance, bool snapshot);
 
-static inline struct scene live_instance_scene(const struct live_instance *instance)
+static inline struct trigger_context live_instance_trigger_context(const struct live_instance *instance)
 {
-    return (struct scene){instance->live->trail.header, instance->head, &instance->settings,
-                          &instance->banks};
+    return (struct trigger_context){instance->live->trail.header, instance->head, &instance->settings,
+                                    &instance->buffers};
 }
 
-/* An instance that does not exist yet. live_instance_establish() gives it its bank, and stores its settings.
+/* An instance that does not exist yet. live_instance_establish() gives it its trace buffer, and stores its
+ * settings.
  */
 struct live_instance *live_instance_draft(struct live_trail *live, unsigned index,
                                           const struct settings *settings);
@@ -40,12 +41,12 @@ int live_instance_establish(struct live_instance *instance, bool all_at_once, st
 void live_instance_store(struct live_instance *instance);
 
 /*
- * Stores the settings, with banks of their size, clock and number. Under the same clock, the newest records
- * that fit move too; writers count what they drop meanwhile. On failure nothing has changed.
+ * Stores the settings, with trace buffers of their size, clock and number. Under the same clock, the newest
+ * records that fit move too; writers count what they drop meanwhile. On failure nothing has changed.
  */
-int live_instance_store_with_banks(struct live_instance *instance, const struct settings *before,
-                                   struct error *error);
-/* Finishes a change of banks once it has been announced, or undoes one whose writer was killed. */
+int live_instance_store_with_buffers(struct live_instance *instance, const struct settings *before,
+                                     struct error *error);
+/* Finishes a change of trace buffers once it has been announced, or undoes one whose writer was killed. */
 void live_instance_settle(struct live_instance *instance);
 /* Ends the instance, and frees its memory. */
 void live_instance_remove(struct live_instance *instance);
@@ -60,7 +61,7 @@ void live_instance_retire(struct live_instance *instance);
 uint64_t live_instance_now(const struct live_instance *instance);
 /* The same instant in ticks and on the POSIX clock. */
 struct clock_point live_clock_point(struct live_trail *live, struct clock_plan plan);
-/* Hides what one CPU's rings, or with ALL_CPUS all of them, hold so far in the bank in view. */
+/* Hides what one CPU's rings, or with ALL_CPUS all of them, hold so far in the trace buffer in view. */
 void live_instance_clear(struct live_instance *instance, uint32_t cpu);
 /* Records that writers have dropped, in all. */
 uint64_t live_instance_dropped(const struct live_instance *instance);

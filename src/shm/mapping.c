@@ -64,7 +64,7 @@ static int map_parts(struct trail *trail, int fd)
     trail->header = map_part(fd, 0, TRAIL_CATALOG_OFFSET);
     if (!trail->header)
         return -errno;
-    trail->slots = (struct slot *)((uint8_t *)trail->header + TRAIL_SLOTS_OFFSET);
+    trail->shadow_stacks = (struct shadow_stack *)((uint8_t *)trail->header + TRAIL_SHADOW_STACKS_OFFSET);
     if (LOAD_ACQUIRE(trail->header->magic) != TRAIL_MAGIC)
         return -EPROTO;
     trail->catalog_mapped = CATALOG_GROWTH;
@@ -158,23 +158,24 @@ void *trail_map_extent(const struct trail *trail, int fd, uint64_t offset, size_
     return file_reaches(fd, offset + size) ? map_part(fd, offset, size) : NULL;
 }
 
-bool bank_map(struct bank *bank, const struct trail *trail, int fd, struct bank_place place, bool whole_pool)
+bool buffer_map(struct trace_buffer *buffer, const struct trail *trail, int fd, struct buffer_place place,
+                bool whole_pool)
 {
-    *bank = (struct bank){0};
-    if (!place.serial || !bank_valid(&place.shape))
+    *buffer = (struct trace_buffer){0};
+    if (!place.serial || !buffer_valid(&place.shape))
         return false;
-    uint32_t streams = whole_pool ? bank_streams(&place.shape) : bank_ready_streams(&place.shape);
-    uint8_t *bytes = trail_map_extent(trail, fd, place.offset, bank_bytes(&place.shape, streams));
+    uint32_t streams = whole_pool ? buffer_streams(&place.shape) : buffer_ready_streams(&place.shape);
+    uint8_t *bytes = trail_map_extent(trail, fd, place.offset, buffer_bytes(&place.shape, streams));
     if (bytes)
-        *bank = (struct bank){place, bytes, streams};
+        *buffer = (struct trace_buffer){place, bytes, streams};
     return bytes != NULL;
 }
 
-void bank_unmap(struct bank *bank)
+void buffer_unmap(struct trace_buffer *buffer)
 {
-    if (bank->bytes)
-        munmap(bank->bytes, bank_bytes(&bank->place.shape, bank->streams));
-    *bank = (struct bank){0};
+    if (buffer->bytes)
+        munmap(buffer->bytes, buffer_bytes(&buffer->place.shape, buffer->streams));
+    *buffer = (struct trace_buffer){0};
 }
 
 uint32_t trail_read_settings(const struct trail *trail, uint32_t instance, struct settings *settings)
@@ -223,12 +224,12 @@ void *trail_catalog_reserve(struct trail *trail, size_t size)
             break;
         /* Storing the size is the claim, and anyone may then move the end: a killed writer blocks nobody. */
         struct catalog_entry *entry = (struct catalog_entry *)(trail->catalog + start);
-        bool claimed = REPLACE_IF(entry->size, 0, (uint32_t)size);
-        REPLACE_IF(trail->header->catalog_bytes, start, start + LOAD(entry->size));
+        bool claimed = COMPARE_EXCHANGE(entry->size, 0, (uint32_t)size);
+        COMPARE_EXCHANGE(trail->header->catalog_bytes, start, start + LOAD(entry->size));
         if (claimed)
             return entry + 1;
     }
-    FETCH_ADD(trail->header->tallies[TALLY_CATALOG_FULL], 1);
+    FETCH_ADD(trail->header->loss_counters[LOSS_CATALOG_FULL], 1);
     return NULL;
 }
 
@@ -243,7 +244,7 @@ int trail_publish_event(struct trail *trail, const struct catalog_event *format,
     uint64_t key = (format->key | 2) & ~(uint64_t)EVENT_KEY_PUBLISHED;
     for (size_t tries = 0; tries < EVENT_ID_LIMIT - FIRST_EVENT_ID; tries++) {
         uint16_t id = FIRST_EVENT_ID + (key / 4 + tries) % (EVENT_ID_LIMIT - FIRST_EVENT_ID);
-        REPLACE_IF(keys[id], 0, key);
+        COMPARE_EXCHANGE(keys[id], 0, key);
         uint64_t found = LOAD_ACQUIRE(keys[id]);
         if (found == (key | EVENT_KEY_PUBLISHED))
             return id;

@@ -9,7 +9,7 @@
 
 struct trail {
     struct trail_header *header;
-    struct slot *slots;
+    struct shadow_stack *shadow_stacks;
     uint8_t *catalog; /* moves when it grows */
     size_t catalog_mapped;
 };
@@ -33,8 +33,9 @@ struct trail_header *trail_map_front(int fd);
 void *trail_map_extent(const struct trail *trail, int fd, uint64_t offset, size_t size);
 
 /* Without `whole_pool`, only the streams that have memory from the start are mapped. */
-bool bank_map(struct bank *bank, const struct trail *trail, int fd, struct bank_place place, bool whole_pool);
-void bank_unmap(struct bank *bank);
+bool buffer_map(struct trace_buffer *buffer, const struct trail *trail, int fd, struct buffer_place place,
+                bool whole_pool);
+void buffer_unmap(struct trace_buffer *buffer);
 
 static inline struct settings *trail_settings(const struct trail *trail, uint32_t instance, uint32_t version)
 {

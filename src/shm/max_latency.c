@@ -5,15 +5,15 @@
 
 #include <sys/syscall.h>
 
-bool longest_is_news(const struct scene *scene, uint64_t ns)
+bool max_latency_is_new(const struct trigger_context *context, uint64_t ns)
 {
-    uint64_t thresh_ns = scene->settings->thresh_ns;
+    uint64_t thresh_ns = context->settings->thresh_ns;
     if (ns < thresh_ns)
         return false;
-    return instance_note_latency(scene->head, ns) || thresh_ns;
+    return instance_note_latency(context->head, ns) || thresh_ns;
 }
 
-bool longest_describe_thread(struct longest *note)
+bool max_latency_describe_thread(struct max_latency *note)
 {
     /* The kernel's struct sched_attr, which libc's headers may lack. */
     struct {
@@ -32,26 +32,26 @@ bool longest_describe_thread(struct longest *note)
     return true;
 }
 
-void longest_keep(const struct scene *scene, const struct longest *note)
+void max_latency_keep(const struct trigger_context *context, const struct max_latency *note)
 {
-    uint32_t number = FETCH_ADD(scene->head->longest_noted, 1) + 1;
-    struct longest *shared = &scene->head->longest[number % LONGEST_NOTES];
+    uint32_t number = FETCH_ADD(context->head->max_latencies_noted, 1) + 1;
+    struct max_latency *shared = &context->head->max_latency[number % MAX_LATENCY_NOTES];
     STORE(shared->number, 0);
     __atomic_thread_fence(__ATOMIC_RELEASE);
     *shared = *note;
     STORE_RELEASE(shared->number, number);
-    snapshot_turn(scene, note->end + 1, true);
+    snapshot_swap_buffers(context, note->end + 1, true);
 }
 
-bool longest_read(const struct scene *scene, struct longest *note)
+bool max_latency_read(const struct trigger_context *context, struct max_latency *note)
 {
     /* Two threads may have noted theirs in the wrong order, so the latest need not be the longest. */
-    uint64_t most = scene->settings->thresh_ns ? UINT64_MAX : LOAD(scene->head->max_latency_ns);
-    *note = (struct longest){0};
-    for (const struct longest *shared = scene->head->longest; shared < scene->head->longest + LONGEST_NOTES;
-         shared++) {
+    uint64_t most = context->settings->thresh_ns ? UINT64_MAX : LOAD(context->head->max_latency_ns);
+    *note = (struct max_latency){0};
+    for (const struct max_latency *shared = context->head->max_latency;
+         shared < context->head->max_latency + MAX_LATENCY_NOTES; shared++) {
         uint32_t number = LOAD_ACQUIRE(shared->number);
-        struct longest copy = *shared;
+        struct max_latency copy = *shared;
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
         if (number && LOAD(shared->number) == number &&
             (copy.ns == most || (note->ns != most && number > note->number)))

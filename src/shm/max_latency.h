@@ -1,15 +1,15 @@
 /*
  * The worst delay that a latency tracer has seen. Whoever meets a new one notes it here, and moves the
- * writers to the other bank, so that its records stay.
+ * writers to the other trace buffer, so that its records stay.
  */
 #pragma once
 
 #include "ring/record.h"
 
-#define LONGEST_NOTES 8
+#define MAX_LATENCY_NOTES 8
 
 /* Saved trails keep it as it is. */
-struct longest {
+struct max_latency {
     uint32_t number; /* from 1; stored last */
     uint32_t tid;
     uint64_t start; /* both in ticks */
@@ -26,15 +26,15 @@ struct longest {
     char name[THREAD_NAME_BYTES];
 };
 
-_Static_assert(sizeof(struct longest) == 80, "file layout");
+_Static_assert(sizeof(struct max_latency) == 80, "file layout");
 
-struct scene;
+struct trigger_context;
 
 /* Whether it passes tracing_thresh, or with none, tracing_max_latency. It raises the latter. */
-bool longest_is_news(const struct scene *scene, uint64_t ns);
+bool max_latency_is_new(const struct trigger_context *context, uint64_t ns);
 /* Fills in how `note->tid` is scheduled. A system call; false if the thread is gone. */
-bool longest_describe_thread(struct longest *note);
-void longest_keep(const struct scene *scene, const struct longest *note);
+bool max_latency_describe_thread(struct max_latency *note);
+void max_latency_keep(const struct trigger_context *context, const struct max_latency *note);
 
 /* False if there is none. */
-bool longest_read(const struct scene *scene, struct longest *note);
+bool max_latency_read(const struct trigger_context *context, struct max_latency *note);

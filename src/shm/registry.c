@@ -13,16 +13,16 @@ bool owner_is_alive(uint32_t owner)
     return (owner & OWNER_IS_FOREIGN) || SYSTEM_CALL(SYS_kill, owner, 0) != -ESRCH;
 }
 
-bool member_is_alive(const struct member *member)
+bool registered_process_is_alive(const struct registered_process *registered)
 {
-    uint32_t owner = LOAD(member->owner);
-    uint32_t thread = LOAD(member->thread);
-    if (LOAD(member->state) == MEMBER_HAS_LEFT)
+    uint32_t owner = LOAD(registered->owner);
+    uint32_t thread = LOAD(registered->thread);
+    if (LOAD(registered->state) == PROCESS_HAS_LEFT)
         return false;
     if (!owner || !thread || (owner & OWNER_IS_FOREIGN))
         return owner && owner_is_alive(owner);
     /* A thread that steps aside withdraws its id first. */
-    return SYSTEM_CALL(SYS_tgkill, owner, thread, 0) != -ESRCH || LOAD(member->thread) != thread;
+    return SYSTEM_CALL(SYS_tgkill, owner, thread, 0) != -ESRCH || LOAD(registered->thread) != thread;
 }
 
 void futex_wait(const uint32_t *word, uint32_t seen, uint64_t ns)

@@ -3,12 +3,12 @@
 
 #include "base/base.h"
 
-#define MEMBER_COUNT 4096
+#define REGISTRY_SIZE 4096
 
-enum member_state {
-    MEMBER_FOLLOWS,
-    MEMBER_FROZEN,   /* it has no control thread, and keeps the settings that it had */
-    MEMBER_HAS_LEFT, /* but for a few jumps, switched off, that only a stop can remove */
+enum process_state {
+    PROCESS_FOLLOWS,
+    PROCESS_FROZEN,   /* it has no control thread, and keeps the settings that it had */
+    PROCESS_HAS_LEFT, /* but for a few jumps, switched off, that only a stop can remove */
 };
 
 /* A process's answer to a change. With any but the first, it tries again at the next change. */
@@ -19,7 +19,7 @@ enum apply_status {
     APPLY_NO_PATCHES, /* its code cannot be made writable */
 };
 
-struct member {
+struct registered_process {
     uint32_t owner;   /* as for a slot; 0 if it is free */
     uint32_t thread;  /* its control thread, which ends at an exec too; 0 while there is none */
     uint32_t applied; /* the generation that it has answered */
@@ -32,7 +32,7 @@ struct member {
 
 /* Whether a pid that the trail holds still runs. One from another pid namespace is taken to. */
 bool owner_is_alive(uint32_t owner);
-bool member_is_alive(const struct member *member);
+bool registered_process_is_alive(const struct registered_process *registered);
 
 /* Both work on a word in shared memory. `ns` is 0 for no limit. */
 void futex_wait(const uint32_t *word, uint32_t seen, uint64_t ns);

@@ -25,11 +25,11 @@ static void copy_trigger(struct trigger *to, const struct trigger *from)
 /* A value that serves as an index is checked before it is stored, since a late hook may be reading `to`. */
 void settings_copy(struct settings *to, const struct settings *from)
 {
-    COPY_MEMBERS(to, from, name, last_bank);
+    COPY_MEMBERS(to, from, name, last_buffer);
     to->name[INSTANCE_NAME_BYTES - 1] = '\0';
-    STORE(to->last_bank, LOAD(from->last_bank) % BANK_SET_LIMIT);
-    STORE(to->spare_banks, (uint32_t)min_u64(LOAD(from->spare_banks), BANK_SET_LIMIT - 1));
-    COPY_MEMBERS(to, from, bank_set, tracer);
+    STORE(to->last_buffer, LOAD(from->last_buffer) % BUFFER_SET_LIMIT);
+    STORE(to->spare_buffers, (uint32_t)min_u64(LOAD(from->spare_buffers), BUFFER_SET_LIMIT - 1));
+    COPY_MEMBERS(to, from, buffer_set, tracer);
     uint32_t tracer = LOAD(from->tracer);
     uint32_t clock = LOAD(from->clock);
     STORE(to->tracer, tracer < TRACER_COUNT ? tracer : TRACER_NOP);

@@ -23,7 +23,7 @@ static inline bool tracer_is_wakeup(uint32_t tracer)
 }
 
 /* Whether its trace is that of the worst delay alone (longest.h). */
-static inline bool tracer_keeps_longest(uint32_t tracer)
+static inline bool tracer_keeps_max_latency(uint32_t tracer)
 {
     return tracer == TRACER_LOCKHOLD || tracer_is_wakeup(tracer);
 }
@@ -63,7 +63,7 @@ enum trace_option {
     OPTION_FUNC_STACK_TRACE = 1 << 21,
     OPTION_KERNEL_GRAPH = 1 << 22,
     OPTION_KERNEL_ALL_TASKS = 1 << 23,
-    OPTION_NO_MOVING = 1 << 24,
+    OPTION_NO_RELOCATION = 1 << 24,
     OPTION_LIBRARY_CALLS = 1 << 25,
     OPTION_GRAPH_RETVAL = 1 << 26,
     OPTION_GRAPH_RETVAL_HEX = 1 << 27,
@@ -188,18 +188,18 @@ struct hwlat_settings {
     uint32_t method;
     uint64_t priority;        /* of SCHED_FIFO; 0 for an ordinary thread */
     uint64_t other_thresh_ns; /* the tracer's own while it is off, and the earlier one while it is on */
-    uint64_t cpus[BANK_MAX_CPUS / 64];
+    uint64_t cpus[BUFFER_MAX_CPUS / 64];
 };
 
 struct settings {
     char name[INSTANCE_NAME_BYTES]; /* empty for the top instance */
     union {
-        struct bank_place bank; /* its serial is 0 if the instance has been removed */
-        struct bank_place banks[BANK_SET_LIMIT];
+        struct buffer_place buffer; /* its serial is 0 if the instance has been removed */
+        struct buffer_place buffers[BUFFER_SET_LIMIT];
     };
-    uint32_t last_bank;   /* the index of the last that exists */
-    uint32_t spare_banks; /* how many have memory, besides the one that takes records */
-    uint32_t bank_set;
+    uint32_t last_buffer;   /* the index of the last that exists */
+    uint32_t spare_buffers; /* how many have memory, besides the one that takes records */
+    uint32_t buffer_set;
     uint32_t max_snapshots; /* that a recorder saves; 0 if there is none */
     uint32_t traces_stack_use;
     uint32_t budget; /* 0 for none */
@@ -231,7 +231,7 @@ void settings_copy(struct settings *to, const struct settings *from);
 
 static inline bool settings_trace_functions(const struct settings *settings)
 {
-    return settings->bank.serial && (tracer_traces_functions(settings->tracer) || settings->profiling);
+    return settings->buffer.serial && (tracer_traces_functions(settings->tracer) || settings->profiling);
 }
 
 static inline bool settings_graph_kernel(const struct settings *settings)
@@ -242,7 +242,7 @@ static inline bool settings_graph_kernel(const struct settings *settings)
 /* One instance at a time may. */
 static inline bool settings_hook_functions(const struct settings *settings)
 {
-    return settings_trace_functions(settings) || (settings->bank.serial && settings->function_triggers);
+    return settings_trace_functions(settings) || (settings->buffer.serial && settings->function_triggers);
 }
 
 static inline uint64_t settings_triggers(const struct settings *settings)

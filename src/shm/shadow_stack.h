@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#define SLOT_FRAMES 509
+#define SHADOW_STACK_FRAMES 509
 
 #ifndef __ASSEMBLER__
 
 #include "ring/record.h"
 
-#define SLOT_COUNT 1024
-#define SLOT_BYTES (12 * KB)
+#define SHADOW_STACK_COUNT 1024
+#define SHADOW_STACK_BYTES (12 * KB)
 
 /* Added to the pid of an owner that lives in another pid namespace, where that pid means nothing to us. */
 #define OWNER_IS_FOREIGN (1U << 31)
@@ -48,9 +48,9 @@ struct frame {
     uint8_t inference;  /* enum frame_inference */
 };
 
-struct slot_head {
+struct shadow_stack_head {
     uint32_t thread;
-    uint32_t depth; /* may pass SLOT_FRAMES: deeper calls are counted but not stored */
+    uint32_t depth; /* may pass SHADOW_STACK_FRAMES: deeper calls are counted but not stored */
     uint32_t pid;
     uint32_t tid;
     char name[THREAD_NAME_BYTES];
@@ -59,12 +59,12 @@ struct slot_head {
     struct frame ground; /* all zeros: what the hooks find below the first frame */
 };
 
-struct slot {
-    struct slot_head head;
-    struct frame frames[SLOT_FRAMES];
+struct shadow_stack {
+    struct shadow_stack_head head;
+    struct frame frames[SHADOW_STACK_FRAMES];
 };
 
-_Static_assert(sizeof(struct slot) == SLOT_BYTES, "slot layout");
-_Static_assert(SLOT_FRAMES < SPAN_INHERITED, "a span holds the depth of any stored frame");
+_Static_assert(sizeof(struct shadow_stack) == SHADOW_STACK_BYTES, "slot layout");
+_Static_assert(SHADOW_STACK_FRAMES < SPAN_INHERITED, "a span holds the depth of any stored frame");
 
 #endif

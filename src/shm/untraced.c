@@ -18,7 +18,7 @@ void untraced_add(struct untraced_list *list, const char *path, enum untraced_re
     size_t size = strlen(path) + 1;
     uint32_t key = key_of(path, reason);
     for (struct untraced_program *entry = list->programs; entry < list->programs + UNTRACED_LIMIT; entry++) {
-        if (REPLACE_IF(entry->key, 0, key)) {
+        if (COMPARE_EXCHANGE(entry->key, 0, key)) {
             size_t skipped = excess_over(size, sizeof entry->name);
             memcpy(entry->name, path + skipped, size - skipped);
             STORE_RELEASE(entry->reason, reason);
@@ -35,7 +35,7 @@ void untraced_add(struct untraced_list *list, const char *path, enum untraced_re
 static bool count_down(int32_t *count) // NOLINT(readability-non-const-parameter): the exchange writes it
 {
     for (int32_t old; (old = LOAD(*count)) > 0;)
-        if (REPLACE_IF(*count, old, old - 1))
+        if (COMPARE_EXCHANGE(*count, old, old - 1))
             return true;
     return false;
 }
@@ -109,7 +109,8 @@ static void publish_programs(struct trail *trail, bool likely_too)
     for (struct untraced_program *entry = list->programs; entry < list->programs + UNTRACED_LIMIT; entry++) {
         uint32_t reason = LOAD_ACQUIRE(entry->reason);
         if (!reason || reason >= UNTRACED_REASON_COUNT || LOAD(entry->runs) <= 0 ||
-            !(likely_too || untraced_is_certain(reason)) || !REPLACE_IF(entry->is_published, false, true))
+            !(likely_too || untraced_is_certain(reason)) ||
+            !COMPARE_EXCHANGE(entry->is_published, false, true))
             continue;
         snprintf(text, sizeof text, "%s%.*s was not traced: %s",
                  reason == UNTRACED_CHILDREN ? "any program started by " : "", (int)sizeof entry->name,
@@ -142,7 +143,7 @@ void untraced_publish_rest(struct trail *trail)
             explained += LOAD(entry->runs);
     publish_programs(trail, true);
     int64_t missing = __atomic_exchange_n(&list->awaited, 0, __ATOMIC_RELAXED);
-    FETCH_ADD(trail->header->tallies[TALLY_NOT_FOLLOWED],
+    FETCH_ADD(trail->header->loss_counters[LOSS_NOT_FOLLOWED],
               (uint64_t)(missing > explained ? missing : explained));
     if (missing > explained)
         add_note(trail,

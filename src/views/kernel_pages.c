@@ -146,7 +146,7 @@ static void add_word(struct page_view *view, uint32_t word)
     view->page.size += sizeof word;
 }
 
-static uint64_t stamp_of(const struct page_view *view, uint64_t ticks)
+static uint64_t generation_of(const struct page_view *view, uint64_t ticks)
 {
     return trace_has_seconds(view->trace) ? timeline_ns(&view->trace->timeline, ticks) : ticks;
 }
@@ -159,7 +159,7 @@ static void add_record(struct page_view *view, const struct event *event, uint64
     size_t length = FTRAIL_COMMON_BYTES + round_up(size, sizeof(uint32_t));
     if (view->page.size + length > RECORD_MAX_BYTES)
         kernel_pages_flush(&view->sink);
-    uint64_t time = max_u64(stamp_of(view, ticks), view->time);
+    uint64_t time = max_u64(generation_of(view, ticks), view->time);
     if (!view->page.size)
         view->page.time = view->time = time;
     uint64_t delta = time - view->time;
@@ -219,8 +219,8 @@ static void add_call(struct page_view *view, const struct event *event)
     if (event->kind == EVENT_ENTRY || (event->flags & EVENT_EXIT_UNSEEN))
         return;
     uint64_t end = event_end(event);
-    call.entered = stamp_of(view, excess_over(end, event->duration));
-    call.left = stamp_of(view, end);
+    call.entered = generation_of(view, excess_over(end, event->duration));
+    call.left = generation_of(view, end);
     struct call_result result = {0};
     call.lacks_result = !results_read(&view->trace->symbols, event, &result);
     call.result = result.bits;

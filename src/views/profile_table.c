@@ -33,15 +33,15 @@ static int64_t ns_of(const struct profile *profile, uint64_t ticks)
 
 static void add_row(const struct profile *profile, const struct profile_row *row, struct table *table)
 {
-    const struct spread *durations = &row->durations;
+    const struct histogram *durations = &row->durations;
     bool is_timed = trace_times_calls(profile->trace) && (durations->count || row->total);
     table_add_text(table, row->name);
     table_add_figure(table, (int64_t)row->calls, true, profile_mark(row, FIGURE_CALLS));
     table_add_figure(table, ns_of(profile, row->total), is_timed, profile_mark(row, FIGURE_TOTAL));
     table_add_figure(table, ns_of(profile, row->self), is_timed && !row->is_of_spans,
                      profile_mark(row, FIGURE_SELF));
-    uint64_t ranks[] = {durations->least, spread_percentile(durations, 500),
-                        spread_percentile(durations, 990), spread_percentile(durations, 999),
+    uint64_t ranks[] = {durations->least, histogram_percentile(durations, 500),
+                        histogram_percentile(durations, 990), histogram_percentile(durations, 999),
                         durations->most};
     for (size_t i = 0; i < COUNT_OF(ranks); i++)
         table_add_figure(table, ns_of(profile, ranks[i]), durations->count,

@@ -96,7 +96,7 @@ size_t name_prefix_length(const char *name, size_t limit)
 static void print_code(const struct text_view *view, const char *label, uint64_t address)
 {
     struct symbols *symbols = &view->trace->symbols;
-    struct location location = symbols_locate_caller(symbols, view->trace->longest.image, address);
+    struct location location = symbols_locate_caller(symbols, view->trace->max_latency.image, address);
     char *at = put_location(stpcpy(output_line(view->output), label), symbols, &location, view->options);
     view->output->end = PUT_LITERAL(at, "\n");
 }
@@ -104,8 +104,8 @@ static void print_code(const struct text_view *view, const char *label, uint64_t
 void text_latency_header(const struct text_view *view)
 {
     const struct trace *trace = view->trace;
-    const struct longest *longest = &trace->longest;
-    AUTO_FREE char *name = text_escape(longest->name);
+    const struct max_latency *max_latency = &trace->max_latency;
+    AUTO_FREE char *name = text_escape(max_latency->name);
     output_format(view->output,
                   "# %s latency trace v1.1.5 on %s\n"
                   "# --------------------------------------------------------------------\n"
@@ -114,12 +114,13 @@ void text_latency_header(const struct text_view *view)
                   "#    -----------------\n"
                   "#    | task: %s-%u (uid:%u nice:%d policy:%u rt_prio:%u)\n"
                   "#    -----------------\n",
-                  tracer_name(trace->info.tracer), trace->kernel_release, longest->ns / NS_PER_US,
-                  trace->records, trace->records + trace->lost, longest->cpu, trace->info.cpus, name,
-                  longest->tid, longest->uid, longest->nice, longest->policy, longest->rt_priority);
-    if (longest->started_at) {
-        print_code(view, "#  => started at: ", longest->started_at);
-        print_code(view, "#  => ended at:   ", longest->ended_at);
+                  tracer_name(trace->info.tracer), trace->kernel_release, max_latency->ns / NS_PER_US,
+                  trace->records, trace->records + trace->lost, max_latency->cpu, trace->info.cpus, name,
+                  max_latency->tid, max_latency->uid, max_latency->nice, max_latency->policy,
+                  max_latency->rt_priority);
+    if (max_latency->started_at) {
+        print_code(view, "#  => started at: ", max_latency->started_at);
+        print_code(view, "#  => ended at:   ", max_latency->ended_at);
         output_format(view->output, "#\n");
     }
     output_format(view->output, "#\n");

@@ -5,19 +5,20 @@
 
 #include <string.h>
 
-static void print_frames(struct trace *trace, const struct slot *slot, size_t frames, struct output *output)
+static void print_frames(struct trace *trace, const struct shadow_stack *shadow, size_t frames,
+                         struct output *output)
 {
-    AUTO_FREE char *name = text_escape(slot->head.name);
-    output_format(output, "# %s-%u was last in:\n", name, slot->head.tid);
-    if (slot->head.depth > frames)
-        output_format(output, "#  => (%zu deeper calls)\n", slot->head.depth - frames);
+    AUTO_FREE char *name = text_escape(shadow->head.name);
+    output_format(output, "# %s-%u was last in:\n", name, shadow->head.tid);
+    if (shadow->head.depth > frames)
+        output_format(output, "#  => (%zu deeper calls)\n", shadow->head.depth - frames);
     /* No hook sees such a call return, so it is known to be open only if one that it made is. */
     size_t open = frames;
-    while (open && (slot->frames[open - 1].inference & FRAME_END_IS_INFERRED))
+    while (open && (shadow->frames[open - 1].inference & FRAME_END_IS_INFERRED))
         open--;
     while (frames--)
         output_format(output, "#  => %s%s\n",
-                      symbols_label(&trace->symbols, slot->frames[frames].function)->text,
+                      symbols_label(&trace->symbols, shadow->frames[frames].function)->text,
                       frames >= open ? " (may have returned)" : "");
 }
 
@@ -33,11 +34,11 @@ static size_t print_crashed_thread(struct trace *trace, size_t first, struct id_
     const struct crash *crashes = trace->symbols.crashes.items;
     const struct catalog_crash *head = &crashes[first].head;
     const struct id_map_cell *place = head->tid ? id_map_find(stacks, head->tid) : NULL;
-    struct slot slot;
-    size_t frames = place ? trace_stack(trace, place->value, &slot) : 0;
-    frames = frames && slot.head.pid == head->pid ? frames : 0;
+    struct shadow_stack shadow;
+    size_t frames = place ? trace_stack(trace, place->value, &shadow) : 0;
+    frames = frames && shadow.head.pid == head->pid ? frames : 0;
     AUTO_FREE char *thread =
-        frames ? string_format("%s-%u", slot.head.name, head->tid) : string_format("thread %u", head->tid);
+        frames ? string_format("%s-%u", shadow.head.name, head->tid) : string_format("thread %u", head->tid);
     output_format(output, "#\n");
     size_t next = first;
     for (; next < trace->symbols.crashes.count && is_same_thread(&crashes[next].head, head->pid, head->tid);
@@ -47,7 +48,7 @@ static size_t print_crashed_thread(struct trace *trace, size_t first, struct id_
         output_format(output, "# %.5000s\n", safe);
     }
     if (frames) {
-        print_frames(trace, &slot, frames, output);
+        print_frames(trace, &shadow, frames, output);
         is_printed[place->value] = true;
     }
     return next;
@@ -55,20 +56,20 @@ static size_t print_crashed_thread(struct trace *trace, size_t first, struct id_
 
 static void print_stacks(struct trace *trace, struct output *output)
 {
-    struct slot slot;
+    struct shadow_stack shadow;
     struct id_map stacks = {0};
     for (size_t i = trace->stacks.count; trace->symbols.crashes.count && i-- > 0;)
-        if (trace_stack(trace, i, &slot) && slot.head.tid && !id_map_find(&stacks, slot.head.tid))
-            id_map_add(&stacks, slot.head.tid, (uint32_t)i);
+        if (trace_stack(trace, i, &shadow) && shadow.head.tid && !id_map_find(&stacks, shadow.head.tid))
+            id_map_add(&stacks, shadow.head.tid, (uint32_t)i);
     AUTO_FREE bool *is_printed = allocate_zeroed(trace->stacks.count + 1, sizeof *is_printed);
     for (size_t i = 0; i < trace->symbols.crashes.count;)
         i = print_crashed_thread(trace, i, &stacks, is_printed, output);
     id_map_deinit(&stacks);
     for (size_t i = 0; i < trace->stacks.count; i++) {
-        size_t frames = is_printed[i] ? 0 : trace_stack(trace, i, &slot);
+        size_t frames = is_printed[i] ? 0 : trace_stack(trace, i, &shadow);
         if (frames) {
             output_format(output, "#\n");
-            print_frames(trace, &slot, frames, output);
+            print_frames(trace, &shadow, frames, output);
         }
     }
 }

@@ -27,7 +27,7 @@ struct cpu_state {
 
 struct graph_view {
     struct text_view text;
-    struct cpu_state cpus[BANK_MAX_CPUS + 1];
+    struct cpu_state cpus[BUFFER_MAX_CPUS + 1];
     ARRAY(uint16_t) last_cpus; /* by task index */
 };
 
@@ -225,7 +225,7 @@ static char *put_switch(const struct text_view *view, char *at, const struct eve
 
 static struct cpu_state *cpu_of(struct graph_view *view, const struct event *event)
 {
-    return &view->cpus[min_u64(event->cpu, BANK_MAX_CPUS)];
+    return &view->cpus[min_u64(event->cpu, BUFFER_MAX_CPUS)];
 }
 
 static void take_other(struct graph_view *view, const struct event *event)

@@ -1,6 +1,6 @@
 /*
  * Overflows the kernel's buffer, and with it the records of its own exec and of its thread's birth.
- * With arguments, it runs them so that the feed gets the CPU only while the program sleeps.
+ * With arguments, it runs them so that the collector gets the CPU only while the program sleeps.
  */
 #include "program.h"
 

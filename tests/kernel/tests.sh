@@ -54,12 +54,12 @@ has_instance() {
     ! has_no_instance
 }
 
-feed_pid() {
-    ftrail ls | sed -n 's/.*feed (pid \([0-9]*\)).*/\1/p'
+collector_pid() {
+    ftrail ls | sed -n 's/.*collector (pid \([0-9]*\)).*/\1/p'
 }
 
-has_no_feed() {
-    [ -z "$(feed_pid)" ]
+has_no_collector() {
+    [ -z "$(collector_pid)" ]
 }
 
 test_without_tracefs_the_cure_is_named_and_nothing_is_mounted() {
@@ -174,7 +174,7 @@ test_a_live_trail_switches_them_through_its_files() {
 }
 
 test_the_kernels_graph_nests_under_the_call_that_entered_it() {
-    # An emulated feed cannot keep up with the graph, so the program runs only while the feed has nothing to do.
+    # An emulated collector cannot keep up with the graph, so the program runs only while the collector has nothing to do.
     YIELDING=1 taskset 1 ftrail record -b 16384 --kernel-graph calls
     placed >out
     has out '^asks __x64_sys_getsid \[kernel\]\(\)'
@@ -249,13 +249,13 @@ test_the_instance_goes_after_a_kill() {
     wait_until has_no_instance
 
     ftrail set set_event irq
-    kill "$(feed_pid)"
-    wait_until has_no_feed
-    has_no_instance || fail "the feed left it"
+    kill "$(collector_pid)"
+    wait_until has_no_collector
+    has_no_instance || fail "the collector left it"
     ftrail set set_event irq
-    kill -9 "$(feed_pid)"
+    kill -9 "$(collector_pid)"
     has_instance || fail "there was nothing to remove"
-    wait_until has_no_feed
+    wait_until has_no_collector
     ftrail record true
     has_no_instance || fail "the next run left it"
 }

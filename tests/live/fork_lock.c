@@ -17,8 +17,8 @@ void runtime_nap(uint64_t ns)
 
 static void *take_and_end(void *unused)
 {
-    turn_take();
-    turn_end();
+    fork_lock_acquire();
+    fork_lock_release();
     return unused;
 }
 
@@ -32,7 +32,7 @@ static bool another_thread_waits(void)
 
 int main(void)
 {
-    turn_take();
+    fork_lock_acquire();
     /* The first gives up, and must leave the lock held for the second. */
     CHECK(another_thread_waits() && another_thread_waits());
     runtime.confined = true;
@@ -40,10 +40,10 @@ int main(void)
     runtime.confined = false;
     take_and_end(NULL);
     CHECK(!naps && another_thread_waits());
-    turn_end();
+    fork_lock_release();
     CHECK(!another_thread_waits());
-    turn_take();
-    turn_reset();
+    fork_lock_acquire();
+    fork_lock_reset();
     CHECK(!another_thread_waits());
     return 0;
 }

@@ -18,9 +18,9 @@ int main(int argc, char **argv)
     else if (strcmp(argv[2], "counter") == 0)
         header->counting_pid = pid;
     else
-        header->members[0] =
-            (struct member){.owner = pid,
-                            .state = strcmp(argv[2], "frozen") == 0 ? MEMBER_FROZEN : MEMBER_HAS_LEFT,
-                            .is_attached = true};
+        header->registry[0] = (struct registered_process){
+            .owner = pid,
+            .state = strcmp(argv[2], "frozen") == 0 ? PROCESS_FROZEN : PROCESS_HAS_LEFT,
+            .is_attached = true};
     return 0;
 }

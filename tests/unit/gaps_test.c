@@ -22,7 +22,8 @@ enum stall_kind {
     SUSPEND_WITH_RESET,
 };
 
-/* It comes just before the machine's `step`th action: a read of the clock, of the witness or of the counters.
+/* It comes just before the machine's `step`th action: a read of the clock, of the interrupt detector or of
+ * the counters.
  */
 struct stall {
     uint64_t step;
@@ -31,7 +32,7 @@ struct stall {
 };
 
 struct machine {
-    struct gap_watch watch;
+    struct gap_detector detector;
     struct stall stalls[2];
     uint64_t step;
     uint64_t ns;
@@ -53,8 +54,8 @@ static void act(struct machine *machine, uint64_t ns)
             continue;
         }
         machine->ns += stall->ns;
-        machine->watch.deadline =
-            stall->kind == UNSEEN_AS_THE_RUN_IS_ENDED ? 0 : machine->watch.deadline + stall->ns;
+        machine->detector.deadline =
+            stall->kind == UNSEEN_AS_THE_RUN_IS_ENDED ? 0 : machine->detector.deadline + stall->ns;
         machine->is_disturbed |= stall->kind != UNSEEN && stall->kind != UNSEEN_AS_THE_RUN_IS_ENDED;
         machine->counters.preemptions += stall->kind == PREEMPTION;
         machine->counters.stops += stall->kind == STOP;
@@ -67,35 +68,35 @@ static void act(struct machine *machine, uint64_t ns)
     machine->counters.cpu_ns += ns;
 }
 
-static uint64_t now(struct gap_watch *watch)
+static uint64_t now(struct gap_detector *detector)
 {
-    act((struct machine *)watch, READ_NS);
-    return ((struct machine *)watch)->ns;
+    act((struct machine *)detector, READ_NS);
+    return ((struct machine *)detector)->ns;
 }
 
-static bool is_disturbed(struct gap_watch *watch)
+static bool is_disturbed(struct gap_detector *detector)
 {
-    act((struct machine *)watch, 0);
-    return ((struct machine *)watch)->is_disturbed && watch->has_witness;
+    act((struct machine *)detector, 0);
+    return ((struct machine *)detector)->is_disturbed && detector->has_interrupt_detector;
 }
 
-static struct gap_counters rearm(struct gap_watch *watch)
+static struct gap_counters rearm(struct gap_detector *detector)
 {
-    struct machine *machine = (struct machine *)watch;
+    struct machine *machine = (struct machine *)detector;
     act(machine, COUNTING_NS);
     machine->is_disturbed = false;
     return machine->counters;
 }
 
-static void report(struct gap_watch *watch, const struct gap *gap)
+static void report(struct gap_detector *detector, const struct gap *gap)
 {
-    struct machine *machine = (struct machine *)watch;
+    struct machine *machine = (struct machine *)detector;
     assert_in_range(machine->gap_count, 0, MOST_GAPS - 1);
     machine->gaps[machine->gap_count++] = *gap;
     /* Recording takes longer than a gap, and must not be taken for one. */
     machine->ns += 5 * LEAST_NS;
     machine->counters.cpu_ns += 5 * LEAST_NS;
-    machine->watch.deadline += 5 * LEAST_NS;
+    machine->detector.deadline += 5 * LEAST_NS;
 }
 
 static const struct gap_senses senses = {now, is_disturbed, rearm};
@@ -103,19 +104,19 @@ static const struct gap_senses senses = {now, is_disturbed, rearm};
 /* The first step of a turn that is well under way: five countings of two steps come before turns of three. */
 #define TURN (10 + 3 * 100)
 
-static struct machine spin(bool has_witness, struct stall first, struct stall second)
+static struct machine spin(bool has_interrupt_detector, struct stall first, struct stall second)
 {
     struct machine machine = {
-        .watch = {.senses = &senses,
-                  .report = report,
-                  .rate = TICKS_ARE_NS,
-                  .least = LEAST_NS,
-                  .has_witness = has_witness,
-                  .knows_steal = true,
-                  .deadline = WIDTH_NS},
+        .detector = {.senses = &senses,
+                     .report = report,
+                     .rate = TICKS_ARE_NS,
+                     .least = LEAST_NS,
+                     .has_interrupt_detector = has_interrupt_detector,
+                     .knows_steal = true,
+                     .deadline = WIDTH_NS},
         .stalls = {first, second},
     };
-    machine.turns = gaps_spin(&machine.watch, &senses);
+    machine.turns = gaps_spin(&machine.detector, &senses);
     return machine;
 }
 
@@ -197,7 +198,7 @@ TEST(a_stall_during_which_the_run_is_ended_is_not_missed)
     }
 }
 
-TEST(without_the_witness_only_switches_are_explained)
+TEST(without_the_interrupt_detector_only_switches_are_explained)
 {
     for (enum stall_kind kind = UNSEEN; kind <= STOP; kind++) {
         struct machine machine = spin(false, (struct stall){TURN, 80000, kind}, none);
@@ -227,7 +228,7 @@ int main(void)
         cmocka_unit_test(a_short_interrupt_or_switch_does_not_excuse_a_later_gap),
         cmocka_unit_test(a_preemption_while_a_tick_is_being_examined_is_not_missed),
         cmocka_unit_test(a_stall_during_which_the_run_is_ended_is_not_missed),
-        cmocka_unit_test(without_the_witness_only_switches_are_explained),
+        cmocka_unit_test(without_the_interrupt_detector_only_switches_are_explained),
         cmocka_unit_test(a_suspend_is_no_gap_and_ends_the_window),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

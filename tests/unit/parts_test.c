@@ -119,20 +119,21 @@ TEST(an_id_map_agrees_with_an_array)
 
 TEST(rings_never_overlap_and_defaults_keep_to_the_cap)
 {
-    static uint8_t cursors[BANK_MAX_STREAMS * sizeof(struct stream_cursor)];
-    for (uint32_t cpus = 1; cpus <= BANK_MAX_CPUS; cpus += 1 + cpus / 3) {
-        struct bank_shape usual = live_default_shape(TRAIL_STREAMING, cpus, UINT64_MAX);
-        assert_true(bank_bytes(&usual, bank_streams(&usual)) <= DEFAULT_RINGS_MAX_BYTES);
+    static uint8_t cursors[BUFFER_MAX_STREAMS * sizeof(struct stream_cursor)];
+    for (uint32_t cpus = 1; cpus <= BUFFER_MAX_CPUS; cpus += 1 + cpus / 3) {
+        struct buffer_shape usual = live_default_shape(TRAIL_STREAMING, cpus, UINT64_MAX);
+        assert_true(buffer_bytes(&usual, buffer_streams(&usual)) <= DEFAULT_RINGS_MAX_BYTES);
         uint64_t kb = 1 + random_below(3000);
-        struct bank_shape shape = bank_shape_for(cpus, kb);
-        assert_true(bank_valid(&shape) && (uint64_t)shape.sub_bytes * shape.subs_per_cpu >= kb * KB);
-        uint64_t end = bank_streams(&shape) * sizeof(struct stream_cursor);
-        for (uint32_t stream = 0; stream < bank_streams(&shape); stream++) {
-            struct ring ring = bank_ring(&(struct bank){.place.shape = shape, .bytes = cursors}, stream);
+        struct buffer_shape shape = buffer_shape_for(cpus, kb);
+        assert_true(buffer_valid(&shape) && (uint64_t)shape.sub_bytes * shape.subs_per_cpu >= kb * KB);
+        uint64_t end = buffer_streams(&shape) * sizeof(struct stream_cursor);
+        for (uint32_t stream = 0; stream < buffer_streams(&shape); stream++) {
+            struct ring ring =
+                buffer_ring(&(struct trace_buffer){.place.shape = shape, .bytes = cursors}, stream);
             assert_true(ring.offset >= end && ring.offset % ring.sub_bytes == 0 && ring.sub_count >= 2);
             end = ring.offset + (uint64_t)ring.sub_bytes * ring.sub_count;
         }
-        assert_int_equal(end, bank_bytes(&shape, bank_streams(&shape)));
+        assert_int_equal(end, buffer_bytes(&shape, buffer_streams(&shape)));
     }
 }
 

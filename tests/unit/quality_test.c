@@ -409,7 +409,7 @@ static void try_case(unsigned number, struct score *score)
     struct narrowing *narrowing;
     assert_int_equal(trace_open_fd(&trace, dup(model.builder->writer.fd), "built", &(struct error){0}), 0);
     trace.info.thresh_ns = model.thresh;
-    trace.end.tallies[TALLY_INFERRED] = model.troubles & INFERRED_ENDS;
+    trace.end.loss_counters[LOSS_INFERRED] = model.troubles & INFERRED_ENDS;
     /* Then times can be given as ticks. */
     trace.info.clock = TRACE_CLOCK_X86_TSC;
     AUTO_FREE char *from = string_format("%" PRIu64, model.window.from);

@@ -1,13 +1,14 @@
 /*
  * Finds the gaps in a spinning thread's time, and says what took each. The loop reads the clock twice a turn,
- * and a witness that any entry to the kernel disturbs. Counters then tell the scheduler from an interrupt.
+ * and a interrupt detector that any entry to the kernel disturbs. Counters then tell the scheduler from an
+ * interrupt.
  */
 #pragma once
 
 #include "clock/clock.h"
 
 enum gap_cause {
-    GAP_HARDWARE, /* the operating system never saw it; without the witness, nothing explains it */
+    GAP_HARDWARE, /* the operating system never saw it; without the interrupt detector, nothing explains it */
     GAP_INTERRUPT,
     GAP_PREEMPTION,
     GAP_CAUSES,
@@ -28,23 +29,23 @@ struct gap_counters {
     uint64_t wall_gap; /* see clock_wall_gap() */
 };
 
-struct gap_watch;
+struct gap_detector;
 
 struct gap_senses {
-    uint64_t (*now)(struct gap_watch *watch);
-    bool (*is_disturbed)(struct gap_watch *watch);
-    /* Reads the counters, and then sets the witness up again. */
-    struct gap_counters (*rearm)(struct gap_watch *watch);
+    uint64_t (*now)(struct gap_detector *detector);
+    bool (*is_disturbed)(struct gap_detector *detector);
+    /* Reads the counters, and then sets the interrupt detector up again. */
+    struct gap_counters (*rearm)(struct gap_detector *detector);
 };
 
 /* Set everything up to `deadline`. Times are in ticks. */
-struct gap_watch {
+struct gap_detector {
     const struct gap_senses *senses;
-    void (*report)(struct gap_watch *watch,
+    void (*report)(struct gap_detector *detector,
                    const struct gap *gap); /* the time that it takes is not watched */
     struct tick_rate rate;
     uint64_t least; /* the shortest gap */
-    bool has_witness;
+    bool has_interrupt_detector;
     bool knows_steal;  /* the thread's CPU time leaves out stolen time, and includes interrupts */
     uint64_t deadline; /* another thread may lower it */
 
@@ -55,25 +56,25 @@ struct gap_watch {
 };
 
 /* Both return the time from which the loop goes on. */
-uint64_t gaps_begin(struct gap_watch *watch);
-uint64_t gaps_examine(struct gap_watch *watch, uint64_t last, uint64_t first, uint64_t second,
+uint64_t gaps_begin(struct gap_detector *detector);
+uint64_t gaps_examine(struct gap_detector *detector, uint64_t last, uint64_t first, uint64_t second,
                       bool is_disturbed);
 
 /* Spins until the deadline, and returns the turns. `senses` are the watch's; as a constant they are inlined.
  */
-ALWAYS_INLINE uint64_t gaps_spin(struct gap_watch *watch, const struct gap_senses *senses)
+ALWAYS_INLINE uint64_t gaps_spin(struct gap_detector *detector, const struct gap_senses *senses)
 {
-    const uint64_t least = watch->least;
+    const uint64_t least = detector->least;
     uint64_t turns = 0;
-    uint64_t last = gaps_begin(watch);
+    uint64_t last = gaps_begin(detector);
     for (bool is_over = false; !is_over; turns++) {
         /* One more turn follows, in case the deadline was lowered during a gap. */
-        is_over = last >= LOAD(watch->deadline);
-        uint64_t first = senses->now(watch);
-        uint64_t second = senses->now(watch);
-        bool is_disturbed = senses->is_disturbed(watch);
+        is_over = last >= LOAD(detector->deadline);
+        uint64_t first = senses->now(detector);
+        uint64_t second = senses->now(detector);
+        bool is_disturbed = senses->is_disturbed(detector);
         last = UNLIKELY(is_disturbed || second - last >= least)
-                   ? gaps_examine(watch, last, first, second, is_disturbed)
+                   ? gaps_examine(detector, last, first, second, is_disturbed)
                    : second;
     }
     return turns;

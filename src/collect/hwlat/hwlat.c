@@ -18,7 +18,7 @@
 #define PAUSE_CHECK_NS (20 * NS_PER_MS)
 
 struct sampler {
-    struct gap_watch watch;
+    struct gap_detector detector;
     struct hwlat *hwlat;
     struct hwlat_sampler identity;
     struct hwlat_window window;
@@ -36,43 +36,43 @@ struct hwlat {
     struct sampler samplers[];
 };
 
-static uint64_t read_cpu_ticks(struct gap_watch *watch)
+static uint64_t read_cpu_ticks(struct gap_detector *detector)
 {
-    (void)watch;
+    (void)detector;
     return cpu_ticks();
 }
 
-static uint64_t read_posix_clock(struct gap_watch *watch)
+static uint64_t read_posix_clock(struct gap_detector *detector)
 {
-    (void)watch;
+    (void)detector;
     return clock_ns(CLOCK_MONOTONIC);
 }
 
-static bool ask_witness(struct gap_watch *watch)
+static bool ask_interrupt_detector(struct gap_detector *detector)
 {
-    return witness_is_disturbed() && watch->has_witness;
+    return interrupt_detector_is_disturbed() && detector->has_interrupt_detector;
 }
 
-static struct gap_counters rearm(struct gap_watch *watch)
+static struct gap_counters rearm(struct gap_detector *detector)
 {
     struct rusage usage = {0};
     getrusage(RUSAGE_THREAD, &usage);
-    const struct sampler *sampler = (struct sampler *)watch;
+    const struct sampler *sampler = (struct sampler *)detector;
     struct gap_counters counters = {(uint64_t)usage.ru_nivcsw, (uint64_t)usage.ru_nvcsw,
                                     .smis = machine_smis(sampler->smi_fd),
                                     .wall_gap = clock_wall_gap(sampler->hwlat->vdso)};
     counters.cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    if (watch->has_witness)
-        witness_arm();
+    if (detector->has_interrupt_detector)
+        interrupt_detector_arm();
     return counters;
 }
 
-static const struct gap_senses cpu_senses = {read_cpu_ticks, ask_witness, rearm};
-static const struct gap_senses posix_senses = {read_posix_clock, ask_witness, rearm};
+static const struct gap_senses cpu_senses = {read_cpu_ticks, ask_interrupt_detector, rearm};
+static const struct gap_senses posix_senses = {read_posix_clock, ask_interrupt_detector, rearm};
 
-static void report(struct gap_watch *watch, const struct gap *gap)
+static void report(struct gap_detector *detector, const struct gap *gap)
 {
-    struct sampler *sampler = (struct sampler *)watch;
+    struct sampler *sampler = (struct sampler *)detector;
     struct hwlat_payload *record = &sampler->window.record;
     if (gap->cause == GAP_HARDWARE) {
         uint64_t *longest = gap->is_inner ? &record->inner_us : &record->outer_us;
@@ -93,7 +93,7 @@ static void report(struct gap_watch *watch, const struct gap *gap)
 static void sample(struct sampler *sampler)
 {
     struct hwlat *hwlat = sampler->hwlat;
-    struct gap_watch *watch = &sampler->watch;
+    struct gap_detector *detector = &sampler->detector;
     struct hwlat_window *window = &sampler->window;
     unsigned cpu = sampler->identity.cpu = (unsigned)sched_getcpu();
     AUTO_CLOSE int smi_fd = sampler->smi_fd = machine_open_smis(cpu);
@@ -101,17 +101,17 @@ static void sample(struct sampler *sampler)
     int64_t steal = machine_steal_us(cpu);
     *window = (struct hwlat_window){.knows_smis = smi_fd >= 0, .knows_steal = steal >= 0};
 
-    watch->was_suspended = false;
-    watch->counters.wall_gap = clock_wall_gap(hwlat->vdso);
+    detector->was_suspended = false;
+    detector->counters.wall_gap = clock_wall_gap(hwlat->vdso);
     uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-    uint64_t start = watch->senses->now(watch);
-    uint64_t width = ns_to_ticks(watch->rate, hwlat->request.settings.width_us * NS_PER_US);
+    uint64_t start = detector->senses->now(detector);
+    uint64_t width = ns_to_ticks(detector->rate, hwlat->request.settings.width_us * NS_PER_US);
     /* Pairs with hwlat_stop(): either it lowers this deadline, or this sees its flag. */
-    __atomic_store_n(&watch->deadline, start + width, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&detector->deadline, start + width, __ATOMIC_SEQ_CST);
     if (__atomic_load_n(&hwlat->is_stopping, __ATOMIC_SEQ_CST))
         return;
-    window->turns =
-        watch->senses == &cpu_senses ? gaps_spin(watch, &cpu_senses) : gaps_spin(watch, &posix_senses);
+    window->turns = detector->senses == &cpu_senses ? gaps_spin(detector, &cpu_senses)
+                                                    : gaps_spin(detector, &posix_senses);
     window->ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
 
     window->record.smi_count = (uint32_t)(machine_smis(smi_fd) - smis);
@@ -214,18 +214,19 @@ int hwlat_start(const struct hwlat_request *request, struct hwlat **started, str
     *hwlat = (struct hwlat){*request, clock_find_vdso(), .cpus = cpus, .lock = PTHREAD_MUTEX_INITIALIZER};
     bool reads_counter = clock_plan_for(TRACE_CLOCK_LOCAL).source == TICKS_CPU;
     struct tick_rate rate = reads_counter ? measure_rate(hwlat->vdso) : TICKS_ARE_NS;
-    struct gap_watch watch = {
+    struct gap_detector detector = {
         .senses = reads_counter ? &cpu_senses : &posix_senses,
         .report = report,
         .rate = rate,
         .least = ns_to_ticks(rate, (request->thresh_ns / NS_PER_US + 1) * NS_PER_US + 1) + 1,
-        .has_witness = request->has_witness,
+        .has_interrupt_detector = request->has_interrupt_detector,
         .knows_steal = machine_charges_interrupts(),
     };
     for (unsigned cpu = CPU_SETSIZE - 1; hwlat->count < wanted && !result; hwlat->count += !result) {
         struct sampler *sampler = &hwlat->samplers[hwlat->count];
         cpu = cpu_after(&cpus, cpu);
-        *sampler = (struct sampler){watch, hwlat, .identity = {.index = (uint32_t)hwlat->count, .cpu = cpu}};
+        *sampler =
+            (struct sampler){detector, hwlat, .identity = {.index = (uint32_t)hwlat->count, .cpu = cpu}};
         snprintf(sampler->identity.name, THREAD_NAME_BYTES,
                  request->settings.mode == HWLAT_MODE_PER_CPU ? "hwlatd/%u" : "hwlatd", cpu % CPU_SETSIZE);
         result = pthread_create(&sampler->thread, NULL, run_sampler, sampler);
@@ -244,7 +245,7 @@ void hwlat_stop(struct hwlat *hwlat)
     __atomic_store_n(&hwlat->is_stopping, true, __ATOMIC_SEQ_CST);
     futex_wake_all(&hwlat->is_stopping);
     for (size_t i = 0; i < hwlat->count; i++)
-        __atomic_store_n(&hwlat->samplers[i].watch.deadline, 0, __ATOMIC_SEQ_CST);
+        __atomic_store_n(&hwlat->samplers[i].detector.deadline, 0, __ATOMIC_SEQ_CST);
     for (size_t i = 0; i < hwlat->count; i++)
         pthread_join(hwlat->samplers[i].thread, NULL);
     free(hwlat);

@@ -28,7 +28,7 @@ struct hwlat_window {
 struct hwlat_request {
     struct hwlat_settings settings;
     uint64_t thresh_ns; /* a gap passes it if it does in whole microseconds, as in the kernel */
-    bool has_witness;
+    bool has_interrupt_detector;
     void (*take_gap)(void *context, const struct hwlat_sampler *sampler, const struct gap *gap);
     void (*take_window)(void *context, const struct hwlat_sampler *sampler, struct hwlat_window *window);
     void *context;
@@ -38,7 +38,7 @@ struct hwlat_request {
 void hwlat_defaults(struct hwlat_settings *settings);
 const char *hwlat_mode_name(uint32_t mode);
 const char *hwlat_method_name(uint32_t method);
-bool hwlat_has_witness(const struct hwlat_settings *settings);
+bool hwlat_has_interrupt_detector(const struct hwlat_settings *settings);
 
 /* Each refuses, with the cause, what this process could not run. */
 int hwlat_check_times(const struct hwlat_settings *settings, struct error *error);

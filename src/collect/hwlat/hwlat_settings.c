@@ -26,9 +26,9 @@ const char *hwlat_method_name(uint32_t method)
     return names[method];
 }
 
-bool hwlat_has_witness(const struct hwlat_settings *settings)
+bool hwlat_has_interrupt_detector(const struct hwlat_settings *settings)
 {
-    return settings->method == HWLAT_METHOD_AUTO && machine_has_witness();
+    return settings->method == HWLAT_METHOD_AUTO && machine_has_interrupt_detector();
 }
 
 int hwlat_check_times(const struct hwlat_settings *settings, struct error *error)

@@ -16,7 +16,7 @@ struct source {
     struct source_event irq_noise;
     struct source_event thread_noise;
     const struct hwlat_sampler *sampler; /* whose gap is being recorded */
-    struct sync_payload threads[BANK_MAX_CPUS];
+    struct sync_payload threads[BUFFER_MAX_CPUS];
 };
 
 static void prepare_noise(struct source_event *noise, const struct live_instance *instance,

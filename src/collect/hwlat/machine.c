@@ -8,7 +8,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-#define WITNESS_TRIALS 16
+#define INTERRUPT_DETECTOR_TRIALS 16
 
 enum stat_column {
     COLUMN_IRQ = 5,
@@ -16,19 +16,19 @@ enum stat_column {
 };
 
 /* A page fault enters and leaves the kernel as an interrupt does. */
-bool machine_has_witness(void)
+bool machine_has_interrupt_detector(void)
 {
-    volatile char *pages = pages_create(WITNESS_TRIALS * PAGE_BYTES);
+    volatile char *pages = pages_create(INTERRUPT_DETECTOR_TRIALS * PAGE_BYTES);
     int kept = 0;
     int disturbed = 0;
-    for (int trial = 0; pages && trial < WITNESS_TRIALS; trial++) {
-        witness_arm();
-        kept += !witness_is_disturbed();
+    for (int trial = 0; pages && trial < INTERRUPT_DETECTOR_TRIALS; trial++) {
+        interrupt_detector_arm();
+        kept += !interrupt_detector_is_disturbed();
         pages[trial * PAGE_BYTES] = 1;
-        disturbed += witness_is_disturbed();
+        disturbed += interrupt_detector_is_disturbed();
     }
-    pages_destroy((void *)pages, WITNESS_TRIALS * PAGE_BYTES);
-    return kept > WITNESS_TRIALS / 2 && disturbed == WITNESS_TRIALS;
+    pages_destroy((void *)pages, INTERRUPT_DETECTOR_TRIALS * PAGE_BYTES);
+    return kept > INTERRUPT_DETECTOR_TRIALS / 2 && disturbed == INTERRUPT_DETECTOR_TRIALS;
 }
 
 /* -1 if /proc/stat has no such line. */

@@ -4,7 +4,7 @@
 #include "base/base.h"
 
 /* Tries out arch/x86_64/collect/interrupt_detector.h. */
-bool machine_has_witness(void);
+bool machine_has_interrupt_detector(void);
 /* Whether a thread's CPU time includes the interrupts that it suffers. */
 bool machine_charges_interrupts(void);
 

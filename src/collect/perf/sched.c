@@ -120,7 +120,7 @@ static uint64_t namespace_offset_ns(const struct steady_clock *steady, clockid_t
 
 struct perf_input *perf_input_create(struct intake *intake, struct error *error)
 {
-    const struct bank_place *place = &intake->writer.instance->bank.place;
+    const struct buffer_place *place = &intake->writer.instance->buffer.place;
     struct perf_input *perf = allocate_zeroed(1, sizeof *perf);
     perf->intake = intake;
     perf->clock = place->clock;

@@ -41,10 +41,11 @@ static uint32_t function_at(struct kernel_graph *graph, struct tep_handle *tep, 
 
 static void close_call(struct kernel_graph *graph, const struct kernel_record *record, enum wide_type type)
 {
-    struct feed_writer *writer = &graph->intake->writer;
+    struct collector_writer *writer = &graph->intake->writer;
     const struct kernel_call *call = &record->task->calls.items[--record->task->calls.count];
-    feed_write_wide(writer, &record->origin, type, call->function,
-                    span_make(max_u64(record->origin.time, writer->last_time) - call->entered, NO_DEPTH));
+    collector_write_wide(
+        writer, &record->origin, type, call->function,
+        span_make(max_u64(record->origin.time, writer->last_time) - call->entered, NO_DEPTH));
 }
 
 /* Their exits were lost. */
@@ -65,7 +66,7 @@ void kernel_graph_take_entry(struct kernel_graph *graph, const struct kernel_rec
         !pid_list_admits(&instance->settings.pids[PIDS_FOR_FUNCTIONS], record->task->tid))
         return;
     call.function = function_at(graph, record->event->tep, call.address);
-    call.entered = feed_write_entry(&graph->intake->writer, &record->origin, call.function);
+    call.entered = collector_write_entry(&graph->intake->writer, &record->origin, call.function);
     record->task->has_records = true;
     ARRAY_PUSH(record->task->calls, call);
 }

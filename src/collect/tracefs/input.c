@@ -55,7 +55,7 @@ struct common_fields {
 
 struct kernel_input *kernel_input_create(struct intake *intake, struct error *error)
 {
-    const struct bank_place *place = &intake->writer.instance->bank.place;
+    const struct buffer_place *place = &intake->writer.instance->buffer.place;
     struct kernel_input *kernel = allocate_zeroed(1, sizeof *kernel);
     kernel->intake = kernel->graph.intake = intake;
     if (kernel_instance_init(&kernel->instance, place->shape.cpus, place->clock, error) < 0 ||
@@ -348,7 +348,7 @@ static void take_loss(void *input, const struct arrival *arrival)
 static const struct steady_clock *steady_clock_of(const struct kernel_input *kernel)
 {
     const struct live_instance *instance = kernel->intake->writer.instance;
-    return instance->bank.place.clock.source == TICKS_CPU ? &instance->live->clock : NULL;
+    return instance->buffer.place.clock.source == TICKS_CPU ? &instance->live->clock : NULL;
 }
 
 static void queue(void *input, uint32_t cpu, uint64_t time, struct span raw, uint64_t lost)

@@ -190,14 +190,14 @@ static void offer_event(void *suggestions, const struct event_format *name)
     suggestions_offer(suggestions, name->system);
 }
 
-struct verdict {
+struct diagnostics {
     struct error *error;
     int result;
 };
 
 static void check_pattern(void *context, struct span pattern)
 {
-    struct verdict *verdict = context;
+    struct diagnostics *verdict = context;
     if (verdict->result < 0 || kernel_has_events(pattern))
         return;
     AUTO_FREE char *wanted = string_format("%.*s", (int)min_u64(pattern.length, 100), pattern.start);
@@ -218,7 +218,7 @@ static bool lets_instances_graph(void)
 
 int kernel_check(const struct settings *settings, struct error *error)
 {
-    struct verdict verdict = {error, kernel_reach(error)};
+    struct diagnostics verdict = {error, kernel_reach(error)};
     if (verdict.result < 0)
         return verdict.result;
     AUTO_FREE char *instances = string_format("%s/instances", kernel_directory());

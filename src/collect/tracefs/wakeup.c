@@ -31,7 +31,8 @@ void wakeup_take_wakeup(struct intake *intake, uint16_t id, const struct kernel_
     kernel_record_name(record, "comm", line.woken.name);
     if (woken->tid != woken->pid && strcmp(line.woken.name, "ftrail") == 0)
         return;
-    feed_write_event(&intake->writer, &record->origin, id, (struct event_record){line.common, sizeof line});
+    collector_write_event(&intake->writer, &record->origin, id,
+                          (struct event_record){line.common, sizeof line});
     woken->woken_at = intake->writer.last_time;
 }
 
@@ -52,24 +53,25 @@ void wakeup_take_switch(struct intake *intake, uint16_t id, const struct kernel_
     struct known_task *woken = tasks_find(&intake->tasks, (uint32_t)line.woken.tid);
     if (!woken || !woken->woken_at)
         return;
-    struct longest note = {
+    struct max_latency note = {
         .tid = woken->tid, .start = woken->woken_at, .uid = woken->uid, .cpu = record->origin.cpu};
     woken->woken_at = 0;
     if (!origin_is_open(&record->origin, instance))
         return;
     kernel_record_name(record, "next_comm", line.woken.name);
-    feed_write_event(&intake->writer, &record->origin, id, (struct event_record){line.common, sizeof line});
+    collector_write_event(&intake->writer, &record->origin, id,
+                          (struct event_record){line.common, sizeof line});
 
     note.end = intake->writer.last_time;
     note.ns = ticks_to_ns(instance->settings.rate, note.end - note.start);
-    struct scene scene = live_instance_scene(instance);
-    if (!longest_is_news(&scene, note.ns))
+    struct trigger_context context = live_instance_trigger_context(instance);
+    if (!max_latency_is_new(&context, note.ns))
         return;
     memcpy(note.name, line.woken.name, sizeof note.name);
     /* If it has ended since, its priority still tells this much. */
-    if (!longest_describe_thread(&note) && line.woken.priority >= FIRST_ORDINARY_PRIORITY)
+    if (!max_latency_describe_thread(&note) && line.woken.priority >= FIRST_ORDINARY_PRIORITY)
         note.nice = (int16_t)(line.woken.priority - 120);
     else if (line.woken.priority >= 0 && line.woken.priority < FIRST_ORDINARY_PRIORITY)
         note.rt_priority = (uint16_t)(FIRST_ORDINARY_PRIORITY - 1 - line.woken.priority);
-    longest_keep(&scene, &note);
+    max_latency_keep(&context, &note);
 }

@@ -75,8 +75,8 @@ int read_stats(const struct request *request)
     uint64_t dropped = 0;
     uint64_t consumed = 0;
     /* The pool's losses are on no known CPU, so they go with the first. */
-    for (uint32_t stream = 0; stream < instance->bank.streams; stream++) {
-        const struct stream_cursor *cursor = bank_cursor(&instance->bank, stream);
+    for (uint32_t stream = 0; stream < instance->buffer.streams; stream++) {
+        const struct stream_cursor *cursor = buffer_cursor(&instance->buffer, stream);
         if (!cpu_selects(cpu, stream < trace.info.cpus ? stream : CPU_UNKNOWN))
             continue;
         consumed += LOAD(cursor->records_consumed);

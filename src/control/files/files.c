@@ -125,7 +125,7 @@ static void expand_placeholder(struct control *control, struct span pattern, con
 {
     size_t fixed = span_find(pattern, '<');
     struct span placeholder = span_after(pattern, fixed);
-    uint32_t cpus = control->instance ? control->instance->bank.place.shape.cpus : 0;
+    uint32_t cpus = control->instance ? control->instance->buffer.place.shape.cpus : 0;
     for (uint32_t cpu = 0; span_is(placeholder, "<cpu>") && cpu < cpus; cpu++) {
         AUTO_FREE char *name = string_format("%.*s%u", (int)fixed, pattern.start, cpu);
         visit(context, name);

@@ -20,8 +20,8 @@ int take_choice(const struct request *request, const char *noun, choice_namer *n
 int print_choice(const struct request *request, choice_namer *name_of, uint32_t count, uint32_t chosen);
 
 /* In hexadecimal, with no CPU from `limit` on. */
-int take_cpumask(const struct request *request, uint32_t limit, uint64_t mask[BANK_MAX_CPUS / 64]);
-int print_cpumask(const struct request *request, const uint64_t mask[BANK_MAX_CPUS / 64]);
+int take_cpumask(const struct request *request, uint32_t limit, uint64_t mask[BUFFER_MAX_CPUS / 64]);
+int print_cpumask(const struct request *request, const uint64_t mask[BUFFER_MAX_CPUS / 64]);
 
 /* hwlat_files.c */
 handler read_hwlat_time, write_hwlat_time, read_hwlat_mode, write_hwlat_mode, read_hwlat_method,
@@ -61,5 +61,5 @@ handler read_filter, write_filter, read_format, read_id, read_builtin_format, re
 handler read_trace, write_trace, write_marker, read_stats, read_cmdlines, read_error_log, write_error_log,
     read_nothing;
 
-/* The bank that is in view. Without `even_if_empty`, one with no records gives -ENODATA. */
+/* The trace buffer that is in view. Without `even_if_empty`, one with no records gives -ENODATA. */
 int print_trace(const struct request *request, bool even_if_empty);

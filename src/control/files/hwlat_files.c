@@ -62,7 +62,7 @@ int read_hwlat_cpumask(const struct request *request)
 int write_hwlat_cpumask(const struct request *request)
 {
     struct hwlat_settings settings = *settings_of(request);
-    int result = take_cpumask(request, BANK_MAX_CPUS, settings.cpus);
+    int result = take_cpumask(request, BUFFER_MAX_CPUS, settings.cpus);
     if (result == 0 && (result = hwlat_check_threads(&settings, request->error)) == 0)
         *settings_of(request) = settings;
     return result;

@@ -35,14 +35,14 @@ static const struct {
     {"funcgraph-retval-hex", OPTION_GRAPH_RETVAL_HEX},
     {"classic-format", OPTION_CLASSIC_FORMAT},
     {"prefault", OPTION_PREFAULT},
-    {"move-code", OPTION_NO_MOVING},
+    {"move-code", OPTION_NO_RELOCATION},
     {"libcalls", OPTION_LIBRARY_CALLS},
     {"kernel-graph", OPTION_KERNEL_GRAPH},
     {"kernel-all-tasks", OPTION_KERNEL_ALL_TASKS},
 };
 
 /* These are on while their bit is clear. */
-#define INVERTED (OPTION_NO_MARKERS | OPTION_NO_PRINTK | OPTION_NO_MOVING)
+#define INVERTED (OPTION_NO_MARKERS | OPTION_NO_PRINTK | OPTION_NO_RELOCATION)
 
 const char *option_name(size_t index)
 {

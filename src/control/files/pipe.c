@@ -23,7 +23,7 @@ struct pipe {
     uint32_t cpu;
     bool is_raw;
     bool has_given;
-    uint16_t turn; /* these two tell the bank that it last read from any but a resized copy */
+    uint16_t swap; /* these two tell the trace buffer that it last read from any but a resized copy */
     uint64_t created;
 
     /* Made anew whenever the settings or the catalog change. */
@@ -32,8 +32,8 @@ struct pipe {
     struct stepping *stepping;
     struct sink *view;
     bool has_passed_over; /* a record in the pool that is for another CPU's reader */
-    uint64_t shown_from[BANK_MAX_CPUS + 1];
-    uint64_t read_until[BANK_MAX_CPUS + 1]; /* as this pipe last saw or stored them */
+    uint64_t shown_from[BUFFER_MAX_CPUS + 1];
+    uint64_t read_until[BUFFER_MAX_CPUS + 1]; /* as this pipe last saw or stored them */
 
     struct output *output; /* writes to a file in memory, which is the queue of what has not been read */
     uint64_t given;
@@ -42,7 +42,7 @@ struct pipe {
 static void take(struct sink *sink, const struct event *event)
 {
     struct pipe *pipe = (struct pipe *)sink;
-    size_t place = min_u64(event->cpu, pipe->instance->bank.place.shape.cpus);
+    size_t place = min_u64(event->cpu, pipe->instance->buffer.place.shape.cpus);
     if (event->kind == EVENT_OFF_CPU)
         return;
     if (event->kind != EVENT_THREAD_END) {
@@ -81,17 +81,17 @@ static int attach(struct pipe *pipe, struct error *error)
                               : text_sink_create(trace, trace->info.options, pipe->output);
     pipe->has_passed_over = false;
     pipe->stepping = stepping_create(trace, &pipe->sink);
-    /* A resize may have copied the bank before this pipe's last note reached it. */
-    const struct bank *bank = &pipe->instance->bank;
-    uint16_t turn = instance_choice(pipe->instance->head).turn;
-    bool has_same_records = turn == pipe->turn && bank->place.created.ticks == pipe->created;
-    pipe->turn = turn;
-    pipe->created = bank->place.created.ticks;
+    /* A resize may have copied the trace buffer before this pipe's last note reached it. */
+    const struct trace_buffer *buffer = &pipe->instance->buffer;
+    uint16_t swap = instance_choice(pipe->instance->head).swap;
+    bool has_same_records = swap == pipe->swap && buffer->place.created.ticks == pipe->created;
+    pipe->swap = swap;
+    pipe->created = buffer->place.created.ticks;
     for (uint32_t cpu = 0; cpu <= trace->info.cpus; cpu++) {
-        uint64_t stored = LOAD(*bank_read_until(bank, cpu));
+        uint64_t stored = LOAD(*buffer_read_until(buffer, cpu));
         if (has_same_records && pipe->read_until[cpu] > stored)
-            REPLACE_IF(*bank_read_until(bank, cpu), stored, pipe->read_until[cpu]);
-        pipe->shown_from[cpu] = pipe->read_until[cpu] = LOAD(*bank_read_until(bank, cpu));
+            COMPARE_EXCHANGE(*buffer_read_until(buffer, cpu), stored, pipe->read_until[cpu]);
+        pipe->shown_from[cpu] = pipe->read_until[cpu] = LOAD(*buffer_read_until(buffer, cpu));
     }
     return 0;
 }
@@ -135,9 +135,9 @@ void pipe_close(struct pipe *pipe)
 /* A time that differs from what this pipe left there is that of a clear. */
 static bool was_cleared(const struct pipe *pipe)
 {
-    for (uint32_t cpu = 0; cpu <= pipe->instance->bank.place.shape.cpus; cpu++)
+    for (uint32_t cpu = 0; cpu <= pipe->instance->buffer.place.shape.cpus; cpu++)
         if (cpu_selects(pipe->cpu, cpu) &&
-            LOAD(*bank_read_until(&pipe->instance->bank, cpu)) != pipe->read_until[cpu])
+            LOAD(*buffer_read_until(&pipe->instance->buffer, cpu)) != pipe->read_until[cpu])
             return true;
     return false;
 }
@@ -155,17 +155,18 @@ static bool fill(struct pipe *pipe)
     uint64_t limit = pipe->instance ? live_instance_now(pipe->instance) - 1 : 0;
     struct error unused;
     if (!pipe->instance || live_trace_is_stale(pipe->trace) || was_cleared(pipe)) {
-        struct clock_plan clock = pipe->instance ? pipe->instance->bank.place.clock : (struct clock_plan){0};
+        struct clock_plan clock =
+            pipe->instance ? pipe->instance->buffer.place.clock : (struct clock_plan){0};
         detach(pipe);
         if (attach(pipe, &unused) < 0)
             return false;
-        limit = memcmp(&clock, &pipe->instance->bank.place.clock, sizeof clock) == 0 ? limit : 0;
+        limit = memcmp(&clock, &pipe->instance->buffer.place.clock, sizeof clock) == 0 ? limit : 0;
     }
     struct instance_head *head = pipe->instance->head;
-    uint64_t fed_until = feed_horizon(head);
+    uint64_t fed_until = collector_horizon(head);
     limit = min_u64(limit, fed_until);
-    uint32_t cpus = pipe->instance->bank.place.shape.cpus;
-    uint64_t before[BANK_MAX_CPUS + 1];
+    uint32_t cpus = pipe->instance->buffer.place.shape.cpus;
+    uint64_t before[BUFFER_MAX_CPUS + 1];
     memcpy(before, pipe->read_until, (cpus + 1) * sizeof *before);
     uint64_t dropped = live_instance_dropped(pipe->instance);
     live_trace_keep_time(pipe->trace);
@@ -184,7 +185,8 @@ static bool fill(struct pipe *pipe)
     live_trace_consume(pipe->trace, pipe->stepping, !pipe->has_passed_over);
     for (uint32_t cpu = 0; cpu <= cpus; cpu++)
         if (pipe->read_until[cpu] != before[cpu])
-            REPLACE_IF(*bank_read_until(&pipe->instance->bank, cpu), before[cpu], pipe->read_until[cpu]);
+            COMPARE_EXCHANGE(*buffer_read_until(&pipe->instance->buffer, cpu), before[cpu],
+                             pipe->read_until[cpu]);
     if (!has_more && pipe->cpu == ALL_CPUS)
         STORE(head->dropped_seen, dropped);
     return true;

@@ -27,7 +27,7 @@ int write_profiling(const struct request *request)
         struct profile_place place = {
             .functions = (uint32_t)min_u64(
                 LOAD(live->trail.header->functions_named) + (uint64_t)SPARE_FUNCTIONS, FUNCTION_ID_MASK),
-            .cpus = settings->bank.shape.cpus,
+            .cpus = settings->buffer.shape.cpus,
         };
         int64_t offset = live_add_extent(live, profile_bytes(place));
         int result =
@@ -75,7 +75,7 @@ static void print_notes(const struct request *request, const struct row *row)
         fputs("  (includes time suspended)", request->out);
     if (row->total.hits > 1 && (row->total.flags & TOTAL_SQUARES_OVERFLOWED))
         fputs("  (s^2 has overflowed)", request->out);
-    if (request->control->instance->bank.place.clock.source == TICKS_COUNTER)
+    if (request->control->instance->buffer.place.clock.source == TICKS_COUNTER)
         fputs("  (the clock 'counter' gives no times)", request->out);
 }
 
@@ -103,7 +103,7 @@ int read_profile(const struct request *request)
           "  --------                               ---    ----            ---             ---\n",
           request->out);
     struct function_total *totals =
-        request->place.cpu < place.cpus && place.cpus <= BANK_MAX_CPUS
+        request->place.cpu < place.cpus && place.cpus <= BUFFER_MAX_CPUS
             ? trail_map_extent(&instance->live->trail, instance->live->fd, place.offset, profile_bytes(place))
             : NULL;
     ARRAY(struct row) rows = {0};
@@ -115,7 +115,7 @@ int read_profile(const struct request *request)
     pages_destroy(totals, profile_bytes(place));
     if (rows.count)
         qsort(rows.items, rows.count, sizeof *rows.items, compare_rows);
-    struct tick_rate rate = instance->bank.place.clock.source == TICKS_CPU
+    struct tick_rate rate = instance->buffer.place.clock.source == TICKS_CPU
                                 ? steady_rate(&instance->live->clock, CALIBRATION_NS)
                                 : TICKS_ARE_NS;
     double us_per_tick = (double)ticks_to_ns(rate, NS_PER_S) / NS_PER_S / NS_PER_US;

@@ -52,8 +52,9 @@ int write_tracer(const struct request *request)
     uint32_t old = *tracer;
     int result = take_choice(request, "tracer", tracer_name, TRACER_COUNT, tracer);
     struct settings *settings = request->control->settings;
-    if (tracer_keeps_longest(*tracer) != tracer_keeps_longest(old) && !settings_take_snapshots(settings))
-        settings->spare_banks = tracer_keeps_longest(*tracer);
+    if (tracer_keeps_max_latency(*tracer) != tracer_keeps_max_latency(old) &&
+        !settings_take_snapshots(settings))
+        settings->spare_buffers = tracer_keeps_max_latency(*tracer);
     return result == 0 && tracer_is_hwlat(*tracer) != was_hwlat
                ? switch_hwlat(request->control, !was_hwlat, request->error)
                : result;
@@ -175,7 +176,7 @@ int read_buffer_size(const struct request *request)
 {
     const struct settings *settings = request->control->settings;
     bool is_total = request->place.file->variant;
-    return print_number(request, settings->buffer_kb * (is_total ? settings->bank.shape.cpus : 1));
+    return print_number(request, settings->buffer_kb * (is_total ? settings->buffer.shape.cpus : 1));
 }
 
 int write_buffer_size(const struct request *request)
@@ -190,10 +191,10 @@ int write_buffer_size(const struct request *request)
 
 static uint32_t cpus_of(const struct control *control)
 {
-    return control->instance ? control->instance->bank.place.shape.cpus : live_count_cpus();
+    return control->instance ? control->instance->buffer.place.shape.cpus : live_count_cpus();
 }
 
-int print_cpumask(const struct request *request, const uint64_t mask[BANK_MAX_CPUS / 64])
+int print_cpumask(const struct request *request, const uint64_t mask[BUFFER_MAX_CPUS / 64])
 {
     for (uint32_t digit = (cpus_of(request->control) + 3) / 4; digit-- > 0;)
         fprintf(request->out, "%x%s", (unsigned)(mask[digit / 16] >> digit % 16 * 4 & 0xf),
@@ -204,9 +205,9 @@ int print_cpumask(const struct request *request, const uint64_t mask[BANK_MAX_CP
 }
 
 /* Each comma ends a group of 32 bits. */
-int take_cpumask(const struct request *request, uint32_t limit, uint64_t mask[BANK_MAX_CPUS / 64])
+int take_cpumask(const struct request *request, uint32_t limit, uint64_t mask[BUFFER_MAX_CPUS / 64])
 {
-    memset(mask, 0, BANK_MAX_CPUS / 8);
+    memset(mask, 0, BUFFER_MAX_CPUS / 8);
     if (!*request->word || request->word[strspn(request->word, "0123456789abcdefABCDEF,")])
         return refuse(request, "a mask of CPUs in hexadecimal");
     uint64_t cpu = 0;
@@ -225,7 +226,7 @@ int take_cpumask(const struct request *request, uint32_t limit, uint64_t mask[BA
     return 0;
 }
 
-static void complement(const struct control *control, uint64_t mask[BANK_MAX_CPUS / 64])
+static void complement(const struct control *control, uint64_t mask[BUFFER_MAX_CPUS / 64])
 {
     for (uint32_t cpu = 0, cpus = cpus_of(control); cpu < cpus; cpu++)
         mask[cpu / 64] ^= UINT64_C(1) << cpu % 64;
@@ -233,7 +234,7 @@ static void complement(const struct control *control, uint64_t mask[BANK_MAX_CPU
 
 int read_cpumask(const struct request *request)
 {
-    uint64_t mask[BANK_MAX_CPUS / 64];
+    uint64_t mask[BUFFER_MAX_CPUS / 64];
     complement(request->control, memcpy(mask, request->control->instance->head->excluded_cpus, sizeof mask));
     return print_cpumask(request, mask);
 }
@@ -241,7 +242,7 @@ int read_cpumask(const struct request *request)
 int write_cpumask(const struct request *request)
 {
     struct effects *effects = &request->control->effects;
-    uint64_t mask[BANK_MAX_CPUS / 64];
+    uint64_t mask[BUFFER_MAX_CPUS / 64];
     int result = take_cpumask(request, cpus_of(request->control), mask);
     if (result == 0) {
         complement(request->control, memcpy(effects->excluded_cpus, mask, sizeof mask));

@@ -6,7 +6,7 @@
 static int refuse_if_taken(const struct request *request)
 {
     uint32_t tracer = request->control->settings->tracer;
-    return tracer_keeps_longest(tracer)
+    return tracer_keeps_max_latency(tracer)
                ? FAIL(request->error, EBUSY, "the tracer %s has the snapshot buffer; read 'trace'",
                       tracer_name(tracer))
                : 0;
@@ -39,10 +39,10 @@ int write_snapshot(const struct request *request)
         return -EINVAL;
     if (refuse_if_taken(request) < 0)
         return -EBUSY;
-    if (number == 1 && !settings->spare_banks)
-        settings->spare_banks = 1;
+    if (number == 1 && !settings->spare_buffers)
+        settings->spare_buffers = 1;
     if (number == 0 && !settings_take_snapshots(settings))
-        settings->spare_banks = 0;
+        settings->spare_buffers = 0;
     control->effects.takes_snapshot = number == 1;
     control->effects.clears_snapshot = number != 1;
     return 0;

@@ -46,7 +46,7 @@ uint32_t log_thread(struct log *log, uint32_t tid, uint32_t pid, struct span nam
 
 void log_add(struct log *log, struct item item)
 {
-    item.cpu = item.cpu < BANK_MAX_CPUS ? item.cpu : CPU_UNKNOWN;
+    item.cpu = item.cpu < BUFFER_MAX_CPUS ? item.cpu : CPU_UNKNOWN;
     log->cpus = (uint32_t)max_u64(log->cpus, item.cpu == CPU_UNKNOWN ? 1 : item.cpu + 1U);
     if (!(log->is_full |= log->items.count == LOG_MAX_ITEMS))
         ARRAY_PUSH(log->items, item);
@@ -192,7 +192,7 @@ void log_add_call(struct log *log, struct item item, struct call_details details
     /* The kernel counts repeats for each CPU, and writes the count under whichever task makes another call.
      */
     uint32_t identity = log->threads.items[item.thread].identity + 1;
-    uint32_t *last_caller = ARRAY_AT(log->last_callers, min_u64(item.cpu, BANK_MAX_CPUS));
+    uint32_t *last_caller = ARRAY_AT(log->last_callers, min_u64(item.cpu, BUFFER_MAX_CPUS));
     if (details.repeats && *last_caller && *last_caller != identity)
         log->doubtful_repeats += details.repeats;
     *last_caller = identity;

@@ -389,7 +389,7 @@ static void converter_deinit(struct converter *converter)
 }
 
 /* Whether there is anything to convert. */
-static bool survey(struct converter *converter)
+static bool analysis(struct converter *converter)
 {
     struct log *log = converter->log;
     bool has_markers = false;
@@ -419,7 +419,7 @@ static bool survey(struct converter *converter)
 void log_convert_markers(struct log *log)
 {
     struct converter converter = {.log = log};
-    if (survey(&converter)) {
+    if (analysis(&converter)) {
         AUTO_FREE struct item *items = log->items.items;
         size_t count = log->items.count;
         memset(&log->items, 0, sizeof log->items);

@@ -28,7 +28,7 @@ struct pairing {
     ARRAY(bool) was_entered;    /* by name */
     bool is_indented;
     uint32_t losses;
-    uint32_t last_loss[BANK_MAX_CPUS + 1]; /* its number, on each CPU; and then of those that concern all */
+    uint32_t last_loss[BUFFER_MAX_CPUS + 1]; /* its number, on each CPU; and then of those that concern all */
 };
 
 static struct stack *stack_of(struct pairing *pairing, const struct item *item)
@@ -36,7 +36,7 @@ static struct stack *stack_of(struct pairing *pairing, const struct item *item)
     return ARRAY_AT(pairing->stacks, pairing->log->threads.items[item->thread].identity);
 }
 
-static void survey(struct pairing *pairing)
+static void analysis(struct pairing *pairing)
 {
     struct log *log = pairing->log;
     size_t steps = 0;
@@ -157,8 +157,8 @@ static bool follows_loss(const struct pairing *pairing, const struct stack *stac
 {
     if (pairing->log->has_slices && !stack->entries.count)
         return false;
-    return max_u64(pairing->last_loss[min_u64(stack->cpu, BANK_MAX_CPUS)],
-                   pairing->last_loss[BANK_MAX_CPUS]) > stack->losses;
+    return max_u64(pairing->last_loss[min_u64(stack->cpu, BUFFER_MAX_CPUS)],
+                   pairing->last_loss[BUFFER_MAX_CPUS]) > stack->losses;
 }
 
 /* False if it is too deep. */
@@ -196,14 +196,14 @@ static void take_loss(struct pairing *pairing, struct item loss)
 {
     bool is_anywhere = loss.cpu == CPU_UNKNOWN || pairing->log->has_slices;
     pairing->losses++;
-    pairing->last_loss[is_anywhere ? BANK_MAX_CPUS : loss.cpu] = pairing->losses;
+    pairing->last_loss[is_anywhere ? BUFFER_MAX_CPUS : loss.cpu] = pairing->losses;
     log_add(pairing->log, loss);
 }
 
 int log_pair(struct log *log, struct error *error)
 {
     struct pairing pairing = {.log = log};
-    survey(&pairing);
+    analysis(&pairing);
     AUTO_FREE struct item *items = log->items.items;
     size_t count = log->items.count;
     memset(&log->items, 0, sizeof log->items);

@@ -166,9 +166,9 @@ static uint32_t running_on(struct text_parser *parser, size_t place)
 {
     char name[THREAD_NAME_BYTES];
     if (!parser->running[place]) {
-        snprintf(name, sizeof name, place < BANK_MAX_CPUS ? "<cpu%zu>" : "<...>", place % BANK_MAX_CPUS);
+        snprintf(name, sizeof name, place < BUFFER_MAX_CPUS ? "<cpu%zu>" : "<...>", place % BUFFER_MAX_CPUS);
         parser->running[place] =
-            log_thread(parser->log, 0, 0, span_of(name), (uint32_t)place + BANK_MAX_CPUS + 1) + 1;
+            log_thread(parser->log, 0, 0, span_of(name), (uint32_t)place + BUFFER_MAX_CPUS + 1) + 1;
     }
     return parser->running[place] - 1;
 }
@@ -206,9 +206,9 @@ bool parse_graph_line(struct text_parser *parser, const char *line)
         item.cpu = (uint16_t)min_u64(cpu, CPU_UNKNOWN);
         text = at + 1;
     }
-    size_t place = min_u64(item.cpu, BANK_MAX_CPUS);
+    size_t place = min_u64(item.cpu, BUFFER_MAX_CPUS);
     if (text != line && strlen(text) < 256 &&
-        parse_banner(parser, text, parser->lacks_cpus ? BANK_MAX_CPUS : place))
+        parse_banner(parser, text, parser->lacks_cpus ? BUFFER_MAX_CPUS : place))
         return true;
 
     struct span name;

@@ -18,8 +18,8 @@ struct text_parser {
     bool expects_graph; /* the header has said so */
     /* Who runs on each CPU, as the graph's banners tell: its number + 1, or 0. The last is for an unknown
      * CPU. */
-    uint32_t running[BANK_MAX_CPUS + 1];
-    bool is_named[BANK_MAX_CPUS + 1];
+    uint32_t running[BUFFER_MAX_CPUS + 1];
+    bool is_named[BUFFER_MAX_CPUS + 1];
     bool lacks_cpus; /* in the last line of a graph; a task switch names its CPU even so */
     bool lacks_times;
     bool has_graph;

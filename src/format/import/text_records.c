@@ -217,7 +217,7 @@ bool parse_record_line(struct text_parser *parser, const char *line)
             !(take_usual_context(&text, &item, &pid) || take_latency_context(&text, &item)))
             continue;
         item.thread =
-            log_thread(parser->log, tid, (uint32_t)pid, name, (uint32_t)min_u64(item.cpu, BANK_MAX_CPUS));
+            log_thread(parser->log, tid, (uint32_t)pid, name, (uint32_t)min_u64(item.cpu, BUFFER_MAX_CPUS));
         bool is_record = parse_body(parser, text, item);
         parser->records += is_record;
         return is_record;

@@ -44,7 +44,7 @@ struct seen_signal {
     bool was_dumping; /* the process had begun to write its core by then */
 };
 
-struct crash_watch {
+struct crash_monitor {
     struct trail *trail;
     uint32_t pid;
     time_t started;
@@ -68,35 +68,35 @@ struct death {
     const struct code_maps *maps;
 };
 
-struct crash_watch *crash_watch_create(struct trail *trail, uint32_t pid, bool is_child)
+struct crash_monitor *crash_monitor_create(struct trail *trail, uint32_t pid, bool is_child)
 {
-    struct crash_watch *watch = allocate_zeroed(1, sizeof *watch);
-    watch->trail = trail;
-    watch->pid = pid;
-    watch->started = time(NULL);
-    watch->awaits_status = is_child;
-    return watch;
+    struct crash_monitor *monitor = allocate_zeroed(1, sizeof *monitor);
+    monitor->trail = trail;
+    monitor->pid = pid;
+    monitor->started = time(NULL);
+    monitor->awaits_status = is_child;
+    return monitor;
 }
 
-void crash_watch_destroy(struct crash_watch *watch)
+void crash_monitor_destroy(struct crash_monitor *monitor)
 {
-    free(watch->first_faults.faults.items);
-    free(watch->why_no_faults);
-    free(watch);
+    free(monitor->first_faults.faults.items);
+    free(monitor->why_no_faults);
+    free(monitor);
 }
 
-static void note_catch(struct crash_watch *watch, const struct sent_signal *jump)
+static void note_catch(struct crash_monitor *monitor, const struct sent_signal *jump)
 {
-    for (struct seen_signal *seen = watch->signals; seen < watch->signals + KEPT_SIGNALS; seen++)
+    for (struct seen_signal *seen = monitor->signals; seen < monitor->signals + KEPT_SIGNALS; seen++)
         seen->was_caught |=
             seen->sent.pid == jump->pid && seen->sent.tid == jump->tid && seen->sent.signal == SIGABRT;
 }
 
 /* A core may take any time to write, so the time of the end does not tell whether a signal led to it. */
-static void check_overdue(struct crash_watch *watch)
+static void check_overdue(struct crash_monitor *monitor)
 {
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    for (struct seen_signal *seen = watch->signals; seen < watch->signals + KEPT_SIGNALS; seen++) {
+    for (struct seen_signal *seen = monitor->signals; seen < monitor->signals + KEPT_SIGNALS; seen++) {
         if (!seen->sent.pid || seen->was_caught || seen->is_overdue || now - seen->seen_ns < DYING_NS / 2)
             continue;
         seen->is_overdue = true;
@@ -105,11 +105,11 @@ static void check_overdue(struct crash_watch *watch)
     }
 }
 
-void crash_watch_poll(struct crash_watch *watch)
+void crash_monitor_poll(struct crash_monitor *monitor)
 {
-    const struct sent_signals *log = &watch->trail->header->sent_signals;
+    const struct sent_signals *log = &monitor->trail->header->sent_signals;
     uint64_t count = LOAD(log->count);
-    uint64_t first = max_u64(min_u64(watch->signals_read, count), excess_over(count, SENT_SIGNAL_ROOM)) + 1;
+    uint64_t first = max_u64(min_u64(monitor->signals_read, count), excess_over(count, SENT_SIGNAL_ROOM)) + 1;
     for (uint64_t number = first; number - 1 < count; number++) {
         const struct sent_signal *entry = &log->items[number % SENT_SIGNAL_ROOM];
         bool is_whole = LOAD_ACQUIRE(entry->number) == number;
@@ -120,19 +120,19 @@ void crash_watch_poll(struct crash_watch *watch)
             continue;
         seen.sent.path[sizeof seen.sent.path - 1] = '\0';
         if (seen.sent.signal)
-            watch->signals[watch->signals_kept++ % KEPT_SIGNALS] = seen;
+            monitor->signals[monitor->signals_kept++ % KEPT_SIGNALS] = seen;
         else
-            note_catch(watch, &seen.sent);
-        watch->signals_read = number;
+            note_catch(monitor, &seen.sent);
+        monitor->signals_read = number;
     }
-    check_overdue(watch);
+    check_overdue(monitor);
 }
 
-static void publish(struct crash_watch *watch, struct catalog_crash crash, const char *text)
+static void publish(struct crash_monitor *monitor, struct catalog_crash crash, const char *text)
 {
-    if (crash.pid != watch->pid && watch->crashes++ >= MOST_CRASHES)
+    if (crash.pid != monitor->pid && monitor->crashes++ >= MOST_CRASHES)
         return;
-    struct catalog_crash *entry = trail_catalog_reserve(watch->trail, sizeof crash + strlen(text) + 1);
+    struct catalog_crash *entry = trail_catalog_reserve(monitor->trail, sizeof crash + strlen(text) + 1);
     if (!entry)
         return;
     *entry = crash;
@@ -141,19 +141,19 @@ static void publish(struct crash_watch *watch, struct catalog_crash crash, const
 }
 
 /* The file may have been rebuilt while the process ran. */
-static bool is_same_file(const struct crash_watch *watch, const struct sent_signal *sent)
+static bool is_same_file(const struct crash_monitor *monitor, const struct sent_signal *sent)
 {
     struct stat status;
     return stat(sent->path, &status) == 0 &&
-           (sent->inode ? status.st_ino == sent->inode : status.st_ctime <= watch->started);
+           (sent->inode ? status.st_ino == sent->inode : status.st_ctime <= monitor->started);
 }
 
 /* The name of the link through which the file was run; NULL if there is none, or several. The caller frees
  * it. */
-static char *run_as_of(const struct crash_watch *watch, const char *path)
+static char *run_as_of(const struct crash_monitor *monitor, const char *path)
 {
     struct symbols symbols = {0};
-    symbols_load(&symbols, watch->trail);
+    symbols_load(&symbols, monitor->trail);
     const struct symbol_module *found = NULL;
     bool is_certain = true;
     for (size_t i = 0; i < symbols.modules.count; i++) {
@@ -168,30 +168,30 @@ static char *run_as_of(const struct crash_watch *watch, const char *path)
     return name;
 }
 
-static char *place_of_caller(const struct crash_watch *watch, const struct sent_signal *sent)
+static char *place_of_caller(const struct crash_monitor *monitor, const struct sent_signal *sent)
 {
     if (sent->is_from_handler)
         return string_copy("a signal handler");
-    AUTO_FREE char *run_as = run_as_of(watch, sent->path);
-    return is_same_file(watch, sent) ? code_place_of_call(sent->path, run_as, sent->caller - sent->bias)
-                                     : string_copy(sent->path);
+    AUTO_FREE char *run_as = run_as_of(monitor, sent->path);
+    return is_same_file(monitor, sent) ? code_place_of_call(sent->path, run_as, sent->caller - sent->bias)
+                                       : string_copy(sent->path);
 }
 
-static void forget_signals(struct crash_watch *watch, uint32_t pid)
+static void forget_signals(struct crash_monitor *monitor, uint32_t pid)
 {
     for (size_t i = 0; i < KEPT_SIGNALS; i++)
-        if (watch->signals[i].sent.pid == pid)
-            watch->signals[i].sent.pid = 0;
+        if (monitor->signals[i].sent.pid == pid)
+            monitor->signals[i].sent.pid = 0;
 }
 
-static void publish_sent(struct crash_watch *watch, struct sent_signal *sent, uint16_t flags)
+static void publish_sent(struct crash_monitor *monitor, struct sent_signal *sent, uint16_t flags)
 {
-    AUTO_FREE char *place = place_of_caller(watch, sent);
-    publish(watch,
+    AUTO_FREE char *place = place_of_caller(monitor, sent);
+    publish(monitor,
             (struct catalog_crash){sent->pid, sent->tid, CRASH_SENT, flags, sent->signal,
                                    sent->is_from_handler ? 0 : sent->caller, 0},
             place);
-    forget_signals(watch, sent->pid);
+    forget_signals(monitor, sent->pid);
 }
 
 static bool is_fresh(const struct seen_signal *seen)
@@ -200,11 +200,11 @@ static bool is_fresh(const struct seen_signal *seen)
 }
 
 /* The latest, unless that only repeats an abort, as the program's handler of SIGABRT does. */
-static struct seen_signal *find_sent(struct crash_watch *watch, const struct death *death)
+static struct seen_signal *find_sent(struct crash_monitor *monitor, const struct death *death)
 {
     struct seen_signal *found = NULL;
-    for (uint64_t back = 1; back <= min_u64(watch->signals_kept, KEPT_SIGNALS); back++) {
-        struct seen_signal *seen = &watch->signals[(watch->signals_kept - back) % KEPT_SIGNALS];
+    for (uint64_t back = 1; back <= min_u64(monitor->signals_kept, KEPT_SIGNALS); back++) {
+        struct seen_signal *seen = &monitor->signals[(monitor->signals_kept - back) % KEPT_SIGNALS];
         bool fits = seen->sent.pid == death->pid && !seen->was_caught &&
                     (!death->signal || seen->sent.signal == (uint32_t)death->signal);
         /* A process may well have outlived any other signal. */
@@ -289,17 +289,17 @@ static bool outlives_others(const struct death *death, const struct page_fault *
     return false;
 }
 
-static void publish_fault(struct crash_watch *watch, const struct death *death,
+static void publish_fault(struct crash_monitor *monitor, const struct death *death,
                           const struct page_fault *fault, uint16_t flags)
 {
     const struct sample *sample = &fault->sample;
     uint64_t offset = 0;
     const struct code_file *file = code_maps_find(death->maps, death->pid, sample->code, &offset);
-    AUTO_FREE char *run_as = file ? run_as_of(watch, file->path) : NULL;
+    AUTO_FREE char *run_as = file ? run_as_of(monitor, file->path) : NULL;
     AUTO_FREE char *place = file ? code_place_in_file(file, run_as, offset) : NULL;
     flags |= is_near_stack(sample) ? CRASH_IS_NEAR_STACK : 0;
     flags |= sample->ns < death->last->whole_from_ns && !is_surely_bad(death, sample) ? CRASH_IS_INFERRED : 0;
-    publish(watch,
+    publish(monitor,
             (struct catalog_crash){death->pid, sample->tid, CRASH_FAULT, flags, (uint32_t)death->signal,
                                    sample->code, sample->address},
             place ? place : "");
@@ -324,9 +324,9 @@ static const struct page_fault *find_abort_of_libc(const struct death *death)
     return found;
 }
 
-static bool has_aborted(const struct crash_watch *watch, uint32_t tid, bool was_caught)
+static bool has_aborted(const struct crash_monitor *monitor, uint32_t tid, bool was_caught)
 {
-    for (const struct seen_signal *seen = watch->signals; seen < watch->signals + KEPT_SIGNALS; seen++)
+    for (const struct seen_signal *seen = monitor->signals; seen < monitor->signals + KEPT_SIGNALS; seen++)
         if (seen->sent.pid && seen->sent.tid == tid && seen->sent.signal == SIGABRT &&
             seen->was_caught == was_caught)
             return true;
@@ -334,7 +334,7 @@ static bool has_aborted(const struct crash_watch *watch, uint32_t tid, bool was_
 }
 
 /* `seen` is the signal that would be blamed otherwise, or NULL. */
-static bool publish_abort_of_libc(struct crash_watch *watch, const struct death *death,
+static bool publish_abort_of_libc(struct crash_monitor *monitor, const struct death *death,
                                   const struct seen_signal *seen)
 {
     bool has_rival = seen && is_fresh(seen);
@@ -345,12 +345,12 @@ static bool publish_abort_of_libc(struct crash_watch *watch, const struct death 
         return false;
     uint32_t tid = fault->sample.tid;
     /* An assertion writes its message in the same way, so this may be the page of one that was caught. */
-    bool is_doubtful = !is_prompt(death, fault) || has_aborted(watch, tid, true);
+    bool is_doubtful = !is_prompt(death, fault) || has_aborted(monitor, tid, true);
     /* Another thread's signal may have been handled, but the thread's own tells more than the page does. */
-    if ((has_rival && (is_doubtful || has_aborted(watch, tid, false))) ||
+    if ((has_rival && (is_doubtful || has_aborted(monitor, tid, false))) ||
         (death->is_in_main_thread && tid != death->pid))
         return false;
-    publish(watch,
+    publish(monitor,
             (struct catalog_crash){death->pid, tid, CRASH_SENT,
                                    is_doubtful || has_rival ? CRASH_IS_INFERRED : 0, SIGABRT, 0, 0},
             "libc, after a check of its own failed");
@@ -358,22 +358,22 @@ static bool publish_abort_of_libc(struct crash_watch *watch, const struct death 
 }
 
 /* False if nothing is known. */
-static bool explain(struct crash_watch *watch, const struct death *death)
+static bool explain(struct crash_monitor *monitor, const struct death *death)
 {
     bool may_be_fault = !death->signal || death->signal == SIGSEGV || death->signal == SIGBUS;
     bool has_rivals = false;
     const struct page_fault *fatal = may_be_fault ? find_fatal_fault(death, &has_rivals) : NULL;
-    struct seen_signal *seen = find_sent(watch, death);
+    struct seen_signal *seen = find_sent(monitor, death);
     struct sent_signal *sent = seen ? &seen->sent : NULL;
     /* A handler that touches no new page leaves its fault looking like the last. */
     if (fatal && !(sent && (sent->tid == fatal->sample.tid || !is_surely_bad(death, &fatal->sample)))) {
         bool is_plain = is_surely_bad(death, &fatal->sample) || is_near_stack(&fatal->sample);
         bool is_certain = !has_rivals && is_prompt(death, fatal) && !outlives_others(death, fatal) &&
                           (death->signal || is_plain);
-        publish_fault(watch, death, fatal, is_certain ? 0 : CRASH_IS_INFERRED);
+        publish_fault(monitor, death, fatal, is_certain ? 0 : CRASH_IS_INFERRED);
         return true;
     }
-    if (publish_abort_of_libc(watch, death, seen))
+    if (publish_abort_of_libc(monitor, death, seen))
         return true;
     if (sent) {
         const struct page_fault *handled =
@@ -381,10 +381,11 @@ static bool explain(struct crash_watch *watch, const struct death *death)
         bool is_its_cause = handled && !outlives_others(death, handled) &&
                             (sent->signal != SIGABRT || is_prompt(death, handled));
         if (handled)
-            publish_fault(watch, death, handled, CRASH_WAS_HANDLED | (is_its_cause ? 0 : CRASH_IS_INFERRED));
+            publish_fault(monitor, death, handled,
+                          CRASH_WAS_HANDLED | (is_its_cause ? 0 : CRASH_IS_INFERRED));
         /* Without page faults, an abort within libc may have followed a raise() whose handler returned. */
         bool may_be_hidden = sent->signal == SIGABRT && !sent->is_abort && !death->last->faults.count;
-        publish_sent(watch, sent, is_fresh(seen) && !may_be_hidden ? 0 : CRASH_IS_INFERRED);
+        publish_sent(monitor, sent, is_fresh(seen) && !may_be_hidden ? 0 : CRASH_IS_INFERRED);
         return true;
     }
     /* Its handler may have sent the signal again in a way that the runtime does not hear of. */
@@ -392,87 +393,87 @@ static bool explain(struct crash_watch *watch, const struct death *death)
         death->signal && may_be_fault ? find_handled_fault(death, death->is_in_main_thread ? death->pid : 0)
                                       : NULL;
     if (handled)
-        publish_fault(watch, death, handled, CRASH_WAS_HANDLED | CRASH_IS_INFERRED);
+        publish_fault(monitor, death, handled, CRASH_WAS_HANDLED | CRASH_IS_INFERRED);
     return handled;
 }
 
 /* A process that was attached to may die within calls that began before, and that no slot has. */
-static bool may_have_crashed(const struct crash_watch *watch, uint32_t pid)
+static bool may_have_crashed(const struct crash_monitor *monitor, uint32_t pid)
 {
     bool has_open_calls = false;
-    for (uint32_t i = 0; i < SLOT_COUNT; i++) {
-        if (LOAD(watch->trail->header->slot_owners[i]) != pid)
+    for (uint32_t i = 0; i < SHADOW_STACK_COUNT; i++) {
+        if (LOAD(monitor->trail->header->shadow_stack_owners[i]) != pid)
             continue;
-        if (LOAD(watch->trail->slots[i].head.exiting))
+        if (LOAD(monitor->trail->shadow_stacks[i].head.exiting))
             return false;
-        has_open_calls |= LOAD(watch->trail->slots[i].head.depth) != 0;
+        has_open_calls |= LOAD(monitor->trail->shadow_stacks[i].head.depth) != 0;
     }
-    return has_open_calls || pid == watch->pid;
+    return has_open_calls || pid == monitor->pid;
 }
 
-static void keep_first_faults(struct crash_watch *watch, struct sampler *sampler)
+static void keep_first_faults(struct crash_monitor *monitor, struct sampler *sampler)
 {
     const char *why = sampler_why_no_faults(sampler);
-    if (watch->has_first_ended)
+    if (monitor->has_first_ended)
         return;
-    watch->has_first_ended = true;
-    watch->first_faults = sampler_last_faults(sampler, watch->pid);
-    watch->why_no_faults = why ? string_copy(why) : NULL;
+    monitor->has_first_ended = true;
+    monitor->first_faults = sampler_last_faults(sampler, monitor->pid);
+    monitor->why_no_faults = why ? string_copy(why) : NULL;
 }
 
-void crash_watch_notice_end(struct crash_watch *watch, struct sampler *sampler, uint32_t pid)
+void crash_monitor_notice_end(struct crash_monitor *monitor, struct sampler *sampler, uint32_t pid)
 {
-    if (pid == watch->pid && watch->awaits_status) {
-        keep_first_faults(watch, sampler);
-    } else if (watch->crashes < MOST_CRASHES && may_have_crashed(watch, pid) &&
-               !(pid == watch->pid && watch->has_first_ended)) {
-        watch->has_first_ended |= pid == watch->pid;
-        crash_watch_poll(watch);
+    if (pid == monitor->pid && monitor->awaits_status) {
+        keep_first_faults(monitor, sampler);
+    } else if (monitor->crashes < MOST_CRASHES && may_have_crashed(monitor, pid) &&
+               !(pid == monitor->pid && monitor->has_first_ended)) {
+        monitor->has_first_ended |= pid == monitor->pid;
+        crash_monitor_poll(monitor);
         struct last_faults last = sampler_last_faults(sampler, pid);
-        explain(watch, &(struct death){.pid = pid, .last = &last, .maps = sampler_maps(sampler)});
+        explain(monitor, &(struct death){.pid = pid, .last = &last, .maps = sampler_maps(sampler)});
         free(last.faults.items);
     }
 }
 
-static const char *why_not_known(const struct crash_watch *watch, int signal)
+static const char *why_not_known(const struct crash_monitor *monitor, int signal)
 {
     if (signal == SIGSEGV || signal == SIGBUS)
-        return watch->why_no_faults
-                   ? watch->why_no_faults
+        return monitor->why_no_faults
+                   ? monitor->why_no_faults
                    : "no page fault led to it, as with a non-canonical pointer, a misaligned "
                      "vector, or a signal that was sent";
-    if (signal == SIGABRT && watch->why_no_faults)
-        return watch->why_no_faults;
+    if (signal == SIGABRT && monitor->why_no_faults)
+        return monitor->why_no_faults;
     return signal == SIGABRT ? "it came from outside, or in a way that ftrail does not hear of, such as "
                                "pthread_kill() or any abort in a static or musl program"
                              : "for this signal, only a core or a debugger can tell";
 }
 
-void crash_watch_explain(struct crash_watch *watch, struct sampler *sampler, int status,
-                         bool main_thread_took_signal)
+void crash_monitor_explain(struct crash_monitor *monitor, struct sampler *sampler, int status,
+                           bool main_thread_took_signal)
 {
     if (!WIFSIGNALED(status))
         return;
-    keep_first_faults(watch, sampler);
-    struct death death = {watch->pid,           WTERMSIG(status),
-                          WCOREDUMP(status),    main_thread_took_signal,
-                          &watch->first_faults, sampler_maps(sampler)};
-    if (explain(watch, &death) || !signal_is_crash(death.signal))
+    keep_first_faults(monitor, sampler);
+    struct death death = {monitor->pid,           WTERMSIG(status),
+                          WCOREDUMP(status),      main_thread_took_signal,
+                          &monitor->first_faults, sampler_maps(sampler)};
+    if (explain(monitor, &death) || !signal_is_crash(death.signal))
         return;
-    publish(watch,
+    publish(monitor,
             (struct catalog_crash){.pid = death.pid,
                                    .tid = main_thread_took_signal ? death.pid : 0,
                                    .cause = CRASH_UNKNOWN,
                                    .signal = (uint32_t)death.signal},
-            why_not_known(watch, death.signal));
+            why_not_known(monitor, death.signal));
 }
 
-void crash_watch_finish(struct crash_watch *watch)
+void crash_monitor_finish(struct crash_monitor *monitor)
 {
-    for (uint64_t i = excess_over(watch->signals_kept, KEPT_SIGNALS); i < watch->signals_kept; i++) {
-        struct sent_signal *sent = &watch->signals[i % KEPT_SIGNALS].sent;
-        if (sent->pid && sent->is_abort && !watch->signals[i % KEPT_SIGNALS].was_caught &&
-            watch->crashes < MOST_CRASHES && (sent->pid != watch->pid || !watch->awaits_status))
-            publish_sent(watch, sent, CRASH_IS_INFERRED);
+    for (uint64_t i = excess_over(monitor->signals_kept, KEPT_SIGNALS); i < monitor->signals_kept; i++) {
+        struct sent_signal *sent = &monitor->signals[i % KEPT_SIGNALS].sent;
+        if (sent->pid && sent->is_abort && !monitor->signals[i % KEPT_SIGNALS].was_caught &&
+            monitor->crashes < MOST_CRASHES && (sent->pid != monitor->pid || !monitor->awaits_status))
+            publish_sent(monitor, sent, CRASH_IS_INFERRED);
     }
 }

@@ -4,18 +4,18 @@
 #include "collect/perf/sampler.h"
 #include "shm/mapping.h"
 
-struct crash_watch;
+struct crash_monitor;
 
 /* `pid` is the process that was started, as a child, or attached to. */
-struct crash_watch *crash_watch_create(struct trail *trail, uint32_t pid, bool is_child);
-void crash_watch_destroy(struct crash_watch *watch);
+struct crash_monitor *crash_monitor_create(struct trail *trail, uint32_t pid, bool is_child);
+void crash_monitor_destroy(struct crash_monitor *monitor);
 
 /* Takes the signals that processes have sent to themselves, before later ones overwrite them. */
-void crash_watch_poll(struct crash_watch *watch);
+void crash_monitor_poll(struct crash_monitor *monitor);
 /* For the sampler's `on_end`. It may hear of the first process twice. */
-void crash_watch_notice_end(struct crash_watch *watch, struct sampler *sampler, uint32_t pid);
+void crash_monitor_notice_end(struct crash_monitor *monitor, struct sampler *sampler, uint32_t pid);
 /* For the first process, if it is a child of this one. `status` is as wait() gives it. */
-void crash_watch_explain(struct crash_watch *watch, struct sampler *sampler, int status,
-                         bool main_thread_took_signal);
+void crash_monitor_explain(struct crash_monitor *monitor, struct sampler *sampler, int status,
+                           bool main_thread_took_signal);
 /* Adds what is left: the aborts of processes whose end was not seen. */
-void crash_watch_finish(struct crash_watch *watch);
+void crash_monitor_finish(struct crash_monitor *monitor);

@@ -74,7 +74,7 @@ static bool check_globs(struct symbols *symbols, const struct settings *settings
 }
 
 static void check_events(const struct symbols *symbols, const struct event_rules *rules,
-                         struct verdict_voice voice)
+                         struct diagnostics_voice voice)
 {
     struct error error;
     const char *rest = rules->enabled;
@@ -92,7 +92,7 @@ static void check_events(const struct symbols *symbols, const struct event_rules
 }
 
 static void check_triggers(const struct symbols *symbols, const struct settings *settings,
-                           struct verdict_voice voice)
+                           struct diagnostics_voice voice)
 {
     struct error error;
     FOR_EACH_SLOT (slot, settings_triggers(settings)) {
@@ -111,7 +111,7 @@ static void check_functions(struct symbols *symbols, const struct settings *sett
                             bool explained, caveat_callback *say)
 {
     AUTO_FREE char *sentence = NULL;
-    const char *cure = settings->options & OPTION_NO_MOVING ? ", or leave out -O nomove-code" : "";
+    const char *cure = settings->options & OPTION_NO_RELOCATION ? ", or leave out -O nomove-code" : "";
     if (!any_traceable(symbols))
         sentence = unseen_say_programs(symbols, say) || explained
                        ? NULL
@@ -155,31 +155,33 @@ static void say_unseen(const struct session *session, const struct symbols *symb
                                         "one call, or in functions that were not selected");
 }
 
-static void give_verdict(const struct session *session, enum listener listener, struct verdict_voice voice)
+static void give_diagnostics(const struct session *session, enum listener listener,
+                             struct diagnostics_voice voice)
 {
     const struct live_instance *instance = session->instance;
     const struct launch *launch = session->launch;
     const struct settings *settings = &instance->settings;
-    const uint64_t *tallies = instance->live->trail.header->tallies;
+    const uint64_t *loss_counters = instance->live->trail.header->loss_counters;
     const char *name = launch ? launch->arguments[0] : session->target->name;
     struct symbols symbols = {0};
     if (!live_is_changeable(instance->live))
         untraced_publish_rest(&instance->live->trail);
     untraced_publish(&instance->live->trail);
     symbols_load(&symbols, &instance->live->trail);
-    caveats_of_recording(&symbols, tallies, voice.say);
+    caveats_of_recording(&symbols, loss_counters, voice.say);
     builtin_events_add(&symbols);
     const struct instance_head *head = instance->head;
-    if (LOAD(head->sources[SOURCE_FEED].pid) && !source_pid(instance->live, instance->index, SOURCE_FEED))
-        voice.say(FEED_DIED_REMARK);
+    if (LOAD(head->sources[SOURCE_COLLECTOR].pid) &&
+        !source_pid(instance->live, instance->index, SOURCE_COLLECTOR))
+        voice.say(COLLECTOR_DIED_REMARK);
     bool is_from_outside = tracer_is_hwlat(settings->tracer) ||
-                           (settings_need_feed(settings) && !settings_hook_functions(settings) &&
+                           (settings_need_collector(settings) && !settings_hook_functions(settings) &&
                             !settings_want_builtins(settings, 0, RUNTIME_BUILTINS - 1));
     struct error refusal;
     bool has_refused = live_check_refusals(instance->live, &refusal) < 0;
     if (has_refused)
         voice.say_error(&refusal);
-    if (launch && !tallies[TALLY_PROCESSES] && !is_from_outside) {
+    if (launch && !loss_counters[PROCESSES_JOINED] && !is_from_outside) {
         const char *reason = why_none_joined(launch->program, &instance->live->trail.header->untraced);
         AUTO_FREE char *sentence = reason ? string_format("%s was not traced: %s", name, reason) : NULL;
         if (sentence && !has_refused)
@@ -187,7 +189,7 @@ static void give_verdict(const struct session *session, enum listener listener, 
     } else {
         if ((settings_hook_functions(settings) && settings->tracer != TRACER_LOCKHOLD) ||
             settings->traces_stack_use)
-            check_functions(&symbols, settings, name, symbols.notes.count || tallies[TALLY_CATALOG_FULL],
+            check_functions(&symbols, settings, name, symbols.notes.count || loss_counters[LOSS_CATALOG_FULL],
                             voice.say);
         probes_say_unmatched(&symbols, settings, voice.say);
         shared_code_say_selected(&symbols, settings, voice.say);
@@ -224,27 +226,27 @@ static void suggest_budget(const struct session *session, caveat_callback *say)
                                                     (double)max_u64(totals->records, 1));
     if (settings->budget || calls < CALLS_WORTH_A_BUDGET || !session->cpu_ns)
         return;
-    double cost = calls * call_cost_ns(settings->bank.clock.source == TICKS_CPU) /
+    double cost = calls * call_cost_ns(settings->buffer.clock.source == TICKS_CPU) /
                   (settings->tracer == TRACER_FUNCTION_GRAPH ? 1 : 2);
     if (cost > ((double)session->cpu_ns - cost) / 2 && budget_can_drop_any(session))
         say("by estimate, tracing slowed the program by more than 50%; --budget 5 keeps that to 5% by "
             "dropping the most-called functions");
 }
 
-void verdict_of_recording(const struct session *session, struct verdict_voice voice)
+void diagnostics_of_recording(const struct session *session, struct diagnostics_voice voice)
 {
-    give_verdict(session, LISTENER_RINGS, voice);
+    give_diagnostics(session, LISTENER_RINGS, voice);
     suggest_budget(session, voice.say);
     if (session->has_new_program)
         voice.say("the process has started another program, which was not followed; attach again");
 }
 
-void verdict_of_counting(const struct session *session, struct verdict_voice voice)
+void diagnostics_of_counting(const struct session *session, struct diagnostics_voice voice)
 {
-    give_verdict(session, LISTENER_COUNTERS, voice);
+    give_diagnostics(session, LISTENER_COUNTERS, voice);
 }
 
-size_t verdict_count_notes(struct live_trail *live)
+size_t diagnostics_count_notes(struct live_trail *live)
 {
     struct symbols symbols = {0};
     untraced_publish(&live->trail);
@@ -254,7 +256,7 @@ size_t verdict_count_notes(struct live_trail *live)
     return count;
 }
 
-void verdict_say_notes(struct live_trail *live, size_t first, caveat_callback *say)
+void diagnostics_say_notes(struct live_trail *live, size_t first, caveat_callback *say)
 {
     struct symbols symbols = {0};
     untraced_publish(&live->trail);

@@ -7,14 +7,14 @@
 
 #define NO_TRACEABLE_FUNCTION "no traceable function; build it with -fpatchable-function-entry=5"
 
-struct verdict_voice {
+struct diagnostics_voice {
     caveat_callback *say;
     void (*say_error)(const struct error *error);
 };
 
-void verdict_of_recording(const struct session *session, struct verdict_voice voice);
-void verdict_of_counting(const struct session *session, struct verdict_voice voice);
+void diagnostics_of_recording(const struct session *session, struct diagnostics_voice voice);
+void diagnostics_of_counting(const struct session *session, struct diagnostics_voice voice);
 
 /* What the runtime has said of the code that it left untraced. */
-size_t verdict_count_notes(struct live_trail *live);
-void verdict_say_notes(struct live_trail *live, size_t first, caveat_callback *say);
+size_t diagnostics_count_notes(struct live_trail *live);
+void diagnostics_say_notes(struct live_trail *live, size_t first, caveat_callback *say);

@@ -26,7 +26,7 @@
 #include <fcntl.h>
 #include <string.h>
 
-/* Under the runtime's lock: hashes of what the stored stacks, and the patches, were last made for. */
+/* Under the runtime's lock: hashes of what the shadow stacks, and the patches, were last made for. */
 static uint64_t frames_hash;
 static uint64_t patches_hash;
 static bool patches_are_stale;
@@ -73,93 +73,97 @@ static void take_settings(unsigned index)
 }
 
 /* Only a process without rseq needs the whole pool, and so gives it its memory. */
-static bool map_bank(struct bank *bank, int fd, struct bank_place place)
+static bool map_buffer(struct trace_buffer *buffer, int fd, struct buffer_place place)
 {
     if (!runtime.has_rseq)
         STORE(runtime.trail.header->needs_pool, true);
-    if (!runtime.has_rseq && bank_map(bank, &runtime.trail, fd, place, true)) {
-        uint64_t start = bank_bytes(&place.shape, bank_ready_streams(&place.shape));
-        uint64_t size = bank_bytes(&place.shape, bank->streams) - start;
-        if ((fd < 0 ? pages_populate(bank->bytes + start, size)
+    if (!runtime.has_rseq && buffer_map(buffer, &runtime.trail, fd, place, true)) {
+        uint64_t start = buffer_bytes(&place.shape, buffer_ready_streams(&place.shape));
+        uint64_t size = buffer_bytes(&place.shape, buffer->streams) - start;
+        if ((fd < 0 ? pages_populate(buffer->bytes + start, size)
                     : fallocate(fd, 0, (off_t)(place.offset + start), (off_t)size)) == 0)
             return true;
-        bank_unmap(bank);
+        buffer_unmap(buffer);
     }
-    return bank_map(bank, &runtime.trail, fd, place, false);
+    return buffer_map(buffer, &runtime.trail, fd, place, false);
 }
 
-static const struct lanes *make_lanes(int fd, struct bank_place place)
+static const struct buffer_mapping *make_buffer_mapping(int fd, struct buffer_place place)
 {
-    struct bank bank;
-    if (!map_bank(&bank, fd, place))
+    struct trace_buffer buffer;
+    if (!map_buffer(&buffer, fd, place))
         return NULL;
-    struct lanes *lanes = heap_take(sizeof *lanes + bank.streams * sizeof(struct lane));
-    if (!lanes) {
-        bank_unmap(&bank);
+    struct buffer_mapping *buffer_mapping =
+        heap_take(sizeof *buffer_mapping + buffer.streams * sizeof(struct ring_mapping));
+    if (!buffer_mapping) {
+        buffer_unmap(&buffer);
         return NULL;
     }
-    lanes->bank = bank;
-    leave_note_mapping(bank.bytes, bank_bytes(&place.shape, bank.streams));
-    for (uint32_t stream = 0; stream < bank.streams; stream++)
-        lanes->items[stream] = (struct lane){
-            .ring = bank_ring(&bank, stream),
+    buffer_mapping->buffer = buffer;
+    leave_note_mapping(buffer.bytes, buffer_bytes(&place.shape, buffer.streams));
+    for (uint32_t stream = 0; stream < buffer.streams; stream++)
+        buffer_mapping->items[stream] = (struct ring_mapping){
+            .ring = buffer_ring(&buffer, stream),
             .room_mask = place.shape.sub_bytes - RECORD_WIDE_BYTES,
-            .cpu = stream < place.shape.cpus ? stream : LANE_IN_POOL,
+            .cpu = stream < place.shape.cpus ? stream : RING_MAPPING_IN_POOL,
         };
-    return lanes;
+    return buffer_mapping;
 }
 
 /* NULL if those that it has are an earlier trail's. */
-static const struct joined_banks *own_banks(const struct joined_instance *instance)
+static const struct joined_buffers *own_buffers(const struct joined_instance *instance)
 {
-    return instance->banks && instance->banks->membership == runtime.membership ? instance->banks : NULL;
+    return instance->buffers && instance->buffers->join_count == runtime.join_count ? instance->buffers
+                                                                                    : NULL;
 }
 
-static bool lacks_bank(const struct joined_instance *instance)
+static bool lacks_buffer(const struct joined_instance *instance)
 {
     const struct settings *settings = instance->settings;
-    return settings && settings->bank.serial &&
-           (!own_banks(instance) || instance->banks->set.id != (uint16_t)settings->bank_set ||
-            instance->banks->set.items->place.serial != settings->bank.serial ||
-            instance->banks->set.count <= settings->last_bank);
+    return settings && settings->buffer.serial &&
+           (!own_buffers(instance) || instance->buffers->set.id != (uint16_t)settings->buffer_set ||
+            instance->buffers->set.items->place.serial != settings->buffer.serial ||
+            instance->buffers->set.count <= settings->last_buffer);
 }
 
-/* As many of the settings' banks as can be mapped; NULL if that is no more than the process has. */
-static const struct joined_banks *make_banks(int fd, const struct joined_instance *instance)
+/* As many of the settings' trace buffers as can be mapped; NULL if that is no more than the process has. */
+static const struct joined_buffers *make_buffers(int fd, const struct joined_instance *instance)
 {
     const struct settings *settings = instance->settings;
-    struct joined_banks made = {.set.id = (uint16_t)settings->bank_set, .membership = runtime.membership};
-    for (uint32_t i = 0; i <= settings->last_bank; i++) {
-        const struct lanes *lanes = joined_lanes(own_banks(instance), settings->banks[i].serial);
-        if (!lanes && !(lanes = make_lanes(fd, settings->banks[i])))
+    struct joined_buffers made = {.set.id = (uint16_t)settings->buffer_set, .join_count = runtime.join_count};
+    for (uint32_t i = 0; i <= settings->last_buffer; i++) {
+        const struct buffer_mapping *buffer_mapping =
+            joined_mapping(own_buffers(instance), settings->buffers[i].serial);
+        if (!buffer_mapping && !(buffer_mapping = make_buffer_mapping(fd, settings->buffers[i])))
             break;
-        made.lanes[made.set.count] = lanes;
-        made.set.items[made.set.count++] = lanes->bank;
+        made.buffer_mapping[made.set.count] = buffer_mapping;
+        made.set.items[made.set.count++] = buffer_mapping->buffer;
     }
-    bool is_news = made.set.count && (!own_banks(instance) || instance->banks->set.id != made.set.id ||
-                                      memcmp(instance->banks->lanes, made.lanes, sizeof made.lanes) != 0);
-    struct joined_banks *banks = is_news ? heap_take(sizeof made) : NULL;
-    return banks ? memcpy(banks, &made, sizeof made) : NULL;
+    bool is_news = made.set.count && (!own_buffers(instance) || instance->buffers->set.id != made.set.id ||
+                                      memcmp(instance->buffers->buffer_mapping, made.buffer_mapping,
+                                             sizeof made.buffer_mapping) != 0);
+    struct joined_buffers *buffers = is_news ? heap_take(sizeof made) : NULL;
+    return buffers ? memcpy(buffers, &made, sizeof made) : NULL;
 }
 
-/* Without its new bank, the process keeps the old one, and counts what it cannot write. */
+/* Without its new trace buffer, the process keeps the old one, and counts what it cannot write. */
 static void update_instance(unsigned index, int fd)
 {
     struct joined_instance *instance = &runtime.instances[index];
     if (LOAD(instance->head->version) != instance->version)
         take_settings(index);
-    const struct joined_banks *banks = lacks_bank(instance) ? make_banks(fd, instance) : NULL;
-    if (!banks)
+    const struct joined_buffers *buffers = lacks_buffer(instance) ? make_buffers(fd, instance) : NULL;
+    if (!buffers)
         return;
-    STORE_RELEASE(instance->banks, banks);
-    /* Until now, this process's tracing_on() and tracing_off() went to the old bank. */
+    STORE_RELEASE(instance->buffers, buffers);
+    /* Until now, this process's tracing_on() and tracing_off() went to the old trace buffer. */
     if (runtime.joined)
-        instance_update_cursors(instance->head, &banks->set);
+        instance_update_cursors(instance->head, &buffers->set);
 }
 
 static void update_profile(int fd, struct profile_place place)
 {
-    if ((runtime.profile && runtime.profile->place.offset == place.offset) || place.cpus > BANK_MAX_CPUS)
+    if ((runtime.profile && runtime.profile->place.offset == place.offset) || place.cpus > BUFFER_MAX_CPUS)
         return;
     struct function_total *totals = trail_map_extent(&runtime.trail, fd, place.offset, profile_bytes(place));
     if (totals)
@@ -187,7 +191,7 @@ static bool any_names_callers(void)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct settings *settings = runtime.instances[index].settings;
-        if (settings && settings->bank.serial &&
+        if (settings && settings->buffer.serial &&
             (settings->tracer == TRACER_FUNCTION || settings->tracer == TRACER_LOCKHOLD ||
              records_call_sites(settings) || settings->traces_stack_use ||
              (settings->options & OPTION_STACKTRACE) || settings_triggers_for(settings, TRIGGER_STACKTRACE)))
@@ -201,7 +205,7 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return hash_bytes(hash, text, strlen(text) + 1);
 }
 
-/* Adds what decides the sites' hooks, but leaves the stored stacks as they are. */
+/* Adds what decides the sites' hooks, but leaves the shadow stacks as they are. */
 static uint64_t hash_for_patches(uint64_t hash, const struct settings *settings)
 {
     const struct settings *top = runtime.instances[TOP_INSTANCE].settings;
@@ -213,7 +217,7 @@ static uint64_t hash_for_patches(uint64_t hash, const struct settings *settings)
                         top->budget,
                         top->options & OPTION_LIBRARY_CALLS,
                         runtime.names_callers,
-                        runtime.watched};
+                        runtime.interposed};
     hash = hash_bytes(hash, words, sizeof words);
     FOR_EACH_SLOT (slot, settings->function_triggers)
         hash = hash_text(hash, settings->trigger_texts[slot].subject);
@@ -224,7 +228,7 @@ static uint64_t hash_for_patches(uint64_t hash, const struct settings *settings)
 static void update_function_mode(int fd)
 {
     uint8_t index = INSTANCE_LIMIT - 1;
-    while (index != TOP_INSTANCE && !(own_banks(&runtime.instances[index]) &&
+    while (index != TOP_INSTANCE && !(own_buffers(&runtime.instances[index]) &&
                                       settings_hook_functions(runtime.instances[index].settings)))
         index--;
     const struct settings *settings = runtime.instances[index].settings;
@@ -235,7 +239,7 @@ static void update_function_mode(int fd)
         update_profile(fd, settings->profile);
 
     uint64_t hash = hash_bytes(HASH_SEED, (uint8_t[]){mode.instance, mode.tracer}, 2);
-    hash = hash_bytes(hash, &settings->bank.clock, sizeof settings->bank.clock);
+    hash = hash_bytes(hash, &settings->buffer.clock, sizeof settings->buffer.clock);
     for (int list = GLOBS_GRAPH_FUNCTION; list <= GLOBS_GRAPH_NOTRACE; list++)
         hash = hash_text(hash, settings->globs[list]);
     mode.epoch += hash != frames_hash;
@@ -243,7 +247,7 @@ static void update_function_mode(int fd)
 
     uint64_t probes_hash = points_update();
     runtime.names_callers = any_names_callers() || points_are_wanted() || events_name_code();
-    STORE(runtime.watched, watch_groups_wanted());
+    STORE(runtime.interposed, interpose_groups_wanted());
     hash = hash_for_patches(hash ^ probes_hash, settings);
     if (top_settings()->budget != applied_budget || !runtime.joined)
         budget_reset();
@@ -260,7 +264,7 @@ void apply_to_instances(int fd)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
         update_instance(index, fd);
-    if (own_banks(&runtime.instances[TOP_INSTANCE]))
+    if (own_buffers(&runtime.instances[TOP_INSTANCE]))
         update_function_mode(fd);
 }
 
@@ -268,15 +272,15 @@ static void apply_under_lock(void *context)
 {
     (void)context;
     const struct joined_instance *top = &runtime.instances[TOP_INSTANCE];
-    const struct joined_banks *prefaulted = top->settings->options & OPTION_PREFAULT ? top->banks : NULL;
-    uint32_t spare_banks = top->settings->spare_banks;
+    const struct joined_buffers *prefaulted = top->settings->options & OPTION_PREFAULT ? top->buffers : NULL;
+    uint32_t spare_buffers = top->settings->spare_buffers;
     apply_to_instances(-1);
-    if (top->banks != prefaulted || top->settings->spare_banks > spare_banks)
+    if (top->buffers != prefaulted || top->settings->spare_buffers > spare_buffers)
         prefault_runtime();
     /* Threads must know of a new instance before an event leads them there. */
-    process_restamp();
+    process_new_generation();
     events_apply();
-    watch_connect_events();
+    interpose_connect_events();
 }
 
 static void apply_no_settings(void *context)
@@ -290,7 +294,7 @@ static void apply_no_settings(void *context)
         struct settings *settings = spare_of(index) ? spare_settings[index] : in_force;
         if (settings != in_force)
             settings_copy(settings, in_force);
-        STORE(settings->bank.serial, 0);
+        STORE(settings->buffer.serial, 0);
         STORE(settings->tracer, TRACER_NOP);
         STORE(settings->profiling, 0);
         STORE(settings->traces_stack_use, 0);
@@ -300,15 +304,15 @@ static void apply_no_settings(void *context)
     }
     update_function_mode(-1);
     STORE(runtime.profile, NULL);
-    process_restamp();
+    process_new_generation();
     events_apply();
-    watch_connect_events();
+    interpose_connect_events();
 }
 
 void apply_nothing(void)
 {
     runtime_lock();
-    runtime_work_aside(apply_no_settings, NULL);
+    runtime_call_on_stack(apply_no_settings, NULL);
     patches_are_stale = false;
     runtime_unlock();
     modules_apply();
@@ -318,7 +322,7 @@ enum apply_status apply_settings(void)
 {
     runtime_lock();
     first_failure = APPLY_DONE;
-    if (!runtime_work_aside(apply_under_lock, NULL))
+    if (!runtime_call_on_stack(apply_under_lock, NULL))
         apply_note_failure(APPLY_NO_MEMORY);
     bool repatch = patches_are_stale;
     runtime_unlock();
@@ -328,7 +332,7 @@ enum apply_status apply_settings(void)
     /* Not before now: the child of a fork in between has to do it again. */
     patches_are_stale &= first_failure != APPLY_DONE;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
-        if (lacks_bank(&runtime.instances[index]))
+        if (lacks_buffer(&runtime.instances[index]))
             apply_note_failure(APPLY_NO_RINGS);
     enum apply_status status = first_failure;
     runtime_unlock();

@@ -3,7 +3,7 @@
 
 #include "shm/registry.h"
 
-/* Under the runtime's lock: takes the settings and maps new banks, through `fd` unless that is -1. */
+/* Under the runtime's lock: takes the settings and maps new trace buffers, through `fd` unless that is -1. */
 void apply_to_instances(int fd);
 
 /* After the join, with no lock held: the same, and then the events, the functions and the threads follow.

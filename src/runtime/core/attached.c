@@ -16,7 +16,7 @@
 
 #define NAP_NS (200 * NS_PER_US)
 /* A command that is stopped must not keep the program from loading libraries for ever. */
-#define PATIENCE_NAPS (10 * NS_PER_S / NAP_NS)
+#define TIMEOUT_NAPS (10 * NS_PER_S / NAP_NS)
 
 static bool command_is_alive(const struct attach_request *request)
 {
@@ -27,7 +27,7 @@ static bool command_is_alive(const struct attach_request *request)
 static bool await_step(const struct attach_request *request, enum attach_step step)
 {
     for (uint64_t nap = 0; LOAD_ACQUIRE(request->step) != step; nap++) {
-        if (nap == PATIENCE_NAPS || !command_is_alive(request))
+        if (nap == TIMEOUT_NAPS || !command_is_alive(request))
             return false;
         runtime_nap(NAP_NS);
     }
@@ -43,7 +43,7 @@ static bool have_edits_made(void *context, const struct code_edit *edits, size_t
     STORE_RELEASE(request->step, ATTACH_EDITS_READY);
     bool is_done = await_step(request, ATTACH_EDITS_DONE);
     /* The command looks at this while every thread is stopped, so it writes nothing after it. */
-    REPLACE_IF(request->step, ATTACH_EDITS_READY, ATTACH_STARTING);
+    COMPARE_EXCHANGE(request->step, ATTACH_EDITS_READY, ATTACH_STARTING);
     return is_done;
 }
 
@@ -95,7 +95,7 @@ static int serve(struct attach_request *request)
         return -ETIMEDOUT;
     /* That of a command which has just been killed ends in a moment. */
     for (uint64_t nap = 0; __atomic_exchange_n(&server, pid, __ATOMIC_ACQ_REL) == pid; nap++) {
-        if (nap == PATIENCE_NAPS)
+        if (nap == TIMEOUT_NAPS)
             return -EBUSY;
         runtime_nap(NAP_NS);
     }

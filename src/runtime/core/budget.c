@@ -128,7 +128,7 @@ static uint64_t cost_of_a_call_ns(void)
 {
     struct function_mode mode = runtime.functions;
     bool is_fast = runtime.has_rseq && mode.instance == TOP_INSTANCE && !mode.profiles &&
-                   !mode.records_results && function_settings()->bank.clock.source == TICKS_CPU &&
+                   !mode.records_results && function_settings()->buffer.clock.source == TICKS_CPU &&
                    !top_settings()->traces_stack_use;
     return max_u64(ticks_to_ns(steady_rate(&runtime.clock, 0), call_cost_ticks(is_fast)), 1);
 }

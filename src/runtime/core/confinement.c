@@ -65,7 +65,7 @@ static void lose_clock(void)
     for (unsigned instance = 0; instance < INSTANCE_LIMIT; instance++)
         runtime.instances[instance].last_tick = writer_now(thread_if_any(), instance);
     STORE_RELEASE(runtime.clock_lost, true);
-    process_restamp();
+    process_new_generation();
 }
 
 /* A filter that only makes calls fail is no danger: the runtime copes with failures. */

@@ -39,7 +39,7 @@ enum state {
 };
 
 static struct {
-    struct member *member; /* NULL if the trail has no room for another */
+    struct registered_process *registered; /* NULL if the trail has no room for another */
     uint32_t applied;
     uint32_t state;
     uint32_t birth; /* of the process that it runs in */
@@ -62,10 +62,10 @@ static void answer(uint32_t generation)
 {
     struct trail_header *header = runtime.trail.header;
     control.applied = generation;
-    if (!control.member)
+    if (!control.registered)
         return;
-    STORE(control.member->is_late, false);
-    STORE_RELEASE(control.member->applied, generation);
+    STORE(control.registered->is_late, false);
+    STORE_RELEASE(control.registered->applied, generation);
     FETCH_ADD(header->answers, 1);
     futex_wake_all(&header->answers);
 }
@@ -75,8 +75,8 @@ static void catch_up(void)
     /* Pairs with the writer's: either it sees this member, or this sees its change. */
     uint32_t generation = __atomic_load_n(&runtime.trail.header->generation, __ATOMIC_SEQ_CST);
     enum apply_status status = apply_settings();
-    if (control.member)
-        STORE(control.member->status, status);
+    if (control.registered)
+        STORE(control.registered->status, status);
     answer(generation);
 }
 
@@ -96,11 +96,11 @@ static bool is_last_thread(void)
            SYSTEM_CALL(SYS_readlinkat, AT_FDCWD, (long)"/proc/self/cwd", (long)&(char){0}, 1) == -ENOENT;
 }
 
-static void set_member(uint32_t thread, enum member_state state)
+static void set_member(uint32_t thread, enum process_state state)
 {
-    if (control.member) {
-        STORE(control.member->thread, thread);
-        STORE_RELEASE(control.member->state, state);
+    if (control.registered) {
+        STORE(control.registered->thread, thread);
+        STORE_RELEASE(control.registered->state, state);
     }
 }
 
@@ -128,7 +128,7 @@ static void *outlive_control_thread(void *unused)
 static void leave_last(void)
 {
     pthread_t heir;
-    set_member(0, MEMBER_FROZEN);
+    set_member(0, PROCESS_FROZEN);
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&control.program_signals, 0,
                 sizeof control.program_signals);
     PAST_SANITIZERS(pthread_create)(&heir, NULL, outlive_control_thread, NULL);
@@ -136,17 +136,17 @@ static void leave_last(void)
 
 static bool must_leave(void)
 {
-    return (control.member && LOAD(control.member->must_leave)) || runtime_recording_is_over();
+    return (control.registered && LOAD(control.registered->must_leave)) || runtime_recording_is_over();
 }
 
 /* Whoever waits for that hears of it only when the code is as it was. */
 static void leave_for_good(void)
 {
     size_t jumps_left = leave_stop_tracing();
-    set_member(0, MEMBER_HAS_LEFT);
-    if (control.member && !jumps_left)
-        STORE_RELEASE(control.member->owner, 0);
-    control.member = NULL;
+    set_member(0, PROCESS_HAS_LEFT);
+    if (control.registered && !jumps_left)
+        STORE_RELEASE(control.registered->owner, 0);
+    control.registered = NULL;
     FETCH_ADD(runtime.trail.header->answers, 1);
     futex_wake_all(&runtime.trail.header->answers);
     leave_trail();
@@ -157,31 +157,31 @@ static void *follow(void *unused)
     const uint32_t *generation = &runtime.trail.header->generation;
     SYSTEM_CALL(SYS_prctl, PR_SET_NAME, (long)"ftrail");
     uint32_t tid = (uint32_t)SYSTEM_CALL(SYS_gettid);
-    set_member(tid, MEMBER_FOLLOWS);
+    set_member(tid, PROCESS_FOLLOWS);
     STORE_RELEASE(control.tid, tid);
     futex_wake_all(&control.tid);
-    for (uint64_t patience = 0; LOAD_ACQUIRE(control.state) == RUNNING;) {
+    for (uint64_t timeout = 0; LOAD_ACQUIRE(control.state) == RUNNING;) {
         if (LOAD(*generation) != control.applied)
             catch_up();
         if (must_leave()) {
             leave_for_good();
             STORE(control.needs_join, true);
-            REPLACE_IF(control.state, RUNNING, ABSENT);
+            COMPARE_EXCHANGE(control.state, RUNNING, ABSENT);
             break;
         }
         if (LOAD(control.may_be_last)) {
             STORE(control.is_watching, true);
-            patience = patience ? min_u64(2 * patience, LAST_CHECK_MAX_NS) : LAST_CHECK_NS;
-            if (is_last_thread() && REPLACE_IF(control.state, RUNNING, ABSENT)) {
+            timeout = timeout ? min_u64(2 * timeout, LAST_CHECK_MAX_NS) : LAST_CHECK_NS;
+            if (is_last_thread() && COMPARE_EXCHANGE(control.state, RUNNING, ABSENT)) {
                 leave_last();
                 break;
             }
         }
         uint64_t pause = budget_keep();
         futex_wait(generation, control.applied,
-                   pause                            ? pause
-                   : patience || runtime.changeable ? patience
-                                                    : LAST_CHECK_MAX_NS);
+                   pause                           ? pause
+                   : timeout || runtime.changeable ? timeout
+                                                   : LAST_CHECK_MAX_NS);
     }
     return unused;
 }
@@ -227,12 +227,12 @@ void control_thread_start(void)
     STORE_RELEASE(control.state, RUNNING);
     if (LOAD(runtime.confined) || !runtime.joined || !create_thread()) {
         STORE_RELEASE(control.state, ABSENT);
-        set_member(0, MEMBER_FROZEN);
+        set_member(0, PROCESS_FROZEN);
     }
     /* Only its id tells writers of an exec, which may come at once. */
     while (LOAD(control.state) == RUNNING && !LOAD_ACQUIRE(control.tid))
         futex_wait(&control.tid, 0, 0);
-    REPLACE_IF(control.stopper, __builtin_thread_pointer(), NULL);
+    COMPARE_EXCHANGE(control.stopper, __builtin_thread_pointer(), NULL);
     errno = saved_errno;
 }
 
@@ -249,16 +249,16 @@ bool control_thread_stop(void)
     const void *self = __builtin_thread_pointer();
     if (LOAD(control.state) == ABSENT || !is_ours() || LOAD(control.stopper) == self)
         return false;
-    while (!REPLACE_IF(control.stopper, NULL, self))
+    while (!COMPARE_EXCHANGE(control.stopper, NULL, self))
         runtime_nap(STOP_NAP_NS);
-    if (!REPLACE_IF(control.state, RUNNING, STOPPING)) {
+    if (!COMPARE_EXCHANGE(control.state, RUNNING, STOPPING)) {
         STORE_RELEASE(control.stopper, NULL);
         return false;
     }
     int saved_errno = errno;
     while (!LOAD_ACQUIRE(control.tid))
         runtime_nap(STOP_NAP_NS);
-    set_member(0, MEMBER_FOLLOWS);
+    set_member(0, PROCESS_FOLLOWS);
     while (SYSTEM_CALL(SYS_tgkill, process.pid, control.tid, 0) == 0) {
         futex_wake_all(&runtime.trail.header->generation);
         runtime_nap(STOP_NAP_NS);
@@ -307,19 +307,21 @@ static void notice_leader_leaving(void *unused)
 }
 
 /* Takes a free entry, that of the program which exec replaced, or as a last resort that of a dead process. */
-static struct member *claim_member(bool may_ask)
+static struct registered_process *register_process(bool may_ask)
 {
-    struct member *members = runtime.trail.header->members;
+    struct registered_process *registry = runtime.trail.header->registry;
     uint32_t mark = process_owner_mark();
-    for (struct member *member = members; member < members + MEMBER_COUNT && !runtime.foreign; member++)
-        if (LOAD(member->owner) == mark)
-            return member;
+    for (struct registered_process *registered = registry;
+         registered < registry + REGISTRY_SIZE && !runtime.foreign; registered++)
+        if (LOAD(registered->owner) == mark)
+            return registered;
     bool may_judge = !runtime.foreign && may_ask;
-    for (uint32_t tries = 0; tries < MEMBER_COUNT; tries++) {
-        struct member *member = &members[(mark + tries) % MEMBER_COUNT];
-        uint32_t owner = LOAD(member->owner);
-        if ((!owner || (may_judge && !owner_is_alive(owner))) && REPLACE_IF(member->owner, owner, mark))
-            return member;
+    for (uint32_t tries = 0; tries < REGISTRY_SIZE; tries++) {
+        struct registered_process *registered = &registry[(mark + tries) % REGISTRY_SIZE];
+        uint32_t owner = LOAD(registered->owner);
+        if ((!owner || (may_judge && !owner_is_alive(owner))) &&
+            COMPARE_EXCHANGE(registered->owner, owner, mark))
+            return registered;
     }
     return NULL;
 }
@@ -330,17 +332,17 @@ static void enrol(bool may_start)
     control.state = ABSENT;
     control.stopper = NULL;
     control.has_seen_exit = false;
-    control.member = claim_member(may_start);
-    if (control.member) {
-        STORE(control.member->must_leave, false);
-        STORE(control.member->is_attached, runtime.is_attached);
+    control.registered = register_process(may_start);
+    if (control.registered) {
+        STORE(control.registered->must_leave, false);
+        STORE(control.registered->is_attached, runtime.is_attached);
     }
-    set_member(0, may_start ? MEMBER_FOLLOWS : MEMBER_FROZEN);
+    set_member(0, may_start ? PROCESS_FOLLOWS : PROCESS_FROZEN);
     if (!may_start)
         return;
-    if (!control.member) {
+    if (!control.registered) {
         runtime_lock();
-        publish_note("more than %d processes joined; writers do not wait for the later ones", MEMBER_COUNT);
+        publish_note("more than %d processes joined; writers do not wait for the later ones", REGISTRY_SIZE);
         runtime_unlock();
     }
     catch_up();
@@ -375,8 +377,8 @@ void control_thread_after_fork_in_child(void)
 /* Nobody else can tell when a process in another pid namespace has ended. */
 static __attribute__((destructor)) void leave(void)
 {
-    if (control.member && runtime.foreign && is_ours())
-        REPLACE_IF(control.member->owner, process_owner_mark(), 0);
+    if (control.registered && runtime.foreign && is_ours())
+        COMPARE_EXCHANGE(control.registered->owner, process_owner_mark(), 0);
 }
 
 bool control_thread_prepare_exec(struct kernel_action *saved)

@@ -10,20 +10,20 @@ static void *holder;     /* its thread pointer */
 static uint32_t nesting; /* only the holder touches it */
 static bool has_loader_lock;
 
-void turn_take(void)
+void fork_lock_acquire(void)
 {
     void *self = __builtin_thread_pointer();
     if (LOAD(holder) == self) {
         nesting++;
         return;
     }
-    /* The exchange of `holder` pairs with the store in turn_end(). */
-    for (int nap = 0; !REPLACE_IF(holder, NULL, self) && nap < MOST_NAPS && !LOAD(runtime.confined);
+    /* The exchange of `holder` pairs with the store in fork_lock_release(). */
+    for (int nap = 0; !COMPARE_EXCHANGE(holder, NULL, self) && nap < MOST_NAPS && !LOAD(runtime.confined);
          nap += !LOAD(has_loader_lock))
         runtime_nap(NAP_NS);
 }
 
-void turn_end(void)
+void fork_lock_release(void)
 {
     if (LOAD(holder) != __builtin_thread_pointer())
         return;
@@ -33,14 +33,14 @@ void turn_end(void)
         STORE_RELEASE(holder, NULL);
 }
 
-void turn_reset(void)
+void fork_lock_reset(void)
 {
     holder = NULL;
     nesting = 0;
     has_loader_lock = false;
 }
 
-void turn_note_loader_lock(bool is_held)
+void fork_lock_note_loader_lock(bool is_held)
 {
     STORE(has_loader_lock, is_held);
 }

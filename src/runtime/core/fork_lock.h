@@ -8,10 +8,10 @@
 #include "base/base.h"
 
 /* It nests, and makes no system call unless another thread holds the lock. */
-void turn_take(void);
-/* Does nothing if the matching turn_take() gave up. */
-void turn_end(void);
+void fork_lock_acquire(void);
+/* Does nothing if the matching fork_lock_acquire() gave up. */
+void fork_lock_release(void);
 /* For the child of a fork, in which the holder may not exist. */
-void turn_reset(void);
+void fork_lock_reset(void);
 /* An update that holds the loader's lock too waits for no other thread, so others then wait without bound. */
-void turn_note_loader_lock(bool is_held);
+void fork_lock_note_loader_lock(bool is_held);

@@ -35,7 +35,7 @@
 #include <sys/stat.h>
 
 struct runtime runtime;
-static bool watches_forks;
+static bool follows_forks;
 static unsigned own_calls; /* the program's: a set of enum own_call */
 
 static struct stat joined_file;
@@ -98,7 +98,7 @@ bool runtime_is_in_program(void)
     return getauxval(AT_ENTRY) - (uintptr_t)__ehdr_start < (size_t)(_end - __ehdr_start);
 }
 
-static void apply_aside(void *fd)
+static void apply_on_own_stack(void *fd)
 {
     apply_to_instances(*(const int *)fd);
 }
@@ -107,14 +107,14 @@ static void connect_events(void *unused)
 {
     (void)unused;
     events_rejoin();
-    watch_connect_events();
+    interpose_connect_events();
 }
 
 static int join_under_lock(const char *path, bool is_attached)
 {
     if (runtime.joined)
         return -EALREADY;
-    if (!watches_forks || LOAD(runtime.confined))
+    if (!follows_forks || LOAD(runtime.confined))
         return -EPERM;
     runtime.has_rseq = __rseq_size > 0;
     runtime.is_in_program = runtime_is_in_program();
@@ -135,12 +135,12 @@ static int join_under_lock(const char *path, bool is_attached)
     snprintf(joined_path, sizeof joined_path, "%s", path);
     runtime.trail = trail;
     steady_init(&runtime.clock, &trail.header->clock, loader.clock_gettime, &runtime.confined);
-    runtime.membership++;
+    runtime.join_count++;
     runtime.is_attached = runtime.awaits_stop = is_attached;
     read_header();
-    runtime_work_aside(apply_aside, &fd);
-    const struct joined_banks *banks = runtime.instances[TOP_INSTANCE].banks;
-    if (!banks || banks->membership != runtime.membership) {
+    runtime_call_on_stack(apply_on_own_stack, &fd);
+    const struct joined_buffers *buffers = runtime.instances[TOP_INSTANCE].buffers;
+    if (!buffers || buffers->join_count != runtime.join_count) {
         leave_trail();
         return -ENOMEM;
     }
@@ -148,10 +148,10 @@ static int join_under_lock(const char *path, bool is_attached)
     runtime.restorer = runtime.restorer ? runtime.restorer : signal_find_restorer();
     process_init();
     STORE_RELEASE(runtime.joined, true);
-    runtime_tally(TALLY_PROCESSES, 1);
+    runtime_count(PROCESSES_JOINED, 1);
     prefault_runtime();
-    if (runtime.watched || runtime.membership > 1)
-        runtime_work_aside(connect_events, NULL);
+    if (runtime.interposed || runtime.join_count > 1)
+        runtime_call_on_stack(connect_events, NULL);
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
         events_connect(module);
     return 0;
@@ -175,7 +175,7 @@ int runtime_join(const char *name, bool at_start)
     runtime.is_command = !at_start || launcher_leads_here();
     int result = join_under_lock(path, false);
     if (result == 0 && at_start)
-        watch_begin_at_start();
+        interpose_begin_at_start();
     runtime_unlock();
     if (result == 0) {
         modules_update(at_start);
@@ -276,7 +276,7 @@ static void join_at_start(const char *name)
     if (refusal)
         untraced_add(&join_header()->untraced, program ? program : "a program", refusal);
     if (refusal && is_child)
-        FETCH_ADD(join_header()->tallies[TALLY_NOT_FOLLOWED], 1);
+        FETCH_ADD(join_header()->loss_counters[LOSS_NOT_FOLLOWED], 1);
     if (can_pad_limits())
         runtime_pad_limits(runtime_footprint());
     if (runtime.joined && front) {
@@ -296,7 +296,7 @@ __attribute__((constructor)) void runtime_start(void)
     if (loader_stands_down() || (loader.is_foreign && !loader_defines("secure_getenv")))
         return;
     int saved_errno = errno;
-    watches_forks = !loader.is_foreign && process_watch_forks();
+    follows_forks = !loader.is_foreign && process_follow_forks();
     const char *name = secure_getenv(TRAIL_NAME_VARIABLE);
     if (name && trail_name_valid(name) && !LOAD(runtime.confined) && !is_being_attached())
         join_at_start(name);

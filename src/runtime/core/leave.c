@@ -21,7 +21,7 @@ struct trail_mapping {
     struct trail_mapping *next;
     void *start;
     size_t size;
-    uint32_t membership;
+    uint32_t join_count;
 };
 
 static struct trail_mapping *mappings;
@@ -32,7 +32,7 @@ void leave_note_mapping(void *start, size_t size)
 {
     struct trail_mapping *mapping = heap_take(sizeof *mapping);
     if (mapping) {
-        *mapping = (struct trail_mapping){mappings, start, size, runtime.membership};
+        *mapping = (struct trail_mapping){mappings, start, size, runtime.join_count};
         mappings = mapping;
     }
 }
@@ -54,11 +54,11 @@ void leave_trail(void)
 {
     runtime_lock();
     STORE_RELEASE(runtime.joined, false);
-    process_restamp();
+    process_new_generation();
     process_leave();
     leave_note_mapping(runtime.trail.header, TRAIL_CATALOG_OFFSET);
     leave_note_mapping(runtime.trail.catalog, runtime.trail.catalog_mapped);
-    for (struct trail_mapping *mapping = mappings; mapping && mapping->membership == runtime.membership;
+    for (struct trail_mapping *mapping = mappings; mapping && mapping->join_count == runtime.join_count;
          mapping = mapping->next)
         (void)mmap(mapping->start, mapping->size, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
@@ -69,7 +69,7 @@ void leave_free_addresses(void)
 {
     runtime_lock();
     struct trail_mapping **link = &mappings;
-    while (*link && runtime.membership - (*link)->membership < ADDRESS_LIFETIME)
+    while (*link && runtime.join_count - (*link)->join_count < ADDRESS_LIFETIME)
         link = &(*link)->next;
     for (struct trail_mapping *mapping; (mapping = *link);) {
         *link = mapping->next;

@@ -29,7 +29,7 @@ void runtime_lock(void)
         process.lock_nesting++;
         return;
     }
-    while (!REPLACE_IF(process.lock_holder, NULL, self))
+    while (!COMPARE_EXCHANGE(process.lock_holder, NULL, self))
         runtime_nap(LOCK_NAP_NS);
 }
 
@@ -47,7 +47,7 @@ void runtime_lock_reset(void)
     process.lock_holder = NULL;
 }
 
-bool runtime_work_aside(void (*work)(void *), void *context)
+bool runtime_call_on_stack(void (*work)(void *), void *context)
 {
     char *stack = pages_create(WORK_STACK_BYTES);
     if (!stack)

@@ -16,4 +16,4 @@ void runtime_nap(uint64_t ns);
 
 /* Runs `work` with signals blocked, on a stack that is large enough for demangling. False if there is none.
  */
-bool runtime_work_aside(void (*work)(void *), void *context);
+bool runtime_call_on_stack(void (*work)(void *), void *context);

@@ -20,7 +20,7 @@ static bool wanted(void)
 void prefault(const void *start, size_t size)
 {
     if (wanted() && mlock(start, size) < 0)
-        runtime_tally(TALLY_NOT_LOCKED, size);
+        runtime_count(LOSS_NOT_LOCKED, size);
 }
 
 void prefault_unwind_tables(const struct dl_phdr_info *loaded, const struct elf_file *file)
@@ -58,16 +58,18 @@ void prefault_runtime(void)
     touch_and_lock(runtime.trail.header, TRAIL_SETTINGS_OFFSET);
     for (const struct joined_instance *instance = runtime.instances;
          instance < runtime.instances + INSTANCE_LIMIT; instance++) {
-        if (!instance->banks || !instance->settings->bank.serial)
+        if (!instance->buffers || !instance->settings->buffer.serial)
             continue;
         touch_and_lock(instance->settings, offsetof(struct settings, globs));
-        for (uint32_t i = 0; i < instance->banks->set.count; i++) {
-            const struct lanes *lanes = instance->banks->lanes[i];
-            if (!instance->settings->spare_banks &&
-                lanes->bank.place.serial != instance_choice(instance->head).serial)
+        for (uint32_t i = 0; i < instance->buffers->set.count; i++) {
+            const struct buffer_mapping *buffer_mapping = instance->buffers->buffer_mapping[i];
+            if (!instance->settings->spare_buffers &&
+                buffer_mapping->buffer.place.serial != instance_choice(instance->head).serial)
                 continue;
-            touch_and_lock((void *)lanes, sizeof *lanes + lanes->bank.streams * sizeof(struct lane));
-            touch_and_lock(lanes->bank.bytes, bank_bytes(&lanes->bank.place.shape, lanes->bank.streams));
+            touch_and_lock((void *)buffer_mapping, sizeof *buffer_mapping + buffer_mapping->buffer.streams *
+                                                                                sizeof(struct ring_mapping));
+            touch_and_lock(buffer_mapping->buffer.bytes,
+                           buffer_bytes(&buffer_mapping->buffer.place.shape, buffer_mapping->buffer.streams));
         }
     }
 }

@@ -22,11 +22,11 @@
 struct process process __attribute__((section(".bss..pages")));
 
 /* Outside the wiped page, so that a child never repeats a stamp that its threads remember. */
-static uint32_t last_stamp;
+static uint32_t last_generation;
 
-static uint32_t next_stamp(void)
+static uint32_t next_generation(void)
 {
-    return FETCH_ADD(last_stamp, 1) + 1;
+    return FETCH_ADD(last_generation, 1) + 1;
 }
 
 static void be_born(uint32_t pid)
@@ -35,8 +35,8 @@ static void be_born(uint32_t pid)
     SIGNAL_FENCE();
     STORE(process.is_born, true);
     STORE(process.pid, pid);
-    REPLACE_IF(process.birth, 0, next_stamp());
-    REPLACE_IF(process.stamp, 0, next_stamp());
+    COMPARE_EXCHANGE(process.birth, 0, next_generation());
+    COMPARE_EXCHANGE(process.generation, 0, next_generation());
 }
 
 /*
@@ -57,7 +57,7 @@ bool process_renew(void)
     uint64_t canary = LOAD(process.canary);
     if (canary != PROCESS_CANARY && (canary || LOAD(process.is_born)))
         return false;
-    if (LOAD_ACQUIRE(process.stamp))
+    if (LOAD_ACQUIRE(process.generation))
         return true;
     /* libc knows the new id after _Fork(), but not after a system call of the program's own. */
     uint32_t tid = thread_libc_tid();
@@ -73,11 +73,11 @@ bool process_renew(void)
     return true;
 }
 
-void process_restamp(void)
+void process_new_generation(void)
 {
     /* A zero stamp has to stay until the process is renewed. */
-    if (LOAD_ACQUIRE(process.stamp))
-        STORE_RELEASE(process.stamp, next_stamp());
+    if (LOAD_ACQUIRE(process.generation))
+        STORE_RELEASE(process.generation, next_generation());
 }
 
 uint32_t process_owner_mark(void)
@@ -86,18 +86,18 @@ uint32_t process_owner_mark(void)
 }
 
 /* A trail that can change has no recorder to do this. Until slots run short, the dead keep their stacks. */
-static void free_slots_of_the_dead(void)
+static void free_shadow_stacks_of_the_dead(void)
 {
-    uint32_t *owners = runtime.trail.header->slot_owners;
+    uint32_t *owners = runtime.trail.header->shadow_stack_owners;
     if (!runtime.changeable || LOAD(runtime.foreign) || LOAD(runtime.confined) ||
-        !LOAD(owners[SLOT_COUNT / 2]))
+        !LOAD(owners[SHADOW_STACK_COUNT / 2]))
         return;
-    for (uint32_t i = 0, alive = 0; i < SLOT_COUNT; i++) {
+    for (uint32_t i = 0, alive = 0; i < SHADOW_STACK_COUNT; i++) {
         uint32_t owner = LOAD(owners[i]);
         if (owner && owner != alive && owner_is_alive(owner))
             alive = owner;
         else if (owner && owner != alive)
-            REPLACE_IF(owners[i], owner, 0);
+            COMPARE_EXCHANGE(owners[i], owner, 0);
     }
 }
 
@@ -106,42 +106,42 @@ static void after_fork_in_child(void)
     runtime_lock_reset();
     probes_after_fork_in_child();
     hook_stacks_after_fork_in_child();
-    turn_reset();
+    fork_lock_reset();
     tls.is_forking = false;
     /* Emulators accept MADV_WIPEONFORK and ignore it. */
     if (runtime.joined && process.pid != thread_libc_tid()) {
-        process.stamp = 0;
+        process.generation = 0;
         process.birth = 0;
         be_born_of_fork(thread_libc_tid());
     }
     if (runtime.joined && !confinement_is_possible()) {
         prefault_runtime();
-        free_slots_of_the_dead();
+        free_shadow_stacks_of_the_dead();
     }
     thread_after_fork_in_child();
     if (runtime.joined)
         control_thread_after_fork_in_child();
 }
 
-static void mark_own_slots_as_exiting(void)
+static void mark_own_shadow_stacks_as_exiting(void)
 {
-    for (uint32_t i = 0; i < SLOT_COUNT && LOAD(process.pid); i++)
-        if (LOAD(runtime.trail.header->slot_owners[i]) == process_owner_mark())
-            STORE(runtime.trail.slots[i].head.exiting, 1);
+    for (uint32_t i = 0; i < SHADOW_STACK_COUNT && LOAD(process.pid); i++)
+        if (LOAD(runtime.trail.header->shadow_stack_owners[i]) == process_owner_mark())
+            STORE(runtime.trail.shadow_stacks[i].head.exiting, 1);
 }
 
 /* Slots with this pid are those of the program that exec replaced. */
-static void free_slots_of_earlier_program(void)
+static void free_shadow_stacks_of_earlier_program(void)
 {
-    for (uint32_t i = 0; i < SLOT_COUNT && !runtime.foreign; i++)
-        if (LOAD(runtime.trail.header->slot_owners[i]) == process.pid)
-            REPLACE_IF(runtime.trail.header->slot_owners[i], process.pid, 0);
+    for (uint32_t i = 0; i < SHADOW_STACK_COUNT && !runtime.foreign; i++)
+        if (LOAD(runtime.trail.header->shadow_stack_owners[i]) == process.pid)
+            COMPARE_EXCHANGE(runtime.trail.header->shadow_stack_owners[i], process.pid, 0);
 }
 
 static void before_fork(void)
 {
     tls.is_forking = true;
-    turn_take();
+    fork_lock_acquire();
     runtime_lock();
     thread_before_fork();
 }
@@ -151,18 +151,18 @@ static void after_fork_in_parent(void)
     thread_after_fork_in_parent();
     budget_after_fork_in_parent();
     runtime_unlock();
-    turn_end();
+    fork_lock_release();
     tls.is_forking = false;
 }
 
-bool process_watch_forks(void)
+bool process_follow_forks(void)
 {
     return pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
 }
 
 bool process_reserve(void)
 {
-    _Static_assert(HOOK_STACK_COUNT * HOOK_STACK_BYTES + SLOT_COUNT * sizeof(struct thread) + MB <=
+    _Static_assert(HOOK_STACK_COUNT * HOOK_STACK_BYTES + SHADOW_STACK_COUNT * sizeof(struct thread) + MB <=
                        PROCESS_RESERVE_BYTES,
                    "the reserve holds it all");
     pages_use_device();
@@ -176,16 +176,16 @@ void process_init(void)
     madvise(&process, PAGE_BYTES, MADV_WIPEONFORK);
     madvise(&process.is_born, PAGE_BYTES, MADV_WIPEONFORK);
     be_born((uint32_t)SYSTEM_CALL(SYS_getpid));
-    process_restamp();
-    free_slots_of_earlier_program();
-    free_slots_of_the_dead();
+    process_new_generation();
+    free_shadow_stacks_of_earlier_program();
+    free_shadow_stacks_of_the_dead();
     arch_learn_jump_buffers();
     threads_init();
 }
 
 void process_leave(void)
 {
-    free_slots_of_earlier_program();
+    free_shadow_stacks_of_earlier_program();
 }
 
 static void end_last_thread(void *thread)
@@ -198,8 +198,9 @@ __attribute__((destructor)) void process_end(void)
     /* A vfork child ends on its parent's memory. */
     if (!runtime.joined || LOAD(process.canary) != PROCESS_CANARY || tls.guests)
         return;
-    mark_own_slots_as_exiting();
+    mark_own_shadow_stacks_as_exiting();
     struct thread *thread = thread_if_any();
-    if (thread && thread->slot && thread->birth == process.birth && thread->membership == runtime.membership)
+    if (thread && thread->shadow && thread->birth == process.birth &&
+        thread->join_count == runtime.join_count)
         hook_call_with_room(end_last_thread, thread);
 }

@@ -9,8 +9,8 @@
  * are separate mappings, so that a fork can be told from that.
  */
 struct process {
-    _Alignas(PAGE_BYTES) uint32_t stamp; /* changes whenever threads must look at the process again */
-    uint32_t birth;                      /* differs from that of every ancestor */
+    _Alignas(PAGE_BYTES) uint32_t generation; /* changes whenever threads must look at the process again */
+    uint32_t birth;                           /* differs from that of every ancestor */
     uint32_t pid;
     uint32_t lock_nesting;
     void *lock_holder; /* see lock.h */
@@ -25,7 +25,7 @@ extern struct process process;
 #define PROCESS_RESERVE_BYTES (21 * MB)
 
 /* For every process, joined or not. */
-bool process_watch_forks(void);
+bool process_follow_forks(void);
 /* For the join. The first maps the memory that hooks need, and returns false if there is no room. */
 bool process_reserve(void);
 void process_init(void);
@@ -36,6 +36,6 @@ void process_end(void);
 /* Fills the page in again after a fork that ran no handlers. False while the program has overwritten it. */
 bool process_renew(void);
 /* Sends every thread through the slow path once, where it starts a new run. */
-void process_restamp(void);
+void process_new_generation(void);
 /* What this process writes in the trail to say that it holds something. */
 uint32_t process_owner_mark(void);

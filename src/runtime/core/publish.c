@@ -89,7 +89,7 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
     /* One id more than it needs, so that a module without functions has its own too. */
     first = FETCH_ADD(runtime.trail.header->functions_named, (uint32_t)functions->count + 1) + 1;
     if (!ids_fit(first, functions->count)) {
-        runtime_tally(TALLY_CATALOG_FULL, 1);
+        runtime_count(LOSS_CATALOG_FULL, 1);
         return 0;
     }
 
@@ -141,7 +141,7 @@ void publish_image(struct catalog_mapping *mappings)
         trail_catalog_publish(image, CATALOG_IMAGE);
     }
     STORE(runtime.image, id);
-    process_restamp();
+    process_new_generation();
 }
 
 uint16_t publish_event(const struct event_format *format)

@@ -13,39 +13,41 @@
 #define EXPORTED __attribute__((visibility("default")))
 
 /* A stream as this process writes to it. */
-struct lane {
+struct ring_mapping {
     struct ring ring;
-    uint32_t cpu; /* whose ring it is; LANE_IN_POOL for the rest */
+    uint32_t cpu; /* whose ring it is; RING_MAPPING_IN_POOL for the rest */
     /* An offset has none of these bits only when a record has run into the next sub-buffer's header. */
     uint32_t room_mask;
 };
 
-#define LANE_IN_POOL (UINT32_MAX / 2)
+#define RING_MAPPING_IN_POOL (UINT32_MAX / 2)
 
-/* A bank as this process writes to it. It never changes or goes away, since a preempted thread may hold it.
+/* A trace buffer as this process writes to it. It never changes or goes away, since a preempted thread may
+ * hold it.
  */
-struct lanes {
-    struct bank bank;
-    struct lane items[];
+struct buffer_mapping {
+    struct trace_buffer buffer;
+    struct ring_mapping items[];
 };
 
-/* The same for all of an instance's banks. */
-struct joined_banks {
-    struct bank_set set;
-    uint32_t membership;
-    const struct lanes *lanes[BANK_SET_LIMIT];
+/* The same for all of an instance's trace buffers. */
+struct joined_buffers {
+    struct buffer_set set;
+    uint32_t join_count;
+    const struct buffer_mapping *buffer_mapping[BUFFER_SET_LIMIT];
 };
 
-static inline const struct lanes *joined_lanes(const struct joined_banks *banks, uint32_t serial)
+static inline const struct buffer_mapping *joined_mapping(const struct joined_buffers *buffers,
+                                                          uint32_t serial)
 {
-    const struct bank *bank = banks ? bank_set_find(&banks->set, serial) : NULL;
-    return bank ? banks->lanes[bank - banks->set.items] : NULL;
+    const struct trace_buffer *buffer = buffers ? buffer_set_find(&buffers->set, serial) : NULL;
+    return buffer ? buffers->buffer_mapping[buffer - buffers->set.items] : NULL;
 }
 
 struct joined_instance {
     struct instance_head *head;
-    const struct joined_banks *banks; /* NULL if it has none */
-    struct settings *settings;        /* a private copy; NULL until the instance first exists */
+    const struct joined_buffers *buffers; /* NULL if it has none */
+    struct settings *settings;            /* a private copy; NULL until the instance first exists */
     uint32_t version;
     uint64_t last_tick;  /* the time at which the program forbade reading the clock */
     uint64_t checked_ns; /* with a POSIX clock: when it last looked for a suspend */
@@ -53,7 +55,7 @@ struct joined_instance {
 
 /* What the function hooks do. Threads take their own copy when the process is restamped. */
 struct function_mode {
-    _Alignas(8) uint32_t epoch; /* changes when the frames on stored stacks lose their meaning */
+    _Alignas(8) uint32_t epoch; /* changes when the frames on shadow stacks lose their meaning */
     uint8_t instance;
     uint8_t tracer;
     bool profiles;
@@ -74,7 +76,7 @@ struct runtime {
 
     /* Set by the join, before any site is patched. */
     uint32_t user;
-    uint32_t membership; /* counts the joins: a process that has been detached can join again */
+    uint32_t join_count; /* counts the joins: a process that has been detached can join again */
     bool is_attached;
     bool is_command; /* the user named it, or a program that it replaced */
     bool joined;
@@ -90,7 +92,7 @@ struct runtime {
     bool awaits_stop;     /* it is being attached, and has no jumps yet */
     bool has_stale_stubs; /* a call from an earlier trail may return, with an id that now means another */
     bool names_callers;   /* records may hold addresses */
-    unsigned watched;     /* enum watch_group */
+    unsigned interposed;  /* enum interpose_group */
     struct joined_instance instances[INSTANCE_LIMIT];
     struct function_mode functions;
     const struct profile_table *profile;
@@ -111,9 +113,9 @@ extern struct runtime runtime;
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 extern const char _end[] __attribute__((visibility("hidden")));
 
-static inline void runtime_tally(enum tally tally, uint64_t amount)
+static inline void runtime_count(enum loss_counter counter, uint64_t amount)
 {
-    FETCH_ADD(runtime.trail.header->tallies[tally], amount);
+    FETCH_ADD(runtime.trail.header->loss_counters[counter], amount);
 }
 
 static inline const struct settings *top_settings(void)

@@ -23,7 +23,7 @@
 #define KEYS_WITHOUT_MALLOC 32
 #define GUEST_COUNT 64
 
-__thread struct tls tls = {.fast_stamp = NO_STAMP, .canary = TLS_CANARY};
+__thread struct tls tls = {.fast_generation = NO_GENERATION, .canary = TLS_CANARY};
 
 static struct {
     /* Set by threads_init(). */
@@ -37,7 +37,7 @@ static struct {
     /* The stack of a thread that forks, for its child: by the time that runs, the slot has moved on. */
     const struct tls *forking; /* claims the rest */
     uint32_t fork_depth;
-    struct frame fork_frames[SLOT_FRAMES];
+    struct frame fork_frames[SHADOW_STACK_FRAMES];
 
     struct thread *guests; /* GUEST_COUNT of them; each is claimed through its `host` */
 } threads;
@@ -61,35 +61,35 @@ static void name_thread(struct thread *thread)
 
 static void take_id(struct thread *thread)
 {
-    REPLACE_IF(thread->id, 0, FETCH_ADD(runtime.trail.header->threads_named, 1) + 1);
+    COMPARE_EXCHANGE(thread->id, 0, FETCH_ADD(runtime.trail.header->threads_named, 1) + 1);
 }
 
-static void claim_slot(struct thread *thread)
+static void claim_shadow_stack(struct thread *thread)
 {
-    uint32_t *owners = runtime.trail.header->slot_owners;
+    uint32_t *owners = runtime.trail.header->shadow_stack_owners;
     /* Nothing would free the slot of a thread that has ended, or of a process without an id. */
-    bool wants_slot = !tls.has_ended && thread->pid;
-    for (uint32_t i = 0; i < SLOT_COUNT && wants_slot; i++) {
-        if (LOAD(owners[i]) || !REPLACE_IF(owners[i], 0, process_owner_mark()))
+    bool wants_shadow_stack = !tls.has_ended && thread->pid;
+    for (uint32_t i = 0; i < SHADOW_STACK_COUNT && wants_shadow_stack; i++) {
+        if (LOAD(owners[i]) || !COMPARE_EXCHANGE(owners[i], 0, process_owner_mark()))
             continue;
-        struct slot_head *slot = &runtime.trail.slots[i].head;
-        *slot = (struct slot_head){.thread = thread->id, .pid = thread->pid, .tid = thread->tid};
-        if (!REPLACE_IF(thread->slot, NULL, slot))
+        struct shadow_stack_head *shadow = &runtime.trail.shadow_stacks[i].head;
+        *shadow = (struct shadow_stack_head){.thread = thread->id, .pid = thread->pid, .tid = thread->tid};
+        if (!COMPARE_EXCHANGE(thread->shadow, NULL, shadow))
             STORE_RELEASE(owners[i], 0);
         return;
     }
-    if (REPLACE_IF(thread->slot, NULL, &thread->bare_slot) && wants_slot)
-        runtime_tally(TALLY_NO_SLOT, 1);
+    if (COMPARE_EXCHANGE(thread->shadow, NULL, &thread->bare_shadow) && wants_shadow_stack)
+        runtime_count(LOSS_NO_SHADOW_STACK, 1);
 }
 
 static void forget_identity(struct thread *thread)
 {
-    tls.fast_stamp = NO_STAMP;
+    tls.fast_generation = NO_GENERATION;
     thread->id = 0;
-    thread->slot = NULL;
-    thread->bare_slot.depth = 0;
-    for (struct pen *pen = thread->pens; pen < thread->pens + INSTANCE_LIMIT; pen++)
-        pen->runs = pen->dropped = 0;
+    thread->shadow = NULL;
+    thread->bare_shadow.depth = 0;
+    for (struct writer_state *writer = thread->writers; writer < thread->writers + INSTANCE_LIMIT; writer++)
+        writer->runs = writer->dropped = 0;
     thread->pool_user = 0;
     thread->handlers = 0;
     thread->held_count = 0;
@@ -107,20 +107,20 @@ static void be_reborn(struct thread *thread, uint32_t birth)
     thread->birth = birth;
 }
 
-static void change_trails(struct thread *thread, uint32_t membership)
+static void change_trails(struct thread *thread, uint32_t join_count)
 {
     forget_identity(thread);
     thread->forgotten = 0;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
-        const struct joined_banks *banks = LOAD_ACQUIRE(runtime.instances[index].banks);
-        thread->pens[index].last_time = 0;
-        if (banks && banks->membership == membership)
-            pen_move(&thread->pens[index], banks->lanes[0]);
+        const struct joined_buffers *buffers = LOAD_ACQUIRE(runtime.instances[index].buffers);
+        thread->writers[index].last_time = 0;
+        if (buffers && buffers->join_count == join_count)
+            writer_move(&thread->writers[index], buffers->buffer_mapping[0]);
         else
-            thread->pens[index].lanes = NULL;
+            thread->writers[index].buffer_mapping = NULL;
     }
     SIGNAL_FENCE();
-    thread->membership = membership;
+    thread->join_count = join_count;
 }
 
 static void start(struct thread *thread)
@@ -132,19 +132,20 @@ static void start(struct thread *thread)
     take_id(thread);
     if (threads.has_end_key)
         KEEPING_VECTORS(loader.set_specific(threads.end_key, &threads));
-    claim_slot(thread);
+    claim_shadow_stack(thread);
 }
 
-/* Its first record moves the pen on to the bank that is taking records. */
-static void take_banks(struct pen *pen, const struct joined_banks *banks)
+/* Its first record moves the pen on to the trace buffer that is taking records. */
+static void take_buffers(struct writer_state *writer, const struct joined_buffers *buffers)
 {
-    pen->expected = NO_COMMIT;
-    if (!banks || banks->membership != runtime.membership ||
-        (pen->lanes && bank_set_find(&banks->set, pen->lanes->bank.place.serial)))
+    writer->expected = NO_COMMIT;
+    if (!buffers || buffers->join_count != runtime.join_count ||
+        (writer->buffer_mapping &&
+         buffer_set_find(&buffers->set, writer->buffer_mapping->buffer.place.serial)))
         return;
-    if (pen->lanes && !pen_shares_clock(pen, banks->lanes[0]))
-        pen->last_time = 0;
-    pen_move(pen, banks->lanes[0]);
+    if (writer->buffer_mapping && !writer_shares_clock(writer, buffers->buffer_mapping[0]))
+        writer->last_time = 0;
+    writer_move(writer, buffers->buffer_mapping[0]);
 }
 
 static void take_settings(struct thread *thread)
@@ -152,8 +153,8 @@ static void take_settings(struct thread *thread)
     uint8_t muted = 0;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct joined_instance *instance = &runtime.instances[index];
-        take_banks(&thread->pens[index], LOAD_ACQUIRE(instance->banks));
-        if (thread->pens[index].lanes)
+        take_buffers(&thread->writers[index], LOAD_ACQUIRE(instance->buffers));
+        if (thread->writers[index].buffer_mapping)
             muted |=
                 (uint8_t)(!pid_list_admits(&instance->settings->pids[PIDS_FOR_EVENTS], thread->tid) << index);
     }
@@ -163,10 +164,10 @@ static void take_settings(struct thread *thread)
     __atomic_load(&runtime.functions, &mode, __ATOMIC_ACQUIRE);
     if (mode.epoch != thread->mode.epoch)
         thread->held_count = thread->handlers = 0;
-    if (mode.epoch != thread->mode.epoch && thread->slot->depth) {
-        thread->forgotten += thread->slot->depth;
-        thread->slot->depth = 0;
-        pen_break_run(&thread->pens[thread->mode.instance]);
+    if (mode.epoch != thread->mode.epoch && thread->shadow->depth) {
+        thread->forgotten += thread->shadow->depth;
+        thread->shadow->depth = 0;
+        writer_break_run(&thread->writers[thread->mode.instance]);
     }
     thread->mode = mode;
     thread->functions_muted =
@@ -180,12 +181,12 @@ static struct thread *find_guest(uint32_t tid)
         if (LOAD(guest->host) == host && LOAD_ACQUIRE(guest->tid) == tid)
             return guest;
     for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++) {
-        if (!REPLACE_IF(guest->host, NULL, host))
+        if (!COMPARE_EXCHANGE(guest->host, NULL, host))
             continue;
         *guest = (struct thread){
             .host = host,
             .pid = tid ? (uint32_t)SYSTEM_CALL(SYS_getpid) : 0,
-            .slot = &guest->bare_slot,
+            .shadow = &guest->bare_shadow,
         };
         take_id(guest);
         take_settings(guest);
@@ -204,20 +205,21 @@ static bool may_go_fast(const struct thread *thread)
     return thread_rseq(thread) && !tls.guests && !tls.has_ended && !thread_infers_an_end(thread) &&
            !LOAD(runtime.clock_lost) && !thread->functions_muted && !thread->mode.records_results &&
            !(thread->muted_instances >> TOP_INSTANCE & 1) &&
-           thread->pens[TOP_INSTANCE].lanes->bank.place.clock.source == TICKS_CPU;
+           thread->writers[TOP_INSTANCE].buffer_mapping->buffer.place.clock.source == TICKS_CPU;
 }
 
 void thread_choose_path(const struct thread *thread)
 {
-    tls.fast_stamp = thread->stamp != NO_STAMP && may_go_fast(thread) ? ~thread->stamp : NO_STAMP;
+    tls.fast_generation =
+        thread->generation != NO_GENERATION && may_go_fast(thread) ? ~thread->generation : NO_GENERATION;
 }
 
 void thread_set_handlers(struct thread *thread, uint8_t handlers)
 {
     thread->handlers = handlers;
     SIGNAL_FENCE();
-    for (struct pen *pen = thread->pens; pen < thread->pens + INSTANCE_LIMIT; pen++)
-        pen->expected = NO_COMMIT;
+    for (struct writer_state *writer = thread->writers; writer < thread->writers + INSTANCE_LIMIT; writer++)
+        writer->expected = NO_COMMIT;
     thread_choose_path(thread);
 }
 
@@ -228,7 +230,7 @@ static bool is_hiding(const struct thread *thread, uint32_t depth)
 
 void thread_limit_depth(struct thread *thread)
 {
-    uint32_t depth = LOAD(thread->slot->depth);
+    uint32_t depth = LOAD(thread->shadow->depth);
     uint32_t limit = is_hiding(thread, depth) ? depth : function_settings()->max_graph_depth;
     if (thread->mode.instance != TOP_INSTANCE || thread->mode.profiles)
         thread->fast_depth = 0;
@@ -238,7 +240,7 @@ void thread_limit_depth(struct thread *thread)
 
 uint32_t thread_shown_depth(const struct thread *thread, unsigned instance)
 {
-    uint32_t depth = LOAD(thread->slot->depth);
+    uint32_t depth = LOAD(thread->shadow->depth);
     bool shows_calls = instance == thread->mode.instance && thread->mode.tracer == TRACER_FUNCTION_GRAPH;
     return shows_calls && !LOAD(runtime.thresh_ticks) ? depth - is_hiding(thread, depth) : 0;
 }
@@ -254,39 +256,39 @@ static struct thread *own_state(void)
         return NULL;
     thread->libc_tid = tid;
     thread->stack = stack_find_bounds(threads.main ? &tls == threads.main : tid == LOAD(process.pid));
-    if (!REPLACE_IF(tls.thread, NULL, thread))
+    if (!COMPARE_EXCHANGE(tls.thread, NULL, thread))
         thread_pool_release(thread);
     return tls.thread;
 }
 
 static struct thread *refresh(struct thread *thread)
 {
-    uint32_t stamp = LOAD_ACQUIRE(process.stamp);
+    uint32_t generation = LOAD_ACQUIRE(process.generation);
     uint32_t birth = LOAD(process.birth);
     if (thread->birth != birth)
         be_reborn(thread, birth);
-    uint32_t membership = LOAD(runtime.membership);
-    if (thread->membership != membership)
-        change_trails(thread, membership);
+    uint32_t join_count = LOAD(runtime.join_count);
+    if (thread->join_count != join_count)
+        change_trails(thread, join_count);
     if (LOAD(tls.guests)) {
         /* A guest looks like its host in every way but this, which takes a system call. */
         bool must_not_ask = tls.vforks ? confinement_is_possible() : LOAD(runtime.confined);
         uint32_t tid = must_not_ask ? 0 : (uint32_t)SYSTEM_CALL(SYS_gettid);
         if (thread->tid && tid != thread->tid)
             return find_guest(tid);
-        if (thread->stamp == stamp)
+        if (thread->generation == generation)
             return thread;
     }
-    if (!thread->slot)
+    if (!thread->shadow)
         start(thread);
     name_thread(thread);
-    memcpy(thread->slot->name, thread->name, sizeof thread->name);
-    thread->capacity = thread->slot == &thread->bare_slot ? 0 : SLOT_FRAMES;
+    memcpy(thread->shadow->name, thread->name, sizeof thread->name);
+    thread->capacity = thread->shadow == &thread->bare_shadow ? 0 : SHADOW_STACK_FRAMES;
     take_settings(thread);
     thread_limit_depth(thread);
     switches_limit_fast_path(thread);
     SIGNAL_FENCE();
-    thread->stamp = stamp;
+    thread->generation = generation;
     thread_choose_path(thread);
     return thread;
 }
@@ -320,14 +322,14 @@ static void end_thread(void *round)
     /* A later call, such as libc's of a traced free(), starts afresh. */
     tls.has_ended = true;
     SIGNAL_FENCE();
-    tls.fast_stamp = NO_STAMP;
+    tls.fast_generation = NO_GENERATION;
     SIGNAL_FENCE();
     struct thread *own = __atomic_exchange_n(&tls.thread, NULL, __ATOMIC_RELAXED);
-    size_t index =
-        thread ? ((uintptr_t)thread->slot - (uintptr_t)LOAD(runtime.trail.slots)) / sizeof(struct slot)
-               : SIZE_MAX;
-    if (index < SLOT_COUNT)
-        STORE_RELEASE(runtime.trail.header->slot_owners[index], 0);
+    size_t index = thread ? ((uintptr_t)thread->shadow - (uintptr_t)LOAD(runtime.trail.shadow_stacks)) /
+                                sizeof(struct shadow_stack)
+                          : SIZE_MAX;
+    if (index < SHADOW_STACK_COUNT)
+        STORE_RELEASE(runtime.trail.header->shadow_stack_owners[index], 0);
     if (own)
         thread_pool_release(own);
 }
@@ -362,17 +364,17 @@ void thread_rename(pthread_t thread, const char *name)
     for (size_t i = 0; i < THREAD_NAME_BYTES - 1; i++)
         stored[i] = *name ? *name++ : '\0';
     STORE(threads.renamed, true);
-    process_restamp();
+    process_new_generation();
 }
 
 static bool has_started(void)
 {
-    return tls.thread && tls.thread->slot;
+    return tls.thread && tls.thread->shadow;
 }
 
 void thread_before_fork(void)
 {
-    if (!has_started() || !REPLACE_IF(threads.forking, NULL, &tls))
+    if (!has_started() || !COMPARE_EXCHANGE(threads.forking, NULL, &tls))
         return;
     const struct thread *thread = thread_current();
     threads.fork_depth = thread ? thread_stored_depth(thread) : 0;
@@ -382,7 +384,7 @@ void thread_before_fork(void)
 
 void thread_after_fork_in_parent(void)
 {
-    REPLACE_IF(threads.forking, &tls, NULL);
+    COMPARE_EXCHANGE(threads.forking, &tls, NULL);
 }
 
 void thread_after_fork_in_child(void)
@@ -398,19 +400,19 @@ void thread_after_fork_in_child(void)
     /* Starting now takes a slot, by which the recorder knows to wait for a daemon. */
     uint32_t epoch = tls.thread->mode.epoch;
     struct thread *thread = thread_current();
-    struct pen *pen = thread ? &thread->pens[thread->mode.instance] : NULL;
-    if (!thread || pen->runs || depth > thread->capacity || thread->mode.epoch != epoch)
+    struct writer_state *writer = thread ? &thread->writers[thread->mode.instance] : NULL;
+    if (!thread || writer->runs || depth > thread->capacity || thread->mode.epoch != epoch)
         return;
     /* The parent's time before the fork is not the child's too. */
-    pen->last_time = writer_now(thread, thread->mode.instance);
+    writer->last_time = writer_now(thread, thread->mode.instance);
     for (uint32_t i = 0; i < depth; i++) {
         thread_frames(thread)[i] = threads.fork_frames[i];
-        thread_frames(thread)[i].entered = pen->last_time;
+        thread_frames(thread)[i].entered = writer->last_time;
         thread_frames(thread)[i].flags |= FRAME_INHERITED;
         thread_frames(thread)[i].inference &= (uint8_t)~FRAME_WAS_SUSPENDED;
     }
     SIGNAL_FENCE();
-    thread->slot->depth = depth;
+    thread->shadow->depth = depth;
     thread_limit_depth(thread);
     thread_choose_path(thread);
 }
@@ -422,7 +424,7 @@ void thread_admit_guest(void)
     /* The host needs its own id before anyone else runs on its TLS. */
     thread_current();
     FETCH_ADD(tls.guests, 1);
-    tls.fast_stamp = NO_STAMP;
+    tls.fast_generation = NO_GENERATION;
 }
 
 void thread_dismiss_guest(void)
@@ -438,5 +440,5 @@ void thread_dismiss_guest(void)
         }
     }
     if (tls.thread)
-        tls.thread->stamp = NO_STAMP;
+        tls.thread->generation = NO_GENERATION;
 }

@@ -12,13 +12,13 @@
 #define NO_COMMIT UINT64_MAX
 
 /* Where a thread stands in one instance's rings. */
-struct pen {
-    const struct lane *lane;
-    uint64_t expected; /* the commit word that it last stored, in `lane` */
+struct writer_state {
+    const struct ring_mapping *ring_mapping;
+    uint64_t expected; /* the commit word that it last stored, in `ring_mapping` */
     uint64_t run_start;
     uint64_t run_deadline;
     uint64_t last_time;
-    const struct lanes *lanes; /* NULL if the instance has none */
+    const struct buffer_mapping *buffer_mapping; /* NULL if the instance has none */
     uint32_t runs;
     uint32_t dropped;
     uint16_t run_cpu;
@@ -41,22 +41,22 @@ struct stack_bounds {
 
 struct thread {
     /* The assembly hooks use these, and the top instance's pen. */
-    uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the stored stack */
-    struct slot_head *slot;
+    uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the shadow stack */
+    struct shadow_stack_head *shadow;
     uintptr_t fast_reach; /* negated: a call further below its caller's may be on another stack */
-    struct pen pens[INSTANCE_LIMIT];
+    struct writer_state writers[INSTANCE_LIMIT];
     /* So may an outermost call outside of these addresses. */
     uintptr_t fast_start;
     size_t fast_bytes;
 
-    uint32_t stamp; /* the process's stamp when the thread last looked */
+    uint32_t generation; /* the process's stamp when the thread last looked */
     uint32_t birth;
-    uint32_t membership;
+    uint32_t join_count;
     uint32_t id;
     uint32_t tid;
     uint32_t libc_tid; /* when it last looked; the same, unless libc has missed a fork */
     uint32_t pid;
-    uint32_t capacity;  /* frames that follow `slot` */
+    uint32_t capacity;  /* frames that follow `shadow` */
     uint32_t forgotten; /* calls that were open when the tracer changed */
     struct function_mode mode;
     bool functions_muted;    /* set_ftrace_pid leaves it out */
@@ -80,11 +80,12 @@ struct thread {
     uintptr_t inset_start;
     uintptr_t inset_end;
     char name[THREAD_NAME_BYTES];
-    struct slot_head bare_slot; /* stands in when the trail has none to spare: it only counts the depth */
-    const struct tls *host;     /* for a guest: the TLS that it runs on */
+    struct shadow_stack_head
+        bare_shadow;        /* stands in when the trail has none to spare: it only counts the depth */
+    const struct tls *host; /* for a guest: the TLS that it runs on */
 
     /* The low half of the return address of each stored call whose end is inferred. It is never cleared. */
-    uint32_t return_addresses[SLOT_FRAMES];
+    uint32_t return_addresses[SHADOW_STACK_FRAMES];
 };
 
 /* For the join. The first maps their memory, and returns false if there is no room. */
@@ -97,8 +98,8 @@ struct thread *thread_refresh(void);
 static inline struct thread *thread_current(void)
 {
     struct thread *thread = tls.thread;
-    return LIKELY(tls.canary == TLS_CANARY && thread && thread->stamp == LOAD_ACQUIRE(process.stamp) &&
-                  !LOAD(tls.guests))
+    return LIKELY(tls.canary == TLS_CANARY && thread &&
+                  thread->generation == LOAD_ACQUIRE(process.generation) && !LOAD(tls.guests))
                ? thread
                : thread_refresh();
 }
@@ -111,12 +112,12 @@ static inline struct thread *thread_if_any(void)
 
 static inline struct frame *thread_frames(const struct thread *thread)
 {
-    return (struct frame *)(thread->slot + 1);
+    return (struct frame *)(thread->shadow + 1);
 }
 
 static inline uint32_t thread_stored_depth(const struct thread *thread)
 {
-    return (uint32_t)min_u64(LOAD(thread->slot->depth), thread->capacity);
+    return (uint32_t)min_u64(LOAD(thread->shadow->depth), thread->capacity);
 }
 
 /* Whether the innermost stored call may have returned already. */
@@ -135,25 +136,26 @@ static inline struct rseq *thread_rseq(const struct thread *thread)
 }
 
 /* Tells readers that records of this thread are missing here. */
-static inline void pen_break_run(struct pen *pen)
+static inline void writer_break_run(struct writer_state *writer)
 {
-    FETCH_ADD(pen->runs, 1);
-    pen->expected = NO_COMMIT;
+    FETCH_ADD(writer->runs, 1);
+    writer->expected = NO_COMMIT;
 }
 
-static inline bool pen_shares_clock(const struct pen *pen, const struct lanes *lanes)
+static inline bool writer_shares_clock(const struct writer_state *writer,
+                                       const struct buffer_mapping *buffer_mapping)
 {
-    struct clock_plan own = pen->lanes->bank.place.clock;
-    return own.source == lanes->bank.place.clock.source &&
-           own.posix_clock == lanes->bank.place.clock.posix_clock;
+    struct clock_plan own = writer->buffer_mapping->buffer.place.clock;
+    return own.source == buffer_mapping->buffer.place.clock.source &&
+           own.posix_clock == buffer_mapping->buffer.place.clock.posix_clock;
 }
 
-static inline void pen_move(struct pen *pen, const struct lanes *lanes)
+static inline void writer_move(struct writer_state *writer, const struct buffer_mapping *buffer_mapping)
 {
-    pen->expected = NO_COMMIT;
+    writer->expected = NO_COMMIT;
     SIGNAL_FENCE();
-    pen->lane = lanes->items;
-    pen->lanes = lanes;
+    writer->ring_mapping = buffer_mapping->items;
+    writer->buffer_mapping = buffer_mapping;
 }
 
 /* How many of its open calls the instance's readers know of. */

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-#define BLOCK_THREADS SLOT_COUNT
+#define BLOCK_THREADS SHADOW_STACK_COUNT
 
 struct block {
     struct block *next;
@@ -32,7 +32,7 @@ static bool add_block(void)
         return false;
     do
         block->next = LOAD(blocks);
-    while (!REPLACE_IF(blocks, block->next, block));
+    while (!COMPARE_EXCHANGE(blocks, block->next, block));
     return true;
 }
 
@@ -59,7 +59,7 @@ static struct thread *claim_free(uint32_t tid)
 {
     FOR_EACH_BLOCK (block)
         for (size_t i = 0; i < BLOCK_THREADS; i++)
-            if (!LOAD(block->owners[i]) && REPLACE_IF(block->owners[i], 0, tid))
+            if (!LOAD(block->owners[i]) && COMPARE_EXCHANGE(block->owners[i], 0, tid))
                 return &block->items[i].thread;
     return NULL;
 }
@@ -72,7 +72,7 @@ static bool free_those_of_the_dead(void)
         for (size_t i = 0; i < BLOCK_THREADS; i++) {
             uint32_t owner = LOAD(block->owners[i]);
             freed += owner && SYSTEM_CALL(SYS_tgkill, LOAD(process.pid), owner, 0) == -ESRCH &&
-                     REPLACE_IF(block->owners[i], owner, 0);
+                     COMPARE_EXCHANGE(block->owners[i], owner, 0);
         }
     }
     return freed;
@@ -86,7 +86,7 @@ struct thread *thread_pool_claim(uint32_t tid)
             !(free_those_of_the_dead() || KEEPING_VECTORS(add_block_keeping_errno())))
             return NULL;
     memset(thread, 0, offsetof(struct thread, return_addresses));
-    thread->stamp = NO_STAMP;
+    thread->generation = NO_GENERATION;
     return thread;
 }
 

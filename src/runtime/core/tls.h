@@ -15,14 +15,14 @@
 #define VFORK_NESTING 4
 
 /* Equals no stamp and no stamp's complement, nor any pattern that memory is tested with. */
-#define NO_STAMP 0x7ffffff1
+#define NO_GENERATION 0x7ffffff1
 
 struct tls {
     /*
      * The complement of the process's stamp, while the assembly hooks may take their fast path. Both are in
      * anonymous memory, so they must not match when the same bytes have been written over them.
      */
-    uint32_t fast_stamp;
+    uint32_t fast_generation;
     uint32_t canary;
     struct thread *thread; /* NULL until it needs one, and again after its end */
 

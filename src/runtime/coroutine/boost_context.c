@@ -27,7 +27,7 @@ bool boost_context_find(void)
 {
     for (size_t i = 0; i < COUNT_OF(functions) && (i == JUMP || functions[JUMP].next); i++) {
         functions[i].definition = loader_find(functions[i].name);
-        REPLACE_IF(functions[i].next, NULL, functions[i].definition.address);
+        COMPARE_EXCHANGE(functions[i].next, NULL, functions[i].definition.address);
     }
     return functions[JUMP].next;
 }

@@ -45,7 +45,7 @@ struct parked_head {
     uint32_t depth;
     uint32_t stored;
     uint32_t birth;
-    uint32_t membership;
+    uint32_t join_count;
     uint32_t epoch;
     uint8_t handlers;
 };
@@ -73,7 +73,7 @@ struct parking {
     uint32_t used; /* blocks that have ever been given out. The first never is */
     _Alignas(64) uint64_t buckets[1U << BUCKET_BITS][BUCKET_WORDS]; /* a position in words, above a ticket */
     struct block blocks[BLOCK_COUNT];
-    uint64_t suspended[SLOT_COUNT][SLOT_FRAMES];
+    uint64_t suspended[SHADOW_STACK_COUNT][SHADOW_STACK_FRAMES];
 };
 
 /* Set once, by a compare-exchange that pairs with the acquire in parking_is_reserved(). */
@@ -84,7 +84,7 @@ static bool map_keeping_errno(void)
 {
     int saved_errno = errno;
     struct parking *made = pages_create(sizeof *made);
-    if (made && !REPLACE_IF(parking, NULL, made))
+    if (made && !COMPARE_EXCHANGE(parking, NULL, made))
         pages_destroy(made, sizeof *made);
     errno = saved_errno;
     return made;
@@ -117,7 +117,7 @@ static uint32_t take_block(void)
 {
     for (union free_list list; (list.word = LOAD_ACQUIRE(parking->free.word)), list.first;) {
         union free_list rest = {.first = LOAD(block_at(list.first)->next), .changes = list.changes + 1};
-        if (REPLACE_IF(parking->free.word, list.word, rest.word))
+        if (COMPARE_EXCHANGE(parking->free.word, list.word, rest.word))
             return list.first;
     }
     uint32_t index = LOAD(parking->used) < BLOCK_COUNT ? FETCH_ADD(parking->used, 1) + 1 : BLOCK_COUNT;
@@ -133,14 +133,15 @@ void parking_discard(uint32_t ticket)
     do {
         list.word = LOAD(parking->free.word);
         STORE(last->next, list.first);
-    } while (!REPLACE_IF(parking->free.word, list.word,
-                         ((union free_list){.first = ticket, .changes = list.changes + 1}).word));
+    } while (!COMPARE_EXCHANGE(parking->free.word, list.word,
+                               ((union free_list){.first = ticket, .changes = list.changes + 1}).word));
 }
 
 static uint64_t *suspended_times(const struct thread *thread)
 {
-    size_t slot = ((uintptr_t)thread->slot - (uintptr_t)LOAD(runtime.trail.slots)) / sizeof(struct slot);
-    return parking->suspended[slot % SLOT_COUNT];
+    size_t shadow = ((uintptr_t)thread->shadow - (uintptr_t)LOAD(runtime.trail.shadow_stacks)) /
+                    sizeof(struct shadow_stack);
+    return parking->suspended[shadow % SHADOW_STACK_COUNT];
 }
 
 uint64_t parking_time_suspended(const struct thread *thread, uint32_t index)
@@ -212,10 +213,10 @@ uint32_t parking_store(const struct thread *thread, uintptr_t position, uintptr_
                                        .innermost = frames[stored - 1].stack_pointer,
                                        .outermost = frames[0].stack_pointer,
                                        .since = writer_now(thread, thread->mode.instance),
-                                       .depth = LOAD(thread->slot->depth),
+                                       .depth = LOAD(thread->shadow->depth),
                                        .stored = stored,
                                        .birth = thread->birth,
-                                       .membership = thread->membership,
+                                       .join_count = thread->join_count,
                                        .epoch = thread->mode.epoch,
                                        .handlers = thread->handlers};
     STORE(block->next, 0);
@@ -255,7 +256,7 @@ static void restore_frames(struct thread *thread, struct block *block)
         thread->return_addresses[i] = parked.return_address;
     }
     thread->handlers = head->handlers;
-    thread->slot->depth = head->depth;
+    thread->shadow->depth = head->depth;
 }
 
 void parking_restore(struct thread *thread, uint32_t ticket)
@@ -263,9 +264,9 @@ void parking_restore(struct thread *thread, uint32_t ticket)
     const struct parked_head *head = &block_at(ticket)->head;
     uint32_t fresh_id = thread->running.id;
     thread->running = head->state;
-    if (head->birth != thread->birth || head->membership != thread->membership)
+    if (head->birth != thread->birth || head->join_count != thread->join_count)
         thread->running.id = fresh_id;
-    if (head->membership == thread->membership && head->epoch == thread->mode.epoch)
+    if (head->join_count == thread->join_count && head->epoch == thread->mode.epoch)
         restore_frames(thread, block_at(ticket));
     else
         thread->forgotten += head->depth;
@@ -289,7 +290,7 @@ static uintptr_t position_in(uint64_t word)
 
 static bool evict(uint64_t *place, uint64_t word)
 {
-    bool is_taken = REPLACE_IF(*place, word, 0);
+    bool is_taken = COMPARE_EXCHANGE(*place, word, 0);
     if (is_taken)
         parking_discard(word % BLOCK_COUNT);
     return is_taken;
@@ -312,7 +313,7 @@ bool parking_publish(uint32_t ticket)
                 break;
         }
         for (uint64_t *place = bucket; place < bucket + BUCKET_WORDS; place++)
-            if (!LOAD(*place) && REPLACE_IF(*place, 0, table_word(head->position, ticket)))
+            if (!LOAD(*place) && COMPARE_EXCHANGE(*place, 0, table_word(head->position, ticket)))
                 return true;
     }
     return false;
@@ -364,5 +365,5 @@ struct parked_match parking_find(uintptr_t address, uintptr_t context)
 
 bool parking_claim(const struct parked_match *match)
 {
-    return REPLACE_IF(*match->place, table_word(match->position, match->ticket), 0);
+    return COMPARE_EXCHANGE(*match->place, table_word(match->position, match->ticket), 0);
 }

@@ -114,7 +114,7 @@ static uintptr_t innermost_call(const struct thread *thread)
 {
     uint32_t stored = thread_stored_depth(thread);
     uintptr_t bottom = thread->stack.top - thread->stack.bytes;
-    if (LOAD(thread->slot->depth) > stored)
+    if (LOAD(thread->shadow->depth) > stored)
         return thread->running.id || thread->running.low - 1 < bottom ? thread->running.low : bottom;
     return stored ? thread_frames(thread)[stored - 1].stack_pointer : 0;
 }
@@ -173,7 +173,7 @@ static void park(struct thread *thread, const struct stack_switch *heard)
     }
     if (!ticket)
         graph_abandon_all(thread);
-    thread->slot->depth = 0;
+    thread->shadow->depth = 0;
     thread->handlers = 0;
 }
 
@@ -201,32 +201,32 @@ static void resume(struct thread *thread, struct destination to)
 
 static void switch_to(struct thread *thread, struct destination to)
 {
-    bool had_calls = LOAD(thread->slot->depth);
+    bool had_calls = LOAD(thread->shadow->depth);
     /* A ucontext whose function returns goes on to its uc_link inside libc, past the wrappers. */
     bool may_have_ended = thread->running.has_bounds && !had_calls;
-    uint32_t stamp = thread->stamp;
+    uint32_t generation = thread->generation;
     /* Where signals cannot be blocked, a handler's hooks go to thread_refresh(), which drops their records.
      */
     uint64_t signals;
     bool has_blocked = !hook_stack_holds(arch_stack_pointer()) && hook_block_signals(&signals);
     thread->switching_at = hook_stack_origin(arch_stack_pointer());
     SIGNAL_FENCE();
-    thread->stamp = tls.fast_stamp = NO_STAMP;
+    thread->generation = tls.fast_generation = NO_GENERATION;
     SIGNAL_FENCE();
     park(thread, to.heard);
     resume(thread, to);
     switches_limit_fast_path(thread);
     thread_limit_depth(thread);
-    thread->pens[thread->mode.instance].expected = NO_COMMIT;
+    thread->writers[thread->mode.instance].expected = NO_COMMIT;
     SIGNAL_FENCE();
-    thread->stamp = stamp;
+    thread->generation = generation;
     thread_choose_path(thread);
     SIGNAL_FENCE();
     thread->switching_at = 0;
     /* The wrappers may pass over a switch between two stacks without calls. */
-    bool has_calls = had_calls || LOAD(thread->slot->depth);
+    bool has_calls = had_calls || LOAD(thread->shadow->depth);
     if (has_calls && !to.heard && !may_have_ended)
-        runtime_tally(TALLY_UNHEARD, 1);
+        runtime_count(LOSS_UNHEARD, 1);
     if (has_calls && !LOAD(runtime.thresh_ticks))
         graph_start_run(thread);
     if (to.is_reused) {
@@ -351,7 +351,7 @@ static void take_switch(void *change)
 void switches_hear(struct stack_switch change)
 {
     const struct thread *thread = thread_if_any();
-    bool has_calls = thread && thread->slot && LOAD(thread->slot->depth);
+    bool has_calls = thread && thread->shadow && LOAD(thread->shadow->depth);
     if (LOAD_ACQUIRE(runtime.joined) && (has_calls || (parking_is_reserved() && choice_hooks_any())))
         hook_call_with_room(take_switch, &change);
 }

@@ -123,9 +123,9 @@ EXPORTED void ftrail_switch(int on)
 {
     PASS_ON(ftrail_switch, on);
     const struct joined_instance *top = &runtime.instances[TOP_INSTANCE];
-    const struct joined_banks *banks = LOAD_ACQUIRE(top->banks);
-    if (banks)
-        instance_switch(top->head, &banks->set, on != 0, writer_now(thread_if_any(), TOP_INSTANCE));
+    const struct joined_buffers *buffers = LOAD_ACQUIRE(top->buffers);
+    if (buffers)
+        instance_switch(top->head, &buffers->set, on != 0, writer_now(thread_if_any(), TOP_INSTANCE));
 }
 
 EXPORTED void ftrail_snapshot(void)

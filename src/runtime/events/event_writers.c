@@ -24,12 +24,13 @@ static bool put(struct thread *thread, unsigned instance, const struct event *ev
         switches_follow(thread, (uintptr_t)record, false);
         graph_end_dead_calls(thread, (uintptr_t)record, false);
     }
-    writer_put(thread, instance,
-               &(struct draft){.type = DRAFT_EVENT,
-                               .function = event->id,
-                               .depth = thread_shown_depth(thread, instance),
-                               .fields = (const uint32_t *)((const char *)record + FTRAIL_COMMON_BYTES),
-                               .value = round_up(size, sizeof(uint32_t)) - FTRAIL_COMMON_BYTES});
+    writer_put(
+        thread, instance,
+        &(struct pending_record){.type = PENDING_EVENT,
+                                 .function = event->id,
+                                 .depth = thread_shown_depth(thread, instance),
+                                 .fields = (const uint32_t *)((const char *)record + FTRAIL_COMMON_BYTES),
+                                 .value = round_up(size, sizeof(uint32_t)) - FTRAIL_COMMON_BYTES});
     return true;
 }
 
@@ -44,7 +45,7 @@ static void write_to_top_instance(void *context)
     const struct pending_event *pending = context;
     struct thread *thread = thread_current();
     if (thread && pending->size > FTRAIL_RECORD_MAX_BYTES)
-        runtime_tally(TALLY_OVERSIZED, 1);
+        runtime_count(LOSS_OVERSIZED, 1);
     else if (thread)
         put(thread, TOP_INSTANCE, event_of(pending->site), pending->record, pending->size);
 }
@@ -110,7 +111,7 @@ static void write_to_listeners(void *context)
         struct thread *thread;
         /* Its fields were never assigned, so no filter can judge it. */
         if (is_oversized && (listener != COUNTERS_LISTEN || LOAD(event->filters[listener].current)))
-            runtime_tally(TALLY_OVERSIZED, 1);
+            runtime_count(LOSS_OVERSIZED, 1);
         else if (UNLIKELY(LOAD_ACQUIRE(event->with_extras) >> listener & 1))
             write_with_extras(site, listener, (struct event_record){record, size});
         else if (!passes(event, &event->filters[listener], (struct event_record){record, size}))

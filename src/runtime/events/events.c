@@ -121,7 +121,7 @@ static void apply_to_event(struct event *event)
     for (unsigned listener = 0; listener < LISTENERS; listener++) {
         bool counts = listener == COUNTERS_LISTEN;
         const struct settings *settings = runtime.instances[counts ? TOP_INSTANCE : listener].settings;
-        if (!settings || !settings->bank.serial)
+        if (!settings || !settings->buffer.serial)
             continue;
         const struct event_rules *rules = &settings->events[counts ? LISTENER_COUNTERS : LISTENER_RINGS];
         bool is_enabled = event_is_printk(&event->format)
@@ -171,7 +171,7 @@ static struct event *event_with_format(const struct event_format *format, const 
     /* Only a scribbled trail gives one id to two events. */
     if (!id || event)
         return event && event->format.head->key == format->head->key ? event : NULL;
-    for (event = runtime.membership > 1 ? events.first : NULL;
+    for (event = runtime.join_count > 1 ? events.first : NULL;
          event && event->format.head->key != format->head->key;)
         event = event->next;
     if (!event && !(event = create_event(format)))
@@ -249,7 +249,7 @@ static void connect_module(void *context)
 void events_connect(const struct ftrail_module *module)
 {
     if (!LOAD(runtime.confined))
-        runtime_work_aside(connect_module, (void *)module);
+        runtime_call_on_stack(connect_module, (void *)module);
 }
 
 void events_apply(void)

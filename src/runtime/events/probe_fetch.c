@@ -26,19 +26,21 @@ struct kept_arguments {
 };
 
 /* By slot and depth. Only the pages that are used take memory. */
-static struct kept_arguments (*kept)[SLOT_FRAMES];
+static struct kept_arguments (*kept)[SHADOW_STACK_FRAMES];
 
 void fetch_prepare_arguments(void)
 {
     if (!kept)
-        STORE_RELEASE(kept, pages_create(SLOT_COUNT * sizeof *kept));
+        STORE_RELEASE(kept, pages_create(SHADOW_STACK_COUNT * sizeof *kept));
 }
 
 static struct kept_arguments *arguments_of(const struct frame *frame)
 {
-    const struct slot *slots = runtime.trail.slots;
-    size_t slot = ((uintptr_t)frame - (uintptr_t)slots) / sizeof *slots;
-    return LOAD_ACQUIRE(kept) && slot < SLOT_COUNT ? &kept[slot][frame - slots[slot].frames] : NULL;
+    const struct shadow_stack *shadow_stacks = runtime.trail.shadow_stacks;
+    size_t shadow = ((uintptr_t)frame - (uintptr_t)shadow_stacks) / sizeof *shadow_stacks;
+    return LOAD_ACQUIRE(kept) && shadow < SHADOW_STACK_COUNT
+               ? &kept[shadow][frame - shadow_stacks[shadow].frames]
+               : NULL;
 }
 
 struct probed_call {

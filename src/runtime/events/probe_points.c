@@ -39,7 +39,7 @@ static bool is_wanted(const struct probe_definition *definition)
     struct event_format name = {.head = &head, .system = definition->system, .name = definition->name};
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct settings *settings = runtime.instances[index].settings;
-        if (settings && settings->bank.serial && settings_want_event(settings, &name))
+        if (settings && settings->buffer.serial && settings_want_event(settings, &name))
             return true;
     }
     return false;
@@ -54,7 +54,7 @@ uint64_t points_update(void)
     for (const char *line = top_settings()->probes, *rest = line;
          points.count < PROBE_LIMIT && probe_list_next(&rest, &points.definition, &written); line = rest) {
         /* A point's event belongs to one trail. */
-        uint64_t key = hash_bytes(HASH_SEED + runtime.membership, line, (size_t)(rest - line));
+        uint64_t key = hash_bytes(HASH_SEED + runtime.join_count, line, (size_t)(rest - line));
         struct probe *probe = &points.probes[points.count++];
         *probe = (struct probe){line, points.definition.target, key, is_wanted(&points.definition)};
         points.are_wanted |= probe->is_wanted;

@@ -27,9 +27,9 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
     if (*is_listed) {
         const struct stub *stub = stub_at(*return_slot);
         writer_put(thread, thread->mode.instance,
-                   &(struct draft){.type = WIDE_CALLER,
-                                   .function = site->function,
-                                   .value = stub ? stub->return_address : *return_slot});
+                   &(struct pending_record){.type = WIDE_CALLER,
+                                            .function = site->function,
+                                            .value = stub ? stub->return_address : *return_slot});
     }
     return next;
 }

@@ -9,7 +9,7 @@ static void add(const struct thread *thread, const struct frame *frame, uint64_t
         return;
     const struct profile_table *table = LOAD_ACQUIRE(runtime.profile);
     if (!table || frame->function >= table->place.functions) {
-        runtime_tally(TALLY_NOT_PROFILED, 1);
+        runtime_count(LOSS_NOT_PROFILED, 1);
         return;
     }
     size_t row = writer_cpu(thread) % table->place.cpus;
@@ -31,7 +31,7 @@ void function_profile_end_call(const struct thread *thread, const struct frame *
         flags |= TOTAL_NO_CLOCK;
     } else if (frame->inference & FRAME_END_IS_INFERRED) {
         /* It may have returned long ago. */
-        end = thread->pens[thread->mode.instance].last_time;
+        end = thread->writers[thread->mode.instance].last_time;
         flags |= TOTAL_INFERRED;
     } else {
         end = writer_now(thread, thread->mode.instance);

@@ -5,5 +5,5 @@
 
 /* For a thread that profiles. `is_abandoned` if the call is only found to be over. */
 void function_profile_end_call(const struct thread *thread, const struct frame *frame, bool is_abandoned);
-/* For any thread, at the entry of a call beyond its stored stack, whose end cannot be timed. */
+/* For any thread, at the entry of a call beyond its shadow stack, whose end cannot be timed. */
 void function_profile_count_unstored(const struct thread *thread, const struct frame *frame);

@@ -1,5 +1,5 @@
 /*
- * A thread's stored stack can go stale: longjmp and some unwinders leave calls without a word. Each hook
+ * A thread's shadow stack can go stale: longjmp and some unwinders leave calls without a word. Each hook
  * compares its stack pointer with the stored ones, and records the calls that it finds dead as abandoned. But
  * first it makes sure that they are the calls of the stack that it runs on (coroutine/switches.h).
  *
@@ -27,9 +27,9 @@
 /* How many nested calls can be found to have returned together, by their return addresses alone. */
 #define RETURN_SLOTS_CHECKED 8
 
-static struct pen *pen_of(struct thread *thread)
+static struct writer_state *writer_of(struct thread *thread)
 {
-    return &thread->pens[thread->mode.instance];
+    return &thread->writers[thread->mode.instance];
 }
 
 static uint64_t now(const struct thread *thread)
@@ -37,25 +37,25 @@ static uint64_t now(const struct thread *thread)
     return writer_now(thread, thread->mode.instance);
 }
 
-static void record(struct thread *thread, struct draft draft)
+static void record(struct thread *thread, struct pending_record pending)
 {
     if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && writer_is_open(thread, thread->mode.instance))
-        writer_put(thread, thread->mode.instance, &draft);
+        writer_put(thread, thread->mode.instance, &pending);
     else
-        pen_break_run(pen_of(thread));
+        writer_break_run(writer_of(thread));
 }
 
 void graph_start_run(struct thread *thread)
 {
     if (thread->mode.tracer == TRACER_FUNCTION_GRAPH)
-        record(thread,
-               (struct draft){WIDE_NOTHING, .depth = thread_shown_depth(thread, thread->mode.instance)});
+        record(thread, (struct pending_record){WIDE_NOTHING,
+                                               .depth = thread_shown_depth(thread, thread->mode.instance)});
 }
 
 /* If the handler recorded anything, readers learn at once that it is over. */
 static void leave_handler(struct thread *thread)
 {
-    bool has_recorded = pen_of(thread)->expected != NO_COMMIT;
+    bool has_recorded = writer_of(thread)->expected != NO_COMMIT;
     thread_set_handlers(thread, thread->handlers - (thread->handlers > 0));
     if (has_recorded)
         graph_start_run(thread);
@@ -65,50 +65,50 @@ static void leave_handler(struct thread *thread)
 static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
 {
     const struct frame *frame = &thread_frames(thread)[depth - 1];
-    struct draft draft = {.type = type,
-                          .function = frame->function,
-                          .depth = depth,
-                          .value = frame->entered,
-                          .inherited = frame->flags & FRAME_INHERITED};
+    struct pending_record pending = {.type = type,
+                                     .function = frame->function,
+                                     .depth = depth,
+                                     .value = frame->entered,
+                                     .inherited = frame->flags & FRAME_INHERITED};
     if (type == WIDE_ABANDONED && (frame->inference & FRAME_END_IS_INFERRED))
-        draft.type = WIDE_INFERRED;
+        pending.type = WIDE_INFERRED;
     /* A short exit would close the innermost call, and that is one of the unstored ones above. */
-    if (type == WIDE_EXIT && LOAD(thread->slot->depth) > depth)
-        draft.type = DRAFT_NAMED_EXIT;
+    if (type == WIDE_EXIT && LOAD(thread->shadow->depth) > depth)
+        pending.type = PENDING_NAMED_EXIT;
     if (UNLIKELY(thread->mode.profiles))
         function_profile_end_call(thread, frame, type == WIDE_ABANDONED);
     if (!(frame->flags & FRAME_NO_ENTRY)) {
-        record(thread, draft);
+        record(thread, pending);
     } else if (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) && type != WIDE_ABANDONED &&
                excess_over(now(thread), frame->entered) >=
                    (frame->flags & FRAME_TIMED ? LOAD(runtime.quick_ticks) : runtime.thresh_ticks)) {
         if (frame->inference & FRAME_WAS_SUSPENDED)
-            record(thread, (struct draft){WIDE_SUSPENDED, frame->function, depth,
-                                          .value = parking_time_suspended(thread, depth - 1)});
-        draft.type = WIDE_SLOW_CALL;
-        record(thread, draft);
+            record(thread, (struct pending_record){WIDE_SUSPENDED, frame->function, depth,
+                                                   .value = parking_time_suspended(thread, depth - 1)});
+        pending.type = WIDE_SLOW_CALL;
+        record(thread, pending);
     }
     struct frame closed = *frame;
     SIGNAL_FENCE();
-    thread->slot->depth = depth - 1;
+    thread->shadow->depth = depth - 1;
     if (closed.flags & FRAME_HIDDEN)
         thread_limit_depth(thread);
     if (UNLIKELY(closed.inference))
         thread_choose_path(thread);
     if (UNLIKELY(closed.flags & FRAME_TIMED) && type != WIDE_ABANDONED)
         triggers_end_call(thread, closed,
-                          closed.flags & FRAME_NO_ENTRY ? now(thread) : pen_of(thread)->last_time);
+                          closed.flags & FRAME_NO_ENTRY ? now(thread) : writer_of(thread)->last_time);
     if (UNLIKELY(closed.flags & FRAME_HANDLER))
         leave_handler(thread);
 }
 
-/* Ends a call beyond the stored stack, of which only the depth is known. */
+/* Ends a call beyond the shadow stack, of which only the depth is known. */
 static void close_unstored(struct thread *thread, uint32_t depth, uint32_t function)
 {
     if (!runtime.thresh_ticks)
-        record(thread, (struct draft){WIDE_DEEP_EXIT, function, depth, .value = depth - 1});
+        record(thread, (struct pending_record){WIDE_DEEP_EXIT, function, depth, .value = depth - 1});
     SIGNAL_FENCE();
-    thread->slot->depth = depth - 1;
+    thread->shadow->depth = depth - 1;
 }
 
 static void abandon_down_to(struct thread *thread, uint32_t depth)
@@ -120,7 +120,7 @@ static void abandon_down_to(struct thread *thread, uint32_t depth)
 void graph_abandon_all(struct thread *thread)
 {
     abandon_down_to(thread, 0);
-    thread->slot->depth = 0;
+    thread->shadow->depth = 0;
 }
 
 /*
@@ -133,11 +133,11 @@ static void end_overwritten_calls(struct thread *thread, uintptr_t stack_pointer
     uint32_t open = depth;
     for (uint32_t last = (uint32_t)excess_over(depth, RETURN_SLOTS_CHECKED); depth > last; depth--) {
         const struct frame *frame = &thread_frames(thread)[depth - 1];
-        uintptr_t slot = LOAD(frame->stack_pointer);
-        if (!(frame->inference & FRAME_END_IS_INFERRED) || slot < stack_pointer ||
-            !stack_is_own(thread, slot))
+        uintptr_t shadow = LOAD(frame->stack_pointer);
+        if (!(frame->inference & FRAME_END_IS_INFERRED) || shadow < stack_pointer ||
+            !stack_is_own(thread, shadow))
             break;
-        if (*(const uint32_t *)slot != thread->return_addresses[depth - 1])
+        if (*(const uint32_t *)shadow != thread->return_addresses[depth - 1])
             open = depth - 1;
     }
     abandon_down_to(thread, open);
@@ -162,7 +162,7 @@ static void push_frame(struct thread *thread, uint32_t depth, struct frame frame
     for (int round = 0; round < 2; round++) {
         thread_frames(thread)[depth] = frame;
         SIGNAL_FENCE();
-        thread->slot->depth = depth + 1;
+        thread->shadow->depth = depth + 1;
         SIGNAL_FENCE();
     }
 }
@@ -171,20 +171,21 @@ static uint64_t enter_now(struct thread *thread, uint32_t depth, const struct fr
 {
     if (frame->flags & FRAME_NO_ENTRY)
         return now(thread);
-    return writer_put(thread, thread->mode.instance,
-                      &(struct draft){.type = DRAFT_ENTRY, .function = frame->function, .depth = depth});
+    return writer_put(
+        thread, thread->mode.instance,
+        &(struct pending_record){.type = PENDING_ENTRY, .function = frame->function, .depth = depth});
 }
 
 static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
 {
     /* Readers take their count from a thread's first run, so a handler must not find a frame before that. */
-    bool is_first = !LOAD(pen_of(thread)->runs);
-    frame.entered = is_first ? enter_now(thread, depth, &frame) : pen_of(thread)->last_time;
+    bool is_first = !LOAD(writer_of(thread)->runs);
+    frame.entered = is_first ? enter_now(thread, depth, &frame) : writer_of(thread)->last_time;
     bool stored = depth < thread->capacity;
     if (stored)
         push_frame(thread, depth, frame);
     else
-        thread->slot->depth = depth + 1;
+        thread->shadow->depth = depth + 1;
     SIGNAL_FENCE();
 
     if (frame.flags & FRAME_HIDDEN) {
@@ -230,7 +231,7 @@ static bool is_filtered_out(const struct thread *thread, const struct site *site
 /* For a call that has no stub. False if it is too deep to be stored. */
 static bool leave_end_to_inference(struct thread *thread, uint32_t depth, struct frame *frame)
 {
-    runtime_tally(stubs_have_run_out() ? TALLY_NO_STUB : TALLY_INFERRED, 1);
+    runtime_count(stubs_have_run_out() ? LOSS_NO_STUB : LOSS_INFERRED, 1);
     if (depth >= thread->capacity)
         return false;
     frame->inference |= FRAME_END_IS_INFERRED;
@@ -251,12 +252,12 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
     bool is_tail_call = stub_at(*return_slot);
     switches_follow(thread, frame.stack_pointer, *return_slot == runtime.restorer);
     graph_end_dead_calls(thread, frame.stack_pointer, is_tail_call);
-    uint32_t depth = LOAD(thread->slot->depth);
+    uint32_t depth = LOAD(thread->shadow->depth);
     if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && is_filtered_out(thread, site, depth))
         return 0;
     /* Only a stored frame can be hidden or timed. */
     if (frame.flags && depth >= thread->capacity) {
-        runtime_tally(TALLY_TOO_DEEP, !(frame.flags & FRAME_HIDDEN));
+        runtime_count(LOSS_TOO_DEEP, !(frame.flags & FRAME_HIDDEN));
         function_profile_count_unstored(thread, &frame);
         return 0;
     }
@@ -270,7 +271,7 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
         function_profile_count_unstored(thread, &frame);
     if (!is_tail_call && !stub && !leave_end_to_inference(thread, depth, &frame)) {
         if (!(frame.flags & FRAME_NO_ENTRY))
-            record(thread, (struct draft){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
+            record(thread, (struct pending_record){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
         return 0;
     }
     if (UNLIKELY(*return_slot == runtime.restorer) && depth < thread->capacity &&
@@ -308,8 +309,8 @@ static void tell_of_result(struct thread *thread, uint32_t depth, const uintptr_
                     (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) &&
                      excess_over(now(thread), frame->entered) >= runtime.thresh_ticks);
     if (thread->mode.records_results && is_shown)
-        record(thread, (struct draft){WIDE_RESULT, frame->function, depth,
-                                      .value = arch_exit_register(return_slot, RESULT_REGISTER)});
+        record(thread, (struct pending_record){WIDE_RESULT, frame->function, depth,
+                                               .value = arch_exit_register(return_slot, RESULT_REGISTER)});
 }
 
 struct ending {
@@ -339,7 +340,7 @@ static void leave(void *context)
     }
 
     graph_end_dead_calls(thread, stack_pointer, false);
-    uint32_t depth = LOAD(thread->slot->depth);
+    uint32_t depth = LOAD(thread->shadow->depth);
     if (depth > thread->capacity) {
         close_unstored(thread, depth, function);
         return;
@@ -349,12 +350,12 @@ static void leave(void *context)
         return;
     }
     const struct settings *settings = function_settings();
-    if (runtime.membership == 1 && (runtime.thresh_ticks || settings->globs[GLOBS_GRAPH_FUNCTION][0] ||
+    if (runtime.join_count == 1 && (runtime.thresh_ticks || settings->globs[GLOBS_GRAPH_FUNCTION][0] ||
                                     settings->globs[GLOBS_GRAPH_NOTRACE][0]))
-        runtime_tally(TALLY_RESUMED, 1);
+        runtime_count(LOSS_RESUMED, 1);
     if (!runtime.thresh_ticks)
-        record(thread,
-               (struct draft){WIDE_STRAY_EXIT, runtime.has_stale_stubs ? 0 : function, .depth = depth});
+        record(thread, (struct pending_record){WIDE_STRAY_EXIT, runtime.has_stale_stubs ? 0 : function,
+                                               .depth = depth});
 }
 
 void graph_return(uint32_t function, uintptr_t stack_pointer)
@@ -393,14 +394,14 @@ static void jump(void *context)
         if (encloses(thread, thread_frames(thread)[depth - 1].stack_pointer, to))
             break;
         /* A handler may be jumping out of a hook, whose frame readers never had or have closed. */
-        close_frame(thread, depth, ends_calls ? DRAFT_NAMED_EXIT : WIDE_ABANDONED);
+        close_frame(thread, depth, ends_calls ? PENDING_NAMED_EXIT : WIDE_ABANDONED);
     }
 }
 
 void graph_jump(uintptr_t from, uintptr_t to)
 {
     const struct thread *thread = thread_if_any();
-    if (thread && thread->slot && to)
+    if (thread && thread->shadow && to)
         hook_call_with_room(jump, &(struct transfer){from, to});
 }
 

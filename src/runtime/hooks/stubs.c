@@ -9,7 +9,7 @@ struct stub_table stub_table __attribute__((section(".bss..pages")));
 void stubs_reserve(void)
 {
     /* The stubs of an earlier trail may still be returned to. */
-    if (!runtime.membership)
+    if (!runtime.join_count)
         pages_replace(&stub_table, sizeof stub_table);
 }
 
@@ -43,6 +43,6 @@ uintptr_t stub_for(const struct site *site, uintptr_t return_address)
         .body = site->body, .return_address = return_address, .function = site->function, .key = key};
     do
         stub->next = LOAD(*bucket);
-    while (!REPLACE_IF(*bucket, stub->next, index * STUB_CODE_BYTES));
+    while (!COMPARE_EXCHANGE(*bucket, stub->next, index * STUB_CODE_BYTES));
     return (uintptr_t)&stub_code[(size_t)index * STUB_CODE_BYTES];
 }

@@ -12,19 +12,19 @@ static struct snapshot_note cause_at(const struct thread *thread, uint64_t time,
 
 void triggers_begin(const struct firing *firing)
 {
-    struct scene scene = scene_of(firing->instance);
+    struct trigger_context context = trigger_context_of(firing->instance);
     if (firing->slots)
-        triggers_fire_early(&scene, firing->slots, writer_now(firing->thread, firing->instance));
+        triggers_fire_early(&context, firing->slots, writer_now(firing->thread, firing->instance));
 }
 
 void triggers_finish(const struct firing *firing)
 {
-    struct scene scene = scene_of(firing->instance);
+    struct trigger_context context = trigger_context_of(firing->instance);
     if (writer_is_open(firing->thread, firing->instance)) {
         bool wants_stack = firing->wants_stack;
         FOR_EACH_SLOT (slot, firing->slots)
             wants_stack |=
-                scene.settings->triggers[slot].action == TRIGGER_STACKTRACE && trigger_take(&scene, slot);
+                context.settings->triggers[slot].action == TRIGGER_STACKTRACE && trigger_take(&context, slot);
         if (wants_stack)
             stack_record(firing->thread, firing->instance, firing->stack);
     }
@@ -33,7 +33,7 @@ void triggers_finish(const struct firing *firing)
     struct snapshot_note cause =
         cause_at(firing->thread, writer_now(firing->thread, firing->instance), firing->stack.function);
     cause.event = firing->event;
-    triggers_fire_late(&scene, firing->slots, &cause);
+    triggers_fire_late(&context, firing->slots, &cause);
 }
 
 static uint64_t quick_ticks(void)
@@ -61,10 +61,10 @@ void triggers_end_call(struct thread *thread, struct frame frame, uint64_t now)
     uint64_t ticks = excess_over(now, frame.entered);
     if (ticks < LOAD(runtime.quick_ticks) || !writer_is_open(thread, thread->mode.instance))
         return;
-    struct scene scene = scene_of(thread->mode.instance);
+    struct trigger_context context = trigger_context_of(thread->mode.instance);
     struct snapshot_note cause = cause_at(thread, now, frame.function);
-    cause.duration_ns = ticks_to_ns(scene.settings->rate, ticks);
-    triggers_fire_late(&scene, frame.flags >> FRAME_TRIGGERS_SHIFT & scene.settings->function_triggers,
+    cause.duration_ns = ticks_to_ns(context.settings->rate, ticks);
+    triggers_fire_late(&context, frame.flags >> FRAME_TRIGGERS_SHIFT & context.settings->function_triggers,
                        &cause);
     triggers_update_quick_ticks();
 }
@@ -74,8 +74,8 @@ void triggers_snapshot(void)
     struct thread *thread = LOAD_ACQUIRE(runtime.joined) ? thread_current() : NULL;
     if (!thread)
         return;
-    struct scene scene = scene_of(TOP_INSTANCE);
+    struct trigger_context context = trigger_context_of(TOP_INSTANCE);
     struct snapshot_note cause = cause_at(thread, writer_now(thread, TOP_INSTANCE), 0);
-    if (!snapshot_take(&scene, SNAPSHOT_NUMBERED, &cause))
-        runtime_tally(TALLY_NO_SNAPSHOT, 1);
+    if (!snapshot_take(&context, SNAPSHOT_NUMBERED, &cause))
+        runtime_count(LOSS_NO_SNAPSHOT, 1);
 }

@@ -4,11 +4,11 @@
 #include "runtime/unwind/stack_records.h"
 #include "shm/firing.h"
 
-static inline struct scene scene_of(unsigned index)
+static inline struct trigger_context trigger_context_of(unsigned index)
 {
     const struct joined_instance *instance = &runtime.instances[index];
-    return (struct scene){runtime.trail.header, instance->head, instance->settings,
-                          &LOAD_ACQUIRE(instance->banks)->set};
+    return (struct trigger_context){runtime.trail.header, instance->head, instance->settings,
+                                    &LOAD_ACQUIRE(instance->buffers)->set};
 }
 
 struct firing {

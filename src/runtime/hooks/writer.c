@@ -16,16 +16,16 @@
 /* A debugger that single-steps aborts every attempt; the pool then takes the record. */
 #define RSEQ_ATTEMPTS 16
 #define NAP_NS (50 * NS_PER_US)
-#define RECORDER_PATIENCE_NS NS_PER_S
-#define POOL_PATIENCE_NAPS 20000
+#define RECORDER_TIMEOUT_NS NS_PER_S
+#define POOL_TIMEOUT_NAPS 20000
 
 enum outcome {
     WRITTEN,
     INTERRUPTED,
     RING_FULL,
     POOL_BUSY,
-    NO_BANK,
-    BANK_LEFT, /* by a snapshot, whose reader would miss a record that came now */
+    NO_BUFFER,
+    BUFFER_LEFT, /* by a snapshot, whose reader would miss a record that came now */
 };
 
 /* The most that one append stages: a sub-buffer's header, a sync record, a stack's name and a wide record. */
@@ -36,20 +36,20 @@ _Static_assert(STAGED_WORDS * 4 + FTRAIL_RECORD_MAX_BYTES < SUB_BUFFER_MIN_BYTES
 struct attempt {
     struct thread *thread;
     unsigned instance;
-    struct pen *pen;
-    const struct lanes *lanes;
-    union bank_choice choice; /* by which it took those */
-    const struct draft *draft;
+    struct writer_state *writer;
+    const struct buffer_mapping *buffer_mapping;
+    union buffer_choice choice; /* by which it took those */
+    const struct pending_record *pending;
     uint64_t time;
     bool overwrite;
 };
 
 static const uint64_t *choice_word(const struct attempt *attempt)
 {
-    return &runtime.instances[attempt->instance].head->bank.word;
+    return &runtime.instances[attempt->instance].head->buffer.word;
 }
 
-static bool has_left_bank(const struct attempt *attempt)
+static bool has_left_buffer(const struct attempt *attempt)
 {
     return LOAD_ACQUIRE(*choice_word(attempt)) != attempt->choice.word;
 }
@@ -73,12 +73,14 @@ uint64_t writer_monotonic_ns(void)
 
 uint64_t writer_now(const struct thread *thread, unsigned instance)
 {
-    static const struct pen unused;
-    const struct pen *pen = thread ? &thread->pens[instance] : &unused;
-    const struct joined_banks *banks = pen->lanes ? NULL : LOAD_ACQUIRE(runtime.instances[instance].banks);
-    if (UNLIKELY(!pen->lanes && !banks))
+    static const struct writer_state unused;
+    const struct writer_state *writer = thread ? &thread->writers[instance] : &unused;
+    const struct joined_buffers *buffers =
+        writer->buffer_mapping ? NULL : LOAD_ACQUIRE(runtime.instances[instance].buffers);
+    if (UNLIKELY(!writer->buffer_mapping && !buffers))
         return 0;
-    struct clock_plan clock = (banks ? banks->lanes[0] : pen->lanes)->bank.place.clock;
+    struct clock_plan clock =
+        (buffers ? buffers->buffer_mapping[0] : writer->buffer_mapping)->buffer.place.clock;
     uint64_t now;
     if (UNLIKELY(clock.source == TICKS_COUNTER))
         now = FETCH_ADD(runtime.instances[instance].head->counter_clock, 1) + 1;
@@ -88,7 +90,7 @@ uint64_t writer_now(const struct thread *thread, unsigned instance)
         now = steady_now(&runtime.clock);
     else
         now = read_posix_clock(&runtime.instances[instance], clock.posix_clock);
-    return max_u64(now, pen->last_time);
+    return max_u64(now, writer->last_time);
 }
 
 static uint32_t *stage(uint32_t *out, const void *from, size_t size)
@@ -116,9 +118,9 @@ static uint32_t *stage_sync(uint32_t *out, const struct attempt *attempt, uint32
                     .tid = thread->tid,
                     .pid = thread->pid,
                     .image = LOAD(runtime.image),
-                    .depth = attempt->draft->depth,
+                    .depth = attempt->pending->depth,
                     .run = runs,
-                    .dropped = attempt->pen->dropped,
+                    .dropped = attempt->writer->dropped,
                     .cpu = cpu,
                     .flags = (uint16_t)(thread->handlers << SYNC_HANDLERS_SHIFT |
                                         (LOAD(runtime.clock_lost) ? SYNC_NO_CLOCK : 0))},
@@ -134,37 +136,37 @@ static uint32_t *stage_sync(uint32_t *out, const struct attempt *attempt, uint32
     return stage(out, &name, sizeof name);
 }
 
-ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct draft *draft, uint64_t time,
+ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct pending_record *pending, uint64_t time,
                                      uint64_t run_start)
 {
-    uint64_t value = draft->value;
-    switch (draft->type) {
-    case DRAFT_ENTRY:
+    uint64_t value = pending->value;
+    switch (pending->type) {
+    case PENDING_ENTRY:
         *out++ = record_head(RECORD_ENTRY, time);
-        *out++ = draft->function;
+        *out++ = pending->function;
         return out;
-    case DRAFT_EVENT:
+    case PENDING_EVENT:
         *out++ = record_head(RECORD_SIZED, time);
-        return stage(out, &(struct sized_record){(uint16_t)draft->function, (uint16_t)value}, sizeof *out);
+        return stage(out, &(struct sized_record){(uint16_t)pending->function, (uint16_t)value}, sizeof *out);
     case WIDE_EXIT:
-        if (draft->value >= run_start) {
+        if (pending->value >= run_start) {
             *out++ = record_head(RECORD_EXIT, time);
             return out;
         }
         __attribute__((fallthrough));
-    case DRAFT_NAMED_EXIT:
+    case PENDING_NAMED_EXIT:
     case WIDE_SLOW_CALL:
     case WIDE_ABANDONED:
     case WIDE_INFERRED:
-        value = span_make(excess_over(time, draft->value), draft->depth - 1) |
-                (draft->inherited ? SPAN_INHERITED : 0);
+        value = span_make(excess_over(time, pending->value), pending->depth - 1) |
+                (pending->inherited ? SPAN_INHERITED : 0);
         break;
     default:
         break;
     }
-    uint32_t type = draft->type == DRAFT_NAMED_EXIT ? WIDE_EXIT : draft->type;
+    uint32_t type = pending->type == PENDING_NAMED_EXIT ? WIDE_EXIT : pending->type;
     *out++ = record_head(RECORD_WIDE, time);
-    *out++ = (draft->function & FUNCTION_ID_MASK) | type << FUNCTION_ID_BITS;
+    *out++ = (pending->function & FUNCTION_ID_MASK) | type << FUNCTION_ID_BITS;
     return stage(out, &value, sizeof value);
 }
 
@@ -197,11 +199,12 @@ ALWAYS_INLINE bool open_sub_buffer(const struct ring *ring, bool overwrite, stru
     return true;
 }
 
-ALWAYS_INLINE enum outcome append_to(const struct lane *lane, uint16_t cpu, struct attempt *attempt)
+ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, uint16_t cpu,
+                                     struct attempt *attempt)
 {
-    struct pen *pen = attempt->pen;
-    const struct draft *draft = attempt->draft;
-    const struct ring *ring = &lane->ring;
+    struct writer_state *writer = attempt->writer;
+    const struct pending_record *pending = attempt->pending;
+    const struct ring *ring = &ring_mapping->ring;
     uint32_t staged[STAGED_WORDS];
     uint32_t *out = staged;
     uint64_t unused_seal;
@@ -213,19 +216,19 @@ ALWAYS_INLINE enum outcome append_to(const struct lane *lane, uint16_t cpu, stru
                             .from = staged,
                             .guard = choice_word(attempt),
                             .old_guard = attempt->choice.word};
-    if (draft->type == DRAFT_EVENT) {
-        append.more = draft->fields;
-        append.more_words = draft->value / sizeof *out;
+    if (pending->type == PENDING_EVENT) {
+        append.more = pending->fields;
+        append.more_words = pending->value / sizeof *out;
     }
 
     /* Counted before the clock is read, so that it never includes a later run by a signal handler. */
-    uint32_t runs = LOAD(pen->runs);
-    uint64_t run_start = LOAD(pen->run_start);
+    uint32_t runs = LOAD(writer->runs);
+    uint64_t run_start = LOAD(writer->run_start);
     SIGNAL_FENCE();
     attempt->time = writer_now(attempt->thread, attempt->instance);
     bool valid = ring_holds(ring, commit);
-    bool new_run = !valid || commit != pen->expected || lane != pen->lane || cpu != pen->run_cpu ||
-                   (attempt->time - run_start) >> RECORD_TIME_BITS;
+    bool new_run = !valid || commit != writer->expected || ring_mapping != writer->ring_mapping ||
+                   cpu != writer->run_cpu || (attempt->time - run_start) >> RECORD_TIME_BITS;
     size_t needed = RECORD_WIDE_BYTES + append.more_words * sizeof *out;
     if (new_run)
         needed += sizeof(struct sync_record) + RECORD_WIDE_BYTES;
@@ -237,33 +240,33 @@ ALWAYS_INLINE enum outcome append_to(const struct lane *lane, uint16_t cpu, stru
     }
     if (UNLIKELY(new_run)) {
         /* Readers order a thread's runs by time, so two must never tie. */
-        run_start = attempt->time = max_u64(attempt->time, pen->last_time + 1);
+        run_start = attempt->time = max_u64(attempt->time, writer->last_time + 1);
         out = stage_sync(out, attempt, runs, cpu);
     }
-    out = stage_record(out, draft, attempt->time, run_start);
+    out = stage_record(out, pending, attempt->time, run_start);
 
-    append.to = (uint32_t *)(ring->bank + commit_offset(append.new_commit));
+    append.to = (uint32_t *)(ring->buffer + commit_offset(append.new_commit));
     append.words = (size_t)(out - staged);
     append.new_commit =
         commit_advance(append.new_commit, (uint32_t)((append.words + append.more_words) * sizeof *out),
-                       wide_is_counted(draft->type));
-    if (lane->cpu == LANE_IN_POOL)
+                       wide_is_counted(pending->type));
+    if (ring_mapping->cpu == RING_MAPPING_IN_POOL)
         locked_append(&append);
-    else if (!arch_rseq_append(thread_rseq(attempt->thread), lane->cpu, &append))
+    else if (!arch_rseq_append(thread_rseq(attempt->thread), ring_mapping->cpu, &append))
         return INTERRUPTED;
 
     if (UNLIKELY(new_run)) {
-        FETCH_ADD(pen->runs, 1);
-        pen->dropped = 0;
-        pen->run_start = run_start;
-        pen->run_cpu = cpu;
-        pen->lane = lane;
+        FETCH_ADD(writer->runs, 1);
+        writer->dropped = 0;
+        writer->run_start = run_start;
+        writer->run_cpu = cpu;
+        writer->ring_mapping = ring_mapping;
     }
     /* The fast paths come back here in time to learn of a suspend. */
-    pen->run_deadline = min_u64(run_start + RECORD_TIME_MASK, attempt->time + STEADY_WINDOW);
-    pen->last_time = max_u64(pen->last_time, attempt->time);
+    writer->run_deadline = min_u64(run_start + RECORD_TIME_MASK, attempt->time + STEADY_WINDOW);
+    writer->last_time = max_u64(writer->last_time, attempt->time);
     SIGNAL_FENCE();
-    pen->expected = append.new_commit;
+    writer->expected = append.new_commit;
     return WRITTEN;
 }
 
@@ -284,10 +287,10 @@ static uint64_t holder_mark(const struct thread *thread)
     return (uint64_t)thread->id << 32 | thread->pid | (process_owner_mark() & OWNER_IS_FOREIGN);
 }
 
-static bool try_lock(const struct lane *lane, const struct thread *thread)
+static bool try_lock(const struct ring_mapping *ring_mapping, const struct thread *thread)
 {
-    uint64_t *holder = &lane->ring.cursor->holder;
-    return !LOAD(*holder) && REPLACE_IF(*holder, 0, holder_mark(thread));
+    uint64_t *holder = &ring_mapping->ring.cursor->holder;
+    return !LOAD(*holder) && COMPARE_EXCHANGE(*holder, 0, holder_mark(thread));
 }
 
 void writer_release_abandoned(struct thread *thread, uintptr_t stack_pointer)
@@ -295,26 +298,28 @@ void writer_release_abandoned(struct thread *thread, uintptr_t stack_pointer)
     if (!thread->pool_user ||
         (stack_pointer != thread->pool_user && encloses(thread, thread->pool_user, stack_pointer)))
         return;
-    for (const struct pen *pen = thread->pens; pen < thread->pens + INSTANCE_LIMIT; pen++) {
-        const struct bank *bank = pen->lanes ? &pen->lanes->bank : &(struct bank){0};
-        for (uint32_t stream = bank->place.shape.cpus; stream < bank->streams; stream++)
-            REPLACE_IF(bank_cursor(bank, stream)->holder, holder_mark(thread), 0);
+    for (const struct writer_state *writer = thread->writers; writer < thread->writers + INSTANCE_LIMIT;
+         writer++) {
+        const struct trace_buffer *buffer =
+            writer->buffer_mapping ? &writer->buffer_mapping->buffer : &(struct trace_buffer){0};
+        for (uint32_t stream = buffer->place.shape.cpus; stream < buffer->streams; stream++)
+            COMPARE_EXCHANGE(buffer_cursor(buffer, stream)->holder, holder_mark(thread), 0);
     }
     thread->pool_user = 0;
 }
 
 /* Tries this CPU's favourite among the large rings, then the thread's last ring, then the others in turn. */
-static const struct lane *lock_pool_lane(const struct attempt *attempt, uint16_t cpu)
+static const struct ring_mapping *lock_pool_ring(const struct attempt *attempt, uint16_t cpu)
 {
     const struct thread *thread = attempt->thread;
-    const struct bank_shape *shape = &attempt->lanes->bank.place.shape;
-    const struct lane *pool = attempt->lanes->items + shape->cpus;
-    uint32_t count = attempt->lanes->bank.streams - shape->cpus;
+    const struct buffer_shape *shape = &attempt->buffer_mapping->buffer.place.shape;
+    const struct ring_mapping *pool = attempt->buffer_mapping->items + shape->cpus;
+    uint32_t count = attempt->buffer_mapping->buffer.streams - shape->cpus;
     uint32_t favourite =
-        count > BANK_SPARE_RINGS ? BANK_SPARE_RINGS + bank_favourite_pool_ring(shape, cpu) : 0;
+        count > BUFFER_SPARE_RINGS ? BUFFER_SPARE_RINGS + buffer_favourite_pool_ring(shape, cpu) : 0;
     if (try_lock(&pool[favourite], thread))
         return &pool[favourite];
-    const struct lane *last = attempt->pen->lane;
+    const struct ring_mapping *last = attempt->writer->ring_mapping;
     if (last >= pool && last < pool + count && try_lock(last, thread))
         return last;
     for (uint32_t i = 1; i < count; i++)
@@ -332,43 +337,44 @@ static __attribute__((noinline)) enum outcome append_to_pool(struct attempt *att
     thread->pool_user = outer_user ? outer_user : here;
 
     uint16_t cpu = writer_cpu(thread);
-    const struct lane *lane = lock_pool_lane(attempt, cpu);
-    /* Asked under the lock, for which the reader of a bank that was left waits. */
-    enum outcome outcome = has_left_bank(attempt) ? BANK_LEFT
-                           : lane                 ? append_to(lane, cpu, attempt)
-                                                  : POOL_BUSY;
-    if (lane)
-        STORE_RELEASE(lane->ring.cursor->holder, 0);
+    const struct ring_mapping *ring_mapping = lock_pool_ring(attempt, cpu);
+    /* Asked under the lock, for which the reader of a trace buffer that was left waits. */
+    enum outcome outcome = has_left_buffer(attempt) ? BUFFER_LEFT
+                           : ring_mapping           ? append_to(ring_mapping, cpu, attempt)
+                                                    : POOL_BUSY;
+    if (ring_mapping)
+        STORE_RELEASE(ring_mapping->ring.cursor->holder, 0);
     SIGNAL_FENCE();
     thread->pool_user = outer_user;
     return outcome;
 }
 
-/* After a snapshot. A bank with another clock has to wait until the thread has taken the new settings. */
-static bool follow_bank(struct attempt *attempt, uint32_t serial)
+/* After a snapshot. A trace buffer with another clock has to wait until the thread has taken the new
+ * settings. */
+static bool follow_buffer(struct attempt *attempt, uint32_t serial)
 {
-    const struct lanes *lanes =
-        joined_lanes(LOAD_ACQUIRE(runtime.instances[attempt->instance].banks), serial);
-    if (!lanes || !pen_shares_clock(attempt->pen, lanes))
+    const struct buffer_mapping *buffer_mapping =
+        joined_mapping(LOAD_ACQUIRE(runtime.instances[attempt->instance].buffers), serial);
+    if (!buffer_mapping || !writer_shares_clock(attempt->writer, buffer_mapping))
         return false;
-    pen_move(attempt->pen, attempt->lanes = lanes);
+    writer_move(attempt->writer, attempt->buffer_mapping = buffer_mapping);
     return true;
 }
 
 /* Not inlined, nor is the pool's, so that a small stack never holds both of their frames. */
 static __attribute__((noinline)) enum outcome append_to_cpu(struct attempt *attempt)
 {
-    const struct lanes *lanes = attempt->lanes;
+    const struct buffer_mapping *buffer_mapping = attempt->buffer_mapping;
     const struct rseq *rseq = thread_rseq(attempt->thread);
     for (int tries = 0; rseq && tries < RSEQ_ATTEMPTS; tries++) {
         uint32_t cpu = LOAD(rseq->cpu_id);
-        if (cpu >= lanes->bank.place.shape.cpus)
+        if (cpu >= buffer_mapping->buffer.place.shape.cpus)
             break;
-        enum outcome outcome = append_to(&lanes->items[cpu], (uint16_t)cpu, attempt);
+        enum outcome outcome = append_to(&buffer_mapping->items[cpu], (uint16_t)cpu, attempt);
         if (LIKELY(outcome != INTERRUPTED))
             return outcome;
-        if (has_left_bank(attempt))
-            return BANK_LEFT;
+        if (has_left_buffer(attempt))
+            return BUFFER_LEFT;
     }
     return INTERRUPTED;
 }
@@ -378,13 +384,13 @@ ALWAYS_INLINE enum outcome append_anywhere(struct attempt *attempt)
     for (;;) {
         attempt->choice = instance_choice(runtime.instances[attempt->instance].head);
         uint32_t serial = attempt->choice.serial;
-        if (UNLIKELY(!attempt->lanes ||
-                     (attempt->lanes->bank.place.serial != serial && !follow_bank(attempt, serial))))
-            return NO_BANK;
+        if (UNLIKELY(!attempt->buffer_mapping || (attempt->buffer_mapping->buffer.place.serial != serial &&
+                                                  !follow_buffer(attempt, serial))))
+            return NO_BUFFER;
         enum outcome outcome = append_to_cpu(attempt);
         if (outcome == INTERRUPTED)
             outcome = append_to_pool(attempt);
-        if (LIKELY(outcome != BANK_LEFT))
+        if (LIKELY(outcome != BUFFER_LEFT))
             return outcome;
     }
 }
@@ -394,13 +400,13 @@ static enum outcome wait_and_append(struct attempt *attempt, enum outcome outcom
 {
     uint64_t heartbeat = LOAD(runtime.trail.header->heartbeat);
     uint64_t silence = 0;
-    for (uint32_t busy = 0; outcome != WRITTEN && outcome != NO_BANK && busy < POOL_PATIENCE_NAPS;
+    for (uint32_t busy = 0; outcome != WRITTEN && outcome != NO_BUFFER && busy < POOL_TIMEOUT_NAPS;
          busy += outcome == POOL_BUSY) {
         uint64_t latest = LOAD(runtime.trail.header->heartbeat);
         /* A nap takes about twice what it asks for. The clock itself may be forbidden. */
         silence = latest == heartbeat ? silence + 2 * NAP_NS : 0;
         heartbeat = latest;
-        if (silence > RECORDER_PATIENCE_NS)
+        if (silence > RECORDER_TIMEOUT_NS)
             STORE(runtime.stale_heartbeat, heartbeat);
         attempt->overwrite = heartbeat == LOAD(runtime.stale_heartbeat);
         if (attempt->overwrite)
@@ -414,48 +420,48 @@ static enum outcome wait_and_append(struct attempt *attempt, enum outcome outcom
 /* For a recording that saves snapshots. */
 static enum outcome append_sparing_snapshot(struct attempt *attempt)
 {
-    struct scene scene = scene_of(attempt->instance);
+    struct trigger_context context = trigger_context_of(attempt->instance);
     bool overwrite = attempt->overwrite;
-    attempt->overwrite &= !snapshot_is_pending(&scene);
+    attempt->overwrite &= !snapshot_is_pending(&context);
     enum outcome outcome = append_anywhere(attempt);
     if (outcome != RING_FULL)
         return outcome;
-    snapshot_make_room(&scene, attempt->time);
+    snapshot_make_room(&context, attempt->time);
     attempt->overwrite = overwrite;
     return append_anywhere(attempt);
 }
 
 static void count_drop(const struct attempt *attempt, enum outcome outcome)
 {
-    struct pen *pen = attempt->pen;
-    FETCH_ADD(*(outcome == NO_BANK ? &runtime.instances[attempt->instance].head->dropped
-                                   : &pen->lane->ring.cursor->dropped),
+    struct writer_state *writer = attempt->writer;
+    FETCH_ADD(*(outcome == NO_BUFFER ? &runtime.instances[attempt->instance].head->dropped
+                                     : &writer->ring_mapping->ring.cursor->dropped),
               1);
     /* What does not fit the next sync record is still in the total. */
-    if (pen->dropped < UINT32_MAX && FETCH_ADD(pen->dropped, 1) == 0)
-        pen_break_run(pen);
+    if (writer->dropped < UINT32_MAX && FETCH_ADD(writer->dropped, 1) == 0)
+        writer_break_run(writer);
 }
 
-uint64_t writer_put(struct thread *thread, unsigned instance, const struct draft *draft)
+uint64_t writer_put(struct thread *thread, unsigned instance, const struct pending_record *pending)
 {
-    struct pen *pen = &thread->pens[instance];
+    struct writer_state *writer = &thread->writers[instance];
     struct attempt attempt = {
         .thread = thread,
         .instance = instance,
-        .pen = pen,
-        .lanes = pen->lanes,
-        .draft = draft,
+        .writer = writer,
+        .buffer_mapping = writer->buffer_mapping,
+        .pending = pending,
         .overwrite = !runtime.lossless && (runtime.instances[instance].settings->options & OPTION_OVERWRITE),
     };
     enum outcome outcome = UNLIKELY(runtime.instances[instance].settings->max_snapshots)
                                ? append_sparing_snapshot(&attempt)
                                : append_anywhere(&attempt);
     /* A thread that has given up on the pool once does not wait for it at every record. */
-    if (UNLIKELY(outcome != WRITTEN) && runtime.lossless && !(outcome == POOL_BUSY && pen->dropped))
+    if (UNLIKELY(outcome != WRITTEN) && runtime.lossless && !(outcome == POOL_BUSY && writer->dropped))
         outcome = wait_and_append(&attempt, outcome);
     if (UNLIKELY(outcome != WRITTEN)) {
-        pen->last_time = attempt.time = writer_now(thread, instance);
-        if (wide_is_counted(draft->type))
+        writer->last_time = attempt.time = writer_now(thread, instance);
+        if (wide_is_counted(pending->type))
             count_drop(&attempt, outcome);
     }
     return attempt.time;
@@ -464,10 +470,10 @@ uint64_t writer_put(struct thread *thread, unsigned instance, const struct draft
 void writer_end_thread(struct thread *thread)
 {
     for (unsigned instance = 0; instance < INSTANCE_LIMIT; instance++) {
-        if (thread->pens[instance].runs && writer_is_open(thread, instance))
-            writer_put(
-                thread, instance,
-                &(struct draft){.type = WIDE_THREAD_END, .depth = thread_shown_depth(thread, instance)});
-        thread->pens[instance].expected = NO_COMMIT;
+        if (thread->writers[instance].runs && writer_is_open(thread, instance))
+            writer_put(thread, instance,
+                       &(struct pending_record){.type = WIDE_THREAD_END,
+                                                .depth = thread_shown_depth(thread, instance)});
+        thread->writers[instance].expected = NO_COMMIT;
     }
 }

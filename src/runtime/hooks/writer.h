@@ -4,12 +4,12 @@
 #include "runtime/core/thread.h"
 
 /* A draft has one of these types, or a wide_type. WIDE_EXIT becomes a short exit where it can. */
-#define DRAFT_ENTRY UINT8_MAX
-#define DRAFT_NAMED_EXIT (UINT8_MAX - 1) /* a WIDE_EXIT that stays wide */
-#define DRAFT_EVENT (UINT8_MAX - 2)
+#define PENDING_ENTRY UINT8_MAX
+#define PENDING_NAMED_EXIT (UINT8_MAX - 1) /* a WIDE_EXIT that stays wide */
+#define PENDING_EVENT (UINT8_MAX - 2)
 
 /* A record that still lacks its time. */
-struct draft {
+struct pending_record {
     uint8_t type;
     uint32_t function; /* or the event's id */
     uint32_t depth;    /* the thread's open calls before this record */
@@ -32,7 +32,7 @@ static inline bool writer_is_open(const struct thread *thread, unsigned instance
 }
 
 /* Writes the record, or counts it as dropped. Returns its time. */
-uint64_t writer_put(struct thread *thread, unsigned instance, const struct draft *draft);
+uint64_t writer_put(struct thread *thread, unsigned instance, const struct pending_record *pending);
 
 /* Frees the pool rings of appends that a signal handler jumped out of, given where the thread now is. */
 void writer_release_abandoned(struct thread *thread, uintptr_t stack_pointer);

@@ -228,7 +228,7 @@ static void count_program(const struct exec_plan *plan, const char *path, int am
     if (plan->loses_children)
         count(&header->untraced, name, UNTRACED_CHILDREN);
     if (untraced_is_certain(plan->reason))
-        FETCH_ADD(header->tallies[TALLY_NOT_FOLLOWED], (uint64_t)amount);
+        FETCH_ADD(header->loss_counters[LOSS_NOT_FOLLOWED], (uint64_t)amount);
     if (plan->is_awaited)
         FETCH_ADD(header->untraced.awaited, amount);
 }

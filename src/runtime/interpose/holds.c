@@ -14,7 +14,8 @@ struct hold_change {
 
 static bool holds_are_timed(void)
 {
-    return LOAD(runtime.functions.tracer) == TRACER_LOCKHOLD && LOAD_ACQUIRE(watch_sites[BUILTIN_HOLD].event);
+    return LOAD(runtime.functions.tracer) == TRACER_LOCKHOLD &&
+           LOAD_ACQUIRE(interpose_sites[BUILTIN_HOLD].event);
 }
 
 static struct thread *timed_thread(void)
@@ -31,14 +32,15 @@ static bool may_record(const struct thread *thread)
 /* Returns its time. */
 static uint64_t record_step(struct thread *thread, const struct hold_change *change)
 {
-    const struct event *event = watch_sites[BUILTIN_HOLD].event;
+    const struct event *event = interpose_sites[BUILTIN_HOLD].event;
     struct hold_record record = {.lock = change->lock, .call_site = change->call_site, .step = change->step};
     SIGNAL_FENCE();
-    return writer_put(thread, thread->mode.instance,
-                      &(struct draft){.type = DRAFT_EVENT,
-                                      .function = event->id,
-                                      .fields = (const uint32_t *)(record.common + sizeof record.common),
-                                      .value = sizeof record - sizeof record.common});
+    return writer_put(
+        thread, thread->mode.instance,
+        &(struct pending_record){.type = PENDING_EVENT,
+                                 .function = event->id,
+                                 .fields = (const uint32_t *)(record.common + sizeof record.common),
+                                 .value = sizeof record - sizeof record.common});
 }
 
 static void forget(struct thread *thread, uint32_t index)
@@ -60,7 +62,8 @@ static void begin(void *context)
     thread->held[thread->held_count++ % HELD_LOCK_LIMIT] = held;
 }
 
-static void keep(const struct scene *scene, const struct thread *thread, struct longest note)
+static void keep(const struct trigger_context *trigger_context, const struct thread *thread,
+                 struct max_latency note)
 {
     note.tid = thread->tid;
     note.cpu = writer_cpu(thread);
@@ -68,8 +71,8 @@ static void keep(const struct scene *scene, const struct thread *thread, struct 
     note.uid = runtime.user;
     __builtin_memcpy(note.name, thread->name, sizeof note.name);
     if (!LOAD(runtime.confined))
-        longest_describe_thread(&note);
-    longest_keep(scene, &note);
+        max_latency_describe_thread(&note);
+    max_latency_keep(trigger_context, &note);
 }
 
 static void end(void *context)
@@ -87,15 +90,15 @@ static void end(void *context)
         return;
 
     uint64_t now = record_step(thread, change);
-    struct scene scene = scene_of(thread->mode.instance);
-    uint64_t ns = ticks_to_ns(scene.settings->rate, excess_over(now, held.since));
-    if (longest_is_news(&scene, ns))
-        keep(&scene, thread,
-             (struct longest){.start = held.since,
-                              .end = now,
-                              .ns = ns,
-                              .started_at = held.call_site,
-                              .ended_at = change->call_site});
+    struct trigger_context trigger_context = trigger_context_of(thread->mode.instance);
+    uint64_t ns = ticks_to_ns(trigger_context.settings->rate, excess_over(now, held.since));
+    if (max_latency_is_new(&trigger_context, ns))
+        keep(&trigger_context, thread,
+             (struct max_latency){.start = held.since,
+                                  .end = now,
+                                  .ns = ns,
+                                  .started_at = held.call_site,
+                                  .ended_at = change->call_site});
 }
 
 void hold_begin(uintptr_t lock, uintptr_t call_site, enum hold_step step)

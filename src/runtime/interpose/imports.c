@@ -98,10 +98,10 @@ void import_replace(const struct import *import, void *old, void *value)
     uintptr_t start = relro ? import->module->dlpi_addr + relro->p_vaddr : 0;
     uintptr_t page = (uintptr_t)import->place & ~(PAGE_BYTES - 1);
     if (is_writable(import->place)) {
-        REPLACE_IF(*import->place, old, value);
+        COMPARE_EXCHANGE(*import->place, old, value);
     } else if (relro && page + PAGE_BYTES > start && page + PAGE_BYTES <= start + relro->p_memsz &&
                mprotect((void *)page, PAGE_BYTES, PROT_READ | PROT_WRITE) == 0) {
-        REPLACE_IF(*import->place, old, value);
+        COMPARE_EXCHANGE(*import->place, old, value);
         mprotect((void *)page, PAGE_BYTES, PROT_READ);
     }
 }

@@ -9,17 +9,17 @@
 #include <errno.h>
 #include <string.h>
 
-struct ftrail_site watch_sites[RUNTIME_BUILTINS];
+struct ftrail_site interpose_sites[RUNTIME_BUILTINS];
 
-static struct watched *const tables[] = {watched_memory, watched_locks, watched_signals};
+static struct interposed_function *const tables[] = {interposed_memory, interposed_locks, interposed_signals};
 
 static const unsigned groups_of_events[RUNTIME_BUILTINS] = {
-    [BUILTIN_KMALLOC] = WATCH_MEMORY,
-    [BUILTIN_KFREE] = WATCH_MEMORY,
-    [BUILTIN_CONTENTION_BEGIN] = WATCH_CONTENTION,
-    [BUILTIN_CONTENTION_END] = WATCH_CONTENTION,
-    [BUILTIN_SIGNAL_DELIVER] = WATCH_SIGNALS,
-    [BUILTIN_HOLD] = WATCH_HOLDS,
+    [BUILTIN_KMALLOC] = INTERPOSE_MEMORY,
+    [BUILTIN_KFREE] = INTERPOSE_MEMORY,
+    [BUILTIN_CONTENTION_BEGIN] = INTERPOSE_CONTENTION,
+    [BUILTIN_CONTENTION_END] = INTERPOSE_CONTENTION,
+    [BUILTIN_SIGNAL_DELIVER] = INTERPOSE_SIGNALS,
+    [BUILTIN_HOLD] = INTERPOSE_HOLDS,
 };
 
 /* The groups that have been on since before any of the program's code ran. */
@@ -29,7 +29,7 @@ static bool is_wanted(enum builtin_event event)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct settings *settings = runtime.instances[index].settings;
-        if (settings && settings->bank.serial &&
+        if (settings && settings->buffer.serial &&
             (event == BUILTIN_HOLD ? settings->tracer == TRACER_LOCKHOLD
                                    : settings_want_builtins(settings, event, event)))
             return true;
@@ -37,7 +37,7 @@ static bool is_wanted(enum builtin_event event)
     return false;
 }
 
-unsigned watch_groups_wanted(void)
+unsigned interpose_groups_wanted(void)
 {
     unsigned groups = 0;
     for (enum builtin_event event = 0; event < RUNTIME_BUILTINS; event++)
@@ -45,18 +45,18 @@ unsigned watch_groups_wanted(void)
     return groups;
 }
 
-void watch_begin_at_start(void)
+void interpose_begin_at_start(void)
 {
-    from_the_start = runtime.watched;
+    from_the_start = runtime.interposed;
 }
 
-void watch_connect_events(void)
+void interpose_connect_events(void)
 {
-    if (runtime.watched && loader.is_static)
+    if (runtime.interposed && loader.is_static)
         publish_note(
             "a static program has no kmem, lock or signal events, and no lockhold; link it dynamically");
     for (enum builtin_event builtin = 0; builtin < RUNTIME_BUILTINS; builtin++) {
-        struct ftrail_site *site = &watch_sites[builtin];
+        struct ftrail_site *site = &interpose_sites[builtin];
         site->type = FTRAIL_SITE_EVENT;
         if (!site->event && is_wanted(builtin))
             STORE_RELEASE(site->event, events_connect_builtin(builtin));
@@ -65,10 +65,10 @@ void watch_connect_events(void)
     }
 }
 
-void watch_find_definitions(void)
+void interpose_find_definitions(void)
 {
     for (size_t i = 0; i < COUNT_OF(tables) && !loader.is_static; i++) {
-        for (struct watched *function = tables[i]; function->name; function++) {
+        for (struct interposed_function *function = tables[i]; function->name; function++) {
             struct definition found = loader_find(function->name);
             STORE(function->definition.address, found.address);
             function->definition.is_for_all = found.is_for_all;
@@ -78,42 +78,43 @@ void watch_find_definitions(void)
     }
 }
 
-static struct watched *allocator_at(uintptr_t address)
+static struct interposed_function *allocator_at(uintptr_t address)
 {
-    for (struct watched *function = watched_memory; function->name; function++)
+    for (struct interposed_function *function = interposed_memory; function->name; function++)
         if (function->definition.is_in_program && (uintptr_t)function->definition.address == address)
             return function;
     return NULL;
 }
 
-bool watch_allocator_at(uintptr_t address)
+bool interpose_allocator_at(uintptr_t address)
 {
     /* A sanitizer's reports would show the wrapper in place of the caller, so it is there only on request. */
-    return allocator_at(address) && (!return_addresses_are_all_read() || (runtime.watched & WATCH_MEMORY));
+    return allocator_at(address) &&
+           (!return_addresses_are_all_read() || (runtime.interposed & INTERPOSE_MEMORY));
 }
 
-uintptr_t watch_divert(uintptr_t address, uintptr_t body)
+uintptr_t interpose_divert(uintptr_t address, uintptr_t body)
 {
-    struct watched *function = allocator_at(address);
+    struct interposed_function *function = allocator_at(address);
     if (!function)
         return body;
     STORE_RELEASE(function->inner, (void *)body);
     return (uintptr_t)function->wrapper;
 }
 
-void watch_report_own_allocator(void)
+void interpose_report_own_allocator(void)
 {
-    const struct watched *first = watched_memory;
-    if ((runtime.watched & WATCH_MEMORY) && first->definition.is_in_program && !first->inner)
+    const struct interposed_function *first = interposed_memory;
+    if ((runtime.interposed & INTERPOSE_MEMORY) && first->definition.is_in_program && !first->inner)
         publish_note("%s has an allocator of its own that cannot be patched; kmem events lack the calls that "
                      "it makes to that",
                      program_invocation_short_name);
 }
 
-static const struct watched *watched_named(const char *name)
+static const struct interposed_function *interposed_named(const char *name)
 {
     for (size_t i = 0; i < COUNT_OF(tables); i++)
-        for (const struct watched *function = tables[i]; function->name; function++)
+        for (const struct interposed_function *function = tables[i]; function->name; function++)
             if (function->name[0] == name[0] && strcmp(function->name, name) == 0)
                 return function;
     return NULL;
@@ -127,7 +128,7 @@ static bool will_lead_to(const struct import *import, const void *value, struct 
 }
 
 struct module_pass {
-    struct watched_module *module;
+    struct interposed_module *module;
     module_opener *open;
     struct elf_file file;
     bool has_file;
@@ -155,12 +156,13 @@ static void **detour_for(struct module_pass *pass, const struct import *import, 
 static void follow_settings(const struct import *given, void *context)
 {
     struct module_pass *pass = context;
-    const struct watched *function = watched_named(given->name);
-    const struct watched *diverted = function ? allocator_at((uintptr_t)function->definition.address) : NULL;
+    const struct interposed_function *function = interposed_named(given->name);
+    const struct interposed_function *diverted =
+        function ? allocator_at((uintptr_t)function->definition.address) : NULL;
     if (!function || !function->definition.address || (diverted && diverted->inner))
         return;
     struct import import = *given;
-    bool is_on = function->groups & runtime.watched;
+    bool is_on = function->groups & runtime.interposed;
     if (import.use != IMPORT_FOR_CALLS && (function->groups & from_the_start))
         is_on = true;
     else if (import.use != IMPORT_FOR_CALLS)
@@ -176,7 +178,8 @@ static void follow_settings(const struct import *given, void *context)
         import_replace(&import, value, (void *)function->wrapper);
 }
 
-void watch_module(const struct dl_phdr_info *loaded, struct watched_module *module, module_opener *open)
+void interpose_module(const struct dl_phdr_info *loaded, struct interposed_module *module,
+                      module_opener *open)
 {
     struct module_pass pass = {.module = module, .open = open};
     imports_visit(loaded, follow_settings, &pass);

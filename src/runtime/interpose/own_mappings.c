@@ -26,9 +26,9 @@ void own_mappings_add(uintptr_t start, size_t size)
 {
     uint64_t range = pack(start, start + round_up(size, PAGE_BYTES));
     for (size_t i = 0; range && i < RANGE_LIMIT; i++) {
-        if (LOAD(ranges[i]) || !REPLACE_IF(ranges[i], 0, range))
+        if (LOAD(ranges[i]) || !COMPARE_EXCHANGE(ranges[i], 0, range))
             continue;
-        for (size_t old; (old = LOAD(used)) <= i && !REPLACE_IF(used, old, i + 1);)
+        for (size_t old; (old = LOAD(used)) <= i && !COMPARE_EXCHANGE(used, old, i + 1);)
             continue;
         return;
     }
@@ -39,7 +39,7 @@ void own_mappings_remove(uintptr_t start, size_t size)
     uintptr_t end = start + round_up(size, PAGE_BYTES);
     for (size_t i = 0; start < end && i < LOAD(used); i++) {
         for (uint64_t range; (range = LOAD(ranges[i])) && start_of(range) < end && start < end_of(range);)
-            if (REPLACE_IF(ranges[i], range, pack(start_of(range), start)))
+            if (COMPARE_EXCHANGE(ranges[i], range, pack(start_of(range), start)))
                 own_mappings_add(end, excess_over(end_of(range), end));
     }
 }

@@ -74,7 +74,7 @@ static void append(uintptr_t return_address, int signal, bool is_abort)
     struct sent_signal *entry = &log->items[number % SENT_SIGNAL_ROOM];
     const struct stub *stub = stub_at(return_address);
     STORE(entry->number, 0);
-    /* Pairs with the fence in crash_watch_poll(). */
+    /* Pairs with the fence in crash_monitor_poll(). */
     __atomic_thread_fence(__ATOMIC_RELEASE);
     entry->pid = LOAD(process.pid);
     entry->tid = thread_libc_tid();

@@ -18,7 +18,7 @@ static bool has_thunks_installed; /* under the runtime's lock */
 uintptr_t signal_deliver(int number, size_t thunk)
 {
     struct signal_record record = {.handler = LOAD(handlers[thunk]), .number = number};
-    watch_fire(BUILTIN_SIGNAL_DELIVER, &record, sizeof record);
+    interpose_fire(BUILTIN_SIGNAL_DELIVER, &record, sizeof record);
     return LOAD(handlers[thunk]);
 }
 
@@ -33,8 +33,8 @@ static uintptr_t as_installed(uintptr_t handler)
 {
     handler = without_thunk(handler);
     bool is_function = handler >= PAGE_BYTES && handler != (uintptr_t)SIG_ERR;
-    for (size_t i = 0; i < THUNK_COUNT && is_function && (LOAD(runtime.watched) & WATCH_SIGNALS); i++)
-        if (REPLACE_IF(handlers[i], 0, handler) || LOAD(handlers[i]) == handler)
+    for (size_t i = 0; i < THUNK_COUNT && is_function && (LOAD(runtime.interposed) & INTERPOSE_SIGNALS); i++)
+        if (COMPARE_EXCHANGE(handlers[i], 0, handler) || LOAD(handlers[i]) == handler)
             return (uintptr_t)signal_thunks + i * THUNK_BYTES;
     return handler;
 }
@@ -62,9 +62,9 @@ static void convert_handler(int number)
     }
 }
 
-void watch_follow_handlers(void)
+void interpose_follow_handlers(void)
 {
-    bool is_wanted = (runtime.watched & WATCH_SIGNALS) && !loader.is_static;
+    bool is_wanted = (runtime.interposed & INTERPOSE_SIGNALS) && !loader.is_static;
     for (int number = 1; number < _NSIG && is_wanted != has_thunks_installed; number++)
         if (number != __SIGRTMIN && number != __SIGRTMIN + 1) /* libc's own */
             convert_handler(number);
@@ -83,39 +83,39 @@ uintptr_t signal_find_restorer(void)
     return after.restorer ? after.restorer : UINTPTR_MAX;
 }
 
-static uintptr_t set_action(const struct watched_call *call)
+static uintptr_t set_action(const struct interposed_call *call)
 {
-    struct watched_call changed = *call;
+    struct interposed_call changed = *call;
     struct sigaction action;
     if (call->words[1]) {
         action = *(const struct sigaction *)call->words[1];
         action.sa_handler = (sighandler_t)as_installed((uintptr_t)action.sa_handler);
         changed.words[1] = (uintptr_t)&action;
     }
-    uintptr_t result = watched_call_on(&changed);
+    uintptr_t result = interposed_call_on(&changed);
     struct sigaction *old = (struct sigaction *)call->words[2];
     if ((int)result == 0 && old)
         old->sa_handler = (sighandler_t)without_thunk((uintptr_t)old->sa_handler);
     return result;
 }
 
-static uintptr_t set_handler(const struct watched_call *call)
+static uintptr_t set_handler(const struct interposed_call *call)
 {
-    struct watched_call changed = *call;
+    struct interposed_call changed = *call;
     changed.words[1] = as_installed(call->words[1]);
-    return without_thunk(watched_call_on(&changed));
+    return without_thunk(interposed_call_on(&changed));
 }
 
 // clang-format off
-#define SETS(X, name) X(name, WATCH_SIGNALS, set_handler(call))
+#define SETS(X, name) X(name, INTERPOSE_SIGNALS, set_handler(call))
 #define SETTERS(X) \
-    X(sigaction, WATCH_SIGNALS, set_action(call)) \
+    X(sigaction, INTERPOSE_SIGNALS, set_action(call)) \
     SETS(X, signal) SETS(X, ssignal) SETS(X, bsd_signal) SETS(X, sysv_signal) SETS(X, __sysv_signal) SETS(X, sigset)
 // clang-format on
 
 enum {
-    SETTERS(WATCHED_INDEX)
+    SETTERS(INTERPOSED_INDEX)
 };
 
-#define WATCHED_TABLE watched_signals
-DEFINE_WATCHED(SETTERS);
+#define INTERPOSED_TABLE interposed_signals
+DEFINE_INTERPOSED(SETTERS);

@@ -30,7 +30,7 @@ static void *enter_loader(enum wrapped function, uintptr_t *return_slot, const l
         graph_leave(stub->function, (uintptr_t)return_slot);
     }
     if (function == WRAPPED_dlmopen && arguments[0] != LM_ID_BASE && runtime.joined)
-        runtime_tally(TALLY_NAMESPACES, 1);
+        runtime_count(LOSS_NAMESPACES, 1);
     else if (function == WRAPPED_dlopen || function == WRAPPED_dlmopen)
         modules_expect_load(arguments[function == WRAPPED_dlopen ? 1 : 2] & RTLD_DEEPBIND);
     else

@@ -49,10 +49,10 @@ static struct site describe(const struct patch_target *target, size_t index, cha
         .index = (uint32_t)index,
         .covered = function->site_bytes,
         .is_moved = function->is_moved,
-        .is_for_tracers = !function->was_surveyed || target->traces_moved,
+        .is_for_tracers = !function->was_analysed || target->traces_relocated,
         .is_library_call = function->is_library_call,
         .is_allocator =
-            !*target->loaded->dlpi_name && !function->is_library_call && watch_allocator_at(start),
+            !*target->loaded->dlpi_name && !function->is_library_call && interpose_allocator_at(start),
     };
 }
 
@@ -126,9 +126,9 @@ static bool write_code(const struct plan *plan, const struct decoder *decoder, s
         arch_write_trampoline(site->trampoline = area->code + number * TRAMPOLINE_BYTES, site);
         return true;
     }
-    uint8_t *slot = area->code + number * SLOT_CODE_BYTES;
+    uint8_t *slot = area->code + number * WIDE_TRAMPOLINE_BYTES;
     site->gate = is_wide(site) ? slot : NULL;
-    return slot_write(slot, slot + area->code_bytes, decoder, linked.at, site);
+    return wide_trampoline_write(slot, slot + area->code_bytes, decoder, linked.at, site);
 }
 
 static const char *keep(char **room, const char *text, size_t size)
@@ -155,7 +155,7 @@ static int fill(const struct plan *plan, struct patch_area *area)
         site->symbol = keep(&names, site->symbol, site->symbol ? strlen(site->symbol) + 1 : 0);
         site->aliases = keep(&names, site->aliases, aliases_size(site->aliases));
         if (site->is_allocator)
-            site->body = watch_divert(target->loaded->dlpi_addr + site->address, site->body);
+            site->body = interpose_divert(target->loaded->dlpi_addr + site->address, site->body);
         area->site_count++;
     }
     decoder_close(&decoder);
@@ -166,8 +166,8 @@ static int fill(const struct plan *plan, struct patch_area *area)
 static int create(const struct plan *plan, struct patch_area **created)
 {
     size_t code_bytes =
-        round_up(plan->site_count * (plan->is_wide ? SLOT_CODE_BYTES : TRAMPOLINE_BYTES), PAGE_BYTES);
-    size_t fixed_bytes = plan->is_wide ? 2 * code_bytes + SLOT_TABLES_BYTES : code_bytes;
+        round_up(plan->site_count * (plan->is_wide ? WIDE_TRAMPOLINE_BYTES : TRAMPOLINE_BYTES), PAGE_BYTES);
+    size_t fixed_bytes = plan->is_wide ? 2 * code_bytes + WIDE_TRAMPOLINE_TABLES_BYTES : code_bytes;
     size_t size =
         fixed_bytes +
         round_up(sizeof **created + plan->site_count * sizeof(struct site) + plan->name_bytes, PAGE_BYTES);
@@ -185,7 +185,8 @@ static int create(const struct plan *plan, struct patch_area **created)
         return result;
     }
     if (plan->is_wide)
-        unwinding_add(code, code_bytes, slot_write_tables(code + 2 * code_bytes, code, code_bytes));
+        unwinding_add(code, code_bytes,
+                      wide_trampoline_write_tables(code + 2 * code_bytes, code, code_bytes));
     *created = area;
     return 0;
 }

@@ -24,7 +24,7 @@ struct patch_target {
     const struct elf_file *file;
     const struct function_list *functions;
     uint32_t first_function;
-    bool traces_moved; /* else functions without NOPs get sites for probes and kmem alone */
+    bool traces_relocated; /* else functions without NOPs get sites for probes and kmem alone */
 };
 
 /* Puts an area with the chosen sites at the head of the module's list. False, with a note if due, if it has

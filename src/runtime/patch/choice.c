@@ -33,7 +33,8 @@ struct choice choice_for(const struct site *site, const char *module, const stru
     /* A probe of the return needs a frame, and the graph shows every frame. */
     if ((probes & CHOICE_RETURN_PROBE) && settings->tracer == TRACER_FUNCTION_GRAPH)
         choice.bits = (choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_HIDE)) | CHOICE_TRACE;
-    choice.bits |= probes | (site->is_allocator && (runtime.watched & WATCH_MEMORY) ? CHOICE_DIVERT : 0);
+    choice.bits |=
+        probes | (site->is_allocator && (runtime.interposed & INTERPOSE_MEMORY) ? CHOICE_DIVERT : 0);
     choice.is_expendable = top->budget && choice.bits && !probes && !(choice.bits & CHOICE_DIVERT) &&
                            !(has_name && settings_insist_on(settings, &name));
     return choice;

@@ -38,7 +38,7 @@ static void switch_gates(struct patch_area *area, bool may_be_on)
 {
     bool differs = false;
     FOR_EACH_SITE (site, area)
-        differs |= site->gate && slot_is_on(site->gate) != (may_be_on && site->choice);
+        differs |= site->gate && wide_trampoline_is_on(site->gate) != (may_be_on && site->choice);
     if (!differs)
         return;
     /* Where that is refused, a gate that stays open leads to a hook that does nothing. */
@@ -48,7 +48,7 @@ static void switch_gates(struct patch_area *area, bool may_be_on)
     }
     FOR_EACH_SITE (site, area)
         if (site->gate)
-            slot_switch(site->gate, may_be_on && site->choice);
+            wide_trampoline_switch(site->gate, may_be_on && site->choice);
     mprotect(area->code, area->code_bytes, PROT_READ | PROT_EXEC);
 }
 

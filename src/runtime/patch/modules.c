@@ -35,11 +35,11 @@
 struct module {
     uint64_t identity; /* of what is loaded, and where */
     struct catalog_mapping mapping;
-    uint32_t membership; /* in which it was adopted */
+    uint32_t join_count; /* in which it was adopted */
     struct traced_module traced;
-    unsigned bound;   /* enum import_binding */
-    unsigned watched; /* the groups that its imports were last set for, plus 1 */
-    struct watched_module imports;
+    unsigned bound;      /* enum import_binding */
+    unsigned interposed; /* the groups that its imports were last set for, plus 1 */
+    struct interposed_module imports;
     bool present;
 };
 
@@ -49,10 +49,10 @@ static struct {
     size_t capacity;
     unsigned long long loads; /* the loader's counts at the last update */
     unsigned long long unloads;
-    uint32_t membership;
+    uint32_t join_count;
     uint64_t published_image; /* a hash of its mappings */
     bool has_boost_context;
-    bool has_watched;
+    bool has_interposed;
     bool may_adopt;
     bool is_stopping; /* the threads are about to be stopped */
     bool is_hearing;  /* this update comes from a module's start-up code */
@@ -173,7 +173,7 @@ static void adopt(const struct dl_phdr_info *loaded, struct module *module, bool
     const char *path = module_file_open(&file, loaded, buffer);
     if (is_new)
         module->traced = (struct traced_module){.areas = module->traced.areas};
-    module->membership = runtime.membership;
+    module->join_count = runtime.join_count;
     module->traced.is_named = !path;
     if (path) {
         if (is_new)
@@ -196,7 +196,7 @@ static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
     if ((uintptr_t)&runtime - start < end - start && *loaded->dlpi_name)
         return 0;
     struct module *module = find_module(loaded);
-    if (module && module->membership != runtime.membership) {
+    if (module && module->join_count != runtime.join_count) {
         if (modules.may_adopt)
             adopt(loaded, module, true);
     } else if (module && !module->traced.is_named && runtime.names_callers) {
@@ -212,7 +212,7 @@ static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
 
 static void publish_mappings(void)
 {
-    uint64_t hash = HASH_SEED + runtime.membership;
+    uint64_t hash = HASH_SEED + runtime.join_count;
     for (size_t i = 0; i < modules.count; i++)
         hash = hash_bytes(hash, &modules.items[i].mapping, sizeof modules.items[i].mapping);
     if (hash == modules.published_image)
@@ -231,13 +231,13 @@ static bool open_file_of(struct elf_file *file, const struct dl_phdr_info *loade
 }
 
 /* After an unload, a module that looks the same as before may be a fresh copy. */
-static int follow_watched(struct dl_phdr_info *loaded, size_t size, void *after_unload)
+static int follow_interposed(struct dl_phdr_info *loaded, size_t size, void *after_unload)
 {
     (void)size;
     struct module *module = find_module(loaded);
-    if (module && (module->watched != runtime.watched + 1 || *(const bool *)after_unload)) {
-        watch_module(loaded, &module->imports, open_file_of);
-        module->watched = runtime.watched + 1;
+    if (module && (module->interposed != runtime.interposed + 1 || *(const bool *)after_unload)) {
+        interpose_module(loaded, &module->imports, open_file_of);
+        module->interposed = runtime.interposed + 1;
     }
     return 0;
 }
@@ -265,18 +265,18 @@ static void reconcile(void *first_module)
     if (after_unload)
         forget_unloaded();
     modules.unloads = first->dlpi_subs;
-    if (modules.may_adopt && (runtime.changeable || runtime.watched))
-        watch_find_definitions();
+    if (modules.may_adopt && (runtime.changeable || runtime.interposed))
+        interpose_find_definitions();
     loader.iterate_modules(visit_module, NULL);
     modules.has_boost_context = boost_context_find();
     loader.iterate_modules(bind_imports, &after_unload);
     if (runtime.names_callers)
         publish_mappings();
-    if ((modules.has_watched |= runtime.watched != 0)) {
-        watch_find_definitions();
-        loader.iterate_modules(follow_watched, &after_unload);
-        watch_follow_handlers();
-        watch_report_own_allocator();
+    if ((modules.has_interposed |= runtime.interposed != 0)) {
+        interpose_find_definitions();
+        loader.iterate_modules(follow_interposed, &after_unload);
+        interpose_follow_handlers();
+        interpose_report_own_allocator();
     }
 }
 
@@ -288,12 +288,12 @@ static int update_under_lock(struct dl_phdr_info *first, size_t size, void *is_h
     modules.is_hearing = *(const bool *)is_hearing;
     /* Before its stop, an attached process's threads may be in any module. */
     bool is_due = runtime.joined && !runtime.awaits_stop &&
-                  (first->dlpi_adds != modules.loads || modules.membership != runtime.membership);
+                  (first->dlpi_adds != modules.loads || modules.join_count != runtime.join_count);
     if (is_due && LOAD(runtime.confined))
-        runtime_tally(TALLY_CONFINED_LOAD, 1);
-    if (is_due && (LOAD(runtime.confined) || runtime_work_aside(reconcile, first))) {
+        runtime_count(LOSS_CONFINED_LOAD, 1);
+    if (is_due && (LOAD(runtime.confined) || runtime_call_on_stack(reconcile, first))) {
         modules.loads = first->dlpi_adds;
-        modules.membership = runtime.membership;
+        modules.join_count = runtime.join_count;
         modules.binds_deeply = false;
     }
     modules.may_adopt = false;
@@ -305,7 +305,7 @@ static int choose_again(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size, (void)context;
     struct module *module = find_module(loaded);
-    if (module && module->membership == runtime.membership)
+    if (module && module->join_count == runtime.join_count)
         tracing_follow(&module->traced, loaded);
     return 0;
 }
@@ -321,7 +321,7 @@ static int apply_under_lock(struct dl_phdr_info *first, size_t size, void *conte
 {
     (void)size, (void)context;
     runtime_lock();
-    if (!runtime_work_aside(apply_to_known, first))
+    if (!runtime_call_on_stack(apply_to_known, first))
         apply_note_failure(APPLY_NO_MEMORY);
     runtime_unlock();
     return 1;
@@ -332,7 +332,7 @@ static int name_under_lock(struct dl_phdr_info *first, size_t size, void *contex
     (void)size, (void)context;
     runtime_lock();
     if (runtime.joined && !runtime.awaits_stop)
-        runtime_work_aside(reconcile, first);
+        runtime_call_on_stack(reconcile, first);
     runtime_unlock();
     return 1;
 }
@@ -383,7 +383,7 @@ static void edit_all(void *context)
         forget_unloaded();
     modules.may_adopt = modules.is_stopping = runtime.awaits_stop = false;
     modules.loads = editing->first->dlpi_adds;
-    modules.membership = runtime.membership;
+    modules.join_count = runtime.join_count;
 
     struct module *const end = modules.items + modules.count;
     size_t room = 1;
@@ -415,10 +415,10 @@ static int edit_under_lock(struct dl_phdr_info *first, size_t size, void *contex
 {
     (void)size;
     runtime_lock();
-    turn_note_loader_lock(true);
+    fork_lock_note_loader_lock(true);
     ((struct editing *)context)->first = first;
-    runtime_work_aside(edit_all, context);
-    turn_note_loader_lock(false);
+    runtime_call_on_stack(edit_all, context);
+    fork_lock_note_loader_lock(false);
     runtime_unlock();
     return 1;
 }
@@ -427,54 +427,54 @@ void modules_update(bool is_hearing)
 {
     int saved_errno = errno;
     STORE(modules.load_expected, false);
-    turn_take();
+    fork_lock_acquire();
     /* A process that outlives its recording takes the chance to shed its hooks. */
     if (runtime.changeable || instance_choice(runtime.instances[TOP_INSTANCE].head).serial)
         loader.iterate_modules(update_under_lock, &is_hearing);
-    else if (!LOAD(runtime.confined) && REPLACE_IF(modules.switched_off, false, true))
+    else if (!LOAD(runtime.confined) && COMPARE_EXCHANGE(modules.switched_off, false, true))
         loader.iterate_modules(release_module, &(size_t){0});
-    turn_end();
+    fork_lock_release();
     errno = saved_errno;
 }
 
 void modules_apply(void)
 {
-    turn_take();
+    fork_lock_acquire();
     loader.iterate_modules(apply_under_lock, NULL);
-    turn_end();
+    fork_lock_release();
 }
 
 void modules_name(void)
 {
     int saved_errno = errno;
-    turn_take();
+    fork_lock_acquire();
     loader.iterate_modules(name_under_lock, NULL);
-    turn_end();
+    fork_lock_release();
     errno = saved_errno;
 }
 
 void modules_switch(void)
 {
-    turn_take();
+    fork_lock_acquire();
     loader.iterate_modules(switch_module, NULL);
-    turn_end();
+    fork_lock_release();
 }
 
 size_t modules_release(void)
 {
     size_t jumps_left = 0;
-    turn_take();
+    fork_lock_acquire();
     loader.iterate_modules(release_module, &jumps_left);
-    turn_end();
+    fork_lock_release();
     return jumps_left;
 }
 
 bool modules_edit(bool plants, edit_maker *make, void *context)
 {
     struct editing editing = {.plants = plants, .make = make, .context = context};
-    turn_take();
+    fork_lock_acquire();
     loader.iterate_modules(edit_under_lock, &editing);
-    turn_end();
+    fork_lock_release();
     return editing.is_done;
 }
 

@@ -23,7 +23,8 @@ static bool is_program(const struct patch_target *target)
 
 static bool may_move(const struct patch_target *target)
 {
-    return !(top_settings()->options & OPTION_NO_MOVING) && !(is_program(target) && runtime.is_in_program);
+    return !(top_settings()->options & OPTION_NO_RELOCATION) &&
+           !(is_program(target) && runtime.is_in_program);
 }
 
 static bool is_named_by_filter(const char *module)
@@ -50,10 +51,10 @@ static bool is_traced_whole(const struct patch_target *target, const char *modul
 static bool lacks_a_site(const struct patch_target *target, const struct function_list *functions,
                          const char *module)
 {
-    bool may_divert = is_program(target) && (runtime.changeable || (runtime.watched & WATCH_MEMORY));
+    bool may_divert = is_program(target) && (runtime.changeable || (runtime.interposed & INTERPOSE_MEMORY));
     for (size_t i = 0; may_divert && i < functions->count; i++)
         if (!functions->items[i].site_bytes &&
-            watch_allocator_at(target->loaded->dlpi_addr + functions->items[i].address))
+            interpose_allocator_at(target->loaded->dlpi_addr + functions->items[i].address))
             return true;
     return points_lack_site(functions, module, is_program(target));
 }
@@ -62,21 +63,21 @@ static unsigned choose_extras(struct patch_target *target, const struct function
 {
     char module[MODULE_NAME_BYTES];
     module_name(target->path, module);
-    target->traces_moved =
+    target->traces_relocated =
         may_move(target) && !functions_are_prepared(plain, target->file) && is_traced_whole(target, module);
-    bool moves = target->traces_moved || (may_move(target) && lacks_a_site(target, plain, module));
+    bool moves = target->traces_relocated || (may_move(target) && lacks_a_site(target, plain, module));
     bool calls = is_program(target) && may_move(target) && (plain->sites || is_meant(target, module)) &&
                  ((top_settings()->options & OPTION_LIBRARY_CALLS) || *top_settings()->probes);
     const char *refusal = moves || calls ? functions_refusal(target->file) : NULL;
     /* A library of data alone has nothing to trace. */
-    if (refusal && ((target->traces_moved && plain->count) || is_program(target)))
+    if (refusal && ((target->traces_relocated && plain->count) || is_program(target)))
         publish_note("%s was not traced: %s", target->path, refusal);
     if (calls && !refusal && (top_settings()->options & OPTION_LIBRARY_CALLS) &&
         library_calls_bypass_plt(target->file))
         publish_note("--libcalls misses most calls of %s: they bypass its PLT, as with -fno-plt and in Rust; "
                      "-l ':mod:LIBRARY' traces a library itself",
                      target->path);
-    return refusal ? 0 : (moves ? FUNCTIONS_BY_MOVING : 0) | (calls ? FUNCTIONS_OF_LIBRARIES : 0);
+    return refusal ? 0 : (moves ? FUNCTIONS_BY_RELOCATION : 0) | (calls ? FUNCTIONS_OF_LIBRARIES : 0);
 }
 
 /* Without --libcalls, only a probe has use for one, and only where the function itself cannot be patched. */
@@ -156,7 +157,7 @@ static void trace_module(struct traced_module *module, struct patch_target targe
         return;
     }
     module->is_named = functions.sites || runtime.names_callers;
-    module->is_complete |= target.traces_moved || functions_are_prepared(&functions, target.file);
+    module->is_complete |= target.traces_relocated || functions_are_prepared(&functions, target.file);
     if (module->is_named)
         module->first_function = publish_module(target.path, is_program(&target), target.file, &functions);
     target.functions = &functions;

@@ -31,12 +31,12 @@ void stack_record(struct thread *thread, unsigned instance, struct stack_start s
     collection.payload.function = start.function;
     collection.payload.is_cut = !stack_walk(thread, start.inner, start.skipped, collect, &collection);
     writer_put(thread, instance,
-               &(struct draft){.type = DRAFT_EVENT,
-                               .function = EVENT_ID_STACK,
-                               .depth = thread_shown_depth(thread, instance),
-                               .fields = &collection.payload.function,
-                               .value = offsetof(struct stack_payload, return_addresses) +
-                                        collection.count * sizeof(uint64_t)});
+               &(struct pending_record){.type = PENDING_EVENT,
+                                        .function = EVENT_ID_STACK,
+                                        .depth = thread_shown_depth(thread, instance),
+                                        .fields = &collection.payload.function,
+                                        .value = offsetof(struct stack_payload, return_addresses) +
+                                                 collection.count * sizeof(uint64_t)});
 }
 
 struct measurement {
@@ -56,7 +56,7 @@ static bool measure(void *context, uintptr_t return_address, uintptr_t stack_poi
 static struct deep_stack *take_copy(struct deep_stacks *stacks)
 {
     for (struct deep_stack *copy = stacks->copies; copy < stacks->copies + DEEP_STACK_COPIES; copy++)
-        if (REPLACE_IF(copy->is_taken, false, true))
+        if (COMPARE_EXCHANGE(copy->is_taken, false, true))
             return copy;
     return NULL;
 }

@@ -306,8 +306,8 @@ static void add_instant(struct perfetto_view *view, struct sequence *sequence, c
 }
 
 /* A slice's begin or end, an instant or a counter's value, which is neither a call nor an event. */
-static void add_aside(struct perfetto_view *view, struct sequence *sequence, enum track_kind kind,
-                      uint64_t ns, unsigned type, const char *name, uint64_t value)
+static void add_on_own_stack(struct perfetto_view *view, struct sequence *sequence, enum track_kind kind,
+                             uint64_t ns, unsigned type, const char *name, uint64_t value)
 {
     static const char *const categories[TRACK_KINDS] = {
         [ON_THREAD] = "suspended", [ON_OFF_CPU] = "off-cpu", [ON_LOSSES] = "lost", [ON_QUALITY] = "quality"};
@@ -390,18 +390,18 @@ static void take_other(struct perfetto_view *view, struct sequence *sequence, co
         add_instant(view, sequence, event);
     if (event->kind == EVENT_RECORD && event->function == EVENT_ID_HWLAT) {
         struct hwlat_payload sample = event_hwlat(event);
-        add_aside(view, &view->global, ON_HWLAT, ns, TYPE_COUNTER, NULL,
-                  max_u64(sample.inner_us, sample.outer_us));
+        add_on_own_stack(view, &view->global, ON_HWLAT, ns, TYPE_COUNTER, NULL,
+                         max_u64(sample.inner_us, sample.outer_us));
     } else if (event->kind == EVENT_SWITCH && event->duration) {
-        add_aside(view, sequence, ON_THREAD,
-                  export_ns(view->trace, max_u64(event->time - event->duration, view->from)), TYPE_BEGIN,
-                  "Suspended", 0);
-        add_aside(view, sequence, ON_THREAD, ns, TYPE_END, NULL, 0);
+        add_on_own_stack(view, sequence, ON_THREAD,
+                         export_ns(view->trace, max_u64(event->time - event->duration, view->from)),
+                         TYPE_BEGIN, "Suspended", 0);
+        add_on_own_stack(view, sequence, ON_THREAD, ns, TYPE_END, NULL, 0);
     } else if (event->kind == EVENT_OFF_CPU) {
-        add_aside(view, sequence, ON_OFF_CPU, ns, TYPE_BEGIN,
-                  event->flags & EVENT_PREEMPTED ? "Preempted" : "Sleeping", 0);
-        add_aside(view, sequence, ON_OFF_CPU, export_ns(view->trace, event->time + event->duration), TYPE_END,
-                  NULL, 0);
+        add_on_own_stack(view, sequence, ON_OFF_CPU, ns, TYPE_BEGIN,
+                         event->flags & EVENT_PREEMPTED ? "Preempted" : "Sleeping", 0);
+        add_on_own_stack(view, sequence, ON_OFF_CPU, export_ns(view->trace, event->time + event->duration),
+                         TYPE_END, NULL, 0);
     }
 }
 
@@ -440,9 +440,9 @@ static void add_loss(struct perfetto_view *view, const struct event *event)
     snprintf(name, sizeof name, "%" PRIu64 " records lost", event->lost);
     for (size_t i = 0; event->time == UINT64_MAX && i < view->threads.capacity; i++)
         view->last_ns = max_u64(view->last_ns, view->threads.items[i].ns);
-    add_aside(view, &view->global, ON_LOSSES,
-              event->time == UINT64_MAX ? view->last_ns : export_ns(view->trace, event->time), TYPE_INSTANT,
-              name, 0);
+    add_on_own_stack(view, &view->global, ON_LOSSES,
+                     event->time == UINT64_MAX ? view->last_ns : export_ns(view->trace, event->time),
+                     TYPE_INSTANT, name, 0);
 }
 
 static void take(struct sink *sink, const struct event *event)
@@ -498,8 +498,8 @@ int export_perfetto(struct export *export, struct error *error)
     struct mark mark =
         mark_of(FIGURE_SELF, narrowing_replay(export->narrowing, &view.sink, export->progress));
     if (mark.quality && view.first_ns <= view.last_ns) {
-        add_aside(&view, &view.global, ON_QUALITY, view.first_ns, TYPE_BEGIN, mark_text(mark).text, 0);
-        add_aside(&view, &view.global, ON_QUALITY, view.last_ns, TYPE_END, NULL, 0);
+        add_on_own_stack(&view, &view.global, ON_QUALITY, view.first_ns, TYPE_BEGIN, mark_text(mark).text, 0);
+        add_on_own_stack(&view, &view.global, ON_QUALITY, view.last_ns, TYPE_END, NULL, 0);
     }
     judge_size(&view, export);
     for (size_t i = 0; i < view.threads.capacity; i++)

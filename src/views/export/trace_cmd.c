@@ -37,7 +37,7 @@ struct dat_view {
     uint64_t last_time;
     bool drops_results;
     bool drops_arguments;
-    struct cpu_pages cpus[BANK_MAX_CPUS];
+    struct cpu_pages cpus[BUFFER_MAX_CPUS];
     const struct cpu_pages *last_cpu; /* that took a record */
     struct id_map listed;             /* the tids in `commands` */
     FILE *commands;
@@ -97,7 +97,7 @@ static void take(struct sink *sink, const struct event *event)
     view->drops_results |=
         (event->flags & EVENT_HAS_RESULT) && !(view->trace->info.options & OPTION_GRAPH_RETVAL);
     view->drops_arguments |= event->kind == EVENT_FUNCTION && event_arguments(event).length;
-    struct cpu_pages *cpu = &view->cpus[event->cpu < BANK_MAX_CPUS ? event->cpu : 0];
+    struct cpu_pages *cpu = &view->cpus[event->cpu < BUFFER_MAX_CPUS ? event->cpu : 0];
     if (!cpu->output) {
         int fd = open_scratch_file();
         if ((sink->done = (view->failure = fd < 0 ? fd : 0)))
@@ -169,7 +169,7 @@ static void put_option(FILE *out, enum section_id id, uint64_t value, size_t siz
 static void fill_buffer_option(FILE *out, const struct dat_view *view, uint64_t section, uint64_t data)
 {
     uint32_t used = 0;
-    for (size_t cpu = 0; cpu < BANK_MAX_CPUS; cpu++)
+    for (size_t cpu = 0; cpu < BUFFER_MAX_CPUS; cpu++)
         used += view->cpus[cpu].bytes != 0;
     put_integer(out, section, 8);
     put_string(out, "");
@@ -178,7 +178,7 @@ static void fill_buffer_option(FILE *out, const struct dat_view *view, uint64_t 
                                                        : "counter");
     put_integer(out, KERNEL_PAGE_BYTES, 4);
     put_integer(out, used, 4);
-    for (size_t cpu = 0; cpu < BANK_MAX_CPUS; data += view->cpus[cpu++].bytes) {
+    for (size_t cpu = 0; cpu < BUFFER_MAX_CPUS; data += view->cpus[cpu++].bytes) {
         if (view->cpus[cpu].bytes) {
             put_integer(out, cpu, 4);
             put_integer(out, data, 8);
@@ -220,7 +220,7 @@ static void fill_front(FILE *out, FILE *options, struct dat_view *view, struct d
 
 static void copy_pages(struct dat_view *view, struct output *output)
 {
-    for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BANK_MAX_CPUS; cpu++) {
+    for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BUFFER_MAX_CPUS; cpu++) {
         for (uint64_t at = 0; at < cpu->bytes && !view->failure && !output->failure; at += OUTPUT_LINE_MAX) {
             size_t size = min_u64(cpu->bytes - at, OUTPUT_LINE_MAX);
             view->failure = read_all_at(cpu->output->fd, at, size, output_line(output));
@@ -237,7 +237,7 @@ static uint64_t write_file(struct dat_view *view, struct draft *commands, struct
     };
     uint64_t data_bytes = 0;
     uint32_t cpus = view->trace->info.cpus;
-    for (uint32_t cpu = 0; cpu < BANK_MAX_CPUS; cpu++) {
+    for (uint32_t cpu = 0; cpu < BUFFER_MAX_CPUS; cpu++) {
         data_bytes += view->cpus[cpu].bytes;
         cpus = view->cpus[cpu].bytes ? (uint32_t)max_u64(cpus, cpu + 1) : cpus;
     }
@@ -283,7 +283,7 @@ int export_trace_cmd(struct export *export, struct error *error)
     view->commands = draft_open(&commands);
     struct mark mark =
         mark_of(FIGURE_SELF, narrowing_replay(export->narrowing, &view->sink, export->progress));
-    for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BANK_MAX_CPUS; cpu++) {
+    for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BUFFER_MAX_CPUS; cpu++) {
         if (!cpu->output)
             continue;
         kernel_pages_tell_last_loss(cpu->sink, view->last_time);
@@ -302,7 +302,7 @@ int export_trace_cmd(struct export *export, struct error *error)
                  "the file has no return values, since funcgraph-retval was off when the trail was saved");
     else if (view->drops_arguments)
         snprintf(export->warning, sizeof export->warning, "the file has the calls without their arguments");
-    for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BANK_MAX_CPUS; cpu++) {
+    for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BUFFER_MAX_CPUS; cpu++) {
         if (!cpu->output)
             continue;
         int fd = cpu->output->fd;

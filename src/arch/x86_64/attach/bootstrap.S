@@ -39,7 +39,7 @@ bootstrap_code:
 	xor %esi, %esi
 	xor %edx, %edx
 	xor %r10d, %r10d
-	lea BLOCK_PATIENCE(%rbx), %r8
+	lea BLOCK_TIMEOUT(%rbx), %r8
 	xor %r9d, %r9d
 	mov $__NR_pselect6, %eax
 	syscall

@@ -10,7 +10,7 @@
 #define BLOCK_JOIN_THREAD 48
 #define BLOCK_ENTRY 56
 #define BLOCK_THREAD 64
-#define BLOCK_PATIENCE 72
+#define BLOCK_TIMEOUT 72
 #define BLOCK_HAS_LAUNCHED 88
 #define BLOCK_FAILURE 92
 #define BLOCK_THREAD_NAME 96
@@ -34,7 +34,7 @@ struct bootstrap_block {
     uintptr_t functions[7];
     uintptr_t entry; /* 0 unless the process has the runtime already */
     uintptr_t thread;
-    struct timespec patience; /* how long the borrowed thread waits to be taken back */
+    struct timespec timeout; /* how long the borrowed thread waits to be taken back */
     uint32_t has_launched;
     int32_t failure; /* pthread_create's, or BLOCK_LOAD_FAILED */
     char thread_name[16];

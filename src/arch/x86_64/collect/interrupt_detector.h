@@ -8,12 +8,12 @@
 
 #define MSR_SMI_COUNT 0x34
 
-ALWAYS_INLINE void witness_arm(void)
+ALWAYS_INLINE void interrupt_detector_arm(void)
 {
     __asm__ volatile("mov %0, %%es" : : "r"(1) : "memory");
 }
 
-ALWAYS_INLINE bool witness_is_disturbed(void)
+ALWAYS_INLINE bool interrupt_detector_is_disturbed(void)
 {
     uint32_t selector;
     __asm__ volatile("mov %%es, %0" : "=r"(selector) : : "memory");

@@ -15,8 +15,8 @@
 struct opening {
     uint64_t address;
     size_t count;
-    uint8_t offsets[MOVING_WINDOW_BYTES + 1]; /* with that of the end */
-    struct instruction items[MOVING_WINDOW_BYTES];
+    uint8_t offsets[RELOCATION_WINDOW_BYTES + 1]; /* with that of the end */
+    struct instruction items[RELOCATION_WINDOW_BYTES];
 };
 
 static void read_opening(const struct decoder *decoder, struct cursor code, uint64_t address,
@@ -26,7 +26,7 @@ static void read_opening(const struct decoder *decoder, struct cursor code, uint
     opening->count = 0;
     size_t offset = opening->offsets[0] = 0;
     for (struct instruction *item = opening->items;
-         offset < MOVING_WINDOW_BYTES && decode(decoder, code, address + offset, item); item++) {
+         offset < RELOCATION_WINDOW_BYTES && decode(decoder, code, address + offset, item); item++) {
         cursor_take(&code, item->length);
         opening->offsets[++opening->count] = (uint8_t)(offset += item->length);
     }
@@ -73,7 +73,7 @@ static enum obstacle check(const struct opening *opening, size_t index, size_t c
     return OBSTACLE_NONE;
 }
 
-size_t moving_measure(const struct decoder *decoder, struct function *function, struct cursor code)
+size_t relocation_measure(const struct decoder *decoder, struct function *function, struct cursor code)
 {
     struct opening opening;
     read_opening(decoder, code, function->address + function->site_offset, &opening);
@@ -92,10 +92,10 @@ size_t moving_measure(const struct decoder *decoder, struct function *function, 
         function->obstacle = check(&opening, index, count, own_bytes);
     if (function->obstacle == OBSTACLE_EARLY_RETURN_ADDRESS && opening.offsets[count - 1] >= JUMP_BYTES)
         function->obstacle = OBSTACLE_ENTERED_EARLY;
-    uint8_t copy[MOVED_CODE_MAX_BYTES];
-    uint8_t places[MOVED_CODE_MAX_BYTES];
+    uint8_t copy[RELOCATED_CODE_MAX_BYTES];
+    uint8_t places[RELOCATED_CODE_MAX_BYTES];
     struct move trial = {code.at, opening.offsets[count], opening.address, opening.address, opening.address};
-    if (!function->obstacle && !moving_copy(decoder, &trial, copy, places))
+    if (!function->obstacle && !relocation_copy(decoder, &trial, copy, places))
         function->obstacle = OBSTACLE_ENTERED_EARLY;
     return function->obstacle ? 0 : trial.size;
 }
@@ -107,13 +107,13 @@ struct copier {
     uint8_t *places;
     size_t size;
     uint8_t place;
-    uint8_t offsets[MOVING_WINDOW_BYTES]; /* of each instruction's copy, as the last pass found them */
+    uint8_t offsets[RELOCATION_WINDOW_BYTES]; /* of each instruction's copy, as the last pass found them */
     bool failed;
 };
 
 static void put(struct copier *copier, const void *bytes, size_t size)
 {
-    if ((copier->failed |= !range_fits(copier->size, size, MOVED_CODE_MAX_BYTES)))
+    if ((copier->failed |= !range_fits(copier->size, size, RELOCATED_CODE_MAX_BYTES)))
         return;
     memcpy(copier->copy + copier->size, bytes, size);
     memset(copier->places + copier->size, copier->place, size);
@@ -157,7 +157,7 @@ static void put_instruction(struct copier *copier, size_t index)
         put_return_address(copier);
     if (jumps_within(opening, index, opening->count)) {
         size_t target =
-            copier->offsets[index_at(opening, opening->count, item->target) % MOVING_WINDOW_BYTES];
+            copier->offsets[index_at(opening, opening->count, item->target) % RELOCATION_WINDOW_BYTES];
         put(copier,
             (uint8_t[]){item->flow == FLOW_JUMP ? OPCODE_SHORT_JUMP : OPCODE_SHORT_BRANCH + item->condition,
                         (uint8_t)(target - copier->size - 2)},
@@ -196,7 +196,7 @@ static void copy_once(struct copier *copier)
         put_jump(copier, copier->move->from + copier->move->size);
 }
 
-bool moving_copy(const struct decoder *decoder, const struct move *move, uint8_t *copy, uint8_t *places)
+bool relocation_copy(const struct decoder *decoder, const struct move *move, uint8_t *copy, uint8_t *places)
 {
     struct opening opening;
     read_opening(decoder, cursor_over(move->code, move->size), move->from, &opening);

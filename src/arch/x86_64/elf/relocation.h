@@ -5,8 +5,8 @@
 #include "elf/functions.h"
 
 /* A loop that starts within the jump's bytes is moved whole, if its last instruction starts within these. */
-#define MOVING_WINDOW_BYTES 32
-#define MOVED_CODE_MAX_BYTES 44
+#define RELOCATION_WINDOW_BYTES 32
+#define RELOCATED_CODE_MAX_BYTES 44
 
 /* For each byte of a copy: how far its original lies before the end of those, and what it has pushed. */
 #define PLACE_DISTANCE_MASK 63
@@ -24,7 +24,8 @@ struct move {
  * How many bytes from the site on have to move, or 0 with the function's obstacle set. `code` runs from the
  * site to the next function. Whether code beyond the window leads into them is for the caller to know.
  */
-size_t moving_measure(const struct decoder *decoder, struct function *function, struct cursor code);
+size_t relocation_measure(const struct decoder *decoder, struct function *function, struct cursor code);
 
-/* Both arrays have MOVED_CODE_MAX_BYTES. False if the copy does not fit, or cannot reach what it needs. */
-bool moving_copy(const struct decoder *decoder, const struct move *move, uint8_t *copy, uint8_t *places);
+/* Both arrays have RELOCATED_CODE_MAX_BYTES. False if the copy does not fit, or cannot reach what it needs.
+ */
+bool relocation_copy(const struct decoder *decoder, const struct move *move, uint8_t *copy, uint8_t *places);

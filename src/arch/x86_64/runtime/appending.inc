@@ -13,7 +13,7 @@
 	mov tls@gottpoff(%rip), %rdi
 	mov process(%rip), %ecx
 	not %ecx
-	cmp %ecx, %fs:TLS_FAST_STAMP(%rdi)
+	cmp %ecx, %fs:TLS_FAST_GENERATION(%rdi)
 	jne \slow
 	mov %fs:TLS_THREAD(%rdi), %rdi
 .endm

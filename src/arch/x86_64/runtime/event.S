@@ -21,11 +21,11 @@ FUNCTION arch_write_event
 	mov %eax, 4(%r9)
 
 	BEGIN_SEQUENCE .Levent, .Labort
-	mov THREAD(LANE), %r11
+	mov THREAD(RING_MAPPING), %r11
 	mov %fs:RSEQ_CPU_ID(%rsi), %edx
-	cmp LANE_CPU(%r11), %edx
+	cmp RING_MAPPING_CPU(%r11), %edx
 	jne .Lslow
-	mov LANE_CURSOR(%r11), %rcx
+	mov RING_MAPPING_CURSOR(%r11), %rcx
 	mov CURSOR_COMMIT(%rcx), %rdx
 	add CURSOR_CLOSED(%rcx), %rdx
 	cmp THREAD(EXPECTED), %rdx
@@ -35,10 +35,10 @@ FUNCTION arch_write_event
 	add %rdx, %rsi
 	mov %edx, %eax
 	xor %esi, %eax
-	cmp LANE_SUB_BYTES(%r11), %eax
+	cmp RING_MAPPING_SUB_BYTES(%r11), %eax
 	jae .Lslow
 	mov %edx, %edx
-	mov LANE_BANK(%r11), %r11
+	mov RING_MAPPING_BUFFER(%r11), %r11
 	add %rdx, %r11
 	READ_CLOCK_WITHIN_RUN .Lslow
 	mov %rax, THREAD(LAST_TIME)

@@ -3,7 +3,7 @@
  * (-fipa-ra), and works on a stack of any alignment.
  *
  * A fast path handles one case: the thread's run goes on, on the same CPU, with room in the sub-buffer, and
- * its stored stack is in order. On anything else it changes nothing and calls C, which handles every case.
+ * its shadow stack is in order. On anything else it changes nothing and calls C, which handles every case.
  * The conditions are those of runtime/hooks/graph.c and runtime/hooks/writer.c.
  *
  * Loads come first and stores last. Where speculative store bypass is off, as in many sandboxes and guests, a
@@ -26,42 +26,42 @@
 /* Leaves %rdi as the thread's state, and %r9 as its slot. */
 .macro FIND_THREAD slow
 	FIND_STATE \slow
-	mov THREAD(SLOT), %r9
+	mov THREAD(SHADOW), %r9
 .endm
 
 /* Leaves %r8 as the frame at the thread's depth, less \back, and %edx as zero if that is the first. */
 .macro FIND_FRAME back, slow
-	mov SLOT_DEPTH(%r9), %edx
+	mov SHADOW_STACK_DEPTH(%r9), %edx
 .if \back
 	dec %edx
 .endif
 	cmp THREAD(FAST_DEPTH), %edx
 	jae \slow
 	lea (%rdx, %rdx, 2), %edx
-	lea SLOT_FIRST_FRAME(%r9, %rdx, 8), %r8
+	lea SHADOW_STACK_FIRST_FRAME(%r9, %rdx, 8), %r8
 .endm
 
 /* Checks that the run goes on and has room. Leaves %rcx as the lane and %rsi as the next commit word. */
 .macro CHECK_RUN bytes, slow
-	mov THREAD(LANE), %rcx
+	mov THREAD(RING_MAPPING), %rcx
 	mov %fs:RSEQ_CPU_ID(%rsi), %edx
-	cmp LANE_CPU(%rcx), %edx
+	cmp RING_MAPPING_CPU(%rcx), %edx
 	jne \slow
-	mov LANE_CURSOR(%rcx), %rdx
+	mov RING_MAPPING_CURSOR(%rcx), %rdx
 	mov CURSOR_COMMIT(%rdx), %rsi
 	add CURSOR_CLOSED(%rdx), %rsi
 	cmp THREAD(EXPECTED), %rsi
 	jne \slow
 	add .Lstep_\bytes(%rip), %rsi
-	test %esi, LANE_ROOM_MASK(%rcx)
+	test %esi, RING_MAPPING_ROOM_MASK(%rcx)
 	jz \slow
 .endm
 
 /* Leaves %rdx as the record's end, and %rcx as the cursor. */
 .macro FIND_RECORD
 	mov %esi, %edx
-	add LANE_BANK(%rcx), %rdx
-	mov LANE_CURSOR(%rcx), %rcx
+	add RING_MAPPING_BUFFER(%rcx), %rdx
+	mov RING_MAPPING_CURSOR(%rcx), %rcx
 .endm
 
 .macro STORE_HEAD kind, bytes
@@ -194,7 +194,7 @@ FUNCTION \name
 	lea ENTRY_RETURN(%rsp), %rax
 	mov %rax, FRAME_STACK_POINTER(%r8)
 	mov %r10, FRAME_FUNCTION(%r8)
-	incl SLOT_DEPTH(%r9)
+	incl SHADOW_STACK_DEPTH(%r9)
 .if \flags
 \name\()_end:
 .else
@@ -279,7 +279,7 @@ entry_maybe_filtered:
 	FIND_THREAD entry_slow
 	cmpl $0, SITE_FRAME_FLAGS(%rax)
 	jne entry_slow
-	mov SLOT_DEPTH(%r9), %edx
+	mov SHADOW_STACK_DEPTH(%r9), %edx
 	test %edx, %edx
 	jnz 1f
 	CHECK_STACK
@@ -288,12 +288,12 @@ entry_maybe_filtered:
 	jmp entry_to_body
 1:	cmp THREAD(FAST_DEPTH), %edx
 	jne entry_slow
-	cmp $SLOT_FRAMES, %edx
+	cmp $SHADOW_STACK_FRAMES, %edx
 	jae entry_slow
 	/* The limit holds only while the top frame is still open. */
 	lea (%rdx, %rdx, 2), %edx
 	lea ENTRY_RETURN(%rsp), %rsi
-	sub SLOT_FIRST_FRAME - FRAME_BYTES + FRAME_STACK_POINTER(%r9, %rdx, 8), %rsi
+	sub SHADOW_STACK_FIRST_FRAME - FRAME_BYTES + FRAME_STACK_POINTER(%r9, %rdx, 8), %rsi
 	cmp THREAD(FAST_REACH), %rsi
 	jb entry_slow
 entry_to_body:
@@ -304,12 +304,12 @@ entry_to_body:
 
 	/* Takes back the frame at %r8, if it was pushed. */
 	ABORT_HANDLER entry_abort
-	mov SLOT_DEPTH(%r9), %edx
+	mov SHADOW_STACK_DEPTH(%r9), %edx
 	lea (%rdx, %rdx, 2), %rdx
-	lea SLOT_FIRST_FRAME - FRAME_BYTES(%r9, %rdx, 8), %rdx
+	lea SHADOW_STACK_FIRST_FRAME - FRAME_BYTES(%r9, %rdx, 8), %rdx
 	cmp %rdx, %r8
 	jne entry_slow
-	decl SLOT_DEPTH(%r9)
+	decl SHADOW_STACK_DEPTH(%r9)
 	jmp entry_slow
 END hook_general
 
@@ -378,7 +378,7 @@ FUNCTION hook_exit
 	jne .Lexit_special_frame
 	RECORD_THE_EXIT .Lexit, 1, 0
 .Lexit_pop:
-	decl SLOT_DEPTH(%r9)
+	decl SHADOW_STACK_DEPTH(%r9)
 .Lexit_done:
 	.cfi_remember_state
 	RESTORE %rax, %r9, %r8, %rdi, %rsi, %rcx, %rdx, %rax
@@ -400,7 +400,7 @@ FUNCTION hook_exit
 1:	RECORD_THE_EXIT .Lexit_special, 1, 1
 1:	cmpb $0, FRAME_TAIL_CALLS(%r8)
 	je .Lexit_pop
-	decl SLOT_DEPTH(%r9)
+	decl SHADOW_STACK_DEPTH(%r9)
 	BEGIN_EXIT .Lexit_chain
 	testl $0xff - FLAG_TIMED + INFERENCE_MASK, FRAME_FLAGS(%r8)
 	jnz .Lexit_slow
@@ -416,7 +416,7 @@ FUNCTION hook_exit
 	jae .Lexit_slow
 	cmpb $0, FRAME_TAIL_CALLS(%r8)
 	je .Lexit_pop
-	decl SLOT_DEPTH(%r9)
+	decl SHADOW_STACK_DEPTH(%r9)
 	FIND_FRAME 1, .Lexit_slow
 	testl $FLAG_HANDLER + FLAG_PROBED + INFERENCE_MASK, FRAME_FLAGS(%r8)
 	jnz .Lexit_slow

@@ -13,7 +13,7 @@ enum {
     ROTATION = 17,
 };
 
-/* Set by the join, before any thread has a stored stack. */
+/* Set by the join, before any thread has a shadow stack. */
 static uintptr_t secret;
 static bool is_known;
 

@@ -1,14 +1,14 @@
 /* Where the assembly finds the members of C structs. code.c checks each of these. */
 #pragma once
 
-#define TLS_FAST_STAMP 0
+#define TLS_FAST_GENERATION 0
 #define TLS_CANARY_WORD 4
 #define TLS_THREAD 8
 
 #define THREAD_FAST_DEPTH 0
-#define THREAD_SLOT 8
+#define THREAD_SHADOW 8
 #define THREAD_FAST_REACH 16
-#define THREAD_LANE 24
+#define THREAD_RING_MAPPING 24
 #define THREAD_EXPECTED 32
 #define THREAD_RUN_START 40
 #define THREAD_RUN_DEADLINE 48
@@ -16,17 +16,17 @@
 #define THREAD_FAST_START 536
 #define THREAD_FAST_BYTES 544
 
-#define LANE_CURSOR 0
-#define LANE_BANK 8
-#define LANE_SUB_BYTES 20
-#define LANE_CPU 32
-#define LANE_ROOM_MASK 36
+#define RING_MAPPING_CURSOR 0
+#define RING_MAPPING_BUFFER 8
+#define RING_MAPPING_SUB_BYTES 20
+#define RING_MAPPING_CPU 32
+#define RING_MAPPING_ROOM_MASK 36
 
 #define CURSOR_COMMIT 0
 #define CURSOR_CLOSED 8
 
-#define SLOT_DEPTH 4
-#define SLOT_FIRST_FRAME 72
+#define SHADOW_STACK_DEPTH 4
+#define SHADOW_STACK_FIRST_FRAME 72
 
 #define FRAME_STACK_POINTER 0
 #define FRAME_ENTERED 8

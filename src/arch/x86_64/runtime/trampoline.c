@@ -5,15 +5,15 @@
 #include <string.h>
 
 #define GATE_BYTES 2
-#define TRAMPOLINE_OFFSET (GATE_BYTES + MOVED_CODE_MAX_BYTES)
-#define RESUME_OFFSET (SLOT_CODE_BYTES - sizeof(uintptr_t))
+#define TRAMPOLINE_OFFSET (GATE_BYTES + RELOCATED_CODE_MAX_BYTES)
+#define RESUME_OFFSET (WIDE_TRAMPOLINE_BYTES - sizeof(uintptr_t))
 #define GATE_ON 0xeb  /* jmp */
 #define GATE_OFF 0xa8 /* test, which changes only the flags */
 
 _Static_assert(TRAMPOLINE_OFFSET + TRAMPOLINE_CODE_BYTES == RESUME_OFFSET, "a slot is full");
 
-bool slot_write(uint8_t *slot, uint8_t *places, const struct decoder *decoder, const uint8_t *original,
-                struct site *site)
+bool wide_trampoline_write(uint8_t *slot, uint8_t *places, const struct decoder *decoder,
+                           const uint8_t *original, struct site *site)
 {
     uintptr_t resume = (uintptr_t)site->patch + site->covered;
     slot[0] = site->choice ? GATE_ON : GATE_OFF;
@@ -30,15 +30,15 @@ bool slot_write(uint8_t *slot, uint8_t *places, const struct decoder *decoder, c
     site->body = (uintptr_t)slot + GATE_BYTES;
     struct move move = {original, site->covered, (uintptr_t)site->patch, site->body,
                         (uintptr_t)slot + RESUME_OFFSET};
-    return moving_copy(decoder, &move, slot + GATE_BYTES, places + GATE_BYTES);
+    return relocation_copy(decoder, &move, slot + GATE_BYTES, places + GATE_BYTES);
 }
 
-void slot_switch(uint8_t *slot, bool on)
+void wide_trampoline_switch(uint8_t *slot, bool on)
 {
     STORE(slot[0], on ? GATE_ON : GATE_OFF);
 }
 
-bool slot_is_on(const uint8_t *slot)
+bool wide_trampoline_is_on(const uint8_t *slot)
 {
     return slot[0] == GATE_ON;
 }
@@ -50,7 +50,7 @@ bool slot_is_on(const uint8_t *slot)
     READ_PLACE(size), DW_OP_lit(PLACE_WORDS_SHIFT), DW_OP_shr, DW_OP_lit(3), DW_OP_shl, DW_OP_breg(RSP), 0,  \
         DW_OP_plus
 
-const void *slot_write_tables(uint8_t *tables, const uint8_t *code, size_t size)
+const void *wide_trampoline_write_tables(uint8_t *tables, const uint8_t *code, size_t size)
 {
     enum {
         COMMON = 20,
@@ -68,10 +68,10 @@ const void *slot_write_tables(uint8_t *tables, const uint8_t *code, size_t size)
         DW_CFA_def_cfa_expression, 17, STACK_POINTER(size),
         /* One byte into the original instruction, since a return address is looked up one byte earlier. */
         DW_CFA_val_expression, RIP, 24,
-        DW_OP_breg(RIP), 0, DW_OP_const1s, (uint8_t)-SLOT_CODE_BYTES, DW_OP_and, DW_OP_plus_uconst, RESUME_OFFSET, DW_OP_deref,
+        DW_OP_breg(RIP), 0, DW_OP_const1s, (uint8_t)-WIDE_TRAMPOLINE_BYTES, DW_OP_and, DW_OP_plus_uconst, RESUME_OFFSET, DW_OP_deref,
         READ_PLACE(size), DW_OP_const1s, PLACE_DISTANCE_MASK, DW_OP_and, DW_OP_minus, DW_OP_plus_uconst, 1,
     };
     // clang-format on
-    _Static_assert(sizeof bytes <= SLOT_TABLES_BYTES, "the tables fit");
+    _Static_assert(sizeof bytes <= WIDE_TRAMPOLINE_TABLES_BYTES, "the tables fit");
     return memcpy(tables, bytes, sizeof bytes);
 }

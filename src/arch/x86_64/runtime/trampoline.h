@@ -15,15 +15,15 @@
 #include "arch/x86_64/elf/relocation.h"
 #include "arch/x86_64/runtime/arch.h"
 
-#define SLOT_CODE_BYTES 64
-#define SLOT_TABLES_BYTES 128
+#define WIDE_TRAMPOLINE_BYTES 64
+#define WIDE_TRAMPOLINE_TABLES_BYTES 128
 
 /* Sets the site's trampoline, and if it is moved, its body. `original` is its code as linked. */
-bool slot_write(uint8_t *slot, uint8_t *places, const struct decoder *decoder, const uint8_t *original,
-                struct site *site);
+bool wide_trampoline_write(uint8_t *slot, uint8_t *places, const struct decoder *decoder,
+                           const uint8_t *original, struct site *site);
 /* For slots whose places lie `size` bytes after them. Returns the tables' index. */
-const void *slot_write_tables(uint8_t *tables, const uint8_t *code, size_t size);
+const void *wide_trampoline_write_tables(uint8_t *tables, const uint8_t *code, size_t size);
 
 /* Safe under running threads. */
-void slot_switch(uint8_t *slot, bool on);
-bool slot_is_on(const uint8_t *slot);
+void wide_trampoline_switch(uint8_t *slot, bool on);
+bool wide_trampoline_is_on(const uint8_t *slot);
