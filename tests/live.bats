@@ -406,7 +406,7 @@ memory_of() {
     started+=("$collector")
     kill -STOP "$collector"
     run -1 ftrail set set_event sched_process_exit
-    matches "$output" "is stored, but not in force everywhere: the process for sched .* did not answer"
+    matches "$output" "is stored, but not in force everywhere: the collector of sched .* did not answer"
     kill -CONT "$collector"
     ftrail set set_event sched_process_exit
     ftrail rm default
