@@ -5,7 +5,7 @@
 #include "read/live_trace.h"
 #include "read/replay.h"
 #include "shm/collector.h"
-#include "views/export/fields.h"
+#include "views/event_fields.h"
 
 #include <errno.h>
 

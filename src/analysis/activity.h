@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shm/live_instance.h"
-#include "views/table.h"
+#include "views/tables/table.h"
 
 struct activity;
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "read/narrow.h"
-#include "views/table.h"
+#include "views/tables/table.h"
 
 /* Most bytes first, after a row for all if `with_total`. Fails if the trace lacks the event. */
 int tabulate_memory(struct trace *trace, struct narrowing *narrowing, progress_callback *progress,

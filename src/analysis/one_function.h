@@ -2,7 +2,7 @@
 #pragma once
 
 #include "read/narrow.h"
-#include "views/table.h"
+#include "views/tables/table.h"
 
 /* `chosen` is by function id. */
 void tabulate_histogram(struct trace *trace, struct narrowing *narrowing, const bool *chosen,

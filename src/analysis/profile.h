@@ -4,7 +4,7 @@
 #include "analysis/histogram.h"
 #include "analysis/off_cpu.h"
 #include "read/narrow.h"
-#include "views/table.h"
+#include "views/tables/table.h"
 
 /* Times are in ticks. */
 struct profile_row {

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "read/results.h"
+#include "views/kernel_formats.h"
 #include "views/locations.h"
 
 #include <inttypes.h>
@@ -20,98 +21,6 @@
 #define MISSED_AND_STORED (UINT64_C(3) << 30)
 /* With room left for that number, a record's two words and an extension of its time. */
 #define RECORD_MAX_BYTES (KERNEL_PAGE_BYTES - PAGE_HEADER_BYTES - 24)
-/* It comes before an event's own fields, and keeps them aligned. */
-#define TEXT_LOCATION_BYTES 8
-
-enum {
-    ID_FUNCTION = 1,
-    ID_GRAPH_EXIT = 10,
-    ID_GRAPH_ENTRY = 11,
-};
-
-const char kernel_header_page[] = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
-                                  "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n"
-                                  "\tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n"
-                                  "\tfield: char data;\toffset:16;\tsize:4080;\tsigned:0;\n";
-
-const char kernel_header_event[] = "# compressed entry header\n"
-                                   "\ttype_len    :    5 bits\n"
-                                   "\ttime_delta  :   27 bits\n"
-                                   "\tarray       :   32 bits\n"
-                                   "\n"
-                                   "\tpadding     : type == 29\n"
-                                   "\ttime_extend : type == 30\n"
-                                   "\ttime_stamp : type == 31\n"
-                                   "\tdata max type_len  == 28\n";
-
-#define FIELD(declaration, offset, size, is_signed)                                                          \
-    "\tfield:" declaration ";\toffset:" #offset ";\tsize:" #size ";\tsigned:" #is_signed ";\n"
-
-// clang-format off
-const struct kernel_event kernel_events[KERNEL_EVENT_COUNT] = {
-    {"function", ID_FUNCTION,
-     FIELD("unsigned long ip", 8, 8, 0) FIELD("unsigned long parent_ip", 16, 8, 0),
-     "\" %ps <-- %ps\", (void *)REC->ip, (void *)REC->parent_ip"},
-    {"kernel_stack", EVENT_ID_STACK,
-     FIELD("int size", 8, 4, 1) FIELD("unsigned long caller[8]", 16, 64, 0),
-     "\"\\t=> %ps\\n\\t=> %ps\\n\\t=> %ps\\n\\t=> %ps\\n\", (void *)REC->caller[0], (void *)REC->caller[1], "
-     "(void *)REC->caller[2], (void *)REC->caller[3]"},
-    {"hwlat", EVENT_ID_HWLAT,
-     FIELD("u64 duration", 8, 8, 0) FIELD("u64 outer_duration", 16, 8, 0) FIELD("u64 steal", 24, 8, 0)
-     FIELD("s64 tv_sec", 32, 8, 1) FIELD("long tv_nsec", 40, 8, 1) FIELD("unsigned int smi_count", 48, 4, 0)
-     FIELD("unsigned int seqnum", 52, 4, 0) FIELD("unsigned int count", 56, 4, 0),
-     "\"cnt:%u\\tts:%010llu.%010lu\\tinner:%llu\\touter:%llu\\tcount:%d\", REC->seqnum, REC->tv_sec, REC->tv_nsec, "
-     "REC->duration, REC->outer_duration, REC->count"},
-    {"print", EVENT_ID_PRINT,
-     FIELD("unsigned long ip", 8, 8, 0) FIELD("char buf[]", 16, 0, 0),
-     "\"%ps: %s\", (void *)REC->ip, REC->buf"},
-    {"funcgraph_exit", ID_GRAPH_EXIT,
-     FIELD("unsigned long func", 8, 8, 0) FIELD("int depth", 16, 4, 1) FIELD("unsigned int overrun", 20, 4, 0)
-     FIELD("unsigned long long calltime", 24, 8, 0) FIELD("unsigned long long rettime", 32, 8, 0),
-     "\"<-- %ps (%d) (start: %llx  end: %llx) over: %d\", (void *)REC->func, REC->depth, REC->calltime, "
-     "REC->rettime, REC->depth"},
-    {"funcgraph_entry", ID_GRAPH_ENTRY,
-     FIELD("unsigned long func", 8, 8, 0) FIELD("int depth", 16, 4, 1),
-     "\"--> %ps (%d)\", (void *)REC->func, REC->depth"},
-};
-
-const struct kernel_event kernel_repeats_event = {"func_repeats", EVENT_ID_CALL_DETAILS,
-     FIELD("unsigned long ip", 8, 8, 0) FIELD("unsigned long parent_ip", 16, 8, 0) FIELD("u32 count", 24, 4, 0)
-     FIELD("u32 top_delta_ts", 28, 4, 0) FIELD("u32 bottom_delta_ts", 32, 4, 0),
-     "\" %ps <-%ps (repeats: %u)\", (void *)REC->ip, (void *)REC->parent_ip, REC->count"};
-
-/* Linux has "retval" since 6.5. Here a call may lack one, as when its end is inferred. */
-static const struct kernel_event exit_with_result = {"funcgraph_exit", ID_GRAPH_EXIT,
-     FIELD("unsigned long func", 8, 8, 0) FIELD("int depth", 16, 4, 1) FIELD("unsigned int overrun", 20, 4, 0)
-     FIELD("unsigned long long calltime", 24, 8, 0) FIELD("unsigned long long rettime", 32, 8, 0)
-     FIELD("unsigned long retval", 40, 8, 0) FIELD("unsigned int no_retval", 48, 4, 0),
-     "\"<-- %ps (%d) (start: %llx  end: %llx) over: %d retval: %lx%s\", (void *)REC->func, REC->depth, "
-     "REC->calltime, REC->rettime, REC->overrun, REC->retval, REC->no_retval ? \" (not known)\" : \"\""};
-// clang-format on
-
-static bool has_results(const struct trace *trace)
-{
-    return trace->info.options & OPTION_GRAPH_RETVAL;
-}
-
-const struct kernel_event *kernel_event_for_export(const struct kernel_event *event,
-                                                   const struct trace *trace)
-{
-    return event->id == ID_GRAPH_EXIT && has_results(trace) ? &exit_with_result : event;
-}
-
-void kernel_event_print_format(const struct kernel_event *event, FILE *out)
-{
-    event_format_print_start(event->name, event->id, out);
-    fprintf(out, "%s\nprint fmt: %s\n", event->fields, event->print);
-}
-
-void kernel_format_print_with_text(const struct event_format *format, FILE *out)
-{
-    event_format_print_fields(format, TEXT_LOCATION_BYTES, out);
-    fputs(FIELD("__data_loc char[] ftrail_text", 8, 4, 0) "\nprint fmt: \"%s\", __get_str(ftrail_text)\n",
-          out);
-}
 
 struct page_view {
     struct sink sink;
@@ -146,7 +55,7 @@ static void add_word(struct page_view *view, uint32_t word)
     view->page.size += sizeof word;
 }
 
-static uint64_t generation_of(const struct page_view *view, uint64_t ticks)
+static uint64_t timestamp_of(const struct page_view *view, uint64_t ticks)
 {
     return trace_has_seconds(view->trace) ? timeline_ns(&view->trace->timeline, ticks) : ticks;
 }
@@ -159,7 +68,7 @@ static void add_record(struct page_view *view, const struct event *event, uint64
     size_t length = FTRAIL_COMMON_BYTES + round_up(size, sizeof(uint32_t));
     if (view->page.size + length > RECORD_MAX_BYTES)
         kernel_pages_flush(&view->sink);
-    uint64_t time = max_u64(generation_of(view, ticks), view->time);
+    uint64_t time = max_u64(timestamp_of(view, ticks), view->time);
     if (!view->page.size)
         view->page.time = view->time = time;
     uint64_t delta = time - view->time;
@@ -215,18 +124,20 @@ static void add_call(struct page_view *view, const struct event *event)
         uint32_t lacks_result;
     } __attribute__((packed)) call = {.function = address_of(event->function), .depth = event->depth};
     if (event->kind != EVENT_EXIT)
-        add_record(view, event, event->time, ID_GRAPH_ENTRY, &call, offsetof(__typeof__(call), overrun));
+        add_record(view, event, event->time, KERNEL_ID_GRAPH_ENTRY, &call,
+                   offsetof(__typeof__(call), overrun));
     if (event->kind == EVENT_ENTRY || (event->flags & EVENT_EXIT_UNSEEN))
         return;
     uint64_t end = event_end(event);
-    call.entered = generation_of(view, excess_over(end, event->duration));
-    call.left = generation_of(view, end);
+    call.entered = timestamp_of(view, excess_over(end, event->duration));
+    call.left = timestamp_of(view, end);
     struct call_result result = {0};
     call.lacks_result = !results_read(&view->trace->symbols, event, &result);
     call.result = result.bits;
-    add_record(view, event, end, ID_GRAPH_EXIT, &call,
-               view->is_export && has_results(view->trace) ? sizeof call
-                                                           : offsetof(__typeof__(call), result));
+    add_record(view, event, end, KERNEL_ID_GRAPH_EXIT, &call,
+               view->is_export && kernel_export_has_results(view->trace)
+                   ? sizeof call
+                   : offsetof(__typeof__(call), result));
     if (UNLIKELY(event->reasons) && view->is_export && trace_has_durations(view->trace))
         mark_duration(view, event);
 }
@@ -247,7 +158,7 @@ static void add_function(struct page_view *view, const struct event *event)
     if (details.repeats)
         add_record(view, event, event->time, kernel_repeats_event.id, &call, sizeof call);
     else
-        add_record(view, event, event->time, ID_FUNCTION, &call, sizeof call.addresses);
+        add_record(view, event, event->time, KERNEL_ID_FUNCTION, &call, sizeof call.addresses);
 }
 
 /* A word of all ones ends it. */
@@ -303,7 +214,7 @@ static void add_event_with_text(struct page_view *view, struct event_type *type,
 {
     uint8_t record[RECORD_MAX_BYTES] = {0};
     size_t size = min_u64(event->record.size, FTRAIL_RECORD_MAX_BYTES + FTRAIL_COMMON_BYTES);
-    uint8_t *moved = record + TEXT_LOCATION_BYTES;
+    uint8_t *moved = record + KERNEL_TEXT_LOCATION_BYTES;
     record_copy(event->record, moved, size);
     const struct catalog_field *fields = type->format.fields;
     for (const struct catalog_field *field = fields; field < fields + type->format.head->field_count;
@@ -312,11 +223,11 @@ static void add_event_with_text(struct page_view *view, struct event_type *type,
         if (field->shape == FTRAIL_SHAPE_DYNAMIC && range_fits(field->offset, sizeof(uint32_t), size))
             memcpy(moved + field->offset,
                    &(uint32_t){(uint32_t)integer_at(moved + field->offset, sizeof(uint32_t), false) +
-                               TEXT_LOCATION_BYTES},
+                               KERNEL_TEXT_LOCATION_BYTES},
                    sizeof(uint32_t));
     }
 
-    size_t start = size + TEXT_LOCATION_BYTES;
+    size_t start = size + KERNEL_TEXT_LOCATION_BYTES;
     size_t length = put_escaped_text(view, type, event, (char *)record + start, sizeof record - start) + 1;
     memcpy(record + FTRAIL_COMMON_BYTES, &(uint32_t){(uint32_t)(length << 16 | start)}, sizeof(uint32_t));
     add_record(view, event, event->time, (uint16_t)event->function, record + FTRAIL_COMMON_BYTES,
@@ -363,14 +274,14 @@ static void take(struct sink *sink, const struct event *event)
     }
 }
 
-void kernel_pages_tell_last_loss(struct sink *sink, uint64_t ticks)
+void kernel_pages_add_last_loss(struct sink *sink, uint64_t ticks)
 {
     struct page_view *view = (struct page_view *)sink;
     if (view->lost && !view->page.size)
         add_remark(view, &(struct event){.task = &(struct task){0}}, ticks, "the trace ends");
 }
 
-void kernel_pages_tell_quality(struct sink *sink, uint64_t ticks, struct mark mark)
+void kernel_pages_add_quality(struct sink *sink, uint64_t ticks, struct mark mark)
 {
     AUTO_FREE char *text = string_format("this trace is %s", mark_text(mark).text);
     if (mark.quality)

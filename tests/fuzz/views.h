@@ -6,7 +6,7 @@
 #include "analysis/profile.h"
 #include "base/io.h"
 #include "views/export/export.h"
-#include "views/text.h"
+#include "views/text/text.h"
 
 #include <fcntl.h>
 

@@ -5,7 +5,7 @@
 #include "control/files/options.h"
 #include "format/columns.h"
 #include "unit.h"
-#include "views/text.h"
+#include "views/text/text.h"
 
 #define FUNCTION_BYTES 0x100
 #define LOAD_ADDRESS 0x400000

@@ -5,7 +5,7 @@
 #include "probe/result_types.h"
 #include "read/census.h"
 #include "read/live_trace.h"
-#include "views/text.h"
+#include "views/text/text.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -6,7 +6,7 @@
 #include "control/triggers.h"
 #include "event/event_rules.h"
 #include "event/glob.h"
-#include "views/kernel_pages.h"
+#include "views/kernel_formats.h"
 
 #include <errno.h>
 #include <string.h>
@@ -217,9 +217,9 @@ int read_id(const struct request *request)
     return 0;
 }
 
-static const struct kernel_event *builtin_of(const struct request *request)
+static const struct ftrace_event *builtin_of(const struct request *request)
 {
-    const struct kernel_event *event = kernel_events;
+    const struct ftrace_event *event = kernel_events;
     while (!span_is(request->place.name, event->name))
         event++;
     return event;

@@ -5,7 +5,7 @@
 #include "control/files/handlers.h"
 #include "control/files/options.h"
 #include "control/kernel_choice.h"
-#include "views/kernel_pages.h"
+#include "views/kernel_formats.h"
 
 #include <errno.h>
 #include <string.h>

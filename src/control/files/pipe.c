@@ -5,7 +5,7 @@
 #include "read/live_trace.h"
 #include "shm/collector.h"
 #include "views/kernel_pages.h"
-#include "views/text.h"
+#include "views/text/text.h"
 
 #include <errno.h>
 #include <sys/mman.h>

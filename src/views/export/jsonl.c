@@ -5,7 +5,7 @@
 #include "read/markers.h"
 #include "read/results.h"
 #include "views/escape.h"
-#include "views/export/fields.h"
+#include "views/event_fields.h"
 #include "views/locations.h"
 
 #include <inttypes.h>

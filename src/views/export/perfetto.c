@@ -6,10 +6,10 @@
 
 #include "base/text.h"
 #include "read/markers.h"
-#include "views/export/fields.h"
+#include "views/event_fields.h"
 #include "views/export/protobuf.h"
 #include "views/locations.h"
-#include "views/table.h"
+#include "views/tables/table.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -5,6 +5,7 @@
 #include "views/export/export.h"
 
 #include "base/io.h"
+#include "views/kernel_formats.h"
 #include "views/kernel_pages.h"
 
 #include <errno.h>
@@ -125,7 +126,7 @@ static void fill_ftrace_events(FILE *out, struct dat_view *view)
 {
     put_integer(out, KERNEL_EVENT_COUNT + 1, 4);
     for (size_t i = 0; i <= KERNEL_EVENT_COUNT; i++) {
-        const struct kernel_event *event = i < KERNEL_EVENT_COUNT ? &kernel_events[i] : &kernel_repeats_event;
+        const struct ftrace_event *event = i < KERNEL_EVENT_COUNT ? &kernel_events[i] : &kernel_repeats_event;
         struct draft format;
         kernel_event_print_format(kernel_event_for_export(event, view->trace), draft_open(&format));
         put_draft(out, &format, 8);
@@ -286,9 +287,9 @@ int export_trace_cmd(struct export *export, struct error *error)
     for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BUFFER_MAX_CPUS; cpu++) {
         if (!cpu->output)
             continue;
-        kernel_pages_tell_last_loss(cpu->sink, view->last_time);
+        kernel_pages_add_last_loss(cpu->sink, view->last_time);
         if (cpu == view->last_cpu)
-            kernel_pages_tell_quality(cpu->sink, view->last_time, mark);
+            kernel_pages_add_quality(cpu->sink, view->last_time, mark);
         kernel_pages_flush(cpu->sink);
         output_flush(cpu->output);
         view->failure = view->failure ? view->failure : cpu->output->failure;

@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "views/locations.h"
-#include "views/text_parts.h"
+#include "views/text/layout.h"
 
 #include <inttypes.h>
 

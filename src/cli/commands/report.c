@@ -1,7 +1,7 @@
 #include "cli/reading.h"
 #include "cli/terminal.h"
 #include "control/files/options.h"
-#include "views/text.h"
+#include "views/text/text.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

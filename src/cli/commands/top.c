@@ -3,7 +3,7 @@
 #include "base/parse.h"
 #include "cli/cli.h"
 #include "shm/change.h"
-#include "views/table_names.h"
+#include "views/tables/function_names.h"
 
 #include <curses.h>
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* The end of a report: where threads were when their processes died, with the one that caused it first. */
 #include "base/text.h"
 #include "read/crash_text.h"
-#include "views/text_parts.h"
+#include "views/text/layout.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 /* The layout with one line for each record: every tracer but function_graph. */
 #include "base/text.h"
 #include "views/locations.h"
-#include "views/text_parts.h"
+#include "views/text/layout.h"
 
 #include <inttypes.h>
 #include <stdio.h>

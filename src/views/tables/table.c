@@ -1,4 +1,4 @@
-#include "views/table.h"
+#include "views/tables/table.h"
 
 #include "base/text.h"
 #include "views/escape.h"

@@ -1,4 +1,4 @@
-#include "views/export/fields.h"
+#include "views/event_fields.h"
 
 #include "read/caveats.h"
 #include "views/locations.h"

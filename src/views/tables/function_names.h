@@ -3,7 +3,7 @@
 #pragma once
 
 #include "read/symbols.h"
-#include "views/table.h"
+#include "views/tables/table.h"
 
 /* Keeps the first `most` rows whose function `glob` selects, by any of its names. `glob` may be NULL. */
 void table_keep_functions(struct table *table, const struct symbols *symbols, const char *glob, size_t most);

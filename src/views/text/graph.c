@@ -1,8 +1,8 @@
 /* The layout of the function_graph tracer. */
 #include "base/text.h"
 #include "read/results.h"
-#include "views/table.h"
-#include "views/text_parts.h"
+#include "views/tables/table.h"
+#include "views/text/layout.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "views/table_names.h"
+#include "views/tables/function_names.h"
 
 #include "base/name_table.h"
 #include "base/text.h"

@@ -9,7 +9,7 @@
 #include "read/caveats.h"
 #include "read/input.h"
 #include "read/matching.h"
-#include "views/table_names.h"
+#include "views/tables/function_names.h"
 
 #include <errno.h>
 

@@ -1,7 +1,7 @@
 /* What the text layouts share. */
 #pragma once
 
-#include "views/text.h"
+#include "views/text/text.h"
 
 struct text_view {
     struct sink sink;
