@@ -175,7 +175,8 @@ int probes_define(struct control *control, struct span line, char event[PROBE_EV
         sprintf(written + strlen(written), "%s%.*s", *written ? " " : "", (int)word.length, word.start);
     AUTO_FREE char *resolved = NULL;
     AUTO_FREE char *warnings = NULL;
-    int result = probe_resolve_names(control, span_of(written), &resolved, &warnings, error);
+    struct probe_scope scope = {control->program, control_catalog(control)};
+    int result = probe_resolve_names(scope, span_of(written), &resolved, &warnings, error);
     if (result < 0)
         return result;
     struct probe_definition definition;

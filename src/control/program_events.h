@@ -24,7 +24,3 @@ bool program_takes_snapshots(const char *program);
  */
 int program_events_check_filters(const char *program, const struct settings *settings, enum listener listener,
                                  struct error *error);
-
-typedef void path_callback(void *context, const char *path);
-/* Visits the program, which is found as a shell would find it, and then the libraries that it starts with. */
-void program_visit_files(const char *name, path_callback *visit, void *context);

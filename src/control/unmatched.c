@@ -4,7 +4,7 @@
 #include "elf/functions.h"
 #include "event/glob.h"
 #include "read/matching.h"
-#include "record/diagnostics/unseen.h"
+#include "read/module_files.h"
 
 #include <string.h>
 

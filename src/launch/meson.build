@@ -5,6 +5,7 @@ shared_sources += files(
 
 tool_sources += files(
   'launch.c',
+  'program_files.c',
   'runtime_link.c',
   'signal_state.c',
 )

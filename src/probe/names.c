@@ -15,7 +15,7 @@
 #define NO_SURE_PLACE "The compiler has left no sure place for this parameter"
 
 struct resolver {
-    struct control *control;
+    struct probe_scope scope;
     struct span line;
     struct error *error;
     struct probe_definition head; /* with no arguments */
@@ -68,7 +68,7 @@ static bool describe_function(struct resolver *resolver)
     if (resolver->has_looked)
         return resolver->is_described;
     if (!resolver->is_open) {
-        probe_site_open(site, resolver->control, resolver->head.target);
+        probe_site_open(site, resolver->scope, resolver->head.target);
         if (*site->path)
             callee_file_init(&resolver->file, site->path);
     }
@@ -473,11 +473,11 @@ static int add_arguments(struct resolver *resolver, const char *head, struct spa
     return result;
 }
 
-int probe_resolve_names(struct control *control, struct span line, char **resolved, char **warnings,
+int probe_resolve_names(struct probe_scope scope, struct span line, char **resolved, char **warnings,
                         struct error *error)
 {
     AUTO_FREE struct resolver *resolver = allocate_zeroed(1, sizeof *resolver);
-    *resolver = (struct resolver){control, line, error, .site.fd = -1, .warnings = warnings};
+    *resolver = (struct resolver){scope, line, error, .site.fd = -1, .warnings = warnings};
     if (line.length > sizeof resolver->out / 4)
         return FAIL(error, E2BIG, "a probe's definition may take %zu bytes at most",
                     sizeof resolver->out / 4);

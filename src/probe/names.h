@@ -1,14 +1,14 @@
 /* Rewrites what a probe names through debug information, such as req->len, as registers and offsets. */
 #pragma once
 
-#include "control/control.h"
 #include "event/probe_definition.h"
+#include "probe/site.h"
 
 /*
  * What is malformed in other ways is left as it is, for probe_parse(). `warnings` starts as NULL, and gets a
  * line for each thing that the probe leaves out or cannot vouch for. The caller frees it, and `resolved`.
  */
-int probe_resolve_names(struct control *control, struct span line, char **resolved, char **warnings,
+int probe_resolve_names(struct probe_scope scope, struct span line, char **resolved, char **warnings,
                         struct error *error);
 
 /* Gives -EINVAL, and an error that points into the line. */

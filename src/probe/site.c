@@ -1,10 +1,10 @@
 #include "probe/site.h"
 
 #include "base/io.h"
-#include "control/program_events.h"
 #include "elf/debug_file.h"
 #include "elf/functions.h"
 #include "elf/name_match.h"
+#include "launch/program_files.h"
 
 #include <dwarf.h>
 #include <errno.h>
@@ -131,7 +131,7 @@ static void search_file(void *context, const char *path)
     elf_close(&file);
 }
 
-void probe_site_open(struct probe_site *site, struct control *control, struct probe_target target)
+void probe_site_open(struct probe_site *site, struct probe_scope scope, struct probe_target target)
 {
     *site = (struct probe_site){.fd = -1};
     site->suggestions.wanted = site->wanted =
@@ -140,14 +140,14 @@ void probe_site_open(struct probe_site *site, struct control *control, struct pr
     AUTO_FREE char *named = string_format("%.*s", (int)target.module.length, target.module.start);
     if (strchr(named, '/'))
         search_file(&search, named);
-    if (control->program) {
+    if (scope.program) {
         char run_as[MODULE_NAME_BYTES];
-        module_name(control->program, run_as);
+        module_name(scope.program, run_as);
         search.run_as = run_as;
-        program_visit_files(control->program, search_file, &search);
+        program_visit_files(scope.program, search_file, &search);
         search.run_as = NULL;
     }
-    const struct symbols *symbols = control_catalog(control);
+    const struct symbols *symbols = scope.symbols;
     for (size_t i = symbols->modules.count; i-- > 0;) {
         const struct symbol_module *module = &symbols->modules.items[i];
         search.run_as = module->name;

@@ -1,15 +1,22 @@
 /* Finds the function of a probe in the files of a trail's programs, and in their debug information. */
 #pragma once
 
+#include "base/error.h"
 #include "base/text.h"
-#include "control/control.h"
 #include "elf/dwarf_file.h"
 #include "event/probe_definition.h"
 #include "probe/absence.h"
 #include "probe/entry.h"
+#include "read/symbols.h"
 
 /* Debug information may be damaged, and nest without end. */
 #define MOST_NESTING 16
+
+/* Where a probe's function is looked for, unless the probe gives a path. */
+struct probe_scope {
+    const char *program;           /* a program that is about to be started, with its libraries; or NULL */
+    const struct symbols *symbols; /* the modules that the trail's processes have loaded */
+};
 
 /* Overloads and static functions can share a name. */
 struct namesake {
@@ -34,7 +41,7 @@ struct probe_site {
     Dwarf_Die function;
 };
 
-void probe_site_open(struct probe_site *site, struct control *control, struct probe_target target);
+void probe_site_open(struct probe_site *site, struct probe_scope scope, struct probe_target target);
 void probe_site_close(struct probe_site *site);
 /* Sets `function` to that namesake's entry in debug information. */
 enum entry_outcome probe_site_choose(struct probe_site *site, size_t index);

@@ -8,6 +8,7 @@ tool_sources += files(
   'live_trace.c',
   'markers.c',
   'matching.c',
+  'module_files.c',
   'narrow.c',
   'parents.c',
   'quality.c',

@@ -12,6 +12,7 @@
 #include "launch/program_kind.h"
 #include "read/crash_text.h"
 #include "read/matching.h"
+#include "read/module_files.h"
 #include "read/shared_code.h"
 #include "record/diagnostics/unseen.h"
 #include "shm/collector.h"

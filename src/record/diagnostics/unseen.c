@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "elf/functions.h"
 #include "event/glob.h"
+#include "read/module_files.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -42,30 +43,6 @@ bool unseen_matters(const struct settings *settings)
     for (struct span glob; glob_list_next(&rest, &glob);)
         has_all |= span_is(glob, "*");
     return has_all && settings_trace_functions(settings) && !*settings->globs[GLOBS_GRAPH_FUNCTION];
-}
-
-bool module_is_traceable(const struct symbol_module *module)
-{
-    for (uint32_t at = 0; at < module->head.function_count; at++)
-        if (module->functions[at].traceable)
-            return true;
-    return false;
-}
-
-bool passed_over_open(const struct passed_over *module, struct elf_file *file)
-{
-    if (elf_open(file, module->path) == 0 && file->status.st_ino == module->head.inode)
-        return true;
-    elf_close(file);
-    return false;
-}
-
-char *passed_over_glob(const struct passed_over *module)
-{
-    char *glob = string_copy(module->name);
-    for (char *at = glob; (at = strpbrk(at, BLANKS "'*[\\:"));)
-        *at = '?';
-    return glob;
 }
 
 /* One process may pass over a program that another has traced. */

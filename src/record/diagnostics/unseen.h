@@ -20,9 +20,3 @@ struct unseen_evidence {
 bool unseen_say(const struct unseen_evidence *evidence, caveat_callback *say);
 /* For a recording in which nothing was traceable: the programs that were passed over. */
 bool unseen_say_programs(const struct symbols *symbols, caveat_callback *say);
-
-bool module_is_traceable(const struct symbol_module *module);
-/* False if the file is gone or has been replaced. */
-bool passed_over_open(const struct passed_over *module, struct elf_file *file);
-/* Its name as a glob that a shell takes between single quotes. The caller frees it. */
-char *passed_over_glob(const struct passed_over *module);
