@@ -16,6 +16,38 @@ follow() {
     PATH=$BUILD:$PWD:/usr/bin:/bin run -0 timeout 120 bash -ec 'trap "kill \$(jobs -p) 2>/dev/null || true" EXIT'$'\n'"$1" 3>&-
 }
 
+# tutorial STEP...: the commands of the tutorial's steps with those numbers. Each step prints to ./STEP.out.
+tutorial() {
+    local step
+    for step; do
+        echo "exec >'$PWD/$step.out' 2>&1"
+        awk -v title="## $step. " '/^## / { is_it = index($0, title) == 1 }
+            is_it && (goes_on || sub(/^\$ /, "")) { print; goes_on = /\\$/ }' "$ROOT/docs/tutorial.md"
+    done
+}
+
+# follow_tutorial STEP...: in the test's directory, which stands in for the checkout.
+follow_tutorial() {
+    ln -s "$ROOT/examples" examples
+    TMPDIR=$PWD follow "$(tutorial "$@")" || { tail -n 20 ./*.out && false; }
+}
+
+# A busy machine changes every time, and can add slow calls. So these tests check counts and values.
+@test "the tutorial finds the bug, and then shows that it is gone" {
+    follow_tutorial 1 2 3 4 5 7
+    matches "$(<2.out)" '221064 calls, 0 records lost.* main\(\) \{.* handle_order\(\) \{.* parse_order'
+    matches "$(<3.out)" $'\n +171063 [^\n]* find_parcel\n.*To see it.* handle_order'
+    matches "$(<4.out)" 'saved trace-1.trail.*# snapshot: handle_order took .* handle_order\(\)'
+    matches "$(<5.out)" $' 3 events.*line="3331 lamp -1[^\n]*\n[^\n]* count=65535.*uint16_t quantity;'
+    matches "$(<7.out)" $' 0 +fprobes:pack.*\n +19994 [^\n]* -151069 [^\n]* find_parcel'
+}
+
+@test "the tutorial sees the bug in a running program" {
+    needs_ptrace
+    follow_tutorial 1 6
+    matches "$(<6.out)" 'pack: .* count=65535'
+}
+
 @test "find why a request is sometimes slow" {
     needs redis-cli
     follow "$(recipe "Find why" sh)"
