@@ -4,12 +4,12 @@
 #include "arch/x86_64/runtime/arch.h"
 #include "base/system_call.h"
 #include "launch/system_calls.h"
-#include "runtime/core/control_thread.h"
 #include "runtime/core/loader.h"
 #include "runtime/hooks/writer.h"
 #include "runtime/interpose/exec.h"
 #include "runtime/interpose/memory_lock.h"
 #include "runtime/interpose/resource_limits.h"
+#include "runtime/trail/control_thread.h"
 
 #include <linux/audit.h>
 #include <linux/filter.h>

@@ -2,17 +2,17 @@
 
 #include "arch/x86_64/runtime/arch.h"
 #include "base/pages.h"
-#include "runtime/core/budget.h"
 #include "runtime/core/confinement.h"
-#include "runtime/core/control_thread.h"
 #include "runtime/core/fork_lock.h"
 #include "runtime/core/lock.h"
-#include "runtime/core/prefault.h"
 #include "runtime/events/tracepoint_probes.h"
 #include "runtime/hooks/hook_stack.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/hooks/writer.h"
 #include "runtime/patch/modules.h"
+#include "runtime/trail/budget.h"
+#include "runtime/trail/control_thread.h"
+#include "runtime/trail/prefault.h"
 
 #include <pthread.h>
 #include <sys/mman.h>

@@ -3,13 +3,13 @@
 #include "event/conversion.h"
 #include "event/event_rules.h"
 #include "event/probe_format.h"
-#include "runtime/core/apply.h"
 #include "runtime/core/heap.h"
 #include "runtime/core/lock.h"
-#include "runtime/core/publish.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/event_writers.h"
 #include "runtime/events/sites.h"
+#include "runtime/trail/apply.h"
+#include "runtime/trail/publish.h"
 
 #include <string.h>
 

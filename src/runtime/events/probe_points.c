@@ -5,10 +5,10 @@
 #include "event/glob.h"
 #include "runtime/core/heap.h"
 #include "runtime/core/loader.h"
-#include "runtime/core/publish.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_fetch.h"
 #include "runtime/patch/module_file.h"
+#include "runtime/trail/publish.h"
 
 #include <stdio.h>
 

@@ -15,19 +15,13 @@
 #define PLAIN_HOOK_BYTES (6 * KB)
 #define ANY_HOOK_BYTES (12 * KB)
 
-char *hook_stacks;
-
-/* The exchange that takes a stack pairs with the release that gives it back. */
-static struct {
-    _Alignas(64) bool is_taken;
-    uintptr_t origin;
-} claims[HOOK_STACK_COUNT];
+static struct hook_stack_claim *const claims = hooks_state.stack_claims;
 
 bool hook_stacks_reserve(void)
 {
-    if (!hook_stacks)
-        hook_stacks = pages_create(HOOK_STACK_COUNT * HOOK_STACK_BYTES);
-    return hook_stacks;
+    if (!hooks_state.stacks)
+        hooks_state.stacks = pages_create(HOOK_STACK_COUNT * HOOK_STACK_BYTES);
+    return hooks_state.stacks;
 }
 
 void hook_stacks_after_fork_in_child(void)
@@ -39,8 +33,9 @@ void hook_stacks_after_fork_in_child(void)
 
 uintptr_t hook_stack_origin(uintptr_t address)
 {
-    return hook_stack_holds(address) ? claims[(address - (uintptr_t)hook_stacks) / HOOK_STACK_BYTES].origin
-                                     : address;
+    return hook_stack_holds(address)
+               ? claims[(address - (uintptr_t)hooks_state.stacks) / HOOK_STACK_BYTES].origin
+               : address;
 }
 
 static void count_loss(void)
@@ -88,7 +83,7 @@ void hook_stack_call(void (*work)(void *), void *context)
         index++;
     if (index < HOOK_STACK_COUNT) {
         claims[index].origin = arch_stack_pointer();
-        call_on_stack(context, work, hook_stacks + (index + 1) * HOOK_STACK_BYTES);
+        call_on_stack(context, work, hooks_state.stacks + (index + 1) * HOOK_STACK_BYTES);
         STORE_RELEASE(claims[index].is_taken, false);
     } else {
         count_loss();

@@ -12,21 +12,18 @@
 
 #include "arch/x86_64/runtime/arch.h"
 #include "runtime/hooks/stacks.h"
+#include "runtime/hooks/state.h"
 
 #define HOOK_STACK_BYTES (64 * KB)
-#define HOOK_STACK_COUNT 256
 /* What a hook may need, and a guard that the program has made at the bottom of its stack. */
 #define HOOK_AMPLE_BYTES (24 * KB)
-
-/* All of them, in one piece. Set by hook_stacks_reserve(). */
-extern char *hook_stacks;
 
 bool hook_stacks_reserve(void);
 void hook_stacks_after_fork_in_child(void);
 
 ALWAYS_INLINE bool hook_stack_holds(uintptr_t address)
 {
-    return address - (uintptr_t)hook_stacks < HOOK_STACK_COUNT * HOOK_STACK_BYTES;
+    return address - (uintptr_t)hooks_state.stacks < HOOK_STACK_COUNT * HOOK_STACK_BYTES;
 }
 
 ALWAYS_INLINE bool hook_has_room(void)

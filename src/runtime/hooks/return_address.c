@@ -1,19 +1,11 @@
 #include "runtime/hooks/return_address.h"
 
 #include "elf/functions.h"
+#include "runtime/hooks/state.h"
 #include "runtime/patch/code_ranges.h"
 #include "runtime/unwind/loaded_rules.h"
 
 #include <string.h>
-
-#define REFUSAL_BITS 12
-
-/* Changed under the runtime's lock. Hooks read them without it. */
-static struct code_ranges frame_readers;
-static bool are_all_read; /* a sanitizer follows frame pointers through every module */
-
-/* The addresses that were last refused, by their hash. A stale one costs only a duration. */
-static uintptr_t refusals[1 << REFUSAL_BITS];
 
 /* The call lies before its return address, except where that was made up, as by makecontext(). */
 static bool has_unwind_rules(uintptr_t address)
@@ -25,10 +17,10 @@ static bool has_unwind_rules(uintptr_t address)
 
 bool return_address_is_replaceable(uintptr_t address)
 {
-    uintptr_t *refusal = &refusals[hash_address(address, REFUSAL_BITS)];
-    if (LOAD(are_all_read) || LOAD(*refusal) == address)
+    uintptr_t *refusal = &hooks_state.refusals[hash_address(address, REFUSAL_BITS)];
+    if (LOAD(hooks_state.all_frames_are_read) || LOAD(*refusal) == address)
         return false;
-    if (!code_ranges_find(&frame_readers, address) && has_unwind_rules(address))
+    if (!code_ranges_find(&hooks_state.frame_readers, address) && has_unwind_rules(address))
         return true;
     STORE(*refusal, address);
     return false;
@@ -87,20 +79,20 @@ void return_addresses_examine(const struct elf_file *file, uintptr_t start, uint
 {
     unsigned readers = readers_in(elf_symbols(file, SHT_DYNSYM)) | readers_in(elf_symbols(file, SHT_SYMTAB));
     if ((readers & READS_ALL_FRAMES) || has_stripped_sanitizer(file))
-        STORE(are_all_read, true);
+        STORE(hooks_state.all_frames_are_read, true);
     /* With no memory to note one module, all must count as it does. */
     if (((readers & READS_OWN_FRAMES) || functions_are_counted_for_gprof(file)) &&
-        !code_ranges_find(&frame_readers, start) &&
-        !code_ranges_add(&frame_readers, start, end - start, NULL))
-        STORE(are_all_read, true);
+        !code_ranges_find(&hooks_state.frame_readers, start) &&
+        !code_ranges_add(&hooks_state.frame_readers, start, end - start, NULL))
+        STORE(hooks_state.all_frames_are_read, true);
 }
 
 bool return_addresses_are_all_read(void)
 {
-    return LOAD(are_all_read);
+    return LOAD(hooks_state.all_frames_are_read);
 }
 
 void return_addresses_forget(uintptr_t start)
 {
-    code_ranges_remove(&frame_readers, start);
+    code_ranges_remove(&hooks_state.frame_readers, start);
 }

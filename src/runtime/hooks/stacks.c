@@ -1,5 +1,7 @@
 #include "runtime/hooks/stacks.h"
 
+#include "runtime/hooks/state.h"
+
 #include <sys/auxv.h>
 #include <sys/resource.h>
 
@@ -10,8 +12,6 @@
 /* glibc's descriptor of a thread is larger than this, and lies at the top of the thread's stack. */
 #define DESCRIPTOR_MIN_BYTES (2 * KB)
 #define DESCRIPTOR_MAX_BYTES (16 * KB)
-
-static struct stack_bounds main_stack;
 
 static struct stack_bounds known_bounds(uintptr_t top, uintptr_t bottom)
 {
@@ -25,7 +25,7 @@ void stacks_init(void)
     size_t bytes = is_limited ? min_u64(limit.rlim_cur, LARGEST_STACK_BYTES) : USUAL_STACK_BYTES;
     /* The limit counts from the end of the mapping, where the kernel has put the program's path. */
     uintptr_t end = round_up(max_u64(getauxval(AT_EXECFN), runtime.main_stack_top), PAGE_BYTES) + PAGE_BYTES;
-    main_stack = known_bounds(runtime.main_stack_top, excess_over(end, bytes));
+    hooks_state.main_stack = known_bounds(runtime.main_stack_top, excess_over(end, bytes));
 }
 
 /* As the descriptor has them, at a place that differs between versions. */
@@ -54,5 +54,6 @@ struct stack_bounds stack_find_bounds(bool is_main)
         if (holds_descriptor(block, descriptor))
             return known_bounds(descriptor, block->start + block->guard_bytes);
     }
-    return is_main ? main_stack : (struct stack_bounds){.top = descriptor, .bytes = main_stack.bytes};
+    return is_main ? hooks_state.main_stack
+                   : (struct stack_bounds){.top = descriptor, .bytes = hooks_state.main_stack.bytes};
 }

@@ -4,8 +4,6 @@
 #include "runtime/core/runtime.h"
 #include "runtime/hooks/return_address.h"
 
-struct stub_table stub_table __attribute__((section(".bss..pages")));
-
 void stubs_reserve(void)
 {
     /* The stubs of an earlier trail may still be returned to. */

@@ -12,12 +12,12 @@
 #include "base/system_call.h"
 #include "launch/preload.h"
 #include "runtime/core/confinement.h"
-#include "runtime/core/control_thread.h"
-#include "runtime/core/join.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/runtime.h"
 #include "runtime/hooks/return_address.h"
 #include "runtime/interpose/resource_limits.h"
+#include "runtime/trail/control_thread.h"
+#include "runtime/trail/join.h"
 
 #include <fcntl.h>
 #include <paths.h>

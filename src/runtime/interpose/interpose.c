@@ -1,10 +1,10 @@
 #include "runtime/interpose/interpose.h"
 
-#include "runtime/core/publish.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/events.h"
 #include "runtime/hooks/return_address.h"
 #include "runtime/interpose/imports.h"
+#include "runtime/trail/publish.h"
 
 #include <errno.h>
 #include <string.h>

@@ -12,13 +12,13 @@
 #include "base/system_call.h"
 #include "launch/system_calls.h"
 #include "runtime/core/confinement.h"
-#include "runtime/core/join.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/lock.h"
-#include "runtime/core/prefault.h"
 #include "runtime/core/runtime.h"
 #include "runtime/interpose/mapping_search.h"
 #include "runtime/interpose/own_mappings.h"
+#include "runtime/trail/join.h"
+#include "runtime/trail/prefault.h"
 
 #include <errno.h>
 #include <fcntl.h>

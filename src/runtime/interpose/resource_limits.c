@@ -2,9 +2,9 @@
 #include "runtime/interpose/resource_limits.h"
 
 #include "base/system_call.h"
-#include "runtime/core/join.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/runtime.h"
+#include "runtime/trail/join.h"
 
 static struct padding_log own_log;
 static bool pads_limits;

@@ -10,14 +10,14 @@
 #include "arch/x86_64/runtime/trampoline.h"
 #include "base/pages.h"
 #include "elf/names.h"
-#include "runtime/core/prefault.h"
-#include "runtime/core/publish.h"
 #include "runtime/core/runtime.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/interpose/interpose.h"
 #include "runtime/patch/choice.h"
 #include "runtime/patch/module_memory.h"
 #include "runtime/patch/unwinding.h"
+#include "runtime/trail/prefault.h"
+#include "runtime/trail/publish.h"
 
 #include <errno.h>
 #include <string.h>

@@ -6,10 +6,10 @@
 #include "runtime/patch/jumps.h"
 
 #include "arch/x86_64/runtime/trampoline.h"
-#include "runtime/core/apply.h"
-#include "runtime/core/publish.h"
 #include "runtime/core/runtime.h"
 #include "runtime/patch/module_memory.h"
+#include "runtime/trail/apply.h"
+#include "runtime/trail/publish.h"
 
 #include <string.h>
 #include <sys/mman.h>

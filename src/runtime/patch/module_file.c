@@ -1,7 +1,8 @@
 #include "runtime/patch/module_file.h"
 
 #include "elf/names.h"
-#include "runtime/core/publish.h"
+#include "runtime/patch/state.h"
+#include "runtime/trail/publish.h"
 
 #include <errno.h>
 #include <string.h>
@@ -24,12 +25,6 @@ static bool open_if_same(struct elf_file *file, const char *path, const struct d
     return same;
 }
 
-/* Under the runtime's lock. */
-static struct {
-    bool is_known;
-    char name[MODULE_NAME_BYTES + 1];
-} run_as;
-
 /* The kernel's own links are called "exe" or by a descriptor's number, and name nothing. */
 static bool leads_to(const char *path, const struct elf_file *file)
 {
@@ -41,21 +36,21 @@ static bool leads_to(const char *path, const struct elf_file *file)
 
 static void learn_run_as(const struct elf_file *file, const char *real_path)
 {
-    run_as.is_known = true;
+    patch_state.run_as.is_known = true;
     /* For a script, the kernel was given the script, and made its interpreter the first argument. */
     const char *path = (const char *)getauxval(AT_EXECFN);
     if (!leads_to(path, file) && !leads_to(path = program_invocation_name, file))
         return;
     char own[MODULE_NAME_BYTES];
     module_name(real_path, own);
-    module_name(path, run_as.name);
-    if (strcmp(own, run_as.name) == 0)
-        run_as.name[0] = '\0';
+    module_name(path, patch_state.run_as.name);
+    if (strcmp(own, patch_state.run_as.name) == 0)
+        patch_state.run_as.name[0] = '\0';
 }
 
 const char *module_file_run_as(void)
 {
-    return run_as.name[0] ? run_as.name : NULL;
+    return patch_state.run_as.name[0] ? patch_state.run_as.name : NULL;
 }
 
 const char *module_file_open(struct elf_file *file, const struct dl_phdr_info *loaded, char buffer[PATH_MAX])
@@ -67,7 +62,7 @@ const char *module_file_open(struct elf_file *file, const struct dl_phdr_info *l
         ssize_t length = readlink(own_file, buffer, PATH_MAX - 1);
         buffer[length > 0 ? length : 0] = '\0';
         if (open_if_same(file, own_file, loaded)) {
-            if (!run_as.is_known)
+            if (!patch_state.run_as.is_known)
                 learn_run_as(file, buffer);
             return buffer;
         }

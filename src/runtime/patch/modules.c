@@ -8,14 +8,10 @@
 #include "runtime/patch/modules.h"
 
 #include "base/pages.h"
-#include "runtime/core/apply.h"
 #include "runtime/core/confinement.h"
-#include "runtime/core/control_thread.h"
 #include "runtime/core/fork_lock.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/lock.h"
-#include "runtime/core/prefault.h"
-#include "runtime/core/publish.h"
 #include "runtime/core/runtime.h"
 #include "runtime/coroutine/boost_context.h"
 #include "runtime/hooks/return_address.h"
@@ -24,8 +20,13 @@
 #include "runtime/patch/jumps.h"
 #include "runtime/patch/module_file.h"
 #include "runtime/patch/module_memory.h"
+#include "runtime/patch/state.h"
 #include "runtime/patch/tracing.h"
 #include "runtime/patch/unwinding.h"
+#include "runtime/trail/apply.h"
+#include "runtime/trail/control_thread.h"
+#include "runtime/trail/prefault.h"
+#include "runtime/trail/publish.h"
 #include "runtime/unwind/rule_index.h"
 
 #include <errno.h>
@@ -43,24 +44,7 @@ struct module {
     bool present;
 };
 
-static struct {
-    struct module *items;
-    size_t count;
-    size_t capacity;
-    unsigned long long loads; /* the loader's counts at the last update */
-    unsigned long long unloads;
-    uint32_t join_count;
-    uint64_t published_image; /* a hash of its mappings */
-    bool has_boost_context;
-    bool has_interposed;
-    bool may_adopt;
-    bool is_stopping; /* the threads are about to be stopped */
-    bool is_hearing;  /* this update comes from a module's start-up code */
-    /* Set by any thread. */
-    bool load_expected;
-    bool binds_deeply; /* a load with RTLD_DEEPBIND is expected */
-    bool switched_off;
-} modules;
+static struct module_list *const modules = &patch_state.modules;
 
 static uint64_t identity_of(const struct dl_phdr_info *loaded)
 {
@@ -78,7 +62,7 @@ static uint64_t identity_of(const struct dl_phdr_info *loaded)
 static struct module *find_module(const struct dl_phdr_info *loaded)
 {
     uint64_t identity = identity_of(loaded);
-    for (struct module *module = modules.items; module < modules.items + modules.count; module++) {
+    for (struct module *module = modules->items; module < modules->items + modules->count; module++) {
         /* The same file may have been closed and opened again, at the same place but unpatched. */
         if (module->identity == identity && jumps_are_there(module->traced.areas))
             return module;
@@ -88,18 +72,18 @@ static struct module *find_module(const struct dl_phdr_info *loaded)
 
 static struct module *add_module(void)
 {
-    if (modules.count == modules.capacity) {
-        size_t capacity = modules.capacity ? modules.capacity * 2 : PAGE_BYTES / sizeof *modules.items;
+    if (modules->count == modules->capacity) {
+        size_t capacity = modules->capacity ? modules->capacity * 2 : PAGE_BYTES / sizeof *modules->items;
         struct module *items = pages_create(capacity * sizeof *items);
         if (!items)
             return NULL;
-        for (size_t i = 0; i < modules.count; i++)
-            items[i] = modules.items[i];
-        pages_destroy(modules.items, modules.capacity * sizeof *items);
-        modules.items = items;
-        modules.capacity = capacity;
+        for (size_t i = 0; i < modules->count; i++)
+            items[i] = modules->items[i];
+        pages_destroy(modules->items, modules->capacity * sizeof *items);
+        modules->items = items;
+        modules->capacity = capacity;
     }
-    return &modules.items[modules.count++];
+    return &modules->items[modules->count++];
 }
 
 /* The control thread does not count: it runs none of the program's code. */
@@ -127,26 +111,27 @@ static void forget(struct module *module)
 
 static void forget_unloaded(void)
 {
-    for (size_t i = 0; i < modules.count; i++)
-        modules.items[i].present = false;
+    for (size_t i = 0; i < modules->count; i++)
+        modules->items[i].present = false;
     loader.iterate_modules(notice_presence, NULL);
     size_t kept = 0;
-    for (size_t i = 0; i < modules.count; i++) {
-        if (modules.items[i].present)
-            modules.items[kept++] = modules.items[i];
+    for (size_t i = 0; i < modules->count; i++) {
+        if (modules->items[i].present)
+            modules->items[kept++] = modules->items[i];
         else
-            forget(&modules.items[i]);
+            forget(&modules->items[i]);
     }
-    modules.count = kept;
+    modules->count = kept;
 }
 
 static enum patch_time time_to_patch(const struct elf_file *file)
 {
     /* With other threads about, code is safe to patch only before its start-up code has called in. */
-    if (modules.is_stopping)
+    if (modules->is_stopping)
         return PATCH_AT_STOP;
-    return is_only_thread() || (modules.is_hearing && elf_imports(file, "__gmon_start__")) ? PATCH_AT_ONCE
-                                                                                           : PATCH_TOO_LATE;
+    return is_only_thread() || (modules->is_starting_up && elf_imports(file, "__gmon_start__"))
+               ? PATCH_AT_ONCE
+               : PATCH_TOO_LATE;
 }
 
 /* What the runtime must know of a module before any of its calls is traced. */
@@ -197,13 +182,13 @@ static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
         return 0;
     struct module *module = find_module(loaded);
     if (module && module->join_count != runtime.join_count) {
-        if (modules.may_adopt)
+        if (modules->may_adopt)
             adopt(loaded, module, true);
     } else if (module && !module->traced.is_named && runtime.names_callers) {
         adopt(loaded, module, false);
-    } else if (!module && modules.may_adopt && (module = add_module())) {
+    } else if (!module && modules->may_adopt && (module = add_module())) {
         *module = (struct module){.identity = identity_of(loaded),
-                                  .imports.binds_deeply = LOAD(modules.binds_deeply),
+                                  .imports.binds_deeply = LOAD(modules->binds_deeply),
                                   .mapping = {.start = start, .end = end, .bias = loaded->dlpi_addr}};
         adopt(loaded, module, true);
     }
@@ -213,14 +198,14 @@ static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
 static void publish_mappings(void)
 {
     uint64_t hash = HASH_SEED + runtime.join_count;
-    for (size_t i = 0; i < modules.count; i++)
-        hash = hash_bytes(hash, &modules.items[i].mapping, sizeof modules.items[i].mapping);
-    if (hash == modules.published_image)
+    for (size_t i = 0; i < modules->count; i++)
+        hash = hash_bytes(hash, &modules->items[i].mapping, sizeof modules->items[i].mapping);
+    if (hash == modules->published_image)
         return;
-    modules.published_image = hash;
-    struct catalog_mapping *mappings = publish_reserve_image((uint32_t)modules.count);
-    for (size_t i = 0; mappings && i < modules.count; i++)
-        mappings[i] = modules.items[i].mapping;
+    modules->published_image = hash;
+    struct catalog_mapping *mappings = publish_reserve_image((uint32_t)modules->count);
+    for (size_t i = 0; mappings && i < modules->count; i++)
+        mappings[i] = modules->items[i].mapping;
     publish_image(mappings);
 }
 
@@ -250,7 +235,7 @@ static int bind_imports(struct dl_phdr_info *loaded, size_t size, void *after_un
         return 0;
     unsigned wanted = (unwinding_is_needed() ? BINDS_UNWINDER : 0) |
                       (runtime.is_attached ? BINDS_LATE_WRAPPERS : 0) |
-                      (modules.has_boost_context ? BINDS_BOOST_CONTEXT : 0) |
+                      (modules->has_boost_context ? BINDS_BOOST_CONTEXT : 0) |
                       (module->imports.binds_deeply && module->traced.has_sites ? BINDS_DEEP_WRAPPERS : 0);
     if (module->bound != wanted || (wanted && *(const bool *)after_unload))
         imports_bind(loaded, module->bound, wanted);
@@ -261,18 +246,18 @@ static int bind_imports(struct dl_phdr_info *loaded, size_t size, void *after_un
 static void reconcile(void *first_module)
 {
     const struct dl_phdr_info *first = first_module;
-    bool after_unload = first->dlpi_subs != modules.unloads;
+    bool after_unload = first->dlpi_subs != modules->unloads;
     if (after_unload)
         forget_unloaded();
-    modules.unloads = first->dlpi_subs;
-    if (modules.may_adopt && (runtime.changeable || runtime.interposed))
+    modules->unloads = first->dlpi_subs;
+    if (modules->may_adopt && (runtime.changeable || runtime.interposed))
         interpose_find_definitions();
     loader.iterate_modules(visit_module, NULL);
-    modules.has_boost_context = boost_context_find();
+    modules->has_boost_context = boost_context_find();
     loader.iterate_modules(bind_imports, &after_unload);
     if (runtime.names_callers)
         publish_mappings();
-    if ((modules.has_interposed |= runtime.interposed != 0)) {
+    if ((modules->has_interposed |= runtime.interposed != 0)) {
         interpose_find_definitions();
         loader.iterate_modules(follow_interposed, &after_unload);
         interpose_follow_handlers();
@@ -280,23 +265,23 @@ static void reconcile(void *first_module)
     }
 }
 
-static int update_under_lock(struct dl_phdr_info *first, size_t size, void *is_hearing)
+static int update_under_lock(struct dl_phdr_info *first, size_t size, void *is_starting_up)
 {
     (void)size;
     runtime_lock();
-    modules.may_adopt = true;
-    modules.is_hearing = *(const bool *)is_hearing;
+    modules->may_adopt = true;
+    modules->is_starting_up = *(const bool *)is_starting_up;
     /* Before its stop, an attached process's threads may be in any module. */
     bool is_due = runtime.joined && !runtime.awaits_stop &&
-                  (first->dlpi_adds != modules.loads || modules.join_count != runtime.join_count);
+                  (first->dlpi_adds != modules->loads || modules->join_count != runtime.join_count);
     if (is_due && LOAD(runtime.confined))
         runtime_count(LOSS_CONFINED_LOAD, 1);
     if (is_due && (LOAD(runtime.confined) || runtime_call_on_stack(reconcile, first))) {
-        modules.loads = first->dlpi_adds;
-        modules.join_count = runtime.join_count;
-        modules.binds_deeply = false;
+        modules->loads = first->dlpi_adds;
+        modules->join_count = runtime.join_count;
+        modules->binds_deeply = false;
     }
-    modules.may_adopt = false;
+    modules->may_adopt = false;
     runtime_unlock();
     return 1;
 }
@@ -376,23 +361,23 @@ struct editing {
 static void edit_all(void *context)
 {
     struct editing *editing = context;
-    modules.may_adopt = modules.is_stopping = true;
+    modules->may_adopt = modules->is_stopping = true;
     if (editing->plants)
         reconcile(editing->first);
     else
         forget_unloaded();
-    modules.may_adopt = modules.is_stopping = runtime.awaits_stop = false;
-    modules.loads = editing->first->dlpi_adds;
-    modules.join_count = runtime.join_count;
+    modules->may_adopt = modules->is_stopping = runtime.awaits_stop = false;
+    modules->loads = editing->first->dlpi_adds;
+    modules->join_count = runtime.join_count;
 
-    struct module *const end = modules.items + modules.count;
+    struct module *const end = modules->items + modules->count;
     size_t room = 1;
-    for (const struct module *module = modules.items; module < end; module++)
+    for (const struct module *module = modules->items; module < end; module++)
         for (const struct patch_area *area = module->traced.areas; area; area = area->earlier)
             room += area->site_count;
     struct code_edit *edits = pages_create(room * sizeof *edits);
     size_t count = 0;
-    for (const struct module *module = modules.items; edits && module < end; module++)
+    for (const struct module *module = modules->items; edits && module < end; module++)
         for (struct patch_area *area = module->traced.areas; area;
              area = editing->plants ? NULL : area->earlier)
             count += jumps_list_edits(area, module->traced.has_sites, edits + count);
@@ -400,7 +385,7 @@ static void edit_all(void *context)
     pages_destroy(edits, room * sizeof *edits);
     synchronize_code();
 
-    for (const struct module *module = modules.items; module < end; module++) {
+    for (const struct module *module = modules->items; module < end; module++) {
         for (struct patch_area *area = module->traced.areas; area; area = area->earlier) {
             size_t missing = jumps_review(area);
             if (missing && module->traced.has_sites && area == module->traced.areas)
@@ -423,15 +408,15 @@ static int edit_under_lock(struct dl_phdr_info *first, size_t size, void *contex
     return 1;
 }
 
-void modules_update(bool is_hearing)
+void modules_update(bool is_starting_up)
 {
     int saved_errno = errno;
-    STORE(modules.load_expected, false);
+    STORE(modules->load_expected, false);
     fork_lock_acquire();
     /* A process that outlives its recording takes the chance to shed its hooks. */
     if (runtime.changeable || instance_choice(runtime.instances[TOP_INSTANCE].head).serial)
-        loader.iterate_modules(update_under_lock, &is_hearing);
-    else if (!LOAD(runtime.confined) && COMPARE_EXCHANGE(modules.switched_off, false, true))
+        loader.iterate_modules(update_under_lock, &is_starting_up);
+    else if (!LOAD(runtime.confined) && COMPARE_EXCHANGE(modules->switched_off, false, true))
         loader.iterate_modules(release_module, &(size_t){0});
     fork_lock_release();
     errno = saved_errno;
@@ -480,7 +465,7 @@ bool modules_edit(bool plants, edit_maker *make, void *context)
 
 void modules_visit_sites(void (*visit)(struct site *site, void *context), void *context)
 {
-    for (const struct module *module = modules.items; module < modules.items + modules.count; module++)
+    for (const struct module *module = modules->items; module < modules->items + modules->count; module++)
         for (size_t i = 0; module->traced.has_sites && i < module->traced.areas->site_count; i++)
             visit(&module->traced.areas->sites[i], context);
 }
@@ -488,14 +473,14 @@ void modules_visit_sites(void (*visit)(struct site *site, void *context), void *
 void modules_expect_load(bool binds_deeply)
 {
     if (binds_deeply)
-        STORE(modules.binds_deeply, true);
-    STORE(modules.load_expected, true);
+        STORE(modules->binds_deeply, true);
+    STORE(modules->load_expected, true);
 }
 
 void modules_catch_up(void)
 {
     /* With other threads it is too late to patch, and the loader's lock may be theirs. */
-    if (runtime.joined && LOAD(modules.load_expected) && is_only_thread())
+    if (runtime.joined && LOAD(modules->load_expected) && is_only_thread())
         modules_update(false);
 }
 

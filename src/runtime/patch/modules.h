@@ -4,8 +4,8 @@
 #include "runtime/hooks/site.h"
 #include "shm/attach_request.h"
 
-/* Catalogues and patches what is new. With `is_hearing`, start-up code is calling. Keeps errno. */
-void modules_update(bool is_hearing);
+/* Catalogues and patches what is new. With `is_starting_up`, start-up code is calling. Keeps errno. */
+void modules_update(bool is_starting_up);
 
 /* Makes the known modules follow the current settings. */
 void modules_apply(void);

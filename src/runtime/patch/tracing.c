@@ -3,7 +3,6 @@
 #include "elf/library_calls.h"
 #include "event/glob.h"
 #include "runtime/core/loader.h"
-#include "runtime/core/publish.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_points.h"
 #include "runtime/interpose/interpose.h"
@@ -13,6 +12,7 @@
 #include "runtime/patch/launchers.h"
 #include "runtime/patch/module_file.h"
 #include "runtime/patch/passed_over.h"
+#include "runtime/trail/publish.h"
 
 #include <errno.h>
 

@@ -2,8 +2,7 @@
 
 #include "arch/x86_64/runtime/arch.h"
 #include "runtime/unwind/loaded_rules.h"
-
-#define CACHE_BITS 12
+#include "runtime/unwind/state.h"
 
 /* The rule for the frame's address at a call site. It fits a word, so that any thread can replace it at once.
  */
@@ -15,8 +14,6 @@ union cached_rule {
         uint64_t words : 16; /* above that register; 0 if the rule is of another kind, or missing */
     };
 };
-
-static union cached_rule cache[1 << CACHE_BITS];
 
 static __attribute__((noinline)) union cached_rule find_rule(uintptr_t return_address)
 {
@@ -36,10 +33,10 @@ static __attribute__((noinline)) union cached_rule find_rule(uintptr_t return_ad
 
 uintptr_t caller_return_slot(const uintptr_t *return_slot)
 {
-    union cached_rule *place = &cache[hash_address(*return_slot, CACHE_BITS)];
-    union cached_rule cached = {LOAD(place->word)};
+    uint64_t *place = &unwind_state.rule_cache[hash_address(*return_slot, RULE_CACHE_BITS)];
+    union cached_rule cached = {LOAD(*place)};
     if (cached.return_address != *return_slot)
-        STORE(place->word, (cached = find_rule(*return_slot)).word);
+        STORE(*place, (cached = find_rule(*return_slot)).word);
     uintptr_t base = cached.uses_frame_pointer ? arch_entry_register(return_slot, DWARF_FRAME_POINTER)
                                                : (uintptr_t)(return_slot + 1);
     return cached.words ? base + (cached.words - 1) * sizeof(uintptr_t) : 0;

@@ -3,6 +3,7 @@
 #include "elf/frame_rules.h"
 #include "runtime/patch/code_ranges.h"
 #include "runtime/patch/module_memory.h"
+#include "runtime/unwind/state.h"
 
 /* An entry's length, its link to a common entry, and two addresses. */
 #define ENTRY_MIN_BYTES 16
@@ -17,8 +18,6 @@ struct rule_index {
         int32_t entry;
     } pairs[];
 };
-
-static struct code_ranges indexed;
 
 /* Entries come nearly in order, and qsort() may allocate. */
 static void sort_pairs(struct index_pair *pairs, size_t count)
@@ -40,7 +39,7 @@ static void sort_pairs(struct index_pair *pairs, size_t count)
 void rule_index_make(const struct dl_phdr_info *program, const struct elf_file *file)
 {
     const Elf64_Shdr *section = elf_section_named(file, ".eh_frame");
-    if (indexed.first || elf_segment(file, PT_GNU_EH_FRAME) || !section ||
+    if (unwind_state.indexed.first || elf_segment(file, PT_GNU_EH_FRAME) || !section ||
         !elf_bytes_at(file, section->sh_addr, PF_R).at)
         return;
     struct cursor rest = cursor_over((const void *)(program->dlpi_addr + section->sh_addr), section->sh_size);
@@ -62,11 +61,11 @@ void rule_index_make(const struct dl_phdr_info *program, const struct elf_file *
     uintptr_t start;
     uintptr_t end;
     module_extent(program, &start, &end);
-    code_ranges_add(&indexed, start, end - start, index);
+    code_ranges_add(&unwind_state.indexed, start, end - start, index);
 }
 
 const uint8_t *rule_index_for(uintptr_t address)
 {
-    const struct code_range *range = code_ranges_find(&indexed, address);
+    const struct code_range *range = code_ranges_find(&unwind_state.indexed, address);
     return range ? range->data : NULL;
 }

@@ -80,7 +80,7 @@ bootstrap_code:
 	pop %rbx
 	jmp *%rax
 
-/* On a thread with descriptors of its own, for the reasons in runtime/core/attached.c. */
+/* On a thread with descriptors of its own, for the reasons in runtime/trail/attached.c. */
 .Lopen:
 	push %rbx
 	mov %rdi, %rbx

@@ -3,6 +3,7 @@
  * the secret is worked out from a buffer whose pointers are known.
  */
 #include "arch/x86_64/runtime/arch.h"
+#include "arch/x86_64/runtime/state.h"
 #include "runtime/core/loader.h"
 
 #include <setjmp.h>
@@ -12,10 +13,6 @@ enum {
     STACK_POINTER_WORD = 6,
     ROTATION = 17,
 };
-
-/* Set by the join, before any thread has a shadow stack. */
-static uintptr_t secret;
-static bool is_known;
 
 /* In wrappers.S. It returns the %rsp with which it calls `set_jump`; %rbp is the complement of that. */
 uintptr_t fill_jump_buffer(jmp_buf buffer, int (*set_jump)(jmp_buf));
@@ -34,11 +31,14 @@ void arch_learn_jump_buffers(void)
     if (!set_jump)
         return;
     uintptr_t pointer = fill_jump_buffer(buffer, set_jump);
-    secret = unrotated(buffer->__jmpbuf, STACK_POINTER_WORD) ^ pointer;
-    is_known = (unrotated(buffer->__jmpbuf, FRAME_POINTER_WORD) ^ secret) == ~pointer;
+    arch_state.jump_buffer_secret = unrotated(buffer->__jmpbuf, STACK_POINTER_WORD) ^ pointer;
+    arch_state.knows_jump_buffer_secret =
+        (unrotated(buffer->__jmpbuf, FRAME_POINTER_WORD) ^ arch_state.jump_buffer_secret) == ~pointer;
 }
 
 uintptr_t arch_jump_stack_pointer(const long *buffer)
 {
-    return is_known ? unrotated(buffer, STACK_POINTER_WORD) ^ secret : 0;
+    return arch_state.knows_jump_buffer_secret
+               ? unrotated(buffer, STACK_POINTER_WORD) ^ arch_state.jump_buffer_secret
+               : 0;
 }

@@ -1,5 +1,7 @@
 #include "arch/x86_64/runtime/vectors.h"
 
+#include "arch/x86_64/runtime/state.h"
+
 #include <cpuid.h>
 
 /* The first eight components, which end with AVX-512's, and APX. XSAVE skips those that are not enabled. */
@@ -11,17 +13,17 @@ enum save_instruction {
     SAVE_BY_XSAVE,
 };
 
-/* Any thread may set it, always to the same value. */
-static uint8_t instruction;
+/* Only the port knows this type, so runtime/core/variables.c cannot define it. */
+struct arch_state arch_state;
 
 static bool has_xsave(void)
 {
-    if (UNLIKELY(LOAD(instruction) == SAVE_NOT_CHOSEN)) {
+    if (UNLIKELY(LOAD(arch_state.save_instruction) == SAVE_NOT_CHOSEN)) {
         unsigned words[4];
         __cpuid(1, words[0], words[1], words[2], words[3]);
-        STORE(instruction, words[2] & bit_OSXSAVE ? SAVE_BY_XSAVE : SAVE_BY_FXSAVE);
+        STORE(arch_state.save_instruction, words[2] & bit_OSXSAVE ? SAVE_BY_XSAVE : SAVE_BY_FXSAVE);
     }
-    return LOAD(instruction) == SAVE_BY_XSAVE;
+    return LOAD(arch_state.save_instruction) == SAVE_BY_XSAVE;
 }
 
 void vectors_save(struct vector_state *state)

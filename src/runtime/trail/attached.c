@@ -4,11 +4,11 @@
  */
 #include "arch/x86_64/attach/continuation.h"
 #include "base/system_call.h"
-#include "runtime/core/control_thread.h"
-#include "runtime/core/leave.h"
 #include "runtime/core/lock.h"
 #include "runtime/core/runtime.h"
 #include "runtime/patch/modules.h"
+#include "runtime/trail/control_thread.h"
+#include "runtime/trail/leave.h"
 
 #include <pthread.h>
 #include <sys/mman.h>

@@ -6,15 +6,12 @@
  * harmless: the copies are never unmapped, settings_copy() stores only values that it has checked, hooks
  * follow no pointer in them, and a trigger fires only if its id is the one that the trail has for its slot.
  */
-#include "runtime/core/apply.h"
+#include "runtime/trail/apply.h"
 
 #include "base/pages.h"
 #include "event/event_rules.h"
-#include "runtime/core/budget.h"
 #include "runtime/core/heap.h"
-#include "runtime/core/leave.h"
 #include "runtime/core/lock.h"
-#include "runtime/core/prefault.h"
 #include "runtime/core/process.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/events.h"
@@ -22,6 +19,9 @@
 #include "runtime/hooks/triggers.h"
 #include "runtime/interpose/interpose.h"
 #include "runtime/patch/modules.h"
+#include "runtime/trail/budget.h"
+#include "runtime/trail/leave.h"
+#include "runtime/trail/prefault.h"
 
 #include <fcntl.h>
 #include <string.h>

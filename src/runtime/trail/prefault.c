@@ -1,4 +1,4 @@
-#include "runtime/core/prefault.h"
+#include "runtime/trail/prefault.h"
 
 #include "base/pages.h"
 #include "runtime/core/runtime.h"
@@ -53,7 +53,7 @@ void prefault_runtime(void)
         steady_compare(&runtime.clock);
     pages_populate(&stub_table, sizeof stub_table);
     prefault(__ehdr_start, (uintptr_t)_end - (uintptr_t)__ehdr_start);
-    touch_and_lock(hook_stacks, BUSIEST_HOOK_STACKS * HOOK_STACK_BYTES);
+    touch_and_lock(hooks_state.stacks, BUSIEST_HOOK_STACKS * HOOK_STACK_BYTES);
     thread_pool_visit_memory(touch_and_lock);
     touch_and_lock(runtime.trail.header, TRAIL_SETTINGS_OFFSET);
     for (const struct joined_instance *instance = runtime.instances;

@@ -2,14 +2,14 @@
  * A thread may have been preempted in a hook, and go on at any later time. So nothing that it can hold is
  * freed: the trail's mappings are replaced by private zeros, which to a hook are a scribbled trail.
  */
-#include "runtime/core/leave.h"
+#include "runtime/trail/leave.h"
 
-#include "runtime/core/apply.h"
 #include "runtime/core/heap.h"
 #include "runtime/core/lock.h"
 #include "runtime/core/process.h"
 #include "runtime/core/runtime.h"
 #include "runtime/patch/modules.h"
+#include "runtime/trail/apply.h"
 #include "shm/attach_request.h"
 
 #include <sys/mman.h>

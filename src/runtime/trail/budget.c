@@ -4,14 +4,14 @@
  * the credit lasts, a burst drops nothing. A parent also drops what other processes have, or else each of
  * many short-lived children would pay to learn the same.
  */
-#include "runtime/core/budget.h"
+#include "runtime/trail/budget.h"
 
 #include "base/pages.h"
 #include "runtime/core/lock.h"
-#include "runtime/core/publish.h"
 #include "runtime/hooks/writer.h"
 #include "runtime/patch/choice.h"
 #include "runtime/patch/modules.h"
+#include "runtime/trail/publish.h"
 
 #define SHORTEST_ROUND_NS (5 * NS_PER_MS)
 #define LONGEST_ROUND_NS (40 * NS_PER_MS)

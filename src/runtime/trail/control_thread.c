@@ -3,19 +3,19 @@
  * to keep to a budget, and to look now and then whether a recorder has died. Once the main thread may have
  * left, it also looks whether it is the last thread, and if so, ends.
  */
-#include "runtime/core/control_thread.h"
+#include "runtime/trail/control_thread.h"
 
 #include "base/pages.h"
 #include "base/system_call.h"
-#include "runtime/core/apply.h"
-#include "runtime/core/budget.h"
 #include "runtime/core/confinement.h"
-#include "runtime/core/leave.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/lock.h"
 #include "runtime/core/process.h"
-#include "runtime/core/publish.h"
 #include "runtime/core/thread.h"
+#include "runtime/trail/apply.h"
+#include "runtime/trail/budget.h"
+#include "runtime/trail/leave.h"
+#include "runtime/trail/publish.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "runtime/core/publish.h"
+#include "runtime/trail/publish.h"
 
 #include "elf/debug_file.h"
 #include "runtime/core/process.h"

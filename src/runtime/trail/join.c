@@ -1,17 +1,13 @@
 /* Joining a trail. If any step fails, the program runs untraced. */
-#include "runtime/core/join.h"
+#include "runtime/trail/join.h"
 
 #include "base/io.h"
 #include "base/pages.h"
 #include "base/span.h"
 #include "base/system_call.h"
 #include "launch/preload.h"
-#include "runtime/core/apply.h"
-#include "runtime/core/control_thread.h"
-#include "runtime/core/leave.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/lock.h"
-#include "runtime/core/prefault.h"
 #include "runtime/core/process.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/events.h"
@@ -22,6 +18,10 @@
 #include "runtime/interpose/signals.h"
 #include "runtime/patch/launchers.h"
 #include "runtime/patch/modules.h"
+#include "runtime/trail/apply.h"
+#include "runtime/trail/control_thread.h"
+#include "runtime/trail/leave.h"
+#include "runtime/trail/prefault.h"
 #include "shm/attach_request.h"
 
 #include <errno.h>

@@ -1,0 +1,45 @@
+/* The process-wide variables of runtime/patch. */
+#pragma once
+
+#include "elf/names.h"
+#include "runtime/core/variables.h"
+#include "runtime/patch/code_ranges.h"
+
+struct module_list {
+    /* Under the runtime's lock. */
+    struct module *items;
+    size_t count;
+    size_t capacity;
+    unsigned long long loads; /* the loader's counts at the last update */
+    unsigned long long unloads;
+    uint32_t join_count;
+    uint64_t published_image; /* a hash of the mappings that were last written to the catalog */
+    bool has_boost_context;
+    bool has_interposed;
+    bool may_adopt;
+    bool is_stopping;    /* the threads are about to be stopped */
+    bool is_starting_up; /* this update comes from a module's start-up code */
+
+    /* Flags that any thread sets without a lock. They publish no other data. */
+    bool load_expected;
+    bool binds_deeply; /* a load with RTLD_DEEPBIND is expected */
+    bool switched_off;
+};
+
+struct patch_state {
+    struct module_list modules;
+
+    /* Under the runtime's lock: the name that the program was run by, if its file has another. */
+    struct {
+        bool is_known;
+        char name[MODULE_NAME_BYTES + 1];
+    } run_as;
+
+    /*
+     * The trampolines' code, with the index of its unwind tables as each range's data. It is changed under
+     * the runtime's lock, and unwinders read it without the lock, as code_ranges.h allows.
+     */
+    struct code_ranges unwind_ranges;
+};
+
+RUNTIME_VARIABLE struct patch_state patch_state;
