@@ -250,3 +250,13 @@ load helpers
     compile gcc safety/exceptions.cpp program
     harmless valgrind -q --error-exitcode=9 ./program
 }
+
+@test "valgrind, with a program that it finds in PATH" {
+    needs valgrind
+    mkdir bin
+    compile gcc safety/exceptions.cpp bin/in_path
+    PATH=$PWD/bin:$PATH run -0 ftrail record valgrind -q in_path
+    [[ $output != *"was not traced"* ]]
+    ftrail report >report
+    grep -q 'rethrower() {' report
+}

@@ -53,19 +53,28 @@ const char *module_file_run_as(void)
     return patch_state.run_as.name[0] ? patch_state.run_as.name : NULL;
 }
 
+/* Opens the program's file through one of the kernel's links, and leaves the link's target in `buffer`. */
+static bool open_own_file(struct elf_file *file, const char *link, const struct dl_phdr_info *loaded,
+                          char buffer[PATH_MAX])
+{
+    ssize_t length = readlink(link, buffer, PATH_MAX - 1);
+    buffer[length > 0 ? length : 0] = '\0';
+    if (!open_if_same(file, link, loaded))
+        return false;
+    if (!patch_state.run_as.is_known)
+        learn_run_as(file, buffer);
+    return true;
+}
+
 const char *module_file_open(struct elf_file *file, const struct dl_phdr_info *loaded, char buffer[PATH_MAX])
 {
-    /* /proc/self has none once the main thread has left. */
-    static const char own_file[] = "/proc/thread-self/exe";
     const char *path = loaded->dlpi_name;
     if (!*path) {
-        ssize_t length = readlink(own_file, buffer, PATH_MAX - 1);
-        buffer[length > 0 ? length : 0] = '\0';
-        if (open_if_same(file, own_file, loaded)) {
-            if (!patch_state.run_as.is_known)
-                learn_run_as(file, buffer);
+        /* The first link works after the main thread has left. Under valgrind, only the second is the
+         * program. */
+        if (open_own_file(file, "/proc/thread-self/exe", loaded, buffer) ||
+            open_own_file(file, "/proc/self/exe", loaded, buffer))
             return buffer;
-        }
         /* There is no /proc, or the program was started through ld.so. */
         path = program_invocation_name;
         if (open_if_same(file, (const char *)getauxval(AT_EXECFN), loaded))
