@@ -8,6 +8,7 @@
 #include "runtime/core/runtime.h"
 #include "runtime/core/tls.h"
 
+#include <errno.h>
 #include <signal.h>
 
 #define LOCK_NAP_NS (50 * NS_PER_US)
@@ -47,11 +48,11 @@ void runtime_lock_reset(void)
     process.lock_holder = NULL;
 }
 
-bool runtime_call_on_stack(void (*work)(void *), void *context)
+int runtime_call_on_stack(void (*work)(void *), void *context)
 {
     char *stack = pages_create(WORK_STACK_BYTES);
     if (!stack)
-        return false;
+        return -ENOMEM;
     /* A handler must not run on this stack, or meet a half-written patch. */
     uint64_t all_signals = UINT64_MAX;
     uint64_t old_signals = 0;
@@ -59,5 +60,5 @@ bool runtime_call_on_stack(void (*work)(void *), void *context)
     call_on_stack(context, work, stack + WORK_STACK_BYTES);
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&old_signals, 0, sizeof old_signals);
     pages_destroy(stack, WORK_STACK_BYTES);
-    return true;
+    return 0;
 }

@@ -14,6 +14,5 @@ void runtime_lock_reset(void);
 /* Sleeps, which is a system call; a confined program spins instead. */
 void runtime_nap(uint64_t ns);
 
-/* Runs `work` with signals blocked, on a stack that is large enough for demangling. False if there is none.
- */
-bool runtime_call_on_stack(void (*work)(void *), void *context);
+/* Runs `work` with signals blocked, on a stack that is large enough for demangling. Returns 0 or -ENOMEM. */
+int runtime_call_on_stack(void (*work)(void *), void *context);

@@ -324,7 +324,7 @@ static uint64_t distance_of(const struct parked_match *match, uintptr_t address)
 {
     if (!match->ticket)
         return UINT64_MAX;
-    if (match->has_context || address - match->position + SWITCH_FRAME_BYTES <= 2 * SWITCH_FRAME_BYTES)
+    if (match->has_context || parked_was_left_at(match, address))
         return !match->has_context;
     return match->position <= address ? address - match->position
                                       : match->position - address + 2 * SEARCH_BYTES;

@@ -3,9 +3,6 @@
 
 #include "runtime/core/thread.h"
 
-/* A switch keeps this much below the place at which its stack was left. */
-#define SWITCH_FRAME_BYTES 128
-
 /* Maps the memory when it is first called. False if that cannot be had; then nothing else may be called. */
 bool parking_reserve(void);
 bool parking_is_reserved(void);
@@ -32,6 +29,15 @@ struct parked_match {
     bool has_context; /* the one that was asked for */
     uint64_t *place;
 };
+
+/* The routine that switches stacks saves at most this much beside the place at which it was called. */
+#define SWITCH_FRAME_BYTES 128
+
+/* Whether a switch to `address` resumes the stack at the very place where it was left. */
+static inline bool parked_was_left_at(const struct parked_match *match, uintptr_t address)
+{
+    return address - match->position + SWITCH_FRAME_BYTES <= 2 * SWITCH_FRAME_BYTES;
+}
 
 /*
  * The published stack that was saved in `context`, which may be 0. Else the one that was left at `address`,

@@ -323,7 +323,7 @@ void switches_take(struct thread *thread, const struct stack_switch *change)
         return;
     struct destination to = {address, .heard = change};
     struct parked_match match = is_own ? (struct parked_match){0} : parking_find(address, change->to_context);
-    bool is_where_left = address - match.position + SWITCH_FRAME_BYTES <= 2 * SWITCH_FRAME_BYTES;
+    bool is_where_left = parked_was_left_at(&match, address);
     bool is_on_it = match.has_context || match.position - change->start < change->bytes ||
                     address + STACK_NEAR_BYTES >= match.position;
     if (match.ticket && (stays ? is_where_left : is_on_it) && parking_claim(&match)) {
@@ -340,11 +340,7 @@ static void take_switch(void *change)
     struct thread *thread = thread_current();
     if (!thread)
         return;
-    uintptr_t from = ((const struct stack_switch *)change)->from;
-    switches_follow(thread, from, false);
-    /* Calls that have returned unseen would else count as suspended. */
-    if (thread_infers_an_end(thread))
-        graph_end_dead_calls(thread, from, true);
+    graph_prepare_jump(thread, ((const struct stack_switch *)change)->from);
     switches_take(thread, change);
 }
 

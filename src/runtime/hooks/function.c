@@ -10,9 +10,30 @@
 #include "runtime/hooks/writer.h"
 #include "runtime/unwind/caller_frame.h"
 
-/* Sets `is_listed` if the function tracer has recorded the call. */
+/*
+ * Brings the shadow stack up to date at a call's entry. An inferred call may have returned although it lies
+ * above the new one, if the caller's frame has since grown past it, as by alloca(). So with `may_have_grown`,
+ * this ends every call below the caller's own return address.
+ */
+ALWAYS_INLINE void end_returned_calls(struct thread *thread, const uintptr_t *return_slot,
+                                      bool may_have_grown)
+{
+    switches_follow(thread, (uintptr_t)return_slot, *return_slot == runtime.restorer);
+    bool is_tail_call = stub_at(*return_slot);
+    uintptr_t caller = may_have_grown && !is_tail_call ? caller_return_slot(return_slot) : 0;
+    if (caller > (uintptr_t)return_slot &&
+        stack_kind(thread, caller) == stack_kind(thread, (uintptr_t)return_slot))
+        graph_end_dead_calls(thread, caller, true);
+    else
+        graph_end_dead_calls(thread, (uintptr_t)return_slot, is_tail_call);
+}
+
+/*
+ * `is_up_to_date` says that end_returned_calls() has run for this entry. Sets `is_listed` if the function
+ * tracer has recorded the call.
+ */
 static uintptr_t trace_call(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
-                            bool *is_listed)
+                            bool is_up_to_date, bool *is_listed)
 {
     bool is_open = writer_is_open(thread, thread->mode.instance);
     bool is_traced = LOAD(site->choice) & CHOICE_TRACE;
@@ -22,6 +43,8 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
     bool needs_frame = tracer == TRACER_FUNCTION_GRAPH || (thread->mode.profiles && is_traced) ||
                        (LOAD(site->frame_flags) & (is_open ? UINT32_MAX : FRAME_PROBED)) ||
                        (*is_listed && *return_slot == runtime.restorer);
+    if (needs_frame && !is_up_to_date)
+        end_returned_calls(thread, return_slot, false);
     uintptr_t next =
         needs_frame ? graph_enter(thread, site, return_slot, tracer != TRACER_FUNCTION_GRAPH) : 0;
     if (*is_listed) {
@@ -34,19 +57,6 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
     return next;
 }
 
-/* The caller's frame may have grown past the place of a call that it made earlier, as by alloca(). */
-static void end_returned_calls(struct thread *thread, const uintptr_t *return_slot)
-{
-    switches_follow(thread, (uintptr_t)return_slot, *return_slot == runtime.restorer);
-    bool is_tail_call = stub_at(*return_slot);
-    uintptr_t caller = is_tail_call ? 0 : caller_return_slot(return_slot);
-    if (caller > (uintptr_t)return_slot &&
-        stack_kind(thread, caller) == stack_kind(thread, (uintptr_t)return_slot))
-        graph_end_dead_calls(thread, caller, true);
-    else
-        graph_end_dead_calls(thread, (uintptr_t)return_slot, is_tail_call);
-}
-
 static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
 {
     const struct instance_head *head = runtime.instances[LOAD(runtime.functions.instance)].head;
@@ -56,8 +66,9 @@ static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
     struct thread *thread = matters ? thread_current() : NULL;
     if (!thread)
         return 0;
-    if (UNLIKELY(thread_infers_an_end(thread)))
-        end_returned_calls(thread, return_slot);
+    bool infers_an_end = thread_infers_an_end(thread);
+    if (UNLIKELY(infers_an_end))
+        end_returned_calls(thread, return_slot, true);
     struct firing firing = {
         .thread = thread,
         .instance = thread->mode.instance,
@@ -68,7 +79,9 @@ static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
         stack_check_use(thread, firing.stack);
     if (UNLIKELY(firing.slots))
         triggers_begin(&firing);
-    uintptr_t stub = thread->functions_muted ? 0 : trace_call(thread, site, return_slot, &firing.wants_stack);
+    uintptr_t stub = thread->functions_muted
+                         ? 0
+                         : trace_call(thread, site, return_slot, infers_an_end, &firing.wants_stack);
     if (UNLIKELY(choice & CHOICE_ENTRY_PROBE))
         fetch_at_entry(thread, site->function, return_slot);
     firing.wants_stack &=

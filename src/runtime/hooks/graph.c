@@ -250,8 +250,6 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
                  LOAD(site->frame_flags),
     };
     bool is_tail_call = stub_at(*return_slot);
-    switches_follow(thread, frame.stack_pointer, *return_slot == runtime.restorer);
-    graph_end_dead_calls(thread, frame.stack_pointer, is_tail_call);
     uint32_t depth = LOAD(thread->shadow->depth);
     if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && is_filtered_out(thread, site, depth))
         return 0;
@@ -368,6 +366,13 @@ void graph_leave(uint32_t function, uintptr_t stack_pointer)
     hook_call_with_room(leave, &(struct ending){stack_pointer, function, false});
 }
 
+void graph_prepare_jump(struct thread *thread, uintptr_t from)
+{
+    switches_follow(thread, from, false);
+    if (thread_infers_an_end(thread))
+        graph_end_dead_calls(thread, from, true);
+}
+
 struct transfer {
     uintptr_t from;
     uintptr_t to;
@@ -380,10 +385,7 @@ static void jump(void *context)
     struct thread *thread = thread_current();
     if (!thread)
         return;
-    switches_follow(thread, from, false);
-    /* Calls that have already returned unseen end first, or they would count as abandoned by the jump. */
-    if (thread_infers_an_end(thread))
-        graph_end_dead_calls(thread, from, true);
+    graph_prepare_jump(thread, from);
     writer_release_abandoned(thread, to);
     switches_take(thread, &(struct stack_switch){.from = from, .to = to});
     /* A jump to a stack that could not be followed suspends calls rather than ends them. */

@@ -10,7 +10,10 @@
 #include "runtime/core/thread.h"
 #include "runtime/hooks/site.h"
 
-/* A `silent` call is only timed, for the function profile or a trigger. */
+/*
+ * The shadow stack must be up to date for `return_slot`, by switches_follow() and graph_end_dead_calls(). A
+ * `silent` call is only timed, for the function profile or a trigger.
+ */
 uintptr_t graph_enter(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
                       bool silent);
 /* `function` is the stub's; after tail calls, more frames than its own end here. */
@@ -23,6 +26,12 @@ void graph_leave(uint32_t function, uintptr_t stack_pointer);
  * thread_infers_an_end(), this must come before any other record.
  */
 void graph_end_dead_calls(struct thread *thread, uintptr_t stack_pointer, bool is_tail_call);
+
+/*
+ * Brings the shadow stack up to date before a longjmp or a switch of stacks at `from`. Calls that have
+ * already returned unseen end here, or they would count as abandoned or suspended by the jump.
+ */
+void graph_prepare_jump(struct thread *thread, uintptr_t from);
 
 /* For longjmp, between two stack pointers. `to` is 0 if it is not known. */
 void graph_jump(uintptr_t from, uintptr_t to);

@@ -25,6 +25,7 @@
 #include "runtime/patch/unwinding.h"
 #include "runtime/trail/apply.h"
 #include "runtime/trail/control_thread.h"
+#include "runtime/trail/join.h"
 #include "runtime/trail/prefault.h"
 #include "runtime/trail/publish.h"
 #include "runtime/unwind/rule_index.h"
@@ -276,7 +277,7 @@ static int update_under_lock(struct dl_phdr_info *first, size_t size, void *is_s
                   (first->dlpi_adds != modules->loads || modules->join_count != runtime.join_count);
     if (is_due && LOAD(runtime.confined))
         runtime_count(LOSS_CONFINED_LOAD, 1);
-    if (is_due && (LOAD(runtime.confined) || runtime_call_on_stack(reconcile, first))) {
+    if (is_due && (LOAD(runtime.confined) || runtime_call_on_stack(reconcile, first) == 0)) {
         modules->loads = first->dlpi_adds;
         modules->join_count = runtime.join_count;
         modules->binds_deeply = false;
@@ -306,7 +307,7 @@ static int apply_under_lock(struct dl_phdr_info *first, size_t size, void *conte
 {
     (void)size, (void)context;
     runtime_lock();
-    if (!runtime_call_on_stack(apply_to_known, first))
+    if (runtime_call_on_stack(apply_to_known, first) < 0)
         apply_note_failure(APPLY_NO_MEMORY);
     runtime_unlock();
     return 1;

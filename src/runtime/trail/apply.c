@@ -322,7 +322,7 @@ enum apply_status apply_settings(void)
 {
     runtime_lock();
     first_failure = APPLY_DONE;
-    if (!runtime_call_on_stack(apply_under_lock, NULL))
+    if (runtime_call_on_stack(apply_under_lock, NULL) < 0)
         apply_note_failure(APPLY_NO_MEMORY);
     bool repatch = patches_are_stale;
     runtime_unlock();
