@@ -1,8 +1,8 @@
 #include "base/locked_file.h"
 
+#include "base/proc/file.h"
 #include "base/system_call.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -34,9 +34,7 @@ static bool shows_lock(int listing, const char *name)
 
 static void consider(struct descriptors *found, int listing, const char *name, const struct stat *file)
 {
-    int fd = 0;
-    for (const char *digit = name; *digit; digit++)
-        fd = fd * 10 + (*digit - '0');
+    int fd = (int)proc_take_number(&(const char *){name}, 10);
     struct stat status = {0};
     if (SYSTEM_CALL(SYS_fstat, fd, (long)&status) < 0 || status.st_dev != file->st_dev ||
         status.st_ino != file->st_ino)
@@ -55,14 +53,9 @@ static struct descriptors find_descriptors(int directory, const char *path)
         return found;
     int listing =
         (int)SYSTEM_CALL(SYS_openat, AT_FDCWD, (long)"/proc/thread-self/fdinfo", O_RDONLY | O_CLOEXEC);
-    _Alignas(struct dirent64) char bytes[512] = "";
-    for (long size; (size = SYSTEM_CALL(SYS_getdents64, listing, (long)bytes, sizeof bytes)) > 0;) {
-        for (const char *at = bytes; at < bytes + size; at += ((const struct dirent64 *)at)->d_reclen) {
-            const char *name = at + offsetof(struct dirent64, d_name);
-            if (*name != '.')
-                consider(&found, listing, name, &file);
-        }
-    }
+    struct proc_file entries = PROC_FILE(listing, 512);
+    for (const char *name; (name = proc_next_name(&entries));)
+        consider(&found, listing, name, &file);
     SYSTEM_CALL(SYS_close, listing);
     if (found.locker >= 0)
         STORE(has_found_lock, true);

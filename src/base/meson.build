@@ -1,6 +1,8 @@
 shared_sources += files(
   'locked_file.c',
   'pages.c',
+  'proc/file.c',
+  'proc/maps.c',
 )
 
 tool_sources += files(
@@ -10,6 +12,8 @@ tool_sources += files(
   'memory.c',
   'name_table.c',
   'parse.c',
-  'process_status.c',
+  'proc/lists.c',
+  'proc/stat.c',
+  'proc/status.c',
   'text.c',
 )

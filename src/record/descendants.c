@@ -3,10 +3,10 @@
 #include "base/id_map.h"
 #include "base/io.h"
 #include "base/memory.h"
-#include "base/process_status.h"
+#include "base/proc/lists.h"
+#include "base/proc/stat.h"
 #include "shm/identity.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <signal.h>
 #include <string.h>
@@ -65,7 +65,7 @@ struct search {
  */
 static bool examine(struct search *search, pid_t pid)
 {
-    struct process_status before = process_status_of(pid);
+    struct proc_stat before = proc_stat_of(pid);
     if (before.state && (before.is_kernel_thread || before.start_ticks < search->own_start))
         return true;
     /* An exec hides both signs for a moment, and may fall between the reads, so it is asked twice. */
@@ -75,7 +75,7 @@ static bool examine(struct search *search, pid_t pid)
             search->presence = presence;
             return true;
         }
-        struct process_status after = process_status_of(pid);
+        struct proc_stat after = proc_stat_of(pid);
         if (after.has_ended)
             return false;
         if (!after.has_environment) {
@@ -91,24 +91,22 @@ static bool examine(struct search *search, pid_t pid)
 /* Returns whether the pass was conclusive. */
 static bool examine_new_processes(struct search *search)
 {
-    DIR *listing = opendir("/proc");
-    if (!listing)
+    AUTO_PROC_CLOSE struct proc_file processes = PROC_OPEN(".");
+    if (processes.fd < 0)
         return false;
     bool is_conclusive = true;
-    for (const struct dirent *entry; search->presence != PRESENCE_CERTAIN && (entry = readdir(listing));) {
-        uint32_t pid = (uint32_t)strtoul(entry->d_name, NULL, 10);
-        if (!pid || id_map_find(&search->examined, pid))
+    for (pid_t pid; search->presence != PRESENCE_CERTAIN && proc_next_id(&processes, &pid);) {
+        if (id_map_find(&search->examined, (uint32_t)pid))
             continue;
-        id_map_add(&search->examined, pid, 0);
-        is_conclusive &= examine(search, (pid_t)pid);
+        id_map_add(&search->examined, (uint32_t)pid, 0);
+        is_conclusive &= examine(search, pid);
     }
-    closedir(listing);
     return is_conclusive || search->presence != PRESENCE_NONE;
 }
 
 enum presence descendants_find(const struct live_trail *live)
 {
-    struct search search = {.live = live, .own_start = process_status_of(0).start_ticks};
+    struct search search = {.live = live, .own_start = proc_stat_of(0).start_ticks};
     int passes = 0;
     while (passes < MOST_PASSES && !examine_new_processes(&search))
         passes++;

@@ -12,6 +12,7 @@ tool_sources += files(
   'recorder.c',
   'relay/foreground.c',
   'relay/inheritance.c',
+  'relay/process_state.c',
   'relay/relay.c',
   'relay/shared_stderr.c',
   'relay/signal_monitor.c',

@@ -11,7 +11,7 @@
  */
 #include "record/diagnostics/crashes.h"
 
-#include "base/process_status.h"
+#include "base/proc/stat.h"
 #include "clock/clock.h"
 #include "read/crash_text.h"
 #include "read/symbols.h"
@@ -100,8 +100,8 @@ static void check_overdue(struct crash_monitor *monitor)
         if (!seen->sent.pid || seen->was_caught || seen->is_overdue || now - seen->seen_ns < DYING_NS / 2)
             continue;
         seen->is_overdue = true;
-        seen->was_dumping = process_status_of((pid_t)seen->sent.tid).began_core_dump ||
-                            process_status_of((pid_t)seen->sent.pid).began_core_dump;
+        seen->was_dumping = proc_stat_of((pid_t)seen->sent.tid).began_core_dump ||
+                            proc_stat_of((pid_t)seen->sent.pid).began_core_dump;
     }
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/io.h"
 #include "base/memory.h"
+#include "base/proc/lists.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -63,20 +63,15 @@ static bool holds_record_lock(int fd)
 
 void inheritance_close_descriptors(void)
 {
-    DIR *listing = opendir("/proc/self/fd");
-    if (!listing)
-        return;
+    AUTO_PROC_CLOSE struct proc_file descriptors = PROC_OPEN("self/fd");
     AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        int fd = (int)strtol(entry->d_name, NULL, 10);
+    for (int fd; proc_next_id(&descriptors, &fd);) {
         /* What this process opened itself is close-on-exec, and nothing that it inherited can be. */
-        if (entry->d_name[0] == '.' || fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0 ||
-            holds_record_lock(fd))
+        if (fd == STDERR_FILENO || fcntl(fd, F_GETFD) != 0 || holds_record_lock(fd))
             continue;
         if (fd > STDERR_FILENO)
             close(fd);
         else
             dup3(null, fd, O_CLOEXEC);
     }
-    closedir(listing);
 }

@@ -18,9 +18,10 @@
 
 #include "base/io.h"
 #include "base/memory.h"
-#include "base/process_status.h"
+#include "base/proc/stat.h"
 #include "clock/clock.h"
 #include "record/relay/foreground.h"
+#include "record/relay/process_state.h"
 #include "record/relay/signal_monitor.h"
 
 #include <errno.h>
@@ -146,13 +147,6 @@ static pid_t sender_of(const siginfo_t *info)
                                                                                               : 0;
 }
 
-static bool descends_from(pid_t pid, pid_t ancestor)
-{
-    while (pid > 1 && pid != ancestor)
-        pid = process_status_of(pid).parent;
-    return ancestor && pid == ancestor;
-}
-
 static void remove_arrival(struct relay *relay, size_t index)
 {
     struct arrival *at = &relay->arrivals.items[index];
@@ -193,7 +187,7 @@ static void take_arrivals(struct relay *relay)
         }
         if (is_about_this_process(&info) || take_terminal_back(relay, &info))
             continue;
-        if (signal_asks_for_end(info.si_signo) && !descends_from(sender, relay->program))
+        if (signal_asks_for_end(info.si_signo) && !process_descends_from(sender, relay->program))
             relay->outcome.was_interrupted = true;
         ARRAY_PUSH(relay->arrivals, (struct arrival){.info = info,
                                                      .time = clock_ns(CLOCK_MONOTONIC),
@@ -214,7 +208,7 @@ static bool sender_is_done(pid_t sender, uint64_t since)
     uint64_t age = clock_ns(CLOCK_MONOTONIC) - since;
     if (age < SENDER_MIN_NS || age >= SENDER_MAX_NS || !sender)
         return age >= SENDER_MIN_NS;
-    char state = process_status_of(sender).state;
+    char state = proc_stat_of(sender).state;
     return state != 'R' && state != 'D';
 }
 

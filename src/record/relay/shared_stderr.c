@@ -2,10 +2,10 @@
 
 #include "base/io.h"
 #include "base/memory.h"
-#include "base/process_status.h"
+#include "base/proc/lists.h"
+#include "base/proc/stat.h"
 #include "clock/clock.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
@@ -40,18 +40,16 @@ static bool has_own_stderr(pid_t program)
 {
     char own[PATH_MAX];
     ssize_t length = readlink("/proc/self/fd/2", own, sizeof own);
-    AUTO_FREE char *path = string_format("/proc/%d/fd", program);
-    DIR *listing = length > 0 ? opendir(path) : NULL;
-    if (!listing)
+    AUTO_PROC_CLOSE struct proc_file descriptors = PROC_OPEN("%d/fd", program);
+    if (length <= 0 || descriptors.fd < 0)
         return true;
-    bool found = false;
-    for (const struct dirent *entry; !found && (entry = readdir(listing));) {
+    for (const char *name; (name = proc_next_name(&descriptors));) {
         char target[PATH_MAX];
-        found = readlinkat(dirfd(listing), entry->d_name, target, sizeof target) == length &&
-                memcmp(target, own, (size_t)length) == 0;
+        if (readlinkat(descriptors.fd, name, target, sizeof target) == length &&
+            memcmp(target, own, (size_t)length) == 0)
+            return true;
     }
-    closedir(listing);
-    return found;
+    return false;
 }
 
 static void replace_stderr(const char *path, int flags)
@@ -67,8 +65,7 @@ static char check(struct shared_stderr *shared, pid_t program)
     if (!shared->is_held || clock_ns(CLOCK_MONOTONIC) < shared->next_check_ns)
         return 0;
     shared->next_check_ns = clock_ns(CLOCK_MONOTONIC) + CHECK_INTERVAL_NS;
-    struct process_status status =
-        has_own_stderr(program) ? (struct process_status){0} : process_status_of(program);
+    struct proc_stat status = has_own_stderr(program) ? (struct proc_stat){0} : proc_stat_of(program);
     shared->misses = status.parent == getpid() && status.has_environment ? shared->misses + 1 : 0;
     if (!shared->misses)
         return 0;
@@ -81,13 +78,6 @@ bool shared_stderr_is_unused(struct shared_stderr *shared, pid_t program)
     return state && shared->misses >= (state == 'S' ? MISSES_WHILE_ASLEEP : MISSES_WHILE_RUNNABLE);
 }
 
-static bool has_children(pid_t program)
-{
-    char first[16];
-    AUTO_FREE char *path = string_format("/proc/%d/task/%d/children", program, program);
-    return read_short_file(path, sizeof first, first) < 0 || *first;
-}
-
 bool shared_stderr_is_in_the_way(struct shared_stderr *shared, pid_t program)
 {
     char state = check(shared, program);
@@ -96,7 +86,7 @@ bool shared_stderr_is_in_the_way(struct shared_stderr *shared, pid_t program)
         return false;
     uint64_t before_ns = shared->cpu_ns;
     shared->cpu_ns = clock_ns(cpu_clock);
-    if (state != 'S' || shared->cpu_ns - before_ns > IDLE_CPU_NS || has_children(program))
+    if (state != 'S' || shared->cpu_ns - before_ns > IDLE_CPU_NS || proc_has_children(program, program) != 0)
         shared->misses = 0;
     return shared->misses >= MISSES_WHILE_IDLE;
 }

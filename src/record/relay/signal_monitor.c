@@ -2,8 +2,8 @@
 
 #include "base/io.h"
 #include "base/memory.h"
-#include "base/process_status.h"
 #include "clock/clock.h"
+#include "record/relay/process_state.h"
 
 #include <dlfcn.h>
 #include <errno.h>
