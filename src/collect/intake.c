@@ -69,10 +69,10 @@ void intake_fire(struct intake *intake, const struct source_event *event, struct
         return;
     if (counts)
         source_event_count(event, instance, origin, record);
-    uint64_t commit = intake->writer.commit;
+    uint64_t commit = intake->writer.run.commit;
     if (pid_list_admits(&instance->settings.pids[PIDS_FOR_EVENTS], origin->tid))
         source_event_fire(event, instance, origin, record, collector_write_event, &intake->writer);
-    task->has_records |= intake->writer.commit != commit;
+    task->has_records |= intake->writer.run.commit != commit;
 }
 
 void intake_end_task(void *context, struct known_task *task)

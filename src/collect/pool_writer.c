@@ -1,51 +1,9 @@
 #include "collect/pool_writer.h"
 
+#include "ring/append.h"
+
 #include <errno.h>
 #include <fcntl.h>
-#include <string.h>
-
-/* One append: a run of its own. */
-struct pool_run {
-    struct sync_record sync;
-    uint32_t head;
-    struct sized_record sized;
-    uint8_t rest[POOL_FIELDS_MAX_BYTES + RECORD_WIDE_BYTES];
-};
-
-static size_t compose(struct pool_run *run, const struct pool_record *record)
-{
-    size_t padded = round_up(record->size, sizeof(uint32_t));
-    uint64_t time = record->sync.time;
-    *run = (struct pool_run){
-        .sync = {record_head(RECORD_SIZED, time), {SIZED_SYNC, sizeof record->sync}, record->sync},
-        .head = record_head(RECORD_SIZED, time),
-        .sized = {record->event, (uint16_t)padded},
-    };
-    memcpy(run->rest, record->fields, record->size);
-    uint32_t end[] = {record_head(RECORD_WIDE, time), WIDE_THREAD_END << FUNCTION_ID_BITS, 0, 0};
-    return (size_t)((char *)mempcpy(run->rest + padded, end, record->ends_thread ? sizeof end : 0) -
-                    (char *)run);
-}
-
-/* The steps of the runtime's append to a pool ring. */
-bool pool_append(const struct ring *ring, bool overwrite, const void *bytes, size_t size, uint32_t records)
-{
-    uint64_t commit = LOAD_ACQUIRE(ring->cursor->commit);
-    if (!ring_holds(ring, commit) || ring_filled(ring, commit) + size >= ring->sub_bytes) {
-        struct sub_buffer header;
-        if (!ring_next_sub_buffer(ring, commit, overwrite, &header))
-            return false;
-        if (ring_holds(ring, commit))
-            STORE(ring_current(ring, commit)->final_commit, commit);
-        commit = ring_opening(ring, header.number) + sizeof header;
-        STORE(ring_current(ring, commit)->number, header.number);
-        __atomic_thread_fence(__ATOMIC_RELEASE);
-        *ring_current(ring, commit) = header;
-    }
-    memcpy(ring->buffer + commit_offset(commit), bytes, size);
-    STORE_RELEASE(ring->cursor->commit, commit_advance(commit, (uint32_t)size, records));
-    return true;
-}
 
 int pool_lock_ring(const struct live_instance *instance, const struct trace_buffer *buffer,
                    const struct ring *ring)
@@ -57,9 +15,9 @@ int pool_lock_ring(const struct live_instance *instance, const struct trace_buff
                       ? 0
                       : posix_fallocate(instance->live->fd, (off_t)(buffer->place.offset + ring->offset),
                                         (off_t)ring->sub_bytes * ring->sub_count);
-    return failure                                                                         ? -failure
-           : COMPARE_EXCHANGE(ring->cursor->holder, holder, live_own_mark(instance->live)) ? 0
-                                                                                           : -EBUSY;
+    if (failure)
+        return -failure;
+    return COMPARE_EXCHANGE(ring->cursor->holder, holder, live_own_mark(instance->live)) ? 0 : -EBUSY;
 }
 
 /* Takes the first pool ring that is free, the large ones first. */
@@ -93,8 +51,12 @@ int pool_write(struct live_instance *instance, struct pool_record record)
     }
     bool counts = instance->buffer.place.clock.source == TICKS_COUNTER;
     record.sync.time = counts ? FETCH_ADD(instance->head->counter_clock, 1) + 1 : live_instance_now(instance);
-    struct pool_run run;
-    if (!pool_append(&ring, instance->settings.options & OPTION_OVERWRITE, &run, compose(&run, &record), 1)) {
+    uint32_t words[WORDS_IN(FTRAIL_RECORD_MAX_BYTES)];
+    uint32_t *end = encode_event(words, record.sync.time, record.event, record.fields, record.size);
+    if (record.ends_thread)
+        end = encode_wide(end, record.sync.time, WIDE_THREAD_END, 0, 0);
+    if (ring_append(&ring, &(struct open_run){0}, &record.sync, (struct encoded_records){words, end, true},
+                    instance->settings.options & OPTION_OVERWRITE) < 0) {
         FETCH_ADD(ring.cursor->dropped, 1);
         result = -EBADF;
     }

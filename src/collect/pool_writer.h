@@ -27,8 +27,6 @@ void pool_prepare(struct live_instance *instance);
 /* One thread of a process at a time. -EBADF if the ring is full; whatever fails is counted as dropped. */
 int pool_write(struct live_instance *instance, struct pool_record record);
 
-/* The two steps of that. The first gives the ring its memory; -EBUSY if another has it. */
+/* Takes the lock of a pool ring, and gives the ring its memory. Returns -EBUSY if another writer has it. */
 int pool_lock_ring(const struct live_instance *instance, const struct trace_buffer *buffer,
                    const struct ring *ring);
-/* The bytes start a run, unless they are known to fit the current sub-buffer. False if the ring is full. */
-bool pool_append(const struct ring *ring, bool overwrite, const void *bytes, size_t size, uint32_t records);

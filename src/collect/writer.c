@@ -55,91 +55,73 @@ void collector_note_loss(struct collector_writer *writer, uint64_t count)
     writer->dropped = (uint32_t)min_u64(writer->dropped + count, UINT32_MAX);
 }
 
-static bool goes_on(const struct collector_writer *writer, const struct trace_buffer *buffer,
-                    const struct ring *ring, const struct sync_payload *sync, size_t size)
-{
-    const struct sync_payload *run = &writer->sync;
-    return writer->serial == buffer->place.serial && writer->commit == LOAD(ring->cursor->commit) &&
-           ring_filled(ring, writer->commit) + size < ring->sub_bytes && !sync->dropped &&
-           sync->tid == run->tid && sync->cpu == run->cpu && sync->depth == run->depth &&
-           !((sync->time - run->time) >> RECORD_TIME_BITS) &&
-           memcmp(sync->name, run->name, sizeof run->name) == 0;
-}
-
-struct staged {
-    struct sync_record sync;
-    uint32_t head;
-    uint8_t rest[FTRAIL_RECORD_MAX_BYTES];
-};
-
-/* `size` is that of the record's rest, and a multiple of 4. */
-static uint64_t append(struct collector_writer *writer, const struct origin *origin, uint32_t kind,
-                       struct staged *staged, size_t size, bool is_counted)
+/* Under --lossless, it waits for the recorder to make room, unless records have been lost already. */
+static int append_when_possible(struct collector_writer *writer, const struct ring *ring,
+                                const struct sync_payload *sync, struct encoded_records record)
 {
     const struct live_instance *instance = writer->instance;
-    uint64_t time = writer->last_time = max_u64(origin->time, writer->last_time);
-    const struct trace_buffer *buffer = buffer_for(instance, time);
-    struct ring ring = buffer ? buffer_ring(buffer, own_stream(buffer)) : (struct ring){0};
-    bool is_written = buffer && hold_ring(instance, buffer, &ring);
-    if (is_written) {
-        struct sync_payload sync = {.time = time,
-                                    .thread = thread_id_from_tid(origin->tid),
-                                    .tid = origin->tid,
-                                    .pid = origin->pid,
-                                    .depth = origin->context,
-                                    .dropped = writer->dropped,
-                                    .cpu = origin->cpu,
-                                    .flags = SYNC_BY_TID};
-        memcpy(sync.name, origin->name, sizeof sync.name);
-        staged->sync = (struct sync_record){record_head(RECORD_SIZED, time), {SIZED_SYNC, sizeof sync}, sync};
-        staged->head = record_head(kind, time);
-        size += sizeof staged->head;
-        size_t skipped = goes_on(writer, buffer, &ring, &sync, size) ? sizeof staged->sync : 0;
-        const char *bytes = (const char *)staged + skipped;
-        size += sizeof staged->sync - skipped;
+    bool waits = LOAD(instance->live->trail.header->lossless) && !writer->dropped;
+    for (int naps = 0; waits && naps < MOST_NAPS; naps++, nap())
+        if (ring_append(ring, &writer->run, sync, record, false) == 0)
+            return 0;
+    return ring_append(ring, &writer->run, sync, record, instance->settings.options & OPTION_OVERWRITE);
+}
 
-        is_written = false;
-        for (int naps = 0;
-             LOAD(instance->live->trail.header->lossless) && naps < MOST_NAPS && !writer->dropped &&
-             !(is_written = pool_append(&ring, false, bytes, size, is_counted));
-             naps++)
-            nap();
-        is_written = is_written || pool_append(&ring, instance->settings.options & OPTION_OVERWRITE, bytes,
-                                               size, is_counted);
-        writer->sync = skipped ? writer->sync : sync;
-        writer->serial = is_written ? buffer->place.serial : 0;
-        writer->commit = LOAD(ring.cursor->commit);
+/* The record has been encoded with the time `writer->last_time`. */
+static void append(struct collector_writer *writer, const struct origin *origin,
+                   struct encoded_records record)
+{
+    const struct trace_buffer *buffer = buffer_for(writer->instance, writer->last_time);
+    struct ring ring = buffer ? buffer_ring(buffer, own_stream(buffer)) : (struct ring){0};
+    if (!buffer || !hold_ring(writer->instance, buffer, &ring)) {
+        collector_note_loss(writer, record.is_counted);
+        return;
     }
-    if (is_written)
+    if (writer->serial != buffer->place.serial)
+        writer->run = (struct open_run){0};
+    writer->serial = buffer->place.serial;
+    struct sync_payload sync = {.time = writer->last_time,
+                                .thread = thread_id_from_tid(origin->tid),
+                                .tid = origin->tid,
+                                .pid = origin->pid,
+                                .depth = origin->context,
+                                .dropped = writer->dropped,
+                                .cpu = origin->cpu,
+                                .flags = SYNC_BY_TID};
+    memcpy(sync.name, origin->name, sizeof sync.name);
+    if (append_when_possible(writer, &ring, &sync, record) == 0)
         writer->dropped = 0;
     else
-        collector_note_loss(writer, is_counted);
-    return time;
+        collector_note_loss(writer, record.is_counted);
+}
+
+static uint64_t advance_time(struct collector_writer *writer, const struct origin *origin)
+{
+    return writer->last_time = max_u64(origin->time, writer->last_time);
 }
 
 uint64_t collector_write_entry(struct collector_writer *writer, const struct origin *origin,
                                uint32_t function)
 {
-    struct staged staged;
-    memcpy(staged.rest, &function, sizeof function);
-    return append(writer, origin, RECORD_ENTRY, &staged, sizeof function, true);
+    uint32_t words[WORDS_IN(RECORD_ENTRY_BYTES)];
+    uint32_t *end = encode_entry(words, advance_time(writer, origin), function);
+    append(writer, origin, (struct encoded_records){words, end, true});
+    return writer->last_time;
 }
 
 uint64_t collector_write_wide(struct collector_writer *writer, const struct origin *origin,
                               enum wide_type type, uint32_t function, uint64_t value)
 {
-    struct staged staged;
-    memcpy(staged.rest, &(struct wide_record){function | (uint32_t)type << FUNCTION_ID_BITS, value},
-           sizeof(struct wide_record));
-    return append(writer, origin, RECORD_WIDE, &staged, sizeof(struct wide_record), wide_is_counted(type));
+    uint32_t words[WORDS_IN(RECORD_WIDE_BYTES)];
+    uint32_t *end = encode_wide(words, advance_time(writer, origin), type, function, value);
+    append(writer, origin, (struct encoded_records){words, end, wide_is_counted(type)});
+    return writer->last_time;
 }
 
 void collector_write_event(void *writer, const struct origin *origin, uint16_t id, struct event_record record)
 {
-    struct staged staged;
-    size_t size = min_u64(record.size, FTRAIL_RECORD_MAX_BYTES) - FTRAIL_COMMON_BYTES;
-    struct sized_record sized = {id, (uint16_t)round_up(size, sizeof(uint32_t))};
-    memset(mempcpy(mempcpy(staged.rest, &sized, sizeof sized), record.bytes + FTRAIL_COMMON_BYTES, size), 0,
-           sized.payload_bytes - size);
-    append(writer, origin, RECORD_SIZED, &staged, sizeof sized + sized.payload_bytes, true);
+    uint32_t words[WORDS_IN(FTRAIL_RECORD_MAX_BYTES)];
+    uint32_t *end = encode_event(words, advance_time(writer, origin), id, record.bytes + FTRAIL_COMMON_BYTES,
+                                 min_u64(record.size, FTRAIL_RECORD_MAX_BYTES) - FTRAIL_COMMON_BYTES);
+    append(writer, origin, (struct encoded_records){words, end, true});
 }

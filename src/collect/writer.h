@@ -2,16 +2,15 @@
 #pragma once
 
 #include "collect/source_event.h"
+#include "ring/append.h"
 
 /* Set `instance` and zero the rest. */
 struct collector_writer {
     struct live_instance *instance;
     uint64_t last_time;
     uint32_t dropped; /* since the last sync record */
-    /* The run that is open. */
-    struct sync_payload sync;
-    uint32_t serial;
-    uint64_t commit;
+    struct open_run run;
+    uint32_t serial; /* of the trace buffer that holds `run` */
 };
 
 /* Each returns the record's time, which is never before the last one's. */

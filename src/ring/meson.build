@@ -3,5 +3,7 @@ shared_sources += files(
 )
 
 tool_sources += files(
+  'append.c',
+  'ring_copy.c',
   'ring_reader.c',
 )

@@ -175,9 +175,4 @@ struct sync_record {
 _Static_assert(sizeof(struct wide_record) + sizeof(uint32_t) == RECORD_WIDE_BYTES, "wide record layout");
 _Static_assert(sizeof(struct sync_record) == 64, "sync record layout");
 
-static inline uint32_t record_head(uint32_t kind, uint64_t time)
-{
-    return (uint32_t)time << RECORD_KIND_BITS | kind;
-}
-
 #endif

@@ -106,20 +106,4 @@ static inline uint64_t ring_opening(const struct ring *ring, uint64_t number)
     return lap << COMMIT_LAP_SHIFT | (ring->offset + index * ring->sub_bytes);
 }
 
-/* Works out the header of the sub-buffer after that of `commit`. False if it must not be reused yet. */
-static inline bool ring_next_sub_buffer(const struct ring *ring, uint64_t commit, bool overwrite,
-                                        struct sub_buffer *header)
-{
-    *header = (struct sub_buffer){.number = 1};
-    if (ring_holds(ring, commit)) {
-        const struct sub_buffer *full = ring_current(ring, commit);
-        header->number = LOAD(full->number) + 1;
-        header->records_before = LOAD(full->records_before) + commit_records(commit);
-    }
-    uint64_t index = (header->number - 1) % ring->sub_count;
-    if (index && !ring_has_memory_for(ring, header->number))
-        header->number += ring->sub_count - index;
-    return overwrite || excess_over(header->number, ring->sub_count) <= LOAD_ACQUIRE(ring->cursor->consumed);
-}
-
 #endif

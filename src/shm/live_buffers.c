@@ -1,6 +1,6 @@
 /* Makes, replaces and frees an instance's trace buffers. */
 #include "base/memory.h"
-#include "ring/ring_reader.h"
+#include "ring/ring_copy.h"
 #include "shm/growth.h"
 #include "shm/live_instance.h"
 
@@ -163,31 +163,6 @@ static uint32_t hold_still(struct live_instance *instance, bool closes)
     return current ? (uint32_t)(current - instance->buffers.items) : 0;
 }
 
-/* Each sub-buffer that is unread and fits becomes one of the new ring's. The counts go on, so losses stay
- * exact. */
-static void move_records(const struct ring *from, const struct ring *to, struct ring_piece *piece)
-{
-    struct stream_cursor *cursor = to->cursor;
-    cursor->records_read = LOAD(from->cursor->records_read);
-    cursor->records_cleared = LOAD(from->cursor->records_cleared);
-    cursor->records_consumed = LOAD(from->cursor->records_consumed);
-    cursor->dropped_cleared = LOAD(from->cursor->dropped_cleared);
-    cursor->dropped = LOAD(from->cursor->dropped);
-    uint64_t last = ring_newest(from);
-    struct ring_reader reader = {
-        .ring = *from, .finished = max_u64(LOAD(from->cursor->consumed), excess_over(last, to->sub_count))};
-    for (uint64_t number = 1; number <= to->sub_count && ring_read(&reader, last, piece); number++) {
-        uint64_t opening = ring_opening(to, number);
-        struct sub_buffer *sub = ring_current(to, opening);
-        /* Of one that is too large, the sync record alone stays, through which readers learn of the loss. */
-        bool fits = sizeof *sub + piece->size < to->sub_bytes;
-        uint32_t size = fits ? piece->size : sizeof(struct sync_record);
-        memcpy(sub + 1, piece->bytes, size);
-        cursor->commit = commit_advance(opening, (uint32_t)sizeof *sub + size, fits ? piece->records : 0);
-        *sub = (struct sub_buffer){number, piece->first_record + (fits ? 0 : piece->records), cursor->commit};
-    }
-}
-
 static void move_buffer(struct live_trail *live, const struct trace_buffer *old,
                         const struct trace_buffer *buffer)
 {
@@ -199,7 +174,7 @@ static void move_buffer(struct live_trail *live, const struct trace_buffer *old,
         /* Most of the pool has memory only once it has been needed. */
         if (ring_newest(&from) && !posix_fallocate(live->fd, (off_t)(buffer->place.offset + to.offset),
                                                    (off_t)to.sub_bytes * to.sub_count))
-            move_records(&from, &to, piece);
+            ring_copy(&from, &to, piece);
     }
 }
 

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "control/files/options.h"
 #include "format/columns.h"
+#include "ring/encode.h"
 #include "unit.h"
 #include "views/text/text.h"
 
@@ -75,10 +76,10 @@ static void add(struct builder *builder, const void *bytes, size_t size)
     builder->size += size;
 }
 
-static void add_head(struct builder *builder, uint32_t kind, uint64_t time)
+static void add_record(struct builder *builder, const uint32_t *start, const uint32_t *end, bool is_counted)
 {
-    add(builder, &(uint32_t){record_head(kind, time)}, sizeof(uint32_t));
-    builder->records++;
+    add(builder, start, (size_t)(end - start) * sizeof *start);
+    builder->records += is_counted;
 }
 
 void add_run(struct builder *builder, uint64_t lost, struct sync_payload sync)
@@ -88,28 +89,28 @@ void add_run(struct builder *builder, uint64_t lost, struct sync_payload sync)
     builder->written[sync.cpu] += lost;
     sync.tid = sync.pid = sync.thread;
     sync.image = 1;
-    struct sync_record record = {record_head(RECORD_SIZED, sync.time), {SIZED_SYNC, sizeof sync}, sync};
-    add(builder, &record, sizeof record);
+    uint32_t words[WORDS_IN(sizeof(struct sync_record))];
+    add_record(builder, words, encode_sync(words, &sync), false);
 }
 
 void add_entry(struct builder *builder, uint64_t time, const char *function)
 {
-    add_head(builder, RECORD_ENTRY, time);
-    add(builder, &(uint32_t){function_id(builder, function)}, sizeof(uint32_t));
+    uint32_t words[WORDS_IN(RECORD_ENTRY_BYTES)];
+    add_record(builder, words, encode_entry(words, time, function_id(builder, function)), true);
 }
 
 void add_exit(struct builder *builder, uint64_t time)
 {
-    add_head(builder, RECORD_EXIT, time);
+    uint32_t words[WORDS_IN(RECORD_EXIT_BYTES)];
+    add_record(builder, words, encode_exit(words, time), true);
 }
 
 void add_wide(struct builder *builder, uint64_t time, enum wide_type type, const char *function,
               uint64_t value)
 {
-    add_head(builder, RECORD_WIDE, time);
-    builder->records -= !wide_is_counted(type);
-    struct wide_record wide = {function_id(builder, function) | (uint32_t)type << FUNCTION_ID_BITS, value};
-    add(builder, &wide, sizeof wide);
+    uint32_t words[WORDS_IN(RECORD_WIDE_BYTES)];
+    uint32_t *end = encode_wide(words, time, type, function_id(builder, function), value);
+    add_record(builder, words, end, wide_is_counted(type));
 }
 
 static void save_entry(struct builder *builder, enum catalog_type type)

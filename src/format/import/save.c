@@ -4,6 +4,7 @@
 
 #include "format/chunk_writer.h"
 #include "format/columns.h"
+#include "ring/encode.h"
 
 #include <string.h>
 
@@ -20,8 +21,8 @@ struct saver {
     uint64_t lost; /* since the last sync record */
     struct sync_payload sync;
     struct chunk_header header;
-    size_t size;
-    uint8_t records[SUB_BUFFER_MAX_BYTES];
+    uint32_t *end; /* of what `records` holds */
+    uint32_t records[WORDS_IN(SUB_BUFFER_MAX_BYTES)];
     struct column_encoder encoder;
 };
 
@@ -114,29 +115,31 @@ static void save_catalog(struct saver *saver)
                    saver->log->formats.items[i].size);
 }
 
+static size_t buffered_bytes(const struct saver *saver)
+{
+    return (size_t)(saver->end - saver->records) * sizeof *saver->records;
+}
+
 static void flush(struct saver *saver)
 {
     struct record_counts counts;
-    size_t size = columns_encode(&saver->encoder, saver->records, saver->size, &counts);
-    if (saver->size)
+    size_t size =
+        columns_encode(&saver->encoder, (const uint8_t *)saver->records, buffered_bytes(saver), &counts);
+    if (buffered_bytes(saver))
         chunk_write(&saver->writer, saver->header, saver->encoder.out, size);
     saver->header.first_record += saver->header.records;
-    saver->size = saver->header.records = 0;
+    saver->header.records = 0;
+    saver->end = saver->records;
 }
 
-static void put(struct saver *saver, const void *bytes, size_t size)
+/* Makes room for the item's record and counts it, starts a run if need be, and returns the record's place. */
+static uint32_t *begin_record(struct saver *saver, const struct item *item)
 {
-    memcpy(saver->records + saver->size, bytes, size);
-    saver->size += size;
-}
-
-static void begin_record(struct saver *saver, const struct item *item, uint32_t kind)
-{
-    if (saver->size + sizeof(struct sync_record) + FTRAIL_RECORD_MAX_BYTES > sizeof saver->records)
+    if (buffered_bytes(saver) + sizeof(struct sync_record) + FTRAIL_RECORD_MAX_BYTES > sizeof saver->records)
         flush(saver);
     const struct log_thread *thread = &saver->log->threads.items[item->thread];
     struct sync_payload sync = {
-        .time = saver->sync.time,
+        .time = item->time,
         .thread = saver->is_graph ? item->stretch + 1 : thread_id_from_tid(thread->tid),
         .tid = thread->tid,
         .pid = thread->pid,
@@ -144,7 +147,7 @@ static void begin_record(struct saver *saver, const struct item *item, uint32_t 
         .depth = saver->is_graph ? saver->log->first_depths.items[item->stretch] | (uint32_t)item->context
                                                                                        << SYNC_CONTEXT_SHIFT
                                  : item->context,
-        .run = saver->sync.run,
+        .dropped = (uint32_t)min_u64(saver->lost, UINT32_MAX),
         .cpu = item->cpu,
         .flags = (uint16_t)(!saver->is_graph
                                 ? SYNC_BY_TID
@@ -152,19 +155,14 @@ static void begin_record(struct saver *saver, const struct item *item, uint32_t 
                                       (saver->log->has_durations ? 0 : SYNC_NO_CLOCK)),
     };
     memcpy(sync.name, thread->name, sizeof sync.name);
-    if (saver->lost || memcmp(&sync, &saver->sync, sizeof sync) != 0 ||
-        (item->time - sync.time) >> RECORD_TIME_BITS) {
-        sync.time = item->time;
+    if (!run_accepts(&saver->sync, &sync)) {
         sync.run = saver->runs[item->stretch]++;
         saver->sync = sync;
-        sync.dropped = (uint32_t)min_u64(saver->lost, UINT32_MAX);
         saver->lost -= sync.dropped;
-        put(saver,
-            &(struct sync_record){record_head(RECORD_SIZED, item->time), {SIZED_SYNC, sizeof sync}, sync},
-            sizeof(struct sync_record));
+        saver->end = encode_sync(saver->end, &sync);
     }
-    put(saver, &(uint32_t){record_head(kind, item->time)}, sizeof(uint32_t));
     saver->header.records++;
+    return saver->end;
 }
 
 static uint32_t id_of(const struct saver *saver, const struct item *item)
@@ -174,12 +172,9 @@ static uint32_t id_of(const struct saver *saver, const struct item *item)
 
 static void put_wide(struct saver *saver, const struct item *item, enum wide_type type, uint64_t value)
 {
-    begin_record(saver, item, RECORD_WIDE);
+    uint32_t function = type == WIDE_NOTHING ? 0 : id_of(saver, item);
+    saver->end = encode_wide(begin_record(saver, item), item->time, type, function, value);
     saver->header.records -= !wide_is_counted(type);
-    put(saver,
-        &(struct wide_record){
-            (type == WIDE_NOTHING ? 0 : id_of(saver, item)) | (uint32_t)type << FUNCTION_ID_BITS, value},
-        sizeof(struct wide_record));
 }
 
 static void resolve_call(const struct saver *saver, uint8_t *fields)
@@ -203,15 +198,14 @@ static void resolve_marker(const struct saver *saver, uint8_t *fields)
 static void put_event(struct saver *saver, const struct item *item)
 {
     const uint32_t *payload = &saver->log->payloads.items[item->value];
-    begin_record(saver, item, RECORD_SIZED);
-    put(saver, &(struct sized_record){(uint16_t)item->name, (uint16_t)payload[0]},
-        sizeof(struct sized_record));
-    uint8_t *fields = saver->records + saver->size;
+    uint32_t *out = encode_sized(begin_record(saver, item), item->time, (uint16_t)item->name, payload[0]);
+    uint8_t *fields = (uint8_t *)out;
     size_t plain =
         item->name == EVENT_ID_STACK ? offsetof(struct stack_payload, return_addresses) : payload[0];
-    put(saver, payload + 1, plain);
+    out = encode_bytes(out, payload + 1, plain);
     for (size_t at = plain; at < payload[0]; at += sizeof(uint64_t))
-        put(saver, &(uint64_t){address_of(saver, payload[1 + at / sizeof *payload])}, sizeof(uint64_t));
+        out = encode_bytes(out, &(uint64_t){address_of(saver, payload[1 + WORDS_IN(at)])}, sizeof(uint64_t));
+    saver->end = out;
     const struct event_format *format = log_text_format(saver->log, item);
     if (item->name == EVENT_ID_CALL_DETAILS)
         resolve_call(saver, fields);
@@ -226,8 +220,7 @@ static void put_item(struct saver *saver, const struct item *item)
     if (item->has_result && item->kind != ITEM_ENTRY && item->kind != ITEM_ABANDONED)
         put_wide(saver, item, WIDE_RESULT, item->result);
     if (item->kind == ITEM_ENTRY) {
-        begin_record(saver, item, RECORD_ENTRY);
-        put(saver, &(uint32_t){id_of(saver, item)}, sizeof(uint32_t));
+        saver->end = encode_entry(begin_record(saver, item), item->time, id_of(saver, item));
     } else if (item->kind == ITEM_EXIT || item->kind == ITEM_ABANDONED) {
         put_wide(saver, item, item->kind == ITEM_EXIT ? WIDE_EXIT : WIDE_ABANDONED, span);
     } else if (item->kind == ITEM_LONE_EXIT) {
@@ -276,6 +269,7 @@ int log_save(const struct log *log, const char *name, int fd)
     AUTO_FREE uint32_t *ids = allocate_zeroed(log->functions.names.count, sizeof *ids);
     AUTO_FREE uint32_t *counts = allocate_zeroed(2 * log->first_depths.count + 1, sizeof *counts);
     saver->log = log;
+    saver->end = saver->records;
     saver->ids = ids;
     saver->runs = counts;
     saver->handlers = counts + log->first_depths.count;

@@ -6,6 +6,7 @@
 #include "runtime/hooks/writer.h"
 
 #include "arch/x86_64/runtime/arch.h"
+#include "ring/append.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/lock.h"
 #include "runtime/hooks/stacks.h"
@@ -28,10 +29,7 @@ enum outcome {
     BUFFER_LEFT, /* by a snapshot, whose reader would miss a record that came now */
 };
 
-/* The most that one append stages: a sub-buffer's header, a sync record, a stack's name and a wide record. */
-#define STAGED_WORDS ((sizeof(struct sub_buffer) + sizeof(struct sync_record) + 2 * RECORD_WIDE_BYTES) / 4)
-
-_Static_assert(STAGED_WORDS * 4 + FTRAIL_RECORD_MAX_BYTES < SUB_BUFFER_MIN_BYTES, "any event fits");
+_Static_assert(APPEND_STAGED_BYTES + FTRAIL_RECORD_MAX_BYTES < SUB_BUFFER_MIN_BYTES, "any event fits");
 
 struct attempt {
     struct thread *thread;
@@ -93,13 +91,6 @@ uint64_t writer_now(const struct thread *thread, unsigned instance)
     return max_u64(now, writer->last_time);
 }
 
-static uint32_t *stage(uint32_t *out, const void *from, size_t size)
-{
-    for (size_t at = 0; at < size; at += sizeof *out)
-        __builtin_memcpy(out++, (const char *)from + at, sizeof *out);
-    return out;
-}
-
 static bool names_stack(const struct attempt *attempt)
 {
     const struct thread *thread = attempt->thread;
@@ -107,33 +98,29 @@ static bool names_stack(const struct attempt *attempt)
            thread->mode.tracer == TRACER_FUNCTION_GRAPH;
 }
 
-static uint32_t *stage_sync(uint32_t *out, const struct attempt *attempt, uint32_t runs, uint16_t cpu)
+static uint32_t *stage_run_start(uint32_t *out, const struct attempt *attempt, uint32_t runs, uint16_t cpu)
 {
     const struct thread *thread = attempt->thread;
-    struct sync_record sync = {
-        .head = record_head(RECORD_SIZED, attempt->time),
-        .sized = {.type = SIZED_SYNC, .payload_bytes = sizeof sync.payload},
-        .payload = {.time = attempt->time,
-                    .thread = thread->id,
-                    .tid = thread->tid,
-                    .pid = thread->pid,
-                    .image = LOAD(runtime.image),
-                    .depth = attempt->pending->depth,
-                    .run = runs,
-                    .dropped = attempt->writer->dropped,
-                    .cpu = cpu,
-                    .flags = (uint16_t)(thread->handlers << SYNC_HANDLERS_SHIFT |
-                                        (LOAD(runtime.clock_lost) ? SYNC_NO_CLOCK : 0))},
+    struct sync_payload sync = {
+        .time = attempt->time,
+        .thread = thread->id,
+        .tid = thread->tid,
+        .pid = thread->pid,
+        .image = LOAD(runtime.image),
+        .depth = attempt->pending->depth,
+        .run = runs,
+        .dropped = attempt->writer->dropped,
+        .cpu = cpu,
+        .flags = (uint16_t)(thread->handlers << SYNC_HANDLERS_SHIFT |
+                            (LOAD(runtime.clock_lost) ? SYNC_NO_CLOCK : 0)),
     };
-    __builtin_memcpy(sync.payload.name, thread->name, sizeof sync.payload.name);
-    out = stage(out, &sync, sizeof sync);
+    __builtin_memcpy(sync.name, thread->name, sizeof sync.name);
+    out = encode_sync(out, &sync);
     if (LIKELY(!names_stack(attempt)))
         return out;
     const struct stack_state *stack = &thread->running;
     union stack_name name = {.id = stack->id, .resumes = stack->resumes, .was_heard = stack->was_heard};
-    *out++ = record_head(RECORD_WIDE, attempt->time);
-    *out++ = WIDE_STACK << FUNCTION_ID_BITS;
-    return stage(out, &name, sizeof name);
+    return encode_wide(out, attempt->time, WIDE_STACK, 0, name.word);
 }
 
 ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct pending_record *pending, uint64_t time,
@@ -142,17 +129,12 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct pending_record 
     uint64_t value = pending->value;
     switch (pending->type) {
     case PENDING_ENTRY:
-        *out++ = record_head(RECORD_ENTRY, time);
-        *out++ = pending->function;
-        return out;
+        return encode_entry(out, time, pending->function);
     case PENDING_EVENT:
-        *out++ = record_head(RECORD_SIZED, time);
-        return stage(out, &(struct sized_record){(uint16_t)pending->function, (uint16_t)value}, sizeof *out);
+        return encode_sized(out, time, (uint16_t)pending->function, value);
     case WIDE_EXIT:
-        if (pending->value >= run_start) {
-            *out++ = record_head(RECORD_EXIT, time);
-            return out;
-        }
+        if (pending->value >= run_start)
+            return encode_exit(out, time);
         __attribute__((fallthrough));
     case PENDING_NAMED_EXIT:
     case WIDE_SLOW_CALL:
@@ -164,39 +146,8 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct pending_record 
     default:
         break;
     }
-    uint32_t type = pending->type == PENDING_NAMED_EXIT ? WIDE_EXIT : pending->type;
-    *out++ = record_head(RECORD_WIDE, time);
-    *out++ = (pending->function & FUNCTION_ID_MASK) | type << FUNCTION_ID_BITS;
-    return stage(out, &value, sizeof value);
-}
-
-/* The append under a pool ring's lock: the same steps as arch_rseq_append(). */
-ALWAYS_INLINE void locked_append(const struct append *append)
-{
-    STORE(*append->seal, append->old_commit);
-    for (size_t i = 0; i < append->words; i++)
-        STORE_RELEASE(append->to[i], append->from[i]);
-    for (size_t i = 0; i < append->more_words; i++)
-        STORE_RELEASE(append->to[append->words + i], append->more[i]);
-    STORE_RELEASE(*append->commit, append->new_commit);
-}
-
-/* Stages the header of the next sub-buffer, and aims the append at it. False if it must not be reused yet. */
-ALWAYS_INLINE bool open_sub_buffer(const struct ring *ring, bool overwrite, struct append *append,
-                                   uint32_t *staged)
-{
-    struct sub_buffer header;
-    if (!ring_next_sub_buffer(ring, append->old_commit, overwrite, &header))
-        return false;
-    if (ring_holds(ring, append->old_commit))
-        append->seal = &ring_current(ring, append->old_commit)->final_commit;
-    append->new_commit = ring_opening(ring, header.number);
-    stage(staged, &header, sizeof header);
-    /* On the first lap, a read fault maps many pages at once, where each write would map one. */
-    const volatile uint8_t *bytes = (const uint8_t *)ring_current(ring, append->new_commit);
-    (void)bytes[0];
-    (void)bytes[ring->sub_bytes - 1];
-    return true;
+    enum wide_type type = pending->type == PENDING_NAMED_EXIT ? WIDE_EXIT : pending->type;
+    return encode_wide(out, time, type, pending->function, value);
 }
 
 ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, uint16_t cpu,
@@ -205,20 +156,13 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     struct writer_state *writer = attempt->writer;
     const struct pending_record *pending = attempt->pending;
     const struct ring *ring = &ring_mapping->ring;
-    uint32_t staged[STAGED_WORDS];
-    uint32_t *out = staged;
-    uint64_t unused_seal;
-    uint64_t commit = LOAD_ACQUIRE(ring->cursor->commit);
-    struct append append = {&ring->cursor->commit,
-                            commit,
-                            commit,
-                            &unused_seal,
-                            .from = staged,
-                            .guard = choice_word(attempt),
-                            .old_guard = attempt->choice.word};
+    struct append_staging staging;
+    struct append append = append_begin(ring, &staging);
+    append.guard = choice_word(attempt);
+    append.old_guard = attempt->choice.word;
     if (pending->type == PENDING_EVENT) {
         append.more = pending->fields;
-        append.more_words = pending->value / sizeof *out;
+        append.more_words = WORDS_IN(pending->value);
     }
 
     /* Counted before the clock is read, so that it never includes a later run by a signal handler. */
@@ -226,32 +170,21 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     uint64_t run_start = LOAD(writer->run_start);
     SIGNAL_FENCE();
     attempt->time = writer_now(attempt->thread, attempt->instance);
-    bool valid = ring_holds(ring, commit);
-    bool new_run = !valid || commit != writer->expected || ring_mapping != writer->ring_mapping ||
-                   cpu != writer->run_cpu || (attempt->time - run_start) >> RECORD_TIME_BITS;
-    size_t needed = RECORD_WIDE_BYTES + append.more_words * sizeof *out;
-    if (new_run)
-        needed += sizeof(struct sync_record) + RECORD_WIDE_BYTES;
-    if (UNLIKELY(!valid || ring_filled(ring, commit) + needed >= ring->sub_bytes)) {
-        if (!open_sub_buffer(ring, attempt->overwrite, &append, staged))
-            return RING_FULL;
-        out += sizeof(struct sub_buffer) / sizeof *out;
-        new_run = true;
-    }
+    bool new_run = append.old_commit != writer->expected || ring_mapping != writer->ring_mapping ||
+                   cpu != writer->run_cpu || !run_covers(run_start, attempt->time);
+    uint32_t *out = append_reserve(&append, ring, RECORD_WIDE_BYTES + append.more_words * sizeof *out,
+                                   attempt->overwrite, &staging, &new_run);
+    if (UNLIKELY(!out))
+        return RING_FULL;
     if (UNLIKELY(new_run)) {
         /* Readers order a thread's runs by time, so two must never tie. */
         run_start = attempt->time = max_u64(attempt->time, writer->last_time + 1);
-        out = stage_sync(out, attempt, runs, cpu);
+        out = stage_run_start(out, attempt, runs, cpu);
     }
     out = stage_record(out, pending, attempt->time, run_start);
-
-    append.to = (uint32_t *)(ring->buffer + commit_offset(append.new_commit));
-    append.words = (size_t)(out - staged);
-    append.new_commit =
-        commit_advance(append.new_commit, (uint32_t)((append.words + append.more_words) * sizeof *out),
-                       wide_is_counted(pending->type));
+    append_prepare(&append, ring, out, wide_is_counted(pending->type));
     if (ring_mapping->cpu == RING_MAPPING_IN_POOL)
-        locked_append(&append);
+        append_commit_locked(&append);
     else if (!arch_rseq_append(thread_rseq(attempt->thread), ring_mapping->cpu, &append))
         return INTERRUPTED;
 

@@ -4,6 +4,7 @@
 #include "arch/x86_64/registers.h"
 #include "base/signal_action.h"
 #include "base/system_call.h"
+#include "ring/append.h"
 #include "runtime/hooks/site.h"
 
 #include <ftrail/abi.h>
@@ -108,20 +109,6 @@ static inline void arch_spin(uint64_t ns)
     for (uint64_t turn = 0; turn < ns / 10; turn++)
         __builtin_ia32_pause();
 }
-
-struct append {
-    uint64_t *commit;
-    uint64_t old_commit;
-    uint64_t new_commit;
-    uint64_t *seal; /* receives old_commit */
-    uint32_t *to;
-    const uint32_t *from;
-    size_t words; /* at least one */
-    const uint32_t *more;
-    size_t more_words;
-    const uint64_t *guard;
-    uint64_t old_guard;
-};
 
 /*
  * As one step, as far as this CPU's other threads and this thread's signal handlers can tell:
