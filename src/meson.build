@@ -5,7 +5,7 @@ shared_sources = []
 runtime_sources = []
 tool_sources = []
 cli_sources = []
-foreach folder : ['analysis', 'arch' / host_machine.cpu_family(), 'attach', 'base', 'cli', 'clock', 'collect', 'control',
+foreach folder : ['analysis', 'arch' / host_machine.cpu_family(), 'attach', 'base', 'capture', 'cli', 'clock', 'collect', 'control',
                   'elf', 'event', 'format', 'fuse', 'launch', 'probe', 'read', 'record', 'ring', 'runtime', 'shm', 'views']
   subdir(folder)
 endforeach

@@ -5,7 +5,7 @@
 #include "probe/result_types.h"
 #include "read/caveats.h"
 #include "read/input.h"
-#include "read/live_trace.h"
+#include "read/live_copy.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -50,8 +50,8 @@ int reading_limit_memory(struct trace *trace, struct error *error)
         return FAIL(error, EINVAL, LIMIT_VARIABLE " takes a number of megabytes above 0, not '%.64s'",
                     chosen);
     memory.peak_before = memory.limit ? memory.peak_before : peak_memory();
-    memory.limit += chosen ? megabytes * MB : BASE_LIMIT_BYTES + LIMIT_PER_FILE_BYTE * trace->file.size;
-    trace->file.before_unpacking = check_memory;
+    memory.limit += chosen ? megabytes * MB : BASE_LIMIT_BYTES + LIMIT_PER_FILE_BYTE * trace->source->bytes;
+    trace->before_each_piece = check_memory;
     return 0;
 }
 
@@ -99,10 +99,10 @@ static int open_live(struct trace *trace, const char *name, struct error *error)
     if (result < 0)
         return result;
     result_types_publish(control.instance);
-    result = live_trace_open_copy(trace, control.instance, error);
+    trace_open_live_copy(trace, control.instance);
     control_deinit(&control);
     live_close(&live);
-    return result;
+    return 0;
 }
 
 int reading_open(struct reading *reading, int argc, char **argv)

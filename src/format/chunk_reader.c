@@ -10,7 +10,7 @@
 
 int chunk_reader_init(struct chunk_reader *reader, int fd, const char *name, struct error *error)
 {
-    *reader = (struct chunk_reader){.fd = fd, .first_damage = UINT64_MAX};
+    *reader = (struct chunk_reader){.fd = fd};
     struct stat status = {0};
     struct file_header header = {0};
     int result = fstat(fd, &status) < 0 ? -errno : read_all_at(fd, 0, sizeof header, &header);
@@ -32,11 +32,6 @@ void chunk_reader_deinit(struct chunk_reader *reader)
 {
     ZSTD_freeDCtx(reader->zstd);
     free(reader->stored.items);
-}
-
-void chunk_note_damage(struct chunk_reader *reader, uint64_t offset)
-{
-    reader->first_damage = min_u64(reader->first_damage, offset);
 }
 
 static bool is_sound(const struct chunk_header *header)
@@ -63,27 +58,22 @@ static bool search_header(const struct chunk_reader *reader, uint64_t *offset, s
     return false;
 }
 
-bool chunk_find(struct chunk_reader *reader, uint64_t *offset, struct chunk_header *header)
+bool chunk_find(const struct chunk_reader *reader, uint64_t *offset, struct chunk_header *header)
 {
     if (read_all_at(reader->fd, *offset, sizeof *header, header) < 0)
         return false;
-    if (!is_sound(header)) {
-        chunk_note_damage(reader, *offset);
-        if (!search_header(reader, offset, header))
-            return false;
-    }
+    if (!is_sound(header) && !search_header(reader, offset, header))
+        return false;
     return range_fits(*offset + sizeof *header, header->stored_bytes, reader->size);
 }
 
-bool chunk_unpack(struct chunk_reader *reader, uint64_t offset, const struct chunk_header *header, void *out)
+int chunk_unpack(struct chunk_reader *reader, uint64_t offset, const struct chunk_header *header, void *out)
 {
-    if (reader->before_unpacking)
-        reader->before_unpacking();
     ARRAY_RESERVE(reader->stored, header->stored_bytes);
-    if (read_all_at(reader->fd, offset + sizeof *header, header->stored_bytes, reader->stored.items) == 0 &&
-        ZSTD_decompressDCtx(reader->zstd, out, header->raw_bytes, reader->stored.items,
-                            header->stored_bytes) == header->raw_bytes)
-        return true;
-    chunk_note_damage(reader, offset);
-    return false;
+    int result = read_all_at(reader->fd, offset + sizeof *header, header->stored_bytes, reader->stored.items);
+    if (result < 0)
+        return result;
+    size_t size =
+        ZSTD_decompressDCtx(reader->zstd, out, header->raw_bytes, reader->stored.items, header->stored_bytes);
+    return size == header->raw_bytes ? 0 : -EBADMSG;
 }

@@ -12,19 +12,17 @@ struct chunk_reader {
     uint64_t size;
     ZSTD_DCtx *zstd;
     ARRAY(uint8_t) stored;
-    uint64_t first_damage;          /* the lowest offset at which any was met; UINT64_MAX if none was */
-    void (*before_unpacking)(void); /* may be NULL */
 };
 
 /* Checks the file's header. `name` is for messages. The caller still owns `fd`, which must be seekable. */
 int chunk_reader_init(struct chunk_reader *reader, int fd, const char *name, struct error *error);
 void chunk_reader_deinit(struct chunk_reader *reader);
 
-/* Moves `offset` to the first whole chunk at or after it, noting any damage passed. False at the end. */
-bool chunk_find(struct chunk_reader *reader, uint64_t *offset, struct chunk_header *header);
-
-/* Unpacks the chunk at `offset` into header->raw_bytes of `out`. False, with the damage noted, if it is bad.
+/*
+ * Moves `offset` to the first whole chunk at or after it, and returns whether there is one. `offset` moves
+ * only if the bytes at it are damaged.
  */
-bool chunk_unpack(struct chunk_reader *reader, uint64_t offset, const struct chunk_header *header, void *out);
+bool chunk_find(const struct chunk_reader *reader, uint64_t *offset, struct chunk_header *header);
 
-void chunk_note_damage(struct chunk_reader *reader, uint64_t offset);
+/* Unpacks the chunk at `offset` into header->raw_bytes of `out`. -EBADMSG if it is damaged. */
+int chunk_unpack(struct chunk_reader *reader, uint64_t offset, const struct chunk_header *header, void *out);

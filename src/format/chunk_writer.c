@@ -24,12 +24,12 @@ static void tune(ZSTD_CCtx *zstd)
     ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
 }
 
-static bool write_bytes(struct chunk_writer *writer, const void *bytes, size_t size)
+static int write_bytes(struct chunk_writer *writer, const void *bytes, size_t size)
 {
     writer->failure = write_all(writer->fd, bytes, size);
     if (!writer->failure)
         writer->bytes += size;
-    return !writer->failure;
+    return writer->failure;
 }
 
 void chunk_writer_init(struct chunk_writer *writer, int fd)
@@ -51,17 +51,15 @@ void chunk_writer_deinit(struct chunk_writer *writer)
     free(writer->buffer.items);
 }
 
-bool chunk_write(struct chunk_writer *writer, struct chunk_header header, const void *payload, size_t size)
+int chunk_write(struct chunk_writer *writer, struct chunk_header header, const void *payload, size_t size)
 {
     if (writer->failure)
-        return false;
+        return writer->failure;
     size_t room = ZSTD_compressBound(size);
     ARRAY_RESERVE(writer->buffer, sizeof header + room);
     size_t stored = ZSTD_compress2(writer->zstd, writer->buffer.items + sizeof header, room, payload, size);
-    if (ZSTD_isError(stored)) {
-        writer->failure = -ENOMEM;
-        return false;
-    }
+    if (ZSTD_isError(stored))
+        return writer->failure = -ENOMEM;
     header.mark = CHUNK_MARK;
     header.stored_bytes = (uint32_t)stored;
     header.raw_bytes = (uint32_t)size;

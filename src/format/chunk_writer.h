@@ -18,5 +18,5 @@ struct chunk_writer {
 void chunk_writer_init(struct chunk_writer *writer, int fd);
 void chunk_writer_deinit(struct chunk_writer *writer);
 
-/* `header` gives the type and, for records, their stream and counts. False if the chunk was not written. */
-bool chunk_write(struct chunk_writer *writer, struct chunk_header header, const void *payload, size_t size);
+/* `header` gives the type and, for records, their stream and counts. Returns `failure`. */
+int chunk_write(struct chunk_writer *writer, struct chunk_header header, const void *payload, size_t size);

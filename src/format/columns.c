@@ -1,5 +1,6 @@
 #include "format/columns.h"
 
+#include <errno.h>
 #include <string.h>
 
 static uint32_t word_at(const uint8_t *bytes)
@@ -73,7 +74,7 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
     return (size_t)(last - encoder->out);
 }
 
-bool columns_open(struct column_decoder *decoder, const uint8_t *bytes, size_t size)
+int columns_open(struct column_decoder *decoder, const uint8_t *bytes, size_t size)
 {
     *decoder = (struct column_decoder){0};
     struct cursor all = cursor_over(bytes, size);
@@ -82,9 +83,9 @@ bool columns_open(struct column_decoder *decoder, const uint8_t *bytes, size_t s
     const uint8_t *ops = cursor_take(&all, sizes.ops);
     const uint8_t *steps = cursor_take(&all, sizes.steps);
     if (all.failed)
-        return false;
+        return -EBADMSG;
     *decoder = (struct column_decoder){cursor_over(ops, sizes.ops), cursor_over(steps, sizes.steps), all, 0};
-    return true;
+    return 0;
 }
 
 size_t record_size_at(const struct cursor *records)

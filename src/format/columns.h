@@ -47,7 +47,8 @@ struct column_decoder {
     uint32_t low_time; /* only its low RECORD_TIME_BITS count */
 };
 
-bool columns_open(struct column_decoder *decoder, const uint8_t *bytes, size_t size);
+/* -EBADMSG if the columns do not fit in `size`. */
+int columns_open(struct column_decoder *decoder, const uint8_t *bytes, size_t size);
 
 /* Call while ops are left. For OP_WIDE and OP_SIZED, the payload is next in decoder->payloads. */
 ALWAYS_INLINE uint32_t columns_next_op(struct column_decoder *decoder)

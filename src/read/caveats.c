@@ -155,10 +155,10 @@ void caveats_of_trace(const struct trace *trace, caveat_callback *say)
     shared_code_say_shown(&trace->symbols, say);
     results_say_caveats(&trace->symbols, say);
     AUTO_FREE char *sentence = NULL;
-    if (trace->file.first_damage != UINT64_MAX)
+    if (trace->source->first_damage != UINT64_MAX)
         sentence =
             string_format("%s is damaged, first at byte %" PRIu64 "; every chunk that is whole was read",
-                          trace->name, trace->file.first_damage);
+                          trace->name, trace->source->first_damage);
     else if (!trace->has_end)
         sentence = string_format(
             "%s is cut short, or still being recorded; it was read up to its last whole chunk", trace->name);

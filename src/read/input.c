@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "format/import/text.h"
 #include "format/import/trace_dat.h"
+#include "read/trail_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

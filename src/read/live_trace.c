@@ -1,13 +1,14 @@
 #include "read/live_trace.h"
 
-#include "base/io.h"
+#include "capture/capture.h"
 #include "read/stream.h"
-#include "record/recorder.h"
 #include "ring/ring_reader.h"
 
 #include <string.h>
 
 struct live_stream {
+    struct piece_reader pieces;
+    struct live_trace *live;
     struct ring_reader reader;
     uint64_t last;     /* the last sub-buffer to read */
     uint64_t base;     /* the records before the first that was read, and that are not lost to this reader */
@@ -18,7 +19,7 @@ struct live_stream {
 };
 
 struct live_trace {
-    struct chunk_source source;
+    struct trace_source source;
     struct trace trace;
     const struct live_instance *instance;
     size_t catalog_bytes;
@@ -28,13 +29,13 @@ struct live_trace {
     struct column_encoder encoder;
 };
 
-static const uint8_t *next_piece(struct chunk_source *source, uint32_t number, struct chunk_header *header)
+static bool next_piece(struct piece_reader *pieces, struct stream_piece *next)
 {
-    struct live_trace *live = (struct live_trace *)source;
-    struct live_stream *stream = &live->streams[number];
+    struct live_stream *stream = (struct live_stream *)pieces;
+    struct live_trace *live = stream->live;
     struct ring_piece *piece = &live->piece;
     if (!stream->last || !ring_read(&stream->reader, stream->last, piece))
-        return NULL;
+        return false;
     stream->finished = stream->reader.finished - !stream->reader.bytes_read;
     stream->base = min_u64(stream->base, piece->first_record);
     stream->lost += excess_over(piece->first_record, stream->next_record);
@@ -42,11 +43,37 @@ static const uint8_t *next_piece(struct chunk_source *source, uint32_t number, s
 
     struct record_counts counts;
     size_t size = columns_encode(&live->encoder, piece->bytes, piece->size, &counts);
-    *header = (struct chunk_header){.raw_bytes = (uint32_t)size,
-                                    .first_record = piece->first_record - stream->base,
-                                    .records = piece->records};
     ARRAY_RESERVE(stream->columns, size);
-    return memcpy(stream->columns.items, live->encoder.out, size);
+    *next = (struct stream_piece){
+        .first_record = piece->first_record - stream->base,
+        .records = piece->records,
+        .size = (uint32_t)size,
+        .columns = memcpy(stream->columns.items, live->encoder.out, size),
+    };
+    return true;
+}
+
+/* The position in the ring outlives its reader, and is freed with the source. */
+static void close_stream(struct piece_reader *pieces)
+{
+    (void)pieces;
+}
+
+static struct piece_reader *open_stream(struct trace_source *source, uint32_t number)
+{
+    struct live_trace *live = (struct live_trace *)source;
+    struct live_stream *stream = &live->streams[number];
+    stream->pieces = (struct piece_reader){next_piece, close_stream};
+    stream->live = live;
+    return &stream->pieces;
+}
+
+static void free_streams(struct trace_source *source)
+{
+    struct live_trace *live = (struct live_trace *)source;
+    for (size_t number = 0; number < live->trace.streams.count; number++)
+        free(live->streams[number].columns.items);
+    free(live->streams);
 }
 
 struct live_trace *live_trace_create(const struct live_instance *instance, enum live_reach reach,
@@ -54,7 +81,8 @@ struct live_trace *live_trace_create(const struct live_instance *instance, enum 
 {
     const struct trace_buffer *buffer = &instance->buffer;
     struct live_trace *live = allocate_zeroed(1, sizeof *live);
-    live->source.next = next_piece;
+    static const struct source_operations operations = {.open_stream = open_stream, .destroy = free_streams};
+    live->source = source_make(&operations, 0);
     live->instance = instance;
     /* A snapshot may have come since the instance was opened. */
     union buffer_choice choice = instance_choice(instance->head);
@@ -74,8 +102,8 @@ struct live_trace *live_trace_create(const struct live_instance *instance, enum 
         }
     }
     struct trace *trace = &live->trace;
-    trace->source = &live->source;
-    trace->info = recorder_info(instance);
+    trace_init(trace, instance->live->name, &live->source);
+    trace->info = capture_info(instance);
     ARRAY_RESERVE(trace->streams, buffer->streams);
     trace->streams.count = buffer->streams;
     untraced_publish(&instance->live->trail);
@@ -87,10 +115,7 @@ struct live_trace *live_trace_create(const struct live_instance *instance, enum 
 
 void live_trace_destroy(struct live_trace *live)
 {
-    for (size_t number = 0; number < live->trace.streams.count; number++)
-        free(live->streams[number].columns.items);
     trace_close(&live->trace);
-    free(live->streams);
     free(live);
 }
 
@@ -136,16 +161,4 @@ void live_trace_consume(struct live_trace *live, const struct stepping *stepping
         STORE(cursor->records_read, taken);
         STORE_RELEASE(cursor->consumed, max_u64(LOAD(cursor->consumed), stream->finished));
     }
-}
-
-int live_trace_open_copy(struct trace *trace, const struct live_instance *instance, struct error *error)
-{
-    const char *name = instance->live->name;
-    int fd = open_scratch_file();
-    int result = fd < 0 ? fd : recorder_copy(instance, fd, name).failure;
-    if (result == 0)
-        return trace_open_fd(trace, fd, name, error);
-    close_pointed_to(&fd);
-    return FAIL(error, -result, "cannot copy the live trail: %s; set TMPDIR to a directory with room",
-                strerror(-result));
 }

@@ -1,4 +1,7 @@
-/* A live instance as a trace, read straight from its rings. */
+/*
+ * A live instance as a trace that follows the writers. Each sub-buffer is copied from its ring only when the
+ * replay reaches it, so the trace can be replayed once. For a trace that holds still, see live_copy.h.
+ */
 #pragma once
 
 #include "read/replay.h"
@@ -25,6 +28,3 @@ void live_trace_keep_time(struct live_trace *live_trace);
 /* Tells writers and later readers how far `stepping` has come: in the CPUs' rings, and perhaps in the pool.
  */
 void live_trace_consume(struct live_trace *live_trace, const struct stepping *stepping, bool in_pool_too);
-
-/* Opens a copy of what the instance holds, which keeps still while writers go on. */
-int live_trace_open_copy(struct trace *trace, const struct live_instance *instance, struct error *error);

@@ -5,6 +5,7 @@ tool_sources += files(
   'coroutines.c',
   'crash_text.c',
   'input.c',
+  'live_copy.c',
   'live_trace.c',
   'markers.c',
   'matching.c',
@@ -21,4 +22,5 @@ tool_sources += files(
   'threads.c',
   'timeline.c',
   'trace.c',
+  'trail_file.c',
 )

@@ -119,8 +119,8 @@ static void report_progress(const struct merge *merge, const struct trace *trace
     uint64_t done = 0;
     uint64_t total = 0;
     for (size_t i = 0; i < merge->stream_count; i++) {
-        done += merge->streams[i].chunks_read;
-        total += trace->streams.items[i].chunks;
+        done += merge->streams[i].pieces_read;
+        total += trace->streams.items[i].pieces;
     }
     progress(done, total);
 }
@@ -152,7 +152,7 @@ unsigned trace_reasons_of_settings(const struct trace *trace)
 static unsigned reasons_of_trace(const struct trace *trace)
 {
     unsigned reasons = trace_reasons_of_settings(trace);
-    if (!trace->has_end || trace->file.first_damage != UINT64_MAX)
+    if (!trace->has_end || trace->source->first_damage != UINT64_MAX)
         reasons |= REASON_PARTIAL;
     return trace->end.loss_counters[LOSS_RESUMED] ? reasons | REASON_SWITCH : reasons;
 }

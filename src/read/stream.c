@@ -2,65 +2,35 @@
 
 void stream_init(struct stream *stream, struct trace *trace, uint32_t number)
 {
-    *stream = (struct stream){.trace = trace, .number = number};
+    *stream = (struct stream){.trace = trace,
+                              .pieces = trace->source->operations->open_stream(trace->source, number)};
     stream_refill(stream);
 }
 
 void stream_deinit(struct stream *stream)
 {
-    free(stream->bytes.items);
+    stream->pieces->destroy(stream->pieces);
 }
 
-static bool find_next_chunk(struct stream *stream, struct chunk_header *header)
+/* Opens the next piece that is sound. The records of a damaged one count as lost. */
+static bool next_piece(struct stream *stream)
 {
-    const struct trace_stream *index = &stream->trace->streams.items[stream->number];
-    if (!stream->left_in_series) {
-        if (stream->next_series == index->series.count)
-            return false;
-        stream->walk_offset = index->series.items[stream->next_series].offset;
-        stream->left_in_series = index->series.items[stream->next_series++].count;
-    }
-    do {
-        if (!chunk_find(&stream->trace->file, &stream->walk_offset, header))
-            return false;
-        stream->chunk_offset = stream->walk_offset;
-        stream->walk_offset += sizeof *header + header->stored_bytes;
-    } while (!chunk_holds_records(header) || header->stream != stream->number);
-    stream->left_in_series--;
-    stream->chunks_read++;
-    return true;
-}
-
-/* Gives its columns, or NULL if they are damaged. */
-static bool fetch_chunk(struct stream *stream, struct chunk_header *header, const uint8_t **columns)
-{
-    struct chunk_source *source = stream->trace->source;
-    if (source)
-        return (*columns = source->next(source, stream->number, header)) != NULL;
-    if (!find_next_chunk(stream, header))
-        return false;
-    ARRAY_RESERVE(stream->bytes, header->raw_bytes + 1U);
-    bool sound = chunk_unpack(&stream->trace->file, stream->chunk_offset, header, stream->bytes.items);
-    *columns = sound ? stream->bytes.items : NULL;
-    return true;
-}
-
-/* Opens the next chunk that is sound. The records of a damaged one count as lost. */
-static bool next_chunk(struct stream *stream)
-{
-    struct chunk_reader *file = &stream->trace->file;
+    struct trace_source *source = stream->trace->source;
     if (stream->columns.ops.failed || stream->columns.steps.failed || stream->columns.payloads.failed)
-        chunk_note_damage(file, stream->chunk_offset);
+        source_note_damage(source, stream->piece_offset);
     stream->columns = (struct column_decoder){0};
 
-    const uint8_t *columns;
-    for (struct chunk_header header; fetch_chunk(stream, &header, &columns);) {
-        uint64_t missing = excess_over(header.first_record, stream->accounted);
-        stream->accounted = header.first_record + header.records;
-        bool sound = columns && columns_open(&stream->columns, columns, header.raw_bytes);
-        if (columns && !sound)
-            chunk_note_damage(file, stream->chunk_offset);
-        stream->lost += missing + (sound ? 0 : header.records);
+    for (struct stream_piece piece; stream->pieces->next(stream->pieces, &piece);) {
+        if (stream->trace->before_each_piece)
+            stream->trace->before_each_piece();
+        uint64_t missing = excess_over(piece.first_record, stream->accounted);
+        stream->accounted = piece.first_record + piece.records;
+        stream->piece_offset = piece.offset;
+        stream->pieces_read++;
+        bool sound = piece.columns && columns_open(&stream->columns, piece.columns, piece.size) == 0;
+        if (!sound)
+            source_note_damage(source, piece.offset);
+        stream->lost += missing + (sound ? 0 : piece.records);
         stream->in_run &= sound && !missing;
         if (sound)
             return true;
@@ -123,7 +93,7 @@ void stream_refill(struct stream *stream)
 {
     do {
         while (!cursor_left(&stream->columns.ops)) {
-            if (!next_chunk(stream)) {
+            if (!next_piece(stream)) {
                 stream->head = (struct raw_record){.type = RAW_NONE, .time = UINT64_MAX};
                 return;
             }

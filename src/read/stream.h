@@ -30,15 +30,11 @@ struct stream {
     uint64_t lost;          /* records missing before the head; the user of the stream resets it */
 
     struct trace *trace;
-    uint32_t number;
-    size_t next_series;
-    uint64_t left_in_series;
-    uint64_t walk_offset;
-    uint64_t chunks_read;
-    uint64_t chunk_offset;
-    uint64_t accounted;
-    bool in_run;
-    ARRAY(uint8_t) bytes;
+    struct piece_reader *pieces;
+    uint64_t pieces_read;
+    uint64_t piece_offset;
+    uint64_t accounted; /* the records up to the end of the current piece, lost ones included */
+    bool in_run;        /* `sync` is that of the next record: nothing has been lost since it was read */
 };
 
 /* Reads the first record. */

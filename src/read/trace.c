@@ -1,28 +1,42 @@
 #include "read/trace.h"
 
-#include "base/io.h"
 #include "base/text.h"
 #include "read/census.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/stat.h>
 
-/* In chunks. Walking keeps the index from growing with the trace, and this keeps the walks cheap. */
-#define LONGEST_WALK 32
-/*
- * A chunk can unpack to thousands of times its size. A live trail's catalog cannot outgrow CATALOG_MAX_BYTES,
- * and each entry is saved once. The other chunks that are read at once are small, and hardly compress.
- */
-#define OTHER_GROWTH_MAX_BYTES (16 * MB)
+void trace_init(struct trace *trace, const char *name, struct trace_source *source)
+{
+    *trace = (struct trace){.name = string_copy(name), .source = source};
+}
 
-/* What the headers promise, added up before anything is unpacked. */
-struct demand {
-    uint64_t catalog_bytes;
-    uint64_t other_growth;   /* beyond the room that they take in the file */
-    ARRAY(uint64_t) offsets; /* of both kinds */
-};
+void trace_close(struct trace *trace)
+{
+    trace->source->operations->destroy(trace->source);
+    free(trace->shown_from.items);
+    for (size_t i = 0; i < trace->remarks.count; i++)
+        free(trace->remarks.items[i]);
+    free(trace->remarks.items);
+    symbols_deinit(&trace->symbols);
+    timeline_deinit(&trace->timeline);
+    free(trace->streams.items);
+    free(trace->name);
+    free(trace->kernel_release);
+    free(trace->command);
+}
+
+void trace_count_piece(struct trace *trace, const struct chunk_header *header)
+{
+    struct trace_stream *stream = ARRAY_AT(trace->streams, header->stream);
+    trace->streams.count = max_u64(trace->streams.count, header->stream + 1U);
+    uint64_t lost = excess_over(header->first_record, stream->accounted);
+    stream->pieces++;
+    stream->lost += lost;
+    stream->accounted = header->first_record + header->records;
+    trace->records += header->records;
+    trace->lost += lost;
+}
 
 static bool read_info(struct trace *trace, struct cursor payload)
 {
@@ -41,57 +55,13 @@ static bool read_info(struct trace *trace, struct cursor payload)
     return true;
 }
 
-static bool index_records(struct trace *trace, uint64_t offset, const struct chunk_header *header)
+/* Returns whether the chunk makes sense. */
+static bool read_description(struct trace *trace, enum chunk_type type, const void *bytes, size_t size)
 {
-    if (!chunk_holds_records(header))
-        return false;
-    struct trace_stream *stream = ARRAY_AT(trace->streams, header->stream);
-    trace->streams.count = max_u64(trace->streams.count, header->stream + 1U);
-    if (!stream->series.count || trace->chunks - stream->last_position > LONGEST_WALK)
-        ARRAY_PUSH(stream->series, (struct chunk_series){.offset = offset});
-    stream->series.items[stream->series.count - 1].count++;
-    stream->last_position = trace->chunks;
-    stream->chunks++;
-    trace->records += header->records;
-    stream->lost += excess_over(header->first_record, stream->accounted);
-    trace->lost += excess_over(header->first_record, stream->accounted);
-    stream->accounted = header->first_record + header->records;
-    return true;
-}
-
-/* False if the chunk is sound but makes no sense. A type from a later version is passed over. */
-static bool index_chunk(struct trace *trace, uint64_t offset, const struct chunk_header *header,
-                        struct demand *demand)
-{
-    if (header->type == CHUNK_RECORDS)
-        return index_records(trace, offset, header);
-    if (header->type == CHUNK_STACK)
-        ARRAY_PUSH(trace->stacks, offset);
-    if (header->type == CHUNK_STACK || header->type >= CHUNK_TYPES)
-        return true;
-    ARRAY_PUSH(demand->offsets, offset);
-    if (header->type == CHUNK_CATALOG)
-        demand->catalog_bytes += header->raw_bytes;
-    else
-        demand->other_growth += excess_over(header->raw_bytes, sizeof *header + header->stored_bytes);
-    return true;
-}
-
-/* False if the chunk is sound but makes no sense. */
-static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_header *header)
-{
-    AUTO_FREE void *bytes = allocate_zeroed(header->raw_bytes, 1);
-    if (!chunk_unpack(&trace->file, offset, header, bytes))
-        return true;
-    struct cursor payload = cursor_over(bytes, header->raw_bytes);
-    switch (header->type) {
+    struct cursor payload = cursor_over(bytes, size);
+    switch (type) {
     case CHUNK_INFO:
         return read_info(trace, payload);
-    case CHUNK_CATALOG: {
-        void *entries = bytes;
-        bytes = NULL;
-        return symbols_add(&trace->symbols, entries, header->raw_bytes);
-    }
     case CHUNK_CLOCK:
         for (struct clock_point point; cursor_read(&payload, sizeof point, &point);)
             timeline_add(&trace->timeline, point);
@@ -114,7 +84,7 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
         trace->max_latency.name[THREAD_NAME_BYTES - 1] = '\0';
         return !payload.failed;
     case CHUNK_REMARK:
-        if (!memchr(bytes, '\0', header->raw_bytes))
+        if (!memchr(bytes, '\0', size))
             return false;
         ARRAY_PUSH(trace->remarks, text_escape(bytes));
         return true;
@@ -124,7 +94,16 @@ static bool take_chunk(struct trace *trace, uint64_t offset, const struct chunk_
     }
 }
 
-/* Without its first chunk, a file still reads as what it most likely is. */
+int trace_describe(struct trace *trace, enum chunk_type type, void *bytes, size_t size)
+{
+    if (type == CHUNK_CATALOG)
+        return symbols_add(&trace->symbols, bytes, size) ? 0 : -EBADMSG;
+    bool makes_sense = read_description(trace, type, bytes, size);
+    free(bytes);
+    return makes_sense ? 0 : -EBADMSG;
+}
+
+/* A file that has lost its first chunk is read as the most usual kind of trace. */
 static void assume_info(struct trace *trace)
 {
     trace->info = (struct file_info){
@@ -136,49 +115,8 @@ static void assume_info(struct trace *trace)
     trace->command = string_copy("?");
 }
 
-static int check_demand(const struct demand *demand, const char *name, struct error *error)
+void trace_finish(struct trace *trace)
 {
-    bool is_catalog = demand->catalog_bytes > CATALOG_MAX_BYTES;
-    if (!is_catalog && demand->other_growth <= OTHER_GROWTH_MAX_BYTES)
-        return 0;
-    return FAIL(error, EFBIG,
-                "cannot read %s: its %s to more than %zu MB, which is the limit; no recording does that",
-                name, is_catalog ? "names and formats unpack" : "remarks, clock points and headers unpack",
-                (is_catalog ? CATALOG_MAX_BYTES : OTHER_GROWTH_MAX_BYTES) / MB);
-}
-
-static int read_chunks(struct trace *trace, struct error *error)
-{
-    struct demand demand = {0};
-    struct chunk_header header;
-    for (uint64_t offset = sizeof(struct file_header); chunk_find(&trace->file, &offset, &header);
-         offset += sizeof header + header.stored_bytes, trace->chunks++)
-        if (!index_chunk(trace, offset, &header, &demand))
-            chunk_note_damage(&trace->file, offset);
-    int result = check_demand(&demand, trace->name, error);
-    for (size_t i = 0; i < demand.offsets.count && result == 0; i++) {
-        uint64_t offset = demand.offsets.items[i];
-        if (chunk_find(&trace->file, &offset, &header) && !take_chunk(trace, offset, &header))
-            chunk_note_damage(&trace->file, offset);
-    }
-    free(demand.offsets.items);
-    return result;
-}
-
-int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *error)
-{
-    *trace = (struct trace){0};
-    int result = chunk_reader_init(&trace->file, fd, name, error);
-    if (result < 0) {
-        close(fd);
-        return result;
-    }
-    trace->name = string_copy(name);
-    result = read_chunks(trace, error);
-    if (result < 0) {
-        trace_close(trace);
-        return result;
-    }
     if (!trace->command)
         assume_info(trace);
     trace->lost += trace->end.dropped;
@@ -186,37 +124,13 @@ int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *e
     timeline_finish(&trace->timeline);
     if (trace->shown_from.count)
         trace->records = census_of(trace, ALL_CPUS).records;
-    return 0;
-}
-
-void trace_close(struct trace *trace)
-{
-    if (!trace->source) {
-        close(trace->file.fd);
-        chunk_reader_deinit(&trace->file);
-    }
-    free(trace->shown_from.items);
-    for (size_t i = 0; i < trace->remarks.count; i++)
-        free(trace->remarks.items[i]);
-    free(trace->remarks.items);
-    symbols_deinit(&trace->symbols);
-    timeline_deinit(&trace->timeline);
-    for (size_t i = 0; i < trace->streams.count; i++)
-        free(trace->streams.items[i].series.items);
-    free(trace->streams.items);
-    free(trace->stacks.items);
-    free(trace->name);
-    free(trace->kernel_release);
-    free(trace->command);
 }
 
 size_t trace_stack(struct trace *trace, size_t index, struct shadow_stack *shadow)
 {
-    uint64_t offset = trace->stacks.items[index];
-    struct chunk_header header;
-    if (!chunk_find(&trace->file, &offset, &header) || header.raw_bytes < sizeof shadow->head ||
-        header.raw_bytes > sizeof *shadow || !chunk_unpack(&trace->file, offset, &header, shadow))
+    ssize_t size = trace->source->operations->read_stack(trace->source, index, shadow);
+    if (size < (ssize_t)sizeof shadow->head)
         return 0;
     shadow->head.name[THREAD_NAME_BYTES - 1] = '\0';
-    return (header.raw_bytes - sizeof shadow->head) / sizeof *shadow->frames;
+    return ((size_t)size - sizeof shadow->head) / sizeof *shadow->frames;
 }

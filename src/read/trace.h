@@ -1,36 +1,26 @@
-/* An open .trail file: everything but its records, which stay on disk until they are replayed. */
+/*
+ * An open trace: all that describes it, and the source that its records come from when they are replayed. To
+ * open one, see input.h for a file of any kind, and live_copy.h or live_trace.h for a live trail.
+ */
 #pragma once
 
-#include "format/chunk_reader.h"
+#include "base/error.h"
 #include "format/columns.h"
+#include "read/source.h"
 #include "read/symbols.h"
 #include "read/timeline.h"
 #include "shm/max_latency.h"
 
-/* Chunks of one stream that lie close enough together to be found by walking from the first. */
-struct chunk_series {
-    uint64_t offset;
-    uint64_t count;
-};
-
 struct trace_stream {
-    ARRAY(struct chunk_series) series;
-    uint64_t chunks;
-    uint64_t last_position; /* of its last chunk, among all of the file's */
-    uint64_t accounted;
+    uint64_t pieces;
+    uint64_t accounted; /* its records so far, lost ones included */
     uint64_t lost;
-};
-
-/* Stands in for the file, to follow a live trail. */
-struct chunk_source {
-    /* The stream's next piece, as columns that last until its next call. NULL if there is none yet. */
-    const uint8_t *(*next)(struct chunk_source *source, uint32_t stream, struct chunk_header *header);
 };
 
 struct trace {
     char *name;
-    struct chunk_reader file;
-    struct chunk_source *source; /* or NULL */
+    struct trace_source *source;
+    void (*before_each_piece)(void); /* lets the caller check its use of memory; may be NULL */
     struct file_info info;
     char *kernel_release;
     char *command;
@@ -42,21 +32,24 @@ struct trace {
     struct symbols symbols;
     struct timeline timeline;
     ARRAY(struct trace_stream) streams;
-    ARRAY(uint64_t) stacks;     /* offsets of chunks */
+    size_t stack_count;         /* threads that ended with calls open; see trace_stack() */
     ARRAY(uint64_t) shown_from; /* see CHUNK_START; empty if all is shown */
-    uint64_t chunks;
     uint64_t records;
     uint64_t lost; /* records overwritten or dropped */
 };
 
-static inline bool chunk_holds_records(const struct chunk_header *header)
-{
-    return header->type == CHUNK_RECORDS && header->stream < BUFFER_MAX_STREAMS &&
-           header->raw_bytes <= COLUMNS_MAX_BYTES;
-}
+/*
+ * A source builds its trace with these four: trace_init(), the next two for its chunks, and trace_finish().
+ * The trace owns `source`.
+ */
+void trace_init(struct trace *trace, const char *name, struct trace_source *source);
+/* Counts a chunk of records, and the records that are missing before it. */
+void trace_count_piece(struct trace *trace, const struct chunk_header *header);
+/* Reads a chunk that holds neither records nor a stack, and takes over `bytes`. -EBADMSG if it is malformed.
+ */
+int trace_describe(struct trace *trace, enum chunk_type type, void *bytes, size_t size);
+void trace_finish(struct trace *trace);
 
-/* Takes over `fd`, also when it fails. */
-int trace_open_fd(struct trace *trace, int fd, const char *name, struct error *error);
 void trace_close(struct trace *trace);
 
 /* Whether a record had been cleared or consumed, and is there only to give later ones their thread. */

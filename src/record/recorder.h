@@ -1,8 +1,7 @@
 /* Drains a live trail into a .trail file. */
 #pragma once
 
-#include "format/format.h"
-#include "record/history.h"
+#include "capture/capture.h"
 
 struct recorder_totals {
     uint64_t calls;
@@ -44,8 +43,6 @@ enum writers {
 };
 
 enum writers recorder_find_writers(const struct recorder *recorder);
-
-struct file_info recorder_info(const struct live_instance *instance);
 
 /* Saves what an instance holds now, and has not been cleared or consumed. It changes nothing there. */
 struct recorder_totals recorder_copy(const struct live_instance *instance, int fd, const char *name);

@@ -1,8 +1,8 @@
 /* Saves a recording's snapshots, each as a file of its own, while the program runs on. */
 #pragma once
 
+#include "capture/history.h"
 #include "read/caveats.h"
-#include "record/history.h"
 
 #define DEFAULT_MAX_SNAPSHOTS 10
 

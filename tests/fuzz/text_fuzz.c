@@ -1,6 +1,7 @@
 /* Takes any bytes as ftrace's text, and shows what comes of them in every view. */
 #include "format/import/text.h"
 #include "fuzz.h"
+#include "read/trail_file.h"
 #include "views.h"
 
 struct memory_source {
@@ -30,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (log_save(&log, "input", fd) < 0 || trace_open_fd(&trace, dup(fd), "input", &error) < 0)
             abort();
         view(&trace, &(struct narrowing_request){0}, (uint32_t)(hash_bytes(HASH_SEED, data, size) >> 16));
-        if (trace.file.first_damage != UINT64_MAX)
+        if (trace.source->first_damage != UINT64_MAX)
             abort();
         trace_close(&trace);
     }

@@ -3,6 +3,7 @@
 #include "format/columns.h"
 #include "fuzz.h"
 #include "read/caveats.h"
+#include "read/trail_file.h"
 #include "views.h"
 
 #include <fcntl.h>

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "control/files/options.h"
 #include "format/columns.h"
+#include "read/trail_file.h"
 #include "ring/encode.h"
 #include "unit.h"
 #include "views/text/text.h"
@@ -13,7 +14,7 @@
 
 static void save(struct builder *builder, enum chunk_type type, const void *payload, size_t size)
 {
-    assert_true(chunk_write(&builder->writer, (struct chunk_header){.type = type}, payload, size));
+    assert_int_equal(chunk_write(&builder->writer, (struct chunk_header){.type = type}, payload, size), 0);
 }
 
 struct builder *builder_create(enum tracer_id tracer)
@@ -63,7 +64,7 @@ static void flush(struct builder *builder)
                                   .stream = (uint16_t)builder->cpu,
                                   .first_record = builder->written[builder->cpu],
                                   .records = builder->records};
-    assert_true(chunk_write(&builder->writer, header, encoder.out, size));
+    assert_int_equal(chunk_write(&builder->writer, header, encoder.out, size), 0);
     builder->written[builder->cpu] += builder->records;
     builder->records = 0;
     builder->size = 0;
@@ -171,7 +172,7 @@ static char *view(struct builder *builder, const char *options)
         profile_deinit(&profile);
     }
     assert_int_equal(output_destroy(output), 0);
-    assert_true(trace.file.first_damage == UINT64_MAX);
+    assert_true(trace.source->first_damage == UINT64_MAX);
     narrowing_destroy(narrowing);
     trace_close(&trace);
 

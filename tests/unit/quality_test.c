@@ -5,6 +5,7 @@
 #include "analysis/call_tree.h"
 #include "analysis/profile.h"
 #include "builder.h"
+#include "read/trail_file.h"
 #include "unit.h"
 
 #include <inttypes.h>

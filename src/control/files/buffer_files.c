@@ -4,6 +4,7 @@
 #include "control/files/handlers.h"
 #include "probe/result_types.h"
 #include "read/census.h"
+#include "read/live_copy.h"
 #include "read/live_trace.h"
 #include "views/text/text.h"
 
@@ -14,9 +15,7 @@ int print_trace(const struct request *request, bool even_if_empty)
 {
     struct trace trace;
     result_types_publish(request->control->instance);
-    int result = live_trace_open_copy(&trace, request->control->instance, request->error);
-    if (result < 0)
-        return result;
+    trace_open_live_copy(&trace, request->control->instance);
     if (!even_if_empty && !trace.records) {
         trace_close(&trace);
         return -ENODATA;
@@ -29,7 +28,7 @@ int print_trace(const struct request *request, bool even_if_empty)
     fflush(request->out);
     struct output *output = output_create(fileno(request->out), false);
     text_report(&trace, narrowing, trace.info.options, output, NULL);
-    result = output_destroy(output);
+    int result = output_destroy(output);
     narrowing_destroy(narrowing);
     trace_close(&trace);
     return result < 0 ? FAIL(request->error, -result, "cannot write the text: %s", strerror(-result)) : 0;
@@ -68,9 +67,7 @@ int read_stats(const struct request *request)
     const struct live_instance *instance = request->control->instance;
     uint32_t cpu = request->place.cpu;
     struct trace trace;
-    int result = live_trace_open_copy(&trace, instance, request->error);
-    if (result < 0)
-        return result;
+    trace_open_live_copy(&trace, instance);
     uint64_t overrun = 0;
     uint64_t dropped = 0;
     uint64_t consumed = 0;

@@ -58,14 +58,14 @@ static void print_stacks(struct trace *trace, struct output *output)
 {
     struct shadow_stack shadow;
     struct id_map stacks = {0};
-    for (size_t i = trace->stacks.count; trace->symbols.crashes.count && i-- > 0;)
+    for (size_t i = trace->stack_count; trace->symbols.crashes.count && i-- > 0;)
         if (trace_stack(trace, i, &shadow) && shadow.head.tid && !id_map_find(&stacks, shadow.head.tid))
             id_map_add(&stacks, shadow.head.tid, (uint32_t)i);
-    AUTO_FREE bool *is_printed = allocate_zeroed(trace->stacks.count + 1, sizeof *is_printed);
+    AUTO_FREE bool *is_printed = allocate_zeroed(trace->stack_count + 1, sizeof *is_printed);
     for (size_t i = 0; i < trace->symbols.crashes.count;)
         i = print_crashed_thread(trace, i, &stacks, is_printed, output);
     id_map_deinit(&stacks);
-    for (size_t i = 0; i < trace->stacks.count; i++) {
+    for (size_t i = 0; i < trace->stack_count; i++) {
         size_t frames = is_printed[i] ? 0 : trace_stack(trace, i, &shadow);
         if (frames) {
             output_format(output, "#\n");
@@ -82,7 +82,7 @@ void text_ending(struct trace *trace, struct output *output)
         const char *name = sigabbrev_np((int)end->code);
         output_format(output, "#\n# %.200s was killed by signal %u (SIG%s)\n", trace->command, end->code,
                       name ? name : "RT");
-    } else if (end->ending == ENDING_EXIT && (end->code || trace->stacks.count)) {
+    } else if (end->ending == ENDING_EXIT && (end->code || trace->stack_count)) {
         output_format(output, "#\n# %.200s exited with status %u\n", trace->command, end->code);
     }
 }

@@ -1,4 +1,4 @@
-#include "record/history.h"
+#include "capture/history.h"
 
 #include "base/memory.h"
 #include "format/columns.h"

@@ -1,4 +1,4 @@
-#include "record/epochs.h"
+#include "capture/epochs.h"
 
 static uint64_t ns_on(struct clock_plan plan, const struct clock_reading *reading)
 {

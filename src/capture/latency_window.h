@@ -2,7 +2,7 @@
  * end within it. */
 #pragma once
 
-#include "record/history.h"
+#include "capture/history.h"
 
 /*
  * Each ring of each trace buffer is a stream. For lockhold, only the holder's records are visited. Returns

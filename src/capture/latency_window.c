@@ -1,4 +1,4 @@
-#include "record/latency_window.h"
+#include "capture/latency_window.h"
 
 #include "base/memory.h"
 #include "format/columns.h"

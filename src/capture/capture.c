@@ -1,0 +1,347 @@
+#include "capture/capture.h"
+
+#include "base/memory.h"
+#include "capture/epochs.h"
+#include "capture/latency_window.h"
+#include "format/columns.h"
+#include "ring/ring_reader.h"
+#include "shm/change.h"
+#include "shm/collector.h"
+
+#include <string.h>
+#include <sys/utsname.h>
+
+/* One busy stream must not keep the others waiting. */
+#define PIECES_PER_ROUND 8
+
+struct captured_stream {
+    struct ring_reader reader;
+    uint64_t accounted; /* records read or overwritten so far */
+    uint64_t base;      /* records that were cleared or consumed, and that the trace does not count */
+};
+
+struct capture {
+    const struct live_instance *instance;
+    struct trail *trail;
+    const struct trace_buffer *buffer;
+    struct chunk_sink *sink;
+    bool is_snapshot;              /* the threads have moved on since, so their stacks are left out */
+    const struct history *history; /* if it is not NULL, the records come from there, up to `until` */
+    uint64_t until;
+    struct capture_totals totals;
+    struct captured_stream *streams;
+
+    uint64_t epochs_seen;
+    size_t catalog_seen;
+    ARRAY(size_t) unfinished; /* offsets of catalog entries that were still being written */
+
+    struct ring_piece piece;
+    struct column_encoder encoder;
+};
+
+/* A sink remembers its own failure, which matters here only for the count of records. */
+static void send_chunk(struct capture *capture, enum chunk_type type, const void *payload, size_t size)
+{
+    capture->sink->put(capture->sink, (struct chunk_header){.type = type}, payload, size);
+}
+
+static void send_remark(struct capture *capture, const char *remark)
+{
+    send_chunk(capture, CHUNK_REMARK, remark, strlen(remark) + 1);
+}
+
+struct file_info capture_info(const struct live_instance *instance)
+{
+    const struct settings *settings = &instance->settings;
+    return (struct file_info){
+        .tracer = settings->tracer,
+        .clock = settings->clock,
+        .tick_source = instance->buffer.place.clock.source,
+        .options =
+            settings->options | (tracer_keeps_max_latency(settings->tracer) ? OPTION_LATENCY_FORMAT : 0),
+        .cpus = instance->buffer.place.shape.cpus,
+        .max_graph_depth = settings->max_graph_depth,
+        .buffer_kb = settings->buffer_kb,
+        .thresh_ns = settings->thresh_ns,
+    };
+}
+
+static void send_info(struct capture *capture, const char *command)
+{
+    struct file_info info = capture_info(capture->instance);
+    struct utsname system = {0};
+    uname(&system);
+    size_t size = sizeof info + strlen(system.release) + 1 + strlen(command) + 1;
+    AUTO_FREE char *payload = allocate_zeroed(size, 1);
+    stpcpy(stpcpy(mempcpy(payload, &info, sizeof info), system.release) + 1, command);
+    send_chunk(capture, CHUNK_INFO, payload, size);
+    struct file_host host = {.to_unix_ns = (int64_t)(clock_ns(CLOCK_REALTIME) -
+                                                     clock_ns(capture->buffer->place.clock.posix_clock))};
+    stpcpy(host.name, system.nodename);
+    send_chunk(capture, CHUNK_HOST, &host, sizeof host);
+    if (tracer_is_hwlat(info.tracer) && LOAD(capture->instance->head->hwlat_is_blind))
+        send_remark(capture, HWLAT_BLIND_REMARK);
+    static const char dead[] =
+        "the process of hwlat has died, and nothing is being sampled; write current_tracer again";
+    if (tracer_is_hwlat(info.tracer) &&
+        !live_is_claimed(capture->instance->live, capture->instance->index, CLAIM_HWLAT))
+        send_remark(capture, dead);
+}
+
+struct capture *capture_create(const struct live_instance *instance, const char *command, bool consumes,
+                               struct chunk_sink *sink)
+{
+    const struct trace_buffer *buffer = &instance->buffer;
+    struct capture *capture = allocate_zeroed(1, sizeof *capture);
+    capture->instance = instance;
+    capture->trail = &instance->live->trail;
+    capture->buffer = buffer;
+    capture->sink = sink;
+    capture->streams = allocate_zeroed(BUFFER_MAX_STREAMS, sizeof *capture->streams);
+    for (uint32_t index = 0; index < buffer->streams; index++)
+        capture->streams[index].reader =
+            (struct ring_reader){.ring = buffer_ring(buffer, index), .consumes = consumes};
+    send_info(capture, command);
+    send_chunk(capture, CHUNK_CLOCK, &buffer->place.created, sizeof buffer->place.created);
+    return capture;
+}
+
+void capture_destroy(struct capture *capture)
+{
+    free(capture->unfinished.items);
+    free(capture->streams);
+    free(capture);
+}
+
+void capture_epochs(struct capture *capture)
+{
+    struct steady_clock *clock = &capture->instance->live->clock;
+    steady_now(clock);
+    for (struct file_epoch epoch; epochs_next(clock, &capture->buffer->place, &capture->epochs_seen, &epoch);)
+        send_chunk(capture, CHUNK_EPOCH, &epoch, sizeof epoch);
+}
+
+uint64_t capture_clock(struct capture *capture)
+{
+    struct clock_point now = live_clock_point(capture->instance->live, capture->buffer->place.clock);
+    capture_epochs(capture);
+    send_chunk(capture, CHUNK_CLOCK, &now, sizeof now);
+    return excess_over(now.ns, capture->buffer->place.created.ns);
+}
+
+/* Sends the entry at the start of `entries`, or remembers it for later. False if there is none. */
+static bool send_catalog_entry(struct capture *capture, struct cursor *entries)
+{
+    const uint8_t *start = entries->at;
+    uint32_t type;
+    struct cursor payload;
+    if (!catalog_next(entries, &type, &payload))
+        return false;
+    size_t size = (size_t)(entries->at - start);
+    if (type == CATALOG_UNFINISHED) {
+        ARRAY_PUSH(capture->unfinished, (size_t)(start - capture->trail->catalog));
+        return true;
+    }
+    /* The sink must not be given bytes that another process can change while it reads them. */
+    AUTO_FREE void *copy = allocate_zeroed(size, 1);
+    send_chunk(capture, CHUNK_CATALOG, memcpy(copy, start, size), size);
+    return true;
+}
+
+static void send_catalog(struct capture *capture)
+{
+    untraced_publish(capture->trail);
+    struct cursor all = trail_catalog(capture->trail);
+    /* An entry that is still unfinished goes back on the list, at or before its old place. */
+    size_t waiting = capture->unfinished.count;
+    capture->unfinished.count = 0;
+    for (size_t i = 0; i < waiting; i++) {
+        struct cursor entry = all;
+        cursor_take(&entry, capture->unfinished.items[i]);
+        send_catalog_entry(capture, &entry);
+    }
+    cursor_take(&all, capture->catalog_seen);
+    while (send_catalog_entry(capture, &all))
+        capture->catalog_seen = (size_t)(all.at - capture->trail->catalog);
+}
+
+static void send_piece(void *context, uint32_t index, const struct ring_piece *piece)
+{
+    struct capture *capture = context;
+    struct captured_stream *stream = &capture->streams[index];
+    /* Names go first, so that a cut file has them for all of its records. */
+    send_catalog(capture);
+    stream->base = min_u64(stream->base, piece->first_record);
+    capture->totals.overwritten += excess_over(piece->first_record, stream->accounted);
+    stream->accounted = piece->first_record + piece->records;
+
+    struct record_counts counts;
+    size_t size = columns_encode(&capture->encoder, piece->bytes, piece->size, &counts);
+    struct chunk_header header = {
+        .type = CHUNK_RECORDS,
+        .stream = (uint16_t)index,
+        .first_record = piece->first_record - stream->base,
+        .records = piece->records,
+    };
+    if (capture->sink->put(capture->sink, header, capture->encoder.out, size) == 0) {
+        capture->totals.calls += counts.calls;
+        capture->totals.events += counts.events;
+        capture->totals.records += piece->records;
+    } else {
+        capture->totals.unsaved += piece->records;
+    }
+}
+
+static bool send_next_piece(struct capture *capture, uint32_t index, uint64_t last)
+{
+    if (!ring_read(&capture->streams[index].reader, last, &capture->piece))
+        return false;
+    send_piece(capture, index, &capture->piece);
+    return true;
+}
+
+bool capture_new_records(struct capture *capture, bool unfilled_too)
+{
+    bool behind = false;
+    for (uint32_t index = 0; index < capture->buffer->streams; index++) {
+        uint64_t last = excess_over(ring_newest(&capture->streams[index].reader.ring), !unfilled_too);
+        int pieces = 0;
+        while (pieces < PIECES_PER_ROUND && send_next_piece(capture, index, last))
+            pieces++;
+        behind |= pieces == PIECES_PER_ROUND;
+    }
+    return behind;
+}
+
+void capture_stack(struct capture *capture, const struct shadow_stack *shared, bool even_if_exiting)
+{
+    struct shadow_stack shadow = *shared;
+    size_t frames = min_u64(shadow.head.depth, SHADOW_STACK_FRAMES);
+    if (frames && (even_if_exiting || !shadow.head.exiting))
+        send_chunk(capture, CHUNK_STACK, &shadow, sizeof shadow.head + frames * sizeof *shadow.frames);
+}
+
+static void send_max_latency(struct capture *capture)
+{
+    struct trigger_context context = live_instance_trigger_context(capture->instance);
+    struct max_latency max_latency;
+    if (!max_latency_read(&context, &max_latency))
+        return;
+    send_chunk(capture, CHUNK_MAX_LATENCY, &max_latency, sizeof max_latency);
+    if (!latency_window_visit(capture->instance, &max_latency, send_piece, capture))
+        send_remark(
+            capture,
+            "the first records of this delay were overwritten; a larger buffer_size_kb (-b) keeps more");
+}
+
+static void send_rings(struct capture *capture)
+{
+    for (uint32_t index = 0; index < capture->buffer->streams; index++) {
+        /* Writers may still be adding sub-buffers, so the last one to read is fixed first. */
+        const struct ring *ring = &capture->streams[index].reader.ring;
+        uint64_t last = ring_newest(ring);
+        for (uint32_t pieces = 0; pieces <= ring->sub_count && send_next_piece(capture, index, last);)
+            pieces++;
+    }
+}
+
+static void send_collector_problems(struct capture *capture)
+{
+    const struct live_instance *instance = capture->instance;
+    const struct collector_state *collector = &instance->head->collector;
+    AUTO_FREE char *problem = string_format("%.*s", (int)sizeof collector->problem, collector->problem);
+    bool has_collector = LOAD(instance->head->sources[SOURCE_COLLECTOR].pid);
+    if (*problem && (has_collector || !live_is_changeable(instance->live)))
+        send_remark(capture, problem);
+    if (has_collector && !live_is_claimed(instance->live, instance->index, CLAIM_COLLECTOR))
+        send_remark(capture, COLLECTOR_DIED_REMARK);
+}
+
+/* A trail whose settings can change is read while programs run, so it shows only dead processes' stacks. */
+static bool shows_stack(const struct capture *capture, uint32_t owner)
+{
+    return !live_is_changeable(capture->instance->live) ||
+           (capture->instance->settings.tracer == TRACER_FUNCTION_GRAPH &&
+            !live_owner_is_alive(capture->instance->live, owner));
+}
+
+void capture_finish(struct capture *capture, enum ending ending, uint32_t code)
+{
+    struct trail *trail = capture->trail;
+    capture_clock(capture);
+    send_catalog(capture);
+    struct file_end end = {.ending = ending, .code = code};
+    if (capture->history)
+        history_visit(capture->history, capture->until, send_piece, capture);
+    else if (tracer_keeps_max_latency(capture->instance->settings.tracer))
+        send_max_latency(capture);
+    else
+        send_rings(capture);
+    send_collector_problems(capture);
+    for (uint32_t i = 0; i < SHADOW_STACK_COUNT && !capture->is_snapshot; i++)
+        if (shadow_stack_owner(trail, i) && shows_stack(capture, shadow_stack_owner(trail, i)))
+            capture_stack(capture, &trail->shadow_stacks[i], ending == ENDING_SIGNAL);
+    memcpy(end.loss_counters, trail->header->loss_counters, sizeof end.loss_counters);
+    const struct instance_head *head = capture->instance->head;
+    capture->totals.dropped = end.dropped =
+        excess_over(live_instance_dropped(capture->instance), LOAD(head->dropped_seen));
+    send_chunk(capture, CHUNK_END, &end, sizeof end);
+}
+
+/* The sub-buffer in which a reader stopped is sent whole, since its records need their sync record. */
+static void skip_what_was_read(struct capture *capture)
+{
+    for (uint32_t index = 0; index < capture->buffer->streams; index++) {
+        struct captured_stream *stream = &capture->streams[index];
+        stream->reader.finished = LOAD(stream->reader.ring.cursor->consumed);
+        stream->base = stream->accounted = LOAD(stream->reader.ring.cursor->records_read);
+    }
+    uint64_t times[BUFFER_MAX_CPUS + 1];
+    uint32_t cpus = capture->buffer->place.shape.cpus;
+    for (uint32_t cpu = 0; cpu <= cpus; cpu++)
+        times[cpu] = LOAD(*buffer_read_until(capture->buffer, cpu));
+    send_chunk(capture, CHUNK_START, times, (cpus + 1) * sizeof *times);
+}
+
+void capture_use_history(struct capture *capture, const struct history *history)
+{
+    capture->history = history;
+    capture->until = UINT64_MAX;
+}
+
+struct capture_totals capture_totals(const struct capture *capture)
+{
+    return capture->totals;
+}
+
+static struct capture_totals finish_and_destroy(struct capture *capture)
+{
+    capture_finish(capture, ENDING_UNKNOWN, 0);
+    struct capture_totals totals = capture->totals;
+    capture_destroy(capture);
+    return totals;
+}
+
+struct capture_totals capture_instance(const struct live_instance *instance, const char *name,
+                                       struct chunk_sink *sink)
+{
+    collector_await(instance->live, instance->index);
+    struct capture *capture = capture_create(instance, name, false, sink);
+    capture->is_snapshot = instance->shows_snapshot;
+    if (live_is_changeable(instance->live) && !tracer_keeps_max_latency(instance->settings.tracer))
+        skip_what_was_read(capture);
+    return finish_and_destroy(capture);
+}
+
+struct capture_totals capture_snapshot(const struct live_instance *instance, const struct history *history,
+                                       uint64_t until, const char *command, const char *cause,
+                                       struct chunk_sink *sink)
+{
+    struct capture *capture = capture_create(instance, command, false, sink);
+    AUTO_FREE char *remark = string_format("snapshot: %s", cause);
+    send_remark(capture, remark);
+    capture->history = history;
+    capture->until = until;
+    capture->is_snapshot = true;
+    return finish_and_destroy(capture);
+}
