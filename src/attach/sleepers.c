@@ -13,6 +13,8 @@
 #include "attach/helper.h"
 #include "attach/timers.h"
 #include "base/io.h"
+#include "base/proc/lists.h"
+#include "base/proc/stat.h"
 #include "clock/clock.h"
 
 #include <errno.h>
@@ -34,7 +36,6 @@
 #define TIMER_WHEEL_PARTS 7
 /* A thread that has been running for this long is taken to have left its transfer. */
 #define MIDWAY_RUN_NS (100 * NS_PER_MS)
-#define CPU_FIELD 39
 #define SCHED_BYTES 4096
 #define LAST_RAN "\nse.exec_start"
 #define LAST_COUNTED "\nse.avg.last_update_time"
@@ -62,13 +63,8 @@ static bool read_call(const struct target *target, pid_t tid, struct call *call)
 /* Returns its CPU, or -1 unless it is in a sleep that a signal ends. */
 static int cpu_of_sleeper(const struct target *target, pid_t tid)
 {
-    char text[1024];
-    const char *at = read_thread_file(target, tid, "stat", sizeof text, text) ? strrchr(text, ')') : NULL;
-    if (!at || strncmp(at, ") S", 3) != 0)
-        return -1;
-    for (int field = 2; at && field < CPU_FIELD; field++)
-        at = strchr(at + 1, ' ');
-    return at ? (int)strtol(at, NULL, 10) : -1;
+    struct proc_stat stat = proc_stat_of_thread(target->pid, tid);
+    return stat.state == 'S' ? (int)stat.cpu : -1;
 }
 
 static int open_runs(const struct target *target, pid_t tid)
@@ -166,26 +162,12 @@ struct look {
 /* The time that each CPU's scheduler clock has left out since the boot. The caller frees it. */
 static uint64_t *read_lost_times(void)
 {
-    enum {
-        IRQ = 5,
-        SOFTIRQ,
-        STEAL,
-        COLUMNS
-    };
     uint64_t *lost_ns = allocate_zeroed(CPU_SETSIZE, sizeof *lost_ns);
-    FILE *file = fopen("/proc/stat", "re");
-    for (char line[256]; file && fgets(line, sizeof line, file) && strncmp(line, "cpu", 3) == 0;) {
-        char *rest;
-        uint64_t cpu = strtoull(line + 3, &rest, 10);
-        uint64_t ticks[COLUMNS];
-        for (size_t i = 0; i < COLUMNS; i++)
-            ticks[i] = strtoull(rest, &rest, 10);
-        /* Only a kernel that times its interrupts leaves them out, and any other shows none. */
-        if (line[3] != ' ' && cpu < CPU_SETSIZE)
-            lost_ns[cpu] = (ticks[STEAL] + (ticks[IRQ] ? ticks[IRQ] + ticks[SOFTIRQ] : 0)) * TICK_NS;
-    }
-    if (file)
-        fclose(file);
+    AUTO_PROC_CLOSE struct proc_file stat = PROC_FILE(proc_open("stat"), 4 * KB);
+    /* Only a kernel that times its interrupts leaves them out, and any other shows none. */
+    for (struct proc_cpu_times times; proc_next_cpu_times(&stat, &times);)
+        if (times.cpu != PROC_ALL_CPUS && times.cpu < CPU_SETSIZE)
+            lost_ns[times.cpu] = (times.steal + (times.irq ? times.irq + times.softirq : 0)) * TICK_NS;
     return lost_ns;
 }
 

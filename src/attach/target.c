@@ -1,66 +1,37 @@
 #include "attach/target.h"
 
 #include "base/io.h"
+#include "base/proc/lists.h"
+#include "base/proc/maps.h"
+#include "base/proc/status.h"
 #include "elf/functions.h"
 #include "shm/attach_request.h"
 #include "shm/identity.h"
 #include "shm/mapping.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pwd.h>
 #include <string.h>
 
-#define STATUS_BYTES 8192
 #define SECCOMP_STRICT 1
-
-static int read_status(pid_t id, char status[STATUS_BYTES])
-{
-    AUTO_FREE char *path = string_format("/proc/%d/status", id);
-    return read_short_file(path, STATUS_BYTES, status);
-}
-
-static const char *status_text(const char *status, const char *field)
-{
-    AUTO_FREE char *start = string_format("\n%s:\t", field);
-    const char *found = strstr(status, start);
-    return found ? found + strlen(start) : "";
-}
-
-static long status_number(const char *status, const char *field)
-{
-    return strtol(status_text(status, field), NULL, 10);
-}
 
 bool target_thread_runs(pid_t id)
 {
-    char status[STATUS_BYTES];
-    return read_status(id, status) == 0 && !strchr("ZX", *status_text(status, "State"));
+    char state = proc_status_of(id).state;
+    return state && state != 'Z' && state != 'X';
 }
 
 struct thread_ids target_threads(const struct target *target)
 {
     struct thread_ids ids = {0};
-    AUTO_FREE char *path = string_format("/proc/%d/task", target->pid);
-    DIR *directory = opendir(path);
-    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-        pid_t id = (pid_t)strtol(entry->d_name, NULL, 10);
-        /* A leader that has left stays as a zombie. */
-        if (id && (id != target->pid || target_thread_runs(id)))
+    AUTO_PROC_CLOSE struct proc_file threads = PROC_OPEN("%d/task", target->pid);
+    /* A leader that has left stays as a zombie. */
+    for (pid_t id; proc_next_id(&threads, &id);)
+        if (id != target->pid || target_thread_runs(id))
             ARRAY_PUSH(ids, id);
-    }
-    if (directory)
-        closedir(directory);
     return ids;
-}
-
-static bool target_thread_has_children(const struct target *target, pid_t id)
-{
-    char children[4];
-    AUTO_FREE char *path = string_format("/proc/%d/task/%d/children", target->pid, id);
-    return read_short_file(path, sizeof children, children) == 0 && *children;
 }
 
 void target_put_addressees_last(const struct target *target, struct thread_ids ids)
@@ -72,7 +43,7 @@ void target_put_addressees_last(const struct target *target, struct thread_ids i
     }
     for (size_t i = 0; i < ids.count; i++) {
         pid_t id = ids.items[i];
-        if (id == target->pid || target_thread_has_children(target, id))
+        if (id == target->pid || proc_has_children(target->pid, id) > 0)
             continue;
         memmove(ids.items + others + 1, ids.items + others, (i - others) * sizeof id);
         ids.items[others++] = id;
@@ -81,9 +52,8 @@ void target_put_addressees_last(const struct target *target, struct thread_ids i
 
 bool target_thread_has_signal(pid_t id)
 {
-    char status[STATUS_BYTES];
-    return read_status(id, status) == 0 && (strtoull(status_text(status, "SigPnd"), NULL, 16) &
-                                            ~strtoull(status_text(status, "SigBlk"), NULL, 16));
+    struct proc_status status = proc_status_of(id);
+    return status.pending_signals & ~status.blocked_signals;
 }
 
 bool target_is_alive(const struct target *target)
@@ -97,31 +67,30 @@ bool target_has_memory(const struct target *target)
 {
     struct thread_ids ids = target_threads(target);
     bool has_memory = false;
-    char status[STATUS_BYTES];
     for (size_t i = 0; i < ids.count && !has_memory; i++)
-        has_memory = read_status(ids.items[i], status) == 0 && *status_text(status, "VmSize");
+        has_memory = proc_status_of(ids.items[i]).has_memory;
     free(ids.items);
     return has_memory;
 }
 
 /* A kernel thread never had any memory. */
-static bool is_ending(const struct target *target, const char *status)
+static bool is_ending(const struct target *target, const struct proc_status *status)
 {
-    return !target_has_memory(target) && !status_number(status, "Kthread");
+    return !target_has_memory(target) && !status->is_kernel_thread;
 }
 
 int target_refusal(const struct target *target, int failure, struct error *error)
 {
-    char status[STATUS_BYTES];
     char scope[16];
     read_short_file("/proc/sys/kernel/yama/ptrace_scope", sizeof scope, scope);
     struct stat owner;
     AUTO_FREE char *path = string_format("/proc/%d/mem", target->pid);
-    if (read_status(target->pid, status) < 0 || !target_is_alive(target) || is_ending(target, status))
+    struct proc_status status = proc_status_of(target->pid);
+    if (!status.state || !target_is_alive(target) || is_ending(target, &status))
         return FAIL(error, ESRCH, "%s has ended", target->name);
-    if (status_number(status, "TracerPid"))
-        return FAIL(error, EBUSY, "%s is held by a debugger, process %ld; detach that first", target->name,
-                    status_number(status, "TracerPid"));
+    if (status.tracer)
+        return FAIL(error, EBUSY, "%s is held by a debugger, process %d; detach that first", target->name,
+                    status.tracer);
     if (stat(path, &owner) == 0 && owner.st_uid != geteuid())
         return FAIL(error, EPERM,
                     "%s is not dumpable, as after a change of user, so the kernel keeps debuggers out; start "
@@ -165,18 +134,13 @@ int target_check_sight(const struct target *target, const char *path, struct err
     return in_other_container(target, sign, error);
 }
 
-static int check_status(const struct target *target, const char *status, struct error *error)
+static int check_status(const struct target *target, const struct proc_status *status, struct error *error)
 {
-    char *after_real;
-    strtoul(status_text(status, "Uid"), &after_real, 10);
-    uid_t user = (uid_t)strtoul(after_real, NULL, 10);
+    uid_t user = status->effective_user;
     const struct passwd *account = user == geteuid() ? NULL : getpwuid(user);
     AUTO_FREE char *user_name = account ? string_copy(account->pw_name) : string_format("'#%u'", user);
-    char own[STATUS_BYTES];
-    read_status(getpid(), own);
-    if (status_number(status, "Tgid") != target->pid)
-        return FAIL(error, EINVAL, "%d is a thread; name its process, %ld", target->pid,
-                    status_number(status, "Tgid"));
+    if (status->process != target->pid)
+        return FAIL(error, EINVAL, "%d is a thread; name its process, %d", target->pid, status->process);
     if (target->pid == getpid() || !target_is_alive(target))
         return FAIL(error, ESRCH, "%s has ended", target->name);
     if (user != geteuid())
@@ -184,18 +148,17 @@ static int check_status(const struct target *target, const char *status, struct 
                     "%s belongs to another user, and a trail is one user's; run ftrail as that one: sudo -u "
                     "%s ftrail ...",
                     target->name, user_name);
-    if (status_number(status, "TracerPid"))
+    if (status->tracer)
         return target_refusal(target, EPERM, error);
-    if (*status_text(status, "State") == 'T')
+    if (status->state == 'T')
         return FAIL(error, EBUSY, "%s is stopped; continue it first (kill -CONT %d)", target->name,
                     target->pid);
-    if (status_number(status, "Seccomp") == SECCOMP_STRICT)
+    if (status->seccomp_mode == SECCOMP_STRICT)
         return FAIL(
             error, EPERM,
             "%s is in seccomp's strict mode, in which it can load nothing; start it with 'ftrail run'",
             target->name);
-    if (!target->is_forced &&
-        status_number(status, "Seccomp_filters") > status_number(own, "Seccomp_filters"))
+    if (!target->is_forced && status->seccomp_filters > proc_status_of(getpid()).seccomp_filters)
         return FAIL(error, EPERM,
                     "%s has a seccomp filter, which might kill it for loading the runtime; start it with "
                     "'ftrail run', "
@@ -204,25 +167,22 @@ static int check_status(const struct target *target, const char *status, struct 
     return 0;
 }
 
-static void add_mapping(struct target *target, const char *line)
+static void add_mapping(struct target *target, const struct proc_mapping *mapping)
 {
-    char *rest;
-    uintptr_t start = strtoul(line, &rest, 16);
-    uintptr_t end = strtoul(rest + 1, &rest, 16);
-    bool is_code = strlen(rest) > 6 && rest[3] == 'x';
-    bool is_first = strlen(rest) > 6 && strtoul(rest + 6, NULL, 16) == 0;
-    const char *path = strchr(line, '/');
-    if (!path)
+    const char *name = strchr(mapping->name, '/');
+    if (!name)
         return;
-    AUTO_FREE char *name = string_format("%.*s", (int)strcspn(path, "\n"), path);
+    bool is_first = mapping->offset == 0;
     struct target_module *last =
         target->modules.count ? &target->modules.items[target->modules.count - 1] : NULL;
-    if (target->modules.count && strcmp(last->path, name) == 0 && (!is_first || start == last->end)) {
-        last->end = end;
-        last->is_code |= is_code;
+    if (target->modules.count && strcmp(last->path, name) == 0 &&
+        (!is_first || mapping->start == last->end)) {
+        last->end = mapping->end;
+        last->is_code |= mapping->is_executable;
     } else if (is_first) {
-        ARRAY_PUSH(target->modules, (struct target_module){string_copy(name), start, end, .first_end = end,
-                                                           .is_code = is_code});
+        ARRAY_PUSH(target->modules,
+                   (struct target_module){string_copy(name), mapping->start, mapping->end,
+                                          .first_end = mapping->end, .is_code = mapping->is_executable});
     }
 }
 
@@ -240,14 +200,12 @@ static bool open_module(struct target_module *module, pid_t thread)
 
 static int read_modules(struct target *target, pid_t thread, struct error *error)
 {
-    AUTO_FREE char *path = string_format("/proc/%d/maps", thread);
-    FILE *maps = fopen(path, "re");
-    if (!maps)
-        return target_refusal(target, errno, error);
-    AUTO_FREE char *line = NULL;
-    for (size_t size = 0; getline(&line, &size, maps) > 0;)
-        add_mapping(target, line);
-    fclose(maps);
+    AUTO_PROC_CLOSE struct proc_file maps = PROC_OPEN("%d/maps", thread);
+    if (maps.fd < 0)
+        return target_refusal(target, -maps.fd, error);
+    char line[PROC_MAPS_PREFIX_BYTES + PATH_MAX];
+    for (struct proc_mapping mapping; proc_next_mapping(&maps, sizeof line, line, &mapping);)
+        add_mapping(target, &mapping);
     for (struct target_module *module = target->modules.items;
          module < target->modules.items + target->modules.count; module++) {
         const Elf64_Phdr *first =
@@ -297,20 +255,18 @@ static int examine(struct target *target, pid_t thread, struct error *error)
 int target_open(struct target *target, pid_t pid, bool force, struct error *error)
 {
     *target = (struct target){.pid = pid, .pidfd = -1, .memory = -1, .is_forced = force};
-    char status[STATUS_BYTES];
     int pidfd = process_open((uint32_t)pid);
     if (pidfd == -EXDEV)
         return FAIL(error, EXDEV,
                     "/proc is that of another pid namespace; mount this one's (unshare --mount-proc)");
-    if (read_status(pid, status) < 0) {
+    struct proc_status status = proc_status_of(pid);
+    if (!status.state) {
         close_pointed_to(&pidfd);
         return FAIL(error, ESRCH, "no process has the id %d; 'ps' lists them", pid);
     }
-    const char *name = status + strlen("Name:\t");
-    snprintf(target->name, sizeof target->name, "process %d (%.*s)", pid,
-             (int)min_u64(strcspn(name, "\n"), 32), name);
+    snprintf(target->name, sizeof target->name, "process %d (%s)", pid, status.name);
     target->pidfd = pidfd;
-    int result = check_status(target, status, error);
+    int result = check_status(target, &status, error);
     if (result == 0 && target->pidfd < 0)
         result = FAIL(error, -target->pidfd, "cannot open a pidfd for %s: %s", target->name,
                       strerror(-target->pidfd));

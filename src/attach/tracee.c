@@ -1,6 +1,7 @@
 #include "attach/tracee.h"
 
 #include "base/io.h"
+#include "base/proc/stat.h"
 #include "clock/clock.h"
 #include "shm/identity.h"
 
@@ -116,10 +117,11 @@ bool tracee_await(struct tracee *tracee, uint64_t deadline_ns)
 bool tracee_is_worth_waiting_for(const struct tracee *tracee, uint64_t since_ns)
 {
     uint64_t waited = clock_ns(CLOCK_MONOTONIC) - since_ns;
+    if (waited < OVERDUE_NS)
+        return true;
     /* One that only lacks a CPU has been woken, and its call will fail unless we stay. */
-    return waited < OVERDUE_NS ||
-           (waited < STARVED_NS &&
-            strchr("Rt", thread_state((uint32_t)tracee->target->pid, (uint32_t)tracee->tid)));
+    char state = proc_stat_of_thread(tracee->target->pid, tracee->tid).state;
+    return waited < STARVED_NS && (state == 'R' || state == 't');
 }
 
 void tracee_resume(struct tracee *tracee, bool stops_at_system_calls)

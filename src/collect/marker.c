@@ -1,7 +1,8 @@
 #include "collect/marker.h"
 
-#include "base/io.h"
 #include "base/memory.h"
+#include "base/proc/stat.h"
+#include "base/proc/status.h"
 #include "collect/pool_writer.h"
 #include "event/format_builder.h"
 
@@ -38,24 +39,14 @@ static bool publish_format(struct trail *trail)
 
 static struct sync_payload identify(const struct live_instance *instance, uint32_t tid)
 {
-    enum {
-        FIELDS_FROM_NAME_TO_CPU = 37
-    };
     struct sync_payload sync = {.tid = tid, .pid = tid, .cpu = CPU_UNKNOWN, .flags = SYNC_IS_MARKER};
-    char text[2048];
-    AUTO_FREE char *status_path = string_format("/proc/%u/status", tid);
-    const char *group = read_short_file(status_path, sizeof text, text) == 0 ? strstr(text, "\nTgid:") : NULL;
-    if (group)
-        sync.pid = (uint32_t)strtoul(group + strlen("\nTgid:"), NULL, 10);
-    AUTO_FREE char *stat_path = string_format("/proc/%u/task/%u/stat", sync.pid, tid);
-    const char *name = read_short_file(stat_path, sizeof text, text) == 0 ? strchr(text, '(') : NULL;
-    const char *at = name ? strrchr(name, ')') : NULL;
-    if (at)
-        memcpy(sync.name, name + 1, min_u64((size_t)(at - name - 1), sizeof sync.name - 1));
-    for (int field = 0; at && field < FIELDS_FROM_NAME_TO_CPU; field++)
-        at = strchr(at + 1, ' ');
-    if (at && strtoul(at, NULL, 10) < instance->buffer.place.shape.cpus)
-        sync.cpu = (uint16_t)strtoul(at, NULL, 10);
+    pid_t process = proc_status_of((pid_t)tid).process;
+    if (process)
+        sync.pid = (uint32_t)process;
+    struct proc_stat stat = proc_stat_of_thread((pid_t)sync.pid, (pid_t)tid);
+    memcpy(sync.name, stat.name, sizeof sync.name);
+    if (stat.state && stat.cpu < instance->buffer.place.shape.cpus)
+        sync.cpu = (uint16_t)stat.cpu;
 
     /* A traced thread's marker is indented like its events. */
     const struct trail *trail = &instance->live->trail;

@@ -1,11 +1,11 @@
 #include "collect/tasks.h"
 
-#include "base/io.h"
+#include "base/proc/lists.h"
+#include "base/proc/stat.h"
+#include "base/proc/status.h"
 #include "shm/max_latency.h"
 
-#include <dirent.h>
 #include <sched.h>
-#include <stdio.h>
 #include <string.h>
 
 #define QUIET_ROUNDS 50
@@ -48,25 +48,17 @@ struct known_task *tasks_get(struct tasks *tasks, uint32_t tid)
     return task;
 }
 
-static void read_number(const char *status, const char *label, uint32_t *number)
-{
-    const char *line = strstr(status, label);
-    if (line)
-        *number = (uint32_t)strtoul(line + strlen(label), NULL, 10);
-}
-
 static void read_identity(struct known_task *task, bool is_first)
 {
-    char path[64];
-    char text[2048];
-    snprintf(path, sizeof path, "/proc/%u/comm", task->tid);
-    if (read_short_file(path, sizeof text, text) < 0)
+    pid_t tid = (pid_t)task->tid;
+    struct proc_stat stat = proc_stat_of_thread(tid, tid);
+    if (!stat.state)
         return;
-    memcpy(memset(task->name, 0, sizeof task->name), text, strnlen(text, sizeof task->name - 1));
-    snprintf(path, sizeof path, "/proc/%u/status", task->tid);
-    if (is_first && read_short_file(path, sizeof text, text) == 0) {
-        read_number(text, "\nTgid:", &task->pid);
-        read_number(text, "\nUid:", &task->uid);
+    memcpy(task->name, stat.name, sizeof task->name);
+    struct proc_status status = is_first ? proc_status_of(tid) : (struct proc_status){0};
+    if (status.state) {
+        task->pid = (uint32_t)status.process;
+        task->uid = status.real_user;
     }
 }
 
@@ -88,14 +80,9 @@ struct known_task *tasks_refresh(struct tasks *tasks, uint32_t tid)
 
 void tasks_visit_threads(struct tasks *tasks, uint32_t pid, task_callback *visit, void *context)
 {
-    AUTO_FREE char *path = string_format("/proc/%u/task", pid);
-    DIR *directory = opendir(path);
-    if (!directory)
-        return;
-    for (const struct dirent *entry; (entry = readdir(directory));)
-        if (is_digit(entry->d_name[0]))
-            visit(context, tasks_refresh(tasks, (uint32_t)strtoul(entry->d_name, NULL, 10)));
-    closedir(directory);
+    AUTO_PROC_CLOSE struct proc_file threads = PROC_OPEN("%u/task", pid);
+    for (pid_t tid; proc_next_id(&threads, &tid);)
+        visit(context, tasks_refresh(tasks, (uint32_t)tid));
 }
 
 void tasks_forget_ended(struct tasks *tasks, task_callback *before, void *context)

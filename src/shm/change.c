@@ -1,5 +1,6 @@
 #include "shm/change.h"
 
+#include "base/proc/stat.h"
 #include "shm/identity.h"
 
 #include <errno.h>
@@ -100,7 +101,10 @@ static bool is_at_work(const struct live_trail *live, const struct registered_pr
 {
     uint32_t owner = LOAD(registered->owner);
     uint32_t thread = LOAD(registered->thread);
-    return live_shares_pids(live) && strchr("RD", thread_state(owner, thread ? thread : owner));
+    if (!live_shares_pids(live))
+        return false;
+    char state = proc_stat_of_thread((pid_t)owner, (pid_t)(thread ? thread : owner)).state;
+    return state == 'R' || state == 'D';
 }
 
 static bool is_awaited(const struct live_trail *live, const struct registered_process *registered,

@@ -1,12 +1,9 @@
 #include "shm/identity.h"
 
-#include "base/io.h"
-#include "base/memory.h"
+#include "base/proc/lists.h"
+#include "base/proc/maps.h"
 #include "base/system_call.h"
-
-#include <dirent.h>
-#include <string.h>
-#include <sys/stat.h>
+#include <stdlib.h>
 
 static bool proc_is_ours(void)
 {
@@ -29,64 +26,39 @@ bool process_signal(int pidfd, int number)
     return SYSTEM_CALL(SYS_pidfd_send_signal, pidfd, number) == 0;
 }
 
-/* A line is "START-END PERMISSIONS OFFSET DEVICE INODE PATH". */
-static const char *device_in(const char *line)
+/* Finds this process's own mapping of the trail. On some file systems, fstat() gives another device. */
+static bool find_own_mapping(const struct live_trail *live, struct proc_mapping *mapping)
 {
-    for (int field = 0; field < 3; field++)
-        line += strcspn(line, " ") + (line[strcspn(line, " ")] != '\0');
-    return line;
+    AUTO_PROC_CLOSE struct proc_file maps = PROC_FILE(proc_open("thread-self/maps"), 4 * KB);
+    for (char line[PROC_MAPS_PREFIX_BYTES]; proc_next_mapping(&maps, sizeof line, line, mapping);)
+        if (mapping->start == (uintptr_t)live->trail.header)
+            return true;
+    return false;
 }
 
-struct mapping_search {
-    uintptr_t address; /* if not 0, `file` is set to that of the mapping which starts here */
-    char file[64];     /* "DEVICE INODE " */
-};
-
 /* Returns 1 or 0, or -errno; -ENODATA for a thread that has ended, which has no mappings. */
-static int search_mappings(const char *path, struct mapping_search *search)
+static int thread_maps_file(uint32_t pid, pid_t tid, const struct proc_mapping *wanted)
 {
-    FILE *maps = fopen(path, "re");
-    if (!maps)
-        return errno == ENOENT || errno == ESRCH ? -ENODATA : -errno;
+    AUTO_PROC_CLOSE struct proc_file maps = PROC_FILE(proc_open("%u/task/%d/maps", pid, tid), 4 * KB);
+    if (maps.fd < 0 && maps.fd != -ENOENT && maps.fd != -ESRCH)
+        return maps.fd;
     int result = -ENODATA;
-    AUTO_FREE char *line = NULL;
-    for (size_t size = 0; result < 1 && getline(&line, &size, maps) > 0;) {
-        const char *file = device_in(line);
-        result = search->address ? strtoul(line, NULL, 16) == search->address
-                                 : strncmp(file, search->file, strlen(search->file)) == 0;
-        size_t length = strcspn(file, " ") + 1;
-        if (result && search->address)
-            snprintf(search->file, sizeof search->file, "%.*s ", (int)(length + strcspn(file + length, " ")),
-                     file);
-    }
-    fclose(maps);
+    char line[PROC_MAPS_PREFIX_BYTES];
+    for (struct proc_mapping mapping; result < 1 && proc_next_mapping(&maps, sizeof line, line, &mapping);)
+        result = mapping.device == wanted->device && mapping.inode == wanted->inode;
     return result;
 }
 
 int process_maps_trail(uint32_t pid, const struct live_trail *live)
 {
-    /* On some file systems, fstat() gives another device than the list of mappings does. */
-    struct mapping_search search = {.address = (uintptr_t)live->trail.header};
-    if (!proc_is_ours() || search_mappings("/proc/thread-self/maps", &search) < 1)
+    struct proc_mapping own;
+    if (!proc_is_ours() || !find_own_mapping(live, &own))
         return -EXDEV;
-    search.address = 0;
-    AUTO_FREE char *path = string_format("/proc/%u/task", pid);
-    DIR *threads = opendir(path);
-    if (!threads)
-        return -errno;
+    AUTO_PROC_CLOSE struct proc_file threads = PROC_FILE(proc_open("%u/task", pid), KB);
+    if (threads.fd < 0)
+        return threads.fd;
     int result = -ENODATA;
-    for (const struct dirent *entry; result == -ENODATA && (entry = readdir(threads));) {
-        AUTO_FREE char *maps = string_format("%s/%s/maps", path, entry->d_name);
-        result = *entry->d_name == '.' ? result : search_mappings(maps, &search);
-    }
-    closedir(threads);
+    for (pid_t tid; result == -ENODATA && proc_next_id(&threads, &tid);)
+        result = thread_maps_file(pid, tid, &own);
     return result == -ENODATA ? 0 : result;
-}
-
-char thread_state(uint32_t pid, uint32_t tid)
-{
-    char text[128];
-    AUTO_FREE char *path = string_format("/proc/%u/task/%u/stat", pid, tid);
-    const char *name_end = read_short_file(path, sizeof text, text) == 0 ? strrchr(text, ')') : NULL;
-    return name_end && strlen(name_end) > 2 ? name_end[2] : '?';
 }

@@ -15,5 +15,3 @@ bool process_signal(int pidfd, int number);
 
 /* Whether it has the trail mapped: 1 or 0, or -errno if /proc does not tell. */
 int process_maps_trail(uint32_t pid, const struct live_trail *live);
-/* The letter that ps shows; '?' if there is no such thread. */
-char thread_state(uint32_t pid, uint32_t tid);

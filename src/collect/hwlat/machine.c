@@ -4,16 +4,13 @@
 #include "base/io.h"
 #include "base/memory.h"
 #include "base/pages.h"
+#include "base/proc/lists.h"
+#include "base/proc/stat.h"
 
 #include <fcntl.h>
 #include <string.h>
 
 #define INTERRUPT_DETECTOR_TRIALS 16
-
-enum stat_column {
-    COLUMN_IRQ = 5,
-    COLUMN_STEAL = 7,
-};
 
 /* A page fault enters and leaves the kernel as an interrupt does. */
 bool machine_has_interrupt_detector(void)
@@ -31,32 +28,26 @@ bool machine_has_interrupt_detector(void)
     return kept > INTERRUPT_DETECTOR_TRIALS / 2 && disturbed == INTERRUPT_DETECTOR_TRIALS;
 }
 
-/* -1 if /proc/stat has no such line. */
-static int64_t stat_ticks(const char *label, enum stat_column column)
+/* Whether /proc/stat has a line for that CPU. */
+static bool find_times(int cpu, struct proc_cpu_times *times)
 {
-    FILE *file = fopen("/proc/stat", "re");
-    int64_t ticks = -1;
-    for (char line[512];
-         file && ticks < 0 && fgets(line, sizeof line, file) && strncmp(line, "cpu", 3) == 0;) {
-        char *at = strncmp(line, label, strlen(label)) == 0 ? line + strlen(label) : NULL;
-        for (unsigned each = 0; at && each <= column; each++)
-            ticks = strtoll(at, &at, 10);
-    }
-    if (file)
-        fclose(file);
-    return ticks;
+    AUTO_PROC_CLOSE struct proc_file stat = PROC_FILE(proc_open("stat"), 4 * KB);
+    while (proc_next_cpu_times(&stat, times))
+        if (times->cpu == cpu)
+            return true;
+    return false;
 }
 
 bool machine_charges_interrupts(void)
 {
-    return stat_ticks("cpu ", COLUMN_IRQ) == 0;
+    struct proc_cpu_times times;
+    return find_times(PROC_ALL_CPUS, &times) && !times.irq;
 }
 
 int64_t machine_steal_us(unsigned cpu)
 {
-    AUTO_FREE char *label = string_format("cpu%u ", cpu);
-    int64_t ticks = stat_ticks(label, COLUMN_STEAL);
-    return ticks < 0 ? -1 : ticks * (1000000 / sysconf(_SC_CLK_TCK));
+    struct proc_cpu_times times;
+    return find_times((int)cpu, &times) ? (int64_t)times.steal * (1000000 / sysconf(_SC_CLK_TCK)) : -1;
 }
 
 int machine_open_smis(unsigned cpu)

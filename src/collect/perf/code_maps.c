@@ -1,5 +1,8 @@
 #include "collect/perf/code_maps.h"
+#include "base/proc/lists.h"
+#include "base/proc/maps.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -96,25 +99,16 @@ void code_maps_read_process(struct code_maps *maps, uint32_t pid, const pid_t *t
 {
     code_maps_process(maps, pid)->threads = (uint32_t)count;
     /* The process's own file is empty once its main thread has left. */
-    AUTO_FREE char *path = string_format("/proc/%d/maps", count ? *threads : (pid_t)pid);
-    FILE *stream = fopen(path, "re");
-    if (!stream)
-        return;
-    AUTO_FREE char *line = NULL;
-    for (size_t room = 0; getline(&line, &room, stream) > 0;) {
-        char *rest;
-        struct sample mapping = {.pid = pid, .address = strtoull(line, &rest, 16)};
-        mapping.size = strtoull(rest + 1, &rest, 16) - mapping.address;
-        if (strlen(rest) < strlen(" r-xp ") || rest[3] != 'x')
-            continue;
-        mapping.offset = strtoull(rest + strlen(" r-xp "), &rest, 16);
-        mapping.inode = strtoull(strchrnul(rest + 1, ' '), &rest, 10);
-        rest += strspn(rest, " ");
-        rest[strcspn(rest, "\n")] = '\0';
-        mapping.path = *rest ? rest : ANONYMOUS;
-        add_mapping(maps, &mapping);
-    }
-    fclose(stream);
+    AUTO_PROC_CLOSE struct proc_file file = PROC_OPEN("%d/maps", count ? *threads : (pid_t)pid);
+    char line[PROC_MAPS_PREFIX_BYTES + PATH_MAX];
+    for (struct proc_mapping mapping; proc_next_mapping(&file, sizeof line, line, &mapping);)
+        if (mapping.is_executable)
+            add_mapping(maps, &(struct sample){.pid = pid,
+                                               .address = mapping.start,
+                                               .size = mapping.end - mapping.start,
+                                               .offset = mapping.offset,
+                                               .inode = mapping.inode,
+                                               .path = (char *)(*mapping.name ? mapping.name : ANONYMOUS)});
 }
 
 struct code_file *code_maps_find(const struct code_maps *maps, uint32_t pid, uint64_t address,

@@ -1,6 +1,7 @@
 #include "collect/tracefs/instance.h"
 
 #include "base/io.h"
+#include "base/proc/stat.h"
 #include "collect/tracefs/tracefs.h"
 
 #include <dirent.h>
@@ -17,10 +18,8 @@
 
 static bool has_ended(unsigned long pid)
 {
-    AUTO_FREE char *path = string_format("/proc/%lu/stat", pid);
-    char text[512];
-    const char *name_end = read_short_file(path, sizeof text, text) == 0 ? strrchr(text, ')') : NULL;
-    return !name_end || strncmp(name_end, ") Z", 3) == 0;
+    char state = proc_stat_of_thread((pid_t)pid, (pid_t)pid).state;
+    return !state || state == 'Z';
 }
 
 /* One that is in use, from another pid namespace, has its pipes open, and the kernel refuses to remove it. */

@@ -8,6 +8,7 @@
 
 #include "base/io.h"
 #include "base/pages.h"
+#include "base/proc/maps.h"
 #include "base/span.h"
 #include "base/system_call.h"
 #include "launch/system_calls.h"
@@ -77,24 +78,9 @@ void *map_unlocked(void *hint, size_t size, int protection, int flags, int fd, l
     return whole;
 }
 
-/* A line of /proc/self/maps is "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE NAME". */
-enum maps_field {
-    MAPS_START,
-    MAPS_END,
-    MAPS_PERMISSIONS,
-    MAPS_OFFSET,
-    MAPS_MAJOR,
-    MAPS_MINOR,
-    MAPS_INODE,
-    MAPS_NAME,
-};
-
 struct maps_line {
-    uint64_t numbers[MAPS_NAME];
-    unsigned field;
+    struct proc_mapping mapping;
     bool is_own; /* known to be the runtime's */
-    size_t name_length;
-    char name[sizeof "/dev/zero"]; /* its start */
 };
 
 struct walk {
@@ -109,29 +95,15 @@ struct walk {
 typedef void line_visitor(struct walk *walk, const struct maps_line *line);
 typedef void range_visitor(struct walk *walk, uintptr_t start, size_t size);
 
-static void take_character(struct maps_line *line, char c)
-{
-    if (line->field == MAPS_NAME) {
-        if ((c != ' ' || line->name_length) && line->name_length < sizeof line->name)
-            line->name[line->name_length++] = c;
-    } else if (c == ' ' || c == ':' || (c == '-' && line->field == MAPS_START)) {
-        line->field++;
-    } else if (line->field != MAPS_PERMISSIONS) {
-        uint64_t *number = &line->numbers[line->field];
-        *number =
-            *number * (line->field == MAPS_INODE ? 10 : 16) + (uint64_t)(c <= '9' ? c - '0' : c - 'a' + 10);
-    }
-}
-
 /* Makes up a line for each part of a mapping that is the runtime's, and for each that is not. */
 static void visit_searched(struct walk *walk, line_visitor *visit)
 {
     struct mapping_search search;
     for (mapping_search_init(&search); mapping_search_next(&search);) {
         for (uintptr_t at = search.start; at < search.end;) {
-            struct maps_line line = {.numbers[MAPS_START] = at};
+            struct maps_line line = {.mapping = {.start = at, .name = ""}};
             at = min_u64(own_mappings_next_edge(at, &line.is_own), search.end);
-            line.numbers[MAPS_END] = at;
+            line.mapping.end = at;
             visit(walk, &line);
         }
     }
@@ -143,41 +115,27 @@ static void visit_lines(struct walk *walk, line_visitor *visit)
         visit_searched(walk, visit);
         return;
     }
-    struct maps_line line = {0};
-    char text[512] = "";
-    for (long offset = 0, got;
-         (got = SYSTEM_CALL(SYS_pread64, walk->maps, (long)text, sizeof text, offset)) > 0; offset += got) {
-        for (long i = 0; i < got; i++) {
-            if (text[i] != '\n') {
-                take_character(&line, text[i]);
-                continue;
-            }
-            visit(walk, &line);
-            line = (struct maps_line){0};
-        }
-    }
-}
-
-static uint64_t device_of(const struct maps_line *line)
-{
-    return line->numbers[MAPS_MAJOR] << 32 | line->numbers[MAPS_MINOR];
+    struct proc_file maps = PROC_FILE(walk->maps, 512);
+    /* Only short names matter here. */
+    char text[PROC_MAPS_PREFIX_BYTES + 16];
+    for (struct maps_line line = {0}; proc_next_mapping(&maps, sizeof text, text, &line.mapping);)
+        visit(walk, &line);
 }
 
 static void find_trail(struct walk *walk, const struct maps_line *line)
 {
     uintptr_t header = (uintptr_t)runtime.trail.header;
-    if (LOAD(runtime.joined) && header >= line->numbers[MAPS_START] && header < line->numbers[MAPS_END]) {
-        walk->trail_device = device_of(line);
-        walk->trail_inode = line->numbers[MAPS_INODE];
+    if (LOAD(runtime.joined) && header >= line->mapping.start && header < line->mapping.end) {
+        walk->trail_device = line->mapping.device;
+        walk->trail_inode = line->mapping.inode;
     }
 }
 
 static bool is_trail_or_pages(const struct walk *walk, const struct maps_line *line)
 {
-    return (walk->trail_inode && line->numbers[MAPS_INODE] == walk->trail_inode &&
-            device_of(line) == walk->trail_device) ||
-           (span_is((struct span){line->name, line->name_length}, "/dev/zero") &&
-            line->numbers[MAPS_OFFSET] >= LEAST_OWN_OFFSET);
+    return (walk->trail_inode && line->mapping.inode == walk->trail_inode &&
+            line->mapping.device == walk->trail_device) ||
+           (span_is(span_of(line->mapping.name), "/dev/zero") && line->mapping.offset >= LEAST_OWN_OFFSET);
 }
 
 /* Either visitor may be NULL. A line can hold both kinds: the kernel merges the runtime's .bss with a
@@ -185,8 +143,8 @@ static bool is_trail_or_pages(const struct walk *walk, const struct maps_line *l
 static void split_line(struct walk *walk, const struct maps_line *line, range_visitor *own,
                        range_visitor *program)
 {
-    uintptr_t start = line->numbers[MAPS_START];
-    uintptr_t end = line->numbers[MAPS_END];
+    uintptr_t start = line->mapping.start;
+    uintptr_t end = line->mapping.end;
     uintptr_t own_start = start;
     uintptr_t own_end = end;
     if (!line->is_own && !is_trail_or_pages(walk, line)) {
@@ -235,7 +193,7 @@ static void count_program(struct walk *walk, const struct maps_line *line)
      * The kernel counts [vdso] and [vvar], though it never locks them. Leaving them out makes up for the few
      * pages that the loader and libc have spent on the runtime.
      */
-    if (!span_starts_with((struct span){line->name, line->name_length}, "[v"))
+    if (!span_starts_with(span_of(line->mapping.name), "[v"))
         split_line(walk, line, NULL, count_range);
 }
 
