@@ -1,29 +1,50 @@
-/* What a live instance's programs are doing now. It follows the rings, and takes nothing from other readers.
- */
+/* Measures what the programs of a live instance are doing now. It follows the rings without consuming
+ * records, so other readers miss nothing. */
 #pragma once
 
+#include "read/quality.h"
+#include "read/symbols.h"
 #include "shm/live_instance.h"
-#include "views/tables/table.h"
 
 struct activity;
 
 struct activity *activity_create(struct live_trail *live, unsigned index);
 void activity_destroy(struct activity *activity);
 
-/* Reads what has come, for a few milliseconds at most. Returns whether more is waiting; -ENOENT if the trail
- * is gone. */
+/* Reads new records for about 20 ms at most. Returns 1 if more are waiting, 0 if none are, and -ENOENT if the
+ * trail is gone. */
 int activity_poll(struct activity *activity);
 
-struct activity_summary {
+struct function_rate {
+    uint32_t function;
+    uint64_t calls_per_second;
+    uint64_t self_ns_per_second;
+    uint64_t average_ns;
+    uint64_t max_ns;
+    struct mark calls_mark;
+    struct mark self_mark;
+    struct mark durations_mark; /* of the average and the maximum */
+};
+
+struct event_rate {
+    uint32_t event;
+    uint64_t per_second;
+};
+
+/* What was recorded in one interval. Functions and events are in order of id. */
+struct activity_rates {
+    struct symbols *symbols; /* names those ids; valid until the next activity_poll() */
+    ARRAY(struct function_rate) functions;
+    ARRAY(struct event_rate) events;
     uint32_t tracer;
     bool is_on;
+    bool is_timed; /* without it, only the counts mean anything */
     uint64_t lost;
     uint64_t records;
     unsigned reasons; /* why some figures are not exact */
 };
 
-/* Rates since the last call. The tables are to be empty. */
-struct activity_summary activity_take(struct activity *activity, struct table *functions,
-                                      struct table *events);
-/* Those of the functions in the last tables. */
-const struct symbols *activity_symbols(const struct activity *activity);
+/* Gives the rates since the last call, and starts a new interval. The last activity_poll() must have
+ * succeeded. */
+void activity_rates_init(struct activity_rates *rates, struct activity *activity);
+void activity_rates_deinit(struct activity_rates *rates);

@@ -1,56 +1,61 @@
 #include "analysis/memory_profile.h"
 
-#include "views/locations.h"
-
 #include <errno.h>
 #include <search.h>
+#include <string.h>
 
-struct memory_row {
-    char *site;
-    uint64_t blocks;
-    uint64_t bytes;
-    uint64_t leaked_blocks;
-    uint64_t leaked_bytes;
-};
-
-/* A live block, by its process; or a call site, by its image. */
-struct place {
+/* A block that has not been freed, whose owner is its process; or a return address, whose owner is its image.
+ */
+struct known_address {
     uint32_t owner;
     uint64_t address;
-    struct memory_row *row;
-    uint64_t bytes;
+    size_t site;    /* an index into the profile's sites */
+    uint64_t bytes; /* of a block */
 };
 
-struct memory_view {
+/* What identifies a site in every process. Without a name, `offset` is the address. */
+struct site_key {
+    const char *name; /* of its function, or else of its module */
+    bool is_in_function;
+    uint32_t function_size;
+    uint64_t offset;
+    size_t site;
+};
+
+struct memory_pass {
     struct sink sink;
-    struct trace *trace;
-    ARRAY(struct memory_row *) list;
-    bool knows_frees;
-    unsigned reasons;
+    struct memory_profile *profile;
     uint32_t allocation_id;
     uint32_t free_id;
-    /* Trees of <search.h>. */
+    /* These are trees of <search.h>. */
     void *blocks;
-    void *sites;
-    void *rows;
-    char text[LOCATION_MAX_BYTES];
+    void *return_addresses;
+    void *site_keys;
 };
 
-static int compare_places(const void *a, const void *b)
+static int compare_addresses(const void *a, const void *b)
 {
-    const struct place *first = a;
-    const struct place *second = b;
+    const struct known_address *first = a;
+    const struct known_address *second = b;
     if (first->address != second->address)
         return first->address < second->address ? -1 : 1;
     return (first->owner > second->owner) - (first->owner < second->owner);
 }
 
-static int compare_sites(const void *a, const void *b)
+static int compare_site_keys(const void *a, const void *b)
 {
-    return strcmp(((const struct memory_row *)a)->site, ((const struct memory_row *)b)->site);
+    const struct site_key *first = a;
+    const struct site_key *second = b;
+    if (first->offset != second->offset)
+        return first->offset < second->offset ? -1 : 1;
+    if (first->function_size != second->function_size)
+        return first->function_size < second->function_size ? -1 : 1;
+    if (first->is_in_function != second->is_in_function)
+        return first->is_in_function ? -1 : 1;
+    return strcmp(first->name, second->name);
 }
 
-/* The item that equals `key`; or else a copy of that, which is added. */
+/* Returns the item that equals `key`. If the tree has none, a copy of `key` is added. */
 static void *find_or_add(void **tree, const void *key, size_t size,
                          int (*compare)(const void *, const void *))
 {
@@ -63,119 +68,104 @@ static void *find_or_add(void **tree, const void *key, size_t size,
     return copy;
 }
 
-static struct memory_row *row_for(struct memory_view *view, uint32_t image, uint64_t address)
+static struct site_key key_of(struct symbols *symbols, const struct location *location)
 {
-    struct place *site = find_or_add(&view->sites, &(struct place){.owner = image, .address = address},
-                                     sizeof *site, compare_places);
-    if (site->row)
-        return site->row;
-    struct location location = symbols_locate_caller(&view->trace->symbols, image, address);
-    *put_location(view->text, &view->trace->symbols, &location, OPTION_SYM_OFFSET) = '\0';
-    site->row =
-        find_or_add(&view->rows, &(struct memory_row){.site = view->text}, sizeof *site->row, compare_sites);
-    if (site->row->site == view->text) {
-        site->row->site = string_copy(view->text);
-        ARRAY_PUSH(view->list, site->row);
-    }
-    return site->row;
+    if (location->function)
+        return (struct site_key){.name = symbols_label(symbols, location->function)->text,
+                                 .is_in_function = true,
+                                 .function_size = location->size,
+                                 .offset = location->offset};
+    if (location->module)
+        return (struct site_key){.name = location->module, .offset = location->offset};
+    return (struct site_key){.name = "", .offset = location->address};
+}
+
+static size_t site_of(struct memory_pass *pass, uint32_t image, uint64_t return_address)
+{
+    struct memory_profile *profile = pass->profile;
+    struct known_address wanted = {.owner = image, .address = return_address, .site = SIZE_MAX};
+    struct known_address *known =
+        find_or_add(&pass->return_addresses, &wanted, sizeof wanted, compare_addresses);
+    if (known->site != SIZE_MAX)
+        return known->site;
+    struct location location = symbols_locate_caller(&profile->trace->symbols, image, return_address);
+    struct site_key key = key_of(&profile->trace->symbols, &location);
+    key.site = profile->sites.count;
+    const struct site_key *found = find_or_add(&pass->site_keys, &key, sizeof key, compare_site_keys);
+    if (found->site == profile->sites.count)
+        ARRAY_PUSH(profile->sites, (struct memory_site){.location = location});
+    return known->site = found->site;
+}
+
+static void free_block(struct memory_pass *pass, const struct known_address *key)
+{
+    struct known_address *const *found = tfind(key, &pass->blocks, compare_addresses);
+    if (!found)
+        return;
+    struct known_address *block = *found;
+    struct memory_usage *usage = &pass->profile->sites.items[block->site].usage;
+    usage->leaked_blocks--;
+    usage->leaked_bytes -= block->bytes;
+    tdelete(key, &pass->blocks, compare_addresses);
+    free(block);
+}
+
+static void add_usage(struct memory_usage *sum, struct memory_usage more)
+{
+    sum->blocks += more.blocks;
+    sum->bytes += more.bytes;
+    sum->leaked_blocks += more.leaked_blocks;
+    sum->leaked_bytes += more.leaked_bytes;
 }
 
 static void take(struct sink *sink, const struct event *event)
 {
-    struct memory_view *view = (struct memory_view *)sink;
+    struct memory_pass *pass = (struct memory_pass *)sink;
     if (event->kind != EVENT_RECORD ||
-        (event->function != view->allocation_id && event->function != view->free_id))
+        (event->function != pass->allocation_id && event->function != pass->free_id))
         return;
     struct memory_record record = {0};
     record_copy(event->record, &record, sizeof record);
     if (!record.block)
         return;
 
-    /* An address that is given again was freed, whether or not that was seen. */
-    struct place key = {.owner = event->task->pid, .address = record.block};
-    struct place *const *found = tfind(&key, &view->blocks, compare_places);
-    if (found) {
-        struct place *block = *found;
-        block->row->leaked_blocks--;
-        block->row->leaked_bytes -= block->bytes;
-        tdelete(&key, &view->blocks, compare_places);
-        free(block);
-    }
-    view->knows_frees |= event->function == view->free_id;
-    if (event->function == view->free_id)
+    /* An address that is allocated again must have been freed, whether or not the trace shows that. */
+    struct known_address block = {.owner = event->task->pid, .address = record.block, .bytes = record.bytes};
+    free_block(pass, &block);
+    if (event->function == pass->free_id) {
+        pass->profile->knows_frees = true;
         return;
-    key.row = row_for(view, event->task->image, record.call_site);
-    key.bytes = record.bytes;
-    key.row->blocks++;
-    key.row->bytes += record.bytes;
-    key.row->leaked_blocks++;
-    key.row->leaked_bytes += record.bytes;
-    find_or_add(&view->blocks, &key, sizeof key, compare_places);
-}
-
-static int compare_rows(const void *a, const void *b)
-{
-    const struct memory_row *first = *(struct memory_row *const *)a;
-    const struct memory_row *second = *(struct memory_row *const *)b;
-    return first->bytes != second->bytes ? (first->bytes > second->bytes ? -1 : 1)
-                                         : compare_sites(first, second);
-}
-
-static void destroy_row(void *row)
-{
-    free(((struct memory_row *)row)->site);
-    free(row);
-}
-
-static void add_row(const struct memory_view *view, const struct memory_row *row, struct table *table)
-{
-    table_add_text(table, row->site);
-    uint64_t given[] = {row->blocks, row->bytes};
-    for (size_t i = 0; i < COUNT_OF(given); i++)
-        table_add_figure(table, (int64_t)given[i], true, mark_of(FIGURE_CALLS, view->reasons));
-    uint64_t leaked[] = {row->leaked_blocks, row->leaked_bytes};
-    for (size_t i = 0; i < COUNT_OF(leaked); i++)
-        table_add_figure(table, (int64_t)leaked[i], view->knows_frees, mark_estimated(view->reasons));
-    table_add_quality(table, (struct mark){0});
-}
-
-int tabulate_memory(struct trace *trace, struct narrowing *narrowing, progress_callback *progress,
-                    bool with_total, struct table *table, struct error *error)
-{
-    static const struct column columns[] = {{"call_site", "Call site", COLUMN_TEXT},
-                                            {"blocks", "Blocks", COLUMN_COUNT},
-                                            {"bytes", "Bytes", COLUMN_COUNT},
-                                            {"leaked_blocks", "Leaked", COLUMN_COUNT},
-                                            {"leaked_bytes", "Leaked bytes", COLUMN_COUNT}};
-    AUTO_FREE struct memory_view *view = allocate_zeroed(1, sizeof *view);
-    view->sink.take = take;
-    view->trace = trace;
-    view->allocation_id = symbols_builtin_id(&trace->symbols, BUILTIN_KMALLOC);
-    view->free_id = symbols_builtin_id(&trace->symbols, BUILTIN_KFREE);
-    if (!view->allocation_id)
-        return FAIL(error, ENODATA, "%s has no allocations; record them with -e kmem", trace->name);
-    /* A live trail lists the event whether or not it was on. */
-    view->knows_frees = view->free_id && trace->end.ending != ENDING_UNKNOWN;
-    view->reasons = narrowing_replay(narrowing, &view->sink, progress) & (REASON_LOST | REASON_PARTIAL);
-    if (view->list.count)
-        qsort(view->list.items, view->list.count, sizeof *view->list.items, compare_rows);
-
-    struct memory_row total = {.site = (char *)"(all)"};
-    for (size_t i = 0; i < view->list.count; i++) {
-        total.blocks += view->list.items[i]->blocks;
-        total.bytes += view->list.items[i]->bytes;
-        total.leaked_blocks += view->list.items[i]->leaked_blocks;
-        total.leaked_bytes += view->list.items[i]->leaked_bytes;
     }
-    table_add_columns(table, columns, COUNT_OF(columns));
-    table_add_quality_columns(table);
-    if (with_total)
-        add_row(view, &total, table);
-    for (size_t i = 0; i < view->list.count; i++)
-        add_row(view, view->list.items[i], table);
-    tdestroy(view->blocks, free);
-    tdestroy(view->sites, free);
-    tdestroy(view->rows, destroy_row);
-    free(view->list.items);
+    block.site = site_of(pass, event->task->image, record.call_site);
+    add_usage(&pass->profile->sites.items[block.site].usage,
+              (struct memory_usage){1, block.bytes, 1, block.bytes});
+    find_or_add(&pass->blocks, &block, sizeof block, compare_addresses);
+}
+
+int memory_profile_init(struct memory_profile *profile, struct trace *trace, struct narrowing *narrowing,
+                        progress_callback *progress, struct error *error)
+{
+    *profile = (struct memory_profile){.trace = trace};
+    struct memory_pass pass = {.sink.take = take,
+                               .profile = profile,
+                               .allocation_id = symbols_builtin_id(&trace->symbols, BUILTIN_KMALLOC),
+                               .free_id = symbols_builtin_id(&trace->symbols, BUILTIN_KFREE)};
+    if (!pass.allocation_id)
+        return FAIL(error, ENODATA, "%s has no allocations; record them with -e kmem", trace->name);
+    /* A recording lists only the events that were on. A live trail, which has no ending, lists them all. */
+    profile->knows_frees = pass.free_id && trace->end.ending != ENDING_UNKNOWN;
+    unsigned reasons = narrowing_replay(narrowing, &pass.sink, progress) & (REASON_LOST | REASON_PARTIAL);
+    profile->allocated_mark = mark_of(FIGURE_CALLS, reasons);
+    profile->leaked_mark = mark_estimated(reasons);
+    for (size_t i = 0; i < profile->sites.count; i++)
+        add_usage(&profile->total, profile->sites.items[i].usage);
+    tdestroy(pass.blocks, free);
+    tdestroy(pass.return_addresses, free);
+    tdestroy(pass.site_keys, free);
     return 0;
+}
+
+void memory_profile_deinit(struct memory_profile *profile)
+{
+    free(profile->sites.items);
 }

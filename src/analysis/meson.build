@@ -1,9 +1,10 @@
 tool_sources += files(
   'activity.c',
   'call_tree.c',
+  'durations.c',
   'histogram.c',
   'memory_profile.c',
   'off_cpu.c',
-  'one_function.c',
   'profile.c',
+  'profile_change.c',
 )

@@ -5,6 +5,9 @@
 #include "read/markers.h"
 #include "read/parents.h"
 
+#include <errno.h>
+#include <string.h>
+
 /* Calls without an entry are told from the calls nested in them by time. This many stretches are kept apart.
  */
 #define STRETCH_LIMIT 1024
@@ -389,4 +392,12 @@ void profile_deinit(struct profile *profile)
         free(profile->rows.items[i].thread);
     }
     free(profile->rows.items);
+}
+
+int trace_require_timed_calls(const struct trace *trace, struct error *error)
+{
+    if (trace_times_calls(trace))
+        return 0;
+    return FAIL(error, EINVAL, "%s has no timed calls; record it with function_graph and a real clock",
+                trace->name);
 }

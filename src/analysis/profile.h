@@ -4,7 +4,6 @@
 #include "analysis/histogram.h"
 #include "analysis/off_cpu.h"
 #include "read/narrow.h"
-#include "views/tables/table.h"
 
 /* Times are in ticks. */
 struct profile_row {
@@ -38,6 +37,12 @@ static inline struct mark profile_mark_of_parts(const struct profile_row *row)
                           (row->reasons[FIGURE_SELF] & (REASON_PARTIAL | REASON_SWITCH)));
 }
 
+/* The part of the total in which the call was running on a CPU. */
+static inline uint64_t profile_running_time(const struct profile_row *row)
+{
+    return row->total - row->off_cpu.sleeping - row->off_cpu.preempted - row->suspended;
+}
+
 enum profile_mode {
     PROFILE_FUNCTIONS,
     PROFILE_PER_THREAD,
@@ -61,11 +66,22 @@ void profile_init(struct profile *profile, struct trace *trace, struct narrowing
                   enum profile_mode mode, const bool *chosen, progress_callback *progress);
 void profile_deinit(struct profile *profile);
 
-void profile_tabulate(const struct profile *profile, struct table *table);
-/* The functions of either, with the greatest change of self time first. */
-void profile_tabulate_change(const struct profile *before, const struct profile *after, struct table *table);
+/* Converts a time of this profile to nanoseconds. */
+static inline int64_t profile_ns(const struct profile *profile, uint64_t ticks)
+{
+    return (int64_t)min_u64(timeline_duration(&profile->trace->timeline, ticks), INT64_MAX);
+}
+
+/* Whether the budget stopped tracing some functions part of the way through. */
+static inline bool profile_has_drops(const struct profile *profile)
+{
+    return profile->reasons & REASON_BUDGET;
+}
 
 static inline bool trace_times_calls(const struct trace *trace)
 {
     return trace_has_durations(trace) && trace->info.tracer == TRACER_FUNCTION_GRAPH;
 }
+
+/* Fails with -EINVAL unless trace_times_calls(). */
+int trace_require_timed_calls(const struct trace *trace, struct error *error);

@@ -1,6 +1,6 @@
 #include "views/kernel_formats.h"
 
-#include "ring/imported.h"
+#include "read/event.h"
 
 const char kernel_header_page[] = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
                                   "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n"

@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/memory.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -44,4 +45,16 @@ void output_format(struct output *output, const char *format, ...)
     int length = vsnprintf(at, OUTPUT_LINE_MAX, format, arguments);
     va_end(arguments);
     output->end = at + min_u64(length > 0 ? (size_t)length : 0, OUTPUT_LINE_MAX - 1);
+}
+
+char *time_text(uint64_t ns, char text[TIME_TEXT_BYTES])
+{
+    static const char *const names[] = {"us", "ms", "s"};
+    uint64_t unit = NS_PER_US;
+    size_t name = 0;
+    for (; name + 1 < COUNT_OF(names) && ns >= unit * 1000; name++)
+        unit *= 1000;
+    snprintf(text, TIME_TEXT_BYTES, "%" PRIu64 ".%03" PRIu64 " %s", ns / unit, ns % unit / (unit / 1000),
+             names[name]);
+    return text;
 }

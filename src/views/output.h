@@ -78,6 +78,10 @@ static inline char *put_number(char *at, uint64_t value, unsigned width)
     return put_digits(put_spaces(at, excess_over(width, count)), value, count);
 }
 
+#define TIME_TEXT_BYTES 32
+/* Writes a duration such as "12.345 ms", and returns `text`. */
+char *time_text(uint64_t ns, char text[TIME_TEXT_BYTES]);
+
 #define COLOUR_DIM "\033[2m"
 #define COLOUR_BOLD "\033[1m"
 #define COLOUR_RED "\033[31m"

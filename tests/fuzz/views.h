@@ -1,11 +1,9 @@
 /* Runs every view on a trace. */
 #pragma once
 
-#include "analysis/memory_profile.h"
-#include "analysis/one_function.h"
-#include "analysis/profile.h"
 #include "base/io.h"
 #include "views/export/export.h"
+#include "views/tables/results.h"
 #include "views/text/text.h"
 
 #include <fcntl.h>
@@ -14,13 +12,22 @@ static void tabulate(struct trace *trace, struct narrowing *narrowing, uint32_t 
 {
     AUTO_FREE bool *chosen =
         memset(allocate_zeroed(trace->symbols.id_limit, 1), true, trace->symbols.id_limit);
-    struct profile profile;
+    struct memory_profile memory;
     if (choice % 8 == 4) {
-        tabulate_histogram(trace, narrowing, chosen, NULL, table);
+        struct duration_counts counts;
+        duration_counts_init(&counts, trace, narrowing, chosen, NULL);
+        duration_counts_tabulate(&counts, table);
     } else if (choice % 8 == 5) {
-        tabulate_slowest(trace, narrowing, chosen, 3, NULL, table);
-    } else if (choice % 8 != 6 ||
-               tabulate_memory(trace, narrowing, NULL, true, table, &(struct error){0}) < 0) {
+        struct slowest_calls slowest;
+        slowest_calls_init(&slowest, trace, narrowing, chosen, 3, NULL);
+        slowest_calls_tabulate(&slowest, table);
+        slowest_calls_deinit(&slowest);
+    } else if (choice % 8 == 6 &&
+               memory_profile_init(&memory, trace, narrowing, NULL, &(struct error){0}) == 0) {
+        memory_profile_tabulate(&memory, true, table);
+        memory_profile_deinit(&memory);
+    } else {
+        struct profile profile;
         profile_init(&profile, trace, narrowing, choice % 4, chosen, NULL);
         profile_tabulate(&profile, table);
         profile_deinit(&profile);

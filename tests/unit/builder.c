@@ -1,12 +1,12 @@
 #include "builder.h"
 
-#include "analysis/profile.h"
 #include "base/io.h"
 #include "control/files/options.h"
 #include "format/columns.h"
 #include "read/trail_file.h"
 #include "ring/encode.h"
 #include "unit.h"
+#include "views/tables/results.h"
 #include "views/text/text.h"
 
 #define FUNCTION_BYTES 0x100

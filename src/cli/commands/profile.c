@@ -1,7 +1,3 @@
-#include "analysis/profile.h"
-
-#include "analysis/memory_profile.h"
-#include "analysis/one_function.h"
 #include "base/parse.h"
 #include "cli/reading.h"
 #include "cli/terminal.h"
@@ -10,6 +6,7 @@
 #include "read/input.h"
 #include "read/matching.h"
 #include "views/tables/function_names.h"
+#include "views/tables/results.h"
 
 #include <errno.h>
 
@@ -25,16 +22,16 @@ enum {
     FLAG_MEMORY,
     FLAG_PER_THREAD,
     FLAG_DIFF,
-    FLAG_CALLERS, /* from here on, they name functions */
+    FLAG_CALLERS, /* this and the later ones take the names of functions */
     FLAG_CALLEES,
     FLAG_HISTOGRAM,
     FLAG_SLOWEST,
 };
 
-struct request {
+struct profile_request {
     struct reading reading;
-    int view; /* one of those flags, or 0 */
-    const char *subject;
+    int view;            /* the flag that chose the table, or 0 */
+    const char *subject; /* the value of that flag */
     enum table_style style;
     bool has_full_names;
     const char *order;
@@ -42,7 +39,7 @@ struct request {
     uint64_t rows; /* 0 for all */
 };
 
-static int tabulate_change(struct request *request, struct table *table, struct error *error)
+static int tabulate_change(struct profile_request *request, struct table *table, struct error *error)
 {
     struct trace earlier;
     struct narrowing *narrowing;
@@ -57,7 +54,10 @@ static int tabulate_change(struct request *request, struct table *table, struct 
         profile_init(&before, &earlier, narrowing, PROFILE_FUNCTIONS, NULL, progress_of_reading);
         profile_init(&after, &request->reading.trace, request->reading.narrowing, PROFILE_FUNCTIONS, NULL,
                      progress_of_reading);
-        profile_tabulate_change(&before, &after, table);
+        struct profile_change change;
+        profile_change_init(&change, &before, &after);
+        profile_change_tabulate(&change, table);
+        profile_change_deinit(&change);
         if (earlier.symbols.has_unpaired)
             say("functions without a symbol are not compared between two builds, since their addresses mean "
                 "other code; those of %s are marked [" EARLIER_BUILD "]",
@@ -72,52 +72,78 @@ static int tabulate_change(struct request *request, struct table *table, struct 
     return result;
 }
 
-static int choose_functions(struct request *request, bool *chosen, struct error *error)
+static int choose_functions(struct profile_request *request, bool *chosen, struct error *error)
 {
     struct trace *trace = &request->reading.trace;
     AUTO_FREE char *globs = allocate_zeroed(GLOB_LIST_BYTES, 1);
-    if (request->view >= FLAG_HISTOGRAM && !trace_times_calls(trace))
-        return FAIL(error, EINVAL, "%s has no timed calls; record it with function_graph and a real clock",
-                    trace->name);
-    int result = globs_add(globs, request->subject, error);
-    return result < 0 ? result
-           : *globs   ? match_functions(&trace->symbols, globs, chosen, error)
-                      : FAIL(error, EINVAL, "the name of the function is empty");
+    int result = request->view >= FLAG_HISTOGRAM ? trace_require_timed_calls(trace, error) : 0;
+    if (result == 0)
+        result = globs_add(globs, request->subject, error);
+    if (result < 0)
+        return result;
+    if (!*globs)
+        return FAIL(error, EINVAL, "the name of the function is empty");
+    return match_functions(&trace->symbols, globs, chosen, error);
 }
 
-static int tabulate(struct request *request, struct table *table, struct error *error)
+static int tabulate_memory(struct profile_request *request, struct table *table, struct error *error)
 {
+    struct memory_profile profile;
+    int result = memory_profile_init(&profile, &request->reading.trace, request->reading.narrowing,
+                                     progress_of_reading, error);
+    if (result < 0)
+        return result;
+    memory_profile_tabulate(&profile, request->style == TABLE_FOR_PEOPLE, table);
+    memory_profile_deinit(&profile);
+    return 0;
+}
+
+static enum profile_mode mode_of(int view)
+{
+    switch (view) {
+    case FLAG_PER_THREAD:
+        return PROFILE_PER_THREAD;
+    case FLAG_CALLERS:
+        return PROFILE_CALLERS;
+    case FLAG_CALLEES:
+        return PROFILE_CALLEES;
+    default:
+        return PROFILE_FUNCTIONS;
+    }
+}
+
+static int tabulate(struct profile_request *request, struct table *table, struct error *error)
+{
+    if (request->view == FLAG_MEMORY)
+        return tabulate_memory(request, table, error);
+    if (request->view == FLAG_DIFF)
+        return tabulate_change(request, table, error);
     struct trace *trace = &request->reading.trace;
     struct narrowing *narrowing = request->reading.narrowing;
     AUTO_FREE bool *chosen = allocate_zeroed(trace->symbols.id_limit, sizeof *chosen);
-    if (request->view >= FLAG_CALLERS && choose_functions(request, chosen, error) < 0)
-        return -EINVAL;
-    if (request->view == FLAG_MEMORY)
-        return tabulate_memory(trace, narrowing, progress_of_reading, request->style == TABLE_FOR_PEOPLE,
-                               table, error);
-    if (request->view == FLAG_DIFF)
-        return tabulate_change(request, table, error);
+    int result = request->view >= FLAG_CALLERS ? choose_functions(request, chosen, error) : 0;
+    if (result < 0)
+        return result;
     if (request->view == FLAG_HISTOGRAM) {
-        tabulate_histogram(trace, narrowing, chosen, progress_of_reading, table);
+        struct duration_counts counts;
+        duration_counts_init(&counts, trace, narrowing, chosen, progress_of_reading);
+        duration_counts_tabulate(&counts, table);
     } else if (request->view == FLAG_SLOWEST) {
-        tabulate_slowest(trace, narrowing, chosen,
-                         request->rows ? min_u64(request->rows, MOST_SLOWEST) : DEFAULT_SLOWEST,
-                         progress_of_reading, table);
+        struct slowest_calls slowest;
+        size_t count = request->rows ? min_u64(request->rows, MOST_SLOWEST) : DEFAULT_SLOWEST;
+        slowest_calls_init(&slowest, trace, narrowing, chosen, count, progress_of_reading);
+        slowest_calls_tabulate(&slowest, table);
+        slowest_calls_deinit(&slowest);
     } else {
         struct profile profile;
-        profile_init(&profile, trace, narrowing,
-                     request->view == FLAG_PER_THREAD ? PROFILE_PER_THREAD
-                     : request->view == FLAG_CALLERS  ? PROFILE_CALLERS
-                     : request->view == FLAG_CALLEES  ? PROFILE_CALLEES
-                                                      : PROFILE_FUNCTIONS,
-                     chosen, progress_of_reading);
+        profile_init(&profile, trace, narrowing, mode_of(request->view), chosen, progress_of_reading);
         profile_tabulate(&profile, table);
         profile_deinit(&profile);
     }
     return 0;
 }
 
-static void take_flag(struct request *request, int flag)
+static void take_flag(struct profile_request *request, int flag)
 {
     if (flag >= FLAG_MEMORY && request->view)
         usage_error(
@@ -158,7 +184,7 @@ static int run(int argc, char **argv)
         {"slowest", required_argument, NULL, FLAG_SLOWEST},
         {0},
     };
-    struct request request = {.reading.command = &profile_command};
+    struct profile_request request = {.reading.command = &profile_command};
     for (int flag; (flag = next_flag(&profile_command, argc, argv, ":ht:s:n:", longs)) != -1;)
         take_flag(&request, flag);
     if (request.only && request.view >= FLAG_HISTOGRAM)

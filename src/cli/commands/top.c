@@ -1,9 +1,9 @@
-#include "analysis/activity.h"
 #include "base/io.h"
 #include "base/parse.h"
 #include "cli/cli.h"
 #include "shm/change.h"
 #include "views/tables/function_names.h"
+#include "views/tables/results.h"
 
 #include <curses.h>
 #include <inttypes.h>
@@ -22,21 +22,21 @@ struct top {
     const char *order;
     bool is_batch;
     enum name_style names;
-    /* The last interval's. */
+    /* The results of the last interval. */
+    struct activity_rates rates;
     struct table functions;
     struct table events;
-    struct activity_summary summary;
 };
 
 static const char *advice(const struct top *top)
 {
-    if (!top->summary.is_on)
+    if (!top->rates.is_on)
         return "tracing_on is 0; 'ftrail set tracing_on 1' resumes it";
-    if (top->summary.lost)
+    if (top->rates.lost)
         return "the programs write faster than top reads, so the rates are too low; narrow set_ftrace_filter";
-    if (top->summary.records)
+    if (top->rates.records)
         return "";
-    return top->summary.tracer == TRACER_NOP
+    return top->rates.tracer == TRACER_NOP
                ? "nothing is being traced; try 'ftrail set current_tracer function_graph'"
                : "nothing was recorded in this interval";
 }
@@ -60,12 +60,11 @@ static void compose(struct top *top, size_t lines, struct output *output)
     };
     uint32_t processes = live_count_processes(&top->live);
     output_format(output, "%s: %s, %u process%s, by %s, %" PRIu64 " missed\n", top->live.name,
-                  tracer_name(top->summary.tracer), processes, processes == 1 ? "" : "es", top->order,
-                  top->summary.lost);
+                  tracer_name(top->rates.tracer), processes, processes == 1 ? "" : "es", top->order,
+                  top->rates.lost);
     /* A column for this would push the names off the screen. */
-    if (top->summary.reasons && !*advice(top))
-        output_format(output, "figures with a sign are not exact: %s",
-                      reasons_text(top->summary.reasons).text);
+    if (top->rates.reasons && !*advice(top))
+        output_format(output, "figures with a sign are not exact: %s", reasons_text(top->rates.reasons).text);
     output_format(output, "%s\n", advice(top));
     table_sort(&top->functions, top->order, &(struct error){0});
     size_t room = excess_over(lines, HEADING_LINES + 2 * TABLE_LINES);
@@ -108,13 +107,21 @@ static bool take_key(struct top *top)
     return key != 'q';
 }
 
-static int show(struct top *top)
+static void free_results(struct top *top)
 {
+    activity_rates_deinit(&top->rates);
     table_deinit(&top->functions);
     table_deinit(&top->events);
     top->functions = top->events = (struct table){0};
-    top->summary = activity_take(top->activity, &top->functions, &top->events);
-    table_present_names(&top->functions, activity_symbols(top->activity), top->names);
+}
+
+static int show(struct top *top)
+{
+    free_results(top);
+    activity_rates_init(&top->rates, top->activity);
+    activity_tabulate_functions(&top->rates, &top->functions);
+    activity_tabulate_events(&top->rates, &top->events);
+    table_present_names(&top->functions, top->rates.symbols, top->names);
     if (!top->is_batch) {
         draw(top);
         return 0;
@@ -199,8 +206,7 @@ static int run(int argc, char **argv)
     }
     if (!is_there)
         say("live trail '%s' is gone", top.live.name);
-    table_deinit(&top.functions);
-    table_deinit(&top.events);
+    free_results(&top);
     activity_destroy(top.activity);
     live_close(&top.live);
     return 0;

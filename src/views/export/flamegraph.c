@@ -150,9 +150,9 @@ static void paint(const struct painter *painter, uint32_t index, uint64_t start,
 static int grow_tree(struct call_tree *tree, const struct export *export, struct error *error)
 {
     *tree = (struct call_tree){0};
-    if (!trace_times_calls(export->trace))
-        return FAIL(error, EINVAL, "%s has no timed calls; record it with function_graph and a real clock",
-                    export->trace->name);
+    int result = trace_require_timed_calls(export->trace, error);
+    if (result < 0)
+        return result;
     call_tree_init(tree, export->trace, export->narrowing, export->progress);
     return tree->nodes.items[0].ns
                ? 0

@@ -9,7 +9,6 @@
 #include "views/event_fields.h"
 #include "views/export/protobuf.h"
 #include "views/locations.h"
-#include "views/tables/table.h"
 
 #include <inttypes.h>
 #include <stdio.h>

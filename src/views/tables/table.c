@@ -146,16 +146,6 @@ void table_keep(struct table *table, const bool *wanted, size_t most)
     table->cells.count = kept * table->column_count;
 }
 
-char *time_text(uint64_t ns, char text[TIME_TEXT_BYTES])
-{
-    uint64_t unit = ns >= NS_PER_S ? NS_PER_S : ns >= NS_PER_MS ? NS_PER_MS : NS_PER_US;
-    snprintf(text, TIME_TEXT_BYTES, "%" PRIu64 ".%03" PRIu64 " %s", ns / unit, ns % unit / (unit / 1000),
-             unit == NS_PER_S    ? "s"
-             : unit == NS_PER_MS ? "ms"
-                                 : "us");
-    return text;
-}
-
 static const char *readable(enum column_kind kind, const struct cell *cell, char text[CELL_BYTES])
 {
     static const char *const marks[] = {

@@ -71,7 +71,3 @@ enum table_style {
 };
 
 void table_print(const struct table *table, enum table_style style, struct output *output);
-
-#define TIME_TEXT_BYTES 32
-/* "12.345 ms" */
-char *time_text(uint64_t ns, char text[TIME_TEXT_BYTES]);

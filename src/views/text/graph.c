@@ -1,7 +1,6 @@
 /* The layout of the function_graph tracer. */
 #include "base/text.h"
 #include "read/results.h"
-#include "views/tables/table.h"
 #include "views/text/layout.h"
 
 #include <inttypes.h>

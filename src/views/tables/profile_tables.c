@@ -1,6 +1,5 @@
-#include "analysis/profile.h"
-
-#include "base/name_table.h"
+/* The tables of a profile, and of the change between two profiles. */
+#include "views/tables/results.h"
 
 static const struct column figures[] = {
     {"calls", "Calls", COLUMN_COUNT},  {"total_ns", "Total", COLUMN_TIME}, {"self_ns", "Self", COLUMN_TIME},
@@ -21,45 +20,34 @@ static const struct column figure_qualities[] = {{"calls_quality", NULL, COLUMN_
                                                  {"self_quality", NULL, COLUMN_TEXT},
                                                  {"durations_quality", NULL, COLUMN_TEXT}};
 
-static bool has_coverage(const struct profile *profile)
-{
-    return profile->reasons & REASON_BUDGET;
-}
-
-static int64_t ns_of(const struct profile *profile, uint64_t ticks)
-{
-    return (int64_t)min_u64(timeline_duration(&profile->trace->timeline, ticks), INT64_MAX);
-}
-
 static void add_row(const struct profile *profile, const struct profile_row *row, struct table *table)
 {
     const struct histogram *durations = &row->durations;
     bool is_timed = trace_times_calls(profile->trace) && (durations->count || row->total);
     table_add_text(table, row->name);
     table_add_figure(table, (int64_t)row->calls, true, profile_mark(row, FIGURE_CALLS));
-    table_add_figure(table, ns_of(profile, row->total), is_timed, profile_mark(row, FIGURE_TOTAL));
-    table_add_figure(table, ns_of(profile, row->self), is_timed && !row->is_of_spans,
+    table_add_figure(table, profile_ns(profile, row->total), is_timed, profile_mark(row, FIGURE_TOTAL));
+    table_add_figure(table, profile_ns(profile, row->self), is_timed && !row->is_of_spans,
                      profile_mark(row, FIGURE_SELF));
     uint64_t ranks[] = {durations->least, histogram_percentile(durations, 500),
                         histogram_percentile(durations, 990), histogram_percentile(durations, 999),
                         durations->most};
     for (size_t i = 0; i < COUNT_OF(ranks); i++)
-        table_add_figure(table, ns_of(profile, ranks[i]), durations->count,
+        table_add_figure(table, profile_ns(profile, ranks[i]), durations->count,
                          profile_mark(row, FIGURE_DURATIONS));
     struct mark of_parts = profile_mark_of_parts(row);
-    uint64_t parts[] = {row->total - row->off_cpu.sleeping - row->off_cpu.preempted - row->suspended,
-                        row->off_cpu.sleeping, row->off_cpu.preempted};
+    uint64_t parts[] = {profile_running_time(row), row->off_cpu.sleeping, row->off_cpu.preempted};
     for (size_t i = 0; i < COUNT_OF(parts) && profile->knows_off_cpu; i++)
-        table_add_figure(table, ns_of(profile, parts[i]), is_timed, of_parts);
+        table_add_figure(table, profile_ns(profile, parts[i]), is_timed, of_parts);
     if (profile->mode == PROFILE_PER_THREAD) {
         table_add_number(table, row->tid, true);
         table_add_text(table, row->thread);
     }
-    if (has_coverage(profile))
+    if (profile_has_drops(profile))
         table_add_text(table, row->is_dropped ? "partial" : "whole");
     if (profile->has_suspended_calls)
-        table_add_figure(table, ns_of(profile, row->suspended), is_timed, of_parts);
-    /* That a call has no time at all needs its reason too. */
+        table_add_figure(table, profile_ns(profile, row->suspended), is_timed, of_parts);
+    /* A row whose times are all unknown has no marked cell, but must still show why they are unknown. */
     table_add_quality(
         table, mark_of(FIGURE_TOTAL, trace_times_calls(profile->trace) ? row->reasons[FIGURE_TOTAL] : 0));
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
@@ -79,7 +67,7 @@ void profile_tabulate(const struct profile *profile, struct table *table)
     table_add_columns(table, off_cpu_figures, profile->knows_off_cpu ? COUNT_OF(off_cpu_figures) : 0);
     table_add_columns(table, thread_columns,
                       profile->mode == PROFILE_PER_THREAD ? COUNT_OF(thread_columns) : 0);
-    table_add_columns(table, &coverage_column, has_coverage(profile));
+    table_add_columns(table, &coverage_column, profile_has_drops(profile));
     table_add_columns(table, &suspended_column, profile->has_suspended_calls);
     table_add_quality_columns(table);
     table_add_columns(table, figure_qualities, COUNT_OF(figure_qualities));
@@ -87,49 +75,22 @@ void profile_tabulate(const struct profile *profile, struct table *table)
         add_row(profile, &profile->rows.items[i], table);
 }
 
-/* Calls, total and self: the first of enum figure. */
-#define COMPARED_FIGURES 3
-
-/* A function's rows, before and after. NULL where it has none. */
-struct pair {
-    const struct profile_row *rows[2];
-};
-
-struct side {
-    int64_t figures[COMPARED_FIGURES];
-    unsigned reasons[COMPARED_FIGURES];
-};
-
-static struct side side_of(const struct profile *profile, const struct profile_row *row)
-{
-    if (!row)
-        return (struct side){.reasons = {profile->reasons, profile->reasons, profile->reasons}};
-    return (struct side){{(int64_t)row->calls, ns_of(profile, row->total), ns_of(profile, row->self)},
-                         {row->reasons[FIGURE_CALLS], row->reasons[FIGURE_TOTAL], row->reasons[FIGURE_SELF]}};
-}
-
-static void add_change(const struct profile *before, const struct profile *after, struct pair pair,
+static void add_change(const struct profile_change *change, const struct function_change *row,
                        struct table *table)
 {
-    struct side old = side_of(before, pair.rows[0]);
-    struct side new = side_of(after, pair.rows[1]);
-    bool is_timed = trace_times_calls(after->trace);
-    table_add_text(table, (pair.rows[1] ? pair.rows[1] : pair.rows[0])->name);
+    table_add_text(table, row->name);
     for (enum figure figure = 0; figure < COMPARED_FIGURES; figure++)
-        table_add_figure(table, new.figures[figure], !figure || is_timed,
-                         mark_of(figure, new.reasons[figure]));
+        table_add_figure(table, row->figures[figure].after, figure == FIGURE_CALLS || change->after_is_timed,
+                         row->figures[figure].after_mark);
     for (enum figure figure = 0; figure < COMPARED_FIGURES; figure++)
-        table_add_figure(table, new.figures[figure] - old.figures[figure],
-                         !figure || (is_timed && trace_times_calls(before->trace)),
-                         mark_estimated(old.reasons[figure] | new.reasons[figure]));
-    if (has_coverage(before) || has_coverage(after))
-        table_add_text(table, (old.reasons[FIGURE_CALLS] | new.reasons[FIGURE_CALLS]) & REASON_BUDGET
-                                  ? "partial"
-                                  : "whole");
+        table_add_figure(table, row->figures[figure].change, figure == FIGURE_CALLS || change->both_are_timed,
+                         row->figures[figure].change_mark);
+    if (change->has_drops)
+        table_add_text(table, row->is_dropped ? "partial" : "whole");
     table_add_quality(table, (struct mark){0});
 }
 
-void profile_tabulate_change(const struct profile *before, const struct profile *after, struct table *table)
+void profile_change_tabulate(const struct profile_change *change, struct table *table)
 {
     static const struct column columns[] = {
         {"function", "Function", COLUMN_TEXT},
@@ -140,23 +101,10 @@ void profile_tabulate_change(const struct profile *before, const struct profile 
         {"total_change_ns", "Total+/-", COLUMN_TIME_CHANGE},
         {"self_change_ns", "Self+/-", COLUMN_TIME_CHANGE},
     };
-    struct name_table names = {0};
-    ARRAY(struct pair) pairs = {0};
-    const struct profile *sides[] = {before, after};
-    for (size_t side = COUNT_OF(sides); side-- > 0;) {
-        for (size_t i = 0; i < sides[side]->rows.count; i++) {
-            const struct profile_row *row = &sides[side]->rows.items[i];
-            uint32_t number = name_table_number(&names, span_of(row->name));
-            ARRAY_AT(pairs, number)->rows[side] = row;
-        }
-    }
     table_add_columns(table, columns, COUNT_OF(columns));
-    table_add_columns(table, &coverage_column, has_coverage(before) || has_coverage(after));
+    table_add_columns(table, &coverage_column, change->has_drops);
     table_add_quality_columns(table);
-    for (size_t number = 0; number < names.names.count; number++)
-        add_change(before, after, *ARRAY_AT(pairs, number), table);
-    bool is_timed = trace_times_calls(before->trace) && trace_times_calls(after->trace);
-    table_sort(table, is_timed ? "self_change" : "calls_change", &(struct error){0});
-    free(pairs.items);
-    name_table_deinit(&names);
+    for (size_t i = 0; i < change->rows.count; i++)
+        add_change(change, &change->rows.items[i], table);
+    table_sort(table, change->both_are_timed ? "self_change" : "calls_change", &(struct error){0});
 }
