@@ -1,5 +1,7 @@
-/* A call whose entry is missing gathers its callees in a node of its own, which joins the tree once its exit
- * names it. */
+/*
+ * If a call's entry is missing from the trace, its function is not known until its exit. Meanwhile its
+ * callees are gathered under an unlinked node, which is merged into the tree once the exit names the call.
+ */
 #include "analysis/call_tree.h"
 
 #include "base/name_table.h"
@@ -7,133 +9,136 @@
 
 #include <string.h>
 
-struct level {
+struct open_node {
     uint32_t node; /* 0 if nothing is known of this depth */
-    bool is_loose;
+    bool is_unlinked;
 };
 
-struct thread_levels {
-    ARRAY(struct level) levels;
+struct stack_nodes {
+    ARRAY(struct open_node) by_depth;
 };
 
-struct tree_view {
+struct tree_builder {
     struct sink sink;
     struct call_tree *tree;
     uint64_t from;
-    uint32_t first_free;
-    uint32_t *twins; /* by function: the first that prints alike, plus 1 */
+    uint32_t first_free;     /* of a list of unused nodes, linked by `next` */
+    uint32_t *canonical_ids; /* by function id: the first function with the same label, plus 1 */
     struct name_table names;
-    ARRAY(uint32_t) named; /* by name */
-    ARRAY(struct thread_levels) threads;
+    ARRAY(uint32_t) first_with_name; /* by the number of a name */
+    ARRAY(struct stack_nodes) threads;
 };
 
-static struct call_node *node_at(const struct tree_view *view, uint32_t index)
+static struct call_node *node_at(const struct tree_builder *builder, uint32_t index)
 {
-    return &view->tree->nodes.items[index];
+    return &builder->tree->nodes.items[index];
 }
 
-static uint32_t add_node(struct tree_view *view, uint32_t function)
+static uint32_t add_node(struct tree_builder *builder, uint32_t function)
 {
-    uint32_t index = view->first_free;
+    uint32_t index = builder->first_free;
     if (index) {
-        view->first_free = node_at(view, index)->next;
+        builder->first_free = node_at(builder, index)->next;
     } else {
-        index = (uint32_t)view->tree->nodes.count;
-        ARRAY_PUSH(view->tree->nodes, (struct call_node){0});
+        index = (uint32_t)builder->tree->nodes.count;
+        ARRAY_PUSH(builder->tree->nodes, (struct call_node){0});
     }
-    *node_at(view, index) = (struct call_node){.function = function};
+    *node_at(builder, index) = (struct call_node){.function = function};
     return index;
 }
 
-/* It moves to the front, where the next search finds it at once. */
-static uint32_t child_of(struct tree_view *view, uint32_t parent, uint32_t function)
+/* Finds or adds the child for `function`, and moves it to the front of the list, where the next search finds
+ * it at once. */
+static uint32_t child_of(struct tree_builder *builder, uint32_t parent, uint32_t function)
 {
-    uint32_t *link = &node_at(view, parent)->first_child;
-    while (*link && node_at(view, *link)->function != function)
-        link = &node_at(view, *link)->next;
+    uint32_t *link = &node_at(builder, parent)->first_child;
+    while (*link && node_at(builder, *link)->function != function)
+        link = &node_at(builder, *link)->next;
     uint32_t child = *link;
     if (child)
-        *link = node_at(view, child)->next;
+        *link = node_at(builder, child)->next;
     else
-        child = add_node(view, function);
-    node_at(view, child)->next = node_at(view, parent)->first_child;
-    return node_at(view, parent)->first_child = child;
+        child = add_node(builder, function);
+    node_at(builder, child)->next = node_at(builder, parent)->first_child;
+    return node_at(builder, parent)->first_child = child;
 }
 
-static void merge_into(struct tree_view *view, uint32_t to, uint32_t from)
+/* Adds the subtree `from` to the subtree `to`, and frees its nodes. */
+static void merge_into(struct tree_builder *builder, uint32_t to, uint32_t from)
 {
-    node_at(view, to)->calls += node_at(view, from)->calls;
-    node_at(view, to)->ns += node_at(view, from)->ns;
-    node_at(view, to)->reasons |= node_at(view, from)->reasons;
-    node_at(view, to)->self_reasons |= node_at(view, from)->self_reasons;
-    for (uint32_t child = node_at(view, from)->first_child, next; child; child = next) {
-        next = node_at(view, child)->next;
-        merge_into(view, child_of(view, to, node_at(view, child)->function), child);
+    node_at(builder, to)->calls += node_at(builder, from)->calls;
+    node_at(builder, to)->ns += node_at(builder, from)->ns;
+    node_at(builder, to)->reasons |= node_at(builder, from)->reasons;
+    node_at(builder, to)->self_reasons |= node_at(builder, from)->self_reasons;
+    for (uint32_t child = node_at(builder, from)->first_child, next; child; child = next) {
+        next = node_at(builder, child)->next;
+        merge_into(builder, child_of(builder, to, node_at(builder, child)->function), child);
     }
-    node_at(view, from)->next = view->first_free;
-    view->first_free = from;
+    node_at(builder, from)->next = builder->first_free;
+    builder->first_free = from;
 }
 
-static uint32_t caller_at(struct tree_view *view, struct thread_levels *thread, size_t depth)
+static uint32_t caller_at(struct tree_builder *builder, struct stack_nodes *thread, size_t depth)
 {
-    struct level *level = depth ? &thread->levels.items[depth - 1] : NULL;
-    if (level && !level->node)
-        *level = (struct level){add_node(view, 0), true};
-    return level ? level->node : 0;
+    struct open_node *call = depth ? &thread->by_depth.items[depth - 1] : NULL;
+    if (call && !call->node)
+        *call = (struct open_node){add_node(builder, 0), true};
+    return call ? call->node : 0;
 }
 
-/* Ends the levels from `depth` on. What is loose there stays unnamed. */
-static void unwind_to(struct tree_view *view, struct thread_levels *thread, size_t depth)
+/* Ends the open calls at `depth` and deeper. An unlinked one joins the tree as a call of the unknown
+ * function. */
+static void unwind_to(struct tree_builder *builder, struct stack_nodes *thread, size_t depth)
 {
-    for (; thread->levels.count > depth; thread->levels.count--) {
-        struct level level = thread->levels.items[thread->levels.count - 1];
-        if (level.is_loose)
-            merge_into(view, child_of(view, caller_at(view, thread, thread->levels.count - 1), 0),
-                       level.node);
-        thread->levels.items[thread->levels.count - 1] = (struct level){0};
+    for (; thread->by_depth.count > depth; thread->by_depth.count--) {
+        struct open_node call = thread->by_depth.items[thread->by_depth.count - 1];
+        if (call.is_unlinked)
+            merge_into(builder, child_of(builder, caller_at(builder, thread, thread->by_depth.count - 1), 0),
+                       call.node);
+        thread->by_depth.items[thread->by_depth.count - 1] = (struct open_node){0};
     }
 }
 
-static uint32_t twin_of(struct tree_view *view, uint32_t function)
+static uint32_t canonical_id(struct tree_builder *builder, uint32_t function)
 {
-    struct symbols *symbols = &view->tree->trace->symbols;
+    struct symbols *symbols = &builder->tree->trace->symbols;
     function = function < symbols->id_limit ? function : 0;
-    if (UNLIKELY(!view->twins[function])) {
-        uint32_t number = name_table_number(&view->names, span_of(symbols_label(symbols, function)->text));
-        if (number == view->named.count)
-            ARRAY_PUSH(view->named, function);
-        view->twins[function] = view->named.items[number] + 1;
+    if (UNLIKELY(!builder->canonical_ids[function])) {
+        uint32_t number = name_table_number(&builder->names, span_of(symbols_label(symbols, function)->text));
+        if (number == builder->first_with_name.count)
+            ARRAY_PUSH(builder->first_with_name, function);
+        builder->canonical_ids[function] = builder->first_with_name.items[number] + 1;
     }
-    return view->twins[function] - 1;
+    return builder->canonical_ids[function] - 1;
 }
 
 static void take(struct sink *sink, const struct event *event)
 {
-    struct tree_view *view = (struct tree_view *)sink;
-    view->tree->has_coroutines |= event->kind == EVENT_SWITCH;
+    struct tree_builder *builder = (struct tree_builder *)sink;
+    builder->tree->has_coroutines |= event->kind == EVENT_SWITCH;
     if (event->kind == EVENT_THREAD_END)
-        unwind_to(view, ARRAY_AT(view->threads, event->task->index), 0);
-    bool is_stray = (event->flags & EVENT_NOT_A_CALL) && !event->duration;
-    if (is_stray)
-        node_at(view, 0)->reasons |= event->reasons;
-    if (event->kind > EVENT_CALL || event->depth >= CALL_TREE_MAX_DEPTH || is_stray)
+        unwind_to(builder, ARRAY_AT(builder->threads, event->task->index), 0);
+    bool is_empty = (event->flags & EVENT_NOT_A_CALL) && !event->duration;
+    if (is_empty)
+        node_at(builder, 0)->reasons |= event->reasons;
+    if (event->kind > EVENT_CALL || event->depth >= CALL_TREE_MAX_DEPTH || is_empty)
         return;
-    view->tree->has_gaps |= thread_of(event)->stack.gaps != 0;
-    struct thread_levels *thread = ARRAY_AT(view->threads, event->task->index);
-    unwind_to(view, thread, event->depth + (event->kind == EVENT_EXIT));
-    struct level *level = ARRAY_AT(thread->levels, event->depth);
-    uint32_t function = twin_of(view, event->function);
-    uint32_t node = level->node && !level->is_loose
-                        ? level->node
-                        : child_of(view, caller_at(view, thread, event->depth), function);
-    if (level->is_loose)
-        merge_into(view, node, level->node);
-    *level = (struct level){.node = event->kind == EVENT_ENTRY ? node : 0};
-    thread->levels.count = event->depth + (event->kind == EVENT_ENTRY);
+    builder->tree->has_gaps |= thread_of(event)->stack.gaps != 0;
+    struct stack_nodes *thread = ARRAY_AT(builder->threads, event->task->index);
+    unwind_to(builder, thread, event->depth + (event->kind == EVENT_EXIT));
+    struct open_node *call = ARRAY_AT(thread->by_depth, event->depth);
+    uint32_t function = canonical_id(builder, event->function);
+    uint32_t node = call->node && !call->is_unlinked
+                        ? call->node
+                        : child_of(builder, caller_at(builder, thread, event->depth), function);
+    if (call->is_unlinked)
+        merge_into(builder, node, call->node);
+    *call = (struct open_node){.node = event->kind == EVENT_ENTRY ? node : 0};
+    thread->by_depth.count = event->depth + (event->kind == EVENT_ENTRY);
     if (event->kind == EVENT_ENTRY)
         return;
-    struct call_node *ended = node_at(view, node);
-    uint64_t duration = min_u64(event->duration, excess_over(event_end(event), view->from));
+    struct call_node *ended = node_at(builder, node);
+    uint64_t duration = min_u64(event->duration, excess_over(event_end(event), builder->from));
     ended->calls += !(event->flags & EVENT_NOT_A_CALL);
     ended->ns += excess_over(duration, event->suspended);
     ended->reasons |= event->reasons | (event->self_reasons & REASON_SWITCH) |
@@ -149,16 +154,17 @@ static int compare_nodes(const void *a, const void *b, void *context)
         symbols_label(&tree->trace->symbols, tree->nodes.items[*(const uint32_t *)b].function)->text);
 }
 
-/* Turns ticks into nanoseconds, makes each node at least as long as its children, and sorts those. */
-static void finish(struct call_tree *tree, uint32_t index)
+/* Turns ticks into nanoseconds, makes each node at least as long as its children, and sorts the children. */
+static void finish_node(struct call_tree *tree, uint32_t index)
 {
     struct call_node *node = &tree->nodes.items[index];
     ARRAY(uint32_t) children = {0};
     uint64_t inside = 0;
     for (uint32_t child = node->first_child; child; child = tree->nodes.items[child].next) {
-        finish(tree, child);
+        finish_node(tree, child);
         inside += tree->nodes.items[child].ns;
-        /* Its own time is what they leave. The root has none, and is only their sum. */
+        /* A node's self time is what its children leave, so it is as inexact as they are. The root has no
+         * self time, and its total is their sum. */
         *(index ? &node->self_reasons : &node->reasons) |= tree->nodes.items[child].reasons;
         ARRAY_PUSH(children, child);
     }
@@ -175,21 +181,22 @@ void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowin
 {
     *tree = (struct call_tree){.trace = trace};
     ARRAY_PUSH(tree->nodes, (struct call_node){0});
-    struct tree_view view = {.sink = {.take = take, .adds_up_time = true},
-                             .tree = tree,
-                             .from = narrowing_range(narrowing).from,
-                             .twins = allocate_zeroed(trace->symbols.id_limit, sizeof *view.twins)};
-    twin_of(&view, 0);
-    tree->reasons = narrowing_replay(narrowing, &view.sink, progress);
+    struct tree_builder builder = {
+        .sink = {.take = take, .adds_up_time = true},
+        .tree = tree,
+        .from = narrowing_range(narrowing).from,
+        .canonical_ids = allocate_zeroed(trace->symbols.id_limit, sizeof *builder.canonical_ids)};
+    canonical_id(&builder, 0);
+    tree->reasons = narrowing_replay(narrowing, &builder.sink, progress);
     if (tree->has_gaps && !(tree->reasons & REASON_LOST))
         tree->reasons |= REASON_PARTIAL;
-    finish(tree, 0);
-    for (size_t i = 0; i < view.threads.capacity; i++)
-        free(view.threads.items[i].levels.items);
-    free(view.threads.items);
-    free(view.named.items);
-    free(view.twins);
-    name_table_deinit(&view.names);
+    finish_node(tree, 0);
+    for (size_t i = 0; i < builder.threads.capacity; i++)
+        free(builder.threads.items[i].by_depth.items);
+    free(builder.threads.items);
+    free(builder.first_with_name.items);
+    free(builder.canonical_ids);
+    name_table_deinit(&builder.names);
 }
 
 void call_tree_deinit(struct call_tree *tree)

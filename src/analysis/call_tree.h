@@ -6,11 +6,11 @@
 /* Deeper calls count as the time of their caller at this depth. */
 #define CALL_TREE_MAX_DEPTH 512
 
-/* Links are indexes, and 0 is none. Node 0 is the root. Children are in order of name. */
+/* Links are indexes into `nodes`, and 0 means none. Node 0 is the root. Children are in order of name. */
 struct call_node {
     uint32_t function;
     uint32_t first_child;
-    uint32_t next;
+    uint32_t next; /* its sibling */
     uint64_t calls;
     uint64_t ns; /* with its children, and without the time for which it was suspended */
     uint8_t reasons;
@@ -20,14 +20,14 @@ struct call_node {
 struct call_tree {
     struct trace *trace;
     ARRAY(struct call_node) nodes;
-    unsigned reasons; /* that hold for every node */
+    unsigned reasons; /* those that hold for every node */
     bool has_coroutines;
-    bool has_gaps;
+    bool has_gaps; /* records are missing from the middle of some stack */
 };
 
 void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowing *narrowing,
                     progress_callback *progress);
 void call_tree_deinit(struct call_tree *tree);
 
-/* Of a node's time. */
+/* The quality of a node's time. */
 struct mark call_tree_mark(const struct call_tree *tree, uint32_t index);

@@ -1,4 +1,5 @@
-/* How durations are spread, to within 1%, in memory that does not grow with their number. */
+/* A histogram of durations that is accurate to 1%, and whose memory does not grow with their number. Each
+ * power of two is an octave, which is divided into equal steps. */
 #pragma once
 
 #include "base/memory.h"
@@ -31,5 +32,5 @@ ALWAYS_INLINE void histogram_add(struct histogram *histogram, uint64_t value)
     histogram->most = max_u64(histogram->most, value);
 }
 
-/* The least value that this many thousandths are at or below. */
+/* Returns the smallest value such that this many thousandths of the values are at or below it. */
 uint64_t histogram_percentile(const struct histogram *histogram, unsigned thousandths);

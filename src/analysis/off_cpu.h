@@ -1,4 +1,5 @@
-/* How long one thread had been asleep, and how long preempted, by any recent time. */
+/* A thread's running totals of time asleep and time preempted, which can be looked up for any earlier moment.
+ */
 #pragma once
 
 #include "base/memory.h"
@@ -10,16 +11,17 @@ struct off_cpu_time {
     uint64_t preempted;
 };
 
-struct off_cpu_mark {
-    uint64_t time; /* at which it ran again */
+struct off_cpu_point {
+    uint64_t time; /* when the thread ran again */
     struct off_cpu_time total;
 };
 
 /* A zeroed struct is empty. */
 struct off_cpu_history {
-    ARRAY(struct off_cpu_mark) marks;
+    ARRAY(struct off_cpu_point) points;
 };
 
-/* For an EVENT_OFF_CPU. The older marks are thinned out as they pile up. */
+/* Takes an EVENT_OFF_CPU. To bound the memory, every second one of the older points is dropped when the
+ * history is full, so old times are looked up less exactly. */
 void off_cpu_add(struct off_cpu_history *history, const struct event *event);
 struct off_cpu_time off_cpu_until(const struct off_cpu_history *history, uint64_t time);

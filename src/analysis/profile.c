@@ -1,3 +1,9 @@
+/*
+ * The time of a recursive call must count only once in its function's total, so only the outermost call on a
+ * stack adds to it. That is easy when the entry was seen. A call whose entry is missing is known only at its
+ * exit, when the calls nested in it have been counted already. So each stack remembers in which stretches of
+ * time it counted how much, and such a call adds only the rest.
+ */
 #include "analysis/profile.h"
 
 #include "base/name_table.h"
@@ -8,12 +14,11 @@
 #include <errno.h>
 #include <string.h>
 
-/* Calls without an entry are told from the calls nested in them by time. This many stretches are kept apart.
- */
+/* The most stretches that are remembered for one function on one stack. */
 #define STRETCH_LIMIT 1024
 
 /* Time already counted towards one function's total, in calls that began at `start` or later. */
-struct stretch {
+struct counted_stretch {
     uint64_t start;
     uint64_t counted;
 };
@@ -22,18 +27,18 @@ struct stretch {
 struct usage {
     uint32_t open_calls;
     struct off_cpu_time off_cpu_before; /* the thread's, when the outermost of them began */
-    uint32_t gaps;                      /* the stack's, when `recent` began */
-    struct stretch recent;              /* since the last gap, or the last call that lacks one of its ends */
-    ARRAY(struct stretch) earlier;
+    uint32_t gaps;                      /* the stack's count of gaps, when `recent` began */
+    struct counted_stretch recent;      /* since the last gap, or the last call that lacks one of its ends */
+    ARRAY(struct counted_stretch) earlier;
 };
 
 struct thread_usage {
-    struct id_map places; /* from row + 1 */
+    struct id_map places; /* from a row, plus 1, to an index into `usages` */
     ARRAY(struct usage) usages;
     struct off_cpu_history off_cpu;
 };
 
-struct profile_view {
+struct profile_pass {
     struct sink sink;
     struct trace *trace;
     struct profile *profile;
@@ -41,20 +46,21 @@ struct profile_view {
     uint64_t to;
     uint16_t switch_id;
     const bool *chosen;
-    uint32_t *name_numbers;  /* by function id: plus 1, or 0 */
-    struct name_table names; /* but for PROFILE_PER_THREAD, a name's number is its row */
+    uint32_t *name_numbers;  /* by function id: its number in `names` plus 1, or 0 */
+    struct name_table names; /* except in PROFILE_PER_THREAD, a name's number is its row */
     ARRAY(struct thread_usage) threads;
     struct parents *parents;
-    /* For PROFILE_PER_THREAD: from a thread's id to its map from a name + 1 to its row. */
+    /* For PROFILE_PER_THREAD. The first maps a thread's id to an index into the second, whose maps lead from
+     * a name's number, plus 1, to that thread's row. */
     struct id_map thread_places;
-    ARRAY(struct id_map) own_rows;
+    ARRAY(struct id_map) thread_rows;
 };
 
-static uint32_t add_row(struct profile_view *view, uint32_t function)
+static uint32_t add_row(struct profile_pass *pass, uint32_t function)
 {
-    ARRAY_PUSH(view->profile->rows,
-               (struct profile_row){.name = symbols_label(&view->trace->symbols, function)->text});
-    return (uint32_t)view->profile->rows.count - 1;
+    ARRAY_PUSH(pass->profile->rows,
+               (struct profile_row){.name = symbols_label(&pass->trace->symbols, function)->text});
+    return (uint32_t)pass->profile->rows.count - 1;
 }
 
 static void name_thread(struct profile_row *row, const struct task *task)
@@ -64,49 +70,49 @@ static void name_thread(struct profile_row *row, const struct task *task)
     row->tid = task->tid;
 }
 
-static uint32_t own_row(struct profile_view *view, const struct event *event, uint32_t name)
+static uint32_t thread_row(struct profile_pass *pass, const struct event *event, uint32_t name)
 {
-    if (!id_map_find(&view->thread_places, event->task->id)) {
-        id_map_add(&view->thread_places, event->task->id, (uint32_t)view->own_rows.count);
-        ARRAY_PUSH(view->own_rows, (struct id_map){0});
+    if (!id_map_find(&pass->thread_places, event->task->id)) {
+        id_map_add(&pass->thread_places, event->task->id, (uint32_t)pass->thread_rows.count);
+        ARRAY_PUSH(pass->thread_rows, (struct id_map){0});
     }
-    struct id_map *rows = &view->own_rows.items[id_map_find(&view->thread_places, event->task->id)->value];
+    struct id_map *rows = &pass->thread_rows.items[id_map_find(&pass->thread_places, event->task->id)->value];
     if (!id_map_find(rows, name + 1)) {
-        uint32_t row = add_row(view, event->function);
-        name_thread(&view->profile->rows.items[row], event->task);
+        uint32_t row = add_row(pass, event->function);
+        name_thread(&pass->profile->rows.items[row], event->task);
         id_map_add(rows, name + 1, row);
     }
     return id_map_find(rows, name + 1)->value;
 }
 
 /* A thread's rows have the name that it ended with. */
-static void rename_rows(struct profile_view *view, const struct task *task)
+static void rename_rows(struct profile_pass *pass, const struct task *task)
 {
-    const struct id_map_cell *place = task->coroutine ? NULL : id_map_find(&view->thread_places, task->id);
-    const struct id_map *rows = place ? &view->own_rows.items[place->value] : NULL;
+    const struct id_map_cell *place = task->coroutine ? NULL : id_map_find(&pass->thread_places, task->id);
+    const struct id_map *rows = place ? &pass->thread_rows.items[place->value] : NULL;
     for (size_t i = 0; rows && i < rows->capacity; i++)
         if (rows->cells[i].id)
-            name_thread(&view->profile->rows.items[rows->cells[i].value], task);
+            name_thread(&pass->profile->rows.items[rows->cells[i].value], task);
 }
 
-ALWAYS_INLINE uint32_t row_of(struct profile_view *view, const struct event *event)
+ALWAYS_INLINE uint32_t row_of(struct profile_pass *pass, const struct event *event)
 {
-    uint32_t function = LIKELY(event->function < view->trace->symbols.id_limit) ? event->function : 0;
-    bool is_per_thread = view->profile->mode == PROFILE_PER_THREAD;
-    if (UNLIKELY(!view->name_numbers[function])) {
-        view->name_numbers[function] =
-            name_table_number(&view->names, span_of(symbols_label(&view->trace->symbols, function)->text)) +
+    uint32_t function = LIKELY(event->function < pass->trace->symbols.id_limit) ? event->function : 0;
+    bool is_per_thread = pass->profile->mode == PROFILE_PER_THREAD;
+    if (UNLIKELY(!pass->name_numbers[function])) {
+        pass->name_numbers[function] =
+            name_table_number(&pass->names, span_of(symbols_label(&pass->trace->symbols, function)->text)) +
             1;
-        if (!is_per_thread && view->names.names.count > view->profile->rows.count)
-            add_row(view, function);
+        if (!is_per_thread && pass->names.names.count > pass->profile->rows.count)
+            add_row(pass, function);
     }
-    return UNLIKELY(is_per_thread) ? own_row(view, event, view->name_numbers[function] - 1)
-                                   : view->name_numbers[function] - 1;
+    return UNLIKELY(is_per_thread) ? thread_row(pass, event, pass->name_numbers[function] - 1)
+                                   : pass->name_numbers[function] - 1;
 }
 
-ALWAYS_INLINE struct usage *usage_of(struct profile_view *view, const struct task *task, uint32_t row)
+ALWAYS_INLINE struct usage *usage_of(struct profile_pass *pass, const struct task *task, uint32_t row)
 {
-    struct thread_usage *thread = ARRAY_AT(view->threads, task->index);
+    struct thread_usage *thread = ARRAY_AT(pass->threads, task->index);
     const struct id_map_cell *place = id_map_find(&thread->places, row + 1);
     if (LIKELY(place))
         return &thread->usages.items[place->value];
@@ -120,18 +126,19 @@ static void forget_stack(struct thread_usage *thread)
     for (size_t i = 0; i < thread->usages.count; i++)
         free(thread->usages.items[i].earlier.items);
     free(thread->usages.items);
-    free(thread->off_cpu.marks.items);
+    free(thread->off_cpu.points.items);
     id_map_deinit(&thread->places);
     *thread = (struct thread_usage){0};
 }
 
-static void push_stretch(struct usage *usage, struct stretch stretch)
+static void push_stretch(struct usage *usage, struct counted_stretch stretch)
 {
-    struct stretch *items = usage->earlier.items;
-    /* The older half become one. With the latest of their starts, no time can count twice. */
+    struct counted_stretch *items = usage->earlier.items;
+    /* The older half are merged into one stretch. It gets the latest of their starts, so that no time can
+     * count twice. */
     if (usage->earlier.count == STRETCH_LIMIT) {
         for (size_t i = 1; i <= STRETCH_LIMIT / 2; i++)
-            items[0] = (struct stretch){items[i].start, items[0].counted + items[i].counted};
+            items[0] = (struct counted_stretch){items[i].start, items[0].counted + items[i].counted};
         usage->earlier.count = STRETCH_LIMIT / 2;
         memmove(items + 1, items + STRETCH_LIMIT / 2 + 1, (STRETCH_LIMIT / 2 - 1) * sizeof *items);
     }
@@ -142,7 +149,7 @@ static void push_stretch(struct usage *usage, struct stretch stretch)
 static void end_recent_stretch(struct usage *usage)
 {
     push_stretch(usage, usage->recent);
-    usage->recent = (struct stretch){0};
+    usage->recent = (struct counted_stretch){0};
 }
 
 /* What a call whose entry was not seen adds to the total: calls nested in it have been counted already. */
@@ -152,7 +159,7 @@ static uint64_t uncounted_time(struct usage *usage, uint64_t start, uint64_t dur
     uint64_t nested = 0;
     while (usage->earlier.count && usage->earlier.items[usage->earlier.count - 1].start >= start)
         nested += usage->earlier.items[--usage->earlier.count].counted;
-    push_stretch(usage, (struct stretch){start, max_u64(duration, nested)});
+    push_stretch(usage, (struct counted_stretch){start, max_u64(duration, nested)});
     return excess_over(duration, nested);
 }
 
@@ -169,16 +176,16 @@ ALWAYS_INLINE void note_counted(struct usage *usage, const struct event *event)
         end_recent_stretch(usage);
 }
 
-static void take_marker(struct profile_view *view, const struct event *event)
+static void take_marker(struct profile_pass *pass, const struct event *event)
 {
     struct marker_payload marker;
     struct event span;
-    if (view->profile->mode == PROFILE_CALLERS || view->profile->mode == PROFILE_CALLEES ||
-        !marker_of(&view->trace->symbols, event, &marker) || !marker_span(&marker, event, view->from, &span))
+    if (pass->profile->mode == PROFILE_CALLERS || pass->profile->mode == PROFILE_CALLEES ||
+        !marker_of(&pass->trace->symbols, event, &marker) || !marker_span(&marker, event, pass->from, &span))
         return;
-    uint32_t number = row_of(view, &span);
-    struct profile_row *row = &view->profile->rows.items[number];
-    uint64_t selected = excess_over(min_u64(event_end(&span), view->to), max_u64(span.time, view->from));
+    uint32_t number = row_of(pass, &span);
+    struct profile_row *row = &pass->profile->rows.items[number];
+    uint64_t selected = excess_over(min_u64(event_end(&span), pass->to), max_u64(span.time, pass->from));
     row->is_of_spans = true;
     row->calls++;
     row->total += selected;
@@ -188,38 +195,38 @@ static void take_marker(struct profile_view *view, const struct event *event)
         histogram_add(&row->durations, span.duration);
 }
 
-static void take_other(struct profile_view *view, const struct event *event)
+static void take_other(struct profile_pass *pass, const struct event *event)
 {
     if (event->kind == EVENT_FUNCTION) {
-        uint32_t row = row_of(view, event);
-        view->profile->rows.items[row].calls += max_u64(event_call_details(event).repeats, 1);
+        uint32_t row = row_of(pass, event);
+        pass->profile->rows.items[row].calls += max_u64(event_call_details(event).repeats, 1);
     } else if (event->kind == EVENT_OFF_CPU) {
-        off_cpu_add(&ARRAY_AT(view->threads, event->task->index)->off_cpu, event);
-        view->profile->knows_off_cpu = true;
+        off_cpu_add(&ARRAY_AT(pass->threads, event->task->index)->off_cpu, event);
+        pass->profile->knows_off_cpu = true;
     } else if (event->kind == EVENT_RECORD) {
-        view->profile->knows_off_cpu |= event->function == view->switch_id;
-        take_marker(view, event);
+        pass->profile->knows_off_cpu |= event->function == pass->switch_id;
+        take_marker(pass, event);
     } else if (event->kind == EVENT_THREAD_END) {
-        rename_rows(view, event->task);
-        forget_stack(ARRAY_AT(view->threads, event->task->index));
+        rename_rows(pass, event->task);
+        forget_stack(ARRAY_AT(pass->threads, event->task->index));
     }
 }
 
-static struct off_cpu_time off_cpu_at(const struct profile_view *view, const struct event *event,
+static struct off_cpu_time off_cpu_at(const struct profile_pass *pass, const struct event *event,
                                       uint64_t time)
 {
-    return off_cpu_until(&view->threads.items[event->task->index].off_cpu, time);
+    return off_cpu_until(&pass->threads.items[event->task->index].off_cpu, time);
 }
 
-/* `counted` is what the call adds to the total. */
-static void split_time(const struct profile_view *view, const struct usage *usage, const struct event *event,
+/* Adds the call's time asleep and preempted to its row. `counted` is what the call adds to the total. */
+static void split_time(const struct profile_pass *pass, const struct usage *usage, const struct event *event,
                        uint64_t counted, struct profile_row *row)
 {
     uint64_t end = event_end(event);
     bool was_entered = event->kind == EVENT_EXIT && !(event->flags & EVENT_ENTRY_UNSEEN);
     struct off_cpu_time before =
-        was_entered ? usage->off_cpu_before : off_cpu_at(view, event, excess_over(end, event->duration));
-    struct off_cpu_time after = off_cpu_at(view, event, end);
+        was_entered ? usage->off_cpu_before : off_cpu_at(pass, event, excess_over(end, event->duration));
+    struct off_cpu_time after = off_cpu_at(pass, event, end);
     counted = excess_over(counted, event->suspended);
     uint64_t sleeping = min_u64(after.sleeping - before.sleeping, counted);
     row->off_cpu.sleeping += sleeping;
@@ -237,19 +244,19 @@ static void add_reasons(struct profile_row *row, const struct event *event)
 
 static void take(struct sink *sink, const struct event *event)
 {
-    struct profile_view *view = (struct profile_view *)sink;
+    struct profile_pass *pass = (struct profile_pass *)sink;
     if (UNLIKELY(event->kind > EVENT_CALL)) {
-        take_other(view, event);
+        take_other(pass, event);
         return;
     }
-    uint32_t number = row_of(view, event);
-    struct usage *usage = usage_of(view, event->task, number);
+    uint32_t number = row_of(pass, event);
+    struct usage *usage = usage_of(pass, event->task, number);
     if (event->kind == EVENT_ENTRY) {
-        if (!usage->open_calls++ && UNLIKELY(view->profile->knows_off_cpu))
-            usage->off_cpu_before = off_cpu_at(view, event, event->time);
+        if (!usage->open_calls++ && UNLIKELY(pass->profile->knows_off_cpu))
+            usage->off_cpu_before = off_cpu_at(pass, event, event->time);
         return;
     }
-    struct profile_row *row = &view->profile->rows.items[number];
+    struct profile_row *row = &pass->profile->rows.items[number];
     row->calls += !(event->flags & EVENT_NOT_A_CALL);
     row->self += event->self;
     if (UNLIKELY(event->self_reasons))
@@ -257,12 +264,12 @@ static void take(struct sink *sink, const struct event *event)
     if (LIKELY(!(event->flags & (EVENT_INEXACT | EVENT_NOT_A_CALL))))
         histogram_add(&row->durations, event->duration);
     if (UNLIKELY(event->flags & EVENT_ENTRY_UNSEEN)) {
-        uint64_t duration = min_u64(event->duration, excess_over(event->time, view->from));
+        uint64_t duration = min_u64(event->duration, excess_over(event->time, pass->from));
         uint64_t counted = usage->open_calls ? 0 : uncounted_time(usage, event->time - duration, duration);
         row->total += counted;
         row->suspended += min_u64(event->suspended, counted);
         row->reasons[FIGURE_TOTAL] |= duration < event->duration ? REASON_PARTIAL : 0;
-        split_time(view, usage, event, counted, row);
+        split_time(pass, usage, event, counted, row);
         return;
     }
     usage->open_calls -= event->kind == EVENT_EXIT && usage->open_calls;
@@ -270,33 +277,34 @@ static void take(struct sink *sink, const struct event *event)
         return;
     row->total += event->duration;
     row->suspended += min_u64(event->suspended, event->duration);
-    if (UNLIKELY(view->profile->knows_off_cpu))
-        split_time(view, usage, event, event->duration, row);
+    if (UNLIKELY(pass->profile->knows_off_cpu))
+        split_time(pass, usage, event, event->duration, row);
     note_counted(usage, event);
 }
 
-static bool is_chosen(const struct profile_view *view, uint32_t function)
+static bool is_chosen(const struct profile_pass *pass, uint32_t function)
 {
-    return function < view->trace->symbols.id_limit && view->chosen[function];
+    return function < pass->trace->symbols.id_limit && pass->chosen[function];
 }
 
-static uint32_t caller_of(const struct profile_view *view, const struct event *event)
+static uint32_t caller_of(const struct profile_pass *pass, const struct event *event)
 {
     return event->kind == EVENT_FUNCTION
-               ? symbols_locate_caller(&view->trace->symbols, event->task->image, event->caller).function
+               ? symbols_locate_caller(&pass->trace->symbols, event->task->image, event->caller).function
                : event->parent;
 }
 
+/* For PROFILE_CALLERS and PROFILE_CALLEES: passes on only the calls that involve a chosen function. */
 static void take_related(struct sink *sink, const struct event *event)
 {
-    struct profile_view *view = (struct profile_view *)sink;
+    struct profile_pass *pass = (struct profile_pass *)sink;
     struct event related = *event;
-    related.parent = parents_take(view->parents, event);
+    related.parent = parents_take(pass->parents, event);
     if (event->kind <= EVENT_FUNCTION) {
-        view->profile->doubts_callers |= event->kind != EVENT_FUNCTION && thread_of(event)->stack.gaps;
-        uint32_t caller = caller_of(view, &related);
-        bool wants_callers = view->profile->mode == PROFILE_CALLERS;
-        if (!is_chosen(view, wants_callers ? event->function : caller))
+        pass->profile->may_mistake_callers |= event->kind != EVENT_FUNCTION && thread_of(event)->stack.gaps;
+        uint32_t caller = caller_of(pass, &related);
+        bool wants_callers = pass->profile->mode == PROFILE_CALLERS;
+        if (!is_chosen(pass, wants_callers ? event->function : caller))
             return;
         related.function = wants_callers ? caller : event->function;
     }
@@ -316,7 +324,9 @@ static int compare_rows(const void *a, const void *b)
     return strcmp(first->name, second->name);
 }
 
-/* The budget leaves the other functions' calls whole, but gives them the dropped ones' time. */
+/* Gives each row the reasons that hold for the whole profile. The budget is an exception: a function that it
+ * did not drop still has all of its calls, and only its self time is affected, by the callees that were
+ * dropped. */
 static void add_common_reasons(struct profile *profile)
 {
     struct symbols *symbols = &profile->trace->symbols;
@@ -324,27 +334,27 @@ static void add_common_reasons(struct profile *profile)
     for (size_t i = 0; i < symbols->drops.count; i++)
         name_table_number(&dropped, span_of(symbols_label(symbols, symbols->drops.items[i].function)->text));
     size_t count = dropped.names.count;
-    bool is_of_two = profile->mode == PROFILE_CALLERS || profile->mode == PROFILE_CALLEES;
-    if (profile->doubts_callers && !(profile->reasons & REASON_LOST))
+    bool is_of_pairs = profile->mode == PROFILE_CALLERS || profile->mode == PROFILE_CALLEES;
+    if (profile->may_mistake_callers && !(profile->reasons & REASON_LOST))
         profile->reasons |= REASON_PARTIAL;
     for (size_t i = 0; i < profile->rows.count; i++) {
         struct profile_row *row = &profile->rows.items[i];
-        row->may_have_strangers = profile->doubts_callers;
+        row->may_have_wrong_calls = profile->may_mistake_callers;
         row->is_dropped = count && name_table_number(&dropped, span_of(row->name)) < count;
         for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
             row->reasons[figure] |=
                 profile->reasons &
-                (row->is_dropped || is_of_two || figure == FIGURE_SELF ? UINT8_MAX : ~REASON_BUDGET);
+                (row->is_dropped || is_of_pairs || figure == FIGURE_SELF ? UINT8_MAX : ~REASON_BUDGET);
         profile->has_suspended_calls |= row->suspended != 0;
     }
     name_table_deinit(&dropped);
 }
 
-static void counter(struct profile *profile, struct narrowing *narrowing, const bool *chosen,
-                    struct parents *parents, progress_callback *progress)
+static void run_pass(struct profile *profile, struct narrowing *narrowing, const bool *chosen,
+                     struct parents *parents, progress_callback *progress)
 {
     struct trace *trace = profile->trace;
-    struct profile_view view = {
+    struct profile_pass pass = {
         .sink = {.take = profile->mode == PROFILE_CALLERS || profile->mode == PROFILE_CALLEES ? take_related
                                                                                               : take,
                  .adds_up_time = true},
@@ -354,17 +364,17 @@ static void counter(struct profile *profile, struct narrowing *narrowing, const 
         .to = narrowing_range(narrowing).to,
         .switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH),
         .chosen = chosen,
-        .name_numbers = allocate_zeroed(trace->symbols.id_limit, sizeof *view.name_numbers),
+        .name_numbers = allocate_zeroed(trace->symbols.id_limit, sizeof *pass.name_numbers),
         .parents = parents,
     };
-    profile->reasons = (uint8_t)narrowing_replay(narrowing, &view.sink, progress);
-    for (size_t i = 0; i < view.own_rows.count; i++)
-        id_map_deinit(&view.own_rows.items[i]);
-    free(view.own_rows.items);
-    id_map_deinit(&view.thread_places);
-    free(view.name_numbers);
-    free(view.threads.items);
-    name_table_deinit(&view.names);
+    profile->reasons = (uint8_t)narrowing_replay(narrowing, &pass.sink, progress);
+    for (size_t i = 0; i < pass.thread_rows.count; i++)
+        id_map_deinit(&pass.thread_rows.items[i]);
+    free(pass.thread_rows.items);
+    id_map_deinit(&pass.thread_places);
+    free(pass.name_numbers);
+    free(pass.threads.items);
+    name_table_deinit(&pass.names);
 }
 
 void profile_init(struct profile *profile, struct trace *trace, struct narrowing *narrowing,
@@ -372,12 +382,14 @@ void profile_init(struct profile *profile, struct trace *trace, struct narrowing
 {
     struct parents parents = {0};
     *profile = (struct profile){.trace = trace, .mode = mode};
-    counter(profile, narrowing, chosen, &parents, progress);
+    run_pass(profile, narrowing, chosen, &parents, progress);
+    /* The first pass may have named callers whose entries are missing. A second pass can then use those
+     * names. */
     if (parents.has_learned) {
         profile_deinit(profile);
         parents_rewind(&parents);
         *profile = (struct profile){.trace = trace, .mode = mode};
-        counter(profile, narrowing, chosen, &parents, progress);
+        run_pass(profile, narrowing, chosen, &parents, progress);
     }
     parents_deinit(&parents);
     add_common_reasons(profile);

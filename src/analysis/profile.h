@@ -12,12 +12,12 @@ struct profile_row {
     uint64_t total; /* a recursive call's time counts once */
     uint64_t self;
     struct off_cpu_time off_cpu; /* within the total */
-    uint64_t suspended;          /* likewise */
+    uint64_t suspended;          /* also within the total */
     struct histogram durations;  /* of the calls that were timed exactly */
     uint8_t reasons[FIGURE_COUNT];
-    bool may_have_strangers; /* calls whose caller was mistaken, after a gap */
-    bool is_dropped;         /* by the budget */
-    bool is_of_spans;        /* which have no self time, and may overlap */
+    bool may_have_wrong_calls; /* after a gap, a call may be given to the wrong caller */
+    bool is_dropped;           /* by the budget */
+    bool is_of_spans;          /* spans have no self time, and may overlap */
     /* For PROFILE_PER_THREAD. */
     uint32_t tid;
     char *thread;
@@ -26,11 +26,11 @@ struct profile_row {
 static inline struct mark profile_mark(const struct profile_row *row, enum figure figure)
 {
     struct mark mark = mark_of(figure, row->reasons[figure]);
-    return row->may_have_strangers ? mark_worse(mark, mark_estimated(mark.reasons)) : mark;
+    return row->may_have_wrong_calls ? mark_worse(mark, mark_estimated(mark.reasons)) : mark;
 }
 
-/* Of the total's parts. Time that went to the wrong one of two calls on a stack is still in the right part.
- */
+/* The quality of the total's parts: running, sleeping, preempted and suspended. Most doubts about self time
+ * do not affect them, because time that is given to the wrong call of a stack is still in the right part. */
 static inline struct mark profile_mark_of_parts(const struct profile_row *row)
 {
     return mark_estimated(row->reasons[FIGURE_TOTAL] |
@@ -57,11 +57,11 @@ struct profile {
     ARRAY(struct profile_row) rows;
     bool knows_off_cpu;
     bool has_suspended_calls;
-    bool doubts_callers;
-    uint8_t reasons; /* that every row has, and one that is missing would */
+    bool may_mistake_callers;
+    uint8_t reasons; /* those that hold for every row, and for a function that has no row */
 };
 
-/* `chosen` is by function id, for the last two modes. */
+/* `chosen` is indexed by function id. Only PROFILE_CALLERS and PROFILE_CALLEES use it. */
 void profile_init(struct profile *profile, struct trace *trace, struct narrowing *narrowing,
                   enum profile_mode mode, const bool *chosen, progress_callback *progress);
 void profile_deinit(struct profile *profile);

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-struct visitor {
+struct field_visitor {
     void (*visit)(void *context, const struct field_value *field);
     void *context;
     char text[2 * LOCATION_MAX_BYTES];
@@ -17,28 +17,28 @@ struct event_title event_title(const struct symbols *symbols, uint32_t id)
     const struct event_type *type = symbols_event(symbols, id);
     if (type)
         return (struct event_title){type->format.system, type->format.name};
-    return (struct event_title){"ftrace", id == EVENT_ID_STACK   ? "stack"
-                                          : id == EVENT_ID_HWLAT ? "hwlat"
-                                                                 : "unknown"};
+    if (id == EVENT_ID_STACK)
+        return (struct event_title){"ftrace", "stack"};
+    return (struct event_title){"ftrace", id == EVENT_ID_HWLAT ? "hwlat" : "unknown"};
 }
 
-static void give_text(struct visitor *visitor, const char *name, struct span text)
+static void visit_text(struct field_visitor *visitor, const char *name, struct span text)
 {
     text.length = min_u64(text.length, EVENT_TEXT_MAX_BYTES);
     visitor->visit(visitor->context, &(struct field_value){name, FIELD_TEXT, .text = text});
 }
 
-static void visit_stack(struct visitor *visitor, struct symbols *symbols, const struct event *event)
+static void visit_stack(struct field_visitor *visitor, struct symbols *symbols, const struct event *event)
 {
     struct stack_locations stack;
     locate_stack(symbols, event, &stack);
     char *at = visitor->text;
     for (size_t i = 0; i < stack.count && at - visitor->text < (ptrdiff_t)EVENT_TEXT_MAX_BYTES; i++)
         at = put_location(i ? PUT_LITERAL(at, " <- ") : at, symbols, &stack.items[i], 0);
-    give_text(visitor, "stack", span_between(visitor->text, at));
+    visit_text(visitor, "stack", span_between(visitor->text, at));
 }
 
-static void visit_hwlat(struct visitor *visitor, const struct event *event)
+static void visit_hwlat(struct field_visitor *visitor, const struct event *event)
 {
     struct hwlat_payload sample = event_hwlat(event);
     const struct field_value fields[] = {
@@ -52,7 +52,7 @@ static void visit_hwlat(struct visitor *visitor, const struct event *event)
         visitor->visit(visitor->context, &fields[i]);
 }
 
-static void visit_field(struct visitor *visitor, struct symbols *symbols, const struct event *event,
+static void visit_field(struct field_visitor *visitor, struct symbols *symbols, const struct event *event,
                         const struct event_format *format, const struct catalog_field *field)
 {
     static const enum field_kind kinds[FTRAIL_KIND_OTHER + 1] = {[FTRAIL_KIND_UNSIGNED] = FIELD_UNSIGNED,
@@ -61,13 +61,13 @@ static void visit_field(struct visitor *visitor, struct symbols *symbols, const 
     const char *name = format->strings + field->name;
     struct value value = value_of_field(event->record, field);
     if (value.is_array) {
-        give_text(visitor, name, field_text(format, field, event->record, visitor->text));
+        visit_text(visitor, name, field_text(format, field, event->record, visitor->text));
     } else if ((format->head->flags & EVENT_IS_BUILTIN) &&
                (strcmp(name, "call_site") == 0 || strcmp(name, "sa_handler") == 0)) {
         struct location location = symbols_locate_code(symbols, event->task->image, value.bits);
-        give_text(visitor, name,
-                  span_between(visitor->text, put_location(visitor->text, symbols, &location,
-                                                           *name == 'c' ? OPTION_SYM_OFFSET : 0)));
+        visit_text(visitor, name,
+                   span_between(visitor->text, put_location(visitor->text, symbols, &location,
+                                                            *name == 'c' ? OPTION_SYM_OFFSET : 0)));
     } else if (value.type.kind && value.type.kind < FTRAIL_KIND_OTHER) {
         visitor->visit(visitor->context,
                        &(struct field_value){name, kinds[value.type.kind], value.bits, .real = value.real});
@@ -77,7 +77,7 @@ static void visit_field(struct visitor *visitor, struct symbols *symbols, const 
 void event_visit_fields(struct symbols *symbols, const struct event *event, bool with_text,
                         void (*visit)(void *context, const struct field_value *field), void *context)
 {
-    struct visitor visitor;
+    struct field_visitor visitor;
     visitor.visit = visit;
     visitor.context = context;
     struct event_type *type = symbols_event(symbols, event->function);
@@ -94,18 +94,18 @@ void event_visit_fields(struct symbols *symbols, const struct event *event, bool
     const struct catalog_field *faults =
         format->head->flags & EVENT_IS_PROBE ? event_format_field(format, span_of("__probe_faults")) : NULL;
     uint64_t fault_bits = faults ? value_of_field(event->record, faults).bits : 0;
-    for (const struct catalog_field *field = format->fields;
-         !is_text && field < format->fields + format->head->field_count; field++) {
+    for (size_t i = 0; !is_text && i < format->head->field_count; i++) {
+        const struct catalog_field *field = &format->fields[i];
         if (strcmp(format->strings + field->name, KERNEL_TEXT_FIELD) == 0)
             with_text = true;
         else if (fault_bits && (size_t)(field - faults - 1) < 64 && fault_bits >> (field - faults - 1) & 1)
-            give_text(&visitor, format->strings + field->name, span_of("(fault)"));
+            visit_text(&visitor, format->strings + field->name, span_of("(fault)"));
         else
             visit_field(&visitor, symbols, event, format, field);
     }
     struct span stale = probe_stale_fields(format);
     if (stale.length)
-        give_text(&visitor, "may_be_stale", stale);
+        visit_text(&visitor, "may_be_stale", stale);
     if (is_text || (with_text && !event_format_field(format, span_of("text"))))
-        give_text(&visitor, "text", located_event_text(symbols, type, event, visitor.text));
+        visit_text(&visitor, "text", located_event_text(symbols, type, event, visitor.text));
 }

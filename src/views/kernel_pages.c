@@ -19,7 +19,8 @@
 #define TYPE_TIME_EXTEND 30
 /* In a page's size word: records were lost before it, and their number follows its data. */
 #define MISSED_AND_STORED (UINT64_C(3) << 30)
-/* With room left for that number, a record's two words and an extension of its time. */
+/* This leaves room in a page for that number, for a record's two words of header, and for an extension of its
+ * time. */
 #define RECORD_MAX_BYTES (KERNEL_PAGE_BYTES - PAGE_HEADER_BYTES - 24)
 
 struct page_view {
@@ -28,7 +29,7 @@ struct page_view {
     struct output *output;
     bool is_export;
     uint64_t time; /* of the last record */
-    uint64_t lost; /* before this page */
+    uint64_t lost; /* how many records were lost before this page */
     struct {
         uint64_t time;
         uint64_t size;
@@ -41,7 +42,7 @@ void kernel_pages_flush(struct sink *sink)
     struct page_view *view = (struct page_view *)sink;
     if (!view->page.size)
         return;
-    view->lost = min_u64(view->lost, INT32_MAX); /* libtraceevent has an int for it */
+    view->lost = min_u64(view->lost, INT32_MAX); /* libtraceevent keeps it in an int */
     memcpy(view->page.data + view->page.size, &view->lost, sizeof view->lost);
     view->page.size |= view->lost ? MISSED_AND_STORED : 0;
     view->output->end = put_bytes(output_line(view->output), (const char *)&view->page, sizeof view->page);
@@ -93,7 +94,7 @@ static uint64_t address_of(uint32_t function)
     return FUNCTIONS_ADDRESS + (uint64_t)function * SYMBOL_BYTES;
 }
 
-/* A marker from ftrail itself. */
+/* Adds a marker that comes from ftrail itself. */
 static void add_remark(struct page_view *view, const struct event *event, uint64_t ticks, const char *text)
 {
     struct {
@@ -104,7 +105,8 @@ static void add_remark(struct page_view *view, const struct event *event, uint64
     add_record(view, event, ticks, EVENT_ID_PRINT, &print, sizeof print.address + strlen(print.text) + 1);
 }
 
-/* An exit has no field to say it in that trace-cmd's graph would show. */
+/* Says in a marker that a duration is not exact, because trace-cmd's graph shows no field of an exit that
+ * could say so. */
 static void mark_duration(struct page_view *view, const struct event *event)
 {
     AUTO_FREE char *text =
@@ -161,7 +163,7 @@ static void add_function(struct page_view *view, const struct event *event)
         add_record(view, event, event->time, KERNEL_ID_FUNCTION, &call, sizeof call.addresses);
 }
 
-/* A word of all ones ends it. */
+/* A stack has room for at least eight addresses, and the unused ones are all ones. */
 static void add_stack(struct page_view *view, const struct event *event)
 {
     struct stack_locations stack;
@@ -175,7 +177,8 @@ static void add_stack(struct page_view *view, const struct event *event)
                (1 + max_u64(stack.count, 8)) * sizeof *words);
 }
 
-/* As report prints it, cut between characters to fit `size` bytes with its NUL. Returns its length. */
+/* Writes the event's text as "report" prints it, cut between characters to fit `size` bytes with its NUL.
+ * Returns its length. */
 static size_t put_escaped_text(const struct page_view *view, struct event_type *type,
                                const struct event *event, char *to, size_t size)
 {
@@ -193,7 +196,8 @@ static size_t put_escaped_text(const struct page_view *view, struct event_type *
     return length;
 }
 
-/* trace-cmd's plugin for the scheduler prints tasks' names from their fields, where an escape has no room. */
+/* trace-cmd's plugin for the scheduler prints tasks' names straight from their fields. Those have no room for
+ * escapes, so unprintable bytes become '?'. */
 static void mask_task_name(const struct event_format *format, const struct catalog_field *field,
                            uint8_t *record, size_t size)
 {
@@ -265,7 +269,10 @@ static void take(struct sink *sink, const struct event *event)
     if (event->kind <= EVENT_CALL) {
         add_call(view, event);
     } else if (event->kind == EVENT_RECORD) {
-        (event->function == EVENT_ID_STACK ? add_stack : add_event)(view, event);
+        if (event->function == EVENT_ID_STACK)
+            add_stack(view, event);
+        else
+            add_event(view, event);
     } else if (event->kind == EVENT_FUNCTION) {
         add_function(view, event);
     } else if (event->kind == EVENT_LOST) {
@@ -326,6 +333,6 @@ void kernel_symbols_print(struct symbols *symbols, FILE *out)
             print_symbol(out, PRINTERS_ADDRESS + (uint64_t)id * SYMBOL_BYTES, type->label,
                          strlen(type->label));
     }
-    /* The last name gives only the end of the one before. */
+    /* This name only marks where the one before it ends. */
     print_symbol(out, PRINTERS_ADDRESS + (uint64_t)EVENT_ID_LIMIT * SYMBOL_BYTES, "_etext", strlen("_etext"));
 }

@@ -52,12 +52,13 @@ struct image_namer {
 
 static const char *name_code(const struct code_namer *namer, uint64_t address, bool with_offset)
 {
-    const struct image_namer *own = (const struct image_namer *)namer;
-    struct location location = symbols_locate_code(own->symbols, own->image, address);
+    const struct image_namer *image_namer = (const struct image_namer *)namer;
+    struct location location = symbols_locate_code(image_namer->symbols, image_namer->image, address);
     if (!location.module)
         return NULL;
-    *put_location(own->text, own->symbols, &location, with_offset ? OPTION_SYM_OFFSET : 0) = '\0';
-    return own->text;
+    *put_location(image_namer->text, image_namer->symbols, &location, with_offset ? OPTION_SYM_OFFSET : 0) =
+        '\0';
+    return image_namer->text;
 }
 
 struct span located_event_text(struct symbols *symbols, struct event_type *type, const struct event *event,

@@ -1,4 +1,4 @@
-/* Addresses as text, and the stacks that are made of them. */
+/* Turns addresses of code into names: alone, in a recorded stack, and in the text of an event. */
 #pragma once
 
 #include "read/event.h"
@@ -7,7 +7,7 @@
 
 #define LOCATION_MAX_BYTES OUTPUT_LINE_MAX
 
-/* Of the `options`, sym-offset and sym-addr count. */
+/* Returns the new end. Of the `options`, only sym-offset and sym-addr have an effect. */
 char *put_location(char *at, struct symbols *symbols, const struct location *location, uint32_t options);
 
 struct stack_locations {

@@ -1,5 +1,5 @@
-/* Buffered output with quick formatting: a report has a hundred million lines. It remembers its own failure.
- */
+/* Buffered output with quick formatting, since a report can have a hundred million lines. The first error in
+ * writing is kept, and later output is discarded. */
 #pragma once
 
 #include "base/base.h"
@@ -45,7 +45,7 @@ static inline char *put_bytes(char *at, const char *bytes, size_t size)
     return (char *)memcpy(at, bytes, size) + size;
 }
 
-/* May write up to 32 bytes more, which what follows overwrites. */
+/* May write up to 32 spaces past the new end, where the next text overwrites them. */
 static inline char *put_spaces(char *at, size_t count)
 {
     size_t done = 0;

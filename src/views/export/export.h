@@ -1,4 +1,4 @@
-/* The formats for other people's viewers. */
+/* Writes a trace in the formats of other tools. */
 #pragma once
 
 #include "read/narrow.h"
@@ -13,11 +13,12 @@ struct export
     char warning[256]; /* empty if there is none */
 };
 
-/* A failure to write stays in the output. */
+/* An error in writing is not returned. The caller gets it from output_destroy(). */
 typedef int exporter(struct export *export, struct error *error);
 exporter export_perfetto, export_trace_cmd, export_flamegraph, export_folded, export_jsonl;
 
-/* Nanoseconds at the trace's overall rate, at which durations are taken too. */
+/* Converts a timestamp at the trace's overall rate. Durations use the same rate, so a call's start plus its
+ * duration is its end. */
 static inline uint64_t export_ns(const struct trace *trace, uint64_t ticks)
 {
     return clock_ns_at(trace->timeline.points.items[0], trace->timeline.rate, ticks);

@@ -1,4 +1,5 @@
-/* Stacks by their time: as one SVG that needs nothing else, and as the folded lines that other tools take. */
+/* Exports the call tree, as a flame graph in one self-contained SVG, or as the folded stacks that other tools
+ * take. */
 #include "views/export/export.h"
 
 #include "analysis/call_tree.h"
@@ -14,11 +15,12 @@
 #define TOP 56
 #define BOTTOM 30
 #define CHARACTER_WIDTH 7.3
-/* A frame below this part of the whole is left out: even zoomed in, it would tell little. */
+/* A frame with no more than 1/SMALLEST_PART of the whole time is left out: even zoomed in, it would tell
+ * little. */
 #define SMALLEST_PART 20000
 #define NAME_BYTES KB
 
-/* Names reach the page only as text nodes. */
+/* The script puts names into the page only as text nodes, so that no name can inject markup. */
 static const char script[] =
     "const frames = [...document.querySelectorAll('g.frame')].map(node => ({node, rect: node.children[1],\n"
     "  text: node.children[2], name: node.dataset.name, start: +node.dataset.start, ns: +node.dataset.ns,\n"
@@ -116,7 +118,6 @@ static void paint(const struct painter *painter, uint32_t index, uint64_t start,
     unsigned y = TOP + (painter->rows - 1 - depth) * ROW;
     uint64_t hash = hash_bytes(HASH_SEED, name.start, name.length) >> 16;
     char time[TIME_TEXT_BYTES];
-
     struct mark mark = call_tree_mark(painter->tree, index);
 
     output_format(output, "<g class=\"frame%s\"", node->reasons ? " inexact" : "");
@@ -147,7 +148,7 @@ static void paint(const struct painter *painter, uint32_t index, uint64_t start,
     }
 }
 
-static int grow_tree(struct call_tree *tree, const struct export *export, struct error *error)
+static int build_tree(struct call_tree *tree, const struct export *export, struct error *error)
 {
     *tree = (struct call_tree){0};
     int result = trace_require_timed_calls(export->trace, error);
@@ -162,8 +163,9 @@ static int grow_tree(struct call_tree *tree, const struct export *export, struct
 int export_flamegraph(struct export *export, struct error *error)
 {
     struct call_tree tree __attribute__((cleanup(call_tree_deinit)));
-    if (grow_tree(&tree, export, error) < 0)
-        return -EINVAL;
+    int result = build_tree(&tree, export, error);
+    if (result < 0)
+        return result;
     struct output *output = export->output;
     struct painter painter = {&tree, output, tree.nodes.items[0].ns, 0};
     painter.rows = count_rows(&painter, 0);
@@ -220,7 +222,8 @@ static void fold(const struct call_tree *tree, struct output *output, uint32_t *
         print_path(tree, output, path, depth);
         output_format(output, " %" PRIu64 "\n", self);
     }
-    /* The format has no comments, but a frame without time changes no picture. */
+    /* The format has no comments, so the quality is given as a frame with no time, which changes no picture.
+     */
     struct mark mark = depth ? mark_estimated((node->reasons | node->self_reasons) & ~tree->reasons)
                              : call_tree_mark(tree, 0);
     if (mark.quality) {
@@ -236,7 +239,7 @@ int export_folded(struct export *export, struct error *error)
 {
     struct call_tree tree __attribute__((cleanup(call_tree_deinit)));
     uint32_t path[CALL_TREE_MAX_DEPTH + 2] = {0};
-    int result = grow_tree(&tree, export, error);
+    int result = build_tree(&tree, export, error);
     if (result == 0)
         fold(&tree, export->output, path, 0);
     return result;

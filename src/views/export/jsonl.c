@@ -1,5 +1,5 @@
-/* One flat JSON object a line: each call, once it has ended; each event; each stretch off the CPU; each loss.
- */
+/* Exports one flat JSON object on each line: for each call, once it has ended, and for each event, stretch
+ * off the CPU and loss. */
 #include "views/export/export.h"
 
 #include "read/markers.h"
@@ -12,8 +12,8 @@
 #include <math.h>
 #include <stdio.h>
 
-/* Of a text, so that it fits a line of the output however it is escaped. */
-#define PIECE_BYTES (8 * KB)
+/* A text is cut to this length, so that it fits in OUTPUT_LINE_MAX however it is escaped. */
+#define TEXT_MAX_BYTES (8 * KB)
 
 struct jsonl_view {
     struct sink sink;
@@ -26,7 +26,7 @@ struct jsonl_view {
 static void add_text(struct output *output, const char *key, struct span text)
 {
     char *at = PUT_LITERAL(stpcpy(PUT_LITERAL(output_line(output), ",\""), key), "\":");
-    output->end = put_json_text(at, (struct span){text.start, min_u64(text.length, PIECE_BYTES)});
+    output->end = put_json_text(at, (struct span){text.start, min_u64(text.length, TEXT_MAX_BYTES)});
 }
 
 static void add_number(struct output *output, const char *key, uint64_t number)
@@ -43,19 +43,19 @@ static void add_field(void *context, const struct field_value *field)
     snprintf(key, sizeof key, strcmp(field->name, "text") == 0 ? "%s" : "field_%s", field->name);
     output->end = PUT_LITERAL(put_json_text(PUT_LITERAL(output_line(output), ","), span_of(key)), ":");
     if (field->kind == FIELD_TEXT)
-        output->end = put_json_text(
-            output_line(output), (struct span){field->text.start, min_u64(field->text.length, PIECE_BYTES)});
+        output->end =
+            put_json_text(output_line(output),
+                          (struct span){field->text.start, min_u64(field->text.length, TEXT_MAX_BYTES)});
     else if (field->kind == FIELD_REAL)
         output_format(output, isfinite(field->real) ? "%.17g" : "null", field->real);
+    else if (field->kind == FIELD_POINTER)
+        output_format(output, "\"0x%" PRIx64 "\"", field->bits);
     else
-        output_format(output,
-                      field->kind == FIELD_SIGNED    ? "%" PRId64
-                      : field->kind == FIELD_POINTER ? "\"0x%" PRIx64 "\""
-                                                     : "%" PRIu64,
-                      field->bits);
+        output_format(output, field->kind == FIELD_SIGNED ? "%" PRId64 : "%" PRIu64, field->bits);
 }
 
-static void begin(const struct jsonl_view *view, const struct event *event, const char *kind, uint64_t time)
+static void begin_object(const struct jsonl_view *view, const struct event *event, const char *kind,
+                         uint64_t time)
 {
     struct output *output = view->output;
     const struct trace *trace = view->trace;
@@ -81,11 +81,16 @@ static void begin(const struct jsonl_view *view, const struct event *event, cons
     add_text(output, "kind", span_of(kind));
 }
 
-static void add_function(const struct jsonl_view *view, uint32_t function)
+static void add_name(const struct jsonl_view *view, const char *key, uint32_t function)
 {
     const struct label *label = symbols_label(&view->trace->symbols, function);
+    add_text(view->output, key, (struct span){label->text, label->name_length});
+}
+
+static void add_function(const struct jsonl_view *view, uint32_t function)
+{
     const struct symbol_module *module = symbols_module_of(&view->trace->symbols, function);
-    add_text(view->output, "name", (struct span){label->text, label->name_length});
+    add_name(view, "name", function);
     if (module)
         add_text(view->output, "module", span_of(module->name));
 }
@@ -99,8 +104,8 @@ static void add_mark(struct output *output, struct mark mark)
 
 static void add_call(const struct jsonl_view *view, const struct event *event)
 {
-    begin(view, event, event->flags & EVENT_NOT_A_CALL ? "continued" : "call",
-          excess_over(event_end(event), event->duration));
+    begin_object(view, event, event->flags & EVENT_NOT_A_CALL ? "continued" : "call",
+                 excess_over(event_end(event), event->duration));
     add_function(view, event->function);
     add_number(view->output, "depth", event->depth);
     struct call_result result;
@@ -129,13 +134,7 @@ static void add_pause(const struct jsonl_view *view, const struct event *event)
         add_mark(view->output, mark_estimated(REASON_CLOCK));
 }
 
-static void add_name(const struct jsonl_view *view, const char *key, uint32_t function)
-{
-    const struct label *label = symbols_label(&view->trace->symbols, function);
-    add_text(view->output, key, (struct span){label->text, label->name_length});
-}
-
-/* False if the span's other end has its line. */
+/* Returns whether it began an object. A span has two markers, and only one of them gets an object. */
 static bool add_marker(const struct jsonl_view *view, const struct event *event,
                        const struct marker_payload *marker)
 {
@@ -145,7 +144,7 @@ static bool add_marker(const struct jsonl_view *view, const struct event *event,
     struct task writer = *event->task;
     writer.pid = marker->pid;
     whole.task = &writer;
-    begin(view, &whole, marker_is_counter(marker) ? "counter" : "span", whole.time);
+    begin_object(view, &whole, marker_is_counter(marker) ? "counter" : "span", whole.time);
     add_name(view, "name", marker->name);
     if (marker->track_name != marker->name)
         add_name(view, "track", marker->track_name);
@@ -171,7 +170,7 @@ static void take(struct sink *sink, const struct event *event)
         add_call(view, event);
     } else if (event->kind == EVENT_FUNCTION) {
         struct location caller = symbols_locate_caller(symbols, event->task->image, event->caller);
-        begin(view, event, "call", event->time);
+        begin_object(view, event, "call", event->time);
         add_function(view, event->function);
         add_text(view->output, "caller",
                  span_between(view->location, put_location(view->location, symbols, &caller, 0)));
@@ -184,18 +183,18 @@ static void take(struct sink *sink, const struct event *event)
             return;
     } else if (event->kind == EVENT_RECORD) {
         struct event_title title = event_title(symbols, event->function);
-        begin(view, event, "event", event->time);
+        begin_object(view, event, "event", event->time);
         add_text(view->output, "name", span_of(title.name));
         add_text(view->output, "system", span_of(title.system));
         event_visit_fields(symbols, event, true, add_field, view->output);
     } else if (event->kind == EVENT_OFF_CPU) {
-        begin(view, event, event->flags & EVENT_PREEMPTED ? "preempted" : "sleeping", event->time);
+        begin_object(view, event, event->flags & EVENT_PREEMPTED ? "preempted" : "sleeping", event->time);
         add_pause(view, event);
     } else if (event->kind == EVENT_SWITCH && event->duration) {
-        begin(view, event, "suspended", event->time - event->duration);
+        begin_object(view, event, "suspended", event->time - event->duration);
         add_pause(view, event);
     } else if (event->kind == EVENT_LOST) {
-        begin(view, event, "lost", event->time);
+        begin_object(view, event, "lost", event->time);
         add_number(view->output, "records", event->lost);
     } else {
         return;
@@ -214,7 +213,7 @@ int export_jsonl(struct export *export, struct error *error)
     view->from = narrowing_range(export->narrowing).from;
     unsigned reasons = narrowing_replay(export->narrowing, &view->sink, export->progress);
     if (reasons) {
-        begin(view, &(struct event){.cpu = CPU_UNKNOWN}, "quality", UINT64_MAX);
+        begin_object(view, &(struct event){.cpu = CPU_UNKNOWN}, "quality", UINT64_MAX);
         add_mark(view->output, mark_of(FIGURE_SELF, reasons));
         view->output->end = PUT_LITERAL(output_line(view->output), "}\n");
     }

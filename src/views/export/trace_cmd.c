@@ -1,6 +1,7 @@
 /*
- * A trace.dat of version 7, as trace-cmd.dat.v7(5) has it; libtracecmd offers no writer. The pages of each
- * CPU are gathered in a file of their own, so every offset is known before the first byte goes out.
+ * Exports a trace.dat of version 7, as trace-cmd.dat.v7(5) describes it; libtracecmd offers no writer. The
+ * pages of each CPU are gathered in a file of their own, so every offset is known before the first byte goes
+ * out.
  */
 #include "views/export/export.h"
 
@@ -39,23 +40,23 @@ struct dat_view {
     bool drops_results;
     bool drops_arguments;
     struct cpu_pages cpus[BUFFER_MAX_CPUS];
-    const struct cpu_pages *last_cpu; /* that took a record */
+    const struct cpu_pages *last_cpu; /* the last one to be given a record */
     struct id_map listed;             /* the tids in `commands` */
     FILE *commands;
 };
 
-/* A text in memory. */
-struct draft {
+/* A part of the file that is written in memory first, because its size comes before it. */
+struct memory_file {
     FILE *file;
     char *bytes;
     size_t size;
 };
 
-static FILE *draft_open(struct draft *draft)
+static FILE *memory_file_open(struct memory_file *part)
 {
-    if (!(draft->file = open_memstream(&draft->bytes, &draft->size)))
+    if (!(part->file = open_memstream(&part->bytes, &part->size)))
         abort();
-    return draft->file;
+    return part->file;
 }
 
 static void put_integer(FILE *out, uint64_t value, size_t size)
@@ -68,13 +69,13 @@ static void put_string(FILE *out, const char *text)
     fwrite(text, strlen(text) + 1, 1, out);
 }
 
-/* Ends the draft, and writes it after its size. */
-static void put_draft(FILE *out, struct draft *draft, size_t size_bytes)
+/* Closes and frees the part, having written its size and then its bytes to `out`. */
+static void put_with_size(FILE *out, struct memory_file *part, size_t size_bytes)
 {
-    fclose(draft->file);
-    put_integer(out, draft->size, size_bytes);
-    fwrite(draft->bytes, 1, draft->size, out);
-    free(draft->bytes);
+    fclose(part->file);
+    put_integer(out, part->size, size_bytes);
+    fwrite(part->bytes, 1, part->size, out);
+    free(part->bytes);
 }
 
 static void put_section_start(FILE *out, enum section_id id)
@@ -101,8 +102,11 @@ static void take(struct sink *sink, const struct event *event)
     struct cpu_pages *cpu = &view->cpus[event->cpu < BUFFER_MAX_CPUS ? event->cpu : 0];
     if (!cpu->output) {
         int fd = open_scratch_file();
-        if ((sink->done = (view->failure = fd < 0 ? fd : 0)))
+        if (fd < 0) {
+            view->failure = fd;
+            sink->done = true;
             return;
+        }
         cpu->output = output_create(fd, false);
         cpu->sink = kernel_pages_create(view->trace, cpu->output, true);
     }
@@ -127,13 +131,13 @@ static void fill_ftrace_events(FILE *out, struct dat_view *view)
     put_integer(out, KERNEL_EVENT_COUNT + 1, 4);
     for (size_t i = 0; i <= KERNEL_EVENT_COUNT; i++) {
         const struct ftrace_event *event = i < KERNEL_EVENT_COUNT ? &kernel_events[i] : &kernel_repeats_event;
-        struct draft format;
-        kernel_event_print_format(kernel_event_for_export(event, view->trace), draft_open(&format));
-        put_draft(out, &format, 8);
+        struct memory_file format;
+        kernel_event_print_format(kernel_event_for_export(event, view->trace), memory_file_open(&format));
+        put_with_size(out, &format, 8);
     }
 }
 
-/* A system may stand many times, so each event has its own. */
+/* The format lets a system appear many times, so each event is written as a system of its own. */
 static void fill_events(FILE *out, struct dat_view *view)
 {
     const struct symbols *symbols = &view->trace->symbols;
@@ -147,17 +151,17 @@ static void fill_events(FILE *out, struct dat_view *view)
         put_integer(out, is_own, 4);
         if (!is_own)
             continue;
-        struct draft format;
-        kernel_format_print_with_text(event, draft_open(&format));
-        put_draft(out, &format, 8);
+        struct memory_file format;
+        kernel_format_print_with_text(event, memory_file_open(&format));
+        put_with_size(out, &format, 8);
     }
 }
 
 static void fill_symbols(FILE *out, struct dat_view *view)
 {
-    struct draft symbols;
-    kernel_symbols_print(&view->trace->symbols, draft_open(&symbols));
-    put_draft(out, &symbols, 4);
+    struct memory_file symbols;
+    kernel_symbols_print(&view->trace->symbols, memory_file_open(&symbols));
+    put_with_size(out, &symbols, 4);
 }
 
 static void put_option(FILE *out, enum section_id id, uint64_t value, size_t size)
@@ -167,6 +171,13 @@ static void put_option(FILE *out, enum section_id id, uint64_t value, size_t siz
     put_integer(out, value, size);
 }
 
+static const char *clock_name(const struct trace *trace)
+{
+    if (trace_has_seconds(trace))
+        return "local";
+    return trace_has_durations(trace) ? "x86-tsc" : "counter";
+}
+
 static void fill_buffer_option(FILE *out, const struct dat_view *view, uint64_t section, uint64_t data)
 {
     uint32_t used = 0;
@@ -174,9 +185,7 @@ static void fill_buffer_option(FILE *out, const struct dat_view *view, uint64_t 
         used += view->cpus[cpu].bytes != 0;
     put_integer(out, section, 8);
     put_string(out, "");
-    put_string(out, trace_has_seconds(view->trace)     ? "local"
-                    : trace_has_durations(view->trace) ? "x86-tsc"
-                                                       : "counter");
+    put_string(out, clock_name(view->trace));
     put_integer(out, KERNEL_PAGE_BYTES, 4);
     put_integer(out, used, 4);
     for (size_t cpu = 0; cpu < BUFFER_MAX_CPUS; data += view->cpus[cpu++].bytes) {
@@ -188,14 +197,8 @@ static void fill_buffer_option(FILE *out, const struct dat_view *view, uint64_t 
     }
 }
 
-static void put_bytes_out(struct output *output, const char *bytes, size_t size)
-{
-    for (size_t at = 0; at < size; at += OUTPUT_LINE_MAX)
-        output->end = put_bytes(output_line(output), bytes + at, min_u64(size - at, OUTPUT_LINE_MAX));
-}
-
-/* Everything before the pages. `options` learns where each section is. */
-static void fill_front(FILE *out, FILE *options, struct dat_view *view, struct draft *commands)
+/* Writes everything that comes before the pages, and adds the offset of each section to `options`. */
+static void fill_front(FILE *out, FILE *options, struct dat_view *view, struct memory_file *commands)
 {
     static void (*const fillers[])(FILE *, struct dat_view *) = {fill_headers, fill_ftrace_events,
                                                                  fill_events, fill_symbols};
@@ -205,17 +208,17 @@ static void fill_front(FILE *out, FILE *options, struct dat_view *view, struct d
     put_string(out, "");
     put_integer(out, 0, 8); /* where the options are */
     for (enum section_id id = SECTION_HEADERS; id <= SECTION_COMMANDS; id++) {
-        struct draft section;
-        draft_open(&section);
+        struct memory_file section;
+        memory_file_open(&section);
         if (id == SECTION_COMMANDS)
-            put_draft(section.file, commands, 8);
+            put_with_size(section.file, commands, 8);
         else if (id == SECTION_PRINTK)
             put_integer(section.file, 0, 4);
         else
             fillers[id - SECTION_HEADERS](section.file, view);
         put_option(options, id, (uint64_t)ftell(out), 8);
         put_section_start(out, id);
-        put_draft(out, &section, 8);
+        put_with_size(out, &section, 8);
     }
 }
 
@@ -230,8 +233,8 @@ static void copy_pages(struct dat_view *view, struct output *output)
     }
 }
 
-/* Returns the size of its pages. */
-static uint64_t write_file(struct dat_view *view, struct draft *commands, struct output *output)
+/* Returns the total size of the pages. */
+static uint64_t write_file(struct dat_view *view, struct memory_file *commands, struct output *output)
 {
     enum {
         OPTIONS_OFFSET_PLACE = 24
@@ -242,9 +245,9 @@ static uint64_t write_file(struct dat_view *view, struct draft *commands, struct
         data_bytes += view->cpus[cpu].bytes;
         cpus = view->cpus[cpu].bytes ? (uint32_t)max_u64(cpus, cpu + 1) : cpus;
     }
-    struct draft front;
-    struct draft options;
-    fill_front(draft_open(&front), draft_open(&options), view, commands);
+    struct memory_file front;
+    struct memory_file options;
+    fill_front(memory_file_open(&front), memory_file_open(&options), view, commands);
     uint64_t section = (uint64_t)ftell(front.file);
     uint64_t data = round_up(section + SECTION_HEADER_BYTES, KERNEL_PAGE_BYTES);
     put_section_start(front.file, SECTION_BUFFER);
@@ -253,24 +256,24 @@ static uint64_t write_file(struct dat_view *view, struct draft *commands, struct
         fputc(0, front.file);
     fclose(front.file);
     memcpy(front.bytes + OPTIONS_OFFSET_PLACE, &(uint64_t){data + data_bytes}, sizeof(uint64_t));
-    put_bytes_out(output, front.bytes, front.size);
+    output_bytes(output, front.bytes, front.size);
     free(front.bytes);
     copy_pages(view, output);
 
-    struct draft buffer;
+    struct memory_file buffer;
     put_option(options.file, OPTION_CPU_COUNT, cpus, 4);
-    fill_buffer_option(draft_open(&buffer), view, section, data);
+    fill_buffer_option(memory_file_open(&buffer), view, section, data);
     put_integer(options.file, SECTION_BUFFER, 2);
-    put_draft(options.file, &buffer, 4);
+    put_with_size(options.file, &buffer, 4);
     put_option(options.file, SECTION_OPTIONS, 0, 8);
-    struct draft back;
-    put_section_start(draft_open(&back), SECTION_OPTIONS);
-    put_draft(back.file, &options, 8);
+    struct memory_file back;
+    put_section_start(memory_file_open(&back), SECTION_OPTIONS);
+    put_with_size(back.file, &options, 8);
     put_section_start(back.file, SECTION_STRINGS);
     put_integer(back.file, sizeof "ftrail", 8);
     put_string(back.file, "ftrail");
     fclose(back.file);
-    put_bytes_out(output, back.bytes, back.size);
+    output_bytes(output, back.bytes, back.size);
     free(back.bytes);
     return data_bytes;
 }
@@ -278,10 +281,10 @@ static uint64_t write_file(struct dat_view *view, struct draft *commands, struct
 int export_trace_cmd(struct export *export, struct error *error)
 {
     AUTO_FREE struct dat_view *view = allocate_zeroed(1, sizeof *view);
-    struct draft commands;
+    struct memory_file commands;
     view->sink.take = take;
     view->trace = export->trace;
-    view->commands = draft_open(&commands);
+    view->commands = memory_file_open(&commands);
     struct mark mark =
         mark_of(FIGURE_SELF, narrowing_replay(export->narrowing, &view->sink, export->progress));
     for (struct cpu_pages *cpu = view->cpus; cpu < view->cpus + BUFFER_MAX_CPUS; cpu++) {

@@ -34,7 +34,7 @@ static void index_deinit(struct label_index *index)
     free(index->next);
 }
 
-/* 0 if no function has it. */
+/* Returns the first function with this label, or 0 if there is none. */
 static uint32_t first_with(struct label_index *index, const char *label)
 {
     uint32_t number = name_table_number(&index->labels, span_of(label));
@@ -74,7 +74,8 @@ static char *in_full(struct label_index *index, const char *label)
                       : string_format("%s%s", safe, label + index->symbols->labels[id].name_length);
 }
 
-/* NULL if the functions with this label share their code with none. */
+/* Lists the other functions that share their code with those of this label. Returns NULL if there are none.
+ */
 static char *sharers_of(struct label_index *index, const char *label, enum name_style style)
 {
     struct name_table others = {0};

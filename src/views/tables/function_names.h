@@ -1,5 +1,4 @@
-/* The functions' names in a table's first column. A table whose first column is anything else is left alone.
- */
+/* Selects a table's rows by the functions in its first column, and shortens or expands their names. */
 #pragma once
 
 #include "read/symbols.h"
@@ -9,10 +8,10 @@
 void table_keep_functions(struct table *table, const struct symbols *symbols, const char *glob, size_t most);
 
 enum name_style {
-    NAMES_SHORT,       /* as short as keeps the rows apart, and as filters still take them */
-    NAMES_FULL,        /* however long */
-    NAMES_FOR_SCRIPTS, /* likewise; and those that share a function's code get a column, not a remark */
+    NAMES_SHORT,       /* shortened, as long as the rows stay distinct and filters still accept the names */
+    NAMES_FULL,        /* in full, however long */
+    NAMES_FOR_SCRIPTS, /* in full, and functions that share code are listed in a column of their own */
 };
 
-/* The last step before printing. */
+/* Call this last before printing. It does nothing if the first column does not name functions. */
 void table_present_names(struct table *table, const struct symbols *symbols, enum name_style style);

@@ -1,13 +1,9 @@
 #include "views/tables/table.h"
 
 #include "base/text.h"
-#include "views/escape.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
-
-#define CELL_BYTES 256
 
 void table_deinit(struct table *table)
 {
@@ -79,14 +75,14 @@ void table_append_column(struct table *table, struct column column, const char *
     *table = wider;
 }
 
-struct ordering {
+struct row_ordering {
     const struct table *table;
     size_t column;
 };
 
 static int compare_rows(const void *a, const void *b, void *context)
 {
-    const struct ordering *ordering = context;
+    const struct row_ordering *ordering = context;
     const struct cell *first = table_row(ordering->table, *(const size_t *)a) + ordering->column;
     const struct cell *second = table_row(ordering->table, *(const size_t *)b) + ordering->column;
     int order = first->text ? strverscmp(first->text, second->text)
@@ -115,9 +111,10 @@ static int find_column(const struct table *table, const char *wanted, size_t *co
 
 int table_sort(struct table *table, const char *key, struct error *error)
 {
-    struct ordering ordering = {table, 0};
-    if (find_column(table, key, &ordering.column, error) < 0)
-        return -EINVAL;
+    struct row_ordering ordering = {table, 0};
+    int result = find_column(table, key, &ordering.column, error);
+    if (result < 0)
+        return result;
     size_t rows = table_row_count(table);
     AUTO_FREE size_t *order = allocate_zeroed(rows, sizeof *order);
     for (size_t row = 0; row < rows; row++)
@@ -144,114 +141,4 @@ void table_keep(struct table *table, const bool *wanted, size_t most)
             memmove(table_row(table, kept++), cells, table->column_count * sizeof *cells);
     }
     table->cells.count = kept * table->column_count;
-}
-
-static const char *readable(enum column_kind kind, const struct cell *cell, char text[CELL_BYTES])
-{
-    static const char *const marks[] = {
-        [QUALITY_EXACT] = "", [QUALITY_AT_LEAST] = ">=", [QUALITY_ESTIMATED] = "~", [QUALITY_CENSORED] = "*"};
-    if (!cell->is_known || cell->text)
-        return cell->text ? cell->text : "-";
-    char time[TIME_TEXT_BYTES];
-    const char *mark = marks[cell->mark.quality];
-    const char *sign = cell->number < 0 ? "-" : "";
-    if (cell->number > 0 && (kind == COLUMN_COUNT_CHANGE || kind == COLUMN_TIME_CHANGE))
-        sign = "+";
-    if (kind == COLUMN_TIME || kind == COLUMN_TIME_CHANGE)
-        snprintf(text, CELL_BYTES, "%s%s%s", mark, sign, time_text((uint64_t)imaxabs(cell->number), time));
-    else
-        snprintf(text, CELL_BYTES, "%s%s%jd", mark, sign, imaxabs(cell->number));
-    return text;
-}
-
-static bool is_for_people(const struct table *table, size_t column)
-{
-    bool has_content = table->columns[column].kind != COLUMN_NOTE;
-    for (size_t row = 0; !has_content && row < table_row_count(table); row++)
-        has_content = *table_row(table, row)[column].text;
-    return has_content && table->columns[column].title;
-}
-
-static void print_for_people(const struct table *table, struct output *output)
-{
-    char text[CELL_BYTES];
-    int widths[TABLE_MAX_COLUMNS] = {0};
-    bool is_shown[TABLE_MAX_COLUMNS] = {is_for_people(table, 0)};
-    for (size_t column = 1; column < table->column_count; column++) {
-        is_shown[column] = is_for_people(table, column);
-        widths[column] = table->columns[column].title ? (int)strlen(table->columns[column].title) : 0;
-        for (size_t row = 0; row < table_row_count(table); row++)
-            widths[column] = (int)max_u64(
-                (uint64_t)widths[column],
-                strlen(readable(table->columns[column].kind, table_row(table, row) + column, text)));
-    }
-    for (size_t line = 0; line <= table_row_count(table); line++) {
-        output_format(output, "%s", line ? "" : colour_if(output, COLOUR_BOLD));
-        for (size_t place = 1; place <= table->column_count; place++) {
-            size_t column = place % table->column_count;
-            const struct column *heading = &table->columns[column];
-            if (!is_shown[column])
-                continue;
-            const char *shown =
-                line ? readable(heading->kind, table_row(table, line - 1) + column, text) : heading->title;
-            output_format(output, "  %*s", (int)excess_over((uint64_t)widths[column], strlen(shown)), "");
-            output_bytes(output, shown, strlen(shown));
-        }
-        output_format(output, "%s\n", line ? "" : colour_if(output, COLOUR_OFF));
-    }
-}
-
-/* A function's name may be longer than a line of the output. */
-static void print_text(const char *text, enum table_style style, struct output *output)
-{
-    AUTO_FREE char *quoted = allocate_zeroed(strlen(text) + 1, sizeof "\\u0000");
-    char *end = style == TABLE_CSV ? put_csv_text(quoted, text) : put_json_text(quoted, span_of(text));
-    output_bytes(output, quoted, (size_t)(end - quoted));
-}
-
-static void print_value(enum column_kind kind, const struct cell *cell, enum table_style style,
-                        struct output *output)
-{
-    if (kind == COLUMN_TEXT)
-        print_text(cell->text, style, output);
-    else if (cell->is_known && !cell->text)
-        output_format(output, "%" PRId64, cell->number);
-    else
-        output_format(output, "%s", cell->text ? cell->text : style == TABLE_JSON ? "null" : "");
-}
-
-/* `cells` is NULL for the keys alone. */
-static void print_record(const struct table *table, const struct cell *cells, enum table_style style,
-                         struct output *output)
-{
-    const char *separator = "";
-    for (size_t column = 0; column < table->column_count; column++) {
-        const char *key = table->columns[column].key;
-        if (!key)
-            continue;
-        output_format(output, style == TABLE_JSON ? "%s\"%s\": " : "%s%s", separator,
-                      style == TABLE_JSON || !cells ? key : "");
-        if (cells)
-            print_value(table->columns[column].kind, &cells[column], style, output);
-        separator = style == TABLE_JSON ? ", " : ",";
-    }
-}
-
-void table_print(const struct table *table, enum table_style style, struct output *output)
-{
-    bool is_json = style == TABLE_JSON;
-    if (style == TABLE_FOR_PEOPLE) {
-        print_for_people(table, output);
-        return;
-    }
-    if (is_json)
-        output_format(output, "[");
-    else
-        print_record(table, NULL, style, output);
-    for (size_t row = 0; row < table_row_count(table); row++) {
-        output_format(output, "%s", !is_json ? "\n" : row ? ",\n  {" : "\n  {");
-        print_record(table, table_row(table, row), style, output);
-        output_format(output, "%s", is_json ? "}" : "");
-    }
-    output_format(output, "%s", is_json ? "\n]\n" : "\n");
 }

@@ -1,5 +1,5 @@
-/* Rows of figures, each about one named thing. It can be sorted and cut, and prints for people, as CSV or as
- * JSON. */
+/* A table of figures, in which each row is about one named thing. It can be sorted and cut, and printed for
+ * people, as CSV or as JSON. */
 #pragma once
 
 #include "base/error.h"
@@ -21,7 +21,7 @@ enum column_kind {
 
 struct column {
     const char *key;   /* for CSV and JSON; NULL to leave it out */
-    const char *title; /* for people; likewise */
+    const char *title; /* for people; NULL to leave it out */
     enum column_kind kind;
 };
 
@@ -49,19 +49,21 @@ void table_add_number(struct table *table, int64_t number, bool is_known);
 /* A number that may not be exact. People then see a sign before it. */
 void table_add_figure(struct table *table, int64_t number, bool is_known, struct mark mark);
 
-/* The columns that say how good a row's figures are, and their cells: the worst of its marks so far, and
- * `more`. */
+/* The first adds the columns that give the quality of a row. The second adds their cells, from the worst of
+ * `more` and the marks of the row's earlier cells. */
 void table_add_quality_columns(struct table *table);
 void table_add_quality(struct table *table, struct mark more);
 
-/* Numbers from the largest; text in order. `key` may leave out "_ns". Rows that tie keep their order. */
+/* Sorts numbers from the largest down, and texts in ascending order. `key` may leave out "_ns". Rows that tie
+ * keep their order. */
 int table_sort(struct table *table, const char *key, struct error *error);
 /* Keeps the first `most` of the rows that are wanted. */
 void table_keep(struct table *table, const bool *wanted, size_t most);
 
 size_t table_row_count(const struct table *table);
 struct cell *table_row(const struct table *table, size_t row);
-/* For a table that is complete, and has room for a column. There is a text for each row. */
+/* Adds a column to a table whose rows are complete. The table must have room for it, and `texts` has one text
+ * for each row. */
 void table_append_column(struct table *table, struct column column, const char *const *texts);
 
 enum table_style {

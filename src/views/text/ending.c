@@ -1,4 +1,5 @@
-/* The end of a report: where threads were when their processes died, with the one that caused it first. */
+/* The end of a report: where threads were when their processes died, starting with the thread that caused the
+ * crash. */
 #include "base/text.h"
 #include "read/crash_text.h"
 #include "views/text/layout.h"
@@ -12,7 +13,8 @@ static void print_frames(struct trace *trace, const struct shadow_stack *shadow,
     output_format(output, "# %s-%u was last in:\n", name, shadow->head.tid);
     if (shadow->head.depth > frames)
         output_format(output, "#  => (%zu deeper calls)\n", shadow->head.depth - frames);
-    /* No hook sees such a call return, so it is known to be open only if one that it made is. */
+    /* No hook sees the return of a call whose end is inferred. Such a call is known to be open only if a call
+     * that it made is. */
     size_t open = frames;
     while (open && (shadow->frames[open - 1].inference & FRAME_END_IS_INFERRED))
         open--;
@@ -27,7 +29,8 @@ static bool is_same_thread(const struct catalog_crash *crash, uint32_t pid, uint
     return crash->pid == pid && crash->tid == tid;
 }
 
-/* `stacks` has the saved stacks by tid. Returns the next thread's crash. */
+/* Prints the crash numbered `first`, and those of the same thread that follow it. `stacks` maps tids to the
+ * saved stacks. Returns the number of the next thread's crash. */
 static size_t print_crashed_thread(struct trace *trace, size_t first, struct id_map *stacks, bool *is_printed,
                                    struct output *output)
 {

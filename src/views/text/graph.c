@@ -17,7 +17,8 @@
 struct cpu_state {
     uint32_t thread; /* 0 before the first line */
     uint32_t tid;
-    /* Calls from this depth down were opened on this CPU since its last banner, so a bare brace is clear. */
+    /* The calls at this depth and deeper were opened on this CPU since its last banner of a task switch, so
+     * their closing braces need no name. */
     uint32_t plain_from;
     uint32_t label_length;
     char label[16];
@@ -121,7 +122,7 @@ static char *put_duration(const struct text_view *view, char *at, const struct e
         return PUT_LITERAL(put_digits(at, ns % NS_PER_US, 3), " us    |  ");
     }
 
-    /* The fraction gives way as the whole part grows. */
+    /* The column has a fixed width, so the more digits the whole part has, the fewer decimals are shown. */
     char *start = at;
     at = put_number(at, ns / NS_PER_US, 0);
     if (at - start < DURATION_DIGITS - 1) {
@@ -206,7 +207,8 @@ static char *put_exit(const struct text_view *view, char *at, bool is_plain, con
         at = put_colour(view->output, at, COLOUR_OFF);
     }
     *at++ = '\n';
-    /* The kernel counts calls that its stack had no room for. Here such calls are still recorded. */
+    /* The kernel counts the calls that its shadow stack had no room for. ftrail still records such calls, so
+     * the count is always 0. */
     return view->options & OPTION_GRAPH_OVERRUN ? PUT_LITERAL(at, " (Overruns: 0)\n") : at;
 }
 

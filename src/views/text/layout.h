@@ -24,7 +24,7 @@ extern const struct text_layout lines_layout;
 void text_latency_header(const struct text_view *view);
 void text_lost(const struct text_view *view, const struct event *event);
 
-/* Where the threads were that ended with calls open, and how the command ended. */
+/* Prints the stacks of the threads that ended with calls open, and how the command ended. */
 void text_ending(struct trace *trace, struct output *output);
 
 /* The mark for a slow call or a long delay, or a space. */
@@ -44,7 +44,8 @@ char *put_record(const struct text_view *view, char *at, const struct event *eve
 /* "name(arguments) <-caller (repeats: ...)", for an EVENT_FUNCTION. */
 char *put_function_call(const struct text_view *view, char *at, const struct event *event,
                         const struct location *caller);
-/* The flags column. A program's own records have only the h of a signal handler. */
+/* The flags column. A program's own records can have only the flag h, which marks a signal handler. */
 char *put_flags(const struct text_view *view, char *at, const struct event *event);
-/* At most `limit` bytes of a thread's name, ending with a whole character. */
+/* The length of the longest start of a thread's name that fits in `limit` bytes and ends with a whole
+ * character. */
 size_t name_prefix_length(const char *name, size_t limit);

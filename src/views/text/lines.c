@@ -15,7 +15,8 @@ struct cached_caller {
 
 struct lines_view {
     struct text_view text;
-    /* The latency format marks a line by the delay until the next one. */
+    /* The latency format marks a line with the delay until the next one, so `last_mark` is filled in
+     * afterwards. */
     uint64_t first_time;
     uint64_t last_time;
     char *last_mark;
@@ -163,7 +164,7 @@ static void take(struct sink *sink, const struct event *event)
     const struct text_view *text = &view->text;
     if (event->kind != EVENT_FUNCTION && event->kind != EVENT_RECORD && event->kind != EVENT_LOST)
         return;
-    /* Nothing has been flushed since that line. */
+    /* The previous line is still in the buffer, since only output_line() flushes it. */
     if (view->last_mark && event->kind != EVENT_LOST)
         *view->last_mark = text_slow_mark(
             text, timeline_duration(&text->trace->timeline, excess_over(event->time, view->last_time)));
@@ -177,7 +178,7 @@ static void take(struct sink *sink, const struct event *event)
     if (text->options & OPTION_CONTEXT_INFO)
         at = text->options & OPTION_LATENCY_FORMAT ? put_latency_context(view, at, event)
                                                    : put_context(text, at, event);
-    /* A stack may flush the line that the mark is in. */
+    /* Printing a stack may flush this line, so its mark cannot be set later. */
     if (event->kind == EVENT_RECORD && event->function == EVENT_ID_STACK)
         view->last_mark = NULL;
     at = event->kind == EVENT_RECORD ? put_record(text, at, event, false)

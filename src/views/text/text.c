@@ -141,8 +141,8 @@ static void print_drops(const struct text_view *view)
     if (!symbols->drops.count)
         return;
     output_format(view->output, "# partial: to keep to the budget, these were no longer traced from:\n");
-    for (const struct drop *drop = symbols->drops.items; drop < symbols->drops.items + symbols->drops.count;
-         drop++) {
+    for (size_t i = 0; i < symbols->drops.count; i++) {
+        const struct drop *drop = &symbols->drops.items[i];
         view->output->end = put_timestamp(view, PUT_LITERAL(output_line(view->output), "# "), drop->time);
         output_format(view->output, ": %s (pid %u)\n", symbols_label(symbols, drop->function)->text,
                       drop->pid);

@@ -1,4 +1,4 @@
-/* ftrace's text, column for column. */
+/* Prints a trace as ftrace's text, which it matches column for column. */
 #pragma once
 
 #include "read/narrow.h"

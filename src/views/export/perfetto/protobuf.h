@@ -1,4 +1,5 @@
-/* Protocol buffers' wire format, written straight into a buffer that has room. Each returns the new end. */
+/* Writes the wire format of protocol buffers straight into a buffer, which must have room. Each function
+ * returns the new end. */
 #pragma once
 
 #include "base/span.h"
@@ -41,7 +42,8 @@ ALWAYS_INLINE char *proto_begin(char *at, unsigned field)
     return proto_varint(at, field << 3 | WIRE_SIZED) + 1;
 }
 
-/* Most messages are short, so one byte was left for the size. A longer one moves. */
+/* Most messages are short, so proto_begin() leaves one byte for the size. A longer message is moved to make
+ * room. */
 ALWAYS_INLINE char *proto_end(char *start, char *end)
 {
     size_t size = (size_t)(end - start);

@@ -1,0 +1,132 @@
+/* Prints a table for people, as CSV or as JSON. */
+#include "views/escape.h"
+#include "views/tables/table.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define CELL_BYTES 256
+
+static const char *readable(enum column_kind kind, const struct cell *cell, char text[CELL_BYTES])
+{
+    static const char *const marks[] = {
+        [QUALITY_EXACT] = "", [QUALITY_AT_LEAST] = ">=", [QUALITY_ESTIMATED] = "~", [QUALITY_CENSORED] = "*"};
+    if (!cell->is_known || cell->text)
+        return cell->text ? cell->text : "-";
+    char time[TIME_TEXT_BYTES];
+    const char *mark = marks[cell->mark.quality];
+    const char *sign = cell->number < 0 ? "-" : "";
+    if (cell->number > 0 && (kind == COLUMN_COUNT_CHANGE || kind == COLUMN_TIME_CHANGE))
+        sign = "+";
+    if (kind == COLUMN_TIME || kind == COLUMN_TIME_CHANGE)
+        snprintf(text, CELL_BYTES, "%s%s%s", mark, sign, time_text((uint64_t)imaxabs(cell->number), time));
+    else
+        snprintf(text, CELL_BYTES, "%s%s%jd", mark, sign, imaxabs(cell->number));
+    return text;
+}
+
+static bool is_for_people(const struct table *table, size_t column)
+{
+    bool has_content = table->columns[column].kind != COLUMN_NOTE;
+    for (size_t row = 0; !has_content && row < table_row_count(table); row++)
+        has_content = *table_row(table, row)[column].text;
+    return has_content && table->columns[column].title;
+}
+
+static void print_for_people(const struct table *table, struct output *output)
+{
+    char text[CELL_BYTES];
+    int widths[TABLE_MAX_COLUMNS] = {0};
+    bool is_shown[TABLE_MAX_COLUMNS] = {is_for_people(table, 0)};
+    for (size_t column = 1; column < table->column_count; column++) {
+        is_shown[column] = is_for_people(table, column);
+        widths[column] = table->columns[column].title ? (int)strlen(table->columns[column].title) : 0;
+        for (size_t row = 0; row < table_row_count(table); row++)
+            widths[column] = (int)max_u64(
+                (uint64_t)widths[column],
+                strlen(readable(table->columns[column].kind, table_row(table, row) + column, text)));
+    }
+    for (size_t line = 0; line <= table_row_count(table); line++) {
+        output_format(output, "%s", line ? "" : colour_if(output, COLOUR_BOLD));
+        for (size_t place = 1; place <= table->column_count; place++) {
+            size_t column = place % table->column_count;
+            const struct column *heading = &table->columns[column];
+            if (!is_shown[column])
+                continue;
+            const char *shown =
+                line ? readable(heading->kind, table_row(table, line - 1) + column, text) : heading->title;
+            output_format(output, "  %*s", (int)excess_over((uint64_t)widths[column], strlen(shown)), "");
+            output_bytes(output, shown, strlen(shown));
+        }
+        output_format(output, "%s\n", line ? "" : colour_if(output, COLOUR_OFF));
+    }
+}
+
+/* A function's name may be longer than OUTPUT_LINE_MAX, so it is escaped in a buffer of its own. */
+static void print_text(const char *text, enum table_style style, struct output *output)
+{
+    AUTO_FREE char *quoted = allocate_zeroed(strlen(text) + 1, sizeof "\\u0000");
+    char *end = style == TABLE_CSV ? put_csv_text(quoted, text) : put_json_text(quoted, span_of(text));
+    output_bytes(output, quoted, (size_t)(end - quoted));
+}
+
+static void print_value(enum column_kind kind, const struct cell *cell, enum table_style style,
+                        struct output *output)
+{
+    if (kind == COLUMN_TEXT)
+        print_text(cell->text, style, output);
+    else if (cell->text)
+        output_format(output, "%s", cell->text);
+    else if (cell->is_known)
+        output_format(output, "%" PRId64, cell->number);
+    else if (style == TABLE_JSON)
+        output_format(output, "null");
+}
+
+/* With NULL `cells`, it prints the keys alone, as the header of a CSV file. */
+static void print_record(const struct table *table, const struct cell *cells, enum table_style style,
+                         struct output *output)
+{
+    const char *separator = "";
+    for (size_t column = 0; column < table->column_count; column++) {
+        const char *key = table->columns[column].key;
+        if (!key)
+            continue;
+        output_format(output, style == TABLE_JSON ? "%s\"%s\": " : "%s%s", separator,
+                      style == TABLE_JSON || !cells ? key : "");
+        if (cells)
+            print_value(table->columns[column].kind, &cells[column], style, output);
+        separator = style == TABLE_JSON ? ", " : ",";
+    }
+}
+
+static void print_csv(const struct table *table, struct output *output)
+{
+    print_record(table, NULL, TABLE_CSV, output);
+    for (size_t row = 0; row < table_row_count(table); row++) {
+        output_format(output, "\n");
+        print_record(table, table_row(table, row), TABLE_CSV, output);
+    }
+    output_format(output, "\n");
+}
+
+static void print_json(const struct table *table, struct output *output)
+{
+    output_format(output, "[");
+    for (size_t row = 0; row < table_row_count(table); row++) {
+        output_format(output, "%s\n  {", row ? "," : "");
+        print_record(table, table_row(table, row), TABLE_JSON, output);
+        output_format(output, "}");
+    }
+    output_format(output, "\n]\n");
+}
+
+void table_print(const struct table *table, enum table_style style, struct output *output)
+{
+    if (style == TABLE_FOR_PEOPLE)
+        print_for_people(table, output);
+    else if (style == TABLE_CSV)
+        print_csv(table, output);
+    else
+        print_json(table, output);
+}
