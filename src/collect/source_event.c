@@ -19,18 +19,20 @@ void source_event_init(struct source_event *event, const struct live_instance *i
     if (id < 0)
         return;
     event->id = (uint16_t)id;
+    void *bytes = memcpy(allocate_zeroed(1, format->size), format->head, format->size);
+    event_format_open(&event->format, cursor_over(bytes, format->size));
     AUTO_FREE struct filter *filter = allocate_zeroed(1, sizeof *filter);
-    for (int listener = 0; listener < LISTENER_COUNT; listener++) {
-        event->is_on[listener] = rules_enable(&settings->events[listener], format);
+    for (int listener = 0; listener < LISTENER_COUNT; listener++)
         if (rules_filter(&settings->events[listener], format, filter).length)
             event->filters[listener] = copy_of(filter);
-    }
-    event->switches = triggers_switching_event(settings, format);
+    event->is_counted = rules_enable(&settings->events[LISTENER_COUNTERS], format);
+    event->plan.is_enabled = rules_enable(&settings->events[LISTENER_RINGS], format);
+    event->plan.switches = triggers_switching_event(settings, format);
     FOR_EACH_SLOT (slot, triggers_of_event(settings, format)) {
         if (!trigger_compile(settings, slot, format, filter))
             continue;
-        event->triggers |= slot_bit(slot);
-        event->conditions[slot] = settings->trigger_texts[slot].filter[0] ? copy_of(filter) : NULL;
+        event->plan.triggers |= slot_bit(slot);
+        event->plan.conditions[slot] = settings->trigger_texts[slot].filter[0] ? copy_of(filter) : NULL;
     }
 }
 
@@ -38,44 +40,60 @@ void source_event_deinit(struct source_event *event)
 {
     for (int listener = 0; listener < LISTENER_COUNT; listener++)
         free(event->filters[listener]);
-    FOR_EACH_SLOT (slot, event->triggers)
-        free(event->conditions[slot]);
+    FOR_EACH_SLOT (slot, event->plan.triggers)
+        free((void *)event->plan.conditions[slot]);
+    free((void *)event->format.head);
     *event = (struct source_event){0};
 }
 
-static bool passes(const struct source_event *event, const struct filter *filter, const struct origin *origin,
-                   struct event_record record)
+static struct filter_context common_fields(const struct source_event *event, const struct origin *origin)
 {
-    return !filter ||
-           filter_accepts(filter, record,
-                          &(struct filter_context){event->id, origin->tid, origin->cpu, origin->name});
+    return (struct filter_context){event->id, origin->tid, origin->cpu, origin->name};
 }
 
 void source_event_count(const struct source_event *event, const struct live_instance *instance,
                         const struct origin *origin, struct event_record record)
 {
-    if (event->is_on[LISTENER_COUNTERS] && passes(event, event->filters[LISTENER_COUNTERS], origin, record))
+    const struct filter *filter = event->filters[LISTENER_COUNTERS];
+    struct filter_context common = common_fields(event, origin);
+    if (event->is_counted && (!filter || filter_accepts(filter, record, &common)))
         FETCH_ADD(trail_counters(&instance->live->trail)[0][event->id], 1);
+}
+
+/* The context of a struct firing here. */
+struct destination {
+    const struct live_instance *instance;
+    const struct origin *origin;
+    record_writer *write;
+    void *context;
+};
+
+/* The programs have written on since the event, so what follows its record can only take effect now. */
+static uint64_t time_of_phase(const struct firing *firing, enum trigger_phase phase)
+{
+    const struct destination *to = firing->context;
+    return phase == PHASE_BEFORE_RECORD ? to->origin->time : live_instance_now(to->instance);
+}
+
+static bool write_cause(const struct firing *firing)
+{
+    const struct destination *to = firing->context;
+    if (!origin_is_open(to->origin, to->instance))
+        return false;
+    to->write(to->context, to->origin, (uint16_t)firing->cause.common.event, firing->cause.record);
+    return true;
 }
 
 void source_event_fire(const struct source_event *event, const struct live_instance *instance,
                        const struct origin *origin, struct event_record record, record_writer *write,
                        void *context)
 {
-    struct trigger_context trigger_context = live_instance_trigger_context(instance);
-    uint64_t slots = 0;
-    FOR_EACH_SLOT (slot, event->triggers)
-        slots |= passes(event, event->conditions[slot], origin, record) ? slot_bit(slot) : 0;
-    triggers_fire_early(&trigger_context, slots, origin->time);
-    if ((event->switches ? instance_has_switched_on(trigger_context.head, event->switches)
-                         : event->is_on[LISTENER_RINGS]) &&
-        origin_is_open(origin, instance) && passes(event, event->filters[LISTENER_RINGS], origin, record))
-        write(context, origin, event->id, record);
-    if (!slots)
-        return;
-    /* The programs have written on meanwhile, so it takes effect now. */
-    struct snapshot_note cause = {
-        .time = live_instance_now(instance), .tid = origin->tid, .event = event->id, .cpu = CPU_UNKNOWN};
-    memcpy(cause.name, origin->name, sizeof cause.name);
-    triggers_fire_late(&trigger_context, slots, &cause);
+    static const struct firing_ops ops = {.time = time_of_phase, .record = write_cause};
+    struct firing firing = {
+        .ops = &ops,
+        .context = &(struct destination){instance, origin, write, context},
+        .instance = live_instance_trigger_context(instance),
+        .cause = {&event->format, record, common_fields(event, origin), .is_in_pool = true},
+    };
+    event_dispatch(&firing, &event->plan, event->filters[LISTENER_RINGS]);
 }

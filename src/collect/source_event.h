@@ -1,17 +1,16 @@
 /* An event that is recorded from outside: what the settings want of it, and carrying that out. */
 #pragma once
 
-#include "event/filter.h"
+#include "event/dispatch.h"
 #include "shm/live_instance.h"
 
 /* A zeroed one is off. */
 struct source_event {
     uint16_t id;
-    bool is_on[LISTENER_COUNT];
-    uint64_t triggers;
-    uint64_t switches;
+    bool is_counted;
+    struct event_format format; /* it owns the bytes */
+    struct event_plan plan;
     struct filter *filters[LISTENER_COUNT]; /* NULL for none */
-    struct filter *conditions[TRIGGER_LIMIT];
 };
 
 /* Adds the format to the catalog. If there is no room, the event stays off. */

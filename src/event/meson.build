@@ -1,6 +1,7 @@
 shared_sources += files(
   'builtin_events.c',
   'conversion.c',
+  'dispatch.c',
   'event_format.c',
   'event_rules.c',
   'event_sites.c',

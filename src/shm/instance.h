@@ -100,6 +100,12 @@ static inline union buffer_choice instance_choice(const struct instance_head *he
     return (union buffer_choice){LOAD_ACQUIRE(head->buffer.word)};
 }
 
+/* How many more times the trigger may fire. */
+static inline uint32_t trigger_left(const struct instance_head *head, unsigned slot)
+{
+    return (uint32_t)LOAD(head->trigger_states[slot]);
+}
+
 /* For an event that is the target of the triggers `slots`. */
 static inline bool instance_has_switched_on(const struct instance_head *head, uint64_t slots)
 {

@@ -1,7 +1,7 @@
 /* One instance of a live trail, as the tools see and change it. Changes need the trail's lock (change.h). */
 #pragma once
 
-#include "shm/firing.h"
+#include "shm/buffer_swap.h"
 #include "shm/live.h"
 
 struct live_instance {

@@ -1,16 +1,24 @@
 #include "shm/max_latency.h"
 
 #include "base/system_call.h"
-#include "shm/firing.h"
+#include "shm/buffer_swap.h"
 
 #include <sys/syscall.h>
+
+bool max_latency_raise(struct instance_head *head, uint64_t ns)
+{
+    for (uint64_t most; ns > (most = LOAD(head->max_latency_ns));)
+        if (COMPARE_EXCHANGE(head->max_latency_ns, most, ns))
+            return true;
+    return false;
+}
 
 bool max_latency_is_new(const struct trigger_context *context, uint64_t ns)
 {
     uint64_t thresh_ns = context->settings->thresh_ns;
     if (ns < thresh_ns)
         return false;
-    return instance_note_latency(context->head, ns) || thresh_ns;
+    return max_latency_raise(context->head, ns) || thresh_ns;
 }
 
 bool max_latency_describe_thread(struct max_latency *note)

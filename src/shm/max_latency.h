@@ -28,8 +28,11 @@ struct max_latency {
 
 _Static_assert(sizeof(struct max_latency) == 80, "file layout");
 
+struct instance_head;
 struct trigger_context;
 
+/* Raises tracing_max_latency to `ns`, and returns whether it was lower. */
+bool max_latency_raise(struct instance_head *head, uint64_t ns);
 /* Whether it passes tracing_thresh, or with none, tracing_max_latency. It raises the latter. */
 bool max_latency_is_new(const struct trigger_context *context, uint64_t ns);
 /* Fills in how `note->tid` is scheduled. A system call; false if the thread is gone. */

@@ -1,5 +1,5 @@
 shared_sources += files(
-  'firing.c',
+  'buffer_swap.c',
   'instance.c',
   'limit_padding.c',
   'mapping.c',

@@ -75,7 +75,7 @@ static void take_window(void *context, const struct hwlat_sampler *sampler, stru
     if (!record->count || !pool_is_open(source->instance, sampler->cpu))
         return;
     record->number = FETCH_ADD(source->instance->head->hwlat_samples, 1) + 1;
-    instance_note_latency(source->instance->head, max_u64(record->inner_us, record->outer_us) * NS_PER_US);
+    max_latency_raise(source->instance->head, max_u64(record->inner_us, record->outer_us) * NS_PER_US);
     put(source, sampler, EVENT_ID_HWLAT, record, sizeof *record);
 }
 

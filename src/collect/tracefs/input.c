@@ -156,7 +156,7 @@ static void want_event(void *context, const struct event_format *name)
         return;
     source_event_init(&event->wanted, instance, &event->converted.format);
     if (prints_symbols(event->converted.event) &&
-        (event->wanted.is_on[LISTENER_RINGS] || event->wanted.switches))
+        (event->wanted.plan.is_enabled || event->wanted.plan.switches))
         load_symbols(kernel);
 }
 
@@ -317,7 +317,7 @@ static void take(void *input, const struct arrival *arrival)
 
     if (event->wanted.id) {
         _Alignas(uint64_t) uint8_t bytes[FTRAIL_RECORD_MAX_BYTES];
-        bool with_text = event->wanted.is_on[LISTENER_RINGS] || event->wanted.switches;
+        bool with_text = event->wanted.plan.is_enabled || event->wanted.plan.switches;
         intake_fire(kernel->intake, &event->wanted, task, &record.origin,
                     kernel_record_convert(&event->converted, record.raw, with_text, bytes), true);
     }

@@ -14,8 +14,7 @@ static const struct event *event_of(const struct ftrail_site *site)
     return site->event;
 }
 
-static bool put(struct thread *thread, unsigned instance, const struct event *event, const void *record,
-                size_t size)
+static bool put(struct thread *thread, unsigned instance, uint32_t id, const void *record, size_t size)
 {
     if (!writer_is_open(thread, instance) || (thread->muted_instances >> instance & 1))
         return false;
@@ -27,7 +26,7 @@ static bool put(struct thread *thread, unsigned instance, const struct event *ev
     writer_put(
         thread, instance,
         &(struct pending_record){.type = PENDING_EVENT,
-                                 .function = event->id,
+                                 .function = id,
                                  .depth = thread_shown_depth(thread, instance),
                                  .fields = (const uint32_t *)((const char *)record + FTRAIL_COMMON_BYTES),
                                  .value = round_up(size, sizeof(uint32_t)) - FTRAIL_COMMON_BYTES});
@@ -47,7 +46,7 @@ static void write_to_top_instance(void *context)
     if (thread && pending->size > FTRAIL_RECORD_MAX_BYTES)
         runtime_count(LOSS_OVERSIZED, 1);
     else if (thread)
-        put(thread, TOP_INSTANCE, event_of(pending->site), pending->record, pending->size);
+        put(thread, TOP_INSTANCE, event_of(pending->site)->id, pending->record, pending->size);
 }
 
 void event_write_slowly(const struct ftrail_site *site, void *record, size_t size)
@@ -76,27 +75,33 @@ static bool passes(const struct event *event, const struct kept_filter *kept, st
     return filter_accepts(filter, record, &context);
 }
 
+static bool put_cause(const struct firing *firing)
+{
+    const struct trigger_place *place = firing->context;
+    const struct trigger_cause *cause = &firing->cause;
+    return put(place->thread, place->instance, cause->common.event, cause->record.bytes, cause->record.size);
+}
+
+static const struct firing_ops event_ops = {firing_time, put_cause, firing_may_record_stack,
+                                            firing_record_stack};
+
 static __attribute__((noinline)) void write_with_extras(const struct ftrail_site *site, unsigned instance,
                                                         struct event_record record)
 {
     const struct event *event = event_of(site);
-    const struct event_extras *extras = event->extras[instance];
     /* The record lies in the program's innermost frame, or for a marker, in the one below. */
-    struct firing firing = {
-        thread_current(), instance, .event = event->id,
-        .stack = {.inner = (uintptr_t)record.bytes, .skipped = site->type != FTRAIL_SITE_EVENT}};
-    if (!firing.thread)
+    struct trigger_place place = {
+        thread_current(),
+        instance,
+        {.inner = (uintptr_t)record.bytes, .skipped = site->type != FTRAIL_SITE_EVENT}};
+    if (!place.thread)
         return;
-    FOR_EACH_SLOT (slot, LOAD_ACQUIRE(extras->triggers))
-        firing.slots |= passes(event, &extras->conditions[slot], record) ? slot_bit(slot) : 0;
-    triggers_begin(&firing);
-    uint64_t switches = LOAD(extras->switches);
-    bool is_on = switches ? instance_has_switched_on(runtime.instances[instance].head, switches)
-                          : LOAD(extras->is_enabled);
-    if (is_on && passes(event, &event->filters[instance], record))
-        firing.wants_stack =
-            put(firing.thread, instance, event, record.bytes, record.size) && LOAD(extras->wants_stack);
-    triggers_finish(&firing);
+    struct firing firing;
+    firing_init(&firing, &event_ops, &place);
+    firing.cause.format = &event->format;
+    firing.cause.record = record;
+    firing.cause.common.event = event->id;
+    event_dispatch(&firing, &event->extras[instance]->plan, LOAD_ACQUIRE(event->filters[instance].current));
 }
 
 static void write_to_listeners(void *context)
@@ -121,7 +126,7 @@ static void write_to_listeners(void *context)
         else if (listener == TOP_INSTANCE)
             arch_write_event(site, record, size);
         else if ((thread = thread_current()))
-            put(thread, listener, event, record, size);
+            put(thread, listener, event->id, record, size);
     }
 }
 

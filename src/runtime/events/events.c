@@ -80,11 +80,12 @@ static bool update_extras(struct event *event, unsigned instance, bool is_enable
         if (!trigger_compile(settings, slot, &event->format, &events.filter) ||
             !keep_filter(event, &extras->conditions[slot], text))
             triggers &= ~slot_bit(slot);
+        STORE_RELEASE(extras->plan.conditions[slot], extras->conditions[slot].current);
     }
-    STORE(extras->is_enabled, is_enabled);
-    STORE(extras->wants_stack, wants_stack);
-    STORE(extras->switches, switches);
-    STORE_RELEASE(extras->triggers, triggers);
+    STORE(extras->plan.is_enabled, is_enabled);
+    STORE(extras->plan.wants_stack, wants_stack);
+    STORE(extras->plan.switches, switches);
+    STORE_RELEASE(extras->plan.triggers, triggers);
     return true;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "event/builtin_events.h"
-#include "event/filter.h"
+#include "event/dispatch.h"
 #include "event/probe_definition.h"
 #include "shm/instance.h"
 
@@ -27,11 +27,8 @@ struct kept_filter {
 
 /* What one instance wants of an event, if that is more than a record. */
 struct event_extras {
-    uint64_t triggers; /* the slots that it fires */
-    uint64_t switches; /* and those that switch it; with any, they decide if it is recorded */
-    bool is_enabled;
-    bool wants_stack;
-    struct kept_filter conditions[TRIGGER_LIMIT];
+    struct event_plan plan;
+    struct kept_filter conditions[TRIGGER_LIMIT]; /* these own the filters that `plan` points to */
 };
 
 /* All sites of one event share this. It stays for good, so writers need no lock. */

@@ -69,25 +69,24 @@ static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
     bool infers_an_end = thread_infers_an_end(thread);
     if (UNLIKELY(infers_an_end))
         end_returned_calls(thread, return_slot, true);
-    struct firing firing = {
+    uint64_t triggers = LOAD(site->triggers) & ~TIMING_TRIGGERS;
+    struct trigger_place place = {
         .thread = thread,
         .instance = thread->mode.instance,
-        .slots = LOAD(site->triggers) & ~TIMING_TRIGGERS,
         .stack = {.inner = (uintptr_t)(return_slot + 1), .function = site->function},
     };
     if (UNLIKELY(choice & CHOICE_STACK_USE))
-        stack_check_use(thread, firing.stack);
-    if (UNLIKELY(firing.slots))
-        triggers_begin(&firing);
-    uintptr_t stub = thread->functions_muted
-                         ? 0
-                         : trace_call(thread, site, return_slot, infers_an_end, &firing.wants_stack);
+        stack_check_use(thread, place.stack);
+    if (UNLIKELY(triggers))
+        triggers_before_entry(&place, triggers);
+    bool wants_stack = false;
+    uintptr_t stub =
+        thread->functions_muted ? 0 : trace_call(thread, site, return_slot, infers_an_end, &wants_stack);
     if (UNLIKELY(choice & CHOICE_ENTRY_PROBE))
         fetch_at_entry(thread, site->function, return_slot);
-    firing.wants_stack &=
-        (runtime.instances[firing.instance].settings->options & OPTION_FUNC_STACK_TRACE) != 0;
-    if (UNLIKELY(firing.slots || firing.wants_stack))
-        triggers_finish(&firing);
+    wants_stack &= (runtime.instances[place.instance].settings->options & OPTION_FUNC_STACK_TRACE) != 0;
+    if (UNLIKELY(triggers || wants_stack))
+        triggers_after_entry(&place, triggers, wants_stack);
     return stub;
 }
 

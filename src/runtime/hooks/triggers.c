@@ -2,38 +2,56 @@
 
 #include "runtime/hooks/writer.h"
 
-static struct snapshot_note cause_at(const struct thread *thread, uint64_t time, uint32_t function)
+void firing_init(struct firing *firing, const struct firing_ops *ops, const struct trigger_place *place)
 {
-    struct snapshot_note cause = {
-        .function = function, .time = time, .tid = thread->tid, .cpu = writer_cpu(thread)};
-    __builtin_memcpy(cause.name, thread->name, sizeof cause.name);
-    return cause;
+    const struct thread *thread = place->thread;
+    *firing = (struct firing){
+        .ops = ops,
+        .context = place,
+        .instance = trigger_context_of(place->instance),
+        .cause = {.common = {.tid = thread->tid, .cpu = writer_cpu(thread), .comm = thread->name},
+                  .function = place->stack.function},
+    };
 }
 
-void triggers_begin(const struct firing *firing)
+uint64_t firing_time(const struct firing *firing, enum trigger_phase phase)
 {
-    struct trigger_context context = trigger_context_of(firing->instance);
-    if (firing->slots)
-        triggers_fire_early(&context, firing->slots, writer_now(firing->thread, firing->instance));
+    (void)phase;
+    const struct trigger_place *place = firing->context;
+    return writer_now(place->thread, place->instance);
 }
 
-void triggers_finish(const struct firing *firing)
+bool firing_may_record_stack(const struct firing *firing)
 {
-    struct trigger_context context = trigger_context_of(firing->instance);
-    if (writer_is_open(firing->thread, firing->instance)) {
-        bool wants_stack = firing->wants_stack;
-        FOR_EACH_SLOT (slot, firing->slots)
-            wants_stack |=
-                context.settings->triggers[slot].action == TRIGGER_STACKTRACE && trigger_take(&context, slot);
-        if (wants_stack)
-            stack_record(firing->thread, firing->instance, firing->stack);
-    }
-    if (!firing->slots)
-        return;
-    struct snapshot_note cause =
-        cause_at(firing->thread, writer_now(firing->thread, firing->instance), firing->stack.function);
-    cause.event = firing->event;
-    triggers_fire_late(&context, firing->slots, &cause);
+    const struct trigger_place *place = firing->context;
+    return writer_is_open(place->thread, place->instance);
+}
+
+void firing_record_stack(const struct firing *firing)
+{
+    const struct trigger_place *place = firing->context;
+    stack_record(place->thread, place->instance, place->stack);
+}
+
+static const struct firing_ops entry_ops = {
+    .time = firing_time,
+    .may_record_stack = firing_may_record_stack,
+    .record_stack = firing_record_stack,
+};
+
+void triggers_before_entry(const struct trigger_place *place, uint64_t triggers)
+{
+    struct firing firing;
+    firing_init(&firing, &entry_ops, place);
+    triggers_fire_before(&firing, triggers);
+}
+
+void triggers_after_entry(const struct trigger_place *place, uint64_t triggers, bool wants_stack)
+{
+    struct firing firing;
+    firing_init(&firing, &entry_ops, place);
+    firing.wants_stack = wants_stack;
+    triggers_fire_after(&firing, triggers);
 }
 
 static uint64_t quick_ticks(void)
@@ -51,9 +69,16 @@ static uint64_t quick_ticks(void)
 
 void triggers_update_quick_ticks(void)
 {
-    /* Whoever stores last must have seen the last change. */
+    /* Threads store here without a lock, so each checks afterwards that its value is not out of date. */
     for (uint64_t ticks; (ticks = quick_ticks()) != LOAD(runtime.quick_ticks);)
         __atomic_store_n(&runtime.quick_ticks, ticks, __ATOMIC_SEQ_CST);
+}
+
+/* The actions of a call's end take effect at the time of its exit, which triggers_end_call() has stored. */
+static uint64_t exit_time(const struct firing *firing, enum trigger_phase phase)
+{
+    (void)phase;
+    return firing->time;
 }
 
 void triggers_end_call(struct thread *thread, struct frame frame, uint64_t now)
@@ -61,11 +86,14 @@ void triggers_end_call(struct thread *thread, struct frame frame, uint64_t now)
     uint64_t ticks = excess_over(now, frame.entered);
     if (ticks < LOAD(runtime.quick_ticks) || !writer_is_open(thread, thread->mode.instance))
         return;
-    struct trigger_context context = trigger_context_of(thread->mode.instance);
-    struct snapshot_note cause = cause_at(thread, now, frame.function);
-    cause.duration_ns = ticks_to_ns(context.settings->rate, ticks);
-    triggers_fire_late(&context, frame.flags >> FRAME_TRIGGERS_SHIFT & context.settings->function_triggers,
-                       &cause);
+    static const struct firing_ops exit_ops = {.time = exit_time};
+    struct trigger_place place = {thread, thread->mode.instance, {.function = frame.function}};
+    struct firing firing;
+    firing_init(&firing, &exit_ops, &place);
+    const struct settings *settings = firing.instance.settings;
+    firing.cause.duration_ns = ticks_to_ns(settings->rate, ticks);
+    firing.time = now;
+    triggers_fire_after(&firing, frame.flags >> FRAME_TRIGGERS_SHIFT & settings->function_triggers);
     triggers_update_quick_ticks();
 }
 
@@ -75,7 +103,9 @@ void triggers_snapshot(void)
     if (!thread)
         return;
     struct trigger_context context = trigger_context_of(TOP_INSTANCE);
-    struct snapshot_note cause = cause_at(thread, writer_now(thread, TOP_INSTANCE), 0);
+    struct snapshot_note cause = {
+        .time = writer_now(thread, TOP_INSTANCE), .tid = thread->tid, .cpu = writer_cpu(thread)};
+    __builtin_memcpy(cause.name, thread->name, sizeof cause.name);
     if (!snapshot_take(&context, SNAPSHOT_NUMBERED, &cause))
         runtime_count(LOSS_NO_SNAPSHOT, 1);
 }

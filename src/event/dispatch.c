@@ -1,0 +1,162 @@
+#include "event/dispatch.h"
+
+/* Uses up one of the trigger's count. Returns false if none is left, or if its slot has a newer trigger. */
+static bool take_count(const struct firing *firing, unsigned slot)
+{
+    uint64_t *shared = &firing->instance.head->trigger_states[slot];
+    for (;;) {
+        uint64_t state = LOAD(*shared);
+        if (state >> 32 != firing->instance.settings->triggers[slot].id || !(uint32_t)state)
+            return false;
+        if ((uint32_t)state == TRIGGER_UNLIMITED || COMPARE_EXCHANGE(*shared, state, state - 1))
+            return true;
+    }
+}
+
+/* As in the kernel, a switch that would change nothing does not use up its count. */
+static void switch_tracing(const struct firing *firing, unsigned slot, bool on, uint64_t time)
+{
+    const struct trigger_context *instance = &firing->instance;
+    if ((LOAD(instance->head->on) != 0) != on && take_count(firing, slot))
+        instance_switch(instance->head, instance->buffers, on, time);
+}
+
+static void switch_event(const struct firing *firing, unsigned slot, bool on)
+{
+    const struct trigger_context *instance = &firing->instance;
+    uint64_t peers = instance->settings->triggers[slot].peers;
+    if (instance_has_switched_on(instance->head, peers) != on && take_count(firing, slot))
+        instance_switch_events(instance->head, peers, on);
+}
+
+static void run_traceon(struct firing *firing, unsigned slot)
+{
+    /* One tick early, so that instance_was_on() holds at the time of the cause. */
+    switch_tracing(firing, slot, true, firing->time - 1);
+}
+
+static void run_traceoff(struct firing *firing, unsigned slot)
+{
+    switch_tracing(firing, slot, false, firing->time);
+}
+
+static void run_enable_event(struct firing *firing, unsigned slot)
+{
+    switch_event(firing, slot, true);
+}
+
+static void run_disable_event(struct firing *firing, unsigned slot)
+{
+    switch_event(firing, slot, false);
+}
+
+static void run_stacktrace(struct firing *firing, unsigned slot)
+{
+    firing->wants_stack |= take_count(firing, slot);
+}
+
+static void run_snapshot(struct firing *firing, unsigned slot)
+{
+    if (snapshot_is_possible(&firing->instance))
+        firing->wants_snapshot[SNAPSHOT_NUMBERED] |= take_count(firing, slot);
+}
+
+static void run_slower(struct firing *firing, unsigned slot)
+{
+    if (firing->cause.duration_ns >= firing->instance.settings->triggers[slot].ns)
+        run_snapshot(firing, slot);
+}
+
+static void run_worst(struct firing *firing, unsigned slot)
+{
+    if (snapshot_is_possible(&firing->instance) && take_count(firing, slot))
+        firing->wants_snapshot[SNAPSHOT_WORST] |=
+            max_latency_raise(firing->instance.head, firing->cause.duration_ns);
+}
+
+/* Each action finds the record that fired it, and that record's format, in `firing->cause`. */
+static const struct {
+    enum trigger_phase phase;
+    void (*run)(struct firing *firing, unsigned slot);
+} actions[TRIGGER_ACTION_COUNT] = {
+    [TRIGGER_TRACEON] = {PHASE_BEFORE_RECORD, run_traceon},
+    [TRIGGER_ENABLE_EVENT] = {PHASE_BEFORE_RECORD, run_enable_event},
+    [TRIGGER_STACKTRACE] = {PHASE_STACK_TRACE, run_stacktrace},
+    [TRIGGER_TRACEOFF] = {PHASE_AFTER_RECORD, run_traceoff},
+    [TRIGGER_DISABLE_EVENT] = {PHASE_AFTER_RECORD, run_disable_event},
+    [TRIGGER_SNAPSHOT] = {PHASE_AFTER_RECORD, run_snapshot},
+    [TRIGGER_SLOWER] = {PHASE_AFTER_RECORD, run_slower},
+    [TRIGGER_WORST] = {PHASE_AFTER_RECORD, run_worst},
+};
+
+static void run_phase(struct firing *firing, uint64_t triggers, enum trigger_phase phase)
+{
+    FOR_EACH_SLOT (slot, triggers) {
+        /* A private copy of the settings has been checked, but this thread may see it half replaced. */
+        uint32_t action = LOAD(firing->instance.settings->triggers[slot].action);
+        if (action < TRIGGER_ACTION_COUNT && actions[action].phase == phase)
+            actions[action].run(firing, slot);
+    }
+}
+
+static void take_snapshots(const struct firing *firing)
+{
+    const struct trigger_cause *cause = &firing->cause;
+    const bool *wants = firing->wants_snapshot;
+    struct snapshot_note note = {.function = cause->function,
+                                 .time = firing->time,
+                                 .duration_ns = cause->duration_ns,
+                                 .tid = cause->common.tid,
+                                 .event = (uint16_t)cause->common.event,
+                                 .cpu = cause->is_in_pool ? CPU_UNKNOWN : (uint16_t)cause->common.cpu};
+    __builtin_memcpy(note.name, cause->common.comm, sizeof note.name);
+    /* A live trail has only two trace buffers, so a second swap would undo the first. */
+    if (wants[SNAPSHOT_WORST] && (firing->instance.settings->max_snapshots || !wants[SNAPSHOT_NUMBERED]))
+        snapshot_take(&firing->instance, SNAPSHOT_WORST, &note);
+    if (wants[SNAPSHOT_NUMBERED])
+        snapshot_take(&firing->instance, SNAPSHOT_NUMBERED, &note);
+}
+
+void triggers_fire_before(struct firing *firing, uint64_t triggers)
+{
+    if (!triggers)
+        return;
+    firing->time = firing->ops->time(firing, PHASE_BEFORE_RECORD);
+    run_phase(firing, triggers, PHASE_BEFORE_RECORD);
+}
+
+void triggers_fire_after(struct firing *firing, uint64_t triggers)
+{
+    const struct firing_ops *ops = firing->ops;
+    if (ops->may_record_stack && ops->may_record_stack(firing)) {
+        run_phase(firing, triggers, PHASE_STACK_TRACE);
+        if (firing->wants_stack)
+            ops->record_stack(firing);
+    }
+    if (!triggers)
+        return;
+    firing->time = ops->time(firing, PHASE_AFTER_RECORD);
+    run_phase(firing, triggers, PHASE_AFTER_RECORD);
+    take_snapshots(firing);
+}
+
+static bool passes(const struct trigger_cause *cause, const struct filter *filter)
+{
+    return !filter || filter_accepts(filter, cause->record, &cause->common);
+}
+
+void event_dispatch(struct firing *firing, const struct event_plan *plan, const struct filter *filter)
+{
+    uint64_t triggers = 0;
+    /* Both loads pair with the stores in the runtime's update_extras(), which may run at the same time. */
+    FOR_EACH_SLOT (slot, LOAD_ACQUIRE(plan->triggers))
+        if (passes(&firing->cause, LOAD_ACQUIRE(plan->conditions[slot])))
+            triggers |= slot_bit(slot);
+    triggers_fire_before(firing, triggers);
+    uint64_t switches = LOAD(plan->switches);
+    bool is_on =
+        switches ? instance_has_switched_on(firing->instance.head, switches) : LOAD(plan->is_enabled);
+    if (is_on && passes(&firing->cause, filter))
+        firing->wants_stack = firing->ops->record(firing) && LOAD(plan->wants_stack);
+    triggers_fire_after(firing, triggers);
+}

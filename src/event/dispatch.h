@@ -1,0 +1,76 @@
+/*
+ * The dispatcher: decides whether an event is recorded, and carries out the triggers of events and calls.
+ *
+ * The runtime and the collectors both use it. It runs in the thread that met the cause, never allocates, and
+ * is safe in a signal handler. What differs between its callers, such as how a record is written, is in their
+ * struct firing_ops.
+ *
+ * Each action belongs to a phase. Those that switch something on run before the cause is recorded, and those
+ * that switch something off or take a snapshot run afterwards, so the cause is always in the trace.
+ */
+#pragma once
+
+#include "event/filter.h"
+#include "shm/buffer_swap.h"
+
+/* What one instance's settings want of one event. */
+struct event_plan {
+    uint64_t triggers; /* a bit for each trigger that the event fires */
+    uint64_t
+        switches; /* a bit for each trigger that switches the event; if any, they overrule `is_enabled` */
+    bool is_enabled;
+    bool wants_stack;                               /* because of the option stacktrace */
+    const struct filter *conditions[TRIGGER_LIMIT]; /* each trigger's, or NULL */
+};
+
+/* The event or the call that fires triggers. */
+struct trigger_cause {
+    const struct event_format *format; /* NULL for a call */
+    struct event_record record;        /* empty for a call */
+    struct filter_context common;      /* `comm` has THREAD_NAME_BYTES */
+    uint32_t function;                 /* 0 for an event */
+    uint64_t duration_ns;              /* 0 unless it is the end of a timed call */
+    bool is_in_pool;                   /* its record goes to a pool ring, whatever `common.cpu` says */
+};
+
+enum trigger_phase {
+    PHASE_BEFORE_RECORD,
+    PHASE_STACK_TRACE,
+    PHASE_AFTER_RECORD,
+};
+
+struct firing;
+
+struct firing_ops {
+    /* The time, in ticks, at which the actions of a phase take effect. */
+    uint64_t (*time)(const struct firing *firing, enum trigger_phase phase);
+    /* Records the event, and returns whether tracing_on and the like let it in. For event_dispatch() only. */
+    bool (*record)(const struct firing *firing);
+    /* Both are NULL for a caller that has no stack to record. */
+    bool (*may_record_stack)(const struct firing *firing);
+    void (*record_stack)(const struct firing *firing);
+};
+
+/* One cause on its way through the dispatcher. The caller sets the first four members, and zeroes the rest.
+ */
+struct firing {
+    const struct firing_ops *ops;
+    const void *context; /* for `ops` */
+    struct trigger_context instance;
+    struct trigger_cause cause;
+
+    uint64_t time; /* of the current phase */
+    /* Several triggers may ask for these, and they are done once. */
+    bool wants_stack;
+    bool wants_snapshot[SNAPSHOT_KINDS];
+};
+
+/* Fires the event's triggers, and records it if it is on and passes `filter`, which may be NULL. */
+void event_dispatch(struct firing *firing, const struct event_plan *plan, const struct filter *filter);
+
+/*
+ * A hook records a call by itself, between these two. `triggers` has a bit for each trigger that fires. The
+ * second records a stack trace if one of those asks for it, or if the caller has set `wants_stack`.
+ */
+void triggers_fire_before(struct firing *firing, uint64_t triggers);
+void triggers_fire_after(struct firing *firing, uint64_t triggers);
