@@ -110,7 +110,7 @@ served() {
 
 @test "every link in the docs leads to a file, and to a heading in it" {
     local page link file broken=
-    for page in "$ROOT"/README.md "$ROOT"/docs/*.md; do
+    for page in "$ROOT"/*.md "$ROOT"/docs/*.md; do
         while read -r link; do
             file=${link%%#*}
             file=$(realpath -m "$(dirname "$page")/${file:-${page##*/}}")
