@@ -64,6 +64,17 @@ build_openings() {
     equal "$(count handle)" 0
 }
 
+@test "without a build id, a debug file is recognised by its CRC" {
+    compile gcc any/requests.c program -g -Wl,--build-id=none
+    objcopy --only-keep-debug program program.debug
+    objcopy --strip-all --add-gnu-debuglink=program.debug program
+    ftrail record ./program
+    equal "$(count handle)" 2
+    echo >>program.debug
+    ftrail record ./program
+    equal "$(count handle)" 0
+}
+
 @test "-pg and -mfentry builds, also as libraries" {
     local compiler flags
     for compiler in gcc clang; do

@@ -1,23 +1,26 @@
 #include "elf/debug_file.h"
 
+#include "elf/private_library.h"
 #include "elf/xz.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
+#include <zlib.h>
 
 #define DEBUG_ROOT "/usr/lib/debug"
 #define BUILD_ID_TEXT_BYTES 128
 
-static uint32_t checksum(const struct elf_file *file)
+/* The runtime links libc alone, so zlib is mapped for as long as this takes. */
+static bool has_crc(const struct elf_file *file, uint32_t expected)
 {
-    uint32_t sum = UINT32_MAX;
-    for (size_t i = 0; i < file->size; i++) {
-        sum ^= file->bytes[i];
-        for (int bit = 0; bit < 8; bit++)
-            sum = sum >> 1 ^ (sum & 1 ? 0xedb88320 : 0);
-    }
-    return ~sum;
+    struct private_library zlib;
+    if (!private_library_search(&zlib, "libz.so.1", IMPORTS_UNREACHED))
+        return false;
+    __typeof__(crc32_z) *crc = private_library_find(&zlib, "crc32_z");
+    bool matches = crc && crc(0, file->bytes, file->size) == expected;
+    private_library_close(&zlib);
+    return matches;
 }
 
 static struct cursor build_id_of(const struct elf_file *file)
@@ -35,7 +38,7 @@ static bool open_if_belongs(struct elf_file *debug, const char *path, struct cur
     if (elf_section_of_type(debug, SHT_SYMTAB) &&
         (cursor_left(&id)
              ? cursor_left(&own) == cursor_left(&id) && memcmp(own.at, id.at, cursor_left(&id)) == 0
-             : checksum(debug) == sum))
+             : has_crc(debug, sum)))
         return true;
     elf_close(debug);
     return false;
