@@ -33,6 +33,14 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     run -127 ftrail run ./nosuch
 }
 
+@test "a live trail is read without a temporary file" {
+    pin
+    start_puppet ftrail run -p function_graph
+    tell read
+    matches "$(TMPDIR=/nonexistent ftrail report -t default)" 'vfs_open\(\);'
+    matches "$(TMPDIR=/nonexistent ftrail get per_cpu/cpu0/stats)" 'entries: [0-9]+'
+}
+
 @test "a new set_graph_function also holds inside a call that is open" {
     pin
     start_puppet ftrail run -p function_graph
