@@ -5,12 +5,11 @@
 #include "base/memory.h"
 #include "collect/source_event.h"
 #include "event/builtin_events.h"
+#include "event/pairing.h"
 
 struct kernel_call {
+    struct call_entry entry; /* first, for OPEN_CALLS() */
     uint64_t address;
-    uint64_t entered;
-    uint32_t function;
-    int32_t depth;
 };
 
 struct known_task {

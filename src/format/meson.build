@@ -7,7 +7,7 @@ tool_sources += files(
   'import/lines.c',
   'import/log.c',
   'import/markers.c',
-  'import/pairing.c',
+  'import/nesting.c',
   'import/save.c',
   'import/systrace_page.c',
   'import/text.c',

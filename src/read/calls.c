@@ -7,8 +7,8 @@
 #include "read/calls.h"
 
 #include "event/builtin_events.h"
+#include "read/call_stack.h"
 #include "read/coroutines.h"
-#include "read/pairing.h"
 #include "read/threads.h"
 
 void calls_emit_lost(struct calls *calls, uint16_t cpu, uint64_t time, uint64_t count)
@@ -58,8 +58,7 @@ static void take_switch(struct calls *calls, struct thread_state *thread, const 
 static void end_open_calls(struct calls *calls, struct thread_state *thread, bool is_over)
 {
     /* After a gap, nothing says that the calls are still open. */
-    while (is_over && thread->stack.open.count &&
-           !thread->stack.open.items[thread->stack.open.count - 1].seen_until)
+    while (is_over && thread->stack.open.count && !last_open_call(thread)->seen_until)
         close_last(calls, thread, thread->stack.last_time,
                    (struct call_end){.flags = END_UNSEEN.flags | EVENT_ENDS_WITH_THREAD});
     close_unseen(calls, thread, 0);
@@ -103,7 +102,7 @@ static void resume(struct calls *calls, struct thread_state *thread, const struc
     if (sync->flags & SYNC_BY_TID)
         return;
     end_off_cpu(calls, thread, stream->head.time);
-    while (thread->stack.open.count && thread->stack.open.items[thread->stack.open.count - 1].is_kernels)
+    while (thread->stack.open.count && last_open_call(thread)->is_kernels)
         close_last(calls, thread, thread->stack.last_time, (struct call_end){.flags = EVENT_INEXACT});
 }
 
@@ -194,11 +193,10 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
         stream_advance(stream);
     } else if (LIKELY(thread->stack.open.count < CALLS_MAX_OPEN)) {
         event.kind = EVENT_ENTRY;
-        ARRAY_PUSH(thread->stack.open, (struct open_call){.entered = event.time,
-                                                          .function = event.function,
-                                                          .depth = thread->stack.depth++,
-                                                          .is_kernels = is_kernels,
-                                                          .suspended_before = thread->stack.suspended});
+        ARRAY_PUSH(thread->stack.open,
+                   (struct open_call){.entry = {event.time, event.function, thread->stack.depth++},
+                                      .is_kernels = is_kernels,
+                                      .suspended_before = thread->stack.suspended});
     } else {
         event.kind = EVENT_CALL;
         event.flags = EVENT_INEXACT;
@@ -261,25 +259,24 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
         end = 0;
     uint64_t entered = excess_over(record->time, span_duration(record->value));
     uint32_t depth = span_depth(record->value);
-    for (size_t i = thread->stack.open.count; i > 0 && thread->stack.open.items[i - 1].entered >= entered;
-         i--) {
-        const struct open_call *call = &thread->stack.open.items[i - 1];
-        if (call->entered == entered && call->function == record->function) {
-            /* Calls beyond the thread's shadow stack are abandoned without records of their own. */
-            while (thread->stack.open.count > i &&
-                   !thread->stack.open.items[thread->stack.open.count - 1].seen_until)
-                close_last(calls, thread, thread->stack.last_time, (struct call_end){.flags = EVENT_INEXACT});
-            close_unseen(calls, thread, call->depth + 1);
-            close_last(calls, thread, end ? end : call->seen_until, ending);
-            return;
-        }
+    struct pairing pairing = pair_exit(OPEN_CALLS(thread->stack.open),
+                                       (struct exit_clues){{.time = entered, .function = record->function},
+                                                           .has_time = true,
+                                                           .has_function = true});
+    if (pairing.has_entry) {
+        /* Calls beyond the thread's shadow stack are abandoned without records of their own. */
+        while (thread->stack.open.count > pairing.outer + 1 && !last_open_call(thread)->seen_until)
+            close_last(calls, thread, thread->stack.last_time, (struct call_end){.flags = EVENT_INEXACT});
+        close_all_but(calls, thread, pairing.outer + 1);
+        close_last(calls, thread, end ? end : last_open_call(thread)->seen_until, ending);
+        return;
     }
     /* A handler that jumps out of a hook leaves a frame that was never opened here, is closed, or lacks its
      * time. */
     if (depth >= thread->stack.depth || depth >= SHADOW_STACK_FRAMES)
         return;
     const struct open_call *call = innermost(thread);
-    if (call && !call->seen_until && call->depth == depth && call->function == record->function) {
+    if (call && !call->seen_until && call->entry.depth == depth && call->entry.function == record->function) {
         close_last(calls, thread, end, ending);
         return;
     }

@@ -1,6 +1,7 @@
 /* Rebuilds each thread's call stack from raw records, and turns them into events. */
 #pragma once
 
+#include "event/pairing.h"
 #include "read/event.h"
 #include "read/stream.h"
 
@@ -8,15 +9,13 @@
 #define CALLS_MAX_OPEN (1U << 20)
 
 struct open_call {
-    uint64_t entered;
+    struct call_entry entry; /* first, for OPEN_CALLS() */
     uint64_t self;
     uint64_t seen_until; /* where the first gap in the thread's records began; 0 if there was none */
     uint64_t self_until_gap;
-    uint32_t function;
-    uint32_t depth : 31;
-    uint32_t is_kernels : 1;
     uint64_t suspended_before; /* its stack's, at its entry */
     uint8_t self_reasons;
+    bool is_kernels; /* the collector recorded it, in the kernel */
 };
 
 /* The calls on a thread's own stack, or on a coroutine's. */

@@ -6,7 +6,7 @@
  */
 #include "read/coroutines.h"
 
-#include "read/pairing.h"
+#include "read/call_stack.h"
 #include "read/threads.h"
 
 static struct coroutine *find_coroutine(const struct calls *calls, uint32_t id)

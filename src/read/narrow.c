@@ -47,8 +47,8 @@ static void begin_thread(const struct narrowing *narrowing, struct narrowed_thre
 {
     state->has_begun = true;
     for (size_t i = 0; i < thread->stack.open.count && !state->in_selected_call; i++) {
-        state->in_selected_call = is_selected_function(narrowing, thread->stack.open.items[i].function);
-        state->root_depth = thread->stack.open.items[i].depth;
+        state->in_selected_call = is_selected_function(narrowing, thread->stack.open.items[i].entry.function);
+        state->root_depth = thread->stack.open.items[i].entry.depth;
     }
 }
 

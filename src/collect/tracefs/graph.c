@@ -44,15 +44,14 @@ static void close_call(struct kernel_graph *graph, const struct kernel_record *r
     struct collector_writer *writer = &graph->intake->writer;
     const struct kernel_call *call = &record->task->calls.items[--record->task->calls.count];
     collector_write_wide(
-        writer, &record->origin, type, call->function,
-        span_make(max_u64(record->origin.time, writer->last_time) - call->entered, NO_DEPTH));
+        writer, &record->origin, type, call->entry.function,
+        span_make(max_u64(record->origin.time, writer->last_time) - call->entry.time, NO_DEPTH));
 }
 
-/* Their exits were lost. */
-static void abandon_from(struct kernel_graph *graph, const struct kernel_record *record, int64_t depth)
+/* Ends all but the first `outer` of the task's open calls, whose exits were lost. */
+static void abandon_all_but(struct kernel_graph *graph, const struct kernel_record *record, size_t outer)
 {
-    while (record->task->calls.count &&
-           record->task->calls.items[record->task->calls.count - 1].depth >= depth)
+    while (record->task->calls.count > outer)
         close_call(graph, record, WIDE_ABANDONED);
 }
 
@@ -60,13 +59,13 @@ void kernel_graph_take_entry(struct kernel_graph *graph, const struct kernel_rec
 {
     const struct live_instance *instance = graph->intake->writer.instance;
     struct kernel_call call = {.address = (uint64_t)kernel_record_number(record, "func"),
-                               .depth = (int32_t)kernel_record_number(record, "depth")};
-    abandon_from(graph, record, call.depth);
+                               .entry.depth = (uint32_t)kernel_record_number(record, "depth")};
+    abandon_all_but(graph, record, open_calls_around(OPEN_CALLS(record->task->calls), call.entry.depth));
     if (record->task->is_launching || !origin_is_open(&record->origin, instance) ||
         !pid_list_admits(&instance->settings.pids[PIDS_FOR_FUNCTIONS], record->task->tid))
         return;
-    call.function = function_at(graph, record->event->tep, call.address);
-    call.entered = collector_write_entry(&graph->intake->writer, &record->origin, call.function);
+    call.entry.function = function_at(graph, record->event->tep, call.address);
+    call.entry.time = collector_write_entry(&graph->intake->writer, &record->origin, call.entry.function);
     record->task->has_records = true;
     ARRAY_PUSH(record->task->calls, call);
 }
@@ -74,11 +73,12 @@ void kernel_graph_take_entry(struct kernel_graph *graph, const struct kernel_rec
 void kernel_graph_take_exit(struct kernel_graph *graph, const struct kernel_record *record)
 {
     struct known_task *task = record->task;
-    int64_t depth = kernel_record_number(record, "depth");
-    abandon_from(graph, record, depth + 1);
-    const struct kernel_call *last = task->calls.count ? &task->calls.items[task->calls.count - 1] : NULL;
-    if (last && last->depth == depth)
-        close_call(graph, record,
-                   last->address == (uint64_t)kernel_record_number(record, "func") ? WIDE_EXIT
-                                                                                   : WIDE_ABANDONED);
+    uint32_t depth = (uint32_t)kernel_record_number(record, "depth");
+    struct pairing pairing =
+        pair_exit(OPEN_CALLS(task->calls), (struct exit_clues){{.depth = depth}, .has_depth = true});
+    bool is_own_exit = pairing.has_entry && task->calls.items[pairing.outer].address ==
+                                                (uint64_t)kernel_record_number(record, "func");
+    abandon_all_but(graph, record, pairing.outer + is_own_exit);
+    if (is_own_exit)
+        close_call(graph, record, WIDE_EXIT);
 }

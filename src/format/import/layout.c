@@ -157,7 +157,7 @@ int log_lay_out(struct log *log, struct error *error)
     log_remark_count(
         log, log->doubtful_repeats,
         "repeats that may be another thread's, since the kernel counted them across a task switch");
-    int result = log_pair(log, error);
+    int result = log_nest(log, error);
     if (result < 0)
         return result;
     AUTO_FREE struct stretch *stretches = allocate_zeroed(log->first_depths.count, sizeof *stretches);

@@ -27,7 +27,7 @@ enum item_kind {
     ITEM_HANDLER_BEGIN,
     ITEM_HANDLER_END,
     ITEM_LOST, /* `value` is how many; 0 if they are counted elsewhere */
-    /* Only log_pair() makes these. */
+    /* Only log_nest() makes these. */
     ITEM_ABANDONED, /* the exit of a call whose own is missing */
     ITEM_LONE_EXIT, /* one whose entry is */
     /* Only log_lay_out() makes this. */
@@ -119,7 +119,7 @@ bool log_extend_stack(struct log *log, struct span function);
 /* Makes calls, spans and counters of Android's markers. */
 void log_convert_markers(struct log *log);
 /* Gives every exit its entry, and every item its stretch. */
-int log_pair(struct log *log, struct error *error);
+int log_nest(struct log *log, struct error *error);
 /* Does both, and gives every item a depth, and a time that keeps each call's duration. */
 int log_lay_out(struct log *log, struct error *error);
 /* Returns 0 or -errno. */

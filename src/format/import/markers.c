@@ -10,6 +10,7 @@
  */
 #include "format/import/log.h"
 
+#include "event/pairing.h"
 #include "format/import/text_parser.h"
 #include "ring/imported.h"
 
@@ -42,8 +43,8 @@ struct open_span {
 };
 
 struct open_slice {
-    uint32_t name;
-    uint32_t span; /* its place among those plus 1, if it cannot be a call */
+    struct call_entry entry; /* first, for OPEN_CALLS(); only its function is known */
+    uint32_t span;           /* its place among those plus 1, if it cannot be a call */
 };
 
 struct slice_stack {
@@ -286,11 +287,11 @@ static void begin_slice(struct converter *converter, struct item item, const str
     if (!thread->pid && thread->tid && !(item.context & IN_INTERRUPT))
         thread->pid = marker->pid;
     struct slice_stack *stack = stack_of(converter, &item);
-    struct open_slice slice = {.name = tagged_name(log, marker->fields[0], "")};
+    struct open_slice slice = {.entry.function = tagged_name(log, marker->fields[0], "")};
     if (converter->has_graph || stack->open.count >= LOG_MAX_DEPTH) {
         slice.span = begin_span(converter, item, marker);
     } else {
-        add_slice_edge(log, item, ITEM_ENTRY, slice.name);
+        add_slice_edge(log, item, ITEM_ENTRY, slice.entry.function);
         /* Chrome adds arguments after the name. They stay, as an event within the call. */
         if (marker->field_count > 1)
             log_add(log, item);
@@ -310,11 +311,15 @@ static size_t level_of_end(struct converter *converter, const struct slice_stack
     if (!innermost || !marker->fields[0].length)
         return innermost;
     uint32_t name = tagged_name(converter->log, marker->fields[0], "");
-    for (size_t level = innermost; level > excess_over(innermost, LOG_MAX_DEPTH); level--)
-        if (stack->open.items[level - 1].name == name)
-            return level;
-    bool has_own_end =
-        stack->has_bare_ends || *ARRAY_AT(converter->is_ended, stack->open.items[innermost - 1].name);
+    /* Slices may nest without limit, so the search is bounded. */
+    size_t skipped = excess_over(innermost, LOG_MAX_DEPTH);
+    struct open_calls nearest = {&stack->open.items[skipped], innermost - skipped, sizeof(struct open_slice)};
+    struct pairing pairing =
+        pair_exit(nearest, (struct exit_clues){{.function = name}, .has_function = true});
+    if (pairing.has_entry)
+        return skipped + pairing.outer + 1;
+    bool has_own_end = stack->has_bare_ends ||
+                       *ARRAY_AT(converter->is_ended, stack->open.items[innermost - 1].entry.function);
     return has_own_end ? 0 : innermost;
 }
 
@@ -332,7 +337,7 @@ static bool end_slice(struct converter *converter, struct item item, const struc
     if (slice->span)
         end_span(converter, item, marker, slice->span);
     else
-        add_slice_edge(converter->log, item, ITEM_EXIT, slice->name);
+        add_slice_edge(converter->log, item, ITEM_EXIT, slice->entry.function);
     return true;
 }
 

@@ -55,7 +55,7 @@ ALWAYS_INLINE void emit(struct calls *calls, struct thread_state *thread, uint64
 {
     size_t outer = thread->stack.open.count - (event->kind == EVENT_ENTRY);
     const struct open_call *parent = outer ? &thread->stack.open.items[outer - 1] : NULL;
-    event->parent = parent && parent->depth + 1U == event->depth ? parent->function : 0;
+    event->parent = parent && parent->entry.depth + 1U == event->depth ? parent->entry.function : 0;
     event->task = &thread->task;
     event->cpu = thread->cpu;
     event->flags |= thread->flags;
@@ -75,12 +75,17 @@ ALWAYS_INLINE void emit(struct calls *calls, struct thread_state *thread, uint64
     calls->sink->take(calls->sink, event);
 }
 
-/* The innermost call, if its entry was seen. */
+/* The innermost of the calls whose entries were seen. There must be one. */
+ALWAYS_INLINE struct open_call *last_open_call(const struct thread_state *thread)
+{
+    return &thread->stack.open.items[thread->stack.open.count - 1];
+}
+
+/* The innermost call, or NULL if its entry was not seen. */
 ALWAYS_INLINE struct open_call *innermost(const struct thread_state *thread)
 {
-    struct open_call *last =
-        thread->stack.open.count ? &thread->stack.open.items[thread->stack.open.count - 1] : NULL;
-    return last && last->depth + 1U == thread->stack.depth ? last : NULL;
+    struct open_call *last = thread->stack.open.count ? last_open_call(thread) : NULL;
+    return last && last->entry.depth + 1U == thread->stack.depth ? last : NULL;
 }
 
 /* Gives the time since the thread's last record to its innermost call. */
@@ -105,44 +110,49 @@ ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, 
                               struct call_end ending)
 {
     const struct open_call *call = &thread->stack.open.items[--thread->stack.open.count];
-    thread->stack.depth = call->depth;
+    thread->stack.depth = call->entry.depth;
     struct event event = {.kind = EVENT_EXIT,
                           .flags = ending.flags,
                           .reasons = ending.reasons,
                           .self_reasons = call->self_reasons,
                           .suspended = thread->stack.suspended - call->suspended_before,
-                          .depth = call->depth,
-                          .function = call->function,
+                          .depth = call->entry.depth,
+                          .function = call->entry.function,
                           .time = thread->stack.last_time,
-                          .duration = excess_over(end, call->entered),
+                          .duration = excess_over(end, call->entry.time),
                           .self = call->self};
     if (UNLIKELY(end < thread->stack.resumed_at))
         event.suspended = excess_over(event.suspended, thread->stack.last_suspension);
     if (UNLIKELY(call->seen_until))
         event.self_reasons |= REASON_PARTIAL;
     /* This may be the exit of another coroutine's call. */
-    if (UNLIKELY(thread->stack.may_be_shared) && call->entered < thread->stack.resumed_at) {
+    if (UNLIKELY(thread->stack.may_be_shared) && call->entry.time < thread->stack.resumed_at) {
         event.reasons |= REASON_SWITCH;
         event.self_reasons |= REASON_SWITCH;
     }
-    if (UNLIKELY(call->entered < thread->stack.doubted_until)) {
+    if (UNLIKELY(call->entry.time < thread->stack.doubted_until)) {
         event.self_reasons |= REASON_SWITCH;
         /* It may have returned before the switch, and then was never suspended. */
         event.reasons |= event.reasons ? REASON_SWITCH : 0;
     }
-    emit(calls, thread, call->entered, &event);
+    emit(calls, thread, call->entry.time, &event);
 }
 
-/* Ends the calls at `depth` and deeper, whose exits will never come. */
-static inline void close_unseen(struct calls *calls, struct thread_state *thread, uint32_t depth)
+/* Ends all but the first `outer` of the open calls. Their exits will never come. */
+static inline void close_all_but(struct calls *calls, struct thread_state *thread, size_t outer)
 {
-    while (thread->stack.open.count &&
-           thread->stack.open.items[thread->stack.open.count - 1].depth >= depth) {
-        struct open_call *call = &thread->stack.open.items[thread->stack.open.count - 1];
+    while (thread->stack.open.count > outer) {
+        struct open_call *call = last_open_call(thread);
         /* The time since the gap may have been that of another call at its depth. */
         call->self = call->seen_until ? call->self_until_gap : call->self;
         close_last(calls, thread, call->seen_until ? call->seen_until : thread->stack.last_time, END_UNSEEN);
     }
+}
+
+/* Ends the calls at `depth` and deeper in the same way. */
+static inline void close_unseen(struct calls *calls, struct thread_state *thread, uint32_t depth)
+{
+    close_all_but(calls, thread, open_calls_around(OPEN_CALLS(thread->stack.open), depth));
     thread->stack.depth = depth;
 }
 
