@@ -70,6 +70,12 @@ custom_target('runtime imports',
   command: [files('scripts/check_imports.sh'), '@OUTPUT@', files('src/runtime/allowed_imports.txt'), '@INPUT@'],
   build_by_default: true)
 
+custom_target('runtime variables',
+  input: runtime.extract_all_objects(recursive: false),
+  output: 'runtime-variables.checked',
+  command: [files('scripts/check_variables.sh'), '@OUTPUT@', files('src/runtime/core/variables.c'), '@INPUT@'],
+  build_by_default: true)
+
 subdir('src/launch/preload')
 
 custom_target('static runtime',

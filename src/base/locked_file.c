@@ -11,8 +11,11 @@
  * Going through a server's descriptors takes long. So it is done before opening only for the first file,
  * which is the program's own, and once a lock has been found.
  */
-static bool has_looked;
-static bool has_found_lock;
+static struct {
+    /* Any thread sets these without a lock, and nothing clears them. They publish no other data. */
+    bool has_looked;
+    bool has_found_lock;
+} lock_search;
 
 /* The process's descriptors of one file; -1 where there is none. */
 struct descriptors {
@@ -58,13 +61,13 @@ static struct descriptors find_descriptors(int directory, const char *path)
         consider(&found, listing, name, &file);
     SYSTEM_CALL(SYS_close, listing);
     if (found.locker >= 0)
-        STORE(has_found_lock, true);
+        STORE(lock_search.has_found_lock, true);
     return found;
 }
 
 struct locked_file locked_file_open(int directory, const char *path)
 {
-    if (LOAD(has_found_lock) || COMPARE_EXCHANGE(has_looked, false, true)) {
+    if (LOAD(lock_search.has_found_lock) || COMPARE_EXCHANGE(lock_search.has_looked, false, true)) {
         struct descriptors found = find_descriptors(directory, path);
         if (found.locker >= 0 && found.reader >= 0)
             return (struct locked_file){found.reader, true};

@@ -11,20 +11,25 @@
 /* Enough for the control thread, a thread that loads a library and one that starts, all at once. */
 #define SEED_COUNT 4
 
-/* Untouched pages of /dev/zero, from which others are grown. A thread takes one by exchanging it for NULL. */
-static char *seeds[SEED_COUNT];
+static struct {
+    /*
+     * Untouched pages of /dev/zero, from which others are grown. A thread takes one by exchanging it for
+     * NULL, which pairs with the release that put it there.
+     */
+    char *items[SEED_COUNT];
+    bool has_tried; /* only pages_use_device() uses it, which the runtime calls under its lock */
+} page_seeds;
 
 void pages_use_device(void)
 {
-    static bool has_tried;
-    int fd = has_tried ? -1 : open("/dev/zero", O_RDONLY | O_CLOEXEC);
-    has_tried = true;
+    int fd = page_seeds.has_tried ? -1 : open("/dev/zero", O_RDONLY | O_CLOEXEC);
+    page_seeds.has_tried = true;
     if (fd < 0)
         return;
     for (size_t i = 0; i < SEED_COUNT; i++) {
         void *seed =
             mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, PAGES_OFFSET);
-        STORE_RELEASE(seeds[i], seed == MAP_FAILED ? NULL : seed);
+        STORE_RELEASE(page_seeds.items[i], seed == MAP_FAILED ? NULL : seed);
     }
     close(fd);
 }
@@ -33,11 +38,11 @@ void pages_use_device(void)
 static void *grow_pages(size_t size)
 {
     for (size_t i = 0; i < SEED_COUNT; i++) {
-        char *seed = __atomic_exchange_n(&seeds[i], NULL, __ATOMIC_ACQUIRE);
+        char *seed = __atomic_exchange_n(&page_seeds.items[i], NULL, __ATOMIC_ACQUIRE);
         if (!seed)
             continue;
         char *grown = mremap(seed, PAGE_BYTES, PAGE_BYTES + size, MREMAP_MAYMOVE);
-        STORE_RELEASE(seeds[i], grown == MAP_FAILED ? seed : grown);
+        STORE_RELEASE(page_seeds.items[i], grown == MAP_FAILED ? seed : grown);
         return grown == MAP_FAILED ? NULL : grown + PAGE_BYTES;
     }
     return NULL;

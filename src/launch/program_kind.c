@@ -51,17 +51,20 @@ static unsigned search_code(int fd, const Elf64_Phdr *segment, uint8_t *buffer, 
     }
 }
 
+static struct {
+    bool is_taken; /* guards `buffer`: the exchange in own_calls_of() pairs with the release there */
+    uint8_t buffer[SHARED_BUFFER_BYTES];
+} code_scan;
+
 /* The stack may be small, so one thread at a time has a large buffer, and any other reads in small steps. */
 static unsigned own_calls_of(int fd, const Elf64_Phdr *segment)
 {
-    static uint8_t shared_buffer[SHARED_BUFFER_BYTES];
-    static bool is_taken;
-    if (__atomic_exchange_n(&is_taken, true, __ATOMIC_ACQUIRE)) {
+    if (__atomic_exchange_n(&code_scan.is_taken, true, __ATOMIC_ACQUIRE)) {
         uint8_t buffer[STACK_BUFFER_BYTES];
         return search_code(fd, segment, buffer, sizeof buffer);
     }
-    unsigned calls = search_code(fd, segment, shared_buffer, sizeof shared_buffer);
-    STORE_RELEASE(is_taken, false);
+    unsigned calls = search_code(fd, segment, code_scan.buffer, sizeof code_scan.buffer);
+    STORE_RELEASE(code_scan.is_taken, false);
     return calls;
 }
 

@@ -61,6 +61,7 @@ runtime_sources += files(
   'trail/leave.c',
   'trail/prefault.c',
   'trail/publish.c',
+  'trail/registration.c',
   'unwind/caller_frame.c',
   'unwind/expression.c',
   'unwind/loaded_rules.c',

@@ -5,6 +5,7 @@
 #include "base/system_call.h"
 #include "launch/system_calls.h"
 #include "runtime/core/loader.h"
+#include "runtime/core/state.h"
 #include "runtime/hooks/writer.h"
 #include "runtime/interpose/exec.h"
 #include "runtime/interpose/memory_lock.h"
@@ -18,29 +19,21 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
-#define SYSTEM_CALL_LIMIT 512
-
-/* Set by any thread. */
-static struct {
-    bool has_own_call;   /* a module installs a filter with a system call instruction of its own */
-    bool expects_filter; /* it has set no_new_privs, which a filter needs, and none has come through libc
-                            since */
-    bool is_forbidden[SYSTEM_CALL_LIMIT]; /* by a filter that can kill, at least with some arguments */
-} signs;
+static struct seccomp_signs *const signs = &core_state.seccomp;
 
 bool confinement_is_likely(void)
 {
-    return LOAD(runtime.confined) || LOAD(signs.has_own_call);
+    return LOAD(runtime.confined) || LOAD(signs->has_own_call);
 }
 
 bool confinement_is_possible(void)
 {
-    return confinement_is_likely() || LOAD(signs.expects_filter);
+    return confinement_is_likely() || LOAD(signs->expects_filter);
 }
 
 bool confinement_allows(int number)
 {
-    return !LOAD(signs.is_forbidden[number]);
+    return !LOAD(signs->is_forbidden[number]);
 }
 
 void confinement_examine(const struct elf_file *file)
@@ -53,7 +46,7 @@ void confinement_examine(const struct elf_file *file)
             exec_withdraw_entry();
         if (arch_installs_filter(code.at, cursor_left(&code))) {
             runtime_stop_padding();
-            STORE(signs.has_own_call, true);
+            STORE(signs->has_own_call, true);
         }
     }
 }
@@ -124,13 +117,13 @@ static void notice_seccomp(bool strict, long program)
     if (strict)
         lose_clock();
     if (program)
-        STORE(signs.expects_filter, false);
+        STORE(signs->expects_filter, false);
     if (strict || can_kill((const struct sock_fprog *)program)) {
         /* Its programs must get the limits that it has set, and an exec could no longer see to that. */
         runtime_stop_padding();
         for (uint32_t number = 0; number < SYSTEM_CALL_LIMIT; number++)
             if (strict || !always_allows((const struct sock_fprog *)program, number))
-                STORE(signs.is_forbidden[number], true);
+                STORE(signs->is_forbidden[number], true);
         STORE(runtime.confined, true);
     }
 }
@@ -140,7 +133,7 @@ static void notice_prctl(long option, const long *arguments)
     if (option == PR_SET_SECCOMP)
         notice_seccomp(arguments[0] == SECCOMP_MODE_STRICT, arguments[1]);
     else if (option == PR_SET_NO_NEW_PRIVS)
-        STORE(signs.expects_filter, true);
+        STORE(signs->expects_filter, true);
     else if (option == PR_SET_TSC && arguments[0] == PR_TSC_SIGSEGV)
         lose_clock();
 }

@@ -1,14 +1,12 @@
 #include "runtime/core/heap.h"
 
 #include "base/pages.h"
+#include "runtime/core/state.h"
 
 #include <string.h>
 
 #define SMALLEST_CLASS 5
 #define BATCH_BYTES (16 * KB)
-
-/* The first free block of each power of two. Each holds the address of the next. */
-static void *free_blocks[64];
 
 static unsigned class_of(size_t size)
 {
@@ -22,7 +20,7 @@ void *heap_take(size_t size)
 {
     unsigned class = class_of(size);
     size = (size_t)1 << class;
-    if (!free_blocks[class]) {
+    if (!core_state.free_blocks[class]) {
         size_t batch_bytes = max_u64(size, BATCH_BYTES);
         char *batch = pages_create(batch_bytes);
         if (!batch)
@@ -31,13 +29,13 @@ void *heap_take(size_t size)
             heap_give_back(batch + at, size);
         return batch;
     }
-    void *block = free_blocks[class];
-    free_blocks[class] = *(void **)block;
+    void *block = core_state.free_blocks[class];
+    core_state.free_blocks[class] = *(void **)block;
     return memset(block, 0, size);
 }
 
 void heap_give_back(void *block, size_t size)
 {
-    *(void **)block = free_blocks[class_of(size)];
-    free_blocks[class_of(size)] = block;
+    *(void **)block = core_state.free_blocks[class_of(size)];
+    core_state.free_blocks[class_of(size)] = block;
 }

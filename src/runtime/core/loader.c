@@ -8,8 +8,6 @@
 #include <gnu/libc-version.h>
 #include <string.h>
 
-struct loader loader;
-
 #define VERSION_IS_HIDDEN 0x8000
 
 static const char *const wrapped_names[] = {

@@ -1,7 +1,7 @@
 /* Functions of libc and the vDSO, found so that nothing in the program can stand in for them. */
 #pragma once
 
-#include "base/base.h"
+#include "runtime/core/variables.h"
 
 #include <link.h>
 #include <pthread.h>
@@ -52,7 +52,7 @@ struct loader {
     void *next[WRAPPED_COUNT];
 };
 
-extern struct loader loader;
+RUNTIME_VARIABLE struct loader loader;
 
 void loader_init(void);
 

@@ -1,6 +1,17 @@
 /*
- * The runtime's one lock. It guards the catalog, the private settings, the lists of modules and probes, and
- * the heap. Whoever also needs the loader's lock takes that first. No hook takes either. It nests.
+ * The runtime's lock. It guards the catalog, the private settings, the lists of modules and probes, and the
+ * heap. A thread that holds it may take it again.
+ *
+ * A thread that needs several locks takes them in this order. No hook takes any of them.
+ *
+ *   1. `trail_state.attach_server`, which lets one attach be served at a time
+ *   2. `trail_state.control.stopper`, which is held while the control thread is stopped
+ *   3. the fork lock (fork_lock.h)
+ *   4. the dynamic loader's lock on its list of modules, which dl_iterate_phdr() holds
+ *   5. the runtime's lock
+ *
+ * The program does not keep to this order: it may hold the loader's locks when it forks or loads a module.
+ * That is why the wait for the fork lock has a timeout.
  */
 #pragma once
 

@@ -7,9 +7,9 @@
  */
 #include "arch/x86_64/runtime/arch.h"
 #include "base/pages.h"
+#include "runtime/core/state.h"
 #include "runtime/interpose/memory_lock.h"
 #include "runtime/interpose/own_mappings.h"
-#include "runtime/interpose/resource_limits.h"
 
 #include <errno.h>
 #include <linux/fcntl.h>
@@ -149,13 +149,13 @@ int fallocate64(int fd, int mode, long offset, long size)
     return (int)CALL(SYS_fallocate, fd, mode, offset, size);
 }
 
-uint64_t runtime_mapped_bytes;
-
-/* Keeps that sum, given the result of a call that turned `old_size` bytes into `new_size`. */
+/*
+ * Keeps `core_state.mapped_bytes`, given the result of a call that turned `old_size` bytes into `new_size`.
+ */
 static long count_mapping(long result, size_t old_size, size_t new_size)
 {
     if (result != -1)
-        FETCH_ADD(runtime_mapped_bytes, round_up(new_size, PAGE_BYTES) - round_up(old_size, PAGE_BYTES));
+        FETCH_ADD(core_state.mapped_bytes, round_up(new_size, PAGE_BYTES) - round_up(old_size, PAGE_BYTES));
     return result;
 }
 

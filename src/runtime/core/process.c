@@ -5,6 +5,7 @@
 #include "runtime/core/confinement.h"
 #include "runtime/core/fork_lock.h"
 #include "runtime/core/lock.h"
+#include "runtime/core/state.h"
 #include "runtime/events/tracepoint_probes.h"
 #include "runtime/hooks/hook_stack.h"
 #include "runtime/hooks/stubs.h"
@@ -19,14 +20,9 @@
 
 #define PROCESS_CANARY UINT64_C(0x21737365636f7270)
 
-struct process process __attribute__((section(".bss..pages")));
-
-/* Outside the wiped page, so that a child never repeats a stamp that its threads remember. */
-static uint32_t last_generation;
-
 static uint32_t next_generation(void)
 {
-    return FETCH_ADD(last_generation, 1) + 1;
+    return FETCH_ADD(core_state.last_generation, 1) + 1;
 }
 
 static void be_born(uint32_t pid)
@@ -196,7 +192,7 @@ static void end_last_thread(void *thread)
 __attribute__((destructor)) void process_end(void)
 {
     /* A vfork child ends on its parent's memory. */
-    if (!runtime.joined || LOAD(process.canary) != PROCESS_CANARY || tls.guests)
+    if (!runtime.joined || LOAD(process.canary) != PROCESS_CANARY || tls.borrowers)
         return;
     mark_own_shadow_stacks_as_exiting();
     struct thread *thread = thread_if_any();

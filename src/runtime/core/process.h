@@ -1,7 +1,7 @@
 /* This process's identity, which every kind of fork renews. */
 #pragma once
 
-#include "base/base.h"
+#include "runtime/core/variables.h"
 
 /*
  * The kernel zeroes the first page and the last in the child of any fork, also of one that libc knows nothing
@@ -19,7 +19,7 @@ struct process {
     _Alignas(PAGE_BYTES) bool is_born;
 };
 
-extern struct process process;
+RUNTIME_VARIABLE struct process process;
 
 /* What process_reserve() maps, at most. */
 #define PROCESS_RESERVE_BYTES (21 * MB)

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "runtime/core/variables.h"
 #include "shm/mapping.h"
 
 #define EXPORTED __attribute__((visibility("default")))
@@ -107,7 +108,7 @@ struct runtime {
     uint64_t stale_heartbeat; /* a value at which the recorder stood still; nobody waits for it twice */
 };
 
-extern struct runtime runtime;
+RUNTIME_VARIABLE struct runtime runtime;
 
 /* The linker's names for the ends of the module that the runtime is in. */
 extern const char __ehdr_start[] __attribute__((visibility("hidden")));

@@ -9,6 +9,7 @@
 #include "base/pages.h"
 #include "runtime/core/confinement.h"
 #include "runtime/core/loader.h"
+#include "runtime/core/state.h"
 #include "runtime/core/thread_pool.h"
 #include "runtime/coroutine/switches.h"
 #include "runtime/hooks/graph.h"
@@ -21,26 +22,9 @@
 
 /* glibc keeps the values of this many keys in the thread's descriptor, and allocates for the rest. */
 #define KEYS_WITHOUT_MALLOC 32
-#define GUEST_COUNT 64
+#define BORROWER_LIMIT 64
 
-__thread struct tls tls = {.fast_generation = NO_GENERATION, .canary = TLS_CANARY};
-
-static struct {
-    /* Set by threads_init(). */
-    pthread_key_t end_key;
-    bool has_end_key;
-    const struct tls *main; /* NULL if another thread joined */
-    char first_name[THREAD_NAME_BYTES];
-
-    bool renamed; /* set once, by any thread */
-
-    /* The stack of a thread that forks, for its child: by the time that runs, the slot has moved on. */
-    const struct tls *forking; /* claims the rest */
-    uint32_t fork_depth;
-    struct frame fork_frames[SHADOW_STACK_FRAMES];
-
-    struct thread *guests; /* GUEST_COUNT of them; each is claimed through its `host` */
-} threads;
+static struct thread_globals *const threads = &core_state.threads;
 
 uint32_t thread_libc_tid(void)
 {
@@ -53,9 +37,9 @@ uint32_t thread_libc_tid(void)
 static void name_thread(struct thread *thread)
 {
     /* A thread starts with its creator's name. Only after a rename does that take a system call to learn. */
-    if (!tls.name[0] && (!LOAD(threads.renamed) || LOAD(runtime.confined) ||
+    if (!tls.name[0] && (!LOAD(threads->renamed) || LOAD(runtime.confined) ||
                          SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)tls.name) < 0))
-        memcpy(tls.name, threads.first_name, sizeof tls.name);
+        memcpy(tls.name, threads->first_name, sizeof tls.name);
     memcpy(thread->name, tls.name, sizeof thread->name);
 }
 
@@ -102,7 +86,7 @@ static void be_reborn(struct thread *thread, uint32_t birth)
     forget_identity(thread);
     thread->survived_fork = thread->birth != 0;
     if (thread->survived_fork)
-        tls.guests = 0;
+        tls.borrowers = 0;
     SIGNAL_FENCE();
     thread->birth = birth;
 }
@@ -128,10 +112,10 @@ static void start(struct thread *thread)
     /* The thread that forked leads the new process. After a raw fork, libc does not know that. */
     thread->pid = LOAD(process.pid);
     thread->libc_tid = thread_libc_tid();
-    thread->tid = thread->survived_fork || &tls == threads.main ? thread->pid : thread->libc_tid;
+    thread->tid = thread->survived_fork || &tls == threads->main ? thread->pid : thread->libc_tid;
     take_id(thread);
-    if (threads.has_end_key)
-        KEEPING_VECTORS(loader.set_specific(threads.end_key, &threads));
+    if (threads->has_end_key)
+        KEEPING_VECTORS(loader.set_specific(threads->end_key, threads));
     claim_shadow_stack(thread);
 }
 
@@ -174,25 +158,27 @@ static void take_settings(struct thread *thread)
         !pid_list_admits(&runtime.instances[mode.instance].settings->pids[PIDS_FOR_FUNCTIONS], thread->tid);
 }
 
-static struct thread *find_guest(uint32_t tid)
+static struct thread *find_borrower(uint32_t tid)
 {
-    const struct tls *host = &tls;
-    for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++)
-        if (LOAD(guest->host) == host && LOAD_ACQUIRE(guest->tid) == tid)
-            return guest;
-    for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++) {
-        if (!COMPARE_EXCHANGE(guest->host, NULL, host))
+    const struct tls *lender = &tls;
+    for (struct thread *borrower = threads->borrowers; borrower < threads->borrowers + BORROWER_LIMIT;
+         borrower++)
+        if (LOAD(borrower->lender) == lender && LOAD_ACQUIRE(borrower->tid) == tid)
+            return borrower;
+    for (struct thread *borrower = threads->borrowers; borrower < threads->borrowers + BORROWER_LIMIT;
+         borrower++) {
+        if (!COMPARE_EXCHANGE(borrower->lender, NULL, lender))
             continue;
-        *guest = (struct thread){
-            .host = host,
+        *borrower = (struct thread){
+            .lender = lender,
             .pid = tid ? (uint32_t)SYSTEM_CALL(SYS_getpid) : 0,
-            .shadow = &guest->bare_shadow,
+            .shadow = &borrower->bare_shadow,
         };
-        take_id(guest);
-        take_settings(guest);
-        memcpy(guest->name, host->name, sizeof guest->name);
-        STORE_RELEASE(guest->tid, tid);
-        return guest;
+        take_id(borrower);
+        take_settings(borrower);
+        memcpy(borrower->name, lender->name, sizeof borrower->name);
+        STORE_RELEASE(borrower->tid, tid);
+        return borrower;
     }
     return NULL;
 }
@@ -202,7 +188,7 @@ static bool may_go_fast(const struct thread *thread)
     /* After a handler's tail call, only C finds the caller behind its stub. */
     if (thread->handlers && thread->mode.tracer == TRACER_FUNCTION)
         return false;
-    return thread_rseq(thread) && !tls.guests && !tls.has_ended && !thread_infers_an_end(thread) &&
+    return thread_rseq(thread) && !tls.borrowers && !tls.has_ended && !thread_infers_an_end(thread) &&
            !LOAD(runtime.clock_lost) && !thread->functions_muted && !thread->mode.records_results &&
            !(thread->muted_instances >> TOP_INSTANCE & 1) &&
            thread->writers[TOP_INSTANCE].buffer_mapping->buffer.place.clock.source == TICKS_CPU;
@@ -255,7 +241,7 @@ static struct thread *own_state(void)
     if (!thread)
         return NULL;
     thread->libc_tid = tid;
-    thread->stack = stack_find_bounds(threads.main ? &tls == threads.main : tid == LOAD(process.pid));
+    thread->stack = stack_find_bounds(threads->main ? &tls == threads->main : tid == LOAD(process.pid));
     if (!COMPARE_EXCHANGE(tls.thread, NULL, thread))
         thread_pool_release(thread);
     return tls.thread;
@@ -270,12 +256,12 @@ static struct thread *refresh(struct thread *thread)
     uint32_t join_count = LOAD(runtime.join_count);
     if (thread->join_count != join_count)
         change_trails(thread, join_count);
-    if (LOAD(tls.guests)) {
-        /* A guest looks like its host in every way but this, which takes a system call. */
+    if (LOAD(tls.borrowers)) {
+        /* A borrower looks like its lender in every way but this, which takes a system call. */
         bool must_not_ask = tls.vforks ? confinement_is_possible() : LOAD(runtime.confined);
         uint32_t tid = must_not_ask ? 0 : (uint32_t)SYSTEM_CALL(SYS_gettid);
         if (thread->tid && tid != thread->tid)
-            return find_guest(tid);
+            return find_borrower(tid);
         if (thread->generation == generation)
             return thread;
     }
@@ -308,8 +294,8 @@ struct thread *thread_refresh(void)
 static void end_thread(void *round)
 {
     /* Ask to be called again, after the program's own destructors. */
-    if (round == &threads) {
-        loader.set_specific(threads.end_key, &tls);
+    if (round == threads) {
+        loader.set_specific(threads->end_key, &tls);
         return;
     }
     struct thread *thread = tls.thread ? thread_current() : NULL;
@@ -336,24 +322,24 @@ static void end_thread(void *round)
 
 bool threads_reserve(void)
 {
-    if (!threads.guests)
-        threads.guests = pages_create(GUEST_COUNT * sizeof *threads.guests);
-    return threads.guests && thread_pool_reserve();
+    if (!threads->borrowers)
+        threads->borrowers = pages_create(BORROWER_LIMIT * sizeof *threads->borrowers);
+    return threads->borrowers && thread_pool_reserve();
 }
 
 void threads_init(void)
 {
     stacks_init();
     if ((uint32_t)SYSTEM_CALL(SYS_gettid) == process.pid) {
-        threads.main = &tls;
+        threads->main = &tls;
         /* Knowing its stack spares its first hook the system calls for a switch of stacks. */
         own_state();
     }
-    SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)threads.first_name);
+    SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)threads->first_name);
     /* A static program renames its threads past the wrapper. */
-    threads.renamed |= loader.is_static || runtime.is_attached;
-    threads.has_end_key = threads.has_end_key || (pthread_key_create(&threads.end_key, end_thread) == 0 &&
-                                                  threads.end_key < KEYS_WITHOUT_MALLOC);
+    threads->renamed |= loader.is_static || runtime.is_attached;
+    threads->has_end_key = threads->has_end_key || (pthread_key_create(&threads->end_key, end_thread) == 0 &&
+                                                    threads->end_key < KEYS_WITHOUT_MALLOC);
 }
 
 void thread_rename(pthread_t thread, const char *name)
@@ -363,7 +349,7 @@ void thread_rename(pthread_t thread, const char *name)
     char *stored = ((struct tls *)((uintptr_t)thread + distance))->name;
     for (size_t i = 0; i < THREAD_NAME_BYTES - 1; i++)
         stored[i] = *name ? *name++ : '\0';
-    STORE(threads.renamed, true);
+    STORE(threads->renamed, true);
     process_new_generation();
 }
 
@@ -374,24 +360,24 @@ static bool has_started(void)
 
 void thread_before_fork(void)
 {
-    if (!has_started() || !COMPARE_EXCHANGE(threads.forking, NULL, &tls))
+    if (!has_started() || !COMPARE_EXCHANGE(threads->forking, NULL, &tls))
         return;
     const struct thread *thread = thread_current();
-    threads.fork_depth = thread ? thread_stored_depth(thread) : 0;
-    if (threads.fork_depth)
-        memcpy(threads.fork_frames, thread_frames(thread), threads.fork_depth * sizeof(struct frame));
+    threads->fork_depth = thread ? thread_stored_depth(thread) : 0;
+    if (threads->fork_depth)
+        memcpy(threads->fork_frames, thread_frames(thread), threads->fork_depth * sizeof(struct frame));
 }
 
 void thread_after_fork_in_parent(void)
 {
-    COMPARE_EXCHANGE(threads.forking, &tls, NULL);
+    COMPARE_EXCHANGE(threads->forking, &tls, NULL);
 }
 
 void thread_after_fork_in_child(void)
 {
-    uint32_t depth = threads.forking == &tls ? threads.fork_depth : 0;
-    threads.forking = NULL;
-    tls.guests = 0;
+    uint32_t depth = threads->forking == &tls ? threads->fork_depth : 0;
+    threads->forking = NULL;
+    tls.borrowers = 0;
     if (tls.thread)
         tls.thread->libc_tid = thread_libc_tid();
     thread_pool_after_fork(tls.thread);
@@ -406,7 +392,7 @@ void thread_after_fork_in_child(void)
     /* The parent's time before the fork is not the child's too. */
     writer->last_time = writer_now(thread, thread->mode.instance);
     for (uint32_t i = 0; i < depth; i++) {
-        thread_frames(thread)[i] = threads.fork_frames[i];
+        thread_frames(thread)[i] = threads->fork_frames[i];
         thread_frames(thread)[i].entered = writer->last_time;
         thread_frames(thread)[i].flags |= FRAME_INHERITED;
         thread_frames(thread)[i].inference &= (uint8_t)~FRAME_WAS_SUSPENDED;
@@ -417,26 +403,27 @@ void thread_after_fork_in_child(void)
     thread_choose_path(thread);
 }
 
-void thread_admit_guest(void)
+void thread_lend_tls(void)
 {
     if (!runtime.joined)
         return;
-    /* The host needs its own id before anyone else runs on its TLS. */
+    /* The lender needs its own id before anyone else runs on its TLS. */
     thread_current();
-    FETCH_ADD(tls.guests, 1);
+    FETCH_ADD(tls.borrowers, 1);
     tls.fast_generation = NO_GENERATION;
 }
 
-void thread_dismiss_guest(void)
+void thread_reclaim_tls(void)
 {
-    if (!tls.guests || FETCH_ADD(tls.guests, -1U) != 1)
+    if (!tls.borrowers || FETCH_ADD(tls.borrowers, -1U) != 1)
         return;
-    for (struct thread *guest = threads.guests; guest < threads.guests + GUEST_COUNT; guest++) {
-        if (LOAD(guest->host) == &tls) {
+    for (struct thread *borrower = threads->borrowers; borrower < threads->borrowers + BORROWER_LIMIT;
+         borrower++) {
+        if (LOAD(borrower->lender) == &tls) {
             if (runtime.joined)
-                writer_end_thread(guest);
-            STORE(guest->tid, 0);
-            STORE_RELEASE(guest->host, NULL);
+                writer_end_thread(borrower);
+            STORE(borrower->tid, 0);
+            STORE_RELEASE(borrower->lender, NULL);
         }
     }
     if (tls.thread)

@@ -81,8 +81,8 @@ struct thread {
     uintptr_t inset_end;
     char name[THREAD_NAME_BYTES];
     struct shadow_stack_head
-        bare_shadow;        /* stands in when the trail has none to spare: it only counts the depth */
-    const struct tls *host; /* for a guest: the TLS that it runs on */
+        bare_shadow;          /* stands in when the trail has none to spare: it only counts the depth */
+    const struct tls *lender; /* for a borrower (see tls.h): the TLS that it runs on */
 
     /* The low half of the return address of each stored call whose end is inferred. It is never cleared. */
     uint32_t return_addresses[SHADOW_STACK_FRAMES];
@@ -99,7 +99,7 @@ static inline struct thread *thread_current(void)
 {
     struct thread *thread = tls.thread;
     return LIKELY(tls.canary == TLS_CANARY && thread &&
-                  thread->generation == LOAD_ACQUIRE(process.generation) && !LOAD(tls.guests))
+                  thread->generation == LOAD_ACQUIRE(process.generation) && !LOAD(tls.borrowers))
                ? thread
                : thread_refresh();
 }
@@ -130,7 +130,7 @@ static inline bool thread_infers_an_end(const struct thread *thread)
 /* NULL if it has none. A guest looks registered, but is not. */
 static inline struct rseq *thread_rseq(const struct thread *thread)
 {
-    return runtime.has_rseq && !thread->host
+    return runtime.has_rseq && !thread->lender
                ? (struct rseq *)((char *)__builtin_thread_pointer() + runtime.rseq_offset)
                : NULL;
 }
@@ -181,5 +181,5 @@ void thread_after_fork_in_parent(void);
 void thread_after_fork_in_child(void);
 
 /* Bracket the life of a child that shares the caller's TLS. */
-void thread_admit_guest(void);
-void thread_dismiss_guest(void);
+void thread_lend_tls(void);
+void thread_reclaim_tls(void);

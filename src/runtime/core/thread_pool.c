@@ -3,13 +3,14 @@
 #include "arch/x86_64/runtime/vectors.h"
 #include "base/pages.h"
 #include "base/system_call.h"
+#include "runtime/core/state.h"
 
 #include <string.h>
 
 #define BLOCK_THREADS SHADOW_STACK_COUNT
 
-struct block {
-    struct block *next;
+struct thread_block {
+    struct thread_block *next;
     /*
      * A tid, or 0 where the state is free. The compare-exchange that claims one pairs with the release by
      * which its last owner gave it up.
@@ -20,19 +21,17 @@ struct block {
     } items[BLOCK_THREADS];
 };
 
-/* New blocks go in front, with a compare-exchange that pairs with the acquire in FOR_EACH_BLOCK. */
-static struct block *blocks;
-
-#define FOR_EACH_BLOCK(block) for (struct block *block = LOAD_ACQUIRE(blocks); block; block = block->next)
+#define FOR_EACH_BLOCK(block)                                                                                \
+    for (struct thread_block *block = LOAD_ACQUIRE(core_state.thread_blocks); block; block = block->next)
 
 static bool add_block(void)
 {
-    struct block *block = pages_create(sizeof *block);
+    struct thread_block *block = pages_create(sizeof *block);
     if (!block)
         return false;
     do
-        block->next = LOAD(blocks);
-    while (!COMPARE_EXCHANGE(blocks, block->next, block));
+        block->next = LOAD(core_state.thread_blocks);
+    while (!COMPARE_EXCHANGE(core_state.thread_blocks, block->next, block));
     return true;
 }
 
@@ -46,7 +45,7 @@ static bool add_block_keeping_errno(void)
 
 bool thread_pool_reserve(void)
 {
-    return blocks || add_block();
+    return core_state.thread_blocks || add_block();
 }
 
 void thread_pool_visit_memory(void (*visit)(void *start, size_t size))

@@ -31,8 +31,11 @@ struct tls {
     size_t signal_stack_bytes;
     char name[THREAD_NAME_BYTES];
 
-    /* A vfork or CLONE_VM child runs on its parent's TLS, and gets a `struct thread` as its guest. */
-    uint32_t guests;
+    /*
+     * A child of vfork() or of clone() with CLONE_VM runs on its parent's TLS. Such a child is a *borrower*,
+     * and gets a `struct thread` of its own. This counts the borrowers that may be running.
+     */
+    uint32_t borrowers;
     uint32_t vforks;
     uintptr_t vfork_returns[VFORK_NESTING];
 

@@ -1,6 +1,7 @@
 #include "runtime/coroutine/boost_context.h"
 
 #include "runtime/core/loader.h"
+#include "runtime/coroutine/state.h"
 #include "runtime/coroutine/switches.h"
 
 #include <string.h>
@@ -9,35 +10,31 @@
 void boost_jump(void);
 void boost_jump_on_top(void);
 
-enum {
-    JUMP,
-    JUMP_ON_TOP,
-};
-
-/* Changed under the runtime's lock. `next` is set once, before any import leads to the wrapper. */
-static struct {
+static const struct {
     const char *name;
     void (*wrapper)(void);
-    void *next;
-    struct definition definition; /* as it is now */
-} functions[] = {[JUMP] = {"jump_fcontext", .wrapper = boost_jump},
-                 [JUMP_ON_TOP] = {"ontop_fcontext", .wrapper = boost_jump_on_top}};
+} functions[BOOST_FUNCTION_COUNT] = {
+    [BOOST_JUMP] = {"jump_fcontext", boost_jump},
+    [BOOST_JUMP_ON_TOP] = {"ontop_fcontext", boost_jump_on_top},
+};
+
+static struct boost_target *const targets = coroutine_state.boost;
 
 bool boost_context_find(void)
 {
-    for (size_t i = 0; i < COUNT_OF(functions) && (i == JUMP || functions[JUMP].next); i++) {
-        functions[i].definition = loader_find(functions[i].name);
-        COMPARE_EXCHANGE(functions[i].next, NULL, functions[i].definition.address);
+    for (size_t i = 0; i < COUNT_OF(functions) && (i == BOOST_JUMP || targets[BOOST_JUMP].next); i++) {
+        targets[i].definition = loader_find(functions[i].name);
+        COMPARE_EXCHANGE(targets[i].next, NULL, targets[i].definition.address);
     }
-    return functions[JUMP].next;
+    return targets[BOOST_JUMP].next;
 }
 
 void boost_context_bind(const struct import *import)
 {
     for (size_t i = 0; i < COUNT_OF(functions); i++) {
-        struct definition definition = functions[i].definition;
+        struct definition definition = targets[i].definition;
         void *value = LOAD(*import->place);
-        if (import->use == IMPORT_DATA || !definition.address || definition.address != functions[i].next ||
+        if (import->use == IMPORT_DATA || !definition.address || definition.address != targets[i].next ||
             strcmp(import->name, functions[i].name) != 0)
             continue;
         if (value == definition.address || (definition.is_for_all && import_is_unbound(import, value)))
@@ -49,11 +46,11 @@ void boost_context_bind(const struct import *import)
 void *wrapper_boost_jump(const uintptr_t *return_slot, const uintptr_t *arguments)
 {
     switches_hear((struct stack_switch){.from = (uintptr_t)return_slot, .to = arguments[0], .is_sure = true});
-    return functions[JUMP].next;
+    return targets[BOOST_JUMP].next;
 }
 
 void *wrapper_boost_jump_on_top(const uintptr_t *return_slot, const uintptr_t *arguments)
 {
     switches_hear((struct stack_switch){.from = (uintptr_t)return_slot, .to = arguments[0], .is_sure = true});
-    return functions[JUMP_ON_TOP].next;
+    return targets[BOOST_JUMP_ON_TOP].next;
 }

@@ -11,6 +11,7 @@
 #include "arch/x86_64/runtime/vectors.h"
 #include "base/pages.h"
 #include "runtime/core/confinement.h"
+#include "runtime/coroutine/state.h"
 #include "runtime/events/probe_fetch.h"
 #include "runtime/hooks/writer.h"
 
@@ -50,7 +51,7 @@ struct parked_head {
     uint8_t handlers;
 };
 
-struct block {
+struct parking_block {
     uint32_t next;
     union {
         struct parked_head head;
@@ -72,19 +73,15 @@ struct parking {
     union free_list free;
     uint32_t used; /* blocks that have ever been given out. The first never is */
     _Alignas(64) uint64_t buckets[1U << BUCKET_BITS][BUCKET_WORDS]; /* a position in words, above a ticket */
-    struct block blocks[BLOCK_COUNT];
+    struct parking_block blocks[BLOCK_COUNT];
     uint64_t suspended[SHADOW_STACK_COUNT][SHADOW_STACK_FRAMES];
 };
-
-/* Set once, by a compare-exchange that pairs with the acquire in parking_is_reserved(). */
-static struct parking *parking;
-static bool has_failed;
 
 static bool map_keeping_errno(void)
 {
     int saved_errno = errno;
     struct parking *made = pages_create(sizeof *made);
-    if (made && !COMPARE_EXCHANGE(parking, NULL, made))
+    if (made && !COMPARE_EXCHANGE(coroutine_state.parking, NULL, made))
         pages_destroy(made, sizeof *made);
     errno = saved_errno;
     return made;
@@ -98,42 +95,45 @@ static __attribute__((noinline)) bool map(void)
 
 bool parking_is_reserved(void)
 {
-    return LOAD_ACQUIRE(parking);
+    return LOAD_ACQUIRE(coroutine_state.parking);
 }
 
 bool parking_reserve(void)
 {
-    if (!parking_is_reserved() && !LOAD(has_failed) && !confinement_is_possible() && !map())
-        STORE(has_failed, true);
+    if (!parking_is_reserved() && !LOAD(coroutine_state.parking_has_failed) && !confinement_is_possible() &&
+        !map())
+        STORE(coroutine_state.parking_has_failed, true);
     return parking_is_reserved();
 }
 
-static struct block *block_at(uint32_t index)
+static struct parking_block *block_at(uint32_t index)
 {
-    return &parking->blocks[index % BLOCK_COUNT];
+    return &coroutine_state.parking->blocks[index % BLOCK_COUNT];
 }
 
 static uint32_t take_block(void)
 {
-    for (union free_list list; (list.word = LOAD_ACQUIRE(parking->free.word)), list.first;) {
+    for (union free_list list; (list.word = LOAD_ACQUIRE(coroutine_state.parking->free.word)), list.first;) {
         union free_list rest = {.first = LOAD(block_at(list.first)->next), .changes = list.changes + 1};
-        if (COMPARE_EXCHANGE(parking->free.word, list.word, rest.word))
+        if (COMPARE_EXCHANGE(coroutine_state.parking->free.word, list.word, rest.word))
             return list.first;
     }
-    uint32_t index = LOAD(parking->used) < BLOCK_COUNT ? FETCH_ADD(parking->used, 1) + 1 : BLOCK_COUNT;
+    uint32_t index = LOAD(coroutine_state.parking->used) < BLOCK_COUNT
+                         ? FETCH_ADD(coroutine_state.parking->used, 1) + 1
+                         : BLOCK_COUNT;
     return index < BLOCK_COUNT ? index : 0;
 }
 
 void parking_discard(uint32_t ticket)
 {
-    struct block *last = block_at(ticket);
+    struct parking_block *last = block_at(ticket);
     while (last->next)
         last = block_at(last->next);
     union free_list list;
     do {
-        list.word = LOAD(parking->free.word);
+        list.word = LOAD(coroutine_state.parking->free.word);
         STORE(last->next, list.first);
-    } while (!COMPARE_EXCHANGE(parking->free.word, list.word,
+    } while (!COMPARE_EXCHANGE(coroutine_state.parking->free.word, list.word,
                                ((union free_list){.first = ticket, .changes = list.changes + 1}).word));
 }
 
@@ -141,7 +141,7 @@ static uint64_t *suspended_times(const struct thread *thread)
 {
     size_t shadow = ((uintptr_t)thread->shadow - (uintptr_t)LOAD(runtime.trail.shadow_stacks)) /
                     sizeof(struct shadow_stack);
-    return parking->suspended[shadow % SHADOW_STACK_COUNT];
+    return coroutine_state.parking->suspended[shadow % SHADOW_STACK_COUNT];
 }
 
 uint64_t parking_time_suspended(const struct thread *thread, uint32_t index)
@@ -153,7 +153,7 @@ uint64_t parking_time_suspended(const struct thread *thread, uint32_t index)
 
 /* A place in a chain. It starts at the end of the head. */
 struct chain {
-    struct block *block;
+    struct parking_block *block;
     size_t used;
 };
 
@@ -206,7 +206,7 @@ uint32_t parking_store(const struct thread *thread, uintptr_t position, uintptr_
     uint32_t ticket = stored ? take_block() : 0;
     if (!ticket)
         return 0;
-    struct block *block = block_at(ticket);
+    struct parking_block *block = block_at(ticket);
     block->head = (struct parked_head){.state = thread->running,
                                        .position = position,
                                        .context = context,
@@ -230,7 +230,7 @@ uint32_t parking_store(const struct thread *thread, uintptr_t position, uintptr_
     return ticket;
 }
 
-static void restore_frames(struct thread *thread, struct block *block)
+static void restore_frames(struct thread *thread, struct parking_block *block)
 {
     const struct parked_head *head = &block->head;
     uint64_t now = writer_now(thread, thread->mode.instance);
@@ -275,7 +275,7 @@ void parking_restore(struct thread *thread, uint32_t ticket)
 
 static uint64_t *bucket_of(uintptr_t address)
 {
-    return parking->buckets[hash_address(address / GRANULE_BYTES, BUCKET_BITS)];
+    return coroutine_state.parking->buckets[hash_address(address / GRANULE_BYTES, BUCKET_BITS)];
 }
 
 static uint64_t table_word(uintptr_t position, uint32_t ticket)

@@ -8,19 +8,13 @@
 #include "runtime/core/runtime.h"
 #include "runtime/events/event_writers.h"
 #include "runtime/events/sites.h"
+#include "runtime/events/state.h"
 #include "runtime/trail/apply.h"
 #include "runtime/trail/publish.h"
 
 #include <string.h>
 
-/* Under the runtime's lock. */
-static struct {
-    struct event *by_id[EVENT_ID_LIMIT];
-    struct event *first;
-    struct format_buffer buffer;
-    struct filter filter;
-    bool name_code;
-} events;
+static struct event_registry *const events = &events_state.events;
 
 static void plan_marker(struct event *event, const char *printf_format)
 {
@@ -42,7 +36,7 @@ static void plan_marker(struct event *event, const char *printf_format)
     }
 }
 
-/* Keeps events.filter, which was compiled from `text`; or no filter, if that is empty. */
+/* Keeps events->filter, which was compiled from `text`; or no filter, if that is empty. */
 static bool keep_filter(const struct event *event, struct kept_filter *kept, struct span text)
 {
     uint64_t hash = hash_bytes(HASH_SEED, text.start, text.length);
@@ -55,7 +49,7 @@ static bool keep_filter(const struct event *event, struct kept_filter *kept, str
     }
     kept->hash = hash;
     STORE_RELEASE(kept->current, text.length ? memcpy(kept->pair + (kept->current == kept->pair),
-                                                      &events.filter, sizeof events.filter)
+                                                      &events->filter, sizeof events->filter)
                                              : NULL);
     return true;
 }
@@ -77,7 +71,7 @@ static bool update_extras(struct event *event, unsigned instance, bool is_enable
     }
     FOR_EACH_SLOT (slot, triggers) {
         struct span text = span_of(settings->trigger_texts[slot].filter);
-        if (!trigger_compile(settings, slot, &event->format, &events.filter) ||
+        if (!trigger_compile(settings, slot, &event->format, &events->filter) ||
             !keep_filter(event, &extras->conditions[slot], text))
             triggers &= ~slot_bit(slot);
         STORE_RELEASE(extras->plan.conditions[slot], extras->conditions[slot].current);
@@ -104,15 +98,15 @@ static void ask_for_names(const struct event *event, uint16_t listeners)
 {
     bool is_programs = !(event->format.head->flags & (EVENT_IS_BUILTIN | EVENT_IS_PROBE));
     bool may_record = runtime.changeable || (listeners & ~(1U << COUNTERS_LISTEN));
-    if (!events.name_code && is_programs && may_record && prints_code_names(&event->format)) {
-        events.name_code = true;
+    if (!events->name_code && is_programs && may_record && prints_code_names(&event->format)) {
+        events->name_code = true;
         STORE(runtime.names_callers, true);
     }
 }
 
 bool events_name_code(void)
 {
-    return events.name_code;
+    return events->name_code;
 }
 
 static void apply_to_event(struct event *event)
@@ -131,7 +125,7 @@ static void apply_to_event(struct event *event)
         bool has_extras = !counts && update_extras(event, listener, is_enabled);
         if (!is_enabled && !has_extras)
             continue;
-        keep_filter(event, &event->filters[listener], rules_filter(rules, &event->format, &events.filter));
+        keep_filter(event, &event->filters[listener], rules_filter(rules, &event->format, &events->filter));
         listeners |= (uint16_t)(1U << listener);
         with_extras |= (uint16_t)(has_extras << listener);
     }
@@ -150,8 +144,8 @@ static struct event *create_event(const struct event_format *format)
     if (!event)
         return NULL;
     struct catalog_event *head = memcpy(event + 1, format->head, format->size);
-    event->next = events.first;
-    events.first = event;
+    event->next = events->first;
+    events->first = event;
     event->fixed_bytes = head->fixed_bytes;
     event_format_open(&event->format, cursor_over(head, format->size));
     return event;
@@ -160,7 +154,7 @@ static struct event *create_event(const struct event_format *format)
 static void register_event(struct event *event, uint16_t id)
 {
     STORE(event->id, id);
-    events.by_id[id] = event;
+    events->by_id[id] = event;
     apply_to_event(event);
 }
 
@@ -168,11 +162,11 @@ static void register_event(struct event *event, uint16_t id)
 static struct event *event_with_format(const struct event_format *format, const char *printf_format)
 {
     uint16_t id = publish_event(format);
-    struct event *event = events.by_id[id];
+    struct event *event = events->by_id[id];
     /* Only a scribbled trail gives one id to two events. */
     if (!id || event)
         return event && event->format.head->key == format->head->key ? event : NULL;
-    for (event = runtime.join_count > 1 ? events.first : NULL;
+    for (event = runtime.join_count > 1 ? events->first : NULL;
          event && event->format.head->key != format->head->key;)
         event = event->next;
     if (!event && !(event = create_event(format)))
@@ -186,7 +180,7 @@ static struct event *event_with_format(const struct event_format *format, const 
 static struct event *event_for(const struct site_table *table, const struct ftrail_site *site)
 {
     struct event_format format;
-    if (!site_describe(table, site, &events.buffer, &format)) {
+    if (!site_describe(table, site, &events->buffer, &format)) {
         const char *system = site_target(&site->names);
         bool is_printk = site->type == FTRAIL_SITE_PRINTK;
         publish_note(
@@ -202,22 +196,22 @@ static struct event *event_for(const struct site_table *table, const struct ftra
 
 struct event *events_connect_builtin(enum builtin_event builtin)
 {
-    struct event_format format = builtin_format(builtin, &events.buffer);
+    struct event_format format = builtin_format(builtin, &events->buffer);
     return event_with_format(&format, NULL);
 }
 
 struct event *events_connect_probe(const struct probe_definition *definition)
 {
     struct event_format format;
-    return probe_format(definition, &events.buffer, &format) ? event_with_format(&format, NULL) : NULL;
+    return probe_format(definition, &events->buffer, &format) ? event_with_format(&format, NULL) : NULL;
 }
 
 void events_rejoin(void)
 {
-    events.name_code = false;
-    for (const struct event *event = events.first; event; event = event->next)
-        events.by_id[event->id] = NULL;
-    for (struct event *event = events.first; event; event = event->next) {
+    events->name_code = false;
+    for (const struct event *event = events->first; event; event = event->next)
+        events->by_id[event->id] = NULL;
+    for (struct event *event = events->first; event; event = event->next) {
         /* A probe's comes back if this trail defines it too. */
         uint16_t id = event->format.head->flags & EVENT_IS_PROBE ? 0 : publish_event(&event->format);
         if (id)
@@ -255,8 +249,8 @@ void events_connect(const struct ftrail_module *module)
 
 void events_apply(void)
 {
-    for (struct event *event = events.first; event; event = event->next)
-        if (events.by_id[event->id] == event)
+    for (struct event *event = events->first; event; event = event->next)
+        if (events->by_id[event->id] == event)
             apply_to_event(event);
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
         apply_to_sites(module);

@@ -5,6 +5,7 @@
 #include "base/pages.h"
 #include "event/probe_format.h"
 #include "runtime/events/probe_points.h"
+#include "runtime/events/state.h"
 #include "runtime/events/tail.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/unwind/walk.h"
@@ -25,22 +26,23 @@ struct kept_arguments {
     size_t stack_count;
 };
 
-/* By slot and depth. Only the pages that are used take memory. */
-static struct kept_arguments (*kept)[SHADOW_STACK_FRAMES];
+/* Only the pages that are used take memory. */
+#define KEPT_BYTES (sizeof(struct kept_arguments) * SHADOW_STACK_COUNT * SHADOW_STACK_FRAMES)
 
 void fetch_prepare_arguments(void)
 {
-    if (!kept)
-        STORE_RELEASE(kept, pages_create(SHADOW_STACK_COUNT * sizeof *kept));
+    if (!events_state.kept_arguments)
+        STORE_RELEASE(events_state.kept_arguments, pages_create(KEPT_BYTES));
 }
 
 static struct kept_arguments *arguments_of(const struct frame *frame)
 {
+    struct kept_arguments *kept = LOAD_ACQUIRE(events_state.kept_arguments);
     const struct shadow_stack *shadow_stacks = runtime.trail.shadow_stacks;
-    size_t shadow = ((uintptr_t)frame - (uintptr_t)shadow_stacks) / sizeof *shadow_stacks;
-    return LOAD_ACQUIRE(kept) && shadow < SHADOW_STACK_COUNT
-               ? &kept[shadow][frame - shadow_stacks[shadow].frames]
-               : NULL;
+    size_t index = ((uintptr_t)frame - (uintptr_t)shadow_stacks) / sizeof *shadow_stacks;
+    if (!kept || index >= SHADOW_STACK_COUNT)
+        return NULL;
+    return &kept[index * SHADOW_STACK_FRAMES + (size_t)(frame - shadow_stacks[index].frames)];
 }
 
 struct probed_call {

@@ -7,30 +7,17 @@
 #include "runtime/core/loader.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_fetch.h"
+#include "runtime/events/state.h"
 #include "runtime/patch/module_file.h"
 #include "runtime/trail/publish.h"
 
 #include <stdio.h>
 
-/* Its spans point into the top instance's settings. */
-struct probe {
-    const char *line;
-    struct probe_target target;
-    uint64_t key;
-    bool is_wanted;
-};
-
-static struct {
-    struct probe probes[PROBE_LIMIT];
-    size_t count;
-    bool are_wanted;
-    struct point *first;
-    struct probe_definition definition;
-} points;
+static struct probe_registry *const points = &events_state.points;
 
 const struct point *points_first(void)
 {
-    return LOAD_ACQUIRE(points.first);
+    return LOAD_ACQUIRE(points->first);
 }
 
 static bool is_wanted(const struct probe_definition *definition)
@@ -48,22 +35,22 @@ static bool is_wanted(const struct probe_definition *definition)
 uint64_t points_update(void)
 {
     uint64_t hash = HASH_SEED;
-    points.count = 0;
-    points.are_wanted = false;
+    points->count = 0;
+    points->are_wanted = false;
     struct span written;
     for (const char *line = top_settings()->probes, *rest = line;
-         points.count < PROBE_LIMIT && probe_list_next(&rest, &points.definition, &written); line = rest) {
+         points->count < PROBE_LIMIT && probe_list_next(&rest, &points->definition, &written); line = rest) {
         /* A point's event belongs to one trail. */
         uint64_t key = hash_bytes(HASH_SEED + runtime.join_count, line, (size_t)(rest - line));
-        struct probe *probe = &points.probes[points.count++];
-        *probe = (struct probe){line, points.definition.target, key, is_wanted(&points.definition)};
-        points.are_wanted |= probe->is_wanted;
+        struct defined_probe *probe = &points->probes[points->count++];
+        *probe = (struct defined_probe){line, points->definition.target, key, is_wanted(&points->definition)};
+        points->are_wanted |= probe->is_wanted;
         hash = probe->is_wanted ? hash_bytes(hash, &key, sizeof key) : hash;
     }
-    for (struct point *point = points.first; point; point = point->next) {
+    for (struct point *point = points->first; point; point = point->next) {
         bool stays = false;
-        for (size_t i = 0; i < points.count; i++)
-            stays |= points.probes[i].key == point->key && points.probes[i].is_wanted;
+        for (size_t i = 0; i < points->count; i++)
+            stays |= points->probes[i].key == point->key && points->probes[i].is_wanted;
         STORE(point->function, stays ? point->function : 0);
     }
     return hash;
@@ -71,20 +58,20 @@ uint64_t points_update(void)
 
 bool points_are_wanted(void)
 {
-    return points.are_wanted;
+    return points->are_wanted;
 }
 
 bool points_lack_site(const struct function_list *functions, const char *module, bool is_program)
 {
     bool is_found[PROBE_LIMIT] = {0};
     const char *alias = is_program ? module_file_run_as() : NULL;
-    for (size_t i = 0; points.count && i < functions->count; i++) {
+    for (size_t i = 0; points->count && i < functions->count; i++) {
         const struct function *function = &functions->items[i];
         struct function_name name;
         function_name_of(&name, function, module);
         name.module_alias = alias;
-        for (size_t each = 0; each < points.count; each++) {
-            if (!probe_selects(points.probes[each].target, &name, function->address))
+        for (size_t each = 0; each < points->count; each++) {
+            if (!probe_selects(points->probes[each].target, &name, function->address))
                 continue;
             if (!function->site_bytes)
                 return true;
@@ -92,8 +79,8 @@ bool points_lack_site(const struct function_list *functions, const char *module,
         }
     }
     /* Moving finds more names, in a debug file. */
-    for (size_t each = 0; each < points.count; each++) {
-        struct probe_target target = points.probes[each].target;
+    for (size_t each = 0; each < points->count; each++) {
+        struct probe_target target = points->probes[each].target;
         bool is_named = probe_is_for_module(target, module) || (alias && probe_is_for_module(target, alias));
         if (!is_found[each] && !functions->sites && (target.module.length ? is_named : is_program))
             return true;
@@ -126,41 +113,41 @@ static uintptr_t find_variable(struct span symbol, const struct dl_phdr_info *lo
     return exported ? exported : address ? loaded->dlpi_addr + address : 0;
 }
 
-static struct point *create_point(const struct probe *probe, uintptr_t address,
+static struct point *create_point(const struct defined_probe *probe, uintptr_t address,
                                   const struct dl_phdr_info *loaded)
 {
     /* One from an earlier trail is taken over only by its like, since a slow thread may still be reading it.
      */
     const char *line = probe->line;
-    probe_list_next(&line, &points.definition, &(struct span){0});
-    struct event *event = events_connect_probe(&points.definition);
-    struct point *point = points.first;
+    probe_list_next(&line, &points->definition, &(struct span){0});
+    struct event *event = events_connect_probe(&points->definition);
+    struct point *point = points->first;
     uint64_t likeness = hash_bytes(HASH_SEED, probe->line, (size_t)(line - probe->line));
     while (point && !(point->likeness == likeness && point->address == address))
         point = point->next;
     if (!event || (!point && !(point = heap_take(sizeof *point))))
         return NULL;
     bool is_new = !point->address;
-    for (struct fetch *fetch = points.definition.fetches;
-         fetch < points.definition.fetches + points.definition.fetch_count; fetch++) {
+    for (struct fetch *fetch = points->definition.fetches;
+         fetch < points->definition.fetches + points->definition.fetch_count; fetch++) {
         if (fetch->source == FETCH_SYMBOL)
             fetch->constant =
                 fetch->symbol.length
                     ? find_variable(fetch->symbol, loaded)
                     : loaded->dlpi_addr + probe_file_start(loaded->dlpi_phdr, loaded->dlpi_phnum,
                                                            address - loaded->dlpi_addr);
-        if (fetch_is_of_argument(fetch) && points.definition.is_return)
+        if (fetch_is_of_argument(fetch) && points->definition.is_return)
             fetch_prepare_arguments();
     }
-    point->definition = points.definition;
+    point->definition = points->definition;
     point->key = probe->key;
     point->likeness = likeness;
     point->address = address;
     point->site.type = FTRAIL_SITE_EVENT;
     STORE_RELEASE(point->site.event, event);
     if (is_new) {
-        point->next = points.first;
-        STORE_RELEASE(points.first, point);
+        point->next = points->first;
+        STORE_RELEASE(points->first, point);
     }
     return point;
 }
@@ -170,11 +157,12 @@ unsigned points_choose(const struct site *site, const struct function_name *name
 {
     unsigned choice = 0;
     uintptr_t address = loaded->dlpi_addr + site->address;
-    for (const struct probe *probe = points.probes; probe < points.probes + points.count; probe++) {
+    for (const struct defined_probe *probe = points->probes; probe < points->probes + points->count;
+         probe++) {
         if (!probe->is_wanted || !probe_selects(probe->target, name, site->address) ||
             (site->is_library_call && !span_is(span_of(name->library), "libc")))
             continue;
-        struct point *point = points.first;
+        struct point *point = points->first;
         while (point && !(point->key == probe->key && point->address == address))
             point = point->next;
         if (!point && !(point = create_point(probe, address, loaded)))

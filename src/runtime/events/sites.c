@@ -2,13 +2,12 @@
 
 #include "runtime/core/runtime.h"
 #include "runtime/events/events.h"
+#include "runtime/events/state.h"
 #include "runtime/events/tracepoint_probes.h"
-
-static struct ftrail_module *modules;
 
 struct ftrail_module *sites_modules(void)
 {
-    return modules;
+    return events_state.modules;
 }
 
 void site_update_gate(struct ftrail_site *site)
@@ -25,8 +24,8 @@ void sites_add_module(struct ftrail_module *module, struct ftrail_site *first, s
 {
     if (module->first || first == end)
         return;
-    *module = (struct ftrail_module){.next = modules, .first = first, .end = end};
-    STORE_RELEASE(modules, module);
+    *module = (struct ftrail_module){.next = events_state.modules, .first = first, .end = end};
+    events_state.modules = module;
     probes_connect(module);
     if (runtime.joined)
         events_connect(module);
@@ -34,7 +33,7 @@ void sites_add_module(struct ftrail_module *module, struct ftrail_site *first, s
 
 void sites_remove_module(struct ftrail_module *module)
 {
-    struct ftrail_module **link = &modules;
+    struct ftrail_module **link = &events_state.modules;
     while (*link && *link != module)
         link = &(*link)->next;
     if (!*link)

@@ -10,12 +10,12 @@
 #include "runtime/core/heap.h"
 #include "runtime/core/lock.h"
 #include "runtime/events/sites.h"
+#include "runtime/events/state.h"
 
 #include <errno.h>
 #include <string.h>
 
-#define SHARD_BITS 6
-#define TICKET_FORK_SHIFT (SHARD_BITS + 1)
+#define TICKET_FORK_SHIFT (READER_SHARD_BITS + 1)
 #define GRACE_MOVES 2
 #define GRACE_NAP_NS (100 * NS_PER_US)
 
@@ -34,38 +34,29 @@ struct tracepoint {
     char names[];
 };
 
-static struct {
-    struct {
-        _Alignas(64) uint32_t sides[2];
-    } readers[1 << SHARD_BITS];
-    uint32_t forks; /* a child has none of its parent's readers */
-    /* Changed under the runtime's lock. */
-    uint64_t epoch;
-    struct tracepoint *tracepoints;
-    struct probe_list *retired;
-} probes;
+static struct tracepoint_registry *const registry = &events_state.tracepoints;
 
 unsigned probes_enter(void)
 {
-    unsigned shard = (unsigned)hash_address((uintptr_t)__builtin_thread_pointer(), SHARD_BITS);
-    unsigned side = LOAD(probes.epoch) % 2;
+    unsigned shard = (unsigned)hash_address((uintptr_t)__builtin_thread_pointer(), READER_SHARD_BITS);
+    unsigned side = LOAD(registry->epoch) % 2;
     /* Pairs with the fence in move_epoch(): either that sees this reader, or the reader sees the new list. */
-    __atomic_fetch_add(&probes.readers[shard].sides[side], 1, __ATOMIC_SEQ_CST);
-    return probes.forks << TICKET_FORK_SHIFT | shard << 1 | side;
+    __atomic_fetch_add(&registry->readers[shard].sides[side], 1, __ATOMIC_SEQ_CST);
+    return registry->forks << TICKET_FORK_SHIFT | shard << 1 | side;
 }
 
 void probes_leave(unsigned ticket)
 {
-    unsigned place = ticket - (probes.forks << TICKET_FORK_SHIFT);
+    unsigned place = ticket - (registry->forks << TICKET_FORK_SHIFT);
     if (place >> TICKET_FORK_SHIFT == 0)
-        __atomic_fetch_sub(&probes.readers[place / 2].sides[place % 2], 1, __ATOMIC_RELEASE);
+        __atomic_fetch_sub(&registry->readers[place / 2].sides[place % 2], 1, __ATOMIC_RELEASE);
 }
 
 void probes_after_fork_in_child(void)
 {
-    probes.forks++;
-    for (size_t shard = 0; probes.tracepoints && shard < COUNT_OF(probes.readers); shard++)
-        probes.readers[shard].sides[0] = probes.readers[shard].sides[1] = 0;
+    registry->forks++;
+    for (size_t shard = 0; registry->first && shard < COUNT_OF(registry->readers); shard++)
+        registry->readers[shard].sides[0] = registry->readers[shard].sides[1] = 0;
 }
 
 static size_t list_bytes(size_t count)
@@ -77,13 +68,13 @@ static size_t list_bytes(size_t count)
 static bool move_epoch(void)
 {
     __atomic_thread_fence(__ATOMIC_SEQ_CST);
-    for (size_t shard = 0; shard < COUNT_OF(probes.readers); shard++)
-        if (LOAD_ACQUIRE(probes.readers[shard].sides[(probes.epoch + 1) % 2]))
+    for (size_t shard = 0; shard < COUNT_OF(registry->readers); shard++)
+        if (LOAD_ACQUIRE(registry->readers[shard].sides[(registry->epoch + 1) % 2]))
             return false;
-    STORE(probes.epoch, probes.epoch + 1);
-    for (struct probe_list **link = &probes.retired; *link;) {
+    STORE(registry->epoch, registry->epoch + 1);
+    for (struct probe_list **link = &registry->retired; *link;) {
         struct probe_list *list = *link;
-        if (probes.epoch - list->retired_at >= GRACE_MOVES) {
+        if (registry->epoch - list->retired_at >= GRACE_MOVES) {
             *link = list->next_retired;
             heap_give_back(list, list_bytes(list->count));
         } else {
@@ -96,7 +87,7 @@ static bool move_epoch(void)
 void probes_synchronize(void)
 {
     runtime_lock();
-    for (uint64_t start = probes.epoch; probes.epoch - start < GRACE_MOVES;) {
+    for (uint64_t start = registry->epoch; registry->epoch - start < GRACE_MOVES;) {
         if (!move_epoch()) {
             runtime_unlock();
             runtime_nap(GRACE_NAP_NS);
@@ -122,7 +113,7 @@ static bool is_named(const struct tracepoint *tracepoint, const char *names)
 
 static struct tracepoint *find_tracepoint(const char *names)
 {
-    struct tracepoint *tracepoint = probes.tracepoints;
+    struct tracepoint *tracepoint = registry->first;
     while (tracepoint && !is_named(tracepoint, names))
         tracepoint = tracepoint->next;
     return tracepoint;
@@ -140,7 +131,7 @@ static void connect_module(const struct tracepoint *tracepoint, const struct ftr
 
 void probes_connect(const struct ftrail_module *module)
 {
-    for (const struct tracepoint *tracepoint = probes.tracepoints; tracepoint; tracepoint = tracepoint->next)
+    for (const struct tracepoint *tracepoint = registry->first; tracepoint; tracepoint = tracepoint->next)
         connect_module(tracepoint, module);
 }
 
@@ -171,9 +162,9 @@ static int replace_list(struct tracepoint *tracepoint, size_t at, const struct f
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
         connect_module(tracepoint, module);
     if (old) {
-        old->retired_at = probes.epoch;
-        old->next_retired = probes.retired;
-        probes.retired = old;
+        old->retired_at = registry->epoch;
+        old->next_retired = registry->retired;
+        registry->retired = old;
     }
     move_epoch();
     return 0;
@@ -189,9 +180,9 @@ int probes_add(const char *names, struct ftrail_probe probe)
         tracepoint = heap_take(sizeof *tracepoint + name_bytes(names));
         if (!tracepoint)
             return -ENOMEM;
-        *tracepoint = (struct tracepoint){.next = probes.tracepoints, .name_bytes = name_bytes(names)};
+        *tracepoint = (struct tracepoint){.next = registry->first, .name_bytes = name_bytes(names)};
         memcpy(tracepoint->names, names, tracepoint->name_bytes);
-        probes.tracepoints = tracepoint;
+        registry->first = tracepoint;
     }
     const struct probe_list *list = tracepoint->list;
     if (list && find_probe(list, probe) < list->count)

@@ -15,7 +15,7 @@ struct hold_change {
 static bool holds_are_timed(void)
 {
     return LOAD(runtime.functions.tracer) == TRACER_LOCKHOLD &&
-           LOAD_ACQUIRE(interpose_sites[BUILTIN_HOLD].event);
+           LOAD_ACQUIRE(interpose_state.sites[BUILTIN_HOLD].event);
 }
 
 static struct thread *timed_thread(void)
@@ -32,7 +32,7 @@ static bool may_record(const struct thread *thread)
 /* Returns its time. */
 static uint64_t record_step(struct thread *thread, const struct hold_change *change)
 {
-    const struct event *event = interpose_sites[BUILTIN_HOLD].event;
+    const struct event *event = interpose_state.sites[BUILTIN_HOLD].event;
     struct hold_record record = {.lock = change->lock, .call_site = change->call_site, .step = change->step};
     SIGNAL_FENCE();
     return writer_put(

@@ -9,9 +9,8 @@
 #include <errno.h>
 #include <string.h>
 
-struct ftrail_site interpose_sites[RUNTIME_BUILTINS];
-
-static struct interposed_function *const tables[] = {interposed_memory, interposed_locks, interposed_signals};
+static const struct interposed_function *const tables[] = {interposed_memory, interposed_locks,
+                                                           interposed_signals};
 
 static const unsigned groups_of_events[RUNTIME_BUILTINS] = {
     [BUILTIN_KMALLOC] = INTERPOSE_MEMORY,
@@ -21,9 +20,6 @@ static const unsigned groups_of_events[RUNTIME_BUILTINS] = {
     [BUILTIN_SIGNAL_DELIVER] = INTERPOSE_SIGNALS,
     [BUILTIN_HOLD] = INTERPOSE_HOLDS,
 };
-
-/* The groups that have been on since before any of the program's code ran. */
-static unsigned from_the_start;
 
 static bool is_wanted(enum builtin_event event)
 {
@@ -47,7 +43,7 @@ unsigned interpose_groups_wanted(void)
 
 void interpose_begin_at_start(void)
 {
-    from_the_start = runtime.interposed;
+    interpose_state.groups_from_start = runtime.interposed;
 }
 
 void interpose_connect_events(void)
@@ -56,7 +52,7 @@ void interpose_connect_events(void)
         publish_note(
             "a static program has no kmem, lock or signal events, and no lockhold; link it dynamically");
     for (enum builtin_event builtin = 0; builtin < RUNTIME_BUILTINS; builtin++) {
-        struct ftrail_site *site = &interpose_sites[builtin];
+        struct ftrail_site *site = &interpose_state.sites[builtin];
         site->type = FTRAIL_SITE_EVENT;
         if (!site->event && is_wanted(builtin))
             STORE_RELEASE(site->event, events_connect_builtin(builtin));
@@ -68,20 +64,21 @@ void interpose_connect_events(void)
 void interpose_find_definitions(void)
 {
     for (size_t i = 0; i < COUNT_OF(tables) && !loader.is_static; i++) {
-        for (struct interposed_function *function = tables[i]; function->name; function++) {
+        for (const struct interposed_function *function = tables[i]; function->name; function++) {
             struct definition found = loader_find(function->name);
-            STORE(function->definition.address, found.address);
-            function->definition.is_for_all = found.is_for_all;
-            function->definition.has_older = found.has_older;
-            function->definition.is_in_program = found.is_in_program;
+            STORE(function->target->definition.address, found.address);
+            function->target->definition.is_for_all = found.is_for_all;
+            function->target->definition.has_older = found.has_older;
+            function->target->definition.is_in_program = found.is_in_program;
         }
     }
 }
 
-static struct interposed_function *allocator_at(uintptr_t address)
+static const struct interposed_function *allocator_at(uintptr_t address)
 {
-    for (struct interposed_function *function = interposed_memory; function->name; function++)
-        if (function->definition.is_in_program && (uintptr_t)function->definition.address == address)
+    for (const struct interposed_function *function = interposed_memory; function->name; function++)
+        if (function->target->definition.is_in_program &&
+            (uintptr_t)function->target->definition.address == address)
             return function;
     return NULL;
 }
@@ -95,17 +92,18 @@ bool interpose_allocator_at(uintptr_t address)
 
 uintptr_t interpose_divert(uintptr_t address, uintptr_t body)
 {
-    struct interposed_function *function = allocator_at(address);
+    const struct interposed_function *function = allocator_at(address);
     if (!function)
         return body;
-    STORE_RELEASE(function->inner, (void *)body);
+    STORE_RELEASE(function->target->inner, (void *)body);
     return (uintptr_t)function->wrapper;
 }
 
 void interpose_report_own_allocator(void)
 {
     const struct interposed_function *first = interposed_memory;
-    if ((runtime.interposed & INTERPOSE_MEMORY) && first->definition.is_in_program && !first->inner)
+    if ((runtime.interposed & INTERPOSE_MEMORY) && first->target->definition.is_in_program &&
+        !first->target->inner)
         publish_note("%s has an allocator of its own that cannot be patched; kmem events lack the calls that "
                      "it makes to that",
                      program_invocation_short_name);
@@ -158,23 +156,24 @@ static void follow_settings(const struct import *given, void *context)
     struct module_pass *pass = context;
     const struct interposed_function *function = interposed_named(given->name);
     const struct interposed_function *diverted =
-        function ? allocator_at((uintptr_t)function->definition.address) : NULL;
-    if (!function || !function->definition.address || (diverted && diverted->inner))
+        function ? allocator_at((uintptr_t)function->target->definition.address) : NULL;
+    if (!function || !function->target->definition.address || (diverted && diverted->target->inner))
         return;
     struct import import = *given;
     bool is_on = function->groups & runtime.interposed;
-    if (import.use != IMPORT_FOR_CALLS && (function->groups & from_the_start))
+    if (import.use != IMPORT_FOR_CALLS && (function->groups & interpose_state.groups_from_start))
         is_on = true;
     else if (import.use != IMPORT_FOR_CALLS)
-        import.place =
-            import.use == IMPORT_ADDRESS
-                ? detour_for(pass, given, is_on && LOAD(*given->place) == function->definition.address)
-                : NULL;
+        import.place = import.use == IMPORT_ADDRESS
+                           ? detour_for(pass, given,
+                                        is_on && LOAD(*given->place) == function->target->definition.address)
+                           : NULL;
     void *value = import.place ? LOAD(*import.place) : NULL;
     if (value == (void *)function->wrapper && !is_on)
-        import_replace(&import, value, function->definition.address);
-    else if (is_on && (value == function->definition.address ||
-                       (!pass->module->binds_deeply && will_lead_to(&import, value, function->definition))))
+        import_replace(&import, value, function->target->definition.address);
+    else if (is_on &&
+             (value == function->target->definition.address ||
+              (!pass->module->binds_deeply && will_lead_to(&import, value, function->target->definition))))
         import_replace(&import, value, (void *)function->wrapper);
 }
 

@@ -9,6 +9,7 @@
 #include "runtime/core/loader.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/interpose/detours.h"
+#include "runtime/interpose/state.h"
 
 enum interpose_group {
     INTERPOSE_MEMORY = 1,
@@ -25,16 +26,13 @@ struct interposed_function {
     const char *name;
     interposed_id *wrapper;
     unsigned groups;
-    struct definition definition; /* changes under the runtime's lock */
-    void *inner;                  /* if the program's own definition leads to the wrapper: the rest of that */
+    struct interposed_target *target;
 };
 
-/* Each ends with one that has no name. */
-extern struct interposed_function interposed_memory[];
-extern struct interposed_function interposed_locks[];
-extern struct interposed_function interposed_signals[];
-
-extern struct ftrail_site interpose_sites[RUNTIME_BUILTINS];
+/* Each table ends with a row that has no name. */
+extern const struct interposed_function interposed_memory[];
+extern const struct interposed_function interposed_locks[];
+extern const struct interposed_function interposed_signals[];
 
 /* These are for use under the runtime's lock. First, the groups that the settings need. */
 unsigned interpose_groups_wanted(void);
@@ -64,14 +62,14 @@ void interpose_module(const struct dl_phdr_info *loaded, struct interposed_modul
 
 static inline bool interpose_is_on(enum builtin_event event)
 {
-    return LOAD(interpose_sites[event].write) != NULL;
+    return LOAD(interpose_state.sites[event].write) != NULL;
 }
 
 ALWAYS_INLINE void interpose_fire(enum builtin_event event, void *record, size_t size)
 {
-    ftrail_writer *write = LOAD_ACQUIRE(interpose_sites[event].write);
+    ftrail_writer *write = LOAD_ACQUIRE(interpose_state.sites[event].write);
     if (write)
-        write(&interpose_sites[event], record, size);
+        write(&interpose_state.sites[event], record, size);
 }
 
 /* A call that a wrapper has taken. */
@@ -84,8 +82,8 @@ struct interposed_call {
 ALWAYS_INLINE uintptr_t interposed_call_as(const struct interposed_function *function,
                                            const struct interposed_call *call)
 {
-    void *inner = LOAD(function->inner);
-    return ((interposed_id *)(inner ? inner : LOAD(function->definition.address)))(
+    void *inner = LOAD(function->target->inner);
+    return ((interposed_id *)(inner ? inner : LOAD(function->target->definition.address)))(
         call->words[0], call->words[1], call->words[2], call->words[3]);
 }
 
@@ -102,11 +100,13 @@ ALWAYS_INLINE uintptr_t interposed_call_site(const struct interposed_call *call)
 }
 
 /*
- * Makes a table and its wrappers from a list of X(name, groups, body), in which `body` is an expression over
- * `call`. INTERPOSED_INDEX gives the constants AT_name.
+ * DEFINE_INTERPOSED makes a table and its wrappers from a list of X(name, groups, body), in which `body` is
+ * an expression over `call`. Before using it, define INTERPOSED_TABLE as the table's name, and
+ * INTERPOSED_TARGETS as its array in `interpose_state`. INTERPOSED_INDEX gives each row's index the name
+ * AT_name.
  */
 #define INTERPOSED_INDEX(name, groups, body) AT_##name,
-#define INTERPOSED_ROW(name, groups, body) {#name, interpose_##name, groups, {0}, NULL},
+#define INTERPOSED_ROW(name, groups, body) {#name, interpose_##name, groups, &INTERPOSED_TARGETS[AT_##name]},
 #define INTERPOSED_WRAPPER(name, groups, body)                                                               \
     static uintptr_t interpose_##name(uintptr_t first, uintptr_t second, uintptr_t third, uintptr_t fourth)  \
     {                                                                                                        \
@@ -117,4 +117,6 @@ ALWAYS_INLINE uintptr_t interposed_call_site(const struct interposed_call *call)
         return body;                                                                                         \
     }
 #define DEFINE_INTERPOSED(list)                                                                              \
-    list(INTERPOSED_WRAPPER) struct interposed_function INTERPOSED_TABLE[] = {list(INTERPOSED_ROW){0}}
+    list(INTERPOSED_WRAPPER)                                                                                 \
+        const struct interposed_function INTERPOSED_TABLE[] = {list(INTERPOSED_ROW){0}};                     \
+    _Static_assert(COUNT_OF(INTERPOSED_TABLE) - 1 == COUNT_OF(INTERPOSED_TARGETS), "each row has a target")

@@ -46,7 +46,7 @@ static int try_first(const struct interposed_call *call, enum lock_kind kind,
     /* Trying a robust one can change its state, so that is only looked at. */
     if (kind == LOCK_MUTEX && (LOAD(mutex->__data.__kind) & MUTEX_IS_ROBUST))
         result = LOAD(mutex->__data.__lock) & FUTEX_TID_MASK ? EBUSY : -1;
-    else if (LOAD(attempt->definition.address))
+    else if (LOAD(attempt->target->definition.address))
         result = (int)interposed_call_as(attempt, call);
     return result == EBUSY && kind == LOCK_MUTEX && (uint32_t)LOAD(mutex->__data.__owner) == thread_libc_tid()
                ? -1
@@ -110,4 +110,5 @@ enum {
 };
 
 #define INTERPOSED_TABLE interposed_locks
+#define INTERPOSED_TARGETS interpose_state.locks
 DEFINE_INTERPOSED(LOCKS);

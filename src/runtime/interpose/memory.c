@@ -120,4 +120,5 @@ enum {
 };
 
 #define INTERPOSED_TABLE interposed_memory
+#define INTERPOSED_TARGETS interpose_state.memory
 DEFINE_INTERPOSED(ALLOCATORS);

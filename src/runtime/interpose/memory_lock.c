@@ -18,6 +18,7 @@
 #include "runtime/core/runtime.h"
 #include "runtime/interpose/mapping_search.h"
 #include "runtime/interpose/own_mappings.h"
+#include "runtime/interpose/state.h"
 #include "runtime/trail/join.h"
 #include "runtime/trail/prefault.h"
 
@@ -31,9 +32,6 @@
  * process with an unlimited stack, and still far above any offset that a program gives for /dev/zero.
  */
 #define LEAST_OWN_OFFSET (PAGES_OFFSET / 64)
-
-/* Set by any thread, and never cleared: it only says that future_is_locked() is worth asking. */
-static bool has_locked_future;
 
 static void *map(void *hint, size_t size, int protection, int flags, int fd, long offset)
 {
@@ -60,7 +58,8 @@ static bool future_is_locked(void)
 void *map_unlocked(void *hint, size_t size, int protection, int flags, int fd, long offset)
 {
     /* A process that is attached to may have locked itself before the wrapper was there. */
-    bool may_be_locked = LOAD(has_locked_future) || !LOAD(runtime.joined) || runtime.is_attached;
+    bool may_be_locked =
+        LOAD(interpose_state.has_locked_future) || !LOAD(runtime.joined) || runtime.is_attached;
     if (!may_be_locked || LOAD(runtime.confined) || !future_is_locked())
         return map(hint, size, protection, flags, fd, offset);
 
@@ -218,13 +217,12 @@ static bool program_fits(struct walk *walk)
 /* Returns 0 or a negative errno. A failure leaves the program's earlier locks as they were. */
 static int lock_current(struct walk *walk)
 {
-    static _Alignas(PAGE_BYTES) char spare_page[PAGE_BYTES];
     visit_lines(walk, find_trail);
-    SYSTEM_CALL(SYS_munlock, (long)spare_page, PAGE_BYTES);
+    SYSTEM_CALL(SYS_munlock, (long)lock_test_page, PAGE_BYTES);
     /* This fills nothing, and lets the kernel check the flags and the caller's rights. */
     if (walk->lock_all(walk->flags | MCL_ONFAULT) == 0) {
         /* The sanitizers' mlockall() does nothing, since their shadow memory takes terabytes. */
-        if (!is_locked(spare_page))
+        if (!is_locked(lock_test_page))
             return 0;
     } else if (errno != ENOMEM) {
         return -errno;
@@ -263,7 +261,7 @@ static int lock_program_alone(int (*lock_all)(int flags), int flags)
 {
     int saved_errno = errno;
     if (flags & MCL_FUTURE)
-        STORE(has_locked_future, true);
+        STORE(interpose_state.has_locked_future, true);
     if (!(flags & MCL_CURRENT) || !filters_allow_walk())
         return lock_all(flags);
     AUTO_CLOSE int maps = LOAD(runtime.confined) ? -1 : open("/proc/self/maps", O_RDONLY | O_CLOEXEC);

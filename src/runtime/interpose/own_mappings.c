@@ -1,11 +1,10 @@
 #include "runtime/interpose/own_mappings.h"
 
-#define RANGE_LIMIT 4096
+#include "runtime/interpose/state.h"
+
 #define COUNT_BITS 28
 
-/* Each holds a first page and a count of pages, so that one compare-exchange changes both; 0 is free. */
-static uint64_t ranges[RANGE_LIMIT];
-static size_t used; /* no range lies past these */
+static struct own_mappings *const own = &interpose_state.own_mappings;
 
 static uint64_t pack(uintptr_t start, uintptr_t end)
 {
@@ -25,10 +24,10 @@ static uintptr_t end_of(uint64_t range)
 void own_mappings_add(uintptr_t start, size_t size)
 {
     uint64_t range = pack(start, start + round_up(size, PAGE_BYTES));
-    for (size_t i = 0; range && i < RANGE_LIMIT; i++) {
-        if (LOAD(ranges[i]) || !COMPARE_EXCHANGE(ranges[i], 0, range))
+    for (size_t i = 0; range && i < OWN_RANGE_LIMIT; i++) {
+        if (LOAD(own->ranges[i]) || !COMPARE_EXCHANGE(own->ranges[i], 0, range))
             continue;
-        for (size_t old; (old = LOAD(used)) <= i && !COMPARE_EXCHANGE(used, old, i + 1);)
+        for (size_t old; (old = LOAD(own->used)) <= i && !COMPARE_EXCHANGE(own->used, old, i + 1);)
             continue;
         return;
     }
@@ -37,9 +36,10 @@ void own_mappings_add(uintptr_t start, size_t size)
 void own_mappings_remove(uintptr_t start, size_t size)
 {
     uintptr_t end = start + round_up(size, PAGE_BYTES);
-    for (size_t i = 0; start < end && i < LOAD(used); i++) {
-        for (uint64_t range; (range = LOAD(ranges[i])) && start_of(range) < end && start < end_of(range);)
-            if (COMPARE_EXCHANGE(ranges[i], range, pack(start_of(range), start)))
+    for (size_t i = 0; start < end && i < LOAD(own->used); i++) {
+        for (uint64_t range;
+             (range = LOAD(own->ranges[i])) && start_of(range) < end && start < end_of(range);)
+            if (COMPARE_EXCHANGE(own->ranges[i], range, pack(start_of(range), start)))
                 own_mappings_add(end, excess_over(end_of(range), end));
     }
 }
@@ -48,8 +48,8 @@ uintptr_t own_mappings_next_edge(uintptr_t address, bool *is_own)
 {
     uintptr_t edge = UINTPTR_MAX;
     *is_own = false;
-    for (size_t i = 0; i < LOAD(used); i++) {
-        uint64_t range = LOAD(ranges[i]);
+    for (size_t i = 0; i < LOAD(own->used); i++) {
+        uint64_t range = LOAD(own->ranges[i]);
         if (start_of(range) > address) {
             edge = min_u64(edge, start_of(range));
         } else if (address < end_of(range)) {

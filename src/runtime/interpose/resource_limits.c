@@ -4,11 +4,16 @@
 #include "base/system_call.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/runtime.h"
+#include "runtime/core/state.h"
+#include "runtime/interpose/state.h"
 #include "runtime/trail/join.h"
 
-static struct padding_log own_log;
-static bool pads_limits;
-static bool has_stopped_padding;
+static struct padding_state *const padding = &interpose_state.padding;
+
+static bool pads_limits(void)
+{
+    return LOAD(padding->has_started) && !LOAD(padding->has_stopped);
+}
 
 /* It lies at about the start of the runtime's writable part. A static program has none. */
 #pragma weak _DYNAMIC
@@ -16,12 +21,12 @@ static bool has_stopped_padding;
 struct limit_padding runtime_padding(void)
 {
     struct trail_header *header = join_header();
-    return (struct limit_padding){&own_log, header ? &header->paddings : NULL};
+    return (struct limit_padding){&padding->log, header ? &header->paddings : NULL};
 }
 
 struct footprint runtime_footprint(void)
 {
-    uint64_t all = (uintptr_t)_end - (uintptr_t)__ehdr_start + LOAD(runtime_mapped_bytes);
+    uint64_t all = (uintptr_t)_end - (uintptr_t)__ehdr_start + LOAD(core_state.mapped_bytes);
     /* Code and shared mappings are not data. */
     uint64_t shared = runtime.joined ? TRAIL_CATALOG_OFFSET + limits_ring_bytes(&runtime.trail) : 0;
     uint64_t code = excess_over((uintptr_t)_DYNAMIC, (uintptr_t)__ehdr_start);
@@ -30,23 +35,22 @@ struct footprint runtime_footprint(void)
 
 void runtime_pad_limits(struct footprint footprint)
 {
-    pads_limits = !has_stopped_padding;
-    if (pads_limits)
+    STORE(padding->has_started, true);
+    if (pads_limits())
         limits_pad(runtime_padding(), footprint);
 }
 
 void runtime_stop_padding(void)
 {
-    if (pads_limits && limits_are_padded(runtime_padding()))
+    if (pads_limits() && limits_are_padded(runtime_padding()))
         limits_unpad(runtime_padding(), 0);
-    pads_limits = false;
-    has_stopped_padding = true;
+    STORE(padding->has_stopped, true);
 }
 
 static const struct limit *pad(int resource, const struct limit *own, struct limit *room)
 {
     enum memory_limit which = limit_of_resource(resource);
-    if (!pads_limits || !own || which == MEMORY_LIMIT_COUNT)
+    if (!pads_limits() || !own || which == MEMORY_LIMIT_COUNT)
         return own;
     *room = limit_padded(runtime_padding(), which, *own, runtime_footprint());
     return room;
@@ -55,14 +59,14 @@ static const struct limit *pad(int resource, const struct limit *own, struct lim
 static int unpad(int result, int resource, struct limit *limit)
 {
     enum memory_limit which = limit_of_resource(resource);
-    if (pads_limits && result == 0 && limit && which != MEMORY_LIMIT_COUNT)
+    if (pads_limits() && result == 0 && limit && which != MEMORY_LIMIT_COUNT)
         *limit = limit_unpadded(runtime_padding(), which, *limit);
     return result;
 }
 
 static bool is_own_limit(int pid, int resource)
 {
-    return !pid || (pads_limits && limit_of_resource(resource) != MEMORY_LIMIT_COUNT &&
+    return !pid || (pads_limits() && limit_of_resource(resource) != MEMORY_LIMIT_COUNT &&
                     !LOAD(runtime.confined) && pid == SYSTEM_CALL(SYS_getpid));
 }
 

@@ -14,6 +14,3 @@ void runtime_pad_limits(struct footprint footprint);
 
 /* Gives the process its own limits for good, for when it may pass them on unseen. */
 void runtime_stop_padding(void);
-
-/* The sum of the runtime's calls of mmap() and munmap(). It is kept in private_libc.c. */
-extern uint64_t runtime_mapped_bytes;

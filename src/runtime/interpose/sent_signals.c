@@ -13,6 +13,7 @@
 #include "runtime/core/runtime.h"
 #include "runtime/core/thread.h"
 #include "runtime/hooks/stubs.h"
+#include "runtime/interpose/state.h"
 
 #include <dlfcn.h>
 #include <string.h>
@@ -24,26 +25,17 @@
      SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |                 \
      SIGNAL_BIT(SIGPROF) | SIGNAL_BIT(SIGVTALRM))
 
-/* The loader has no name for the program. */
-static struct {
-    char path[SENT_SIGNAL_PATH_BYTES];
-    uint64_t inode;
-} program;
-
-/* The thread pointers of those that have raised SIGABRT. One may take another's place, whose jump then goes
- * unheard. */
-static void *aborting[61];
-
 static void **own_place(void)
 {
-    return &aborting[(uintptr_t)__builtin_thread_pointer() % COUNT_OF(aborting)];
+    return &interpose_state
+                .aborting[(uintptr_t)__builtin_thread_pointer() % COUNT_OF(interpose_state.aborting)];
 }
 
 void sent_signals_note_program(const char *path, uint64_t inode)
 {
-    if (strlen(path) < sizeof program.path)
-        memcpy(program.path, path, strlen(path) + 1);
-    program.inode = inode;
+    if (strlen(path) < sizeof interpose_state.program.path)
+        memcpy(interpose_state.program.path, path, strlen(path) + 1);
+    interpose_state.program.inode = inode;
 }
 
 static void name_caller(struct sent_signal *entry)
@@ -53,8 +45,8 @@ static void name_caller(struct sent_signal *entry)
     if (_dl_find_object((void *)(entry->caller - 1), &found) < 0 || !found.dlfo_link_map)
         return;
     bool is_library = *found.dlfo_link_map->l_name;
-    const char *path = is_library ? found.dlfo_link_map->l_name : program.path;
-    entry->inode = is_library ? 0 : program.inode;
+    const char *path = is_library ? found.dlfo_link_map->l_name : interpose_state.program.path;
+    entry->inode = is_library ? 0 : interpose_state.program.inode;
     size_t size = strlen(path) + 1;
     entry->bias = found.dlfo_link_map->l_addr;
     if (size <= sizeof entry->path)
@@ -64,7 +56,7 @@ static void name_caller(struct sent_signal *entry)
 /* A child that shares its parent's memory would pass for the parent. */
 static bool can_note(void)
 {
-    return runtime.joined && !tls.guests && LOAD(process.pid) && !LOAD(runtime.foreign);
+    return runtime.joined && !tls.borrowers && LOAD(process.pid) && !LOAD(runtime.foreign);
 }
 
 static void append(uintptr_t return_address, int signal, bool is_abort)

@@ -12,8 +12,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-static uintptr_t handlers[THUNK_COUNT];
-static bool has_thunks_installed; /* under the runtime's lock */
+static uintptr_t *const handlers = interpose_state.handlers;
 
 uintptr_t signal_deliver(int number, size_t thunk)
 {
@@ -65,10 +64,10 @@ static void convert_handler(int number)
 void interpose_follow_handlers(void)
 {
     bool is_wanted = (runtime.interposed & INTERPOSE_SIGNALS) && !loader.is_static;
-    for (int number = 1; number < _NSIG && is_wanted != has_thunks_installed; number++)
+    for (int number = 1; number < _NSIG && is_wanted != interpose_state.has_thunks_installed; number++)
         if (number != __SIGRTMIN && number != __SIGRTMIN + 1) /* libc's own */
             convert_handler(number);
-    has_thunks_installed = is_wanted;
+    interpose_state.has_thunks_installed = is_wanted;
 }
 
 uintptr_t signal_find_restorer(void)
@@ -118,4 +117,5 @@ enum {
 };
 
 #define INTERPOSED_TABLE interposed_signals
+#define INTERPOSED_TARGETS interpose_state.signals
 DEFINE_INTERPOSED(SETTERS);

@@ -137,7 +137,7 @@ void *wrapper__Exit(void)
 void *wrapper_before_vfork(uintptr_t return_address)
 {
     void *next = loader_next(WRAPPED_vfork);
-    thread_admit_guest();
+    thread_lend_tls();
     uint32_t level = tls.vforks++;
     SIGNAL_FENCE();
     tls.vfork_returns[level % VFORK_NESTING] = return_address;
@@ -150,7 +150,7 @@ uintptr_t wrapper_after_vfork(int result)
     SIGNAL_FENCE();
     if (result != 0) {
         tls.vforks--;
-        thread_dismiss_guest();
+        thread_reclaim_tls();
     }
     return return_address;
 }
@@ -166,10 +166,10 @@ EXPORTED int clone(int (*run)(void *), void *stack, int flags, void *argument, .
 
     bool shares_tls = (flags & CLONE_VM) && !(flags & CLONE_SETTLS);
     if (shares_tls)
-        thread_admit_guest();
+        thread_lend_tls();
     int result = NEXT(clone)(run, stack, flags, argument, parent_tid, child_tls, child_tid);
     /* Without CLONE_VFORK there is no telling when the child is gone, so the caller stays a host. */
     if (shares_tls && (result < 0 || (flags & CLONE_VFORK)))
-        thread_dismiss_guest();
+        thread_reclaim_tls();
     return result;
 }

@@ -22,38 +22,32 @@
 #include "runtime/trail/budget.h"
 #include "runtime/trail/leave.h"
 #include "runtime/trail/prefault.h"
+#include "runtime/trail/state.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-/* Under the runtime's lock: hashes of what the shadow stacks, and the patches, were last made for. */
-static uint64_t frames_hash;
-static uint64_t patches_hash;
-static bool patches_are_stale;
-static uint32_t applied_budget;
-/* Likewise: each instance's copy that is not in force, and the first failure of the change at hand. */
-static struct settings *spare_settings[INSTANCE_LIMIT];
-static enum apply_status first_failure;
+static struct applied_settings *const applied = &trail_state.applied;
 
 void apply_note_failure(enum apply_status status)
 {
-    first_failure = first_failure ? first_failure : status;
+    applied->first_failure = applied->first_failure ? applied->first_failure : status;
 }
 
 /* NULL if there is no memory for it. */
 static struct settings *spare_of(unsigned index)
 {
-    if (!spare_settings[index])
-        spare_settings[index] = pages_create(sizeof(struct settings));
-    return spare_settings[index];
+    if (!applied->spares[index])
+        applied->spares[index] = pages_create(sizeof(struct settings));
+    return applied->spares[index];
 }
 
 static void publish_spare(unsigned index)
 {
     struct settings *retired = runtime.instances[index].settings;
     /* Hooks reach the copy's fields through their load of `settings`. */
-    STORE_RELEASE(runtime.instances[index].settings, spare_settings[index]);
-    spare_settings[index] = retired;
+    STORE_RELEASE(runtime.instances[index].settings, applied->spares[index]);
+    applied->spares[index] = retired;
 }
 
 static void take_settings(unsigned index)
@@ -242,18 +236,18 @@ static void update_function_mode(int fd)
     hash = hash_bytes(hash, &settings->buffer.clock, sizeof settings->buffer.clock);
     for (int list = GLOBS_GRAPH_FUNCTION; list <= GLOBS_GRAPH_NOTRACE; list++)
         hash = hash_text(hash, settings->globs[list]);
-    mode.epoch += hash != frames_hash;
-    frames_hash = hash;
+    mode.epoch += hash != applied->frames_hash;
+    applied->frames_hash = hash;
 
     uint64_t probes_hash = points_update();
     runtime.names_callers = any_names_callers() || points_are_wanted() || events_name_code();
     STORE(runtime.interposed, interpose_groups_wanted());
     hash = hash_for_patches(hash ^ probes_hash, settings);
-    if (top_settings()->budget != applied_budget || !runtime.joined)
+    if (top_settings()->budget != applied->budget || !runtime.joined)
         budget_reset();
-    applied_budget = top_settings()->budget;
-    patches_are_stale |= runtime.joined && hash != patches_hash;
-    patches_hash = hash;
+    applied->budget = top_settings()->budget;
+    applied->patches_are_stale |= runtime.joined && hash != applied->patches_hash;
+    applied->patches_hash = hash;
 
     STORE(runtime.thresh_ticks, mode.tracer == TRACER_FUNCTION_GRAPH ? settings->thresh_ticks : 0);
     __atomic_store(&runtime.functions, &mode, __ATOMIC_RELEASE);
@@ -291,7 +285,7 @@ static void apply_no_settings(void *context)
         if (!in_force)
             continue;
         /* Leaving cannot fail. Without memory for a copy, hooks see these words clear one by one. */
-        struct settings *settings = spare_of(index) ? spare_settings[index] : in_force;
+        struct settings *settings = spare_of(index) ? applied->spares[index] : in_force;
         if (settings != in_force)
             settings_copy(settings, in_force);
         STORE(settings->buffer.serial, 0);
@@ -313,7 +307,7 @@ void apply_nothing(void)
 {
     runtime_lock();
     runtime_call_on_stack(apply_no_settings, NULL);
-    patches_are_stale = false;
+    applied->patches_are_stale = false;
     runtime_unlock();
     modules_apply();
 }
@@ -321,20 +315,20 @@ void apply_nothing(void)
 enum apply_status apply_settings(void)
 {
     runtime_lock();
-    first_failure = APPLY_DONE;
+    applied->first_failure = APPLY_DONE;
     if (runtime_call_on_stack(apply_under_lock, NULL) < 0)
         apply_note_failure(APPLY_NO_MEMORY);
-    bool repatch = patches_are_stale;
+    bool repatch = applied->patches_are_stale;
     runtime_unlock();
     if (repatch)
         modules_apply();
     runtime_lock();
     /* Not before now: the child of a fork in between has to do it again. */
-    patches_are_stale &= first_failure != APPLY_DONE;
+    applied->patches_are_stale &= applied->first_failure != APPLY_DONE;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
         if (lacks_buffer(&runtime.instances[index]))
             apply_note_failure(APPLY_NO_RINGS);
-    enum apply_status status = first_failure;
+    enum apply_status status = applied->first_failure;
     runtime_unlock();
     return status;
 }

@@ -9,6 +9,7 @@
 #include "runtime/patch/modules.h"
 #include "runtime/trail/control_thread.h"
 #include "runtime/trail/leave.h"
+#include "runtime/trail/state.h"
 
 #include <pthread.h>
 #include <sys/mman.h>
@@ -84,7 +85,6 @@ static int join(struct attach_request *request)
 
 static int serve(struct attach_request *request)
 {
-    static uint32_t server; /* the pid in which one runs */
     uint32_t pid = (uint32_t)SYSTEM_CALL(SYS_getpid);
     if (request->magic != TRAIL_MAGIC)
         return -EPROTO;
@@ -94,7 +94,8 @@ static int serve(struct attach_request *request)
     if (!command_is_alive(request))
         return -ETIMEDOUT;
     /* That of a command which has just been killed ends in a moment. */
-    for (uint64_t nap = 0; __atomic_exchange_n(&server, pid, __ATOMIC_ACQ_REL) == pid; nap++) {
+    for (uint64_t nap = 0; __atomic_exchange_n(&trail_state.attach_server, pid, __ATOMIC_ACQ_REL) == pid;
+         nap++) {
         if (nap == TIMEOUT_NAPS)
             return -EBUSY;
         runtime_nap(NAP_NS);
@@ -106,7 +107,7 @@ static int serve(struct attach_request *request)
                      : -EALREADY;
     if (result == 0)
         leave_forget_jumps();
-    STORE_RELEASE(server, 0);
+    STORE_RELEASE(trail_state.attach_server, 0);
     return result;
 }
 

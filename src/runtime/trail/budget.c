@@ -12,6 +12,7 @@
 #include "runtime/patch/choice.h"
 #include "runtime/patch/modules.h"
 #include "runtime/trail/publish.h"
+#include "runtime/trail/state.h"
 
 #define SHORTEST_ROUND_NS (5 * NS_PER_MS)
 #define LONGEST_ROUND_NS (40 * NS_PER_MS)
@@ -23,15 +24,7 @@
 /* A round knows little of the program's own time while the cost hides it, so it cuts the cost no further. */
 #define DEEPEST_CUT 8
 
-/* Under the runtime's lock. */
-static struct {
-    uint32_t birth; /* of the process that the rest is for; 0 to start afresh */
-    uint64_t cpu_ns;
-    uint64_t credit_ns;
-    uint64_t round_ns;
-    uint32_t parent_birth; /* of the process that last forked */
-    size_t catalog_seen;
-} budget;
+static struct budget_account *const budget = &trail_state.budget;
 
 struct census {
     uint64_t limit; /* of the calls of one function */
@@ -105,8 +98,8 @@ static bool drop_as_others_have(void)
 {
     struct cursor entries = trail_catalog(&runtime.trail);
     size_t size = cursor_left(&entries);
-    cursor_take(&entries, budget.catalog_seen);
-    budget.catalog_seen = size;
+    cursor_take(&entries, budget->catalog_seen);
+    budget->catalog_seen = size;
     bool *marks = NULL;
     uint32_t type;
     for (struct cursor payload; catalog_next(&entries, &type, &payload);) {
@@ -138,22 +131,23 @@ static bool settle_round(uint32_t parts)
     struct census census = {0};
     modules_visit_sites(take_count, &census);
     uint64_t now = clock_read(NULL, CLOCK_PROCESS_CPUTIME_ID);
-    uint64_t used = excess_over(now, budget.cpu_ns);
-    budget.cpu_ns = now;
-    if (budget.birth != process.birth) {
-        budget.birth = process.birth;
-        budget.credit_ns = FIRST_CREDIT_NS * parts / BUDGET_PARTS;
-        budget.round_ns = SHORTEST_ROUND_NS;
-        budget.catalog_seen = LOAD(runtime.trail.header->catalog_bytes);
+    uint64_t used = excess_over(now, budget->cpu_ns);
+    budget->cpu_ns = now;
+    if (budget->birth != process.birth) {
+        budget->birth = process.birth;
+        budget->credit_ns = FIRST_CREDIT_NS * parts / BUDGET_PARTS;
+        budget->round_ns = SHORTEST_ROUND_NS;
+        budget->catalog_seen = LOAD(runtime.trail.header->catalog_bytes);
         return false;
     }
     uint64_t each = census.calls ? cost_of_a_call_ns() : 1;
     uint64_t cost = census.calls * each;
     uint64_t earned = excess_over(used, cost) * parts / BUDGET_PARTS * AIM_PERCENT / 100;
-    bool is_over = cost > budget.credit_ns + earned;
-    budget.credit_ns =
-        min_u64(excess_over(budget.credit_ns + earned, cost), MOST_CREDIT_NS * parts / BUDGET_PARTS);
-    budget.round_ns = cost > 2 * earned ? SHORTEST_ROUND_NS : min_u64(2 * budget.round_ns, LONGEST_ROUND_NS);
+    bool is_over = cost > budget->credit_ns + earned;
+    budget->credit_ns =
+        min_u64(excess_over(budget->credit_ns + earned, cost), MOST_CREDIT_NS * parts / BUDGET_PARTS);
+    budget->round_ns =
+        cost > 2 * earned ? SHORTEST_ROUND_NS : min_u64(2 * budget->round_ns, LONGEST_ROUND_NS);
     return is_over && drop_down_to(max_u64(earned, cost / DEEPEST_CUT) / each);
 }
 
@@ -164,8 +158,8 @@ uint64_t budget_keep(void)
         return 0;
     runtime_lock();
     bool has_dropped = settle_round(parts);
-    has_dropped |= budget.parent_birth == process.birth && drop_as_others_have();
-    uint64_t pause = budget.round_ns;
+    has_dropped |= budget->parent_birth == process.birth && drop_as_others_have();
+    uint64_t pause = budget->round_ns;
     runtime_unlock();
     if (has_dropped)
         modules_switch();
@@ -174,7 +168,7 @@ uint64_t budget_keep(void)
 
 void budget_after_fork_in_parent(void)
 {
-    budget.parent_birth = process.birth;
+    budget->parent_birth = process.birth;
 }
 
 static void forgive(struct site *site, void *unused)
@@ -185,6 +179,6 @@ static void forgive(struct site *site, void *unused)
 
 void budget_reset(void)
 {
-    budget.birth = 0;
+    budget->birth = 0;
     modules_visit_sites(forgive, NULL);
 }

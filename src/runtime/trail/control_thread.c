@@ -16,6 +16,8 @@
 #include "runtime/trail/budget.h"
 #include "runtime/trail/leave.h"
 #include "runtime/trail/publish.h"
+#include "runtime/trail/registration.h"
+#include "runtime/trail/state.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -32,52 +34,13 @@
 /* glibc sends it to each thread for setuid(). */
 #define SETXID_SIGNAL (__SIGRTMIN + 1)
 
-enum state {
-    ABSENT,
-    RUNNING,
-    STOPPING, /* claimed by whoever stops it, until they start it again */
-};
-
-static struct {
-    struct registered_process *registered; /* NULL if the trail has no room for another */
-    uint32_t applied;
-    uint32_t state;
-    uint32_t birth; /* of the process that it runs in */
-    uint32_t tid;
-    pthread_t handle;
-    bool needs_join; /* it has ended by itself, and may still be on its stack */
-    char *stack;     /* libc's would be anonymous memory (see base/pages.h) */
-    size_t stack_bytes;
-    const void *stopper;      /* the thread that has it stopped */
-    uint64_t program_signals; /* the mask of the thread that started it */
-    pthread_key_t leader_key;
-    bool has_leader_key;
-    bool may_be_last;
-    bool has_seen_exit;
-    bool is_watching;
-    bool found_setxid_ignored;
-} control;
-
-static void answer(uint32_t generation)
-{
-    struct trail_header *header = runtime.trail.header;
-    control.applied = generation;
-    if (!control.registered)
-        return;
-    STORE(control.registered->is_late, false);
-    STORE_RELEASE(control.registered->applied, generation);
-    FETCH_ADD(header->answers, 1);
-    futex_wake_all(&header->answers);
-}
+static struct control_thread *const control = &trail_state.control;
 
 static void catch_up(void)
 {
     /* Pairs with the writer's: either it sees this member, or this sees its change. */
     uint32_t generation = __atomic_load_n(&runtime.trail.header->generation, __ATOMIC_SEQ_CST);
-    enum apply_status status = apply_settings();
-    if (control.registered)
-        STORE(control.registered->status, status);
-    answer(generation);
+    registration_answer(generation, apply_settings());
 }
 
 /*
@@ -91,17 +54,9 @@ static bool is_last_thread(void)
     };
     struct stat threads;
     if (stat("/proc/self/task", &threads) < 0)
-        return LOAD(control.has_seen_exit) || !loader.thread_count || LOAD(*loader.thread_count) == 1;
+        return LOAD(control->has_seen_exit) || !loader.thread_count || LOAD(*loader.thread_count) == 1;
     return threads.st_nlink == LINKS_WITH_TWO_THREADS &&
            SYSTEM_CALL(SYS_readlinkat, AT_FDCWD, (long)"/proc/self/cwd", (long)&(char){0}, 1) == -ENOENT;
-}
-
-static void set_member(uint32_t thread, enum process_state state)
-{
-    if (control.registered) {
-        STORE(control.registered->thread, thread);
-        STORE_RELEASE(control.registered->state, state);
-    }
 }
 
 /* A sanitizer must not hear of the thread: it would number the program's threads differently in its reports.
@@ -113,9 +68,9 @@ static void join_thread(void)
 {
     int cancelling;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
-    PAST_SANITIZERS(pthread_join)(control.handle, NULL);
+    PAST_SANITIZERS(pthread_join)(control->handle, NULL);
     pthread_setcancelstate(cancelling, NULL);
-    control.needs_join = false;
+    control->needs_join = false;
 }
 
 static void *outlive_control_thread(void *unused)
@@ -128,27 +83,22 @@ static void *outlive_control_thread(void *unused)
 static void leave_last(void)
 {
     pthread_t heir;
-    set_member(0, PROCESS_FROZEN);
-    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&control.program_signals, 0,
-                sizeof control.program_signals);
+    registration_set_state(0, PROCESS_FROZEN);
+    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&control->program_signals, 0,
+                sizeof control->program_signals);
     PAST_SANITIZERS(pthread_create)(&heir, NULL, outlive_control_thread, NULL);
 }
 
 static bool must_leave(void)
 {
-    return (control.registered && LOAD(control.registered->must_leave)) || runtime_recording_is_over();
+    return registration_must_leave() || runtime_recording_is_over();
 }
 
 /* Whoever waits for that hears of it only when the code is as it was. */
 static void leave_for_good(void)
 {
     size_t jumps_left = leave_stop_tracing();
-    set_member(0, PROCESS_HAS_LEFT);
-    if (control.registered && !jumps_left)
-        STORE_RELEASE(control.registered->owner, 0);
-    control.registered = NULL;
-    FETCH_ADD(runtime.trail.header->answers, 1);
-    futex_wake_all(&runtime.trail.header->answers);
+    registration_leave(jumps_left > 0);
     leave_trail();
 }
 
@@ -157,28 +107,28 @@ static void *follow(void *unused)
     const uint32_t *generation = &runtime.trail.header->generation;
     SYSTEM_CALL(SYS_prctl, PR_SET_NAME, (long)"ftrail");
     uint32_t tid = (uint32_t)SYSTEM_CALL(SYS_gettid);
-    set_member(tid, PROCESS_FOLLOWS);
-    STORE_RELEASE(control.tid, tid);
-    futex_wake_all(&control.tid);
-    for (uint64_t timeout = 0; LOAD_ACQUIRE(control.state) == RUNNING;) {
-        if (LOAD(*generation) != control.applied)
+    registration_set_state(tid, PROCESS_FOLLOWS);
+    STORE_RELEASE(control->tid, tid);
+    futex_wake_all(&control->tid);
+    for (uint64_t timeout = 0; LOAD_ACQUIRE(control->state) == CONTROL_RUNNING;) {
+        if (LOAD(*generation) != registration_applied())
             catch_up();
         if (must_leave()) {
             leave_for_good();
-            STORE(control.needs_join, true);
-            COMPARE_EXCHANGE(control.state, RUNNING, ABSENT);
+            STORE(control->needs_join, true);
+            COMPARE_EXCHANGE(control->state, CONTROL_RUNNING, CONTROL_ABSENT);
             break;
         }
-        if (LOAD(control.may_be_last)) {
-            STORE(control.is_watching, true);
+        if (LOAD(control->may_be_last)) {
+            STORE(control->is_polling, true);
             timeout = timeout ? min_u64(2 * timeout, LAST_CHECK_MAX_NS) : LAST_CHECK_NS;
-            if (is_last_thread() && COMPARE_EXCHANGE(control.state, RUNNING, ABSENT)) {
+            if (is_last_thread() && COMPARE_EXCHANGE(control->state, CONTROL_RUNNING, CONTROL_ABSENT)) {
                 leave_last();
                 break;
             }
         }
         uint64_t pause = budget_keep();
-        futex_wait(generation, control.applied,
+        futex_wait(generation, registration_applied(),
                    pause                           ? pause
                    : timeout || runtime.changeable ? timeout
                                                    : LAST_CHECK_MAX_NS);
@@ -188,78 +138,78 @@ static void *follow(void *unused)
 
 static int create_on_stack(size_t size)
 {
-    if (control.stack_bytes < size) {
-        pages_destroy(control.stack, control.stack_bytes);
-        control.stack = pages_create(size);
-        control.stack_bytes = control.stack ? size : 0;
+    if (control->stack_bytes < size) {
+        pages_destroy(control->stack, control->stack_bytes);
+        control->stack = pages_create(size);
+        control->stack_bytes = control->stack ? size : 0;
     }
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
-    if (!control.stack || pthread_attr_setstack(&attributes, control.stack, control.stack_bytes) != 0)
+    if (!control->stack || pthread_attr_setstack(&attributes, control->stack, control->stack_bytes) != 0)
         return ENOMEM;
-    return PAST_SANITIZERS(pthread_create)(&control.handle, &attributes, follow, NULL);
+    return PAST_SANITIZERS(pthread_create)(&control->handle, &attributes, follow, NULL);
 }
 
 static bool create_thread(void)
 {
-    if (control.needs_join)
+    if (control->needs_join)
         join_thread();
     /* But for libc's own two: setuid() waits for every thread to take one of them. */
     uint64_t all_signals = ~(UINT64_C(3) << (__SIGRTMIN - 1));
-    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&control.program_signals,
+    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&control->program_signals,
                 sizeof all_signals);
-    control.found_setxid_ignored |= signal_is_ignored(SETXID_SIGNAL);
+    control->found_setxid_ignored |= signal_is_ignored(SETXID_SIGNAL);
     int failure = EINVAL;
     for (size_t size = STACK_BYTES; failure == EINVAL && size <= STACK_MAX_BYTES; size *= 4)
         failure = create_on_stack(size);
-    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&control.program_signals, 0, sizeof all_signals);
+    SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&control->program_signals, 0, sizeof all_signals);
     return !failure;
 }
 
 void control_thread_start(void)
 {
     int saved_errno = errno;
-    control.tid = 0;
+    control->tid = 0;
     /* The thread of a parent is gone without a join. */
-    control.needs_join &= control.birth == process.birth;
-    control.birth = process.birth;
-    control.is_watching = false;
-    STORE_RELEASE(control.state, RUNNING);
+    control->needs_join &= control->birth == process.birth;
+    control->birth = process.birth;
+    control->is_polling = false;
+    STORE_RELEASE(control->state, CONTROL_RUNNING);
     if (LOAD(runtime.confined) || !runtime.joined || !create_thread()) {
-        STORE_RELEASE(control.state, ABSENT);
-        set_member(0, PROCESS_FROZEN);
+        STORE_RELEASE(control->state, CONTROL_ABSENT);
+        registration_set_state(0, PROCESS_FROZEN);
     }
     /* Only its id tells writers of an exec, which may come at once. */
-    while (LOAD(control.state) == RUNNING && !LOAD_ACQUIRE(control.tid))
-        futex_wait(&control.tid, 0, 0);
-    COMPARE_EXCHANGE(control.stopper, __builtin_thread_pointer(), NULL);
+    while (LOAD(control->state) == CONTROL_RUNNING && !LOAD_ACQUIRE(control->tid))
+        futex_wait(&control->tid, 0, 0);
+    COMPARE_EXCHANGE(control->stopper, __builtin_thread_pointer(), NULL);
     errno = saved_errno;
 }
 
 /* A raw fork's child, and a guest, see the state of a thread that is not theirs. */
 static bool is_ours(void)
 {
-    return control.birth && control.birth == LOAD(process.birth) &&
-           (!tls.guests || (uint32_t)SYSTEM_CALL(SYS_getpid) == process.pid);
+    return control->birth && control->birth == LOAD(process.birth) &&
+           (!tls.borrowers || (uint32_t)SYSTEM_CALL(SYS_getpid) == process.pid);
 }
 
 bool control_thread_stop(void)
 {
     /* A signal handler may have interrupted this very thread's stop. */
     const void *self = __builtin_thread_pointer();
-    if (LOAD(control.state) == ABSENT || !is_ours() || LOAD(control.stopper) == self)
+    if (LOAD(control->state) == CONTROL_ABSENT || !is_ours() || LOAD(control->stopper) == self)
         return false;
-    while (!COMPARE_EXCHANGE(control.stopper, NULL, self))
+    while (!COMPARE_EXCHANGE(control->stopper, NULL, self))
         runtime_nap(STOP_NAP_NS);
-    if (!COMPARE_EXCHANGE(control.state, RUNNING, STOPPING)) {
-        STORE_RELEASE(control.stopper, NULL);
+    if (!COMPARE_EXCHANGE(control->state, CONTROL_RUNNING, CONTROL_STOPPING)) {
+        STORE_RELEASE(control->stopper, NULL);
         return false;
     }
     int saved_errno = errno;
-    while (!LOAD_ACQUIRE(control.tid))
+    while (!LOAD_ACQUIRE(control->tid))
         runtime_nap(STOP_NAP_NS);
-    set_member(0, PROCESS_FOLLOWS);
-    while (SYSTEM_CALL(SYS_tgkill, process.pid, control.tid, 0) == 0) {
+    registration_set_state(0, PROCESS_FOLLOWS);
+    while (SYSTEM_CALL(SYS_tgkill, process.pid, control->tid, 0) == 0) {
         futex_wake_all(&runtime.trail.header->generation);
         runtime_nap(STOP_NAP_NS);
     }
@@ -286,14 +236,14 @@ bool control_thread_await_leaving(void)
 
 bool control_thread_runs(void)
 {
-    return LOAD(control.state) == RUNNING && LOAD(control.tid) && is_ours();
+    return LOAD(control->state) == CONTROL_RUNNING && LOAD(control->tid) && is_ours();
 }
 
 void control_thread_may_be_last(void)
 {
-    STORE(control.has_seen_exit, true);
-    STORE(control.may_be_last, true);
-    while (control_thread_runs() && !LOAD(control.is_watching)) {
+    STORE(control->has_seen_exit, true);
+    STORE(control->may_be_last, true);
+    while (control_thread_runs() && !LOAD(control->is_polling)) {
         futex_wake_all(&runtime.trail.header->generation);
         runtime_nap(STOP_NAP_NS);
     }
@@ -306,49 +256,25 @@ static void notice_leader_leaving(void *unused)
     control_thread_may_be_last();
 }
 
-/* Takes a free entry, that of the program which exec replaced, or as a last resort that of a dead process. */
-static struct registered_process *register_process(bool may_ask)
-{
-    struct registered_process *registry = runtime.trail.header->registry;
-    uint32_t mark = process_owner_mark();
-    for (struct registered_process *registered = registry;
-         registered < registry + REGISTRY_SIZE && !runtime.foreign; registered++)
-        if (LOAD(registered->owner) == mark)
-            return registered;
-    bool may_judge = !runtime.foreign && may_ask;
-    for (uint32_t tries = 0; tries < REGISTRY_SIZE; tries++) {
-        struct registered_process *registered = &registry[(mark + tries) % REGISTRY_SIZE];
-        uint32_t owner = LOAD(registered->owner);
-        if ((!owner || (may_judge && !owner_is_alive(owner))) &&
-            COMPARE_EXCHANGE(registered->owner, owner, mark))
-            return registered;
-    }
-    return NULL;
-}
-
 /* Without `may_start`, it makes no system call, and the process keeps the settings that it has. */
 static void enrol(bool may_start)
 {
-    control.state = ABSENT;
-    control.stopper = NULL;
-    control.has_seen_exit = false;
-    control.registered = register_process(may_start);
-    if (control.registered) {
-        STORE(control.registered->must_leave, false);
-        STORE(control.registered->is_attached, runtime.is_attached);
-    }
-    set_member(0, may_start ? PROCESS_FOLLOWS : PROCESS_FROZEN);
+    control->state = CONTROL_ABSENT;
+    control->stopper = NULL;
+    control->has_seen_exit = false;
+    bool is_registered = registration_take(may_start) == 0;
+    registration_set_state(0, may_start ? PROCESS_FOLLOWS : PROCESS_FROZEN);
     if (!may_start)
         return;
-    if (!control.registered) {
+    if (!is_registered) {
         runtime_lock();
         publish_note("more than %d processes joined; writers do not wait for the later ones", REGISTRY_SIZE);
         runtime_unlock();
     }
     catch_up();
     /* After a late join by another thread, the leader is out of reach. */
-    control.may_be_last = !control.has_leader_key || (uint32_t)SYSTEM_CALL(SYS_gettid) != process.pid ||
-                          loader.set_specific(control.leader_key, &control) != 0;
+    control->may_be_last = !control->has_leader_key || (uint32_t)SYSTEM_CALL(SYS_gettid) != process.pid ||
+                           loader.set_specific(control->leader_key, control) != 0;
     control_thread_start();
 }
 
@@ -361,8 +287,8 @@ void control_thread_begin(void)
 {
     if (!control_thread_is_needed())
         return;
-    control.has_leader_key =
-        control.has_leader_key || pthread_key_create(&control.leader_key, notice_leader_leaving) == 0;
+    control->has_leader_key =
+        control->has_leader_key || pthread_key_create(&control->leader_key, notice_leader_leaving) == 0;
     enrol(!LOAD(runtime.confined));
 }
 
@@ -377,14 +303,14 @@ void control_thread_after_fork_in_child(void)
 /* Nobody else can tell when a process in another pid namespace has ended. */
 static __attribute__((destructor)) void leave(void)
 {
-    if (control.registered && runtime.foreign && is_ours())
-        COMPARE_EXCHANGE(control.registered->owner, process_owner_mark(), 0);
+    if (runtime.foreign && is_ours())
+        registration_release_at_exit();
 }
 
 bool control_thread_prepare_exec(struct kernel_action *saved)
 {
     /* With a thread of its own, the program would have that handler untraced too, and may need it. */
-    if (!control.found_setxid_ignored || confinement_is_likely() || !loader.thread_count ||
+    if (!control->found_setxid_ignored || confinement_is_likely() || !loader.thread_count ||
         LOAD(*loader.thread_count) > 1U + control_thread_runs())
         return false;
     return signal_exchange_action(SETXID_SIGNAL, &(struct kernel_action){.handler = HANDLER_IGNORE}, saved);

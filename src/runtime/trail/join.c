@@ -22,6 +22,7 @@
 #include "runtime/trail/control_thread.h"
 #include "runtime/trail/leave.h"
 #include "runtime/trail/prefault.h"
+#include "runtime/trail/state.h"
 #include "shm/attach_request.h"
 
 #include <errno.h>
@@ -34,35 +35,28 @@
 #include <sys/rseq.h>
 #include <sys/stat.h>
 
-struct runtime runtime;
-static bool follows_forks;
-static unsigned own_calls; /* the program's: a set of enum own_call */
-
-static struct stat joined_file;
-static char joined_path[PATH_MAX];
-static char default_directory[sizeof TRAIL_DEFAULT_DIRECTORY + 10];
-/* The start of the header, in a program that was to join as it began, and runs untraced instead. */
-static struct trail_header *front;
+static struct startup_state *const startup = &trail_state.startup;
+static struct trail_location *const location = &trail_state.location;
 
 struct trail_header *join_header(void)
 {
-    return LOAD_ACQUIRE(runtime.joined) ? runtime.trail.header : front;
+    return LOAD_ACQUIRE(runtime.joined) ? runtime.trail.header : startup->front;
 }
 
 bool join_can_reach_trail(void)
 {
-    return SYSTEM_CALL(SYS_access, (long)joined_path, R_OK | W_OK) == 0;
+    return SYSTEM_CALL(SYS_access, (long)location->path, R_OK | W_OK) == 0;
 }
 
 bool join_is_named_by(const char *directory, const char *name)
 {
-    struct span path = span_of(joined_path);
+    struct span path = span_of(location->path);
     size_t length = strlen(name);
-    if (path.length <= length || joined_path[path.length - length - 1] != '/' ||
+    if (path.length <= length || location->path[path.length - length - 1] != '/' ||
         !span_is(span_after(path, path.length - length), name))
         return false;
     path.length -= length + 1;
-    return directory && *directory ? span_is(path, directory) : span_is(path, default_directory);
+    return directory && *directory ? span_is(path, directory) : span_is(path, location->default_directory);
 }
 
 static int open_trail(const char *path)
@@ -114,7 +108,7 @@ static int join_under_lock(const char *path, bool is_attached)
 {
     if (runtime.joined)
         return -EALREADY;
-    if (!follows_forks || LOAD(runtime.confined))
+    if (!startup->follows_forks || LOAD(runtime.confined))
         return -EPERM;
     runtime.has_rseq = __rseq_size > 0;
     runtime.is_in_program = runtime_is_in_program();
@@ -131,8 +125,8 @@ static int join_under_lock(const char *path, bool is_attached)
         trail_unmap(&trail);
         return -ENOMEM;
     }
-    fstat(fd, &joined_file);
-    snprintf(joined_path, sizeof joined_path, "%s", path);
+    fstat(fd, &location->file);
+    snprintf(location->path, sizeof location->path, "%s", path);
     runtime.trail = trail;
     steady_init(&runtime.clock, &trail.header->clock, loader.clock_gettime, &runtime.confined);
     runtime.join_count++;
@@ -159,7 +153,8 @@ static int join_under_lock(const char *path, bool is_attached)
 
 static void find_trail(const char *name, char path[PATH_MAX])
 {
-    snprintf(default_directory, sizeof default_directory, TRAIL_DEFAULT_DIRECTORY, (unsigned)geteuid());
+    snprintf(location->default_directory, sizeof location->default_directory, TRAIL_DEFAULT_DIRECTORY,
+             (unsigned)geteuid());
     trail_directory(path);
     size_t length = strlen(path);
     snprintf(path + length, PATH_MAX - length, "/%s", name);
@@ -195,8 +190,8 @@ int runtime_join_attached(const char *path)
 bool runtime_is_in(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && status.st_ino == joined_file.st_ino &&
-           status.st_dev == joined_file.st_dev;
+    return stat(path, &status) == 0 && status.st_ino == location->file.st_ino &&
+           status.st_dev == location->file.st_dev;
 }
 
 bool runtime_recording_is_over(void)
@@ -208,7 +203,7 @@ bool runtime_recording_is_over(void)
 
 bool runtime_trail_is_gone(void)
 {
-    return runtime_recording_is_over() || !runtime_is_in(joined_path);
+    return runtime_recording_is_over() || !runtime_is_in(location->path);
 }
 
 static bool is_being_attached(void)
@@ -222,7 +217,7 @@ static bool is_being_attached(void)
  * on. */
 static bool can_pad_limits(void)
 {
-    return !runtime_is_in_program() && !(own_calls & OWN_EXEC);
+    return !runtime_is_in_program() && !(startup->own_calls & OWN_EXEC);
 }
 
 /* Pads the limits for what the join will map, or says why there is no room for that. */
@@ -247,28 +242,28 @@ static enum untraced_reason find_refusal(const char *name)
 {
     bool has_stack = limits_allow_stack();
     bool locks_runtime =
-        (own_calls & OWN_MLOCKALL) && !preload_is_forced(secure_getenv(PRELOAD_KEEP_VARIABLE));
+        (startup->own_calls & OWN_MLOCKALL) && !preload_is_forced(secure_getenv(PRELOAD_KEEP_VARIABLE));
     if (!loader.is_foreign && has_stack && !locks_runtime && !limits_are_set())
         return UNTRACED_NO_REASON;
     runtime.user = geteuid();
-    find_trail(name, joined_path);
-    AUTO_CLOSE int fd = open_trail(joined_path);
-    front = fd < 0 ? NULL : trail_map_front(fd);
+    find_trail(name, location->path);
+    AUTO_CLOSE int fd = open_trail(location->path);
+    startup->front = fd < 0 ? NULL : trail_map_front(fd);
     if (loader.is_foreign)
         return loader_defines("gnu_get_libc_version") ? UNTRACED_OLD_GLIBC : UNTRACED_OTHER_LIBC;
     if (locks_runtime)
         return UNTRACED_OWN_MLOCKALL;
-    return !has_stack ? UNTRACED_STACK : front ? make_room(fd) : UNTRACED_NO_REASON;
+    return !has_stack ? UNTRACED_STACK : startup->front ? make_room(fd) : UNTRACED_NO_REASON;
 }
 
 static void join_at_start(const char *name)
 {
     const char *program = (const char *)getauxval(AT_EXECFN);
-    own_calls = program ? program_at(AT_FDCWD, program, NULL).own_calls : 0;
+    startup->own_calls = program ? program_at(AT_FDCWD, program, NULL).own_calls : 0;
     enum untraced_reason refusal = find_refusal(name);
     if (!refusal && runtime_join(name, true) == -ENOMEM && limits_are_set())
         refusal = UNTRACED_ADDRESS_SPACE;
-    if (own_calls & OWN_EXEC)
+    if (startup->own_calls & OWN_EXEC)
         exec_withdraw_entry();
     if (!join_header())
         return;
@@ -279,24 +274,23 @@ static void join_at_start(const char *name)
         FETCH_ADD(join_header()->loss_counters[LOSS_NOT_FOLLOWED], 1);
     if (can_pad_limits())
         runtime_pad_limits(runtime_footprint());
-    if (runtime.joined && front) {
-        pages_destroy(front, TRAIL_FRONT_BYTES);
-        front = NULL;
+    if (runtime.joined && startup->front) {
+        pages_destroy(startup->front, TRAIL_FRONT_BYTES);
+        startup->front = NULL;
     }
 }
 
 __attribute__((constructor)) void runtime_start(void)
 {
-    static bool started;
     /* A library that does not need libc can be initialised before it. */
-    if (started || !environ)
+    if (startup->has_started || !environ)
         return;
-    started = true;
+    startup->has_started = true;
     /* Before 2.17, glibc lacks even what it takes to give the reason. */
     if (loader_stands_down() || (loader.is_foreign && !loader_defines("secure_getenv")))
         return;
     int saved_errno = errno;
-    follows_forks = !loader.is_foreign && process_follow_forks();
+    startup->follows_forks = !loader.is_foreign && process_follow_forks();
     const char *name = secure_getenv(TRAIL_NAME_VARIABLE);
     if (name && trail_name_valid(name) && !LOAD(runtime.confined) && !is_being_attached())
         join_at_start(name);

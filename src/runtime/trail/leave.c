@@ -10,6 +10,7 @@
 #include "runtime/core/runtime.h"
 #include "runtime/patch/modules.h"
 #include "runtime/trail/apply.h"
+#include "runtime/trail/state.h"
 #include "shm/attach_request.h"
 
 #include <sys/mman.h>
@@ -24,16 +25,12 @@ struct trail_mapping {
     uint32_t join_count;
 };
 
-static struct trail_mapping *mappings;
-/* The command reads this before it stops a process on the word of a trail. */
-static uint32_t pid_with_jumps __attribute__((section(ATTACH_LEFTOVER_SECTION), used));
-
 void leave_note_mapping(void *start, size_t size)
 {
     struct trail_mapping *mapping = heap_take(sizeof *mapping);
     if (mapping) {
-        *mapping = (struct trail_mapping){mappings, start, size, runtime.join_count};
-        mappings = mapping;
+        *mapping = (struct trail_mapping){trail_state.mappings, start, size, runtime.join_count};
+        trail_state.mappings = mapping;
     }
 }
 
@@ -58,8 +55,8 @@ void leave_trail(void)
     process_leave();
     leave_note_mapping(runtime.trail.header, TRAIL_CATALOG_OFFSET);
     leave_note_mapping(runtime.trail.catalog, runtime.trail.catalog_mapped);
-    for (struct trail_mapping *mapping = mappings; mapping && mapping->join_count == runtime.join_count;
-         mapping = mapping->next)
+    for (struct trail_mapping *mapping = trail_state.mappings;
+         mapping && mapping->join_count == runtime.join_count; mapping = mapping->next)
         (void)mmap(mapping->start, mapping->size, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0);
     runtime_unlock();
@@ -68,7 +65,7 @@ void leave_trail(void)
 void leave_free_addresses(void)
 {
     runtime_lock();
-    struct trail_mapping **link = &mappings;
+    struct trail_mapping **link = &trail_state.mappings;
     while (*link && runtime.join_count - (*link)->join_count < ADDRESS_LIFETIME)
         link = &(*link)->next;
     for (struct trail_mapping *mapping; (mapping = *link);) {

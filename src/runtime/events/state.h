@@ -1,0 +1,69 @@
+/* The process-wide variables of runtime/events. */
+#pragma once
+
+#include "runtime/core/variables.h"
+#include "runtime/events/events.h"
+
+#define READER_SHARD_BITS 6
+
+/* Under the runtime's lock. */
+struct event_registry {
+    struct event *first;
+    bool name_code; /* see events_name_code() */
+    struct event *by_id[EVENT_ID_LIMIT];
+    /* Scratch space that is too large for a stack. */
+    struct format_buffer buffer;
+    struct filter filter;
+};
+
+/* One line of dynamic_events. Its pointers lead into the top instance's settings. */
+struct defined_probe {
+    const char *line;
+    struct probe_target target;
+    uint64_t key;
+    bool is_wanted;
+};
+
+/* Under the runtime's lock. */
+struct probe_registry {
+    /* Hooks read the list without the lock: the release in create_point() pairs with points_first(). */
+    struct point *first;
+    size_t count;
+    bool are_wanted;
+    struct defined_probe probes[PROBE_LIMIT];
+    struct probe_definition definition; /* scratch space */
+};
+
+/* tracepoint_probes.c explains the protocol. */
+struct tracepoint_registry {
+    /* Changed by atomic addition: probes_enter() and probes_leave() pair with the loads in move_epoch(). */
+    struct {
+        OWN_CACHE_LINE uint32_t sides[2];
+    } readers[1 << READER_SHARD_BITS];
+
+    /* Raised in the child of a fork, which has one thread then, and none of its parent's readers. */
+    uint32_t forks;
+
+    /* Changed under the runtime's lock. Readers load `epoch` without it, and either side is safe for them. */
+    uint64_t epoch;
+    struct tracepoint *first;
+    struct probe_list *retired;
+};
+
+struct events_state {
+    /* Under the runtime's lock: the loaded modules that were built with <ftrail.h>. */
+    struct ftrail_module *modules;
+
+    /*
+     * The arguments that return probes need, by shadow stack and depth. The pointer is set once, under the
+     * runtime's lock, with a release that pairs with the acquire in arguments_of(). A row belongs to the
+     * thread that has its shadow stack.
+     */
+    struct kept_arguments *kept_arguments;
+
+    struct tracepoint_registry tracepoints;
+    struct probe_registry points;
+    struct event_registry events;
+};
+
+RUNTIME_VARIABLE struct events_state events_state;
