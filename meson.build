@@ -5,8 +5,9 @@ project('ftrail', 'c',
   default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'libdir=lib'])
 
 cc = meson.get_compiler('c')
-if host_machine.system() != 'linux' or host_machine.cpu_family() != 'x86_64'
-  error('ftrail runs on x86-64 Linux')
+port = 'arch' / host_machine.cpu_family()
+if host_machine.system() != 'linux' or not import('fs').is_dir('src' / port)
+  error('ftrail runs on Linux, on the CPUs that have a folder in src/arch')
 endif
 if not cc.has_header('sys/rseq.h')
   error('ftrail needs glibc 2.35 or later')
@@ -33,17 +34,8 @@ if not cc.has_header('libiberty/demangle.h') and not cc.has_header('demangle.h')
 endif
 
 elfutils = [dependency('libdw'), dependency('libelf')]
-# Nothing links liblzma or Zydis: they are mapped for as long as names are unpacked, or code is being moved.
+# Nothing links liblzma: it is mapped for as long as names are being unpacked.
 cc.has_header('lzma.h', required: true)
-cc.has_header('Zydis/Zydis.h', required: true)
-zydis_major = cc.compute_int('ZYDIS_VERSION_MAJOR(ZYDIS_VERSION)', prefix: '#include <Zydis/Zydis.h>')
-if zydis_major < 3
-  error('ftrail needs Zydis 3.2 or later')
-elif zydis_major == 3
-  add_project_arguments('-DHAVE_ZYDIS_3', language: 'c')
-endif
-zydis_file = run_command(cc.cmd_array(), '-print-file-name=libZydis.so', check: true).stdout().strip()
-add_project_arguments('-DZYDIS_DIRECTORY="@0@"'.format(import('fs').parent(zydis_file)), language: 'c')
 
 up_from_libdir = ''
 foreach part : get_option('libdir').split('/')
@@ -104,7 +96,7 @@ custom_target('static control library',
 # 'ftrail doctor --selftest' looks for it beside the runtime. Its names must outlast strip.
 executable('ftrail-selftest', 'src/selftest/subject.c',
   include_directories: source_root,
-  c_args: '-fpatchable-function-entry=5',
+  c_args: patch_site_flag,
   link_with: runtime,
   export_dynamic: true,
   override_options: ['b_sanitize=none', 'b_lto=false'],

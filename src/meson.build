@@ -1,24 +1,20 @@
-source_root = include_directories('.', '../include')
+source_root = include_directories('.', '../include', port / 'include')
 
 # Built twice: into the runtime and into the tools. These need libc alone, and never call malloc.
 shared_sources = []
 runtime_sources = []
 tool_sources = []
 cli_sources = []
-foreach folder : ['analysis', 'arch' / host_machine.cpu_family(), 'attach', 'base', 'capture', 'cli', 'clock', 'collect', 'control',
+foreach folder : ['analysis', port, 'attach', 'base', 'capture', 'cli', 'clock', 'collect', 'control',
                   'elf', 'event', 'format', 'fuse', 'launch', 'probe', 'read', 'record', 'ring', 'runtime', 'shm', 'views']
   subdir(folder)
 endforeach
 runtime_sources += shared_sources
 tool_sources += shared_sources
 
-# The inline assembly is in AT&T's syntax, whatever CFLAGS asks for.
-own_arguments = ['-masm=att']
-
 # Hooks run between any two instructions of the program: no vector registers, and no calls that the compiler
 # makes up. The runtime must not be traceable itself. These follow CFLAGS, and undo what distributions put there.
-runtime_arguments = own_arguments + [
-  '-mgeneral-regs-only',
+runtime_arguments = arch_arguments + arch_runtime_arguments + [
   '-fno-stack-protector',
   '-fpatchable-function-entry=0',
   '-fasynchronous-unwind-tables',
@@ -44,7 +40,7 @@ runtime_link_arguments = [
 # Older loaders must be able to relocate it: see launch/preload/unversion.c.
 runtime_link_arguments += cc.get_supported_link_arguments('-Wl,-z,nopack-relative-relocs', '-Wl,-z,nomark-plt')
 
-tool_arguments = own_arguments + [
+tool_arguments = arch_arguments + [
   '-DRUNTIME_FROM_BINDIR="../@0@"'.format(get_option('libdir')),
   '-DCOMMAND_FROM_LIBDIR="@0@"'.format(up_from_libdir + get_option('bindir')),
 ]
@@ -58,8 +54,8 @@ tools_library = static_library('ftrail-tools', tool_sources,
   gnu_symbol_visibility: 'hidden',
   dependencies: tool_dependencies)
 tools = declare_dependency(
-  compile_args: own_arguments,
-  link_args: own_arguments,
+  compile_args: arch_arguments,
+  link_args: arch_arguments,
   include_directories: source_root,
   dependencies: tool_dependencies,
   link_with: tools_library)

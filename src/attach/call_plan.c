@@ -118,7 +118,7 @@ void plan_call(struct call_plan *plan)
     memcpy(plan->frame.arguments, call->arguments, sizeof call->arguments);
     plan->frame.done = call->result > 0 ? (uint64_t)call->result : 0;
     switch (call->number) {
-    case SYS_epoll_wait:
+    case SYSTEM_CALL_EPOLL_WAIT:
     case SYS_epoll_pwait:
         plan_epoll(plan);
         break;

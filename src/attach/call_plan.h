@@ -1,14 +1,9 @@
 /* What it takes for a system call to end as it would have without a stop. */
 #pragma once
 
-#include "arch/x86_64/attach/continuation.h"
+#include "arch/continuation.h"
+#include "arch/ptrace.h"
 #include "attach/target.h"
-
-struct call {
-    long number;
-    uint64_t arguments[6];
-    long result; /* -EINTR, or what it had done when the stop came */
-};
 
 enum call_loss {
     LOSES_NOTHING,

@@ -6,7 +6,7 @@
  */
 #include "attach/hold.h"
 
-#include "arch/x86_64/attach/machine.h"
+#include "arch/ptrace.h"
 #include "attach/descriptor.h"
 #include "attach/resume.h"
 #include "attach/timers.h"

@@ -10,12 +10,13 @@
  */
 #include "attach/inject.h"
 
-#include "arch/x86_64/attach/bootstrap.h"
-#include "arch/x86_64/attach/machine.h"
+#include "arch/ptrace.h"
+#include "attach/bootstrap.h"
 #include "attach/helper.h"
 #include "attach/hold.h"
 #include "attach/resume.h"
 #include "attach/safe_point.h"
+#include "base/pages.h"
 #include "clock/clock.h"
 
 #include <errno.h>
@@ -34,8 +35,8 @@
 #define UNCONTENDED_NS NS_PER_MS
 #define CANDIDATES_PER_STOP 8
 #define POLL_NS (30 * NS_PER_US)
-#define CONTINUATION_OFFSET (PAGE_BYTES / 2)
-#define MAPPED_BYTES (PAGE_BYTES + BLOCK_BYTES)
+#define CONTINUATION_OFFSET (SMALLEST_PAGE_BYTES / 2)
+#define MAPPED_BYTES (page_bytes() + BLOCK_BYTES)
 
 struct attempt {
     struct machine_state state;
@@ -108,7 +109,7 @@ static bool stop_again(struct tracee *tracee)
 static bool restore(const struct attempt *attempt, struct tracee *tracee)
 {
     tracee->registers = attempt->state.registers;
-    return machine_restore(tracee, &attempt->state);
+    return machine_restore(tracee->tid, &attempt->state) == 0;
 }
 
 /* Unless it has given up waiting, and put itself back. */
@@ -116,7 +117,7 @@ static void take_back(const struct attempt *attempt, struct tracee *tracee)
 {
     if (!stop_again(tracee))
         return;
-    bool is_in_bootstrap = machine_place(&tracee->registers) - attempt->pages < CONTINUATION_OFFSET;
+    bool is_in_bootstrap = machine_program_counter(&tracee->registers) - attempt->pages < CONTINUATION_OFFSET;
     attempt->injection->may_unmap = !is_in_bootstrap || restore(attempt, tracee);
     if (!is_in_bootstrap)
         resume_call(tracee, attempt->continuation_code, &(struct call_plan){0});
@@ -141,12 +142,12 @@ static int map_pages(struct attempt *attempt, struct tracee *tracee)
 static int launch(struct attempt *attempt, struct tracee *tracee)
 {
     struct injection *injection = attempt->injection;
-    size_t kept_bytes = attempt->keeps_code_page ? PAGE_BYTES : 0;
-    injection->block = attempt->pages + PAGE_BYTES;
+    size_t kept_bytes = attempt->keeps_code_page ? page_bytes() : 0;
+    injection->block = attempt->pages + page_bytes();
     injection->request = injection->block + BLOCK_REQUEST;
     attempt->block.request.pages = attempt->pages + kept_bytes;
     attempt->block.request.page_bytes = MAPPED_BYTES - kept_bytes;
-    struct user_regs_struct call =
+    machine_registers call =
         machine_call(&attempt->state, attempt->frame, attempt->pages, (uintptr_t[6]){injection->block});
     if (!target_write(attempt->target, injection->block, &attempt->block, sizeof attempt->block) ||
         !tracee_set_registers(tracee, &call))
@@ -179,9 +180,10 @@ static int borrow(struct attempt *attempt, struct tracee *tracee, struct call_pl
     uint64_t all_signals = ~(UINT64_C(3) << (__SIGRTMIN - 1));
     const struct target *target = attempt->target;
     uintptr_t stack_top = unfinished ? unfinished->frame_address : machine_stack_pointer(&tracee->registers);
-    attempt->frame =
-        machine_save(tracee, &attempt->state) ? machine_write_frame(target, &attempt->state, stack_top) : 0;
-    struct user_regs_struct call = machine_call(
+    attempt->frame = machine_save(tracee->tid, &tracee->registers, &attempt->state) == 0
+                         ? machine_write_frame(target, &attempt->state, stack_top)
+                         : 0;
+    machine_registers call = machine_call(
         &attempt->state, attempt->frame, target_symbol(target->libc, "mmap"),
         (uintptr_t[6]){0, MAPPED_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, (uintptr_t)-1});
     if (!attempt->frame || !tracee_set_registers(tracee, &call))

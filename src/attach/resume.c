@@ -7,7 +7,7 @@
  */
 #include "attach/resume.h"
 
-#include "arch/x86_64/attach/machine.h"
+#include "arch/ptrace.h"
 #include "attach/descriptor.h"
 #include "clock/clock.h"
 #include "shm/attach_request.h"
@@ -21,7 +21,7 @@
 
 static bool has_code_at(const struct target *target, uintptr_t address)
 {
-    uint8_t bytes[PAGE_BYTES];
+    uint8_t bytes[SMALLEST_PAGE_BYTES];
     return target_read(target, address, OFFSET_OF(continuation_end), bytes) &&
            memcmp(bytes, continuation_code, OFFSET_OF(continuation_end)) == 0;
 }
@@ -33,10 +33,9 @@ uintptr_t resume_find_code(const struct target *target)
 }
 
 /* Turns the registers into those of the original call, with all that has been done so far as its result. */
-static bool leave_continuation(const struct target *target, struct user_regs_struct *registers,
-                               uint64_t *began_ns)
+static bool leave_continuation(const struct target *target, machine_registers *registers, uint64_t *began_ns)
 {
-    uintptr_t place = machine_place(registers);
+    uintptr_t place = machine_program_counter(registers);
     long result = machine_was_asleep(registers) ? -EINTR : machine_result(registers);
     bool waits = machine_system_call(registers) == SYS_ppoll;
     struct continuation frame;
@@ -59,17 +58,17 @@ static bool leave_continuation(const struct target *target, struct user_regs_str
 bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
 {
     const struct target *target = tracee->target;
-    struct user_regs_struct registers = tracee->registers;
+    machine_registers registers = tracee->registers;
     if (tracee->state == TRACEE_GONE || tracee->state == TRACEE_RUNNING ||
         !machine_is_after_call(target, &registers))
         return false;
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     uint64_t began_ns = tracee->wait_began_ns ? tracee->wait_began_ns : now;
     /* Whatever copy of the code it is in stays mapped. */
-    uintptr_t place = machine_place(&registers);
+    uintptr_t place = machine_program_counter(&registers);
     bool waits = machine_system_call(&registers) == SYS_ppoll;
     bool was_in_code = leave_continuation(target, &registers, &began_ns);
-    if (was_in_code && machine_place(&registers) == place)
+    if (was_in_code && machine_program_counter(&registers) == place)
         return false;
     if (was_in_code && !code)
         code = place - OFFSET_OF(waits ? continuation_after_wait : continuation_after_call);
@@ -99,10 +98,10 @@ void resume_in_code(struct tracee *tracee, uintptr_t code, struct call_plan *pla
                           tracee_set_registers(tracee, &tracee->registers) && plan->timeout_ns;
 }
 
-bool resume_enter(struct call_plan *plan, uintptr_t code, struct user_regs_struct *registers)
+bool resume_enter(struct call_plan *plan, uintptr_t code, machine_registers *registers)
 {
     struct continuation *frame = &plan->frame;
-    struct user_regs_struct entering = *registers;
+    machine_registers entering = *registers;
     frame->first_done = frame->done;
     machine_enter_continuation(
         &entering, frame,

@@ -16,4 +16,4 @@ bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan);
 void resume_in_code(struct tracee *tracee, uintptr_t code, struct call_plan *plan);
 /* Writes the frame, and changes `registers`, which are those that resume_call() has left, to enter the code.
  */
-bool resume_enter(struct call_plan *plan, uintptr_t code, struct user_regs_struct *registers);
+bool resume_enter(struct call_plan *plan, uintptr_t code, machine_registers *registers);

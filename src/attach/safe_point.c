@@ -6,7 +6,7 @@
  */
 #include "attach/safe_point.h"
 
-#include "arch/x86_64/attach/machine.h"
+#include "arch/ptrace.h"
 #include "shm/attach_request.h"
 
 #include <elfutils/libdwfl.h>
@@ -166,19 +166,19 @@ static bool is_in_sequence(const struct target *target, const struct tracee *tra
            target_read(target, configuration.rseq_abi_pointer + offsetof(struct rseq, rseq_cs),
                        sizeof address, &address) &&
            address && target_read(target, address, sizeof sequence, &sequence) &&
-           machine_place(&tracee->registers) - sequence.start_ip < sequence.post_commit_offset;
+           machine_program_counter(&tracee->registers) - sequence.start_ip < sequence.post_commit_offset;
 }
 
 const char *safe_point_objection(struct safe_point_check *check, const struct tracee *tracee,
                                  bool is_in_unfinished_call)
 {
-    const struct user_regs_struct *registers = &tracee->registers;
+    const machine_registers *registers = &tracee->registers;
     struct hearing hearing = {
         .check = check,
         .is_waiting =
             is_in_unfinished_call || machine_was_asleep(registers) || machine_has_done_io(registers),
         .waits_for_lock = machine_system_call(registers) == SYS_futex &&
-                          (machine_second_argument(registers) & FUTEX_CMD_MASK) == FUTEX_WAIT,
+                          (machine_interrupted_call(registers).arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT,
     };
     if (tracee->state != TRACEE_STOPPED)
         return "taking a signal";

@@ -10,6 +10,7 @@
  */
 #include "attach/sleepers.h"
 
+#include "arch/arch.h"
 #include "attach/helper.h"
 #include "attach/timers.h"
 #include "base/io.h"
@@ -213,7 +214,7 @@ static bool is_long_epoll(const struct call_plan *plan)
 {
     long number = plan->call.number;
     return plan->timeout_ns > LONG_EPOLL_NS &&
-           (number == SYS_epoll_wait || number == SYS_epoll_pwait || number == SYS_epoll_pwait2);
+           (number == SYSTEM_CALL_EPOLL_WAIT || number == SYS_epoll_pwait || number == SYS_epoll_pwait2);
 }
 
 static bool may_end_late(const struct sleeper *sleeper, const struct call_plan *plan)

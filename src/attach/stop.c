@@ -4,10 +4,11 @@
  */
 #include "attach/stop.h"
 
-#include "arch/x86_64/attach/machine.h"
+#include "arch/ptrace.h"
 #include "attach/helper.h"
 #include "attach/hold.h"
 #include "attach/resume.h"
+#include "base/pages.h"
 #include "clock/clock.h"
 
 #include <errno.h>
@@ -49,7 +50,7 @@ static void scan_stack(struct stop *stop, const struct tracee *tracee, uintptr_t
         top = machine_thread_pointer(&tracee->registers);
     else if (stop->main_stack_top - bottom < OWN_STACK_MAX_BYTES)
         top = stop->main_stack_top;
-    uint64_t words[4 * PAGE_BYTES / sizeof(uint64_t)];
+    uint64_t words[16 * KB / sizeof(uint64_t)];
     for (uintptr_t at = bottom & ~(sizeof *words - 1); at < top;
          at += sizeof words - SIGNAL_FRAME_WORDS * sizeof *words) {
         ssize_t size = process_vm_readv(tracee->tid, &(struct iovec){words, sizeof words}, 1,
@@ -78,7 +79,7 @@ static void find_places(struct stop *stop)
          tracee < stop->hold.tracees.items + stop->hold.tracees.count; tracee++) {
         if (tracee->state == TRACEE_GONE)
             continue;
-        ARRAY_PUSH(stop->places, machine_place(&tracee->registers));
+        ARRAY_PUSH(stop->places, machine_program_counter(&tracee->registers));
         scan_stack(stop, tracee, machine_stack_pointer(&tracee->registers), MOST_STACKS);
     }
     for (size_t i = 0; i < stop->places.count; i++)
@@ -96,11 +97,6 @@ static bool is_in_the_way(const struct stop *stop, const struct code_edit *edit)
     return false;
 }
 
-static uintptr_t page_of(uintptr_t address)
-{
-    return address & ~(PAGE_BYTES - 1);
-}
-
 /* One write makes all edits of a page. It may run on into the next, for a jump that is being removed. */
 static void write_edits(struct stop *stop)
 {
@@ -108,18 +104,18 @@ static void write_edits(struct stop *stop)
     struct code_edit *const end = stop->edits.items + stop->edits.count;
     struct code_edit *kept = stop->edits.items;
     for (struct code_edit *edit = stop->edits.items, *next; edit < end; edit = next) {
-        for (next = edit + 1; next < end && page_of(next->address) == page_of(edit->address) &&
+        for (next = edit + 1; next < end && page_start(next->address) == page_start(edit->address) &&
                               next->address > next[-1].address;)
             next++;
-        uint8_t bytes[PAGE_BYTES + EDIT_BYTES];
+        uint8_t bytes[PORT_PAGE_MAX_BYTES + JUMP_BYTES];
         uintptr_t start = edit->address;
-        size_t size = next[-1].address + EDIT_BYTES - start;
+        size_t size = next[-1].address + JUMP_BYTES - start;
         bool is_read = clock_ns(CLOCK_MONOTONIC) < deadline && target_read(stop->target, start, size, bytes);
         for (; edit < next; edit++) {
             if (!is_read || is_in_the_way(stop, edit))
                 *kept++ = *edit;
-            else if (memcmp(bytes + (edit->address - start), edit->before, EDIT_BYTES) == 0)
-                memcpy(bytes + (edit->address - start), edit->after, EDIT_BYTES);
+            else if (memcmp(bytes + (edit->address - start), edit->before, JUMP_BYTES) == 0)
+                memcpy(bytes + (edit->address - start), edit->after, JUMP_BYTES);
         }
         if (is_read)
             target_write(stop->target, start, bytes, size);
@@ -164,11 +160,11 @@ static bool fetch_edits(struct stop *stop)
     uintptr_t page = 0;
     for (size_t i = 0; i < count; i++) {
         struct code_edit edit = stop->edits.items[i];
-        if (edit.guarded && page_of(edit.address + EDIT_BYTES - 1) != page_of(edit.address))
+        if (edit.guarded && page_start(edit.address + JUMP_BYTES - 1) != page_start(edit.address))
             continue;
-        if (page_of(edit.address) != page)
+        if (page_start(edit.address) != page)
             target_write(stop->target, edit.address, edit.before, 1);
-        page = page_of(edit.address);
+        page = page_start(edit.address);
         stop->edits.items[stop->edits.count++] = edit;
     }
     return true;

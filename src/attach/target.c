@@ -1,6 +1,7 @@
 #include "attach/target.h"
 
 #include "base/io.h"
+#include "base/pages.h"
 #include "base/proc/lists.h"
 #include "base/proc/maps.h"
 #include "base/proc/status.h"
@@ -210,7 +211,7 @@ static int read_modules(struct target *target, pid_t thread, struct error *error
          module < target->modules.items + target->modules.count; module++) {
         const Elf64_Phdr *first =
             module->is_code && open_module(module, thread) ? elf_segment(&module->file, PT_LOAD) : NULL;
-        module->bias = first ? module->start - (first->p_vaddr & ~(PAGE_BYTES - 1)) : 0;
+        module->bias = first ? module->start - page_start(first->p_vaddr) : 0;
         if (!target->libc && target_symbol(module, "gnu_get_libc_version"))
             target->libc = module;
     }
@@ -225,7 +226,7 @@ static int check_program(const struct target *target, pid_t thread, struct error
     /* A program that was started through ld.so has that as its file. */
     bool is_sound =
         result == 0 && (elf_find_symbol(&file, "ftrail_join") || elf_find_symbol(&file, "_rtld_global"));
-    const char *refusal = result == -ENOTSUP       ? "it is not an x86-64 program"
+    const char *refusal = result == -ENOTSUP       ? "it is not an " ARCH_NAME " program"
                           : result < 0 || is_sound ? NULL
                                                    : functions_refusal(&file);
     elf_close(&file);

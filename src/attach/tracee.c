@@ -80,7 +80,7 @@ void tracee_interrupt(struct tracee *tracee, const struct sleepers *sleepers)
 static void take_status(struct tracee *tracee, int status)
 {
     tracee->interrupted_ns = 0;
-    if (!WIFSTOPPED(status) || ptrace(PTRACE_GETREGS, tracee->tid, NULL, &tracee->registers) < 0) {
+    if (!WIFSTOPPED(status) || machine_get_registers(tracee->tid, &tracee->registers) < 0) {
         tracee->state = TRACEE_GONE;
     } else if (WSTOPSIG(status) == SYSTEM_CALL_STOP) {
         tracee->state = TRACEE_AT_SYSTEM_CALL;
@@ -131,7 +131,7 @@ void tracee_resume(struct tracee *tracee, bool stops_at_system_calls)
     tracee->signal = 0;
 }
 
-bool tracee_set_registers(const struct tracee *tracee, const struct user_regs_struct *registers)
+bool tracee_set_registers(const struct tracee *tracee, const machine_registers *registers)
 {
-    return ptrace(PTRACE_SETREGS, tracee->tid, NULL, registers) == 0;
+    return machine_set_registers(tracee->tid, registers) == 0;
 }

@@ -1,10 +1,10 @@
 /* One thread under ptrace. */
 #pragma once
 
+#include "arch/ptrace.h"
 #include "attach/sleepers.h"
 
 #include <sys/types.h>
-#include <sys/user.h>
 
 enum tracee_state {
     TRACEE_RUNNING,
@@ -21,9 +21,9 @@ struct tracee {
     bool is_parked;   /* hold_advance() keeps it out of its call */
     bool has_timeout; /* it is about to enter a continuation with one */
     int signal;
-    struct user_regs_struct registers; /* at its last stop */
-    uint64_t interrupted_ns;           /* 0 unless it has yet to stop for an interrupt */
-    uint64_t wait_began_ns;            /* of the timed wait that it was interrupted in; else 0 */
+    machine_registers registers; /* at its last stop */
+    uint64_t interrupted_ns;     /* 0 unless it has yet to stop for an interrupt */
+    uint64_t wait_began_ns;      /* of the timed wait that it was interrupted in; else 0 */
 };
 
 /*
@@ -42,4 +42,4 @@ bool tracee_await(struct tracee *tracee, uint64_t deadline_ns);
  * end. */
 bool tracee_is_worth_waiting_for(const struct tracee *tracee, uint64_t since_ns);
 void tracee_resume(struct tracee *tracee, bool stops_at_system_calls);
-bool tracee_set_registers(const struct tracee *tracee, const struct user_regs_struct *registers);
+bool tracee_set_registers(const struct tracee *tracee, const machine_registers *registers);

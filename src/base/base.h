@@ -1,6 +1,8 @@
 /* Types and one-line helpers that every file uses. */
 #pragma once
 
+#include "arch/arch.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -13,7 +15,6 @@
 
 #define KB ((size_t)1 << 10)
 #define MB ((size_t)1 << 20)
-#define PAGE_BYTES (4 * KB)
 
 #define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)

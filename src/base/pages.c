@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -20,15 +21,26 @@ static struct {
     bool has_tried; /* only pages_use_device() uses it, which the runtime calls under its lock */
 } page_seeds;
 
+/* 0 until the first call of page_bytes(). Any thread may store it, and all store the same value. */
+static size_t known_page_bytes;
+
+size_t page_bytes(void)
+{
+    if (UNLIKELY(!LOAD(known_page_bytes)))
+        STORE(known_page_bytes, getauxval(AT_PAGESZ));
+    return LOAD(known_page_bytes);
+}
+
 void pages_use_device(void)
 {
+    size_t seed_bytes = page_bytes();
     int fd = page_seeds.has_tried ? -1 : open("/dev/zero", O_RDONLY | O_CLOEXEC);
     page_seeds.has_tried = true;
     if (fd < 0)
         return;
     for (size_t i = 0; i < SEED_COUNT; i++) {
         void *seed =
-            mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, PAGES_OFFSET);
+            mmap(NULL, seed_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, fd, PAGES_OFFSET);
         STORE_RELEASE(page_seeds.items[i], seed == MAP_FAILED ? NULL : seed);
     }
     close(fd);
@@ -41,9 +53,9 @@ static void *grow_pages(size_t size)
         char *seed = __atomic_exchange_n(&page_seeds.items[i], NULL, __ATOMIC_ACQUIRE);
         if (!seed)
             continue;
-        char *grown = mremap(seed, PAGE_BYTES, PAGE_BYTES + size, MREMAP_MAYMOVE);
+        char *grown = mremap(seed, page_bytes(), page_bytes() + size, MREMAP_MAYMOVE);
         STORE_RELEASE(page_seeds.items[i], grown == MAP_FAILED ? seed : grown);
-        return grown == MAP_FAILED ? NULL : grown + PAGE_BYTES;
+        return grown == MAP_FAILED ? NULL : grown + page_bytes();
     }
     return NULL;
 }
@@ -72,15 +84,15 @@ void pages_destroy(void *pages, size_t size)
 
 int pages_populate(void *start, size_t size)
 {
-    size_t skew = (uintptr_t)start % PAGE_BYTES;
+    size_t skew = (uintptr_t)start % page_bytes();
     char *first = (char *)start - skew;
-    size = round_up(size + skew, PAGE_BYTES);
+    size = round_up(size + skew, page_bytes());
     if (madvise(first, size, MADV_POPULATE_WRITE) == 0)
         return 0;
     if (errno != EINVAL)
         return -ENOSPC;
     /* Before Linux 5.14: a futex call faults the page in, and reports failure as EFAULT. */
-    for (size_t offset = 0; offset < size; offset += PAGE_BYTES)
+    for (size_t offset = 0; offset < size; offset += page_bytes())
         if (SYSTEM_CALL(SYS_futex, (long)(first + offset), FUTEX_WAKE, 0) < 0)
             return -ENOSPC;
     return 0;

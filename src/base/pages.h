@@ -3,6 +3,18 @@
 
 #include "base/base.h"
 
+/*
+ * The size of a page, from the auxiliary vector. Only the first call asks libc, and pages_use_device() makes
+ * that call, so a hook may use this. For constant bounds, see SMALLEST_PAGE_BYTES in arch/arch.h.
+ */
+size_t page_bytes(void);
+
+/* The start of the page that holds `address`. */
+static inline uintptr_t page_start(uintptr_t address)
+{
+    return address & ~(page_bytes() - 1);
+}
+
 /* After pages_use_device(), /proc/self/maps shows these pages in /dev/zero, at this offset or above. */
 #define PAGES_OFFSET (UINT64_C(1) << 46)
 

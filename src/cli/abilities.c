@@ -1,6 +1,6 @@
 #include "cli/abilities.h"
 
-#include "arch/x86_64/elf/decoder.h"
+#include "arch/decoder.h"
 #include "base/io.h"
 #include "collect/perf/sched.h"
 #include "collect/tracefs/tracefs.h"
@@ -56,21 +56,22 @@ static int check_rseq(struct error *error)
                               "or allow rseq in the seccomp profile. valgrind and qemu-user have none");
 }
 
-static int check_tsc(struct error *error)
+static int check_counter(struct error *error)
 {
     return clock_plan_for(TRACE_CLOCK_LOCAL).source == TICKS_CPU
                ? 0
                : FAIL(error, ENOSYS,
                       "the kernel does not trust it, so each call costs several times as much; give a guest "
-                      "an invariant TSC, or use -C x86-tsc on one CPU");
+                      "an invariant " COUNTER_NAME ", or use -C " COUNTER_TRACE_CLOCK " on one CPU");
 }
 
-static int check_zydis(struct error *error)
+static int check_decoder(struct error *error)
 {
-    struct decoder decoder;
-    if (!decoder_open(&decoder))
-        return FAIL(error, ENOENT, "install Zydis 4, or build programs with -fpatchable-function-entry=5");
-    decoder_close(&decoder);
+    struct decoder *decoder = decoder_create();
+    if (!decoder)
+        return FAIL(error, ENOENT,
+                    "install " DECODER_LIBRARY_WANTED ", or build programs with " PATCH_SITE_FLAG);
+    decoder_destroy(decoder);
     return 0;
 }
 
@@ -148,8 +149,8 @@ const struct ability_kind abilities[ABILITY_COUNT] = {
     [ABILITY_RUNTIME] = {"runtime", "all tracing", check_runtime},
     [ABILITY_SHARED_MEMORY] = {"shared memory", "all tracing", check_shared_memory},
     [ABILITY_RSEQ] = {"rseq", "the fast path", check_rseq},
-    [ABILITY_TSC] = {"TSC", "the fast clock", check_tsc},
-    [ABILITY_ZYDIS] = {"Zydis", "programs without patch sites", check_zydis},
+    [ABILITY_COUNTER] = {COUNTER_NAME, "the fast clock", check_counter},
+    [ABILITY_DECODER] = {DECODER_LIBRARY, "programs without patch sites", check_decoder},
     [ABILITY_PTRACE] = {"ptrace", "attach, record -P", check_ptrace},
     [ABILITY_PERF] = {"perf", "-e sched", perf_check},
     [ABILITY_FUSE] = {"FUSE", "mount, shell", check_fuse},

@@ -49,7 +49,8 @@ enum {
     "  -f FILTER             of the last -e, only those that match: 'cents > 100 && item ~ \"t*\"'\n"        \
     "  -R TRIGGER            what the last -e sets off: 'traceoff if cents > 100', stacktrace, snapshot:3\n" \
     "  -b KB                 the size of each CPU's ring\n"                                                  \
-    "  -C CLOCK              local (the default), global, counter, mono, mono_raw, boot, tai, x86-tsc\n"     \
+    "  -C CLOCK              local (the default), global, counter, mono, mono_raw, boot, "                   \
+    "tai, " COUNTER_TRACE_CLOCK "\n"                                                                         \
     "  -O OPTION             prefault, nooverwrite, stacktrace, or a default for 'ftrail report'\n"          \
     "  --set FILE=VALUE      write a control file by its name\n"
 

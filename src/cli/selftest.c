@@ -58,7 +58,7 @@ static const struct selftest selftests[] = {
     {"sched", "context switches", NEEDS(PERF), {"-esched_switch"}, "once", "prev_state=S", 0},
     {"probe",
      "a result, from moved code",
-     NEEDS(ZYDIS),
+     NEEDS(DECODER),
      {"--probe=r unprepared value=$retval:s32"},
      "once",
      "value=42",

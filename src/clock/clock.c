@@ -18,7 +18,7 @@ vdso_clock *clock_find_vdso(void)
         const ElfW(Sym) *symbols = (const void *)(image + sections[i].sh_offset);
         const char *names = image + sections[sections[i].sh_link].sh_offset;
         for (size_t at = 0; at < sections[i].sh_size / sizeof *symbols; at++)
-            if (strcmp(names + symbols[at].st_name, "__vdso_clock_gettime") == 0)
+            if (strcmp(names + symbols[at].st_name, VDSO_CLOCK_GETTIME) == 0)
                 return (vdso_clock *)(image + symbols[at].st_value);
     }
     return NULL;
@@ -31,15 +31,15 @@ uint64_t clock_ns(clockid_t clock)
     return timespec_ns(now);
 }
 
-/* The kernel drops the TSC from this list when it finds it unstable or unequal between CPUs. */
-static bool kernel_trusts_tsc(void)
+/* The kernel drops the CPU's counter from this list when it finds it unstable or unequal between CPUs. */
+static bool kernel_trusts_counter(void)
 {
     char sources[256];
     read_short_file("/sys/devices/system/clocksource/clocksource0/available_clocksource", sizeof sources,
                     sources);
     char *rest = sources;
     for (const char *source; (source = strsep(&rest, " "));)
-        if (strcmp(source, "tsc") == 0)
+        if (strcmp(source, COUNTER_CLOCKSOURCE) == 0)
             return true;
     return false;
 }
@@ -57,10 +57,10 @@ struct clock_plan clock_plan_for(enum trace_clock clock)
         return (struct clock_plan){TICKS_POSIX, CLOCK_BOOTTIME};
     case TRACE_CLOCK_TAI:
         return (struct clock_plan){TICKS_POSIX, CLOCK_TAI};
-    case TRACE_CLOCK_X86_TSC:
+    case TRACE_CLOCK_CPU:
         return (struct clock_plan){TICKS_CPU, CLOCK_MONOTONIC};
     default:
-        return (struct clock_plan){kernel_trusts_tsc() ? TICKS_CPU : TICKS_POSIX, CLOCK_MONOTONIC};
+        return (struct clock_plan){kernel_trusts_counter() ? TICKS_CPU : TICKS_POSIX, CLOCK_MONOTONIC};
     }
 }
 

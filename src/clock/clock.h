@@ -14,7 +14,7 @@ enum trace_clock {
     TRACE_CLOCK_MONO_RAW,
     TRACE_CLOCK_BOOT,
     TRACE_CLOCK_TAI,
-    TRACE_CLOCK_X86_TSC,
+    TRACE_CLOCK_CPU,
     TRACE_CLOCK_COUNT,
 };
 
@@ -37,7 +37,7 @@ struct clock_point {
 
 static inline uint64_t cpu_ticks(void)
 {
-    return __builtin_ia32_rdtsc();
+    return arch_read_counter();
 }
 
 static inline uint64_t timespec_ns(struct timespec time)

@@ -5,7 +5,7 @@
  */
 #include "elf/branch_analysis.h"
 
-#include "arch/x86_64/elf/relocation.h"
+#include "arch/relocation.h"
 #include "base/pages.h"
 #include "base/span.h"
 #include "elf/frame_rules.h"
@@ -18,6 +18,8 @@
 #define TABLE_MAX_ENTRIES 65536
 /* Tables of differences between labels count from one of the last labels whose address was taken. */
 #define LABEL_BASES 2
+/* At a function's entry, its return address is on the stack, or still in the link register. */
+#define ENTRY_RETURN_ADDRESS_RULE (CALL_PUSHED_BYTES ? RULE_AT_OFFSET : RULE_SAME)
 
 enum fact {
     IS_CALLED = 1,
@@ -38,7 +40,7 @@ struct facts {
 struct branch_analysis {
     const struct elf_file *file;
     struct function_list *list;
-    struct decoder decoder;
+    struct decoder *decoder;
     struct unwind_tables tables;
     uint64_t start;
     uint64_t size;
@@ -116,7 +118,7 @@ static const struct rule *frame_at(struct sweep *sweep, uint64_t address)
 
 static bool is_frameless(const struct rule *frame)
 {
-    return frame->number == DWARF_STACK_POINTER && frame->value == sizeof(uint64_t);
+    return frame->number == DWARF_STACK_POINTER && frame->value == CALL_PUSHED_BYTES;
 }
 
 static void note_jump(struct sweep *sweep, uint64_t target, bool is_conditional)
@@ -178,9 +180,9 @@ static void note_operand(struct sweep *sweep, const struct instruction *instruct
 
 static void note_table(struct sweep *sweep, const struct instruction *instruction)
 {
-    if (instruction->reference && !instruction->relative_offset && instruction->flow == FLOW_INDIRECT_JUMP)
+    if (instruction->reference && !instruction->is_relative && instruction->flow == FLOW_INDIRECT_JUMP)
         follow_table(sweep, instruction->reference, sizeof(uint64_t), 0);
-    if (!instruction->takes_address || !instruction->relative_offset)
+    if (!instruction->takes_address || !instruction->is_relative)
         return;
     follow_table(sweep, instruction->reference, sizeof(int32_t), instruction->reference);
     for (size_t i = 0; i < LABEL_BASES && sweep->bases[i]; i++)
@@ -193,8 +195,8 @@ static void note_stack_use(struct sweep *sweep, uint64_t address, const struct i
         sweep->facts->bits |= USES_RED_ZONE;
     const struct rule *frame =
         instruction->loads_word && instruction->displacement >= 0 ? frame_at(sweep, address) : NULL;
-    if (frame && frame->number == instruction->stack_register &&
-        instruction->displacement == (int64_t)frame->value - (int64_t)sizeof(uint64_t))
+    if (CALL_PUSHED_BYTES && frame && frame->number == instruction->stack_register &&
+        instruction->displacement == (int64_t)frame->value - CALL_PUSHED_BYTES)
         obstruct(sweep->function, OBSTACLE_READS_RETURN_ADDRESS);
 }
 
@@ -243,12 +245,12 @@ static bool sweep_once(struct sweep *sweep, bool for_tables)
     bool jumps_indirectly = false;
     for (uint64_t address = sweep->function->address; cursor_left(&code);) {
         struct instruction instruction;
-        if (!decode(&sweep->analysis->decoder, code, address, &instruction)) {
-            instruction = (struct instruction){.length = 1};
+        if (!decode(sweep->analysis->decoder, code, address, &instruction)) {
+            instruction = (struct instruction){.length = INSTRUCTION_ALIGNMENT};
             if (is_own(sweep, address))
                 obstruct(sweep->function, OBSTACLE_UNDECODABLE);
         }
-        jumps_indirectly |= instruction.flow == FLOW_INDIRECT_JUMP && !instruction.relative_offset;
+        jumps_indirectly |= instruction.flow == FLOW_INDIRECT_JUMP && !instruction.is_relative;
         if (for_tables)
             note_table(sweep, &instruction);
         else if (instruction.target)
@@ -302,7 +304,7 @@ static void mark_pointers(struct branch_analysis *analysis)
 
 static bool is_special(const char *name)
 {
-    static const char *const prefixes[] = {"__x86_", "__llvm_retpoline", "__morestack", "OUTLINED_FUNCTION_",
+    static const char *const prefixes[] = {UNCALLED_FUNCTION_PREFIXES, "__morestack", "OUTLINED_FUNCTION_",
                                            "ftrail_"};
     /* In C++, what ftrail's macros generate is mangled as static. */
     if (span_starts_with(span_of(name), "_ZL"))
@@ -327,10 +329,10 @@ static void examine_entry(const struct branch_analysis *analysis, struct functio
         obstruct(function, OBSTACLE_NOT_CALLED);
     else if (!function->size)
         obstruct(function, OBSTACLE_NO_SIZE);
-    else if (has_rules
-                 ? row->address.kind != RULE_IN_REGISTER || !is_frameless(&row->address) ||
-                       rules.is_signal_frame || row->registers[DWARF_RETURN_ADDRESS].kind != RULE_AT_OFFSET
-                 : !function->name)
+    else if (has_rules ? row->address.kind != RULE_IN_REGISTER || !is_frameless(&row->address) ||
+                             rules.is_signal_frame ||
+                             row->registers[DWARF_RETURN_ADDRESS].kind != ENTRY_RETURN_ADDRESS_RULE
+                       : !function->name)
         obstruct(function, function->name ? OBSTACLE_NOT_CALLED : OBSTACLE_PART);
 }
 
@@ -345,8 +347,7 @@ static bool looks_like_part(const struct function *function, const struct facts 
 static size_t fentry_bytes(const struct branch_analysis *analysis, struct cursor code, uint64_t site)
 {
     struct instruction first;
-    if (!analysis->fentry.slot || !decode(&analysis->decoder, code, site, &first) ||
-        !flow_is_call(first.flow))
+    if (!analysis->fentry.slot || !decode(analysis->decoder, code, site, &first) || !flow_is_call(first.flow))
         return 0;
     return first.reference == analysis->fentry.slot ||
                    (first.target && first.target == analysis->fentry.entry)
@@ -369,7 +370,7 @@ static void check(const struct branch_analysis *analysis, struct function *funct
     uint64_t site = function->address + function->site_offset;
     cursor_take(&code, function->site_offset);
     size_t skipped = fentry_bytes(analysis, code, site);
-    size_t size = skipped ? skipped : relocation_measure(&analysis->decoder, function, code);
+    size_t size = skipped ? skipped : relocation_measure(analysis->decoder, function, code);
     for (size_t at = 0; at < size; at++)
         if (is_marked(analysis, site + at))
             obstruct(function, OBSTACLE_ENTERED_EARLY);
@@ -412,8 +413,9 @@ int analyse_branches(struct function_list *list, const struct elf_file *file)
     };
     if (analysis.size > CODE_MAX_BYTES)
         return -ENOMEM;
-    if (!decoder_open(&analysis.decoder))
-        return -ENOENT;
+    analysis.decoder = decoder_create();
+    if (!analysis.decoder)
+        return -errno;
     analysis.marks = pages_create(analysis.size / 8 + 1);
     analysis.facts = pages_create(list->count * sizeof *analysis.facts);
     int result = analysis.marks && analysis.facts ? 0 : -ENOMEM;
@@ -421,6 +423,6 @@ int analyse_branches(struct function_list *list, const struct elf_file *file)
         analyse_all(&analysis);
     pages_destroy(analysis.marks, analysis.size / 8 + 1);
     pages_destroy(analysis.facts, list->count * sizeof *analysis.facts);
-    decoder_close(&analysis.decoder);
+    decoder_destroy(analysis.decoder);
     return result;
 }

@@ -3,5 +3,6 @@
 
 #include "elf/functions.h"
 
-/* Gives each such function a site or an obstacle. Returns 0, -ENOMEM, or -ENOENT if Zydis is missing. */
+/* Gives each such function a site or an obstacle. Returns 0, -ENOMEM, or -ENOENT if the decoder's library is
+ * missing. */
 int analyse_branches(struct function_list *list, const struct elf_file *file);

@@ -4,7 +4,7 @@
  */
 #include "elf/demangle.h"
 
-#include "arch/x86_64/call_on_stack.h"
+#include "arch/cpu.h"
 #include "base/pages.h"
 
 #include <stdlib.h>
@@ -123,7 +123,7 @@ static size_t stack_bytes_for(struct span symbol)
     }
     return round_up(PRINTER_BYTES + symbol.length * BYTES_PER_BYTE +
                         4 * templates * references * BYTES_PER_COPY,
-                    PAGE_BYTES);
+                    page_bytes());
 }
 
 static size_t run(struct span symbol, struct job *job)

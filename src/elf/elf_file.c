@@ -23,7 +23,7 @@ static int read_tables(struct elf_file *file)
     const Elf64_Ehdr *header = file->header;
     if (memcmp(header->e_ident, ELFMAG, SELFMAG) != 0)
         return -ENOEXEC;
-    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != EM_X86_64 ||
+    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != ELF_MACHINE ||
         (header->e_type != ET_EXEC && header->e_type != ET_DYN))
         return -ENOTSUP;
     file->segments = table_at(file, header->e_phoff, header->e_phnum, sizeof(Elf64_Phdr));

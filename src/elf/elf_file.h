@@ -1,4 +1,5 @@
-/* A read-only, bounds-checked view of an x86-64 ELF file. It never allocates, so the runtime can use it. */
+/* A read-only, bounds-checked view of an ELF file for this CPU. It never allocates, so the runtime can use
+ * it. */
 #pragma once
 
 #include "base/cursor.h"
@@ -19,7 +20,7 @@ struct elf_file {
     size_t section_count;
 };
 
-/* -ENOEXEC if it is not ELF; -ENOTSUP if it is not an x86-64 program or shared library. */
+/* -ENOEXEC if it is not ELF; -ENOTSUP if it is not a program or a shared library for this CPU. */
 int elf_open(struct elf_file *file, const char *path);
 /* The same for an image in mapped memory, which it takes over. */
 int elf_adopt(struct elf_file *file, const void *pages, size_t size);

@@ -1,7 +1,7 @@
 /* Reads .eh_frame: how to get from a frame to its caller's. Safe in a hook. */
 #pragma once
 
-#include "arch/x86_64/registers.h"
+#include "arch/arch.h"
 #include "elf/elf_file.h"
 
 enum rule_kind {

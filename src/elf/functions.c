@@ -5,6 +5,7 @@
  */
 #include "elf/functions.h"
 
+#include "arch/patch.h"
 #include "base/pages.h"
 #include "elf/branch_analysis.h"
 #include "elf/debug_file.h"
@@ -18,45 +19,11 @@
 #define SITE_SECTION "__patchable_function_entries"
 #define VERSION_IS_HIDDEN 0x8000
 
-static const uint8_t endbr64[] = {0xf3, 0x0f, 0x1e, 0xfa};
-
-/* The length of the multi-byte NOP that starts `code`, if it has room for a jump; else 0. */
-static uint8_t long_nop_bytes(struct cursor code)
-{
-    enum {
-        MOST_PREFIXES = 7
-    };
-    const uint8_t *start = code.at;
-    if (!start)
-        return 0;
-    while (cursor_left(&code) && code.at - start < MOST_PREFIXES && (*code.at == 0x66 || *code.at == 0x2e))
-        code.at++;
-    const uint8_t *opcode = cursor_take(&code, 3);
-    if (!opcode || opcode[0] != 0x0f || opcode[1] != 0x1f)
-        return 0;
-    size_t operand = opcode[2] == 0x44 ? 2 : opcode[2] == 0x80 ? 4 : opcode[2] == 0x84 ? 5 : 0;
-    return operand && cursor_take(&code, operand) ? (uint8_t)(code.at - start) : 0;
-}
-
-static bool starts_with(struct cursor code, const uint8_t *bytes, size_t size)
-{
-    const uint8_t *start = cursor_take(&code, size);
-    return start && memcmp(start, bytes, size) == 0;
-}
-
-uint8_t function_site_offset(struct cursor code)
-{
-    return starts_with(code, endbr64, sizeof endbr64) ? sizeof endbr64 : 0;
-}
-
 static void find_site(const struct elf_file *file, struct function *function)
 {
-    static const uint8_t five_nops[JUMP_BYTES] = {0x90, 0x90, 0x90, 0x90, 0x90};
-
     struct cursor code = elf_bytes_at(file, function->address, PF_X);
-    cursor_take(&code, function->site_offset = function_site_offset(code));
-    function->site_bytes =
-        starts_with(code, five_nops, sizeof five_nops) ? sizeof five_nops : long_nop_bytes(code);
+    cursor_take(&code, function->site_offset = arch_site_offset(code));
+    function->site_bytes = arch_site_bytes(code);
     /* What follows a shorter function is padding, or the next function. */
     if (function->size && function->size < function->site_offset + function->site_bytes)
         function->site_bytes = 0;
@@ -129,9 +96,10 @@ static struct unwind_index read_unwind_index(const struct elf_file *file)
 
     const Elf64_Phdr *segment = elf_segment(file, PT_GNU_EH_FRAME);
     struct cursor table = segment ? elf_bytes_at(file, segment->p_vaddr, 0) : (struct cursor){0};
-    if (!segment || !starts_with(table, usual, sizeof usual))
+    const uint8_t *encodings = cursor_take(&table, sizeof usual);
+    if (!encodings || memcmp(encodings, usual, sizeof usual) != 0)
         return (struct unwind_index){0};
-    cursor_take(&table, sizeof usual + sizeof(uint32_t));
+    cursor_take(&table, sizeof(uint32_t));
     size_t size = cursor_u32(&table) * sizeof(uint64_t);
     const void *pairs = cursor_take(&table, size);
     return (struct unwind_index){segment->p_vaddr, cursor_over(pairs, pairs ? size : 0)};
@@ -177,7 +145,7 @@ static void add_listed_sites(struct function_list *list, const struct elf_file *
     /* Some linkers leave zeros in the section, and the addresses in its relocations. */
     struct cursor relocations = elf_section_bytes(file, elf_section_named(file, ".rela.dyn"));
     for (Elf64_Rela relocation; cursor_read(&relocations, sizeof relocation, &relocation);)
-        if (ELF64_R_TYPE(relocation.r_info) == R_X86_64_RELATIVE &&
+        if (ELF64_R_TYPE(relocation.r_info) == ELF_RELOCATION_RELATIVE &&
             relocation.r_offset - section->sh_addr < section->sh_size)
             add_listed_site(list, file, &index, (uint64_t)relocation.r_addend);
 }
@@ -189,7 +157,7 @@ static void add_unnamed(struct function_list *list, const struct elf_file *file,
     for (size_t i = 0; i < cursor_left(&index->pairs) / sizeof(uint64_t) && list->count < list->capacity;
          i++) {
         struct function function = {.address = unwind_start(index, i)};
-        function.site_offset = function_site_offset(elf_bytes_at(file, function.address, PF_X));
+        function.site_offset = arch_site_offset(elf_bytes_at(file, function.address, PF_X));
         if (!library_calls_hold(file, function.address))
             list->items[list->count++] = function;
     }
@@ -356,7 +324,7 @@ const char *functions_refusal(const struct elf_file *file)
                ? NULL
                : "it has no unwind tables, so it may come from a runtime that reads its own code; build it "
                  "with "
-                 "-fasynchronous-unwind-tables, or with -fpatchable-function-entry=5";
+                 "-fasynchronous-unwind-tables, or with " PATCH_SITE_FLAG;
 }
 
 /* The file's own symbols, and those that were taken out of it. */

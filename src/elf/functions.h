@@ -1,7 +1,7 @@
 /* The functions of an ELF file, and where each can be patched. It never calls malloc. */
 #pragma once
 
-#include "arch/x86_64/registers.h"
+#include "arch/arch.h"
 #include "elf/elf_file.h"
 #include "elf/names.h"
 
@@ -28,7 +28,7 @@ struct function {
     const char *library; /* for a library call: the path of the module that it leads to, if that is known */
     uint32_t size;
     uint8_t site_bytes;  /* that the patch takes the place of; 0 if it cannot be traced */
-    uint8_t site_offset; /* past an endbr64 */
+    uint8_t site_offset; /* see arch_site_offset() */
     uint8_t rank;        /* among aliases, the highest gives the name */
     uint8_t obstacle;
     bool is_moved;     /* those bytes have to run elsewhere; else they do nothing that matters */
@@ -65,16 +65,17 @@ bool functions_are_counted_for_gprof(const struct elf_file *file);
 /* Why none of the file's code may be moved, as the end of a sentence; or NULL. */
 const char *functions_refusal(const struct elf_file *file);
 
-/* The list is valid while `file` is open. Returns 0, -ENOMEM, or -ENOENT if moving lacks Zydis. */
+/* The list is valid while `file` is open. Returns 0, -ENOMEM, or -ENOENT if the decoder's library is missing.
+ */
 int function_list_init(struct function_list *list, const struct elf_file *file, const char *path,
                        unsigned extras);
 void function_list_deinit(struct function_list *list);
 
 #define STATIC_REFUSAL                                                                                       \
-    "it is statically linked; link it dynamically, or with libftrail.a and -fpatchable-function-entry=5"
-#define ZYDIS_IS_MISSING                                                                                     \
-    "it has no patch sites, and Zydis is not installed; install that, or build with "                        \
-    "-fpatchable-function-entry=5"
+    "it is statically linked; link it dynamically, or with libftrail.a and " PATCH_SITE_FLAG
+#define DECODER_IS_MISSING                                                                                   \
+    "it has no patch sites, and " DECODER_LIBRARY                                                            \
+    " is not installed; install that, or build with " PATCH_SITE_FLAG
 
 /* With its aliases. It does not say which library a library call leads to. */
 void function_name_of(struct function_name *name, const struct function *function, const char *module);
@@ -83,7 +84,5 @@ void function_name_of(struct function_name *name, const struct function *functio
 
 /* As the catalog has it: for a library call, made in `room`. NULL if it has none. */
 const char *function_symbol(const struct function *function, char room[SYMBOL_ROOM_BYTES]);
-/* What comes before a function's site. */
-uint8_t function_site_offset(struct cursor code);
 /* As the end of a sentence about the function. */
 const char *obstacle_text(enum obstacle obstacle);

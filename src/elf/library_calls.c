@@ -1,11 +1,9 @@
 #include "elf/library_calls.h"
 
+#include "arch/patch.h"
 #include "base/span.h"
 
 #include <string.h>
-
-/* Entries start at multiples of this. */
-#define ENTRY_STEP 8
 
 static const char *const plt_sections[] = {".plt", ".plt.sec", ".plt.got"};
 
@@ -19,7 +17,7 @@ static const char *find_import(const struct elf_file *file, uint64_t *slot, cons
         for (Elf64_Rela relocation; cursor_read(&relocations, sizeof relocation, &relocation);) {
             uint32_t type = ELF64_R_TYPE(relocation.r_info);
             Elf64_Sym symbol;
-            const char *found = (type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT) &&
+            const char *found = (type == ELF_RELOCATION_JUMP_SLOT || type == ELF_RELOCATION_GLOB_DAT) &&
                                         (name || relocation.r_offset == *slot)
                                     ? elf_symbol_at(symbols, ELF64_R_SYM(relocation.r_info), &symbol)
                                     : NULL;
@@ -32,20 +30,14 @@ static const char *find_import(const struct elf_file *file, uint64_t *slot, cons
     return NULL;
 }
 
-/* Reads "[endbr64] [bnd] jmp *slot(%rip)". Returns the slot, or 0. */
+/* Describes the entry that `code` starts with. Returns its slot, or 0 if it is no entry. */
 static uint64_t read_entry(struct cursor code, struct function *entry)
 {
-    entry->site_offset = function_site_offset(code);
-    cursor_take(&code, entry->site_offset);
-    const uint8_t *site = code.at;
-    cursor_take(&code, cursor_left(&code) && *code.at == 0xf2);
-    const uint8_t *opcode = cursor_take(&code, 2);
-    int32_t distance = (int32_t)cursor_u32(&code);
-    if (code.failed || opcode[0] != 0xff || opcode[1] != 0x25)
-        return 0;
-    entry->site_bytes = (uint8_t)(code.at - site);
-    entry->size = entry->site_offset + entry->site_bytes;
-    return entry->address + entry->size + (uint64_t)(int64_t)distance;
+    struct plt_entry found = arch_read_plt_entry(code, entry->address);
+    entry->site_offset = found.site_offset;
+    entry->site_bytes = found.site_bytes;
+    entry->size = found.site_offset + found.site_bytes;
+    return found.got_word;
 }
 
 /* Steps through all sections' entries. Start with zeros. */
@@ -64,7 +56,7 @@ static uint64_t next_entry(const struct elf_file *file, struct entry_walk *walk,
                 .address = section->sh_addr + walk->offset, .is_moved = true, .is_library_call = true};
             uint64_t slot =
                 read_entry(cursor_over(code.at + walk->offset, cursor_left(&code) - walk->offset), entry);
-            walk->offset += slot ? round_up(entry->size, ENTRY_STEP) : ENTRY_STEP;
+            walk->offset += slot ? round_up(entry->size, PLT_ENTRY_ALIGNMENT) : PLT_ENTRY_ALIGNMENT;
             if (slot)
                 return slot;
         }
@@ -75,32 +67,14 @@ static uint64_t next_entry(const struct elf_file *file, struct entry_walk *walk,
 /* These return twice or never, look at their caller, or are part of tracing. */
 static bool must_be_called_directly(const char *name)
 {
-    static const char *const prefixes[] = {"setjmp",
-                                           "_setjmp",
-                                           "__sigsetjmp",
-                                           "sigsetjmp",
-                                           "vfork",
-                                           "getcontext",
-                                           "swapcontext",
-                                           "setcontext",
-                                           "_Unwind_",
-                                           "unw_",
-                                           "_Ux86_64_",
-                                           "_ULx86_64_",
-                                           "__libc_start_main",
-                                           "__cxa_finalize",
-                                           "__gmon_start__",
-                                           "mcount",
-                                           "__fentry__",
-                                           "__morestack",
-                                           "__tls_get_addr",
-                                           "ftrail_",
-                                           "dlopen",
-                                           "dlmopen",
-                                           "dlsym",
-                                           "dlvsym",
-                                           "jump_fcontext",
-                                           "ontop_fcontext"};
+    static const char *const prefixes[] = {
+        "setjmp",         "_setjmp",        "__sigsetjmp",      "sigsetjmp",
+        "vfork",          "getcontext",     "swapcontext",      "setcontext",
+        "_Unwind_",       "unw_",           LIBUNWIND_PREFIXES, "__libc_start_main",
+        "__cxa_finalize", "__gmon_start__", "mcount",           "__fentry__",
+        "__morestack",    "__tls_get_addr", "ftrail_",          "dlopen",
+        "dlmopen",        "dlsym",          "dlvsym",           "jump_fcontext",
+        "ontop_fcontext"};
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (span_starts_with(span_of(name), prefixes[i]))
             return true;
@@ -112,9 +86,9 @@ size_t library_calls_room(const struct elf_file *file)
     size_t bytes = 0;
     for (size_t i = 0; i < COUNT_OF(plt_sections); i++) {
         struct cursor code = elf_section_bytes(file, elf_section_named(file, plt_sections[i]));
-        bytes += cursor_left(&code) + ENTRY_STEP;
+        bytes += cursor_left(&code) + PLT_ENTRY_ALIGNMENT;
     }
-    return bytes / ENTRY_STEP;
+    return bytes / PLT_ENTRY_ALIGNMENT;
 }
 
 bool library_calls_hold(const struct elf_file *file, uint64_t address)
@@ -146,7 +120,7 @@ bool library_calls_bypass_plt(const struct elf_file *file)
     size_t slots = 0;
     for (Elf64_Rela relocation; cursor_read(&relocations, sizeof relocation, &relocation);) {
         Elf64_Sym symbol;
-        const char *name = ELF64_R_TYPE(relocation.r_info) == R_X86_64_GLOB_DAT
+        const char *name = ELF64_R_TYPE(relocation.r_info) == ELF_RELOCATION_GLOB_DAT
                                ? elf_symbol_at(symbols, ELF64_R_SYM(relocation.r_info), &symbol)
                                : NULL;
         slots += name && symbol.st_shndx == SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC &&

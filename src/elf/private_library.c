@@ -40,7 +40,7 @@ static void *import_named(const char *name)
 
 static bool map_segment(const struct private_library *library, const Elf64_Phdr *segment, int fd)
 {
-    size_t skew = segment->p_vaddr % PAGE_BYTES;
+    size_t skew = segment->p_vaddr % page_bytes();
     struct cursor bytes = elf_bytes_at(&library->file, segment->p_vaddr, 0);
     /* Data is copied, since relocations change it, and zeros follow it. */
     if (segment->p_flags & PF_W)
@@ -59,8 +59,8 @@ static bool relocate(const struct private_library *library, const Elf64_Shdr *se
         Elf64_Sym symbol = {0};
         const char *name = elf_symbol_at(symbols, ELF64_R_SYM(relocation.r_info), &symbol);
         if (!name || !range_fits(relocation.r_offset, sizeof(uintptr_t), library->size) ||
-            (type != R_X86_64_RELATIVE && type != R_X86_64_64 && type != R_X86_64_GLOB_DAT &&
-             type != R_X86_64_JUMP_SLOT))
+            (type != ELF_RELOCATION_RELATIVE && type != ELF_RELOCATION_ABSOLUTE &&
+             type != ELF_RELOCATION_GLOB_DAT && type != ELF_RELOCATION_JUMP_SLOT))
             return false;
         bool is_import = *name && symbol.st_shndx == SHN_UNDEF;
         uintptr_t value =
@@ -70,7 +70,7 @@ static bool relocate(const struct private_library *library, const Elf64_Shdr *se
              library->other_imports == IMPORTS_REFUSED) ||
             ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC)
             return false;
-        value += type == R_X86_64_JUMP_SLOT ? 0 : (uintptr_t)relocation.r_addend;
+        value += type == ELF_RELOCATION_JUMP_SLOT ? 0 : (uintptr_t)relocation.r_addend;
         memcpy(library->base + relocation.r_offset, &value, sizeof value);
     }
     return true;
@@ -121,7 +121,7 @@ static bool open_at(struct private_library *library, const char *path, enum othe
 bool private_library_search(struct private_library *library, const char *file,
                             enum other_imports other_imports)
 {
-    static const char *const directories[] = {ZYDIS_DIRECTORY, "/usr/lib/x86_64-linux-gnu", "/usr/lib64",
+    static const char *const directories[] = {DECODER_LIBRARY_DIRECTORY, LIBRARY_DIRECTORY, "/usr/lib64",
                                               "/usr/lib", "/usr/local/lib"};
     for (size_t i = 0; i < COUNT_OF(directories); i++) {
         char path[PATH_MAX];

@@ -20,7 +20,8 @@ struct private_library {
     enum other_imports other_imports;
 };
 
-/* Looks for the file in the system's directories, and in the one where the build found Zydis. */
+/* Looks for the file in the system's directories, and in the one where the build found the decoder's library.
+ */
 bool private_library_search(struct private_library *library, const char *file,
                             enum other_imports other_imports);
 void private_library_close(struct private_library *library);

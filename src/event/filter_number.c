@@ -1,5 +1,7 @@
 #include "event/filter_number.h"
 
+#include "arch/cpu.h"
+
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,8 +36,8 @@ static bool parse_integer(struct span text, const struct catalog_field *field, u
 }
 
 /* Gives the bits of the nearest real of `size` bytes. No hook comes here, so it may use vector registers. */
-static __attribute__((target("sse2"), noinline)) bool parse_real(struct span text, size_t size,
-                                                                 uint64_t *bits)
+static ARCH_USES_VECTORS __attribute__((noinline)) bool parse_real(struct span text, size_t size,
+                                                                   uint64_t *bits)
 {
     char copy[64];
     /* The C locale is built in, so this allocates nothing. */

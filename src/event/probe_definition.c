@@ -1,6 +1,6 @@
 #include "event/probe_definition.h"
 
-#include "arch/x86_64/registers.h"
+#include "arch/arch.h"
 #include "event/glob.h"
 
 #include <stdio.h>
@@ -90,13 +90,15 @@ static bool parse_register(struct parser *parser, struct fetch *fetch)
         return take_vector(parser, FETCH_VECTOR, 0, fetch) || refuse(&start, "Invalid register name");
     struct span name = take_name(parser);
     while (fetch->number < DWARF_REGISTERS && !span_is(name, names[fetch->number]) &&
-           !(span_starts_with(name, "r") && span_is(span_after(name, 1), names[fetch->number])))
+           !(span_starts_with(name, REGISTER_NAME_PREFIX) &&
+             span_is(span_after(name, sizeof REGISTER_NAME_PREFIX - 1), names[fetch->number])))
         fetch->number++;
     if (fetch->number == DWARF_REGISTERS)
         return refuse(&start, "Invalid register name");
-    if (parser->definition->is_return && fetch->number > SECOND_RESULT_REGISTER &&
-        fetch->number != DWARF_STACK_POINTER && fetch->number != DWARF_RETURN_ADDRESS)
-        return refuse(&start, "A return has only %ax, %dx, %sp and %ip; $argN keeps an argument");
+    if (parser->definition->is_return && fetch->number != RESULT_REGISTER &&
+        fetch->number != SECOND_RESULT_REGISTER && fetch->number != DWARF_STACK_POINTER &&
+        fetch->number != DWARF_PROGRAM_COUNTER)
+        return refuse(&start, "A return has only " RETURN_REGISTER_NAMES "; $argN keeps an argument");
     return true;
 }
 
@@ -107,6 +109,7 @@ static bool parse_variable(struct parser *parser, struct fetch *fetch)
     uint64_t number;
     if (take(parser, "retval")) {
         fetch->source = span_starts_with(parser->rest, ":f") ? FETCH_VECTOR : FETCH_REGISTER;
+        fetch->number = fetch->source == FETCH_REGISTER ? RESULT_REGISTER : 0;
         return is_return || refuse(&start, "$retval is not available on function entry");
     }
     if (take(parser, "farg"))
@@ -127,7 +130,7 @@ static bool parse_variable(struct parser *parser, struct fetch *fetch)
         return refuse(&start, "Invalid argument number");
     bool is_on_stack = number > ARGUMENT_REGISTER_COUNT;
     if (is_on_stack && !is_return)
-        return add_step(parser, fetch, (number - ARGUMENT_REGISTER_COUNT) * sizeof(uint64_t));
+        return add_step(parser, fetch, stack_argument_offset(number - 1 - ARGUMENT_REGISTER_COUNT));
     if (number > ARGUMENT_REGISTER_COUNT + FETCH_KEPT_STACK_WORDS)
         return refuse(&start, "Only the first 8 words on the stack are kept for a return; probe the entry");
     fetch->source = is_on_stack ? FETCH_STACK_ARGUMENT : FETCH_ARGUMENT;

@@ -45,7 +45,7 @@ bool preload_is_readable(struct span entry)
     memcpy(path, entry.start, entry.length);
     path[entry.length] = '\0';
     /* access() judges without the capabilities that the exec drops, but only open() knows of Landlock. */
-    long fd = SYSTEM_CALL(SYS_access, (long)path, R_OK) == 0
+    long fd = arch_access(path, R_OK) == 0
                   ? SYSTEM_CALL(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
                   : -EACCES;
     if (fd >= 0)

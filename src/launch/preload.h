@@ -1,8 +1,8 @@
 /*
- * What a new program finds in LD_PRELOAD: a copy of the runtime that any x86-64 loader accepts. A loader
- * complains of a file that it cannot load, and the file takes room under the program's limits. So the entry
- * is left out where it does not suit the program, and where the program would pass it on to others without
- * the runtime's hearing of it. The launcher and the exec wrappers share this code.
+ * What a new program finds in LD_PRELOAD: a copy of the runtime that any loader for this CPU accepts. A
+ * loader complains of a file that it cannot load, and the file takes room under the program's limits. So the
+ * entry is left out where it does not suit the program, and where the program would pass it on to others
+ * without the runtime's hearing of it. The launcher and the exec wrappers share this code.
  */
 #pragma once
 

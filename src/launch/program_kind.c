@@ -71,8 +71,9 @@ static unsigned own_calls_of(int fd, const Elf64_Phdr *segment)
 static struct program examine_elf(int fd, const Elf64_Ehdr *header, char *loader)
 {
     /* The machine is at the same place in both classes. */
-    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != EM_X86_64)
-        return (struct program){.kind = header->e_machine == EM_386 ? PROGRAM_32_BIT : PROGRAM_OTHER_CPU};
+    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != ELF_MACHINE)
+        return (struct program){.kind = header->e_machine == ELF_MACHINE_32_BIT ? PROGRAM_32_BIT
+                                                                                : PROGRAM_OTHER_CPU};
     struct program program = {.kind = PROGRAM_STATIC};
     for (size_t first = 0; first < header->e_phnum; first += SEGMENTS_AT_ONCE) {
         Elf64_Phdr segments[SEGMENTS_AT_ONCE] = {0};
@@ -97,7 +98,7 @@ static bool is_named_as_loader(const char *path)
     for (const char *slash; (slash = strchr(path, '/'));)
         path = slash + 1;
     struct span name = span_of(path);
-    static const char valgrind_tool[] = "-amd64-linux";
+    static const char valgrind_tool[] = VALGRIND_TOOL_SUFFIX;
     return span_starts_with(name, "ld-linux") || span_starts_with(name, "ld-musl") ||
            span_is(name, "ld.so") ||
            span_is(span_after(name, excess_over(name.length, sizeof valgrind_tool - 1)), valgrind_tool);

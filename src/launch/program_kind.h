@@ -11,7 +11,7 @@
 enum program_kind {
     PROGRAM_MISSING, /* the exec will fail */
     PROGRAM_UNKNOWN, /* a script without #!, or a format of binfmt_misc */
-    PROGRAM_DYNAMIC, /* x86-64; its calls of libc reach the runtime's wrappers */
+    PROGRAM_DYNAMIC, /* for this CPU; its calls of libc reach the runtime's wrappers */
     PROGRAM_LOADER,  /* it looks static, but loads a program that may be dynamic: ld.so, or valgrind's tool */
     PROGRAM_SETUID,  /* dynamic, but its loader may ignore the environment */
     PROGRAM_32_BIT,

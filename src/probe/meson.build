@@ -1,5 +1,13 @@
 tool_sources += files(
   'absence.c',
+  'code/callee.c',
+  'code/class_copying.c',
+  'code/locations.c',
+  'code/machine_code.c',
+  'code/memory_use.c',
+  'code/parameters.c',
+  'code/prologue.c',
+  'code/result_use.c',
   'entry.c',
   'names.c',
   'operand.c',

@@ -1,10 +1,10 @@
 #include "probe/names.h"
 
-#include "arch/x86_64/probe/memory_use.h"
-#include "arch/x86_64/probe/parameters.h"
-#include "arch/x86_64/probe/result_use.h"
-#include "arch/x86_64/registers.h"
+#include "arch/arch.h"
 #include "base/text.h"
+#include "probe/code/memory_use.h"
+#include "probe/code/parameters.h"
+#include "probe/code/result_use.h"
 #include "probe/operand.h"
 
 #include <dwarf.h>
@@ -104,30 +104,31 @@ static struct span take_identifier(struct span *rest)
 static const char *start_at_parameter(const struct resolver *resolver, const struct parameter *parameter,
                                       struct operand *value)
 {
-    struct home home = parameter->home;
-    bool is_on_stack = home.passing == PASSED_ON_STACK;
+    struct placement placement = parameter->placement;
+    bool is_on_stack = placement.passing == PASSED_ON_STACK;
     uint64_t number =
-        is_on_stack ? ARGUMENT_REGISTER_COUNT + home.number / sizeof(uint64_t) : home.number + 1;
-    if (!home.passing)
+        is_on_stack ? ARGUMENT_REGISTER_COUNT + 1 + (placement.number - CALL_PUSHED_BYTES) / sizeof(uint64_t)
+                    : placement.number + 1;
+    if (!placement.passing)
         return NO_SURE_PLACE;
     value->type = parameter->type;
-    if (home.passing == PASSED_IN_VECTOR && is_aggregate(&value->type))
+    if (placement.passing == PASSED_IN_VECTOR && is_aggregate(&value->type))
         return STRUCT_IN_REGISTERS;
     /* The function may overwrite its arguments on the stack, so a return reads copies of them. */
     if (is_on_stack && resolver->head.is_return) {
         if (number > ARGUMENT_REGISTER_COUNT + FETCH_KEPT_STACK_WORDS ||
-            (!home.is_indirect && is_aggregate(&value->type)))
+            (!placement.is_indirect && is_aggregate(&value->type)))
             return "This is on the stack, and is not kept for the return; probe the entry";
     } else if (is_on_stack) {
         snprintf(value->base, sizeof value->base, "$stack");
-        value->offset = (int64_t)home.number;
+        value->offset = (int64_t)placement.number;
         value->is_in_memory = true;
-        value->sure_reads = home.is_indirect || !is_aggregate(&value->type);
+        value->sure_reads = placement.is_indirect || !is_aggregate(&value->type);
     }
     if (!value->is_in_memory)
         snprintf(value->base, sizeof value->base, "$%s%" PRIu64,
-                 home.passing == PASSED_IN_VECTOR ? "farg" : "arg", number);
-    if (home.is_indirect)
+                 placement.passing == PASSED_IN_VECTOR ? "farg" : "arg", number);
+    if (placement.is_indirect)
         operand_dereference(value);
     return NULL;
 }
@@ -140,16 +141,17 @@ static const char *start_at_result(struct resolver *resolver, struct operand *va
     if (!result_locate(&resolver->callee, &result))
         return "This function returns 'void' type";
     value->type = result.type;
-    value->is_in_memory = result.home.is_indirect;
+    value->is_in_memory = result.placement.is_indirect;
     /* The function has written its result, and the text that belongs to it. */
-    value->sure_reads = result.home.is_indirect ? 1 + is_std_string(&result.type) : 0;
-    bool is_in_vector = result.home.passing == PASSED_IN_VECTOR;
+    value->sure_reads = result.placement.is_indirect ? 1 + is_std_string(&result.type) : 0;
+    bool is_in_vector = result.placement.passing == PASSED_IN_VECTOR;
     snprintf(value->base, sizeof value->base, is_in_vector ? "%%" VECTOR_REGISTER_NAME "0" : "$retval");
     if (!is_word(&result.type) && !is_real(&result.type) && !is_aggregate(&result.type))
         return probe_choose_type((struct typed_value){.type = result.type}, span_of(""),
                                  &(struct probe_type){0});
-    if (!result.home.passing)
-        return "The compiler has left no sure place for the result, and may have dropped it; %ax is the "
+    if (!result.placement.passing)
+        return "The compiler has left no sure place for the result, and may have dropped it; "
+               "%" RESULT_REGISTER_NAME " is the "
                "register";
     return is_in_vector && is_aggregate(&result.type) ? STRUCT_IN_REGISTERS : NULL;
 }
@@ -208,7 +210,9 @@ static int follow_processes(const struct resolver *resolver, struct span *rest, 
                 return refuse(resolver, "This points to void; use +OFFSET(...)", rest->start);
         }
         if (!value->is_in_memory)
-            return refuse(resolver, "A struct in registers has no address; name its register, such as %di",
+            return refuse(resolver,
+                          "A struct in registers has no address; name its register, such as "
+                          "%" FIRST_ARGUMENT_REGISTER_NAME,
                           rest->start);
         if (dwarf_hasattr(&value->type, DW_AT_declaration))
             return refuse(resolver,
@@ -331,11 +335,12 @@ static int refuse_position(const struct resolver *resolver, const struct paramet
     error_format(
         resolver->error,
         "bad probe; $arg%zu stands for a register or a word of the stack, and debug information does not "
-        "put parameter %zu of %s there%s; %%di, %%si or $stackN reads one whatever it holds",
+        "put parameter %zu of %s there%s; %%" FIRST_ARGUMENT_REGISTER_NAME
+        ", %%" SECOND_ARGUMENT_REGISTER_NAME " or $stackN reads one whatever it holds",
         number, number, resolver->site.wanted, place);
     const char *reason = "The function has fewer parameters";
     if (parameter)
-        reason = parameter->home.passing ? "This parameter is passed elsewhere" : NO_SURE_PLACE;
+        reason = parameter->placement.passing ? "This parameter is passed elsewhere" : NO_SURE_PLACE;
     error_point(resolver->error, reason, resolver->line, (size_t)(at - resolver->line.start));
     return -EINVAL;
 }
@@ -352,17 +357,20 @@ static int add_by_position(struct resolver *resolver, struct span word, struct a
     }
     if (parameters->lacks_some)
         return refuse(resolver,
-                      "Debug information lacks some parameters; use a name, or a register such as %di",
+                      "Debug information lacks some parameters; use a name, or a register such as "
+                      "%" FIRST_ARGUMENT_REGISTER_NAME,
                       name.start);
     const struct parameter *parameter = number <= parameters->count ? &parameters->items[number - 1] : NULL;
-    struct home home = {PASSED_IN_REGISTER, number - 1, parameter && parameter->home.is_indirect};
+    struct placement placement = {PASSED_IN_REGISTER, number - 1,
+                                  parameter && parameter->placement.is_indirect};
     if (number > ARGUMENT_REGISTER_COUNT)
-        home = (struct home){PASSED_ON_STACK, (number - ARGUMENT_REGISTER_COUNT) * sizeof(uint64_t),
-                             home.is_indirect};
-    if (!parameter || !homes_equal(parameter->home, home))
+        placement =
+            (struct placement){PASSED_ON_STACK, stack_argument_offset(number - 1 - ARGUMENT_REGISTER_COUNT),
+                               placement.is_indirect};
+    if (!parameter || !placements_equal(parameter->placement, placement))
         return refuse_position(resolver, parameter, number, name.start);
     struct operand value = {.type = parameter->type};
-    if (argument.before.length || (home.is_indirect && !argument.after.length)) {
+    if (argument.before.length || (placement.is_indirect && !argument.after.length)) {
         append(resolver, word);
         return 0;
     }
@@ -386,7 +394,7 @@ static int add_by_vector(struct resolver *resolver, struct span word, struct arg
     size_t most_taken = 0;
     for (size_t i = 0; i < resolver->parameters.count; i++) {
         struct parameter *parameter = &resolver->parameters.items[i];
-        if (parameter->home.passing == PASSED_IN_VECTOR && parameter->home.number == index) {
+        if (parameter->placement.passing == PASSED_IN_VECTOR && parameter->placement.number == index) {
             struct operand value = {0};
             const char *reason = start_at_parameter(resolver, parameter, &value);
             return refuse(resolver, reason ? reason : add_value(resolver, argument, &value), name.start);
@@ -417,9 +425,10 @@ static int add_result(struct resolver *resolver, struct span word, struct argume
             *site->path
                 ? string_format("no debug information says what %s returns, so", site->wanted)
                 : string_format("no known file has a function %s; if one is loaded later,", site->wanted);
-        AUTO_FREE char *sentence = string_format(
-            "%s $retval is all of %%ax; if that is wrong, give a type, such as $retval:s32 or $retval:f64",
-            why);
+        AUTO_FREE char *sentence =
+            string_format("%s $retval is all of %%" RESULT_REGISTER_NAME
+                          "; if that is wrong, give a type, such as $retval:s32 or $retval:f64",
+                          why);
         if (!argument.after.length && (*site->path || !probe_absence_cause(&site->absence)))
             warn(resolver, sentence);
         append(resolver, word);

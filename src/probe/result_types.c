@@ -1,9 +1,9 @@
 #include "probe/result_types.h"
 
-#include "arch/x86_64/probe/parameters.h"
 #include "base/io.h"
 #include "elf/debug_file.h"
 #include "elf/dwarf_file.h"
+#include "probe/code/parameters.h"
 #include "probe/types.h"
 #include "read/symbols.h"
 
@@ -22,7 +22,7 @@ static enum result_type type_of_result(struct callee *callee)
     struct parameter result;
     if (!result_locate(callee, &result))
         return RESULT_VOID;
-    if (result.home.passing != PASSED_IN_REGISTER || !is_word(&result.type))
+    if (result.placement.passing != PASSED_IN_REGISTER || !is_word(&result.type))
         return RESULT_ELSEWHERE;
     return (is_signed(&result.type) ? RESULT_SIGNED : RESULT_UNSIGNED) +
            __builtin_ctzll(size_of(&result.type));

@@ -136,15 +136,16 @@ static void caveats_of_clock(const struct trace *trace, caveat_callback *say)
     if (suspended_ns)
         say(suspend);
     uint64_t before_jump_ns = timeline->jumps.count ? timeline->jumps.items[0].before.ns : 0;
-    AUTO_FREE char *jump =
-        string_format("the TSC and the system's clock parted by %.3f s after %.6f, as in a suspend; the "
-                      "duration of a call that was "
-                      "open then is the TSC's, and timestamps near it are estimates",
-                      (double)timeline->jumped_ns / NS_PER_S, (double)before_jump_ns / NS_PER_S);
+    AUTO_FREE char *jump = string_format(
+        "the " COUNTER_NAME " and the system's clock parted by %.3f s after %.6f, as in a suspend; the "
+        "duration of a call that was "
+        "open then is the " COUNTER_NAME "'s, and timestamps near it are estimates",
+        (double)timeline->jumped_ns / NS_PER_S, (double)before_jump_ns / NS_PER_S);
     if (timeline->jumped_ns)
         say(jump);
     if (timeline->has_gone_back)
-        say("the TSC went back during this recording, as after a suspend; later times and durations are "
+        say("the " COUNTER_NAME
+            " went back during this recording, as after a suspend; later times and durations are "
             "wrong");
 }
 

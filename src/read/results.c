@@ -49,5 +49,7 @@ void results_say_caveats(const struct symbols *symbols, caveat_callback *say)
            "--probe 'r FUNCTION $retval' fetches a float or a double",
            say);
     say_of(symbols, symbols->untyped_result, "results without debug information",
-           "are all of %ax, even if the function returns a double or nothing; build with -g", say);
+           "are all of %" RESULT_REGISTER_NAME
+           ", even if the function returns a double or nothing; build with -g",
+           say);
 }

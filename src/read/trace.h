@@ -65,10 +65,10 @@ static inline bool trace_has_durations(const struct trace *trace)
     return trace->info.tick_source != TICKS_COUNTER;
 }
 
-/* Whether timestamps print as seconds; "counter" and "x86-tsc" print their ticks. */
+/* Whether timestamps print as seconds; TRACE_CLOCK_COUNTER and TRACE_CLOCK_CPU print their ticks. */
 static inline bool trace_has_seconds(const struct trace *trace)
 {
-    return trace_has_durations(trace) && trace->info.clock != TRACE_CLOCK_X86_TSC;
+    return trace_has_durations(trace) && trace->info.clock != TRACE_CLOCK_CPU;
 }
 
 /* Reads the saved stack numbered `index`. Returns how many frames it has; 0 if it is damaged. */

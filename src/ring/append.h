@@ -15,22 +15,9 @@
  */
 #pragma once
 
+#include "arch/rseq.h"
 #include "ring/encode.h"
 #include "ring/ring.h"
-
-struct append {
-    uint64_t *commit;
-    uint64_t old_commit;
-    uint64_t new_commit;
-    uint64_t *seal; /* receives old_commit */
-    uint32_t *to;
-    const uint32_t *from;
-    size_t words; /* at least one */
-    const uint32_t *more;
-    size_t more_words;
-    const uint64_t *guard;
-    uint64_t old_guard;
-};
 
 /* The most that starts a run: a sync record, and a WIDE_STACK record. */
 #define RUN_START_BYTES (sizeof(struct sync_record) + RECORD_WIDE_BYTES)

@@ -25,13 +25,11 @@ enum attach_step {
     ATTACH_DISMISSED,   /* by the command: the request may be unmapped */
 };
 
-#define EDIT_BYTES 5
-
 /* To be made only while no thread is past the first of the `guarded` bytes, and within them. */
 struct code_edit {
     uint64_t address;
-    uint8_t before[EDIT_BYTES];
-    uint8_t after[EDIT_BYTES];
+    uint8_t before[JUMP_BYTES];
+    uint8_t after[JUMP_BYTES];
     uint8_t guarded;
 };
 

@@ -115,5 +115,8 @@ typedef uint64_t counter_row[EVENT_ID_LIMIT];
 #define TRAIL_MAX_BYTES (4 * MB * MB)
 
 _Static_assert(sizeof(struct trail_header) <= TRAIL_SHADOW_STACKS_OFFSET, "the header fits before the slots");
+_Static_assert(TRAIL_CATALOG_OFFSET % LARGEST_PAGE_BYTES == 0 &&
+                   TRAIL_EXTENTS_OFFSET % LARGEST_PAGE_BYTES == 0,
+               "the parts that are mapped separately start on a page");
 _Static_assert(sizeof(struct settings) <= TRAIL_SETTINGS_BYTES, "settings fit");
 _Static_assert(LOSS_COUNTER_COUNT <= LOSS_COUNTER_ROOM, "tallies fit");

@@ -1,5 +1,6 @@
 #include "shm/limit_padding.h"
 
+#include "base/pages.h"
 #include "base/system_call.h"
 #include "shm/mapping.h"
 
@@ -31,7 +32,7 @@ static bool limits_equal(struct limit a, struct limit b)
 
 static uint64_t plus_padding(uint64_t limit, uint64_t bytes)
 {
-    uint64_t padding = round_up(bytes, PAGE_BYTES) + SPARE_BYTES + PADDING_MARK;
+    uint64_t padding = round_up(bytes, page_bytes()) + SPARE_BYTES + PADDING_MARK;
     return limit < NO_LIMIT - padding ? limit + padding : limit;
 }
 

@@ -1,5 +1,6 @@
 /* Makes, replaces and frees an instance's trace buffers. */
 #include "base/memory.h"
+#include "base/pages.h"
 #include "ring/ring_copy.h"
 #include "shm/growth.h"
 #include "shm/live_instance.h"
@@ -22,7 +23,7 @@ int64_t live_add_extent(struct live_trail *live, uint64_t size)
     struct stat status;
     if (fstat(live->fd, &status) < 0)
         return -errno;
-    uint64_t offset = round_up((uint64_t)status.st_size, SUB_BUFFER_MAX_BYTES);
+    uint64_t offset = round_up((uint64_t)status.st_size, LARGEST_PAGE_BYTES);
     if (!range_fits(offset, size, TRAIL_MAX_BYTES))
         return -EFBIG;
     return ftruncate(live->fd, (off_t)(offset + size)) < 0 ? -errno : (int64_t)offset;
@@ -36,7 +37,7 @@ void live_free_extent(struct live_trail *live, uint64_t offset, uint64_t size)
 /* A process that has not caught up still reads its CPU's cursor, so those keep their memory. */
 static void free_place(struct live_trail *live, struct buffer_place place)
 {
-    uint64_t kept = round_up(place.shape.cpus * sizeof(struct stream_cursor), PAGE_BYTES);
+    uint64_t kept = round_up(place.shape.cpus * sizeof(struct stream_cursor), page_bytes());
     if (buffer_valid(&place.shape) && place.offset >= TRAIL_EXTENTS_OFFSET)
         live_free_extent(live, place.offset + kept,
                          buffer_bytes(&place.shape, buffer_streams(&place.shape)) - kept);

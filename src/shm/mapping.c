@@ -101,10 +101,10 @@ unsigned trail_other_layout(int fd)
 void trail_note_refusal(int fd)
 {
     /* A write() would raise SIGXFSZ under `ulimit -f 0`. */
-    struct trail_header *header = trail_other_layout(fd) ? map_part(fd, 0, PAGE_BYTES) : NULL;
+    struct trail_header *header = trail_other_layout(fd) ? map_part(fd, 0, page_bytes()) : NULL;
     if (header)
         STORE(header->refused_magic, TRAIL_MAGIC);
-    pages_destroy(header, PAGE_BYTES);
+    pages_destroy(header, page_bytes());
 }
 
 void trail_unmap(struct trail *trail)
@@ -117,23 +117,23 @@ void trail_unmap(struct trail *trail)
 /* Lets one mapped page grow to `size`, or else gives it up. */
 static uint8_t *stretch(uint8_t *page, size_t size)
 {
-    void *moved = mremap(page, PAGE_BYTES, size, MREMAP_MAYMOVE);
+    void *moved = mremap(page, page_bytes(), size, MREMAP_MAYMOVE);
     if (moved != MAP_FAILED)
         return moved;
-    munmap(page, PAGE_BYTES);
+    munmap(page, page_bytes());
     return NULL;
 }
 
 /* Walks a window along the file, so that little address space is needed at any time. */
 static void *reach_extent(const struct trail *trail, uint64_t offset, size_t size)
 {
-    uint8_t *window = mremap(trail->header, 0, PAGE_BYTES, MREMAP_MAYMOVE);
+    uint8_t *window = mremap(trail->header, 0, page_bytes(), MREMAP_MAYMOVE);
     if (window == MAP_FAILED)
         return NULL;
     /* A copy of a locked mapping is locked too, and would fill every hole on the way. */
-    SYSTEM_CALL(SYS_munlock, (long)window, PAGE_BYTES);
+    SYSTEM_CALL(SYS_munlock, (long)window, page_bytes());
     for (uint64_t step; (step = min_u64(offset, WINDOW_STEP)); offset -= step) {
-        window = stretch(window, step + PAGE_BYTES);
+        window = stretch(window, step + page_bytes());
         if (!window)
             return NULL;
         munmap(window, step);
@@ -150,7 +150,7 @@ static void *reach_extent(const struct trail *trail, uint64_t offset, size_t siz
 
 void *trail_map_extent(const struct trail *trail, int fd, uint64_t offset, size_t size)
 {
-    if (offset < TRAIL_EXTENTS_OFFSET || offset % PAGE_BYTES || !size ||
+    if (offset < TRAIL_EXTENTS_OFFSET || offset % page_bytes() || !size ||
         !range_fits(offset, size, TRAIL_MAX_BYTES))
         return NULL;
     if (fd < 0)

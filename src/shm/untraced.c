@@ -61,8 +61,9 @@ const char *untraced_explain(enum untraced_reason reason)
         [UNTRACED_NO_REASON] = "",
         [UNTRACED_OTHER_LIBC] = "its libc is musl, or another that is not glibc; build it with glibc",
         [UNTRACED_OLD_GLIBC] = "its glibc is older than the runtime needs; run it with ftrail's glibc",
-        [UNTRACED_32_BIT] = "it is not an x86-64 program, but a 32-bit one; its children go untraced too",
-        [UNTRACED_OTHER_CPU] = "it is not an x86-64 program",
+        [UNTRACED_32_BIT] =
+            "it is not an " ARCH_NAME " program, but a 32-bit one; its children go untraced too",
+        [UNTRACED_OTHER_CPU] = "it is not an " ARCH_NAME " program",
         [UNTRACED_NO_RUNTIME] =
             "it cannot open libftrail.so, from its root or as its user; install ftrail there",
         [UNTRACED_NO_TRAIL] = "it cannot open the trail from its root; mount $FTRAIL_DIR there",

@@ -412,7 +412,7 @@ static void try_case(unsigned number, struct score *score)
     trace.info.thresh_ns = model.thresh;
     trace.end.loss_counters[LOSS_INFERRED] = model.troubles & INFERRED_ENDS;
     /* Then times can be given as ticks. */
-    trace.info.clock = TRACE_CLOCK_X86_TSC;
+    trace.info.clock = TRACE_CLOCK_CPU;
     AUTO_FREE char *from = string_format("%" PRIu64, model.window.from);
     AUTO_FREE char *to = string_format("%" PRIu64, model.window.to);
     assert_int_equal(narrowing_create(&trace, &(struct narrowing_request){.from = from, .to = to}, &narrowing,

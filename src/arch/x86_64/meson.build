@@ -1,16 +1,35 @@
+# The inline assembly is in AT&T's syntax, whatever CFLAGS asks for.
+arch_arguments = ['-masm=att']
+arch_runtime_arguments = ['-mgeneral-regs-only']
+patch_site_flag = '-fpatchable-function-entry=5'
+
+# Nothing links Zydis: it is mapped for as long as code is being decoded.
+cc.has_header('Zydis/Zydis.h', required: true)
+zydis_major = cc.compute_int('ZYDIS_VERSION_MAJOR(ZYDIS_VERSION)', prefix: '#include <Zydis/Zydis.h>')
+if zydis_major < 3
+  error('ftrail needs Zydis 3.2 or later')
+elif zydis_major == 3
+  add_project_arguments('-DHAVE_ZYDIS_3', language: 'c')
+endif
+zydis_file = run_command(cc.cmd_array(), '-print-file-name=libZydis.so', check: true).stdout().strip()
+add_project_arguments('-DDECODER_LIBRARY_DIRECTORY="@0@"'.format(import('fs').parent(zydis_file)), language: 'c')
+
 shared_sources += files(
   'attach/continuation.S',
   'call_on_stack.S',
   'elf/decoder.c',
+  'elf/patterns.c',
   'elf/relocation.c',
   'launch/system_calls.c',
 )
 
 runtime_sources += files(
-  'runtime/code.c',
   'runtime/event.S',
   'runtime/hooks.S',
   'runtime/jump_buffer.c',
+  'runtime/jumps.c',
+  'runtime/offsets.c',
+  'runtime/saved_registers.c',
   'runtime/stubs.S',
   'runtime/thunks.S',
   'runtime/trampoline.c',
@@ -23,11 +42,6 @@ tool_sources += files(
   'attach/bootstrap.S',
   'attach/machine.c',
   'probe/abi.c',
-  'probe/callee.c',
-  'probe/locations.c',
-  'probe/machine_code.c',
-  'probe/memory_use.c',
-  'probe/parameters.c',
-  'probe/prologue.c',
-  'probe/result_use.c',
+  'probe/data_flow.c',
+  'probe/references.c',
 )

@@ -33,8 +33,8 @@ static int open_program(struct elf_file *file, const char *name, char path[PATH_
     if (result == -ENOENT)
         return FAIL(error, ENOENT, "no such program: %s; check its path", name);
     if (result == -ENOEXEC || result == -ENOTSUP)
-        return FAIL(error, ENOEXEC, "%s is not an x86-64 ELF program or shared library; name one that is",
-                    name);
+        return FAIL(error, ENOEXEC,
+                    "%s is not an " ARCH_NAME " ELF program or shared library; name one that is", name);
     return result < 0 ? FAIL(error, -result, "cannot read %s: %s", name, strerror(-result)) : 0;
 }
 
@@ -93,7 +93,7 @@ static int list_functions(const struct elf_file *file, const char *name, const c
     if (result < 0 || refusal)
         say("%s cannot be traced: %s", name,
             refusal             ? refusal
-            : result == -ENOENT ? ZYDIS_IS_MISSING
+            : result == -ENOENT ? DECODER_IS_MISSING
                                 : "out of memory");
     else if (!functions.count)
         say("%s has " NO_TRACEABLE_FUNCTION, name);

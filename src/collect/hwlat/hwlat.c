@@ -1,6 +1,6 @@
 #include "collect/hwlat/hwlat.h"
 
-#include "arch/x86_64/collect/interrupt_detector.h"
+#include "arch/cpu.h"
 #include "base/io.h"
 #include "base/memory.h"
 #include "clock/steady_clock.h"

@@ -1,6 +1,6 @@
 #include "collect/hwlat/machine.h"
 
-#include "arch/x86_64/collect/interrupt_detector.h"
+#include "arch/cpu.h"
 #include "base/io.h"
 #include "base/memory.h"
 #include "base/pages.h"
@@ -15,16 +15,16 @@
 /* A page fault enters and leaves the kernel as an interrupt does. */
 bool machine_has_interrupt_detector(void)
 {
-    volatile char *pages = pages_create(INTERRUPT_DETECTOR_TRIALS * PAGE_BYTES);
+    volatile char *pages = pages_create(INTERRUPT_DETECTOR_TRIALS * page_bytes());
     int kept = 0;
     int disturbed = 0;
     for (int trial = 0; pages && trial < INTERRUPT_DETECTOR_TRIALS; trial++) {
         interrupt_detector_arm();
         kept += !interrupt_detector_is_disturbed();
-        pages[trial * PAGE_BYTES] = 1;
+        pages[trial * page_bytes()] = 1;
         disturbed += interrupt_detector_is_disturbed();
     }
-    pages_destroy((void *)pages, INTERRUPT_DETECTOR_TRIALS * PAGE_BYTES);
+    pages_destroy((void *)pages, INTERRUPT_DETECTOR_TRIALS * page_bytes());
     return kept > INTERRUPT_DETECTOR_TRIALS / 2 && disturbed == INTERRUPT_DETECTOR_TRIALS;
 }
 
@@ -53,9 +53,9 @@ int64_t machine_steal_us(unsigned cpu)
 int machine_open_smis(unsigned cpu)
 {
     AUTO_FREE char *path = string_format("/dev/cpu/%u/msr", cpu);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = SMI_COUNT_REGISTER ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     uint64_t count;
-    if (fd < 0 || read_all_at(fd, MSR_SMI_COUNT, sizeof count, &count) == 0)
+    if (fd < 0 || read_all_at(fd, SMI_COUNT_REGISTER, sizeof count, &count) == 0)
         return fd;
     close(fd);
     return -1;
@@ -64,5 +64,5 @@ int machine_open_smis(unsigned cpu)
 uint64_t machine_smis(int fd)
 {
     uint64_t count = 0;
-    return fd >= 0 && read_all_at(fd, MSR_SMI_COUNT, sizeof count, &count) == 0 ? (uint32_t)count : 0;
+    return fd >= 0 && read_all_at(fd, SMI_COUNT_REGISTER, sizeof count, &count) == 0 ? (uint32_t)count : 0;
 }

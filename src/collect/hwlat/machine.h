@@ -3,7 +3,7 @@
 
 #include "base/base.h"
 
-/* Tries out arch/x86_64/collect/interrupt_detector.h. */
+/* Tries out the interrupt detector of arch/cpu.h. */
 bool machine_has_interrupt_detector(void);
 /* Whether a thread's CPU time includes the interrupts that it suffers. */
 bool machine_charges_interrupts(void);

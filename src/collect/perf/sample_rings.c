@@ -10,9 +10,10 @@
  */
 #include "collect/perf/sample_rings.h"
 
-#include "arch/x86_64/collect/perf_registers.h"
+#include "arch/arch.h"
 #include "base/cursor.h"
 #include "base/io.h"
+#include "base/pages.h"
 #include "shm/live.h"
 
 #include <errno.h>
@@ -76,7 +77,7 @@ static struct perf_event_attr attributes_of(enum perf_event event, bool at_exec)
         .config = configs[event],
         .sample_period = event == EVENT_TICK ? TICK_PERIOD_NS : 1,
         .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | fields[event],
-        .sample_regs_user = event == EVENT_FAULT ? PERF_STACK_POINTER_MASK : 0,
+        .sample_regs_user = event == EVENT_FAULT ? UINT64_C(1) << PERF_STACK_POINTER_BIT : 0,
         .sample_id_all = true,
         .write_backward = event == EVENT_FAULT || event == EVENT_MINOR,
         .disabled = at_exec,
@@ -111,7 +112,7 @@ static int connect_ring(struct perf_map *ring, int fd, bool overwrites, struct e
     if (ring->page)
         return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ? refuse(errno, error) : 0;
     void *pages =
-        mmap(NULL, PAGE_BYTES + RING_BYTES, PROT_READ | (overwrites ? 0 : PROT_WRITE), MAP_SHARED, fd, 0);
+        mmap(NULL, page_bytes() + RING_BYTES, PROT_READ | (overwrites ? 0 : PROT_WRITE), MAP_SHARED, fd, 0);
     if (pages == MAP_FAILED)
         return FAIL(error, ENOMEM, "perf may lock no more memory (kernel.perf_event_mlock_kb, ulimit -l)");
     *ring = (struct perf_map){fd, pages};
@@ -164,9 +165,9 @@ void sample_rings_destroy(struct sample_rings *rings)
     for (const struct cpu_rings *pair = rings->cpus.items; pair < rings->cpus.items + rings->cpus.count;
          pair++) {
         if (pair->log.page)
-            munmap(pair->log.page, PAGE_BYTES + RING_BYTES);
+            munmap(pair->log.page, page_bytes() + RING_BYTES);
         if (pair->faults.page)
-            munmap(pair->faults.page, PAGE_BYTES + RING_BYTES);
+            munmap(pair->faults.page, page_bytes() + RING_BYTES);
     }
     for (size_t i = 0; i < rings->events.count; i++)
         close(rings->events.items[i].fd);
@@ -206,7 +207,7 @@ void sample_rings_switch(struct sample_rings *rings, enum sample_stream stream, 
 
 static void copy_out(const struct perf_map *ring, uint64_t position, size_t size, void *out)
 {
-    const uint8_t *data = (const uint8_t *)ring->page + PAGE_BYTES;
+    const uint8_t *data = (const uint8_t *)ring->page + page_bytes();
     size_t before_end = min_u64(size, RING_BYTES - position % RING_BYTES);
     memcpy(mempcpy(out, data + position % RING_BYTES, before_end), data, size - before_end);
 }
@@ -376,5 +377,5 @@ size_t sample_rings_count_events(const struct sample_rings *rings)
 
 size_t sample_rings_locked_bytes(void)
 {
-    return (size_t)live_count_cpus() * 2 * (PAGE_BYTES + RING_BYTES);
+    return (size_t)live_count_cpus() * 2 * (page_bytes() + RING_BYTES);
 }

@@ -5,6 +5,7 @@
 #include "collect/perf/sched.h"
 
 #include "base/io.h"
+#include "base/pages.h"
 
 #include <errno.h>
 #include <linux/perf_event.h>
@@ -102,8 +103,8 @@ int perf_check(struct error *error)
 
 static bool map_ring(struct perf_ring *ring)
 {
-    for (ring->bytes = RING_MAX_BYTES; ring->bytes >= PAGE_BYTES; ring->bytes /= 2) {
-        void *pages = mmap(NULL, PAGE_BYTES + ring->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+    for (ring->bytes = RING_MAX_BYTES; ring->bytes >= page_bytes(); ring->bytes /= 2) {
+        void *pages = mmap(NULL, page_bytes() + ring->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
         if ((ring->page = pages == MAP_FAILED ? NULL : pages))
             return true;
     }
@@ -155,7 +156,7 @@ void perf_input_destroy(struct perf_input *perf)
     for (const struct perf_ring *ring = perf->rings.items; ring < perf->rings.items + perf->rings.count;
          ring++) {
         if (ring->page)
-            munmap(ring->page, PAGE_BYTES + ring->bytes);
+            munmap(ring->page, page_bytes() + ring->bytes);
         close_pointed_to(&ring->fd);
     }
     for (size_t i = 0; i < BUILTIN_COUNT; i++)
@@ -355,7 +356,7 @@ static uint64_t ticks_at(const struct perf_input *perf, struct clock_point now, 
 static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point now)
 {
     struct perf_ring *ring = &perf->rings.items[cpu];
-    const uint8_t *data = (const uint8_t *)ring->page + PAGE_BYTES;
+    const uint8_t *data = (const uint8_t *)ring->page + page_bytes();
     uint64_t head = LOAD_ACQUIRE(ring->page->data_head);
     union {
         struct perf_event_header header;

@@ -14,7 +14,7 @@
 
 #define NAME_PREFIX "ftrail-"
 #define BUFFER_KB "4096"
-#define LARGEST_PAGE_BYTES MB
+#define LARGEST_SUB_BUFFER_BYTES MB
 
 static bool has_ended(unsigned long pid)
 {
@@ -64,7 +64,7 @@ int kernel_instance_append(struct kernel_instance *instance, const char *file, c
 
 static const char *clock_name(struct clock_plan clock)
 {
-    return clock.source == TICKS_CPU                  ? "x86-tsc"
+    return clock.source == TICKS_CPU                  ? COUNTER_TRACE_CLOCK
            : clock.posix_clock == CLOCK_MONOTONIC_RAW ? "mono_raw"
            : clock.posix_clock == CLOCK_BOOTTIME      ? "boot"
            : clock.posix_clock == CLOCK_TAI           ? "tai"
@@ -121,7 +121,7 @@ int kernel_instance_init(struct kernel_instance *instance, uint32_t cpus, struct
     ARRAY_RESERVE(instance->pipes, cpus);
     instance->pipes.count = cpus;
     open_pipes(instance);
-    instance->page = allocate_zeroed(LARGEST_PAGE_BYTES, 1);
+    instance->page = allocate_zeroed(LARGEST_SUB_BUFFER_BYTES, 1);
     instance->decoder = kbuffer_alloc(KBUFFER_LSIZE_8, KBUFFER_ENDIAN_LITTLE);
     if (result == 0 && (!instance->decoder || !instance->pipes.count || instance->pipes.items[0] < 0))
         result = FAIL(error, EIO, "cannot read the kernel's instance %s", name);
@@ -148,7 +148,7 @@ void kernel_instance_read(struct kernel_instance *instance, uint64_t until, kern
     for (uint32_t cpu = 0; cpu < instance->pipes.count; cpu++) {
         unsigned long long time = 0;
         while (instance->pipes.items[cpu] >= 0 && time <= until &&
-               read(instance->pipes.items[cpu], instance->page, LARGEST_PAGE_BYTES) > 0 &&
+               read(instance->pipes.items[cpu], instance->page, LARGEST_SUB_BUFFER_BYTES) > 0 &&
                kbuffer_load_subbuffer(decoder, instance->page) == 0) {
             uint64_t lost = (uint64_t)abs(kbuffer_missed_events(decoder));
             for (const char *raw = kbuffer_read_event(decoder, &time); raw;

@@ -13,7 +13,7 @@ static const char *clock_name(uint32_t clock)
         [TRACE_CLOCK_LOCAL] = "local",       [TRACE_CLOCK_GLOBAL] = "global",
         [TRACE_CLOCK_COUNTER] = "counter",   [TRACE_CLOCK_MONO] = "mono",
         [TRACE_CLOCK_BOOT] = "boot",         [TRACE_CLOCK_TAI] = "tai",
-        [TRACE_CLOCK_MONO_RAW] = "mono_raw", [TRACE_CLOCK_X86_TSC] = "x86-tsc",
+        [TRACE_CLOCK_MONO_RAW] = "mono_raw", [TRACE_CLOCK_CPU] = COUNTER_TRACE_CLOCK,
     };
     return names[clock];
 }

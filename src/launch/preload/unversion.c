@@ -1,7 +1,7 @@
 /*
- * A build tool. It copies the runtime so that any x86-64 loader accepts it: an older glibc's, or musl's. The
- * copy needs libc.so.6 alone and no version of it, and all of its imports are weak. The runtime sees which
- * are missing, and stands down (runtime/core/loader.c). No linker has a flag for this.
+ * A build tool. It copies the runtime so that any loader for this CPU accepts it: an older glibc's, or
+ * musl's. The copy needs libc.so.6 alone and no version of it, and all of its imports are weak. The runtime
+ * sees which are missing, and stands down (runtime/core/loader.c). No linker has a flag for this.
  *
  * Usage: unversion INPUT OUTPUT
  */

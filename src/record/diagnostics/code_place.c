@@ -1,6 +1,6 @@
 #include "record/diagnostics/code_place.h"
 
-#include "arch/x86_64/probe/references.h"
+#include "arch/patch.h"
 #include "elf/frame_rules.h"
 #include "elf/functions.h"
 #include "elf/names.h"
@@ -121,8 +121,8 @@ bool code_place_prepares_abort(const struct code_file *file, uint64_t offset)
     uint64_t variable = elf_find_symbol(&elf, "__abort_msg");
     struct frame_rules rules;
     bool refers = variable && find_bounds(&elf, address, &rules) &&
-                  code_refers_to(elf_bytes_at(&elf, rules.function_start, PF_X), rules.function_start,
-                                 rules.function_end, variable);
+                  arch_code_refers_to(elf_bytes_at(&elf, rules.function_start, PF_X), rules.function_start,
+                                      rules.function_end, variable);
     elf_close(&elf);
     return refers;
 }

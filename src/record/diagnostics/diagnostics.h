@@ -5,7 +5,7 @@
 #include "record/session.h"
 #include "shm/live_instance.h"
 
-#define NO_TRACEABLE_FUNCTION "no traceable function; build it with -fpatchable-function-entry=5"
+#define NO_TRACEABLE_FUNCTION "no traceable function; build it with " PATCH_SITE_FLAG
 
 struct diagnostics_voice {
     caveat_callback *say;

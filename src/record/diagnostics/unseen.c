@@ -126,7 +126,7 @@ static const struct passed_over *find_passed_over(const struct symbols *symbols,
 static bool belongs_to_runtime(const struct code_file *file)
 {
     return code_file_is_patch_area(file) || strstr(file->path, "/libftrail.so") ||
-           strstr(file->path, "/libZydis.so");
+           strstr(file->path, "/lib" DECODER_LIBRARY ".so");
 }
 
 struct shares {

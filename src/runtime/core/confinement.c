@@ -1,7 +1,8 @@
 /* The wrappers through which the runtime hears that the program is about to confine itself. */
 #include "runtime/core/confinement.h"
 
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/call.h"
+#include "arch/patch.h"
 #include "base/system_call.h"
 #include "launch/system_calls.h"
 #include "runtime/core/loader.h"
@@ -99,7 +100,7 @@ static bool always_allows(const struct sock_fprog *program, uint32_t number)
         if (loads && step->k == offsetof(struct seccomp_data, nr))
             value = number;
         else if (loads && step->k == offsetof(struct seccomp_data, arch))
-            value = AUDIT_ARCH_X86_64;
+            value = SECCOMP_ARCH;
         else if (step->code == (BPF_JMP | BPF_JA))
             i += step->k;
         else if (BPF_CLASS(step->code) == BPF_JMP && BPF_SRC(step->code) == BPF_K)
@@ -190,9 +191,9 @@ static long carry_out(long number, long first, long second, long third, long fou
 }
 
 /* Most calls go straight on: one that clones or switches stacks must find no frame of ours. */
-void *wrapper_syscall(const uintptr_t *return_slot, const long *words)
+void *wrapper_syscall(const struct hooked_call *call, const long *words)
 {
-    (void)return_slot;
+    (void)call;
     if ((words[0] == SYS_execve || words[0] == SYS_execveat) && loader_next(WRAPPED_syscall))
         return exec_system_call;
     if (words[0] == SYS_mlockall && loader_next(WRAPPED_syscall))

@@ -277,7 +277,7 @@ void loader_init(void)
         use_static_libc();
     else
         use_shared_libc(libc);
-    loader.clock_gettime = find_symbol(own ? find_vdso(own) : NULL, "__vdso_clock_gettime");
+    loader.clock_gettime = find_symbol(own ? find_vdso(own) : NULL, VDSO_CLOCK_GETTIME);
     loader.getcpu = find_symbol(own ? find_vdso(own) : NULL, "__vdso_getcpu");
     loader.own_path = own ? own->l_name : "";
     STORE_RELEASE(loader.is_ready, true);

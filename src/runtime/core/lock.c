@@ -1,8 +1,8 @@
 #include "runtime/core/lock.h"
 
-#include "arch/x86_64/call_on_stack.h"
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/cpu.h"
 #include "base/pages.h"
+#include "base/system_call.h"
 #include "runtime/core/confinement.h"
 #include "runtime/core/process.h"
 #include "runtime/core/runtime.h"

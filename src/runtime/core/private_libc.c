@@ -155,7 +155,8 @@ int fallocate64(int fd, int mode, long offset, long size)
 static long count_mapping(long result, size_t old_size, size_t new_size)
 {
     if (result != -1)
-        FETCH_ADD(core_state.mapped_bytes, round_up(new_size, PAGE_BYTES) - round_up(old_size, PAGE_BYTES));
+        FETCH_ADD(core_state.mapped_bytes,
+                  round_up(new_size, page_bytes()) - round_up(old_size, page_bytes()));
     return result;
 }
 

@@ -1,7 +1,8 @@
 #include "runtime/core/process.h"
 
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/hooks.h"
 #include "base/pages.h"
+#include "base/system_call.h"
 #include "runtime/core/confinement.h"
 #include "runtime/core/fork_lock.h"
 #include "runtime/core/lock.h"
@@ -169,8 +170,8 @@ bool process_reserve(void)
 void process_init(void)
 {
     /* Every kernel with rseq has this; older ones rely on the fork handler. */
-    madvise(&process, PAGE_BYTES, MADV_WIPEONFORK);
-    madvise(&process.is_born, PAGE_BYTES, MADV_WIPEONFORK);
+    madvise(&process, page_bytes(), MADV_WIPEONFORK);
+    madvise(&process.is_born, page_bytes(), MADV_WIPEONFORK);
     be_born((uint32_t)SYSTEM_CALL(SYS_getpid));
     process_new_generation();
     free_shadow_stacks_of_earlier_program();

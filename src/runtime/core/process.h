@@ -9,14 +9,15 @@
  * are separate mappings, so that a fork can be told from that.
  */
 struct process {
-    _Alignas(PAGE_BYTES) uint32_t generation; /* changes whenever threads must look at the process again */
-    uint32_t birth;                           /* differs from that of every ancestor */
+    _Alignas(PORT_PAGE_MAX_BYTES) uint32_t
+        generation; /* changes whenever threads must look at the process again */
+    uint32_t birth; /* differs from that of every ancestor */
     uint32_t pid;
     uint32_t lock_nesting;
     void *lock_holder; /* see lock.h */
     uint64_t canary;
-    _Alignas(PAGE_BYTES) char gap[PAGE_BYTES];
-    _Alignas(PAGE_BYTES) bool is_born;
+    _Alignas(PORT_PAGE_MAX_BYTES) char gap[PORT_PAGE_MAX_BYTES];
+    _Alignas(PORT_PAGE_MAX_BYTES) bool is_born;
 };
 
 RUNTIME_VARIABLE struct process process;

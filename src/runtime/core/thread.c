@@ -4,9 +4,9 @@
  */
 #include "runtime/core/thread.h"
 
-#include "arch/x86_64/runtime/arch.h"
-#include "arch/x86_64/runtime/vectors.h"
+#include "arch/vectors.h"
 #include "base/pages.h"
+#include "base/system_call.h"
 #include "runtime/core/confinement.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/state.h"

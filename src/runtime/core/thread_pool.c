@@ -1,6 +1,6 @@
 #include "runtime/core/thread_pool.h"
 
-#include "arch/x86_64/runtime/vectors.h"
+#include "arch/vectors.h"
 #include "base/pages.h"
 #include "base/system_call.h"
 #include "runtime/core/state.h"

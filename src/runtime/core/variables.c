@@ -52,7 +52,7 @@ struct process process __attribute__((section(".bss..pages")));
 struct stub_table stub_table __attribute__((section(".bss..pages")));
 
 /* It needs a whole page, which the wrapper of mlockall() asks the kernel to drop. Nothing is stored in it. */
-_Alignas(PAGE_BYTES) char lock_test_page[PAGE_BYTES];
+_Alignas(PORT_PAGE_MAX_BYTES) char lock_test_page[PORT_PAGE_MAX_BYTES];
 
 /* The command finds it from outside the process, by the name of its section. */
 uint32_t pid_with_jumps __attribute__((section(ATTACH_LEFTOVER_SECTION), used));

@@ -1,5 +1,6 @@
 #include "runtime/coroutine/boost_context.h"
 
+#include "arch/hooks.h"
 #include "runtime/core/loader.h"
 #include "runtime/coroutine/state.h"
 #include "runtime/coroutine/switches.h"
@@ -43,14 +44,16 @@ void boost_context_bind(const struct import *import)
 }
 
 /* The first argument of each is the stack pointer of the context that it resumes. */
-void *wrapper_boost_jump(const uintptr_t *return_slot, const uintptr_t *arguments)
+void *wrapper_boost_jump(const struct hooked_call *call, const uintptr_t *arguments)
 {
-    switches_hear((struct stack_switch){.from = (uintptr_t)return_slot, .to = arguments[0], .is_sure = true});
+    switches_hear(
+        (struct stack_switch){.from = arch_entry_stack_pointer(call), .to = arguments[0], .is_sure = true});
     return targets[BOOST_JUMP].next;
 }
 
-void *wrapper_boost_jump_on_top(const uintptr_t *return_slot, const uintptr_t *arguments)
+void *wrapper_boost_jump_on_top(const struct hooked_call *call, const uintptr_t *arguments)
 {
-    switches_hear((struct stack_switch){.from = (uintptr_t)return_slot, .to = arguments[0], .is_sure = true});
+    switches_hear(
+        (struct stack_switch){.from = arch_entry_stack_pointer(call), .to = arguments[0], .is_sure = true});
     return targets[BOOST_JUMP_ON_TOP].next;
 }

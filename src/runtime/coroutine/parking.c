@@ -8,7 +8,7 @@
  */
 #include "runtime/coroutine/parking.h"
 
-#include "arch/x86_64/runtime/vectors.h"
+#include "arch/vectors.h"
 #include "base/pages.h"
 #include "runtime/core/confinement.h"
 #include "runtime/coroutine/state.h"

@@ -82,15 +82,15 @@ static bool look_at_frame(void *context, uintptr_t return_address, uintptr_t sta
 {
     (void)return_address;
     struct call_search *search = context;
-    uintptr_t return_slot = stack_pointer - sizeof(uintptr_t);
-    if (return_slot == search->innermost || return_slot == search->outermost)
+    uintptr_t entered_at = stack_pointer - CALL_PUSHED_BYTES;
+    if (entered_at == search->innermost || entered_at == search->outermost)
         search->finding = WITHIN;
-    else if (return_slot > search->outermost)
+    else if (entered_at > search->outermost)
         search->finding = OUTSIDE;
     return search->finding == UNDECIDED;
 }
 
-/* Whether the hook at `stack_pointer` runs within either call, given where their return addresses lie. */
+/* Whether the hook at `stack_pointer` runs within either call, given their entry stack pointers. */
 static enum finding unwind_to(struct thread *thread, uintptr_t stack_pointer, uintptr_t innermost,
                               uintptr_t outermost)
 {

@@ -1,6 +1,6 @@
 #include "runtime/events/event_writers.h"
 
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/hooks.h"
 #include "event/conversion.h"
 #include "runtime/coroutine/switches.h"
 #include "runtime/events/tail.h"
@@ -8,6 +8,8 @@
 #include "runtime/hooks/hook_stack.h"
 #include "runtime/hooks/triggers.h"
 #include "runtime/hooks/writer.h"
+
+#include <sys/rseq.h>
 
 static const struct event *event_of(const struct ftrail_site *site)
 {

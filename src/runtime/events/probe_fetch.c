@@ -1,8 +1,9 @@
 #include "runtime/events/probe_fetch.h"
 
-#include "arch/x86_64/runtime/arch.h"
-#include "arch/x86_64/runtime/vectors.h"
+#include "arch/call.h"
+#include "arch/vectors.h"
 #include "base/pages.h"
+#include "base/system_call.h"
 #include "event/probe_format.h"
 #include "runtime/events/probe_points.h"
 #include "runtime/events/state.h"
@@ -48,7 +49,7 @@ static struct kept_arguments *arguments_of(const struct frame *frame)
 struct probed_call {
     const struct thread *thread;
     const struct point *point;
-    const uintptr_t *return_slot;
+    const struct hooked_call *hooked;
     const struct kept_arguments *arguments; /* at a return; NULL if they were not kept */
 };
 
@@ -79,18 +80,18 @@ static size_t stack_words_wanted(uint32_t function)
     return count;
 }
 
-void fetch_keep_arguments(const struct frame *frame, const uintptr_t *return_slot)
+void fetch_keep_arguments(const struct frame *frame, const struct hooked_call *hooked)
 {
     struct kept_arguments *arguments = arguments_of(frame);
     if (!arguments)
         return;
     for (unsigned i = 0; i < ARGUMENT_REGISTER_COUNT; i++)
-        arguments->words[i] = arch_entry_argument(return_slot, i);
+        arguments->words[i] = arch_entry_argument(hooked, i);
     vectors_read_arguments(arguments->reals);
     size_t count = stack_words_wanted(frame->function);
-    bool has_stack =
-        count && read_memory(&(struct probed_call){.thread = thread_if_any()}, (uintptr_t)(return_slot + 1),
-                             count * sizeof *return_slot, arguments->stack);
+    bool has_stack = count && read_memory(&(struct probed_call){.thread = thread_if_any()},
+                                          call_caller_stack_pointer(hooked), count * sizeof *arguments->stack,
+                                          arguments->stack);
     arguments->stack_count = has_stack ? count : 0;
     arguments->entered = frame->entered;
 }
@@ -116,15 +117,14 @@ static bool read_source(const struct probed_call *call, const struct fetch *fetc
         vectors_read_arguments(reals);
         *value = reals[fetch->number];
     } else if (fetch->source == FETCH_ARGUMENT) {
-        *value = arch_entry_argument(call->return_slot, fetch->number);
+        *value = arch_entry_argument(call->hooked, fetch->number);
     } else if (fetch->source != FETCH_REGISTER) {
         *value = fetch->constant;
     } else if (is_return) {
-        *value = arch_exit_register(call->return_slot, fetch->number);
+        *value = arch_exit_register(call->hooked, fetch->number);
     } else {
-        *value = fetch->number == DWARF_RETURN_ADDRESS
-                     ? call->point->address
-                     : arch_entry_register(call->return_slot, fetch->number);
+        *value = fetch->number == DWARF_PROGRAM_COUNTER ? call->point->address
+                                                        : arch_entry_register(call->hooked, fetch->number);
     }
     return true;
 }
@@ -163,7 +163,7 @@ static bool read_string(const struct probed_call *call, uintptr_t address, char 
 {
     for (size_t length = 0; length < STRING_MAX_BYTES;) {
         size_t step = min_u64(min_u64(STRING_STEP_BYTES, STRING_MAX_BYTES - length),
-                              PAGE_BYTES - (address + length) % PAGE_BYTES);
+                              SMALLEST_PAGE_BYTES - (address + length) % SMALLEST_PAGE_BYTES);
         if (!read_memory(call, address + length, step, text + length))
             return false;
         for (; step; step--)
@@ -212,8 +212,9 @@ static __attribute__((noinline)) void fire(const struct probed_call *call, const
     const struct catalog_field *fields = event->format.fields;
     _Alignas(uint64_t) char record[RECORD_BYTES];
     memset(record, 0, event->fixed_bytes + sizeof(uint64_t));
-    const struct stub *stub = stub_at(*call->return_slot);
-    uintptr_t places[] = {call->point->address, stub ? stub->return_address : *call->return_slot};
+    const struct stub *stub = stub_at(arch_return_address(call->hooked));
+    uintptr_t places[] = {call->point->address,
+                          stub ? stub->return_address : arch_return_address(call->hooked)};
     memcpy(record + fields->offset, places, probe_faults_field(definition) * sizeof *places);
     fields += probe_faults_field(definition);
 
@@ -243,15 +244,15 @@ static void fire_all(struct probed_call call, uint32_t function, bool is_return)
     }
 }
 
-void fetch_at_entry(struct thread *thread, uint32_t function, const uintptr_t *return_slot)
+void fetch_at_entry(struct thread *thread, uint32_t function, const struct hooked_call *hooked)
 {
-    fire_all((struct probed_call){thread, .return_slot = return_slot}, function, false);
+    fire_all((struct probed_call){thread, .hooked = hooked}, function, false);
 }
 
-void fetch_at_return(struct thread *thread, const struct frame *frame, const uintptr_t *return_slot)
+void fetch_at_return(struct thread *thread, const struct frame *frame, const struct hooked_call *hooked)
 {
     const struct kept_arguments *arguments = arguments_of(frame);
-    fire_all((struct probed_call){thread, NULL, return_slot,
+    fire_all((struct probed_call){thread, NULL, hooked,
                                   arguments && arguments->entered == frame->entered ? arguments : NULL},
              frame->function, true);
 }

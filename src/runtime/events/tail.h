@@ -1,6 +1,7 @@
 /* Adds strings and dynamic arrays to a record that is being built. Safe in a signal handler. */
 #pragma once
 
+#include "arch/cpu.h"
 #include "runtime/core/runtime.h"
 
 #include <ftrail/abi.h>
@@ -18,12 +19,13 @@
 ALWAYS_INLINE size_t tail_copy_short(char *to, const char *text)
 {
     const uint64_t ones = UINT64_C(0x0101010101010101);
-    if (UNLIKELY(!text || (uintptr_t)text % PAGE_BYTES > PAGE_BYTES - TAIL_SHORT_BYTES || !runtime.has_rseq))
+    if (UNLIKELY(!text || (uintptr_t)text % SMALLEST_PAGE_BYTES > SMALLEST_PAGE_BYTES - TAIL_SHORT_BYTES ||
+                 !runtime.has_rseq))
         return 0;
     for (size_t at = 0; at < TAIL_SHORT_BYTES; at += sizeof(uint64_t)) {
         uint64_t word;
         __builtin_memcpy(&word, text + at, sizeof word);
-        __asm__("" : "+r"(word));
+        KEEP_IN_REGISTER(word);
         /* Its lowest bit is the top one of the first zero byte. */
         uint64_t zeros = (word - ones) & ~word & ones << 7;
         word &= zeros ^ (zeros - 1);

@@ -1,5 +1,6 @@
 #include "runtime/hooks/function.h"
 
+#include "arch/call.h"
 #include "event/glob.h"
 #include "runtime/coroutine/switches.h"
 #include "runtime/events/probe_fetch.h"
@@ -15,24 +16,24 @@
  * above the new one, if the caller's frame has since grown past it, as by alloca(). So with `may_have_grown`,
  * this ends every call below the caller's own return address.
  */
-ALWAYS_INLINE void end_returned_calls(struct thread *thread, const uintptr_t *return_slot,
+ALWAYS_INLINE void end_returned_calls(struct thread *thread, const struct hooked_call *call,
                                       bool may_have_grown)
 {
-    switches_follow(thread, (uintptr_t)return_slot, *return_slot == runtime.restorer);
-    bool is_tail_call = stub_at(*return_slot);
-    uintptr_t caller = may_have_grown && !is_tail_call ? caller_return_slot(return_slot) : 0;
-    if (caller > (uintptr_t)return_slot &&
-        stack_kind(thread, caller) == stack_kind(thread, (uintptr_t)return_slot))
+    switches_follow(thread, arch_entry_stack_pointer(call), arch_return_address(call) == runtime.restorer);
+    bool is_tail_call = stub_at(arch_return_address(call));
+    uintptr_t caller = may_have_grown && !is_tail_call ? caller_entry_stack_pointer(call) : 0;
+    if (caller > arch_entry_stack_pointer(call) &&
+        stack_kind(thread, caller) == stack_kind(thread, arch_entry_stack_pointer(call)))
         graph_end_dead_calls(thread, caller, true);
     else
-        graph_end_dead_calls(thread, (uintptr_t)return_slot, is_tail_call);
+        graph_end_dead_calls(thread, arch_entry_stack_pointer(call), is_tail_call);
 }
 
 /*
  * `is_up_to_date` says that end_returned_calls() has run for this entry. Sets `is_listed` if the function
  * tracer has recorded the call.
  */
-static uintptr_t trace_call(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
+static uintptr_t trace_call(struct thread *thread, const struct site *site, const struct hooked_call *call,
                             bool is_up_to_date, bool *is_listed)
 {
     bool is_open = writer_is_open(thread, thread->mode.instance);
@@ -42,22 +43,22 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
     /* A handler's frame comes first, since it gives the record its flag. */
     bool needs_frame = tracer == TRACER_FUNCTION_GRAPH || (thread->mode.profiles && is_traced) ||
                        (LOAD(site->frame_flags) & (is_open ? UINT32_MAX : FRAME_PROBED)) ||
-                       (*is_listed && *return_slot == runtime.restorer);
+                       (*is_listed && arch_return_address(call) == runtime.restorer);
     if (needs_frame && !is_up_to_date)
-        end_returned_calls(thread, return_slot, false);
-    uintptr_t next =
-        needs_frame ? graph_enter(thread, site, return_slot, tracer != TRACER_FUNCTION_GRAPH) : 0;
+        end_returned_calls(thread, call, false);
+    uintptr_t next = needs_frame ? graph_enter(thread, site, call, tracer != TRACER_FUNCTION_GRAPH) : 0;
     if (*is_listed) {
-        const struct stub *stub = stub_at(*return_slot);
-        writer_put(thread, thread->mode.instance,
-                   &(struct pending_record){.type = WIDE_CALLER,
-                                            .function = site->function,
-                                            .value = stub ? stub->return_address : *return_slot});
+        const struct stub *stub = stub_at(arch_return_address(call));
+        writer_put(
+            thread, thread->mode.instance,
+            &(struct pending_record){.type = WIDE_CALLER,
+                                     .function = site->function,
+                                     .value = stub ? stub->return_address : arch_return_address(call)});
     }
     return next;
 }
 
-static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
+static uintptr_t enter(const struct site *site, const struct hooked_call *call)
 {
     const struct instance_head *head = runtime.instances[LOAD(runtime.functions.instance)].head;
     unsigned choice = LOAD(site->choice);
@@ -68,12 +69,12 @@ static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
         return 0;
     bool infers_an_end = thread_infers_an_end(thread);
     if (UNLIKELY(infers_an_end))
-        end_returned_calls(thread, return_slot, true);
+        end_returned_calls(thread, call, true);
     uint64_t triggers = LOAD(site->triggers) & ~TIMING_TRIGGERS;
     struct trigger_place place = {
         .thread = thread,
         .instance = thread->mode.instance,
-        .stack = {.inner = (uintptr_t)(return_slot + 1), .function = site->function},
+        .stack = {.inner = call_caller_stack_pointer(call), .function = site->function},
     };
     if (UNLIKELY(choice & CHOICE_STACK_USE))
         stack_check_use(thread, place.stack);
@@ -81,9 +82,9 @@ static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
         triggers_before_entry(&place, triggers);
     bool wants_stack = false;
     uintptr_t stub =
-        thread->functions_muted ? 0 : trace_call(thread, site, return_slot, infers_an_end, &wants_stack);
+        thread->functions_muted ? 0 : trace_call(thread, site, call, infers_an_end, &wants_stack);
     if (UNLIKELY(choice & CHOICE_ENTRY_PROBE))
-        fetch_at_entry(thread, site->function, return_slot);
+        fetch_at_entry(thread, site->function, call);
     wants_stack &= (runtime.instances[place.instance].settings->options & OPTION_FUNC_STACK_TRACE) != 0;
     if (UNLIKELY(triggers || wants_stack))
         triggers_after_entry(&place, triggers, wants_stack);
@@ -92,19 +93,19 @@ static uintptr_t enter(const struct site *site, const uintptr_t *return_slot)
 
 struct entry {
     const struct site *site;
-    const uintptr_t *return_slot;
+    const struct hooked_call *call;
     uintptr_t stub;
 };
 
 static void take_entry(void *context)
 {
     struct entry *entry = context;
-    entry->stub = enter(entry->site, entry->return_slot);
+    entry->stub = enter(entry->site, entry->call);
 }
 
-uintptr_t function_enter(const struct site *site, const uintptr_t *return_slot)
+uintptr_t function_enter(const struct site *site, const struct hooked_call *call)
 {
-    struct entry entry = {site, return_slot, 0};
+    struct entry entry = {site, call, 0};
     hook_call_with_room(take_entry, &entry);
     return entry.stub;
 }

@@ -11,7 +11,8 @@
  */
 #include "runtime/hooks/graph.h"
 
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/call.h"
+#include "arch/cpu.h"
 #include "event/glob.h"
 #include "runtime/coroutine/parking.h"
 #include "runtime/coroutine/switches.h"
@@ -25,7 +26,7 @@
 
 #define FRAME_NO_ENTRY (FRAME_HIDDEN | FRAME_UNANNOUNCED | FRAME_SILENT)
 /* How many nested calls can be found to have returned together, by their return addresses alone. */
-#define RETURN_SLOTS_CHECKED 8
+#define FINGERPRINTS_CHECKED 8
 
 static struct writer_state *writer_of(struct thread *thread)
 {
@@ -131,13 +132,13 @@ static void end_overwritten_calls(struct thread *thread, uintptr_t stack_pointer
 {
     uint32_t depth = thread_stored_depth(thread);
     uint32_t open = depth;
-    for (uint32_t last = (uint32_t)excess_over(depth, RETURN_SLOTS_CHECKED); depth > last; depth--) {
+    for (uint32_t last = (uint32_t)excess_over(depth, FINGERPRINTS_CHECKED); depth > last; depth--) {
         const struct frame *frame = &thread_frames(thread)[depth - 1];
         uintptr_t shadow = LOAD(frame->stack_pointer);
         if (!(frame->inference & FRAME_END_IS_INFERRED) || shadow < stack_pointer ||
             !stack_is_own(thread, shadow))
             break;
-        if (*(const uint32_t *)shadow != thread->return_addresses[depth - 1])
+        if (arch_call_fingerprint(shadow) != thread->return_addresses[depth - 1])
             open = depth - 1;
     }
     abandon_down_to(thread, open);
@@ -235,21 +236,21 @@ static bool leave_end_to_inference(struct thread *thread, uint32_t depth, struct
     if (depth >= thread->capacity)
         return false;
     frame->inference |= FRAME_END_IS_INFERRED;
-    thread->return_addresses[depth] = *(const uint32_t *)frame->stack_pointer;
+    thread->return_addresses[depth] = arch_call_fingerprint(frame->stack_pointer);
     return true;
 }
 
-uintptr_t graph_enter(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
+uintptr_t graph_enter(struct thread *thread, const struct site *site, const struct hooked_call *call,
                       bool silent)
 {
     struct frame frame = {
-        .stack_pointer = (uintptr_t)return_slot,
+        .stack_pointer = arch_entry_stack_pointer(call),
         .function = site->function,
         .flags = (site->choice & CHOICE_HIDE ? FRAME_HIDDEN : 0) |
                  (runtime.thresh_ticks ? FRAME_UNANNOUNCED : 0) | (silent ? FRAME_SILENT : 0) |
                  LOAD(site->frame_flags),
     };
-    bool is_tail_call = stub_at(*return_slot);
+    bool is_tail_call = stub_at(arch_return_address(call));
     uint32_t depth = LOAD(thread->shadow->depth);
     if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && is_filtered_out(thread, site, depth))
         return 0;
@@ -260,7 +261,7 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
         return 0;
     }
 
-    uintptr_t stub = is_tail_call ? 0 : stub_for(site, *return_slot);
+    uintptr_t stub = is_tail_call ? 0 : stub_for(site, arch_return_address(call));
     if (UNLIKELY(thread_infers_an_end(thread)))
         frame.inference = FRAME_PARENTS_END_IS_INFERRED;
     if (is_tail_call)
@@ -272,7 +273,7 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
             record(thread, (struct pending_record){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
         return 0;
     }
-    if (UNLIKELY(*return_slot == runtime.restorer) && depth < thread->capacity &&
+    if (UNLIKELY(arch_return_address(call) == runtime.restorer) && depth < thread->capacity &&
         thread->handlers < UINT8_MAX) {
         frame.flags |= FRAME_HANDLER;
         thread_set_handlers(thread, thread->handlers + 1);
@@ -281,7 +282,7 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const uint
     if (UNLIKELY(frame.inference))
         thread_choose_path(thread);
     if (UNLIKELY(frame.flags & FRAME_PROBED) && depth < thread->capacity)
-        fetch_keep_arguments(&thread_frames(thread)[depth], return_slot);
+        fetch_keep_arguments(&thread_frames(thread)[depth], call);
     return stub;
 }
 
@@ -298,23 +299,23 @@ static uint32_t find_frame(const struct thread *thread, uint32_t function, uintp
     return depth;
 }
 
-static void tell_of_result(struct thread *thread, uint32_t depth, const uintptr_t *return_slot)
+static void tell_of_result(struct thread *thread, uint32_t depth, const struct hooked_call *call)
 {
     const struct frame *frame = &thread_frames(thread)[depth - 1];
     if (frame->flags & FRAME_PROBED)
-        fetch_at_return(thread, frame, return_slot);
+        fetch_at_return(thread, frame, call);
     bool is_shown = !(frame->flags & FRAME_NO_ENTRY) ||
                     (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) &&
                      excess_over(now(thread), frame->entered) >= runtime.thresh_ticks);
     if (thread->mode.records_results && is_shown)
         record(thread, (struct pending_record){WIDE_RESULT, frame->function, depth,
-                                               .value = arch_exit_register(return_slot, RESULT_REGISTER)});
+                                               .value = arch_exit_register(call, RESULT_REGISTER)});
 }
 
 struct ending {
     uintptr_t stack_pointer;
     uint32_t function;
-    bool has_returned;
+    const struct hooked_call *returned; /* NULL if the call has ended without returning */
 };
 
 static void leave(void *context)
@@ -330,8 +331,8 @@ static void leave(void *context)
     for (uint32_t depth; (depth = find_frame(thread, function, stack_pointer));) {
         bool ends_its_caller_too = thread_frames(thread)[depth - 1].tail_calls;
         abandon_down_to(thread, depth);
-        if (ending->has_returned)
-            tell_of_result(thread, depth, (const uintptr_t *)stack_pointer);
+        if (ending->returned)
+            tell_of_result(thread, depth, ending->returned);
         close_frame(thread, depth, WIDE_EXIT);
         if (!ends_its_caller_too)
             return;
@@ -356,14 +357,14 @@ static void leave(void *context)
                                                .depth = depth});
 }
 
-void graph_return(uint32_t function, uintptr_t stack_pointer)
+void graph_return(uint32_t function, const struct hooked_call *call)
 {
-    hook_call_with_room(leave, &(struct ending){stack_pointer, function, true});
+    hook_call_with_room(leave, &(struct ending){arch_entry_stack_pointer(call), function, call});
 }
 
 void graph_leave(uint32_t function, uintptr_t stack_pointer)
 {
-    hook_call_with_room(leave, &(struct ending){stack_pointer, function, false});
+    hook_call_with_room(leave, &(struct ending){stack_pointer, function, NULL});
 }
 
 void graph_prepare_jump(struct thread *thread, uintptr_t from)

@@ -7,17 +7,18 @@
 
 #ifndef __ASSEMBLER__
 
+#include "arch/call.h"
 #include "runtime/core/thread.h"
 #include "runtime/hooks/site.h"
 
 /*
- * The shadow stack must be up to date for `return_slot`, by switches_follow() and graph_end_dead_calls(). A
+ * The shadow stack must be up to date for `call`, by switches_follow() and graph_end_dead_calls(). A
  * `silent` call is only timed, for the function profile or a trigger.
  */
-uintptr_t graph_enter(struct thread *thread, const struct site *site, const uintptr_t *return_slot,
+uintptr_t graph_enter(struct thread *thread, const struct site *site, const struct hooked_call *call,
                       bool silent);
 /* `function` is the stub's; after tail calls, more frames than its own end here. */
-void graph_return(uint32_t function, uintptr_t stack_pointer);
+void graph_return(uint32_t function, const struct hooked_call *call);
 /* The same for a call that has no result, as when an exception ends it. */
 void graph_leave(uint32_t function, uintptr_t stack_pointer);
 

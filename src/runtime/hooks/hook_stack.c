@@ -1,6 +1,6 @@
 #include "runtime/hooks/hook_stack.h"
 
-#include "arch/x86_64/call_on_stack.h"
+#include "arch/cpu.h"
 #include "base/pages.h"
 #include "runtime/core/confinement.h"
 

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/cpu.h"
 #include "runtime/hooks/stacks.h"
 #include "runtime/hooks/state.h"
 

@@ -1,7 +1,7 @@
 /* What a patched function hands to its hook, and what it takes to switch or remove the patch. */
 #pragma once
 
-#include "arch/x86_64/registers.h"
+#include "arch/arch.h"
 #include "base/base.h"
 
 struct site {

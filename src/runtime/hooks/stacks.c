@@ -1,5 +1,6 @@
 #include "runtime/hooks/stacks.h"
 
+#include "base/pages.h"
 #include "runtime/hooks/state.h"
 
 #include <sys/auxv.h>
@@ -24,7 +25,8 @@ void stacks_init(void)
     bool is_limited = getrlimit(RLIMIT_STACK, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
     size_t bytes = is_limited ? min_u64(limit.rlim_cur, LARGEST_STACK_BYTES) : USUAL_STACK_BYTES;
     /* The limit counts from the end of the mapping, where the kernel has put the program's path. */
-    uintptr_t end = round_up(max_u64(getauxval(AT_EXECFN), runtime.main_stack_top), PAGE_BYTES) + PAGE_BYTES;
+    uintptr_t end =
+        round_up(max_u64(getauxval(AT_EXECFN), runtime.main_stack_top), page_bytes()) + page_bytes();
     hooks_state.main_stack = known_bounds(runtime.main_stack_top, excess_over(end, bytes));
 }
 
@@ -39,10 +41,10 @@ struct stack_block {
 static bool holds_descriptor(const struct stack_block *block, uintptr_t descriptor)
 {
     size_t above = block->start + block->bytes - descriptor;
-    return block->start >= PAGE_BYTES && block->start < descriptor && block->bytes >= SMALLEST_STACK_BYTES &&
-           above >= DESCRIPTOR_MIN_BYTES && above <= DESCRIPTOR_MAX_BYTES &&
-           block->guard_bytes < block->bytes && block->guard_bytes % PAGE_BYTES == 0 &&
-           block->reported_guard_bytes <= block->guard_bytes;
+    return block->start >= SMALLEST_PAGE_BYTES && block->start < descriptor &&
+           block->bytes >= SMALLEST_STACK_BYTES && above >= DESCRIPTOR_MIN_BYTES &&
+           above <= DESCRIPTOR_MAX_BYTES && block->guard_bytes < block->bytes &&
+           block->guard_bytes % SMALLEST_PAGE_BYTES == 0 && block->reported_guard_bytes <= block->guard_bytes;
 }
 
 /* pthread_getattr_np() would know, but it allocates and takes a lock. */

@@ -1,12 +1,13 @@
 /*
  * Return stubs. A stub calls one function's body on behalf of one call site, reports the exit, and returns to
  * that site. It never changes once made, so control flow depends on no state that can go stale: longjmp,
- * exceptions, coroutines and copied stacks all just work. The code is in x86_64/stubs.S.
+ * exceptions, coroutines and copied stacks all just work. The port supplies their code (arch/hooks.h).
  */
 #pragma once
 
+#include "arch/arch.h"
+
 #define STUB_COUNT (1 << 18)
-#define STUB_CODE_BYTES 16
 #define STUB_DATA_BYTES 32
 #define STUB_BUCKET_BITS 16
 #define STUB_HASH_MIX 0x2c1b3c6d
@@ -25,7 +26,7 @@ struct stub {
 
 /* Stubs are linked by the offset of their code. The first is never used, so 0 ends a chain. */
 struct stub_table {
-    _Alignas(PAGE_BYTES) struct stub stubs[STUB_COUNT];
+    _Alignas(PORT_PAGE_MAX_BYTES) struct stub stubs[STUB_COUNT];
     uint32_t buckets[1 << STUB_BUCKET_BITS];
     uint32_t used;
 };

@@ -5,7 +5,8 @@
  */
 #include "runtime/hooks/writer.h"
 
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/rseq.h"
+#include "base/system_call.h"
 #include "ring/append.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/lock.h"

@@ -1,6 +1,6 @@
 #include "runtime/interpose/detours.h"
 
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/patch.h"
 #include "base/pages.h"
 #include "runtime/patch/module_memory.h"
 
@@ -10,7 +10,7 @@ struct detour_page {
         void **import;
         uint8_t *jump;
         void *target;
-    } items[PAGE_BYTES / (3 * sizeof(void *)) - 1];
+    } items[SMALLEST_PAGE_BYTES / (3 * sizeof(void *)) - 1];
 };
 
 void **detours_find(const struct detours *detours, const struct import *import)
@@ -18,7 +18,7 @@ void **detours_find(const struct detours *detours, const struct import *import)
     for (size_t i = 0; detours->page && i < detours->page->count; i++)
         /* A fresh copy of the module, at the same place, has its jump as it was linked. */
         if (detours->page->items[i].import == import->place &&
-            arch_find_jump_through(detours->page->items[i].jump, INDIRECT_JUMP_BYTES,
+            arch_find_jump_through(detours->page->items[i].jump, PLT_JUMP_BYTES,
                                    &detours->page->items[i].target))
             return &detours->page->items[i].target;
     return NULL;

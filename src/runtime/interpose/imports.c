@@ -1,5 +1,6 @@
 #include "runtime/interpose/imports.h"
 
+#include "base/pages.h"
 #include "base/system_call.h"
 #include "runtime/core/loader.h"
 #include "runtime/coroutine/boost_context.h"
@@ -57,19 +58,20 @@ void imports_visit(const struct dl_phdr_info *loaded,
              left--, relocation++) {
             uint32_t type = ELF64_R_TYPE(relocation->r_info);
             size_t index = ELF64_R_SYM(relocation->r_info);
-            if ((type == R_X86_64_JUMP_SLOT || type == R_X86_64_GLOB_DAT || type == R_X86_64_64) && index &&
-                relocation->r_offset % sizeof(void *) == 0)
+            if ((type == ELF_RELOCATION_JUMP_SLOT || type == ELF_RELOCATION_GLOB_DAT ||
+                 type == ELF_RELOCATION_ABSOLUTE) &&
+                index && relocation->r_offset % sizeof(void *) == 0)
                 visit(&(struct import){loaded, names + symbols[index].st_name,
                                        (void **)(loaded->dlpi_addr + relocation->r_offset),
-                                       versions && type == R_X86_64_JUMP_SLOT
+                                       versions && type == ELF_RELOCATION_JUMP_SLOT
                                            ? version_named(&module, names, versions[index])
                                            : NULL,
                                        symbols[index].st_shndx != SHN_UNDEF
                                            ? (void *)(loaded->dlpi_addr + symbols[index].st_value)
                                            : NULL,
-                                       type == R_X86_64_JUMP_SLOT  ? IMPORT_FOR_CALLS
-                                       : type == R_X86_64_GLOB_DAT ? IMPORT_ADDRESS
-                                                                   : IMPORT_DATA},
+                                       type == ELF_RELOCATION_JUMP_SLOT  ? IMPORT_FOR_CALLS
+                                       : type == ELF_RELOCATION_GLOB_DAT ? IMPORT_ADDRESS
+                                                                         : IMPORT_DATA},
                       context);
         }
     }
@@ -96,13 +98,13 @@ void import_replace(const struct import *import, void *old, void *value)
     /* The loader protects the whole pages of this segment once it has relocated them. */
     const Elf64_Phdr *relro = segment_of_type(import->module, PT_GNU_RELRO);
     uintptr_t start = relro ? import->module->dlpi_addr + relro->p_vaddr : 0;
-    uintptr_t page = (uintptr_t)import->place & ~(PAGE_BYTES - 1);
+    uintptr_t page = page_start((uintptr_t)import->place);
     if (is_writable(import->place)) {
         COMPARE_EXCHANGE(*import->place, old, value);
-    } else if (relro && page + PAGE_BYTES > start && page + PAGE_BYTES <= start + relro->p_memsz &&
-               mprotect((void *)page, PAGE_BYTES, PROT_READ | PROT_WRITE) == 0) {
+    } else if (relro && page + page_bytes() > start && page + page_bytes() <= start + relro->p_memsz &&
+               mprotect((void *)page, page_bytes(), PROT_READ | PROT_WRITE) == 0) {
         COMPARE_EXCHANGE(*import->place, old, value);
-        mprotect((void *)page, PAGE_BYTES, PROT_READ);
+        mprotect((void *)page, page_bytes(), PROT_READ);
     }
 }
 

@@ -122,7 +122,7 @@ static const struct interposed_function *interposed_named(const char *name)
 static bool will_lead_to(const struct import *import, const void *value, struct definition definition)
 {
     return import_is_unbound(import, value) && definition.is_for_all &&
-           (!definition.has_older || (import->version && strcmp(import->version, "GLIBC_2.2.5") != 0));
+           (!definition.has_older || (import->version && strcmp(import->version, OLDEST_GLIBC_VERSION) != 0));
 }
 
 struct module_pass {

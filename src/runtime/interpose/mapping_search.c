@@ -6,13 +6,14 @@
  */
 #include "runtime/interpose/mapping_search.h"
 
+#include "base/pages.h"
 #include "base/system_call.h"
 
 #include <sys/mman.h>
 
 /* The usual vm.mmap_min_addr, and the end of what the kernel gives out unasked. */
 #define LOWEST_ADDRESS (64 * KB)
-#define HIGHEST_ADDRESS ((UINT64_C(1) << 47) - PAGE_BYTES)
+#define HIGHEST_ADDRESS ((UINT64_C(1) << USER_ADDRESS_BITS) - page_bytes())
 
 /* It holds for each address up to some boundary, and for none past that. */
 typedef bool address_test(const struct mapping_search *search, uintptr_t address);
@@ -51,8 +52,8 @@ static bool mapping_reaches(const struct mapping_search *search, uintptr_t addre
 static uintptr_t bisect(const struct mapping_search *search, address_test *holds, uintptr_t low,
                         uintptr_t high)
 {
-    while (high - low > PAGE_BYTES) {
-        uintptr_t middle = low + (high - low) / PAGE_BYTES / 2 * PAGE_BYTES;
+    while (high - low > page_bytes()) {
+        uintptr_t middle = low + (high - low) / page_bytes() / 2 * page_bytes();
         if (holds(search, middle))
             low = middle;
         else
@@ -69,15 +70,15 @@ bool mapping_search_works(void)
 void mapping_search_init(struct mapping_search *search)
 {
     *search = (struct mapping_search){.end = LOWEST_ADDRESS};
-    search->top = bisect(search, has_mapping_above, LOWEST_ADDRESS, HIGHEST_ADDRESS) + PAGE_BYTES;
+    search->top = bisect(search, has_mapping_above, LOWEST_ADDRESS, HIGHEST_ADDRESS) + page_bytes();
 }
 
 bool mapping_search_next(struct mapping_search *search)
 {
     while (search->end < search->top) {
-        bool adjoins = has_mapping(search->end, search->end + PAGE_BYTES);
+        bool adjoins = has_mapping(search->end, search->end + page_bytes());
         search->start = adjoins ? search->end : bisect(search, gap_reaches, search->end, search->top);
-        search->end = search->start + PAGE_BYTES;
+        search->end = search->start + page_bytes();
         if (search->end == search->top)
             return true;
         if (try_growing(search, search->end) == -EFAULT)

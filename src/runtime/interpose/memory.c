@@ -2,7 +2,7 @@
  * kmem:kmalloc and kmem:kfree. A block's kfree is recorded before it is freed, and its kmalloc after it was
  * given, so that the next owner of an address comes later in the trace.
  */
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/cpu.h"
 #include "runtime/core/thread.h"
 #include "runtime/interpose/interpose.h"
 

@@ -42,16 +42,16 @@ static void *map(void *hint, size_t size, int protection, int flags, int fd, lon
 /* The kernel refuses to drop a locked page. Unlike munlock(), asking that passes any usual seccomp filter. */
 static bool is_locked(void *spare_page)
 {
-    return SYSTEM_CALL(SYS_madvise, (long)spare_page, PAGE_BYTES, MADV_DONTNEED) == -EINVAL;
+    return SYSTEM_CALL(SYS_madvise, (long)spare_page, page_bytes(), MADV_DONTNEED) == -EINVAL;
 }
 
 static bool future_is_locked(void)
 {
-    void *page = map(NULL, PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *page = map(NULL, page_bytes(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (page == MAP_FAILED)
         return errno == EAGAIN;
     bool result = is_locked(page);
-    SYSTEM_CALL(SYS_munmap, (long)page, PAGE_BYTES);
+    SYSTEM_CALL(SYS_munmap, (long)page, page_bytes());
     return result;
 }
 
@@ -65,15 +65,15 @@ void *map_unlocked(void *hint, size_t size, int protection, int flags, int fd, l
 
     /* A mapping stays unlocked as it grows, so only its first page is counted, and only for a moment. */
     bool replaces = flags & MAP_FIXED;
-    void *page = map(replaces ? NULL : hint, PAGE_BYTES, protection, flags & ~MAP_FIXED, fd, offset);
+    void *page = map(replaces ? NULL : hint, page_bytes(), protection, flags & ~MAP_FIXED, fd, offset);
     if (page == MAP_FAILED)
         return MAP_FAILED;
-    SYSTEM_CALL(SYS_munlock, (long)page, PAGE_BYTES);
+    SYSTEM_CALL(SYS_munlock, (long)page, page_bytes());
     long moving = replaces ? MREMAP_MAYMOVE | MREMAP_FIXED : flags & MAP_FIXED_NOREPLACE ? 0 : MREMAP_MAYMOVE;
     void *whole = (void *)system_call_with_errno(
-        (const long[7]){SYS_mremap, (long)page, PAGE_BYTES, (long)size, moving, replaces ? (long)hint : 0});
+        (const long[7]){SYS_mremap, (long)page, page_bytes(), (long)size, moving, replaces ? (long)hint : 0});
     if (whole == MAP_FAILED)
-        SYSTEM_CALL(SYS_munmap, (long)page, PAGE_BYTES);
+        SYSTEM_CALL(SYS_munmap, (long)page, page_bytes());
     return whole;
 }
 
@@ -149,9 +149,9 @@ static void split_line(struct walk *walk, const struct maps_line *line, range_vi
     if (!line->is_own && !is_trail_or_pages(walk, line)) {
         /* A runtime that is linked into the program is part of it, traced or not. */
         uintptr_t image =
-            runtime_is_in_program() ? round_up((uintptr_t)_end, PAGE_BYTES) : (uintptr_t)__ehdr_start;
+            runtime_is_in_program() ? round_up((uintptr_t)_end, page_bytes()) : (uintptr_t)__ehdr_start;
         own_start = min_u64(max_u64(image, start), end);
-        own_end = min_u64(max_u64(round_up((uintptr_t)_end, PAGE_BYTES), start), end);
+        own_end = min_u64(max_u64(round_up((uintptr_t)_end, page_bytes()), start), end);
     }
     if (program && start < own_start)
         program(walk, start, own_start - start);
@@ -218,7 +218,7 @@ static bool program_fits(struct walk *walk)
 static int lock_current(struct walk *walk)
 {
     visit_lines(walk, find_trail);
-    SYSTEM_CALL(SYS_munlock, (long)lock_test_page, PAGE_BYTES);
+    SYSTEM_CALL(SYS_munlock, (long)lock_test_page, page_bytes());
     /* This fills nothing, and lets the kernel check the flags and the caller's rights. */
     if (walk->lock_all(walk->flags | MCL_ONFAULT) == 0) {
         /* The sanitizers' mlockall() does nothing, since their shadow memory takes terabytes. */

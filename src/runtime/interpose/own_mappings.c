@@ -1,5 +1,6 @@
 #include "runtime/interpose/own_mappings.h"
 
+#include "base/pages.h"
 #include "runtime/interpose/state.h"
 
 #define COUNT_BITS 28
@@ -8,22 +9,22 @@ static struct own_mappings *const own = &interpose_state.own_mappings;
 
 static uint64_t pack(uintptr_t start, uintptr_t end)
 {
-    return start < end ? start / PAGE_BYTES << COUNT_BITS | (end - start) / PAGE_BYTES : 0;
+    return start < end ? start / page_bytes() << COUNT_BITS | (end - start) / page_bytes() : 0;
 }
 
 static uintptr_t start_of(uint64_t range)
 {
-    return (range >> COUNT_BITS) * PAGE_BYTES;
+    return (range >> COUNT_BITS) * page_bytes();
 }
 
 static uintptr_t end_of(uint64_t range)
 {
-    return start_of(range) + (range & ((UINT64_C(1) << COUNT_BITS) - 1)) * PAGE_BYTES;
+    return start_of(range) + (range & ((UINT64_C(1) << COUNT_BITS) - 1)) * page_bytes();
 }
 
 void own_mappings_add(uintptr_t start, size_t size)
 {
-    uint64_t range = pack(start, start + round_up(size, PAGE_BYTES));
+    uint64_t range = pack(start, start + round_up(size, page_bytes()));
     for (size_t i = 0; range && i < OWN_RANGE_LIMIT; i++) {
         if (LOAD(own->ranges[i]) || !COMPARE_EXCHANGE(own->ranges[i], 0, range))
             continue;
@@ -35,7 +36,7 @@ void own_mappings_add(uintptr_t start, size_t size)
 
 void own_mappings_remove(uintptr_t start, size_t size)
 {
-    uintptr_t end = start + round_up(size, PAGE_BYTES);
+    uintptr_t end = start + round_up(size, page_bytes());
     for (size_t i = 0; start < end && i < LOAD(own->used); i++) {
         for (uint64_t range;
              (range = LOAD(own->ranges[i])) && start_of(range) < end && start < end_of(range);)

@@ -1,13 +1,14 @@
 /*
  * Notes who sends a signal to its own process (shm/sent_signals.h). The wrappers start in
- * x86_64/wrappers.S, which then jumps to libc, so a core and a backtrace have no frame of ours. They may run
- * in a signal handler, on a small stack and with a spoiled heap, so they take no lock and make no system
- * call.
+ * the port's assembly (arch/hooks.h), which then jumps to libc, so a core and a backtrace have no frame of
+ * ours. They may run in a signal handler, on a small stack and with a spoiled heap, so they take no lock and
+ * make no system call.
  *
  * pthread_kill() is left alone: glibc has two that differ, and a wrapper would give every program the newer.
  */
 #include "runtime/interpose/sent_signals.h"
 
+#include "arch/hooks.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/process.h"
 #include "runtime/core/runtime.h"
@@ -96,9 +97,9 @@ void sent_signals_note_jump(void)
 }
 
 #define ABORT_WRAPPER(name)                                                                                  \
-    void *wrapper_##name(const uintptr_t *return_slot)                                                       \
+    void *wrapper_##name(const struct hooked_call *call)                                                     \
     {                                                                                                        \
-        note(*return_slot, SIGABRT, true);                                                                   \
+        note(arch_return_address(call), SIGABRT, true);                                                      \
         return loader_next(WRAPPED_##name);                                                                  \
     }
 
@@ -106,16 +107,16 @@ ABORT_WRAPPER(abort)
 ABORT_WRAPPER(__assert_fail)
 ABORT_WRAPPER(__stack_chk_fail)
 
-void *wrapper_raise(const uintptr_t *return_slot, const long *arguments)
+void *wrapper_raise(const struct hooked_call *call, const long *arguments)
 {
-    note(*return_slot, (int)arguments[0], false);
+    note(arch_return_address(call), (int)arguments[0], false);
     return loader_next(WRAPPED_raise);
 }
 
-void *wrapper_kill(const uintptr_t *return_slot, const long *arguments)
+void *wrapper_kill(const struct hooked_call *call, const long *arguments)
 {
     pid_t pid = (pid_t)arguments[0];
     if (!pid || (uint32_t)pid == LOAD(process.pid))
-        note(*return_slot, (int)arguments[1], false);
+        note(arch_return_address(call), (int)arguments[1], false);
     return loader_next(WRAPPED_kill);
 }

@@ -4,7 +4,7 @@
  */
 #include "runtime/interpose/signals.h"
 
-#include "arch/x86_64/runtime/arch.h"
+#include "base/signal_action.h"
 #include "base/system_call.h"
 #include "runtime/core/runtime.h"
 #include "runtime/interpose/interpose.h"
@@ -31,7 +31,7 @@ static uintptr_t without_thunk(uintptr_t handler)
 static uintptr_t as_installed(uintptr_t handler)
 {
     handler = without_thunk(handler);
-    bool is_function = handler >= PAGE_BYTES && handler != (uintptr_t)SIG_ERR;
+    bool is_function = handler >= SMALLEST_PAGE_BYTES && handler != (uintptr_t)SIG_ERR;
     for (size_t i = 0; i < THUNK_COUNT && is_function && (LOAD(runtime.interposed) & INTERPOSE_SIGNALS); i++)
         if (COMPARE_EXCHANGE(handlers[i], 0, handler) || LOAD(handlers[i]) == handler)
             return (uintptr_t)signal_thunks + i * THUNK_BYTES;

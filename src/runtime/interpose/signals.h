@@ -1,14 +1,15 @@
 /* How the runtime tells that a signal handler is starting. */
 #pragma once
 
+#include "arch/arch.h"
+
 #define THUNK_COUNT 256
-#define THUNK_BYTES 16
 
 #ifndef __ASSEMBLER__
 
 #include "base/base.h"
 
-/* In x86_64/thunks.S. Each calls signal_deliver(), and jumps to what that returns. */
+/* The port supplies these (arch/hooks.h). Each calls signal_deliver(), and jumps to what that returns. */
 extern const uint8_t signal_thunks[];
 uintptr_t signal_deliver(int number, size_t thunk);
 

@@ -1,8 +1,10 @@
 /*
  * The libc functions that the runtime has to hear of. Each does what it did before. Those that must keep
- * their caller's return address or stack start in x86_64/wrappers.S, which calls the wrapper_ functions here.
+ * their caller's return address or stack start in the port's assembly (arch/hooks.h), which calls the
+ * wrapper_ functions here.
  */
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/hooks.h"
+#include "base/system_call.h"
 #include "runtime/core/loader.h"
 #include "runtime/coroutine/switches.h"
 #include "runtime/hooks/graph.h"
@@ -22,12 +24,12 @@
  * The loader takes RUNPATH and RTLD_NEXT from its caller's address. If a traced function tail-calls it, that
  * is a stub: end the call now, and put the true address back.
  */
-static void *enter_loader(enum wrapped function, uintptr_t *return_slot, const long *arguments)
+static void *enter_loader(enum wrapped function, struct hooked_call *call, const long *arguments)
 {
-    const struct stub *stub = stub_at(*return_slot);
+    const struct stub *stub = stub_at(arch_return_address(call));
     if (stub) {
-        *return_slot = stub->return_address;
-        graph_leave(stub->function, (uintptr_t)return_slot);
+        arch_set_return_address(call, stub->return_address);
+        graph_leave(stub->function, arch_entry_stack_pointer(call));
     }
     if (function == WRAPPED_dlmopen && arguments[0] != LM_ID_BASE && runtime.joined)
         runtime_count(LOSS_NAMESPACES, 1);
@@ -39,9 +41,9 @@ static void *enter_loader(enum wrapped function, uintptr_t *return_slot, const l
 }
 
 #define LOADER_WRAPPER(name)                                                                                 \
-    void *wrapper_##name(uintptr_t *return_slot, const long *arguments)                                      \
+    void *wrapper_##name(struct hooked_call *call, const long *arguments)                                    \
     {                                                                                                        \
-        return enter_loader(WRAPPED_##name, return_slot, arguments);                                         \
+        return enter_loader(WRAPPED_##name, call, arguments);                                                \
     }
 
 LOADER_WRAPPER(dlopen)
@@ -50,11 +52,11 @@ LOADER_WRAPPER(dlsym)
 LOADER_WRAPPER(dlvsym)
 
 #define LONGJMP_WRAPPER(name)                                                                                \
-    void *wrapper_##name(const uintptr_t *return_slot, const long *const *arguments)                         \
+    void *wrapper_##name(const struct hooked_call *call, const long *const *arguments)                       \
     {                                                                                                        \
         sent_signals_note_jump();                                                                            \
         tls.allocator_frame = 0;                                                                             \
-        graph_jump((uintptr_t)return_slot, arch_jump_stack_pointer(arguments[0]));                           \
+        graph_jump(arch_entry_stack_pointer(call), arch_jump_stack_pointer(arguments[0]));                   \
         return loader_next(WRAPPED_##name);                                                                  \
     }
 
@@ -63,23 +65,23 @@ LONGJMP_WRAPPER(_longjmp)
 LONGJMP_WRAPPER(siglongjmp)
 LONGJMP_WRAPPER(__longjmp_chk)
 
-void *wrapper_makecontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
+void *wrapper_makecontext(const struct hooked_call *call, ucontext_t *const *arguments)
 {
-    (void)return_slot;
+    (void)call;
     graph_note_context_stack((uintptr_t)arguments[0]->uc_stack.ss_sp, arguments[0]->uc_stack.ss_size);
     return loader_next(WRAPPED_makecontext);
 }
 
 /* Only makecontext() needs `uc_stack` to be set, so it counts only if it is plausible and holds the stack
  * pointer. */
-static void switch_context(const uintptr_t *return_slot, const ucontext_t *saved, const ucontext_t *context)
+static void switch_context(const struct hooked_call *call, const ucontext_t *saved, const ucontext_t *context)
 {
     uintptr_t to = arch_context_stack_pointer(context);
     uintptr_t start = (uintptr_t)context->uc_stack.ss_sp;
     size_t size = context->uc_stack.ss_size;
     size = to - start < size && size <= CONTEXT_STACK_MAX_BYTES ? size : 0;
-    switches_hear((struct stack_switch){(uintptr_t)return_slot, to, size ? start : 0, size, (uintptr_t)saved,
-                                        .to_context = (uintptr_t)context});
+    switches_hear((struct stack_switch){arch_entry_stack_pointer(call), to, size ? start : 0, size,
+                                        (uintptr_t)saved, .to_context = (uintptr_t)context});
     struct thread *thread = thread_if_any();
     if (!thread)
         return;
@@ -90,15 +92,15 @@ static void switch_context(const uintptr_t *return_slot, const ucontext_t *saved
     thread->context_stack_bytes = size;
 }
 
-void *wrapper_setcontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
+void *wrapper_setcontext(const struct hooked_call *call, ucontext_t *const *arguments)
 {
-    switch_context(return_slot, NULL, arguments[0]);
+    switch_context(call, NULL, arguments[0]);
     return loader_next(WRAPPED_setcontext);
 }
 
-void *wrapper_swapcontext(const uintptr_t *return_slot, ucontext_t *const *arguments)
+void *wrapper_swapcontext(const struct hooked_call *call, ucontext_t *const *arguments)
 {
-    switch_context(return_slot, arguments[0], arguments[1]);
+    switch_context(call, arguments[0], arguments[1]);
     return loader_next(WRAPPED_swapcontext);
 }
 

@@ -1,13 +1,14 @@
 /*
- * A site becomes a jump to its function's trampoline, which loads the address of a `struct site` and jumps to
- * the hook named there. Where the jump covers more than five bytes of NOPs, the trampoline lies in a wide
- * slot (x86_64/slot.h).
+ * A patch site becomes a jump to its function's trampoline, which loads the address of a `struct site` and
+ * jumps to the hook named there. Where the jump covers anything but exactly its own length of NOPs, the
+ * trampoline is a wide one (arch/patch.h).
  *
  * A jump can be planted only at a load or a stop. So in a trail that can change, every function gets a site.
  */
 #include "runtime/patch/area.h"
 
-#include "arch/x86_64/runtime/trampoline.h"
+#include "arch/decoder.h"
+#include "arch/patch.h"
 #include "base/pages.h"
 #include "elf/names.h"
 #include "runtime/core/runtime.h"
@@ -114,9 +115,9 @@ static void make_plan(struct plan *plan, const struct patch_area *list)
                      changed, target->path);
 }
 
-/* False if its moved code cannot reach what it needs. */
-static bool write_code(const struct plan *plan, const struct decoder *decoder, struct patch_area *area,
-                       struct site *site)
+/* Returns 0, or -ERANGE if the relocated code cannot reach what it refers to. */
+static int write_code(const struct plan *plan, const struct decoder *decoder, struct patch_area *area,
+                      struct site *site)
 {
     size_t number = (size_t)(site - area->sites);
     struct cursor linked = linked_code(plan->target, site);
@@ -124,7 +125,7 @@ static bool write_code(const struct plan *plan, const struct decoder *decoder, s
     site->body = (uintptr_t)site->patch + site->covered;
     if (!plan->is_wide) {
         arch_write_trampoline(site->trampoline = area->code + number * TRAMPOLINE_BYTES, site);
-        return true;
+        return 0;
     }
     uint8_t *slot = area->code + number * WIDE_TRAMPOLINE_BYTES;
     site->gate = is_wide(site) ? slot : NULL;
@@ -140,7 +141,7 @@ static const char *keep(char **room, const char *text, size_t size)
 static int fill(const struct plan *plan, struct patch_area *area)
 {
     const struct patch_target *target = plan->target;
-    struct decoder decoder = {0};
+    struct decoder *decoder = NULL;
     char *names = (char *)(area->sites + plan->site_count);
     char room[SYMBOL_ROOM_BYTES];
     for (size_t i = 0; i < target->functions->count; i++) {
@@ -148,9 +149,9 @@ static int fill(const struct plan *plan, struct patch_area *area)
             continue;
         struct site *site = &area->sites[area->site_count];
         *site = describe(target, i, room);
-        if (site->is_moved && !decoder.decode && !decoder_open(&decoder))
-            return -ENOENT;
-        if (!write_code(plan, &decoder, area, site))
+        if (site->is_moved && !decoder && !(decoder = decoder_create()))
+            return -errno;
+        if (write_code(plan, decoder, area, site) < 0)
             continue;
         site->symbol = keep(&names, site->symbol, site->symbol ? strlen(site->symbol) + 1 : 0);
         site->aliases = keep(&names, site->aliases, aliases_size(site->aliases));
@@ -158,7 +159,7 @@ static int fill(const struct plan *plan, struct patch_area *area)
             site->body = interpose_divert(target->loaded->dlpi_addr + site->address, site->body);
         area->site_count++;
     }
-    decoder_close(&decoder);
+    decoder_destroy(decoder);
     return 0;
 }
 
@@ -166,11 +167,11 @@ static int fill(const struct plan *plan, struct patch_area *area)
 static int create(const struct plan *plan, struct patch_area **created)
 {
     size_t code_bytes =
-        round_up(plan->site_count * (plan->is_wide ? WIDE_TRAMPOLINE_BYTES : TRAMPOLINE_BYTES), PAGE_BYTES);
+        round_up(plan->site_count * (plan->is_wide ? WIDE_TRAMPOLINE_BYTES : TRAMPOLINE_BYTES), page_bytes());
     size_t fixed_bytes = plan->is_wide ? 2 * code_bytes + WIDE_TRAMPOLINE_TABLES_BYTES : code_bytes;
     size_t size =
         fixed_bytes +
-        round_up(sizeof **created + plan->site_count * sizeof(struct site) + plan->name_bytes, PAGE_BYTES);
+        round_up(sizeof **created + plan->site_count * sizeof(struct site) + plan->name_bytes, page_bytes());
     uint8_t *code = map_near(plan->target->loaded, size);
     if (!code)
         return -ENOMEM;
@@ -178,6 +179,7 @@ static int create(const struct plan *plan, struct patch_area **created)
     *area = (struct patch_area){code, code_bytes, size, .fingerprint = plan->fingerprint};
     memcpy(area->module, plan->module, sizeof area->module);
     int result = fill(plan, area);
+    arch_flush_code(code, code_bytes);
     if (result == 0 && mprotect(code, code_bytes, PROT_READ | PROT_EXEC) < 0)
         result = -errno;
     if (result < 0) {

@@ -1,6 +1,6 @@
 #include "runtime/patch/choice.h"
 
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/hooks.h"
 #include "event/glob.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_points.h"

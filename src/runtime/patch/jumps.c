@@ -5,7 +5,8 @@
  */
 #include "runtime/patch/jumps.h"
 
-#include "arch/x86_64/runtime/trampoline.h"
+#include "arch/patch.h"
+#include "base/pages.h"
 #include "runtime/core/runtime.h"
 #include "runtime/patch/module_memory.h"
 #include "runtime/trail/apply.h"
@@ -14,8 +15,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-_Static_assert(EDIT_BYTES == JUMP_BYTES, "an edit is a jump");
-
 #define FOR_EACH_SITE(site, area)                                                                            \
     for (struct site *site = (area)->sites; site < (area)->sites + (area)->site_count; site++)
 
@@ -23,7 +22,7 @@ _Static_assert(EDIT_BYTES == JUMP_BYTES, "an edit is a jump");
 static void spell_jump(const struct site *site, uint8_t bytes[JUMP_BYTES])
 {
     bool uses_gate = site->gate && (runtime.changeable || !arch_can_restore(site->patch));
-    arch_spell_jump(bytes, site->patch, uses_gate ? site->gate : site->trampoline);
+    arch_encode_jump(bytes, site->patch, uses_gate ? site->gate : site->trampoline);
     if (!site->gate)
         arch_switch_jump(bytes, site->choice);
 }
@@ -49,6 +48,7 @@ static void switch_gates(struct patch_area *area, bool may_be_on)
     FOR_EACH_SITE (site, area)
         if (site->gate)
             wide_trampoline_switch(site->gate, may_be_on && site->choice);
+    arch_flush_code(area->code, area->code_bytes);
     mprotect(area->code, area->code_bytes, PROT_READ | PROT_EXEC);
 }
 
@@ -109,7 +109,7 @@ static void switch_jumps(const void *context, uintptr_t start, size_t size)
         if ((uintptr_t)site->patch - start >= size || !is_due(site, switching->removes))
             continue;
         if (must_restore(site, switching->removes))
-            site->is_planted = !arch_restore(site->patch, site->original);
+            site->is_planted = arch_restore(site->patch, site->original) < 0;
         else
             arch_switch_jump(site->patch, !switching->removes && site->choice);
     }
@@ -134,7 +134,7 @@ static void follow(const struct dl_phdr_info *loaded, struct switching switching
 static bool awaits_a_stop(const struct site *site)
 {
     return site->choice && !site->is_planted && runtime.changeable &&
-           (uintptr_t)site->patch % PAGE_BYTES <= PAGE_BYTES - JUMP_BYTES;
+           (uintptr_t)site->patch % page_bytes() <= page_bytes() - JUMP_BYTES;
 }
 
 void jumps_switch(const struct dl_phdr_info *loaded, struct patch_area *area)

@@ -6,7 +6,7 @@
 
 /* No thread may be running the module. Returns 0 or -errno. */
 int jumps_plant(const struct dl_phdr_info *loaded, struct patch_area *area);
-/* The same for functions that get no jump: GCC's five NOPs cost about twice what one long NOP does. */
+/* The same for functions that get no jump: see arch_fuse_nops(). */
 void jumps_fuse_nops(const struct patch_target *target);
 
 /* These two are safe under running threads. The first follows the sites' choices. */

@@ -1,7 +1,8 @@
 #include "runtime/patch/module_memory.h"
 
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/patch.h"
 #include "base/pages.h"
+#include "base/system_call.h"
 
 #include <errno.h>
 #include <linux/membarrier.h>
@@ -26,8 +27,8 @@ void module_extent(const struct dl_phdr_info *loaded, uintptr_t *start, uintptr_
 
 static void *map_within(uintptr_t hint, size_t size, uintptr_t lowest, uintptr_t highest)
 {
-    void *area = mmap((void *)(hint & ~(PAGE_BYTES - 1)), size, PROT_READ | PROT_WRITE,
-                      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *area =
+        mmap((void *)page_start(hint), size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (area == MAP_FAILED)
         return NULL;
     if ((uintptr_t)area >= lowest && (uintptr_t)area + size <= highest) {
@@ -67,12 +68,13 @@ int change_code(const struct dl_phdr_info *loaded, code_change *change, const vo
         if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
             continue;
         uintptr_t start = loaded->dlpi_addr + segment->p_vaddr;
-        void *pages = (void *)(start & ~(PAGE_BYTES - 1));
-        size_t size = start % PAGE_BYTES + segment->p_memsz;
+        void *pages = (void *)page_start(start);
+        size_t size = start % page_bytes() + segment->p_memsz;
         /* The code stays executable throughout: a policy may refuse to give that back. */
         if (mprotect(pages, size, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
             return -errno;
         change(context, start, segment->p_memsz);
+        arch_flush_code((void *)start, segment->p_memsz);
         mprotect(pages, size, protection_of(segment));
     }
     return 0;

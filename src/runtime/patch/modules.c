@@ -74,7 +74,8 @@ static struct module *find_module(const struct dl_phdr_info *loaded)
 static struct module *add_module(void)
 {
     if (modules->count == modules->capacity) {
-        size_t capacity = modules->capacity ? modules->capacity * 2 : PAGE_BYTES / sizeof *modules->items;
+        size_t capacity =
+            modules->capacity ? modules->capacity * 2 : SMALLEST_PAGE_BYTES / sizeof *modules->items;
         struct module *items = pages_create(capacity * sizeof *items);
         if (!items)
             return NULL;

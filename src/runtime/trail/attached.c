@@ -2,7 +2,7 @@
  * The runtime's side of attaching (attach/attach.c has the design). It runs on a thread of its own, does all
  * the slow work while the program runs, and leaves only the writing of the jumps to the command.
  */
-#include "arch/x86_64/attach/continuation.h"
+#include "arch/continuation.h"
 #include "base/system_call.h"
 #include "runtime/core/lock.h"
 #include "runtime/core/runtime.h"

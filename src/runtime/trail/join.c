@@ -45,7 +45,7 @@ struct trail_header *join_header(void)
 
 bool join_can_reach_trail(void)
 {
-    return SYSTEM_CALL(SYS_access, (long)location->path, R_OK | W_OK) == 0;
+    return arch_access(location->path, R_OK | W_OK) == 0;
 }
 
 bool join_is_named_by(const char *directory, const char *name)

@@ -44,7 +44,7 @@ void prefault_runtime(void)
 {
     if (!wanted())
         return;
-    for (size_t at = 0; at < (size_t)STUB_COUNT * STUB_CODE_BYTES; at += PAGE_BYTES)
+    for (size_t at = 0; at < (size_t)STUB_COUNT * STUB_CODE_BYTES; at += SMALLEST_PAGE_BYTES)
         (void)*(const volatile uint8_t *)&stub_code[at];
     /* Brings in the loader's code that a call site's first call runs. */
     loaded_rules_find(&(struct loaded_module){0}, (uintptr_t)stub_code, &(struct frame_rules){.base = NULL});

@@ -178,7 +178,7 @@ void publish_failure(const char *path, int failure)
     if (failure == -ENOMEM)
         publish_note("%s was not traced: there is no free memory near it", path);
     else if (failure == -ENOENT)
-        publish_note("%s was not traced: " ZYDIS_IS_MISSING, path);
+        publish_note("%s was not traced: " DECODER_IS_MISSING, path);
     else
         publish_note(
             "%s was not traced: its code cannot be made writable (%s); allow that in the security policy",

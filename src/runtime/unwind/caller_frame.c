@@ -1,6 +1,6 @@
 #include "runtime/unwind/caller_frame.h"
 
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/call.h"
 #include "runtime/unwind/loaded_rules.h"
 #include "runtime/unwind/state.h"
 
@@ -9,7 +9,7 @@
 union cached_rule {
     uint64_t word;
     struct {
-        uint64_t return_address : 47;
+        uint64_t return_address : USER_ADDRESS_BITS;
         uint64_t uses_frame_pointer : 1;
         uint64_t words : 16; /* above that register; 0 if the rule is of another kind, or missing */
     };
@@ -31,13 +31,14 @@ static __attribute__((noinline)) union cached_rule find_rule(uintptr_t return_ad
     return cached;
 }
 
-uintptr_t caller_return_slot(const uintptr_t *return_slot)
+uintptr_t caller_entry_stack_pointer(const struct hooked_call *call)
 {
-    uint64_t *place = &unwind_state.rule_cache[hash_address(*return_slot, RULE_CACHE_BITS)];
+    uintptr_t return_address = arch_return_address(call);
+    uint64_t *place = &unwind_state.rule_cache[hash_address(return_address, RULE_CACHE_BITS)];
     union cached_rule cached = {LOAD(*place)};
-    if (cached.return_address != *return_slot)
-        STORE(*place, (cached = find_rule(*return_slot)).word);
-    uintptr_t base = cached.uses_frame_pointer ? arch_entry_register(return_slot, DWARF_FRAME_POINTER)
-                                               : (uintptr_t)(return_slot + 1);
-    return cached.words ? base + (cached.words - 1) * sizeof(uintptr_t) : 0;
+    if (cached.return_address != return_address)
+        STORE(*place, (cached = find_rule(return_address)).word);
+    uintptr_t base = cached.uses_frame_pointer ? arch_entry_register(call, DWARF_FRAME_POINTER)
+                                               : call_caller_stack_pointer(call);
+    return cached.words ? base + cached.words * sizeof(uintptr_t) - CALL_PUSHED_BYTES : 0;
 }

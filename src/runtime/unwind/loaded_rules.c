@@ -1,6 +1,6 @@
 #include "runtime/unwind/loaded_rules.h"
 
-#include "arch/x86_64/runtime/vectors.h"
+#include "arch/vectors.h"
 #include "runtime/patch/unwinding.h"
 #include "runtime/unwind/rule_index.h"
 

@@ -66,8 +66,8 @@ void stack_check_use(struct thread *thread, struct stack_start start)
     struct deep_stacks *stacks = &runtime.trail.header->deep_stacks;
     uintptr_t top =
         thread->stack.top == runtime.main_stack_top ? (uintptr_t)__libc_stack_end : thread->stack.top;
-    /* With the return address. */
-    uint64_t bytes = excess_over(top, start.inner - sizeof(uintptr_t));
+    /* This includes a return address that the call has pushed. */
+    uint64_t bytes = excess_over(top, start.inner - CALL_PUSHED_BYTES);
     uint64_t deepest = LOAD(stacks->deepest);
     if (bytes <= deep_stack_bytes(deepest) || !stack_is_own(thread, start.inner))
         return;

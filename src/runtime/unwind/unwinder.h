@@ -1,7 +1,6 @@
 /* One walk's state, and its access to memory. */
 #pragma once
 
-#include "arch/x86_64/runtime/arch.h"
 #include "elf/frame_rules.h"
 #include "runtime/core/thread.h"
 

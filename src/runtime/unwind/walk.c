@@ -1,5 +1,7 @@
 #include "runtime/unwind/walk.h"
 
+#include "arch/hooks.h"
+#include "base/system_call.h"
 #include "runtime/hooks/hook_stack.h"
 #include "runtime/hooks/stacks.h"
 #include "runtime/hooks/stubs.h"
@@ -14,7 +16,7 @@
 /* The kernel reads the mask before it finds that there is no such way to apply it. */
 bool page_is_readable(uintptr_t address)
 {
-    uintptr_t page = address & ~(PAGE_BYTES - 1);
+    uintptr_t page = address & ~(SMALLEST_PAGE_BYTES - 1);
     return page && SYSTEM_CALL(SYS_rt_sigprocmask, NO_SUCH_WAY, (long)page, 0, sizeof(uint64_t)) == -EINVAL;
 }
 
@@ -27,7 +29,7 @@ static bool is_in_use(const struct unwinder *unwinder, uintptr_t address)
 
 static bool is_readable(struct unwinder *unwinder, uintptr_t address)
 {
-    uintptr_t page = address & ~(PAGE_BYTES - 1);
+    uintptr_t page = address & ~(SMALLEST_PAGE_BYTES - 1);
     if (page != unwinder->readable_page && !is_in_use(unwinder, address) &&
         (LOAD(runtime.confined) || !page_is_readable(page)))
         return false;
@@ -66,8 +68,8 @@ static uintptr_t follow(struct unwinder *unwinder, const struct frame_rules *rul
 static void leave_frame(struct unwinder *unwinder, const struct frame_rules *rules)
 {
     uintptr_t frame = follow(unwinder, rules, rules->row.address, 0);
-    unwinder->failed |=
-        rules->row.address.kind == RULE_SAME || rules->row.registers[DWARF_RETURN_ADDRESS].kind == RULE_SAME;
+    unwinder->failed |= rules->row.address.kind == RULE_SAME ||
+                        (CALL_PUSHED_BYTES && rules->row.registers[DWARF_RETURN_ADDRESS].kind == RULE_SAME);
     uintptr_t values[DWARF_REGISTERS];
     for (size_t number = 0; number < DWARF_REGISTERS; number++) {
         struct rule rule = rules->row.registers[number];
@@ -77,6 +79,7 @@ static void leave_frame(struct unwinder *unwinder, const struct frame_rules *rul
     }
     for (size_t number = 0; number < DWARF_REGISTERS; number++)
         unwinder->registers[number] = values[number];
+    unwinder->registers[DWARF_PROGRAM_COUNTER] = arch_code_address(values[DWARF_RETURN_ADDRESS]);
 }
 
 static bool is_in_runtime(uintptr_t address)
@@ -89,10 +92,10 @@ bool stack_walk(struct thread *thread, uintptr_t inner, unsigned skipped, frame_
     /* Where the hook left the program's stack, if it did. */
     uintptr_t here = hook_stack_origin(arch_stack_pointer());
     inner = hook_stack_holds(inner) ? here : inner;
-    struct unwinder unwinder = {thread, .readable_page = here & ~(PAGE_BYTES - 1),
+    struct unwinder unwinder = {thread, .readable_page = here & ~(SMALLEST_PAGE_BYTES - 1),
                                 .lowest_in_use = stack_is_own(thread, here) ? here : UINTPTR_MAX};
     arch_capture_registers(unwinder.registers);
-    uintptr_t *const next = &unwinder.registers[DWARF_RETURN_ADDRESS];
+    uintptr_t *const next = &unwinder.registers[DWARF_PROGRAM_COUNTER];
     uintptr_t *const stack_pointer = &unwinder.registers[DWARF_STACK_POINTER];
     struct loaded_module module = {0};
     struct frame_rules rules = {.is_signal_frame = true};

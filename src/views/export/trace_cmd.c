@@ -175,7 +175,7 @@ static const char *clock_name(const struct trace *trace)
 {
     if (trace_has_seconds(trace))
         return "local";
-    return trace_has_durations(trace) ? "x86-tsc" : "counter";
+    return trace_has_durations(trace) ? COUNTER_TRACE_CLOCK : "counter";
 }
 
 static void fill_buffer_option(FILE *out, const struct dat_view *view, uint64_t section, uint64_t data)

@@ -1,5 +1,5 @@
 /* It runs in the other process, at any address. Here it is only data. */
-#include "arch/x86_64/attach/bootstrap.h"
+#include "attach/bootstrap.h"
 
 #include <asm/unistd.h>
 

@@ -1,5 +1,5 @@
 /* See continuation.h. %rsp points at the frame throughout, and only a system call's own registers are used. */
-#include "arch/x86_64/attach/continuation.h"
+#include "arch/continuation.h"
 
 #include <asm/errno.h>
 #include <asm/unistd.h>
@@ -8,7 +8,7 @@
 #define ARGUMENT(index) CONTINUATION_ARGUMENTS + 8 * index(%rsp)
 #define SAVED(index) CONTINUATION_SAVED_ARGUMENTS + 8 * index(%rsp)
 #define RETURNED_EVENTS CONTINUATION_POLL + 6(%rsp)
-#define DEPTH (CONTINUATION_BYTES + CONTINUATION_RED_ZONE_BYTES)
+#define DEPTH (CONTINUATION_BYTES + RED_ZONE_BYTES)
 
 #define POLL_ERROR 8
 #define POLL_HANG_UP 16

@@ -1,4 +1,7 @@
-#include "arch/x86_64/attach/machine.h"
+/* What ptrace shows of a thread on x86-64, and the signal frames of its Linux. */
+#include "arch/continuation.h"
+#include "arch/ptrace.h"
+#include "attach/target.h"
 
 #include <cpuid.h>
 #include <errno.h>
@@ -15,10 +18,10 @@
 #define RESTART_LAST 516
 
 #define SYSTEM_CALL_BYTES 2
-#define RED_ZONE_BYTES 128
 #define DIRECTION_FLAG 0x400
 #define USER_CODE_SEGMENT 0x33
 #define FRAME_HAS_XSTATE 1
+#define VECTORS_MAX_DISTANCE 4096  /* from the start of a signal frame to its vector state */
 #define NO_SUCH_STACK_FLAGS 0x4000 /* rt_sigreturn then leaves the alternate stack as it is */
 
 /* In the state that XSAVE stores. */
@@ -27,13 +30,48 @@
 #define LEGACY_AND_HEADER_BYTES 576
 #define TILE_DATA (UINT64_C(1) << 18)
 
-bool machine_was_asleep(const struct user_regs_struct *registers)
+int machine_get_registers(pid_t tid, machine_registers *registers)
+{
+    return ptrace(PTRACE_GETREGS, tid, NULL, registers) < 0 ? -errno : 0;
+}
+
+int machine_set_registers(pid_t tid, const machine_registers *registers)
+{
+    return ptrace(PTRACE_SETREGS, tid, NULL, registers) < 0 ? -errno : 0;
+}
+
+uintptr_t machine_program_counter(const machine_registers *registers)
+{
+    return registers->rip;
+}
+
+uintptr_t machine_stack_pointer(const machine_registers *registers)
+{
+    return registers->rsp;
+}
+
+uintptr_t machine_thread_pointer(const machine_registers *registers)
+{
+    return registers->fs_base;
+}
+
+long machine_system_call(const machine_registers *registers)
+{
+    return (long)registers->orig_rax;
+}
+
+long machine_result(const machine_registers *registers)
+{
+    return (long)registers->rax;
+}
+
+bool machine_was_asleep(const machine_registers *registers)
 {
     return machine_system_call(registers) >= 0 && -machine_result(registers) >= RESTART_FIRST &&
            -machine_result(registers) <= RESTART_LAST;
 }
 
-static bool is_in_one_of(const struct user_regs_struct *registers, const int *calls, size_t count)
+static bool is_in_one_of(const machine_registers *registers, const int *calls, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if (machine_system_call(registers) == calls[i])
@@ -41,7 +79,7 @@ static bool is_in_one_of(const struct user_regs_struct *registers, const int *ca
     return false;
 }
 
-bool machine_has_done_io(const struct user_regs_struct *registers)
+bool machine_has_done_io(const machine_registers *registers)
 {
     static const int calls[] = {
         SYS_read,       SYS_write,      SYS_readv,      SYS_writev, SYS_pread64,         SYS_pwrite64,
@@ -52,7 +90,7 @@ bool machine_has_done_io(const struct user_regs_struct *registers)
     return is_in_one_of(registers, calls, COUNT_OF(calls));
 }
 
-bool machine_is_after_call(const struct target *target, const struct user_regs_struct *registers)
+bool machine_is_after_call(const struct target *target, const machine_registers *registers)
 {
     uint8_t bytes[SYSTEM_CALL_BYTES];
     /* The instruction leaves the address after it in %rcx. */
@@ -61,7 +99,7 @@ bool machine_is_after_call(const struct target *target, const struct user_regs_s
            bytes[1] == 0x05;
 }
 
-struct call machine_interrupted_call(const struct user_regs_struct *registers)
+struct call machine_interrupted_call(const machine_registers *registers)
 {
     struct call call = {
         machine_system_call(registers),
@@ -73,25 +111,25 @@ struct call machine_interrupted_call(const struct user_regs_struct *registers)
     return call;
 }
 
-void machine_restart_call(struct user_regs_struct *registers)
+void machine_restart_call(machine_registers *registers)
 {
     registers->rax = (unsigned long)-RESTART_IF_NO_HANDLER;
 }
 
-bool machine_is_entering_call(const struct user_regs_struct *registers)
+bool machine_is_entering_call(const machine_registers *registers)
 {
     return machine_system_call(registers) >= 0 && machine_result(registers) == -ENOSYS;
 }
 
-void machine_put_off_call(struct user_regs_struct *registers)
+void machine_put_off_call(machine_registers *registers)
 {
     registers->rip -= SYSTEM_CALL_BYTES;
     registers->rax = registers->orig_rax;
     registers->orig_rax = (unsigned long)-1;
 }
 
-static void set_call(struct user_regs_struct *registers, long number, const uint64_t arguments[6],
-                     uintptr_t place)
+static void set_call(machine_registers *registers, long number, const uint64_t arguments[6],
+                     uintptr_t address)
 {
     registers->orig_rax = (unsigned long)number;
     registers->rdi = arguments[0];
@@ -100,16 +138,15 @@ static void set_call(struct user_regs_struct *registers, long number, const uint
     registers->r10 = arguments[3];
     registers->r8 = arguments[4];
     registers->r9 = arguments[5];
-    registers->rip = registers->rcx = place;
+    registers->rip = registers->rcx = address;
 }
 
-uintptr_t machine_continuation_address(const struct user_regs_struct *registers)
+uintptr_t machine_continuation_address(const machine_registers *registers)
 {
-    return registers->rsp - CONTINUATION_RED_ZONE_BYTES - CONTINUATION_BYTES;
+    return registers->rsp - RED_ZONE_BYTES - CONTINUATION_BYTES;
 }
 
-void machine_enter_continuation(struct user_regs_struct *registers, struct continuation *frame,
-                                uintptr_t place)
+void machine_enter_continuation(machine_registers *registers, struct continuation *frame, uintptr_t address)
 {
     struct call original = machine_interrupted_call(registers);
     memcpy(frame->saved_arguments, original.arguments, sizeof original.arguments);
@@ -119,51 +156,53 @@ void machine_enter_continuation(struct user_regs_struct *registers, struct conti
     registers->rsp = machine_continuation_address(registers);
     if (frame->poll.events)
         set_call(registers, SYS_ppoll,
-                 (uint64_t[6]){registers->rsp + CONTINUATION_POLL, 1, frame->timeout_address}, place);
+                 (uint64_t[6]){registers->rsp + CONTINUATION_POLL, 1, frame->timeout_address}, address);
     else
-        set_call(registers, frame->number, frame->arguments, place);
+        set_call(registers, frame->number, frame->arguments, address);
     machine_restart_call(registers);
 }
 
-void machine_leave_continuation(struct user_regs_struct *registers, const struct continuation *frame,
-                                long result)
+void machine_leave_continuation(machine_registers *registers, const struct continuation *frame, long result)
 {
     set_call(registers, frame->saved_number, frame->saved_arguments, frame->return_address);
-    registers->rsp += CONTINUATION_RED_ZONE_BYTES + CONTINUATION_BYTES;
+    registers->rsp += RED_ZONE_BYTES + CONTINUATION_BYTES;
     registers->eflags = registers->r11 = frame->saved_flags;
     registers->rax = (unsigned long)result;
 }
 
-/* A CPU may lack it, as some that hypervisors make up do. */
+/* Some of the CPUs that hypervisors emulate have no XSAVE. */
 static bool has_xsave(const struct machine_state *state)
 {
     return state->vector_bytes > FEATURES_OFFSET;
 }
 
-bool machine_save(const struct tracee *tracee, struct machine_state *state)
+int machine_save(pid_t tid, const machine_registers *registers, struct machine_state *state)
 {
     struct iovec vectors = {state->vectors, sizeof state->vectors};
-    bool is_saved =
-        (ptrace(PTRACE_GETREGSET, tracee->tid, (long)NT_X86_XSTATE, &vectors) == 0 ||
-         ptrace(PTRACE_GETREGSET, tracee->tid, (long)NT_PRFPREG, &vectors) == 0) &&
-        ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof state->signal_mask, &state->signal_mask) == 0;
-    state->registers = tracee->registers;
+    bool is_saved = (ptrace(PTRACE_GETREGSET, tid, (long)NT_X86_XSTATE, &vectors) == 0 ||
+                     ptrace(PTRACE_GETREGSET, tid, (long)NT_PRFPREG, &vectors) == 0) &&
+                    ptrace(PTRACE_GETSIGMASK, tid, sizeof state->signal_mask, &state->signal_mask) == 0;
+    state->registers = *registers;
     state->vector_bytes = vectors.iov_len;
-    return is_saved;
+    return is_saved ? 0 : -errno;
 }
 
-/* The registers come last: until then, the signal frame is still to be used. */
-bool machine_restore(const struct tracee *tracee, const struct machine_state *state)
+/* The general registers come last, so that the thread still returns through its signal frame if a step fails.
+ */
+int machine_restore(pid_t tid, const struct machine_state *state)
 {
-    return ptrace(PTRACE_SETREGSET, tracee->tid, (long)(has_xsave(state) ? NT_X86_XSTATE : NT_PRFPREG),
-                  &(struct iovec){(void *)state->vectors, state->vector_bytes}) == 0 &&
-           ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof state->signal_mask, &state->signal_mask) == 0 &&
-           tracee_set_registers(tracee, &state->registers);
+    if (ptrace(PTRACE_SETREGSET, tid, (long)(has_xsave(state) ? NT_X86_XSTATE : NT_PRFPREG),
+               &(struct iovec){(void *)state->vectors, state->vector_bytes}) < 0 ||
+        ptrace(PTRACE_SETSIGMASK, tid, sizeof state->signal_mask, &state->signal_mask) < 0)
+        return -errno;
+    return machine_set_registers(tid, &state->registers);
 }
 
 /*
- * Some kernels look for the end mark only after every enabled feature, which ptrace gives where a frame has
- * its description. But they refuse AMX's tiles from a thread that does not use them.
+ * Turns the vector state that ptrace gives into that of a signal frame, which needs a description and an end
+ * mark. Returns its size. Some kernels look for the mark only after every enabled feature, and ptrace lists
+ * those features where the description goes. AMX's tiles are left out unless the thread uses them, because
+ * the kernel would refuse them.
  */
 static size_t describe_vectors(uint8_t *vectors)
 {
@@ -203,7 +242,7 @@ uintptr_t machine_write_frame(const struct target *target, const struct machine_
     uint8_t vectors[VECTOR_STATE_MAX_BYTES + FP_XSTATE_MAGIC2_SIZE];
     memcpy(vectors, state->vectors, sizeof state->vectors);
     size_t vector_bytes = has_xsave(state) ? describe_vectors(vectors) : state->vector_bytes;
-    struct user_regs_struct at = state->registers;
+    machine_registers at = state->registers;
     /* A frame cannot say that a call was interrupted, so it goes back to the call's start. */
     if (machine_was_asleep(&at)) {
         at.rip -= SYSTEM_CALL_BYTES;
@@ -246,10 +285,10 @@ uintptr_t machine_write_frame(const struct target *target, const struct machine_
                : 0;
 }
 
-struct user_regs_struct machine_call(const struct machine_state *state, uintptr_t frame, uintptr_t function,
-                                     const uintptr_t arguments[6])
+machine_registers machine_call(const struct machine_state *state, uintptr_t frame, uintptr_t function,
+                               const uintptr_t arguments[6])
 {
-    struct user_regs_struct registers = state->registers;
+    machine_registers registers = state->registers;
     registers.rip = function;
     registers.rsp = frame;
     registers.orig_rax = (unsigned long)-1;
@@ -264,13 +303,13 @@ struct user_regs_struct machine_call(const struct machine_state *state, uintptr_
     return registers;
 }
 
-bool machine_read_frame(const uint64_t words[SIGNAL_FRAME_WORDS], uintptr_t address, uintptr_t *place,
-                        uintptr_t *stack_pointer)
+bool machine_read_frame(const uint64_t words[SIGNAL_FRAME_WORDS], uintptr_t address,
+                        uintptr_t *program_counter, uintptr_t *stack_pointer)
 {
     const uint64_t *registers = words + 1 + offsetof(ucontext_t, uc_mcontext) / sizeof *words;
     uintptr_t vectors = registers[NGREG];
-    *place = registers[REG_RIP];
+    *program_counter = registers[REG_RIP];
     *stack_pointer = registers[REG_RSP];
     return (uint16_t)registers[REG_CSGSFS] == USER_CODE_SEGMENT && vectors % 64 == 0 &&
-           vectors - address < PAGE_BYTES;
+           vectors - address < VECTORS_MAX_DISTANCE;
 }

@@ -1,8 +1,9 @@
-#include "arch/x86_64/elf/decoder.h"
-
-#include "arch/x86_64/registers.h"
+/* Describes an instruction in the terms of arch/decoder.h, from what the quick mode of Zydis gives. */
+#include "arch/x86_64/elf/zydis.h"
+#include "base/pages.h"
 
 #include <Zydis/Zydis.h>
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -33,22 +34,27 @@ static bool start(struct decoder *decoder)
            ZYAN_SUCCESS(enable(state, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE));
 }
 
-bool decoder_open(struct decoder *decoder)
+struct decoder *decoder_create(void)
 {
-    /* Its structs change with its minor version, which is part of its name. */
+    struct decoder *decoder = pages_create(sizeof *decoder);
+    if (!decoder)
+        return NULL;
+    /* Zydis's structs change with its minor version, which is part of the file's name. */
     char file[NAME_MAX];
     snprintf(file, sizeof file, "libZydis.so.%d.%d", (int)ZYDIS_VERSION_MAJOR(ZYDIS_VERSION),
              (int)ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
     if (private_library_search(&decoder->zydis, file, IMPORTS_REFUSED) && start(decoder))
-        return true;
-    decoder_close(decoder);
-    return false;
+        return decoder;
+    decoder_destroy(decoder);
+    errno = ENOENT;
+    return NULL;
 }
 
-void decoder_close(struct decoder *decoder)
+void decoder_destroy(struct decoder *decoder)
 {
-    private_library_close(&decoder->zydis);
-    decoder->decode = NULL;
+    if (decoder)
+        private_library_close(&decoder->zydis);
+    pages_destroy(decoder, sizeof *decoder);
 }
 
 static enum flow flow_of(const ZydisDecodedInstruction *decoded)
@@ -69,19 +75,25 @@ static enum flow flow_of(const ZydisDecodedInstruction *decoded)
     case ZYDIS_MNEMONIC_HLT:
         return FLOW_END;
     case ZYDIS_MNEMONIC_JMP:
-        return is_direct ? FLOW_JUMP : is_near ? FLOW_INDIRECT_JUMP : FLOW_FIXED;
+        if (is_direct)
+            return FLOW_JUMP;
+        return is_near ? FLOW_INDIRECT_JUMP : FLOW_FIXED;
     case ZYDIS_MNEMONIC_CALL:
-        return is_direct ? FLOW_CALL : is_near ? FLOW_INDIRECT_CALL : FLOW_FIXED;
-    /* A thread that waits in one of these may be sent back to it. */
+        if (is_direct)
+            return FLOW_CALL;
+        return is_near ? FLOW_INDIRECT_CALL : FLOW_FIXED;
+    /* The kernel restarts an interrupted system call by moving the thread back to its instruction. */
     case ZYDIS_MNEMONIC_SYSCALL:
     case ZYDIS_MNEMONIC_INT:
         return FLOW_FIXED;
     default:
-        return !is_direct ? FLOW_ON : (decoded->opcode & 0xf0) == branch_opcodes ? FLOW_BRANCH : FLOW_FIXED;
+        if (!is_direct)
+            return FLOW_ON;
+        return (decoded->opcode & 0xf0) == branch_opcodes ? FLOW_BRANCH : FLOW_FIXED;
     }
 }
 
-/* Zydis knows the flags only in its slow mode. */
+/* Zydis says how an instruction uses the flags only in its slow mode, so the common cases are listed here. */
 static void describe_flags(const ZydisDecodedInstruction *decoded, struct instruction *instruction)
 {
     enum {
@@ -134,7 +146,8 @@ static void describe_memory(const ZydisDecodedInstruction *decoded, uint64_t end
     instruction->loads_word =
         decoded->opcode_map == ZYDIS_OPCODE_MAP_DEFAULT && decoded->opcode == 0x8b && raw->rex.W;
     if (raw->modrm.mod == 0 && raw->modrm.rm == RBP) {
-        instruction->relative_offset = raw->disp.offset;
+        instruction->is_relative = true;
+        instruction->encoding[ENCODING_DISPLACEMENT_OFFSET] = raw->disp.offset;
         instruction->reference = end + (uint64_t)raw->disp.value;
         instruction->flow = decoded->address_width == 64 ? instruction->flow : FLOW_FIXED;
     } else if (raw->modrm.mod == 0 && base == RBP) {
@@ -156,10 +169,11 @@ bool decode(const struct decoder *decoder, struct cursor code, uint64_t address,
         return false;
     const __typeof__(decoded.raw) *raw = &decoded.raw;
     uint64_t end = address + decoded.length;
-    *instruction = (struct instruction){.length = decoded.length,
-                                        .flow = flow_of(&decoded),
-                                        .condition = decoded.opcode & 0x0f,
-                                        .modrm_offset = raw->modrm.offset};
+    *instruction = (struct instruction){
+        .length = decoded.length,
+        .flow = flow_of(&decoded),
+        .encoding = {
+            [ENCODING_CONDITION] = decoded.opcode & 0x0f, [ENCODING_MODRM_OFFSET] = raw->modrm.offset}};
     if (raw->imm[0].is_relative)
         instruction->target = end + (uint64_t)raw->imm[0].value.s;
     if ((decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM) && raw->modrm.mod != 3 &&

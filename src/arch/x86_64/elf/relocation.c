@@ -1,7 +1,9 @@
-#include "arch/x86_64/elf/relocation.h"
+/* Chooses the instructions that must make room for a jump, and rewrites them to run at another address. */
+#include "arch/x86_64/elf/relocated_code.h"
+#include "arch/x86_64/elf/zydis.h"
+#include "elf/functions.h"
 
-#include "arch/x86_64/registers.h"
-
+#include <errno.h>
 #include <string.h>
 
 #define OPCODE_JUMP 0xe9
@@ -32,7 +34,7 @@ static void read_opening(const struct decoder *decoder, struct cursor code, uint
     }
 }
 
-/* Which of the first `count` instructions starts at `address`; else `count`. */
+/* The index of the instruction that starts at `address`; `count` if it is none of the first `count`. */
 static size_t index_at(const struct opening *opening, size_t count, uint64_t address)
 {
     size_t index = 0;
@@ -47,7 +49,7 @@ static bool jumps_within(const struct opening *opening, size_t index, size_t cou
     return item->flow != FLOW_CALL && item->target - opening->address < opening->offsets[count];
 }
 
-/* Whether it runs only if something leads to it that is not in sight. */
+/* Whether none of the first `count` instructions leads to this one, so that only other code could. */
 static bool is_dead(const struct opening *opening, size_t index, size_t count)
 {
     for (size_t other = 0; other < count; other++)
@@ -93,20 +95,21 @@ size_t relocation_measure(const struct decoder *decoder, struct function *functi
     if (function->obstacle == OBSTACLE_EARLY_RETURN_ADDRESS && opening.offsets[count - 1] >= JUMP_BYTES)
         function->obstacle = OBSTACLE_ENTERED_EARLY;
     uint8_t copy[RELOCATED_CODE_MAX_BYTES];
-    uint8_t places[RELOCATED_CODE_MAX_BYTES];
-    struct move trial = {code.at, opening.offsets[count], opening.address, opening.address, opening.address};
-    if (!function->obstacle && !relocation_copy(decoder, &trial, copy, places))
+    uint8_t origins[RELOCATED_CODE_MAX_BYTES];
+    struct relocation trial = {code.at, opening.offsets[count], opening.address, opening.address,
+                               opening.address};
+    if (!function->obstacle && relocation_copy(decoder, &trial, copy, origins) < 0)
         function->obstacle = OBSTACLE_ENTERED_EARLY;
     return function->obstacle ? 0 : trial.size;
 }
 
 struct copier {
-    const struct move *move;
+    const struct relocation *relocation;
     const struct opening *opening;
     uint8_t *copy;
-    uint8_t *places;
+    uint8_t *origins;
     size_t size;
-    uint8_t place;
+    uint8_t origin;
     uint8_t offsets[RELOCATION_WINDOW_BYTES]; /* of each instruction's copy, as the last pass found them */
     bool failed;
 };
@@ -116,14 +119,14 @@ static void put(struct copier *copier, const void *bytes, size_t size)
     if ((copier->failed |= !range_fits(copier->size, size, RELOCATED_CODE_MAX_BYTES)))
         return;
     memcpy(copier->copy + copier->size, bytes, size);
-    memset(copier->places + copier->size, copier->place, size);
+    memset(copier->origins + copier->size, copier->origin, size);
     copier->size += size;
 }
 
-/* Sets the operand that lies `back` bytes before the end of what has been put. */
+/* Points an operand at `target`. The operand lies `back` bytes before the end of the copy so far. */
 static void aim(struct copier *copier, size_t back, uint64_t target)
 {
-    int64_t distance = (int64_t)(target - (copier->move->to + copier->size));
+    int64_t distance = (int64_t)(target - (copier->relocation->to + copier->size));
     if (!(copier->failed |= distance != (int32_t)distance))
         memcpy(copier->copy + copier->size - back, &distance, sizeof(int32_t));
 }
@@ -141,12 +144,12 @@ static void put_jump(struct copier *copier, uint64_t target)
 static void put_return_address(struct copier *copier)
 {
     put(copier, (uint8_t[]){0xe8, 1, 0, 0, 0, 0xcc}, 6); /* call past an int3 */
-    copier->place += 1 << PLACE_WORDS_SHIFT;
+    copier->origin += 1 << ORIGIN_WORDS_SHIFT;
     put(copier, (uint8_t[6]){0xff, 0x35}, 6); /* push resume(%rip) */
-    aim(copier, sizeof(int32_t), copier->move->resume_word);
-    copier->place += 1 << PLACE_WORDS_SHIFT;
+    aim(copier, sizeof(int32_t), copier->relocation->resume_word);
+    copier->origin += 1 << ORIGIN_WORDS_SHIFT;
     put(copier, (uint8_t[]){0x8f, 0x04, 0x24}, 3); /* pop (%rsp) */
-    copier->place -= 1 << PLACE_WORDS_SHIFT;
+    copier->origin -= 1 << ORIGIN_WORDS_SHIFT;
 }
 
 static void put_instruction(struct copier *copier, size_t index)
@@ -159,20 +162,22 @@ static void put_instruction(struct copier *copier, size_t index)
         size_t target =
             copier->offsets[index_at(opening, opening->count, item->target) % RELOCATION_WINDOW_BYTES];
         put(copier,
-            (uint8_t[]){item->flow == FLOW_JUMP ? OPCODE_SHORT_JUMP : OPCODE_SHORT_BRANCH + item->condition,
+            (uint8_t[]){item->flow == FLOW_JUMP ? OPCODE_SHORT_JUMP
+                                                : OPCODE_SHORT_BRANCH + item->encoding[ENCODING_CONDITION],
                         (uint8_t)(target - copier->size - 2)},
             2);
     } else if (item->flow == FLOW_BRANCH) {
-        put(copier, (uint8_t[6]){0x0f, OPCODE_BRANCH + item->condition}, 6);
+        put(copier, (uint8_t[6]){0x0f, OPCODE_BRANCH + item->encoding[ENCODING_CONDITION]}, 6);
         aim(copier, sizeof(int32_t), item->target);
     } else if (item->target) {
         put_jump(copier, item->target);
     } else {
-        put(copier, copier->move->code + opening->offsets[index], item->length);
-        if (item->relative_offset)
-            aim(copier, item->length - item->relative_offset, item->reference);
+        put(copier, copier->relocation->code + opening->offsets[index], item->length);
+        if (item->is_relative)
+            aim(copier, item->length - item->encoding[ENCODING_DISPLACEMENT_OFFSET], item->reference);
         if (item->flow == FLOW_INDIRECT_CALL && !copier->failed) {
-            uint8_t *modrm = copier->copy + copier->size - item->length + item->modrm_offset;
+            uint8_t *modrm =
+                copier->copy + copier->size - item->length + item->encoding[ENCODING_MODRM_OFFSET];
             *modrm = (*modrm & ~MODRM_OPERATION_MASK) | MODRM_JUMP;
         }
     }
@@ -187,24 +192,25 @@ static void copy_once(struct copier *copier)
         if (is_dead(opening, index, opening->count))
             continue;
         copier->offsets[index] = (uint8_t)copier->size;
-        copier->place = (uint8_t)(copier->move->size - opening->offsets[index]);
+        copier->origin = (uint8_t)(copier->relocation->size - opening->offsets[index]);
         put_instruction(copier, index);
         goes_on = !flow_stops(opening->items[index].flow) && !flow_is_call(opening->items[index].flow);
     }
-    copier->place = 0;
+    copier->origin = 0;
     if (goes_on)
-        put_jump(copier, copier->move->from + copier->move->size);
+        put_jump(copier, copier->relocation->from + copier->relocation->size);
 }
 
-bool relocation_copy(const struct decoder *decoder, const struct move *move, uint8_t *copy, uint8_t *places)
+int relocation_copy(const struct decoder *decoder, const struct relocation *relocation, uint8_t *copy,
+                    uint8_t *origins)
 {
     struct opening opening;
-    read_opening(decoder, cursor_over(move->code, move->size), move->from, &opening);
-    struct copier copier = {.move = move, .opening = &opening};
+    read_opening(decoder, cursor_over(relocation->code, relocation->size), relocation->from, &opening);
+    struct copier copier = {.relocation = relocation, .opening = &opening};
     copier.copy = copy;
-    copier.places = places;
+    copier.origins = origins;
     /* The first pass finds where forward branches lead. */
     copy_once(&copier);
     copy_once(&copier);
-    return !copier.failed && opening.offsets[opening.count] == move->size;
+    return copier.failed || opening.offsets[opening.count] != relocation->size ? -ERANGE : 0;
 }

@@ -2,7 +2,7 @@
  * glibc scrambles the pointers in a jmp_buf with a secret, which each version keeps in a place of its own. So
  * the secret is worked out from a buffer whose pointers are known.
  */
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/hooks.h"
 #include "arch/x86_64/runtime/state.h"
 #include "runtime/core/loader.h"
 

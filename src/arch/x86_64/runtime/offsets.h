@@ -1,4 +1,4 @@
-/* Where the assembly finds the members of C structs. code.c checks each of these. */
+/* Where the assembly finds the members of C structs. offsets.c checks each of these. */
 #pragma once
 
 #define TLS_FAST_GENERATION 0

@@ -47,7 +47,7 @@ struct stub_frame {
 
 static struct stub_frame frame_at(uintptr_t stack_pointer, uintptr_t code_address)
 {
-    bool is_call = code_address % STUB_CODE_BYTES == STUB_CALL_BYTES && stack_pointer > PAGE_BYTES &&
+    bool is_call = code_address % STUB_CODE_BYTES == STUB_CALL_BYTES && stack_pointer > SMALLEST_PAGE_BYTES &&
                    stack_pointer % sizeof(uintptr_t) == 0;
     return (struct stub_frame){is_call ? stub_at(code_address) : NULL, code_address,
                                (uintptr_t *)stack_pointer - 1};

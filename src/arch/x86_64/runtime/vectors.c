@@ -1,4 +1,4 @@
-#include "arch/x86_64/runtime/vectors.h"
+#include "arch/vectors.h"
 
 #include "arch/x86_64/runtime/state.h"
 

@@ -1,0 +1,69 @@
+/* What the branch analysis and relocation need to know of an instruction. See arch/arch.h. */
+#pragma once
+
+#include "arch/arch.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/*
+ * A port may decode with a library, which it maps only while a decoder exists (elf/private_library.h). These
+ * are its name, its name with the version to install, and the directory where the build found it. In a port
+ * that needs no library, the first two name the port's own decoder, and the third is LIBRARY_DIRECTORY.
+ */
+PORT_STRING(DECODER_LIBRARY);
+PORT_STRING(DECODER_LIBRARY_WANTED);
+PORT_STRING(DECODER_LIBRARY_DIRECTORY);
+
+struct cursor;
+struct decoder;
+
+/* Where the CPU goes after an instruction. */
+enum flow {
+    FLOW_ON,      /* to the next one */
+    FLOW_PADDING, /* it is one that tools put between functions, such as a NOP */
+    FLOW_BRANCH,  /* a conditional jump */
+    FLOW_JUMP,
+    FLOW_CALL,
+    FLOW_INDIRECT_JUMP,
+    FLOW_INDIRECT_CALL,
+    FLOW_END,   /* it returns or traps */
+    FLOW_FIXED, /* it works only at its own address, and cannot be relocated */
+};
+
+struct instruction {
+    uint8_t length;
+    uint8_t flow;
+    /* DWARF_STACK_POINTER or DWARF_FRAME_POINTER, if an operand lies `displacement` from that; else 0. */
+    uint8_t stack_register;
+    bool loads_word;    /* from that operand, into a register */
+    bool is_relative;   /* `reference` is given by its distance from the instruction */
+    bool takes_address; /* it uses `reference` itself, and not the memory there */
+    bool reads_flags;
+    bool keeps_flags; /* false if that is not sure */
+    int32_t displacement;
+    uint64_t target;     /* of a direct jump or call; else 0 */
+    uint64_t reference;  /* the fixed address of an operand in memory; else 0 */
+    uint64_t constant;   /* a value that it stores, which may be an address; else 0 */
+    uint8_t encoding[4]; /* whatever else the port needs to relocate it */
+};
+
+/* Never calls malloc. Returns NULL with errno set: to ENOENT if the library is not installed. */
+struct decoder *decoder_create(void);
+/* Does nothing with NULL. */
+void decoder_destroy(struct decoder *decoder);
+
+/* Whether `code`, which is linked at `address`, starts with an instruction; and if so, what that does. */
+bool decode(const struct decoder *decoder, struct cursor code, uint64_t address,
+            struct instruction *instruction);
+
+static inline bool flow_is_call(enum flow flow)
+{
+    return flow == FLOW_CALL || flow == FLOW_INDIRECT_CALL;
+}
+
+/* Whether the next instruction is not reached from this one. */
+static inline bool flow_stops(enum flow flow)
+{
+    return flow == FLOW_JUMP || flow == FLOW_INDIRECT_JUMP || flow == FLOW_END;
+}

@@ -1,0 +1,79 @@
+/* Checks the offsets and constants that the assembly uses against the C code's own. */
+#include "arch/x86_64/runtime/offsets.h"
+
+#include "arch/arch.h"
+#include "event/glob.h"
+#include "runtime/core/thread.h"
+#include "runtime/events/events.h"
+#include "runtime/hooks/stubs.h"
+
+#include <asm/perf_regs.h>
+#include <linux/audit.h>
+#include <sys/rseq.h>
+#include <sys/syscall.h>
+
+#define CHECK(constant, type, member) _Static_assert((constant) == offsetof(struct type, member), #constant)
+
+CHECK(TLS_FAST_GENERATION, tls, fast_generation);
+CHECK(TLS_CANARY_WORD, tls, canary);
+CHECK(TLS_THREAD, tls, thread);
+CHECK(THREAD_FAST_DEPTH, thread, fast_depth);
+CHECK(THREAD_SHADOW, thread, shadow);
+CHECK(THREAD_FAST_REACH, thread, fast_reach);
+CHECK(THREAD_FAST_START, thread, fast_start);
+CHECK(THREAD_FAST_BYTES, thread, fast_bytes);
+CHECK(THREAD_RING_MAPPING, thread, writers[TOP_INSTANCE].ring_mapping);
+CHECK(THREAD_EXPECTED, thread, writers[TOP_INSTANCE].expected);
+CHECK(THREAD_RUN_START, thread, writers[TOP_INSTANCE].run_start);
+CHECK(THREAD_RUN_DEADLINE, thread, writers[TOP_INSTANCE].run_deadline);
+CHECK(THREAD_LAST_TIME, thread, writers[TOP_INSTANCE].last_time);
+CHECK(RING_MAPPING_CURSOR, ring_mapping, ring.cursor);
+CHECK(RING_MAPPING_BUFFER, ring_mapping, ring.buffer);
+CHECK(RING_MAPPING_ROOM_MASK, ring_mapping, room_mask);
+CHECK(RING_MAPPING_SUB_BYTES, ring_mapping, ring.sub_bytes);
+CHECK(EVENT_ID, event, id);
+CHECK(EVENT_SITE_EVENT, ftrail_site, event);
+CHECK(RING_MAPPING_CPU, ring_mapping, cpu);
+CHECK(SHADOW_STACK_DEPTH, shadow_stack, head.depth);
+CHECK(SHADOW_STACK_FIRST_FRAME, shadow_stack, frames);
+CHECK(SHADOW_STACK_FIRST_FRAME - FRAME_BYTES, shadow_stack, head.ground);
+CHECK(FRAME_STACK_POINTER, frame, stack_pointer);
+CHECK(FRAME_ENTERED, frame, entered);
+CHECK(FRAME_FUNCTION, frame, function);
+CHECK(FRAME_FLAGS, frame, flags);
+CHECK(FRAME_TAIL_CALLS, frame, tail_calls);
+CHECK(FRAME_INFERENCE, frame, inference);
+CHECK(0, site, hook);
+CHECK(SITE_BODY, site, body);
+CHECK(SITE_FUNCTION, site, function);
+CHECK(SITE_CHOICE, site, choice);
+CHECK(SITE_FRAME_FLAGS, site, frame_flags);
+CHECK(SITE_CALLS, site, calls);
+CHECK(SITE_COUNTED_HOOK, site, counted_hook);
+CHECK(SITE_KEY, site, key);
+CHECK(STUB_KEY, stub, key);
+CHECK(STUB_BODY, stub, body);
+CHECK(STUB_RETURN, stub, return_address);
+CHECK(STUB_FUNCTION, stub, function);
+CHECK(STUB_NEXT, stub, next);
+CHECK((size_t)STUB_BUCKETS, stub_table, buckets);
+CHECK(RUNTIME_QUICK_TICKS, runtime, quick_ticks);
+CHECK(RUNTIME_RSEQ_OFFSET, runtime, rseq_offset);
+CHECK(RUNTIME_RESTORER, runtime, restorer);
+CHECK(RUNTIME_CLOCK_OFFSET, runtime, clock.offset);
+CHECK(RUNTIME_CLOCK_CHECKED_AT, runtime, clock.checked_at);
+CHECK(RSEQ_CPU_ID, rseq, cpu_id);
+CHECK(RSEQ_SEQUENCE, rseq, rseq_cs);
+CHECK(0, process, generation);
+CHECK(CURSOR_COMMIT, stream_cursor, commit);
+CHECK(CURSOR_CLOSED, stream_cursor, closed);
+_Static_assert(FRAME_BYTES == sizeof(struct frame) && STUB_DATA_BYTES == sizeof(struct stub), "sizes");
+_Static_assert(SITE_ONLY_NESTED == CHOICE_ONLY_NESTED && FLAG_UNANNOUNCED == FRAME_UNANNOUNCED &&
+                   FLAG_TIMED == FRAME_TIMED && FLAG_HANDLER == FRAME_HANDLER && FLAG_PROBED == FRAME_PROBED,
+               "flags");
+_Static_assert(WIDE_CALLER == 0, "hook_function stores a function id alone");
+_Static_assert(RSEQ_SIGNATURE == RSEQ_SIG, "signature");
+
+_Static_assert(SECCOMP_ARCH == AUDIT_ARCH_X86_64 && PERF_STACK_POINTER_BIT == PERF_REG_X86_SP &&
+                   SYSTEM_CALL_EPOLL_WAIT == SYS_epoll_wait,
+               "the kernel's numbers");

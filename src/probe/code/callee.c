@@ -1,0 +1,196 @@
+/*
+ * GCC gives a function a new name whenever it changes the signature. LLVM keeps the name, and is free to
+ * change any function that no other object file can call. With link-time optimisation that includes those
+ * that debug information calls external, so only the symbol table can tell.
+ */
+#include "probe/code/callee.h"
+
+#include "elf/debug_file.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+static int compare_addresses(const void *a, const void *b)
+{
+    uint64_t first = ((const struct callee_symbol *)a)->address;
+    uint64_t second = ((const struct callee_symbol *)b)->address;
+    return (first > second) - (first < second);
+}
+
+/* A symbol's version has dots too, and so have GCC's other names for the same function. */
+static void read_suffixes(const char *name, struct callee_symbol *symbol)
+{
+    for (; *(name += strcspn(name, ".@")) == '.'; name++) {
+        struct span suffix = {name + 1, strcspn(name + 1, ".@")};
+        bool is_clone = !is_digit(name[1]) && !span_is(suffix, "lto_priv") && !span_is(suffix, "localalias");
+        symbol->is_clone |= is_clone;
+        symbol->may_lack_result |= is_clone && !span_is(suffix, "constprop");
+    }
+}
+
+static void add_symbols(struct callee_file *file, struct elf_symbols symbols)
+{
+    Elf64_Sym symbol;
+    const char *name;
+    for (size_t i = 0; (name = elf_symbol_at(symbols, i, &symbol)); i++) {
+        /* ThinLTO shares a static function only after it has optimised it. */
+        bool is_shared = (ELF64_ST_BIND(symbol.st_info) != STB_LOCAL ||
+                          ELF64_ST_VISIBILITY(symbol.st_other) == STV_HIDDEN) &&
+                         !strstr(name, ".llvm.");
+        struct callee_symbol found = {
+            .address = symbol.st_value, .size = symbol.st_size, .is_shared = is_shared};
+        read_suffixes(name, &found);
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF)
+            ARRAY_PUSH(file->symbols, found);
+    }
+}
+
+/* Aliases become one symbol. */
+static void sort_symbols(struct callee_file *file)
+{
+    struct callee_symbol *symbols = file->symbols.items;
+    qsort(symbols, file->symbols.count, sizeof *symbols, compare_addresses);
+    struct callee_symbol *last = symbols;
+    for (const struct callee_symbol *next = symbols + 1; next < symbols + file->symbols.count; next++) {
+        if (next->address != last->address)
+            *++last = *next;
+        last->is_shared |= next->is_shared;
+        last->is_clone |= next->is_clone;
+        last->may_lack_result |= next->may_lack_result;
+    }
+    file->symbols.count = (size_t)(last + 1 - symbols);
+}
+
+void callee_file_init(struct callee_file *file, const char *path)
+{
+    *file = (struct callee_file){0};
+    machine_code_init(&file->code, path);
+    const struct elf_file *elf = &file->code.file;
+    if (!elf->bytes)
+        return;
+    add_symbols(file, elf_symbols(elf, SHT_DYNSYM));
+    add_symbols(file, elf_symbols(elf, SHT_SYMTAB));
+    struct elf_file debug;
+    char debug_path[PATH_MAX];
+    if (!elf_section_of_type(elf, SHT_SYMTAB) && debug_file_open(&debug, elf, path, debug_path)) {
+        add_symbols(file, elf_symbols(&debug, SHT_SYMTAB));
+        elf_close(&debug);
+    }
+    if (file->symbols.count)
+        sort_symbols(file);
+}
+
+void callee_file_deinit(struct callee_file *file)
+{
+    machine_code_deinit(&file->code);
+    free(file->symbols.items);
+}
+
+const struct callee_symbol *callee_file_symbol_at(const struct callee_file *file, uint64_t address)
+{
+    struct callee_symbol wanted = {.address = address};
+    return file->symbols.count
+               ? bsearch(&wanted, file->symbols.items, file->symbols.count, sizeof wanted, compare_addresses)
+               : NULL;
+}
+
+static bool has_child(Dwarf_Die *parent, int tag)
+{
+    Dwarf_Die child;
+    FOR_EACH_CHILD (child, parent)
+        if (dwarf_tag(&child) == tag)
+            return true;
+    return false;
+}
+
+/* One that takes and returns nothing looks like any under -g1. There, its source file has no types at all. */
+static bool is_described(Dwarf_Die function)
+{
+    if (dwarf_hasattr_integrate(&function, DW_AT_type) ||
+        dwarf_hasattr_integrate(&function, DW_AT_prototyped) || has_child(&function, DW_TAG_formal_parameter))
+        return true;
+    Dwarf_Attribute name;
+    Dwarf_Die unit;
+    return dwarf_attr_integrate(&function, DW_AT_name, &name) &&
+           dwarf_cu_die(name.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) &&
+           has_child(&unit, DW_TAG_base_type);
+}
+
+static bool is_c_or_cxx(int language)
+{
+    enum {
+        LANGUAGE_CXX_17 = 0x2a,
+        LANGUAGE_C_17 = 0x2c,
+    };
+    return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+           language == DW_LANG_C11 || language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+           language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14 ||
+           (language >= LANGUAGE_CXX_17 && language <= LANGUAGE_C_17);
+}
+
+/* GCC lists its flags, and the last -O counts. */
+static bool gcc_has_optimised(const char *producer)
+{
+    const char *last = NULL;
+    for (const char *at = producer; (at = strstr(at, " -O")); at++)
+        last = at;
+    return last && last[3] != '0';
+}
+
+/* From DWARF 4 on, Clang describes the calls of every function that it optimises. */
+static bool clang_may_have_optimised(Dwarf_Die *function)
+{
+    Dwarf_Half version = 0;
+    dwarf_cu_info(function->cu, &version, NULL, NULL, NULL, NULL, NULL, NULL);
+    return version < 4 || dwarf_hasattr(function, DW_AT_call_all_calls) ||
+           dwarf_hasattr(function, DW_AT_GNU_all_call_sites);
+}
+
+static bool clang_has_not_optimised(Dwarf_Die *function)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Op *base;
+    size_t count;
+    bool is_plain =
+        !clang_may_have_optimised(function) &&
+        dwarf_getlocation(dwarf_attr(function, DW_AT_frame_base, &attribute), &base, &count) == 0 &&
+        count == 1 && base->atom == DW_OP_reg0 + DWARF_FRAME_POINTER;
+    Dwarf_Die child;
+    Dwarf_Block block;
+    FOR_EACH_CHILD (child, function)
+        is_plain &= dwarf_tag(&child) != DW_TAG_formal_parameter ||
+                    dwarf_formblock(dwarf_attr(&child, DW_AT_location, &attribute), &block) == 0;
+    return is_plain;
+}
+
+bool callee_init(struct callee *callee, struct callee_file *file, Dwarf_Die *entry)
+{
+    *callee = (struct callee){.file = file, .entry = *entry};
+    Dwarf_Die unit;
+    Dwarf_Addr base;
+    Dwarf_Attribute attribute;
+    if (dwarf_ranges(entry, 0, &base, &callee->start, &callee->end) <= 0 ||
+        !dwarf_diecu(entry, &unit, NULL, NULL) || dwarf_srclang(&unit) == DW_LANG_Mips_Assembler ||
+        !is_described(*entry))
+        return false;
+    const char *producer = dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_producer, &attribute));
+    const struct callee_symbol *symbol = callee_file_symbol_at(file, callee->start);
+    callee->is_gcc = producer && span_starts_with(span_of(producer), "GNU");
+    callee->is_c = is_c_or_cxx(dwarf_srclang(&unit));
+    if (callee->is_gcc) {
+        callee->is_optimised = gcc_has_optimised(producer) || !strstr(producer, " -g");
+        callee->was_analysed = callee->is_optimised;
+        callee->tracks_values = gcc_has_optimised(producer) && !strstr(producer, " -fno-var-tracking ");
+        callee->keeps_parameters = symbol && !symbol->is_clone;
+        callee->keeps_result = symbol && !symbol->may_lack_result;
+    } else {
+        callee->is_optimised = !callee->is_c || !clang_has_not_optimised(entry);
+        callee->was_analysed = !callee->is_c || clang_may_have_optimised(entry);
+        callee->tracks_values = true;
+        callee->keeps_parameters = callee->keeps_result =
+            !callee->is_optimised || (symbol && symbol->is_shared);
+    }
+    if (number_of(entry, DW_AT_calling_convention, DW_CC_normal) != DW_CC_normal)
+        callee->keeps_parameters = callee->keeps_result = false;
+    return true;
+}

@@ -1,0 +1,41 @@
+/* A compiled function, and how far its compiler was bound by the calling convention. */
+#pragma once
+
+#include "probe/code/machine_code.h"
+#include "probe/site.h"
+
+struct callee_symbol {
+    uint64_t address;
+    uint64_t size;
+    bool is_shared; /* other object files could call it */
+    bool is_clone;
+    bool may_lack_result; /* it is a clone of a kind that may return nothing */
+};
+
+struct callee_file {
+    struct machine_code code;
+    ARRAY(struct callee_symbol) symbols; /* by address */
+};
+
+void callee_file_init(struct callee_file *file, const char *path);
+void callee_file_deinit(struct callee_file *file);
+/* NULL if no function is known to start there. */
+const struct callee_symbol *callee_file_symbol_at(const struct callee_file *file, uint64_t address);
+
+struct callee {
+    struct callee_file *file;
+    Dwarf_Die entry;
+    uint64_t start;
+    uint64_t end; /* of its first part */
+    bool is_gcc;
+    bool is_c;          /* or C++: the ABI covers its types */
+    bool is_optimised;  /* true if that is not known */
+    bool was_analysed;  /* its callers may have been told what it reads */
+    bool tracks_values; /* a variable's one register is its place from the entry on */
+    /* As they were declared, and by the usual convention. */
+    bool keeps_parameters;
+    bool keeps_result;
+};
+
+/* False if `entry` has no code, or does not describe parameters and types, as with -g1 or assembly. */
+bool callee_init(struct callee *callee, struct callee_file *file, Dwarf_Die *entry);

@@ -1,0 +1,254 @@
+/*
+ * A fetch is a chain of pointers that ends in some bytes. The walk follows those pointers from register to
+ * register, along the function's branches and into its direct calls. One path that reads the bytes is enough,
+ * since the caller cannot know that it is not taken. A pointer that the walk loses proves nothing.
+ */
+#include "probe/code/memory_use.h"
+
+#include "base/id_map.h"
+
+#include <dwarf.h>
+#include <string.h>
+
+#define MOST_STEPS 20000
+#define WORD ((int64_t)sizeof(uint64_t))
+
+static const uint8_t argument_registers[] = {ARGUMENT_REGISTERS};
+
+struct pointer {
+    uint8_t level; /* N for the pointer that the chain's Nth offset is added to; 0 for any other value */
+    bool was_set;  /* by the code, and not merely left from the entry */
+    int64_t offset;
+};
+
+struct path {
+    uint64_t address;
+    bool is_conditional;
+    struct pointer registers[GENERAL_REGISTERS];
+};
+
+struct walk {
+    const struct callee_file *file;
+    int64_t offsets[FETCH_MAX_STEPS + 2];
+    uint8_t levels;
+    bool is_global; /* the first pointer is 0 */
+    bool is_return;
+    bool is_text;
+    bool has_advanced; /* a pointer to the text has moved on from its start */
+    uint64_t missing;  /* a bit for each byte that has not been seen to be read */
+    struct id_map visited;
+    ARRAY(struct path) paths;
+};
+
+static uint64_t bits_between(int64_t first, int64_t end)
+{
+    if (end <= 0 || first >= 64)
+        return 0;
+    return (end < 64 ? (UINT64_C(1) << end) - 1 : UINT64_MAX) & (UINT64_MAX << (first > 0 ? first : 0));
+}
+
+static struct pointer pointer_in(const struct path *path, unsigned number)
+{
+    return number < GENERAL_REGISTERS ? path->registers[number] : (struct pointer){0};
+}
+
+static bool is_at_end(const struct walk *walk, struct pointer pointer)
+{
+    return pointer.level == walk->levels && pointer.offset == walk->offsets[walk->levels - 1];
+}
+
+/* Compilers know what libc's functions read, so only those that read text count. */
+static void note_library_call(struct walk *walk, const struct path *path, const struct step *step)
+{
+    static const struct {
+        const char *names;
+        uint8_t arguments; /* a bit for each */
+        bool is_variadic;
+    } readers[] = {
+        {" strlen strchr strrchr strdup puts fputs atoi atol strtol strtoul strtod getenv open open64 stat "
+         "stat64 access unlink opendir ",
+         0x1, false},
+        {" strcmp strcasecmp strstr strspn strcspn fopen fopen64 ", 0x3, false},
+        {" strcpy stpcpy strcat __strcpy_chk openat openat64 ", 0x2, false},
+        {" printf fprintf dprintf sprintf snprintf syslog __printf_chk __fprintf_chk __snprintf_chk ", 0x3e,
+         true},
+    };
+    const char *import = walk->is_text && step->access.is_absolute
+                             ? machine_code_import_at(&walk->file->code, (uint64_t)step->access.offset)
+                             : NULL;
+    if (!import)
+        return;
+    AUTO_FREE char *word = string_format(" %s ", import);
+    for (size_t i = 0; i < COUNT_OF(readers); i++) {
+        for (size_t at = 0; at < COUNT_OF(argument_registers) && strstr(readers[i].names, word); at++) {
+            struct pointer pointer = path->registers[argument_registers[at]];
+            if ((readers[i].arguments >> at & 1) && is_at_end(walk, pointer) &&
+                (pointer.was_set || !readers[i].is_variadic)) {
+                walk->missing = 0;
+                walk->has_advanced = true;
+            }
+        }
+    }
+}
+
+/* False if the path overwrites the bytes, so that a later read says nothing of the caller's. */
+static bool note_access(struct walk *walk, const struct path *path, const struct memory_access *access,
+                        struct pointer place)
+{
+    if (place.level != walk->levels || (access->is_indexed && !walk->is_text))
+        return true;
+    int64_t first = place.offset - walk->offsets[walk->levels - 1];
+    uint64_t bytes = bits_between(first, first + access->bytes) & walk->missing;
+    walk->has_advanced |= access->reads && access->is_indexed && (first == 0 || first == 1);
+    if (access->reads || (access->writes && walk->is_return && !path->is_conditional))
+        walk->missing &= ~bytes;
+    return !access->writes || !(bytes & walk->missing);
+}
+
+/* What the instruction leaves in its first operand. `place` is the address of its operand in memory. */
+static struct pointer result_of(const struct walk *walk, const struct path *path, const struct step *step,
+                                struct pointer place)
+{
+    if (step->to.bytes != WORD || step->access.is_indexed)
+        return (struct pointer){0};
+    if (step->effect == EFFECT_ADDRESS)
+        return place;
+    if (step->effect == EFFECT_ADD) {
+        struct pointer sum = pointer_in(path, step->to.number);
+        sum.offset += step->constant;
+        return sum;
+    }
+    if (step->effect != EFFECT_COPY || step->from.bytes != WORD)
+        return (struct pointer){0};
+    if (!step->from.is_memory)
+        return pointer_in(path, step->from.number);
+    bool is_next =
+        place.level && place.level < walk->levels && place.offset == walk->offsets[place.level - 1];
+    return (struct pointer){.level = is_next ? place.level + 1 : 0};
+}
+
+static bool execute(struct walk *walk, struct path *path, const struct step *step)
+{
+    struct pointer place = step->access.is_absolute ? (struct pointer){.level = walk->is_global}
+                                                    : pointer_in(path, step->access.base);
+    place.offset += step->access.offset;
+    if (!note_access(walk, path, &step->access, place))
+        return false;
+    struct pointer result = result_of(walk, path, step, place);
+    struct pointer stack = path->registers[DWARF_STACK_POINTER];
+    for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
+        if (step->writes & REGISTER_BIT(number))
+            path->registers[number].level = 0;
+    if (step->effect == EFFECT_PUSH || step->effect == EFFECT_POP || flow_is_call(step->flow)) {
+        int64_t bytes = flow_is_call(step->flow) ? CALL_PUSHED_BYTES : WORD;
+        stack.offset += step->effect == EFFECT_POP ? bytes : -bytes;
+        path->registers[DWARF_STACK_POINTER] = stack;
+    }
+    if (!step->to.is_memory && step->to.number < GENERAL_REGISTERS) {
+        result.was_set = true;
+        path->registers[step->to.number] = result;
+        result.offset--;
+        walk->has_advanced |= is_at_end(walk, result);
+    }
+    return true;
+}
+
+static void branch_to(struct walk *walk, struct path path, uint64_t address)
+{
+    bool has_pointer = walk->is_global;
+    for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
+        has_pointer |= path.registers[number].level;
+    path.address = address;
+    if (has_pointer)
+        ARRAY_PUSH(walk->paths, path);
+}
+
+static void follow(struct walk *walk, struct path path)
+{
+    struct step step;
+    while ((uint32_t)path.address && !id_map_find(&walk->visited, (uint32_t)path.address) &&
+           walk->visited.count < MOST_STEPS && machine_code_step(&walk->file->code, path.address, &step)) {
+        /* A stub of the PLT is shared by calls with different arguments. */
+        if (step.flow != FLOW_INDIRECT_JUMP && (step.reads || step.writes || step.target))
+            id_map_add(&walk->visited, (uint32_t)path.address, 0);
+        if (step.flow == FLOW_INDIRECT_CALL || step.flow == FLOW_INDIRECT_JUMP)
+            note_library_call(walk, &path, &step);
+        if (!execute(walk, &path, &step) || step.flow == FLOW_END || step.flow == FLOW_INDIRECT_JUMP)
+            return;
+        path.is_conditional |= step.flow == FLOW_BRANCH;
+        if (step.flow == FLOW_BRANCH || step.flow == FLOW_CALL)
+            branch_to(walk, path, step.target);
+        if (flow_is_call(step.flow)) {
+            for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
+                if (!(PRESERVED_REGISTERS & REGISTER_BIT(number)))
+                    path.registers[number].level = 0;
+            path.registers[DWARF_STACK_POINTER].offset += CALL_PUSHED_BYTES;
+        }
+        path.address = step.flow == FLOW_JUMP ? step.target : step.next;
+        /* Another function follows a call that never returns. */
+        if (step.flow != FLOW_JUMP && callee_file_symbol_at(walk->file, path.address))
+            return;
+    }
+}
+
+static bool is_read(const struct callee *callee, const struct fetch *fetch, uint64_t variable, bool is_return)
+{
+    struct walk walk = {.file = callee->file,
+                        .is_global = fetch->source == FETCH_SYMBOL,
+                        .is_return = is_return,
+                        .is_text = fetch->style == FETCH_STRING};
+    struct path entry = {0};
+    if (fetch->source == FETCH_STACK_ARGUMENT)
+        walk.offsets[walk.levels++] = (int64_t)stack_argument_offset(fetch->number);
+    if (fetch->source == FETCH_ARGUMENT)
+        entry.registers[argument_registers[fetch->number]].level = 1;
+    else if (walk.levels || (fetch->source == FETCH_REGISTER && fetch->number == DWARF_STACK_POINTER))
+        entry.registers[DWARF_STACK_POINTER].level = 1;
+    for (size_t i = 0; i < min_u64(fetch->step_count, FETCH_MAX_STEPS); i++)
+        walk.offsets[walk.levels++] = fetch->offsets[i];
+    if (walk.is_global)
+        walk.offsets[0] += (int64_t)variable;
+    int64_t bytes = walk.is_text ? 1 : fetch->size * (int64_t)max_u64(fetch->item_count, 1);
+    walk.missing = fetch->bit_count
+                       ? bits_between(fetch->bit_offset / 8, (fetch->bit_offset + fetch->bit_count + 7) / 8)
+                       : bits_between(0, bytes);
+    branch_to(&walk, entry, callee->start);
+    for (size_t i = 0; i < walk.paths.count; i++)
+        follow(&walk, walk.paths.items[i]);
+    id_map_deinit(&walk.visited);
+    free(walk.paths.items);
+    return bytes <= 64 && !walk.missing && (!walk.is_text || walk.has_advanced);
+}
+
+/* Whether some caller may have been compiled together with the function. Clang leaves no sign of link-time
+ * optimisation. */
+static bool has_informed_caller(const struct callee *callee)
+{
+    Dwarf_Die entry = callee->entry;
+    Dwarf_Die unit;
+    Dwarf_Attribute attribute;
+    const char *producer = dwarf_diecu(&entry, &unit, NULL, NULL)
+                               ? dwarf_formstring(dwarf_attr_integrate(&unit, DW_AT_producer, &attribute))
+                               : NULL;
+    bool is_compiled_apart =
+        callee->is_gcc && producer && !strstr(producer, "GIMPLE") && dwarf_haspc(&unit, callee->start) > 0;
+    const struct elf_file *file = &callee->file->code.file;
+    for (size_t i = 0; i < file->section_count; i++) {
+        const Elf64_Shdr *section = &file->sections[i];
+        struct cursor bytes = elf_section_bytes(file, section->sh_flags & SHF_EXECINSTR ? section : NULL);
+        for (uint64_t at = section->sh_addr, branch; (branch = arch_find_branch_to(bytes, at, callee->start));
+             at = branch + INSTRUCTION_ALIGNMENT) {
+            if (!is_compiled_apart || dwarf_haspc(&unit, branch) != 0)
+                return true;
+            cursor_take(&bytes, branch + INSTRUCTION_ALIGNMENT - at);
+        }
+    }
+    return false;
+}
+
+bool memory_may_be_stale(const struct callee *callee, const struct fetch *fetch, uint64_t variable,
+                         bool is_return)
+{
+    return callee->was_analysed && !is_read(callee, fetch, variable, is_return) &&
+           has_informed_caller(callee);
+}

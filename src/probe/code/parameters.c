@@ -1,0 +1,215 @@
+/*
+ * There are two sources: the ABI, where the compiler was bound by it, and the place that debug information
+ * gives, traced back to the entry. Neither is always right. GCC does not record that a function has another
+ * convention, and a parameter that is assigned to at once may be given the place of its new value. So each is
+ * checked against the other, and what is left in doubt is unknown.
+ */
+#include "probe/code/parameters.h"
+
+#include "probe/code/locations.h"
+#include "probe/code/result_use.h"
+#include "probe/types.h"
+
+#include <dwarf.h>
+
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h>
+#endif
+
+struct candidate {
+    Dwarf_Die entry;
+    struct placement by_abi;
+    struct placement traced;
+    bool is_spilled;
+};
+
+struct candidates {
+    struct candidate items[PARAMETER_LIMIT];
+    size_t count;
+    bool has_more;
+};
+
+static bool origin_of(Dwarf_Die *entry, Dwarf_Die *origin)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formref_die(dwarf_attr(entry, DW_AT_abstract_origin, &attribute), origin);
+}
+
+static Dwarf_Die first_origin_of(Dwarf_Die entry)
+{
+    for (unsigned depth = 0; depth < MOST_NESTING && origin_of(&entry, &entry);)
+        depth++;
+    return entry;
+}
+
+static void list_children(Dwarf_Die *parent, bool is_pack, struct candidates *list)
+{
+    Dwarf_Die child;
+    FOR_EACH_CHILD (child, parent) {
+        int tag = dwarf_tag(&child);
+        if (tag == DW_TAG_GNU_formal_parameter_pack && !is_pack)
+            list_children(&child, true, list);
+        else if (tag == DW_TAG_formal_parameter && list->count < PARAMETER_LIMIT)
+            list->items[list->count++].entry = child;
+        else
+            list->has_more |= tag == DW_TAG_formal_parameter || tag == DW_TAG_unspecified_parameters;
+    }
+}
+
+/*
+ * The copy of a function that was also inlined or cloned may list its parameters in another order, or only
+ * some. False if the two lists do not fit together.
+ */
+static bool list_as_declared(Dwarf_Die *function, struct candidates *list)
+{
+    Dwarf_Die origin = first_origin_of(*function);
+    AUTO_FREE struct candidates *declared = allocate_zeroed(2, sizeof *declared);
+    struct candidates *own = declared + 1;
+    list_children(&origin, false, declared);
+    list_children(function, false, own);
+    list->has_more = declared->has_more || own->has_more;
+    size_t found = 0;
+    for (size_t i = 0; i < declared->count; i++) {
+        Dwarf_Die *entry = &declared->items[i].entry;
+        size_t at = 0;
+        while (at < own->count && first_origin_of(own->items[at].entry).addr != entry->addr)
+            at++;
+        found += at < own->count;
+        /* GCC declares the hidden parameters of all of a constructor's variants, which follow `this`. */
+        if (at < own->count || !i || !dwarf_hasattr(entry, DW_AT_artificial))
+            list->items[list->count++].entry = at < own->count ? own->items[at].entry : *entry;
+    }
+    if (found < own->count)
+        *list = *own;
+    return found == own->count;
+}
+
+/* Without a prototype, a float arrives as a double. */
+static bool is_promoted(struct callee *callee, Dwarf_Die *type)
+{
+    Dwarf_Die unit;
+    Dwarf_Die origin = first_origin_of(callee->entry);
+    int language = dwarf_diecu(&origin, &unit, NULL, NULL) ? dwarf_srclang(&unit) : 0;
+    return is_real(type) && size_of(type) == sizeof(float) &&
+           !dwarf_hasattr_integrate(&origin, DW_AT_prototyped) &&
+           (language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
+            language == DW_LANG_C11);
+}
+
+static bool is_at_odds(const struct callee *callee, struct placement earlier, struct placement later)
+{
+    /* LLVM removes and splits parameters, but leaves them in order. */
+    return earlier.passing && earlier.passing == later.passing &&
+           (earlier.number == later.number || (!callee->is_gcc && earlier.number > later.number));
+}
+
+/* Returns whether the places that remain agree with the ABI. */
+static bool drop_doubtful_places(const struct callee *callee, struct candidates *list)
+{
+    bool is_doubtful[PARAMETER_LIMIT] = {0};
+    for (size_t later = 0; later < list->count; later++)
+        for (size_t earlier = 0; earlier < later; earlier++)
+            if (is_at_odds(callee, list->items[earlier].traced, list->items[later].traced))
+                is_doubtful[earlier] = is_doubtful[later] = true;
+    bool agrees = true;
+    for (size_t i = 0; i < list->count; i++) {
+        struct candidate *candidate = &list->items[i];
+        if (!candidate->traced.passing || placements_equal(candidate->traced, candidate->by_abi))
+            continue;
+        bool differs = candidate->by_abi.passing;
+        agrees &= is_doubtful[i] || !differs;
+        if (is_doubtful[i] || (differs && callee->is_optimised && (candidate->is_spilled || !callee->is_gcc)))
+            candidate->traced = (struct placement){0};
+    }
+    return agrees;
+}
+
+/* At least: a pack may be empty, so it counts for none. */
+static size_t count_mangled_parameters(const char *symbol)
+{
+    AUTO_FREE void *memory = NULL;
+    const struct demangle_component *part = cplus_demangle_v3_components(symbol, DMGL_PARAMS, &memory);
+    if (!part || part->type != DEMANGLE_COMPONENT_TYPED_NAME ||
+        (part = part->u.s_binary.right)->type != DEMANGLE_COMPONENT_FUNCTION_TYPE)
+        return 0;
+    size_t count = 0;
+    while ((part = part->u.s_binary.right))
+        count += part->u.s_binary.left && part->u.s_binary.left->type != DEMANGLE_COMPONENT_PACK_EXPANSION;
+    return count;
+}
+
+/* Clang without optimisation does not list an unused parameter of a class type, but the symbol does. */
+static bool lacks_some(struct callee *callee, struct candidates *list)
+{
+    Dwarf_Attribute attribute;
+    const char *symbol =
+        dwarf_formstring(dwarf_attr_integrate(&callee->entry, DW_AT_linkage_name, &attribute));
+    size_t listed = list->has_more;
+    for (size_t i = 0; i < list->count; i++)
+        listed += !dwarf_hasattr_integrate(&list->items[i].entry, DW_AT_artificial);
+    return symbol && callee->is_c && !callee->is_gcc && listed < count_mangled_parameters(symbol);
+}
+
+static struct placement choose_placement(const struct callee *callee, const struct candidate *candidate,
+                                         Dwarf_Die *type, bool agrees_with_abi)
+{
+    struct placement traced = candidate->traced;
+    /* Of a struct that is passed by its address on the stack, LLVM gives that place as if it held the struct.
+     */
+    if (!callee->is_gcc && is_aggregate(type) && traced.passing == PASSED_ON_STACK && !traced.is_indirect &&
+        !placements_equal(traced, candidate->by_abi))
+        return (struct placement){0};
+    /* LLVM's callers do not pass what they see to be unused. GCC's do, but may leave a struct unfilled. */
+    bool may_be_unused = callee->is_optimised && (!callee->is_gcc || candidate->by_abi.is_indirect);
+    return traced.passing || !agrees_with_abi || may_be_unused ? traced : candidate->by_abi;
+}
+
+void parameters_locate(struct callee *callee, struct parameters *parameters)
+{
+    AUTO_FREE struct candidates *list = allocate_zeroed(1, sizeof *list);
+    AUTO_FREE struct locator *locator = allocate_zeroed(1, sizeof *locator);
+    locator_init(locator, callee);
+    bool is_in_order = list_as_declared(&callee->entry, list);
+    *parameters = (struct parameters){
+        .count = list->count, .has_more = list->has_more, .lacks_some = lacks_some(callee, list)};
+    struct argument_usage usage = {.is_unknown = !is_in_order || parameters->lacks_some ||
+                                                 !callee->keeps_parameters || !callee->is_c};
+    Dwarf_Die result;
+    if (type_of(&callee->entry, &result))
+        abi_place_result(&result, &usage);
+    for (size_t i = 0; i < list->count; i++) {
+        struct candidate *candidate = &list->items[i];
+        struct parameter *parameter = &parameters->items[i];
+        parameter->name = dwarf_diename(&candidate->entry);
+        bool has_type = type_of(&candidate->entry, &parameter->type);
+        usage.is_unknown |= !has_type;
+        if (!has_type)
+            continue;
+        candidate->by_abi = abi_place_parameter(&parameter->type, &usage);
+        candidate->traced =
+            locator_trace(locator, &candidate->entry, &parameter->type, &candidate->is_spilled);
+        if (is_promoted(callee, &parameter->type))
+            candidate->by_abi = candidate->traced = (struct placement){0};
+    }
+    bool agrees = drop_doubtful_places(callee, list);
+    for (size_t i = 0; i < list->count; i++)
+        if (parameters->items[i].type.addr)
+            parameters->items[i].placement =
+                choose_placement(callee, &list->items[i], &parameters->items[i].type, agrees);
+}
+
+bool result_locate(struct callee *callee, struct parameter *result)
+{
+    *result = (struct parameter){0};
+    if (!type_of(&callee->entry, &result->type))
+        return false;
+    /* Every language returns an integer, a pointer or a real as C does. */
+    bool is_scalar = !is_aggregate(&result->type) && dwarf_tag(&result->type) != DW_TAG_array_type;
+    struct placement placement = abi_place_result(&result->type, &(struct argument_usage){0});
+    unsigned number = placement.passing == PASSED_IN_VECTOR ? DWARF_FIRST_VECTOR : RESULT_REGISTER;
+    if (callee->keeps_result ? is_scalar || callee->is_c : is_scalar && result_is_kept(callee, number))
+        result->placement = placement;
+    return true;
+}

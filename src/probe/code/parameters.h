@@ -1,0 +1,24 @@
+/* Where a function's parameters are at its entry, and its result at its return, as far as that is sure. */
+#pragma once
+
+#include "arch/calling_convention.h"
+#include "probe/code/callee.h"
+
+#define PARAMETER_LIMIT 64
+
+struct parameter {
+    const char *name; /* may be NULL */
+    Dwarf_Die type;
+    struct placement placement;
+};
+
+struct parameters {
+    struct parameter items[PARAMETER_LIMIT];
+    size_t count;
+    bool has_more;   /* it is variadic, or has more than there is room for */
+    bool lacks_some; /* debug information does, and it is not known where among these they stand */
+};
+
+void parameters_locate(struct callee *callee, struct parameters *parameters);
+/* False if it returns nothing. */
+bool result_locate(struct callee *callee, struct parameter *result);

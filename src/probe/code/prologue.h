@@ -1,0 +1,42 @@
+/* Follows a function's first instructions, to learn where the arguments that it was called with have gone. */
+#pragma once
+
+#include "probe/code/machine_code.h"
+
+#define PROLOGUE_MAX_STEPS 256
+
+enum content_kind {
+    CONTENT_UNKNOWN,
+    CONTENT_REGISTER,        /* what the register `number` held at the entry */
+    CONTENT_STACK_WORD,      /* what lay at `number` from the entry's stack pointer */
+    CONTENT_ADDRESS,         /* `number` plus the entry's stack pointer */
+    CONTENT_ALIGNED_ADDRESS, /* `number` plus the stack pointer as the function has realigned it */
+};
+
+struct content {
+    enum content_kind kind;
+    int64_t number;
+    unsigned bits; /* how many of the lowest are still those */
+};
+
+struct prologue {
+    uint64_t end; /* the first instruction that was not followed */
+    struct content registers[FOLLOWED_REGISTERS];
+    bool is_realigned;
+    size_t store_count;
+    struct store {
+        struct content address;
+        unsigned bytes;
+        struct content content;
+    } stores[PROLOGUE_MAX_STEPS];
+};
+
+/* Goes up to the address `stop`, or to the first branch. */
+void prologue_follow(struct prologue *prologue, const struct machine_code *code, uint64_t entry,
+                     uint64_t stop);
+
+/* What the stack holds at `address` now, or with `earliest` what was first stored there. */
+struct content prologue_load(const struct prologue *prologue, struct content address, bool earliest);
+
+/* Unknown unless `base` is an address. */
+struct content content_plus(struct content base, int64_t offset);
