@@ -5,14 +5,28 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 status=0
-for path in src/*/; do
-    folder=$(basename "$path")
-    if ! row=$(grep -m1 "^| \`$folder\` |" docs/architecture.md); then
-        echo "docs/architecture.md has no row for $path"
+
+# The folders in the last column of a row, one on each line.
+uses_of() {
+    grep -m1 "^| \`$1\` |" docs/architecture.md | awk -F'|' '{ print $4 }' | { grep -oP '(?<=`)[a-z]+(?=`)' || true; }
+}
+
+# check ROW ALWAYS_ALLOWED PATH...
+check() {
+    local uses
+    if ! uses=$(uses_of "$1"); then
+        echo "docs/architecture.md has no row for $1"
         status=1
     fi
-    allowed=$(awk -F'|' '{ print $4 }' <<<"$row" | tr -cs '[:lower:]' '|')
-    ! grep -rnP "^#include \"(?!(base|$folder|$allowed)/)" "$path" || status=1
+    ! grep -HrnP "^#include \"(?!($2|${uses//$'\n'/|})/)" "${@:3}" || status=1
+}
+
+# The contract of a port lies below every folder, and the ports themselves above those that they serve.
+check arch 'arch|port' src/arch/*.h src/arch/*/include
+check arch/CPU 'arch|port|base' src/arch/*/
+for path in src/*/; do
+    folder=$(basename "$path")
+    [[ $folder == arch ]] || check "$folder" "arch|base|$folder" "$path"
 done
 ((status == 0)) || echo "The table in docs/architecture.md does not allow that."
 exit "$status"

@@ -16,6 +16,9 @@ files '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run -Werror
 echo "layers"
 scripts/layers.sh
 
+echo "ports"
+scripts/check_arch.sh
+
 echo "shellcheck"
 files '*.sh' '*.bash' '*.bats' .ci/run | xargs shellcheck -x
 

@@ -5,8 +5,9 @@
  *
  * libc's headers are left out: their declarations differ from these in names and attributes only.
  */
-#include "arch/x86_64/runtime/arch.h"
+#include "arch/cpu.h"
 #include "base/pages.h"
+#include "base/system_call.h"
 #include "runtime/core/state.h"
 #include "runtime/interpose/memory_lock.h"
 #include "runtime/interpose/own_mappings.h"

@@ -12,6 +12,7 @@
  * These few cannot be defined here. The check reads their names from this list.
  *
  *   - `arch_state`: only the port knows its type.
+ *   - `known_page_bytes`: the page size, in base/pages.c, which the tools link too.
  *   - `page_seeds`: base/pages.c is linked into the tools too.
  *   - `lock_search`: so is base/locked_file.c.
  *   - `code_scan`: so is launch/program_kind.c.

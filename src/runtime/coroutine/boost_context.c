@@ -7,7 +7,7 @@
 
 #include <string.h>
 
-/* In x86_64/wrappers.S. */
+/* The port supplies these (arch/hooks.h). */
 void boost_jump(void);
 void boost_jump_on_top(void);
 
