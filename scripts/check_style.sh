@@ -21,7 +21,7 @@ code_of() {
 # A second ? before the expression ends, or in parentheses that are one whole branch of the first.
 parentheses='(\((?:[^()]++|(?1))*\))'
 chain="\?(?:[^;,?(){}]++|$parentheses)*+\?[^;]*|[?:]\s*\((?:[^;,?(){}]++|(?1))*+\?[^;]*"
-for file in $(sources "${@:-src}"); do
+for file in $(sources "${@:-.}"); do
     ! found=$(code_of "$file" | grep -Pzo "$chain" | tr -s ' \n' ' ' | tr '\0' '\n') ||
         complain "$file: write this chain of conditional operators with if or switch: $found"
 done
@@ -29,7 +29,7 @@ done
 # A debugger and a search both need a tag to name one type.
 for tag in $(sources src include | xargs grep -ohP '\b(struct|union|enum) \K\w+(?= \{)' | sort | uniq -d); do
     files=$(sources src include | xargs grep -lP "\b(struct|union|enum) $tag \{")
-    ! grep -qF -f <(printf '%s\n' "${@:-src}") <<<"$files" || complain "two types have the tag $tag: ${files//$'\n'/ }"
+    ! grep -qF -f <(printf '%s\n' "${@:-/}") <<<"$files" || complain "two types have the tag $tag: ${files//$'\n'/ }"
 done
 
 exit "$status"

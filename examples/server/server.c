@@ -34,7 +34,10 @@ STEP void parse_request(const char *line, struct request *request)
     char verb[8] = "";
     *request = (struct request){0};
     sscanf(line, "%7s %63s %63s", verb, request->key, request->value);
-    request->verb = strcmp(verb, "GET") == 0 ? VERB_GET : strcmp(verb, "PUT") == 0 ? VERB_PUT : VERB_OTHER;
+    if (strcmp(verb, "GET") == 0)
+        request->verb = VERB_GET;
+    else
+        request->verb = strcmp(verb, "PUT") == 0 ? VERB_PUT : VERB_OTHER;
     trace_server_request_parsed(request);
 }
 
@@ -94,7 +97,7 @@ static void *serve(void *argument)
     return NULL;
 }
 
-/* A probe sees the private struct, and decides what the outside may know of it. */
+/* A callback sees the private struct, and decides what the outside may know of it. */
 static void watch_keys(void *limit, const struct request *request)
 {
     if (strlen(request->key) > *(const size_t *)limit)

@@ -14,7 +14,7 @@ enum verb {
 struct request;
 
 // clang-format off
-/* A bare tracepoint: its probes get the request itself, and nothing outside the program sees it. */
+/* A bare tracepoint: its callbacks get the request itself, and nothing outside the program sees it. */
 DECLARE_TRACE(server_request_parsed,
     TP_PROTO(const struct request *request),
     TP_ARGS(request));
