@@ -9,7 +9,7 @@
 #define WRITER_TIMEOUT_NS (200 * NS_PER_MS)
 #define WRITER_POLL_NS (50 * NS_PER_US)
 
-/* It starts with a sync record. */
+/* A copy of a piece of a ring. It starts with a sync record, whose time is `time`. */
 struct kept_piece {
     uint64_t time;
     uint32_t size;
@@ -19,7 +19,7 @@ struct kept_piece {
 
 struct kept_stream {
     ARRAY(struct kept_piece) pieces; /* with nothing missing between them */
-    uint64_t ring_bytes;
+    uint64_t bytes;
     uint64_t records;
     struct ring_reader readers[BUFFER_SET_LIMIT];
     uint64_t written[BUFFER_SET_LIMIT]; /* the records of each trace buffer, as far as it has been read */
@@ -43,11 +43,12 @@ struct history *history_create(const struct live_instance *instance)
     return history;
 }
 
-static void trim(struct kept_stream *stream, uint64_t ring_bytes)
+/* Drops the oldest pieces until at most `limit` bytes are left. */
+static void trim(struct kept_stream *stream, uint64_t limit)
 {
     size_t gone = 0;
-    for (; gone < stream->pieces.count && (stream->ring_bytes > ring_bytes || !ring_bytes); gone++) {
-        stream->ring_bytes -= stream->pieces.items[gone].size;
+    for (; gone < stream->pieces.count && (stream->bytes > limit || !limit); gone++) {
+        stream->bytes -= stream->pieces.items[gone].size;
         stream->records -= stream->pieces.items[gone].records;
         free(stream->pieces.items[gone].bytes);
     }
@@ -67,14 +68,14 @@ void history_destroy(struct history *history)
 }
 
 /* A place among a piece's records. */
-struct walk {
+struct piece_walk {
     struct cursor rest;
-    uint32_t records; /* before it */
+    uint32_t records; /* how many come before it */
     uint64_t run_start;
 };
 
-/* Stops at the first record of that time or later; with `at_run`, at the first such sync record. */
-static void walk_to(struct walk *walk, uint64_t time, bool at_run)
+/* Moves to the first record at or after `time`. With `at_run`, it stops only at a sync record. */
+static void walk_to(struct piece_walk *walk, uint64_t time, bool at_run)
 {
     while (cursor_left(&walk->rest)) {
         struct sync_record record = {0};
@@ -106,7 +107,7 @@ static void add_ring(struct history *history, struct kept_stream *stream, uint32
         if (piece->first_record != stream->written[buffer])
             trim(stream, 0);
         stream->written[buffer] = piece->first_record + piece->records;
-        struct walk walk = {.rest = cursor_over(piece->bytes, piece->size)};
+        struct piece_walk walk = {.rest = cursor_over(piece->bytes, piece->size)};
         walk_to(&walk, since, true);
         struct kept_piece kept = {walk.run_start, (uint32_t)cursor_left(&walk.rest),
                                   (uint32_t)excess_over(piece->records, walk.records), NULL};
@@ -114,11 +115,14 @@ static void add_ring(struct history *history, struct kept_stream *stream, uint32
             continue;
         since = 0;
         kept.bytes = memcpy(allocate_zeroed(kept.size, 1), walk.rest.at, kept.size);
-        stream->ring_bytes += kept.size;
+        stream->bytes += kept.size;
         stream->records += kept.records;
         ARRAY_PUSH(stream->pieces, kept);
     }
-    /* By this, writers know how far they can go before they overwrite what is not saved. */
+    /*
+     * Pairs with the load of `consumed` in next_sub_buffer(), by which a writer learns how far it can go
+     * before it overwrites records that have not been copied.
+     */
     STORE_RELEASE(reader->ring.cursor->consumed, excess_over(last, 1));
 }
 
@@ -133,7 +137,9 @@ static bool has_living_writer(const struct trace_buffer *buffer, uint32_t stream
     return holder && owner_is_alive(holder);
 }
 
-/* Whoever left the trace buffer may not have closed it yet, and a writer in the pool may have been preempted.
+/*
+ * Waits until nothing writes to a trace buffer that has been swapped out. The thread that made the swap may
+ * not have closed its rings yet, and a writer may have been preempted while it held a pool ring.
  */
 static void await_last_writers(const struct live_instance *instance, const struct trace_buffer *buffer)
 {
@@ -155,7 +161,9 @@ bool history_add_swap(struct history *history, uint16_t swap)
         add_ring(history, &history->streams[number], buffer, since);
     if (is_intact(instance, swap))
         return true;
-    /* What was read may be of the trace buffer's next turn, which must find it again. */
+    /*
+     * What was read may belong to the trace buffer's next use, so its readers start again from the beginning.
+     */
     for (struct kept_stream *stream = history->streams; stream < history->streams + instance->buffer.streams;
          stream++) {
         trim(stream, 0);
@@ -181,7 +189,7 @@ static uint64_t records_gone(const struct kept_stream *stream)
     return excess_over(written, stream->records);
 }
 
-/* The pieces that a ring would have held at that time. Returns their size. */
+/* Finds the pieces that a ring would have held at the time `until`. Returns their size. */
 static uint64_t find_pieces(const struct kept_stream *stream, uint64_t until, size_t *first, size_t *end)
 {
     const struct kept_piece *pieces = stream->pieces.items;
@@ -196,7 +204,7 @@ static uint64_t find_pieces(const struct kept_stream *stream, uint64_t until, si
 enum history_reach history_reach(const struct history *history, uint32_t cpu, uint64_t time)
 {
     const struct trace_buffer *buffer = &history->instance->buffer;
-    /* Without rseq, it is in some ring of the pool. */
+    /* A thread without rseq has written its records to some ring of the pool. */
     bool is_in_pool = cpu >= buffer->place.shape.cpus || !history->streams[cpu].pieces.count;
     enum history_reach reach = REACH_WHOLE;
     for (uint32_t number = 0; number < buffer->streams; number++) {
@@ -224,7 +232,7 @@ void history_visit(const struct history *history, uint64_t until, piece_visitor 
         piece->first_record = records_gone(stream);
         for (size_t i = 0; i < end; piece->first_record += stream->pieces.items[i++].records) {
             const struct kept_piece *kept = &stream->pieces.items[i];
-            struct walk walk = {.rest = cursor_over(kept->bytes, kept->size)};
+            struct piece_walk walk = {.rest = cursor_over(kept->bytes, kept->size)};
             bool is_cut = i + 1 == end && until != UINT64_MAX;
             if (is_cut)
                 walk_to(&walk, until + 1, false);

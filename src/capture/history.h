@@ -1,6 +1,7 @@
 /*
- * What one set of rings would have held at any recent time, had snapshots not spread the records over several
- * trace buffers. So a snapshot that closely follows another still has all that led up to it.
+ * The history of a recording with snapshots. Buffer swaps spread the records over several trace buffers, and
+ * the history joins them again, so that it can give what a single trace buffer would have held at any recent
+ * time. A snapshot that closely follows another therefore still has all that led up to it.
  */
 #pragma once
 
@@ -13,12 +14,13 @@ struct history *history_create(const struct live_instance *instance);
 void history_destroy(struct history *history);
 
 /*
- * Adds what was written during that turn, and keeps a ring's length of what came before. If writers have come
- * round to its trace buffer again, it forgets all and gives false.
+ * Adds the records that were written while the count of buffer swaps was `swap`, and keeps a ring's length of
+ * the earlier ones. Returns whether those records were intact. If writers have already come round to that
+ * trace buffer again, the history is emptied.
  */
 bool history_add_swap(struct history *history, uint16_t swap);
 
-/* Once writing has stopped: counts what a preempted writer left in a trace buffer after it had been read. */
+/* Call it once writing has stopped. It counts records that were added to a trace buffer after it was read. */
 void history_finish(struct history *history);
 
 enum history_reach {
@@ -27,10 +29,10 @@ enum history_reach {
     REACH_NONE,
 };
 
-/* How much it has of what was written up to that time, on that CPU and on the others. */
+/* How much the history has of what was written up to `time`, on `cpu` and on the others. */
 enum history_reach history_reach(const struct history *history, uint32_t cpu, uint64_t time);
 
 typedef void piece_visitor(void *context, uint32_t stream, const struct ring_piece *piece);
 
-/* A ring's length of each stream, up to that time. The oldest pieces come first. */
+/* Visits a ring's length of each stream, ending at the time `until`. The oldest pieces come first. */
 void history_visit(const struct history *history, uint64_t until, piece_visitor *visit, void *context);

@@ -7,9 +7,10 @@
 #include <string.h>
 
 /*
- * The recorder has to keep up with a program that does nothing but call. Time steps are noise with few
- * values: looking hard for repeats in them is wasted, but entropy coding pays. zstd turns that off at its
- * quick levels unless asked, and a version that cannot be asked gets its ordinary level.
+ * The recorder has to keep up with a program that does nothing but call. The time steps between records are
+ * noise with few distinct values, so a thorough search for repeats is wasted on them, but entropy coding
+ * pays. zstd turns entropy coding off at its quick levels unless it is asked for. A version of zstd that
+ * lacks the parameter for that is given its ordinary level.
  */
 static void tune(ZSTD_CCtx *zstd)
 {

@@ -57,5 +57,5 @@ ALWAYS_INLINE uint32_t columns_next_op(struct column_decoder *decoder)
     return cursor_varint(&decoder->ops);
 }
 
-/* Of the record that a ring's bytes start with; no more than is left of them. */
+/* The size of the first record in `records`, which are a ring's bytes. It never exceeds what is left. */
 size_t record_size_at(const struct cursor *records);

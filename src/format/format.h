@@ -21,7 +21,7 @@ enum chunk_type {
     CHUNK_END,     /* struct file_end */
     CHUNK_START, /* for each CPU, and then for the unknown one, the time before which records are not shown */
     CHUNK_REMARK,      /* a sentence for the header of a report, NUL-terminated */
-    CHUNK_MAX_LATENCY, /* struct longest */
+    CHUNK_MAX_LATENCY, /* struct max_latency */
     CHUNK_HOST,        /* struct file_host */
     CHUNK_EPOCH,       /* struct file_epoch */
     CHUNK_TYPES,
@@ -64,11 +64,11 @@ struct file_host {
     char name[72];
 };
 
-/* A stretch of the trace between two suspends, or steps of the wall clock. It lasts until the next. */
+/* A part of the trace between two suspends, or steps of the wall clock. It lasts until the next epoch. */
 struct file_epoch {
     uint64_t from;         /* in ticks */
     int64_t to_unix_ns;    /* it overrides the host's */
-    uint64_t suspended_ns; /* just before it; the ticks leave that out */
+    uint64_t suspended_ns; /* the suspend just before it, which the ticks leave out */
 };
 
 enum ending {

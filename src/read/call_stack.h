@@ -13,7 +13,7 @@ static inline bool clip(const struct calls *calls, struct event *event)
     }
     event->flags |= EVENT_ENTRY_UNSEEN;
     event->self_reasons |= REASON_PARTIAL;
-    /* It may have lasted into the selected time, though nothing of that was seen. */
+    /* A call whose end is inexact may have lasted into the selected time, though no record shows that. */
     if (event->time < calls->from && event->reasons && calls->found_at >= calls->from) {
         event->flags |= EVENT_EXIT_UNSEEN | EVENT_NOT_A_CALL;
         event->time = calls->from;
@@ -22,7 +22,7 @@ static inline bool clip(const struct calls *calls, struct event *event)
     return event->time >= calls->from;
 }
 
-/* Gives its reasons to a call that lacks one of its ends. */
+/* Gives a default reason to a call that lacks its entry or its exit. */
 static inline void qualify(struct event *event)
 {
     if ((event->flags & (EVENT_INEXACT | EVENT_ENDS_WITH_THREAD)) == EVENT_INEXACT && !event->reasons)
@@ -132,7 +132,7 @@ ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, 
     }
     if (UNLIKELY(call->entry.time < thread->stack.doubted_until)) {
         event.self_reasons |= REASON_SWITCH;
-        /* It may have returned before the switch, and then was never suspended. */
+        /* A call with an inexact end may have returned before the switch, and so never been suspended. */
         event.reasons |= event.reasons ? REASON_SWITCH : 0;
     }
     emit(calls, thread, call->entry.time, &event);
@@ -156,7 +156,7 @@ static inline void close_unseen(struct calls *calls, struct thread_state *thread
     thread->stack.depth = depth;
 }
 
-/* The stack's next records are missing. */
+/* Notes in each open call that the stack's next records are missing. */
 static inline void begin_gap(struct call_stack *stack)
 {
     for (size_t i = stack->open.count; i > 0 && !stack->open.items[i - 1].seen_until; i--) {
@@ -165,7 +165,7 @@ static inline void begin_gap(struct call_stack *stack)
     }
 }
 
-/* Takes the running stack up again at a run, after a gap. */
+/* Continues the running stack after a gap, at the depth and the time that `sync` gives. */
 static inline void bridge_gap(struct calls *calls, struct thread_state *thread,
                               const struct sync_payload *sync)
 {

@@ -1,8 +1,8 @@
 /*
  * While a thread's runs follow each other without a gap, its depth is counted here, and the depth in a sync
- * record is ignored: a signal handler may have written that halfway through a hook. After a gap the sync
- * record gives the depth, and calls entered before the gap are recognised by the entry time that their exits
- * carry.
+ * record is ignored, because a signal handler may have written that record halfway through a hook. After a
+ * gap, the sync record gives the depth, and a call that was entered before the gap is recognised by the entry
+ * time that its exit carries.
  */
 #include "read/calls.h"
 
@@ -47,17 +47,17 @@ static void take_switch(struct calls *calls, struct thread_state *thread, const 
 {
     struct switch_record record = {0};
     record_copy(event->record, &record, sizeof record);
-    /* Two stops in a row mean that a record is missing, and nothing is known of the time between. */
+    /* If a thread leaves the CPU twice in a row, a record is missing, and the time between is not counted. */
     if (record.state == SCHED_UNKNOWN)
         end_off_cpu(calls, thread, event->time);
     thread->off_cpu_since = record.state == SCHED_UNKNOWN ? 0 : event->time;
     thread->is_preempted = record.state == STATE_PREEMPTED;
 }
 
-/* `is_over` if the thread has ended, rather than its part of the trace. */
+/* `is_over` says that the thread itself has ended, and not only the part of it that the trace holds. */
 static void end_open_calls(struct calls *calls, struct thread_state *thread, bool is_over)
 {
-    /* After a gap, nothing says that the calls are still open. */
+    /* A call that was open before a gap may have returned within it, so it does not end with the thread. */
     while (is_over && thread->stack.open.count && !last_open_call(thread)->seen_until)
         close_last(calls, thread, thread->stack.last_time,
                    (struct call_end){.flags = END_UNSEEN.flags | EVENT_ENDS_WITH_THREAD});
@@ -93,7 +93,10 @@ static uint16_t own_context(const struct thread_state *thread, const struct stre
     return thread->handlers && !stream->context ? CONTEXT_HARDIRQ : stream->context;
 }
 
-/* Whose records come next, and where. One of the thread's own shows that it runs, and has left the kernel. */
+/*
+ * Notes the CPU and the context of the stream's next records. If the thread wrote them itself, it must be
+ * running in user space, so its time off the CPU and its calls in the kernel end here.
+ */
 static void resume(struct calls *calls, struct thread_state *thread, const struct stream *stream)
 {
     const struct sync_payload *sync = &stream->sync;
@@ -115,7 +118,7 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
     bool is_new = !thread;
     calls->found_at = sync->time;
     if (is_new)
-        thread = threads_meet(calls, sync);
+        thread = threads_add(calls, sync);
     if (is_own || thread->is_provisional) {
         thread_adopt_identity(thread, sync);
         thread->flags = calls->untimed || (sync->flags & SYNC_NO_CLOCK) ? EVENT_INEXACT : 0;
@@ -125,7 +128,7 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
     uint32_t dropped = stream->head.starts_run ? sync->dropped : 0;
     calls->dropped += dropped;
     calls_emit_lost(calls, thread->cpu, stream->head.time, stream->lost + dropped);
-    /* Also one before the selected time, which may have held the entry of a call that lasts through it. */
+    /* A loss before the selected time counts too: it may hide the entry of a call that lasts into it. */
     if ((stream->lost || dropped) && !trace_hides(calls->trace, thread->cpu, stream->head.time))
         calls->reasons |= REASON_LOST;
     stream->lost = 0;
@@ -205,7 +208,7 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
     emit(calls, thread, event.time, &event);
 }
 
-/* An exit that closes whatever call is innermost, and gives no duration. */
+/* Takes an exit that carries no duration, and ends whichever call is innermost. */
 static void take_bare_exit(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
 {
     const struct open_call *call = innermost(thread);
@@ -228,14 +231,16 @@ static uint8_t span_flags(uint64_t span)
     return span & SPAN_INHERITED ? EVENT_NOT_A_CALL : 0;
 }
 
-/* Whether it tells of a call that was found to be over, and so ended at some time since the thread's last
- * record. */
+/*
+ * Whether the record is of a call whose end was noticed only afterwards. Such a call ended at some time since
+ * the thread's last record.
+ */
 static bool is_late_end(const struct raw_record *record)
 {
     return record->type == WIDE_INFERRED || record->type == WIDE_ABANDONED;
 }
 
-/* Time that the innermost call is given may have been spent elsewhere. */
+/* Marks the innermost call's self time as inexact, since some of it may have been spent elsewhere. */
 static void doubt_innermost(const struct thread_state *thread, enum reason reason)
 {
     struct open_call *call = innermost(thread);
@@ -243,7 +248,7 @@ static void doubt_innermost(const struct thread_state *thread, enum reason reaso
         call->self_reasons |= reason;
 }
 
-/* An exit that says when its call began. */
+/* Takes an exit that carries its call's duration, and so says when the call began. */
 static void take_span(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
 {
     struct call_end ending = END_SEEN;
@@ -251,10 +256,13 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
         ending = (struct call_end){EVENT_INEXACT | (record->type == WIDE_INFERRED ? EVENT_END_INFERRED : 0),
                                    REASON_INFERRED};
     uint64_t end = ending.flags ? thread->stack.last_time : record->time;
-    /* A coroutine that the program has dropped is found when its stack is used again. */
+    /*
+     * The calls of an abandoned coroutine are noticed only when its stack is reused. They end where the
+     * coroutine was suspended.
+     */
     if (ending.flags && end == thread->stack.noticed_at)
         end = thread->stack.resumed_at - thread->stack.last_suspension;
-    /* If a gap has come since that record, it may have ended at any time. */
+    /* If records were lost just before this one, the call may have ended at any time. */
     if (ending.flags && end == thread->stack.gap_ended_at)
         end = 0;
     uint64_t entered = excess_over(record->time, span_duration(record->value));
@@ -271,8 +279,10 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
         close_last(calls, thread, end ? end : last_open_call(thread)->seen_until, ending);
         return;
     }
-    /* A handler that jumps out of a hook leaves a frame that was never opened here, is closed, or lacks its
-     * time. */
+    /*
+     * A signal handler that jumps out of a hook can leave a frame on the shadow stack whose entry was never
+     * recorded, whose exit has been recorded already, or whose entry time was not yet stored.
+     */
     if (depth >= thread->stack.depth || depth >= SHADOW_STACK_FRAMES)
         return;
     const struct open_call *call = innermost(thread);
@@ -309,7 +319,7 @@ static void take_slow_call(struct calls *calls, struct thread_state *thread, con
                                  .self_reasons = REASON_THRESHOLD});
 }
 
-/* One that is malformed stays an event of an unknown type. */
+/* Turns an imported EVENT_ID_CALL_DETAILS into an EVENT_FUNCTION. A malformed one stays as it is. */
 static void take_call_details(const struct raw_record *record, struct event *event)
 {
     struct call_details details;
@@ -405,7 +415,10 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
             else
                 take_bare_exit(calls, thread, head);
         } else if (head->type == WIDE_THREAD_END && (stream->sync.flags & SYNC_BY_TID)) {
-            /* The collector notices an end late, and the time since is not the thread's. */
+            /*
+             * The collector notices a thread's end late, so the time since its last record is not given to
+             * its calls.
+             */
             end_thread(calls, thread, false);
             thread = NULL;
         } else if (!take_other(calls, thread, head)) {

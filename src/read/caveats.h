@@ -5,10 +5,10 @@
 
 typedef void caveat_callback(const char *sentence);
 
-/* What the runtime left untraced. */
+/* Says what the runtime left untraced. */
 void caveats_of_recording(const struct symbols *symbols, const uint64_t loss_counters[LOSS_COUNTER_ROOM],
                           caveat_callback *say);
-/* The same, and how the file is cut or damaged. Call it after the replay, which finds most damage. */
+/* Says the same, and how the file is cut or damaged. Call it after the replay, which finds most damage. */
 void caveats_of_trace(const struct trace *trace, caveat_callback *say);
 
 /* The names of a probe's fields that may be stale, separated by commas. Empty if there are none. */

@@ -5,11 +5,16 @@
 
 static size_t record_bytes(const struct raw_record *record)
 {
-    if (record->type == RAW_EVENT)
+    switch (record->type) {
+    case RAW_EVENT:
         return FTRAIL_COMMON_BYTES + record->value;
-    return record->type == RAW_ENTRY  ? RECORD_ENTRY_BYTES
-           : record->type == RAW_EXIT ? RECORD_EXIT_BYTES
-                                      : RECORD_WIDE_BYTES;
+    case RAW_ENTRY:
+        return RECORD_ENTRY_BYTES;
+    case RAW_EXIT:
+        return RECORD_EXIT_BYTES;
+    default:
+        return RECORD_WIDE_BYTES;
+    }
 }
 
 struct census census_of(struct trace *trace, uint32_t cpu)

@@ -9,7 +9,7 @@ struct census {
     uint64_t oldest; /* a time; 0 if there is no record */
 };
 
-/* Of the records that are shown. `cpu` may be ALL_CPUS. */
+/* Counts the records that are not hidden (see trace_hides()). `cpu` may be ALL_CPUS. */
 struct census census_of(struct trace *trace, uint32_t cpu);
 
 /* Visits every sync record, stream by stream. */

@@ -1,6 +1,7 @@
 /*
- * A thread holds the stack that it runs on, and the others wait here. Each run names its stack and says how
- * often that has been resumed, so a turn on another thread whose records were lost shows as a gap.
+ * A thread holds the open calls of the stack that it is running on, and those of suspended coroutines are
+ * kept here. Each run names its stack and says how often that stack has been resumed. If the count skips a
+ * number, the coroutine has run somewhere without leaving records, and that is treated as a gap.
  *
  * A coroutine that has no open calls is forgotten when it is left, as it is in the runtime.
  */
@@ -25,8 +26,8 @@ static struct coroutine *add_coroutine(struct calls *calls, uint32_t id)
     return calls->coroutines.items[coroutine->stack.index] = coroutine;
 }
 
-/* The thread is left without a stack. */
-static void put_down(struct calls *calls, struct thread_state *thread)
+/* Stores the stack that the thread is running on. The thread has none until attach_stack(). */
+static void detach_stack(struct calls *calls, struct thread_state *thread)
 {
     struct call_stack *stack = &thread->stack;
     struct coroutine *coroutine = calls->coroutines.items[stack->index];
@@ -43,7 +44,7 @@ static void put_down(struct calls *calls, struct thread_state *thread)
 }
 
 /* NULL stands for the thread's own stack. */
-static void pick_up(struct thread_state *thread, struct coroutine *coroutine)
+static void attach_stack(struct thread_state *thread, struct coroutine *coroutine)
 {
     thread->stack = coroutine ? coroutine->stack : thread->own;
     thread->task.index = thread->stack.index;
@@ -55,12 +56,12 @@ static void pick_up(struct thread_state *thread, struct coroutine *coroutine)
 static struct coroutine *claim_coroutine(struct calls *calls, uint32_t id)
 {
     struct coroutine *coroutine = find_coroutine(calls, id);
-    /* The record that would have said where its last thread went is missing. */
+    /* If another thread still seems to run the coroutine, the record of its switch away is missing. */
     if (coroutine && coroutine->thread) {
         struct thread_state *last = coroutine->thread;
         last->stack.has_gap = true;
-        put_down(calls, last);
-        pick_up(last, NULL);
+        detach_stack(calls, last);
+        attach_stack(last, NULL);
         begin_gap(&last->stack);
         last->stack.has_gap = true;
         coroutine = find_coroutine(calls, id);
@@ -68,7 +69,7 @@ static struct coroutine *claim_coroutine(struct calls *calls, uint32_t id)
     return coroutine ? coroutine : add_coroutine(calls, id);
 }
 
-/* Returns for how long it was suspended. */
+/* Returns for how long the stack was suspended. */
 static uint64_t end_suspension(const struct calls *calls, struct call_stack *stack, uint64_t now)
 {
     uint64_t ticks = stack->depth ? excess_over(now, stack->last_time) : 0;
@@ -78,26 +79,27 @@ static uint64_t end_suspension(const struct calls *calls, struct call_stack *sta
     return ticks;
 }
 
-/* Whether it was heard to begin its turn, and has recorded nothing since. */
-static bool is_empty_turn(const struct call_stack *stack)
+/* Whether the runtime saw the switch to this stack as it happened, and nothing has been recorded since. */
+static bool has_only_resumed(const struct call_stack *stack)
 {
     return stack->name.was_heard && stack->last_time == stack->switched_at;
 }
 
 /*
- * An unheard switch came at some time since the thread's last record. That time is taken to be a coroutine's
- * rather than its scheduler's, unless the coroutine's last call has returned, and it has most likely ended.
+ * A switch that the runtime noticed only afterwards happened at some time since the thread's last record.
+ * That time is given to a coroutine rather than to its scheduler, unless the coroutine's last call has
+ * returned, in which case the coroutine has most likely ended.
  */
 static uint64_t time_of_switch(const struct calls *calls, const struct call_stack *left,
                                const struct stream *stream)
 {
     const struct coroutine *next = stream->stack.id ? find_coroutine(calls, stream->stack.id) : NULL;
     bool is_for_next =
-        left->name.id ? !left->depth && !stream->stack.id && !is_empty_turn(left) : left->depth && next;
+        left->name.id ? !left->depth && !stream->stack.id && !has_only_resumed(left) : left->depth && next;
     return !stream->stack.was_heard && is_for_next ? left->last_time : stream->sync.time;
 }
 
-/* Whether it matters to any call when an unheard switch came. */
+/* Whether the switch was noticed only afterwards, and some open call's time depends on when it happened. */
 static bool is_in_doubt(const struct call_stack *left, const struct stream *stream)
 {
     return !stream->stack.was_heard && ((left->name.id && left->depth) || stream->sync.depth);
@@ -117,8 +119,8 @@ void coroutines_switch(struct calls *calls, struct thread_state *thread, const s
             pass_time(calls, thread, time);
         stack->has_gap |= has_gap;
         stack->doubted_until = max_u64(stack->doubted_until, doubted_until);
-        put_down(calls, thread);
-        pick_up(thread, name.id ? claim_coroutine(calls, name.id) : NULL);
+        detach_stack(calls, thread);
+        attach_stack(thread, name.id ? claim_coroutine(calls, name.id) : NULL);
     }
     bool goes_on = is_other && !has_gap && !stack->has_gap && name.resumes == stack->name.resumes + 1U &&
                    (stack->depth || !sync->depth);
@@ -148,8 +150,8 @@ void coroutines_leave(struct calls *calls, struct thread_state *thread)
     if (!thread->stack.name.id)
         return;
     uint64_t now = thread->stack.last_time;
-    put_down(calls, thread);
-    pick_up(thread, NULL);
+    detach_stack(calls, thread);
+    attach_stack(thread, NULL);
     if (thread->stack.has_gap)
         begin_gap(&thread->stack);
     else
@@ -165,6 +167,6 @@ void coroutines_finish(struct calls *calls)
         struct thread_state last = {
             .task = coroutine->task, .stack = coroutine->stack, .cpu = coroutine->cpu};
         close_unseen(calls, &last, 0);
-        put_down(calls, &last);
+        detach_stack(calls, &last);
     }
 }

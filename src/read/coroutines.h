@@ -3,18 +3,18 @@
 
 #include "read/calls.h"
 
-/* Whether a run that names this stack is on another than the thread's last. */
+/* Whether the thread has switched stacks between its last run and a run that has this stack name. */
 static inline bool stack_has_changed(const struct thread_state *thread, union stack_name name)
 {
     return name.word ? name.word != thread->stack.name.word : thread->stack.name.id != 0;
 }
 
-/* For such a run. `has_gap` if some of the thread's records are missing before it. */
+/* Follows that switch. `has_gap` says that some of the thread's records are missing before the run. */
 void coroutines_switch(struct calls *calls, struct thread_state *thread, const struct stream *stream,
                        bool has_gap);
 
-/* For a thread that ends, after the calls of its running stack: puts it back on its own. */
+/* Puts an ending thread back on its own stack. Call it once the running stack's calls have been ended. */
 void coroutines_leave(struct calls *calls, struct thread_state *thread);
 
-/* Ends the calls of those that are still suspended, where they were left. */
+/* Ends the calls of the coroutines that are still suspended, at the times when they were left. */
 void coroutines_finish(struct calls *calls);

@@ -1,4 +1,4 @@
-/* The one stream of events that every view is fed, in order of time. Times and durations are in ticks. */
+/* The one stream of events that every view reads, in order of time. Times and durations are in ticks. */
 #pragma once
 
 #include "event/event_format.h"
@@ -17,7 +17,7 @@ enum event_kind {
     EVENT_HANDLER_END,
     EVENT_OFF_CPU,    /* the thread did not run for `duration`. It comes when that is over */
     EVENT_SWITCH,     /* the thread goes on with the calls of another stack, suspended for `duration` */
-    EVENT_THREAD_END, /* or a coroutine's. The index may now go to another */
+    EVENT_THREAD_END, /* or a coroutine has ended. Its index may now be reused */
 };
 
 enum event_flag {
@@ -77,7 +77,7 @@ static inline uint64_t event_end(const struct event *event)
     return event->time + (event->kind == EVENT_CALL ? event->duration : 0);
 }
 
-/* For a call's own figures. */
+/* How good the call's duration and self time are. */
 static inline struct mark event_mark(const struct event *event)
 {
     return mark_worse(mark_of(FIGURE_TOTAL, event->reasons), mark_of(FIGURE_SELF, event->self_reasons));
@@ -92,7 +92,7 @@ static inline struct call_details event_call_details(const struct event *event)
     return details;
 }
 
-/* Not yet safe to print. */
+/* The arguments of an imported EVENT_FUNCTION. They are not yet safe to print. */
 static inline struct span event_arguments(const struct event *event)
 {
     struct span text =
@@ -109,7 +109,7 @@ static inline struct hwlat_payload event_hwlat(const struct event *event)
     return sample;
 }
 
-/* `cpu` may be ALL_CPUS. What is on no known CPU goes with the first. */
+/* `cpu` may be ALL_CPUS. A record whose CPU is not known counts as CPU 0's. */
 static inline bool cpu_selects(uint32_t cpu, uint32_t of_record)
 {
     return cpu == ALL_CPUS || cpu == (of_record == CPU_UNKNOWN ? 0 : of_record);
@@ -117,7 +117,6 @@ static inline bool cpu_selects(uint32_t cpu, uint32_t of_record)
 
 struct sink {
     void (*take)(struct sink *sink, const struct event *event);
-    bool adds_up_time; /* so a call without callees must be cut at the end of the selected time, as others are
-                        */
+    bool adds_up_time; /* if set, a leaf call is cut at the end of the selected time too */
     bool done;         /* the sink sets it to stop the replay */
 };

@@ -14,7 +14,7 @@
 #include <zlib.h>
 
 #define START_BYTES 16
-/* A gzip file says how large it will be, modulo 4 GB. */
+/* A gzip file ends with its unpacked size, modulo 4 GB. */
 #define GZIP_SIZE_BYTES 4
 
 enum input_kind {
@@ -23,8 +23,8 @@ enum input_kind {
     INPUT_TEXT,
 };
 
-/* zlib passes on as it is what is not gzip. */
-struct stream {
+/* Reads an input through zlib, which passes on unchanged any input that is not gzip. */
+struct input_stream {
     struct byte_source source;
     gzFile file;
     char start[START_BYTES];
@@ -34,9 +34,16 @@ struct stream {
     bool is_cut;
 };
 
+/* zlib's messages have the form "FILE: REASON". */
+static const char *without_file_name(const char *message)
+{
+    const char *colon = strrchr(message, ':');
+    return colon ? colon + strlen(": ") : message;
+}
+
 static ssize_t read_stream(struct byte_source *source, void *bytes, size_t size, struct error *error)
 {
-    struct stream *stream = (struct stream *)source;
+    struct input_stream *stream = (struct input_stream *)source;
     size_t early = stream->start_left;
     memcpy(bytes, stream->start, early);
     stream->start_left = 0;
@@ -46,9 +53,7 @@ static ssize_t read_stream(struct byte_source *source, void *bytes, size_t size,
     stream->is_cut |= code == Z_BUF_ERROR;
     if (got < 0 && code != Z_BUF_ERROR)
         return FAIL(error, EIO, "it cannot be read: %s",
-                    code == Z_ERRNO        ? strerror(errno)
-                    : strrchr(reason, ':') ? strrchr(reason, ':') + 2
-                                           : reason);
+                    code == Z_ERRNO ? strerror(errno) : without_file_name(reason));
     stream->total += got > 0 ? (uint64_t)got : 0;
     return stream->is_limited && stream->total > INPUT_MAX_BYTES ? refuse_input_size(error)
                                                                  : (ssize_t)early + (got > 0 ? got : 0);
@@ -57,9 +62,9 @@ static ssize_t read_stream(struct byte_source *source, void *bytes, size_t size,
 static enum input_kind kind_of(const char start[START_BYTES])
 {
     struct span text = {start, START_BYTES};
-    return span_starts_with(text, FILE_MAGIC)        ? INPUT_TRAIL
-           : span_starts_with(text, TRACE_DAT_MAGIC) ? INPUT_TRACE_DAT
-                                                     : INPUT_TEXT;
+    if (span_starts_with(text, FILE_MAGIC))
+        return INPUT_TRAIL;
+    return span_starts_with(text, TRACE_DAT_MAGIC) ? INPUT_TRACE_DAT : INPUT_TEXT;
 }
 
 static int refuse_scratch(int failure, struct error *error)
@@ -68,8 +73,8 @@ static int refuse_scratch(int failure, struct error *error)
                 strerror(-failure));
 }
 
-/* Both binary kinds are read by seeking. */
-static int copy_stream(struct stream *stream, int fd, struct error *error)
+/* Copies the input to a file, since a .trail file and a trace.dat are both read by seeking. */
+static int copy_stream(struct input_stream *stream, int fd, struct error *error)
 {
     char bytes[64 * KB];
     ssize_t got;
@@ -89,7 +94,7 @@ static int save_log(struct log *log, int result, const char *name, int fd, struc
     return result;
 }
 
-/* In a process of its own, whose end is then only an error. */
+/* libtracecmd can crash on a damaged file, so it runs in a child process, whose death is only an error. */
 static int convert_trace_dat(int from, const char *name, int to, struct error *error)
 {
     struct error *shared =
@@ -102,17 +107,17 @@ static int convert_trace_dat(int from, const char *name, int to, struct error *e
         _exit(save_log(&log, trace_dat_import(&log, from, shared), name, to, shared) < 0);
     }
     int status = 0;
-    int result = child < 0 || waitpid(child, &status, 0) < 0
-                     ? FAIL(error, errno, "no process can be started to read it: %s", strerror(errno))
-                 : status
-                     ? FAIL(error, EINVAL, "%s", shared->text[0] ? shared->text : "it is a damaged trace.dat")
-                     : 0;
+    int result = 0;
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        result = FAIL(error, errno, "no process can be started to read it: %s", strerror(errno));
+    else if (status)
+        result = FAIL(error, EINVAL, "%s", shared->text[0] ? shared->text : "it is a damaged trace.dat");
     if (shared != MAP_FAILED)
         munmap(shared, sizeof *shared);
     return result;
 }
 
-static int convert_stream(struct stream *stream, const char *name, int to, struct error *error)
+static int convert_stream(struct input_stream *stream, const char *name, int to, struct error *error)
 {
     ssize_t got = read_stream(&stream->source, stream->start, sizeof stream->start, error);
     if (got < 0)
@@ -134,7 +139,10 @@ static int convert_stream(struct stream *stream, const char *name, int to, struc
     return save_log(&log, result, name, to, error);
 }
 
-/* Its last bytes give its size, unless it is cut short. Unpacking is quick beside parsing. */
+/*
+ * The last bytes of a gzip file give its unpacked size, but in a cut file they are arbitrary. So a size over
+ * the limit is confirmed by unpacking, which is quick compared with parsing.
+ */
 static bool unpacks_beyond_limit(int fd, uint64_t size)
 {
     uint32_t claimed = 0;
@@ -157,7 +165,7 @@ static int convert(int fd, const char start[START_BYTES], const struct stat *sta
     if ((uint64_t)status->st_size > INPUT_MAX_BYTES ||
         (is_packed && unpacks_beyond_limit(fd, (uint64_t)status->st_size)))
         return refuse_input_size(error);
-    struct stream stream = {.source.read = read_stream, .file = gzdopen(dup(fd), "r")};
+    struct input_stream stream = {.source.read = read_stream, .file = gzdopen(dup(fd), "r")};
     if (!stream.file)
         return FAIL(error, ENOMEM, "out of memory");
     int result = convert_stream(&stream, name, to, error);

@@ -11,9 +11,9 @@ struct live_stream {
     struct live_trace *live;
     struct ring_reader reader;
     uint64_t last;     /* the last sub-buffer to read */
-    uint64_t base;     /* the records before the first that was read, and that are not lost to this reader */
-    uint64_t finished; /* the sub-buffer before that of the piece in hand */
-    uint64_t lost;     /* since the last consume */
+    uint64_t base;     /* records before this reader's start, which do not count as lost */
+    uint64_t finished; /* the sub-buffer before the one that is being replayed */
+    uint64_t lost;     /* records lost since the last live_trace_consume() */
     uint64_t next_record;
     ARRAY(uint8_t) columns;
 };
@@ -84,7 +84,9 @@ struct live_trace *live_trace_create(const struct live_instance *instance, enum 
     static const struct source_operations operations = {.open_stream = open_stream, .destroy = free_streams};
     live->source = source_make(&operations, 0);
     live->instance = instance;
-    /* A snapshot may have come since the instance was opened. */
+    /*
+     * If a snapshot has swapped the buffers since the instance was opened, the trace is stale from the start.
+     */
     union buffer_choice choice = instance_choice(instance->head);
     live->swap = (uint16_t)(choice.swap - (choice.serial && choice.serial != buffer->place.serial));
     live->streams = allocate_zeroed(buffer->streams, sizeof *live->streams);
@@ -138,7 +140,9 @@ void live_trace_keep_time(struct live_trace *live)
     struct timeline *timeline = &live->trace.timeline;
     struct clock_point now = live_clock_point(live->instance->live, live->instance->buffer.place.clock);
     uint64_t last = timeline->points.count ? timeline->points.items[timeline->points.count - 1].ns : 0;
-    /* Ever more seldom, so that they take little room in a pipe that stays open for months. */
+    /*
+     * Points are added ever more rarely, so that they take little room in a pipe that stays open for months.
+     */
     if (timeline->points.count < 2 || now.ns - last > (last - timeline->points.items[0].ns) / 16) {
         timeline_add(timeline, now);
         timeline_finish(timeline);
@@ -159,6 +163,7 @@ void live_trace_consume(struct live_trace *live, const struct stepping *stepping
         FETCH_ADD(cursor->records_consumed, excess_over(taken - before, stream->lost));
         stream->lost = 0;
         STORE(cursor->records_read, taken);
+        /* Pairs with the load of `consumed` in next_sub_buffer(), after which writers reuse sub-buffers. */
         STORE_RELEASE(cursor->consumed, max_u64(LOAD(cursor->consumed), stream->finished));
     }
 }

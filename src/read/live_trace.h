@@ -11,8 +11,8 @@ struct live_trace;
 
 enum live_reach {
     LIVE_ALL,      /* whatever the rings hold now, cleared or not */
-    LIVE_FOLLOWS,  /* from where the last reader stopped, with no end */
-    LIVE_FROM_NOW, /* from the sub-buffers that are being filled, likewise */
+    LIVE_FOLLOWS,  /* from where the last reader stopped, and on as writers add more */
+    LIVE_FROM_NOW, /* from the sub-buffers that are being filled now, and on */
 };
 
 /* `cpu` may be ALL_CPUS; otherwise other CPUs' rings are left out, but not the pool. */
@@ -23,8 +23,13 @@ struct trace *live_trace_of(struct live_trace *live_trace);
 
 /* Whether the settings, the trace buffer or the catalog have changed since it was made. */
 bool live_trace_is_stale(const struct live_trace *live_trace);
-/* Takes a new reference point for the clock, if one is due, and learns of unheard switches of stacks. */
+/*
+ * Takes a new reference point for the clock, if one is due, and updates the count of stack switches that the
+ * runtime noticed late.
+ */
 void live_trace_keep_time(struct live_trace *live_trace);
-/* Tells writers and later readers how far `stepping` has come: in the CPUs' rings, and perhaps in the pool.
+/*
+ * Marks the records that `stepping` has replayed as consumed, for writers and later readers. The pool's rings
+ * are included only with `in_pool_too`.
  */
 void live_trace_consume(struct live_trace *live_trace, const struct stepping *stepping, bool in_pool_too);

@@ -13,8 +13,8 @@ static inline bool marker_is_counter(const struct marker_payload *marker)
 }
 
 /*
- * The whole span, as an EVENT_CALL of its name. So that each counts once, it comes with its beginning, or
- * with its end if it began before `from`. False for the other of the two, and for a counter.
+ * Gives the whole span as an EVENT_CALL of its name. A span has two markers, and only one of them gives it:
+ * the beginning, or the end if the span began before `from`. Returns false for the other, and for a counter.
  */
 bool marker_span(const struct marker_payload *marker, const struct event *event, uint64_t from,
                  struct event *span);

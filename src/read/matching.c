@@ -17,7 +17,7 @@ bool next_traceable(const struct symbols *symbols, uint32_t *id, struct function
     return false;
 }
 
-/* The module of the first function that it selects, traceable or not; or NULL. */
+/* The module of the first function that `glob` selects, whether traceable or not; or NULL. */
 static const struct symbol_module *find_any(const struct symbols *symbols, struct span glob,
                                             struct function_name *name)
 {
@@ -98,7 +98,7 @@ bool match_any_start(const struct symbols *symbols, const struct settings *setti
 enum name_match match_how(const struct symbols *symbols, struct span glob)
 {
     struct function_name name;
-    /* Only these two wildcards occur in names, and none starts with a star. */
+    /* Of the wildcards, only * and [ can be part of a function's name, and no name starts with a star. */
     if (span_starts_with(glob, "*") ||
         (span_find(glob, '*') == glob.length && span_find(glob, '[') == glob.length))
         return MATCH_GLOB;

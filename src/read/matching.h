@@ -10,7 +10,7 @@ bool next_traceable(const struct symbols *symbols, uint32_t *id, struct function
 /* Fails with suggestions if `glob` selects no traceable function. */
 int match_check_glob(struct symbols *symbols, struct span glob, struct error *error);
 
-/* The same, but one that names a module which has not been loaded yet passes. */
+/* The same, but a glob passes if it names a module that has not been loaded yet. */
 int match_check_new_glob(struct symbols *symbols, struct span glob, struct error *error);
 
 /* Whether these settings let any function start a trace. */
@@ -26,8 +26,7 @@ int match_functions(struct symbols *symbols, const char *globs, bool *selected, 
  */
 int match_threads(struct trace *trace, const char *wanted, struct id_map *ids, struct error *error);
 
-/* The name in a label, as the views print one. `module` receives what is in the " [module]" after it, if any.
- */
+/* Returns the name part of a label. `module` receives the text of a " [module]" after it, if there is one. */
 struct span label_split(const char *label, char module[MODULE_NAME_BYTES]);
 
 /* Whether `glob`, which may be written as a label is, selects the function that has this label. */

@@ -10,7 +10,10 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A coroutine may move on, and its thread end, before the entry goes out. So `event.task` is not used. */
+/*
+ * An entry that is held back until its call has lasted long enough. By then its coroutine may have moved to
+ * another thread and the first thread may have ended, so `event.task` is not used.
+ */
 struct held_entry {
     struct event event;
     uint32_t id;
@@ -88,7 +91,7 @@ static void release_entry(const struct narrowing *narrowing, struct held_entry h
     narrowing->next->take(narrowing->next, &held.event);
 }
 
-/* A call that is long enough makes all of its callers long enough too, so their entries go out then. */
+/* If a call is long enough, so are all of its callers, and their held entries are passed on first. */
 static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *state, struct event *event)
 {
     if (event->kind > EVENT_CALL)
@@ -101,7 +104,7 @@ static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *s
         event->kind == EVENT_EXIT && !(event->flags & EVENT_ENTRY_UNSEEN) && state->held.count;
     if (timeline_duration(&narrowing->trace->timeline, event->duration) < narrowing->min_duration_ns) {
         state->held.count -= own_entry_is_held;
-        /* An entry that has gone out needs its exit. */
+        /* An entry that has been passed on needs its exit. */
         return event->kind == EVENT_EXIT && !(event->flags & EVENT_ENTRY_UNSEEN) && !own_entry_is_held;
     }
     if (own_entry_is_held && !(event->flags & EVENT_EXIT_UNSEEN)) {
@@ -114,7 +117,7 @@ static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *s
     return true;
 }
 
-/* A span or a counter belongs to no call, so it goes by its own name and duration. */
+/* A span or a counter belongs to no call, so it is selected by its own name and duration. */
 static bool pass_marker(const struct narrowing *narrowing, const struct marker_payload *marker)
 {
     uint64_t ticks = marker_is_counter(marker) ? 0 : marker->duration;

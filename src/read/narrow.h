@@ -3,7 +3,7 @@
 
 #include "read/replay.h"
 
-/* As the user typed it. Lists hold one item a line; NULL or empty means all. */
+/* The options as the user typed them. Lists hold one item a line; NULL or empty means all. */
 struct narrowing_request {
     const char *functions;
     const char *threads;
@@ -21,5 +21,5 @@ int narrowing_create(struct trace *trace, const struct narrowing_request *reques
 void narrowing_destroy(struct narrowing *narrowing);
 
 struct time_range narrowing_range(const struct narrowing *narrowing);
-/* Returns what replay() does, and its own reasons. */
+/* Returns the reasons that replay() gives, and those that the narrowing adds. */
 unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress);

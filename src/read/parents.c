@@ -7,7 +7,7 @@ uint32_t parents_take(struct parents *parents, const struct event *event)
     __auto_type open = ARRAY_AT(parents->stacks, event->task->index);
     for (; open->count && open->items[open->count - 1].depth >= event->depth; open->count--) {
         struct unnamed_call call = open->items[open->count - 1];
-        /* One that began later has taken the place of a call whose exit is missing. */
+        /* An exit whose call began after the unnamed call was met is another call's, and does not name it. */
         if (event->kind == EVENT_EXIT && call.depth == event->depth &&
             event->time - event->duration <= call.met_at) {
             parents->functions.items[call.number] = event->function;

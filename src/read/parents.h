@@ -18,10 +18,10 @@ struct parents {
     ARRAY(uint32_t) functions; /* of the unnamed calls, in the order in which they are met */
     uint32_t met;
     bool has_learned;
-    ARRAY(ARRAY(struct unnamed_call)) stacks; /* the open ones, by index */
+    ARRAY(ARRAY(struct unnamed_call)) stacks; /* the open unnamed calls, by the index of their stack */
 };
 
-/* For every event. Returns its `parent`, or the one that an earlier replay has found. */
+/* Call it for every event. Returns the event's `parent`, or the caller that an earlier replay has found. */
 uint32_t parents_take(struct parents *parents, const struct event *event);
 void parents_rewind(struct parents *parents);
 void parents_deinit(struct parents *parents);

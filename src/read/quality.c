@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-/* In the order of their bits, with what each makes of calls, a total, a self time and durations. */
+/* The reasons in the order of their bits, each with the quality that it gives to each enum figure. */
 static const struct {
     const char *name;
     uint8_t qualities[FIGURE_COUNT];

@@ -11,7 +11,7 @@ enum quality {
     QUALITY_CENSORED,  /* calls were left out that are unlike the rest, so it is biased */
 };
 
-/* They combine as a set. */
+/* Why a figure is not exact. These are bits, and a figure may have several. */
 enum reason {
     REASON_LOST = 1,
     REASON_THRESHOLD = 2,
@@ -36,7 +36,7 @@ struct mark {
     uint8_t reasons;
 };
 
-/* What these reasons make of such a figure. */
+/* The quality of a figure of this kind that has these reasons. */
 struct mark mark_of(enum figure figure, unsigned reasons);
 /* For a figure that is worked out from inexact ones, and so has no bound. */
 struct mark mark_estimated(unsigned reasons);

@@ -3,7 +3,7 @@
 #include "read/calls.h"
 #include "read/census.h"
 
-/* A single busy stream still comes up for air this often, in ticks, so that progress can be shown. */
+/* Even a single busy stream is interrupted this often, in ticks, so that progress can be shown. */
 #define SLICE_TICKS (UINT64_C(1) << 24)
 
 /* The streams that have records left, as a binary heap with the earliest head first. */
@@ -12,10 +12,10 @@ struct merge {
     size_t stream_count;
     struct stream **heap;
     size_t heap_count;
-    uint64_t fed_until; /* later records may yet be added by the collector, or are not wanted */
+    uint64_t complete_until; /* after this, the collector may yet add records, or none is wanted */
 };
 
-/* Equal times go by stream, so the order is always the same. */
+/* Equal times are ordered by stream, so that the order is always the same. */
 static bool comes_before(const struct stream *a, const struct stream *b)
 {
     return a->head.time != b->head.time ? a->head.time < b->head.time : a < b;
@@ -54,7 +54,7 @@ static void merge_init(struct merge *merge, struct trace *trace)
     *merge = (struct merge){
         .streams = allocate_zeroed(trace->streams.count, sizeof(struct stream)),
         .stream_count = trace->streams.count,
-        .fed_until = UINT64_MAX,
+        .complete_until = UINT64_MAX,
         .heap = allocate_zeroed(trace->streams.count, sizeof(struct stream *)),
     };
     for (uint32_t i = 0; i < merge->stream_count; i++)
@@ -67,16 +67,16 @@ static uint64_t merge_next_time(const struct merge *merge)
     return merge->heap_count ? merge->heap[0]->head.time : UINT64_MAX;
 }
 
-static bool is_from_outside(const struct stream *stream)
+static bool is_from_collector(const struct stream *stream)
 {
     return stream->sync.flags & SYNC_BY_TID;
 }
 
 static uint64_t horizon_of(const struct merge *merge)
 {
-    uint64_t horizon = merge->fed_until;
+    uint64_t horizon = merge->complete_until;
     for (size_t i = 0; i < merge->heap_count; i++)
-        horizon = is_from_outside(merge->heap[i]) ? min_u64(horizon, merge->heap[i]->head.time) : horizon;
+        horizon = is_from_collector(merge->heap[i]) ? min_u64(horizon, merge->heap[i]->head.time) : horizon;
     return horizon;
 }
 
@@ -95,10 +95,10 @@ static void merge_consume(struct merge *merge, struct calls *calls, uint64_t unt
     while (merge->heap_count && merge->heap[0]->head.time <= until && !calls->sink->done) {
         struct stream *first = merge->heap[0];
         size_t second = earlier_child(merge, 0);
-        bool moves_horizon = is_from_outside(first);
+        bool moves_horizon = is_from_collector(first);
         calls_consume(calls, first,
                       second < merge->heap_count ? min_u64(merge->heap[second]->head.time, until) : until);
-        if (moves_horizon || is_from_outside(first))
+        if (moves_horizon || is_from_collector(first))
             calls->horizon = horizon_of(merge);
         if (first->head.type == RAW_NONE)
             merge->heap[0] = merge->heap[--merge->heap_count];
@@ -125,7 +125,7 @@ static void report_progress(const struct merge *merge, const struct trace *trace
     progress(done, total);
 }
 
-/* Losses that no later record could report. */
+/* Reports the losses that have no record after them. */
 static void emit_last_losses(const struct merge *merge, const struct trace *trace, struct calls *calls)
 {
     for (size_t i = 0; i < merge->stream_count; i++)
@@ -134,7 +134,7 @@ static void emit_last_losses(const struct merge *merge, const struct trace *trac
     calls_emit_lost(calls, CPU_UNKNOWN, UINT64_MAX, excess_over(trace->end.dropped, calls->dropped));
 }
 
-/* Losses that are told of after the last record that was replayed, though they may lie before it. */
+/* Whether losses are reported after the last replayed record. They may have happened before it. */
 static bool has_later_losses(const struct merge *merge, const struct trace *trace, const struct calls *calls)
 {
     for (size_t i = 0; i < merge->stream_count; i++)
@@ -161,7 +161,7 @@ unsigned replay(struct trace *trace, struct time_range range, struct sink *sink,
 {
     struct merge merge;
     merge_init(&merge, trace);
-    merge.fed_until = sink->adds_up_time ? range.to : UINT64_MAX;
+    merge.complete_until = sink->adds_up_time ? range.to : UINT64_MAX;
     struct calls calls = calls_for(trace, sink, range.from);
     for (uint64_t next; merge.heap_count && (next = merge_next_time(&merge)) <= range.to && !sink->done;) {
         if (progress)
@@ -219,10 +219,10 @@ void stepping_destroy(struct stepping *stepping)
     free(stepping);
 }
 
-bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit, uint64_t fed_until)
+bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit, uint64_t complete_until)
 {
     struct merge *merge = &stepping->merge;
-    merge->fed_until = fed_until;
+    merge->complete_until = complete_until;
     for (size_t i = 0; i < merge->stream_count; i++)
         if (merge->streams[i].head.type == RAW_NONE)
             stream_refill(&merge->streams[i]);

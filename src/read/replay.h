@@ -1,4 +1,4 @@
-/* Merges a trace's streams by time, and feeds their events to a sink. */
+/* Merges a trace's streams by time, and passes their events to a sink. */
 #pragma once
 
 #include "read/event.h"
@@ -12,13 +12,13 @@ struct time_range {
 
 #define ALL_TIME ((struct time_range){0, UINT64_MAX})
 
-/* Hears now and then how much of the trace has been read. */
+/* Is told now and then how much of the trace has been read. */
 typedef void progress_callback(uint64_t done, uint64_t total);
 
 /* Returns the reasons (read/quality.h) that hold for all that it has replayed. `progress` may be NULL. */
 unsigned replay(struct trace *trace, struct time_range range, struct sink *sink, progress_callback *progress);
 
-/* Those of them that come from how the trace was recorded. */
+/* The reasons that follow from the settings with which the trace was recorded. */
 unsigned trace_reasons_of_settings(const struct trace *trace);
 
 /* The time of the first record; 0 if there is none. */
@@ -29,7 +29,9 @@ struct stepping;
 
 struct stepping *stepping_create(struct trace *trace, struct sink *sink);
 void stepping_destroy(struct stepping *stepping);
-/* Replays the next record and those up to `ticks` after it, but none after `limit`. False if there was none.
+/*
+ * Replays the next record and those up to `ticks` after it, but none after `limit`. Returns whether there was
+ * any. The collector has written all of its records up to `complete_until`.
  */
-bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit, uint64_t fed_until);
+bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit, uint64_t complete_until);
 const struct stream *stepping_stream(const struct stepping *stepping, uint32_t number);

@@ -5,11 +5,11 @@
 #include "read/event.h"
 
 struct call_result {
-    uint64_t bits;    /* without those above its type */
+    uint64_t bits;    /* the register, cut to the width of the result's type */
     int64_t negative; /* its value if it is below 0, or seems to be; else 0 */
 };
 
 /* False if the call has no result, or none in that register. */
 bool results_read(struct symbols *symbols, const struct event *event, struct call_result *result);
-/* Of the results that have been read: that some are left out, or of no known type. */
+/* Says whether results_read() has left out any result, or has met one of no known type. */
 void results_say_caveats(const struct symbols *symbols, caveat_callback *say);

@@ -37,8 +37,8 @@ bool shared_code_is_same_function(const struct function_name *name, const struct
     return spans_equal(public_part(function_name_stem(name)), public_part(function_name_stem(alias)));
 }
 
-/* Whether it is only the internal name of another alias. */
-static bool is_internal_twin(const struct function_name *alias, const char *aliases)
+/* Whether the alias is only the internal name of another alias. */
+static bool is_internal_alias(const struct function_name *alias, const char *aliases)
 {
     struct span own = function_name_stem(alias);
     if (!span_starts_with(own, "_"))
@@ -57,7 +57,7 @@ void shared_code_add_names(const struct function_name *name, struct name_table *
     struct function_name other;
     FOR_EACH_ALIAS (alias, name->aliases) {
         function_name_init(&other, alias, name->module, name->address);
-        if (!shared_code_is_same_function(name, &other) && !is_internal_twin(&other, name->aliases))
+        if (!shared_code_is_same_function(name, &other) && !is_internal_alias(&other, name->aliases))
             name_table_number(others, span_of(other.text));
     }
 }
@@ -89,13 +89,13 @@ char *shared_code_names(const struct function_name *name, size_t most)
 }
 
 /* The first function that a sentence is about, and how many there are. */
-struct finding {
+struct shared_code_finding {
     char *name;
     char *others;
     size_t count;
 };
 
-static void find(struct finding *finding, const struct function_name *name, char *others)
+static void add_finding(struct shared_code_finding *finding, const struct function_name *name, char *others)
 {
     if (finding->count++) {
         free(others);
@@ -105,7 +105,7 @@ static void find(struct finding *finding, const struct function_name *name, char
     finding->others = others;
 }
 
-static void say_finding(struct finding *finding, const char *consequence, caveat_callback *say)
+static void say_finding(struct shared_code_finding *finding, const char *consequence, caveat_callback *say)
 {
     AUTO_FREE char *name = finding->name;
     AUTO_FREE char *others = finding->others;
@@ -121,7 +121,7 @@ static void say_finding(struct finding *finding, const char *consequence, caveat
 
 void shared_code_say_shown(const struct symbols *symbols, caveat_callback *say)
 {
-    struct finding finding = {0};
+    struct shared_code_finding finding = {0};
     struct function_name name;
     for (uint32_t id = 1; id < symbols->id_limit; id++) {
         char *others = symbols->labels[id].text && symbols_traces_aliases(symbols, id) &&
@@ -129,7 +129,7 @@ void shared_code_say_shown(const struct symbols *symbols, caveat_callback *say)
                            ? shared_code_names(&name, NAMES_IN_A_SENTENCE)
                            : NULL;
         if (others)
-            find(&finding, &name, others);
+            add_finding(&finding, &name, others);
     }
     say_finding(&finding, "its calls include theirs", say);
 }
@@ -175,11 +175,11 @@ void shared_code_say_selected(const struct symbols *symbols, const struct settin
         probes[probe_count++] = definition.target;
     if (!probe_count && !settings_use_names(settings))
         return;
-    struct finding finding = {0};
+    struct shared_code_finding finding = {0};
     struct function_name name;
     for (uint32_t id = 1; id < symbols->id_limit; id++)
         if (symbols_traces_aliases(symbols, id) && symbols_name(symbols, id, &name) &&
             is_told_apart(settings, probes, probe_count, &name))
-            find(&finding, &name, shared_code_names(&name, NAMES_IN_A_SENTENCE));
+            add_finding(&finding, &name, shared_code_names(&name, NAMES_IN_A_SENTENCE));
     say_finding(&finding, "a filter or a probe that names one applies to all", say);
 }

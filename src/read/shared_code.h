@@ -9,19 +9,24 @@
 #include "read/symbols.h"
 #include "shm/settings.h"
 
-/* Plainly so: another constructor, a version, __libc_malloc for malloc. */
+/*
+ * Whether the alias is only another name for the same source function, such as another variant of a
+ * constructor, another symbol version, or __libc_malloc for malloc.
+ */
 bool shared_code_is_same_function(const struct function_name *name, const struct function_name *alias);
-/* Leaves out those. */
+/* Adds the names of the other functions that share this one's code. Mere aliases, as above, are left out. */
 void shared_code_add_names(const struct function_name *name, struct name_table *others);
-/* The first `most`, apart by "; " and safe to print, and how many follow; NULL for none. The caller frees it.
+/*
+ * Joins the first `most` names with "; ", and says how many more there are. The text is safe to print, and
+ * the caller frees it. NULL if there are no names.
  */
 char *shared_code_join(const struct name_table *others, size_t most);
-/* Both of the above. */
+/* Calls shared_code_add_names(), and then shared_code_join(). */
 char *shared_code_names(const struct function_name *name, size_t most);
 
 /* Says which of the functions that have been shown stand for others too. */
 void shared_code_say_shown(const struct symbols *symbols, caveat_callback *say);
 
-/* Says where a filter or a probe gets more than it names. */
+/* Says where a filter or a probe selects more functions than it names, because they share their code. */
 void shared_code_say_selected(const struct symbols *symbols, const struct settings *settings,
                               caveat_callback *say);

@@ -8,10 +8,10 @@
 /* A name that is still longer than this loses template arguments. */
 #define NAME_WIDTH 80
 
-/* Each tells more names apart than the one before. */
+/* Each form tells more names apart than the one before. */
 enum form {
     FORM_SHORT,
-    FORM_TAGGED, /* if it has lost template arguments */
+    FORM_TAGGED, /* with a tag added, if the name has lost template arguments */
     FORM_LABEL,
 };
 

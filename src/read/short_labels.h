@@ -1,4 +1,4 @@
-/* Functions' labels as a table shows them to people. Filters still take them. The caller frees each text. */
+/* Shortens functions' labels for tables. Filters accept the short forms. The caller frees each text. */
 #pragma once
 
 #include "base/name_table.h"

@@ -1,5 +1,4 @@
-/* Decodes one stream of a trace, a record at a time, with sync records folded into the record that follows.
- */
+/* Decodes one stream of a trace, a record at a time. A sync record is folded into the record after it. */
 #pragma once
 
 #include "format/columns.h"
@@ -42,7 +41,7 @@ void stream_init(struct stream *stream, struct trace *trace, uint32_t number);
 void stream_deinit(struct stream *stream);
 
 void stream_advance_slowly(struct stream *stream, uint32_t op);
-/* Also for a stream that has ended, if its source may have more by now. */
+/* Makes the next record the head. It may be called on an ended stream, whose source may have more by now. */
 void stream_refill(struct stream *stream);
 /* How many of the stream's records, lost ones included, come before its head. */
 uint64_t stream_records_taken(const struct stream *stream);

@@ -4,9 +4,10 @@
 #include "elf/short_names.h"
 #include "ring/record.h"
 
+#include <errno.h>
 #include <string.h>
 
-/* Those after the string at `offset`; NULL if it has none, or they do not end within the strings. */
+/* The aliases that follow the string at `offset`. NULL if there are none, or if their list has no end. */
 static const char *aliases_after(const struct symbol_module *module, size_t offset)
 {
     const char *end = module->strings + module->string_bytes;
@@ -150,7 +151,7 @@ uint16_t symbols_builtin_id(const struct symbols *symbols, enum builtin_event ev
     return 0;
 }
 
-bool symbols_add(struct symbols *symbols, void *entries, size_t size)
+int symbols_add(struct symbols *symbols, void *entries, size_t size)
 {
     ARRAY_PUSH(symbols->blocks, entries);
     struct cursor all = cursor_over(entries, size);
@@ -174,7 +175,7 @@ bool symbols_add(struct symbols *symbols, void *entries, size_t size)
         else if (type == CATALOG_CRASH)
             sound &= add_crash(symbols, payload);
     }
-    return sound && !cursor_left(&all);
+    return sound && !cursor_left(&all) ? 0 : -EBADMSG;
 }
 
 static int compare_modules(const void *a, const void *b)
@@ -288,12 +289,17 @@ bool symbols_traces_aliases(const struct symbols *symbols, uint32_t function)
            aliases_after(module, entry->name);
 }
 
+static void forget_labels(struct symbols *symbols)
+{
+    memset(symbols->labels + 1, 0, (symbols->id_limit - 1) * sizeof *symbols->labels);
+}
+
 void symbols_pair_builds(struct symbols *earlier, struct symbols *later)
 {
     earlier->pairs_builds = later->pairs_builds = true;
     earlier->later_build = later;
-    for (struct symbols *side = earlier; side; side = side == earlier ? later : NULL)
-        memset(side->labels + 1, 0, (side->id_limit - 1) * sizeof *side->labels);
+    forget_labels(earlier);
+    forget_labels(later);
 }
 
 static bool is_same_build(const struct catalog_module *a, const struct catalog_module *b)
@@ -314,7 +320,7 @@ static bool was_rebuilt(const struct symbols *symbols, const struct symbol_modul
     return false;
 }
 
-static void drop_passing_suffixes(struct function_name *name)
+static void drop_numbered_suffixes(struct function_name *name)
 {
     struct span suffix = function_name_suffix(name);
     char *start = name->text + name->stem_length;
@@ -351,7 +357,7 @@ const struct label *symbols_make_label(struct symbols *symbols, uint32_t functio
         place = name.module;
     }
     if (symbols->pairs_builds)
-        drop_passing_suffixes(&name);
+        drop_numbered_suffixes(&name);
     label->text = label_text(&name, place, &label->name_length);
     label->length = (uint32_t)strlen(label->text);
     ARRAY_PUSH(symbols->blocks, label->text);

@@ -8,8 +8,10 @@
 #include "event/print/printing.h"
 #include "shm/mapping.h"
 
-/* Stands in place of a module, after an address that means another function in the trace that it is compared
- * with. */
+/*
+ * When two traces are compared, this is shown in place of the module of an unnamed function whose address
+ * means another function in the later trace.
+ */
 #define EARLIER_BUILD "old build"
 
 /* A function as the views show it. */
@@ -25,7 +27,7 @@ struct symbol_module {
     const char *strings;
     size_t string_bytes;
     char *name;      /* as the user ran it */
-    char *file_name; /* if its file has another; else NULL */
+    char *file_name; /* the name of its file, if that differs; else NULL */
 };
 
 struct symbol_image {
@@ -62,7 +64,7 @@ struct symbols {
     ARRAY(struct passed_over) passed_over;
     ARRAY(struct crash) crashes;
     ARRAY(const struct catalog_results *) results;
-    /* The first functions whose results results_read() has left out, and has known no type for. */
+    /* The first function whose result results_read() left out, and the first whose type it did not know. */
     uint32_t omitted_result;
     uint32_t untyped_result;
     ARRAY(struct event_type) events;
@@ -74,12 +76,11 @@ struct symbols {
     struct label *labels; /* by id, made on first use; the first is for unknown functions */
 };
 
-/* Takes over `entries`, which came from malloc. False if some were malformed. */
-bool symbols_add(struct symbols *symbols, void *entries, size_t size);
+/* Takes over `entries`, which came from malloc. -EBADMSG if some were malformed; the rest are still added. */
+int symbols_add(struct symbols *symbols, void *entries, size_t size);
 /* Call after symbols_add(), before anything is looked up. */
 void symbols_finish(struct symbols *symbols);
-/* Fills an empty struct from a live trail. Returns the catalog's size; 0 if an entry was still being written.
- */
+/* Fills an empty struct from a live trail. Returns the catalog's size, or 0 if an entry was unfinished. */
 size_t symbols_load(struct symbols *symbols, struct trail *trail);
 /* Adds a format that is not from a catalog. Its id is ignored, and one of the same key is not added again. */
 void symbols_add_format(struct symbols *symbols, const struct event_format *format);
@@ -94,13 +95,13 @@ static inline struct event_type *symbols_event(const struct symbols *symbols, ui
 /* 0 if the trail does not have it. */
 uint16_t symbols_builtin_id(const struct symbols *symbols, enum builtin_event event);
 
-/* An enum result_type, unless the catalog is damaged. NULL if nobody has looked for the module's. */
+/* Points to an enum result_type, unless the catalog is damaged. NULL if the module has no result types. */
 const uint8_t *symbols_result_type(const struct symbols *symbols, uint32_t function);
 
 const struct symbol_module *symbols_module_of(const struct symbols *symbols, uint32_t function);
 /* False if the id is unknown. `name` is valid as long as `symbols`. */
 bool symbols_name(const struct symbols *symbols, uint32_t function, struct function_name *name);
-/* Whether it is traceable and has aliases, without the cost of naming it. */
+/* Whether the function is traceable and has aliases. This is cheaper than symbols_name(). */
 bool symbols_traces_aliases(const struct symbols *symbols, uint32_t function);
 
 /*
@@ -131,5 +132,5 @@ struct location {
 /* A return address may lie just past its function, so it is looked up one byte earlier. */
 struct location symbols_locate_caller(const struct symbols *symbols, uint32_t image, uint64_t return_address);
 struct location symbols_locate_function(const struct symbols *symbols, uint32_t image, uint32_t function);
-/* For an address that may be a function's own. */
+/* For an address that is not a return address, and so may be the first byte of a function. */
 struct location symbols_locate_code(const struct symbols *symbols, uint32_t image, uint64_t address);

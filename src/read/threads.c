@@ -36,7 +36,7 @@ void threads_end_stack(struct calls *calls, struct thread_state *thread)
     free(thread->stack.slow_callee_time.items);
 }
 
-static struct thread_state *add_thread(struct calls *calls, uint32_t id)
+static struct thread_state *create_thread(struct calls *calls, uint32_t id)
 {
     struct thread_state *thread = allocate_zeroed(1, sizeof *thread);
     thread->place = thread->stack.index = threads_take_index(calls);
@@ -56,7 +56,7 @@ void thread_adopt_identity(struct thread_state *thread, const struct sync_payloa
     }
 }
 
-struct thread_state *threads_meet(struct calls *calls, const struct sync_payload *sync)
+struct thread_state *threads_add(struct calls *calls, const struct sync_payload *sync)
 {
     uint32_t by_tid = thread_id_from_tid(sync->tid);
     struct thread_state *thread = thread_in(calls, &calls->places_by_tid, by_tid);
@@ -64,10 +64,10 @@ struct thread_state *threads_meet(struct calls *calls, const struct sync_payload
         id_map_remove(&calls->places, thread->task.id);
         id_map_add(&calls->places, thread->task.id = sync->thread, thread->place);
     } else if (thread && (sync->flags & SYNC_IS_MARKER)) {
-        thread = add_thread(calls, sync->thread);
+        thread = create_thread(calls, sync->thread);
     } else {
         id_map_remove(&calls->places_by_tid, by_tid);
-        thread = add_thread(calls, sync->thread);
+        thread = create_thread(calls, sync->thread);
         id_map_add(&calls->places_by_tid, by_tid, thread->place);
     }
     thread->task.tid = sync->tid;

@@ -1,8 +1,8 @@
 #include "read/timeline.h"
 
-/* Two points that are closer give too rough a rate to judge others by. */
+/* Two points that are closer than this give too rough a rate to compare others with. */
 #define SHORTEST_SEGMENT_NS (100 * NS_PER_US)
-/* Less than this, or than an eighth of the segment, may be NTP's slewing. */
+/* A difference below this plus an eighth of the segment may come from NTP's slewing, and is not a jump. */
 #define LEAST_JUMP_NS (10 * NS_PER_MS)
 
 void timeline_add(struct timeline *timeline, struct clock_point point)
@@ -29,7 +29,10 @@ static int compare_rates(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* Of two, the one with more time to a tick: a suspend adds ticks, and no time. */
+/*
+ * The median of the segments' rates. Of two middle ones, it takes that with more time to a tick, because a
+ * suspend adds ticks but no time.
+ */
 static struct tick_rate median_rate(const struct clock_point *points, size_t count)
 {
     AUTO_FREE struct tick_rate *rates = allocate_zeroed(count, sizeof *rates);

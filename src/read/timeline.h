@@ -14,8 +14,8 @@ struct clock_jump {
 struct timeline {
     ARRAY(struct clock_point) points;
     ARRAY(struct file_epoch) epochs;
-    struct tick_rate rate; /* over the whole trail, but for its jumps */
-    /* Jumps that the writers did not take out of their ticks, and the size of all. */
+    struct tick_rate rate; /* over the whole trail, leaving out its jumps */
+    /* The jumps that the writers did not take out of their ticks. `jumped_ns` is their total size. */
     ARRAY(struct clock_jump) jumps;
     uint64_t jumped_ns;
     bool has_gone_back;
@@ -25,7 +25,7 @@ struct timeline {
     struct tick_rate segment_rate;
 };
 
-/* Both ignore what does not come after the last one. */
+/* These two ignore a point or an epoch that does not come after the last one. */
 void timeline_add(struct timeline *timeline, struct clock_point point);
 void timeline_add_epoch(struct timeline *timeline, struct file_epoch epoch);
 void timeline_finish(struct timeline *timeline);
@@ -41,7 +41,7 @@ static inline bool timeline_has_jumps(const struct timeline *timeline)
     return timeline->jumps.count || timeline->has_gone_back;
 }
 
-/* Whether a jump may lie between these ticks. Once they have gone back, none can be told from a later one. */
+/* Whether a jump may lie between these ticks. That is always so in a trace whose ticks have gone back. */
 bool timeline_may_jump(const struct timeline *timeline, uint64_t from, uint64_t to);
 
 uint64_t timeline_ns(struct timeline *timeline, uint64_t ticks);

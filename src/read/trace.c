@@ -97,7 +97,7 @@ static bool read_description(struct trace *trace, enum chunk_type type, const vo
 int trace_describe(struct trace *trace, enum chunk_type type, void *bytes, size_t size)
 {
     if (type == CHUNK_CATALOG)
-        return symbols_add(&trace->symbols, bytes, size) ? 0 : -EBADMSG;
+        return symbols_add(&trace->symbols, bytes, size);
     bool makes_sense = read_description(trace, type, bytes, size);
     free(bytes);
     return makes_sense ? 0 : -EBADMSG;

@@ -46,7 +46,10 @@ static bool find_stream(struct span head, size_t *start, struct span *line_end)
     return false;
 }
 
-/* `adb shell` of old, and on Windows, puts returns before every newline, also among packed bytes. */
+/*
+ * Keeps only the zlib stream. Old versions of `adb shell`, and those for Windows, put carriage returns before
+ * every newline, even among compressed bytes, so those are removed.
+ */
 static void keep_stream(struct atrace_stream *stream, size_t start, struct span line_end)
 {
     char *bytes = stream->held.items;
@@ -101,7 +104,9 @@ static ssize_t read_text(struct byte_source *source, void *bytes, size_t size, s
     return (ssize_t)size;
 }
 
-/* zlib does not say how large the text is. Unpacking it once more is quick beside parsing, and needs no room.
+/*
+ * A zlib stream does not state its unpacked size, so it is unpacked once just to check that. This is quick
+ * compared with parsing, and needs no memory.
  */
 static int check_size(struct atrace_stream *stream, struct error *error)
 {

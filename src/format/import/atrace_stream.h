@@ -17,6 +17,6 @@ struct atrace_stream {
     z_stream inflater;
 };
 
-/* Deinit it even if this fails. Other input passes through as it is. */
+/* Input that is not compressed passes through unchanged. Call atrace_stream_deinit() even if this fails. */
 int atrace_stream_init(struct atrace_stream *stream, struct byte_source *from, struct error *error);
 void atrace_stream_deinit(struct atrace_stream *stream);

@@ -1,20 +1,21 @@
 /*
- * A log gives durations in nanoseconds, but timestamps in microseconds or not at all. So each call is put as
- * near to its timestamp as still lets it and its later siblings fit their caller.
+ * Gives each item of a log its time. A log has durations in nanoseconds, but timestamps in microseconds or
+ * not at all. So each call is put as near to its timestamp as still lets it and its later siblings fit inside
+ * their caller. A backward pass finds how much time those need, and a forward pass places them.
  */
 #include "format/import/log.h"
 
-/* Lets the callers of a lone exit begin before it. */
+/* The time that is left free before a call whose entry is missing, so that its callers can begin earlier. */
 #define LEAD_NS 64
 
-struct level {
+struct layout_level {
     uint64_t bound; /* going backwards, the time that later siblings need; going forwards, the call's end */
     uint64_t start;
     size_t item;
 };
 
-struct stretch {
-    ARRAY(struct level) levels;
+struct stretch_layout {
+    ARRAY(struct layout_level) levels;
     uint32_t outer_calls; /* open before it began, and not yet ended */
     bool has_begun;
     uint64_t need;
@@ -24,20 +25,20 @@ struct stretch {
 
 struct layout {
     struct log *log;
-    struct stretch *stretches;
+    struct stretch_layout *stretches;
 };
 
-static void push(struct stretch *stretch, struct level level)
+static void push(struct stretch_layout *stretch, struct layout_level level)
 {
     ARRAY_PUSH(stretch->levels, level);
 }
 
-static struct level *top(const struct stretch *stretch)
+static struct layout_level *top(const struct stretch_layout *stretch)
 {
     return stretch->levels.count ? &stretch->levels.items[stretch->levels.count - 1] : NULL;
 }
 
-/* How long each item and its later siblings take at least. A call grows if its callees would not fit. */
+/* Finds the least time that each item and its later siblings take. A call grows if its callees do not fit. */
 static void measure_needs(struct layout *layout, uint64_t *needs)
 {
     struct log *log = layout->log;
@@ -45,9 +46,9 @@ static void measure_needs(struct layout *layout, uint64_t *needs)
         struct item *item = &log->items.items[i];
         if (item->kind == ITEM_LOST)
             continue;
-        struct stretch *stretch = &layout->stretches[item->stretch];
+        struct stretch_layout *stretch = &layout->stretches[item->stretch];
         if (item->kind == ITEM_EXIT || item->kind == ITEM_ABANDONED) {
-            push(stretch, (struct level){.bound = stretch->need});
+            push(stretch, (struct layout_level){.bound = stretch->need});
             stretch->need = 0;
         } else if (item->kind == ITEM_ENTRY && top(stretch)) {
             if (item->value != UNKNOWN_TIME)
@@ -65,7 +66,7 @@ static uint64_t clamp(uint64_t time, uint64_t least, uint64_t most)
 }
 
 /* Under tracing_thresh, a log has exits alone, and only their indentation tells which called which. */
-static void place_slow_call(struct stretch *stretch, struct item *item)
+static void place_slow_call(struct stretch_layout *stretch, struct item *item)
 {
     uint64_t duration = item->value == UNKNOWN_TIME ? 0 : item->value;
     uint64_t start = UNKNOWN_TIME;
@@ -79,13 +80,15 @@ static void place_slow_call(struct stretch *stretch, struct item *item)
         item->time = clamp(item->time == UNKNOWN_TIME ? start + duration : item->time, stretch->cursor,
                            start + duration);
     if (!top(stretch) || top(stretch)->item < item->depth)
-        push(stretch, (struct level){.start = excess_over(item->time, duration), .item = item->depth});
+        push(stretch, (struct layout_level){.start = excess_over(item->time, duration), .item = item->depth});
     if (item->value == UNKNOWN_TIME)
         item->kind = ITEM_UNTIMED_EXIT;
 }
 
-/* It began before all that came earlier. */
-static void place_outer_exit(struct stretch *stretch, struct item *item)
+/*
+ * Places the exit of a call that was open before the stretch began, and so contains all of its earlier items.
+ */
+static void place_outer_exit(struct stretch_layout *stretch, struct item *item)
 {
     bool is_timed = item->value != UNKNOWN_TIME;
     item->time =
@@ -96,9 +99,10 @@ static void place_outer_exit(struct stretch *stretch, struct item *item)
     item->kind = is_timed ? ITEM_EXIT : ITEM_UNTIMED_EXIT;
 }
 
-static void place(const struct layout *layout, struct stretch *stretch, struct item *item, uint64_t need)
+static void place(const struct layout *layout, struct stretch_layout *stretch, struct item *item,
+                  uint64_t need)
 {
-    const struct level *caller = top(stretch);
+    const struct layout_level *caller = top(stretch);
     uint64_t end = caller ? caller->bound : UINT64_MAX;
     if (item->kind == ITEM_LONE_EXIT && !layout->log->has_entries) {
         place_slow_call(stretch, item);
@@ -116,8 +120,8 @@ static void place(const struct layout *layout, struct stretch *stretch, struct i
         stretch->earliest = stretch->has_begun ? stretch->earliest : item->time;
         if (item->kind == ITEM_ENTRY)
             push(stretch,
-                 (struct level){.bound = item->value != UNKNOWN_TIME ? item->time + item->value : end,
-                                .start = item->time});
+                 (struct layout_level){.bound = item->value != UNKNOWN_TIME ? item->time + item->value : end,
+                                       .start = item->time});
     }
     stretch->cursor = item->time;
     stretch->has_begun = true;
@@ -140,7 +144,7 @@ static void place_all(struct layout *layout, const uint64_t *needs)
         struct item *item = &log->items.items[i];
         if (item->kind == ITEM_LOST)
             continue;
-        struct stretch *stretch = &layout->stretches[item->stretch];
+        struct stretch_layout *stretch = &layout->stretches[item->stretch];
         if (item->time == UNKNOWN_TIME && (!stretch->has_begun || (!top(stretch) && !stretch->outer_calls)))
             stretch->cursor = max_u64(stretch->cursor, clock);
         item->time = item->time == UNKNOWN_TIME ? item->time : min_u64(item->time, UINT64_MAX / 4);
@@ -160,7 +164,7 @@ int log_lay_out(struct log *log, struct error *error)
     int result = log_nest(log, error);
     if (result < 0)
         return result;
-    AUTO_FREE struct stretch *stretches = allocate_zeroed(log->first_depths.count, sizeof *stretches);
+    AUTO_FREE struct stretch_layout *stretches = allocate_zeroed(log->first_depths.count, sizeof *stretches);
     AUTO_FREE uint64_t *needs = allocate_zeroed(log->items.count, sizeof *needs);
     struct layout layout = {log, stretches};
     measure_needs(&layout, needs);

@@ -79,7 +79,7 @@ static const char *wide_encoding(const char *bytes, size_t size)
                                                                                                  : NULL;
 }
 
-/* Leaves half a character at the start of `raw`, and its size in `held`. */
+/* Converts `raw` to UTF-8 and splits it. An incomplete last character stays in `raw`, its size in `held`. */
 static int decode(struct splitter *splitter, iconv_t decoder, size_t *held, struct error *error)
 {
     char *from = splitter->raw;

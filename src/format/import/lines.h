@@ -1,5 +1,7 @@
-/* Lines of UTF-8, from text as people save it: with any kind of line end, a BOM, UTF-16, or a terminal's
- * colours. */
+/*
+ * Splits text into lines of UTF-8. It accepts text as people save it: with any kind of line end, a byte order
+ * mark, UTF-16, or a terminal's colours.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -7,7 +9,7 @@
 #include <sys/types.h>
 
 #define LINE_MAX_BYTES (64 * KB)
-/* Of what is not read in place. */
+/* The limit for an input that has to be converted, which is any but a plain .trail file or trace.dat. */
 #define INPUT_MAX_BYTES (2048 * MB)
 
 int refuse_input_size(struct error *error);

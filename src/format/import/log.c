@@ -139,7 +139,7 @@ void log_add_event(struct log *log, struct item item, uint16_t id, const void *f
     log_add(log, item);
 }
 
-/* Copies it with a NUL, and marks a cut. Returns the size of the copy. */
+/* Copies the text with a NUL, and ends it with "..." if it has to be cut. Returns the size of the copy. */
 static size_t put_text(char *to, size_t room, struct span text)
 {
     size_t length = min_u64(text.length, room - 1);
@@ -149,7 +149,7 @@ static size_t put_text(char *to, size_t room, struct span text)
     return length + 1;
 }
 
-/* The text follows `fixed_size` bytes, of which the first four come to say where it is. */
+/* Adds an event with a text after `fixed_size` bytes. The first four of those are set to the text's place. */
 static void add_with_text(struct log *log, struct item item, uint16_t id, const void *fixed,
                           size_t fixed_size, struct span text)
 {
@@ -171,7 +171,7 @@ const struct event_format *log_text_format(const struct log *log, const struct i
     if (item->kind != ITEM_EVENT || item->name < FIRST_EVENT_ID)
         return NULL;
     const struct event_format *format = &log->formats.items[item->name - FIRST_EVENT_ID];
-    /* The key of any other is its system and its name. */
+    /* Only the key of an event with a real format has a colon, between its system and its name. */
     return strchr(log->event_keys.names.items[item->name - FIRST_EVENT_ID], ':') ? NULL : format;
 }
 
@@ -189,7 +189,8 @@ void log_add_marker(struct log *log, struct item item, struct marker_payload pay
 
 void log_add_call(struct log *log, struct item item, struct call_details details, struct span arguments)
 {
-    /* The kernel counts repeats for each CPU, and writes the count under whichever task makes another call.
+    /*
+     * The kernel counts repeats for each CPU, and writes the count under whichever task makes the next call.
      */
     uint32_t identity = log->threads.items[item.thread].identity + 1;
     uint32_t *last_caller = ARRAY_AT(log->last_callers, min_u64(item.cpu, BUFFER_MAX_CPUS));

@@ -1,4 +1,7 @@
-/* What another tracer wrote, as its parser found it. It is laid out in time, and then saved as a trail. */
+/*
+ * A log is what another tracer wrote, as a list of items. A parser fills it, log_lay_out() gives the items
+ * their nesting and their times, and log_save() writes it as a trail.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -28,8 +31,8 @@ enum item_kind {
     ITEM_HANDLER_END,
     ITEM_LOST, /* `value` is how many; 0 if they are counted elsewhere */
     /* Only log_nest() makes these. */
-    ITEM_ABANDONED, /* the exit of a call whose own is missing */
-    ITEM_LONE_EXIT, /* one whose entry is */
+    ITEM_ABANDONED, /* stands in for an exit that is missing */
+    ITEM_LONE_EXIT, /* an exit whose entry is missing */
     /* Only log_lay_out() makes this. */
     ITEM_UNTIMED_EXIT, /* a lone exit with no duration, and with no open call around it */
 };
@@ -40,7 +43,7 @@ struct item {
     uint64_t result; /* of an exit with `has_result` */
     uint32_t thread;
     uint32_t name;
-    uint32_t stretch; /* of a thread's items with no loss among them */
+    uint32_t stretch; /* numbers a series of one thread's items with no loss among them */
     uint16_t cpu;
     uint16_t context;
     uint16_t depth; /* a parser gives the indentation, in levels */
@@ -50,7 +53,7 @@ struct item {
 
 /* A thread under one of its names. */
 struct log_thread {
-    uint32_t identity; /* the same under each of them */
+    uint32_t identity; /* the same under each of the thread's names */
     uint32_t tid;
     uint32_t pid;
     char name[THREAD_NAME_BYTES];
@@ -66,7 +69,7 @@ struct log {
     struct name_table event_keys;
     ARRAY(struct event_format) formats; /* in the order of their keys and ids; the bytes are their own */
     ARRAY(uint32_t) payloads;           /* each is its size, and its words */
-    ARRAY(uint32_t) first_depths;       /* of each stretch */
+    ARRAY(uint32_t) first_depths;       /* by stretch: how many calls were open when it began */
     ARRAY(char *) remarks;
     ARRAY(uint64_t) overruns;   /* by identity: calls that were too deep for the kernel's stack */
     uint64_t unplaced_losses;   /* records that it lacks, at places that are not known */
@@ -86,14 +89,14 @@ struct log {
 
 void log_deinit(struct log *log);
 
-/* Thread 0 is another on each CPU. `pid` may be 0 if it is not known. */
+/* Returns the thread's number. Each CPU has its own thread 0. `pid` may be 0 if it is not known. */
 uint32_t log_thread(struct log *log, uint32_t tid, uint32_t pid, struct span name, uint32_t cpu);
 void log_add(struct log *log, struct item item);
 /* NULL if there is none. */
 struct item *log_last_item(const struct log *log);
 /* `count` is the thread's running total. */
 void log_note_overruns(struct log *log, uint32_t thread, uint64_t count);
-/* The log's end is missing, since `container` is cut short. */
+/* Notes that the log's end is missing, because `container` is cut short. */
 void log_note_cut(struct log *log, const char *container);
 /* Adds a remark, unless `count` is 0. */
 void log_remark_count(struct log *log, uint64_t count, const char *what);
@@ -108,7 +111,7 @@ void log_add_text_event(struct log *log, struct item item, struct span name, uin
                         struct span text);
 /* NULL unless the item is an event of which only the text is known. */
 const struct event_format *log_text_format(const struct log *log, const struct item *item);
-/* Of such an event, until the next is added. */
+/* The text of such an event. It is valid until the next event is added. */
 const char *log_event_text(const struct log *log, const struct item *item);
 /* In these two, functions are given by the numbers of their names. */
 void log_add_call(struct log *log, struct item item, struct call_details details, struct span arguments);
@@ -116,11 +119,11 @@ void log_add_marker(struct log *log, struct item item, struct marker_payload pay
 /* Adds a caller to the last item, if that is a stack. */
 bool log_extend_stack(struct log *log, struct span function);
 
-/* Makes calls, spans and counters of Android's markers. */
+/* Turns Android's markers into calls, spans and counters. */
 void log_convert_markers(struct log *log);
 /* Gives every exit its entry, and every item its stretch. */
 int log_nest(struct log *log, struct error *error);
-/* Does both, and gives every item a depth, and a time that keeps each call's duration. */
+/* Calls those two, and then gives every item a depth, and a time that keeps each call's duration. */
 int log_lay_out(struct log *log, struct error *error);
-/* Returns 0 or -errno. */
+/* Writes the log to `fd` as a .trail file. */
 int log_save(const struct log *log, const char *name, int fd);

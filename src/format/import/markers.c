@@ -19,7 +19,7 @@
 #include <string.h>
 
 #define MOST_FIELDS 4
-/* In a context: a hard or a soft one. */
+/* The bits of an item's context that mean a hard or a soft interrupt. */
 #define IN_INTERRUPT 0x18
 
 struct marker {
@@ -44,12 +44,12 @@ struct open_span {
 
 struct open_slice {
     struct call_entry entry; /* first, for OPEN_CALLS(); only its function is known */
-    uint32_t span;           /* its place among those plus 1, if it cannot be a call */
+    uint32_t span;           /* if it cannot be a call, its place among the spans plus 1; else 0 */
 };
 
 struct slice_stack {
     ARRAY(struct open_slice) open;
-    uint64_t losses; /* they are open only until the next */
+    uint64_t losses; /* the log's losses at its last use; a later loss empties it */
     bool has_bare_ends;
 };
 
@@ -65,8 +65,8 @@ struct converter {
     struct name_table keys;
     ARRAY(uint32_t) latest; /* by key: among the spans, plus 1 */
     ARRAY(struct open_span) spans;
-    size_t abandoned;     /* how many of them began before the last loss */
-    ARRAY(bool) is_ended; /* by name: some end has it */
+    size_t abandoned;     /* how many of the spans began before the last loss */
+    ARRAY(bool) is_ended; /* by name: whether any end marker carries that name */
     uint64_t unmatched;
     uint64_t malformed;
 };
@@ -186,7 +186,9 @@ static void end_span(struct converter *converter, struct item item, const struct
     log_add_marker(converter->log, item, payload, span_of(marker->text));
 }
 
-/* The latest open span that has in common with this marker what an end must have with its beginning. */
+/*
+ * The latest open span with this marker's key, which is what an end must have in common with its beginning.
+ */
 static uint32_t *latest_with_key(struct converter *converter, const struct marker *marker)
 {
     bool is_on_track = marker->letter == 'G' || marker->letter == 'H';
@@ -228,7 +230,7 @@ static void abandon_span(struct converter *converter, size_t place)
     span->has_ended = true;
 }
 
-/* At the end, or at a loss: any later end may belong to a beginning that was lost. */
+/* Called at the log's end, and at a loss, after which any end may belong to a beginning that was lost. */
 static void abandon_spans(struct converter *converter)
 {
     while (converter->abandoned < converter->spans.count)
@@ -300,9 +302,9 @@ static void begin_slice(struct converter *converter, struct item item, const str
 }
 
 /*
- * How many slices are open up to the one that this ends; 0 if it ends none. Drivers name their ends, and real
- * ones both end what they never began and misspell what they did. An end is taken for misspelt only where no
- * other could end the innermost slice.
+ * Returns the level, from 1, of the slice that this marker ends, or 0 if it ends none. Drivers name their
+ * ends, but real ones both end slices that they never began and misspell the names of those that they did. An
+ * unknown name is taken for a misspelling only if no other marker could end the innermost slice.
  */
 static size_t level_of_end(struct converter *converter, const struct slice_stack *stack,
                            const struct marker *marker)
@@ -393,8 +395,8 @@ static void converter_deinit(struct converter *converter)
     name_table_deinit(&converter->keys);
 }
 
-/* Whether there is anything to convert. */
-static bool analysis(struct converter *converter)
+/* Learns how the log ends its slices, and whether it has a graph. Returns whether it has any markers. */
+static bool inspect_log(struct converter *converter)
 {
     struct log *log = converter->log;
     bool has_markers = false;
@@ -424,7 +426,7 @@ static bool analysis(struct converter *converter)
 void log_convert_markers(struct log *log)
 {
     struct converter converter = {.log = log};
-    if (analysis(&converter)) {
+    if (inspect_log(&converter)) {
         AUTO_FREE struct item *items = log->items.items;
         size_t count = log->items.count;
         memset(&log->items, 0, sizeof log->items);

@@ -12,7 +12,10 @@
 #include <errno.h>
 #include <string.h>
 
-/* Indentation is trusted if this many first callees stand one level in for each that does not move. */
+/*
+ * A call's first callee should be indented by one more level. Indentation is trusted if that holds at least
+ * this many times for each time that the callee is not indented at all.
+ */
 #define STEPS_PER_FLAT 20
 
 struct logged_call {
@@ -22,10 +25,10 @@ struct logged_call {
 
 struct log_stack {
     ARRAY(struct logged_call) open;
-    uint32_t stretch; /* plus 1; 0 if the next item begins one */
+    uint32_t stretch; /* its current stretch, plus 1; 0 if it has none yet */
     uint32_t least_depth;
-    uint32_t next_depth; /* while surveying: of a first callee, or 0 */
-    uint32_t losses;     /* before its last item */
+    uint32_t next_depth; /* for inspect_log(): the depth that a first callee would have, or 0 */
+    uint32_t losses;     /* how many losses came before its last item */
     uint16_t cpu;
 };
 
@@ -35,7 +38,7 @@ struct nesting {
     ARRAY(bool) was_entered;        /* by name */
     bool is_indented;
     uint32_t losses;
-    uint32_t last_loss[BUFFER_MAX_CPUS + 1]; /* its number, on each CPU; and then of those that concern all */
+    uint32_t last_loss[BUFFER_MAX_CPUS + 1]; /* its number, by CPU; the last is for losses on any CPU */
 };
 
 static struct log_stack *stack_of(struct nesting *nesting, const struct item *item)
@@ -51,7 +54,8 @@ static void inspect_log(struct nesting *nesting)
     bool has_depths = false;
     uint64_t shortest = UNKNOWN_TIME;
     bool has_exits = false;
-    for (const struct item *item = log->items.items; item < log->items.items + log->items.count; item++) {
+    for (size_t i = 0; i < log->items.count; i++) {
+        const struct item *item = &log->items.items[i];
         if (item->kind != ITEM_ENTRY && item->kind != ITEM_EXIT)
             continue;
         struct log_stack *stack = stack_of(nesting, item);
@@ -106,7 +110,7 @@ static void abandon_all_but(struct log *log, struct log_stack *stack, size_t out
         close_innermost(log, stack, cause);
 }
 
-/* A word after a brace that can hardly be a function is somebody's remark. */
+/* Whether the word after a closing brace names a function. If it is unlikely to, it is somebody's remark. */
 static bool names_function(struct nesting *nesting, uint32_t name)
 {
     if (name == NO_NAME)
@@ -129,7 +133,7 @@ static void take_exit(struct nesting *nesting, struct log_stack *stack, struct i
         close_innermost(log, stack, exit);
         return;
     }
-    /* It cannot have called all that came before: the thread has been on a CPU that the log lacks. */
+    /* This call cannot contain all the earlier ones, so the thread has run on a CPU that the log lacks. */
     if (nesting->is_indented && !stack->open.count && exit.depth >= stack->least_depth)
         begin_stretch(log, stack);
     exit.kind = ITEM_LONE_EXIT;
@@ -174,9 +178,9 @@ static bool take(struct nesting *nesting, struct item item)
 }
 
 /*
- * Nothing is known of the stack of whoever ran there. That could be any thread, if the CPU is not known.
- * Slices have neither names at their ends nor indentation to show what is missing, so none goes on past any
- * loss.
+ * After a loss, nothing is known of the stack of any thread that ran on that CPU, or of any thread at all if
+ * the CPU is not known. Slices have neither names at their ends nor indentation to show what is missing, so
+ * every loss ends all of them.
  */
 static void take_loss(struct nesting *nesting, struct item loss)
 {

@@ -1,5 +1,7 @@
-/* Writes a log as a trail, so that every view reads it as it reads ftrail's own. Its functions get made-up
- * addresses. */
+/*
+ * Writes a log as a trail, so that every view reads it as it reads ftrail's own. The log's functions get
+ * made-up addresses.
+ */
 #include "format/import/log.h"
 
 #include "format/chunk_writer.h"
@@ -243,7 +245,8 @@ static void put_item(struct saver *saver, const struct item *item)
 static uint32_t tracer_of(const struct log *log)
 {
     uint32_t tracer = TRACER_NOP;
-    for (const struct item *item = log->items.items; item < log->items.items + log->items.count; item++) {
+    for (size_t i = 0; i < log->items.count; i++) {
+        const struct item *item = &log->items.items[i];
         if (item->kind == ITEM_ENTRY || item->kind == ITEM_LONE_EXIT || item->kind == ITEM_UNTIMED_EXIT ||
             log->has_slices)
             return TRACER_FUNCTION_GRAPH;
@@ -255,7 +258,9 @@ static uint32_t tracer_of(const struct log *log)
     return tracer;
 }
 
-/* The lines that slices come from have a time and a task each, and threads take turns too often for banners.
+/*
+ * Slices are shown with a time and a task on each line, as in the log that they came from. Their threads
+ * alternate too often for a banner at each switch.
  */
 static uint32_t options_of(const struct log *log)
 {
@@ -291,10 +296,11 @@ int log_save(const struct log *log, const char *name, int fd)
     save_catalog(saver);
 
     struct file_end end = {.dropped = log->unplaced_losses};
-    /* Each of those calls would have had an entry and an exit. */
+    /* Each call that overran the kernel's stack would have had an entry and an exit. */
     for (size_t i = 0; i < log->overruns.capacity; i++)
         end.dropped += 2 * log->overruns.items[i];
-    for (const struct item *item = log->items.items; item < log->items.items + log->items.count; item++) {
+    for (size_t i = 0; i < log->items.count; i++) {
+        const struct item *item = &log->items.items[i];
         put_item(saver, item);
         end.dropped += item->kind == ITEM_LOST ? item->value : 0;
     }

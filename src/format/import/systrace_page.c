@@ -29,7 +29,7 @@ static bool cut_suffix(char *line, const char *suffix)
     return true;
 }
 
-/* The viewer's own code has these words too, but never at the start of a line. */
+/* Finds the start of a section. The page's scripts have these words too, but never at the start of a line. */
 static enum page_place place_after(const char *text)
 {
     if (starts_with_tag(text, "<script class=\"trace-data\""))

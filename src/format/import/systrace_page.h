@@ -30,7 +30,9 @@ struct systrace_page {
 
 void systrace_page_deinit(struct systrace_page *page);
 
-/* Whether the line is ftrace's, as any is outside a page. Cuts off what the page has added to it. */
+/*
+ * Whether the line is ftrace's text, as every line is if the input is not a page. Removes the page's markup.
+ */
 bool systrace_page_take(struct systrace_page *page, char *line);
 /* Names the threads that the kernel could not, and says what was left out. */
 void systrace_page_finish(const struct systrace_page *page, struct log *log);

@@ -24,7 +24,7 @@ struct text_reader {
     bool has_header;
 };
 
-/* What the tracers and their tools print besides records. */
+/* Accepts the lines that the tracers and their tools print besides records. */
 static bool parse_decoration(struct text_reader *reader, const char *text)
 {
     static const char *const starts[] = {"cpus=", "TRACE:", "capturing trace...",

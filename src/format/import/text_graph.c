@@ -1,5 +1,7 @@
-/* The lines of function_graph, with any choice of columns. What follows a line's last mark is somebody's
- * remark. */
+/*
+ * Parses the lines of function_graph, with any choice of columns. Text after a line's closing brace or
+ * semicolon is taken for somebody's remark.
+ */
 #include "format/import/text_parser.h"
 
 #include "base/text.h"
@@ -133,7 +135,7 @@ bool parse_graph_columns(struct text_parser *parser, const char *text, struct it
     bool has_bar = take_duration(&text, &item.value);
     item.depth =
         (uint16_t)min_u64(excess_over((size_t)(past_blanks(text) - text), has_bar ? 2 : 1) / 2, UINT16_MAX);
-    /* Beside a graph that has columns, a line without any is somebody's code. */
+    /* In a graph that has columns, a line without any is taken for source code that was pasted with it. */
     bool has_columns = has_context || has_bar;
     if (!(has_columns || (parser->expects_graph && !parser->has_graph_columns)) ||
         !parse_body(parser, text, item, has_bar))
@@ -145,7 +147,9 @@ bool parse_graph_columns(struct text_parser *parser, const char *text, struct it
     return true;
 }
 
-/* Seconds, the ticks of another clock, or microseconds since the start; the last only if more columns follow.
+/*
+ * Takes seconds, the ticks of another clock, or microseconds since the start. Microseconds look like a
+ * duration, so they count as a time only if more columns follow.
  */
 static bool take_time_column(const char **text, uint64_t *ns)
 {
@@ -173,7 +177,7 @@ static uint32_t running_on(struct text_parser *parser, size_t place)
     return parser->running[place] - 1;
 }
 
-/* The first on a CPU also tells who has run there so far. */
+/* Parses a task switch, "a-1 => b-2". The first one on a CPU also tells which thread has run there so far. */
 static bool parse_banner(struct text_parser *parser, const char *text, size_t place)
 {
     const char *arrow = strstr(text, " => ");

@@ -8,7 +8,10 @@ static void add_loss(struct text_parser *parser, uint64_t cpu, uint64_t count)
 {
     struct text_losses *losses = &parser->losses;
     count = min_u64(count, LOG_MAX_LOSS);
-    /* ftrail's own header counts the losses that it goes on to show. */
+    /*
+     * The header of ftrail's own report includes the losses that later lines show, so they must not count
+     * twice.
+     */
     if (losses->overwritten) {
         struct item *overwritten = &parser->log->items.items[losses->overwritten - 1];
         overwritten->value = excess_over(overwritten->value, count);
@@ -35,7 +38,10 @@ static bool parse_lost_events(struct text_parser *parser, const char *text)
     bool is_counted = take_integer(&text, &count);
     if (!take_word(&text, "EVENTS"))
         return false;
-    is_counted ? add_loss(parser, cpu, count) : add_uncounted_loss(parser, cpu);
+    if (is_counted)
+        add_loss(parser, cpu, count);
+    else
+        add_uncounted_loss(parser, cpu);
     return true;
 }
 
@@ -78,7 +84,7 @@ static bool parse_buffer_start(struct text_parser *parser, const char *text)
     return true;
 }
 
-/* The way from the kernel to the console or the journal loses lines too. */
+/* Lines can also be lost on their way from the kernel to the console or the journal. */
 static bool parse_dropped_messages(struct text_parser *parser, const char *text)
 {
     uint64_t count;

@@ -5,7 +5,7 @@
 #include "format/import/log.h"
 #include "ring/trace_buffer.h"
 
-/* Of a task's name, with its escapes or with a prefix that is not known. */
+/* The longest task name that is accepted, allowing for escapes and for a prefix that is not known. */
 #define TASK_MAX_BYTES 160
 
 struct text_losses {
@@ -20,12 +20,12 @@ struct text_parser {
      * CPU. */
     uint32_t running[BUFFER_MAX_CPUS + 1];
     bool is_named[BUFFER_MAX_CPUS + 1];
-    bool lacks_cpus; /* in the last line of a graph; a task switch names its CPU even so */
+    bool lacks_cpus; /* the last graph line had no CPU; a task switch names one even so */
     bool lacks_times;
     bool has_graph;
     bool has_graph_columns;
     bool has_too_many_repeats;
-    uint64_t records; /* lines that are one each */
+    uint64_t records; /* lines that stand for one record each */
     struct text_losses losses;
 };
 
@@ -33,19 +33,21 @@ struct text_parser {
 bool parse_graph_line(struct text_parser *parser, const char *line);
 bool parse_record_line(struct text_parser *parser, const char *line);
 bool parse_loss_line(struct text_parser *parser, const char *line);
-/* A stack's next caller, or that of a function whose line a mailer has wrapped. */
+/* Parses a stack's next caller, or the caller of a function whose line a mailer has wrapped. */
 bool parse_caller_line(struct log *log, const char *line);
-/* What follows a graph's CPU and task. `item` has those, and the time. */
+/* Parses what follows a graph line's CPU and task. `item` has those already, and the time. */
 bool parse_graph_columns(struct text_parser *parser, const char *text, struct item item, bool has_context);
 void parse_event_text(struct text_parser *parser, struct span text, struct item item);
 
 /* Records that the header counts, but that have been cut out of the text, are lost too. */
 void count_missing_lines(const struct text_parser *parser);
 
-/* Past what dmesg, the journal or a mailer has put before the line. */
+/* Skips what dmesg, the journal or a mailer has put before the line. */
 const char *past_prefixes(const char *line);
-/* A task's name that is longer than the kernel's can be has some other prefix, such as grep's or an
- * instance's. */
+/*
+ * A task name that is longer than the kernel allows must start with some other prefix, such as grep's or an
+ * instance's. This skips that prefix.
+ */
 struct span past_unknown_prefix(struct span name);
 
 const char *past_blanks(const char *text);
@@ -61,5 +63,5 @@ bool take_flags(const char **text, uint16_t *context);
 bool split_task(struct span text, struct span *name, uint32_t *tid);
 /* A function, and its "[module]". Its offset and its address are passed over. NO_NAME if there is none. */
 uint32_t take_function(struct log *log, const char **text);
-/* Likewise, with what func-args has put in parentheses after it. */
+/* The same, and `arguments` gets what the option func-args has put in parentheses after the function. */
 uint32_t take_call(struct log *log, const char **text, struct span *arguments);

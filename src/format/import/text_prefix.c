@@ -1,4 +1,4 @@
-/* What dmesg, the journal and mail put before each line. They nest, as in a quoted journal. */
+/* Skips what dmesg, the journal and mail put before each line. Prefixes can nest, as in a quoted journal. */
 #include "format/import/text_parser.h"
 
 #include <string.h>
@@ -14,8 +14,10 @@ static const char *past_quote(const char *text)
     return *text == '>' ? text + 1 : NULL;
 }
 
-/* A time in any of dmesg's styles, or the caller's id: "[  412.100010]", "[Tue Mar  3 10:00:00 2026]", "[
- * T812]". */
+/*
+ * A time in any of dmesg's styles, such as "[  412.100010]" or "[Tue Mar  3 10:00:00 2026]", or the id of
+ * printk's caller, such as "[T812]".
+ */
 static const char *past_brackets(const char *text)
 {
     if (*text != '[')
@@ -64,8 +66,7 @@ static const char *past_iso_time(const char *text)
     return is_date ? text + strspn(text, DIGITS "-T:,.+Z") : NULL;
 }
 
-/* "Mar 03 10:00:00 host kernel:". A record has a colon or a bar of its own before any such word in its text.
- */
+/* "Mar 03 10:00:00 host kernel:". If "kernel:" is part of a record's text, a colon or a bar comes first. */
 static const char *past_journal(const char *text)
 {
     static const char tag[] = "kernel:";

@@ -39,7 +39,7 @@ bool parse_caller_line(struct log *log, const char *line)
         return log_extend_stack(log, span_of("..."));
     if (take_word(&line, TRAMPOLINE_NAME) || strcmp(past_blanks(line), "7fffffff") == 0)
         return log_extend_stack(log, span_of(TRAMPOLINE_NAME));
-    /* trace-cmd can print the slots that a short stack has left empty. */
+    /* trace-cmd can print the entries that a short stack has left empty. */
     line = past_blanks(line);
     if (*line && (!line[strspn(line, "(0x)")] || strcmp(line, "0xffffffffffffffff") == 0))
         return true;
@@ -47,7 +47,10 @@ bool parse_caller_line(struct log *log, const char *line)
     return name != NO_NAME && log_extend_stack(log, span_of(log->functions.names.items[name]));
 }
 
-/* trace-cmd names the event. Where it has no handler for that, the first caller follows on the same line. */
+/*
+ * Parses the first line of a stack. trace-cmd prints the event's name there, and if it has no handler for the
+ * event, the first caller too.
+ */
 static bool parse_stack(struct log *log, struct span text, struct item item)
 {
     const char *rest = text.start;

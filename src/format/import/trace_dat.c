@@ -49,7 +49,7 @@ static uint32_t function_in(struct log *log, const struct kernel_record *record,
                              function_at(record, (uint64_t)kernel_record_number(record, field), room));
 }
 
-/* The field that counts a page's bytes is a long of the kernel's. */
+/* The size of a long in the traced kernel, which is that of the field that counts a page's bytes. */
 static size_t long_bytes(const struct kernel_record *record)
 {
     return tep_get_header_page_size(record->event->tep) == sizeof(uint32_t) ? sizeof(uint32_t)
@@ -99,7 +99,10 @@ static void add_hwlat(struct log *log, const struct kernel_record *record, struc
 
 static void take_exit_fields(struct log *log, const struct kernel_record *record, struct item *item)
 {
-    /* Only ftrail's export has calls with a result beside calls without. */
+    /*
+     * Only ftrail's export has "no_retval", since only it mixes calls that have a result with calls that do
+     * not.
+     */
     item->has_result = tep_find_field(record->event, "retval") && !kernel_record_number(record, "no_retval");
     item->result = (uint64_t)kernel_record_number(record, "retval");
     log->has_results |= item->has_result;
@@ -123,7 +126,10 @@ static void add_call(struct log *log, const struct kernel_record *record, struct
     log_add_call(log, item, details, span_of(text));
 }
 
-/* Its text starts with the function that printed it, unless it is a driver's event for Android's markers. */
+/*
+ * Adds a printed message. Its text starts with the name of the function that printed it, unless it is a
+ * driver's own event for Android's markers.
+ */
 static void add_print(struct log *log, const struct kernel_record *record, struct tep_record *raw,
                       struct item item)
 {
@@ -141,7 +147,7 @@ static void add_print(struct log *log, const struct kernel_record *record, struc
     trace_seq_destroy(&text);
 }
 
-/* False if it is not one of those that a trail has a record of its own for. */
+/* Adds a record that one of the kernel's tracers wrote. Returns false for any other event. */
 static bool add_tracers_record(struct log *log, const struct kernel_record *record, struct tep_record *raw,
                                struct item item)
 {
