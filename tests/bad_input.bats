@@ -104,7 +104,7 @@ refused() {
 }
 
 @test "a small file that unpacks to gigabytes" {
-    build inflate -D_GNU_SOURCE -I"$ROOT/src" -I"$ROOT/include" -lzstd
+    build inflate -D_GNU_SOURCE "${SOURCE_INCLUDES[@]}" -lzstd
     ./inflate catalog 40000 >trace.trail
     refused 1 "its names and formats unpack to more than 256 MB, which is the limit" report
     local type

@@ -379,7 +379,7 @@ memory_of() {
 }
 
 @test "a thread that gives up on the fork lock leaves it to its holder" {
-    SITES='' compile gcc live/fork_lock.c fork_lock -D_GNU_SOURCE -I"$ROOT/src" -I"$ROOT/src/arch/$(uname -m)/include" -I"$ROOT/include" "$ROOT/src/runtime/core/fork_lock.c"
+    SITES='' compile gcc live/fork_lock.c fork_lock -D_GNU_SOURCE "${SOURCE_INCLUDES[@]}" "$ROOT/src/runtime/core/fork_lock.c"
     ./fork_lock
 }
 

@@ -165,7 +165,7 @@ leaves() {
 
 @test "a marker from another pid namespace leaves a ring to its live holder" {
     unshare -rpf true 2>/dev/null || skip "needs pid namespaces"
-    build hold_ring -I"$ROOT/src" -I"$ROOT/include"
+    build hold_ring "${SOURCE_INCLUDES[@]}"
     ftrail run -b 64 true
     ./hold_ring "$FTRAIL_DIR/default" 'unshare -rpf --mount-proc ftrail set trace_marker hello'
     matches "$(ftrail get trace)" 'tracing_mark_write: hello'

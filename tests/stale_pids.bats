@@ -4,7 +4,7 @@
 load helpers
 
 setup_file() {
-    SITES='' compile gcc live/plant_pid.c "$BATS_FILE_TMPDIR/plant_pid" -D_GNU_SOURCE -I"$ROOT/src" -I"$ROOT/include"
+    SITES='' compile gcc live/plant_pid.c "$BATS_FILE_TMPDIR/plant_pid" -D_GNU_SOURCE "${SOURCE_INCLUDES[@]}"
 }
 
 # plant ROLE: starts $stranger, and gives it that role in the trail.
