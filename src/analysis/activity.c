@@ -149,7 +149,7 @@ void activity_rates_init(struct activity_rates *rates, struct activity *activity
 {
     struct trace *trace = live_trace_of(activity->trace);
     *rates = (struct activity_rates){.symbols = &trace->symbols,
-                                     .tracer = activity->instance->settings.tracer,
+                                     .tracer = tracer_of(&activity->instance->settings),
                                      .is_on = LOAD(activity->instance->head->on),
                                      .is_timed = trace_times_calls(trace),
                                      .lost = activity->lost,

@@ -5,6 +5,7 @@
 #include "read/quality.h"
 #include "read/symbols.h"
 #include "shm/live_instance.h"
+#include "tracers/tracer.h"
 
 struct activity;
 
@@ -36,7 +37,7 @@ struct activity_rates {
     struct symbols *symbols; /* names those ids; valid until the next activity_poll() */
     ARRAY(struct function_rate) functions;
     ARRAY(struct event_rate) events;
-    uint32_t tracer;
+    const struct tracer *tracer;
     bool is_on;
     bool is_timed; /* without it, only the counts mean anything */
     uint64_t lost;

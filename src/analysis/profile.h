@@ -80,7 +80,7 @@ static inline bool profile_has_drops(const struct profile *profile)
 
 static inline bool trace_times_calls(const struct trace *trace)
 {
-    return trace_has_durations(trace) && trace->info.tracer == TRACER_FUNCTION_GRAPH;
+    return trace_has_durations(trace) && trace_is_graph(trace);
 }
 
 /* Fails with -EINVAL unless trace_times_calls(). */

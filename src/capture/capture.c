@@ -7,6 +7,7 @@
 #include "ring/ring_reader.h"
 #include "shm/change.h"
 #include "shm/collector.h"
+#include "tracers/tracer.h"
 
 #include <string.h>
 #include <sys/utsname.h>
@@ -45,7 +46,7 @@ static void send_chunk(struct capture *capture, enum chunk_type type, const void
     capture->sink->put(capture->sink, (struct chunk_header){.type = type}, payload, size);
 }
 
-static void send_remark(struct capture *capture, const char *remark)
+static void send_remark(void *capture, const char *remark)
 {
     send_chunk(capture, CHUNK_REMARK, remark, strlen(remark) + 1);
 }
@@ -54,11 +55,11 @@ struct file_info capture_info(const struct live_instance *instance)
 {
     const struct settings *settings = &instance->settings;
     return (struct file_info){
-        .tracer = settings->tracer,
+        .tracer = settings->tracer.number,
         .clock = settings->clock,
         .tick_source = instance->buffer.place.clock.source,
-        .options =
-            settings->options | (tracer_keeps_max_latency(settings->tracer) ? OPTION_LATENCY_FORMAT : 0),
+        .options = settings->options |
+                   (tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY) ? OPTION_LATENCY_FORMAT : 0),
         .cpus = instance->buffer.place.shape.cpus,
         .max_graph_depth = settings->max_graph_depth,
         .buffer_kb = settings->buffer_kb,
@@ -79,13 +80,9 @@ static void send_info(struct capture *capture, const char *command)
                                                      clock_ns(capture->buffer->place.clock.posix_clock))};
     stpcpy(host.name, system.nodename);
     send_chunk(capture, CHUNK_HOST, &host, sizeof host);
-    if (tracer_is_hwlat(info.tracer) && LOAD(capture->instance->head->hwlat_is_blind))
-        send_remark(capture, HWLAT_BLIND_REMARK);
-    static const char dead[] =
-        "the process of hwlat has died, and nothing is being sampled; write current_tracer again";
-    if (tracer_is_hwlat(info.tracer) &&
-        !live_is_claimed(capture->instance->live, capture->instance->index, CLAIM_HWLAT))
-        send_remark(capture, dead);
+    const struct tracer *tracer = tracer_of(&capture->instance->settings);
+    if (tracer->remark)
+        tracer->remark(capture->instance, send_remark, capture);
 }
 
 struct capture *capture_create(const struct live_instance *instance, const char *command, bool consumes,
@@ -261,7 +258,7 @@ static void send_collector_problems(struct capture *capture)
 static bool shows_stack(const struct capture *capture, uint32_t owner)
 {
     return !live_is_changeable(capture->instance->live) ||
-           (capture->instance->settings.tracer == TRACER_FUNCTION_GRAPH &&
+           (capture->instance->settings.tracer.calls == CALLS_AS_GRAPH &&
             !live_owner_is_alive(capture->instance->live, owner));
 }
 
@@ -273,7 +270,7 @@ void capture_finish(struct capture *capture, enum ending ending, uint32_t code)
     struct file_end end = {.ending = ending, .code = code};
     if (capture->history)
         history_visit(capture->history, capture->until, send_piece, capture);
-    else if (tracer_keeps_max_latency(capture->instance->settings.tracer))
+    else if (tracer_has(capture->instance->settings.tracer, TRAIT_KEEPS_MAX_LATENCY))
         send_max_latency(capture);
     else
         send_rings(capture);
@@ -328,7 +325,7 @@ struct capture_totals capture_instance(const struct live_instance *instance, con
     collector_await(instance->live, instance->index);
     struct capture *capture = capture_create(instance, name, false, sink);
     capture->is_snapshot = instance->shows_snapshot;
-    if (live_is_changeable(instance->live) && !tracer_keeps_max_latency(instance->settings.tracer))
+    if (live_is_changeable(instance->live) && !tracer_has(instance->settings.tracer, TRAIT_KEEPS_MAX_LATENCY))
         skip_what_was_read(capture);
     return finish_and_destroy(capture);
 }

@@ -57,7 +57,7 @@ bool latency_window_visit(const struct live_instance *instance, const struct max
 {
     AUTO_FREE struct window_filter *filter = allocate_zeroed(1, sizeof *filter);
     filter->max_latency = max_latency;
-    filter->takes_any_thread = tracer_is_wakeup(instance->settings.tracer);
+    filter->takes_any_thread = tracer_has(instance->settings.tracer, TRAIT_LATENCY_SHOWS_ALL_THREADS);
     uint32_t stream = 0;
     for (const struct trace_buffer *buffer = instance->buffers.items;
          buffer < instance->buffers.items + instance->buffers.count; buffer++) {

@@ -85,13 +85,26 @@ static void refuse_second_value(const struct command *command, int flag, const s
     }
 }
 
+void print_command_help(const struct command *command)
+{
+    const char *mark = strstr(command->help, TRACER_NAMES_MARK);
+    if (!mark) {
+        fputs(command->help, stdout);
+        return;
+    }
+    printf("%.*s", (int)(mark - command->help), command->help);
+    for (size_t i = 0; tracers[i]; i++)
+        printf("%s%s", i ? ", " : "", tracers[i]->name);
+    fputs(mark + strlen(TRACER_NAMES_MARK), stdout);
+}
+
 int next_flag(const struct command *command, int argc, char **argv, const char *flags,
               const struct option *longs)
 {
     opterr = 0;
     int flag = getopt_long(argc, argv, flags, longs, NULL);
     if (flag == 'h') {
-        fputs(command->help, stdout);
+        print_command_help(command);
         exit(0);
     }
     if (flag == ':')

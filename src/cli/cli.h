@@ -16,6 +16,9 @@ enum {
     STATUS_NOT_FOUND = 127,
 };
 
+/* In a command's help, this stands for the names of the tracers. */
+#define TRACER_NAMES_MARK "{tracers}"
+
 struct command {
     const char *name;
     const char *summary;
@@ -43,6 +46,8 @@ extern const struct command extract_command;
 extern const struct command ls_command;
 extern const struct command rm_command;
 extern const struct command doctor_command;
+
+void print_command_help(const struct command *command);
 
 /* One line on standard error, with control characters escaped. */
 void say(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -182,8 +182,8 @@ static void offer_value(struct completion *completion, struct control *control, 
     } else if (is_one_of(after, functions)) {
         offer_names(completion, control, false);
     } else if (is_one_of(after, " -p current_tracer ")) {
-        for (uint32_t tracer = 0; tracer < TRACER_COUNT; tracer++)
-            offer(completion, tracer_name(tracer));
+        for (size_t i = 0; tracers[i]; i++)
+            offer(completion, tracers[i]->name);
     } else if (is_one_of(after, " -O trace_options ")) {
         completion->typed += span_starts_with(span_of(completion->typed), "no") ? strlen("no") : 0;
         for (size_t i = 0; option_name(i); i++)

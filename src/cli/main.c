@@ -27,7 +27,8 @@ static void print_help(FILE *out)
     fputs("usage: ftrail COMMAND [ARGUMENT]...\n\nLinux ftrace for ordinary programs.\n\n", out);
     for (size_t i = 0; commands[i]; i++)
         fprintf(out, "  %-8s  %s\n", commands[i]->name, commands[i]->summary);
-    fputs("\n'ftrail COMMAND --help' says more, and 'ftrail help files' lists the control files.\n"
+    fputs("\n'ftrail COMMAND --help' says more. 'ftrail help files' lists the control files, and\n"
+          "'ftrail help tracers' the tracers.\n"
           "\n"
           "example: ftrail record ./app && ftrail report\n",
           out);
@@ -60,7 +61,8 @@ int main(int argc, char **argv)
     }
     struct error error;
     if (argc == 5 && strcmp(name, SOURCE_FLAG) == 0)
-        return source_serve(argv[2], argv[3], (unsigned)strtoul(argv[4], NULL, 10), &error) < 0
+        return source_serve(argv[2], argv[3], (unsigned)strtoul(argv[4], NULL, 10), tracer_collector_of,
+                            &error) < 0
                    ? fail_with(STATUS_FAILED, &error)
                    : 0;
     if (argc > 2 && strcmp(name, COMPLETE_FLAG) == 0) {
@@ -78,11 +80,19 @@ int main(int argc, char **argv)
         return finish_output();
     }
 
+    if (wants_help && strcmp(argv[2], "tracers") == 0) {
+        control_describe_tracers(stdout);
+        return finish_output();
+    }
+
     struct suggestions suggestions = {.wanted = wants_help ? argv[2] : name};
     for (size_t i = 0; commands[i]; i++) {
-        if (strcmp(suggestions.wanted, commands[i]->name) == 0)
-            return wants_help ? fputs(commands[i]->help, stdout) < 0
-                              : run_with_stack(commands[i]->run, argc - 1, argv + 1);
+        if (strcmp(suggestions.wanted, commands[i]->name) == 0) {
+            if (!wants_help)
+                return run_with_stack(commands[i]->run, argc - 1, argv + 1);
+            print_command_help(commands[i]);
+            return finish_output();
+        }
         suggestions_offer(&suggestions, commands[i]->name);
     }
     AUTO_FREE char *phrase = suggestions_phrase(&suggestions);

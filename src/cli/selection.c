@@ -205,26 +205,15 @@ int selection_open_trail(const struct selection *selection, const char *name, co
 
 int selection_check_tracer(const struct settings *settings, struct error *error)
 {
-    bool shapes_graph = settings->thresh_ns || settings->max_graph_depth ||
-                        settings->globs[GLOBS_GRAPH_FUNCTION][0] || settings->globs[GLOBS_GRAPH_NOTRACE][0];
-    if (shapes_graph && settings->tracer == TRACER_FUNCTION)
-        return FAIL(
-            error, EINVAL,
-            "the tracer 'function' would ignore -g, --graph-notrace, --max-graph-depth and --thresh; use "
-            "-p function_graph, or select with -l and -n");
-    if ((settings->options & OPTION_FUNC_STACK_TRACE) && settings->tracer != TRACER_FUNCTION)
-        return FAIL(
-            error, EINVAL,
-            "only the tracer 'function' has func_stack_trace; use -p function, or -l NAME:stacktrace");
-    if ((settings->options & OPTION_KERNEL_GRAPH) && settings->tracer != TRACER_FUNCTION_GRAPH)
-        return FAIL(error, EINVAL, "--kernel-graph nests in a graph; add -p function_graph");
+    const char *warning;
+    int result = tracers_check_flags(settings, &warning, error);
+    if (result < 0)
+        return result;
     if ((settings->options & OPTION_KERNEL_ALL_TASKS) && !settings_need_kernel(settings))
         return FAIL(error, EINVAL,
                     "-a widens the kernel's events, and none is chosen; add one, such as -e "
                     "kernel/sched:sched_switch");
-    if (settings->tracer == TRACER_NOP &&
-        (shapes_graph || (settings->function_triggers & TIMING_TRIGGERS) ||
-         settings->globs[GLOBS_FILTER][0] || settings->globs[GLOBS_NOTRACE][0]))
-        say("the tracer is nop, which traces no function; add -p function_graph to have them too");
+    if (warning)
+        say_sentence(warning);
     return 0;
 }

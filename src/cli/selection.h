@@ -31,7 +31,7 @@ enum {
 // clang-format on
 
 #define SELECTION_HELP                                                                                       \
-    "  -p TRACER             function_graph, function, lockhold, wakeup, wakeup_rt, hwlat or nop\n"          \
+    "  -p TRACER             " TRACER_NAMES_MARK "\n"                                                        \
     "  -l GLOB               trace only these functions; GLOB:TRIGGER sets that off at a call\n"             \
     "  -n GLOB               never trace these functions\n"                                                  \
     "  -g GLOB               trace only these calls, and what they call\n"                                   \

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/abilities.h"
 #include "launch/launch.h"
+#include "tracers/tracer.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -14,9 +15,6 @@
 #define SUBJECT_FILE "ftrail-selftest"
 #define MOST_WORDS 10
 #define NEEDS(ability) (1U << ABILITY_##ability)
-#define HWLAT_FLAGS                                                                                          \
-    "--thresh=1", "--set=hwlat_detector/method=counters", "--set=hwlat_detector/window=50000",               \
-        "--set=hwlat_detector/width=45000"
 
 struct selftest {
     const char *name;
@@ -28,33 +26,8 @@ struct selftest {
     size_t count;
 };
 
+/* These follow the tests that the tracers describe. */
 static const struct selftest selftests[] = {
-    {"function", "each call with its caller", 0, {"-pfunction"}, "once", ": inner <-outer", 3},
-    {"function_graph",
-     "each call with its duration",
-     0,
-     {"-Ofuncgraph-tail"},
-     "once",
-     "|    } /* outer */",
-     3},
-    {"nop", "events, through a filter", 0, {"-emarker:turn", "-fnumber > 0"}, "once", "turn: number ", 2},
-    {"lockhold", "the longest hold of a lock", 0, {"-plockhold"}, "once", "started at: hold", 1},
-    {"hwlat", "gaps in time", 0, {"-phwlat", HWLAT_FLAGS}, "long", "inner/outer(us)", 0},
-    {"hwlat_detector",
-     "the same, in the older line",
-     0,
-     {"-phwlat_detector", HWLAT_FLAGS},
-     "long",
-     "\tinner:",
-     0},
-    {"wakeup", "the longest wakeup", NEEDS(TRACEFS), {"-pwakeup"}, "once", " ==> ", 0},
-    {"wakeup_rt",
-     "that of a real-time thread",
-     NEEDS(TRACEFS) | NEEDS(REAL_TIME),
-     {"-pwakeup_rt"},
-     "real-time",
-     " ==> ",
-     0},
     {"sched", "context switches", NEEDS(PERF), {"-esched_switch"}, "once", "prev_state=S", 0},
     {"probe",
      "a result, from moved code",
@@ -150,6 +123,35 @@ static char *find_fault(const struct selftest *test, const char *subject, const 
                          first ? first : "there was no output");
 }
 
+/* False if the test has failed. One that needs a `missing` ability is skipped. */
+static bool run_test(const struct selftest *test, unsigned missing, const char *subject, const char *path)
+{
+    unsigned lacking = test->needs & missing;
+    if (lacking) {
+        AUTO_FREE char *reason = string_format("it needs %s", abilities[__builtin_ctz(lacking)].name);
+        print_finding("skipped", test->name, test->shows, reason);
+        return true;
+    }
+    AUTO_FREE char *fault = find_fault(test, subject, path);
+    print_finding(fault ? "FAILED" : "passed", test->name, test->shows, fault);
+    unlink(path);
+    return !fault;
+}
+
+static bool run_tracer_test(const struct tracer *tracer, unsigned missing, const char *subject,
+                            const char *path)
+{
+    const struct tracer_selftest *own = &tracer->selftest;
+    struct selftest test = {tracer->name, own->shows,  0,         {"-p", tracer->name},
+                            own->mode,    own->needle, own->count};
+    memcpy(&test.flags[2], own->flags, sizeof own->flags);
+    if (tracer_has(tracer->traits, TRAIT_TIMES_WAKEUPS))
+        test.needs |= NEEDS(TRACEFS);
+    if (tracer_has(tracer->traits, TRAIT_REAL_TIME_ONLY))
+        test.needs |= NEEDS(REAL_TIME);
+    return run_test(&test, missing, subject, path);
+}
+
 bool selftest_run(unsigned missing)
 {
     char runtime[PATH_MAX] = "/";
@@ -165,14 +167,11 @@ bool selftest_run(unsigned missing)
     }
     AUTO_FREE char *path = string_format("%s/trace.trail", directory);
     bool has_passed = true;
-    for (const struct selftest *test = selftests; test < selftests + COUNT_OF(selftests); test++) {
-        unsigned lacking = test->needs & missing;
-        AUTO_FREE char *fault = lacking ? string_format("it needs %s", abilities[__builtin_ctz(lacking)].name)
-                                        : find_fault(test, subject, path);
-        print_finding(lacking ? "skipped" : fault ? "FAILED" : "passed", test->name, test->shows, fault);
-        has_passed &= lacking || !fault;
-        unlink(path);
-    }
+    for (size_t i = 0; tracers[i]; i++)
+        if (tracers[i]->selftest.needle)
+            has_passed &= run_tracer_test(tracers[i], missing, subject, path);
+    for (size_t i = 0; i < COUNT_OF(selftests); i++)
+        has_passed &= run_test(&selftests[i], missing, subject, path);
     rmdir(directory);
     return has_passed;
 }

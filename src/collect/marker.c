@@ -52,7 +52,7 @@ static struct sync_payload identify(const struct live_instance *instance, uint32
     const struct trail *trail = &instance->live->trail;
     uint32_t owner = sync.pid | (live_own_mark(instance->live) & OWNER_IS_FOREIGN);
     for (uint32_t shadow = 0;
-         shadow < SHADOW_STACK_COUNT && instance->settings.tracer == TRACER_FUNCTION_GRAPH; shadow++)
+         shadow < SHADOW_STACK_COUNT && instance->settings.tracer.calls == CALLS_AS_GRAPH; shadow++)
         if (LOAD(trail->header->shadow_stack_owners[shadow]) == owner &&
             trail->shadow_stacks[shadow].head.tid == tid)
             sync.depth = trail->shadow_stacks[shadow].head.depth;

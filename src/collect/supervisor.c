@@ -2,9 +2,8 @@
 
 #include "base/io.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "collect/collector.h"
-#include "collect/hwlat/hwlat.h"
-#include "collect/hwlat/hwlat_source.h"
 #include "collect/tracefs/instance.h"
 #include "collect/tracefs/tracefs.h"
 #include "shm/change.h"
@@ -23,6 +22,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#define KERNEL_COLLECTOR_NAME "collector"
 #define NAP_NS (500 * NS_PER_US)
 #define START_TIMEOUT_NS (2 * NS_PER_S)
 #define END_TIMEOUT_NS (500 * NS_PER_MS)
@@ -49,36 +49,39 @@ static char *find_command(void)
     return NULL;
 }
 
-const char *source_name(enum source_kind kind)
+char *source_name(const struct live_trail *live, unsigned index, enum source_kind kind)
 {
-    return kind == SOURCE_HWLAT ? "hwlat" : "collector";
+    const struct source_state *state = &live->trail.header->instances[index].sources[kind];
+    AUTO_FREE char *name = string_format("%.*s", (int)sizeof state->name, state->name);
+    return text_escape(name);
 }
 
-static bool is_needed(const struct settings *settings, enum source_kind kind)
+static bool is_needed(const struct settings *settings, const struct tracer_collector *own,
+                      enum source_kind kind)
 {
-    return kind == SOURCE_HWLAT ? tracer_is_hwlat(settings->tracer) : settings_need_collector(settings);
+    return kind == SOURCE_TRACER ? own != NULL : settings_need_collector(settings);
 }
 
-int sources_check(const struct settings *settings, struct error *error)
+int sources_check(const struct settings *settings, const struct tracer_collector *own, struct error *error)
 {
-    bool needs_hwlat = is_needed(settings, SOURCE_HWLAT);
-    if (!needs_hwlat && !is_needed(settings, SOURCE_COLLECTOR))
+    if (!own && !settings_need_collector(settings))
         return 0;
     AUTO_FREE char *command = find_command();
     if (!command || access(command, X_OK) < 0)
         return FAIL(error, ENOENT,
-                    "hwlat, sched events and the kernel's need a process of the ftrail command, which cannot "
-                    "be found; install ftrail again, or mount /proc");
-    if (is_needed(settings, SOURCE_COLLECTOR) && settings->clock == TRACE_CLOCK_COUNTER)
+                    "%s%ssched events and the kernel's need a process of the ftrail command, which cannot be "
+                    "found; install ftrail again, or mount /proc",
+                    own ? own->name : "", own ? ", " : "");
+    if (settings_need_collector(settings) && settings->clock == TRACE_CLOCK_COUNTER)
         return FAIL(error, EINVAL,
                     "the clock 'counter' cannot place sched events or the kernel's; choose another clock");
     int result = settings_need_kernel(settings) ? kernel_check(settings, error) : 0;
-    return result == 0 && needs_hwlat ? hwlat_check_threads(&settings->hwlat, error) : result;
+    return result == 0 && own && own->check ? own->check(settings, error) : result;
 }
 
 static enum claim claim_of(enum source_kind kind)
 {
-    return kind == SOURCE_HWLAT ? CLAIM_HWLAT : CLAIM_COLLECTOR;
+    return kind == SOURCE_TRACER ? CLAIM_TRACER : CLAIM_COLLECTOR;
 }
 
 uint32_t source_pid(const struct live_trail *live, unsigned index, enum source_kind kind)
@@ -114,20 +117,21 @@ static int spawn(const char *command, char *const arguments[], char *const envir
     return failure;
 }
 
-/* Its process runs before its threads do. One that is merely slow is taken to start. */
-static int await_samplers(const struct live_instance *instance, struct error *error)
+/* The process exists before it samples. One that is merely slow is assumed to start. */
+static int await_start(const struct live_instance *instance, const char *name, struct error *error)
 {
-    const struct source_state *state = &instance->head->sources[SOURCE_HWLAT];
+    const struct source_state *state = &instance->head->sources[SOURCE_TRACER];
     for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + START_TIMEOUT_NS;
          !LOAD_ACQUIRE(state->has_started) && clock_ns(CLOCK_MONOTONIC) < end;
          nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL))
-        if (!source_pid(instance->live, instance->index, SOURCE_HWLAT))
-            return FAIL(error, EAGAIN, "the process of hwlat has ended at its start: %.*s",
+        if (!source_pid(instance->live, instance->index, SOURCE_TRACER))
+            return FAIL(error, EAGAIN, "the process of %s has ended at its start: %.*s", name,
                         (int)sizeof state->problem, *state->problem ? state->problem : "it was killed");
     return 0;
 }
 
-static int start(struct live_instance *instance, enum source_kind kind, struct error *error)
+static int start(struct live_instance *instance, const struct tracer_collector *own, enum source_kind kind,
+                 struct error *error)
 {
     struct live_trail *live = instance->live;
     if (kind == SOURCE_COLLECTOR && live->trail.header->pid_namespace != trail_pid_namespace())
@@ -139,32 +143,33 @@ static int start(struct live_instance *instance, enum source_kind kind, struct e
     AUTO_FREE char *index = string_format("%u", instance->index);
     AUTO_FREE char *directory = string_format(TRAIL_DIRECTORY_VARIABLE "=%s", live->directory);
     struct source_state *state = &instance->head->sources[kind];
+    const char *name = kind == SOURCE_TRACER ? own->name : KERNEL_COLLECTOR_NAME;
     STORE(state->has_started, false);
     state->problem[0] = '\0';
     int failure =
-        command ? spawn(command,
-                        (char *[]){"ftrail", SOURCE_FLAG, (char *)source_name(kind), live->name, index, NULL},
+        command ? spawn(command, (char *[]){"ftrail", SOURCE_FLAG, (char *)name, live->name, index, NULL},
                         (char *[]){directory, NULL})
                 : ENOENT;
     if (source_pid(live, instance->index, kind) || *state->problem)
-        return kind == SOURCE_HWLAT ? await_samplers(instance, error) : 0;
+        return kind == SOURCE_TRACER ? await_start(instance, name, error) : 0;
     return FAIL(error, failure ? failure : EAGAIN,
                 "cannot start the process for %s: %s; check the limit on processes (ulimit -u)",
-                kind == SOURCE_HWLAT ? "hwlat" : "sched and kernel events",
+                kind == SOURCE_TRACER ? name : "sched and kernel events",
                 strerror(failure ? failure : EAGAIN));
 }
 
-int sources_update(struct live_instance *instance, struct error *warning, struct error *error)
+int sources_update(struct live_instance *instance, const struct tracer_collector *own, struct error *warning,
+                   struct error *error)
 {
     warning->text[0] = '\0';
     int result = 0;
     for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++) {
-        if (!is_needed(&instance->settings, kind))
+        if (!is_needed(&instance->settings, own, kind))
             source_stop(instance, kind);
         else if (result == 0 && !source_pid(instance->live, instance->index, kind))
-            result = start(instance, kind, error);
+            result = start(instance, own, kind, error);
     }
-    if (result < 0 || !is_needed(&instance->settings, SOURCE_COLLECTOR))
+    if (result < 0 || !settings_need_collector(&instance->settings))
         return result;
     struct collector_state *collector = &instance->head->collector;
     if (settings_need_kernel(&instance->settings))
@@ -187,7 +192,8 @@ static bool has_arguments_of_source(uint32_t pid, const struct live_instance *in
     char found[256] = "";
     AUTO_FREE char *path = string_format("/proc/%u/cmdline", pid);
     AUTO_FREE char *index = string_format("%u", instance->index);
-    const char *const wanted[] = {"ftrail", SOURCE_FLAG, source_name(kind), instance->live->name, index};
+    AUTO_FREE char *name = source_name(instance->live, instance->index, kind);
+    const char *const wanted[] = {"ftrail", SOURCE_FLAG, name, instance->live->name, index};
     read_short_file(path, sizeof found, found);
     const char *word = found;
     for (size_t i = 0; i < COUNT_OF(wanted); word += strlen(wanted[i++]) + 1)
@@ -231,13 +237,13 @@ void source_stop(struct live_instance *instance, enum source_kind kind)
         futex_wake_all(&state->serial);
         FETCH_ADD(collector->asked, 1);
         futex_wake_all(&collector->asked);
-        uint64_t timeout = uses_kernel                ? COLLECTOR_KERNEL_TIMEOUT_NS
-                           : kind == SOURCE_COLLECTOR ? COLLECTOR_TIMEOUT_NS
-                                                      : END_TIMEOUT_NS;
+        uint64_t timeout = kind == SOURCE_COLLECTOR ? COLLECTOR_TIMEOUT_NS : END_TIMEOUT_NS;
+        if (uses_kernel)
+            timeout = COLLECTOR_KERNEL_TIMEOUT_NS;
         /* It is stopped, or starved by its own samplers. */
         if (!wait_for_end(instance, kind, timeout, -1) && pidfd >= 0 && process_signal(pidfd, SIGKILL))
             wait_for_end(instance, kind, END_TIMEOUT_NS, -1);
-        if (pidfd >= 0 && kind == SOURCE_HWLAT)
+        if (pidfd >= 0 && kind == SOURCE_TRACER)
             wait_for_end(instance, kind, REAPING_TIMEOUT_NS, pidfd);
     }
     if (uses_kernel) {
@@ -256,18 +262,20 @@ void sources_stop(struct live_instance *instance)
 }
 
 /* Takes over `instance`. */
-static int serve(struct live_instance *instance, enum source_kind kind, struct error *error)
+static int serve(struct live_instance *instance, const struct tracer_collector *own, enum source_kind kind,
+                 struct error *error)
 {
-    struct instance_head *head = instance->head;
-    struct source_state *state = &head->sources[kind];
-    if (!is_needed(&instance->settings, kind) ||
+    struct source_state *state = &instance->head->sources[kind];
+    if (!is_needed(&instance->settings, own, kind) ||
         !live_claim(instance->live, instance->index, claim_of(kind), ALL_CPUS)) {
         live_instance_close(instance);
         return FAIL(error, EBUSY, "that process is not needed, or runs already");
     }
     uint32_t serial = LOAD(state->serial);
-    if (kind == SOURCE_HWLAT)
-        STORE(head->hwlat_is_blind, !hwlat_has_interrupt_detector(&instance->settings.hwlat));
+    snprintf(state->name, sizeof state->name, "%s",
+             kind == SOURCE_TRACER ? own->name : KERNEL_COLLECTOR_NAME);
+    if (kind == SOURCE_TRACER && own->prepare)
+        own->prepare(instance);
     STORE(state->pid_namespace, trail_pid_namespace());
     pid_t child = fork();
     int result = child < 0 ? FAIL(error, errno, "cannot fork: %s", strerror(errno)) : 0;
@@ -279,21 +287,22 @@ static int serve(struct live_instance *instance, enum source_kind kind, struct e
         collector_run(instance, serial);
         return 0;
     }
-    result = child == 0 ? hwlat_source_run(instance, serial, error) : result;
+    result = child == 0 ? own->run(instance, serial, error) : result;
     if (child == 0 && result < 0)
         snprintf(state->problem, sizeof state->problem, "%.200s", error->text);
     live_instance_close(instance);
     return result;
 }
 
-int source_serve(const char *kind, const char *name, unsigned index, struct error *error)
+int source_serve(const char *kind, const char *name, unsigned index, collector_finder *find_own,
+                 struct error *error)
 {
     struct live_trail live;
     struct live_instance *instance = NULL;
     int result = live_open(&live, name, error);
     if (result == 0 && (result = live_instance_open(&live, index % INSTANCE_LIMIT, &instance, error)) == 0)
-        result = serve(instance,
-                       strcmp(kind, source_name(SOURCE_HWLAT)) == 0 ? SOURCE_HWLAT : SOURCE_COLLECTOR, error);
+        result = serve(instance, find_own(&instance->settings),
+                       strcmp(kind, KERNEL_COLLECTOR_NAME) == 0 ? SOURCE_COLLECTOR : SOURCE_TRACER, error);
     live_close(&live);
     return result;
 }

@@ -1,21 +1,37 @@
 /*
- * The detached ftrail processes that record from outside. hwlat's keeps its first settings, and a change
- * replaces it. The collector follows changes, so that it misses nothing.
+ * Starts and ends the collectors, which are detached ftrail processes that record from outside. An instance
+ * can have two. The collector of sched and kernel events follows changes of settings, so that it misses
+ * nothing. A tracer's own collector keeps the settings that it started with, and each change replaces it.
  */
 #pragma once
 
-#include "control/control.h"
+#include "base/error.h"
+#include "shm/live_instance.h"
 
-const char *source_name(enum source_kind kind);
+struct tracer_collector {
+    const char *name; /* of up to 15 characters */
+    /* Refuses settings that it could not run with. May be NULL. */
+    int (*check)(const struct settings *settings, struct error *error);
+    /* Runs in the new process before the tool that started it goes on. May be NULL. */
+    void (*prepare)(struct live_instance *instance);
+    /* Sets `has_started` in its source_state, and records until that state's serial differs from `serial`. */
+    int (*run)(struct live_instance *instance, uint32_t serial, struct error *error);
+};
+
+/* The name of a running collector, safe to print. The caller frees it. */
+char *source_name(const struct live_trail *live, unsigned index, enum source_kind kind);
+
+/* `own`, here and below, is the current tracer's collector, or NULL. */
 
 /* Refuses what would keep them from starting. */
-int sources_check(const struct settings *settings, struct error *error);
+int sources_check(const struct settings *settings, const struct tracer_collector *own, struct error *error);
 
 /*
  * Makes them follow the stored settings: starts those that are needed, or have died, and ends the others.
  * What is only left out goes to `warning`, which is otherwise empty.
  */
-int sources_update(struct live_instance *instance, struct error *warning, struct error *error);
+int sources_update(struct live_instance *instance, const struct tracer_collector *own, struct error *warning,
+                   struct error *error);
 
 /* Both return once they have ended. */
 void source_stop(struct live_instance *instance, enum source_kind kind);
@@ -24,6 +40,9 @@ void sources_stop(struct live_instance *instance);
 /* Its pid, or 0 if it does not run. */
 uint32_t source_pid(const struct live_trail *live, unsigned index, enum source_kind kind);
 
+typedef const struct tracer_collector *collector_finder(const struct settings *settings);
+
 /* What "ftrail SOURCE_FLAG KIND NAME INDEX" does. The caller's process returns at once, and a child stays. */
 #define SOURCE_FLAG "--source"
-int source_serve(const char *kind, const char *name, unsigned index, struct error *error);
+int source_serve(const char *kind, const char *name, unsigned index, collector_finder *find_own,
+                 struct error *error);

@@ -1,10 +1,10 @@
 #include "control/control.h"
 
 #include "base/text.h"
-#include "collect/hwlat/hwlat.h"
 #include "collect/supervisor.h"
 #include "collect/tracefs/instance.h"
 #include "control/counting.h"
+#include "control/event_choice.h"
 #include "control/probes.h"
 #include "control/program_events.h"
 #include "shm/collector.h"
@@ -17,10 +17,9 @@
 void control_defaults(struct settings *settings)
 {
     memset(settings, 0, sizeof *settings);
-    settings->tracer = TRACER_NOP;
     settings->clock = TRACE_CLOCK_LOCAL;
     settings->options = DEFAULT_OPTIONS;
-    hwlat_defaults(&settings->hwlat);
+    tracers_init_settings(settings);
 }
 
 void control_init_draft(struct control *control)
@@ -172,6 +171,33 @@ void control_announce(struct control *control)
     live_announce(control->live, name_straggler, control);
 }
 
+static int switch_events_of(struct control *control, const struct tracer *tracer, bool on,
+                            struct error *error)
+{
+    return tracer->events ? events_enable(control, LISTENER_RINGS, span_of(tracer->events), on, error) : 0;
+}
+
+int control_set_tracer(struct control *control, const struct tracer *tracer, struct error *error)
+{
+    struct settings *settings = control->settings;
+    const struct tracer *old = tracer_of(settings);
+    bool needs_spare = tracer_has(tracer->traits, TRAIT_KEEPS_MAX_LATENCY);
+    if (needs_spare != tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY) &&
+        !settings_take_snapshots(settings))
+        settings->spare_buffers = needs_spare;
+    settings->tracer = tracer->traits;
+    if (tracers_share_state(old, tracer))
+        return 0;
+    if (old->stop)
+        old->stop(settings);
+    if (tracer->start)
+        tracer->start(settings);
+    if (tracer->resets_max_latency)
+        control_set_latency(control, 0);
+    int result = switch_events_of(control, old, false, error);
+    return result < 0 ? result : switch_events_of(control, tracer, true, error);
+}
+
 void control_set_latency(struct control *control, uint64_t ns)
 {
     control->effects.sets_latency = true;
@@ -190,7 +216,7 @@ static void apply_latency(struct effects *effects, struct live_instance *instanc
 static void apply_to_snapshot(const struct effects *effects, struct live_instance *instance)
 {
     struct trigger_context context = live_instance_trigger_context(instance);
-    uint32_t tracer = instance->settings.tracer;
+    struct tracer_traits tracer = instance->settings.tracer;
     if (effects->takes_snapshot)
         snapshot_take(&context, SNAPSHOT_NUMBERED,
                       &(struct snapshot_note){.time = live_instance_now(instance), .cpu = CPU_UNKNOWN});
@@ -220,12 +246,12 @@ static void apply_effects(struct effects *effects, struct live_instance *instanc
 static bool hooks_everything(const struct settings *settings)
 {
     return settings_trace_functions(settings) && !settings->globs[GLOBS_FILTER][0] &&
-           !(settings->tracer == TRACER_FUNCTION_GRAPH && settings->globs[GLOBS_GRAPH_FUNCTION][0]);
+           !(settings->tracer.calls == CALLS_AS_GRAPH && settings->globs[GLOBS_GRAPH_FUNCTION][0]);
 }
 
 static int check_function_tracers(const struct control *control, struct error *error)
 {
-    if (control->settings->tracer != control->before->tracer &&
+    if (tracer_of(control->settings) != tracer_of(control->before) &&
         live_is_claimed(control->live, control->instance->index, CLAIM_PIPE))
         return FAIL(error, EBUSY,
                     "the tracer cannot change while trace_pipe is being read; end that reader first");
@@ -235,32 +261,31 @@ static int check_function_tracers(const struct control *control, struct error *e
             settings_hook_functions(other))
             return FAIL(error, EBUSY,
                         "one instance at a time can trace functions or have function commands, and %s%s "
-                        "does; set it to nop first",
-                        index == TOP_INSTANCE ? "the top one" : "instances/", other->name);
+                        "does; set it to %s first",
+                        index == TOP_INSTANCE ? "the top one" : "instances/", other->name,
+                        tracer_default()->name);
     return 0;
 }
 
 int control_check(const struct settings *settings, struct error *error)
 {
-    bool keeps_max_latency = tracer_keeps_max_latency(settings->tracer);
+    bool keeps_max_latency = tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY);
     if (keeps_max_latency && (settings_take_snapshots(settings) || settings->max_snapshots))
         return FAIL(
             error, EBUSY,
             "the tracer %s keeps its trace in the snapshot buffer; do without snapshots, slower and worst",
-            tracer_name(settings->tracer));
-    if (settings_graph_kernel(settings) &&
-        (settings->thresh_ns || settings->max_graph_depth || settings->globs[GLOBS_GRAPH_FUNCTION][0]))
-        return FAIL(error, EINVAL,
-                    "--thresh, -g and --max-graph-depth cannot narrow the kernel's graph; record it whole, "
-                    "and give report --function or --min-duration");
-    bool times_calls = keeps_max_latency || (settings->thresh_ns && !tracer_is_hwlat(settings->tracer)) ||
+            tracer_of(settings)->name);
+    int result = tracers_check(settings, error);
+    if (result < 0)
+        return result;
+    bool times_calls = keeps_max_latency ||
+                       (settings->thresh_ns && !tracer_has(settings->tracer, TRAIT_OWNS_THRESH)) ||
                        (settings->function_triggers & TIMING_TRIGGERS);
     if (times_calls && settings->clock == TRACE_CLOCK_COUNTER)
         return FAIL(error, EINVAL,
                     "the clock 'counter' cannot time calls for --thresh, slower, worst or a latency tracer; "
                     "choose another clock");
-    int result = hwlat_check_times(&settings->hwlat, error);
-    return result < 0 ? result : sources_check(settings, error);
+    return sources_check(settings, tracer_collector_of(settings), error);
 }
 
 /* Stores the settings, and brings them to every process. */
@@ -284,7 +309,7 @@ static int put_in_force(struct control *control, struct error *error)
     if (settings->profile.offset != before->profile.offset && before->profile.offset)
         live_free_extent(control->live, before->profile.offset, profile_bytes(before->profile));
     collector_await(control->live, instance->index);
-    if (settings->tracer != before->tracer)
+    if (tracer_of(settings) != tracer_of(before))
         live_instance_change_tracer(instance, before->tracer);
     return 0;
 }
@@ -309,7 +334,7 @@ static int change_settings(struct control *control, struct error *error)
     int result = control_check(control->settings, error);
     if (result < 0 || (result = check_function_tracers(control, error)) < 0)
         return result;
-    source_stop(control->instance, SOURCE_HWLAT);
+    source_stop(control->instance, SOURCE_TRACER);
     return put_in_force(control, error);
 }
 
@@ -319,7 +344,7 @@ static void update_sources(struct control *control, bool has_changed)
     struct error warning;
     struct error error;
     bool had_collector = source_pid(control->live, control->instance->index, SOURCE_COLLECTOR);
-    if (sources_update(control->instance, &warning, &error) < 0) {
+    if (sources_update(control->instance, tracer_collector_of(control->settings), &warning, &error) < 0) {
         if (has_changed || !had_collector || control->shortfall)
             note_shortfall(control, &error);
     } else if (warning.text[0] && (has_changed || !had_collector)) {
@@ -379,7 +404,8 @@ int control_create_trail(struct control *draft, struct live_trail *live, const c
     if (top->settings.events[LISTENER_COUNTERS].enabled[0])
         result = counting_prepare(live, error);
     /* A source that is only slow will catch up. */
-    if (result == 0 && (result = sources_update(top, &warning, error)) == -EINPROGRESS) {
+    if (result == 0 && (result = sources_update(top, tracer_collector_of(&top->settings), &warning, error)) ==
+                           -EINPROGRESS) {
         warning = *error;
         result = 0;
     }

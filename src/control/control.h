@@ -3,6 +3,7 @@
 
 #include "read/symbols.h"
 #include "shm/change.h"
+#include "tracers/tracer.h"
 
 #include <signal.h>
 
@@ -51,6 +52,7 @@ void control_deinit(struct control *control);
 
 #define AUTO_CONTROL __attribute__((cleanup(control_deinit)))
 
+int control_set_tracer(struct control *control, const struct tracer *tracer, struct error *error);
 void control_set_latency(struct control *control, uint64_t ns);
 
 /* Refuses settings that are each valid, but cannot work together. */

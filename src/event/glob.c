@@ -100,7 +100,7 @@ static bool filter_admits(const char *filter, const struct function_name *name)
 static unsigned choose_for_tracer(const struct settings *settings, const struct function_name *name,
                                   bool is_timed)
 {
-    bool is_graph = settings->tracer == TRACER_FUNCTION_GRAPH;
+    bool is_graph = settings->tracer.calls == CALLS_AS_GRAPH;
     /* A call that is timed has a frame, and the graph shows every frame. */
     bool is_forced = is_graph && is_timed;
     if (!is_forced &&

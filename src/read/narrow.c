@@ -210,7 +210,7 @@ static int parse_times(struct narrowing *narrowing, const struct narrowing_reque
     if (!parse_duration(request->min_duration, &narrowing->min_duration_ns))
         return FAIL(error, EINVAL, "'%s' is not a duration: give it a unit (ns, us, ms or s), such as 5ms",
                     request->min_duration);
-    if (!trace_has_durations(trace) || trace->info.tracer != TRACER_FUNCTION_GRAPH)
+    if (!trace_has_durations(trace) || !trace_is_graph(trace))
         return FAIL(error, EINVAL, "%s has no durations; record it with function_graph and a real clock",
                     trace->name);
     return 0;

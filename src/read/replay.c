@@ -145,7 +145,7 @@ static bool has_later_losses(const struct merge *merge, const struct trace *trac
 
 unsigned trace_reasons_of_settings(const struct trace *trace)
 {
-    bool has_threshold = trace->info.tracer == TRACER_FUNCTION_GRAPH && trace->info.thresh_ns;
+    bool has_threshold = trace_is_graph(trace) && trace->info.thresh_ns;
     return (has_threshold ? REASON_THRESHOLD : 0) | (trace->symbols.drops.count ? REASON_BUDGET : 0);
 }
 

@@ -46,8 +46,8 @@ static bool read_info(struct trace *trace, struct cursor payload)
     cursor_take(&payload, strnlen(release, cursor_left(&payload)) + 1);
     const char *command = (const char *)payload.at;
     cursor_take(&payload, strnlen(command, cursor_left(&payload)) + 1);
-    if (payload.failed || trace->command || info.tracer >= TRACER_COUNT || info.clock >= TRACE_CLOCK_COUNT ||
-        !info.cpus || info.cpus > BUFFER_MAX_CPUS)
+    if (payload.failed || trace->command || info.clock >= TRACE_CLOCK_COUNT || !info.cpus ||
+        info.cpus > BUFFER_MAX_CPUS)
         return false;
     trace->info = info;
     trace->kernel_release = text_escape(release);
@@ -107,7 +107,7 @@ int trace_describe(struct trace *trace, enum chunk_type type, void *bytes, size_
 static void assume_info(struct trace *trace)
 {
     trace->info = (struct file_info){
-        .tracer = TRACER_FUNCTION_GRAPH,
+        .tracer = tracer_for_calls(CALLS_AS_GRAPH)->traits.number,
         .options = DEFAULT_OPTIONS,
         .cpus = 1,
     };

@@ -10,6 +10,7 @@
 #include "read/symbols.h"
 #include "read/timeline.h"
 #include "shm/max_latency.h"
+#include "tracers/tracer.h"
 
 struct trace_stream {
     uint64_t pieces;
@@ -57,6 +58,17 @@ static inline bool trace_hides(const struct trace *trace, uint32_t cpu, uint64_t
 {
     return trace->shown_from.count &&
            time < trace->shown_from.items[min_u64(cpu, trace->shown_from.count - 1)];
+}
+
+static inline const struct tracer *trace_tracer(const struct trace *trace)
+{
+    return tracer_by_number(trace->info.tracer);
+}
+
+/* Whether its calls were recorded with their exits. */
+static inline bool trace_is_graph(const struct trace *trace)
+{
+    return trace_tracer(trace)->traits.calls == CALLS_AS_GRAPH;
 }
 
 /* Whether times measure anything: the clock "counter" only gives the order. */

@@ -118,8 +118,9 @@ static int save(struct live_instance *instance, const char *directory, const cha
     const struct buffer_set *buffers = &instance->buffers;
     uint32_t newest = (uint32_t)(buffer_set_find(buffers, instance->buffer.place.serial) - buffers->items);
     uint32_t saved = result == 0;
-    for (uint32_t age = 1;
-         result == 0 && age < buffers->count && !tracer_keeps_max_latency(instance->settings.tracer); age++) {
+    for (uint32_t age = 1; result == 0 && age < buffers->count &&
+                           !tracer_has(instance->settings.tracer, TRAIT_KEEPS_MAX_LATENCY);
+         age++) {
         instance->buffer = buffers->items[(newest + buffers->count - age) % buffers->count];
         instance->shows_snapshot = true;
         AUTO_FREE char *earlier = string_format("%s/%s-earlier-%u.trail", directory, stem, age);

@@ -9,6 +9,7 @@
 #include "record/descendants.h"
 #include "record/diagnostics/unseen.h"
 #include "record/relay/inheritance.h"
+#include "shm/change.h"
 #include "shm/collector.h"
 
 #include <errno.h>

@@ -46,7 +46,7 @@ bool snapshot_take(const struct trigger_context *context, enum snapshot_kind kin
                    const struct snapshot_note *cause)
 {
     uint32_t most = context->settings->max_snapshots;
-    if (tracer_keeps_max_latency(context->settings->tracer))
+    if (tracer_has(context->settings->tracer, TRAIT_KEEPS_MAX_LATENCY))
         return false;
     if (!most || context->buffers->count < 2)
         return snapshot_swap_buffers(context, cause->time, true);

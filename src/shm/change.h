@@ -11,7 +11,7 @@ void live_unlock(struct live_trail *live);
 enum claim {
     CLAIM_OPEN, /* any number may share it */
     CLAIM_PIPE,
-    CLAIM_HWLAT,
+    CLAIM_TRACER,
     CLAIM_COLLECTOR,
     CLAIM_COUNTERS, /* by "ftrail stat -a"; its pid in the header is only for messages */
     CLAIM_COUNT,

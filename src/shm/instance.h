@@ -21,7 +21,7 @@ union buffer_choice {
 };
 
 enum source_kind {
-    SOURCE_HWLAT,
+    SOURCE_TRACER,    /* the current tracer's own collector */
     SOURCE_COLLECTOR, /* the scheduler's events, and the kernel's */
     SOURCE_KINDS,
 };
@@ -31,8 +31,9 @@ struct source_state {
     uint32_t serial; /* it ends when this moves */
     uint32_t pid;
     uint64_t pid_namespace;
-    uint32_t has_started; /* hwlat's samplers run */
-    char problem[256];    /* why they do not */
+    char name[16];        /* on its command line; it may lack a NUL */
+    uint32_t has_started; /* a tracer's collector sets this once it is sampling */
+    char problem[256];    /* or else says here why it could not start */
 };
 
 #define COLLECTOR_NEWCOMERS 16
@@ -81,10 +82,11 @@ struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cach
         unsettled[2 * BUFFER_SET_LIMIT]; /* the old and the new trace buffers, during a change */
     struct source_state sources[SOURCE_KINDS];
     struct collector_state collector;
-    uint32_t hwlat_samples;
+    uint32_t tracer_samples; /* how many the current tracer's collector has numbered */
     uint32_t hwlat_is_blind; /* it cannot tell interrupts from hardware */
-    /* The tracer that the snapshot was taken under, plus 1, if it has changed since that turn. */
-    uint16_t snapshot_tracer;
+    /* The tracer that the snapshot was taken under, if it has changed since the buffer swap noted below. */
+    struct tracer_traits snapshot_tracer;
+    bool has_snapshot_tracer;
     uint16_t snapshot_swap_buffers;
     uint32_t errors;
     char error_log[ERROR_LOG_ENTRIES][ERROR_LOG_ENTRY_BYTES];

@@ -43,9 +43,9 @@ bool live_instance_view(struct live_instance *instance, bool snapshot)
     instance->shows_snapshot = snapshot;
     const struct instance_head *head = instance->head;
     bool has_snapshot = buffers->count > 1 && instance->settings.spare_buffers;
-    if (snapshot && has_snapshot && head->snapshot_tracer &&
+    if (snapshot && has_snapshot && head->has_snapshot_tracer &&
         head->snapshot_swap_buffers == instance_choice(head).swap)
-        instance->settings.tracer = (head->snapshot_tracer - 1U) % TRACER_COUNT;
+        instance->settings.tracer = head->snapshot_tracer;
     return !snapshot || has_snapshot;
 }
 
@@ -87,9 +87,9 @@ static void arm_triggers(const struct live_instance *instance)
 /* Measuring the clock takes milliseconds, so it is done only for the settings that need it. */
 static void convert_times(struct live_trail *live, struct settings *settings)
 {
-    bool has_thresh = settings->thresh_ns && !tracer_is_hwlat(settings->tracer);
-    bool times_calls =
-        (settings->function_triggers & TIMING_TRIGGERS) || tracer_keeps_max_latency(settings->tracer);
+    bool has_thresh = settings->thresh_ns && !tracer_has(settings->tracer, TRAIT_OWNS_THRESH);
+    bool times_calls = (settings->function_triggers & TIMING_TRIGGERS) ||
+                       tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY);
     if ((has_thresh || times_calls) && !settings->rate.ticks_per_ns)
         settings->rate = settings->buffer.clock.source == TICKS_CPU
                              ? steady_rate(&live->clock, CALIBRATION_NS)
@@ -114,17 +114,18 @@ void live_instance_switch(struct live_instance *instance, bool on)
     instance_switch(instance->head, &instance->buffers, on, live_instance_now(instance));
 }
 
-void live_instance_change_tracer(struct live_instance *instance, uint32_t old_tracer)
+void live_instance_change_tracer(struct live_instance *instance, struct tracer_traits old_tracer)
 {
     struct instance_head *head = instance->head;
     uint16_t swap = instance_choice(head).swap;
-    if (!head->snapshot_tracer || head->snapshot_swap_buffers != swap)
-        head->snapshot_tracer = (uint16_t)(old_tracer + 1);
+    if (!head->has_snapshot_tracer || head->snapshot_swap_buffers != swap)
+        head->snapshot_tracer = old_tracer;
+    head->has_snapshot_tracer = true;
     head->snapshot_swap_buffers = swap;
-    head->hwlat_samples = 0;
+    head->tracer_samples = 0;
     live_instance_view(instance, false);
     live_instance_clear(instance, ALL_CPUS);
-    if (tracer_keeps_max_latency(instance->settings.tracer))
+    if (tracer_has(instance->settings.tracer, TRAIT_KEEPS_MAX_LATENCY))
         STORE(head->max_latency_ns, 0);
 }
 

@@ -53,7 +53,7 @@ void live_instance_remove(struct live_instance *instance);
 
 void live_instance_switch(struct live_instance *instance, bool on);
 /* Once the last record of the old tracer has been written: clears the trace, and leaves the snapshot. */
-void live_instance_change_tracer(struct live_instance *instance, uint32_t old_tracer);
+void live_instance_change_tracer(struct live_instance *instance, struct tracer_traits old_tracer);
 /* For the end of a recording: processes that live on stop paying for a trace that nobody will read. */
 void live_instance_retire(struct live_instance *instance);
 

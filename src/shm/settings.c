@@ -30,9 +30,11 @@ void settings_copy(struct settings *to, const struct settings *from)
     STORE(to->last_buffer, LOAD(from->last_buffer) % BUFFER_SET_LIMIT);
     STORE(to->spare_buffers, (uint32_t)min_u64(LOAD(from->spare_buffers), BUFFER_SET_LIMIT - 1));
     COPY_MEMBERS(to, from, buffer_set, tracer);
-    uint32_t tracer = LOAD(from->tracer);
+    struct tracer_traits tracer;
+    __atomic_load(&from->tracer, &tracer, __ATOMIC_RELAXED);
+    tracer.calls %= CALL_RECORDING_COUNT;
     uint32_t clock = LOAD(from->clock);
-    STORE(to->tracer, tracer < TRACER_COUNT ? tracer : TRACER_NOP);
+    __atomic_store(&to->tracer, &tracer, __ATOMIC_RELAXED);
     STORE(to->clock, clock < TRACE_CLOCK_COUNT ? clock : TRACE_CLOCK_LOCAL);
     COPY_MEMBERS(to, from, options, triggers);
     for (unsigned slot = 0; slot < TRIGGER_LIMIT; slot++)

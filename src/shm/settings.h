@@ -2,42 +2,10 @@
 #pragma once
 
 #include "ring/trace_buffer.h"
+#include "shm/tracer_traits.h"
 #include "shm/trigger.h"
 
-/* These numbers are saved in .trail files: only add to the lists. */
-enum tracer_id {
-    TRACER_NOP,
-    TRACER_FUNCTION,
-    TRACER_FUNCTION_GRAPH,
-    TRACER_HWLAT,
-    TRACER_HWLAT_DETECTOR, /* the same, with the older line */
-    TRACER_LOCKHOLD,
-    TRACER_WAKEUP,
-    TRACER_WAKEUP_RT,
-    TRACER_COUNT,
-};
-
-static inline bool tracer_is_wakeup(uint32_t tracer)
-{
-    return tracer == TRACER_WAKEUP || tracer == TRACER_WAKEUP_RT;
-}
-
-/* Whether its trace is that of the worst delay alone (longest.h). */
-static inline bool tracer_keeps_max_latency(uint32_t tracer)
-{
-    return tracer == TRACER_LOCKHOLD || tracer_is_wakeup(tracer);
-}
-
-static inline bool tracer_is_hwlat(uint32_t tracer)
-{
-    return tracer == TRACER_HWLAT || tracer == TRACER_HWLAT_DETECTOR;
-}
-
-static inline bool tracer_traces_functions(uint32_t tracer)
-{
-    return tracer == TRACER_FUNCTION || tracer == TRACER_FUNCTION_GRAPH || tracer == TRACER_LOCKHOLD;
-}
-
+/* These bits are saved in .trail files: only add to the list. */
 enum trace_option {
     OPTION_PRINT_PARENT = 1 << 0,
     OPTION_SYM_OFFSET = 1 << 1,
@@ -72,21 +40,6 @@ enum trace_option {
 #define DEFAULT_OPTIONS                                                                                      \
     (OPTION_PRINT_PARENT | OPTION_CONTEXT_INFO | OPTION_OVERWRITE | OPTION_IRQ_INFO | OPTION_GRAPH_CPU |     \
      OPTION_GRAPH_OVERHEAD | OPTION_GRAPH_DURATION | OPTION_GRAPH_IRQS)
-
-static inline const char *tracer_name(uint32_t tracer)
-{
-    static const char *const names[TRACER_COUNT] = {
-        [TRACER_NOP] = "nop",
-        [TRACER_FUNCTION] = "function",
-        [TRACER_FUNCTION_GRAPH] = "function_graph",
-        [TRACER_HWLAT] = "hwlat",
-        [TRACER_HWLAT_DETECTOR] = "hwlat_detector",
-        [TRACER_LOCKHOLD] = "lockhold",
-        [TRACER_WAKEUP] = "wakeup",
-        [TRACER_WAKEUP_RT] = "wakeup_rt",
-    };
-    return names[tracer];
-}
 
 enum glob_list {
     GLOBS_FILTER,
@@ -205,7 +158,7 @@ struct settings {
     uint32_t budget; /* 0 for none */
     struct profile_place profile;
     uint32_t profiling;
-    uint32_t tracer;
+    struct tracer_traits tracer;
     uint32_t clock;
     uint32_t options;
     uint32_t max_graph_depth;
@@ -231,12 +184,19 @@ void settings_copy(struct settings *to, const struct settings *from);
 
 static inline bool settings_trace_functions(const struct settings *settings)
 {
-    return settings->buffer.serial && (tracer_traces_functions(settings->tracer) || settings->profiling);
+    return settings->buffer.serial && (settings->tracer.calls != CALLS_NOT_RECORDED || settings->profiling);
 }
 
 static inline bool settings_graph_kernel(const struct settings *settings)
 {
-    return settings->tracer == TRACER_FUNCTION_GRAPH && (settings->options & OPTION_KERNEL_GRAPH);
+    return settings->tracer.calls == CALLS_AS_GRAPH && (settings->options & OPTION_KERNEL_GRAPH);
+}
+
+/* Whether any setting is in use that only a graph of calls can honour. */
+static inline bool settings_shape_graph(const struct settings *settings)
+{
+    return settings->thresh_ns || settings->max_graph_depth || settings->globs[GLOBS_GRAPH_FUNCTION][0] ||
+           settings->globs[GLOBS_GRAPH_NOTRACE][0];
 }
 
 /* One instance at a time may. */

@@ -17,16 +17,18 @@ static void save(struct builder *builder, enum chunk_type type, const void *payl
     assert_int_equal(chunk_write(&builder->writer, (struct chunk_header){.type = type}, payload, size), 0);
 }
 
-struct builder *builder_create(enum tracer_id tracer)
+struct builder *builder_create(enum call_recording calls)
 {
     struct builder *builder = allocate_zeroed(1, sizeof *builder);
     chunk_writer_init(&builder->writer, open_scratch_file());
     struct {
         struct file_info info;
         char strings[32];
-    } start = {
-        {.tracer = tracer, .tick_source = TICKS_POSIX, .options = DEFAULT_OPTIONS, .cpus = BUILDER_CPUS},
-        "6.12.122+deb12-rt-amd64\0app"};
+    } start = {{.tracer = tracer_for_calls(calls)->traits.number,
+                .tick_source = TICKS_POSIX,
+                .options = DEFAULT_OPTIONS,
+                .cpus = BUILDER_CPUS},
+               "6.12.122+deb12-rt-amd64\0app"};
     save(builder, CHUNK_INFO, &start, sizeof start);
     return builder;
 }

@@ -16,7 +16,7 @@ struct builder {
     uint8_t bytes[SUB_BUFFER_MAX_BYTES];
 };
 
-struct builder *builder_create(enum tracer_id tracer);
+struct builder *builder_create(enum call_recording calls);
 void builder_destroy(struct builder *builder);
 
 /* Starts a run in a new chunk, after `lost` records. The thread's id is also its tid and pid. */

@@ -403,7 +403,7 @@ static void try_case(unsigned number, struct score *score)
         model.window.from = 1001 + 2 * random_below(1500);
         model.window.to = model.window.from + 2 * (uint64_t)random_below(1500);
     }
-    model.builder = builder_create(TRACER_FUNCTION_GRAPH);
+    model.builder = builder_create(CALLS_AS_GRAPH);
     run_model(&model);
 
     struct trace trace;

@@ -31,7 +31,7 @@ TEST(slow_marks_and_digits)
 {
     static const uint64_t durations[] = {763,     10000,    80807,     115433,
                                          3109613, 30109629, 300109299, 12000109000};
-    struct builder *builder = builder_create(TRACER_FUNCTION_GRAPH);
+    struct builder *builder = builder_create(CALLS_AS_GRAPH);
     uint64_t time = 1;
     for (uint32_t i = 0; i < COUNT_OF(durations); i++, time++) {
         add_run(builder, 0, SYNC(time, 7, .run = 2 * i));
@@ -55,7 +55,7 @@ TEST(slow_marks_and_digits)
 
 TEST(an_exit_after_a_task_switch_or_a_migration_names_its_function)
 {
-    struct builder *builder = builder_create(TRACER_FUNCTION_GRAPH);
+    struct builder *builder = builder_create(CALLS_AS_GRAPH);
     add_run(builder, 0, SYNC(1000, 148, .name = "bash"));
     add_entry(builder, 1000, "outer");
     add_entry(builder, 1100, "inner");
@@ -87,7 +87,7 @@ TEST(an_exit_after_a_task_switch_or_a_migration_names_its_function)
 
 TEST(a_gap_is_shown_where_it_was_and_counts_no_call_twice)
 {
-    struct builder *builder = builder_create(TRACER_FUNCTION_GRAPH);
+    struct builder *builder = builder_create(CALLS_AS_GRAPH);
     add_run(builder, 0, SYNC(1000, 7));
     add_entry(builder, 1000, "main");
     add_entry(builder, 1100, "ended_unseen");
@@ -107,7 +107,7 @@ TEST(a_gap_is_shown_where_it_was_and_counts_no_call_twice)
 
 TEST(recursion_counts_its_time_once_with_or_without_entries)
 {
-    struct builder *builder = builder_create(TRACER_FUNCTION_GRAPH);
+    struct builder *builder = builder_create(CALLS_AS_GRAPH);
     add_run(builder, 5, SYNC(1000, 7, .depth = 2, .run = 3));
     add_entry(builder, 1000, "fib");
     add_entry(builder, 1100, "fib");
@@ -124,7 +124,7 @@ TEST(recursion_counts_its_time_once_with_or_without_entries)
 
 TEST(a_clock_that_steps_back_gives_no_negative_or_huge_duration)
 {
-    struct builder *builder = builder_create(TRACER_FUNCTION_GRAPH);
+    struct builder *builder = builder_create(CALLS_AS_GRAPH);
     add_run(builder, 0, SYNC(900000, 7));
     add_entry(builder, 900000, "outer");
     add_entry(builder, 900100, "inner");
@@ -140,7 +140,7 @@ TEST(a_clock_that_steps_back_gives_no_negative_or_huge_duration)
 
 static struct builder *build_function_trace(void)
 {
-    struct builder *builder = builder_create(TRACER_FUNCTION);
+    struct builder *builder = builder_create(CALLS_AS_LIST);
     add_run(builder, 0, SYNC(3269441000, 148, .cpu = 1, .name = "bash"));
     add_wide(builder, 3269441000, WIDE_CALLER, "unlock", builder_address(builder, "write") + 0xe5);
     add_wide(builder, 3269495000, WIDE_CALLER, "unlock", 0x1234);
@@ -193,7 +193,7 @@ static void assert_like_reference(struct builder *builder, const char *name, con
 /* Makes the records that the kernel printed as `text`. */
 static struct builder *build_from_graph(const char *text)
 {
-    struct builder *builder = builder_create(TRACER_FUNCTION_GRAPH);
+    struct builder *builder = builder_create(CALLS_AS_GRAPH);
     uint64_t time = 1;
     uint64_t entered[64] = {0};
     size_t depth = 0;

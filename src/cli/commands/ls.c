@@ -21,8 +21,10 @@ static void print_trail(void *unused, const char *name, uint64_t bytes)
         fputs(live_is_orphaned(&live) ? "its recorder is gone" : "recording", stdout);
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
         for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++)
-            if (source_pid(&live, index, kind))
-                printf(", %s (pid %u)", source_name(kind), source_pid(&live, index, kind));
+            if (source_pid(&live, index, kind)) {
+                AUTO_FREE char *source = source_name(&live, index, kind);
+                printf(", %s (pid %u)", source, source_pid(&live, index, kind));
+            }
     putchar('\n');
     if (live_check_refusals(&live, &error) < 0)
         say("%s: %s", name, error.text);

@@ -112,7 +112,7 @@ static void plan_snapshots(struct recording *recording, struct settings *setting
         usage_error(&record_command, "--lossless keeps every record, so it takes no snapshots and has no "
                                      "latency tracer; use --flight");
     recording->use = TRAIL_FLIGHT;
-    if (tracer_keeps_max_latency(settings->tracer))
+    if (tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY))
         return;
     settings->spare_buffers = BUFFER_SET_LIMIT - 1;
     settings->max_snapshots =
@@ -163,8 +163,8 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
     if (strcmp(recording->path, "-") == 0)
         usage_error(&record_command,
                     "standard output belongs to the program: give -o a file or a named pipe");
-    draft->settings->tracer =
-        selection_has_events(&selection) && !graphs_kernel ? TRACER_NOP : TRACER_FUNCTION_GRAPH;
+    bool wants_calls = !selection_has_events(&selection) || graphs_kernel;
+    draft->settings->tracer = tracer_for_calls(wants_calls ? CALLS_AS_GRAPH : CALLS_NOT_RECORDED)->traits;
     draft->program = recording->program;
     draft->warn = say_sentence;
     int result = selection_apply(&selection, draft, error);
@@ -193,14 +193,13 @@ static void say_max_latency(const struct live_instance *instance)
 {
     struct trigger_context context = live_instance_trigger_context(instance);
     struct max_latency max_latency;
-    const char *delay = instance->settings.tracer == TRACER_LOCKHOLD ? "hold of a lock" : "wakeup";
+    const struct tracer *tracer = tracer_of(&instance->settings);
     if (max_latency_read(&context, &max_latency))
         say("the %s %s took %" PRIu64 " us, in %s-%u", instance->settings.thresh_ns ? "last long" : "longest",
-            delay, max_latency.ns / NS_PER_US, max_latency.name, max_latency.tid);
+            tracer->delay_name, max_latency.ns / NS_PER_US, max_latency.name, max_latency.tid);
     else
-        say("no %s was timed%s", delay,
-            instance->settings.tracer == TRACER_WAKEUP_RT ? "; wakeup_rt counts real-time threads alone"
-                                                          : "");
+        say("no %s was timed%s%s", tracer->delay_name, tracer->no_delay_hint ? "; " : "",
+            tracer->no_delay_hint ? tracer->no_delay_hint : "");
 }
 
 static const char *cure_for_loss(const struct session *session)
@@ -220,7 +219,7 @@ static int conclude(const struct recording *recording, const struct session *ses
     diagnostics_of_recording(session, (struct diagnostics_voice){say_sentence, say_error});
     if (session->instance->settings.traces_stack_use)
         access_read(session->instance->live, "stack_trace", false, stderr, &(struct error){0});
-    if (tracer_keeps_max_latency(session->instance->settings.tracer))
+    if (tracer_has(session->instance->settings.tracer, TRAIT_KEEPS_MAX_LATENCY))
         say_max_latency(session->instance);
     if (session->left_descendants)
         say("some children of the command are still running, and are no longer recorded");
@@ -319,7 +318,7 @@ const struct command record_command = {
         "       ftrail record [FLAG]... -P PID [-d SECONDS]\n"
         "\n"
         "Runs CMD and its children, saves their trace, and ends as CMD did. The tracer is\n"
-        "function_graph, or nop with -e or --probe. Each CPU's ring is 32768 KB, or 8192 KB with --flight.\n"
+        "function_graph, or none with -e or --probe. Each CPU's ring is 32768 KB, or 8192 KB with --flight.\n"
         "\n"
         "  -o FILE               where to save it (trace.trail); an existing one becomes FILE.old\n"
         "  -P PID                attach to a running process instead, and leave it as it was\n"

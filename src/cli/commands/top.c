@@ -36,7 +36,7 @@ static const char *advice(const struct top *top)
         return "the programs write faster than top reads, so the rates are too low; narrow set_ftrace_filter";
     if (top->rates.records)
         return "";
-    return top->rates.tracer == TRACER_NOP
+    return !tracer_records(top->rates.tracer)
                ? "nothing is being traced; try 'ftrail set current_tracer function_graph'"
                : "nothing was recorded in this interval";
 }
@@ -60,7 +60,7 @@ static void compose(struct top *top, size_t lines, struct output *output)
     };
     uint32_t processes = live_count_processes(&top->live);
     output_format(output, "%s: %s, %u process%s, by %s, %" PRIu64 " missed\n", top->live.name,
-                  tracer_name(top->rates.tracer), processes, processes == 1 ? "" : "es", top->order,
+                  top->rates.tracer->name, processes, processes == 1 ? "" : "es", top->order,
                   top->rates.lost);
     /* A column for this would push the names off the screen. */
     if (top->rates.reasons && !*advice(top))

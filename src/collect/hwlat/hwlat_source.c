@@ -74,7 +74,7 @@ static void take_window(void *context, const struct hwlat_sampler *sampler, stru
     struct hwlat_payload *record = &window->record;
     if (!record->count || !pool_is_open(source->instance, sampler->cpu))
         return;
-    record->number = FETCH_ADD(source->instance->head->hwlat_samples, 1) + 1;
+    record->number = FETCH_ADD(source->instance->head->tracer_samples, 1) + 1;
     max_latency_raise(source->instance->head, max_u64(record->inner_us, record->outer_us) * NS_PER_US);
     put(source, sampler, EVENT_ID_HWLAT, record, sizeof *record);
 }
@@ -82,7 +82,7 @@ static void take_window(void *context, const struct hwlat_sampler *sampler, stru
 int hwlat_source_run(struct live_instance *instance, uint32_t serial, struct error *error)
 {
     AUTO_FREE struct source *source = allocate_zeroed(1, sizeof *source);
-    struct source_state *state = &instance->head->sources[SOURCE_HWLAT];
+    struct source_state *state = &instance->head->sources[SOURCE_TRACER];
     source->instance = instance;
     pool_prepare(instance);
     prepare_noise(&source->irq_noise, instance, BUILTIN_IRQ_NOISE);

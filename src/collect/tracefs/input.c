@@ -185,7 +185,7 @@ static void give_roles(struct kernel_input *kernel, const struct live_instance *
         give_role(kernel, "ftrace", "funcgraph_exit", ROLE_EXIT);
         load_symbols(kernel);
     }
-    if (tracer_is_wakeup(instance->settings.tracer)) {
+    if (tracer_has(instance->settings.tracer, TRAIT_TIMES_WAKEUPS)) {
         give_role(kernel, "sched", "sched_wakeup", ROLE_WAKEUP);
         give_role(kernel, "sched", "sched_wakeup_new", ROLE_WAKEUP);
         give_role(kernel, "sched", "sched_switch", ROLE_SWITCH);

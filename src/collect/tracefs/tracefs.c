@@ -43,7 +43,7 @@ static void note_pattern(void *found, struct span pattern)
 
 bool settings_need_kernel(const struct settings *settings)
 {
-    bool found = tracer_is_wakeup(settings->tracer) || settings_graph_kernel(settings);
+    bool found = tracer_has(settings->tracer, TRAIT_TIMES_WAKEUPS) || settings_graph_kernel(settings);
     settings_visit_kernel_patterns(settings, note_pattern, &found);
     return found;
 }

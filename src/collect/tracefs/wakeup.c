@@ -26,7 +26,8 @@ void wakeup_take_wakeup(struct intake *intake, uint16_t id, const struct kernel_
     if (!woken || !woken->is_in_kernel || woken->is_launching || woken == record->task ||
         !origin_is_open(&record->origin, instance) ||
         !pid_list_admits(&instance->settings.pids[PIDS_FOR_FUNCTIONS], woken->tid) ||
-        (instance->settings.tracer == TRACER_WAKEUP_RT && line.woken.priority >= FIRST_ORDINARY_PRIORITY))
+        (tracer_has(instance->settings.tracer, TRAIT_REAL_TIME_ONLY) &&
+         line.woken.priority >= FIRST_ORDINARY_PRIORITY))
         return;
     kernel_record_name(record, "comm", line.woken.name);
     if (woken->tid != woken->pid && strcmp(line.woken.name, "ftrail") == 0)

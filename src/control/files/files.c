@@ -95,6 +95,12 @@ void control_describe_files(FILE *out)
     fprintf(out, "%-32s %s\n", "instances/", "mkdir here gives rings, events and settings of their own");
 }
 
+void control_describe_tracers(FILE *out)
+{
+    for (size_t i = 0; tracers[i]; i++)
+        fprintf(out, "%-16s %s\n", tracers[i]->name, tracers[i]->summary);
+}
+
 static int read_readme(const struct request *request)
 {
     control_describe_files(request->out);

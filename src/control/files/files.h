@@ -67,3 +67,5 @@ int control_write(struct control *control, struct place place, struct span text,
 
 /* The text of README. */
 void control_describe_files(FILE *out);
+/* A line for each tracer, with its name and its summary. */
+void control_describe_tracers(FILE *out);

@@ -28,9 +28,6 @@ handler read_hwlat_time, write_hwlat_time, read_hwlat_mode, write_hwlat_mode, re
     write_hwlat_method;
 handler read_hwlat_cpumask, write_hwlat_cpumask, read_hwlat_priority, write_hwlat_priority;
 
-/* For a change of tracer to hwlat, or from it. */
-int switch_hwlat(struct control *control, bool on, struct error *error);
-
 /* snapshot_files.c */
 handler read_snapshot, write_snapshot, read_max_latency, write_max_latency;
 

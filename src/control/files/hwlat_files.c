@@ -1,8 +1,6 @@
-/* The files under hwlat_detector/, and what choosing that tracer brings with it. */
+/* The files under hwlat_detector/. */
 #include "collect/hwlat/hwlat.h"
-#include "control/event_choice.h"
 #include "control/files/handlers.h"
-#include "event/builtin_events.h"
 
 #include <errno.h>
 
@@ -81,16 +79,4 @@ int write_hwlat_priority(const struct request *request)
     if (result == 0 && (!settings.priority || (result = hwlat_check_threads(&settings, request->error)) == 0))
         *settings_of(request) = settings;
     return result;
-}
-
-/* As in the kernel, it has a threshold of its own unless one was set, and gives the earlier one back. */
-int switch_hwlat(struct control *control, bool on, struct error *error)
-{
-    struct settings *settings = control->settings;
-    uint64_t thresh_ns = settings->thresh_ns;
-    settings->thresh_ns = on && thresh_ns ? thresh_ns : settings->hwlat.other_thresh_ns;
-    settings->hwlat.other_thresh_ns = thresh_ns;
-    if (on)
-        control_set_latency(control, 0);
-    return events_enable(control, LISTENER_RINGS, span_of(NOISE_SYSTEM ":*"), on, error);
 }

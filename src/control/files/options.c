@@ -83,24 +83,17 @@ static bool is_on(const struct request *request, size_t index)
     return (request->control->settings->options ^ INVERTED) & known[index].bit;
 }
 
-/* As in the kernel, trace_options has a tracer's own options only while it is the current one. */
-static uint32_t owner_of(const char *name)
+/* As in the kernel, trace_options has a tracer's own options only while that tracer is the current one. */
+static bool is_listed(const struct request *request, enum trace_option option)
 {
-    return strstr(name, "funcgraph-") ? TRACER_FUNCTION_GRAPH
-           : strstr(name, "func_")    ? TRACER_FUNCTION
-                                      : TRACER_NOP;
-}
-
-static bool is_listed(const struct request *request, const char *name)
-{
-    return request->control->from_flags || owner_of(name) == TRACER_NOP ||
-           owner_of(name) == request->control->settings->tracer;
+    const struct tracer *owner = tracer_for_option(option);
+    return request->control->from_flags || !owner || owner == tracer_of(request->control->settings);
 }
 
 int read_options(const struct request *request)
 {
     for (size_t i = 0; i < COUNT_OF(known); i++)
-        if (is_listed(request, known[i].name))
+        if (is_listed(request, known[i].bit))
             fprintf(request->out, "%s%s\n", is_on(request, i) ? "" : "no", known[i].name);
     return 0;
 }
@@ -113,10 +106,12 @@ int write_options(const struct request *request)
                     request->word);
     if (options_apply(&options, request->word, request->error) < 0)
         return -EINVAL;
-    if (!is_listed(request, request->word))
-        return FAIL(request->error, EINVAL,
-                    "'%s' is an option of %s; choose that tracer first, or write to options/", request->word,
-                    tracer_name(owner_of(request->word)));
+    const char *name = request->word + (strncmp(request->word, "no", 2) == 0 ? 2 : 0);
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strcmp(name, known[i].name) == 0 && !is_listed(request, known[i].bit))
+            return FAIL(request->error, EINVAL,
+                        "'%s' is an option of %s; choose that tracer first, or write to options/",
+                        request->word, tracer_for_option(known[i].bit)->name);
     request->control->settings->options = options;
     return 0;
 }

@@ -32,32 +32,38 @@ int take_choice(const struct request *request, const char *noun, choice_namer *n
     return FAIL(request->error, EINVAL, "unknown %s '%.100s'; choose one of %s", noun, request->word, names);
 }
 
+static uint32_t count_tracers(void)
+{
+    uint32_t count = 0;
+    while (tracers[count])
+        count++;
+    return count;
+}
+
+static const char *listed_tracer_name(uint32_t index)
+{
+    return tracers[index]->name;
+}
+
+/* The newest comes first, as in the kernel. */
 int read_available_tracers(const struct request *request)
 {
-    for (uint32_t tracer = TRACER_COUNT; tracer-- > 0;)
-        fprintf(request->out, "%s%c", tracer_name(tracer), tracer ? ' ' : '\n');
+    for (uint32_t index = count_tracers(); index-- > 0;)
+        fprintf(request->out, "%s%c", tracers[index]->name, index ? ' ' : '\n');
     return 0;
 }
 
 int read_tracer(const struct request *request)
 {
-    fprintf(request->out, "%s\n", tracer_name(request->control->settings->tracer));
+    fprintf(request->out, "%s\n", tracer_of(request->control->settings)->name);
     return 0;
 }
 
 int write_tracer(const struct request *request)
 {
-    uint32_t *tracer = &request->control->settings->tracer;
-    bool was_hwlat = tracer_is_hwlat(*tracer);
-    uint32_t old = *tracer;
-    int result = take_choice(request, "tracer", tracer_name, TRACER_COUNT, tracer);
-    struct settings *settings = request->control->settings;
-    if (tracer_keeps_max_latency(*tracer) != tracer_keeps_max_latency(old) &&
-        !settings_take_snapshots(settings))
-        settings->spare_buffers = tracer_keeps_max_latency(*tracer);
-    return result == 0 && tracer_is_hwlat(*tracer) != was_hwlat
-               ? switch_hwlat(request->control, !was_hwlat, request->error)
-               : result;
+    uint32_t index;
+    int result = take_choice(request, "tracer", listed_tracer_name, count_tracers(), &index);
+    return result < 0 ? result : control_set_tracer(request->control, tracers[index], request->error);
 }
 
 int print_choice(const struct request *request, choice_namer *name_of, uint32_t count, uint32_t chosen)

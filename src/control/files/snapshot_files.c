@@ -5,11 +5,11 @@
 
 static int refuse_if_taken(const struct request *request)
 {
-    uint32_t tracer = request->control->settings->tracer;
-    return tracer_keeps_max_latency(tracer)
-               ? FAIL(request->error, EBUSY, "the tracer %s has the snapshot buffer; read 'trace'",
-                      tracer_name(tracer))
-               : 0;
+    const struct settings *settings = request->control->settings;
+    if (tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY))
+        return FAIL(request->error, EBUSY, "the tracer %s has the snapshot buffer; read 'trace'",
+                    tracer_of(settings)->name);
+    return 0;
 }
 
 int read_snapshot(const struct request *request)
@@ -26,7 +26,7 @@ int read_snapshot(const struct request *request)
             "# echo 0 > snapshot : frees the snapshot buffer, unless a trigger needs it\n"
             "# echo 1 > snapshot : allocates it if need be, and swaps it with the main buffer\n"
             "# echo 2 > snapshot : empties it, as any other number does\n",
-            tracer_name(instance->settings.tracer), is_allocated ? "allocated" : "freed");
+            tracer_of(&instance->settings)->name, is_allocated ? "allocated" : "freed");
     return 0;
 }
 

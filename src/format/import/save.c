@@ -7,6 +7,7 @@
 #include "format/chunk_writer.h"
 #include "format/columns.h"
 #include "ring/encode.h"
+#include "tracers/tracer.h"
 
 #include <string.h>
 
@@ -242,20 +243,24 @@ static void put_item(struct saver *saver, const struct item *item)
     }
 }
 
-static uint32_t tracer_of(const struct log *log)
+/* The tracer that would have written the log's records. Calls decide before a tracer's own records do. */
+static const struct tracer *infer_tracer(const struct log *log)
 {
-    uint32_t tracer = TRACER_NOP;
+    const struct tracer *writer = NULL;
+    bool lists_calls = false;
     for (size_t i = 0; i < log->items.count; i++) {
         const struct item *item = &log->items.items[i];
         if (item->kind == ITEM_ENTRY || item->kind == ITEM_LONE_EXIT || item->kind == ITEM_UNTIMED_EXIT ||
             log->has_slices)
-            return TRACER_FUNCTION_GRAPH;
+            return tracer_for_calls(CALLS_AS_GRAPH);
         if (item->kind == ITEM_FUNCTION || (item->kind == ITEM_EVENT && item->name == EVENT_ID_CALL_DETAILS))
-            tracer = TRACER_FUNCTION;
-        else if (tracer == TRACER_NOP && item->kind == ITEM_EVENT && item->name == EVENT_ID_HWLAT)
-            tracer = TRACER_HWLAT;
+            lists_calls = true;
+        else if (!writer && item->kind == ITEM_EVENT)
+            writer = tracer_for_record(tracer_default(), item->name);
     }
-    return tracer;
+    if (lists_calls)
+        return tracer_for_calls(CALLS_AS_LIST);
+    return writer ? writer : tracer_default();
 }
 
 /*
@@ -281,12 +286,13 @@ int log_save(const struct log *log, const char *name, int fd)
     saver->header.type = CHUNK_RECORDS;
     chunk_writer_init(&saver->writer, fd);
 
-    struct file_info info = {.tracer = tracer_of(log),
+    const struct tracer *tracer = infer_tracer(log);
+    struct file_info info = {.tracer = tracer->traits.number,
                              .tick_source = TICKS_POSIX,
                              .options = options_of(log),
                              .cpus = log->cpus,
                              .thresh_ns = log->thresh_ns};
-    saver->is_graph = info.tracer == TRACER_FUNCTION_GRAPH;
+    saver->is_graph = tracer->traits.calls == CALLS_AS_GRAPH;
     size_t size = sizeof info + sizeof "?" + strlen(name) + 1;
     AUTO_FREE char *payload = allocate_zeroed(size, 1);
     stpcpy(stpcpy(mempcpy(payload, &info, sizeof info), "?") + 1, name);

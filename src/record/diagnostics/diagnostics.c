@@ -16,6 +16,7 @@
 #include "read/shared_code.h"
 #include "record/diagnostics/unseen.h"
 #include "shm/collector.h"
+#include "tracers/tracer.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -175,7 +176,7 @@ static void give_diagnostics(const struct session *session, enum listener listen
     if (LOAD(head->sources[SOURCE_COLLECTOR].pid) &&
         !source_pid(instance->live, instance->index, SOURCE_COLLECTOR))
         voice.say(COLLECTOR_DIED_REMARK);
-    bool is_from_outside = tracer_is_hwlat(settings->tracer) ||
+    bool is_from_outside = tracer_collector_of(settings) ||
                            (settings_need_collector(settings) && !settings_hook_functions(settings) &&
                             !settings_want_builtins(settings, 0, RUNTIME_BUILTINS - 1));
     struct error refusal;
@@ -188,7 +189,7 @@ static void give_diagnostics(const struct session *session, enum listener listen
         if (sentence && !has_refused)
             voice.say(sentence);
     } else {
-        if ((settings_hook_functions(settings) && settings->tracer != TRACER_LOCKHOLD) ||
+        if ((settings_hook_functions(settings) && settings->tracer.calls != CALLS_WITHIN_HOLDS) ||
             settings->traces_stack_use)
             check_functions(&symbols, settings, name, symbols.notes.count || loss_counters[LOSS_CATALOG_FULL],
                             voice.say);
@@ -228,7 +229,7 @@ static void suggest_budget(const struct session *session, caveat_callback *say)
     if (settings->budget || calls < CALLS_WORTH_A_BUDGET || !session->cpu_ns)
         return;
     double cost = calls * call_cost_ns(settings->buffer.clock.source == TICKS_CPU) /
-                  (settings->tracer == TRACER_FUNCTION_GRAPH ? 1 : 2);
+                  (settings->tracer.calls == CALLS_AS_GRAPH ? 1 : 2);
     if (cost > ((double)session->cpu_ns - cost) / 2 && budget_can_drop_any(session))
         say("by estimate, tracing slowed the program by more than 50%; --budget 5 keeps that to 5% by "
             "dropping the most-called functions");

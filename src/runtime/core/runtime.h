@@ -58,7 +58,7 @@ struct joined_instance {
 struct function_mode {
     _Alignas(8) uint32_t epoch; /* changes when the frames on shadow stacks lose their meaning */
     uint8_t instance;
-    uint8_t tracer;
+    uint8_t calls; /* enum call_recording */
     bool profiles;
     bool records_results;
 };

@@ -186,7 +186,7 @@ static struct thread *find_borrower(uint32_t tid)
 static bool may_go_fast(const struct thread *thread)
 {
     /* After a handler's tail call, only C finds the caller behind its stub. */
-    if (thread->handlers && thread->mode.tracer == TRACER_FUNCTION)
+    if (thread->handlers && thread->mode.calls == CALLS_AS_LIST)
         return false;
     return thread_rseq(thread) && !tls.borrowers && !tls.has_ended && !thread_infers_an_end(thread) &&
            !LOAD(runtime.clock_lost) && !thread->functions_muted && !thread->mode.records_results &&
@@ -227,7 +227,7 @@ void thread_limit_depth(struct thread *thread)
 uint32_t thread_shown_depth(const struct thread *thread, unsigned instance)
 {
     uint32_t depth = LOAD(thread->shadow->depth);
-    bool shows_calls = instance == thread->mode.instance && thread->mode.tracer == TRACER_FUNCTION_GRAPH;
+    bool shows_calls = instance == thread->mode.instance && thread->mode.calls == CALLS_AS_GRAPH;
     return shows_calls && !LOAD(runtime.thresh_ticks) ? depth - is_hiding(thread, depth) : 0;
 }
 

@@ -38,15 +38,15 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
 {
     bool is_open = writer_is_open(thread, thread->mode.instance);
     bool is_traced = LOAD(site->choice) & CHOICE_TRACE;
-    uint8_t tracer = is_open && is_traced ? thread->mode.tracer : TRACER_NOP;
-    *is_listed = tracer == TRACER_FUNCTION || (tracer == TRACER_LOCKHOLD && thread->held_count);
+    uint8_t calls = is_open && is_traced ? thread->mode.calls : CALLS_NOT_RECORDED;
+    *is_listed = calls == CALLS_AS_LIST || (calls == CALLS_WITHIN_HOLDS && thread->held_count);
     /* A handler's frame comes first, since it gives the record its flag. */
-    bool needs_frame = tracer == TRACER_FUNCTION_GRAPH || (thread->mode.profiles && is_traced) ||
+    bool needs_frame = calls == CALLS_AS_GRAPH || (thread->mode.profiles && is_traced) ||
                        (LOAD(site->frame_flags) & (is_open ? UINT32_MAX : FRAME_PROBED)) ||
                        (*is_listed && arch_return_address(call) == runtime.restorer);
     if (needs_frame && !is_up_to_date)
         end_returned_calls(thread, call, false);
-    uintptr_t next = needs_frame ? graph_enter(thread, site, call, tracer != TRACER_FUNCTION_GRAPH) : 0;
+    uintptr_t next = needs_frame ? graph_enter(thread, site, call, calls != CALLS_AS_GRAPH) : 0;
     if (*is_listed) {
         const struct stub *stub = stub_at(arch_return_address(call));
         writer_put(

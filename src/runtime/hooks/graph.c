@@ -40,7 +40,7 @@ static uint64_t now(const struct thread *thread)
 
 static void record(struct thread *thread, struct pending_record pending)
 {
-    if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && writer_is_open(thread, thread->mode.instance))
+    if (thread->mode.calls == CALLS_AS_GRAPH && writer_is_open(thread, thread->mode.instance))
         writer_put(thread, thread->mode.instance, &pending);
     else
         writer_break_run(writer_of(thread));
@@ -48,7 +48,7 @@ static void record(struct thread *thread, struct pending_record pending)
 
 void graph_start_run(struct thread *thread)
 {
-    if (thread->mode.tracer == TRACER_FUNCTION_GRAPH)
+    if (thread->mode.calls == CALLS_AS_GRAPH)
         record(thread, (struct pending_record){WIDE_NOTHING,
                                                .depth = thread_shown_depth(thread, thread->mode.instance)});
 }
@@ -252,7 +252,7 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const stru
     };
     bool is_tail_call = stub_at(arch_return_address(call));
     uint32_t depth = LOAD(thread->shadow->depth);
-    if (thread->mode.tracer == TRACER_FUNCTION_GRAPH && is_filtered_out(thread, site, depth))
+    if (thread->mode.calls == CALLS_AS_GRAPH && is_filtered_out(thread, site, depth))
         return 0;
     /* Only a stored frame can be hidden or timed. */
     if (frame.flags && depth >= thread->capacity) {

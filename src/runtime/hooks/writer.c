@@ -96,7 +96,7 @@ static bool names_stack(const struct attempt *attempt)
 {
     const struct thread *thread = attempt->thread;
     return thread->running.resumes && attempt->instance == thread->mode.instance &&
-           thread->mode.tracer == TRACER_FUNCTION_GRAPH;
+           thread->mode.calls == CALLS_AS_GRAPH;
 }
 
 static uint32_t *stage_run_start(uint32_t *out, const struct attempt *attempt, uint32_t runs, uint16_t cpu)

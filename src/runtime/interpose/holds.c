@@ -14,14 +14,14 @@ struct hold_change {
 
 static bool holds_are_timed(void)
 {
-    return LOAD(runtime.functions.tracer) == TRACER_LOCKHOLD &&
+    return LOAD(runtime.functions.calls) == CALLS_WITHIN_HOLDS &&
            LOAD_ACQUIRE(interpose_state.sites[BUILTIN_HOLD].event);
 }
 
 static struct thread *timed_thread(void)
 {
     struct thread *thread = thread_current();
-    return thread && thread->mode.tracer == TRACER_LOCKHOLD ? thread : NULL;
+    return thread && thread->mode.calls == CALLS_WITHIN_HOLDS ? thread : NULL;
 }
 
 static bool may_record(const struct thread *thread)

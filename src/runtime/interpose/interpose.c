@@ -26,7 +26,7 @@ static bool is_wanted(enum builtin_event event)
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct settings *settings = runtime.instances[index].settings;
         if (settings && settings->buffer.serial &&
-            (event == BUILTIN_HOLD ? settings->tracer == TRACER_LOCKHOLD
+            (event == BUILTIN_HOLD ? settings->tracer.calls == CALLS_WITHIN_HOLDS
                                    : settings_want_builtins(settings, event, event)))
             return true;
     }

@@ -31,7 +31,7 @@ struct choice choice_for(const struct site *site, const char *module, const stru
         choice.triggers = settings_triggers_on(settings, &name);
     unsigned probes = points_are_wanted() ? points_choose(site, &name, loaded) : 0;
     /* A probe of the return needs a frame, and the graph shows every frame. */
-    if ((probes & CHOICE_RETURN_PROBE) && settings->tracer == TRACER_FUNCTION_GRAPH)
+    if ((probes & CHOICE_RETURN_PROBE) && settings->tracer.calls == CALLS_AS_GRAPH)
         choice.bits = (choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_HIDE)) | CHOICE_TRACE;
     choice.bits |=
         probes | (site->is_allocator && (runtime.interposed & INTERPOSE_MEMORY) ? CHOICE_DIVERT : 0);
@@ -48,9 +48,9 @@ static void (*hook_for(struct choice choice))(void)
         return hook_nothing;
     if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS | CHOICE_DIVERT)) != CHOICE_TRACE ||
         (choice.triggers & ~TIMING_TRIGGERS) || mode.instance != TOP_INSTANCE || mode.profiles ||
-        mode.tracer == TRACER_LOCKHOLD)
+        mode.calls == CALLS_WITHIN_HOLDS)
         return hook_general;
-    if (mode.tracer == TRACER_FUNCTION_GRAPH)
+    if (mode.calls == CALLS_AS_GRAPH)
         return runtime.thresh_ticks ? hook_threshold : hook_graph;
     /* After a tail call from a function with a frame, only C finds the caller behind the stub. */
     return (settings->options & OPTION_FUNC_STACK_TRACE) || (settings->function_triggers & TIMING_TRIGGERS) ||

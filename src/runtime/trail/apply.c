@@ -186,7 +186,7 @@ static bool any_names_callers(void)
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct settings *settings = runtime.instances[index].settings;
         if (settings && settings->buffer.serial &&
-            (settings->tracer == TRACER_FUNCTION || settings->tracer == TRACER_LOCKHOLD ||
+            (settings->tracer.calls == CALLS_AS_LIST || settings->tracer.calls == CALLS_WITHIN_HOLDS ||
              records_call_sites(settings) || settings->traces_stack_use ||
              (settings->options & OPTION_STACKTRACE) || settings_triggers_for(settings, TRIGGER_STACKTRACE)))
             return true;
@@ -226,13 +226,13 @@ static void update_function_mode(int fd)
                                       settings_hook_functions(runtime.instances[index].settings)))
         index--;
     const struct settings *settings = runtime.instances[index].settings;
-    struct function_mode mode = {
-        runtime.functions.epoch, index, (uint8_t)settings->tracer, settings->profiling,
-        settings->tracer == TRACER_FUNCTION_GRAPH && (settings->options & OPTION_GRAPH_RETVAL)};
+    struct function_mode mode = {runtime.functions.epoch, index, settings->tracer.calls, settings->profiling,
+                                 settings->tracer.calls == CALLS_AS_GRAPH &&
+                                     (settings->options & OPTION_GRAPH_RETVAL)};
     if (mode.profiles)
         update_profile(fd, settings->profile);
 
-    uint64_t hash = hash_bytes(HASH_SEED, (uint8_t[]){mode.instance, mode.tracer}, 2);
+    uint64_t hash = hash_bytes(HASH_SEED, (uint8_t[]){mode.instance, settings->tracer.number}, 2);
     hash = hash_bytes(hash, &settings->buffer.clock, sizeof settings->buffer.clock);
     for (int list = GLOBS_GRAPH_FUNCTION; list <= GLOBS_GRAPH_NOTRACE; list++)
         hash = hash_text(hash, settings->globs[list]);
@@ -249,7 +249,7 @@ static void update_function_mode(int fd)
     applied->patches_are_stale |= runtime.joined && hash != applied->patches_hash;
     applied->patches_hash = hash;
 
-    STORE(runtime.thresh_ticks, mode.tracer == TRACER_FUNCTION_GRAPH ? settings->thresh_ticks : 0);
+    STORE(runtime.thresh_ticks, mode.calls == CALLS_AS_GRAPH ? settings->thresh_ticks : 0);
     __atomic_store(&runtime.functions, &mode, __ATOMIC_RELEASE);
     triggers_update_quick_ticks();
 }
@@ -289,7 +289,7 @@ static void apply_no_settings(void *context)
         if (settings != in_force)
             settings_copy(settings, in_force);
         STORE(settings->buffer.serial, 0);
-        STORE(settings->tracer, TRACER_NOP);
+        __atomic_store(&settings->tracer, &(struct tracer_traits){0}, __ATOMIC_RELAXED);
         STORE(settings->profiling, 0);
         STORE(settings->traces_stack_use, 0);
         STORE(settings->budget, 0);

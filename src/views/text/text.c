@@ -55,30 +55,23 @@ static char *put_stack(const struct text_view *view, char *at, const struct even
     return stack.is_cut ? PUT_LITERAL(at, "\n => ...") : at;
 }
 
-static char *put_hwlat(const struct text_view *view, char *at, const struct event *event)
+/* A record that the catalog has no format for may be a tracer's own. */
+static char *put_unformatted(const struct text_view *view, char *at, const struct event *event)
 {
-    struct hwlat_payload sample = event_hwlat(event);
-    if (view->trace->info.tracer == TRACER_HWLAT_DETECTOR)
-        return at + sprintf(at, "cnt:%u\tts:%010" PRId64 ".%010" PRId64 "\tinner:%" PRIu64 "\touter:%" PRIu64,
-                            sample.number, sample.seconds, sample.nanoseconds, sample.inner_us,
-                            sample.outer_us);
-    at += sprintf(
-        at, "#%-5u inner/outer(us): %4" PRIu64 "/%-5" PRIu64 " ts:%" PRId64 ".%09" PRId64 " count:%u",
-        sample.number, sample.inner_us, sample.outer_us, sample.seconds, sample.nanoseconds, sample.count);
-    if (sample.smi_count)
-        at += sprintf(at, " smi-count:%u", sample.smi_count);
-    return sample.steal_us ? at + sprintf(at, " steal(us):%" PRIu64, sample.steal_us) : at;
+    const struct tracer *printer = tracer_for_record(trace_tracer(view->trace), event->function);
+    if (!printer)
+        return put_number(PUT_LITERAL(at, "Unknown type "), event->function, 0);
+    return printer->print(at, event->record.bytes + FTRAIL_COMMON_BYTES,
+                          event->record.size - FTRAIL_COMMON_BYTES);
 }
 
 char *put_record(const struct text_view *view, char *at, const struct event *event, bool is_comment)
 {
     if (event->function == EVENT_ID_STACK)
         return put_stack(view, at, event);
-    if (event->function == EVENT_ID_HWLAT)
-        return put_hwlat(view, at, event);
     struct event_type *type = symbols_event(&view->trace->symbols, event->function);
     if (!type)
-        return put_number(PUT_LITERAL(at, "Unknown type "), event->function, 0);
+        return put_unformatted(view, at, event);
     if (!(type->format.head->flags & EVENT_IS_TRACERS) && (!is_comment || !event_is_printk(&type->format)))
         at = PUT_LITERAL(stpcpy(at, type->label), ": ");
     char text[EVENT_TEXT_MAX_BYTES];
@@ -114,7 +107,7 @@ void text_latency_header(const struct text_view *view)
                   "#    -----------------\n"
                   "#    | task: %s-%u (uid:%u nice:%d policy:%u rt_prio:%u)\n"
                   "#    -----------------\n",
-                  tracer_name(trace->info.tracer), trace->kernel_release, max_latency->ns / NS_PER_US,
+                  trace_tracer(trace)->name, trace->kernel_release, max_latency->ns / NS_PER_US,
                   trace->records, trace->records + trace->lost, max_latency->cpu, trace->info.cpus, name,
                   max_latency->tid, max_latency->uid, max_latency->nice, max_latency->policy,
                   max_latency->rt_priority);
@@ -152,7 +145,7 @@ static void print_drops(const struct text_view *view)
 
 static const struct text_layout *layout_of(const struct trace *trace)
 {
-    return trace->info.tracer == TRACER_FUNCTION_GRAPH ? &graph_layout : &lines_layout;
+    return trace_is_graph(trace) ? &graph_layout : &lines_layout;
 }
 
 struct sink *text_sink_create(struct trace *trace, uint32_t options, struct output *output)
@@ -174,7 +167,7 @@ void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t opti
                  progress_callback *progress)
 {
     struct sink *sink = text_sink_create(trace, options, output);
-    output_format(output, "# tracer: %s\n#\n", tracer_name(trace->info.tracer));
+    output_format(output, "# tracer: %s\n#\n", trace_tracer(trace)->name);
     for (size_t i = 0; i < trace->remarks.count; i++)
         output_format(output, "# %.5000s\n#\n", trace->remarks.items[i]);
     print_drops((struct text_view *)sink);

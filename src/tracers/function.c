@@ -1,0 +1,25 @@
+/* The tracer that records the entry of each call, with its caller. */
+#include "tracers/tracer.h"
+
+#include <errno.h>
+
+static int check_flags(const struct settings *settings, const char **warning, struct error *error)
+{
+    (void)warning;
+    if (settings_shape_graph(settings))
+        return FAIL(error, EINVAL,
+                    "the tracer 'function' would ignore -g, --graph-notrace, --max-graph-depth and --thresh; "
+                    "use -p function_graph, or select with -l and -n");
+    return 0;
+}
+
+const struct tracer function_tracer = {
+    .name = "function",
+    .summary = "each call, with its caller",
+    .traits = {.number = 1, .calls = CALLS_AS_LIST},
+    .options = OPTION_FUNC_STACK_TRACE,
+    .exclusive = {OPTION_FUNC_STACK_TRACE,
+                  "only the tracer 'function' has func_stack_trace; use -p function, or -l NAME:stacktrace"},
+    .check_flags = check_flags,
+    .selftest = {"each call with its caller", {NULL}, "once", ": inner <-outer", 3},
+};
