@@ -199,7 +199,7 @@ static int reset_top(struct control *top, struct error *error)
     memcpy(settings->buffers, top->before->buffers, sizeof settings->buffers);
     settings->last_buffer = top->before->last_buffer;
     settings->buffer_set = top->before->buffer_set;
-    settings->triggers_named = top->before->triggers_named;
+    settings->last_trigger_id = top->before->last_trigger_id;
     settings->events[LISTENER_COUNTERS] = top->before->events[LISTENER_COUNTERS];
     if (!live_is_claimed(top->live, TOP_INSTANCE, CLAIM_COUNTERS))
         settings->events[LISTENER_COUNTERS].enabled[0] = '\0';

@@ -16,9 +16,7 @@
 
 void control_defaults(struct settings *settings)
 {
-    memset(settings, 0, sizeof *settings);
-    settings->clock = TRACE_CLOCK_LOCAL;
-    settings->options = DEFAULT_OPTIONS;
+    settings_init(settings);
     tracers_init_settings(settings);
 }
 
@@ -314,17 +312,6 @@ static int put_in_force(struct control *control, struct error *error)
     return 0;
 }
 
-static bool settings_differ(const struct settings *a, const struct settings *b)
-{
-    bool differ = memcmp(a, b, offsetof(struct settings, globs)) != 0 || strcmp(a->probes, b->probes) != 0;
-    for (int list = 0; list < GLOB_LIST_COUNT; list++)
-        differ |= strcmp(a->globs[list], b->globs[list]) != 0;
-    for (int listener = 0; listener < LISTENER_COUNT; listener++)
-        differ |= strcmp(a->events[listener].enabled, b->events[listener].enabled) != 0 ||
-                  strcmp(a->events[listener].filters, b->events[listener].filters) != 0;
-    return differ;
-}
-
 static int change_settings(struct control *control, struct error *error)
 {
     if (!live_is_changeable(control->live))
@@ -356,7 +343,7 @@ static void update_sources(struct control *control, bool has_changed)
 
 int control_commit(struct control *control, struct error *error)
 {
-    bool differs = settings_differ(control->settings, control->before);
+    bool differs = !settings_equal(control->settings, control->before);
     int result = differs ? change_settings(control, error) : 0;
     if (result < 0)
         settings_copy(control->settings, control->before);
@@ -376,7 +363,7 @@ int control_commit(struct control *control, struct error *error)
 int control_commit_strictly(struct control *control, bool confirms, struct error *error)
 {
     struct error shortfall = {0};
-    bool differs = settings_differ(control->settings, control->before);
+    bool differs = !settings_equal(control->settings, control->before);
     control->shortfall = differs || confirms ? &shortfall : NULL;
     if (!differs && confirms && live_is_changeable(control->live) && live_has_stragglers(control->live))
         control_announce(control);

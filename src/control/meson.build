@@ -15,6 +15,7 @@ tool_sources += files(
   'files/setting_files.c',
   'files/snapshot_files.c',
   'files/stack_files.c',
+  'files/table.c',
   'globs.c',
   'kernel_choice.c',
   'probes.c',

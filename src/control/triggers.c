@@ -106,7 +106,7 @@ static int add_trigger(struct control *control, bool on_function, struct span su
     if (*spelling->target && !control_keeps_unmatched(control) &&
         events_check_pattern(control_catalog(control), span_of(spelling->target), error) < 0)
         return -EINVAL;
-    trigger.id = ++settings->triggers_named;
+    trigger.id = ++settings->last_trigger_id;
     trigger.target_starts_on = *spelling->target && is_target_on(control, spelling->target);
     if (trigger.action == TRIGGER_WORST && !settings_triggers_for(settings, TRIGGER_WORST))
         control_set_latency(control, 0);

@@ -1,4 +1,27 @@
+/*
+ * Copies, compares and hashes settings, as their rows in settings_list.h say.
+ *
+ * A hook that has been preempted may still be reading the destination of a copy (runtime/trail/apply.c). So a
+ * value that serves as an index is checked before it is stored, and never afterwards.
+ */
 #include "shm/settings.h"
+
+#include <string.h>
+
+/* How one member is handled. With no traits it starts as zeros, and is copied and compared byte for byte. */
+struct setting {
+    size_t offset;
+    size_t size;
+    uint32_t initial;     /* for a uint32_t: its default */
+    uint32_t limit;       /* for a uint32_t that is an index: a value that is not below this is copied as 0 */
+    size_t text_bytes;    /* the member consists of strings, and each has this much room */
+    bool affects_patches; /* after a change of it, each process chooses its functions' hooks anew */
+
+    /* A member that is no plain value can replace any of the three operations. */
+    void (*copy)(struct settings *to, const struct settings *from);
+    bool (*equal)(const struct settings *a, const struct settings *b);
+    uint64_t (*hash_for_patches)(uint64_t hash, const struct settings *settings);
+};
 
 static void copy_text(char *to, const char *from, size_t size)
 {
@@ -8,59 +31,170 @@ static void copy_text(char *to, const char *from, size_t size)
     to[length] = '\0';
 }
 
-static void copy_trigger(struct trigger *to, const struct trigger *from)
+static uint64_t hash_text(uint64_t hash, const char *text)
 {
-    struct trigger trigger;
-    __builtin_memcpy(&trigger, from, sizeof trigger);
-    trigger.action %= TRIGGER_ACTION_COUNT;
-    __builtin_memcpy(to, &trigger, sizeof trigger);
+    return hash_bytes(hash, text, strlen(text) + 1);
 }
 
-/* Copies the members from `first` up to `next`. */
-#define COPY_MEMBERS(to, from, first, next)                                                                  \
-    __builtin_memcpy((char *)(to) + offsetof(struct settings, first),                                        \
-                     (const char *)(from) + offsetof(struct settings, first),                                \
-                     offsetof(struct settings, next) - offsetof(struct settings, first))
-
-/* A value that serves as an index is checked before it is stored, since a late hook may be reading `to`. */
-void settings_copy(struct settings *to, const struct settings *from)
+static void copy_tracer(struct settings *to, const struct settings *from)
 {
-    COPY_MEMBERS(to, from, name, last_buffer);
-    to->name[INSTANCE_NAME_BYTES - 1] = '\0';
-    STORE(to->last_buffer, LOAD(from->last_buffer) % BUFFER_SET_LIMIT);
-    STORE(to->spare_buffers, (uint32_t)min_u64(LOAD(from->spare_buffers), BUFFER_SET_LIMIT - 1));
-    COPY_MEMBERS(to, from, buffer_set, tracer);
     struct tracer_traits tracer;
     __atomic_load(&from->tracer, &tracer, __ATOMIC_RELAXED);
     tracer.calls %= CALL_RECORDING_COUNT;
-    uint32_t clock = LOAD(from->clock);
     __atomic_store(&to->tracer, &tracer, __ATOMIC_RELAXED);
-    STORE(to->clock, clock < TRACE_CLOCK_COUNT ? clock : TRACE_CLOCK_LOCAL);
-    COPY_MEMBERS(to, from, options, triggers);
-    for (unsigned slot = 0; slot < TRIGGER_LIMIT; slot++)
-        copy_trigger(&to->triggers[slot], &from->triggers[slot]);
+}
+
+static uint64_t hash_options(uint64_t hash, const struct settings *settings)
+{
+    uint32_t options = settings->options & (OPTION_FUNC_STACK_TRACE | OPTION_LIBRARY_CALLS);
+    return hash_bytes(hash, &options, sizeof options);
+}
+
+/* A threshold needs a hook of its own, but that hook is the same for any value. */
+static uint64_t hash_thresh(uint64_t hash, const struct settings *settings)
+{
+    return hash_bytes(hash, &(bool){settings->thresh_ticks != 0}, sizeof(bool));
+}
+
+static void copy_triggers(struct settings *to, const struct settings *from)
+{
+    for (unsigned slot = 0; slot < TRIGGER_LIMIT; slot++) {
+        struct trigger trigger;
+        memcpy(&trigger, &from->triggers[slot], sizeof trigger);
+        trigger.action %= TRIGGER_ACTION_COUNT;
+        memcpy(&to->triggers[slot], &trigger, sizeof trigger);
+    }
+}
+
+static void copy_hwlat(struct settings *to, const struct settings *from)
+{
     struct hwlat_settings hwlat;
-    __builtin_memcpy(&hwlat, &from->hwlat, sizeof hwlat);
+    memcpy(&hwlat, &from->hwlat, sizeof hwlat);
     hwlat.mode %= HWLAT_MODE_COUNT;
     hwlat.method %= HWLAT_METHOD_COUNT;
-    __builtin_memcpy(&to->hwlat, &hwlat, sizeof hwlat);
+    memcpy(&to->hwlat, &hwlat, sizeof hwlat);
+}
+
+static void copy_pids(struct settings *to, const struct settings *from)
+{
+    for (int list = 0; list < PID_LIST_COUNT; list++) {
+        memcpy(to->pids[list].tids, from->pids[list].tids, sizeof to->pids[list].tids);
+        STORE(to->pids[list].count, (uint32_t)min_u64(LOAD(from->pids[list].count), PID_LIST_LIMIT));
+    }
+}
+
+static void copy_trigger_texts(struct settings *to, const struct settings *from)
+{
     FOR_EACH_SLOT (slot, settings_triggers(to)) {
         struct trigger_text *text = &to->trigger_texts[slot];
         copy_text(text->subject, from->trigger_texts[slot].subject, sizeof text->subject);
         copy_text(text->target, from->trigger_texts[slot].target, sizeof text->target);
         copy_text(text->filter, from->trigger_texts[slot].filter, sizeof text->filter);
     }
-    for (int list = 0; list < PID_LIST_COUNT; list++) {
-        __builtin_memcpy(to->pids[list].tids, from->pids[list].tids, sizeof to->pids[list].tids);
-        STORE(to->pids[list].count, (uint32_t)min_u64(LOAD(from->pids[list].count), PID_LIST_LIMIT));
+}
+
+static bool trigger_texts_equal(const struct settings *a, const struct settings *b)
+{
+    FOR_EACH_SLOT (slot, settings_triggers(a)) {
+        const struct trigger_text *first = &a->trigger_texts[slot];
+        const struct trigger_text *second = &b->trigger_texts[slot];
+        if (strcmp(first->subject, second->subject) != 0 || strcmp(first->target, second->target) != 0 ||
+            strcmp(first->filter, second->filter) != 0)
+            return false;
     }
-    for (int list = 0; list < GLOB_LIST_COUNT; list++)
-        copy_text(to->globs[list], from->globs[list], GLOB_LIST_BYTES);
-    copy_text(to->probes, from->probes, PROBE_LIST_BYTES);
-    for (int listener = 0; listener < LISTENER_COUNT; listener++) {
-        copy_text(to->events[listener].enabled, from->events[listener].enabled, EVENT_RULES_BYTES);
-        copy_text(to->events[listener].filters, from->events[listener].filters, EVENT_RULES_BYTES);
+    return true;
+}
+
+static uint64_t hash_trigger_subjects(uint64_t hash, const struct settings *settings)
+{
+    FOR_EACH_SLOT (slot, settings->function_triggers)
+        hash = hash_text(hash, settings->trigger_texts[slot].subject);
+    return hash;
+}
+
+static const struct setting rows[] = {
+#define WITH(...) __VA_ARGS__
+#define SETTING(type, name, traits, ...)                                                                     \
+    {.offset = offsetof(struct settings, name), .size = sizeof(type), traits},
+#include "shm/settings_list.h"
+#undef SETTING
+#undef WITH
+};
+
+static const char *member_of(const struct settings *settings, const struct setting *row)
+{
+    return (const char *)settings + row->offset;
+}
+
+void settings_init(struct settings *settings)
+{
+    memset(settings, 0, sizeof *settings);
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        if (rows[i].initial)
+            memcpy((char *)settings + rows[i].offset, &rows[i].initial, sizeof rows[i].initial);
+}
+
+static void copy_member(const struct setting *row, char *to, const char *from)
+{
+    if (row->text_bytes) {
+        for (size_t at = 0; at < row->size; at += row->text_bytes)
+            copy_text(to + at, from + at, row->text_bytes);
+    } else if (row->limit) {
+        uint32_t value = LOAD(*(const uint32_t *)from);
+        STORE(*(uint32_t *)to, value < row->limit ? value : 0);
+    } else {
+        memcpy(to, from, row->size);
     }
+}
+
+void settings_copy(struct settings *to, const struct settings *from)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        if (rows[i].copy)
+            rows[i].copy(to, from);
+        else
+            copy_member(&rows[i], (char *)to + rows[i].offset, member_of(from, &rows[i]));
+    }
+}
+
+static bool members_equal(const struct setting *row, const char *a, const char *b)
+{
+    if (!row->text_bytes)
+        return memcmp(a, b, row->size) == 0;
+    for (size_t at = 0; at < row->size; at += row->text_bytes)
+        if (strcmp(a + at, b + at) != 0)
+            return false;
+    return true;
+}
+
+bool settings_equal(const struct settings *a, const struct settings *b)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        const struct setting *row = &rows[i];
+        if (!(row->equal ? row->equal(a, b) : members_equal(row, member_of(a, row), member_of(b, row))))
+            return false;
+    }
+    return true;
+}
+
+static uint64_t hash_member(uint64_t hash, const struct setting *row, const char *member)
+{
+    if (!row->text_bytes)
+        return hash_bytes(hash, member, row->size);
+    for (size_t at = 0; at < row->size; at += row->text_bytes)
+        hash = hash_text(hash, member + at);
+    return hash;
+}
+
+uint64_t settings_hash_for_patches(uint64_t hash, const struct settings *settings)
+{
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        if (rows[i].hash_for_patches)
+            hash = rows[i].hash_for_patches(hash, settings);
+        else if (rows[i].affects_patches)
+            hash = hash_member(hash, &rows[i], member_of(settings, &rows[i]));
+    }
+    return hash;
 }
 
 uint64_t settings_triggers_for(const struct settings *settings, enum trigger_action action)

@@ -1,4 +1,5 @@
-/* What to trace. The control files write this; each process applies a private copy. */
+/* The settings of an instance say what to trace. The control files write them, and each process applies a
+ * private copy. */
 #pragma once
 
 #include "ring/trace_buffer.h"
@@ -52,23 +53,24 @@ enum glob_list {
 
 #define GLOB_LIST_BYTES (64 * KB)
 
-/* Who an event can be on for. */
+/* What an event can be switched on for. Each has rules of its own. */
 enum listener {
-    LISTENER_RINGS,
-    LISTENER_COUNTERS, /* ftrail stat */
+    LISTENER_RINGS,    /* recording */
+    LISTENER_COUNTERS, /* the counts of "ftrail stat" */
     LISTENER_COUNT,
 };
 
 #define EVENT_RULES_BYTES (32 * KB)
 
-/* Lines, of which the last that selects an event decides (event/event_rules.h). */
+/* Two lists of lines. In each, the last line that selects an event decides for it (event/event_rules.h). */
 struct event_rules {
     char enabled[EVENT_RULES_BYTES]; /* PATTERN, or !PATTERN */
     char filters[EVENT_RULES_BYTES]; /* PATTERN, a space, and a filter or "0" */
 };
 
 #define PROBE_LIST_BYTES (32 * KB)
-/* A budget counts in parts of a program's own CPU time. */
+
+/* The budget that stands for 100% of a program's own CPU time. */
 #define BUDGET_PARTS 10000
 
 #define INSTANCE_NAME_BYTES 64
@@ -80,7 +82,7 @@ enum pid_list_use {
     PID_LIST_COUNT,
 };
 
-/* Thread ids, in ascending order. An empty list means all. */
+/* Thread ids, in ascending order. An empty list admits every thread. */
 struct pid_list {
     uint32_t count;
     uint32_t tids[PID_LIST_LIMIT];
@@ -93,12 +95,12 @@ struct profile_place {
     uint32_t cpus;
 };
 
-/* What some of a function's calls have made of its totals. */
+/* Why a function's totals are not exact. Each flag is set if it holds for at least one call. */
 enum total_flag {
-    TOTAL_INFERRED = 1,  /* one is timed up to its thread's last record */
-    TOTAL_ABANDONED = 2, /* one is timed up to the hook that found it gone */
-    TOTAL_TOO_DEEP = 4,  /* one is counted, and not timed */
-    TOTAL_NO_CLOCK = 8,  /* likewise, since its program had forbidden reading the clock */
+    TOTAL_INFERRED = 1,  /* the call is timed up to its thread's last record */
+    TOTAL_ABANDONED = 2, /* the call is timed up to the hook that found that it had been left */
+    TOTAL_TOO_DEEP = 4,  /* the call is counted but not timed, because the shadow stack was full */
+    TOTAL_NO_CLOCK = 8,  /* the call is not timed, because the program forbade reading the clock */
     TOTAL_SUSPENDED = 16,
     TOTAL_SQUARES_OVERFLOWED = 32,
 };
@@ -140,47 +142,37 @@ struct hwlat_settings {
     uint32_t mode;
     uint32_t method;
     uint64_t priority;        /* of SCHED_FIFO; 0 for an ordinary thread */
-    uint64_t other_thresh_ns; /* the tracer's own while it is off, and the earlier one while it is on */
+    uint64_t other_thresh_ns; /* hwlat's tracing_thresh while it is off, and the earlier one while it is on */
     uint64_t cpus[BUFFER_MAX_CPUS / 64];
 };
 
+/* settings_list.h has the members, and describes them. */
 struct settings {
-    char name[INSTANCE_NAME_BYTES]; /* empty for the top instance */
     union {
-        struct buffer_place buffer; /* its serial is 0 if the instance has been removed */
-        struct buffer_place buffers[BUFFER_SET_LIMIT];
+        struct {
+#define SETTING(type, name, ...) __typeof__(type) name;
+#include "shm/settings_list.h"
+#undef SETTING
+        };
+        struct buffer_place buffer; /* another name for buffers[0] */
     };
-    uint32_t last_buffer;   /* the index of the last that exists */
-    uint32_t spare_buffers; /* how many have memory, besides the one that takes records */
-    uint32_t buffer_set;
-    uint32_t max_snapshots; /* that a recorder saves; 0 if there is none */
-    uint32_t traces_stack_use;
-    uint32_t budget; /* 0 for none */
-    struct profile_place profile;
-    uint32_t profiling;
-    struct tracer_traits tracer;
-    uint32_t clock;
-    uint32_t options;
-    uint32_t max_graph_depth;
-    uint64_t buffer_kb; /* for each CPU; 0 leaves the choice to ftrail */
-    uint64_t thresh_ns;
-    uint64_t thresh_ticks;
-    struct tick_rate rate;   /* it is measured only for what needs it */
-    uint32_t latency_resets; /* moves when tracing_max_latency is written */
-    uint32_t triggers_named;
-    uint64_t function_triggers; /* the slots in use */
-    uint64_t event_triggers;
-    struct trigger triggers[TRIGGER_LIMIT];
-    struct hwlat_settings hwlat;
-    struct pid_list pids[PID_LIST_COUNT];
-    char globs[GLOB_LIST_COUNT][GLOB_LIST_BYTES]; /* each glob ends in a newline */
-    struct event_rules events[LISTENER_COUNT];
-    char probes[PROBE_LIST_BYTES]; /* see event/probe_definition.h */
-    struct trigger_text trigger_texts[TRIGGER_LIMIT];
 };
 
-/* Copies only the text that is in use, and checks all but the places, so `from` may be shared memory. */
+_Static_assert(offsetof(struct settings, buffers) == 0, "`buffer` must overlay buffers[0]");
+
+/* Gives every setting the initial value of its row. The tracers' own settings are left at zero. */
+void settings_init(struct settings *settings);
+
+/*
+ * `from` may be shared memory that cannot be trusted: the copy checks every value but the places of the trace
+ * buffers and the profile, which are checked when they are mapped. Only the text that is in use is touched.
+ */
 void settings_copy(struct settings *to, const struct settings *from);
+
+bool settings_equal(const struct settings *a, const struct settings *b);
+
+/* Adds to `hash` the settings that decide which functions are patched, and which hook each of them gets. */
+uint64_t settings_hash_for_patches(uint64_t hash, const struct settings *settings);
 
 static inline bool settings_trace_functions(const struct settings *settings)
 {
@@ -199,7 +191,7 @@ static inline bool settings_shape_graph(const struct settings *settings)
            settings->globs[GLOBS_GRAPH_NOTRACE][0];
 }
 
-/* One instance at a time may. */
+/* Whether they need the function hooks, which only one instance at a time may use. */
 static inline bool settings_hook_functions(const struct settings *settings)
 {
     return settings_trace_functions(settings) || (settings->buffer.serial && settings->function_triggers);
@@ -214,4 +206,5 @@ static inline uint64_t settings_triggers(const struct settings *settings)
 uint64_t settings_triggers_for(const struct settings *settings, enum trigger_action action);
 bool settings_take_snapshots(const struct settings *settings);
 
+/* Whether the thread is in the list, or the list is empty. */
 bool pid_list_admits(const struct pid_list *list, uint32_t tid);

@@ -1,11 +1,14 @@
-/* What an event or a call sets off. The settings list the triggers; their instance's head holds what changes.
+/*
+ * A trigger is an action that an event or a call sets off. The settings have a fixed table of triggers, whose
+ * entries are called slots. What changes as a trigger fires is in the instance's head.
  */
 #pragma once
 
 #include "base/base.h"
 
 #define TRIGGER_LIMIT 64
-/* The first slots are for those that time a call, since a frame has a bit for each. */
+/* The first slots are for the triggers that time a call, because a shadow stack's frame has a bit for each.
+ */
 #define TIMING_TRIGGER_LIMIT 8
 #define TIMING_TRIGGERS ((UINT64_C(1) << TIMING_TRIGGER_LIMIT) - 1)
 #define TRIGGER_UNLIMITED UINT32_MAX
@@ -23,17 +26,19 @@ enum trigger_action {
 };
 
 struct trigger {
-    uint32_t id; /* rises with each new one, so that a process which lags cannot fire a slot's next trigger */
-    uint32_t count;
+    /* Each new trigger gets a higher id, so a process with old settings cannot fire the next one in its slot.
+     */
+    uint32_t id;
+    uint32_t count; /* how often it may fire, or TRIGGER_UNLIMITED */
     uint32_t action;
-    uint32_t target_starts_on;
-    uint64_t ns;    /* for TRIGGER_SLOWER */
-    uint64_t peers; /* the slots that switch the same event, with this one */
+    uint32_t target_starts_on; /* whether the event that it switches is on to begin with */
+    uint64_t ns;               /* for TRIGGER_SLOWER */
+    uint64_t peers;            /* the slots of all triggers that switch the same event, including this one */
 };
 
 struct trigger_text {
     char subject[512]; /* a glob of functions, or a pattern of events */
-    char target[128];  /* SYSTEM:NAME */
+    char target[128];  /* the SYSTEM:NAME of the event that it switches */
     char filter[896];
 };
 

@@ -4,108 +4,12 @@
 #include "control/event_choice.h"
 #include "control/files/handlers.h"
 #include "control/files/options.h"
+#include "control/files/table.h"
 #include "control/kernel_choice.h"
 #include "views/kernel_formats.h"
 
 #include <errno.h>
 #include <string.h>
-
-static handler read_readme;
-
-#define LIVE FILE_NEEDS_TRAIL
-#define AT_ONCE FILE_ACTS_AT_ONCE
-#define TOP FILE_TOP_ONLY
-
-// clang-format off
-static const struct control_file files[] = {
-    {"README", read_readme, NULL, "this list", TOP, 0},
-    {"available_events", read_available_events, NULL, "the events of the programs that have joined", TOP, 0},
-    {"available_filter_functions", read_available_functions, NULL, "their functions that can be traced", TOP, 0},
-    {"available_tracers", read_available_tracers, NULL, "what current_tracer takes", 0, 0},
-    {"buffer_size_kb", read_buffer_size, write_buffer_size, "the size of each CPU's ring", 0, false},
-    {"buffer_total_size_kb", read_buffer_size, NULL, "that of all of them", 0, true},
-    {"current_tracer", read_tracer, write_tracer, "the tracer; a change clears the trace", 0, 0},
-    {"dynamic_events", read_probes, write_probes, "probes: p, r or f[:[GROUP/]EVENT] FUNCTION [ARGUMENT]...; -:EVENT removes one", TOP | FILE_IS_LIST, 0},
-    {"enabled_functions", read_enabled_functions, NULL, "the functions that are patched now", TOP, 0},
-    {"error_log", read_error_log, write_error_log, "the last eight refusals and late processes", AT_ONCE | LIVE | FILE_CLEARS, 0},
-    {"events/enable", read_enable, write_enable, "0, 1, or X for mixed: all events", 0, 0},
-    {"events/header_event", read_header, NULL, "the layout of a record in trace_pipe_raw", 0, false},
-    {"events/header_page", read_header, NULL, "that of a page", 0, true},
-    {"events/ftrace/<builtin>/format", read_builtin_format, NULL, "the format of one of the tracers' own records", 0, 0},
-    {"events/ftrace/<builtin>/id", read_builtin_id, NULL, "its type", 0, 0},
-    {"events/<system>/enable", read_enable, write_enable, "the same for one system", 0, 0},
-    {"events/<system>/filter", read_filter, write_filter, "a filter for each of its events that has the fields", 0, 0},
-    {"events/<system>/<event>/enable", read_enable, write_enable, "0 or 1", 0, 0},
-    {"events/<system>/<event>/filter", read_filter, write_filter, "what a record must match; 0 clears it", 0, 0},
-    {"events/<system>/<event>/format", read_format, NULL, "its fields and its print format", 0, 0},
-    {"events/<system>/<event>/id", read_id, NULL, "the type of its records", 0, 0},
-    {"events/<system>/<event>/trigger", read_trigger, write_trigger, "ACTION[:COUNT] [if FILTER]; ! before it removes it", 0, 0},
-    {"function_profile_enabled", read_profiling, write_profiling, "1 starts a new function profile", LIVE | TOP, 0},
-    {"hwlat_detector/cpumask", read_hwlat_cpumask, write_hwlat_cpumask, "the CPUs that hwlat samples, in hexadecimal", 0, 0},
-    {"hwlat_detector/method", read_hwlat_method, write_hwlat_method, "counters does without the CPU's test for interrupts", 0, 0},
-    {"hwlat_detector/mode", read_hwlat_mode, write_hwlat_mode, "one thread that stays or moves on, or one on each CPU", 0, 0},
-    {"hwlat_detector/priority", read_hwlat_priority, write_hwlat_priority, "their real-time priority; 0 for none", 0, 0},
-    {"hwlat_detector/width", read_hwlat_time, write_hwlat_time, "how many microseconds they spin in each window", 0, false},
-    {"hwlat_detector/window", read_hwlat_time, write_hwlat_time, "from the start of one spin to the next", 0, true},
-    {"kallsyms", read_kallsyms, NULL, "names for the addresses in trace_pipe_raw", TOP, 0},
-    {"max_graph_depth", read_depth, write_depth, "how many levels the graph shows; 0 for all", 0, 0},
-    {"options/<option>", read_option, write_option, "one of trace_options, as 0 or 1", 0, 0},
-    {"overhead_budget", read_budget, write_budget, "the percent of CPU time that tracing calls may cost; 0 for no limit", TOP, 0},
-    {"per_cpu/cpu<cpu>/snapshot", read_snapshot, NULL, "snapshot, for one CPU", FILE_IS_SLOW, 0},
-    {"per_cpu/cpu<cpu>/stats", read_stats, NULL, "how many records it holds, has lost and has given out", FILE_IS_SLOW, 0},
-    {"per_cpu/cpu<cpu>/trace", read_trace, write_trace, "trace, for one CPU", AT_ONCE | LIVE | FILE_CLEARS | FILE_IS_SLOW, 0},
-    {"per_cpu/cpu<cpu>/trace_pipe", NULL, NULL, "trace_pipe, for one CPU", FILE_IS_PIPE, 0},
-    {"per_cpu/cpu<cpu>/trace_pipe_raw", NULL, NULL, "the same, as the kernel's pages", FILE_IS_PIPE | FILE_IS_RAW, 0},
-    {"printk_formats", read_nothing, NULL, "empty: the pages hold trace_printk() as text", TOP, 0},
-    {"saved_cmdlines", read_cmdlines, NULL, "the id and name of each thread in the trace", TOP | FILE_IS_SLOW, 0},
-    {"set_event", read_set_event, write_set_event, "the events that are on: SYSTEM:NAME, or !SYSTEM:NAME", FILE_IS_LIST, 0},
-    {"set_event_pid", read_pids, write_pids, "record events of these threads alone", FILE_IS_LIST, PIDS_FOR_EVENTS},
-    {"set_ftrace_filter", read_globs, write_globs, "trace these functions alone; NAME:ACTION[:COUNT] is a trigger", FILE_IS_LIST, GLOBS_FILTER},
-    {"set_ftrace_notrace", read_globs, write_globs, "never trace these functions", FILE_IS_LIST, GLOBS_NOTRACE},
-    {"set_ftrace_pid", read_pids, write_pids, "trace functions in these threads alone", FILE_IS_LIST, PIDS_FOR_FUNCTIONS},
-    {"set_graph_function", read_globs, write_globs, "graph only these calls, and what they call", FILE_IS_LIST, GLOBS_GRAPH_FUNCTION},
-    {"set_graph_notrace", read_globs, write_globs, "leave out these calls, and what they call", FILE_IS_LIST, GLOBS_GRAPH_NOTRACE},
-    {"snapshot", read_snapshot, write_snapshot, "1 swaps the rings with spare ones, and shows those; 0 frees them", AT_ONCE | FILE_IS_SLOW, 0},
-    {"stack_max_size", read_stack_size, write_stack_size, "the bytes of the deepest stack; 0 starts afresh", AT_ONCE | LIVE | TOP, 0},
-    {"stack_trace", read_stack_trace, NULL, "that stack, with the size of each frame", TOP, 0},
-    {"stack_trace_filter", read_globs, write_globs, "look at the stack in these functions alone", TOP | FILE_IS_LIST, GLOBS_STACK_FILTER},
-    {"stack_tracer_enabled", read_stack_tracer, write_stack_tracer, "1 looks for the deepest stack", TOP, 0},
-    {"trace", read_trace, write_trace, "what the rings hold, as text; > clears them", AT_ONCE | LIVE | FILE_CLEARS | FILE_IS_SLOW, 0},
-    {"trace_clock", read_clock, write_clock, "the clock; a change clears the trace", 0, 0},
-    {"trace_marker", NULL, write_marker, "puts text into the trace", AT_ONCE | LIVE, 0},
-    {"trace_options", read_options, write_options, "an option, or no and an option", 0, 0},
-    {"trace_pipe", NULL, NULL, "takes records out of the rings, and waits for more", FILE_IS_PIPE, 0},
-    {"trace_stat/function<cpu>", read_profile, NULL, "the function profile of one CPU", TOP, 0},
-    {"tracing_cpumask", read_cpumask, write_cpumask, "the CPUs that record, in hexadecimal", AT_ONCE, 0},
-    {"tracing_max_latency", read_max_latency, write_max_latency, "the most microseconds that a latency tracer or worst has seen", AT_ONCE, 0},
-    {"tracing_on", read_on, write_on, "0 stops the recording, and 1 resumes it", AT_ONCE, 0},
-    {"tracing_thresh", read_thresh, write_thresh, "the microseconds from which a call is graphed, or a gap counts", 0, 0},
-};
-// clang-format on
-
-void control_describe_files(FILE *out)
-{
-    fputs("These are ftrace's files, for the programs that have joined this trail. To begin:\n\n"
-          "  echo my_function > set_graph_function\n"
-          "  echo function_graph > current_tracer\n"
-          "  cat trace_pipe\n\n",
-          out);
-    for (const struct control_file *file = files; file < files + COUNT_OF(files); file++)
-        fprintf(out, "%-32s %s\n", file->path, file->help);
-    fprintf(out, "%-32s %s\n", "instances/", "mkdir here gives rings, events and settings of their own");
-}
-
-void control_describe_tracers(FILE *out)
-{
-    for (size_t i = 0; tracers[i]; i++)
-        fprintf(out, "%-16s %s\n", tracers[i]->name, tracers[i]->summary);
-}
-
-static int read_readme(const struct request *request)
-{
-    control_describe_files(request->out);
-    return 0;
-}
 
 /* Takes a path's next component, past any slashes. It is empty at the end. */
 static struct span take_component(const char **path)
@@ -235,8 +139,8 @@ static int no_such_file(struct control *control, const char *path, struct error 
         char *slash = strrchr(directory, '/');
         missing = path + (slash ? slash + 1 - directory : 0);
         *(slash ? slash : directory) = '\0';
-        for (size_t i = 0; i < COUNT_OF(files) && !exists; i++)
-            exists = match_path(control, &files[i], directory, false, &place) != NULL;
+        for (size_t i = 0; control_file_at(i) && !exists; i++)
+            exists = match_path(control, control_file_at(i), directory, false, &place) != NULL;
     }
     AUTO_FREE char *wanted = string_format("%.*s", (int)strcspn(missing, "/"), missing);
     struct suggestions suggestions = {.wanted = wanted};
@@ -250,7 +154,8 @@ int control_resolve(struct control *control, const char *path, bool to_write, st
                     struct error *error)
 {
     for (int may_be_new = 0; may_be_new <= (to_write && control_keeps_unmatched(control)); may_be_new++) {
-        for (const struct control_file *file = files; file < files + COUNT_OF(files); file++) {
+        for (size_t i = 0; control_file_at(i); i++) {
+            const struct control_file *file = control_file_at(i);
             const char *rest = match_path(control, file, path, may_be_new, place);
             if (rest && !(may_be_new && *rest)) {
                 place->file = *rest ? NULL : file;
@@ -277,7 +182,8 @@ static void list_name(void *context, const char *name)
 void control_list(struct control *control, const char *directory, entry_callback *visit, void *context)
 {
     struct span last = span_of("");
-    for (const struct control_file *file = files; file < files + COUNT_OF(files); file++) {
+    for (size_t i = 0; control_file_at(i); i++) {
+        const struct control_file *file = control_file_at(i);
         struct place place;
         const char *rest = match_path(control, file, directory, false, &place);
         struct span next = rest ? take_component(&rest) : span_of("");

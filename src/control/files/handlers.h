@@ -6,8 +6,9 @@
 typedef int handler(const struct request *request);
 
 /* setting_files.c */
+handler read_number_setting, write_number_setting;
 handler read_available_tracers, read_tracer, write_tracer, read_clock, write_clock;
-handler read_on, write_on, read_depth, write_depth, read_thresh, write_thresh, read_budget, write_budget;
+handler read_on, write_on, read_thresh, write_thresh, read_budget, write_budget;
 handler read_buffer_size, write_buffer_size, read_cpumask, write_cpumask, read_pids, write_pids;
 
 /* Digits alone, and at most a newline: what the kernel's files take for a number. */
@@ -32,7 +33,7 @@ handler read_hwlat_cpumask, write_hwlat_cpumask, read_hwlat_priority, write_hwla
 handler read_snapshot, write_snapshot, read_max_latency, write_max_latency;
 
 /* stack_files.c */
-handler read_stack_tracer, write_stack_tracer, read_stack_size, write_stack_size, read_stack_trace;
+handler read_stack_size, write_stack_size, read_stack_trace;
 
 /* From then on, only a stack deeper than `bytes` is kept. */
 void forget_deepest_stack(struct trail_header *header, uint64_t bytes);

@@ -2,6 +2,7 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "control/files/handlers.h"
+#include "control/files/table.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -124,18 +125,27 @@ int write_on(const struct request *request)
     return result;
 }
 
-int read_depth(const struct request *request)
+int read_number_setting(const struct request *request)
 {
-    return print_number(request, request->control->settings->max_graph_depth);
+    const struct setting_file *file = (const struct setting_file *)request->place.file;
+    const void *member = (const char *)request->control->settings + file->offset;
+    return print_number(request, file->size == sizeof(uint32_t) ? *(const uint32_t *)member
+                                                                : *(const uint64_t *)member);
 }
 
-int write_depth(const struct request *request)
+int write_number_setting(const struct request *request)
 {
-    uint64_t depth;
-    int result = take_number(request, UINT32_MAX, "a whole number (0 for no limit)", &depth);
-    if (result == 0)
-        request->control->settings->max_graph_depth = (uint32_t)depth;
-    return result;
+    const struct setting_file *file = (const struct setting_file *)request->place.file;
+    void *member = (char *)request->control->settings + file->offset;
+    uint64_t number;
+    int result = take_number(request, file->most, file->expected, &number);
+    if (result < 0)
+        return result;
+    if (file->size == sizeof(uint32_t))
+        *(uint32_t *)member = (uint32_t)number;
+    else
+        *(uint64_t *)member = number;
+    return 0;
 }
 
 int read_thresh(const struct request *request)

@@ -12,20 +12,6 @@ static struct deep_stacks *stacks_of(const struct request *request)
     return &request->control->live->trail.header->deep_stacks;
 }
 
-int read_stack_tracer(const struct request *request)
-{
-    return print_number(request, request->control->settings->traces_stack_use);
-}
-
-int write_stack_tracer(const struct request *request)
-{
-    uint64_t on;
-    if (take_number(request, 1, "0 or 1", &on) < 0)
-        return -EINVAL;
-    request->control->settings->traces_stack_use = (uint32_t)on;
-    return 0;
-}
-
 int read_stack_size(const struct request *request)
 {
     return print_number(request, deep_stack_bytes(LOAD(stacks_of(request)->deepest)));

@@ -202,21 +202,9 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 /* Adds what decides the sites' hooks, but leaves the shadow stacks as they are. */
 static uint64_t hash_for_patches(uint64_t hash, const struct settings *settings)
 {
-    const struct settings *top = runtime.instances[TOP_INSTANCE].settings;
-    uint64_t words[] = {settings->profiling,
-                        settings->thresh_ticks != 0,
-                        settings->options & OPTION_FUNC_STACK_TRACE,
-                        settings->function_triggers,
-                        top->traces_stack_use,
-                        top->budget,
-                        top->options & OPTION_LIBRARY_CALLS,
-                        runtime.names_callers,
-                        runtime.interposed};
+    uint64_t words[] = {runtime.names_callers, runtime.interposed};
     hash = hash_bytes(hash, words, sizeof words);
-    FOR_EACH_SLOT (slot, settings->function_triggers)
-        hash = hash_text(hash, settings->trigger_texts[slot].subject);
-    hash = hash_text(hash, top->globs[GLOBS_STACK_FILTER]);
-    return hash_text(hash_text(hash, settings->globs[GLOBS_FILTER]), settings->globs[GLOBS_NOTRACE]);
+    return settings_hash_for_patches(settings_hash_for_patches(hash, settings), top_settings());
 }
 
 static void update_function_mode(int fd)

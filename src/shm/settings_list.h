@@ -1,0 +1,119 @@
+/*
+ * Every setting is one row here. The member of struct settings, its default, its copy, its comparison and its
+ * control files all follow from the row:
+ *
+ *     SETTING(TYPE, NAME, WITH(TRAITS), FILES)
+ *
+ * TRAITS are initializers of struct setting, which settings.c defines and explains. A plain value needs none.
+ * FILES are none or more of these two, with no commas between them. control/files/table.c defines them:
+ *
+ *     NUMBER_FILE(MEMBER, PATH, MOST, WHAT_IT_TAKES, FLAGS, HELP)    reads and writes a whole number
+ *     HANDLED_FILE(PATH, READ, WRITE, HELP, FLAGS, VARIANT)          names its own handlers
+ *
+ * The order of the rows is the layout in a live trail, so TRAIL_MAGIC must rise with any change of it. The
+ * runtime prefaults the members before `globs`, so whatever a hook reads must come before that row.
+ */
+
+// clang-format off
+
+/* The trace buffers. The serial of the first is 0 if the instance has been removed. */
+SETTING(struct buffer_place[BUFFER_SET_LIMIT], buffers, WITH())
+
+/* The index of the last trace buffer that exists. */
+SETTING(uint32_t, last_buffer, WITH(.limit = BUFFER_SET_LIMIT))
+
+/* How many trace buffers have memory, besides the one that takes records. */
+SETTING(uint32_t, spare_buffers, WITH(.limit = BUFFER_SET_LIMIT))
+
+/* The id of this set of trace buffers. */
+SETTING(uint32_t, buffer_set, WITH())
+
+/* The instance's name, which is empty for the top instance. */
+SETTING(char[INSTANCE_NAME_BYTES], name, WITH(.text_bytes = INSTANCE_NAME_BYTES))
+
+/* How many snapshots the recorder saves, or 0 if no recorder saves any. */
+SETTING(uint32_t, max_snapshots, WITH())
+
+SETTING(uint32_t, traces_stack_use, WITH(.affects_patches = true),
+    NUMBER_FILE(traces_stack_use, "stack_tracer_enabled", 1, "0 or 1", FILE_TOP_ONLY, "1 looks for the deepest stack"))
+
+/* In BUDGET_PARTS of the program's own CPU time, or 0 for no limit. */
+SETTING(uint32_t, budget, WITH(.affects_patches = true),
+    HANDLED_FILE("overhead_budget", read_budget, write_budget, "the percent of CPU time that tracing calls may cost; 0 for no limit", FILE_TOP_ONLY, 0))
+
+SETTING(struct profile_place, profile, WITH())
+
+SETTING(uint32_t, profiling, WITH(.affects_patches = true),
+    HANDLED_FILE("function_profile_enabled", read_profiling, write_profiling, "1 starts a new function profile", FILE_NEEDS_TRAIL | FILE_TOP_ONLY, 0))
+
+SETTING(struct tracer_traits, tracer, WITH(.copy = copy_tracer),
+    HANDLED_FILE("current_tracer", read_tracer, write_tracer, "the tracer; a change clears the trace", 0, 0))
+
+SETTING(uint32_t, clock, WITH(.initial = TRACE_CLOCK_LOCAL, .limit = TRACE_CLOCK_COUNT),
+    HANDLED_FILE("trace_clock", read_clock, write_clock, "the clock; a change clears the trace", 0, 0))
+
+/* Bits of enum trace_option. */
+SETTING(uint32_t, options, WITH(.initial = DEFAULT_OPTIONS, .hash_for_patches = hash_options),
+    HANDLED_FILE("options/<option>", read_option, write_option, "one of trace_options, as 0 or 1", 0, 0)
+    HANDLED_FILE("trace_options", read_options, write_options, "an option, or no and an option", 0, 0))
+
+SETTING(uint32_t, max_graph_depth, WITH(),
+    NUMBER_FILE(max_graph_depth, "max_graph_depth", UINT32_MAX, "a whole number (0 for no limit)", 0, "how many levels the graph shows; 0 for all"))
+
+/* The size of each CPU's ring. 0 leaves the choice to ftrail. */
+SETTING(uint64_t, buffer_kb, WITH(),
+    HANDLED_FILE("buffer_size_kb", read_buffer_size, write_buffer_size, "the size of each CPU's ring", 0, false)
+    HANDLED_FILE("buffer_total_size_kb", read_buffer_size, NULL, "that of all of them", 0, true))
+
+SETTING(uint64_t, thresh_ns, WITH(),
+    HANDLED_FILE("tracing_thresh", read_thresh, write_thresh, "the microseconds from which a call is graphed, or a gap counts", 0, 0))
+
+/* thresh_ns in ticks. It is computed when the settings are stored. */
+SETTING(uint64_t, thresh_ticks, WITH(.hash_for_patches = hash_thresh))
+
+/* Measuring the rate takes milliseconds, so it stays 0 until some setting needs it. */
+SETTING(struct tick_rate, rate, WITH())
+
+/* This rises when tracing_max_latency is written, so that processes drop their copies of that value. */
+SETTING(uint32_t, latency_resets, WITH())
+
+/* The id of the newest trigger. */
+SETTING(uint32_t, last_trigger_id, WITH())
+
+/* The slots of `triggers` and `trigger_texts` that are in use, as a bit for each. */
+SETTING(uint64_t, function_triggers, WITH(.affects_patches = true))
+SETTING(uint64_t, event_triggers, WITH())
+
+SETTING(struct trigger[TRIGGER_LIMIT], triggers, WITH(.copy = copy_triggers))
+
+SETTING(struct hwlat_settings, hwlat, WITH(.copy = copy_hwlat),
+    HANDLED_FILE("hwlat_detector/cpumask", read_hwlat_cpumask, write_hwlat_cpumask, "the CPUs that hwlat samples, in hexadecimal", 0, 0)
+    HANDLED_FILE("hwlat_detector/method", read_hwlat_method, write_hwlat_method, "counters does without the CPU's test for interrupts", 0, 0)
+    HANDLED_FILE("hwlat_detector/mode", read_hwlat_mode, write_hwlat_mode, "one thread that stays or moves on, or one on each CPU", 0, 0)
+    HANDLED_FILE("hwlat_detector/priority", read_hwlat_priority, write_hwlat_priority, "their real-time priority; 0 for none", 0, 0)
+    HANDLED_FILE("hwlat_detector/width", read_hwlat_time, write_hwlat_time, "how many microseconds they spin in each window", 0, false)
+    HANDLED_FILE("hwlat_detector/window", read_hwlat_time, write_hwlat_time, "from the start of one spin to the next", 0, true))
+
+SETTING(struct pid_list[PID_LIST_COUNT], pids, WITH(.copy = copy_pids),
+    HANDLED_FILE("set_event_pid", read_pids, write_pids, "record events of these threads alone", FILE_IS_LIST, PIDS_FOR_EVENTS)
+    HANDLED_FILE("set_ftrace_pid", read_pids, write_pids, "trace functions in these threads alone", FILE_IS_LIST, PIDS_FOR_FUNCTIONS))
+
+/* Each glob of a list ends in a newline. */
+SETTING(char[GLOB_LIST_COUNT][GLOB_LIST_BYTES], globs, WITH(.text_bytes = GLOB_LIST_BYTES, .affects_patches = true),
+    HANDLED_FILE("set_ftrace_filter", read_globs, write_globs, "trace these functions alone; NAME:ACTION[:COUNT] is a trigger", FILE_IS_LIST, GLOBS_FILTER)
+    HANDLED_FILE("set_ftrace_notrace", read_globs, write_globs, "never trace these functions", FILE_IS_LIST, GLOBS_NOTRACE)
+    HANDLED_FILE("set_graph_function", read_globs, write_globs, "graph only these calls, and what they call", FILE_IS_LIST, GLOBS_GRAPH_FUNCTION)
+    HANDLED_FILE("set_graph_notrace", read_globs, write_globs, "leave out these calls, and what they call", FILE_IS_LIST, GLOBS_GRAPH_NOTRACE)
+    HANDLED_FILE("stack_trace_filter", read_globs, write_globs, "look at the stack in these functions alone", FILE_TOP_ONLY | FILE_IS_LIST, GLOBS_STACK_FILTER))
+
+/* The files under events/ change these rules too. */
+SETTING(struct event_rules[LISTENER_COUNT], events, WITH(.text_bytes = EVENT_RULES_BYTES),
+    HANDLED_FILE("set_event", read_set_event, write_set_event, "the events that are on: SYSTEM:NAME, or !SYSTEM:NAME", FILE_IS_LIST, 0))
+
+/* A line for each probe (event/probe_definition.h). */
+SETTING(char[PROBE_LIST_BYTES], probes, WITH(.text_bytes = PROBE_LIST_BYTES),
+    HANDLED_FILE("dynamic_events", read_probes, write_probes, "probes: p, r or f[:[GROUP/]EVENT] FUNCTION [ARGUMENT]...; -:EVENT removes one", FILE_TOP_ONLY | FILE_IS_LIST, 0))
+
+/* This row must follow function_triggers and event_triggers, which say what there is to copy. */
+SETTING(struct trigger_text[TRIGGER_LIMIT], trigger_texts,
+    WITH(.copy = copy_trigger_texts, .equal = trigger_texts_equal, .hash_for_patches = hash_trigger_subjects))
