@@ -17,7 +17,7 @@ enum pointer_encoding {
     POINTER_ABSENT = 0xff,
 };
 
-enum instruction {
+enum frame_instruction {
     CFA_NOP = 0x00,
     CFA_ADVANCE_1 = 0x02,
     CFA_ADVANCE_2,

@@ -48,6 +48,7 @@ runtime_sources += files(
   'patch/jumps.c',
   'patch/launchers.c',
   'patch/module_file.c',
+  'patch/module_list.c',
   'patch/module_memory.c',
   'patch/modules.c',
   'patch/passed_over.c',

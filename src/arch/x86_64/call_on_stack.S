@@ -1,6 +1,6 @@
 #include <cet.h>
 
-/* call_on_stack(context, function, stack_top) */
+/* call_on_stack(context, function, stack_top): see arch/cpu.h. */
 	.text
 	.globl call_on_stack
 	.hidden call_on_stack

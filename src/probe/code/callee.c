@@ -103,7 +103,8 @@ static bool has_child(Dwarf_Die *parent, int tag)
     return false;
 }
 
-/* One that takes and returns nothing looks like any under -g1. There, its source file has no types at all. */
+/* A function that takes and returns nothing looks like any function under -g1. But under -g1, its source file
+ * has no types at all. */
 static bool is_described(Dwarf_Die function)
 {
     if (dwarf_hasattr_integrate(&function, DW_AT_type) ||

@@ -32,7 +32,7 @@ struct callee {
     bool is_optimised;  /* true if that is not known */
     bool was_analysed;  /* its callers may have been told what it reads */
     bool tracks_values; /* a variable's one register is its place from the entry on */
-    /* As they were declared, and by the usual convention. */
+    /* Whether these are passed as they were declared, and by the usual convention. */
     bool keeps_parameters;
     bool keeps_result;
 };

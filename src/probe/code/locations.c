@@ -32,7 +32,7 @@ static void find_frame(struct locator *locator)
         return;
     prologue_follow(&locator->part, &callee->file->code, callee->start, *ends);
     struct content stack = locator->part.registers[DWARF_STACK_POINTER];
-    /* It may put off making the frame until a path needs one. */
+    /* LLVM may put off making the frame until a path needs one. */
     if (locator->part.end != *ends ||
         (stack.kind == CONTENT_ADDRESS && !stack.number && moves_stack_pointer(callee)))
         return;
@@ -148,7 +148,8 @@ static struct content stored_content(struct locator *locator, const struct first
     struct content address = content_plus(base, (int64_t)operations->number);
     struct content content =
         prologue_load(*is_spilled ? &locator->whole : &locator->part, address, *is_spilled);
-    /* Above the return address it lies where it was passed, unless a register is put there, as with ms_abi.
+    /* A parameter in the caller's part of the stack lies where it was passed, unless the function has stored
+     * a register there, as with ms_abi.
      */
     if (*is_spilled && address.kind == CONTENT_ADDRESS && address.number >= CALL_PUSHED_BYTES &&
         content.kind != CONTENT_REGISTER)

@@ -27,7 +27,7 @@ struct path {
     struct pointer registers[GENERAL_REGISTERS];
 };
 
-struct walk {
+struct pointer_walk {
     const struct callee_file *file;
     int64_t offsets[FETCH_MAX_STEPS + 2];
     uint8_t levels;
@@ -52,13 +52,13 @@ static struct pointer pointer_in(const struct path *path, unsigned number)
     return number < GENERAL_REGISTERS ? path->registers[number] : (struct pointer){0};
 }
 
-static bool is_at_end(const struct walk *walk, struct pointer pointer)
+static bool is_at_end(const struct pointer_walk *walk, struct pointer pointer)
 {
     return pointer.level == walk->levels && pointer.offset == walk->offsets[walk->levels - 1];
 }
 
 /* Compilers know what libc's functions read, so only those that read text count. */
-static void note_library_call(struct walk *walk, const struct path *path, const struct step *step)
+static void note_library_call(struct pointer_walk *walk, const struct path *path, const struct step *step)
 {
     static const struct {
         const char *names;
@@ -92,8 +92,8 @@ static void note_library_call(struct walk *walk, const struct path *path, const 
 }
 
 /* False if the path overwrites the bytes, so that a later read says nothing of the caller's. */
-static bool note_access(struct walk *walk, const struct path *path, const struct memory_access *access,
-                        struct pointer place)
+static bool note_access(struct pointer_walk *walk, const struct path *path,
+                        const struct memory_access *access, struct pointer place)
 {
     if (place.level != walk->levels || (access->is_indexed && !walk->is_text))
         return true;
@@ -106,8 +106,8 @@ static bool note_access(struct walk *walk, const struct path *path, const struct
 }
 
 /* What the instruction leaves in its first operand. `place` is the address of its operand in memory. */
-static struct pointer result_of(const struct walk *walk, const struct path *path, const struct step *step,
-                                struct pointer place)
+static struct pointer result_of(const struct pointer_walk *walk, const struct path *path,
+                                const struct step *step, struct pointer place)
 {
     if (step->to.bytes != WORD || step->access.is_indexed)
         return (struct pointer){0};
@@ -127,7 +127,7 @@ static struct pointer result_of(const struct walk *walk, const struct path *path
     return (struct pointer){.level = is_next ? place.level + 1 : 0};
 }
 
-static bool execute(struct walk *walk, struct path *path, const struct step *step)
+static bool execute(struct pointer_walk *walk, struct path *path, const struct step *step)
 {
     struct pointer place = step->access.is_absolute ? (struct pointer){.level = walk->is_global}
                                                     : pointer_in(path, step->access.base);
@@ -153,7 +153,7 @@ static bool execute(struct walk *walk, struct path *path, const struct step *ste
     return true;
 }
 
-static void branch_to(struct walk *walk, struct path path, uint64_t address)
+static void branch_to(struct pointer_walk *walk, struct path path, uint64_t address)
 {
     bool has_pointer = walk->is_global;
     for (unsigned number = 0; number < GENERAL_REGISTERS; number++)
@@ -163,7 +163,7 @@ static void branch_to(struct walk *walk, struct path path, uint64_t address)
         ARRAY_PUSH(walk->paths, path);
 }
 
-static void follow(struct walk *walk, struct path path)
+static void follow(struct pointer_walk *walk, struct path path)
 {
     struct step step;
     while ((uint32_t)path.address && !id_map_find(&walk->visited, (uint32_t)path.address) &&
@@ -193,10 +193,10 @@ static void follow(struct walk *walk, struct path path)
 
 static bool is_read(const struct callee *callee, const struct fetch *fetch, uint64_t variable, bool is_return)
 {
-    struct walk walk = {.file = callee->file,
-                        .is_global = fetch->source == FETCH_SYMBOL,
-                        .is_return = is_return,
-                        .is_text = fetch->style == FETCH_STRING};
+    struct pointer_walk walk = {.file = callee->file,
+                                .is_global = fetch->source == FETCH_SYMBOL,
+                                .is_return = is_return,
+                                .is_text = fetch->style == FETCH_STRING};
     struct path entry = {0};
     if (fetch->source == FETCH_STACK_ARGUMENT)
         walk.offsets[walk.levels++] = (int64_t)stack_argument_offset(fetch->number);

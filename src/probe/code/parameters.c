@@ -18,15 +18,15 @@
 #include <demangle.h>
 #endif
 
-struct candidate {
+struct parameter_candidate {
     Dwarf_Die entry;
     struct placement by_abi;
     struct placement traced;
     bool is_spilled;
 };
 
-struct candidates {
-    struct candidate items[PARAMETER_LIMIT];
+struct parameter_candidates {
+    struct parameter_candidate items[PARAMETER_LIMIT];
     size_t count;
     bool has_more;
 };
@@ -44,7 +44,7 @@ static Dwarf_Die first_origin_of(Dwarf_Die entry)
     return entry;
 }
 
-static void list_children(Dwarf_Die *parent, bool is_pack, struct candidates *list)
+static void list_children(Dwarf_Die *parent, bool is_pack, struct parameter_candidates *list)
 {
     Dwarf_Die child;
     FOR_EACH_CHILD (child, parent) {
@@ -62,11 +62,11 @@ static void list_children(Dwarf_Die *parent, bool is_pack, struct candidates *li
  * The copy of a function that was also inlined or cloned may list its parameters in another order, or only
  * some. False if the two lists do not fit together.
  */
-static bool list_as_declared(Dwarf_Die *function, struct candidates *list)
+static bool list_as_declared(Dwarf_Die *function, struct parameter_candidates *list)
 {
     Dwarf_Die origin = first_origin_of(*function);
-    AUTO_FREE struct candidates *declared = allocate_zeroed(2, sizeof *declared);
-    struct candidates *own = declared + 1;
+    AUTO_FREE struct parameter_candidates *declared = allocate_zeroed(2, sizeof *declared);
+    struct parameter_candidates *own = declared + 1;
     list_children(&origin, false, declared);
     list_children(function, false, own);
     list->has_more = declared->has_more || own->has_more;
@@ -98,7 +98,7 @@ static bool is_promoted(struct callee *callee, Dwarf_Die *type)
             language == DW_LANG_C11);
 }
 
-static bool is_at_odds(const struct callee *callee, struct placement earlier, struct placement later)
+static bool placements_conflict(const struct callee *callee, struct placement earlier, struct placement later)
 {
     /* LLVM removes and splits parameters, but leaves them in order. */
     return earlier.passing && earlier.passing == later.passing &&
@@ -106,16 +106,16 @@ static bool is_at_odds(const struct callee *callee, struct placement earlier, st
 }
 
 /* Returns whether the places that remain agree with the ABI. */
-static bool drop_doubtful_places(const struct callee *callee, struct candidates *list)
+static bool drop_doubtful_placements(const struct callee *callee, struct parameter_candidates *list)
 {
     bool is_doubtful[PARAMETER_LIMIT] = {0};
     for (size_t later = 0; later < list->count; later++)
         for (size_t earlier = 0; earlier < later; earlier++)
-            if (is_at_odds(callee, list->items[earlier].traced, list->items[later].traced))
+            if (placements_conflict(callee, list->items[earlier].traced, list->items[later].traced))
                 is_doubtful[earlier] = is_doubtful[later] = true;
     bool agrees = true;
     for (size_t i = 0; i < list->count; i++) {
-        struct candidate *candidate = &list->items[i];
+        struct parameter_candidate *candidate = &list->items[i];
         if (!candidate->traced.passing || placements_equal(candidate->traced, candidate->by_abi))
             continue;
         bool differs = candidate->by_abi.passing;
@@ -126,7 +126,7 @@ static bool drop_doubtful_places(const struct callee *callee, struct candidates 
     return agrees;
 }
 
-/* At least: a pack may be empty, so it counts for none. */
+/* This is a lower bound. A pack may be empty, so it is not counted. */
 static size_t count_mangled_parameters(const char *symbol)
 {
     AUTO_FREE void *memory = NULL;
@@ -141,7 +141,7 @@ static size_t count_mangled_parameters(const char *symbol)
 }
 
 /* Clang without optimisation does not list an unused parameter of a class type, but the symbol does. */
-static bool lacks_some(struct callee *callee, struct candidates *list)
+static bool lacks_some(struct callee *callee, struct parameter_candidates *list)
 {
     Dwarf_Attribute attribute;
     const char *symbol =
@@ -152,8 +152,9 @@ static bool lacks_some(struct callee *callee, struct candidates *list)
     return symbol && callee->is_c && !callee->is_gcc && listed < count_mangled_parameters(symbol);
 }
 
-static struct placement choose_placement(const struct callee *callee, const struct candidate *candidate,
-                                         Dwarf_Die *type, bool agrees_with_abi)
+static struct placement choose_placement(const struct callee *callee,
+                                         const struct parameter_candidate *candidate, Dwarf_Die *type,
+                                         bool agrees_with_abi)
 {
     struct placement traced = candidate->traced;
     /* Of a struct that is passed by its address on the stack, LLVM gives that place as if it held the struct.
@@ -168,7 +169,7 @@ static struct placement choose_placement(const struct callee *callee, const stru
 
 void parameters_locate(struct callee *callee, struct parameters *parameters)
 {
-    AUTO_FREE struct candidates *list = allocate_zeroed(1, sizeof *list);
+    AUTO_FREE struct parameter_candidates *list = allocate_zeroed(1, sizeof *list);
     AUTO_FREE struct locator *locator = allocate_zeroed(1, sizeof *locator);
     locator_init(locator, callee);
     bool is_in_order = list_as_declared(&callee->entry, list);
@@ -180,7 +181,7 @@ void parameters_locate(struct callee *callee, struct parameters *parameters)
     if (type_of(&callee->entry, &result))
         abi_place_result(&result, &usage);
     for (size_t i = 0; i < list->count; i++) {
-        struct candidate *candidate = &list->items[i];
+        struct parameter_candidate *candidate = &list->items[i];
         struct parameter *parameter = &parameters->items[i];
         parameter->name = dwarf_diename(&candidate->entry);
         bool has_type = type_of(&candidate->entry, &parameter->type);
@@ -193,7 +194,7 @@ void parameters_locate(struct callee *callee, struct parameters *parameters)
         if (is_promoted(callee, &parameter->type))
             candidate->by_abi = candidate->traced = (struct placement){0};
     }
-    bool agrees = drop_doubtful_places(callee, list);
+    bool agrees = drop_doubtful_placements(callee, list);
     for (size_t i = 0; i < list->count; i++)
         if (parameters->items[i].type.addr)
             parameters->items[i].placement =

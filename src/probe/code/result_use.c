@@ -15,7 +15,8 @@ enum fate {
     FATE_PASSED_ON, /* it is still there at a call */
 };
 
-/* Of what a register holds at `address`, on one path from there. `has_flags` if it came with the flags. */
+/* What becomes of the value that a register holds at `address`, on one path from there. `has_flags` says that
+ * the instruction which made the value set the flags too. */
 static enum fate fate_of(const struct machine_code *code, uint64_t address, unsigned number, bool has_flags)
 {
     struct step step;
@@ -37,7 +38,7 @@ static enum fate fate_of(const struct machine_code *code, uint64_t address, unsi
     return FATE_UNKNOWN;
 }
 
-/* Whether it computes a value there, and does nothing with it but return. */
+/* Whether the function computes a value in that register, and does nothing with it but return it. */
 static bool makes_result(const struct callee *callee, unsigned number)
 {
     const struct machine_code *code = &callee->file->code;
@@ -87,7 +88,7 @@ struct register_use {
     bool is_read_by_caller;
 };
 
-/* It goes through a pointer or the PLT. */
+/* Whether the instruction calls or jumps through a pointer or the PLT. */
 static bool leaves_module(const struct machine_code *code, const struct step *step)
 {
     struct step stub = *step;

@@ -83,7 +83,7 @@ void return_addresses_examine(const struct elf_file *file, uintptr_t start, uint
     /* With no memory to note one module, all must count as it does. */
     if (((readers & READS_OWN_FRAMES) || functions_are_counted_for_gprof(file)) &&
         !code_ranges_find(&hooks_state.frame_readers, start) &&
-        !code_ranges_add(&hooks_state.frame_readers, start, end - start, NULL))
+        code_ranges_add(&hooks_state.frame_readers, start, end - start, NULL) < 0)
         STORE(hooks_state.all_frames_are_read, true);
 }
 

@@ -3,7 +3,8 @@
  * jumps to the hook named there. Where the jump covers anything but exactly its own length of NOPs, the
  * trampoline is a wide one (arch/patch.h).
  *
- * A jump can be planted only at a load or a stop. So in a trail that can change, every function gets a site.
+ * A jump can be planted only while a module is being loaded, or while all threads are stopped. So in a trail
+ * whose settings can change, every function gets a site at once.
  */
 #include "runtime/patch/area.h"
 
@@ -67,7 +68,8 @@ static struct cursor linked_code(const struct patch_target *target, const struct
     return elf_bytes_at(target->file, (uintptr_t)site->patch - target->loaded->dlpi_addr, PF_X);
 }
 
-/* Fused NOPs are no change, nor is a jump that an earlier trail could not remove. */
+/* Whether no other tool has changed the site's code. The runtime's own changes do not count: fused NOPs, and
+ * a jump from an earlier trail that could not be removed. */
 static bool is_as_linked(const struct patch_target *target, const struct site *site,
                          const struct patch_area *list)
 {
@@ -127,12 +129,12 @@ static int write_code(const struct plan *plan, const struct decoder *decoder, st
         arch_write_trampoline(site->trampoline = area->code + number * TRAMPOLINE_BYTES, site);
         return 0;
     }
-    uint8_t *slot = area->code + number * WIDE_TRAMPOLINE_BYTES;
-    site->gate = is_wide(site) ? slot : NULL;
-    return wide_trampoline_write(slot, slot + area->code_bytes, decoder, linked.at, site);
+    uint8_t *code = area->code + number * WIDE_TRAMPOLINE_BYTES;
+    site->gate = is_wide(site) ? code : NULL;
+    return wide_trampoline_write(code, code + area->code_bytes, decoder, linked.at, site);
 }
 
-static const char *keep(char **room, const char *text, size_t size)
+static const char *copy_name(char **room, const char *text, size_t size)
 {
     *room += size;
     return text ? memcpy(*room - size, text, size) : NULL;
@@ -153,8 +155,8 @@ static int fill(const struct plan *plan, struct patch_area *area)
             return -errno;
         if (write_code(plan, decoder, area, site) < 0)
             continue;
-        site->symbol = keep(&names, site->symbol, site->symbol ? strlen(site->symbol) + 1 : 0);
-        site->aliases = keep(&names, site->aliases, aliases_size(site->aliases));
+        site->symbol = copy_name(&names, site->symbol, site->symbol ? strlen(site->symbol) + 1 : 0);
+        site->aliases = copy_name(&names, site->aliases, aliases_size(site->aliases));
         if (site->is_allocator)
             site->body = interpose_divert(target->loaded->dlpi_addr + site->address, site->body);
         area->site_count++;
@@ -163,7 +165,8 @@ static int fill(const struct plan *plan, struct patch_area *area)
     return 0;
 }
 
-/* Wide slots are followed by their places, and then by the unwind tables that read those. */
+/* The memory holds the trampolines; for wide ones, their origins and their unwind tables; and then the struct
+ * patch_area, its sites and their names. */
 static int create(const struct plan *plan, struct patch_area **created)
 {
     size_t code_bytes =
@@ -182,17 +185,18 @@ static int create(const struct plan *plan, struct patch_area **created)
     arch_flush_code(code, code_bytes);
     if (result == 0 && mprotect(code, code_bytes, PROT_READ | PROT_EXEC) < 0)
         result = -errno;
+    if (result == 0 && plan->is_wide)
+        result = unwinding_add(code, code_bytes,
+                               wide_trampoline_write_tables(code + 2 * code_bytes, code, code_bytes));
     if (result < 0) {
         pages_destroy(code, size);
         return result;
     }
-    if (plan->is_wide)
-        unwinding_add(code, code_bytes,
-                      wide_trampoline_write_tables(code + 2 * code_bytes, code, code_bytes));
     *created = area;
     return 0;
 }
 
+/* Takes an area out of the list for reuse, if an earlier trail had the same sites. */
 static struct patch_area *take_equal(struct patch_area **list, uint64_t fingerprint)
 {
     while (*list && (*list)->fingerprint != fingerprint)
@@ -203,6 +207,7 @@ static struct patch_area *take_equal(struct patch_area **list, uint64_t fingerpr
     return equal;
 }
 
+/* Gives the sites this trail's function ids, and the choices of its settings. */
 static void bind(const struct patch_target *target, struct patch_area *area)
 {
     for (struct site *site = area->sites; site < area->sites + area->site_count; site++) {
@@ -216,24 +221,23 @@ static void bind(const struct patch_target *target, struct patch_area *area)
     prefault(area->code, area->size);
 }
 
-bool area_prepare(const struct patch_target *target, struct patch_area **list)
+int area_prepare(const struct patch_target *target, struct patch_area **list)
 {
     struct plan plan = {target, pages_create(target->functions->count), .fingerprint = HASH_SEED};
+    if (!plan.has_site)
+        return -ENOMEM;
     module_name(target->path, plan.module);
-    if (plan.has_site)
-        make_plan(&plan, *list);
+    make_plan(&plan, *list);
     struct patch_area *area = take_equal(list, plan.fingerprint);
-    int result = !plan.has_site ? -ENOMEM : plan.site_count && !area ? create(&plan, &area) : 0;
+    int result = plan.site_count && !area ? create(&plan, &area) : 0;
     pages_destroy(plan.has_site, target->functions->count);
-    if (result < 0)
-        publish_failure(target->path, result);
     if (!area)
-        return false;
+        return result;
     runtime.has_stale_stubs |= *list != NULL;
     area->earlier = *list;
     *list = area;
     bind(target, area);
-    return true;
+    return 1;
 }
 
 void areas_destroy(struct patch_area *list)

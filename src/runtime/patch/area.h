@@ -1,4 +1,4 @@
-/* The memory near a module that holds its sites, their trampolines, and any moved code. */
+/* The memory near a module that holds its sites, their trampolines, and any relocated code. */
 #pragma once
 
 #include "elf/functions.h"
@@ -6,13 +6,14 @@
 
 #include <link.h>
 
-/* It lies within its own memory, which stays for as long as the module: calls in flight may need it. */
+/* This struct lies within the memory that it describes. That stays mapped for as long as the module is
+ * loaded, because a call that is still open may need it. */
 struct patch_area {
     uint8_t *code;
     size_t code_bytes;
     size_t size;
     uint64_t fingerprint;       /* equal for areas that have the same sites */
-    struct patch_area *earlier; /* one that was made for another trail */
+    struct patch_area *earlier; /* the next in the list: an area that was made for an earlier trail */
     char module[256];
     size_t site_count;
     struct site sites[];
@@ -24,11 +25,11 @@ struct patch_target {
     const struct elf_file *file;
     const struct function_list *functions;
     uint32_t first_function;
-    bool traces_relocated; /* else functions without NOPs get sites for probes and kmem alone */
+    bool traces_relocated; /* if false, functions without NOPs get sites only for probes and kmem */
 };
 
-/* Puts an area with the chosen sites at the head of the module's list. False, with a note if due, if it has
- * none. */
-bool area_prepare(const struct patch_target *target, struct patch_area **list);
+/* Puts an area with the chosen sites at the head of the module's list. Returns 1; or 0 if no site is chosen;
+ * or -errno. */
+int area_prepare(const struct patch_target *target, struct patch_area **list);
 /* For a module that has been unloaded. */
 void areas_destroy(struct patch_area *list);

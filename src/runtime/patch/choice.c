@@ -52,14 +52,17 @@ static void (*hook_for(struct choice choice))(void)
         return hook_general;
     if (mode.calls == CALLS_AS_GRAPH)
         return runtime.thresh_ticks ? hook_threshold : hook_graph;
-    /* After a tail call from a function with a frame, only C finds the caller behind the stub. */
+    /* If some functions get stubs, a tail call from one has a stub for its return address, and only the C
+     * code finds the true caller. */
     return (settings->options & OPTION_FUNC_STACK_TRACE) || (settings->function_triggers & TIMING_TRIGGERS) ||
                    points_are_wanted()
                ? hook_general
                : hook_function;
 }
 
-/* A thread may be in the site's hook. Each of them falls back on the general one, so any mixture is safe. */
+/* A thread may be in the site's hook meanwhile, and see some old members and some new ones. That is safe,
+ * because every hook falls back on the general one. The release of `hook` keeps the other stores before it,
+ * and pairs with the trampoline's load. */
 void choice_apply(struct site *site, struct choice choice)
 {
     site->is_dropped &= choice.is_expendable;

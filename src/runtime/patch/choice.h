@@ -6,15 +6,15 @@
 #include <link.h>
 
 struct choice {
-    unsigned bits; /* enum function_choice; 0 if it is not hooked */
-    bool is_expendable;
+    unsigned bits;      /* enum function_choice; 0 if it is not hooked */
+    bool is_expendable; /* the budget may switch it off */
     uint64_t triggers;
 };
 
 /* Whether a tracer or a trigger wants any function. */
 bool choice_hooks_any(void);
 
-/* Of the site, it needs what names it, and its kind. `loaded` is where a probe looks for variables. */
+/* Reads only the site's names, its address and its flags. `loaded` is where a probe looks for variables. */
 struct choice choice_for(const struct site *site, const char *module, const struct dl_phdr_info *loaded);
 void choice_apply(struct site *site, struct choice choice);
 

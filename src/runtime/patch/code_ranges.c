@@ -2,7 +2,9 @@
 
 #include "runtime/core/heap.h"
 
-bool code_ranges_add(struct code_ranges *ranges, uintptr_t start, size_t size, const void *data)
+#include <errno.h>
+
+int code_ranges_add(struct code_ranges *ranges, uintptr_t start, size_t size, const void *data)
 {
     struct code_range *range = ranges->first;
     while (range && range->size)
@@ -12,11 +14,11 @@ bool code_ranges_add(struct code_ranges *ranges, uintptr_t start, size_t size, c
         STORE_RELEASE(ranges->first, range);
     }
     if (!range)
-        return false;
+        return -ENOMEM;
     STORE(range->start, start);
     STORE(range->data, data);
     STORE_RELEASE(range->size, size);
-    return true;
+    return 0;
 }
 
 void code_ranges_remove(struct code_ranges *ranges, uintptr_t start)

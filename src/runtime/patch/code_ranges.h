@@ -13,11 +13,11 @@ struct code_range {
 };
 
 struct code_ranges {
-    struct code_range *first;
+    struct code_range *first; /* likewise */
 };
 
-/* False if there is no memory. */
-bool code_ranges_add(struct code_ranges *ranges, uintptr_t start, size_t size, const void *data);
+/* Returns 0 or -ENOMEM. */
+int code_ranges_add(struct code_ranges *ranges, uintptr_t start, size_t size, const void *data);
 void code_ranges_remove(struct code_ranges *ranges, uintptr_t start);
 
 /* The range that holds `address`, or NULL. */

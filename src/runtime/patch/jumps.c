@@ -1,7 +1,7 @@
 /*
- * A thread may be between any two of a function's first instructions, so planting a jump takes a load or a
- * stop. But none can be within a jump. One byte switches it, and one store puts the original bytes back,
- * provided that they lie within one cache line.
+ * A thread may be between any two of a function's first instructions, so a jump can be planted only while the
+ * module is being loaded or all threads are stopped. But no thread can be in the middle of a jump. So the
+ * port can switch a jump under running threads, and can usually put the original bytes back (arch/patch.h).
  */
 #include "runtime/patch/jumps.h"
 
@@ -18,8 +18,8 @@
 #define FOR_EACH_SITE(site, area)                                                                            \
     for (struct site *site = (area)->sites; site < (area)->sites + (area)->site_count; site++)
 
-/* A jump that will be removed rather than switched can pass by its gate. */
-static void spell_jump(const struct site *site, uint8_t bytes[JUMP_BYTES])
+/* A jump can bypass its gate if it will never be switched off, but only removed. */
+static void encode_jump(const struct site *site, uint8_t bytes[JUMP_BYTES])
 {
     bool uses_gate = site->gate && (runtime.changeable || !arch_can_restore(site->patch));
     arch_encode_jump(bytes, site->patch, uses_gate ? site->gate : site->trampoline);
@@ -40,7 +40,7 @@ static void switch_gates(struct patch_area *area, bool may_be_on)
         differs |= site->gate && wide_trampoline_is_on(site->gate) != (may_be_on && site->choice);
     if (!differs)
         return;
-    /* Where that is refused, a gate that stays open leads to a hook that does nothing. */
+    /* If this is refused, a gate that stays on leads to a hook that does nothing. */
     if (mprotect(area->code, area->code_bytes, PROT_READ | PROT_WRITE | PROT_EXEC) < 0) {
         apply_note_failure(APPLY_NO_PATCHES);
         return;
@@ -57,7 +57,7 @@ static void plant(const void *context, uintptr_t start, size_t size)
     FOR_EACH_SITE (site, (struct patch_area *)context) {
         if (!range_fits((uintptr_t)site->patch - start, JUMP_BYTES, size) || !wants_jump(site))
             continue;
-        spell_jump(site, site->patch);
+        encode_jump(site, site->patch);
         site->is_planted = true;
     }
 }
@@ -89,14 +89,15 @@ struct switching {
     bool removes;
 };
 
-/* Moved code costs two jumps even while it is off, which a budget has no room for. */
+/* A site with a gate costs two jumps even while it is off. That is too much for a budget, so the jump of a
+ * function that the budget has dropped is removed. */
 static bool must_restore(const struct site *site, bool removes)
 {
     return (removes || (site->gate && !site->choice && (site->is_dropped || !runtime.changeable))) &&
            arch_can_restore(site->patch);
 }
 
-static bool is_due(const struct site *site, bool removes)
+static bool needs_change(const struct site *site, bool removes)
 {
     return site->is_planted && (must_restore(site, removes) ||
                                 (!site->gate && arch_jump_is_on(site->patch) != (!removes && site->choice)));
@@ -106,7 +107,7 @@ static void switch_jumps(const void *context, uintptr_t start, size_t size)
 {
     const struct switching *switching = context;
     FOR_EACH_SITE (site, switching->area) {
-        if ((uintptr_t)site->patch - start >= size || !is_due(site, switching->removes))
+        if ((uintptr_t)site->patch - start >= size || !needs_change(site, switching->removes))
             continue;
         if (must_restore(site, switching->removes))
             site->is_planted = arch_restore(site->patch, site->original) < 0;
@@ -115,11 +116,11 @@ static void switch_jumps(const void *context, uintptr_t start, size_t size)
     }
 }
 
-static void follow(const struct dl_phdr_info *loaded, struct switching switching)
+static void switch_area(const struct dl_phdr_info *loaded, struct switching switching)
 {
     bool differs = false;
     FOR_EACH_SITE (site, switching.area)
-        differs |= is_due(site, switching.removes);
+        differs |= needs_change(site, switching.removes);
     int result = differs ? change_code(loaded, switch_jumps, &switching) : 0;
     if (result < 0) {
         publish_note("%s kept its earlier functions: its code cannot be made writable (%s)",
@@ -130,7 +131,7 @@ static void follow(const struct dl_phdr_info *loaded, struct switching switching
     synchronize_code();
 }
 
-/* Attaching leaves out a jump that would span two pages, and says so itself. */
+/* A jump that would span two pages does not count: an attach leaves it out, and reports that itself. */
 static bool awaits_a_stop(const struct site *site)
 {
     return site->choice && !site->is_planted && runtime.changeable &&
@@ -139,7 +140,7 @@ static bool awaits_a_stop(const struct site *site)
 
 void jumps_switch(const struct dl_phdr_info *loaded, struct patch_area *area)
 {
-    follow(loaded, (struct switching){area, false});
+    switch_area(loaded, (struct switching){area, false});
     size_t missing = 0;
     FOR_EACH_SITE (site, area)
         missing += awaits_a_stop(site);
@@ -151,7 +152,7 @@ void jumps_switch(const struct dl_phdr_info *loaded, struct patch_area *area)
 
 size_t jumps_remove(const struct dl_phdr_info *loaded, struct patch_area *area)
 {
-    follow(loaded, (struct switching){area, true});
+    switch_area(loaded, (struct switching){area, true});
     size_t left = 0;
     FOR_EACH_SITE (site, area)
         left += site->is_planted;
@@ -169,14 +170,14 @@ size_t jumps_list_edits(struct patch_area *area, bool plants, struct code_edit *
         memcpy(edit->before, site->patch, JUMP_BYTES);
         memcpy(edit->after, site->original, JUMP_BYTES);
         if (plants && wants_jump(site))
-            spell_jump(site, edit->after);
+            encode_jump(site, edit->after);
         count += (site->is_planted || (plants && wants_jump(site))) &&
                  memcmp(edit->before, edit->after, JUMP_BYTES) != 0;
     }
     return count;
 }
 
-static bool leads_home(const struct site *site)
+static bool has_own_jump(const struct site *site)
 {
     uintptr_t target = arch_jump_target(site->patch);
     return target && (target == (uintptr_t)site->gate || target == (uintptr_t)site->trampoline);
@@ -186,7 +187,7 @@ size_t jumps_review(struct patch_area *area)
 {
     size_t missing = 0;
     FOR_EACH_SITE (site, area) {
-        site->is_planted = leads_home(site);
+        site->is_planted = has_own_jump(site);
         missing += !site->is_planted && wants_jump(site);
     }
     return missing;
@@ -196,6 +197,6 @@ bool jumps_are_there(const struct patch_area *area)
 {
     for (size_t i = 0; area && i < area->site_count; i++)
         if (area->sites[i].is_planted)
-            return leads_home(&area->sites[i]);
+            return has_own_jump(&area->sites[i]);
     return true;
 }

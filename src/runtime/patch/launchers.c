@@ -14,7 +14,7 @@
     "chroot chrt env flock gdb ionice nice nohup nsenter numactl prlimit setarch setpriv setsid stdbuf "     \
     "strace "                                                                                                \
     "taskset time timeout unshare valgrind.bin "
-/* These run many, mostly the system's own tools. */
+/* These run many commands, mostly the system's own tools. */
 #define SHELLS "bash dash make sh xargs zsh "
 
 static bool is_among(const char *names, struct span name)
@@ -39,7 +39,7 @@ static bool is_wrapper(long pid)
     return size > 0 && is_among(WRAPPERS, (struct span){text, (size_t)size - 1});
 }
 
-static bool spells(const char *text, long pid)
+static bool is_pid(const char *text, long pid)
 {
     char number[24];
     snprintf(number, sizeof number, "%ld", pid);
@@ -50,5 +50,5 @@ bool launcher_leads_here(void)
 {
     const char *named = secure_getenv(TRAIL_COMMAND_VARIABLE);
     long parent = SYSTEM_CALL(SYS_getppid);
-    return !named || spells(named, SYSTEM_CALL(SYS_getpid)) || (spells(named, parent) && is_wrapper(parent));
+    return !named || is_pid(named, SYSTEM_CALL(SYS_getpid)) || (is_pid(named, parent) && is_wrapper(parent));
 }

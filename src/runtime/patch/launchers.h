@@ -1,6 +1,6 @@
 /*
- * Which programs the user means. In "timeout 5 env X=1 python3" that is python3, though all three lack patch
- * sites and symbols. A filter that names a module overrides this.
+ * Tells launchers from the program that the user wants traced. In "timeout 5 env X=1 python3" that program is
+ * python3, though all three lack patch sites and symbols. A filter that names a module overrides this.
  */
 #pragma once
 

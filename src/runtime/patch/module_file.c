@@ -9,7 +9,8 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-/* The file may have been replaced since it was loaded. */
+/* Whether `path` is still the file that was loaded, which may have been replaced since. If so, it is left
+ * open. */
 static bool open_if_same(struct elf_file *file, const char *path, const struct dl_phdr_info *loaded)
 {
     if (!path || elf_open(file, path) < 0)
@@ -25,7 +26,8 @@ static bool open_if_same(struct elf_file *file, const char *path, const struct d
     return same;
 }
 
-/* The kernel's own links are called "exe" or by a descriptor's number, and name nothing. */
+/* Whether `path` is a name of the file. The kernel's own links do not count, since "exe" or a descriptor's
+ * number says nothing about a program. */
 static bool leads_to(const char *path, const struct elf_file *file)
 {
     struct stat status;

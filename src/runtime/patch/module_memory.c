@@ -39,7 +39,8 @@ static void *map_within(uintptr_t hint, size_t size, uintptr_t lowest, uintptr_t
     return NULL;
 }
 
-/* Looks below the module first, then from far above it: the heap grows up from a program's end. */
+/* Looks below the module first, and then downwards from far above it, because the heap grows up from a
+ * program's end. */
 void *map_near(const struct dl_phdr_info *loaded, size_t size)
 {
     uintptr_t start;
@@ -70,7 +71,8 @@ int change_code(const struct dl_phdr_info *loaded, code_change *change, const vo
         uintptr_t start = loaded->dlpi_addr + segment->p_vaddr;
         void *pages = (void *)page_start(start);
         size_t size = start % page_bytes() + segment->p_memsz;
-        /* The code stays executable throughout: a policy may refuse to give that back. */
+        /* The code stays executable throughout, because a security policy may refuse to make it executable
+         * again. */
         if (mprotect(pages, size, PROT_READ | PROT_WRITE | PROT_EXEC) < 0)
             return -errno;
         change(context, start, segment->p_memsz);

@@ -8,7 +8,7 @@
 /* The addresses that a loaded module spans. */
 void module_extent(const struct dl_phdr_info *loaded, uintptr_t *start, uintptr_t *end);
 
-/* Writable memory that all of the module can reach with a jump, or NULL. */
+/* Maps writable memory that all of the module can reach with a jump. NULL if there is no room. */
 void *map_near(const struct dl_phdr_info *loaded, size_t size);
 
 typedef void code_change(const void *context, uintptr_t start, size_t size);

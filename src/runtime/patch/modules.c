@@ -1,6 +1,6 @@
 /*
  * The start-up code of every ordinary module calls __gmon_start__ before its constructors. The runtime
- * defines it, and so hears of a load without standing between dlopen and its caller. Unloads are noticed at
+ * defines it, and so learns of a load without standing between dlopen and its caller. Unloads are noticed at
  * the next load, which is the first time that their addresses can matter.
  *
  * All of this runs inside dl_iterate_phdr, whose lock keeps the modules mapped, and under the runtime's lock.
@@ -19,6 +19,7 @@
 #include "runtime/interpose/interpose.h"
 #include "runtime/patch/jumps.h"
 #include "runtime/patch/module_file.h"
+#include "runtime/patch/module_list.h"
 #include "runtime/patch/module_memory.h"
 #include "runtime/patch/state.h"
 #include "runtime/patch/tracing.h"
@@ -31,62 +32,9 @@
 #include "runtime/unwind/rule_index.h"
 
 #include <errno.h>
-#include <string.h>
 #include <sys/single_threaded.h>
 
-struct module {
-    uint64_t identity; /* of what is loaded, and where */
-    struct catalog_mapping mapping;
-    uint32_t join_count; /* in which it was adopted */
-    struct traced_module traced;
-    unsigned bound;      /* enum import_binding */
-    unsigned interposed; /* the groups that its imports were last set for, plus 1 */
-    struct interposed_module imports;
-    bool present;
-};
-
 static struct module_list *const modules = &patch_state.modules;
-
-static uint64_t identity_of(const struct dl_phdr_info *loaded)
-{
-    uint64_t hash = hash_bytes(HASH_SEED, &loaded->dlpi_addr, sizeof loaded->dlpi_addr);
-    hash = hash_bytes(hash, loaded->dlpi_name, strlen(loaded->dlpi_name));
-    for (const Elf64_Phdr *segment = loaded->dlpi_phdr; segment < loaded->dlpi_phdr + loaded->dlpi_phnum;
-         segment++) {
-        hash = hash_bytes(hash, &segment->p_memsz, sizeof segment->p_memsz);
-        if (segment->p_type == PT_NOTE && segment->p_vaddr)
-            hash = hash_bytes(hash, (const void *)(loaded->dlpi_addr + segment->p_vaddr), segment->p_memsz);
-    }
-    return hash;
-}
-
-static struct module *find_module(const struct dl_phdr_info *loaded)
-{
-    uint64_t identity = identity_of(loaded);
-    for (struct module *module = modules->items; module < modules->items + modules->count; module++) {
-        /* The same file may have been closed and opened again, at the same place but unpatched. */
-        if (module->identity == identity && jumps_are_there(module->traced.areas))
-            return module;
-    }
-    return NULL;
-}
-
-static struct module *add_module(void)
-{
-    if (modules->count == modules->capacity) {
-        size_t capacity =
-            modules->capacity ? modules->capacity * 2 : SMALLEST_PAGE_BYTES / sizeof *modules->items;
-        struct module *items = pages_create(capacity * sizeof *items);
-        if (!items)
-            return NULL;
-        for (size_t i = 0; i < modules->count; i++)
-            items[i] = modules->items[i];
-        pages_destroy(modules->items, modules->capacity * sizeof *items);
-        modules->items = items;
-        modules->capacity = capacity;
-    }
-    return &modules->items[modules->count++];
-}
 
 /* The control thread does not count: it runs none of the program's code. */
 static bool is_only_thread(void)
@@ -95,40 +43,10 @@ static bool is_only_thread(void)
            (loader.thread_count && LOAD(*loader.thread_count) == 2 && control_thread_runs());
 }
 
-static int notice_presence(struct dl_phdr_info *loaded, size_t size, void *context)
-{
-    (void)size, (void)context;
-    struct module *module = find_module(loaded);
-    if (module)
-        module->present = true;
-    return 0;
-}
-
-static void forget(struct module *module)
-{
-    return_addresses_forget(module->mapping.start);
-    areas_destroy(module->traced.areas);
-    detours_deinit(&module->imports.detours);
-}
-
-static void forget_unloaded(void)
-{
-    for (size_t i = 0; i < modules->count; i++)
-        modules->items[i].present = false;
-    loader.iterate_modules(notice_presence, NULL);
-    size_t kept = 0;
-    for (size_t i = 0; i < modules->count; i++) {
-        if (modules->items[i].present)
-            modules->items[kept++] = modules->items[i];
-        else
-            forget(&modules->items[i]);
-    }
-    modules->count = kept;
-}
-
 static enum patch_time time_to_patch(const struct elf_file *file)
 {
-    /* With other threads about, code is safe to patch only before its start-up code has called in. */
+    /* If other threads exist, a module is safe to patch only during its own call of __gmon_start__, before
+     * any of them can have run it. */
     if (modules->is_stopping)
         return PATCH_AT_STOP;
     return is_only_thread() || (modules->is_starting_up && elf_imports(file, "__gmon_start__"))
@@ -136,7 +54,7 @@ static enum patch_time time_to_patch(const struct elf_file *file)
                : PATCH_TOO_LATE;
 }
 
-/* What the runtime must know of a module before any of its calls is traced. */
+/* Finds out what the runtime must know of a module before any of its calls is traced. */
 static void examine(const struct dl_phdr_info *loaded, const struct module *module,
                     const struct elf_file *file)
 {
@@ -145,15 +63,15 @@ static void examine(const struct dl_phdr_info *loaded, const struct module *modu
         rule_index_make(loaded, file);
 }
 
-/* These read much of the module, so they are only for one that is traced, or whose forks would start a
- * thread. */
+/* These steps read much of the module. So they are taken only if it is traced, or if it is the program and
+ * its forks would start a control thread. */
 static void examine_traced(const struct dl_phdr_info *loaded, const struct elf_file *file)
 {
     prefault_unwind_tables(loaded, file);
     confinement_examine(file);
 }
 
-static void adopt(const struct dl_phdr_info *loaded, struct module *module, bool is_new)
+static void prepare_module(const struct dl_phdr_info *loaded, struct module *module, bool is_new)
 {
     struct elf_file file;
     char buffer[PATH_MAX];
@@ -182,17 +100,15 @@ static int visit_module(struct dl_phdr_info *loaded, size_t size, void *context)
     module_extent(loaded, &start, &end);
     if ((uintptr_t)&runtime - start < end - start && *loaded->dlpi_name)
         return 0;
-    struct module *module = find_module(loaded);
+    struct module *module = module_list_find(loaded);
     if (module && module->join_count != runtime.join_count) {
-        if (modules->may_adopt)
-            adopt(loaded, module, true);
+        if (modules->may_prepare)
+            prepare_module(loaded, module, true);
     } else if (module && !module->traced.is_named && runtime.names_callers) {
-        adopt(loaded, module, false);
-    } else if (!module && modules->may_adopt && (module = add_module())) {
-        *module = (struct module){.identity = identity_of(loaded),
-                                  .imports.binds_deeply = LOAD(modules->binds_deeply),
-                                  .mapping = {.start = start, .end = end, .bias = loaded->dlpi_addr}};
-        adopt(loaded, module, true);
+        prepare_module(loaded, module, false);
+    } else if (!module && modules->may_prepare && (module = module_list_add(loaded))) {
+        module->imports.binds_deeply = LOAD(modules->binds_deeply);
+        prepare_module(loaded, module, true);
     }
     return 0;
 }
@@ -221,7 +137,7 @@ static bool open_file_of(struct elf_file *file, const struct dl_phdr_info *loade
 static int follow_interposed(struct dl_phdr_info *loaded, size_t size, void *after_unload)
 {
     (void)size;
-    struct module *module = find_module(loaded);
+    struct module *module = module_list_find(loaded);
     if (module && (module->interposed != runtime.interposed + 1 || *(const bool *)after_unload)) {
         interpose_module(loaded, &module->imports, open_file_of);
         module->interposed = runtime.interposed + 1;
@@ -232,7 +148,7 @@ static int follow_interposed(struct dl_phdr_info *loaded, size_t size, void *aft
 static int bind_imports(struct dl_phdr_info *loaded, size_t size, void *after_unload)
 {
     (void)size;
-    struct module *module = find_module(loaded);
+    struct module *module = module_list_find(loaded);
     if (!module)
         return 0;
     unsigned wanted = (unwinding_is_needed() ? BINDS_UNWINDER : 0) |
@@ -245,14 +161,14 @@ static int bind_imports(struct dl_phdr_info *loaded, size_t size, void *after_un
     return 0;
 }
 
-static void reconcile(void *first_module)
+static void update_modules(void *first_module)
 {
     const struct dl_phdr_info *first = first_module;
     bool after_unload = first->dlpi_subs != modules->unloads;
     if (after_unload)
-        forget_unloaded();
+        module_list_prune();
     modules->unloads = first->dlpi_subs;
-    if (modules->may_adopt && (runtime.changeable || runtime.interposed))
+    if (modules->may_prepare && (runtime.changeable || runtime.interposed))
         interpose_find_definitions();
     loader.iterate_modules(visit_module, NULL);
     modules->has_boost_context = boost_context_find();
@@ -271,19 +187,20 @@ static int update_under_lock(struct dl_phdr_info *first, size_t size, void *is_s
 {
     (void)size;
     runtime_lock();
-    modules->may_adopt = true;
+    modules->may_prepare = true;
     modules->is_starting_up = *(const bool *)is_starting_up;
-    /* Before its stop, an attached process's threads may be in any module. */
+    /* Until the stop of an attach, the process's threads may be running any module, so nothing can be
+     * patched. */
     bool is_due = runtime.joined && !runtime.awaits_stop &&
                   (first->dlpi_adds != modules->loads || modules->join_count != runtime.join_count);
     if (is_due && LOAD(runtime.confined))
         runtime_count(LOSS_CONFINED_LOAD, 1);
-    if (is_due && (LOAD(runtime.confined) || runtime_call_on_stack(reconcile, first) == 0)) {
+    if (is_due && (LOAD(runtime.confined) || runtime_call_on_stack(update_modules, first) == 0)) {
         modules->loads = first->dlpi_adds;
         modules->join_count = runtime.join_count;
         modules->binds_deeply = false;
     }
-    modules->may_adopt = false;
+    modules->may_prepare = false;
     runtime_unlock();
     return 1;
 }
@@ -291,16 +208,17 @@ static int update_under_lock(struct dl_phdr_info *first, size_t size, void *is_s
 static int choose_again(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size, (void)context;
-    struct module *module = find_module(loaded);
+    struct module *module = module_list_find(loaded);
     if (module && module->join_count == runtime.join_count)
         tracing_follow(&module->traced, loaded);
     return 0;
 }
 
-/* A module that another thread is still loading is not ours yet: its own start-up code will bring it. */
+/* A module that another thread is still loading is left alone here. Its own start-up code will announce it.
+ */
 static void apply_to_known(void *first_module)
 {
-    reconcile(first_module);
+    update_modules(first_module);
     loader.iterate_modules(choose_again, NULL);
 }
 
@@ -319,7 +237,7 @@ static int name_under_lock(struct dl_phdr_info *first, size_t size, void *contex
     (void)size, (void)context;
     runtime_lock();
     if (runtime.joined && !runtime.awaits_stop)
-        runtime_call_on_stack(reconcile, first);
+        runtime_call_on_stack(update_modules, first);
     runtime_unlock();
     return 1;
 }
@@ -328,7 +246,7 @@ static int switch_module(struct dl_phdr_info *loaded, size_t size, void *context
 {
     (void)size, (void)context;
     runtime_lock();
-    struct module *module = find_module(loaded);
+    struct module *module = module_list_find(loaded);
     if (module && module->traced.has_sites)
         jumps_switch(loaded, module->traced.areas);
     runtime_unlock();
@@ -339,7 +257,7 @@ static int release_module(struct dl_phdr_info *loaded, size_t size, void *jumps_
 {
     (void)size;
     runtime_lock();
-    struct module *module = find_module(loaded);
+    struct module *module = module_list_find(loaded);
     for (struct patch_area *area = module ? module->traced.areas : NULL; area; area = area->earlier)
         *(size_t *)jumps_left += jumps_remove(loaded, area);
     if (module) {
@@ -351,7 +269,7 @@ static int release_module(struct dl_phdr_info *loaded, size_t size, void *jumps_
     return 0;
 }
 
-struct editing {
+struct stop_edits {
     struct dl_phdr_info *first;
     bool plants;
     edit_maker *make;
@@ -359,35 +277,36 @@ struct editing {
     bool is_done;
 };
 
-/* A module's areas from earlier trails have jumps only where its new one has none, and those are off. */
+/* Only a module's newest area gets jumps. Any jumps that remain from its areas for earlier trails lie at
+ * other sites, and are switched off. */
 static void edit_all(void *context)
 {
-    struct editing *editing = context;
-    modules->may_adopt = modules->is_stopping = true;
-    if (editing->plants)
-        reconcile(editing->first);
+    struct stop_edits *stop_edits = context;
+    modules->may_prepare = modules->is_stopping = true;
+    if (stop_edits->plants)
+        update_modules(stop_edits->first);
     else
-        forget_unloaded();
-    modules->may_adopt = modules->is_stopping = runtime.awaits_stop = false;
-    modules->loads = editing->first->dlpi_adds;
+        module_list_prune();
+    modules->may_prepare = modules->is_stopping = runtime.awaits_stop = false;
+    modules->loads = stop_edits->first->dlpi_adds;
     modules->join_count = runtime.join_count;
 
-    struct module *const end = modules->items + modules->count;
     size_t room = 1;
-    for (const struct module *module = modules->items; module < end; module++)
-        for (const struct patch_area *area = module->traced.areas; area; area = area->earlier)
+    for (size_t i = 0; i < modules->count; i++)
+        for (const struct patch_area *area = modules->items[i].traced.areas; area; area = area->earlier)
             room += area->site_count;
     struct code_edit *edits = pages_create(room * sizeof *edits);
     size_t count = 0;
-    for (const struct module *module = modules->items; edits && module < end; module++)
-        for (struct patch_area *area = module->traced.areas; area;
-             area = editing->plants ? NULL : area->earlier)
-            count += jumps_list_edits(area, module->traced.has_sites, edits + count);
-    editing->is_done = edits && editing->make(editing->context, edits, count);
+    for (size_t i = 0; edits && i < modules->count; i++)
+        for (struct patch_area *area = modules->items[i].traced.areas; area;
+             area = stop_edits->plants ? NULL : area->earlier)
+            count += jumps_list_edits(area, modules->items[i].traced.has_sites, edits + count);
+    stop_edits->is_done = edits && stop_edits->make(stop_edits->context, edits, count);
     pages_destroy(edits, room * sizeof *edits);
     synchronize_code();
 
-    for (const struct module *module = modules->items; module < end; module++) {
+    for (size_t i = 0; i < modules->count; i++) {
+        const struct module *module = &modules->items[i];
         for (struct patch_area *area = module->traced.areas; area; area = area->earlier) {
             size_t missing = jumps_review(area);
             if (missing && module->traced.has_sites && area == module->traced.areas)
@@ -403,7 +322,7 @@ static int edit_under_lock(struct dl_phdr_info *first, size_t size, void *contex
     (void)size;
     runtime_lock();
     fork_lock_note_loader_lock(true);
-    ((struct editing *)context)->first = first;
+    ((struct stop_edits *)context)->first = first;
     runtime_call_on_stack(edit_all, context);
     fork_lock_note_loader_lock(false);
     runtime_unlock();
@@ -415,7 +334,7 @@ void modules_update(bool is_starting_up)
     int saved_errno = errno;
     STORE(modules->load_expected, false);
     fork_lock_acquire();
-    /* A process that outlives its recording takes the chance to shed its hooks. */
+    /* If the process has outlived its recording, this is a chance to remove its jumps. */
     if (runtime.changeable || instance_choice(runtime.instances[TOP_INSTANCE].head).serial)
         loader.iterate_modules(update_under_lock, &is_starting_up);
     else if (!LOAD(runtime.confined) && COMPARE_EXCHANGE(modules->switched_off, false, true))
@@ -458,18 +377,20 @@ size_t modules_release(void)
 
 bool modules_edit(bool plants, edit_maker *make, void *context)
 {
-    struct editing editing = {.plants = plants, .make = make, .context = context};
+    struct stop_edits stop_edits = {.plants = plants, .make = make, .context = context};
     fork_lock_acquire();
-    loader.iterate_modules(edit_under_lock, &editing);
+    loader.iterate_modules(edit_under_lock, &stop_edits);
     fork_lock_release();
-    return editing.is_done;
+    return stop_edits.is_done;
 }
 
 void modules_visit_sites(void (*visit)(struct site *site, void *context), void *context)
 {
-    for (const struct module *module = modules->items; module < modules->items + modules->count; module++)
-        for (size_t i = 0; module->traced.has_sites && i < module->traced.areas->site_count; i++)
-            visit(&module->traced.areas->sites[i], context);
+    for (size_t index = 0; index < modules->count; index++) {
+        const struct traced_module *traced = &modules->items[index].traced;
+        for (size_t i = 0; traced->has_sites && i < traced->areas->site_count; i++)
+            visit(&traced->areas->sites[i], context);
+    }
 }
 
 void modules_expect_load(bool binds_deeply)
@@ -481,7 +402,7 @@ void modules_expect_load(bool binds_deeply)
 
 void modules_catch_up(void)
 {
-    /* With other threads it is too late to patch, and the loader's lock may be theirs. */
+    /* If other threads exist, it is too late to patch, and one of them may hold the loader's lock. */
     if (runtime.joined && LOAD(modules->load_expected) && is_only_thread())
         modules_update(false);
 }

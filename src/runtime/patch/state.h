@@ -15,15 +15,15 @@ struct module_list {
     uint32_t join_count;
     uint64_t published_image; /* a hash of the mappings that were last written to the catalog */
     bool has_boost_context;
-    bool has_interposed;
-    bool may_adopt;
+    bool has_interposed; /* some event has needed interposition, so imports may have to be put back */
+    bool may_prepare;    /* this update may add modules to the list, and patch them */
     bool is_stopping;    /* the threads are about to be stopped */
     bool is_starting_up; /* this update comes from a module's start-up code */
 
     /* Flags that any thread sets without a lock. They publish no other data. */
-    bool load_expected;
-    bool binds_deeply; /* a load with RTLD_DEEPBIND is expected */
-    bool switched_off;
+    bool load_expected; /* dlopen has been called since the last update */
+    bool binds_deeply;  /* a load with RTLD_DEEPBIND is expected */
+    bool switched_off;  /* the recording has ended, and the jumps have been removed */
 };
 
 struct patch_state {

@@ -21,7 +21,7 @@ static bool is_program(const struct patch_target *target)
     return !*target->loaded->dlpi_name;
 }
 
-static bool may_move(const struct patch_target *target)
+static bool may_relocate(const struct patch_target *target)
 {
     return !(top_settings()->options & OPTION_NO_RELOCATION) &&
            !(is_program(target) && runtime.is_in_program);
@@ -32,8 +32,10 @@ static bool is_named_by_filter(const char *module)
     return settings_name_module(function_settings(), module) || settings_name_module(top_settings(), module);
 }
 
-/* A stripped descendant is most likely one of the system's tools, such as a compiler under make. */
-static bool is_meant(const struct patch_target *target, const char *module)
+/* Whether the user is taken to want the module traced, even if it has no patch sites. A stripped descendant
+ * of the command is not wanted, since it is most likely one of the system's tools, such as a compiler under
+ * make. */
+static bool is_wanted_by_user(const struct patch_target *target, const char *module)
 {
     const char *run_as = is_program(target) ? module_file_run_as() : NULL;
     return is_named_by_filter(module) || (run_as && is_named_by_filter(run_as)) ||
@@ -44,7 +46,7 @@ static bool is_meant(const struct patch_target *target, const char *module)
 
 static bool is_traced_whole(const struct patch_target *target, const char *module)
 {
-    return (runtime.changeable || choice_hooks_any()) && is_meant(target, module);
+    return (runtime.changeable || choice_hooks_any()) && is_wanted_by_user(target, module);
 }
 
 /* Whether a probe or kmem needs one of the functions that have no site. */
@@ -59,16 +61,19 @@ static bool lacks_a_site(const struct patch_target *target, const struct functio
     return points_lack_site(functions, module, is_program(target));
 }
 
+/* Returns the set of enum function_extra that the module needs, besides the functions in `plain`. */
 static unsigned choose_extras(struct patch_target *target, const struct function_list *plain)
 {
     char module[MODULE_NAME_BYTES];
     module_name(target->path, module);
-    target->traces_relocated =
-        may_move(target) && !functions_are_prepared(plain, target->file) && is_traced_whole(target, module);
-    bool moves = target->traces_relocated || (may_move(target) && lacks_a_site(target, plain, module));
-    bool calls = is_program(target) && may_move(target) && (plain->sites || is_meant(target, module)) &&
+    target->traces_relocated = may_relocate(target) && !functions_are_prepared(plain, target->file) &&
+                               is_traced_whole(target, module);
+    bool relocates =
+        target->traces_relocated || (may_relocate(target) && lacks_a_site(target, plain, module));
+    bool calls = is_program(target) && may_relocate(target) &&
+                 (plain->sites || is_wanted_by_user(target, module)) &&
                  ((top_settings()->options & OPTION_LIBRARY_CALLS) || *top_settings()->probes);
-    const char *refusal = moves || calls ? functions_refusal(target->file) : NULL;
+    const char *refusal = relocates || calls ? functions_refusal(target->file) : NULL;
     /* A library of data alone has nothing to trace. */
     if (refusal && ((target->traces_relocated && plain->count) || is_program(target)))
         publish_note("%s was not traced: %s", target->path, refusal);
@@ -77,14 +82,17 @@ static unsigned choose_extras(struct patch_target *target, const struct function
         publish_note("--libcalls misses most calls of %s: they bypass its PLT, as with -fno-plt and in Rust; "
                      "-l ':mod:LIBRARY' traces a library itself",
                      target->path);
-    return refusal ? 0 : (moves ? FUNCTIONS_BY_RELOCATION : 0) | (calls ? FUNCTIONS_OF_LIBRARIES : 0);
+    if (refusal)
+        return 0;
+    return (relocates ? FUNCTIONS_BY_RELOCATION : 0) | (calls ? FUNCTIONS_OF_LIBRARIES : 0);
 }
 
-/* Without --libcalls, only a probe has use for one, and only where the function itself cannot be patched. */
+/* Finds the library that each library call leads to. Without --libcalls, only the calls into libc keep their
+ * sites, for probes, because libc's own functions cannot be patched. */
 static void name_libraries(struct function_list *functions)
 {
-    for (struct function *function = functions->items; function < functions->items + functions->count;
-         function++) {
+    for (size_t i = 0; i < functions->count; i++) {
+        struct function *function = &functions->items[i];
         if (!function->is_library_call)
             continue;
         bool is_libc;
@@ -125,8 +133,10 @@ static void patch(struct traced_module *module, const struct patch_target *targe
 {
     if (time == PATCH_AT_ONCE && !runtime.changeable && !runtime.is_attached && !choice_hooks_any())
         jumps_fuse_nops(target);
-    module->has_sites = area_prepare(target, &module->areas);
-    int result = module->has_sites && time == PATCH_AT_ONCE ? jumps_plant(target->loaded, module->areas) : 0;
+    int result = area_prepare(target, &module->areas);
+    module->has_sites = result > 0;
+    if (module->has_sites && time == PATCH_AT_ONCE)
+        result = jumps_plant(target->loaded, module->areas);
     if (result < 0)
         publish_failure(target->path, result);
     if (module->has_sites && time == PATCH_TOO_LATE)
@@ -134,15 +144,17 @@ static void patch(struct traced_module *module, const struct patch_target *targe
             "%s was not traced: threads may have been running it when it was noticed; link it without "
             "-nostartfiles, and the program without -pg",
             target->path);
-    module->has_sites &= result == 0 && time != PATCH_TOO_LATE;
+    module->has_sites &= result >= 0 && time != PATCH_TOO_LATE;
 }
 
-/* Tells the tools of a module that a filter could have had traced, so that they can advise one. */
+/* If the module would have been traced had a filter named it, tells the tools, so that they can suggest that
+ * filter. */
 static void note_if_passed_over(const struct patch_target *target)
 {
     char module[MODULE_NAME_BYTES];
     module_name(target->path, module);
-    if (!(runtime.changeable || choice_hooks_any()) || !may_move(target) || is_meant(target, module))
+    if (!(runtime.changeable || choice_hooks_any()) || !may_relocate(target) ||
+        is_wanted_by_user(target, module))
         return;
     enum passed_over_kind kind = launcher_is_named(module) ? PASSED_OVER_LAUNCHER : PASSED_OVER_CHILD;
     const char *name = is_program(target) && module_file_run_as() ? module_file_run_as() : module;

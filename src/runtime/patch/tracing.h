@@ -4,10 +4,10 @@
 #include "runtime/patch/area.h"
 
 enum patch_time {
-    PATCH_NEVER,   /* its functions are only named */
-    PATCH_AT_ONCE, /* no thread can be running it */
-    PATCH_AT_STOP,
-    PATCH_TOO_LATE,
+    PATCH_NEVER,    /* its functions are only named */
+    PATCH_AT_ONCE,  /* no thread can be running it */
+    PATCH_AT_STOP,  /* an attach will stop the threads and plant its jumps */
+    PATCH_TOO_LATE, /* threads may be running it, and will not be stopped */
 };
 
 struct traced_module {
@@ -18,7 +18,7 @@ struct traced_module {
     struct patch_area *areas;
 };
 
-/* Of the target, set the first three members. */
+/* The caller sets only `loaded`, `path` and `file` in the target. */
 void tracing_begin(struct traced_module *module, struct patch_target target, enum patch_time time);
-/* Makes it follow the current settings, while its code runs. */
+/* Makes the module follow the current settings. Threads may be running its code. */
 void tracing_follow(struct traced_module *module, const struct dl_phdr_info *loaded);

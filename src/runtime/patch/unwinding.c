@@ -3,9 +3,9 @@
 #include "runtime/patch/code_ranges.h"
 #include "runtime/patch/state.h"
 
-void unwinding_add(const uint8_t *code, size_t size, const void *index)
+int unwinding_add(const uint8_t *code, size_t size, const void *index)
 {
-    code_ranges_add(&patch_state.unwind_ranges, (uintptr_t)code, size, index);
+    return code_ranges_add(&patch_state.unwind_ranges, (uintptr_t)code, size, index);
 }
 
 void unwinding_remove(const uint8_t *code)

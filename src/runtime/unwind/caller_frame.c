@@ -4,14 +4,16 @@
 #include "runtime/unwind/loaded_rules.h"
 #include "runtime/unwind/state.h"
 
-/* The rule for the frame's address at a call site. It fits a word, so that any thread can replace it at once.
+/* The rule for the frame's address at a call site. It fits in a word, so that any thread can replace it with
+ * one store.
  */
 union cached_rule {
     uint64_t word;
     struct {
         uint64_t return_address : USER_ADDRESS_BITS;
         uint64_t uses_frame_pointer : 1;
-        uint64_t words : 16; /* above that register; 0 if the rule is of another kind, or missing */
+        uint64_t words : 16; /* how far above the frame pointer or the stack pointer the frame's address is; 0
+                                if the rule is of another kind, or missing */
     };
 };
 

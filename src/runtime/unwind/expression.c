@@ -31,27 +31,27 @@ enum operation {
     OP_NUMBERED = 32, /* how many literals and registers have an operation of their own */
 };
 
-struct evaluation {
+struct stack_machine {
     struct unwinder *unwinder;
     struct cursor code;
     uintptr_t words[STACK_WORDS];
     size_t count;
 };
 
-static void push(struct evaluation *evaluation, uintptr_t word)
+static void push(struct stack_machine *machine, uintptr_t word)
 {
-    if (!(evaluation->code.failed |= evaluation->count == STACK_WORDS))
-        evaluation->words[evaluation->count++] = word;
+    if (!(machine->code.failed |= machine->count == STACK_WORDS))
+        machine->words[machine->count++] = word;
 }
 
-static uintptr_t pop(struct evaluation *evaluation)
+static uintptr_t pop(struct stack_machine *machine)
 {
-    return (evaluation->code.failed |= !evaluation->count) ? 0 : evaluation->words[--evaluation->count];
+    return (machine->code.failed |= !machine->count) ? 0 : machine->words[--machine->count];
 }
 
-static uintptr_t combine(struct evaluation *evaluation, unsigned operation, uintptr_t right)
+static uintptr_t combine(struct stack_machine *machine, unsigned operation, uintptr_t right)
 {
-    uintptr_t left = pop(evaluation);
+    uintptr_t left = pop(machine);
     switch (operation) {
     case OP_AND:
         return left & right;
@@ -74,41 +74,41 @@ static uintptr_t combine(struct evaluation *evaluation, unsigned operation, uint
     case OP_NE:
         return left != right;
     case OP_SWAP:
-        push(evaluation, right);
+        push(machine, right);
         return left;
     default:
-        evaluation->code.failed = true;
+        machine->code.failed = true;
         return 0;
     }
 }
 
-static void carry_out(struct evaluation *evaluation, unsigned operation)
+static void execute(struct stack_machine *machine, unsigned operation)
 {
-    struct cursor *code = &evaluation->code;
+    struct cursor *code = &machine->code;
     if (operation - OP_LITERAL < OP_NUMBERED) {
-        push(evaluation, operation - OP_LITERAL);
+        push(machine, operation - OP_LITERAL);
     } else if (operation - OP_FROM_REGISTER < OP_NUMBERED) {
-        push(evaluation, unwinder_register(evaluation->unwinder, operation - OP_FROM_REGISTER) +
-                             cursor_leb128(code, true));
+        push(machine,
+             unwinder_register(machine->unwinder, operation - OP_FROM_REGISTER) + cursor_leb128(code, true));
     } else if (operation >= OP_CONST_1U && operation <= OP_CONST_8S) {
-        push(evaluation, cursor_integer(code, 1U << (operation - OP_CONST_1U) / 2, operation % 2));
+        push(machine, cursor_integer(code, 1U << (operation - OP_CONST_1U) / 2, operation % 2));
     } else if (operation == OP_CONST_U || operation == OP_CONST_S) {
-        push(evaluation, cursor_leb128(code, operation == OP_CONST_S));
+        push(machine, cursor_leb128(code, operation == OP_CONST_S));
     } else if (operation == OP_DEREF || operation == OP_DEREF_SIZE) {
         size_t size = operation == OP_DEREF ? sizeof(uintptr_t) : cursor_integer(code, 1, false);
-        push(evaluation, unwinder_read(evaluation->unwinder, pop(evaluation), size));
+        push(machine, unwinder_read(machine->unwinder, pop(machine), size));
     } else if (operation == OP_PLUS_CONST) {
-        push(evaluation, pop(evaluation) + cursor_leb128(code, false));
+        push(machine, pop(machine) + cursor_leb128(code, false));
     } else if (operation == OP_BRANCH) {
-        /* Forwards alone. */
+        /* A backward branch fails, since the distance is then too great, so an expression cannot loop. */
         size_t distance = cursor_integer(code, 2, true);
-        cursor_take(code, pop(evaluation) ? distance : 0);
+        cursor_take(code, pop(machine) ? distance : 0);
     } else if (operation == OP_DUP || operation == OP_DROP) {
-        uintptr_t top = pop(evaluation);
+        uintptr_t top = pop(machine);
         for (int copies = operation == OP_DUP ? 2 : 0; copies; copies--)
-            push(evaluation, top);
+            push(machine, top);
     } else {
-        push(evaluation, combine(evaluation, operation, pop(evaluation)));
+        push(machine, combine(machine, operation, pop(machine)));
     }
 }
 
@@ -116,10 +116,10 @@ uintptr_t unwinder_evaluate(struct unwinder *unwinder, const uint8_t *expression
 {
     struct cursor head = cursor_over(expression, LENGTH_MAX_BYTES);
     size_t length = cursor_leb128(&head, false);
-    struct evaluation evaluation = {unwinder, cursor_over(head.at, length), {first}, 1};
-    while (cursor_left(&evaluation.code) && !evaluation.code.failed && !unwinder->failed)
-        carry_out(&evaluation, *evaluation.code.at++);
-    uintptr_t result = pop(&evaluation);
-    unwinder->failed |= evaluation.code.failed;
+    struct stack_machine machine = {unwinder, cursor_over(head.at, length), {first}, 1};
+    while (cursor_left(&machine.code) && !machine.code.failed && !unwinder->failed)
+        execute(&machine, *machine.code.at++);
+    uintptr_t result = pop(&machine);
+    unwinder->failed |= machine.code.failed;
     return result;
 }

@@ -4,7 +4,8 @@
 #include "runtime/patch/unwinding.h"
 #include "runtime/unwind/rule_index.h"
 
-/* The loader's lookup takes no lock. It is not inlined, so that the two large frames never add up. */
+/* The loader's lookup takes no lock. This is not inlined, so that its saved vector registers are off the
+ * stack by the time that frame_rules_find() needs its own large frame. */
 static __attribute__((noinline)) bool find_module(uintptr_t address, struct loaded_module *module)
 {
     struct dl_find_object found;
@@ -19,7 +20,8 @@ bool loaded_rules_find(struct loaded_module *module, uintptr_t address, struct f
 {
     if ((address < module->start || address >= module->end) && !find_module(address, module))
         return false;
-    /* The tables say how long they are. The loader's range is no bound: it may be that of the code alone. */
+    /* The tables give their own lengths. The loader's range cannot serve as their bound, since it may cover
+     * only the code. */
     struct unwind_tables tables = {module->index, {.end = (const uint8_t *)INTPTR_MAX}, 0};
     return frame_rules_find(&tables, address, rules);
 }

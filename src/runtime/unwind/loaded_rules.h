@@ -3,7 +3,8 @@
 
 #include "elf/frame_rules.h"
 
-/* Where the last lookup ended, which saves the next one a call of the loader. Start with zeros. */
+/* The module that the last lookup found, so that the next one need not ask the loader. Zero it before the
+ * first. */
 struct loaded_module {
     uintptr_t start;
     uintptr_t end;

@@ -8,7 +8,7 @@
 /* An entry's length, its link to a common entry, and two addresses. */
 #define ENTRY_MIN_BYTES 16
 
-/* As a linker writes it. Addresses count from the index's own. */
+/* The layout of an .eh_frame_hdr. Addresses are relative to the start of the index. */
 struct rule_index {
     uint8_t encodings[4];
     int32_t unused_frames;
@@ -19,7 +19,7 @@ struct rule_index {
     } pairs[];
 };
 
-/* Entries come nearly in order, and qsort() may allocate. */
+/* A Shell sort, because qsort() may allocate, and the entries are nearly in order already. */
 static void sort_pairs(struct index_pair *pairs, size_t count)
 {
     size_t gap = 1;

@@ -5,7 +5,7 @@
 
 #include <link.h>
 
-/* Under the runtime's lock. It does nothing for a program that has an index, or has no rules. */
+/* The caller holds the runtime's lock. This does nothing for a program that has an index, or has no rules. */
 void rule_index_make(const struct dl_phdr_info *program, const struct elf_file *file);
 
 /* The index that was made, if `address` lies in the program; else NULL. Safe in a hook. */

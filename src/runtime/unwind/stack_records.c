@@ -6,7 +6,7 @@
 
 #define DEEP_GROWTH_DIVISOR 100
 
-/* Where the main thread's stack pointer was at first. */
+/* The main thread's stack pointer at the start of the process. */
 extern void *__libc_stack_end;
 
 struct collection {
@@ -71,7 +71,8 @@ void stack_check_use(struct thread *thread, struct stack_start start)
     uint64_t deepest = LOAD(stacks->deepest);
     if (bytes <= deep_stack_bytes(deepest) || !stack_is_own(thread, start.inner))
         return;
-    /* A walk at every step of a deep recursion would take seconds. */
+    /* A walk at every step of a deep recursion would take seconds, so a stack that is only a little deeper
+     * than a full copy shares that copy. */
     const struct deep_stack *last = deep_stack_copy(stacks, deepest);
     if (last && last->count == DEEP_STACK_FRAMES && bytes - last->bytes < last->bytes / DEEP_GROWTH_DIVISOR &&
         deep_stack_replace(stacks, deepest, bytes, last))
@@ -85,10 +86,11 @@ void stack_check_use(struct thread *thread, struct stack_start start)
         copy->bytes = bytes;
         copy->count = measurement.count;
     }
-    /* With no copy free, the size alone is kept. */
+    /* If no copy was free, only the size is kept. */
     for (uint64_t old; bytes > deep_stack_bytes(old = LOAD(stacks->deepest));)
         if (deep_stack_replace(stacks, old, bytes, copy))
             return;
+    /* This pairs with the compare-exchange in take_copy(). */
     if (copy)
         STORE_RELEASE(copy->is_taken, false);
 }

@@ -1,4 +1,5 @@
-/* What is made of a walk: a record in the trace, and the deepest stack so far. */
+/* The two uses of a walk of the stack: a stack trace in the trace, and the copy of the deepest stack so far.
+ */
 #pragma once
 
 #include "runtime/core/thread.h"

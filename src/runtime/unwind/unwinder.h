@@ -7,8 +7,8 @@
 struct unwinder {
     struct thread *thread;
     uintptr_t registers[DWARF_REGISTERS];
-    uintptr_t lowest_in_use; /* of the thread's own stack */
-    uintptr_t readable_page; /* the last that was found so */
+    uintptr_t lowest_in_use; /* the lowest address in use on the thread's own stack */
+    uintptr_t readable_page; /* the last page that was found to be readable */
     bool failed;
 };
 

@@ -9,18 +9,20 @@
 #include "runtime/unwind/loaded_rules.h"
 #include "runtime/unwind/unwinder.h"
 
-/* Frames that are not shown count too: wrong rules must not make a walk endless. */
+/* Wrong rules must not make a walk endless. Frames that are not shown count towards this limit too. */
 #define MOST_STEPS 2048
-#define NO_SUCH_WAY (-1)
+#define INVALID_HOW (-1)
 
-/* The kernel reads the mask before it finds that there is no such way to apply it. */
+/* rt_sigprocmask reads its mask before it checks its first argument. So with an invalid one it changes
+ * nothing, and fails with EFAULT if the page is unreadable and with EINVAL otherwise. */
 bool page_is_readable(uintptr_t address)
 {
     uintptr_t page = address & ~(SMALLEST_PAGE_BYTES - 1);
-    return page && SYSTEM_CALL(SYS_rt_sigprocmask, NO_SUCH_WAY, (long)page, 0, sizeof(uint64_t)) == -EINVAL;
+    return page && SYSTEM_CALL(SYS_rt_sigprocmask, INVALID_HOW, (long)page, 0, sizeof(uint64_t)) == -EINVAL;
 }
 
-/* Further down, the thread's own stack may have a guard, or be made to grow. */
+/* Whether the address is in a part of a stack that is in use, and so is readable. Below that part, the
+ * thread's own stack may have a guard page, or a read may make it grow. */
 static bool is_in_use(const struct unwinder *unwinder, uintptr_t address)
 {
     return hook_stack_holds(address) ||
@@ -50,32 +52,41 @@ uintptr_t unwinder_register(struct unwinder *unwinder, uint64_t number)
     return (unwinder->failed |= number >= DWARF_REGISTERS) ? 0 : unwinder->registers[number];
 }
 
-static uintptr_t follow(struct unwinder *unwinder, const struct frame_rules *rules, struct rule rule,
-                        uintptr_t frame)
+/* The value that a rule gives, where `frame` is the frame's address. */
+static uintptr_t apply_rule(struct unwinder *unwinder, const struct frame_rules *rules, struct rule rule,
+                            uintptr_t frame)
 {
-    if (rule.kind == RULE_IN_REGISTER)
-        return unwinder_register(unwinder, rule.number) + (uintptr_t)(intptr_t)rule.value;
-    uintptr_t word = rule.kind == RULE_AT_EXPRESSION || rule.kind == RULE_IS_EXPRESSION
-                         ? unwinder_evaluate(unwinder, rules->base + rule.value, frame)
-                         : frame + (uintptr_t)(intptr_t)rule.value;
-    return rule.kind == RULE_AT_OFFSET || rule.kind == RULE_AT_EXPRESSION
-               ? unwinder_read(unwinder, word, sizeof word)
-           : rule.kind == RULE_UNDEFINED ? 0
-                                         : word;
+    uintptr_t offset = (uintptr_t)(intptr_t)rule.value;
+    switch (rule.kind) {
+    case RULE_UNDEFINED:
+        return 0;
+    case RULE_IN_REGISTER:
+        return unwinder_register(unwinder, rule.number) + offset;
+    case RULE_AT_OFFSET:
+        return unwinder_read(unwinder, frame + offset, sizeof frame);
+    case RULE_AT_EXPRESSION:
+        return unwinder_read(unwinder, unwinder_evaluate(unwinder, rules->base + rule.value, frame),
+                             sizeof frame);
+    case RULE_IS_EXPRESSION:
+        return unwinder_evaluate(unwinder, rules->base + rule.value, frame);
+    default:
+        return frame + offset;
+    }
 }
 
-/* Makes the registers the caller's. The outermost frame returns to 0. */
+/* Turns the registers into those of the caller. After the outermost frame, the program counter is 0. */
 static void leave_frame(struct unwinder *unwinder, const struct frame_rules *rules)
 {
-    uintptr_t frame = follow(unwinder, rules, rules->row.address, 0);
+    uintptr_t frame = apply_rule(unwinder, rules, rules->row.address, 0);
     unwinder->failed |= rules->row.address.kind == RULE_SAME ||
                         (CALL_PUSHED_BYTES && rules->row.registers[DWARF_RETURN_ADDRESS].kind == RULE_SAME);
     uintptr_t values[DWARF_REGISTERS];
     for (size_t number = 0; number < DWARF_REGISTERS; number++) {
         struct rule rule = rules->row.registers[number];
-        values[number] = rule.kind != RULE_SAME          ? follow(unwinder, rules, rule, frame)
-                         : number == DWARF_STACK_POINTER ? frame
-                                                         : unwinder->registers[number];
+        if (rule.kind != RULE_SAME)
+            values[number] = apply_rule(unwinder, rules, rule, frame);
+        else
+            values[number] = number == DWARF_STACK_POINTER ? frame : unwinder->registers[number];
     }
     for (size_t number = 0; number < DWARF_REGISTERS; number++)
         unwinder->registers[number] = values[number];
@@ -89,7 +100,7 @@ static bool is_in_runtime(uintptr_t address)
 
 bool stack_walk(struct thread *thread, uintptr_t inner, unsigned skipped, frame_visitor *visit, void *context)
 {
-    /* Where the hook left the program's stack, if it did. */
+    /* If the hook runs on a stack of the runtime's, this is where it left the program's stack. */
     uintptr_t here = hook_stack_origin(arch_stack_pointer());
     inner = hook_stack_holds(inner) ? here : inner;
     struct unwinder unwinder = {thread, .readable_page = here & ~(SMALLEST_PAGE_BYTES - 1),

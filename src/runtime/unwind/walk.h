@@ -7,13 +7,14 @@
 
 #include "runtime/core/thread.h"
 
-/* Makes a system call. */
+/* Asks the kernel, by a system call. */
 bool page_is_readable(uintptr_t address);
 
-/* Stubs and the runtime's own frames are left out. False ends the walk. */
+/* Is called for each frame, except for stubs and the runtime's own frames. Returning false ends the walk. */
 typedef bool frame_visitor(void *context, uintptr_t return_address, uintptr_t stack_pointer);
 
-/* Starts `skipped` frames after the one that reaches above `inner`. True if it came to the outermost frame.
+/* Passes over the frames that lie wholly below the stack address `inner`, and over `skipped` more, and visits
+ * the rest. Returns whether it came to the outermost frame.
  */
 bool stack_walk(struct thread *thread, uintptr_t inner, unsigned skipped, frame_visitor *visit,
                 void *context);

@@ -1,4 +1,4 @@
-/* It runs in the other process, at any address. Here it is only data. */
+/* The code of attach/bootstrap.h. It is copied into the other process, and runs there at any address. Here it is only data. */
 #include "attach/bootstrap.h"
 
 #include <asm/unistd.h>
@@ -12,7 +12,7 @@
 	.globl bootstrap_code, bootstrap_end
 	.hidden bootstrap_code, bootstrap_end
 
-/* The borrowed thread only starts another. No register needs saving: it returns into a signal frame. */
+/* The borrowed thread only starts another thread. It saves no register, because it returns into a signal frame. */
 bootstrap_code:
 	mov %rsp, %rbp
 	mov %rdi, %rbx
@@ -80,7 +80,7 @@ bootstrap_code:
 	pop %rbx
 	jmp *%rax
 
-/* On a thread with descriptors of its own, for the reasons in runtime/trail/attached.c. */
+/* Loads the runtime, on a thread with descriptors of its own, for the reasons in runtime/trail/attached.c. */
 .Lopen:
 	push %rbx
 	mov %rdi, %rbx

@@ -1,4 +1,4 @@
-/* See continuation.h. %rsp points at the frame throughout, and only a system call's own registers are used. */
+/* The code of arch/continuation.h. %rsp points at the frame throughout, and only a system call's own registers are used. */
 #include "arch/continuation.h"
 
 #include <asm/errno.h>

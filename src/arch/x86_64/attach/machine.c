@@ -105,7 +105,7 @@ struct call machine_interrupted_call(const machine_registers *registers)
         machine_system_call(registers),
         {registers->rdi, registers->rsi, registers->rdx, registers->r10, registers->r8, registers->r9},
         machine_result(registers)};
-    /* The kernel would restart this one with its whole timeout. */
+    /* The kernel would restart this call with its whole timeout, so it is treated as one that has failed. */
     if (call.number == SYS_io_pgetevents && machine_was_asleep(registers))
         call.result = -EINTR;
     return call;

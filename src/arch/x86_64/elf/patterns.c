@@ -8,6 +8,21 @@
 
 #define PREFIX_BND 0xf2
 
+/* How many bytes follow this ModRM byte, in the forms of NOP that are long enough for a jump; else 0. */
+static size_t operand_bytes(uint8_t modrm)
+{
+    switch (modrm) {
+    case 0x44:
+        return 2;
+    case 0x80:
+        return 4;
+    case 0x84:
+        return 5;
+    default:
+        return 0;
+    }
+}
+
 /* The length of the multi-byte NOP that starts `code`, if it has room for a jump; else 0. */
 static uint8_t long_nop_bytes(struct cursor code)
 {
@@ -22,7 +37,7 @@ static uint8_t long_nop_bytes(struct cursor code)
     const uint8_t *opcode = cursor_take(&code, 3);
     if (!opcode || opcode[0] != 0x0f || opcode[1] != 0x1f)
         return 0;
-    size_t operand = opcode[2] == 0x44 ? 2 : opcode[2] == 0x80 ? 4 : opcode[2] == 0x84 ? 5 : 0;
+    size_t operand = operand_bytes(opcode[2]);
     return operand && cursor_take(&code, operand) ? (uint8_t)(code.at - start) : 0;
 }
 

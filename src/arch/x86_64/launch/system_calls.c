@@ -1,8 +1,9 @@
+/* Looks for the instruction syscall, and for a load of a known number shortly before it. */
 #include "launch/system_calls.h"
 
 #include <sys/syscall.h>
 
-/* Room for the loads of the arguments, which may follow that of the number. */
+/* How far before the instruction the number may be loaded. The arguments' loads may lie between. */
 #define REACH_BYTES 64
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 

@@ -1,4 +1,4 @@
-/* What unwind rules are written with, in assembly and in C. */
+/* The DWARF constants with which this port writes unwind rules, in assembly and in C. */
 #pragma once
 
 #define DW_CFA_def_cfa_expression 0x0f

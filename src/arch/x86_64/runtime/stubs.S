@@ -18,13 +18,13 @@
 	.balign 4096
 FUNCTION stub_code
 	.cfi_personality 0x1b, stub_personality
-	/* The frame's address is the caller's %rsp, which is ours, plus 8 once the slot is pushed. */
+	/* The frame's address is the caller's %rsp, which is ours, plus 8 once the offset is pushed. */
 	.cfi_escape DW_CFA_def_cfa_expression, 11, \
 		DW_OP_breg(RSP), 0, DW_OP_breg(RIP), 0, DW_OP_lit(15), DW_OP_and, DW_OP_lit(11), DW_OP_ge, \
 		DW_OP_lit(3), DW_OP_shl, DW_OP_plus
 	/*
 	 * The return address is in the stub's data, which the displacement of its first call leads to. But during
-	 * the call, if the return slot no longer holds the stub, it has been put back there (see unwind.c).
+	 * the call, if the stack no longer holds the stub's address, the true one has been put back there (see unwind.c).
 	 */
 	.cfi_escape DW_CFA_expression, RIP, 35, \
 		DW_OP_breg(RIP), 0, DW_OP_const1s, 0xf0, DW_OP_and, DW_OP_dup, DW_OP_plus_uconst, 2, \

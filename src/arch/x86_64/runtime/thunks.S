@@ -1,4 +1,4 @@
-/* What stands in for signal handlers (see runtime/interpose/signals.c). The handler finds the stack as the kernel left it. */
+/* The thunks that stand in for signal handlers (see runtime/interpose/signals.c). The handler finds the stack as the kernel left it. */
 #include "runtime/interpose/signals.h"
 #include "arch/x86_64/runtime/macros.inc"
 

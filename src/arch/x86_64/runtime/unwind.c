@@ -21,7 +21,7 @@
 
 #define STUB_CALL_BYTES 6
 
-/* Places in an unwinder's context, in words. */
+/* Offsets in an unwinder's context, in words. */
 enum {
     NONGNU_STACK_POINTER = 2,
     NONGNU_CODE_ADDRESS = 3,
@@ -76,7 +76,8 @@ static personality_routine *become_caller(const struct stub *stub, uintptr_t *co
 _Unwind_Reason_Code stub_personality(int version, _Unwind_Action actions, uint64_t class, void *exception,
                                      uintptr_t *context)
 {
-    /* In this order: the others fill their contexts, but nongnu's has stale words where their frames are. */
+    /* nongnu's layout is tried first. Its context may hold stale words at the other unwinders' offsets,
+     * whereas they fill in all of theirs. */
     struct stub_frame nongnu = frame_at(context[NONGNU_STACK_POINTER], context[NONGNU_CODE_ADDRESS]);
     struct stub_frame frame =
         nongnu.stub ? nongnu : frame_at(context[LIBGCC_STACK_POINTER], context[LIBGCC_CODE_ADDRESS]);

@@ -1,7 +1,7 @@
 /* Wrappers that leave no frame of their own. Their C halves are named wrapper_NAME. */
 #include "arch/x86_64/runtime/macros.inc"
 
-/* Calls wrapper_NAME(return slot, register arguments), then jumps to the function that it returns. */
+/* Calls wrapper_NAME(hooked call, argument registers), then jumps to the function that it returns. */
 .macro JUMP_THROUGH name, visibility=default
 FUNCTION \name, \visibility
 	SAVE %r9, %r8, %rcx, %rdx, %rsi, %rdi
@@ -52,7 +52,7 @@ FUNCTION vfork, default
 	ret
 END vfork
 
-/* See jump_buffer.c. */
+/* Calls setjmp with known values in %rsp and %rbp, for jump_buffer.c. */
 FUNCTION fill_jump_buffer
 	SAVE %rbp
 	.cfi_rel_offset %rbp, 0
