@@ -51,13 +51,16 @@ PORT_INLINE void interrupt_detector_arm(void);
 PORT_INLINE bool interrupt_detector_is_disturbed(void);
 
 /*
- * The port also defines two macros:
+ * The port also defines these:
  *
  * ARCH_SET_PERSONALITY(function) is a statement. It makes exceptions call `function` as they pass the frame
  * of the function that it stands in, and needs no unwinder library.
  *
  * ARCH_USES_VECTORS is an attribute. It lets one function of the runtime compute with floating-point numbers,
  * in spite of the flags that the runtime is built with.
+ *
+ * ARCH_SETJMP(buffer) and ARCH_LONGJMP(buffer) work as setjmp(buffer) and longjmp(buffer, 1) do, on the type
+ * `arch_jump_buffer`. They must not call libc, whose longjmp the runtime wraps.
  */
 #include "port/cpu.h"
 

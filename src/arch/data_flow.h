@@ -9,11 +9,13 @@
 #include <stddef.h>
 
 /*
- * Registers have their DWARF numbers. The general ones come first. Those from FOLLOWED_REGISTERS on cannot
- * carry an argument or address a frame, and are all called OTHER_REGISTER.
+ * The registers that are followed are numbered without gaps. The general ones have their DWARF numbers, from
+ * 0 on, and the first 16 vector registers come after DWARF_REGISTERS. No other register can carry an argument
+ * or address a frame, so they are all called OTHER_REGISTER.
  */
 PORT_NUMBER(GENERAL_REGISTERS);
-PORT_NUMBER(FOLLOWED_REGISTERS);
+#define FIRST_FOLLOWED_VECTOR DWARF_REGISTERS
+#define FOLLOWED_REGISTERS (FIRST_FOLLOWED_VECTOR + 16)
 #define OTHER_REGISTER FOLLOWED_REGISTERS
 #define FLAGS_REGISTER (FOLLOWED_REGISTERS + 1)
 #define REGISTER_BIT(number) (UINT64_C(1) << (number))

@@ -377,7 +377,7 @@ static void check(const struct branch_analysis *analysis, struct function *funct
     if (function->obstacle)
         return;
     function->site_bytes = (uint8_t)size;
-    function->is_moved = !skipped;
+    function->is_relocated = !skipped;
     function->was_analysed = true;
 }
 

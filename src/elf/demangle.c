@@ -36,7 +36,7 @@ struct job {
     char *text;
     size_t room;
     size_t length;
-    void *when_full[5]; /* for __builtin_setjmp, since the runtime wraps libc's */
+    arch_jump_buffer when_full;
 };
 
 /* A name can double with every few bytes of its symbol, so the demangler is stopped once the room is full. */
@@ -49,7 +49,7 @@ __attribute__((no_sanitize("address"))) static void append(const char *piece, si
         memcpy(job->text + job->length, piece, taken);
     job->length += taken;
     if (job->length == job->room)
-        __builtin_longjmp(job->when_full, 1);
+        ARCH_LONGJMP(job->when_full);
 }
 
 static void drop_arguments(struct demangle_component *name, struct demangle_component *dots)
@@ -85,7 +85,7 @@ static bool print_whole(struct job *job)
 /* `outline` is NULL for the whole name. */
 static void print(struct job *job, struct demangle_component *outline)
 {
-    if (__builtin_setjmp(job->when_full))
+    if (ARCH_SETJMP(job->when_full))
         return;
     if (!(outline ? print_outline(job, outline) : print_whole(job)))
         job->length = 0;

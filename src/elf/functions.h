@@ -31,7 +31,7 @@ struct function {
     uint8_t site_offset; /* see arch_site_offset() */
     uint8_t rank;        /* among aliases, the highest gives the name */
     uint8_t obstacle;
-    bool is_moved;     /* those bytes have to run elsewhere; else they do nothing that matters */
+    bool is_relocated; /* those bytes have to run elsewhere; else they do nothing that matters */
     bool was_analysed; /* the compiler left it no NOPs */
     bool is_library_call;
 };

@@ -53,7 +53,7 @@ static uint64_t next_entry(const struct elf_file *file, struct entry_walk *walk,
         struct cursor code = elf_section_bytes(file, section);
         while (walk->offset < cursor_left(&code)) {
             *entry = (struct function){
-                .address = section->sh_addr + walk->offset, .is_moved = true, .is_library_call = true};
+                .address = section->sh_addr + walk->offset, .is_relocated = true, .is_library_call = true};
             uint64_t slot =
                 read_entry(cursor_over(code.at + walk->offset, cursor_left(&code) - walk->offset), entry);
             walk->offset += slot ? round_up(entry->size, PLT_ENTRY_ALIGNMENT) : PLT_ENTRY_ALIGNMENT;

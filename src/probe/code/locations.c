@@ -93,10 +93,20 @@ static bool find_first_location(const struct callee *callee, Dwarf_Die *paramete
     return location->count && location->start >= callee->start;
 }
 
-/* `first` is DW_OP_reg0 or DW_OP_breg0. */
+/* The register that an operation names, as arch/data_flow.h numbers it. `first` is DW_OP_reg0 or DW_OP_breg0.
+ */
 static unsigned register_of(const Dwarf_Op *operation, unsigned first)
 {
-    return operation->atom - first <= DW_OP_reg31 - DW_OP_reg0 ? operation->atom - first : OTHER_REGISTER;
+    uint64_t number = operation->atom - first;
+    if (first == DW_OP_reg0 && operation->atom == DW_OP_regx)
+        number = operation->number;
+    else if (number > DW_OP_reg31 - DW_OP_reg0)
+        return OTHER_REGISTER;
+    if (number < DWARF_REGISTERS)
+        return (unsigned)number;
+    uint64_t vector = number - DWARF_FIRST_VECTOR;
+    return vector < FOLLOWED_REGISTERS - FIRST_FOLLOWED_VECTOR ? FIRST_FOLLOWED_VECTOR + (unsigned)vector
+                                                               : OTHER_REGISTER;
 }
 
 static struct content content_of(const struct prologue *prologue, unsigned number)
@@ -163,8 +173,8 @@ static struct placement placement_of(struct content content)
     uint64_t number = (uint64_t)content.number;
     if (content.kind == CONTENT_STACK_WORD && number % WORD_BYTES == 0)
         return (struct placement){.passing = PASSED_ON_STACK, .number = number};
-    if (content.kind == CONTENT_REGISTER && number - DWARF_FIRST_VECTOR < VECTOR_ARGUMENT_COUNT)
-        return (struct placement){.passing = PASSED_IN_VECTOR, .number = number - DWARF_FIRST_VECTOR};
+    if (content.kind == CONTENT_REGISTER && number - FIRST_FOLLOWED_VECTOR < VECTOR_ARGUMENT_COUNT)
+        return (struct placement){.passing = PASSED_IN_VECTOR, .number = number - FIRST_FOLLOWED_VECTOR};
     for (size_t i = 0; content.kind == CONTENT_REGISTER && i < COUNT_OF(registers); i++)
         if (number == registers[i])
             return (struct placement){.passing = PASSED_IN_REGISTER, .number = i};

@@ -209,7 +209,7 @@ bool result_locate(struct callee *callee, struct parameter *result)
     /* Every language returns an integer, a pointer or a real as C does. */
     bool is_scalar = !is_aggregate(&result->type) && dwarf_tag(&result->type) != DW_TAG_array_type;
     struct placement placement = abi_place_result(&result->type, &(struct argument_usage){0});
-    unsigned number = placement.passing == PASSED_IN_VECTOR ? DWARF_FIRST_VECTOR : RESULT_REGISTER;
+    unsigned number = placement.passing == PASSED_IN_VECTOR ? FIRST_FOLLOWED_VECTOR : RESULT_REGISTER;
     if (callee->keeps_result ? is_scalar || callee->is_c : is_scalar && result_is_kept(callee, number))
         result->placement = placement;
     return true;

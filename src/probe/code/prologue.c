@@ -102,8 +102,8 @@ void prologue_follow(struct prologue *prologue, const struct machine_code *code,
 {
     *prologue = (struct prologue){.end = entry};
     for (unsigned number = 0; number < FOLLOWED_REGISTERS; number++)
-        prologue->registers[number] =
-            (struct content){CONTENT_REGISTER, number, number < DWARF_FIRST_VECTOR ? WORD_BITS : VECTOR_BITS};
+        prologue->registers[number] = (struct content){
+            CONTENT_REGISTER, number, number < FIRST_FOLLOWED_VECTOR ? WORD_BITS : VECTOR_BITS};
     prologue->registers[DWARF_STACK_POINTER] = (struct content){CONTENT_ADDRESS, 0, WORD_BITS};
     struct step step;
     for (size_t count = 0; count < PROLOGUE_MAX_STEPS && prologue->end < stop &&

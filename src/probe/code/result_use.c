@@ -132,7 +132,7 @@ const char *result_register_refusal(struct callee_file *file, uint64_t address)
     if (!function)
         return NULL;
     struct register_use integer = use_of(&file->code, function, RESULT_REGISTER);
-    struct register_use real = use_of(&file->code, function, DWARF_FIRST_VECTOR);
+    struct register_use real = use_of(&file->code, function, FIRST_FOLLOWED_VECTOR);
     /* A caller may keep its own value in a register that it knows the function to leave alone. */
     bool is_real = real.returns_own || (real.is_read_by_caller && real.writes);
     if (is_real && !(integer.may_write && (integer.is_read_by_caller || integer.returns_own)))

@@ -84,8 +84,8 @@ struct thread {
         bare_shadow;          /* stands in when the trail has none to spare: it only counts the depth */
     const struct tls *lender; /* for a borrower (see tls.h): the TLS that it runs on */
 
-    /* The low half of the return address of each stored call whose end is inferred. It is never cleared. */
-    uint32_t return_addresses[SHADOW_STACK_FRAMES];
+    /* What arch_call_fingerprint() gave for each stored call whose end is inferred. It is never cleared. */
+    uint32_t call_fingerprints[SHADOW_STACK_FRAMES];
 };
 
 /* For the join. The first maps their memory, and returns false if there is no room. */

@@ -32,7 +32,7 @@
 struct parked_frame {
     struct frame frame;
     uint64_t suspended;
-    uint32_t return_address;
+    uint32_t fingerprint;
     uint32_t argument_bytes; /* that follow, for a probe of its return */
 };
 
@@ -195,7 +195,7 @@ static bool store_frame(const struct thread *thread, uint32_t index, struct chai
     size_t size = 0;
     const void *arguments = frame->flags & FRAME_PROBED ? fetch_kept_arguments(frame, &size) : NULL;
     struct parked_frame parked = {*frame, parking_time_suspended(thread, index),
-                                  thread->return_addresses[index], arguments ? (uint32_t)size : 0};
+                                  thread->call_fingerprints[index], arguments ? (uint32_t)size : 0};
     return write_chain(chain, &parked, sizeof parked) && write_chain(chain, arguments, parked.argument_bytes);
 }
 
@@ -253,7 +253,7 @@ static void restore_frames(struct thread *thread, struct parking_block *block)
             suspended_times(thread)[i] = parked.suspended + excess_over(now, head->since);
         }
         thread_frames(thread)[i] = frame;
-        thread->return_addresses[i] = parked.return_address;
+        thread->call_fingerprints[i] = parked.fingerprint;
     }
     thread->handlers = head->handlers;
     thread->shadow->depth = head->depth;

@@ -138,7 +138,7 @@ static void end_overwritten_calls(struct thread *thread, uintptr_t stack_pointer
         if (!(frame->inference & FRAME_END_IS_INFERRED) || shadow < stack_pointer ||
             !stack_is_own(thread, shadow))
             break;
-        if (arch_call_fingerprint(shadow) != thread->return_addresses[depth - 1])
+        if (arch_call_fingerprint(shadow) != thread->call_fingerprints[depth - 1])
             open = depth - 1;
     }
     abandon_down_to(thread, open);
@@ -236,7 +236,7 @@ static bool leave_end_to_inference(struct thread *thread, uint32_t depth, struct
     if (depth >= thread->capacity)
         return false;
     frame->inference |= FRAME_END_IS_INFERRED;
-    thread->return_addresses[depth] = arch_call_fingerprint(frame->stack_pointer);
+    thread->call_fingerprints[depth] = arch_call_fingerprint(frame->stack_pointer);
     return true;
 }
 

@@ -32,7 +32,7 @@ struct site {
     uint8_t original[JUMP_BYTES];
     uint8_t covered; /* the bytes that must not run in place while the jump is there */
     bool is_planted;
-    bool is_moved;
+    bool is_relocated;
     bool is_for_tracers; /* else it is there for probes or kmem alone */
     bool is_library_call;
     bool is_allocator;

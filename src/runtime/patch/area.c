@@ -50,7 +50,7 @@ static struct site describe(const struct patch_target *target, size_t index, cha
         .address = function->address,
         .index = (uint32_t)index,
         .covered = function->site_bytes,
-        .is_moved = function->is_moved,
+        .is_relocated = function->is_relocated,
         .is_for_tracers = !function->was_analysed || target->traces_relocated,
         .is_library_call = function->is_library_call,
         .is_allocator =
@@ -60,7 +60,7 @@ static struct site describe(const struct patch_target *target, size_t index, cha
 
 static bool is_wide(const struct site *site)
 {
-    return site->is_moved || site->covered != JUMP_BYTES;
+    return site->is_relocated || site->covered != JUMP_BYTES;
 }
 
 static struct cursor linked_code(const struct patch_target *target, const struct site *site)
@@ -151,7 +151,7 @@ static int fill(const struct plan *plan, struct patch_area *area)
             continue;
         struct site *site = &area->sites[area->site_count];
         *site = describe(target, i, room);
-        if (site->is_moved && !decoder && !(decoder = decoder_create()))
+        if (site->is_relocated && !decoder && !(decoder = decoder_create()))
             return -errno;
         if (write_code(plan, decoder, area, site) < 0)
             continue;

@@ -74,7 +74,7 @@ static void fuse_nops(const void *context, uintptr_t start, size_t size)
     for (size_t i = 0; i < target->functions->count; i++) {
         const struct function *function = &target->functions->items[i];
         uintptr_t site = target->loaded->dlpi_addr + function->address + function->site_offset;
-        if (function->site_bytes && !function->is_moved && range_fits(site - start, JUMP_BYTES, size))
+        if (function->site_bytes && !function->is_relocated && range_fits(site - start, JUMP_BYTES, size))
             arch_fuse_nops((uint8_t *)site);
     }
 }

@@ -4,6 +4,8 @@
 #include "runtime/unwind/loaded_rules.h"
 #include "runtime/unwind/state.h"
 
+#define WORDS_BITS (63 - USER_ADDRESS_BITS)
+
 /* The rule for the frame's address at a call site. It fits in a word, so that any thread can replace it with
  * one store.
  */
@@ -12,8 +14,9 @@ union cached_rule {
     struct {
         uint64_t return_address : USER_ADDRESS_BITS;
         uint64_t uses_frame_pointer : 1;
-        uint64_t words : 16; /* how far above the frame pointer or the stack pointer the frame's address is; 0
-                                if the rule is of another kind, or missing */
+        /* How far above the frame pointer or the stack pointer the frame's address is; 0 if that is not
+         * known. */
+        uint64_t words : WORDS_BITS;
     };
 };
 
@@ -28,7 +31,7 @@ static __attribute__((noinline)) union cached_rule find_rule(uintptr_t return_ad
     size_t words = (size_t)rule.value / sizeof(uintptr_t);
     cached.uses_frame_pointer = rule.number == DWARF_FRAME_POINTER;
     if (rule.kind == RULE_IN_REGISTER && (cached.uses_frame_pointer || rule.number == DWARF_STACK_POINTER) &&
-        words <= UINT16_MAX)
+        words < 1U << WORDS_BITS)
         cached.words = words;
     return cached;
 }

@@ -54,8 +54,8 @@ static uint8_t number_of_register(ZydisRegister name)
     for (size_t i = 0; i < COUNT_OF(integers); i++) {
         if ((unsigned)(name - integers[i]) < COUNT_OF(numbers))
             return numbers[name - integers[i]];
-        if ((unsigned)(name - vectors[i]) < FOLLOWED_REGISTERS - DWARF_FIRST_VECTOR)
-            return (uint8_t)(DWARF_FIRST_VECTOR + name - vectors[i]);
+        if ((unsigned)(name - vectors[i]) < FOLLOWED_REGISTERS - FIRST_FOLLOWED_VECTOR)
+            return (uint8_t)(FIRST_FOLLOWED_VECTOR + name - vectors[i]);
     }
     return name >= ZYDIS_REGISTER_FLAGS && name <= ZYDIS_REGISTER_RFLAGS ? FLAGS_REGISTER : OTHER_REGISTER;
 }

@@ -50,7 +50,7 @@ int wide_trampoline_write(uint8_t *code, uint8_t *origins, const struct decoder 
     memset(origins, site->covered, TRAMPOLINE_OFFSET + 1);
     memset(origins + TRAMPOLINE_OFFSET + 1, site->covered | 1 << ORIGIN_WORDS_SHIFT,
            TRAMPOLINE_CODE_BYTES - 1);
-    if (!site->is_moved) {
+    if (!site->is_relocated) {
         arch_encode_jump(code + GATE_BYTES, code + GATE_BYTES, (const uint8_t *)resume);
         return 0;
     }

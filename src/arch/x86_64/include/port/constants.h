@@ -82,7 +82,6 @@
 
 /* For arch/data_flow.h. */
 #define GENERAL_REGISTERS 16
-#define FOLLOWED_REGISTERS (DWARF_FIRST_VECTOR + 16)
 
 /* For arch/ptrace.h. */
 #define VECTOR_STATE_MAX_BYTES 16384

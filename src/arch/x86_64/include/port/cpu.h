@@ -6,6 +6,10 @@
 #define ARCH_SET_PERSONALITY(function) __asm__ volatile(".cfi_personality 0x1b, " #function)
 #define ARCH_USES_VECTORS __attribute__((target("sse2")))
 
+typedef void *arch_jump_buffer[5];
+#define ARCH_SETJMP(buffer) __builtin_setjmp(buffer)
+#define ARCH_LONGJMP(buffer) __builtin_longjmp(buffer, 1)
+
 PORT_INLINE long arch_system_call(const long words[7])
 {
     register long fourth __asm__("r10") = words[4];
