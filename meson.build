@@ -78,17 +78,24 @@ custom_target('static runtime',
   install: true,
   install_dir: get_option('libdir'))
 
-control = shared_library('ftrail-control', 'src/control/library.c',
+# The library keeps only the code that its functions reach, and library/recovery.c sees what that acquires.
+control_link_arguments = ['-Wl,--gc-sections', '-Wl,@' + meson.current_source_dir() / 'src/library/wrapped.txt']
+
+control = shared_library('ftrail-control', 'src/library/library.c', 'src/library/recovery.c',
   version: meson.project_version(),
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'src/control/library.map',
-  link_depends: 'src/control/library.map',
+  link_args: control_link_arguments + ['-Wl,--version-script=' + meson.current_source_dir() / 'src/library/library.map'],
+  link_depends: ['src/library/library.map', 'src/library/wrapped.txt'],
   dependencies: tools,
+  gnu_symbol_visibility: 'hidden',
+  override_options: ['b_lto=false'],
   install: true)
 
 custom_target('static control library',
   input: [control.extract_all_objects(recursive: false), tools_library],
   output: 'libftrail-control.a',
-  command: [files('scripts/static_library.sh'), '@OUTPUT@', files('src/control/static_exports.txt'), '@INPUT@'],
+  command: [files('scripts/static_library.sh'), '@OUTPUT@', files('src/library/static_exports.txt'), '@INPUT@',
+            control_link_arguments, '-Wl,-u,ftrail_get,-u,ftrail_set,-u,ftrail_last_error'],
+  depend_files: 'src/library/wrapped.txt',
   env: {'CC': ' '.join(cc.cmd_array())},
   install: true,
   install_dir: get_option('libdir'))

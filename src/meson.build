@@ -41,6 +41,9 @@ runtime_link_arguments = [
 runtime_link_arguments += cc.get_supported_link_arguments('-Wl,-z,nopack-relative-relocs', '-Wl,-z,nomark-plt')
 
 tool_arguments = arch_arguments + [
+  # So that the linker can drop from libftrail-control what only the command uses, such as its calls of exit().
+  '-ffunction-sections',
+  '-fdata-sections',
   '-DRUNTIME_FROM_BINDIR="../@0@"'.format(get_option('libdir')),
   '-DCOMMAND_FROM_LIBDIR="@0@"'.format(up_from_libdir + get_option('bindir')),
 ]

@@ -1,9 +1,13 @@
 /*
  * Reads and writes a live trail's control files, as `ftrail get` and `ftrail set` do. Link with the package
- * ftrail-control. Any thread may call these, but no signal handler. They end the process if malloc() fails.
+ * ftrail-control. Any thread may call these, but no signal handler. They neither print nor end the process.
  *
  * `trail` is a name; NULL means $FTRAIL_NAME, or else "default". `file` is a path such as
  * "events/shop/enable". A failure returns the negative of the errno that the mounted file would give.
+ *
+ * When memory runs out, a call releases all that it holds and returns -ENOMEM. The exception is a call that
+ * reads debug information, for a probe or for funcgraph-retval: libdw crashes if certain allocations of its
+ * own fail.
  */
 #ifndef FTRAIL_CONTROL_H
 #define FTRAIL_CONTROL_H
@@ -26,7 +30,8 @@ ssize_t ftrail_get(const char *trail, const char *file, char **text);
 /*
  * Makes the trail if there is none. Returns 0 once the write is in force in every process. -EINPROGRESS means
  * that it is stored, but that a process has not applied it, or that hwlat or the source of the system's
- * events does not run; the same write can be repeated. Any other failure has changed nothing.
+ * events does not run; the same write can be repeated. After -ENOMEM the write is either stored whole or
+ * not at all, and can be repeated too. Any other failure has changed nothing.
  */
 int ftrail_set(const char *trail, const char *file, const char *text, unsigned flags);
 

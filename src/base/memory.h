@@ -1,9 +1,12 @@
-/* Heap helpers for the tools. They end the process when memory runs out, so the runtime never uses them. */
+/* Heap helpers for the tools. They do not return when memory runs out, so the runtime never uses them. */
 #pragma once
 
 #include "base/base.h"
 
 #include <stdlib.h>
+
+/* Ends the command with a message. In libftrail-control it makes the current call fail instead. */
+void memory_exhausted(void) __attribute__((noreturn));
 
 void *allocate_zeroed(size_t count, size_t size) __attribute__((returns_nonnull));
 char *string_copy(const char *text) __attribute__((returns_nonnull));

@@ -10,6 +10,7 @@ tool_sources += files(
   'id_map.c',
   'io.c',
   'memory.c',
+  'memory_exhausted.c',
   'name_table.c',
   'parse.c',
   'proc/lists.c',

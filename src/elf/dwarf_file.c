@@ -37,6 +37,9 @@ void dwarf_file_open(struct dwarf_file *file, int fd)
     for (Elf_Scn *section = NULL; (section = elf_nextscn(file->elf, section));)
         unpack(file, section);
     file->dwarf = file->elf ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;
+    /* libdw's own handler exits. */
+    if (file->dwarf)
+        dwarf_new_oom_handler(file->dwarf, memory_exhausted);
 }
 
 void dwarf_file_close(struct dwarf_file *file)

@@ -165,9 +165,8 @@ static uint32_t hold_still(struct live_instance *instance, bool closes)
 }
 
 static void move_buffer(struct live_trail *live, const struct trace_buffer *old,
-                        const struct trace_buffer *buffer)
+                        const struct trace_buffer *buffer, struct ring_piece *piece)
 {
-    AUTO_FREE struct ring_piece *piece = allocate_zeroed(1, sizeof *piece);
     for (uint32_t stream = 0; stream < buffer->streams; stream++) {
         struct ring from = buffer_ring(old, stream);
         struct ring to = buffer_ring(buffer, stream);
@@ -181,6 +180,8 @@ static void move_buffer(struct live_trail *live, const struct trace_buffer *old,
 
 static int replace_buffers(struct live_instance *instance, bool has_new_clock, struct error *error)
 {
+    /* First, since a lack of memory must not end the work while the old buffers are closed to writers. */
+    AUTO_FREE struct ring_piece *piece = allocate_zeroed(1, sizeof *piece);
     struct buffer_set old = instance->buffers;
     struct buffer_set buffers = {0};
     struct buffer_place place = plan_buffer(instance, instance->buffer.place.shape.cpus);
@@ -190,7 +191,7 @@ static int replace_buffers(struct live_instance *instance, bool has_new_clock, s
         return result;
     uint32_t current = hold_still(instance, true);
     for (uint32_t i = 0; !has_new_clock && i < min_u64(buffers.count, old.count); i++)
-        move_buffer(instance->live, &old.items[(current + i) % old.count], &buffers.items[i]);
+        move_buffer(instance->live, &old.items[(current + i) % old.count], &buffers.items[i], piece);
     if (has_new_clock) {
         instance->head->dropped_seen = LOAD(instance->head->dropped);
         instance->settings.thresh_ticks = instance->settings.rate.ticks_per_ns = 0;
