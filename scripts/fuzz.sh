@@ -1,18 +1,18 @@
 #!/usr/bin/env bash
-# Runs libFuzzer targets under ASan and UBSan. Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event] [text]
+# Runs libFuzzer targets under ASan and UBSan. Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event] [text] [live]
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
 build=$(realpath "$1")
 seconds=$2
 shift 2
-(($#)) || set -- trail elf event text
+(($#)) || set -- trail elf event text live
 
 [[ -e $build/fuzz/build.ninja ]] ||
     CC=clang meson setup "$build/fuzz" "$root" -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false >/dev/null
-ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event,text}_fuzz >/dev/null
+ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event,text,live}_fuzz >/dev/null
 cd "$build/fuzz"
-mkdir -p corpus/{trail,elf,event,text}
+mkdir -p corpus/{trail,elf,event,text,live}
 
 # The seeds are real programs and their real trails.
 flags=(-O2 -fpatchable-function-entry=5 -I"$root/tests/programs" -pthread)
@@ -60,6 +60,32 @@ for ((seed = 0; seed < number; seed++)); do
 done
 
 cp "$root"/tests/fixtures/kernel-6.1-rt/*.txt "$root"/tests/logs/seeds/* corpus/text
+
+# live_trail NAME [FILE=TEXT]... -- ARGUMENT...: makes a trail for the target "live" to scribble on, by writing control
+# files and then running a program.
+live_trail() {
+    local name=$1
+    "$build/ftrail" set -t "$name" buffer_size_kb 8
+    while shift && [[ $1 != -- ]]; do
+        "$build/ftrail" set -t "$name" "${1%%=*}" "${1#*=}"
+    done
+    "$build/ftrail" run -t "$name" "${@:2}" >/dev/null 2>&1 || (($? > 128))
+}
+
+FTRAIL_DIR=$(mktemp -d /dev/shm/ftrail-fuzz.XXXXXX)
+export FTRAIL_DIR
+live_trail events instances=second instances/second/set_event='shop:*' snapshot=1 -- \
+    -p function_graph -e all -l main:stacktrace corpus/elf/events
+live_trail killed function_profile_enabled=1 stack_tracer_enabled=1 -- -p function_graph corpus/elf/busy 2 20 kill
+live_trail snapshot -- -p function -l main:snapshot corpus/elf/coroutines
+live_trail wrapped -- -p function_graph corpus/elf/busy 1 2000
+live_trail latency -- -p lockhold corpus/elf/story
+for ((seed = 1; seed <= 40; seed++)); do
+    head -c $((seed * 16)) /dev/urandom >"corpus/live/$seed"
+done
+rm -rf trails
+cp -r --sparse=always "$FTRAIL_DIR" trails
+rm -r "$FTRAIL_DIR"
 
 # fuzz SECONDS TARGET
 fuzz() {

@@ -1,4 +1,5 @@
 /* Reads any bytes as a .trail file, through every view. */
+#include "format/chunk_reader.h"
 #include "format/chunk_writer.h"
 #include "format/columns.h"
 #include "fuzz.h"
