@@ -12,6 +12,7 @@
  *   arch/arch.h                 the constants below, in port/constants.h
  *   arch/cpu.h                  system calls, the CPU's counter, and other single instructions
  *   arch/rseq.h                 the restartable sequence that appends to a ring
+ *   arch/injection.h            the points at which tests disturb the hooks and that sequence
  *   arch/vectors.h              saving the registers that libc may use and the runtime does not
  *   arch/call.h                 access to a call that a hook or a wrapper has intercepted
  *   arch/hooks.h                the hooks, the stubs, and the wrappers that must be in assembly

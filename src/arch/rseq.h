@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arch/cpu.h"
+#include "arch/injection.h"
 
 #include <sys/rseq.h>
 

@@ -15,6 +15,7 @@
  */
 #pragma once
 
+#include "arch/injection.h"
 #include "arch/rseq.h"
 #include "ring/encode.h"
 #include "ring/ring.h"
@@ -33,6 +34,7 @@ ALWAYS_INLINE struct append append_begin(const struct ring *ring, struct append_
 {
     /* Pairs with the last writer's store to the commit word, so that its sub-buffer's header is visible. */
     uint64_t commit = LOAD_ACQUIRE(ring->cursor->commit);
+    INJECT("append:begun");
     return (struct append){.commit = &ring->cursor->commit,
                            .old_commit = commit,
                            .new_commit = commit,
@@ -74,6 +76,7 @@ ALWAYS_INLINE uint32_t *append_reserve(struct append *append, const struct ring 
     struct sub_buffer header;
     if (!next_sub_buffer(ring, commit, overwrite, &header))
         return NULL;
+    INJECT("append:sub_buffer_chosen");
     if (has_records)
         append->seal = &ring_current(ring, commit)->final_commit;
     append->new_commit = ring_opening(ring, header.number);
@@ -93,6 +96,7 @@ ALWAYS_INLINE void append_prepare(struct append *append, const struct ring *ring
     append->words = (size_t)(end - append->from);
     uint32_t bytes = (uint32_t)((append->words + append->more_words) * sizeof *end);
     append->new_commit = commit_advance(append->new_commit, bytes, is_counted);
+    INJECT("append:prepared");
 }
 
 /*
@@ -103,10 +107,16 @@ ALWAYS_INLINE void append_prepare(struct append *append, const struct ring *ring
 ALWAYS_INLINE void append_commit_locked(const struct append *append)
 {
     STORE(*append->seal, append->old_commit);
-    for (size_t i = 0; i < append->words; i++)
+    INJECT("pool:sealed");
+    for (size_t i = 0; i < append->words; i++) {
         STORE_RELEASE(append->to[i], append->from[i]);
-    for (size_t i = 0; i < append->more_words; i++)
+        INJECT("pool:word_copied");
+    }
+    for (size_t i = 0; i < append->more_words; i++) {
         STORE_RELEASE(append->to[append->words + i], append->more[i]);
+        INJECT("pool:field_copied");
+    }
+    INJECT("pool:before_commit");
     STORE_RELEASE(*append->commit, append->new_commit);
 }
 

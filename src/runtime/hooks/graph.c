@@ -13,6 +13,7 @@
 
 #include "arch/call.h"
 #include "arch/cpu.h"
+#include "arch/injection.h"
 #include "event/glob.h"
 #include "runtime/coroutine/parking.h"
 #include "runtime/coroutine/switches.h"
@@ -78,6 +79,7 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
         pending.type = PENDING_NAMED_EXIT;
     if (UNLIKELY(thread->mode.profiles))
         function_profile_end_call(thread, frame, type == WIDE_ABANDONED);
+    INJECT("slow:exit_found");
     if (!(frame->flags & FRAME_NO_ENTRY)) {
         record(thread, pending);
     } else if (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) && type != WIDE_ABANDONED &&
@@ -89,9 +91,11 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
         pending.type = WIDE_SLOW_CALL;
         record(thread, pending);
     }
+    INJECT("slow:exit_recorded");
     struct frame closed = *frame;
     SIGNAL_FENCE();
     thread->shadow->depth = depth - 1;
+    INJECT("slow:frame_popped");
     if (closed.flags & FRAME_HIDDEN)
         thread_limit_depth(thread);
     if (UNLIKELY(closed.inference))
@@ -162,9 +166,11 @@ static void push_frame(struct thread *thread, uint32_t depth, struct frame frame
     /* A handler may overwrite the frame while it is not yet counted, or pop it while it is overwritten. */
     for (int round = 0; round < 2; round++) {
         thread_frames(thread)[depth] = frame;
+        INJECT("slow:frame_filled");
         SIGNAL_FENCE();
         thread->shadow->depth = depth + 1;
         SIGNAL_FENCE();
+        INJECT("slow:frame_pushed");
     }
 }
 
@@ -180,6 +186,7 @@ static uint64_t enter_now(struct thread *thread, uint32_t depth, const struct fr
 static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
 {
     /* Readers take their count from a thread's first run, so a handler must not find a frame before that. */
+    INJECT("slow:depth_read");
     bool is_first = !LOAD(writer_of(thread)->runs);
     frame.entered = is_first ? enter_now(thread, depth, &frame) : writer_of(thread)->last_time;
     bool stored = depth < thread->capacity;
@@ -189,10 +196,12 @@ static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
         thread->shadow->depth = depth + 1;
     SIGNAL_FENCE();
 
+    INJECT("slow:before_entry");
     if (frame.flags & FRAME_HIDDEN) {
         thread_limit_depth(thread);
     } else if (!is_first) {
         uint64_t entered = enter_now(thread, depth, &frame);
+        INJECT("slow:entry_recorded");
         if (stored)
             thread_frames(thread)[depth].entered = entered;
     }

@@ -170,11 +170,14 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     uint32_t runs = LOAD(writer->runs);
     uint64_t run_start = LOAD(writer->run_start);
     SIGNAL_FENCE();
+    INJECT("append:run_read");
     attempt->time = writer_now(attempt->thread, attempt->instance);
+    INJECT("append:clock_read");
     bool new_run = append.old_commit != writer->expected || ring_mapping != writer->ring_mapping ||
                    cpu != writer->run_cpu || !run_covers(run_start, attempt->time);
     uint32_t *out = append_reserve(&append, ring, RECORD_WIDE_BYTES + append.more_words * sizeof *out,
                                    attempt->overwrite, &staging, &new_run);
+    INJECT("append:reserved");
     if (UNLIKELY(!out))
         return RING_FULL;
     if (UNLIKELY(new_run)) {
@@ -189,17 +192,21 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     else if (!arch_rseq_append(thread_rseq(attempt->thread), ring_mapping->cpu, &append))
         return INTERRUPTED;
 
+    INJECT("append:committed");
     if (UNLIKELY(new_run)) {
         FETCH_ADD(writer->runs, 1);
+        INJECT("append:run_counted");
         writer->dropped = 0;
         writer->run_start = run_start;
         writer->run_cpu = cpu;
         writer->ring_mapping = ring_mapping;
     }
+    INJECT("append:run_remembered");
     /* The fast paths come back here in time to learn of a suspend. */
     writer->run_deadline = min_u64(run_start + RECORD_TIME_MASK, attempt->time + STEADY_WINDOW);
     writer->last_time = max_u64(writer->last_time, attempt->time);
     SIGNAL_FENCE();
+    INJECT("append:time_remembered");
     writer->expected = append.new_commit;
     return WRITTEN;
 }
@@ -270,8 +277,10 @@ static __attribute__((noinline)) enum outcome append_to_pool(struct attempt *att
     uintptr_t outer_user = thread->pool_user;
     thread->pool_user = outer_user ? outer_user : here;
 
+    INJECT("pool:before_lock");
     uint16_t cpu = writer_cpu(thread);
     const struct ring_mapping *ring_mapping = lock_pool_ring(attempt, cpu);
+    INJECT("pool:locked");
     /* Asked under the lock, for which the reader of a trace buffer that was left waits. */
     enum outcome outcome = has_left_buffer(attempt) ? BUFFER_LEFT
                            : ring_mapping           ? append_to(ring_mapping, cpu, attempt)
@@ -279,6 +288,7 @@ static __attribute__((noinline)) enum outcome append_to_pool(struct attempt *att
     if (ring_mapping)
         STORE_RELEASE(ring_mapping->ring.cursor->holder, 0);
     SIGNAL_FENCE();
+    INJECT("pool:unlocked");
     thread->pool_user = outer_user;
     return outcome;
 }

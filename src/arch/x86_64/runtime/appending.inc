@@ -2,6 +2,7 @@
 #include "runtime/core/tls.h"
 #include "arch/x86_64/runtime/macros.inc"
 #include "arch/x86_64/runtime/offsets.h"
+#include "arch/injection.h"
 #include "ring/record.h"
 #include "ring/ring.h"
 #include "clock/steady_clock.h"
@@ -33,10 +34,12 @@
 	.long 0, 0
 	.quad \name\()_start, \name\()_end - \name\()_start, \abort
 	.popsection
+	INJECT "fast:\name\():before_sequence"
 	mov runtime + RUNTIME_RSEQ_OFFSET(%rip), %rsi
 	lea \name\()_descriptor(%rip), %rdx
 	mov %rdx, %fs:RSEQ_SEQUENCE(%rsi)
 \name\()_start:
+	INJECT "fast:\name\():sequence_started"
 .endm
 
 .macro ABORT_HANDLER label
@@ -71,7 +74,10 @@
 .endm
 
 .macro COMMIT name
+	INJECT "fast:\name\():before_commit"
 	mov %rsi, CURSOR_COMMIT(%rcx)
 \name\()_end:
+	INJECT "fast:\name\():committed"
 	mov %rsi, THREAD(EXPECTED)
+	INJECT "fast:\name\():commit_remembered"
 .endm

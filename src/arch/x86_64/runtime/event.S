@@ -40,15 +40,19 @@ FUNCTION arch_write_event
 	mov %edx, %edx
 	mov RING_MAPPING_BUFFER(%r11), %r11
 	add %rdx, %r11
+	INJECT "fast:.Levent:run_checked"
 	READ_CLOCK_WITHIN_RUN .Lslow
+	INJECT "fast:.Levent:clock_read"
 	mov %rax, THREAD(LAST_TIME)
 	lea RECORD_SIZED(, %rax, 1 << RECORD_KIND_BITS), %eax
 	mov %eax, (%r11)
+	INJECT "fast:.Levent:head_stored"
 
 	/* Words of four bytes, since a wider load would wait for the fields' stores to finish. */
 	lea -4(%r10), %rdx
 1:	mov (%r9, %rdx), %eax
 	mov %eax, (%r11, %rdx)
+	INJECT "fast:.Levent:word_copied"
 	sub $4, %rdx
 	jnz 1b
 	COMMIT .Levent

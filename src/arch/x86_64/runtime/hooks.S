@@ -182,21 +182,27 @@ FUNCTION \name
 .if \flags
 	bts $32, %r10	/* FLAG_UNANNOUNCED */
 	READ_CHECKED_CLOCK entry_slow
+	INJECT "fast:\name\():clock_read"
 	mov %rax, FRAME_ENTERED(%r8)
 .else
 	CHECK_RUN RECORD_ENTRY_BYTES, entry_slow
+	INJECT "fast:\name\():run_checked"
 	READ_CLOCK_WITHIN_RUN entry_slow
+	INJECT "fast:\name\():clock_read"
 	FIND_RECORD
 	mov %rax, FRAME_ENTERED(%r8)
 	STORE_HEAD RECORD_ENTRY, RECORD_ENTRY_BYTES
+	INJECT "fast:\name\():head_stored"
 	mov %r10d, -4(%rdx)
 .endif
 	lea ENTRY_RETURN(%rsp), %rax
 	mov %rax, FRAME_STACK_POINTER(%r8)
 	mov %r10, FRAME_FUNCTION(%r8)
+	INJECT "fast:\name\():frame_filled"
 	incl SHADOW_STACK_DEPTH(%r9)
 .if \flags
 \name\()_end:
+	INJECT "fast:\name\():frame_pushed"
 .else
 	COMMIT \name
 .endif
@@ -231,9 +237,12 @@ ENTRY_HOOK hook_function
 	mov SITE_FUNCTION(%rax), %r8d
 	BEGIN_SEQUENCE .Lfunction, .Lfunction_abort
 	CHECK_RUN RECORD_WIDE_BYTES, entry_slow
+	INJECT "fast:.Lfunction:run_checked"
 	READ_CLOCK_WITHIN_RUN entry_slow
+	INJECT "fast:.Lfunction:clock_read"
 	FIND_RECORD
 	STORE_HEAD RECORD_WIDE, RECORD_WIDE_BYTES
+	INJECT "fast:.Lfunction:head_stored"
 	mov %r8d, -12(%rdx)
 	mov %r10, -8(%rdx)
 	COMMIT .Lfunction
@@ -333,15 +342,18 @@ END hook_general
 
 /* The calls of a tail chain end together, so only the first of them reads the clock. */
 .macro RECORD_THE_EXIT name, reads_clock, may_be_timed
+	INJECT "fast:\name\():frame_found"
 	mov FRAME_ENTERED(%r8), %rax
 	cmp THREAD(RUN_START), %rax
 	jb .Lexit_slow
 	CHECK_RUN RECORD_EXIT_BYTES, .Lexit_slow
+	INJECT "fast:\name\():run_checked"
 .if \reads_clock
 	READ_CLOCK_WITHIN_RUN .Lexit_slow
 .else
 	mov THREAD(LAST_TIME), %rax
 .endif
+	INJECT "fast:\name\():clock_read"
 .if \may_be_timed
 	testb $FLAG_TIMED, FRAME_FLAGS(%r8)
 	jz \name\()_quick
@@ -378,7 +390,9 @@ FUNCTION hook_exit
 	jne .Lexit_special_frame
 	RECORD_THE_EXIT .Lexit, 1, 0
 .Lexit_pop:
+	INJECT "fast:.Lexit:before_pop"
 	decl SHADOW_STACK_DEPTH(%r9)
+	INJECT "fast:.Lexit:popped"
 .Lexit_done:
 	.cfi_remember_state
 	RESTORE %rax, %r9, %r8, %rdi, %rsi, %rcx, %rdx, %rax
@@ -409,7 +423,9 @@ FUNCTION hook_exit
 
 	/* With tracing_thresh, a quick call only pops its frame. */
 .Lexit_unannounced:
+	INJECT "fast:.Lthreshold:frame_found"
 	READ_CHECKED_CLOCK .Lexit_slow
+	INJECT "fast:.Lthreshold:clock_read"
 	sub runtime + RUNTIME_QUICK_TICKS(%rip), %rax
 	jb .Lexit_slow
 2:	cmp FRAME_ENTERED(%r8), %rax
@@ -417,6 +433,7 @@ FUNCTION hook_exit
 	cmpb $0, FRAME_TAIL_CALLS(%r8)
 	je .Lexit_pop
 	decl SHADOW_STACK_DEPTH(%r9)
+	INJECT "fast:.Lthreshold:tail_call_popped"
 	FIND_FRAME 1, .Lexit_slow
 	testl $FLAG_HANDLER + FLAG_PROBED + INFERENCE_MASK, FRAME_FLAGS(%r8)
 	jnz .Lexit_slow

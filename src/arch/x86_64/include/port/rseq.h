@@ -3,6 +3,7 @@
 
 PORT_INLINE bool arch_rseq_append(struct rseq *rseq, uint32_t cpu, const struct append *append)
 {
+    // clang-format off
     __asm__ goto(".pushsection .data.rel.ro, \"aw\"\n"
                  ".balign 32\n"
                  "9: .long 0, 0\n"
@@ -18,10 +19,13 @@ PORT_INLINE bool arch_rseq_append(struct rseq *rseq, uint32_t cpu, const struct 
                  "   mov (%%rax), %%rax\n"
                  "   cmp %[old_guard], %%rax\n"
                  "   jne %l[failed]\n"
+                 INJECT_IN_ASM("rseq:checked")
                  "   mov %[old], %[seal]\n"
+                 INJECT_IN_ASM("rseq:sealed")
                  "   xor %%ecx, %%ecx\n"
                  "2: mov (%[from], %%rcx, 4), %%eax\n"
                  "   mov %%eax, (%[to], %%rcx, 4)\n"
+                 INJECT_IN_ASM("rseq:word_copied")
                  "   inc %%rcx\n"
                  "   cmp %[words], %%rcx\n"
                  "   jb 2b\n"
@@ -30,9 +34,12 @@ PORT_INLINE bool arch_rseq_append(struct rseq *rseq, uint32_t cpu, const struct 
                  "   jae 7f\n"
                  "   mov (%[more], %%rcx, 4), %%eax\n"
                  "   mov %%eax, (%[more_to], %%rcx, 4)\n"
+                 INJECT_IN_ASM("rseq:field_copied")
                  "   inc %%rcx\n"
                  "   jmp 6b\n"
-                 "7: mov %[new], %[commit]\n"
+                 "7:\n"
+                 INJECT_IN_ASM("rseq:before_commit")
+                 "   mov %[new], %[commit]\n"
                  "3: jmp 5f\n"
                  "   .byte 0x0f, 0xb9, 0x3d\n" /* the signature is the operand of an ud1 */
                  "   .long %c[signature]\n"
@@ -47,6 +54,7 @@ PORT_INLINE bool arch_rseq_append(struct rseq *rseq, uint32_t cpu, const struct 
                    [guard] "rm"(append->guard), [old_guard] "rm"(append->old_guard), [signature] "i"(RSEQ_SIG)
                  : "rax", "rcx", "cc", "memory"
                  : failed);
+    // clang-format on
     return true;
 failed:
     return false;
