@@ -1,12 +1,12 @@
 #include "cli/complete.h"
 
 #include "base/text.h"
-#include "control/event_choice.h"
 #include "control/files/files.h"
 #include "control/files/options.h"
-#include "control/program_events.h"
 #include "elf/functions.h"
 #include "launch/launch.h"
+#include "match/events.h"
+#include "match/program_events.h"
 #include "read/input.h"
 #include "read/matching.h"
 

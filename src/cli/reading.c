@@ -1,7 +1,7 @@
 #include "cli/reading.h"
 
 #include "base/parse.h"
-#include "control/globs.h"
+#include "event/glob_syntax.h"
 #include "probe/result_types.h"
 #include "read/caveats.h"
 #include "read/input.h"

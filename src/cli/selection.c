@@ -4,12 +4,12 @@
 #include "cli/untraced.h"
 #include "collect/tracefs/tracefs.h"
 #include "control/access.h"
-#include "control/event_choice.h"
+#include "control/events.h"
 #include "control/files/files.h"
-#include "control/kernel_choice.h"
+#include "control/kernel_events.h"
 #include "control/probes.h"
-#include "control/program_events.h"
 #include "control/triggers.h"
+#include "match/program_events.h"
 
 #include <errno.h>
 #include <string.h>

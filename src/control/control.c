@@ -4,9 +4,10 @@
 #include "collect/supervisor.h"
 #include "collect/tracefs/instance.h"
 #include "control/counting.h"
-#include "control/event_choice.h"
-#include "control/probes.h"
-#include "control/program_events.h"
+#include "control/events.h"
+#include "event/builtin_events.h"
+#include "match/events.h"
+#include "match/probes.h"
 #include "shm/collector.h"
 
 #include <errno.h>
@@ -370,6 +371,16 @@ int control_commit_strictly(struct control *control, bool confirms, struct error
     int result = control_commit(control, error);
     control->shortfall = NULL;
     return result == 0 && shortfall.text[0] ? FAIL(error, EINPROGRESS, "%s", shortfall.text) : result;
+}
+
+/* A trail that can change lists ftrail's own events from the start. Any other lists each when it is used. */
+static void builtin_events_publish(const struct live_instance *instance)
+{
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    for (enum builtin_event event = 0; event < BUILTIN_COUNT && live_is_changeable(instance->live); event++) {
+        struct event_format format = builtin_format(event, buffer);
+        trail_publish_event(&instance->live->trail, format.head, format.size);
+    }
 }
 
 int control_create_trail(struct control *draft, struct live_trail *live, const char *name, enum trail_use use,

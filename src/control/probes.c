@@ -1,13 +1,13 @@
 #include "control/probes.h"
 
 #include "base/text.h"
-#include "control/globs.h"
 #include "event/event_rules.h"
 #include "event/glob.h"
+#include "event/glob_syntax.h"
 #include "event/probe_format.h"
+#include "match/probes.h"
 #include "probe/names.h"
 #include "probe/site.h"
-#include "read/matching.h"
 
 #include <errno.h>
 #include <string.h>
@@ -20,70 +20,6 @@ static uint64_t key_of(const struct probe_definition *definition)
     AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
     struct event_format format;
     return probe_format(definition, buffer, &format) ? format.head->key : 0;
-}
-
-void probes_add_events(struct symbols *symbols, const struct settings *top)
-{
-    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
-    struct probe_definition definition;
-    struct event_format format;
-    uint64_t keys[PROBE_LIMIT] = {0};
-    const char *rest = top->probes;
-    for (size_t i = 0; i < PROBE_LIMIT && probe_list_next(&rest, &definition, &(struct span){0}); i++) {
-        if (probe_format(&definition, buffer, &format)) {
-            keys[i] = format.head->key;
-            symbols_add_format(symbols, &format);
-        }
-    }
-    /* The catalog keeps those that have been removed, for their records' sake. This copy hides them. */
-    for (size_t i = 0; i < symbols->events.count; i++) {
-        struct catalog_event *head = (struct catalog_event *)symbols->events.items[i].format.head;
-        bool is_defined = false;
-        for (size_t each = 0; each < PROBE_LIMIT; each++)
-            is_defined |= keys[each] == head->key;
-        if (head->flags & EVENT_IS_PROBE)
-            head->flags = EVENT_IS_PROBE | (is_defined ? 0 : EVENT_IS_TRACERS);
-    }
-}
-
-static int check_function(struct symbols *symbols, struct probe_target target, struct error *error)
-{
-    AUTO_FREE char *wanted = string_format("%.*s", SHOWN(target.function));
-    struct suggestions suggestions = {.wanted = wanted};
-    struct function_name name;
-    for (uint32_t id = 0; next_traceable(symbols, &id, &name);) {
-        const struct symbol_module *module = symbols_module_of(symbols, id);
-        if (probe_selects(target, &name, module->functions[id - module->head.first_function].address))
-            return 0;
-        probe_suggest(&suggestions, &name);
-    }
-    struct absence absence = {0};
-    for (size_t i = 0; i < symbols->modules.count; i++)
-        probe_absence_search(&absence,
-                             symbols->modules.items[i].strings + symbols->modules.items[i].head.path, target);
-    for (size_t i = 0; i < symbols->passed_over.count; i++)
-        probe_absence_search(&absence, symbols->passed_over.items[i].path, target);
-    if (probe_absence_cause(&absence))
-        return FAIL(error, ENOENT, "no function '%s' can be probed; %s", wanted, absence.cause);
-    AUTO_FREE char *phrase = suggestions_phrase(&suggestions);
-    const char *advice =
-        strpbrk(wanted, "*?") && !strstr(wanted, "operator") ? "a probe takes one name, and no glob"
-        : strstr(wanted, "+0x")                              ? "only a function's entry and return can be"
-        : target.module.length && probe_is_for_module(target, "libc")
-            ? "those of glibc are probed only where the program itself calls them"
-            : "'ftrail list --functions FILE' lists them, and one in a library without patch sites needs "
-              "--probe at 'run' or 'attach'";
-    return FAIL(error, ENOENT, "no function '%.*s%s%s' can be probed%s; %s", SHOWN(target.module),
-                target.module.length ? ":" : "", wanted, phrase, advice);
-}
-
-void probes_say_unmatched(struct symbols *symbols, const struct settings *top, caveat_callback *say)
-{
-    struct probe_definition definition;
-    struct error error;
-    for (const char *rest = top->probes; probe_list_next(&rest, &definition, &(struct span){0});)
-        if (check_function(symbols, definition.target, &error) < 0)
-            say(error.text);
 }
 
 static bool is_named(const struct probe_definition *definition, struct span name)
@@ -189,7 +125,7 @@ int probes_define(struct control *control, struct span line, char event[PROBE_EV
     snprintf(event, PROBE_EVENT_BYTES, "%s:%s", definition.system, definition.name);
     AUTO_FREE char *stored = string_format("%s\t%s\n", resolved, written);
     if (!control_keeps_unmatched(control) && !definition.target.module.length)
-        result = check_function(control_catalog(control), definition.target, error);
+        result = probes_check_function(control_catalog(control), definition.target, error);
     if (result < 0 || (result = check_name(control, &definition, stored, event, error)) != 0)
         return result < 0 ? result : 0;
     stpcpy(control->settings->probes + strlen(control->settings->probes), stored);

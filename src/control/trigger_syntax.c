@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/parse.h"
 #include "base/text.h"
-#include "control/event_choice.h"
+#include "match/events.h"
 
 #include <errno.h>
 #include <string.h>

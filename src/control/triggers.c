@@ -1,10 +1,11 @@
 #include "control/triggers.h"
 
 #include "base/text.h"
-#include "control/event_choice.h"
+#include "control/events.h"
 #include "control/trigger_syntax.h"
-#include "control/unmatched.h"
 #include "event/event_rules.h"
+#include "match/events.h"
+#include "match/unmatched.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -17,6 +17,7 @@ shared_sources += files(
 )
 
 tool_sources += files(
+  'glob_syntax.c',
   'print/expression_evaluate.c',
   'print/expression_parse.c',
   'print/literals.c',

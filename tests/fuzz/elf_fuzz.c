@@ -1,9 +1,9 @@
 /* Reads any bytes as a program, as the runtime and `list` do. */
 #include "base/memory.h"
-#include "control/program_events.h"
 #include "elf/functions.h"
 #include "elf/name_match.h"
 #include "fuzz.h"
+#include "match/program_events.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

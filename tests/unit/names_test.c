@@ -1,9 +1,9 @@
 /* Short names, and what the matcher takes for a function. */
 #include "base/memory.h"
 #include "base/text.h"
-#include "control/globs.h"
 #include "elf/short_names.h"
 #include "event/glob.h"
+#include "event/glob_syntax.h"
 #include "unit.h"
 
 /* Each buffer has just the promised size, so that the sanitizers see a byte too many. */

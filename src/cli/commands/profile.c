@@ -1,7 +1,7 @@
 #include "base/parse.h"
 #include "cli/reading.h"
 #include "cli/terminal.h"
-#include "control/globs.h"
+#include "event/glob_syntax.h"
 #include "read/caveats.h"
 #include "read/input.h"
 #include "read/matching.h"

@@ -1,11 +1,12 @@
 /* set_event, and the files under events/. */
 #include "base/text.h"
-#include "control/event_choice.h"
+#include "control/events.h"
 #include "control/files/handlers.h"
-#include "control/kernel_choice.h"
+#include "control/kernel_events.h"
 #include "control/triggers.h"
 #include "event/event_rules.h"
 #include "event/glob.h"
+#include "match/events.h"
 #include "views/kernel_formats.h"
 
 #include <errno.h>

@@ -1,11 +1,11 @@
 #include "control/files/files.h"
 
 #include "base/text.h"
-#include "control/event_choice.h"
 #include "control/files/handlers.h"
 #include "control/files/options.h"
 #include "control/files/table.h"
-#include "control/kernel_choice.h"
+#include "control/kernel_events.h"
+#include "match/events.h"
 #include "views/kernel_formats.h"
 
 #include <errno.h>

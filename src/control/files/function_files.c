@@ -2,9 +2,9 @@
 #include "base/parse.h"
 #include "base/text.h"
 #include "control/files/handlers.h"
-#include "control/globs.h"
 #include "control/triggers.h"
-#include "control/unmatched.h"
+#include "event/glob_syntax.h"
+#include "match/unmatched.h"
 #include "read/matching.h"
 #include "views/kernel_pages.h"
 

@@ -1,10 +1,9 @@
-#include "control/program_events.h"
+#include "match/program_events.h"
 
-#include "control/event_choice.h"
-#include "event/builtin_events.h"
 #include "event/event_rules.h"
 #include "event/event_sites.h"
 #include "launch/program_files.h"
+#include "match/events.h"
 
 #include <string.h>
 
@@ -17,24 +16,6 @@ void program_events_add(struct symbols *symbols, const struct elf_file *file)
         if (table.sites[i].type != FTRAIL_SITE_PRINTK &&
             site_describe(&table, &table.sites[i], buffer, &format))
             symbols_add_format(symbols, &format);
-}
-
-void builtin_events_add(struct symbols *symbols)
-{
-    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
-    for (enum builtin_event event = 0; event < BUILTIN_COUNT; event++) {
-        struct event_format format = builtin_format(event, buffer);
-        symbols_add_format(symbols, &format);
-    }
-}
-
-void builtin_events_publish(const struct live_instance *instance)
-{
-    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
-    for (enum builtin_event event = 0; event < BUILTIN_COUNT && live_is_changeable(instance->live); event++) {
-        struct event_format format = builtin_format(event, buffer);
-        trail_publish_event(&instance->live->trail, format.head, format.size);
-    }
 }
 
 bool program_takes_snapshots(const char *program)

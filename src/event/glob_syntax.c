@@ -1,4 +1,4 @@
-#include "control/globs.h"
+#include "event/glob_syntax.h"
 
 #include "base/memory.h"
 #include "base/text.h"

@@ -4,16 +4,11 @@
 #include "base/error.h"
 #include "elf/elf_file.h"
 #include "read/symbols.h"
-#include "shm/live_instance.h"
+#include "shm/settings.h"
 
 void program_events_add(struct symbols *symbols, const struct elf_file *file);
 /* With those of the libraries that it links. `name` is looked up as a shell would. */
 void program_events_add_all(struct symbols *symbols, const char *name);
-
-/* Those that ftrail itself has. A trail that can change lists them from the start; any other, as they are
- * used. */
-void builtin_events_add(struct symbols *symbols);
-void builtin_events_publish(const struct live_instance *instance);
 
 /* Whether it calls tracing_snapshot(), other than from a library or with the runtime linked in. */
 bool program_takes_snapshots(const char *program);

@@ -1,9 +1,9 @@
-#include "control/event_choice.h"
+#include "match/events.h"
 
 #include "base/text.h"
-#include "control/triggers.h"
+#include "collect/tracefs/formats.h"
+#include "event/builtin_events.h"
 #include "event/event_rules.h"
-#include "event/glob.h"
 
 #include <errno.h>
 #include <string.h>
@@ -123,85 +123,21 @@ int events_check_filter(const struct symbols *symbols, struct span pattern, stru
     return refuse_filter(pattern, blamed, filter, failure, error);
 }
 
-/* Removes the lines that a new one for `pattern` makes pointless. */
-static void remove_covered(char *list, struct span pattern, bool spares_kernel)
+void builtin_events_add(struct symbols *symbols)
 {
-    size_t colon = span_find(pattern, ':');
-    /* Switching all off takes the kernel's with it; switching all on leaves them as they are. */
-    bool is_all = span_is(pattern, "*:*") || span_is(pattern, "*");
-    struct span system = {pattern.start, colon + 1};
-    bool is_system = colon < pattern.length && span_is(span_after(pattern, colon), ":*");
-    const char *rest = list;
-    char *kept = list;
-    for (struct span line; glob_list_next(&rest, &line);) {
-        struct span own = span_after(line, span_starts_with(line, "!"));
-        own.length = span_find(own, ' ');
-        if ((!is_all || (spares_kernel && is_for_kernel(own))) && !spans_equal(own, pattern) &&
-            !(is_system && spans_equal((struct span){own.start, min_u64(own.length, system.length)}, system)))
-            kept = (char *)memmove(kept, line.start, line.length + 1) + line.length + 1;
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    for (enum builtin_event event = 0; event < BUILTIN_COUNT; event++) {
+        struct event_format format = builtin_format(event, buffer);
+        symbols_add_format(symbols, &format);
     }
-    *kept = '\0';
 }
 
-static int add_line(char *list, struct span pattern, const char *line, struct error *error)
+static void add_format(void *symbols, const struct event_format *format)
 {
-    if (!is_event_pattern(pattern, true))
-        return FAIL(error, EINVAL, "'%.*s' is not an event: give SYSTEM:NAME, a system or a name",
-                    SHOWN(pattern));
-    if (strlen(list) + strlen(line) >= EVENT_RULES_BYTES)
-        return FAIL(error, ENOSPC,
-                    "the names of events, and their filters, may each take %zu KB; choose whole systems",
-                    EVENT_RULES_BYTES / KB);
-    stpcpy(list + strlen(list), line);
-    return 0;
+    symbols_add_format(symbols, format);
 }
 
-/* Whether an earlier line could select something that `pattern` does. Distinct names cannot. */
-static bool may_overlap(const char *list, struct span pattern)
+void kernel_events_add(struct symbols *symbols, struct span pattern)
 {
-    for (struct span line; glob_list_next(&list, &line);) {
-        struct span pair[] = {without_kernel_prefix((struct span){line.start, span_find(line, ' ')}),
-                              without_kernel_prefix(pattern)};
-        for (size_t i = 0; i < COUNT_OF(pair) && !span_starts_with(line, "!"); i++) {
-            size_t colon = span_find(pair[i], ':');
-            if (colon == pair[i].length || !is_event_pattern((struct span){pair[i].start, colon}, false) ||
-                !is_event_pattern(span_after(pair[i], colon + 1), false))
-                return true;
-        }
-    }
-    return !is_event_pattern(pattern, true);
-}
-
-int events_enable(struct control *control, enum listener listener, struct span pattern, bool on,
-                  struct error *error)
-{
-    char *list = control->settings->events[listener].enabled;
-    remove_covered(list, pattern, on);
-    if (listener == LISTENER_RINGS)
-        triggers_note_switch(control, pattern, on);
-    AUTO_FREE char *line = string_format("%s%.*s\n", on ? "" : "!", (int)pattern.length, pattern.start);
-    return on || may_overlap(list, pattern) ? add_line(list, pattern, line, error) : 0;
-}
-
-int events_filter(struct control *control, enum listener listener, struct span pattern, const char *filter,
-                  struct error *error)
-{
-    AUTO_FREE char *line = string_format("%.*s %s\n", (int)pattern.length, pattern.start, filter);
-    struct span text = {line + pattern.length + 1, strlen(filter)};
-    for (char *at = line; at < text.start + text.length; at++)
-        *at = (char)(*at == '\n' || *at == '\r' ? ' ' : *at);
-    int result = events_check_filter(control_catalog(control), pattern, text, error);
-    if (result < 0)
-        return result;
-    char *list = control->settings->events[listener].filters;
-    bool clears = span_is(text, "0");
-    /* A system's filter leaves alone those of its events that lack the fields. */
-    AUTO_FREE char *exact = string_format("%.*s ", (int)pattern.length, pattern.start);
-    const char *rest = list;
-    for (struct span old; !clears && glob_list_next(&rest, &old);)
-        if (span_starts_with(old, exact))
-            rest = memmove(list + (old.start - list), rest, strlen(rest) + 1);
-    if (clears)
-        remove_covered(list, pattern, false);
-    return !clears || may_overlap(list, pattern) ? add_line(list, pattern, line, error) : 0;
+    kernel_visit_formats(pattern, add_format, symbols);
 }

@@ -1,22 +1,12 @@
-#include "control/kernel_choice.h"
+#include "control/kernel_events.h"
 
 #include "collect/tracefs/formats.h"
 #include "collect/tracefs/tracefs.h"
-#include "control/event_choice.h"
-#include "control/program_events.h"
+#include "match/events.h"
+#include "match/program_events.h"
 #include "read/symbols.h"
 
 #include <string.h>
-
-static void add_format(void *symbols, const struct event_format *format)
-{
-    symbols_add_format(symbols, format);
-}
-
-void kernel_events_add(struct symbols *symbols, struct span pattern)
-{
-    kernel_visit_formats(pattern, add_format, symbols);
-}
 
 /* A word alone may be an event's name too. */
 static bool is_taken(const struct symbols *symbols, struct span system, bool or_name)

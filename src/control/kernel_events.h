@@ -15,5 +15,3 @@ void kernel_visit_plain_systems(struct control *control, void (*visit)(void *con
                                 void *context);
 void kernel_visit_plain_events(struct control *control, struct span system,
                                void (*visit)(void *context, const char *name), void *context);
-
-void kernel_events_add(struct symbols *symbols, struct span pattern);

@@ -1,7 +1,8 @@
-/* Choosing and filtering events: what the files under events/, and the flags -e and -f, come down to. */
+/* Checks a user's event patterns and filters against the events that a catalog has. */
 #pragma once
 
-#include "control/control.h"
+#include "base/error.h"
+#include "read/symbols.h"
 
 struct event_list {
     const struct event_format **items;
@@ -16,20 +17,21 @@ static inline void event_list_deinit(struct event_list *list)
 
 #define AUTO_EVENTS __attribute__((cleanup(event_list_deinit)))
 
-/* By system and name, each name once, and without trace_printk(). */
+/* The events that a user can select, sorted by system and name. Each name is listed once. */
 struct event_list events_sorted(const struct symbols *symbols);
 
-/* Whether it could select an event at all. */
+/* Whether the pattern has only characters that could select an event. */
 bool is_event_pattern(struct span pattern, bool with_globs);
-/* Fails with suggestions if it selects none of these. */
+
+/* Fails, and suggests near names, if the pattern selects no event of the catalog. */
 int events_check_pattern(const struct symbols *symbols, struct span pattern, struct error *error);
+
 /* Fails with the kernel's message if the pattern selects events, and the filter fits none of them. */
 int events_check_filter(const struct symbols *symbols, struct span pattern, struct span filter,
                         struct error *error);
 
-/* These two change the control's settings. On failure they may have done part of it. */
-int events_enable(struct control *control, enum listener listener, struct span pattern, bool on,
-                  struct error *error);
-/* "0" clears the filter. */
-int events_filter(struct control *control, enum listener listener, struct span pattern, const char *filter,
-                  struct error *error);
+/* Adds the events that ftrail itself has to the catalog. */
+void builtin_events_add(struct symbols *symbols);
+
+/* Adds the kernel's events that the pattern selects to the catalog. */
+void kernel_events_add(struct symbols *symbols, struct span pattern);

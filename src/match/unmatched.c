@@ -1,4 +1,4 @@
-#include "control/unmatched.h"
+#include "match/unmatched.h"
 
 #include "base/text.h"
 #include "elf/functions.h"
