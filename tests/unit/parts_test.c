@@ -79,6 +79,53 @@ TEST(a_refused_write_changes_nothing)
     assert_memory_equal(draft.settings, before, sizeof *before);
 }
 
+TEST(every_setting_is_copied_and_compared)
+{
+    static const size_t offsets[] = {
+#define SETTING(type, name, ...) offsetof(struct settings, name),
+#include "shm/settings_list.h"
+#undef SETTING
+    };
+    AUTO_FREE struct settings *changed = allocate_zeroed(1, sizeof *changed);
+    AUTO_FREE struct settings *copy = allocate_zeroed(1, sizeof *copy);
+    for (size_t i = 0; i < COUNT_OF(offsets); i++) {
+        settings_init(changed);
+        /* Only the texts of triggers that are in use count. */
+        changed->event_triggers = slot_bit(0);
+        settings_copy(copy, changed);
+        assert_true(settings_equal(copy, changed));
+        ((uint8_t *)changed)[offsets[i]] ^= 1;
+        assert_false(settings_equal(copy, changed));
+        settings_copy(copy, changed);
+        assert_true(settings_equal(copy, changed));
+    }
+}
+
+TEST(a_copy_of_scribbled_settings_has_valid_indexes_and_strings)
+{
+    AUTO_FREE struct settings *scribbled = allocate_zeroed(1, sizeof *scribbled);
+    AUTO_FREE struct settings *copy = allocate_zeroed(1, sizeof *copy);
+    settings_copy(copy, memset(scribbled, 0xfe, sizeof *scribbled));
+    assert_true(copy->last_buffer < BUFFER_SET_LIMIT && copy->spare_buffers < BUFFER_SET_LIMIT);
+    assert_true(copy->clock < TRACE_CLOCK_COUNT && copy->tracer.calls < CALL_RECORDING_COUNT);
+    assert_true(copy->hwlat.mode < HWLAT_MODE_COUNT && copy->triggers[1].action < TRIGGER_ACTION_COUNT);
+    assert_int_equal(copy->pids[PIDS_FOR_EVENTS].count, PID_LIST_LIMIT);
+    assert_int_equal(strlen(copy->name), INSTANCE_NAME_BYTES - 1);
+    assert_int_equal(strlen(copy->events[LISTENER_COUNTERS].filters), EVENT_RULES_BYTES - 1);
+}
+
+TEST(tracers_keep_the_numbers_that_files_have_and_share_none)
+{
+    static const char *const saved[] = {"nop",      "function", "function_graph", "hwlat", "hwlat_detector",
+                                        "lockhold", "wakeup",   "wakeup_rt"};
+    for (size_t i = 0; tracers[i]; i++) {
+        uint8_t number = tracers[i]->traits.number;
+        assert_ptr_equal(tracer_by_number(number), tracers[i]);
+        if (number < COUNT_OF(saved))
+            assert_string_equal(tracers[i]->name, saved[number]);
+    }
+}
+
 TEST(times_parse_whole_or_not_at_all)
 {
     uint64_t ns;
@@ -159,6 +206,9 @@ int main(void)
         cmocka_unit_test(globs_match_as_fnmatch_does),
         cmocka_unit_test(glob_files_split_words_but_not_names),
         cmocka_unit_test(a_refused_write_changes_nothing),
+        cmocka_unit_test(every_setting_is_copied_and_compared),
+        cmocka_unit_test(a_copy_of_scribbled_settings_has_valid_indexes_and_strings),
+        cmocka_unit_test(tracers_keep_the_numbers_that_files_have_and_share_none),
         cmocka_unit_test(times_parse_whole_or_not_at_all),
         cmocka_unit_test(escaping_keeps_text_and_stops_controls),
         cmocka_unit_test(an_id_map_agrees_with_an_array),
