@@ -1,5 +1,6 @@
 runtime_sources += files(
   'core/confinement.c',
+  'core/dynamic.c',
   'core/fork_lock.c',
   'core/heap.c',
   'core/loader.c',
@@ -41,6 +42,7 @@ runtime_sources += files(
   'interpose/resource_limits.c',
   'interpose/sent_signals.c',
   'interpose/signals.c',
+  'interpose/system_calls.c',
   'interpose/wrappers.c',
   'patch/area.c',
   'patch/choice.c',

@@ -1,22 +1,15 @@
-/* The wrappers through which the runtime hears that the program is about to confine itself. */
 #include "runtime/core/confinement.h"
 
-#include "arch/call.h"
 #include "arch/patch.h"
-#include "base/system_call.h"
 #include "launch/system_calls.h"
-#include "runtime/core/loader.h"
 #include "runtime/core/state.h"
 #include "runtime/hooks/writer.h"
 #include "runtime/interpose/exec.h"
-#include "runtime/interpose/memory_lock.h"
 #include "runtime/interpose/resource_limits.h"
-#include "runtime/trail/control_thread.h"
 
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
-#include <stdarg.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -39,8 +32,8 @@ bool confinement_allows(int number)
 
 void confinement_examine(const struct elf_file *file)
 {
-    for (const Elf64_Phdr *segment = file->segments; segment < file->segments + file->segment_count;
-         segment++) {
+    for (size_t i = 0; i < file->segment_count; i++) {
+        const Elf64_Phdr *segment = &file->segments[i];
         struct cursor code =
             segment->p_type == PT_LOAD ? elf_bytes_at(file, segment->p_vaddr, PF_X) : (struct cursor){0};
         if (system_calls_in(code.at, cursor_left(&code)) & OWN_EXEC)
@@ -90,7 +83,10 @@ static bool jump_is_taken(const struct sock_filter *step, uint32_t value)
     }
 }
 
-/* Runs the filter. An answer that depends on more than the call's number and the CPU counts as no. */
+/*
+ * Runs the filter for one system call. If the answer depends on more than the call's number and the CPU, the
+ * call counts as not allowed.
+ */
 static bool always_allows(const struct sock_fprog *program, uint32_t number)
 {
     uint32_t value = 0;
@@ -120,7 +116,10 @@ static void notice_seccomp(bool strict, long program)
     if (program)
         STORE(signs->expects_filter, false);
     if (strict || can_kill((const struct sock_fprog *)program)) {
-        /* Its programs must get the limits that it has set, and an exec could no longer see to that. */
+        /*
+         * A program that this one starts must get the unpadded limits, and the exec wrappers could no longer
+         * make the system calls for that.
+         */
         runtime_stop_padding();
         for (uint32_t number = 0; number < SYSTEM_CALL_LIMIT; number++)
             if (strict || !always_allows((const struct sock_fprog *)program, number))
@@ -139,7 +138,7 @@ static void notice_prctl(long option, const long *arguments)
         lose_clock();
 }
 
-static void notice(const long *words)
+void confinement_notice_call(const long *words)
 {
     /* libseccomp probes the kernel with calls that must fail: strict mode with flags, and no filter. */
     if (words[0] == SYS_seccomp && words[1] == SECCOMP_SET_MODE_STRICT && !words[2])
@@ -150,87 +149,4 @@ static void notice(const long *words)
         notice_prctl(words[1], words + 2);
     else if (words[0] == SYS_unshare || words[0] == SYS_setns)
         STORE(runtime.has_changed_namespaces, true);
-}
-
-/*
- * These need the process to have one thread, or change what the calling thread alone may do. A control thread
- * that kept other rights than the program's would be a hole in its sandbox, and would make setuid() abort.
- */
-static bool needs_solitude(const long *words)
-{
-    static const int numbers[] = {
-        SYS_unshare,   SYS_setns,    SYS_capset,   SYS_seccomp,  SYS_landlock_restrict_self,
-        SYS_setuid,    SYS_setgid,   SYS_setreuid, SYS_setregid, SYS_setresuid,
-        SYS_setresgid, SYS_setgroups};
-    static const int options[] = {PR_SET_SECCOMP,  PR_SET_KEEPCAPS,     PR_SET_SECUREBITS,
-                                  PR_CAPBSET_DROP, PR_SET_NO_NEW_PRIVS, PR_CAP_AMBIENT};
-    bool is_prctl = words[0] == SYS_prctl;
-    for (size_t i = 0; i < (is_prctl ? COUNT_OF(options) : COUNT_OF(numbers)); i++)
-        if (is_prctl ? (int)words[1] == options[i] : words[0] == numbers[i])
-            return true;
-    return false;
-}
-
-/* `words` are a system call's number and arguments. A static program has no other `function` to call. */
-static long call(enum wrapped function, const long words[7])
-{
-    bool stepped_aside = needs_solitude(words) && control_thread_stop();
-    notice(words);
-    long (*next)(long, long, long, long, long, long, long) = loader_next(function);
-    const long *given = words + (function != WRAPPED_syscall);
-    long result = next ? next(given[0], given[1], given[2], given[3], given[4], given[5], words[6])
-                       : system_call_with_errno(words);
-    if (stepped_aside)
-        control_thread_start();
-    return result;
-}
-
-static long carry_out(long number, long first, long second, long third, long fourth, long fifth, long sixth)
-{
-    return call(WRAPPED_syscall, (long[]){number, first, second, third, fourth, fifth, sixth});
-}
-
-/* Most calls go straight on: one that clones or switches stacks must find no frame of ours. */
-void *wrapper_syscall(const struct hooked_call *call, const long *words)
-{
-    (void)call;
-    if ((words[0] == SYS_execve || words[0] == SYS_execveat) && loader_next(WRAPPED_syscall))
-        return exec_system_call;
-    if (words[0] == SYS_mlockall && loader_next(WRAPPED_syscall))
-        return memory_lock_system_call;
-    if (needs_solitude(words) || !loader_next(WRAPPED_syscall))
-        return carry_out;
-    if (words[0] == SYS_exit)
-        control_thread_may_be_last();
-    notice(words);
-    return loader_next(WRAPPED_syscall);
-}
-
-EXPORTED int prctl(int option, ...)
-{
-    long words[7] = {SYS_prctl, option};
-    va_list list;
-    va_start(list, option);
-    for (size_t i = 2; i < 6; i++)
-        words[i] = va_arg(list, long);
-    va_end(list);
-    int result = (int)call(WRAPPED_prctl, words);
-    if (result == 0 && option == PR_SET_NAME && !tls.vforks)
-        thread_rename((pthread_t)__builtin_thread_pointer(), (const char *)words[2]);
-    return result;
-}
-
-EXPORTED int unshare(int flags)
-{
-    return (int)call(WRAPPED_unshare, (long[7]){SYS_unshare, flags});
-}
-
-EXPORTED int setns(int fd, int type)
-{
-    return (int)call(WRAPPED_setns, (long[7]){SYS_setns, fd, type});
-}
-
-EXPORTED int capset(void *header, const void *data)
-{
-    return (int)call(WRAPPED_capset, (long[7]){SYS_capset, (long)header, (long)data});
 }

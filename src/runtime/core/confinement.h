@@ -1,4 +1,7 @@
-/* What the runtime can tell of seccomp filters. */
+/*
+ * What the runtime can tell of the program's seccomp filters. A program is *confined* once it has a filter
+ * that can kill it for a system call, and the runtime must then avoid making any.
+ */
 #pragma once
 
 #include "elf/elf_file.h"
@@ -8,11 +11,19 @@
  * would take a system call, which is what such a filter may forbid.
  */
 bool confinement_is_likely(void);
-/* Also if it has only set no_new_privs, as launchers of other programs often do with no filter. */
+/*
+ * Like confinement_is_likely(), but also true if the program has only set no_new_privs. Launchers of other
+ * programs often do that with no filter.
+ */
 bool confinement_is_possible(void);
 
-/* Whether every filter that can kill, of those that it has heard of, allows a call with any arguments. */
+/*
+ * Whether each filter that can kill, of those that the runtime has seen, allows this call with any arguments.
+ */
 bool confinement_allows(int number);
 
-/* Looks for such code, and for an exec past libc, in a module that is being patched. */
+/* Searches a module that is being patched for code that installs a filter past libc, or execs past it. */
 void confinement_examine(const struct elf_file *file);
+
+/* Call before the program makes a system call through libc. `words` are the call's number and arguments. */
+void confinement_notice_call(const long *words);

@@ -1,7 +1,8 @@
 /*
- * The fork lock. A child forked during an update of the modules would inherit the loader's lock held, so
- * updates and forks exclude each other. The wait is bounded, because the other side may itself be waiting for
- * a lock of this thread's; the caller then goes on without the lock.
+ * The fork lock. A child that was forked during an update of the modules would inherit the loader's lock
+ * while it is held, so updates and forks exclude each other. The wait has a timeout, because the holder may
+ * itself be waiting for a lock that this thread has. The caller then goes on without the fork lock. lock.h
+ * gives the order of the locks.
  */
 #pragma once
 
@@ -13,5 +14,8 @@ void fork_lock_acquire(void);
 void fork_lock_release(void);
 /* For the child of a fork, in which the holder may not exist. */
 void fork_lock_reset(void);
-/* An update that holds the loader's lock too waits for no other thread, so others then wait without bound. */
+/*
+ * A holder that has the loader's lock too is waiting for no other thread. While that is so, the timeout of
+ * the threads that wait for the fork lock does not run.
+ */
 void fork_lock_note_loader_lock(bool is_held);

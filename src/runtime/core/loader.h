@@ -1,4 +1,6 @@
-/* Functions of libc and the vDSO, found so that nothing in the program can stand in for them. */
+/*
+ * Finds the functions of libc and the vDSO in such a way that nothing in the program can stand in for them.
+ */
 #pragma once
 
 #include "runtime/core/variables.h"
@@ -30,6 +32,11 @@ enum wrapped {
 };
 // clang-format on
 
+/*
+ * loader_init() fills this in, before a second thread can reach any of the wrappers. Its release of
+ * `is_ready` pairs with the acquire in loader_next(). Only `next` changes later, and only under a foreign
+ * libc, where any thread may store the one value that an entry can have.
+ */
 struct loader {
     int (*iterate_modules)(int (*visit)(struct dl_phdr_info *, size_t, void *), void *context);
     /* These two touch no vector register, so a hook may call them. */
@@ -38,14 +45,16 @@ struct loader {
     /* NULL where there is no vDSO, as under valgrind. */
     int (*clock_gettime)(clockid_t clock, struct timespec *time);
     int (*getcpu)(unsigned *cpu, unsigned *node, void *unused);
-    const unsigned *thread_count; /* libc's own; may be NULL */
+    const unsigned *thread_count; /* libc's count of threads; may be NULL */
     int (*set_action)(int number, const struct sigaction *action, struct sigaction *old);
     const struct link_map *libc; /* NULL in a static program */
     const struct link_map *first_module;
     size_t first_module_count; /* those that the program started with; every module can see them */
     const char *own_path;
     bool is_static; /* libc is linked into the program */
-    /* libc is musl, or a glibc that lacks some of the runtime's imports. Only the wrappers may then be used.
+    /*
+     * libc is *foreign*: it is musl, or a glibc that lacks some of the runtime's imports. The runtime then
+     * only passes the wrapped calls on.
      */
     bool is_foreign;
     bool is_ready;
@@ -56,34 +65,40 @@ RUNTIME_VARIABLE struct loader loader;
 
 void loader_init(void);
 
-/* libc's own definition, past sanitizers and other wrappers; NULL in a static program. It takes no lock. */
+/*
+ * Returns libc's own definition, bypassing sanitizers and other wrappers, or NULL in a static program. It
+ * takes no lock.
+ */
 void *loader_libc(const char *name);
-
-/* A value in the module's dynamic section, or what it points at; 0 if it has none. */
-uint64_t loader_number(const struct link_map *module, Elf64_Sxword tag);
-const void *loader_table(const struct link_map *module, Elf64_Sxword tag);
 
 struct definition {
     void *address;   /* NULL if there is none */
-    bool is_for_all; /* no module can be bound to another */
-    bool has_older;  /* except to glibc's first version, which differs */
+    bool is_for_all; /* the loader can bind no module to another definition */
+    bool has_older;  /* except to an older version of the symbol, which differs */
     bool is_in_program;
 };
 
 /* The first definition of a function, in the order of loading. Call it within dl_iterate_phdr. */
 struct definition loader_find(const char *name);
 
-/* The same for a variable; 0 if there is none. */
+/* The address of a variable's first definition, or 0 if there is none. */
 uintptr_t loader_find_variable(const char *name);
-/* The path of the library that a program's call of it ends in, past the runtime's wrappers; or NULL. */
+/*
+ * The path of the library in which the program's calls of `name` end, after the runtime's wrappers; or NULL.
+ */
 const char *loader_find_owner(const char *name, bool *is_libc);
 
-/* For a foreign libc: whether any module defines the symbol. */
+/* For a foreign libc: whether any module after the runtime defines the symbol. */
 bool loader_defines(const char *name);
-/* For a foreign libc, in which it may come with a later library. If there is none, a function that fails. */
+/*
+ * loader_next() for a foreign libc, under which the function may come with a library that is loaded later. If
+ * there is no definition, it returns a function that fails.
+ */
 void *loader_find_next(enum wrapped function);
 
-/* The definition that the program would have reached without the runtime; in a static one, mostly NULL. */
+/*
+ * The definition that the program would have reached without the runtime. In a static program, most are NULL.
+ */
 static inline void *loader_next(enum wrapped function)
 {
     /* Sanitizers and allocators call some of these before any constructor has run. */
@@ -95,8 +110,10 @@ static inline void *loader_next(enum wrapped function)
 
 #define NEXT(name) ((__typeof__(name) *)loader_next(WRAPPED_##name))
 
-/* Whether the process has a later copy of the runtime, which is then the active one. */
-static inline bool loader_stands_down(void)
+/*
+ * Whether the process has a later copy of the runtime. That one is then active, and this one passes calls on.
+ */
+static inline bool loader_has_later_runtime(void)
 {
     return loader_next(WRAPPED_ftrail_module_add) != NULL;
 }

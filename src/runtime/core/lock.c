@@ -30,6 +30,7 @@ void runtime_lock(void)
         process.lock_nesting++;
         return;
     }
+    /* This pairs with the release of `lock_holder` in runtime_unlock(). */
     while (!COMPARE_EXCHANGE(process.lock_holder, NULL, self))
         runtime_nap(LOCK_NAP_NS);
 }
@@ -53,7 +54,7 @@ int runtime_call_on_stack(void (*work)(void *), void *context)
     char *stack = pages_create(WORK_STACK_BYTES);
     if (!stack)
         return -ENOMEM;
-    /* A handler must not run on this stack, or meet a half-written patch. */
+    /* A signal handler must not run on this stack, or call a function whose patch is half written. */
     uint64_t all_signals = UINT64_MAX;
     uint64_t old_signals = 0;
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&old_signals, sizeof all_signals);

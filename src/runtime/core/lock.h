@@ -19,10 +19,10 @@
 
 void runtime_lock(void);
 void runtime_unlock(void);
-/* In the child of a fork that was made under the lock. */
+/* Frees the lock in the child of a fork that was made under it. */
 void runtime_lock_reset(void);
 
-/* Sleeps, which is a system call; a confined program spins instead. */
+/* Sleeps. That takes a system call, so a program that a seccomp filter could kill spins instead. */
 void runtime_nap(uint64_t ns);
 
 /* Runs `work` with signals blocked, on a stack that is large enough for demangling. Returns 0 or -ENOMEM. */

@@ -81,7 +81,7 @@ char *strchr(const char *text, int wanted)
     return (char *)text;
 }
 
-/* Only Rust names in Punycode allocate, so a mapping for each allocation will do. */
+/* Only the demangling of Rust names in Punycode allocates, so a mapping for each allocation will do. */
 struct allocation {
     size_t size;
     _Alignas(16) char bytes[];

@@ -26,7 +26,7 @@ static uint32_t next_generation(void)
     return FETCH_ADD(core_state.last_generation, 1) + 1;
 }
 
-static void be_born(uint32_t pid)
+static void set_identity(uint32_t pid)
 {
     STORE(process.canary, PROCESS_CANARY);
     SIGNAL_FENCE();
@@ -37,16 +37,16 @@ static void be_born(uint32_t pid)
 }
 
 /*
- * A child learns who it is without a system call, since the program may have installed a seccomp filter past
- * libc. It asks the kernel only if the program has changed its namespaces, or has forked past libc.
+ * A child learns its identity without a system call, since the program may have installed a seccomp filter
+ * past libc. It asks the kernel only if the program has changed its namespaces, or has forked past libc.
  */
-static void be_born_of_fork(uint32_t pid)
+static void set_child_identity(uint32_t pid)
 {
-    /* A process whose parent is in another pid namespace cannot see it. */
+    /* getppid() gives 0 if the parent is in another pid namespace. */
     if (pid == 1 ||
         (LOAD(runtime.has_changed_namespaces) && !confinement_is_possible() && SYSTEM_CALL(SYS_getppid) == 0))
         STORE(runtime.foreign, true);
-    be_born(pid);
+    set_identity(pid);
 }
 
 bool process_renew(void)
@@ -59,20 +59,20 @@ bool process_renew(void)
     /* libc knows the new id after _Fork(), but not after a system call of the program's own. */
     uint32_t tid = thread_libc_tid();
     if (tls.thread && tls.thread->libc_tid != tid) {
-        be_born_of_fork(tid);
+        set_child_identity(tid);
     } else if (confinement_is_possible()) {
-        /* It goes without an id, and so nobody may take it for dead. */
+        /* The process cannot learn its pid. Marking it as foreign keeps the tools from taking it for dead. */
         STORE(runtime.foreign, true);
-        be_born(0);
+        set_identity(0);
     } else {
-        be_born_of_fork((uint32_t)SYSTEM_CALL(SYS_getpid));
+        set_child_identity((uint32_t)SYSTEM_CALL(SYS_getpid));
     }
     return true;
 }
 
 void process_new_generation(void)
 {
-    /* A zero stamp has to stay until the process is renewed. */
+    /* A generation of 0 tells of a fork, so it has to stay until process_renew() has run. */
     if (LOAD_ACQUIRE(process.generation))
         STORE_RELEASE(process.generation, next_generation());
 }
@@ -82,7 +82,10 @@ uint32_t process_owner_mark(void)
     return LOAD(process.pid) | (LOAD(runtime.foreign) ? OWNER_IS_FOREIGN : 0);
 }
 
-/* A trail that can change has no recorder to do this. Until slots run short, the dead keep their stacks. */
+/*
+ * A trail whose settings can change has no recorder to do this. Dead processes keep their shadow stacks,
+ * which a user may want to read, until half of all are in use.
+ */
 static void free_shadow_stacks_of_the_dead(void)
 {
     uint32_t *owners = runtime.trail.header->shadow_stack_owners;
@@ -109,7 +112,7 @@ static void after_fork_in_child(void)
     if (runtime.joined && process.pid != thread_libc_tid()) {
         process.generation = 0;
         process.birth = 0;
-        be_born_of_fork(thread_libc_tid());
+        set_child_identity(thread_libc_tid());
     }
     if (runtime.joined && !confinement_is_possible()) {
         prefault_runtime();
@@ -127,8 +130,8 @@ static void mark_own_shadow_stacks_as_exiting(void)
             STORE(runtime.trail.shadow_stacks[i].head.exiting, 1);
 }
 
-/* Slots with this pid are those of the program that exec replaced. */
-static void free_shadow_stacks_of_earlier_program(void)
+/* At a join, any shadow stacks with this pid belong to the program that an exec has replaced. */
+static void free_shadow_stacks_of_own_pid(void)
 {
     for (uint32_t i = 0; i < SHADOW_STACK_COUNT && !runtime.foreign; i++)
         if (LOAD(runtime.trail.header->shadow_stack_owners[i]) == process.pid)
@@ -152,19 +155,19 @@ static void after_fork_in_parent(void)
     tls.is_forking = false;
 }
 
-bool process_follow_forks(void)
+int process_follow_forks(void)
 {
-    return pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0;
+    return -pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
-bool process_reserve(void)
+int process_reserve(void)
 {
     _Static_assert(HOOK_STACK_COUNT * HOOK_STACK_BYTES + SHADOW_STACK_COUNT * sizeof(struct thread) + MB <=
                        PROCESS_RESERVE_BYTES,
                    "the reserve holds it all");
     pages_use_device();
     stubs_reserve();
-    return threads_reserve() && hook_stacks_reserve();
+    return threads_reserve() == 0 && hook_stacks_reserve() ? 0 : -ENOMEM;
 }
 
 void process_init(void)
@@ -172,9 +175,9 @@ void process_init(void)
     /* Every kernel with rseq has this; older ones rely on the fork handler. */
     madvise(&process, page_bytes(), MADV_WIPEONFORK);
     madvise(&process.is_born, page_bytes(), MADV_WIPEONFORK);
-    be_born((uint32_t)SYSTEM_CALL(SYS_getpid));
+    set_identity((uint32_t)SYSTEM_CALL(SYS_getpid));
     process_new_generation();
-    free_shadow_stacks_of_earlier_program();
+    free_shadow_stacks_of_own_pid();
     free_shadow_stacks_of_the_dead();
     arch_learn_jump_buffers();
     threads_init();
@@ -182,7 +185,7 @@ void process_init(void)
 
 void process_leave(void)
 {
-    free_shadow_stacks_of_earlier_program();
+    free_shadow_stacks_of_own_pid();
 }
 
 static void end_last_thread(void *thread)

@@ -1,20 +1,23 @@
-/* This process's identity, which every kind of fork renews. */
+/* This process's identity, which every kind of fork renews, and its handlers for forks and for its end. */
 #pragma once
 
 #include "runtime/core/variables.h"
 
 /*
- * The kernel zeroes the first page and the last in the child of any fork, also of one that libc knows nothing
- * of. It does so only for anonymous memory, which a program may overwrite (see base/pages.h). Those two pages
- * are separate mappings, so that a fork can be told from that.
+ * The kernel zeroes the first page and the last in the child of any fork, even of one that libc knows nothing
+ * of. It does so only for anonymous memory, which a program may overwrite (see base/pages.h). The two pages
+ * are separate mappings, so a program overwrites one at a time, and only a fork leaves both zero.
+ *
+ * Any thread may be the first to notice a fork, so each sets `birth` and `generation` by a compare-exchange
+ * from 0. Every store of `generation` is a release, which pairs with the acquire in thread_current().
  */
 struct process {
-    _Alignas(PORT_PAGE_MAX_BYTES) uint32_t
-        generation; /* changes whenever threads must look at the process again */
-    uint32_t birth; /* differs from that of every ancestor */
+    /* Changes whenever threads must look at the process again. */
+    _Alignas(PORT_PAGE_MAX_BYTES) uint32_t generation;
+    uint32_t birth; /* tells this process from each of its ancestors */
     uint32_t pid;
     uint32_t lock_nesting;
-    void *lock_holder; /* see lock.h */
+    void *lock_holder; /* the runtime's lock: see lock.h */
     uint64_t canary;
     _Alignas(PORT_PAGE_MAX_BYTES) char gap[PORT_PAGE_MAX_BYTES];
     _Alignas(PORT_PAGE_MAX_BYTES) bool is_born;
@@ -25,18 +28,21 @@ RUNTIME_VARIABLE struct process process;
 /* What process_reserve() maps, at most. */
 #define PROCESS_RESERVE_BYTES (21 * MB)
 
-/* For every process, joined or not. */
-bool process_follow_forks(void);
-/* For the join. The first maps the memory that hooks need, and returns false if there is no room. */
-bool process_reserve(void);
+/* Installs the handlers for fork(), in every process, joined or not. Returns 0 or a negative errno. */
+int process_follow_forks(void);
+/* For the join. The first maps the memory that hooks need, and returns 0 or -ENOMEM. */
+int process_reserve(void);
 void process_init(void);
-/* Its open calls will never be seen to end. */
+/* Frees the process's shadow stacks as it leaves a trail, since their calls will not be seen to end. */
 void process_leave(void);
-/* The process is ending by its own choice, so its open calls are no news. */
+/* Notes that the process is ending by its own choice, so that its open calls are not reported as a crash. */
 void process_end(void);
-/* Fills the page in again after a fork that ran no handlers. False while the program has overwritten it. */
+/*
+ * Fills `process` in again after a fork that ran no handlers. Returns false while the program has overwritten
+ * it, and the identity cannot be trusted.
+ */
 bool process_renew(void);
 /* Sends every thread through the slow path once, where it starts a new run. */
 void process_new_generation(void);
-/* What this process writes in the trail to say that it holds something. */
+/* The value that this process writes in the trail as the owner of a shadow stack or of a registry entry. */
 uint32_t process_owner_mark(void);

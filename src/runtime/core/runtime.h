@@ -1,10 +1,10 @@
 /*
- * The state of the runtime in one traced process.
+ * The state of the runtime that all of its folders share.
  *
  * Code that a hook can reach runs between any two instructions of the program, signal handlers included. It
  * is built without vector registers, and never touches errno, malloc, a lock or dynamic TLS. It makes a
- * system call only where a comment says so, and none that it can do without once the program has confined
- * itself.
+ * system call only where a comment says so. Once the program has confined itself with a seccomp filter, it
+ * makes none that it can do without.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 
 #define EXPORTED __attribute__((visibility("default")))
 
-/* A stream as this process writes to it. */
+/* One ring, as this process has mapped it for writing. */
 struct ring_mapping {
     struct ring ring;
     uint32_t cpu; /* whose ring it is; RING_MAPPING_IN_POOL for the rest */
@@ -23,15 +23,16 @@ struct ring_mapping {
 
 #define RING_MAPPING_IN_POOL (UINT32_MAX / 2)
 
-/* A trace buffer as this process writes to it. It never changes or goes away, since a preempted thread may
- * hold it.
+/*
+ * One trace buffer, as this process has mapped it. The struct is never changed or freed, since a preempted
+ * thread may still hold a pointer to it.
  */
 struct buffer_mapping {
     struct trace_buffer buffer;
     struct ring_mapping items[];
 };
 
-/* The same for all of an instance's trace buffers. */
+/* All of an instance's trace buffers. This too is never changed or freed. */
 struct joined_buffers {
     struct buffer_set set;
     uint32_t join_count;
@@ -54,7 +55,7 @@ struct joined_instance {
     uint64_t checked_ns; /* with a POSIX clock: when it last looked for a suspend */
 };
 
-/* What the function hooks do. Threads take their own copy when the process is restamped. */
+/* What the function hooks do. Each thread takes its own copy when the process's generation changes. */
 struct function_mode {
     _Alignas(8) uint32_t epoch; /* changes when the frames on shadow stacks lose their meaning */
     uint8_t instance;
@@ -63,49 +64,66 @@ struct function_mode {
     bool records_results;
 };
 
-/* The function profile, as mapped. Like lanes, it stays for good. */
+/* The function profile, as this process has mapped it. It is never changed or freed. */
 struct profile_table {
     struct profile_place place;
     struct function_total *totals;
 };
 
 struct runtime {
-    uint64_t quick_ticks;  /* a shorter call is neither over tracing_thresh nor of interest to a trigger */
+    /*
+     * The assembly hooks read these four by their offsets. `quick_ticks` is changed under the runtime's lock:
+     * a shorter call is neither over tracing_thresh nor of interest to a trigger. The join sets the others,
+     * and clock/steady_clock.h says how any thread may then update `clock`.
+     */
+    uint64_t quick_ticks;
     ptrdiff_t rseq_offset; /* from the thread pointer */
     uintptr_t restorer;    /* the return address of a signal handler */
     struct steady_clock clock;
 
-    /* Set by the join, before any site is patched. */
+    /*
+     * Set by the join, under the runtime's lock. Its release of `joined` pairs with the acquire in
+     * thread_refresh(), and with those of the other threads that use these members without the lock.
+     */
     uint32_t user;
     uint32_t join_count; /* counts the joins: a process that has been detached can join again */
     bool is_attached;
-    bool is_command; /* the user named it, or a program that it replaced */
+    bool is_command; /* the user's command is this program, or one that it replaced */
     bool joined;
     bool has_rseq;
     bool lossless;
-    bool is_in_program; /* it was linked from libftrail.a */
+    bool is_in_program; /* the runtime was linked from libftrail.a */
     bool changeable;    /* the trail's settings can change */
     struct trail trail; /* its catalog is touched only under the runtime's lock */
     uintptr_t main_stack_top;
 
-    /* Changed under the runtime's lock. Hooks read them without it. */
+    /*
+     * Changed under the runtime's lock. Hooks read them without it, and learn of a change from the release of
+     * `process.generation` that follows it.
+     */
     uint64_t thresh_ticks;
-    bool awaits_stop;     /* it is being attached, and has no jumps yet */
-    bool has_stale_stubs; /* a call from an earlier trail may return, with an id that now means another */
-    bool names_callers;   /* records may hold addresses */
-    unsigned interposed;  /* enum interpose_group */
+    bool awaits_stop; /* the process is being attached to, and has no jumps yet */
+    /* A call from an earlier trail may still return, with an id that now means another function. */
+    bool has_stale_stubs;
+    bool names_callers;  /* records may hold addresses */
+    unsigned interposed; /* a set of enum interpose_group */
     struct joined_instance instances[INSTANCE_LIMIT];
     struct function_mode functions;
     const struct profile_table *profile;
 
     /* Set by any thread at any time, and never cleared. */
     bool confined;               /* the program installed a seccomp filter that can kill */
-    bool clock_lost;             /* it forbade reading the clock */
-    bool has_changed_namespaces; /* its children may live in another pid namespace */
-    bool foreign;                /* it lives in another pid namespace than the trail's */
+    bool clock_lost;             /* the program forbade reading the clock */
+    bool has_changed_namespaces; /* the process's children may live in another pid namespace */
+    bool foreign;                /* the process lives in another pid namespace than the trail's */
 
-    uint32_t image;           /* see struct sync_payload */
-    uint64_t stale_heartbeat; /* a value at which the recorder stood still; nobody waits for it twice */
+    /* The id of the process's address map (see struct sync_payload). Stored under the runtime's lock. */
+    uint32_t image;
+    /*
+     * A heartbeat at which the recorder stood still. Any writer stores it, so that no other waits for it
+     * again.
+     */
+    uint64_t stale_heartbeat;
 };
 
 RUNTIME_VARIABLE struct runtime runtime;
@@ -130,14 +148,15 @@ static inline const struct settings *function_settings(void)
     return runtime.instances[LOAD(runtime.functions.instance)].settings;
 }
 
-/* Prepares the runtime, and joins the trail that the environment names, if any. Later calls do nothing. */
-void runtime_start(void);
-/* Returns 0 or a negative errno. `at_start` says that none of the program's own code has run yet. */
-int runtime_join(const char *name, bool at_start);
-/* For a process whose threads are running. Its modules and its control thread are left to the caller. */
-int runtime_join_attached(const char *path);
-/* Whether it has joined the trail at this path. */
-bool runtime_is_in(const char *path);
-/* For a member: whether its recorder has ended; and whether that is so, or its trail has been removed. */
-bool runtime_recording_is_over(void);
-bool runtime_trail_is_gone(void);
+/* An instance's settings, or NULL unless the instance exists and has a trace buffer. */
+static inline const struct settings *active_settings(unsigned instance)
+{
+    const struct settings *settings = runtime.instances[instance].settings;
+    return settings && settings->buffer.serial ? settings : NULL;
+}
+
+/* Which of the trail's shadow stacks holds `address`; SHADOW_STACK_COUNT or more if none does. */
+static inline size_t shadow_stack_index(const void *address)
+{
+    return ((uintptr_t)address - (uintptr_t)LOAD(runtime.trail.shadow_stacks)) / sizeof(struct shadow_stack);
+}

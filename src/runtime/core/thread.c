@@ -1,6 +1,7 @@
 /*
- * A thread starts at its first traced call, where a signal handler may interrupt it and start it again. So
- * each step either claims something once, with a compare-and-swap, or does no harm when repeated.
+ * A thread's state is set up at its first traced call, where a signal handler may interrupt the work and
+ * begin it again. So each step either claims something once, with a compare-exchange, or does no harm when
+ * repeated.
  */
 #include "runtime/core/thread.h"
 
@@ -51,7 +52,7 @@ static void take_id(struct thread *thread)
 static void claim_shadow_stack(struct thread *thread)
 {
     uint32_t *owners = runtime.trail.header->shadow_stack_owners;
-    /* Nothing would free the slot of a thread that has ended, or of a process without an id. */
+    /* Nothing would free the shadow stack of a thread that has ended, or of a process without a pid. */
     bool wants_shadow_stack = !tls.has_ended && thread->pid;
     for (uint32_t i = 0; i < SHADOW_STACK_COUNT && wants_shadow_stack; i++) {
         if (LOAD(owners[i]) || !COMPARE_EXCHANGE(owners[i], 0, process_owner_mark()))
@@ -80,8 +81,8 @@ static void forget_identity(struct thread *thread)
     switches_rename(thread);
 }
 
-/* A fork has copied the parent's identity. */
-static void be_reborn(struct thread *thread, uint32_t birth)
+/* For a thread that is new, or whose state a fork has copied from the parent's. */
+static void change_processes(struct thread *thread, uint32_t birth)
 {
     forget_identity(thread);
     thread->survived_fork = thread->birth != 0;
@@ -119,7 +120,7 @@ static void start(struct thread *thread)
     claim_shadow_stack(thread);
 }
 
-/* Its first record moves the pen on to the trace buffer that is taking records. */
+/* The writer starts in the first trace buffer. Its first record moves it on to the current one. */
 static void take_buffers(struct writer_state *writer, const struct joined_buffers *buffers)
 {
     writer->expected = NO_COMMIT;
@@ -185,7 +186,7 @@ static struct thread *find_borrower(uint32_t tid)
 
 static bool may_go_fast(const struct thread *thread)
 {
-    /* After a handler's tail call, only C finds the caller behind its stub. */
+    /* After a signal handler's tail call, only the slow path can find the caller behind the stub. */
     if (thread->handlers && thread->mode.calls == CALLS_AS_LIST)
         return false;
     return thread_rseq(thread) && !tls.borrowers && !tls.has_ended && !thread_infers_an_end(thread) &&
@@ -231,7 +232,10 @@ uint32_t thread_shown_depth(const struct thread *thread, unsigned instance)
     return shows_calls && !LOAD(runtime.thresh_ticks) ? depth - is_hiding(thread, depth) : 0;
 }
 
-/* A thread that has ended may keep its state for good, and a confined program cannot find that out. */
+/*
+ * Claims the calling thread's state if it has none. A thread that has already ended may never give it back,
+ * and a confined program could not ask the kernel which threads are dead, so such a thread gets none there.
+ */
 static struct thread *own_state(void)
 {
     if (tls.thread || (tls.has_ended && LOAD(runtime.confined)))
@@ -252,12 +256,12 @@ static struct thread *refresh(struct thread *thread)
     uint32_t generation = LOAD_ACQUIRE(process.generation);
     uint32_t birth = LOAD(process.birth);
     if (thread->birth != birth)
-        be_reborn(thread, birth);
+        change_processes(thread, birth);
     uint32_t join_count = LOAD(runtime.join_count);
     if (thread->join_count != join_count)
         change_trails(thread, join_count);
     if (LOAD(tls.borrowers)) {
-        /* A borrower looks like its lender in every way but this, which takes a system call. */
+        /* Only its thread id tells a borrower from its lender, and learning that takes a system call. */
         bool must_not_ask = tls.vforks ? confinement_is_possible() : LOAD(runtime.confined);
         uint32_t tid = must_not_ask ? 0 : (uint32_t)SYSTEM_CALL(SYS_gettid);
         if (thread->tid && tid != thread->tid)
@@ -305,26 +309,24 @@ static void end_thread(void *round)
         switches_end_thread(thread);
         writer_end_thread(thread);
     }
-    /* A later call, such as libc's of a traced free(), starts afresh. */
+    /* A later traced call, such as libc's call of the program's free(), starts the thread afresh. */
     tls.has_ended = true;
     SIGNAL_FENCE();
     tls.fast_generation = NO_GENERATION;
     SIGNAL_FENCE();
     struct thread *own = __atomic_exchange_n(&tls.thread, NULL, __ATOMIC_RELAXED);
-    size_t index = thread ? ((uintptr_t)thread->shadow - (uintptr_t)LOAD(runtime.trail.shadow_stacks)) /
-                                sizeof(struct shadow_stack)
-                          : SIZE_MAX;
+    size_t index = thread ? shadow_stack_index(thread->shadow) : SIZE_MAX;
     if (index < SHADOW_STACK_COUNT)
         STORE_RELEASE(runtime.trail.header->shadow_stack_owners[index], 0);
     if (own)
         thread_pool_release(own);
 }
 
-bool threads_reserve(void)
+int threads_reserve(void)
 {
     if (!threads->borrowers)
         threads->borrowers = pages_create(BORROWER_LIMIT * sizeof *threads->borrowers);
-    return threads->borrowers && thread_pool_reserve();
+    return threads->borrowers ? thread_pool_reserve() : -ENOMEM;
 }
 
 void threads_init(void)
@@ -332,11 +334,13 @@ void threads_init(void)
     stacks_init();
     if ((uint32_t)SYSTEM_CALL(SYS_gettid) == process.pid) {
         threads->main = &tls;
-        /* Knowing its stack spares its first hook the system calls for a switch of stacks. */
+        /*
+         * Once the thread's stack is known, its first hook need not make the system calls to switch stacks.
+         */
         own_state();
     }
     SYSTEM_CALL(SYS_prctl, PR_GET_NAME, (long)threads->first_name);
-    /* A static program renames its threads past the wrapper. */
+    /* A static program renames its threads past the wrapper, and one that is attached to may have done so. */
     threads->renamed |= loader.is_static || runtime.is_attached;
     threads->has_end_key = threads->has_end_key || (pthread_key_create(&threads->end_key, end_thread) == 0 &&
                                                     threads->end_key < KEYS_WITHOUT_MALLOC);
@@ -383,19 +387,16 @@ void thread_after_fork_in_child(void)
     thread_pool_after_fork(tls.thread);
     if (!has_started())
         return;
-    /* Starting now takes a slot, by which the recorder knows to wait for a daemon. */
+    /* Starting the thread now claims a shadow stack, by which the recorder knows to wait for a daemon. */
     uint32_t epoch = tls.thread->mode.epoch;
     struct thread *thread = thread_current();
     struct writer_state *writer = thread ? &thread->writers[thread->mode.instance] : NULL;
     if (!thread || writer->runs || depth > thread->capacity || thread->mode.epoch != epoch)
         return;
-    /* The parent's time before the fork is not the child's too. */
     writer->last_time = writer_now(thread, thread->mode.instance);
     for (uint32_t i = 0; i < depth; i++) {
         thread_frames(thread)[i] = threads->fork_frames[i];
-        thread_frames(thread)[i].entered = writer->last_time;
-        thread_frames(thread)[i].flags |= FRAME_INHERITED;
-        thread_frames(thread)[i].inference &= (uint8_t)~FRAME_WAS_SUSPENDED;
+        frame_inherit(&thread_frames(thread)[i], writer->last_time);
     }
     SIGNAL_FENCE();
     thread->shadow->depth = depth;

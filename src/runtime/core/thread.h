@@ -11,7 +11,7 @@
 /* Equals no commit word. */
 #define NO_COMMIT UINT64_MAX
 
-/* Where a thread stands in one instance's rings. */
+/* A thread's position in one instance's rings. */
 struct writer_state {
     const struct ring_mapping *ring_mapping;
     uint64_t expected; /* the commit word that it last stored, in `ring_mapping` */
@@ -40,58 +40,64 @@ struct stack_bounds {
 };
 
 struct thread {
-    /* The assembly hooks use these, and the top instance's pen. */
+    /* The assembly hooks use the members up to `fast_bytes`, but of `writers` only the top instance's. */
     uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the shadow stack */
     struct shadow_stack_head *shadow;
     uintptr_t fast_reach; /* negated: a call further below its caller's may be on another stack */
     struct writer_state writers[INSTANCE_LIMIT];
-    /* So may an outermost call outside of these addresses. */
+    /* An outermost call outside of these addresses may be on another stack too. */
     uintptr_t fast_start;
     size_t fast_bytes;
 
-    uint32_t generation; /* the process's stamp when the thread last looked */
+    uint32_t generation; /* the process's generation when the thread last looked */
     uint32_t birth;
     uint32_t join_count;
     uint32_t id;
     uint32_t tid;
-    uint32_t libc_tid; /* when it last looked; the same, unless libc has missed a fork */
+    uint32_t libc_tid; /* libc's idea of `tid`, which is stale after a fork past libc */
     uint32_t pid;
-    uint32_t capacity;  /* frames that follow `shadow` */
+    uint32_t capacity;  /* how many frames have room after `shadow` */
     uint32_t forgotten; /* calls that were open when the tracer changed */
     struct function_mode mode;
     bool functions_muted;    /* set_ftrace_pid leaves it out */
-    uint8_t muted_instances; /* a bit for each whose set_event_pid does */
+    uint8_t muted_instances; /* a bit for each instance whose set_event_pid leaves it out */
     bool survived_fork;
-    uint8_t handlers; /* its stored frames with FRAME_HANDLER */
+    uint8_t handlers; /* how many of its stored frames have FRAME_HANDLER */
     uint32_t held_count;
     struct held_lock held[HELD_LOCK_LIMIT]; /* for the tracer lockhold, the oldest first */
     uintptr_t pool_user; /* the stack pointer of its outermost append to a pool ring; 0 if there is none */
     struct stack_bounds stack;
     struct stack_state running; /* the stack that the stored calls are on */
-    /* While that is a coroutine's: the ticket of its own stack's parked calls, or 0, and that one's
-     * `resumes`. */
+    /*
+     * While the thread runs on a coroutine's stack: the ticket of its own stack's parked calls, or 0, and its
+     * own stack's `resumes`.
+     */
     uint32_t own_ticket;
     uint32_t own_resumes;
     uintptr_t switching_at; /* the stack pointer of a switch that is being followed; else 0 */
     /* The stack of the ucontext that it last switched to. */
     uintptr_t context_stack;
     size_t context_stack_bytes;
-    /* Spans the coroutine stacks that are local arrays: they lie above the calls that resume them. */
+    /*
+     * The range of the *inset* stacks. Those are coroutine stacks that are local arrays on the thread's own
+     * stack, and so lie above the calls that resume them.
+     */
     uintptr_t inset_start;
     uintptr_t inset_end;
     char name[THREAD_NAME_BYTES];
-    struct shadow_stack_head
-        bare_shadow;          /* stands in when the trail has none to spare: it only counts the depth */
+    /* Stands in for a shadow stack when the trail has none to spare. It only counts the depth. */
+    struct shadow_stack_head bare_shadow;
     const struct tls *lender; /* for a borrower (see tls.h): the TLS that it runs on */
 
     /* What arch_call_fingerprint() gave for each stored call whose end is inferred. It is never cleared. */
     uint32_t call_fingerprints[SHADOW_STACK_FRAMES];
 };
 
-/* For the join. The first maps their memory, and returns false if there is no room. */
-bool threads_reserve(void);
+/* For the join. The first maps the threads' memory, and returns 0 or -ENOMEM. */
+int threads_reserve(void);
 void threads_init(void);
 
+/* The slow path of thread_current(). */
 struct thread *thread_refresh(void);
 
 /* The caller's state, started if need be. NULL, with the record counted as lost, if it cannot have any. */
@@ -120,6 +126,14 @@ static inline uint32_t thread_stored_depth(const struct thread *thread)
     return (uint32_t)min_u64(LOAD(thread->shadow->depth), thread->capacity);
 }
 
+/* Restarts a call that was open at a fork, since the parent's time in it is not the child's too. */
+static inline void frame_inherit(struct frame *frame, uint64_t now)
+{
+    frame->entered = now;
+    frame->flags |= FRAME_INHERITED;
+    frame->inference &= (uint8_t)~FRAME_WAS_SUSPENDED;
+}
+
 /* Whether the innermost stored call may have returned already. */
 static inline bool thread_infers_an_end(const struct thread *thread)
 {
@@ -127,7 +141,7 @@ static inline bool thread_infers_an_end(const struct thread *thread)
     return depth && (thread_frames(thread)[depth - 1].inference & FRAME_END_IS_INFERRED);
 }
 
-/* NULL if it has none. A guest looks registered, but is not. */
+/* The thread's rseq area, or NULL. A borrower sees its lender's area, but the kernel does not update it. */
 static inline struct rseq *thread_rseq(const struct thread *thread)
 {
     return runtime.has_rseq && !thread->lender
@@ -158,16 +172,22 @@ static inline void writer_move(struct writer_state *writer, const struct buffer_
     writer->buffer_mapping = buffer_mapping;
 }
 
-/* How many of its open calls the instance's readers know of. */
+/* How many of the thread's open calls the instance's readers know of. */
 uint32_t thread_shown_depth(const struct thread *thread, unsigned instance);
 
 /* Call when a hidden frame has been pushed or popped. */
 void thread_limit_depth(struct thread *thread);
 
-/* Call when thread_infers_an_end() may have changed: only C looks whether such a call is over. */
+/*
+ * Decides whether the thread may take the fast path. Call it when thread_infers_an_end() may have changed,
+ * since only the slow path checks whether such a call is over.
+ */
 void thread_choose_path(const struct thread *thread);
 
-/* Its next record in each instance starts a run, which tells readers. */
+/*
+ * Sets the count of open signal handlers. The thread's next record in each instance starts a run, whose sync
+ * record gives readers the count.
+ */
 void thread_set_handlers(struct thread *thread, uint8_t handlers);
 
 /* The id that libc has for the caller. Stale in a child that libc did not create. */
@@ -180,6 +200,6 @@ void thread_after_fork_in_parent(void);
 /* For every process, joined or not. */
 void thread_after_fork_in_child(void);
 
-/* Bracket the life of a child that shares the caller's TLS. */
+/* Call these before and after the life of a borrower: a child that runs on the caller's TLS. */
 void thread_lend_tls(void);
 void thread_reclaim_tls(void);

@@ -12,8 +12,8 @@
 struct thread_block {
     struct thread_block *next;
     /*
-     * A tid, or 0 where the state is free. The compare-exchange that claims one pairs with the release by
-     * which its last owner gave it up.
+     * Each state's owner, as a tid, or 0 where the state is free. The compare-exchange in claim_free() pairs
+     * with the release in set_owner(), by which the last owner gave the state up.
      */
     uint32_t owners[BLOCK_THREADS];
     struct {
@@ -43,9 +43,9 @@ static bool add_block_keeping_errno(void)
     return has_added;
 }
 
-bool thread_pool_reserve(void)
+int thread_pool_reserve(void)
 {
-    return core_state.thread_blocks || add_block();
+    return core_state.thread_blocks || add_block() ? 0 : -ENOMEM;
 }
 
 void thread_pool_visit_memory(void (*visit)(void *start, size_t size))
@@ -63,7 +63,10 @@ static struct thread *claim_free(uint32_t tid)
     return NULL;
 }
 
-/* A thread keeps its state if it makes a traced call after its last destructor, or ends past libc. */
+/*
+ * A thread never gives its state back if it makes a traced call after its last destructor, or ends past libc.
+ * Returns whether any state was freed.
+ */
 static bool free_those_of_the_dead(void)
 {
     size_t freed = 0;

@@ -3,8 +3,8 @@
 
 #include "runtime/core/thread.h"
 
-/* Maps the first block. */
-bool thread_pool_reserve(void);
+/* Maps the first block. Returns 0 or -ENOMEM. */
+int thread_pool_reserve(void);
 void thread_pool_visit_memory(void (*visit)(void *start, size_t size));
 
 /* Returns a cleared state, or NULL. It makes system calls only when every block is full. */

@@ -1,6 +1,7 @@
 /*
- * The runtime's thread-local storage. A library that is loaded into a running program takes that out of a
- * small reserve which the program's own libraries need, so it holds only what must be there without a trail.
+ * The runtime's thread-local storage. A library that is loaded into a running program takes its TLS out of a
+ * small reserve, which the program's own libraries need too. So this holds only what must exist without a
+ * trail.
  */
 #pragma once
 
@@ -14,17 +15,17 @@
 #define TLS_MAX_BYTES 128
 #define VFORK_NESTING 4
 
-/* Equals no stamp and no stamp's complement, nor any pattern that memory is tested with. */
+/* It equals no generation, no generation's complement, and no pattern that programs test memory with. */
 #define NO_GENERATION 0x7ffffff1
 
 struct tls {
     /*
-     * The complement of the process's stamp, while the assembly hooks may take their fast path. Both are in
-     * anonymous memory, so they must not match when the same bytes have been written over them.
+     * The complement of `process.generation`, while the assembly hooks may take their fast path. Both words
+     * are in anonymous memory, so they must not match when the program has written the same bytes over both.
      */
     uint32_t fast_generation;
     uint32_t canary;
-    struct thread *thread; /* NULL until it needs one, and again after its end */
+    struct thread *thread; /* NULL until the thread needs its state, and again after its end */
 
     uintptr_t allocator_frame; /* the stack pointer of its outermost call to an allocator; 0 outside one */
     uintptr_t signal_stack;
@@ -40,7 +41,7 @@ struct tls {
     uintptr_t vfork_returns[VFORK_NESTING];
 
     bool is_forking;
-    bool has_ended; /* but libc may still call traced code */
+    bool has_ended; /* its destructors have run, but libc may still call traced code */
 };
 
 _Static_assert(sizeof(struct tls) <= TLS_MAX_BYTES, "the program keeps its static TLS");

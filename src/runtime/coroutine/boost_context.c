@@ -46,14 +46,14 @@ void boost_context_bind(const struct import *import)
 /* The first argument of each is the stack pointer of the context that it resumes. */
 void *wrapper_boost_jump(const struct hooked_call *call, const uintptr_t *arguments)
 {
-    switches_hear(
+    switches_intercept(
         (struct stack_switch){.from = arch_entry_stack_pointer(call), .to = arguments[0], .is_sure = true});
     return targets[BOOST_JUMP].next;
 }
 
 void *wrapper_boost_jump_on_top(const struct hooked_call *call, const uintptr_t *arguments)
 {
-    switches_hear(
+    switches_intercept(
         (struct stack_switch){.from = arch_entry_stack_pointer(call), .to = arguments[0], .is_sure = true});
     return targets[BOOST_JUMP_ON_TOP].next;
 }

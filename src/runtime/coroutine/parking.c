@@ -1,7 +1,7 @@
 /*
  * A parked stack is a chain of blocks: a head, and then its frames. Its ticket is the head's index. A hash
- * table finds tickets by the granule of memory in which the stack was left. Nothing here takes a lock:
- * whoever swaps a table word for 0 owns its ticket.
+ * table finds tickets by the granule of memory in which the stack was left. Nothing here takes a lock: the
+ * thread whose compare-exchange turns a table word into 0 owns that word's ticket.
  *
  * No hook sees a program free a suspended coroutine. Its calls stay here until its memory is used as a stack
  * again, and then end as abandoned.
@@ -26,7 +26,7 @@
 #define GRANULE_BYTES (16 * KB)
 /* How far from where a stack was left it is still looked for. */
 #define SEARCH_BYTES (64 * KB)
-/* A new coroutine starts this little above the outermost call of the one that had its memory before. */
+/* A new coroutine starts at most this far above the outermost call of the one that had its memory before. */
 #define START_BYTES 256
 
 struct parked_frame {
@@ -71,8 +71,9 @@ struct parking {
     /* Each compare-exchange on the list or on a table word releases the blocks that it leads to, and acquires
      * those that it takes. */
     union free_list free;
-    uint32_t used; /* blocks that have ever been given out. The first never is */
-    _Alignas(64) uint64_t buckets[1U << BUCKET_BITS][BUCKET_WORDS]; /* a position in words, above a ticket */
+    uint32_t used; /* how many blocks have ever been given out; block 0 never is */
+    /* Each word holds a stack's position, counted in words, and below that its ticket. */
+    _Alignas(64) uint64_t buckets[1U << BUCKET_BITS][BUCKET_WORDS];
     struct parking_block blocks[BLOCK_COUNT];
     uint64_t suspended[SHADOW_STACK_COUNT][SHADOW_STACK_FRAMES];
 };
@@ -87,7 +88,7 @@ static bool map_keeping_errno(void)
     return made;
 }
 
-/* Not inlined, since the vectors take much of a stack. */
+/* It is not inlined, since the saved vector registers take up much of a stack. */
 static __attribute__((noinline)) bool map(void)
 {
     return KEEPING_VECTORS(map_keeping_errno());
@@ -139,9 +140,7 @@ void parking_discard(uint32_t ticket)
 
 static uint64_t *suspended_times(const struct thread *thread)
 {
-    size_t shadow = ((uintptr_t)thread->shadow - (uintptr_t)LOAD(runtime.trail.shadow_stacks)) /
-                    sizeof(struct shadow_stack);
-    return coroutine_state.parking->suspended[shadow % SHADOW_STACK_COUNT];
+    return coroutine_state.parking->suspended[shadow_stack_index(thread->shadow) % SHADOW_STACK_COUNT];
 }
 
 uint64_t parking_time_suspended(const struct thread *thread, uint32_t index)
@@ -151,7 +150,7 @@ uint64_t parking_time_suspended(const struct thread *thread, uint32_t index)
                : 0;
 }
 
-/* A place in a chain. It starts at the end of the head. */
+/* A position in a chain of blocks. The first is the end of the head's block. */
 struct chain {
     struct parking_block *block;
     size_t used;
@@ -176,7 +175,7 @@ static bool write_chain(struct chain *chain, const void *from, size_t size)
     return true;
 }
 
-/* With NULL, it skips the bytes. */
+/* If `out` is NULL, the bytes are skipped. */
 static void read_chain(struct chain *chain, size_t size, void *out)
 {
     for (size_t done = 0, piece; done < size; done += piece) {
@@ -243,12 +242,12 @@ static void restore_frames(struct thread *thread, struct parking_block *block)
             read_chain(&chain, parked.argument_bytes, fetch_kept_arguments(&thread_frames(thread)[i], &size));
         struct frame frame = parked.frame;
         if (head->birth != thread->birth) {
-            /* The parent's time before the fork is not the child's too. */
-            frame.entered = now;
-            frame.flags |= FRAME_INHERITED;
-            frame.inference &= (uint8_t)~FRAME_WAS_SUSPENDED;
+            frame_inherit(&frame, now);
         } else if ((frame.flags & FRAME_UNANNOUNCED) || thread->mode.profiles) {
-            /* Its exit has to tell: neither the profile nor such a call's readers hear of the switches. */
+            /*
+             * The exit must account for the time suspended, since neither the profile nor the readers of a
+             * call without an entry record learn of the switches.
+             */
             frame.inference |= FRAME_WAS_SUSPENDED;
             suspended_times(thread)[i] = parked.suspended + excess_over(now, head->since);
         }
@@ -301,8 +300,9 @@ bool parking_publish(uint32_t ticket)
     const struct parked_head *head = &block_at(ticket)->head;
     uint64_t *bucket = bucket_of(head->position);
     /*
-     * An earlier stack in the same place is gone, unless the program copies coroutines in and out of one
-     * stack. So one with another context stays while there is room.
+     * An earlier stack at the same addresses is gone, unless the program copies coroutines in and out of one
+     * stack. So the first round evicts only those with the same context, and the second, if there is still no
+     * room, any one.
      */
     for (int round = 0; round < 2; round++) {
         for (uint64_t *place = bucket; place < bucket + BUCKET_WORDS; place++) {
@@ -319,7 +319,7 @@ bool parking_publish(uint32_t ticket)
     return false;
 }
 
-/* The less, the likelier it is that the address is on that stack. */
+/* The smaller the result, the likelier it is that the address is on that stack. */
 static uint64_t distance_of(const struct parked_match *match, uintptr_t address)
 {
     if (!match->ticket)
@@ -330,7 +330,10 @@ static uint64_t distance_of(const struct parked_match *match, uintptr_t address)
                                       : match->position - address + 2 * SEARCH_BYTES;
 }
 
-/* The heads that it reads may be changing hands. Then parking_claim() fails. */
+/*
+ * Another thread may claim and reuse a head while this reads it. The table word has then changed, so
+ * parking_claim() fails.
+ */
 static void search_granule(uintptr_t granule, uintptr_t address, uintptr_t context, struct parked_match *best)
 {
     uint64_t *bucket = bucket_of(granule);

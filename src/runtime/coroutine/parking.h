@@ -1,9 +1,15 @@
-/* Where the open calls of suspended stacks wait, for any thread of the process to resume them. */
+/*
+ * Keeps the open calls of suspended stacks, so that any thread of the process can resume them. Such a stack
+ * is *parked*, and a *ticket* is the handle of its calls.
+ */
 #pragma once
 
 #include "runtime/core/thread.h"
 
-/* Maps the memory when it is first called. False if that cannot be had; then nothing else may be called. */
+/*
+ * Maps the memory at its first call. Returns whether the memory is there. If it is not, the functions that
+ * take or return tickets must not be called.
+ */
 bool parking_reserve(void);
 bool parking_is_reserved(void);
 
@@ -13,7 +19,7 @@ bool parking_is_reserved(void);
  * room.
  */
 uint32_t parking_store(const struct thread *thread, uintptr_t position, uintptr_t context);
-/* Puts them back into a thread that has none, and uses the ticket up. */
+/* Puts the calls back on a thread's empty shadow stack, and frees the ticket. */
 void parking_restore(struct thread *thread, uint32_t ticket);
 void parking_discard(uint32_t ticket);
 
@@ -26,7 +32,7 @@ struct parked_match {
     /* The stack pointers of its stored calls. */
     uintptr_t innermost;
     uintptr_t outermost;
-    bool has_context; /* the one that was asked for */
+    bool has_context; /* it was saved in the context that was asked for */
     uint64_t *place;
 };
 
@@ -40,8 +46,8 @@ static inline bool parked_was_left_at(const struct parked_match *match, uintptr_
 }
 
 /*
- * The published stack that was saved in `context`, which may be 0. Else the one that was left at `address`,
- * or whose calls lie around it, or the nearest above it.
+ * Finds the published stack that was saved in `context`, which may be 0. Failing that, it finds the one that
+ * was left at `address`, or whose calls lie around that, or the nearest one above it.
  */
 struct parked_match parking_find(uintptr_t address, uintptr_t context);
 /* Makes the ticket the caller's. False if another thread has taken it. */

@@ -5,7 +5,7 @@
 
 /* A call this far below its caller's is on the same stack, unless that is known to be a thread's own. */
 #define STACK_NEAR_BYTES (4 * KB)
-/* Beyond this the assembly hooks never decide. */
+/* The assembly hooks never decide about a call that lies further below its caller's than this. */
 #define STACK_MOST_REACH (32 * KB)
 
 struct stack_state {
@@ -15,6 +15,7 @@ struct stack_state {
     uintptr_t low;
     uintptr_t high;
     uint32_t reach;  /* the longest step from a call to the next that is known to stay on it */
-    bool has_bounds; /* those addresses are all of it */
-    bool was_heard;  /* the last switch to it, which else was noticed only later, by the stack pointer */
+    bool has_bounds; /* those addresses are the whole stack */
+    /* The last switch to it went through a wrapper. Otherwise, only the stack pointer showed it, later. */
+    bool was_heard;
 };

@@ -1,13 +1,13 @@
 /*
- * A switch is *heard* if it goes through a wrapper, as those of ucontext, longjmp() and Boost.Context's
- * library do. Any other shows only at the next hook, whose stack pointer is not on the stack of the stored
- * calls.
+ * A switch is *intercepted* if it goes through a wrapper, as those of ucontext, longjmp() and Boost.Context's
+ * library do. Any other switch shows only at the next hook, whose stack pointer is not on the stack of the
+ * stored calls.
  *
  * Most coroutines' bounds are not known, and their stacks often lie side by side. So an address counts as on
- * a stack if it is among or just below its calls, or if unwinding from there arrives at the innermost of
- * them.
+ * a stack if it is among or just below that stack's calls, or if unwinding from there arrives at the
+ * innermost of them.
  *
- * Every switch starts a run, in which the writer names the stack.
+ * Every switch starts a run, whose sync record names the stack.
  */
 #include "runtime/coroutine/switches.h"
 
@@ -21,7 +21,10 @@
 
 #include <signal.h>
 
-/* A stack without calls is taken to go on this far, and one with calls is unwound this far to find out. */
+/*
+ * A stack without calls is assumed to extend by the first distance. For a stack with calls, the runtime
+ * unwinds over the second distance at most to find out.
+ */
 #define EMPTY_REACH (64 * KB)
 #define UNWINDING_REACH MB
 /* The kernel maps nothing this far below the main stack, whose limit the program may raise. */
@@ -60,13 +63,13 @@ void switches_end_thread(struct thread *thread)
 bool switches_are_interrupted(struct thread *thread)
 {
     uintptr_t here = hook_stack_origin(arch_stack_pointer());
-    /* A handler may have jumped out of it. */
+    /* A signal handler may have left the switch by longjmp(), so that it never finished. */
     if (stack_kind(thread, here) != SIGNAL_STACK && thread->switching_at - here > HANDLER_REACH)
         thread->switching_at = 0;
     return thread->switching_at;
 }
 
-enum finding {
+enum unwind_finding {
     UNDECIDED,
     WITHIN,
     OUTSIDE,
@@ -75,7 +78,7 @@ enum finding {
 struct call_search {
     uintptr_t innermost;
     uintptr_t outermost;
-    enum finding finding;
+    enum unwind_finding finding;
 };
 
 static bool look_at_frame(void *context, uintptr_t return_address, uintptr_t stack_pointer)
@@ -91,8 +94,8 @@ static bool look_at_frame(void *context, uintptr_t return_address, uintptr_t sta
 }
 
 /* Whether the hook at `stack_pointer` runs within either call, given their entry stack pointers. */
-static enum finding unwind_to(struct thread *thread, uintptr_t stack_pointer, uintptr_t innermost,
-                              uintptr_t outermost)
+static enum unwind_finding unwind_to(struct thread *thread, uintptr_t stack_pointer, uintptr_t innermost,
+                                     uintptr_t outermost)
 {
     struct call_search search = {innermost, outermost, UNDECIDED};
     /* Unwinding makes system calls. */
@@ -109,7 +112,9 @@ static bool is_own_address(const struct thread *thread, uintptr_t address)
            (thread->stack.top == runtime.main_stack_top && thread->stack.top - address < MAIN_STACK_GAP);
 }
 
-/* Where the next call is looked for; 0 if the stack has no calls. */
+/*
+ * The stack pointer of the innermost call, or an estimate if that is not stored. 0 if the stack has no calls.
+ */
 static uintptr_t innermost_call(const struct thread *thread)
 {
     uint32_t stored = thread_stored_depth(thread);
@@ -119,15 +124,17 @@ static uintptr_t innermost_call(const struct thread *thread)
     return stored ? thread_frames(thread)[stored - 1].stack_pointer : 0;
 }
 
-/* Whether it is on the running stack, as far as addresses alone tell. */
+/* Whether the address is on the running stack, as far as that can be told without unwinding. */
 static bool is_plainly_running(const struct thread *thread, uintptr_t address)
 {
     const struct stack_state *running = &thread->running;
     if (running->has_bounds)
         return address >= running->low && address < running->high;
     uintptr_t innermost = innermost_call(thread);
-    /* Its own may be larger than it seems, and a handler's calls count as on it where their stack is not
-     * known. */
+    /*
+     * The thread's own stack may be larger than it seems. And a signal handler's calls count as on it if the
+     * signal stack is not known.
+     */
     if (!running->id)
         return is_own_address(thread, address) ||
                ((thread->stack.top == runtime.main_stack_top || !stack_is_own(thread, innermost)) &&
@@ -136,7 +143,7 @@ static bool is_plainly_running(const struct thread *thread, uintptr_t address)
            address < thread_frames(thread)[0].stack_pointer + STACK_NEAR_BYTES;
 }
 
-/* The running stack has been found to hold the address. */
+/* Widens the known range of the running stack, which has been found to hold the address. */
 static void extend_to(struct thread *thread, uintptr_t address)
 {
     struct stack_state *running = &thread->running;
@@ -151,18 +158,18 @@ static void extend_to(struct thread *thread, uintptr_t address)
 }
 
 /* Where a switch leads. With neither a ticket nor `is_own`, it is a stack without calls. */
-struct destination {
+struct switch_destination {
     uintptr_t address;
     bool is_own;
     uint32_t ticket;
-    const struct stack_switch *heard; /* or NULL */
+    const struct stack_switch *intercepted; /* or NULL */
     bool is_reused; /* the ticket's calls are those of a coroutine that had the stack before */
 };
 
-static void park(struct thread *thread, const struct stack_switch *heard)
+static void park(struct thread *thread, const struct stack_switch *intercepted)
 {
-    uint32_t ticket = heard ? parking_store(thread, heard->from, heard->from_context)
-                            : parking_store(thread, innermost_call(thread), 0);
+    uint32_t ticket = intercepted ? parking_store(thread, intercepted->from, intercepted->from_context)
+                                  : parking_store(thread, innermost_call(thread), 0);
     if (ticket && thread->running.id && !parking_publish(ticket)) {
         parking_discard(ticket);
         ticket = 0;
@@ -177,7 +184,7 @@ static void park(struct thread *thread, const struct stack_switch *heard)
     thread->handlers = 0;
 }
 
-static void resume(struct thread *thread, struct destination to)
+static void resume(struct thread *thread, struct switch_destination to)
 {
     struct stack_state *running = &thread->running;
     if (to.is_own) {
@@ -189,23 +196,25 @@ static void resume(struct thread *thread, struct destination to)
     if (to.ticket)
         parking_restore(thread, to.ticket);
     running->resumes++;
-    running->was_heard = to.heard;
-    if (!to.is_own && to.heard && to.heard->bytes) {
-        running->low = to.heard->start;
-        running->high = to.heard->start + to.heard->bytes;
+    running->was_heard = to.intercepted;
+    if (!to.is_own && to.intercepted && to.intercepted->bytes) {
+        running->low = to.intercepted->start;
+        running->high = to.intercepted->start + to.intercepted->bytes;
         running->reach = STACK_MOST_REACH;
         running->has_bounds = true;
     }
     extend_to(thread, to.address);
 }
 
-static void switch_to(struct thread *thread, struct destination to)
+static void switch_to(struct thread *thread, struct switch_destination to)
 {
     bool had_calls = LOAD(thread->shadow->depth);
     /* A ucontext whose function returns goes on to its uc_link inside libc, past the wrappers. */
     bool may_have_ended = thread->running.has_bounds && !had_calls;
     uint32_t generation = thread->generation;
-    /* Where signals cannot be blocked, a handler's hooks go to thread_refresh(), which drops their records.
+    /*
+     * If signals cannot be blocked, NO_GENERATION sends a handler's hooks to thread_refresh(), which drops
+     * their records while `switching_at` is set.
      */
     uint64_t signals;
     bool has_blocked = !hook_stack_holds(arch_stack_pointer()) && hook_block_signals(&signals);
@@ -213,7 +222,7 @@ static void switch_to(struct thread *thread, struct destination to)
     SIGNAL_FENCE();
     thread->generation = tls.fast_generation = NO_GENERATION;
     SIGNAL_FENCE();
-    park(thread, to.heard);
+    park(thread, to.intercepted);
     resume(thread, to);
     switches_limit_fast_path(thread);
     thread_limit_depth(thread);
@@ -225,7 +234,7 @@ static void switch_to(struct thread *thread, struct destination to)
     thread->switching_at = 0;
     /* The wrappers may pass over a switch between two stacks without calls. */
     bool has_calls = had_calls || LOAD(thread->shadow->depth);
-    if (has_calls && !to.heard && !may_have_ended)
+    if (has_calls && !to.intercepted && !may_have_ended)
         runtime_count(LOSS_UNHEARD, 1);
     if (has_calls && !LOAD(runtime.thresh_ticks))
         graph_start_run(thread);
@@ -237,7 +246,9 @@ static void switch_to(struct thread *thread, struct destination to)
         hook_restore_signals(signals);
 }
 
-/* Without room to park calls, a coroutine's are nested in those of the thread's own stack. */
+/*
+ * Without room to park calls, a coroutine's calls are recorded as nested in those of the thread's own stack.
+ */
 static bool can_follow(struct thread *thread)
 {
     if (thread->capacity && parking_reserve())
@@ -247,11 +258,12 @@ static bool can_follow(struct thread *thread)
     return false;
 }
 
-/* Fills in the ticket, if the hook is on that parked stack. */
-static void claim_for_hook(struct thread *thread, const struct parked_match *match, struct destination *to)
+/* Claims the match's ticket for `to`, if the hook is running on that parked stack. */
+static void claim_for_hook(struct thread *thread, const struct parked_match *match,
+                           struct switch_destination *to)
 {
     bool is_among = to->address + STACK_NEAR_BYTES / 4 >= match->position;
-    enum finding finding = WITHIN;
+    enum unwind_finding finding = WITHIN;
     if (to->address != match->innermost)
         finding = unwind_to(thread, to->address, match->innermost, match->outermost);
     if ((is_among || finding != UNDECIDED) && parking_claim(match)) {
@@ -260,8 +272,8 @@ static void claim_for_hook(struct thread *thread, const struct parked_match *mat
     }
 }
 
-/* For an address that is not plainly on the running stack, nor on a parked one. */
-static bool goes_on(struct thread *thread, uintptr_t stack_pointer, bool has_neighbour)
+/* Whether the running stack extends to an address that is not plainly on it, nor on a parked stack. */
+static bool extends_to(struct thread *thread, uintptr_t stack_pointer, bool has_neighbour)
 {
     const struct stack_state *running = &thread->running;
     uint32_t stored = thread_stored_depth(thread);
@@ -275,7 +287,10 @@ static bool goes_on(struct thread *thread, uintptr_t stack_pointer, bool has_nei
            stack_pointer < running->low + EMPTY_REACH;
 }
 
-/* One that was set up past libc, or before an attach. */
+/*
+ * Asks the kernel for a signal stack that was set up past libc, or before an attach. Returns whether the
+ * stack pointer is on it.
+ */
 static bool finds_signal_stack(uintptr_t stack_pointer)
 {
     stack_t stack = {0};
@@ -297,12 +312,12 @@ void switches_look(struct thread *thread, uintptr_t stack_pointer, bool is_handl
     }
     if ((!parking_is_reserved() && finds_signal_stack(stack_pointer)) || !can_follow(thread))
         return;
-    struct destination to = {stack_pointer, .is_own = is_own_address(thread, stack_pointer)};
+    struct switch_destination to = {stack_pointer, .is_own = is_own_address(thread, stack_pointer)};
     struct parked_match match = to.is_own ? (struct parked_match){0} : parking_find(stack_pointer, 0);
     if (match.ticket)
         claim_for_hook(thread, &match, &to);
     bool is_known = to.is_own || to.ticket;
-    if (!is_known && goes_on(thread, stack_pointer, match.ticket))
+    if (!is_known && extends_to(thread, stack_pointer, match.ticket))
         extend_to(thread, stack_pointer);
     else if (is_known || (!finds_signal_stack(stack_pointer) && (!is_handler || thread->running.id)))
         switch_to(thread, to);
@@ -321,7 +336,7 @@ void switches_take(struct thread *thread, const struct stack_switch *change)
     if (stack_kind(thread, address) == SIGNAL_STACK ||
         (!thread->running.id && (is_own || (stays && !is_in_own))) || !can_follow(thread))
         return;
-    struct destination to = {address, .heard = change};
+    struct switch_destination to = {address, .intercepted = change};
     struct parked_match match = is_own ? (struct parked_match){0} : parking_find(address, change->to_context);
     bool is_where_left = parked_was_left_at(&match, address);
     bool is_on_it = match.has_context || match.position - change->start < change->bytes ||
@@ -344,7 +359,7 @@ static void take_switch(void *change)
     switches_take(thread, change);
 }
 
-void switches_hear(struct stack_switch change)
+void switches_intercept(struct stack_switch change)
 {
     const struct thread *thread = thread_if_any();
     bool has_calls = thread && thread->shadow && LOAD(thread->shadow->depth);

@@ -1,10 +1,15 @@
-/* Follows a thread from stack to stack, so that its stored calls are always those of the one that it runs on.
+/*
+ * Follows a thread from stack to stack, so that its shadow stack always holds the calls of the stack that it
+ * runs on.
  */
 #pragma once
 
 #include "runtime/core/thread.h"
 
-/* For a hook that runs at `stack_pointer`, which the last one may not have. */
+/*
+ * Follows the thread to the stack that holds a hook's `stack_pointer`, if that is not the stack of its stored
+ * calls. Call it through switches_follow(), which first rules out the usual case.
+ */
 void switches_look(struct thread *thread, uintptr_t stack_pointer, bool is_handler);
 
 ALWAYS_INLINE void switches_follow(struct thread *thread, uintptr_t stack_pointer, bool is_handler)
@@ -20,18 +25,22 @@ struct stack_switch {
     /* The bounds of the stack that `to` is on, or zeros. */
     uintptr_t start;
     size_t bytes;
-    /* For ucontext: where the stack that is left is saved, and where the other was. Else 0. */
+    /* For ucontext: the contexts in which the two stacks are saved. Otherwise 0. */
     uintptr_t from_context;
     uintptr_t to_context;
-    bool is_sure; /* it cannot lead to the stack that it is made on */
+    bool is_sure; /* it is sure to lead to another stack */
 };
 
-/* For the wrappers of swapcontext() and its kin. */
-void switches_hear(struct stack_switch change);
-/* The same, for a caller that is in a hook already, and has followed the thread to `from`. */
+/* Follows the switch. This is for the wrappers of swapcontext() and its relatives. */
+void switches_intercept(struct stack_switch change);
+/*
+ * Like switches_intercept(), for a caller that is in a hook already, and has followed the thread to `from`.
+ */
 void switches_take(struct thread *thread, const struct stack_switch *change);
 
-/* Call when `running` has changed: it tells the assembly hooks which calls they may take to be on that stack.
+/*
+ * Tells the assembly hooks which calls they may take to be on the running stack. Call it when
+ * `thread->running` has changed.
  */
 void switches_limit_fast_path(struct thread *thread);
 
@@ -40,6 +49,9 @@ void switches_limit_fast_path(struct thread *thread);
  */
 bool switches_are_interrupted(struct thread *thread);
 
-/* For a thread that has a new identity, and for one that ends. */
+/*
+ * The first gives the running coroutine a new id, after a fork or in a new trail. The second frees the parked
+ * calls of the stack of a thread that ends.
+ */
 void switches_rename(struct thread *thread);
 void switches_end_thread(struct thread *thread);

@@ -1,6 +1,6 @@
 /*
  * The functions of <ftrail.h>. A program with libftrail.a inside may also have libftrail.so preloaded. The
- * first copy then stands down, and passes every call on.
+ * first copy then does nothing itself, and passes every call on to the second.
  */
 #include "runtime/core/loader.h"
 #include "runtime/core/lock.h"
@@ -11,15 +11,16 @@
 #include "runtime/hooks/triggers.h"
 #include "runtime/hooks/writer.h"
 #include "runtime/patch/modules.h"
+#include "runtime/trail/join.h"
 
 #include <errno.h>
 #include <ftrail/switches.h>
 
 #define PASS_ON(function, ...)                                                                               \
-    if (UNLIKELY(loader_stands_down()))                                                                      \
+    if (UNLIKELY(loader_has_later_runtime()))                                                                \
     return NEXT(function)(__VA_ARGS__)
 
-/* Brackets a change, which must leave errno alone. */
+/* LOCK_FOR_SCOPE holds the runtime's lock until the end of its scope, and then restores errno. */
 static int begin_change(void)
 {
     int saved_errno = errno;
@@ -34,12 +35,12 @@ static void end_change(const int *saved_errno)
     errno = *saved_errno;
 }
 
-#define CHANGE const int saved_errno __attribute__((cleanup(end_change), unused)) = begin_change()
+#define LOCK_FOR_SCOPE const int saved_errno __attribute__((cleanup(end_change), unused)) = begin_change()
 
-/* Returns whether its events are the first to need the names of addresses. */
+/* Returns whether the module's events are the first that need the names of addresses. */
 static bool add_module(struct ftrail_module *module, struct ftrail_site *first, struct ftrail_site *end)
 {
-    CHANGE;
+    LOCK_FOR_SCOPE;
     bool had_names = runtime.names_callers;
     sites_add_module(module, first, end);
     return !had_names && runtime.names_callers;
@@ -49,7 +50,7 @@ EXPORTED void ftrail_module_add(struct ftrail_module *module, struct ftrail_site
                                 struct ftrail_site *end)
 {
     PASS_ON(ftrail_module_add, module, first, end);
-    /* The loader's lock comes before the runtime's. */
+    /* modules_name() takes the loader's lock, so the runtime's must be free by now (see core/lock.h). */
     if (add_module(module, first, end))
         modules_name();
 }
@@ -57,21 +58,21 @@ EXPORTED void ftrail_module_add(struct ftrail_module *module, struct ftrail_site
 EXPORTED void ftrail_module_remove(struct ftrail_module *module)
 {
     PASS_ON(ftrail_module_remove, module);
-    CHANGE;
+    LOCK_FOR_SCOPE;
     sites_remove_module(module);
 }
 
 EXPORTED int ftrail_probe_add(const char *names, void (*function)(void), void *data, int priority)
 {
     PASS_ON(ftrail_probe_add, names, function, data, priority);
-    CHANGE;
+    LOCK_FOR_SCOPE;
     return probes_add(names, (struct ftrail_probe){function, data, priority});
 }
 
 EXPORTED int ftrail_probe_remove(const char *names, void (*function)(void), void *data)
 {
     PASS_ON(ftrail_probe_remove, names, function, data);
-    CHANGE;
+    LOCK_FOR_SCOPE;
     return probes_remove(names, (struct ftrail_probe){function, data, 0});
 }
 

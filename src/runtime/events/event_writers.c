@@ -11,7 +11,7 @@
 
 #include <sys/rseq.h>
 
-static const struct event *event_of(const struct ftrail_site *site)
+static const struct runtime_event *event_of(const struct ftrail_site *site)
 {
     return site->event;
 }
@@ -20,7 +20,11 @@ static bool put(struct thread *thread, unsigned instance, uint32_t id, const voi
 {
     if (!writer_is_open(thread, instance) || (thread->muted_instances >> instance & 1))
         return false;
-    /* The record lies in the innermost frame, unless a hook has made it, and that has looked already. */
+    /*
+     * Calls that have returned unseen must end before the event. The record lies in the program's innermost
+     * frame, so its address serves as the stack pointer. If it lies on a hook's stack, the hook has ended
+     * them already.
+     */
     if (UNLIKELY(thread_infers_an_end(thread)) && !hook_stack_holds((uintptr_t)record)) {
         switches_follow(thread, (uintptr_t)record, false);
         graph_end_dead_calls(thread, (uintptr_t)record, false);
@@ -60,12 +64,13 @@ void event_write_slowly(const struct ftrail_site *site, void *record, size_t siz
 static void count(const struct ftrail_site *site, void *record, size_t size)
 {
     (void)record, (void)size;
-    /* The CPU is only a hint, which keeps the cache line at home. */
+    /* Any row would count correctly. Using the CPU's own keeps its cache line from moving between CPUs. */
     const struct rseq *rseq = (const struct rseq *)((char *)__builtin_thread_pointer() + runtime.rseq_offset);
     FETCH_ADD(trail_counters(&runtime.trail)[LOAD(rseq->cpu_id) % COUNTER_ROWS][event_of(site)->id], 1);
 }
 
-static bool passes(const struct event *event, const struct kept_filter *kept, struct event_record record)
+static bool passes(const struct runtime_event *event, const struct kept_filter *kept,
+                   struct event_record record)
 {
     const struct filter *filter = LOAD_ACQUIRE(kept->current);
     if (!filter)
@@ -90,7 +95,7 @@ static const struct firing_ops event_ops = {firing_time, put_cause, firing_may_r
 static __attribute__((noinline)) void write_with_extras(const struct ftrail_site *site, unsigned instance,
                                                         struct event_record record)
 {
-    const struct event *event = event_of(site);
+    const struct runtime_event *event = event_of(site);
     /* The record lies in the program's innermost frame, or for a marker, in the one below. */
     struct trigger_place place = {
         thread_current(),
@@ -111,12 +116,14 @@ static void write_to_listeners(void *context)
     const struct ftrail_site *site = ((const struct pending_event *)context)->site;
     void *record = ((const struct pending_event *)context)->record;
     size_t size = ((const struct pending_event *)context)->size;
-    const struct event *event = event_of(site);
+    const struct runtime_event *event = event_of(site);
     bool is_oversized = size > FTRAIL_RECORD_MAX_BYTES;
     for (unsigned listeners = LOAD_ACQUIRE(event->listeners); listeners; listeners &= listeners - 1) {
         unsigned listener = (unsigned)__builtin_ctz(listeners);
         struct thread *thread;
-        /* Its fields were never assigned, so no filter can judge it. */
+        /*
+         * An oversized record's fields were never assigned, so it can be counted only if there is no filter.
+         */
         if (is_oversized && (listener != COUNTERS_LISTEN || LOAD(event->filters[listener].current)))
             runtime_count(LOSS_OVERSIZED, 1);
         else if (UNLIKELY(LOAD_ACQUIRE(event->with_extras) >> listener & 1))
@@ -147,7 +154,7 @@ static void write_if_in_range(const struct ftrail_site *site, void *record, size
         arch_write_event(site, record, size);
 }
 
-ftrail_writer *event_writer_for(const struct event *event)
+ftrail_writer *event_writer_for(const struct runtime_event *event)
 {
     const struct filter *filter = event->filters[TOP_INSTANCE].current;
     if (event->with_extras & event->listeners)
@@ -164,9 +171,9 @@ ftrail_writer *event_writer_for(const struct event *event)
       FTRAIL_DYNAMIC_MAX_BYTES) /                                                                            \
      4)
 
-/* Both return the record's size. */
-static __attribute__((noinline)) size_t fill_any_marker(const struct event *event, const uint64_t *word,
-                                                        char *record)
+/* Builds a marker's record from its arguments, and returns the record's size. */
+static __attribute__((noinline)) size_t fill_any_marker(const struct runtime_event *event,
+                                                        const uint64_t *word, char *record)
 {
     struct ftrail_tail tail = {record, event->fixed_bytes, event->fixed_bytes + FTRAIL_DYNAMIC_MAX_BYTES,
                                event->string_count};
@@ -185,8 +192,8 @@ static __attribute__((noinline)) size_t fill_any_marker(const struct event *even
     return tail.size;
 }
 
-/* For short strings with no precision; else it returns 0. */
-ALWAYS_INLINE size_t fill_usual_marker(const struct event *event, const uint64_t *word, char *record)
+/* A faster fill_any_marker(), which returns 0 unless every string is short and has no precision. */
+ALWAYS_INLINE size_t fill_usual_marker(const struct runtime_event *event, const uint64_t *word, char *record)
 {
     size_t size = event->fixed_bytes;
     for (const struct marker_step *step = event->steps, *end = step + event->step_count; step < end; step++) {
@@ -210,7 +217,7 @@ ALWAYS_INLINE size_t fill_usual_marker(const struct event *event, const uint64_t
 
 void event_write_marker(const struct ftrail_site *site, void *arguments, size_t size)
 {
-    const struct event *event = event_of(site);
+    const struct runtime_event *event = event_of(site);
     uint32_t record[MARKER_RECORD_WORDS];
     size = fill_usual_marker(event, arguments, (char *)record);
     if (UNLIKELY(!size))

@@ -16,7 +16,7 @@
 
 static struct event_registry *const events = &events_state.events;
 
-static void plan_marker(struct event *event, const char *printf_format)
+static void plan_marker(struct runtime_event *event, const char *printf_format)
 {
     const struct catalog_field *fields = event->format.fields;
     event->step_count = (uint8_t)event->format.head->field_count;
@@ -36,8 +36,11 @@ static void plan_marker(struct event *event, const char *printf_format)
     }
 }
 
-/* Keeps events->filter, which was compiled from `text`; or no filter, if that is empty. */
-static bool keep_filter(const struct event *event, struct kept_filter *kept, struct span text)
+/*
+ * Stores `events->filter`, which was compiled from `text`, in `kept`. An empty text means no filter. Returns
+ * whether `kept` now matches the text.
+ */
+static bool keep_filter(const struct runtime_event *event, struct kept_filter *kept, struct span text)
 {
     uint64_t hash = hash_bytes(HASH_SEED, text.start, text.length);
     if (text.length && kept->current && hash == kept->hash)
@@ -54,8 +57,8 @@ static bool keep_filter(const struct event *event, struct kept_filter *kept, str
     return true;
 }
 
-/* Returns whether the instance wants any. */
-static bool update_extras(struct event *event, unsigned instance, bool is_enabled)
+/* Returns whether the instance wants anything of the event besides its record. */
+static bool update_extras(struct runtime_event *event, unsigned instance, bool is_enabled)
 {
     const struct settings *settings = runtime.instances[instance].settings;
     uint64_t triggers = triggers_of_event(settings, &event->format);
@@ -92,9 +95,11 @@ static bool prints_code_names(const struct event_format *format)
     return false;
 }
 
-/* In a live trail it is done before the event is switched on, so that not even its first records lack names.
+/*
+ * In a trail whose settings can change, names are asked for before the event is switched on, so that not even
+ * its first records lack them.
  */
-static void ask_for_names(const struct event *event, uint16_t listeners)
+static void ask_for_names(const struct runtime_event *event, uint16_t listeners)
 {
     bool is_programs = !(event->format.head->flags & (EVENT_IS_BUILTIN | EVENT_IS_PROBE));
     bool may_record = runtime.changeable || (listeners & ~(1U << COUNTERS_LISTEN));
@@ -109,14 +114,14 @@ bool events_name_code(void)
     return events->name_code;
 }
 
-static void apply_to_event(struct event *event)
+static void apply_to_event(struct runtime_event *event)
 {
     uint16_t listeners = 0;
     uint16_t with_extras = 0;
     for (unsigned listener = 0; listener < LISTENERS; listener++) {
         bool counts = listener == COUNTERS_LISTEN;
-        const struct settings *settings = runtime.instances[counts ? TOP_INSTANCE : listener].settings;
-        if (!settings || !settings->buffer.serial)
+        const struct settings *settings = active_settings(counts ? TOP_INSTANCE : listener);
+        if (!settings)
             continue;
         const struct event_rules *rules = &settings->events[counts ? LISTENER_COUNTERS : LISTENER_RINGS];
         bool is_enabled = event_is_printk(&event->format)
@@ -130,17 +135,20 @@ static void apply_to_event(struct event *event)
         with_extras |= (uint16_t)(has_extras << listener);
     }
     ask_for_names(event, listeners);
-    /* A writer must never find a listener whose extras, which may say that it is off, are not there yet or
-     * any more. */
+    /*
+     * A listener's extras may say that the event is off, so a writer must never find the listener without
+     * them. Listeners are therefore removed before `with_extras` changes, and added after. These releases
+     * pair with the acquires in write_to_listeners().
+     */
     STORE_RELEASE(event->listeners, event->listeners & listeners);
     STORE_RELEASE(event->with_extras, with_extras | (event->with_extras & ~listeners));
     STORE_RELEASE(event->listeners, listeners);
     STORE_RELEASE(event->write, event_writer_for(event));
 }
 
-static struct event *create_event(const struct event_format *format)
+static struct runtime_event *create_event(const struct event_format *format)
 {
-    struct event *event = heap_take(sizeof *event + format->size);
+    struct runtime_event *event = heap_take(sizeof *event + format->size);
     if (!event)
         return NULL;
     struct catalog_event *head = memcpy(event + 1, format->head, format->size);
@@ -151,7 +159,7 @@ static struct event *create_event(const struct event_format *format)
     return event;
 }
 
-static void register_event(struct event *event, uint16_t id)
+static void register_event(struct runtime_event *event, uint16_t id)
 {
     STORE(event->id, id);
     events->by_id[id] = event;
@@ -159,11 +167,11 @@ static void register_event(struct event *event, uint16_t id)
 }
 
 /* `printf_format` is a marker's, or NULL. */
-static struct event *event_with_format(const struct event_format *format, const char *printf_format)
+static struct runtime_event *event_with_format(const struct event_format *format, const char *printf_format)
 {
     uint16_t id = publish_event(format);
-    struct event *event = events->by_id[id];
-    /* Only a scribbled trail gives one id to two events. */
+    struct runtime_event *event = events->by_id[id];
+    /* Two events have one id only if the trail has been overwritten. */
     if (!id || event)
         return event && event->format.head->key == format->head->key ? event : NULL;
     for (event = runtime.join_count > 1 ? events->first : NULL;
@@ -177,30 +185,42 @@ static struct event *event_with_format(const struct event_format *format, const 
     return event;
 }
 
-static struct event *event_for(const struct site_table *table, const struct ftrail_site *site)
+static const char *why_not_described(const struct ftrail_site *site)
+{
+    if (site->version != FTRAIL_SITE_VERSION)
+        return "it was built for a later ftrail";
+    if (site->type == FTRAIL_SITE_EVENT)
+        return "it has more than 256 fields, or 50 KB of format";
+    return "its arguments do not fit its format, or it numbers them";
+}
+
+static void note_untraced_site(const struct ftrail_site *site)
+{
+    const char *system = site_target(&site->names);
+    if (site->type == FTRAIL_SITE_PRINTK)
+        publish_note("a trace_printk() in %s is not traced: %s", (const char *)site_target(&site->detail),
+                     why_not_described(site));
+    else
+        publish_note("%s:%s is not traced: %s", system, system + strlen(system) + 1, why_not_described(site));
+}
+
+static struct runtime_event *event_for(const struct site_table *table, const struct ftrail_site *site)
 {
     struct event_format format;
     if (!site_describe(table, site, &events->buffer, &format)) {
-        const char *system = site_target(&site->names);
-        bool is_printk = site->type == FTRAIL_SITE_PRINTK;
-        publish_note(
-            "%s%s%s is not traced: %s", is_printk ? "a trace_printk() in " : system, is_printk ? "" : ":",
-            is_printk ? (const char *)site_target(&site->detail) : system + strlen(system) + 1,
-            site->version != FTRAIL_SITE_VERSION ? "it was built for a later ftrail"
-            : site->type == FTRAIL_SITE_EVENT    ? "it has more than 256 fields, or 50 KB of format"
-                                                 : "its arguments do not fit its format, or it numbers them");
+        note_untraced_site(site);
         return NULL;
     }
     return event_with_format(&format, site->type != FTRAIL_SITE_EVENT ? site_target(&site->text) : NULL);
 }
 
-struct event *events_connect_builtin(enum builtin_event builtin)
+struct runtime_event *events_connect_builtin(enum builtin_event builtin)
 {
     struct event_format format = builtin_format(builtin, &events->buffer);
     return event_with_format(&format, NULL);
 }
 
-struct event *events_connect_probe(const struct probe_definition *definition)
+struct runtime_event *events_connect_probe(const struct probe_definition *definition)
 {
     struct event_format format;
     return probe_format(definition, &events->buffer, &format) ? event_with_format(&format, NULL) : NULL;
@@ -209,10 +229,10 @@ struct event *events_connect_probe(const struct probe_definition *definition)
 void events_rejoin(void)
 {
     events->name_code = false;
-    for (const struct event *event = events->first; event; event = event->next)
+    for (const struct runtime_event *event = events->first; event; event = event->next)
         events->by_id[event->id] = NULL;
-    for (struct event *event = events->first; event; event = event->next) {
-        /* A probe's comes back if this trail defines it too. */
+    for (struct runtime_event *event = events->first; event; event = event->next) {
+        /* A probe's event is registered again later, if this trail defines the probe too. */
         uint16_t id = event->format.head->flags & EVENT_IS_PROBE ? 0 : publish_event(&event->format);
         if (id)
             register_event(event, id);
@@ -222,7 +242,7 @@ void events_rejoin(void)
 static void apply_to_sites(const struct ftrail_module *module)
 {
     for (struct ftrail_site *site = module->first; site < module->end; site++) {
-        const struct event *event = site->event;
+        const struct runtime_event *event = site->event;
         if (!event)
             continue;
         ftrail_writer *write = site->type == FTRAIL_SITE_EVENT ? event->write : event_write_marker;
@@ -249,7 +269,7 @@ void events_connect(const struct ftrail_module *module)
 
 void events_apply(void)
 {
-    for (struct event *event = events->first; event; event = event->next)
+    for (struct runtime_event *event = events->first; event; event = event->next)
         if (events->by_id[event->id] == event)
             apply_to_event(event);
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)

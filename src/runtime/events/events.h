@@ -18,7 +18,11 @@ struct marker_step {
     int16_t precision; /* of a string, as in struct conversion */
 };
 
-/* A change goes to the other of two, so a writer could only see part of one by sleeping through two. */
+/*
+ * A filter that writers read without a lock. A change is copied into the half of `pair` that is not in use,
+ * and published by the release of `current`, which pairs with a writer's acquire. A writer could see a
+ * half-written filter only by staying preempted through two changes.
+ */
 struct kept_filter {
     const struct filter *current; /* NULL if there is none */
     struct filter *pair;
@@ -31,11 +35,11 @@ struct event_extras {
     struct kept_filter conditions[TRIGGER_LIMIT]; /* these own the filters that `plan` points to */
 };
 
-/* All sites of one event share this. It stays for good, so writers need no lock. */
-struct event {
+/* All sites of one event share this. It is never freed, so writers need no lock. */
+struct runtime_event {
     ftrail_writer *write; /* takes a finished record */
     uint16_t id;
-    uint16_t listeners; /* a bit for each */
+    uint16_t listeners; /* a bit for each listener */
     uint16_t fixed_bytes;
     uint8_t step_count;
     uint8_t string_count;
@@ -44,17 +48,17 @@ struct event {
     uint16_t with_extras; /* a bit for each instance */
     struct event_extras *extras[INSTANCE_LIMIT];
     struct event_format format;
-    struct event *next;
+    struct runtime_event *next;
 };
 
 /* Under the runtime's lock, after the join: gives a module's sites their events, and the current settings. */
 void events_connect(const struct ftrail_module *module);
-/* The same for all modules. */
+/* Under the runtime's lock, after the join: gives every event and every site the current settings. */
 void events_apply(void);
 /* Whether one of the program's events prints an address with %ps or %pS, so that modules must be named. */
 bool events_name_code(void);
-/* The same for one of ftrail's own. NULL if there is no room. */
-struct event *events_connect_builtin(enum builtin_event builtin);
-struct event *events_connect_probe(const struct probe_definition *definition);
+/* Under the runtime's lock: these make one of ftrail's own events, or a probe's. NULL if there is no room. */
+struct runtime_event *events_connect_builtin(enum builtin_event builtin);
+struct runtime_event *events_connect_probe(const struct probe_definition *definition);
 /* Gives the events from an earlier trail their ids in this one. */
 void events_rejoin(void);

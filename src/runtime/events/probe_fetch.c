@@ -39,11 +39,10 @@ void fetch_prepare_arguments(void)
 static struct kept_arguments *arguments_of(const struct frame *frame)
 {
     struct kept_arguments *kept = LOAD_ACQUIRE(events_state.kept_arguments);
-    const struct shadow_stack *shadow_stacks = runtime.trail.shadow_stacks;
-    size_t index = ((uintptr_t)frame - (uintptr_t)shadow_stacks) / sizeof *shadow_stacks;
+    size_t index = shadow_stack_index(frame);
     if (!kept || index >= SHADOW_STACK_COUNT)
         return NULL;
-    return &kept[index * SHADOW_STACK_FRAMES + (size_t)(frame - shadow_stacks[index].frames)];
+    return &kept[index * SHADOW_STACK_FRAMES + (size_t)(frame - runtime.trail.shadow_stacks[index].frames)];
 }
 
 struct probed_call {
@@ -53,7 +52,9 @@ struct probed_call {
     const struct kept_arguments *arguments; /* at a return; NULL if they were not kept */
 };
 
-/* The kernel does the reading, so memory that another thread unmaps meanwhile is only a fault too. */
+/*
+ * The kernel does the reading, so even memory that another thread unmaps meanwhile cannot crash the program.
+ */
 static bool read_memory(const struct probed_call *call, uintptr_t address, size_t size, void *out)
 {
     if (LOAD(runtime.confined))
@@ -62,7 +63,7 @@ static bool read_memory(const struct probed_call *call, uintptr_t address, size_
                               (long)&(struct iovec){(void *)address, size}, 1);
     if (result >= 0 || result == -EFAULT)
         return result == (long)size;
-    /* A sandbox or an emulator refuses that. */
+    /* A sandbox or an emulator may refuse that system call. */
     return page_is_readable(address) && page_is_readable(address + size - 1) &&
            memcpy(out, (const void *)address, size);
 }
@@ -129,7 +130,7 @@ static bool read_source(const struct probed_call *call, const struct fetch *fetc
     return true;
 }
 
-/* Gives the value; or if there are steps, the address that the last one reads. */
+/* Gives the fetch's value. If the fetch has steps, it gives the address that the last step reads. */
 static bool follow_steps(const struct probed_call *call, const struct fetch *fetch, uint64_t *value)
 {
     bool works = read_source(call, fetch, value);
@@ -174,7 +175,7 @@ static bool read_string(const struct probed_call *call, uintptr_t address, char 
     return true;
 }
 
-/* Its lowest bit says whether the characters are on the heap, or follow the first byte. */
+/* The lowest bit of a libc++ string says whether its characters are on the heap, or follow its first byte. */
 static bool find_libcxx_characters(const struct probed_call *call, uint64_t *address)
 {
     struct {
@@ -197,16 +198,13 @@ static bool fetch_string(const struct probed_call *call, const struct fetch *fet
     bool works = is_name || (follow_steps(call, fetch, &address) &&
                              (!fetch->is_libcxx_string || find_libcxx_characters(call, &address)) &&
                              read_string(call, address, text));
-    uint32_t location = tail_add_string(tail,
-                                        is_name ? call->thread->name
-                                        : works ? text
-                                                : FAULT_TEXT,
-                                        is_name ? THREAD_NAME_BYTES : SIZE_MAX);
+    uint32_t location = is_name ? tail_add_string(tail, call->thread->name, THREAD_NAME_BYTES)
+                                : tail_add_string(tail, works ? text : FAULT_TEXT, SIZE_MAX);
     memcpy(field, &location, sizeof location);
     return works;
 }
 
-static __attribute__((noinline)) void fire(const struct probed_call *call, const struct event *event)
+static __attribute__((noinline)) void fire(const struct probed_call *call, const struct runtime_event *event)
 {
     const struct probe_definition *definition = &call->point->definition;
     const struct catalog_field *fields = event->format.fields;
@@ -238,7 +236,7 @@ static void fire_all(struct probed_call call, uint32_t function, bool is_return)
     for (call.point = points_first(); call.point; call.point = call.point->next) {
         if (LOAD_ACQUIRE(call.point->function) != function || call.point->definition.is_return != is_return)
             continue;
-        const struct event *event = LOAD_ACQUIRE(call.point->site.event);
+        const struct runtime_event *event = LOAD_ACQUIRE(call.point->site.event);
         if (LOAD(event->listeners))
             fire(&call, event);
     }

@@ -1,10 +1,10 @@
-/* Fires the probes of a call. Safe in a hook; it makes a system call for each read of memory. */
+/* Fires the probes of a call. These are safe in a hook, but make a system call for each read of memory. */
 #pragma once
 
 #include "arch/call.h"
 #include "runtime/core/thread.h"
 
-/* Under the runtime's lock: makes the room in which arguments wait for a return. */
+/* Under the runtime's lock: maps the memory in which calls' arguments are kept for their return probes. */
 void fetch_prepare_arguments(void);
 
 /* Both are for a hook's slow path, which has saved the registers of the call. */
@@ -13,5 +13,5 @@ void fetch_at_return(struct thread *thread, const struct frame *frame, const str
 /* For a frame with FRAME_PROBED that has just been stored. */
 void fetch_keep_arguments(const struct frame *frame, const struct hooked_call *hooked);
 
-/* What is kept for a stored frame, to be copied along with it. NULL if nothing is. */
+/* The arguments that are kept for a stored frame, to be copied along with it. NULL if there are none. */
 void *fetch_kept_arguments(const struct frame *frame, size_t *size);

@@ -25,8 +25,8 @@ static bool is_wanted(const struct probe_definition *definition)
     static const struct catalog_event head = {.flags = EVENT_IS_PROBE};
     struct event_format name = {.head = &head, .system = definition->system, .name = definition->name};
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
-        const struct settings *settings = runtime.instances[index].settings;
-        if (settings && settings->buffer.serial && settings_want_event(settings, &name))
+        const struct settings *settings = active_settings(index);
+        if (settings && settings_want_event(settings, &name))
             return true;
     }
     return false;
@@ -78,7 +78,7 @@ bool points_lack_site(const struct function_list *functions, const char *module,
             is_found[each] = true;
         }
     }
-    /* Moving finds more names, in a debug file. */
+    /* A module without patch sites may have more names in its debug file, which is read for relocation. */
     for (size_t each = 0; each < points->count; each++) {
         struct probe_target target = points->probes[each].target;
         bool is_named = probe_is_for_module(target, module) || (alias && probe_is_for_module(target, alias));
@@ -88,7 +88,10 @@ bool points_lack_site(const struct function_list *functions, const char *module,
     return false;
 }
 
-/* A program's copy of a library's variable is the one in use, so what is exported comes first. */
+/*
+ * If the program has a copy of a library's variable, that copy is the one in use. So an exported variable
+ * comes first.
+ */
 static uintptr_t find_variable(struct span symbol, const struct dl_phdr_info *loaded)
 {
     char name[NAME_MAX_BYTES];
@@ -110,20 +113,24 @@ static uintptr_t find_variable(struct span symbol, const struct dl_phdr_info *lo
     if (!address && !exported)
         publish_note("a probe reads @%s, which is no variable of %s; it records (fault)", name,
                      path ? path : "its module");
-    return exported ? exported : address ? loaded->dlpi_addr + address : 0;
+    if (exported)
+        return exported;
+    return address ? loaded->dlpi_addr + address : 0;
 }
 
 static struct point *create_point(const struct defined_probe *probe, uintptr_t address,
                                   const struct dl_phdr_info *loaded)
 {
-    /* One from an earlier trail is taken over only by its like, since a slow thread may still be reading it.
+    /*
+     * A point from an earlier trail is reused only for the same definition at the same address, since a
+     * preempted thread may still be reading it.
      */
     const char *line = probe->line;
     probe_list_next(&line, &points->definition, &(struct span){0});
-    struct event *event = events_connect_probe(&points->definition);
+    struct runtime_event *event = events_connect_probe(&points->definition);
     struct point *point = points->first;
-    uint64_t likeness = hash_bytes(HASH_SEED, probe->line, (size_t)(line - probe->line));
-    while (point && !(point->likeness == likeness && point->address == address))
+    uint64_t text_hash = hash_bytes(HASH_SEED, probe->line, (size_t)(line - probe->line));
+    while (point && !(point->text_hash == text_hash && point->address == address))
         point = point->next;
     if (!event || (!point && !(point = heap_take(sizeof *point))))
         return NULL;
@@ -141,7 +148,7 @@ static struct point *create_point(const struct defined_probe *probe, uintptr_t a
     }
     point->definition = points->definition;
     point->key = probe->key;
-    point->likeness = likeness;
+    point->text_hash = text_hash;
     point->address = address;
     point->site.type = FTRAIL_SITE_EVENT;
     STORE_RELEASE(point->site.event, event);

@@ -1,4 +1,4 @@
-/* The probes of dynamic_events, where they meet this process's functions. */
+/* Matches the probes of dynamic_events against this process's functions. Each match is a *point*. */
 #pragma once
 
 #include "elf/functions.h"
@@ -11,9 +11,9 @@
 /* One probe on one function. Hooks read these without a lock, so none is ever freed. */
 struct point {
     struct point *next;
-    uint32_t function; /* 0 while its probe is off or gone */
-    uint64_t key;      /* of the definition, in one trail */
-    uint64_t likeness; /* and in any */
+    uint32_t function;  /* 0 while its probe is off or gone */
+    uint64_t key;       /* a hash of the definition and of the join */
+    uint64_t text_hash; /* a hash of the definition alone */
     uintptr_t address;
     struct ftrail_site site;
     struct probe_definition definition; /* its spans are not valid */
@@ -21,11 +21,14 @@ struct point {
 
 const struct point *points_first(void);
 
-/* The rest is for use under the runtime's lock. Reads the settings; returns a hash of the wanted probes. */
+/*
+ * The remaining functions are for use under the runtime's lock. This one reads the settings, and returns a
+ * hash of the wanted probes.
+ */
 uint64_t points_update(void);
 bool points_are_wanted(void);
 /* Whether a probe, wanted or not, may be for one of the functions that have no site. */
 bool points_lack_site(const struct function_list *functions, const char *module, bool is_program);
-/* Makes the function's points. Returns CHOICE_ENTRY_PROBE and CHOICE_RETURN_PROBE. */
+/* Makes the function's points. Returns a set of CHOICE_ENTRY_PROBE and CHOICE_RETURN_PROBE. */
 unsigned points_choose(const struct site *site, const struct function_name *name,
                        const struct dl_phdr_info *loaded);

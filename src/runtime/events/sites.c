@@ -39,7 +39,9 @@ void sites_remove_module(struct ftrail_module *module)
     if (!*link)
         return;
     *link = module->next;
-    /* At exit its code may still run. Events then go on, but nobody would tell it that its probes are gone.
+    /*
+     * At exit, the module's code may still run. Its events can go on, but its probes are cleared, since
+     * nothing would update its sites when their list is freed.
      */
     for (struct ftrail_site *site = module->first; site < module->end; site++) {
         if (site->probes) {

@@ -3,7 +3,7 @@
 
 #include "event/event_sites.h"
 
-/* The first of the loaded ones. */
+/* The first in the list of those that are loaded. */
 struct ftrail_module *sites_modules(void);
 
 void sites_add_module(struct ftrail_module *module, struct ftrail_site *first, struct ftrail_site *end);

@@ -8,9 +8,9 @@
 
 /* Under the runtime's lock. */
 struct event_registry {
-    struct event *first;
+    struct runtime_event *first;
     bool name_code; /* see events_name_code() */
-    struct event *by_id[EVENT_ID_LIMIT];
+    struct runtime_event *by_id[EVENT_ID_LIMIT];
     /* Scratch space that is too large for a stack. */
     struct format_buffer buffer;
     struct filter filter;

@@ -13,8 +13,9 @@
 #define TAIL_SHORT_BYTES (FTRAIL_DYNAMIC_RESERVE_BYTES - sizeof(uint64_t))
 
 /*
- * The usual case, a word at a time. Returns the size with the NUL, or 0 if the string is not short. It reads
- * past the end, within the page. Valgrind would object to that, but has no rseq.
+ * Copies a short string, a word at a time. Returns its size with the NUL, or 0 if it is not short. This reads
+ * past the string's end, within the page. Valgrind would object to that, so it is not done without rseq,
+ * which valgrind lacks.
  */
 ALWAYS_INLINE size_t tail_copy_short(char *to, const char *text)
 {
@@ -26,7 +27,7 @@ ALWAYS_INLINE size_t tail_copy_short(char *to, const char *text)
         uint64_t word;
         __builtin_memcpy(&word, text + at, sizeof word);
         KEEP_IN_REGISTER(word);
-        /* Its lowest bit is the top one of the first zero byte. */
+        /* The lowest set bit of `zeros` is the top bit of the first zero byte. */
         uint64_t zeros = (word - ones) & ~word & ones << 7;
         word &= zeros ^ (zeros - 1);
         __builtin_memcpy(to + at, &word, sizeof word);
@@ -69,7 +70,7 @@ static inline uint32_t tail_add_string(struct ftrail_tail *tail, const char *tex
         to[length] = c;
     if (UNLIKELY(length == room - 1 && length < limit && LOAD(text[length])))
         __builtin_memcpy(to + room - sizeof TAIL_CUT_MARK, TAIL_CUT_MARK, sizeof TAIL_CUT_MARK);
-    /* The zeros after it keep stale stack out of the record's padding. */
+    /* The zeros after the string keep stale bytes of the stack out of the record's padding. */
     __builtin_memset(to + length, 0, sizeof(uint64_t));
     tail->size = start + length + 1;
     return (uint32_t)((length + 1) << 16 | start);

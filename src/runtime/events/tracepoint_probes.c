@@ -1,9 +1,10 @@
 /*
- * A list of probes never changes. A new one takes its place in every site, and the old one is retired until
- * no thread can be reading it.
+ * A list of probes never changes. A new one takes its place in every site, and the old one is retired: it is
+ * kept until no thread can be reading it.
  *
- * Readers count themselves on the side that the epoch names. The epoch moves on only when the other side is
- * empty, so two moves after a list was retired, each side has been seen empty since then.
+ * Readers count themselves in one of two sets of counters, the *sides*, and the epoch's parity says which.
+ * The epoch moves on only when the other side is empty. So once it has moved twice since a list was retired,
+ * each side has been seen empty, and the list can be freed.
  */
 #include "runtime/events/tracepoint_probes.h"
 
@@ -145,19 +146,27 @@ static size_t find_probe(const struct probe_list *list, struct ftrail_probe prob
     return at;
 }
 
-/* Replaces the list with a copy that has `added` before place `at`, or with NULL, that lacks that place. */
+/*
+ * Replaces the tracepoint's list with a copy that has `added` inserted at index `at`. If `added` is NULL, the
+ * copy lacks the probe at that index instead.
+ */
 static int replace_list(struct tracepoint *tracepoint, size_t at, const struct ftrail_probe *added)
 {
     struct probe_list *old = tracepoint->list;
-    size_t count = (old ? old->count : 0) + (added ? 1 : -1);
-    struct probe_list *list = count ? heap_take(list_bytes(count)) : NULL;
-    if (count && !list)
-        return -ENOMEM;
-    for (size_t i = 0; i < count; i++)
-        list->probes[list->count++] = added && (i == at || !old) ? *added
-                                                                 : old->probes[i < at  ? i
-                                                                               : added ? i - 1
-                                                                                       : i + 1];
+    size_t old_count = old ? old->count : 0;
+    size_t count = added ? old_count + 1 : old_count - 1;
+    struct probe_list *list = NULL;
+    if (count) {
+        list = heap_take(list_bytes(count));
+        if (!list)
+            return -ENOMEM;
+        for (size_t i = 0; i <= old_count; i++) {
+            if (added && i == at)
+                list->probes[list->count++] = *added;
+            if (i < old_count && (added || i != at))
+                list->probes[list->count++] = old->probes[i];
+        }
+    }
     tracepoint->list = list;
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
         connect_module(tracepoint, module);

@@ -1,9 +1,11 @@
 /*
+ * The wrappers of the functions that start a program.
+ *
  * A new program joins the trail through its environment. The runtime does not put back what the caller took
  * out, but it counts such programs, so that the trace can say which were not followed, and why. It does take
  * its own entry out of LD_PRELOAD where that could do harm (launch/preload.h). Under a seccomp filter that
- * can kill, it takes that entry and the trail's name out: looking at the program needs system calls, and so
- * does joining.
+ * can kill, it takes both that entry and the trail's name out, because looking at the program needs system
+ * calls, and so does joining.
  *
  * This also runs in a program that is itself untraced, for the sake of its children.
  */
@@ -48,11 +50,11 @@ struct exec_call {
 /* What becomes of the environment and the limits. */
 struct exec_plan {
     char *list;        /* LD_PRELOAD's value; NULL if it is not set */
-    struct span entry; /* the runtime's, in that */
+    struct span entry; /* the runtime's entry in that list */
     bool keeps_entry;
     bool loses_children;
     bool drops_name;
-    bool unpads;  /* the new program would not hide padded limits from itself */
+    bool unpads;  /* undo the padding of the limits, which the new program would not hide */
     bool is_lost; /* it will join no trail */
     enum untraced_reason reason;
     bool is_awaited; /* it may join, and counts as not followed if it never does */
@@ -149,7 +151,10 @@ static struct exec_plan plan_for_call(const struct exec_call *call)
                                                          .footprint = runtime_footprint(),
                                                          .may_pad = hides_padding,
                                                          .is_forced = is_forced_in(call->environment)});
-    /* Where the padding has to stay, the new program's runtime stands down by itself, and hides it. */
+    /*
+     * Where the padding has to stay, the new program's runtime is kept. It leaves the program untraced, but
+     * hides the padding.
+     */
     if (is_padded && hides_padding && (call->pid || !will_start) && is_about_limits(preload.reason))
         preload = (struct preload_plan){.keeps_entry = true};
     settle_reason(&plan, kind,
@@ -165,7 +170,7 @@ static struct exec_plan plan_for_call(const struct exec_call *call)
 
 static int call_next(const struct exec_call *call, char *const *environment)
 {
-    /* Only a recent glibc has this one. */
+    /* Only a recent glibc has execveat(). */
     if (call->function == WRAPPED_execveat && loader.is_foreign)
         return (int)system_call_with_errno((long[7]){system_call_hidden(SYS_execveat), call->directory,
                                                      (long)call->path, (long)call->arguments,
@@ -353,7 +358,7 @@ static void plan_for_shell(struct exec_plan *plan)
                                                                          .footprint = runtime_footprint(),
                                                                          .may_pad = true,
                                                                          .is_forced = is_forced_in(environ)});
-    /* Where the limits leave no room, the shell's runtime stands down by itself. */
+    /* Where the limits leave no room, the shell's runtime leaves the shell untraced by itself. */
     plan->keeps_entry = preload.keeps_entry || is_about_limits(preload.reason);
     plan->loses_children = preload.loses_children;
     if (!plan->keeps_entry)
@@ -361,9 +366,9 @@ static void plan_for_shell(struct exec_plan *plan)
 }
 
 /*
- * libc starts the shell of these two by itself, with the environment as it is. So an entry that the shell
- * must not get is taken out for good. That is done in place: setenv() allocates, and may move the array under
- * another thread.
+ * For system() and popen(), libc starts the shell by itself, with the environment as it is. So an entry that
+ * the shell must not get is taken out for good. That is done in place, since setenv() allocates, and may move
+ * the array under another thread.
  */
 static void *start_shell(enum wrapped function)
 {
@@ -384,7 +389,7 @@ void exec_withdraw_entry(void)
 {
     char *list = find_value(environ, PRELOAD_PREFIX);
     struct span entry = preload_find(list ? list : "");
-    /* A sanitizer has such a call too, but only for its symbolizer and for starting the program again. */
+    /* A sanitizer can exec past libc too, but does so only for its symbolizer and to restart the program. */
     if (!list || !entry.length || is_forced_in(environ) || return_addresses_are_all_read())
         return;
     preload_remove(list, entry);

@@ -5,7 +5,7 @@
 long exec_system_call(long number, long first, long second, long third, long fourth, long fifth);
 
 /*
- * For a program that can exec past libc: takes the runtime's entry out of its LD_PRELOAD, since nobody could
- * see to it that the entry suits the next program.
+ * For a program that can exec past libc: takes the runtime's entry out of its LD_PRELOAD, since no wrapper
+ * could check that the entry suits the next program.
  */
 void exec_withdraw_entry(void);

@@ -29,10 +29,10 @@ static bool may_record(const struct thread *thread)
     return !thread->functions_muted && writer_is_open(thread, thread->mode.instance);
 }
 
-/* Returns its time. */
+/* Records the step, and returns the record's time. */
 static uint64_t record_step(struct thread *thread, const struct hold_change *change)
 {
-    const struct event *event = interpose_state.sites[BUILTIN_HOLD].event;
+    const struct runtime_event *event = interpose_state.sites[BUILTIN_HOLD].event;
     struct hold_record record = {.lock = change->lock, .call_site = change->call_site, .step = change->step};
     SIGNAL_FENCE();
     return writer_put(
@@ -55,15 +55,15 @@ static void begin(void *context)
     struct thread *thread = timed_thread();
     if (!thread || !may_record(thread))
         return;
-    /* The oldest is the likeliest to have been released unseen. */
+    /* The oldest lock is the likeliest to have been released without passing a wrapper. */
     if (thread->held_count == HELD_LOCK_LIMIT)
         forget(thread, 0);
     struct held_lock held = {change->lock, change->call_site, record_step(thread, change)};
     thread->held[thread->held_count++ % HELD_LOCK_LIMIT] = held;
 }
 
-static void keep(const struct trigger_context *trigger_context, const struct thread *thread,
-                 struct max_latency note)
+static void keep_max_latency(const struct trigger_context *trigger_context, const struct thread *thread,
+                             struct max_latency note)
 {
     note.tid = thread->tid;
     note.cpu = writer_cpu(thread);
@@ -93,12 +93,12 @@ static void end(void *context)
     struct trigger_context trigger_context = trigger_context_of(thread->mode.instance);
     uint64_t ns = ticks_to_ns(trigger_context.settings->rate, excess_over(now, held.since));
     if (max_latency_is_new(&trigger_context, ns))
-        keep(&trigger_context, thread,
-             (struct max_latency){.start = held.since,
-                                  .end = now,
-                                  .ns = ns,
-                                  .started_at = held.call_site,
-                                  .ended_at = change->call_site});
+        keep_max_latency(&trigger_context, thread,
+                         (struct max_latency){.start = held.since,
+                                              .end = now,
+                                              .ns = ns,
+                                              .started_at = held.call_site,
+                                              .ended_at = change->call_site});
 }
 
 void hold_begin(uintptr_t lock, uintptr_t call_site, enum hold_step step)

@@ -1,5 +1,7 @@
-/* The tracer lockhold: times how long each lock is held, and keeps the longest. Both do nothing under
- * another. */
+/*
+ * The runtime's part of the tracer lockhold. It times how long each lock is held, and keeps the max latency.
+ * Under another tracer, these functions do nothing.
+ */
 #pragma once
 
 #include "event/builtin_events.h"

@@ -2,6 +2,7 @@
 
 #include "base/pages.h"
 #include "base/system_call.h"
+#include "runtime/core/dynamic.h"
 #include "runtime/core/loader.h"
 #include "runtime/coroutine/boost_context.h"
 #include "runtime/patch/module_memory.h"
@@ -29,7 +30,7 @@ static const Elf64_Phdr *segment_of_type(const struct dl_phdr_info *loaded, uint
 
 static const char *version_named(const struct link_map *module, const char *names, Elf64_Half index)
 {
-    const char *file = index > VER_NDX_GLOBAL ? loader_table(module, DT_VERNEED) : NULL;
+    const char *file = index > VER_NDX_GLOBAL ? dynamic_table(module, DT_VERNEED) : NULL;
     for (const Elf64_Verneed *need; (need = (const Elf64_Verneed *)file);
          file = need->vn_next ? file + need->vn_next : NULL) {
         const char *entry = file + need->vn_aux;
@@ -40,41 +41,60 @@ static const char *version_named(const struct link_map *module, const char *name
     return NULL;
 }
 
+struct imports_walk {
+    const struct dl_phdr_info *loaded;
+    struct link_map module;
+    const char *names;
+    const Elf64_Half *versions; /* may be NULL */
+    void (*visit)(const struct import *import, void *context);
+    void *context;
+};
+
+static void visit_if_import(const Elf64_Rela *relocation, const Elf64_Sym *symbol, void *context)
+{
+    const struct imports_walk *walk = context;
+    struct import import = {
+        .module = walk->loaded,
+        .name = walk->names + symbol->st_name,
+        .place = (void **)(walk->module.l_addr + relocation->r_offset),
+        .own = symbol->st_shndx != SHN_UNDEF ? (void *)(walk->module.l_addr + symbol->st_value) : NULL,
+    };
+    switch (ELF64_R_TYPE(relocation->r_info)) {
+    case ELF_RELOCATION_JUMP_SLOT:
+        import.use = IMPORT_FOR_CALLS;
+        if (walk->versions)
+            import.version =
+                version_named(&walk->module, walk->names, walk->versions[ELF64_R_SYM(relocation->r_info)]);
+        break;
+    case ELF_RELOCATION_GLOB_DAT:
+        import.use = IMPORT_ADDRESS;
+        break;
+    case ELF_RELOCATION_ABSOLUTE:
+        import.use = IMPORT_DATA;
+        break;
+    default:
+        return;
+    }
+    if (relocation->r_offset % sizeof(void *) == 0)
+        walk->visit(&import, walk->context);
+}
+
 void imports_visit(const struct dl_phdr_info *loaded,
                    void (*visit)(const struct import *import, void *context), void *context)
 {
-    static const Elf64_Sxword tables[][2] = {{DT_RELA, DT_RELASZ}, {DT_JMPREL, DT_PLTRELSZ}};
     const Elf64_Phdr *segment = segment_of_type(loaded, PT_DYNAMIC);
     if (!segment)
         return;
-    struct link_map module = {.l_addr = loaded->dlpi_addr,
-                              .l_ld = (Elf64_Dyn *)(loaded->dlpi_addr + segment->p_vaddr)};
-    const Elf64_Sym *symbols = loader_table(&module, DT_SYMTAB);
-    const char *names = loader_table(&module, DT_STRTAB);
-    const Elf64_Half *versions = loader_table(&module, DT_VERSYM);
-    for (size_t i = 0; symbols && names && i < COUNT_OF(tables); i++) {
-        const Elf64_Rela *relocation = loader_table(&module, tables[i][0]);
-        for (size_t left = relocation ? loader_number(&module, tables[i][1]) / sizeof *relocation : 0; left;
-             left--, relocation++) {
-            uint32_t type = ELF64_R_TYPE(relocation->r_info);
-            size_t index = ELF64_R_SYM(relocation->r_info);
-            if ((type == ELF_RELOCATION_JUMP_SLOT || type == ELF_RELOCATION_GLOB_DAT ||
-                 type == ELF_RELOCATION_ABSOLUTE) &&
-                index && relocation->r_offset % sizeof(void *) == 0)
-                visit(&(struct import){loaded, names + symbols[index].st_name,
-                                       (void **)(loaded->dlpi_addr + relocation->r_offset),
-                                       versions && type == ELF_RELOCATION_JUMP_SLOT
-                                           ? version_named(&module, names, versions[index])
-                                           : NULL,
-                                       symbols[index].st_shndx != SHN_UNDEF
-                                           ? (void *)(loaded->dlpi_addr + symbols[index].st_value)
-                                           : NULL,
-                                       type == ELF_RELOCATION_JUMP_SLOT  ? IMPORT_FOR_CALLS
-                                       : type == ELF_RELOCATION_GLOB_DAT ? IMPORT_ADDRESS
-                                                                         : IMPORT_DATA},
-                      context);
-        }
-    }
+    struct imports_walk walk = {
+        .loaded = loaded,
+        .module = {.l_addr = loaded->dlpi_addr, .l_ld = (Elf64_Dyn *)(loaded->dlpi_addr + segment->p_vaddr)},
+        .visit = visit,
+        .context = context,
+    };
+    walk.names = dynamic_table(&walk.module, DT_STRTAB);
+    walk.versions = dynamic_table(&walk.module, DT_VERSYM);
+    if (walk.names)
+        dynamic_visit_relocations(&walk.module, visit_if_import, &walk);
 }
 
 bool import_is_unbound(const struct import *import, const void *value)
@@ -85,7 +105,7 @@ bool import_is_unbound(const struct import *import, const void *value)
     return import->use == IMPORT_FOR_CALLS && value != import->own && (uintptr_t)value - start < end - start;
 }
 
-/* The kernel adds 0 to it, or refuses: a program may have protected its own data. */
+/* A program may have protected its own data. This asks the kernel to add 0 to the word, which fails if so. */
 static bool is_writable(void **place)
 {
     uint32_t nobody_waits = 0;
@@ -118,6 +138,8 @@ struct wrapper {
     enum wrapped wrapped;
 };
 
+/* With `is_deep`, it looks only among the wrappers up to that of syscall(), which BINDS_DEEP_WRAPPERS covers.
+ */
 static const struct wrapper *wrapper_named(const char *name, bool is_deep)
 {
     // clang-format off
@@ -145,7 +167,7 @@ struct binding {
     unsigned wanted;
 };
 
-/* An import that another library stands in for is left to that. */
+/* An import that is bound to another library's wrapper is left alone. */
 static bool leads_to_libc(const struct import *import, void *value, const struct wrapper *wrapper)
 {
     return (import_is_unbound(import, value) ? loader_find(import->name).address : value) ==

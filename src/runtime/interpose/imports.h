@@ -9,7 +9,7 @@ struct import {
     const struct dl_phdr_info *module;
     const char *name;
     void **place;
-    const char *version; /* that it asks for, or NULL */
+    const char *version; /* the symbol version that it asks for, or NULL */
     void *own;           /* the module's own definition, or NULL */
     enum {
         IMPORT_FOR_CALLS, /* the loader may not have bound it yet */
@@ -22,7 +22,7 @@ struct import {
 void imports_visit(const struct dl_phdr_info *loaded,
                    void (*visit)(const struct import *import, void *context), void *context);
 
-/* Whether the loader has yet to bind it, given what it holds. */
+/* Whether the loader has yet to bind the import, given the value that its place holds. */
 bool import_is_unbound(const struct import *import, const void *value);
 
 /* Safe under running threads. It does nothing if the place no longer holds `old`. */
@@ -32,7 +32,7 @@ enum import_binding {
     /* A library opened with RTLD_DEEPBIND binds straight to libc, past the wrappers that keep it from harm.
      */
     BINDS_DEEP_WRAPPERS = 1,
-    /* So does every module of a process that the runtime came into later. This one alone can be undone. */
+    /* So does every module of a process that the runtime was attached to. Only this binding can be undone. */
     BINDS_LATE_WRAPPERS = 2,
     BINDS_UNWINDER = 4, /* see patch/unwinding.h */
     BINDS_BOOST_CONTEXT = 8,

@@ -24,10 +24,9 @@ static const unsigned groups_of_events[RUNTIME_BUILTINS] = {
 static bool is_wanted(enum builtin_event event)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
-        const struct settings *settings = runtime.instances[index].settings;
-        if (settings && settings->buffer.serial &&
-            (event == BUILTIN_HOLD ? settings->tracer.calls == CALLS_WITHIN_HOLDS
-                                   : settings_want_builtins(settings, event, event)))
+        const struct settings *settings = active_settings(index);
+        if (settings && (event == BUILTIN_HOLD ? settings->tracer.calls == CALLS_WITHIN_HOLDS
+                                               : settings_want_builtins(settings, event, event)))
             return true;
     }
     return false;
@@ -56,7 +55,7 @@ void interpose_connect_events(void)
         site->type = FTRAIL_SITE_EVENT;
         if (!site->event && is_wanted(builtin))
             STORE_RELEASE(site->event, events_connect_builtin(builtin));
-        const struct event *event = site->event;
+        const struct runtime_event *event = site->event;
         STORE_RELEASE(site->write, event && event->listeners ? event->write : NULL);
     }
 }
@@ -85,7 +84,10 @@ static const struct interposed_function *allocator_at(uintptr_t address)
 
 bool interpose_allocator_at(uintptr_t address)
 {
-    /* A sanitizer's reports would show the wrapper in place of the caller, so it is there only on request. */
+    /*
+     * A sanitizer's reports would show the wrapper in place of the caller. So under a sanitizer, the
+     * allocator is patched only if the kmem events are on.
+     */
     return allocator_at(address) &&
            (!return_addresses_are_all_read() || (runtime.interposed & INTERPOSE_MEMORY));
 }
@@ -118,7 +120,7 @@ static const struct interposed_function *interposed_named(const char *name)
     return NULL;
 }
 
-/* Whether the loader has yet to bind it, and is sure to choose this definition. */
+/* Whether the loader has yet to bind the import, and is sure to choose this definition. */
 static bool will_lead_to(const struct import *import, const void *value, struct definition definition)
 {
     return import_is_unbound(import, value) && definition.is_for_all &&
@@ -148,8 +150,9 @@ static void **detour_for(struct module_pass *pass, const struct import *import, 
 }
 
 /*
- * An import that leads anywhere else is left alone: a block must go back to the allocator that it came from.
- * A function's address changes at the start or never, since the program may compare it with a copy.
+ * Changes only an import that leads to the function's first definition, since a block must go back to the
+ * allocator that it came from. An import of a function's address changes at the program's start or never,
+ * since the program may compare it with a copy.
  */
 static void follow_settings(const struct import *given, void *context)
 {

@@ -1,7 +1,7 @@
 /*
  * Events for what a program asks of its libraries: memory, locks and signal handlers. The runtime exports
- * none of those functions. While an event is on, the modules' imports lead to a wrapper, so off costs
- * nothing.
+ * none of those functions. The modules' imports lead to a wrapper only while an event is on, so an event that
+ * is off costs nothing.
  */
 #pragma once
 
@@ -19,12 +19,15 @@ enum interpose_group {
 };
 
 /* All of these take their arguments in general registers, and have four at most. */
-typedef uintptr_t interposed_id(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
+typedef uintptr_t interposed_signature(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
-/* The program may have copied a wrapper's address, so each keeps working when nobody listens. */
+/*
+ * The program may have copied a wrapper's address, so a wrapper keeps working after its event is switched
+ * off.
+ */
 struct interposed_function {
     const char *name;
-    interposed_id *wrapper;
+    interposed_signature *wrapper;
     unsigned groups;
     struct interposed_target *target;
 };
@@ -34,18 +37,25 @@ extern const struct interposed_function interposed_memory[];
 extern const struct interposed_function interposed_locks[];
 extern const struct interposed_function interposed_signals[];
 
-/* These are for use under the runtime's lock. First, the groups that the settings need. */
+/*
+ * All functions down to interpose_module() are for use under the runtime's lock. This one returns the groups
+ * that the settings need.
+ */
 unsigned interpose_groups_wanted(void);
 /* For a join before any of the program's code has run. */
 void interpose_begin_at_start(void);
 /* After the join, and after events_apply(). */
 void interpose_connect_events(void);
-/* Bracket a pass over the modules, within dl_iterate_phdr. */
+/*
+ * Within dl_iterate_phdr(), call the first before a pass of interpose_module(), and the other two after it.
+ */
 void interpose_find_definitions(void);
 void interpose_follow_handlers(void);
 void interpose_report_own_allocator(void);
 
-/* Whether an allocator of the program's own starts there. Its site then calls the wrapper as its body. */
+/*
+ * Whether an allocator of the program's own starts at `address`. Its site then calls the wrapper as its body.
+ */
 bool interpose_allocator_at(uintptr_t address);
 /* Returns that wrapper, which will go on to `body`. */
 uintptr_t interpose_divert(uintptr_t address, uintptr_t body);
@@ -56,7 +66,7 @@ struct interposed_module {
 };
 
 typedef bool module_opener(struct elf_file *file, const struct dl_phdr_info *loaded);
-/* Points its imports of the wanted groups at their wrappers, and the others back. */
+/* Points the module's imports of the wanted groups at their wrappers, and the others back. */
 void interpose_module(const struct dl_phdr_info *loaded, struct interposed_module *module,
                       module_opener *open);
 
@@ -72,7 +82,7 @@ ALWAYS_INLINE void interpose_fire(enum builtin_event event, void *record, size_t
         write(&interpose_state.sites[event], record, size);
 }
 
-/* A call that a wrapper has taken. */
+/* A call that has reached a wrapper. */
 struct interposed_call {
     const struct interposed_function *function;
     uintptr_t words[4];
@@ -83,7 +93,7 @@ ALWAYS_INLINE uintptr_t interposed_call_as(const struct interposed_function *fun
                                            const struct interposed_call *call)
 {
     void *inner = LOAD(function->target->inner);
-    return ((interposed_id *)(inner ? inner : LOAD(function->target->definition.address)))(
+    return ((interposed_signature *)(inner ? inner : LOAD(function->target->definition.address)))(
         call->words[0], call->words[1], call->words[2], call->words[3]);
 }
 
@@ -92,7 +102,9 @@ ALWAYS_INLINE uintptr_t interposed_call_on(const struct interposed_call *call)
     return interposed_call_as(call->function, call);
 }
 
-/* After a traced function's tail call, it is the same as it would be untraced. */
+/*
+ * The call's return address. After a traced function's tail call, that is a stub, and this looks behind it.
+ */
 ALWAYS_INLINE uintptr_t interposed_call_site(const struct interposed_call *call)
 {
     const struct stub *stub = stub_at(call->return_address);

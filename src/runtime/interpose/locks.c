@@ -1,4 +1,7 @@
-/* lock:contention_begin and lock:contention_end; and what the tracer lockhold has to hear of. */
+/*
+ * The wrappers of pthread's locks. They record lock:contention_begin and lock:contention_end, and tell the
+ * tracer lockhold when a lock is taken and released.
+ */
 #include "runtime/hooks/writer.h"
 #include "runtime/interpose/holds.h"
 #include "runtime/interpose/interpose.h"
@@ -19,15 +22,17 @@ static bool is_taken(int result)
 
 static uintptr_t note_taken(const struct interposed_call *call, enum lock_kind kind, int result)
 {
+    static const enum hold_step steps[] = {
+        [LOCK_MUTEX] = HOLD_MUTEX_LOCK, [LOCK_READ] = HOLD_READ_LOCK, [LOCK_WRITE] = HOLD_WRITE_LOCK};
     if (is_taken(result))
-        hold_begin(call->words[0], interposed_call_site(call),
-                   kind == LOCK_MUTEX  ? HOLD_MUTEX_LOCK
-                   : kind == LOCK_READ ? HOLD_READ_LOCK
-                                       : HOLD_WRITE_LOCK);
+        hold_begin(call->words[0], interposed_call_site(call), steps[kind]);
     return (uintptr_t)result;
 }
 
-/* A call with a bad deadline must fail as it would have. `place` is the deadline's, among the arguments. */
+/*
+ * A call with a bad deadline must fail as it would untraced. `place` is the deadline's index among the
+ * arguments.
+ */
 static bool has_sound_deadline(const struct interposed_call *call, size_t place)
 {
     const struct timespec *deadline = (const struct timespec *)call->words[place];
@@ -36,30 +41,40 @@ static bool has_sound_deadline(const struct interposed_call *call, size_t place)
                                     (clock == CLOCK_REALTIME || clock == CLOCK_MONOTONIC));
 }
 
-/* Gives 0 if it took the lock, EBUSY if the caller will have to wait, and anything else if that is not known.
- */
-static int try_first(const struct interposed_call *call, enum lock_kind kind,
-                     const struct interposed_function *attempt)
+enum lock_attempt {
+    ATTEMPT_TOOK_LOCK,
+    ATTEMPT_MUST_WAIT,
+    ATTEMPT_UNKNOWN, /* the real call will decide, and records no contention */
+};
+
+/* Finds out whether the call would have to wait, by calling the lock's trylock function, `attempt`. */
+static enum lock_attempt try_first(const struct interposed_call *call, enum lock_kind kind,
+                                   const struct interposed_function *attempt)
 {
     const pthread_mutex_t *mutex = (const pthread_mutex_t *)call->words[0];
-    int result = -1;
-    /* Trying a robust one can change its state, so that is only looked at. */
-    if (kind == LOCK_MUTEX && (LOAD(mutex->__data.__kind) & MUTEX_IS_ROBUST))
-        result = LOAD(mutex->__data.__lock) & FUTEX_TID_MASK ? EBUSY : -1;
-    else if (LOAD(attempt->target->definition.address))
-        result = (int)interposed_call_as(attempt, call);
-    return result == EBUSY && kind == LOCK_MUTEX && (uint32_t)LOAD(mutex->__data.__owner) == thread_libc_tid()
-               ? -1
-               : result;
+    bool is_busy = false;
+    /* Trying a robust mutex can change its state, so such a mutex is only looked at. */
+    if (kind == LOCK_MUTEX && (LOAD(mutex->__data.__kind) & MUTEX_IS_ROBUST)) {
+        is_busy = LOAD(mutex->__data.__lock) & FUTEX_TID_MASK;
+    } else if (LOAD(attempt->target->definition.address)) {
+        int result = (int)interposed_call_as(attempt, call);
+        if (result == 0)
+            return ATTEMPT_TOOK_LOCK;
+        is_busy = result == EBUSY;
+    }
+    if (!is_busy || (kind == LOCK_MUTEX && (uint32_t)LOAD(mutex->__data.__owner) == thread_libc_tid()))
+        return ATTEMPT_UNKNOWN;
+    return ATTEMPT_MUST_WAIT;
 }
 
 static uintptr_t take(const struct interposed_call *call, enum lock_kind kind,
                       const struct interposed_function *attempt, size_t deadline)
 {
     bool listens = interpose_is_on(BUILTIN_CONTENTION_BEGIN) || interpose_is_on(BUILTIN_CONTENTION_END);
-    int tried = listens && has_sound_deadline(call, deadline) ? try_first(call, kind, attempt) : -1;
-    if (tried != EBUSY)
-        return note_taken(call, kind, tried == 0 ? 0 : (int)interposed_call_on(call));
+    enum lock_attempt tried =
+        listens && has_sound_deadline(call, deadline) ? try_first(call, kind, attempt) : ATTEMPT_UNKNOWN;
+    if (tried != ATTEMPT_MUST_WAIT)
+        return note_taken(call, kind, tried == ATTEMPT_TOOK_LOCK ? 0 : (int)interposed_call_on(call));
 
     struct contention_record record = {
         .lock = call->words[0], .call_site = interposed_call_site(call), .kind = kind};
@@ -77,7 +92,7 @@ static uintptr_t release(const struct interposed_call *call, enum hold_step step
     return interposed_call_on(call);
 }
 
-/* The mutex is free while it waits. */
+/* The mutex is released while the thread waits. */
 static uintptr_t wait_for_condition(const struct interposed_call *call)
 {
     hold_end(call->words[1], interposed_call_site(call), HOLD_CONDITION_WAIT);

@@ -15,7 +15,7 @@
 #define LOWEST_ADDRESS (64 * KB)
 #define HIGHEST_ADDRESS ((UINT64_C(1) << USER_ADDRESS_BITS) - page_bytes())
 
-/* It holds for each address up to some boundary, and for none past that. */
+/* A test that holds for each address up to some boundary, and for none past that. */
 typedef bool address_test(const struct mapping_search *search, uintptr_t address);
 
 static bool has_mapping(uintptr_t start, uintptr_t end)

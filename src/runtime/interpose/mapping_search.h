@@ -14,5 +14,8 @@ struct mapping_search {
 bool mapping_search_works(void);
 
 void mapping_search_init(struct mapping_search *search);
-/* It passes over the kernel's own mappings, such as the vDSO. A mapping may come in several parts. */
+/*
+ * Finds the next mapping, and returns whether there is one. It passes over the kernel's own mappings, such as
+ * the vDSO. A mapping may come in several parts.
+ */
 bool mapping_search_next(struct mapping_search *search);

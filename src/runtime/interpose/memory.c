@@ -8,7 +8,7 @@
 
 #include <unwind.h>
 
-/* An exception is leaving an allocator. */
+/* The unwinder calls this when an exception leaves an allocator. */
 __attribute__((used, visibility("hidden"))) _Unwind_Reason_Code memory_personality(int version,
                                                                                    _Unwind_Action actions)
 {
@@ -74,7 +74,7 @@ ALWAYS_INLINE uintptr_t allocate_into(const struct interposed_call *call)
     return failure;
 }
 
-/* If it fails, the old block is recorded again, with no size. */
+/* If the reallocation fails, the old block is recorded as allocated again, with no size. */
 ALWAYS_INLINE uintptr_t reallocate(const struct interposed_call *call, uint64_t bytes)
 {
     if (!is_outermost())

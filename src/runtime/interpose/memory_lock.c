@@ -39,7 +39,7 @@ static void *map(void *hint, size_t size, int protection, int flags, int fd, lon
         (const long[7]){SYS_mmap, (long)hint, (long)size, protection, flags, fd, offset});
 }
 
-/* The kernel refuses to drop a locked page. Unlike munlock(), asking that passes any usual seccomp filter. */
+/* The kernel refuses to drop a locked page. Any usual seccomp filter allows this call, unlike munlock(). */
 static bool is_locked(void *spare_page)
 {
     return SYSTEM_CALL(SYS_madvise, (long)spare_page, page_bytes(), MADV_DONTNEED) == -EINVAL;
@@ -69,9 +69,11 @@ void *map_unlocked(void *hint, size_t size, int protection, int flags, int fd, l
     if (page == MAP_FAILED)
         return MAP_FAILED;
     SYSTEM_CALL(SYS_munlock, (long)page, page_bytes());
-    long moving = replaces ? MREMAP_MAYMOVE | MREMAP_FIXED : flags & MAP_FIXED_NOREPLACE ? 0 : MREMAP_MAYMOVE;
-    void *whole = (void *)system_call_with_errno(
-        (const long[7]){SYS_mremap, (long)page, page_bytes(), (long)size, moving, replaces ? (long)hint : 0});
+    long remap_flags = flags & MAP_FIXED_NOREPLACE ? 0 : MREMAP_MAYMOVE;
+    if (replaces)
+        remap_flags = MREMAP_MAYMOVE | MREMAP_FIXED;
+    void *whole = (void *)system_call_with_errno((const long[7]){
+        SYS_mremap, (long)page, page_bytes(), (long)size, remap_flags, replaces ? (long)hint : 0});
     if (whole == MAP_FAILED)
         SYSTEM_CALL(SYS_munmap, (long)page, page_bytes());
     return whole;
@@ -82,7 +84,7 @@ struct maps_line {
     bool is_own; /* known to be the runtime's */
 };
 
-struct walk {
+struct mappings_walk {
     int maps; /* negative if the address space must be searched */
     int flags;
     int (*lock_all)(int flags);
@@ -91,11 +93,11 @@ struct walk {
     uint64_t program_bytes;
 };
 
-typedef void line_visitor(struct walk *walk, const struct maps_line *line);
-typedef void range_visitor(struct walk *walk, uintptr_t start, size_t size);
+typedef void line_visitor(struct mappings_walk *walk, const struct maps_line *line);
+typedef void range_visitor(struct mappings_walk *walk, uintptr_t start, size_t size);
 
 /* Makes up a line for each part of a mapping that is the runtime's, and for each that is not. */
-static void visit_searched(struct walk *walk, line_visitor *visit)
+static void visit_searched(struct mappings_walk *walk, line_visitor *visit)
 {
     struct mapping_search search;
     for (mapping_search_init(&search); mapping_search_next(&search);) {
@@ -108,7 +110,7 @@ static void visit_searched(struct walk *walk, line_visitor *visit)
     }
 }
 
-static void visit_lines(struct walk *walk, line_visitor *visit)
+static void visit_lines(struct mappings_walk *walk, line_visitor *visit)
 {
     if (walk->maps < 0) {
         visit_searched(walk, visit);
@@ -121,7 +123,7 @@ static void visit_lines(struct walk *walk, line_visitor *visit)
         visit(walk, &line);
 }
 
-static void find_trail(struct walk *walk, const struct maps_line *line)
+static void find_trail(struct mappings_walk *walk, const struct maps_line *line)
 {
     uintptr_t header = (uintptr_t)runtime.trail.header;
     if (LOAD(runtime.joined) && header >= line->mapping.start && header < line->mapping.end) {
@@ -130,16 +132,18 @@ static void find_trail(struct walk *walk, const struct maps_line *line)
     }
 }
 
-static bool is_trail_or_pages(const struct walk *walk, const struct maps_line *line)
+static bool is_trail_or_pages(const struct mappings_walk *walk, const struct maps_line *line)
 {
     return (walk->trail_inode && line->mapping.inode == walk->trail_inode &&
             line->mapping.device == walk->trail_device) ||
            (span_is(span_of(line->mapping.name), "/dev/zero") && line->mapping.offset >= LEAST_OWN_OFFSET);
 }
 
-/* Either visitor may be NULL. A line can hold both kinds: the kernel merges the runtime's .bss with a
- * neighbour. */
-static void split_line(struct walk *walk, const struct maps_line *line, range_visitor *own,
+/*
+ * Passes the runtime's part of a line to `own`, and the rest to `program`. Either may be NULL. A line can
+ * have both parts, since the kernel merges the runtime's .bss with a neighbour.
+ */
+static void split_line(struct mappings_walk *walk, const struct maps_line *line, range_visitor *own,
                        range_visitor *program)
 {
     uintptr_t start = line->mapping.start;
@@ -161,13 +165,13 @@ static void split_line(struct walk *walk, const struct maps_line *line, range_vi
         program(walk, own_end, end - own_end);
 }
 
-static void count_range(struct walk *walk, uintptr_t start, size_t size)
+static void count_range(struct mappings_walk *walk, uintptr_t start, size_t size)
 {
     (void)start;
     walk->program_bytes += size;
 }
 
-static void unlock_range(struct walk *walk, uintptr_t start, size_t size)
+static void unlock_range(struct mappings_walk *walk, uintptr_t start, size_t size)
 {
     (void)walk;
     SYSTEM_CALL(SYS_munlock, (long)start, (long)size);
@@ -178,7 +182,7 @@ static void unlock_range(struct walk *walk, uintptr_t start, size_t size)
  * from PROT_NONE, from a file's end, and from a guard region, which glibc 2.42 puts inside each thread's
  * stack.
  */
-static void lock_range(struct walk *walk, uintptr_t start, size_t size)
+static void lock_range(struct mappings_walk *walk, uintptr_t start, size_t size)
 {
     if (walk->flags & MCL_ONFAULT)
         SYSTEM_CALL(SYS_mlock2, (long)start, (long)size, MLOCK_ONFAULT);
@@ -186,7 +190,7 @@ static void lock_range(struct walk *walk, uintptr_t start, size_t size)
         SYSTEM_CALL(SYS_mlock, (long)start, (long)size);
 }
 
-static void count_program(struct walk *walk, const struct maps_line *line)
+static void count_program(struct mappings_walk *walk, const struct maps_line *line)
 {
     /*
      * The kernel counts [vdso] and [vvar], though it never locks them. Leaving them out makes up for the few
@@ -196,17 +200,17 @@ static void count_program(struct walk *walk, const struct maps_line *line)
         split_line(walk, line, NULL, count_range);
 }
 
-static void unlock_own(struct walk *walk, const struct maps_line *line)
+static void unlock_own(struct mappings_walk *walk, const struct maps_line *line)
 {
     split_line(walk, line, unlock_range, NULL);
 }
 
-static void lock_program(struct walk *walk, const struct maps_line *line)
+static void lock_program(struct mappings_walk *walk, const struct maps_line *line)
 {
     split_line(walk, line, NULL, lock_range);
 }
 
-static bool program_fits(struct walk *walk)
+static bool program_fits(struct mappings_walk *walk)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -215,7 +219,7 @@ static bool program_fits(struct walk *walk)
 }
 
 /* Returns 0 or a negative errno. A failure leaves the program's earlier locks as they were. */
-static int lock_current(struct walk *walk)
+static int lock_current(struct mappings_walk *walk)
 {
     visit_lines(walk, find_trail);
     SYSTEM_CALL(SYS_munlock, (long)lock_test_page, page_bytes());
@@ -233,7 +237,7 @@ static int lock_current(struct walk *walk)
         SYSTEM_CALL(SYS_munlockall);
     }
     visit_lines(walk, unlock_own);
-    /* Before the walk, which could miss what other threads map meanwhile. */
+    /* MCL_FUTURE is set before the walk, which could miss what other threads map meanwhile. */
     if (walk->flags & MCL_FUTURE)
         SYSTEM_CALL(system_call_hidden(SYS_mlockall), walk->flags & ~MCL_CURRENT);
     visit_lines(walk, lock_program);
@@ -268,7 +272,7 @@ static int lock_program_alone(int (*lock_all)(int flags), int flags)
     errno = saved_errno;
     if (maps < 0 && !mapping_search_works())
         return lock_all(flags);
-    int result = lock_current(&(struct walk){.maps = maps, .flags = flags, .lock_all = lock_all});
+    int result = lock_current(&(struct mappings_walk){.maps = maps, .flags = flags, .lock_all = lock_all});
     errno = result < 0 ? -result : saved_errno;
     return result < 0 ? -1 : 0;
 }

@@ -15,7 +15,7 @@ static bool pads_limits(void)
     return LOAD(padding->has_started) && !LOAD(padding->has_stopped);
 }
 
-/* It lies at about the start of the runtime's writable part. A static program has none. */
+/* The dynamic section lies near the start of the runtime's writable part. A static program has none. */
 #pragma weak _DYNAMIC
 
 struct limit_padding runtime_padding(void)

@@ -8,9 +8,14 @@ struct limit_padding runtime_padding(void);
 /* What the runtime has mapped now, its own file included. */
 struct footprint runtime_footprint(void);
 
-/* From now on, the limits are padded, those that the program sets too. Call it again when the footprint grew.
+/*
+ * Pads the limits, and from now on also those that the program sets. Call it again when the footprint has
+ * grown.
  */
 void runtime_pad_limits(struct footprint footprint);
 
-/* Gives the process its own limits for good, for when it may pass them on unseen. */
+/*
+ * Gives the process its unpadded limits for good. This is for a process that may start a program past the
+ * wrappers.
+ */
 void runtime_stop_padding(void);

@@ -20,7 +20,7 @@
 #include <string.h>
 
 #define SIGNAL_BIT(number) (1U << (number))
-/* Those that never end a process, and those that timers and collectors send all the time. */
+/* The signals that never end a process, and those that timers and garbage collectors send all the time. */
 #define ROUTINE_SIGNALS                                                                                      \
     (SIGNAL_BIT(0) | SIGNAL_BIT(SIGCHLD) | SIGNAL_BIT(SIGCONT) | SIGNAL_BIT(SIGSTOP) | SIGNAL_BIT(SIGTSTP) | \
      SIGNAL_BIT(SIGTTIN) | SIGNAL_BIT(SIGTTOU) | SIGNAL_BIT(SIGURG) | SIGNAL_BIT(SIGWINCH) |                 \

@@ -4,5 +4,5 @@
 #include "base/base.h"
 
 void sent_signals_note_program(const char *path, uint64_t inode);
-/* A longjmp is the way out of a handler that catches an abort. */
+/* Call at a longjmp(). If the thread has raised SIGABRT, the jump shows that a handler has caught that. */
 void sent_signals_note_jump(void);

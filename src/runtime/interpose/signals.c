@@ -1,16 +1,15 @@
 /*
- * signal:signal_deliver. While it is on, the kernel has a thunk in place of each handler, which records the
- * event and jumps on. A thunk stands for one handler for good, so one whose address has got out stays right.
+ * The event signal:signal_deliver. While it is on, the kernel has a thunk in place of each handler, which
+ * records the event and jumps on. A thunk stands for one handler for good, so it stays right even if the
+ * program has learnt its address.
  */
 #include "runtime/interpose/signals.h"
 
 #include "base/signal_action.h"
-#include "base/system_call.h"
 #include "runtime/core/runtime.h"
 #include "runtime/interpose/interpose.h"
 
 #include <signal.h>
-#include <sys/syscall.h>
 
 static uintptr_t *const handlers = interpose_state.handlers;
 
@@ -27,7 +26,7 @@ static uintptr_t without_thunk(uintptr_t handler)
     return index < THUNK_COUNT ? LOAD(handlers[index]) : handler;
 }
 
-/* When the thunks have run out, a handler goes without. */
+/* Returns what the kernel must be given for `handler`: its thunk, if the event is on and one is left. */
 static uintptr_t as_installed(uintptr_t handler)
 {
     handler = without_thunk(handler);
@@ -38,21 +37,19 @@ static uintptr_t as_installed(uintptr_t handler)
     return handler;
 }
 
-static long exchange_action(int number, const struct kernel_action *action, struct kernel_action *old)
-{
-    return SYSTEM_CALL(SYS_rt_sigaction, number, (long)action, (long)old, sizeof old->mask);
-}
-
-/* The program may set another handler meanwhile. Then that one is put back, in its turn. */
+/*
+ * Gives the signal's handler a thunk, or takes that away. If the program sets another handler meanwhile, the
+ * exchange returns it, and the loop puts it back, converted too.
+ */
 static void convert_handler(int number)
 {
     struct kernel_action expected = {0};
-    exchange_action(number, NULL, &expected);
+    signal_exchange_action(number, NULL, &expected);
     struct kernel_action wanted = expected;
     for (wanted.handler = as_installed(wanted.handler);
          __builtin_memcmp(&wanted, &expected, sizeof wanted) != 0;) {
         struct kernel_action found = expected;
-        if (exchange_action(number, &wanted, &found) < 0 ||
+        if (!signal_exchange_action(number, &wanted, &found) ||
             __builtin_memcmp(&found, &expected, sizeof found) == 0)
             return;
         expected = wanted;
@@ -72,13 +69,16 @@ void interpose_follow_handlers(void)
 
 uintptr_t signal_find_restorer(void)
 {
-    /* Nothing uses this signal, and it ends up exactly as it was. */
+    /*
+     * This has libc set an action, and reads back what the kernel got. Nothing uses SIGSTKFLT, and its action
+     * ends up exactly as it was.
+     */
     struct kernel_action before = {0};
     struct kernel_action after = {0};
     struct sigaction same;
-    if (exchange_action(SIGSTKFLT, NULL, &before) == 0 && loader.set_action(SIGSTKFLT, NULL, &same) == 0 &&
+    if (signal_exchange_action(SIGSTKFLT, NULL, &before) && loader.set_action(SIGSTKFLT, NULL, &same) == 0 &&
         loader.set_action(SIGSTKFLT, &same, NULL) == 0)
-        exchange_action(SIGSTKFLT, &before, &after);
+        signal_exchange_action(SIGSTKFLT, &before, &after);
     return after.restorer ? after.restorer : UINTPTR_MAX;
 }
 

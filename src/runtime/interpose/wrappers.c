@@ -1,6 +1,6 @@
 /*
- * The libc functions that the runtime has to hear of. Each does what it did before. Those that must keep
- * their caller's return address or stack start in the port's assembly (arch/hooks.h), which calls the
+ * The libc functions that the runtime has to know about. Each still does what libc's does. Those that must
+ * keep their caller's return address or stack start in the port's assembly (arch/hooks.h), which calls the
  * wrapper_ functions here.
  */
 #include "arch/hooks.h"
@@ -80,8 +80,8 @@ static void switch_context(const struct hooked_call *call, const ucontext_t *sav
     uintptr_t start = (uintptr_t)context->uc_stack.ss_sp;
     size_t size = context->uc_stack.ss_size;
     size = to - start < size && size <= CONTEXT_STACK_MAX_BYTES ? size : 0;
-    switches_hear((struct stack_switch){arch_entry_stack_pointer(call), to, size ? start : 0, size,
-                                        (uintptr_t)saved, .to_context = (uintptr_t)context});
+    switches_intercept((struct stack_switch){arch_entry_stack_pointer(call), to, size ? start : 0, size,
+                                             (uintptr_t)saved, .to_context = (uintptr_t)context});
     struct thread *thread = thread_if_any();
     if (!thread)
         return;
@@ -135,7 +135,7 @@ void *wrapper__Exit(void)
     return wrapper__exit();
 }
 
-/* The child runs on the parent's stack and overwrites it, so the return address waits in TLS. */
+/* The child runs on the parent's stack and overwrites it, so the return address is kept in TLS. */
 void *wrapper_before_vfork(uintptr_t return_address)
 {
     void *next = loader_next(WRAPPED_vfork);
@@ -170,7 +170,7 @@ EXPORTED int clone(int (*run)(void *), void *stack, int flags, void *argument, .
     if (shares_tls)
         thread_lend_tls();
     int result = NEXT(clone)(run, stack, flags, argument, parent_tid, child_tls, child_tid);
-    /* Without CLONE_VFORK there is no telling when the child is gone, so the caller stays a host. */
+    /* Without CLONE_VFORK there is no telling when the child is gone, so the caller's TLS stays lent. */
     if (shares_tls && (result < 0 || (flags & CLONE_VFORK)))
         thread_reclaim_tls();
     return result;

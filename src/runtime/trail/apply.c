@@ -45,7 +45,7 @@ static struct settings *spare_of(unsigned index)
 static void publish_spare(unsigned index)
 {
     struct settings *retired = runtime.instances[index].settings;
-    /* Hooks reach the copy's fields through their load of `settings`. */
+    /* This release pairs with a hook's load of `settings`, through which it reaches the copy's fields. */
     STORE_RELEASE(runtime.instances[index].settings, applied->spares[index]);
     applied->spares[index] = retired;
 }
@@ -66,7 +66,7 @@ static void take_settings(unsigned index)
         prefault(spare, offsetof(struct settings, globs));
 }
 
-/* Only a process without rseq needs the whole pool, and so gives it its memory. */
+/* Only a process without rseq needs all of the pool's rings, so it is the one that allocates their memory. */
 static bool map_buffer(struct trace_buffer *buffer, int fd, struct buffer_place place)
 {
     if (!runtime.has_rseq)
@@ -104,7 +104,7 @@ static const struct buffer_mapping *make_buffer_mapping(int fd, struct buffer_pl
     return buffer_mapping;
 }
 
-/* NULL if those that it has are an earlier trail's. */
+/* The instance's trace buffers; NULL if it has none, or if they are an earlier trail's. */
 static const struct joined_buffers *own_buffers(const struct joined_instance *instance)
 {
     return instance->buffers && instance->buffers->join_count == runtime.join_count ? instance->buffers
@@ -120,7 +120,7 @@ static bool lacks_buffer(const struct joined_instance *instance)
             instance->buffers->set.count <= settings->last_buffer);
 }
 
-/* As many of the settings' trace buffers as can be mapped; NULL if that is no more than the process has. */
+/* Maps as many of the settings' trace buffers as it can. Returns NULL if the process had those already. */
 static const struct joined_buffers *make_buffers(int fd, const struct joined_instance *instance)
 {
     const struct settings *settings = instance->settings;
@@ -133,14 +133,15 @@ static const struct joined_buffers *make_buffers(int fd, const struct joined_ins
         made.buffer_mapping[made.set.count] = buffer_mapping;
         made.set.items[made.set.count++] = buffer_mapping->buffer;
     }
-    bool is_news = made.set.count && (!own_buffers(instance) || instance->buffers->set.id != made.set.id ||
-                                      memcmp(instance->buffers->buffer_mapping, made.buffer_mapping,
-                                             sizeof made.buffer_mapping) != 0);
-    struct joined_buffers *buffers = is_news ? heap_take(sizeof made) : NULL;
+    bool has_changed =
+        made.set.count &&
+        (!own_buffers(instance) || instance->buffers->set.id != made.set.id ||
+         memcmp(instance->buffers->buffer_mapping, made.buffer_mapping, sizeof made.buffer_mapping) != 0);
+    struct joined_buffers *buffers = has_changed ? heap_take(sizeof made) : NULL;
     return buffers ? memcpy(buffers, &made, sizeof made) : NULL;
 }
 
-/* Without its new trace buffer, the process keeps the old one, and counts what it cannot write. */
+/* If the new trace buffer cannot be mapped, the process keeps the old one, and counts its lost records. */
 static void update_instance(unsigned index, int fd)
 {
     struct joined_instance *instance = &runtime.instances[index];
@@ -184,8 +185,8 @@ static bool records_call_sites(const struct settings *settings)
 static bool any_names_callers(void)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
-        const struct settings *settings = runtime.instances[index].settings;
-        if (settings && settings->buffer.serial &&
+        const struct settings *settings = active_settings(index);
+        if (settings &&
             (settings->tracer.calls == CALLS_AS_LIST || settings->tracer.calls == CALLS_WITHIN_HOLDS ||
              records_call_sites(settings) || settings->traces_stack_use ||
              (settings->options & OPTION_STACKTRACE) || settings_triggers_for(settings, TRIGGER_STACKTRACE)))
@@ -199,7 +200,7 @@ static uint64_t hash_text(uint64_t hash, const char *text)
     return hash_bytes(hash, text, strlen(text) + 1);
 }
 
-/* Adds what decides the sites' hooks, but leaves the shadow stacks as they are. */
+/* Adds the settings that decide which hooks the sites get, but that leave the shadow stacks valid. */
 static uint64_t hash_for_patches(uint64_t hash, const struct settings *settings)
 {
     uint64_t words[] = {runtime.names_callers, runtime.interposed};
@@ -272,7 +273,10 @@ static void apply_no_settings(void *context)
         struct settings *in_force = runtime.instances[index].settings;
         if (!in_force)
             continue;
-        /* Leaving cannot fail. Without memory for a copy, hooks see these words clear one by one. */
+        /*
+         * Leaving must not fail. Without memory for a copy, the settings in force are changed in place, and
+         * hooks see these words become zero one by one.
+         */
         struct settings *settings = spare_of(index) ? applied->spares[index] : in_force;
         if (settings != in_force)
             settings_copy(settings, in_force);
@@ -311,7 +315,7 @@ enum apply_status apply_settings(void)
     if (repatch)
         modules_apply();
     runtime_lock();
-    /* Not before now: the child of a fork in between has to do it again. */
+    /* The flag is cleared only now, so that the child of a fork in between patches its modules again. */
     applied->patches_are_stale &= applied->first_failure != APPLY_DONE;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
         if (lacks_buffer(&runtime.instances[index]))

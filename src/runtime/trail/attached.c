@@ -8,6 +8,7 @@
 #include "runtime/core/runtime.h"
 #include "runtime/patch/modules.h"
 #include "runtime/trail/control_thread.h"
+#include "runtime/trail/join.h"
 #include "runtime/trail/leave.h"
 #include "runtime/trail/state.h"
 
@@ -35,7 +36,7 @@ static bool await_step(const struct attach_request *request, enum attach_step st
     return true;
 }
 
-static bool have_edits_made(void *context, const struct code_edit *edits, size_t count)
+static bool request_edits(void *context, const struct code_edit *edits, size_t count)
 {
     struct attach_request *request = context;
     request->edits = (uintptr_t)edits;
@@ -43,21 +44,25 @@ static bool have_edits_made(void *context, const struct code_edit *edits, size_t
     request->main_stack_top = runtime.main_stack_top;
     STORE_RELEASE(request->step, ATTACH_EDITS_READY);
     bool is_done = await_step(request, ATTACH_EDITS_DONE);
-    /* The command looks at this while every thread is stopped, so it writes nothing after it. */
+    /*
+     * If the wait timed out, this withdraws the edits. The command reads `step` while every thread is
+     * stopped, so it cannot write one after this compare-exchange.
+     */
     COMPARE_EXCHANGE(request->step, ATTACH_EDITS_READY, ATTACH_STARTING);
     return is_done;
 }
 
 /*
- * The program may have no descriptor to spare, count on getting the lowest, or close one that it does not
- * know. So this runs on a thread with a table of its own, which must start no thread that stays.
+ * The program may have no descriptor to spare, may count on getting the lowest free one, or may close one
+ * that it does not know. So this runs on a thread with a descriptor table of its own. That thread must start
+ * no thread that outlives it, since the new one would share the table.
  */
 static void *join_and_patch(void *context)
 {
     struct attach_request *request = context;
     SYSTEM_CALL(SYS_close_range, 0, UINT_MAX, CLOSE_RANGE_UNSHARE);
     request->result = runtime_join_attached(request->trail_path);
-    if (request->result == 0 && !modules_edit(true, have_edits_made, request)) {
+    if (request->result == 0 && !modules_edit(true, request_edits, request)) {
         leave_stop_tracing();
         leave_trail();
         request->result = -ETIMEDOUT;
@@ -65,7 +70,7 @@ static void *join_and_patch(void *context)
     return NULL;
 }
 
-/* Attaching again is how a member gets the patches that it lacks. */
+/* A process that is in the trail already leaves it and joins again, and so gets the patches that it lacks. */
 static int join(struct attach_request *request)
 {
     if (runtime.joined && !runtime_is_in(request->trail_path) && !runtime_trail_is_gone())
@@ -83,6 +88,12 @@ static int join(struct attach_request *request)
     return request->result;
 }
 
+/* Has the command remove the jumps that the process could not remove by itself when it left its trail. */
+static int restore_code(struct attach_request *request)
+{
+    return control_thread_await_leaving() && modules_edit(false, request_edits, request) ? 0 : -EALREADY;
+}
+
 static int serve(struct attach_request *request)
 {
     uint32_t pid = (uint32_t)SYSTEM_CALL(SYS_getpid);
@@ -93,7 +104,7 @@ static int serve(struct attach_request *request)
     request->continuation_code = (uintptr_t)continuation_code;
     if (!command_is_alive(request))
         return -ETIMEDOUT;
-    /* That of a command which has just been killed ends in a moment. */
+    /* Another thread may still be serving a command that has just been killed. It ends in a moment. */
     for (uint64_t nap = 0; __atomic_exchange_n(&trail_state.attach_server, pid, __ATOMIC_ACQ_REL) == pid;
          nap++) {
         if (nap == TIMEOUT_NAPS)
@@ -101,10 +112,7 @@ static int serve(struct attach_request *request)
         runtime_nap(NAP_NS);
     }
     runtime_start();
-    int result = !request->only_restores ? join(request)
-                 : control_thread_await_leaving() && modules_edit(false, have_edits_made, request)
-                     ? 0
-                     : -EALREADY;
+    int result = request->only_restores ? restore_code(request) : join(request);
     if (result == 0)
         leave_forget_jumps();
     STORE_RELEASE(trail_state.attach_server, 0);

@@ -1,8 +1,13 @@
 /*
- * Every traced call costs about the same, so the function with the most calls costs the most, and is also the
- * shortest for what it tells. The program's own CPU time earns credit, and its traced calls spend it. While
- * the credit lasts, a burst drops nothing. A parent also drops what other processes have, or else each of
- * many short-lived children would pay to learn the same.
+ * Every traced call costs about the same, so the function with the most calls costs the most, and its calls
+ * are also the shortest. To *drop* a function is to stop tracing it.
+ *
+ * The control thread works in rounds. In each, the program's own CPU time earns credit, and its traced calls
+ * spend it. When the credit runs out, the most called functions are dropped. A short burst of calls therefore
+ * drops nothing.
+ *
+ * A process that has forked also drops the functions that other processes have dropped. Otherwise each of
+ * many short-lived children would pay to find the same ones.
  */
 #include "runtime/trail/budget.h"
 
@@ -16,21 +21,27 @@
 
 #define SHORTEST_ROUND_NS (5 * NS_PER_MS)
 #define LONGEST_ROUND_NS (40 * NS_PER_MS)
-/* The credit is worth this much of the program's time at the start, and at most. */
+/* The credit starts as what the first of these times would earn, and never exceeds what the second would. */
 #define FIRST_CREDIT_NS (100 * NS_PER_MS)
 #define MOST_CREDIT_NS (500 * NS_PER_MS)
-/* Of the budget. The calls that stay are far apart and meet cold caches, at up to twice the estimate. */
+/*
+ * The share of the budget to aim for. The calls that stay traced are far apart and meet cold caches, so they
+ * cost up to twice the estimate.
+ */
 #define AIM_PERCENT 55
-/* A round knows little of the program's own time while the cost hides it, so it cuts the cost no further. */
+/*
+ * One round cuts the cost by this factor at most, since the program's own time is hard to measure while the
+ * hooks' cost hides it.
+ */
 #define DEEPEST_CUT 8
 
 static struct budget_account *const budget = &trail_state.budget;
 
-struct census {
-    uint64_t limit; /* of the calls of one function */
-    uint64_t calls; /* of those within the limit */
-    uint32_t beyond;
-    uint32_t *ids;
+struct call_counts {
+    uint64_t limit;  /* on the calls of one function */
+    uint64_t calls;  /* the sum over the functions within the limit */
+    uint32_t beyond; /* how many functions are over it */
+    uint32_t *ids;   /* where the next dropped function's id goes */
 };
 
 static void take_count(struct site *site, void *context)
@@ -39,49 +50,54 @@ static void take_count(struct site *site, void *context)
     site->recent_calls =
         site_is_expendable(site) && (int32_t)(calls - site->calls_seen) > 0 ? calls - site->calls_seen : 0;
     site->calls_seen = calls;
-    ((struct census *)context)->calls += site->recent_calls;
+    ((struct call_counts *)context)->calls += site->recent_calls;
 }
 
 static void add_up(struct site *site, void *context)
 {
-    struct census *census = context;
-    census->calls += site->recent_calls <= census->limit ? site->recent_calls : 0;
-    census->beyond += site->recent_calls > census->limit;
+    struct call_counts *counts = context;
+    counts->calls += site->recent_calls <= counts->limit ? site->recent_calls : 0;
+    counts->beyond += site->recent_calls > counts->limit;
 }
 
 static void drop(struct site *site, void *context)
 {
-    struct census *census = context;
-    if (site->recent_calls <= census->limit)
+    struct call_counts *counts = context;
+    if (site->recent_calls <= counts->limit)
         return;
     site->is_dropped = true;
     choice_apply(site, (struct choice){.is_expendable = true});
-    *census->ids++ = site->function;
+    *counts->ids++ = site->function;
 }
 
-/* Returns whether any was dropped. What cannot be told in the catalog is not. */
+/*
+ * Drops the functions with more than `limit` recent calls, and returns whether there were any. If the catalog
+ * has no room to list them, none is dropped.
+ */
 static bool drop_beyond(uint64_t limit)
 {
-    struct census census = {.limit = limit};
-    modules_visit_sites(add_up, &census);
+    struct call_counts counts = {.limit = limit};
+    modules_visit_sites(add_up, &counts);
     struct catalog_drops *drops =
-        census.beyond
-            ? trail_catalog_reserve(&runtime.trail, sizeof *drops + census.beyond * sizeof(uint32_t))
+        counts.beyond
+            ? trail_catalog_reserve(&runtime.trail, sizeof *drops + counts.beyond * sizeof(uint32_t))
             : NULL;
     if (!drops)
         return false;
-    *drops = (struct catalog_drops){writer_now(NULL, runtime.functions.instance), process.pid, census.beyond};
-    census.ids = (uint32_t *)(drops + 1);
-    modules_visit_sites(drop, &census);
+    *drops = (struct catalog_drops){writer_now(NULL, runtime.functions.instance), process.pid, counts.beyond};
+    counts.ids = (uint32_t *)(drops + 1);
+    modules_visit_sites(drop, &counts);
     trail_catalog_publish(drops, CATALOG_DROPS);
     return true;
 }
 
+/* Finds by bisection the highest limit that leaves at most `allowed_calls`, and drops the functions over it.
+ */
 static bool drop_down_to(uint64_t allowed_calls)
 {
     uint64_t limit = 0;
     for (uint64_t step = UINT64_C(1) << (63 - __builtin_clzll(allowed_calls | 1)); step; step /= 2) {
-        struct census trial = {.limit = limit + step};
+        struct call_counts trial = {.limit = limit + step};
         modules_visit_sites(add_up, &trial);
         limit += trial.calls <= allowed_calls ? step : 0;
     }
@@ -126,10 +142,10 @@ static uint64_t cost_of_a_call_ns(void)
     return max_u64(ticks_to_ns(steady_rate(&runtime.clock, 0), call_cost_ticks(is_fast)), 1);
 }
 
-static bool settle_round(uint32_t parts)
+static bool run_round(uint32_t parts)
 {
-    struct census census = {0};
-    modules_visit_sites(take_count, &census);
+    struct call_counts counts = {0};
+    modules_visit_sites(take_count, &counts);
     uint64_t now = clock_read(NULL, CLOCK_PROCESS_CPUTIME_ID);
     uint64_t used = excess_over(now, budget->cpu_ns);
     budget->cpu_ns = now;
@@ -140,8 +156,8 @@ static bool settle_round(uint32_t parts)
         budget->catalog_seen = LOAD(runtime.trail.header->catalog_bytes);
         return false;
     }
-    uint64_t each = census.calls ? cost_of_a_call_ns() : 1;
-    uint64_t cost = census.calls * each;
+    uint64_t each = counts.calls ? cost_of_a_call_ns() : 1;
+    uint64_t cost = counts.calls * each;
     uint64_t earned = excess_over(used, cost) * parts / BUDGET_PARTS * AIM_PERCENT / 100;
     bool is_over = cost > budget->credit_ns + earned;
     budget->credit_ns =
@@ -157,7 +173,7 @@ uint64_t budget_keep(void)
     if (!parts || !choice_hooks_any() || LOAD(runtime.confined) || LOAD(runtime.clock_lost))
         return 0;
     runtime_lock();
-    bool has_dropped = settle_round(parts);
+    bool has_dropped = run_round(parts);
     has_dropped |= budget->parent_birth == process.birth && drop_as_others_have();
     uint64_t pause = budget->round_ns;
     runtime_unlock();
@@ -171,7 +187,7 @@ void budget_after_fork_in_parent(void)
     budget->parent_birth = process.birth;
 }
 
-static void forgive(struct site *site, void *unused)
+static void undo_drop(struct site *site, void *unused)
 {
     (void)unused;
     site->is_dropped = false;
@@ -180,5 +196,5 @@ static void forgive(struct site *site, void *unused)
 void budget_reset(void)
 {
     budget->birth = 0;
-    modules_visit_sites(forgive, NULL);
+    modules_visit_sites(undo_drop, NULL);
 }

@@ -1,7 +1,7 @@
 /*
- * The thread sleeps on the trail's generation, with every signal blocked. It wakes for nothing else, except
- * to keep to a budget, and to look now and then whether a recorder has died. Once the main thread may have
- * left, it also looks whether it is the last thread, and if so, ends.
+ * The thread sleeps on the trail's generation, with every signal blocked. It also wakes to keep to a budget,
+ * and now and then to check whether the recorder has died. Once the main thread may have left, it also checks
+ * whether it is the process's last thread, and if so, it ends.
  */
 #include "runtime/trail/control_thread.h"
 
@@ -14,6 +14,7 @@
 #include "runtime/core/thread.h"
 #include "runtime/trail/apply.h"
 #include "runtime/trail/budget.h"
+#include "runtime/trail/join.h"
 #include "runtime/trail/leave.h"
 #include "runtime/trail/publish.h"
 #include "runtime/trail/registration.h"
@@ -25,7 +26,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-/* libc takes the program's TLS out of it. */
+/* libc takes the program's TLS out of the stack, so a larger one is tried if this is too small. */
 #define STACK_BYTES (512 * KB)
 #define STACK_MAX_BYTES (512 * MB)
 #define LAST_CHECK_NS (10 * NS_PER_MS)
@@ -38,14 +39,18 @@ static struct control_thread *const control = &trail_state.control;
 
 static void catch_up(void)
 {
-    /* Pairs with the writer's: either it sees this member, or this sees its change. */
+    /*
+     * A tool raises `generation` and then reads the registry, while this process has registered and now reads
+     * `generation`. So either the tool waits for this process, or this load sees the tool's change.
+     */
     uint32_t generation = __atomic_load_n(&runtime.trail.header->generation, __ATOMIC_SEQ_CST);
     registration_answer(generation, apply_settings());
 }
 
 /*
- * A leader that has left is still counted, but has no directory. This opens nothing: the program may have no
- * descriptor to spare, or count on getting the lowest. Without /proc, libc's count misses a raw exit.
+ * /proc/self/task still counts a main thread that has left, but that has no working directory. This opens
+ * nothing, because the program may have no descriptor to spare, or count on getting the lowest. Without /proc
+ * it uses libc's count of threads, which misses a thread that ended by a plain system call.
  */
 static bool is_last_thread(void)
 {
@@ -59,7 +64,8 @@ static bool is_last_thread(void)
            SYSTEM_CALL(SYS_readlinkat, AT_FDCWD, (long)"/proc/self/cwd", (long)&(char){0}, 1) == -ENOENT;
 }
 
-/* A sanitizer must not hear of the thread: it would number the program's threads differently in its reports.
+/*
+ * A sanitizer must not see the thread, or it would number the program's threads differently in its reports.
  */
 #define PAST_SANITIZERS(function)                                                                            \
     (loader_libc(#function) ? (__typeof__(function) *)loader_libc(#function) : (function))
@@ -79,14 +85,17 @@ static void *outlive_control_thread(void *unused)
     return unused;
 }
 
-/* libc runs the exit handlers on the last thread. They get a usual stack, and the program's signals. */
+/*
+ * libc runs the exit handlers on the last thread. So the control thread starts another one to outlive it,
+ * which has a usual stack and the program's signal mask.
+ */
 static void leave_last(void)
 {
-    pthread_t heir;
+    pthread_t successor;
     registration_set_state(0, PROCESS_FROZEN);
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&control->program_signals, 0,
                 sizeof control->program_signals);
-    PAST_SANITIZERS(pthread_create)(&heir, NULL, outlive_control_thread, NULL);
+    PAST_SANITIZERS(pthread_create)(&successor, NULL, outlive_control_thread, NULL);
 }
 
 static bool must_leave(void)
@@ -94,12 +103,23 @@ static bool must_leave(void)
     return registration_must_leave() || runtime_recording_is_over();
 }
 
-/* Whoever waits for that hears of it only when the code is as it was. */
+/* The tool that waits for the process to leave is told only after the code has been restored. */
 static void leave_for_good(void)
 {
     size_t jumps_left = leave_stop_tracing();
     registration_leave(jumps_left > 0);
     leave_trail();
+}
+
+/* Each argument is 0 if that job needs no timeout. The result is 0 for a sleep without one. */
+static uint64_t time_to_sleep(uint64_t until_budget_round, uint64_t until_last_check)
+{
+    if (until_budget_round)
+        return until_budget_round;
+    if (until_last_check)
+        return until_last_check;
+    /* Nothing wakes the thread when a recorder dies. */
+    return runtime.changeable ? 0 : LAST_CHECK_MAX_NS;
 }
 
 static void *follow(void *unused)
@@ -127,11 +147,7 @@ static void *follow(void *unused)
                 break;
             }
         }
-        uint64_t pause = budget_keep();
-        futex_wait(generation, registration_applied(),
-                   pause                           ? pause
-                   : timeout || runtime.changeable ? timeout
-                                                   : LAST_CHECK_MAX_NS);
+        futex_wait(generation, registration_applied(), time_to_sleep(budget_keep(), timeout));
     }
     return unused;
 }
@@ -146,47 +162,53 @@ static int create_on_stack(size_t size)
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     if (!control->stack || pthread_attr_setstack(&attributes, control->stack, control->stack_bytes) != 0)
-        return ENOMEM;
-    return PAST_SANITIZERS(pthread_create)(&control->handle, &attributes, follow, NULL);
+        return -ENOMEM;
+    return -PAST_SANITIZERS(pthread_create)(&control->handle, &attributes, follow, NULL);
 }
 
-static bool create_thread(void)
+static int create_thread(void)
 {
     if (control->needs_join)
         join_thread();
-    /* But for libc's own two: setuid() waits for every thread to take one of them. */
+    /* libc's own two signals stay unblocked, since setuid() waits for every thread to handle one of them. */
     uint64_t all_signals = ~(UINT64_C(3) << (__SIGRTMIN - 1));
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_BLOCK, (long)&all_signals, (long)&control->program_signals,
                 sizeof all_signals);
     control->found_setxid_ignored |= signal_is_ignored(SETXID_SIGNAL);
-    int failure = EINVAL;
-    for (size_t size = STACK_BYTES; failure == EINVAL && size <= STACK_MAX_BYTES; size *= 4)
-        failure = create_on_stack(size);
+    int result = -EINVAL;
+    for (size_t size = STACK_BYTES; result == -EINVAL && size <= STACK_MAX_BYTES; size *= 4)
+        result = create_on_stack(size);
     SYSTEM_CALL(SYS_rt_sigprocmask, SIG_SETMASK, (long)&control->program_signals, 0, sizeof all_signals);
-    return !failure;
+    return result;
 }
 
 void control_thread_start(void)
 {
     int saved_errno = errno;
     control->tid = 0;
-    /* The thread of a parent is gone without a join. */
+    /* In the child of a fork, the parent's control thread does not exist, and must not be joined. */
     control->needs_join &= control->birth == process.birth;
     control->birth = process.birth;
     control->is_polling = false;
     STORE_RELEASE(control->state, CONTROL_RUNNING);
-    if (LOAD(runtime.confined) || !runtime.joined || !create_thread()) {
+    if (LOAD(runtime.confined) || !runtime.joined || create_thread() < 0) {
         STORE_RELEASE(control->state, CONTROL_ABSENT);
         registration_set_state(0, PROCESS_FROZEN);
     }
-    /* Only its id tells writers of an exec, which may come at once. */
+    /*
+     * The tools notice an exec only by the thread's id going away, and the program may exec at once. So wait
+     * until the id is in the registry.
+     */
     while (LOAD(control->state) == CONTROL_RUNNING && !LOAD_ACQUIRE(control->tid))
         futex_wait(&control->tid, 0, 0);
     COMPARE_EXCHANGE(control->stopper, __builtin_thread_pointer(), NULL);
     errno = saved_errno;
 }
 
-/* A raw fork's child, and a guest, see the state of a thread that is not theirs. */
+/*
+ * The child of a fork past libc, and a borrower (see tls.h), see the state of a control thread that is not
+ * theirs.
+ */
 static bool is_ours(void)
 {
     return control->birth && control->birth == LOAD(process.birth) &&
@@ -256,8 +278,11 @@ static void notice_leader_leaving(void *unused)
     control_thread_may_be_last();
 }
 
-/* Without `may_start`, it makes no system call, and the process keeps the settings that it has. */
-static void enrol(bool may_start)
+/*
+ * Registers the process, and starts its control thread. Without `may_start`, this makes no system call, and
+ * the process keeps the settings that it has.
+ */
+static void register_and_start(bool may_start)
 {
     control->state = CONTROL_ABSENT;
     control->stopper = NULL;
@@ -272,7 +297,10 @@ static void enrol(bool may_start)
         runtime_unlock();
     }
     catch_up();
-    /* After a late join by another thread, the leader is out of reach. */
+    /*
+     * If a thread other than the main one is joining, the main thread's key cannot be set, so the control
+     * thread has to poll from the start.
+     */
     control->may_be_last = !control->has_leader_key || (uint32_t)SYSTEM_CALL(SYS_gettid) != process.pid ||
                            loader.set_specific(control->leader_key, control) != 0;
     control_thread_start();
@@ -289,18 +317,18 @@ void control_thread_begin(void)
         return;
     control->has_leader_key =
         control->has_leader_key || pthread_key_create(&control->leader_key, notice_leader_leaving) == 0;
-    enrol(!LOAD(runtime.confined));
+    register_and_start(!LOAD(runtime.confined));
 }
 
 void control_thread_after_fork_in_child(void)
 {
     int saved_errno = errno;
     if (control_thread_is_needed())
-        enrol(!confinement_is_possible());
+        register_and_start(!confinement_is_possible());
     errno = saved_errno;
 }
 
-/* Nobody else can tell when a process in another pid namespace has ended. */
+/* No tool can tell when a process in another pid namespace has ended, so it frees its own entry. */
 static __attribute__((destructor)) void leave(void)
 {
     if (runtime.foreign && is_ours())
@@ -309,7 +337,7 @@ static __attribute__((destructor)) void leave(void)
 
 bool control_thread_prepare_exec(struct kernel_action *saved)
 {
-    /* With a thread of its own, the program would have that handler untraced too, and may need it. */
+    /* A program that has started threads itself would have glibc's handler even untraced, and may need it. */
     if (!control->found_setxid_ignored || confinement_is_likely() || !loader.thread_count ||
         LOAD(*loader.thread_count) > 1U + control_thread_runs())
         return false;

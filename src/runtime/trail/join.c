@@ -81,7 +81,9 @@ static void read_header(void)
     uint64_t pid_namespace = trail_pid_namespace();
     runtime.foreign = pid_namespace && pid_namespace != header->pid_namespace;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
-        /* What an earlier trail left there stays valid until it is replaced. */
+        /*
+         * The instance's other members may be an earlier trail's. Those stay valid until they are replaced.
+         */
         STORE(runtime.instances[index].head, &header->instances[index]);
         runtime.instances[index].version = 0;
     }
@@ -121,7 +123,7 @@ static int join_under_lock(const char *path, bool is_attached)
         trail_note_refusal(fd);
     if (result < 0)
         return result;
-    if (!process_reserve()) {
+    if (process_reserve() < 0) {
         trail_unmap(&trail);
         return -ENOMEM;
     }
@@ -213,8 +215,10 @@ static bool is_being_attached(void)
     return strcmp(name, ATTACH_THREAD_NAME) == 0;
 }
 
-/* libftrail.a does not wrap getrlimit(), so it could not hide the padding. An exec past libc would pass it
- * on. */
+/*
+ * libftrail.a does not wrap getrlimit(), so it could not hide the padding. And an exec past libc would pass
+ * the padded limits on to the next program.
+ */
 static bool can_pad_limits(void)
 {
     return !runtime_is_in_program() && !(startup->own_calls & OWN_EXEC);
@@ -237,7 +241,10 @@ static enum untraced_reason make_room(int fd)
     return refusal;
 }
 
-/* Says why the program must run untraced, and then leaves `front` mapped. It needs little stack and libc. */
+/*
+ * Returns why the program must run untraced, if it must, and then leaves `startup->front` mapped for saying
+ * so. This must work with little stack, and under a foreign libc.
+ */
 static enum untraced_reason find_refusal(const char *name)
 {
     bool has_stack = limits_allow_stack();
@@ -253,7 +260,9 @@ static enum untraced_reason find_refusal(const char *name)
         return loader_defines("gnu_get_libc_version") ? UNTRACED_OLD_GLIBC : UNTRACED_OTHER_LIBC;
     if (locks_runtime)
         return UNTRACED_OWN_MLOCKALL;
-    return !has_stack ? UNTRACED_STACK : startup->front ? make_room(fd) : UNTRACED_NO_REASON;
+    if (!has_stack)
+        return UNTRACED_STACK;
+    return startup->front ? make_room(fd) : UNTRACED_NO_REASON;
 }
 
 static void join_at_start(const char *name)
@@ -282,15 +291,15 @@ static void join_at_start(const char *name)
 
 __attribute__((constructor)) void runtime_start(void)
 {
-    /* A library that does not need libc can be initialised before it. */
+    /* A library that does not need libc can be initialised before libc has set `environ`. */
     if (startup->has_started || !environ)
         return;
     startup->has_started = true;
-    /* Before 2.17, glibc lacks even what it takes to give the reason. */
-    if (loader_stands_down() || (loader.is_foreign && !loader_defines("secure_getenv")))
+    /* Before 2.17, glibc lacks even the functions that it takes to report why the program is untraced. */
+    if (loader_has_later_runtime() || (loader.is_foreign && !loader_defines("secure_getenv")))
         return;
     int saved_errno = errno;
-    startup->follows_forks = !loader.is_foreign && process_follow_forks();
+    startup->follows_forks = !loader.is_foreign && process_follow_forks() == 0;
     const char *name = secure_getenv(TRAIL_NAME_VARIABLE);
     if (name && trail_name_valid(name) && !LOAD(runtime.confined) && !is_being_attached())
         join_at_start(name);

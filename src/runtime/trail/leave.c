@@ -1,6 +1,7 @@
 /*
- * A thread may have been preempted in a hook, and go on at any later time. So nothing that it can hold is
- * freed: the trail's mappings are replaced by private zeros, which to a hook are a scribbled trail.
+ * A thread may have been preempted in a hook, and may go on at any later time. So nothing that it can point
+ * to is unmapped. The trail's mappings are replaced by private pages of zeros, which a hook treats like any
+ * trail that has been overwritten.
  */
 #include "runtime/trail/leave.h"
 
@@ -15,7 +16,10 @@
 
 #include <sys/mman.h>
 
-/* Memberships. The last trail's addresses are still in use, by threads that have not looked since. */
+/*
+ * For how many joins a trail's addresses stay reserved. Those of the previous trail are still in use, by
+ * threads that have not run a hook since.
+ */
 #define ADDRESS_LIFETIME 3
 
 struct trail_mapping {

@@ -6,12 +6,17 @@
 /* Under the runtime's lock: notes a part of the trail that has been mapped. */
 void leave_note_mapping(void *start, size_t size);
 
-/* Switches everything off, and restores the code. Returns how many jumps have to stay. No lock may be held.
+/*
+ * Switches everything off, and restores the code. Returns how many jumps could not be removed without
+ * stopping the threads. No lock may be held.
  */
 size_t leave_stop_tracing(void);
-/* A stop has removed those jumps, or another trail has taken them over. */
+/* Call when an attach has removed those jumps, or another trail has taken them over. */
 void leave_forget_jumps(void);
 /* After leave_stop_tracing(): gives the trail's memory back. */
 void leave_trail(void);
-/* No thread has been in the runtime at a stop: frees the addresses of trails that were left long ago. */
+/*
+ * Frees the address ranges of trails that were left long ago. Call it only after a stop at which no thread
+ * was inside the runtime.
+ */
 void leave_free_addresses(void);

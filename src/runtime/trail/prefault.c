@@ -9,7 +9,7 @@
 
 #include <sys/mman.h>
 
-/* Threads take these first, and need more only while others are preempted on them. */
+/* Hooks take the first few of their stacks, and need more only while other threads are preempted on those. */
 #define BUSIEST_HOOK_STACKS 8
 
 static bool wanted(void)
@@ -46,9 +46,9 @@ void prefault_runtime(void)
         return;
     for (size_t at = 0; at < (size_t)STUB_COUNT * STUB_CODE_BYTES; at += SMALLEST_PAGE_BYTES)
         (void)*(const volatile uint8_t *)&stub_code[at];
-    /* Brings in the loader's code that a call site's first call runs. */
+    /* This brings in the dynamic loader's code, which a hook runs at the first call from each call site. */
     loaded_rules_find(&(struct loaded_module){0}, (uintptr_t)stub_code, &(struct frame_rules){.base = NULL});
-    /* And the vDSO's pages, which a hook reads now and then to notice a suspend. */
+    /* This brings in the vDSO's pages, which a hook reads now and then to notice a suspend. */
     if (!LOAD(runtime.clock_lost))
         steady_compare(&runtime.clock);
     pages_populate(&stub_table, sizeof stub_table);

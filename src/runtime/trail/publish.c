@@ -79,14 +79,15 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
     if (functions->debug_data_failure)
         publish_note(DEBUG_DATA_UNREAD, path, debug_data_reason(functions->debug_data_failure));
     size_t string_bytes = 1 + name_size(path, run_as);
-    for (const struct function *function = functions->items; function < functions->items + functions->count;
-         function++)
+    for (size_t i = 0; i < functions->count; i++) {
+        const struct function *function = &functions->items[i];
         string_bytes += function->name ? name_size(function_symbol(function, room), function->aliases) : 0;
+    }
     struct catalog_module *module = trail_catalog_reserve(
         &runtime.trail, sizeof *module + functions->count * sizeof(struct catalog_function) + string_bytes);
     if (!module)
         return 0;
-    /* One id more than it needs, so that a module without functions has its own too. */
+    /* A module takes one id more than it needs, so that one without functions has an id of its own too. */
     first = FETCH_ADD(runtime.trail.header->functions_named, (uint32_t)functions->count + 1) + 1;
     if (!ids_fit(first, functions->count)) {
         runtime_count(LOSS_CATALOG_FULL, 1);
@@ -133,7 +134,7 @@ struct catalog_mapping *publish_reserve_image(uint32_t mapping_count)
 
 void publish_image(struct catalog_mapping *mappings)
 {
-    /* Without room there is no image: a stale one would give wrong names. */
+    /* Without room the process has no image, since its earlier one would give wrong names. */
     uint32_t id = 0;
     if (mappings) {
         struct catalog_image *image = (struct catalog_image *)mappings - 1;

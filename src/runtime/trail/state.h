@@ -9,7 +9,10 @@
 #include <pthread.h>
 #include <sys/stat.h>
 
-/* Only runtime_start() sets these. It runs once, from a constructor, under the dynamic loader's lock. */
+/*
+ * Only the first call of runtime_start() sets these. It comes from a constructor, before any other thread can
+ * use the runtime.
+ */
 struct startup_state {
     bool has_started;
     bool follows_forks;

@@ -31,7 +31,7 @@ CHECK(RING_MAPPING_CURSOR, ring_mapping, ring.cursor);
 CHECK(RING_MAPPING_BUFFER, ring_mapping, ring.buffer);
 CHECK(RING_MAPPING_ROOM_MASK, ring_mapping, room_mask);
 CHECK(RING_MAPPING_SUB_BYTES, ring_mapping, ring.sub_bytes);
-CHECK(EVENT_ID, event, id);
+CHECK(EVENT_ID, runtime_event, id);
 CHECK(EVENT_SITE_EVENT, ftrail_site, event);
 CHECK(RING_MAPPING_CPU, ring_mapping, cpu);
 CHECK(SHADOW_STACK_DEPTH, shadow_stack, head.depth);
