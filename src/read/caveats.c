@@ -54,7 +54,7 @@ static void caveats_of_event(const struct symbols *symbols, size_t index, caveat
     for (size_t i = 0; i < symbols->events.count; i++) {
         const struct event_format *other = &symbols->events.items[i].format;
         if (i != index && event_formats_share_name(format, other)) {
-            /* The first of a name speaks for all. */
+            /* Of the formats that share a name, only the first is reported. */
             differs = i > index && other->head->layout_key != format->head->layout_key;
             if (differs || i < index)
                 break;

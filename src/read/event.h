@@ -27,7 +27,7 @@ enum event_flag {
     EVENT_NOT_A_CALL = 8,   /* the call is counted elsewhere: in a fork's parent, say */
     EVENT_PREEMPTED = 16,   /* for EVENT_OFF_CPU; without it, the thread slept */
     EVENT_HAS_RESULT = 32,
-    EVENT_END_INFERRED = 64,      /* with EVENT_INEXACT: no hook could watch it return */
+    EVENT_END_INFERRED = 64,      /* with EVENT_INEXACT: no hook saw it return */
     EVENT_ENDS_WITH_THREAD = 128, /* with EVENT_INEXACT: it never returned, so `duration` is all there was */
 };
 

@@ -22,8 +22,7 @@ enum name_match match_how(const struct symbols *symbols, struct span glob);
 /* Sets selected[id] for what a glob list selects. Fails if any of its globs matches nothing. */
 int match_functions(struct symbols *symbols, const char *globs, bool *selected, struct error *error);
 
-/* Adds the ids of the threads that had, at any time, one of the listed ids or names. Reads the whole trace.
- */
+/* Adds the ids of the threads that ever had one of the listed ids or names. It reads the whole trace. */
 int match_threads(struct trace *trace, const char *wanted, struct id_map *ids, struct error *error);
 
 /* Returns the name part of a label. `module` receives the text of a " [module]" after it, if there is one. */

@@ -1,6 +1,6 @@
 #include "read/results.h"
 
-/* As against a function that a kernel's log names. */
+/* Whether the function comes from an ELF file, and not from the text of a kernel's log. */
 static bool is_of_a_file(const struct symbols *symbols, uint32_t function)
 {
     const struct symbol_module *module = symbols_module_of(symbols, function);

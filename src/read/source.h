@@ -32,8 +32,7 @@ struct trace_source;
 
 struct source_operations {
     struct piece_reader *(*open_stream)(struct trace_source *source, uint32_t stream);
-    /* Returns how many bytes of `shadow` it has filled, or a negative errno. NULL in a source without stacks.
-     */
+    /* Returns how many bytes of `shadow` it has filled, or a negative errno. NULL if there are no stacks. */
     ssize_t (*read_stack)(struct trace_source *source, size_t index, struct shadow_stack *shadow);
     void (*destroy)(struct trace_source *source);
 };

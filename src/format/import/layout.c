@@ -130,8 +130,7 @@ static void place(const struct layout *layout, struct stretch_layout *stretch, s
 static void place_all(struct layout *layout, const uint64_t *needs)
 {
     struct log *log = layout->log;
-    /* Where there are no timestamps, time starts late enough for the longest call, and goes on across
-     * threads. */
+    /* Without timestamps, time starts late enough for the longest call, and runs on across threads. */
     uint64_t clock = 0;
     for (size_t i = 0; i < log->items.count; i++)
         if (log->items.items[i].kind == ITEM_LONE_EXIT && log->items.items[i].value != UNKNOWN_TIME)

@@ -1,5 +1,4 @@
-/* Parses the text of the kernel's ftrace, of trace-cmd report, of atrace and systrace, and of ftrail report.
- */
+/* Parses the text of the kernel's ftrace, trace-cmd report, atrace, systrace and ftrail report. */
 #pragma once
 
 #include "format/import/lines.h"

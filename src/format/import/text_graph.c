@@ -26,8 +26,10 @@ static const char *find_call(const char *text, bool *is_leaf)
     return NULL;
 }
 
-/* funcgraph-retval ends a line's comment with "= VALUE", or since Linux 6.13, "ret=VALUE". trace-cmd
- * ends the line with "(ret=VALUE)". */
+/*
+ * funcgraph-retval ends a line's comment with "= VALUE", or since Linux 6.13, "ret=VALUE". trace-cmd ends the
+ * line with "(ret=VALUE)".
+ */
 static void take_result(struct log *log, const char *text, struct item *item)
 {
     const char *bracket = strstr(text, " (ret=");

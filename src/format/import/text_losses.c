@@ -66,8 +66,7 @@ static bool parse_entries(struct text_parser *parser, const char *text)
     return true;
 }
 
-/* After an overrun, "##### CPU 2 buffer started ####" stands before the first record that this CPU has kept.
- */
+/* After an overrun, "##### CPU 2 buffer started ####" comes before the first record that the CPU kept. */
 static bool parse_buffer_start(struct text_parser *parser, const char *text)
 {
     uint64_t cpu;

@@ -1,5 +1,4 @@
-/* What the parts of the text parser share. Each take_ function moves past what it finds, and blanks before
- * it. */
+/* What the parts of the text parser share. Each take_ function skips blanks, and moves past what it finds. */
 #pragma once
 
 #include "format/import/log.h"
@@ -16,8 +15,10 @@ struct text_losses {
 struct text_parser {
     struct log *log;
     bool expects_graph; /* the header has said so */
-    /* Who runs on each CPU, as the graph's banners tell: its number + 1, or 0. The last is for an unknown
-     * CPU. */
+    /*
+     * The thread that runs on each CPU, as the graph's task switches tell: its number + 1, or 0. The last
+     * element is for an unknown CPU.
+     */
     uint32_t running[BUFFER_MAX_CPUS + 1];
     bool is_named[BUFFER_MAX_CPUS + 1];
     bool lacks_cpus; /* the last graph line had no CPU; a task switch names one even so */
