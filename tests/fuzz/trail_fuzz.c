@@ -49,7 +49,7 @@ static void rewrite(struct chunk_reader *reader, struct chunk_writer *writer, un
     struct chunk_header header;
     for (uint64_t offset = sizeof(struct file_header); chunk_find(reader, &offset, &header);) {
         size_t size = header.raw_bytes;
-        bool sound = size <= sizeof payload && chunk_unpack(reader, offset, &header, payload);
+        bool sound = size <= sizeof payload && chunk_unpack(reader, offset, &header, payload) == 0;
         offset += sizeof header + header.stored_bytes;
         if (!sound)
             continue;
