@@ -120,6 +120,7 @@ install_headers('include/ftrail.h')
 install_subdir('include/ftrail', install_dir: get_option('includedir'))
 
 subdir('packaging')
+subdir('tests/injection')
 subdir('tests/unit')
 if get_option('fuzz')
   subdir('tests/fuzz')

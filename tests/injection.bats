@@ -1,0 +1,130 @@
+#!/usr/bin/env bats
+# Races that are forced: a delay or a signal at each step of the hooks and of an append (src/arch/injection.h).
+
+load helpers
+
+# The command uses the runtime that lies beside it.
+setup_file() {
+    cd "$BATS_FILE_TMPDIR" || return
+    cp "$BUILD/ftrail" "$BUILD/tests/injection/libftrail.so.0" .
+    SITES=-fpatchable-function-entry=5 compile gcc injection/disturbed.c disturbed -D_GNU_SOURCE \
+        -I"$ROOT/include" -I"$ROOT/src" libftrail.so.0 -Wl,-rpath,"$PWD"
+}
+
+# disturb FLAG... -- HOW GLOB...: records the program, adds the points that it reached to ./reached, and checks that
+# each event is in the trace once, whole and in order. Sets $turns, $intrusions and $slow_calls.
+disturb() {
+    local flags=()
+    while [[ $1 != -- ]]; do
+        flags+=("$1")
+        shift
+    done
+    echo "${flags[*]} $*"
+    "$BATS_FILE_TMPDIR/ftrail" record --lossless -b 256 -e marker "${flags[@]}" "$BATS_FILE_TMPDIR/disturbed" "${@:2}" \
+        >>reached 2>messages || fail "$(<messages)"
+    read -r _ turns intrusions slow_calls < <(grep '^totals ' messages)
+    ftrail report -O nocontext-info >report.txt
+    lacks LOST cat report.txt
+    # shellcheck disable=SC2016
+    equal "$(awk '
+        BEGIN { letters = "abcdefghijklmnopqrstuvwxyz" }
+        { sub(/^ *\/\* /, ""); sub(/ \*\/$/, "") }
+        $1 == "turn:" && $0 != "turn: number " turns + 0 " text " substr(letters, turns++ % 23 + 1) { print; exit }
+        $1 == "intrusion:" && $0 != "intrusion: number " intrusions++ { print; exit }
+        END { print turns, intrusions }' report.txt)" "$turns $intrusions"
+}
+
+# What the trace must show of each function, as "COUNT NAME".
+expected_counts() {
+    printf "$turns %s\n" branch leaf outermost tail_callee tail_caller
+    printf "$intrusions %s\n" intruder intruder_leaf
+    [[ $1 != signal ]] || echo "$intrusions handler"
+    echo "$slow_calls slow"
+}
+
+counted() {
+    sort | uniq -c | awk '{ $1 = $1; print }'
+}
+
+# check_calls HOW: for function_graph. `calls` itself checks the braces, and that each exit closes its own entry.
+check_calls() {
+    calls >lines.txt
+    grep -v '/\*' lines.txt >calls.txt
+    equal "$(cut -d' ' -f3 calls.txt | counted | sort)" "$(expected_counts "$1" | sort)"
+    # A frame that a hook has left behind shows as a call whose end had to be inferred.
+    lacks Quality ftrail profile
+    # shellcheck disable=SC2016
+    equal "$(awk -v how="$1" '
+        { open[$1, $2] = $3 }
+        $3 != "handler" && ($3 != "intruder" || how == "signal") { print $3, "in", $2 ? open[$1, $2 - 1] : "nothing" }
+        ' calls.txt | LC_ALL=C sort -u | grep -vx 'intruder in handler')" "branch in outermost
+intruder_leaf in intruder
+leaf in branch
+outermost in nothing
+slow in nothing
+tail_callee in tail_caller
+tail_caller in branch"
+}
+
+# all_reached PATTERN: of all points, those whose names match were reached.
+all_reached() {
+    equal "$(sort -u reached)" "$("$BATS_FILE_TMPDIR/disturbed" list | grep -E "$1" | sort -u)"
+}
+
+with_rseq() {
+    # The fast paths need the CPU's counter. With another clock, every record takes the slow path.
+    disturb -p function_graph -C x86-tsc -- "$1" 'fast:*graph*' 'fast:*exit:*' 'fast:*exit_*' 'fast:*event*' 'append:*' 'rseq:*'
+    check_calls "$1"
+    disturb -p function_graph -C mono -- "$1" 'slow:*' 'append:*' 'rseq:*'
+    check_calls "$1"
+
+    disturb -p function -C x86-tsc -- "$1" 'fast:*function*' 'append:*' 'rseq:*'
+    equal "$(sed -n 's/ <-.*//p' report.txt | counted | sort)" "$(expected_counts "$1" | sort)"
+
+    # Of the calls, only the slow ones are sure to be recorded. Their depth shows that the others left no frame behind.
+    disturb -p function_graph -C x86-tsc --thresh 200 -- "$1" 'fast:*threshold*' 'fast:*exit:*sequence*' 'fast:*exit:*pop*'
+    equal "$(grep -c '^} /\* slow \*/$' report.txt)" "$slow_calls"
+
+    all_reached '^(fast|slow|append|rseq):'
+}
+
+without_rseq() {
+    export "${NO_RSEQ?}"
+    disturb -p function_graph -- "$1" 'slow:*' 'append:*' 'pool:*'
+    check_calls "$1"
+    all_reached '^(slow|append|pool):'
+}
+
+@test "every injection point is on a path that these tests take" {
+    "$BATS_FILE_TMPDIR/disturbed" list >points
+    equal "$(cut -d: -f1 points | sort -u | xargs)" 'append fast pool rseq slow'
+}
+
+@test "the ordinary runtime has no injection points" {
+    matches "$(readelf -SW "$BUILD/tests/injection/libftrail.so.0")" ftrail_injection_points
+    lacks ftrail_injection_points readelf -SW "$BUILD/libftrail.so.0"
+}
+
+@test "preemption and migration at each step, with rseq" {
+    with_rseq delay
+}
+
+@test "preemption and migration at each step, without rseq" {
+    without_rseq delay
+}
+
+@test "a traced signal handler at each step, with rseq" {
+    with_rseq signal
+}
+
+@test "a traced signal handler at each step, without rseq" {
+    without_rseq signal
+}
+
+@test "an untraced handler's calls at each step, until the writer gives up on rseq" {
+    with_rseq storm
+}
+
+@test "an untraced handler's calls at each step, without rseq" {
+    without_rseq storm
+}

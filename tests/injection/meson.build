@@ -1,0 +1,25 @@
+# A second runtime, which has injection points (src/arch/injection.h). Only the files with points are compiled again.
+sources_with_points = files(
+  '../../src' / port / 'runtime/event.S',
+  '../../src' / port / 'runtime/hooks.S',
+  '../../src/runtime/hooks/graph.c',
+  '../../src/runtime/hooks/writer.c',
+)
+names_with_points = ['event.S', 'hooks.S', 'graph.c', 'writer.c']
+other_sources = []
+foreach source : runtime_sources
+  if import('fs').name(source) not in names_with_points
+    other_sources += source
+  endif
+endforeach
+
+shared_library('ftrail', sources_with_points, 'points.c',
+  objects: runtime.extract_objects(other_sources),
+  soversion: 0,
+  include_directories: source_root,
+  c_args: runtime_arguments + '-DINJECTION_POINTS',
+  link_args: runtime_link_arguments,
+  link_depends: runtime_exports,
+  dependencies: iberty,
+  gnu_symbol_visibility: 'hidden',
+  override_options: ['b_sanitize=none', 'b_coverage=false', 'b_lto=false'])
