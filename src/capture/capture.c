@@ -262,7 +262,7 @@ static bool shows_stack(const struct capture *capture, uint32_t owner)
             !live_owner_is_alive(capture->instance->live, owner));
 }
 
-void capture_finish(struct capture *capture, enum ending ending, uint32_t code)
+void capture_finish(struct capture *capture, enum program_ending ending, uint32_t code)
 {
     struct trail *trail = capture->trail;
     capture_clock(capture);

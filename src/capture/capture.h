@@ -64,7 +64,7 @@ void capture_stack(struct capture *capture, const struct shadow_stack *shared, b
 /* Makes capture_finish() take the records from `history`, rather than from the rings. */
 void capture_use_history(struct capture *capture, const struct history *history);
 /* Sends the remaining records, the stacks and the end of the trace. */
-void capture_finish(struct capture *capture, enum ending ending, uint32_t code);
+void capture_finish(struct capture *capture, enum program_ending ending, uint32_t code);
 
 struct capture_totals capture_totals(const struct capture *capture);
 

@@ -71,7 +71,7 @@ struct file_epoch {
     uint64_t suspended_ns; /* the suspend just before it, which the ticks leave out */
 };
 
-enum ending {
+enum program_ending {
     ENDING_UNKNOWN, /* saved from a live trail, or before the command had ended */
     ENDING_EXIT,
     ENDING_SIGNAL,

@@ -136,7 +136,7 @@ void recorder_take_history(struct recorder *recorder, const struct history *hist
     capture_use_history(recorder->capture, history);
 }
 
-void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t code)
+void recorder_finish(struct recorder *recorder, enum program_ending ending, uint32_t code)
 {
     capture_finish(recorder->capture, ending, code);
 }

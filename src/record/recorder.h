@@ -31,7 +31,7 @@ uint64_t recorder_poll(struct recorder *recorder);
 /* The records at the end are to come from `history`, rather than from the rings. */
 void recorder_take_history(struct recorder *recorder, const struct history *history);
 /* Saves the rest and ends the file. */
-void recorder_finish(struct recorder *recorder, enum ending ending, uint32_t code);
+void recorder_finish(struct recorder *recorder, enum program_ending ending, uint32_t code);
 
 struct recorder_totals recorder_totals(const struct recorder *recorder);
 
