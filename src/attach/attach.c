@@ -1,11 +1,11 @@
 /*
- * Attaching stops the program twice, briefly. First one thread is borrowed to start another (inject.c). That
- * one loads the runtime, joins, studies the code and builds the patches, while the program runs. Then all
- * threads are stopped, and the jumps are written where none of them is in the way (stop.c). A helper
- * process makes both stops (helper.h), and sees to it that they change no system call's result (resume.c).
+ * Attaching stops the program twice, briefly. In the first stop, one thread is borrowed to start a new thread
+ * (inject.c). The new thread loads the runtime, joins the trail, analyses the code and builds the
+ * trampolines, while the program runs. In the second stop, the jumps are written wherever no thread is in the
+ * way (stop.c). A helper process makes both stops (helper.h), and ensures that they change no system call's
+ * result (resume.c).
  *
- * Detaching needs no stop: the process's control thread puts the code back. So it also happens when a
- * recorder dies. Only jumps that span two cache lines are left to a stop, and do nothing until then.
+ * The helper and the new thread talk through a struct attach_request in the program's memory.
  */
 #include "attach/attach.h"
 
@@ -20,39 +20,41 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A large program's code takes seconds to study. */
+/* The branch analysis of a large program takes seconds. */
 #define RUNTIME_TIMEOUT_NS (60 * NS_PER_S)
 #define LOAD_TIMEOUT_NS (10 * NS_PER_S)
 #define EXEC_TIMEOUT_NS (2 * NS_PER_S)
-#define LEAVE_TIMEOUT_NS (5 * NS_PER_S)
-#define FRAGILE_TIMEOUT_NS (5 * NS_PER_S)
+#define STOPPABLE_TIMEOUT_NS (5 * NS_PER_S)
 #define POLL_NS (200 * NS_PER_US)
 
-struct visit {
+struct attachment {
     const struct target *target;
-    struct sleepers sleepers;
+    struct blocked_threads blocked;
     struct injection injection;
     struct attach_request request;
 };
 
 #define REQUEST_HEAD_BYTES offsetof(struct attach_request, trail_path)
 
-static int await_step(struct visit *visit, enum attach_step step, struct error *error)
+/* Polls the request in the process until the runtime has reached `step`, and copies it to `request`. */
+static int await_step(struct attachment *attachment, enum attach_step step, struct error *error)
 {
-    const struct target *target = visit->target;
-    for (uint64_t start = clock_ns(CLOCK_MONOTONIC);;
-         nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL)) {
-        /* The step is read first and alone, since the rest is whole only once it has been reached. */
+    const struct target *target = attachment->target;
+    for (uint64_t start = clock_ns(CLOCK_MONOTONIC);; pause_for(POLL_NS)) {
+        /*
+         * `step` is read first, and by itself. The runtime stores it after the other fields, so they are
+         * complete only once the step has been reached.
+         */
         uint32_t reached = ATTACH_STARTING;
-        target_read(target, visit->injection.request + offsetof(struct attach_request, step), sizeof reached,
-                    &reached);
-        target_read(target, visit->injection.request, REQUEST_HEAD_BYTES, &visit->request);
-        int result = injection_check(target, &visit->injection, error);
+        target_read(target, attachment->injection.request + offsetof(struct attach_request, step),
+                    sizeof reached, &reached);
+        target_read(target, attachment->injection.request, REQUEST_HEAD_BYTES, &attachment->request);
+        int result = injection_check(target, &attachment->injection, error);
         if (result < 0 || reached >= step)
             return result;
-        bool is_loading = !visit->request.runtime_start;
+        bool is_loading = !attachment->request.runtime_start;
         if (interruption_is_pending() && step != ATTACH_FINISHED)
-            return FAIL(error, EINTR, "interrupted; %s runs on, untraced", target->name);
+            return interruption_explain(target->name, error);
         if (clock_ns(CLOCK_MONOTONIC) - start > (is_loading ? LOAD_TIMEOUT_NS : RUNTIME_TIMEOUT_NS))
             return FAIL(error, ETIMEDOUT,
                         "%s did not answer, and runs on untraced; a thread may be holding the loader's lock, "
@@ -61,11 +63,12 @@ static int await_step(struct visit *visit, enum attach_step step, struct error *
     }
 }
 
-#define TELL(visit, registered, value)                                                                       \
-    target_write((visit)->target, (visit)->injection.request + offsetof(struct attach_request, registered),  \
+#define WRITE_REQUEST_FIELD(attachment, field, value)                                                        \
+    target_write((attachment)->target,                                                                       \
+                 (attachment)->injection.request + offsetof(struct attach_request, field),                   \
                  &(uint32_t){value}, sizeof(uint32_t))
 
-static int word_result(const struct target *target, int result, struct error *error)
+static int explain_join_result(const struct target *target, int result, struct error *error)
 {
     if (result == -EALREADY)
         return FAIL(error, EBUSY,
@@ -81,27 +84,30 @@ static int word_result(const struct target *target, int result, struct error *er
                : 0;
 }
 
-static int converse(struct visit *visit, struct error *error)
+static int follow_steps(struct attachment *attachment, struct error *error)
 {
-    int result = await_step(visit, ATTACH_EDITS_READY, error);
-    if (result == 0 && visit->request.step == ATTACH_EDITS_READY) {
-        result =
-            stop_and_edit(visit->target, &visit->sleepers, visit->injection.request, &visit->request, error);
-        TELL(visit, runtime_is_idle, visit->request.runtime_is_idle);
-        if (result == 0 && TELL(visit, step, ATTACH_EDITS_DONE))
-            result = await_step(visit, ATTACH_FINISHED, error);
+    int result = await_step(attachment, ATTACH_EDITS_READY, error);
+    if (result == 0 && attachment->request.step == ATTACH_EDITS_READY) {
+        result = stop_and_edit(attachment->target, &attachment->blocked, attachment->injection.request,
+                               &attachment->request, error);
+        WRITE_REQUEST_FIELD(attachment, runtime_is_idle, attachment->request.runtime_is_idle);
+        if (result == 0 && WRITE_REQUEST_FIELD(attachment, step, ATTACH_EDITS_DONE))
+            result = await_step(attachment, ATTACH_FINISHED, error);
     }
     if (result < 0) {
-        /* As if the command had died. */
-        TELL(visit, command_pid, 0);
+        /* This makes the runtime give up, as it would if the command had died. */
+        WRITE_REQUEST_FIELD(attachment, command_pid, 0);
         return result;
     }
-    if (visit->injection.may_unmap)
-        TELL(visit, step, ATTACH_DISMISSED);
-    return word_result(visit->target, visit->request.result, error);
+    if (attachment->injection.may_unmap)
+        WRITE_REQUEST_FIELD(attachment, step, ATTACH_DISMISSED);
+    return explain_join_result(attachment->target, attachment->request.result, error);
 }
 
-/* A copy in the program stands down for one in a library. */
+/*
+ * Returns the address of the runtime's ATTACH_ENTRY, or 0 if the process has no runtime. If it has two
+ * copies, the one in the program defers to the one in a library, which comes later in the list of modules.
+ */
 static uintptr_t find_entry(const struct target *target)
 {
     uintptr_t entry = 0;
@@ -112,47 +118,59 @@ static uintptr_t find_entry(const struct target *target)
     return entry;
 }
 
-static int pay_visit(void *context, struct error *error)
+/* Runs in the helper process. `context` is a struct attachment. */
+static int run_attachment(void *context, struct error *error)
 {
-    struct visit *visit = context;
+    struct attachment *attachment = context;
     char runtime_path[PATH_MAX] = "";
-    uintptr_t entry = find_entry(visit->target);
+    uintptr_t entry = find_entry(attachment->target);
     int result = entry ? 0 : launch_find_runtime(runtime_path, error);
-    if (result < 0 || (!entry && (result = target_check_sight(visit->target, runtime_path, error)) < 0))
+    if (result < 0 ||
+        (!entry && (result = target_check_sees_file(attachment->target, runtime_path, error)) < 0))
         return result;
-    visit->request.magic = TRAIL_MAGIC;
-    visit->request.command_pid = (uint32_t)getpid();
-    /* Later, the program's forks and loads would have to wait with us. */
-    if (!sleepers_await(&visit->sleepers, visit->target, clock_ns(CLOCK_MONOTONIC) + FRAGILE_TIMEOUT_NS))
-        result = sleepers_refusal(&visit->sleepers, visit->target, error);
+    attachment->request.magic = TRAIL_MAGIC;
+    attachment->request.command_pid = (uint32_t)getpid();
+    /*
+     * Wait now until every thread can be stopped. Once the runtime is joining, such a wait would also hold up
+     * the program's calls of fork() and dlopen().
+     */
+    if (!blocked_threads_await_stoppable(&attachment->blocked, attachment->target,
+                                         clock_ns(CLOCK_MONOTONIC) + STOPPABLE_TIMEOUT_NS))
+        result = blocked_threads_explain(&attachment->blocked, attachment->target, error);
     if (result == 0)
-        result = inject(visit->target, &visit->sleepers, &visit->request, entry, runtime_path,
-                        &visit->injection, error);
+        result = inject(attachment->target, &attachment->blocked, &attachment->request, entry, runtime_path,
+                        &attachment->injection, error);
     if (result == 0)
-        result = converse(visit, error);
-    sleepers_deinit(&visit->sleepers);
+        result = follow_steps(attachment, error);
+    blocked_threads_deinit(&attachment->blocked);
     return result;
 }
 
-/* Before the old program goes, an exec refuses new threads and kills the others, the borrowed one too. */
-static bool loses_its_program(const struct target *target, int failure)
+/*
+ * Whether the address space that target_open() saw is gone, because of an exec or an exit. Before an exec
+ * replaces the address space, it refuses new threads and kills the existing ones, including the borrowed one.
+ * So after a `failure` that an exec could have caused, this waits a while for the address space to go.
+ */
+static bool has_lost_address_space(const struct target *target, int failure)
 {
     bool may_be_exec = failure == -EAGAIN || failure == -EFAULT || failure == -ETIMEDOUT || failure == -ESRCH;
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + (may_be_exec ? EXEC_TIMEOUT_NS : 0);
     while (target_read(target, target->libc->start, 1, &(char){0})) {
         if (clock_ns(CLOCK_MONOTONIC) >= deadline)
             return false;
-        nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
+        pause_for(POLL_NS);
     }
     return true;
 }
 
-/* A process that is ending has lost its memory too, a moment before it becomes a zombie. */
+/*
+ * Tells an exec from an exit, once the old address space is gone. A process that is exiting also looks alive
+ * for a moment, but it never gets new memory.
+ */
 static bool has_new_program(const struct target *target)
 {
     for (uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + EXEC_TIMEOUT_NS;
-         target_is_alive(target) && clock_ns(CLOCK_MONOTONIC) < deadline;
-         nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL))
+         target_is_alive(target) && clock_ns(CLOCK_MONOTONIC) < deadline; pause_for(POLL_NS))
         if (target_has_memory(target))
             return true;
     return false;
@@ -160,25 +178,28 @@ static bool has_new_program(const struct target *target)
 
 bool attach_finds_new_program(const struct target *target)
 {
-    return loses_its_program(target, 0) && has_new_program(target);
+    return has_lost_address_space(target, 0) && has_new_program(target);
 }
 
 int attach_process(const struct target *target, struct live_trail *live, struct error *error)
 {
-    struct visit visit = {.target = target};
+    struct attachment attachment = {.target = target};
     AUTO_FREE char *path = string_format("%s/%s", live->directory, live->name);
-    snprintf(visit.request.trail_path, sizeof visit.request.trail_path, "%s", path);
-    int result = target_check_sight(target, path, error);
+    snprintf(attachment.request.trail_path, sizeof attachment.request.trail_path, "%s", path);
+    int result = target_check_sees_file(target, path, error);
     if (result == 0)
-        result = helper_run(pay_visit, &visit, error);
-    /* Whichever step failed, this is why. */
-    if (result < 0 && loses_its_program(target, result))
+        result = helper_run(run_attachment, &attachment, error);
+    /* An exec or an exit is the real cause, whichever step reported the failure. */
+    if (result < 0 && has_lost_address_space(target, result))
         return FAIL(error, ESRCH, "%s has %s", target->name,
                     has_new_program(target) ? "started another program; attach again" : "ended");
     return result;
 }
 
-/* The trail's word for it is not enough: the pid may be scribbled, or another process's by now. */
+/*
+ * Asks the process itself whether it still has jumps to remove. The trail's registry is not enough, because
+ * the pid there may have been overwritten, or may belong to another process by now.
+ */
 static bool has_jumps_left(const struct target *target)
 {
     uintptr_t address = target_runtime_section(target, ATTACH_LEFTOVER_SECTION);
@@ -186,70 +207,11 @@ static bool has_jumps_left(const struct target *target)
     return address && target_read(target, address, sizeof pid, &pid) && pid == target->pid;
 }
 
-/* If that fails, the jumps stay, and do nothing. */
-static void remove_last_jumps(pid_t pid)
+void attach_remove_last_jumps(pid_t pid)
 {
     struct target target;
     if (target_open(&target, pid, false, &(struct error){0}) == 0 && has_jumps_left(&target))
-        helper_run(pay_visit, &(struct visit){.target = &target, .request.only_restores = true},
+        helper_run(run_attachment, &(struct attachment){.target = &target, .request.only_restores = true},
                    &(struct error){0});
     target_close(&target);
-}
-
-static bool is_meant(const struct registered_process *registered, pid_t pid)
-{
-    return pid ? LOAD(registered->owner) == (uint32_t)pid
-               : LOAD(registered->owner) && LOAD(registered->is_attached);
-}
-
-static int await_leaving(const struct live_trail *live, struct registered_process *registered,
-                         uint64_t deadline, struct error *error)
-{
-    struct trail_header *header = live->trail.header;
-    uint32_t pid = LOAD(registered->owner);
-    for (uint32_t answers; answers = LOAD_ACQUIRE(header->answers),
-                           live_has_process(live, registered) && LOAD(registered->owner) == pid;) {
-        if (LOAD(registered->state) == PROCESS_FROZEN)
-            return FAIL(error, EPERM,
-                        "process %u has confined itself, so its code cannot be restored; it stays patched "
-                        "until it ends",
-                        pid);
-        if (clock_ns(CLOCK_MONOTONIC) > deadline)
-            return FAIL(error, ETIMEDOUT,
-                        "process %u did not answer: it is stopped or hung, and will detach when it runs",
-                        pid);
-        futex_wait(&header->answers, answers, 10 * NS_PER_MS);
-    }
-    if (LOAD(registered->state) == PROCESS_HAS_LEFT && (pid_t)pid > 0 && live_shares_pids(live) &&
-        COMPARE_EXCHANGE(registered->owner, pid, 0))
-        remove_last_jumps((pid_t)pid);
-    return 0;
-}
-
-int detach_processes(struct live_trail *live, pid_t pid, struct error *error)
-{
-    struct trail_header *header = live->trail.header;
-    struct registered_process *const end = header->registry + REGISTRY_SIZE;
-    if (pid && !live_shares_pids(live))
-        return FAIL(error, EXDEV,
-                    "live trail '%s' was made in another pid namespace, where %d is another process; run "
-                    "ftrail there",
-                    live->name, pid);
-    int count = 0;
-    for (struct registered_process *registered = header->registry; registered < end; registered++) {
-        if (is_meant(registered, pid) && live_has_process(live, registered)) {
-            STORE(registered->must_leave, true);
-            count++;
-        }
-    }
-    /* The other members answer this as they would a change. */
-    __atomic_add_fetch(&header->generation, 1, __ATOMIC_SEQ_CST);
-    futex_wake_all(&header->generation);
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + LEAVE_TIMEOUT_NS;
-    int failure = 0;
-    for (struct registered_process *registered = header->registry; registered < end; registered++) {
-        int result = is_meant(registered, pid) ? await_leaving(live, registered, deadline, error) : 0;
-        failure = result < 0 ? result : failure;
-    }
-    return failure ? failure : count;
 }

@@ -1,7 +1,7 @@
 /*
- * The kernel itself resumes most waits after a stop, with their deadlines: nanosleep(), poll(), select(),
- * futexes and untimed reads. Those here and in transfer_plan.c instead fail with EINTR or return early (see
- * signal(7)).
+ * After a stop, the kernel resumes most waits by itself, and keeps their deadlines: nanosleep(), poll(),
+ * select(), futexes, and reads that have no timeout. The calls in this file and in transfer_plan.c instead
+ * fail with EINTR or return early (see signal(7)), so each needs a plan.
  */
 #include "attach/call_plan.h"
 
@@ -15,7 +15,7 @@
 
 #define IN_FRAME(plan, member) ((plan)->frame_address + offsetof(struct continuation, member))
 
-/* Of io_uring_enter(). Not every system's headers have them. */
+/* The flags and the extended argument of io_uring_enter(), which not every system's headers have. */
 #define RING_WAITS (1U << 0)
 #define RING_HAS_EXTENSION (1U << 3)
 #define RING_HAS_DEADLINE (1U << 5)
@@ -37,7 +37,10 @@ uint64_t plan_timeout(struct call_plan *plan, uint64_t timeout_ns)
     return left_ns;
 }
 
-/* Makes `pointer` lead to what is left of the struct timespec that it leads to. False if there is none. */
+/*
+ * `pointer` is an argument that points to a struct timespec. This points it at the frame's copy, which holds
+ * the time that remains. Returns false if the call has no timeout that can be read.
+ */
 static bool shorten(struct call_plan *plan, uint64_t *pointer)
 {
     struct timespec timeout;
@@ -51,7 +54,7 @@ static bool shorten(struct call_plan *plan, uint64_t *pointer)
 
 static void plan_wait(struct call_plan *plan, int timeout_argument)
 {
-    /* Before Linux 6.1, that one counts in ticks. */
+    /* Before Linux 6.1, semtimedop() counts its timeout in jiffies, so /proc/timer_list does not show it. */
     plan->has_listed_timer = plan->call.number != SYS_semtimedop;
     plan->can_restart = true;
     plan->continues = plan->call.result == -EINTR && shorten(plan, &plan->frame.arguments[timeout_argument]);
@@ -68,7 +71,10 @@ static void plan_epoll(struct call_plan *plan)
             (plan_timeout(plan, (uint64_t)timeout_ms * NS_PER_MS) + NS_PER_MS - 1) / NS_PER_MS;
 }
 
-/* Interrupted after some events, it returns those, though they are fewer than the least that it asked for. */
+/*
+ * If io_getevents() is interrupted after some events have come, it returns them, even if they are fewer than
+ * its minimum.
+ */
 static void plan_aio(struct call_plan *plan)
 {
     uint64_t *arguments = plan->frame.arguments;
@@ -83,7 +89,7 @@ static void plan_aio(struct call_plan *plan)
     arguments[3] += done * sizeof(struct io_event);
 }
 
-/* Its result counts what it has submitted, and does not show whether its wait was cut short. */
+/* The result of io_uring_enter() counts its submissions, and does not show whether its wait was cut short. */
 static void plan_ring(struct call_plan *plan)
 {
     uint64_t *arguments = plan->frame.arguments;
@@ -99,14 +105,19 @@ static void plan_ring(struct call_plan *plan)
     } else if ((flags & RING_HAS_EXTENSION) &&
                target_read(plan->target, arguments[4], sizeof extension, &extension)) {
         is_timed = !(flags & RING_HAS_DEADLINE) && shorten(plan, &extension.timeout);
-        /* Zero would switch the batching off, and so wait for more. */
+        /*
+         * At least 1 is left, because 0 would switch the batching off, and the call would then wait for more.
+         */
         if (extension.batching_us)
             extension.batching_us =
                 (uint32_t)max_u64(excess_over(extension.batching_us, plan->waited_ns / NS_PER_US), 1);
         memcpy(plan->frame.scratch, &extension, sizeof extension);
         arguments[4] = IN_FRAME(plan, scratch);
     }
-    /* It waits only after it has submitted all. A wait that had ended anyway ends again at once. */
+    /*
+     * The call waits only once it has submitted everything. If its wait was over before the stop, the
+     * repeated wait ends at once.
+     */
     plan->continues = plan->call.result == -EINTR ? is_timed : plan->frame.done == (uint32_t)arguments[1];
     arguments[1] = 0;
 }
@@ -140,11 +151,11 @@ void plan_call(struct call_plan *plan)
         plan->can_restart = true;
         break;
     case SYS_ioctl:
-        /* tcdrain() */
+        /* This is the ioctl behind tcdrain(). */
         plan->can_restart = (uint32_t)call->arguments[1] == TCSBRK && call->arguments[2];
         break;
     case SYS_close:
-        /* It sleeps for SO_LINGER, and its descriptor is gone. */
+        /* close() sleeps for SO_LINGER. It cannot be repeated, because the descriptor is already gone. */
         plan->loss = LOSES_RESULT;
         break;
     default:

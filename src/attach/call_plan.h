@@ -1,30 +1,38 @@
-/* What it takes for a system call to end as it would have without a stop. */
+/*
+ * Works out how to finish a system call that a stop interrupts, so that it ends as it would have without the
+ * stop.
+ */
 #pragma once
 
 #include "arch/continuation.h"
 #include "arch/ptrace.h"
 #include "attach/target.h"
 
+/* What a stop would change about a call, despite the plan. */
 enum call_loss {
     LOSES_NOTHING,
-    LOSES_TIME,   /* it may have to start again, with its whole timeout */
-    LOSES_RESULT, /* it may have done a part, and the rest cannot be made up for */
+    LOSES_TIME,   /* the call may have to start again, with its whole timeout */
+    LOSES_RESULT, /* the call may have done part of its work, and the rest cannot be done for it */
 };
 
 struct call_plan {
-    /* Given. */
+    /* The caller sets these. */
     const struct target *target;
     pid_t tid;
     struct call call;
     uint64_t waited_ns;
     uintptr_t frame_address;
 
-    /* Found. The first five hold for any result, so they tell before a stop what one would do. */
+    /*
+     * plan_call() sets these. The first five do not depend on the call's result, so they also tell, before a
+     * stop, what the stop would do.
+     */
     enum call_loss loss;
-    uint64_t timeout_ns;   /* 0 if it has none that counts from the call's start */
-    bool wakes_midway;     /* at each piece of progress, while its timeout runs on */
-    bool has_listed_timer; /* see timers.h */
-    bool can_restart;      /* its EINTR means that it has done nothing */
+    uint64_t timeout_ns;   /* 0 unless a timeout runs from the start of the call */
+    bool wakes_midway;     /* the thread wakes at each piece of progress, while the timeout runs on */
+    bool has_listed_timer; /* /proc/timer_list shows the timeout (timers.h) */
+    bool can_restart;      /* a result of EINTR means that the call has done nothing */
+    /* The call needs `frame` to be run as a continuation. */
     bool continues;
     bool has_left_error; /* see descriptor_clear_error() */
     struct continuation frame;
@@ -32,7 +40,7 @@ struct call_plan {
 
 void plan_call(struct call_plan *plan);
 
-/* The part of that for input and output. */
+/* The part of plan_call() that handles input and output. */
 void plan_transfer(struct call_plan *plan);
-/* Gives the frame what is left of the timeout, and returns that. */
+/* Puts the part of `timeout_ns` that has not yet passed in the frame, and returns that part. */
 uint64_t plan_timeout(struct call_plan *plan, uint64_t timeout_ns);

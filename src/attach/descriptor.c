@@ -19,7 +19,10 @@
 /* The kernel reads a terminal in pieces of this size, and waits for the first only. */
 #define VMIN_LIMIT 64
 
-/* It asks no file server, which may be slow, or be the very process that we have stopped. */
+/*
+ * This avoids asking a file server for fresh data. The server may be slow, or may be the stopped process
+ * itself.
+ */
 static bool stat_descriptor(const struct target *target, pid_t tid, int fd, struct stat *status)
 {
     AUTO_FREE char *path = string_format("/proc/%d/task/%d/fd/%d", target->pid, tid, fd);
@@ -34,7 +37,10 @@ static bool stat_descriptor(const struct target *target, pid_t tid, int fd, stru
     return true;
 }
 
-/* Negative if it cannot be had. A process's pidfd leads to the leader's table, which may be gone or another.
+/*
+ * Returns our own duplicate of the thread's descriptor, or a negative errno. Older kernels have pidfds only
+ * for whole processes. Those lead to the leader's table of descriptors, which may be gone or may differ from
+ * the thread's, so the duplicate is checked against `wanted`.
  */
 static int duplicate(const struct target *target, pid_t tid, int fd, const struct stat *wanted)
 {
@@ -66,7 +72,7 @@ static void read_socket(struct descriptor *descriptor, int fd)
 {
     descriptor->kind = DESCRIPTOR_SOCKET;
     descriptor->is_unknown = fd < 0;
-    /* SCTP keeps the bounds of messages on a stream too. */
+    /* SCTP keeps message boundaries even on a SOCK_STREAM socket. */
     descriptor->is_stream =
         socket_number(fd, SO_TYPE) == SOCK_STREAM && socket_number(fd, SO_PROTOCOL) != IPPROTO_SCTP;
     descriptor->is_unix = socket_number(fd, SO_DOMAIN) == AF_UNIX;
@@ -81,7 +87,7 @@ static void read_terminal(struct descriptor *descriptor, int fd, dev_t device)
     if (tcgetattr(fd, &modes) < 0)
         return;
     descriptor->kind = DESCRIPTOR_TERMINAL;
-    /* A master reports the modes of its other end. */
+    /* The master of a pseudo-terminal reports the slave's modes, which do not apply to its own reads. */
     if (device == PTY_MASTER || (modes.c_lflag & ICANON))
         return;
     descriptor->low_water = min_u64(modes.c_cc[VMIN], VMIN_LIMIT);
@@ -110,7 +116,7 @@ struct descriptor descriptor_read(const struct target *target, pid_t tid, int fd
         descriptor.kind = DESCRIPTOR_FILE;
         descriptor.size = (uint64_t)status.st_size;
     } else if (S_ISCHR(status.st_mode) && major(status.st_rdev) == MEM_MAJOR) {
-        /* zero, full, random and urandom */
+        /* These minor numbers are /dev/zero, /dev/full, /dev/random and /dev/urandom. */
         unsigned number = minor(status.st_rdev);
         descriptor.kind = number == 5 || (number >= 7 && number <= 9) ? DESCRIPTOR_ENDLESS : DESCRIPTOR_OTHER;
     } else if (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || S_ISCHR(status.st_mode)) {

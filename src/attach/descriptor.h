@@ -1,4 +1,4 @@
-/* What a descriptor of another process leads to, as far as that decides how a blocked call on it behaves. */
+/* Finds those properties of another process's descriptor that decide how a blocked call on it behaves. */
 #pragma once
 
 #include "attach/target.h"
@@ -9,7 +9,7 @@ enum descriptor_kind {
     DESCRIPTOR_PIPE,
     DESCRIPTOR_SOCKET,
     DESCRIPTOR_TERMINAL,
-    DESCRIPTOR_ENDLESS, /* /dev/zero, /dev/urandom and their kin */
+    DESCRIPTOR_ENDLESS, /* a device that never runs out, such as /dev/zero or /dev/urandom */
 };
 
 struct descriptor {
@@ -23,10 +23,13 @@ struct descriptor {
     bool is_unix;
     bool is_unknown; /* the socket's options could not be read */
     uint64_t send_timeout_ns;
-    uint64_t receive_timeout_ns; /* a terminal's VTIME too */
+    uint64_t receive_timeout_ns; /* SO_RCVTIMEO, or a terminal's VTIME */
     uint64_t low_water;          /* SO_RCVLOWAT, or VMIN */
 };
 
 struct descriptor descriptor_read(const struct target *target, pid_t tid, int fd);
-/* A recvmmsg() that is interrupted after a message leaves that as the socket's error, for the next call. */
+/*
+ * Clears a socket's pending error. If recvmmsg() is interrupted after it has received a message, it stores
+ * the interruption as the socket's error, and the next call would fail with it.
+ */
 void descriptor_clear_error(const struct target *target, pid_t tid, int fd);

@@ -1,6 +1,7 @@
 #include "attach/helper.h"
 
 #include "base/io.h"
+#include "clock/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,16 +14,19 @@
 
 #define SIGNAL_CHECK_MS 10
 
-/* Shared by the command and the helper. */
-struct exchange {
+/*
+ * This lies in memory that the command and the helper share. The helper's release store of `is_done`
+ * publishes `result` and `error`, and pairs with the acquire load in helper_run().
+ */
+struct helper_state {
     bool is_interrupted;
     bool is_done;
     int result;
     struct error error;
 };
 
-/* These two are set in the helper alone. */
-static const struct exchange *own_exchange;
+/* These two are set only in the helper process. */
+static const struct helper_state *own_state;
 static pid_t command;
 
 bool interruption_is_pending(void)
@@ -30,32 +34,45 @@ bool interruption_is_pending(void)
     sigset_t pending;
     sigpending(&pending);
     return sigismember(&pending, SIGINT) || sigismember(&pending, SIGTERM) || sigismember(&pending, SIGHUP) ||
-           (own_exchange && (LOAD(own_exchange->is_interrupted) || getppid() != command));
+           (own_state && (LOAD(own_state->is_interrupted) || getppid() != command));
 }
 
-static int fork_and_wait(int (*work)(void *, struct error *), void *context, struct exchange *exchange)
+int interruption_explain(const char *name, struct error *error)
 {
-    /* The helper's end closes the pipe, whatever the caller does with SIGCHLD. */
+    return FAIL(error, EINTR, "interrupted; %s runs on, untraced", name);
+}
+
+void pause_for(uint64_t ns)
+{
+    struct timespec pause = timespec_of(ns);
+    nanosleep(&pause, NULL);
+}
+
+static int fork_and_wait(int (*work)(void *, struct error *), void *context, struct helper_state *state)
+{
+    /*
+     * The pipe closes when the helper exits. That can be waited for, whatever the caller does with SIGCHLD.
+     */
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -errno;
     pid_t parent = getpid();
     pid_t child = fork();
     if (child == 0) {
-        own_exchange = exchange;
+        own_state = state;
         command = parent;
         setsid();
         prctl(PR_SET_NAME, "ftrail-ptrace");
-        /* If that is ignored, a tracee's stop does not raise it. */
+        /* tracee_await() waits for SIGCHLD, which the kernel does not send for a stop if it is ignored. */
         signal(SIGCHLD, SIG_DFL);
-        exchange->result = work(context, &exchange->error);
-        STORE_RELEASE(exchange->is_done, true);
+        state->result = work(context, &state->error);
+        STORE_RELEASE(state->is_done, true);
         _exit(0);
     }
     int result = child < 0 ? -errno : 0;
     close(ends[1]);
     while (child > 0 && poll(&(struct pollfd){.fd = ends[0]}, 1, SIGNAL_CHECK_MS) <= 0)
-        STORE(exchange->is_interrupted, interruption_is_pending());
+        STORE(state->is_interrupted, interruption_is_pending());
     close(ends[0]);
     if (child > 0)
         waitpid(child, NULL, 0);
@@ -64,23 +81,23 @@ static int fork_and_wait(int (*work)(void *, struct error *), void *context, str
 
 int helper_run(int (*work)(void *context, struct error *error), void *context, struct error *error)
 {
-    struct exchange *exchange =
-        mmap(NULL, sizeof *exchange, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (exchange == MAP_FAILED)
+    struct helper_state *state =
+        mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (state == MAP_FAILED)
         return FAIL(error, errno, "cannot map memory for attaching: %s", strerror(errno));
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
-    int result = fork_and_wait(work, context, exchange);
+    int result = fork_and_wait(work, context, state);
     if (result < 0)
         error_format(error, "cannot start the process that attaches: %s; check the limits (ulimit -u, -n)",
                      strerror(-result));
-    else if (!LOAD_ACQUIRE(exchange->is_done))
+    else if (!LOAD_ACQUIRE(state->is_done))
         result = FAIL(error, EINTR, "the process that attaches was killed; try again");
-    else if ((result = exchange->result) < 0)
-        *error = exchange->error;
-    munmap(exchange, sizeof *exchange);
+    else if ((result = state->result) < 0)
+        *error = state->error;
+    munmap(state, sizeof *state);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return result;
 }

@@ -1,8 +1,9 @@
 /*
- * The kernel drops a signal that the program ignores, unless the thread that it is addressed to is under
- * ptrace or blocks it. Then it may wake any other thread for it, and so end that one's call. So whenever one
- * thread is held, all are. The end of the session's thread releases them at one instant, and each takes what
- * is pending before it goes back into its call.
+ * The kernel normally drops a signal that the program ignores. It does not if the thread that the signal is
+ * addressed to is under ptrace, or blocks the signal. The kernel may then wake any other thread to take the
+ * signal, which ends that thread's system call early. So whenever one thread is held, all of them are. They
+ * are released at the same instant, when the thread of tracee_session() ends, and each one takes any pending
+ * signal before it goes back into its call.
  */
 #include "attach/hold.h"
 
@@ -16,10 +17,10 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
-#define LOOK_AGAIN_NS (8 * NS_PER_MS)
-/* Threads are stopped one at a time, to tell their timers apart, for this long at most. */
-#define SINGLY_NS (10 * NS_PER_MS)
-/* An estimate of a deadline is not early by more than the two clocks differ. */
+#define POLL_NS (8 * NS_PER_MS)
+/* Threads are stopped one at a time, so that their timers can be told apart, for at most this long. */
+#define ONE_BY_ONE_NS (10 * NS_PER_MS)
+/* An estimated deadline is early by no more than this, the difference between the two clocks involved. */
 #define CLOCK_ERROR_NS NS_PER_MS
 
 static bool is_held(const struct hold *hold, pid_t tid)
@@ -30,11 +31,10 @@ static bool is_held(const struct hold *hold, pid_t tid)
     return false;
 }
 
-/* False if it has neither stopped nor ended. */
+/* Returns false if the thread has neither stopped nor ended in time. */
 static bool await_stop(struct tracee *tracee, uint64_t since_ns, uint64_t timeout_ns)
 {
-    while (!tracee_await(tracee, clock_ns(CLOCK_MONOTONIC) + LOOK_AGAIN_NS) &&
-           tracee->state == TRACEE_RUNNING)
+    while (!tracee_await(tracee, clock_ns(CLOCK_MONOTONIC) + POLL_NS) && tracee->state == TRACEE_RUNNING)
         if (clock_ns(CLOCK_MONOTONIC) - since_ns > timeout_ns &&
             !tracee_is_worth_waiting_for(tracee, since_ns))
             return false;
@@ -44,10 +44,14 @@ static bool await_stop(struct tracee *tracee, uint64_t since_ns, uint64_t timeou
 static int seize_new_threads(struct hold *hold)
 {
     struct thread_ids ids = target_threads(hold->target);
-    /* They are seized last, so that no thread that we do not hold is woken. */
+    /*
+     * Seizing a thread that signals are addressed to could wake one that is not held yet, so those come last.
+     */
     if (!hold->tracees.count)
-        target_put_addressees_last(hold->target, ids);
-    /* Between two of those, we must not lose the CPU. Without the right to that priority, a new slice helps.
+        target_put_signal_receivers_last(hold->target, ids);
+    /*
+     * We must not be preempted between seizing two such threads. If we may not use a real-time priority,
+     * yielding now at least gives us a fresh time slice.
      */
     bool is_raised = sched_getscheduler(0) == SCHED_OTHER &&
                      sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) == 0;
@@ -59,7 +63,7 @@ static int seize_new_threads(struct hold *hold)
         int result = is_held(hold, ids.items[i]) ? -ESRCH : tracee_seize(&tracee, hold->target, ids.items[i]);
         if (result == 0)
             ARRAY_PUSH(hold->tracees, tracee);
-        /* A thread that is ending refuses too. */
+        /* ptrace also refuses a thread that is exiting, which is not a failure. */
         else if (result != -ESRCH && target_thread_runs(ids.items[i]))
             failure = result;
     }
@@ -69,25 +73,32 @@ static int seize_new_threads(struct hold *hold)
     return failure;
 }
 
-/* Stops those from `first` to before `end` whose timers are listed, or those whose are not. */
+/*
+ * Of the tracees from `first` up to `end`, stops those whose timers /proc/timer_list shows, or if
+ * `are_listed` is false, the others. Returns whether all of them have stopped.
+ */
 static bool stop_some(struct hold *hold, size_t first, size_t end, bool are_listed, uint64_t timeout_ns)
 {
     struct tracee *tracees = hold->tracees.items;
     bool have_stopped = true;
     for (size_t i = first; i < end; i++)
-        if ((sleepers_listed_timeout(hold->sleepers, tracees[i].tid) != 0) == are_listed)
-            tracee_interrupt(&tracees[i], hold->sleepers);
+        if ((blocked_threads_listed_timeout(hold->blocked, tracees[i].tid) != 0) == are_listed)
+            tracee_interrupt(&tracees[i], hold->blocked);
     for (size_t i = first; i < end; i++)
         if (tracees[i].interrupted_ns)
             have_stopped &= await_stop(&tracees[i], tracees[i].interrupted_ns, timeout_ns);
     return have_stopped;
 }
 
-/* Another's timer may have gone too. Taking the latest that fits never makes the wait end early. */
-static void correct_beginning(struct tracee *tracee, uint64_t timeout_ns, const struct sleep_timers *before,
-                              const struct sleep_timers *after)
+/*
+ * Corrects the start of the thread's wait from the timer that vanished when the thread was stopped. Other
+ * threads' timers may have vanished too. Choosing the latest one that fits ensures that the wait never ends
+ * early.
+ */
+static void correct_wait_start(struct tracee *tracee, uint64_t timeout_ns, const struct sleep_timers *before,
+                               const struct sleep_timers *after)
 {
-    /* If a signal has stopped it, its timer may have gone before the first reading. */
+    /* If a signal stopped the thread, its timer may have vanished before the list was first read. */
     if (!timeout_ns || !tracee->wait_began_ns || tracee->state != TRACEE_STOPPED)
         return;
     uint64_t expiry_ns =
@@ -96,7 +107,7 @@ static void correct_beginning(struct tracee *tracee, uint64_t timeout_ns, const 
         tracee->wait_began_ns = expiry_ns - timeout_ns;
 }
 
-/* Stops the threads whose timers are listed, and learns their deadlines from that. */
+/* Stops the threads whose timers are listed. Their deadlines follow from which timers vanish. */
 static bool stop_listed(struct hold *hold, size_t first, uint64_t timeout_ns)
 {
     struct sleep_timers before = {0};
@@ -106,16 +117,17 @@ static bool stop_listed(struct hold *hold, size_t first, uint64_t timeout_ns)
     bool is_read = false;
     for (size_t end; first < hold->tracees.count; first = end) {
         end = first + 1;
-        if (!sleepers_listed_timeout(hold->sleepers, hold->tracees.items[first].tid))
+        if (!blocked_threads_listed_timeout(hold->blocked, hold->tracees.items[first].tid))
             continue;
-        if (clock_ns(CLOCK_MONOTONIC) - start > SINGLY_NS)
+        if (clock_ns(CLOCK_MONOTONIC) - start > ONE_BY_ONE_NS)
             end = hold->tracees.count;
         is_read = is_read || timers_read(&before);
         have_stopped &= stop_some(hold, first, end, true, timeout_ns);
         is_read = is_read && timers_read(&after);
         for (struct tracee *tracee = hold->tracees.items + first;
              is_read && tracee < hold->tracees.items + end; tracee++)
-            correct_beginning(tracee, sleepers_listed_timeout(hold->sleepers, tracee->tid), &before, &after);
+            correct_wait_start(tracee, blocked_threads_listed_timeout(hold->blocked, tracee->tid), &before,
+                               &after);
         struct sleep_timers spare = before;
         before = after;
         after = spare;
@@ -125,7 +137,7 @@ static bool stop_listed(struct hold *hold, size_t first, uint64_t timeout_ns)
     return have_stopped;
 }
 
-/* A thread that is running may start another, so this goes on until a look finds none that is new. */
+/* A running thread may start another, so this repeats until a pass finds no new thread. */
 int hold_all(struct hold *hold, uint64_t timeout_ns)
 {
     hold->tracees.count = 0;
@@ -140,7 +152,10 @@ int hold_all(struct hold *hold, uint64_t timeout_ns)
     }
 }
 
-/* Whether a signal could change the result of the thread's call, or the call starts a thread. */
+/*
+ * Whether the thread must be kept out of its system call while the others run: either a signal could change
+ * the call's result, or the call starts a thread, which would not be held.
+ */
 static bool must_wait(const struct tracee *tracee)
 {
     struct call_plan plan = {
@@ -154,7 +169,7 @@ static bool must_wait(const struct tracee *tracee)
            descriptor_read(plan.target, plan.tid, (int)plan.call.arguments[0]).kind != DESCRIPTOR_FILE;
 }
 
-/* For a thread that has stopped: it stops again before its next instruction. */
+/* Resumes a stopped thread in such a way that it stops again before its next instruction. */
 static void stop_again(struct tracee *tracee)
 {
     if (tracee->state == TRACEE_AT_SYSTEM_CALL && machine_is_entering_call(&tracee->registers)) {
@@ -178,7 +193,10 @@ static void advance(struct tracee *tracee)
     if (tracee->state == TRACEE_STOPPED) {
         tracee->is_parked = tracee->is_parked || tracee->has_timeout ||
                             (machine_was_asleep(&tracee->registers) && must_wait(tracee));
-        /* setuid() holds a lock until every thread has taken a signal. */
+        /*
+         * A parked thread must still take its signals, because setuid() holds a lock until every thread has
+         * taken one.
+         */
         if (tracee->is_parked && !target_thread_has_signal(tracee->tid))
             return;
     }
@@ -196,12 +214,14 @@ void hold_advance(struct hold *hold, const struct tracee *except)
 
 bool hold_settle(struct hold *hold, uintptr_t code)
 {
-    struct tracee *const end = hold->tracees.items + hold->tracees.count;
     bool is_settled = true;
-    for (struct tracee *tracee = hold->tracees.items; tracee < end; tracee++)
+    for (size_t i = 0; i < hold->tracees.count; i++) {
+        struct tracee *tracee = &hold->tracees.items[i];
         if (tracee->state == TRACEE_RUNNING && !tracee->interrupted_ns)
             tracee_interrupt(tracee, NULL);
-    for (struct tracee *tracee = hold->tracees.items; tracee < end; tracee++) {
+    }
+    for (size_t i = 0; i < hold->tracees.count; i++) {
+        struct tracee *tracee = &hold->tracees.items[i];
         while (tracee->state != TRACEE_STOPPED && tracee->state != TRACEE_GONE) {
             if (tracee->state != TRACEE_RUNNING)
                 stop_again(tracee);

@@ -1,12 +1,14 @@
 /*
- * One thread is borrowed for as long as it takes to map some pages and call pthread_create(). It runs on a
- * signal frame that holds its whole state, so if the command dies at any step, the thread puts itself back.
- * Otherwise the command does that, which also keeps what is left of an interrupted wait's time.
+ * One of the program's threads is borrowed for as long as it takes to map some pages and call
+ * pthread_create(). It runs on top of a signal frame that holds its whole state, so if the helper dies at any
+ * step, the thread restores itself. Normally the helper restores it, which also preserves the remaining time
+ * of an interrupted wait.
  *
- * The other threads are held meanwhile (hold.c), and get on only if the borrowed one seems to need a lock.
+ * The other threads are held meanwhile (hold.c), and run only if the borrowed one seems to need a lock.
  *
- * Until the process has the runtime, the first of those pages also holds the code that finishes an
- * interrupted call (resume.c). If any thread has been sent there, that page stays for good.
+ * The first of the mapped pages holds the bootstrap code. Until the process has the runtime, that page also
+ * holds the code that finishes interrupted calls (resume.c). If any thread has been sent there, the page is
+ * never unmapped.
  */
 #include "attach/inject.h"
 
@@ -28,8 +30,8 @@
 #include <sys/syscall.h>
 
 #define TIMEOUT_NS (5 * NS_PER_S)
-/* Only a helper that has died keeps the borrowed thread waiting for this long. */
-#define TAKE_BACK_TIMEOUT_NS NS_PER_S
+/* The borrowed thread restores itself after this long, which happens only if the helper has died. */
+#define GIVE_BACK_TIMEOUT_NS NS_PER_S
 #define RETRY_NS (2 * NS_PER_MS)
 /* After this long, pthread_create() is taken to be waiting for a lock of another thread. */
 #define UNCONTENDED_NS NS_PER_MS
@@ -38,31 +40,29 @@
 #define CONTINUATION_OFFSET (SMALLEST_PAGE_BYTES / 2)
 #define MAPPED_BYTES (page_bytes() + BLOCK_BYTES)
 
-struct attempt {
+struct injector {
     struct machine_state state;
     const struct target *target;
     struct safe_point_check *check;
     struct bootstrap_block block;
     struct injection *injection;
     struct hold hold;
-    struct call_plan *plans; /* for each held thread; `continues` only if that awaits the pages */
-    uintptr_t frame;         /* the signal frame that holds `state` */
+    /*
+     * One for each held thread; `continues` stays set only if the continuation is waiting for its code to be
+     * mapped.
+     */
+    struct call_plan *plans;
+    uintptr_t frame; /* the signal frame that holds `state` */
     uintptr_t pages;
     uintptr_t continuation_code;
     bool keeps_code_page;
-    size_t turn; /* counts the threads that have been tried */
+    size_t threads_tried; /* so that each stop goes on with the next candidates */
     int hold_failure;
-    const char *objection; /* the thread has started no other */
+    const char *hazard; /* why no thread could call pthread_create(); NULL once one could */
     int failure;
 };
 
-static void nap(uint64_t ns)
-{
-    struct timespec pause = timespec_of(ns);
-    nanosleep(&pause, NULL);
-}
-
-/* Stops at its end. Returns the address or -errno. */
+/* Runs the thread to the end of its mmap system call. Returns the mapped address, or a negative errno. */
 static long follow_mmap(struct tracee *tracee)
 {
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
@@ -78,19 +78,20 @@ static long follow_mmap(struct tracee *tracee)
     }
 }
 
-static bool await_launch(struct attempt *attempt, struct tracee *tracee)
+/* Waits until the borrowed thread has returned from pthread_create(), and returns whether it has. */
+static bool await_launch(struct injector *injector, struct tracee *tracee)
 {
     uint32_t has_launched = 0;
     for (uint64_t start = clock_ns(CLOCK_MONOTONIC); clock_ns(CLOCK_MONOTONIC) - start < TIMEOUT_NS;
-         nap(POLL_NS)) {
+         pause_for(POLL_NS)) {
         if (tracee_await(tracee, 0))
             tracee_resume(tracee, false);
-        if (!target_read(attempt->target, attempt->injection->block + BLOCK_HAS_LAUNCHED, sizeof has_launched,
-                         &has_launched) ||
+        if (!target_read(injector->target, injector->injection->block + BLOCK_HAS_LAUNCHED,
+                         sizeof has_launched, &has_launched) ||
             has_launched)
             break;
         if (clock_ns(CLOCK_MONOTONIC) - start > UNCONTENDED_NS)
-            hold_advance(&attempt->hold, tracee);
+            hold_advance(&injector->hold, tracee);
     }
     return has_launched;
 }
@@ -106,27 +107,28 @@ static bool stop_again(struct tracee *tracee)
     return tracee->state == TRACEE_STOPPED;
 }
 
-static bool restore(const struct attempt *attempt, struct tracee *tracee)
+static bool restore(const struct injector *injector, struct tracee *tracee)
 {
-    tracee->registers = attempt->state.registers;
-    return machine_restore(tracee->tid, &attempt->state) == 0;
+    tracee->registers = injector->state.registers;
+    return machine_restore(tracee->tid, &injector->state) == 0;
 }
 
-/* Unless it has given up waiting, and put itself back. */
-static void take_back(const struct attempt *attempt, struct tracee *tracee)
+/* Restores the borrowed thread, unless it has timed out and restored itself already. */
+static void give_back(const struct injector *injector, struct tracee *tracee)
 {
     if (!stop_again(tracee))
         return;
-    bool is_in_bootstrap = machine_program_counter(&tracee->registers) - attempt->pages < CONTINUATION_OFFSET;
-    attempt->injection->may_unmap = !is_in_bootstrap || restore(attempt, tracee);
+    bool is_in_bootstrap =
+        machine_program_counter(&tracee->registers) - injector->pages < CONTINUATION_OFFSET;
+    injector->injection->may_unmap = !is_in_bootstrap || restore(injector, tracee);
     if (!is_in_bootstrap)
-        resume_call(tracee, attempt->continuation_code, &(struct call_plan){0});
+        resume_call(tracee, injector->continuation_code, &(struct call_plan){0});
 }
 
-/* The thread is at the start of mmap(), and is left at the end of its system call. */
-static int map_pages(struct attempt *attempt, struct tracee *tracee)
+/* The thread must be about to run mmap(). It is left stopped at the end of that system call. */
+static int map_pages(struct injector *injector, struct tracee *tracee)
 {
-    const struct target *target = attempt->target;
+    const struct target *target = injector->target;
     long pages = follow_mmap(tracee);
     if (pages < 0)
         return (int)pages;
@@ -134,89 +136,98 @@ static int map_pages(struct attempt *attempt, struct tracee *tracee)
     if (!target_write(target, (uintptr_t)pages, bootstrap_code, (size_t)(bootstrap_end - bootstrap_code)) ||
         !target_write(target, code, continuation_code, (size_t)(continuation_end - continuation_code)))
         return -EFAULT;
-    attempt->pages = (uintptr_t)pages;
-    attempt->continuation_code = attempt->continuation_code ? attempt->continuation_code : code;
+    injector->pages = (uintptr_t)pages;
+    injector->continuation_code = injector->continuation_code ? injector->continuation_code : code;
     return 0;
 }
 
-static int launch(struct attempt *attempt, struct tracee *tracee)
+static int launch(struct injector *injector, struct tracee *tracee)
 {
-    struct injection *injection = attempt->injection;
-    size_t kept_bytes = attempt->keeps_code_page ? page_bytes() : 0;
-    injection->block = attempt->pages + page_bytes();
+    struct injection *injection = injector->injection;
+    size_t kept_bytes = injector->keeps_code_page ? page_bytes() : 0;
+    injection->block = injector->pages + page_bytes();
     injection->request = injection->block + BLOCK_REQUEST;
-    attempt->block.request.pages = attempt->pages + kept_bytes;
-    attempt->block.request.page_bytes = MAPPED_BYTES - kept_bytes;
+    injector->block.request.pages = injector->pages + kept_bytes;
+    injector->block.request.page_bytes = MAPPED_BYTES - kept_bytes;
     machine_registers call =
-        machine_call(&attempt->state, attempt->frame, attempt->pages, (uintptr_t[6]){injection->block});
-    if (!target_write(attempt->target, injection->block, &attempt->block, sizeof attempt->block) ||
+        machine_call(&injector->state, injector->frame, injector->pages, (uintptr_t[6]){injection->block});
+    if (!target_write(injector->target, injection->block, &injector->block, sizeof injector->block) ||
         !tracee_set_registers(tracee, &call))
         return -EFAULT;
     tracee_resume(tracee, false);
-    if (!await_launch(attempt, tracee))
+    if (!await_launch(injector, tracee))
         return -ETIMEDOUT;
-    take_back(attempt, tracee);
+    give_back(injector, tracee);
     return 0;
 }
 
-static void resume_others(struct attempt *attempt, const struct tracee *borrowed)
+static void resume_others(struct injector *injector, const struct tracee *borrowed)
 {
-    for (size_t i = 0; i < attempt->hold.tracees.count; i++) {
-        if (!attempt->plans[i].continues || &attempt->hold.tracees.items[i] == borrowed)
+    for (size_t i = 0; i < injector->hold.tracees.count; i++) {
+        if (!injector->plans[i].continues || &injector->hold.tracees.items[i] == borrowed)
             continue;
-        resume_in_code(&attempt->hold.tracees.items[i], attempt->continuation_code, &attempt->plans[i]);
-        attempt->keeps_code_page = true;
+        resume_in_code(&injector->hold.tracees.items[i], injector->continuation_code, &injector->plans[i]);
+        injector->keeps_code_page = true;
     }
 }
 
 /*
- * `unfinished` is its call if that needs the pages for its continuation, or NULL. mmap() takes no lock in the
- * process, so for that alone any thread will do, whatever the objection.
+ * Makes the thread map the pages, and then start the new thread if it is at a safe point. `unfinished` is the
+ * plan of its own interrupted call, if that needs the pages for a continuation, or else NULL. mmap() takes no
+ * lock in the process, so even a thread that is not at a safe point can map the pages.
  */
-static int borrow(struct attempt *attempt, struct tracee *tracee, struct call_plan *unfinished)
+static int borrow(struct injector *injector, struct tracee *tracee, struct call_plan *unfinished)
 {
-    /* But for libc's own: setuid() waits for every thread to take one, with a lock that pthread_create()
-     * needs. */
+    /*
+     * All signals are blocked except libc's two internal ones. setuid() waits for every thread to take one of
+     * those, while it holds a lock that pthread_create() needs.
+     */
     uint64_t all_signals = ~(UINT64_C(3) << (__SIGRTMIN - 1));
-    const struct target *target = attempt->target;
+    const struct target *target = injector->target;
     uintptr_t stack_top = unfinished ? unfinished->frame_address : machine_stack_pointer(&tracee->registers);
-    attempt->frame = machine_save(tracee->tid, &tracee->registers, &attempt->state) == 0
-                         ? machine_write_frame(target, &attempt->state, stack_top)
-                         : 0;
+    injector->frame = machine_save(tracee->tid, &tracee->registers, &injector->state) == 0
+                          ? machine_write_frame(target, &injector->state, stack_top)
+                          : 0;
     machine_registers call = machine_call(
-        &attempt->state, attempt->frame, target_symbol(target->libc, "mmap"),
+        &injector->state, injector->frame, target_symbol(target->libc, "mmap"),
         (uintptr_t[6]){0, MAPPED_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, (uintptr_t)-1});
-    if (!attempt->frame || !tracee_set_registers(tracee, &call))
+    if (!injector->frame || !tracee_set_registers(tracee, &call))
         return -EFAULT;
     ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof all_signals, &all_signals);
-    int result = attempt->pages ? 0 : map_pages(attempt, tracee);
+    int result = injector->pages ? 0 : map_pages(injector, tracee);
     if (result == 0 && unfinished &&
-        resume_enter(unfinished, attempt->continuation_code, &attempt->state.registers)) {
-        attempt->keeps_code_page = true;
+        resume_enter(unfinished, injector->continuation_code, &injector->state.registers)) {
+        injector->keeps_code_page = true;
         tracee->has_timeout = unfinished->timeout_ns;
-        machine_write_frame(target, &attempt->state, stack_top);
+        machine_write_frame(target, &injector->state, stack_top);
     }
     if (result == 0)
-        resume_others(attempt, tracee);
-    if (result == 0 && !attempt->objection)
-        return launch(attempt, tracee);
-    /* The kernel restarts a call only on its way out of a stop of this kind. */
+        resume_others(injector, tracee);
+    if (result == 0 && !injector->hazard)
+        return launch(injector, tracee);
+    /*
+     * The kernel restarts a system call on the way out of an interrupt's stop, but not out of a system call
+     * stop.
+     */
     if (tracee->state == TRACEE_AT_SYSTEM_CALL && stop_again(tracee))
-        restore(attempt, tracee);
+        restore(injector, tracee);
     return result;
 }
 
-/* The leader comes first, since a new thread inherits its creator's rights, priority and CPUs. */
-static struct tracee *choose_thread(struct attempt *attempt)
+/*
+ * The leader, which is last in the hold, is tried first, because a new thread inherits its creator's
+ * credentials, priority and CPU affinity.
+ */
+static struct tracee *choose_thread(struct injector *injector)
 {
-    size_t count = attempt->hold.tracees.count;
+    size_t count = injector->hold.tracees.count;
     for (size_t i = 0; i < min_u64(count, CANDIDATES_PER_STOP); i++) {
-        size_t index = count - 1 - attempt->turn++ % count;
-        struct tracee *tracee = &attempt->hold.tracees.items[index];
+        size_t index = count - 1 - injector->threads_tried++ % count;
+        struct tracee *tracee = &injector->hold.tracees.items[index];
         if (tracee->state == TRACEE_GONE)
             continue;
-        attempt->objection = safe_point_objection(attempt->check, tracee, attempt->plans[index].continues);
-        if (!attempt->objection)
+        injector->hazard = safe_point_hazard(injector->check, tracee, injector->plans[index].continues);
+        if (!injector->hazard)
             return tracee;
     }
     return NULL;
@@ -224,85 +235,85 @@ static struct tracee *choose_thread(struct attempt *attempt)
 
 static void *try_threads(void *context)
 {
-    struct attempt *attempt = context;
-    struct hold *hold = &attempt->hold;
-    attempt->objection = "in a wait that cannot be interrupted";
-    attempt->hold_failure = hold_all(hold, 0);
+    struct injector *injector = context;
+    struct hold *hold = &injector->hold;
+    injector->hazard = "in a wait that cannot be interrupted";
+    injector->hold_failure = hold_all(hold, 0);
     AUTO_FREE struct call_plan *plans = allocate_zeroed(hold->tracees.count + 1, sizeof *plans);
-    attempt->plans = plans;
+    injector->plans = plans;
     struct tracee *unfinished = NULL;
     for (size_t i = 0; i < hold->tracees.count; i++) {
-        plans[i].continues = resume_call(&hold->tracees.items[i], attempt->continuation_code, &plans[i]);
+        plans[i].continues = resume_call(&hold->tracees.items[i], injector->continuation_code, &plans[i]);
         unfinished = plans[i].continues ? &hold->tracees.items[i] : unfinished;
     }
-    struct tracee *tracee = attempt->hold_failure ? NULL : choose_thread(attempt);
+    struct tracee *tracee = injector->hold_failure ? NULL : choose_thread(injector);
     tracee = tracee ? tracee : unfinished;
     if (tracee) {
         struct call_plan *plan = &plans[tracee - hold->tracees.items];
-        attempt->failure = borrow(attempt, tracee, plan->continues ? plan : NULL);
+        injector->failure = borrow(injector, tracee, plan->continues ? plan : NULL);
     }
-    hold_settle(hold, attempt->continuation_code);
-    hold_update_timeouts(hold, attempt->continuation_code);
+    hold_settle(hold, injector->continuation_code);
+    hold_update_timeouts(hold, injector->continuation_code);
     return NULL;
 }
 
-static int try_until_done(struct attempt *attempt, struct error *error)
+static int try_until_done(struct injector *injector, struct error *error)
 {
-    const struct target *target = attempt->target;
-    struct sleepers *sleepers = attempt->hold.sleepers;
+    const struct target *target = injector->target;
+    struct blocked_threads *blocked = injector->hold.blocked;
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
     for (; clock_ns(CLOCK_MONOTONIC) < deadline && !interruption_is_pending() &&
-           sleepers_await(sleepers, target, deadline);
-         nap(RETRY_NS)) {
-        int result = tracee_session(target, try_threads, attempt);
+           blocked_threads_await_stoppable(blocked, target, deadline);
+         pause_for(RETRY_NS)) {
+        int result = tracee_session(target, try_threads, injector);
         if (result < 0)
             return FAIL(error, -result,
                         "cannot start a thread to attach with: %s; check the limit on processes (ulimit -u)",
                         strerror(-result));
-        if (attempt->hold_failure == -EPERM)
-            return target_refusal(target, EPERM, error);
-        if (!attempt->hold.tracees.count && !target_is_alive(target))
-            return target_refusal(target, ESRCH, error);
-        if (!attempt->objection && attempt->failure)
-            return FAIL(error, -attempt->failure, "cannot start a thread in %s: %s; it runs on, untraced",
-                        target->name, strerror(-attempt->failure));
-        if (!attempt->objection)
+        if (injector->hold_failure == -EPERM)
+            return target_explain_failure(target, EPERM, error);
+        if (!injector->hold.tracees.count && !target_is_alive(target))
+            return target_explain_failure(target, ESRCH, error);
+        if (!injector->hazard && injector->failure)
+            return FAIL(error, -injector->failure, "cannot start a thread in %s: %s; it runs on, untraced",
+                        target->name, strerror(-injector->failure));
+        if (!injector->hazard)
             return 0;
     }
     if (interruption_is_pending())
-        return FAIL(error, EINTR, "interrupted; %s runs on, untraced", target->name);
-    if (sleepers->fragile)
-        return sleepers_refusal(sleepers, target, error);
+        return interruption_explain(target->name, error);
+    if (blocked->unstoppable)
+        return blocked_threads_explain(blocked, target, error);
     return FAIL(error, EBUSY,
                 "no thread of %s could safely be borrowed in five seconds, and the last was %s; try again, "
                 "or start it with 'ftrail run'",
-                target->name, attempt->objection);
+                target->name, injector->hazard);
 }
 
-int inject(const struct target *target, struct sleepers *sleepers, const struct attach_request *request,
+int inject(const struct target *target, struct blocked_threads *blocked, const struct attach_request *request,
            uintptr_t entry, const char *runtime_path, struct injection *injection, struct error *error)
 {
     static const char *const functions[] = {
         "__errno_location", "pthread_create", "pthread_detach", "dlopen", "dlsym", "dlerror", "pthread_join"};
     *injection = (struct injection){0};
-    struct attempt attempt = {
+    struct injector injector = {
         .target = target,
         .check = safe_point_check_create(target),
         .block = {.entry = entry,
-                  .timeout = timespec_of(TAKE_BACK_TIMEOUT_NS),
+                  .timeout = timespec_of(GIVE_BACK_TIMEOUT_NS),
                   .thread_name = ATTACH_THREAD_NAME,
                   .entry_name = ATTACH_ENTRY,
                   .request = *request},
         .injection = injection,
-        .hold = {.target = target, .sleepers = sleepers},
+        .hold = {.target = target, .blocked = blocked},
         .continuation_code = resume_find_code(target),
     };
     for (size_t i = 0; i < COUNT_OF(functions); i++)
-        attempt.block.functions[i] = target_symbol(target->libc, functions[i]);
-    snprintf(attempt.block.text, sizeof attempt.block.text, "%s", runtime_path);
-    int result = try_until_done(&attempt, error);
-    safe_point_check_destroy(attempt.check);
-    free(attempt.hold.tracees.items);
+        injector.block.functions[i] = target_symbol(target->libc, functions[i]);
+    snprintf(injector.block.text, sizeof injector.block.text, "%s", runtime_path);
+    int result = try_until_done(&injector, error);
+    safe_point_check_destroy(injector.check);
+    free(injector.hold.tracees.items);
     return result;
 }
 

@@ -1,9 +1,9 @@
 /*
- * A thread goes on as if it had been interrupted in a call that the kernel restarts unless a handler runs. So
- * a real signal that comes during the stop ends the call just as it would have: with EINTR, or the count so
- * far.
+ * A thread is resumed as if it had been interrupted in a call that the kernel restarts unless a signal
+ * handler runs. So a real signal that arrives during the stop ends the call just as it would have without the
+ * stop: with EINTR, or with the count of what has been done so far.
  *
- * A thread that is in a continuation already is first taken out of it, so frames never pile up.
+ * A thread that is already in a continuation is first taken out of it, so frames never pile up on its stack.
  */
 #include "attach/resume.h"
 
@@ -32,17 +32,24 @@ uintptr_t resume_find_code(const struct target *target)
     return address && has_code_at(target, address) ? address : 0;
 }
 
-/* Turns the registers into those of the original call, with all that has been done so far as its result. */
+/*
+ * Returns whether the thread is in a continuation. If that was interrupted, this turns `registers` into those
+ * of the original call, with everything that has been done so far as its result.
+ */
 static bool leave_continuation(const struct target *target, machine_registers *registers, uint64_t *began_ns)
 {
-    uintptr_t place = machine_program_counter(registers);
+    uintptr_t address = machine_program_counter(registers);
     long result = machine_was_asleep(registers) ? -EINTR : machine_result(registers);
     bool waits = machine_system_call(registers) == SYS_ppoll;
     struct continuation frame;
-    if (!has_code_at(target, place - OFFSET_OF(waits ? continuation_after_wait : continuation_after_call)) ||
+    if (!has_code_at(target,
+                     address - OFFSET_OF(waits ? continuation_after_wait : continuation_after_call)) ||
         !target_read(target, machine_stack_pointer(registers), sizeof frame, &frame))
         return false;
-    /* In any other case the code has its answer, and is about to use it. */
+    /*
+     * The continuation's own call has ended by itself, and the code is about to use the result, so leave it
+     * be.
+     */
     if (result != -EINTR && (waits || result < 0))
         return true;
     uint64_t done = frame.done + (result > 0 ? (uint64_t)result : 0);
@@ -64,14 +71,14 @@ bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
         return false;
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     uint64_t began_ns = tracee->wait_began_ns ? tracee->wait_began_ns : now;
-    /* Whatever copy of the code it is in stays mapped. */
-    uintptr_t place = machine_program_counter(&registers);
+    /* If the thread is in a continuation, that copy of the code stays mapped, and can be used again. */
+    uintptr_t address = machine_program_counter(&registers);
     bool waits = machine_system_call(&registers) == SYS_ppoll;
     bool was_in_code = leave_continuation(target, &registers, &began_ns);
-    if (was_in_code && machine_program_counter(&registers) == place)
+    if (was_in_code && machine_program_counter(&registers) == address)
         return false;
     if (was_in_code && !code)
-        code = place - OFFSET_OF(waits ? continuation_after_wait : continuation_after_call);
+        code = address - OFFSET_OF(waits ? continuation_after_wait : continuation_after_call);
 
     *plan = (struct call_plan){.target = target,
                                .tid = tracee->tid,
@@ -106,7 +113,7 @@ bool resume_enter(struct call_plan *plan, uintptr_t code, machine_registers *reg
     machine_enter_continuation(
         &entering, frame,
         code + OFFSET_OF(frame->poll.events ? continuation_after_wait : continuation_after_call));
-    /* Unlike a write to /proc/PID/mem, this one stops at a stack's guard page. */
+    /* Unlike a write to /proc/PID/mem, process_vm_writev() fails at a stack's guard page. */
     if (process_vm_writev(plan->tid, &(struct iovec){frame, sizeof *frame}, 1,
                           &(struct iovec){(void *)plan->frame_address, sizeof *frame}, 1, 0) != sizeof *frame)
         return false;

@@ -1,19 +1,26 @@
-/* Makes the system call that a stop has interrupted end as it would have without one. */
+/* Makes a system call that a stop has interrupted end as it would have without the stop. */
 #pragma once
 
 #include "attach/call_plan.h"
 #include "attach/tracee.h"
 
-/* Where the process's runtime has the code of continuations; 0 if it has none, or another version's. */
+/*
+ * Returns the address of the continuation code in the process's runtime, or 0 if the process has no runtime,
+ * or has another version's.
+ */
 uintptr_t resume_find_code(const struct target *target);
 
 /*
- * For a stopped thread that has not been borrowed. Sets its registers so that the call goes on. Without
- * `code` the call can at best start again; the result then says that `plan` awaits resume_enter().
+ * Sets the registers of a stopped thread, other than the borrowed one, so that its call goes on. `code` is
+ * the address of the continuation code in the process. If that is 0, the call can at best be restarted.
+ * Returns true if the call needs a continuation and `code` was 0. Pass `plan` to resume_in_code() or
+ * resume_enter() once the code is there.
  */
 bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan);
 /* Finishes what resume_call() could not do for lack of `code`. */
 void resume_in_code(struct tracee *tracee, uintptr_t code, struct call_plan *plan);
-/* Writes the frame, and changes `registers`, which are those that resume_call() has left, to enter the code.
+/*
+ * Writes the plan's frame on the thread's stack, and changes `registers`, as resume_call() left them, to
+ * enter the continuation. Returns false, with the registers unchanged, if the stack has no room.
  */
 bool resume_enter(struct call_plan *plan, uintptr_t code, machine_registers *registers);

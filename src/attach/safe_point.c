@@ -1,8 +1,8 @@
 /*
- * A thread that is inside the allocator or the loader holds their locks; and with one thread, malloc takes
- * none, and would be entered twice. So the thread's stack is unwound. It must have no frame in those, and it
- * may be in libc only to wait, or for input or output. Locks that other threads hold do no harm, since those
- * are let get on (hold_advance()).
+ * A thread that is inside the allocator or the dynamic loader holds their locks. In a process with one thread
+ * malloc takes no lock, but must still not be entered twice. So the thread's stack is unwound. It must have
+ * no frame in the allocator or the loader, and the thread may be in libc only to wait, or for input or
+ * output. Locks that other threads hold do no harm, because hold_advance() lets those threads run.
  */
 #include "attach/safe_point.h"
 
@@ -16,20 +16,24 @@
 #include <sys/rseq.h>
 #include <sys/syscall.h>
 
-#define MOST_FRAMES 256
+#define MAX_FRAMES 256
 
-enum ground {
-    GROUND_ORDINARY,
-    GROUND_TO_WAIT_IN, /* an allocator's module, in which most functions have no names; or the runtime */
-    GROUND_LOCK,       /* a function that waits for a lock of the program's own */
-    GROUND_ALLOCATOR,
-    GROUND_LOADER,
+enum region_kind {
+    REGION_ORDINARY,
+    /*
+     * A module in which a thread is safe only while it waits: the runtime, or an allocator's module, most of
+     * whose functions have no names.
+     */
+    REGION_WAIT_ONLY,
+    REGION_LOCK, /* a function that waits for a lock of the program's own */
+    REGION_ALLOCATOR,
+    REGION_LOADER,
 };
 
 struct region {
     uintptr_t start;
     uintptr_t end;
-    enum ground ground;
+    enum region_kind kind;
 };
 
 struct safe_point_check {
@@ -38,45 +42,45 @@ struct safe_point_check {
     ARRAY(struct region) regions;
 };
 
-static enum ground ground_of_function(const char *name, bool is_in_program)
+static enum region_kind kind_of_function(const char *name, bool is_in_program)
 {
     static const char *const allocators[] = {"malloc",   "calloc",  "realloc",  "valloc", "aligned_alloc",
                                              "memalign", "mallopt", "mallinfo", "tcache", "_Znw",
                                              "_Zna",     "_Zdl",    "_Zda",     "je_",    "pthread_create"};
     for (size_t i = 0; i < COUNT_OF(allocators); i++)
         if (strstr(name, allocators[i]))
-            return GROUND_ALLOCATOR;
+            return REGION_ALLOCATOR;
     if (is_in_program ? strcmp(name, "free") == 0 : strstr(name, "free") || strstr(name, "fork"))
-        return GROUND_ALLOCATOR;
-    return strcmp(name, "pthread_mutex_lock") == 0 || strcmp(name, "syscall") == 0 ? GROUND_LOCK
-                                                                                   : GROUND_ORDINARY;
+        return REGION_ALLOCATOR;
+    return strcmp(name, "pthread_mutex_lock") == 0 || strcmp(name, "syscall") == 0 ? REGION_LOCK
+                                                                                   : REGION_ORDINARY;
 }
 
 static void add_module(struct safe_point_check *check, const struct target_module *module)
 {
     const struct elf_file *file = &module->file;
-    /* Its file is gone, so it may be an allocator. */
+    /* The module's file is gone, so it cannot be ruled out as an allocator. */
     if (!file->bytes) {
-        ARRAY_PUSH(check->regions, (struct region){module->start, module->end, GROUND_TO_WAIT_IN});
+        ARRAY_PUSH(check->regions, (struct region){module->start, module->end, REGION_WAIT_ONLY});
         return;
     }
     bool allocates = target_symbol(module, "malloc");
     bool has_names = elf_section_of_type(file, SHT_SYMTAB);
     bool is_program = elf_segment(file, PT_INTERP) && module != check->target->libc;
     if (target_symbol(module, "_rtld_global"))
-        ARRAY_PUSH(check->regions, (struct region){module->start, module->end, GROUND_LOADER});
+        ARRAY_PUSH(check->regions, (struct region){module->start, module->end, REGION_LOADER});
     else if ((allocates || target_symbol(module, ATTACH_ENTRY)) && !(is_program && has_names))
-        ARRAY_PUSH(check->regions, (struct region){module->start, module->end, GROUND_TO_WAIT_IN});
+        ARRAY_PUSH(check->regions, (struct region){module->start, module->end, REGION_WAIT_ONLY});
     struct elf_symbols symbols = elf_symbols(file, has_names ? SHT_SYMTAB : SHT_DYNSYM);
     Elf64_Sym symbol;
     const char *name;
     for (size_t i = 0; allocates && (name = elf_symbol_at(symbols, i, &symbol)); i++) {
-        enum ground ground = ELF64_ST_TYPE(symbol.st_info) == STT_FUNC ? ground_of_function(name, is_program)
-                                                                       : GROUND_ORDINARY;
-        if (ground && symbol.st_shndx != SHN_UNDEF)
+        enum region_kind kind =
+            ELF64_ST_TYPE(symbol.st_info) == STT_FUNC ? kind_of_function(name, is_program) : REGION_ORDINARY;
+        if (kind && symbol.st_shndx != SHN_UNDEF)
             ARRAY_PUSH(check->regions,
                        (struct region){module->bias + symbol.st_value,
-                                       module->bias + symbol.st_value + symbol.st_size, ground});
+                                       module->bias + symbol.st_value + symbol.st_size, kind});
     }
 }
 
@@ -121,41 +125,43 @@ void safe_point_check_destroy(struct safe_point_check *check)
     free(check);
 }
 
-struct hearing {
+struct stack_check {
     const struct safe_point_check *check;
     bool is_waiting;
-    bool waits_for_lock; /* that may be one of libc's own */
+    bool waits_for_lock; /* it waits on a futex, which may be one of libc's internal locks */
     size_t frames;
-    const char *objection;
+    const char *hazard;
 };
 
-static int hear_frame(Dwfl_Frame *frame, void *context)
+static int check_frame(Dwfl_Frame *frame, void *context)
 {
-    struct hearing *hearing = context;
-    Dwarf_Addr place;
+    struct stack_check *stack = context;
+    Dwarf_Addr address;
     bool is_interrupted;
-    if (!dwfl_frame_pc(frame, &place, &is_interrupted))
+    if (!dwfl_frame_pc(frame, &address, &is_interrupted))
         return DWARF_CB_ABORT;
-    place -= !is_interrupted;
-    bool is_first = !hearing->frames++;
-    /* The return from a signal handler counts as interrupted too, and a handler may have interrupted
-     * anything. */
-    for (size_t i = 0; i < hearing->check->regions.count; i++) {
-        const struct region *region = &hearing->check->regions.items[i];
-        if (place < region->start || place >= region->end)
+    address -= !is_interrupted;
+    bool is_first = !stack->frames++;
+    /*
+     * A frame counts as interrupted if it is the innermost one, or is libc's code for returning from a signal
+     * handler. A handler may have interrupted anything, so a thread inside one is not safe.
+     */
+    for (size_t i = 0; i < stack->check->regions.count; i++) {
+        const struct region *region = &stack->check->regions.items[i];
+        if (address < region->start || address >= region->end)
             continue;
-        hearing->waits_for_lock &= region->ground != GROUND_LOCK;
-        if (region->ground == GROUND_LOADER)
-            hearing->objection = "in the dynamic loader";
-        else if (region->ground == GROUND_ALLOCATOR)
-            hearing->objection = "in the allocator";
-        else if (is_interrupted && !(is_first && hearing->is_waiting) && !hearing->objection)
-            hearing->objection = is_first ? "busy in libc" : "in a signal handler";
+        stack->waits_for_lock &= region->kind != REGION_LOCK;
+        if (region->kind == REGION_LOADER)
+            stack->hazard = "in the dynamic loader";
+        else if (region->kind == REGION_ALLOCATOR)
+            stack->hazard = "in the allocator";
+        else if (is_interrupted && !(is_first && stack->is_waiting) && !stack->hazard)
+            stack->hazard = is_first ? "busy in libc" : "in a signal handler";
     }
-    return hearing->frames < MOST_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+    return stack->frames < MAX_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
 
-/* The kernel would not notice that the sequence had been left and resumed. */
+/* A thread in a restartable sequence cannot be borrowed, because the kernel would not abort the sequence. */
 static bool is_in_sequence(const struct target *target, const struct tracee *tracee)
 {
     struct __ptrace_rseq_configuration configuration = {0};
@@ -169,11 +175,11 @@ static bool is_in_sequence(const struct target *target, const struct tracee *tra
            machine_program_counter(&tracee->registers) - sequence.start_ip < sequence.post_commit_offset;
 }
 
-const char *safe_point_objection(struct safe_point_check *check, const struct tracee *tracee,
-                                 bool is_in_unfinished_call)
+const char *safe_point_hazard(struct safe_point_check *check, const struct tracee *tracee,
+                              bool is_in_unfinished_call)
 {
     const machine_registers *registers = &tracee->registers;
-    struct hearing hearing = {
+    struct stack_check stack = {
         .check = check,
         .is_waiting =
             is_in_unfinished_call || machine_was_asleep(registers) || machine_has_done_io(registers),
@@ -183,10 +189,12 @@ const char *safe_point_objection(struct safe_point_check *check, const struct tr
     if (tracee->state != TRACEE_STOPPED)
         return "taking a signal";
     if (check->session)
-        dwfl_getthread_frames(check->session, tracee->tid, hear_frame, &hearing);
-    return hearing.objection                       ? hearing.objection
-           : !hearing.frames                       ? "on a stack that cannot be read"
-           : hearing.waits_for_lock                ? "waiting for one of libc's locks"
-           : is_in_sequence(check->target, tracee) ? "in a restartable sequence"
-                                                   : NULL;
+        dwfl_getthread_frames(check->session, tracee->tid, check_frame, &stack);
+    if (stack.hazard)
+        return stack.hazard;
+    if (!stack.frames)
+        return "on a stack that cannot be read";
+    if (stack.waits_for_lock)
+        return "waiting for one of libc's locks";
+    return is_in_sequence(check->target, tracee) ? "in a restartable sequence" : NULL;
 }

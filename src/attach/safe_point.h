@@ -1,4 +1,6 @@
-/* Judges whether a stopped thread can call pthread_create(), which allocates and takes locks. */
+/*
+ * The safe-point check: whether a stopped thread can call pthread_create(), which allocates and takes locks.
+ */
 #pragma once
 
 #include "attach/target.h"
@@ -6,10 +8,13 @@
 
 struct safe_point_check;
 
-/* Does the slow work, before any thread is stopped. */
+/* This reads the symbols and unwind tables, which is slow, so call it before any thread is stopped. */
 struct safe_point_check *safe_point_check_create(const struct target *target);
 void safe_point_check_destroy(struct safe_point_check *check);
 
-/* Why it cannot, as the end of a sentence about the thread; or NULL. */
-const char *safe_point_objection(struct safe_point_check *check, const struct tracee *tracee,
-                                 bool is_in_unfinished_call);
+/*
+ * Returns NULL if the thread is at a safe point. Otherwise returns the words that complete "the thread was
+ * ...".
+ */
+const char *safe_point_hazard(struct safe_point_check *check, const struct tracee *tracee,
+                              bool is_in_unfinished_call);

@@ -1,6 +1,7 @@
 /*
- * The command writes the code itself. Each edit is whole by itself, so the process is sound wherever the
- * command dies. Were the runtime to write, it would go on after the threads had been let go.
+ * The helper writes the edits itself. Each edit is complete on its own, so the process is sound at whatever
+ * point the helper dies. If the runtime wrote them, it would go on writing after the helper's death had
+ * released the other threads.
  */
 #include "attach/stop.h"
 
@@ -15,34 +16,40 @@
 #include <string.h>
 #include <sys/uio.h>
 
-#define MOST_EDITS (1U << 24)
-#define MOST_STOPS 64
-/* Edits that are left after this many stops without progress stay undone. */
-#define MOST_IDLE_STOPS 16
+#define MAX_EDITS (1U << 24)
+#define MAX_STOPS 64
+/* After this many stops without progress, the remaining edits are given up. */
+#define MAX_IDLE_STOPS 16
 #define WRITING_NS (3 * NS_PER_MS)
-/* The threads wait this long at first for one in an uninterruptible wait. It doubles at each failure. */
+/*
+ * How long the stopped threads are kept waiting for a thread in an uninterruptible wait. It doubles from the
+ * first value up to the last, as stops keep failing.
+ */
 #define FIRST_TIMEOUT_NS (100 * NS_PER_MS)
 #define LAST_TIMEOUT_NS (2 * NS_PER_S)
 #define BETWEEN_STOPS_NS (5 * NS_PER_MS)
-/* Less than the runtime waits for the edits. */
-#define FRAGILE_TIMEOUT_NS (7 * NS_PER_S)
+/* This must be shorter than the time for which the runtime waits for the edits. */
+#define STOPPABLE_TIMEOUT_NS (7 * NS_PER_S)
 #define OWN_STACK_MAX_BYTES (1024 * MB)
 #define OTHER_STACK_BYTES MB
-#define MOST_STACKS 4
+#define MAX_STACKS 4
 
 struct stop {
     const struct target *target;
     uintptr_t request_address;
     struct attach_request *request;
-    ARRAY(struct code_edit) edits; /* that are left */
+    ARRAY(struct code_edit) edits; /* those that have not been made yet */
     struct hold hold;
-    ARRAY(uintptr_t) places; /* at which a thread will go on */
+    ARRAY(uintptr_t) resume_addresses; /* where the threads will go on, now or after a signal handler */
     uint64_t timeout_ns;
     uintptr_t main_stack_top;
-    int failure; /* why the last one did not come about */
+    int failure; /* why the last stop failed, or 0 */
 };
 
-/* Signal frames are known by their shape. One that is stale only puts an edit off. */
+/*
+ * Adds the address that each signal frame on the stack will return to. The frames are recognised by their
+ * contents, so a stale one may be found too, but that only postpones an edit.
+ */
 static void scan_stack(struct stop *stop, const struct tracee *tracee, uintptr_t bottom, unsigned stacks_left)
 {
     uintptr_t top = bottom + OTHER_STACK_BYTES;
@@ -56,11 +63,11 @@ static void scan_stack(struct stop *stop, const struct tracee *tracee, uintptr_t
         ssize_t size = process_vm_readv(tracee->tid, &(struct iovec){words, sizeof words}, 1,
                                         &(struct iovec){(void *)at, min_u64(sizeof words, top - at)}, 1, 0);
         for (size_t i = 0; size > 0 && i + SIGNAL_FRAME_WORDS <= (size_t)size / sizeof *words; i++) {
-            uintptr_t place;
+            uintptr_t address;
             uintptr_t interrupted;
-            if (!machine_read_frame(words + i, at + i * sizeof *words, &place, &interrupted))
+            if (!machine_read_frame(words + i, at + i * sizeof *words, &address, &interrupted))
                 continue;
-            ARRAY_PUSH(stop->places, place);
+            ARRAY_PUSH(stop->resume_addresses, address);
             if (stacks_left &&
                 (interrupted < bottom || interrupted > at + i * sizeof *words + VECTOR_STATE_MAX_BYTES))
                 scan_stack(stop, tracee, interrupted, stacks_left - 1);
@@ -70,34 +77,38 @@ static void scan_stack(struct stop *stop, const struct tracee *tracee, uintptr_t
     }
 }
 
-static void find_places(struct stop *stop)
+static void find_resume_addresses(struct stop *stop)
 {
     struct attach_request *request = stop->request;
     size_t in_runtime = 0;
-    stop->places.count = 0;
-    for (const struct tracee *tracee = stop->hold.tracees.items;
-         tracee < stop->hold.tracees.items + stop->hold.tracees.count; tracee++) {
+    stop->resume_addresses.count = 0;
+    for (size_t i = 0; i < stop->hold.tracees.count; i++) {
+        const struct tracee *tracee = &stop->hold.tracees.items[i];
         if (tracee->state == TRACEE_GONE)
             continue;
-        ARRAY_PUSH(stop->places, machine_program_counter(&tracee->registers));
-        scan_stack(stop, tracee, machine_stack_pointer(&tracee->registers), MOST_STACKS);
+        ARRAY_PUSH(stop->resume_addresses, machine_program_counter(&tracee->registers));
+        scan_stack(stop, tracee, machine_stack_pointer(&tracee->registers), MAX_STACKS);
     }
-    for (size_t i = 0; i < stop->places.count; i++)
-        in_runtime +=
-            stop->places.items[i] >= request->runtime_start && stop->places.items[i] < request->runtime_end;
-    /* The one is the thread that waits for this. */
+    for (size_t i = 0; i < stop->resume_addresses.count; i++)
+        in_runtime += stop->resume_addresses.items[i] >= request->runtime_start &&
+                      stop->resume_addresses.items[i] < request->runtime_end;
+    /* One thread is always in the runtime: the one that is waiting for these edits. */
     request->runtime_is_idle |= in_runtime <= 1;
 }
 
 static bool is_in_the_way(const struct stop *stop, const struct code_edit *edit)
 {
-    for (size_t i = 0; i < stop->places.count; i++)
-        if (stop->places.items[i] > edit->address && stop->places.items[i] < edit->address + edit->guarded)
+    for (size_t i = 0; i < stop->resume_addresses.count; i++)
+        if (stop->resume_addresses.items[i] > edit->address &&
+            stop->resume_addresses.items[i] < edit->address + edit->guarded)
             return true;
     return false;
 }
 
-/* One write makes all edits of a page. It may run on into the next, for a jump that is being removed. */
+/*
+ * One write makes all the edits of a page. It extends into the next page only to remove a jump that spans
+ * both.
+ */
 static void write_edits(struct stop *stop)
 {
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + WRITING_NS;
@@ -137,7 +148,7 @@ static void *stop_once(void *context)
         target_read(stop->target, stop->request_address + offsetof(struct attach_request, step), sizeof step,
                     &step) &&
         step == ATTACH_EDITS_READY) {
-        find_places(stop);
+        find_resume_addresses(stop);
         write_edits(stop);
     } else if (!stop->failure) {
         stop->failure = -ESRCH;
@@ -146,12 +157,15 @@ static void *stop_once(void *context)
     return NULL;
 }
 
-/* Gives the process its own copy of each page now, rather than during a stop. A death could tear a jump that
- * spans two. */
+/*
+ * Reads the edits from the process, and rewrites one byte of each page, so that the copy-on-write faults
+ * happen now and not during a stop. A new jump that spans two pages is left out, because it would be half
+ * written if the helper died between the pages.
+ */
 static bool fetch_edits(struct stop *stop)
 {
     size_t count = stop->request->edit_count;
-    if (count > MOST_EDITS)
+    if (count > MAX_EDITS)
         return false;
     ARRAY_RESERVE(stop->edits, count + 1);
     if (!target_read(stop->target, stop->request->edits, count * sizeof *stop->edits.items,
@@ -170,41 +184,42 @@ static bool fetch_edits(struct stop *stop)
     return true;
 }
 
-int stop_and_edit(const struct target *target, struct sleepers *sleepers, uintptr_t address,
+int stop_and_edit(const struct target *target, struct blocked_threads *blocked, uintptr_t address,
                   struct attach_request *request, struct error *error)
 {
     struct stop stop = {target,
                         address,
                         request,
-                        .hold = {.target = target, .sleepers = sleepers},
+                        .hold = {.target = target, .blocked = blocked},
                         .timeout_ns = FIRST_TIMEOUT_NS,
                         .main_stack_top = request->main_stack_top,
                         .failure = -EFAULT};
     bool has_stopped = false;
     bool goes_on = fetch_edits(&stop);
-    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + FRAGILE_TIMEOUT_NS;
-    for (unsigned stops = 0, idle = 0; goes_on && sleepers_await(sleepers, target, deadline); stops++) {
+    uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + STOPPABLE_TIMEOUT_NS;
+    for (unsigned stops = 0, idle = 0; goes_on && blocked_threads_await_stoppable(blocked, target, deadline);
+         stops++) {
         size_t before = stop.edits.count;
         int result = tracee_session(target, stop_once, &stop);
         stop.failure = result < 0 ? result : stop.failure;
         has_stopped |= !stop.failure;
         idle = stop.edits.count == before ? idle + 1 : 0;
         stop.timeout_ns *= stop.failure == -ETIMEDOUT && idle > 2 ? 2 : 1;
-        goes_on = (stop.edits.count || !has_stopped) && stops < MOST_STOPS && idle < MOST_IDLE_STOPS &&
+        goes_on = (stop.edits.count || !has_stopped) && stops < MAX_STOPS && idle < MAX_IDLE_STOPS &&
                   stop.failure != -ESRCH && stop.timeout_ns <= LAST_TIMEOUT_NS && !interruption_is_pending();
         if (goes_on)
-            nanosleep(&(struct timespec){.tv_nsec = BETWEEN_STOPS_NS}, NULL);
+            pause_for(BETWEEN_STOPS_NS);
     }
     free(stop.edits.items);
     free(stop.hold.tracees.items);
-    free(stop.places.items);
+    free(stop.resume_addresses.items);
     if (has_stopped)
         return 0;
-    if (sleepers->fragile)
-        return sleepers_refusal(sleepers, target, error);
+    if (blocked->unstoppable)
+        return blocked_threads_explain(blocked, target, error);
     if (stop.failure == -ETIMEDOUT)
         return FAIL(error, EBUSY,
                     "a thread of %s does not stop, as in a wait for a disk or for a vfork child; try again",
                     target->name);
-    return target_refusal(target, -stop.failure, error);
+    return target_explain_failure(target, -stop.failure, error);
 }

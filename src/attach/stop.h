@@ -1,12 +1,13 @@
 /* Changes a process's code while all of its threads are stopped. */
 #pragma once
 
-#include "attach/sleepers.h"
+#include "attach/blocked_threads.h"
 #include "shm/attach_request.h"
 
 /*
- * Makes the edits of the request, which lies at `address` in the process, and sets its `runtime_is_idle`. An
- * edit that some thread is in the way of at every stop is left out. Fails if there was no stop at all.
+ * Makes the edits that `request` lists, and sets its `runtime_is_idle`. `address` is that of the request in
+ * the process. An edit is left out if some thread is in its way at every stop. Fails only if the threads
+ * could never all be stopped.
  */
-int stop_and_edit(const struct target *target, struct sleepers *sleepers, uintptr_t address,
+int stop_and_edit(const struct target *target, struct blocked_threads *blocked, uintptr_t address,
                   struct attach_request *request, struct error *error);

@@ -18,69 +18,13 @@
 
 #define SECCOMP_STRICT 1
 
-bool target_thread_runs(pid_t id)
-{
-    char state = proc_status_of(id).state;
-    return state && state != 'Z' && state != 'X';
-}
-
-struct thread_ids target_threads(const struct target *target)
-{
-    struct thread_ids ids = {0};
-    AUTO_PROC_CLOSE struct proc_file threads = PROC_OPEN("%d/task", target->pid);
-    /* A leader that has left stays as a zombie. */
-    for (pid_t id; proc_next_id(&threads, &id);)
-        if (id != target->pid || target_thread_runs(id))
-            ARRAY_PUSH(ids, id);
-    return ids;
-}
-
-void target_put_addressees_last(const struct target *target, struct thread_ids ids)
-{
-    size_t others = 0;
-    if (ids.count && *ids.items == target->pid) {
-        memmove(ids.items, ids.items + 1, (ids.count - 1) * sizeof *ids.items);
-        ids.items[ids.count - 1] = target->pid;
-    }
-    for (size_t i = 0; i < ids.count; i++) {
-        pid_t id = ids.items[i];
-        if (id == target->pid || proc_has_children(target->pid, id) > 0)
-            continue;
-        memmove(ids.items + others + 1, ids.items + others, (i - others) * sizeof id);
-        ids.items[others++] = id;
-    }
-}
-
-bool target_thread_has_signal(pid_t id)
-{
-    struct proc_status status = proc_status_of(id);
-    return status.pending_signals & ~status.blocked_signals;
-}
-
-bool target_is_alive(const struct target *target)
-{
-    struct thread_ids ids = target_threads(target);
-    free(ids.items);
-    return ids.count && (target->pidfd < 0 || process_exists(target->pidfd));
-}
-
-bool target_has_memory(const struct target *target)
-{
-    struct thread_ids ids = target_threads(target);
-    bool has_memory = false;
-    for (size_t i = 0; i < ids.count && !has_memory; i++)
-        has_memory = proc_status_of(ids.items[i]).has_memory;
-    free(ids.items);
-    return has_memory;
-}
-
-/* A kernel thread never had any memory. */
+/* A process without memory is exiting, unless it is a kernel thread, which never had any. */
 static bool is_ending(const struct target *target, const struct proc_status *status)
 {
     return !target_has_memory(target) && !status->is_kernel_thread;
 }
 
-int target_refusal(const struct target *target, int failure, struct error *error)
+int target_explain_failure(const struct target *target, int failure, struct error *error)
 {
     char scope[16];
     read_short_file("/proc/sys/kernel/yama/ptrace_scope", sizeof scope, scope);
@@ -114,14 +58,14 @@ int target_refusal(const struct target *target, int failure, struct error *error
         target->name, strerror(failure));
 }
 
-static int in_other_container(const struct target *target, const char *sign, struct error *error)
+static int in_other_container(const struct target *target, const char *evidence, struct error *error)
 {
     return FAIL(error, EXDEV,
                 "%s is in another container: %s; run ftrail inside it (nsenter -a -t %d, or docker exec)",
-                target->name, sign, target->pid);
+                target->name, evidence, target->pid);
 }
 
-int target_check_sight(const struct target *target, const char *path, struct error *error)
+int target_check_sees_file(const struct target *target, const char *path, struct error *error)
 {
     struct thread_ids ids = target_threads(target);
     AUTO_FREE char *seen = string_format("/proc/%d/root%s", ids.count ? *ids.items : target->pid, path);
@@ -131,8 +75,8 @@ int target_check_sight(const struct target *target, const char *path, struct err
     if (stat(path, &ours) == 0 && stat(seen, &theirs) == 0 && ours.st_dev == theirs.st_dev &&
         ours.st_ino == theirs.st_ino)
         return 0;
-    AUTO_FREE char *sign = string_format("it does not see %s", path);
-    return in_other_container(target, sign, error);
+    AUTO_FREE char *evidence = string_format("it does not see %s", path);
+    return in_other_container(target, evidence, error);
 }
 
 static int check_status(const struct target *target, const struct proc_status *status, struct error *error)
@@ -150,7 +94,7 @@ static int check_status(const struct target *target, const struct proc_status *s
                     "%s ftrail ...",
                     target->name, user_name);
     if (status->tracer)
-        return target_refusal(target, EPERM, error);
+        return target_explain_failure(target, EPERM, error);
     if (status->state == 'T')
         return FAIL(error, EBUSY, "%s is stopped; continue it first (kill -CONT %d)", target->name,
                     target->pid);
@@ -187,7 +131,10 @@ static void add_mapping(struct target *target, const struct proc_mapping *mappin
     }
 }
 
-/* A file that has been replaced can still be opened if it is the program, and by root in any case. */
+/*
+ * If the module's file has been replaced, the original can still be opened through `exe` if it is the
+ * program, and through `map_files` by root.
+ */
 static bool open_module(struct target_module *module, pid_t thread)
 {
     AUTO_FREE char *seen = string_format("/proc/%d/root%s", thread, module->path);
@@ -203,12 +150,12 @@ static int read_modules(struct target *target, pid_t thread, struct error *error
 {
     AUTO_PROC_CLOSE struct proc_file maps = PROC_OPEN("%d/maps", thread);
     if (maps.fd < 0)
-        return target_refusal(target, -maps.fd, error);
+        return target_explain_failure(target, -maps.fd, error);
     char line[PROC_MAPS_PREFIX_BYTES + PATH_MAX];
     for (struct proc_mapping mapping; proc_next_mapping(&maps, sizeof line, line, &mapping);)
         add_mapping(target, &mapping);
-    for (struct target_module *module = target->modules.items;
-         module < target->modules.items + target->modules.count; module++) {
+    for (size_t i = 0; i < target->modules.count; i++) {
+        struct target_module *module = &target->modules.items[i];
         const Elf64_Phdr *first =
             module->is_code && open_module(module, thread) ? elf_segment(&module->file, PT_LOAD) : NULL;
         module->bias = first ? module->start - page_start(first->p_vaddr) : 0;
@@ -223,12 +170,17 @@ static int check_program(const struct target *target, pid_t thread, struct error
     AUTO_FREE char *path = string_format("/proc/%d/exe", thread);
     struct elf_file file;
     int result = elf_open(&file, path);
-    /* A program that was started through ld.so has that as its file. */
-    bool is_sound =
+    /*
+     * Two kinds of file look static but are not refused: one that links the runtime, and ld.so itself, which
+     * is the file of a program that was started through it.
+     */
+    bool is_exempt =
         result == 0 && (elf_find_symbol(&file, "ftrail_join") || elf_find_symbol(&file, "_rtld_global"));
-    const char *refusal = result == -ENOTSUP       ? "it is not an " ARCH_NAME " program"
-                          : result < 0 || is_sound ? NULL
-                                                   : functions_refusal(&file);
+    const char *refusal = NULL;
+    if (result == -ENOTSUP)
+        refusal = "it is not an " ARCH_NAME " program";
+    else if (result == 0 && !is_exempt)
+        refusal = functions_refusal(&file);
     elf_close(&file);
     if (!refusal && !(target->libc && target_symbol(target->libc, "_dl_find_object")))
         refusal = "it does not use glibc 2.35 or later, or that has been replaced since it started; restart "
@@ -244,7 +196,7 @@ static int examine(struct target *target, pid_t thread, struct error *error)
 {
     AUTO_FREE char *memory = string_format("/proc/%d/mem", thread);
     if ((target->memory = open(memory, O_RDWR | O_CLOEXEC)) < 0)
-        return target_refusal(target, errno, error);
+        return target_explain_failure(target, errno, error);
     AUTO_FREE char *namespace = string_format("/proc/%d/ns/pid", thread);
     struct stat status;
     if (stat(namespace, &status) == 0 && status.st_ino != trail_pid_namespace())
@@ -300,7 +252,7 @@ uintptr_t target_symbol(const struct target_module *module, const char *name)
     return address ? module->bias + address : 0;
 }
 
-/* A copy in the program stands down for one in a library, which comes later in the list. */
+/* A copy of the runtime in the program defers to one in a library, which comes later in the list. */
 uintptr_t target_runtime_section(const struct target *target, const char *name)
 {
     uintptr_t address = 0;

@@ -11,7 +11,7 @@ struct target_module {
     char *path;
     uintptr_t start;
     uintptr_t end;
-    uintptr_t first_end; /* of its first mapping */
+    uintptr_t first_end; /* the end of its first mapping */
     uintptr_t bias;
     bool is_code;
     struct elf_file file; /* not open if the file is gone */
@@ -34,37 +34,42 @@ struct thread_ids {
 };
 
 /*
- * Refuses a process that cannot be attached to, with the cause and the cure. `force` passes a seccomp filter,
- * and lets a stop make a timeout end late.
+ * Fails, with the cause and the cure, if the process cannot be attached to. `force` accepts a process with a
+ * seccomp filter, and lets a stop make a timeout end late.
  */
 int target_open(struct target *target, pid_t pid, bool force, struct error *error);
 void target_close(struct target *target);
-/* Words a failure of ptrace. */
-int target_refusal(const struct target *target, int failure, struct error *error);
-/* Fails unless the process finds this very file at `path`. */
-int target_check_sight(const struct target *target, const char *path, struct error *error);
+/* Finds out why ptrace failed with the errno `failure`, fills `error`, and returns a negative errno. */
+int target_explain_failure(const struct target *target, int failure, struct error *error);
+/* Fails unless `path` names the same file for the process as it does for us. */
+int target_check_sees_file(const struct target *target, const char *path, struct error *error);
 
-/* Those that have not ended. The caller frees the items. */
+/* Lists the threads that have not ended. The caller frees the items. */
 struct thread_ids target_threads(const struct target *target);
 /*
- * The kernel drops a signal that the program ignores, unless the thread that it is addressed to is under
- * ptrace. Then it may wake any thread for it, and so end that one's call. A process's signals are addressed
- * to its leader, and SIGCHLD to a child's parent. This moves those threads to the end, the leader last.
+ * Moves the threads that signals are addressed to, to the end of `ids`. Those are the parents of child
+ * processes, which get SIGCHLD, and last of all the leader, which gets the process's signals. hold.c explains
+ * why the order matters.
  */
-void target_put_addressees_last(const struct target *target, struct thread_ids ids);
-/* Whether one is pending for this very thread, and not blocked. */
+void target_put_signal_receivers_last(const struct target *target, struct thread_ids ids);
+/* Whether a signal is pending for this particular thread, and is not blocked. */
 bool target_thread_has_signal(pid_t id);
 bool target_thread_runs(pid_t id);
+/* Returns the thread's CPU, or -1 unless the thread is in an interruptible sleep. */
+int target_sleeping_cpu(const struct target *target, pid_t tid);
+/* Reads /proc/PID/task/TID/`name` as text. Returns false if the thread or the file is not there. */
+bool target_read_thread_file(const struct target *target, pid_t tid, const char *name, size_t size,
+                             char *text);
 bool target_is_alive(const struct target *target);
-/* False once it has begun to end. */
+/* This becomes false as soon as the process begins to exit. */
 bool target_has_memory(const struct target *target);
 
-/* 0 if the module does not define it. */
+/* Returns the symbol's address in the process, or 0 if the module does not define it. */
 uintptr_t target_symbol(const struct target_module *module, const char *name);
 
-/* Where the runtime has this section; 0 if the process has no runtime. */
+/* Returns the address of the runtime's section `name` in the process, or 0 if the process has no runtime. */
 uintptr_t target_runtime_section(const struct target *target, const char *name);
 
-/* These pass by the pages' protection. */
+/* These ignore the pages' protection, and return whether all `size` bytes were copied. */
 bool target_read(const struct target *target, uintptr_t address, size_t size, void *out);
 bool target_write(const struct target *target, uintptr_t address, const void *data, size_t size);

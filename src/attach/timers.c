@@ -1,6 +1,6 @@
 /*
- * The list does not say whose a timer is. But a thread's timer goes when the thread is stopped, so it is
- * among those that a second reading lacks.
+ * The list does not say which thread a timer belongs to. But a thread's timer is cancelled when the thread is
+ * stopped, so it is among those that are listed before the stop and not after it.
  */
 #include "attach/timers.h"
 
@@ -57,7 +57,10 @@ static int compare_timers(const void *left, const void *right)
 bool timers_read(struct sleep_timers *timers)
 {
     timers->count = 0;
-    /* The kernel skips a timer if an earlier one goes while it prints them. */
+    /*
+     * The list is read twice, because the kernel skips a timer if an earlier one is removed while it prints
+     * them.
+     */
     for (int pass = 0; pass < 2; pass++)
         if (!add_timers(timers))
             return false;

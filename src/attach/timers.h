@@ -4,7 +4,7 @@
 #include "base/memory.h"
 
 struct sleep_timer {
-    uint64_t address; /* hashed */
+    uint64_t address; /* as the kernel prints it, which is hashed */
     uint64_t expiry_ns;
 };
 
@@ -14,8 +14,11 @@ struct sleep_timers {
     size_t capacity;
 };
 
-/* False if the file is closed to us, or its clock is not our CLOCK_MONOTONIC. The caller frees the items. */
+/*
+ * Returns false if we may not read the file, or if its clock is not our CLOCK_MONOTONIC, as in a time
+ * namespace. The caller frees the items.
+ */
 bool timers_read(struct sleep_timers *timers);
-/* The latest expiry up to `limit_ns` of those that are only in `before`; 0 if there is none. */
+/* Returns the latest expiry, up to `limit_ns`, among the timers in `before` that `after` lacks, or 0. */
 uint64_t timers_latest_removed(const struct sleep_timers *before, const struct sleep_timers *after,
                                uint64_t limit_ns);

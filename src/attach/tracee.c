@@ -13,12 +13,15 @@
 #include <sys/wait.h>
 
 #define SYSTEM_CALL_STOP (SIGTRAP | 0x80)
-/* Another thread of the caller's may take the SIGCHLD. */
-#define LOOK_AGAIN_NS NS_PER_MS
+/* Another thread of this process may take the SIGCHLD, so waitpid() is also polled at this interval. */
+#define POLL_NS NS_PER_MS
 #define OVERDUE_NS (100 * NS_PER_MS)
 #define STARVED_NS (10 * NS_PER_S)
 
-/* An exec waits for the tracer to reap the threads that it has ended, while a seize waits for the exec. */
+/*
+ * This breaks a deadlock: an exec waits for us to reap the threads that it has killed, while PTRACE_SEIZE
+ * waits for the exec.
+ */
 static void reap_ended_threads(const struct target *target)
 {
     struct thread_ids ids = target_threads(target);
@@ -41,7 +44,7 @@ int tracee_session(const struct target *target, void *(*work)(void *), void *con
     }
 }
 
-/* The id comes from a list, and may have gone to a thread of another process since. */
+/* The thread id was read earlier, and may have been reused by another process since. */
 static bool is_of_target(const struct target *target, pid_t tid)
 {
     return (tgkill(target->pid, tid, 0) == 0 || errno != ESRCH) && process_exists(target->pidfd);
@@ -54,7 +57,9 @@ int tracee_seize(struct tracee *tracee, const struct target *target, pid_t tid)
         return -ESRCH;
     if (ptrace(PTRACE_SEIZE, tid, NULL, (long)PTRACE_O_TRACESYSGOOD) < 0)
         return -errno;
-    /* From here on the id cannot change hands. A stranger is never stopped, and the session's end frees it.
+    /*
+     * Once seized, the id cannot be reused. If it turns out to belong to another process, that thread is
+     * never stopped, and the end of the session releases it.
      */
     if (!is_of_target(target, tid))
         return -ESRCH;
@@ -62,16 +67,21 @@ int tracee_seize(struct tracee *tracee, const struct target *target, pid_t tid)
     return 0;
 }
 
-void tracee_interrupt(struct tracee *tracee, const struct sleepers *sleepers)
+void tracee_interrupt(struct tracee *tracee, const struct blocked_threads *blocked)
 {
     if (tracee->state == TRACEE_GONE)
         return;
-    /* It is closed only afterwards, so that the thread has no time to start another wait in between. */
+    /*
+     * `fd` is closed only after the interrupt, to give the thread no time to start another wait in between.
+     */
     AUTO_CLOSE int fd = -1;
-    if (sleepers) {
-        /* A signal that it would have been spared may have woken it since it was seized. */
+    if (blocked) {
+        /*
+         * Under ptrace even an ignored signal wakes the thread, and one may have done so since it was seized.
+         */
         bool was_signalled = tracee_await(tracee, 0) && tracee->state == TRACEE_SIGNALLED;
-        tracee->wait_began_ns = sleepers_confirm(sleepers, tracee->target, tracee->tid, was_signalled, &fd);
+        tracee->wait_began_ns =
+            blocked_threads_wait_start(blocked, tracee->target, tracee->tid, was_signalled, &fd);
     }
     ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     tracee->interrupted_ns = clock_ns(CLOCK_MONOTONIC);
@@ -101,7 +111,7 @@ bool tracee_await(struct tracee *tracee, uint64_t deadline_ns)
         int status;
         pid_t found = waitpid(tracee->tid, &status, __WALL | WNOHANG);
         uint64_t left = found ? 0 : excess_over(deadline_ns, clock_ns(CLOCK_MONOTONIC));
-        struct timespec pause = timespec_of(min_u64(left, LOOK_AGAIN_NS));
+        struct timespec pause = timespec_of(min_u64(left, POLL_NS));
         if (found < 0)
             tracee->state = TRACEE_GONE;
         else if (found)
@@ -119,7 +129,7 @@ bool tracee_is_worth_waiting_for(const struct tracee *tracee, uint64_t since_ns)
     uint64_t waited = clock_ns(CLOCK_MONOTONIC) - since_ns;
     if (waited < OVERDUE_NS)
         return true;
-    /* One that only lacks a CPU has been woken, and its call will fail unless we stay. */
+    /* A runnable thread has already been woken from its call, which will fail unless we stay to repair it. */
     char state = proc_stat_of_thread(tracee->target->pid, tracee->tid).state;
     return waited < STARVED_NS && (state == 'R' || state == 't');
 }

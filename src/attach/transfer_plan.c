@@ -1,7 +1,8 @@
 /*
- * A call that has moved some bytes returns their count at a stop, and one on a socket with a timeout fails
- * with EINTR. A short count may also be the call's own, as at the end of a stream. So the rest is planned
- * such that in that case it ends at once, with nothing more.
+ * Plans the rest of a call for input or output. At a stop, a call that has transferred some bytes returns
+ * their count, and a call on a socket with a timeout fails with EINTR. A short count may also be the call's
+ * true result, as at the end of a stream. So the rest is planned in such a way that it then ends at once, and
+ * transfers nothing more.
  */
 #include "attach/call_plan.h"
 #include "attach/descriptor.h"
@@ -14,11 +15,11 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-/* The kernel moves no more in one call. */
-#define MOST_BYTES UINT64_C(0x7ffff000)
+/* The kernel transfers at most this many bytes in one call. */
+#define TRANSFER_MAX_BYTES UINT64_C(0x7ffff000)
 
 /* The arguments of any call that moves bytes between a descriptor and memory. */
-struct transfer {
+struct io_arguments {
     struct descriptor file;
     uint64_t buffer;
     uint64_t length; /* of all the vectors, if it has them */
@@ -37,7 +38,7 @@ static void may_lose_time(struct call_plan *plan)
 static struct descriptor descriptor_in(struct call_plan *plan, int argument)
 {
     struct descriptor file = descriptor_read(plan->target, plan->tid, (int)plan->call.arguments[argument]);
-    /* It may have a timeout. */
+    /* A socket whose options could not be read may have a timeout. */
     if (file.is_unknown && file.blocks)
         may_lose_time(plan);
     return file;
@@ -52,8 +53,8 @@ static void wait_for(struct call_plan *plan, int argument, short events, uint64_
 }
 
 /*
- * For a call that has done nothing: the wait has what is left of the timeout, and the call follows as it was.
- * If another thread or process takes what has come in between, the call blocks with its whole timeout.
+ * Plans a call that has done nothing yet: poll for the rest of the timeout, and then repeat the call
+ * unchanged. If another thread or process takes the data in between, the call blocks with its whole timeout.
  */
 static void wait_and_repeat(struct call_plan *plan, int argument, short events, uint64_t timeout_ns)
 {
@@ -63,7 +64,9 @@ static void wait_and_repeat(struct call_plan *plan, int argument, short events, 
     may_lose_time(plan);
 }
 
-/* The same for a call that can be told not to block, and so goes back to the wait. */
+/*
+ * Like wait_and_repeat(), for a call that takes MSG_DONTWAIT. If the data is gone, it goes back to polling.
+ */
 static void wait_and_try(struct call_plan *plan, uint64_t timeout_ns)
 {
     if (!timeout_ns || plan->call.result != -EINTR)
@@ -74,8 +77,11 @@ static void wait_and_try(struct call_plan *plan, uint64_t timeout_ns)
     plan->frame.arguments[plan->frame.flags_argument] |= MSG_DONTWAIT;
 }
 
-/* Returns their total, and makes the frame start `done` bytes into them. */
-static uint64_t walk_vectors(struct call_plan *plan, const struct transfer *transfer, bool plans)
+/*
+ * Returns the total length of the vectors. If `plans` is set, it also makes the frame start `done` bytes into
+ * them.
+ */
+static uint64_t walk_vectors(struct call_plan *plan, const struct io_arguments *transfer, bool plans)
 {
     struct iovec vectors[IOV_MAX];
     struct continuation *frame = &plan->frame;
@@ -94,9 +100,12 @@ static uint64_t walk_vectors(struct call_plan *plan, const struct transfer *tran
     return total;
 }
 
-/* Makes the frame move the rest by the call `number`, whose arguments are those of read() or of recvfrom().
+/*
+ * Makes the frame transfer the rest with the system call `number`, which takes the arguments of read() or of
+ * recvfrom().
  */
-static void move_rest(struct call_plan *plan, const struct transfer *transfer, long number, uint64_t wanted)
+static void transfer_rest(struct call_plan *plan, const struct io_arguments *transfer, long number,
+                          uint64_t wanted)
 {
     struct continuation *frame = &plan->frame;
     plan->continues = true;
@@ -115,11 +124,11 @@ static void move_rest(struct call_plan *plan, const struct transfer *transfer, l
         walk_vectors(plan, transfer, true);
 }
 
-static void plan_send(struct call_plan *plan, struct transfer *transfer)
+static void plan_send(struct call_plan *plan, struct io_arguments *transfer)
 {
     const struct descriptor *file = &transfer->file;
     uint64_t done = plan->frame.done;
-    /* Other flags mark the call as a whole, and so would mark each piece. */
+    /* Any other flag applies to the call as a whole, and would wrongly be applied to each piece. */
     bool can_split = !(transfer->flags & ~(uint32_t)(MSG_NOSIGNAL | MSG_MORE));
     if (file->is_stream && !can_split)
         plan->loss = LOSES_RESULT;
@@ -131,12 +140,12 @@ static void plan_send(struct call_plan *plan, struct transfer *transfer)
         if (!done)
             return;
         wait_for(plan, 0, POLLOUT, 0);
-        move_rest(plan, transfer, SYS_write, transfer->length);
+        transfer_rest(plan, transfer, SYS_write, transfer->length);
     } else if (can_split && (done ? file->is_stream || file->is_unknown
                                   : file->is_stream && file->send_timeout_ns && !transfer->has_control)) {
         transfer->flags |= done ? MSG_NOSIGNAL : 0;
         wait_for(plan, 0, POLLOUT, file->send_timeout_ns);
-        move_rest(plan, transfer, SYS_sendto, transfer->length);
+        transfer_rest(plan, transfer, SYS_sendto, transfer->length);
         /* TCP has one timeout for the whole call, and a Unix socket one for each piece. */
         plan->frame.renewal = timespec_of(file->is_unix ? file->send_timeout_ns : 0);
     } else {
@@ -144,11 +153,11 @@ static void plan_send(struct call_plan *plan, struct transfer *transfer)
     }
 }
 
-static void plan_terminal_read(struct call_plan *plan, const struct transfer *transfer)
+static void plan_terminal_read(struct call_plan *plan, const struct io_arguments *transfer)
 {
     const struct descriptor *file = &transfer->file;
     uint64_t wanted = min_u64(file->low_water, transfer->length);
-    /* SA_RESTART applies to this wait, and would not to ppoll(). */
+    /* This wait cannot be replaced by ppoll(), because SA_RESTART applies to read() and not to ppoll(). */
     if (!wanted && file->receive_timeout_ns)
         plan->loss = LOSES_TIME;
     if (wanted > 1 && transfer->vectors)
@@ -160,13 +169,13 @@ static void plan_terminal_read(struct call_plan *plan, const struct transfer *tr
     /* Without VTIME, poll() would wait for VMIN more bytes. */
     if (file->receive_timeout_ns)
         wait_for(plan, 0, POLLIN, file->receive_timeout_ns);
-    move_rest(plan, transfer, SYS_read, wanted);
+    transfer_rest(plan, transfer, SYS_read, wanted);
     plan->frame.arguments[2] = wanted - plan->frame.done;
     plan->frame.renewal = timespec_of(file->receive_timeout_ns);
     plan->frame.top_up_to = transfer->length;
 }
 
-static void plan_receive(struct call_plan *plan, const struct transfer *transfer)
+static void plan_receive(struct call_plan *plan, const struct io_arguments *transfer)
 {
     const struct descriptor *file = &transfer->file;
     struct continuation *frame = &plan->frame;
@@ -174,18 +183,21 @@ static void plan_receive(struct call_plan *plan, const struct transfer *transfer
     uint64_t wanted = waits_for_all ? transfer->length : min_u64(file->low_water, transfer->length);
     plan->wakes_midway = wanted > 1;
     if (wanted > 1 && (transfer->flags & MSG_PEEK) && !file->is_unknown) {
-        /* It has taken nothing, so it can start again. On a Unix socket it never waits for the rest. */
+        /* A peek consumes nothing, so it can start again. On a Unix socket it never waits for the rest. */
         plan->loss = file->receive_timeout_ns ? LOSES_TIME : LOSES_NOTHING;
         plan->continues = !file->is_unix && frame->done && frame->done < wanted && !transfer->has_control;
         frame->done = 0;
     } else if (wanted > 1 && (file->is_unknown || (file->is_unix && transfer->has_control))) {
-        /* The kernel has overwritten the size of the room for descriptors, which the rest may bring. */
+        /*
+         * The kernel has overwritten msg_controllen, and the rest of the data may bring descriptors that need
+         * it.
+         */
         plan->loss = LOSES_RESULT;
     } else if (frame->done ? frame->done < wanted
                            : file->receive_timeout_ns && !transfer->has_address && !transfer->has_control &&
                                  (wanted > 1 || !transfer->vectors)) {
         wait_for(plan, 0, POLLIN, file->receive_timeout_ns);
-        move_rest(plan, transfer, SYS_recvfrom, wanted);
+        transfer_rest(plan, transfer, SYS_recvfrom, wanted);
         frame->tries_at_timeout = true;
     } else if (wanted <= 1 && (plan->call.number == SYS_recvfrom || plan->call.number == SYS_recvmsg)) {
         wait_and_try(plan, file->receive_timeout_ns);
@@ -194,7 +206,7 @@ static void plan_receive(struct call_plan *plan, const struct transfer *transfer
     }
 }
 
-static bool read_arguments(struct call_plan *plan, struct transfer *transfer)
+static bool read_arguments(struct call_plan *plan, struct io_arguments *transfer)
 {
     const uint64_t *arguments = plan->call.arguments;
     struct msghdr message;
@@ -213,15 +225,15 @@ static bool read_arguments(struct call_plan *plan, struct transfer *transfer)
     case SYS_recvmsg:
         if (!target_read(plan->target, arguments[1], sizeof message, &message))
             return false;
-        *transfer = (struct transfer){.vectors = (uintptr_t)message.msg_iov,
-                                      .vector_count = message.msg_iovlen,
-                                      .flags = (uint32_t)arguments[2],
-                                      .has_address = message.msg_name,
-                                      .has_control = message.msg_control};
+        *transfer = (struct io_arguments){.vectors = (uintptr_t)message.msg_iov,
+                                          .vector_count = message.msg_iovlen,
+                                          .flags = (uint32_t)arguments[2],
+                                          .has_address = message.msg_name,
+                                          .has_control = message.msg_control};
         break;
     case SYS_preadv2:
     case SYS_pwritev2:
-        /* Only without an offset and flags are they readv() and writev(). */
+        /* These two are the same as readv() and writev() only if they have no offset and no flags. */
         if (arguments[3] != UINT64_MAX || (uint32_t)arguments[5])
             return false;
         __attribute__((fallthrough));
@@ -235,16 +247,16 @@ static bool read_arguments(struct call_plan *plan, struct transfer *transfer)
 
 static void plan_bytes(struct call_plan *plan, bool sends)
 {
-    struct transfer transfer = {0};
+    struct io_arguments transfer = {0};
     if (!read_arguments(plan, &transfer) || (transfer.flags & (MSG_DONTWAIT | MSG_ERRQUEUE)) ||
         (!sends && (transfer.flags & MSG_OOB)))
         return;
-    transfer.length = min_u64(transfer.length, MOST_BYTES);
+    transfer.length = min_u64(transfer.length, TRANSFER_MAX_BYTES);
     if (plan->frame.done >= transfer.length)
         return;
     transfer.file = descriptor_in(plan, 0);
     if (transfer.file.kind == DESCRIPTOR_ENDLESS && plan->frame.done)
-        move_rest(plan, &transfer, sends ? SYS_write : SYS_read, transfer.length);
+        transfer_rest(plan, &transfer, sends ? SYS_write : SYS_read, transfer.length);
     else if (transfer.file.blocks && sends)
         plan_send(plan, &transfer);
     else if (transfer.file.blocks && transfer.file.kind == DESCRIPTOR_TERMINAL)
@@ -269,7 +281,9 @@ static void plan_messages(struct call_plan *plan, bool sends)
     } else if (!frame->done) {
         wait_and_repeat(plan, 0, sends ? POLLOUT : POLLIN, timeout_ns);
     } else if (frame->done < count && (sends || !(flags & MSG_WAITFORONE))) {
-        /* recvmmsg() keeps what is left of its own timeout there, and ends when that is zero. */
+        /*
+         * recvmmsg() writes what is left of its own timeout to its last argument, and ends when that is zero.
+         */
         struct timespec left = {.tv_sec = 1};
         if (!sends && plan->call.arguments[4])
             target_read(plan->target, plan->call.arguments[4], sizeof left, &left);
@@ -282,23 +296,26 @@ static void plan_messages(struct call_plan *plan, bool sends)
     }
 }
 
-/* sendfile(), splice() and copy_file_range(). The kernel has moved their offsets on. */
+/*
+ * Plans sendfile(), splice() and copy_file_range(). The parameters are the indexes of their arguments. The
+ * kernel has already advanced the offsets.
+ */
 static void plan_copy(struct call_plan *plan, int from, int offset, int to, int length)
 {
     struct descriptor source = descriptor_in(plan, from);
     struct descriptor sink = descriptor_in(plan, to);
     struct continuation *frame = &plan->frame;
-    uint64_t wanted = min_u64(plan->call.arguments[length], MOST_BYTES);
+    uint64_t wanted = min_u64(plan->call.arguments[length], TRANSFER_MAX_BYTES);
     if (plan->call.arguments[offset])
         target_read(plan->target, plan->call.arguments[offset], sizeof source.position, &source.position);
     bool has_more = source.kind == DESCRIPTOR_FILE ? source.position < source.size
                                                    : source.has_bytes || source.kind == DESCRIPTOR_ENDLESS;
     plan->wakes_midway = sink.is_stream && !sink.is_unix;
-    /* Into a pipe they move what fits, and do not wait for the rest. */
+    /* When they write to a pipe, these calls transfer what fits, and do not wait for more room. */
     if (frame->done && frame->done < wanted && has_more && sink.blocks && sink.kind != DESCRIPTOR_PIPE) {
         wait_for(plan, to, POLLOUT, sink.send_timeout_ns);
         frame->arguments[length] = wanted - frame->done;
-        /* Nor do they wait for a pipe to fill again. */
+        /* Once splice() has transferred something, it does not wait for its source pipe to fill again. */
         if (plan->call.number == SYS_splice)
             frame->arguments[5] |= SPLICE_F_NONBLOCK;
     } else if (source.kind == DESCRIPTOR_SOCKET) {
@@ -321,7 +338,7 @@ static void plan_connect(struct call_plan *plan)
 
 static void plan_random(struct call_plan *plan)
 {
-    uint64_t wanted = min_u64(plan->call.arguments[1], MOST_BYTES);
+    uint64_t wanted = min_u64(plan->call.arguments[1], TRANSFER_MAX_BYTES);
     plan->continues = plan->frame.done && plan->frame.done < wanted;
     plan->frame.arguments[0] += plan->frame.done;
     plan->frame.arguments[1] = wanted - plan->frame.done;
