@@ -1,7 +1,11 @@
 /*
- * Moving a function's first bytes is safe if nothing leads into them but calls of the function, and if it is
- * entered as a function is. So one pass decodes all of the module's code, and marks every address that a
- * jump, a jump table, an operand or a pointer in the data could lead to. A wrong mark only costs a function.
+ * Relocating a function's first instructions is safe if nothing leads into them except calls of the function,
+ * and if the function is entered by an ordinary call. So one pass decodes all of the module's code, and marks
+ * every address that a jump, a jump table, an operand or a pointer in the data could lead to. A needless mark
+ * is harmless, except that it leaves a function untraced.
+ *
+ * A part is a piece of code that has a symbol or unwind rules of its own, but belongs to another function,
+ * which jumps into it. GCC's .cold sections are the usual example.
  */
 #include "elf/branch_analysis.h"
 
@@ -16,24 +20,29 @@
 
 #define CODE_MAX_BYTES (2048 * MB)
 #define TABLE_MAX_ENTRIES 65536
-/* Tables of differences between labels count from one of the last labels whose address was taken. */
+/*
+ * The entries of some jump tables are differences from a label. This many of the function's most recently
+ * referenced labels are tried as that base.
+ */
 #define LABEL_BASES 2
 /* At a function's entry, its return address is on the stack, or still in the link register. */
 #define ENTRY_RETURN_ADDRESS_RULE (CALL_PUSHED_BYTES ? RULE_AT_OFFSET : RULE_SAME)
 
-enum fact {
+enum function_fact {
     IS_CALLED = 1,
     IS_POINTED_AT = 2,
-    IS_BRANCHED_TO = 4, /* from other code, conditionally or from within a frame */
+    /* Other code jumps to its start, conditionally or with a frame still open, so not as a tail call. */
+    IS_BRANCHED_TO = 4,
     USES_RED_ZONE = 8,
     JUMPS_INTO_OTHER = 16,
     RETURNS = 32,
-    HAS_ITS_FLAGS_READ = 64, /* after a call of it; but what follows a call that never returns is unrelated */
+    /* A caller reads the CPU's flags after calling it, which matters only if it also RETURNS. */
+    HAS_ITS_FLAGS_READ = 64,
 };
 
-struct facts {
+struct function_facts {
     uint32_t partner; /* 1 + the index of the part that it jumps to, such as its .cold one */
-    uint32_t jumper;  /* the same for a part that jumps to its start */
+    uint32_t jumper;  /* 1 + the index of a function or part that jumps to its start */
     uint8_t bits;
 };
 
@@ -45,29 +54,31 @@ struct branch_analysis {
     uint64_t start;
     uint64_t size;
     uint8_t *marks; /* a bit for each byte of code */
-    struct facts *facts;
+    struct function_facts *facts;
     struct import_places fentry;
 };
 
-/* One function's pass. */
-struct sweep {
+/* The state of the pass over one function. */
+struct function_pass {
     struct branch_analysis *analysis;
     struct function *function;
-    struct facts *facts;
+    struct function_facts *facts;
     uint64_t bases[LABEL_BASES];
     struct frame_rules rules;
     bool has_rules;
     bool has_callers_flags;
-    uint64_t flags_from; /* the function whose call has left the flags as they are; else 0 */
+    uint64_t flags_from; /* the callee that last set the CPU's flags, or 0 if an instruction did */
 };
 
-static void obstruct(struct function *function, enum obstacle obstacle)
+static void set_obstacle(struct function *function, enum obstacle obstacle)
 {
     function->obstacle = function->obstacle ? function->obstacle : obstacle;
 }
 
-/* The last function that starts at or before an address within the code. */
-static size_t index_holding(const struct function_list *list, uint64_t address)
+/*
+ * Returns the index of the last function that starts at or before `address`, which must be within the code.
+ */
+static size_t index_of_function_at(const struct function_list *list, uint64_t address)
 {
     size_t after = 1;
     for (size_t end = list->count; after < end;) {
@@ -85,11 +96,11 @@ static bool is_code(const struct branch_analysis *analysis, uint64_t address)
     return address - analysis->start < analysis->size;
 }
 
-static void mark(struct branch_analysis *analysis, uint64_t address, enum fact fact)
+static void mark(struct branch_analysis *analysis, uint64_t address, enum function_fact fact)
 {
     if (!is_code(analysis, address))
         return;
-    size_t index = index_holding(analysis->list, address);
+    size_t index = index_of_function_at(analysis->list, address);
     if (analysis->list->items[index].address == address)
         analysis->facts[index].bits |= fact;
     else
@@ -102,18 +113,21 @@ static bool is_marked(const struct branch_analysis *analysis, uint64_t address)
            (analysis->marks[(address - analysis->start) / 8] >> (address - analysis->start) % 8 & 1);
 }
 
-static bool is_own(const struct sweep *sweep, uint64_t address)
+static bool is_in_function(const struct function_pass *pass, uint64_t address)
 {
-    return address - sweep->function->address < sweep->function->size;
+    return address - pass->function->address < pass->function->size;
 }
 
-/* The rule for the frame's address at an instruction, or NULL. Addresses only rise. */
-static const struct rule *frame_at(struct sweep *sweep, uint64_t address)
+/*
+ * Returns the rule for the frame's address (the CFA) at an instruction, or NULL. `address` must never
+ * decrease from one call to the next.
+ */
+static const struct rule *frame_at(struct function_pass *pass, uint64_t address)
 {
-    if (sweep->has_rules && address >= sweep->rules.valid_until)
-        sweep->has_rules = frame_rules_find(&sweep->analysis->tables, address, &sweep->rules);
-    return sweep->has_rules && sweep->rules.row.address.kind == RULE_IN_REGISTER ? &sweep->rules.row.address
-                                                                                 : NULL;
+    if (pass->has_rules && address >= pass->rules.valid_until)
+        pass->has_rules = frame_rules_find(&pass->analysis->tables, address, &pass->rules);
+    return pass->has_rules && pass->rules.row.address.kind == RULE_IN_REGISTER ? &pass->rules.row.address
+                                                                               : NULL;
 }
 
 static bool is_frameless(const struct rule *frame)
@@ -121,115 +135,122 @@ static bool is_frameless(const struct rule *frame)
     return frame->number == DWARF_STACK_POINTER && frame->value == CALL_PUSHED_BYTES;
 }
 
-static void note_jump(struct sweep *sweep, uint64_t target, bool is_conditional)
+static void note_jump(struct function_pass *pass, uint64_t target, bool is_conditional)
 {
-    struct branch_analysis *analysis = sweep->analysis;
-    if (target == sweep->function->address)
-        obstruct(sweep->function, OBSTACLE_ENTERED_EARLY);
+    struct branch_analysis *analysis = pass->analysis;
+    if (target == pass->function->address)
+        set_obstacle(pass->function, OBSTACLE_ENTERED_EARLY);
     mark(analysis, target, is_conditional ? IS_BRANCHED_TO : 0);
-    if (is_own(sweep, target) || !is_code(analysis, target))
+    if (is_in_function(pass, target) || !is_code(analysis, target))
         return;
-    size_t index = index_holding(analysis->list, target);
+    size_t index = index_of_function_at(analysis->list, target);
     const struct function *other = &analysis->list->items[index];
     bool is_start = other->address == target;
-    sweep->facts->bits |= is_start ? 0 : JUMPS_INTO_OTHER;
+    pass->facts->bits |= is_start ? 0 : JUMPS_INTO_OTHER;
     if (!is_start || other->obstacle == OBSTACLE_PART || (is_conditional && !other->name))
-        sweep->facts->partner = (uint32_t)index + 1;
-    if (is_start && (!analysis->facts[index].jumper || sweep->function->obstacle == OBSTACLE_PART))
-        analysis->facts[index].jumper = (uint32_t)(sweep->function - analysis->list->items) + 1;
-    /* A hook would overwrite what the jumper keeps below the stack pointer. */
-    if (is_start && (sweep->facts->bits & USES_RED_ZONE))
+        pass->facts->partner = (uint32_t)index + 1;
+    if (is_start && (!analysis->facts[index].jumper || pass->function->obstacle == OBSTACLE_PART))
+        analysis->facts[index].jumper = (uint32_t)(pass->function - analysis->list->items) + 1;
+    /* A hook at the target would overwrite what the jumping function keeps in the red zone. */
+    if (is_start && (pass->facts->bits & USES_RED_ZONE))
         analysis->facts[index].bits |= IS_BRANCHED_TO;
 }
 
-/* A table's length is not known, so it is read for as long as it leads to the function or to a part. */
-static void follow_table(struct sweep *sweep, uint64_t table, size_t entry_bytes, uint64_t base)
+/*
+ * A jump table's length is not known, so entries are read for as long as they lead to this function, to a
+ * part, or to the start of another function.
+ */
+static void follow_table(struct function_pass *pass, uint64_t table, size_t entry_bytes, uint64_t base)
 {
-    struct branch_analysis *analysis = sweep->analysis;
+    struct branch_analysis *analysis = pass->analysis;
     struct cursor entries = elf_bytes_at(analysis->file, table, PF_R);
     for (size_t count = 0; count < TABLE_MAX_ENTRIES && cursor_left(&entries) >= entry_bytes; count++) {
         uint64_t target = base + cursor_integer(&entries, entry_bytes, true);
         if (!is_code(analysis, target))
             return;
-        const struct function *holder = &analysis->list->items[index_holding(analysis->list, target)];
-        if (holder == sweep->function || holder->obstacle == OBSTACLE_PART)
-            note_jump(sweep, target, true);
+        const struct function *holder = &analysis->list->items[index_of_function_at(analysis->list, target)];
+        if (holder == pass->function || holder->obstacle == OBSTACLE_PART)
+            note_jump(pass, target, true);
         else if (!holder->name)
-            mark(analysis, target, sweep->facts->bits & USES_RED_ZONE ? IS_BRANCHED_TO : 0);
+            mark(analysis, target, pass->facts->bits & USES_RED_ZONE ? IS_BRANCHED_TO : 0);
         else if (target != holder->address)
             return;
     }
 }
 
-static void note_operand(struct sweep *sweep, const struct instruction *instruction)
+static void note_operand(struct function_pass *pass, const struct instruction *instruction)
 {
-    struct branch_analysis *analysis = sweep->analysis;
+    struct branch_analysis *analysis = pass->analysis;
     uint64_t reference = instruction->reference;
     bool is_fixed = analysis->file->header->e_type == ET_EXEC;
     if (is_fixed)
         mark(analysis, instruction->constant, IS_POINTED_AT);
     if (!reference)
         return;
-    /* Code that reads its own bytes must find them too. */
+    /* Even a plain read counts, because code that reads its own bytes must find them unchanged. */
     mark(analysis, reference, IS_POINTED_AT);
-    if (is_own(sweep, reference) && reference != sweep->function->address) {
-        memmove(sweep->bases + 1, sweep->bases, sizeof sweep->bases - sizeof *sweep->bases);
-        sweep->bases[0] = reference;
+    if (is_in_function(pass, reference) && reference != pass->function->address) {
+        memmove(pass->bases + 1, pass->bases, sizeof pass->bases - sizeof *pass->bases);
+        pass->bases[0] = reference;
     }
 }
 
-static void note_table(struct sweep *sweep, const struct instruction *instruction)
+static void note_table(struct function_pass *pass, const struct instruction *instruction)
 {
     if (instruction->reference && !instruction->is_relative && instruction->flow == FLOW_INDIRECT_JUMP)
-        follow_table(sweep, instruction->reference, sizeof(uint64_t), 0);
+        follow_table(pass, instruction->reference, sizeof(uint64_t), 0);
     if (!instruction->takes_address || !instruction->is_relative)
         return;
-    follow_table(sweep, instruction->reference, sizeof(int32_t), instruction->reference);
-    for (size_t i = 0; i < LABEL_BASES && sweep->bases[i]; i++)
-        follow_table(sweep, instruction->reference, sizeof(int32_t), sweep->bases[i]);
+    follow_table(pass, instruction->reference, sizeof(int32_t), instruction->reference);
+    for (size_t i = 0; i < LABEL_BASES && pass->bases[i]; i++)
+        follow_table(pass, instruction->reference, sizeof(int32_t), pass->bases[i]);
 }
 
-static void note_stack_use(struct sweep *sweep, uint64_t address, const struct instruction *instruction)
+static void note_stack_use(struct function_pass *pass, uint64_t address,
+                           const struct instruction *instruction)
 {
     if (instruction->stack_register == DWARF_STACK_POINTER && instruction->displacement < 0)
-        sweep->facts->bits |= USES_RED_ZONE;
+        pass->facts->bits |= USES_RED_ZONE;
     const struct rule *frame =
-        instruction->loads_word && instruction->displacement >= 0 ? frame_at(sweep, address) : NULL;
+        instruction->loads_word && instruction->displacement >= 0 ? frame_at(pass, address) : NULL;
     if (CALL_PUSHED_BYTES && frame && frame->number == instruction->stack_register &&
         instruction->displacement == (int64_t)frame->value - CALL_PUSHED_BYTES)
-        obstruct(sweep->function, OBSTACLE_READS_RETURN_ADDRESS);
+        set_obstacle(pass->function, OBSTACLE_READS_RETURN_ADDRESS);
 }
 
-/* Hooks change the flags. Assembly may pass values in them, and so may code that a compiler has outlined. */
-static void note_flags(struct sweep *sweep, const struct instruction *instruction)
+/*
+ * Hooks change the CPU's flags. Assembly code may pass values in them, and so may code that a compiler has
+ * outlined.
+ */
+static void note_flags(struct function_pass *pass, const struct instruction *instruction)
 {
-    if (instruction->reads_flags && sweep->has_callers_flags)
-        obstruct(sweep->function, OBSTACLE_PASSES_FLAGS);
-    if (instruction->reads_flags && sweep->flags_from)
-        mark(sweep->analysis, sweep->flags_from, HAS_ITS_FLAGS_READ);
-    sweep->facts->bits |= instruction->flow == FLOW_END ? RETURNS : 0;
-    sweep->has_callers_flags &= instruction->keeps_flags;
+    if (instruction->reads_flags && pass->has_callers_flags)
+        set_obstacle(pass->function, OBSTACLE_PASSES_FLAGS);
+    if (instruction->reads_flags && pass->flags_from)
+        mark(pass->analysis, pass->flags_from, HAS_ITS_FLAGS_READ);
+    pass->facts->bits |= instruction->flow == FLOW_END ? RETURNS : 0;
+    pass->has_callers_flags &= instruction->keeps_flags;
     if (!instruction->keeps_flags)
-        sweep->flags_from = instruction->flow == FLOW_CALL ? instruction->target : 0;
+        pass->flags_from = instruction->flow == FLOW_CALL ? instruction->target : 0;
 }
 
-static void note_target(struct sweep *sweep, uint64_t address, const struct instruction *instruction)
+static void note_target(struct function_pass *pass, uint64_t address, const struct instruction *instruction)
 {
     uint64_t target = instruction->target;
-    uint64_t site = sweep->function->address + sweep->function->site_offset;
+    uint64_t site = pass->function->address + pass->function->site_offset;
     if (instruction->flow == FLOW_CALL) {
-        mark(sweep->analysis, target, IS_CALLED);
-        /* A retpoline. It is jumped to from anywhere. */
-        if (is_own(sweep, target) && target != sweep->function->address)
-            obstruct(sweep->function, OBSTACLE_NOT_CALLED);
+        mark(pass->analysis, target, IS_CALLED);
+        /* A function that calls into its own body is a retpoline, which may be jumped to from anywhere. */
+        if (is_in_function(pass, target) && target != pass->function->address)
+            set_obstacle(pass->function, OBSTACLE_NOT_CALLED);
     } else if (address - site >= RELOCATION_WINDOW_BYTES || target - site >= RELOCATION_WINDOW_BYTES ||
-               !is_own(sweep, address) || !is_own(sweep, target)) {
-        const struct rule *frame = is_own(sweep, target) ? NULL : frame_at(sweep, address);
-        note_jump(sweep, target, instruction->flow != FLOW_JUMP || (frame && !is_frameless(frame)));
+               !is_in_function(pass, address) || !is_in_function(pass, target)) {
+        const struct rule *frame = is_in_function(pass, target) ? NULL : frame_at(pass, address);
+        note_jump(pass, target, instruction->flow != FLOW_JUMP || (frame && !is_frameless(frame)));
     }
 }
 
-/* From a function's start to the next one's. */
+/* Returns the code from a function's start to the next function's. */
 static struct cursor code_of(const struct branch_analysis *analysis, const struct function *function)
 {
     struct cursor code = elf_bytes_at(analysis->file, function->address, PF_X);
@@ -238,41 +259,44 @@ static struct cursor code_of(const struct branch_analysis *analysis, const struc
     return cursor_over(code.at, min_u64(cursor_left(&code), room));
 }
 
-/* Returns whether it has an indirect jump. `for_tables` is a second pass, which knows the labels. */
-static bool sweep_once(struct sweep *sweep, bool for_tables)
+/*
+ * Decodes the function, and returns whether it has an indirect jump. If so, a second pass with `for_tables`
+ * follows its jump tables, from the labels that the first pass has found.
+ */
+static bool decode_function(struct function_pass *pass, bool for_tables)
 {
-    struct cursor code = code_of(sweep->analysis, sweep->function);
+    struct cursor code = code_of(pass->analysis, pass->function);
     bool jumps_indirectly = false;
-    for (uint64_t address = sweep->function->address; cursor_left(&code);) {
+    for (uint64_t address = pass->function->address; cursor_left(&code);) {
         struct instruction instruction;
-        if (!decode(sweep->analysis->decoder, code, address, &instruction)) {
+        if (!decode(pass->analysis->decoder, code, address, &instruction)) {
             instruction = (struct instruction){.length = INSTRUCTION_ALIGNMENT};
-            if (is_own(sweep, address))
-                obstruct(sweep->function, OBSTACLE_UNDECODABLE);
+            if (is_in_function(pass, address))
+                set_obstacle(pass->function, OBSTACLE_UNDECODABLE);
         }
         jumps_indirectly |= instruction.flow == FLOW_INDIRECT_JUMP && !instruction.is_relative;
         if (for_tables)
-            note_table(sweep, &instruction);
+            note_table(pass, &instruction);
         else if (instruction.target)
-            note_target(sweep, address, &instruction);
+            note_target(pass, address, &instruction);
         else
-            note_operand(sweep, &instruction);
-        if (!for_tables && is_own(sweep, address))
-            note_flags(sweep, &instruction);
-        if (!for_tables && instruction.stack_register && is_own(sweep, address))
-            note_stack_use(sweep, address, &instruction);
+            note_operand(pass, &instruction);
+        if (!for_tables && is_in_function(pass, address))
+            note_flags(pass, &instruction);
+        if (!for_tables && instruction.stack_register && is_in_function(pass, address))
+            note_stack_use(pass, address, &instruction);
         cursor_take(&code, instruction.length);
         address += instruction.length;
     }
     return jumps_indirectly;
 }
 
-static void sweep_function(struct branch_analysis *analysis, size_t index)
+static void analyse_function(struct branch_analysis *analysis, size_t index)
 {
-    struct sweep sweep = {analysis, &analysis->list->items[index], &analysis->facts[index], .has_rules = true,
-                          .has_callers_flags = true};
-    if (sweep_once(&sweep, false))
-        sweep_once(&sweep, true);
+    struct function_pass pass = {analysis, &analysis->list->items[index], &analysis->facts[index],
+                                 .has_rules = true, .has_callers_flags = true};
+    if (decode_function(&pass, false))
+        decode_function(&pass, true);
 }
 
 static void mark_pointers(struct branch_analysis *analysis)
@@ -281,7 +305,10 @@ static void mark_pointers(struct branch_analysis *analysis)
     for (size_t i = 0; i < file->section_count; i++) {
         const Elf64_Shdr *section = &file->sections[i];
         struct cursor bytes = elf_section_bytes(file, section);
-        /* Other than with these relocations, a pointer is stored as it was linked. */
+        /*
+         * A pointer is either the addend of a RELA relocation, or is stored in the data with its linked
+         * value.
+         */
         bool may_hold_pointers = (section->sh_flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC &&
                                  section->sh_type != SHT_DYNSYM &&
                                  ((section->sh_flags & SHF_WRITE) || file->header->e_type == ET_EXEC);
@@ -302,11 +329,11 @@ static void mark_pointers(struct branch_analysis *analysis)
         mark(analysis, symbol.st_value, IS_POINTED_AT);
 }
 
-static bool is_special(const char *name)
+static bool is_never_called_normally(const char *name)
 {
     static const char *const prefixes[] = {UNCALLED_FUNCTION_PREFIXES, "__morestack", "OUTLINED_FUNCTION_",
                                            "ftrail_"};
-    /* In C++, what ftrail's macros generate is mangled as static. */
+    /* In C++, the static functions that ftrail's macros generate have mangled names. */
     if (span_starts_with(span_of(name), "_ZL"))
         for (name += strlen("_ZL"); is_digit(*name);)
             name++;
@@ -316,7 +343,10 @@ static bool is_special(const char *name)
     return false;
 }
 
-/* What its name and its unwind rules say of how it is entered. */
+/*
+ * Sets an obstacle if the function's name or its unwind rules show that it is not entered by an ordinary
+ * call.
+ */
 static void examine_entry(const struct branch_analysis *analysis, struct function *function)
 {
     struct frame_rules rules;
@@ -325,25 +355,28 @@ static void examine_entry(const struct branch_analysis *analysis, struct functio
     if (!function->name && has_rules)
         function->size = (uint32_t)min_u64(rules.function_end - function->address, UINT32_MAX);
     if (function->address == analysis->file->header->e_entry ||
-        (function->name && is_special(function->name)))
-        obstruct(function, OBSTACLE_NOT_CALLED);
+        (function->name && is_never_called_normally(function->name)))
+        set_obstacle(function, OBSTACLE_NOT_CALLED);
     else if (!function->size)
-        obstruct(function, OBSTACLE_NO_SIZE);
+        set_obstacle(function, OBSTACLE_NO_SIZE);
     else if (has_rules ? row->address.kind != RULE_IN_REGISTER || !is_frameless(&row->address) ||
                              rules.is_signal_frame ||
                              row->registers[DWARF_RETURN_ADDRESS].kind != ENTRY_RETURN_ADDRESS_RULE
                        : !function->name)
-        obstruct(function, function->name ? OBSTACLE_NOT_CALLED : OBSTACLE_PART);
+        set_obstacle(function, function->name ? OBSTACLE_NOT_CALLED : OBSTACLE_PART);
 }
 
-static bool looks_like_part(const struct function *function, const struct facts *facts)
+static bool looks_like_part(const struct function *function, const struct function_facts *facts)
 {
     return !function->name && !(facts->bits & IS_CALLED) &&
            ((facts->bits & IS_BRANCHED_TO) ||
             (!(facts->bits & IS_POINTED_AT) && (!facts->jumper || (facts->bits & JUMPS_INTO_OTHER))));
 }
 
-/* Unless it counts for gprof, the call that -mfentry puts first does nothing that the function needs. */
+/*
+ * Returns the length of the call of __fentry__ at `site`, or 0. Unless the program writes a gprof profile,
+ * that call does nothing that the function needs, so it can be overwritten without relocation.
+ */
 static size_t fentry_bytes(const struct branch_analysis *analysis, struct cursor code, uint64_t site)
 {
     struct instruction first;
@@ -355,15 +388,15 @@ static size_t fentry_bytes(const struct branch_analysis *analysis, struct cursor
                : 0;
 }
 
-static void check(const struct branch_analysis *analysis, struct function *function,
-                  const struct facts *facts)
+static void choose_site(const struct branch_analysis *analysis, struct function *function,
+                        const struct function_facts *facts)
 {
     if (looks_like_part(function, facts))
         function->obstacle = OBSTACLE_PART;
     if (facts->jumper && facts->jumper == facts->partner)
-        obstruct(function, OBSTACLE_ENTERED_EARLY);
+        set_obstacle(function, OBSTACLE_ENTERED_EARLY);
     if ((facts->bits & RETURNS) && (facts->bits & HAS_ITS_FLAGS_READ))
-        obstruct(function, OBSTACLE_PASSES_FLAGS);
+        set_obstacle(function, OBSTACLE_PASSES_FLAGS);
     if (function->obstacle)
         return;
     struct cursor code = code_of(analysis, function);
@@ -373,7 +406,7 @@ static void check(const struct branch_analysis *analysis, struct function *funct
     size_t size = skipped ? skipped : relocation_measure(analysis->decoder, function, code);
     for (size_t at = 0; at < size; at++)
         if (is_marked(analysis, site + at))
-            obstruct(function, OBSTACLE_ENTERED_EARLY);
+            set_obstacle(function, OBSTACLE_ENTERED_EARLY);
     if (function->obstacle)
         return;
     function->site_bytes = (uint8_t)size;
@@ -388,12 +421,12 @@ static void analyse_all(struct branch_analysis *analysis)
         examine_entry(analysis, &list->items[i]);
     mark_pointers(analysis);
     for (size_t i = 0; i < list->count; i++)
-        sweep_function(analysis, i);
+        analyse_function(analysis, i);
     for (size_t i = 0; i < list->count; i++) {
         if (list->items[i].site_bytes)
             list->items[i].obstacle = OBSTACLE_NONE;
         else
-            check(analysis, &list->items[i], &analysis->facts[i]);
+            choose_site(analysis, &list->items[i], &analysis->facts[i]);
     }
 }
 

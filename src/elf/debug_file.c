@@ -11,11 +11,11 @@
 #define DEBUG_ROOT "/usr/lib/debug"
 #define BUILD_ID_TEXT_BYTES 128
 
-/* The runtime links libc alone, so zlib is mapped for as long as this takes. */
+/* The runtime links only libc, so zlib is mapped just for this check. */
 static bool has_crc(const struct elf_file *file, uint32_t expected)
 {
     struct private_library zlib;
-    if (!private_library_search(&zlib, "libz.so.1", IMPORTS_UNREACHED))
+    if (private_library_search(&zlib, "libz.so.1", IMPORTS_UNREACHED) < 0)
         return false;
     __typeof__(crc32_z) *crc = private_library_find(&zlib, "crc32_z");
     bool matches = crc && crc(0, file->bytes, file->size) == expected;
@@ -55,7 +55,7 @@ bool debug_file_open(struct elf_file *debug, const struct elf_file *file, const 
     if (cursor_left(&id) && open_if_belongs(debug, found, id, 0))
         return true;
 
-    /* A name, padded with NULs, and a checksum. */
+    /* .gnu_debuglink holds a file name, padded with NULs, and then that file's CRC. */
     struct cursor link = elf_section_bytes(file, elf_section_named(file, ".gnu_debuglink"));
     size_t name_bytes = excess_over(cursor_left(&link), sizeof(uint32_t));
     const char *name = cursor_take(&link, name_bytes);

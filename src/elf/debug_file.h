@@ -5,13 +5,16 @@
 
 #include <limits.h>
 
-/* False if there is none that belongs to this very build. `found` receives its path. */
+/*
+ * Opens the separate debug file of `file`, whose own path is `path`. Returns false if no debug file matches
+ * this exact build. `found` receives the debug file's path.
+ */
 bool debug_file_open(struct elf_file *debug, const struct elf_file *file, const char *path,
                      char found[PATH_MAX]);
 
 /*
- * Unpacks .gnu_debugdata, a small ELF file with those symbols that are not dynamic. Returns 0, -ENODATA if
- * there is no such section, or else what xz_unpack() does.
+ * Unpacks .gnu_debugdata, a small ELF file that holds the symbols that are not dynamic. Returns 0, -ENODATA
+ * if there is no such section, or one of the errors of xz_unpack().
  */
 int debug_data_open(struct elf_file *debug, const struct elf_file *file);
 

@@ -1,6 +1,6 @@
 /*
- * libiberty keeps a symbol's whole tree on the stack. So a long symbol is demangled on a stack that is mapped
- * for it, and sized for the worst that a symbol with its letters could ask for.
+ * libiberty keeps a symbol's whole parse tree on the stack. So a long symbol is demangled on a stack that is
+ * mapped for the purpose, and is large enough for the worst case that the symbol's letters allow.
  */
 #include "elf/demangle.h"
 
@@ -20,17 +20,16 @@
 #endif
 
 /*
- * libiberty's two demanglers may be linked into any program, but its character table may not. This one takes
- * its place, with the classes that the Rust demangler tests.
+ * The licence of libiberty's two demanglers lets them be linked into any program, but that of its character
+ * table does not. This table takes its place, with the classes that the Rust demangler tests.
  */
 const unsigned short _sch_istable[256] = {
-
     ['0' ... '9'] = _sch_isdigit,
     ['A' ... 'Z'] = _sch_isupper,
     ['a' ... 'z'] = _sch_islower,
 };
 
-struct job {
+struct demangling {
     const char *symbol;
     bool wants_outline;
     char *text;
@@ -39,10 +38,13 @@ struct job {
     arch_jump_buffer when_full;
 };
 
-/* A name can double with every few bytes of its symbol, so the demangler is stopped once the room is full. */
+/*
+ * A name can double in length with every few bytes of its symbol, so the demangler is stopped as soon as the
+ * buffer is full.
+ */
 __attribute__((no_sanitize("address"))) static void append(const char *piece, size_t size, void *context)
 {
-    struct job *job = context;
+    struct demangling *job = context;
     size_t taken = min_u64(size, job->room - job->length);
     /* The Rust demangler gives an empty name as NULL. */
     if (taken)
@@ -66,7 +68,7 @@ static void drop_arguments(struct demangle_component *name, struct demangle_comp
     }
 }
 
-static bool print_outline(struct job *job, struct demangle_component *name)
+static bool print_outline(struct demangling *job, struct demangle_component *name)
 {
     struct demangle_component dots;
     cplus_demangle_fill_name(&dots, "...", 3);
@@ -74,7 +76,7 @@ static bool print_outline(struct job *job, struct demangle_component *name)
     return cplus_demangle_print_callback(DMGL_NO_OPTS, name, append, job);
 }
 
-static bool print_whole(struct job *job)
+static bool print_whole(struct demangling *job)
 {
     if (rust_demangle_callback(job->symbol, DMGL_NO_OPTS, append, job))
         return true;
@@ -83,7 +85,7 @@ static bool print_whole(struct job *job)
 }
 
 /* `outline` is NULL for the whole name. */
-static void print(struct job *job, struct demangle_component *outline)
+static void print(struct demangling *job, struct demangle_component *outline)
 {
     if (ARCH_SETJMP(job->when_full))
         return;
@@ -91,9 +93,9 @@ static void print(struct job *job, struct demangle_component *outline)
         job->length = 0;
 }
 
-static void work(void *context)
+static void demangle_job(void *context)
 {
-    struct job *job = context;
+    struct demangling *job = context;
     void *tree = NULL;
     struct demangle_component *outline =
         job->wants_outline ? cplus_demangle_v3_components(job->symbol, DMGL_NO_RECURSE_LIMIT, &tree) : NULL;
@@ -104,8 +106,9 @@ static void work(void *context)
 }
 
 /*
- * Any byte may be two nodes and a level of recursion. For each reference to a template's parameter, the
- * printer also keeps room for a copy of every template, and it may count both of those twice.
+ * Each byte of a symbol may cost two nodes and a level of recursion. For each reference to a template's
+ * parameter, the printer also reserves room for a copy of every template, and it may count both the
+ * references and the templates twice.
  */
 static size_t stack_bytes_for(struct span symbol)
 {
@@ -126,7 +129,7 @@ static size_t stack_bytes_for(struct span symbol)
                     page_bytes());
 }
 
-static size_t run(struct span symbol, struct job *job)
+static size_t run(struct span symbol, struct demangling *job)
 {
     if (!span_starts_with(symbol, "_Z") && !span_starts_with(symbol, "_R"))
         return 0;
@@ -134,7 +137,7 @@ static size_t run(struct span symbol, struct job *job)
         char copy[ORDINARY_SYMBOL_BYTES + 1];
         job->symbol = memcpy(copy, symbol.start, symbol.length);
         copy[symbol.length] = '\0';
-        work(job);
+        demangle_job(job);
         job->symbol = NULL;
         return job->length;
     }
@@ -143,17 +146,17 @@ static size_t run(struct span symbol, struct job *job)
     if (!stack)
         return 0;
     job->symbol = memcpy(stack + stack_bytes, symbol.start, symbol.length);
-    call_on_stack(job, work, stack + stack_bytes);
+    call_on_stack(job, demangle_job, stack + stack_bytes);
     pages_destroy(stack, stack_bytes + symbol.length + 1);
     return job->length;
 }
 
 size_t demangle(struct span symbol, char *text, size_t room)
 {
-    return run(symbol, &(struct job){.text = text, .room = room});
+    return run(symbol, &(struct demangling){.text = text, .room = room});
 }
 
 size_t demangle_outline(struct span symbol, char *text, size_t room)
 {
-    return run(symbol, &(struct job){.wants_outline = true, .text = text, .room = room});
+    return run(symbol, &(struct demangling){.wants_outline = true, .text = text, .room = room});
 }

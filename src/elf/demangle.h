@@ -1,4 +1,4 @@
-/* C++ and Rust symbols as text, without parameters or hash. It can take 200 KB of the caller's stack. */
+/* Demangles C++ and Rust symbols, without parameters or hash. This can use 200 KB of the caller's stack. */
 #pragma once
 
 #include "base/span.h"
@@ -6,7 +6,10 @@
 /* libiberty refuses a longer symbol, unless it is promised enough stack. */
 #define ORDINARY_SYMBOL_BYTES 1024
 
-/* Returns the length, without a NUL; `room` if the text does not fit; 0 if it cannot be demangled. */
+/*
+ * Returns the text's length, and writes no NUL. Returns `room` if the text does not fit, and 0 if the symbol
+ * cannot be demangled.
+ */
 size_t demangle(struct span symbol, char *text, size_t room);
 
 /*

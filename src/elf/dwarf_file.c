@@ -15,7 +15,7 @@ static void unpack(struct dwarf_file *file, Elf_Scn *section)
         compression.ch_type != COMPRESSED_WITH_ZSTD)
         return;
     Elf_Data *data = elf_getdata(section, NULL);
-    /* The size is the file's claim, so a failure to allocate it is no reason to exit. */
+    /* The size comes from the file and may be absurd, so failing to allocate it is no reason to exit. */
     void *bytes = malloc(compression.ch_size);
     if (!bytes || ZSTD_decompress(bytes, compression.ch_size, (const char *)data->d_buf + sizeof compression,
                                   data->d_size - sizeof compression) != compression.ch_size) {

@@ -12,6 +12,6 @@ struct dwarf_file {
     ARRAY(void *) sections;
 };
 
-/* `fd` stays the caller's, and must outlast it. */
+/* The caller still owns `fd`, and must keep it open until dwarf_file_close(). */
 void dwarf_file_open(struct dwarf_file *file, int fd);
 void dwarf_file_close(struct dwarf_file *file);

@@ -20,9 +20,12 @@ struct elf_file {
     size_t section_count;
 };
 
-/* -ENOEXEC if it is not ELF; -ENOTSUP if it is not a program or a shared library for this CPU. */
+/*
+ * Returns 0 or a negative errno. That is -ENOEXEC if the file is not ELF, and -ENOTSUP if it is not a program
+ * or a shared library for this CPU.
+ */
 int elf_open(struct elf_file *file, const char *path);
-/* The same for an image in mapped memory, which it takes over. */
+/* The same for an image in mapped memory. elf_close() unmaps it, and so does a failure. */
 int elf_adopt(struct elf_file *file, const void *pages, size_t size);
 void elf_close(struct elf_file *file);
 
@@ -31,13 +34,13 @@ const Elf64_Phdr *elf_segment(const struct elf_file *file, uint32_t type);
 const Elf64_Shdr *elf_section_of_type(const struct elf_file *file, uint32_t type);
 const Elf64_Shdr *elf_section_named(const struct elf_file *file, const char *name);
 struct cursor elf_section_bytes(const struct elf_file *file, const Elf64_Shdr *section);
-/* Empty if it has none. */
+/* Returns "" for a section without a name. */
 const char *elf_section_name(const struct elf_file *file, const Elf64_Shdr *section);
 /* The string table in section `index`, if it ends in a NUL. */
 struct cursor elf_strings(const struct elf_file *file, size_t index);
-/* From the linked `address` to the end of its segment, which must have the PF_ `flags`. */
+/* The bytes from the linked `address` to the end of its segment, which must have the PF_ `flags`. */
 struct cursor elf_bytes_at(const struct elf_file *file, uint64_t address, uint32_t flags);
-/* The build id; `address` is where it is linked. */
+/* Returns the build id, and sets `address` to its linked address. */
 struct cursor elf_build_id(const struct elf_file *file, uint64_t *address);
 /* Whether it leaves the dynamic symbol `name` for another module to define. */
 bool elf_imports(const struct elf_file *file, const char *name);
@@ -49,7 +52,10 @@ struct elf_symbols {
 
 /* `type` is SHT_SYMTAB or SHT_DYNSYM. */
 struct elf_symbols elf_symbols(const struct elf_file *file, uint32_t type);
-/* Returns its name, which may be empty; NULL past the table's end. */
+/* Reads the symbol at `index`. Returns its name, which may be empty, or NULL past the end of the table. */
 const char *elf_symbol_at(struct elf_symbols symbols, size_t index, Elf64_Sym *symbol);
-/* Where the function or variable is linked, by either table; 0 if the file does not define it. */
+/*
+ * Returns the linked address of a function or variable, from either symbol table, or 0 if the file does not
+ * define it.
+ */
 uint64_t elf_find_symbol(const struct elf_file *file, const char *name);

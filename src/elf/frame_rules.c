@@ -1,7 +1,7 @@
 /* The formats are those of the Linux Standard Base (Exception Frames) and of DWARF 5, section 6.4. */
 #include "elf/frame_rules.h"
 
-/* Compilers nest one deep. */
+/* Compilers nest DW_CFA_remember_state only one deep. */
 #define REMEMBERED_ROWS 3
 
 enum pointer_encoding {
@@ -47,7 +47,7 @@ enum frame_instruction {
     CFA_RESTORE = 0xc0,
 };
 
-struct machine {
+struct cfa_machine {
     struct frame_rules *rules;
     uint64_t code_step;
     int64_t data_step;
@@ -79,7 +79,7 @@ static struct cursor rest_from(const struct unwind_tables *tables, uintptr_t at)
                      : (struct cursor){.failed = true};
 }
 
-/* The body of a common entry or of a function's. */
+/* Returns the body of a common information entry (CIE) or of a function's entry (FDE). */
 static struct cursor open_entry(const struct unwind_tables *tables, uintptr_t at)
 {
     struct cursor rest = rest_from(tables, at);
@@ -88,7 +88,10 @@ static struct cursor open_entry(const struct unwind_tables *tables, uintptr_t at
     return rest.failed ? rest : cursor_over(body, length);
 }
 
-/* The last entry that starts at or before `address`. Every linker writes the index in this one encoding. */
+/*
+ * Returns the entry of the last function that starts at or before `address`, or 0. Only one encoding of the
+ * index is understood, because every linker uses it.
+ */
 static uintptr_t search_index(const struct unwind_tables *tables, uintptr_t address)
 {
     struct cursor index = rest_from(tables, (uintptr_t)tables->index);
@@ -113,8 +116,8 @@ static uintptr_t search_index(const struct unwind_tables *tables, uintptr_t addr
     return after ? (uintptr_t)tables->index + (uintptr_t)(intptr_t)table[after - 1][1] : 0;
 }
 
-/* Leaves `common` at its instructions. */
-static bool read_common_entry(struct machine *machine, struct cursor *common)
+/* Reads a common information entry, and leaves `common` at its instructions. */
+static bool read_common_entry(struct cfa_machine *machine, struct cursor *common)
 {
     if (!cursor_take(common, sizeof(uint32_t) + 1))
         return false;
@@ -145,19 +148,21 @@ static bool read_common_entry(struct machine *machine, struct cursor *common)
     return !common->failed && !data.failed;
 }
 
-static struct rule take_expression(const struct machine *machine, struct cursor *code, enum rule_kind kind)
+static struct rule take_expression(const struct cfa_machine *machine, struct cursor *code,
+                                   enum rule_kind kind)
 {
     struct rule rule = {.kind = kind, .value = (int32_t)(code->at - machine->rules->base)};
     cursor_take(code, cursor_leb128(code, false));
     return rule;
 }
 
-static int32_t take_steps(const struct machine *machine, struct cursor *code, bool is_signed)
+static int32_t take_steps(const struct cfa_machine *machine, struct cursor *code, bool is_signed)
 {
     return (int32_t)(cursor_leb128(code, is_signed) * (uint64_t)machine->data_step);
 }
 
-static void set_register(struct machine *machine, struct cursor *code, unsigned instruction, uint64_t number)
+static void set_register(struct cfa_machine *machine, struct cursor *code, unsigned instruction,
+                         uint64_t number)
 {
     struct rule rule = {.kind = instruction == CFA_UNDEFINED ? RULE_UNDEFINED : RULE_SAME};
     bool is_signed = instruction == CFA_OFFSET_SIGNED || instruction == CFA_VALUE_OFFSET_SIGNED;
@@ -176,7 +181,7 @@ static void set_register(struct machine *machine, struct cursor *code, unsigned 
         machine->rules->row.registers[number] = rule;
 }
 
-static void set_address(struct machine *machine, struct cursor *code, unsigned instruction)
+static void set_address(struct cfa_machine *machine, struct cursor *code, unsigned instruction)
 {
     struct rule *rule = &machine->rules->row.address;
     if (instruction == CFA_DEFINE || instruction == CFA_DEFINE_SIGNED || instruction == CFA_DEFINE_REGISTER) {
@@ -189,7 +194,7 @@ static void set_address(struct machine *machine, struct cursor *code, unsigned i
         rule->value = take_steps(machine, code, true);
 }
 
-static void carry_out(struct machine *machine, struct cursor *code, unsigned instruction)
+static void execute(struct cfa_machine *machine, struct cursor *code, unsigned instruction)
 {
     struct rule_row *row = &machine->rules->row;
     switch (instruction) {
@@ -232,10 +237,10 @@ static void carry_out(struct machine *machine, struct cursor *code, unsigned ins
     }
 }
 
-static bool run(struct machine *machine, struct cursor code, uintptr_t address)
+static bool run(struct cfa_machine *machine, struct cursor code, uintptr_t address)
 {
     while (cursor_left(&code) && !code.failed && machine->location <= address)
-        carry_out(machine, &code, (unsigned)cursor_integer(&code, 1, false));
+        execute(machine, &code, (unsigned)cursor_integer(&code, 1, false));
     return !code.failed;
 }
 
@@ -247,8 +252,11 @@ struct unwind_tables unwind_tables_of(const struct elf_file *file)
                                   index ? (uintptr_t)index - segment->p_vaddr : 0};
 }
 
-/* Reads a function's entry as far as the function's start. False for a common entry. */
-static bool begin_function(const struct unwind_tables *tables, uintptr_t start, struct machine *machine,
+/*
+ * Reads a function's entry up to and including the function's start address. Returns false if the entry is a
+ * common one, or is not understood.
+ */
+static bool begin_function(const struct unwind_tables *tables, uintptr_t start, struct cfa_machine *machine,
                            struct cursor *entry, struct cursor *common)
 {
     *entry = open_entry(tables, start);
@@ -270,7 +278,7 @@ static bool begin_function(const struct unwind_tables *tables, uintptr_t start, 
 uintptr_t frame_rules_function_of(const struct unwind_tables *tables, const uint8_t *start)
 {
     struct frame_rules rules;
-    struct machine machine;
+    struct cfa_machine machine;
     machine.rules = &rules;
     struct cursor entry;
     struct cursor common;
@@ -280,7 +288,7 @@ uintptr_t frame_rules_function_of(const struct unwind_tables *tables, const uint
 bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, struct frame_rules *rules)
 {
     address += tables->bias;
-    struct machine machine;
+    struct cfa_machine machine;
     machine.rules = rules;
     struct cursor entry;
     struct cursor common;

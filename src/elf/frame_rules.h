@@ -1,4 +1,7 @@
-/* Reads .eh_frame: how to get from a frame to its caller's. Safe in a hook. */
+/*
+ * Reads the unwind rules in .eh_frame, which say how to get from a frame to its caller's. "The frame's
+ * address" is DWARF's canonical frame address (CFA). These functions are safe to call in a hook.
+ */
 #pragma once
 
 #include "arch/arch.h"
@@ -7,10 +10,10 @@
 enum rule_kind {
     RULE_SAME,
     RULE_UNDEFINED,
-    RULE_AT_OFFSET, /* from the frame's address */
+    RULE_AT_OFFSET, /* the register is saved at the frame's address plus `value` */
     RULE_IS_OFFSET,
-    RULE_IN_REGISTER,   /* for the frame's address: `number`, plus `value` */
-    RULE_AT_EXPRESSION, /* `value` is where it lies, from `base` */
+    RULE_IN_REGISTER,   /* it is in register `number`; for the frame's address, add `value` */
+    RULE_AT_EXPRESSION, /* it is saved where an expression says, which lies at `base` plus `value` */
     RULE_IS_EXPRESSION,
 };
 
@@ -25,7 +28,7 @@ struct rule_row {
     struct rule registers[DWARF_REGISTERS];
 };
 
-/* What an exception needs at this address. It holds only for tables that are in memory. */
+/* What an exception needs at this address. It is valid only for tables that have been loaded into memory. */
 struct frame_handler {
     uintptr_t personality; /* 0 if the frame has none */
     bool is_indirect;      /* `personality` is where the routine's address is kept */
@@ -43,11 +46,12 @@ struct frame_rules {
     bool is_signal_frame; /* the caller was interrupted, and made no call */
 };
 
-/* One module's, in memory or in its file. */
+/* One module's unwind tables, in memory or in its file. */
 struct unwind_tables {
     const uint8_t *index; /* .eh_frame_hdr; may be NULL */
-    struct cursor bounds; /* of all that may be read */
-    uintptr_t bias;       /* from the addresses that are asked for to those of the tables' own bytes */
+    struct cursor bounds; /* nothing outside this range is read */
+    /* Added to a caller's address, it gives the address in the mapping that holds the tables. */
+    uintptr_t bias;
 };
 
 struct unwind_tables unwind_tables_of(const struct elf_file *file);
@@ -55,7 +59,10 @@ struct unwind_tables unwind_tables_of(const struct elf_file *file);
 /* False if the instruction at `address` has no rules, or none that are understood. */
 bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, struct frame_rules *rules);
 
-/* Where the function starts whose entry in .eh_frame lies at `start`; 0 if that is no function's entry. */
+/*
+ * Returns the start of the function whose entry in .eh_frame is at `start`, or 0 if no function's entry is
+ * there.
+ */
 uintptr_t frame_rules_function_of(const struct unwind_tables *tables, const uint8_t *start);
 
 static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)

@@ -29,7 +29,7 @@ static void find_site(const struct elf_file *file, struct function *function)
         function->site_bytes = 0;
 }
 
-/* The compiler jumps into these; they are never called. */
+/* The compiler jumps into a function's .cold part, and never calls it. */
 static bool is_cold_part(const char *name)
 {
     for (; (name = strchr(name, '.')); name++)
@@ -49,7 +49,7 @@ static uint8_t rank_symbol(const Elf64_Sym *symbol, const char *name, bool is_hi
                      (binding == STB_GLOBAL));
 }
 
-/* Among equals the shortest is the usual one: "sqrt", and not "sqrtf64". */
+/* Of two symbols with the same rank, the shorter is the usual name: "sqrt", and not "sqrtf64". */
 static bool gives_better_name(const struct function *function, const struct function *other)
 {
     if (function->rank != other->rank || !function->name || !other->name)
@@ -150,7 +150,7 @@ static void add_listed_sites(struct function_list *list, const struct elf_file *
             add_listed_site(list, file, &index, (uint64_t)relocation.r_addend);
 }
 
-/* All that have unwind rules, but for the PLT. */
+/* Adds every function that has unwind rules, without a name. The PLT is left out. */
 static void add_unnamed(struct function_list *list, const struct elf_file *file,
                         const struct unwind_index *index)
 {
@@ -158,12 +158,12 @@ static void add_unnamed(struct function_list *list, const struct elf_file *file,
          i++) {
         struct function function = {.address = unwind_start(index, i)};
         function.site_offset = arch_site_offset(elf_bytes_at(file, function.address, PF_X));
-        if (!library_calls_hold(file, function.address))
+        if (!library_calls_contain(file, function.address))
             list->items[list->count++] = function;
     }
 }
 
-/* A stable radix sort by address: qsort may call malloc. */
+/* A stable radix sort by address. qsort() cannot be used, because it may call malloc. */
 static int sort_by_address(struct function_list *list)
 {
     enum {
@@ -193,23 +193,25 @@ static int sort_by_address(struct function_list *list)
 }
 
 /* The run of functions that share the address of `first`, and the one among them that gives the name. */
-struct group {
+struct alias_group {
     struct function *first;
     struct function *end;
     struct function *named;
 };
 
-static struct group group_at(const struct function_list *list, struct function *first)
+static struct alias_group group_at(const struct function_list *list, struct function *first)
 {
-    struct group group = {first, first, first};
+    struct alias_group group = {first, first, first};
     for (; group.end < list->items + list->count && group.end->address == first->address; group.end++)
         if (gives_better_name(group.end, group.named))
             group.named = group.end;
     return group;
 }
 
-/* Returns their size, as aliases_size() would. `out` may be NULL. */
-static size_t put_aliases(struct group group, char *out)
+/*
+ * Writes the group's other names to `out`, unless that is NULL. Returns their size, as aliases_size() would.
+ */
+static size_t put_aliases(struct alias_group group, char *out)
 {
     size_t size = 0;
     for (const struct function *other = group.first; other < group.end; other++) {
@@ -227,7 +229,7 @@ static size_t put_aliases(struct group group, char *out)
 static int gather_aliases(struct function_list *list)
 {
     struct function *const end = list->items + list->count;
-    for (struct group group = group_at(list, list->items); group.first < end;
+    for (struct alias_group group = group_at(list, list->items); group.first < end;
          group = group_at(list, group.end))
         list->alias_bytes += put_aliases(group, NULL);
     if (!list->alias_bytes)
@@ -235,7 +237,7 @@ static int gather_aliases(struct function_list *list)
     char *out = list->aliases = pages_create(list->alias_bytes);
     if (!out)
         return -ENOMEM;
-    for (struct group group = group_at(list, list->items); group.first < end;
+    for (struct alias_group group = group_at(list, list->items); group.first < end;
          group = group_at(list, group.end)) {
         size_t size = put_aliases(group, out);
         group.named->aliases = size ? out : NULL;
@@ -287,47 +289,9 @@ bool functions_are_counted_for_gprof(const struct elf_file *file)
     return elf_imports(file, "__monstartup") || elf_imports(file, "monstartup");
 }
 
-/* These copy their own code, or take a fault or a signal by where in it the thread was, so none may be moved.
+/*
+ * The file's own symbols, and those that were stripped from it and found in its debug file or .gnu_debugdata.
  */
-static const char *collector_refusal(const struct elf_file *file)
-{
-#define KNOWS_ITS_CODE ", whose runtime must find all of its code in place"
-    static const char *const refusals[][2] = {
-        {"_ZN2v87Isolate5EnterEv", "it holds V8" KNOWS_ITS_CODE},
-        {"gHotSpotVMStructs", "it holds a Java machine" KNOWS_ITS_CODE},
-        {"caml_start_program", "it is an OCaml program" KNOWS_ITS_CODE},
-        {"mono_aot_file_info", "it is compiled for Mono" KNOWS_ITS_CODE},
-    };
-    for (size_t i = 0; i < COUNT_OF(refusals); i++)
-        if (elf_find_symbol(file, refusals[i][0]))
-            return refusals[i][1];
-    return NULL;
-}
-
-const char *functions_refusal(const struct elf_file *file)
-{
-    if (elf_section_named(file, ".go.buildinfo") || elf_section_named(file, ".note.go.buildid"))
-        return "it is a Go program, whose runtime moves stacks and must know every return address; use 'go "
-               "tool trace'";
-    if (elf_find_symbol(file, "gnu_get_libc_version") || elf_find_symbol(file, "_rtld_global"))
-        return elf_segment(file, PT_DYNAMIC) && elf_section_of_type(file, SHT_GNU_verdef)
-                   ? "the hooks themselves need glibc; --libcalls shows the program's calls into it"
-                   : STATIC_REFUSAL;
-    if (!elf_segment(file, PT_INTERP) &&
-        (file->header->e_type == ET_EXEC || elf_find_symbol(file, "__libc_start_main")))
-        return STATIC_REFUSAL;
-    if (collector_refusal(file))
-        return collector_refusal(file);
-    /* Even without -fasynchronous-unwind-tables, a C compiler's start-up code and PLT have some. */
-    struct cursor rules = elf_section_bytes(file, elf_section_named(file, ".eh_frame"));
-    return elf_segment(file, PT_GNU_EH_FRAME) || cursor_u32(&rules)
-               ? NULL
-               : "it has no unwind tables, so it may come from a runtime that reads its own code; build it "
-                 "with "
-                 "-fasynchronous-unwind-tables, or with " PATCH_SITE_FLAG;
-}
-
-/* The file's own symbols, and those that were taken out of it. */
 struct symbol_tables {
     struct elf_symbols own;
     struct elf_symbols stripped;
@@ -358,7 +322,8 @@ static int collect(struct function_list *list, const struct elf_file *file, cons
     /* A listed site may be found twice: in the section and in its relocation. */
     list->capacity =
         (cursor_left(&symbols.own.table) + cursor_left(&symbols.stripped.table)) / sizeof(Elf64_Sym) +
-        (2 * cursor_left(&sites) + cursor_left(&index.pairs)) / sizeof(uint64_t) + library_calls_room(file);
+        (2 * cursor_left(&sites) + cursor_left(&index.pairs)) / sizeof(uint64_t) +
+        library_calls_max_count(file);
     list->items = pages_create(list->capacity * sizeof *list->items);
     if (!list->items)
         return -ENOMEM;
@@ -409,7 +374,7 @@ void function_name_of(struct function_name *name, const struct function *functio
 
 const char *function_symbol(const struct function *function, char room[SYMBOL_ROOM_BYTES])
 {
-    /* A symbol that is cut cannot be demangled, so one that leaves no room goes without its library. */
+    /* A truncated symbol could not be demangled, so if both do not fit, the library is left out. */
     if (!function->library || snprintf(room, SYMBOL_ROOM_BYTES, "%s%c%s", function->name, LIBRARY_MARK,
                                        function->library) >= SYMBOL_ROOM_BYTES)
         return function->name;

@@ -5,10 +5,10 @@
 #include "elf/elf_file.h"
 #include "elf/names.h"
 
-/* Why a function's first instructions cannot be moved. */
+/* Why a function's first instructions cannot be relocated. obstacle_text() explains each. */
 enum obstacle {
     OBSTACLE_NONE,
-    OBSTACLE_PART, /* it is no function, but a part of one */
+    OBSTACLE_PART, /* it is not a function, but a part of one */
     OBSTACLE_NOT_CALLED,
     OBSTACLE_NO_SIZE,
     OBSTACLE_UNDECODABLE,
@@ -27,16 +27,16 @@ struct function {
     const char *aliases; /* the other symbols at its address, as in a function_name */
     const char *library; /* for a library call: the path of the module that it leads to, if that is known */
     uint32_t size;
-    uint8_t site_bytes;  /* that the patch takes the place of; 0 if it cannot be traced */
+    uint8_t site_bytes;  /* how many bytes the patch replaces; 0 if the function cannot be traced */
     uint8_t site_offset; /* see arch_site_offset() */
     uint8_t rank;        /* among aliases, the highest gives the name */
     uint8_t obstacle;
-    bool is_relocated; /* those bytes have to run elsewhere; else they do nothing that matters */
-    bool was_analysed; /* the compiler left it no NOPs */
+    bool is_relocated; /* those bytes must run elsewhere; otherwise they can simply be skipped */
+    bool was_analysed; /* its site comes from the branch analysis, not from the compiler's NOPs */
     bool is_library_call;
 };
 
-/* In order of address, and the same every time for the same file and the same `extras`. */
+/* The functions are in order of address, and are always the same for the same file and the same `extras`. */
 struct function_list {
     struct function *items;
     size_t count;
@@ -49,20 +49,21 @@ struct function_list {
 };
 
 enum function_extra {
+    /* Run the branch analysis, to find sites in functions that the compiler gave none. */
     FUNCTIONS_BY_RELOCATION = 1,
-    FUNCTIONS_OF_LIBRARIES = 2, /* that it calls through its PLT */
+    FUNCTIONS_OF_LIBRARIES = 2, /* add the functions that the file calls through its PLT */
     FUNCTIONS_ALL_NAMED = 4,    /* look for a stripped file's symbols, even if it has no sites */
 };
 
 /* A quick test that spares most system libraries a scan. */
 bool functions_may_have_sites(const struct elf_file *file);
-/* Whether the compiler gave its functions NOPs. */
+/* Whether the compiler gave the file's functions patch sites. */
 bool functions_are_prepared(const struct function_list *list, const struct elf_file *file);
-/* Whether it was built with -pg or -mfentry. */
+/* Whether the file was built with -pg or -mfentry. */
 bool functions_are_profiled(const struct elf_file *file);
-/* Whether it was linked with -pg too, and so writes gmon.out. */
+/* Whether the file was linked with -pg too, and so writes gmon.out. */
 bool functions_are_counted_for_gprof(const struct elf_file *file);
-/* Why none of the file's code may be moved, as the end of a sentence; or NULL. */
+/* Returns why none of the file's code may be relocated, as a clause for a message, or NULL if it may be. */
 const char *functions_refusal(const struct elf_file *file);
 
 /* The list is valid while `file` is open. Returns 0, -ENOMEM, or -ENOENT if the decoder's library is missing.
@@ -77,12 +78,15 @@ void function_list_deinit(struct function_list *list);
     "it has no patch sites, and " DECODER_LIBRARY                                                            \
     " is not installed; install that, or build with " PATCH_SITE_FLAG
 
-/* With its aliases. It does not say which library a library call leads to. */
+/* Fills `name`, including the function's aliases. It leaves out which library a library call leads to. */
 void function_name_of(struct function_name *name, const struct function *function, const char *module);
 
 #define SYMBOL_ROOM_BYTES 4096
 
-/* As the catalog has it: for a library call, made in `room`. NULL if it has none. */
+/*
+ * Returns the function's symbol as the catalog stores it, or NULL if it has none. The symbol of a library
+ * call includes its library, and is built in `room`.
+ */
 const char *function_symbol(const struct function *function, char room[SYMBOL_ROOM_BYTES]);
-/* As the end of a sentence about the function. */
+/* Returns a clause for a message, in which "it" is the function. */
 const char *obstacle_text(enum obstacle obstacle);

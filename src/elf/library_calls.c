@@ -7,7 +7,10 @@
 
 static const char *const plt_sections[] = {".plt", ".plt.sec", ".plt.got"};
 
-/* Finds an import by `name`, or if that is NULL, by its slot. Returns its name, or NULL. */
+/*
+ * Finds an import by `name`, or if that is NULL, by the address of its GOT slot. Returns its name, and sets
+ * `slot`; or returns NULL.
+ */
 static const char *find_import(const struct elf_file *file, uint64_t *slot, const char *name)
 {
     static const char *const sections[] = {".rela.plt", ".rela.dyn"};
@@ -30,7 +33,7 @@ static const char *find_import(const struct elf_file *file, uint64_t *slot, cons
     return NULL;
 }
 
-/* Describes the entry that `code` starts with. Returns its slot, or 0 if it is no entry. */
+/* Describes the PLT entry that `code` starts with. Returns its GOT slot, or 0 if `code` is not an entry. */
 static uint64_t read_entry(struct cursor code, struct function *entry)
 {
     struct plt_entry found = arch_read_plt_entry(code, entry->address);
@@ -40,7 +43,7 @@ static uint64_t read_entry(struct cursor code, struct function *entry)
     return found.got_word;
 }
 
-/* Steps through all sections' entries. Start with zeros. */
+/* A position among the entries of all the PLT sections. A zeroed struct is the start. */
 struct entry_walk {
     size_t section;
     uint64_t offset;
@@ -64,7 +67,7 @@ static uint64_t next_entry(const struct elf_file *file, struct entry_walk *walk,
     return 0;
 }
 
-/* These return twice or never, look at their caller, or are part of tracing. */
+/* These functions return twice or never, look at their caller, or are part of tracing. */
 static bool must_be_called_directly(const char *name)
 {
     static const char *const prefixes[] = {
@@ -81,7 +84,7 @@ static bool must_be_called_directly(const char *name)
     return false;
 }
 
-size_t library_calls_room(const struct elf_file *file)
+size_t library_calls_max_count(const struct elf_file *file)
 {
     size_t bytes = 0;
     for (size_t i = 0; i < COUNT_OF(plt_sections); i++) {
@@ -91,7 +94,7 @@ size_t library_calls_room(const struct elf_file *file)
     return bytes / PLT_ENTRY_ALIGNMENT;
 }
 
-bool library_calls_hold(const struct elf_file *file, uint64_t address)
+bool library_calls_contain(const struct elf_file *file, uint64_t address)
 {
     for (size_t i = 0; i < file->section_count; i++) {
         const Elf64_Shdr *section = &file->sections[i];

@@ -9,6 +9,7 @@ shared_sources += files(
   'name_match.c',
   'names.c',
   'private_library.c',
+  'refusal.c',
   'short_names.c',
   'xz.c',
 )

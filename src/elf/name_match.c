@@ -4,7 +4,10 @@
 
 #include <string.h>
 
-/* The length of the class that starts `glob`, or 0 if it is not closed. */
+/*
+ * Matches `c` against the character class that starts `glob`. Returns the class's length, or 0 if it is not
+ * closed.
+ */
 static size_t match_class(struct span glob, unsigned char c, bool *matched)
 {
     const unsigned char *text = (const unsigned char *)glob.start;
@@ -38,7 +41,7 @@ static size_t match_one(struct span glob, char c)
 
 bool glob_matches(struct span glob, struct span text)
 {
-    /* Going back to the last star alone is enough, so no glob takes exponential time. */
+    /* On a mismatch it is enough to backtrack to the last star, so no glob takes exponential time. */
     size_t after_star = 0;
     size_t star_text = 0;
     size_t g = 0;
@@ -78,7 +81,7 @@ static bool visit_text(const struct function_name *name, struct span full, size_
 static bool visit_name(const struct function_name *name, spelling_test *test, void *context)
 {
     struct whole_name whole;
-    if (name->is_abridged && name->symbol && whole_name_init(&whole, name->symbol)) {
+    if (name->is_abridged && name->symbol && whole_name_init(&whole, name->symbol) == 0) {
         bool passed = visit_text(name, (struct span){whole.text, whole.length}, whole.stem_length,
                                  whole.spare, test, context);
         whole_name_deinit(&whole);
@@ -112,7 +115,7 @@ static struct span without_blanks(struct span text)
     return text;
 }
 
-/* Takes `piece` off the front of `word`, if it is there. Blanks count in neither. */
+/* Takes `piece` off the front of `word`, if it is there. Blanks are ignored in both. */
 static bool take(struct span *word, struct span piece)
 {
     struct span rest = *word;
@@ -126,7 +129,7 @@ static bool take(struct span *word, struct span piece)
     return true;
 }
 
-/* The length of what starts `text` and nobody would write, or 0. */
+/* If `text` starts with something that a user may leave out of a name, returns its length; otherwise 0. */
 static size_t optional_length(struct span text)
 {
     static const char anonymous[] = "(anonymous namespace)::";
@@ -189,25 +192,28 @@ bool spelling_matches(const struct spelling *spelling, struct span pattern, enum
     for (size_t i = 0; i < spelling->count; i++)
         if (matches_stem(pattern, spelling->stems[i], spelling->suffix, how))
             return true;
-    /* A symbol spells out parameter types, so "*string*" would select far more than the user can see. */
+    /*
+     * The mangled symbol is tried only for a pattern that starts with "_". It includes the parameters' types,
+     * so a glob such as "*string*" would select far more than the user can see.
+     */
     return name->symbol && pattern.length && *pattern.start == '_' &&
            matches_stem(pattern, spelling->symbol, spelling->suffix, how);
 }
 
-struct wanted {
+struct name_pattern {
     struct span pattern;
     enum name_match how;
 };
 
 static bool is_wanted(const struct spelling *spelling, void *context)
 {
-    const struct wanted *wanted = context;
+    const struct name_pattern *wanted = context;
     return spelling_matches(spelling, wanted->pattern, wanted->how);
 }
 
 bool name_matches(const struct function_name *name, struct span pattern, enum name_match how)
 {
-    return name_any_spelling(name, is_wanted, &(struct wanted){pattern, how});
+    return name_any_spelling(name, is_wanted, &(struct name_pattern){pattern, how});
 }
 
 bool name_is_in_module(const struct function_name *name, struct span glob)

@@ -5,12 +5,13 @@
 #include "elf/short_names.h"
 #include "shm/catalog.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
-/* A name that unfolds to more than this is known by its outline. */
-#define UNFOLDED_MAX_BYTES (4 * MB)
+/* A name that demangles to more than this is replaced by its outline (demangle_outline()). */
+#define DEMANGLED_MAX_BYTES (4 * MB)
 #define SUFFIX_MAX_BYTES 256
 
 static struct span without_library(const char *symbol)
@@ -19,7 +20,9 @@ static struct span without_library(const char *symbol)
     return mark ? span_between(symbol, mark) : span_of(symbol);
 }
 
-/* A compiler's suffix starts at a dot, and a version at "@". Rust's older mangling has dots, and then a hash.
+/*
+ * Returns the symbol without its suffix. A compiler's suffix starts at a dot, and a version at "@". Rust's
+ * older mangling has dots within the name too, so there the suffix starts after the hash.
  */
 static struct span stem_of(struct span symbol)
 {
@@ -39,17 +42,17 @@ static struct span stem_of(struct span symbol)
     return (struct span){symbol.start, first_dot};
 }
 
-bool whole_name_init(struct whole_name *name, const char *symbol)
+int whole_name_init(struct whole_name *name, const char *symbol)
 {
     struct span all = without_library(symbol);
     struct span stem = stem_of(all);
-    *name = (struct whole_name){.room = UNFOLDED_MAX_BYTES + all.length + 1};
+    *name = (struct whole_name){.room = DEMANGLED_MAX_BYTES + all.length + 1};
     if (!(name->text = pages_create(2 * name->room)))
-        return false;
+        return -ENOMEM;
     name->spare = name->text + name->room;
-    size_t length = demangle(stem, name->text, UNFOLDED_MAX_BYTES);
-    if (!length || length == UNFOLDED_MAX_BYTES) {
-        length = demangle_outline(stem, name->text, UNFOLDED_MAX_BYTES);
+    size_t length = demangle(stem, name->text, DEMANGLED_MAX_BYTES);
+    if (!length || length == DEMANGLED_MAX_BYTES) {
+        length = demangle_outline(stem, name->text, DEMANGLED_MAX_BYTES);
         name->is_outline = length;
     }
     if (!length)
@@ -58,7 +61,7 @@ bool whole_name_init(struct whole_name *name, const char *symbol)
     name->length = length + all.length - stem.length;
     memcpy(name->text + length, all.start + stem.length, all.length - stem.length);
     name->text[name->length] = '\0';
-    return true;
+    return 0;
 }
 
 void whole_name_deinit(struct whole_name *name)
@@ -106,13 +109,16 @@ static void put_cut(struct function_name *name, struct span stem, size_t room)
         memcpy(name->text + room - (sizeof dots - 1), dots, sizeof dots - 1);
 }
 
-/* Template arguments go first, so that the function's own name, which comes last, stays. */
+/*
+ * Shortens a name that is too long. Template arguments are dropped before anything is cut, so that the
+ * function's own name, which comes last, is kept.
+ */
 static void abridge(struct function_name *name, struct span stem, struct span suffix)
 {
     suffix.length = min_u64(suffix.length, SUFFIX_MAX_BYTES);
     size_t room = NAME_MAX_BYTES - SUFFIX_MAX_BYTES - NAME_TAG_BYTES - 1;
     struct whole_name whole;
-    if (whole_name_init(&whole, name->symbol)) {
+    if (whole_name_init(&whole, name->symbol) == 0) {
         size_t length = name_simplify((struct span){whole.text, whole.stem_length}, whole.spare);
         length = name_collapse((struct span){whole.spare, length}, room, whole.text);
         put_cut(name, (struct span){whole.text, length}, room);

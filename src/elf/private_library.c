@@ -3,19 +3,20 @@
 #include "base/io.h"
 #include "base/pages.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
-/* A hardened library calls these two only when it finds its own state broken. */
+/* A hardened library calls these two only if it finds its own state to be corrupt. */
 _Noreturn void __stack_chk_fail(void);
 _Noreturn void __assert_fail(const char *condition, const char *file, unsigned line, const char *function);
 
 static void *import_named(const char *name)
 {
-    /* The checking forms take one more argument, which the plain ones ignore. */
+    /* The _chk functions take one more argument, which the plain ones ignore. */
     static const struct {
         const char *name;
         void *function;
@@ -42,7 +43,9 @@ static bool map_segment(const struct private_library *library, const Elf64_Phdr 
 {
     size_t skew = segment->p_vaddr % page_bytes();
     struct cursor bytes = elf_bytes_at(&library->file, segment->p_vaddr, 0);
-    /* Data is copied, since relocations change it, and zeros follow it. */
+    /*
+     * A writable segment is copied and not mapped, because relocations change it, and its .bss must be zeros.
+     */
     if (segment->p_flags & PF_W)
         return bytes.at && memcpy(library->base + segment->p_vaddr, bytes.at, cursor_left(&bytes));
     return mmap(library->base + segment->p_vaddr - skew, segment->p_filesz + skew,
@@ -65,7 +68,7 @@ static bool relocate(const struct private_library *library, const Elf64_Shdr *se
         bool is_import = *name && symbol.st_shndx == SHN_UNDEF;
         uintptr_t value =
             is_import ? (uintptr_t)import_named(name) : (uintptr_t)library->base + symbol.st_value;
-        /* A library tests a weak import before it calls it. */
+        /* A weak import may stay unresolved, because a library tests it before calling it. */
         if ((!value && ELF64_ST_BIND(symbol.st_info) != STB_WEAK &&
              library->other_imports == IMPORTS_REFUSED) ||
             ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC)
@@ -118,8 +121,8 @@ static bool open_at(struct private_library *library, const char *path, enum othe
     return false;
 }
 
-bool private_library_search(struct private_library *library, const char *file,
-                            enum other_imports other_imports)
+int private_library_search(struct private_library *library, const char *file,
+                           enum other_imports other_imports)
 {
     static const char *const directories[] = {DECODER_LIBRARY_DIRECTORY, LIBRARY_DIRECTORY, "/usr/lib64",
                                               "/usr/lib", "/usr/local/lib"};
@@ -127,9 +130,9 @@ bool private_library_search(struct private_library *library, const char *file,
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%s/%s", directories[i], file);
         if (open_at(library, path, other_imports))
-            return true;
+            return 0;
     }
-    return false;
+    return -ENOENT;
 }
 
 void private_library_close(struct private_library *library)

@@ -6,11 +6,14 @@
 
 #include "elf/elf_file.h"
 
-/* Of libc, a library is given the mem functions and strlen. This says what becomes of one that imports more.
+/*
+ * The only functions of libc that a private library gets are the mem functions, strlen, and two that abort.
+ * This says what happens if it imports any others.
  */
 enum other_imports {
+    /* The library is not loaded. */
     IMPORTS_REFUSED,
-    IMPORTS_UNREACHED, /* the caller knows that what it calls has no use for them */
+    IMPORTS_UNREACHED, /* they are left NULL, because the caller knows that they will not be called */
 };
 
 struct private_library {
@@ -20,10 +23,12 @@ struct private_library {
     enum other_imports other_imports;
 };
 
-/* Looks for the file in the system's directories, and in the one where the build found the decoder's library.
+/*
+ * Looks for the library in the system's directories, and in the one where the build found the decoder's
+ * library, and maps it. Returns 0, or -ENOENT if none of them has a copy that can be loaded.
  */
-bool private_library_search(struct private_library *library, const char *file,
-                            enum other_imports other_imports);
+int private_library_search(struct private_library *library, const char *file,
+                           enum other_imports other_imports);
 void private_library_close(struct private_library *library);
-/* NULL if it has no such symbol. */
+/* Returns the symbol's address, or NULL if the library does not define it. */
 void *private_library_find(const struct private_library *library, const char *name);

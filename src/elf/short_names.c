@@ -20,7 +20,10 @@ static size_t first_prefix(struct span text, const char *const *words, size_t co
     return 0;
 }
 
-/* The length of an "operator<<" at that place, whose signs are no brackets or commas; or 0. */
+/*
+ * Returns the length of an operator's name at `at`, such as "operator<<", or 0. Its signs must not be taken
+ * for brackets or commas.
+ */
 static size_t operator_length(struct span text, size_t at)
 {
     static const char *const signs[] = {"<=>", "<<=", ">>=", "->*", "<< ", "<<", ">>", "<=", ">=",
@@ -32,7 +35,7 @@ static size_t operator_length(struct span text, size_t at)
     return word + first_prefix(span_after(text, at + word), signs, COUNT_OF(signs));
 }
 
-/* Where the template argument that starts `text` ends, at a comma or at the list's end; else the length. */
+/* Returns the length of the template argument that starts `text`, up to a comma or the end of its list. */
 static size_t argument_length(struct span text)
 {
     size_t lists = 0;
@@ -74,7 +77,10 @@ size_t abi_tag_length(struct span text)
     return length < text.length && text.start[length] == ']' ? length + 1 : 0;
 }
 
-/* The bytes before the next list of template arguments. Rust's "<T as Trait>::f" starts with none. */
+/*
+ * Returns the number of bytes before the next list of template arguments. The "<" that starts Rust's "<T as
+ * Trait>::f" does not open such a list.
+ */
 static size_t length_before_list(struct span text)
 {
     size_t operator_end = 0;
@@ -137,7 +143,10 @@ static size_t required_arguments(struct span name)
     return span_starts_with(name, "basic_");
 }
 
-/* Both are simplified. */
+/*
+ * Whether `argument` is the default for a standard template whose first argument is `first`. Both have been
+ * simplified already.
+ */
 static bool is_default(struct span argument, struct span first)
 {
     static const char *const of_first[] = {"std::char_traits<", "std::less<", "std::hash<", "std::equal_to<",
@@ -259,7 +268,7 @@ static enum suffix_kind kind_of(struct span word)
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (span_is(word, known[i].word))
             return known[i].kind;
-    /* LLVM gives a bare number to a specialization, and to the second of two that have one name. */
+    /* LLVM adds a bare number to a specialization, and to the second of two functions with the same name. */
     return is_numbered(word) ? SUFFIX_COPIES : SUFFIX_SPLITS;
 }
 

@@ -19,8 +19,8 @@ size_t abi_tag_length(struct span text);
 size_t name_simplify(struct span name, char *out);
 
 /*
- * Puts ANY_ARGUMENTS for lists of template arguments, the innermost first, until the name fits `width` or has
- * none left. The result is never longer. Returns its length.
+ * Replaces lists of template arguments with ANY_ARGUMENTS, the innermost first, until the name fits `width`
+ * or has no list left. The result is never longer. Returns its length.
  */
 size_t name_collapse(struct span name, size_t width, char *out);
 

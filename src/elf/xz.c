@@ -1,7 +1,7 @@
 /*
- * liblzma is mapped for as long as it takes. Its checksums need its constructors, which a private library
- * does not get, so the container is read here and only the raw decoder is called. That one checks its own
- * input.
+ * liblzma is mapped as a private library, just for the unpacking. Its checksum code depends on its
+ * constructors, which are not run for a private library. So the .xz container is parsed here, and only the
+ * raw decoder is called, which checks its own input.
  */
 #include "elf/xz.h"
 
@@ -15,7 +15,7 @@
 #define UNPACKED_MAX_BYTES (1024 * MB)
 #define ALIGNMENT 4
 
-/* Each allocation follows its size. */
+/* liblzma's allocator. Each allocation is preceded by its size, which release() needs. */
 static void *allocate(void *unused, size_t count, size_t size)
 {
     (void)unused;
@@ -36,29 +36,29 @@ static void release(void *unused, void *bytes)
 }
 
 /* The index lies before the footer, and has two sizes for each block. */
-struct index {
+struct xz_index {
     struct cursor records;
     uint32_t count;
 };
 
-static struct index read_index(struct cursor stream)
+static struct xz_index read_index(struct cursor stream)
 {
     static const uint8_t magic[] = {0xfd, '7', 'z', 'X', 'Z', 0};
     const void *header = cursor_take(&stream, LZMA_STREAM_HEADER_SIZE);
     if (!header || memcmp(header, magic, sizeof magic) != 0 || cursor_left(&stream) < LZMA_STREAM_HEADER_SIZE)
-        return (struct index){0};
+        return (struct xz_index){0};
     struct cursor footer = cursor_over(stream.end - LZMA_STREAM_HEADER_SIZE, LZMA_STREAM_HEADER_SIZE);
     cursor_take(&footer, sizeof(uint32_t));
     size_t bytes = ((size_t)cursor_u32(&footer) + 1) * ALIGNMENT;
     if (bytes > cursor_left(&stream) - LZMA_STREAM_HEADER_SIZE)
-        return (struct index){0};
-    struct index index = {cursor_over(stream.end - LZMA_STREAM_HEADER_SIZE - bytes + 1, bytes - 1), 0};
+        return (struct xz_index){0};
+    struct xz_index index = {cursor_over(stream.end - LZMA_STREAM_HEADER_SIZE - bytes + 1, bytes - 1), 0};
     index.count = cursor_varint(&index.records);
     return index;
 }
 
-/* 0 if the index is damaged. */
-static size_t unpacked_size(struct index index)
+/* Returns 0 if the index is damaged. */
+static size_t unpacked_size(struct xz_index index)
 {
     size_t size = 0;
     for (uint32_t i = 0; i < index.count && !index.records.failed; i++) {
@@ -74,7 +74,7 @@ static bool unpack_block(__typeof__(lzma_raw_buffer_decode) *decode, struct curs
     enum {
         MORE_FILTERS = 3
     };
-    /* The header's own size, and its flags. */
+    /* A block's header starts with one byte for its own size, and one of flags. */
     const uint8_t *header = cursor_take(&block, 2);
     if (!header || (header[1] & MORE_FILTERS) || !cursor_take(&block, (header[0] + 1U) * ALIGNMENT - 2))
         return false;
@@ -87,10 +87,10 @@ static bool unpack_block(__typeof__(lzma_raw_buffer_decode) *decode, struct curs
            written == size;
 }
 
-static int unpack_blocks(struct cursor stream, struct index index, uint8_t *out)
+static int unpack_blocks(struct cursor stream, struct xz_index index, uint8_t *out)
 {
     struct private_library library;
-    if (!private_library_search(&library, "liblzma.so.5", IMPORTS_UNREACHED))
+    if (private_library_search(&library, "liblzma.so.5", IMPORTS_UNREACHED) < 0)
         return -ENOENT;
     __typeof__(lzma_raw_buffer_decode) *decode = private_library_find(&library, "lzma_raw_buffer_decode");
     bool works = decode && cursor_take(&stream, LZMA_STREAM_HEADER_SIZE);
@@ -107,7 +107,7 @@ static int unpack_blocks(struct cursor stream, struct index index, uint8_t *out)
 
 int xz_unpack(struct cursor stream, uint8_t **bytes, size_t *size)
 {
-    struct index index = read_index(stream);
+    struct xz_index index = read_index(stream);
     *size = unpacked_size(index);
     if (!*size || *size > UNPACKED_MAX_BYTES)
         return -EINVAL;

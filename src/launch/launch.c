@@ -16,7 +16,9 @@
 #include <sys/wait.h>
 
 #define RUNTIME_FILE "libftrail.so.0"
-/* Less than malloc maps on its own, or gives back to the kernel. */
+/*
+ * This is small enough that malloc neither maps it separately, nor returns it to the kernel when it is freed.
+ */
 #define ENVIRONMENT_ROOM_BYTES (64 * KB)
 
 static int check_executable(const char *path)
@@ -77,7 +79,10 @@ int launch_find_runtime(char found[PATH_MAX], struct error *error)
                 self);
 }
 
-/* A tree that lacks the copies for other loaders can still trace ordinary programs. */
+/*
+ * Chooses the path for LD_PRELOAD: the copy of the runtime that any loader accepts, or if the tree lacks
+ * that, the runtime itself, which will do for ordinary programs.
+ */
 static int choose_preload(struct launch *launch, struct error *error)
 {
     char directory[PATH_MAX];
@@ -108,7 +113,10 @@ static void lift_limit(int resource, struct rlimit *inherited)
     setrlimit(resource, &(struct rlimit){inherited->rlim_max, inherited->rlim_max});
 }
 
-/* This process may be past them already, so the heap is first given room for the new environment. */
+/*
+ * This process may already be over the program's limits, and could then not grow its heap. So the heap is
+ * first given room for building the new environment.
+ */
 static void restore_limits(const struct launch *launch)
 {
     void *volatile room = malloc(ENVIRONMENT_ROOM_BYTES);
@@ -131,7 +139,7 @@ int launch_init(struct launch *launch, char *const *arguments, struct error *err
     return result < 0 ? result : choose_preload(launch, error);
 }
 
-/* The least that the runtime will map. Once it is loaded, it knows the rest. */
+/* The least memory that the runtime will map. It accounts for the rest itself, once it is loaded. */
 static struct footprint least_footprint(const struct launch *launch, const struct live_trail *live)
 {
     uint64_t size = launch->runtime_bytes;
@@ -163,7 +171,7 @@ enum untraced_reason launch_find_refusal(const struct launch *launch, const stru
     struct elf_file file;
     if (reason || elf_open(&file, loader) < 0)
         return reason;
-    /* glibc's loader has had the first from the start, and the second since 2.35. */
+    /* glibc's loader has always defined _rtld_global, and has defined __rseq_size since 2.35. */
     if (!elf_find_symbol(&file, "_rtld_global"))
         reason = UNTRACED_OTHER_LIBC;
     else if (!elf_find_symbol(&file, "__rseq_size"))
@@ -179,14 +187,16 @@ static void prepend_to_variable(const char *name, const char *value)
     setenv(name, joined, true);
 }
 
-/* Returns the errno of its failure. */
+/* Returns only if the exec fails, with a negative errno. */
 static int execute(const struct launch *launch)
 {
-    /* Ignoring a signal drops a pending one, which this command's own writes may have raised. */
+    /*
+     * This command's own writes may have left a SIGXFSZ pending. Ignoring the signal for a moment drops it.
+     */
     signal(SIGXFSZ, signal(SIGXFSZ, SIG_IGN));
     signal_state_restore(launch->signals);
     execvp(launch->program, launch->arguments);
-    return errno;
+    return -errno;
 }
 
 static void preload_runtime(const struct launch *launch, const struct live_trail *live)
@@ -197,7 +207,9 @@ static void preload_runtime(const struct launch *launch, const struct live_trail
         untraced_add(&live->trail.header->untraced, launch->program, plan.reason);
     if (plan.loses_children)
         untraced_add(&live->trail.header->untraced, launch->program, UNTRACED_CHILDREN);
-    /* This command may itself be traced, and the exec wrappers expect one entry. */
+    /*
+     * This command may itself be traced. Its own entry is removed, because the exec wrappers expect only one.
+     */
     char *old = getenv(PRELOAD_VARIABLE);
     for (struct span entry; old && (entry = preload_find(old)).length;)
         preload_remove(old, entry);
@@ -224,8 +236,8 @@ static int become_program(const struct launch *launch, const struct live_trail *
 
 static int cannot_run(const struct launch *launch, int failure, struct error *error)
 {
-    return FAIL(error, failure, "cannot run %s: %s%s", launch->arguments[0], strerror(failure),
-                failure == ENOENT ? "; its interpreter is missing" : "");
+    return FAIL(error, -failure, "cannot run %s: %s%s", launch->arguments[0], strerror(-failure),
+                failure == -ENOENT ? "; its interpreter is missing" : "");
 }
 
 int launch_become(struct launch *launch, const struct live_trail *live, struct error *error)
@@ -241,17 +253,19 @@ int launch_become_untraced(const struct launch *launch, struct error *error)
 
 pid_t launch_start(struct launch *launch, const struct live_trail *live, struct error *error)
 {
+    /* The child waits until `gate` is closed. If its exec fails, it writes the error to `report`. */
     int report[2];
     int gate[2];
     if (pipe2(report, O_CLOEXEC) < 0)
         return FAIL(error, errno, "cannot make a pipe: %s", strerror(errno));
     AUTO_CLOSE int reading = report[0];
     if (pipe2(gate, O_CLOEXEC) < 0) {
+        int result = FAIL(error, errno, "cannot make a pipe: %s", strerror(errno));
         close(report[1]);
-        return FAIL(error, EMFILE, "cannot make a pipe: %s", strerror(errno));
+        return result;
     }
     pid_t pid = fork();
-    int failure = errno;
+    int failure = -errno;
     if (pid == 0) {
         close(gate[1]);
         poll(&(struct pollfd){gate[0], POLLIN, 0}, 1, -1);

@@ -34,7 +34,7 @@ struct span preload_find(const char *list)
 void preload_remove(char *list, struct span entry)
 {
     const char *rest = entry.start + entry.length;
-    /* An entry leaves with the separator that follows it. */
+    /* The separator that follows the entry is removed with it. */
     rest += *rest != '\0';
     memmove(list + (entry.start - list), rest, strlen(rest) + 1);
 }
@@ -44,13 +44,16 @@ bool preload_is_readable(struct span entry)
     char path[entry.length + 1];
     memcpy(path, entry.start, entry.length);
     path[entry.length] = '\0';
-    /* access() judges without the capabilities that the exec drops, but only open() knows of Landlock. */
+    /*
+     * Both checks are needed: access() ignores the capabilities that the exec will drop, but only open() is
+     * subject to Landlock.
+     */
     long fd = arch_access(path, R_OK) == 0
                   ? SYSTEM_CALL(SYS_openat, AT_FDCWD, (long)path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)
                   : -EACCES;
     if (fd >= 0)
         SYSTEM_CALL(SYS_close, fd);
-    /* The exec may free a descriptor. */
+    /* Having no free descriptor proves nothing, because the exec may close some. */
     return fd >= 0 || fd == -EMFILE;
 }
 
@@ -62,7 +65,10 @@ struct preload_plan preload_plan(const struct preload_request *request)
     if (program.kind == PROGRAM_32_BIT)
         return (struct preload_plan){.reason = UNTRACED_32_BIT};
     if (!request->is_forced) {
-        /* A static program may hold the runtime itself. */
+        /*
+         * No reason is given, because a static program may have the runtime linked in, and be traced after
+         * all.
+         */
         if (program.kind == PROGRAM_STATIC || program.kind == PROGRAM_GO)
             return (struct preload_plan){.loses_children = program.own_calls & OWN_EXEC};
         if (program.kind == PROGRAM_UNREADABLE)

@@ -1,8 +1,9 @@
 /*
- * What a new program finds in LD_PRELOAD: a copy of the runtime that any loader for this CPU accepts. A
- * loader complains of a file that it cannot load, and the file takes room under the program's limits. So the
- * entry is left out where it does not suit the program, and where the program would pass it on to others
- * without the runtime's hearing of it. The launcher and the exec wrappers share this code.
+ * Decides what a new program finds in LD_PRELOAD. The runtime's entry names a copy of the runtime that any
+ * loader for this CPU accepts. A loader complains about a file that it cannot load, and the file counts
+ * against the program's memory limits. So the entry is left out if it does not suit the program, or if the
+ * program would pass it on by an exec that the runtime cannot see. The launcher and the runtime's exec
+ * wrappers share this code.
  */
 #pragma once
 
@@ -11,13 +12,13 @@
 #include "shm/limit_padding.h"
 
 #define PRELOAD_VARIABLE "LD_PRELOAD"
-/* Set to 1, it gives the entry to programs that go past libc too. */
+/* If this variable is 1, programs that bypass libc get the entry too. */
 #define PRELOAD_KEEP_VARIABLE "FTRAIL_KEEP_PRELOAD"
 #define PRELOAD_DIRECTORY "ftrail-preload"
-/* The st_size of an import that is weak only in the copy. The runtime cannot work without it. */
+/* All of the copy's imports are weak. This st_size marks those that the runtime cannot work without. */
 #define PRELOAD_REQUIRED_IMPORT 1
 
-/* The runtime's entry in a list of libraries; empty if it has none. */
+/* Returns the runtime's entry in a list of libraries, or an empty span if there is none. */
 struct span preload_find(const char *list);
 
 /* Takes `entry`, which lies in `list`, out of it. */
@@ -43,8 +44,9 @@ struct preload_request {
 
 struct preload_plan {
     bool keeps_entry;
-    bool loses_children;         /* it may start programs, and no other reason says that they go untraced */
-    enum untraced_reason reason; /* if it is already known that the program will not be traced */
+    /* It may start programs that go untraced, and `reason` does not already say so. */
+    bool loses_children;
+    enum untraced_reason reason; /* set if it is already known that the program will not be traced */
 };
 
 struct preload_plan preload_plan(const struct preload_request *request);

@@ -11,7 +11,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The kernel's own bounds. */
+/* The first two are the kernel's limits on the length of a #! line, and on nested interpreters. */
 #define HEAD_BYTES 256
 #define SCRIPT_NESTING 5
 #define SEGMENTS_AT_ONCE 8
@@ -52,11 +52,17 @@ static unsigned search_code(int fd, const Elf64_Phdr *segment, uint8_t *buffer, 
 }
 
 static struct {
-    bool is_taken; /* guards `buffer`: the exchange in own_calls_of() pairs with the release there */
+    /*
+     * Guards `buffer`; in own_calls_of(), the acquiring exchange pairs with the last owner's release store.
+     */
+    bool is_taken;
     uint8_t buffer[SHARED_BUFFER_BYTES];
 } code_scan;
 
-/* The stack may be small, so one thread at a time has a large buffer, and any other reads in small steps. */
+/*
+ * The stack may be small, so there is one large static buffer. A thread that finds it taken reads in small
+ * steps.
+ */
 static unsigned own_calls_of(int fd, const Elf64_Phdr *segment)
 {
     if (__atomic_exchange_n(&code_scan.is_taken, true, __ATOMIC_ACQUIRE)) {
@@ -70,7 +76,7 @@ static unsigned own_calls_of(int fd, const Elf64_Phdr *segment)
 
 static struct program examine_elf(int fd, const Elf64_Ehdr *header, char *loader)
 {
-    /* The machine is at the same place in both classes. */
+    /* e_machine is at the same offset in 32-bit and 64-bit files. */
     if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != ELF_MACHINE)
         return (struct program){.kind = header->e_machine == ELF_MACHINE_32_BIT ? PROGRAM_32_BIT
                                                                                 : PROGRAM_OTHER_CPU};
@@ -104,7 +110,7 @@ static bool is_named_as_loader(const char *path)
            span_is(span_after(name, excess_over(name.length, sizeof valgrind_tool - 1)), valgrind_tool);
 }
 
-/* `path` may lie in `head`, which gets the file's first bytes. A script is PROGRAM_UNKNOWN. */
+/* Reads the file's first bytes into `head`, which `path` may point into. A script is PROGRAM_UNKNOWN. */
 static struct program examine_file(int directory, const char *path, union head *head, char *loader)
 {
     struct stat status = {0};

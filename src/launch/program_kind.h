@@ -1,6 +1,7 @@
 /*
- * What an exec would start. This runs just before one, perhaps in a vfork child or under a seccomp filter, so
- * it maps nothing, uses little stack, and makes only system calls that a dynamic loader makes too.
+ * Finds out what kind of program an exec would start. This runs just before the exec, perhaps in a vfork
+ * child or under a seccomp filter. So it maps nothing, uses little stack, and makes only the system calls
+ * that a dynamic loader makes too.
  */
 #pragma once
 
@@ -26,7 +27,10 @@ struct program {
     unsigned own_calls; /* a set of enum own_call */
 };
 
-/* Whether its runtime can hide padded limits from it, and from the programs that it starts. */
+/*
+ * Whether the runtime in this program could hide the padding of memory limits (shm/limit_padding.h), both
+ * from the program and from those that it starts.
+ */
 static inline bool program_can_hide_padding(struct program program)
 {
     return !program.own_calls && (program.kind == PROGRAM_DYNAMIC || program.kind == PROGRAM_UNKNOWN ||
@@ -39,5 +43,5 @@ static inline bool program_can_hide_padding(struct program program)
  */
 struct program program_at(int directory, const char *path, char loader[PROGRAM_LOADER_BYTES]);
 
-/* The same for execvp(). */
+/* The same for execvp(). `search_path` is the value of PATH, or NULL. */
 struct program program_in_path(const char *name, const char *search_path);

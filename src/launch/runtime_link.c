@@ -1,7 +1,7 @@
 /*
  * A daemon keeps its LD_PRELOAD for as long as it runs, and each of its children loads whatever is at that
- * path by then. So the link is never removed, and lies where no other user could make it again if it were.
- * That rules out /tmp and /dev/shm, even a private directory in them.
+ * path when it starts. So the link is never removed, and it is put where no other user could recreate it if
+ * it were. That rules out /tmp and /dev/shm, even a private directory in them.
  */
 #include "launch/runtime_link.h"
 
@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define UNSPELLABLE " :$"
+#define PRELOAD_SPECIAL_CHARACTERS " :$"
 
 /* Whether only this user and root can change the directory, or any above it. `path` has no links in it. */
 static bool is_private(const char *path)
@@ -45,11 +45,11 @@ static char *enter_private(const char *parent, const char *name)
 static bool link_under(const char *parent, char directory[PATH_MAX])
 {
     AUTO_FREE char *folder = enter_private(parent, "ftrail");
-    if (!folder || strpbrk(folder, UNSPELLABLE))
+    if (!folder || strpbrk(folder, PRELOAD_SPECIAL_CHARACTERS))
         return false;
     AUTO_FREE char *link =
         string_format("%s/runtime-%016" PRIx64, folder, hash_bytes(HASH_SEED, directory, strlen(directory)));
-    /* Other programs may be starting through it. */
+    /* The link is replaced atomically, because other programs may be loading the runtime through it. */
     AUTO_FREE char *fresh = string_format("%s.%d", link, getpid());
     unlink(fresh);
     if (symlink(directory, fresh) < 0 || rename(fresh, link) < 0)
@@ -60,7 +60,7 @@ static bool link_under(const char *parent, char directory[PATH_MAX])
 
 int runtime_link_directory(char directory[PATH_MAX], struct error *error)
 {
-    if (!strpbrk(directory, UNSPELLABLE) || link_under(getenv("XDG_CACHE_HOME"), directory))
+    if (!strpbrk(directory, PRELOAD_SPECIAL_CHARACTERS) || link_under(getenv("XDG_CACHE_HOME"), directory))
         return 0;
     AUTO_FREE char *cache = enter_private(getenv("HOME"), ".cache");
     if (link_under(cache, directory) || link_under(getenv("XDG_RUNTIME_DIR"), directory) ||

@@ -1,4 +1,4 @@
-/* LD_PRELOAD cannot spell every path, so some need a symbolic link. */
+/* LD_PRELOAD has no way to quote characters, so some paths can be named only through a symbolic link. */
 #pragma once
 
 #include "base/error.h"

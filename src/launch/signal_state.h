@@ -1,6 +1,7 @@
 /*
- * What an exec keeps of signals: which are ignored, and which are blocked. glibc changes both for signals 32
- * and 33 when a process starts its first thread, and its functions refuse to touch those two.
+ * Saves and restores the signal state that survives an exec: which signals are ignored, and which are
+ * blocked. This uses raw system calls, because glibc changes both for signals 32 and 33 when a process starts
+ * its first thread, and its own functions refuse to touch those two.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
- * Finds the system calls that code makes with an instruction of its own, and that the runtime's wrappers
- * therefore never hear of. The code is not decoded: a call is known by its number, loaded just before it.
+ * Finds the system calls that a program makes with an instruction of its own, which the runtime's wrappers of
+ * libc never see. The code is not decoded. A call is recognised by the instruction that loads its number just
+ * before it.
  */
 #pragma once
 
@@ -17,7 +18,10 @@ enum own_call {
 /* Returns a set of enum own_call. */
 unsigned system_calls_in(const uint8_t *code, size_t size);
 
-/* For the runtime's own calls, which must not be taken for those of a program that is linked with it. */
+/*
+ * Returns `number` in a way that system_calls_in() cannot recognise. The runtime uses it for its own calls,
+ * which must not be mistaken for those of a program that is linked with it.
+ */
 static inline long system_call_hidden(long number)
 {
     volatile long negated = -number;

@@ -1,7 +1,8 @@
 /*
- * A build tool. It copies the runtime so that any loader for this CPU accepts it: an older glibc's, or
- * musl's. The copy needs libc.so.6 alone and no version of it, and all of its imports are weak. The runtime
- * sees which are missing, and stands down (runtime/core/loader.c). No linker has a flag for this.
+ * A build tool. It makes a copy of the runtime that any loader for this CPU accepts, such as an older
+ * glibc's, or musl's. The copy needs only libc.so.6, asks for no symbol versions, and has only weak imports.
+ * At run time it sees whether any are missing, and if so does not trace (runtime/core/loader.c). No linker
+ * has a flag for this.
  *
  * Usage: unversion INPUT OUTPUT
  */

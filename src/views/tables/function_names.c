@@ -65,7 +65,7 @@ static char *in_full(struct label_index *index, const char *label)
     struct function_name name;
     struct whole_name whole;
     if (!id || !symbols_name(index->symbols, id, &name) || !name.is_abridged ||
-        !whole_name_init(&whole, name.symbol))
+        whole_name_init(&whole, name.symbol) < 0)
         return string_copy(label);
     AUTO_FREE char *safe = text_escape(whole.text);
     bool is_outline = whole.is_outline;

@@ -43,7 +43,7 @@ struct decoder *decoder_create(void)
     char file[NAME_MAX];
     snprintf(file, sizeof file, "libZydis.so.%d.%d", (int)ZYDIS_VERSION_MAJOR(ZYDIS_VERSION),
              (int)ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
-    if (private_library_search(&decoder->zydis, file, IMPORTS_REFUSED) && start(decoder))
+    if (private_library_search(&decoder->zydis, file, IMPORTS_REFUSED) == 0 && start(decoder))
         return decoder;
     decoder_destroy(decoder);
     errno = ENOENT;
