@@ -6,14 +6,11 @@
 #include "cli/terminal.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #define MESSAGE_MAX_BYTES 2048
-#define NAME_ATTEMPTS 100
 
 void say_sentence(const char *sentence)
 {
@@ -149,30 +146,6 @@ int open_live_instance(struct live_trail *live, struct control *control, const c
     return result;
 }
 
-int create_private_trail(struct control *draft, struct live_trail *live, const char *purpose,
-                         enum trail_use use, struct error *error)
-{
-    /* A killed command leaves its trail behind, and its pid may come round again. */
-    int result = -EEXIST;
-    for (int attempt = 0; result == -EEXIST && attempt < NAME_ATTEMPTS; attempt++) {
-        AUTO_FREE char *name = attempt ? string_format("%s-%d.%d", purpose, getpid(), attempt)
-                                       : string_format("%s-%d", purpose, getpid());
-        result = control_create_trail(draft, live, name, use, error);
-    }
-    return result;
-}
-
-bool open_output_file(struct output_file *file, const char *path)
-{
-    struct error error;
-    bool is_open = output_file_open(file, path, &error) == 0;
-    if (!is_open)
-        say_error(&error);
-    else if (file->is_numbered)
-        say("another command is writing %s, so this one writes %s", path, file->name);
-    return is_open;
-}
-
 int status_for_launch(int failure)
 {
     return failure == -ENOENT ? STATUS_NOT_FOUND : failure == -EACCES ? STATUS_CANNOT_RUN : STATUS_FAILED;
@@ -184,39 +157,4 @@ int finish_output(void)
         return 0;
     say("cannot write the output: %s", strerror(errno));
     return STATUS_FAILED;
-}
-
-struct size_text size_text(uint64_t bytes)
-{
-    static const char *const units[] = {"KB", "MB", "GB", "TB"};
-    double amount = (double)bytes / KB;
-    size_t unit = 0;
-    for (; amount >= KB && unit + 1 < COUNT_OF(units); unit++)
-        amount /= KB;
-    struct size_text size;
-    snprintf(size.text, sizeof size.text, "%.1f %s", amount, units[unit]);
-    return size;
-}
-
-/* The argument that names `path` to a shell; empty for the default. */
-static char *path_argument(const char *path)
-{
-    if (strcmp(path, DEFAULT_FILE) == 0)
-        return string_copy("");
-    const char *quote = strpbrk(path, " \t'$&;|<>()*?[]#!") ? (strchr(path, '\'') ? "\"" : "'") : "";
-    return string_format(" %s%s%s%s", quote, path[0] == '-' ? "./" : "", path, quote);
-}
-
-void say_saved(const struct recorder_totals *totals, const char *path, const char *cure_for_loss)
-{
-    uint64_t lost = totals->overwritten + totals->dropped + totals->unsaved;
-    AUTO_FREE char *cure = lost ? string_format(" (%s)", cure_for_loss) : string_copy("");
-    AUTO_FREE char *argument = path_argument(path);
-    AUTO_FREE char *calls =
-        string_format("%" PRIu64 " call%s, ", totals->calls, totals->calls == 1 ? "" : "s");
-    AUTO_FREE char *events =
-        string_format("%" PRIu64 " event%s, ", totals->events, totals->events == 1 ? "" : "s");
-    say("%s%s%" PRIu64 " records lost%s, %s in %s; next: ftrail report%s",
-        totals->calls || !totals->events ? calls : "", totals->events ? events : "", lost, cure,
-        size_text(totals->bytes).text, path, argument);
 }

@@ -2,8 +2,6 @@
 #pragma once
 
 #include "control/control.h"
-#include "record/output_file.h"
-#include "record/recorder.h"
 
 #include <getopt.h>
 
@@ -80,23 +78,8 @@ const char *take_trail_flag(const struct command *command, int argc, char **argv
 /* Opens "NAME", or "NAME/INSTANCE", to read it. */
 int open_live_instance(struct live_trail *live, struct control *control, const char *name,
                        struct error *error);
-/* Makes a trail for one run of a command. Its name starts with `purpose`. */
-int create_private_trail(struct control *draft, struct live_trail *live, const char *purpose,
-                         enum trail_use use, struct error *error);
-
-/* output_file_open(), but it says why it failed, or that the file has another name. */
-bool open_output_file(struct output_file *file, const char *path);
 
 /* The exit status for a command that could not be started. */
 int status_for_launch(int failure);
 /* Flushes standard output. Returns the exit status, having said why if it failed. */
 int finish_output(void);
-
-struct size_text {
-    char text[24];
-};
-
-struct size_text size_text(uint64_t bytes);
-
-/* The line that ends a recording: calls, events, losses, size, and what to run next. */
-void say_saved(const struct recorder_totals *totals, const char *path, const char *cure_for_loss);

@@ -5,6 +5,7 @@
 #include "cli/untraced.h"
 #include "collect/supervisor.h"
 #include "control/files/files.h"
+#include "record/output_file.h"
 #include "record/relay/signal_monitor.h"
 
 #include <fcntl.h>

@@ -5,6 +5,7 @@ tool_sources += files(
   'hwlat/hwlat_settings.c',
   'hwlat/hwlat_source.c',
   'hwlat/machine.c',
+  'hwlat/measurement.c',
   'intake.c',
   'marker.c',
   'perf/code_maps.c',

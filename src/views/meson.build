@@ -7,6 +7,7 @@ tool_sources += files(
   'export/perfetto/perfetto.c',
   'export/perfetto/tracks.c',
   'export/trace_cmd.c',
+  'hwlat_report.c',
   'kernel_formats.c',
   'kernel_pages.c',
   'locations.c',

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/reading.h"
+#include "cli/saving.h"
 #include "cli/terminal.h"
 
 #include <errno.h>
@@ -49,7 +50,7 @@ static int save(struct reading *reading, const struct format *format, const char
     struct error error;
     struct output_file file = {.fd = STDOUT_FILENO};
     bool to_stdout = strcmp(path, "-") == 0;
-    if (!to_stdout && !open_output_file(&file, path))
+    if (!to_stdout && open_output_file(&file, path))
         return STATUS_FAILED;
     path = to_stdout ? path : file.name;
     signal(SIGPIPE, SIG_IGN);

@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "cli/saving.h"
 #include "probe/result_types.h"
 #include "shm/live.h"
 
@@ -9,7 +10,7 @@ static int save(const struct live_instance *instance, const char *path)
 {
     struct output_file file = {.fd = STDOUT_FILENO};
     bool to_stdout = strcmp(path, "-") == 0;
-    if (!to_stdout && !open_output_file(&file, path))
+    if (!to_stdout && open_output_file(&file, path))
         return STATUS_FAILED;
     path = to_stdout ? path : file.name;
     result_types_publish(instance);

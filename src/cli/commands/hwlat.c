@@ -1,8 +1,9 @@
 #include "base/parse.h"
 #include "cli/cli.h"
-#include "cli/hwlat_summary.h"
+#include "cli/saving.h"
 #include "cli/terminal.h"
 #include "control/files/files.h"
+#include "views/hwlat_report.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -10,8 +11,7 @@
 #include <string.h>
 
 #define DEFAULT_DURATION_NS (120 * NS_PER_S)
-#define PROGRESS_NS (500 * NS_PER_MS)
-#define LONGEST_NS (UINT64_MAX >> 8)
+#define MAX_DURATION_NS (UINT64_MAX >> 8)
 
 enum {
     FLAG_THRESHOLD = 0x100,
@@ -27,11 +27,8 @@ enum {
     FLAG_PRIORITY,
 };
 
-struct run {
-    struct hwlat_request request;
-    struct hwlat_summary summary;
-    uint64_t duration_ns;
-    uint64_t hardlimit_us;
+struct hwlat_flags {
+    struct hwlat_plan plan;
     bool has_width;
     bool is_quiet;
     bool watches;
@@ -42,14 +39,15 @@ struct run {
     FILE *json;
 };
 
-static uint64_t take_microseconds(const char *flag, uint64_t most)
+static uint32_t take_microseconds(const char *flag)
 {
     uint64_t ns;
-    if ((!parse_scaled(optarg, NS_PER_US, &ns) && !parse_duration(optarg, &ns)) || ns / NS_PER_US > most)
+    if ((!parse_scaled(optarg, NS_PER_US, &ns) && !parse_duration(optarg, &ns)) ||
+        ns / NS_PER_US > UINT32_MAX)
         usage_error(&hwlat_command,
-                    "%s takes microseconds up to %" PRIu64 ", or a time with its unit such as 5ms, not '%s'",
-                    flag, most, optarg);
-    return ns / NS_PER_US;
+                    "%s takes microseconds up to %u, or a time with its unit such as 5ms, not '%s'", flag,
+                    UINT32_MAX, optarg);
+    return (uint32_t)(ns / NS_PER_US);
 }
 
 static uint64_t take_duration(void)
@@ -68,7 +66,7 @@ static uint64_t take_duration(void)
     }
     uint64_t ns;
     if ((!parse_scaled(number, NS_PER_S, &ns) && !parse_duration(optarg, &ns)) || !ns ||
-        ns > LONGEST_NS / seconds)
+        ns > MAX_DURATION_NS / seconds)
         usage_error(&hwlat_command,
                     "--duration takes seconds above 0, or a time such as 500ms, 10m, 2h, 1d or 1w, not '%s'",
                     optarg);
@@ -94,38 +92,58 @@ static void write_file(struct control *draft, const char *file)
         usage_error(&hwlat_command, "%s", error.text);
 }
 
-static void take_flag(struct run *run, struct control *draft, int flag)
+static void take_flag(struct hwlat_flags *flags, struct control *draft, int flag)
 {
     struct hwlat_settings *settings = &draft->settings->hwlat;
-    run->is_quiet |= flag == 'q';
-    run->watches |= flag == FLAG_WATCH;
-    run->debugs |= flag == FLAG_DEBUG;
-    run->has_width |= flag == FLAG_WIDTH;
-    if (flag == 'd') {
-        run->duration_ns = take_duration();
-    } else if (flag == 'c') {
+    switch (flag) {
+    case 'd':
+        flags->plan.duration_ns = take_duration();
+        break;
+    case 'c':
         take_cpus(settings);
-    } else if (flag == FLAG_THRESHOLD) {
-        run->request.thresh_ns = take_microseconds("--threshold", UINT32_MAX) * NS_PER_US;
-    } else if (flag == FLAG_HARDLIMIT) {
-        run->hardlimit_us = take_microseconds("--hardlimit", UINT32_MAX);
-        run->summary.hardlimit_us = &run->hardlimit_us;
-    } else if (flag == FLAG_WINDOW) {
-        settings->window_us = (uint32_t)take_microseconds("--window", UINT32_MAX);
-    } else if (flag == FLAG_WIDTH) {
-        settings->width_us = (uint32_t)take_microseconds("--width", UINT32_MAX);
-    } else if (flag == FLAG_REPORT) {
-        run->report_path = optarg;
-    } else if (flag == FLAG_JSON) {
-        run->json_path = optarg ? optarg : "-";
-    } else if (flag >= FLAG_MODE) {
-        write_file(draft, flag == FLAG_MODE     ? "hwlat_detector/mode"
-                          : flag == FLAG_METHOD ? "hwlat_detector/method"
-                                                : "hwlat_detector/priority");
+        break;
+    case 'q':
+        flags->is_quiet = true;
+        break;
+    case FLAG_WATCH:
+        flags->watches = true;
+        break;
+    case FLAG_DEBUG:
+        flags->debugs = true;
+        break;
+    case FLAG_THRESHOLD:
+        flags->plan.thresh_ns = take_microseconds("--threshold") * NS_PER_US;
+        break;
+    case FLAG_HARDLIMIT:
+        flags->plan.hardlimit_us = take_microseconds("--hardlimit");
+        flags->plan.has_hardlimit = true;
+        break;
+    case FLAG_WINDOW:
+        settings->window_us = take_microseconds("--window");
+        break;
+    case FLAG_WIDTH:
+        settings->width_us = take_microseconds("--width");
+        flags->has_width = true;
+        break;
+    case FLAG_REPORT:
+        flags->report_path = optarg;
+        break;
+    case FLAG_JSON:
+        flags->json_path = optarg ? optarg : "-";
+        break;
+    case FLAG_MODE:
+        write_file(draft, "hwlat_detector/mode");
+        break;
+    case FLAG_METHOD:
+        write_file(draft, "hwlat_detector/method");
+        break;
+    case FLAG_PRIORITY:
+        write_file(draft, "hwlat_detector/priority");
+        break;
     }
 }
 
-static void parse_flags(int argc, char **argv, struct run *run)
+static void parse_flags(int argc, char **argv, struct hwlat_flags *flags)
 {
     static const struct option longs[] = {
         HELP_FLAG,
@@ -151,139 +169,112 @@ static void parse_flags(int argc, char **argv, struct run *run)
     struct hwlat_settings *settings = &draft.settings->hwlat;
     sched_getaffinity(0, sizeof settings->cpus, (cpu_set_t *)settings->cpus);
     for (int flag; (flag = next_flag(&hwlat_command, argc, argv, ":hd:c:q", longs)) != -1;)
-        take_flag(run, &draft, flag);
+        take_flag(flags, &draft, flag);
     if (optind < argc)
         usage_error(&hwlat_command, "hwlat takes flags alone, not '%s'%s", argv[optind],
-                    run->json_path ? "; for a file, write --json=FILE" : "");
-    if (!run->has_width && settings->width_us > settings->window_us)
+                    flags->json_path ? "; for a file, write --json=FILE" : "");
+    if (!flags->has_width && settings->width_us > settings->window_us)
         settings->width_us = settings->window_us / 2;
     struct error error;
     if (hwlat_check_times(settings, &error) < 0 || hwlat_check_threads(settings, &error) < 0)
         usage_error(&hwlat_command, "%s", error.text);
     if (!settings->width_us)
         usage_error(&hwlat_command, "a width of 0 would sample nothing");
-    /* Gaps up to the threshold are not seen, so they could not fail the run. */
-    if (run->summary.hardlimit_us)
-        run->request.thresh_ns = min_u64(run->request.thresh_ns, run->hardlimit_us * NS_PER_US);
-    run->request.settings = *settings;
+    flags->plan.settings = *settings;
 }
 
-static void take_gap(void *context, const struct hwlat_sampler *sampler, const struct gap *gap)
+static void show_gap(void *context, uint32_t cpu, const struct gap *gap)
 {
-    struct run *run = context;
-    hwlat_summary_add_gap(&run->summary, sampler->cpu, gap);
-    if (run->debugs)
-        say("CPU %u: %s, %" PRIu64 " ns, %s", sampler->cpu, hwlat_cause_name(&run->summary, gap->cause),
-            gap->ns, gap->is_inner ? "inner" : "outer");
+    const struct hwlat_flags *flags = context;
+    if (flags->debugs)
+        say("CPU %u: %s, %" PRIu64 " ns, %s", cpu, hwlat_cause_name(&flags->plan, gap->cause), gap->ns,
+            gap->is_inner ? "inner" : "outer");
 }
 
-static void take_window(void *context, const struct hwlat_sampler *sampler, struct hwlat_window *window)
+static void show_sample(void *context, uint32_t cpu, const struct hwlat_payload *sample)
 {
-    struct run *run = context;
-    const struct hwlat_payload *record = &window->record;
-    hwlat_summary_add_window(&run->summary, window);
-    FILE *const outputs[] = {run->report, run->watches ? stdout : NULL};
-    for (size_t i = 0; i < COUNT_OF(outputs) && record->count; i++) {
-        if (!outputs[i])
-            continue;
-        fprintf(outputs[i], "ts: %" PRId64 ".%09" PRId64 ", inner:%" PRIu64 ", outer:%" PRIu64 ", cpu:%u\n",
-                record->seconds, record->nanoseconds, record->inner_us, record->outer_us, sampler->cpu);
-        fflush(outputs[i]);
-    }
+    const struct hwlat_flags *flags = context;
+    if (flags->report)
+        hwlat_print_sample(cpu, sample, flags->report);
+    if (flags->watches)
+        hwlat_print_sample(cpu, sample, stdout);
 }
 
-/* Ctrl-C ends it early, with the results so far. */
-static int measure(struct run *run, struct error *error)
+static void show_progress(void *context, const struct hwlat_progress *progress)
 {
-    sigset_t endings;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGINT);
-    sigaddset(&endings, SIGTERM);
-    sigaddset(&endings, SIGHUP);
-    sigprocmask(SIG_BLOCK, &endings, NULL);
-    struct hwlat *hwlat;
-    int result = hwlat_start(&run->request, &hwlat, error);
-    if (result < 0)
-        return result;
-    const struct cause_total *totals = run->summary.causes;
-    uint64_t start = clock_ns(CLOCK_MONOTONIC);
-    for (uint64_t elapsed; (elapsed = clock_ns(CLOCK_MONOTONIC) - start) < run->duration_ns;) {
-        if (!run->is_quiet && !run->watches && !run->debugs)
-            progress_show("%" PRIu64 " of %" PRIu64 " s: %" PRIu64 " %s gaps (max %" PRIu64 " us), %" PRIu64
-                          " interrupts, %" PRIu64 " preemptions",
-                          elapsed / NS_PER_S, run->duration_ns / NS_PER_S, LOAD(totals[GAP_HARDWARE].gaps),
-                          hwlat_cause_name(&run->summary, GAP_HARDWARE),
-                          LOAD(totals[GAP_HARDWARE].longest_ns) / NS_PER_US, LOAD(totals[GAP_INTERRUPT].gaps),
-                          LOAD(totals[GAP_PREEMPTION].gaps));
-        struct timespec pause = timespec_of(min_u64(PROGRESS_NS, run->duration_ns - elapsed));
-        if (sigtimedwait(&endings, NULL, &pause) > 0)
-            break;
-    }
-    hwlat_stop(hwlat);
-    run->summary.elapsed_ns = clock_ns(CLOCK_MONOTONIC) - start;
-    progress_clear();
-    return 0;
+    const struct hwlat_flags *flags = context;
+    if (flags->is_quiet || flags->watches || flags->debugs)
+        return;
+    progress_show("%" PRIu64 " of %" PRIu64 " s: %" PRIu64 " %s gaps (max %" PRIu64 " us), %" PRIu64
+                  " interrupts, %" PRIu64 " preemptions",
+                  progress->elapsed_ns / NS_PER_S, flags->plan.duration_ns / NS_PER_S,
+                  progress->gaps[GAP_HARDWARE], hwlat_cause_name(&flags->plan, GAP_HARDWARE),
+                  progress->max_hardware_ns / NS_PER_US, progress->gaps[GAP_INTERRUPT],
+                  progress->gaps[GAP_PREEMPTION]);
 }
 
-static bool open_output(const char *path, FILE **stream)
+/* Gives NULL if there is no path. Returns 0, or an exit status, having said why. */
+static int open_stream(const char *path, FILE **stream)
 {
     struct output_file file;
     if (!path || strcmp(path, "-") == 0) {
         *stream = path ? stdout : NULL;
-        return true;
+        return 0;
     }
-    if (!open_output_file(&file, path))
-        return false;
-    /* The copy keeps the file marked as being written. */
+    if (open_output_file(&file, path))
+        return STATUS_FAILED;
+    /* The duplicate descriptor keeps the lock that marks the file as being written. */
     *stream = fdopen(fcntl(file.fd, F_DUPFD_CLOEXEC, 0), "w");
-    if (*stream) {
-        output_file_close(&file);
-    } else {
+    if (!*stream) {
         say("cannot write %s: %s; choose another file", path, strerror(errno));
         output_file_discard(&file);
+        return STATUS_FAILED;
     }
-    return *stream;
+    output_file_close(&file);
+    return 0;
 }
 
-static bool close_output(const char *path, FILE *file)
+/* Returns 0, or an exit status, having said why. */
+static int close_stream(const char *path, FILE *stream)
 {
-    bool has_failed = file && file != stdout && (ferror(file) | fclose(file));
-    if (has_failed)
-        say("cannot write all of %s: %s; free some space", path, strerror(errno));
-    return !has_failed;
+    if (!stream || stream == stdout || !(ferror(stream) | fclose(stream)))
+        return 0;
+    say("cannot write all of %s: %s; free some space", path, strerror(errno));
+    return STATUS_FAILED;
 }
 
 static int run(int argc, char **argv)
 {
-    struct error error;
-    struct run run = {
-        .request = {.thresh_ns = HWLAT_DEFAULT_THRESH_NS,
-                    .take_gap = take_gap,
-                    .take_window = take_window,
-                    .context = &run},
-        .summary.request = &run.request,
-        .duration_ns = DEFAULT_DURATION_NS,
-    };
-    parse_flags(argc, argv, &run);
-    if (!open_output(run.report_path, &run.report) || !open_output(run.json_path, &run.json))
+    struct hwlat_flags flags = {
+        .plan = {.thresh_ns = HWLAT_DEFAULT_THRESH_NS, .duration_ns = DEFAULT_DURATION_NS}};
+    parse_flags(argc, argv, &flags);
+    if (open_stream(flags.report_path, &flags.report) || open_stream(flags.json_path, &flags.json))
         return STATUS_FAILED;
-    run.request.has_interrupt_detector = hwlat_has_interrupt_detector(&run.request.settings);
-    bool prints = !run.is_quiet && run.json != stdout;
+    hwlat_plan_complete(&flags.plan);
+    bool prints = !flags.is_quiet && flags.json != stdout;
     if (prints)
-        hwlat_print_heading(&run.summary, stdout);
+        hwlat_print_heading(&flags.plan, stdout);
     fflush(stdout);
-    if (measure(&run, &error) < 0)
+
+    struct error error;
+    struct hwlat_summary summary;
+    struct hwlat_observer observer = {show_gap, show_sample, show_progress, &flags};
+    if (hwlat_measure(&flags.plan, &observer, &summary, &error) < 0)
         return fail_with(STATUS_FAILED, &error);
+    progress_clear();
     if (prints)
-        hwlat_print_summary(&run.summary, stdout);
-    if (run.json)
-        hwlat_print_json(&run.summary, run.json);
-    int status =
-        finish_output() | !close_output(run.report_path, run.report) | !close_output(run.json_path, run.json);
-    if (hwlat_summary_fails(&run.summary) && !run.is_quiet)
+        hwlat_print_summary(&summary, stdout);
+    if (flags.json)
+        hwlat_print_json(&summary, flags.json);
+    int status = finish_output();
+    status |= close_stream(flags.report_path, flags.report);
+    status |= close_stream(flags.json_path, flags.json);
+    if (!hwlat_summary_fails(&summary))
+        return status;
+    if (!flags.is_quiet)
         say("a gap of %" PRIu64 " us is above the hard limit of %" PRIu64 " us",
-            run.summary.causes[GAP_HARDWARE].longest_ns / NS_PER_US, run.hardlimit_us);
-    return hwlat_summary_fails(&run.summary) ? STATUS_FAILED : status;
+            hwlat_max_latency_us(&summary), flags.plan.hardlimit_us);
+    return STATUS_FAILED;
 }
 
 const struct command hwlat_command = {

@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "cli/saving.h"
 #include "collect/supervisor.h"
 
 #include <stdio.h>

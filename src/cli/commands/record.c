@@ -1,13 +1,14 @@
 #include "base/parse.h"
+#include "cli/saving.h"
 #include "cli/selection.h"
 #include "cli/terminal.h"
 #include "cli/untraced.h"
-#include "collect/supervisor.h"
 #include "control/access.h"
 #include "control/triggers.h"
 #include "match/program_events.h"
 #include "record/abandoned.h"
 #include "record/diagnostics/diagnostics.h"
+#include "record/private_trail.h"
 #include "record/session.h"
 
 #include <errno.h>
@@ -234,7 +235,7 @@ static int record_into(struct recording recording, struct session *session)
 {
     struct error error;
     struct output_file file;
-    if (!open_output_file(&file, recording.path))
+    if (open_output_file(&file, recording.path))
         return STATUS_FAILED;
     recording.path = file.name;
     session->output = file.fd;
@@ -268,18 +269,14 @@ static int record(struct recording *recording, struct control *draft, struct ses
     relay_block_signals();
     abandoned_trails_sweep(say_sentence);
     struct live_trail live;
-    int result = create_private_trail(draft, &live, "record", recording->use, &error);
+    int result = private_trail_create(draft, &live, "record", recording->use, &error);
     if (result < 0)
         return fail_or_run_untraced(session.launch, result, &error);
     int status = live_instance_open(&live, TOP_INSTANCE, &session.instance, &error) < 0
                      ? fail_with(STATUS_FAILED, &error)
                      : record_into(*recording, &session);
-    if (session.instance)
-        sources_stop(session.instance);
     session_deinit(&session);
-    live_instance_close(session.instance);
-    live_remove(live.name, &error);
-    live_close(&live);
+    private_trail_destroy(&live, session.instance);
     if (session.lacks_processes)
         run_untraced_for_lack_of_processes(session.launch);
     return status ? status : relay_end_like(session.status);

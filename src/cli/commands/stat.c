@@ -1,34 +1,28 @@
 #include "base/text.h"
 #include "cli/selection.h"
 #include "cli/untraced.h"
-#include "collect/supervisor.h"
-#include "control/counting.h"
 #include "control/kernel_events.h"
-#include "event/event_rules.h"
 #include "event/probe_definition.h"
-#include "match/events.h"
 #include "match/program_events.h"
 #include "record/diagnostics/diagnostics.h"
+#include "record/event_counts.h"
 #include "record/session.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#define SMALLEST_RING_KB 8
-
-struct request {
+struct stat_request {
     struct selection selection;
     bool whole_trail;
     const char *trail_name;
     const char *separator; /* NULL for the table */
     struct control *draft;
-    const struct event_rules *rules;
     struct launch launch;
+    struct event_counts *counts;
     int status; /* of the command, as wait() gives it */
-    bool lacks_processes;
 };
 
-static void print_row(const struct request *request, const char *count, const char *event)
+static void print_row(const struct stat_request *request, const char *count, const char *event)
 {
     AUTO_FREE char *safe = text_escape(event);
     if (request->separator)
@@ -37,48 +31,15 @@ static void print_row(const struct request *request, const char *count, const ch
         fprintf(stderr, "%18s      %s\n", count, safe);
 }
 
-/* A trail in which events are counted. With -a, the kernel's have a private one, which sees the whole
- * machine. */
-struct counter {
-    struct live_trail live;
-    struct live_instance *instance; /* NULL if it is not in use */
-    struct symbols symbols;
-    uint64_t lost_before;
-    counter_row before;
-    counter_row counts;
-};
-
-struct result {
-    struct counter shared; /* the live trail */
-    struct counter private;
-    uint64_t elapsed_ns;
-    uint32_t processes;
-};
-
-/* An event that several patterns select stands with the first. Returns whether it selects any. */
-static bool print_rows(const struct request *request, const struct counter *counter, struct span pattern,
-                       struct id_map *printed)
+static void print_count(void *request, const struct event_format *event, uint64_t count)
 {
-    AUTO_EVENTS struct event_list events = events_sorted(&counter->symbols);
-    bool matched = false;
-    for (size_t i = 0; i < events.count; i++) {
-        const struct event_format *event = events.items[i];
-        if (!pattern_selects(pattern, event))
-            continue;
-        matched = true;
-        uint32_t key = (uint32_t)event->head->key | 1;
-        if (id_map_find(printed, key) || !rules_enable(request->rules, event))
-            continue;
-        id_map_add(printed, key, 0);
-        AUTO_FREE char *name = string_format("%s:%s", event->system, event->name);
-        AUTO_FREE char *count =
-            string_format("%" PRIu64, counting_total(&counter->symbols, event, counter->counts));
-        print_row(request, count, name);
-    }
-    return matched;
+    AUTO_FREE char *name = string_format("%s:%s", event->system, event->name);
+    AUTO_FREE char *number = string_format("%" PRIu64, count);
+    print_row(request, number, name);
 }
 
-/* Its first two words name it. The caller frees it. */
+/* Returns the name of the event that a probe defines, which its first two words decide. The caller frees it.
+ */
 static char *event_of_probe(const char *line)
 {
     struct span rest = span_of(line);
@@ -89,191 +50,95 @@ static char *event_of_probe(const char *line)
     return string_format("%s:%s", definition.system, definition.name);
 }
 
-static void print_all_rows(const struct request *request, const struct result *result)
+/* Rows come in the order of the flags. An event that several patterns select is printed with the first. */
+static void print_rows(struct stat_request *request)
 {
     struct id_map printed = {0};
     for (size_t flag = 0; flag < request->selection.flags.count; flag++) {
         struct selection_flag given = request->selection.flags.items[flag];
+        if (given.flag != 'e' && given.flag != FLAG_PROBE)
+            continue;
         AUTO_FREE char *probe = given.flag == FLAG_PROBE ? event_of_probe(given.value) : NULL;
-        const char *patterns = probe ? probe : given.flag == 'e' ? given.value : "";
+        const char *patterns = probe ? probe : given.value;
         for (char *pattern; (pattern = selection_next_pattern(&patterns)); free(pattern)) {
             AUTO_FREE char *resolved = kernel_resolve_pattern(request->draft, span_of(pattern));
-            bool is_shared = result->shared.instance && !is_for_kernel(span_of(resolved));
-            if (pattern[0] != '!' && !print_rows(request, is_shared ? &result->shared : &result->private,
-                                                 span_of(resolved), &printed))
+            if (pattern[0] != '!' &&
+                !event_counts_visit(request->counts, span_of(resolved), &printed, print_count, request))
                 print_row(request, "<not counted>", pattern);
         }
     }
     id_map_deinit(&printed);
 }
 
-static void print_heading(const struct request *request, const struct result *result)
+static void print_heading(const struct stat_request *request)
 {
+    const struct event_counts *counts = request->counts;
     char subject[1024] = "";
     for (char *const *argument = request->launch.arguments; *argument; argument++)
         text_append(subject, sizeof subject, " ", *argument);
     AUTO_FREE char *safe = text_escape(subject);
     fputs("\n Performance counter stats for ", stderr);
-    if (result->shared.instance)
-        fprintf(stderr, "the whole live trail '%s' (%u other process%s)%s", result->shared.live.name,
-                result->processes, result->processes == 1 ? "" : "es",
-                result->private.instance ? ", and " : "");
-    if (result->private.instance)
+    if (counts->shared.instance)
+        fprintf(stderr, "the whole live trail '%s' (%u other process%s)%s", counts->shared.live.name,
+                counts->processes, counts->processes == 1 ? "" : "es",
+                counts->private.instance ? ", and " : "");
+    if (counts->private.instance)
         fprintf(stderr, request->whole_trail ? "the kernel's events on the whole machine" : "'%s'", safe);
     fputs(":\n\n", stderr);
 }
 
-static void print_result(const struct request *request, const struct result *result)
+static void print_counts(struct stat_request *request)
 {
+    uint64_t ns = request->counts->elapsed_ns;
     if (!request->separator)
-        print_heading(request, result);
-    print_all_rows(request, result);
+        print_heading(request);
+    print_rows(request);
     if (!request->separator)
-        fprintf(stderr, "\n%8" PRIu64 ".%09" PRIu64 " seconds time elapsed\n\n",
-                result->elapsed_ns / NS_PER_S, result->elapsed_ns % NS_PER_S);
+        fprintf(stderr, "\n%8" PRIu64 ".%09" PRIu64 " seconds time elapsed\n\n", ns / NS_PER_S,
+                ns % NS_PER_S);
 }
 
-/* Counters only grow, so a count is the difference across the command's run. */
-static void read_counter(struct counter *counter, bool is_end)
-{
-    if (!counter->instance)
-        return;
-    counting_read(&counter->live, is_end ? counter->counts : counter->before);
-    for (size_t id = 0; id < EVENT_ID_LIMIT && is_end; id++)
-        counter->counts[id] -= counter->before[id];
-    uint64_t lost = LOAD(counter->instance->head->collector.lost) - counter->lost_before;
-    counter->lost_before = is_end ? counter->lost_before : lost;
-    if (is_end && lost)
-        say("the kernel dropped at least %" PRIu64
-            " records, so the counts of sched events and its own are too low; choose fewer",
-            lost);
-    symbols_deinit(&counter->symbols);
-    counter->symbols = (struct symbols){0};
-    if (is_end)
-        symbols_load(&counter->symbols, &counter->live.trail);
-}
-
-struct progress {
-    const struct request *request;
-    struct result *result;
-    uint64_t start_ns;
-};
-
-/* Always as a table, so that no script takes them for the final rows. */
+/* These are always printed as a table, so that no script takes them for the final rows. */
 static void print_counts_so_far(void *context)
 {
-    const struct progress *progress = context;
-    struct request request = *progress->request;
+    struct stat_request request = *(const struct stat_request *)context;
     request.separator = NULL;
     say("%s has closed its output and is idle, so this closes it too, after the counts so far; to get the "
         "final ones, keep standard error apart",
         request.launch.arguments[0]);
-    progress->result->elapsed_ns = clock_ns(CLOCK_MONOTONIC) - progress->start_ns;
-    read_counter(&progress->result->shared, true);
-    read_counter(&progress->result->private, true);
-    print_result(&request, progress->result);
+    event_counts_update(request.counts);
+    print_counts(&request);
 }
 
-static int count(struct request *request, struct result *result)
+/* Returns the exit status for a failure of its own, or 0. */
+static int count(struct stat_request *request)
 {
     struct error error;
-    struct progress progress = {request, result, 0};
+    const char *live_name = request->whole_trail ? live_chosen_name(request->trail_name) : NULL;
+    int result =
+        event_counts_create(request->draft->settings, live_name, say_sentence, &request->counts, &error);
+    if (result < 0)
+        return fail_or_run_untraced(request->whole_trail ? NULL : &request->launch, result, &error);
     struct session session = {.launch = &request->launch,
                               .report_early = print_counts_so_far,
-                              .context = &progress,
+                              .context = request,
                               .output = -1,
-                              .instance = result->shared.instance ? result->shared.instance
-                                                                  : result->private.instance};
-    read_counter(&result->shared, false);
-    read_counter(&result->private, false);
-    progress.start_ns = clock_ns(CLOCK_MONOTONIC);
-    int failure = session_run(&session, &error);
-    result->elapsed_ns = clock_ns(CLOCK_MONOTONIC) - progress.start_ns;
-    request->lacks_processes = session.lacks_processes;
-    if (failure < 0)
-        return session.lacks_processes ? STATUS_FAILED : fail_with(status_for_launch(failure), &error);
-    read_counter(&result->shared, true);
-    read_counter(&result->private, true);
-    diagnostics_of_counting(&session, (struct diagnostics_voice){say_sentence, say_error});
-    print_result(request, result);
-    request->status = session.status;
-    return 0;
-}
-
-static int open_shared(const struct request *request, const struct event_rules *rules, struct result *result,
-                       struct error *error)
-{
-    struct live_trail *live = &result->shared.live;
-    int failure = live_open(live, live_chosen_name(request->trail_name), error);
-    if (failure < 0)
-        return failure;
-    if ((failure = counting_start(live, rules, say_sentence, error)) == 0 &&
-        (failure = live_instance_open(live, TOP_INSTANCE, &result->shared.instance, error)) < 0)
-        counting_stop(live);
-    result->processes = live_count_processes(live);
-    if (failure < 0)
-        live_close(live);
-    return failure;
-}
-
-static int open_private(const struct request *request, const struct event_rules *rules,
-                        struct counter *counter, struct error *error)
-{
-    AUTO_CONTROL struct control draft;
-    control_init_draft(&draft);
-    draft.warn = say_sentence;
-    draft.settings->events[LISTENER_COUNTERS] = *rules;
-    stpcpy(draft.settings->probes, request->draft->settings->probes);
-    draft.settings->buffer_kb = SMALLEST_RING_KB;
-    draft.settings->options |= OPTION_NO_PRINTK | (request->whole_trail ? OPTION_KERNEL_ALL_TASKS : 0);
-    int failure = create_private_trail(&draft, &counter->live, "stat", TRAIL_FLIGHT, error);
-    if (failure == 0 &&
-        (failure = live_instance_open(&counter->live, TOP_INSTANCE, &counter->instance, error)) < 0) {
-        live_remove(counter->live.name, &(struct error){0});
-        live_close(&counter->live);
+                              .instance = event_counts_instance(request->counts)};
+    event_counts_start(request->counts);
+    result = session_run(&session, &error);
+    if (result == 0) {
+        event_counts_update(request->counts);
+        diagnostics_of_counting(&session, (struct diagnostics_voice){say_sentence, say_error});
+        print_counts(request);
+        request->status = session.status;
     }
-    return failure;
-}
-
-static void close_counter(struct counter *counter)
-{
-    if (!counter->instance)
-        return;
-    if (live_is_changeable(&counter->live)) {
-        counting_stop(&counter->live);
-    } else {
-        sources_stop(counter->instance);
-        live_remove(counter->live.name, &(struct error){0});
-    }
-    symbols_deinit(&counter->symbols);
-    live_instance_close(counter->instance);
-    live_close(&counter->live);
-}
-
-static int open_and_count(struct request *request)
-{
-    AUTO_FREE struct result *result = allocate_zeroed(1, sizeof *result);
-    AUTO_FREE struct event_rules *shared = allocate_zeroed(2, sizeof *shared);
-    struct event_rules *private = shared + 1;
-    *private = *request->rules;
-    if (request->whole_trail)
-        counting_split_rules(request->rules, shared, private);
-    struct error error;
-    bool has_shared = request->whole_trail && (shared->enabled[0] || !private->enabled[0]);
-    int failure = has_shared ? open_shared(request, shared, result, &error) : 0;
-    if (failure == 0 && (!has_shared || private->enabled[0]))
-        failure = open_private(request, private, &result->private, &error);
-    int status = failure < 0
-                     ? fail_or_run_untraced(request->whole_trail ? NULL : &request->launch, failure, &error)
-                     : count(request, result);
-    close_counter(&result->shared);
-    close_counter(&result->private);
-    if (request->lacks_processes)
+    event_counts_destroy(request->counts);
+    if (session.lacks_processes)
         run_untraced_for_lack_of_processes(&request->launch);
-    return status;
+    return result < 0 ? fail_with(status_for_launch(result), &error) : 0;
 }
 
-static void parse_flags(int argc, char **argv, struct request *request)
+static void parse_flags(int argc, char **argv, struct stat_request *request)
 {
     static const struct option longs[] = {HELP_FLAG,
                                           {"filter", required_argument, NULL, 'f'},
@@ -302,7 +167,7 @@ static void parse_flags(int argc, char **argv, struct request *request)
 
 static int run(int argc, char **argv)
 {
-    struct request request = {.selection = {.command = &stat_command, .listener = LISTENER_COUNTERS}};
+    struct stat_request request = {.selection = {.command = &stat_command, .listener = LISTENER_COUNTERS}};
     parse_flags(argc, argv, &request);
     struct error error;
     AUTO_CONTROL struct control draft;
@@ -310,7 +175,6 @@ static int run(int argc, char **argv)
     request.draft = &draft;
     draft.program = argv[optind];
     draft.warn = say_sentence;
-    request.rules = &draft.settings->events[LISTENER_COUNTERS];
     int result = launch_init(&request.launch, argv + optind, &error);
     if (result == 0 && !request.whole_trail)
         run_untraced_if_limited(&request.launch, true);
@@ -320,7 +184,7 @@ static int run(int argc, char **argv)
         say_error(&error);
     } else {
         relay_block_signals();
-        status = open_and_count(&request);
+        status = count(&request);
     }
     selection_deinit(&request.selection);
     return status ? status : relay_end_like(request.status);
