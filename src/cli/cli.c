@@ -55,7 +55,8 @@ void usage_error(const struct command *command, const char *format, ...)
 
 /*
  * A later value of a setting, such as a size, overrides an earlier one, so that an alias can hold defaults.
- * These flags name what to work on, and whoever gives one twice expects both values to count.
+ * But the flags listed here name what to work on. A user who gives one of them twice expects both values to
+ * count, so that is refused.
  */
 static void refuse_second_value(const struct command *command, int flag, const struct option *longs)
 {
@@ -127,7 +128,7 @@ const char *take_trail_flag(const struct command *command, int argc, char **argv
 {
     static const struct option longs[] = {HELP_FLAG, {0}};
     const char *name = NULL;
-    while (next_flag(command, argc, argv, command == &shell_command ? "+:ht:" : ":ht:", longs) != -1)
+    while (next_flag(command, argc, argv, ":ht:", longs) != -1)
         name = optarg;
     return live_chosen_name(name);
 }
@@ -148,7 +149,9 @@ int open_live_instance(struct live_trail *live, struct control *control, const c
 
 int status_for_launch(int failure)
 {
-    return failure == -ENOENT ? STATUS_NOT_FOUND : failure == -EACCES ? STATUS_CANNOT_RUN : STATUS_FAILED;
+    if (failure == -ENOENT)
+        return STATUS_NOT_FOUND;
+    return failure == -EACCES ? STATUS_CANNOT_RUN : STATUS_FAILED;
 }
 
 int finish_output(void)

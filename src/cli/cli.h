@@ -1,4 +1,4 @@
-/* What the commands share. */
+/* What all commands share: messages, exit statuses, and the parsing of flags. */
 #pragma once
 
 #include "control/control.h"
@@ -24,30 +24,9 @@ struct command {
     int (*run)(int argc, char **argv);
 };
 
-extern const struct command record_command;
-extern const struct command report_command;
-extern const struct command profile_command;
-extern const struct command export_command;
-extern const struct command top_command;
-extern const struct command list_command;
-extern const struct command stat_command;
-extern const struct command hwlat_command;
-extern const struct command run_command;
-extern const struct command attach_command;
-extern const struct command detach_command;
-extern const struct command get_command;
-extern const struct command set_command;
-extern const struct command mount_command;
-extern const struct command shell_command;
-extern const struct command reset_command;
-extern const struct command extract_command;
-extern const struct command ls_command;
-extern const struct command rm_command;
-extern const struct command doctor_command;
-
 void print_command_help(const struct command *command);
 
-/* One line on standard error, with control characters escaped. */
+/* Each prints one line on standard error, with control characters escaped. */
 void say(const char *format, ...) PRINTF_LIKE(1, 2);
 void say_sentence(const char *sentence);
 void say_error(const struct error *error);
@@ -70,9 +49,10 @@ int next_flag(const struct command *command, int argc, char **argv, const char *
 #define FORCE_HELP                                                                                           \
     "  --force               attach in spite of a seccomp filter, or of a timeout that may end late\n"
 
+/* Parses a process id, or exits with a usage error. */
 pid_t take_pid(const struct command *command, const char *text);
 
-/* For a command whose only flag is -t. Returns the trail's name. */
+/* Parses the flags of a command whose only flag is -t. Returns the trail's name. */
 const char *take_trail_flag(const struct command *command, int argc, char **argv);
 
 /* Opens "NAME", or "NAME/INSTANCE", to read it. */

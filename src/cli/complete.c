@@ -1,6 +1,7 @@
 #include "cli/complete.h"
 
 #include "base/text.h"
+#include "cli/commands/commands.h"
 #include "control/files/files.h"
 #include "control/files/options.h"
 #include "elf/functions.h"
@@ -34,8 +35,8 @@ static void offer(const struct completion *completion, const char *candidate)
         printf("%.*s%s\n", (int)(completion->typed - completion->kept), completion->kept, safe);
 }
 
-/* The flags of a command are the words that start its help's items. `flag` instead asks for its values there.
- */
+/* Offers a command's flags, which are the words that start the items of its help. Given a `flag`, it instead
+ * offers the values that the help lists for that flag. */
 static void offer_from_help(const struct completion *completion, const char *flag)
 {
     for (const char *at = completion->command->help; (at = strstr(at, "\n  -"));) {
@@ -59,7 +60,8 @@ static const char *value_of(const struct completion *completion, const char *fla
     return NULL;
 }
 
-/* The program or the process that the line names, which mostly comes after the word. */
+/* Finds the file of the program or the process that the command line names. That usually comes after the word
+ * that is being completed. */
 static bool find_program(const struct completion *completion, char path[PATH_MAX])
 {
     const char *pid = completion->command == &attach_command ? completion->words[completion->count - 1]
@@ -167,7 +169,7 @@ static void offer_trail(void *completion, const char *name, uint64_t bytes)
     offer(completion, name);
 }
 
-/* `after` is the flag before the word, or the file that it is for. */
+/* `after` is the previous word: the flag or the control file whose value is being completed. */
 static void offer_value(struct completion *completion, struct control *control, const char *after)
 {
     static const char functions[] =

@@ -1,4 +1,4 @@
-/* What the shells' completion asks: ftrail --complete INDEX WORD... */
+/* Answers the shells' completion scripts, which run: ftrail --complete INDEX WORD... */
 #pragma once
 
 #include "cli/cli.h"

@@ -1,6 +1,8 @@
+/* Finds the command that the first argument names, and runs it. The hidden flags here start the helper
+ * processes of ftrail itself. */
 #include "base/memory.h"
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/commands/commands.h"
 #include "cli/complete.h"
 #include "cli/untraced.h"
 #include "collect/supervisor.h"

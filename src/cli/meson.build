@@ -23,6 +23,7 @@ cli_sources += files(
   'commands/top.c',
   'complete.c',
   'main.c',
+  'memory_limit.c',
   'reading.c',
   'saving.c',
   'selection.c',

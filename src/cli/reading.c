@@ -1,59 +1,14 @@
 #include "cli/reading.h"
 
-#include "base/parse.h"
+#include "cli/memory_limit.h"
 #include "event/glob_syntax.h"
 #include "probe/result_types.h"
 #include "read/caveats.h"
 #include "read/input.h"
 #include "read/live_copy.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-#include <sys/resource.h>
-
-#define LIMIT_VARIABLE "FTRAIL_READ_LIMIT_MB"
-#define BASE_LIMIT_BYTES (2048 * MB)
-#define LIMIT_PER_FILE_BYTE 256
-
-/*
- * Every view keeps something for each thread, open call or name, and a few compressed bytes can stand for a
- * million of those. All of them come from chunks, so one check before each chunk covers every view.
- */
-static struct {
-    uint64_t peak_before;
-    uint64_t limit;
-} memory;
-
-static uint64_t peak_memory(void)
-{
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return (uint64_t)usage.ru_maxrss * KB;
-}
-
-static void check_memory(void)
-{
-    if (peak_memory() - memory.peak_before <= memory.limit)
-        return;
-    say("cannot read the whole trace: its threads, calls and names need more than %" PRIu64
-        " MB of memory, which is the limit for a file of its size; if you trust it, set " LIMIT_VARIABLE,
-        memory.limit / MB);
-    exit(STATUS_FAILED);
-}
-
-int reading_limit_memory(struct trace *trace, struct error *error)
-{
-    const char *chosen = getenv(LIMIT_VARIABLE);
-    uint64_t megabytes = 0;
-    if (chosen && (!parse_u64(chosen, &megabytes) || megabytes - 1 >= UINT32_MAX))
-        return FAIL(error, EINVAL, LIMIT_VARIABLE " takes a number of megabytes above 0, not '%.64s'",
-                    chosen);
-    memory.peak_before = memory.limit ? memory.peak_before : peak_memory();
-    memory.limit += chosen ? megabytes * MB : BASE_LIMIT_BYTES + LIMIT_PER_FILE_BYTE * trace->source->bytes;
-    trace->before_each_piece = check_memory;
-    return 0;
-}
 
 static void add_functions(struct reading *reading, const char *globs)
 {
@@ -116,7 +71,7 @@ int reading_open(struct reading *reading, int argc, char **argv)
                      ? open_live(&reading->trace, reading->live_name, &error)
                      : input_open(&reading->trace, optind < argc ? argv[optind] : DEFAULT_FILE, &error);
     if (result == 0) {
-        result = reading_limit_memory(&reading->trace, &error);
+        result = memory_limit_apply(&reading->trace, &error);
         if (result == 0)
             result = narrowing_create(&reading->trace, &reading->request, &reading->narrowing, &error);
         if (result < 0)

@@ -53,11 +53,7 @@ void reading_take_flag(struct reading *reading, int flag);
 
 /* Opens the input that the remaining arguments name. Returns 0, or an exit status, having said why. */
 int reading_open(struct reading *reading, int argc, char **argv);
-/* For a view that does not show them in their places. */
+/* Says how many records were lost. It is for the views that do not show each loss where it happened. */
 void reading_say_losses(const struct trace *trace);
-/* Says what the trace lacks. */
+/* Prints the trace's caveats, and closes it. */
 void reading_close(struct reading *reading);
-
-/* From now on, the command ends with an error if reading `trace` takes far more memory than its size
- * explains. */
-int reading_limit_memory(struct trace *trace, struct error *error);

@@ -14,6 +14,8 @@
 #include <errno.h>
 #include <string.h>
 
+/* Returns the control file that a flag writes. A flag that has no one file gives its own name, for messages.
+ */
 static const char *file_for(int flag)
 {
     static const struct selection_flag files[] = {
@@ -52,7 +54,8 @@ bool selection_has_events(const struct selection *selection)
     return selection_has(selection, 'e') || selection_has(selection, FLAG_PROBE);
 }
 
-/* Whether the last -e or --probe has a filter already, here or where it was given before. */
+/* Whether the last -e or --probe already has a filter, either after it or after an earlier flag with the same
+ * value. */
 static bool has_filter(const struct selection *selection)
 {
     const struct selection_flag *flags = selection->flags.items;
@@ -70,12 +73,24 @@ static bool has_filter(const struct selection *selection)
     return false;
 }
 
+/* Returns the option that a flag is short for, or NULL. */
+static const char *option_for(int flag)
+{
+    switch (flag) {
+    case 'a':
+        return "kernel-all-tasks";
+    case FLAG_KERNEL_GRAPH:
+        return "kernel-graph";
+    case FLAG_LIBRARY_CALLS:
+        return "libcalls";
+    default:
+        return NULL;
+    }
+}
+
 void selection_take(struct selection *selection, int flag)
 {
-    const char *option = flag == 'a'                  ? "kernel-all-tasks"
-                         : flag == FLAG_KERNEL_GRAPH  ? "kernel-graph"
-                         : flag == FLAG_LIBRARY_CALLS ? "libcalls"
-                                                      : NULL;
+    const char *option = option_for(flag);
     if (option) {
         ARRAY_PUSH(selection->flags, (struct selection_flag){'O', option});
         return;
@@ -174,7 +189,7 @@ static int change_trail(struct live_trail *live, const struct selection *selecti
         return result;
     control.warn = say_sentence;
     control.program = program;
-    control.has_warned_of_kernel = true; /* the draft has */
+    control.has_warned_of_kernel = true; /* that was done when the flags were tried on the draft */
     result = selection_apply(selection, &control, error);
     if (result == 0)
         result = control_commit(&control, error);

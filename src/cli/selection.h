@@ -63,7 +63,7 @@ struct selection_flag {
 struct selection {
     const struct command *command;
     const struct launch *launch; /* the program to run, or NULL */
-    enum listener listener;      /* whom -e and -f are for */
+    enum listener listener;      /* whether -e and -f choose what is recorded, or what is counted */
     ARRAY(struct selection_flag) flags;
 };
 
@@ -74,7 +74,7 @@ static inline void selection_deinit(struct selection *selection)
 
 #define AUTO_SELECTION __attribute__((cleanup(selection_deinit)))
 
-/* Takes `flag`, with optarg. */
+/* Remembers `flag` and its optarg, or exits with a usage error. */
 void selection_take(struct selection *selection, int flag);
 bool selection_has(const struct selection *selection, int flag);
 bool selection_has_events(const struct selection *selection);
@@ -84,7 +84,8 @@ int selection_apply(const struct selection *selection, struct control *control, 
 int selection_open_trail(const struct selection *selection, const char *name, const char *program,
                          struct live_trail *live);
 
-/* Takes the next pattern of a value of -e, which may hold several. NULL at its end. The caller frees it. */
+/* A value of -e may hold several patterns. This returns the next one, or NULL at the end. The caller frees
+ * it. */
 char *selection_next_pattern(const char **value);
 
 /* Refuses or warns of settings that the tracer would ignore. */

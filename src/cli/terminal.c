@@ -27,19 +27,22 @@ static bool is_capable_terminal(int fd)
     return isatty(fd) && !(type && strcmp(type, "dumb") == 0);
 }
 
-/* Returns the pipe to the pager, or -1. */
-static int start_pager(pid_t *pid)
+static bool is_pager_wanted(void)
 {
     const char *pager = getenv("PAGER");
-    if (pager && (!*pager || strcmp(pager, "cat") == 0))
-        return -1;
+    return !pager || (*pager && strcmp(pager, "cat") != 0);
+}
+
+/* Returns the pipe to the pager, or a negative errno. */
+static int start_pager(pid_t *pid)
+{
     /* 127 is the shell's "not found": the text must still be shown. */
     static const char script[] =
         "{ command -v less || [ -n \"$PAGER\" ]; } >/dev/null || exec cat; "
         "export LESS=\"${LESS-FRX}\"; eval \"${PAGER-less -R}\"; [ $? != 127 ] || exec cat";
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return -1;
+        return -errno;
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
@@ -50,7 +53,7 @@ static int start_pager(pid_t *pid)
     if (!failure)
         return ends[1];
     close(ends[1]);
-    return -1;
+    return -failure;
 }
 
 void screen_open(struct screen *screen, bool may_page)
@@ -58,7 +61,7 @@ void screen_open(struct screen *screen, bool may_page)
     *screen = (struct screen){0};
     bool on_terminal = is_capable_terminal(STDOUT_FILENO);
     const char *no_colour = getenv("NO_COLOR");
-    int fd = on_terminal && may_page ? start_pager(&screen->pager) : -1;
+    int fd = on_terminal && may_page && is_pager_wanted() ? start_pager(&screen->pager) : -1;
     /* Ctrl-C belongs to the pager now. */
     if (fd >= 0)
         signal(SIGINT, SIG_IGN);
@@ -75,7 +78,7 @@ int screen_close(struct screen *screen)
         close(fd);
         waitpid(screen->pager, NULL, 0);
     }
-    /* A reader that has seen enough is no error. */
+    /* EPIPE only means that the reader has seen enough, which is no error. */
     if (!failure || failure == -EPIPE)
         return 0;
     say("cannot write the output: %s", strerror(-failure));

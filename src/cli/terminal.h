@@ -1,4 +1,4 @@
-/* Colour, the pager and progress: only ever on a terminal. */
+/* Colour, the pager and the line of progress, which are used only on a terminal. */
 #pragma once
 
 #include "views/output.h"

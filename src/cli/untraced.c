@@ -11,7 +11,8 @@
 #include <unistd.h>
 
 #define STACK_BYTES (2 * MB)
-/* The trail, its directory, the output, two pipes, and the files that are read on the way. */
+/* A recorder opens the trail, its directory, the output, two pipes, and a few files that it reads on the way.
+ */
 #define RECORDER_DESCRIPTORS 14
 #define LAUNCHER_DESCRIPTORS 4
 /* A recorder holds the rings, copies of them, and the compressor's state. */
@@ -23,7 +24,7 @@ static uint64_t soft_limit(int resource)
     return getrlimit(resource, &limit) == 0 ? limit.rlim_cur : RLIM_INFINITY;
 }
 
-/* makecontext() passes no pointers. */
+/* makecontext() cannot pass pointers, so the arguments wait here. */
 static struct {
     int (*run)(int argc, char **argv);
     int argc;
@@ -74,15 +75,16 @@ static bool has_free_descriptors(int count)
     return !count;
 }
 
-void run_untraced_if_limited(const struct launch *launch, bool stays)
+void run_untraced_if_limited(const struct launch *launch, bool stays_as_parent)
 {
-    /* The trail or standard error may pass the limit on file size. The signal then stays pending. */
+    /* Writing the trail or standard error may exceed the limit on file size. SIGXFSZ then stays pending,
+     * where fail_or_run_untraced() finds it. */
     sigset_t file_size;
     sigemptyset(&file_size);
     sigaddset(&file_size, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &file_size, NULL);
     uint64_t memory = TRAIL_CATALOG_OFFSET;
-    if (stays) {
+    if (stays_as_parent) {
         struct buffer_shape shape = live_default_shape(TRAIL_STREAMING, live_count_cpus(), UINT64_MAX);
         memory = (memory + buffer_bytes(&shape, buffer_ready_streams(&shape))) * RECORDER_TO_TRAIL;
     }
@@ -90,7 +92,7 @@ void run_untraced_if_limited(const struct launch *launch, bool stays)
         run_untraced(launch, untraced_explain(UNTRACED_ADDRESS_SPACE));
     if (soft_limit(RLIMIT_DATA) < memory)
         run_untraced(launch, untraced_explain(UNTRACED_DATA));
-    if (!has_free_descriptors(stays ? RECORDER_DESCRIPTORS : LAUNCHER_DESCRIPTORS))
+    if (!has_free_descriptors(stays_as_parent ? RECORDER_DESCRIPTORS : LAUNCHER_DESCRIPTORS))
         run_untraced(launch, "the limit on open files (ulimit -n) leaves no room for ftrail");
 }
 

@@ -1,4 +1,6 @@
+/* "ftrail attach" joins a running process to a live trail. */
 #include "attach/attach.h"
+#include "cli/commands/commands.h"
 #include "cli/selection.h"
 #include "record/diagnostics/diagnostics.h"
 

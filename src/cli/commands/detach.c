@@ -1,5 +1,6 @@
+/* "ftrail detach" takes a process out of a live trail. */
 #include "attach/attach.h"
-#include "cli/cli.h"
+#include "cli/commands/commands.h"
 
 static int run(int argc, char **argv)
 {

@@ -1,5 +1,6 @@
+/* "ftrail doctor" says what this machine allows. */
 #include "cli/abilities.h"
-#include "cli/cli.h"
+#include "cli/commands/commands.h"
 #include "cli/selftest.h"
 
 #include <stdio.h>

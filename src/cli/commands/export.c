@@ -1,6 +1,8 @@
+/* "ftrail export" writes a trace in the format of another tool. */
 #include "views/export/export.h"
 
 #include "base/text.h"
+#include "cli/commands/commands.h"
 #include "cli/reading.h"
 #include "cli/saving.h"
 #include "cli/terminal.h"
@@ -10,12 +12,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static const struct format {
+static const struct export_format {
     const char *name;
     const char *file; /* the default */
     bool is_binary;
     exporter *write;
-    const char *viewer;
+    const char *hint; /* printed after the name of the file */
 } formats[] = {
     {"perfetto", "trace.pftrace", true, export_perfetto, "open it at https://ui.perfetto.dev"},
     {"trace-cmd", "trace.dat", true, export_trace_cmd, "trace-cmd report and KernelShark open it"},
@@ -24,10 +26,10 @@ static const struct format {
     {"jsonl", "-", false, export_jsonl, "DuckDB's read_json() takes it"},
 };
 
-static const struct format *format_named(const char *name)
+static const struct export_format *format_named(const char *name)
 {
     char names[128] = "";
-    for (const struct format *format = formats; format < formats + COUNT_OF(formats); format++) {
+    for (const struct export_format *format = formats; format < formats + COUNT_OF(formats); format++) {
         if (name && strcmp(name, format->name) == 0)
             return format;
         text_append(names, sizeof names, ", ", format->name);
@@ -45,7 +47,7 @@ static bool is_same_file(const char *path, const char *other)
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
-static int save(struct reading *reading, const struct format *format, const char *path)
+static int save(struct reading *reading, const struct export_format *format, const char *path)
 {
     struct error error;
     struct output_file file = {.fd = STDOUT_FILENO};
@@ -72,7 +74,7 @@ static int save(struct reading *reading, const struct format *format, const char
         return STATUS_FAILED;
     }
     if (!to_stdout && size > 0)
-        say("%s in %s; %s", size_text((uint64_t)size).text, path, format->viewer);
+        say("%s in %s; %s", size_text((uint64_t)size).text, path, format->hint);
     if (export.warning[0])
         say_sentence(export.warning);
     return 0;
@@ -88,12 +90,14 @@ static int run(int argc, char **argv)
     const char *name = NULL;
     const char *path = NULL;
     for (int flag; (flag = next_flag(&export_command, argc, argv, ":ht:F:o:", longs)) != -1;) {
-        if (flag == 'F' || flag == 'o')
-            *(flag == 'F' ? &name : &path) = optarg;
+        if (flag == 'F')
+            name = optarg;
+        else if (flag == 'o')
+            path = optarg;
         else
             reading_take_flag(&reading, flag);
     }
-    const struct format *format = format_named(name);
+    const struct export_format *format = format_named(name);
     path = path ? path : format->file;
     if (format->is_binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
         usage_error(&export_command, "%s is not for a terminal; name a file with -o", format->name);

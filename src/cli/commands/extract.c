@@ -1,4 +1,5 @@
-#include "cli/cli.h"
+/* "ftrail extract" saves what a live trail holds. */
+#include "cli/commands/commands.h"
 #include "cli/saving.h"
 #include "probe/result_types.h"
 #include "shm/live.h"
@@ -35,9 +36,12 @@ static int run(int argc, char **argv)
     const char *name = NULL;
     const char *path = DEFAULT_FILE;
     for (int flag; (flag = next_flag(&extract_command, argc, argv, ":ht:o:s", longs)) != -1;) {
-        wants_snapshot |= flag == 's';
-        if (flag != 's')
-            *(flag == 't' ? &name : &path) = optarg;
+        if (flag == 's')
+            wants_snapshot = true;
+        else if (flag == 't')
+            name = optarg;
+        else
+            path = optarg;
     }
     if (optind < argc)
         usage_error(&extract_command, "name the live trail with -t, and the file with -o");

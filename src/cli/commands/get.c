@@ -1,4 +1,5 @@
-#include "cli/cli.h"
+/* "ftrail get" reads a control file. */
+#include "cli/commands/commands.h"
 #include "control/access.h"
 
 static int run(int argc, char **argv)

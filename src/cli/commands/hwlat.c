@@ -1,5 +1,6 @@
+/* "ftrail hwlat" measures the machine's own stalls. */
 #include "base/parse.h"
-#include "cli/cli.h"
+#include "cli/commands/commands.h"
 #include "cli/saving.h"
 #include "cli/terminal.h"
 #include "control/files/files.h"

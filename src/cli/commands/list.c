@@ -1,5 +1,6 @@
+/* "ftrail list" lists the events or functions that can be traced. */
 #include "base/text.h"
-#include "cli/cli.h"
+#include "cli/commands/commands.h"
 #include "cli/terminal.h"
 #include "collect/tracefs/tracefs.h"
 #include "elf/debug_file.h"
@@ -61,8 +62,8 @@ static int print_functions(const struct function_list *functions, const char *pa
     module_name(path, module);
     struct screen screen;
     screen_open(&screen, true);
-    const struct function *const end = functions->items + functions->count;
-    for (const struct function *function = functions->items; function < end; function++) {
+    for (size_t i = 0; i < functions->count; i++) {
+        const struct function *function = &functions->items[i];
         if (!function->site_bytes)
             continue;
         struct function_name name;
@@ -70,8 +71,8 @@ static int print_functions(const struct function_list *functions, const char *pa
         AUTO_FREE char *text = text_escape(name.text);
         output_format(screen.output, "%s\n", text);
     }
-    for (const struct function *function = functions->items; function < end; function++)
-        print_remark(screen.output, function, module);
+    for (size_t i = 0; i < functions->count; i++)
+        print_remark(screen.output, &functions->items[i], module);
     return screen_close(&screen);
 }
 
@@ -114,7 +115,7 @@ static void print_detail(const struct event_format *format, enum detail detail)
     }
 }
 
-/* With details, a name stands once for each of its layouts. */
+/* With details, an event is printed once for each of its layouts. */
 static int list_events(const struct symbols *symbols, const char *place, enum detail detail)
 {
     AUTO_EVENTS struct event_list events = events_sorted(symbols);

@@ -1,4 +1,5 @@
-#include "cli/cli.h"
+/* "ftrail ls" lists the live trails. */
+#include "cli/commands/commands.h"
 #include "cli/saving.h"
 #include "collect/supervisor.h"
 

@@ -1,4 +1,5 @@
-#include "cli/cli.h"
+/* "ftrail mount" serves the control files over FUSE. */
+#include "cli/commands/commands.h"
 #include "control/access.h"
 #include "fuse/server.h"
 
@@ -12,9 +13,9 @@ static int run(int argc, char **argv)
 {
     static const struct option longs[] = {HELP_FLAG, {"foreground", no_argument, NULL, 'f'}, {0}};
     const char *name = NULL;
-    bool stays = false;
+    bool in_foreground = false;
     for (int flag; (flag = next_flag(&mount_command, argc, argv, ":hft:", longs)) != -1;) {
-        stays |= flag == 'f';
+        in_foreground |= flag == 'f';
         name = flag == 't' ? optarg : name;
     }
     if (argc - optind != 1)
@@ -35,13 +36,13 @@ static int run(int argc, char **argv)
     if (access_open_or_create(&live, live_chosen_name(name), NULL, &created, &error) < 0 ||
         server_create(&live, argv[optind], false, &server, &error) < 0)
         return fail_with(STATUS_FAILED, &error);
-    bool is_stuck = !stays && daemon(false, false) < 0;
-    if (is_stuck)
+    bool has_failed = !in_foreground && daemon(false, false) < 0;
+    if (has_failed)
         say("cannot go into the background: %s", strerror(errno));
     else
         server_run(server, signalfd(-1, &ending, SFD_CLOEXEC));
     server_destroy(server);
-    return is_stuck ? STATUS_FAILED : 0;
+    return has_failed ? STATUS_FAILED : 0;
 }
 
 const struct command mount_command = {

@@ -1,4 +1,7 @@
+/* "ftrail profile" runs one analysis of a trace, and prints its table. */
 #include "base/parse.h"
+#include "cli/commands/commands.h"
+#include "cli/memory_limit.h"
 #include "cli/reading.h"
 #include "cli/terminal.h"
 #include "event/glob_syntax.h"
@@ -46,7 +49,7 @@ static int tabulate_change(struct profile_request *request, struct table *table,
     int result = input_open(&earlier, request->subject, error);
     if (result < 0)
         return result;
-    if ((result = reading_limit_memory(&earlier, error)) == 0 &&
+    if ((result = memory_limit_apply(&earlier, error)) == 0 &&
         (result = narrowing_create(&earlier, &request->reading.request, &narrowing, error)) == 0) {
         struct profile before;
         struct profile after;
@@ -158,8 +161,10 @@ static void take_flag(struct profile_request *request, int flag)
         request->style = flag == FLAG_CSV ? TABLE_CSV : TABLE_JSON;
     } else if (flag == FLAG_FULL_NAMES) {
         request->has_full_names = true;
-    } else if (flag == 's' || flag == FLAG_ONLY) {
-        *(flag == 's' ? &request->order : &request->only) = optarg;
+    } else if (flag == 's') {
+        request->order = optarg;
+    } else if (flag == FLAG_ONLY) {
+        request->only = optarg;
     } else {
         reading_take_flag(&request->reading, flag);
     }

@@ -1,4 +1,6 @@
+/* "ftrail record" runs a program or attaches to one, and saves its trace. */
 #include "base/parse.h"
+#include "cli/commands/commands.h"
 #include "cli/saving.h"
 #include "cli/selection.h"
 #include "cli/terminal.h"
@@ -47,8 +49,8 @@ static void choose_use(struct recording *recording, enum trail_use use)
     recording->use = use;
 }
 
-/* --slower GLOB:TIME is the command GLOB:slower:TIME, and --worst GLOB is GLOB:worst. */
-static void time_calls(struct control *draft, int flag)
+/* --slower GLOB:TIME stands for the function trigger GLOB:slower:TIME, and --worst GLOB for GLOB:worst. */
+static void add_timing_trigger(struct control *draft, int flag)
 {
     const char *colon = function_command_colon(optarg);
     if (!*optarg || colon == optarg || (flag == FLAG_SLOWER) != (colon != NULL))
@@ -103,7 +105,7 @@ static void choose_program(struct recording *recording, const char *command)
         snprintf(recording->program, sizeof recording->program, "/proc/%d/exe", recording->pid);
 }
 
-/* Snapshots are of the rings, so they imply --flight. */
+/* A snapshot saves what the rings hold, so taking snapshots implies --flight. */
 static void plan_snapshots(struct recording *recording, struct settings *settings, const char *program)
 {
     if (!settings->spare_buffers && !recording->max_snapshots &&
@@ -146,7 +148,7 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
         else if (flag == FLAG_FLIGHT || flag == FLAG_LOSSLESS)
             choose_use(recording, flag == FLAG_FLIGHT ? TRAIL_FLIGHT : TRAIL_LOSSLESS);
         else if (flag == FLAG_SLOWER || flag == FLAG_WORST)
-            time_calls(draft, flag);
+            add_timing_trigger(draft, flag);
         else if (flag == FLAG_MAX_SNAPSHOTS)
             limit_snapshots(recording);
         else if (flag == 'P')
@@ -251,7 +253,7 @@ static int record_into(struct recording recording, struct session *session)
     return conclude(&recording, session, session->totals.failure ? session->totals.failure : closed);
 }
 
-/* `session` has its launch or its target. */
+/* `session` has only its launch or its target set. */
 static int record(struct recording *recording, struct control *draft, struct session session)
 {
     struct error error;

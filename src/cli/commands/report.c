@@ -1,3 +1,5 @@
+/* "ftrail report" prints a trace as ftrace's text. */
+#include "cli/commands/commands.h"
 #include "cli/reading.h"
 #include "cli/terminal.h"
 #include "control/files/options.h"
@@ -17,7 +19,8 @@ static int run(int argc, char **argv)
 {
     static const struct option longs[] = {READING_FLAGS, {0}};
     struct reading reading = {.command = &report_command};
-    /* The words are applied to both extremes, which tells what they set from what they leave alone. */
+    /* Each -O is applied both to no options and to all options. `set` then has those that were switched on,
+     * and `kept` lacks those that were switched off. */
     uint32_t set = 0;
     uint32_t kept = UINT32_MAX;
     for (int flag; (flag = next_flag(&report_command, argc, argv, ":ht:O:", longs)) != -1;) {
@@ -31,7 +34,7 @@ static int run(int argc, char **argv)
     if (status)
         return status;
 
-    /* What was not recorded by ftrail has made-up addresses. */
+    /* An imported log, which has no host, has only made-up addresses. */
     if (!reading.trace.host.name[0])
         set &= ~(uint32_t)(OPTION_SYM_OFFSET | OPTION_SYM_ADDR);
     struct screen screen;

@@ -1,4 +1,5 @@
-#include "cli/cli.h"
+/* "ftrail reset" puts a live trail's settings back to their defaults. */
+#include "cli/commands/commands.h"
 #include "control/access.h"
 
 static int run(int argc, char **argv)

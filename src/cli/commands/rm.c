@@ -1,4 +1,5 @@
-#include "cli/cli.h"
+/* "ftrail rm" removes live trails. */
+#include "cli/commands/commands.h"
 #include "control/access.h"
 
 static int run(int argc, char **argv)

@@ -1,3 +1,5 @@
+/* "ftrail run" becomes a program that is joined to a live trail. */
+#include "cli/commands/commands.h"
 #include "cli/selection.h"
 #include "cli/untraced.h"
 #include "launch/launch.h"

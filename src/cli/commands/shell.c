@@ -1,5 +1,6 @@
+/* "ftrail shell" runs a shell in which /sys/kernel/tracing is a live trail. */
 #include "base/io.h"
-#include "cli/cli.h"
+#include "cli/commands/commands.h"
 #include "control/access.h"
 #include "fuse/mount_namespace.h"
 #include "fuse/server.h"
@@ -56,14 +57,18 @@ static int serve_command(struct server *server, char *const *arguments, const st
 static int run(int argc, char **argv)
 {
     struct signal_state signals = signal_state_save();
-    const char *name = take_trail_flag(&shell_command, argc, argv);
+    static const struct option longs[] = {HELP_FLAG, {0}};
+    const char *name = NULL;
+    while (next_flag(&shell_command, argc, argv, "+:ht:", longs) != -1)
+        name = optarg;
     char *shell = getenv("SHELL");
     char *const plain[] = {shell && *shell ? shell : "/bin/sh", NULL};
     struct error error;
     struct live_trail live;
     struct server *server;
     bool created;
-    if (access_open_or_create(&live, name, NULL, &created, &error) < 0 || mount_namespace_enter(&error) < 0 ||
+    if (access_open_or_create(&live, live_chosen_name(name), NULL, &created, &error) < 0 ||
+        mount_namespace_enter(&error) < 0 ||
         server_create(&live, TRACING_DIRECTORY, true, &server, &error) < 0)
         return fail_with(STATUS_FAILED, &error);
 

@@ -1,4 +1,6 @@
+/* "ftrail stat" counts events while a command runs. */
 #include "base/text.h"
+#include "cli/commands/commands.h"
 #include "cli/selection.h"
 #include "cli/untraced.h"
 #include "control/kernel_events.h"

@@ -1,6 +1,7 @@
+/* "ftrail top" shows the rates of functions and events in a live trail. */
 #include "base/io.h"
 #include "base/parse.h"
-#include "cli/cli.h"
+#include "cli/commands/commands.h"
 #include "shm/change.h"
 #include "views/tables/function_names.h"
 #include "views/tables/results.h"
@@ -18,7 +19,7 @@ struct top {
     struct live_trail live;
     struct activity *activity;
     uint64_t delay_ns;
-    uint64_t screens; /* that are left */
+    uint64_t screens; /* how many are still to be shown */
     const char *order;
     bool is_batch;
     enum name_style names;
@@ -41,7 +42,7 @@ static const char *advice(const struct top *top)
                : "nothing was recorded in this interval";
 }
 
-/* Prints `most` rows, and keeps the table whole. */
+/* Prints the first `most` rows, without changing the table. */
 static void print_rows(const struct table *table, size_t most, struct output *output)
 {
     struct table part = *table;
@@ -62,7 +63,7 @@ static void compose(struct top *top, size_t lines, struct output *output)
     output_format(output, "%s: %s, %u process%s, by %s, %" PRIu64 " missed\n", top->live.name,
                   top->rates.tracer->name, processes, processes == 1 ? "" : "es", top->order,
                   top->rates.lost);
-    /* A column for this would push the names off the screen. */
+    /* The reasons get a line, because a column for them would push the names off the screen. */
     if (top->rates.reasons && !*advice(top))
         output_format(output, "figures with a sign are not exact: %s", reasons_text(top->rates.reasons).text);
     output_format(output, "%s\n", advice(top));
@@ -85,7 +86,10 @@ static void draw(struct top *top)
     size_t size = 0;
     erase();
     for (int row = 0, is_title = false; text && row < LINES && getline(&line, &size, text) > 0; row++) {
-        attrset(is_title && *line != '\n' ? A_REVERSE : row ? A_NORMAL : A_BOLD);
+        if (row == 0)
+            attrset(A_BOLD);
+        else
+            attrset(is_title && *line != '\n' ? A_REVERSE : A_NORMAL);
         is_title = row > 1 && *line == '\n';
         /* Inserting cuts a line at the edge, where adding would wrap it. */
         mvinsnstr(row, 0, line, (int)strcspn(line, "\n") > 0 ? (int)strcspn(line, "\n") : 1);
@@ -95,7 +99,7 @@ static void draw(struct top *top)
     refresh();
 }
 
-/* False to leave. */
+/* Handles a key, if one was pressed. Returns whether to go on. */
 static bool take_key(struct top *top)
 {
     static const char *const orders[] = {"self", "calls", "average", "max"};
@@ -132,13 +136,14 @@ static int show(struct top *top)
     return output_destroy(output);
 }
 
-/* False if the trail has gone. */
-static bool follow(struct top *top)
+/* Shows screens until the user leaves or enough have been shown. Returns -ENOENT if the trail is removed
+ * first. */
+static int follow(struct top *top)
 {
     for (uint64_t next = clock_ns(CLOCK_MONOTONIC) + top->delay_ns; top->screens;) {
         int is_behind = activity_poll(top->activity);
         if (is_behind < 0)
-            return false;
+            return is_behind;
         struct pollfd keys = {.fd = top->is_batch ? -1 : STDIN_FILENO, .events = POLLIN};
         if (poll(&keys, 1, is_behind ? 0 : IDLE_POLL_MS) > 0 && (keys.revents & ~POLLIN))
             break;
@@ -149,7 +154,7 @@ static bool follow(struct top *top)
         next = clock_ns(CLOCK_MONOTONIC) + top->delay_ns;
         top->screens = show(top) < 0 ? 0 : top->screens - 1;
     }
-    return true;
+    return 0;
 }
 
 static const char *parse_flags(int argc, char **argv, struct top *top)
@@ -199,12 +204,12 @@ static int run(int argc, char **argv)
         curs_set(0);
         mvaddstr(0, 0, "Counting... q leaves; s, c, a and m sort by self, calls, average and max.");
     }
-    bool is_there = follow(&top);
+    int result = follow(&top);
     if (screen) {
         endwin();
         delscreen(screen);
     }
-    if (!is_there)
+    if (result < 0)
         say("live trail '%s' is gone", top.live.name);
     free_results(&top);
     activity_destroy(top.activity);
