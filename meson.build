@@ -101,7 +101,7 @@ custom_target('static control library',
   install_dir: get_option('libdir'))
 
 # 'ftrail doctor --selftest' looks for it beside the runtime. Its names must outlast strip.
-executable('ftrail-selftest', 'src/selftest/subject.c',
+executable('ftrail-selftest', 'src/doctor/subject.c',
   include_directories: source_root,
   c_args: patch_site_flag,
   link_with: runtime,

@@ -6,7 +6,7 @@ runtime_sources = []
 tool_sources = []
 cli_sources = []
 foreach folder : ['analysis', port, 'attach', 'base', 'capture', 'cli', 'clock', 'collect', 'control',
-                  'elf', 'event', 'format', 'fuse', 'launch', 'match', 'probe', 'read', 'record', 'ring', 'runtime', 'shm', 'tracers', 'views']
+                  'doctor', 'elf', 'event', 'format', 'fuse', 'launch', 'match', 'probe', 'read', 'record', 'ring', 'runtime', 'shm', 'tracers', 'views']
   subdir(folder)
 endforeach
 runtime_sources += shared_sources

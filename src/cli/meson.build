@@ -1,5 +1,4 @@
 cli_sources += files(
-  'abilities.c',
   'cli.c',
   'commands/attach.c',
   'commands/detach.c',
@@ -27,7 +26,6 @@ cli_sources += files(
   'reading.c',
   'saving.c',
   'selection.c',
-  'selftest.c',
   'terminal.c',
   'untraced.c',
 )

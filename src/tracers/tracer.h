@@ -11,7 +11,7 @@
 
 struct tracer_collector;
 
-/* How "ftrail doctor --selftest" tries a tracer, on the program in selftest/. */
+/* How "ftrail doctor --selftest" tries a tracer, on the program in doctor/subject.c. */
 struct tracer_selftest {
     const char *shows;    /* what the test demonstrates */
     const char *flags[6]; /* for "ftrail record", besides -p */

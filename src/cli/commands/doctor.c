@@ -1,9 +1,25 @@
 /* "ftrail doctor" says what this machine allows. */
-#include "cli/abilities.h"
+#include "base/text.h"
 #include "cli/commands/commands.h"
-#include "cli/selftest.h"
+#include "doctor/abilities.h"
+#include "doctor/selftest.h"
 
 #include <stdio.h>
+
+/* Prints one row of the table. `advice` may be NULL. */
+static void print_finding(const char *state, const char *name, const char *detail, const char *advice)
+{
+    AUTO_FREE char *safe = text_escape(advice ? advice : "");
+    printf("%-8s %-15s %s%s%s\n", state, name, detail, advice ? ": " : "", safe);
+    fflush(stdout);
+}
+
+static void print_result(const struct selftest_result *result)
+{
+    static const char *const states[] = {
+        [SELFTEST_PASSED] = "passed", [SELFTEST_SKIPPED] = "skipped", [SELFTEST_FAILED] = "FAILED"};
+    print_finding(states[result->outcome], result->name, result->shows, result->reason);
+}
 
 static int run(int argc, char **argv)
 {
@@ -25,7 +41,7 @@ static int run(int argc, char **argv)
     }
     if (tests && is_usable) {
         putchar('\n');
-        is_usable = selftest_run(missing);
+        is_usable = selftest_run(missing, print_result) == 0;
     }
     return finish_output() || !is_usable ? STATUS_FAILED : 0;
 }

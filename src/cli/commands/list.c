@@ -84,17 +84,16 @@ static int list_functions(const struct elf_file *file, const char *name, const c
     AUTO_FREE char *real_path = realpath(path, NULL);
     const char *file_path = real_path ? real_path : path;
     int result = function_list_init(&functions, file, file_path, 0);
-    bool moves = result == 0 && !functions_are_prepared(&functions, file);
-    const char *refusal = moves ? functions_refusal(file) : NULL;
-    if (moves && !refusal) {
+    bool needs_relocation = result == 0 && !functions_are_prepared(&functions, file);
+    const char *refusal = needs_relocation ? functions_refusal(file) : NULL;
+    if (needs_relocation && !refusal) {
         function_list_deinit(&functions);
         result = function_list_init(&functions, file, file_path, FUNCTIONS_BY_RELOCATION);
     }
-    if (result < 0 || refusal)
-        say("%s cannot be traced: %s", name,
-            refusal             ? refusal
-            : result == -ENOENT ? DECODER_IS_MISSING
-                                : "out of memory");
+    if (result < 0 && !refusal)
+        refusal = result == -ENOENT ? DECODER_IS_MISSING : "out of memory";
+    if (refusal)
+        say("%s cannot be traced: %s", name, refusal);
     else if (!functions.count)
         say("%s has " NO_TRACEABLE_FUNCTION, name);
     else

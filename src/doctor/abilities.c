@@ -1,4 +1,4 @@
-#include "cli/abilities.h"
+#include "doctor/abilities.h"
 
 #include "arch/decoder.h"
 #include "base/io.h"
@@ -15,7 +15,8 @@
 #include <sys/rseq.h>
 #include <sys/wait.h>
 
-/* Returns the errno of an attempt that would change this process, or that a sandbox might kill it for. */
+/* Makes an attempt in a child, because it would change this process, or a sandbox might kill the process for
+ * it. Returns 0 or a negative errno. */
 static int try_in_child(long (*attempt)(void))
 {
     signal(SIGCHLD, SIG_DFL);
@@ -23,9 +24,9 @@ static int try_in_child(long (*attempt)(void))
     if (child == 0)
         _exit(attempt() < 0 ? errno : 0);
     int status;
-    return child < 0 || waitpid(child, &status, 0) < 0 ? errno
-           : WIFEXITED(status)                         ? WEXITSTATUS(status)
-                                                       : EPERM;
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        return -errno;
+    return WIFEXITED(status) ? -WEXITSTATUS(status) : -EPERM;
 }
 
 static int check_runtime(struct error *error)
@@ -75,7 +76,8 @@ static int check_decoder(struct error *error)
     return 0;
 }
 
-/* Yama allows a child, so a parent stands for a stranger. It is not stopped. */
+/* Yama lets a process trace its own children, so tracing the parent is the test for an unrelated process.
+ * PTRACE_SEIZE does not stop the parent. */
 static long seize_parent(void)
 {
     return ptrace(PTRACE_SEIZE, getppid(), NULL, NULL);
@@ -83,17 +85,18 @@ static long seize_parent(void)
 
 static int check_ptrace(struct error *error)
 {
-    int failure = try_in_child(seize_parent);
+    int result = try_in_child(seize_parent);
     char scope[16] = "0";
     read_short_file("/proc/sys/kernel/yama/ptrace_scope", sizeof scope, scope);
-    if (failure && *scope != '0')
+    if (result < 0 && *scope != '0')
         return FAIL(
-            error, failure, "kernel.yama.ptrace_scope is %s; %s start programs with 'ftrail run'", scope,
+            error, -result, "kernel.yama.ptrace_scope is %s; %s start programs with 'ftrail run'", scope,
             *scope == '3' ? "that holds until a reboot, so" : "set it to 0, give ftrail CAP_SYS_PTRACE, or");
-    return failure ? FAIL(error, failure,
-                          "%s; a container needs --cap-add SYS_PTRACE, or start programs with 'ftrail run'",
-                          strerror(failure))
-                   : 0;
+    return result < 0
+               ? FAIL(error, -result,
+                      "%s; a container needs --cap-add SYS_PTRACE, or start programs with 'ftrail run'",
+                      strerror(-result))
+               : 0;
 }
 
 static int check_fuse(struct error *error)
@@ -116,12 +119,12 @@ static long make_namespace(void)
 
 static int check_namespaces(struct error *error)
 {
-    int failure = try_in_child(make_namespace);
-    return failure ? FAIL(error, failure,
-                          "%s; allow user namespaces (user.max_user_namespaces, "
-                          "kernel.unprivileged_userns_clone, AppArmor), or use 'mount'",
-                          strerror(failure))
-                   : 0;
+    int result = try_in_child(make_namespace);
+    return result < 0 ? FAIL(error, -result,
+                             "%s; allow user namespaces (user.max_user_namespaces, "
+                             "kernel.unprivileged_userns_clone, AppArmor), or use 'mount'",
+                             strerror(-result))
+                      : 0;
 }
 
 static int check_tracefs(struct error *error)
@@ -139,9 +142,9 @@ static long become_real_time(void)
 
 static int check_real_time(struct error *error)
 {
-    int failure = try_in_child(become_real_time);
-    return failure
-               ? FAIL(error, failure, "%s; raise 'ulimit -r', or give ftrail CAP_SYS_NICE", strerror(failure))
+    int result = try_in_child(become_real_time);
+    return result < 0
+               ? FAIL(error, -result, "%s; raise 'ulimit -r', or give ftrail CAP_SYS_NICE", strerror(-result))
                : 0;
 }
 

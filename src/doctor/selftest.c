@@ -1,12 +1,12 @@
-#include "cli/selftest.h"
+#include "doctor/selftest.h"
 
 #include "base/io.h"
 #include "base/memory.h"
-#include "base/text.h"
-#include "cli/abilities.h"
+#include "doctor/abilities.h"
 #include "launch/launch.h"
 #include "tracers/tracer.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <string.h>
@@ -22,7 +22,7 @@ struct selftest {
     unsigned needs;
     const char *flags[MOST_WORDS];
     const char *mode;   /* the subject's argument */
-    const char *needle; /* that the report has, on `count` lines; on at least one if that is 0 */
+    const char *needle; /* the report must have it on `count` lines, or on at least one if `count` is 0 */
     size_t count;
 };
 
@@ -45,14 +45,7 @@ static const struct selftest selftests[] = {
      0},
 };
 
-void print_finding(const char *state, const char *name, const char *detail, const char *advice)
-{
-    AUTO_FREE char *safe = text_escape(advice ? advice : "");
-    printf("%-8s %-15s %s%s%s\n", state, name, detail, advice ? ": " : "", safe);
-    fflush(stdout);
-}
-
-/* Runs this command, with both of its outputs in `out`. */
+/* Runs ftrail itself, with both of its outputs in `out`. Returns whether it exited with 0. */
 static bool run_command_into(const char **words, FILE *out)
 {
     posix_spawn_file_actions_t actions;
@@ -67,12 +60,13 @@ static bool run_command_into(const char **words, FILE *out)
     return status == 0;
 }
 
-/* The subject closes its standard output once it runs. Returns 0 if it cannot be started. */
+/* Waits until the subject runs, which it shows by closing its standard output. Returns its pid, or a negative
+ * errno. */
 static pid_t start_subject(const char *subject, const char *mode)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
-        return 0;
+        return -errno;
     AUTO_CLOSE int reading = ends[0];
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -82,9 +76,12 @@ static pid_t start_subject(const char *subject, const char *mode)
                               (char *[]){(char *)subject, (char *)mode, NULL}, (char *[]){NULL});
     posix_spawn_file_actions_destroy(&actions);
     close(ends[1]);
-    return failure || read(reading, &(char){0}, 1) < 0 ? 0 : child;
+    if (failure)
+        return -failure;
+    return read(reading, &(char){0}, 1) < 0 ? -errno : child;
 }
 
+/* Returns whether the recording succeeded. If it did not, `out` says why. */
 static bool record(const struct selftest *test, const char *subject, const char *path, FILE *out)
 {
     const char *words[2 * MOST_WORDS] = {"ftrail", "record", "-b1024", "-o", path};
@@ -92,17 +89,24 @@ static bool record(const struct selftest *test, const char *subject, const char 
     for (const char *const *flag = test->flags; *flag; flag++)
         words[count++] = *flag;
     pid_t running = test->needs & NEEDS(PTRACE) ? start_subject(subject, test->mode) : 0;
+    if (running < 0) {
+        fprintf(out, "cannot start %s: %s\n", subject, strerror(-running));
+        return false;
+    }
     AUTO_FREE char *pid = string_format("%d", running);
     words[count++] = test->needs & NEEDS(PTRACE) ? pid : subject;
     words[count] = test->needs & NEEDS(PTRACE) ? NULL : test->mode;
     bool works = run_command_into(words, out);
     int status = 0;
-    if (running && (kill(running, SIGTERM) < 0 || waitpid(running, &status, 0) < 0 || status != SIGTERM))
-        return fprintf(out, "the process did not survive\n") < 0;
+    if (running && (kill(running, SIGTERM) < 0 || waitpid(running, &status, 0) < 0 || status != SIGTERM)) {
+        fputs("the process did not survive\n", out);
+        return false;
+    }
     return works;
 }
 
-/* Returns what is wrong, which the caller frees; or NULL. */
+/* Runs one test. Returns NULL if it passes, or else a description of what is wrong, which the caller frees.
+ */
 static char *find_fault(const struct selftest *test, const char *subject, const char *path)
 {
     FILE *out = open_spool(false);
@@ -123,23 +127,30 @@ static char *find_fault(const struct selftest *test, const char *subject, const 
                          first ? first : "there was no output");
 }
 
-/* False if the test has failed. One that needs a `missing` ability is skipped. */
-static bool run_test(const struct selftest *test, unsigned missing, const char *subject, const char *path)
+struct selftest_suite {
+    unsigned missing;
+    selftest_callback *report;
+    const char *subject;
+    const char *trail_path;
+    unsigned failures;
+};
+
+static void run_test(struct selftest_suite *suite, const struct selftest *test)
 {
-    unsigned lacking = test->needs & missing;
+    unsigned lacking = test->needs & suite->missing;
     if (lacking) {
         AUTO_FREE char *reason = string_format("it needs %s", abilities[__builtin_ctz(lacking)].name);
-        print_finding("skipped", test->name, test->shows, reason);
-        return true;
+        suite->report(&(struct selftest_result){SELFTEST_SKIPPED, test->name, test->shows, reason});
+        return;
     }
-    AUTO_FREE char *fault = find_fault(test, subject, path);
-    print_finding(fault ? "FAILED" : "passed", test->name, test->shows, fault);
-    unlink(path);
-    return !fault;
+    AUTO_FREE char *fault = find_fault(test, suite->subject, suite->trail_path);
+    suite->report(
+        &(struct selftest_result){fault ? SELFTEST_FAILED : SELFTEST_PASSED, test->name, test->shows, fault});
+    suite->failures += fault != NULL;
+    unlink(suite->trail_path);
 }
 
-static bool run_tracer_test(const struct tracer *tracer, unsigned missing, const char *subject,
-                            const char *path)
+static void run_tracer_test(struct selftest_suite *suite, const struct tracer *tracer)
 {
     const struct tracer_selftest *own = &tracer->selftest;
     struct selftest test = {tracer->name, own->shows,  0,         {"-p", tracer->name},
@@ -149,10 +160,10 @@ static bool run_tracer_test(const struct tracer *tracer, unsigned missing, const
         test.needs |= NEEDS(TRACEFS);
     if (tracer_has(tracer->traits, TRAIT_REAL_TIME_ONLY))
         test.needs |= NEEDS(REAL_TIME);
-    return run_test(&test, missing, subject, path);
+    run_test(suite, &test);
 }
 
-bool selftest_run(unsigned missing)
+unsigned selftest_run(unsigned missing, selftest_callback *report)
 {
     char runtime[PATH_MAX] = "/";
     launch_find_runtime(runtime, &(struct error){0});
@@ -161,17 +172,18 @@ bool selftest_run(unsigned missing)
     AUTO_FREE char *directory =
         string_format("%s/ftrail-selftest.XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
     if (!mkdtemp(directory)) {
-        print_finding("FAILED", "selftest", "cannot make a directory",
-                      "set TMPDIR to one that you may write");
-        return false;
+        report(&(struct selftest_result){SELFTEST_FAILED, "selftest", "cannot make a directory",
+                                         "set TMPDIR to one that you may write"});
+        return 1;
     }
     AUTO_FREE char *path = string_format("%s/trace.trail", directory);
-    bool has_passed = true;
+    struct selftest_suite suite = {
+        .missing = missing, .report = report, .subject = subject, .trail_path = path};
     for (size_t i = 0; tracers[i]; i++)
         if (tracers[i]->selftest.needle)
-            has_passed &= run_tracer_test(tracers[i], missing, subject, path);
+            run_tracer_test(&suite, tracers[i]);
     for (size_t i = 0; i < COUNT_OF(selftests); i++)
-        has_passed &= run_test(&selftests[i], missing, subject, path);
+        run_test(&suite, &selftests[i]);
     rmdir(directory);
-    return has_passed;
+    return suite.failures;
 }

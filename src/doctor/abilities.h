@@ -1,4 +1,4 @@
-/* What this machine allows. Each is tried out, where that is harmless. */
+/* Checks what this machine allows. Each ability is tried out, where that is harmless. */
 #pragma once
 
 #include "base/error.h"
@@ -21,7 +21,7 @@ enum ability {
 struct ability_kind {
     const char *name;
     const char *gives;
-    int (*check)(struct error *error); /* its error says how to get it */
+    int (*check)(struct error *error); /* if it fails, the error says how to get the ability */
 };
 
 extern const struct ability_kind abilities[ABILITY_COUNT];
