@@ -8,7 +8,7 @@
 #include "arch/patch.h"
 #include "base/pages.h"
 #include "elf/branch_analysis.h"
-#include "elf/debug_file.h"
+#include "elf/debug/debug_file.h"
 #include "elf/library_calls.h"
 #include "shm/catalog.h"
 

@@ -3,7 +3,7 @@
 
 #include "arch/arch.h"
 #include "elf/elf_file.h"
-#include "elf/names.h"
+#include "elf/names/names.h"
 
 /* Why a function's first instructions cannot be relocated. obstacle_text() explains each. */
 enum obstacle {

@@ -1,19 +1,19 @@
 shared_sources += files(
   'branch_analysis.c',
-  'debug_file.c',
-  'demangle.c',
+  'debug/debug_file.c',
+  'debug/xz.c',
   'elf_file.c',
   'frame_rules.c',
   'functions.c',
   'library_calls.c',
-  'name_match.c',
-  'names.c',
+  'names/demangle.c',
+  'names/name_match.c',
+  'names/names.c',
+  'names/short_names.c',
   'private_library.c',
   'refusal.c',
-  'short_names.c',
-  'xz.c',
 )
 
 tool_sources += files(
-  'dwarf_file.c',
+  'debug/dwarf_file.c',
 )

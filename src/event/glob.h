@@ -1,7 +1,7 @@
 /* Which functions a glob, a list of globs, and a trail's settings select. */
 #pragma once
 
-#include "elf/name_match.h"
+#include "elf/names/name_match.h"
 #include "shm/settings.h"
 
 /* Takes the next line of a glob list. False at its end. */

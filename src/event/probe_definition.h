@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/span.h"
-#include "elf/names.h"
+#include "elf/names/names.h"
 
 #include <elf.h>
 

@@ -1,7 +1,7 @@
 #include "probe/absence.h"
 
-#include "elf/debug_file.h"
-#include "elf/name_match.h"
+#include "elf/debug/debug_file.h"
+#include "elf/names/name_match.h"
 
 #include <limits.h>
 #include <stdio.h>

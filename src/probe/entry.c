@@ -5,7 +5,7 @@
  */
 #include "probe/entry.h"
 
-#include "elf/name_match.h"
+#include "elf/names/name_match.h"
 #include "probe/site.h"
 #include "read/shared_code.h"
 

@@ -1,8 +1,8 @@
 #include "probe/result_types.h"
 
 #include "base/io.h"
-#include "elf/debug_file.h"
-#include "elf/dwarf_file.h"
+#include "elf/debug/debug_file.h"
+#include "elf/debug/dwarf_file.h"
 #include "probe/code/parameters.h"
 #include "probe/types.h"
 #include "read/symbols.h"

@@ -1,9 +1,9 @@
 #include "probe/site.h"
 
 #include "base/io.h"
-#include "elf/debug_file.h"
+#include "elf/debug/debug_file.h"
 #include "elf/functions.h"
-#include "elf/name_match.h"
+#include "elf/names/name_match.h"
 #include "launch/program_files.h"
 
 #include <dwarf.h>

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/text.h"
-#include "elf/dwarf_file.h"
+#include "elf/debug/dwarf_file.h"
 #include "event/probe_definition.h"
 #include "probe/absence.h"
 #include "probe/entry.h"

@@ -1,6 +1,6 @@
 #include "read/short_labels.h"
 
-#include "elf/short_names.h"
+#include "elf/names/short_names.h"
 #include "read/matching.h"
 
 #include <string.h>

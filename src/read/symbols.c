@@ -1,7 +1,7 @@
 #include "read/symbols.h"
 
 #include "base/text.h"
-#include "elf/short_names.h"
+#include "elf/names/short_names.h"
 #include "ring/record.h"
 
 #include <errno.h>

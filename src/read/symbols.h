@@ -3,7 +3,7 @@
 
 #include "base/id_map.h"
 #include "base/memory.h"
-#include "elf/names.h"
+#include "elf/names/names.h"
 #include "event/builtin_events.h"
 #include "event/print/printing.h"
 #include "shm/mapping.h"

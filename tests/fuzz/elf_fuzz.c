@@ -1,7 +1,7 @@
 /* Reads any bytes as a program, as the runtime and `list` do. */
 #include "base/memory.h"
 #include "elf/functions.h"
-#include "elf/name_match.h"
+#include "elf/names/name_match.h"
 #include "fuzz.h"
 #include "match/program_events.h"
 

@@ -1,7 +1,7 @@
 /* Short names, and what the matcher takes for a function. */
 #include "base/memory.h"
 #include "base/text.h"
-#include "elf/short_names.h"
+#include "elf/names/short_names.h"
 #include "event/glob.h"
 #include "event/glob_syntax.h"
 #include "unit.h"

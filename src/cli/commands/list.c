@@ -3,7 +3,7 @@
 #include "cli/commands/commands.h"
 #include "cli/terminal.h"
 #include "collect/tracefs/tracefs.h"
-#include "elf/debug_file.h"
+#include "elf/debug/debug_file.h"
 #include "elf/functions.h"
 #include "launch/launch.h"
 #include "match/events.h"

@@ -5,7 +5,7 @@
  */
 #include "probe/code/callee.h"
 
-#include "elf/debug_file.h"
+#include "elf/debug/debug_file.h"
 
 #include <dwarf.h>
 #include <string.h>

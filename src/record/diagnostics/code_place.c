@@ -3,7 +3,7 @@
 #include "arch/patch.h"
 #include "elf/frame_rules.h"
 #include "elf/functions.h"
-#include "elf/names.h"
+#include "elf/names/names.h"
 
 #include <dlfcn.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "runtime/events/probe_points.h"
 
-#include "elf/debug_file.h"
+#include "elf/debug/debug_file.h"
 #include "event/event_rules.h"
 #include "event/glob.h"
 #include "runtime/core/heap.h"

@@ -11,7 +11,7 @@
 #include "arch/decoder.h"
 #include "arch/patch.h"
 #include "base/pages.h"
-#include "elf/names.h"
+#include "elf/names/names.h"
 #include "runtime/core/runtime.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/interpose/interpose.h"

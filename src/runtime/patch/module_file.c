@@ -1,6 +1,6 @@
 #include "runtime/patch/module_file.h"
 
-#include "elf/names.h"
+#include "elf/names/names.h"
 #include "runtime/patch/state.h"
 #include "runtime/trail/publish.h"
 

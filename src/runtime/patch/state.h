@@ -1,7 +1,7 @@
 /* The process-wide variables of runtime/patch. */
 #pragma once
 
-#include "elf/names.h"
+#include "elf/names/names.h"
 #include "runtime/core/variables.h"
 #include "runtime/patch/code_ranges.h"
 

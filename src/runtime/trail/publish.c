@@ -1,6 +1,6 @@
 #include "runtime/trail/publish.h"
 
-#include "elf/debug_file.h"
+#include "elf/debug/debug_file.h"
 #include "runtime/core/process.h"
 #include "runtime/core/runtime.h"
 #include "runtime/patch/module_file.h"

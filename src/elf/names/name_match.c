@@ -1,6 +1,6 @@
-#include "elf/name_match.h"
+#include "elf/names/name_match.h"
 
-#include "elf/short_names.h"
+#include "elf/names/short_names.h"
 
 #include <string.h>
 

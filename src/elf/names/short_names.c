@@ -1,4 +1,4 @@
-#include "elf/short_names.h"
+#include "elf/names/short_names.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
  * libiberty keeps a symbol's whole parse tree on the stack. So a long symbol is demangled on a stack that is
  * mapped for the purpose, and is large enough for the worst case that the symbol's letters allow.
  */
-#include "elf/demangle.h"
+#include "elf/names/demangle.h"
 
 #include "arch/cpu.h"
 #include "base/pages.h"

@@ -3,7 +3,7 @@
  * constructors, which are not run for a private library. So the .xz container is parsed here, and only the
  * raw decoder is called, which checks its own input.
  */
-#include "elf/xz.h"
+#include "elf/debug/xz.h"
 
 #include "base/pages.h"
 #include "elf/private_library.h"

@@ -1,5 +1,5 @@
 /* libdw unpacks zlib's sections itself, but zstd's only from 0.189 on, and only if it was built with zstd. */
-#include "elf/dwarf_file.h"
+#include "elf/debug/dwarf_file.h"
 
 #include <gelf.h>
 #include <zstd.h>

@@ -1,8 +1,8 @@
-#include "elf/names.h"
+#include "elf/names/names.h"
 
 #include "base/pages.h"
-#include "elf/demangle.h"
-#include "elf/short_names.h"
+#include "elf/names/demangle.h"
+#include "elf/names/short_names.h"
 #include "shm/catalog.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
-#include "elf/debug_file.h"
+#include "elf/debug/debug_file.h"
 
+#include "elf/debug/xz.h"
 #include "elf/private_library.h"
-#include "elf/xz.h"
 
 #include <errno.h>
 #include <stdio.h>

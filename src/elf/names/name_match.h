@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "elf/names.h"
+#include "elf/names/names.h"
 
 enum name_match {
     MATCH_FUNCTION, /* the pattern is a name that is spelled out */
