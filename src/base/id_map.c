@@ -10,7 +10,7 @@ void id_map_deinit(struct id_map *map)
 
 static void place(struct id_map *map, struct id_map_cell cell)
 {
-    uint32_t at = id_map_home(map, cell.id);
+    uint32_t at = id_map_first_probe(map, cell.id);
     while (map->cells[at].id)
         at = (at + 1) & (map->capacity - 1);
     map->cells[at] = cell;

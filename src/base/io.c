@@ -64,7 +64,8 @@ int open_scratch_file(void)
 FILE *open_spool(bool is_large)
 {
     int fd = is_large ? open_scratch_file() : memfd_create("ftrail", MFD_CLOEXEC);
-    errno = is_large && fd < 0 ? -fd : errno;
+    if (is_large && fd < 0)
+        errno = -fd;
     FILE *file = fd < 0 ? NULL : fdopen(fd, "w+");
     if (!file)
         close_pointed_to(&fd);

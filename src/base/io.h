@@ -1,4 +1,5 @@
-/* Whole reads and writes. Each returns 0 or a negative errno. */
+/* Whole reads and writes, and unnamed files. A function that returns int gives a negative errno if it fails.
+ */
 #pragma once
 
 #include "base/base.h"
@@ -7,7 +8,7 @@
 #include <unistd.h>
 
 int write_all(int fd, const void *data, size_t size);
-/* -ENODATA if the file ends first. */
+/* Fails with -ENODATA if the file ends first. */
 int read_all_at(int fd, uint64_t offset, size_t size, void *out);
 /* Reads a short file of /proc or /sys as a string, without its last newline. */
 int read_short_file(const char *path, size_t size, char *out);

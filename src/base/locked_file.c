@@ -8,8 +8,9 @@
 #include <sys/stat.h>
 
 /*
- * Going through a server's descriptors takes long. So it is done before opening only for the first file,
- * which is the program's own, and once a lock has been found.
+ * Searching a server's descriptors for a lock takes long. So an open searches only for the first file, which
+ * is the program's own, and for every file once any lock has been found. Both flags are only hints, and order
+ * no other memory.
  */
 static struct {
     /* Any thread sets these without a lock, and nothing clears them. They publish no other data. */
@@ -80,12 +81,14 @@ void locked_file_close(const struct locked_file *file)
 {
     if (file->fd < 0 || file->is_borrowed)
         return;
-    /* Unlike F_GETLK, this sees the caller's own locks. But it tells of one only, which may be another's. */
+    /* Unlike F_GETLK, this sees the caller's own locks. But it reports only one lock, which may be another
+     * process's. */
     struct flock lock = {.l_type = F_WRLCK};
     bool is_locked =
         SYSTEM_CALL(SYS_fcntl, file->fd, F_OFD_GETLK, (long)&lock) == 0 && lock.l_type != F_UNLCK;
     int locker = is_locked ? find_descriptors(file->fd, "").locker : -1;
-    /* An exec keeps the locks unless it closes a descriptor of the file. */
+    /* An exec keeps the locks unless it closes a descriptor of the file, so this one gets the close-on-exec
+     * flag of the program's. */
     if (locker >= 0)
         SYSTEM_CALL(SYS_fcntl, file->fd, F_SETFD, SYSTEM_CALL(SYS_fcntl, locker, F_GETFD));
     else

@@ -12,7 +12,7 @@ void *allocate_zeroed(size_t count, size_t size) __attribute__((returns_nonnull)
 char *string_copy(const char *text) __attribute__((returns_nonnull));
 char *string_format(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
 
-/* Makes room for `wanted` items. New room is zeroed. */
+/* Makes room for at least `wanted` items, and returns their new address. New room is zeroed. */
 void *grow_items(void *items, size_t *capacity, size_t wanted, size_t item_size)
     __attribute__((returns_nonnull));
 

@@ -7,7 +7,7 @@
 
 struct name_table {
     ARRAY(char *) names;
-    struct id_map by_hash; /* probed upwards */
+    struct id_map by_hash; /* from an odd hash to a number; a collision takes the next odd hash */
 };
 
 void name_table_deinit(struct name_table *table);

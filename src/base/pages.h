@@ -21,15 +21,15 @@ static inline uintptr_t page_start(uintptr_t address)
 /*
  * Some programs overwrite all of their anonymous memory to test it, as Redis does after a crash, and call
  * traced functions meanwhile. From this call on, pages come from a private mapping of /dev/zero, which
- * behaves the same but is not theirs to test. Only this call needs a descriptor. If it fails, pages stay
- * anonymous.
+ * behaves the same but which such a test leaves alone. Only this call needs a descriptor. If it fails, pages
+ * stay anonymous.
  */
 void pages_use_device(void);
 
 /* Zeroed memory, or NULL. */
 void *pages_create(size_t size);
 void pages_destroy(void *pages, size_t size);
-/* Puts pages of that kind in the place of whole anonymous ones that are still unused. */
+/* Replaces whole anonymous pages, which must still be unused, with pages of /dev/zero. */
 void pages_replace(void *start, size_t size);
 
 /* Gives shared pages their memory now, so that touching them cannot raise SIGBUS. Returns 0 or -errno. */

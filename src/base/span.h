@@ -39,7 +39,7 @@ static inline bool span_starts_with(struct span span, const char *prefix)
     return span.length >= length && __builtin_memcmp(span.start, prefix, length) == 0;
 }
 
-/* Where `wanted` first stands; else the length. */
+/* The index of the first `wanted`, or the span's length if there is none. */
 static inline size_t span_find(struct span span, char wanted)
 {
     size_t at = 0;
@@ -64,10 +64,11 @@ static inline bool is_word_character(char c)
     return is_digit(c) || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || c == '_' || (c & 0x80);
 }
 
-/* The value of a digit in any base up to 16; else 16. */
+/* The value of a digit in any base up to 16, or 16 if `c` is no such digit. */
 static inline unsigned digit_value(char c)
 {
-    return is_digit(c)                              ? (unsigned)(c - '0')
-           : (c | 0x20) >= 'a' && (c | 0x20) <= 'f' ? (c | 0x20U) - 'a' + 10
-                                                    : 16;
+    if (is_digit(c))
+        return (unsigned)(c - '0');
+    unsigned lower = (unsigned char)c | 0x20U;
+    return lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : 16;
 }

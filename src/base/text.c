@@ -13,7 +13,7 @@ static size_t printable_length(const uint8_t *text, size_t left)
         return text[0] >= 0x20 && text[0] != 0x7f;
     if (text[0] < 0xc2 || text[0] > 0xf4)
         return 0;
-    size_t length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
+    size_t length = 2 + (text[0] >= 0xe0) + (text[0] >= 0xf0);
     uint32_t code = text[0] & (0x7fU >> length);
     for (size_t i = 1; i < length; i++) {
         if (i == left || (text[i] & 0xc0) != 0x80)
@@ -54,12 +54,12 @@ char *text_escape(const char *text)
     return string_copy(roomy);
 }
 
-#define DISTANCE_LONGEST 128
+#define DISTANCE_MAX_LENGTH 128
 
-/* Levenshtein distance, ignoring case. `a` is at most DISTANCE_LONGEST long. */
+/* Levenshtein distance, ignoring case. `a` is at most DISTANCE_MAX_LENGTH long. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b)
 {
-    size_t row[DISTANCE_LONGEST + 1];
+    size_t row[DISTANCE_MAX_LENGTH + 1];
     for (size_t i = 0; i <= a_length; i++)
         row[i] = i;
     for (; *b; b++) {
@@ -79,7 +79,7 @@ static size_t nearness(const char *wanted, const char *candidate)
     size_t length = strlen(wanted);
     size_t candidate_length = strlen(candidate);
     size_t allowed = 1 + length / 4;
-    if (length <= DISTANCE_LONGEST && candidate_length <= length + allowed) {
+    if (length <= DISTANCE_MAX_LENGTH && candidate_length <= length + allowed) {
         size_t distance = edit_distance(wanted, length, candidate);
         if (distance <= allowed)
             return distance;

@@ -1,4 +1,4 @@
-/* Showing other people's text safely, and finding what they meant. */
+/* Makes untrusted text safe to print, and suggests names for a misspelt one. */
 #pragma once
 
 #include "base/span.h"
@@ -6,20 +6,20 @@
 /* A copy in which control characters and bytes that are not UTF-8 read "\xNN". The caller frees it. */
 char *text_escape(const char *text);
 
-/* The same, into room for four times its length. Returns the new end. */
+/* The same, into `out`, which has room for four times the text's length. Returns the end, and adds no NUL. */
 char *text_put_escaped(char *out, struct span text);
 
-/* The size of its first character; 0 if that would be escaped. */
+/* The size of the text's first character; 0 if that would be escaped. */
 size_t text_printable_bytes(struct span text);
 
-/* In the largest unit that keeps it whole, such as "5ms". The caller frees it. */
+/* A duration in the largest unit that leaves no fraction, such as "5ms". The caller frees it. */
 char *text_of_duration(uint64_t ns);
 
 #define BLANKS " \t\n\v\f\r"
 
 #define SUGGESTION_LIMIT 3
 
-/* Collects the candidates nearest to `wanted`. Zero the rest. */
+/* Collects the candidates nearest to `wanted`. Set that, and zero the other members. */
 struct suggestions {
     const char *wanted;
     char names[SUGGESTION_LIMIT][128];

@@ -1,4 +1,4 @@
-/* Opening, reading, writing and polling. */
+/* The FUSE operations on open files: opening, reading, writing and polling. */
 #include "base/io.h"
 #include "control/files/pipe.h"
 #include "fuse/operations.h"
@@ -23,7 +23,7 @@ struct open_file {
     bool was_written;
     char *unfinished; /* the start of a word that the next write may finish */
 
-    pthread_mutex_t lock; /* held by whoever reads */
+    pthread_mutex_t lock; /* guards `text` and the state of `pipe`, which a read's own thread may use */
     struct pipe *pipe;
     struct fuse_pollhandle *poller;
 };
@@ -47,7 +47,7 @@ static bool clears_when_released(const struct open_file *file)
 }
 
 /* A write that some process does not follow fails, but has been stored. */
-static bool stands(int result)
+static bool was_stored(int result)
 {
     return result == 0 || result == -EINPROGRESS;
 }
@@ -58,7 +58,7 @@ static int submit(fuse_req_t request, struct open_file *file, struct span text)
     struct writing writing = {file->path, text, file->truncates ? WRITE_REPLACE : WRITE_APPEND,
                               (uint32_t)fuse_req_ctx(request)->pid, NULL};
     int result = access_write(server_of(request)->live, &writing, &error);
-    file->truncates &= !stands(result);
+    file->truncates &= !was_stored(result);
     file->was_written = true;
     end_closing(server_of(request), file);
     return result;
@@ -78,7 +78,7 @@ static void stop_polling(struct server *server, struct open_file *file)
 static void destroy(struct server *server, struct open_file *file)
 {
     stop_polling(server, file);
-    /* A thread that has sent its reply may not have let go yet. */
+    /* A reading thread that has sent its reply may not have released `lock` yet. */
     pthread_mutex_lock(&file->lock);
     pthread_mutex_unlock(&file->lock);
     if (file->pipe)
@@ -116,7 +116,7 @@ static void open_file(fuse_req_t request, fuse_ino_t inode, struct fuse_file_inf
 {
     struct open_file *file = allocate_zeroed(1, sizeof *file);
     *file = (struct open_file){
-        .path = server_of(request)->paths.items[inode], .claim.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
+        .path = path_of_inode(request, inode), .claim.fd = -1, .lock = PTHREAD_MUTEX_INITIALIZER};
     int result = prepare(request, file, info->flags);
     info->fh = (uintptr_t)file;
     info->direct_io = true;
@@ -128,7 +128,8 @@ static void open_file(fuse_req_t request, fuse_ino_t inode, struct fuse_file_inf
         destroy(server, file);
 }
 
-/* Takes what was held back, and as much of `text` as is surely whole words. */
+/* Writes what was held back, and as much of `text` as surely consists of whole words. The rest is held back.
+ */
 static int write_words(fuse_req_t request, struct open_file *file, struct span text)
 {
     AUTO_FREE char *held = file->unfinished;
@@ -142,7 +143,7 @@ static int write_words(fuse_req_t request, struct open_file *file, struct span t
         whole.length = last ? (size_t)(last + 1 - joined) : whole.length;
     }
     int result = submit(request, file, whole);
-    if (stands(result) && joined[whole.length])
+    if (was_stored(result) && joined[whole.length])
         file->unfinished = string_copy(joined + whole.length);
     return result;
 }
@@ -160,7 +161,8 @@ static void write_file(fuse_req_t request, fuse_ino_t inode, const char *bytes, 
         fuse_reply_write(request, size);
 }
 
-/* Every close comes here, also that of a shell's duplicate before the write. */
+/* Every close() comes here, even a shell's close of a duplicate before it writes. Only the last is followed
+ * by a release. */
 static void flush_file(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
     (void)inode;
@@ -189,10 +191,10 @@ struct read_request {
     size_t size;
     off_t offset;
     bool waits;
-    struct live_trail own; /* for a thread that makes a text */
+    struct live_trail own; /* a thread that makes a text needs a mapping of its own */
 };
 
-/* False if it has not replied, because there is nothing yet. */
+/* Returns whether it has replied. It has not if the reader waits and the pipe is empty. */
 static bool answer_from_pipe(const struct read_request *read)
 {
     AUTO_FREE char *bytes = allocate_zeroed(read->size, 1);
@@ -230,12 +232,14 @@ static int make_text(struct live_trail *live, struct open_file *file)
     return result == 0 && fflush(file->text) != 0 ? -errno : result;
 }
 
-/* Without `live`, the text has been made already. */
+/* With `live`, the text is made anew. Without it, the text of an earlier read is used. */
 static void answer_from_text(const struct read_request *read, struct live_trail *live)
 {
     AUTO_FREE char *bytes = allocate_zeroed(read->size, 1);
     pthread_mutex_lock(&read->file->lock);
-    int result = live ? make_text(live, read->file) : read->file->text ? 0 : -EIO;
+    int result = live ? make_text(live, read->file) : 0;
+    if (result == 0 && !read->file->text)
+        result = -EIO;
     ssize_t got = result < 0 ? -1 : pread(fileno(read->file->text), bytes, read->size, read->offset);
     if (got < 0)
         fuse_reply_err(read->request, result < 0 ? -result : errno);
@@ -305,7 +309,10 @@ static void poll_file(fuse_req_t request, fuse_ino_t inode, struct fuse_file_inf
     } else if (poller) {
         fuse_pollhandle_destroy(poller);
     }
-    fuse_reply_poll(request, !file->pipe ? POLLIN | POLLOUT : is_readable(file) ? POLLIN : 0);
+    if (file->pipe)
+        fuse_reply_poll(request, is_readable(file) ? POLLIN : 0);
+    else
+        fuse_reply_poll(request, POLLIN | POLLOUT);
 }
 
 void open_files_notify(struct server *server)

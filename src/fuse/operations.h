@@ -1,11 +1,13 @@
 /*
- * What the parts of the server share. One thread takes the requests in order, so the late "release" of a file
- * still comes before whatever its user does next. Only a read that takes long gets a thread of its own.
+ * What the parts of the server share. One thread takes the requests in order, so the "release" of a file,
+ * which the kernel sends after close() has returned, is still handled before the user's next request. Only a
+ * read that takes long gets a thread of its own, which touches its open_file and never the server.
  */
 #pragma once
 
 #define FUSE_USE_VERSION 35
 
+#include "base/name_table.h"
 #include "control/access.h"
 
 #include <fuse_lowlevel.h>
@@ -16,8 +18,7 @@ struct server {
     struct live_trail *live;
     struct fuse_session *session;
     time_t started;
-    ARRAY(char *) paths;  /* by inode number; they are never forgotten */
-    struct id_map inodes; /* from a path's hash, probed upwards */
+    struct name_table paths; /* numbered from the root's inode on; a path is never forgotten */
     ARRAY(struct open_file *) polled;
     const struct open_file *closing; /* see live_note_closing() */
 };
@@ -27,9 +28,13 @@ static inline struct server *server_of(fuse_req_t request)
     return fuse_req_userdata(request);
 }
 
+static inline const char *path_of_inode(fuse_req_t request, fuse_ino_t inode)
+{
+    return server_of(request)->paths.names.items[inode - FUSE_ROOT_ID];
+}
+
 /* tree.c */
 void tree_init(struct server *server);
-void tree_deinit(struct server *server);
 void tree_add_operations(struct fuse_lowlevel_ops *operations);
 
 /* open_files.c */

@@ -12,13 +12,16 @@
 
 #define TRAIL_CHECK_MS 500
 
-static char last_complaint[256];
+/* libfuse gives its log function no context. This is read only by server_create(), before there are threads.
+ */
+static char last_fuse_message[256];
 
-static PRINTF_LIKE(2, 0) void keep_complaint(enum fuse_log_level level, const char *format, va_list arguments)
+static PRINTF_LIKE(2, 0) void keep_fuse_message(enum fuse_log_level level, const char *format,
+                                                va_list arguments)
 {
     (void)level;
-    vsnprintf(last_complaint, sizeof last_complaint, format, arguments);
-    last_complaint[strcspn(last_complaint, "\n")] = '\0';
+    vsnprintf(last_fuse_message, sizeof last_fuse_message, format, arguments);
+    last_fuse_message[strcspn(last_fuse_message, "\n")] = '\0';
 }
 
 static void negotiate(void *server, struct fuse_conn_info *connection)
@@ -65,13 +68,15 @@ int server_create(struct live_trail *live, const char *directory, bool as_tracef
                                          : string_format("fsname=%s,subtype=ftrail", live->name);
     char *words[] = {"ftrail", "-o", options};
     struct fuse_args arguments = FUSE_ARGS_INIT(COUNT_OF(words), words);
-    fuse_set_log_func(keep_complaint);
+    fuse_set_log_func(keep_fuse_message);
     server->session = fuse_session_new(&arguments, &operations, sizeof operations, server);
     fuse_opt_free_args(&arguments);
-    /* It is unmounted by name, from another working directory. */
+    /* The path must be absolute, since the unmount goes by name, and the working directory may have changed
+     * by then. */
     AUTO_FREE char *whole = realpath(directory, NULL);
     if (server->session && whole && fuse_session_mount(server->session, whole) == 0) {
-        /* The kernel takes back the request of a caller that is killed, also after poll() has told of it. */
+        /* A read must not block: the kernel withdraws the request of a caller that is killed, even after
+         * poll() has reported it. */
         int fd = fuse_session_fd(server->session);
         fcntl(fd, F_SETFL, fcntl(fd, F_GETFL) | O_NONBLOCK);
         *created = server;
@@ -82,37 +87,31 @@ int server_create(struct live_trail *live, const char *directory, bool as_tracef
                 "cannot mount on %s%s%s; an ordinary user needs fusermount3 (package fuse3) and must own the "
                 "directory. "
                 "'ftrail shell', 'get' and 'set' need neither",
-                directory, *last_complaint ? ": " : "", last_complaint);
-}
-
-static bool trail_is_gone(const struct server *server)
-{
-    struct stat status;
-    return fstat(server->live->fd, &status) < 0 || !status.st_nlink;
+                directory, *last_fuse_message ? ": " : "", last_fuse_message);
 }
 
 bool server_run(struct server *server, int wake_fd)
 {
     struct fuse_buf buffer = {0};
-    struct pollfd watched[] = {{fuse_session_fd(server->session), POLLIN, 0}, {wake_fd, POLLIN, 0}};
-    uint64_t next_notice = 0;
-    while (!watched[1].revents && !fuse_session_exited(server->session) && !trail_is_gone(server)) {
-        if (poll(watched, COUNT_OF(watched),
+    struct pollfd inputs[] = {{fuse_session_fd(server->session), POLLIN, 0}, {wake_fd, POLLIN, 0}};
+    uint64_t next_notification = 0;
+    while (!inputs[1].revents && !fuse_session_exited(server->session) && !live_is_removed(server->live)) {
+        if (poll(inputs, COUNT_OF(inputs),
                  server->polled.count ? (int)(PIPE_POLL_NS / NS_PER_MS) : TRAIL_CHECK_MS) > 0 &&
-            watched[0].revents) {
+            inputs[0].revents) {
             int size = fuse_session_receive_buf(server->session, &buffer);
             if (size > 0)
                 fuse_session_process_buf(server->session, &buffer);
             else if (size != -EINTR && size != -EAGAIN)
                 break;
         }
-        if (server->polled.count && clock_ns(CLOCK_MONOTONIC) >= next_notice) {
+        if (server->polled.count && clock_ns(CLOCK_MONOTONIC) >= next_notification) {
             open_files_notify(server);
-            next_notice = clock_ns(CLOCK_MONOTONIC) + PIPE_POLL_NS / 2;
+            next_notification = clock_ns(CLOCK_MONOTONIC) + PIPE_POLL_NS / 2;
         }
     }
     free(buffer.mem);
-    return watched[1].revents != 0;
+    return inputs[1].revents != 0;
 }
 
 /* Threads may still be waiting on pipes, so the session is left for the process's end to free. */
@@ -120,7 +119,7 @@ void server_destroy(struct server *server)
 {
     if (server->session)
         fuse_session_unmount(server->session);
-    tree_deinit(server);
+    name_table_deinit(&server->paths);
     free(server->polled.items);
     free(server);
 }

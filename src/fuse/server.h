@@ -5,11 +5,12 @@
 
 struct server;
 
-/* Mounts them. With `as_tracefs`, the mount's source and subtype have that name. Requests wait for
- * server_run(). */
+/* Mounts the files on `directory`. With `as_tracefs`, the mount's source and subtype have that name. Requests
+ * wait for server_run(). */
 int server_create(struct live_trail *live, const char *directory, bool as_tracefs, struct server **server,
                   struct error *error);
-/* Serves until the mount or the trail is gone, or until `wake_fd` is readable. Returns whether it was that.
+/* Serves until the mount or the trail is gone, or until `wake_fd` is readable. Returns whether `wake_fd` was
+ * the reason.
  */
 bool server_run(struct server *server, int wake_fd);
 /* Unmounts. */

@@ -1,4 +1,4 @@
-/* Names, attributes and directories. */
+/* The FUSE operations on names, attributes and directories. */
 #include "fuse/operations.h"
 
 #include <errno.h>
@@ -11,34 +11,27 @@
 
 static fuse_ino_t inode_for(struct server *server, const char *path)
 {
-    uint32_t hash = (uint32_t)hash_bytes(HASH_SEED, path, strlen(path)) | 1;
-    for (const struct id_map_cell *cell; (cell = id_map_find(&server->inodes, hash)); hash += 2)
-        if (strcmp(server->paths.items[cell->value], path) == 0)
-            return cell->value;
-    id_map_add(&server->inodes, hash, (uint32_t)server->paths.count);
-    ARRAY_PUSH(server->paths, string_copy(path));
-    return server->paths.count - 1;
+    return FUSE_ROOT_ID + name_table_number(&server->paths, span_of(path));
 }
 
 void tree_init(struct server *server)
 {
-    _Static_assert(FUSE_ROOT_ID == 1, "the root comes second");
     server->started = time(NULL);
-    ARRAY_PUSH(server->paths, NULL);
+    /* The first path gets the root's inode. */
     inode_for(server, "");
 }
 
-void tree_deinit(struct server *server)
+static char *child_path(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
-    for (size_t i = 0; i < server->paths.count; i++)
-        free(server->paths.items[i]);
-    free(server->paths.items);
-    id_map_deinit(&server->inodes);
+    return string_format("%s%s%s", path_of_inode(request, parent), parent == FUSE_ROOT_ID ? "" : "/", name);
 }
 
-static char *child_path(const struct server *server, fuse_ino_t parent, const char *name)
+static mode_t mode_of(const struct control_file *file)
 {
-    return string_format("%s%s%s", server->paths.items[parent], parent == FUSE_ROOT_ID ? "" : "/", name);
+    if (!file)
+        return S_IFDIR | 0750;
+    bool is_readable = file->read || (file->flags & FILE_IS_PIPE);
+    return S_IFREG | (is_readable ? 0440 : 0) | (file->write ? 0200 : 0);
 }
 
 static int describe(struct server *server, const char *path, struct stat *status)
@@ -51,12 +44,9 @@ static int describe(struct server *server, const char *path, struct stat *status
         return result;
     control_deinit(&control);
     const struct control_file *file = place.file;
-    mode_t mode =
-        !file ? S_IFDIR | 0750
-              : S_IFREG | (file->read || (file->flags & FILE_IS_PIPE) ? 0440 : 0) | (file->write ? 0200 : 0);
     *status = (struct stat){
         .st_ino = inode_for(server, path),
-        .st_mode = mode,
+        .st_mode = mode_of(file),
         .st_nlink = 1,
         .st_uid = geteuid(),
         .st_gid = getegid(),
@@ -81,7 +71,7 @@ static void reply_entry(fuse_req_t request, const char *path, int result)
 
 static void look_up(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
-    AUTO_FREE char *path = child_path(server_of(request), parent, name);
+    AUTO_FREE char *path = child_path(request, parent, name);
     reply_entry(request, path, 0);
 }
 
@@ -89,7 +79,7 @@ static void get_attributes(fuse_req_t request, fuse_ino_t inode, struct fuse_fil
 {
     (void)info;
     struct stat status;
-    int result = describe(server_of(request), server_of(request)->paths.items[inode], &status);
+    int result = describe(server_of(request), path_of_inode(request, inode), &status);
     if (result < 0)
         fuse_reply_err(request, -result);
     else
@@ -107,7 +97,7 @@ static void set_attributes(fuse_req_t request, fuse_ino_t inode, struct stat *wa
         get_attributes(request, inode, info);
 }
 
-struct listing {
+struct directory_listing {
     fuse_req_t request;
     fuse_ino_t directory;
     ARRAY(char) bytes;
@@ -115,8 +105,8 @@ struct listing {
 
 static void add_entry(void *context, const char *name, bool is_directory)
 {
-    struct listing *listing = context;
-    AUTO_FREE char *path = child_path(server_of(listing->request), listing->directory, name);
+    struct directory_listing *listing = context;
+    AUTO_FREE char *path = child_path(listing->request, listing->directory, name);
     struct stat status = {.st_ino = name[0] == '.' ? listing->directory
                                                    : inode_for(server_of(listing->request), path),
                           .st_mode = is_directory ? S_IFDIR : S_IFREG};
@@ -129,7 +119,7 @@ static void add_entry(void *context, const char *name, bool is_directory)
 
 static void open_directory(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
-    const char *path = server_of(request)->paths.items[inode];
+    const char *path = path_of_inode(request, inode);
     struct control control;
     struct place place;
     struct error error;
@@ -138,8 +128,8 @@ static void open_directory(fuse_req_t request, fuse_ino_t inode, struct fuse_fil
         fuse_reply_err(request, -result);
         return;
     }
-    struct listing *listing = allocate_zeroed(1, sizeof *listing);
-    *listing = (struct listing){.request = request, .directory = inode};
+    struct directory_listing *listing = allocate_zeroed(1, sizeof *listing);
+    *listing = (struct directory_listing){.request = request, .directory = inode};
     add_entry(listing, ".", true);
     add_entry(listing, "..", true);
     path_take_instance(&path);
@@ -153,7 +143,7 @@ static void read_directory(fuse_req_t request, fuse_ino_t inode, size_t size, of
                            struct fuse_file_info *info)
 {
     (void)inode;
-    const struct listing *listing = (const struct listing *)info->fh;
+    const struct directory_listing *listing = (const struct directory_listing *)info->fh;
     size_t start = min_u64((uint64_t)offset, listing->bytes.count);
     fuse_reply_buf(request, listing->bytes.items + start, min_u64(size, listing->bytes.count - start));
 }
@@ -161,21 +151,21 @@ static void read_directory(fuse_req_t request, fuse_ino_t inode, size_t size, of
 static void release_directory(fuse_req_t request, fuse_ino_t inode, struct fuse_file_info *info)
 {
     (void)inode;
-    AUTO_FREE struct listing *listing = (struct listing *)info->fh;
+    AUTO_FREE struct directory_listing *listing = (struct directory_listing *)info->fh;
     free(listing->bytes.items);
     fuse_reply_err(request, 0);
 }
 
 static bool holds_instances(fuse_req_t request, fuse_ino_t directory)
 {
-    return strcmp(server_of(request)->paths.items[directory], "instances") == 0;
+    return strcmp(path_of_inode(request, directory), "instances") == 0;
 }
 
 static void make_directory(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
 {
     (void)mode;
     struct error error;
-    AUTO_FREE char *path = child_path(server_of(request), parent, name);
+    AUTO_FREE char *path = child_path(request, parent, name);
     reply_entry(request, path,
                 holds_instances(request, parent) ? access_add_instance(server_of(request)->live, name, &error)
                                                  : -EPERM);

@@ -1,17 +1,17 @@
-/* Looks in symbol tables for why a name that a program's source has is not that of a function to probe. */
+/* Finds out from symbol tables why a function of a program's source cannot be probed under its name. */
 #pragma once
 
 #include "event/probe_definition.h"
 
-/* Zeroed before the first file. */
+/* Zero it before the first file is searched. */
 struct absence {
-    bool is_function; /* it is there after all */
+    bool is_function; /* a file does have an ordinary function of that name */
     char cause[512];  /* as the end of a sentence */
 };
 
 void probe_absence_search(struct absence *absence, const char *path, struct probe_target target);
 
-/* NULL if none is known. */
+/* NULL if no cause is known. */
 static inline const char *probe_absence_cause(const struct absence *absence)
 {
     return *absence->cause && !absence->is_function ? absence->cause : NULL;

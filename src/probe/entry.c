@@ -1,7 +1,8 @@
 /*
- * An alias has no entry, and takes that of its function. A folded function has one, with its own types: gold
- * points it at the shared code, lld at address 0, and GCC leaves it without an address. One that was
- * compiled without debug information looks like an alias.
+ * A linker or a compiler may fold functions with the same code into one. An alias has no entry of its own,
+ * and takes that of its function. A folded function has an entry, with its own types: gold points it at the
+ * shared code, lld at address 0, and GCC leaves it without an address. A folded function that was compiled
+ * without debug information looks like an alias.
  */
 #include "probe/entry.h"
 
@@ -12,21 +13,21 @@
 #include <dwarf.h>
 #include <string.h>
 
-enum likeness {
-    LIKENESS_NONE,
-    LIKENESS_POSSIBLE,
-    LIKENESS_SURE,
+enum entry_match {
+    ENTRY_MATCH_NONE,
+    ENTRY_MATCH_POSSIBLE,
+    ENTRY_MATCH_SURE,
 };
 
 struct entry_search {
     uint64_t address;
-    const struct function_name *name; /* NULL for any */
-    Dwarf_Die first;                  /* of those that cover the address */
-    Dwarf_Die own;
-    enum likeness likeness; /* of `own` */
+    const struct function_name *name; /* NULL to accept any name */
+    Dwarf_Die first;                  /* the first entry that covers the address */
+    Dwarf_Die own;                    /* the one that matches the name best */
+    enum entry_match match;           /* of `own` */
     bool is_folded;
-    bool has_rivals; /* another function fits as surely as `own` */
-    size_t copies;   /* of the declaration of `own`, at the address or discarded by the linker */
+    bool is_ambiguous; /* another function fits as surely as `own` */
+    size_t copies;     /* of the declaration of `own`, at the address or discarded by the linker */
 };
 
 static const char *linkage_name_of(Dwarf_Die *entry)
@@ -62,20 +63,20 @@ static bool has_component(const char *text, struct span word)
     return false;
 }
 
-static enum likeness likeness_of(Dwarf_Die *entry, const struct function_name *name)
+static enum entry_match match_of(Dwarf_Die *entry, const struct function_name *name)
 {
     const char *symbol = linkage_name_of(entry);
     const char *text = symbol ? symbol : dwarf_diename(entry);
     if (!text)
-        return LIKENESS_NONE;
+        return ENTRY_MATCH_NONE;
     if (spans_equal((struct span){name->symbol, name->symbol_stem_length},
                     (struct span){text, strcspn(text, ".")}))
-        return LIKENESS_SURE;
+        return ENTRY_MATCH_SURE;
     /* GCC does not give the symbol of a C++ function that is private to its source file. */
     return !symbol && span_starts_with(span_of(name->symbol), "_Z") &&
                    has_component(name->text, (struct span){text, strcspn(text, "<")})
-               ? LIKENESS_POSSIBLE
-               : LIKENESS_NONE;
+               ? ENTRY_MATCH_POSSIBLE
+               : ENTRY_MATCH_NONE;
 }
 
 static int consider_covering(Dwarf_Die *entry, void *context)
@@ -85,12 +86,12 @@ static int consider_covering(Dwarf_Die *entry, void *context)
         return DWARF_CB_OK;
     if (!search->first.addr)
         search->first = *entry;
-    enum likeness likeness = search->name ? likeness_of(entry, search->name) : LIKENESS_SURE;
-    search->is_folded |= likeness == LIKENESS_POSSIBLE && search->likeness == LIKENESS_POSSIBLE;
-    search->has_rivals |= likeness == LIKENESS_SURE && search->likeness == LIKENESS_SURE &&
-                          !is_same_declaration(entry, &search->own);
-    if (likeness > search->likeness) {
-        search->likeness = likeness;
+    enum entry_match match = search->name ? match_of(entry, search->name) : ENTRY_MATCH_SURE;
+    search->is_folded |= match == ENTRY_MATCH_POSSIBLE && search->match == ENTRY_MATCH_POSSIBLE;
+    search->is_ambiguous |= match == ENTRY_MATCH_SURE && search->match == ENTRY_MATCH_SURE &&
+                            !is_same_declaration(entry, &search->own);
+    if (match > search->match) {
+        search->match = match;
         search->own = *entry;
     }
     return DWARF_CB_OK;
@@ -121,13 +122,13 @@ static int consider_codeless(Dwarf_Die *entry, void *context)
          dwarf_formref_die(dwarf_attr(&search->own, DW_AT_abstract_origin, &attribute), &origin) &&
          origin.addr == entry->addr))
         return DWARF_CB_OK;
-    search->is_folded |= likeness_of(entry, search->name) != LIKENESS_NONE;
+    search->is_folded |= match_of(entry, search->name) != ENTRY_MATCH_NONE;
     return search->is_folded ? DWARF_CB_ABORT : DWARF_CB_OK;
 }
 
 static void visit_entries(Dwarf *dwarf, int (*visit)(Dwarf_Die *, void *), struct entry_search *search)
 {
-    /* Clang writes no table of addresses. */
+    /* Every unit is tried, since Clang writes no .debug_aranges. */
     Dwarf_Die unit;
     Dwarf_Die split;
     for (Dwarf_CU *at = NULL; dwarf_get_units(dwarf, at, &at, NULL, NULL, &unit, &split) == 0;)
@@ -166,7 +167,8 @@ static bool has_folded_namesake(Dwarf *dwarf, const struct elf_file *file, const
     return search.copies < count;
 }
 
-/* GNU ld never folds, and is the one linker that leaves no mark. rustc folds by making aliases. */
+/* GNU ld never folds, and is the one linker that leaves no mark of its own in the file. rustc folds by making
+ * aliases. */
 static bool may_hide_folding(const struct elf_file *file, Dwarf_Die *entry)
 {
     struct cursor comment = elf_section_bytes(file, elf_section_named(file, ".comment"));
@@ -184,7 +186,7 @@ static bool is_plain_alias(const struct function_name *name, const char *symbols
     struct function_name other;
     FOR_EACH_ALIAS (symbol, symbols) {
         function_name_init(&other, symbol, "", name->address);
-        if (likeness_of(entry, &other) != LIKENESS_NONE && shared_code_is_same_function(name, &other))
+        if (match_of(entry, &other) != ENTRY_MATCH_NONE && shared_code_is_same_function(name, &other))
             return true;
     }
     return false;
@@ -201,7 +203,7 @@ enum entry_outcome probe_entry_find(Dwarf *dwarf, const struct elf_file *file, u
     bool is_one_function = true;
     FOR_EACH_ALIAS (symbol, symbols)
         is_one_function &= are_variants(symbols, symbol);
-    if (is_one_function && !any.has_rivals)
+    if (is_one_function && !any.is_ambiguous)
         return symbols && has_folded_namesake(dwarf, file, symbols, address, entry) ? ENTRY_FOLDED
                                                                                     : ENTRY_FOUND;
     bool has_own = false;
@@ -213,9 +215,9 @@ enum entry_outcome probe_entry_find(Dwarf *dwarf, const struct elf_file *file, u
             continue;
         struct entry_search search = {.address = address, .name = &name};
         visit_entries(dwarf, consider_covering, &search);
-        if (search.likeness != LIKENESS_SURE)
+        if (search.match != ENTRY_MATCH_SURE)
             visit_entries(dwarf, consider_codeless, &search);
-        if (search.is_folded || search.has_rivals ||
+        if (search.is_folded || search.is_ambiguous ||
             (search.own.addr && has_own && search.own.addr != entry->addr))
             return ENTRY_FOLDED;
         if (search.own.addr && has_folded_namesake(dwarf, file, symbol, address, &search.own))

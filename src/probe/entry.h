@@ -13,6 +13,7 @@ enum entry_outcome {
     ENTRY_OF_OTHER, /* it has no entry, and is either an alias of the one at that address or folded into it */
 };
 
-/* `symbols` are all those at the address, as a function_name has its aliases; NULL if there is none. */
+/* `symbols` lists all symbols at the address, each with its NUL and then an empty one. It is NULL if there is
+ * none. */
 enum entry_outcome probe_entry_find(Dwarf *dwarf, const struct elf_file *file, uint64_t address,
                                     const char *symbols, struct span wanted, Dwarf_Die *entry);

@@ -21,15 +21,15 @@ struct resolver {
     struct probe_definition head; /* with no arguments */
     struct probe_site site;
     bool is_open;
-    size_t namesake; /* that names are looked up for */
+    size_t namesake; /* the index of the one for which names are being looked up */
     struct callee_file file;
-    bool has_looked;
+    bool has_looked; /* for this namesake in debug information */
     enum entry_outcome entry;
     bool is_described; /* debug information has the namesake's parameters */
     struct callee callee;
     struct parameters parameters;
     char **warnings;
-    uint32_t stale; /* a bit for each argument that may be, in any namesake */
+    uint32_t stale; /* a bit for each argument that may read stale memory, in any namesake */
     char out[2 * PROBE_MAX_ARGUMENTS * TEXT_BYTES];
 };
 
@@ -40,7 +40,7 @@ int probe_refuse(struct span line, struct probe_failure failure, struct error *e
     return -EINVAL;
 }
 
-/* Does nothing without a reason. */
+/* Returns 0 if `reason` is NULL. */
 static int refuse(const struct resolver *resolver, const char *reason, const char *at)
 {
     return reason ? probe_refuse(resolver->line, (struct probe_failure){reason, at}, resolver->error) : 0;
@@ -100,7 +100,7 @@ static struct span take_identifier(struct span *rest)
     return name;
 }
 
-/* Returns NULL, or why it cannot be fetched. */
+/* Returns NULL, or why the value cannot be fetched. */
 static const char *start_at_parameter(const struct resolver *resolver, const struct parameter *parameter,
                                       struct operand *value)
 {
@@ -156,8 +156,8 @@ static const char *start_at_result(struct resolver *resolver, struct operand *va
     return is_in_vector && is_aggregate(&result.type) ? STRUCT_IN_REGISTERS : NULL;
 }
 
-/* A static variable's symbol need not be the only one of its name. An exported one may live in another
- * module. */
+/* A static variable is fetched by its offset in the file, since its name need not be unique. An exported one
+ * is fetched by name, since it may live in another module. */
 static int start_at_variable(const struct resolver *resolver, Dwarf_Die *variable, struct span name,
                              struct operand *value)
 {
@@ -168,10 +168,9 @@ static int start_at_variable(const struct resolver *resolver, Dwarf_Die *variabl
     if (!address && (!is_external || dwarf_hasattr(variable, DW_AT_location)))
         return refuse(resolver, "This variable is thread-local, or the compiler has left it no address",
                       name.start);
-    snprintf(value->base, sizeof value->base, "@%s",
-             !is_external ? ""
-             : symbol     ? symbol
-                          : dwarf_diename(variable));
+    if (!symbol)
+        symbol = dwarf_diename(variable);
+    snprintf(value->base, sizeof value->base, "@%s", is_external ? symbol : "");
     value->offset = is_external ? 0 : (int64_t)(address - resolver->site.file_start);
     value->is_in_memory = true;
     value->variable = is_external ? address : resolver->site.file_start;
@@ -198,7 +197,7 @@ static int start_value(struct resolver *resolver, struct span name, struct opera
     return start_at_variable(resolver, &variable, name, value);
 }
 
-static int follow_processes(const struct resolver *resolver, struct span *rest, struct operand *value)
+static int follow_members(const struct resolver *resolver, struct span *rest, struct operand *value)
 {
     for (bool is_arrow; (is_arrow = span_starts_with(*rest, "->")) || span_starts_with(*rest, ".");) {
         operand_follow_reference(value);
@@ -240,8 +239,9 @@ static void append(struct resolver *resolver, struct span word)
     text_append(resolver->out, sizeof resolver->out, " ", text);
 }
 
-/* Of the argument that was appended last. */
-static void check_freshness(struct resolver *resolver, const struct operand *value)
+/* Notes whether the argument that was appended last may read memory that the compiler has not kept up to
+ * date. */
+static void check_staleness(struct resolver *resolver, const struct operand *value)
 {
     struct probe_definition definition;
     if (!probe_parse(&definition, span_of(resolver->out), &(struct probe_failure){0}) ||
@@ -265,7 +265,7 @@ static char *with_stale_marks(const struct resolver *resolver)
     return marked;
 }
 
-/* Returns NULL, or why it cannot be fetched. */
+/* Returns NULL, or why the value cannot be fetched. */
 static const char *add_value(struct resolver *resolver, struct argument argument, struct operand *value)
 {
     struct probe_type type = {0};
@@ -288,7 +288,7 @@ static const char *add_value(struct resolver *resolver, struct argument argument
                                          (int)argument.before.length, argument.before.start, value->base,
                                          (int)argument.after.length, argument.after.start, type.text);
     append(resolver, span_of(word));
-    check_freshness(resolver, value);
+    check_staleness(resolver, value);
     return NULL;
 }
 
@@ -411,7 +411,7 @@ static int add_by_vector(struct resolver *resolver, struct span word, struct arg
     return 0;
 }
 
-/* With no member after it. */
+/* For $retval with no member after it. */
 static int add_result(struct resolver *resolver, struct span word, struct argument argument, struct span name)
 {
     if (!describe_function(resolver)) {
@@ -466,7 +466,7 @@ static int add_argument(struct resolver *resolver, struct span word)
     struct operand value = {0};
     int result = open_site(resolver, word);
     if (result < 0 || (result = start_value(resolver, name, &value)) < 0 ||
-        (result = follow_processes(resolver, &argument.after, &value)) < 0)
+        (result = follow_members(resolver, &argument.after, &value)) < 0)
         return result;
     operand_follow_reference(&value);
     return refuse(resolver, add_value(resolver, argument, &value), name.start);

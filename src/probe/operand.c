@@ -43,7 +43,7 @@ static void take_member(Dwarf_Die *member, uint64_t start, struct operand *value
     value->offset += (int64_t)(start + (first - value->bit_offset) / 8);
 }
 
-/* It may be in a base class, or in a struct that has no name. */
+/* The member may be in a base class, or in an anonymous struct or union. */
 static bool find_member(Dwarf_Die type, uint64_t start, unsigned depth, struct operand *value,
                         char known[TEXT_BYTES])
 {

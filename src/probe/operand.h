@@ -6,16 +6,17 @@
 #define TEXT_BYTES 512
 
 struct operand {
-    /* The value itself; in memory, the address that `offset` is added to, or @symbol. */
+    /* The expression for the value. If the value is in memory, this is instead the address to which `offset`
+     * is added, or @symbol. */
     char base[TEXT_BYTES];
     bool is_in_memory;
     int64_t offset;
     Dwarf_Die type;
     uint64_t bit_count;
     uint64_t bit_offset;
-    unsigned sure_reads; /* the first ones on the way to it, of memory that cannot be stale */
+    unsigned sure_reads; /* how many of the first reads on the way are of memory that cannot be stale */
     uint64_t variable;   /* the linked address of the global that it starts at */
-    struct span name;    /* the last one in it */
+    struct span name;    /* the last name in the expression */
 };
 
 /* Makes `base` the value itself. */
@@ -24,5 +25,5 @@ void operand_load(struct operand *value);
 void operand_dereference(struct operand *value);
 /* A reference stands for what it refers to. But of a struct, only the address can be fetched. */
 void operand_follow_reference(struct operand *value);
-/* Goes on to the member `value->name`. If there is none, `known` lists the others. */
+/* Goes on to the member `value->name`. Returns whether there is one. If not, `known` lists the members. */
 bool operand_take_member(struct operand *value, char known[TEXT_BYTES]);

@@ -5,13 +5,15 @@
 #include "elf/debug/dwarf_file.h"
 #include "probe/code/parameters.h"
 #include "probe/types.h"
+#include "read/module_files.h"
 #include "read/symbols.h"
 
 #include <dwarf.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
-struct reader {
+struct result_reader {
     const struct symbol_module *module;
     struct callee_file file;
     uint8_t *types;
@@ -37,7 +39,7 @@ static int compare_with_function(const void *address, const void *function)
 
 static int read_function(Dwarf_Die *entry, void *context)
 {
-    struct reader *reader = context;
+    struct result_reader *reader = context;
     const struct symbol_module *module = reader->module;
     struct callee callee;
     if (!callee_init(&callee, &reader->file, entry))
@@ -54,29 +56,30 @@ static int read_function(Dwarf_Die *entry, void *context)
     return DWARF_CB_OK;
 }
 
-/* -1 if the file has been replaced since it was traced. */
+/* Returns a descriptor, or a negative errno: -ESTALE if the file has been replaced since it was traced. */
 static int open_debug_information(const struct symbol_module *module, const struct elf_file *file)
 {
     const char *path = module->strings + module->head.path;
     struct cursor id = elf_build_id(file, &(uint64_t){0});
     size_t size = min_u64(cursor_left(&id), BUILD_ID_MAX_BYTES);
     if (size != module->head.build_id_bytes || (size && memcmp(id.at, module->head.build_id, size) != 0))
-        return -1;
+        return -ESTALE;
     struct elf_file debug;
     char debug_path[PATH_MAX];
     if (!elf_section_named(file, ".debug_info") && debug_file_open(&debug, file, path, debug_path)) {
         elf_close(&debug);
         path = debug_path;
     }
-    return open(path, O_RDONLY | O_CLOEXEC);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
 }
 
-static void read_module(struct reader *reader)
+static void read_module(struct result_reader *reader)
 {
     const struct symbol_module *module = reader->module;
     callee_file_init(&reader->file, module->strings + module->head.path);
     AUTO_CLOSE int fd =
-        reader->file.code.file.bytes ? open_debug_information(module, &reader->file.code.file) : -1;
+        reader->file.code.file.bytes ? open_debug_information(module, &reader->file.code.file) : -ENOENT;
     struct dwarf_file debug = {0};
     if (fd >= 0)
         dwarf_file_open(&debug, fd);
@@ -92,14 +95,12 @@ static void read_module(struct reader *reader)
 static void publish_module(struct trail *trail, const struct symbol_module *module)
 {
     struct catalog_results head = {module->head.first_function, module->head.function_count};
-    bool is_traceable = false;
-    for (uint32_t i = 0; i < head.count; i++)
-        is_traceable |= module->functions[i].traceable;
-    if (!is_traceable)
+    if (!module_is_traceable(module))
         return;
-    /* The room is reserved afterwards, since readers take an unfinished entry for a change. */
+    /* The catalog's entry is reserved only when the types are known, since readers take an unfinished entry
+     * for a change of the catalog. */
     AUTO_FREE uint8_t *types = allocate_zeroed(head.count, 1);
-    read_module(&(struct reader){.module = module, .types = types});
+    read_module(&(struct result_reader){.module = module, .types = types});
     char *payload = trail_catalog_reserve(trail, sizeof head + head.count);
     if (payload) {
         memcpy(mempcpy(payload, &head, sizeof head), types, head.count);

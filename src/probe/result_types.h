@@ -1,7 +1,9 @@
-/* funcgraph-retval records a register. What that holds, by debug information, is added to the catalog. */
+/* funcgraph-retval records only a register. This adds each function's result type to the catalog, from debug
+ * information, so that readers can interpret the register. */
 #pragma once
 
 #include "shm/live_instance.h"
 
-/* For the modules that lack it, if the instance has that option. Call it before records are read or saved. */
+/* Adds the types of the modules that lack them, if the instance has that option. Call it before records are
+ * read or saved. */
 void result_types_publish(const struct live_instance *instance);

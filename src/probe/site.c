@@ -18,7 +18,7 @@ bool type_of(Dwarf_Die *entry, Dwarf_Die *type)
     if (!dwarf_formref_die(dwarf_attr_integrate(entry, DW_AT_type, &attribute), type) ||
         dwarf_peel_type(type, type) != 0)
         return false;
-    /* With -fdebug-types-section, this only stands for it. */
+    /* With -fdebug-types-section, this entry only refers to the real type. */
     return !dwarf_attr(type, DW_AT_signature, &attribute) || dwarf_formref_die(&attribute, type);
 }
 
@@ -43,7 +43,7 @@ uint64_t number_of(Dwarf_Die *entry, unsigned attribute, uint64_t absent)
                : absent;
 }
 
-struct search {
+struct site_search {
     struct probe_site *site;
     struct probe_target target;
     const char *run_as; /* the name under which the next file was run, or NULL */
@@ -51,7 +51,7 @@ struct search {
 
 void probe_suggest(struct suggestions *suggestions, const struct function_name *name)
 {
-    /* What the compiler has made of the function is nearer than any other name. */
+    /* A clone of the wanted function, such as f.isra.0, is a better suggestion than any other name. */
     const char *wanted = suggestions->wanted;
     if (name->suffix_length && name_matches(name, span_of(wanted), MATCH_CLONES))
         suggestions->wanted = name->text;
@@ -71,7 +71,7 @@ static char *copy_symbols(const struct function *function)
     return symbols;
 }
 
-static void find_in(const struct search *search, const struct elf_file *file, const char *path,
+static void find_in(const struct site_search *search, const struct elf_file *file, const char *path,
                     const char *module, const char *run_as)
 {
     struct probe_site *site = search->site;
@@ -83,8 +83,8 @@ static void find_in(const struct search *search, const struct elf_file *file, co
     *site->choices = '\0';
     site->namesake_count = 0;
     struct function_name name;
-    for (const struct function *function = functions.items; function < functions.items + functions.count;
-         function++) {
+    for (size_t i = 0; i < functions.count; i++) {
+        const struct function *function = &functions.items[i];
         function_name_of(&name, function, module);
         name.module_alias = run_as;
         if (!probe_selects(search->target, &name, function->address)) {
@@ -102,7 +102,7 @@ static void find_in(const struct search *search, const struct elf_file *file, co
 
 static void search_file(void *context, const char *path)
 {
-    struct search *search = context;
+    struct site_search *search = context;
     struct probe_site *site = search->site;
     const char *run_as = search->run_as;
     search->run_as = NULL;
@@ -115,18 +115,18 @@ static void search_file(void *context, const char *path)
         return;
     struct elf_file debug;
     char debug_path[PATH_MAX];
-    bool is_apart =
+    bool is_separate =
         !elf_section_named(&file, ".debug_info") && debug_file_open(&debug, &file, path, debug_path);
-    find_in(search, is_apart ? &debug : &file, is_apart ? debug_path : path, module, run_as);
+    find_in(search, is_separate ? &debug : &file, is_separate ? debug_path : path, module, run_as);
     if (site->namesake_count) {
         site->file_start = probe_file_start(file.segments, file.segment_count, site->namesakes->address);
         snprintf(site->path, sizeof site->path, "%s", path);
-        site->fd = open(is_apart ? debug_path : path, O_RDONLY | O_CLOEXEC);
-        elf_open(&site->debug_elf, is_apart ? debug_path : path);
+        site->fd = open(is_separate ? debug_path : path, O_RDONLY | O_CLOEXEC);
+        elf_open(&site->debug_elf, is_separate ? debug_path : path);
     } else {
         probe_absence_search(&site->absence, path, search->target);
     }
-    if (is_apart)
+    if (is_separate)
         elf_close(&debug);
     elf_close(&file);
 }
@@ -136,7 +136,7 @@ void probe_site_open(struct probe_site *site, struct probe_scope scope, struct p
     *site = (struct probe_site){.fd = -1};
     site->suggestions.wanted = site->wanted =
         string_format("%.*s", (int)target.function.length, target.function.start);
-    struct search search = {site, target, NULL};
+    struct site_search search = {site, target, NULL};
     AUTO_FREE char *named = string_format("%.*s", (int)target.module.length, target.module.start);
     if (strchr(named, '/'))
         search_file(&search, named);
@@ -202,7 +202,7 @@ static bool find_variable_in(Dwarf_Die *scope, struct span name, unsigned depth,
     return false;
 }
 
-/* Its address may be in another entry, which refers to it. */
+/* A variable's address may be in another entry, which refers to its declaration. */
 static bool find_definition(Dwarf_Die *scope, unsigned depth, Dwarf_Die *variable)
 {
     Dwarf_Die child;
@@ -255,17 +255,19 @@ uint64_t variable_address(Dwarf_Die *variable)
                : 0;
 }
 
-/* Where a file's offset is linked; 0 if it is in no code. */
+/* The linked address of an offset in a file; 0 if the offset is not in code. */
 static uint64_t address_at(const char *path, uint64_t offset)
 {
     struct elf_file file;
     if (elf_open(&file, path) < 0)
         return 0;
     uint64_t address = 0;
-    for (const Elf64_Phdr *segment = file.segments; segment < file.segments + file.segment_count; segment++)
+    for (size_t i = 0; i < file.segment_count; i++) {
+        const Elf64_Phdr *segment = &file.segments[i];
         if (segment->p_type == PT_LOAD && (segment->p_flags & PF_X) &&
             offset - segment->p_offset < segment->p_filesz)
             address = segment->p_vaddr + offset - segment->p_offset;
+    }
     elf_close(&file);
     return address;
 }

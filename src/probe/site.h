@@ -18,7 +18,7 @@ struct probe_scope {
     const struct symbols *symbols; /* the modules that the trail's processes have loaded */
 };
 
-/* Overloads and static functions can share a name. */
+/* One of the functions that have the wanted name. Overloads and static functions can share a name. */
 struct namesake {
     uint64_t address; /* as linked */
     char *symbols;    /* see probe_entry_find */
@@ -29,14 +29,14 @@ struct probe_site {
     uint64_t file_start; /* see probe_file_start */
     struct namesake *namesakes;
     size_t namesake_count;
-    char choices[512]; /* a word for each, that selects it alone */
+    char choices[512]; /* for messages: how to name each namesake so as to select it alone */
     char *wanted;
     struct suggestions suggestions;
     struct absence absence;
     int fd;
     struct elf_file debug_elf; /* the file of `fd` */
     struct dwarf_file debug;
-    Dwarf *dwarf; /* its own */
+    Dwarf *dwarf; /* that of `debug`; NULL if there is no debug information */
     struct namesake chosen;
     Dwarf_Die function;
 };
@@ -49,21 +49,22 @@ enum entry_outcome probe_site_choose(struct probe_site *site, size_t index);
 int probe_site_refuse(struct probe_site *site, enum entry_outcome outcome, struct span word,
                       struct error *error);
 
-/* One of its own source file's comes first. The name may leave out namespaces. */
+/* Finds a global variable, preferring one of the function's own source file. The name may leave out
+ * namespaces. */
 bool probe_site_find_variable(const struct probe_site *site, struct span name, Dwarf_Die *variable);
-/* As linked; 0 if it has no fixed one. */
+/* The address as linked; 0 if the variable has no fixed one. */
 uint64_t variable_address(Dwarf_Die *variable);
 
 void probe_suggest(struct suggestions *suggestions, const struct function_name *name);
 
-/* Gives `head` with a linked address for PATH:OFFSET, which counts from the file's start. The caller frees
- * it. */
+/* A copy of `head` in which the OFFSET of PATH:OFFSET, which counts from the file's start, has become a
+ * linked address. The caller frees it. */
 char *probe_site_locate_offset(struct span head, struct probe_target target);
 
-/* Without typedefs and qualifiers. False for void. */
+/* Finds the entry's type, without typedefs and qualifiers. False for void. */
 bool type_of(Dwarf_Die *entry, Dwarf_Die *type);
 bool is_aggregate(Dwarf_Die *type);
-/* `absent` if it has no such constant. */
+/* The value of a constant attribute, or `absent` if the entry has none. */
 uint64_t number_of(Dwarf_Die *entry, unsigned attribute, uint64_t absent);
 
 #define FOR_EACH_CHILD(child, parent)                                                                        \

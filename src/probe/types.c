@@ -80,7 +80,7 @@ static bool choose_for_std_string(Dwarf_Die *type, struct probe_type *chosen)
     bool is_libcxx = strcmp(library, "__1") == 0;
     if (!is_libcxx && strcmp(library, "__cxx11") != 0 && strcmp(library, "std") != 0)
         return false;
-    /* Both of libstdc++'s begin with a pointer to the characters. */
+    /* Both of libstdc++'s layouts begin with a pointer to the characters. */
     chosen->pointers += !is_libcxx;
     snprintf(chosen->text, sizeof chosen->text, is_libcxx ? LIBCXX_STRING_TYPE : "string");
     return true;

@@ -1,4 +1,4 @@
-/* Which of a probe's types shows a value that debug information describes. */
+/* Chooses the probe's type, such as s32 or string, for a value that debug information describes. */
 #pragma once
 
 #include "probe/site.h"
@@ -6,10 +6,10 @@
 #define PROBE_TYPE_BYTES 32
 #define STRUCT_IN_REGISTERS "A struct in registers cannot be fetched"
 
-/* 0 if it is not known. */
+/* 0 if the size is not known. */
 uint64_t size_of(Dwarf_Die *type);
 bool is_reference(Dwarf_Die *type);
-/* A reference is one too. */
+/* A reference counts as a pointer. */
 bool is_pointer(Dwarf_Die *type);
 /* A float or a double. */
 bool is_real(Dwarf_Die *type);
@@ -17,7 +17,8 @@ bool is_real(Dwarf_Die *type);
 bool is_word(Dwarf_Die *type);
 bool is_signed(Dwarf_Die *type);
 bool is_constant_or_volatile(Dwarf_Die *variable);
-/* Of a library whose layout is known. Its members need not be. */
+/* Whether it is the std::string of a library whose layout is known, even if debug information lacks its
+ * members. */
 bool is_std_string(Dwarf_Die *type);
 
 struct typed_value {
@@ -29,7 +30,7 @@ struct typed_value {
 
 struct probe_type {
     char text[PROBE_TYPE_BYTES];
-    unsigned pointers; /* that lie between the value and what the type reads */
+    unsigned pointers; /* how many must be followed from the value to what the type reads */
 };
 
 /* `asked` is the type that the user wrote, or empty. Returns NULL, or why the value cannot be fetched so. */

@@ -13,7 +13,8 @@
 #include <sys/stat.h>
 #include <time.h>
 
-/* Whoever has just lost a recorder still finds its trail where the manual says. */
+/* The newest trails stay in shared memory for a while, so that whoever has just lost a recorder finds them
+ * there. */
 #define KEPT_TRAILS 2
 #define KEPT_SECONDS 600
 #define SWEEP_NS NS_PER_S
@@ -26,14 +27,14 @@ struct abandoned {
     bool is_moved;
 };
 
-struct sweep {
+struct abandoned_sweep {
     ARRAY(struct abandoned) trails;
     caveat_callback *say;
 };
 
 static void consider(void *context, const char *name, uint64_t bytes)
 {
-    struct sweep *sweep = context;
+    struct abandoned_sweep *sweep = context;
     struct live_trail live;
     struct stat status;
     if (live_open(&live, name, &(struct error){0}) < 0)
@@ -69,7 +70,9 @@ static char *state_directory(void)
         return string_format("%s/ftrail", state);
     const char *home = getenv("HOME");
     const struct passwd *user = is_own_directory(home) ? NULL : getpwuid(geteuid());
-    return string_format("%s/.local/state/ftrail", user ? user->pw_dir : home ? home : "");
+    if (user)
+        home = user->pw_dir;
+    return string_format("%s/.local/state/ftrail", home ? home : "");
 }
 
 static void make_directories(char *path)
@@ -81,7 +84,7 @@ static void make_directories(char *path)
     mkdir(path, S_IRWXU);
 }
 
-/* On disk for certain, since the only other copy is about to go. */
+/* The file is synced to disk, since the only other copy is about to be removed. */
 static int save_buffer(const struct live_instance *instance, const char *directory, const char *path,
                        struct output_file *file, struct error *error)
 {
@@ -132,8 +135,8 @@ static int save(struct live_instance *instance, const char *directory, const cha
     return result < 0 ? result : (int)saved;
 }
 
-/* Fails only if the next one would fail too. */
-static int move_to_disk(struct sweep *sweep, struct abandoned *trail, struct error *error)
+/* Fails only for a reason that would make the next trail fail too, such as a full disk. */
+static int move_to_disk(struct abandoned_sweep *sweep, struct abandoned *trail, struct error *error)
 {
     struct live_trail live;
     if (live_open(&live, trail->name, error) < 0)
@@ -161,7 +164,7 @@ static int move_to_disk(struct sweep *sweep, struct abandoned *trail, struct err
     return result;
 }
 
-static void move_old_trails(struct sweep *sweep)
+static void move_old_trails(struct abandoned_sweep *sweep)
 {
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + SWEEP_NS;
     for (size_t i = 0; i < sweep->trails.count && clock_ns(CLOCK_MONOTONIC) < deadline; i++) {
@@ -179,7 +182,7 @@ static void move_old_trails(struct sweep *sweep)
     }
 }
 
-static void name_the_rest(const struct sweep *sweep)
+static void name_the_rest(const struct abandoned_sweep *sweep)
 {
     size_t count = 0;
     uint64_t unnamed_bytes = 0;
@@ -205,12 +208,12 @@ static void name_the_rest(const struct sweep *sweep)
 
 void abandoned_trails_sweep(caveat_callback *say)
 {
-    /* A recorder that finds another at this leaves it to that one. */
+    /* If another recorder holds the lock, it is doing this already. */
     AUTO_CLOSE int lock = live_lock_directory();
     if (lock < 0)
         return;
     live_remove_dead_drafts(lock);
-    struct sweep sweep = {.say = say};
+    struct abandoned_sweep sweep = {.say = say};
     live_list(consider, &sweep, &(struct error){0});
     if (sweep.trails.count)
         qsort(sweep.trails.items, sweep.trails.count, sizeof *sweep.trails.items, compare_ages);

@@ -4,7 +4,7 @@
 #include "read/caveats.h"
 
 /*
- * Names each of them. Those that are old, and that no process has open or mapped, are saved in the user's
- * state directory and removed. It starts on no further one after a second.
+ * Tells the user of each such trail. Those that are old, and that no process has open or mapped, are saved in
+ * the user's state directory and removed. After a second, no further trail is moved.
  */
 void abandoned_trails_sweep(caveat_callback *say);

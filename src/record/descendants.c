@@ -29,7 +29,7 @@ static bool has_variable(pid_t pid, const char *name, const char *value)
     return found;
 }
 
-/* Readers and sources map the trail too. */
+/* ftrail's own readers and collectors map the trail too, and are not the command's descendants. */
 static bool is_ftrail(pid_t pid)
 {
     AUTO_FREE char *path = string_format("/proc/%d/exe", pid);
@@ -40,37 +40,41 @@ static bool is_ftrail(pid_t pid)
 }
 
 /* A daemon that sets its title overwrites its environment, but it keeps its mappings. */
-static enum presence look_into(const struct live_trail *live, pid_t pid)
+static enum presence presence_in(const struct live_trail *live, pid_t pid)
 {
     if (has_variable(pid, TRAIL_NAME_VARIABLE, live->name) &&
         has_variable(pid, TRAIL_DIRECTORY_VARIABLE, live->directory))
         return PRESENCE_CERTAIN;
     int maps = is_ftrail(pid) ? 0 : process_maps_trail((uint32_t)pid, live);
-    return maps > 0 ? PRESENCE_CERTAIN : maps == -EXDEV ? PRESENCE_POSSIBLE : PRESENCE_NONE;
+    if (maps > 0)
+        return PRESENCE_CERTAIN;
+    return maps == -EXDEV ? PRESENCE_POSSIBLE : PRESENCE_NONE;
 }
 
 bool descendants_include(const struct live_trail *live, pid_t pid)
 {
-    return look_into(live, pid) == PRESENCE_CERTAIN;
+    return presence_in(live, pid) == PRESENCE_CERTAIN;
 }
 
-struct search {
+struct descendant_search {
     const struct live_trail *live;
     uint64_t own_start;
     struct id_map examined;
     enum presence presence;
 };
 
-/* Returns false if it ended before it could be looked into, and so may have left a child that was not listed.
+/* Returns whether the answer is conclusive. A process that ended before it could be examined may have left a
+ * child that was not listed.
  */
-static bool examine(struct search *search, pid_t pid)
+static bool examine(struct descendant_search *search, pid_t pid)
 {
     struct proc_stat before = proc_stat_of(pid);
     if (before.state && (before.is_kernel_thread || before.start_ticks < search->own_start))
         return true;
-    /* An exec hides both signs for a moment, and may fall between the reads, so it is asked twice. */
+    /* An exec hides both the environment and the mapping for a moment, and may fall between the reads, so the
+     * process is examined twice. */
     for (int tries = 0; tries < 2; tries++) {
-        enum presence presence = look_into(search->live, pid);
+        enum presence presence = presence_in(search->live, pid);
         if (presence != PRESENCE_NONE) {
             search->presence = presence;
             return true;
@@ -89,7 +93,7 @@ static bool examine(struct search *search, pid_t pid)
 }
 
 /* Returns whether the pass was conclusive. */
-static bool examine_new_processes(struct search *search)
+static bool examine_new_processes(struct descendant_search *search)
 {
     AUTO_PROC_CLOSE struct proc_file processes = PROC_OPEN(".");
     if (processes.fd < 0)
@@ -106,7 +110,7 @@ static bool examine_new_processes(struct search *search)
 
 enum presence descendants_find(const struct live_trail *live)
 {
-    struct search search = {.live = live, .own_start = proc_stat_of(0).start_ticks};
+    struct descendant_search search = {.live = live, .own_start = proc_stat_of(0).start_ticks};
     int passes = 0;
     while (passes < MOST_PASSES && !examine_new_processes(&search))
         passes++;

@@ -8,10 +8,11 @@
 
 enum presence {
     PRESENCE_NONE,
-    PRESENCE_POSSIBLE, /* a process that is young enough cannot be looked into */
+    PRESENCE_POSSIBLE, /* a process that started after this one could not be examined */
     PRESENCE_CERTAIN,
 };
 
+/* Whether any descendant is still alive. */
 enum presence descendants_find(const struct live_trail *live);
 
 bool descendants_include(const struct live_trail *live, pid_t pid);

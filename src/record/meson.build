@@ -15,6 +15,8 @@ tool_sources += files(
   'relay/relay.c',
   'relay/shared_stderr.c',
   'relay/signal_monitor.c',
+  'relay/signal_queue.c',
+  'relay/signals.c',
   'session.c',
   'snapshot_writer.c',
 )

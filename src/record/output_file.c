@@ -26,14 +26,15 @@ void output_file_note_start(void)
     command_start_ns = clock_ns(CLOCK_REALTIME);
 }
 
-/* Its writer has finished, but ran at the same time as this command. */
+/* Whether the file was written after this command started, even if its writer has finished by now. */
 static bool is_concurrent(const struct stat *status)
 {
     uint64_t modified = timespec_ns(status->st_mtim);
     return modified > command_start_ns && modified <= clock_ns(CLOCK_REALTIME);
 }
 
-/* -EBUSY if another has it, and -EAGAIN if the name has moved on. A file system may have no locks. */
+/* Fails with -EBUSY if another process has the lock, and with -EAGAIN if `path` now names another file. It
+ * succeeds on a file system that has no locks. */
 static int lock(int fd, const char *path)
 {
     if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
@@ -57,7 +58,10 @@ static int open_to_lock(const char *path)
 static int vacate(const char *path, const char *old_path)
 {
     AUTO_CLOSE int fd = open_to_lock(path);
-    int result = fd >= 0 ? lock(fd, path) : errno == EACCES ? 0 : -errno;
+    /* A file that may not be opened can still be renamed. */
+    if (fd < 0 && errno != EACCES)
+        return -errno;
+    int result = fd < 0 ? 0 : lock(fd, path);
     if (result < 0)
         return result;
     struct stat status;
@@ -83,7 +87,7 @@ int output_file_set_aside(const char *path)
     return result < 0 ? result : 0;
 }
 
-/* -EEXIST if another has the name, or gets it first. */
+/* Fails with -EEXIST if the name is taken, or if another process locks the new file first. */
 static int create(struct output_file *file, const char *path)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, OWNER_ONLY);
@@ -120,7 +124,8 @@ int output_file_open_new(struct output_file *file, const char *path, struct erro
     return result < 0 ? cannot_write(file->name, result, error) : 0;
 }
 
-/* A link stays a link: it is its target that is kept. The caller frees it. */
+/* The path of the file to replace, so that a symbolic link stays a link. A missing target is created. NULL if
+ * the link cannot be followed. The caller frees it. */
 static char *follow_links(const char *path)
 {
     struct stat status;
@@ -131,7 +136,7 @@ static char *follow_links(const char *path)
     return realpath(path, NULL);
 }
 
-/* -EBUSY if another is writing the file. */
+/* Fails with -EBUSY if another process is writing the file. */
 static int replace(struct output_file *file, const char *path, struct error *error)
 {
     AUTO_FREE char *old_path = string_format("%s.old", path);
@@ -158,7 +163,7 @@ static int replace(struct output_file *file, const char *path, struct error *err
     return -EBUSY;
 }
 
-/* -1 unless the path is another word for a descriptor. */
+/* The descriptor for which a path such as /dev/stdout stands, or -ENOENT. */
 static int descriptor_named_by(const char *path)
 {
     static const char *const directories[] = {"/dev/fd/", "/proc/self/fd/"};
@@ -168,12 +173,13 @@ static int descriptor_named_by(const char *path)
         if (strncmp(path, directories[i], length) == 0 && parse_u64(path + length, &fd) && fd <= INT_MAX)
             return (int)fd;
     }
-    return strcmp(path, "/dev/stdout") == 0   ? STDOUT_FILENO
-           : strcmp(path, "/dev/stderr") == 0 ? STDERR_FILENO
-                                              : -1;
+    if (strcmp(path, "/dev/stdout") == 0)
+        return STDOUT_FILENO;
+    return strcmp(path, "/dev/stderr") == 0 ? STDERR_FILENO : -ENOENT;
 }
 
-/* Others write through it too, so its file must stay where it is, and its offset must be shared. */
+/* Other processes write through the descriptor too, so its file must stay where it is, and its offset must be
+ * shared. */
 static int share_descriptor(struct output_file *file, int fd, struct error *error)
 {
     /* One that is close-on-exec was not inherited: this command has opened it for something else. */

@@ -9,19 +9,19 @@
 #include <limits.h>
 
 struct output_file {
-    int fd; /* it, and any copy of it, marks the file as being written */
-    char name[PATH_MAX +
-              16]; /* for messages: the path that was asked for, or the numbered one. Closing keeps it */
+    int fd; /* its lock, which any duplicate shares, marks the file as being written */
+    /* For messages: the path that was asked for, or the numbered one. It stays valid after the close. */
+    char name[PATH_MAX + 16];
     bool is_numbered;
     char *path;     /* NULL for a pipe, a device or an inherited descriptor */
     char *old_path; /* NULL if no file was kept */
     bool was_empty; /* an empty file was there, and has been replaced */
 };
 
-/* For the start of a command. A file that is written after this counts as still being written. */
+/* Call it at the start of a command. A file that is written after this counts as still being written. */
 void output_file_note_start(void);
 
-/* Only its owner can read the new file. */
+/* Creates the file, which only its owner can read. */
 int output_file_open(struct output_file *file, const char *path, struct error *error);
 /* The same, but any existing file stays as it is. */
 int output_file_open_new(struct output_file *file, const char *path, struct error *error);

@@ -11,7 +11,7 @@
 /* How stale the file may be for a program that writes slowly, should the recorder be killed. */
 #define FLUSH_INTERVAL_NS (100 * NS_PER_MS)
 #define CLOCK_INTERVAL_MAX_NS (10 * NS_PER_S)
-/* Until then, only the rings in use get the rest of their memory. */
+/* Until this much time has passed, only the rings that are in use get the rest of their memory. */
 #define GROW_ALL_AFTER_NS (3 * NS_PER_S)
 #define POLL_MIN_NS (20 * NS_PER_US)
 #define POLL_MAX_NS NS_PER_MS
@@ -83,8 +83,8 @@ void recorder_destroy(struct recorder *recorder)
     free(recorder);
 }
 
-/* Takes back what dead processes held. */
-static void sweep(struct recorder *recorder)
+/* Frees the shadow stacks and the pool rings that dead processes held. */
+static void reclaim_from_dead_processes(struct recorder *recorder)
 {
     struct trail *trail = recorder->trail;
     for (uint32_t i = 0; i < SHADOW_STACK_COUNT; i++) {
@@ -115,7 +115,7 @@ uint64_t recorder_poll(struct recorder *recorder)
     if (flush) {
         recorder->next_flush_ns = now + FLUSH_INTERVAL_NS;
         capture_epochs(recorder->capture);
-        sweep(recorder);
+        reclaim_from_dead_processes(recorder);
     }
     enum growth growth = GROWTH_DONE;
     if (!recorder->grown)

@@ -25,7 +25,8 @@ struct recorder *recorder_create(const struct live_instance *instance, int fd, b
                                  const char *command);
 void recorder_destroy(struct recorder *recorder);
 
-/* For the owner of the trail: does what is due. Returns how many nanoseconds may pass before the next call.
+/* Saves new records, and does the other work that is due. Only the owner of the trail may call it. Returns
+ * how many nanoseconds may pass before the next call.
  */
 uint64_t recorder_poll(struct recorder *recorder);
 /* The records at the end are to come from `history`, rather than from the rings. */
@@ -35,7 +36,7 @@ void recorder_finish(struct recorder *recorder, enum program_ending ending, uint
 
 struct recorder_totals recorder_totals(const struct recorder *recorder);
 
-/* Of the processes that have made a traced call. */
+/* Whether any of the processes that have made a traced call is still alive. */
 enum writers {
     WRITERS_GONE,
     WRITERS_FOREIGN, /* only some in other pid namespaces may be left, and their pids tell nothing */

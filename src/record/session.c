@@ -9,6 +9,7 @@
 #include "record/descendants.h"
 #include "record/diagnostics/unseen.h"
 #include "record/relay/inheritance.h"
+#include "record/relay/signals.h"
 #include "shm/change.h"
 #include "shm/collector.h"
 
@@ -57,18 +58,19 @@ static void keep_off_isolated_cpus(void)
     sched_setaffinity(0, sizeof allowed, CPU_COUNT(&allowed) ? &allowed : &others);
 }
 
-struct heart {
+struct heartbeat {
     pthread_t thread;
     struct trail_header *header;
-    uint32_t has_stopped;
+    uint32_t has_stopped; /* a futex, which run_and_record() sets and wakes */
 };
 
-/* On a thread of its own, so that writers go on waiting while a slow disk holds up the recorder. */
-static void *beat(void *context)
+/* Writers of a lossless recording wait for room only while the header's `heartbeat` rises. This has a thread
+ * of its own, so that they go on waiting while a slow disk holds up the recorder. */
+static void *send_heartbeats(void *context)
 {
-    struct heart *heart = context;
-    for (; !LOAD(heart->has_stopped); futex_wait(&heart->has_stopped, false, HEARTBEAT_NS))
-        FETCH_ADD(heart->header->heartbeat, 1);
+    struct heartbeat *heartbeat = context;
+    for (; !LOAD(heartbeat->has_stopped); futex_wait(&heartbeat->has_stopped, false, HEARTBEAT_NS))
+        FETCH_ADD(heartbeat->header->heartbeat, 1);
     return NULL;
 }
 
@@ -78,7 +80,8 @@ static void notice_end(void *context, uint32_t pid)
     crash_monitor_notice_end(session->crashes, session->sampler, pid);
 }
 
-/* With no function traced there is nothing to compare with, and a timer would disturb a real-time program. */
+/* With no function traced, nobody asks where the untraced time went, and a timer would disturb a real-time
+ * program. */
 static void start_sampling(struct session *session, pid_t pid, const pid_t *threads, size_t count)
 {
     const struct settings *settings = &session->instance->settings;
@@ -107,7 +110,7 @@ static uint64_t poll_samples(const struct session *session)
 }
 
 /* Does what is due. Returns how many nanoseconds may pass before the next call. */
-static uint64_t work(struct session *session, struct recorder *recorder, bool is_lingering)
+static uint64_t poll_once(struct session *session, struct recorder *recorder, bool is_lingering)
 {
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     if (now >= session->next_tick_ns) {
@@ -116,7 +119,8 @@ static uint64_t work(struct session *session, struct recorder *recorder, bool is
             session->tick(&totals, is_lingering);
         session->next_tick_ns = now + TICK_NS;
     }
-    /* Before the recorder takes back the slots of the dead. */
+    /* The samples come first: explaining a crash needs the shadow stacks of dead processes, which
+     * recorder_poll() frees. */
     uint64_t pause = min_u64(poll_samples(session), TICK_NS);
     if (session->snapshot_writer)
         pause = min_u64(pause, snapshot_writer_poll(session->snapshot_writer));
@@ -172,7 +176,7 @@ static void linger(struct session *session, struct recorder *recorder, bool was_
         else if (now - last_activity > GRACE_NS)
             break;
         was_interrupted =
-            wait_for_interrupt(session, min_u64(work(session, recorder, has_writers), EXIT_CHECK_NS));
+            wait_for_interrupt(session, min_u64(poll_once(session, recorder, has_writers), EXIT_CHECK_NS));
         if (now - last_search > (has_writers ? SEARCH_INTERVAL_NS : EXIT_CHECK_NS)) {
             presence = descendants_find(live);
             last_search = clock_ns(CLOCK_MONOTONIC);
@@ -187,7 +191,7 @@ static void follow_command(struct session *session, struct recorder *recorder)
 {
     struct pollfd end = {relay_end_fd(session->relay), POLLIN, 0};
     while (!end.revents) {
-        struct timespec pause = timespec_of(work(session, recorder, false));
+        struct timespec pause = timespec_of(poll_once(session, recorder, false));
         ppoll(&end, 1, &pause, NULL);
         if (shared_stderr_is_unused(&session->shared_stderr, session->child))
             shared_stderr_release(&session->shared_stderr);
@@ -226,14 +230,14 @@ static void stay_attached(struct session *session, struct recorder *recorder)
             if (!live_count_processes(session->instance->live) || !target_is_alive(session->target))
                 break;
         }
-        uint64_t pause = work(session, recorder, false);
+        uint64_t pause = poll_once(session, recorder, false);
         if (wait_for_interrupt(session, min_u64(pause, min_u64(end, next_check) - now)))
             break;
     }
 }
 
 /* The rings close first, since nobody drains them while the code is being restored. */
-static void let_go(const struct session *session)
+static void detach(const struct session *session)
 {
     struct error error;
     struct live_trail *live = session->instance->live;
@@ -270,7 +274,7 @@ static int begin(struct session *session, struct error *error)
         session->launch->context = session;
         return start_command(session, error);
     }
-    /* Nobody would drain the rings while the stops go on. */
+    /* Tracing is off during the attach, since nobody drains the rings meanwhile. */
     bool is_on = LOAD(session->instance->head->on);
     live_instance_switch(session->instance, false);
     int result = attach_process(session->target, live, error);
@@ -309,8 +313,9 @@ static int run_and_record(struct session *session, struct error *error)
     }
 
     keep_off_isolated_cpus();
-    struct heart heart = {.header = live->trail.header};
-    bool beating = session->use == TRAIL_LOSSLESS && pthread_create(&heart.thread, NULL, beat, &heart) == 0;
+    struct heartbeat heartbeat = {.header = live->trail.header};
+    bool has_heartbeat = session->use == TRAIL_LOSSLESS &&
+                         pthread_create(&heartbeat.thread, NULL, send_heartbeats, &heartbeat) == 0;
     if (session->instance->settings.max_snapshots)
         session->snapshot_writer =
             snapshot_writer_create(session->instance, session->snapshot_path, command, session->say);
@@ -325,20 +330,20 @@ static int run_and_record(struct session *session, struct error *error)
         if (!target_has_memory(session->target))
             notice_end(session, (uint32_t)session->target->pid);
         session->has_new_program = attach_finds_new_program(session->target);
-        let_go(session);
+        detach(session);
     }
     poll_samples(session);
     crash_monitor_finish(session->crashes);
     untraced_publish_rest(&live->trail);
     sources_stop(session->instance);
     live_instance_retire(session->instance);
-    if (beating) {
-        STORE(heart.has_stopped, true);
-        futex_wake_all(&heart.has_stopped);
-        pthread_join(heart.thread, NULL);
+    if (has_heartbeat) {
+        STORE(heartbeat.has_stopped, true);
+        futex_wake_all(&heartbeat.has_stopped);
+        pthread_join(heartbeat.thread, NULL);
     }
     if (session->snapshot_writer) {
-        session->has_lost_snapshot = !snapshot_writer_finish(session->snapshot_writer);
+        session->has_lost_snapshot = snapshot_writer_finish(session->snapshot_writer) < 0;
         recorder_take_history(recorder, snapshot_writer_history(session->snapshot_writer));
     }
     result_types_publish(session->instance);

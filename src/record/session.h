@@ -21,21 +21,22 @@ struct session {
     /* Called a few times a second. `lingering` is true while only the command's descendants are left. */
     void (*tick)(const struct recorder_totals *totals, bool lingering);
     const char *snapshot_path; /* what snapshots are named after, if the settings have them saved */
-    caveat_callback *say;      /* hears of each */
-    /* Without an output: called before standard error is let go of, since the result may then reach nobody.
+    caveat_callback *say;      /* gets a sentence on each snapshot, and on a failure to detach */
+    /* Only without an output. It is called before standard error is released, since a result that is printed
+     * later may reach nobody.
      */
     void (*report_early)(void *context);
     void *context;
 
     pid_t child;
-    bool lacks_processes; /* that is why the command could not be started */
+    bool lacks_processes; /* the limit on processes kept the command from starting */
     struct relay *relay;
     struct shared_stderr shared_stderr;
     struct snapshot_writer *snapshot_writer;
     struct sampler *sampler;
     struct crash_monitor *crashes;
     uint64_t next_tick_ns;
-    bool has_lost_snapshot; /* its file could not be written */
+    bool has_lost_snapshot; /* a snapshot's file could not be written */
     int status;             /* as wait() gives it */
     bool left_descendants;
     bool has_new_program; /* the process that was attached to has made an exec */
@@ -49,5 +50,5 @@ struct session {
  * finish the file and remove the trail.
  */
 int session_run(struct session *session, struct error *error);
-/* Frees what the verdict needs of a session that has run. */
+/* Frees what a finished session has kept for the diagnostics. */
 void session_deinit(struct session *session);

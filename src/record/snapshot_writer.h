@@ -8,16 +8,17 @@
 
 struct snapshot_writer;
 
-/* `path` is the recording's file, which the others are named after. `say` hears of each. */
+/* `path` is the recording's file, which the others are named after. `say` gets a sentence on each. */
 struct snapshot_writer *snapshot_writer_create(const struct live_instance *instance, const char *path,
                                                const char *command, caveat_callback *say);
-void snapshot_writer_destroy(struct snapshot_writer *snapshot_writer);
+void snapshot_writer_destroy(struct snapshot_writer *writer);
 
 /* Returns how many nanoseconds may pass before the next call. */
-uint64_t snapshot_writer_poll(struct snapshot_writer *snapshot_writer);
-/* Once writing has stopped: saves the rest, and says what was left out. False if a file could not be written.
+uint64_t snapshot_writer_poll(struct snapshot_writer *writer);
+/* Once writing has stopped: saves the rest, and says what was left out. Returns the first failure to write a
+ * file, or 0.
  */
-bool snapshot_writer_finish(struct snapshot_writer *snapshot_writer);
+int snapshot_writer_finish(struct snapshot_writer *writer);
 
 /* After snapshot_writer_finish(), it holds the end of the recording. */
-const struct history *snapshot_writer_history(const struct snapshot_writer *snapshot_writer);
+const struct history *snapshot_writer_history(const struct snapshot_writer *writer);

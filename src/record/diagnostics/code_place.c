@@ -10,13 +10,15 @@
 #include <link.h>
 #include <string.h>
 
-/* False if the file has been replaced, or belongs to another root. */
+/* Whether the file is the one that was mapped, and not a replacement or one under another root. If so, it is
+ * open, and `address` is where the offset is linked. */
 static bool open_at_offset(struct elf_file *elf, const struct code_file *file, uint64_t offset,
                            uint64_t *address)
 {
     if (*file->path != '/' || elf_open(elf, file->path) < 0)
         return false;
-    for (const Elf64_Phdr *segment = elf->segments; segment < elf->segments + elf->segment_count; segment++) {
+    for (size_t i = 0; i < elf->segment_count; i++) {
+        const Elf64_Phdr *segment = &elf->segments[i];
         if (elf->status.st_ino == file->inode && segment->p_type == PT_LOAD &&
             offset - segment->p_offset < segment->p_filesz) {
             *address = offset - segment->p_offset + segment->p_vaddr;
@@ -59,7 +61,8 @@ static const char *name_chosen_variant(const struct elf_file *elf, const char *p
     return chosen;
 }
 
-/* `inside` is within the instruction, which a return address is not. */
+/* `inside` is an address within the instruction. A return address lies just past its call, and may be outside
+ * the function. */
 static char *describe(const struct elf_file *elf, const char *path, const char *run_as, uint64_t address,
                       uint64_t inside)
 {
@@ -68,10 +71,9 @@ static char *describe(const struct elf_file *elf, const char *path, const char *
     struct function_list functions;
     function_list_init(&functions, elf, path, FUNCTIONS_ALL_NAMED);
     struct function found = {0};
-    for (const struct function *function = functions.items; function < functions.items + functions.count;
-         function++)
-        if (function->name && inside - function->address < function->size)
-            found = *function;
+    for (size_t i = 0; i < functions.count; i++)
+        if (functions.items[i].name && inside - functions.items[i].address < functions.items[i].size)
+            found = functions.items[i];
     struct frame_rules rules;
     if (!found.name && find_bounds(elf, inside, &rules))
         found = (struct function){.address = rules.function_start,
@@ -111,7 +113,7 @@ char *code_place_of_call(const char *path, const char *run_as, uint64_t return_a
     return text;
 }
 
-/* The function has no dynamic symbol, but it is known by the variable that it sets, which has one. */
+/* That function has no dynamic symbol. It is recognised by the variable that it sets, which has one. */
 bool code_place_prepares_abort(const struct code_file *file, uint64_t offset)
 {
     struct elf_file elf;

@@ -11,5 +11,6 @@ char *code_place_in_file(const struct code_file *file, const char *run_as, uint6
 /* The same for a return address, as linked. */
 char *code_place_of_call(const char *path, const char *run_as, uint64_t return_address);
 
-/* Whether it is in the function of glibc that keeps a message, such as of a double free, and then aborts. */
+/* Whether the offset is in the function of glibc that keeps a message, such as of a double free, and then
+ * aborts. */
 bool code_place_prepares_abort(const struct code_file *file, uint64_t offset);

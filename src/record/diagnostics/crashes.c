@@ -1,7 +1,7 @@
 /*
- * A handler in the program would tell all, but the program could see it, a debugger would stop twice, and a
- * stack overflow would die with another si_code. A tracer would keep debuggers out. So a death is pieced
- * together from three things that change nothing:
+ * A signal handler in the program could report every detail, but the program could see it, a debugger would
+ * stop twice, and a stack overflow would die with another si_code. Using ptrace would keep debuggers out. So
+ * a death is pieced together from three things that change nothing:
  *
  *   perf's page faults      the thread, the instruction and the address of SIGSEGV and SIGBUS
  *   the runtime's wrappers  the thread and the caller of abort(), raise() and kill()
@@ -27,7 +27,7 @@
 #define MOST_CRASHES 64
 /* Without a core to write, a process ends well within this time of its fault or signal. */
 #define DYING_NS NS_PER_S
-/* One that goes on for longer than this may well have lived through it. */
+/* A process that goes on for longer than this after a fault may well have survived it. */
 #define PROMPT_NS (50 * NS_PER_MS)
 /* The kernel maps nothing below this, so no fault there can have been waiting to be served. */
 #define LOWEST_MAPPING (64 * KB)
@@ -50,7 +50,7 @@ struct crash_monitor {
     time_t started;
     bool awaits_status;
     struct last_faults first_faults;
-    char *why_no_faults; /* when the first process ended */
+    char *why_no_faults; /* as the sampler gave it when the first process ended, or NULL */
     bool has_first_ended;
     unsigned crashes;
     uint64_t signals_read;
@@ -112,10 +112,12 @@ void crash_monitor_poll(struct crash_monitor *monitor)
     uint64_t first = max_u64(min_u64(monitor->signals_read, count), excess_over(count, SENT_SIGNAL_ROOM)) + 1;
     for (uint64_t number = first; number - 1 < count; number++) {
         const struct sent_signal *entry = &log->items[number % SENT_SIGNAL_ROOM];
+        /* This pairs with the release store of `number`, with which the runtime finishes the entry. */
         bool is_whole = LOAD_ACQUIRE(entry->number) == number;
         struct seen_signal seen = {.sent = *entry, .seen_ns = clock_ns(CLOCK_MONOTONIC)};
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
-        /* One that is still being written is tried again, until a later one is whole. */
+        /* An entry that is still being written is tried again at the next poll, unless a later one is whole.
+         */
         if (!is_whole || LOAD(entry->number) != number)
             continue;
         seen.sent.path[sizeof seen.sent.path - 1] = '\0';
@@ -199,7 +201,8 @@ static bool is_fresh(const struct seen_signal *seen)
     return seen->was_dumping || clock_ns(CLOCK_MONOTONIC) - seen->seen_ns < DYING_NS;
 }
 
-/* The latest, unless that only repeats an abort, as the program's handler of SIGABRT does. */
+/* The signal that the process sent itself last, unless that only repeats an abort, as the program's handler
+ * of SIGABRT does. NULL if there is none. */
 static struct seen_signal *find_sent(struct crash_monitor *monitor, const struct death *death)
 {
     struct seen_signal *found = NULL;
@@ -209,7 +212,8 @@ static struct seen_signal *find_sent(struct crash_monitor *monitor, const struct
                     (!death->signal || seen->sent.signal == (uint32_t)death->signal);
         /* A process may well have outlived any other signal. */
         bool may_kill = death->signal || signal_is_crash((int)seen->sent.signal);
-        /* It has had the time to end the process, so its handler may have parked or ended the thread. */
+        /* This abort has had the time to end the process, so its handler may have parked or ended the thread.
+         */
         if (fits && seen->sent.is_abort && !is_fresh(seen) && found)
             return found;
         if (fits && seen->sent.is_abort)
@@ -225,7 +229,7 @@ static bool is_near_stack(const struct sample *fault)
     return fault->address - fault->stack_pointer + STACK_REACH < 2 * STACK_REACH;
 }
 
-/* Whether it cannot be a fault that the kernel was still serving when the thread was killed. */
+/* Whether this cannot be a valid fault that the kernel was still serving when the thread was killed. */
 static bool is_surely_bad(const struct death *death, const struct sample *fault)
 {
     return fault->address < LOWEST_MAPPING ||
@@ -249,7 +253,7 @@ static bool is_prompt(const struct death *death, const struct page_fault *fault)
  * The fault after which a thread never ran again. Other threads may have been killed while the kernel was
  * serving theirs, so with several, one that is surely bad goes first, and then the earliest.
  */
-static const struct page_fault *find_fatal_fault(const struct death *death, bool *has_rivals)
+static const struct page_fault *find_fatal_fault(const struct death *death, bool *is_ambiguous)
 {
     const struct page_fault *found = NULL;
     for (size_t i = 0; i < death->last->faults.count; i++) {
@@ -259,16 +263,16 @@ static const struct page_fault *find_fatal_fault(const struct death *death, bool
             continue;
         if (found && !is_prompt(death, found) && is_prompt(death, fault)) {
             found = NULL;
-            *has_rivals = false;
+            *is_ambiguous = false;
         }
-        *has_rivals |= found != NULL;
+        *is_ambiguous |= found != NULL;
         if (!found || (is_surely_bad(death, &fault->sample) && !is_surely_bad(death, &found->sample)))
             found = fault;
     }
     return found;
 }
 
-/* The last one that went to a handler, in the thread `tid`, or in any if that is 0. */
+/* The last fault that went to a signal handler, in the thread `tid`, or in any if that is 0. */
 static const struct page_fault *find_handled_fault(const struct death *death, uint32_t tid)
 {
     for (size_t i = death->last->faults.count; i-- > 0;) {
@@ -280,7 +284,7 @@ static const struct page_fault *find_handled_fault(const struct death *death, ui
 }
 
 /* A program that lives through faults, as a JVM does, may have lived through this one too. */
-static bool outlives_others(const struct death *death, const struct page_fault *fatal)
+static bool survived_other_faults(const struct death *death, const struct page_fault *fatal)
 {
     for (const struct page_fault *fault = death->last->faults.items; fault < fatal; fault++)
         if (!fault->was_served && !fault->is_last && fault->sample.ns >= death->last->whole_from_ns &&
@@ -305,7 +309,8 @@ static void publish_fault(struct crash_monitor *monitor, const struct death *dea
             place ? place : "");
 }
 
-/* glibc's calls of its own abort() pass by the wrapper, but it first writes its message to a new page. */
+/* glibc's calls of its own abort() bypass the wrapper. But glibc first writes its message to a new page, and
+ * that page fault shows the thread. */
 static const struct page_fault *find_abort_of_libc(const struct death *death)
 {
     struct id_map later = {0};
@@ -333,12 +338,13 @@ static bool has_aborted(const struct crash_monitor *monitor, uint32_t tid, bool 
     return false;
 }
 
-/* `seen` is the signal that would be blamed otherwise, or NULL. */
+/* Returns whether such an abort was to blame. `seen` is the signal that would be blamed otherwise, or NULL.
+ */
 static bool publish_abort_of_libc(struct crash_monitor *monitor, const struct death *death,
                                   const struct seen_signal *seen)
 {
-    bool has_rival = seen && is_fresh(seen);
-    if ((death->signal && death->signal != SIGABRT) || (has_rival && seen->sent.signal != SIGABRT))
+    bool has_other_suspect = seen && is_fresh(seen);
+    if ((death->signal && death->signal != SIGABRT) || (has_other_suspect && seen->sent.signal != SIGABRT))
         return false;
     const struct page_fault *fault = find_abort_of_libc(death);
     if (!fault)
@@ -347,28 +353,28 @@ static bool publish_abort_of_libc(struct crash_monitor *monitor, const struct de
     /* An assertion writes its message in the same way, so this may be the page of one that was caught. */
     bool is_doubtful = !is_prompt(death, fault) || has_aborted(monitor, tid, true);
     /* Another thread's signal may have been handled, but the thread's own tells more than the page does. */
-    if ((has_rival && (is_doubtful || has_aborted(monitor, tid, false))) ||
+    if ((has_other_suspect && (is_doubtful || has_aborted(monitor, tid, false))) ||
         (death->is_in_main_thread && tid != death->pid))
         return false;
     publish(monitor,
             (struct catalog_crash){death->pid, tid, CRASH_SENT,
-                                   is_doubtful || has_rival ? CRASH_IS_INFERRED : 0, SIGABRT, 0, 0},
+                                   is_doubtful || has_other_suspect ? CRASH_IS_INFERRED : 0, SIGABRT, 0, 0},
             "libc, after a check of its own failed");
     return true;
 }
 
-/* False if nothing is known. */
+/* Adds the cause of the death to the catalog. Returns whether one was found. */
 static bool explain(struct crash_monitor *monitor, const struct death *death)
 {
     bool may_be_fault = !death->signal || death->signal == SIGSEGV || death->signal == SIGBUS;
-    bool has_rivals = false;
-    const struct page_fault *fatal = may_be_fault ? find_fatal_fault(death, &has_rivals) : NULL;
+    bool is_ambiguous = false;
+    const struct page_fault *fatal = may_be_fault ? find_fatal_fault(death, &is_ambiguous) : NULL;
     struct seen_signal *seen = find_sent(monitor, death);
     struct sent_signal *sent = seen ? &seen->sent : NULL;
     /* A handler that touches no new page leaves its fault looking like the last. */
     if (fatal && !(sent && (sent->tid == fatal->sample.tid || !is_surely_bad(death, &fatal->sample)))) {
         bool is_plain = is_surely_bad(death, &fatal->sample) || is_near_stack(&fatal->sample);
-        bool is_certain = !has_rivals && is_prompt(death, fatal) && !outlives_others(death, fatal) &&
+        bool is_certain = !is_ambiguous && is_prompt(death, fatal) && !survived_other_faults(death, fatal) &&
                           (death->signal || is_plain);
         publish_fault(monitor, death, fatal, is_certain ? 0 : CRASH_IS_INFERRED);
         return true;
@@ -378,7 +384,7 @@ static bool explain(struct crash_monitor *monitor, const struct death *death)
     if (sent) {
         const struct page_fault *handled =
             signal_is_crash((int)sent->signal) ? find_handled_fault(death, sent->tid) : NULL;
-        bool is_its_cause = handled && !outlives_others(death, handled) &&
+        bool is_its_cause = handled && !survived_other_faults(death, handled) &&
                             (sent->signal != SIGABRT || is_prompt(death, handled));
         if (handled)
             publish_fault(monitor, death, handled,
@@ -388,7 +394,7 @@ static bool explain(struct crash_monitor *monitor, const struct death *death)
         publish_sent(monitor, sent, is_fresh(seen) && !may_be_hidden ? 0 : CRASH_IS_INFERRED);
         return true;
     }
-    /* Its handler may have sent the signal again in a way that the runtime does not hear of. */
+    /* A fault's handler may have sent the signal again, in a way that the runtime does not intercept. */
     const struct page_fault *handled =
         death->signal && may_be_fault ? find_handled_fault(death, death->is_in_main_thread ? death->pid : 0)
                                       : NULL;
@@ -397,7 +403,7 @@ static bool explain(struct crash_monitor *monitor, const struct death *death)
     return handled;
 }
 
-/* A process that was attached to may die within calls that began before, and that no slot has. */
+/* A process that was attached to may die within calls that began before, and that are on no shadow stack. */
 static bool may_have_crashed(const struct crash_monitor *monitor, uint32_t pid)
 {
     bool has_open_calls = false;

@@ -12,7 +12,7 @@ void crash_monitor_destroy(struct crash_monitor *monitor);
 
 /* Takes the signals that processes have sent to themselves, before later ones overwrite them. */
 void crash_monitor_poll(struct crash_monitor *monitor);
-/* For the sampler's `on_end`. It may hear of the first process twice. */
+/* For the sampler's `on_end`. It may be called twice for the first process. */
 void crash_monitor_notice_end(struct crash_monitor *monitor, struct sampler *sampler, uint32_t pid);
 /* For the first process, if it is a child of this one. `status` is as wait() gives it. */
 void crash_monitor_explain(struct crash_monitor *monitor, struct sampler *sampler, int status,

@@ -12,26 +12,26 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* With fewer, a share could be off by half. */
+/* With fewer ticks, a share could be off by half. */
 #define FEWEST_TICKS 30
 #define UNSEEN_PERCENT 30
 #define NAMED_PERCENT 5
 /* libc's time counts as its callers' own, which is what most users want. */
 #define LIBC_PERCENT 60
 #define MOST_NAMED 4
-/* Without ticks: a program is a front for a library with this many times its code, */
-#define FRONT_RATIO 2
-/* and a run has work to hide if it took this long, with so much time for each call. */
+/* Without ticks, a program is taken to do its work in a library that has this many times its code. */
+#define THIN_CALLER_RATIO 2
+/* Without ticks, a run is taken to have untraced work if it took this long, and this long for each call. */
 #define LONG_RUN_NS (100 * NS_PER_MS)
 #define LONG_CALL_NS (100 * NS_PER_US)
 
-struct candidate {
+struct unseen_module {
     const struct passed_over *module;
     uint64_t weight; /* ticks, or bytes of code */
 };
 
-struct candidates {
-    struct candidate *items;
+struct unseen_modules {
+    struct unseen_module *items;
     size_t count;
     size_t capacity;
 };
@@ -48,11 +48,11 @@ bool unseen_matters(const struct settings *settings)
 /* One process may pass over a program that another has traced. */
 static bool is_traced_elsewhere(const struct symbols *symbols, const struct passed_over *passed)
 {
-    for (const struct symbol_module *module = symbols->modules.items;
-         module < symbols->modules.items + symbols->modules.count; module++)
-        if (passed->head.kind != PASSED_OVER_LIBRARY &&
-            strcmp(module->strings + module->head.path, passed->path) == 0 && module_is_traceable(module))
+    for (size_t i = 0; i < symbols->modules.count && passed->head.kind != PASSED_OVER_LIBRARY; i++) {
+        const struct symbol_module *module = &symbols->modules.items[i];
+        if (strcmp(module->strings + module->head.path, passed->path) == 0 && module_is_traceable(module))
             return true;
+    }
     return false;
 }
 
@@ -61,7 +61,7 @@ static bool is_glibc(const struct passed_over *module)
     return strcmp(module->name, "libc") == 0 || span_starts_with(span_of(module->name), "ld-linux");
 }
 
-/* The size of its code; 0 if no filter could have it traced. */
+/* The size of the module's code; 0 if no filter could have it traced. */
 static uint64_t traceable_bytes(const struct passed_over *module)
 {
     struct elf_file file;
@@ -75,12 +75,12 @@ static uint64_t traceable_bytes(const struct passed_over *module)
 
 static int compare_weights(const void *a, const void *b)
 {
-    uint64_t first = ((const struct candidate *)a)->weight;
-    uint64_t second = ((const struct candidate *)b)->weight;
+    uint64_t first = ((const struct unseen_module *)a)->weight;
+    uint64_t second = ((const struct unseen_module *)b)->weight;
     return (first < second) - (first > second);
 }
 
-static void keep_heaviest(struct candidates *candidates)
+static void keep_heaviest(struct unseen_modules *candidates)
 {
     if (candidates->count)
         qsort(candidates->items, candidates->count, sizeof *candidates->items, compare_weights);
@@ -93,13 +93,13 @@ struct advice {
 };
 
 /* With a `total`, each name has its share of that. `keeps_rest` adds the flag that keeps what was traced. */
-static struct advice advise(const struct candidates *candidates, uint64_t total, bool keeps_rest)
+static struct advice advise(const struct unseen_modules *candidates, uint64_t total, bool keeps_rest)
 {
     struct advice advice = {"", ""};
     if (keeps_rest)
         text_append(advice.flags, sizeof advice.flags, " ", "-l '*'");
     for (size_t i = 0; i < candidates->count; i++) {
-        const struct candidate *candidate = &candidates->items[i];
+        const struct unseen_module *candidate = &candidates->items[i];
         AUTO_FREE char *name = total && candidates->count > 1
                                    ? string_format("%s (%" PRIu64 "%%)", candidate->module->name,
                                                    100 * candidate->weight / total)
@@ -122,7 +122,7 @@ static const struct passed_over *find_passed_over(const struct symbols *symbols,
     return NULL;
 }
 
-/* Its time is the tracer's, and would hide the shares of the program's own. */
+/* The runtime's time is the cost of tracing, and would hide the shares of the program's own. */
 static bool belongs_to_runtime(const struct code_file *file)
 {
     return code_file_is_patch_area(file) || strstr(file->path, "/libftrail.so") ||
@@ -130,21 +130,21 @@ static bool belongs_to_runtime(const struct code_file *file)
 }
 
 struct shares {
-    struct candidates candidates;
+    struct unseen_modules candidates;
     uint64_t total;
     uint64_t libc;
     uint64_t generated;
 };
 
-static struct shares share_out(const struct unseen_evidence *evidence)
+static struct shares measure_shares(const struct unseen_evidence *evidence)
 {
     const struct code_maps *maps = sampler_maps(evidence->sampler);
     struct shares shares = {0};
-    for (const struct code_file *file = maps->files.items; file < maps->files.items + maps->files.count;
-         file++)
-        shares.total += belongs_to_runtime(file) ? 0 : file->ticks;
-    for (const struct code_file *file = maps->files.items; file < maps->files.items + maps->files.count;
-         file++) {
+    for (size_t i = 0; i < maps->files.count; i++)
+        if (!belongs_to_runtime(&maps->files.items[i]))
+            shares.total += maps->files.items[i].ticks;
+    for (size_t i = 0; i < maps->files.count; i++) {
+        const struct code_file *file = &maps->files.items[i];
         const struct passed_over *module =
             belongs_to_runtime(file) ? NULL : find_passed_over(evidence->symbols, file->inode);
         if (code_file_is_generated(file))
@@ -153,7 +153,7 @@ static struct shares share_out(const struct unseen_evidence *evidence)
             shares.libc += file->ticks;
         else if (module && file->ticks && 100 * file->ticks >= NAMED_PERCENT * shares.total &&
                  traceable_bytes(module))
-            ARRAY_PUSH(shares.candidates, (struct candidate){module, file->ticks});
+            ARRAY_PUSH(shares.candidates, (struct unseen_module){module, file->ticks});
     }
     keep_heaviest(&shares.candidates);
     return shares;
@@ -163,15 +163,15 @@ static uint64_t count_own_ticks(const struct sampler *sampler)
 {
     const struct code_maps *maps = sampler_maps(sampler);
     uint64_t count = 0;
-    for (const struct code_file *file = maps->files.items; file < maps->files.items + maps->files.count;
-         file++)
-        count += belongs_to_runtime(file) ? 0 : file->samples;
+    for (size_t i = 0; i < maps->files.count; i++)
+        if (!belongs_to_runtime(&maps->files.items[i]))
+            count += maps->files.items[i].samples;
     return count;
 }
 
-static char *word_shares(const struct unseen_evidence *evidence)
+static char *explain_by_time(const struct unseen_evidence *evidence)
 {
-    struct shares shares = share_out(evidence);
+    struct shares shares = measure_shares(evidence);
     shares.total = max_u64(shares.total, 1);
     uint64_t percent = 0;
     for (size_t i = 0; i < shares.candidates.count; i++)
@@ -219,8 +219,8 @@ static bool needs_library(const struct elf_file *program, const char *path)
     return false;
 }
 
-/* Whether a traced program links it directly, and is small beside it. */
-static bool has_front(const struct symbols *symbols, const struct passed_over *library, uint64_t bytes)
+/* Whether a traced program links the library directly, and is small beside it. */
+static bool has_thin_caller(const struct symbols *symbols, const struct passed_over *library, uint64_t bytes)
 {
     bool found = false;
     for (size_t i = 0; i < symbols->modules.count && !found; i++) {
@@ -230,19 +230,19 @@ static bool has_front(const struct symbols *symbols, const struct passed_over *l
             elf_open(&file, module->strings + module->head.path) < 0)
             continue;
         const Elf64_Shdr *text = elf_section_named(&file, ".text");
-        found = text && bytes >= FRONT_RATIO * text->sh_size && needs_library(&file, library->path);
+        found = text && bytes >= THIN_CALLER_RATIO * text->sh_size && needs_library(&file, library->path);
         elf_close(&file);
     }
     return found;
 }
 
-/* `unmeasured` is NULL if the run was merely short. */
-static char *word_sizes(const struct unseen_evidence *evidence, const char *unmeasured)
+/* `unmeasured` says why there are no ticks, or is NULL if the run was merely short. */
+static char *explain_by_size(const struct unseen_evidence *evidence, const char *unmeasured)
 {
     const struct symbols *symbols = evidence->symbols;
     bool hides_work =
         unmeasured && evidence->cpu_ns >= LONG_RUN_NS && evidence->cpu_ns / LONG_CALL_NS > evidence->calls;
-    struct candidates candidates = {0};
+    struct unseen_modules candidates = {0};
     for (size_t i = 0; i < symbols->passed_over.count; i++) {
         const struct passed_over *module = &symbols->passed_over.items[i];
         bool is_library = module->head.kind == PASSED_OVER_LIBRARY;
@@ -250,8 +250,8 @@ static char *word_sizes(const struct unseen_evidence *evidence, const char *unme
             hides_work ? module->head.kind != PASSED_OVER_LAUNCHER && !is_traced_elsewhere(symbols, module)
                        : is_library;
         uint64_t bytes = may_matter && !comes_with_compiler(module->name) ? traceable_bytes(module) : 0;
-        if (bytes && (hides_work || has_front(symbols, module, bytes)))
-            ARRAY_PUSH(candidates, (struct candidate){module, bytes});
+        if (bytes && (hides_work || has_thin_caller(symbols, module, bytes)))
+            ARRAY_PUSH(candidates, (struct unseen_module){module, bytes});
     }
     keep_heaviest(&candidates);
     struct advice advice = advise(&candidates, 0, !*evidence->settings->globs[GLOBS_FILTER]);
@@ -259,20 +259,21 @@ static char *word_sizes(const struct unseen_evidence *evidence, const char *unme
     if (!candidates.count)
         return NULL;
     const char *verb = candidates.count == 1 ? "was" : "were";
-    AUTO_FREE char *excuse =
+    AUTO_FREE char *caveat =
         unmeasured ? string_format(". The time there is not known: %s", unmeasured) : string_copy("");
     if (hides_work)
         return string_format("%" PRIu64 " ms of CPU time gave few calls, and %s %s not traced; add %s%s",
-                             evidence->cpu_ns / NS_PER_MS, advice.names, verb, advice.flags, excuse);
+                             evidence->cpu_ns / NS_PER_MS, advice.names, verb, advice.flags, caveat);
     return string_format("the program is small beside %s, which %s not traced; add %s%s", advice.names, verb,
-                         advice.flags, excuse);
+                         advice.flags, caveat);
 }
 
 bool unseen_say(const struct unseen_evidence *evidence, caveat_callback *say)
 {
     const char *unmeasured = sampler_why_no_time(evidence->sampler);
     bool is_measured = !unmeasured && count_own_ticks(evidence->sampler) >= FEWEST_TICKS;
-    AUTO_FREE char *sentence = is_measured ? word_shares(evidence) : word_sizes(evidence, unmeasured);
+    AUTO_FREE char *sentence =
+        is_measured ? explain_by_time(evidence) : explain_by_size(evidence, unmeasured);
     if (sentence)
         say(sentence);
     return sentence;
@@ -281,11 +282,11 @@ bool unseen_say(const struct unseen_evidence *evidence, caveat_callback *say)
 static bool say_programs_of_kind(const struct symbols *symbols, enum passed_over_kind kind, const char *one,
                                  const char *many, caveat_callback *say)
 {
-    struct candidates programs = {0};
+    struct unseen_modules programs = {0};
     for (size_t i = 0; i < symbols->passed_over.count && programs.count < MOST_NAMED; i++)
         if (symbols->passed_over.items[i].head.kind == kind &&
             traceable_bytes(&symbols->passed_over.items[i]))
-            ARRAY_PUSH(programs, (struct candidate){&symbols->passed_over.items[i], 0});
+            ARRAY_PUSH(programs, (struct unseen_module){&symbols->passed_over.items[i], 0});
     struct advice advice = advise(&programs, 0, false);
     free(programs.items);
     bool is_one = programs.count == 1;

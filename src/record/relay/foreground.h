@@ -8,7 +8,7 @@
 
 #include <sys/types.h>
 
-/* Whether the group `from` had the terminal, and `to` has it now. */
+/* Gives the terminal to the group `to`, if the group `from` has it. Returns whether it did so. */
 bool foreground_move(pid_t from, pid_t to);
 
 /*

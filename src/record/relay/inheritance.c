@@ -12,7 +12,7 @@
 
 static const int timer_kinds[] = {ITIMER_REAL, ITIMER_VIRTUAL, ITIMER_PROF};
 
-/* Like the state that it holds, there is one for the process. */
+/* What inheritance_take() has taken. It is written once, by the main thread, before the fork. */
 static struct {
     pid_t pid;
     struct itimerval timers[COUNT_OF(timer_kinds)];
@@ -45,7 +45,7 @@ static void readdress_variables(void)
 void inheritance_give(void)
 {
     readdress_variables();
-    /* The relay passes on any other. */
+    /* Any other such signal reaches this process, and the relay passes it on. */
     if (taken.parent_death_signal == SIGKILL)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (taken.is_subreaper)

@@ -30,8 +30,6 @@ struct relay_outcome {
 /* Waits for the end of the program, if there is one, and frees the relay. */
 struct relay_outcome relay_finish(struct relay *relay);
 
-bool signal_asks_for_end(int number);
-
 /*
  * The last step of a command. If `status` is of a death by a signal, this process dies of the same one,
  * without a core dump. Otherwise it returns the exit status.

@@ -16,7 +16,7 @@
 #define MISSES_WHILE_ASLEEP 2
 #define MISSES_WHILE_RUNNABLE 20
 #define MISSES_WHILE_IDLE 40
-/* Between two checks. It leaves room for a server's timers. */
+/* A program is idle if it uses less between two checks. This leaves room for a server's timers. */
 #define IDLE_CPU_NS NS_PER_MS
 
 static bool is_same_file(const struct stat *a, const struct stat *b)
@@ -35,8 +35,9 @@ void shared_stderr_init(struct shared_stderr *shared)
         shared->is_held |= fstat(fd, &other) == 0 && is_same_file(&own, &other);
 }
 
-/* In doubt, it has. Links are compared, since stat() of the program's other files could block. */
-static bool has_own_stderr(pid_t program)
+/* Whether the program has this process's standard error open; true if /proc does not tell. Links are
+ * compared, since stat() of the program's other files could block. */
+static bool shares_our_stderr(pid_t program)
 {
     char own[PATH_MAX];
     ssize_t length = readlink("/proc/self/fd/2", own, sizeof own);
@@ -65,7 +66,7 @@ static char check(struct shared_stderr *shared, pid_t program)
     if (!shared->is_held || clock_ns(CLOCK_MONOTONIC) < shared->next_check_ns)
         return 0;
     shared->next_check_ns = clock_ns(CLOCK_MONOTONIC) + CHECK_INTERVAL_NS;
-    struct proc_stat status = has_own_stderr(program) ? (struct proc_stat){0} : proc_stat_of(program);
+    struct proc_stat status = shares_our_stderr(program) ? (struct proc_stat){0} : proc_stat_of(program);
     shared->misses = status.parent == getpid() && status.has_environment ? shared->misses + 1 : 0;
     if (!shared->misses)
         return 0;

@@ -19,18 +19,18 @@
 #include <sys/wait.h>
 
 #define MONITOR_NAME "signal-monitor"
-#define WATCH_INTERVAL_MS 20
-#define REVIVAL_INTERVAL_NS (250 * NS_PER_MS)
+#define STOPPED_POLL_MS 20
+#define CONTINUE_INTERVAL_NS (250 * NS_PER_MS)
 #define EXECUTABLE_FD 3
 #define EXECUTABLE_PATH "/proc/self/fd/3"
 
-struct request {
+struct monitor_request {
     uint32_t question;
     pid_t program;
     bool is_stopping; /* the parent is about to stop itself */
 };
 
-struct message {
+struct monitor_message {
     struct signal_report report; /* its number is 0 in an answer */
     uint32_t answer;
 };
@@ -44,7 +44,7 @@ static int spawn(pid_t *pid, int socket, char *const *command, bool own_session)
 {
     Dl_info loader;
     if (!dladdr((void *)getauxval(AT_BASE), &loader))
-        return ENOEXEC;
+        return -ENOEXEC;
     size_t words = 0;
     while (command[words])
         words++;
@@ -66,7 +66,7 @@ static int spawn(pid_t *pid, int socket, char *const *command, bool own_session)
         posix_spawn(pid, loader.dli_fname, &actions, &attributes, arguments, (char *[]){variable, NULL});
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
-    return failure;
+    return -failure;
 }
 
 int signal_monitor_start(struct signal_monitor *monitor, char *const *command, bool own_session,
@@ -78,9 +78,10 @@ int signal_monitor_start(struct signal_monitor *monitor, char *const *command, b
         return FAIL(error, EMFILE, "cannot make a socket: %s; check the limit on open files (ulimit -n)",
                     strerror(errno));
     pid_t pid;
-    int failure = spawn(&pid, ends[1], command, own_session);
+    int result = spawn(&pid, ends[1], command, own_session);
     close(ends[1]);
-    if (failure) {
+    if (result < 0) {
+        int failure = -result;
         close(ends[0]);
         return FAIL(error, failure == EAGAIN ? EAGAIN : ECHILD, "cannot start " MONITOR_NAME ": %s%s",
                     strerror(failure), failure == EAGAIN ? "; check the limit on processes (ulimit -u)" : "");
@@ -93,7 +94,7 @@ void signal_monitor_stop(struct signal_monitor *monitor)
 {
     if (!monitor->pid)
         return;
-    /* The pid is still its own unless it has been reaped. */
+    /* The pid is still the monitor's, unless the monitor has been reaped. */
     if (waitpid(monitor->pid, NULL, WNOHANG) == 0 && kill(monitor->pid, SIGKILL) == 0)
         waitpid(monitor->pid, NULL, 0);
     close(monitor->socket);
@@ -110,7 +111,7 @@ void signal_monitor_keep_running(const struct signal_monitor *monitor)
 bool signal_monitor_read(struct signal_monitor *monitor, struct signal_report *report)
 {
     while (monitor->pid) {
-        struct message message;
+        struct monitor_message message;
         ssize_t got = recv(monitor->socket, &message, sizeof message, MSG_DONTWAIT);
         if (got < 0 && errno == EAGAIN)
             break;
@@ -126,9 +127,9 @@ bool signal_monitor_read(struct signal_monitor *monitor, struct signal_report *r
     return false;
 }
 
-void signal_monitor_watch(struct signal_monitor *monitor, pid_t program, bool is_stopping)
+void signal_monitor_follow(struct signal_monitor *monitor, pid_t program, bool is_stopping)
 {
-    struct request request = {monitor->asked + 1, program, is_stopping};
+    struct monitor_request request = {monitor->asked + 1, program, is_stopping};
     monitor->program = program;
     if (monitor->pid && send(monitor->socket, &request, sizeof request, MSG_DONTWAIT | MSG_NOSIGNAL) > 0)
         monitor->asked++;
@@ -136,19 +137,20 @@ void signal_monitor_watch(struct signal_monitor *monitor, pid_t program, bool is
 
 void signal_monitor_ask(struct signal_monitor *monitor)
 {
-    signal_monitor_watch(monitor, monitor->program, false);
+    signal_monitor_follow(monitor, monitor->program, false);
 }
 
-static void tell(struct message message)
+static void send_to_parent(struct monitor_message message)
 {
     send(STDIN_FILENO, &message, sizeof message, MSG_NOSIGNAL);
 }
 
-/* A SIGSTOP to the group stops this process and its parent alike, and only the kernel is left to end that. */
-static void revive_regularly(void)
+/* A SIGSTOP to the group stops this process and its parent alike. Neither can then continue the other, so a
+ * timer sends this one SIGCONT. */
+static void continue_regularly(void)
 {
     timer_t timer;
-    struct timespec interval = timespec_of(REVIVAL_INTERVAL_NS);
+    struct timespec interval = timespec_of(CONTINUE_INTERVAL_NS);
     if (timer_create(CLOCK_MONOTONIC,
                      &(struct sigevent){.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGCONT}, &timer) == 0)
         timer_settime(timer, 0, &(struct itimerspec){interval, interval}, NULL);
@@ -166,19 +168,21 @@ void signal_monitor_serve(void)
     if (epoll_ctl(inputs, EPOLL_CTL_ADD, STDIN_FILENO, &event) < 0 ||
         epoll_ctl(inputs, EPOLL_CTL_ADD, signals, &event) < 0)
         return;
-    revive_regularly();
-    for (struct request request = {0};;) {
-        /* Unlike poll(), this tells of a stop, by failing. The parent will have been stopped too. */
-        if (epoll_wait(inputs, &event, 1, request.is_stopping ? WATCH_INTERVAL_MS : -1) < 0)
+    continue_regularly();
+    for (struct monitor_request request = {0};;) {
+        /* Unlike poll(), epoll_wait() fails after this process has been stopped. The parent may have been
+         * stopped too. */
+        if (epoll_wait(inputs, &event, 1, request.is_stopping ? STOPPED_POLL_MS : -1) < 0)
             request.is_stopping |= request.program && process_is_stopped(parent);
         ssize_t got = recv(STDIN_FILENO, &request, sizeof request, MSG_DONTWAIT);
         if (got == 0 || (got < 0 && errno != EAGAIN))
             return;
         for (struct signalfd_siginfo info; read(signals, &info, sizeof info) == sizeof info;)
             if (info.ssi_code != SI_TIMER && (pid_t)info.ssi_pid != parent)
-                tell((struct message){.report = {(int)info.ssi_signo, info.ssi_code, (pid_t)info.ssi_pid}});
+                send_to_parent((struct monitor_message){
+                    .report = {(int)info.ssi_signo, info.ssi_code, (pid_t)info.ssi_pid}});
         if (got > 0)
-            tell((struct message){.answer = request.question});
+            send_to_parent((struct monitor_message){.answer = request.question});
         else if (request.is_stopping && !process_is_stopped(request.program) && getppid() == parent)
             kill(parent, SIGCONT);
     }
