@@ -11,6 +11,7 @@ tool_sources += files(
   'entry.c',
   'names.c',
   'operand.c',
+  'resolver.c',
   'result_types.c',
   'site.c',
   'types.c',

@@ -1,58 +1,15 @@
+/* Goes through a probe's arguments, and writes each anew with the place and the type of its value. */
 #include "probe/names.h"
 
 #include "arch/arch.h"
 #include "base/text.h"
 #include "probe/code/memory_use.h"
-#include "probe/code/parameters.h"
 #include "probe/code/result_use.h"
-#include "probe/operand.h"
+#include "probe/resolver.h"
 
-#include <dwarf.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <string.h>
-
-#define NO_SURE_PLACE "The compiler has left no sure place for this parameter"
-
-struct resolver {
-    struct probe_scope scope;
-    struct span line;
-    struct error *error;
-    struct probe_definition head; /* with no arguments */
-    struct probe_site site;
-    bool is_open;
-    size_t namesake; /* the index of the one for which names are being looked up */
-    struct callee_file file;
-    bool has_looked; /* for this namesake in debug information */
-    enum entry_outcome entry;
-    bool is_described; /* debug information has the namesake's parameters */
-    struct callee callee;
-    struct parameters parameters;
-    char **warnings;
-    uint32_t stale; /* a bit for each argument that may read stale memory, in any namesake */
-    char out[2 * PROBE_MAX_ARGUMENTS * TEXT_BYTES];
-};
-
-int probe_refuse(struct span line, struct probe_failure failure, struct error *error)
-{
-    error_format(error, "bad probe; an example is 'f:NAME FUNCTION size=$arg1:u32 path=+0($arg2):string'");
-    error_point(error, failure.reason, line, (size_t)(failure.at - line.start));
-    return -EINVAL;
-}
-
-/* Returns 0 if `reason` is NULL. */
-static int refuse(const struct resolver *resolver, const char *reason, const char *at)
-{
-    return reason ? probe_refuse(resolver->line, (struct probe_failure){reason, at}, resolver->error) : 0;
-}
-
-static int refuse_name(const struct resolver *resolver, const char *reason, struct span name,
-                       const char *known)
-{
-    error_format(resolver->error, "bad probe; the names there are: %s", *known ? known : "none");
-    error_point(resolver->error, reason, resolver->line, (size_t)(name.start - resolver->line.start));
-    return -EINVAL;
-}
 
 static void warn(const struct resolver *resolver, const char *sentence)
 {
@@ -60,170 +17,6 @@ static void warn(const struct resolver *resolver, const char *sentence)
         return;
     AUTO_FREE char *earlier = *resolver->warnings;
     *resolver->warnings = string_format("%s%s\n", earlier ? earlier : "", sentence);
-}
-
-static bool describe_function(struct resolver *resolver)
-{
-    struct probe_site *site = &resolver->site;
-    if (resolver->has_looked)
-        return resolver->is_described;
-    if (!resolver->is_open) {
-        probe_site_open(site, resolver->scope, resolver->head.target);
-        if (*site->path)
-            callee_file_init(&resolver->file, site->path);
-    }
-    resolver->is_open = resolver->has_looked = true;
-    resolver->entry = probe_site_choose(site, resolver->namesake);
-    resolver->is_described = resolver->entry == ENTRY_FOUND &&
-                             callee_init(&resolver->callee, &resolver->file, &site->function) &&
-                             resolver->callee.start == site->chosen.address;
-    if (resolver->is_described)
-        parameters_locate(&resolver->callee, &resolver->parameters);
-    return resolver->is_described;
-}
-
-static int open_site(struct resolver *resolver, struct span word)
-{
-    return describe_function(resolver)
-               ? 0
-               : probe_site_refuse(&resolver->site, resolver->entry, word, resolver->error);
-}
-
-static struct span take_identifier(struct span *rest)
-{
-    struct span name = {rest->start, span_starts_with(*rest, "$")};
-    for (size_t step = 1; step && name.length < rest->length; name.length += step)
-        step = span_starts_with(span_after(*rest, name.length), "::")
-                   ? 2
-                   : is_word_character(name.start[name.length]);
-    *rest = span_after(*rest, name.length);
-    return name;
-}
-
-/* Returns NULL, or why the value cannot be fetched. */
-static const char *start_at_parameter(const struct resolver *resolver, const struct parameter *parameter,
-                                      struct operand *value)
-{
-    struct placement placement = parameter->placement;
-    bool is_on_stack = placement.passing == PASSED_ON_STACK;
-    uint64_t number =
-        is_on_stack ? ARGUMENT_REGISTER_COUNT + 1 + (placement.number - CALL_PUSHED_BYTES) / sizeof(uint64_t)
-                    : placement.number + 1;
-    if (!placement.passing)
-        return NO_SURE_PLACE;
-    value->type = parameter->type;
-    if (placement.passing == PASSED_IN_VECTOR && is_aggregate(&value->type))
-        return STRUCT_IN_REGISTERS;
-    /* The function may overwrite its arguments on the stack, so a return reads copies of them. */
-    if (is_on_stack && resolver->head.is_return) {
-        if (number > ARGUMENT_REGISTER_COUNT + FETCH_KEPT_STACK_WORDS ||
-            (!placement.is_indirect && is_aggregate(&value->type)))
-            return "This is on the stack, and is not kept for the return; probe the entry";
-    } else if (is_on_stack) {
-        snprintf(value->base, sizeof value->base, "$stack");
-        value->offset = (int64_t)placement.number;
-        value->is_in_memory = true;
-        value->sure_reads = placement.is_indirect || !is_aggregate(&value->type);
-    }
-    if (!value->is_in_memory)
-        snprintf(value->base, sizeof value->base, "$%s%" PRIu64,
-                 placement.passing == PASSED_IN_VECTOR ? "farg" : "arg", number);
-    if (placement.is_indirect)
-        operand_dereference(value);
-    return NULL;
-}
-
-static const char *start_at_result(struct resolver *resolver, struct operand *value)
-{
-    struct parameter result;
-    if (!resolver->head.is_return)
-        return "$retval is not available on function entry";
-    if (!result_locate(&resolver->callee, &result))
-        return "This function returns 'void' type";
-    value->type = result.type;
-    value->is_in_memory = result.placement.is_indirect;
-    /* The function has written its result, and the text that belongs to it. */
-    value->sure_reads = result.placement.is_indirect ? 1 + is_std_string(&result.type) : 0;
-    bool is_in_vector = result.placement.passing == PASSED_IN_VECTOR;
-    snprintf(value->base, sizeof value->base, is_in_vector ? "%%" VECTOR_REGISTER_NAME "0" : "$retval");
-    if (!is_word(&result.type) && !is_real(&result.type) && !is_aggregate(&result.type))
-        return probe_choose_type((struct typed_value){.type = result.type}, span_of(""),
-                                 &(struct probe_type){0});
-    if (!result.placement.passing)
-        return "The compiler has left no sure place for the result, and may have dropped it; "
-               "%" RESULT_REGISTER_NAME " is the "
-               "register";
-    return is_in_vector && is_aggregate(&result.type) ? STRUCT_IN_REGISTERS : NULL;
-}
-
-/* A static variable is fetched by its offset in the file, since its name need not be unique. An exported one
- * is fetched by name, since it may live in another module. */
-static int start_at_variable(const struct resolver *resolver, Dwarf_Die *variable, struct span name,
-                             struct operand *value)
-{
-    Dwarf_Attribute attribute;
-    const char *symbol = dwarf_formstring(dwarf_attr_integrate(variable, DW_AT_linkage_name, &attribute));
-    uint64_t address = variable_address(variable);
-    bool is_external = dwarf_hasattr_integrate(variable, DW_AT_external);
-    if (!address && (!is_external || dwarf_hasattr(variable, DW_AT_location)))
-        return refuse(resolver, "This variable is thread-local, or the compiler has left it no address",
-                      name.start);
-    if (!symbol)
-        symbol = dwarf_diename(variable);
-    snprintf(value->base, sizeof value->base, "@%s", is_external ? symbol : "");
-    value->offset = is_external ? 0 : (int64_t)(address - resolver->site.file_start);
-    value->is_in_memory = true;
-    value->variable = is_external ? address : resolver->site.file_start;
-    value->sure_reads = is_constant_or_volatile(variable);
-    value->name = span_of(dwarf_diename(variable));
-    return 0;
-}
-
-static int start_value(struct resolver *resolver, struct span name, struct operand *value)
-{
-    value->name = span_after(name, span_starts_with(name, "$"));
-    if (span_is(name, "$retval"))
-        return refuse(resolver, start_at_result(resolver, value), name.start);
-    char known[TEXT_BYTES] = "";
-    for (size_t i = 0; i < resolver->parameters.count; i++) {
-        const struct parameter *parameter = &resolver->parameters.items[i];
-        if (parameter->name && span_is(name, parameter->name))
-            return refuse(resolver, start_at_parameter(resolver, parameter, value), name.start);
-        text_append(known, sizeof known, ", ", parameter->name ? parameter->name : "(unnamed)");
-    }
-    Dwarf_Die variable;
-    if (!probe_site_find_variable(&resolver->site, name, &variable) || !type_of(&variable, &value->type))
-        return refuse_name(resolver, "This is neither a parameter nor a global variable", name, known);
-    return start_at_variable(resolver, &variable, name, value);
-}
-
-static int follow_members(const struct resolver *resolver, struct span *rest, struct operand *value)
-{
-    for (bool is_arrow; (is_arrow = span_starts_with(*rest, "->")) || span_starts_with(*rest, ".");) {
-        operand_follow_reference(value);
-        if (is_arrow && !is_pointer(&value->type))
-            return refuse(resolver, "This is not a pointer", rest->start);
-        if (is_pointer(&value->type)) {
-            operand_dereference(value);
-            if (!type_of(&value->type, &value->type))
-                return refuse(resolver, "This points to void; use +OFFSET(...)", rest->start);
-        }
-        if (!value->is_in_memory)
-            return refuse(resolver,
-                          "A struct in registers has no address; name its register, such as "
-                          "%" FIRST_ARGUMENT_REGISTER_NAME,
-                          rest->start);
-        if (dwarf_hasattr(&value->type, DW_AT_declaration))
-            return refuse(resolver,
-                          "The function's source file does not define this struct; use +OFFSET(...)",
-                          rest->start);
-        *rest = span_after(*rest, is_arrow ? 2 : 1);
-        value->name = take_identifier(rest);
-        char known[TEXT_BYTES] = "";
-        if (!operand_take_member(value, known))
-            return refuse_name(resolver, "This field is not found", value->name, known);
-    }
-    return 0;
 }
 
 /* An argument, cut around its expression: NAME=, any +OFFSET( before it, and the rest. */
@@ -302,7 +95,7 @@ static void warn_of_parameter(const struct resolver *resolver, const char *name,
 
 static int add_parameters(struct resolver *resolver, struct span word)
 {
-    int result = open_site(resolver, word);
+    int result = resolver_require_function(resolver, word);
     for (size_t i = 0; result == 0 && i < resolver->parameters.count; i++) {
         const struct parameter *parameter = &resolver->parameters.items[i];
         AUTO_FREE char *own = string_format(" %s=", parameter->name ? parameter->name : "");
@@ -310,7 +103,7 @@ static int add_parameters(struct resolver *resolver, struct span word)
         bool is_named = parameter->name && is_word_character(*parameter->name) && !strstr(resolver->out, own);
         AUTO_FREE char *name = is_named ? string_copy(parameter->name) : string_format("param%zu", i + 1);
         struct operand value = {.name = span_of(name)};
-        const char *reason = start_at_parameter(resolver, parameter, &value);
+        const char *reason = resolver_start_at_parameter(resolver, parameter, &value);
         if (!reason) {
             operand_follow_reference(&value);
             reason = add_value(resolver, (struct argument){span_of(""), span_of(""), span_of("")}, &value);
@@ -330,7 +123,7 @@ static int refuse_position(const struct resolver *resolver, const struct paramet
 {
     char place[TEXT_BYTES] = "";
     struct operand value = {0};
-    if (parameter && !start_at_parameter(resolver, parameter, &value) && parameter->name)
+    if (parameter && !resolver_start_at_parameter(resolver, parameter, &value) && parameter->name)
         snprintf(place, sizeof place, "; write '%s' for that parameter", parameter->name);
     error_format(
         resolver->error,
@@ -351,15 +144,16 @@ static int add_by_position(struct resolver *resolver, struct span word, struct a
 {
     size_t number = strtoul(name.start + strlen("$arg"), NULL, 10);
     const struct parameters *parameters = &resolver->parameters;
-    if (!number || !describe_function(resolver) || (number > parameters->count && parameters->has_more)) {
+    if (!number || !resolver_describe_function(resolver) ||
+        (number > parameters->count && parameters->has_more)) {
         append(resolver, word);
         return 0;
     }
     if (parameters->lacks_some)
-        return refuse(resolver,
-                      "Debug information lacks some parameters; use a name, or a register such as "
-                      "%" FIRST_ARGUMENT_REGISTER_NAME,
-                      name.start);
+        return resolver_refuse(resolver,
+                               "Debug information lacks some parameters; use a name, or a register such as "
+                               "%" FIRST_ARGUMENT_REGISTER_NAME,
+                               name.start);
     const struct parameter *parameter = number <= parameters->count ? &parameters->items[number - 1] : NULL;
     struct placement placement = {PASSED_IN_REGISTER, number - 1,
                                   parameter && parameter->placement.is_indirect};
@@ -378,8 +172,8 @@ static int add_by_position(struct resolver *resolver, struct span word, struct a
         string_format(":x%" PRIu64, min_u64(size_of(&value.type), sizeof(uint64_t)) * 8);
     if (!argument.after.length && (is_word(&value.type) || size_of(&value.type) >= sizeof(uint64_t)))
         argument.after = span_of(hexadecimal);
-    const char *reason = start_at_parameter(resolver, parameter, &value);
-    return refuse(resolver, reason ? reason : add_value(resolver, argument, &value), name.start);
+    const char *reason = resolver_start_at_parameter(resolver, parameter, &value);
+    return resolver_refuse(resolver, reason ? reason : add_value(resolver, argument, &value), name.start);
 }
 
 /* $fargN must hold a parameter too, and has its width. */
@@ -387,7 +181,7 @@ static int add_by_vector(struct resolver *resolver, struct span word, struct arg
                          struct span name)
 {
     size_t index = strtoul(name.start + strlen("$farg"), NULL, 10) - 1;
-    if (index >= VECTOR_ARGUMENT_COUNT || argument.before.length || !describe_function(resolver)) {
+    if (index >= VECTOR_ARGUMENT_COUNT || argument.before.length || !resolver_describe_function(resolver)) {
         append(resolver, word);
         return 0;
     }
@@ -396,14 +190,15 @@ static int add_by_vector(struct resolver *resolver, struct span word, struct arg
         struct parameter *parameter = &resolver->parameters.items[i];
         if (parameter->placement.passing == PASSED_IN_VECTOR && parameter->placement.number == index) {
             struct operand value = {0};
-            const char *reason = start_at_parameter(resolver, parameter, &value);
-            return refuse(resolver, reason ? reason : add_value(resolver, argument, &value), name.start);
+            const char *reason = resolver_start_at_parameter(resolver, parameter, &value);
+            return resolver_refuse(resolver, reason ? reason : add_value(resolver, argument, &value),
+                                   name.start);
         }
         if (!parameter->type.addr || !is_word(&parameter->type))
             most_taken += parameter->type.addr && is_real(&parameter->type) ? 1 : 2;
     }
     if (!resolver->parameters.has_more || index < most_taken)
-        return refuse(
+        return resolver_refuse(
             resolver,
             "Debug information puts no parameter in this register; %xmmN reads one whatever it holds",
             name.start);
@@ -414,12 +209,13 @@ static int add_by_vector(struct resolver *resolver, struct span word, struct arg
 /* For $retval with no member after it. */
 static int add_result(struct resolver *resolver, struct span word, struct argument argument, struct span name)
 {
-    if (!describe_function(resolver)) {
+    if (!resolver_describe_function(resolver)) {
         const struct probe_site *site = &resolver->site;
         if (*site->path && !span_starts_with(argument.after, ":f") &&
-            refuse(resolver,
-                   result_register_refusal(&resolver->file, site->namesakes[resolver->namesake].address),
-                   name.start) < 0)
+            resolver_refuse(
+                resolver,
+                result_register_refusal(&resolver->file, site->namesakes[resolver->namesake].address),
+                name.start) < 0)
             return -EINVAL;
         AUTO_FREE char *why =
             *site->path
@@ -435,10 +231,10 @@ static int add_result(struct resolver *resolver, struct span word, struct argume
         return 0;
     }
     struct operand value = {0};
-    const char *reason = start_at_result(resolver, &value);
+    const char *reason = resolver_start_at_result(resolver, &value);
     /* Of a result in memory, +OFFSET($retval) counts from the address that the function returns. */
     value.is_in_memory &= !argument.before.length;
-    return refuse(resolver, reason ? reason : add_value(resolver, argument, &value), name.start);
+    return resolver_refuse(resolver, reason ? reason : add_value(resolver, argument, &value), name.start);
 }
 
 static int add_argument(struct resolver *resolver, struct span word)
@@ -451,7 +247,7 @@ static int add_argument(struct resolver *resolver, struct span word)
     for (size_t brace; (brace = span_find(argument.after, '(')) < argument.after.length;)
         argument.after = span_after(argument.after, brace + 1);
     argument.before = span_between(word.start + argument.name.length, argument.after.start);
-    struct span name = take_identifier(&argument.after);
+    struct span name = resolver_take_identifier(&argument.after);
     bool has_member = span_starts_with(argument.after, "->") || span_starts_with(argument.after, ".");
     if (span_starts_with(name, "$arg") && !has_member)
         return add_by_position(resolver, word, argument, name);
@@ -464,12 +260,11 @@ static int add_argument(struct resolver *resolver, struct span word)
         return 0;
     }
     struct operand value = {0};
-    int result = open_site(resolver, word);
-    if (result < 0 || (result = start_value(resolver, name, &value)) < 0 ||
-        (result = follow_members(resolver, &argument.after, &value)) < 0)
+    int result = resolver_require_function(resolver, word);
+    if (result < 0 || (result = resolver_evaluate(resolver, name, &argument.after, &value)) < 0)
         return result;
     operand_follow_reference(&value);
-    return refuse(resolver, add_value(resolver, argument, &value), name.start);
+    return resolver_refuse(resolver, add_value(resolver, argument, &value), name.start);
 }
 
 static int add_arguments(struct resolver *resolver, const char *head, struct span rest)

@@ -17,7 +17,8 @@ static int compare_addresses(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
-/* A symbol's version has dots too, and so have GCC's other names for the same function. */
+/* A suffix after a dot marks a clone, unless it is part of the symbol's version, or makes one of GCC's other
+ * names for the same function. */
 static void read_suffixes(const char *name, struct callee_symbol *symbol)
 {
     for (; *(name += strcspn(name, ".@")) == '.'; name++) {

@@ -26,13 +26,13 @@ struct callee {
     struct callee_file *file;
     Dwarf_Die entry;
     uint64_t start;
-    uint64_t end; /* of its first part */
+    uint64_t end; /* of its first range of code */
     bool is_gcc;
-    bool is_c;          /* or C++: the ABI covers its types */
+    bool is_c;          /* it is in C or C++, so the ABI covers its types */
     bool is_optimised;  /* true if that is not known */
     bool was_analysed;  /* its callers may have been told what it reads */
-    bool tracks_values; /* a variable's one register is its place from the entry on */
-    /* Whether these are passed as they were declared, and by the usual convention. */
+    bool tracks_values; /* if debug information gives a variable one register, that holds from the entry on */
+    /* Whether the parameters and the result are passed as they were declared, and by the usual convention. */
     bool keeps_parameters;
     bool keeps_result;
 };

@@ -41,7 +41,7 @@ static enum copying copying_by_method(Dwarf_Die *method, Dwarf_Die *class)
                                                                                 : COPIED_BY_CODE;
 }
 
-/* Clang says which it is. For GCC it follows from the methods. */
+/* Clang's debug information says how a class is passed. With GCC, that must be inferred from its methods. */
 static enum copying copying_of(Dwarf_Die type, unsigned depth)
 {
     if (dwarf_tag(&type) == DW_TAG_array_type && !type_of(&type, &type))

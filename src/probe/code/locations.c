@@ -114,7 +114,8 @@ static struct content content_of(const struct prologue *prologue, unsigned numbe
     return number < FOLLOWED_REGISTERS ? prologue->registers[number] : (struct content){0};
 }
 
-/* A value that is computed, and is no more than a register's: as at the entry, or cut to a bool. */
+/* Handles a place that is a computed value, if that is only a register as it was at the entry, or a register
+ * cut to a bool. */
 static struct content computed_content(const struct prologue *prologue, struct first_place *location)
 {
     Dwarf_Op *operations = location->operations;
@@ -181,7 +182,8 @@ static struct placement placement_of(struct content content)
     return (struct placement){0};
 }
 
-/* Of a wide value in registers, only the first is of interest. On the stack, its members can be fetched. */
+/* Of a wide value in registers, only the first register is of interest. On the stack, its members can be
+ * fetched. */
 static uint64_t bits_needed(Dwarf_Die *type, struct placement placement)
 {
     bool is_wide = is_aggregate(type) || size_of(type) > WORD_BYTES;

@@ -16,6 +16,7 @@ struct locator {
 };
 
 void locator_init(struct locator *locator, struct callee *callee);
-/* `is_spilled` says that the place is a stack slot, and that what was first stored there stands for it. */
+/* Sets *is_spilled if the place is a stack slot. The parameter is then taken to be what was first stored
+ * there. */
 struct placement locator_trace(struct locator *locator, Dwarf_Die *parameter, Dwarf_Die *type,
                                bool *is_spilled);

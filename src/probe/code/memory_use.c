@@ -62,7 +62,7 @@ static void note_library_call(struct pointer_walk *walk, const struct path *path
 {
     static const struct {
         const char *names;
-        uint8_t arguments; /* a bit for each */
+        uint8_t arguments; /* a bit for each argument whose text it reads */
         bool is_variadic;
     } readers[] = {
         {" strlen strchr strrchr strdup puts fputs atoi atol strtol strtoul strtod getenv open open64 stat "

@@ -16,9 +16,9 @@ struct parameters {
     struct parameter items[PARAMETER_LIMIT];
     size_t count;
     bool has_more;   /* it is variadic, or has more than there is room for */
-    bool lacks_some; /* debug information does, and it is not known where among these they stand */
+    bool lacks_some; /* debug information omits some, and their positions are not known */
 };
 
 void parameters_locate(struct callee *callee, struct parameters *parameters);
-/* False if it returns nothing. */
+/* Whether the function returns anything. */
 bool result_locate(struct callee *callee, struct parameter *result);

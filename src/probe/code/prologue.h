@@ -16,7 +16,7 @@ enum content_kind {
 struct content {
     enum content_kind kind;
     int64_t number;
-    unsigned bits; /* how many of the lowest are still those */
+    unsigned bits; /* how many of the lowest bits still hold that value */
 };
 
 struct prologue {
@@ -38,5 +38,5 @@ void prologue_follow(struct prologue *prologue, const struct machine_code *code,
 /* What the stack holds at `address` now, or with `earliest` what was first stored there. */
 struct content prologue_load(const struct prologue *prologue, struct content address, bool earliest);
 
-/* Unknown unless `base` is an address. */
+/* The sum is unknown unless `base` is an address. */
 struct content content_plus(struct content base, int64_t offset);

@@ -64,7 +64,7 @@ bool result_is_kept(const struct callee *callee, unsigned number)
     size_t count;
     const struct reference *references = machine_code_references(code, callee->start, &count);
     bool is_read = false;
-    bool is_passed_on = !count; /* by tail calls */
+    bool is_passed_on = !count; /* to the callers of those that reach it by tail calls */
     for (size_t i = 0; i < min_u64(count, MOST_CALLERS); i++) {
         /* Not all the callers of a function whose address is taken can be seen. */
         if (!references[i].return_address && !callee->is_gcc)
@@ -84,7 +84,7 @@ bool result_is_kept(const struct callee *callee, unsigned number)
 struct register_use {
     bool writes;      /* itself, or through a call that the compiler could not see into */
     bool may_write;   /* itself, or through the code that it calls or jumps to */
-    bool returns_own; /* a value that it has no other use for */
+    bool returns_own; /* it returns a value that it has no other use for */
     bool is_read_by_caller;
 };
 

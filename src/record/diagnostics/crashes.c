@@ -450,7 +450,7 @@ static const char *why_not_known(const struct crash_monitor *monitor, int signal
                      "vector, or a signal that was sent";
     if (signal == SIGABRT && monitor->why_no_faults)
         return monitor->why_no_faults;
-    return signal == SIGABRT ? "it came from outside, or in a way that ftrail does not hear of, such as "
+    return signal == SIGABRT ? "it came from outside, or in a way that ftrail does not intercept, such as "
                                "pthread_kill() or any abort in a static or musl program"
                              : "for this signal, only a core or a debugger can tell";
 }
