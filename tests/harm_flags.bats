@@ -25,3 +25,12 @@ load helpers
     [[ ! -e stamp ]]
     [[ -e $BUILD/runtime-imports.checked ]]
 }
+
+@test "the build refuses a writable variable outside the runtime's list" {
+    local list=$ROOT/src/runtime/core/variables.c
+    gcc -fPIC -c -x c - -o allowed.o <<<'int arch_state; const char *const names[] = {"a"};'
+    "$ROOT/scripts/check_variables.sh" stamp "$list" allowed.o
+    gcc -fPIC -c -x c - -o stray.o <<<'__thread int own; int count(void) { static int calls; return calls++; }'
+    run -1 "$ROOT/scripts/check_variables.sh" stamp "$list" allowed.o stray.o
+    matches "$output" 'calls.*, in stray.o.*own, in stray.o'
+}

@@ -3,10 +3,12 @@
 #include "program.h"
 #include "runtime/core/lock.h"
 #include "runtime/core/runtime.h"
+#include "runtime/core/state.h"
 
 #include <pthread.h>
 
 struct runtime runtime;
+struct core_state core_state;
 static unsigned naps;
 
 void runtime_nap(uint64_t ns)
