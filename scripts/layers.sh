@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Checks that each folder of src/ includes only from those that the table in docs/architecture.md allows it.
+# Checks that each folder of src/ includes only from those that the table in docs/architecture.md allows it,
+# and that the table has no cycle.
 # shellcheck disable=SC2016
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -29,4 +30,21 @@ for path in src/*/; do
     [[ $folder == arch ]] || check "$folder" "arch|base|$folder" "$path"
 done
 ((status == 0)) || echo "The table in docs/architecture.md does not allow that."
+
+# Each line names a folder and one that it uses. tsort lists the folders of any cycle.
+dependencies() {
+    local path folder used
+    echo "base arch"
+    for path in src/*/; do
+        folder=$(basename "$path")
+        [[ $folder == arch ]] || echo "$folder base"
+        for used in $(uses_of "$folder"); do
+            echo "$folder $used"
+        done
+    done
+}
+if ! dependencies | tsort >/dev/null; then
+    echo "The table in docs/architecture.md has a cycle."
+    status=1
+fi
 exit "$status"

@@ -6,6 +6,7 @@ bats_require_minimum_version 1.5.0
 ROOT=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 BUILD=${BUILD:-$ROOT/build}
 # For a test program that includes headers from src/.
+# shellcheck disable=SC2034
 SOURCE_INCLUDES=(-I"$ROOT/src" -I"$ROOT/src/arch/$(uname -m)/include" -I"$ROOT/include")
 # What a real kernel printed.
 REFERENCE=${REFERENCE:-$ROOT/tests/fixtures/kernel-6.12}
