@@ -23,7 +23,7 @@
 .endr
 	.text
 
-/* Leaves %rdi as the thread's state, and %r9 as its slot. */
+/* Leaves %rdi as the thread's state, and %r9 as its shadow stack. */
 .macro FIND_THREAD slow
 	FIND_STATE \slow
 	mov THREAD(SHADOW), %r9
@@ -41,7 +41,7 @@
 	lea SHADOW_STACK_FIRST_FRAME(%r9, %rdx, 8), %r8
 .endm
 
-/* Checks that the run goes on and has room. Leaves %rcx as the lane and %rsi as the next commit word. */
+/* Checks that the run goes on and has room. Leaves %rcx as the ring mapping and %rsi as the next commit word. */
 .macro CHECK_RUN bytes, slow
 	mov THREAD(RING_MAPPING), %rcx
 	mov %fs:RSEQ_CPU_ID(%rsi), %edx
@@ -130,7 +130,7 @@ FUNCTION \name
 	mov %rdx, ENTRY_TARGET(%rsp)
 .endm
 
-/* Falls through on a tail call, whose return slot holds a stub already. Its target is the body. */
+/* Falls through on a tail call, whose return address is a stub already. Its target is the body. */
 .macro FIND_STUB_BRANCHES name
 \name\()_next_stub:
 	mov STUB_NEXT(%rcx, %rsi, 2), %esi
@@ -323,7 +323,7 @@ entry_to_body:
 END hook_general
 
 /*
- * A stub jumps here once the function has returned, with the offset of its data in the return slot.
+ * A stub jumps here once the function has returned, with the offset of its data where the return address was.
  */
 #define EXIT_FUNCTION 0
 #define EXIT_RETURN 64
@@ -370,7 +370,7 @@ END hook_general
 
 	.balign 64
 FUNCTION hook_exit
-	/* Until it is in its slot, the return address is found as this code finds it: through the first lea. */
+	/* Until it is back on the stack, the return address is found as this code finds it: through the first lea. */
 	.cfi_escape DW_CFA_expression, RIP, 17, \
 		DW_OP_lit(8), DW_OP_minus, DW_OP_deref, \
 		DW_OP_breg(RIP), 0, DW_OP_const1s, 0xc0, DW_OP_and, DW_OP_dup, DW_OP_plus_uconst, 4, \
