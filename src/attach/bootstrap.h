@@ -34,9 +34,9 @@ struct bootstrap_block {
     uintptr_t functions[7];
     uintptr_t entry; /* 0 unless the process has the runtime already */
     uintptr_t thread;
-    struct timespec timeout; /* how long the borrowed thread waits to be taken back */
+    struct timespec timeout; /* how long the borrowed thread waits for the helper to restore it */
     uint32_t has_launched;
-    int32_t failure; /* pthread_create's, or BLOCK_LOAD_FAILED */
+    int32_t failure; /* pthread_create's error number, or BLOCK_LOAD_FAILED */
     char thread_name[16];
     char entry_name[32];
     char text[BLOCK_TEXT_BYTES]; /* the runtime's path; after a failure, dlerror's text */

@@ -113,7 +113,7 @@ static bool load(struct private_library *library, int fd)
 static bool open_at(struct private_library *library, const char *path, enum other_imports other_imports)
 {
     *library = (struct private_library){.other_imports = other_imports};
-    /* In this order it needs only one free descriptor. */
+    /* elf_open() closes its descriptor before this one is opened, so one free descriptor is enough. */
     AUTO_CLOSE int fd = elf_open(&library->file, path) == 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
     if (fd >= 0 && load(library, fd))
         return true;

@@ -278,8 +278,8 @@ pid_t launch_start(struct launch *launch, const struct live_trail *live, struct 
     }
     close(report[1]);
     close(gate[0]);
-    if (pid > 0 && launch->watch_child)
-        launch->watch_child(launch->context, pid);
+    if (pid > 0 && launch->on_child_forked)
+        launch->on_child_forked(launch->context, pid);
     close(gate[1]);
     if (pid > 0 && read(reading, &failure, sizeof failure) != sizeof failure)
         return pid;

@@ -15,7 +15,7 @@ struct launch {
     uint64_t runtime_bytes;      /* the mapped size of the runtime's file; 0 if there is no limit on memory */
     void (*prepare_child)(void); /* may be NULL; launch_start() calls it in the child, before the exec */
     /* This may be NULL too. launch_start() calls it in the parent, while the child waits to exec. */
-    void (*watch_child)(void *context, pid_t child);
+    void (*on_child_forked)(void *context, pid_t child);
     void *context;
     /* What the program inherits, whatever the caller has changed since launch_init(). */
     struct signal_state signals;

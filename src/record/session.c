@@ -270,7 +270,7 @@ static int begin(struct session *session, struct error *error)
 {
     struct live_trail *live = session->instance->live;
     if (session->launch) {
-        session->launch->watch_child = sample_command;
+        session->launch->on_child_forked = sample_command;
         session->launch->context = session;
         return start_command(session, error);
     }
