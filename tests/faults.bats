@@ -151,6 +151,16 @@ has_saved() {
     equal "$(count leaf)" 4040001
 }
 
+@test "trace_pipe ends although a scribble has set the trail's clock to 0" {
+    ftrail set trace_clock counter
+    ftrail set trace_marker before
+    ftrail set tracing_on 0
+    build wrap_clock "${SOURCE_INCLUDES[@]}"
+    ./wrap_clock "$FTRAIL_DIR/default"
+    run -0 timeout 20 ftrail get trace_pipe
+    matches "$output" "tracing_mark_write: before"
+}
+
 # copes COMMAND...: it may fail, with a message, but must not crash or hang.
 copes() {
     local status=0

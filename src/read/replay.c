@@ -228,7 +228,7 @@ bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit,
             stream_refill(&merge->streams[i]);
     merge_gather(merge);
     uint64_t next = merge_next_time(merge);
-    if (next > limit)
+    if (!merge->heap_count || next > limit)
         return false;
     merge_consume(merge, &stepping->calls, next + min_u64(ticks, limit - next));
     return true;
