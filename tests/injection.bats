@@ -8,7 +8,7 @@ setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
     cp "$BUILD/ftrail" "$BUILD/tests/injection/libftrail.so.0" .
     SITES=-fpatchable-function-entry=5 compile gcc injection/disturbed.c disturbed -D_GNU_SOURCE \
-        -I"$ROOT/include" -I"$ROOT/src" libftrail.so.0 -Wl,-rpath,"$PWD"
+        "${SOURCE_INCLUDES[@]}" libftrail.so.0 -Wl,-rpath,"$PWD"
 }
 
 # disturb FLAG... -- HOW GLOB...: records the program, adds the points that it reached to ./reached, and checks that

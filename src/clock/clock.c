@@ -6,7 +6,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
-/* Not with dlopen(), which a static program that links the control library cannot have. */
+/* It reads the vDSO's symbols itself, because a static program with the control library has no dlopen(). */
 vdso_clock *clock_find_vdso(void)
 {
     const char *image = (const char *)getauxval(AT_SYSINFO_EHDR);

@@ -1,4 +1,6 @@
-/* What writers stamp records with. Every conversion between those ticks and nanoseconds is made here. */
+/*
+ * The clocks that give records their times, in ticks. Every conversion to and from nanoseconds is made here.
+ */
 #pragma once
 
 #include "base/system_call.h"
@@ -26,7 +28,7 @@ enum tick_source {
 
 struct clock_plan {
     uint32_t source;
-    int32_t posix_clock; /* the clock that ticks are, or are converted to */
+    int32_t posix_clock; /* the clock that gives the ticks, or that they are converted to */
 };
 
 /* The same instant on both scales. */
@@ -50,7 +52,7 @@ static inline struct timespec timespec_of(uint64_t ns)
     return (struct timespec){.tv_sec = (time_t)(ns / NS_PER_S), .tv_nsec = (long)(ns % NS_PER_S)};
 }
 
-/* Both are times 2^32. */
+/* Both are fixed-point numbers with 32 fractional bits. */
 struct tick_rate {
     uint64_t ns_per_tick;
     uint64_t ticks_per_ns;
@@ -58,7 +60,7 @@ struct tick_rate {
 
 #define TICKS_ARE_NS ((struct tick_rate){UINT64_C(1) << 32, UINT64_C(1) << 32})
 
-/* Times 2^32. The runtime cannot call libgcc for a wider division. */
+/* The ratio times 2^32. It avoids a 128-bit division, for which the runtime would have to call libgcc. */
 static inline uint64_t fixed_point_ratio(uint64_t dividend, uint64_t divisor)
 {
     for (; divisor >> 32; divisor >>= 1)
@@ -88,7 +90,7 @@ static inline uint64_t ns_to_ticks(struct tick_rate rate, uint64_t ns)
     return (uint64_t)(((unsigned __int128)ns * rate.ticks_per_ns) >> 32);
 }
 
-/* The time at `ticks`, which may be on either side of `point`; and the other way round. */
+/* These two convert a time that may be on either side of `point`. */
 static inline uint64_t clock_ns_at(struct clock_point point, struct tick_rate rate, uint64_t ticks)
 {
     return ticks >= point.ticks ? point.ns + ticks_to_ns(rate, ticks - point.ticks)
@@ -103,7 +105,7 @@ static inline uint64_t clock_ticks_at(struct clock_point point, struct tick_rate
 
 typedef int vdso_clock(clockid_t clock, struct timespec *time);
 
-/* The kernel's own word, whatever stands in for libc's clock_gettime(). `vdso` may be NULL. */
+/* Asks the kernel directly, since a program may replace libc's clock_gettime(). `vdso` may be NULL. */
 static inline uint64_t clock_read(vdso_clock *vdso, clockid_t clock)
 {
     struct timespec now = {0};
@@ -120,8 +122,8 @@ uint64_t clock_ns(clockid_t clock);
 struct clock_plan clock_plan_for(enum trace_clock clock);
 
 /*
- * What tracing adds to a call, in ticks of the CPU: two reads of the clock, and about as much again. Without
- * the hooks' fast path it is more.
+ * Estimates what tracing adds to a call, in ticks of the CPU. On the fast path that is two reads of the
+ * clock, and about as much again for the rest. The slow path costs about three times as much.
  */
 static inline uint64_t call_cost_ticks(bool is_fast)
 {
@@ -139,5 +141,5 @@ static inline uint64_t call_cost_ticks(bool is_fast)
     return least * (is_fast ? 4 : 12) / READS;
 }
 
-/* The same, for the tools. */
+/* The same in nanoseconds, for the tools. */
 double call_cost_ns(bool is_fast);

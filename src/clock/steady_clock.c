@@ -4,9 +4,12 @@
 
 #include <fcntl.h>
 
-/* Clocks that are read one after the other differ by less. */
+/* The smallest difference that counts as a step. Reading two clocks one after the other takes less. */
 #define LEAST_STEP_NS NS_PER_MS
-/* The counter and the raw clock may come from different crystals, which drift by far less than this part. */
+/*
+ * The counter and the raw clock may come from different crystals, which drift by far less than 1 in this
+ * many.
+ */
 #define DRIFT_PARTS 256
 /* A coarse clock may be this late. */
 #define COARSE_NS (20 * NS_PER_MS)
@@ -15,7 +18,7 @@
 #define LEAST_SAMPLES 4
 #define MOST_TRIES 16
 #define UNDISTURBED_TICKS (UINT64_C(1) << 16)
-/* Ends the spin on a log that another process keeps spoiling. */
+/* Ends steady_rate()'s loop if another process keeps damaging the log. */
 #define MOST_CALIBRATIONS 100000
 
 static uint64_t distance(uint64_t a, uint64_t b)
@@ -52,7 +55,10 @@ static uint64_t take_number(const char **text)
     return is_negative ? -number : number;
 }
 
-/* Returns whether they have changed. The file has seconds and nanoseconds, for "monotonic" and "boottime". */
+/*
+ * Reads how far the process's time namespace has moved the clocks, and returns whether that has changed. The
+ * file has seconds and nanoseconds, first for "monotonic" and then for "boottime".
+ */
 static bool read_shifts(struct steady_clock *clock)
 {
     long fd = SYSTEM_CALL(SYS_openat, AT_FDCWD, (long)"/proc/self/timens_offsets", O_RDONLY | O_CLOEXEC);
@@ -93,7 +99,7 @@ static uint64_t state_check(const struct steady_state *state)
     return hash_bytes(HASH_SEED, state, offsetof(struct steady_state, check));
 }
 
-/* Returns which state was current. If none is whole, the process's own offset is all that is left. */
+/* Copies the current state, and returns its number. If it is damaged, the copy has only our own offset. */
 static uint32_t load_state(const struct steady_clock *clock, struct steady_state *state)
 {
     uint32_t current = 0;
@@ -112,7 +118,7 @@ static uint32_t load_state(const struct steady_clock *clock, struct steady_state
 static bool publish(struct steady_log *log, uint32_t current, const struct steady_state *old,
                     struct steady_state *next)
 {
-    /* All who race to end this epoch store the same. */
+    /* Processes that race to end this epoch all store the same values. */
     if (next->earlier_epochs != old->earlier_epochs)
         log->epochs[old->earlier_epochs % STEADY_EPOCHS] = old->epoch;
     uint32_t claim = FETCH_ADD(log->claimed, 1) + 1;
@@ -124,7 +130,7 @@ static bool publish(struct steady_log *log, uint32_t current, const struct stead
                                        __ATOMIC_RELAXED);
 }
 
-/* The narrowest bracket is the one that nothing interrupted. */
+/* Reads the clocks several times, and keeps the quickest reading, which nothing has interrupted. */
 static struct clock_reading take_reading(const struct steady_clock *clock)
 {
     struct clock_reading best = {0};
@@ -180,7 +186,7 @@ struct steady_state steady_advance(struct steady_state state, struct clock_readi
     now.ticks += state.offset;
     if (!state.anchor.raw_ns)
         return (struct steady_state){.offset = state.offset, .anchor = now, .epoch = now};
-    /* Only a process that cannot learn of its time namespace is behind, and it has nothing to tell. */
+    /* A reading is behind the anchor only in a process that cannot learn its time namespace's shifts. */
     if (now.raw_ns <= state.anchor.raw_ns)
         return state;
 
@@ -189,8 +195,9 @@ struct steady_state steady_advance(struct steady_state state, struct clock_readi
     bool begins_epoch = was_suspended || clock_has_stepped(wall_gap_of(&now), wall_gap_of(&state.epoch));
     uint64_t expected = state.anchor.ticks + ns_to_ticks(rate_of(&state), elapsed);
     /*
-     * With no suspend to blame, a jump is what the readings' errors cannot explain. One that stays in the
-     * ticks rescales every duration, since readers take their rate from points on both sides of it.
+     * If there was no suspend, a jump is any difference that the readings' errors cannot explain. It must be
+     * taken out of the ticks. Readers take their rate from points on both sides of it, so it would otherwise
+     * rescale every duration.
      */
     uint64_t jump = excess_over(distance(now.ticks, expected), was_suspended ? 0 : tolerance(&state, &now));
     uint64_t jump_ns = state.measured.ns ? ticks_to_ns(rate_of(&state), jump) : 0;
@@ -217,7 +224,9 @@ static uint64_t adopt(struct steady_clock *clock, uint64_t offset, uint64_t coun
     uint64_t earlier = __atomic_exchange_n(&clock->offset, offset, __ATOMIC_RELAXED);
     if (earlier != offset)
         STORE(clock->earlier_offset, earlier);
-    /* Pairs with steady_check(): whoever sees the new gap also sees the new offset. */
+    /*
+     * Pairs with steady_check()'s load of `wall_gap`: a thread that sees the new gap sees the new offset too.
+     */
     STORE_RELEASE(clock->wall_gap, wall_gap);
     STORE(clock->compared_at, counter + offset);
     STORE(clock->checked_at, counter + offset);

@@ -4,9 +4,10 @@
  * meanwhile or starts again from zero. So ticks have one rate and never go back, and nothing that compares or
  * converts them needs to know of a suspend.
  *
- * Nobody is told of a suspend, and a live trail has no recorder to watch for one. So whoever reads the ticks
- * checks that they lie in a short window after its last check, and the first to find that they have jumped
- * changes the offset for all. This is safe in a signal handler, takes no lock, and calls nothing in libc.
+ * The kernel tells no process of a suspend, and a live trail has no recorder to look for one. So each process
+ * that reads the ticks checks that they lie in a short window after its last check. The first process to find
+ * that they have jumped changes the offset for all. This is safe in a signal handler, takes no lock, and
+ * calls nothing in libc.
  */
 #pragma once
 
@@ -21,7 +22,7 @@
 #define STEADY_STATES 16
 #define STEADY_EPOCHS 64
 
-/* One instant on every clock. In the log, the POSIX clocks are those of the first time namespace. */
+/* One instant on every clock. In the log, the POSIX clocks are those of the initial time namespace. */
 struct clock_reading {
     uint64_t ticks;
     uint64_t raw_ns;
@@ -36,7 +37,7 @@ struct steady_state {
     struct clock_reading anchor; /* a recent instant */
     /* The sum of the intervals in which nothing jumped, on CLOCK_MONOTONIC_RAW, which NTP does not slew. */
     struct clock_point measured;
-    uint64_t measured_uncertainty; /* of its ticks */
+    uint64_t measured_uncertainty; /* how far `measured.ticks` may be off */
     /* An epoch begins when a suspend is noticed, or a step of the wall clock. This is the latest. */
     struct clock_reading epoch;
     uint64_t earlier_epochs;
@@ -44,14 +45,15 @@ struct steady_state {
 };
 
 /*
- * In the trail's header. A writer fills a state that it has claimed, and makes it current with a
- * compare-exchange, so one that is killed spoils nothing. All zeros, or damage, starts the log afresh.
+ * The log lies in the trail's header. A writer claims a state through `claimed`, fills it, and then points
+ * `current` at it with a compare-exchange, so a writer that is killed spoils nothing. A log that is all
+ * zeros, or damaged, is started afresh.
  */
 struct steady_log {
     uint32_t current;
     uint32_t claimed;
     struct steady_state states[STEADY_STATES];
-    struct clock_reading epochs[STEADY_EPOCHS]; /* the last of the earlier ones, by their number */
+    struct clock_reading epochs[STEADY_EPOCHS]; /* the most recent earlier epochs, indexed by number */
 };
 
 /* One process's view. Its threads share it. */
@@ -74,7 +76,10 @@ struct steady_clock {
 void steady_init(struct steady_clock *clock, struct steady_log *log, vdso_clock *vdso,
                  const bool *is_confined);
 
-/* All three give the ticks. The check reads only coarse clocks, unless a comparison is due. */
+/*
+ * All three return the ticks. steady_compare() compares them with the exact POSIX clocks. steady_check()
+ * reads only the coarse clocks, unless a comparison is due. steady_now() calls that only once in each window.
+ */
 uint64_t steady_compare(struct steady_clock *clock);
 uint64_t steady_check(struct steady_clock *clock);
 
@@ -93,7 +98,10 @@ uint64_t steady_ticks_at(const struct steady_clock *clock, uint64_t counter);
 /* Spins until the rate has been measured over `least_ns`, if it has not been yet. */
 struct tick_rate steady_rate(struct steady_clock *clock, uint64_t least_ns);
 
-/* Epochs are numbered from 0. One that the log no longer holds gives false. Its times are this process's. */
+/*
+ * Epochs are numbered from 0. steady_epoch() returns false for one that the log no longer holds. It gives the
+ * times as this process's time namespace has them.
+ */
 uint64_t steady_epoch_count(const struct steady_clock *clock);
 bool steady_epoch(const struct steady_clock *clock, uint64_t number, struct clock_reading *epoch);
 

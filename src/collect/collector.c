@@ -91,13 +91,13 @@ static bool take_new_buffers(struct collector *collector)
     return true;
 }
 
-static void follow(struct collector *collector, uint32_t pid, bool is_newcomer)
+static void follow(struct collector *collector, uint32_t pid, bool is_new)
 {
     if (!pid || (pid & OWNER_IS_FOREIGN))
         return;
     const struct known_task *task = tasks_find(&collector->intake.tasks, pid);
-    bool lacks_perf = collector->perf && (!task || !task->is_in_perf || (is_newcomer && task->has_exited));
-    bool lacks_kernel = collector->kernel && (!task || !task->is_in_kernel || is_newcomer);
+    bool lacks_perf = collector->perf && (!task || !task->is_in_perf || (is_new && task->has_exited));
+    bool lacks_kernel = collector->kernel && (!task || !task->is_in_kernel || is_new);
     struct error error;
     if (!(lacks_perf || lacks_kernel) || !owner_is_alive(pid))
         return;
@@ -107,21 +107,21 @@ static void follow(struct collector *collector, uint32_t pid, bool is_newcomer)
         kernel_input_follow(collector->kernel, pid);
 }
 
-static void follow_newcomer(struct collector *collector, size_t place)
+static void follow_waiting_pid(struct collector *collector, size_t place)
 {
-    uint32_t pid = LOAD_ACQUIRE(collector->state->newcomers[place]) & ~NEWCOMER_WENT_ON;
+    uint32_t pid = LOAD_ACQUIRE(collector->state->waiting_pids[place]) & ~PID_STOPPED_WAITING;
     if (!pid)
         return;
     follow(collector, pid, true);
     /* Only the exec of one that still waits is sure to be seen. */
     tasks_get(&collector->intake.tasks, pid)->is_launching =
-        __atomic_exchange_n(&collector->state->newcomers[place], 0, __ATOMIC_ACQ_REL) == pid;
+        __atomic_exchange_n(&collector->state->waiting_pids[place], 0, __ATOMIC_ACQ_REL) == pid;
 }
 
 static void follow_processes(struct collector *collector)
 {
-    for (size_t i = 0; i < COLLECTOR_NEWCOMERS; i++)
-        follow_newcomer(collector, i);
+    for (size_t i = 0; i < WAITING_PID_LIMIT; i++)
+        follow_waiting_pid(collector, i);
     const struct live_trail *live = collector->intake.writer.instance->live;
     for (size_t i = 0; i < REGISTRY_SIZE; i++)
         follow(collector, LOAD(live->trail.header->registry[i].owner), false);
@@ -139,8 +139,8 @@ static void drain(struct collector *collector)
     if (!buffer_set_find(&instance->buffers, instance_choice(instance->head).serial))
         return;
     intake_deliver(&collector->intake, now);
-    STORE(collector->state->fed_until, now);
-    STORE_RELEASE(collector->state->fed_at_ns, clock_ns(CLOCK_MONOTONIC));
+    STORE(collector->state->written_until, now);
+    STORE_RELEASE(collector->state->written_at_ns, clock_ns(CLOCK_MONOTONIC));
 }
 
 static bool tidy(struct collector *collector)
@@ -190,7 +190,7 @@ void collector_run(struct live_instance *instance, uint32_t serial)
         if (collector.intake.arrivals - arrivals < BUSY_ARRIVALS)
             futex_wait(&head->collector.asked, asked, ROUND_NS);
     }
-    STORE(head->collector.fed_at_ns, 0);
+    STORE(head->collector.written_at_ns, 0);
     close_inputs(&collector, true, true);
     intake_deinit(&collector.intake);
     live_instance_close(collector.intake.writer.instance);

@@ -174,7 +174,7 @@ int sources_update(struct live_instance *instance, const struct tracer_collector
     struct collector_state *collector = &instance->head->collector;
     if (settings_need_kernel(&instance->settings))
         STORE(collector->uses_kernel, true);
-    if (!collector_await(instance->live, instance->index))
+    if (collector_await(instance->live, instance->index) < 0)
         return source_pid(instance->live, instance->index, SOURCE_COLLECTOR)
                    ? FAIL(error, EINPROGRESS,
                           "the collector of sched and kernel events did not answer: it is stopped or hung, "
@@ -241,7 +241,7 @@ void source_stop(struct live_instance *instance, enum source_kind kind)
         if (uses_kernel)
             timeout = COLLECTOR_KERNEL_TIMEOUT_NS;
         /* It is stopped, or starved by its own samplers. */
-        if (!wait_for_end(instance, kind, timeout, -1) && pidfd >= 0 && process_signal(pidfd, SIGKILL))
+        if (!wait_for_end(instance, kind, timeout, -1) && pidfd >= 0 && process_signal(pidfd, SIGKILL) == 0)
             wait_for_end(instance, kind, END_TIMEOUT_NS, -1);
         if (pidfd >= 0 && kind == SOURCE_TRACER)
             wait_for_end(instance, kind, REAPING_TIMEOUT_NS, pidfd);
@@ -267,7 +267,7 @@ static int serve(struct live_instance *instance, const struct tracer_collector *
 {
     struct source_state *state = &instance->head->sources[kind];
     if (!is_needed(&instance->settings, own, kind) ||
-        !live_claim(instance->live, instance->index, claim_of(kind), ALL_CPUS)) {
+        live_claim(instance->live, instance->index, claim_of(kind), ALL_CPUS) < 0) {
         live_instance_close(instance);
         return FAIL(error, EBUSY, "that process is not needed, or runs already");
     }

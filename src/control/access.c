@@ -143,7 +143,7 @@ static int add_instance(struct control *top, const char *name, struct error *err
     control_defaults(settings);
     stpcpy(settings->name, name);
     settings->buffer_kb = INSTANCE_DEFAULT_KB;
-    struct live_instance *instance = live_instance_draft(live, index, settings);
+    struct live_instance *instance = live_instance_create(live, index, settings);
     int result = live_instance_establish(instance, true, error);
     live_instance_close(instance);
     return result;

@@ -23,7 +23,7 @@ static int set_rules(struct live_trail *live, const struct event_rules *rules,
     uint32_t *owner = &live->trail.header->counting_pid;
     control.warn = warn;
     control.settings->events[LISTENER_COUNTERS] = *rules;
-    if (!live_claim(live, TOP_INSTANCE, CLAIM_COUNTERS, ALL_CPUS))
+    if (live_claim(live, TOP_INSTANCE, CLAIM_COUNTERS, ALL_CPUS) < 0)
         result = FAIL(error, EBUSY, "process %u is counting in live trail '%s'; wait until it has ended",
                       *owner, live->name);
     if (result == 0 && (result = control_commit(&control, error)) == 0)

@@ -51,7 +51,8 @@ struct firing_ops {
     void (*record_stack)(const struct firing *firing);
 };
 
-/* One cause on its way through the dispatcher. The caller sets the first four members, and zeroes the rest.
+/*
+ * One cause on its way through the dispatcher. The caller sets the first four members, and zeroes the rest.
  */
 struct firing {
     const struct firing_ops *ops;

@@ -34,14 +34,14 @@ static inline void qualify(struct event *event)
 
 static inline bool has_general_doubts(const struct trace *trace)
 {
-    return trace->end.loss_counters[LOSS_UNHEARD] || timeline_has_jumps(&trace->timeline);
+    return trace->end.loss_counters[LOSS_UNSEEN_SWITCH] || timeline_has_jumps(&trace->timeline);
 }
 
 /* Adds the reasons that no record of the call shows. */
 static inline void add_general_doubts(const struct trace *trace, struct event *event)
 {
     bool is_call = event->kind == EVENT_EXIT || event->kind == EVENT_CALL;
-    if (is_call && trace->end.loss_counters[LOSS_UNHEARD])
+    if (is_call && trace->end.loss_counters[LOSS_UNSEEN_SWITCH])
         event->self_reasons |= REASON_SWITCH;
     uint64_t end = event->kind == EVENT_OFF_CPU ? event->time + event->duration : event_end(event);
     if ((is_call || event->duration) &&

@@ -32,8 +32,9 @@ static const char *const loss_sentences[LOSS_COUNTER_COUNT] = {
     [LOSS_NO_SNAPSHOT] = "of the calls of tracing_snapshot() found no snapshot buffer; write 1 to the file "
                          "snapshot first, or give record --max-snapshots",
     [LOSS_NOT_LOCKED] = "bytes were prefaulted but could not be locked; raise the limit (ulimit -l)",
-    [LOSS_UNHEARD] = "switches of stacks showed only in the stack pointer; one away and back with no traced "
-                     "call between leaves no sign, so all self times are estimates",
+    [LOSS_UNSEEN_SWITCH] =
+        "switches of stacks showed only in the stack pointer; one away and back with no traced "
+        "call between leaves no sign, so all self times are estimates",
     [LOSS_INFERRED] = "of the calls have inferred ends and no durations, because their callers may read "
                       "return addresses (generated code, no unwind tables, a collector, a sanitizer or "
                       "-pg); --thresh, --slower and probes of the return miss them",

@@ -82,7 +82,7 @@ static uint64_t end_suspension(const struct calls *calls, struct call_stack *sta
 /* Whether the runtime saw the switch to this stack as it happened, and nothing has been recorded since. */
 static bool has_only_resumed(const struct call_stack *stack)
 {
-    return stack->name.was_heard && stack->last_time == stack->switched_at;
+    return stack->name.was_intercepted && stack->last_time == stack->switched_at;
 }
 
 /*
@@ -96,13 +96,13 @@ static uint64_t time_of_switch(const struct calls *calls, const struct call_stac
     const struct coroutine *next = stream->stack.id ? find_coroutine(calls, stream->stack.id) : NULL;
     bool is_for_next =
         left->name.id ? !left->depth && !stream->stack.id && !has_only_resumed(left) : left->depth && next;
-    return !stream->stack.was_heard && is_for_next ? left->last_time : stream->sync.time;
+    return !stream->stack.was_intercepted && is_for_next ? left->last_time : stream->sync.time;
 }
 
 /* Whether the switch was noticed only afterwards, and some open call's time depends on when it happened. */
 static bool is_in_doubt(const struct call_stack *left, const struct stream *stream)
 {
-    return !stream->stack.was_heard && ((left->name.id && left->depth) || stream->sync.depth);
+    return !stream->stack.was_intercepted && ((left->name.id && left->depth) || stream->sync.depth);
 }
 
 void coroutines_switch(struct calls *calls, struct thread_state *thread, const struct stream *stream,

@@ -135,8 +135,8 @@ bool live_trace_is_stale(const struct live_trace *live)
 
 void live_trace_keep_time(struct live_trace *live)
 {
-    live->trace.end.loss_counters[LOSS_UNHEARD] =
-        LOAD(live->instance->live->trail.header->loss_counters[LOSS_UNHEARD]);
+    live->trace.end.loss_counters[LOSS_UNSEEN_SWITCH] =
+        LOAD(live->instance->live->trail.header->loss_counters[LOSS_UNSEEN_SWITCH]);
     struct timeline *timeline = &live->trace.timeline;
     struct clock_point now = live_clock_point(live->instance->live, live->instance->buffer.place.clock);
     uint64_t last = timeline->points.count ? timeline->points.items[timeline->points.count - 1].ns : 0;

@@ -212,7 +212,7 @@ void abandoned_trails_sweep(caveat_callback *say)
     AUTO_CLOSE int lock = live_lock_directory();
     if (lock < 0)
         return;
-    live_remove_dead_drafts(lock);
+    live_remove_unfinished(lock);
     struct abandoned_sweep sweep = {.say = say};
     live_list(consider, &sweep, &(struct error){0});
     if (sweep.trails.count)

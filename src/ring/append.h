@@ -126,7 +126,8 @@ struct open_run {
     uint64_t commit; /* the word that the writer last stored */
 };
 
-/* Encoded records, of which one at most is counted. They must fit an empty sub-buffer of the smallest size.
+/*
+ * Encoded records, of which one at most is counted. They must fit an empty sub-buffer of the smallest size.
  */
 struct encoded_records {
     const uint32_t *start;
@@ -135,8 +136,8 @@ struct encoded_records {
 };
 
 /*
- * Appends to a pool ring whose lock the caller holds. The records join `run` if they can, and otherwise
- * start a new one with `sync`. Returns 0, or -ENOBUFS if the ring is full and `overwrite` is false.
+ * Appends to a pool ring whose lock the caller holds. The records join `run` if they can, and otherwise start
+ * a new one with `sync`. Returns 0, or -ENOBUFS if the ring is full and `overwrite` is false.
  */
 int ring_append(const struct ring *ring, struct open_run *run, const struct sync_payload *sync,
                 struct encoded_records records, bool overwrite);

@@ -1,6 +1,6 @@
 /*
- * Encodes records (record.h) as 32-bit words. This is the only C code that does so, whether the records go
- * to a ring or straight to a file. Each function writes at `out`, and returns the end of what it wrote.
+ * Encodes records (record.h) as 32-bit words. This is the only C code that does so, whether the records go to
+ * a ring or straight to a file. Each function writes at `out`, and returns the end of what it wrote.
  */
 #pragma once
 
@@ -71,7 +71,8 @@ static inline bool run_covers(uint64_t run_start, uint64_t time)
     return (time - run_start) >> RECORD_TIME_BITS == 0;
 }
 
-/* Whether a record can join the run that `run` started. `next` is the sync record that it would need if not.
+/*
+ * Whether a record can join the run that `run` started. `next` is the sync record that it would need if not.
  */
 static inline bool run_accepts(const struct sync_payload *run, const struct sync_payload *next)
 {

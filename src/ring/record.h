@@ -1,10 +1,10 @@
 /*
- * Records, as they lie in a ring. Saved trails keep the same payloads, so these layouts are part of the
- * file format (docs/file-format.md).
+ * Records, as they lie in a ring. Saved trails keep the same payloads, so these layouts are part of the file
+ * format (docs/file-format.md).
  *
  * A record is 4-byte aligned and starts with a head: its kind in the low 2 bits, and the low 30 bits of its
- * time above them. Records come in *runs*: a sync record, then what one thread wrote before anyone else
- * wrote to that stream. A run stays within one sub-buffer and within 2^30 ticks, so it decodes alone.
+ * time above them. Records come in *runs*: a sync record, then what one thread wrote before anyone else wrote
+ * to that ring. A run stays within one sub-buffer and within 2^30 ticks, so it can be decoded by itself.
  */
 #pragma once
 
@@ -34,16 +34,17 @@
 #define CPU_UNKNOWN UINT16_MAX
 #define ALL_CPUS UINT32_MAX
 
+/* Several of these hold a span, which packs a call's duration with its depth (see span_make()). */
 enum wide_type {
     WIDE_CALLER,     /* the function tracer: value is the return address */
     WIDE_EXIT,       /* an exit whose entry is in another run: value is a span */
     WIDE_SLOW_CALL,  /* a call over tracing_thresh, with no entry: value is a span */
-    WIDE_ABANDONED,  /* a call left without a word, as by longjmp: value is a span up to this record */
+    WIDE_ABANDONED,  /* a call that was left unseen, as by longjmp: value is a span up to this record */
     WIDE_DEEP_EXIT,  /* an exit from beyond the thread's shadow stack: value is the depth */
-    WIDE_STRAY_EXIT, /* an exit from a call that was not among the stored ones */
+    WIDE_STRAY_EXIT, /* an exit from a call that was not on the shadow stack */
     WIDE_ENTRY_ONLY, /* an entry whose exit will not be seen: value is the depth */
     WIDE_THREAD_END, /* not counted as a record */
-    WIDE_NOTHING,    /* likewise; it is there for the sake of its sync record */
+    WIDE_NOTHING,    /* not counted; it is written only to make a run start */
     WIDE_RESULT,     /* value is what the call that ends next has returned */
     WIDE_INFERRED,   /* as WIDE_ABANDONED, for a call that returned with no hook to see it */
     WIDE_STACK,      /* follows a sync record, and is not counted: value is a stack_name */
@@ -60,13 +61,13 @@ struct wide_record {
     uint64_t value;
 } __attribute__((packed));
 
-/* Which stack a run's calls are on. A thread that has never left its own does not say. */
+/* Which stack a run's calls are on. A thread that has never left its own stack writes no WIDE_STACK. */
 union stack_name {
     uint64_t word;
     struct {
-        uint32_t id;            /* trail-wide; 0 for the thread's own */
-        uint32_t resumes : 31;  /* how often a thread has switched to it */
-        uint32_t was_heard : 1; /* the last time, at the run's start. Else at some time before */
+        uint32_t id;                  /* trail-wide; 0 for the thread's own */
+        uint32_t resumes : 31;        /* how often a thread has switched to it */
+        uint32_t was_intercepted : 1; /* the last switch starts this run; if not, it came earlier */
     };
 };
 
@@ -90,7 +91,7 @@ static inline uint32_t span_depth(uint64_t span)
     return span & (SPAN_INHERITED - 1);
 }
 
-/* Any other type is an event's id. Its head and struct sized_record take the place of the common fields. */
+/* Any other type is an event's id. An event's head and struct sized_record replace its common fields. */
 enum sized_type {
     SIZED_SYNC, /* not counted as a record */
 };
@@ -111,12 +112,12 @@ struct sized_record {
 
 /* The payload of EVENT_ID_STACK ends with the last address. */
 struct stack_payload {
-    uint32_t function; /* that was being entered, or 0 */
+    uint32_t function; /* the one that was being entered, or 0 */
     uint32_t is_cut;   /* the outermost frame was not reached */
     uint64_t return_addresses[STACK_RECORD_FRAMES];
 };
 
-/* One window of the hardware latency detector. It starts as the kernel's record does. */
+/* One window of the hardware latency detector. Its first members are those of the kernel's record. */
 struct hwlat_payload {
     uint64_t inner_us;
     uint64_t outer_us;
@@ -144,17 +145,18 @@ struct sync_payload {
     char name[THREAD_NAME_BYTES];
 };
 
-/* The program has forbidden reading the clock: times only give the order. */
+/* The program has forbidden reading the clock, so the times give only the order of the records. */
 #define SYNC_NO_CLOCK 1
 /*
- * The run was written from outside, for whichever thread has this `tid`. Its `depth` holds the kernel's
+ * The run was written by a collector, for whichever thread has this `tid`. Its `depth` holds the kernel's
  * common_flags, and above them its common_preempt_count.
  */
 #define SYNC_BY_TID 2
-/* It comes from trace_marker, and stands beside the thread that has its `tid`. */
-#define SYNC_IS_MARKER 4
-/* It comes from a kernel's graph, and its `depth` has the kernel's flags and preempt count in its upper half.
+/*
+ * The run comes from trace_marker. It has its own `thread`, but is shown with the thread that has its `tid`.
  */
+#define SYNC_IS_MARKER 4
+/* The run was imported from a kernel's graph. The upper half of `depth` has its flags and preempt count. */
 #define SYNC_HAS_CONTEXT 8
 #define SYNC_CONTEXT_SHIFT 16
 /* The flags' high byte: how many signal handlers the thread is in. */

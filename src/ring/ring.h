@@ -1,16 +1,17 @@
 /*
- * A stream's ring: sub-buffers that are filled in turn, and a cursor.
+ * A ring is a number of sub-buffers, which are filled one after another, and a cursor. The cursor's commit
+ * word says how far the writing has come. Its fields, from the highest bit down, are:
  *
- *   cursor.commit = lap:16 | break:1 | zero:1 | records in this sub-buffer:14 | next free byte in the trace
- * buffer:32
+ *   lap:16 | break:1 | zero:1 | records in this sub-buffer:14 | offset of the next free byte:32
  *
- * A writer fills bytes past the commit word, then publishes them with one store to it. No two streams of a
- * trace buffer ever hold the same word, so a thread that finds the word it last stored knows that nobody
- * wrote here since, and that it wrote nowhere else: its run goes on. Otherwise it starts a new run with a
- * sync record.
+ * A writer fills bytes past the commit word, then publishes them with one store to it. The offset counts from
+ * the start of the trace buffer, so no two of its rings ever hold the same word. A thread that finds the word
+ * that it last stored therefore knows that nobody has written here since, and that it has itself written
+ * nowhere else. Its run can then go on. Otherwise it starts a new run with a sync record (see append.h).
  *
  * Sub-buffer number n (from 1) lives at index (n - 1) % count. A writer stores the new number before it
- * touches a reused sub-buffer; a reader copies, then checks the number again.
+ * overwrites the records of a reused sub-buffer. A reader copies the records, and then checks the number
+ * again.
  */
 #pragma once
 
@@ -30,14 +31,14 @@
 
 struct stream_cursor {
     _Alignas(64) uint64_t commit; /* 0 until the first record */
-    uint64_t closed; /* not 0 while nothing may be written here: hooks add it to the commit word */
-    uint64_t holder; /* pool streams: the writer that is appending (thread id << 32 | owner mark), or 0 */
-    /* On a line of its own, since the reader stores here. */
+    uint64_t closed; /* not 0 while nothing may be written; the fast paths add it to the commit word */
+    uint64_t holder; /* a pool ring's lock: the writer's thread id << 32 | its owner mark, or 0 if free */
+    /* The rest is on a cache line of its own, because readers store here. */
     _Alignas(64) uint64_t consumed; /* the last sub-buffer that the reader is done with */
     uint64_t records_read;          /* how many records trace_pipe has taken, or a clear has skipped */
     uint64_t records_cleared;       /* the stream's count at the last clear */
-    uint64_t dropped_cleared;       /* and `dropped` */
-    uint64_t records_consumed;      /* by pipes, since then */
+    uint64_t dropped_cleared;       /* the value of `dropped` at the last clear */
+    uint64_t records_consumed;      /* how many records pipes have taken since the last clear */
     uint64_t dropped;               /* records that found no room here */
     uint64_t read_until;            /* see buffer_read_until() */
     uint32_t unready; /* how many sub-buffers at the ring's end have no memory yet; writers skip them */
@@ -46,7 +47,7 @@ struct stream_cursor {
 struct sub_buffer {
     uint64_t number;
     uint64_t records_before; /* in all earlier sub-buffers of this stream */
-    uint64_t final_commit;   /* valid once the commit word has moved on */
+    uint64_t final_commit;   /* the last commit word in it; valid once writers have left it */
 };
 
 _Static_assert(sizeof(struct stream_cursor) == 128 && sizeof(struct sub_buffer) == 24, "ring layout");
@@ -54,7 +55,7 @@ _Static_assert(sizeof(struct stream_cursor) == 128 && sizeof(struct sub_buffer) 
 /* One process's private, checked view of a ring. */
 struct ring {
     struct stream_cursor *cursor;
-    uint8_t *buffer; /* what offsets count from */
+    uint8_t *buffer; /* the start of the trace buffer, from which offsets count */
     uint32_t offset; /* of the first sub-buffer, a multiple of sub_bytes */
     uint32_t sub_bytes;
     uint32_t sub_count;
@@ -94,7 +95,7 @@ static inline struct sub_buffer *ring_current(const struct ring *ring, uint64_t 
 
 static inline bool ring_has_memory_for(const struct ring *ring, uint64_t number)
 {
-    /* Pairs with the store that follows the allocation. */
+    /* Pairs with grow_ring()'s store to `unready`, which follows the allocation. */
     return (number - 1) % ring->sub_count + LOAD_ACQUIRE(ring->cursor->unready) < ring->sub_count;
 }
 

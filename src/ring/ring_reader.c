@@ -2,14 +2,14 @@
 
 #include <string.h>
 
-/* A writer laps a reader between two loads only by bad luck, but a scribbled ring never settles. */
+/* A writer rarely laps a reader between two loads, but in a damaged ring the loads may never agree. */
 #define SETTLE_ATTEMPTS 8
 
 /* Reads the commit word together with the number of the sub-buffer that it points into. */
 static uint64_t newest_with_commit(const struct ring *ring, uint64_t *commit)
 {
     for (int attempt = 0; attempt < SETTLE_ATTEMPTS; attempt++) {
-        /* Pairs with the writer's commit: all that it covers is visible. */
+        /* Pairs with the writer's store to the commit word, so the records that it covers are visible. */
         *commit = LOAD_ACQUIRE(ring->cursor->commit);
         if (!ring_holds(ring, *commit))
             return 0;
@@ -53,6 +53,7 @@ static bool copy_piece(struct ring_reader *reader, const struct sub_buffer *sub,
         return false;
     uint64_t first = LOAD(sub->records_before) + reader->records_read;
     memcpy(piece->bytes, (const uint8_t *)sub + start, end - start);
+    /* A writer stores a new `number` before any record, so a spoilt copy always finds the number changed. */
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     if (LOAD(sub->number) != reader->finished + 1)
         return false;
@@ -69,14 +70,16 @@ bool ring_read(struct ring_reader *reader, uint64_t last, struct ring_piece *pie
 {
     const struct ring *ring = &reader->ring;
     for (uint32_t tries = 0; tries <= ring->sub_count; tries++) {
-        /* Pairs with a waiting writer's load: the copy is done before it reuses the sub-buffer. */
+        /*
+         * Pairs with next_sub_buffer(), so that the copy is complete before a writer reuses the sub-buffer.
+         */
         if (reader->consumes)
             STORE_RELEASE(ring->cursor->consumed, reader->finished);
         uint64_t commit;
         uint64_t newest = newest_with_commit(ring, &commit);
         if (!newest)
             return false;
-        /* Either writers lapped the reader, or they started over after a scribble. */
+        /* Either the writers have lapped the reader, or they have started over in a damaged ring. */
         if (newest <= reader->finished || newest - reader->finished > ring->sub_count)
             finish_through(reader, excess_over(newest, ring->sub_count));
         uint64_t number = reader->finished + 1;

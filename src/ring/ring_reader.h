@@ -1,4 +1,4 @@
-/* Copies records out of a ring that writers may be overwriting. Trusts none of its bytes. */
+/* Copies records out of a ring that writers may be overwriting. It trusts none of the ring's bytes. */
 #pragma once
 
 #include "ring/ring.h"
@@ -6,10 +6,10 @@
 /* Set the first two members and zero the rest. */
 struct ring_reader {
     struct ring ring;
-    bool consumes;         /* tells writers how far it has read; one reader at most */
+    bool consumes;         /* it stores to the cursor's `consumed`, which only one reader may do */
     uint64_t finished;     /* the last sub-buffer read to its end, or skipped */
-    uint32_t bytes_read;   /* of the next one's records */
-    uint32_t records_read; /* likewise */
+    uint32_t bytes_read;   /* how much of the sub-buffer after `finished` has been read */
+    uint32_t records_read; /* the same in records */
 };
 
 /* Whole records from one sub-buffer. */

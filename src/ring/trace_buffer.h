@@ -3,9 +3,9 @@
  *
  *   cursors | a ring per CPU | spare pool rings | the other pool rings
  *
- * Writers with rseq use their CPU's ring. The rest borrow a pool ring for each record. The spare rings serve
- * the odd writer in a process that has rseq, such as a vfork child. The others get their memory only when a
- * process without rseq joins.
+ * Writers with rseq use their CPU's ring. Other writers lock a pool ring for each record. The spare rings
+ * serve the occasional such writer in a process that has rseq, such as a vfork child. The other pool rings
+ * get their memory only when a process without rseq joins.
  */
 #pragma once
 
@@ -42,8 +42,8 @@ static inline uint32_t buffer_ready_streams(const struct buffer_shape *shape)
 }
 
 /*
- * A pool needs many rings, for threads that were preempted while they held one, but few are ever busy. This
- * many, right after the spare ones, are as large as a CPU's.
+ * A pool needs many rings, because a thread may be preempted while it holds one, but few are ever busy. So
+ * only this many, which follow the spare rings, are as large as a CPU's ring.
  */
 static inline uint32_t buffer_large_pool_rings(const struct buffer_shape *shape)
 {
@@ -51,7 +51,7 @@ static inline uint32_t buffer_large_pool_rings(const struct buffer_shape *shape)
 }
 
 /* Which of the large pool rings a writer on `cpu` tries first. */
-static inline uint32_t buffer_favourite_pool_ring(const struct buffer_shape *shape, uint32_t cpu)
+static inline uint32_t buffer_preferred_pool_ring(const struct buffer_shape *shape, uint32_t cpu)
 {
     return cpu < shape->cpus ? cpu % BUFFER_POOL_CPUS * 2 : 0;
 }
@@ -69,7 +69,7 @@ struct buffer_place {
 struct trace_buffer {
     struct buffer_place place;
     uint8_t *bytes;
-    uint32_t streams; /* how many of them are mapped */
+    uint32_t streams; /* how many of its rings are mapped */
 };
 
 static inline struct stream_cursor *buffer_cursor(const struct trace_buffer *buffer, uint32_t stream)
@@ -77,7 +77,9 @@ static inline struct stream_cursor *buffer_cursor(const struct trace_buffer *buf
     return (struct stream_cursor *)buffer->bytes + stream;
 }
 
-/* A CPU's records before this time are cleared or consumed. One past the last CPU stands for an unknown one.
+/*
+ * A CPU's records from before this time have been cleared or consumed. For records whose CPU is not known,
+ * `cpu` is the number of CPUs.
  */
 static inline uint64_t *buffer_read_until(const struct trace_buffer *buffer, uint32_t cpu)
 {

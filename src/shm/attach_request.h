@@ -1,6 +1,7 @@
 /*
  * How the command and the runtime talk while attaching. The request lies in the process's own memory, and the
- * command reads and writes it from outside. Either may end at any step, and the program carries on.
+ * command reads and writes it from outside. Either side may give up or die at any step, and the program
+ * carries on.
  */
 #pragma once
 
@@ -13,19 +14,23 @@
 /* That thread's name, by which the runtime's constructor knows to leave the environment alone. */
 #define ATTACH_THREAD_NAME "ftrail-attach"
 
-/* A section of the runtime with one uint32_t: the process's own pid, while a trail that it has left leaves
- * jumps. */
+/*
+ * A section of the runtime with one uint32_t. It holds the process's own pid if the process has left its
+ * trail and still has jumps that only a stop can remove.
+ */
 #define ATTACH_LEFTOVER_SECTION "ftrail_leftover"
 
 enum attach_step {
     ATTACH_STARTING,
-    ATTACH_EDITS_READY, /* by the runtime */
-    ATTACH_EDITS_DONE,  /* by the command */
-    ATTACH_FINISHED,    /* by the runtime, with a result */
-    ATTACH_DISMISSED,   /* by the command: the request may be unmapped */
+    ATTACH_EDITS_READY, /* stored by the runtime */
+    ATTACH_EDITS_DONE,  /* stored by the command */
+    ATTACH_FINISHED,    /* stored by the runtime, with a result */
+    ATTACH_DISMISSED,   /* stored by the command: the request may be unmapped */
 };
 
-/* To be made only while no thread is past the first of the `guarded` bytes, and within them. */
+/*
+ * The command may make the edit only while no thread is within the `guarded` bytes, other than at the first.
+ */
 struct code_edit {
     uint64_t address;
     uint8_t before[JUMP_BYTES];
@@ -40,12 +45,12 @@ struct attach_request {
     int32_t result; /* 0 or a negative errno */
 
     uint32_t command_pid;
-    uint32_t only_restores;   /* it has left its trail, and a few jumps remain */
+    uint32_t only_restores;   /* the process has left its trail, and a few jumps remain */
     uint32_t runtime_is_idle; /* no thread was in the runtime at a stop */
-    uint64_t pages;           /* that hold the request */
+    uint64_t pages;           /* the mapping that holds the request */
     uint64_t page_bytes;
 
-    /* The runtime's. The edits of each module are in order of address. */
+    /* The runtime fills in these. The edits of each module are in order of address. */
     uint64_t edits;
     uint64_t edit_count;
     uint64_t runtime_start;

@@ -71,7 +71,7 @@ enum passed_over_kind {
     PASSED_OVER_CHILD, /* a program without a symbol table, which the user did not name */
 };
 
-/* A module without patch sites, whose code was not moved because no filter named it. */
+/* A module without patch sites, whose code was not relocated because no filter named it. */
 struct catalog_passed_over {
     uint64_t inode;
     uint32_t kind;
@@ -79,7 +79,7 @@ struct catalog_passed_over {
 };
 
 enum crash_cause {
-    CRASH_UNKNOWN, /* its text says why; the others' is the place in the code, or empty */
+    CRASH_UNKNOWN, /* the text says why; with other causes it is the place in the code, or empty */
     CRASH_FAULT,   /* the kernel refused an access to memory */
     CRASH_SENT,    /* the thread sent the signal to its own process */
 };
@@ -98,14 +98,14 @@ struct catalog_crash {
     uint16_t flags;
     uint32_t signal; /* 0 if it is not known */
     uint64_t code; /* the instruction that faulted, or the return address of the call that sent the signal */
-    uint64_t address; /* that a fault tried to reach */
+    uint64_t address; /* the one that a fault tried to reach */
 };
 
 /* What a function leaves in the register that funcgraph-retval records. */
 enum result_type {
     RESULT_UNKNOWN,
     RESULT_VOID,
-    RESULT_ELSEWHERE, /* or it is not sure to be there */
+    RESULT_ELSEWHERE, /* the result is in another place, or may be */
     /* Integers of 1, 2, 4 and 8 bytes follow each other. */
     RESULT_UNSIGNED,
     RESULT_SIGNED = RESULT_UNSIGNED + 4,
@@ -176,7 +176,7 @@ static inline bool catalog_next(struct cursor *entries, uint32_t *type, struct c
     if (cursor_left(entries) < sizeof(struct catalog_entry))
         return false;
     const struct catalog_entry *entry = (const struct catalog_entry *)entries->at;
-    /* Pairs with the writer's store of the type: the payload is complete. */
+    /* Pairs with the store in trail_catalog_publish(), so the payload is complete. */
     *type = LOAD_ACQUIRE(entry->type);
     uint32_t size = LOAD(entry->size);
     if (size < sizeof *entry || size % CATALOG_ALIGN || size > cursor_left(entries))

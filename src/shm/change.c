@@ -10,14 +10,13 @@
 
 #define LOCK_TIMEOUT_NS (10 * NS_PER_S)
 #define LOCK_NAP_NS (200 * NS_PER_US)
-/* The close may not have been the last, and then nothing comes of it. */
+/* If a noted close was not the file's last, the mount never withdraws the note, so it has to expire. */
 #define CLOSING_TIMEOUT_NS (200 * NS_PER_MS)
-/* Leaves room for the rest of a write within its second. */
+/* A write to a control file should return within a second, and this leaves time for its other steps. */
 #define ANSWER_TIMEOUT_NS (900 * NS_PER_MS)
-/* A large program, or a loaded machine, takes longer. Other writers must not give up on the lock meanwhile.
- */
+/* For a control thread that is still running, as in a large program. It must be under LOCK_TIMEOUT_NS. */
 #define BUSY_TIMEOUT_NS (5 * NS_PER_S)
-/* A process that ends meanwhile never answers. */
+/* How often to check that a process is still alive, since one that ends never answers. */
 #define LIVENESS_CHECK_NS (10 * NS_PER_MS)
 
 int live_lock(struct live_trail *live, struct error *error)
@@ -46,11 +45,13 @@ static struct flock range_of(unsigned instance, enum claim claim, uint32_t cpu)
         .l_type = F_WRLCK, .l_start = start + (all ? 0 : cpu), .l_len = all ? BUFFER_MAX_CPUS : 1};
 }
 
-bool live_claim(const struct live_trail *live, unsigned instance, enum claim claim, uint32_t cpu)
+int live_claim(const struct live_trail *live, unsigned instance, enum claim claim, uint32_t cpu)
 {
     struct flock range = range_of(instance, claim, cpu);
     range.l_type = claim == CLAIM_OPEN ? F_RDLCK : F_WRLCK;
-    return fcntl(live->fd, F_OFD_SETLK, &range) == 0;
+    if (fcntl(live->fd, F_OFD_SETLK, &range) == 0)
+        return 0;
+    return errno == EAGAIN || errno == EACCES ? -EBUSY : -errno;
 }
 
 bool live_is_claimed(const struct live_trail *live, unsigned instance, enum claim claim)
@@ -128,10 +129,14 @@ static enum lag lag_of(const struct registered_process *registered, bool is_behi
 {
     if (is_behind)
         return LOAD(registered->state) == PROCESS_FROZEN ? LAG_FROZEN : LAG_NO_ANSWER;
-    uint8_t status = LOAD(registered->status);
-    return status == APPLY_NO_RINGS     ? LAG_NO_RINGS
-           : status == APPLY_NO_PATCHES ? LAG_NO_PATCHES
-                                        : LAG_NO_MEMORY;
+    switch (LOAD(registered->status)) {
+    case APPLY_NO_RINGS:
+        return LAG_NO_RINGS;
+    case APPLY_NO_PATCHES:
+        return LAG_NO_PATCHES;
+    default:
+        return LAG_NO_MEMORY;
+    }
 }
 
 void live_announce(struct live_trail *live, straggler_callback *name_straggler, void *context)
@@ -141,7 +146,9 @@ void live_announce(struct live_trail *live, straggler_callback *name_straggler, 
     futex_wake_all(&header->generation);
     STORE(header->is_unannounced, false);
     uint64_t start = clock_ns(CLOCK_MONOTONIC);
-    /* One pass: a process that takes an entry behind it finds the new generation by itself. */
+    /*
+     * One pass is enough, since a process that registers after this point reads the new generation by itself.
+     */
     for (struct registered_process *registered = header->registry;
          registered < header->registry + REGISTRY_SIZE; registered++) {
         uint32_t owner = LOAD(registered->owner);

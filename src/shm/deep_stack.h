@@ -1,5 +1,7 @@
-/* The deepest stack that the stack tracer has seen. A thread fills a free copy, and then points `deepest` at
- * it. */
+/*
+ * The deepest stack that the stack tracer has seen. A thread claims a free copy through `is_taken`, fills it,
+ * and then points `deepest` at it with a compare-exchange.
+ */
 #pragma once
 
 #include "ring/record.h"
@@ -9,12 +11,12 @@
 
 struct deep_stack {
     uint32_t is_taken;
-    uint32_t function; /* that was being entered; the addresses are those of its callers */
+    uint32_t function; /* the one that was being entered; the addresses are those of its callers */
     uint32_t image;
     uint32_t count;
     uint64_t bytes;
     uint64_t addresses[DEEP_STACK_FRAMES];
-    uint32_t depths[DEEP_STACK_FRAMES]; /* bytes in use, with that frame */
+    uint32_t depths[DEEP_STACK_FRAMES]; /* the bytes in use, including each frame */
 };
 
 struct deep_stacks {
@@ -32,7 +34,9 @@ static inline struct deep_stack *deep_stack_copy(struct deep_stacks *stacks, uin
     return (uint8_t)deepest - 1U < DEEP_STACK_COPIES ? &stacks->copies[(uint8_t)deepest - 1] : NULL;
 }
 
-/* Makes `copy`, which may be NULL, the deepest if `old` still is, and frees the one that was. */
+/*
+ * If `deepest` is still `old`, points it at `copy`, which may be NULL, and frees the copy that it replaces.
+ */
 static inline bool deep_stack_replace(struct deep_stacks *stacks, uint64_t old, uint64_t bytes,
                                       const struct deep_stack *copy)
 {

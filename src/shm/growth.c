@@ -6,7 +6,7 @@
 
 #define FIRST_SHADOW_STACKS 256
 #define SHADOW_STACKS_STEP 128
-/* Shared among the CPUs. A busy thread takes some 2 ms to fill a megabyte. */
+/* This is divided among the CPUs. A busy thread takes some 2 ms to fill a megabyte. */
 #define FIRST_RING_BYTES (8 * MB)
 #define FIRST_RING_MIN_BYTES (512 * KB)
 #define RING_STEP_BYTES (1 * MB)
@@ -59,7 +59,7 @@ static int grow_shadow_stacks(struct trail *trail, bool unused_too, bool *comple
     while (ready > FIRST_SHADOW_STACKS && LOAD(owners[ready - SHADOW_STACKS_STEP]) == OWNER_NOT_READY)
         ready -= SHADOW_STACKS_STEP;
     *complete &= ready == SHADOW_STACK_COUNT;
-    /* Threads take the lowest free slot. */
+    /* Threads take the lowest free shadow stack, so this one's use shows that the program has many. */
     if (ready == SHADOW_STACK_COUNT || (!unused_too && !LOAD(owners[FIRST_SHADOW_STACKS / 8])))
         return 0;
     int result = pages_populate(&trail->shadow_stacks[ready], SHADOW_STACKS_STEP * SHADOW_STACK_BYTES);
@@ -99,5 +99,7 @@ enum growth growth_continue(struct trail *trail, const struct trace_buffer *buff
     }
     if (result < 0)
         return give_up(trail, buffer);
-    return grew ? GROWTH_BUSY : complete ? GROWTH_DONE : GROWTH_WAITING;
+    if (grew)
+        return GROWTH_BUSY;
+    return complete ? GROWTH_DONE : GROWTH_WAITING;
 }

@@ -3,6 +3,7 @@
 #include "base/proc/lists.h"
 #include "base/proc/maps.h"
 #include "base/system_call.h"
+
 #include <stdlib.h>
 
 static bool proc_is_ours(void)
@@ -21,9 +22,9 @@ bool process_exists(int pidfd)
     return SYSTEM_CALL(SYS_pidfd_send_signal, pidfd, 0) != -ESRCH;
 }
 
-bool process_signal(int pidfd, int number)
+int process_signal(int pidfd, int number)
 {
-    return SYSTEM_CALL(SYS_pidfd_send_signal, pidfd, number) == 0;
+    return (int)SYSTEM_CALL(SYS_pidfd_send_signal, pidfd, number);
 }
 
 /* Finds this process's own mapping of the trail. On some file systems, fstat() gives another device. */

@@ -9,9 +9,10 @@
 
 /* Returns a pidfd or -errno; -EXDEV if /proc is another pid namespace's, and so says nothing of this pid. */
 int process_open(uint32_t pid);
-/* If not, its pid may be another's, and so may whatever /proc has said of it. */
+/* Once it is false, the pid may have been reused, and what /proc has said may be about another process. */
 bool process_exists(int pidfd);
-bool process_signal(int pidfd, int number);
+/* Returns 0 or a negative errno. */
+int process_signal(int pidfd, int number);
 
-/* Whether it has the trail mapped: 1 or 0, or -errno if /proc does not tell. */
+/* Whether the process has the trail mapped: 1 or 0, or -errno if /proc does not tell. */
 int process_maps_trail(uint32_t pid, const struct live_trail *live);

@@ -9,7 +9,10 @@ static uint32_t open_buffer(const struct instance_head *head)
 
 void instance_update_cursors(const struct instance_head *head, const struct buffer_set *buffers)
 {
-    /* Of two callers that race, the slower one must not leave a cursor open. */
+    /*
+     * Callers hold no lock, so each checks afterwards that the state has not changed under it. The last
+     * attempt closes every cursor, which is always safe, because it only sends writers to the slow path.
+     */
     for (int attempt = 0; attempt < 4; attempt++) {
         uint32_t open = attempt < 3 ? open_buffer(head) : 0;
         for (const struct trace_buffer *buffer = buffers->items; buffer < buffers->items + buffers->count;

@@ -1,4 +1,7 @@
-/* An instance is a trace buffer of rings with settings of its own. The first is the trail's top directory. */
+/*
+ * An instance is an independent trace, with its own settings and trace buffers. The first is the trail's top
+ * directory. This file has the part of its state that changes without a change of settings.
+ */
 #pragma once
 
 #include "shm/max_latency.h"
@@ -15,8 +18,8 @@ union buffer_choice {
     uint64_t word;
     struct {
         uint32_t serial; /* 0 while the trace buffers are being replaced */
-        uint16_t set;    /* only who has this set of trace buffers may take a snapshot; 0 for nobody */
-        uint16_t swap;   /* counts snapshots */
+        uint16_t set;    /* a process may swap buffers only if its buffer_set has this id; none has 0 */
+        uint16_t swap;   /* counts the buffer swaps */
     };
 };
 
@@ -28,7 +31,7 @@ enum source_kind {
 
 /* A process that records from outside. */
 struct source_state {
-    uint32_t serial; /* it ends when this moves */
+    uint32_t serial; /* the process ends when this changes */
     uint32_t pid;
     uint64_t pid_namespace;
     char name[16];        /* on its command line; it may lack a NUL */
@@ -36,25 +39,25 @@ struct source_state {
     char problem[256];    /* or else says here why it could not start */
 };
 
-#define COLLECTOR_NEWCOMERS 16
+#define WAITING_PID_LIMIT 16
 
 /* See collector.h. */
 struct collector_state {
     uint32_t asked;
     uint32_t answered;
-    uint64_t fed_until; /* in ticks */
-    uint64_t fed_at_ns;
-    uint64_t lost;                           /* records that the kernel had no room for */
-    uint32_t newcomers[COLLECTOR_NEWCOMERS]; /* pids that wait to be followed */
+    uint64_t written_until; /* in ticks */
+    uint64_t written_at_ns;
+    uint64_t lost;                            /* records that the kernel had no room for */
+    uint32_t waiting_pids[WAITING_PID_LIMIT]; /* pids that wait to be followed */
     uint32_t uses_kernel;
-    uint32_t has_failed; /* the problem leaves out more than sched events */
+    uint32_t has_failed; /* `problem` affects more than the sched events */
     char problem[512];
 };
 
 #define SWITCH_LOG_ENTRIES 16
 
 struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cache lines are kept apart
-    /* Slow paths read this line, so nothing that changes often may share it. */
+    /* Slow paths read this cache line, so nothing that changes often may share it. */
     _Alignas(64) union buffer_choice buffer;
     uint32_t on;      /* tracing_on */
     uint32_t version; /* of its settings, which lie in copy version % 2; 0 if there are none */
@@ -62,16 +65,16 @@ struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cach
     uint64_t excluded_cpus[BUFFER_MAX_CPUS / 64]; /* the complement of tracing_cpumask */
 
     _Alignas(64) uint64_t counter_clock;
-    uint64_t dropped; /* records whose process did not have the trace buffer */
+    uint64_t dropped; /* records that were lost before they reached any ring */
 
     _Alignas(64) uint64_t max_latency_ns;
     uint64_t switched_on;                   /* a bit for each trigger whose target event is on */
-    uint64_t trigger_states[TRIGGER_LIMIT]; /* its id << 32 | what is left of its count */
+    uint64_t trigger_states[TRIGGER_LIMIT]; /* each one's id << 32 | what is left of its count */
 
     uint32_t max_latencies_noted;
     struct max_latency max_latency[MAX_LATENCY_NOTES];
 
-    /* The collector comes late, and learns from these how things stood at a record's time. */
+    /* The collector writes its records late. These tell it how `buffer` and `on` stood at a record's time. */
     uint64_t swapped_at;
     uint32_t switches;
     uint64_t switch_log[SWITCH_LOG_ENTRIES]; /* the time << 1 | the new tracing_on */
@@ -83,11 +86,11 @@ struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cach
     struct source_state sources[SOURCE_KINDS];
     struct collector_state collector;
     uint32_t tracer_samples; /* how many the current tracer's collector has numbered */
-    uint32_t hwlat_is_blind; /* it cannot tell interrupts from hardware */
+    uint32_t hwlat_is_blind; /* hwlat cannot tell interrupts from hardware */
     /* The tracer that the snapshot was taken under, if it has changed since the buffer swap noted below. */
     struct tracer_traits snapshot_tracer;
     bool has_snapshot_tracer;
-    uint16_t snapshot_swap_buffers;
+    uint16_t snapshot_tracer_swap;
     uint32_t errors;
     char error_log[ERROR_LOG_ENTRIES][ERROR_LOG_ENTRY_BYTES];
 };
@@ -122,10 +125,13 @@ static inline void instance_switch_events(struct instance_head *head, uint64_t s
         __atomic_fetch_and(&head->switched_on, ~slots, __ATOMIC_RELAXED);
 }
 
-/* Call after a change of `on`, `buffer` or the CPUs: it tells the fast paths. Safe in a signal handler. */
+/*
+ * Call this after a change of `on`, `buffer` or `excluded_cpus`. The fast paths read none of those, so it
+ * opens or closes each ring's cursor to match. It is safe in a signal handler.
+ */
 void instance_update_cursors(const struct instance_head *head, const struct buffer_set *buffers);
 
-/* Sets tracing_on. Likewise safe. */
+/* Sets tracing_on. It is safe in a signal handler. */
 void instance_switch(struct instance_head *head, const struct buffer_set *buffers, bool on, uint64_t now);
-/* For a time that is at most a few switches ago. */
+/* Whether tracing_on was set at `time`, which must be at most SWITCH_LOG_ENTRIES switches ago. */
 bool instance_was_on(const struct instance_head *head, uint64_t time);

@@ -1,13 +1,13 @@
 /*
  * A live trail is one sparse file in shared memory:
  *
- *   header | thread slots | each instance's settings | event counters | catalog | extents
+ *   header | shadow stacks | each instance's settings | event counters | catalog | extents
  *
  * Extents hold trace buffers and function profiles. They are added at the end, and their place is never used
  * again.
  *
- * Whoever maps it takes private copies of sizes and counts and checks them first, so a scribbled trail can
- * spoil a trace but cannot steer a program or a reader.
+ * Any process that maps the file might scribble on it by mistake. So each takes private copies of sizes and
+ * counts, and checks them first. Damage can then spoil a trace, but cannot crash a program or a reader.
  */
 #pragma once
 
@@ -44,14 +44,14 @@ enum loss_counter {
     LOSS_CONFINED_LOAD,   /* times that a process loaded libraries after it had restricted its system calls */
     LOSS_NOT_FOLLOWED,    /* programs that were started in a way that keeps them from joining */
     LOSS_NOT_LOCKED,      /* bytes that the option prefault could not lock */
-    LOSS_NOT_GROWN,       /* bytes of rings and slots that shared memory had no room for */
-    LOSS_RESUMED,      /* calls resumed after a switch that was missed, of which a setting needed the whole */
-    LOSS_NAMESPACES,   /* calls of dlmopen */
-    LOSS_OVERSIZED,    /* events whose dynamic arrays did not fit a record */
-    LOSS_NOT_PROFILED, /* calls of functions that the function profile has no room for */
-    LOSS_NO_SNAPSHOT,  /* calls of tracing_snapshot() that found no spare trace buffer */
-    LOSS_INFERRED,     /* calls whose return address had to stay, so that their ends are inferred */
-    LOSS_UNHEARD,      /* switches of stacks by the program's own code, which only the stack pointer showed */
+    LOSS_NOT_GROWN,       /* bytes of rings and shadow stacks that shared memory had no room for */
+    LOSS_RESUMED,         /* calls that a threshold or a graph filter lost to a missed switch of stacks */
+    LOSS_NAMESPACES,      /* calls of dlmopen */
+    LOSS_OVERSIZED,       /* events whose dynamic arrays did not fit a record */
+    LOSS_NOT_PROFILED,    /* calls of functions that the function profile has no room for */
+    LOSS_NO_SNAPSHOT,     /* calls of tracing_snapshot() that found no spare trace buffer */
+    LOSS_INFERRED,        /* calls whose return address had to stay, so that their ends are inferred */
+    LOSS_UNSEEN_SWITCH,   /* switches of stacks that no wrapper saw, and only the stack pointer showed */
     LOSS_COUNTER_COUNT,
 };
 
@@ -66,7 +66,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint64_t refused_magic; /* of a runtime that could not join, having another layout; else 0 */
 
     uint32_t owner_pid; /* the command that made it for one run, or 0 for a trail whose settings can change */
-    uint32_t lossless;  /* writers wait for the recorder while its heartbeat moves */
+    uint32_t lossless;  /* writers wait for the recorder, as long as `heartbeat` changes */
     uint64_t pid_namespace; /* the inode of the one that pids here belong to */
 
     /* Changed under the trail's lock. */
@@ -80,15 +80,16 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     _Alignas(64) uint64_t heartbeat;
     uint64_t closing_until; /* see live_note_closing() */
     uint64_t catalog_bytes;
+    /* These four, like `buffers_named`, hand out trail-wide ids. */
     uint32_t threads_named;
     uint32_t functions_named;
     uint32_t images_named;
     uint32_t stacks_named;
-    uint32_t answers; /* counts the times that a member has applied settings; writers wait on it */
+    uint32_t answers; /* counts the times that a process has applied settings; live_announce() waits on it */
     uint64_t loss_counters[LOSS_COUNTER_ROOM];
     struct untraced_list untraced;
     struct padding_log paddings;
-    uint32_t shadow_stack_owners[SHADOW_STACK_COUNT]; /* a pid; 0 for a free slot */
+    uint32_t shadow_stack_owners[SHADOW_STACK_COUNT]; /* a pid; 0 for a free shadow stack */
 
     struct instance_head instances[INSTANCE_LIMIT];
     struct steady_log clock;
@@ -114,9 +115,9 @@ typedef uint64_t counter_row[EVENT_ID_LIMIT];
 #define TRAIL_EXTENTS_OFFSET (TRAIL_CATALOG_OFFSET + CATALOG_MAX_BYTES)
 #define TRAIL_MAX_BYTES (4 * MB * MB)
 
-_Static_assert(sizeof(struct trail_header) <= TRAIL_SHADOW_STACKS_OFFSET, "the header fits before the slots");
+_Static_assert(sizeof(struct trail_header) <= TRAIL_SHADOW_STACKS_OFFSET, "the header fits");
 _Static_assert(TRAIL_CATALOG_OFFSET % LARGEST_PAGE_BYTES == 0 &&
                    TRAIL_EXTENTS_OFFSET % LARGEST_PAGE_BYTES == 0,
                "the parts that are mapped separately start on a page");
 _Static_assert(sizeof(struct settings) <= TRAIL_SETTINGS_BYTES, "settings fit");
-_Static_assert(LOSS_COUNTER_COUNT <= LOSS_COUNTER_ROOM, "tallies fit");
+_Static_assert(LOSS_COUNTER_COUNT <= LOSS_COUNTER_ROOM, "the loss counters fit");

@@ -1,7 +1,8 @@
 /*
  * The runtime's mappings count against the limits on address space and on data (ulimit -v and -d), and nobody
  * knows how much of those a program needs. So the kernel is given a *padded* limit: the program's own, plus
- * the runtime's footprint. getrlimit() shows the program its own, and a log leads from the one to the other.
+ * the runtime's footprint. getrlimit() shows the program its own, and a log records which own limit each
+ * padded one stands for.
  *
  * A hard limit that ftrail inherits is never raised. Where that leaves no room to pad, a program is traced
  * only if its limit is some gigabytes, and the footprint a small share of it.
@@ -28,7 +29,7 @@ struct limit {
 struct padding_log {
     uint32_t count; /* of all entries so far; the oldest are overwritten */
     struct padding_entry {
-        uint32_t tag; /* enum memory_limit plus 1, stored last with release; 0 while it is being written */
+        uint32_t tag; /* enum memory_limit plus 1, or 0 while add_entry() writes; look_up() acquires it */
         struct limit padded;
         struct limit own;
     } entries[PADDING_LOG_LENGTH];
@@ -64,5 +65,7 @@ bool limits_allow_stack(void);
 /* Pads this process's soft limits, as far as the hard ones allow. */
 void limits_pad(struct limit_padding padding, struct footprint footprint);
 bool limits_are_padded(struct limit_padding padding);
-/* Gives a process, or with 0 this one, this program's own limits. A hard limit cannot be padded again. */
+/*
+ * Takes the padding off the limits of process `pid`, or of the caller if that is 0. Hard limits stay lowered.
+ */
 void limits_unpad(struct limit_padding padding, int pid);

@@ -19,8 +19,8 @@
 #include <sys/statvfs.h>
 
 #define SMALLEST_DEFAULT_KB 8
-/* No trail's name starts with a dot. */
-#define DRAFT_PREFIX ".draft~"
+/* A trail has such a name while it is being made. No valid name starts with a dot. */
+#define UNFINISHED_PREFIX ".draft~"
 
 /* A recorder holds this lock for its life. It lies beyond the claims of change.c. */
 static struct flock recorder_lock(void)
@@ -114,8 +114,10 @@ uint64_t live_default_kb(const struct live_trail *live, enum trail_use use, uint
 
 const char *live_chosen_name(const char *given)
 {
+    if (given)
+        return given;
     const char *inherited = getenv(TRAIL_NAME_VARIABLE);
-    return given ? given : inherited && *inherited ? inherited : "default";
+    return inherited && *inherited ? inherited : "default";
 }
 
 static int map(struct live_trail *live)
@@ -142,7 +144,10 @@ static int lay_out(struct live_trail *live, enum trail_use use, bool all_at_once
     header->owner_pid = use == TRAIL_CHANGEABLE ? 0 : (uint32_t)getpid();
     header->pid_namespace = trail_pid_namespace();
     live->is_recorder = use != TRAIL_CHANGEABLE;
-    /* A recorder soon measures the rate better. Any other trail may lie idle until after a suspend. */
+    /*
+     * A recorder soon measures the clock's rate better, so a rough one will do. Any other trail may lie idle
+     * until after a suspend, which cannot be taken out of the ticks without a good rate.
+     */
     steady_rate(&live->clock, live->is_recorder ? CALIBRATION_NS / 32 : CALIBRATION_NS);
     struct flock lock = recorder_lock();
     if (live->is_recorder && fcntl(live->fd, F_OFD_SETLK, &lock) < 0)
@@ -162,7 +167,7 @@ static int fill(struct live_trail *live, const struct settings *settings, enum t
     int result = lay_out(live, use, all_at_once, error);
     if (result < 0)
         return result;
-    struct live_instance *top = live_instance_draft(live, TOP_INSTANCE, settings);
+    struct live_instance *top = live_instance_create(live, TOP_INSTANCE, settings);
     top->settings.buffer_kb = kb;
     result = live_instance_establish(top, all_at_once, error);
     live_instance_close(top);
@@ -178,13 +183,13 @@ int live_create(struct live_trail *live, const char *name, const struct settings
         return directory;
     snprintf(live->name, sizeof live->name, "%s", name);
     /* A pid would not be unique where several pid namespaces share the directory. */
-    AUTO_FREE char *draft = string_format("%s/" DRAFT_PREFIX "XXXXXX", live->directory);
-    live->fd = mkostemp(draft, O_CLOEXEC);
+    AUTO_FREE char *unfinished = string_format("%s/" UNFINISHED_PREFIX "XXXXXX", live->directory);
+    live->fd = mkostemp(unfinished, O_CLOEXEC);
     int result = live->fd < 0 ? 0 : fill(live, settings, use, error);
-    if (result == 0 && (live->fd < 0 || linkat(AT_FDCWD, draft, directory, name, 0) < 0))
+    if (result == 0 && (live->fd < 0 || linkat(AT_FDCWD, unfinished, directory, name, 0) < 0))
         result = FAIL(error, errno, "cannot create %s/%s: %s", live->directory, name, strerror(errno));
     if (live->fd >= 0)
-        unlink(draft);
+        unlink(unfinished);
     if (result < 0)
         live_close(live);
     return result;
@@ -200,7 +205,9 @@ int live_open(struct live_trail *live, const char *name, struct error *error)
     live->fd = openat(directory, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK);
     struct stat status;
     bool is_others = live->fd >= 0 && (fstat(live->fd, &status) < 0 || status.st_uid != geteuid());
-    int result = live->fd < 0 ? -errno : is_others ? -EPERM : map(live);
+    int result = live->fd < 0 ? -errno : -EPERM;
+    if (live->fd >= 0 && !is_others)
+        result = map(live);
     if (result == 0) {
         live->is_foreign = LOAD(live->trail.header->pid_namespace) != trail_pid_namespace();
         return 0;
@@ -257,7 +264,7 @@ bool live_is_orphaned(const struct live_trail *live)
 /* The kernel grants a write lease only while there is no other open file, and a mapping keeps one open. */
 static bool is_unused(int fd)
 {
-    /* Whoever opens the file meanwhile would otherwise end this process with SIGIO. */
+    /* If another process opens the file during the lease, the default signal, SIGIO, would end this one. */
     if (fcntl(fd, F_SETSIG, SIGURG) < 0 || fcntl(fd, F_SETLEASE, F_WRLCK) < 0)
         return false;
     fcntl(fd, F_SETLEASE, F_UNLCK);
@@ -350,20 +357,20 @@ int live_lock_directory(void)
     return -EBUSY;
 }
 
-static int is_draft(const struct dirent *entry)
+static int is_unfinished(const struct dirent *entry)
 {
-    return strncmp(entry->d_name, DRAFT_PREFIX, strlen(DRAFT_PREFIX)) == 0;
+    return strncmp(entry->d_name, UNFINISHED_PREFIX, strlen(UNFINISHED_PREFIX)) == 0;
 }
 
-void live_remove_dead_drafts(int directory)
+void live_remove_unfinished(int directory)
 {
     struct dirent **entries;
-    int count = scandirat(directory, ".", &entries, is_draft, NULL);
+    int count = scandirat(directory, ".", &entries, is_unfinished, NULL);
     for (int i = 0; i < count; i++) {
         const char *name = entries[i]->d_name;
         AUTO_CLOSE int fd = openat(directory, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC | O_NONBLOCK);
         struct stat status;
-        /* One that is empty may be in the middle of its maker's open(). */
+        /* An empty file may look unused because the open() that creates it has not finished. */
         if (fd >= 0 && fstat(fd, &status) == 0 && status.st_uid == geteuid() && status.st_size &&
             is_unused(fd))
             unlinkat(directory, name, 0);

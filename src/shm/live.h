@@ -22,7 +22,7 @@ struct live_trail {
     int fd;
     bool is_recorder; /* this process has made it for one run, and holds the recorder's lock */
     bool is_foreign;  /* this process is in another pid namespace than the trail's pids */
-    bool is_mount;    /* it is the one that notes closes (change.h) */
+    bool is_mount;    /* this process is the mount, which calls live_note_closing() */
     char directory[PATH_MAX];
     char name[TRAIL_NAME_MAX + 1];
 };
@@ -40,11 +40,13 @@ uint64_t live_default_kb(const struct live_trail *live, enum trail_use use, uint
 /* `given`, else $FTRAIL_NAME, else "default". */
 const char *live_chosen_name(const char *given);
 
-/* -EEXIST if the name is taken. Nobody sees the trail before it is whole. */
+/* -EEXIST if the name is taken. The trail gets its name only when it is complete. */
 int live_create(struct live_trail *live, const char *name, const struct settings *settings,
                 enum trail_use use, struct error *error);
 int live_open(struct live_trail *live, const char *name, struct error *error);
-/* The same trail again, with locks and claims of its own, also if its name has gone. */
+/*
+ * Opens the same trail again, with locks and claims of its own. It works even if the trail has been removed.
+ */
 int live_reopen(struct live_trail *again, const struct live_trail *live, struct error *error);
 void live_close(struct live_trail *live);
 
@@ -67,7 +69,7 @@ bool live_owner_is_alive(const struct live_trail *live, uint32_t owner);
 /* Fails if a runtime of another layout has tried to join. */
 int live_check_refusals(const struct live_trail *live, struct error *error);
 
-/* These word two failures. `failure` is a negative errno. */
+/* These fill `error` for two common failures, and return a negative errno. `failure` is one too. */
 int live_fail_for_damage(const struct live_trail *live, struct error *error);
 int live_fail_for_room(const struct live_trail *live, int failure, uint64_t bytes, struct error *error);
 
@@ -78,5 +80,5 @@ int live_list(void (*visit)(void *context, const char *name, uint64_t bytes), vo
 
 /* Returns the directory of live trails, with a flock() that lasts until it is closed. It does not wait. */
 int live_lock_directory(void);
-/* Removes what commands left there that were killed while they made a trail. No record is in those. */
-void live_remove_dead_drafts(int directory);
+/* Removes the files of commands that were killed while they made a trail. Those files hold no records. */
+void live_remove_unfinished(int directory);

@@ -13,7 +13,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-/* A writer that has passed the gate is done in nanoseconds, unless it is preempted, which restarts it. */
+/* A writer that has found its ring open commits within nanoseconds, or is preempted and so starts again. */
 #define WRITERS_SETTLE_NS (200 * NS_PER_US)
 /* Added to the id of a set whose spare trace buffer has no memory, so that nobody takes a snapshot. */
 #define SET_IS_DORMANT 0x8000
@@ -34,7 +34,7 @@ void live_free_extent(struct live_trail *live, uint64_t offset, uint64_t size)
     fallocate(live->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size);
 }
 
-/* A process that has not caught up still reads its CPU's cursor, so those keep their memory. */
+/* A process that has not applied the change yet still reads the CPUs' cursors, so those keep their memory. */
 static void free_place(struct live_trail *live, struct buffer_place place)
 {
     uint64_t kept = round_up(place.shape.cpus * sizeof(struct stream_cursor), page_bytes());
@@ -57,7 +57,7 @@ static bool has_room(const struct live_trail *live, uint64_t bytes)
            (uint64_t)status.f_bavail * status.f_frsize >= bytes;
 }
 
-/* live_instance_settle() frees those of them that the settings do not have. */
+/* Notes trace buffers that a change involves. live_instance_settle() frees those that the settings lack. */
 static void note_unsettled(struct instance_head *head, const struct buffer_set *buffers, bool are_new)
 {
     for (uint32_t i = 0; i < buffers->count; i++)
@@ -84,9 +84,7 @@ static int add_buffers(struct live_instance *instance, struct buffer_place place
         place.offset = (uint64_t)offset;
         place.serial = FETCH_ADD(live->trail.header->buffers_named, 1) + 1;
         struct trace_buffer *buffer = &buffers->items[buffers->count];
-        result = offset < 0                                                ? (int)offset
-                 : buffer_map(buffer, &live->trail, live->fd, place, true) ? 0
-                                                                           : -ENOMEM;
+        result = offset < 0 ? (int)offset : buffer_map(buffer, &live->trail, live->fd, place, true);
         buffers->count += result == 0;
         note_unsettled(instance->head, buffers, true);
         result = result < 0 ? result : growth_begin_buffer(buffer, live->fd, all_at_once);
@@ -146,8 +144,10 @@ int live_instance_establish(struct live_instance *instance, bool all_at_once, st
     return 0;
 }
 
-/* Stops snapshots, and with `closes`, all writing. Returns the index of the trace buffer that was taking
- * records. */
+/*
+ * Stops buffer swaps, and with `closes`, all writing. Returns the index of the trace buffer that was taking
+ * records.
+ */
 static uint32_t hold_still(struct live_instance *instance, bool closes)
 {
     union buffer_choice old;
@@ -204,7 +204,9 @@ static int replace_buffers(struct live_instance *instance, bool has_new_clock, s
     return 0;
 }
 
-/* It keeps its place, so that allocating and freeing it again and again costs the processes nothing. */
+/*
+ * The spare trace buffer keeps its place in the file, so processes need not map it again when it is refilled.
+ */
 static const struct trace_buffer *empty_spare_buffer(struct live_instance *instance)
 {
     const struct trace_buffer *spare =
@@ -264,7 +266,7 @@ void live_instance_settle(struct live_instance *instance)
             free_place(instance->live, *place);
         place->serial = 0;
     }
-    /* No snapshot can move the word while its set is another. */
+    /* No process can swap buffers while `choice.set` differs from its own id, so a plain store is safe. */
     union buffer_choice choice = instance_choice(head);
     uint16_t set = buffers->id | (instance->settings.spare_buffers ? 0 : SET_IS_DORMANT);
     if (choice.set != set) {

@@ -7,8 +7,8 @@
 
 #define POINT_SAMPLES 16
 
-struct live_instance *live_instance_draft(struct live_trail *live, unsigned index,
-                                          const struct settings *settings)
+struct live_instance *live_instance_create(struct live_trail *live, unsigned index,
+                                           const struct settings *settings)
 {
     struct live_instance *instance = allocate_zeroed(1, sizeof *instance);
     instance->live = live;
@@ -19,7 +19,7 @@ struct live_instance *live_instance_draft(struct live_trail *live, unsigned inde
     return instance;
 }
 
-static bool map_buffers(struct live_instance *instance)
+static int map_buffers(struct live_instance *instance)
 {
     const struct settings *settings = &instance->settings;
     struct buffer_set *buffers = &instance->buffers;
@@ -27,11 +27,12 @@ static bool map_buffers(struct live_instance *instance)
          buffers->count++) {
         struct buffer_place place = settings->buffers[buffers->count];
         place.shape = settings->buffer.shape;
-        if (!buffer_map(&buffers->items[buffers->count], &instance->live->trail, instance->live->fd, place,
-                        true))
-            return false;
+        int result = buffer_map(&buffers->items[buffers->count], &instance->live->trail, instance->live->fd,
+                                place, true);
+        if (result < 0)
+            return result;
     }
-    return true;
+    return 0;
 }
 
 bool live_instance_view(struct live_instance *instance, bool snapshot)
@@ -39,12 +40,14 @@ bool live_instance_view(struct live_instance *instance, bool snapshot)
     const struct buffer_set *buffers = &instance->buffers;
     const struct trace_buffer *current = buffer_set_find(buffers, instance_choice(instance->head).serial);
     size_t index = current ? (size_t)(current - buffers->items) : 0;
-    instance->buffer = buffers->items[!snapshot ? index : index ? index - 1 : buffers->count - 1];
+    if (snapshot)
+        index = index ? index - 1 : buffers->count - 1;
+    instance->buffer = buffers->items[index];
     instance->shows_snapshot = snapshot;
     const struct instance_head *head = instance->head;
     bool has_snapshot = buffers->count > 1 && instance->settings.spare_buffers;
     if (snapshot && has_snapshot && head->has_snapshot_tracer &&
-        head->snapshot_swap_buffers == instance_choice(head).swap)
+        head->snapshot_tracer_swap == instance_choice(head).swap)
         instance->settings.tracer = head->snapshot_tracer;
     return !snapshot || has_snapshot;
 }
@@ -52,9 +55,9 @@ bool live_instance_view(struct live_instance *instance, bool snapshot)
 int live_instance_open(struct live_trail *live, unsigned index, struct live_instance **instance,
                        struct error *error)
 {
-    struct live_instance *opened = live_instance_draft(live, index, NULL);
+    struct live_instance *opened = live_instance_create(live, index, NULL);
     opened->version = trail_read_settings(&live->trail, index, &opened->settings);
-    if (map_buffers(opened)) {
+    if (map_buffers(opened) == 0) {
         live_instance_view(opened, false);
         *instance = opened;
         return 0;
@@ -106,6 +109,7 @@ void live_instance_store(struct live_instance *instance)
     convert_times(instance->live, &instance->settings);
     arm_triggers(instance);
     settings_copy(trail_settings(&instance->live->trail, instance->index, version), &instance->settings);
+    /* Pairs with the load in trail_read_settings(). */
     STORE_RELEASE(instance->head->version, instance->version = version);
 }
 
@@ -118,10 +122,10 @@ void live_instance_change_tracer(struct live_instance *instance, struct tracer_t
 {
     struct instance_head *head = instance->head;
     uint16_t swap = instance_choice(head).swap;
-    if (!head->has_snapshot_tracer || head->snapshot_swap_buffers != swap)
+    if (!head->has_snapshot_tracer || head->snapshot_tracer_swap != swap)
         head->snapshot_tracer = old_tracer;
     head->has_snapshot_tracer = true;
-    head->snapshot_swap_buffers = swap;
+    head->snapshot_tracer_swap = swap;
     head->tracer_samples = 0;
     live_instance_view(instance, false);
     live_instance_clear(instance, ALL_CPUS);
@@ -150,7 +154,7 @@ struct clock_point live_clock_point(struct live_trail *live, struct clock_plan p
         uint64_t now = clock_ns(plan.posix_clock);
         return (struct clock_point){now, now};
     }
-    /* The narrowest bracket is the one that nothing interrupted. */
+    /* Of several readings, the quickest is the one that nothing has interrupted. */
     struct clock_point best = {0};
     uint64_t narrowest = UINT64_MAX;
     for (int i = 0; i < POINT_SAMPLES; i++) {

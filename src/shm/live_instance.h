@@ -9,7 +9,7 @@ struct live_instance {
     unsigned index;
     struct instance_head *head;
     struct buffer_set buffers;
-    struct trace_buffer buffer; /* the one of them that is in view: at first, that which takes the records */
+    struct trace_buffer buffer; /* the one that is being read; see live_instance_view() */
     bool shows_snapshot;
     uint32_t version;
     struct settings settings; /* a private copy */
@@ -20,8 +20,10 @@ int live_instance_open(struct live_trail *live, unsigned index, struct live_inst
                        struct error *error);
 void live_instance_close(struct live_instance *instance);
 
-/* Brings into view the trace buffer that takes the records now, or the snapshot and its tracer. False if
- * there is no such trace buffer. */
+/*
+ * Points `instance->buffer` at the trace buffer that takes the records now. With `snapshot`, it takes the
+ * snapshot's buffer and tracer instead, and returns false if there is no snapshot.
+ */
 bool live_instance_view(struct live_instance *instance, bool snapshot);
 
 static inline struct trigger_context live_instance_trigger_context(const struct live_instance *instance)
@@ -30,11 +32,12 @@ static inline struct trigger_context live_instance_trigger_context(const struct 
                                     &instance->buffers};
 }
 
-/* An instance that does not exist yet. live_instance_establish() gives it its trace buffer, and stores its
- * settings.
+/*
+ * Creates the handle of an instance that is not in the trail yet. live_instance_establish() then gives it its
+ * trace buffers, and stores its settings.
  */
-struct live_instance *live_instance_draft(struct live_trail *live, unsigned index,
-                                          const struct settings *settings);
+struct live_instance *live_instance_create(struct live_trail *live, unsigned index,
+                                           const struct settings *settings);
 int live_instance_establish(struct live_instance *instance, bool all_at_once, struct error *error);
 
 /* Makes the private settings the trail's. Processes learn of it from live_announce(). */
@@ -52,16 +55,18 @@ void live_instance_settle(struct live_instance *instance);
 void live_instance_remove(struct live_instance *instance);
 
 void live_instance_switch(struct live_instance *instance, bool on);
-/* Once the last record of the old tracer has been written: clears the trace, and leaves the snapshot. */
+/*
+ * Call this once the old tracer's last record has been written. It clears the trace, but keeps the snapshot.
+ */
 void live_instance_change_tracer(struct live_instance *instance, struct tracer_traits old_tracer);
-/* For the end of a recording: processes that live on stop paying for a trace that nobody will read. */
+/* Stops all writing at the end of a recording, so that surviving processes do not pay for an unread trace. */
 void live_instance_retire(struct live_instance *instance);
 
 /* The instance's clock, in ticks. */
 uint64_t live_instance_now(const struct live_instance *instance);
 /* The same instant in ticks and on the POSIX clock. */
 struct clock_point live_clock_point(struct live_trail *live, struct clock_plan plan);
-/* Hides what one CPU's rings, or with ALL_CPUS all of them, hold so far in the trace buffer in view. */
+/* Hides from readers the records that `instance->buffer` holds so far, for one CPU or for ALL_CPUS. */
 void live_instance_clear(struct live_instance *instance, uint32_t cpu);
 /* Records that writers have dropped, in all. */
 uint64_t live_instance_dropped(const struct live_instance *instance);

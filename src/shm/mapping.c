@@ -114,7 +114,7 @@ void trail_unmap(struct trail *trail)
     *trail = (struct trail){0};
 }
 
-/* Lets one mapped page grow to `size`, or else gives it up. */
+/* Grows a mapping of one page to `size`. On failure it unmaps the page. */
 static uint8_t *stretch(uint8_t *page, size_t size)
 {
     void *moved = mremap(page, page_bytes(), size, MREMAP_MAYMOVE);
@@ -140,7 +140,7 @@ static void *reach_extent(const struct trail *trail, uint64_t offset, size_t siz
         window += step;
     }
     window = stretch(window, size);
-    /* That fails if the file ends before it. */
+    /* Populating the last page fails if the file is too short, where touching it would raise SIGBUS. */
     if (window && pages_populate(window + size - 1, 1) < 0) {
         munmap(window, size);
         return NULL;
@@ -158,17 +158,18 @@ void *trail_map_extent(const struct trail *trail, int fd, uint64_t offset, size_
     return file_reaches(fd, offset + size) ? map_part(fd, offset, size) : NULL;
 }
 
-bool buffer_map(struct trace_buffer *buffer, const struct trail *trail, int fd, struct buffer_place place,
-                bool whole_pool)
+int buffer_map(struct trace_buffer *buffer, const struct trail *trail, int fd, struct buffer_place place,
+               bool whole_pool)
 {
     *buffer = (struct trace_buffer){0};
     if (!place.serial || !buffer_valid(&place.shape))
-        return false;
+        return -EPROTO;
     uint32_t streams = whole_pool ? buffer_streams(&place.shape) : buffer_ready_streams(&place.shape);
     uint8_t *bytes = trail_map_extent(trail, fd, place.offset, buffer_bytes(&place.shape, streams));
-    if (bytes)
-        *buffer = (struct trace_buffer){place, bytes, streams};
-    return bytes != NULL;
+    if (!bytes)
+        return -ENOMEM;
+    *buffer = (struct trace_buffer){place, bytes, streams};
+    return 0;
 }
 
 void buffer_unmap(struct trace_buffer *buffer)
@@ -182,7 +183,7 @@ uint32_t trail_read_settings(const struct trail *trail, uint32_t instance, struc
 {
     const uint32_t *shared_version = &trail->header->instances[instance].version;
     for (;;) {
-        /* Pairs with the writer's store. The next writer fills the other copy. */
+        /* Pairs with the store in live_instance_store(). The next change fills the other copy. */
         uint32_t version = LOAD_ACQUIRE(*shared_version);
         if (version)
             settings_copy(settings, trail_settings(trail, instance, version));
@@ -222,7 +223,10 @@ void *trail_catalog_reserve(struct trail *trail, size_t size)
         if (start % CATALOG_ALIGN || !range_fits(start, size, CATALOG_MAX_BYTES) ||
             !reach_catalog(trail, start + size) || pages_populate(trail->catalog + start, size) < 0)
             break;
-        /* Storing the size is the claim, and anyone may then move the end: a killed writer blocks nobody. */
+        /*
+         * The writer that stores the size owns the entry. Any writer may then advance `catalog_bytes`, so one
+         * that is killed in between blocks nobody.
+         */
         struct catalog_entry *entry = (struct catalog_entry *)(trail->catalog + start);
         bool claimed = COMPARE_EXCHANGE(entry->size, 0, (uint32_t)size);
         COMPARE_EXCHANGE(trail->header->catalog_bytes, start, start + LOAD(entry->size));
@@ -250,7 +254,7 @@ int trail_publish_event(struct trail *trail, const struct catalog_event *format,
             return id;
         if (found != key)
             continue;
-        /* Whoever claimed the id may have been killed since. A second copy of the format does no harm. */
+        /* The process that claimed the id may have been killed. A second copy of the format does no harm. */
         struct catalog_event *entry = trail_catalog_reserve(trail, size);
         if (!entry)
             return -ENOMEM;

@@ -32,9 +32,12 @@ struct trail_header *trail_map_front(int fd);
 /* NULL if it is not within the trail. With -1 for `fd`, it is reached from what is mapped already. */
 void *trail_map_extent(const struct trail *trail, int fd, uint64_t offset, size_t size);
 
-/* Without `whole_pool`, only the streams that have memory from the start are mapped. */
-bool buffer_map(struct trace_buffer *buffer, const struct trail *trail, int fd, struct buffer_place place,
-                bool whole_pool);
+/*
+ * Without `whole_pool`, only the rings that have memory from the start are mapped. -EPROTO if `place` is
+ * invalid.
+ */
+int buffer_map(struct trace_buffer *buffer, const struct trail *trail, int fd, struct buffer_place place,
+               bool whole_pool);
 void buffer_unmap(struct trace_buffer *buffer);
 
 static inline struct settings *trail_settings(const struct trail *trail, uint32_t instance, uint32_t version)
@@ -43,7 +46,7 @@ static inline struct settings *trail_settings(const struct trail *trail, uint32_
                                (2 * instance + version % 2) * TRAIL_SETTINGS_BYTES);
 }
 
-/* Takes a whole copy, also while a writer is at work. Returns its version; with 0, nothing was copied. */
+/* Takes a consistent copy, even during a change. Returns its version, or 0 if there is nothing to copy. */
 uint32_t trail_read_settings(const struct trail *trail, uint32_t instance, struct settings *settings);
 
 static inline counter_row *trail_counters(const struct trail *trail)
@@ -56,10 +59,14 @@ struct cursor trail_catalog(struct trail *trail);
 /* Zeroed room for an entry's payload, or NULL (counted) if the catalog or shared memory is full. */
 void *trail_catalog_reserve(struct trail *trail, size_t size);
 void trail_catalog_publish(void *payload, enum catalog_type type);
-/* Adds an event's format, unless someone has. Returns its id; -ENOSPC if all are taken, or -ENOMEM. */
+/*
+ * Adds an event's format, unless it is there already. Returns its id; -ENOSPC if all are taken, or -ENOMEM.
+ */
 int trail_publish_event(struct trail *trail, const struct catalog_event *format, size_t size);
 
 /* For a file that trail_map() has refused: the layout of the ftrail that made it; 0 if it is only damaged. */
 unsigned trail_other_layout(int fd);
-/* A runtime has no voice of its own, so it leaves word for the tools of that layout. */
+/*
+ * The runtime never prints, so it stores its own magic in `refused_magic`, for that trail's tools to report.
+ */
 void trail_note_refusal(int fd);

@@ -1,6 +1,6 @@
 /*
- * The worst delay that a latency tracer has seen. Whoever meets a new one notes it here, and moves the
- * writers to the other trace buffer, so that its records stay.
+ * The worst delay that a latency tracer has seen. The thread that meets a new maximum notes it here, and
+ * swaps the trace buffers, so that the delay's records are kept.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 
 /* Saved trails keep it as it is. */
 struct max_latency {
-    uint32_t number; /* from 1; stored last */
+    uint32_t number; /* from 1; 0 while it is written, so max_latency_read() loads it before and after */
     uint32_t tid;
     uint64_t start; /* both in ticks */
     uint64_t end;
@@ -33,7 +33,7 @@ struct trigger_context;
 
 /* Raises tracing_max_latency to `ns`, and returns whether it was lower. */
 bool max_latency_raise(struct instance_head *head, uint64_t ns);
-/* Whether it passes tracing_thresh, or with none, tracing_max_latency. It raises the latter. */
+/* Whether `ns` reaches tracing_thresh or, if that is 0, exceeds tracing_max_latency. It raises the latter. */
 bool max_latency_is_new(const struct trigger_context *context, uint64_t ns);
 /* Fills in how `note->tid` is scheduled. A system call; false if the thread is gone. */
 bool max_latency_describe_thread(struct max_latency *note);

@@ -21,7 +21,7 @@ bool registered_process_is_alive(const struct registered_process *registered)
         return false;
     if (!owner || !thread || (owner & OWNER_IS_FOREIGN))
         return owner && owner_is_alive(owner);
-    /* A thread that steps aside withdraws its id first. */
+    /* A control thread that ends while its process goes on clears `thread` first. */
     return SYSTEM_CALL(SYS_tgkill, owner, thread, 0) != -ESRCH || LOAD(registered->thread) != thread;
 }
 

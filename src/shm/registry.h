@@ -1,4 +1,4 @@
-/* The processes that follow a trail's changes. A writer waits until each has applied its change. */
+/* The processes that follow a trail's changes. A tool that makes a change waits until each has applied it. */
 #pragma once
 
 #include "base/base.h"
@@ -8,10 +8,10 @@
 enum process_state {
     PROCESS_FOLLOWS,
     PROCESS_FROZEN,   /* it has no control thread, and keeps the settings that it had */
-    PROCESS_HAS_LEFT, /* but for a few jumps, switched off, that only a stop can remove */
+    PROCESS_HAS_LEFT, /* it has detached, but has switched-off jumps that only a stop can remove */
 };
 
-/* A process's answer to a change. With any but the first, it tries again at the next change. */
+/* A process's answer to a change. With any but APPLY_DONE, it tries again at the next change. */
 enum apply_status {
     APPLY_DONE,
     APPLY_NO_RINGS,
@@ -20,17 +20,17 @@ enum apply_status {
 };
 
 struct registered_process {
-    uint32_t owner;   /* as for a slot; 0 if it is free */
+    uint32_t owner;   /* its pid, perhaps with OWNER_IS_FOREIGN; 0 if the entry is free */
     uint32_t thread;  /* its control thread, which ends at an exec too; 0 while there is none */
     uint32_t applied; /* the generation that it has answered */
     uint8_t state;
     uint8_t must_leave;
     uint8_t status;  /* enum apply_status; published by the store to `applied` */
-    uint8_t is_late; /* a writer has given up on it; nobody waits for it again until it has answered */
+    uint8_t is_late; /* it has missed a timeout, so tools wait less for it until it answers */
     uint32_t is_attached;
 };
 
-/* Whether a pid that the trail holds still runs. One from another pid namespace is taken to. */
+/* Whether a pid that the trail holds still runs. One from another pid namespace is assumed to run. */
 bool owner_is_alive(uint32_t owner);
 bool registered_process_is_alive(const struct registered_process *registered);
 

@@ -11,12 +11,12 @@
 #define SENT_SIGNAL_PATH_BYTES 464
 
 struct sent_signal {
-    uint64_t number; /* from 1; it is 0 during a change, and stored last with release */
+    uint64_t number; /* from 1; the writer stores 0 first, and the number last with release */
     uint32_t pid;
     uint32_t tid;
     uint32_t signal;                   /* 0 says that the thread has jumped out of its handler of SIGABRT */
     uint16_t is_abort;                 /* the call never returns */
-    uint16_t is_from_handler;          /* by a tail call, so that `caller` says nothing */
+    uint16_t is_from_handler;          /* a handler made it as a tail call, so `caller` is of no use */
     uint64_t caller;                   /* the return address */
     uint64_t bias;                     /* of the caller's module */
     uint64_t inode;                    /* of its file, if that is the program */

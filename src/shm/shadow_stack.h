@@ -1,6 +1,6 @@
 /*
- * A thread's call stack, kept in the trail so that it can be read after the thread is dead. It is only
- * advice: no jump, return or address in the traced program ever comes from here.
+ * A thread's call stack, kept in the trail so that it can be read after the thread is dead. It serves only to
+ * write the right records: no jump, return or address in the traced program ever comes from here.
  */
 #pragma once
 
@@ -16,7 +16,7 @@
 /* Added to the pid of an owner that lives in another pid namespace, where that pid means nothing to us. */
 #define OWNER_IS_FOREIGN (1U << 31)
 
-/* The owner of a slot that has no memory yet. */
+/* The owner of a shadow stack that has no memory yet. */
 #define OWNER_NOT_READY OWNER_IS_FOREIGN
 
 enum frame_flag {
@@ -25,7 +25,7 @@ enum frame_flag {
     FRAME_REPLACED = 4,    /* a tail call took over the frame of its caller */
     FRAME_INHERITED = 8,   /* the parent of this fork entered it */
     FRAME_SILENT = 16,     /* it is there only to be timed */
-    FRAME_TIMED = 32,      /* triggers wait for its end; their slots are the flags' high byte */
+    FRAME_TIMED = 32,      /* triggers wait for its end; the flags' high byte has a bit for each */
     FRAME_HANDLER = 64,    /* the kernel called it, for a signal */
     FRAME_PROBED = 128,    /* a probe waits for its return */
 };
@@ -56,7 +56,7 @@ struct shadow_stack_head {
     char name[THREAD_NAME_BYTES];
     uint32_t exiting; /* its process called exit() or _exit() */
     uint32_t unused[3];
-    struct frame ground; /* all zeros: what the hooks find below the first frame */
+    struct frame sentinel; /* all zeros: what the hooks find below the first frame */
 };
 
 struct shadow_stack {
@@ -64,7 +64,7 @@ struct shadow_stack {
     struct frame frames[SHADOW_STACK_FRAMES];
 };
 
-_Static_assert(sizeof(struct shadow_stack) == SHADOW_STACK_BYTES, "slot layout");
+_Static_assert(sizeof(struct shadow_stack) == SHADOW_STACK_BYTES, "shadow stack layout");
 _Static_assert(SHADOW_STACK_FRAMES < SPAN_INHERITED, "a span holds the depth of any stored frame");
 
 #endif

@@ -1,8 +1,9 @@
 /*
- * A snapshot moves the writers to an instance's next trace buffer, so the old one keeps still. In a live
- * trail two trace buffers change places, as in the kernel. A recording has more, which its recorder empties
- * in turn. There the move is put off until the recorder comes or a writer would overwrite something, so that
- * a burst of snapshots takes one trace buffer.
+ * A snapshot is taken by a buffer swap, which sends the writers to an instance's next trace buffer, so that
+ * the old one holds still. In a live trail two trace buffers change places, as in the kernel. A recording has
+ * more, which its recorder saves in rotation. There a thread only leaves a note, and the swap is put off
+ * until the recorder next looks or a writer would overwrite a record. A burst of snapshots then uses one
+ * trace buffer.
  */
 #pragma once
 
@@ -25,15 +26,15 @@ struct snapshot_note {
     uint32_t tid;
     uint16_t event; /* or 0 */
     uint16_t cpu;
-    uint16_t swap; /* the last that holds records of it */
+    uint16_t swap; /* the number of the buffer swap that was current at the time */
     char name[THREAD_NAME_BYTES];
 };
 
-/* For the recorder. */
+/* What the traced threads and the recorder tell each other about snapshots. */
 struct snapshot_log {
     uint32_t counts[SNAPSHOT_KINDS];
-    uint32_t wanted_swaps[SNAPSHOT_KINDS]; /* the last in which one was asked for, plus 1 */
+    uint32_t wanted_swaps[SNAPSHOT_KINDS]; /* the `swap` of the newest note, plus 1 */
     uint16_t swaps_saved;
-    uint64_t swap_times[SNAPSHOT_NOTES]; /* when each began */
+    uint64_t swap_times[SNAPSHOT_NOTES]; /* when each swap was made, indexed by its number */
     struct snapshot_note notes[SNAPSHOT_KINDS][SNAPSHOT_NOTES];
 };

@@ -1,6 +1,7 @@
 /*
- * The programs that ran untraced, and why. The list is in the trail's header, because whoever adds to it may
- * be unable to map or lock anything: a vfork child, or a process at its limit. The tools turn it into notes.
+ * The programs that ran untraced, and why. The list is in the trail's header, because the process that adds
+ * to it may be unable to map or lock anything, being a vfork child or at its limit on memory. The tools turn
+ * it into notes.
  */
 #pragma once
 

@@ -56,7 +56,7 @@ struct model_stack {
     int thread;
     uint32_t id;
     uint32_t resumes;
-    bool was_heard;
+    bool was_intercepted;
 };
 
 struct model_thread {
@@ -147,7 +147,8 @@ static bool begin_record(struct model *model, int writer, uint32_t depth, bool i
                                     .depth = model->thresh ? 0 : depth,
                                     .run = thread->runs++,
                                     .cpu = model->cpu};
-        union stack_name name = {.id = stack->id, .resumes = stack->resumes, .was_heard = stack->was_heard};
+        union stack_name name = {
+            .id = stack->id, .resumes = stack->resumes, .was_intercepted = stack->was_intercepted};
         if (!model->is_losing) {
             add_run(model->builder, model->lost[model->cpu], sync);
             model->lost[model->cpu] = 0;
@@ -171,7 +172,7 @@ static void notice_switch(struct model *model, int writer, bool is_heard)
     if (thread->stack >= THREADS && !stack->depth)
         *stack = (struct model_stack){.thread = writer, .id = ++model->stacks_named};
     stack->resumes++;
-    stack->was_heard = is_heard;
+    stack->was_intercepted = is_heard;
     model->writer = NOBODY;
     if ((had_calls || stack->depth) && !model->thresh && begin_record(model, writer, stack->depth, false))
         add_wide(model->builder, model->now, WIDE_NOTHING, "a", 0);

@@ -110,8 +110,8 @@ int pipe_open(const struct control *control, struct place place, struct pipe **o
     int result = live_reopen(&pipe->live, control->live, error);
     if (result == 0 && pipe->output->fd < 0)
         result = FAIL(error, ENOMEM, "cannot make a file in memory");
-    if (result == 0 && !(live_claim(&pipe->live, pipe->index, CLAIM_PIPE, pipe->cpu) &&
-                         live_claim(&pipe->live, pipe->index, CLAIM_OPEN, ALL_CPUS)))
+    if (result == 0 && (live_claim(&pipe->live, pipe->index, CLAIM_PIPE, pipe->cpu) < 0 ||
+                        live_claim(&pipe->live, pipe->index, CLAIM_OPEN, ALL_CPUS) < 0))
         result = FAIL(error, EBUSY, "another reader has trace_pipe open; end it first, or read 'trace'");
     if (result == 0)
         result = attach(pipe, error);
@@ -163,8 +163,8 @@ static bool fill(struct pipe *pipe)
         limit = memcmp(&clock, &pipe->instance->buffer.place.clock, sizeof clock) == 0 ? limit : 0;
     }
     struct instance_head *head = pipe->instance->head;
-    uint64_t fed_until = collector_horizon(head);
-    limit = min_u64(limit, fed_until);
+    uint64_t written_until = collector_horizon(head);
+    limit = min_u64(limit, written_until);
     uint32_t cpus = pipe->instance->buffer.place.shape.cpus;
     uint64_t before[BUFFER_MAX_CPUS + 1];
     memcpy(before, pipe->read_until, (cpus + 1) * sizeof *before);
@@ -174,7 +174,7 @@ static bool fill(struct pipe *pipe)
     bool has_more = true;
     while (has_more && pipe->output->end - pipe->output->bytes < (ptrdiff_t)BATCH_BYTES) {
         const char *end = pipe->output->end;
-        has_more = stepping_advance(pipe->stepping, step, limit, fed_until);
+        has_more = stepping_advance(pipe->stepping, step, limit, written_until);
         /* It has been flushed, so there is more than enough. */
         if (pipe->output->end < end)
             break;

@@ -167,7 +167,7 @@ int process_reserve(void)
                    "the reserve holds it all");
     pages_use_device();
     stubs_reserve();
-    return threads_reserve() == 0 && hook_stacks_reserve() ? 0 : -ENOMEM;
+    return threads_reserve() == 0 ? hook_stacks_reserve() : -ENOMEM;
 }
 
 void process_init(void)

@@ -79,11 +79,11 @@ struct thread {
     uintptr_t context_stack;
     size_t context_stack_bytes;
     /*
-     * The range of the *inset* stacks. Those are coroutine stacks that are local arrays on the thread's own
-     * stack, and so lie above the calls that resume them.
+     * The range of the coroutine stacks that are local arrays on the thread's own stack, and so lie above the
+     * calls that resume them.
      */
-    uintptr_t inset_start;
-    uintptr_t inset_end;
+    uintptr_t local_stacks_start;
+    uintptr_t local_stacks_end;
     char name[THREAD_NAME_BYTES];
     /* Stands in for a shadow stack when the trail has none to spare. It only counts the depth. */
     struct shadow_stack_head bare_shadow;

@@ -17,5 +17,5 @@ struct stack_state {
     uint32_t reach;  /* the longest step from a call to the next that is known to stay on it */
     bool has_bounds; /* those addresses are the whole stack */
     /* The last switch to it went through a wrapper. Otherwise, only the stack pointer showed it, later. */
-    bool was_heard;
+    bool was_intercepted;
 };

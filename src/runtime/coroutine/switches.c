@@ -196,7 +196,7 @@ static void resume(struct thread *thread, struct switch_destination to)
     if (to.ticket)
         parking_restore(thread, to.ticket);
     running->resumes++;
-    running->was_heard = to.intercepted;
+    running->was_intercepted = to.intercepted;
     if (!to.is_own && to.intercepted && to.intercepted->bytes) {
         running->low = to.intercepted->start;
         running->high = to.intercepted->start + to.intercepted->bytes;
@@ -235,7 +235,7 @@ static void switch_to(struct thread *thread, struct switch_destination to)
     /* The wrappers may pass over a switch between two stacks without calls. */
     bool has_calls = had_calls || LOAD(thread->shadow->depth);
     if (has_calls && !to.intercepted && !may_have_ended)
-        runtime_count(LOSS_UNHEARD, 1);
+        runtime_count(LOSS_UNSEEN_SWITCH, 1);
     if (has_calls && !LOAD(runtime.thresh_ticks))
         graph_start_run(thread);
     if (to.is_reused) {
@@ -328,7 +328,7 @@ void switches_take(struct thread *thread, const struct stack_switch *change)
     uintptr_t address = change->to;
     bool is_in_own = is_own_address(thread, address);
     /* A coroutine's stack may be a local array. */
-    bool may_be_inset = is_in_own && is_inset(thread, address);
+    bool may_be_inset = is_in_own && is_on_local_stack(thread, address);
     bool is_own = is_in_own && !may_be_inset;
     /* A jump within one stack leads outwards. */
     bool stays = address >= change->from && is_plainly_running(thread, address) && !change->is_sure &&

@@ -40,7 +40,9 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
     bool is_traced = LOAD(site->choice) & CHOICE_TRACE;
     uint8_t calls = is_open && is_traced ? thread->mode.calls : CALLS_NOT_RECORDED;
     *is_listed = calls == CALLS_AS_LIST || (calls == CALLS_WITHIN_HOLDS && thread->held_count);
-    /* A handler's frame comes first, since it gives the record its flag. */
+    /*
+     * A signal handler gets its frame before its record, so that the record is flagged as within a handler.
+     */
     bool needs_frame = calls == CALLS_AS_GRAPH || (thread->mode.profiles && is_traced) ||
                        (LOAD(site->frame_flags) & (is_open ? UINT32_MAX : FRAME_PROBED)) ||
                        (*is_listed && arch_return_address(call) == runtime.restorer);

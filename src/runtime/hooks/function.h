@@ -1,4 +1,4 @@
-/* The entry of a patched function, in every case that the assembly hooks leave alone. */
+/* The entry of a patched function, in every case that the fast path does not handle. */
 #pragma once
 
 #include "arch/call.h"

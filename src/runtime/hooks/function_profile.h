@@ -3,7 +3,7 @@
 
 #include "runtime/core/thread.h"
 
-/* For a thread that profiles. `is_abandoned` if the call is only found to be over. */
+/* For a thread that profiles. `is_abandoned` says that the call's end was not seen, but found out later. */
 void function_profile_end_call(const struct thread *thread, const struct frame *frame, bool is_abandoned);
 /* For any thread, at the entry of a call beyond its shadow stack, whose end cannot be timed. */
 void function_profile_count_unstored(const struct thread *thread, const struct frame *frame);

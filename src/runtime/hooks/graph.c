@@ -1,13 +1,15 @@
 /*
- * A thread's shadow stack can go stale: longjmp and some unwinders leave calls without a word. Each hook
- * compares its stack pointer with the stored ones, and records the calls that it finds dead as abandoned. But
- * first it makes sure that they are the calls of the stack that it runs on (coroutine/switches.h).
+ * A thread's shadow stack can go stale: longjmp and some unwinders leave calls without passing a hook. Each
+ * hook compares its stack pointer with the stored ones, and records the calls that it finds dead as
+ * abandoned. But first it makes sure that they are the calls of the stack that it runs on
+ * (coroutine/switches.h).
  *
  * A call whose return address must stay as it is (return_address.h) ends in the same way, but is recorded as
- * inferred. While it is the innermost, every hook and event comes here to look whether it is over.
+ * inferred. While it is the innermost, every hook and event comes here to check whether it is over.
  *
  * A frame is pushed before its entry is recorded and popped after its exit is, so a signal handler in between
- * finds a whole stack. It may then see one frame more than a reader has; readers trust their own count.
+ * finds a whole stack. The handler's sync record may then count one call more than the records show, so
+ * readers go by the records.
  */
 #include "runtime/hooks/graph.h"
 
@@ -63,7 +65,7 @@ static void leave_handler(struct thread *thread)
         graph_start_run(thread);
 }
 
-/* Records the end of the stored frame at `depth` - 1, and pops it with all above it. */
+/* Records the end of the stored frame at `depth` - 1, and pops it together with any frames above it. */
 static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
 {
     const struct frame *frame = &thread_frames(thread)[depth - 1];
@@ -163,7 +165,11 @@ void graph_end_dead_calls(struct thread *thread, uintptr_t stack_pointer, bool i
 
 static void push_frame(struct thread *thread, uint32_t depth, struct frame frame)
 {
-    /* A handler may overwrite the frame while it is not yet counted, or pop it while it is overwritten. */
+    /*
+     * A signal handler that runs before the depth is raised overwrites the frame with its own. One that runs
+     * just after that may take the overwritten frame for a dead call, and pop it. The second round repairs
+     * both.
+     */
     for (int round = 0; round < 2; round++) {
         thread_frames(thread)[depth] = frame;
         INJECT("slow:frame_filled");
@@ -185,7 +191,10 @@ static uint64_t enter_now(struct thread *thread, uint32_t depth, const struct fr
 
 static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
 {
-    /* Readers take their count from a thread's first run, so a handler must not find a frame before that. */
+    /*
+     * Readers take a thread's starting depth from its first run. So the first entry is recorded before its
+     * frame is pushed, or a signal handler in between would start that run one call too deep.
+     */
     INJECT("slow:depth_read");
     bool is_first = !LOAD(writer_of(thread)->runs);
     frame.entered = is_first ? enter_now(thread, depth, &frame) : writer_of(thread)->last_time;
@@ -308,7 +317,7 @@ static uint32_t find_frame(const struct thread *thread, uint32_t function, uintp
     return depth;
 }
 
-static void tell_of_result(struct thread *thread, uint32_t depth, const struct hooked_call *call)
+static void record_result(struct thread *thread, uint32_t depth, const struct hooked_call *call)
 {
     const struct frame *frame = &thread_frames(thread)[depth - 1];
     if (frame->flags & FRAME_PROBED)
@@ -321,7 +330,7 @@ static void tell_of_result(struct thread *thread, uint32_t depth, const struct h
                                                .value = arch_exit_register(call, RESULT_REGISTER)});
 }
 
-struct ending {
+struct ended_call {
     uintptr_t stack_pointer;
     uint32_t function;
     const struct hooked_call *returned; /* NULL if the call has ended without returning */
@@ -329,7 +338,7 @@ struct ending {
 
 static void leave(void *context)
 {
-    const struct ending *ending = context;
+    const struct ended_call *ending = context;
     uint32_t function = ending->function;
     uintptr_t stack_pointer = ending->stack_pointer;
     struct thread *thread = thread_current();
@@ -341,7 +350,7 @@ static void leave(void *context)
         bool ends_its_caller_too = thread_frames(thread)[depth - 1].tail_calls;
         abandon_down_to(thread, depth);
         if (ending->returned)
-            tell_of_result(thread, depth, ending->returned);
+            record_result(thread, depth, ending->returned);
         close_frame(thread, depth, WIDE_EXIT);
         if (!ends_its_caller_too)
             return;
@@ -368,12 +377,12 @@ static void leave(void *context)
 
 void graph_return(uint32_t function, const struct hooked_call *call)
 {
-    hook_call_with_room(leave, &(struct ending){arch_entry_stack_pointer(call), function, call});
+    hook_call_with_room(leave, &(struct ended_call){arch_entry_stack_pointer(call), function, call});
 }
 
 void graph_leave(uint32_t function, uintptr_t stack_pointer)
 {
-    hook_call_with_room(leave, &(struct ending){stack_pointer, function, NULL});
+    hook_call_with_room(leave, &(struct ended_call){stack_pointer, function, NULL});
 }
 
 void graph_prepare_jump(struct thread *thread, uintptr_t from)
@@ -383,29 +392,34 @@ void graph_prepare_jump(struct thread *thread, uintptr_t from)
         graph_end_dead_calls(thread, from, true);
 }
 
-struct transfer {
+struct long_jump {
     uintptr_t from;
     uintptr_t to;
 };
 
 static void jump(void *context)
 {
-    uintptr_t from = ((const struct transfer *)context)->from;
-    uintptr_t to = ((const struct transfer *)context)->to;
+    uintptr_t from = ((const struct long_jump *)context)->from;
+    uintptr_t to = ((const struct long_jump *)context)->to;
     struct thread *thread = thread_current();
     if (!thread)
         return;
     graph_prepare_jump(thread, from);
     writer_release_abandoned(thread, to);
     switches_take(thread, &(struct stack_switch){.from = from, .to = to});
-    /* A jump to a stack that could not be followed suspends calls rather than ends them. */
+    /*
+     * A jump to a stack that could not be identified may only suspend the calls, so they get no proper exit.
+     */
     bool ends_calls =
         thread->running.id || (stack_kind(thread, to) == OWN_STACK &&
                                (stack_kind(thread, from) != OTHER_STACK || thread->running.resumes));
     for (uint32_t depth = thread_stored_depth(thread); depth; depth--) {
         if (encloses(thread, thread_frames(thread)[depth - 1].stack_pointer, to))
             break;
-        /* A handler may be jumping out of a hook, whose frame readers never had or have closed. */
+        /*
+         * The exit names its function. A signal handler may be jumping out of a hook whose entry was not yet
+         * recorded, or whose exit already was, and a short exit would then close the wrong call.
+         */
         close_frame(thread, depth, ends_calls ? PENDING_NAMED_EXIT : WIDE_ABANDONED);
     }
 }
@@ -414,13 +428,13 @@ void graph_jump(uintptr_t from, uintptr_t to)
 {
     const struct thread *thread = thread_if_any();
     if (thread && thread->shadow && to)
-        hook_call_with_room(jump, &(struct transfer){from, to});
+        hook_call_with_room(jump, &(struct long_jump){from, to});
 }
 
 struct context_stack {
     uintptr_t start;
     uintptr_t end;
-    uintptr_t stack_pointer; /* of whoever makes the context */
+    uintptr_t stack_pointer; /* of the caller of makecontext() */
 };
 
 static void note_context_stack(void *context)
@@ -429,11 +443,12 @@ static void note_context_stack(void *context)
     struct thread *thread = thread_current();
     if (!thread || stack_kind(thread, stack->start) != OWN_STACK)
         return;
-    /* Earlier ones are gone if the stack has since shrunk past them. */
-    bool keeps_earlier = thread->inset_end && (stack_kind(thread, stack->stack_pointer) != OWN_STACK ||
-                                               thread->inset_end > stack->stack_pointer);
-    thread->inset_start = keeps_earlier ? min_u64(thread->inset_start, stack->start) : stack->start;
-    thread->inset_end = keeps_earlier ? max_u64(thread->inset_end, stack->end) : stack->end;
+    /* Earlier local stacks are gone if the stack has since shrunk past them. */
+    bool keeps_earlier = thread->local_stacks_end && (stack_kind(thread, stack->stack_pointer) != OWN_STACK ||
+                                                      thread->local_stacks_end > stack->stack_pointer);
+    thread->local_stacks_start =
+        keeps_earlier ? min_u64(thread->local_stacks_start, stack->start) : stack->start;
+    thread->local_stacks_end = keeps_earlier ? max_u64(thread->local_stacks_end, stack->end) : stack->end;
 }
 
 void graph_note_context_stack(uintptr_t start, size_t size)

@@ -1,4 +1,5 @@
-/* The function_graph tracer. The assembly hooks do its common cases themselves, and call these for the rest.
+/*
+ * The function_graph tracer. The assembly hooks do its common cases themselves, and call these for the rest.
  */
 #pragma once
 
@@ -12,19 +13,19 @@
 #include "runtime/hooks/site.h"
 
 /*
- * The shadow stack must be up to date for `call`, by switches_follow() and graph_end_dead_calls(). A
- * `silent` call is only timed, for the function profile or a trigger.
+ * The shadow stack must be up to date for `call`, by switches_follow() and graph_end_dead_calls(). A `silent`
+ * call is only timed, for the function profile or a trigger.
  */
 uintptr_t graph_enter(struct thread *thread, const struct site *site, const struct hooked_call *call,
                       bool silent);
-/* `function` is the stub's; after tail calls, more frames than its own end here. */
+/* `function` is that of the stub. Any calls that it has reached by tail calls end here too. */
 void graph_return(uint32_t function, const struct hooked_call *call);
 /* The same for a call that has no result, as when an exception ends it. */
 void graph_leave(uint32_t function, uintptr_t stack_pointer);
 
 /*
- * Ends the calls that cannot be open at `stack_pointer`. One at that very place lives only in a tail call. If
- * thread_infers_an_end(), this must come before any other record.
+ * Ends the calls that cannot be open at `stack_pointer`. A call with that very stack pointer stays open only
+ * if `is_tail_call`. While thread_infers_an_end(), this must be called before any record is written.
  */
 void graph_end_dead_calls(struct thread *thread, uintptr_t stack_pointer, bool is_tail_call);
 
@@ -37,7 +38,7 @@ void graph_prepare_jump(struct thread *thread, uintptr_t from);
 /* For longjmp, between two stack pointers. `to` is 0 if it is not known. */
 void graph_jump(uintptr_t from, uintptr_t to);
 
-/* For makecontext. */
+/* For makecontext(). It notes a coroutine's stack if that is a local array within the thread's own stack. */
 void graph_note_context_stack(uintptr_t start, size_t size);
 
 /* Makes a run start now, so that readers learn what its sync record says. */

@@ -4,6 +4,7 @@
 #include "base/pages.h"
 #include "runtime/core/confinement.h"
 
+#include <errno.h>
 #include <signal.h>
 
 #define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
@@ -17,11 +18,11 @@
 
 static struct hook_stack_claim *const claims = hooks_state.stack_claims;
 
-bool hook_stacks_reserve(void)
+int hook_stacks_reserve(void)
 {
     if (!hooks_state.stacks)
         hooks_state.stacks = pages_create(HOOK_STACK_COUNT * HOOK_STACK_BYTES);
-    return hooks_state.stacks;
+    return hooks_state.stacks ? 0 : -ENOMEM;
 }
 
 void hook_stacks_after_fork_in_child(void)
@@ -43,8 +44,10 @@ static void count_loss(void)
     FETCH_ADD(runtime.instances[TOP_INSTANCE].head->dropped, 1);
 }
 
-/* For a program that must not be asked to block signals. Only a stack that is known to be too short is
- * spared. */
+/*
+ * For a program whose seccomp filter might kill it for blocking signals. The work is skipped only if the
+ * stack is known to be too short for it.
+ */
 ALWAYS_INLINE void call_in_place(void (*work)(void *), void *context)
 {
     size_t room = stack_room_below(thread_if_any(), arch_stack_pointer());
@@ -70,7 +73,10 @@ void hook_stack_call(void (*work)(void *), void *context)
 {
     if (!LOAD_ACQUIRE(runtime.joined))
         return;
-    /* If the program's stack is to overflow, it does so now, with nothing blocked or taken. */
+    /*
+     * If the program's stack is to overflow, it does so now, before signals are blocked or a stack is
+     * claimed.
+     */
     (void)*(const volatile char *)(arch_stack_pointer() - SWITCH_BYTES);
     uint64_t signals;
     if (!hook_block_signals(&signals)) {

@@ -15,10 +15,11 @@
 #include "runtime/hooks/state.h"
 
 #define HOOK_STACK_BYTES (64 * KB)
-/* What a hook may need, and a guard that the program has made at the bottom of its stack. */
+/* This covers what a hook may need, and a guard that the program may have made at the bottom of its stack. */
 #define HOOK_AMPLE_BYTES (24 * KB)
 
-bool hook_stacks_reserve(void);
+/* Maps the runtime's stacks, for the join. Returns 0 or -ENOMEM. */
+int hook_stacks_reserve(void);
 void hook_stacks_after_fork_in_child(void);
 
 ALWAYS_INLINE bool hook_stack_holds(uintptr_t address)
@@ -32,10 +33,15 @@ ALWAYS_INLINE bool hook_has_room(void)
     return LIKELY(stack_room_below(thread_if_any(), here) >= HOOK_AMPLE_BYTES) || hook_stack_holds(here);
 }
 
-/* For an address on one of them, the stack pointer that its hook has left; any other is returned as it is. */
+/*
+ * For an address on one of the runtime's stacks, returns the program's stack pointer. Others are unchanged.
+ */
 uintptr_t hook_stack_origin(uintptr_t address);
 
-/* All but those of faults. False if the program must not be asked to. */
+/*
+ * Blocks all signals but those of faults. Returns whether it did so, which it does not under a seccomp
+ * filter.
+ */
 bool hook_block_signals(uint64_t *before);
 void hook_restore_signals(uint64_t before);
 

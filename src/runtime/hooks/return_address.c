@@ -26,14 +26,16 @@ bool return_address_is_replaceable(uintptr_t address)
     return false;
 }
 
-enum reader {
+enum frame_reading {
     READS_OWN_FRAMES = 1,
     READS_ALL_FRAMES = 2,
 };
 
 static unsigned reader_by_symbol(const char *name, bool is_defined)
 {
-    /* Their collectors find a frame's layout by its return address, and their code does have unwind tables.
+    /*
+     * These runtimes have garbage collectors that find a frame's layout by its return address. Their code has
+     * unwind tables, so only a symbol gives them away.
      */
     static const char *const collectors[] = {
         "caml_call_gc",                      /* OCaml */
@@ -80,7 +82,7 @@ void return_addresses_examine(const struct elf_file *file, uintptr_t start, uint
     unsigned readers = readers_in(elf_symbols(file, SHT_DYNSYM)) | readers_in(elf_symbols(file, SHT_SYMTAB));
     if ((readers & READS_ALL_FRAMES) || has_stripped_sanitizer(file))
         STORE(hooks_state.all_frames_are_read, true);
-    /* With no memory to note one module, all must count as it does. */
+    /* If there is no memory to note this module, every module must be treated as reading its frames. */
     if (((readers & READS_OWN_FRAMES) || functions_are_counted_for_gprof(file)) &&
         !code_ranges_find(&hooks_state.frame_readers, start) &&
         code_ranges_add(&hooks_state.frame_readers, start, end - start, NULL) < 0)

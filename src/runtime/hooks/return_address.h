@@ -10,7 +10,8 @@
 /* Safe in a hook. It makes no system call. */
 bool return_address_is_replaceable(uintptr_t address);
 
-/* Under the runtime's lock, for the module that is loaded from `start` to `end`, before anything is patched.
+/*
+ * Under the runtime's lock, for the module that is loaded from `start` to `end`, before anything is patched.
  */
 void return_addresses_examine(const struct elf_file *file, uintptr_t start, uintptr_t end);
 void return_addresses_forget(uintptr_t start);

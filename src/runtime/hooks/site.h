@@ -6,22 +6,26 @@
 
 struct site {
     void (*hook)(void);
-    uintptr_t body; /* what runs as the function: the first instruction after the patch, or the moved ones */
+    uintptr_t
+        body; /* what runs as the function: the first instruction after the patch, or the relocated ones */
     /* The hooks copy these two into a frame, as one word. */
     uint32_t function;
     uint32_t frame_flags; /* FRAME_PROBED, FRAME_TIMED and its triggers, or 0 */
-    /* Stands for the body and the function together: another library may be loaded where this one was. */
+    /*
+     * Stubs are filed under this. It mixes `body` with `function`, since a later library may reuse the
+     * address.
+     */
     uint64_t key;
     uint32_t choice; /* enum function_choice */
     /* With a budget, `hook` counts the call and goes on to this one. Threads may lose each other's counts. */
     uint32_t calls;
     void (*counted_hook)(void);
-    uint64_t triggers; /* their slots */
+    uint64_t triggers; /* a bit for each trigger on the function */
 
     /* The rest is for use under the runtime's lock. */
     uint8_t *patch; /* the jump that leads here */
     uint8_t *trampoline;
-    uint8_t *gate; /* in its slot, if the jump itself cannot be switched off; else NULL */
+    uint8_t *gate; /* in its trampoline, if the jump itself cannot be switched off; else NULL */
     /* What a later filter needs to name it. */
     const char *symbol;
     const char *aliases;

@@ -30,7 +30,7 @@ void stacks_init(void)
     hooks_state.main_stack = known_bounds(runtime.main_stack_top, excess_over(end, bytes));
 }
 
-/* As the descriptor has them, at a place that differs between versions. */
+/* These are members of glibc's descriptor of a thread. Their place in it differs between versions. */
 struct stack_block {
     uintptr_t start;
     size_t bytes;

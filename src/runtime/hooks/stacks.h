@@ -12,7 +12,7 @@ enum stack_kind {
 
 /* For the join. */
 void stacks_init(void);
-/* The calling thread's. It makes no system call. */
+/* Finds the calling thread's own stack. It makes no system call. */
 struct stack_bounds stack_find_bounds(bool is_main);
 
 /* `thread` is the caller's. */
@@ -29,16 +29,19 @@ static inline bool stack_is_own(const struct thread *thread, uintptr_t address)
     return thread->stack.is_known && stack_kind(thread, address) == OWN_STACK;
 }
 
-static inline bool is_inset(const struct thread *thread, uintptr_t address)
+/* Whether the address is on a coroutine's stack that is a local array within the thread's own stack. */
+static inline bool is_on_local_stack(const struct thread *thread, uintptr_t address)
 {
-    return address >= thread->inset_start && address < thread->inset_end;
+    return address >= thread->local_stacks_start && address < thread->local_stacks_end;
 }
 
-/* How much of its stack lies below an address of the calling thread; 0 if that is not known. `thread` may be
- * NULL. */
+/*
+ * How much of its stack lies below an address of the calling thread; 0 if that is not known. `thread` may be
+ * NULL.
+ */
 ALWAYS_INLINE size_t stack_room_below(const struct thread *thread, uintptr_t address)
 {
-    /* These two come first, since either may be a local array. */
+    /* The signal stack and a ucontext's stack come first, since either may lie within the thread's own. */
     if (UNLIKELY(address - tls.signal_stack < tls.signal_stack_bytes))
         return address - tls.signal_stack;
     if (UNLIKELY(!thread))
@@ -46,13 +49,15 @@ ALWAYS_INLINE size_t stack_room_below(const struct thread *thread, uintptr_t add
     if (UNLIKELY(address - thread->context_stack < thread->context_stack_bytes))
         return address - thread->context_stack;
     size_t used = thread->stack.top - address;
-    return thread->stack.is_known && !is_inset(thread, address) ? excess_over(thread->stack.bytes, used) : 0;
+    return thread->stack.is_known && !is_on_local_stack(thread, address)
+               ? excess_over(thread->stack.bytes, used)
+               : 0;
 }
 
 /* Whether code that runs at `stack_pointer` can be within the call whose stack pointer was `frame`. */
 static inline bool encloses(const struct thread *thread, uintptr_t frame, uintptr_t stack_pointer)
 {
-    if (is_inset(thread, stack_pointer) && !is_inset(thread, frame))
+    if (is_on_local_stack(thread, stack_pointer) && !is_on_local_stack(thread, frame))
         return true;
     enum stack_kind outer = stack_kind(thread, frame);
     enum stack_kind inner = stack_kind(thread, stack_pointer);

@@ -32,13 +32,19 @@ uintptr_t stub_for(const struct site *site, uintptr_t return_address)
 
     if (stubs_have_run_out() || !return_address_is_replaceable(return_address))
         return 0;
-    /* Handed out in order, so that busy stubs share pages. Two threads may make twins, which is harmless. */
+    /*
+     * Handed out in order, so that busy stubs share pages. Two threads may make equal stubs, which is
+     * harmless.
+     */
     uint32_t index = FETCH_ADD(stub_table.used, 1) + 1;
     if (index >= STUB_COUNT)
         return 0;
     struct stub *stub = &stub_table.stubs[index];
     *stub = (struct stub){
         .body = site->body, .return_address = return_address, .function = site->function, .key = key};
+    /*
+     * The compare-exchange publishes the stub, and pairs with the loads of the bucket above and in the hooks.
+     */
     do
         stub->next = LOAD(*bucket);
     while (!COMPARE_EXCHANGE(*bucket, stub->next, index * STUB_CODE_BYTES));

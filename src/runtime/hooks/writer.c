@@ -1,7 +1,7 @@
 /*
- * One append: read the commit word, read the clock, compose the bytes on the stack, then copy and commit them
- * only if the word is still the same. On a CPU's ring, rseq makes that last step atomic; on a pool ring, a
- * try-lock does.
+ * A traced thread's use of ring/append.h. This file chooses the trace buffer and the ring, keeps track of the
+ * thread's run, and decides what to do when the ring is full. A thread writes to its CPU's ring if it has
+ * rseq, and otherwise to a pool ring.
  */
 #include "runtime/hooks/writer.h"
 
@@ -27,33 +27,33 @@ enum outcome {
     RING_FULL,
     POOL_BUSY,
     NO_BUFFER,
-    BUFFER_LEFT, /* by a snapshot, whose reader would miss a record that came now */
+    BUFFER_LEFT, /* the buffers have been swapped, and the snapshot's reader would miss the record */
 };
 
 _Static_assert(APPEND_STAGED_BYTES + FTRAIL_RECORD_MAX_BYTES < SUB_BUFFER_MIN_BYTES, "any event fits");
 
-struct attempt {
+struct write_attempt {
     struct thread *thread;
     unsigned instance;
     struct writer_state *writer;
     const struct buffer_mapping *buffer_mapping;
-    union buffer_choice choice; /* by which it took those */
+    union buffer_choice choice; /* the word that selected `buffer_mapping` */
     const struct pending_record *pending;
     uint64_t time;
     bool overwrite;
 };
 
-static const uint64_t *choice_word(const struct attempt *attempt)
+static const uint64_t *choice_word(const struct write_attempt *attempt)
 {
     return &runtime.instances[attempt->instance].head->buffer.word;
 }
 
-static bool has_left_buffer(const struct attempt *attempt)
+static bool has_left_buffer(const struct write_attempt *attempt)
 {
     return LOAD_ACQUIRE(*choice_word(attempt)) != attempt->choice.word;
 }
 
-/* Such a clock needs no offset, but readers need to know when the wall clock has moved away from it. */
+/* A POSIX clock needs no offset. The check is for readers, who must know when the wall clock has stepped. */
 static uint64_t read_posix_clock(struct joined_instance *instance, clockid_t clock)
 {
     uint64_t now = clock_read(loader.clock_gettime, clock);
@@ -92,14 +92,15 @@ uint64_t writer_now(const struct thread *thread, unsigned instance)
     return max_u64(now, writer->last_time);
 }
 
-static bool names_stack(const struct attempt *attempt)
+static bool names_stack(const struct write_attempt *attempt)
 {
     const struct thread *thread = attempt->thread;
     return thread->running.resumes && attempt->instance == thread->mode.instance &&
            thread->mode.calls == CALLS_AS_GRAPH;
 }
 
-static uint32_t *stage_run_start(uint32_t *out, const struct attempt *attempt, uint32_t runs, uint16_t cpu)
+static uint32_t *stage_run_start(uint32_t *out, const struct write_attempt *attempt, uint32_t runs,
+                                 uint16_t cpu)
 {
     const struct thread *thread = attempt->thread;
     struct sync_payload sync = {
@@ -120,7 +121,8 @@ static uint32_t *stage_run_start(uint32_t *out, const struct attempt *attempt, u
     if (LIKELY(!names_stack(attempt)))
         return out;
     const struct stack_state *stack = &thread->running;
-    union stack_name name = {.id = stack->id, .resumes = stack->resumes, .was_heard = stack->was_heard};
+    union stack_name name = {
+        .id = stack->id, .resumes = stack->resumes, .was_intercepted = stack->was_intercepted};
     return encode_wide(out, attempt->time, WIDE_STACK, 0, name.word);
 }
 
@@ -152,7 +154,7 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct pending_record 
 }
 
 ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, uint16_t cpu,
-                                     struct attempt *attempt)
+                                     struct write_attempt *attempt)
 {
     struct writer_state *writer = attempt->writer;
     const struct pending_record *pending = attempt->pending;
@@ -166,7 +168,7 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
         append.more_words = WORDS_IN(pending->value);
     }
 
-    /* Counted before the clock is read, so that it never includes a later run by a signal handler. */
+    /* These are loaded before the clock is read, so that they are never from a signal handler's later run. */
     uint32_t runs = LOAD(writer->runs);
     uint64_t run_start = LOAD(writer->run_start);
     SIGNAL_FENCE();
@@ -202,7 +204,7 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
         writer->ring_mapping = ring_mapping;
     }
     INJECT("append:run_remembered");
-    /* The fast paths come back here in time to learn of a suspend. */
+    /* The fast paths stop at this deadline, so that the slow path can check the clock for a suspend. */
     writer->run_deadline = min_u64(run_start + RECORD_TIME_MASK, attempt->time + STEADY_WINDOW);
     writer->last_time = max_u64(writer->last_time, attempt->time);
     SIGNAL_FENCE();
@@ -249,27 +251,27 @@ void writer_release_abandoned(struct thread *thread, uintptr_t stack_pointer)
     thread->pool_user = 0;
 }
 
-/* Tries this CPU's favourite among the large rings, then the thread's last ring, then the others in turn. */
-static const struct ring_mapping *lock_pool_ring(const struct attempt *attempt, uint16_t cpu)
+/* Tries the large ring that this CPU prefers, then the thread's last ring, then each of the others. */
+static const struct ring_mapping *lock_pool_ring(const struct write_attempt *attempt, uint16_t cpu)
 {
     const struct thread *thread = attempt->thread;
     const struct buffer_shape *shape = &attempt->buffer_mapping->buffer.place.shape;
     const struct ring_mapping *pool = attempt->buffer_mapping->items + shape->cpus;
     uint32_t count = attempt->buffer_mapping->buffer.streams - shape->cpus;
-    uint32_t favourite =
-        count > BUFFER_SPARE_RINGS ? BUFFER_SPARE_RINGS + buffer_favourite_pool_ring(shape, cpu) : 0;
-    if (try_lock(&pool[favourite], thread))
-        return &pool[favourite];
+    uint32_t preferred =
+        count > BUFFER_SPARE_RINGS ? BUFFER_SPARE_RINGS + buffer_preferred_pool_ring(shape, cpu) : 0;
+    if (try_lock(&pool[preferred], thread))
+        return &pool[preferred];
     const struct ring_mapping *last = attempt->writer->ring_mapping;
     if (last >= pool && last < pool + count && try_lock(last, thread))
         return last;
     for (uint32_t i = 1; i < count; i++)
-        if (try_lock(&pool[(favourite + i) % count], thread))
-            return &pool[(favourite + i) % count];
+        if (try_lock(&pool[(preferred + i) % count], thread))
+            return &pool[(preferred + i) % count];
     return NULL;
 }
 
-static __attribute__((noinline)) enum outcome append_to_pool(struct attempt *attempt)
+static __attribute__((noinline)) enum outcome append_to_pool(struct write_attempt *attempt)
 {
     struct thread *thread = attempt->thread;
     uintptr_t here = (uintptr_t)__builtin_frame_address(0);
@@ -281,10 +283,14 @@ static __attribute__((noinline)) enum outcome append_to_pool(struct attempt *att
     uint16_t cpu = writer_cpu(thread);
     const struct ring_mapping *ring_mapping = lock_pool_ring(attempt, cpu);
     INJECT("pool:locked");
-    /* Asked under the lock, for which the reader of a trace buffer that was left waits. */
-    enum outcome outcome = has_left_buffer(attempt) ? BUFFER_LEFT
-                           : ring_mapping           ? append_to(ring_mapping, cpu, attempt)
-                                                    : POOL_BUSY;
+    /*
+     * This is checked with the cursor's `holder` set, since await_last_writers() waits for that after a swap.
+     */
+    enum outcome outcome = POOL_BUSY;
+    if (has_left_buffer(attempt))
+        outcome = BUFFER_LEFT;
+    else if (ring_mapping)
+        outcome = append_to(ring_mapping, cpu, attempt);
     if (ring_mapping)
         STORE_RELEASE(ring_mapping->ring.cursor->holder, 0);
     SIGNAL_FENCE();
@@ -293,9 +299,11 @@ static __attribute__((noinline)) enum outcome append_to_pool(struct attempt *att
     return outcome;
 }
 
-/* After a snapshot. A trace buffer with another clock has to wait until the thread has taken the new
- * settings. */
-static bool follow_buffer(struct attempt *attempt, uint32_t serial)
+/*
+ * Moves the writer to the current trace buffer after a swap. If that buffer has another clock, the thread
+ * cannot use it until it has taken the new settings.
+ */
+static bool follow_buffer(struct write_attempt *attempt, uint32_t serial)
 {
     const struct buffer_mapping *buffer_mapping =
         joined_mapping(LOAD_ACQUIRE(runtime.instances[attempt->instance].buffers), serial);
@@ -305,8 +313,8 @@ static bool follow_buffer(struct attempt *attempt, uint32_t serial)
     return true;
 }
 
-/* Not inlined, nor is the pool's, so that a small stack never holds both of their frames. */
-static __attribute__((noinline)) enum outcome append_to_cpu(struct attempt *attempt)
+/* Neither this nor append_to_pool() is inlined, so that a small stack never holds both of their frames. */
+static __attribute__((noinline)) enum outcome append_to_cpu(struct write_attempt *attempt)
 {
     const struct buffer_mapping *buffer_mapping = attempt->buffer_mapping;
     const struct rseq *rseq = thread_rseq(attempt->thread);
@@ -323,7 +331,7 @@ static __attribute__((noinline)) enum outcome append_to_cpu(struct attempt *atte
     return INTERRUPTED;
 }
 
-ALWAYS_INLINE enum outcome append_anywhere(struct attempt *attempt)
+ALWAYS_INLINE enum outcome append_anywhere(struct write_attempt *attempt)
 {
     for (;;) {
         attempt->choice = instance_choice(runtime.instances[attempt->instance].head);
@@ -340,7 +348,7 @@ ALWAYS_INLINE enum outcome append_anywhere(struct attempt *attempt)
 }
 
 /* Under --lossless: tries again for as long as the recorder shows signs of life. */
-static enum outcome wait_and_append(struct attempt *attempt, enum outcome outcome)
+static enum outcome wait_and_append(struct write_attempt *attempt, enum outcome outcome)
 {
     uint64_t heartbeat = LOAD(runtime.trail.header->heartbeat);
     uint64_t silence = 0;
@@ -361,8 +369,8 @@ static enum outcome wait_and_append(struct attempt *attempt, enum outcome outcom
     return outcome;
 }
 
-/* For a recording that saves snapshots. */
-static enum outcome append_sparing_snapshot(struct attempt *attempt)
+/* For a recording that saves snapshots. Rather than overwrite a pending snapshot, it swaps the buffers. */
+static enum outcome append_sparing_snapshot(struct write_attempt *attempt)
 {
     struct trigger_context context = trigger_context_of(attempt->instance);
     bool overwrite = attempt->overwrite;
@@ -375,13 +383,13 @@ static enum outcome append_sparing_snapshot(struct attempt *attempt)
     return append_anywhere(attempt);
 }
 
-static void count_drop(const struct attempt *attempt, enum outcome outcome)
+static void count_drop(const struct write_attempt *attempt, enum outcome outcome)
 {
     struct writer_state *writer = attempt->writer;
     FETCH_ADD(*(outcome == NO_BUFFER ? &runtime.instances[attempt->instance].head->dropped
                                      : &writer->ring_mapping->ring.cursor->dropped),
               1);
-    /* What does not fit the next sync record is still in the total. */
+    /* The next sync record has 32 bits for this count. The total above has any drops beyond that. */
     if (writer->dropped < UINT32_MAX && FETCH_ADD(writer->dropped, 1) == 0)
         writer_break_run(writer);
 }
@@ -389,7 +397,7 @@ static void count_drop(const struct attempt *attempt, enum outcome outcome)
 uint64_t writer_put(struct thread *thread, unsigned instance, const struct pending_record *pending)
 {
     struct writer_state *writer = &thread->writers[instance];
-    struct attempt attempt = {
+    struct write_attempt attempt = {
         .thread = thread,
         .instance = instance,
         .writer = writer,

@@ -1,9 +1,9 @@
-/* Appends records, in every case that the assembly hooks leave alone. */
+/* Appends a traced thread's records, in every case that the fast path does not handle. */
 #pragma once
 
 #include "runtime/core/thread.h"
 
-/* A draft has one of these types, or a wide_type. WIDE_EXIT becomes a short exit where it can. */
+/* A pending record has one of these types, or a wide_type. WIDE_EXIT becomes a short exit where it can. */
 #define PENDING_ENTRY UINT8_MAX
 #define PENDING_NAMED_EXIT (UINT8_MAX - 1) /* a WIDE_EXIT that stays wide */
 #define PENDING_EVENT (UINT8_MAX - 2)
@@ -34,7 +34,7 @@ static inline bool writer_is_open(const struct thread *thread, unsigned instance
 /* Writes the record, or counts it as dropped. Returns its time. */
 uint64_t writer_put(struct thread *thread, unsigned instance, const struct pending_record *pending);
 
-/* Frees the pool rings of appends that a signal handler jumped out of, given where the thread now is. */
+/* Unlocks the pool rings of any appends that a signal handler has jumped out of, to `stack_pointer`. */
 void writer_release_abandoned(struct thread *thread, uintptr_t stack_pointer);
 
 /* Tells readers that they can forget the thread. It may still write afterwards. */

@@ -71,7 +71,7 @@ static bool map_buffer(struct trace_buffer *buffer, int fd, struct buffer_place 
 {
     if (!runtime.has_rseq)
         STORE(runtime.trail.header->needs_pool, true);
-    if (!runtime.has_rseq && buffer_map(buffer, &runtime.trail, fd, place, true)) {
+    if (!runtime.has_rseq && buffer_map(buffer, &runtime.trail, fd, place, true) == 0) {
         uint64_t start = buffer_bytes(&place.shape, buffer_ready_streams(&place.shape));
         uint64_t size = buffer_bytes(&place.shape, buffer->streams) - start;
         if ((fd < 0 ? pages_populate(buffer->bytes + start, size)
@@ -79,7 +79,7 @@ static bool map_buffer(struct trace_buffer *buffer, int fd, struct buffer_place 
             return true;
         buffer_unmap(buffer);
     }
-    return buffer_map(buffer, &runtime.trail, fd, place, false);
+    return buffer_map(buffer, &runtime.trail, fd, place, false) == 0;
 }
 
 static const struct buffer_mapping *make_buffer_mapping(int fd, struct buffer_place place)

@@ -36,7 +36,7 @@ CHECK(EVENT_SITE_EVENT, ftrail_site, event);
 CHECK(RING_MAPPING_CPU, ring_mapping, cpu);
 CHECK(SHADOW_STACK_DEPTH, shadow_stack, head.depth);
 CHECK(SHADOW_STACK_FIRST_FRAME, shadow_stack, frames);
-CHECK(SHADOW_STACK_FIRST_FRAME - FRAME_BYTES, shadow_stack, head.ground);
+CHECK(SHADOW_STACK_FIRST_FRAME - FRAME_BYTES, shadow_stack, head.sentinel);
 CHECK(FRAME_STACK_POINTER, frame, stack_pointer);
 CHECK(FRAME_ENTERED, frame, entered);
 CHECK(FRAME_FUNCTION, frame, function);
