@@ -149,3 +149,13 @@ refused() {
         matches "$($helper 2>/dev/null)" "ended with status 1"
     done
 }
+
+@test "every command fails if its output cannot be written" {
+    build shop
+    ftrail run ./shop >/dev/null
+    local words
+    for words in --version --help "help files" "ls --help" ls "top -n 1 -d 10ms" "get trace" "list --functions ./shop"; do
+        run -1 bash -c "ftrail $words >/dev/full"
+        matches "$output" "cannot write.*No space left"
+    done
+}

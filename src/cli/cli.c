@@ -103,7 +103,7 @@ int next_flag(const struct command *command, int argc, char **argv, const char *
     int flag = getopt_long(argc, argv, flags, longs, NULL);
     if (flag == 'h') {
         print_command_help(command);
-        exit(0);
+        exit(finish_output());
     }
     if (flag == ':')
         usage_error(command, "%s needs a value", argv[optind - 1]);

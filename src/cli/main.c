@@ -45,10 +45,8 @@ static void occupy_standard_descriptors(void)
             open("/dev/null", O_RDWR | O_CLOEXEC);
 }
 
-int main(int argc, char **argv)
+static int dispatch(int argc, char **argv)
 {
-    occupy_standard_descriptors();
-    output_file_note_start();
     if (argc < 2) {
         print_help(stderr);
         return STATUS_USAGE;
@@ -80,12 +78,12 @@ int main(int argc, char **argv)
 
     if (wants_help && strcmp(argv[2], "files") == 0) {
         control_describe_files(stdout);
-        return finish_output();
+        return 0;
     }
 
     if (wants_help && strcmp(argv[2], "tracers") == 0) {
         control_describe_tracers(stdout);
-        return finish_output();
+        return 0;
     }
 
     struct suggestions suggestions = {.wanted = wants_help ? argv[2] : name};
@@ -94,11 +92,20 @@ int main(int argc, char **argv)
             if (!wants_help)
                 return run_with_stack(commands[i]->run, argc - 1, argv + 1);
             print_command_help(commands[i]);
-            return finish_output();
+            return 0;
         }
         suggestions_offer(&suggestions, commands[i]->name);
     }
     AUTO_FREE char *phrase = suggestions_phrase(&suggestions);
     say("unknown command '%s'%s; see 'ftrail --help'", suggestions.wanted, phrase);
     return STATUS_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    occupy_standard_descriptors();
+    output_file_note_start();
+    int status = dispatch(argc, argv);
+    /* A command has not succeeded until what it printed has been written. */
+    return status ? status : finish_output();
 }

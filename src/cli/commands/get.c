@@ -13,7 +13,7 @@ static int run(int argc, char **argv)
         return fail_with(STATUS_FAILED, &error);
     int result = access_read(&live, optind < argc ? argv[optind] : "", true, stdout, &error);
     live_close(&live);
-    return result < 0 ? fail_with(STATUS_FAILED, &error) : finish_output();
+    return result < 0 ? fail_with(STATUS_FAILED, &error) : 0;
 }
 
 const struct command get_command = {

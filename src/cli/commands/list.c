@@ -131,7 +131,7 @@ static int list_events(const struct symbols *symbols, const char *place, enum de
     }
     if (!events.count)
         say("%s has no events or markers; --functions lists functions", place);
-    return finish_output();
+    return 0;
 }
 
 static int list_program(const char *name, enum detail detail)
@@ -169,8 +169,7 @@ static int list_trail(const char *name, enum detail detail)
     struct function_name function;
     for (uint32_t id = 0; detail == DETAIL_FUNCTIONS && next_traceable(&symbols, &id, &function);)
         puts(symbols_label(&symbols, id)->text);
-    int status =
-        detail == DETAIL_FUNCTIONS ? finish_output() : list_events(&symbols, "the live trail", detail);
+    int status = detail == DETAIL_FUNCTIONS ? 0 : list_events(&symbols, "the live trail", detail);
     symbols_deinit(&symbols);
     live_close(&live);
     return status;
@@ -194,7 +193,7 @@ static int list_kernel(const char *wanted, enum detail detail)
     }
     if (detail == DETAIL_NONE) {
         kernel_visit_events(span_of(pattern), print_name, NULL);
-        return finish_output();
+        return 0;
     }
     struct symbols symbols = {0};
     kernel_events_add(&symbols, span_of(pattern));

@@ -7,9 +7,11 @@
 #include "views/tables/results.h"
 
 #include <curses.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #define IDLE_POLL_MS 5
@@ -21,6 +23,7 @@ struct top {
     uint64_t delay_ns;
     uint64_t screens; /* how many are still to be shown */
     const char *order;
+    int write_failure; /* a negative errno, or 0 */
     bool is_batch;
     enum name_style names;
     /* The results of the last interval. */
@@ -152,7 +155,8 @@ static int follow(struct top *top)
         if (clock_ns(CLOCK_MONOTONIC) < next)
             continue;
         next = clock_ns(CLOCK_MONOTONIC) + top->delay_ns;
-        top->screens = show(top) < 0 ? 0 : top->screens - 1;
+        top->write_failure = show(top);
+        top->screens = top->write_failure ? 0 : top->screens - 1;
     }
     return 0;
 }
@@ -214,7 +218,10 @@ static int run(int argc, char **argv)
     free_results(&top);
     activity_destroy(top.activity);
     live_close(&top.live);
-    return 0;
+    if (!top.write_failure || top.write_failure == -EPIPE)
+        return 0;
+    say("cannot write the output: %s", strerror(-top.write_failure));
+    return STATUS_FAILED;
 }
 
 const struct command top_command = {
