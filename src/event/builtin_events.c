@@ -2,7 +2,7 @@
 
 #include "event/event_rules.h"
 
-#define MOST_FIELDS 8
+#define MAX_FIELDS 8
 
 struct builtin_field {
     const char *type;
@@ -28,7 +28,7 @@ struct builtin_field {
 static const struct {
     const char *system;
     const char *name;
-    struct builtin_field fields[MOST_FIELDS];
+    struct builtin_field fields[MAX_FIELDS];
     const char *print;
     const char *arguments;
 } builtins[BUILTIN_COUNT] = {
@@ -102,7 +102,7 @@ struct event_format builtin_format(enum builtin_event event, struct format_buffe
     builder_begin(&builder, buffer, span_of(format.system), span_of(format.name));
     builder.head.flags = format.head->flags;
     const struct builtin_field *fields = builtins[event].fields;
-    for (size_t i = 0; i < MOST_FIELDS && fields[i].name; i++)
+    for (size_t i = 0; i < MAX_FIELDS && fields[i].name; i++)
         builder_add_field(&builder, fields[i].layout, span_of(fields[i].type), span_of(fields[i].name));
     builder_begin_print(&builder, span_of(builtins[event].print));
     builder_append(&builder, span_of(", "));

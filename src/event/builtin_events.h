@@ -1,4 +1,7 @@
-/* The events that ftrail itself has: their formats, and their records. Saved trails keep both. */
+/*
+ * The events that are built into ftrail: their formats, and the layouts of their records. Saved trails
+ * contain these records, so a layout must not change.
+ */
 #pragma once
 
 #include "event/event_format.h"
@@ -9,19 +12,19 @@
 #define NOISE_SYSTEM "osnoise"
 
 enum builtin_event {
-    /* The runtime's. */
+    /* The runtime records these. */
     BUILTIN_KMALLOC,
     BUILTIN_KFREE,
     BUILTIN_CONTENTION_BEGIN,
     BUILTIN_CONTENTION_END,
     BUILTIN_SIGNAL_DELIVER,
-    BUILTIN_HOLD, /* the tracer lockhold's */
-    /* From perf. */
+    BUILTIN_HOLD, /* for the tracer lockhold */
+    /* The event collector makes these from perf's records. */
     BUILTIN_SWITCH,
     BUILTIN_FORK,
     BUILTIN_EXEC,
     BUILTIN_EXIT,
-    /* The wakeup tracers', and hwlat's. */
+    /* The wakeup tracers record the first of these, and hwlat the other two. */
     BUILTIN_WAKEUP,
     BUILTIN_IRQ_NOISE,
     BUILTIN_THREAD_NOISE,
@@ -30,7 +33,7 @@ enum builtin_event {
 
 #define RUNTIME_BUILTINS (BUILTIN_HOLD + 1)
 
-/* kfree's ends before `bytes`. */
+/* The record of kmalloc and kfree. That of kfree ends before `bytes`. */
 struct memory_record {
     uint8_t common[FTRAIL_COMMON_BYTES];
     uint64_t call_site;
@@ -38,14 +41,14 @@ struct memory_record {
     uint64_t bytes;
 };
 
-/* The kernel's numbers. */
+/* These are the values of the kernel's lock contention flags. */
 enum lock_kind {
     LOCK_READ = 2,
     LOCK_WRITE = 4,
     LOCK_MUTEX = 32,
 };
 
-/* contention_begin's ends before `result`. */
+/* The record of contention_begin and contention_end. That of contention_begin ends before `result`. */
 struct contention_record {
     uint8_t common[FTRAIL_COMMON_BYTES];
     uint64_t lock;
@@ -77,7 +80,7 @@ struct hold_record {
     uint32_t step;
 };
 
-/* For a thread, a priority or a state that perf does not tell. */
+/* Stands for a thread id, a priority or a state that perf does not report. */
 #define SCHED_UNKNOWN (-1)
 #define STATE_SLEEPING 1
 #define STATE_PREEMPTED 0x100
@@ -120,7 +123,7 @@ struct wakeup_record {
     uint8_t common[FTRAIL_COMMON_BYTES];
     int32_t tid; /* of the thread that was running */
     int32_t priority;
-    uint32_t state; /* its letter */
+    uint32_t state; /* that thread's state, as a letter such as 'R' */
     uint32_t is_switch;
     uint32_t cpu;
     struct sched_task woken;
@@ -128,15 +131,15 @@ struct wakeup_record {
 
 struct noise_record {
     uint8_t common[FTRAIL_COMMON_BYTES];
-    uint64_t start; /* both in nanoseconds */
+    uint64_t start; /* in nanoseconds, as is `duration` */
     uint64_t duration;
     uint32_t inner;
-    uint32_t stopped; /* thread_noise alone has it */
+    uint32_t stopped; /* only in thread_noise */
 };
 
-/* The format lies in `buffer`. */
+/* Builds the event's format in `buffer`. The result points into that buffer. */
 struct event_format builtin_format(enum builtin_event event, struct format_buffer *buffer);
-/* Enough of it for patterns and rules. */
+/* Returns a format with only its system, name and flags, which is enough to match patterns and rules. */
 struct event_format builtin_name(enum builtin_event event);
 bool event_is(const struct event_format *format, enum builtin_event event);
 

@@ -57,7 +57,7 @@ bool conversion_next(const char **format, struct conversion *conversion)
     conversion->letter = *at;
     conversion->type = type_of(*at, conversion->size);
     at += *at != '\0';
-    /* The kernel's ways to print a code address. */
+    /* %ps and %pS are the kernel's conversions for a code address. */
     at += conversion->letter == 'p' && is_one_of(*at, "sS") && !is_word_character(at[1]);
     conversion->whole = span_between(start, at);
     *format = at;

@@ -1,11 +1,11 @@
-/* The conversions of a printf format. */
+/* Splits a printf format into its conversions, such as "%-8.3f". */
 #pragma once
 
 #include "base/span.h"
 
 #define NUMBER_ABSENT (-1)
-#define NUMBER_IS_ARGUMENT (-2) /* a star */
-/* Larger widths and precisions are taken for this. */
+#define NUMBER_IS_ARGUMENT (-2) /* written as "*" */
+/* A larger width or precision is reduced to this. */
 #define CONVERSION_NUMBER_MAX 4096
 
 enum conversion_type {
@@ -19,7 +19,7 @@ enum conversion_type {
 };
 
 struct conversion {
-    struct span before; /* the plain text since the last one */
+    struct span before; /* the plain text since the previous conversion */
     struct span whole;
     struct span flags;
     int width;
@@ -29,5 +29,8 @@ struct conversion {
     char letter;
 };
 
-/* Takes the next conversion. At the format's end it returns false, and gives the text that was left. */
+/*
+ * Parses the next conversion, and advances `format` past it. At the end of the format it returns false, with
+ * the remaining text in `conversion->before`.
+ */
 bool conversion_next(const char **format, struct conversion *conversion);

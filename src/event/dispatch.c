@@ -1,6 +1,9 @@
 #include "event/dispatch.h"
 
-/* Uses up one of the trigger's count. Returns false if none is left, or if its slot has a newer trigger. */
+/*
+ * Decrements the trigger's remaining count. Returns false if the count is used up, or if a newer trigger has
+ * taken the slot. The shared word has the trigger's id in its high half, and the count in its low half.
+ */
 static bool take_count(const struct firing *firing, unsigned slot)
 {
     uint64_t *shared = &firing->instance.head->trigger_states[slot];

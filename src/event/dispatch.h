@@ -16,11 +16,12 @@
 /* What one instance's settings want of one event. */
 struct event_plan {
     uint64_t triggers; /* a bit for each trigger that the event fires */
-    uint64_t
-        switches; /* a bit for each trigger that switches the event; if any, they overrule `is_enabled` */
+    /* A bit for each trigger that switches the event on or off. If there are any, they overrule `is_enabled`.
+     */
+    uint64_t switches;
     bool is_enabled;
     bool wants_stack;                               /* because of the option stacktrace */
-    const struct filter *conditions[TRIGGER_LIMIT]; /* each trigger's, or NULL */
+    const struct filter *conditions[TRIGGER_LIMIT]; /* each trigger's condition, or NULL */
 };
 
 /* The event or the call that fires triggers. */
@@ -61,7 +62,7 @@ struct firing {
     struct trigger_cause cause;
 
     uint64_t time; /* of the current phase */
-    /* Several triggers may ask for these, and they are done once. */
+    /* Several triggers may ask for a stack trace or a snapshot, but each is taken only once. */
     bool wants_stack;
     bool wants_snapshot[SNAPSHOT_KINDS];
 };
@@ -70,8 +71,9 @@ struct firing {
 void event_dispatch(struct firing *firing, const struct event_plan *plan, const struct filter *filter);
 
 /*
- * A hook records a call by itself, between these two. `triggers` has a bit for each trigger that fires. The
- * second records a stack trace if one of those asks for it, or if the caller has set `wants_stack`.
+ * A hook writes the record of a call itself, between calls of these two functions. `triggers` has a bit for
+ * each trigger that fires. The second function records a stack trace if one of those triggers asks for it, or
+ * if the caller has set `wants_stack`.
  */
 void triggers_fire_before(struct firing *firing, uint64_t triggers);
 void triggers_fire_after(struct firing *firing, uint64_t triggers);

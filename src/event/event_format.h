@@ -18,7 +18,10 @@ struct event_format {
     size_t size;
 };
 
-/* False if it is malformed. The bytes must be aligned, and must stay as they are. */
+/*
+ * Checks a catalog entry, and points `format` into it. Returns false if the entry is malformed. Its bytes
+ * must be aligned, and must not change while `format` is in use.
+ */
 bool event_format_open(struct event_format *format, struct cursor payload);
 const struct catalog_field *event_format_field(const struct event_format *format, struct span name);
 
@@ -27,15 +30,15 @@ static inline bool event_is_printk(const struct event_format *format)
     return format->head->flags & EVENT_IS_PRINTK;
 }
 
-/* Whether it has a name that users can list and switch. */
+/* Whether the event has a name by which users can list it and switch it on. */
 static inline bool event_is_selectable(const struct event_format *format)
 {
     return !(format->head->flags & (EVENT_IS_PRINTK | EVENT_IS_TRACERS));
 }
 
-/* What the system of a kernel event starts with, and so each pattern for one. */
+/* The system of every kernel event starts with this, as does every pattern that selects such events. */
 #define KERNEL_PREFIX "kernel/"
-/* The field in which one has its printed text. */
+/* The extra field in which a kernel event carries its printed text. */
 #define KERNEL_TEXT_FIELD "kernel_text"
 
 static inline bool is_for_kernel(struct span system_or_pattern)
@@ -72,14 +75,20 @@ struct event_record {
     size_t size;
 };
 
-/* Fills as much of a struct that starts with the common bytes as the record has. */
+/*
+ * Copies the record's fields into a struct that starts with the common bytes. If the record is shorter than
+ * the struct, the rest of the struct is left as it was.
+ */
 static inline void record_copy(struct event_record record, void *to, size_t size)
 {
     __builtin_memcpy((uint8_t *)to + FTRAIL_COMMON_BYTES, record.bytes + FTRAIL_COMMON_BYTES,
                      min_u64(size, record.size) - FTRAIL_COMMON_BYTES);
 }
 
-/* What the field holds or points at; empty if that is not within the record. */
+/*
+ * Returns the field's bytes, or for a dynamic field the bytes that it points at. The result is empty if they
+ * are not within the record.
+ */
 static inline struct span record_field(struct event_record record, size_t offset, size_t size,
                                        bool is_dynamic)
 {
@@ -93,7 +102,7 @@ static inline struct span record_field(struct event_record record, size_t offset
     return fits ? (struct span){(const char *)record.bytes + offset, size} : (struct span){"", 0};
 }
 
-/* `size` is 1, 2, 4 or 8. */
+/* Reads an integer of 1, 2, 4 or 8 bytes, at any alignment, and extends it to 64 bits. */
 ALWAYS_INLINE uint64_t integer_at(const void *bytes, size_t size, bool is_signed)
 {
     union {

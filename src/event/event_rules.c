@@ -58,7 +58,7 @@ struct span rules_filter(const struct event_rules *rules, const struct event_for
         else if (filter_compile(filter, rule.text, format, &failure))
             chosen = rule.text;
     }
-    /* A later one may have failed halfway. */
+    /* A later filter that failed to compile may have overwritten part of `filter`. */
     if (chosen.length)
         filter_compile(filter, chosen, format, &failure);
     return chosen;

@@ -30,7 +30,7 @@ struct cursor site_part(const struct site_table *table, const int32_t *offset)
                        : cursor_over((const void *)target, EVENT_FORMAT_MAX_BYTES);
 }
 
-/* The span is followed by a NUL. */
+/* Takes the next string from `texts`. The result is always followed by a NUL. */
 static struct span take_string(struct cursor *texts)
 {
     struct span text = {(const char *)texts->at, cursor_left(texts)};
@@ -44,14 +44,17 @@ static struct span first_string(const struct site_table *table, const int32_t *o
     return take_string(&texts);
 }
 
-/* Those of the event's own system win. NULL also if they disagree, as they may in different C++ namespaces.
+/*
+ * Finds the site that gives an enumerator's value, preferring one in the event's own system. Returns NULL if
+ * there is none, or if several give different values, as they may in different C++ namespaces.
  */
 static const struct ftrail_site *find_enumerator(const struct site_table *table, struct span system,
                                                  struct span name)
 {
     const struct ftrail_site *found[2] = {NULL, NULL};
     bool disagree[2] = {false, false};
-    for (const struct ftrail_site *site = table->sites; site < table->sites + table->count; site++) {
+    for (size_t i = 0; i < table->count; i++) {
+        const struct ftrail_site *site = &table->sites[i];
         if (site->type != FTRAIL_SITE_ENUM || !spans_equal(name, first_string(table, &site->text)))
             continue;
         bool is_own = spans_equal(system, first_string(table, &site->names));
@@ -83,25 +86,25 @@ static void append_arguments(struct format_builder *builder, const struct site_t
 {
     const char *end = arguments.start + arguments.length;
     size_t braces = 0;
-    bool is_registered = false;
+    bool is_member = false;
     builder_append(builder, span_of(arguments.length ? ", " : ""));
     for (const char *at = arguments.start; at < end;) {
         const char *blanks = at;
         struct token token = token_next(&at);
-        /* The text ends with a comma. */
+        /* The macros end the text with a comma, which is left out. */
         if (at == end)
             break;
         builder_append(builder, span_between(blanks, token.text.start));
         if (span_starts_with(span_between(token.text.start, end), SYMBOLS_OPENING)) {
             at = token.text.start + sizeof SYMBOLS_OPENING - 1;
-        } else if (token.type == TOKEN_WORD && !is_registered) {
+        } else if (token.type == TOKEN_WORD && !is_member) {
             append_word(builder, table, system, token.text);
         } else if (braces || !span_is(token.text, "}")) {
             builder_append(builder, token.text);
             braces += span_is(token.text, "{");
             braces -= span_is(token.text, "}");
         }
-        is_registered = span_is(token.text, "->") || span_is(token.text, ".");
+        is_member = span_is(token.text, "->") || span_is(token.text, ".");
     }
 }
 

@@ -9,12 +9,12 @@ struct site_table {
     const struct ftrail_site *sites;
     size_t count;
     const struct elf_file *file; /* NULL for a module in memory */
-    uint64_t address;            /* where the file's sites are linked */
+    uint64_t address;            /* the link-time address of the file's sites */
 };
 
 struct site_table site_table_of_file(const struct elf_file *file);
 
-/* What one of a site's offsets leads to. */
+/* Follows `offset`, which is a self-relative member of one of the table's sites. */
 struct cursor site_part(const struct site_table *table, const int32_t *offset);
 
 struct format_buffer {
@@ -26,7 +26,9 @@ static inline bool site_is_event(const struct ftrail_site *site)
     return site->type >= FTRAIL_SITE_EVENT && site->type <= FTRAIL_SITE_PRINTK;
 }
 
-/* Builds the format of an event or a marker in `buffer`, with no id yet. False if it is too large or
- * malformed. */
+/*
+ * Builds the format of an event or a marker in `buffer`, with no id yet. Returns false if the site is
+ * malformed, or its format is too large.
+ */
 bool site_describe(const struct site_table *table, const struct ftrail_site *site,
                    struct format_buffer *buffer, struct event_format *format);

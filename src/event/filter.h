@@ -1,6 +1,6 @@
 /*
- * Event filters, in the kernel's language. One compiles to a list of tests, each of which names the test to
- * run next, or the verdict. Nothing here allocates.
+ * Event filters, in the kernel's language. A filter compiles to a list of tests. For each of its two
+ * outcomes, a test names the next test to run, or else the filter's result. Nothing here allocates.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #define FILTER_TEXT_BYTES 2048
 #define FILTER_MAX_NESTING 32
 
-enum filter_verdict {
+enum filter_result {
     FILTER_REJECT = FILTER_MAX_TESTS,
     FILTER_ACCEPT,
 };
@@ -34,14 +34,14 @@ enum filter_source {
 };
 
 struct filter_test {
-    uint64_t low;  /* or the bits, or where the text starts */
+    uint64_t low;  /* or the mask of CHECK_BITS, or the text's offset in the filter's `text` */
     uint64_t span; /* or the text's length */
     uint16_t offset;
     uint16_t size;
     uint8_t check;
     uint8_t source;
     bool is_signed;
-    uint8_t next[2]; /* if it fails; if it holds */
+    uint8_t next[2]; /* a test's index or a filter_result: [0] if this test fails, [1] if it holds */
 };
 
 struct filter {
@@ -53,16 +53,19 @@ struct filter {
 };
 
 struct filter_failure {
-    const char *message; /* the kernel's */
+    const char *message; /* worded as the kernel words it */
     size_t caret;        /* the column that the kernel points at */
     bool lacks_field;
 };
 
-/* With no `format`, it only checks the syntax. */
+/*
+ * Returns false, and fills `failure`, if `text` is not a valid filter. If `format` is NULL, only the syntax
+ * is checked.
+ */
 bool filter_compile(struct filter *filter, struct span text, const struct event_format *format,
                     struct filter_failure *failure);
 
-/* The common fields. */
+/* The values of the common fields, such as common_pid, which a record does not hold itself. */
 struct filter_context {
     uint32_t event;
     uint32_t tid;
@@ -70,7 +73,7 @@ struct filter_context {
     const char *comm;
 };
 
-/* Safe in a signal handler. `context` may be NULL unless the filter needs it. */
+/* This is safe in a signal handler. `context` may be NULL unless the filter has `needs_context` set. */
 bool filter_accepts(const struct filter *filter, struct event_record record,
                     const struct filter_context *context);
 

@@ -1,14 +1,20 @@
-/* The messages, and the columns of their carets, are those of Linux 6.12. */
+/*
+ * Compiles a filter's text by recursive descent. The error messages, and the columns of their carets, are
+ * those of Linux 6.12.
+ */
 #include "event/filter.h"
 #include "event/filter_number.h"
 
 #include <string.h>
 
-/* The branches that are not yet aimed anywhere: bit 2 * test + outcome. */
+/*
+ * A set of branches whose targets are not known yet. Bit 2 * test + outcome stands for that outcome of that
+ * test.
+ */
 typedef unsigned __int128 branches;
 
 struct exits {
-    branches when[2]; /* the expression is false; it is true */
+    branches when[2]; /* those taken when the expression is false, and when it is true */
 };
 
 struct compiler {
@@ -26,7 +32,7 @@ static bool fail_at_column(struct compiler *compiler, const char *message, size_
     return false;
 }
 
-/* The kernel points one column further, except at the very start. */
+/* The kernel's caret is one column past the error, unless the error is at the very start. */
 static bool fail(struct compiler *compiler, const char *message, size_t at)
 {
     return fail_at_column(compiler, message, at + (at > 0));
@@ -116,7 +122,10 @@ static enum comparison take_comparison(struct compiler *compiler)
     return comparison;
 }
 
-/* These two return the kernel's message, or NULL. `field` is NULL if only the syntax matters. */
+/*
+ * The next two functions return the kernel's error message, or NULL on success. `field` is NULL if only the
+ * syntax is being checked.
+ */
 
 static const char *take_text(struct compiler *compiler, const struct catalog_field *field,
                              enum comparison comparison, struct filter_test *test, bool *inverted)
@@ -201,7 +210,7 @@ static bool compile_test(struct compiler *compiler, struct exits *exits)
     return true;
 }
 
-static void aim(struct filter *filter, branches open, size_t target)
+static void set_targets(struct filter *filter, branches open, size_t target)
 {
     for (size_t branch = 0; branch < 2 * (size_t)filter->count; branch++)
         if (open >> branch & 1)
@@ -225,7 +234,10 @@ static bool compile_operand(struct compiler *compiler, struct exits *exits)
     return true;
 }
 
-/* A list of "&&" goes on while its operands are true; one of "||", while they are false. */
+/*
+ * Compiles operands that are joined by "&&", or else by "||". Evaluation of "&&" goes on to the next operand
+ * after a true one, and that of "||" after a false one.
+ */
 static bool compile_list(struct compiler *compiler, bool is_conjunction, struct exits *exits)
 {
     branches decided = 0;
@@ -235,7 +247,7 @@ static bool compile_list(struct compiler *compiler, bool is_conjunction, struct 
         decided = exits->when[!is_conjunction] |= decided;
         if (!take(compiler, is_conjunction ? "&&" : "||"))
             return true;
-        aim(compiler->filter, exits->when[is_conjunction], compiler->filter->count);
+        set_targets(compiler->filter, exits->when[is_conjunction], compiler->filter->count);
     }
 }
 
@@ -251,8 +263,8 @@ bool filter_compile(struct filter *filter, struct span text, const struct event_
     skip_blanks(&compiler);
     if (compiler.at < text.length)
         return fail(&compiler, "Too many terms in predicate expression", compiler.at);
-    aim(filter, exits.when[false], FILTER_REJECT);
-    aim(filter, exits.when[true], FILTER_ACCEPT);
+    set_targets(filter, exits.when[false], FILTER_REJECT);
+    set_targets(filter, exits.when[true], FILTER_ACCEPT);
     filter->is_one_range = filter->count == 1 && filter->tests[0].check == CHECK_RANGE &&
                            filter->tests[0].source == SOURCE_FIELD;
     return true;

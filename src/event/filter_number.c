@@ -9,15 +9,15 @@
 #define FLOAT_INFINITY UINT64_C(0x7f800000)
 #define DOUBLE_INFINITY UINT64_C(0x7ff0000000000000)
 
-/* Decimal, hexadecimal or octal, as in C. */
+/* Accepts decimal, hexadecimal and octal, as C does. */
 static bool parse_integer(struct span text, const struct catalog_field *field, uint64_t *value)
 {
     bool is_signed = field->kind == FTRAIL_KIND_SIGNED;
     bool negative = span_starts_with(text, "-");
     text = span_after(text, negative);
-    unsigned base = span_starts_with(text, "0x") || span_starts_with(text, "0X") ? 16
-                    : span_starts_with(text, "0")                                ? 8
-                                                                                 : 10;
+    unsigned base = span_starts_with(text, "0") ? 8 : 10;
+    if (span_starts_with(text, "0x") || span_starts_with(text, "0X"))
+        base = 16;
     text = span_after(text, base == 16 ? 2 : 0);
     *value = 0;
     for (size_t i = 0; i < text.length; i++)
@@ -35,7 +35,10 @@ static bool parse_integer(struct span text, const struct catalog_field *field, u
     return true;
 }
 
-/* Gives the bits of the nearest real of `size` bytes. No hook comes here, so it may use vector registers. */
+/*
+ * Sets `bits` to those of the nearest float or double, as `size` says. No hook calls this, so it may use
+ * vector registers.
+ */
 static ARCH_USES_VECTORS __attribute__((noinline)) bool parse_real(struct span text, size_t size,
                                                                    uint64_t *bits)
 {
@@ -60,7 +63,10 @@ static ARCH_USES_VECTORS __attribute__((noinline)) bool parse_real(struct span t
     return !*end;
 }
 
-/* `least` and `most` are the ends of the field's order, which may wrap round. */
+/*
+ * `least` and `most` are the field's smallest and largest values. As unsigned numbers they may be the other
+ * way round, which the range test allows for.
+ */
 static void set_range(struct filter_test *test, enum comparison comparison, uint64_t value, uint64_t least,
                       uint64_t most, bool *inverted)
 {

@@ -3,7 +3,7 @@
 
 #include "event/filter.h"
 
-/* A mark comes before any mark that it starts with. */
+/* The parser tries the operators in this order, so "<=" must come before "<", and ">=" before ">". */
 enum comparison {
     IS_EQUAL,
     IS_NOT_EQUAL,
@@ -16,6 +16,9 @@ enum comparison {
     COMPARISON_COUNT,
 };
 
-/* Returns the kernel's message, or NULL. With `inverted`, the test holds when the comparison does not. */
+/*
+ * Fills in `test`. Returns the kernel's error message, or NULL on success. It sets `inverted` if the test
+ * holds exactly when the comparison is false.
+ */
 const char *filter_compare_number(struct filter_test *test, const struct catalog_field *field,
                                   enum comparison comparison, struct span number, bool *inverted);

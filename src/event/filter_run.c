@@ -1,3 +1,4 @@
+/* Runs a compiled filter on a record. */
 #include "event/filter.h"
 #include "event/glob.h"
 
@@ -27,7 +28,10 @@ static bool text_holds(const struct filter *filter, const struct filter_test *te
                                                    : record_field(record, test->offset, test->size,
                                                                   test->source == SOURCE_DYNAMIC_FIELD);
     text.length = span_find(text, '\0');
-    /* The runtime may be replacing this very test. */
+    /*
+     * The runtime may be recompiling this filter on another thread, with no lock, so `low` and `span` are
+     * each read once and kept within `text`.
+     */
     size_t start = min_u64(LOAD(test->low), FILTER_TEXT_BYTES);
     struct span wanted = {filter->text + start, min_u64(LOAD(test->span), FILTER_TEXT_BYTES - start)};
     return test->check == CHECK_GLOB ? glob_matches(wanted, text) : spans_equal(wanted, text);

@@ -45,7 +45,7 @@ void builder_add_field(struct format_builder *builder, struct ftrail_field field
     struct catalog_field *added = &builder->fields[head->field_count++];
     *added =
         (struct catalog_field){(uint16_t)offset, field.size, field.item_size, field.kind, field.shape, 0, 0};
-    /* C and C++ spell types differently, so those are left out of the key. */
+    /* C and C++ spell some types differently, so the type's name is left out of the key. */
     head->layout_key =
         hash_bytes(hash_bytes(head->layout_key, added, sizeof *added), name.start, name.length);
     added->type = add_string(builder, span_is(type, "_Bool") ? span_of("bool") : type);

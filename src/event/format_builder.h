@@ -1,4 +1,7 @@
-/* Lays out an event's format piece by piece. It remembers its own failure. */
+/*
+ * Builds an event's format piece by piece. A step that fails sets `failed`, so a caller need only check the
+ * result of builder_end().
+ */
 #pragma once
 
 #include "event/event_sites.h"
@@ -6,7 +9,7 @@
 #define FORMAT_MAX_FIELDS 256
 
 struct format_builder {
-    struct format_buffer *buffer; /* holds the strings until the end */
+    struct format_buffer *buffer; /* holds only the strings until builder_end() */
     size_t string_bytes;
     struct catalog_event head;
     struct catalog_field fields[FORMAT_MAX_FIELDS];
@@ -20,8 +23,9 @@ void builder_add_field(struct format_builder *builder, struct ftrail_field field
                        struct span name);
 bool builder_has_field(const struct format_builder *builder, struct span name);
 
-/* After the last field: starts the print format. builder_append() adds its arguments. */
+/* Starts the print format, once the last field has been added. builder_append() then adds its arguments. */
 void builder_begin_print(struct format_builder *builder, struct span printf_format);
 void builder_append(struct format_builder *builder, struct span text);
 
+/* Points `format` at the finished format in the buffer. Returns false if that is too large or malformed. */
 bool builder_end(struct format_builder *builder, struct event_format *format);

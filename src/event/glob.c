@@ -14,7 +14,10 @@ bool glob_list_next(const char **list, struct span *line)
     return true;
 }
 
-/* Where ":mod:" stands, other than inside a name such as a::mod::b; else the glob's length. */
+/*
+ * Returns the position of ":mod:", or the glob's length if it has none. The one in a name such as a::mod::b
+ * does not count.
+ */
 static size_t find_module_mark(struct span glob)
 {
     size_t mark = strlen(MODULE_MARK);
@@ -25,7 +28,7 @@ static size_t find_module_mark(struct span glob)
     return glob.length;
 }
 
-/* Cuts ":mod:MODULE" off the glob. False if the function is in another module. */
+/* Cuts ":mod:MODULE" off the glob. Returns false if the function is in another module. */
 static bool take_module(struct span *glob, const struct function_name *name)
 {
     size_t mark = find_module_mark(*glob);
@@ -49,7 +52,7 @@ bool glob_selects_as(struct span glob, const struct function_name *name, enum na
 
 struct list_search {
     const struct function_name *name;
-    const char *rest; /* the lines after the last that is known to select it */
+    const char *rest; /* the lines after the last one that has matched the function so far */
     bool is_selected;
 };
 
@@ -101,7 +104,7 @@ static unsigned choose_for_tracer(const struct settings *settings, const struct 
                                   bool is_timed)
 {
     bool is_graph = settings->tracer.calls == CALLS_AS_GRAPH;
-    /* A call that is timed has a frame, and the graph shows every frame. */
+    /* A call that a trigger times is on the shadow stack, and the graph shows every call that is there. */
     bool is_forced = is_graph && is_timed;
     if (!is_forced &&
         (!settings_trace_functions(settings) || !filter_admits(settings->globs[GLOBS_FILTER], name) ||

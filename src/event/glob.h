@@ -4,7 +4,7 @@
 #include "elf/names/name_match.h"
 #include "shm/settings.h"
 
-/* Takes the next line of a glob list. False at its end. */
+/* Takes the next line of a list whose lines all end in a newline. Returns false when there are no more. */
 bool glob_list_next(const char **list, struct span *line);
 
 /* Whether GLOB or GLOB:mod:MODULE selects the function. */
@@ -12,7 +12,7 @@ bool glob_selects(struct span glob, const struct function_name *name);
 /* With MATCH_CLONES, "*" and its like stand for themselves, as in f<int*>. */
 bool glob_selects_as(struct span glob, const struct function_name *name, enum name_match how);
 
-/* The last line that selects the function decides; "!GLOB" takes away. */
+/* The last line that matches the function decides. A line "!GLOB" deselects it. */
 bool glob_list_selects(const char *list, const struct function_name *name);
 
 enum function_choice {
@@ -23,7 +23,7 @@ enum function_choice {
     CHOICE_STACK_USE = 16,
     CHOICE_ENTRY_PROBE = 32,
     CHOICE_RETURN_PROBE = 64,
-    CHOICE_DIVERT = 128, /* it is an allocator that kmem watches */
+    CHOICE_DIVERT = 128, /* it is an allocator whose calls the kmem events record */
 };
 
 /* False if every function gets the same choice, so that names need not be worked out. */
@@ -31,9 +31,12 @@ bool settings_use_names(const struct settings *settings);
 /* `settings` are those of the instance that hooks functions. The stack tracer is the top instance's. */
 unsigned settings_choose(const struct settings *settings, const struct settings *top,
                          const struct function_name *name);
-/* The slots of the function commands that select it. */
+/* Returns the mask of the slots of the function triggers that select the function. */
 uint64_t settings_triggers_on(const struct settings *settings, const struct function_name *name);
-/* Whether a budget must spare it: it is named in full, or other calls' records depend on it. */
+/*
+ * Whether a budget must leave the function traced, because the user has named it in full, or because the
+ * records of other calls depend on it.
+ */
 bool settings_insist_on(const struct settings *settings, const struct function_name *name);
 /* Whether any glob that adds functions has a ":mod:" for this module. */
 bool settings_name_module(const struct settings *settings, const char *module);

@@ -6,7 +6,7 @@
 
 #define NAME_MAX_LENGTH 64
 
-/* The last word in the text that could name a variable: "fd" in "bad fd=0x". */
+/* Returns the last word in the text that could name a variable, such as "fd" in "bad fd=0x". */
 static struct span name_before(struct span text)
 {
     for (size_t end = text.length; end > 0;) {
@@ -32,7 +32,7 @@ static struct ftrail_field field_for(enum conversion_type type, size_t size, con
             {[1] = "signed char", [2] = "short", [4] = "int", [8] = "long"},
             {[1] = "unsigned char", [2] = "unsigned short", [4] = "unsigned int", [8] = "unsigned long"},
         };
-        /* A narrow one keeps the room of an int. */
+        /* A char or a short keeps the alignment of an int. */
         field.size = field.item_size = (uint16_t)size;
         field.kind = type == CONVERTS_SIGNED ? FTRAIL_KIND_SIGNED : FTRAIL_KIND_UNSIGNED;
         *type_name = names[type == CONVERTS_UNSIGNED][size];
@@ -84,7 +84,7 @@ void marker_describe(struct format_builder *builder, const char *format, uint64_
         add_argument(builder, conversion.type, conversion.size, name_before(conversion.before), kinds);
     }
 
-    /* Arguments are left over where the format numbers them, as in "%2$s". */
+    /* No argument may be left over, as some are if the format numbers them, as in "%2$s". */
     builder->failed |= !builder->failed && kinds >> (builder->head.field_count * FTRAIL_KIND_BITS);
     builder_begin_print(builder, span_of(format));
     for (size_t i = 0; i < builder->head.field_count && !builder->failed; i++) {

@@ -6,26 +6,26 @@
 #include <stdio.h>
 #include <string.h>
 
-struct parser {
+struct probe_parser {
     struct probe_definition *definition;
     struct probe_failure *failure;
-    struct span rest; /* of the word */
+    struct span rest; /* what is left of the current word */
 };
 
-static bool refuse(struct parser *parser, const char *reason)
+static bool refuse(struct probe_parser *parser, const char *reason)
 {
     *parser->failure = (struct probe_failure){reason, parser->rest.start};
     return false;
 }
 
-static bool take(struct parser *parser, const char *text)
+static bool take(struct probe_parser *parser, const char *text)
 {
     bool is_next = span_starts_with(parser->rest, text);
     parser->rest = span_after(parser->rest, is_next ? strlen(text) : 0);
     return is_next;
 }
 
-static struct span take_name(struct parser *parser)
+static struct span take_name(struct probe_parser *parser)
 {
     struct span name = {parser->rest.start, 0};
     while (name.length < parser->rest.length && is_word_character(name.start[name.length]))
@@ -34,7 +34,7 @@ static struct span take_name(struct parser *parser)
     return name;
 }
 
-static bool take_number(struct parser *parser, uint64_t *number)
+static bool take_number(struct probe_parser *parser, uint64_t *number)
 {
     bool is_negative = take(parser, "-");
     unsigned base = take(parser, "0x") ? 16 : 10;
@@ -60,7 +60,7 @@ struct span probe_take_word(struct span *rest)
     return word;
 }
 
-static bool add_step(struct parser *parser, struct fetch *fetch, uint64_t offset)
+static bool add_step(struct probe_parser *parser, struct fetch *fetch, uint64_t offset)
 {
     if (fetch->step_count == FETCH_MAX_STEPS)
         return refuse(parser, "Too many nested dereferences");
@@ -71,7 +71,8 @@ static bool add_step(struct parser *parser, struct fetch *fetch, uint64_t offset
 }
 
 /* `first` is the number that the syntax gives the first register. */
-static bool take_vector(struct parser *parser, enum fetch_source source, unsigned first, struct fetch *fetch)
+static bool take_vector(struct probe_parser *parser, enum fetch_source source, unsigned first,
+                        struct fetch *fetch)
 {
     uint64_t number;
     if (!take_number(parser, &number) || number - first >= VECTOR_ARGUMENT_COUNT)
@@ -82,10 +83,10 @@ static bool take_vector(struct parser *parser, enum fetch_source source, unsigne
     return true;
 }
 
-static bool parse_register(struct parser *parser, struct fetch *fetch)
+static bool parse_register(struct probe_parser *parser, struct fetch *fetch)
 {
     static const char *const names[DWARF_REGISTERS] = {REGISTER_NAMES};
-    struct parser start = *parser;
+    struct probe_parser start = *parser;
     if (take(parser, VECTOR_REGISTER_NAME))
         return take_vector(parser, FETCH_VECTOR, 0, fetch) || refuse(&start, "Invalid register name");
     struct span name = take_name(parser);
@@ -102,9 +103,9 @@ static bool parse_register(struct parser *parser, struct fetch *fetch)
     return true;
 }
 
-static bool parse_variable(struct parser *parser, struct fetch *fetch)
+static bool parse_variable(struct probe_parser *parser, struct fetch *fetch)
 {
-    struct parser start = *parser;
+    struct probe_parser start = *parser;
     bool is_return = parser->definition->is_return;
     uint64_t number;
     if (take(parser, "retval")) {
@@ -138,7 +139,7 @@ static bool parse_variable(struct parser *parser, struct fetch *fetch)
     return true;
 }
 
-static bool parse_memory(struct parser *parser, struct fetch *fetch)
+static bool parse_memory(struct probe_parser *parser, struct fetch *fetch)
 {
     uint64_t offset = 0;
     bool is_address = parser->rest.length && is_digit(*parser->rest.start);
@@ -151,7 +152,7 @@ static bool parse_memory(struct parser *parser, struct fetch *fetch)
     return add_step(parser, fetch, offset);
 }
 
-static bool parse_value(struct parser *parser, struct fetch *fetch, unsigned depth)
+static bool parse_value(struct probe_parser *parser, struct fetch *fetch, unsigned depth)
 {
     if (take(parser, "%"))
         return parse_register(parser, fetch);
@@ -184,7 +185,7 @@ static bool parse_value(struct parser *parser, struct fetch *fetch, unsigned dep
                              : refuse(parser, "Dereference brace is not closed");
 }
 
-static bool take_width(struct parser *parser, struct fetch *fetch)
+static bool take_width(struct probe_parser *parser, struct fetch *fetch)
 {
     uint64_t bits;
     bool is_width = take_number(parser, &bits) && (bits == 8 || bits == 16 || bits == 32 || bits == 64);
@@ -192,7 +193,7 @@ static bool take_width(struct parser *parser, struct fetch *fetch)
     return is_width;
 }
 
-static bool parse_bit_field(struct parser *parser, struct fetch *fetch)
+static bool parse_bit_field(struct probe_parser *parser, struct fetch *fetch)
 {
     uint64_t count;
     uint64_t offset;
@@ -205,7 +206,7 @@ static bool parse_bit_field(struct parser *parser, struct fetch *fetch)
     return true;
 }
 
-static enum fetch_style take_style(struct parser *parser)
+static enum fetch_style take_style(struct probe_parser *parser)
 {
     static const struct {
         const char *name;
@@ -227,9 +228,9 @@ static enum fetch_style take_style(struct parser *parser)
     return FETCH_UNSIGNED;
 }
 
-static bool parse_type(struct parser *parser, struct fetch *fetch)
+static bool parse_type(struct probe_parser *parser, struct fetch *fetch)
 {
-    struct parser start = *parser;
+    struct probe_parser start = *parser;
     fetch->is_libcxx_string = span_starts_with(parser->rest, LIBCXX_STRING_TYPE);
     fetch->style = take_style(parser);
     if (fetch->style == FETCH_REAL && (!take_width(parser, fetch) || fetch->size < sizeof(float)))
@@ -272,10 +273,10 @@ static bool is_taken(const struct probe_definition *definition, size_t index)
     return span_starts_with(name, "common_") || span_starts_with(name, "__probe_");
 }
 
-static bool parse_argument(struct parser *parser)
+static bool parse_argument(struct probe_parser *parser)
 {
     struct probe_definition *definition = parser->definition;
-    struct parser start = *parser;
+    struct probe_parser start = *parser;
     if (definition->fetch_count == PROBE_MAX_ARGUMENTS)
         return refuse(parser, "Too many arguments are specified: 16 at most");
     struct fetch *fetch = &definition->fetches[definition->fetch_count++];
@@ -299,9 +300,9 @@ static bool parse_argument(struct parser *parser)
     return !parser->rest.length || refuse(parser, "Unexpected text after an argument");
 }
 
-static bool take_event_name(struct parser *parser, char name[PROBE_NAME_BYTES])
+static bool take_event_name(struct probe_parser *parser, char name[PROBE_NAME_BYTES])
 {
-    struct parser start = *parser;
+    struct probe_parser start = *parser;
     struct span word = take_name(parser);
     if (word.length >= PROBE_NAME_BYTES || (word.length && is_digit(*word.start)))
         return refuse(&start, "A name must be a C identifier of up to 63 characters");
@@ -310,7 +311,7 @@ static bool take_event_name(struct parser *parser, char name[PROBE_NAME_BYTES])
     return true;
 }
 
-static bool parse_head(struct parser *parser)
+static bool parse_head(struct probe_parser *parser)
 {
     struct probe_definition *definition = parser->definition;
     if (!parser->rest.length || !strchr("prf", *parser->rest.start))
@@ -318,7 +319,7 @@ static bool parse_head(struct parser *parser)
     definition->kind = *parser->rest.start;
     definition->is_return = definition->kind == 'r';
     parser->rest = span_after(parser->rest, 1);
-    /* The kernel's limit on calls in flight. */
+    /* Skips MAXACTIVE, the kernel's limit on calls in flight, which ftrail does not need. */
     take_number(parser, &(uint64_t){0});
     if (take(parser, ":") &&
         !((span_find(parser->rest, '/') == parser->rest.length ||
@@ -336,7 +337,7 @@ static bool drop_suffix(struct span *text, const char *suffix)
     return has_it;
 }
 
-static bool parse_target(struct parser *parser)
+static bool parse_target(struct probe_parser *parser)
 {
     struct probe_definition *definition = parser->definition;
     struct span word = parser->rest;
@@ -355,15 +356,19 @@ static bool parse_target(struct parser *parser)
     return true;
 }
 
+static const char *default_system(const struct probe_definition *definition)
+{
+    if (definition->kind == 'f')
+        return "fprobes";
+    bool is_path = span_find(definition->target.module, '/') < definition->target.module.length;
+    return is_path ? "uprobes" : "kprobes";
+}
+
 static void give_default_names(struct probe_definition *definition)
 {
     struct span function = definition->target.function;
-    bool is_path = span_find(definition->target.module, '/') < definition->target.module.length;
     if (!*definition->system)
-        snprintf(definition->system, PROBE_NAME_BYTES, "%s",
-                 definition->kind == 'f' ? "fprobes"
-                 : is_path               ? "uprobes"
-                                         : "kprobes");
+        snprintf(definition->system, PROBE_NAME_BYTES, "%s", default_system(definition));
     if (*definition->name)
         return;
     int length = (int)min_u64(function.length, PROBE_NAME_BYTES - sizeof "__entry");
@@ -381,7 +386,7 @@ bool probe_parse(struct probe_definition *definition, struct span line, struct p
 {
     definition->system[0] = definition->name[0] = '\0';
     definition->fetch_count = 0;
-    struct parser parser = {definition, failure, probe_take_word(&line)};
+    struct probe_parser parser = {definition, failure, probe_take_word(&line)};
     if (!parse_head(&parser))
         return false;
     parser.rest = probe_take_word(&line);
@@ -389,7 +394,7 @@ bool probe_parse(struct probe_definition *definition, struct span line, struct p
         return false;
     give_default_names(definition);
     for (size_t bytes = 0; (parser.rest = probe_take_word(&line)).length;) {
-        struct parser start = parser;
+        struct probe_parser start = parser;
         if (!parse_argument(&parser))
             return false;
         const struct fetch *fetch = &definition->fetches[definition->fetch_count - 1];
@@ -412,9 +417,9 @@ bool probe_list_next(const char **list, struct probe_definition *definition, str
 
 uint64_t probe_file_start(const Elf64_Phdr *segments, size_t count, uint64_t address)
 {
-    for (const Elf64_Phdr *segment = segments; segment < segments + count; segment++)
-        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
-            return segment->p_vaddr - segment->p_offset;
+    for (size_t i = 0; i < count; i++)
+        if (segments[i].p_type == PT_LOAD && address - segments[i].p_vaddr < segments[i].p_memsz)
+            return segments[i].p_vaddr - segments[i].p_offset;
     return 0;
 }
 
@@ -429,7 +434,7 @@ bool probe_is_for_module(struct probe_target target, const char *module)
 
 bool probe_selects(struct probe_target target, const struct function_name *name, uint64_t address)
 {
-    struct parser number = {.rest = target.function};
+    struct probe_parser number = {.rest = target.function};
     uint64_t wanted;
     const char *alias = name->library[0] ? NULL : name->module_alias;
     if (!probe_is_for_module(target, name->module) && !(alias && probe_is_for_module(target, alias)))

@@ -1,6 +1,6 @@
 /*
- * One line of dynamic_events, in the kernel's syntax. Names from DWARF have
- * been replaced by then (probe/names.h).
+ * Parses a probe's definition, which is one line of dynamic_events in the kernel's syntax. Any names of
+ * variables from DWARF must already have been replaced by their locations (probe/names.h).
  */
 #pragma once
 
@@ -15,20 +15,20 @@
 #define FETCH_MAX_STEPS 8
 #define FETCH_MAX_ITEMS 64
 #define PROBE_FIXED_MAX_BYTES 1024
-/* How many of the words of arguments on the stack can be kept for a return. */
+/* How many words of stack arguments can be saved at a call's entry, for a probe of its return. */
 #define FETCH_KEPT_STACK_WORDS 8
 #define STALE_FIELDS_MARK " [may be stale: "
 #define LIBCXX_STRING_TYPE "libcxx_string"
 
 enum fetch_source {
-    FETCH_REGISTER, /* `number` is DWARF's */
+    FETCH_REGISTER, /* `number` is the register's number in DWARF */
     FETCH_VECTOR,   /* the low word of the vector register `number` */
-    /* These three are as they were at the entry, and `number` counts each kind from 0. */
+    /* The next three give an argument's value at the entry. `number` counts each kind from 0. */
     FETCH_ARGUMENT,
     FETCH_REAL_ARGUMENT,
     FETCH_STACK_ARGUMENT, /* only at a return, by which time the function may have overwritten it */
     FETCH_CONSTANT,
-    FETCH_SYMBOL, /* its address, which whoever finds it puts in `constant` */
+    FETCH_SYMBOL, /* the symbol's address, which the code that looks it up stores in `constant` */
     FETCH_THREAD_NAME,
 };
 
@@ -42,7 +42,10 @@ enum fetch_style {
     FETCH_STRING,
 };
 
-/* Each step adds an offset to the value, and reads what is there. The last reads the argument's type. */
+/*
+ * How to get one argument of a probe. The value starts from `source`. Each step then adds an offset to it,
+ * and reads the memory at that address: a pointer, or in the last step a value of the argument's type.
+ */
 struct fetch {
     struct span name;   /* empty for the default, argN */
     struct span symbol; /* empty for @+OFFSET */
@@ -53,8 +56,8 @@ struct fetch {
     uint8_t number;
     uint8_t style;
     uint8_t size;
-    uint8_t item_count; /* 0 if it is no array */
-    uint8_t bit_count;  /* 0 if it is no bit field */
+    uint8_t item_count; /* 0 unless it is an array */
+    uint8_t bit_count;  /* 0 unless it is a bit field */
     uint8_t bit_offset;
     bool may_be_stale;     /* the argument ends in a question mark */
     bool is_libcxx_string; /* the last step leads to libc++'s std::string, and not to the characters */
@@ -65,7 +68,7 @@ static inline bool fetch_is_of_argument(const struct fetch *fetch)
     return fetch->source >= FETCH_ARGUMENT && fetch->source <= FETCH_STACK_ARGUMENT;
 }
 
-/* Its spans point into the line. */
+/* The function to probe. The spans point into the definition's line. */
 struct probe_target {
     struct span module; /* empty for any */
     struct span function;
@@ -86,21 +89,30 @@ struct probe_failure {
     const char *at; /* in the line */
 };
 
-/* False, with the failure, if it is not a definition. */
+/* Returns false, and fills `failure`, if the line is not a valid definition. */
 bool probe_parse(struct probe_definition *definition, struct span line, struct probe_failure *failure);
 
-/* Takes the line's next word. It is empty at the end. */
+/* Takes the next word from `rest`. The result is empty if there are no more. */
 struct span probe_take_word(struct span *rest);
 
-/* A stored line is the definition, a tab, and what the user wrote. False at the list's end. */
+/*
+ * Parses the next line of the settings' list of probes. A line there has the definition, a tab, and the text
+ * that the user wrote, which goes to `written`. Returns false at the end of the list.
+ */
 bool probe_list_next(const char **list, struct probe_definition *definition, struct span *written);
 
-/* Gives its name, which may be made in `room`. */
+/* Returns the name of the probe's argument `index`. A default name is written into `room`. */
 struct span fetch_name(const struct probe_definition *definition, size_t index, char room[PROBE_NAME_BYTES]);
 
-/* What @+OFFSET counts from: where the file would start, were it all mapped as `address` is. */
+/*
+ * Returns the address from which @+OFFSET counts. That is where the file would start, if all of it were
+ * mapped in the same way as the segment that holds `address`.
+ */
 uint64_t probe_file_start(const Elf64_Phdr *segments, size_t count, uint64_t address);
 
 bool probe_is_for_module(struct probe_target target, const char *module);
-/* Only by its whole name: a clone takes other arguments. */
+/*
+ * Whether the target names this function. It does not select a compiler's clone of the function, since a
+ * clone may take other arguments.
+ */
 bool probe_selects(struct probe_target target, const struct function_name *name, uint64_t address);

@@ -22,8 +22,10 @@ static void add_field(struct format_builder *builder, const struct fetch *fetch,
 }
 
 /*
- * What follows an argument's name in the print format, and its arguments. In those, N is the name, and F is
- * true after a fault: the number is then 0, which a precision of 0 prints as nothing.
+ * Returns two strings for an argument: its conversions in the print format, and a template of their
+ * arguments. In the template, N stands for the field's name, C and S for an array's count and item size, and
+ * F for the test of whether the fetch faulted. After a fault the field is 0, which a precision of 0 prints as
+ * nothing.
  */
 static const char *const *print_parts(const struct fetch *fetch)
 {
@@ -37,12 +39,14 @@ static const char *const *print_parts(const struct fetch *fetch)
     };
     static const char *const array[] = {"%s", "F ? \"(fault)\" : __print_array(REC->N, C, S)"};
     static const char *const text[] = {"%s", "F ? \"(fault)\" : REC->N"};
-    /* With as many digits as tell any two values apart. */
+    /* These print enough digits to tell any two values apart. */
     static const char *const reals[][2] = {{"%.9g", "F ? \"(fault)\" : REC->N"},
                                            {"%.17g", "F ? \"(fault)\" : REC->N"}};
     if (fetch->style == FETCH_REAL)
         return reals[fetch->size == sizeof(double)];
-    return !fetch->item_count ? by_style[fetch->style] : fetch->style == FETCH_CHARACTER ? text : array;
+    if (!fetch->item_count)
+        return by_style[fetch->style];
+    return fetch->style == FETCH_CHARACTER ? text : array;
 }
 
 static void add_print_arguments(struct format_builder *builder, const struct fetch *fetch, size_t index,

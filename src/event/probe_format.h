@@ -1,10 +1,13 @@
-/* The event that a probe defines. */
+/* Builds the format of the event that a probe defines. */
 #pragma once
 
 #include "event/format_builder.h"
 #include "event/probe_definition.h"
 
-/* Its fields are the function, for a return the caller, the bits of the arguments that faulted, and those. */
+/*
+ * The fields are, in order: the function's address, the return address if it probes a return, a mask of the
+ * arguments whose fetch faulted, and the arguments. Returns false if they do not fit in a format.
+ */
 bool probe_format(const struct probe_definition *definition, struct format_buffer *buffer,
                   struct event_format *format);
 

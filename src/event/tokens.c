@@ -10,7 +10,10 @@ static const char *end_of_quoted(const char *at)
     return at + (*at != '\0');
 }
 
-/* As the preprocessor sees one: the sign of an exponent and C++'s separators belong to it. */
+/*
+ * A number ends where it does for the preprocessor, so it includes an exponent's sign and C++'s digit
+ * separators.
+ */
 static const char *end_of_number(const char *at)
 {
     while (is_word_character(*at) || *at == '.' || (*at == '\'' && is_word_character(at[1])) ||
@@ -24,7 +27,7 @@ static bool is_scope(const char *at)
     return at[0] == ':' && at[1] == ':' && is_word_character(at[2]);
 }
 
-static size_t mark_length(const char *at)
+static size_t punctuator_length(const char *at)
 {
     static const char pairs[][3] = {"->", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||"};
     for (size_t i = 0; i < COUNT_OF(pairs); i++)
@@ -51,8 +54,8 @@ struct token token_next(const char **text)
         while (is_word_character(*end) || is_scope(end))
             end += *end == ':' ? 2 : 1;
     } else if (*start) {
-        type = TOKEN_MARK;
-        end += mark_length(start);
+        type = TOKEN_PUNCTUATOR;
+        end += punctuator_length(start);
     }
     *text = end;
     return (struct token){type, span_between(start, end)};

@@ -9,7 +9,7 @@ enum token_type {
     TOKEN_NUMBER,
     TOKEN_STRING, /* with its quotes */
     TOKEN_CHARACTER,
-    TOKEN_MARK,
+    TOKEN_PUNCTUATOR,
 };
 
 struct token {
@@ -17,5 +17,5 @@ struct token {
     struct span text;
 };
 
-/* Steps over blanks and one token. */
+/* Skips any blanks, returns the next token, and advances `text` past it. */
 struct token token_next(const char **text);

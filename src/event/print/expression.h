@@ -1,6 +1,7 @@
 /*
- * The arguments of a print format: C expressions over a record's fields. libtraceevent reads these too, but
- * it has no reals, takes every integer for unsigned, and dies on a division by zero.
+ * The arguments of a print format, which are C expressions over a record's fields. libtraceevent can evaluate
+ * these too, but it has no floating-point numbers, treats every integer as unsigned, and dies on a division
+ * by zero.
  */
 #pragma once
 
@@ -17,7 +18,7 @@ struct scalar_type {
 struct value {
     struct scalar_type type; /* of an item, in an array */
     bool is_array;
-    uint64_t bits; /* extended to 64 */
+    uint64_t bits; /* an integer or a pointer, extended to 64 bits */
     double real;
     struct span bytes;
 };
@@ -25,7 +26,7 @@ struct value {
 enum node_type {
     NODE_CONSTANT,
     NODE_FIELD,
-    NODE_FIELD_BYTES, /* the size of a dynamic one */
+    NODE_FIELD_BYTES, /* the size of a dynamic field */
     NODE_UNARY,
     NODE_BINARY,
     NODE_CHOICE,
@@ -33,7 +34,7 @@ enum node_type {
     NODE_POINTER_CAST,
     NODE_INDEX,
     NODE_SIZEOF,
-    NODE_SYMBOL, /* a number, its name, and the next symbol */
+    NODE_SYMBOL, /* its operands are a number, that number's name, and the next symbol */
     NODE_PRINT_SYMBOLIC,
     NODE_PRINT_FLAGS,
     NODE_PRINT_HEX,
@@ -41,12 +42,12 @@ enum node_type {
     NODE_PRINT_ARRAY,
 };
 
-/* An operator's one or two characters. */
-#define MARK(first, second) ((first) | (second) << 8)
+/* Packs an operator's one or two characters into a number. */
+#define OPERATOR(first, second) ((first) | (second) << 8)
 
 struct node {
     uint8_t type;
-    uint16_t mark;
+    uint16_t op;
     uint32_t operands[3];
     struct value value; /* a constant, or the type of a cast */
     const struct catalog_field *field;
@@ -57,7 +58,11 @@ struct print_format {
     ARRAY(struct node) nodes;
     ARRAY(uint32_t) arguments;
     ARRAY(char *) strings;
-    char *not_understood; /* the first such token, or NULL. A symbol that has one is left out */
+    /*
+     * The first token that the parser did not understand, or NULL. If it is in an entry of __print_symbolic
+     * or __print_flags, only that entry is left out.
+     */
+    char *not_understood;
 };
 
 void print_format_init(struct print_format *print, const struct event_format *format);
@@ -69,7 +74,7 @@ struct evaluation {
     const struct print_format *print;
     struct event_record record;
     size_t used;
-    char text[EVALUATION_TEXT_BYTES]; /* what __print_flags and its kin have made */
+    char text[EVALUATION_TEXT_BYTES]; /* the output of __print_flags and the other helpers */
 };
 
 struct value evaluate(struct evaluation *evaluation, uint32_t node);

@@ -1,4 +1,4 @@
-/* C's arithmetic, except that what C leaves undefined gives no value. */
+/* Evaluates a print format's expressions by C's rules. What C leaves undefined gives NO_VALUE. */
 #include "event/print/expression.h"
 
 #include <inttypes.h>
@@ -35,9 +35,9 @@ struct value value_as(struct value value, struct scalar_type type)
     if (!is_number(value))
         return NO_VALUE;
     if (type.kind == FTRAIL_KIND_REAL) {
-        double real = value.type.kind == FTRAIL_KIND_REAL     ? value.real
-                      : value.type.kind == FTRAIL_KIND_SIGNED ? (double)(int64_t)value.bits
-                                                              : (double)value.bits;
+        double real = value.real;
+        if (value.type.kind != FTRAIL_KIND_REAL)
+            real = value.type.kind == FTRAIL_KIND_SIGNED ? (double)(int64_t)value.bits : (double)value.bits;
         return (struct value){type, .real = type.size == sizeof(float) ? (float)real : real};
     }
     if (value.type.kind != FTRAIL_KIND_REAL)
@@ -92,90 +92,113 @@ static struct scalar_type common_type(struct scalar_type a, struct scalar_type b
     b = promoted(b);
     if ((a.kind == FTRAIL_KIND_REAL) != (b.kind == FTRAIL_KIND_REAL))
         return a.kind == FTRAIL_KIND_REAL ? a : b;
-    return a.size != b.size ? (a.size > b.size ? a : b) : a.kind == FTRAIL_KIND_SIGNED ? b : a;
+    if (a.size != b.size)
+        return a.size > b.size ? a : b;
+    return a.kind == FTRAIL_KIND_SIGNED ? b : a;
 }
 
-static struct value apply_unary(uint16_t mark, struct value value)
+static struct value apply_unary(uint16_t op, struct value value)
 {
-    if (mark == '*')
+    if (op == '*')
         return value_item(value, 0);
-    if (!is_number(value) || (mark == '~' && !is_integer(value)))
+    if (!is_number(value) || (op == '~' && !is_integer(value)))
         return NO_VALUE;
-    if (mark == '!')
+    if (op == '!')
         return integer(INT_TYPE, !is_true(value));
     if (value.type.kind == FTRAIL_KIND_REAL)
-        return (struct value){value.type, .real = mark == '-' ? -value.real : value.real};
-    return integer(promoted(value.type), mark == '-' ? -value.bits : mark == '~' ? ~value.bits : value.bits);
+        return (struct value){value.type, .real = op == '-' ? -value.real : value.real};
+    if (op == '~')
+        return integer(promoted(value.type), ~value.bits);
+    return integer(promoted(value.type), op == '-' ? -value.bits : value.bits);
 }
 
-static struct value compare(uint16_t mark, struct value a, struct value b)
+static struct value compare(uint16_t op, struct value a, struct value b)
 {
     bool is_real = a.type.kind == FTRAIL_KIND_REAL;
     uint64_t bias = a.type.kind == FTRAIL_KIND_SIGNED ? UINT64_C(1) << 63 : 0;
     bool less = is_real ? a.real < b.real : a.bits + bias < b.bits + bias;
     bool more = is_real ? a.real > b.real : a.bits + bias > b.bits + bias;
     bool equal = is_real ? a.real == b.real : a.bits == b.bits;
-    char first = (char)mark;
+    char first = (char)op;
     return integer(INT_TYPE, first == '!' ? !equal
                                           : (first == '<' && less) || (first == '>' && more) ||
-                                                (mark >> 8 == '=' && equal));
+                                                (op >> 8 == '=' && equal));
 }
 
-static struct value apply_to_reals(uint16_t mark, struct scalar_type type, double a, double b)
+static struct value apply_to_reals(uint16_t op, struct scalar_type type, double a, double b)
 {
-    if (mark > UINT8_MAX || !strchr("+-*/", mark))
+    double real;
+    switch (op) {
+    case '+':
+        real = a + b;
+        break;
+    case '-':
+        real = a - b;
+        break;
+    case '*':
+        real = a * b;
+        break;
+    case '/':
+        real = a / b;
+        break;
+    default:
         return NO_VALUE;
-    double real = mark == '+' ? a + b : mark == '-' ? a - b : mark == '*' ? a * b : a / b;
+    }
     return value_as((struct value){type, .real = real}, type);
 }
 
-static struct value apply_to_integers(uint16_t mark, struct scalar_type type, uint64_t a, uint64_t b)
+static struct value apply_to_integers(uint16_t op, struct scalar_type type, uint64_t a, uint64_t b)
 {
     bool is_signed = type.kind == FTRAIL_KIND_SIGNED;
-    switch (mark) {
+    switch (op) {
     case '/':
     case '%':
         if (!b || (is_signed && (int64_t)a == INT64_MIN && (int64_t)b == -1))
             return NO_VALUE;
         uint64_t quotient = is_signed ? (uint64_t)((int64_t)a / (int64_t)b) : a / b;
-        return integer(type, mark == '/' ? quotient : a - quotient * b);
-    case MARK('<', '<'):
+        return integer(type, op == '/' ? quotient : a - quotient * b);
+    case OPERATOR('<', '<'):
         return b < type.size * UINT64_C(8) ? integer(type, a << b) : NO_VALUE;
-    case MARK('>', '>'):
+    case OPERATOR('>', '>'):
         return b < type.size * UINT64_C(8) ? integer(type, is_signed ? (uint64_t)((int64_t)a >> b) : a >> b)
                                            : NO_VALUE;
+    case '+':
+        return integer(type, a + b);
+    case '-':
+        return integer(type, a - b);
+    case '*':
+        return integer(type, a * b);
+    case '&':
+        return integer(type, a & b);
+    case '|':
+        return integer(type, a | b);
     default:
-        return integer(type, mark == '+'   ? a + b
-                             : mark == '-' ? a - b
-                             : mark == '*' ? a * b
-                             : mark == '&' ? a & b
-                             : mark == '|' ? a | b
-                                           : a ^ b);
+        return integer(type, a ^ b);
     }
 }
 
-static struct value apply_binary(uint16_t mark, struct value a, struct value b)
+static struct value apply_binary(uint16_t op, struct value a, struct value b)
 {
-    if (mark == MARK('&', '&') || mark == MARK('|', '|')) {
-        struct value decides = !a.type.kind || is_true(a) == (mark == MARK('|', '|')) ? a : b;
+    if (op == OPERATOR('&', '&') || op == OPERATOR('|', '|')) {
+        struct value decides = !a.type.kind || is_true(a) == (op == OPERATOR('|', '|')) ? a : b;
         return decides.type.kind ? integer(INT_TYPE, is_true(decides)) : NO_VALUE;
     }
-    if (mark == '+' && a.is_array && is_integer(b) && b.bits <= a.bytes.length / a.type.size) {
+    if (op == '+' && a.is_array && is_integer(b) && b.bits <= a.bytes.length / a.type.size) {
         a.bytes = span_after(a.bytes, b.bits * a.type.size);
         return a;
     }
     if (!is_number(a) || !is_number(b))
         return NO_VALUE;
-    if (mark == MARK('<', '<') || mark == MARK('>', '>'))
-        return is_integer(a) && is_integer(b) ? apply_to_integers(mark, promoted(a.type), a.bits, b.bits)
+    if (op == OPERATOR('<', '<') || op == OPERATOR('>', '>'))
+        return is_integer(a) && is_integer(b) ? apply_to_integers(op, promoted(a.type), a.bits, b.bits)
                                               : NO_VALUE;
     struct scalar_type type = common_type(a.type, b.type);
     a = value_as(a, type);
     b = value_as(b, type);
-    if (strchr("<>=!", (char)mark))
-        return compare(mark, a, b);
-    return type.kind == FTRAIL_KIND_REAL ? apply_to_reals(mark, type, a.real, b.real)
-                                         : apply_to_integers(mark, type, a.bits, b.bits);
+    if (strchr("<>=!", (char)op))
+        return compare(op, a, b);
+    return type.kind == FTRAIL_KIND_REAL ? apply_to_reals(op, type, a.real, b.real)
+                                         : apply_to_integers(op, type, a.bits, b.bits);
 }
 
 static PRINTF_LIKE(2, 3) void append(struct evaluation *evaluation, const char *format, ...)
@@ -228,12 +251,12 @@ static void print_items(struct evaluation *evaluation, enum node_type type, stru
     bool is_array = type == NODE_PRINT_ARRAY;
     array.type = (struct scalar_type){
         FTRAIL_KIND_UNSIGNED, is_array && size <= 8 && size && !(size & (size - 1)) ? (uint8_t)size : 1};
+    const char *separator = is_array ? "," : " ";
+    if (type == NODE_PRINT_HEX_STR)
+        separator = "";
     append(evaluation, "%s", is_array ? "{" : "");
     for (uint64_t i = 0; i < min_u64(count, array.bytes.length / array.type.size); i++)
-        append(evaluation, is_array ? "%s0x%" PRIx64 : "%s%02" PRIx64,
-               !i || type == NODE_PRINT_HEX_STR ? ""
-               : is_array                       ? ","
-                                                : " ",
+        append(evaluation, is_array ? "%s0x%" PRIx64 : "%s%02" PRIx64, i ? separator : "",
                value_item(array, i).bits);
     append(evaluation, "%s", is_array ? "}" : "");
 }
@@ -254,7 +277,7 @@ static struct value apply_helper(struct evaluation *evaluation, const struct nod
         {FTRAIL_KIND_SIGNED, 1}, true, .bytes = {evaluation->text + start, evaluation->used - start}};
 }
 
-/* Of a field, or of an array's item: a view of the bytes from there on. */
+/* Evaluates "&" of a field or of an array's item. The result is an array of the bytes from there on. */
 static struct value address_of(struct evaluation *evaluation, const struct node *operand)
 {
     if (operand->type == NODE_INDEX)
@@ -267,10 +290,12 @@ static struct value address_of(struct evaluation *evaluation, const struct node 
     return value_of_field(evaluation->record, &as_array);
 }
 
-/* Both branches give the result its type. */
+/* Evaluates the conditional operator. As in C, the result has the common type of both branches. */
 static struct value choose(struct value condition, struct value if_true, struct value if_false)
 {
-    struct value chosen = !condition.type.kind ? NO_VALUE : is_true(condition) ? if_true : if_false;
+    if (!condition.type.kind)
+        return NO_VALUE;
+    struct value chosen = is_true(condition) ? if_true : if_false;
     return is_number(if_true) && is_number(if_false)
                ? value_as(chosen, common_type(if_true.type, if_false.type))
                : chosen;
@@ -281,7 +306,7 @@ struct value evaluate(struct evaluation *evaluation, uint32_t index)
     const struct node *node = &evaluation->print->nodes.items[index];
     if (node->type == NODE_CONSTANT)
         return node->value;
-    if (node->type == NODE_UNARY && node->mark == '&')
+    if (node->type == NODE_UNARY && node->op == '&')
         return address_of(evaluation, &evaluation->print->nodes.items[node->operands[0]]);
     struct value first = node->field ? value_of_field(evaluation->record, node->field)
                                      : evaluate(evaluation, node->operands[0]);
@@ -293,9 +318,9 @@ struct value evaluate(struct evaluation *evaluation, uint32_t index)
     case NODE_SIZEOF:
         return integer(SIZE_TYPE, first.is_array ? first.bytes.length : first.type.size);
     case NODE_UNARY:
-        return apply_unary(node->mark, first);
+        return apply_unary(node->op, first);
     case NODE_BINARY:
-        return apply_binary(node->mark, first, evaluate(evaluation, node->operands[1]));
+        return apply_binary(node->op, first, evaluate(evaluation, node->operands[1]));
     case NODE_CHOICE:
         return choose(
             first, node->operands[1] == node->operands[0] ? first : evaluate(evaluation, node->operands[1]),

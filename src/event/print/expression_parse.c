@@ -1,14 +1,15 @@
+/* Parses a print format's arguments by recursive descent, into a tree of nodes. */
 #include "event/print/expression.h"
 #include "event/print/literals.h"
 #include "event/tokens.h"
 
 #include <string.h>
 
-/* Evaluation recurses over the nodes, and parsing over the nesting. */
-#define MOST_NODES 2048
-#define MOST_NESTING 64
+/* These bound the use of the stack: evaluation recurses over the nodes, and parsing over the nesting. */
+#define MAX_NODES 2048
+#define MAX_NESTING 64
 
-struct parser {
+struct expression_parser {
     struct print_format *print;
     const struct event_format *format;
     const char *rest;
@@ -19,19 +20,19 @@ struct parser {
     bool symbol_is_unknown;
 };
 
-static void advance(struct parser *parser)
+static void advance(struct expression_parser *parser)
 {
     parser->token = token_next(&parser->rest);
 }
 
-static void note_token(struct parser *parser)
+static void note_token(struct expression_parser *parser)
 {
     if (!parser->print->not_understood)
         parser->print->not_understood =
             string_format("%.*s", (int)min_u64(parser->token.text.length, 100), parser->token.text.start);
 }
 
-static uint32_t fail(struct parser *parser)
+static uint32_t fail(struct expression_parser *parser)
 {
     note_token(parser);
     parser->failed = true;
@@ -40,7 +41,7 @@ static uint32_t fail(struct parser *parser)
     return NO_NODE;
 }
 
-static bool take(struct parser *parser, const char *text)
+static bool take(struct expression_parser *parser, const char *text)
 {
     bool found = span_is(parser->token.text, text);
     if (found)
@@ -48,25 +49,25 @@ static bool take(struct parser *parser, const char *text)
     return found;
 }
 
-static void expect(struct parser *parser, const char *text)
+static void expect(struct expression_parser *parser, const char *text)
 {
     if (!take(parser, text))
         fail(parser);
 }
 
-static uint32_t add(struct parser *parser, struct node node)
+static uint32_t add(struct expression_parser *parser, struct node node)
 {
-    if (parser->print->nodes.count >= MOST_NODES)
+    if (parser->print->nodes.count >= MAX_NODES)
         return fail(parser);
     ARRAY_PUSH(parser->print->nodes, node);
     return (uint32_t)parser->print->nodes.count - 1;
 }
 
-static uint32_t parse_choice(struct parser *parser);
-static uint32_t parse_unary(struct parser *parser);
+static uint32_t parse_choice(struct expression_parser *parser);
+static uint32_t parse_unary(struct expression_parser *parser);
 
-/* Literals that stand side by side are one. */
-static char *parse_strings(struct parser *parser)
+/* Joins adjacent string literals, as C does. */
+static char *parse_strings(struct expression_parser *parser)
 {
     char *joined = allocate_zeroed(parser->token.text.length + strlen(parser->rest) + 1, 1);
     for (char *end = joined; parser->token.type == TOKEN_STRING; advance(parser))
@@ -77,7 +78,7 @@ static char *parse_strings(struct parser *parser)
     return text;
 }
 
-static uint32_t parse_field(struct parser *parser, enum node_type type)
+static uint32_t parse_field(struct expression_parser *parser, enum node_type type)
 {
     const struct catalog_field *field = event_format_field(parser->format, parser->token.text);
     if (!field)
@@ -86,8 +87,8 @@ static uint32_t parse_field(struct parser *parser, enum node_type type)
     return add(parser, (struct node){type, .field = field});
 }
 
-/* {NUMBER, "name"}, ... */
-static uint32_t parse_symbols(struct parser *parser)
+/* Parses a helper's list of {NUMBER, "name"} pairs, and returns the first of their linked nodes. */
+static uint32_t parse_symbols(struct expression_parser *parser)
 {
     uint32_t first = NO_NODE;
     for (uint32_t last = NO_NODE; take(parser, ",") && take(parser, "{");) {
@@ -108,8 +109,11 @@ static uint32_t parse_symbols(struct parser *parser)
     return first;
 }
 
-/* NO_NODE, with nothing taken, if the word names none of the kernel's helpers. */
-static uint32_t parse_helper(struct parser *parser)
+/*
+ * Parses a call such as __get_str(name). Takes nothing and returns NO_NODE if the next word names none of the
+ * kernel's helpers.
+ */
+static uint32_t parse_helper(struct expression_parser *parser)
 {
     static const struct {
         const char *name;
@@ -144,7 +148,7 @@ static uint32_t parse_helper(struct parser *parser)
     return parsed;
 }
 
-static uint32_t parse_primary(struct parser *parser)
+static uint32_t parse_primary(struct expression_parser *parser)
 {
     struct node constant = {.type = NODE_CONSTANT};
     if (parser->token.type == TOKEN_STRING) {
@@ -174,10 +178,13 @@ static uint32_t parse_primary(struct parser *parser)
     return NO_NODE;
 }
 
-/* Takes a type and the `closing` mark, or nothing. A word that is not known may be a field's type. */
-static bool parse_type(struct parser *parser, const char *closing, struct node *cast)
+/*
+ * Takes a type and the token `closing` after it, or else takes nothing and returns false. The type may be one
+ * that a field of the event has.
+ */
+static bool parse_type(struct expression_parser *parser, const char *closing, struct node *cast)
 {
-    struct parser before = *parser;
+    struct expression_parser before = *parser;
     *cast = (struct node){.type = NODE_CAST};
     struct scalar_type *type = &cast->value.type;
     for (; parser->token.type == TOKEN_WORD; advance(parser)) {
@@ -196,15 +203,18 @@ static bool parse_type(struct parser *parser, const char *closing, struct node *
     return false;
 }
 
-/* (TYPE)x, C++'s casts, and sizeof. NO_NODE, with nothing taken, if none of them is next. */
-static uint32_t parse_cast(struct parser *parser)
+/* Parses (TYPE)x, a C++ cast, or sizeof. Takes nothing and returns NO_NODE if none of them is next. */
+static uint32_t parse_cast(struct expression_parser *parser)
 {
-    struct parser before = *parser;
+    struct expression_parser before = *parser;
     struct node node;
     if (take(parser, "sizeof")) {
         before = *parser;
         if (take(parser, "(") && parse_type(parser, ")", &node)) {
-            /* The type's words were only good enough for a cast. */
+            /*
+             * parse_type() only guesses the sizes of these types, which is good enough for a cast but not for
+             * sizeof.
+             */
             struct span words = span_between(before.token.text.start, parser->token.text.start);
             if (node.type == NODE_CAST && (memmem(words.start, words.length, "struct ", 7) ||
                                            memmem(words.start, words.length, "enum ", 5) ||
@@ -221,7 +231,7 @@ static uint32_t parse_cast(struct parser *parser)
         for (int token = 0; token < 3; token++)
             advance(parser);
         node = (struct node){
-            NODE_BINARY, MARK('!', '='),
+            NODE_BINARY, OPERATOR('!', '='),
             .operands[1] =
                 add(parser, (struct node){NODE_CONSTANT, .value.type = {FTRAIL_KIND_SIGNED, sizeof(int)}})};
     } else if (take(parser, "static_cast") || take(parser, "reinterpret_cast")) {
@@ -235,7 +245,7 @@ static uint32_t parse_cast(struct parser *parser)
     return add(parser, node);
 }
 
-static uint32_t parse_postfix(struct parser *parser)
+static uint32_t parse_postfix(struct expression_parser *parser)
 {
     uint32_t node = parse_primary(parser);
     while (take(parser, "[")) {
@@ -246,17 +256,17 @@ static uint32_t parse_postfix(struct parser *parser)
     return node;
 }
 
-static uint32_t parse_unary(struct parser *parser)
+static uint32_t parse_unary(struct expression_parser *parser)
 {
-    if (parser->nesting == MOST_NESTING)
+    if (parser->nesting == MAX_NESTING)
         return fail(parser);
     parser->nesting++;
     uint32_t node;
-    char mark = parser->token.text.start[0];
-    if (parser->token.text.length == 1 && parser->token.type == TOKEN_MARK && strchr("+-!~*&", mark)) {
+    char op = parser->token.text.start[0];
+    if (parser->token.text.length == 1 && parser->token.type == TOKEN_PUNCTUATOR && strchr("+-!~*&", op)) {
         advance(parser);
         uint32_t operand = parse_unary(parser);
-        node = add(parser, (struct node){NODE_UNARY, (uint16_t)mark, .operands = {operand}});
+        node = add(parser, (struct node){NODE_UNARY, (uint16_t)op, .operands = {operand}});
     } else if (!(node = parse_cast(parser))) {
         node = parse_postfix(parser);
     }
@@ -264,40 +274,41 @@ static uint32_t parse_unary(struct parser *parser)
     return node;
 }
 
-/* From 1 for the loosest; 0 if it is no binary operator. */
+/* Returns 1 for the operator that binds least tightly, and 0 if the token is not a binary operator. */
 static size_t precedence_of(struct token token)
 {
     static const char *const levels[][4] = {
         {"||"},       {"&&"},     {"|"},           {"^"}, {"&"}, {"==", "!="}, {"<", ">", "<=", ">="},
         {"<<", ">>"}, {"+", "-"}, {"*", "/", "%"},
     };
-    for (size_t level = 0; level < COUNT_OF(levels) && token.type == TOKEN_MARK; level++)
+    for (size_t level = 0; level < COUNT_OF(levels) && token.type == TOKEN_PUNCTUATOR; level++)
         for (size_t i = 0; i < COUNT_OF(*levels) && levels[level][i]; i++)
             if (span_is(token.text, levels[level][i]))
                 return level + 1;
     return 0;
 }
 
-static uint32_t parse_binary(struct parser *parser, size_t looser)
+static uint32_t parse_binary(struct expression_parser *parser, size_t looser)
 {
     uint32_t left = parse_unary(parser);
     for (size_t level; (level = precedence_of(parser->token)) > looser;) {
         struct span text = parser->token.text;
         advance(parser);
         uint32_t right = parse_binary(parser, level);
-        left = add(parser, (struct node){NODE_BINARY,
-                                         (uint16_t)MARK(text.start[0], text.length > 1 ? text.start[1] : 0),
-                                         .operands = {left, right}});
+        left =
+            add(parser, (struct node){NODE_BINARY,
+                                      (uint16_t)OPERATOR(text.start[0], text.length > 1 ? text.start[1] : 0),
+                                      .operands = {left, right}});
     }
     return left;
 }
 
-static uint32_t parse_choice(struct parser *parser)
+static uint32_t parse_choice(struct expression_parser *parser)
 {
     struct node choice = {NODE_CHOICE, .operands = {parse_binary(parser, 0)}};
     if (!take(parser, "?"))
         return choice.operands[0];
-    if (parser->nesting == MOST_NESTING)
+    if (parser->nesting == MAX_NESTING)
         return fail(parser);
     parser->nesting++;
     choice.operands[1] = span_is(parser->token.text, ":") ? choice.operands[0] : parse_choice(parser);
@@ -310,7 +321,7 @@ static uint32_t parse_choice(struct parser *parser)
 void print_format_init(struct print_format *print, const struct event_format *format)
 {
     *print = (struct print_format){0};
-    struct parser parser = {.print = print, .format = format, .rest = format->print};
+    struct expression_parser parser = {.print = print, .format = format, .rest = format->print};
     add(&parser, (struct node){.type = NODE_CONSTANT});
     advance(&parser);
     char *text = parse_strings(&parser);

@@ -45,7 +45,10 @@ static bool number_value(struct span text, struct value *value)
     }
     bool is_binary = strncasecmp(digits, "0b", 2) == 0;
     uint64_t bits = strtoull(digits + (is_binary ? 2 : 0), &end, is_binary ? 2 : 0);
-    /* The first type that holds it, as in C. Only a decimal prefers a longer type to an unsigned one. */
+    /*
+     * As in C, the constant has the first type that can hold it. Only a decimal constant becomes long rather
+     * than unsigned.
+     */
     bool says_unsigned = strpbrk(end, "uU");
     bool is_long =
         strpbrk(end, "lLzZ") || bits > (says_unsigned || digits[0] == '0' ? UINT32_MAX : INT32_MAX);
@@ -73,7 +76,7 @@ bool literal_value(struct token token, struct value *value)
     return value->bits;
 }
 
-/* int8_t, uint16_t, the kernel's u32 and __s64, and so on. */
+/* Recognises int8_t, uint16_t, the kernel's u32 and __s64, and so on. */
 static bool is_sized_integer(struct span word, struct scalar_type *type)
 {
     static const char *const prefixes[] = {"uint", "int", "__u", "__s", "u", "s"};
@@ -126,10 +129,12 @@ bool literal_add_type_word(struct span word, const struct event_format *format, 
         return true;
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         if (span_is(word, words[i].word)) {
-            type->kind = words[i].type.kind ? words[i].type.kind
-                         : type->kind       ? type->kind
-                                            : FTRAIL_KIND_SIGNED;
-            type->size = words[i].type.size ? words[i].type.size : type->size ? type->size : sizeof(int);
+            if (!type->kind)
+                *type = (struct scalar_type){FTRAIL_KIND_SIGNED, sizeof(int)};
+            if (words[i].type.kind)
+                type->kind = words[i].type.kind;
+            if (words[i].type.size)
+                type->size = words[i].type.size;
             return true;
         }
     }

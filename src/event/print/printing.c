@@ -9,7 +9,7 @@
 
 struct line {
     char *text;
-    size_t length; /* may pass the room, which means that it was cut */
+    size_t length; /* EVENT_TEXT_MAX_BYTES or more if the text was cut */
     const struct code_namer *namer;
 };
 
@@ -30,6 +30,22 @@ static void add_plain(struct line *line, struct span text)
     line->length += text.length;
 }
 
+/* The type that printf expects for the conversion. */
+static struct scalar_type argument_type(const struct conversion *conversion)
+{
+    switch (conversion->type) {
+    case CONVERTS_REAL:
+        return (struct scalar_type){FTRAIL_KIND_REAL, sizeof(double)};
+    case CONVERTS_SIGNED:
+        return (struct scalar_type){FTRAIL_KIND_SIGNED, conversion->size};
+    case CONVERTS_POINTER:
+    case CONVERTS_STRING:
+        return (struct scalar_type){FTRAIL_KIND_UNSIGNED, sizeof(uint64_t)};
+    default:
+        return (struct scalar_type){FTRAIL_KIND_UNSIGNED, conversion->size};
+    }
+}
+
 /* The format comes from a file, so printf only ever sees a conversion that is rebuilt here. */
 static void add_converted(struct line *line, const struct conversion *conversion, struct value value)
 {
@@ -40,13 +56,8 @@ static void add_converted(struct line *line, const struct conversion *conversion
             *end++ = *flag;
     int width = conversion->width;
     int precision = conversion->precision;
-    bool is_signed = conversion->type == CONVERTS_SIGNED;
     bool is_real = conversion->type == CONVERTS_REAL;
-    struct value number = value_as(
-        value, (struct scalar_type){is_real     ? FTRAIL_KIND_REAL
-                                    : is_signed ? FTRAIL_KIND_SIGNED
-                                                : FTRAIL_KIND_UNSIGNED,
-                                    is_real || conversion->type >= CONVERTS_POINTER ? 8 : conversion->size});
+    struct value number = value_as(value, argument_type(conversion));
     width = strchr(spec, '-') && width > 0 ? -width : width;
     if (conversion->type == CONVERTS_STRING && value.is_array) {
         add(line, "%*.*s", width, (int)min_u64(value.bytes.length, (unsigned)precision), value.bytes.start);
@@ -75,6 +86,19 @@ static void add_converted(struct line *line, const struct conversion *conversion
     }
 }
 
+static int clamp_star(int number)
+{
+    if (number > CONVERSION_NUMBER_MAX)
+        return CONVERSION_NUMBER_MAX;
+    return number < -CONVERSION_NUMBER_MAX ? -CONVERSION_NUMBER_MAX : number;
+}
+
+static struct value next_argument(struct evaluation *evaluation, size_t *next)
+{
+    const struct print_format *print = evaluation->print;
+    return evaluate(evaluation, *next < print->arguments.count ? print->arguments.items[(*next)++] : NO_NODE);
+}
+
 static void add_formatted(struct line *line, const struct print_format *print, struct event_record record)
 {
     struct evaluation evaluation;
@@ -89,21 +113,13 @@ static void add_formatted(struct line *line, const struct print_format *print, s
             continue;
         }
         evaluation.used = 0;
-        int *numbers[] = {&conversion.width, &conversion.precision, NULL};
-        struct value value = {0};
-        conversion.width = conversion.width == NUMBER_ABSENT ? 0 : conversion.width;
-        for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-            if (numbers[i] && *numbers[i] != NUMBER_IS_ARGUMENT)
-                continue;
-            value = evaluate(&evaluation,
-                             next < print->arguments.count ? print->arguments.items[next++] : NO_NODE);
-            int star = (int)value.bits;
-            if (numbers[i])
-                *numbers[i] = star > CONVERSION_NUMBER_MAX    ? CONVERSION_NUMBER_MAX
-                              : star < -CONVERSION_NUMBER_MAX ? -CONVERSION_NUMBER_MAX
-                                                              : star;
-        }
-        add_converted(line, &conversion, value);
+        if (conversion.width == NUMBER_ABSENT)
+            conversion.width = 0;
+        else if (conversion.width == NUMBER_IS_ARGUMENT)
+            conversion.width = clamp_star((int)next_argument(&evaluation, &next).bits);
+        if (conversion.precision == NUMBER_IS_ARGUMENT)
+            conversion.precision = clamp_star((int)next_argument(&evaluation, &next).bits);
+        add_converted(line, &conversion, next_argument(&evaluation, &next));
     }
     add_plain(line, conversion.before);
 }
@@ -114,12 +130,12 @@ static void add_number(struct line *line, struct value value)
         add(line, "%.*g", value.type.size == sizeof(float) ? 7 : 15, value.real);
     else if (value.type.kind == FTRAIL_KIND_NONE)
         add(line, "?");
+    else if (value.type.kind == FTRAIL_KIND_SIGNED)
+        add(line, "%" PRId64, (int64_t)value.bits);
+    else if (value.type.kind == FTRAIL_KIND_POINTER)
+        add(line, "0x%" PRIx64, value.bits);
     else
-        add(line,
-            value.type.kind == FTRAIL_KIND_SIGNED    ? "%" PRId64
-            : value.type.kind == FTRAIL_KIND_POINTER ? "0x%" PRIx64
-                                                     : "%" PRIu64,
-            value.bits);
+        add(line, "%" PRIu64, value.bits);
 }
 
 static void add_field(struct line *line, const struct event_format *format, const struct catalog_field *field,
