@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "event/filter.h"
+#include "event/filter/filter.h"
 #include "shm/buffer_swap.h"
 
 /* What one instance's settings want of one event. */

@@ -1,7 +1,7 @@
 /* Decides which events the settings select, and which filter and triggers each has. */
 #pragma once
 
-#include "event/filter.h"
+#include "event/filter/filter.h"
 #include "shm/settings.h"
 
 /*

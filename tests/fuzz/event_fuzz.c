@@ -1,6 +1,6 @@
 /* Takes any text as a filter, a print format, a marker's format and a probe, and any bytes as the record. */
 #include "../unit/sample_event.h"
-#include "event/filter.h"
+#include "event/filter/filter.h"
 #include "event/marker_format.h"
 #include "event/print/printing.h"
 #include "event/probe_format.h"

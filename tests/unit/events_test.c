@@ -1,6 +1,6 @@
 /* Filters and print formats, against C itself on seeded random records. */
 #include "base/text.h"
-#include "event/filter.h"
+#include "event/filter/filter.h"
 #include "event/print/printing.h"
 #include "sample_event.h"
 #include "unit.h"

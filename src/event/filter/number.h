@@ -1,7 +1,7 @@
 /* Compiles a filter's comparison of a field with a number. */
 #pragma once
 
-#include "event/filter.h"
+#include "event/filter/filter.h"
 
 /* The parser tries the operators in this order, so "<=" must come before "<", and ">=" before ">". */
 enum comparison {

@@ -1,4 +1,4 @@
-#include "event/filter_number.h"
+#include "event/filter/number.h"
 
 #include "arch/cpu.h"
 

@@ -2,8 +2,8 @@
  * Compiles a filter's text by recursive descent. The error messages, and the columns of their carets, are
  * those of Linux 6.12.
  */
-#include "event/filter.h"
-#include "event/filter_number.h"
+#include "event/filter/filter.h"
+#include "event/filter/number.h"
 
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /* Runs a compiled filter on a record. */
-#include "event/filter.h"
+#include "event/filter/filter.h"
 #include "event/glob.h"
 
 static uint64_t number_for(const struct filter_test *test, struct event_record record,
