@@ -38,7 +38,7 @@ struct thread_globals {
      * A copy of the shadow stack of a thread that forks. The original is in the trail, where the parent may
      * have changed it before the child runs. A compare-exchange of `forking` claims the other two members.
      */
-    OWN_CACHE_LINE const struct tls *forking;
+    const struct tls *forking;
     uint32_t fork_depth;
     struct frame fork_frames[SHADOW_STACK_FRAMES];
 };

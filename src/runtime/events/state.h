@@ -51,6 +51,8 @@ struct tracepoint_registry {
 };
 
 struct events_state {
+    struct tracepoint_registry tracepoints;
+
     /* Under the runtime's lock: the loaded modules that were built with <ftrail.h>. */
     struct ftrail_module *modules;
 
@@ -61,7 +63,6 @@ struct events_state {
      */
     struct kept_arguments *kept_arguments;
 
-    struct tracepoint_registry tracepoints;
     struct probe_registry points;
     struct event_registry events;
 };

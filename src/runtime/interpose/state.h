@@ -73,7 +73,7 @@ struct interpose_state {
     bool has_locked_future;
 
     struct padding_state padding;
-    OWN_CACHE_LINE struct own_mappings own_mappings;
+    struct own_mappings own_mappings;
 };
 
 RUNTIME_VARIABLE struct interpose_state interpose_state;
