@@ -81,7 +81,8 @@ custom_target('static runtime',
 # The library keeps only the code that its functions reach, and library/recovery.c sees what that acquires.
 control_link_arguments = ['-Wl,--gc-sections', '-Wl,@' + meson.current_source_dir() / 'src/library/wrapped.txt']
 
-control = shared_library('ftrail-control', 'src/library/library.c', 'src/library/recovery.c',
+control = shared_library('ftrail-control', 'src/library/command_path.c', 'src/library/library.c', 'src/library/recovery.c',
+  c_args: '-DCOMMAND_FROM_LIBDIR="@0@"'.format(up_from_libdir + get_option('bindir')),
   version: meson.project_version(),
   link_args: control_link_arguments + ['-Wl,--version-script=' + meson.current_source_dir() / 'src/library/library.map'],
   link_depends: ['src/library/library.map', 'src/library/wrapped.txt'],

@@ -45,7 +45,6 @@ tool_arguments = arch_arguments + [
   '-ffunction-sections',
   '-fdata-sections',
   '-DRUNTIME_FROM_BINDIR="../@0@"'.format(get_option('libdir')),
-  '-DCOMMAND_FROM_LIBDIR="@0@"'.format(up_from_libdir + get_option('bindir')),
 ]
 if get_option('fuzz')
   tool_arguments += ['-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all']

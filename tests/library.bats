@@ -12,6 +12,11 @@ build_starver() {
     gcc -O2 -Wall -Wextra -Werror -pthread -I"$ROOT/include" -I"$ROOT/tests/programs" "$ROOT/tests/live/starver.c" -o starver "$@"
 }
 
+build_static_starver() {
+    # shellcheck disable=SC2046
+    build_starver "$BUILD/libftrail-control.a" $(sed -n 's/^Libs.private: //p' "$BUILD/packaging/ftrail-control.pc")
+}
+
 # The program makes the checks. This adds that some calls did fail, and that nothing else was printed.
 starve() {
     run ./starver "$@"
@@ -74,9 +79,18 @@ starve() {
 @test "a trail that there is no memory to make leaves no file, with either library" {
     build_starver
     starve create
-    # shellcheck disable=SC2046
-    build_starver "$BUILD/libftrail-control.a" $(sed -n 's/^Libs.private: //p' "$BUILD/packaging/ftrail-control.pc")
+    build_static_starver
     starve create
+}
+
+@test "either library starts a collector with the ftrail command, and not with its host" {
+    ftrail set hwlat_detector/width 1000
+    local builder
+    for builder in build_starver build_static_starver; do
+        "$builder"
+        starve set current_tracer nop hwlat
+        ftrail set current_tracer nop
+    done
 }
 
 @test "a thread that runs out of memory disturbs no other" {

@@ -1,5 +1,6 @@
 tool_sources += files(
   'collector.c',
+  'command_path.c',
   'hwlat/gaps.c',
   'hwlat/hwlat.c',
   'hwlat/hwlat_settings.c',

@@ -4,20 +4,19 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "collect/collector.h"
+#include "collect/command_path.h"
 #include "collect/tracefs/instance.h"
 #include "collect/tracefs/tracefs.h"
 #include "shm/change.h"
 #include "shm/collector.h"
 #include "shm/identity.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,26 +27,6 @@
 #define END_TIMEOUT_NS (500 * NS_PER_MS)
 /* Its parent is init, which may be slow to reap it. */
 #define REAPING_TIMEOUT_NS (50 * NS_PER_MS)
-
-/* This program, or the one that is installed with this library. The caller frees it. */
-static char *find_command(void)
-{
-    static const char *const places[] = {".", COMMAND_FROM_LIBDIR};
-    Dl_info own;
-    Dl_info program;
-    if (!dladdr((void *)find_command, &own) ||
-        (dladdr((void *)getauxval(AT_ENTRY), &program) && program.dli_fbase == own.dli_fbase))
-        return string_copy("/proc/self/exe");
-    AUTO_FREE char *library = realpath(own.dli_fname, NULL);
-    for (size_t i = 0; library && i < COUNT_OF(places); i++) {
-        char *path =
-            string_format("%.*s/%s/ftrail", (int)(strrchr(library, '/') - library), library, places[i]);
-        if (access(path, X_OK) == 0)
-            return path;
-        free(path);
-    }
-    return NULL;
-}
 
 char *source_name(const struct live_trail *live, unsigned index, enum source_kind kind)
 {
@@ -66,7 +45,7 @@ int sources_check(const struct settings *settings, const struct tracer_collector
 {
     if (!own && !settings_need_collector(settings))
         return 0;
-    AUTO_FREE char *command = find_command();
+    AUTO_FREE char *command = command_path();
     if (!command || access(command, X_OK) < 0)
         return FAIL(error, ENOENT,
                     "%s%ssched events and the kernel's need a process of the ftrail command, which cannot be "
@@ -95,10 +74,15 @@ static int spawn(const char *command, char *const arguments[], char *const envir
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
+    bool lacks_memory = false;
     for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
-    posix_spawn_file_actions_addchdir_np(&actions, "/");
+        lacks_memory |= posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0) == ENOMEM;
+    lacks_memory |= posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1) == ENOMEM;
+    lacks_memory |= posix_spawn_file_actions_addchdir_np(&actions, "/") == ENOMEM;
+    if (lacks_memory) {
+        posix_spawn_file_actions_destroy(&actions);
+        memory_exhausted();
+    }
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     sigset_t signals;
@@ -139,7 +123,7 @@ static int start(struct live_instance *instance, const struct tracer_collector *
                     "sched events and the kernel's must be switched on in the pid namespace that made live "
                     "trail '%s'",
                     live->name);
-    AUTO_FREE char *command = find_command();
+    AUTO_FREE char *command = command_path();
     AUTO_FREE char *index = string_format("%u", instance->index);
     AUTO_FREE char *directory = string_format(TRAIL_DIRECTORY_VARIABLE "=%s", live->directory);
     struct source_state *state = &instance->head->sources[kind];

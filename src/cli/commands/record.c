@@ -219,7 +219,7 @@ static const char *cure_for_loss(const struct session *session)
 /* Returns the exit status for a failure of its own, or 0. */
 static int conclude(const struct recording *recording, const struct session *session, int file_failure)
 {
-    diagnostics_of_recording(session, (struct diagnostics_voice){say_sentence, say_error});
+    diagnostics_of_recording(session, (struct diagnostics_output){say_sentence, say_error});
     if (session->instance->settings.traces_stack_use)
         access_read(session->instance->live, "stack_trace", false, stderr, &(struct error){0});
     if (tracer_has(session->instance->settings.tracer, TRAIT_KEEPS_MAX_LATENCY))

@@ -130,7 +130,7 @@ static int count(struct stat_request *request)
     result = session_run(&session, &error);
     if (result == 0) {
         event_counts_update(request->counts);
-        diagnostics_of_counting(&session, (struct diagnostics_voice){say_sentence, say_error});
+        diagnostics_of_counting(&session, (struct diagnostics_output){say_sentence, say_error});
         print_counts(request);
         request->status = session.status;
     }

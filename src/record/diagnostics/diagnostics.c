@@ -21,13 +21,13 @@
 #include <fcntl.h>
 #include <string.h>
 
-/* Fewer cost a tenth of a second at most. */
+/* Fewer calls cost a tenth of a second at most. */
 #define CALLS_WORTH_A_BUDGET 2e6
 #define MOST_CRASHES_SAID 4
-/* Detaching takes less. */
+/* A process that has used less CPU time counts as idle. The detach itself takes less. */
 #define IDLE_NS (5 * NS_PER_MS)
 
-/* NULL if a note has said why. */
+/* Why no process joined the trail; NULL if a note in the catalog has said that already. */
 static const char *why_none_joined(const char *program, const struct untraced_list *untraced)
 {
     struct elf_file file;
@@ -75,35 +75,35 @@ static bool check_globs(struct symbols *symbols, const struct settings *settings
 }
 
 static void check_events(const struct symbols *symbols, const struct event_rules *rules,
-                         struct diagnostics_voice voice)
+                         struct diagnostics_output output)
 {
     struct error error;
     const char *rest = rules->enabled;
     for (struct span line; glob_list_next(&rest, &line);)
         if (!span_starts_with(line, "!" KERNEL_PREFIX) &&
             events_check_pattern(symbols, span_after(line, span_starts_with(line, "!")), &error) < 0)
-            voice.say_error(&error);
+            output.say_error(&error);
     rest = rules->filters;
     for (struct filter_rule rule; filter_rule_next(&rest, &rule);) {
         if (events_check_filter(symbols, rule.pattern, rule.text, &error) < 0) {
             text_append(error.text, sizeof error.text, "; ", "it was not applied");
-            voice.say_error(&error);
+            output.say_error(&error);
         }
     }
 }
 
 static void check_triggers(const struct symbols *symbols, const struct settings *settings,
-                           struct diagnostics_voice voice)
+                           struct diagnostics_output output)
 {
     struct error error;
     FOR_EACH_SLOT (slot, settings_triggers(settings)) {
         const struct trigger_text *text = &settings->trigger_texts[slot];
         if (*text->target && events_check_pattern(symbols, span_of(text->target), &error) < 0)
-            voice.say_error(&error);
+            output.say_error(&error);
         if (*text->filter &&
             events_check_filter(symbols, span_of(text->subject), span_of(text->filter), &error) < 0) {
             text_append(error.text, sizeof error.text, "; ", "its trigger was not applied");
-            voice.say_error(&error);
+            output.say_error(&error);
         }
     }
 }
@@ -125,7 +125,8 @@ static void check_functions(struct symbols *symbols, const struct settings *sett
         say(sentence);
 }
 
-/* A report has all of them. Here a shell that passes on its child's Ctrl-C would only be noise. */
+/* Only crashes with a known cause are mentioned here, though a report lists every death. A shell that passes
+ * on its child's Ctrl-C would only be noise. */
 static void say_crashes(const struct symbols *symbols, caveat_callback *say)
 {
     size_t said = 0;
@@ -157,7 +158,7 @@ static void say_unseen(const struct session *session, const struct symbols *symb
 }
 
 static void give_diagnostics(const struct session *session, enum listener listener,
-                             struct diagnostics_voice voice)
+                             struct diagnostics_output output)
 {
     const struct live_instance *instance = session->instance;
     const struct launch *launch = session->launch;
@@ -169,38 +170,38 @@ static void give_diagnostics(const struct session *session, enum listener listen
         untraced_publish_rest(&instance->live->trail);
     untraced_publish(&instance->live->trail);
     symbols_load(&symbols, &instance->live->trail);
-    caveats_of_recording(&symbols, loss_counters, voice.say);
+    caveats_of_recording(&symbols, loss_counters, output.say);
     builtin_events_add(&symbols);
     const struct instance_head *head = instance->head;
     if (LOAD(head->sources[SOURCE_COLLECTOR].pid) &&
         !source_pid(instance->live, instance->index, SOURCE_COLLECTOR))
-        voice.say(COLLECTOR_DIED_REMARK);
+        output.say(COLLECTOR_DIED_REMARK);
     bool is_from_outside = tracer_collector_of(settings) ||
                            (settings_need_collector(settings) && !settings_hook_functions(settings) &&
                             !settings_want_builtins(settings, 0, RUNTIME_BUILTINS - 1));
     struct error refusal;
     bool has_refused = live_check_refusals(instance->live, &refusal) < 0;
     if (has_refused)
-        voice.say_error(&refusal);
+        output.say_error(&refusal);
     if (launch && !loss_counters[PROCESSES_JOINED] && !is_from_outside) {
         const char *reason = why_none_joined(launch->program, &instance->live->trail.header->untraced);
         AUTO_FREE char *sentence = reason ? string_format("%s was not traced: %s", name, reason) : NULL;
         if (sentence && !has_refused)
-            voice.say(sentence);
+            output.say(sentence);
     } else {
         if ((settings_hook_functions(settings) && settings->tracer.calls != CALLS_WITHIN_HOLDS) ||
             settings->traces_stack_use)
             check_functions(&symbols, settings, name, symbols.notes.count || loss_counters[LOSS_CATALOG_FULL],
-                            voice.say);
-        probes_say_unmatched(&symbols, settings, voice.say);
-        shared_code_say_selected(&symbols, settings, voice.say);
+                            output.say);
+        probes_say_unmatched(&symbols, settings, output.say);
+        shared_code_say_selected(&symbols, settings, output.say);
         probes_add_events(&symbols, settings);
-        check_events(&symbols, &settings->events[listener], voice);
-        check_triggers(&symbols, settings, voice);
+        check_events(&symbols, &settings->events[listener], output);
+        check_triggers(&symbols, settings, output);
     }
     if (listener == LISTENER_RINGS)
-        say_unseen(session, &symbols, voice.say);
-    say_crashes(&symbols, voice.say);
+        say_unseen(session, &symbols, output.say);
+    say_crashes(&symbols, output.say);
     symbols_deinit(&symbols);
 }
 
@@ -234,17 +235,17 @@ static void suggest_budget(const struct session *session, caveat_callback *say)
             "dropping the most-called functions");
 }
 
-void diagnostics_of_recording(const struct session *session, struct diagnostics_voice voice)
+void diagnostics_of_recording(const struct session *session, struct diagnostics_output output)
 {
-    give_diagnostics(session, LISTENER_RINGS, voice);
-    suggest_budget(session, voice.say);
+    give_diagnostics(session, LISTENER_RINGS, output);
+    suggest_budget(session, output.say);
     if (session->has_new_program)
-        voice.say("the process has started another program, which was not followed; attach again");
+        output.say("the process has started another program, which was not followed; attach again");
 }
 
-void diagnostics_of_counting(const struct session *session, struct diagnostics_voice voice)
+void diagnostics_of_counting(const struct session *session, struct diagnostics_output output)
 {
-    give_diagnostics(session, LISTENER_COUNTERS, voice);
+    give_diagnostics(session, LISTENER_COUNTERS, output);
 }
 
 size_t diagnostics_count_notes(struct live_trail *live)

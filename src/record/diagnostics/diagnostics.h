@@ -7,14 +7,15 @@
 
 #define NO_TRACEABLE_FUNCTION "no traceable function; build it with " PATCH_SITE_FLAG
 
-struct diagnostics_voice {
+struct diagnostics_output {
     caveat_callback *say;
     void (*say_error)(const struct error *error);
 };
 
-void diagnostics_of_recording(const struct session *session, struct diagnostics_voice voice);
-void diagnostics_of_counting(const struct session *session, struct diagnostics_voice voice);
+/* For "ftrail record" and for "ftrail stat". */
+void diagnostics_of_recording(const struct session *session, struct diagnostics_output output);
+void diagnostics_of_counting(const struct session *session, struct diagnostics_output output);
 
-/* What the runtime has said of the code that it left untraced. */
+/* The catalog's notes, in which the runtime says what code it left untraced. */
 size_t diagnostics_count_notes(struct live_trail *live);
 void diagnostics_say_notes(struct live_trail *live, size_t first, caveat_callback *say);
