@@ -9,7 +9,7 @@
 #include <errno.h>
 #include <string.h>
 
-/* As in the kernel. */
+/* The size of a new instance's rings, which is the same as in the kernel. */
 #define INSTANCE_DEFAULT_KB 1408
 
 int access_open_or_create(struct live_trail *live, const char *name, struct control *draft, bool *created,
@@ -24,7 +24,7 @@ int access_open_or_create(struct live_trail *live, const char *name, struct cont
     result = control_create_trail(draft ? draft : &plain, live, name, TRAIL_CHANGEABLE, error);
     control_deinit(&plain);
     *created = result == 0;
-    /* Someone else was quicker. */
+    /* Another process has created the trail in the meantime. */
     return result == -EEXIST ? live_open(live, name, error) : result;
 }
 
@@ -45,7 +45,7 @@ static int copy_pipe(struct control *control, struct place place, bool waits, FI
     int result = pipe_open(control, place, &pipe, error);
     if (result < 0)
         return result;
-    /* Writers that are faster than this reader must not keep it for ever. */
+    /* Without a limit, writers that are faster than this reader would keep it from ever returning. */
     uint64_t left = waits ? UINT64_MAX : 16 * MB;
     char bytes[64 * KB];
     ssize_t size;
@@ -192,6 +192,7 @@ int access_remove_instance(struct live_trail *live, const char *name, struct err
     return change_instances(live, remove_instance, name, error);
 }
 
+/* Keeps the trace buffers, the ids that triggers have used, and the rules of a running "ftrail stat -a". */
 static int reset_top(struct control *top, struct error *error)
 {
     struct settings *settings = top->settings;
@@ -235,12 +236,12 @@ int access_reset(struct live_trail *live, void (*warn)(const char *sentence), st
     return result < 0 ? result : top_result;
 }
 
-static void ignore_straggler(void *context, uint32_t pid, enum lag lag)
+static void ignore_lagging_process(void *context, uint32_t pid, enum lag lag)
 {
     (void)context, (void)pid, (void)lag;
 }
 
-static void dissolve(struct live_trail *live)
+static void remove_all_instances(struct live_trail *live)
 {
     struct error unused;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
@@ -252,18 +253,18 @@ static void dissolve(struct live_trail *live)
         live_instance_remove(instance);
         live_instance_close(instance);
     }
-    live_announce(live, ignore_straggler, NULL);
+    live_announce(live, ignore_lagging_process, NULL);
 }
 
 int access_remove(const char *name, struct error *error)
 {
     struct live_trail live;
     struct error unused;
-    /* One that cannot be opened can still be removed. */
+    /* A trail that cannot be opened can still be removed. */
     bool is_open = live_open(&live, name, &unused) == 0;
     int result = live_remove(name, error);
     if (result == 0 && is_open && live_is_changeable(&live) && live_lock(&live, &unused) == 0)
-        dissolve(&live);
+        remove_all_instances(&live);
     if (result == 0 && is_open)
         detach_processes(&live, 0, &unused);
     live_close(&live);

@@ -3,17 +3,21 @@
 
 #include "control/files/files.h"
 
-/* Opens the trail, and makes it first if there is none. `draft` gives a new one its settings; it may be NULL.
+/*
+ * Opens the trail, and first creates it if it does not exist. A new one gets the settings of `draft`, or the
+ * defaults if that is NULL.
  */
 int access_open_or_create(struct live_trail *live, const char *name, struct control *draft, bool *created,
                           struct error *error);
 
-/* Sets up `control` for the path's instance, to read, and says what the path names. */
+/* Sets up `control` for reading the instance that the path is in, and finds what the path names. */
 int access_resolve(struct control *control, struct live_trail *live, const char *path, struct place *place,
                    struct error *error);
 
-/* A file's text, or a directory's names. With `waits`, a pipe is followed to its end; else it gives what it
- * has. */
+/*
+ * Prints a file's text, or the names in a directory. With `waits`, a pipe is followed to its end. Without it,
+ * a pipe gives only what it has now.
+ */
 int access_read(struct live_trail *live, const char *path, bool waits, FILE *out, struct error *error);
 
 struct writing {
@@ -24,8 +28,10 @@ struct writing {
     void (*warn)(const char *sentence); /* may be NULL */
 };
 
-/* A refusal goes to error_log too. -EINPROGRESS is none: see control_commit_strictly(). Writing NAME or !NAME
- * to "instances" makes or removes one. */
+/*
+ * Writes one file, and adds a refusal to error_log. -EINPROGRESS is not a refusal: see
+ * control_commit_strictly(). Writing NAME to "instances" creates an instance, and !NAME removes it.
+ */
 int access_write(struct live_trail *live, const struct writing *writing, struct error *error);
 
 int access_add_instance(struct live_trail *live, const char *name, struct error *error);

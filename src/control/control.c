@@ -31,13 +31,12 @@ void control_init_draft(struct control *control)
 int control_find_instance(const struct live_trail *live, struct span name)
 {
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
+        /* This pairs with the store of `version` in live_instance_store(). */
         uint32_t version = LOAD_ACQUIRE(live->trail.header->instances[index].version);
         const char *stored = trail_settings(&live->trail, index, version)->name;
-        if (version &&
-            (index == TOP_INSTANCE
-                 ? !name.length
-                 : name.length &&
-                       spans_equal(name, (struct span){stored, strnlen(stored, INSTANCE_NAME_BYTES)})))
+        bool has_name =
+            name.length && spans_equal(name, (struct span){stored, strnlen(stored, INSTANCE_NAME_BYTES)});
+        if (version && (index == TOP_INSTANCE ? !name.length : has_name))
             return (int)index;
     }
     return -ENOENT;
@@ -51,7 +50,7 @@ int control_init(struct control *control, struct live_trail *live, struct span i
     int result = change ? live_lock(live, error) : 0;
     control->is_locked = change && result == 0;
     if (control->is_locked) {
-        /* Ctrl-C and Ctrl-Z wait until the change is whole. */
+        /* Ctrl-C and Ctrl-Z must not stop the process halfway through a change. */
         sigset_t all;
         sigfillset(&all);
         pthread_sigmask(SIG_BLOCK, &all, &control->signal_mask);
@@ -71,7 +70,7 @@ int control_init(struct control *control, struct live_trail *live, struct span i
     if (!change)
         return 0;
     settings_copy(control->before = allocate_zeroed(1, sizeof *control->before), control->settings);
-    /* The last writer may have been killed. */
+    /* The previous writer may have been killed halfway, so finish what it left undone. */
     live_instance_settle(control->instance);
     if (LOAD(live->trail.header->is_unannounced) && live_is_changeable(live))
         control_announce(control);
@@ -149,7 +148,7 @@ static void note_shortfall(struct control *control, const struct error *reason)
         control->warn(reason->text);
 }
 
-static void name_straggler(void *context, uint32_t pid, enum lag lag)
+static void report_lagging_process(void *context, uint32_t pid, enum lag lag)
 {
     static const char *const reasons[] = {
         [LAG_NO_ANSWER] = "did not answer: it is stopped or hung, and will catch up when it runs",
@@ -167,7 +166,7 @@ static void name_straggler(void *context, uint32_t pid, enum lag lag)
 
 void control_announce(struct control *control)
 {
-    live_announce(control->live, name_straggler, control);
+    live_announce(control->live, report_lagging_process, control);
 }
 
 static int switch_events_of(struct control *control, const struct tracer *tracer, bool on,
@@ -201,7 +200,7 @@ void control_set_latency(struct control *control, uint64_t ns)
 {
     control->effects.sets_latency = true;
     control->effects.latency_ns = ns;
-    /* Processes keep a copy, with which to pass over quick calls. */
+    /* Each process skips the calls that are shorter than its copy of the value, so it must be told. */
     control->settings->latency_resets += settings_triggers_for(control->settings, TRIGGER_WORST) != 0;
 }
 
@@ -215,6 +214,7 @@ static void apply_latency(struct effects *effects, struct live_instance *instanc
 static void apply_to_snapshot(const struct effects *effects, struct live_instance *instance)
 {
     struct trigger_context context = live_instance_trigger_context(instance);
+    /* Viewing the snapshot replaces the tracer with the one that the snapshot was taken under. */
     struct tracer_traits tracer = instance->settings.tracer;
     if (effects->takes_snapshot)
         snapshot_take(&context, SNAPSHOT_NUMBERED,
@@ -248,7 +248,7 @@ static bool hooks_everything(const struct settings *settings)
            !(settings->tracer.calls == CALLS_AS_GRAPH && settings->globs[GLOBS_GRAPH_FUNCTION][0]);
 }
 
-static int check_function_tracers(const struct control *control, struct error *error)
+static int check_other_users(const struct control *control, struct error *error)
 {
     if (tracer_of(control->settings) != tracer_of(control->before) &&
         live_is_claimed(control->live, control->instance->index, CLAIM_PIPE))
@@ -287,7 +287,7 @@ int control_check(const struct settings *settings, struct error *error)
     return sources_check(settings, tracer_collector_of(settings), error);
 }
 
-/* Stores the settings, and brings them to every process. */
+/* Stores the settings, and waits for every process to apply them. */
 static int put_in_force(struct control *control, struct error *error)
 {
     struct live_instance *instance = control->instance;
@@ -320,14 +320,14 @@ static int change_settings(struct control *control, struct error *error)
                     "live trail '%s' belongs to a recording, whose settings cannot change; use 'ftrail run'",
                     control->live->name);
     int result = control_check(control->settings, error);
-    if (result < 0 || (result = check_function_tracers(control, error)) < 0)
+    if (result < 0 || (result = check_other_users(control, error)) < 0)
         return result;
     source_stop(control->instance, SOURCE_TRACER);
     return put_in_force(control, error);
 }
 
-/* The settings stand, whatever comes of it. */
-static void update_sources(struct control *control, bool has_changed)
+/* Starts and ends collectors to suit the settings. The settings stay stored even if that fails. */
+static void update_collectors(struct control *control, bool has_changed)
 {
     struct error warning;
     struct error error;
@@ -349,7 +349,7 @@ int control_commit(struct control *control, struct error *error)
     if (result < 0)
         settings_copy(control->settings, control->before);
     if (live_is_changeable(control->live))
-        update_sources(control, differs && result == 0);
+        update_collectors(control, differs && result == 0);
     if (result < 0)
         return result;
     apply_to_snapshot(&control->effects, control->instance);
@@ -401,7 +401,7 @@ int control_create_trail(struct control *draft, struct live_trail *live, const c
     struct error warning = {0};
     if (top->settings.events[LISTENER_COUNTERS].enabled[0])
         result = counting_prepare(live, error);
-    /* A source that is only slow will catch up. */
+    /* A collector that is only slow will catch up. */
     if (result == 0 && (result = sources_update(top, tracer_collector_of(&top->settings), &warning, error)) ==
                            -EINPROGRESS) {
         warning = *error;

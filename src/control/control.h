@@ -1,4 +1,8 @@
-/* One change to an instance's settings: any number of writes, which take effect together or not at all. */
+/*
+ * A struct control is one change to an instance's settings: any number of writes, which take effect together
+ * or not at all. A draft is a control that has no trail yet. It collects the settings that a new trail will
+ * start with.
+ */
 #pragma once
 
 #include "read/symbols.h"
@@ -9,64 +13,75 @@
 
 /* What a change does besides storing settings. */
 struct effects {
-    bool switches;
+    bool switches; /* tracing_on becomes `on` */
     bool on;
-    bool masks_cpus;
+    bool masks_cpus; /* tracing_cpumask becomes the complement of `excluded_cpus` */
     uint64_t excluded_cpus[BUFFER_MAX_CPUS / 64];
-    bool clears;
+    bool clears; /* the trace of `cleared_cpu`, which may be ALL_CPUS, is cleared */
     uint32_t cleared_cpu;
     bool takes_snapshot;
     bool clears_snapshot;
-    bool sets_latency;
+    bool sets_latency; /* tracing_max_latency becomes `latency_ns` */
     uint64_t latency_ns;
-    uint64_t switched_targets; /* triggers whose event is to be as their `target_starts_on` says */
+    uint64_t switched_targets; /* the triggers whose target event is set to their `target_starts_on` */
 };
 
 struct control {
-    struct live_trail *live;        /* NULL for a draft, from which a trail is yet to be made */
-    struct live_instance *instance; /* likewise */
-    struct settings *settings;
-    struct settings *before;
+    struct live_trail *live;        /* NULL in a draft */
+    struct live_instance *instance; /* NULL in a draft */
+    struct settings *settings;      /* with the writes so far */
+    struct settings *before;        /* as they are stored; NULL in a draft, and when only reading */
     struct effects effects;
-    bool from_flags; /* flags take more spellings than files do, and keep what matches nothing yet */
+    /* The writes come from a command's flags, which accept more forms, and may name what does not exist yet.
+     */
+    bool from_flags;
     bool is_locked;
-    sigset_t signal_mask; /* from before the lock */
-    uint32_t writer;      /* the thread to credit with markers */
-    /* Hears of stragglers and of a change that may surprise. May be NULL. */
+    sigset_t signal_mask; /* the caller's, since signals are blocked while the trail is locked */
+    uint32_t writer;      /* the thread that a write to trace_marker is attributed to */
+    /* Is told of processes that lag behind a change, and of changes that may surprise. May be NULL. */
     void (*warn)(const char *sentence);
-    struct error
-        *shortfall; /* if set, it takes the first reason why a change is not in force, in place of `warn` */
-    const char *program; /* that is about to join, so that its events count as known; or NULL */
+    /* If this is set, it receives the first reason why a change is not in force, and `warn` gets the rest. */
+    struct error *shortfall;
+    const char *program; /* a program that is about to join, whose events count as known; or NULL */
     bool has_warned_of_kernel;
-    struct symbols *catalog;
+    struct symbols *catalog; /* use control_catalog(), which loads it */
 };
 
-/* The settings of a new trail. */
+/* Fills in the settings that a new instance has. */
 void control_defaults(struct settings *settings);
+
+/* Sets up a draft with the default settings. */
 void control_init_draft(struct control *control);
 
-/* `instance` is a name, or empty for the top one. To `change` it takes the trail's lock, until the deinit. */
+/*
+ * `instance` is a name, or empty for the top instance. With `change`, this takes the trail's lock, and holds
+ * it until control_deinit().
+ */
 int control_init(struct control *control, struct live_trail *live, struct span instance, bool change,
                  struct error *error);
 void control_deinit(struct control *control);
 
 #define AUTO_CONTROL __attribute__((cleanup(control_deinit)))
 
+/* Chooses the tracer, and makes the other changes that its descriptor and the old one's ask for. */
 int control_set_tracer(struct control *control, const struct tracer *tracer, struct error *error);
+/* Sets tracing_max_latency when the change is committed. */
 void control_set_latency(struct control *control, uint64_t ns);
 
 /* Refuses settings that are each valid, but cannot work together. */
 int control_check(const struct settings *settings, struct error *error);
-/* Stores the writes, and brings them to every process. On failure nothing has changed. One that lags is a
- * warning. */
+/*
+ * Stores the writes, and waits for every process to apply them. On failure nothing has changed. A process
+ * that does not apply them causes only a warning.
+ */
 int control_commit(struct control *control, struct error *error);
 /*
- * The same, but -EINPROGRESS says that the writes stand, and that a process or a source does not follow them.
- * With `confirms`, that also holds for writes that change no setting, so that one which has failed so can be
- * repeated.
+ * Like control_commit(), but returns -EINPROGRESS if the writes are stored and a process or a collector does
+ * not follow them. With `confirms` it checks that even if no setting has changed, so repeating such a write
+ * tells whether it is in force by now.
  */
 int control_commit_strictly(struct control *control, bool confirms, struct error *error);
-/* Brings what has been stored to every process, and logs those that lag. */
+/* Tells every process of the stored settings, and logs those that do not apply them. */
 void control_announce(struct control *control);
 /* Makes a trail from a draft. */
 int control_create_trail(struct control *draft, struct live_trail *live, const char *name, enum trail_use use,

@@ -11,11 +11,13 @@
 
 #define SHOWN(span) (int)min_u64((span).length, 100), (span).start
 
-/* Removes the lines that a new one for `pattern` makes pointless. */
+/*
+ * Removes the lines that a new line for `pattern` overrides. With `spares_kernel`, a pattern for all events
+ * leaves the lines for the kernel's events, because switching all events on does not include those.
+ */
 static void remove_covered(char *list, struct span pattern, bool spares_kernel)
 {
     size_t colon = span_find(pattern, ':');
-    /* Switching all off takes the kernel's with it; switching all on leaves them as they are. */
     bool is_all = span_is(pattern, "*:*") || span_is(pattern, "*");
     struct span system = {pattern.start, colon + 1};
     bool is_system = colon < pattern.length && span_is(span_after(pattern, colon), ":*");
@@ -44,7 +46,7 @@ static int add_line(char *list, struct span pattern, const char *line, struct er
     return 0;
 }
 
-/* Whether an earlier line could select something that `pattern` does. Distinct names cannot. */
+/* Whether an earlier line could select an event that `pattern` selects. Two different full names cannot. */
 static bool may_overlap(const char *list, struct span pattern)
 {
     for (struct span line; glob_list_next(&list, &line);) {
@@ -83,7 +85,10 @@ int events_filter(struct control *control, enum listener listener, struct span p
         return result;
     char *list = control->settings->events[listener].filters;
     bool clears = span_is(text, "0");
-    /* A system's filter leaves alone those of its events that lack the fields. */
+    /*
+     * Only a filter for the very same pattern is replaced. A system's filter does not apply to the events
+     * that lack its fields, so those keep their own.
+     */
     AUTO_FREE char *exact = string_format("%.*s ", (int)pattern.length, pattern.start);
     const char *rest = list;
     for (struct span old; !clears && glob_list_next(&rest, &old);)

@@ -1,9 +1,12 @@
-/* Choosing and filtering events: what the files under events/, and the flags -e and -f, come down to. */
+/*
+ * Switches events on and off, and sets their filters. The files under events/ and the flags -e and -f use
+ * this.
+ */
 #pragma once
 
 #include "control/control.h"
 
-/* These two change the control's settings. On failure they may have done part of it. */
+/* These two change the control's settings. After a failure, the settings may be partly changed. */
 int events_enable(struct control *control, enum listener listener, struct span pattern, bool on,
                   struct error *error);
 /* "0" clears the filter. */

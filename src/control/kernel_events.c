@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-/* A word alone may be an event's name too. */
+/* Whether ftrail or a program has this system. With `or_name`, an event of that name counts too. */
 static bool is_taken(const struct symbols *symbols, struct span system, bool or_name)
 {
     for (size_t i = 0; i < symbols->events.count; i++) {
@@ -30,7 +30,7 @@ static bool is_taken_by_program(const struct control *control, struct span syste
     return taken;
 }
 
-/* Enough to tell someone without access what they lack. */
+/* A user without access to tracefs cannot list the kernel's systems. These few are enough to give a hint. */
 static bool is_well_known(struct span system)
 {
     static const char *const systems[] = {"irq",   "irq_vectors", "syscalls", "raw_syscalls",
@@ -53,7 +53,7 @@ static bool means_kernel(struct control *control, struct span pattern)
     if (!(is_reached ? kernel_has_events(span_of(whole_system)) : is_well_known(system)) ||
         is_taken_by_program(control, system, is_alone))
         return false;
-    /* A library or a child may yet bring that system. */
+    /* This is only a warning, because a library or a child process may yet have a system of that name. */
     if (!is_reached && control->warn && control->from_flags && !control->has_warned_of_kernel) {
         AUTO_FREE char *sentence = string_format("if '%.*s' is meant to be the kernel's system: %s",
                                                  (int)system.length, system.start, error.text);
@@ -63,7 +63,10 @@ static bool means_kernel(struct control *control, struct span pattern)
     return is_reached;
 }
 
-/* For sched:sched_wakeup, say: ftrail has that system, but only the kernel has the event. */
+/*
+ * Warns of a pattern such as sched:sched_wakeup, where ftrail has the system but only the kernel has the
+ * event.
+ */
 static void warn_if_only_the_kernels(struct control *control, struct span pattern)
 {
     struct span system = {pattern.start, span_find(pattern, ':')};
@@ -94,35 +97,36 @@ char *kernel_resolve_pattern(struct control *control, struct span pattern)
     return resolved;
 }
 
-struct plain_search {
+struct name_visitor {
     const struct symbols *catalog;
     void (*visit)(void *context, const char *name);
     void *context;
 };
 
-static void visit_if_plain(void *context, const char *system)
+static void visit_if_unprefixed(void *context, const char *system)
 {
-    const struct plain_search *search = context;
-    if (!is_taken(search->catalog, span_of(system), false))
-        search->visit(search->context, system);
+    const struct name_visitor *visitor = context;
+    if (!is_taken(visitor->catalog, span_of(system), false))
+        visitor->visit(visitor->context, system);
 }
 
-void kernel_visit_plain_systems(struct control *control, void (*visit)(void *context, const char *name),
-                                void *context)
+void kernel_visit_unprefixed_systems(struct control *control, void (*visit)(void *context, const char *name),
+                                     void *context)
 {
-    kernel_visit_systems(visit_if_plain, &(struct plain_search){control_catalog(control), visit, context});
+    kernel_visit_systems(visit_if_unprefixed,
+                         &(struct name_visitor){control_catalog(control), visit, context});
 }
 
 static void visit_name(void *context, const struct event_format *name)
 {
-    const struct plain_search *search = context;
-    search->visit(search->context, name->name);
+    const struct name_visitor *visitor = context;
+    visitor->visit(visitor->context, name->name);
 }
 
-void kernel_visit_plain_events(struct control *control, struct span system,
-                               void (*visit)(void *context, const char *name), void *context)
+void kernel_visit_unprefixed_events(struct control *control, struct span system,
+                                    void (*visit)(void *context, const char *name), void *context)
 {
     AUTO_FREE char *pattern = string_format(KERNEL_PREFIX "%.*s:*", (int)system.length, system.start);
     if (!is_taken(control_catalog(control), system, false))
-        kernel_visit_events(span_of(pattern), visit_name, &(struct plain_search){NULL, visit, context});
+        kernel_visit_events(span_of(pattern), visit_name, &(struct name_visitor){NULL, visit, context});
 }

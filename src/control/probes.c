@@ -14,7 +14,7 @@
 
 #define SHOWN(span) (int)min_u64((span).length, 100), (span).start
 
-/* 0 if it has no format. */
+/* The key that identifies the format of the probe's event, or 0 if no format can be made. */
 static uint64_t key_of(const struct probe_definition *definition)
 {
     AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
@@ -31,7 +31,9 @@ static bool is_named(const struct probe_definition *definition, struct span name
     return !name.length || span_is(name, definition->name);
 }
 
-/* As in the kernel, an event can have several functions, if its fields are the same. 1 if the line is there.
+/*
+ * Refuses a name that is taken, and a full list. As in the kernel, several probes can share an event if their
+ * fields are the same. Returns 1 if a flag repeats a line that is stored already.
  */
 static int check_name(struct control *control, const struct probe_definition *wanted, const char *line,
                       const char *event, struct error *error)
@@ -62,7 +64,9 @@ static int check_name(struct control *control, const struct probe_definition *wa
     return 0;
 }
 
-/* A definition's words have no blanks, but a function may be written as a table shows it: "f<a, b> [libfoo]".
+/*
+ * The words of a definition have no blanks, but a user may write the function as a table shows it, such as
+ * "f<a, b> [libfoo]". This turns that into "libfoo:f<a,b>". The caller frees the result.
  */
 static char *with_function_as_one_word(struct span line)
 {
@@ -87,14 +91,14 @@ static char *with_function_as_one_word(struct span line)
                          module ? ":" : "", function, rest);
 }
 
-static void pass_on(struct control *control, const char *warnings, const char *written)
+static void report_warnings(struct control *control, const char *warnings, const char *written)
 {
     for (struct span line; glob_list_next(&warnings, &line);) {
         struct error warning;
         error_format(&warning, "%.*s", (int)line.length, line.start);
         if (control->live)
             control_log(control, "dynamic_events", &warning, written);
-        /* Flags are tried on a draft before they reach a live trail, and the user has heard of it then. */
+        /* Flags are tried on a draft before they reach a live trail, so the user has been warned already. */
         if (control->warn && !(control->from_flags && control->live))
             control->warn(warning.text);
     }
@@ -105,7 +109,7 @@ int probes_define(struct control *control, struct span line, char event[PROBE_EV
 {
     AUTO_FREE char *joined = with_function_as_one_word(line);
     line = span_of(joined);
-    /* Stored, it is one line with no tab. */
+    /* The stored form is one line, in which a tab is a separator, so the words are joined by spaces. */
     AUTO_FREE char *written = allocate_zeroed(line.length + 1, 1);
     for (struct span word; (word = probe_take_word(&line)).length;)
         sprintf(written + strlen(written), "%s%.*s", *written ? " " : "", (int)word.length, word.start);
@@ -131,7 +135,7 @@ int probes_define(struct control *control, struct span line, char event[PROBE_EV
     stpcpy(control->settings->probes + strlen(control->settings->probes), stored);
     probes_add_events(control_catalog(control), control->settings);
     if (warnings)
-        pass_on(control, warnings, written);
+        report_warnings(control, warnings, written);
     return 0;
 }
 

@@ -1,4 +1,4 @@
-/* Defining and removing probes: what dynamic_events and --probe come down to. */
+/* Defines and removes probes. The file dynamic_events and the flag --probe use this. */
 #pragma once
 
 #include "control/control.h"
@@ -6,8 +6,11 @@
 
 #define PROBE_EVENT_BYTES (2 * (size_t)PROBE_NAME_BYTES)
 
-/* Takes one line. `event` receives SYSTEM:NAME. */
+/* Defines the probe of one line. `event` receives its SYSTEM:NAME. */
 int probes_define(struct control *control, struct span line, char event[PROBE_EVENT_BYTES],
                   struct error *error);
-/* `name` is [GROUP/]EVENT or GROUP/; empty for all. A probe that is in use stays, and gives -EBUSY. */
+/*
+ * `name` is [GROUP/]EVENT, GROUP/, or empty for all. If one of those probes is in use, nothing is removed,
+ * and the result is -EBUSY.
+ */
 int probes_remove(struct control *control, struct span name, struct error *error);

@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <string.h>
 
-#define LONGEST_NS (UINT64_MAX >> 8)
+#define MAX_SLOWER_NS (UINT64_MAX >> 8)
 
 const char *trigger_action_name(uint32_t action)
 {
@@ -30,22 +30,22 @@ static int parse_action(const char *word, bool on_function, uint32_t *action, st
                 on_function ? "function command" : "trigger", word, names);
 }
 
-static int parse_target(char **rest, struct trigger_spelling *spelling, struct error *error)
+static int parse_target(char **rest, struct parsed_trigger *parsed, struct error *error)
 {
     const char *system = strsep(rest, ":");
     const char *name = strsep(rest, ":");
-    const char *action = trigger_action_name(spelling->trigger.action);
+    const char *action = trigger_action_name(parsed->trigger.action);
     if (!name || !is_event_pattern(span_of(system), false) || !is_event_pattern(span_of(name), false))
         return FAIL(error, EINVAL, "%s needs one event: %s:SYSTEM:NAME", action, action);
-    if ((size_t)snprintf(spelling->target, sizeof spelling->target, "%s:%s", system, name) >=
-        sizeof spelling->target)
+    if ((size_t)snprintf(parsed->target, sizeof parsed->target, "%s:%s", system, name) >=
+        sizeof parsed->target)
         return FAIL(error, EINVAL, "the event of %s may have %zu characters at most", action,
-                    sizeof spelling->target - 1);
+                    sizeof parsed->target - 1);
     return 0;
 }
 
-/* The forms in which it is listed are taken too. */
-static int parse_count(const char *word, struct trigger_spelling *spelling, struct error *error)
+/* This also accepts "unlimited" and "count=N", which is how triggers are listed. */
+static int parse_count(const char *word, struct parsed_trigger *parsed, struct error *error)
 {
     uint64_t count;
     if (!word || strcmp(word, "unlimited") == 0)
@@ -53,27 +53,27 @@ static int parse_count(const char *word, struct trigger_spelling *spelling, stru
     if (!parse_u64(word + (strncmp(word, "count=", strlen("count=")) == 0 ? strlen("count=") : 0), &count) ||
         count >= TRIGGER_UNLIMITED)
         return FAIL(error, EINVAL, "the count of %s must be a whole number below %u, not '%.100s'",
-                    trigger_action_name(spelling->trigger.action), TRIGGER_UNLIMITED, word);
-    spelling->trigger.count = (uint32_t)count;
-    spelling->has_count = true;
+                    trigger_action_name(parsed->trigger.action), TRIGGER_UNLIMITED, word);
+    parsed->trigger.count = (uint32_t)count;
+    parsed->has_count = true;
     return 0;
 }
 
-int trigger_parse(struct span text, bool on_function, bool removes, struct trigger_spelling *spelling,
+int trigger_parse(struct span text, bool on_function, bool removes, struct parsed_trigger *parsed,
                   struct error *error)
 {
-    *spelling = (struct trigger_spelling){.trigger.count = TRIGGER_UNLIMITED};
-    struct trigger *trigger = &spelling->trigger;
+    *parsed = (struct parsed_trigger){.trigger.count = TRIGGER_UNLIMITED};
+    struct trigger *trigger = &parsed->trigger;
     AUTO_FREE char *copy = string_format("%.*s", (int)text.length, text.start);
     char *rest = copy;
     if (parse_action(strsep(&rest, ":"), on_function, &trigger->action, error) < 0 ||
-        (action_switches_event(trigger->action) && parse_target(&rest, spelling, error) < 0))
+        (action_switches_event(trigger->action) && parse_target(&rest, parsed, error) < 0))
         return -EINVAL;
     if (trigger->action == TRIGGER_SLOWER && (rest || !removes)) {
         const char *time = strsep(&rest, ":");
-        if (!time || !parse_duration(time, &trigger->ns) || !trigger->ns || trigger->ns > LONGEST_NS)
+        if (!time || !parse_duration(time, &trigger->ns) || !trigger->ns || trigger->ns > MAX_SLOWER_NS)
             return FAIL(error, EINVAL, "slower needs a time above 0 with its unit, such as 5ms, not '%.100s'",
                         time ? time : "");
     }
-    return parse_count(rest, spelling, error);
+    return parse_count(rest, parsed, error);
 }

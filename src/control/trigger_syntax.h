@@ -1,10 +1,10 @@
-/* What follows the subject of a trigger. */
+/* Parses the part of a trigger that follows its function or its event. */
 #pragma once
 
 #include "base/error.h"
 #include "shm/trigger.h"
 
-struct trigger_spelling {
+struct parsed_trigger {
     struct trigger trigger; /* its action, count and time */
     char target[sizeof((struct trigger_text *)0)->target];
     bool has_count;
@@ -12,6 +12,6 @@ struct trigger_spelling {
 
 const char *trigger_action_name(uint32_t action);
 
-/* "ACTION[:SYSTEM:EVENT][:TIME][:COUNT]". What is removed needs no time. */
-int trigger_parse(struct span text, bool on_function, bool removes, struct trigger_spelling *spelling,
+/* Parses "ACTION[:SYSTEM:EVENT][:TIME][:COUNT]". A trigger that is being removed may leave out its time. */
+int trigger_parse(struct span text, bool on_function, bool removes, struct parsed_trigger *parsed,
                   struct error *error);

@@ -11,7 +11,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-/* Enough of a format for patterns and rules. */
+/* A format that has only a system and a name, which is all that patterns and rules look at. */
 struct named_event {
     struct event_format format;
     char text[sizeof((struct trigger_text *)0)->subject];
@@ -65,7 +65,7 @@ void triggers_note_switch(struct control *control, struct span pattern, bool on)
     }
 }
 
-/* An event that it switched stays as it is. */
+/* An event that the trigger has switched keeps its state, which moves into the event rules. */
 static int remove_trigger(struct control *control, unsigned slot, struct error *error)
 {
     struct settings *settings = control->settings;
@@ -79,7 +79,10 @@ static int remove_trigger(struct control *control, unsigned slot, struct error *
                : 0;
 }
 
-/* The one that has been free for longest, since a frame or a process that lags may still name the others. */
+/*
+ * Finds the free slot whose last trigger is the oldest. A shadow stack's frame, or a process with old
+ * settings, may still refer to a more recent one.
+ */
 static int find_free_slot(const struct settings *settings, uint32_t action, struct error *error)
 {
     bool times = action == TRIGGER_SLOWER || action == TRIGGER_WORST;
@@ -93,10 +96,10 @@ static int find_free_slot(const struct settings *settings, uint32_t action, stru
 }
 
 static int add_trigger(struct control *control, bool on_function, struct span subject,
-                       const struct trigger_spelling *spelling, const char *filter, struct error *error)
+                       const struct parsed_trigger *parsed, const char *filter, struct error *error)
 {
     struct settings *settings = control->settings;
-    struct trigger trigger = spelling->trigger;
+    struct trigger trigger = parsed->trigger;
     int slot = find_free_slot(settings, trigger.action, error);
     if (slot < 0)
         return slot;
@@ -104,49 +107,52 @@ static int add_trigger(struct control *control, bool on_function, struct span su
     if (subject.length >= sizeof text->subject || strlen(filter) >= sizeof text->filter)
         return FAIL(error, EINVAL, "a trigger's glob may have %zu characters at most, and its filter %zu",
                     sizeof text->subject - 1, sizeof text->filter - 1);
-    if (*spelling->target && !control_keeps_unmatched(control) &&
-        events_check_pattern(control_catalog(control), span_of(spelling->target), error) < 0)
+    if (*parsed->target && !control_keeps_unmatched(control) &&
+        events_check_pattern(control_catalog(control), span_of(parsed->target), error) < 0)
         return -EINVAL;
     trigger.id = ++settings->last_trigger_id;
-    trigger.target_starts_on = *spelling->target && is_target_on(control, spelling->target);
+    trigger.target_starts_on = *parsed->target && is_target_on(control, parsed->target);
     if (trigger.action == TRIGGER_WORST && !settings_triggers_for(settings, TRIGGER_WORST))
         control_set_latency(control, 0);
     if (action_takes_snapshot(trigger.action) && !settings->spare_buffers)
         settings->spare_buffers = 1;
     settings->triggers[slot] = trigger;
     *(char *)mempcpy(text->subject, subject.start, subject.length) = '\0';
-    stpcpy(text->target, spelling->target);
+    stpcpy(text->target, parsed->target);
     stpcpy(text->filter, filter);
     *(on_function ? &settings->function_triggers : &settings->event_triggers) |= slot_bit(slot);
     link_peers(settings);
     return 0;
 }
 
-/* In the kernel an event has one of traceon and traceoff, and one switch for each target. */
+/*
+ * As in the kernel, an event cannot have both traceon and traceoff, nor both enable_event and disable_event
+ * for one target. Such a pair counts as one family.
+ */
 static uint32_t family_of(uint32_t action)
 {
-    return action == TRIGGER_TRACEOFF        ? TRIGGER_TRACEON
-           : action == TRIGGER_DISABLE_EVENT ? TRIGGER_ENABLE_EVENT
-                                             : action;
+    if (action == TRIGGER_TRACEOFF)
+        return TRIGGER_TRACEON;
+    return action == TRIGGER_DISABLE_EVENT ? TRIGGER_ENABLE_EVENT : action;
 }
 
-static uint64_t rivals_on_events(const struct settings *settings, struct span pattern,
-                                 const struct trigger_spelling *spelling)
+static uint64_t conflicting_triggers(const struct settings *settings, struct span pattern,
+                                     const struct parsed_trigger *parsed)
 {
     struct named_event named;
     uint64_t selecting = triggers_of_event(settings, name_event(&named, pattern));
-    uint64_t rivals = 0;
+    uint64_t conflicts = 0;
     FOR_EACH_SLOT (slot, settings->event_triggers) {
         const struct trigger_text *text = &settings->trigger_texts[slot];
         if (((selecting & slot_bit(slot)) || span_is(pattern, text->subject)) &&
-            strcmp(text->target, spelling->target) == 0 &&
-            family_of(settings->triggers[slot].action) == family_of(spelling->trigger.action))
-            rivals |= slot_bit(slot);
+            strcmp(text->target, parsed->target) == 0 &&
+            family_of(settings->triggers[slot].action) == family_of(parsed->trigger.action))
+            conflicts |= slot_bit(slot);
     }
-    return rivals;
+    return conflicts;
 }
 
-static bool is_seen_from_outside(struct control *control, struct span pattern)
+static bool is_recorded_by_collector(struct control *control, struct span pattern)
 {
     AUTO_EVENTS struct event_list events = events_sorted(control_catalog(control));
     size_t selected = 0;
@@ -166,13 +172,13 @@ int triggers_write_for_events(struct control *control, struct span pattern, cons
     bool removes = *command == '!';
     struct span head = {command + removes, strcspn(command + removes, BLANKS)};
     const char *filter = head.start + head.length + strspn(head.start + head.length, BLANKS);
-    struct trigger_spelling spelling;
-    if (trigger_parse(head, false, removes, &spelling, error) < 0)
+    struct parsed_trigger parsed;
+    if (trigger_parse(head, false, removes, &parsed, error) < 0)
         return -EINVAL;
     if (*filter && (strncmp(filter, "if", 2) != 0 || is_word_character(filter[2]) || !filter[2]))
         return FAIL(error, EINVAL, "only 'if FILTER' can follow a trigger, not '%.100s'", filter);
     filter += *filter ? 2 + strspn(filter + 2, BLANKS) : 0;
-    if (!removes && spelling.trigger.action == TRIGGER_STACKTRACE && is_seen_from_outside(control, pattern))
+    if (!removes && parsed.trigger.action == TRIGGER_STACKTRACE && is_recorded_by_collector(control, pattern))
         return FAIL(error, EINVAL,
                     "%.*s is recorded from outside the thread, so it has no stack trace; under "
                     "function_graph it shows within its calls",
@@ -182,8 +188,8 @@ int triggers_write_for_events(struct control *control, struct span pattern, cons
     int result = *filter && !removes
                      ? events_check_filter(control_catalog(control), pattern, span_of(filter), error)
                      : 0;
-    FOR_EACH_SLOT (slot, result < 0 ? 0 : rivals_on_events(control->settings, pattern, &spelling)) {
-        /* A flag replaces what an earlier run left. */
+    FOR_EACH_SLOT (slot, result < 0 ? 0 : conflicting_triggers(control->settings, pattern, &parsed)) {
+        /* A flag replaces a trigger that an earlier command left in the trail. */
         bool is_old =
             control->before && control->before->triggers[slot].id == control->settings->triggers[slot].id;
         const char *name = trigger_action_name(control->settings->triggers[slot].action);
@@ -192,7 +198,7 @@ int triggers_write_for_events(struct control *control, struct span pattern, cons
                         (int)min_u64(pattern.length, 100), pattern.start, name, name);
         result = result < 0 ? result : remove_trigger(control, slot, error);
     }
-    return removes || result < 0 ? result : add_trigger(control, false, pattern, &spelling, filter, error);
+    return removes || result < 0 ? result : add_trigger(control, false, pattern, &parsed, filter, error);
 }
 
 const char *function_command_colon(const char *word)
@@ -220,22 +226,21 @@ int triggers_write_for_functions(struct control *control, const char *word, stru
     bool removes = *word == '!';
     const char *colon = function_command_colon(word);
     struct span glob = span_between(word + removes, colon);
-    struct trigger_spelling spelling;
-    if (trigger_parse(span_of(colon + 1), true, removes, &spelling, error) < 0)
+    struct parsed_trigger parsed;
+    if (trigger_parse(span_of(colon + 1), true, removes, &parsed, error) < 0)
         return -EINVAL;
     if (!glob.length)
         return FAIL(error, EINVAL, "'%.100s' names no function before its command", word);
     FOR_EACH_SLOT (slot, settings->function_triggers) {
         const struct trigger *old = &settings->triggers[slot];
-        if (old->action != spelling.trigger.action || !span_is(glob, settings->trigger_texts[slot].subject) ||
-            strcmp(settings->trigger_texts[slot].target, spelling.target) != 0 ||
-            (spelling.trigger.ns && old->ns != spelling.trigger.ns))
+        if (old->action != parsed.trigger.action || !span_is(glob, settings->trigger_texts[slot].subject) ||
+            strcmp(settings->trigger_texts[slot].target, parsed.target) != 0 ||
+            (parsed.trigger.ns && old->ns != parsed.trigger.ns))
             continue;
-        if (removes && old->action < TRIGGER_SLOWER &&
-            (old->count != TRIGGER_UNLIMITED) != spelling.has_count)
+        if (removes && old->action < TRIGGER_SLOWER && (old->count != TRIGGER_UNLIMITED) != parsed.has_count)
             return FAIL(error, ENODEV, "that command was set %s",
-                        spelling.has_count ? "without a count; remove it without one"
-                                           : "with a count; remove it with ':0' after it");
+                        parsed.has_count ? "without a count; remove it without one"
+                                         : "with a count; remove it with ':0' after it");
         if (!removes && !control->from_flags)
             return FAIL(error, EINVAL, "'%.200s' is set already; remove it first, with ! before it", word);
         int result = remove_trigger(control, slot, error);
@@ -248,7 +253,7 @@ int triggers_write_for_functions(struct control *control, const char *word, stru
     if (!control_keeps_unmatched(control) &&
         unmatched_check_new_glob(control_catalog(control), glob, error) < 0)
         return -EINVAL;
-    return add_trigger(control, true, glob, &spelling, "", error);
+    return add_trigger(control, true, glob, &parsed, "", error);
 }
 
 static void print_trigger(const struct control *control, unsigned slot, FILE *out)

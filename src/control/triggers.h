@@ -1,5 +1,7 @@
-/* Adds, removes and lists triggers, in the kernel's syntax. On failure, the control's settings are not to be
- * kept. */
+/*
+ * Adds, removes and lists triggers, in the kernel's syntax. After a failure, the control's settings may be
+ * partly changed, and must not be committed.
+ */
 #pragma once
 
 #include "control/control.h"
@@ -13,9 +15,12 @@ const char *function_command_colon(const char *word);
 /* "[!]GLOB:ACTION[:SYSTEM:EVENT][:TIME][:COUNT]". */
 int triggers_write_for_functions(struct control *control, const char *word, struct error *error);
 
-/* A line for each, the newest first. */
+/* Prints a line for each trigger in `slots`, the newest first. */
 void triggers_print(const struct control *control, uint64_t slots, FILE *out);
 void triggers_print_available(FILE *out);
 
-/* The events that `pattern` selects are being switched by hand, and so are those that triggers switch too. */
+/*
+ * Call this when the user switches the events that `pattern` selects. An event that a trigger switches has
+ * its state in that trigger, so that state must follow.
+ */
 void triggers_note_switch(struct control *control, struct span pattern, bool on);

@@ -16,7 +16,10 @@ static bool ends_in_operator(struct span glob)
     return glob.length == size || strchr(":*!", glob.start[glob.length - size - 1]);
 }
 
-/* A template's arguments follow such a symbol after a space: "operator<< <int>". */
+/*
+ * The length of an operator's symbol. That includes the space before a template's arguments, as in
+ * "operator<< <int>".
+ */
 static size_t operator_symbol_length(const char *text)
 {
     size_t length = strspn(text, "<");

@@ -5,9 +5,9 @@
 #include "shm/settings.h"
 
 /*
- * Takes the next glob in `text`, or gives NULL. Blanks part globs, as in the kernel, except where C++ and
- * Rust names have them: within <>, () and {}, after "operator", and between the words of a type. The caller
- * frees it.
+ * Takes the next glob off `text`, or returns NULL at its end. The caller frees the glob. Blanks separate
+ * globs, as in the kernel, except where C++ and Rust names have them: within <>, () and {}, after "operator",
+ * and between the words of a type.
  */
 char *globs_next(const char **text);
 

@@ -28,7 +28,9 @@ struct event_list events_sorted(const struct symbols *symbols)
     struct event_list list = {0};
     for (size_t i = 0; i < symbols->events.count; i++) {
         const struct event_format *format = &symbols->events.items[i].format;
-        /* The names become paths, and only a scribbled trail has one that is no identifier. */
+        /*
+         * The names become paths, so leave out any that is not an identifier. Only a damaged trail has one.
+         */
         if (event_is_selectable(format) && is_word(without_kernel_prefix(span_of(format->system)).start) &&
             is_word(format->name))
             ARRAY_PUSH(list, format);
@@ -77,7 +79,7 @@ int events_check_pattern(const struct symbols *symbols, struct span pattern, str
 static int refuse_filter(struct span pattern, const struct event_format *format, struct span filter,
                          struct filter_failure failure, struct error *error)
 {
-    /* The kernel lets three of its parser's own codes out as errnos. */
+    /* For three errors, the kernel returns its parser's own codes as errnos, and ftrail does the same. */
     static const struct {
         const char *message;
         int code;
@@ -109,7 +111,7 @@ int events_check_filter(const struct symbols *symbols, struct span pattern, stru
         if (filter_compile(compiled, filter, format, &latest))
             return 0;
         is_several |= blamed && compare_events(&blamed, &format);
-        /* An event that has the fields tells more of what is wrong. */
+        /* The failure of an event that has the fields says more about what is wrong. */
         if (!blamed || (failure.lacks_field && !latest.lacks_field)) {
             blamed = format;
             failure = latest;

@@ -72,7 +72,7 @@ static bool find_in_traced(const struct symbol_module *module, struct span glob,
     return type == STT_OBJECT || type == STT_GNU_IFUNC;
 }
 
-/* False if it is among those that were loaded. */
+/* Explains that the wanted module was never loaded. False if it was. */
 static bool explain_module(const struct symbols *symbols, struct span glob, struct span wanted,
                            struct error *error)
 {
@@ -97,7 +97,7 @@ static bool explain_module(const struct symbols *symbols, struct span glob, stru
     return true;
 }
 
-/* The runtime has left a note on a module that was named, and that it could not trace. */
+/* Explains that the wanted module could not be traced, if the runtime has left a note that says so. */
 static bool explain_refusal(const struct symbols *symbols, struct span glob, struct span wanted,
                             struct error *error)
 {

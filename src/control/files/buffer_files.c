@@ -11,7 +11,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-int print_trace(const struct request *request, bool even_if_empty)
+int print_trace(const struct file_request *request, bool even_if_empty)
 {
     struct trace trace;
     result_types_publish(request->control->instance);
@@ -34,19 +34,19 @@ int print_trace(const struct request *request, bool even_if_empty)
     return result < 0 ? FAIL(request->error, -result, "cannot write the text: %s", strerror(-result)) : 0;
 }
 
-int read_trace(const struct request *request)
+int read_trace(const struct file_request *request)
 {
     return print_trace(request, true);
 }
 
-int write_trace(const struct request *request)
+int write_trace(const struct file_request *request)
 {
     request->control->effects.clears = request->mode == WRITE_REPLACE;
     request->control->effects.cleared_cpu = request->place.cpu;
     return 0;
 }
 
-int write_marker(const struct request *request)
+int write_marker(const struct file_request *request)
 {
     if (request->control->settings->options & OPTION_NO_MARKERS)
         return FAIL(request->error, EINVAL, "trace_marker takes nothing while the option markers is off");
@@ -62,7 +62,7 @@ static void print_time(FILE *out, const char *label, struct trace *trace, uint64
         fprintf(out, "%s: %" PRIu64 "\n", label, ticks);
 }
 
-int read_stats(const struct request *request)
+int read_stats(const struct file_request *request)
 {
     const struct live_instance *instance = request->control->instance;
     uint32_t cpu = request->place.cpu;
@@ -71,7 +71,7 @@ int read_stats(const struct request *request)
     uint64_t overrun = 0;
     uint64_t dropped = 0;
     uint64_t consumed = 0;
-    /* The pool's losses are on no known CPU, so they go with the first. */
+    /* The pool's losses are on no known CPU, so they are counted with the first CPU's. */
     for (uint32_t stream = 0; stream < instance->buffer.streams; stream++) {
         const struct stream_cursor *cursor = buffer_cursor(&instance->buffer, stream);
         if (!cpu_selects(cpu, stream < trace.info.cpus ? stream : CPU_UNKNOWN))
@@ -110,7 +110,7 @@ static void note_thread(void *context, const struct sync_payload *sync)
     }
 }
 
-int read_cmdlines(const struct request *request)
+int read_cmdlines(const struct file_request *request)
 {
     struct thread_names names = {0};
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
@@ -131,7 +131,7 @@ int read_cmdlines(const struct request *request)
     return 0;
 }
 
-int read_error_log(const struct request *request)
+int read_error_log(const struct file_request *request)
 {
     const struct instance_head *head = request->control->instance->head;
     uint32_t count = LOAD(head->errors);
@@ -147,14 +147,14 @@ int read_error_log(const struct request *request)
     return 0;
 }
 
-int write_error_log(const struct request *request)
+int write_error_log(const struct file_request *request)
 {
     if (request->mode == WRITE_REPLACE)
         STORE(request->control->instance->head->errors, 0);
     return 0;
 }
 
-int read_nothing(const struct request *request)
+int read_nothing(const struct file_request *request)
 {
     (void)request;
     return 0;

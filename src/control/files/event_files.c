@@ -12,13 +12,13 @@
 #include <errno.h>
 #include <string.h>
 
-static const struct event_rules *rules_of(const struct request *request)
+static const struct event_rules *rules_of(const struct file_request *request)
 {
     return &request->control->settings->events[LISTENER_RINGS];
 }
 
-/* What the file's directory stands for. The caller frees it. */
-static char *pattern_of(const struct request *request)
+/* The pattern of the events that the file's directory stands for. The caller frees it. */
+static char *pattern_of(const struct file_request *request)
 {
     struct span system = request->place.system.length ? request->place.system : span_of("*");
     struct span name = request->place.name.length ? request->place.name : span_of("*");
@@ -27,8 +27,8 @@ static char *pattern_of(const struct request *request)
     return kernel_resolve_pattern(request->control, span_of(plain));
 }
 
-/* Of several layouts, the latest, since that is most likely the one in use. */
-static const struct event_format *format_of(const struct request *request)
+/* The format of the file's event. If it has several, the latest is the most likely to be in use. */
+static const struct event_format *format_of(const struct file_request *request)
 {
     const struct symbols *symbols = control_catalog(request->control);
     AUTO_FREE char *pattern = pattern_of(request);
@@ -38,20 +38,23 @@ static const struct event_format *format_of(const struct request *request)
     return &symbols->events.items[at].format;
 }
 
-/* Whether triggers keep its sites on, whatever is recorded: the kernel's "soft mode". */
-static bool is_soft(const struct request *request, const struct event_format *format)
+/*
+ * Whether triggers keep the event's sites on even while it is not recorded. The kernel calls that "soft
+ * mode".
+ */
+static bool is_soft(const struct file_request *request, const struct event_format *format)
 {
     return triggers_of_event(request->control->settings, format) ||
            triggers_switching_event(request->control->settings, format);
 }
 
-/* As in the kernel, such an event counts as on everywhere but in its own file. */
-static bool counts_as_on(const struct request *request, const struct event_format *format)
+/* As in the kernel, an event in soft mode counts as on everywhere but in its own file. */
+static bool counts_as_on(const struct file_request *request, const struct event_format *format)
 {
     return is_soft(request, format) || rules_enable(rules_of(request), format);
 }
 
-static int print_events(const struct request *request, bool enabled_only)
+static int print_events(const struct file_request *request, bool enabled_only)
 {
     AUTO_EVENTS struct event_list events = events_sorted(control_catalog(request->control));
     for (size_t i = 0; i < events.count; i++) {
@@ -63,13 +66,13 @@ static int print_events(const struct request *request, bool enabled_only)
     return 0;
 }
 
-int read_available_events(const struct request *request)
+int read_available_events(const struct file_request *request)
 {
     return print_events(request, false);
 }
 
-/* Then the patterns that wait for a program. */
-int read_set_event(const struct request *request)
+/* Prints the events that are on, and then the patterns that match no event yet. */
+int read_set_event(const struct file_request *request)
 {
     print_events(request, true);
     const char *rest = rules_of(request)->enabled;
@@ -93,7 +96,7 @@ static bool has_partial_glob(struct span pattern)
     return false;
 }
 
-int write_set_event(const struct request *request)
+int write_set_event(const struct file_request *request)
 {
     struct control *control = request->control;
     if (request->mode == WRITE_REPLACE)
@@ -109,7 +112,7 @@ int write_set_event(const struct request *request)
         AUTO_FREE char *resolved = kernel_resolve_pattern(control, pattern);
         pattern = span_of(resolved);
         bool is_everything = strspn(pattern.start, "*:") == pattern.length && pattern.length;
-        /* control_check() says better what is wrong with one of the kernel's. */
+        /* A pattern for the kernel's events is left to control_check(), which gives a better message. */
         if ((!control_keeps_unmatched(control) && !is_everything && !is_for_kernel(pattern) &&
              events_check_pattern(control_catalog(control), pattern, request->error) < 0))
             return -EINVAL;
@@ -120,7 +123,7 @@ int write_set_event(const struct request *request)
     return 0;
 }
 
-int read_enable(const struct request *request)
+int read_enable(const struct file_request *request)
 {
     const struct event_format *format = request->place.name.length ? format_of(request) : NULL;
     if (format && is_soft(request, format)) {
@@ -136,11 +139,14 @@ int read_enable(const struct request *request)
     for (size_t i = 0; i < events.count; i++)
         if (pattern_selects(span_of(pattern), events.items[i]))
             seen[counts_as_on(request, events.items[i])] = true;
-    fputs(!seen[true] ? "0\n" : seen[false] ? "X\n" : "1\n", request->out);
+    if (seen[true] && seen[false])
+        fputs("X\n", request->out);
+    else
+        print_number(request, seen[true]);
     return 0;
 }
 
-int write_enable(const struct request *request)
+int write_enable(const struct file_request *request)
 {
     uint64_t on;
     AUTO_FREE char *pattern = pattern_of(request);
@@ -149,7 +155,7 @@ int write_enable(const struct request *request)
                       : events_enable(request->control, LISTENER_RINGS, span_of(pattern), on, request->error);
 }
 
-int read_filter(const struct request *request)
+int read_filter(const struct file_request *request)
 {
     if (!request->place.name.length) {
         fputs("### global filter ###\n"
@@ -167,13 +173,13 @@ int read_filter(const struct request *request)
     return 0;
 }
 
-int write_filter(const struct request *request)
+int write_filter(const struct file_request *request)
 {
     AUTO_FREE char *pattern = pattern_of(request);
     return events_filter(request->control, LISTENER_RINGS, span_of(pattern), request->word, request->error);
 }
 
-int read_trigger(const struct request *request)
+int read_trigger(const struct file_request *request)
 {
     uint64_t slots = triggers_of_event(request->control->settings, format_of(request));
     if (!slots)
@@ -182,7 +188,7 @@ int read_trigger(const struct request *request)
     return 0;
 }
 
-int write_trigger(const struct request *request)
+int write_trigger(const struct file_request *request)
 {
     AUTO_FREE char *pattern = pattern_of(request);
     AUTO_FREE char *lines = string_copy(request->word);
@@ -194,8 +200,8 @@ int write_trigger(const struct request *request)
     return result;
 }
 
-/* One of the kernel's gets its id when it is first needed. */
-static const struct event_format *format_with_id(const struct request *request)
+/* An event of the kernel's gets its id when that is first needed. */
+static const struct event_format *format_with_id(const struct file_request *request)
 {
     const struct event_format *format = format_of(request);
     int id = format->head->id
@@ -206,19 +212,19 @@ static const struct event_format *format_with_id(const struct request *request)
     return format;
 }
 
-int read_format(const struct request *request)
+int read_format(const struct file_request *request)
 {
     event_format_print(format_with_id(request), request->out);
     return 0;
 }
 
-int read_id(const struct request *request)
+int read_id(const struct file_request *request)
 {
     fprintf(request->out, "%u\n", format_with_id(request)->head->id);
     return 0;
 }
 
-static const struct ftrace_event *builtin_of(const struct request *request)
+static const struct ftrace_event *builtin_of(const struct file_request *request)
 {
     const struct ftrace_event *event = kernel_events;
     while (!span_is(request->place.name, event->name))
@@ -226,19 +232,19 @@ static const struct ftrace_event *builtin_of(const struct request *request)
     return event;
 }
 
-int read_builtin_format(const struct request *request)
+int read_builtin_format(const struct file_request *request)
 {
     kernel_event_print_format(builtin_of(request), request->out);
     return 0;
 }
 
-int read_builtin_id(const struct request *request)
+int read_builtin_id(const struct file_request *request)
 {
     fprintf(request->out, "%u\n", builtin_of(request)->id);
     return 0;
 }
 
-int read_header(const struct request *request)
+int read_header(const struct file_request *request)
 {
     fputs(request->place.file->variant ? kernel_header_page : kernel_header_event, request->out);
     return 0;

@@ -11,7 +11,7 @@
 #include <errno.h>
 #include <string.h>
 
-/* Takes a path's next component, past any slashes. It is empty at the end. */
+/* Takes the next component off a path, skipping any slashes. The result is empty at the path's end. */
 static struct span take_component(const char **path)
 {
     *path += strspn(*path, "/");
@@ -45,9 +45,9 @@ static void expand_placeholder(struct control *control, struct span pattern, con
     for (size_t i = 0; span_is(placeholder, "<option>") && option_name(i); i++)
         visit(context, option_name(i));
     if (span_is(placeholder, "<system>"))
-        kernel_visit_plain_systems(control, visit, context);
+        kernel_visit_unprefixed_systems(control, visit, context);
     if (span_is(placeholder, "<event>"))
-        kernel_visit_plain_events(control, place->system, visit, context);
+        kernel_visit_unprefixed_events(control, place->system, visit, context);
     if (span_is(placeholder, "<system>") || span_is(placeholder, "<event>")) {
         AUTO_EVENTS struct event_list events = events_sorted(control_catalog(control));
         for (size_t i = 0; i < events.count; i++) {
@@ -74,14 +74,14 @@ static void expand(struct control *control, struct span pattern, const struct pl
         visit(context, literal);
 }
 
-struct search {
+struct name_search {
     struct span wanted;
     bool found;
 };
 
 static void compare_name(void *context, const char *name)
 {
-    struct search *search = context;
+    struct name_search *search = context;
     search->found |= span_is(search->wanted, name);
 }
 
@@ -89,8 +89,8 @@ static bool match_component(struct control *control, struct span pattern, struct
                             struct place *place)
 {
     bool is_system = span_is(pattern, "<system>");
-    struct search search = {given, may_be_new && (is_system || span_is(pattern, "<event>")) &&
-                                       is_event_pattern(given, false)};
+    struct name_search search = {given, may_be_new && (is_system || span_is(pattern, "<event>")) &&
+                                            is_event_pattern(given, false)};
     if (!search.found)
         expand(control, pattern, place, compare_name, &search);
     size_t fixed = span_find(pattern, '<');
@@ -167,7 +167,7 @@ int control_resolve(struct control *control, const char *path, bool to_write, st
     return is_instances(control, path) ? 0 : no_such_file(control, path, error);
 }
 
-struct listing {
+struct directory_listing {
     entry_callback *visit;
     void *context;
     bool is_directory;
@@ -175,7 +175,7 @@ struct listing {
 
 static void list_name(void *context, const char *name)
 {
-    const struct listing *listing = context;
+    const struct directory_listing *listing = context;
     listing->visit(listing->context, name, listing->is_directory);
 }
 
@@ -188,7 +188,8 @@ void control_list(struct control *control, const char *directory, entry_callback
         const char *rest = match_path(control, file, directory, false, &place);
         struct span next = rest ? take_component(&rest) : span_of("");
         if (next.length && !spans_equal(next, last))
-            expand(control, last = next, &place, list_name, &(struct listing){visit, context, *rest != '\0'});
+            expand(control, last = next, &place, list_name,
+                   &(struct directory_listing){visit, context, *rest != '\0'});
     }
     if (!directory[strspn(directory, "/")] && is_top(control))
         visit(context, "instances", true);
@@ -203,7 +204,7 @@ int control_read(struct control *control, struct place place, FILE *out, struct 
 {
     if (!place.file->read)
         return FAIL(error, EINVAL, "%s cannot be read", place.file->path);
-    return place.file->read(&(struct request){control, place, error, .out = out});
+    return place.file->read(&(struct file_request){control, place, error, .out = out});
 }
 
 int control_write(struct control *control, struct place place, struct span text, enum write_mode mode,
@@ -226,5 +227,5 @@ int control_write(struct control *control, struct place place, struct span text,
     for (size_t length = strlen(word); length && is_blank(word[length - 1]);)
         word[--length] = '\0';
     return place.file->write(
-        &(struct request){control, place, error, NULL, {whole, text.length}, word, mode});
+        &(struct file_request){control, place, error, NULL, {whole, text.length}, word, mode});
 }

@@ -1,4 +1,7 @@
-/* The one table of control files. Flags, get and set, the mount and the C API all go through it. */
+/*
+ * Finds, lists, reads and writes the control files of table.c. Flags, get and set, the mount and the C API
+ * all go through these functions.
+ */
 #pragma once
 
 #include "control/control.h"
@@ -10,28 +13,28 @@ enum write_mode {
 
 enum file_flag {
     FILE_TOP_ONLY = 1,     /* instances do not have it */
-    FILE_IS_LIST = 2,      /* ">" starts it afresh, also if nothing is written; a word may span two writes */
+    FILE_IS_LIST = 2,      /* ">" empties it, even if nothing is written; a word may span two writes */
     FILE_CLEARS = 4,       /* opening it with ">" clears it, and what is written is ignored */
     FILE_IS_PIPE = 8,      /* it is read through control/files/pipe.h */
     FILE_IS_RAW = 16,      /* a pipe of the kernel's pages */
     FILE_IS_SLOW = 32,     /* its text takes a pass over the rings, and may be too large to keep in memory */
     FILE_NEEDS_TRAIL = 64, /* a draft does not have it */
-    FILE_ACTS_AT_ONCE = 128, /* a write acts on the trail itself, and so also on a process that lags */
+    FILE_ACTS_AT_ONCE = 128, /* a write acts on the trail itself, so it need not wait for any process */
 };
 
-struct request;
+struct file_request;
 
 struct control_file {
-    const char
-        *path; /* a component may end in a placeholder: <cpu>, <system>, <event>, <builtin> or <option> */
-    int (*read)(const struct request *request);
-    int (*write)(const struct request *request);
+    /* A component may end in a placeholder: <cpu>, <system>, <event>, <builtin> or <option>. */
+    const char *path;
+    int (*read)(const struct file_request *request);
+    int (*write)(const struct file_request *request);
     const char *help;
     unsigned flags;
     unsigned variant; /* for handlers that serve several files */
 };
 
-/* A path that exists, and what it names. Its spans point into that path. */
+/* What an existing path names. The spans point into that path. */
 struct place {
     const struct control_file *file; /* NULL for a directory */
     uint32_t cpu;                    /* ALL_CPUS unless the path names one */
@@ -39,7 +42,8 @@ struct place {
     struct span name; /* of the event or the option */
 };
 
-struct request {
+/* What a handler is given, for one read or one write. */
+struct file_request {
     struct control *control;
     struct place place;
     struct error *error;
@@ -49,23 +53,29 @@ struct request {
     enum write_mode mode;
 };
 
-/* Takes "instances/NAME/" off the path's front, and returns NAME; empty if the path does not start so. */
+/*
+ * Takes "instances/NAME/" off the front of the path, and returns NAME. For any other path it returns an empty
+ * span.
+ */
 struct span path_take_instance(const char **path);
 
-/* `path` is within the control's instance. With `to_write`, an event may be one that is yet to come. */
+/*
+ * `path` is relative to the control's instance. With `to_write`, it may name an event that no program has
+ * yet.
+ */
 int control_resolve(struct control *control, const char *path, bool to_write, struct place *place,
                     struct error *error);
 
 typedef void entry_callback(void *context, const char *name, bool is_directory);
 void control_list(struct control *control, const char *directory, entry_callback *visit, void *context);
 
-/* Not for pipes. */
+/* A pipe cannot be read with this function. */
 int control_read(struct control *control, struct place place, FILE *out, struct error *error);
 /* A refused write changes nothing, and fails with the errno that the kernel's file would give. */
 int control_write(struct control *control, struct place place, struct span text, enum write_mode mode,
                   struct error *error);
 
-/* The text of README. */
+/* Prints the text of the file README. */
 void control_describe_files(FILE *out);
-/* A line for each tracer, with its name and its summary. */
+/* Prints a line for each tracer, with its name and its summary. */
 void control_describe_tracers(FILE *out);

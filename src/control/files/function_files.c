@@ -11,7 +11,7 @@
 #include <errno.h>
 #include <string.h>
 
-int read_available_functions(const struct request *request)
+int read_available_functions(const struct file_request *request)
 {
     struct symbols *symbols = control_catalog(request->control);
     struct function_name name;
@@ -20,7 +20,7 @@ int read_available_functions(const struct request *request)
     return 0;
 }
 
-int read_enabled_functions(const struct request *request)
+int read_enabled_functions(const struct file_request *request)
 {
     struct symbols *symbols = control_catalog(request->control);
     AUTO_FREE struct settings *settings = allocate_zeroed(1, sizeof *settings);
@@ -33,7 +33,7 @@ int read_enabled_functions(const struct request *request)
     return 0;
 }
 
-int read_kallsyms(const struct request *request)
+int read_kallsyms(const struct file_request *request)
 {
     kernel_symbols_print(control_catalog(request->control), request->out);
     return 0;
@@ -49,7 +49,9 @@ static bool selects_any(const struct symbols *symbols, struct span glob, const c
     return false;
 }
 
-/* The functions that the list selects, then the globs that wait for a module. Returns whether there are any.
+/*
+ * Prints the functions that the list selects, and then the globs that match no function yet. Returns whether
+ * there are any. `out` may be NULL.
  */
 static bool print_selection(struct symbols *symbols, const char *list, FILE *out)
 {
@@ -75,7 +77,7 @@ static bool print_selection(struct symbols *symbols, const char *list, FILE *out
     return any;
 }
 
-int read_globs(const struct request *request)
+int read_globs(const struct file_request *request)
 {
     enum glob_list list = request->place.file->variant;
     if (!print_selection(control_catalog(request->control), request->control->settings->globs[list],
@@ -88,7 +90,10 @@ int read_globs(const struct request *request)
     return 0;
 }
 
-/* A number is a line of available_filter_functions. Returns the glob for that function alone. */
+/*
+ * The glob that selects only the function on this line of available_filter_functions, or NULL if there is no
+ * such line. The caller frees it.
+ */
 static char *glob_for_line(const struct symbols *symbols, uint64_t line)
 {
     struct function_name name;
@@ -99,7 +104,7 @@ static char *glob_for_line(const struct symbols *symbols, uint64_t line)
     return NULL;
 }
 
-static int check_and_add(const struct request *request, char *list, const char *glob)
+static int check_and_add(const struct file_request *request, char *list, const char *glob)
 {
     struct control *control = request->control;
     bool removes = glob[0] == '!';
@@ -127,7 +132,7 @@ static int check_and_add(const struct request *request, char *list, const char *
     return removes && !*list ? 0 : globs_add_one(list, numbered ? numbered : glob, request->error);
 }
 
-int write_globs(const struct request *request)
+int write_globs(const struct file_request *request)
 {
     AUTO_FREE char *list = allocate_zeroed(GLOB_LIST_BYTES, 1);
     char *stored = request->control->settings->globs[request->place.file->variant];
@@ -142,7 +147,7 @@ int write_globs(const struct request *request)
             return result;
         removes |= glob[0] == '!';
     }
-    /* As in the kernel, a list that has lost its last function is no list. */
+    /* As in the kernel, removing the last function from a list empties it, so that it restricts nothing. */
     if (removes && !request->control->from_flags &&
         !print_selection(control_catalog(request->control), list, NULL))
         *list = '\0';

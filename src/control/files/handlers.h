@@ -1,9 +1,9 @@
-/* What reads and writes each control file. */
+/* The handlers that read and write the control files, and the helpers that they share. */
 #pragma once
 
 #include "control/files/files.h"
 
-typedef int handler(const struct request *request);
+typedef int handler(const struct file_request *request);
 
 /* setting_files.c */
 handler read_number_setting, write_number_setting;
@@ -11,18 +11,21 @@ handler read_available_tracers, read_tracer, write_tracer, read_clock, write_clo
 handler read_on, write_on, read_thresh, write_thresh, read_budget, write_budget;
 handler read_buffer_size, write_buffer_size, read_cpumask, write_cpumask, read_pids, write_pids;
 
-/* Digits alone, and at most a newline: what the kernel's files take for a number. */
-int take_number(const struct request *request, uint64_t most, const char *expected, uint64_t *number);
-int print_number(const struct request *request, uint64_t number);
+/*
+ * Accepts what the kernel's files take for a number: digits, and at most a newline. `expected` describes the
+ * valid values in a refusal.
+ */
+int take_number(const struct file_request *request, uint64_t most, const char *expected, uint64_t *number);
+int print_number(const struct file_request *request, uint64_t number);
 
 typedef const char *choice_namer(uint32_t choice);
-int take_choice(const struct request *request, const char *noun, choice_namer *name_of, uint32_t count,
+int take_choice(const struct file_request *request, const char *noun, choice_namer *name_of, uint32_t count,
                 uint32_t *choice);
-int print_choice(const struct request *request, choice_namer *name_of, uint32_t count, uint32_t chosen);
+int print_choice(const struct file_request *request, choice_namer *name_of, uint32_t count, uint32_t chosen);
 
-/* In hexadecimal, with no CPU from `limit` on. */
-int take_cpumask(const struct request *request, uint32_t limit, uint64_t mask[BUFFER_MAX_CPUS / 64]);
-int print_cpumask(const struct request *request, const uint64_t mask[BUFFER_MAX_CPUS / 64]);
+/* Masks are in hexadecimal. take_cpumask() refuses one that has a CPU of `limit` or above. */
+int take_cpumask(const struct file_request *request, uint32_t limit, uint64_t mask[BUFFER_MAX_CPUS / 64]);
+int print_cpumask(const struct file_request *request, const uint64_t mask[BUFFER_MAX_CPUS / 64]);
 
 /* hwlat_files.c */
 handler read_hwlat_time, write_hwlat_time, read_hwlat_mode, write_hwlat_mode, read_hwlat_method,
@@ -59,5 +62,5 @@ handler read_filter, write_filter, read_format, read_id, read_builtin_format, re
 handler read_trace, write_trace, write_marker, read_stats, read_cmdlines, read_error_log, write_error_log,
     read_nothing;
 
-/* The trace buffer that is in view. Without `even_if_empty`, one with no records gives -ENODATA. */
-int print_trace(const struct request *request, bool even_if_empty);
+/* Prints the trace buffer that is in view. Without `even_if_empty`, one with no records gives -ENODATA. */
+int print_trace(const struct file_request *request, bool even_if_empty);

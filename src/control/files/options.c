@@ -55,8 +55,8 @@ static int apply_word(uint32_t *options, const char *word, struct error *error)
     struct suggestions suggestions = {.wanted = off ? word + 2 : word};
     for (size_t i = 0; i < COUNT_OF(known); i++) {
         if (strcmp(suggestions.wanted, known[i].name) == 0) {
-            *options = off != !!(known[i].bit & INVERTED) ? *options & ~(uint32_t)known[i].bit
-                                                          : *options | known[i].bit;
+            bool sets_bit = known[i].bit & INVERTED ? off : !off;
+            *options = sets_bit ? *options | known[i].bit : *options & ~(uint32_t)known[i].bit;
             return 0;
         }
         suggestions_offer(&suggestions, known[i].name);
@@ -78,19 +78,19 @@ int options_apply(uint32_t *options, const char *words, struct error *error)
     return 0;
 }
 
-static bool is_on(const struct request *request, size_t index)
+static bool is_on(const struct file_request *request, size_t index)
 {
     return (request->control->settings->options ^ INVERTED) & known[index].bit;
 }
 
 /* As in the kernel, trace_options has a tracer's own options only while that tracer is the current one. */
-static bool is_listed(const struct request *request, enum trace_option option)
+static bool is_listed(const struct file_request *request, enum trace_option option)
 {
     const struct tracer *owner = tracer_for_option(option);
     return request->control->from_flags || !owner || owner == tracer_of(request->control->settings);
 }
 
-int read_options(const struct request *request)
+int read_options(const struct file_request *request)
 {
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (is_listed(request, known[i].bit))
@@ -98,7 +98,7 @@ int read_options(const struct request *request)
     return 0;
 }
 
-int write_options(const struct request *request)
+int write_options(const struct file_request *request)
 {
     uint32_t options = request->control->settings->options;
     if (!request->control->from_flags && (!*request->word || strpbrk(request->word, BLANKS ",")))
@@ -116,7 +116,7 @@ int write_options(const struct request *request)
     return 0;
 }
 
-int read_option(const struct request *request)
+int read_option(const struct file_request *request)
 {
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (span_is(request->place.name, known[i].name))
@@ -124,7 +124,7 @@ int read_option(const struct request *request)
     return 0;
 }
 
-int write_option(const struct request *request)
+int write_option(const struct file_request *request)
 {
     uint64_t on;
     if (take_number(request, 1, "0 or 1", &on) < 0)

@@ -3,8 +3,11 @@
 
 #include "base/error.h"
 
-/* Applies words such as "funcgraph-proc" and "nofuncgraph-cpu", apart by blanks or commas: all or none. */
+/*
+ * Applies words such as "funcgraph-proc" and "nofuncgraph-cpu", which are separated by blanks or commas. If
+ * one is unknown, none is applied.
+ */
 int options_apply(uint32_t *options, const char *words, struct error *error);
 
-/* NULL after the last. */
+/* The name of each option by its index, and NULL after the last. */
 const char *option_name(size_t index);

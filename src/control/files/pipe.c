@@ -11,7 +11,10 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-/* What one step takes may be lost to a reader that then closes the pipe, so steps are short. */
+/*
+ * Records leave the rings in batches, and a reader that closes the pipe loses the rest of its batch. So a
+ * batch is small, and is filled in short steps.
+ */
 #define STEP_TICKS (UINT64_C(1) << 14)
 #define STEP_COUNTS 256
 #define BATCH_BYTES (64 * KB)
@@ -22,21 +25,22 @@ struct pipe {
     unsigned index;
     uint32_t cpu;
     bool is_raw;
-    bool has_given;
-    uint16_t swap; /* these two tell the trace buffer that it last read from any but a resized copy */
+    bool has_been_read;
+    /* These identify the trace buffer that was read last. A resized copy of it has the same values. */
+    uint16_t swap;
     uint64_t created;
 
-    /* Made anew whenever the settings or the catalog change. */
+    /* These are made anew whenever the settings or the catalog change. */
     struct live_instance *instance;
     struct live_trace *trace;
     struct stepping *stepping;
     struct sink *view;
-    bool has_passed_over; /* a record in the pool that is for another CPU's reader */
-    uint64_t shown_from[BUFFER_MAX_CPUS + 1];
+    bool has_skipped; /* it has skipped a record in the pool that is for another CPU's reader */
+    uint64_t shown_from[BUFFER_MAX_CPUS + 1]; /* for each CPU; earlier records have been read before */
     uint64_t read_until[BUFFER_MAX_CPUS + 1]; /* as this pipe last saw or stored them */
 
     struct output *output; /* writes to a file in memory, which is the queue of what has not been read */
-    uint64_t given;
+    uint64_t bytes_read;
 };
 
 static void take(struct sink *sink, const struct event *event)
@@ -49,7 +53,7 @@ static void take(struct sink *sink, const struct event *event)
         if (event->time < pipe->shown_from[place])
             return;
         if (!cpu_selects(pipe->cpu, event->cpu)) {
-            pipe->has_passed_over = true;
+            pipe->has_skipped = true;
             return;
         }
         uint64_t end = event_end(event);
@@ -58,7 +62,7 @@ static void take(struct sink *sink, const struct event *event)
     pipe->view->take(pipe->view, event);
 }
 
-static void detach(struct pipe *pipe)
+static void stop_reading(struct pipe *pipe)
 {
     if (!pipe->instance)
         return;
@@ -69,7 +73,7 @@ static void detach(struct pipe *pipe)
     pipe->instance = NULL;
 }
 
-static int attach(struct pipe *pipe, struct error *error)
+static int start_reading(struct pipe *pipe, struct error *error)
 {
     int result = live_instance_open(&pipe->live, pipe->index, &pipe->instance, error);
     if (result < 0)
@@ -79,9 +83,12 @@ static int attach(struct pipe *pipe, struct error *error)
     struct trace *trace = live_trace_of(pipe->trace);
     pipe->view = pipe->is_raw ? kernel_pages_create(trace, pipe->output, false)
                               : text_sink_create(trace, trace->info.options, pipe->output);
-    pipe->has_passed_over = false;
+    pipe->has_skipped = false;
     pipe->stepping = stepping_create(trace, &pipe->sink);
-    /* A resize may have copied the trace buffer before this pipe's last note reached it. */
+    /*
+     * A resize may have copied the trace buffer before this pipe stored its last position there. Store it
+     * again, or those records would be read twice.
+     */
     const struct trace_buffer *buffer = &pipe->instance->buffer;
     uint16_t swap = instance_choice(pipe->instance->head).swap;
     bool has_same_records = swap == pipe->swap && buffer->place.created.ticks == pipe->created;
@@ -114,7 +121,7 @@ int pipe_open(const struct control *control, struct place place, struct pipe **o
                         live_claim(&pipe->live, pipe->index, CLAIM_OPEN, ALL_CPUS) < 0))
         result = FAIL(error, EBUSY, "another reader has trace_pipe open; end it first, or read 'trace'");
     if (result == 0)
-        result = attach(pipe, error);
+        result = start_reading(pipe, error);
     if (result < 0)
         pipe_close(pipe);
     else
@@ -124,7 +131,7 @@ int pipe_open(const struct control *control, struct place place, struct pipe **o
 
 void pipe_close(struct pipe *pipe)
 {
-    detach(pipe);
+    stop_reading(pipe);
     int fd = pipe->output->fd;
     output_destroy(pipe->output);
     close_pointed_to(&fd);
@@ -132,7 +139,7 @@ void pipe_close(struct pipe *pipe)
     free(pipe);
 }
 
-/* A time that differs from what this pipe left there is that of a clear. */
+/* Only a clear of the trace moves a position that this pipe has stored. */
 static bool was_cleared(const struct pipe *pipe)
 {
     for (uint32_t cpu = 0; cpu <= pipe->instance->buffer.place.shape.cpus; cpu++)
@@ -145,21 +152,25 @@ static bool was_cleared(const struct pipe *pipe)
 static uint64_t queued(const struct pipe *pipe)
 {
     return (uint64_t)lseek(pipe->output->fd, 0, SEEK_CUR) +
-           (uint64_t)(pipe->output->end - pipe->output->bytes) - pipe->given;
+           (uint64_t)(pipe->output->end - pipe->output->bytes) - pipe->bytes_read;
 }
 
-/* Moves a batch of records from the rings to the queue. False if the instance is gone. */
-static bool fill(struct pipe *pipe)
+/* Moves a batch of records from the rings to the queue. It fails if the instance is gone. */
+static int fill(struct pipe *pipe)
 {
-    /* Taken first: every record before it has its names in the catalog by the time that is checked. */
+    /*
+     * Take the time before checking the catalog. Every record up to this time then has its names in the
+     * catalog that is checked.
+     */
     uint64_t limit = pipe->instance ? live_instance_now(pipe->instance) - 1 : 0;
     struct error unused;
     if (!pipe->instance || live_trace_is_stale(pipe->trace) || was_cleared(pipe)) {
         struct clock_plan clock =
             pipe->instance ? pipe->instance->buffer.place.clock : (struct clock_plan){0};
-        detach(pipe);
-        if (attach(pipe, &unused) < 0)
-            return false;
+        stop_reading(pipe);
+        int result = start_reading(pipe, &unused);
+        if (result < 0)
+            return result;
         limit = memcmp(&clock, &pipe->instance->buffer.place.clock, sizeof clock) == 0 ? limit : 0;
     }
     struct instance_head *head = pipe->instance->head;
@@ -175,32 +186,32 @@ static bool fill(struct pipe *pipe)
     while (has_more && pipe->output->end - pipe->output->bytes < (ptrdiff_t)BATCH_BYTES) {
         const char *end = pipe->output->end;
         has_more = stepping_advance(pipe->stepping, step, limit, written_until);
-        /* It has been flushed, so there is more than enough. */
+        /* The output has been flushed, so the batch is large enough. */
         if (pipe->output->end < end)
             break;
     }
     if (pipe->is_raw)
         kernel_pages_flush(pipe->view);
     output_flush(pipe->output);
-    live_trace_consume(pipe->trace, pipe->stepping, !pipe->has_passed_over);
+    live_trace_consume(pipe->trace, pipe->stepping, !pipe->has_skipped);
     for (uint32_t cpu = 0; cpu <= cpus; cpu++)
         if (pipe->read_until[cpu] != before[cpu])
             COMPARE_EXCHANGE(*buffer_read_until(&pipe->instance->buffer, cpu), before[cpu],
                              pipe->read_until[cpu]);
     if (!has_more && pipe->cpu == ALL_CPUS)
         STORE(head->dropped_seen, dropped);
-    return true;
+    return 0;
 }
 
 ssize_t pipe_read(struct pipe *pipe, void *bytes, size_t size)
 {
     if (!queued(pipe)) {
-        pipe->given = 0;
+        pipe->bytes_read = 0;
         lseek(pipe->output->fd, 0, SEEK_SET);
         bool was_on = LOAD(pipe->live.trail.header->instances[pipe->index].on);
         struct stat status;
-        if (!fill(pipe) || (!queued(pipe) && ((pipe->has_given && !was_on && !pipe->is_raw) ||
-                                              fstat(pipe->live.fd, &status) < 0 || !status.st_nlink)))
+        if (fill(pipe) < 0 || (!queued(pipe) && ((pipe->has_been_read && !was_on && !pipe->is_raw) ||
+                                                 fstat(pipe->live.fd, &status) < 0 || !status.st_nlink)))
             return 0;
     }
     if (pipe->output->failure)
@@ -209,9 +220,9 @@ ssize_t pipe_read(struct pipe *pipe, void *bytes, size_t size)
         return -EAGAIN;
     /* Readers of pages expect one at a time. */
     size = min_u64(min_u64(size, queued(pipe)),
-                   pipe->is_raw ? KERNEL_PAGE_BYTES - pipe->given % KERNEL_PAGE_BYTES : size);
-    int result = read_all_at(pipe->output->fd, pipe->given, size, bytes);
-    pipe->given += size;
-    pipe->has_given |= size > 0;
+                   pipe->is_raw ? KERNEL_PAGE_BYTES - pipe->bytes_read % KERNEL_PAGE_BYTES : size);
+    int result = read_all_at(pipe->output->fd, pipe->bytes_read, size, bytes);
+    pipe->bytes_read += size;
+    pipe->has_been_read |= size > 0;
     return result < 0 ? result : (ssize_t)size;
 }

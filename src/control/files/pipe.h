@@ -8,12 +8,15 @@
 
 struct pipe;
 
-/* It opens the trail for itself. -EBUSY if another reader has any of those CPUs. */
+/*
+ * The pipe opens the trail anew, so it can outlive `control`. -EBUSY if another reader has any of its CPUs.
+ */
 int pipe_open(const struct control *control, struct place place, struct pipe **pipe, struct error *error);
 void pipe_close(struct pipe *pipe);
 
 /*
- * Never waits: -EAGAIN if there is nothing now. The end is 0, and comes when the trail is gone, or when
- * tracing_on is 0 and something has been read. A `size` of 0 only tells whether a read would wait.
+ * This never waits, and returns -EAGAIN if there is nothing to read now. It returns 0 at the end, which comes
+ * when the trail is gone, or when tracing_on is 0 and something has been read. A `size` of 0 only tells
+ * whether a read would wait.
  */
 ssize_t pipe_read(struct pipe *pipe, void *bytes, size_t size);

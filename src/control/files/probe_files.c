@@ -1,4 +1,4 @@
-/* dynamic_events. */
+/* The file dynamic_events, which lists, defines and removes probes. */
 #include "base/text.h"
 #include "control/files/handlers.h"
 #include "control/probes.h"
@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <string.h>
 
-int read_probes(const struct request *request)
+int read_probes(const struct file_request *request)
 {
     struct probe_definition definition;
     struct span written;
@@ -21,7 +21,7 @@ int read_probes(const struct request *request)
     return 0;
 }
 
-static int take_line(const struct request *request, struct span line)
+static int take_line(const struct file_request *request, struct span line)
 {
     char event[PROBE_EVENT_BYTES];
     struct span rest = line;
@@ -33,7 +33,7 @@ static int take_line(const struct request *request, struct span line)
     return probes_remove(request->control, span_after(first, strlen("-:")), request->error);
 }
 
-/* "#" starts a comment, but for the one in "{lambda()#2}" and the tag of a name that was shortened. */
+/* "#" starts a comment, except in a name such as "{lambda()#2}", and in the tag of a shortened name. */
 static struct span without_comment(struct span line)
 {
     for (size_t at = 0; at < line.length; at++) {
@@ -48,7 +48,7 @@ static struct span without_comment(struct span line)
     return line;
 }
 
-int write_probes(const struct request *request)
+int write_probes(const struct file_request *request)
 {
     int result =
         request->mode == WRITE_REPLACE ? probes_remove(request->control, span_of(""), request->error) : 0;

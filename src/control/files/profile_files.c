@@ -7,16 +7,16 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-/* Room for the functions of modules that come while it is on. */
+/* The room for the functions of modules that are loaded while the profile is on. */
 #define SPARE_FUNCTIONS 65536
 
-int read_profiling(const struct request *request)
+int read_profiling(const struct file_request *request)
 {
     fprintf(request->out, "%d\n", request->control->settings->profiling != 0);
     return 0;
 }
 
-int write_profiling(const struct request *request)
+int write_profiling(const struct file_request *request)
 {
     struct settings *settings = request->control->settings;
     struct live_trail *live = request->control->live;
@@ -41,19 +41,19 @@ int write_profiling(const struct request *request)
     return 0;
 }
 
-struct row {
+struct function_row {
     uint32_t function;
     struct function_total total;
 };
 
 static int compare_rows(const void *a, const void *b)
 {
-    uint64_t first = ((const struct row *)a)->total.time;
-    uint64_t second = ((const struct row *)b)->total.time;
+    uint64_t first = ((const struct function_row *)a)->total.time;
+    uint64_t second = ((const struct function_row *)b)->total.time;
     return (first < second) - (first > second);
 }
 
-static struct mark mark_of_row(const struct symbols *symbols, const struct row *row)
+static struct mark mark_of_row(const struct symbols *symbols, const struct function_row *row)
 {
     uint64_t flags = row->total.flags;
     unsigned reasons = (flags & TOTAL_INFERRED ? REASON_INFERRED : 0) |
@@ -65,8 +65,8 @@ static struct mark mark_of_row(const struct symbols *symbols, const struct row *
                       mark_estimated(flags & TOTAL_ABANDONED ? REASON_INFERRED : 0));
 }
 
-/* They follow the last column, so that scripts still find ftrace's. */
-static void print_notes(const struct request *request, const struct row *row)
+/* The notes follow the last column, so that scripts still find ftrace's columns where they expect them. */
+static void print_notes(const struct file_request *request, const struct function_row *row)
 {
     struct mark mark = mark_of_row(control_catalog(request->control), row);
     if (mark.quality)
@@ -79,11 +79,11 @@ static void print_notes(const struct request *request, const struct row *row)
         fputs("  (the clock 'counter' gives no times)", request->out);
 }
 
-static void print_row(const struct request *request, const struct row *row, double us_a_tick)
+static void print_row(const struct file_request *request, const struct function_row *row, double us_per_tick)
 {
     double hits = (double)row->total.hits;
-    double time = (double)row->total.time * us_a_tick;
-    double unit = us_a_tick * (1 << PROFILE_SQUARE_SHIFT);
+    double time = (double)row->total.time * us_per_tick;
+    double unit = us_per_tick * (1 << PROFILE_SQUARE_SHIFT);
     double variance =
         hits > 1 ? ((double)row->total.squares * unit * unit - time * time / hits) / (hits - 1) : 0;
     AUTO_FREE char *total = string_format("%.3f us", time);
@@ -95,7 +95,7 @@ static void print_row(const struct request *request, const struct row *row, doub
     fputc('\n', request->out);
 }
 
-int read_profile(const struct request *request)
+int read_profile(const struct file_request *request)
 {
     const struct live_instance *instance = request->control->instance;
     struct profile_place place = instance->settings.profile;
@@ -106,11 +106,11 @@ int read_profile(const struct request *request)
         request->place.cpu < place.cpus && place.cpus <= BUFFER_MAX_CPUS
             ? trail_map_extent(&instance->live->trail, instance->live->fd, place.offset, profile_bytes(place))
             : NULL;
-    ARRAY(struct row) rows = {0};
+    ARRAY(struct function_row) rows = {0};
     for (uint32_t function = 0; totals && function < place.functions; function++) {
         struct function_total total = totals[(size_t)request->place.cpu * place.functions + function];
         if (total.hits)
-            ARRAY_PUSH(rows, (struct row){function, total});
+            ARRAY_PUSH(rows, (struct function_row){function, total});
     }
     pages_destroy(totals, profile_bytes(place));
     if (rows.count)

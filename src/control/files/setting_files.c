@@ -19,7 +19,7 @@ static const char *clock_name(uint32_t clock)
     return names[clock];
 }
 
-int take_choice(const struct request *request, const char *noun, choice_namer *name_of, uint32_t count,
+int take_choice(const struct file_request *request, const char *noun, choice_namer *name_of, uint32_t count,
                 uint32_t *choice)
 {
     char names[256] = "";
@@ -47,44 +47,44 @@ static const char *listed_tracer_name(uint32_t index)
 }
 
 /* The newest comes first, as in the kernel. */
-int read_available_tracers(const struct request *request)
+int read_available_tracers(const struct file_request *request)
 {
     for (uint32_t index = count_tracers(); index-- > 0;)
         fprintf(request->out, "%s%c", tracers[index]->name, index ? ' ' : '\n');
     return 0;
 }
 
-int read_tracer(const struct request *request)
+int read_tracer(const struct file_request *request)
 {
     fprintf(request->out, "%s\n", tracer_of(request->control->settings)->name);
     return 0;
 }
 
-int write_tracer(const struct request *request)
+int write_tracer(const struct file_request *request)
 {
     uint32_t index;
     int result = take_choice(request, "tracer", listed_tracer_name, count_tracers(), &index);
     return result < 0 ? result : control_set_tracer(request->control, tracers[index], request->error);
 }
 
-int print_choice(const struct request *request, choice_namer *name_of, uint32_t count, uint32_t chosen)
+int print_choice(const struct file_request *request, choice_namer *name_of, uint32_t count, uint32_t chosen)
 {
     for (uint32_t i = 0; i < count; i++)
         fprintf(request->out, i == chosen ? "[%s]%c" : "%s%c", name_of(i), i + 1 < count ? ' ' : '\n');
     return 0;
 }
 
-int read_clock(const struct request *request)
+int read_clock(const struct file_request *request)
 {
     return print_choice(request, clock_name, TRACE_CLOCK_COUNT, request->control->settings->clock);
 }
 
-int write_clock(const struct request *request)
+int write_clock(const struct file_request *request)
 {
     return take_choice(request, "clock", clock_name, TRACE_CLOCK_COUNT, &request->control->settings->clock);
 }
 
-static int refuse(const struct request *request, const char *expected)
+static int refuse(const struct file_request *request, const char *expected)
 {
     struct span text = request->text;
     text.length -= text.length && text.start[text.length - 1] == '\n';
@@ -94,7 +94,7 @@ static int refuse(const struct request *request, const char *expected)
                 (int)min_u64(text.length, 100), text.start);
 }
 
-int take_number(const struct request *request, uint64_t most, const char *expected, uint64_t *number)
+int take_number(const struct file_request *request, uint64_t most, const char *expected, uint64_t *number)
 {
     const char *after = request->text.start + strspn(request->text.start, "0123456789");
     bool is_bare = !*after || strcmp(after, "\n") == 0 || strcmp(after, "\r\n") == 0;
@@ -103,18 +103,18 @@ int take_number(const struct request *request, uint64_t most, const char *expect
                : refuse(request, expected);
 }
 
-int print_number(const struct request *request, uint64_t number)
+int print_number(const struct file_request *request, uint64_t number)
 {
     fprintf(request->out, "%" PRIu64 "\n", number);
     return 0;
 }
 
-int read_on(const struct request *request)
+int read_on(const struct file_request *request)
 {
     return print_number(request, LOAD(request->control->instance->head->on) != 0);
 }
 
-int write_on(const struct request *request)
+int write_on(const struct file_request *request)
 {
     uint64_t on;
     int result = take_number(request, UINT64_MAX, "0 or 1", &on);
@@ -125,7 +125,7 @@ int write_on(const struct request *request)
     return result;
 }
 
-int read_number_setting(const struct request *request)
+int read_number_setting(const struct file_request *request)
 {
     const struct setting_file *file = (const struct setting_file *)request->place.file;
     const void *member = (const char *)request->control->settings + file->offset;
@@ -133,7 +133,7 @@ int read_number_setting(const struct request *request)
                                                                 : *(const uint64_t *)member);
 }
 
-int write_number_setting(const struct request *request)
+int write_number_setting(const struct file_request *request)
 {
     const struct setting_file *file = (const struct setting_file *)request->place.file;
     void *member = (char *)request->control->settings + file->offset;
@@ -148,12 +148,12 @@ int write_number_setting(const struct request *request)
     return 0;
 }
 
-int read_thresh(const struct request *request)
+int read_thresh(const struct file_request *request)
 {
     return print_number(request, (request->control->settings->thresh_ns + NS_PER_US - 1) / NS_PER_US);
 }
 
-int write_thresh(const struct request *request)
+int write_thresh(const struct file_request *request)
 {
     const uint64_t most_ns = UINT64_MAX >> 8;
     uint64_t ns;
@@ -169,13 +169,13 @@ int write_thresh(const struct request *request)
     return 0;
 }
 
-int read_budget(const struct request *request)
+int read_budget(const struct file_request *request)
 {
     fprintf(request->out, "%g\n", request->control->settings->budget * 100.0 / BUDGET_PARTS);
     return 0;
 }
 
-int write_budget(const struct request *request)
+int write_budget(const struct file_request *request)
 {
     const uint64_t fine = 1000000;
     size_t length = strlen(request->word);
@@ -188,14 +188,14 @@ int write_budget(const struct request *request)
     return 0;
 }
 
-int read_buffer_size(const struct request *request)
+int read_buffer_size(const struct file_request *request)
 {
     const struct settings *settings = request->control->settings;
     bool is_total = request->place.file->variant;
     return print_number(request, settings->buffer_kb * (is_total ? settings->buffer.shape.cpus : 1));
 }
 
-int write_buffer_size(const struct request *request)
+int write_buffer_size(const struct file_request *request)
 {
     static const char expected[] = "a number of kilobytes above 0";
     uint64_t kb;
@@ -210,18 +210,17 @@ static uint32_t cpus_of(const struct control *control)
     return control->instance ? control->instance->buffer.place.shape.cpus : live_count_cpus();
 }
 
-int print_cpumask(const struct request *request, const uint64_t mask[BUFFER_MAX_CPUS / 64])
+int print_cpumask(const struct file_request *request, const uint64_t mask[BUFFER_MAX_CPUS / 64])
 {
     for (uint32_t digit = (cpus_of(request->control) + 3) / 4; digit-- > 0;)
         fprintf(request->out, "%x%s", (unsigned)(mask[digit / 16] >> digit % 16 * 4 & 0xf),
-                !digit      ? "\n"
-                : digit % 8 ? ""
-                            : ",");
+                digit && digit % 8 == 0 ? "," : "");
+    fputc('\n', request->out);
     return 0;
 }
 
 /* Each comma ends a group of 32 bits. */
-int take_cpumask(const struct request *request, uint32_t limit, uint64_t mask[BUFFER_MAX_CPUS / 64])
+int take_cpumask(const struct file_request *request, uint32_t limit, uint64_t mask[BUFFER_MAX_CPUS / 64])
 {
     memset(mask, 0, BUFFER_MAX_CPUS / 8);
     if (!*request->word || request->word[strspn(request->word, "0123456789abcdefABCDEF,")])
@@ -248,14 +247,14 @@ static void complement(const struct control *control, uint64_t mask[BUFFER_MAX_C
         mask[cpu / 64] ^= UINT64_C(1) << cpu % 64;
 }
 
-int read_cpumask(const struct request *request)
+int read_cpumask(const struct file_request *request)
 {
     uint64_t mask[BUFFER_MAX_CPUS / 64];
     complement(request->control, memcpy(mask, request->control->instance->head->excluded_cpus, sizeof mask));
     return print_cpumask(request, mask);
 }
 
-int write_cpumask(const struct request *request)
+int write_cpumask(const struct file_request *request)
 {
     struct effects *effects = &request->control->effects;
     uint64_t mask[BUFFER_MAX_CPUS / 64];
@@ -267,7 +266,7 @@ int write_cpumask(const struct request *request)
     return result;
 }
 
-int read_pids(const struct request *request)
+int read_pids(const struct file_request *request)
 {
     const struct pid_list *list = &request->control->settings->pids[request->place.file->variant];
     if (!list->count && request->place.file->variant == PIDS_FOR_FUNCTIONS)
@@ -277,7 +276,7 @@ int read_pids(const struct request *request)
     return 0;
 }
 
-int write_pids(const struct request *request)
+int write_pids(const struct file_request *request)
 {
     struct pid_list *stored = &request->control->settings->pids[request->place.file->variant];
     struct pid_list list = request->mode == WRITE_APPEND ? *stored : (struct pid_list){0};

@@ -1,9 +1,9 @@
-/* snapshot, and tracing_max_latency. */
+/* The files snapshot and tracing_max_latency. */
 #include "control/files/handlers.h"
 
 #include <errno.h>
 
-static int refuse_if_taken(const struct request *request)
+static int refuse_if_taken(const struct file_request *request)
 {
     const struct settings *settings = request->control->settings;
     if (tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY))
@@ -12,7 +12,7 @@ static int refuse_if_taken(const struct request *request)
     return 0;
 }
 
-int read_snapshot(const struct request *request)
+int read_snapshot(const struct file_request *request)
 {
     if (refuse_if_taken(request) < 0)
         return -EBUSY;
@@ -30,7 +30,7 @@ int read_snapshot(const struct request *request)
     return 0;
 }
 
-int write_snapshot(const struct request *request)
+int write_snapshot(const struct file_request *request)
 {
     struct control *control = request->control;
     struct settings *settings = control->settings;
@@ -48,12 +48,12 @@ int write_snapshot(const struct request *request)
     return 0;
 }
 
-int read_max_latency(const struct request *request)
+int read_max_latency(const struct file_request *request)
 {
     return print_number(request, LOAD(request->control->instance->head->max_latency_ns) / NS_PER_US);
 }
 
-int write_max_latency(const struct request *request)
+int write_max_latency(const struct file_request *request)
 {
     uint64_t us;
     if (take_number(request, (UINT64_MAX >> 8) / NS_PER_US, "a whole number of microseconds", &us) < 0)

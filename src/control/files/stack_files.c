@@ -7,12 +7,12 @@
 
 #define COPY_ATTEMPTS 100
 
-static struct deep_stacks *stacks_of(const struct request *request)
+static struct deep_stacks *stacks_of(const struct file_request *request)
 {
     return &request->control->live->trail.header->deep_stacks;
 }
 
-int read_stack_size(const struct request *request)
+int read_stack_size(const struct file_request *request)
 {
     return print_number(request, deep_stack_bytes(LOAD(stacks_of(request)->deepest)));
 }
@@ -23,7 +23,7 @@ void forget_deepest_stack(struct trail_header *header, uint64_t bytes)
         continue;
 }
 
-int write_stack_size(const struct request *request)
+int write_stack_size(const struct file_request *request)
 {
     uint64_t bytes;
     if (take_number(request, UINT32_MAX, "a number of bytes", &bytes) < 0)
@@ -32,7 +32,11 @@ int write_stack_size(const struct request *request)
     return 0;
 }
 
-/* Returns its size; 0 if there is none. */
+/*
+ * Copies the deepest stack, and returns its size, or 0 if there is none. The first load of `deepest` pairs
+ * with the exchange in deep_stack_replace(). The second shows whether a thread may have refilled the copy
+ * meanwhile.
+ */
 static uint64_t copy_deepest(struct deep_stacks *stacks, struct deep_stack *stack)
 {
     for (int attempt = 0; attempt < COPY_ATTEMPTS; attempt++) {
@@ -47,7 +51,7 @@ static uint64_t copy_deepest(struct deep_stacks *stacks, struct deep_stack *stac
     return 0;
 }
 
-int read_stack_trace(const struct request *request)
+int read_stack_trace(const struct file_request *request)
 {
     AUTO_FREE struct deep_stack *stack = allocate_zeroed(1, sizeof *stack);
     uint64_t depth = copy_deepest(stacks_of(request), stack);

@@ -118,7 +118,7 @@ void control_describe_tracers(FILE *out)
         fprintf(out, "%-16s %s\n", tracers[i]->name, tracers[i]->summary);
 }
 
-static int read_readme(const struct request *request)
+static int read_readme(const struct file_request *request)
 {
     control_describe_files(request->out);
     return 0;
