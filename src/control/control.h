@@ -32,8 +32,7 @@ struct control {
     struct settings *settings;      /* with the writes so far */
     struct settings *before;        /* as they are stored; NULL in a draft, and when only reading */
     struct effects effects;
-    /* The writes come from a command's flags, which accept more forms, and may name what does not exist yet.
-     */
+    /* The writes come from flags, which accept more forms, and may name what does not exist yet. */
     bool from_flags;
     bool is_locked;
     sigset_t signal_mask; /* the caller's, since signals are blocked while the trail is locked */

@@ -1,8 +1,11 @@
-/* The settings of an instance say what to trace. The control files write them, and each process applies a
- * private copy. */
+/*
+ * The settings of an instance say what to trace. The control files write them, and each process applies a
+ * private copy.
+ */
 #pragma once
 
 #include "ring/trace_buffer.h"
+#include "shm/function_totals.h"
 #include "shm/tracer_traits.h"
 #include "shm/trigger.h"
 
@@ -88,47 +91,12 @@ struct pid_list {
     uint32_t tids[PID_LIST_LIMIT];
 };
 
-/* An extent of `struct function_total`: a row of `functions` for each CPU. */
-struct profile_place {
-    uint64_t offset; /* 0 until the profile has been switched on */
-    uint32_t functions;
-    uint32_t cpus;
-};
-
-/* Why a function's totals are not exact. Each flag is set if it holds for at least one call. */
-enum total_flag {
-    TOTAL_INFERRED = 1,  /* the call is timed up to its thread's last record */
-    TOTAL_ABANDONED = 2, /* the call is timed up to the hook that found that it had been left */
-    TOTAL_TOO_DEEP = 4,  /* the call is counted but not timed, because the shadow stack was full */
-    TOTAL_NO_CLOCK = 8,  /* the call is not timed, because the program forbade reading the clock */
-    TOTAL_SUSPENDED = 16,
-    TOTAL_SQUARES_OVERFLOWED = 32,
-};
-
-/* Times are in ticks. */
-struct function_total {
-    uint64_t hits;
-    uint64_t time;
-    uint64_t squares; /* of the durations, each shifted right by PROFILE_SQUARE_SHIFT */
-    uint64_t flags;
-};
-
-#define PROFILE_SQUARE_SHIFT 3
-
-static inline size_t profile_bytes(struct profile_place place)
-{
-    return sizeof(struct function_total) * place.cpus * place.functions;
-}
-
 enum hwlat_mode {
     HWLAT_MODE_NONE,
     HWLAT_MODE_ROUND_ROBIN,
     HWLAT_MODE_PER_CPU,
     HWLAT_MODE_COUNT,
 };
-
-#define HWLAT_BLIND_REMARK                                                                                   \
-    "the gaps that remain are unexplained: interrupts cannot be told from hardware here, and count too"
 
 enum hwlat_method {
     HWLAT_METHOD_AUTO,

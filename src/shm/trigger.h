@@ -7,7 +7,9 @@
 #include "base/base.h"
 
 #define TRIGGER_LIMIT 64
-/* The first slots are for the triggers that time a call, because a shadow stack's frame has a bit for each.
+/*
+ * The first slots are for the triggers that time a call, because a shadow stack's frame has a bit for
+ * each.
  */
 #define TIMING_TRIGGER_LIMIT 8
 #define TIMING_TRIGGERS ((UINT64_C(1) << TIMING_TRIGGER_LIMIT) - 1)
@@ -26,7 +28,9 @@ enum trigger_action {
 };
 
 struct trigger {
-    /* Each new trigger gets a higher id, so a process with old settings cannot fire the next one in its slot.
+    /*
+     * Each new trigger gets a higher id, so a process with old settings cannot fire the next one in its
+     * slot.
      */
     uint32_t id;
     uint32_t count; /* how often it may fire, or TRIGGER_UNLIMITED */

@@ -1,4 +1,6 @@
-/* The tracer that records the entry and the exit of each call, from which readers get nesting and durations.
+/*
+ * The tracer that records the entry and the exit of each call, from which readers get nesting and
+ * durations.
  */
 #include "tracers/tracer.h"
 

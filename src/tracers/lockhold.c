@@ -1,4 +1,6 @@
-/* The tracer that keeps the trace of the longest hold of a lock. runtime/interpose/holds.c times the holds.
+/*
+ * The tracer that keeps the trace of the longest hold of a lock. runtime/interpose/holds.c times the
+ * holds.
  */
 #include "tracers/tracer.h"
 

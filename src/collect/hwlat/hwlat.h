@@ -9,6 +9,9 @@
 
 #define HWLAT_DEFAULT_THRESH_NS (10 * NS_PER_US)
 
+#define HWLAT_BLIND_REMARK                                                                                   \
+    "the gaps that remain are unexplained: interrupts cannot be told from hardware here, and count too"
+
 struct hwlat_sampler {
     uint32_t index;
     uint32_t tid;

@@ -3,7 +3,9 @@
 
 #include "control/files/files.h"
 
-/* A file that a row of shm/settings_list.h declares. The members after the first are for NUMBER_FILE alone.
+/*
+ * A file that a row of shm/settings_list.h declares. The members after the first are for NUMBER_FILE
+ * alone.
  */
 struct setting_file {
     struct control_file file;
