@@ -11,11 +11,11 @@
 #include <sys/resource.h>
 
 #define ROUND_NS (10 * NS_PER_MS)
-#define TIDY_ROUNDS 25
+#define PRUNE_ROUNDS 25
 /* After a round with this many records, the next follows at once. */
-#define BUSY_ARRIVALS 2048
+#define BUSY_RECORDS 2048
 
-struct collector {
+struct event_collector {
     struct intake intake;
     struct collector_state *state;
     struct perf_input *perf;
@@ -33,14 +33,14 @@ bool settings_need_collector(const struct settings *settings)
     return needs_perf(settings) || settings_need_kernel(settings);
 }
 
-static void complain(struct collector *collector, const struct error *error, bool has_failed)
+static void note_problem(struct event_collector *collector, const struct error *error, bool has_failed)
 {
     if (!LOAD(collector->state->has_failed))
         snprintf(collector->state->problem, sizeof collector->state->problem, "%.500s", error->text);
     STORE(collector->state->has_failed, collector->state->has_failed || has_failed);
 }
 
-static void close_inputs(struct collector *collector, bool perf, bool kernel)
+static void close_inputs(struct event_collector *collector, bool perf, bool kernel)
 {
     if (perf && collector->perf)
         perf_input_destroy(collector->perf);
@@ -50,7 +50,7 @@ static void close_inputs(struct collector *collector, bool perf, bool kernel)
     collector->kernel = kernel ? NULL : collector->kernel;
 }
 
-static void apply(struct collector *collector)
+static void apply(struct event_collector *collector)
 {
     const struct live_instance *instance = collector->intake.writer.instance;
     const struct settings *settings = &instance->settings;
@@ -63,17 +63,17 @@ static void apply(struct collector *collector)
 
     if (needs_perf(settings) && !collector->perf &&
         !(collector->perf = perf_input_create(&collector->intake, &error)))
-        complain(collector, &error, false);
+        note_problem(collector, &error, false);
     if (collector->perf)
         perf_input_apply(collector->perf);
     if (settings_need_kernel(settings) &&
         ((!collector->kernel && !(collector->kernel = kernel_input_create(&collector->intake, &error))) ||
          kernel_input_apply(collector->kernel, &error) < 0))
-        complain(collector, &error, true);
+        note_problem(collector, &error, true);
 }
 
-/* False if the instance is gone. */
-static bool take_new_buffers(struct collector *collector)
+/* Opens the instance again if its settings have changed. Returns whether the instance still exists. */
+static bool refresh_instance(struct event_collector *collector)
 {
     struct collector_writer *writer = &collector->intake.writer;
     struct live_instance *old = writer->instance;
@@ -91,7 +91,7 @@ static bool take_new_buffers(struct collector *collector)
     return true;
 }
 
-static void follow(struct collector *collector, uint32_t pid, bool is_new)
+static void follow(struct event_collector *collector, uint32_t pid, bool is_new)
 {
     if (!pid || (pid & OWNER_IS_FOREIGN))
         return;
@@ -102,23 +102,26 @@ static void follow(struct collector *collector, uint32_t pid, bool is_new)
     if (!(lacks_perf || lacks_kernel) || !owner_is_alive(pid))
         return;
     if (lacks_perf && perf_input_follow(collector->perf, pid, &error) < 0)
-        complain(collector, &error, false);
+        note_problem(collector, &error, false);
     if (lacks_kernel)
         kernel_input_follow(collector->kernel, pid);
 }
 
-static void follow_waiting_pid(struct collector *collector, size_t place)
+static void follow_waiting_pid(struct event_collector *collector, size_t place)
 {
     uint32_t pid = LOAD_ACQUIRE(collector->state->waiting_pids[place]) & ~PID_STOPPED_WAITING;
     if (!pid)
         return;
     follow(collector, pid, true);
-    /* Only the exec of one that still waits is sure to be seen. */
+    /*
+     * A process's events are held back until its exec, but only if it is still waiting. Otherwise the exec
+     * may already have been missed. This pairs with the compare-exchanges of collector_introduce().
+     */
     tasks_get(&collector->intake.tasks, pid)->is_launching =
         __atomic_exchange_n(&collector->state->waiting_pids[place], 0, __ATOMIC_ACQ_REL) == pid;
 }
 
-static void follow_processes(struct collector *collector)
+static void follow_processes(struct event_collector *collector)
 {
     for (size_t i = 0; i < WAITING_PID_LIMIT; i++)
         follow_waiting_pid(collector, i);
@@ -127,8 +130,11 @@ static void follow_processes(struct collector *collector)
         follow(collector, LOAD(live->trail.header->registry[i].owner), false);
 }
 
-/* While the trace buffers are being replaced, the records wait. */
-static void drain(struct collector *collector)
+/*
+ * Reads the inputs, and writes their records. While the trace buffers are being replaced, the records stay
+ * queued.
+ */
+static void drain(struct event_collector *collector)
 {
     const struct live_instance *instance = collector->intake.writer.instance;
     uint64_t now = live_instance_now(instance);
@@ -140,13 +146,15 @@ static void drain(struct collector *collector)
         return;
     intake_deliver(&collector->intake, now);
     STORE(collector->state->written_until, now);
+    /* Pairs with the acquiring load of `written_at_ns` in shm/collector.c, and publishes `written_until`. */
     STORE_RELEASE(collector->state->written_at_ns, clock_ns(CLOCK_MONOTONIC));
 }
 
-static bool tidy(struct collector *collector)
+/* Forgets the threads that have ended. Returns whether the trail still exists. */
+static bool prune(struct event_collector *collector)
 {
     if (collector->perf)
-        perf_input_tidy(collector->perf);
+        perf_input_prune(collector->perf);
     tasks_forget_ended(&collector->intake.tasks, intake_end_task, &collector->intake);
     return !live_is_orphaned(collector->intake.writer.instance->live);
 }
@@ -160,34 +168,35 @@ static void terminate(int number)
 
 void collector_run(struct live_instance *instance, uint32_t serial)
 {
-    /* It takes a descriptor for each thread on each CPU. */
+    /* perf needs a descriptor for each thread on each CPU. */
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
-    /* The kernel's instance must not outlive it. */
+    /* These signals only end the loop, so that the collector still removes its tracefs instance. */
     signal(SIGTERM, terminate);
     signal(SIGINT, terminate);
     signal(SIGHUP, terminate);
 
     struct instance_head *head = instance->head;
-    struct collector collector = {.intake.writer.instance = instance, .state = &head->collector};
+    struct event_collector collector = {.intake.writer.instance = instance, .state = &head->collector};
     for (;;) {
         uint32_t asked = LOAD_ACQUIRE(head->collector.asked);
         bool is_last = LOAD(head->sources[SOURCE_COLLECTOR].serial) != serial || is_terminated;
         uint64_t arrivals = collector.intake.arrivals;
-        if (!take_new_buffers(&collector))
+        if (!refresh_instance(&collector))
             break;
         collector.intake.tasks.round++;
         drain(&collector);
-        if (is_last || (collector.intake.tasks.round % TIDY_ROUNDS == 0 && !tidy(&collector)))
+        if (is_last || (collector.intake.tasks.round % PRUNE_ROUNDS == 0 && !prune(&collector)))
             break;
         if (collector.version != collector.intake.writer.instance->version)
             apply(&collector);
         follow_processes(&collector);
+        /* Pairs with the acquiring load of `answered` in collector_await(). */
         if (__atomic_exchange_n(&head->collector.answered, asked, __ATOMIC_RELEASE) != asked)
             futex_wake_all(&head->collector.answered);
-        if (collector.intake.arrivals - arrivals < BUSY_ARRIVALS)
+        if (collector.intake.arrivals - arrivals < BUSY_RECORDS)
             futex_wait(&head->collector.asked, asked, ROUND_NS);
     }
     STORE(head->collector.written_at_ns, 0);

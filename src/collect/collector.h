@@ -1,9 +1,18 @@
-/* The collector's process (see shm/collector.h). It follows changes of the settings. */
+/*
+ * The event collector: the process that brings the scheduler's and the kernel's events into an instance.
+ * shm/collector.h says how other processes talk to it.
+ *
+ * It works in rounds. In each, it moves its inputs' new records through the pipeline into a ring, applies any
+ * new settings, and starts to follow any new processes. Its inputs are perf and a private tracefs instance.
+ */
 #pragma once
 
 #include "shm/live_instance.h"
 
 bool settings_need_collector(const struct settings *settings);
 
-/* Takes over `instance`, and runs until it is told to end or its trail is gone. */
+/*
+ * Runs until the collector's serial differs from `serial`, a signal ends it, or its trail is gone. It closes
+ * `instance`.
+ */
 void collector_run(struct live_instance *instance, uint32_t serial);

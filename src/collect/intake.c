@@ -11,7 +11,7 @@ void intake_deinit(struct intake *intake)
 
 void intake_add(struct intake *intake, struct arrival arrival)
 {
-    /* With zeros after it, so that a string in it ends. */
+    /* Zeros follow the copy, so that a string at its end is terminated. */
     arrival.bytes = memcpy(allocate_zeroed(arrival.size + sizeof(uint64_t), 1), arrival.bytes, arrival.size);
     arrival.number = intake->arrivals++;
     ARRAY_PUSH(intake->queue, arrival);
@@ -56,7 +56,7 @@ void intake_note_loss(struct intake *intake, uint64_t count)
 {
     FETCH_ADD(intake->writer.instance->head->collector.lost, count);
     collector_note_loss(&intake->writer, count);
-    /* An exec may be among them, and its program would never be recorded. */
+    /* An exec may be among the lost records, and a process that waited for it would never be recorded. */
     for (size_t i = 0; i < intake->tasks.items.count; i++)
         intake->tasks.items.items[i]->is_launching = false;
 }

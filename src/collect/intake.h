@@ -1,5 +1,8 @@
-/* What the collector's inputs share: the threads, the writer, and the queue that puts their records in order
- * of time. */
+/*
+ * The way from the event collector's inputs to the ring. Each input queues its raw records here. The pipeline
+ * sorts them by time, and passes each back to its input's handler, which updates the table of threads and
+ * fires the event.
+ */
 #pragma once
 
 #include "collect/tasks.h"
@@ -10,7 +13,7 @@ typedef void arrival_handler(void *input, const struct arrival *arrival);
 
 struct arrival {
     uint64_t time;
-    uint64_t number; /* orders those of one time */
+    uint64_t number; /* orders the records that have the same time */
     arrival_handler *handle;
     void *input;
     uint32_t cpu;
@@ -18,7 +21,7 @@ struct arrival {
     void *bytes;
 };
 
-/* Set the writer's instance and zero the rest. */
+/* To initialise one, set the writer's instance and zero the rest. */
 struct intake {
     struct collector_writer writer;
     struct tasks tasks;
@@ -28,17 +31,21 @@ struct intake {
 
 void intake_deinit(struct intake *intake);
 
-/* Copies its bytes. */
+/* Queues a record, with a copy of its bytes. */
 void intake_add(struct intake *intake, struct arrival arrival);
-/* Hands on those up to that time. */
+/* Passes each queued record up to the time `until` to its handler, in order of time. */
 void intake_deliver(struct intake *intake, uint64_t until);
+/* Drops all of one input's queued records. */
 void intake_discard(struct intake *intake, const void *input);
 
-/* Records that the kernel had no room for. */
+/* Counts records that the kernel dropped because its buffer was full. */
 void intake_note_loss(struct intake *intake, uint64_t count);
 
-/* Counts it, and records it if the settings want that. */
+/*
+ * Fires the event's triggers, and records it if the settings ask for that. With `counts`, it is also counted
+ * for `ftrail stat`.
+ */
 void intake_fire(struct intake *intake, const struct source_event *event, struct known_task *task,
                  const struct origin *origin, struct event_record record, bool counts);
-/* Tells readers that they can forget the thread. Its context is the intake. */
+/* Records that the thread has ended, so that readers can forget it. The context is the pipeline. */
 task_callback intake_end_task;

@@ -15,10 +15,10 @@ struct marker_fields {
     char text[POOL_FIELDS_MAX_BYTES - sizeof(uint32_t)];
 };
 
-static bool publish_format(struct trail *trail)
+static int publish_format(struct trail *trail)
 {
     if (LOAD_ACQUIRE(trail->header->event_keys[EVENT_ID_PRINT]) == EVENT_KEY_PUBLISHED)
-        return true;
+        return 0;
     AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
     struct format_builder builder;
     builder_begin(&builder, buffer, span_of("ftrace"), span_of("tracing_mark_write"));
@@ -31,10 +31,10 @@ static bool publish_format(struct trail *trail)
     struct event_format format;
     void *entry = builder_end(&builder, &format) ? trail_catalog_reserve(trail, format.size) : NULL;
     if (!entry)
-        return false;
+        return -ENOSPC;
     trail_catalog_publish(memcpy(entry, format.head, format.size), CATALOG_EVENT);
     STORE_RELEASE(trail->header->event_keys[EVENT_ID_PRINT], EVENT_KEY_PUBLISHED);
-    return true;
+    return 0;
 }
 
 static struct sync_payload identify(const struct live_instance *instance, uint32_t tid)
@@ -67,7 +67,7 @@ int marker_write(struct live_instance *instance, uint32_t tid, struct span text,
         return FAIL(
             error, EBADF,
             "trace_marker takes nothing while tracing_on is 0, or from a CPU outside tracing_cpumask");
-    int result = publish_format(trail) ? 0 : -ENOSPC;
+    int result = publish_format(trail);
     for (bool is_first = true; result == 0 && (is_first || text.length); is_first = false) {
         struct marker_fields fields = {0};
         size_t length = min_u64(text.length, sizeof fields.text - sizeof(uint32_t));

@@ -3,6 +3,8 @@
 
 #include "shm/live_instance.h"
 
-/* Under the trail's lock. It is recorded as thread `tid`'s. Text too long for a record goes on in the next.
+/*
+ * Records `text` as an event of thread `tid`. Text that is too long for one record is split over several. The
+ * caller holds the trail's lock.
  */
 int marker_write(struct live_instance *instance, uint32_t tid, struct span text, struct error *error);

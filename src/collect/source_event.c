@@ -60,7 +60,7 @@ void source_event_count(const struct source_event *event, const struct live_inst
         FETCH_ADD(trail_counters(&instance->live->trail)[0][event->id], 1);
 }
 
-/* The context of a struct firing here. */
+/* What this file's firing_ops find in `firing->context`. */
 struct destination {
     const struct live_instance *instance;
     const struct origin *origin;
@@ -68,7 +68,10 @@ struct destination {
     void *context;
 };
 
-/* The programs have written on since the event, so what follows its record can only take effect now. */
+/*
+ * The traced programs have gone on writing since the event happened, so an action that comes after its record
+ * can only take effect from now.
+ */
 static uint64_t time_of_phase(const struct firing *firing, enum trigger_phase phase)
 {
     const struct destination *to = firing->context;

@@ -1,14 +1,14 @@
-/* An event that is recorded from outside: what the settings want of it, and carrying that out. */
+/* An event that a collector records, together with the filters and triggers that the settings give it. */
 #pragma once
 
 #include "event/dispatch.h"
 #include "shm/live_instance.h"
 
-/* A zeroed one is off. */
+/* An event whose struct is zeroed is off. */
 struct source_event {
     uint16_t id;
     bool is_counted;
-    struct event_format format; /* it owns the bytes */
+    struct event_format format; /* this struct owns the format's bytes */
     struct event_plan plan;
     struct filter *filters[LISTENER_COUNT]; /* NULL for none */
 };
@@ -24,11 +24,12 @@ struct origin {
     uint32_t tid;
     uint32_t pid;
     uint16_t cpu;
-    uint16_t context; /* as `depth` under SYNC_BY_TID */
+    /* The kernel's flags and preempt count, which a sync record with SYNC_BY_TID carries in `depth`. */
+    uint16_t context;
     char name[THREAD_NAME_BYTES];
 };
 
-/* Whether tracing_on and tracing_cpumask let it in. */
+/* Whether tracing_on and tracing_cpumask allow a record from that time and CPU. */
 static inline bool origin_is_open(const struct origin *origin, const struct live_instance *instance)
 {
     return instance_was_on(instance->head, origin->time) && !instance_excludes(instance->head, origin->cpu);
@@ -39,7 +40,7 @@ void source_event_count(const struct source_event *event, const struct live_inst
 
 typedef void record_writer(void *context, const struct origin *origin, uint16_t id,
                            struct event_record record);
-/* Fires its triggers, and calls `write` if it is to be recorded. */
+/* Fires the event's triggers, and calls `write` if the event is to be recorded. */
 void source_event_fire(const struct source_event *event, const struct live_instance *instance,
                        const struct origin *origin, struct event_record record, record_writer *write,
                        void *context);

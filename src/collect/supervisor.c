@@ -21,11 +21,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define KERNEL_COLLECTOR_NAME "collector"
-#define NAP_NS (500 * NS_PER_US)
+#define EVENT_COLLECTOR_NAME "collector"
+#define POLL_NS (500 * NS_PER_US)
 #define START_TIMEOUT_NS (2 * NS_PER_S)
 #define END_TIMEOUT_NS (500 * NS_PER_MS)
-/* Its parent is init, which may be slow to reap it. */
+/* A collector's parent is init, which may be slow to reap it. */
 #define REAPING_TIMEOUT_NS (50 * NS_PER_MS)
 
 char *source_name(const struct live_trail *live, unsigned index, enum source_kind kind)
@@ -69,7 +69,10 @@ uint32_t source_pid(const struct live_trail *live, unsigned index, enum source_k
     return pid && live_is_claimed(live, index, claim_of(kind)) ? pid : 0;
 }
 
-/* With nothing of the caller's: no descriptor, environment, blocked signal or terminal. */
+/*
+ * Runs the command, and waits until it has forked the collector and ended. It inherits no descriptor,
+ * environment, blocked signal or terminal from the caller.
+ */
 static int spawn(const char *command, char *const arguments[], char *const environment[])
 {
     posix_spawn_file_actions_t actions;
@@ -98,16 +101,19 @@ static int spawn(const char *command, char *const arguments[], char *const envir
         continue;
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
-    return failure;
+    return -failure;
 }
 
-/* The process exists before it samples. One that is merely slow is assumed to start. */
+/*
+ * Waits until the tracer's collector is recording, and fails if it ends first. One that is merely slow is
+ * assumed to start. The load of `has_started` pairs with that collector's store.
+ */
 static int await_start(const struct live_instance *instance, const char *name, struct error *error)
 {
     const struct source_state *state = &instance->head->sources[SOURCE_TRACER];
     for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + START_TIMEOUT_NS;
          !LOAD_ACQUIRE(state->has_started) && clock_ns(CLOCK_MONOTONIC) < end;
-         nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL))
+         nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL))
         if (!source_pid(instance->live, instance->index, SOURCE_TRACER))
             return FAIL(error, EAGAIN, "the process of %s has ended at its start: %.*s", name,
                         (int)sizeof state->problem, *state->problem ? state->problem : "it was killed");
@@ -127,19 +133,16 @@ static int start(struct live_instance *instance, const struct tracer_collector *
     AUTO_FREE char *index = string_format("%u", instance->index);
     AUTO_FREE char *directory = string_format(TRAIL_DIRECTORY_VARIABLE "=%s", live->directory);
     struct source_state *state = &instance->head->sources[kind];
-    const char *name = kind == SOURCE_TRACER ? own->name : KERNEL_COLLECTOR_NAME;
+    const char *name = kind == SOURCE_TRACER ? own->name : EVENT_COLLECTOR_NAME;
     STORE(state->has_started, false);
     state->problem[0] = '\0';
-    int failure =
-        command ? spawn(command, (char *[]){"ftrail", SOURCE_FLAG, (char *)name, live->name, index, NULL},
-                        (char *[]){directory, NULL})
-                : ENOENT;
+    char *arguments[] = {"ftrail", SOURCE_FLAG, (char *)name, live->name, index, NULL};
+    int result = command ? spawn(command, arguments, (char *[]){directory, NULL}) : -ENOENT;
     if (source_pid(live, instance->index, kind) || *state->problem)
         return kind == SOURCE_TRACER ? await_start(instance, name, error) : 0;
-    return FAIL(error, failure ? failure : EAGAIN,
-                "cannot start the process for %s: %s; check the limit on processes (ulimit -u)",
-                kind == SOURCE_TRACER ? name : "sched and kernel events",
-                strerror(failure ? failure : EAGAIN));
+    int code = result < 0 ? -result : EAGAIN;
+    return FAIL(error, code, "cannot start the process for %s: %s; check the limit on processes (ulimit -u)",
+                kind == SOURCE_TRACER ? name : "sched and kernel events", strerror(code));
 }
 
 int sources_update(struct live_instance *instance, const struct tracer_collector *own, struct error *warning,
@@ -171,7 +174,7 @@ int sources_update(struct live_instance *instance, const struct tracer_collector
     return LOAD(collector->has_failed) ? -EIO : 0;
 }
 
-static bool has_arguments_of_source(uint32_t pid, const struct live_instance *instance, enum source_kind kind)
+static bool has_collector_arguments(uint32_t pid, const struct live_instance *instance, enum source_kind kind)
 {
     char found[256] = "";
     AUTO_FREE char *path = string_format("/proc/%u/cmdline", pid);
@@ -186,25 +189,28 @@ static bool has_arguments_of_source(uint32_t pid, const struct live_instance *in
     return true;
 }
 
-/* A pidfd, if the pid that the trail gives is really that source's in this pid namespace; else negative. */
-static int open_source(uint32_t pid, const struct live_instance *instance, enum source_kind kind)
+/*
+ * Returns a pidfd, or a negative errno unless `pid`, which comes from the trail, really is that collector in
+ * this pid namespace.
+ */
+static int open_collector(uint32_t pid, const struct live_instance *instance, enum source_kind kind)
 {
     int pidfd = process_open(pid);
     if (pidfd < 0 ||
-        (has_arguments_of_source(pid, instance, kind) && process_maps_trail(pid, instance->live) > 0))
+        (has_collector_arguments(pid, instance, kind) && process_maps_trail(pid, instance->live) > 0))
         return pidfd;
     close(pidfd);
     return -ESRCH;
 }
 
-/* False if it is still there after that long. With a `pidfd`, a zombie counts. */
+/* Returns whether the collector ends within `ns`. If a `pidfd` is given, it must also have been reaped. */
 static bool wait_for_end(const struct live_instance *instance, enum source_kind kind, uint64_t ns, int pidfd)
 {
     for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + ns;
          pidfd >= 0 ? process_exists(pidfd) : source_pid(instance->live, instance->index, kind) != 0;) {
         if (clock_ns(CLOCK_MONOTONIC) > end)
             return false;
-        nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+        nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
     }
     return true;
 }
@@ -216,7 +222,7 @@ void source_stop(struct live_instance *instance, enum source_kind kind)
     bool uses_kernel = kind == SOURCE_COLLECTOR && LOAD(collector->uses_kernel);
     uint32_t pid = source_pid(instance->live, instance->index, kind);
     if (pid) {
-        AUTO_CLOSE int pidfd = open_source(pid, instance, kind);
+        AUTO_CLOSE int pidfd = open_collector(pid, instance, kind);
         FETCH_ADD(state->serial, 1);
         futex_wake_all(&state->serial);
         FETCH_ADD(collector->asked, 1);
@@ -224,7 +230,7 @@ void source_stop(struct live_instance *instance, enum source_kind kind)
         uint64_t timeout = kind == SOURCE_COLLECTOR ? COLLECTOR_TIMEOUT_NS : END_TIMEOUT_NS;
         if (uses_kernel)
             timeout = COLLECTOR_KERNEL_TIMEOUT_NS;
-        /* It is stopped, or starved by its own samplers. */
+        /* A collector that does not end in time is stopped, or is starved by its own sampling threads. */
         if (!wait_for_end(instance, kind, timeout, -1) && pidfd >= 0 && process_signal(pidfd, SIGKILL) == 0)
             wait_for_end(instance, kind, END_TIMEOUT_NS, -1);
         if (pidfd >= 0 && kind == SOURCE_TRACER)
@@ -234,7 +240,7 @@ void source_stop(struct live_instance *instance, enum source_kind kind)
         kernel_instances_sweep();
         STORE(collector->uses_kernel, false);
     }
-    /* A recording keeps the pid of one that has died, to say so. */
+    /* A recording keeps the pid of a collector that has died, so that it can report the death. */
     if (pid || live_is_changeable(instance->live))
         STORE(state->pid, 0);
 }
@@ -245,7 +251,7 @@ void sources_stop(struct live_instance *instance)
         source_stop(instance, kind);
 }
 
-/* Takes over `instance`. */
+/* Forks the collector, and closes `instance` in both processes. */
 static int serve(struct live_instance *instance, const struct tracer_collector *own, enum source_kind kind,
                  struct error *error)
 {
@@ -256,8 +262,7 @@ static int serve(struct live_instance *instance, const struct tracer_collector *
         return FAIL(error, EBUSY, "that process is not needed, or runs already");
     }
     uint32_t serial = LOAD(state->serial);
-    snprintf(state->name, sizeof state->name, "%s",
-             kind == SOURCE_TRACER ? own->name : KERNEL_COLLECTOR_NAME);
+    snprintf(state->name, sizeof state->name, "%s", kind == SOURCE_TRACER ? own->name : EVENT_COLLECTOR_NAME);
     if (kind == SOURCE_TRACER && own->prepare)
         own->prepare(instance);
     STORE(state->pid_namespace, trail_pid_namespace());
@@ -286,7 +291,7 @@ int source_serve(const char *kind, const char *name, unsigned index, collector_f
     int result = live_open(&live, name, error);
     if (result == 0 && (result = live_instance_open(&live, index % INSTANCE_LIMIT, &instance, error)) == 0)
         result = serve(instance, find_own(&instance->settings),
-                       strcmp(kind, KERNEL_COLLECTOR_NAME) == 0 ? SOURCE_COLLECTOR : SOURCE_TRACER, error);
+                       strcmp(kind, EVENT_COLLECTOR_NAME) == 0 ? SOURCE_COLLECTOR : SOURCE_TRACER, error);
     live_close(&live);
     return result;
 }

@@ -1,7 +1,8 @@
 /*
  * Starts and ends the collectors, which are detached ftrail processes that record from outside. An instance
- * can have two. The collector of sched and kernel events follows changes of settings, so that it misses
- * nothing. A tracer's own collector keeps the settings that it started with, and each change replaces it.
+ * can have two. The event collector, which records sched and kernel events, follows changes of settings, so
+ * that it misses nothing. A tracer's own collector keeps the settings that it started with, and each change
+ * replaces it.
  */
 #pragma once
 
@@ -14,7 +15,9 @@ struct tracer_collector {
     int (*check)(const struct settings *settings, struct error *error);
     /* Runs in the new process before the tool that started it goes on. May be NULL. */
     void (*prepare)(struct live_instance *instance);
-    /* Sets `has_started` in its source_state, and records until that state's serial differs from `serial`. */
+    /*
+     * Sets `has_started` in its collector_process, and records until the serial there differs from `serial`.
+     */
     int (*run)(struct live_instance *instance, uint32_t serial, struct error *error);
 };
 
@@ -23,26 +26,30 @@ char *source_name(const struct live_trail *live, unsigned index, enum source_kin
 
 /* `own`, here and below, is the current tracer's collector, or NULL. */
 
-/* Refuses what would keep them from starting. */
+/* Fails if a collector that the settings need could not start. */
 int sources_check(const struct settings *settings, const struct tracer_collector *own, struct error *error);
 
 /*
- * Makes them follow the stored settings: starts those that are needed, or have died, and ends the others.
- * What is only left out goes to `warning`, which is otherwise empty.
+ * Makes the collectors agree with the stored settings: it starts each that is needed and is not running, and
+ * ends the others. If tracing goes on with only the sched events left out, `warning` says why. Otherwise it
+ * is empty.
  */
 int sources_update(struct live_instance *instance, const struct tracer_collector *own, struct error *warning,
                    struct error *error);
 
-/* Both return once they have ended. */
+/* These return once the collectors have ended. */
 void source_stop(struct live_instance *instance, enum source_kind kind);
 void sources_stop(struct live_instance *instance);
 
-/* Its pid, or 0 if it does not run. */
+/* Returns the collector's pid, or 0 if it is not running. */
 uint32_t source_pid(const struct live_trail *live, unsigned index, enum source_kind kind);
 
 typedef const struct tracer_collector *collector_finder(const struct settings *settings);
 
-/* What "ftrail SOURCE_FLAG KIND NAME INDEX" does. The caller's process returns at once, and a child stays. */
+/*
+ * Implements "ftrail COLLECTOR_FLAG KIND NAME INDEX". It forks: the parent returns at once, and the child
+ * returns when it has finished collecting.
+ */
 #define SOURCE_FLAG "--source"
 int source_serve(const char *kind, const char *name, unsigned index, collector_finder *find_own,
                  struct error *error);

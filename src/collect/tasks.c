@@ -12,6 +12,12 @@
 #define DEFAULT_PRIORITY 120
 #define LOWEST_REAL_TIME_PRIORITY 99
 
+/* A key of an id_map cannot be 0, which is the idle task's id. */
+static uint32_t key_of(uint32_t tid)
+{
+    return tid % INT32_MAX + 1;
+}
+
 static void destroy(struct known_task *task)
 {
     free(task->calls.items);
@@ -29,7 +35,7 @@ void tasks_deinit(struct tasks *tasks)
 
 struct known_task *tasks_find(const struct tasks *tasks, uint32_t tid)
 {
-    const struct id_map_cell *place = id_map_find(&tasks->places, tid % INT32_MAX + 1);
+    const struct id_map_cell *place = id_map_find(&tasks->places, key_of(tid));
     return place ? tasks->items.items[place->value] : NULL;
 }
 
@@ -41,10 +47,10 @@ struct known_task *tasks_get(struct tasks *tasks, uint32_t tid)
         *task =
             (struct known_task){.tid = tid, .pid = tid, .priority = tid ? SCHED_UNKNOWN : DEFAULT_PRIORITY};
         stpcpy(task->name, tid ? "<...>" : "<idle>");
-        id_map_add(&tasks->places, tid % INT32_MAX + 1, (uint32_t)tasks->items.count);
+        id_map_add(&tasks->places, key_of(tid), (uint32_t)tasks->items.count);
         ARRAY_PUSH(tasks->items, task);
     }
-    task->used_at = tasks->round;
+    task->used_round = tasks->round;
     return task;
 }
 
@@ -62,19 +68,25 @@ static void read_identity(struct known_task *task, bool is_first)
     }
 }
 
+static int32_t kernel_priority(const struct max_latency *thread)
+{
+    if (thread->policy == SCHED_DEADLINE)
+        return -1;
+    return thread->rt_priority ? LOWEST_REAL_TIME_PRIORITY - thread->rt_priority
+                               : DEFAULT_PRIORITY + thread->nice;
+}
+
 struct known_task *tasks_refresh(struct tasks *tasks, uint32_t tid)
 {
     struct known_task *task = tasks_get(tasks, tid);
-    if (!tid || task->has_exited || task->looked_at == tasks->round + 1)
+    if (!tid || task->has_exited || task->refreshed_round == tasks->round + 1)
         return task;
     if (!task->is_in_perf)
-        read_identity(task, !task->looked_at);
-    task->looked_at = tasks->round + 1;
+        read_identity(task, !task->refreshed_round);
+    task->refreshed_round = tasks->round + 1;
     struct max_latency policy = {.tid = tid};
     if (max_latency_describe_thread(&policy))
-        task->priority = policy.policy == SCHED_DEADLINE ? -1
-                         : policy.rt_priority            ? LOWEST_REAL_TIME_PRIORITY - policy.rt_priority
-                                                         : DEFAULT_PRIORITY + policy.nice;
+        task->priority = kernel_priority(&policy);
     return task;
 }
 
@@ -89,15 +101,15 @@ void tasks_forget_ended(struct tasks *tasks, task_callback *before, void *contex
 {
     for (size_t i = tasks->items.count; i-- > 0;) {
         struct known_task *task = tasks->items.items[i];
-        if (tasks->round - task->used_at < QUIET_ROUNDS)
+        if (tasks->round - task->used_round < QUIET_ROUNDS)
             continue;
-        task->used_at = tasks->round;
+        task->used_round = tasks->round;
         if (!task->tid || owner_is_alive(task->tid))
             continue;
         before(context, task);
         struct known_task *last = tasks->items.items[i] = tasks->items.items[--tasks->items.count];
-        id_map_find(&tasks->places, last->tid % INT32_MAX + 1)->value = (uint32_t)i;
-        id_map_remove(&tasks->places, task->tid % INT32_MAX + 1);
+        id_map_find(&tasks->places, key_of(last->tid))->value = (uint32_t)i;
+        id_map_remove(&tasks->places, key_of(task->tid));
         destroy(task);
     }
 }

@@ -1,4 +1,4 @@
-/* What the collector knows of each thread. */
+/* What the event collector knows of each thread. */
 #pragma once
 
 #include "base/id_map.h"
@@ -18,24 +18,24 @@ struct known_task {
     uint32_t uid;
     int32_t priority; /* on the kernel's scale, or SCHED_UNKNOWN */
     char name[THREAD_NAME_BYTES];
-    uint64_t looked_at; /* the round in which /proc was last asked */
-    uint64_t used_at;
-    bool is_launching; /* it is still ftrail, until its exec */
-    bool has_records;  /* so readers have to be told of its end */
+    uint64_t refreshed_round; /* 1 + the round in which /proc was last read for it; 0 for never */
+    uint64_t used_round;
+    bool is_launching; /* it runs ftrail's launcher until its exec, so it is not recorded yet */
+    bool has_records;  /* if so, readers must be told of its end */
 
-    bool is_in_perf; /* perf follows it, and tells of each new name */
+    bool is_in_perf; /* perf follows it, and reports each new name */
     bool has_exited;
     bool is_in_exec;
     uint32_t last_switch; /* its CPU << 2 | 1 for in, or 2 for out */
 
-    bool is_in_kernel; /* the kernel's instance follows it */
+    bool is_in_kernel; /* the tracefs instance follows it */
     uint64_t woken_at;
     ARRAY(struct kernel_call) calls;
 };
 
 /* A zeroed struct is empty. */
 struct tasks {
-    struct id_map places; /* from tid + 1 */
+    struct id_map places; /* each thread's index in `items` */
     ARRAY(struct known_task *) items;
     uint64_t round;
 };
@@ -43,14 +43,17 @@ struct tasks {
 void tasks_deinit(struct tasks *tasks);
 
 struct known_task *tasks_find(const struct tasks *tasks, uint32_t tid);
-/* Adds it if it is new. The pointer lasts until the next tasks_forget_ended(). */
+/* Adds the thread if it is new. The pointer is valid until the next tasks_forget_ended(). */
 struct known_task *tasks_get(struct tasks *tasks, uint32_t tid);
-/* The same, with what /proc says of it, if that is not from this round. */
+/* Like tasks_get(), but also updates the thread from /proc, at most once in a round. */
 struct known_task *tasks_refresh(struct tasks *tasks, uint32_t tid);
 
 typedef void task_callback(void *context, struct known_task *task);
 void tasks_visit_threads(struct tasks *tasks, uint32_t pid, task_callback *visit, void *context);
-/* Of those that have been quiet for a while. */
+/*
+ * Removes the threads that have had no record for a while and no longer exist. It first calls `before` on
+ * each.
+ */
 void tasks_forget_ended(struct tasks *tasks, task_callback *before, void *context);
 
 struct origin task_origin(const struct known_task *task, uint64_t time, uint32_t cpu);

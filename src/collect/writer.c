@@ -6,16 +6,18 @@
 #include <string.h>
 #include <unistd.h>
 
-#define NAP_NS (200 * NS_PER_US)
-#define MOST_NAPS 5000
+#define RETRY_NS (200 * NS_PER_US)
+#define MAX_RETRIES 5000
 
-/* No CPU's writers favour the last of the large ones. */
+/* The collector uses the last of the large pool rings, which is no other writer's first choice. */
 static uint32_t own_stream(const struct trace_buffer *buffer)
 {
     return buffer_ready_streams(&buffer->place.shape) + buffer_large_pool_rings(&buffer->place.shape) - 1;
 }
 
-/* What happened before a snapshot belongs in it. */
+/*
+ * A record from before the last buffer swap belongs in the snapshot, so it goes to the previous trace buffer.
+ */
 static const struct trace_buffer *buffer_for(const struct live_instance *instance, uint64_t time)
 {
     const struct buffer_set *buffers = &instance->buffers;
@@ -25,28 +27,30 @@ static const struct trace_buffer *buffer_for(const struct live_instance *instanc
     return buffer == buffers->items ? &buffers->items[buffers->count - 1] : buffer - 1;
 }
 
-static void nap(void)
+static void wait_to_retry(void)
 {
-    nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = RETRY_NS}, NULL);
 }
 
-static bool hold_ring(const struct live_instance *instance, const struct trace_buffer *buffer,
-                      const struct ring *ring)
+/* Takes the ring's lock, unless the collector has it already. */
+static int hold_ring(const struct live_instance *instance, const struct trace_buffer *buffer,
+                     const struct ring *ring)
 {
     static uint64_t own_pid;
     own_pid = own_pid ? own_pid : (uint64_t)getpid();
     int result = LOAD(ring->cursor->holder) == own_pid ? 0 : pool_lock_ring(instance, buffer, ring);
-    for (int naps = 0; result == -EBUSY && naps < MOST_NAPS; naps++, nap())
+    for (int retries = 0; result == -EBUSY && retries < MAX_RETRIES; retries++, wait_to_retry())
         result = pool_lock_ring(instance, buffer, ring);
-    return result == 0;
+    return result;
 }
 
 void collector_release_rings(struct collector_writer *writer)
 {
     const struct buffer_set *buffers = &writer->instance->buffers;
-    for (const struct trace_buffer *buffer = buffers->items; buffer < buffers->items + buffers->count;
-         buffer++)
+    for (size_t i = 0; i < buffers->count; i++) {
+        const struct trace_buffer *buffer = &buffers->items[i];
         COMPARE_EXCHANGE(buffer_cursor(buffer, own_stream(buffer))->holder, (uint64_t)getpid(), 0);
+    }
 }
 
 void collector_note_loss(struct collector_writer *writer, uint64_t count)
@@ -61,7 +65,7 @@ static int append_when_possible(struct collector_writer *writer, const struct ri
 {
     const struct live_instance *instance = writer->instance;
     bool waits = LOAD(instance->live->trail.header->lossless) && !writer->dropped;
-    for (int naps = 0; waits && naps < MOST_NAPS; naps++, nap())
+    for (int retries = 0; waits && retries < MAX_RETRIES; retries++, wait_to_retry())
         if (ring_append(ring, &writer->run, sync, record, false) == 0)
             return 0;
     return ring_append(ring, &writer->run, sync, record, instance->settings.options & OPTION_OVERWRITE);
@@ -73,7 +77,7 @@ static void append(struct collector_writer *writer, const struct origin *origin,
 {
     const struct trace_buffer *buffer = buffer_for(writer->instance, writer->last_time);
     struct ring ring = buffer ? buffer_ring(buffer, own_stream(buffer)) : (struct ring){0};
-    if (!buffer || !hold_ring(writer->instance, buffer, &ring)) {
+    if (!buffer || hold_ring(writer->instance, buffer, &ring) < 0) {
         collector_note_loss(writer, record.is_counted);
         return;
     }

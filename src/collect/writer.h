@@ -1,10 +1,10 @@
-/* Appends the collector's records, in order of time, to one ring of the pool that it keeps. */
+/* Appends the event collector's records, in order of time, to one pool ring that it keeps locked. */
 #pragma once
 
 #include "collect/source_event.h"
 #include "ring/append.h"
 
-/* Set `instance` and zero the rest. */
+/* To initialise one, set `instance` and zero the rest. */
 struct collector_writer {
     struct live_instance *instance;
     uint64_t last_time;
@@ -13,12 +13,12 @@ struct collector_writer {
     uint32_t serial; /* of the trace buffer that holds `run` */
 };
 
-/* Each returns the record's time, which is never before the last one's. */
+/* Each returns the time that it gave the record, which is never before that of the previous record. */
 uint64_t collector_write_entry(struct collector_writer *writer, const struct origin *origin,
                                uint32_t function);
 uint64_t collector_write_wide(struct collector_writer *writer, const struct origin *origin,
                               enum wide_type type, uint32_t function, uint64_t value);
-/* Its context is the writer. */
+/* The context is the writer. */
 record_writer collector_write_event;
 
 void collector_note_loss(struct collector_writer *writer, uint64_t count);

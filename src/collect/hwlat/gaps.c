@@ -3,14 +3,15 @@
 #include "clock/steady_clock.h"
 
 #define COST_SAMPLES 4
-/* Counting takes this many times longer with cold caches than at its best. */
+/* Reading the counters takes this many times longer with cold caches than at its best. */
 #define COLD_FACTOR 16
 
-static uint64_t count(struct gap_detector *detector)
+/* Returns the time after the counters were read. */
+static uint64_t read_counters(struct gap_detector *detector)
 {
     uint64_t wall_gap = detector->counters.wall_gap;
     detector->counters = detector->senses->rearm(detector);
-    /* The counter has run on for hours or has started again, so the deadline means nothing now. */
+    /* After a suspend, the clock has jumped forward or started again, so the deadline means nothing. */
     if (clock_has_stepped(detector->counters.wall_gap, wall_gap)) {
         detector->was_suspended = true;
         STORE(detector->deadline, 0);
@@ -21,13 +22,13 @@ static uint64_t count(struct gap_detector *detector)
 uint64_t gaps_begin(struct gap_detector *detector)
 {
     detector->counting_cost = UINT64_MAX;
-    uint64_t now = count(detector);
+    uint64_t now = read_counters(detector);
     for (int sample = 0; sample < COST_SAMPLES; sample++, now = detector->counted_at)
-        detector->counting_cost = min_u64(detector->counting_cost, excess_over(count(detector), now));
+        detector->counting_cost = min_u64(detector->counting_cost, excess_over(read_counters(detector), now));
     return now;
 }
 
-/* What the counters have gained. */
+/* How the counters changed across a gap. */
 struct evidence {
     bool was_switched;
     bool was_stopped;
@@ -35,11 +36,12 @@ struct evidence {
     uint64_t off_cpu_ns;
 };
 
-static enum gap_cause check(const struct gap_detector *detector, struct evidence evidence, bool is_disturbed,
-                            uint64_t ns)
+static enum gap_cause find_cause(const struct gap_detector *detector, struct evidence evidence,
+                                 bool is_disturbed, uint64_t ns)
 {
-    /* Without the interrupt detector, the counters are as old as the last gap, and a switch may have been a
-     * short one.
+    /*
+     * Without the interrupt detector, the counters were last read at the previous gap, so the switch that
+     * they show may have been an earlier, short one.
      */
     if (evidence.was_switched &&
         (detector->has_interrupt_detector ? is_disturbed : evidence.off_cpu_ns >= ns / 2))
@@ -54,11 +56,11 @@ uint64_t gaps_examine(struct gap_detector *detector, uint64_t last, uint64_t fir
 {
     struct gap_counters before = detector->counters;
     uint64_t since = detector->counted_at;
-    uint64_t third = count(detector);
-    /* A gap may fall within the counting too, even after the counters were read. */
+    uint64_t third = read_counters(detector);
+    /* A gap may also fall within read_counters(), even after it has read the counters. */
     uint64_t own = excess_over(third, second + COLD_FACTOR * detector->counting_cost);
     if (own >= detector->least)
-        count(detector);
+        read_counters(detector);
     if (detector->was_suspended)
         return detector->counted_at;
     struct gap_counters after = detector->counters;
@@ -76,11 +78,11 @@ uint64_t gaps_examine(struct gap_detector *detector, uint64_t last, uint64_t fir
         if (lengths[part] < detector->least)
             continue;
         struct gap gap = {.ns = ticks_to_ns(detector->rate, lengths[part]), .is_inner = part == 1};
-        gap.cause = check(detector, evidence, is_disturbed || (part == 2 && detector->has_interrupt_detector),
-                          gap.ns);
+        gap.cause = find_cause(detector, evidence,
+                               is_disturbed || (part == 2 && detector->has_interrupt_detector), gap.ns);
         gap.was_stopped = gap.cause == GAP_PREEMPTION && evidence.was_stopped;
         detector->report(detector, &gap);
         has_reported = true;
     }
-    return has_reported ? count(detector) : detector->counted_at;
+    return has_reported ? read_counters(detector) : detector->counted_at;
 }

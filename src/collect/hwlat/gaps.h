@@ -1,14 +1,16 @@
 /*
- * Finds the gaps in a spinning thread's time, and says what took each. The loop reads the clock twice a turn,
- * and a interrupt detector that any entry to the kernel disturbs. Counters then tell the scheduler from an
- * interrupt.
+ * Finds the gaps in a spinning thread's time, and works out the cause of each.
+ *
+ * Each iteration of the loop reads the clock twice. A gap between those two reads is inner, and one between
+ * iterations is outer. The loop also checks the interrupt detector, which any entry to the kernel disturbs.
+ * After a gap, the thread's counters tell a preemption from an interrupt.
  */
 #pragma once
 
 #include "clock/clock.h"
 
 enum gap_cause {
-    GAP_HARDWARE, /* the operating system never saw it; without the interrupt detector, nothing explains it */
+    GAP_HARDWARE, /* the kernel never saw it; or, without the interrupt detector, it has no known cause */
     GAP_INTERRUPT,
     GAP_PREEMPTION,
     GAP_CAUSES,
@@ -31,6 +33,7 @@ struct gap_counters {
 
 struct gap_detector;
 
+/* How the detector reads the machine. The unit tests supply a simulated one. */
 struct gap_senses {
     uint64_t (*now)(struct gap_detector *detector);
     bool (*is_disturbed)(struct gap_detector *detector);
@@ -38,21 +41,21 @@ struct gap_senses {
     struct gap_counters (*rearm)(struct gap_detector *detector);
 };
 
-/* Set everything up to `deadline`. Times are in ticks. */
+/* The caller sets the members up to and including `deadline`. Times are in ticks. */
 struct gap_detector {
     const struct gap_senses *senses;
-    void (*report)(struct gap_detector *detector,
-                   const struct gap *gap); /* the time that it takes is not watched */
+    /* Gaps are not looked for while this runs. */
+    void (*report)(struct gap_detector *detector, const struct gap *gap);
     struct tick_rate rate;
-    uint64_t least; /* the shortest gap */
+    uint64_t least; /* anything shorter is not a gap */
     bool has_interrupt_detector;
     bool knows_steal;  /* the thread's CPU time leaves out stolen time, and includes interrupts */
-    uint64_t deadline; /* another thread may lower it */
+    uint64_t deadline; /* hwlat_stop() lowers it from another thread */
 
     struct gap_counters counters;
     uint64_t counted_at;
     uint64_t counting_cost;
-    bool was_suspended; /* the machine was, which ends the spin */
+    bool was_suspended; /* the machine was suspended, which ends the spin */
 };
 
 /* Both return the time from which the loop goes on. */
@@ -60,7 +63,9 @@ uint64_t gaps_begin(struct gap_detector *detector);
 uint64_t gaps_examine(struct gap_detector *detector, uint64_t last, uint64_t first, uint64_t second,
                       bool is_disturbed);
 
-/* Spins until the deadline, and returns the turns. `senses` are the watch's; as a constant they are inlined.
+/*
+ * Spins until the deadline, and returns the number of iterations. `ops` must equal the detector's. It is
+ * passed separately so that, as a constant, its functions are inlined.
  */
 ALWAYS_INLINE uint64_t gaps_spin(struct gap_detector *detector, const struct gap_senses *senses)
 {
@@ -68,7 +73,7 @@ ALWAYS_INLINE uint64_t gaps_spin(struct gap_detector *detector, const struct gap
     uint64_t turns = 0;
     uint64_t last = gaps_begin(detector);
     for (bool is_over = false; !is_over; turns++) {
-        /* One more turn follows, in case the deadline was lowered during a gap. */
+        /* One more iteration follows, in case the deadline was lowered during a gap. */
         is_over = last >= LOAD(detector->deadline);
         uint64_t first = senses->now(detector);
         uint64_t second = senses->now(detector);

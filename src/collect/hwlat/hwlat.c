@@ -17,7 +17,7 @@
 #define REAL_TIME_REST_NS NS_PER_MS
 #define PAUSE_CHECK_NS (20 * NS_PER_MS)
 
-struct sampler {
+struct sampling_thread {
     struct gap_detector detector;
     struct hwlat *hwlat;
     struct hwlat_sampler identity;
@@ -30,10 +30,10 @@ struct hwlat {
     struct hwlat_request request;
     vdso_clock *vdso;
     cpu_set_t cpus;
-    pthread_mutex_t lock; /* for the callbacks */
+    pthread_mutex_t lock; /* held while a callback of `request` runs */
     uint32_t is_stopping;
     size_t count;
-    struct sampler samplers[];
+    struct sampling_thread samplers[];
 };
 
 static uint64_t read_cpu_ticks(struct gap_detector *detector)
@@ -57,7 +57,7 @@ static struct gap_counters rearm(struct gap_detector *detector)
 {
     struct rusage usage = {0};
     getrusage(RUSAGE_THREAD, &usage);
-    const struct sampler *sampler = (struct sampler *)detector;
+    const struct sampling_thread *sampler = (struct sampling_thread *)detector;
     struct gap_counters counters = {(uint64_t)usage.ru_nivcsw, (uint64_t)usage.ru_nvcsw,
                                     .smis = machine_smis(sampler->smi_fd),
                                     .wall_gap = clock_wall_gap(sampler->hwlat->vdso)};
@@ -72,11 +72,11 @@ static const struct gap_senses posix_senses = {read_posix_clock, ask_interrupt_d
 
 static void report(struct gap_detector *detector, const struct gap *gap)
 {
-    struct sampler *sampler = (struct sampler *)detector;
+    struct sampling_thread *sampler = (struct sampling_thread *)detector;
     struct hwlat_payload *record = &sampler->window.record;
     if (gap->cause == GAP_HARDWARE) {
-        uint64_t *longest = gap->is_inner ? &record->inner_us : &record->outer_us;
-        *longest = max_u64(*longest, gap->ns / NS_PER_US);
+        uint64_t *max_us = gap->is_inner ? &record->inner_us : &record->outer_us;
+        *max_us = max_u64(*max_us, gap->ns / NS_PER_US);
         if (!record->count++) {
             struct timespec start = timespec_of(clock_ns(CLOCK_REALTIME) - gap->ns);
             record->seconds = start.tv_sec;
@@ -90,7 +90,7 @@ static void report(struct gap_detector *detector, const struct gap *gap)
     pthread_mutex_unlock(&hwlat->lock);
 }
 
-static void sample(struct sampler *sampler)
+static void sample(struct sampling_thread *sampler)
 {
     struct hwlat *hwlat = sampler->hwlat;
     struct gap_detector *detector = &sampler->detector;
@@ -106,7 +106,10 @@ static void sample(struct sampler *sampler)
     uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
     uint64_t start = detector->senses->now(detector);
     uint64_t width = ns_to_ticks(detector->rate, hwlat->request.settings.width_us * NS_PER_US);
-    /* Pairs with hwlat_stop(): either it lowers this deadline, or this sees its flag. */
+    /*
+     * This store and the load of `is_stopping` pair with the two stores in hwlat_stop(). Either that function
+     * lowers this deadline, or this thread sees its flag.
+     */
     __atomic_store_n(&detector->deadline, start + width, __ATOMIC_SEQ_CST);
     if (__atomic_load_n(&hwlat->is_stopping, __ATOMIC_SEQ_CST))
         return;
@@ -122,7 +125,7 @@ static void sample(struct sampler *sampler)
     pthread_mutex_unlock(&hwlat->lock);
 }
 
-/* The next of `cpus` after `cpu`, going round. */
+/* Returns the next CPU of `cpus` after `cpu`, wrapping round. */
 static unsigned cpu_after(const cpu_set_t *cpus, unsigned cpu)
 {
     do
@@ -131,28 +134,32 @@ static unsigned cpu_after(const cpu_set_t *cpus, unsigned cpu)
     return cpu;
 }
 
-static bool pin(unsigned cpu)
+static int pin(unsigned cpu)
 {
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(cpu, &one);
-    return sched_setaffinity(0, sizeof one, &one) == 0;
+    return sched_setaffinity(0, sizeof one, &one) < 0 ? -errno : 0;
 }
 
-static bool take_priority(uint64_t priority)
+static int take_priority(uint64_t priority)
 {
-    return !priority || sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){(int)priority}) == 0;
+    return priority && sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){(int)priority}) < 0 ? -errno
+                                                                                                   : 0;
 }
 
 static void *run_sampler(void *context)
 {
-    struct sampler *sampler = context;
+    struct sampling_thread *sampler = context;
     struct hwlat *hwlat = sampler->hwlat;
     const struct hwlat_settings *settings = &hwlat->request.settings;
     unsigned cpu = sampler->identity.cpu;
     sampler->identity.tid = (uint32_t)gettid();
     prctl(PR_SET_NAME, sampler->identity.name);
-    /* Real time only when asked, also if whoever started ftrail had it. */
+    /*
+     * The thread is real-time only if the settings ask for that, even if ftrail was started with such a
+     * policy.
+     */
     if (!settings->priority)
         sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
     take_priority(settings->priority);
@@ -162,9 +169,9 @@ static void *run_sampler(void *context)
             continue;
         }
         uint64_t start = clock_ns(CLOCK_MONOTONIC);
-        /* A CPU that has gone offline since loses its window. */
+        /* If the CPU has gone offline, its window is skipped. */
         if (settings->mode == HWLAT_MODE_NONE ? sched_setaffinity(0, sizeof hwlat->cpus, &hwlat->cpus) == 0
-                                              : pin(cpu))
+                                              : pin(cpu) == 0)
             sample(sampler);
         cpu = settings->mode == HWLAT_MODE_ROUND_ROBIN ? cpu_after(&hwlat->cpus, cpu) : cpu;
         uint64_t end = max_u64(start + settings->window_us * NS_PER_US,
@@ -182,7 +189,7 @@ static cpu_set_t cpus_of(const struct hwlat_settings *settings)
     return *(cpu_set_t *)memcpy(&cpus, settings->cpus, sizeof cpus);
 }
 
-static void keep_off(const cpu_set_t *sampled)
+static void move_off_cpus(const cpu_set_t *sampled)
 {
     cpu_set_t allowed;
     cpu_set_t shared;
@@ -194,7 +201,7 @@ static void keep_off(const cpu_set_t *sampled)
         sched_setaffinity(0, sizeof allowed, &allowed);
 }
 
-/* There may be no trail to ask. */
+/* Measures the rate of the CPU's counter, since `ftrail hwlat` has no trail to take it from. */
 static struct tick_rate measure_rate(vdso_clock *vdso)
 {
     struct steady_log log = {0};
@@ -223,10 +230,10 @@ int hwlat_start(const struct hwlat_request *request, struct hwlat **started, str
         .knows_steal = machine_charges_interrupts(),
     };
     for (unsigned cpu = CPU_SETSIZE - 1; hwlat->count < wanted && !result; hwlat->count += !result) {
-        struct sampler *sampler = &hwlat->samplers[hwlat->count];
+        struct sampling_thread *sampler = &hwlat->samplers[hwlat->count];
         cpu = cpu_after(&cpus, cpu);
-        *sampler =
-            (struct sampler){detector, hwlat, .identity = {.index = (uint32_t)hwlat->count, .cpu = cpu}};
+        *sampler = (struct sampling_thread){detector, hwlat,
+                                            .identity = {.index = (uint32_t)hwlat->count, .cpu = cpu}};
         snprintf(sampler->identity.name, THREAD_NAME_BYTES,
                  request->settings.mode == HWLAT_MODE_PER_CPU ? "hwlatd/%u" : "hwlatd", cpu % CPU_SETSIZE);
         result = pthread_create(&sampler->thread, NULL, run_sampler, sampler);
@@ -235,7 +242,7 @@ int hwlat_start(const struct hwlat_request *request, struct hwlat **started, str
         hwlat_stop(hwlat);
         return FAIL(error, result, "cannot start a thread to sample with: %s", strerror(result));
     }
-    keep_off(&cpus);
+    move_off_cpus(&cpus);
     *started = hwlat;
     return 0;
 }
@@ -264,20 +271,21 @@ static void *try_threads(void *context)
     if (!CPU_COUNT(&cpus))
         trial->result = FAIL(trial->error, EINVAL, "the mask has no CPU to sample; give at least one");
     for (unsigned cpu = 0; cpu < CPU_SETSIZE && !trial->result; cpu++)
-        if (CPU_ISSET(cpu, &cpus) && !pin(cpu))
+        if (CPU_ISSET(cpu, &cpus) && pin(cpu) < 0)
             trial->result = FAIL(
                 trial->error, EINVAL,
                 "CPU %u cannot be sampled: it is offline, absent, or outside this cpuset; choose other CPUs",
                 cpu);
-    if (!trial->result && !take_priority(trial->settings->priority))
+    int result = trial->result ? 0 : take_priority(trial->settings->priority);
+    if (result < 0)
         trial->result =
             FAIL(trial->error, EPERM,
                  "real-time priority %u is not allowed: %s; raise the limit (ulimit -r), or do without",
-                 (unsigned)trial->settings->priority, strerror(errno));
+                 (unsigned)trial->settings->priority, strerror(-result));
     return NULL;
 }
 
-/* On a thread of its own, which takes the changes with it. */
+/* Tries the affinity and the priority on a temporary thread, so that the caller keeps its own. */
 int hwlat_check_threads(const struct hwlat_settings *settings, struct error *error)
 {
     struct trial trial = {settings, error, 0};

@@ -1,3 +1,4 @@
+/* The defaults and the names of hwlat's settings, and the checks on them that need no thread. */
 #include "collect/hwlat/hwlat.h"
 #include "collect/hwlat/machine.h"
 

@@ -1,4 +1,4 @@
-/* The tracer hwlat: puts what the detector finds into an instance's rings. */
+/* The collector of the tracer hwlat. It records what the detector finds in an instance's rings. */
 #pragma once
 
 #include "shm/live_instance.h"

@@ -7,6 +7,7 @@
 #include "base/proc/lists.h"
 #include "base/proc/stat.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 
@@ -47,18 +48,23 @@ bool machine_charges_interrupts(void)
 int64_t machine_steal_us(unsigned cpu)
 {
     struct proc_cpu_times times;
-    return find_times((int)cpu, &times) ? (int64_t)times.steal * (1000000 / sysconf(_SC_CLK_TCK)) : -1;
+    return find_times((int)cpu, &times) ? (int64_t)times.steal * (1000000 / sysconf(_SC_CLK_TCK)) : -ENOENT;
 }
 
 int machine_open_smis(unsigned cpu)
 {
+    if (!SMI_COUNT_REGISTER)
+        return -ENOTSUP;
     AUTO_FREE char *path = string_format("/dev/cpu/%u/msr", cpu);
-    int fd = SMI_COUNT_REGISTER ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return -errno;
     uint64_t count;
-    if (fd < 0 || read_all_at(fd, SMI_COUNT_REGISTER, sizeof count, &count) == 0)
+    int result = read_all_at(fd, SMI_COUNT_REGISTER, sizeof count, &count);
+    if (result == 0)
         return fd;
     close(fd);
-    return -1;
+    return result;
 }
 
 uint64_t machine_smis(int fd)

@@ -73,5 +73,5 @@ static inline bool hwlat_summary_fails(const struct hwlat_summary *summary)
     return summary->plan->has_hardlimit && hwlat_max_latency_us(summary) > summary->plan->hardlimit_us;
 }
 
-/* The mean time for one turn of the sampling loop, leaving out the gaps. */
+/* The mean time of one iteration of the sampling loop, leaving out the gaps. */
 double hwlat_ns_per_turn(const struct hwlat_summary *summary);

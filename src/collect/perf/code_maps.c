@@ -60,7 +60,10 @@ static void add_mapping(struct code_maps *maps, const struct sample *sample)
     struct code_mapping added = {sample->address, sample->size, sample->offset,
                                  number_file(maps, sample->path, sample->inode)};
     struct mapped_process *process = code_maps_process(maps, sample->pid);
-    /* A JIT compiler protects the same pages again and again. */
+    /*
+     * Drops the mappings that the new one covers, since a JIT compiler protects the same pages again and
+     * again.
+     */
     size_t kept = 0;
     for (size_t i = 0; i < process->mappings.count; i++) {
         struct code_mapping old = process->mappings.items[i];
@@ -98,7 +101,7 @@ void code_maps_take(struct code_maps *maps, const struct sample *sample)
 void code_maps_read_process(struct code_maps *maps, uint32_t pid, const pid_t *threads, size_t count)
 {
     code_maps_process(maps, pid)->threads = (uint32_t)count;
-    /* The process's own file is empty once its main thread has left. */
+    /* It reads a thread's maps, because those of the process are empty once its main thread has ended. */
     AUTO_PROC_CLOSE struct proc_file file = PROC_OPEN("%d/maps", count ? *threads : (pid_t)pid);
     char line[PROC_MAPS_PREFIX_BYTES + PATH_MAX];
     for (struct proc_mapping mapping; proc_next_mapping(&file, sizeof line, line, &mapping);)

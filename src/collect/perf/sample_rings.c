@@ -25,7 +25,7 @@
 #include <sys/syscall.h>
 
 #define RING_BYTES (64 * KB)
-/* What the recorder needs besides. */
+/* The descriptors that are left for the recorder's other work. */
 #define SPARE_DESCRIPTORS 64
 
 enum perf_event {
@@ -145,7 +145,7 @@ struct sample_rings *sample_rings_create(const pid_t *threads, size_t count, boo
     rings->cpus.count = live_count_cpus();
     struct rlimit files = {0};
     getrlimit(RLIMIT_NOFILE, &files);
-    /* The program has its own limit by now. */
+    /* The program has been forked by now, so it does not inherit the raised limit. */
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}) == 0)
         files.rlim_cur = files.rlim_max;
     int result = 0;
@@ -157,13 +157,14 @@ struct sample_rings *sample_rings_create(const pid_t *threads, size_t count, boo
     if (result == 0)
         return rings;
     sample_rings_destroy(rings);
+    errno = -result;
     return NULL;
 }
 
 void sample_rings_destroy(struct sample_rings *rings)
 {
-    for (const struct cpu_rings *pair = rings->cpus.items; pair < rings->cpus.items + rings->cpus.count;
-         pair++) {
+    for (size_t cpu = 0; cpu < rings->cpus.count; cpu++) {
+        const struct cpu_rings *pair = &rings->cpus.items[cpu];
         if (pair->log.page)
             munmap(pair->log.page, page_bytes() + RING_BYTES);
         if (pair->faults.page)
@@ -186,7 +187,7 @@ static void switch_event(const struct sample_rings *rings, enum perf_event event
             ioctl(rings->events.items[i].fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-/* It counts down from 0. */
+/* The kernel writes this ring backwards, so its head counts down from 0. */
 static uint64_t fault_head(const struct cpu_rings *pair)
 {
     return pair->faults.page ? LOAD_ACQUIRE(pair->faults.page->data_head) : 0;
@@ -198,7 +199,10 @@ void sample_rings_switch(struct sample_rings *rings, enum sample_stream stream, 
         switch_event(rings, EVENT_TICK, on);
         return;
     }
-    /* In this order, so that no fault from here on lacks its partner. */
+    /*
+     * Minor faults are switched on first, so that every fault from here on is followed by its sample of being
+     * served.
+     */
     switch_event(rings, EVENT_MINOR, on);
     switch_event(rings, EVENT_FAULT, on);
     for (size_t cpu = 0; on && cpu < rings->cpus.count; cpu++)
@@ -245,7 +249,9 @@ static void parse_mapping(struct cursor body, struct sample *sample)
     sample->path = string_format("%.*s", (int)cursor_left(&body), (const char *)body.at);
 }
 
-/* False at the end of `records`, and for one that is cut. A record of no interest reads as one of no thread.
+/*
+ * Returns false at the end of `records`, or at a record that is cut short. A record of no interest gives a
+ * sample whose pid is 0.
  */
 static bool parse_next(struct cursor *records, struct sample *sample)
 {
@@ -320,7 +326,10 @@ void sample_rings_drain(struct sample_rings *rings, void (*take)(void *context, 
     empty_logs(rings);
     if (!waiting->count)
         return;
-    /* The rings are read one by one, so only a second round is sure to bring all that came before these. */
+    /*
+     * The rings are read one after another, so an earlier sample may have reached a ring just after it was
+     * read. A second pass is sure to bring all that came before the first pass's latest.
+     */
     uint64_t until = 0;
     for (size_t i = 0; i < waiting->count; i++)
         until = max_u64(until, waiting->items[i].ns);
@@ -340,14 +349,17 @@ uint64_t sample_rings_read_faults(const struct sample_rings *rings, uint32_t pid
 {
     AUTO_FREE void *copy = allocate_zeroed(RING_BYTES, 1);
     uint64_t whole_from = 0;
-    for (const struct cpu_rings *pair = rings->cpus.items; pair < rings->cpus.items + rings->cpus.count;
-         pair++) {
+    for (size_t cpu = 0; cpu < rings->cpus.count; cpu++) {
+        const struct cpu_rings *pair = &rings->cpus.items[cpu];
         uint64_t head = fault_head(pair);
         uint64_t written = pair->head_at_switch - head;
         if (!written)
             continue;
         copy_out(&pair->faults, head, RING_BYTES, copy);
-        /* Other processes overwrite the oldest samples meanwhile, and one may be half written. */
+        /*
+         * The kernel goes on overwriting the oldest samples during the copy, and one may be half written. The
+         * fence keeps the copy before the second load of `data_head`, which shows how much of it is intact.
+         */
         __atomic_thread_fence(__ATOMIC_ACQUIRE);
         uint64_t intact = excess_over(RING_BYTES - FAULT_BYTES, head - fault_head(pair));
         struct cursor records = cursor_over(copy, min_u64(written, intact));

@@ -26,10 +26,10 @@
 #define BUDGET_PERCENT 3
 #define BUDGET_SAVINGS_NS ((int64_t)(50 * NS_PER_MS))
 
-/* Each takes four descriptors, and nothing drains the trail while they are opened. */
-#define MOST_THREAD_CPU_PAIRS 2048
+/* Each pair takes four descriptors, and nothing drains the trail while they are being opened. */
+#define MAX_THREAD_CPU_PAIRS 2048
 #define RECENT_SAMPLES 4096
-#define CURE "('record --perf always' goes on)"
+#define ADVICE "('record --perf always' goes on)"
 
 struct sampler {
     struct sampler_plan plan;
@@ -44,7 +44,7 @@ struct sampler {
     uint64_t faults_paid;
     int64_t fault_budget_ns;
     int64_t thread_budget_ns;
-    /* In perf's time, which a time namespace does not move. */
+    /* These two are in perf's time, which a time namespace does not shift. */
     uint64_t latest_ns;
     uint64_t lost_ns; /* the last time that samples were lost, or left `recent` */
     /* Ticks and major faults, as signs that a thread ran on. */
@@ -73,7 +73,7 @@ struct sampler *sampler_create(struct sampler_plan plan, const pid_t *threads, s
     sampler->fault_budget_ns = sampler->thread_budget_ns = BUDGET_SAVINGS_NS;
     if (plan.sampling == SAMPLING_NEVER)
         error_format(&sampler->absence, "perf was not used ('record --perf always' uses it)");
-    else if (plan.sampling == SAMPLING_AUTO && count * live_count_cpus() > MOST_THREAD_CPU_PAIRS)
+    else if (plan.sampling == SAMPLING_AUTO && count * live_count_cpus() > MAX_THREAD_CPU_PAIRS)
         error_format(
             &sampler->absence,
             "perf was not used, for a process with so many threads ('record --perf always' uses it)");
@@ -151,7 +151,7 @@ static void keep_to_budgets(struct sampler *sampler, uint64_t now)
     sampler->faults_paid = faults;
     earn(&sampler->fault_budget_ns, now - sampler->polled_ns);
     earn(&sampler->thread_budget_ns, now - sampler->polled_ns);
-    /* Switching takes a while for each thread, so it waits until there is something to spend. */
+    /* Switching takes a while for each thread, so faults stay off until the budget has partly recovered. */
     bool faults_are_off = sampler->fault_budget_ns < (sampler->faults_are_off ? BUDGET_SAVINGS_NS / 10 : 0);
     if (faults_are_off != sampler->faults_are_off)
         sample_rings_switch(sampler->rings, STREAM_FAULTS, !faults_are_off);
@@ -169,7 +169,7 @@ static void keep_to_budgets(struct sampler *sampler, uint64_t now)
         sample_rings_destroy(sampler->rings);
         sampler->rings = NULL;
         error_format(&sampler->absence,
-                     "perf was given up, to spare a program that starts many threads or processes " CURE);
+                     "perf was given up, to spare a program that starts many threads or processes " ADVICE);
     }
 }
 
@@ -202,11 +202,14 @@ const char *sampler_why_no_faults(const struct sampler *sampler)
     if (!sampler->rings)
         return sampler->absence.text;
     return sampler->faults_are_off
-               ? "page faults went unwatched just then, to spare a program that makes many " CURE
+               ? "page faults went unwatched just then, to spare a program that makes many " ADVICE
                : NULL;
 }
 
-/* `latest` has each thread's last fault, by its place in the list. */
+/*
+ * Notes that the sample's thread ran on after its previous fault. `latest` maps each thread to the index of
+ * its last fault.
+ */
 static void add_sign_of_life(struct last_faults *last, struct id_map *latest, const struct sample *sample)
 {
     struct id_map_cell *place = id_map_find(latest, sample->tid);

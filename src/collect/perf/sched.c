@@ -1,6 +1,7 @@
 /*
- * Each followed thread has an inherited event on each CPU, and all of a CPU's write to one ring. A record
- * tells of one thread alone, so a switch is seen as two: that which stops it, and that which lets it go on.
+ * Each followed thread has an inherited perf event on each CPU, and all the events of a CPU write to one
+ * ring. A record is about one thread only, so a context switch is seen as two records: one for the thread
+ * that stops, and one for the thread that starts.
  */
 #include "collect/perf/sched.h"
 
@@ -17,7 +18,7 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
-/* What a user may lock for each CPU by default. A second recording makes do with less. */
+/* This is what a user may lock for each CPU by default. A second recording falls back to smaller rings. */
 #define RING_MAX_BYTES (512 * KB)
 #define RECORD_MAX_BYTES (PATH_MAX + 256)
 
@@ -34,7 +35,7 @@ struct perf_input {
     struct clock_point first_point;
     uint64_t namespace_ns;
     ARRAY(struct perf_ring) rings;
-    ARRAY(struct pollfd) followers;
+    ARRAY(struct pollfd) thread_events;
     struct source_event events[BUILTIN_COUNT];
     int failure;
     bool has_followed;
@@ -55,7 +56,7 @@ struct task_record {
     uint32_t parent_tid;
 };
 
-/* Process 0 is the caller, whose event only owns the ring. */
+/* A `tid` of 0 opens an event on the collector itself, which records nothing and only owns the CPU's ring. */
 static int open_event(const struct perf_input *perf, uint32_t tid, size_t cpu)
 {
     struct perf_event_attr attributes = {
@@ -68,7 +69,10 @@ static int open_event(const struct perf_input *perf, uint32_t tid, size_t cpu)
         .exclude_hv = true,
         .use_clockid = true,
         .clockid = perf->clock.posix_clock,
-        /* Each half ring would wake nobody, at the cost of an interrupt. */
+        /*
+         * By default, perf would raise an interrupt at each half of the ring, to wake a reader that is not
+         * waiting.
+         */
         .watermark = true,
         .wakeup_watermark = RING_MAX_BYTES,
     };
@@ -83,15 +87,16 @@ static int refuse(int code, struct error *error)
     char level[16];
     if (read_short_file("/proc/sys/kernel/perf_event_paranoid", sizeof level, level) < 0)
         return FAIL(error, code, "sched events are left out: they need a kernel with CONFIG_PERF_EVENTS");
-    bool is_denied = code == EACCES || code == EPERM || code == ENOSYS;
+    const char *advice =
+        "allow that call in the container's or service's seccomp profile, or add CAP_PERFMON";
+    if (code != EACCES && code != EPERM && code != ENOSYS)
+        advice = "raise the limit on open files (ulimit -Hn)";
+    else if (strtol(level, NULL, 10) > 2)
+        advice = "'sysctl kernel.perf_event_paranoid=2' allows it";
     return FAIL(
         error, code,
         "sched events are left out: perf_event_open failed (%s), and kernel.perf_event_paranoid is %s; %s",
-        strerror(code), level,
-        !is_denied ? "raise the limit on open files (ulimit -Hn)"
-        : strtol(level, NULL, 10) > 2
-            ? "'sysctl kernel.perf_event_paranoid=2' allows it"
-            : "allow that call in the container's or service's seccomp profile, or add CAP_PERFMON");
+        strerror(code), level, advice);
 }
 
 int perf_check(struct error *error)
@@ -101,14 +106,16 @@ int perf_check(struct error *error)
     return fd < 0 ? refuse(-fd, error) : 0;
 }
 
-static bool map_ring(struct perf_ring *ring)
+static int map_ring(struct perf_ring *ring)
 {
     for (ring->bytes = RING_MAX_BYTES; ring->bytes >= page_bytes(); ring->bytes /= 2) {
         void *pages = mmap(NULL, page_bytes() + ring->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
-        if ((ring->page = pages == MAP_FAILED ? NULL : pages))
-            return true;
+        if (pages != MAP_FAILED) {
+            ring->page = pages;
+            return 0;
+        }
     }
-    return false;
+    return -ENOMEM;
 }
 
 /* How far a time namespace has moved the clock. perf's times are not moved. */
@@ -132,7 +139,7 @@ struct perf_input *perf_input_create(struct intake *intake, struct error *error)
         struct perf_ring ring = {.fd = open_event(perf, 0, cpu)};
         if (ring.fd < 0 && ring.fd != -ENODEV)
             result = refuse(-ring.fd, error);
-        else if (ring.fd >= 0 && !map_ring(&ring))
+        else if (ring.fd >= 0 && map_ring(&ring) < 0)
             result = FAIL(error, ENOMEM,
                           "sched events are left out: perf may lock no more memory; raise "
                           "kernel.perf_event_mlock_kb, or ulimit -l");
@@ -141,6 +148,7 @@ struct perf_input *perf_input_create(struct intake *intake, struct error *error)
     if (result == 0)
         return perf;
     perf_input_destroy(perf);
+    errno = -result;
     return NULL;
 }
 
@@ -151,17 +159,17 @@ void perf_input_destroy(struct perf_input *perf)
         perf->intake->tasks.items.items[i]->is_in_perf = false;
         perf->intake->tasks.items.items[i]->last_switch = 0;
     }
-    for (size_t i = 0; i < perf->followers.count; i++)
-        close(perf->followers.items[i].fd);
-    for (const struct perf_ring *ring = perf->rings.items; ring < perf->rings.items + perf->rings.count;
-         ring++) {
+    for (size_t i = 0; i < perf->thread_events.count; i++)
+        close(perf->thread_events.items[i].fd);
+    for (size_t cpu = 0; cpu < perf->rings.count; cpu++) {
+        const struct perf_ring *ring = &perf->rings.items[cpu];
         if (ring->page)
             munmap(ring->page, page_bytes() + ring->bytes);
         close_pointed_to(&ring->fd);
     }
     for (size_t i = 0; i < BUILTIN_COUNT; i++)
         source_event_deinit(&perf->events[i]);
-    free(perf->followers.items);
+    free(perf->thread_events.items);
     free(perf->rings.items);
     free(perf);
 }
@@ -188,7 +196,7 @@ static void follow_thread(void *context, struct known_task *task)
         if (fd >= 0 && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, perf->rings.items[cpu].fd) < 0)
             perf->failure = errno;
         if (fd >= 0)
-            ARRAY_PUSH(perf->followers, (struct pollfd){.fd = fd});
+            ARRAY_PUSH(perf->thread_events, (struct pollfd){.fd = fd});
         else if (fd != -ESRCH)
             perf->failure = -fd;
     }
@@ -197,13 +205,15 @@ static void follow_thread(void *context, struct known_task *task)
 int perf_input_follow(struct perf_input *perf, uint32_t pid, struct error *error)
 {
     enum {
-        MOST_PASSES = 4
+        MAX_PASSES = 4
     };
     perf->failure = 0;
     perf->has_followed = true;
-    /* A thread that started meanwhile has inherited the events, which its record says, or needs another pass.
+    /*
+     * A thread that starts during a pass has either inherited the events, as its fork record will show, or is
+     * found by the next pass.
      */
-    for (int pass = 0; pass < MOST_PASSES && perf->has_followed; pass++) {
+    for (int pass = 0; pass < MAX_PASSES && perf->has_followed; pass++) {
         perf_input_drain(perf);
         perf->has_followed = false;
         tasks_visit_threads(&perf->intake->tasks, pid, follow_thread, perf);
@@ -217,15 +227,15 @@ int perf_input_follow(struct perf_input *perf, uint32_t pid, struct error *error
     return perf->failure ? refuse(perf->failure, error) : 0;
 }
 
-void perf_input_tidy(struct perf_input *perf)
+void perf_input_prune(struct perf_input *perf)
 {
-    struct pollfd *followers = perf->followers.items;
-    if (poll(followers, perf->followers.count, 0) <= 0)
+    struct pollfd *thread_events = perf->thread_events.items;
+    if (poll(thread_events, perf->thread_events.count, 0) <= 0)
         return;
-    for (size_t i = perf->followers.count; i-- > 0;) {
-        if (followers[i].revents & POLLHUP) {
-            close(followers[i].fd);
-            followers[i] = followers[--perf->followers.count];
+    for (size_t i = perf->thread_events.count; i-- > 0;) {
+        if (thread_events[i].revents & POLLHUP) {
+            close(thread_events[i].fd);
+            thread_events[i] = thread_events[--perf->thread_events.count];
         }
     }
 }
@@ -241,7 +251,7 @@ static void fire(struct perf_input *perf, enum builtin_event event, struct known
                  const struct arrival *arrival, struct event_record record)
 {
     struct origin origin = task_origin(task, arrival->time, arrival->cpu);
-    /* As for perf stat, a switch counts once. */
+    /* As in perf stat, a switch counts once, so only the record of the thread that stops is counted. */
     bool counts =
         event != BUILTIN_SWITCH || ((const struct switch_record *)record.bytes)->state != SCHED_UNKNOWN;
     /* The runtime's control thread is no part of the program. */
@@ -254,7 +264,10 @@ static void take_switch(struct perf_input *perf, struct known_task *task, const 
     static const struct sched_task unknown = {"<...>", SCHED_UNKNOWN, SCHED_UNKNOWN};
     uint16_t flags = ((const struct perf_event_header *)arrival->bytes)->misc;
     bool is_out = flags & PERF_RECORD_MISC_SWITCH_OUT;
-    /* One that started just as it was being followed has two events. */
+    /*
+     * A thread that started just as it was being followed has two perf events, and so reports each switch
+     * twice.
+     */
     uint32_t this_switch = arrival->cpu << 2 | (is_out ? 2 : 1);
     if (task->last_switch == this_switch)
         return;
@@ -282,7 +295,10 @@ static void take_fork(struct perf_input *perf, struct known_task *parent, const 
     fire(perf, BUILTIN_FORK, parent, arrival, (struct event_record){record.common, sizeof record});
 }
 
-/* The first code that is mapped after an exec is the program's, but for a stack that is executable. */
+/*
+ * The first file that is mapped as code after an exec is the program. Only an executable stack can come
+ * before it.
+ */
 static void take_mapping(struct perf_input *perf, struct known_task *task, const struct arrival *arrival)
 {
     enum {
@@ -344,7 +360,7 @@ static void take(void *input, const struct arrival *arrival)
     }
 }
 
-/* Counts back from a fresh point, so that an error in the rate hardly matters. */
+/* Converts perf's time to ticks. It counts back from `now`, so that an error in the rate hardly matters. */
 static uint64_t ticks_at(const struct perf_input *perf, struct clock_point now, uint64_t ns)
 {
     ns += perf->namespace_ns;
@@ -384,15 +400,20 @@ static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point
                                                       .size = (uint32_t)size,
                                                       .bytes = &record});
         }
-        /* At once, so that nobody follows it a second time. */
+        /*
+         * The child has inherited its events. That is noted before the record is delivered, so that the child
+         * is not followed a second time.
+         */
         if (record.header.type == PERF_RECORD_FORK) {
             struct known_task *child = tasks_get(&perf->intake->tasks, record.task.tid);
             child->is_in_perf = true;
             child->has_exited = false;
         }
     }
-    /* The kernel tells of a loss only with that CPU's next record, which may never come. It never
-     * fills a ring's last byte. */
+    /*
+     * The kernel reports a loss only with that CPU's next record, which may never come, so a full ring counts
+     * as one loss now. The kernel never fills a ring's last byte.
+     */
     if (!ring->was_full &&
         head - ring->page->data_tail + sizeof record.header + sizeof(struct sample_id) >= ring->bytes) {
         intake_note_loss(perf->intake, 1);

@@ -1,4 +1,7 @@
-/* The events of the system sched, from the records that perf gives any user about their own threads. */
+/*
+ * The event collector's input for the sched events. It makes them from the records that perf gives any user
+ * about their own threads.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -9,15 +12,15 @@ struct perf_input;
 /* Fails as perf_input_create() would. */
 int perf_check(struct error *error);
 
-/* NULL if the system forbids it; the error names the setting. */
+/* Returns NULL with errno set if perf cannot be used. The error names the setting that forbids it. */
 struct perf_input *perf_input_create(struct intake *intake, struct error *error);
 void perf_input_destroy(struct perf_input *perf);
 
-/* Takes the instance's settings. */
+/* Applies the instance's current settings. */
 void perf_input_apply(struct perf_input *perf);
-/* From now on: the process's threads, and whatever they start. */
+/* Starts to follow the process's threads, and all that they start from now on. */
 int perf_input_follow(struct perf_input *perf, uint32_t pid, struct error *error);
-/* Moves what has arrived to the intake. */
+/* Moves the records in perf's rings to the pipeline's queue. */
 void perf_input_drain(struct perf_input *perf);
-/* Closes what follows nobody any more. */
-void perf_input_tidy(struct perf_input *perf);
+/* Closes the perf events whose threads have all ended. */
+void perf_input_prune(struct perf_input *perf);

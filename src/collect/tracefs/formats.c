@@ -24,35 +24,47 @@ static bool is_dynamic(const struct tep_format_field *field)
     return (field->flags & TEP_FIELD_IS_DYNAMIC) || !field->size;
 }
 
+static size_t item_size_of(const struct tep_format_field *field)
+{
+    if (is_dynamic(field))
+        return field->elementsize;
+    if (!(field->flags & TEP_FIELD_IS_ARRAY))
+        return (size_t)field->size;
+    return field->arraylen ? (size_t)field->size / field->arraylen : 1;
+}
+
+static struct ftrail_field layout_of(const struct tep_format_field *field)
+{
+    size_t item = item_size_of(field);
+    bool is_number = item && item <= sizeof(uint64_t) && !(item & (item - 1));
+    struct ftrail_field layout = {
+        .alignment = is_number ? item : 1,
+        .size = (uint16_t)field->size,
+        .item_size = is_number ? item : 1,
+        .kind = field->flags & TEP_FIELD_IS_SIGNED ? FTRAIL_KIND_SIGNED : FTRAIL_KIND_UNSIGNED,
+        .shape = FTRAIL_SHAPE_SINGLE,
+    };
+    if (field->flags & TEP_FIELD_IS_POINTER)
+        layout.kind = FTRAIL_KIND_POINTER;
+    if (is_dynamic(field)) {
+        layout.shape = FTRAIL_SHAPE_DYNAMIC;
+        layout.alignment = layout.size = sizeof(uint32_t);
+    } else if (field->flags & TEP_FIELD_IS_ARRAY) {
+        layout.shape = FTRAIL_SHAPE_ARRAY;
+    } else if (!is_number) {
+        layout.kind = FTRAIL_KIND_OTHER;
+        layout.item_size = layout.size;
+    }
+    return layout;
+}
+
 static void add_field(struct format_builder *builder, const struct tep_format_field *field)
 {
     struct span type = span_of(field->type);
     if (field->flags & TEP_FIELD_IS_DYNAMIC)
         type = span_after(type, min_u64(span_find(type, ' ') + 1, type.length));
     type.length = span_find(type, '[');
-
-    bool is_array = is_dynamic(field) || (field->flags & TEP_FIELD_IS_ARRAY);
-    size_t item = is_dynamic(field)             ? field->elementsize
-                  : is_array && field->arraylen ? (size_t)field->size / field->arraylen
-                  : is_array                    ? 1
-                                                : (size_t)field->size;
-    bool is_number = item && item <= sizeof(uint64_t) && !(item & (item - 1));
-    item = is_number || !is_array ? item : 1;
-    struct ftrail_field layout = {
-        .alignment = is_dynamic(field) ? sizeof(uint32_t)
-                     : is_number       ? item
-                                       : 1,
-        .size = (uint16_t)(is_dynamic(field) ? (int)sizeof(uint32_t) : field->size),
-        .item_size = (uint16_t)item,
-        .kind = !is_number && !is_array               ? FTRAIL_KIND_OTHER
-                : field->flags & TEP_FIELD_IS_POINTER ? FTRAIL_KIND_POINTER
-                : field->flags & TEP_FIELD_IS_SIGNED  ? FTRAIL_KIND_SIGNED
-                                                      : FTRAIL_KIND_UNSIGNED,
-        .shape = is_dynamic(field) ? FTRAIL_SHAPE_DYNAMIC
-                 : is_array        ? FTRAIL_SHAPE_ARRAY
-                                   : FTRAIL_SHAPE_SINGLE,
-    };
-    builder_add_field(builder, layout, type, span_of(field->name));
+    builder_add_field(builder, layout_of(field), type, span_of(field->name));
 }
 
 bool kernel_format_init(struct kernel_format *converted, struct tep_event *event, const char *system)

@@ -1,6 +1,7 @@
 /*
- * A kernel event as one of the trail's. It keeps its fields, for filters and exports, and gains one with its
- * text: the kernel's print formats need its symbols, which a saved trail does not have.
+ * Converts a kernel event's format and records into ftrail's. The event keeps its fields, for filters and
+ * exports. It also gains a field with its printed text, because the kernel's print formats need the kernel's
+ * symbols, which a saved trail does not have.
  */
 #pragma once
 
@@ -12,17 +13,20 @@ struct tep_handle;
 
 struct kernel_format {
     struct tep_event *event;
-    struct event_format format; /* its bytes are its own */
+    struct event_format format; /* this struct owns the format's bytes */
 };
 
-/* kernel_reach() must have succeeded. NULL if its format file cannot be read. */
+/* kernel_reach() must have succeeded. Returns NULL if the event's format file cannot be read. */
 struct tep_event *kernel_event_parse(struct tep_handle *tep, const char *system, const char *name);
 
-/* `system` is the name that it gets. False if `event` is NULL, or does not fit a record. */
+/*
+ * `system` is the system of the converted event. Returns false if `event` is NULL, or its fields do not fit
+ * in a record.
+ */
 bool kernel_format_init(struct kernel_format *converted, struct tep_event *event, const char *system);
 void kernel_format_deinit(struct kernel_format *converted);
 
-/* What is too long is cut. */
+/* Converts one of the kernel's records into `out`. A dynamic field that does not fit is cut short. */
 struct event_record kernel_record_convert(const struct kernel_format *converted, struct span raw,
                                           bool with_text, uint8_t out[FTRAIL_RECORD_MAX_BYTES]);
 

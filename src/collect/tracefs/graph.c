@@ -11,7 +11,10 @@ void kernel_graph_deinit(struct kernel_graph *graph)
     id_map_deinit(&graph->functions);
 }
 
-/* Each is a module of its own: of the kernel's 100,000 names, a trace needs few. */
+/*
+ * Adds a kernel function to the catalog, and returns its id, or 0 if there is no room. Each function is a
+ * module of its own, because a trace needs few of the kernel's 100,000 names.
+ */
 static uint32_t publish_function(struct trail *trail, uint64_t address, const char *name)
 {
     static const char start_of_strings[] = "\0kernel";

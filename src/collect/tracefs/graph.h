@@ -1,13 +1,15 @@
-/* The kernel's function graph, as calls of the thread that it ran in. Every entry that is written gets an
- * exit. */
+/*
+ * Records the kernel's function graph as calls of the threads that it ran in. Every entry that is written
+ * gets an exit.
+ */
 #pragma once
 
 #include "collect/tracefs/raw.h"
 
-/* Set the intake and zero the rest. */
+/* To initialise one, set `pipeline` and zero the rest. */
 struct kernel_graph {
     struct intake *intake;
-    struct id_map functions; /* by the low half of their address */
+    struct id_map functions; /* function ids, by the low 32 bits of the address */
 };
 
 void kernel_graph_deinit(struct kernel_graph *graph);

@@ -58,9 +58,12 @@ struct kernel_input *kernel_input_create(struct intake *intake, struct error *er
     const struct buffer_place *place = &intake->writer.instance->buffer.place;
     struct kernel_input *kernel = allocate_zeroed(1, sizeof *kernel);
     kernel->intake = kernel->graph.intake = intake;
-    if (kernel_instance_init(&kernel->instance, place->shape.cpus, place->clock, error) < 0 ||
-        (!(kernel->tep = tep_alloc()) && FAIL(error, ENOMEM, "out of memory"))) {
+    int result = kernel_instance_init(&kernel->instance, place->shape.cpus, place->clock, error);
+    if (result == 0 && !(kernel->tep = tep_alloc()))
+        result = FAIL(error, ENOMEM, "out of memory");
+    if (result < 0) {
         kernel_input_destroy(kernel);
+        errno = -result;
         return NULL;
     }
     tep_set_long_size(kernel->tep, sizeof(long));
@@ -177,7 +180,7 @@ static void give_role(struct kernel_input *kernel, const char *system, const cha
 
 static void give_roles(struct kernel_input *kernel, const struct live_instance *instance)
 {
-    /* A short-lived thread is gone before /proc can be asked. */
+    /* These give the name and the process of a short-lived thread, which is gone before /proc can be read. */
     give_role(kernel, "task", "task_newtask", ROLE_NEW_TASK);
     give_role(kernel, "task", "task_rename", ROLE_RENAME);
     if (settings_graph_kernel(&instance->settings)) {
@@ -206,7 +209,10 @@ static void switch_event(struct kernel_input *kernel, struct kernel_event *event
     write_setting(kernel, file, (event->is_enabled = is_wanted) ? "1" : "0");
 }
 
-/* An empty list of pids would mean all, so each starts with this process, which is left out in any case. */
+/*
+ * An empty list of pids would select every task, so each list starts with the collector's own pid, which the
+ * notrace lists then exclude.
+ */
 static void start_afresh(struct kernel_input *kernel, uint32_t options)
 {
     AUTO_FREE char *own = string_format("%d", getpid());
@@ -279,7 +285,7 @@ static void take_new_task(struct kernel_input *kernel, const struct kernel_recor
     child->pid = kernel_record_number(record, "clone_flags") & CLONE_THREAD ? record->task->pid : child->tid;
     child->uid = record->task->uid;
     child->is_in_kernel = record->task->is_in_kernel;
-    child->looked_at = kernel->intake->tasks.round + 1;
+    child->refreshed_round = kernel->intake->tasks.round + 1;
     child->calls.count = child->woken_at = 0;
     kernel_record_name(record, "comm", child->name);
 }
@@ -293,7 +299,7 @@ static void take_rename(struct kernel_input *kernel, const struct kernel_record 
                        tid ? tasks_get(&kernel->intake->tasks, tid)->name : record->task->name);
 }
 
-/* In case the record of the thread's birth was lost. */
+/* Treats a thread as followed if its process is, in case the record of its creation was lost. */
 static void follow_with_its_process(const struct tasks *tasks, struct known_task *task)
 {
     const struct known_task *process = task->is_in_kernel ? NULL : tasks_find(tasks, task->pid);
@@ -312,7 +318,7 @@ static void take(void *input, const struct arrival *arrival)
                                    {arrival->bytes, arrival->size},
                                    task_origin(task, arrival->time, arrival->cpu),
                                    task};
-    /* Each change of it would cost the graph a sync record. */
+    /* The graph's records leave out the context, since each change of it would need a new sync record. */
     record.origin.context = event->role == ROLE_ENTRY || event->role == ROLE_EXIT ? 0 : common->context;
 
     if (event->wanted.id) {
@@ -344,7 +350,10 @@ static void take_loss(void *input, const struct arrival *arrival)
         intake->tasks.items.items[i]->woken_at = 0;
 }
 
-/* NULL unless the kernel stamps its records with the bare counter, which is not quite the trail's ticks. */
+/*
+ * If the kernel's timestamps are the CPU's raw counter, this returns the clock that converts them to the
+ * trail's ticks. Otherwise they need no conversion, and it returns NULL.
+ */
 static const struct steady_clock *steady_clock_of(const struct kernel_input *kernel)
 {
     const struct live_instance *instance = kernel->intake->writer.instance;

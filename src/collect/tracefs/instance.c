@@ -22,7 +22,10 @@ static bool has_ended(unsigned long pid)
     return !state || state == 'Z';
 }
 
-/* One that is in use, from another pid namespace, has its pipes open, and the kernel refuses to remove it. */
+/*
+ * An owner in another pid namespace may seem to have ended. But it has its instance's pipes open, so the
+ * kernel refuses to remove that instance.
+ */
 void kernel_instances_sweep(void)
 {
     if (kernel_reach(&(struct error){0}) < 0)
@@ -64,11 +67,18 @@ int kernel_instance_append(struct kernel_instance *instance, const char *file, c
 
 static const char *clock_name(struct clock_plan clock)
 {
-    return clock.source == TICKS_CPU                  ? COUNTER_TRACE_CLOCK
-           : clock.posix_clock == CLOCK_MONOTONIC_RAW ? "mono_raw"
-           : clock.posix_clock == CLOCK_BOOTTIME      ? "boot"
-           : clock.posix_clock == CLOCK_TAI           ? "tai"
-                                                      : "mono";
+    if (clock.source == TICKS_CPU)
+        return COUNTER_TRACE_CLOCK;
+    switch (clock.posix_clock) {
+    case CLOCK_MONOTONIC_RAW:
+        return "mono_raw";
+    case CLOCK_BOOTTIME:
+        return "boot";
+    case CLOCK_TAI:
+        return "tai";
+    default:
+        return "mono";
+    }
 }
 
 static void close_pipes(struct kernel_instance *instance)
@@ -89,7 +99,7 @@ static void open_pipes(struct kernel_instance *instance)
 
 int kernel_instance_set_tracer(struct kernel_instance *instance, const char *tracer, struct error *error)
 {
-    /* The kernel refuses while one is open. */
+    /* The kernel refuses to change the tracer while a pipe is open. */
     close_pipes(instance);
     int result = kernel_instance_write(instance, "current_tracer", tracer, error);
     open_pipes(instance);

@@ -1,4 +1,4 @@
-/* One of the kernel's records, and whom it is about. */
+/* A record as the kernel wrote it, with the thread that was running. */
 #pragma once
 
 #include "collect/intake.h"
@@ -12,6 +12,6 @@ struct kernel_record {
     struct known_task *task;
 };
 
-/* 0 and "" if it has no such field. */
+/* These read a field by its name. They give 0 and "" if the record has no such field. */
 int64_t kernel_record_number(const struct kernel_record *record, const char *field);
 void kernel_record_name(const struct kernel_record *record, const char *field, char name[THREAD_NAME_BYTES]);

@@ -49,8 +49,11 @@ bool settings_need_kernel(const struct settings *settings)
 }
 
 /*
- * libtracefs would mount one, and would take "ftrail shell"'s for the kernel's. No file is touched to tell,
- * since the caller may be the very server that is mounted there. The caller frees it.
+ * Returns the path of a tracefs mount that no later mount hides, or NULL. The caller frees it.
+ *
+ * libtracefs's own search would mount tracefs, and would mistake the mount of "ftrail shell" for the
+ * kernel's. This reads only the table of mounts, since the caller may be the very FUSE server that is mounted
+ * there.
  */
 static char *find_mount(void)
 {
@@ -122,7 +125,7 @@ static void visit_directories(const char *system, void (*visit)(void *context, c
     struct dirent **entries = NULL;
     int count = scandir(path, &entries, is_directory, alphasort);
     for (int i = 0; i < count; i++) {
-        /* That one has the tracers' own records. */
+        /* The system "ftrace" has the tracers' own records, which cannot be enabled as events. */
         if (*system || strcmp(entries[i]->d_name, "ftrace") != 0)
             visit(context, entries[i]->d_name);
         free(entries[i]);
@@ -190,24 +193,24 @@ static void offer_event(void *suggestions, const struct event_format *name)
     suggestions_offer(suggestions, name->system);
 }
 
-struct diagnostics {
+struct pattern_check {
     struct error *error;
     int result;
 };
 
 static void check_pattern(void *context, struct span pattern)
 {
-    struct diagnostics *verdict = context;
-    if (verdict->result < 0 || kernel_has_events(pattern))
+    struct pattern_check *check = context;
+    if (check->result < 0 || kernel_has_events(pattern))
         return;
     AUTO_FREE char *wanted = string_format("%.*s", (int)min_u64(pattern.length, 100), pattern.start);
     struct suggestions suggestions = {.wanted = wanted};
     kernel_visit_events(span_of(KERNEL_PREFIX "*"), offer_event, &suggestions);
     AUTO_FREE char *phrase = suggestions_phrase(&suggestions);
-    verdict->result = FAIL(verdict->error, EINVAL,
-                           "this kernel has no event '%s'%s; 'ftrail list --kernel' shows those that it has, "
-                           "and a driver's come with its module",
-                           wanted, phrase);
+    check->result = FAIL(check->error, EINVAL,
+                         "this kernel has no event '%s'%s; 'ftrail list --kernel' shows those that it has, "
+                         "and a driver's come with its module",
+                         wanted, phrase);
 }
 
 static bool lets_instances_graph(void)
@@ -218,9 +221,9 @@ static bool lets_instances_graph(void)
 
 int kernel_check(const struct settings *settings, struct error *error)
 {
-    struct diagnostics verdict = {error, kernel_reach(error)};
-    if (verdict.result < 0)
-        return verdict.result;
+    struct pattern_check check = {error, kernel_reach(error)};
+    if (check.result < 0)
+        return check.result;
     AUTO_FREE char *instances = string_format("%s/instances", kernel_directory());
     if (eaccess(instances, W_OK) < 0)
         return FAIL(error, EACCES, "kernel tracing needs to make a directory in %s; run as root", instances);
@@ -232,6 +235,6 @@ int kernel_check(const struct settings *settings, struct error *error)
         return FAIL(error, EINVAL,
                     "--kernel-graph needs a kernel with CONFIG_FUNCTION_GRAPH_TRACER; -e kernel/syscalls "
                     "works without");
-    settings_visit_kernel_patterns(settings, check_pattern, &verdict);
-    return verdict.result;
+    settings_visit_kernel_patterns(settings, check_pattern, &check);
+    return check.result;
 }

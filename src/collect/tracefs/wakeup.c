@@ -49,7 +49,7 @@ void wakeup_take_switch(struct intake *intake, uint16_t id, const struct kernel_
         .woken = {.tid = (int32_t)kernel_record_number(record, "next_pid"),
                   .priority = (int32_t)kernel_record_number(record, "next_prio")},
     };
-    /* One that was woken before it had stopped has not waited. */
+    /* If the thread that stops here was woken while it was still running, it never waited for a CPU. */
     record->task->woken_at = 0;
     struct known_task *woken = tasks_find(&intake->tasks, (uint32_t)line.woken.tid);
     if (!woken || !woken->woken_at)
@@ -69,7 +69,7 @@ void wakeup_take_switch(struct intake *intake, uint16_t id, const struct kernel_
     if (!max_latency_is_new(&context, note.ns))
         return;
     memcpy(note.name, line.woken.name, sizeof note.name);
-    /* If it has ended since, its priority still tells this much. */
+    /* If the thread has ended since, its nice value is worked out from the priority in the record. */
     if (!max_latency_describe_thread(&note) && line.woken.priority >= FIRST_ORDINARY_PRIORITY)
         note.nice = (int16_t)(line.woken.priority - 120);
     else if (line.woken.priority >= 0 && line.woken.priority < FIRST_ORDINARY_PRIORITY)

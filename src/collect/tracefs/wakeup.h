@@ -4,6 +4,6 @@
 
 #include "collect/tracefs/raw.h"
 
-/* `id` is that of BUILTIN_WAKEUP. */
+/* `id` is the event id of BUILTIN_WAKEUP. */
 void wakeup_take_wakeup(struct intake *intake, uint16_t id, const struct kernel_record *record);
 void wakeup_take_switch(struct intake *intake, uint16_t id, const struct kernel_record *record);
