@@ -3,8 +3,8 @@
 #include "base/io.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "collect/collector.h"
 #include "collect/command_path.h"
+#include "collect/event_collector.h"
 #include "collect/tracefs/instance.h"
 #include "collect/tracefs/tracefs.h"
 #include "shm/change.h"
@@ -273,7 +273,7 @@ static int serve(struct live_instance *instance, const struct tracer_collector *
     if (child == 0)
         prctl(PR_SET_NAME, "ftrail");
     if (child == 0 && kind == SOURCE_COLLECTOR) {
-        collector_run(instance, serial);
+        event_collector_run(instance, serial);
         return 0;
     }
     result = child == 0 ? own->run(instance, serial, error) : result;

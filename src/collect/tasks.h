@@ -3,7 +3,7 @@
 
 #include "base/id_map.h"
 #include "base/memory.h"
-#include "collect/source_event.h"
+#include "collect/collected_event.h"
 #include "event/builtin_events.h"
 #include "event/pairing.h"
 

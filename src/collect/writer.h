@@ -1,7 +1,7 @@
 /* Appends the event collector's records, in order of time, to one pool ring that it keeps locked. */
 #pragma once
 
-#include "collect/source_event.h"
+#include "collect/collected_event.h"
 #include "ring/append.h"
 
 /* To initialise one, set `instance` and zero the rest. */

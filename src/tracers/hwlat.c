@@ -3,7 +3,7 @@
  * gaps in time that it sees. hwlat_detector differs from hwlat only in printing the line of older kernels.
  */
 #include "collect/hwlat/hwlat.h"
-#include "collect/hwlat/hwlat_source.h"
+#include "collect/hwlat/hwlat_collector.h"
 #include "collect/supervisor.h"
 #include "event/builtin_events.h"
 #include "shm/change.h"
@@ -37,7 +37,7 @@ static const struct tracer_collector collector = {
     .name = "hwlat",
     .check = check_collector,
     .prepare = prepare_collector,
-    .run = hwlat_source_run,
+    .run = hwlat_collector_run,
 };
 
 /* As in the kernel, the tracer brings a threshold of its own, unless the user has set one. */

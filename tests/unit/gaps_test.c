@@ -99,7 +99,7 @@ static void report(struct gap_detector *detector, const struct gap *gap)
     machine->detector.deadline += 5 * LEAST_NS;
 }
 
-static const struct gap_senses senses = {now, is_disturbed, rearm};
+static const struct gap_ops ops = {now, is_disturbed, rearm};
 
 /* The first step of a turn that is well under way: five countings of two steps come before turns of three. */
 #define TURN (10 + 3 * 100)
@@ -107,16 +107,16 @@ static const struct gap_senses senses = {now, is_disturbed, rearm};
 static struct machine spin(bool has_interrupt_detector, struct stall first, struct stall second)
 {
     struct machine machine = {
-        .detector = {.senses = &senses,
+        .detector = {.ops = &ops,
                      .report = report,
                      .rate = TICKS_ARE_NS,
-                     .least = LEAST_NS,
+                     .min_gap = LEAST_NS,
                      .has_interrupt_detector = has_interrupt_detector,
                      .knows_steal = true,
                      .deadline = WIDTH_NS},
         .stalls = {first, second},
     };
-    machine.turns = gaps_spin(&machine.detector, &senses);
+    machine.turns = gaps_spin(&machine.detector, &ops);
     return machine;
 }
 

@@ -10,13 +10,13 @@
 static uint64_t read_counters(struct gap_detector *detector)
 {
     uint64_t wall_gap = detector->counters.wall_gap;
-    detector->counters = detector->senses->rearm(detector);
+    detector->counters = detector->ops->rearm(detector);
     /* After a suspend, the clock has jumped forward or started again, so the deadline means nothing. */
     if (clock_has_stepped(detector->counters.wall_gap, wall_gap)) {
         detector->was_suspended = true;
         STORE(detector->deadline, 0);
     }
-    return detector->counted_at = detector->senses->now(detector);
+    return detector->counted_at = detector->ops->now(detector);
 }
 
 uint64_t gaps_begin(struct gap_detector *detector)
@@ -59,7 +59,7 @@ uint64_t gaps_examine(struct gap_detector *detector, uint64_t last, uint64_t fir
     uint64_t third = read_counters(detector);
     /* A gap may also fall within read_counters(), even after it has read the counters. */
     uint64_t own = excess_over(third, second + COLD_FACTOR * detector->counting_cost);
-    if (own >= detector->least)
+    if (own >= detector->min_gap)
         read_counters(detector);
     if (detector->was_suspended)
         return detector->counted_at;
@@ -72,10 +72,10 @@ uint64_t gaps_examine(struct gap_detector *detector, uint64_t last, uint64_t fir
                                   after.cpu_ns - before.cpu_ns),
     };
     const uint64_t lengths[] = {excess_over(first, last), excess_over(second, first),
-                                own >= detector->least ? third - second : 0};
+                                own >= detector->min_gap ? third - second : 0};
     bool has_reported = false;
     for (size_t part = 0; part < COUNT_OF(lengths); part++) {
-        if (lengths[part] < detector->least)
+        if (lengths[part] < detector->min_gap)
             continue;
         struct gap gap = {.ns = ticks_to_ns(detector->rate, lengths[part]), .is_inner = part == 1};
         gap.cause = find_cause(detector, evidence,

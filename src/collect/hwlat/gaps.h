@@ -34,7 +34,7 @@ struct gap_counters {
 struct gap_detector;
 
 /* How the detector reads the machine. The unit tests supply a simulated one. */
-struct gap_senses {
+struct gap_ops {
     uint64_t (*now)(struct gap_detector *detector);
     bool (*is_disturbed)(struct gap_detector *detector);
     /* Reads the counters, and then sets the interrupt detector up again. */
@@ -43,11 +43,11 @@ struct gap_senses {
 
 /* The caller sets the members up to and including `deadline`. Times are in ticks. */
 struct gap_detector {
-    const struct gap_senses *senses;
+    const struct gap_ops *ops;
     /* Gaps are not looked for while this runs. */
     void (*report)(struct gap_detector *detector, const struct gap *gap);
     struct tick_rate rate;
-    uint64_t least; /* anything shorter is not a gap */
+    uint64_t min_gap; /* anything shorter is not a gap */
     bool has_interrupt_detector;
     bool knows_steal;  /* the thread's CPU time leaves out stolen time, and includes interrupts */
     uint64_t deadline; /* hwlat_stop() lowers it from another thread */
@@ -67,18 +67,18 @@ uint64_t gaps_examine(struct gap_detector *detector, uint64_t last, uint64_t fir
  * Spins until the deadline, and returns the number of iterations. `ops` must equal the detector's. It is
  * passed separately so that, as a constant, its functions are inlined.
  */
-ALWAYS_INLINE uint64_t gaps_spin(struct gap_detector *detector, const struct gap_senses *senses)
+ALWAYS_INLINE uint64_t gaps_spin(struct gap_detector *detector, const struct gap_ops *ops)
 {
-    const uint64_t least = detector->least;
+    const uint64_t min_gap = detector->min_gap;
     uint64_t turns = 0;
     uint64_t last = gaps_begin(detector);
     for (bool is_over = false; !is_over; turns++) {
         /* One more iteration follows, in case the deadline was lowered during a gap. */
         is_over = last >= LOAD(detector->deadline);
-        uint64_t first = senses->now(detector);
-        uint64_t second = senses->now(detector);
-        bool is_disturbed = senses->is_disturbed(detector);
-        last = UNLIKELY(is_disturbed || second - last >= least)
+        uint64_t first = ops->now(detector);
+        uint64_t second = ops->now(detector);
+        bool is_disturbed = ops->is_disturbed(detector);
+        last = UNLIKELY(is_disturbed || second - last >= min_gap)
                    ? gaps_examine(detector, last, first, second, is_disturbed)
                    : second;
     }

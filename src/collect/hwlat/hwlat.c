@@ -67,8 +67,8 @@ static struct gap_counters rearm(struct gap_detector *detector)
     return counters;
 }
 
-static const struct gap_senses cpu_senses = {read_cpu_ticks, ask_interrupt_detector, rearm};
-static const struct gap_senses posix_senses = {read_posix_clock, ask_interrupt_detector, rearm};
+static const struct gap_ops cpu_ops = {read_cpu_ticks, ask_interrupt_detector, rearm};
+static const struct gap_ops posix_ops = {read_posix_clock, ask_interrupt_detector, rearm};
 
 static void report(struct gap_detector *detector, const struct gap *gap)
 {
@@ -104,7 +104,7 @@ static void sample(struct sampling_thread *sampler)
     detector->was_suspended = false;
     detector->counters.wall_gap = clock_wall_gap(hwlat->vdso);
     uint64_t start_ns = clock_ns(CLOCK_MONOTONIC);
-    uint64_t start = detector->senses->now(detector);
+    uint64_t start = detector->ops->now(detector);
     uint64_t width = ns_to_ticks(detector->rate, hwlat->request.settings.width_us * NS_PER_US);
     /*
      * This store and the load of `is_stopping` pair with the two stores in hwlat_stop(). Either that function
@@ -113,8 +113,8 @@ static void sample(struct sampling_thread *sampler)
     __atomic_store_n(&detector->deadline, start + width, __ATOMIC_SEQ_CST);
     if (__atomic_load_n(&hwlat->is_stopping, __ATOMIC_SEQ_CST))
         return;
-    window->turns = detector->senses == &cpu_senses ? gaps_spin(detector, &cpu_senses)
-                                                    : gaps_spin(detector, &posix_senses);
+    window->turns =
+        detector->ops == &cpu_ops ? gaps_spin(detector, &cpu_ops) : gaps_spin(detector, &posix_ops);
     window->ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
 
     window->record.smi_count = (uint32_t)(machine_smis(smi_fd) - smis);
@@ -222,10 +222,10 @@ int hwlat_start(const struct hwlat_request *request, struct hwlat **started, str
     bool reads_counter = clock_plan_for(TRACE_CLOCK_LOCAL).source == TICKS_CPU;
     struct tick_rate rate = reads_counter ? measure_rate(hwlat->vdso) : TICKS_ARE_NS;
     struct gap_detector detector = {
-        .senses = reads_counter ? &cpu_senses : &posix_senses,
+        .ops = reads_counter ? &cpu_ops : &posix_ops,
         .report = report,
         .rate = rate,
-        .least = ns_to_ticks(rate, (request->thresh_ns / NS_PER_US + 1) * NS_PER_US + 1) + 1,
+        .min_gap = ns_to_ticks(rate, (request->thresh_ns / NS_PER_US + 1) * NS_PER_US + 1) + 1,
         .has_interrupt_detector = request->has_interrupt_detector,
         .knows_steal = machine_charges_interrupts(),
     };
@@ -269,7 +269,7 @@ static void *try_threads(void *context)
     struct trial *trial = context;
     cpu_set_t cpus = cpus_of(trial->settings);
     if (!CPU_COUNT(&cpus))
-        trial->result = FAIL(trial->error, EINVAL, "the mask has no CPU to sample; give at least one");
+        trial->result = FAIL(trial->error, EINVAL, "the mask has no CPU to sample; give at min_gap one");
     for (unsigned cpu = 0; cpu < CPU_SETSIZE && !trial->result; cpu++)
         if (CPU_ISSET(cpu, &cpus) && pin(cpu) < 0)
             trial->result = FAIL(

@@ -30,13 +30,13 @@ struct perf_ring {
 };
 
 struct perf_input {
-    struct intake *intake;
+    struct pipeline *pipeline;
     struct clock_plan clock;
     struct clock_point first_point;
     uint64_t namespace_ns;
     ARRAY(struct perf_ring) rings;
     ARRAY(struct pollfd) thread_events;
-    struct source_event events[BUILTIN_COUNT];
+    struct collected_event events[BUILTIN_COUNT];
     int failure;
     bool has_followed;
 };
@@ -126,14 +126,15 @@ static uint64_t namespace_offset_ns(const struct steady_clock *steady, clockid_t
     return clock == CLOCK_BOOTTIME ? steady->boot_shift : steady->mono_shift;
 }
 
-struct perf_input *perf_input_create(struct intake *intake, struct error *error)
+struct perf_input *perf_input_create(struct pipeline *pipeline, struct error *error)
 {
-    const struct buffer_place *place = &intake->writer.instance->buffer.place;
+    const struct buffer_place *place = &pipeline->writer.instance->buffer.place;
     struct perf_input *perf = allocate_zeroed(1, sizeof *perf);
-    perf->intake = intake;
+    perf->pipeline = pipeline;
     perf->clock = place->clock;
     perf->first_point = place->created;
-    perf->namespace_ns = namespace_offset_ns(&intake->writer.instance->live->clock, perf->clock.posix_clock);
+    perf->namespace_ns =
+        namespace_offset_ns(&pipeline->writer.instance->live->clock, perf->clock.posix_clock);
     int result = 0;
     for (size_t cpu = 0; cpu < place->shape.cpus && result == 0; cpu++) {
         struct perf_ring ring = {.fd = open_event(perf, 0, cpu)};
@@ -154,10 +155,10 @@ struct perf_input *perf_input_create(struct intake *intake, struct error *error)
 
 void perf_input_destroy(struct perf_input *perf)
 {
-    intake_discard(perf->intake, perf);
-    for (size_t i = 0; i < perf->intake->tasks.items.count; i++) {
-        perf->intake->tasks.items.items[i]->is_in_perf = false;
-        perf->intake->tasks.items.items[i]->last_switch = 0;
+    pipeline_discard(perf->pipeline, perf);
+    for (size_t i = 0; i < perf->pipeline->tasks.items.count; i++) {
+        perf->pipeline->tasks.items.items[i]->is_in_perf = false;
+        perf->pipeline->tasks.items.items[i]->last_switch = 0;
     }
     for (size_t i = 0; i < perf->thread_events.count; i++)
         close(perf->thread_events.items[i].fd);
@@ -168,7 +169,7 @@ void perf_input_destroy(struct perf_input *perf)
         close_pointed_to(&ring->fd);
     }
     for (size_t i = 0; i < BUILTIN_COUNT; i++)
-        source_event_deinit(&perf->events[i]);
+        collected_event_deinit(&perf->events[i]);
     free(perf->thread_events.items);
     free(perf->rings.items);
     free(perf);
@@ -179,8 +180,8 @@ void perf_input_apply(struct perf_input *perf)
     AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
     for (enum builtin_event event = BUILTIN_SWITCH; event <= BUILTIN_EXIT; event++) {
         struct event_format format = builtin_format(event, buffer);
-        source_event_deinit(&perf->events[event]);
-        source_event_init(&perf->events[event], perf->intake->writer.instance, &format);
+        collected_event_deinit(&perf->events[event]);
+        collected_event_init(&perf->events[event], perf->pipeline->writer.instance, &format);
     }
 }
 
@@ -216,9 +217,9 @@ int perf_input_follow(struct perf_input *perf, uint32_t pid, struct error *error
     for (int pass = 0; pass < MAX_PASSES && perf->has_followed; pass++) {
         perf_input_drain(perf);
         perf->has_followed = false;
-        tasks_visit_threads(&perf->intake->tasks, pid, follow_thread, perf);
+        tasks_visit_threads(&perf->pipeline->tasks, pid, follow_thread, perf);
     }
-    tasks_get(&perf->intake->tasks, pid)->is_in_perf = true;
+    tasks_get(&perf->pipeline->tasks, pid)->is_in_perf = true;
     if (perf->failure == EACCES || perf->failure == EPERM)
         return FAIL(
             error, EPERM,
@@ -248,27 +249,27 @@ static struct sample_id sample_id_of(const void *record)
 }
 
 static void fire(struct perf_input *perf, enum builtin_event event, struct known_task *task,
-                 const struct arrival *arrival, struct event_record record)
+                 const struct queued_record *queued, struct event_record record)
 {
-    struct origin origin = task_origin(task, arrival->time, arrival->cpu);
+    struct origin origin = task_origin(task, queued->time, queued->cpu);
     /* As in perf stat, a switch counts once, so only the record of the thread that stops is counted. */
     bool counts =
         event != BUILTIN_SWITCH || ((const struct switch_record *)record.bytes)->state != SCHED_UNKNOWN;
     /* The runtime's control thread is no part of the program. */
     if (task->tid == task->pid || strcmp(task->name, "ftrail") != 0)
-        intake_fire(perf->intake, &perf->events[event], task, &origin, record, counts);
+        pipeline_fire(perf->pipeline, &perf->events[event], task, &origin, record, counts);
 }
 
-static void take_switch(struct perf_input *perf, struct known_task *task, const struct arrival *arrival)
+static void take_switch(struct perf_input *perf, struct known_task *task, const struct queued_record *queued)
 {
     static const struct sched_task unknown = {"<...>", SCHED_UNKNOWN, SCHED_UNKNOWN};
-    uint16_t flags = ((const struct perf_event_header *)arrival->bytes)->misc;
+    uint16_t flags = ((const struct perf_event_header *)queued->bytes)->misc;
     bool is_out = flags & PERF_RECORD_MISC_SWITCH_OUT;
     /*
      * A thread that started just as it was being followed has two perf events, and so reports each switch
      * twice.
      */
-    uint32_t this_switch = arrival->cpu << 2 | (is_out ? 2 : 1);
+    uint32_t this_switch = queued->cpu << 2 | (is_out ? 2 : 1);
     if (task->last_switch == this_switch)
         return;
     task->last_switch = this_switch;
@@ -276,13 +277,13 @@ static void take_switch(struct perf_input *perf, struct known_task *task, const 
     *(is_out ? &record.previous : &record.next) = task_for_record(task);
     if (is_out)
         record.state = flags & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT ? STATE_PREEMPTED : STATE_SLEEPING;
-    fire(perf, BUILTIN_SWITCH, task, arrival, (struct event_record){record.common, sizeof record});
+    fire(perf, BUILTIN_SWITCH, task, queued, (struct event_record){record.common, sizeof record});
 }
 
-static void take_fork(struct perf_input *perf, struct known_task *parent, const struct arrival *arrival)
+static void take_fork(struct perf_input *perf, struct known_task *parent, const struct queued_record *queued)
 {
-    const struct task_record *fork = arrival->bytes;
-    struct known_task *child = tasks_get(&perf->intake->tasks, fork->tid);
+    const struct task_record *fork = queued->bytes;
+    struct known_task *child = tasks_get(&perf->pipeline->tasks, fork->tid);
     child->pid = fork->pid;
     child->priority = parent->priority;
     child->uid = parent->uid;
@@ -292,21 +293,21 @@ static void take_fork(struct perf_input *perf, struct known_task *parent, const 
     memcpy(child->name, parent->name, sizeof child->name);
     memcpy(record.parent_name, parent->name, sizeof parent->name);
     memcpy(record.child_name, parent->name, sizeof parent->name);
-    fire(perf, BUILTIN_FORK, parent, arrival, (struct event_record){record.common, sizeof record});
+    fire(perf, BUILTIN_FORK, parent, queued, (struct event_record){record.common, sizeof record});
 }
 
 /*
  * The first file that is mapped as code after an exec is the program. Only an executable stack can come
  * before it.
  */
-static void take_mapping(struct perf_input *perf, struct known_task *task, const struct arrival *arrival)
+static void take_mapping(struct perf_input *perf, struct known_task *task, const struct queued_record *queued)
 {
     enum {
         PATH_OFFSET = 40
     };
-    if (!task->is_in_exec || arrival->size <= PATH_OFFSET)
+    if (!task->is_in_exec || queued->size <= PATH_OFFSET)
         return;
-    const char *path = (const char *)arrival->bytes + PATH_OFFSET;
+    const char *path = (const char *)queued->bytes + PATH_OFFSET;
     if (strcmp(path, "//anon") == 0 || strcmp(path, "[stack]") == 0)
         return;
     task->is_in_exec = false;
@@ -314,19 +315,19 @@ static void take_mapping(struct perf_input *perf, struct known_task *task, const
     size_t length = strnlen(path, sizeof record.path - 1);
     memcpy(record.path, path, length);
     record.path_location = (uint32_t)((length + 1) << 16 | offsetof(struct exec_record, path));
-    fire(perf, BUILTIN_EXEC, task, arrival,
+    fire(perf, BUILTIN_EXEC, task, queued,
          (struct event_record){record.common, offsetof(struct exec_record, path) + length + 1});
 }
 
-static void take_name(struct perf_input *perf, const struct arrival *arrival)
+static void take_name(struct perf_input *perf, const struct queued_record *queued)
 {
     const struct {
         struct perf_event_header header;
         uint32_t pid;
         uint32_t tid;
         char name[];
-    } *record = arrival->bytes;
-    struct known_task *task = tasks_get(&perf->intake->tasks, record->tid);
+    } *record = queued->bytes;
+    struct known_task *task = tasks_get(&perf->pipeline->tasks, record->tid);
     memcpy(memset(task->name, 0, sizeof task->name), record->name,
            strnlen(record->name, sizeof task->name - 1));
     if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
@@ -336,26 +337,26 @@ static void take_name(struct perf_input *perf, const struct arrival *arrival)
     }
 }
 
-static void take(void *input, const struct arrival *arrival)
+static void take(void *input, const struct queued_record *queued)
 {
     struct perf_input *perf = input;
-    uint32_t type = ((const struct perf_event_header *)arrival->bytes)->type;
-    uint32_t tid = type == PERF_RECORD_EXIT ? ((const struct task_record *)arrival->bytes)->tid
-                                            : sample_id_of(arrival->bytes).tid;
+    uint32_t type = ((const struct perf_event_header *)queued->bytes)->type;
+    uint32_t tid = type == PERF_RECORD_EXIT ? ((const struct task_record *)queued->bytes)->tid
+                                            : sample_id_of(queued->bytes).tid;
     if ((int32_t)tid <= 0)
         return;
-    struct known_task *task = tasks_refresh(&perf->intake->tasks, tid);
+    struct known_task *task = tasks_refresh(&perf->pipeline->tasks, tid);
     if (type == PERF_RECORD_SWITCH) {
-        take_switch(perf, task, arrival);
+        take_switch(perf, task, queued);
     } else if (type == PERF_RECORD_FORK) {
-        take_fork(perf, task, arrival);
+        take_fork(perf, task, queued);
     } else if (type == PERF_RECORD_COMM) {
-        take_name(perf, arrival);
+        take_name(perf, queued);
     } else if (type == PERF_RECORD_MMAP) {
-        take_mapping(perf, task, arrival);
+        take_mapping(perf, task, queued);
     } else if (type == PERF_RECORD_EXIT && !task->has_exited) {
         struct exit_record record = {.task = task_for_record(task)};
-        fire(perf, BUILTIN_EXIT, task, arrival, (struct event_record){record.common, sizeof record});
+        fire(perf, BUILTIN_EXIT, task, queued, (struct event_record){record.common, sizeof record});
         task->has_exited = true;
     }
 }
@@ -390,22 +391,23 @@ static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point
         memcpy(mempcpy(&record, data + at, before_end), data, size - before_end);
 
         if (record.header.type == PERF_RECORD_LOST) {
-            intake_note_loss(perf->intake, excess_over(record.words[2], ring->was_full));
+            pipeline_note_loss(perf->pipeline, excess_over(record.words[2], ring->was_full));
             ring->was_full = false;
         } else {
-            intake_add(perf->intake, (struct arrival){.time = ticks_at(perf, now, sample_id_of(&record).ns),
-                                                      .handle = take,
-                                                      .input = perf,
-                                                      .cpu = cpu,
-                                                      .size = (uint32_t)size,
-                                                      .bytes = &record});
+            pipeline_add(perf->pipeline,
+                         (struct queued_record){.time = ticks_at(perf, now, sample_id_of(&record).ns),
+                                                .handle = take,
+                                                .input = perf,
+                                                .cpu = cpu,
+                                                .size = (uint32_t)size,
+                                                .bytes = &record});
         }
         /*
          * The child has inherited its events. That is noted before the record is delivered, so that the child
          * is not followed a second time.
          */
         if (record.header.type == PERF_RECORD_FORK) {
-            struct known_task *child = tasks_get(&perf->intake->tasks, record.task.tid);
+            struct known_task *child = tasks_get(&perf->pipeline->tasks, record.task.tid);
             child->is_in_perf = true;
             child->has_exited = false;
         }
@@ -416,7 +418,7 @@ static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point
      */
     if (!ring->was_full &&
         head - ring->page->data_tail + sizeof record.header + sizeof(struct sample_id) >= ring->bytes) {
-        intake_note_loss(perf->intake, 1);
+        pipeline_note_loss(perf->pipeline, 1);
         ring->was_full = true;
     }
     STORE_RELEASE(ring->page->data_tail, head);
@@ -424,7 +426,7 @@ static void drain_ring(struct perf_input *perf, uint32_t cpu, struct clock_point
 
 void perf_input_drain(struct perf_input *perf)
 {
-    struct clock_point now = live_clock_point(perf->intake->writer.instance->live, perf->clock);
+    struct clock_point now = live_clock_point(perf->pipeline->writer.instance->live, perf->clock);
     for (uint32_t cpu = 0; cpu < perf->rings.count; cpu++)
         if (perf->rings.items[cpu].page)
             drain_ring(perf, cpu, now);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "collect/intake.h"
+#include "collect/pipeline.h"
 
 struct perf_input;
 
@@ -13,7 +13,7 @@ struct perf_input;
 int perf_check(struct error *error);
 
 /* Returns NULL with errno set if perf cannot be used. The error names the setting that forbids it. */
-struct perf_input *perf_input_create(struct intake *intake, struct error *error);
+struct perf_input *perf_input_create(struct pipeline *pipeline, struct error *error);
 void perf_input_destroy(struct perf_input *perf);
 
 /* Applies the instance's current settings. */

@@ -37,14 +37,14 @@ static uint32_t function_at(struct kernel_graph *graph, struct tep_handle *tep, 
     if (known)
         return known->value;
     const char *name = tep_find_function(tep, address);
-    uint32_t id = publish_function(&graph->intake->writer.instance->live->trail, address, name ? name : "");
+    uint32_t id = publish_function(&graph->pipeline->writer.instance->live->trail, address, name ? name : "");
     id_map_add(&graph->functions, (uint32_t)address | 1, id);
     return id;
 }
 
 static void close_call(struct kernel_graph *graph, const struct kernel_record *record, enum wide_type type)
 {
-    struct collector_writer *writer = &graph->intake->writer;
+    struct collector_writer *writer = &graph->pipeline->writer;
     const struct kernel_call *call = &record->task->calls.items[--record->task->calls.count];
     collector_write_wide(
         writer, &record->origin, type, call->entry.function,
@@ -60,7 +60,7 @@ static void abandon_all_but(struct kernel_graph *graph, const struct kernel_reco
 
 void kernel_graph_take_entry(struct kernel_graph *graph, const struct kernel_record *record)
 {
-    const struct live_instance *instance = graph->intake->writer.instance;
+    const struct live_instance *instance = graph->pipeline->writer.instance;
     struct kernel_call call = {.address = (uint64_t)kernel_record_number(record, "func"),
                                .entry.depth = (uint32_t)kernel_record_number(record, "depth")};
     abandon_all_but(graph, record, open_calls_around(OPEN_CALLS(record->task->calls), call.entry.depth));
@@ -68,7 +68,7 @@ void kernel_graph_take_entry(struct kernel_graph *graph, const struct kernel_rec
         !pid_list_admits(&instance->settings.pids[PIDS_FOR_FUNCTIONS], record->task->tid))
         return;
     call.entry.function = function_at(graph, record->event->tep, call.address);
-    call.entry.time = collector_write_entry(&graph->intake->writer, &record->origin, call.entry.function);
+    call.entry.time = collector_write_entry(&graph->pipeline->writer, &record->origin, call.entry.function);
     record->task->has_records = true;
     ARRAY_PUSH(record->task->calls, call);
 }

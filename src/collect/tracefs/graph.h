@@ -8,7 +8,7 @@
 
 /* To initialise one, set `pipeline` and zero the rest. */
 struct kernel_graph {
-    struct intake *intake;
+    struct pipeline *pipeline;
     struct id_map functions; /* function ids, by the low 32 bits of the address */
 };
 

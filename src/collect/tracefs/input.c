@@ -28,13 +28,13 @@ enum role {
 
 struct kernel_event {
     struct kernel_format converted;
-    struct source_event wanted;
+    struct collected_event wanted;
     enum role role;
     bool is_enabled; /* in the kernel */
 };
 
 struct kernel_input {
-    struct intake *intake;
+    struct pipeline *pipeline;
     struct kernel_instance instance;
     struct tep_handle *tep;
     ARRAY(struct kernel_event *) events; /* by the kernel's id */
@@ -53,11 +53,11 @@ struct common_fields {
     int32_t tid;
 };
 
-struct kernel_input *kernel_input_create(struct intake *intake, struct error *error)
+struct kernel_input *kernel_input_create(struct pipeline *pipeline, struct error *error)
 {
-    const struct buffer_place *place = &intake->writer.instance->buffer.place;
+    const struct buffer_place *place = &pipeline->writer.instance->buffer.place;
     struct kernel_input *kernel = allocate_zeroed(1, sizeof *kernel);
-    kernel->intake = kernel->graph.intake = intake;
+    kernel->pipeline = kernel->graph.pipeline = pipeline;
     int result = kernel_instance_init(&kernel->instance, place->shape.cpus, place->clock, error);
     if (result == 0 && !(kernel->tep = tep_alloc()))
         result = FAIL(error, ENOMEM, "out of memory");
@@ -76,8 +76,8 @@ struct kernel_input *kernel_input_create(struct intake *intake, struct error *er
 
 static void forget_followed(struct kernel_input *kernel)
 {
-    for (size_t i = 0; i < kernel->intake->tasks.items.count; i++) {
-        struct known_task *task = kernel->intake->tasks.items.items[i];
+    for (size_t i = 0; i < kernel->pipeline->tasks.items.count; i++) {
+        struct known_task *task = kernel->pipeline->tasks.items.items[i];
         task->is_in_kernel = false;
         task->calls.count = task->woken_at = 0;
     }
@@ -85,13 +85,13 @@ static void forget_followed(struct kernel_input *kernel)
 
 void kernel_input_destroy(struct kernel_input *kernel)
 {
-    intake_discard(kernel->intake, kernel);
+    pipeline_discard(kernel->pipeline, kernel);
     forget_followed(kernel);
     kernel_instance_deinit(&kernel->instance);
     for (size_t id = 0; id < kernel->events.capacity; id++) {
         struct kernel_event *event = kernel->events.items[id];
         if (event) {
-            source_event_deinit(&event->wanted);
+            collected_event_deinit(&event->wanted);
             kernel_format_deinit(&event->converted);
         }
         free(event);
@@ -152,12 +152,12 @@ static struct kernel_event *event_named(struct kernel_input *kernel, const char 
 static void want_event(void *context, const struct event_format *name)
 {
     struct kernel_input *kernel = context;
-    const struct live_instance *instance = kernel->intake->writer.instance;
+    const struct live_instance *instance = kernel->pipeline->writer.instance;
     struct kernel_event *event =
         settings_want_event(&instance->settings, name) ? event_named(kernel, name->system, name->name) : NULL;
     if (!event || event->wanted.id)
         return;
-    source_event_init(&event->wanted, instance, &event->converted.format);
+    collected_event_init(&event->wanted, instance, &event->converted.format);
     if (prints_symbols(event->converted.event) &&
         (event->wanted.plan.is_enabled || event->wanted.plan.switches))
         load_symbols(kernel);
@@ -238,7 +238,7 @@ static void start_afresh(struct kernel_input *kernel, uint32_t options)
 
 int kernel_input_apply(struct kernel_input *kernel, struct error *error)
 {
-    const struct live_instance *instance = kernel->intake->writer.instance;
+    const struct live_instance *instance = kernel->pipeline->writer.instance;
     kernel->error = error;
     kernel->result = 0;
     uint32_t options = (instance->settings.options & OPTION_KERNEL_ALL_TASKS) |
@@ -248,7 +248,7 @@ int kernel_input_apply(struct kernel_input *kernel, struct error *error)
 
     for (size_t id = 0; id < kernel->events.capacity; id++) {
         if (kernel->events.items[id]) {
-            source_event_deinit(&kernel->events.items[id]->wanted);
+            collected_event_deinit(&kernel->events.items[id]->wanted);
             kernel->events.items[id]->role = ROLE_NONE;
         }
     }
@@ -274,18 +274,18 @@ static void follow_thread(void *context, struct known_task *task)
 
 void kernel_input_follow(struct kernel_input *kernel, uint32_t pid)
 {
-    tasks_visit_threads(&kernel->intake->tasks, pid, follow_thread, kernel);
-    tasks_get(&kernel->intake->tasks, pid)->is_in_kernel = true;
+    tasks_visit_threads(&kernel->pipeline->tasks, pid, follow_thread, kernel);
+    tasks_get(&kernel->pipeline->tasks, pid)->is_in_kernel = true;
 }
 
 static void take_new_task(struct kernel_input *kernel, const struct kernel_record *record)
 {
     struct known_task *child =
-        tasks_get(&kernel->intake->tasks, (uint32_t)kernel_record_number(record, "pid"));
+        tasks_get(&kernel->pipeline->tasks, (uint32_t)kernel_record_number(record, "pid"));
     child->pid = kernel_record_number(record, "clone_flags") & CLONE_THREAD ? record->task->pid : child->tid;
     child->uid = record->task->uid;
     child->is_in_kernel = record->task->is_in_kernel;
-    child->refreshed_round = kernel->intake->tasks.round + 1;
+    child->refreshed_round = kernel->pipeline->tasks.round + 1;
     child->calls.count = child->woken_at = 0;
     kernel_record_name(record, "comm", child->name);
 }
@@ -296,7 +296,7 @@ static void take_rename(struct kernel_input *kernel, const struct kernel_record 
     uint32_t tid = (uint32_t)kernel_record_number(record, "pid");
     record->task->is_launching = false;
     kernel_record_name(record, "newcomm",
-                       tid ? tasks_get(&kernel->intake->tasks, tid)->name : record->task->name);
+                       tid ? tasks_get(&kernel->pipeline->tasks, tid)->name : record->task->name);
 }
 
 /* Treats a thread as followed if its process is, in case the record of its creation was lost. */
@@ -307,16 +307,16 @@ static void follow_with_its_process(const struct tasks *tasks, struct known_task
         task->is_in_kernel = process->is_in_kernel;
 }
 
-static void take(void *input, const struct arrival *arrival)
+static void take(void *input, const struct queued_record *queued)
 {
     struct kernel_input *kernel = input;
-    const struct common_fields *common = arrival->bytes;
+    const struct common_fields *common = queued->bytes;
     const struct kernel_event *event = kernel->events.items[common->type];
-    struct known_task *task = tasks_refresh(&kernel->intake->tasks, (uint32_t)common->tid);
-    follow_with_its_process(&kernel->intake->tasks, task);
+    struct known_task *task = tasks_refresh(&kernel->pipeline->tasks, (uint32_t)common->tid);
+    follow_with_its_process(&kernel->pipeline->tasks, task);
     struct kernel_record record = {event->converted.event,
-                                   {arrival->bytes, arrival->size},
-                                   task_origin(task, arrival->time, arrival->cpu),
+                                   {queued->bytes, queued->size},
+                                   task_origin(task, queued->time, queued->cpu),
                                    task};
     /* The graph's records leave out the context, since each change of it would need a new sync record. */
     record.origin.context = event->role == ROLE_ENTRY || event->role == ROLE_EXIT ? 0 : common->context;
@@ -324,17 +324,17 @@ static void take(void *input, const struct arrival *arrival)
     if (event->wanted.id) {
         _Alignas(uint64_t) uint8_t bytes[FTRAIL_RECORD_MAX_BYTES];
         bool with_text = event->wanted.plan.is_enabled || event->wanted.plan.switches;
-        intake_fire(kernel->intake, &event->wanted, task, &record.origin,
-                    kernel_record_convert(&event->converted, record.raw, with_text, bytes), true);
+        pipeline_fire(kernel->pipeline, &event->wanted, task, &record.origin,
+                      kernel_record_convert(&event->converted, record.raw, with_text, bytes), true);
     }
     if (event->role == ROLE_ENTRY)
         kernel_graph_take_entry(&kernel->graph, &record);
     else if (event->role == ROLE_EXIT)
         kernel_graph_take_exit(&kernel->graph, &record);
     else if (event->role == ROLE_WAKEUP)
-        wakeup_take_wakeup(kernel->intake, kernel->wakeup_id, &record);
+        wakeup_take_wakeup(kernel->pipeline, kernel->wakeup_id, &record);
     else if (event->role == ROLE_SWITCH)
-        wakeup_take_switch(kernel->intake, kernel->wakeup_id, &record);
+        wakeup_take_switch(kernel->pipeline, kernel->wakeup_id, &record);
     else if (event->role == ROLE_NEW_TASK)
         take_new_task(kernel, &record);
     else if (event->role == ROLE_RENAME)
@@ -342,12 +342,12 @@ static void take(void *input, const struct arrival *arrival)
 }
 
 /* A wakeup whose switch was lost must not be paired with a later one. */
-static void take_loss(void *input, const struct arrival *arrival)
+static void take_loss(void *input, const struct queued_record *queued)
 {
-    struct intake *intake = ((struct kernel_input *)input)->intake;
-    intake_note_loss(intake, *(const uint64_t *)arrival->bytes);
-    for (size_t i = 0; i < intake->tasks.items.count; i++)
-        intake->tasks.items.items[i]->woken_at = 0;
+    struct pipeline *pipeline = ((struct kernel_input *)input)->pipeline;
+    pipeline_note_loss(pipeline, *(const uint64_t *)queued->bytes);
+    for (size_t i = 0; i < pipeline->tasks.items.count; i++)
+        pipeline->tasks.items.items[i]->woken_at = 0;
 }
 
 /*
@@ -356,7 +356,7 @@ static void take_loss(void *input, const struct arrival *arrival)
  */
 static const struct steady_clock *steady_clock_of(const struct kernel_input *kernel)
 {
-    const struct live_instance *instance = kernel->intake->writer.instance;
+    const struct live_instance *instance = kernel->pipeline->writer.instance;
     return instance->buffer.place.clock.source == TICKS_CPU ? &instance->live->clock : NULL;
 }
 
@@ -368,17 +368,17 @@ static void queue(void *input, uint32_t cpu, uint64_t time, struct span raw, uin
     struct common_fields common = {0};
     memcpy(&common, raw.start, min_u64(raw.length, sizeof common));
     if (lost)
-        intake_add(
-            kernel->intake,
-            (struct arrival){
+        pipeline_add(
+            kernel->pipeline,
+            (struct queued_record){
                 .time = time, .handle = take_loss, .input = kernel, .size = sizeof lost, .bytes = &lost});
     if (common.type < kernel->events.capacity && kernel->events.items[common.type])
-        intake_add(kernel->intake, (struct arrival){.time = time,
-                                                    .handle = take,
-                                                    .input = kernel,
-                                                    .cpu = cpu,
-                                                    .size = (uint32_t)raw.length,
-                                                    .bytes = (void *)raw.start});
+        pipeline_add(kernel->pipeline, (struct queued_record){.time = time,
+                                                              .handle = take,
+                                                              .input = kernel,
+                                                              .cpu = cpu,
+                                                              .size = (uint32_t)raw.length,
+                                                              .bytes = (void *)raw.start});
 }
 
 void kernel_input_drain(struct kernel_input *kernel, uint64_t until)

@@ -5,12 +5,12 @@
 #pragma once
 
 #include "base/error.h"
-#include "collect/intake.h"
+#include "collect/pipeline.h"
 
 struct kernel_input;
 
 /* On failure, it returns NULL with errno set. */
-struct kernel_input *kernel_input_create(struct intake *intake, struct error *error);
+struct kernel_input *kernel_input_create(struct pipeline *pipeline, struct error *error);
 void kernel_input_destroy(struct kernel_input *kernel);
 
 /* Applies the instance's current settings. If one of them fails, the others still take effect. */

@@ -1,7 +1,7 @@
 /* A record as the kernel wrote it, with the thread that was running. */
 #pragma once
 
-#include "collect/intake.h"
+#include "collect/pipeline.h"
 
 struct tep_event;
 

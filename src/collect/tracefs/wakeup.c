@@ -11,9 +11,9 @@ static uint32_t letter_of(int64_t state)
     return (uint8_t)state ? (uint32_t)letters[__builtin_ctz((uint8_t)state)] : 'R';
 }
 
-void wakeup_take_wakeup(struct intake *intake, uint16_t id, const struct kernel_record *record)
+void wakeup_take_wakeup(struct pipeline *pipeline, uint16_t id, const struct kernel_record *record)
 {
-    const struct live_instance *instance = intake->writer.instance;
+    const struct live_instance *instance = pipeline->writer.instance;
     struct wakeup_record line = {
         .tid = (int32_t)record->task->tid,
         .priority = record->task->priority,
@@ -22,7 +22,7 @@ void wakeup_take_wakeup(struct intake *intake, uint16_t id, const struct kernel_
         .woken = {.tid = (int32_t)kernel_record_number(record, "pid"),
                   .priority = (int32_t)kernel_record_number(record, "prio")},
     };
-    struct known_task *woken = tasks_find(&intake->tasks, (uint32_t)line.woken.tid);
+    struct known_task *woken = tasks_find(&pipeline->tasks, (uint32_t)line.woken.tid);
     if (!woken || !woken->is_in_kernel || woken->is_launching || woken == record->task ||
         !origin_is_open(&record->origin, instance) ||
         !pid_list_admits(&instance->settings.pids[PIDS_FOR_FUNCTIONS], woken->tid) ||
@@ -32,14 +32,14 @@ void wakeup_take_wakeup(struct intake *intake, uint16_t id, const struct kernel_
     kernel_record_name(record, "comm", line.woken.name);
     if (woken->tid != woken->pid && strcmp(line.woken.name, "ftrail") == 0)
         return;
-    collector_write_event(&intake->writer, &record->origin, id,
+    collector_write_event(&pipeline->writer, &record->origin, id,
                           (struct event_record){line.common, sizeof line});
-    woken->woken_at = intake->writer.last_time;
+    woken->woken_at = pipeline->writer.last_time;
 }
 
-void wakeup_take_switch(struct intake *intake, uint16_t id, const struct kernel_record *record)
+void wakeup_take_switch(struct pipeline *pipeline, uint16_t id, const struct kernel_record *record)
 {
-    const struct live_instance *instance = intake->writer.instance;
+    const struct live_instance *instance = pipeline->writer.instance;
     struct wakeup_record line = {
         .tid = (int32_t)record->task->tid,
         .priority = (int32_t)kernel_record_number(record, "prev_prio"),
@@ -51,7 +51,7 @@ void wakeup_take_switch(struct intake *intake, uint16_t id, const struct kernel_
     };
     /* If the thread that stops here was woken while it was still running, it never waited for a CPU. */
     record->task->woken_at = 0;
-    struct known_task *woken = tasks_find(&intake->tasks, (uint32_t)line.woken.tid);
+    struct known_task *woken = tasks_find(&pipeline->tasks, (uint32_t)line.woken.tid);
     if (!woken || !woken->woken_at)
         return;
     struct max_latency note = {
@@ -60,10 +60,10 @@ void wakeup_take_switch(struct intake *intake, uint16_t id, const struct kernel_
     if (!origin_is_open(&record->origin, instance))
         return;
     kernel_record_name(record, "next_comm", line.woken.name);
-    collector_write_event(&intake->writer, &record->origin, id,
+    collector_write_event(&pipeline->writer, &record->origin, id,
                           (struct event_record){line.common, sizeof line});
 
-    note.end = intake->writer.last_time;
+    note.end = pipeline->writer.last_time;
     note.ns = ticks_to_ns(instance->settings.rate, note.end - note.start);
     struct trigger_context context = live_instance_trigger_context(instance);
     if (!max_latency_is_new(&context, note.ns))

@@ -5,5 +5,5 @@
 #include "collect/tracefs/raw.h"
 
 /* `id` is the event id of BUILTIN_WAKEUP. */
-void wakeup_take_wakeup(struct intake *intake, uint16_t id, const struct kernel_record *record);
-void wakeup_take_switch(struct intake *intake, uint16_t id, const struct kernel_record *record);
+void wakeup_take_wakeup(struct pipeline *pipeline, uint16_t id, const struct kernel_record *record);
+void wakeup_take_switch(struct pipeline *pipeline, uint16_t id, const struct kernel_record *record);

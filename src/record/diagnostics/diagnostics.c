@@ -1,7 +1,7 @@
 #include "record/diagnostics/diagnostics.h"
 
 #include "base/text.h"
-#include "collect/collector.h"
+#include "collect/event_collector.h"
 #include "collect/supervisor.h"
 #include "elf/functions.h"
 #include "event/event_rules.h"

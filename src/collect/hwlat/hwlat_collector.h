@@ -4,4 +4,4 @@
 #include "shm/live_instance.h"
 
 /* Samples, with the settings that the instance has now, until it is told to end or its trail is gone. */
-int hwlat_source_run(struct live_instance *instance, uint32_t serial, struct error *error);
+int hwlat_collector_run(struct live_instance *instance, uint32_t serial, struct error *error);

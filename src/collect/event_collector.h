@@ -15,4 +15,4 @@ bool settings_need_collector(const struct settings *settings);
  * Runs until the collector's serial differs from `serial`, a signal ends it, or its trail is gone. It closes
  * `instance`.
  */
-void collector_run(struct live_instance *instance, uint32_t serial);
+void event_collector_run(struct live_instance *instance, uint32_t serial);

@@ -1,4 +1,4 @@
-#include "collect/source_event.h"
+#include "collect/collected_event.h"
 
 #include "base/memory.h"
 #include "event/event_rules.h"
@@ -10,12 +10,12 @@ static struct filter *copy_of(const struct filter *filter)
     return memcpy(allocate_zeroed(1, sizeof *filter), filter, sizeof *filter);
 }
 
-void source_event_init(struct source_event *event, const struct live_instance *instance,
-                       const struct event_format *format)
+void collected_event_init(struct collected_event *event, const struct live_instance *instance,
+                          const struct event_format *format)
 {
     const struct settings *settings = &instance->settings;
     int id = trail_publish_event(&instance->live->trail, format->head, format->size);
-    *event = (struct source_event){0};
+    *event = (struct collected_event){0};
     if (id < 0)
         return;
     event->id = (uint16_t)id;
@@ -36,23 +36,23 @@ void source_event_init(struct source_event *event, const struct live_instance *i
     }
 }
 
-void source_event_deinit(struct source_event *event)
+void collected_event_deinit(struct collected_event *event)
 {
     for (int listener = 0; listener < LISTENER_COUNT; listener++)
         free(event->filters[listener]);
     FOR_EACH_SLOT (slot, event->plan.triggers)
         free((void *)event->plan.conditions[slot]);
     free((void *)event->format.head);
-    *event = (struct source_event){0};
+    *event = (struct collected_event){0};
 }
 
-static struct filter_context common_fields(const struct source_event *event, const struct origin *origin)
+static struct filter_context common_fields(const struct collected_event *event, const struct origin *origin)
 {
     return (struct filter_context){event->id, origin->tid, origin->cpu, origin->name};
 }
 
-void source_event_count(const struct source_event *event, const struct live_instance *instance,
-                        const struct origin *origin, struct event_record record)
+void collected_event_count(const struct collected_event *event, const struct live_instance *instance,
+                           const struct origin *origin, struct event_record record)
 {
     const struct filter *filter = event->filters[LISTENER_COUNTERS];
     struct filter_context common = common_fields(event, origin);
@@ -87,9 +87,9 @@ static bool write_cause(const struct firing *firing)
     return true;
 }
 
-void source_event_fire(const struct source_event *event, const struct live_instance *instance,
-                       const struct origin *origin, struct event_record record, record_writer *write,
-                       void *context)
+void collected_event_fire(const struct collected_event *event, const struct live_instance *instance,
+                          const struct origin *origin, struct event_record record, record_writer *write,
+                          void *context)
 {
     static const struct firing_ops ops = {.time = time_of_phase, .record = write_cause};
     struct firing firing = {

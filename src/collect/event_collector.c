@@ -1,4 +1,4 @@
-#include "collect/collector.h"
+#include "collect/event_collector.h"
 
 #include "collect/perf/sched.h"
 #include "collect/tracefs/input.h"
@@ -16,7 +16,7 @@
 #define BUSY_RECORDS 2048
 
 struct event_collector {
-    struct intake intake;
+    struct pipeline pipeline;
     struct collector_state *state;
     struct perf_input *perf;
     struct kernel_input *kernel;
@@ -52,7 +52,7 @@ static void close_inputs(struct event_collector *collector, bool perf, bool kern
 
 static void apply(struct event_collector *collector)
 {
-    const struct live_instance *instance = collector->intake.writer.instance;
+    const struct live_instance *instance = collector->pipeline.writer.instance;
     const struct settings *settings = &instance->settings;
     struct error error;
     collector->version = instance->version;
@@ -62,12 +62,12 @@ static void apply(struct event_collector *collector)
     close_inputs(collector, !needs_perf(settings), !settings_need_kernel(settings));
 
     if (needs_perf(settings) && !collector->perf &&
-        !(collector->perf = perf_input_create(&collector->intake, &error)))
+        !(collector->perf = perf_input_create(&collector->pipeline, &error)))
         note_problem(collector, &error, false);
     if (collector->perf)
         perf_input_apply(collector->perf);
     if (settings_need_kernel(settings) &&
-        ((!collector->kernel && !(collector->kernel = kernel_input_create(&collector->intake, &error))) ||
+        ((!collector->kernel && !(collector->kernel = kernel_input_create(&collector->pipeline, &error))) ||
          kernel_input_apply(collector->kernel, &error) < 0))
         note_problem(collector, &error, true);
 }
@@ -75,7 +75,7 @@ static void apply(struct event_collector *collector)
 /* Opens the instance again if its settings have changed. Returns whether the instance still exists. */
 static bool refresh_instance(struct event_collector *collector)
 {
-    struct collector_writer *writer = &collector->intake.writer;
+    struct collector_writer *writer = &collector->pipeline.writer;
     struct live_instance *old = writer->instance;
     struct error unused;
     if (LOAD_ACQUIRE(old->head->version) == old->version)
@@ -95,7 +95,7 @@ static void follow(struct event_collector *collector, uint32_t pid, bool is_new)
 {
     if (!pid || (pid & OWNER_IS_FOREIGN))
         return;
-    const struct known_task *task = tasks_find(&collector->intake.tasks, pid);
+    const struct known_task *task = tasks_find(&collector->pipeline.tasks, pid);
     bool lacks_perf = collector->perf && (!task || !task->is_in_perf || (is_new && task->has_exited));
     bool lacks_kernel = collector->kernel && (!task || !task->is_in_kernel || is_new);
     struct error error;
@@ -117,7 +117,7 @@ static void follow_waiting_pid(struct event_collector *collector, size_t place)
      * A process's events are held back until its exec, but only if it is still waiting. Otherwise the exec
      * may already have been missed. This pairs with the compare-exchanges of collector_introduce().
      */
-    tasks_get(&collector->intake.tasks, pid)->is_launching =
+    tasks_get(&collector->pipeline.tasks, pid)->is_launching =
         __atomic_exchange_n(&collector->state->waiting_pids[place], 0, __ATOMIC_ACQ_REL) == pid;
 }
 
@@ -125,7 +125,7 @@ static void follow_processes(struct event_collector *collector)
 {
     for (size_t i = 0; i < WAITING_PID_LIMIT; i++)
         follow_waiting_pid(collector, i);
-    const struct live_trail *live = collector->intake.writer.instance->live;
+    const struct live_trail *live = collector->pipeline.writer.instance->live;
     for (size_t i = 0; i < REGISTRY_SIZE; i++)
         follow(collector, LOAD(live->trail.header->registry[i].owner), false);
 }
@@ -136,7 +136,7 @@ static void follow_processes(struct event_collector *collector)
  */
 static void drain(struct event_collector *collector)
 {
-    const struct live_instance *instance = collector->intake.writer.instance;
+    const struct live_instance *instance = collector->pipeline.writer.instance;
     uint64_t now = live_instance_now(instance);
     if (collector->perf)
         perf_input_drain(collector->perf);
@@ -144,7 +144,7 @@ static void drain(struct event_collector *collector)
         kernel_input_drain(collector->kernel, now);
     if (!buffer_set_find(&instance->buffers, instance_choice(instance->head).serial))
         return;
-    intake_deliver(&collector->intake, now);
+    pipeline_deliver(&collector->pipeline, now);
     STORE(collector->state->written_until, now);
     /* Pairs with the acquiring load of `written_at_ns` in shm/collector.c, and publishes `written_until`. */
     STORE_RELEASE(collector->state->written_at_ns, clock_ns(CLOCK_MONOTONIC));
@@ -155,8 +155,8 @@ static bool prune(struct event_collector *collector)
 {
     if (collector->perf)
         perf_input_prune(collector->perf);
-    tasks_forget_ended(&collector->intake.tasks, intake_end_task, &collector->intake);
-    return !live_is_orphaned(collector->intake.writer.instance->live);
+    tasks_forget_ended(&collector->pipeline.tasks, pipeline_end_task, &collector->pipeline);
+    return !live_is_orphaned(collector->pipeline.writer.instance->live);
 }
 
 static volatile sig_atomic_t is_terminated;
@@ -166,7 +166,7 @@ static void terminate(int number)
     is_terminated = number;
 }
 
-void collector_run(struct live_instance *instance, uint32_t serial)
+void event_collector_run(struct live_instance *instance, uint32_t serial)
 {
     /* perf needs a descriptor for each thread on each CPU. */
     struct rlimit files;
@@ -179,28 +179,28 @@ void collector_run(struct live_instance *instance, uint32_t serial)
     signal(SIGHUP, terminate);
 
     struct instance_head *head = instance->head;
-    struct event_collector collector = {.intake.writer.instance = instance, .state = &head->collector};
+    struct event_collector collector = {.pipeline.writer.instance = instance, .state = &head->collector};
     for (;;) {
         uint32_t asked = LOAD_ACQUIRE(head->collector.asked);
         bool is_last = LOAD(head->sources[SOURCE_COLLECTOR].serial) != serial || is_terminated;
-        uint64_t arrivals = collector.intake.arrivals;
+        uint64_t records_queued = collector.pipeline.records_queued;
         if (!refresh_instance(&collector))
             break;
-        collector.intake.tasks.round++;
+        collector.pipeline.tasks.round++;
         drain(&collector);
-        if (is_last || (collector.intake.tasks.round % PRUNE_ROUNDS == 0 && !prune(&collector)))
+        if (is_last || (collector.pipeline.tasks.round % PRUNE_ROUNDS == 0 && !prune(&collector)))
             break;
-        if (collector.version != collector.intake.writer.instance->version)
+        if (collector.version != collector.pipeline.writer.instance->version)
             apply(&collector);
         follow_processes(&collector);
         /* Pairs with the acquiring load of `answered` in collector_await(). */
         if (__atomic_exchange_n(&head->collector.answered, asked, __ATOMIC_RELEASE) != asked)
             futex_wake_all(&head->collector.answered);
-        if (collector.intake.arrivals - arrivals < BUSY_RECORDS)
+        if (collector.pipeline.records_queued - records_queued < BUSY_RECORDS)
             futex_wait(&head->collector.asked, asked, ROUND_NS);
     }
     STORE(head->collector.written_at_ns, 0);
     close_inputs(&collector, true, true);
-    intake_deinit(&collector.intake);
-    live_instance_close(collector.intake.writer.instance);
+    pipeline_deinit(&collector.pipeline);
+    live_instance_close(collector.pipeline.writer.instance);
 }

@@ -1,9 +1,9 @@
-#include "collect/hwlat/hwlat_source.h"
+#include "collect/hwlat/hwlat_collector.h"
 
 #include "base/memory.h"
+#include "collect/collected_event.h"
 #include "collect/hwlat/hwlat.h"
 #include "collect/pool_writer.h"
-#include "collect/source_event.h"
 #include "event/builtin_events.h"
 
 #include <string.h>
@@ -13,18 +13,18 @@
 
 struct hwlat_collector {
     struct live_instance *instance;
-    struct source_event irq_noise;
-    struct source_event thread_noise;
+    struct collected_event irq_noise;
+    struct collected_event thread_noise;
     const struct hwlat_sampler *sampler; /* whose gap is being recorded */
     struct sync_payload threads[BUFFER_MAX_CPUS];
 };
 
-static void prepare_noise(struct source_event *noise, const struct live_instance *instance,
+static void prepare_noise(struct collected_event *noise, const struct live_instance *instance,
                           enum builtin_event event)
 {
     AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
     struct event_format format = builtin_format(event, buffer);
-    source_event_init(noise, instance, &format);
+    collected_event_init(noise, instance, &format);
 }
 
 static void put(struct hwlat_collector *collector, const struct hwlat_sampler *sampler, uint16_t event,
@@ -64,9 +64,9 @@ static void take_gap(void *context, const struct hwlat_sampler *sampler, const s
         .time = live_instance_now(collector->instance), .tid = sampler->tid, .cpu = (uint16_t)sampler->cpu};
     memcpy(origin.name, sampler->name, sizeof origin.name);
     collector->sampler = sampler;
-    source_event_fire(gap->cause == GAP_INTERRUPT ? &collector->irq_noise : &collector->thread_noise,
-                      collector->instance, &origin, (struct event_record){fields.common, sizeof fields},
-                      put_noise, collector);
+    collected_event_fire(gap->cause == GAP_INTERRUPT ? &collector->irq_noise : &collector->thread_noise,
+                         collector->instance, &origin, (struct event_record){fields.common, sizeof fields},
+                         put_noise, collector);
 }
 
 static void take_window(void *context, const struct hwlat_sampler *sampler, struct hwlat_window *window)
@@ -80,7 +80,7 @@ static void take_window(void *context, const struct hwlat_sampler *sampler, stru
     put(collector, sampler, EVENT_ID_HWLAT, record, sizeof *record);
 }
 
-int hwlat_source_run(struct live_instance *instance, uint32_t serial, struct error *error)
+int hwlat_collector_run(struct live_instance *instance, uint32_t serial, struct error *error)
 {
     AUTO_FREE struct hwlat_collector *collector = allocate_zeroed(1, sizeof *collector);
     struct source_state *state = &instance->head->sources[SOURCE_TRACER];
@@ -103,7 +103,7 @@ int hwlat_source_run(struct live_instance *instance, uint32_t serial, struct err
         futex_wait(&state->serial, serial, TRAIL_CHECK_NS);
     if (result == 0)
         hwlat_stop(hwlat);
-    source_event_deinit(&collector->irq_noise);
-    source_event_deinit(&collector->thread_noise);
+    collected_event_deinit(&collector->irq_noise);
+    collected_event_deinit(&collector->thread_noise);
     return result;
 }

@@ -5,7 +5,7 @@
 #include "shm/live_instance.h"
 
 /* An event whose struct is zeroed is off. */
-struct source_event {
+struct collected_event {
     uint16_t id;
     bool is_counted;
     struct event_format format; /* this struct owns the format's bytes */
@@ -14,9 +14,9 @@ struct source_event {
 };
 
 /* Adds the format to the catalog. If there is no room, the event stays off. */
-void source_event_init(struct source_event *event, const struct live_instance *instance,
-                       const struct event_format *format);
-void source_event_deinit(struct source_event *event);
+void collected_event_init(struct collected_event *event, const struct live_instance *instance,
+                          const struct event_format *format);
+void collected_event_deinit(struct collected_event *event);
 
 /* Where and when something happened. */
 struct origin {
@@ -35,12 +35,12 @@ static inline bool origin_is_open(const struct origin *origin, const struct live
     return instance_was_on(instance->head, origin->time) && !instance_excludes(instance->head, origin->cpu);
 }
 
-void source_event_count(const struct source_event *event, const struct live_instance *instance,
-                        const struct origin *origin, struct event_record record);
+void collected_event_count(const struct collected_event *event, const struct live_instance *instance,
+                           const struct origin *origin, struct event_record record);
 
 typedef void record_writer(void *context, const struct origin *origin, uint16_t id,
                            struct event_record record);
 /* Fires the event's triggers, and calls `write` if the event is to be recorded. */
-void source_event_fire(const struct source_event *event, const struct live_instance *instance,
-                       const struct origin *origin, struct event_record record, record_writer *write,
-                       void *context);
+void collected_event_fire(const struct collected_event *event, const struct live_instance *instance,
+                          const struct origin *origin, struct event_record record, record_writer *write,
+                          void *context);
