@@ -3,7 +3,6 @@
 #include "base/text.h"
 #include "collect/supervisor.h"
 #include "collect/tracefs/instance.h"
-#include "control/counting.h"
 #include "control/events.h"
 #include "event/builtin_events.h"
 #include "match/events.h"
@@ -11,6 +10,7 @@
 #include "shm/collector.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
@@ -383,6 +383,12 @@ static void builtin_events_publish(const struct live_instance *instance)
     }
 }
 
+int control_prepare_counters(struct live_trail *live, struct error *error)
+{
+    int failure = posix_fallocate(live->fd, TRAIL_COUNTERS_OFFSET, COUNTER_ROWS * sizeof(counter_row));
+    return failure ? live_fail_for_room(live, -failure, COUNTER_ROWS * sizeof(counter_row), error) : 0;
+}
+
 int control_create_trail(struct control *draft, struct live_trail *live, const char *name, enum trail_use use,
                          struct error *error)
 {
@@ -400,7 +406,7 @@ int control_create_trail(struct control *draft, struct live_trail *live, const c
     kernel_instances_sweep();
     struct error warning = {0};
     if (top->settings.events[LISTENER_COUNTERS].enabled[0])
-        result = counting_prepare(live, error);
+        result = control_prepare_counters(live, error);
     /* A collector that is only slow will catch up. */
     if (result == 0 && (result = sources_update(top, tracer_collector_of(&top->settings), &warning, error)) ==
                            -EINPROGRESS) {

@@ -82,6 +82,8 @@ int control_commit(struct control *control, struct error *error);
 int control_commit_strictly(struct control *control, bool confirms, struct error *error);
 /* Tells every process of the stored settings, and logs those that do not apply them. */
 void control_announce(struct control *control);
+/* Gives the trail's event counters their memory. Call it before any event is on for LISTENER_COUNTERS. */
+int control_prepare_counters(struct live_trail *live, struct error *error);
 /* Makes a trail from a draft. */
 int control_create_trail(struct control *draft, struct live_trail *live, const char *name, enum trail_use use,
                          struct error *error);

@@ -1,7 +1,6 @@
 tool_sources += files(
   'access.c',
   'control.c',
-  'counting.c',
   'events.c',
   'files/buffer_files.c',
   'files/event_files.c',

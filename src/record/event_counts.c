@@ -1,9 +1,9 @@
 #include "record/event_counts.h"
 
-#include "control/counting.h"
 #include "event/event_rules.h"
 #include "event/glob.h"
 #include "match/events.h"
+#include "record/counting.h"
 #include "record/private_trail.h"
 
 #include <inttypes.h>

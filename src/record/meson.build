@@ -1,5 +1,6 @@
 tool_sources += files(
   'abandoned.c',
+  'counting.c',
   'descendants.c',
   'diagnostics/code_place.c',
   'diagnostics/crashes.c',

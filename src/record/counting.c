@@ -1,17 +1,11 @@
-#include "control/counting.h"
+#include "record/counting.h"
+
 #include "event/glob.h"
 #include "shm/collector.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
-
-int counting_prepare(struct live_trail *live, struct error *error)
-{
-    int failure = posix_fallocate(live->fd, TRAIL_COUNTERS_OFFSET, COUNTER_ROWS * sizeof(counter_row));
-    return failure ? live_fail_for_room(live, -failure, COUNTER_ROWS * sizeof(counter_row), error) : 0;
-}
 
 static int set_rules(struct live_trail *live, const struct event_rules *rules,
                      void (*warn)(const char *sentence), struct error *error)
@@ -35,7 +29,7 @@ static int set_rules(struct live_trail *live, const struct event_rules *rules,
 int counting_start(struct live_trail *live, const struct event_rules *rules,
                    void (*warn)(const char *sentence), struct error *error)
 {
-    int result = counting_prepare(live, error);
+    int result = control_prepare_counters(live, error);
     return result < 0 ? result : set_rules(live, rules, warn, error);
 }
 
@@ -60,10 +54,9 @@ uint64_t counting_total(const struct symbols *symbols, const struct event_format
                         const counter_row counts)
 {
     uint64_t total = 0;
-    for (const struct event_type *type = symbols->events.items;
-         type < symbols->events.items + symbols->events.count; type++)
-        if (event_formats_share_name(&type->format, format))
-            total += counts[type->format.head->id];
+    for (size_t i = 0; i < symbols->events.count; i++)
+        if (event_formats_share_name(&symbols->events.items[i].format, format))
+            total += counts[symbols->events.items[i].format.head->id];
     return total;
 }
 
