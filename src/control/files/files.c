@@ -167,7 +167,7 @@ int control_resolve(struct control *control, const char *path, bool to_write, st
     return is_instances(control, path) ? 0 : no_such_file(control, path, error);
 }
 
-struct directory_listing {
+struct entry_visitor {
     entry_callback *visit;
     void *context;
     bool is_directory;
@@ -175,8 +175,8 @@ struct directory_listing {
 
 static void list_name(void *context, const char *name)
 {
-    const struct directory_listing *listing = context;
-    listing->visit(listing->context, name, listing->is_directory);
+    const struct entry_visitor *visitor = context;
+    visitor->visit(visitor->context, name, visitor->is_directory);
 }
 
 void control_list(struct control *control, const char *directory, entry_callback *visit, void *context)
@@ -189,7 +189,7 @@ void control_list(struct control *control, const char *directory, entry_callback
         struct span next = rest ? take_component(&rest) : span_of("");
         if (next.length && !spans_equal(next, last))
             expand(control, last = next, &place, list_name,
-                   &(struct directory_listing){visit, context, *rest != '\0'});
+                   &(struct entry_visitor){visit, context, *rest != '\0'});
     }
     if (!directory[strspn(directory, "/")] && is_top(control))
         visit(context, "instances", true);
