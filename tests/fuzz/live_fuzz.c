@@ -102,7 +102,7 @@ static void load_trail(const char *path)
 static void load_trails(void)
 {
     glob_t found;
-    if (glob("trails/*", 0, NULL, &found) != 0)
+    if (glob("trails/*", 0, NULL, &found) != 0 || !found.gl_pathc)
         abort();
     for (size_t i = 0; i < found.gl_pathc; i++)
         load_trail(found.gl_pathv[i]);

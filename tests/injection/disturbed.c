@@ -213,11 +213,13 @@ UNTRACED int main(int argc, char **argv)
     }
     bool is_storm = strcmp(argv[1], "storm") == 0;
     traps = strcmp(argv[1], "delay") != 0;
-    struct sigaction action = {.sa_handler = is_storm ? untraced_handler : handler};
+    /* The traced handler's own entry hook may trap too, if the compiler has made several copies of the point.
+     */
+    struct sigaction action = {.sa_handler = is_storm ? untraced_handler : handler, .sa_flags = SA_NODEFER};
     CHECK(sigaction(SIGTRAP, &action, NULL) == 0);
     CHECK(sched_getaffinity(0, sizeof allowed_cpus, &allowed_cpus) == 0);
     move_on(0, sched_getcpu() - 1);
-    pthread_t helper;
+    pthread_t helper = 0;
     CHECK(traps || pthread_create(&helper, NULL, help, NULL) == 0);
 
     long slow_calls = 0;

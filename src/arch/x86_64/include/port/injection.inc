@@ -1,34 +1,32 @@
-/* The macro of arch/injection.h. The assembler reads this file, and the C preprocessor does not. */
+/*
+ * The macro of arch/injection.h. The assembler includes this file, so neither ninja nor ccache notices when it
+ * changes. The labels are numbers, because Clang starts its count of macro expansions afresh in each asm
+ * statement.
+ */
 
 .macro INJECT name
 	.pushsection .rodata
-.Lname\@:
-	.asciz "\name"
+90:	.asciz "\name"
 	.popsection
 	.pushsection ftrail_injection_points, "aw"
 	.balign 8
-.Lcountdown\@:
-	.long 0
-.Ltraps\@:
-	.short 0
-.Lis_waiting\@:
-	.short 0
-	.quad .Lname\@
+91:	.long 0		/* countdown */
+92:	.short 0	/* traps */
+93:	.short 0	/* is_waiting */
+	.quad 90b
 	.popsection
 
-	cmpl $0, .Lcountdown\@(%rip)
-	je .Lpassed\@
-	lock decl .Lcountdown\@(%rip)
-	jnz .Lpassed\@
-	cmpw $0, .Ltraps\@(%rip)
-	je .Ldelay\@
+	cmpl $0, 91b(%rip)
+	je 96f
+	lock decl 91b(%rip)
+	jnz 96f
+	cmpw $0, 92b(%rip)
+	je 94f
 	int3
-	jmp .Lpassed\@
-.Ldelay\@:
-	movw $1, .Lis_waiting\@(%rip)
-.Lspin\@:
-	pause
-	cmpw $0, .Lis_waiting\@(%rip)
-	jne .Lspin\@
-.Lpassed\@:
+	jmp 96f
+94:	movw $1, 93b(%rip)
+95:	pause
+	cmpw $0, 93b(%rip)
+	jne 95b
+96:
 .endm
