@@ -17,7 +17,7 @@ configure() {
     ftrail set hwlat_detector/width "$1"
 }
 
-source_pid() {
+collector_pid() {
     ftrail ls | grep -oP 'hwlat \(pid \K\d+'
 }
 
@@ -63,8 +63,8 @@ stall() {
 @test "a competing thread's 5 ms are found, sized, and put down to preemption" {
     configure 10000000 10000000
     ftrail set current_tracer hwlat
-    sampler_of "$(source_pid)"
-    chrt -a -i -p 0 "$(source_pid)"
+    sampler_of "$(collector_pid)"
+    chrt -a -i -p 0 "$(collector_pid)"
     stall spin "$(sampled_cpu)" preempted
 }
 
@@ -76,7 +76,7 @@ stall() {
         ftrail set hwlat_detector/method "$method"
         ftrail set tracing_on 1
         ftrail set current_tracer hwlat
-        stall stop "$(sampler_of "$(source_pid)")" stopped
+        stall stop "$(sampler_of "$(collector_pid)")" stopped
         ftrail set current_tracer nop
     done
 }
@@ -121,7 +121,7 @@ stall() {
         'kill -STOP $pid; ftrail set current_tracer nop'; do
         configure 1000 100000
         ftrail set current_tracer hwlat
-        pid=$(source_pid)
+        pid=$(collector_pid)
         equal "$(ps -o sid= -p "$pid" | grep -cw "$(ps -o sid= -p $$ | xargs)") $(readlink "/proc/$pid/cwd")" "0 /"
         eval "$ending"
         [[ $ending != rm* ]] || wait_until has_ended "$pid"
@@ -140,7 +140,7 @@ stall() {
 @test "it rests while tracing is off, and its death is told and mended" {
     start_with_gaps hwlat
     local pid before
-    pid=$(source_pid)
+    pid=$(collector_pid)
     ftrail set tracing_on 0
     sleep 0.2
     before=$(cut -d' ' -f14,15 "/proc/$pid/stat")
@@ -167,14 +167,14 @@ stall() {
     for cpu in $("$ROOT/scripts/cpus.sh" | head -2); do
         wait_until traces "hwlatd/$cpu-\\d+ +\\[0*$cpu\\].*inner/"
     done
-    equal "$(ps -Lo cls= -p "$(source_pid)" | sort -u | xargs)" TS
+    equal "$(ps -Lo cls= -p "$(collector_pid)" | sort -u | xargs)" TS
     ftrail set hwlat_detector/mode none
     ftrail set trace
     wait_until traces 'hwlatd-\d+ .*inner/'
     if chrt -f 1 true 2>/dev/null; then
         ftrail set hwlat_detector/width 1000
         ftrail set hwlat_detector/priority 3
-        pid=$(source_pid)
+        pid=$(collector_pid)
         wait_until sh -c "ps -Lo cls=,rtprio= -p $pid | grep -q 'FF  *3'"
     fi
     ftrail rm default
@@ -190,7 +190,7 @@ stall() {
     ftrail set events/osnoise/thread_noise/trigger 'traceoff if stopped == 1 && duration > 150000000'
     ftrail set trace
     stops_once() { kill -STOP "$1" && sleep 0.2 && kill -CONT "$1" && sleep 0.05 && [[ $(ftrail get tracing_on) == 0 ]]; }
-    wait_until stops_once "$(source_pid)"
+    wait_until stops_once "$(collector_pid)"
     equal "$(read_through sed '/_noise/!d; /thread_noise.* stopped$/d' -- get trace)" ""
     matches "$(ftrail get trace | tail -1)" "duration [0-9]{9,} ns"
     ftrail set current_tracer nop
@@ -198,7 +198,7 @@ stall() {
         int main(void) { return -ftrail_set(0, "current_tracer", "hwlat", 0); }' |
         gcc -I"$ROOT/include" -xc - -o starter -L"$BUILD" -Wl,-rpath,"$BUILD" -lftrail-control
     ./starter
-    source_pid
+    collector_pid
     ftrail rm default
 }
 
@@ -206,7 +206,7 @@ stall() {
     configure 2000 100000
     ftrail set current_tracer hwlat
     local pid before file value cause
-    pid=$(source_pid)
+    pid=$(collector_pid)
     settings() { for file in width window cpumask mode priority; do ftrail get "hwlat_detector/$file"; done; }
     before=$(settings)
     while IFS='|' read -r file value cause; do
@@ -223,7 +223,7 @@ cpumask|80000000,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,000
 mode|fast|unknown mode 'fast'; choose one of none, round-robin, per-cpu
 priority|100|up to 99
 CASES
-    equal "$(settings) $(source_pid)" "$before $pid"
+    equal "$(settings) $(collector_pid)" "$before $pid"
     ftrail rm default
     while IFS='|' read -r value cause; do
         # shellcheck disable=SC2086

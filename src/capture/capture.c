@@ -245,12 +245,12 @@ static void send_rings(struct capture *capture)
 static void send_collector_problems(struct capture *capture)
 {
     const struct live_instance *instance = capture->instance;
-    const struct collector_state *collector = &instance->head->collector;
+    const struct event_collector_state *collector = &instance->head->collector;
     AUTO_FREE char *problem = string_format("%.*s", (int)sizeof collector->problem, collector->problem);
-    bool has_collector = LOAD(instance->head->sources[SOURCE_COLLECTOR].pid);
+    bool has_collector = LOAD(instance->head->collectors[COLLECTOR_OF_EVENTS].pid);
     if (*problem && (has_collector || !live_is_changeable(instance->live)))
         send_remark(capture, problem);
-    if (has_collector && !live_is_claimed(instance->live, instance->index, CLAIM_COLLECTOR))
+    if (has_collector && !live_is_claimed(instance->live, instance->index, CLAIM_EVENT_COLLECTOR))
         send_remark(capture, COLLECTOR_DIED_REMARK);
 }
 

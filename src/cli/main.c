@@ -61,9 +61,9 @@ static int dispatch(int argc, char **argv)
         return 0;
     }
     struct error error;
-    if (argc == 5 && strcmp(name, SOURCE_FLAG) == 0)
-        return source_serve(argv[2], argv[3], (unsigned)strtoul(argv[4], NULL, 10), tracer_collector_of,
-                            &error) < 0
+    if (argc == 5 && strcmp(name, COLLECTOR_FLAG) == 0)
+        return collector_serve(argv[2], argv[3], (unsigned)strtoul(argv[4], NULL, 10), tracer_collector_of,
+                               &error) < 0
                    ? fail_with(STATUS_FAILED, &error)
                    : 0;
     if (argc > 2 && strcmp(name, COMPLETE_FLAG) == 0) {

@@ -17,7 +17,7 @@
 
 struct event_collector {
     struct pipeline pipeline;
-    struct collector_state *state;
+    struct event_collector_state *state;
     struct perf_input *perf;
     struct kernel_input *kernel;
     uint32_t version; /* of the settings that the inputs have */
@@ -28,7 +28,7 @@ static bool needs_perf(const struct settings *settings)
     return settings_want_builtins(settings, BUILTIN_SWITCH, BUILTIN_EXIT);
 }
 
-bool settings_need_collector(const struct settings *settings)
+bool settings_need_event_collector(const struct settings *settings)
 {
     return needs_perf(settings) || settings_need_kernel(settings);
 }
@@ -182,7 +182,7 @@ void event_collector_run(struct live_instance *instance, uint32_t serial)
     struct event_collector collector = {.pipeline.writer.instance = instance, .state = &head->collector};
     for (;;) {
         uint32_t asked = LOAD_ACQUIRE(head->collector.asked);
-        bool is_last = LOAD(head->sources[SOURCE_COLLECTOR].serial) != serial || is_terminated;
+        bool is_last = LOAD(head->collectors[COLLECTOR_OF_EVENTS].serial) != serial || is_terminated;
         uint64_t records_queued = collector.pipeline.records_queued;
         if (!refresh_instance(&collector))
             break;

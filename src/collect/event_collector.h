@@ -9,7 +9,7 @@
 
 #include "shm/live_instance.h"
 
-bool settings_need_collector(const struct settings *settings);
+bool settings_need_event_collector(const struct settings *settings);
 
 /*
  * Runs until the collector's serial differs from `serial`, a signal ends it, or its trail is gone. It closes

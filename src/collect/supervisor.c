@@ -28,22 +28,22 @@
 /* A collector's parent is init, which may be slow to reap it. */
 #define REAPING_TIMEOUT_NS (50 * NS_PER_MS)
 
-char *source_name(const struct live_trail *live, unsigned index, enum source_kind kind)
+char *collector_name(const struct live_trail *live, unsigned index, enum collector_kind kind)
 {
-    const struct source_state *state = &live->trail.header->instances[index].sources[kind];
+    const struct collector_process *state = &live->trail.header->instances[index].collectors[kind];
     AUTO_FREE char *name = string_format("%.*s", (int)sizeof state->name, state->name);
     return text_escape(name);
 }
 
 static bool is_needed(const struct settings *settings, const struct tracer_collector *own,
-                      enum source_kind kind)
+                      enum collector_kind kind)
 {
-    return kind == SOURCE_TRACER ? own != NULL : settings_need_collector(settings);
+    return kind == COLLECTOR_OF_TRACER ? own != NULL : settings_need_event_collector(settings);
 }
 
-int sources_check(const struct settings *settings, const struct tracer_collector *own, struct error *error)
+int collectors_check(const struct settings *settings, const struct tracer_collector *own, struct error *error)
 {
-    if (!own && !settings_need_collector(settings))
+    if (!own && !settings_need_event_collector(settings))
         return 0;
     AUTO_FREE char *command = command_path();
     if (!command || access(command, X_OK) < 0)
@@ -51,21 +51,21 @@ int sources_check(const struct settings *settings, const struct tracer_collector
                     "%s%ssched events and the kernel's need a process of the ftrail command, which cannot be "
                     "found; install ftrail again, or mount /proc",
                     own ? own->name : "", own ? ", " : "");
-    if (settings_need_collector(settings) && settings->clock == TRACE_CLOCK_COUNTER)
+    if (settings_need_event_collector(settings) && settings->clock == TRACE_CLOCK_COUNTER)
         return FAIL(error, EINVAL,
                     "the clock 'counter' cannot place sched events or the kernel's; choose another clock");
     int result = settings_need_kernel(settings) ? kernel_check(settings, error) : 0;
     return result == 0 && own && own->check ? own->check(settings, error) : result;
 }
 
-static enum claim claim_of(enum source_kind kind)
+static enum claim claim_of(enum collector_kind kind)
 {
-    return kind == SOURCE_TRACER ? CLAIM_TRACER : CLAIM_COLLECTOR;
+    return kind == COLLECTOR_OF_TRACER ? CLAIM_TRACER : CLAIM_EVENT_COLLECTOR;
 }
 
-uint32_t source_pid(const struct live_trail *live, unsigned index, enum source_kind kind)
+uint32_t collector_pid(const struct live_trail *live, unsigned index, enum collector_kind kind)
 {
-    uint32_t pid = LOAD(live->trail.header->instances[index].sources[kind].pid);
+    uint32_t pid = LOAD(live->trail.header->instances[index].collectors[kind].pid);
     return pid && live_is_claimed(live, index, claim_of(kind)) ? pid : 0;
 }
 
@@ -110,21 +110,21 @@ static int spawn(const char *command, char *const arguments[], char *const envir
  */
 static int await_start(const struct live_instance *instance, const char *name, struct error *error)
 {
-    const struct source_state *state = &instance->head->sources[SOURCE_TRACER];
+    const struct collector_process *state = &instance->head->collectors[COLLECTOR_OF_TRACER];
     for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + START_TIMEOUT_NS;
          !LOAD_ACQUIRE(state->has_started) && clock_ns(CLOCK_MONOTONIC) < end;
          nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL))
-        if (!source_pid(instance->live, instance->index, SOURCE_TRACER))
+        if (!collector_pid(instance->live, instance->index, COLLECTOR_OF_TRACER))
             return FAIL(error, EAGAIN, "the process of %s has ended at its start: %.*s", name,
                         (int)sizeof state->problem, *state->problem ? state->problem : "it was killed");
     return 0;
 }
 
-static int start(struct live_instance *instance, const struct tracer_collector *own, enum source_kind kind,
+static int start(struct live_instance *instance, const struct tracer_collector *own, enum collector_kind kind,
                  struct error *error)
 {
     struct live_trail *live = instance->live;
-    if (kind == SOURCE_COLLECTOR && live->trail.header->pid_namespace != trail_pid_namespace())
+    if (kind == COLLECTOR_OF_EVENTS && live->trail.header->pid_namespace != trail_pid_namespace())
         return FAIL(error, EPERM,
                     "sched events and the kernel's must be switched on in the pid namespace that made live "
                     "trail '%s'",
@@ -132,37 +132,37 @@ static int start(struct live_instance *instance, const struct tracer_collector *
     AUTO_FREE char *command = command_path();
     AUTO_FREE char *index = string_format("%u", instance->index);
     AUTO_FREE char *directory = string_format(TRAIL_DIRECTORY_VARIABLE "=%s", live->directory);
-    struct source_state *state = &instance->head->sources[kind];
-    const char *name = kind == SOURCE_TRACER ? own->name : EVENT_COLLECTOR_NAME;
+    struct collector_process *state = &instance->head->collectors[kind];
+    const char *name = kind == COLLECTOR_OF_TRACER ? own->name : EVENT_COLLECTOR_NAME;
     STORE(state->has_started, false);
     state->problem[0] = '\0';
-    char *arguments[] = {"ftrail", SOURCE_FLAG, (char *)name, live->name, index, NULL};
+    char *arguments[] = {"ftrail", COLLECTOR_FLAG, (char *)name, live->name, index, NULL};
     int result = command ? spawn(command, arguments, (char *[]){directory, NULL}) : -ENOENT;
-    if (source_pid(live, instance->index, kind) || *state->problem)
-        return kind == SOURCE_TRACER ? await_start(instance, name, error) : 0;
+    if (collector_pid(live, instance->index, kind) || *state->problem)
+        return kind == COLLECTOR_OF_TRACER ? await_start(instance, name, error) : 0;
     int code = result < 0 ? -result : EAGAIN;
     return FAIL(error, code, "cannot start the process for %s: %s; check the limit on processes (ulimit -u)",
-                kind == SOURCE_TRACER ? name : "sched and kernel events", strerror(code));
+                kind == COLLECTOR_OF_TRACER ? name : "sched and kernel events", strerror(code));
 }
 
-int sources_update(struct live_instance *instance, const struct tracer_collector *own, struct error *warning,
-                   struct error *error)
+int collectors_update(struct live_instance *instance, const struct tracer_collector *own,
+                      struct error *warning, struct error *error)
 {
     warning->text[0] = '\0';
     int result = 0;
-    for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++) {
+    for (enum collector_kind kind = 0; kind < COLLECTOR_KINDS; kind++) {
         if (!is_needed(&instance->settings, own, kind))
-            source_stop(instance, kind);
-        else if (result == 0 && !source_pid(instance->live, instance->index, kind))
+            collector_stop(instance, kind);
+        else if (result == 0 && !collector_pid(instance->live, instance->index, kind))
             result = start(instance, own, kind, error);
     }
-    if (result < 0 || !settings_need_collector(&instance->settings))
+    if (result < 0 || !settings_need_event_collector(&instance->settings))
         return result;
-    struct collector_state *collector = &instance->head->collector;
+    struct event_collector_state *collector = &instance->head->collector;
     if (settings_need_kernel(&instance->settings))
         STORE(collector->uses_kernel, true);
     if (collector_await(instance->live, instance->index) < 0)
-        return source_pid(instance->live, instance->index, SOURCE_COLLECTOR)
+        return collector_pid(instance->live, instance->index, COLLECTOR_OF_EVENTS)
                    ? FAIL(error, EINPROGRESS,
                           "the collector of sched and kernel events did not answer: it is stopped or hung, "
                           "and will catch up when it runs")
@@ -174,13 +174,14 @@ int sources_update(struct live_instance *instance, const struct tracer_collector
     return LOAD(collector->has_failed) ? -EIO : 0;
 }
 
-static bool has_collector_arguments(uint32_t pid, const struct live_instance *instance, enum source_kind kind)
+static bool has_collector_arguments(uint32_t pid, const struct live_instance *instance,
+                                    enum collector_kind kind)
 {
     char found[256] = "";
     AUTO_FREE char *path = string_format("/proc/%u/cmdline", pid);
     AUTO_FREE char *index = string_format("%u", instance->index);
-    AUTO_FREE char *name = source_name(instance->live, instance->index, kind);
-    const char *const wanted[] = {"ftrail", SOURCE_FLAG, name, instance->live->name, index};
+    AUTO_FREE char *name = collector_name(instance->live, instance->index, kind);
+    const char *const wanted[] = {"ftrail", COLLECTOR_FLAG, name, instance->live->name, index};
     read_short_file(path, sizeof found, found);
     const char *word = found;
     for (size_t i = 0; i < COUNT_OF(wanted); word += strlen(wanted[i++]) + 1)
@@ -193,7 +194,7 @@ static bool has_collector_arguments(uint32_t pid, const struct live_instance *in
  * Returns a pidfd, or a negative errno unless `pid`, which comes from the trail, really is that collector in
  * this pid namespace.
  */
-static int open_collector(uint32_t pid, const struct live_instance *instance, enum source_kind kind)
+static int open_collector(uint32_t pid, const struct live_instance *instance, enum collector_kind kind)
 {
     int pidfd = process_open(pid);
     if (pidfd < 0 ||
@@ -204,10 +205,11 @@ static int open_collector(uint32_t pid, const struct live_instance *instance, en
 }
 
 /* Returns whether the collector ends within `ns`. If a `pidfd` is given, it must also have been reaped. */
-static bool wait_for_end(const struct live_instance *instance, enum source_kind kind, uint64_t ns, int pidfd)
+static bool wait_for_end(const struct live_instance *instance, enum collector_kind kind, uint64_t ns,
+                         int pidfd)
 {
     for (uint64_t end = clock_ns(CLOCK_MONOTONIC) + ns;
-         pidfd >= 0 ? process_exists(pidfd) : source_pid(instance->live, instance->index, kind) != 0;) {
+         pidfd >= 0 ? process_exists(pidfd) : collector_pid(instance->live, instance->index, kind) != 0;) {
         if (clock_ns(CLOCK_MONOTONIC) > end)
             return false;
         nanosleep(&(struct timespec){.tv_nsec = POLL_NS}, NULL);
@@ -215,25 +217,25 @@ static bool wait_for_end(const struct live_instance *instance, enum source_kind 
     return true;
 }
 
-void source_stop(struct live_instance *instance, enum source_kind kind)
+void collector_stop(struct live_instance *instance, enum collector_kind kind)
 {
-    struct source_state *state = &instance->head->sources[kind];
-    struct collector_state *collector = &instance->head->collector;
-    bool uses_kernel = kind == SOURCE_COLLECTOR && LOAD(collector->uses_kernel);
-    uint32_t pid = source_pid(instance->live, instance->index, kind);
+    struct collector_process *state = &instance->head->collectors[kind];
+    struct event_collector_state *collector = &instance->head->collector;
+    bool uses_kernel = kind == COLLECTOR_OF_EVENTS && LOAD(collector->uses_kernel);
+    uint32_t pid = collector_pid(instance->live, instance->index, kind);
     if (pid) {
         AUTO_CLOSE int pidfd = open_collector(pid, instance, kind);
         FETCH_ADD(state->serial, 1);
         futex_wake_all(&state->serial);
         FETCH_ADD(collector->asked, 1);
         futex_wake_all(&collector->asked);
-        uint64_t timeout = kind == SOURCE_COLLECTOR ? COLLECTOR_TIMEOUT_NS : END_TIMEOUT_NS;
+        uint64_t timeout = kind == COLLECTOR_OF_EVENTS ? COLLECTOR_TIMEOUT_NS : END_TIMEOUT_NS;
         if (uses_kernel)
             timeout = COLLECTOR_KERNEL_TIMEOUT_NS;
         /* A collector that does not end in time is stopped, or is starved by its own sampling threads. */
         if (!wait_for_end(instance, kind, timeout, -1) && pidfd >= 0 && process_signal(pidfd, SIGKILL) == 0)
             wait_for_end(instance, kind, END_TIMEOUT_NS, -1);
-        if (pidfd >= 0 && kind == SOURCE_TRACER)
+        if (pidfd >= 0 && kind == COLLECTOR_OF_TRACER)
             wait_for_end(instance, kind, REAPING_TIMEOUT_NS, pidfd);
     }
     if (uses_kernel) {
@@ -245,25 +247,26 @@ void source_stop(struct live_instance *instance, enum source_kind kind)
         STORE(state->pid, 0);
 }
 
-void sources_stop(struct live_instance *instance)
+void collectors_stop(struct live_instance *instance)
 {
-    for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++)
-        source_stop(instance, kind);
+    for (enum collector_kind kind = 0; kind < COLLECTOR_KINDS; kind++)
+        collector_stop(instance, kind);
 }
 
 /* Forks the collector, and closes `instance` in both processes. */
-static int serve(struct live_instance *instance, const struct tracer_collector *own, enum source_kind kind,
+static int serve(struct live_instance *instance, const struct tracer_collector *own, enum collector_kind kind,
                  struct error *error)
 {
-    struct source_state *state = &instance->head->sources[kind];
+    struct collector_process *state = &instance->head->collectors[kind];
     if (!is_needed(&instance->settings, own, kind) ||
         live_claim(instance->live, instance->index, claim_of(kind), ALL_CPUS) < 0) {
         live_instance_close(instance);
         return FAIL(error, EBUSY, "that process is not needed, or runs already");
     }
     uint32_t serial = LOAD(state->serial);
-    snprintf(state->name, sizeof state->name, "%s", kind == SOURCE_TRACER ? own->name : EVENT_COLLECTOR_NAME);
-    if (kind == SOURCE_TRACER && own->prepare)
+    snprintf(state->name, sizeof state->name, "%s",
+             kind == COLLECTOR_OF_TRACER ? own->name : EVENT_COLLECTOR_NAME);
+    if (kind == COLLECTOR_OF_TRACER && own->prepare)
         own->prepare(instance);
     STORE(state->pid_namespace, trail_pid_namespace());
     pid_t child = fork();
@@ -272,7 +275,7 @@ static int serve(struct live_instance *instance, const struct tracer_collector *
         STORE(state->pid, (uint32_t)child);
     if (child == 0)
         prctl(PR_SET_NAME, "ftrail");
-    if (child == 0 && kind == SOURCE_COLLECTOR) {
+    if (child == 0 && kind == COLLECTOR_OF_EVENTS) {
         event_collector_run(instance, serial);
         return 0;
     }
@@ -283,15 +286,16 @@ static int serve(struct live_instance *instance, const struct tracer_collector *
     return result;
 }
 
-int source_serve(const char *kind, const char *name, unsigned index, collector_finder *find_own,
-                 struct error *error)
+int collector_serve(const char *kind, const char *name, unsigned index, collector_finder *find_own,
+                    struct error *error)
 {
     struct live_trail live;
     struct live_instance *instance = NULL;
     int result = live_open(&live, name, error);
     if (result == 0 && (result = live_instance_open(&live, index % INSTANCE_LIMIT, &instance, error)) == 0)
-        result = serve(instance, find_own(&instance->settings),
-                       strcmp(kind, EVENT_COLLECTOR_NAME) == 0 ? SOURCE_COLLECTOR : SOURCE_TRACER, error);
+        result =
+            serve(instance, find_own(&instance->settings),
+                  strcmp(kind, EVENT_COLLECTOR_NAME) == 0 ? COLLECTOR_OF_EVENTS : COLLECTOR_OF_TRACER, error);
     live_close(&live);
     return result;
 }

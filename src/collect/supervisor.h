@@ -22,27 +22,28 @@ struct tracer_collector {
 };
 
 /* The name of a running collector, safe to print. The caller frees it. */
-char *source_name(const struct live_trail *live, unsigned index, enum source_kind kind);
+char *collector_name(const struct live_trail *live, unsigned index, enum collector_kind kind);
 
 /* `own`, here and below, is the current tracer's collector, or NULL. */
 
 /* Fails if a collector that the settings need could not start. */
-int sources_check(const struct settings *settings, const struct tracer_collector *own, struct error *error);
+int collectors_check(const struct settings *settings, const struct tracer_collector *own,
+                     struct error *error);
 
 /*
  * Makes the collectors agree with the stored settings: it starts each that is needed and is not running, and
  * ends the others. If tracing goes on with only the sched events left out, `warning` says why. Otherwise it
  * is empty.
  */
-int sources_update(struct live_instance *instance, const struct tracer_collector *own, struct error *warning,
-                   struct error *error);
+int collectors_update(struct live_instance *instance, const struct tracer_collector *own,
+                      struct error *warning, struct error *error);
 
 /* These return once the collectors have ended. */
-void source_stop(struct live_instance *instance, enum source_kind kind);
-void sources_stop(struct live_instance *instance);
+void collector_stop(struct live_instance *instance, enum collector_kind kind);
+void collectors_stop(struct live_instance *instance);
 
 /* Returns the collector's pid, or 0 if it is not running. */
-uint32_t source_pid(const struct live_trail *live, unsigned index, enum source_kind kind);
+uint32_t collector_pid(const struct live_trail *live, unsigned index, enum collector_kind kind);
 
 typedef const struct tracer_collector *collector_finder(const struct settings *settings);
 
@@ -50,6 +51,6 @@ typedef const struct tracer_collector *collector_finder(const struct settings *s
  * Implements "ftrail COLLECTOR_FLAG KIND NAME INDEX". It forks: the parent returns at once, and the child
  * returns when it has finished collecting.
  */
-#define SOURCE_FLAG "--source"
-int source_serve(const char *kind, const char *name, unsigned index, collector_finder *find_own,
-                 struct error *error);
+#define COLLECTOR_FLAG "--source"
+int collector_serve(const char *kind, const char *name, unsigned index, collector_finder *find_own,
+                    struct error *error);

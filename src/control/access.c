@@ -159,7 +159,7 @@ static int remove_instance(struct control *top, const char *name, struct error *
     struct live_instance *instance;
     int result = live_instance_open(top->live, (unsigned)index, &instance, error);
     if (result == 0) {
-        sources_stop(instance);
+        collectors_stop(instance);
         live_instance_remove(instance);
         live_instance_close(instance);
     }
@@ -248,7 +248,7 @@ static void remove_all_instances(struct live_trail *live)
         struct live_instance *instance;
         if (live_instance_open(live, index, &instance, &unused) < 0)
             continue;
-        sources_stop(instance);
+        collectors_stop(instance);
         control_defaults(&instance->settings);
         live_instance_remove(instance);
         live_instance_close(instance);

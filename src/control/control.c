@@ -284,7 +284,7 @@ int control_check(const struct settings *settings, struct error *error)
         return FAIL(error, EINVAL,
                     "the clock 'counter' cannot time calls for --thresh, slower, worst or a latency tracer; "
                     "choose another clock");
-    return sources_check(settings, tracer_collector_of(settings), error);
+    return collectors_check(settings, tracer_collector_of(settings), error);
 }
 
 /* Stores the settings, and waits for every process to apply them. */
@@ -322,7 +322,7 @@ static int change_settings(struct control *control, struct error *error)
     int result = control_check(control->settings, error);
     if (result < 0 || (result = check_other_users(control, error)) < 0)
         return result;
-    source_stop(control->instance, SOURCE_TRACER);
+    collector_stop(control->instance, COLLECTOR_OF_TRACER);
     return put_in_force(control, error);
 }
 
@@ -331,8 +331,8 @@ static void update_collectors(struct control *control, bool has_changed)
 {
     struct error warning;
     struct error error;
-    bool had_collector = source_pid(control->live, control->instance->index, SOURCE_COLLECTOR);
-    if (sources_update(control->instance, tracer_collector_of(control->settings), &warning, &error) < 0) {
+    bool had_collector = collector_pid(control->live, control->instance->index, COLLECTOR_OF_EVENTS);
+    if (collectors_update(control->instance, tracer_collector_of(control->settings), &warning, &error) < 0) {
         if (has_changed || !had_collector || control->shortfall)
             note_shortfall(control, &error);
     } else if (warning.text[0] && (has_changed || !had_collector)) {
@@ -408,13 +408,13 @@ int control_create_trail(struct control *draft, struct live_trail *live, const c
     if (top->settings.events[LISTENER_COUNTERS].enabled[0])
         result = control_prepare_counters(live, error);
     /* A collector that is only slow will catch up. */
-    if (result == 0 && (result = sources_update(top, tracer_collector_of(&top->settings), &warning, error)) ==
-                           -EINPROGRESS) {
+    if (result == 0 && (result = collectors_update(top, tracer_collector_of(&top->settings), &warning,
+                                                   error)) == -EINPROGRESS) {
         warning = *error;
         result = 0;
     }
     if (result < 0) {
-        sources_stop(top);
+        collectors_stop(top);
         live_remove(name, &(struct error){0});
     } else if (warning.text[0] && draft->warn) {
         draft->warn(warning.text);

@@ -5,13 +5,13 @@
 #include "shm/settings.h"
 
 /*
- * Takes the next glob off `text`, or returns NULL at its end. The caller frees the glob. Blanks separate
- * globs, as in the kernel, except where C++ and Rust names have them: within <>, () and {}, after "operator",
- * and between the words of a type.
+ * Returns the next glob in `text`, which the caller frees, or NULL if there is none. Blanks separate globs,
+ * as in the kernel, except where C++ and Rust names have them: within <>, () and {}, after "operator", and
+ * between the words of a type.
  */
 char *globs_next(const char **text);
 
-/* "!GLOB" takes back what earlier globs selected. */
+/* Moves or adds `glob` to the end of the list. "!GLOB" deselects what earlier globs have selected. */
 int globs_add_one(char list[GLOB_LIST_BYTES], const char *glob, struct error *error);
 /* Adds each glob in `text`. On failure `list` may have gained some of them. */
 int globs_add(char list[GLOB_LIST_BYTES], const char *text, struct error *error);

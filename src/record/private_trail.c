@@ -23,7 +23,7 @@ int private_trail_create(struct control *draft, struct live_trail *live, const c
 void private_trail_destroy(struct live_trail *live, struct live_instance *instance)
 {
     if (instance) {
-        sources_stop(instance);
+        collectors_stop(instance);
         live_instance_close(instance);
     }
     live_remove(live->name, &(struct error){0});

@@ -335,7 +335,7 @@ static int run_and_record(struct session *session, struct error *error)
     poll_samples(session);
     crash_monitor_finish(session->crashes);
     untraced_publish_rest(&live->trail);
-    sources_stop(session->instance);
+    collectors_stop(session->instance);
     live_instance_retire(session->instance);
     if (has_heartbeat) {
         STORE(heartbeat.has_stopped, true);

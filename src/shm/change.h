@@ -15,7 +15,7 @@ enum claim {
     CLAIM_OPEN, /* any number may share it */
     CLAIM_PIPE,
     CLAIM_TRACER,
-    CLAIM_COLLECTOR,
+    CLAIM_EVENT_COLLECTOR,
     CLAIM_COUNTERS, /* by "ftrail stat -a"; its pid in the header is only for messages */
     CLAIM_COUNT,
 };

@@ -10,14 +10,14 @@
 
 int collector_await(const struct live_trail *live, unsigned index)
 {
-    struct collector_state *collector = &live->trail.header->instances[index].collector;
-    if (!LOAD(live->trail.header->instances[index].sources[SOURCE_COLLECTOR].pid))
+    struct event_collector_state *collector = &live->trail.header->instances[index].collector;
+    if (!LOAD(live->trail.header->instances[index].collectors[COLLECTOR_OF_EVENTS].pid))
         return -ESRCH;
     uint32_t question = __atomic_add_fetch(&collector->asked, 1, __ATOMIC_SEQ_CST);
     futex_wake_all(&collector->asked);
     uint64_t start = clock_ns(CLOCK_MONOTONIC);
     for (uint32_t answered; (int32_t)((answered = LOAD_ACQUIRE(collector->answered)) - question) < 0;) {
-        if (!live_is_claimed(live, index, CLAIM_COLLECTOR))
+        if (!live_is_claimed(live, index, CLAIM_EVENT_COLLECTOR))
             return -ESRCH;
         if (clock_ns(CLOCK_MONOTONIC) - start >
             (LOAD(collector->uses_kernel) ? COLLECTOR_KERNEL_TIMEOUT_NS : COLLECTOR_TIMEOUT_NS))
@@ -27,7 +27,7 @@ int collector_await(const struct live_trail *live, unsigned index)
     return 0;
 }
 
-static bool replace_waiting_pid(struct collector_state *collector, uint32_t old, uint32_t value)
+static bool replace_waiting_pid(struct event_collector_state *collector, uint32_t old, uint32_t value)
 {
     for (size_t place = 0; place < WAITING_PID_LIMIT; place++)
         if (COMPARE_EXCHANGE(collector->waiting_pids[place], old, value))
@@ -43,8 +43,8 @@ void collector_introduce(const struct live_trail *live)
     uint32_t pid = (uint32_t)getpid();
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         struct instance_head *head = &live->trail.header->instances[index];
-        if (!live_is_claimed(live, index, CLAIM_COLLECTOR) ||
-            head->sources[SOURCE_COLLECTOR].pid_namespace != trail_pid_namespace())
+        if (!live_is_claimed(live, index, CLAIM_EVENT_COLLECTOR) ||
+            head->collectors[COLLECTOR_OF_EVENTS].pid_namespace != trail_pid_namespace())
             continue;
         for (int tries = 0; tries < MOST_TRIES && !replace_waiting_pid(&head->collector, 0, pid); tries++)
             collector_await(live, index);

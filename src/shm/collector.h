@@ -1,5 +1,5 @@
 /*
- * The collector is the process that brings the scheduler's and the kernel's events into an instance. It
+ * The event collector is the process that brings the scheduler's and the kernel's events into an instance. It
  * writes them a few milliseconds late, so a tool that needs them now first asks it to catch up.
  */
 #pragma once

@@ -23,14 +23,14 @@ union buffer_choice {
     };
 };
 
-enum source_kind {
-    SOURCE_TRACER,    /* the current tracer's own collector */
-    SOURCE_COLLECTOR, /* the scheduler's events, and the kernel's */
-    SOURCE_KINDS,
+enum collector_kind {
+    COLLECTOR_OF_TRACER, /* the current tracer's own collector */
+    COLLECTOR_OF_EVENTS, /* the scheduler's events, and the kernel's */
+    COLLECTOR_KINDS,
 };
 
 /* A process that records from outside. */
-struct source_state {
+struct collector_process {
     uint32_t serial; /* the process ends when this changes */
     uint32_t pid;
     uint64_t pid_namespace;
@@ -42,7 +42,7 @@ struct source_state {
 #define WAITING_PID_LIMIT 16
 
 /* See collector.h. */
-struct collector_state {
+struct event_collector_state {
     uint32_t asked;
     uint32_t answered;
     uint64_t written_until; /* in ticks */
@@ -83,8 +83,8 @@ struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cach
     _Alignas(64) uint64_t dropped_seen; /* how many drops, in all, the last reader has taken */
     struct buffer_place
         unsettled[2 * BUFFER_SET_LIMIT]; /* the old and the new trace buffers, during a change */
-    struct source_state sources[SOURCE_KINDS];
-    struct collector_state collector;
+    struct collector_process collectors[COLLECTOR_KINDS];
+    struct event_collector_state collector;
     uint32_t tracer_samples; /* how many the current tracer's collector has numbered */
     uint32_t hwlat_is_blind; /* hwlat cannot tell interrupts from hardware */
     /* The tracer that the snapshot was taken under, if it has changed since the buffer swap noted below. */

@@ -92,7 +92,7 @@ void hwlat_print_summary(const struct hwlat_summary *summary, FILE *out)
     }
     print_histogram(summary, out);
     fprintf(out, "\nSampled: %.3f s in %" PRIu64 " windows, %.1f ns a turn\n",
-            (double)summary->sampled_ns / NS_PER_S, summary->windows, hwlat_ns_per_turn(summary));
+            (double)summary->sampled_ns / NS_PER_S, summary->windows, hwlat_ns_per_iteration(summary));
     fprintf(out, summary->knows_smis ? "SMIs: %" PRIu64 "\n" : "SMIs: not readable\n", summary->smis);
     fprintf(out, summary->knows_steal ? "Steal time: %" PRIu64 " us\n" : "Steal time: not readable\n",
             summary->steal_us);
@@ -120,7 +120,7 @@ void hwlat_print_json(const struct hwlat_summary *summary, FILE *out)
             (double)summary->elapsed_ns / NS_PER_S, plan->thresh_ns / NS_PER_US, plan->settings.width_us,
             plan->settings.window_us, hwlat_mode_name(plan->settings.mode),
             plan->has_interrupt_detector ? "true" : "false", summary->windows, summary->samples,
-            (double)summary->sampled_ns / NS_PER_S, hwlat_ns_per_turn(summary),
+            (double)summary->sampled_ns / NS_PER_S, hwlat_ns_per_iteration(summary),
             hwlat_max_latency_us(summary));
     print_optional(out, "hardlimit_us", plan->has_hardlimit, plan->hardlimit_us);
     print_optional(out, "smis", summary->knows_smis, summary->smis);

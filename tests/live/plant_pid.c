@@ -14,7 +14,7 @@ int main(int argc, char **argv)
     CHECK(header != MAP_FAILED);
     uint32_t pid = (uint32_t)strtoul(argv[3], NULL, 10);
     if (strcmp(argv[2], "source") == 0)
-        header->instances[TOP_INSTANCE].sources[SOURCE_TRACER].pid = pid;
+        header->instances[TOP_INSTANCE].collectors[COLLECTOR_OF_TRACER].pid = pid;
     else if (strcmp(argv[2], "counter") == 0)
         header->counting_pid = pid;
     else

@@ -22,10 +22,10 @@ static void print_trail(void *unused, const char *name, uint64_t bytes)
     else
         fputs(live_is_orphaned(&live) ? "its recorder is gone" : "recording", stdout);
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
-        for (enum source_kind kind = 0; kind < SOURCE_KINDS; kind++)
-            if (source_pid(&live, index, kind)) {
-                AUTO_FREE char *source = source_name(&live, index, kind);
-                printf(", %s (pid %u)", source, source_pid(&live, index, kind));
+        for (enum collector_kind kind = 0; kind < COLLECTOR_KINDS; kind++)
+            if (collector_pid(&live, index, kind)) {
+                AUTO_FREE char *collector = collector_name(&live, index, kind);
+                printf(", %s (pid %u)", collector, collector_pid(&live, index, kind));
             }
     putchar('\n');
     if (live_check_refusals(&live, &error) < 0)

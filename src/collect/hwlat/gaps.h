@@ -70,9 +70,9 @@ uint64_t gaps_examine(struct gap_detector *detector, uint64_t last, uint64_t fir
 ALWAYS_INLINE uint64_t gaps_spin(struct gap_detector *detector, const struct gap_ops *ops)
 {
     const uint64_t min_gap = detector->min_gap;
-    uint64_t turns = 0;
+    uint64_t iterations = 0;
     uint64_t last = gaps_begin(detector);
-    for (bool is_over = false; !is_over; turns++) {
+    for (bool is_over = false; !is_over; iterations++) {
         /* One more iteration follows, in case the deadline was lowered during a gap. */
         is_over = last >= LOAD(detector->deadline);
         uint64_t first = ops->now(detector);
@@ -82,5 +82,5 @@ ALWAYS_INLINE uint64_t gaps_spin(struct gap_detector *detector, const struct gap
                    ? gaps_examine(detector, last, first, second, is_disturbed)
                    : second;
     }
-    return turns;
+    return iterations;
 }

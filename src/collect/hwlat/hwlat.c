@@ -113,7 +113,7 @@ static void sample(struct sampling_thread *sampler)
     __atomic_store_n(&detector->deadline, start + width, __ATOMIC_SEQ_CST);
     if (__atomic_load_n(&hwlat->is_stopping, __ATOMIC_SEQ_CST))
         return;
-    window->turns =
+    window->iterations =
         detector->ops == &cpu_ops ? gaps_spin(detector, &cpu_ops) : gaps_spin(detector, &posix_ops);
     window->ns = clock_ns(CLOCK_MONOTONIC) - start_ns;
 

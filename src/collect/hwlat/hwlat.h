@@ -1,5 +1,7 @@
-/* The threads of the hardware latency detector. Each spins for a width in every window, on the CPUs it is
- * given. */
+/*
+ * The sampling threads of the hardware latency detector. In every period, called a window, each spins for a
+ * time, called the width, on one of the chosen CPUs.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -20,17 +22,17 @@ struct hwlat_sampler {
 };
 
 struct hwlat_window {
-    struct hwlat_payload record; /* of its hardware gaps, of which there may be none */
+    struct hwlat_payload record; /* sums up the window's hardware gaps, of which there may be none */
     uint64_t ns;
-    uint64_t turns;
+    uint64_t iterations;
     bool knows_smis;
     bool knows_steal;
 };
 
-/* The callbacks run on the samplers, one at a time. */
+/* The callbacks run on the sampling threads, one at a time. */
 struct hwlat_request {
     struct hwlat_settings settings;
-    uint64_t thresh_ns; /* a gap passes it if it does in whole microseconds, as in the kernel */
+    uint64_t thresh_ns; /* a gap must exceed it in whole microseconds, as in the kernel */
     bool has_interrupt_detector;
     void (*take_gap)(void *context, const struct hwlat_sampler *sampler, const struct gap *gap);
     void (*take_window)(void *context, const struct hwlat_sampler *sampler, struct hwlat_window *window);
@@ -43,7 +45,7 @@ const char *hwlat_mode_name(uint32_t mode);
 const char *hwlat_method_name(uint32_t method);
 bool hwlat_has_interrupt_detector(const struct hwlat_settings *settings);
 
-/* Each refuses, with the cause, what this process could not run. */
+/* Each fails, and gives the cause, if this process could not sample with these settings. */
 int hwlat_check_times(const struct hwlat_settings *settings, struct error *error);
 int hwlat_check_threads(const struct hwlat_settings *settings, struct error *error);
 
@@ -51,5 +53,5 @@ struct hwlat;
 
 /* The calling thread moves off the sampled CPUs, if it has others. */
 int hwlat_start(const struct hwlat_request *request, struct hwlat **started, struct error *error);
-/* Cuts the current windows short, and frees it. */
+/* Cuts the current windows short, waits for the threads to end, and frees `hwlat`. */
 void hwlat_stop(struct hwlat *hwlat);

@@ -83,7 +83,7 @@ static void take_window(void *context, const struct hwlat_sampler *sampler, stru
 int hwlat_collector_run(struct live_instance *instance, uint32_t serial, struct error *error)
 {
     AUTO_FREE struct hwlat_collector *collector = allocate_zeroed(1, sizeof *collector);
-    struct source_state *state = &instance->head->sources[SOURCE_TRACER];
+    struct collector_process *state = &instance->head->collectors[COLLECTOR_OF_TRACER];
     collector->instance = instance;
     pool_prepare(instance);
     prepare_noise(&collector->irq_noise, instance, BUILTIN_IRQ_NOISE);

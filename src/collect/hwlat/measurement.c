@@ -38,7 +38,7 @@ static void take_window(void *context, const struct hwlat_sampler *sampler, stru
     struct hwlat_summary *summary = measurement->summary;
     summary->windows++;
     summary->sampled_ns += window->ns;
-    summary->turns += window->turns;
+    summary->iterations += window->iterations;
     summary->knows_smis |= window->knows_smis;
     summary->knows_steal |= window->knows_steal;
     summary->smis += window->record.smi_count;
@@ -93,10 +93,10 @@ int hwlat_measure(const struct hwlat_plan *plan, const struct hwlat_observer *ob
     return 0;
 }
 
-double hwlat_ns_per_turn(const struct hwlat_summary *summary)
+double hwlat_ns_per_iteration(const struct hwlat_summary *summary)
 {
     uint64_t ns = summary->sampled_ns;
     for (int cause = 0; cause < GAP_CAUSES; cause++)
         ns = excess_over(ns, summary->causes[cause].ns);
-    return summary->turns ? (double)ns / (double)summary->turns : 0;
+    return summary->iterations ? (double)ns / (double)summary->iterations : 0;
 }

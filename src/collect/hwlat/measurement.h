@@ -34,7 +34,7 @@ struct hwlat_summary {
     uint64_t windows;
     uint64_t samples; /* windows with a hardware gap */
     uint64_t sampled_ns;
-    uint64_t turns; /* of the sampling loop */
+    uint64_t iterations; /* of the sampling loop */
     uint64_t elapsed_ns;
     bool knows_smis;
     bool knows_steal;
@@ -74,4 +74,4 @@ static inline bool hwlat_summary_fails(const struct hwlat_summary *summary)
 }
 
 /* The mean time of one iteration of the sampling loop, leaving out the gaps. */
-double hwlat_ns_per_turn(const struct hwlat_summary *summary);
+double hwlat_ns_per_iteration(const struct hwlat_summary *summary);

@@ -173,11 +173,11 @@ static void give_diagnostics(const struct session *session, enum listener listen
     caveats_of_recording(&symbols, loss_counters, output.say);
     builtin_events_add(&symbols);
     const struct instance_head *head = instance->head;
-    if (LOAD(head->sources[SOURCE_COLLECTOR].pid) &&
-        !source_pid(instance->live, instance->index, SOURCE_COLLECTOR))
+    if (LOAD(head->collectors[COLLECTOR_OF_EVENTS].pid) &&
+        !collector_pid(instance->live, instance->index, COLLECTOR_OF_EVENTS))
         output.say(COLLECTOR_DIED_REMARK);
     bool is_from_outside = tracer_collector_of(settings) ||
-                           (settings_need_collector(settings) && !settings_hook_functions(settings) &&
+                           (settings_need_event_collector(settings) && !settings_hook_functions(settings) &&
                             !settings_want_builtins(settings, 0, RUNTIME_BUILTINS - 1));
     struct error refusal;
     bool has_refused = live_check_refusals(instance->live, &refusal) < 0;
