@@ -3,6 +3,8 @@
 
 #include "control/files/files.h"
 
+#include <stdio.h>
+
 /*
  * Opens the trail, and first creates it if it does not exist. A new one gets the settings of `draft`, or the
  * defaults if that is NULL.

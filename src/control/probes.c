@@ -4,12 +4,13 @@
 #include "event/event_rules.h"
 #include "event/glob.h"
 #include "event/glob_syntax.h"
-#include "event/probe_format.h"
+#include "event/probe/format.h"
 #include "match/probes.h"
 #include "probe/names.h"
 #include "probe/site.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #define SHOWN(span) (int)min_u64((span).length, 100), (span).start

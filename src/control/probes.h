@@ -2,7 +2,7 @@
 #pragma once
 
 #include "control/control.h"
-#include "event/probe_definition.h"
+#include "event/probe/definition.h"
 
 #define PROBE_EVENT_BYTES (2 * (size_t)PROBE_NAME_BYTES)
 

@@ -6,6 +6,7 @@
 #include "match/events.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 
 #define MAX_SLOWER_NS (UINT64_MAX >> 8)

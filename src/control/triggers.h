@@ -6,6 +6,8 @@
 
 #include "control/control.h"
 
+#include <stdio.h>
+
 /* "[!]ACTION[:SYSTEM:EVENT][:COUNT] [if FILTER]", for the events that `pattern` selects. */
 int triggers_write_for_events(struct control *control, struct span pattern, const char *command,
                               struct error *error);

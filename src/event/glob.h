@@ -1,4 +1,4 @@
-/* Which functions a glob, a list of globs, and a trail's settings select. */
+/* Decides which functions a glob, or a list of globs, selects. */
 #pragma once
 
 #include "elf/names/name_match.h"
@@ -14,29 +14,8 @@ bool glob_selects_as(struct span glob, const struct function_name *name, enum na
 
 /* The last line that matches the function decides. A line "!GLOB" deselects it. */
 bool glob_list_selects(const char *list, const struct function_name *name);
+/* Whether a line of the list is the function's whole name, with no use of wildcards. */
+bool glob_list_names_in_full(const char *list, const struct function_name *name);
 
-enum function_choice {
-    CHOICE_TRACE = 1,
-    CHOICE_ONLY_NESTED = 2, /* set_graph_function is in use, and does not name it */
-    CHOICE_HIDE = 4,        /* set_graph_notrace names it */
-    CHOICE_TRIGGERS = 8,
-    CHOICE_STACK_USE = 16,
-    CHOICE_ENTRY_PROBE = 32,
-    CHOICE_RETURN_PROBE = 64,
-    CHOICE_DIVERT = 128, /* it is an allocator whose calls the kmem events record */
-};
-
-/* False if every function gets the same choice, so that names need not be worked out. */
-bool settings_use_names(const struct settings *settings);
-/* `settings` are those of the instance that hooks functions. The stack tracer is the top instance's. */
-unsigned settings_choose(const struct settings *settings, const struct settings *top,
-                         const struct function_name *name);
-/* Returns the mask of the slots of the function triggers that select the function. */
-uint64_t settings_triggers_on(const struct settings *settings, const struct function_name *name);
-/*
- * Whether a budget must leave the function traced, because the user has named it in full, or because the
- * records of other calls depend on it.
- */
-bool settings_insist_on(const struct settings *settings, const struct function_name *name);
-/* Whether any glob that adds functions has a ":mod:" for this module. */
-bool settings_name_module(const struct settings *settings, const char *module);
+/* Whether the glob adds functions, and has a ":mod:" that matches this module. */
+bool glob_names_module(struct span glob, const char *module);

@@ -9,10 +9,11 @@ shared_sources += files(
   'filter/number.c',
   'filter/run.c',
   'format_builder.c',
+  'function_choice.c',
   'glob.c',
   'marker_format.c',
-  'probe_definition.c',
-  'probe_format.c',
+  'probe/definition.c',
+  'probe/format.c',
   'tokens.c',
 )
 
@@ -20,6 +21,7 @@ tool_sources += files(
   'glob_syntax.c',
   'print/expression_evaluate.c',
   'print/expression_parse.c',
+  'print/format_file.c',
   'print/literals.c',
   'print/printing.c',
 )

@@ -1,7 +1,7 @@
 #include "match/probes.h"
 
 #include "base/text.h"
-#include "event/probe_format.h"
+#include "event/probe/format.h"
 #include "probe/site.h"
 #include "read/matching.h"
 

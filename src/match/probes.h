@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "event/probe_definition.h"
+#include "event/probe/definition.h"
 #include "read/caveats.h"
 
 /* Adds the events of the probes that the top instance defines now, and hides those of removed probes. */

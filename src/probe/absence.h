@@ -1,7 +1,7 @@
 /* Finds out from symbol tables why a function of a program's source cannot be probed under its name. */
 #pragma once
 
-#include "event/probe_definition.h"
+#include "event/probe/definition.h"
 
 /* Zero it before the first file is searched. */
 struct absence {

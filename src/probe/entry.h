@@ -2,7 +2,7 @@
 #pragma once
 
 #include "elf/elf_file.h"
-#include "event/probe_definition.h"
+#include "event/probe/definition.h"
 
 #include <elfutils/libdw.h>
 

@@ -1,7 +1,7 @@
 /* Rewrites what a probe names through debug information, such as req->len, as registers and offsets. */
 #pragma once
 
-#include "event/probe_definition.h"
+#include "event/probe/definition.h"
 #include "probe/site.h"
 
 /*

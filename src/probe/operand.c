@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 void operand_load(struct operand *value)

@@ -5,6 +5,7 @@
 #include <dwarf.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 int probe_refuse(struct span line, struct probe_failure failure, struct error *error)

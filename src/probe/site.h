@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "elf/debug/dwarf_file.h"
-#include "event/probe_definition.h"
+#include "event/probe/definition.h"
 #include "probe/absence.h"
 #include "probe/entry.h"
 #include "read/symbols.h"

@@ -2,6 +2,7 @@
 
 #include <dwarf.h>
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 uint64_t size_of(Dwarf_Die *type)

@@ -1,7 +1,7 @@
 #include "read/caveats.h"
 
 #include "base/text.h"
-#include "event/probe_definition.h"
+#include "event/probe/definition.h"
 #include "read/results.h"
 #include "read/shared_code.h"
 

@@ -1,6 +1,7 @@
 #include "read/matching.h"
 
 #include "base/text.h"
+#include "event/function_choice.h"
 #include "read/census.h"
 
 #include <errno.h>

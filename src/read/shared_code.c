@@ -1,7 +1,8 @@
 #include "read/shared_code.h"
 
 #include "base/text.h"
-#include "event/probe_definition.h"
+#include "event/function_choice.h"
+#include "event/probe/definition.h"
 #include "read/matching.h"
 
 #include <stdio.h>

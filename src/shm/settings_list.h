@@ -110,7 +110,7 @@ SETTING(char[GLOB_LIST_COUNT][GLOB_LIST_BYTES], globs, WITH(.text_bytes = GLOB_L
 SETTING(struct event_rules[LISTENER_COUNT], events, WITH(.text_bytes = EVENT_RULES_BYTES),
     HANDLED_FILE("set_event", read_set_event, write_set_event, "the events that are on: SYSTEM:NAME, or !SYSTEM:NAME", FILE_IS_LIST, 0))
 
-/* A line for each probe (event/probe_definition.h). */
+/* A line for each probe (event/probe/definition.h). */
 SETTING(char[PROBE_LIST_BYTES], probes, WITH(.text_bytes = PROBE_LIST_BYTES),
     HANDLED_FILE("dynamic_events", read_probes, write_probes, "probes: p, r or f[:[GROUP/]EVENT] FUNCTION [ARGUMENT]...; -:EVENT removes one", FILE_TOP_ONLY | FILE_IS_LIST, 0))
 

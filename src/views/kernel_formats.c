@@ -1,5 +1,6 @@
 #include "views/kernel_formats.h"
 
+#include "event/print/format_file.h"
 #include "read/event.h"
 
 const char kernel_header_page[] = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"

@@ -8,6 +8,8 @@
 #include "read/trace.h"
 #include "views/output.h"
 
+#include <stdio.h>
+
 #define KERNEL_PAGE_BYTES 4096
 
 /*

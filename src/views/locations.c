@@ -3,6 +3,7 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 char *put_location(char *at, struct symbols *symbols, const struct location *location, uint32_t options)
 {

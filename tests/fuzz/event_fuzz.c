@@ -3,7 +3,7 @@
 #include "event/filter/filter.h"
 #include "event/marker_format.h"
 #include "event/print/printing.h"
-#include "event/probe_format.h"
+#include "event/probe/format.h"
 
 static void print(struct event_format format, struct event_record record)
 {

@@ -5,6 +5,7 @@
 #include "collect/tracefs/tracefs.h"
 #include "elf/debug/debug_file.h"
 #include "elf/functions.h"
+#include "event/print/format_file.h"
 #include "launch/launch.h"
 #include "match/events.h"
 #include "match/program_events.h"

@@ -4,13 +4,14 @@
 #include "cli/selection.h"
 #include "cli/untraced.h"
 #include "control/kernel_events.h"
-#include "event/probe_definition.h"
+#include "event/probe/definition.h"
 #include "match/program_events.h"
 #include "record/diagnostics/diagnostics.h"
 #include "record/event_counts.h"
 #include "record/session.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 struct stat_request {

@@ -6,6 +6,7 @@
 #include "control/triggers.h"
 #include "event/event_rules.h"
 #include "event/glob.h"
+#include "event/print/format_file.h"
 #include "match/events.h"
 #include "views/kernel_formats.h"
 

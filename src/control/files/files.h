@@ -6,6 +6,8 @@
 
 #include "control/control.h"
 
+#include <stdio.h>
+
 enum write_mode {
     WRITE_REPLACE, /* echo TEXT > FILE */
     WRITE_APPEND,  /* echo TEXT >> FILE */

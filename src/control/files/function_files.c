@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "control/files/handlers.h"
 #include "control/triggers.h"
+#include "event/function_choice.h"
 #include "event/glob_syntax.h"
 #include "match/unmatched.h"
 #include "read/matching.h"

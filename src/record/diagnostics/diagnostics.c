@@ -5,6 +5,7 @@
 #include "collect/supervisor.h"
 #include "elf/functions.h"
 #include "event/event_rules.h"
+#include "event/function_choice.h"
 #include "launch/program_kind.h"
 #include "match/events.h"
 #include "match/probes.h"

@@ -2,7 +2,7 @@
 
 #include "event/conversion.h"
 #include "event/event_rules.h"
-#include "event/probe_format.h"
+#include "event/probe/format.h"
 #include "runtime/core/heap.h"
 #include "runtime/core/lock.h"
 #include "runtime/core/runtime.h"

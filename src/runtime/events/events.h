@@ -3,7 +3,7 @@
 
 #include "event/builtin_events.h"
 #include "event/dispatch.h"
-#include "event/probe_definition.h"
+#include "event/probe/definition.h"
 #include "shm/instance.h"
 
 /* An event's listeners are the rings of each instance, and the counters. */

@@ -4,7 +4,7 @@
 #include "arch/vectors.h"
 #include "base/pages.h"
 #include "base/system_call.h"
-#include "event/probe_format.h"
+#include "event/probe/format.h"
 #include "runtime/events/probe_points.h"
 #include "runtime/events/state.h"
 #include "runtime/events/tail.h"

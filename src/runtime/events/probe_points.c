@@ -2,7 +2,7 @@
 
 #include "elf/debug/debug_file.h"
 #include "event/event_rules.h"
-#include "event/glob.h"
+#include "event/function_choice.h"
 #include "runtime/core/heap.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/runtime.h"

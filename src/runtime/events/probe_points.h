@@ -2,7 +2,8 @@
 #pragma once
 
 #include "elf/functions.h"
-#include "event/probe_definition.h"
+#include "event/function_choice.h"
+#include "event/probe/definition.h"
 #include "runtime/events/events.h"
 #include "runtime/hooks/site.h"
 

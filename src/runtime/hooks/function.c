@@ -1,7 +1,7 @@
 #include "runtime/hooks/function.h"
 
 #include "arch/call.h"
-#include "event/glob.h"
+#include "event/function_choice.h"
 #include "runtime/coroutine/switches.h"
 #include "runtime/events/probe_fetch.h"
 #include "runtime/hooks/graph.h"

@@ -16,7 +16,7 @@
 #include "arch/call.h"
 #include "arch/cpu.h"
 #include "arch/injection.h"
-#include "event/glob.h"
+#include "event/function_choice.h"
 #include "runtime/coroutine/parking.h"
 #include "runtime/coroutine/switches.h"
 #include "runtime/events/probe_fetch.h"

@@ -1,7 +1,7 @@
 #include "runtime/patch/choice.h"
 
 #include "arch/hooks.h"
-#include "event/glob.h"
+#include "event/function_choice.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_points.h"
 #include "runtime/interpose/interpose.h"

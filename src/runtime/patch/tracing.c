@@ -1,7 +1,7 @@
 #include "runtime/patch/tracing.h"
 
 #include "elf/library_calls.h"
-#include "event/glob.h"
+#include "event/function_choice.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_points.h"

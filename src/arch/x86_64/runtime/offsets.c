@@ -2,7 +2,7 @@
 #include "arch/x86_64/runtime/offsets.h"
 
 #include "arch/arch.h"
-#include "event/glob.h"
+#include "event/function_choice.h"
 #include "runtime/core/thread.h"
 #include "runtime/events/events.h"
 #include "runtime/hooks/stubs.h"

@@ -1,4 +1,4 @@
-#include "event/probe_format.h"
+#include "event/probe/format.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "event/probe_definition.h"
+#include "event/probe/definition.h"
 
 #include "arch/arch.h"
 #include "event/glob.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "event/format_builder.h"
-#include "event/probe_definition.h"
+#include "event/probe/definition.h"
 
 /*
  * The fields are, in order: the function's address, the return address if it probes a return, a mask of the
