@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "collect/tracefs/tracefs.h"
 
+#include <errno.h>
 #include <event-parse.h>
 #include <string.h>
 
@@ -67,11 +68,11 @@ static void add_field(struct format_builder *builder, const struct tep_format_fi
     builder_add_field(builder, layout_of(field), type, span_of(field->name));
 }
 
-bool kernel_format_init(struct kernel_format *converted, struct tep_event *event, const char *system)
+int kernel_format_init(struct kernel_format *converted, struct tep_event *event, const char *system)
 {
     *converted = (struct kernel_format){.event = event};
     if (!event)
-        return false;
+        return -ENOENT;
     AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
     struct format_builder builder;
     builder_begin(&builder, buffer, span_of(system), span_of(event->name));
@@ -83,10 +84,10 @@ bool kernel_format_init(struct kernel_format *converted, struct tep_event *event
     builder_append(&builder, span_of(", __get_str(" KERNEL_TEXT_FIELD ")"));
     struct event_format format;
     if (!builder_end(&builder, &format))
-        return false;
+        return -E2BIG;
     void *copy = memcpy(allocate_zeroed(format.size, 1), format.head, format.size);
     converted->format.head = copy;
-    return event_format_open(&converted->format, cursor_over(copy, format.size));
+    return event_format_open(&converted->format, cursor_over(copy, format.size)) ? 0 : -EINVAL;
 }
 
 void kernel_format_deinit(struct kernel_format *converted)
@@ -154,7 +155,7 @@ static void convert_event(void *context, const struct event_format *name)
     const struct format_search *search = context;
     struct kernel_format converted;
     if (kernel_format_init(&converted, kernel_event_parse(search->tep, name->system, name->name),
-                           name->system))
+                           name->system) == 0)
         search->visit(search->context, &converted.format);
     kernel_format_deinit(&converted);
 }

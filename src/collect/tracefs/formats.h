@@ -20,10 +20,10 @@ struct kernel_format {
 struct tep_event *kernel_event_parse(struct tep_handle *tep, const char *system, const char *name);
 
 /*
- * `system` is the system of the converted event. Returns false if `event` is NULL, or its fields do not fit
- * in a record.
+ * `system` is the system of the converted event. Returns -ENOENT if `event` is NULL, and -E2BIG if its fields
+ * do not fit in a record.
  */
-bool kernel_format_init(struct kernel_format *converted, struct tep_event *event, const char *system);
+int kernel_format_init(struct kernel_format *converted, struct tep_event *event, const char *system);
 void kernel_format_deinit(struct kernel_format *converted);
 
 /* Converts one of the kernel's records into `out`. A dynamic field that does not fit is cut short. */

@@ -137,7 +137,7 @@ static struct kernel_event *event_named(struct kernel_input *kernel, const char 
         string_format(KERNEL_PREFIX "%s", without_kernel_prefix(span_of(system)).start);
     struct kernel_format converted;
     struct kernel_event **place =
-        kernel_format_init(&converted, kernel_event_parse(kernel->tep, system, name), prefixed)
+        kernel_format_init(&converted, kernel_event_parse(kernel->tep, system, name), prefixed) == 0
             ? ARRAY_AT(kernel->events, (uint16_t)converted.event->id)
             : NULL;
     if (!place || *place) {

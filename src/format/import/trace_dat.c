@@ -213,7 +213,8 @@ static int take_record(struct tracecmd_input *input, struct tep_record *raw, int
     }
 
     struct dat_event *event = ARRAY_AT(reader->events, (uint16_t)record.event->id);
-    if (!event->converted.event && kernel_format_init(&event->converted, record.event, record.event->system))
+    if (!event->converted.event &&
+        kernel_format_init(&event->converted, record.event, record.event->system) == 0)
         event->id = log_event_id(log, &event->converted.format);
     reader->unknown += !event->id;
     if (event->id) {
