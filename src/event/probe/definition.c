@@ -110,7 +110,8 @@ static bool parse_variable(struct probe_parser *parser, struct fetch *fetch)
     uint64_t number;
     if (take(parser, "retval")) {
         fetch->source = span_starts_with(parser->rest, ":f") ? FETCH_VECTOR : FETCH_REGISTER;
-        fetch->number = fetch->source == FETCH_REGISTER ? RESULT_REGISTER : 0;
+        if (fetch->source == FETCH_REGISTER)
+            fetch->number = RESULT_REGISTER;
         return is_return || refuse(&start, "$retval is not available on function entry");
     }
     if (take(parser, "farg"))
