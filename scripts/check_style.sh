@@ -21,7 +21,7 @@ code_of() {
 # A second ? before the expression ends, or in parentheses that are one whole branch of the first.
 parentheses='(\((?:[^()]++|(?1))*\))'
 chain="\?(?:[^;,?(){}]++|$parentheses)*+\?[^;]*|[?:]\s*\((?:[^;,?(){}]++|(?1))*+\?[^;]*"
-for file in $(sources "${@:-.}"); do
+for file in $(sources "${@:-src}"); do
     ! found=$(code_of "$file" | grep -Pzo "$chain" | tr -s ' \n' ' ' | tr '\0' '\n') ||
         complain "$file: write this chain of conditional operators with if or switch: $found"
 done

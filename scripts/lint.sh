@@ -16,6 +16,9 @@ files '*.c' '*.h' '*.cpp' | xargs clang-format --dry-run -Werror
 echo "layers"
 scripts/layers.sh
 
+echo "style"
+scripts/check_style.sh src examples bench
+
 echo "tracers and settings"
 scripts/check_tracers.sh
 

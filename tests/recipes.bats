@@ -105,7 +105,7 @@ served() {
 }
 
 @test "the page of control files is what the table gives" {
-    "$ROOT/scripts/control_files.sh" "$BUILD" | diff - "$ROOT/docs/control-files.md"
+    "$ROOT/scripts/control_files.sh" "$BUILD" /dev/stdout | diff - "$ROOT/docs/control-files.md"
 }
 
 @test "every link in the docs leads to a file, and to a heading in it" {

@@ -34,7 +34,7 @@ build_tree() {
     ftrail set tracing_on 1
     equal "$(ftrail get available_tracers)" "wakeup_rt wakeup lockhold hwlat_detector hwlat function_graph function"
     equal "$(ftrail get current_tracer)" none
-    run -1 diff <(tree/scripts/control_files.sh tree/build) "$ROOT/docs/control-files.md"
+    run -1 diff <(tree/scripts/control_files.sh tree/build /dev/stdout) "$ROOT/docs/control-files.md"
     matches "$(grep '^[<>]' <<<"$output")" $'^> \\| `nop` [^\n]*$'
 
     ftrail record ./shop >/dev/null
