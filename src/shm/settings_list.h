@@ -55,7 +55,7 @@ SETTING(uint32_t, clock, WITH(.initial = TRACE_CLOCK_LOCAL, .limit = TRACE_CLOCK
 /* Bits of enum trace_option. */
 SETTING(uint32_t, options, WITH(.initial = DEFAULT_OPTIONS, .hash_for_patches = hash_options),
     HANDLED_FILE("options/<option>", read_option, write_option, "one of trace_options, as 0 or 1", 0, 0)
-    HANDLED_FILE("trace_options", read_options, write_options, "an option, or no and an option", 0, 0))
+    HANDLED_FILE("trace_options", read_options, write_options, "lists the options; write NAME to switch one on, or noNAME to switch it off", 0, 0))
 
 SETTING(uint32_t, max_graph_depth, WITH(),
     NUMBER_FILE(max_graph_depth, "max_graph_depth", UINT32_MAX, "a whole number (0 for no limit)", 0, "how many levels the graph shows; 0 for all"))
@@ -63,10 +63,10 @@ SETTING(uint32_t, max_graph_depth, WITH(),
 /* The size of each CPU's ring. 0 leaves the choice to ftrail. */
 SETTING(uint64_t, buffer_kb, WITH(),
     HANDLED_FILE("buffer_size_kb", read_buffer_size, write_buffer_size, "the size of each CPU's ring", 0, false)
-    HANDLED_FILE("buffer_total_size_kb", read_buffer_size, NULL, "that of all of them", 0, true))
+    HANDLED_FILE("buffer_total_size_kb", read_buffer_size, NULL, "the size of all rings together", 0, true))
 
 SETTING(uint64_t, thresh_ns, WITH(),
-    HANDLED_FILE("tracing_thresh", read_thresh, write_thresh, "the microseconds from which a call is graphed, or a gap counts", 0, 0))
+    HANDLED_FILE("tracing_thresh", read_thresh, write_thresh, "the shortest call that is graphed, or gap that hwlat counts, in microseconds", 0, 0))
 
 /* thresh_ns in ticks. It is computed when the settings are stored. */
 SETTING(uint64_t, thresh_ticks, WITH(.hash_for_patches = hash_thresh))
@@ -88,11 +88,11 @@ SETTING(struct trigger[TRIGGER_LIMIT], triggers, WITH(.copy = copy_triggers))
 
 SETTING(struct hwlat_settings, hwlat, WITH(.copy = copy_hwlat),
     HANDLED_FILE("hwlat_detector/cpumask", read_hwlat_cpumask, write_hwlat_cpumask, "the CPUs that hwlat samples, in hexadecimal", 0, 0)
-    HANDLED_FILE("hwlat_detector/method", read_hwlat_method, write_hwlat_method, "counters does without the CPU's test for interrupts", 0, 0)
-    HANDLED_FILE("hwlat_detector/mode", read_hwlat_mode, write_hwlat_mode, "one thread that stays or moves on, or one on each CPU", 0, 0)
-    HANDLED_FILE("hwlat_detector/priority", read_hwlat_priority, write_hwlat_priority, "their real-time priority; 0 for none", 0, 0)
-    HANDLED_FILE("hwlat_detector/width", read_hwlat_time, write_hwlat_time, "how many microseconds they spin in each window", 0, false)
-    HANDLED_FILE("hwlat_detector/window", read_hwlat_time, write_hwlat_time, "from the start of one spin to the next", 0, true))
+    HANDLED_FILE("hwlat_detector/method", read_hwlat_method, write_hwlat_method, "how interrupts are detected: auto, or counters, which does not use the CPU's own test", 0, 0)
+    HANDLED_FILE("hwlat_detector/mode", read_hwlat_mode, write_hwlat_mode, "none for one thread, round-robin to move it from CPU to CPU, or per-cpu", 0, 0)
+    HANDLED_FILE("hwlat_detector/priority", read_hwlat_priority, write_hwlat_priority, "the real-time priority of hwlat's threads; 0 for none", 0, 0)
+    HANDLED_FILE("hwlat_detector/width", read_hwlat_time, write_hwlat_time, "how many microseconds hwlat spins in each window", 0, false)
+    HANDLED_FILE("hwlat_detector/window", read_hwlat_time, write_hwlat_time, "the microseconds from the start of one spin to the next", 0, true))
 
 SETTING(struct pid_list[PID_LIST_COUNT], pids, WITH(.copy = copy_pids),
     HANDLED_FILE("set_event_pid", read_pids, write_pids, "record events of these threads alone", FILE_IS_LIST, PIDS_FOR_EVENTS)

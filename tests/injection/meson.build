@@ -13,11 +13,17 @@ foreach source : runtime_sources
   endif
 endforeach
 
+# The assembler includes this file itself, so no compiler reports it as a dependency. Reading it here makes Meson
+# run again when it changes, and its hash then changes the compiler's command.
+macro_file = '../../src' / port / 'include/port/injection.inc'
+import('fs').read(macro_file)
+macro_hash = import('fs').hash(macro_file, 'md5')
+
 shared_library('ftrail', sources_with_points, 'points.c',
   objects: runtime.extract_objects(other_sources),
   soversion: 0,
   include_directories: source_root,
-  c_args: runtime_arguments + '-DINJECTION_POINTS',
+  c_args: runtime_arguments + ['-DINJECTION_POINTS', '-DINJECTION_MACRO_HASH=' + macro_hash],
   link_args: runtime_link_arguments,
   link_depends: runtime_exports,
   dependencies: iberty,
