@@ -16,7 +16,7 @@ section_moved() {
     while read -ra command; do
         "$ftrail" record --lossless "${command[@]}" >/dev/null 2>messages
         rounds whole_run_times "$(recorded calls)" "${command[@]}"
-        added "moved code, ${command[0]#./}" 1.25
+        added "relocated code, ${command[0]#./}" 1.25
     done <<'COMMANDS'
 ./duk-plain 300
 ./duk-clang 300

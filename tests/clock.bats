@@ -190,6 +190,7 @@ C
     gcc -D_GNU_SOURCE -shared -fPIC still.c -o still.so
     echo 'TRACED void nap(void) { usleep(700000); WORK(); } int main(void) { nap(); }' |
         gcc -O2 -fpatchable-function-entry=5 -include unistd.h -include "$ROOT/tests/programs/program.h" -xc - -o sleeper
+    pin
     SUSPEND_FILE=machine LD_PRELOAD=./still.so ftrail record sh -c "./suspended none; ./sleeper" >bounds
     check_durations
     matches "$(ftrail profile 2>&1)" "the TSC and the system's clock parted by 0\.[45].* s"

@@ -118,7 +118,7 @@ body() {
     ftrail report --min-duration 1ns >/dev/null
 }
 
-@test "Boost.Context's own fibers are heard" {
+@test "Boost.Context's own fibers are intercepted" {
     compile gcc safety/fibers.cpp fibers -lboost_context
     ftrail record ./fibers >/dev/null 2>messages
     equal "$(calls | grep -c ' yield$')" 40

@@ -18,6 +18,12 @@ load helpers
     equal "$(count helper report.txt)" 100
 }
 
+@test "any number of calls with inferred ends are closed once their stack has been reused" {
+    compile gcc safety/returned_calls.c program -O1 -fno-asynchronous-unwind-tables -fno-unwind-tables
+    ftrail record -n go_deeper ./program
+    equal "$(ftrail export -F jsonl -o - 2>/dev/null | jq 'select(.name == "leaf") | .depth')" 1
+}
+
 @test "LuaJIT's errors" {
     needs luajit
     local code='for i = 1, 200 do n = (n or 0) + #select(2, pcall(string.gsub, "a", "a", error)) end print(n)'
@@ -176,7 +182,7 @@ crash_redis() {
     compile gcc safety/unprivileged_children.c program
     ftrail record --lossless ./program >out 2>messages
     equal "$(count leaf)" "$(<out)"
-    run -1 grep 'no stored stack' messages
+    run -1 grep 'no shadow stack' messages
 }
 
 @test "a POSIX lock on a program outlasts spawning it and becoming it" {
@@ -208,7 +214,7 @@ crash_redis() {
     wait "$pid"
 }
 
-@test "code is not moved in a module without unwind tables" {
+@test "code is not relocated in a module without unwind tables" {
     echo ".globl answer; .type answer, @function; answer: mov \$42, %eax; ret; .size answer, 6" |
         gcc -shared -nostdlib -Wa,--noexecstack -x assembler - -o libown.so
     echo 'const int table[] = {1};' | gcc -shared -nostdlib -x c - -o libdata.so

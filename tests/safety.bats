@@ -145,7 +145,7 @@ load helpers
 
 @test "calls before main, after exit and in thread-exit destructors" {
     STATUS=3 harmless_everywhere safety/lifetime.cpp
-    run ! grep 'no stored stack' traced.err
+    run ! grep 'no shadow stack' traced.err
 }
 
 @test "all registers, errno and stack arguments" {

@@ -30,7 +30,7 @@ struct selftest {
 static const struct selftest selftests[] = {
     {"sched", "context switches", NEEDS(PERF), {"-esched_switch"}, "once", "prev_state=S", 0},
     {"probe",
-     "a result, from moved code",
+     "a result, from relocated code",
      NEEDS(DECODER),
      {"--probe=r unprepared value=$retval:s32"},
      "once",

@@ -392,7 +392,7 @@ const char *obstacle_text(enum obstacle obstacle)
         [OBSTACLE_TOO_SHORT] = "it is too short for a jump, and no padding follows",
         [OBSTACLE_ENTERED_EARLY] = "a jump leads back into its first bytes",
         [OBSTACLE_EARLY_RETURN_ADDRESS] = "a call returns into its first bytes",
-        [OBSTACLE_FIXED_INSTRUCTION] = "one of its first instructions cannot be moved",
+        [OBSTACLE_FIXED_INSTRUCTION] = "one of its first instructions cannot be relocated",
         [OBSTACLE_READS_RETURN_ADDRESS] = "it reads its own return address",
         [OBSTACLE_PASSES_FLAGS] = "it takes or returns a value in the CPU's flags",
     };

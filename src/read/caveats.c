@@ -12,7 +12,7 @@ static const char *const loss_sentences[LOSS_COUNTER_COUNT] = {
     [LOSS_NO_STUB] = "calls were recorded without their exit, because a process had too many different call "
                      "sites; trace fewer functions with -l or -n",
     [LOSS_NO_SHADOW_STACK] =
-        "threads had no stored stack, because too many ran at once; their calls are recorded, but "
+        "threads had no shadow stack, because too many ran at once; their calls are recorded, but "
         "not repaired after longjmp or timed by --thresh",
     [LOSS_TOO_DEEP] = "of the calls went too deep for --thresh or --slower to time, and are left out",
     [LOSS_CATALOG_FULL] =
@@ -35,9 +35,10 @@ static const char *const loss_sentences[LOSS_COUNTER_COUNT] = {
     [LOSS_UNSEEN_SWITCH] =
         "switches of stacks showed only in the stack pointer; one away and back with no traced "
         "call between leaves no sign, so all self times are estimates",
-    [LOSS_INFERRED] = "of the calls have inferred ends and no durations, because their callers may read "
-                      "return addresses (generated code, no unwind tables, a collector, a sanitizer or "
-                      "-pg); --thresh, --slower and probes of the return miss them",
+    [LOSS_INFERRED] =
+        "of the calls have inferred ends and no durations, because their callers may read "
+        "return addresses (generated code, no unwind tables, a garbage collector, a sanitizer or "
+        "-pg); --thresh, --slower and probes of the return miss them",
 };
 
 struct span probe_stale_fields(const struct event_format *format)

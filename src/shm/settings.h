@@ -132,8 +132,9 @@ _Static_assert(offsetof(struct settings, buffers) == 0, "`buffer` must overlay b
 void settings_init(struct settings *settings);
 
 /*
- * `from` may be shared memory that cannot be trusted: the copy checks every value but the places of the trace
- * buffers and the profile, which are checked when they are mapped. Only the text that is in use is touched.
+ * `from` may be shared memory that cannot be trusted, so the copy limits every value that is used as an index
+ * or a size. The places of the trace buffers and the profile are checked later, when they are mapped. Only
+ * the text that is in use is touched.
  */
 void settings_copy(struct settings *to, const struct settings *from);
 

@@ -83,7 +83,7 @@ const char *untraced_explain(enum untraced_reason reason)
             "it calls mlockall past libc, which would lock ftrail's memory too; to trace it "
             "and its children, attach after that call, or set FTRAIL_KEEP_PRELOAD=1",
         [UNTRACED_CHILDREN] =
-            "ftrail cannot hear of its execs; put 'ftrail record' after it, attach to its child, "
+            "ftrail cannot intercept its execs; put 'ftrail record' after it, attach to its child, "
             "or set FTRAIL_KEEP_PRELOAD=1",
         [UNTRACED_STATIC] = "it is statically linked; link it dynamically, or with libftrail.a",
         [UNTRACED_GO] = "it is a Go program; use 'go tool trace'",

@@ -91,7 +91,7 @@ void hwlat_print_summary(const struct hwlat_summary *summary, FILE *out)
                 total->ns / NS_PER_US);
     }
     print_histogram(summary, out);
-    fprintf(out, "\nSampled: %.3f s in %" PRIu64 " windows, %.1f ns a turn\n",
+    fprintf(out, "\nSampled: %.3f s in %" PRIu64 " windows, %.1f ns an iteration\n",
             (double)summary->sampled_ns / NS_PER_S, summary->windows, hwlat_ns_per_iteration(summary));
     fprintf(out, summary->knows_smis ? "SMIs: %" PRIu64 "\n" : "SMIs: not readable\n", summary->smis);
     fprintf(out, summary->knows_steal ? "Steal time: %" PRIu64 " us\n" : "Steal time: not readable\n",

@@ -17,7 +17,8 @@ struct proc_file {
 
 /* Reads an open file from its start, through a buffer that lasts as long as the enclosing block. */
 #define PROC_FILE(descriptor, bytes)                                                                         \
-    ((struct proc_file){.fd = (descriptor), .buffer = (char *)(uint64_t[(bytes) / 8]){0}, .capacity = (bytes)})
+    ((struct proc_file){                                                                                     \
+        .fd = (descriptor), .buffer = (char *)(uint64_t[(bytes) / 8]){0}, .capacity = (bytes)})
 
 /* Whether there was more text. If so, `out` has as much of it as fits, up to the next `separator`. */
 bool proc_next_text(struct proc_file *file, char separator, size_t size, char *out);

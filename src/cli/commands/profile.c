@@ -230,7 +230,7 @@ const struct command profile_command = {
         "usage: ftrail profile [FLAG]... [FILE]\n"
         "\n"
         "Shows each function's calls, its total time, its self time (what its traced callees leave), and\n"
-        "the spread of its durations. With sched_switch, it splits the total into running, sleeping and\n"
+        "percentiles of its durations. With sched_switch, it splits the total into running, sleeping and\n"
         "preempted. A figure that is not exact has a sign: >= at least, ~ estimated, * censored.\n"
         "Or instead:\n"
         "\n"

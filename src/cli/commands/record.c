@@ -222,7 +222,7 @@ static int conclude(const struct recording *recording, const struct session *ses
     diagnostics_of_recording(session, (struct diagnostics_output){say_sentence, say_error});
     if (session->instance->settings.traces_stack_use)
         access_read(session->instance->live, "stack_trace", false, stderr, &(struct error){0});
-    if (tracer_has(session->instance->settings.tracer, TRAIT_KEEPS_MAX_LATENCY))
+    if (tracer_of(&session->instance->settings)->delay_name)
         say_max_latency(session->instance);
     if (session->left_descendants)
         say("some children of the command are still running, and are no longer recorded");

@@ -1,6 +1,7 @@
 /*
- * Finds out whom else a signal was sent to. The kernel does not say, but a signal that was sent to the process
- * group, or to every process of a service, also reaches a signal monitor, and one to this pid alone does not.
+ * Finds out whom else a signal was sent to. The kernel does not say, but a signal that was sent to the
+ * process group, or to every process of a service, also reaches a signal monitor, and one to this pid alone
+ * does not.
  *
  * The copies do not arrive at once: a supervisor signals processes one by one, and timeout(1) signals its
  * child and then its group. So each signal waits here until its sender has had time to finish, and the

@@ -25,7 +25,8 @@ void sites_add_module(struct ftrail_module *module, struct ftrail_site *first, s
     if (module->first || first == end)
         return;
     *module = (struct ftrail_module){.next = events_state.modules, .first = first, .end = end};
-    events_state.modules = module;
+    /* A child that another thread forks now must not find the module in the list before it is filled in. */
+    STORE_RELEASE(events_state.modules, module);
     probes_connect(module);
     if (runtime.joined)
         events_connect(module);

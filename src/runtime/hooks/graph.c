@@ -138,13 +138,14 @@ static void end_overwritten_calls(struct thread *thread, uintptr_t stack_pointer
 {
     uint32_t depth = thread_stored_depth(thread);
     uint32_t open = depth;
-    for (uint32_t last = (uint32_t)excess_over(depth, FINGERPRINTS_CHECKED); depth > last; depth--) {
+    /* The search gives up after a few intact frames in a row, so that deep recursion stays cheap. */
+    for (; depth > excess_over(open, FINGERPRINTS_CHECKED); depth--) {
         const struct frame *frame = &thread_frames(thread)[depth - 1];
-        uintptr_t shadow = LOAD(frame->stack_pointer);
-        if (!(frame->inference & FRAME_END_IS_INFERRED) || shadow < stack_pointer ||
-            !stack_is_own(thread, shadow))
+        uintptr_t entered_at = LOAD(frame->stack_pointer);
+        if (!(frame->inference & FRAME_END_IS_INFERRED) || entered_at < stack_pointer ||
+            !stack_is_own(thread, entered_at))
             break;
-        if (arch_call_fingerprint(shadow) != thread->call_fingerprints[depth - 1])
+        if (arch_call_fingerprint(entered_at) != thread->call_fingerprints[depth - 1])
             open = depth - 1;
     }
     abandon_down_to(thread, open);
