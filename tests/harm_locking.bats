@@ -61,16 +61,16 @@ build_locker() {
     CONFINE=root LIMIT_KB=$(($(./program size) + 4)) harmless ./program exact
 }
 
-@test "a program that calls mlockall past libc runs untraced, with the reason" {
+@test "a program that calls mlockall without libc runs untraced, with the reason" {
     build_locker -DPAST_LIBC
     run ./program plain
     ((status != 77)) || skip "this system lacks: $output"
     run -0 ftrail record ./program plain
-    matches "$output" "program was not traced: it calls mlockall past libc"
+    matches "$output" "program was not traced: it calls mlockall without libc"
     run -0 ftrail record sh -c './program plain; exit'
-    matches "$output" "program was not traced: it calls mlockall past libc"
+    matches "$output" "program was not traced: it calls mlockall without libc"
     run -0 ftrail run ./program plain
-    matches "$output" "program runs untraced: it calls mlockall past libc"
+    matches "$output" "program runs untraced: it calls mlockall without libc"
 }
 
 @test "mlockall leaves the trail out in a static program that has the runtime" {

@@ -257,6 +257,6 @@ load helpers
     compile gcc safety/exceptions.cpp bin/in_path
     PATH=$PWD/bin:$PATH run -0 ftrail record valgrind -q in_path
     [[ $output != *"was not traced"* ]]
-    ftrail report >report
-    grep -q 'rethrower() {' report
+    ftrail report >report.txt
+    grep -q 'rethrower() {' report.txt
 }

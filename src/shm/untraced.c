@@ -80,7 +80,7 @@ const char *untraced_explain(enum untraced_reason reason)
             "its file cannot be read, to see that ftrail would not harm it or its children; "
             "make it readable, or set FTRAIL_KEEP_PRELOAD=1",
         [UNTRACED_OWN_MLOCKALL] =
-            "it calls mlockall past libc, which would lock ftrail's memory too; to trace it "
+            "it calls mlockall without libc, which would lock ftrail's memory too; to trace it "
             "and its children, attach after that call, or set FTRAIL_KEEP_PRELOAD=1",
         [UNTRACED_CHILDREN] =
             "ftrail cannot intercept its execs; put 'ftrail record' after it, attach to its child, "

@@ -112,7 +112,8 @@ test_list_and_stat() {
     has out '__data_loc char\[\] name'
     equal "$(ftrail stat -x, -e syscalls:sys_enter_lseek -f 'fd >= 102' -e kernel/syscalls:sys_enter_getsid calls 2>&1 | xargs)" \
         "3,kernel/syscalls:sys_enter_lseek 2,kernel/syscalls:sys_enter_getsid"
-    equal "$(ftrail stat -x, -e syscalls:sys_enter_fcntl true 2>&1)" 0,kernel/syscalls:sys_enter_fcntl
+    # BusyBox is static, so ftrail first says that it would not trace its children.
+    equal "$(ftrail stat -x, -e syscalls:sys_enter_fcntl true 2>&1 | tail -1)" 0,kernel/syscalls:sys_enter_fcntl
     ftrail set tracing_on 1
     ftrail stat -a -e kmem:kmalloc -e syscalls:sys_enter_getsid calls 2>out
     has out "the whole live trail 'default'.*, and the kernel's events on the whole machine"
