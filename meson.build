@@ -36,6 +36,11 @@ endif
 elfutils = [dependency('libdw'), dependency('libelf')]
 # Nothing links liblzma: it is mapped for as long as names are being unpacked.
 cc.has_header('lzma.h', required: true)
+# The runtime maps it and zlib without the dynamic loader, so it has to know where this system keeps them.
+foreach name : ['lzma', 'z']
+  found = run_command(cc.cmd_array(), '-print-file-name=lib@0@.so'.format(name), check: true).stdout().strip()
+  add_project_arguments('-DLIB@0@_DIRECTORY="@1@"'.format(name.to_upper(), import('fs').parent(found)), language: 'c')
+endforeach
 
 up_from_libdir = ''
 foreach part : get_option('libdir').split('/')

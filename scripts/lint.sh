@@ -48,7 +48,7 @@ tidy() {
     xargs -P "$(nproc)" -I{} clang-tidy --quiet {} -- "$1" -Xclang -analyzer-config -Xclang max-nodes=75000 \
         -D_GNU_SOURCE -DHAVE_LIBTRACECMD -Isrc -I"src/arch/$(uname -m)/include" -Iinclude -Ibench -Itests/programs -Itests/events -I/usr/include/fuse3 \
         -I/usr/share/duktape -isystem /usr/include/tracefs -isystem /usr/include/traceevent -isystem /usr/include/trace-cmd \
-        -DFTRAIL_VERSION='""' -DRUNTIME_FROM_BINDIR='""' -DCOMMAND_FROM_LIBDIR='""' -DDECODER_LIBRARY_DIRECTORY='""' -DKERNEL_SAMPLES='""' -DNAME=name 2> >(grep -v 'warnings\? generated' >&2)
+        -DFTRAIL_VERSION='""' -DRUNTIME_FROM_BINDIR='""' -DCOMMAND_FROM_LIBDIR='""' -DDECODER_LIBRARY_DIRECTORY='""' -DLIBLZMA_DIRECTORY='""' -DLIBZ_DIRECTORY='""' -DKERNEL_SAMPLES='""' -DNAME=name 2> >(grep -v 'warnings\? generated' >&2)
 }
 
 echo "clang-tidy"

@@ -217,7 +217,7 @@ width|100001|a width of 100001 us is above the window of 100000 us
 window|1999|a width of 2000 us is above the window of 1999 us
 width|5ms|width takes a whole number of microseconds
 window|4294967296|below 2\^32
-cpumask|0|the mask has no CPU
+cpumask|0|the mask has no CPU to sample; give at least one
 cpumask||a mask of CPUs in hexadecimal
 cpumask|80000000,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,0,00000000|cannot be sampled: it is offline
 mode|fast|unknown mode 'fast'; choose one of none, round-robin, per-cpu

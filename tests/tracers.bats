@@ -43,6 +43,17 @@ build_tree() {
     ftrail report "$ROOT/tests/fixtures/format-1-lockhold.trail" | head -1 | grep -qx '# tracer: lockhold'
 }
 
+@test "the docs' example of a new tracer works, and a build that lacks it says so" {
+    build shop
+    copy_tree
+    sed -n '/^#include "tracers/,/^};/p' "$ROOT/docs/contributing.md" >tree/src/tracers/example.c
+    echo 'ROW(example)' >>tree/src/tracers/list.h
+    build_tree
+    ftrail record -p example ./shop >/dev/null
+    matches "$(ftrail report)" "^# tracer: example.* <-main"
+    matches "$("$BUILD/ftrail" report 2>&1)" "does not have the tracer that made the trace"
+}
+
 @test "one row gives a new setting its default, its control file and its place in a live trail" {
     [[ -n ${THOROUGH-} ]] || skip "needs THOROUGH=1, since it compiles nearly everything again"
     copy_tree

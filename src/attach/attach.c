@@ -91,7 +91,7 @@ static int follow_steps(struct attachment *attachment, struct error *error)
         result = stop_and_edit(attachment->target, &attachment->blocked, attachment->injection.request,
                                &attachment->request, error);
         WRITE_REQUEST_FIELD(attachment, runtime_is_idle, attachment->request.runtime_is_idle);
-        if (result == 0 && WRITE_REQUEST_FIELD(attachment, step, ATTACH_EDITS_DONE))
+        if (result == 0 && WRITE_REQUEST_FIELD(attachment, step, ATTACH_EDITS_DONE) == 0)
             result = await_step(attachment, ATTACH_FINISHED, error);
     }
     if (result < 0) {
@@ -155,7 +155,7 @@ static bool has_lost_address_space(const struct target *target, int failure)
 {
     bool may_be_exec = failure == -EAGAIN || failure == -EFAULT || failure == -ETIMEDOUT || failure == -ESRCH;
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + (may_be_exec ? EXEC_TIMEOUT_NS : 0);
-    while (target_read(target, target->libc->start, 1, &(char){0})) {
+    while (target_read(target, target->libc->start, 1, &(char){0}) == 0) {
         if (clock_ns(CLOCK_MONOTONIC) >= deadline)
             return false;
         pause_for(POLL_NS);
@@ -204,7 +204,7 @@ static bool has_jumps_left(const struct target *target)
 {
     uintptr_t address = target_runtime_section(target, ATTACH_LEFTOVER_SECTION);
     pid_t pid = 0;
-    return address && target_read(target, address, sizeof pid, &pid) && pid == target->pid;
+    return address && target_read(target, address, sizeof pid, &pid) == 0 && pid == target->pid;
 }
 
 void attach_remove_last_jumps(pid_t pid)

@@ -39,7 +39,7 @@ static bool read_call(const struct target *target, pid_t tid, struct call *call)
 {
     char text[256];
     char *rest = text;
-    if (!target_read_thread_file(target, tid, "syscall", sizeof text, text) || *text < '0' || *text > '9')
+    if (target_read_thread_file(target, tid, "syscall", sizeof text, text) < 0 || *text < '0' || *text > '9')
         return false;
     *call = (struct call){.number = strtol(text, &rest, 10), .result = -EINTR};
     for (size_t i = 0; i < COUNT_OF(call->arguments); i++)
@@ -203,7 +203,7 @@ static void scan_threads(struct blocked_threads *blocked, const struct target *t
 {
     if (!blocked->scanned_ns) {
         struct sleep_timers timers = {0};
-        blocked->has_timer_list = timers_read(&timers);
+        blocked->has_timer_list = timers_read(&timers) == 0;
         free(timers.items);
     }
     AUTO_FREE struct cpu_clock *clocks = allocate_zeroed(CPU_SETSIZE, sizeof *clocks);

@@ -44,7 +44,7 @@ uint64_t plan_timeout(struct call_plan *plan, uint64_t timeout_ns)
 static bool shorten(struct call_plan *plan, uint64_t *pointer)
 {
     struct timespec timeout;
-    if (!*pointer || !target_read(plan->target, *pointer, sizeof timeout, &timeout) ||
+    if (!*pointer || target_read(plan->target, *pointer, sizeof timeout, &timeout) < 0 ||
         (uint64_t)timeout.tv_sec > UINT32_MAX)
         return false;
     plan_timeout(plan, timespec_ns(timeout));
@@ -103,7 +103,7 @@ static void plan_ring(struct call_plan *plan)
     if (flags & RING_EXTENSION_IS_REGISTERED) {
         plan->loss = LOSES_TIME;
     } else if ((flags & RING_HAS_EXTENSION) &&
-               target_read(plan->target, arguments[4], sizeof extension, &extension)) {
+               target_read(plan->target, arguments[4], sizeof extension, &extension) == 0) {
         is_timed = !(flags & RING_HAS_DEADLINE) && shorten(plan, &extension.timeout);
         /*
          * At least 1 is left, because 0 would switch the batching off, and the call would then wait for more.

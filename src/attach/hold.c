@@ -121,9 +121,9 @@ static bool stop_listed(struct hold *hold, size_t first, uint64_t timeout_ns)
             continue;
         if (clock_ns(CLOCK_MONOTONIC) - start > ONE_BY_ONE_NS)
             end = hold->tracees.count;
-        is_read = is_read || timers_read(&before);
+        is_read = is_read || timers_read(&before) == 0;
         have_stopped &= stop_some(hold, first, end, true, timeout_ns);
-        is_read = is_read && timers_read(&after);
+        is_read = is_read && timers_read(&after) == 0;
         for (struct tracee *tracee = hold->tracees.items + first;
              is_read && tracee < hold->tracees.items + end; tracee++)
             correct_wait_start(tracee, blocked_threads_listed_timeout(hold->blocked, tracee->tid), &before,

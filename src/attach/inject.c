@@ -86,8 +86,8 @@ static bool await_launch(struct injector *injector, struct tracee *tracee)
          pause_for(POLL_NS)) {
         if (tracee_await(tracee, 0))
             tracee_resume(tracee, false);
-        if (!target_read(injector->target, injector->injection->block + BLOCK_HAS_LAUNCHED,
-                         sizeof has_launched, &has_launched) ||
+        if (target_read(injector->target, injector->injection->block + BLOCK_HAS_LAUNCHED,
+                        sizeof has_launched, &has_launched) < 0 ||
             has_launched)
             break;
         if (clock_ns(CLOCK_MONOTONIC) - start > UNCONTENDED_NS)
@@ -133,8 +133,9 @@ static int map_pages(struct injector *injector, struct tracee *tracee)
     if (pages < 0)
         return (int)pages;
     uintptr_t code = (uintptr_t)pages + CONTINUATION_OFFSET;
-    if (!target_write(target, (uintptr_t)pages, bootstrap_code, (size_t)(bootstrap_end - bootstrap_code)) ||
-        !target_write(target, code, continuation_code, (size_t)(continuation_end - continuation_code)))
+    if (target_write(target, (uintptr_t)pages, bootstrap_code, (size_t)(bootstrap_end - bootstrap_code)) <
+            0 ||
+        target_write(target, code, continuation_code, (size_t)(continuation_end - continuation_code)) < 0)
         return -EFAULT;
     injector->pages = (uintptr_t)pages;
     injector->continuation_code = injector->continuation_code ? injector->continuation_code : code;
@@ -151,8 +152,8 @@ static int launch(struct injector *injector, struct tracee *tracee)
     injector->block.request.page_bytes = MAPPED_BYTES - kept_bytes;
     machine_registers call =
         machine_call(&injector->state, injector->frame, injector->pages, (uintptr_t[6]){injection->block});
-    if (!target_write(injector->target, injection->block, &injector->block, sizeof injector->block) ||
-        !tracee_set_registers(tracee, &call))
+    if (target_write(injector->target, injection->block, &injector->block, sizeof injector->block) < 0 ||
+        tracee_set_registers(tracee, &call) < 0)
         return -EFAULT;
     tracee_resume(tracee, false);
     if (!await_launch(injector, tracee))
@@ -191,7 +192,7 @@ static int borrow(struct injector *injector, struct tracee *tracee, struct call_
     machine_registers call = machine_call(
         &injector->state, injector->frame, target_symbol(target->libc, "mmap"),
         (uintptr_t[6]){0, MAPPED_BYTES, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, (uintptr_t)-1});
-    if (!injector->frame || !tracee_set_registers(tracee, &call))
+    if (!injector->frame || tracee_set_registers(tracee, &call) < 0)
         return -EFAULT;
     ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof all_signals, &all_signals);
     int result = injector->pages ? 0 : map_pages(injector, tracee);
@@ -321,10 +322,10 @@ int injection_check(const struct target *target, const struct injection *injecti
 {
     int32_t failure;
     char text[512] = "";
-    if (!target_read(target, injection->block + BLOCK_FAILURE, sizeof failure, &failure))
+    if (target_read(target, injection->block + BLOCK_FAILURE, sizeof failure, &failure) < 0)
         return FAIL(error, ESRCH, "%s has ended, or has started another program", target->name);
     if (failure == BLOCK_LOAD_FAILED &&
-        target_read(target, injection->block + BLOCK_TEXT, sizeof text - 1, text))
+        target_read(target, injection->block + BLOCK_TEXT, sizeof text - 1, text) == 0)
         return FAIL(error, ELIBACC, "%s cannot load the runtime: %s; start it with 'ftrail run'",
                     target->name, text);
     return failure ? FAIL(error, failure, "%s cannot start a thread: %s; raise its limits", target->name,

@@ -22,7 +22,7 @@
 static bool has_code_at(const struct target *target, uintptr_t address)
 {
     uint8_t bytes[SMALLEST_PAGE_BYTES];
-    return target_read(target, address, OFFSET_OF(continuation_end), bytes) &&
+    return target_read(target, address, OFFSET_OF(continuation_end), bytes) == 0 &&
            memcmp(bytes, continuation_code, OFFSET_OF(continuation_end)) == 0;
 }
 
@@ -44,7 +44,7 @@ static bool leave_continuation(const struct target *target, machine_registers *r
     struct continuation frame;
     if (!has_code_at(target,
                      address - OFFSET_OF(waits ? continuation_after_wait : continuation_after_call)) ||
-        !target_read(target, machine_stack_pointer(registers), sizeof frame, &frame))
+        target_read(target, machine_stack_pointer(registers), sizeof frame, &frame) < 0)
         return false;
     /*
      * The continuation's own call has ended by itself, and the code is about to use the result, so leave it
@@ -94,7 +94,7 @@ bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
         machine_restart_call(&registers);
     tracee->has_timeout = plan->continues && code && resume_enter(plan, code, &registers) && plan->timeout_ns;
     if (memcmp(&registers, &tracee->registers, sizeof registers) != 0 &&
-        tracee_set_registers(tracee, &registers))
+        tracee_set_registers(tracee, &registers) == 0)
         tracee->registers = registers;
     return plan->continues && !code;
 }
@@ -102,7 +102,7 @@ bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
 void resume_in_code(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
 {
     tracee->has_timeout = resume_enter(plan, code, &tracee->registers) &&
-                          tracee_set_registers(tracee, &tracee->registers) && plan->timeout_ns;
+                          tracee_set_registers(tracee, &tracee->registers) == 0 && plan->timeout_ns;
 }
 
 bool resume_enter(struct call_plan *plan, uintptr_t code, machine_registers *registers)

@@ -170,8 +170,8 @@ static bool is_in_sequence(const struct target *target, const struct tracee *tra
     ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tracee->tid, sizeof configuration, &configuration);
     return configuration.rseq_abi_pointer &&
            target_read(target, configuration.rseq_abi_pointer + offsetof(struct rseq, rseq_cs),
-                       sizeof address, &address) &&
-           address && target_read(target, address, sizeof sequence, &sequence) &&
+                       sizeof address, &address) == 0 &&
+           address && target_read(target, address, sizeof sequence, &sequence) == 0 &&
            machine_program_counter(&tracee->registers) - sequence.start_ip < sequence.post_commit_offset;
 }
 

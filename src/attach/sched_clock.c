@@ -54,7 +54,8 @@ static bool shares_load_clock(const struct target *target, pid_t tid, const stru
     char theirs[sizeof ours];
     return clock->load_ns + TICK_NS > clock->own_ns &&
            read_short_file("/proc/thread-self/cgroup", sizeof ours, ours) == 0 &&
-           target_read_thread_file(target, tid, "cgroup", sizeof theirs, theirs) && strcmp(ours, theirs) == 0;
+           target_read_thread_file(target, tid, "cgroup", sizeof theirs, theirs) == 0 &&
+           strcmp(ours, theirs) == 0;
 }
 
 uint64_t sched_clock_last_ran(const struct target *target, pid_t tid, int cpu, struct cpu_clock *clock)

@@ -121,7 +121,8 @@ static void write_edits(struct stop *stop)
         uint8_t bytes[PORT_PAGE_MAX_BYTES + JUMP_BYTES];
         uintptr_t start = edit->address;
         size_t size = next[-1].address + JUMP_BYTES - start;
-        bool is_read = clock_ns(CLOCK_MONOTONIC) < deadline && target_read(stop->target, start, size, bytes);
+        bool is_read =
+            clock_ns(CLOCK_MONOTONIC) < deadline && target_read(stop->target, start, size, bytes) == 0;
         for (; edit < next; edit++) {
             if (!is_read || is_in_the_way(stop, edit))
                 *kept++ = *edit;
@@ -146,7 +147,7 @@ static void *stop_once(void *context)
     uint32_t step = ATTACH_STARTING;
     if (!stop->failure &&
         target_read(stop->target, stop->request_address + offsetof(struct attach_request, step), sizeof step,
-                    &step) &&
+                    &step) == 0 &&
         step == ATTACH_EDITS_READY) {
         find_resume_addresses(stop);
         write_edits(stop);
@@ -168,8 +169,8 @@ static bool fetch_edits(struct stop *stop)
     if (count > MAX_EDITS)
         return false;
     ARRAY_RESERVE(stop->edits, count + 1);
-    if (!target_read(stop->target, stop->request->edits, count * sizeof *stop->edits.items,
-                     stop->edits.items))
+    if (target_read(stop->target, stop->request->edits, count * sizeof *stop->edits.items,
+                    stop->edits.items) < 0)
         return false;
     uintptr_t page = 0;
     for (size_t i = 0; i < count; i++) {

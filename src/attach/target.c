@@ -265,12 +265,19 @@ uintptr_t target_runtime_section(const struct target *target, const char *name)
     return address;
 }
 
-bool target_read(const struct target *target, uintptr_t address, size_t size, void *out)
+static int whole_transfer(ssize_t copied, size_t size)
 {
-    return pread(target->memory, out, size, (off_t)address) == (ssize_t)size;
+    if (copied < 0)
+        return -errno;
+    return (size_t)copied == size ? 0 : -EIO;
 }
 
-bool target_write(const struct target *target, uintptr_t address, const void *data, size_t size)
+int target_read(const struct target *target, uintptr_t address, size_t size, void *out)
 {
-    return pwrite(target->memory, data, size, (off_t)address) == (ssize_t)size;
+    return whole_transfer(pread(target->memory, out, size, (off_t)address), size);
+}
+
+int target_write(const struct target *target, uintptr_t address, const void *data, size_t size)
+{
+    return whole_transfer(pwrite(target->memory, data, size, (off_t)address), size);
 }

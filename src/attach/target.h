@@ -57,9 +57,9 @@ bool target_thread_has_signal(pid_t id);
 bool target_thread_runs(pid_t id);
 /* Returns the thread's CPU, or -1 unless the thread is in an interruptible sleep. */
 int target_sleeping_cpu(const struct target *target, pid_t tid);
-/* Reads /proc/PID/task/TID/`name` as text. Returns false if the thread or the file is not there. */
-bool target_read_thread_file(const struct target *target, pid_t tid, const char *name, size_t size,
-                             char *text);
+/* Reads /proc/PID/task/TID/`name` as text. It fails if the thread or the file is not there. */
+int target_read_thread_file(const struct target *target, pid_t tid, const char *name, size_t size,
+                            char *text);
 bool target_is_alive(const struct target *target);
 /* This becomes false as soon as the process begins to exit. */
 bool target_has_memory(const struct target *target);
@@ -70,6 +70,6 @@ uintptr_t target_symbol(const struct target_module *module, const char *name);
 /* Returns the address of the runtime's section `name` in the process, or 0 if the process has no runtime. */
 uintptr_t target_runtime_section(const struct target *target, const char *name);
 
-/* These ignore the pages' protection, and return whether all `size` bytes were copied. */
-bool target_read(const struct target *target, uintptr_t address, size_t size, void *out);
-bool target_write(const struct target *target, uintptr_t address, const void *data, size_t size);
+/* These ignore the pages' protection, and fail unless all `size` bytes were copied. */
+int target_read(const struct target *target, uintptr_t address, size_t size, void *out);
+int target_write(const struct target *target, uintptr_t address, const void *data, size_t size);

@@ -64,11 +64,10 @@ bool target_has_memory(const struct target *target)
     return has_memory;
 }
 
-bool target_read_thread_file(const struct target *target, pid_t tid, const char *name, size_t size,
-                             char *text)
+int target_read_thread_file(const struct target *target, pid_t tid, const char *name, size_t size, char *text)
 {
     AUTO_FREE char *path = string_format("/proc/%d/task/%d/%s", target->pid, tid, name);
-    return read_short_file(path, size, text) == 0;
+    return read_short_file(path, size, text);
 }
 
 int target_sleeping_cpu(const struct target *target, pid_t tid)

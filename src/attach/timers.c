@@ -54,7 +54,7 @@ static int compare_timers(const void *left, const void *right)
     return (a->address > b->address) - (a->address < b->address);
 }
 
-bool timers_read(struct sleep_timers *timers)
+int timers_read(struct sleep_timers *timers)
 {
     timers->count = 0;
     /*
@@ -63,10 +63,10 @@ bool timers_read(struct sleep_timers *timers)
      */
     for (int pass = 0; pass < 2; pass++)
         if (!add_timers(timers))
-            return false;
+            return -EACCES;
     if (timers->count)
         qsort(timers->items, timers->count, sizeof *timers->items, compare_timers);
-    return true;
+    return 0;
 }
 
 uint64_t timers_latest_removed(const struct sleep_timers *before, const struct sleep_timers *after,

@@ -15,10 +15,10 @@ struct sleep_timers {
 };
 
 /*
- * Returns false if we may not read the file, or if its clock is not our CLOCK_MONOTONIC, as in a time
+ * Fails if we may not read the file, or if its clock is not our CLOCK_MONOTONIC, as in a time
  * namespace. The caller frees the items.
  */
-bool timers_read(struct sleep_timers *timers);
+int timers_read(struct sleep_timers *timers);
 /* Returns the latest expiry, up to `limit_ns`, among the timers in `before` that `after` lacks, or 0. */
 uint64_t timers_latest_removed(const struct sleep_timers *before, const struct sleep_timers *after,
                                uint64_t limit_ns);

@@ -141,7 +141,7 @@ void tracee_resume(struct tracee *tracee, bool stops_at_system_calls)
     tracee->signal = 0;
 }
 
-bool tracee_set_registers(const struct tracee *tracee, const machine_registers *registers)
+int tracee_set_registers(const struct tracee *tracee, const machine_registers *registers)
 {
-    return machine_set_registers(tracee->tid, registers) == 0;
+    return machine_set_registers(tracee->tid, registers);
 }

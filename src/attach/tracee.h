@@ -45,4 +45,4 @@ bool tracee_await(struct tracee *tracee, uint64_t deadline_ns);
  */
 bool tracee_is_worth_waiting_for(const struct tracee *tracee, uint64_t since_ns);
 void tracee_resume(struct tracee *tracee, bool stops_at_system_calls);
-bool tracee_set_registers(const struct tracee *tracee, const machine_registers *registers);
+int tracee_set_registers(const struct tracee *tracee, const machine_registers *registers);

@@ -86,7 +86,7 @@ static uint64_t walk_vectors(struct call_plan *plan, const struct io_arguments *
     struct iovec vectors[IOV_MAX];
     struct continuation *frame = &plan->frame;
     if (transfer->vector_count > IOV_MAX ||
-        !target_read(plan->target, transfer->vectors, transfer->vector_count * sizeof *vectors, vectors))
+        target_read(plan->target, transfer->vectors, transfer->vector_count * sizeof *vectors, vectors) < 0)
         return 0;
     uint64_t total = 0;
     for (size_t i = 0; i < transfer->vector_count; total += vectors[i++].iov_len) {
@@ -223,7 +223,7 @@ static bool read_arguments(struct call_plan *plan, struct io_arguments *transfer
         return true;
     case SYS_sendmsg:
     case SYS_recvmsg:
-        if (!target_read(plan->target, arguments[1], sizeof message, &message))
+        if (target_read(plan->target, arguments[1], sizeof message, &message) < 0)
             return false;
         *transfer = (struct io_arguments){.vectors = (uintptr_t)message.msg_iov,
                                           .vector_count = message.msg_iovlen,

@@ -124,12 +124,14 @@ static bool open_at(struct private_library *library, const char *path, enum othe
 int private_library_search(struct private_library *library, const char *file,
                            enum other_imports other_imports)
 {
-    static const char *const directories[] = {DECODER_LIBRARY_DIRECTORY, LIBRARY_DIRECTORY, "/usr/lib64",
-                                              "/usr/lib", "/usr/local/lib"};
+    static const char *const directories[] = {DECODER_LIBRARY_DIRECTORY, LIBLZMA_DIRECTORY, LIBZ_DIRECTORY,
+                                              LIBRARY_DIRECTORY,         "/usr/lib64",      "/usr/lib",
+                                              "/usr/local/lib"};
     for (size_t i = 0; i < COUNT_OF(directories); i++) {
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%s/%s", directories[i], file);
-        if (open_at(library, path, other_imports))
+        /* If the compiler did not find a library, its directory is ".", which must never be searched. */
+        if (*directories[i] == '/' && open_at(library, path, other_imports))
             return 0;
     }
     return -ENOENT;

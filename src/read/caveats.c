@@ -4,6 +4,7 @@
 #include "event/probe/definition.h"
 #include "read/results.h"
 #include "read/shared_code.h"
+#include "tracers/tracer.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -157,6 +158,9 @@ void caveats_of_trace(const struct trace *trace, caveat_callback *say)
     caveats_of_recording(&trace->symbols, trace->end.loss_counters, say);
     shared_code_say_shown(&trace->symbols, say);
     results_say_caveats(&trace->symbols, say);
+    if (!tracer_is_known(trace->info.tracer))
+        say("this version of ftrail does not have the tracer that made the trace, so it may not show all of "
+            "it");
     AUTO_FREE char *sentence = NULL;
     if (trace->source->first_damage != UINT64_MAX)
         sentence =

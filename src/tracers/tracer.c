@@ -13,14 +13,20 @@ const struct tracer *const tracers[] = {
     NULL,
 };
 
+static const struct tracer unknown = {.name = "unknown"};
+
 const struct tracer *tracer_by_number(uint32_t number)
 {
     static const struct tracer none = {.name = "none"};
-    static const struct tracer unknown = {.name = "unknown"};
     for (size_t i = 0; tracers[i]; i++)
         if (tracers[i]->traits.number == number)
             return tracers[i];
     return number ? &unknown : &none;
+}
+
+bool tracer_is_known(uint32_t number)
+{
+    return tracer_by_number(number) != &unknown;
 }
 
 const struct tracer_collector *tracer_collector_of(const struct settings *settings)

@@ -80,6 +80,7 @@ extern const struct tracer *const tracers[];
 
 /* For a number that this build has no tracer for, this gives a descriptor that records nothing. */
 const struct tracer *tracer_by_number(uint32_t number);
+bool tracer_is_known(uint32_t number);
 
 static inline const struct tracer *tracer_of(const struct settings *settings)
 {

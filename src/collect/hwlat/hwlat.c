@@ -269,7 +269,7 @@ static void *try_threads(void *context)
     struct trial *trial = context;
     cpu_set_t cpus = cpus_of(trial->settings);
     if (!CPU_COUNT(&cpus))
-        trial->result = FAIL(trial->error, EINVAL, "the mask has no CPU to sample; give at min_gap one");
+        trial->result = FAIL(trial->error, EINVAL, "the mask has no CPU to sample; give at least one");
     for (unsigned cpu = 0; cpu < CPU_SETSIZE && !trial->result; cpu++)
         if (CPU_ISSET(cpu, &cpus) && pin(cpu) < 0)
             trial->result = FAIL(

@@ -99,12 +99,12 @@ bool parking_is_reserved(void)
     return LOAD_ACQUIRE(coroutine_state.parking);
 }
 
-bool parking_reserve(void)
+int parking_reserve(void)
 {
     if (!parking_is_reserved() && !LOAD(coroutine_state.parking_has_failed) && !confinement_is_possible() &&
         !map())
         STORE(coroutine_state.parking_has_failed, true);
-    return parking_is_reserved();
+    return parking_is_reserved() ? 0 : -ENOMEM;
 }
 
 static struct parking_block *block_at(uint32_t index)

@@ -7,10 +7,10 @@
 #include "runtime/core/thread.h"
 
 /*
- * Maps the memory at its first call. Returns whether the memory is there. If it is not, the functions that
+ * Maps the memory at its first call. If this fails, the functions that
  * take or return tickets must not be called.
  */
-bool parking_reserve(void);
+int parking_reserve(void);
 bool parking_is_reserved(void);
 
 /*

@@ -251,7 +251,7 @@ static void switch_to(struct thread *thread, struct switch_destination to)
  */
 static bool can_follow(struct thread *thread)
 {
-    if (thread->capacity && parking_reserve())
+    if (thread->capacity && parking_reserve() == 0)
         return true;
     thread->fast_start = 0;
     thread->fast_bytes = SIZE_MAX;

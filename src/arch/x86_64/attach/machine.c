@@ -95,7 +95,7 @@ bool machine_is_after_call(const struct target *target, const machine_registers 
     uint8_t bytes[SYSTEM_CALL_BYTES];
     /* The instruction leaves the address after it in %rcx. */
     return machine_system_call(registers) >= 0 && registers->rcx == registers->rip &&
-           target_read(target, registers->rip - sizeof bytes, sizeof bytes, bytes) && bytes[0] == 0x0f &&
+           target_read(target, registers->rip - sizeof bytes, sizeof bytes, bytes) == 0 && bytes[0] == 0x0f &&
            bytes[1] == 0x05;
 }
 
@@ -279,8 +279,8 @@ uintptr_t machine_write_frame(const struct target *target, const struct machine_
     /* The kernel's context ends with the first word of libc's mask. */
     size_t frame_bytes = offsetof(__typeof__(frame), context.uc_sigmask) + sizeof state->signal_mask;
     uintptr_t address = ((vector_address - frame_bytes) & ~UINT64_C(15)) - sizeof(uintptr_t);
-    return frame.return_address && target_write(target, vector_address, vectors, vector_bytes) &&
-                   target_write(target, address, &frame, frame_bytes)
+    return frame.return_address && target_write(target, vector_address, vectors, vector_bytes) == 0 &&
+                   target_write(target, address, &frame, frame_bytes) == 0
                ? address
                : 0;
 }
