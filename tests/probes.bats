@@ -149,7 +149,7 @@ has_record() {
     equal "$(ftrail get dynamic_events)" $'p:kprobes/asked carry_out request->key\nr:mine/answered carry_out $retval:s32'
     matches "$(ftrail get events/kprobes/asked/format)" "__data_loc char\[\] key;"
     run -1 ftrail set -a dynamic_events 'p:asked carry_out $arg1'
-    matches "$output" "exists already"
+    matches "$output" "exists already, with other fields"
     run -1 ftrail set -a dynamic_events 'p no_such_function'
     matches "$(ftrail get error_log)" "no function 'no_such_function'"
 

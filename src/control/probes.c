@@ -55,9 +55,11 @@ static int check_name(struct control *control, const struct probe_definition *wa
             (key_of(&other) != key_of(wanted) ||
              (spans_equal(other.target.function, wanted->target.function) &&
               spans_equal(other.target.module, wanted->target.module))))
-            return FAIL(error, EEXIST,
-                        "the probe %s exists already; name this one (%c:NAME), or remove that with -:%s",
-                        event, wanted->kind, wanted->name);
+            return FAIL(
+                error, EEXIST,
+                "the probe %s exists already%s; name this one (%c:NAME), or remove that with -:%s", event,
+                key_of(&other) == key_of(wanted) ? "" : ", with other fields or marks of stale memory",
+                wanted->kind, wanted->name);
     }
     if (count == PROBE_LIMIT || strlen(control->settings->probes) + strlen(line) >= PROBE_LIST_BYTES)
         return FAIL(error, ENOSPC, "a trail has room for %d probes, in %zu KB; remove one first", PROBE_LIMIT,
