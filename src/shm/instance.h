@@ -89,7 +89,7 @@ struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cach
     uint32_t hwlat_is_blind; /* hwlat cannot tell interrupts from hardware */
     /* The tracer that the snapshot was taken under, if it has changed since the buffer swap noted below. */
     struct tracer_traits snapshot_tracer;
-    bool has_snapshot_tracer;
+    uint8_t has_snapshot_tracer; /* not a bool, because a stray write could give that an invalid value */
     uint16_t snapshot_tracer_swap;
     uint32_t errors;
     char error_log[ERROR_LOG_ENTRIES][ERROR_LOG_ENTRY_BYTES];
