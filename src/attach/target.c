@@ -265,19 +265,15 @@ uintptr_t target_runtime_section(const struct target *target, const char *name)
     return address;
 }
 
-static int whole_transfer(ssize_t copied, size_t size)
-{
-    if (copied < 0)
-        return -errno;
-    return (size_t)copied == size ? 0 : -EIO;
-}
-
 int target_read(const struct target *target, uintptr_t address, size_t size, void *out)
 {
-    return whole_transfer(pread(target->memory, out, size, (off_t)address), size);
+    return read_all_at(target->memory, address, size, out);
 }
 
 int target_write(const struct target *target, uintptr_t address, const void *data, size_t size)
 {
-    return whole_transfer(pwrite(target->memory, data, size, (off_t)address), size);
+    ssize_t written = pwrite(target->memory, data, size, (off_t)address);
+    if (written < 0)
+        return -errno;
+    return (size_t)written == size ? 0 : -EIO;
 }

@@ -154,6 +154,15 @@ int status_for_launch(int failure)
     return failure == -EACCES ? STATUS_CANNOT_RUN : STATUS_FAILED;
 }
 
+int status_of_output(int failure)
+{
+    /* EPIPE only means that the reader has seen enough, which is no error. */
+    if (!failure || failure == -EPIPE)
+        return 0;
+    say("cannot write the output: %s", strerror(-failure));
+    return STATUS_FAILED;
+}
+
 int finish_output(void)
 {
     if (fflush(stdout) == 0 && !ferror(stdout))

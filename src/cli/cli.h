@@ -63,3 +63,5 @@ int open_live_instance(struct live_trail *live, struct control *control, const c
 int status_for_launch(int failure);
 /* Flushes standard output. Returns the exit status, having said why if it failed. */
 int finish_output(void);
+/* The exit status for what output_destroy() has returned. It says why if that is a failure. */
+int status_of_output(int failure);

@@ -78,11 +78,7 @@ int screen_close(struct screen *screen)
         close(fd);
         waitpid(screen->pager, NULL, 0);
     }
-    /* EPIPE only means that the reader has seen enough, which is no error. */
-    if (!failure || failure == -EPIPE)
-        return 0;
-    say("cannot write the output: %s", strerror(-failure));
-    return STATUS_FAILED;
+    return status_of_output(failure);
 }
 
 void progress_show(const char *format, ...)

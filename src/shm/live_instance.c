@@ -47,10 +47,8 @@ bool live_instance_view(struct live_instance *instance, bool snapshot)
     const struct instance_head *head = instance->head;
     bool has_snapshot = buffers->count > 1 && instance->settings.spare_buffers;
     if (snapshot && has_snapshot && head->has_snapshot_tracer &&
-        head->snapshot_tracer_swap == instance_choice(head).swap) {
-        instance->settings.tracer = head->snapshot_tracer;
-        instance->settings.tracer.calls %= CALL_RECORDING_COUNT;
-    }
+        head->snapshot_tracer_swap == instance_choice(head).swap)
+        instance->settings.tracer = tracer_traits_load(&head->snapshot_tracer);
     return !snapshot || has_snapshot;
 }
 

@@ -38,9 +38,7 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 
 static void copy_tracer(struct settings *to, const struct settings *from)
 {
-    struct tracer_traits tracer;
-    __atomic_load(&from->tracer, &tracer, __ATOMIC_RELAXED);
-    tracer.calls %= CALL_RECORDING_COUNT;
+    struct tracer_traits tracer = tracer_traits_load(&from->tracer);
     __atomic_store(&to->tracer, &tracer, __ATOMIC_RELAXED);
 }
 

@@ -41,3 +41,12 @@ static inline bool tracer_has(struct tracer_traits traits, enum tracer_flag flag
 {
     return traits.flags & flag;
 }
+
+/* Loads traits from shared memory, where a stray write may have left any value. */
+static inline struct tracer_traits tracer_traits_load(const struct tracer_traits *shared)
+{
+    struct tracer_traits traits;
+    __atomic_load(shared, &traits, __ATOMIC_RELAXED);
+    traits.calls %= CALL_RECORDING_COUNT;
+    return traits;
+}

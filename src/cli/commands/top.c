@@ -7,11 +7,9 @@
 #include "views/tables/results.h"
 
 #include <curses.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <locale.h>
 #include <poll.h>
-#include <string.h>
 #include <sys/mman.h>
 
 #define IDLE_POLL_MS 5
@@ -218,10 +216,7 @@ static int run(int argc, char **argv)
     free_results(&top);
     activity_destroy(top.activity);
     live_close(&top.live);
-    if (!top.write_failure || top.write_failure == -EPIPE)
-        return 0;
-    say("cannot write the output: %s", strerror(-top.write_failure));
-    return STATUS_FAILED;
+    return status_of_output(top.write_failure);
 }
 
 const struct command top_command = {
