@@ -317,5 +317,5 @@ least() {
     LC_ALL=C sed 's/\x00memset\x00/\x00memzap\x00/; s/\x00memcpy\x00/\x00memzip\x00/' "$zydis" >changed.so
     nm -Du changed.so | grep -q memz || skip "this Zydis imports neither memset nor memcpy"
     run -0 in_namespace "mount --bind changed.so $zydis; ftrail record ./shop"
-    matches "$output" "^sold.*shop was not traced: .*Zydis"
+    matches "$output" "^sold.*shop was not traced: .*Zydis.* is damaged, or needs more of libc"
 }

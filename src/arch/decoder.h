@@ -48,7 +48,8 @@ struct instruction {
     uint8_t encoding[4]; /* whatever else the port needs to relocate it */
 };
 
-/* Never calls malloc. Returns NULL with errno set: to ENOENT if the library is not installed. */
+/* Never calls malloc. Returns NULL with errno set: to ENOMEM, to ENOENT if the library is not installed, to
+ * ELIBACC if it cannot be opened or mapped, or to ELIBBAD if it is damaged or of no use. */
 struct decoder *decoder_create(void);
 /* Does nothing with NULL. */
 void decoder_destroy(struct decoder *decoder);

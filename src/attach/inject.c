@@ -197,7 +197,7 @@ static int borrow(struct injector *injector, struct tracee *tracee, struct call_
     ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof all_signals, &all_signals);
     int result = injector->pages ? 0 : map_pages(injector, tracee);
     if (result == 0 && unfinished &&
-        resume_enter(unfinished, injector->continuation_code, &injector->state.registers)) {
+        resume_enter(unfinished, injector->continuation_code, &injector->state.registers) == 0) {
         injector->keeps_code_page = true;
         tracee->has_timeout = unfinished->timeout_ns;
         machine_write_frame(target, &injector->state, stack_top);

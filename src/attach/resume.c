@@ -92,7 +92,8 @@ bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
     plan->has_left_error &= !(was_in_code && waits);
     if (plan->call.result == -EINTR && plan->can_restart)
         machine_restart_call(&registers);
-    tracee->has_timeout = plan->continues && code && resume_enter(plan, code, &registers) && plan->timeout_ns;
+    tracee->has_timeout =
+        plan->continues && code && resume_enter(plan, code, &registers) == 0 && plan->timeout_ns;
     if (memcmp(&registers, &tracee->registers, sizeof registers) != 0 &&
         tracee_set_registers(tracee, &registers) == 0)
         tracee->registers = registers;
@@ -101,11 +102,11 @@ bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
 
 void resume_in_code(struct tracee *tracee, uintptr_t code, struct call_plan *plan)
 {
-    tracee->has_timeout = resume_enter(plan, code, &tracee->registers) &&
+    tracee->has_timeout = resume_enter(plan, code, &tracee->registers) == 0 &&
                           tracee_set_registers(tracee, &tracee->registers) == 0 && plan->timeout_ns;
 }
 
-bool resume_enter(struct call_plan *plan, uintptr_t code, machine_registers *registers)
+int resume_enter(struct call_plan *plan, uintptr_t code, machine_registers *registers)
 {
     struct continuation *frame = &plan->frame;
     machine_registers entering = *registers;
@@ -116,9 +117,9 @@ bool resume_enter(struct call_plan *plan, uintptr_t code, machine_registers *reg
     /* Unlike a write to /proc/PID/mem, process_vm_writev() fails at a stack's guard page. */
     if (process_vm_writev(plan->tid, &(struct iovec){frame, sizeof *frame}, 1,
                           &(struct iovec){(void *)plan->frame_address, sizeof *frame}, 1, 0) != sizeof *frame)
-        return false;
+        return -EFAULT;
     if (plan->has_left_error)
         descriptor_clear_error(plan->target, plan->tid, (int)plan->call.arguments[0]);
     *registers = entering;
-    return true;
+    return 0;
 }

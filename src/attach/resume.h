@@ -21,6 +21,6 @@ bool resume_call(struct tracee *tracee, uintptr_t code, struct call_plan *plan);
 void resume_in_code(struct tracee *tracee, uintptr_t code, struct call_plan *plan);
 /*
  * Writes the plan's frame on the thread's stack, and changes `registers`, as resume_call() left them, to
- * enter the continuation. Returns false, with the registers unchanged, if the stack has no room.
+ * enter the continuation. Returns -EFAULT, with the registers unchanged, if the stack has no room.
  */
-bool resume_enter(struct call_plan *plan, uintptr_t code, machine_registers *registers);
+int resume_enter(struct call_plan *plan, uintptr_t code, machine_registers *registers);

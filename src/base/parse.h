@@ -5,6 +5,8 @@
 
 #include <sched.h>
 
+/* Each answers whether the whole text has that form, and if so gives its value. */
+
 bool parse_u64(const char *text, uint64_t *value);
 /* A decimal such as "1.5", multiplied by `scale` (a power of ten). */
 bool parse_scaled(const char *text, uint64_t scale, uint64_t *value);

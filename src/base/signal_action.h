@@ -16,14 +16,14 @@ struct kernel_action {
 };
 
 /* Either may be NULL. It leaves errno alone. */
-static inline bool signal_exchange_action(int number, const struct kernel_action *action,
-                                          struct kernel_action *old)
+static inline int signal_exchange_action(int number, const struct kernel_action *action,
+                                         struct kernel_action *old)
 {
-    return SYSTEM_CALL(SYS_rt_sigaction, number, (long)action, (long)old, sizeof action->mask) == 0;
+    return (int)SYSTEM_CALL(SYS_rt_sigaction, number, (long)action, (long)old, sizeof action->mask);
 }
 
 static inline bool signal_is_ignored(int number)
 {
     struct kernel_action action = {0};
-    return signal_exchange_action(number, NULL, &action) && action.handler == HANDLER_IGNORE;
+    return signal_exchange_action(number, NULL, &action) == 0 && action.handler == HANDLER_IGNORE;
 }

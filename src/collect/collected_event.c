@@ -29,7 +29,7 @@ void collected_event_init(struct collected_event *event, const struct live_insta
     event->plan.is_enabled = rules_enable(&settings->events[LISTENER_RINGS], format);
     event->plan.switches = triggers_switching_event(settings, format);
     FOR_EACH_SLOT (slot, triggers_of_event(settings, format)) {
-        if (!trigger_compile(settings, slot, format, filter))
+        if (trigger_compile(settings, slot, format, filter) < 0)
             continue;
         event->plan.triggers |= slot_bit(slot);
         event->plan.conditions[slot] = settings->trigger_texts[slot].filter[0] ? copy_of(filter) : NULL;

@@ -29,7 +29,7 @@ static int publish_format(struct trail *trail)
     builder_begin_print(&builder, span_of("%s"));
     builder_append(&builder, span_of(", __get_str(buf)"));
     struct event_format format;
-    void *entry = builder_end(&builder, &format) ? trail_catalog_reserve(trail, format.size) : NULL;
+    void *entry = builder_end(&builder, &format) == 0 ? trail_catalog_reserve(trail, format.size) : NULL;
     if (!entry)
         return -ENOSPC;
     trail_catalog_publish(memcpy(entry, format.head, format.size), CATALOG_EVENT);

@@ -85,7 +85,7 @@ struct known_task *tasks_refresh(struct tasks *tasks, uint32_t tid)
         read_identity(task, !task->refreshed_round);
     task->refreshed_round = tasks->round + 1;
     struct max_latency policy = {.tid = tid};
-    if (max_latency_describe_thread(&policy))
+    if (max_latency_describe_thread(&policy) == 0)
         task->priority = kernel_priority(&policy);
     return task;
 }

@@ -20,7 +20,7 @@ static uint64_t key_of(const struct probe_definition *definition)
 {
     AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
     struct event_format format;
-    return probe_format(definition, buffer, &format) ? format.head->key : 0;
+    return probe_format(definition, buffer, &format) == 0 ? format.head->key : 0;
 }
 
 static bool is_named(const struct probe_definition *definition, struct span name)
@@ -124,7 +124,7 @@ int probes_define(struct control *control, struct span line, char event[PROBE_EV
         return result;
     struct probe_definition definition;
     struct probe_failure failure;
-    if (!probe_parse(&definition, span_of(resolved), &failure))
+    if (probe_parse(&definition, span_of(resolved), &failure) < 0)
         return probe_refuse(span_of(resolved), failure, error);
     if (!key_of(&definition))
         return probe_refuse(span_of(resolved),

@@ -69,6 +69,11 @@ static int check_counter(struct error *error)
 static int check_decoder(struct error *error)
 {
     struct decoder *decoder = decoder_create();
+    if (!decoder && errno != ENOENT)
+        return FAIL(error, errno,
+                    "cannot load " DECODER_LIBRARY
+                    " (%s); reinstall it, or build programs with " PATCH_SITE_FLAG,
+                    strerror(errno));
     if (!decoder)
         return FAIL(error, ENOENT,
                     "install " DECODER_LIBRARY_WANTED ", or build programs with " PATCH_SITE_FLAG);

@@ -121,23 +121,42 @@ struct cursor elf_bytes_at(const struct elf_file *file, uint64_t address, uint32
     return (struct cursor){0};
 }
 
-struct cursor elf_build_id(const struct elf_file *file, uint64_t *address)
+/* `notes` are linked at `start`. */
+static struct cursor build_id_among(struct cursor notes, uint64_t start, uint64_t *address)
 {
-    for (size_t i = 0; i < file->segment_count; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
-        if (segment->p_type != PT_NOTE)
+    const uint8_t *first = notes.at;
+    for (Elf64_Nhdr note; cursor_read(&notes, sizeof note, &note);) {
+        const void *owner = cursor_take(&notes, round_up(note.n_namesz, 4));
+        const uint8_t *id = cursor_take(&notes, round_up(note.n_descsz, 4));
+        if (!owner || !id || note.n_type != NT_GNU_BUILD_ID || note.n_namesz != sizeof ELF_NOTE_GNU ||
+            memcmp(owner, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) != 0)
             continue;
-        struct cursor notes = file_range(file, segment->p_offset, segment->p_filesz);
-        for (Elf64_Nhdr note; cursor_read(&notes, sizeof note, &note);) {
-            const void *owner = cursor_take(&notes, round_up(note.n_namesz, 4));
-            *address = segment->p_vaddr + segment->p_filesz - cursor_left(&notes);
-            const void *id = cursor_take(&notes, round_up(note.n_descsz, 4));
-            if (owner && id && note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
-                memcmp(owner, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0)
-                return cursor_over(id, note.n_descsz);
-        }
+        if (address)
+            *address = start + (uint64_t)(id - first);
+        return cursor_over(id, note.n_descsz);
     }
     return (struct cursor){0};
+}
+
+/*
+ * A separate debug file may keep the program's segment table, whose offsets then mean nothing, so sections
+ * come first. A program need not have any.
+ */
+struct cursor elf_build_id(const struct elf_file *file, uint64_t *address)
+{
+    struct cursor id = {0};
+    for (size_t i = 0; i < file->section_count && !id.at; i++) {
+        const Elf64_Shdr *section = &file->sections[i];
+        if (section->sh_type == SHT_NOTE && (section->sh_flags & SHF_ALLOC))
+            id = build_id_among(elf_section_bytes(file, section), section->sh_addr, address);
+    }
+    for (size_t i = 0; i < file->segment_count && !id.at; i++) {
+        const Elf64_Phdr *segment = &file->segments[i];
+        if (segment->p_type == PT_NOTE)
+            id = build_id_among(file_range(file, segment->p_offset, segment->p_filesz), segment->p_vaddr,
+                                address);
+    }
+    return id;
 }
 
 struct elf_symbols elf_symbols(const struct elf_file *file, uint32_t type)

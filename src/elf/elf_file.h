@@ -40,7 +40,7 @@ const char *elf_section_name(const struct elf_file *file, const Elf64_Shdr *sect
 struct cursor elf_strings(const struct elf_file *file, size_t index);
 /* The bytes from the linked `address` to the end of its segment, which must have the PF_ `flags`. */
 struct cursor elf_bytes_at(const struct elf_file *file, uint64_t address, uint32_t flags);
-/* Returns the build id, and sets `address` to its linked address. */
+/* Returns the build id, and sets `address`, unless that is NULL, to its linked address. */
 struct cursor elf_build_id(const struct elf_file *file, uint64_t *address);
 /* Whether it leaves the dynamic symbol `name` for another module to define. */
 bool elf_imports(const struct elf_file *file, const char *name);

@@ -88,11 +88,8 @@ static struct cursor open_entry(const struct unwind_tables *tables, uintptr_t at
     return rest.failed ? rest : cursor_over(body, length);
 }
 
-/*
- * Returns the entry of the last function that starts at or before `address`, or 0. Only one encoding of the
- * index is understood, because every linker uses it.
- */
-static uintptr_t search_index(const struct unwind_tables *tables, uintptr_t address)
+/* Only one encoding of the table is understood, because every linker uses it. */
+struct unwind_index unwind_index_of(const struct unwind_tables *tables)
 {
     struct cursor index = rest_from(tables, (uintptr_t)tables->index);
     struct {
@@ -101,19 +98,33 @@ static uintptr_t search_index(const struct unwind_tables *tables, uintptr_t addr
     cursor_read(&index, sizeof head, &head);
     take_pointer(&index, head.frames_encoding);
     size_t count = (uint32_t)take_pointer(&index, head.count_encoding);
-    const int32_t(*table)[2] = cursor_take(&index, count * sizeof *table);
-    if (index.failed || head.table_encoding != (POINTER_FROM_INDEX | POINTER_SIGNED | POINTER_4_BYTES) ||
-        (uintptr_t)table % sizeof(int32_t))
-        return 0;
+    const struct unwind_pair *pairs = cursor_take(&index, count * sizeof *pairs);
+    if (index.failed || head.version != 1 ||
+        head.table_encoding != (POINTER_FROM_INDEX | POINTER_SIGNED | POINTER_4_BYTES) ||
+        (uintptr_t)pairs % _Alignof(struct unwind_pair))
+        return (struct unwind_index){0};
+    return (struct unwind_index){(uintptr_t)tables->index - tables->bias, pairs, count};
+}
+
+size_t unwind_index_after(const struct unwind_index *index, uintptr_t address)
+{
     size_t after = 0;
-    while (after < count) {
-        size_t middle = after + (count - after) / 2;
-        if ((uintptr_t)tables->index + (uintptr_t)(intptr_t)table[middle][0] <= address)
+    for (size_t end = index->count; after < end;) {
+        size_t middle = after + (end - after) / 2;
+        if (unwind_index_start(index, middle) <= address)
             after = middle + 1;
         else
-            count = middle;
+            end = middle;
     }
-    return after ? (uintptr_t)tables->index + (uintptr_t)(intptr_t)table[after - 1][1] : 0;
+    return after;
+}
+
+/* Returns the entry of the last function that starts at or before `address`, or 0. */
+static uintptr_t search_index(const struct unwind_tables *tables, uintptr_t address)
+{
+    struct unwind_index index = unwind_index_of(tables);
+    size_t after = unwind_index_after(&index, address);
+    return after ? (uintptr_t)tables->index + (uintptr_t)(intptr_t)index.pairs[after - 1].entry : 0;
 }
 
 /* Reads a common information entry, and leaves `common` at its instructions. */
@@ -287,12 +298,13 @@ uintptr_t frame_rules_function_of(const struct unwind_tables *tables, const uint
 
 bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, struct frame_rules *rules)
 {
+    uintptr_t start = search_index(tables, address);
     address += tables->bias;
     struct cfa_machine machine;
     machine.rules = rules;
     struct cursor entry;
     struct cursor common;
-    if (!begin_function(tables, search_index(tables, address), &machine, &entry, &common))
+    if (!begin_function(tables, start, &machine, &entry, &common))
         return false;
     rules->function_start = machine.location - tables->bias;
     uintptr_t end = machine.location + take_pointer(&entry, machine.encoding & ~POINTER_BASE_MASK);

@@ -56,6 +56,26 @@ struct unwind_tables {
 
 struct unwind_tables unwind_tables_of(const struct elf_file *file);
 
+/* The sorted table in .eh_frame_hdr, with a pair for each function that has rules. */
+struct unwind_index {
+    uintptr_t base; /* the address of .eh_frame_hdr, which the pairs are relative to */
+    const struct unwind_pair {
+        int32_t function;
+        int32_t entry;
+    } * pairs;
+    size_t count;
+};
+
+/* It is empty if the module has no such table, or one that is not understood. */
+struct unwind_index unwind_index_of(const struct unwind_tables *tables);
+/* Returns the position of the first function that starts after `address`. */
+size_t unwind_index_after(const struct unwind_index *index, uintptr_t address);
+
+static inline uintptr_t unwind_index_start(const struct unwind_index *index, size_t at)
+{
+    return index->base + (uintptr_t)(intptr_t)index->pairs[at].function;
+}
+
 /* False if the instruction at `address` has no rules, or none that are understood. */
 bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, struct frame_rules *rules);
 

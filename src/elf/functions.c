@@ -9,6 +9,7 @@
 #include "base/pages.h"
 #include "elf/branch_analysis.h"
 #include "elf/debug/debug_file.h"
+#include "elf/frame_rules.h"
 #include "elf/library_calls.h"
 #include "shm/catalog.h"
 
@@ -83,80 +84,41 @@ static void add_symbols(struct function_list *list, const struct elf_file *file,
     }
 }
 
-/* The sorted table in .eh_frame_hdr: where each function with unwind rules starts. */
-struct unwind_index {
-    uint64_t base;
-    struct cursor pairs;
-};
-
-static struct unwind_index read_unwind_index(const struct elf_file *file)
-{
-    /* Version 1, with the encodings that every linker uses. */
-    static const uint8_t usual[] = {1, 0x1b, 0x03, 0x3b};
-
-    const Elf64_Phdr *segment = elf_segment(file, PT_GNU_EH_FRAME);
-    struct cursor table = segment ? elf_bytes_at(file, segment->p_vaddr, 0) : (struct cursor){0};
-    const uint8_t *encodings = cursor_take(&table, sizeof usual);
-    if (!encodings || memcmp(encodings, usual, sizeof usual) != 0)
-        return (struct unwind_index){0};
-    cursor_take(&table, sizeof(uint32_t));
-    size_t size = cursor_u32(&table) * sizeof(uint64_t);
-    const void *pairs = cursor_take(&table, size);
-    return (struct unwind_index){segment->p_vaddr, cursor_over(pairs, pairs ? size : 0)};
-}
-
-static uint64_t unwind_start(const struct unwind_index *index, size_t at)
-{
-    struct cursor pair = index->pairs;
-    cursor_take(&pair, at * sizeof(uint64_t));
-    return index->base + (uint64_t)(int32_t)cursor_u32(&pair);
-}
-
 static void add_listed_site(struct function_list *list, const struct elf_file *file,
                             const struct unwind_index *index, uint64_t site)
 {
-    size_t count = cursor_left(&index->pairs) / sizeof(uint64_t);
-    size_t after = 0;
-    for (size_t end = count; after < end;) {
-        size_t middle = after + (end - after) / 2;
-        if (unwind_start(index, middle) <= site)
-            after = middle + 1;
-        else
-            end = middle;
-    }
+    size_t after = unwind_index_after(index, site);
     if (!after || list->count == list->capacity)
         return;
-    struct function function = {.address = unwind_start(index, after - 1)};
-    if (after < count)
-        function.size = (uint32_t)(unwind_start(index, after) - function.address);
+    struct function function = {.address = unwind_index_start(index, after - 1)};
+    if (after < index->count)
+        function.size = (uint32_t)(unwind_index_start(index, after) - function.address);
     find_site(file, &function);
     if (function.site_bytes && function.address + function.site_offset == site)
         list->items[list->count++] = function;
 }
 
 static void add_listed_sites(struct function_list *list, const struct elf_file *file,
-                             const Elf64_Shdr *section)
+                             const struct unwind_index *index, const Elf64_Shdr *section)
 {
-    struct unwind_index index = read_unwind_index(file);
     struct cursor sites = elf_section_bytes(file, section);
     for (uint64_t site; cursor_read(&sites, sizeof site, &site);)
-        add_listed_site(list, file, &index, site);
+        add_listed_site(list, file, index, site);
 
     /* Some linkers leave zeros in the section, and the addresses in its relocations. */
     struct cursor relocations = elf_section_bytes(file, elf_section_named(file, ".rela.dyn"));
     for (Elf64_Rela relocation; cursor_read(&relocations, sizeof relocation, &relocation);)
         if (ELF64_R_TYPE(relocation.r_info) == ELF_RELOCATION_RELATIVE &&
             relocation.r_offset - section->sh_addr < section->sh_size)
-            add_listed_site(list, file, &index, (uint64_t)relocation.r_addend);
+            add_listed_site(list, file, index, (uint64_t)relocation.r_addend);
 }
 
 /* Adds every function that has unwind rules, without a name. The PLT is left out. */
 static void add_unnamed(struct function_list *list, const struct elf_file *file,
                         const struct unwind_index *index)
 {
-    for (size_t i = 0; i < cursor_left(&index->pairs) / sizeof(uint64_t) && list->count < list->capacity;
-         i++) {
-        struct function function = {.address = unwind_start(index, i)};
+    for (size_t i = 0; i < index->count && list->count < list->capacity; i++) {
+        struct function function = {.address = unwind_index_start(index, i)};
         function.site_offset = arch_site_offset(elf_bytes_at(file, function.address, PF_X));
         if (!library_calls_contain(file, function.address))
             list->items[list->count++] = function;
@@ -303,7 +265,7 @@ static struct symbol_tables find_symbols(struct function_list *list, const struc
     if (elf_section_of_type(file, SHT_SYMTAB))
         return (struct symbol_tables){.own = elf_symbols(file, SHT_SYMTAB)};
     char debug_path[PATH_MAX];
-    if (may_search && debug_file_open(&list->debug_file, file, path, debug_path))
+    if (may_search && debug_file_open(&list->debug_file, file, path, debug_path) == 0)
         return (struct symbol_tables){.stripped = elf_symbols(&list->debug_file, SHT_SYMTAB)};
     int result = may_search ? debug_data_open(&list->debug_file, file) : 0;
     list->debug_data_failure = result == -ENODATA ? 0 : result;
@@ -315,14 +277,14 @@ static int collect(struct function_list *list, const struct elf_file *file, cons
     const Elf64_Shdr *section = elf_section_named(file, SITE_SECTION);
     struct symbol_tables symbols =
         find_symbols(list, file, path, section || (extras & (FUNCTIONS_BY_RELOCATION | FUNCTIONS_ALL_NAMED)));
-    struct unwind_index index =
-        extras & FUNCTIONS_BY_RELOCATION ? read_unwind_index(file) : (struct unwind_index){0};
+    struct unwind_tables tables = unwind_tables_of(file);
+    struct unwind_index index = unwind_index_of(&tables);
     struct cursor sites = elf_section_bytes(file, section);
 
     /* A listed site may be found twice: in the section and in its relocation. */
     list->capacity =
         (cursor_left(&symbols.own.table) + cursor_left(&symbols.stripped.table)) / sizeof(Elf64_Sym) +
-        (2 * cursor_left(&sites) + cursor_left(&index.pairs)) / sizeof(uint64_t) +
+        2 * cursor_left(&sites) / sizeof(uint64_t) + (extras & FUNCTIONS_BY_RELOCATION ? index.count : 0) +
         library_calls_max_count(file);
     list->items = pages_create(list->capacity * sizeof *list->items);
     if (!list->items)
@@ -330,8 +292,9 @@ static int collect(struct function_list *list, const struct elf_file *file, cons
     add_symbols(list, file, symbols.own);
     add_symbols(list, file, symbols.stripped);
     if (section)
-        add_listed_sites(list, file, section);
-    add_unnamed(list, file, &index);
+        add_listed_sites(list, file, &index, section);
+    if (extras & FUNCTIONS_BY_RELOCATION)
+        add_unnamed(list, file, &index);
     int result = sort_by_address(list);
     if (result == 0)
         result = gather_aliases(list);

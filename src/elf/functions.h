@@ -65,18 +65,16 @@ bool functions_are_profiled(const struct elf_file *file);
 bool functions_are_counted_for_gprof(const struct elf_file *file);
 /* Returns why none of the file's code may be relocated, as a clause for a message, or NULL if it may be. */
 const char *functions_refusal(const struct elf_file *file);
+/* The same for a negative errno, if that is one with which the decoder's library fails to load. */
+const char *functions_decoder_failure(int failure);
 
-/* The list is valid while `file` is open. Returns 0, -ENOMEM, or -ENOENT if the decoder's library is missing.
- */
+/* The list is valid while `file` is open. Returns 0, -ENOMEM, or an error of decoder_create(). */
 int function_list_init(struct function_list *list, const struct elf_file *file, const char *path,
                        unsigned extras);
 void function_list_deinit(struct function_list *list);
 
 #define STATIC_REFUSAL                                                                                       \
     "it is statically linked; link it dynamically, or with libftrail.a and " PATCH_SITE_FLAG
-#define DECODER_IS_MISSING                                                                                   \
-    "it has no patch sites, and " DECODER_LIBRARY                                                            \
-    " is not installed; install that, or build with " PATCH_SITE_FLAG
 
 /* Fills `name`, including the function's aliases. It leaves out which library a library call leads to. */
 void function_name_of(struct function_name *name, const struct function *function, const char *module);

@@ -39,21 +39,26 @@ static void *import_named(const char *name)
     return NULL;
 }
 
-static bool map_segment(const struct private_library *library, const Elf64_Phdr *segment, int fd)
+static int map_segment(const struct private_library *library, const Elf64_Phdr *segment, int fd)
 {
     size_t skew = segment->p_vaddr % page_bytes();
     struct cursor bytes = elf_bytes_at(&library->file, segment->p_vaddr, 0);
     /*
      * A writable segment is copied and not mapped, because relocations change it, and its .bss must be zeros.
      */
-    if (segment->p_flags & PF_W)
-        return bytes.at && memcpy(library->base + segment->p_vaddr, bytes.at, cursor_left(&bytes));
-    return mmap(library->base + segment->p_vaddr - skew, segment->p_filesz + skew,
-                PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0), MAP_PRIVATE | MAP_FIXED, fd,
-                (off_t)(segment->p_offset - skew)) != MAP_FAILED;
+    if (segment->p_flags & PF_W) {
+        if (!bytes.at)
+            return -ELIBBAD;
+        memcpy(library->base + segment->p_vaddr, bytes.at, cursor_left(&bytes));
+        return 0;
+    }
+    void *mapped = mmap(library->base + segment->p_vaddr - skew, segment->p_filesz + skew,
+                        PROT_READ | (segment->p_flags & PF_X ? PROT_EXEC : 0), MAP_PRIVATE | MAP_FIXED, fd,
+                        (off_t)(segment->p_offset - skew));
+    return mapped == MAP_FAILED ? -errno : 0;
 }
 
-static bool relocate(const struct private_library *library, const Elf64_Shdr *section)
+static int relocate(const struct private_library *library, const Elf64_Shdr *section)
 {
     struct elf_symbols symbols = elf_symbols(&library->file, SHT_DYNSYM);
     struct cursor relocations = elf_section_bytes(&library->file, section);
@@ -64,7 +69,7 @@ static bool relocate(const struct private_library *library, const Elf64_Shdr *se
         if (!name || !range_fits(relocation.r_offset, sizeof(uintptr_t), library->size) ||
             (type != ELF_RELOCATION_RELATIVE && type != ELF_RELOCATION_ABSOLUTE &&
              type != ELF_RELOCATION_GLOB_DAT && type != ELF_RELOCATION_JUMP_SLOT))
-            return false;
+            return -ELIBBAD;
         bool is_import = *name && symbol.st_shndx == SHN_UNDEF;
         uintptr_t value =
             is_import ? (uintptr_t)import_named(name) : (uintptr_t)library->base + symbol.st_value;
@@ -72,11 +77,11 @@ static bool relocate(const struct private_library *library, const Elf64_Shdr *se
         if ((!value && ELF64_ST_BIND(symbol.st_info) != STB_WEAK &&
              library->other_imports == IMPORTS_REFUSED) ||
             ELF64_ST_TYPE(symbol.st_info) == STT_GNU_IFUNC)
-            return false;
+            return -ELIBBAD;
         value += type == ELF_RELOCATION_JUMP_SLOT ? 0 : (uintptr_t)relocation.r_addend;
         memcpy(library->base + relocation.r_offset, &value, sizeof value);
     }
-    return true;
+    return 0;
 }
 
 /* Packed relative relocations: an address, then bitmaps of the words that follow it. */
@@ -92,33 +97,43 @@ static void relocate_packed(const struct private_library *library, const Elf64_S
     }
 }
 
-static bool load(struct private_library *library, int fd)
+static int load(struct private_library *library, int fd)
 {
     const struct elf_file *file = &library->file;
     for (size_t i = 0; i < file->segment_count; i++)
         if (file->segments[i].p_type == PT_LOAD)
             library->size = max_u64(library->size, file->segments[i].p_vaddr + file->segments[i].p_memsz);
-    bool works = file->section_count && (library->base = pages_create(library->size));
-    for (size_t i = 0; i < file->segment_count && works; i++)
-        works = file->segments[i].p_type != PT_LOAD || map_segment(library, &file->segments[i], fd);
-    for (size_t i = 0; i < file->section_count && works; i++) {
+    if (!file->section_count || !library->size)
+        return -ELIBBAD;
+    library->base = pages_create(library->size);
+    int result = library->base ? 0 : -ENOMEM;
+    for (size_t i = 0; i < file->segment_count && result == 0; i++)
+        if (file->segments[i].p_type == PT_LOAD)
+            result = map_segment(library, &file->segments[i], fd);
+    for (size_t i = 0; i < file->section_count && result == 0; i++) {
         if (file->sections[i].sh_type == SHT_RELA)
-            works = relocate(library, &file->sections[i]);
+            result = relocate(library, &file->sections[i]);
         else if (file->sections[i].sh_type == ELF_SECTION_PACKED_RELOCATIONS)
             relocate_packed(library, &file->sections[i]);
     }
-    return works;
+    return result;
 }
 
-static bool open_at(struct private_library *library, const char *path, enum other_imports other_imports)
+static int open_at(struct private_library *library, const char *path, enum other_imports other_imports)
 {
     *library = (struct private_library){.other_imports = other_imports};
+    int result = elf_open(&library->file, path);
+    /* A library for another CPU is as good as absent. */
+    if (result == -ENOTSUP || result == -ENOTDIR)
+        return -ENOENT;
+    if (result < 0)
+        return result == -ENOEXEC ? -ELIBBAD : result;
     /* elf_open() closes its descriptor before this one is opened, so one free descriptor is enough. */
-    AUTO_CLOSE int fd = elf_open(&library->file, path) == 0 ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    if (fd >= 0 && load(library, fd))
-        return true;
-    private_library_close(library);
-    return false;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    result = fd < 0 ? -errno : load(library, fd);
+    if (result < 0)
+        private_library_close(library);
+    return result;
 }
 
 int private_library_search(struct private_library *library, const char *file,
@@ -127,14 +142,18 @@ int private_library_search(struct private_library *library, const char *file,
     static const char *const directories[] = {DECODER_LIBRARY_DIRECTORY, LIBLZMA_DIRECTORY, LIBZ_DIRECTORY,
                                               LIBRARY_DIRECTORY,         "/usr/lib64",      "/usr/lib",
                                               "/usr/local/lib"};
+    int failure = -ENOENT;
     for (size_t i = 0; i < COUNT_OF(directories); i++) {
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%s/%s", directories[i], file);
         /* If the compiler did not find a library, its directory is ".", which must never be searched. */
-        if (*directories[i] == '/' && open_at(library, path, other_imports))
+        int result = *directories[i] == '/' ? open_at(library, path, other_imports) : -ENOENT;
+        if (result == 0)
             return 0;
+        if (failure == -ENOENT)
+            failure = result;
     }
-    return -ENOENT;
+    return failure;
 }
 
 void private_library_close(struct private_library *library)

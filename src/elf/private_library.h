@@ -25,7 +25,9 @@ struct private_library {
 
 /*
  * Looks for the library in the system's directories, and in the one where the build found the decoder's
- * library, and maps it. Returns 0, or -ENOENT if none of them has a copy that can be loaded.
+ * library, and maps it. Returns 0, or -ENOENT if none of them has a copy. Otherwise it returns why the first
+ * copy could not be used: -ELIBBAD if it is damaged or needs what is not supplied here, or else the error of
+ * the system call that failed.
  */
 int private_library_search(struct private_library *library, const char *file,
                            enum other_imports other_imports);

@@ -1,6 +1,8 @@
 /* Recognises the files whose code must not be relocated at all. */
 #include "elf/functions.h"
 
+#include <errno.h>
+
 /*
  * These language runtimes copy their own code, or handle a fault or a signal according to the address at
  * which it happened. So none of their code may be relocated.
@@ -42,4 +44,22 @@ const char *functions_refusal(const struct elf_file *file)
                ? NULL
                : "it has no unwind tables, so it may come from a runtime that reads its own code; build it "
                  "with -fasynchronous-unwind-tables, or with " PATCH_SITE_FLAG;
+}
+
+const char *functions_decoder_failure(int failure)
+{
+#define DECODER_FAILURE(cause, cure)                                                                         \
+    "it has no patch sites, and " DECODER_LIBRARY " " cause "; " cure ", or build with " PATCH_SITE_FLAG
+    switch (failure) {
+    case -ENOENT:
+        return DECODER_FAILURE("is not installed", "install that");
+    case -ELIBBAD:
+        return DECODER_FAILURE("is damaged, or needs more of libc than ftrail gives it",
+                               "install another build of that");
+    case -ELIBACC:
+        return DECODER_FAILURE("cannot be opened or mapped",
+                               "check its permissions and the limit on open files");
+    default:
+        return NULL;
+    }
 }

@@ -2,6 +2,8 @@
 
 #include "ring/record.h"
 
+#include <errno.h>
+
 static bool field_is_sound(const struct catalog_field *field, size_t fixed_bytes, size_t string_bytes)
 {
     size_t single_size = field->shape == FTRAIL_SHAPE_DYNAMIC ? sizeof(uint32_t) : field->item_size;
@@ -11,7 +13,7 @@ static bool field_is_sound(const struct catalog_field *field, size_t fixed_bytes
            field->name < string_bytes;
 }
 
-bool event_format_open(struct event_format *format, struct cursor payload)
+int event_format_open(struct event_format *format, struct cursor payload)
 {
     size_t size = cursor_left(&payload);
     const struct catalog_event *head = cursor_take(&payload, sizeof *head);
@@ -23,14 +25,14 @@ bool event_format_open(struct event_format *format, struct cursor payload)
         head->name >= string_bytes || head->print >= string_bytes || strings[string_bytes - 1] ||
         head->id >= EVENT_ID_LIMIT || head->fixed_bytes < FTRAIL_COMMON_BYTES ||
         head->fixed_bytes > FTRAIL_RECORD_MAX_BYTES)
-        return false;
+        return -EINVAL;
     for (size_t i = 0; i < head->field_count; i++)
         if (!field_is_sound(&fields[i], head->fixed_bytes, string_bytes))
-            return false;
+            return -EINVAL;
     *format = (struct event_format){
         head, fields, strings, strings + head->system, strings + head->name, strings + head->print, size,
     };
-    return true;
+    return 0;
 }
 
 const struct catalog_field *event_format_field(const struct event_format *format, struct span name)

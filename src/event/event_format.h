@@ -19,10 +19,10 @@ struct event_format {
 };
 
 /*
- * Checks a catalog entry, and points `format` into it. Returns false if the entry is malformed. Its bytes
+ * Checks a catalog entry, and points `format` into it. Returns -EINVAL if the entry is malformed. Its bytes
  * must be aligned, and must not change while `format` is in use.
  */
-bool event_format_open(struct event_format *format, struct cursor payload);
+int event_format_open(struct event_format *format, struct cursor payload);
 const struct catalog_field *event_format_field(const struct event_format *format, struct span name);
 
 static inline bool event_is_printk(const struct event_format *format)

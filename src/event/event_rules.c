@@ -55,7 +55,7 @@ struct span rules_filter(const struct event_rules *rules, const struct event_for
             continue;
         if (span_is(rule.text, "0"))
             chosen.length = 0;
-        else if (filter_compile(filter, rule.text, format, &failure))
+        else if (filter_compile(filter, rule.text, format, &failure) == 0)
             chosen = rule.text;
     }
     /* A later filter that failed to compile may have overwritten part of `filter`. */
@@ -82,12 +82,12 @@ uint64_t triggers_switching_event(const struct settings *settings, const struct 
     return slots;
 }
 
-bool trigger_compile(const struct settings *settings, unsigned slot, const struct event_format *format,
-                     struct filter *filter)
+int trigger_compile(const struct settings *settings, unsigned slot, const struct event_format *format,
+                    struct filter *filter)
 {
     struct filter_failure failure;
     const char *text = settings->trigger_texts[slot].filter;
-    return !*text || filter_compile(filter, span_of(text), format, &failure);
+    return *text ? filter_compile(filter, span_of(text), format, &failure) : 0;
 }
 
 bool settings_want_event(const struct settings *settings, const struct event_format *format)

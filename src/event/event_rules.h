@@ -35,9 +35,10 @@ struct span rules_filter(const struct event_rules *rules, const struct event_for
  */
 uint64_t triggers_of_event(const struct settings *settings, const struct event_format *format);
 uint64_t triggers_switching_event(const struct settings *settings, const struct event_format *format);
-/* Compiles the trigger's condition, if it has one. Returns false if that does not fit the event's fields. */
-bool trigger_compile(const struct settings *settings, unsigned slot, const struct event_format *format,
-                     struct filter *filter);
+/* Compiles the trigger's condition, if it has one. Returns -EINVAL if that does not fit the event's fields.
+ */
+int trigger_compile(const struct settings *settings, unsigned slot, const struct event_format *format,
+                    struct filter *filter);
 
 /* Whether the event is recorded, counted, or named by a trigger. */
 bool settings_want_event(const struct settings *settings, const struct event_format *format);

@@ -3,6 +3,7 @@
 #include "event/marker_format.h"
 #include "event/tokens.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 /* What the macros of ftrail/fields.h add, so that TP_printk compiles. */
@@ -124,14 +125,14 @@ static void describe_event(struct format_builder *builder, const struct site_tab
     builder->failed |= fields.failed || texts.failed;
 }
 
-bool site_describe(const struct site_table *table, const struct ftrail_site *site,
-                   struct format_buffer *buffer, struct event_format *format)
+int site_describe(const struct site_table *table, const struct ftrail_site *site,
+                  struct format_buffer *buffer, struct event_format *format)
 {
     struct cursor names = site_part(table, &site->names);
     struct span system = take_string(&names);
     struct span name = take_string(&names);
     if (names.failed || site->version != FTRAIL_SITE_VERSION || !site_is_event(site))
-        return false;
+        return -EINVAL;
     bool is_printk = site->type == FTRAIL_SITE_PRINTK;
     struct format_builder builder;
     builder_begin(&builder, buffer, system, is_printk ? first_string(table, &site->detail) : name);

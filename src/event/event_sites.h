@@ -27,8 +27,8 @@ static inline bool site_is_event(const struct ftrail_site *site)
 }
 
 /*
- * Builds the format of an event or a marker in `buffer`, with no id yet. Returns false if the site is
+ * Builds the format of an event or a marker in `buffer`, with no id yet. Returns -EINVAL if the site is
  * malformed, or its format is too large.
  */
-bool site_describe(const struct site_table *table, const struct ftrail_site *site,
-                   struct format_buffer *buffer, struct event_format *format);
+int site_describe(const struct site_table *table, const struct ftrail_site *site,
+                  struct format_buffer *buffer, struct event_format *format);

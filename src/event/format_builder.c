@@ -1,5 +1,6 @@
 #include "event/format_builder.h"
 
+#include <errno.h>
 #include <string.h>
 
 #define STRING_ROOM (EVENT_FORMAT_MAX_BYTES - sizeof(struct format_builder))
@@ -87,11 +88,11 @@ static uint64_t hash_string(uint64_t hash, const struct format_builder *builder,
     return hash_bytes(hash, text, strlen(text) + 1);
 }
 
-bool builder_end(struct format_builder *builder, struct event_format *format)
+int builder_end(struct format_builder *builder, struct event_format *format)
 {
     add_string(builder, span_of(""));
     if (builder->failed)
-        return false;
+        return -EINVAL;
     struct catalog_event *head = &builder->head;
     head->fixed_bytes = (uint16_t)round_up(head->fixed_bytes, builder->alignment);
     head->key = hash_bytes(head->layout_key, &head->flags, sizeof head->flags);

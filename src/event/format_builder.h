@@ -27,5 +27,5 @@ bool builder_has_field(const struct format_builder *builder, struct span name);
 void builder_begin_print(struct format_builder *builder, struct span printf_format);
 void builder_append(struct format_builder *builder, struct span text);
 
-/* Points `format` at the finished format in the buffer. Returns false if that is too large or malformed. */
-bool builder_end(struct format_builder *builder, struct event_format *format);
+/* Points `format` at the finished format in the buffer. Returns -EINVAL if that is too large or malformed. */
+int builder_end(struct format_builder *builder, struct event_format *format);

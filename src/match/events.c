@@ -108,7 +108,7 @@ int events_check_filter(const struct symbols *symbols, struct span pattern, stru
         struct filter_failure latest;
         if (!pattern_selects(pattern, format))
             continue;
-        if (filter_compile(compiled, filter, format, &latest))
+        if (filter_compile(compiled, filter, format, &latest) == 0)
             return 0;
         is_several |= blamed && compare_events(&blamed, &format);
         /* The failure of an event that has the fields says more about what is wrong. */
@@ -120,7 +120,7 @@ int events_check_filter(const struct symbols *symbols, struct span pattern, stru
     if (is_several && failure.lacks_field)
         failure =
             (struct filter_failure){"Couldn't find or set field in one of a subsystem's events", 0, false};
-    if (!blamed && (span_is(filter, "0") || filter_compile(compiled, filter, NULL, &failure)))
+    if (!blamed && (span_is(filter, "0") || filter_compile(compiled, filter, NULL, &failure) == 0))
         return 0;
     return refuse_filter(pattern, blamed, filter, failure, error);
 }

@@ -18,7 +18,7 @@ void probes_add_events(struct symbols *symbols, const struct settings *top)
     uint64_t keys[PROBE_LIMIT] = {0};
     const char *rest = top->probes;
     for (size_t i = 0; i < PROBE_LIMIT && probe_list_next(&rest, &definition, &(struct span){0}); i++) {
-        if (probe_format(&definition, buffer, &format)) {
+        if (probe_format(&definition, buffer, &format) == 0) {
             keys[i] = format.head->key;
             symbols_add_format(symbols, &format);
         }

@@ -14,7 +14,7 @@ void program_events_add(struct symbols *symbols, const struct elf_file *file)
     struct event_format format;
     for (size_t i = 0; i < table.count; i++)
         if (table.sites[i].type != FTRAIL_SITE_PRINTK &&
-            site_describe(&table, &table.sites[i], buffer, &format))
+            site_describe(&table, &table.sites[i], buffer, &format) == 0)
             symbols_add_format(symbols, &format);
 }
 

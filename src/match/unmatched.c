@@ -36,7 +36,7 @@ static bool find_in_passed_over(const struct passed_over *module, struct span gl
 {
     struct elf_file file;
     struct function_name name;
-    if (!passed_over_open(module, &file))
+    if (passed_over_open(module, &file) < 0)
         return false;
     unsigned type = find_symbol(&file, module->name, glob, &name);
     bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;

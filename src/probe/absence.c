@@ -47,7 +47,7 @@ void probe_absence_search(struct absence *absence, const char *path, struct prob
     char debug_path[PATH_MAX];
     if (elf_section_of_type(&file, SHT_SYMTAB)) {
         search_symbols(absence, elf_symbols(&file, SHT_SYMTAB), module, target.function);
-    } else if (debug_file_open(&debug, &file, path, debug_path)) {
+    } else if (debug_file_open(&debug, &file, path, debug_path) == 0) {
         search_symbols(absence, elf_symbols(&debug, SHT_SYMTAB), module, target.function);
         elf_close(&debug);
     } else {

@@ -38,7 +38,7 @@ static void append(struct resolver *resolver, struct span word)
 static void check_staleness(struct resolver *resolver, const struct operand *value)
 {
     struct probe_definition definition;
-    if (!probe_parse(&definition, span_of(resolver->out), &(struct probe_failure){0}) ||
+    if (probe_parse(&definition, span_of(resolver->out), &(struct probe_failure){0}) < 0 ||
         !definition.fetch_count)
         return;
     const struct fetch *fetch = &definition.fetches[definition.fetch_count - 1];
@@ -291,7 +291,7 @@ int probe_resolve_names(struct probe_scope scope, struct span line, char **resol
     probe_take_word(&rest);
     struct span head = span_between(line.start, rest.start);
     struct probe_failure failure;
-    if (!probe_parse(&resolver->head, head, &failure))
+    if (probe_parse(&resolver->head, head, &failure) < 0)
         return probe_refuse(line, failure, error);
     AUTO_FREE char *located = probe_site_locate_offset(head, resolver->head.target);
     probe_parse(&resolver->head, span_of(located), &failure);

@@ -60,13 +60,13 @@ static int read_function(Dwarf_Die *entry, void *context)
 static int open_debug_information(const struct symbol_module *module, const struct elf_file *file)
 {
     const char *path = module->strings + module->head.path;
-    struct cursor id = elf_build_id(file, &(uint64_t){0});
+    struct cursor id = elf_build_id(file, NULL);
     size_t size = min_u64(cursor_left(&id), BUILD_ID_MAX_BYTES);
     if (size != module->head.build_id_bytes || (size && memcmp(id.at, module->head.build_id, size) != 0))
         return -ESTALE;
     struct elf_file debug;
     char debug_path[PATH_MAX];
-    if (!elf_section_named(file, ".debug_info") && debug_file_open(&debug, file, path, debug_path)) {
+    if (!elf_section_named(file, ".debug_info") && debug_file_open(&debug, file, path, debug_path) == 0) {
         elf_close(&debug);
         path = debug_path;
     }

@@ -116,7 +116,7 @@ static void search_file(void *context, const char *path)
     struct elf_file debug;
     char debug_path[PATH_MAX];
     bool is_separate =
-        !elf_section_named(&file, ".debug_info") && debug_file_open(&debug, &file, path, debug_path);
+        !elf_section_named(&file, ".debug_info") && debug_file_open(&debug, &file, path, debug_path) == 0;
     find_in(search, is_separate ? &debug : &file, is_separate ? debug_path : path, module, run_as);
     if (site->namesake_count) {
         site->file_start = probe_file_start(file.segments, file.segment_count, site->namesakes->address);

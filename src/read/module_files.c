@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <errno.h>
 #include <string.h>
 
 bool module_is_traceable(const struct symbol_module *module)
@@ -12,12 +13,13 @@ bool module_is_traceable(const struct symbol_module *module)
     return false;
 }
 
-bool passed_over_open(const struct passed_over *module, struct elf_file *file)
+int passed_over_open(const struct passed_over *module, struct elf_file *file)
 {
-    if (elf_open(file, module->path) == 0 && file->status.st_ino == module->head.inode)
-        return true;
+    int result = elf_open(file, module->path);
+    if (result < 0 || file->status.st_ino == module->head.inode)
+        return result;
     elf_close(file);
-    return false;
+    return -ESTALE;
 }
 
 char *passed_over_glob(const struct passed_over *module)

@@ -121,7 +121,7 @@ const uint8_t *symbols_result_type(const struct symbols *symbols, uint32_t funct
 static bool add_event(struct symbols *symbols, struct cursor payload)
 {
     struct event_format format;
-    if (!event_format_open(&format, payload) || !format.head->id)
+    if (event_format_open(&format, payload) < 0 || !format.head->id)
         return false;
     if (!symbols_event(symbols, format.head->id)) {
         id_map_add(&symbols->event_places, format.head->id, (uint32_t)symbols->events.count);

@@ -21,7 +21,7 @@ bool max_latency_is_new(const struct trigger_context *context, uint64_t ns)
     return max_latency_raise(context->head, ns) || thresh_ns;
 }
 
-bool max_latency_describe_thread(struct max_latency *note)
+int max_latency_describe_thread(struct max_latency *note)
 {
     /* The kernel's struct sched_attr, which libc's headers may lack. */
     struct {
@@ -32,12 +32,13 @@ bool max_latency_describe_thread(struct max_latency *note)
         uint32_t priority;
         uint64_t deadlines[3];
     } attributes = {0};
-    if (SYSTEM_CALL(SYS_sched_getattr, note->tid, (long)&attributes, sizeof attributes) < 0)
-        return false;
+    long result = SYSTEM_CALL(SYS_sched_getattr, note->tid, (long)&attributes, sizeof attributes);
+    if (result < 0)
+        return (int)result;
     note->nice = (int16_t)attributes.nice;
     note->policy = (uint16_t)attributes.policy;
     note->rt_priority = (uint16_t)attributes.priority;
-    return true;
+    return 0;
 }
 
 void max_latency_keep(const struct trigger_context *context, const struct max_latency *note)

@@ -35,8 +35,8 @@ struct trigger_context;
 bool max_latency_raise(struct instance_head *head, uint64_t ns);
 /* Whether `ns` reaches tracing_thresh or, if that is 0, exceeds tracing_max_latency. It raises the latter. */
 bool max_latency_is_new(const struct trigger_context *context, uint64_t ns);
-/* Fills in how `note->tid` is scheduled. A system call; false if the thread is gone. */
-bool max_latency_describe_thread(struct max_latency *note);
+/* Fills in how `note->tid` is scheduled. A system call; -ESRCH if the thread is gone. */
+int max_latency_describe_thread(struct max_latency *note);
 void max_latency_keep(const struct trigger_context *context, const struct max_latency *note);
 
 /* False if there is none. */

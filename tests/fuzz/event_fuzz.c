@@ -22,7 +22,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     static struct filter filter;
     struct filter_failure failure;
-    if (filter_compile(&filter, span_of(text), &format, &failure))
+    if (filter_compile(&filter, span_of(text), &format, &failure) == 0)
         filter_accepts(&filter, record, &(struct filter_context){.comm = "name"});
 
     static struct format_buffer buffer;
@@ -30,12 +30,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     builder_begin(&builder, &buffer, span_of("marker"), span_of("name"));
     marker_describe(&builder, text,
                     UINT64_C(0x444444444444) >> size % FTRAIL_MARKER_MAX_ARGUMENTS * FTRAIL_KIND_BITS);
-    if (builder_end(&builder, &format))
+    if (builder_end(&builder, &format) == 0)
         print(format, record);
 
     static struct probe_definition probe;
-    if (probe_parse(&probe, span_of(text), &(struct probe_failure){0}) &&
-        probe_format(&probe, &buffer, &format))
+    if (probe_parse(&probe, span_of(text), &(struct probe_failure){0}) == 0 &&
+        probe_format(&probe, &buffer, &format) == 0)
         print(format, record);
     return 0;
 }

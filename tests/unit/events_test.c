@@ -5,6 +5,7 @@
 #include "sample_event.h"
 #include "unit.h"
 
+#include <errno.h>
 #include <fnmatch.h>
 #include <math.h>
 
@@ -104,7 +105,7 @@ TEST(filters_decide_as_c_does)
         bool expected = random_filter(&sample, stream, 2);
         fclose(stream);
         struct filter_failure failure;
-        if (!filter_compile(&filter, span_of(text), &format, &failure))
+        if (filter_compile(&filter, span_of(text), &format, &failure) < 0)
             fail_msg("%s: %s", text, failure.message);
         if (filter_accepts(&filter, record, NULL) != expected ||
             (filter.is_one_range &&
@@ -141,7 +142,7 @@ TEST(filters_fail_with_the_kernels_message_and_caret)
     static struct filter filter;
     struct filter_failure failure;
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_false(filter_compile(&filter, span_of(cases[i].text), &format, &failure));
+        assert_int_equal(filter_compile(&filter, span_of(cases[i].text), &format, &failure), -EINVAL);
         assert_string_equal(failure.message, cases[i].message);
         assert_int_equal(failure.caret, cases[i].caret);
     }
@@ -157,11 +158,11 @@ TEST(filters_fail_with_the_kernels_message_and_caret)
                                           "",
                                           "()"};
     for (size_t i = 0; i < COUNT_OF(refused); i++)
-        assert_false(filter_compile(&filter, span_of(refused[i]), &format, &failure));
+        assert_int_equal(filter_compile(&filter, span_of(refused[i]), &format, &failure), -EINVAL);
     char many[2048] = "";
     for (int tests = 1; tests <= FILTER_MAX_TESTS + 1; tests++) {
         text_append(many, sizeof many, "||", "byte == 1");
-        assert_int_equal(filter_compile(&filter, span_of(many), &format, &failure),
+        assert_int_equal(filter_compile(&filter, span_of(many), &format, &failure) == 0,
                          tests <= FILTER_MAX_TESTS);
     }
 }

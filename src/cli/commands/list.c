@@ -92,7 +92,7 @@ static int list_functions(const struct elf_file *file, const char *name, const c
         result = function_list_init(&functions, file, file_path, FUNCTIONS_BY_RELOCATION);
     }
     if (result < 0 && !refusal)
-        refusal = result == -ENOENT ? DECODER_IS_MISSING : "out of memory";
+        refusal = functions_decoder_failure(result) ? functions_decoder_failure(result) : "out of memory";
     if (refusal)
         say("%s cannot be traced: %s", name, refusal);
     else if (!functions.count)

@@ -83,11 +83,11 @@ int kernel_format_init(struct kernel_format *converted, struct tep_event *event,
     builder_begin_print(&builder, span_of("%s"));
     builder_append(&builder, span_of(", __get_str(" KERNEL_TEXT_FIELD ")"));
     struct event_format format;
-    if (!builder_end(&builder, &format))
+    if (builder_end(&builder, &format) < 0)
         return -E2BIG;
     void *copy = memcpy(allocate_zeroed(format.size, 1), format.head, format.size);
     converted->format.head = copy;
-    return event_format_open(&converted->format, cursor_over(copy, format.size)) ? 0 : -EINVAL;
+    return event_format_open(&converted->format, cursor_over(copy, format.size));
 }
 
 void kernel_format_deinit(struct kernel_format *converted)

@@ -70,7 +70,7 @@ void wakeup_take_switch(struct pipeline *pipeline, uint16_t id, const struct ker
         return;
     memcpy(note.name, line.woken.name, sizeof note.name);
     /* If the thread has ended since, its nice value is worked out from the priority in the record. */
-    if (!max_latency_describe_thread(&note) && line.woken.priority >= FIRST_ORDINARY_PRIORITY)
+    if (max_latency_describe_thread(&note) < 0 && line.woken.priority >= FIRST_ORDINARY_PRIORITY)
         note.nice = (int16_t)(line.woken.priority - 120);
     else if (line.woken.priority >= 0 && line.woken.priority < FIRST_ORDINARY_PRIORITY)
         note.rt_priority = (uint16_t)(FIRST_ORDINARY_PRIORITY - 1 - line.woken.priority);

@@ -23,37 +23,31 @@ static bool has_crc(const struct elf_file *file, uint32_t expected)
     return matches;
 }
 
-static struct cursor build_id_of(const struct elf_file *file)
+static int open_if_belongs(struct elf_file *debug, const char *path, struct cursor id, uint32_t sum)
 {
-    struct cursor note = elf_section_bytes(file, elf_section_named(file, ".note.gnu.build-id"));
-    cursor_take(&note, sizeof(Elf64_Nhdr) + sizeof ELF_NOTE_GNU);
-    return note;
-}
-
-static bool open_if_belongs(struct elf_file *debug, const char *path, struct cursor id, uint32_t sum)
-{
-    if (elf_open(debug, path) < 0)
-        return false;
-    struct cursor own = build_id_of(debug);
+    int result = elf_open(debug, path);
+    if (result < 0)
+        return result;
+    struct cursor own = elf_build_id(debug, NULL);
     if (elf_section_of_type(debug, SHT_SYMTAB) &&
         (cursor_left(&id)
              ? cursor_left(&own) == cursor_left(&id) && memcmp(own.at, id.at, cursor_left(&id)) == 0
              : has_crc(debug, sum)))
-        return true;
+        return 0;
     elf_close(debug);
-    return false;
+    return -ESTALE;
 }
 
-bool debug_file_open(struct elf_file *debug, const struct elf_file *file, const char *path,
-                     char found[PATH_MAX])
+int debug_file_open(struct elf_file *debug, const struct elf_file *file, const char *path,
+                    char found[PATH_MAX])
 {
-    struct cursor id = build_id_of(file);
+    struct cursor id = elf_build_id(file, NULL);
     char digits[BUILD_ID_TEXT_BYTES] = "00";
     for (size_t i = 0; i < cursor_left(&id) && 2 * i + 2 < sizeof digits; i++)
         snprintf(digits + 2 * i, 3, "%02x", id.at[i]);
     snprintf(found, PATH_MAX, DEBUG_ROOT "/.build-id/%.2s/%s.debug", digits, digits + 2);
-    if (cursor_left(&id) && open_if_belongs(debug, found, id, 0))
-        return true;
+    if (cursor_left(&id) && open_if_belongs(debug, found, id, 0) == 0)
+        return 0;
 
     /* .gnu_debuglink holds a file name, padded with NULs, and then that file's CRC. */
     struct cursor link = elf_section_bytes(file, elf_section_named(file, ".gnu_debuglink"));
@@ -67,10 +61,10 @@ bool debug_file_open(struct elf_file *debug, const struct elf_file *file, const 
     for (size_t i = 0; i < COUNT_OF(places) && name_bytes; i++) {
         snprintf(found, PATH_MAX, "%s%.*s%s%.*s", places[i][0], directory_bytes, path, places[i][1],
                  (int)min_u64(name_bytes, NAME_MAX), name);
-        if (open_if_belongs(debug, found, id, sum))
-            return true;
+        if (open_if_belongs(debug, found, id, sum) == 0)
+            return 0;
     }
-    return false;
+    return -ENOENT;
 }
 
 int debug_data_open(struct elf_file *debug, const struct elf_file *file)
@@ -89,5 +83,7 @@ const char *debug_data_reason(int failure)
 {
     if (failure == -ENOENT)
         return "liblzma.so.5 is not installed";
+    if (failure != -EINVAL && failure != -ENOMEM)
+        return "liblzma.so.5 is installed, but cannot be loaded";
     return failure == -ENOMEM ? "out of memory" : "it is damaged, or packed with more than LZMA2";
 }

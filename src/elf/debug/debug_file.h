@@ -6,11 +6,11 @@
 #include <limits.h>
 
 /*
- * Opens the separate debug file of `file`, whose own path is `path`. Returns false if no debug file matches
- * this exact build. `found` receives the debug file's path.
+ * Opens the separate debug file of `file`, whose own path is `path`. Returns 0, or -ENOENT if no debug file
+ * matches this exact build. `found` receives the debug file's path.
  */
-bool debug_file_open(struct elf_file *debug, const struct elf_file *file, const char *path,
-                     char found[PATH_MAX]);
+int debug_file_open(struct elf_file *debug, const struct elf_file *file, const char *path,
+                    char found[PATH_MAX]);
 
 /*
  * Unpacks .gnu_debugdata, a small ELF file that holds the symbols that are not dynamic. Returns 0, -ENODATA

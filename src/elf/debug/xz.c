@@ -90,8 +90,9 @@ static bool unpack_block(__typeof__(lzma_raw_buffer_decode) *decode, struct curs
 static int unpack_blocks(struct cursor stream, struct xz_index index, uint8_t *out)
 {
     struct private_library library;
-    if (private_library_search(&library, "liblzma.so.5", IMPORTS_UNREACHED) < 0)
-        return -ENOENT;
+    int result = private_library_search(&library, "liblzma.so.5", IMPORTS_UNREACHED);
+    if (result < 0)
+        return result;
     __typeof__(lzma_raw_buffer_decode) *decode = private_library_find(&library, "lzma_raw_buffer_decode");
     bool works = decode && cursor_take(&stream, LZMA_STREAM_HEADER_SIZE);
     for (uint32_t i = 0; works && i < index.count; i++) {

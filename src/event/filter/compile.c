@@ -5,6 +5,7 @@
 #include "event/filter/filter.h"
 #include "event/filter/number.h"
 
+#include <errno.h>
 #include <string.h>
 
 /*
@@ -251,21 +252,23 @@ static bool compile_list(struct compiler *compiler, bool is_conjunction, struct 
     }
 }
 
-bool filter_compile(struct filter *filter, struct span text, const struct event_format *format,
-                    struct filter_failure *failure)
+int filter_compile(struct filter *filter, struct span text, const struct event_format *format,
+                   struct filter_failure *failure)
 {
     filter->count = 0;
     filter->needs_context = false;
     struct compiler compiler = {.filter = filter, .format = format, .text = text, .failure = failure};
     struct exits exits;
     if (!check_pairs(&compiler) || !compile_list(&compiler, false, &exits))
-        return false;
+        return -EINVAL;
     skip_blanks(&compiler);
-    if (compiler.at < text.length)
-        return fail(&compiler, "Too many terms in predicate expression", compiler.at);
+    if (compiler.at < text.length) {
+        fail(&compiler, "Too many terms in predicate expression", compiler.at);
+        return -EINVAL;
+    }
     set_targets(filter, exits.when[false], FILTER_REJECT);
     set_targets(filter, exits.when[true], FILTER_ACCEPT);
     filter->is_one_range = filter->count == 1 && filter->tests[0].check == CHECK_RANGE &&
                            filter->tests[0].source == SOURCE_FIELD;
-    return true;
+    return 0;
 }

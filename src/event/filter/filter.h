@@ -59,11 +59,11 @@ struct filter_failure {
 };
 
 /*
- * Returns false, and fills `failure`, if `text` is not a valid filter. If `format` is NULL, only the syntax
+ * Returns -EINVAL, and fills `failure`, if `text` is not a valid filter. If `format` is NULL, only the syntax
  * is checked.
  */
-bool filter_compile(struct filter *filter, struct span text, const struct event_format *format,
-                    struct filter_failure *failure);
+int filter_compile(struct filter *filter, struct span text, const struct event_format *format,
+                   struct filter_failure *failure);
 
 /* The values of the common fields, such as common_pid, which a record does not hold itself. */
 struct filter_context {

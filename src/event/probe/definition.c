@@ -3,6 +3,7 @@
 #include "arch/arch.h"
 #include "event/glob.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -383,26 +384,28 @@ static void give_default_names(struct probe_definition *definition)
         *at = (char)(is_word_character(*at) ? *at : '_');
 }
 
-bool probe_parse(struct probe_definition *definition, struct span line, struct probe_failure *failure)
+int probe_parse(struct probe_definition *definition, struct span line, struct probe_failure *failure)
 {
     definition->system[0] = definition->name[0] = '\0';
     definition->fetch_count = 0;
     struct probe_parser parser = {definition, failure, probe_take_word(&line)};
     if (!parse_head(&parser))
-        return false;
+        return -EINVAL;
     parser.rest = probe_take_word(&line);
     if (!parse_target(&parser))
-        return false;
+        return -EINVAL;
     give_default_names(definition);
     for (size_t bytes = 0; (parser.rest = probe_take_word(&line)).length;) {
         struct probe_parser start = parser;
         if (!parse_argument(&parser))
-            return false;
+            return -EINVAL;
         const struct fetch *fetch = &definition->fetches[definition->fetch_count - 1];
-        if ((bytes += sizeof(uint64_t) + (size_t)fetch->size * fetch->item_count) > PROBE_FIXED_MAX_BYTES)
-            return refuse(&start, "Event too big (too many fields?)");
+        if ((bytes += sizeof(uint64_t) + (size_t)fetch->size * fetch->item_count) > PROBE_FIXED_MAX_BYTES) {
+            refuse(&start, "Event too big (too many fields?)");
+            return -EINVAL;
+        }
     }
-    return true;
+    return 0;
 }
 
 bool probe_list_next(const char **list, struct probe_definition *definition, struct span *written)
@@ -410,7 +413,7 @@ bool probe_list_next(const char **list, struct probe_definition *definition, str
     for (struct span line; glob_list_next(list, &line);) {
         size_t tab = span_find(line, '\t');
         *written = span_after(line, min_u64(tab + 1, line.length));
-        if (probe_parse(definition, (struct span){line.start, tab}, &(struct probe_failure){0}))
+        if (probe_parse(definition, (struct span){line.start, tab}, &(struct probe_failure){0}) == 0)
             return true;
     }
     return false;

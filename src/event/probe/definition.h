@@ -89,8 +89,8 @@ struct probe_failure {
     const char *at; /* in the line */
 };
 
-/* Returns false, and fills `failure`, if the line is not a valid definition. */
-bool probe_parse(struct probe_definition *definition, struct span line, struct probe_failure *failure);
+/* Returns -EINVAL, and fills `failure`, if the line is not a valid definition. */
+int probe_parse(struct probe_definition *definition, struct span line, struct probe_failure *failure);
 
 /* Takes the next word from `rest`. The result is empty if there are no more. */
 struct span probe_take_word(struct span *rest);

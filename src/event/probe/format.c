@@ -65,8 +65,8 @@ static void add_print_arguments(struct format_builder *builder, const struct fet
     }
 }
 
-bool probe_format(const struct probe_definition *definition, struct format_buffer *buffer,
-                  struct event_format *format)
+int probe_format(const struct probe_definition *definition, struct format_buffer *buffer,
+                 struct event_format *format)
 {
     static const struct ftrail_field address = {8, 8, 8, FTRAIL_KIND_UNSIGNED, FTRAIL_SHAPE_SINGLE};
     static const struct ftrail_field bits = {4, 4, 4, FTRAIL_KIND_UNSIGNED, FTRAIL_SHAPE_SINGLE};

@@ -73,7 +73,7 @@ void callee_file_init(struct callee_file *file, const char *path)
     add_symbols(file, elf_symbols(elf, SHT_SYMTAB));
     struct elf_file debug;
     char debug_path[PATH_MAX];
-    if (!elf_section_of_type(elf, SHT_SYMTAB) && debug_file_open(&debug, elf, path, debug_path)) {
+    if (!elf_section_of_type(elf, SHT_SYMTAB) && debug_file_open(&debug, elf, path, debug_path) == 0) {
         add_symbols(file, elf_symbols(&debug, SHT_SYMTAB));
         elf_close(&debug);
     }

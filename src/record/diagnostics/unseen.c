@@ -65,7 +65,7 @@ static bool is_glibc(const struct passed_over *module)
 static uint64_t traceable_bytes(const struct passed_over *module)
 {
     struct elf_file file;
-    if (is_glibc(module) || !passed_over_open(module, &file))
+    if (is_glibc(module) || passed_over_open(module, &file) < 0)
         return 0;
     const Elf64_Shdr *text = elf_section_named(&file, ".text");
     uint64_t bytes = text && !functions_refusal(&file) ? text->sh_size : 0;

@@ -2,13 +2,19 @@
 
 #include "base/io.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 
-bool foreground_move(pid_t from, pid_t to)
+int foreground_move(pid_t from, pid_t to)
 {
     AUTO_CLOSE int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    return terminal >= 0 && tcgetpgrp(terminal) == from && tcsetpgrp(terminal, to) == 0;
+    pid_t owner = terminal < 0 ? -1 : tcgetpgrp(terminal);
+    if (owner < 0)
+        return -errno;
+    if (owner != from)
+        return -EBUSY;
+    return tcsetpgrp(terminal, to) < 0 ? -errno : 0;
 }
 
 bool foreground_is_shared(void)

@@ -8,8 +8,8 @@
 
 #include <sys/types.h>
 
-/* Gives the terminal to the group `to`, if the group `from` has it. Returns whether it did so. */
-bool foreground_move(pid_t from, pid_t to);
+/* Gives the terminal from the group `from` to the group `to`. Fails with -EBUSY if another has it. */
+int foreground_move(pid_t from, pid_t to);
 
 /*
  * Whether later commands of a pipeline may share this process's group, and need the terminal too. Ask before

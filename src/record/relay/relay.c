@@ -69,7 +69,7 @@ void relay_block_signals(void)
 static bool take_terminal_back(const struct relay *relay, const siginfo_t *info)
 {
     if (!relay->has_left_group || !signal_is_from_terminal(info) ||
-        !signal_asks_for_terminal(info->si_signo) || !foreground_move(relay->program, getpid()))
+        !signal_asks_for_terminal(info->si_signo) || foreground_move(relay->program, getpid()) < 0)
         return false;
     kill(0, SIGCONT);
     return true;
@@ -124,7 +124,7 @@ static void lend_terminal(const struct relay *relay)
 {
     if (!relay->has_left_group || relay->has_ended ||
         (relay->is_in_pipeline && !process_waits_for_terminal(relay->program, relay->program)) ||
-        !foreground_move(getpid(), relay->program))
+        foreground_move(getpid(), relay->program) < 0)
         return;
     if (!signal_queue_holds(&relay->queue, SIGCONT) &&
         process_waits_for_terminal(relay->program, relay->program))
@@ -215,13 +215,13 @@ static void copy_stop(struct relay *relay)
      * it would have kept the terminal, and the kernel would have dropped SIGTSTP for the group of a session's
      * leader. */
     bool needs_terminal = signal_asks_for_terminal(number);
-    if (relay->has_left_group && (needs_terminal ? foreground_move(getpid(), relay->program)
+    if (relay->has_left_group && (needs_terminal ? foreground_move(getpid(), relay->program) == 0
                                                  : number == SIGTSTP && getsid(0) == getpid())) {
         kill(-relay->program, SIGCONT);
         return;
     }
     /* The rest of the pipeline has missed Ctrl-Z, and the shell waits for all of it to stop. */
-    if (relay->has_left_group && number == SIGTSTP && foreground_move(relay->program, getpid()))
+    if (relay->has_left_group && number == SIGTSTP && foreground_move(relay->program, getpid()) == 0)
         kill(0, SIGTSTP);
     /* Someone may continue or kill the program by its own pid, which a stopped parent cannot notice. */
     signal_monitor_follow(&relay->queue.monitors[MONITOR_IN_GROUP], relay->program, true);

@@ -295,7 +295,7 @@ static bool evict(uint64_t *place, uint64_t word)
     return is_taken;
 }
 
-bool parking_publish(uint32_t ticket)
+int parking_publish(uint32_t ticket)
 {
     const struct parked_head *head = &block_at(ticket)->head;
     uint64_t *bucket = bucket_of(head->position);
@@ -314,9 +314,9 @@ bool parking_publish(uint32_t ticket)
         }
         for (uint64_t *place = bucket; place < bucket + BUCKET_WORDS; place++)
             if (!LOAD(*place) && COMPARE_EXCHANGE(*place, 0, table_word(head->position, ticket)))
-                return true;
+                return 0;
     }
-    return false;
+    return -ENOSPC;
 }
 
 /* The smaller the result, the likelier it is that the address is on that stack. */

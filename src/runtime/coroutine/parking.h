@@ -23,8 +23,8 @@ uint32_t parking_store(const struct thread *thread, uintptr_t position, uintptr_
 void parking_restore(struct thread *thread, uint32_t ticket);
 void parking_discard(uint32_t ticket);
 
-/* Lets any thread find the ticket by an address on its stack. False if there is no room. */
-bool parking_publish(uint32_t ticket);
+/* Lets any thread find the ticket by an address on its stack. Returns -ENOSPC if there is no room. */
+int parking_publish(uint32_t ticket);
 
 struct parked_match {
     uint32_t ticket; /* 0 if none was found */

@@ -170,7 +170,7 @@ static void park(struct thread *thread, const struct stack_switch *intercepted)
 {
     uint32_t ticket = intercepted ? parking_store(thread, intercepted->from, intercepted->from_context)
                                   : parking_store(thread, innermost_call(thread), 0);
-    if (ticket && thread->running.id && !parking_publish(ticket)) {
+    if (ticket && thread->running.id && parking_publish(ticket) < 0) {
         parking_discard(ticket);
         ticket = 0;
     }

@@ -74,7 +74,7 @@ static bool update_extras(struct runtime_event *event, unsigned instance, bool i
     }
     FOR_EACH_SLOT (slot, triggers) {
         struct span text = span_of(settings->trigger_texts[slot].filter);
-        if (!trigger_compile(settings, slot, &event->format, &events->filter) ||
+        if (trigger_compile(settings, slot, &event->format, &events->filter) < 0 ||
             !keep_filter(event, &extras->conditions[slot], text))
             triggers &= ~slot_bit(slot);
         STORE_RELEASE(extras->plan.conditions[slot], extras->conditions[slot].current);
@@ -207,7 +207,7 @@ static void note_untraced_site(const struct ftrail_site *site)
 static struct runtime_event *event_for(const struct site_table *table, const struct ftrail_site *site)
 {
     struct event_format format;
-    if (!site_describe(table, site, &events->buffer, &format)) {
+    if (site_describe(table, site, &events->buffer, &format) < 0) {
         note_untraced_site(site);
         return NULL;
     }
@@ -223,7 +223,7 @@ struct runtime_event *events_connect_builtin(enum builtin_event builtin)
 struct runtime_event *events_connect_probe(const struct probe_definition *definition)
 {
     struct event_format format;
-    return probe_format(definition, &events->buffer, &format) ? event_with_format(&format, NULL) : NULL;
+    return probe_format(definition, &events->buffer, &format) == 0 ? event_with_format(&format, NULL) : NULL;
 }
 
 void events_rejoin(void)

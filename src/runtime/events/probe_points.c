@@ -104,7 +104,7 @@ static uintptr_t find_variable(struct span symbol, const struct dl_phdr_info *lo
     uintptr_t exported = address && !*loaded->dlpi_name ? 0 : loader_find_variable(name);
     char debug_path[PATH_MAX];
     if (path && !address && !exported &&
-        (debug_file_open(&debug, &file, path, debug_path) || debug_data_open(&debug, &file) == 0)) {
+        (debug_file_open(&debug, &file, path, debug_path) == 0 || debug_data_open(&debug, &file) == 0)) {
         address = elf_find_symbol(&debug, name);
         elf_close(&debug);
     }

@@ -49,7 +49,7 @@ static void convert_handler(int number)
     for (wanted.handler = as_installed(wanted.handler);
          __builtin_memcmp(&wanted, &expected, sizeof wanted) != 0;) {
         struct kernel_action found = expected;
-        if (!signal_exchange_action(number, &wanted, &found) ||
+        if (signal_exchange_action(number, &wanted, &found) < 0 ||
             __builtin_memcmp(&found, &expected, sizeof found) == 0)
             return;
         expected = wanted;
@@ -76,8 +76,8 @@ uintptr_t signal_find_restorer(void)
     struct kernel_action before = {0};
     struct kernel_action after = {0};
     struct sigaction same;
-    if (signal_exchange_action(SIGSTKFLT, NULL, &before) && loader.set_action(SIGSTKFLT, NULL, &same) == 0 &&
-        loader.set_action(SIGSTKFLT, &same, NULL) == 0)
+    if (signal_exchange_action(SIGSTKFLT, NULL, &before) == 0 &&
+        loader.set_action(SIGSTKFLT, NULL, &same) == 0 && loader.set_action(SIGSTKFLT, &same, NULL) == 0)
         signal_exchange_action(SIGSTKFLT, &before, &after);
     return after.restorer ? after.restorer : UINTPTR_MAX;
 }

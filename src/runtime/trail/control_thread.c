@@ -341,7 +341,8 @@ bool control_thread_prepare_exec(struct kernel_action *saved)
     if (!control->found_setxid_ignored || confinement_is_likely() || !loader.thread_count ||
         LOAD(*loader.thread_count) > 1U + control_thread_runs())
         return false;
-    return signal_exchange_action(SETXID_SIGNAL, &(struct kernel_action){.handler = HANDLER_IGNORE}, saved);
+    return signal_exchange_action(SETXID_SIGNAL, &(struct kernel_action){.handler = HANDLER_IGNORE}, saved) ==
+           0;
 }
 
 void control_thread_undo_exec(const struct kernel_action *saved)

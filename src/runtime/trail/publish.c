@@ -64,8 +64,7 @@ static uint32_t add_name(char *strings, size_t *used, const char *name, const ch
 uint32_t publish_module(const char *path, bool is_program, const struct elf_file *file,
                         const struct function_list *functions)
 {
-    uint64_t unused_address;
-    struct cursor build_id = elf_build_id(file, &unused_address);
+    struct cursor build_id = elf_build_id(file, NULL);
     uint64_t key = module_key(path, file, build_id);
     /* With other settings, or a debug file, the same file has other functions. */
     key = hash_bytes(key, (size_t[]){functions->sites, functions->debug_file.size}, 2 * sizeof(size_t));
@@ -178,8 +177,8 @@ void publish_failure(const char *path, int failure)
 {
     if (failure == -ENOMEM)
         publish_note("%s was not traced: there is no free memory near it", path);
-    else if (failure == -ENOENT)
-        publish_note("%s was not traced: " DECODER_IS_MISSING, path);
+    else if (functions_decoder_failure(failure))
+        publish_note("%s was not traced: %s", path, functions_decoder_failure(failure));
     else
         publish_note(
             "%s was not traced: its code cannot be made writable (%s); allow that in the security policy",

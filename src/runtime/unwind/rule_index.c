@@ -13,21 +13,18 @@ struct rule_index {
     uint8_t encodings[4];
     int32_t unused_frames;
     uint32_t count;
-    struct index_pair {
-        int32_t function;
-        int32_t entry;
-    } pairs[];
+    struct unwind_pair pairs[];
 };
 
 /* A Shell sort, because qsort() may allocate, and the entries are nearly in order already. */
-static void sort_pairs(struct index_pair *pairs, size_t count)
+static void sort_pairs(struct unwind_pair *pairs, size_t count)
 {
     size_t gap = 1;
     while (gap < count / 3)
         gap = 3 * gap + 1;
     for (; gap; gap /= 3) {
         for (size_t i = gap; i < count; i++) {
-            struct index_pair pair = pairs[i];
+            struct unwind_pair pair = pairs[i];
             size_t at = i;
             for (; at >= gap && pairs[at - gap].function > pair.function; at -= gap)
                 pairs[at] = pairs[at - gap];
@@ -53,7 +50,7 @@ void rule_index_make(const struct dl_phdr_info *program, const struct elf_file *
         const uint8_t *entry = rest.at;
         uintptr_t function = frame_rules_function_of(&tables, entry);
         if (function)
-            index->pairs[index->count++] = (struct index_pair){
+            index->pairs[index->count++] = (struct unwind_pair){
                 (int32_t)(function - (uintptr_t)index), (int32_t)((uintptr_t)entry - (uintptr_t)index)};
         cursor_take(&rest, cursor_u32(&rest));
     }

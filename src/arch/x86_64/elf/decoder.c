@@ -43,10 +43,15 @@ struct decoder *decoder_create(void)
     char file[NAME_MAX];
     snprintf(file, sizeof file, "libZydis.so.%d.%d", (int)ZYDIS_VERSION_MAJOR(ZYDIS_VERSION),
              (int)ZYDIS_VERSION_MINOR(ZYDIS_VERSION));
-    if (private_library_search(&decoder->zydis, file, IMPORTS_REFUSED) == 0 && start(decoder))
+    int result = private_library_search(&decoder->zydis, file, IMPORTS_REFUSED);
+    if (result == 0 && start(decoder))
         return decoder;
     decoder_destroy(decoder);
-    errno = ENOENT;
+    /* Callers fail for other reasons too, and must be able to tell that the library was the cause. */
+    if (result == -ENOENT || result == -ENOMEM)
+        errno = -result;
+    else
+        errno = result == 0 || result == -ELIBBAD ? ELIBBAD : ELIBACC;
     return NULL;
 }
 
