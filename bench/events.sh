@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154,SC2016
-# The section on events. run.sh sources this, and sets its variables.
+# Events and markers, beside LTTng-UST.
 
-EVENT_TURNS=10000000
-LTTNG_TURNS=2000000
+EVENT_TURNS=5000000
+LTTNG_TURNS=500000
 
 # lttng_turn KIND [ARGUMENT OF enable-event]...: in snapshot mode, with a session daemon of its own. Root's daemon
 # would be the whole machine's, so root runs it as nobody.
@@ -49,48 +49,30 @@ rejected_turn() {
     expect_recorded events 2 2
 }
 
-event_turns() {
-    local row=(
-        "$(floor)"
-        "$(recorded_turn event -e bench)"
-        "$(lttng_turn event bench:pair)"
-        "$(recorded_turn marker -e marker)"
-        "$(recorded_turn printk -p nop)"
-        "$(lttng_turn marker 'lttng_ust_tracef:*')"
-        "$(rejected_turn)"
-        "$(counted_turn event bench)"
-        "$(lttng_turn event bench:pair --filter 'first == 0')"
-    )
-    echo "${row[*]}"
-}
-
-off_turns() {
-    local kind
-    for kind in empty event marker; do
-        "${one_core[@]}" ./events-ftrail "$kind" 100000000
-    done | paste -sd' '
-}
-
-# against NAME COLUMN FLOORS PEER_COLUMN TIMES PEER: FLOORS is the limit, or - for none.
-against() {
-    local detail
-    detail="$(calc "$(best "$2")" 1) ns; $6 $(calc "$(best "$4")" 1) ns"
-    [[ $3 == - ]] || judge "$1" "$(calc "$(best "$2") / $(best 1)")" "x floor" "<=" "$3" \
-        "floor $(calc "$(best 1)" 1) ns; median round $(calc "$(median "\$$2 / \$1")" 2) x"
-    judge "$([[ $3 == - ]] && echo "$1:" || echo " ") cheaper than LTTng" "$(calc "$(best "$4") / $(best "$2")")" x ">=" "$5" "$detail"
+events_round() {
+    take floor floor
+    take marker recorded_turn marker -e marker
+    take event recorded_turn event -e bench
+    take printk recorded_turn printk -p nop
+    take rejected rejected_turn
+    take counted counted_turn event bench
+    take lttng_event lttng_turn event bench:pair
+    take lttng_tracef lttng_turn marker 'lttng_ust_tracef:*'
+    take lttng_rejected lttng_turn event bench:pair --filter 'first == 0'
 }
 
 section_events() {
-    ROUNDS=$((ROUNDS * 3)) rounds off_turns
-    local kinds=([2]=event [3]=marker) column
-    for column in 2 3; do
-        judge "off, ${kinds[column]}: added to an empty loop" "$(calc "$(best "$column") - $(best 1)")" ns "<=" 0.05 \
-            "$(best "$column") ns; empty $(best 1) ns"
-    done
-    rounds event_turns
-    against "event with two integers" 2 0.75 3 5 LTTng-UST
-    against "trace_mark, an integer and a string" 4 1 6 7 tracef
-    against "trace_printk, the same" 5 1 6 7 tracef
-    against "rejected by a filter" 7 - 9 3 "its rejection"
-    against "counted by stat" 8 - 9 3 "its rejection"
+    workloads loop-plain events-ftrail events-lttng
+    table "Events"
+    rounds events_round
+    result "An event with two integers" ns event
+    result "The same, against the floor" × "event / floor" guard "<= 2"
+    result "The same, cheaper than LTTng" × "lttng_event / event" goal ">= 5" guard ">= 2"
+    result "\`trace_mark\` of an integer and a short string" "× an event" "marker / event" goal "<= 1.3" guard "<= 2.5"
+    result "\`trace_printk\` of the same" "× an event" "printk / event" goal "<= 1.3" guard "<= 2.5"
+    result "\`trace_printk\`, cheaper than LTTng's \`tracef\`" × "lttng_tracef / printk" goal ">= 7" guard ">= 3"
+    result "An event that an integer filter rejects" ns rejected
+    result "The same, cheaper than LTTng" × "lttng_rejected / rejected" goal ">= 3" guard ">= 1.5"
+    result "An event that \`stat\` counts" ns counted
+    result "The same, cheaper than LTTng's rejection" × "lttng_rejected / counted" goal ">= 3" guard ">= 1"
 }

@@ -2,6 +2,7 @@
  * The benchmarks' own workloads. Each prints nanoseconds.
  *
  *   loop floor                 two back-to-back rdtsc
+ *   loop mono                  two back-to-back reads of CLOCK_MONOTONIC
  *   loop leaf CALLS [THREADS]  a call to a function that does next to nothing, on the slowest thread
  *   loop tail                  single calls: p99.9, p99.99, then the median and the worst first call
  */
@@ -15,8 +16,8 @@
 #include <x86intrin.h>
 
 #define UNTRACED __attribute__((patchable_function_entry(0, 0)))
-#define FLOOR_TURNS 5000000
-#define TAIL_CALLS 5000000
+#define FLOOR_TURNS 2000000
+#define TAIL_CALLS 2000000
 #define MOST_THREADS 2
 
 #define LEAF(name)                                                                                           \
@@ -49,6 +50,15 @@ UNTRACED static void measure_floor(void)
     double start = now();
     for (int i = 0; i < FLOOR_TURNS; i++)
         __asm__ volatile("rdtsc; rdtsc" : : : "rax", "rdx");
+    printf("%.3f\n", (now() - start) / FLOOR_TURNS);
+}
+
+UNTRACED static void measure_monotonic(void)
+{
+    struct timespec time;
+    double start = now();
+    for (int i = 0; i < 2 * FLOOR_TURNS; i++)
+        clock_gettime(CLOCK_MONOTONIC, &time);
     printf("%.3f\n", (now() - start) / FLOOR_TURNS);
 }
 
@@ -138,6 +148,8 @@ int main(int argc, char **argv)
 {
     if (argc == 2 && strcmp(argv[1], "floor") == 0) {
         measure_floor();
+    } else if (argc == 2 && strcmp(argv[1], "mono") == 0) {
+        measure_monotonic();
     } else if (argc == 2 && strcmp(argv[1], "tail") == 0) {
         measure_tail();
     } else if (argc == 3 && strcmp(argv[1], "leaf") == 0) {

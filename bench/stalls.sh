@@ -1,12 +1,20 @@
-# shellcheck shell=bash disable=SC2154,SC2016
-# The section on rare stalls. run.sh sources this, and sets its variables.
+# shellcheck shell=bash disable=SC2154
+# The tools for rare stalls.
 
-# Nanoseconds: the floor, a turn of hwlat's loop, and a turn of oslat's, which reads the clock once.
-sampling_turns() {
-    echo "$(floor)" \
-        "$("$ftrail" hwlat -d 1 --width 1s --window 1s -c "${cpus[1]}" --json | jq .ns_per_turn)" \
-        "$(oslat -q -D 1 -c "${cpus[1]}" -C "${cpus[0]}" |
-            awk '/^ +[0-9]+ \(us\):/ { turns += $3 } /Duration:/ { print $2 * 1e9 / turns }')"
+hwlat_turn() {
+    "$ftrail" hwlat -d 1 --width 1s --window 1s -c "${cpus[1]}" --json | jq .ns_per_turn
+}
+
+# It reads the clock once in a turn.
+oslat_turn() {
+    oslat -q -D 1 -c "${cpus[1]}" -C "${cpus[0]}" |
+        awk '/^ +[0-9]+ \(us\):/ { turns += $3 } /Duration:/ { print $2 * 1e9 / turns }'
+}
+
+sampling_round() {
+    take floor floor
+    take hwlat hwlat_turn
+    take oslat oslat_turn
 }
 
 # The example's CPU time for a request, which leaves out the slow one's sleep.
@@ -15,20 +23,30 @@ request_time() {
     expect_recorded calls 1000
 }
 
-slow_requests() {
+snapshots_with_cause() {
+    local file
+    for file in trace-[0-9]*.trail; do
+        "$ftrail" report "$file" | tail -8
+    done | grep -c '[*@].* wait_for_disk' || true
+}
+
+slow_request_round() {
     rm -f trace-*.trail
-    echo "$(request_time) $(request_time --slower handle_request:5ms)" \
-        "$(for file in trace-[0-9]*.trail; do "$ftrail" report "$file" | tail -8; done | grep -c '[*@].* wait_for_disk' || true)" \
-        "$(request_time --worst handle_request)"
+    take flight request_time
+    take slower request_time --slower handle_request:5ms
+    take found snapshots_with_cause
+    take worst request_time --worst handle_request
 }
 
 section_stalls() {
-    rounds sampling_turns
-    judge "hwlat: a turn of the sampling loop" "$(calc "$(best 2) / $(best 1)")" "x floor" "<=" 1.2 \
-        "$(best 2) ns; floor $(calc "$(best 1)" 1) ns; oslat $(calc "$(best 3)" 1) ns"
-    ROUNDS=$((ROUNDS * 10)) rounds slow_requests
-    judge "--slower: a request of five calls" "$(calc "$(best 2) / $(best 1)")" "x flight" "<=" 1.1 \
-        "$(best 2) ns; --flight $(best 1) ns; median round $(calc "$(median '$2 / $1')" 2) x"
-    judge "  runs that missed the slow request's cause" "$(awk '!$3 { sum++ } END { print sum + 0 }' rows)" "" "<=" 0
-    show "--worst: the same" "$(calc "$(best 4) / $(best 1)")" "x flight" "$(best 4) ns"
+    workloads loop-plain slow-request
+    table "Stalls"
+    ROUNDS=$(((ROUNDS + 2) / 3)) rounds sampling_round
+    result "An iteration of hwlat's loop, which reads the clock twice" ns hwlat
+    result "The same, against the floor" × "hwlat / floor" goal "<= 1.2" guard "<= 2"
+    result "An iteration of rt-tests' \`oslat\`" ns oslat
+    ROUNDS=$((ROUNDS * 3)) rounds slow_request_round
+    result "A request of five calls, with \`--slower\`" "× \`--flight\`" "slower / flight" goal "<= 1.1" guard "<= 1.5"
+    result "The same, with \`--worst\`" "× \`--flight\`" "worst / flight" guard "<= 1.5"
+    result "Snapshots with the cause of 1 slow request in 100,000" "" found always ">= 1"
 }

@@ -17,7 +17,7 @@ declare -A apt_needs=(
     [root]="debootstrap"
     [deb]="dpkg-dev"
     [kernel]="qemu-system-x86 busybox-static cpio"
-    [bench]="g++ clang googletest duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
+    [bench]="clang redis-tools sqlite3 python3 duktape-dev uftrace time liblttng-ust-dev lttng-tools rt-tests jq"
     [lint]="git clang clang-format clang-tidy shellcheck"
     [fuzz]="g++ clang libclang-rt-dev"
 )

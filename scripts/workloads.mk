@@ -3,27 +3,16 @@
 
 SHELL := bash
 DUKTAPE := /usr/share/duktape
-GOOGLETEST := /usr/src/googletest/googletest
 FLAGS_plain := -O2
-FLAGS_clang := -O2
 FLAGS_traced := -O2 -fpatchable-function-entry=5
 
 demo: $(OUT)/duk-traced
-bench: $(addprefix $(OUT)/,duk-plain duk-traced loop-plain loop-traced many-functions events-ftrail events-lttng watcher \
-	threaded.so slow-request duk-clang gtest-gcc gtest-clang server requests)
 
 $(OUT):
 	mkdir -p $@
 
 $(OUT)/duk-%: $(ROOT)/examples/duktape/main.c | $(OUT)
 	$(CC) $(FLAGS_$*) -I$(DUKTAPE) $< $(DUKTAPE)/duktape.c -lm -o $@
-
-$(OUT)/duk-clang: CC := clang
-$(OUT)/gtest-clang: CXX := clang++
-
-$(OUT)/gtest-%: | $(OUT)
-	$(CXX) -O2 -I$(GOOGLETEST) -I$(GOOGLETEST)/include $(GOOGLETEST)/src/gtest{-all,_main}.cc \
-		$(GOOGLETEST)/samples/sample{1,1_unittest,6_unittest}.cc -pthread -o $@
 
 $(OUT)/server: $(ROOT)/examples/server/server.c | $(OUT)
 	$(CC) -O2 -I$(ROOT)/include $< -L$(BUILD) -Wl,-rpath,$(BUILD) -lftrail -pthread -o $@
@@ -33,6 +22,16 @@ $(OUT)/requests: $(ROOT)/bench/requests.c | $(OUT)
 
 $(OUT)/loop-%: $(ROOT)/bench/loop.c | $(OUT)
 	$(CC) $(FLAGS_$*) -D_GNU_SOURCE $< -pthread -o $@
+
+# PROTOTYPE is a folder with the script `cc`, which leaves room at each entry and return, and the `hooks.c` that fills it.
+$(OUT)/prototype.so: $(PROTOTYPE)/hooks.c | $(OUT)
+	$(CC) -O2 -shared -fPIC $< -o $@
+
+$(OUT)/loop-prototype: $(ROOT)/bench/loop.c $(PROTOTYPE)/cc | $(OUT)
+	CFLAGS=-D_GNU_SOURCE $(PROTOTYPE)/cc $@ $<
+
+$(OUT)/duk-prototype: $(ROOT)/examples/duktape/main.c $(PROTOTYPE)/cc | $(OUT)
+	CFLAGS=-I$(DUKTAPE) $(PROTOTYPE)/cc $@ $< $(DUKTAPE)/duktape.c
 
 $(OUT)/events-ftrail: $(ROOT)/bench/events.c $(wildcard $(ROOT)/include/ftrail/*.h) | $(OUT)
 	$(CC) -O2 -I$(ROOT)/include $< -L$(BUILD) -Wl,-rpath,$(BUILD) -lftrail -o $@
@@ -56,4 +55,4 @@ $(OUT)/many-functions: | $(OUT)
 	{ seq 100000 | sed 's/.*/int function_&(void) { return &; }/'; echo 'int main(void) { return 0; }'; } | \
 		$(CC) -O0 -fpatchable-function-entry=5 -x c - -o $@
 
-.PHONY: demo bench
+.PHONY: demo
