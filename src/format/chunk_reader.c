@@ -19,9 +19,9 @@ int chunk_reader_init(struct chunk_reader *reader, int fd, const char *name, str
     if (result < 0 || memcmp(header.magic, FILE_MAGIC, sizeof header.magic) != 0)
         return FAIL(error, EINVAL, "%s is not a trail%s; 'ftrail record' makes one", name,
                     status.st_size ? "" : " (it is empty)");
-    if (header.version != FILE_VERSION)
+    if (!header.version || header.version > FILE_VERSION)
         return FAIL(error, ENOTSUP,
-                    "%s has format version %u, and this ftrail reads version %d; use a newer one", name,
+                    "%s has format version %u, and this ftrail reads up to %d; use a newer one", name,
                     header.version, FILE_VERSION);
     reader->size = (uint64_t)status.st_size;
     reader->zstd = ZSTD_createDCtx();

@@ -22,7 +22,7 @@ ALWAYS_INLINE struct record_counts skip_payload(struct cursor *records, uint32_t
     }
     struct wide_record wide;
     cursor_read(records, sizeof wide, &wide);
-    uint32_t type = wide.function_and_type >> FUNCTION_ID_BITS;
+    uint32_t type = wide_type_of(wide);
     return (struct record_counts){.calls = type == WIDE_CALLER || type == WIDE_SLOW_CALL ||
                                            type == WIDE_ENTRY_ONLY};
 }
@@ -46,7 +46,7 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
             *op++ = OP_EXIT;
             at += RECORD_EXIT_BYTES;
         } else if (LIKELY(kind == RECORD_ENTRY && at + RECORD_ENTRY_BYTES <= end)) {
-            op = varint_put(op, OP_FIRST_ENTRY + (word_at(at + sizeof head) & FUNCTION_ID_MASK));
+            op = varint_put(op, op_of_entry(word_at(at + sizeof head)));
             at += RECORD_ENTRY_BYTES;
             total.calls++;
         } else {
@@ -66,7 +66,7 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
         last_time = time;
     }
 
-    struct column_sizes sizes = {(uint32_t)(op - first_op), (uint32_t)(step - encoder->steps)};
+    struct column_sizes sizes = {(uint32_t)(op - first_op), (uint32_t)(step - encoder->steps), true};
     memcpy(encoder->out, &sizes, sizeof sizes);
     uint8_t *last = mempcpy(op, encoder->steps, sizes.steps);
     last = mempcpy(last, encoder->payloads, (size_t)(payload - encoder->payloads));
@@ -84,7 +84,8 @@ int columns_open(struct column_decoder *decoder, const uint8_t *bytes, size_t si
     const uint8_t *steps = cursor_take(&all, sizes.steps);
     if (all.failed)
         return -EBADMSG;
-    *decoder = (struct column_decoder){cursor_over(ops, sizes.ops), cursor_over(steps, sizes.steps), all, 0};
+    *decoder = (struct column_decoder){cursor_over(ops, sizes.ops), cursor_over(steps, sizes.steps), all, 0,
+                                       sizes.doubles_ids};
     return 0;
 }
 

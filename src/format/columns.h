@@ -14,12 +14,13 @@ enum column_op {
     OP_EXIT,
     OP_WIDE,
     OP_SIZED,
-    OP_FIRST_ENTRY, /* plus the function's id */
+    OP_FIRST_ENTRY, /* plus twice the function's id, plus 1 if the call is untimed */
 };
 
 struct column_sizes {
     uint32_t ops;
-    uint32_t steps;
+    uint32_t steps : 31;
+    uint32_t doubles_ids : 1; /* 0 in version 1, whose entries' ops add just the id */
 };
 
 /* The worst case is a 4-byte exit that becomes an op and a step. */
@@ -45,6 +46,7 @@ struct column_decoder {
     struct cursor steps;
     struct cursor payloads;
     uint32_t low_time; /* only its low RECORD_TIME_BITS count */
+    uint32_t doubles_ids;
 };
 
 /* -EBADMSG if the columns do not fit in `size`. */
@@ -55,6 +57,21 @@ ALWAYS_INLINE uint32_t columns_next_op(struct column_decoder *decoder)
 {
     decoder->low_time += cursor_varint(&decoder->steps);
     return cursor_varint(&decoder->ops);
+}
+
+ALWAYS_INLINE uint32_t op_of_entry(uint32_t function_word)
+{
+    return OP_FIRST_ENTRY + ((function_word << 1 | function_word >> 31) & (2 * FUNCTION_ID_MASK + 1));
+}
+
+ALWAYS_INLINE uint32_t columns_function(const struct column_decoder *decoder, uint32_t entry_op)
+{
+    return (entry_op - OP_FIRST_ENTRY) >> decoder->doubles_ids;
+}
+
+ALWAYS_INLINE bool columns_is_untimed(const struct column_decoder *decoder, uint32_t entry_op)
+{
+    return (entry_op - OP_FIRST_ENTRY) & decoder->doubles_ids;
 }
 
 /* The size of the first record in `records`, which are a ring's bytes. It never exceeds what is left. */

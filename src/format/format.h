@@ -4,7 +4,7 @@
 #include "shm/layout.h"
 
 #define FILE_MAGIC "\211FTRAIL\n"
-#define FILE_VERSION 1
+#define FILE_VERSION 2
 
 struct file_header {
     char magic[8];

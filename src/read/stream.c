@@ -48,8 +48,8 @@ static bool take_sized(struct stream *stream)
     if (!bytes || payloads->failed)
         return false;
     if (sized.type != SIZED_SYNC) {
-        stream->head = (struct raw_record){stream_time(stream), sized.payload_bytes, bytes,
-                                           sized.type,          RAW_EVENT,           stream->head.starts_run};
+        stream->head = (struct raw_record){stream_time(stream), sized.payload_bytes,     bytes, sized.type,
+                                           RAW_EVENT,           stream->head.starts_run, false};
         return true;
     }
     struct cursor payload = cursor_over(bytes, sized.payload_bytes);
@@ -73,12 +73,13 @@ static bool take(struct stream *stream, uint32_t op)
         struct wide_record wide;
         if (!cursor_read(&stream->columns.payloads, sizeof wide, &wide))
             return false;
-        if (wide.function_and_type >> FUNCTION_ID_BITS == WIDE_STACK) {
+        if (wide_type_of(wide) == WIDE_STACK) {
             stream->stack.word = wide.value;
             return false;
         }
         stream->head.time = stream_time(stream);
-        stream->head.type = (uint16_t)(wide.function_and_type >> FUNCTION_ID_BITS);
+        stream->head.type = (uint16_t)wide_type_of(wide);
+        stream->head.is_untimed = wide.function_and_type & RECORD_UNTIMED;
         stream->head.function = wide.function_and_type & FUNCTION_ID_MASK;
         stream->head.value = wide.value;
     } else {

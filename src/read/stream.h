@@ -18,6 +18,7 @@ struct raw_record {
     uint32_t function;
     uint16_t type;   /* a RAW_ value, or an enum wide_type */
     bool starts_run; /* the stream's `sync` and `lost` belong to it */
+    bool is_untimed; /* for RAW_ENTRY and wide records: it has RECORD_UNTIMED */
 };
 
 struct stream {
@@ -55,7 +56,8 @@ ALWAYS_INLINE void stream_take_short(struct stream *stream, uint32_t op)
 {
     stream->head.time = stream_time(stream);
     stream->head.type = op == OP_EXIT ? RAW_EXIT : RAW_ENTRY;
-    stream->head.function = op - OP_FIRST_ENTRY;
+    stream->head.function = columns_function(&stream->columns, op);
+    stream->head.is_untimed = columns_is_untimed(&stream->columns, op);
 }
 
 /* Replaces the head with the next record. */

@@ -39,7 +39,7 @@ ALWAYS_INLINE uint32_t *encode_wide(uint32_t *out, uint64_t time, enum wide_type
                                     uint64_t value)
 {
     out = encode_head(out, RECORD_WIDE, time);
-    *out = (function & FUNCTION_ID_MASK) | (uint32_t)type << FUNCTION_ID_BITS;
+    *out = (function & (FUNCTION_ID_MASK | RECORD_UNTIMED)) | (uint32_t)type << FUNCTION_ID_BITS;
     return encode_bytes(out + 1, &value, sizeof value);
 }
 

@@ -19,6 +19,13 @@
 #define RECORD_EXIT_BYTES 4
 #define RECORD_WIDE_BYTES 16
 
+/*
+ * Marks the function word of an untimed call's entry, and that of a wide record that ends such a call. The
+ * entry and a short exit repeat the time of the record before them. A wide record, and any record that starts
+ * a run, has the true time. The duration in a span then serves only to find the entry.
+ */
+#define RECORD_UNTIMED 0x80000000
+
 #ifndef __ASSEMBLER__
 
 #include "base/base.h"
@@ -57,9 +64,14 @@ static inline bool wide_is_counted(uint32_t type)
 }
 
 struct wide_record {
-    uint32_t function_and_type; /* the type is in the top 8 bits */
+    uint32_t function_and_type; /* from the top: RECORD_UNTIMED, 7 bits of type, and the function */
     uint64_t value;
 } __attribute__((packed));
+
+static inline uint32_t wide_type_of(struct wide_record wide)
+{
+    return (wide.function_and_type & ~RECORD_UNTIMED) >> FUNCTION_ID_BITS;
+}
 
 /* Which stack a run's calls are on. A thread that has never left its own stack writes no WIDE_STACK. */
 union stack_name {

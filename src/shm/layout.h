@@ -1,7 +1,7 @@
 /*
  * A live trail is one sparse file in shared memory:
  *
- *   header | shadow stacks | each instance's settings | event counters | catalog | extents
+ *   header | shadow stacks | each instance's settings | event counters | call counters | catalog | extents
  *
  * Extents hold trace buffers and function profiles. They are added at the end, and their place is never used
  * again.
@@ -12,6 +12,7 @@
 #pragma once
 
 #include "clock/steady_clock.h"
+#include "shm/call_counters.h"
 #include "shm/catalog.h"
 #include "shm/deep_stack.h"
 #include "shm/instance.h"
@@ -22,7 +23,7 @@
 #include "shm/snapshot.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
-#define TRAIL_MAGIC UINT64_C(0x086576696c727466)
+#define TRAIL_MAGIC UINT64_C(0x096576696c727466)
 
 static inline unsigned layout_of_magic(uint64_t magic)
 {
@@ -97,6 +98,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     struct deep_stacks deep_stacks;
     struct sent_signals sent_signals;
     struct registered_process registry[REGISTRY_SIZE];
+    struct call_counter_index call_counters;
     uint64_t event_keys[EVENT_ID_LIMIT]; /* a hash table, in which an event's place is its id */
 };
 
@@ -108,10 +110,12 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
 typedef uint64_t counter_row[EVENT_ID_LIMIT];
 
 #define TRAIL_SETTINGS_BYTES (608 * KB)
+#define TRAIL_CALL_COUNTERS_BYTES (16 * MB + 64 * KB)
 #define TRAIL_SHADOW_STACKS_OFFSET (512 * KB)
 #define TRAIL_SETTINGS_OFFSET (TRAIL_SHADOW_STACKS_OFFSET + SHADOW_STACK_COUNT * SHADOW_STACK_BYTES)
 #define TRAIL_COUNTERS_OFFSET (TRAIL_SETTINGS_OFFSET + TRAIL_SETTINGS_BYTES * 2 * INSTANCE_LIMIT)
-#define TRAIL_CATALOG_OFFSET (TRAIL_COUNTERS_OFFSET + COUNTER_ROWS * sizeof(counter_row))
+#define TRAIL_CALL_COUNTERS_OFFSET (TRAIL_COUNTERS_OFFSET + COUNTER_ROWS * sizeof(counter_row))
+#define TRAIL_CATALOG_OFFSET (TRAIL_CALL_COUNTERS_OFFSET + TRAIL_CALL_COUNTERS_BYTES)
 #define TRAIL_EXTENTS_OFFSET (TRAIL_CATALOG_OFFSET + CATALOG_MAX_BYTES)
 #define TRAIL_MAX_BYTES (4 * MB * MB)
 
@@ -120,4 +124,5 @@ _Static_assert(TRAIL_CATALOG_OFFSET % LARGEST_PAGE_BYTES == 0 &&
                    TRAIL_EXTENTS_OFFSET % LARGEST_PAGE_BYTES == 0,
                "the parts that are mapped separately start on a page");
 _Static_assert(sizeof(struct settings) <= TRAIL_SETTINGS_BYTES, "settings fit");
+_Static_assert(sizeof(struct call_counters) <= TRAIL_CALL_COUNTERS_BYTES, "the call counters fit");
 _Static_assert(LOSS_COUNTER_COUNT <= LOSS_COUNTER_ROOM, "the loss counters fit");

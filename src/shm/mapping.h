@@ -54,6 +54,11 @@ static inline counter_row *trail_counters(const struct trail *trail)
     return (counter_row *)((uint8_t *)trail->header + TRAIL_COUNTERS_OFFSET);
 }
 
+static inline struct call_counters *trail_call_counters(const struct trail *trail)
+{
+    return (struct call_counters *)((uint8_t *)trail->header + TRAIL_CALL_COUNTERS_OFFSET);
+}
+
 /* The entries so far. Like the next function, it invalidates earlier pointers into the catalog. */
 struct cursor trail_catalog(struct trail *trail);
 /* Zeroed room for an entry's payload, or NULL (counted) if the catalog or shared memory is full. */

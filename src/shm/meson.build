@@ -1,5 +1,6 @@
 shared_sources += files(
   'buffer_swap.c',
+  'call_counters.c',
   'instance.c',
   'limit_padding.c',
   'mapping.c',

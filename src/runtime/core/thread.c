@@ -72,6 +72,8 @@ static void forget_identity(struct thread *thread)
     tls.fast_generation = NO_GENERATION;
     thread->id = 0;
     thread->shadow = NULL;
+    thread->call_counts = NULL;
+    thread->untimed_left = 0;
     thread->bare_shadow.depth = 0;
     for (struct writer_state *writer = thread->writers; writer < thread->writers + INSTANCE_LIMIT; writer++)
         writer->runs = writer->dropped = 0;

@@ -40,14 +40,17 @@ struct stack_bounds {
 };
 
 struct thread {
-    /* The assembly hooks use the members up to `fast_bytes`, but of `writers` only the top instance's. */
+    /* The assembly hooks use the members up to `call_counts`, but of `writers` only the top instance's. */
     uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the shadow stack */
+    /* Each untimed entry takes one off. The call that makes it negative is timed, and starts it again. */
+    int32_t untimed_left;
     struct shadow_stack_head *shadow;
     uintptr_t fast_reach; /* negated: a call further below its caller's may be on another stack */
     struct writer_state writers[INSTANCE_LIMIT];
     /* An outermost call outside of these addresses may be on another stack too. */
     uintptr_t fast_start;
     size_t fast_bytes;
+    uint64_t *call_counts; /* its own row of shm/call_counters.h; NULL until the slow path has found one */
 
     uint32_t generation; /* the process's generation when the thread last looked */
     uint32_t birth;

@@ -29,6 +29,16 @@ ALWAYS_INLINE void end_returned_calls(struct thread *thread, const struct hooked
         graph_end_dead_calls(thread, arch_entry_stack_pointer(call), is_tail_call);
 }
 
+static void count_call(struct thread *thread, const struct site *site)
+{
+    struct call_counters *counters = trail_call_counters(&runtime.trail);
+    size_t row = shadow_stack_index(thread->shadow);
+    if (!thread->call_counts && row < SHADOW_STACK_COUNT &&
+        LOAD_ACQUIRE(runtime.trail.header->call_counters.has_memory[row]))
+        thread->call_counts = counters->own[row];
+    FETCH_ADD((thread->call_counts ? thread->call_counts : counters->shared)[LOAD(site->counter)], 1);
+}
+
 /*
  * `is_up_to_date` says that end_returned_calls() has run for this entry. Sets `is_listed` if the function
  * tracer has recorded the call.
@@ -39,6 +49,14 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
     bool is_open = writer_is_open(thread, thread->mode.instance);
     bool is_traced = LOAD(site->choice) & CHOICE_TRACE;
     uint8_t calls = is_open && is_traced ? thread->mode.calls : CALLS_NOT_RECORDED;
+    /* Pairs with the release in choice_apply(), which follows the store to `counter`. */
+    if (LOAD_ACQUIRE(site->level) == LEVEL_COUNTED) {
+        if (calls == CALLS_AS_GRAPH && !is_up_to_date)
+            end_returned_calls(thread, call, false);
+        if (calls == CALLS_AS_LIST || (calls == CALLS_AS_GRAPH && graph_would_show(thread, site)))
+            count_call(thread, site);
+        return 0;
+    }
     *is_listed = calls == CALLS_AS_LIST || (calls == CALLS_WITHIN_HOLDS && thread->held_count);
     /*
      * A signal handler gets its frame before its record, so that the record is flagged as within a handler.

@@ -30,6 +30,8 @@
 #define FRAME_NO_ENTRY (FRAME_HIDDEN | FRAME_UNANNOUNCED | FRAME_SILENT)
 /* How many nested calls can be found to have returned together, by their return addresses alone. */
 #define FINGERPRINTS_CHECKED 8
+/* Between two timed samples lie from 2 ** this many untimed calls, up to twice as many. */
+#define SAMPLE_GAP_BITS 5
 
 static struct writer_state *writer_of(struct thread *thread)
 {
@@ -73,7 +75,8 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
                                      .function = frame->function,
                                      .depth = depth,
                                      .value = frame->entered,
-                                     .inherited = frame->flags & FRAME_INHERITED};
+                                     .inherited = frame->flags & FRAME_INHERITED,
+                                     .is_untimed = frame->inference & FRAME_IS_UNTIMED};
     if (type == WIDE_ABANDONED && (frame->inference & FRAME_END_IS_INFERRED))
         pending.type = WIDE_INFERRED;
     /* A short exit would close the innermost call, and that is one of the unstored ones above. */
@@ -100,7 +103,7 @@ static void close_frame(struct thread *thread, uint32_t depth, uint8_t type)
     INJECT("slow:frame_popped");
     if (closed.flags & FRAME_HIDDEN)
         thread_limit_depth(thread);
-    if (UNLIKELY(closed.inference))
+    if (UNLIKELY(closed.inference & ~FRAME_IS_UNTIMED))
         thread_choose_path(thread);
     if (UNLIKELY(closed.flags & FRAME_TIMED) && type != WIDE_ABANDONED)
         triggers_end_call(thread, closed,
@@ -185,9 +188,11 @@ static uint64_t enter_now(struct thread *thread, uint32_t depth, const struct fr
 {
     if (frame->flags & FRAME_NO_ENTRY)
         return now(thread);
-    return writer_put(
-        thread, thread->mode.instance,
-        &(struct pending_record){.type = PENDING_ENTRY, .function = frame->function, .depth = depth});
+    return writer_put(thread, thread->mode.instance,
+                      &(struct pending_record){.type = PENDING_ENTRY,
+                                               .function = frame->function,
+                                               .depth = depth,
+                                               .is_untimed = frame->inference & FRAME_IS_UNTIMED});
 }
 
 static void open_call(struct thread *thread, uint32_t depth, struct frame frame)
@@ -259,6 +264,27 @@ static bool leave_end_to_inference(struct thread *thread, uint32_t depth, struct
     return true;
 }
 
+/*
+ * Decides whether a call of an untimed function goes without the clock. The gaps between the samples vary, so
+ * that they cannot fall into step with a loop.
+ */
+static bool skips_clock(struct thread *thread, uint32_t depth, const struct frame *frame)
+{
+    if (frame->flags & ~FRAME_REPLACED || frame->inference & FRAME_END_IS_INFERRED || thread->mode.profiles ||
+        depth >= thread->capacity)
+        return false;
+    if (--thread->untimed_left >= 0)
+        return true;
+    thread->untimed_left =
+        (1 << SAMPLE_GAP_BITS) + (int32_t)hash_address(writer_of(thread)->last_time, SAMPLE_GAP_BITS);
+    return false;
+}
+
+bool graph_would_show(const struct thread *thread, const struct site *site)
+{
+    return !is_filtered_out(thread, site, LOAD(thread->shadow->depth));
+}
+
 uintptr_t graph_enter(struct thread *thread, const struct site *site, const struct hooked_call *call,
                       bool silent)
 {
@@ -297,8 +323,10 @@ uintptr_t graph_enter(struct thread *thread, const struct site *site, const stru
         frame.flags |= FRAME_HANDLER;
         thread_set_handlers(thread, thread->handlers + 1);
     }
+    if (LOAD(site->level) == LEVEL_UNTIMED && skips_clock(thread, depth, &frame))
+        frame.inference |= FRAME_IS_UNTIMED;
     open_call(thread, depth, frame);
-    if (UNLIKELY(frame.inference))
+    if (UNLIKELY(frame.inference & ~FRAME_IS_UNTIMED))
         thread_choose_path(thread);
     if (UNLIKELY(frame.flags & FRAME_PROBED) && depth < thread->capacity)
         fetch_keep_arguments(&thread_frames(thread)[depth], call);

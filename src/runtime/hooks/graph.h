@@ -18,6 +18,8 @@
  */
 uintptr_t graph_enter(struct thread *thread, const struct site *site, const struct hooked_call *call,
                       bool silent);
+/* Whether the graph's filters admit a call of the site now. The shadow stack must be up to date, as above. */
+bool graph_would_show(const struct thread *thread, const struct site *site);
 /* `function` is that of the stub. Any calls that it has reached by tail calls end here too. */
 void graph_return(uint32_t function, const struct hooked_call *call);
 /* The same for a call that has no result, as when an exception ends it. */

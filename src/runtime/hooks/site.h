@@ -3,6 +3,7 @@
 
 #include "arch/arch.h"
 #include "base/base.h"
+#include "shm/call_level.h"
 
 struct site {
     void (*hook)(void);
@@ -21,6 +22,9 @@ struct site {
     uint32_t calls;
     void (*counted_hook)(void);
     uint64_t triggers; /* a bit for each trigger on the function */
+    uint16_t counter;  /* at LEVEL_COUNTED, its column of shm/call_counters.h */
+    /* An enum call_level. It may change at any moment, since a call's frame says whether that is timed. */
+    uint8_t level;
 
     /* The rest is for use under the runtime's lock. */
     uint8_t *patch; /* the jump that leads here */
@@ -40,5 +44,9 @@ struct site {
     bool is_for_tracers; /* else it is there for probes or kmem alone */
     bool is_library_call;
     bool is_allocator;
-    bool is_dropped; /* by the budget */
+    bool is_dropped; /* the budget has switched it off */
+    /* What its struct choice says, whatever its level. */
+    uint8_t levels;
+    uint16_t wanted_bits;
+    uint8_t stepped_to; /* the enum call_level that the budget wants for it */
 };

@@ -130,9 +130,10 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct pending_record 
                                      uint64_t run_start)
 {
     uint64_t value = pending->value;
+    uint32_t function = pending->function | (pending->is_untimed ? RECORD_UNTIMED : 0);
     switch (pending->type) {
     case PENDING_ENTRY:
-        return encode_entry(out, time, pending->function);
+        return encode_entry(out, time, function);
     case PENDING_EVENT:
         return encode_sized(out, time, (uint16_t)pending->function, value);
     case WIDE_EXIT:
@@ -150,7 +151,14 @@ ALWAYS_INLINE uint32_t *stage_record(uint32_t *out, const struct pending_record 
         break;
     }
     enum wide_type type = pending->type == PENDING_NAMED_EXIT ? WIDE_EXIT : pending->type;
-    return encode_wide(out, time, type, pending->function, value);
+    return encode_wide(out, time, type, function, value);
+}
+
+/* Whether the record does without the clock, provided that the run goes on. */
+ALWAYS_INLINE bool repeats_time(const struct pending_record *pending, uint64_t run_start)
+{
+    return pending->is_untimed &&
+           (pending->type == PENDING_ENTRY || (pending->type == WIDE_EXIT && pending->value >= run_start));
 }
 
 ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, uint16_t cpu,
@@ -173,7 +181,8 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     uint64_t run_start = LOAD(writer->run_start);
     SIGNAL_FENCE();
     INJECT("append:run_read");
-    attempt->time = writer_now(attempt->thread, attempt->instance);
+    bool repeats = repeats_time(pending, run_start);
+    attempt->time = repeats ? LOAD(writer->last_time) : writer_now(attempt->thread, attempt->instance);
     INJECT("append:clock_read");
     bool new_run = append.old_commit != writer->expected || ring_mapping != writer->ring_mapping ||
                    cpu != writer->run_cpu || !run_covers(run_start, attempt->time);
@@ -183,6 +192,8 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     if (UNLIKELY(!out))
         return RING_FULL;
     if (UNLIKELY(new_run)) {
+        if (repeats)
+            attempt->time = writer_now(attempt->thread, attempt->instance);
         /* Readers order a thread's runs by time, so two must never tie. */
         run_start = attempt->time = max_u64(attempt->time, writer->last_time + 1);
         out = stage_run_start(out, attempt, runs, cpu);
@@ -205,7 +216,8 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     }
     INJECT("append:run_remembered");
     /* The fast paths stop at this deadline, so that the slow path can check the clock for a suspend. */
-    writer->run_deadline = min_u64(run_start + RECORD_TIME_MASK, attempt->time + STEADY_WINDOW);
+    if (new_run || !repeats)
+        writer->run_deadline = min_u64(run_start + RECORD_TIME_MASK, attempt->time + STEADY_WINDOW);
     writer->last_time = max_u64(writer->last_time, attempt->time);
     SIGNAL_FENCE();
     INJECT("append:time_remembered");

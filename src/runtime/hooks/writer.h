@@ -15,6 +15,7 @@ struct pending_record {
     uint32_t depth;    /* the thread's open calls before this record */
     uint64_t value; /* the return address, the time of the entry that this closes, or the size of `fields` */
     bool inherited;
+    bool is_untimed; /* it is the entry or the end of an untimed call */
     const uint32_t *fields;
 };
 

@@ -26,7 +26,7 @@ struct choice choice_for(const struct site *site, const char *module, const stru
         name.aliases = site->aliases;
         name.module_alias = *loaded->dlpi_name ? NULL : module_file_run_as();
     }
-    struct choice choice = {is_offered ? settings_choose(settings, top, &name) : 0, false, 0};
+    struct choice choice = {is_offered ? settings_choose(settings, top, &name) : 0, 1 << LEVEL_TIMED, 0};
     if (choice.bits & CHOICE_TRIGGERS)
         choice.triggers = settings_triggers_on(settings, &name);
     unsigned probes = points_are_wanted() ? points_choose(site, &name, loaded) : 0;
@@ -35,12 +35,13 @@ struct choice choice_for(const struct site *site, const char *module, const stru
         choice.bits = (choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_HIDE)) | CHOICE_TRACE;
     choice.bits |=
         probes | (site->is_allocator && (runtime.interposed & INTERPOSE_MEMORY) ? CHOICE_DIVERT : 0);
-    choice.is_expendable = top->budget && choice.bits && !probes && !(choice.bits & CHOICE_DIVERT) &&
-                           !(has_name && settings_insist_on(settings, &name));
+    if (top->budget && choice.bits && !probes && !(choice.bits & CHOICE_DIVERT) &&
+        !(has_name && settings_insist_on(settings, &name)))
+        choice.levels |= 1 << LEVEL_OFF;
     return choice;
 }
 
-static void (*hook_for(struct choice choice))(void)
+static void (*hook_for(struct choice choice, enum call_level level))(void)
 {
     const struct settings *settings = function_settings();
     struct function_mode mode = runtime.functions;
@@ -48,7 +49,7 @@ static void (*hook_for(struct choice choice))(void)
         return hook_nothing;
     if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS | CHOICE_DIVERT)) != CHOICE_TRACE ||
         (choice.triggers & ~TIMING_TRIGGERS) || mode.instance != TOP_INSTANCE || mode.profiles ||
-        mode.calls == CALLS_WITHIN_HOLDS)
+        mode.calls == CALLS_WITHIN_HOLDS || level != LEVEL_TIMED)
         return hook_general;
     if (mode.calls == CALLS_AS_GRAPH)
         return runtime.thresh_ticks ? hook_threshold : hook_graph;
@@ -60,23 +61,47 @@ static void (*hook_for(struct choice choice))(void)
                : hook_function;
 }
 
+/* The level nearest to `stepped_to` that the choice allows. For LEVEL_COUNTED, the site gets its counter. */
+static enum call_level take_level(struct site *site, unsigned levels)
+{
+    for (;;) {
+        unsigned lower = levels >> site->stepped_to << site->stepped_to;
+        enum call_level level = lower ? __builtin_ctz(lower) : 31 - __builtin_clz(levels | 1);
+        if (level != LEVEL_COUNTED)
+            return level;
+        int column = call_counters_claim(&runtime.trail, site->function);
+        if (column >= 0) {
+            STORE(site->counter, (uint16_t)column);
+            return level;
+        }
+        levels &= ~(1U << LEVEL_COUNTED);
+    }
+}
+
 /* A thread may be in the site's hook meanwhile, and see some old members and some new ones. That is safe,
  * because every hook falls back on the general one. The release of `hook` keeps the other stores before it,
  * and pairs with the trampoline's load. */
 void choice_apply(struct site *site, struct choice choice)
 {
-    site->is_dropped &= choice.is_expendable;
+    enum call_level level = take_level(site, choice.levels);
+    site->levels = choice.levels;
+    site->wanted_bits = (uint16_t)choice.bits;
+    site->is_dropped = level == LEVEL_OFF;
     choice = site->is_dropped ? (struct choice){0} : choice;
     uint32_t timing = choice.triggers & TIMING_TRIGGERS;
     STORE(site->frame_flags, (timing ? FRAME_TIMED | timing << FRAME_TRIGGERS_SHIFT : 0) |
                                  (choice.bits & CHOICE_RETURN_PROBE ? FRAME_PROBED : 0));
     STORE(site->triggers, choice.triggers);
     STORE(site->choice, choice.bits);
-    STORE(site->counted_hook, hook_for(choice));
-    STORE_RELEASE(site->hook, choice.is_expendable ? hook_counting : site->counted_hook);
+    STORE_RELEASE(site->level, level);
+    STORE(site->counted_hook, hook_for(choice, level));
+    /* At LEVEL_COUNTED, the budget learns the rate from the counters. */
+    bool is_metered = site_is_expendable(site) && level < LEVEL_COUNTED;
+    STORE_RELEASE(site->hook, is_metered ? hook_counting : site->counted_hook);
 }
 
-bool site_is_expendable(const struct site *site)
+void choice_step(struct site *site, enum call_level level)
 {
-    return site->hook == hook_counting;
+    site->stepped_to = level;
+    choice_apply(site, (struct choice){site->wanted_bits, site->levels, site->triggers});
 }

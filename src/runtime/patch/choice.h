@@ -6,8 +6,8 @@
 #include <link.h>
 
 struct choice {
-    unsigned bits;      /* enum function_choice; 0 if it is not hooked */
-    bool is_expendable; /* the budget may switch it off */
+    unsigned bits;  /* enum function_choice; 0 if it is not hooked */
+    uint8_t levels; /* a bit for each enum call_level that it may have. It starts at the first of them */
     uint64_t triggers;
 };
 
@@ -18,5 +18,14 @@ bool choice_hooks_any(void);
 struct choice choice_for(const struct site *site, const char *module, const struct dl_phdr_info *loaded);
 void choice_apply(struct site *site, struct choice choice);
 
-/* Whether the budget counts its calls. */
-bool site_is_expendable(const struct site *site);
+/*
+ * Moves the site to `level`, or to the nearest below it that its choice allows, or else to the nearest above.
+ * After a move to or from LEVEL_OFF, its jump must be switched.
+ */
+void choice_step(struct site *site, enum call_level level);
+
+/* Whether the budget may switch it off. */
+static inline bool site_is_expendable(const struct site *site)
+{
+    return site->levels >> LEVEL_OFF & 1;
+}

@@ -65,8 +65,7 @@ static void drop(struct site *site, void *context)
     struct call_counts *counts = context;
     if (site->recent_calls <= counts->limit)
         return;
-    site->is_dropped = true;
-    choice_apply(site, (struct choice){.is_expendable = true});
+    choice_step(site, LEVEL_OFF);
     *counts->ids++ = site->function;
 }
 
@@ -190,7 +189,7 @@ void budget_after_fork_in_parent(void)
 static void undo_drop(struct site *site, void *unused)
 {
     (void)unused;
-    site->is_dropped = false;
+    site->stepped_to = LEVEL_TIMED;
 }
 
 void budget_reset(void)
