@@ -69,6 +69,7 @@ refused() {
     refused 2 "is empty" record -l '' touch ran
     refused 2 "unknown control file 'nope'" record --set nope=1 touch ran
     refused 2 "choose one" record --flight --lossless touch ran
+    refused 2 "choose one" record --lossy --lossless touch ran
     refused 2 "unknown flag --fligth" record --fligth touch ran
     refused 2 "-o needs a value" record -o
     refused 2 "name the program" record

@@ -66,7 +66,7 @@ has_saved() {
 @test "when the recorder is stopped, the program runs on, and the loss is exact" {
     build busy
     local mode
-    for mode in --lossless -Ooverwrite; do
+    for mode in --lossless --lossy; do
         rm -f go out
         start_recording "$mode" -b 64 ./busy 0 100000 wait
         kill -STOP "$recorder"
@@ -77,6 +77,18 @@ has_saved() {
         (($(lost) > 0))
         equal $(($(records) + $(lost))) 400008
     done
+}
+
+@test "only the first process waits for a recorder that has stopped" {
+    build busy
+    start_recording -b 64 sh -c './busy 0 100000 wait; ./busy 0 100000; ./busy 0 100000; echo finished'
+    wait_until has_saved 100000
+    kill -STOP "$recorder"
+    touch go
+    wait_until grep -q finished out
+    kill -CONT "$recorder"
+    wait "$recorder"
+    equal "$(ftrail report | grep -oP 'the program waited for the recorder.*, for \K\d+')" 1
 }
 
 @test "Ctrl-C gives a whole file" {
@@ -332,7 +344,7 @@ check_stress() {
     build stress -DKILLS="$KILLS"
     local rseq
     for rseq in 1 0; do
-        GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record -b 64 ./stress >out 2>messages
+        GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record --lossy -b 64 ./stress >out 2>messages
         check_stress
     done
     ftrail record --lossless ./stress >out 2>messages

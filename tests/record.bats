@@ -234,10 +234,26 @@ split.part.0'
     matches "$(calls | cut -d' ' -f2- | xargs)" '^0 shop::main( 1 shop::cart::total(::<u8>)?){2}$'
 }
 
-@test "--lossless loses nothing, however small the ring" {
+@test "the program waits rather than lose a record, however small the ring, and each wait is shown" {
     build busy
-    ftrail record --lossless -b 8 ./busy 4 50000
+    run -0 ftrail record -b 8 ./busy 4 50000
     equal "$(lost) $(count leaf)" "0 200000"
+    matches "$output" 'waited for the recorder [0-9]+ times, for [0-9.]+ s over all threads, between [0-9.]+ and [0-9.]+ s'
+    local waits
+    waits=$(grep -oP '\d+(?= times)' <<<"$output")
+    ftrail report >report.txt
+    matches "$(head -3 report.txt)" "# the program waited for the recorder $waits times"
+    # A wait for a thread's first record is before the thread's part of the trace.
+    (($(grep -cE '^# (worker[0-3]|busy)-[0-9]+ waited .*s for the recorder$' report.txt) >= waits - 5))
+    equal "$(ftrail export -F jsonl -o - | grep -c '"waiting"')" "$(grep -c ' waited .*s for the recorder$' report.txt)"
+}
+
+@test "--lossy never makes the program wait" {
+    build busy
+    pin
+    run -0 ftrail record --lossy -b 8 ./busy 4 50000
+    (($(lost) > 0))
+    lacks waited echo "$output"
 }
 
 @test "--flight keeps the end, counts the rest exactly, and gives true durations" {

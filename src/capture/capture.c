@@ -9,6 +9,7 @@
 #include "shm/collector.h"
 #include "tracers/tracer.h"
 
+#include <inttypes.h>
 #include <string.h>
 #include <sys/utsname.h>
 
@@ -254,6 +255,22 @@ static void send_collector_problems(struct capture *capture)
         send_remark(capture, COLLECTOR_DIED_REMARK);
 }
 
+char *capture_describe_waits(const struct live_instance *instance)
+{
+    struct recorder_waits waits = instance->live->trail.header->waits;
+    if (!waits.count)
+        return NULL;
+    AUTO_FREE char *when =
+        waits.first_began_ns
+            ? string_format(", for %.3f s over all threads, between %.3f and %.3f s into the recording",
+                            (double)waits.total_ns / NS_PER_S,
+                            (double)excess_over(waits.first_began_ns, waits.origin_ns) / NS_PER_S,
+                            (double)excess_over(waits.last_ended_ns, waits.origin_ns) / NS_PER_S)
+            : string_copy("");
+    return string_format("the program waited for the recorder %" PRIu64 " time%s%s", waits.count,
+                         waits.count == 1 ? "" : "s", when);
+}
+
 /* A trail whose settings can change is read while programs run, so it shows only dead processes' stacks. */
 static bool shows_stack(const struct capture *capture, uint32_t owner)
 {
@@ -275,6 +292,9 @@ void capture_finish(struct capture *capture, enum program_ending ending, uint32_
     else
         send_rings(capture);
     send_collector_problems(capture);
+    AUTO_FREE char *waits = capture_describe_waits(capture->instance);
+    if (waits)
+        send_remark(capture, waits);
     for (uint32_t i = 0; i < SHADOW_STACK_COUNT && !capture->is_snapshot; i++)
         if (shadow_stack_owner(trail, i) && shows_stack(capture, shadow_stack_owner(trail, i)))
             capture_stack(capture, &trail->shadow_stacks[i], ending == ENDING_SIGNAL);

@@ -28,6 +28,9 @@ struct capture_totals {
 /* The tracer, clock and options of the instance, as a trace states them. */
 struct file_info capture_info(const struct live_instance *instance);
 
+/* A sentence on when and for how long writers have waited for the recorder, or NULL. The caller frees it. */
+char *capture_describe_waits(const struct live_instance *instance);
+
 /*
  * Captures what the instance holds now, except what has been cleared or consumed. It changes nothing in the
  * rings, and writers go on meanwhile.

@@ -59,12 +59,13 @@ void collector_note_loss(struct collector_writer *writer, uint64_t count)
     writer->dropped = (uint32_t)min_u64(writer->dropped + count, UINT32_MAX);
 }
 
-/* Under --lossless, it waits for the recorder to make room, unless records have been lost already. */
+/* In a lossless recording, it waits for the recorder to make room, unless records have been lost already. */
 static int append_when_possible(struct collector_writer *writer, const struct ring *ring,
                                 const struct sync_payload *sync, struct encoded_records record)
 {
     const struct live_instance *instance = writer->instance;
-    bool waits = LOAD(instance->live->trail.header->lossless) && !writer->dropped;
+    bool waits = LOAD(instance->live->trail.header->lossless) && !writer->dropped &&
+                 !recorder_stands_still(&instance->live->trail.header->waits);
     for (int retries = 0; waits && retries < MAX_RETRIES; retries++, wait_to_retry())
         if (ring_append(ring, &writer->run, sync, record, false) == 0)
             return 0;

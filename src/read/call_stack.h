@@ -43,7 +43,7 @@ static inline void add_general_doubts(const struct trace *trace, struct event *e
     bool is_call = event->kind == EVENT_EXIT || event->kind == EVENT_CALL;
     if (is_call && trace->end.loss_counters[LOSS_UNSEEN_SWITCH])
         event->self_reasons |= REASON_SWITCH;
-    uint64_t end = event->kind == EVENT_OFF_CPU ? event->time + event->duration : event_end(event);
+    uint64_t end = event_is_pause(event) ? event->time + event->duration : event_end(event);
     if ((is_call || event->duration) &&
         timeline_may_jump(&trace->timeline, excess_over(end, event->duration), end)) {
         event->reasons |= REASON_CLOCK;

@@ -109,6 +109,16 @@ static void resume(struct calls *calls, struct thread_state *thread, const struc
         close_last(calls, thread, thread->stack.last_time, (struct call_end){.flags = EVENT_INEXACT});
 }
 
+/* Of a wait that a signal handler interrupted, only the part after the handler's last record is left. */
+static void take_wait(struct calls *calls, struct thread_state *thread, uint64_t end, uint64_t waited)
+{
+    uint64_t start = max_u64(max_u64(excess_over(end, waited), thread->stack.last_time), calls->from);
+    if (end > start && !calls->untimed)
+        emit(calls, thread, start,
+             &(struct event){
+                 .kind = EVENT_WAIT, .depth = thread->stack.depth, .time = start, .duration = end - start});
+}
+
 /* Takes the sync record and the losses that come before the stream's head. */
 static struct thread_state *start_run(struct calls *calls, struct stream *stream)
 {
@@ -148,6 +158,8 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
         thread->slow_call_suspended = 0;
     }
     thread->runs++;
+    if (UNLIKELY(stream->waited))
+        take_wait(calls, thread, sync->time, stream->waited);
     follow_handlers(calls, thread, sync);
     thread->context = own_context(thread, stream);
     return thread;
@@ -161,7 +173,7 @@ static bool is_split_leaf(const struct thread_state *thread, const struct stream
     const struct sync_payload *sync = &stream->sync;
     if (head->starts_run &&
         (sync->thread != thread->task.id || sync->run != thread->runs || sync->cpu != thread->cpu ||
-         stream->lost || stack_has_changed(thread, stream->stack) ||
+         stream->lost || stream->waited || stack_has_changed(thread, stream->stack) ||
          sync->flags >> SYNC_HANDLERS_SHIFT != thread->handlers))
         return false;
     return head->type == WIDE_DEEP_EXIT || (head->type == WIDE_EXIT && head->function == function &&

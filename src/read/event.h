@@ -17,6 +17,7 @@ enum event_kind {
     EVENT_HANDLER_END,
     EVENT_OFF_CPU,    /* the thread did not run for `duration`. It comes when that is over */
     EVENT_SWITCH,     /* the thread goes on with the calls of another stack, suspended for `duration` */
+    EVENT_WAIT,       /* the thread waited for the recorder for `duration`. It comes when that is over */
     EVENT_THREAD_END, /* or a coroutine has ended. Its index may now be reused */
 };
 
@@ -70,6 +71,11 @@ struct event {
         uint64_t lost;              /* EVENT_LOST */
     };
 };
+
+static inline bool event_is_pause(const struct event *event)
+{
+    return event->kind == EVENT_OFF_CPU || event->kind == EVENT_WAIT;
+}
 
 /* For an EVENT_EXIT or an EVENT_CALL. */
 static inline uint64_t event_end(const struct event *event)

@@ -147,7 +147,7 @@ static bool pass(struct narrowing *narrowing, struct event *event)
     struct marker_payload marker;
     if (UNLIKELY(event->kind == EVENT_RECORD) && marker_of(&narrowing->trace->symbols, event, &marker))
         return pass_marker(narrowing, &marker);
-    if (event->kind == EVENT_OFF_CPU)
+    if (event_is_pause(event))
         return !narrowing->functions || state->in_selected_call;
     return (!narrowing->functions || pass_function(narrowing, state, event)) &&
            (!narrowing->min_duration_ns || pass_duration(narrowing, state, event));

@@ -59,6 +59,7 @@ static bool take_sized(struct stream *stream)
         stream->sync.flags & SYNC_HAS_CONTEXT ? (uint16_t)(stream->sync.depth >> SYNC_CONTEXT_SHIFT) : 0;
     stream->sync.depth -= (uint32_t)stream->context << SYNC_CONTEXT_SHIFT;
     stream->stack.word = 0;
+    stream->waited = 0;
     stream->head.starts_run = true;
     return false;
 }
@@ -75,6 +76,10 @@ static bool take(struct stream *stream, uint32_t op)
             return false;
         if (wide_type_of(wide) == WIDE_STACK) {
             stream->stack.word = wide.value;
+            return false;
+        }
+        if (wide.function_and_type >> FUNCTION_ID_BITS == WIDE_WAITED) {
+            stream->waited = wide.value;
             return false;
         }
         stream->head.time = stream_time(stream);

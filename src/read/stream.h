@@ -27,6 +27,7 @@ struct stream {
     struct sync_payload sync;
     union stack_name stack; /* of the run; 0 if it names none */
     uint16_t context;       /* of the run, with SYNC_HAS_CONTEXT; else 0 */
+    uint64_t waited;        /* for how long the run's thread waited for the recorder, just before the run */
     uint64_t lost;          /* records missing before the head; the user of the stream resets it */
 
     struct trace *trace;

@@ -64,13 +64,13 @@ struct heartbeat {
     uint32_t has_stopped; /* a futex, which run_and_record() sets and wakes */
 };
 
-/* Writers of a lossless recording wait for room only while the header's `heartbeat` rises. This has a thread
+/* Writers of a lossless recording wait for room only while `waits.heartbeat` rises. This has a thread
  * of its own, so that they go on waiting while a slow disk holds up the recorder. */
 static void *send_heartbeats(void *context)
 {
     struct heartbeat *heartbeat = context;
     for (; !LOAD(heartbeat->has_stopped); futex_wait(&heartbeat->has_stopped, false, HEARTBEAT_NS))
-        FETCH_ADD(heartbeat->header->heartbeat, 1);
+        FETCH_ADD(heartbeat->header->waits.heartbeat, 1);
     return NULL;
 }
 
@@ -118,6 +118,8 @@ static uint64_t poll_once(struct session *session, struct recorder *recorder, bo
         if (session->next_tick_ns)
             session->tick(&totals, is_lingering);
         session->next_tick_ns = now + TICK_NS;
+        /* The heartbeat's own thread may not have started, for a limit on processes. */
+        FETCH_ADD(session->instance->live->trail.header->waits.heartbeat, 1);
     }
     /* The samples come first: explaining a crash needs the shadow stacks of dead processes, which
      * recorder_poll() frees. */
@@ -342,6 +344,8 @@ static int run_and_record(struct session *session, struct error *error)
         futex_wake_all(&heartbeat.has_stopped);
         pthread_join(heartbeat.thread, NULL);
     }
+    /* Descendants that outlive the recording have nobody to wait for. */
+    STORE(live->trail.header->waits.stale_heartbeat, LOAD(live->trail.header->waits.heartbeat));
     if (session->snapshot_writer) {
         session->has_lost_snapshot = snapshot_writer_finish(session->snapshot_writer) < 0;
         recorder_take_history(recorder, snapshot_writer_history(session->snapshot_writer));

@@ -20,8 +20,8 @@
 #include "ring/encode.h"
 #include "ring/ring.h"
 
-/* The most that starts a run: a sync record, and a WIDE_STACK record. */
-#define RUN_START_BYTES (sizeof(struct sync_record) + RECORD_WIDE_BYTES)
+/* The most that starts a run: a sync record, a WIDE_STACK record and a WIDE_WAITED record. */
+#define RUN_START_BYTES (sizeof(struct sync_record) + 2 * (size_t)RECORD_WIDE_BYTES)
 #define APPEND_STAGED_BYTES (sizeof(struct sub_buffer) + RUN_START_BYTES + RECORD_WIDE_BYTES)
 
 /* An event's fields are not staged, but copied from where they are (`more` in struct append). */

@@ -56,11 +56,12 @@ enum wide_type {
     WIDE_INFERRED,   /* as WIDE_ABANDONED, for a call that returned with no hook to see it */
     WIDE_STACK,      /* follows a sync record, and is not counted: value is a stack_name */
     WIDE_SUSPENDED,  /* value is for how many ticks the WIDE_SLOW_CALL that comes next was suspended */
+    WIDE_WAITED, /* at a run's start, and not counted: value is the ticks spent waiting for the recorder */
 };
 
 static inline bool wide_is_counted(uint32_t type)
 {
-    return type != WIDE_THREAD_END && type != WIDE_NOTHING && type != WIDE_STACK;
+    return type != WIDE_THREAD_END && type != WIDE_NOTHING && type != WIDE_STACK && type != WIDE_WAITED;
 }
 
 struct wide_record {

@@ -21,6 +21,7 @@
 #include "shm/sent_signals.h"
 #include "shm/shadow_stack.h"
 #include "shm/snapshot.h"
+#include "shm/waits.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
 #define TRAIL_MAGIC UINT64_C(0x096576696c727466)
@@ -67,7 +68,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint64_t refused_magic; /* of a runtime that could not join, having another layout; else 0 */
 
     uint32_t owner_pid; /* the command that made it for one run, or 0 for a trail whose settings can change */
-    uint32_t lossless;  /* writers wait for the recorder, as long as `heartbeat` changes */
+    uint32_t lossless;  /* writers wait for the recorder, rather than lose records */
     uint64_t pid_namespace; /* the inode of the one that pids here belong to */
 
     /* Changed under the trail's lock. */
@@ -78,7 +79,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint32_t is_over;      /* its recording has ended, so attached processes leave */
     uint32_t counting_pid; /* the "ftrail stat -a" that owns the counters */
 
-    _Alignas(64) uint64_t heartbeat;
+    _Alignas(64) struct recorder_waits waits;
     uint64_t closing_until; /* see live_note_closing() */
     uint64_t catalog_bytes;
     /* These four, like `buffers_named`, hand out trail-wide ids. */

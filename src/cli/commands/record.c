@@ -23,6 +23,7 @@
 enum {
     FLAG_FLIGHT = 0x100,
     FLAG_LOSSLESS,
+    FLAG_LOSSY,
     FLAG_SLOWER,
     FLAG_WORST,
     FLAG_MAX_SNAPSHOTS,
@@ -33,6 +34,7 @@ enum {
 struct recording {
     const char *path;
     enum trail_use use;
+    bool is_lossy;
     uint64_t max_snapshots; /* 0 if it was not given */
     pid_t pid;              /* likewise */
     uint64_t duration_ns;
@@ -131,6 +133,7 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
         {"output", required_argument, NULL, 'o'},
         {"flight", no_argument, NULL, FLAG_FLIGHT},
         {"lossless", no_argument, NULL, FLAG_LOSSLESS},
+        {"lossy", no_argument, NULL, FLAG_LOSSY},
         {"slower", required_argument, NULL, FLAG_SLOWER},
         {"worst", required_argument, NULL, FLAG_WORST},
         {"max-snapshots", required_argument, NULL, FLAG_MAX_SNAPSHOTS},
@@ -147,6 +150,8 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
             recording->path = optarg;
         else if (flag == FLAG_FLIGHT || flag == FLAG_LOSSLESS)
             choose_use(recording, flag == FLAG_FLIGHT ? TRAIL_FLIGHT : TRAIL_LOSSLESS);
+        else if (flag == FLAG_LOSSY)
+            recording->is_lossy = true;
         else if (flag == FLAG_SLOWER || flag == FLAG_WORST)
             add_timing_trigger(draft, flag);
         else if (flag == FLAG_MAX_SNAPSHOTS)
@@ -162,6 +167,8 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
         else
             selection_take(&selection, flag);
     }
+    if (recording->is_lossy && recording->use == TRAIL_LOSSLESS)
+        usage_error(&record_command, "--lossless makes the program wait and --lossy never does: choose one");
     choose_program(recording, argv[optind]);
     if (strcmp(recording->path, "-") == 0)
         usage_error(&record_command,
@@ -210,7 +217,7 @@ static const char *cure_for_loss(const struct session *session)
     if (session->use == TRAIL_FLIGHT)
         return "-b keeps more";
     if (session->use == TRAIL_LOSSLESS)
-        return "--lossless could not wait for these; try a larger -b";
+        return "the program could not wait for the recorder to save these; try a larger -b";
     return settings_trace_functions(&session->instance->settings)
                ? "try a larger -b, fewer functions, or --lossless"
                : "try a larger -b, fewer events, or --lossless";
@@ -224,6 +231,9 @@ static int conclude(const struct recording *recording, const struct session *ses
         access_read(session->instance->live, "stack_trace", false, stderr, &(struct error){0});
     if (tracer_of(&session->instance->settings)->delay_name)
         say_max_latency(session->instance);
+    AUTO_FREE char *waits = capture_describe_waits(session->instance);
+    if (waits)
+        say("%s; report shows where, and --lossy never waits", waits);
     if (session->left_descendants)
         say("some children of the command are still running, and are no longer recorded");
     if (file_failure)
@@ -261,6 +271,9 @@ static int record(struct recording *recording, struct control *draft, struct ses
     if (program_events_check_filters(program, draft->settings, LISTENER_RINGS, &error) < 0)
         return fail_with(STATUS_USAGE, &error);
     plan_snapshots(recording, draft->settings, program);
+    /* A process that is attached to may be serving others, so it waits only if the user says so. */
+    if (recording->use == TRAIL_STREAMING && session.launch && !recording->is_lossy)
+        recording->use = TRAIL_LOSSLESS;
     session.duration_ns = recording->duration_ns;
     session.use = recording->use;
     session.sampling = recording->sampling;
@@ -323,7 +336,8 @@ const struct command record_command = {
         "  -P PID                attach to a running process instead, and leave it as it was\n"
         "  -d SECONDS            for this long; else until it ends, or until Ctrl-C\n" FORCE_HELP
         "  --flight              keep only what the rings hold when CMD ends\n"
-        "  --lossless            make the program wait for the recorder, rather than lose records\n"
+        "  --lossless            make the program wait for the recorder if need be: the default with CMD\n"
+        "  --lossy               never make it wait, and lose records instead: the default with -P\n"
         "  --slower GLOB:TIME    with --flight, also save what led up to each longer call: trace-1.trail...\n"
         "  --worst GLOB          the same for the slowest call alone: trace-worst.trail\n"
         "  --max-snapshots N     how many numbered files to save (10); later ones are only counted\n"

@@ -47,7 +47,7 @@ static void take(struct sink *sink, const struct event *event)
 {
     struct pipe *pipe = (struct pipe *)sink;
     size_t place = min_u64(event->cpu, pipe->instance->buffer.place.shape.cpus);
-    if (event->kind == EVENT_OFF_CPU)
+    if (event_is_pause(event))
         return;
     if (event->kind != EVENT_THREAD_END) {
         if (event->time < pipe->shown_from[place])

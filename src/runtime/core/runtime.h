@@ -119,11 +119,6 @@ struct runtime {
 
     /* The id of the process's address map (see struct sync_payload). Stored under the runtime's lock. */
     uint32_t image;
-    /*
-     * A heartbeat at which the recorder stood still. Any writer stores it, so that no other waits for it
-     * again.
-     */
-    uint64_t stale_heartbeat;
 };
 
 RUNTIME_VARIABLE struct runtime runtime;

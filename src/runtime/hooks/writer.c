@@ -5,9 +5,11 @@
  */
 #include "runtime/hooks/writer.h"
 
+#include "arch/cpu.h"
 #include "arch/rseq.h"
 #include "base/system_call.h"
 #include "ring/append.h"
+#include "runtime/core/confinement.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/lock.h"
 #include "runtime/hooks/stacks.h"
@@ -17,9 +19,12 @@
 
 /* A debugger that single-steps aborts every attempt; the pool then takes the record. */
 #define RSEQ_ATTEMPTS 16
-#define NAP_NS (50 * NS_PER_US)
-#define RECORDER_TIMEOUT_NS NS_PER_S
-#define POOL_TIMEOUT_NAPS 20000
+/* Naps grow from the first to the second, so that many waiting threads leave the CPUs to the recorder. */
+#define SHORTEST_NAP_NS (50 * NS_PER_US)
+#define LONGEST_NAP_NS (4 * NS_PER_MS)
+/* A nap takes about this much longer than it asks for. */
+#define NAP_SLACK_NS (50 * NS_PER_US)
+#define WAIT_TIMEOUT_NS NS_PER_S
 
 enum outcome {
     WRITTEN,
@@ -30,7 +35,8 @@ enum outcome {
     BUFFER_LEFT, /* the buffers have been swapped, and the snapshot's reader would miss the record */
 };
 
-_Static_assert(APPEND_STAGED_BYTES + FTRAIL_RECORD_MAX_BYTES < SUB_BUFFER_MIN_BYTES, "any event fits");
+_Static_assert(sizeof(struct sub_buffer) + RUN_START_BYTES + FTRAIL_RECORD_MAX_BYTES < SUB_BUFFER_MIN_BYTES,
+               "any event fits");
 
 struct write_attempt {
     struct thread *thread;
@@ -40,6 +46,7 @@ struct write_attempt {
     union buffer_choice choice; /* the word that selected `buffer_mapping` */
     const struct pending_record *pending;
     uint64_t time;
+    uint64_t waiting_since; /* in ticks; 0 unless the record has had to wait for room */
     bool overwrite;
 };
 
@@ -118,6 +125,9 @@ static uint32_t *stage_run_start(uint32_t *out, const struct write_attempt *atte
     };
     __builtin_memcpy(sync.name, thread->name, sizeof sync.name);
     out = encode_sync(out, &sync);
+    if (UNLIKELY(attempt->waiting_since))
+        out = encode_wide(out, attempt->time, WIDE_WAITED, 0,
+                          excess_over(attempt->time, attempt->waiting_since));
     if (LIKELY(!names_stack(attempt)))
         return out;
     const struct stack_state *stack = &thread->running;
@@ -185,7 +195,7 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     attempt->time = repeats ? LOAD(writer->last_time) : writer_now(attempt->thread, attempt->instance);
     INJECT("append:clock_read");
     bool new_run = append.old_commit != writer->expected || ring_mapping != writer->ring_mapping ||
-                   cpu != writer->run_cpu || !run_covers(run_start, attempt->time);
+                   cpu != writer->run_cpu || !run_covers(run_start, attempt->time) || attempt->waiting_since;
     uint32_t *out = append_reserve(&append, ring, RECORD_WIDE_BYTES + append.more_words * sizeof *out,
                                    attempt->overwrite, &staging, &new_run);
     INJECT("append:reserved");
@@ -359,25 +369,45 @@ ALWAYS_INLINE enum outcome append_anywhere(struct write_attempt *attempt)
     }
 }
 
-/* Under --lossless: tries again for as long as the recorder shows signs of life. */
+static bool may_overwrite(unsigned instance)
+{
+    return runtime.instances[instance].settings->options & OPTION_OVERWRITE;
+}
+
+/* Tries again for as long as the recorder shows signs of life. Naps keep the time, as the clock may be
+ * forbidden. */
 static enum outcome wait_and_append(struct write_attempt *attempt, enum outcome outcome)
 {
-    uint64_t heartbeat = LOAD(runtime.trail.header->heartbeat);
-    uint64_t silence = 0;
-    for (uint32_t busy = 0; outcome != WRITTEN && outcome != NO_BUFFER && busy < POOL_TIMEOUT_NAPS;
-         busy += outcome == POOL_BUSY) {
-        uint64_t latest = LOAD(runtime.trail.header->heartbeat);
-        /* A nap takes about twice what it asks for. The clock itself may be forbidden. */
-        silence = latest == heartbeat ? silence + 2 * NAP_NS : 0;
+    struct recorder_waits *waits = &runtime.trail.header->waits;
+    uint64_t began_ns = confinement_is_likely() ? 0 : writer_monotonic_ns();
+    uint64_t heartbeat = LOAD(waits->heartbeat);
+    uint64_t silent_ns = 0;
+    uint64_t busy_ns = 0;
+    for (uint64_t nap = SHORTEST_NAP_NS;
+         outcome != WRITTEN && outcome != NO_BUFFER && busy_ns < WAIT_TIMEOUT_NS;
+         nap = min_u64(2 * nap, LONGEST_NAP_NS)) {
+        if (recorder_stands_still(waits)) {
+            attempt->overwrite = may_overwrite(attempt->instance);
+            outcome = append_anywhere(attempt);
+            break;
+        }
+        if (!attempt->waiting_since)
+            attempt->waiting_since = writer_now(attempt->thread, attempt->instance);
+        /* The program did not ask to wait, so no system call is risked under a filter that may be there. */
+        if (confinement_is_likely())
+            arch_spin(nap);
+        else
+            runtime_nap(nap);
+        uint64_t latest = LOAD(waits->heartbeat);
+        silent_ns = latest == heartbeat ? silent_ns + nap + NAP_SLACK_NS : 0;
         heartbeat = latest;
-        if (silence > RECORDER_TIMEOUT_NS)
-            STORE(runtime.stale_heartbeat, heartbeat);
-        attempt->overwrite = heartbeat == LOAD(runtime.stale_heartbeat);
-        if (attempt->overwrite)
-            return append_anywhere(attempt);
-        runtime_nap(NAP_NS);
+        if (silent_ns > WAIT_TIMEOUT_NS)
+            STORE(waits->stale_heartbeat, heartbeat);
         outcome = append_anywhere(attempt);
+        busy_ns += outcome == POOL_BUSY ? nap + NAP_SLACK_NS : 0;
     }
+    if (attempt->waiting_since)
+        recorder_waits_add(waits, began_ns, began_ns ? writer_monotonic_ns() : 0);
     return outcome;
 }
 
@@ -415,7 +445,7 @@ uint64_t writer_put(struct thread *thread, unsigned instance, const struct pendi
         .writer = writer,
         .buffer_mapping = writer->buffer_mapping,
         .pending = pending,
-        .overwrite = !runtime.lossless && (runtime.instances[instance].settings->options & OPTION_OVERWRITE),
+        .overwrite = !runtime.lossless && may_overwrite(instance),
     };
     enum outcome outcome = UNLIKELY(runtime.instances[instance].settings->max_snapshots)
                                ? append_sparing_snapshot(&attempt)

@@ -77,7 +77,6 @@ static void read_header(void)
     struct trail_header *header = runtime.trail.header;
     runtime.lossless = header->lossless;
     runtime.changeable = !header->owner_pid;
-    runtime.stale_heartbeat = UINT64_MAX;
     uint64_t pid_namespace = trail_pid_namespace();
     runtime.foreign = pid_namespace && pid_namespace != header->pid_namespace;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {

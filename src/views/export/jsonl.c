@@ -190,6 +190,9 @@ static void take(struct sink *sink, const struct event *event)
     } else if (event->kind == EVENT_OFF_CPU) {
         begin_object(view, event, event->flags & EVENT_PREEMPTED ? "preempted" : "sleeping", event->time);
         add_pause(view, event);
+    } else if (event->kind == EVENT_WAIT) {
+        begin_object(view, event, "waiting", event->time);
+        add_pause(view, event);
     } else if (event->kind == EVENT_SWITCH && event->duration) {
         begin_object(view, event, "suspended", event->time - event->duration);
         add_pause(view, event);

@@ -234,6 +234,8 @@ static void take_other(struct graph_view *view, const struct event *event)
     if (event->kind == EVENT_LOST) {
         text_lost(&view->text, event);
         cpu_of(view, event)->plain_from = NOTHING_OPEN;
+    } else if (event->kind == EVENT_WAIT) {
+        text_wait(&view->text, event);
     } else if (event->kind == EVENT_THREAD_END) {
         /* The next banner shows the name that the thread ended with. */
         struct cpu_state *cpu = &view->cpus[*ARRAY_AT(view->last_cpus, event->task->index)];

@@ -22,6 +22,7 @@ extern const struct text_layout graph_layout;
 extern const struct text_layout lines_layout;
 
 void text_latency_header(const struct text_view *view);
+void text_wait(const struct text_view *view, const struct event *event);
 void text_lost(const struct text_view *view, const struct event *event);
 
 /* Prints the stacks of the threads that ended with calls open, and how the command ended. */

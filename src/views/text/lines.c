@@ -162,6 +162,10 @@ static void take(struct sink *sink, const struct event *event)
 {
     struct lines_view *view = (struct lines_view *)sink;
     const struct text_view *text = &view->text;
+    if (event->kind == EVENT_WAIT) {
+        view->last_mark = NULL;
+        text_wait(text, event);
+    }
     if (event->kind != EVENT_FUNCTION && event->kind != EVENT_RECORD && event->kind != EVENT_LOST)
         return;
     /* The previous line is still in the buffer, since only output_line() flushes it. */

@@ -128,6 +128,13 @@ void text_lost(const struct text_view *view, const struct event *event)
     output->end = PUT_LITERAL(put_colour(output, at, COLOUR_OFF), "\n");
 }
 
+void text_wait(const struct text_view *view, const struct event *event)
+{
+    char time[TIME_TEXT_BYTES];
+    output_format(view->output, "# %s-%u waited %s for the recorder\n", event->task->name, event->task->tid,
+                  time_text(timeline_duration(&view->trace->timeline, event->duration), time));
+}
+
 static void print_drops(const struct text_view *view)
 {
     struct symbols *symbols = &view->trace->symbols;

@@ -182,6 +182,10 @@ static void take_other(struct perfetto_view *view, struct packet_sequence *seque
                      export_ns(view->trace, max_u64(event->time - event->duration, view->from)), TYPE_BEGIN,
                      "Suspended", 0);
         add_on_track(view, sequence, ON_THREAD, ns, TYPE_END, NULL, 0);
+    } else if (event->kind == EVENT_WAIT) {
+        add_on_track(view, sequence, ON_THREAD, ns, TYPE_BEGIN, "Waiting for ftrail", 0);
+        add_on_track(view, sequence, ON_THREAD, export_ns(view->trace, event->time + event->duration),
+                     TYPE_END, NULL, 0);
     } else if (event->kind == EVENT_OFF_CPU) {
         add_on_track(view, sequence, ON_OFF_CPU, ns, TYPE_BEGIN,
                      event->flags & EVENT_PREEMPTED ? "Preempted" : "Sleeping", 0);
