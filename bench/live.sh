@@ -8,6 +8,8 @@ watched() {
     until [[ -s watcher.out ]]; do kill -0 $! && sleep 0.01 || return; done
     local time
     time=$(seconds "${other_core[@]}" "$@")
+    # The watcher needs a moment to make a call, if it shares its CPU.
+    sleep 0.02
     kill $!
     wait $!
     echo "$time $(tail -1 watcher.out)"

@@ -53,9 +53,9 @@ uftrace_record=(uftrace record -P . --no-libcall --no-event)
 mkdir -p "$build/workloads"
 cd "$build/workloads"
 FTRAIL_DIR=$(mktemp -d /dev/shm/ftrail-bench.XXXXXX)
-export FTRAIL_DIR XDG_CACHE_HOME=$PWD/cache
+export FTRAIL_DIR FTRAIL_CACHE=$PWD/cache
 unset FTRAIL_NAME
-trap 'rm -rf "$FTRAIL_DIR" "$XDG_CACHE_HOME" ./*.trail ./*.trail.old uftrace.data uftrace.data.old troubles' EXIT
+trap 'rm -rf "$FTRAIL_DIR" "$FTRAIL_CACHE" ./*.trail ./*.trail.old uftrace.data uftrace.data.old troubles' EXIT
 
 # The ticks that a hypervisor gave to others, and those in which a CPU had work.
 stolen_and_busy() {

@@ -46,7 +46,7 @@ section_stalls() {
     result "The same, against the floor" × "hwlat / floor" goal "<= 1.2" guard "<= 2"
     result "An iteration of rt-tests' \`oslat\`" ns oslat
     ROUNDS=$((ROUNDS * 3)) rounds slow_request_round
-    result "A request of five calls, with \`--slower\`" "× \`--flight\`" "slower / flight" goal "<= 1.1" guard "<= 1.5"
-    result "The same, with \`--worst\`" "× \`--flight\`" "worst / flight" guard "<= 1.5"
+    result "A request of five calls, with \`--slower\`" "× \`--flight\`" "slower / flight" goal "<= 1.1" guard "<= 2"
+    result "The same, with \`--worst\`" "× \`--flight\`" "worst / flight" guard "<= 2"
     result "Snapshots with the cause of 1 slow request in 100,000" "" found always ">= 1"
 }

@@ -20,7 +20,7 @@ clang_round() {
 }
 
 first_clang_round() {
-    rm -rf "$XDG_CACHE_HOME"
+    rm -rf "$FTRAIL_CACHE"
     take plain seconds clang --version
     take first traced_clang
 }

@@ -35,6 +35,8 @@ runtime_link_arguments = [
   # Of the linkers, only GNU's is sure to take a script that adds to its own.
   '-fuse-ld=bfd',
   '-Wl,-T,' + meson.current_source_dir() / 'runtime/variables.ld',
+  # The cache of analyses tells builds apart by it.
+  '-Wl,--build-id=sha1',
   '-Wl,-z,now,-z,nodelete,-z,noexecstack,-Bsymbolic-functions,--exclude-libs,ALL',
 ]
 # Older loaders must be able to relocate it: see launch/preload/unversion.c.

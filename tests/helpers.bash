@@ -23,7 +23,7 @@ VARIANTS=("gcc -O0 0" "gcc -O2 1" "clang -O0 1" "clang -O2 0 no-sites")
 setup() {
     cd "$BATS_TEST_TMPDIR" || return
     FTRAIL_DIR=$(mktemp -d /dev/shm/ftrail-test.XXXXXX)
-    export FTRAIL_DIR XDG_STATE_HOME=$BATS_TEST_TMPDIR/state
+    export FTRAIL_DIR XDG_STATE_HOME=$BATS_TEST_TMPDIR/state FTRAIL_CACHE=$BATS_RUN_TMPDIR/cache
     unset FTRAIL_NAME
     started=()
 }

@@ -24,7 +24,7 @@
  *   arch/ptrace.h               a stopped thread's registers, system calls and signal frames
  *   arch/continuation.h         the code that finishes an interrupted system call
  *   attach/bootstrap.h          the code that loads the runtime into a running process
- *   launch/system_calls.h       system_calls_in(), which finds system call instructions in code
+ *   launch/system_calls.h       finding system call instructions in code
  *
  * Its meson.build adds its files to the lists in src/meson.build, looks for any library that it needs, and
  * sets three variables of compiler flags: `arch_arguments` for all of ftrail; `arch_runtime_arguments`, which

@@ -102,5 +102,7 @@ void arch_redirect_jump(uint8_t *jump, void **word);
 
 /* Whether the code has its own instruction for the system call seccomp, or for prctl(PR_SET_SECCOMP). */
 bool arch_installs_filter(const uint8_t *code, size_t size);
+/* All that it looks at for one such call lies within this many bytes, which end with the instruction. */
+#define FILTER_CALL_SPAN_BYTES 520
 /* Whether the code that is linked from `start` to `end` refers to `target` by its distance. */
 bool arch_code_refers_to(struct cursor code, uint64_t start, uint64_t end, uint64_t target);

@@ -12,6 +12,7 @@
 #include "attach/helper.h"
 #include "attach/inject.h"
 #include "attach/stop.h"
+#include "elf/cache/folder.h"
 #include "launch/launch.h"
 #include "shm/change.h"
 
@@ -186,6 +187,7 @@ int attach_process(const struct target *target, struct live_trail *live, struct 
     struct attachment attachment = {.target = target};
     AUTO_FREE char *path = string_format("%s/%s", live->directory, live->name);
     snprintf(attachment.request.trail_path, sizeof attachment.request.trail_path, "%s", path);
+    cache_folder_make();
     int result = target_check_sees_file(target, path, error);
     if (result == 0)
         result = helper_run(run_attachment, &attachment, error);

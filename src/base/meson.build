@@ -1,4 +1,5 @@
 shared_sources += files(
+  'digest.c',
   'locked_file.c',
   'pages.c',
   'proc/file.c',

@@ -7,7 +7,7 @@
 
 #include "arch/patch.h"
 #include "base/pages.h"
-#include "elf/branch_analysis.h"
+#include "elf/cache/analysis_cache.h"
 #include "elf/debug/debug_file.h"
 #include "elf/frame_rules.h"
 #include "elf/library_calls.h"
@@ -78,8 +78,6 @@ static void add_symbols(struct function_list *list, const struct elf_file *file,
             .rank = rank_symbol(&symbol, name, is_hidden_version),
             .obstacle = is_cold_part(name) ? OBSTACLE_PART : OBSTACLE_NONE,
         };
-        if (!function.obstacle)
-            find_site(file, &function);
         list->items[list->count++] = function;
     }
 }
@@ -119,7 +117,6 @@ static void add_unnamed(struct function_list *list, const struct elf_file *file,
 {
     for (size_t i = 0; i < index->count && list->count < list->capacity; i++) {
         struct function function = {.address = unwind_index_start(index, i)};
-        function.site_offset = arch_site_offset(elf_bytes_at(file, function.address, PF_X));
         if (!library_calls_contain(file, function.address))
             list->items[list->count++] = function;
     }
@@ -154,6 +151,26 @@ static int sort_by_address(struct function_list *list)
     return 0;
 }
 
+/*
+ * Looks at the start of each function but the listed ones, which have their sites. Each look misses the CPU's
+ * caches, so this goes in order of address, and fetches ahead.
+ */
+static void find_sites(struct function_list *list, const struct elf_file *file)
+{
+    enum {
+        FETCHED_AHEAD = 8
+    };
+    for (size_t i = 0; i < list->count; i++) {
+        struct function *function = &list->items[i];
+        if (i + FETCHED_AHEAD < list->count)
+            __builtin_prefetch(elf_bytes_at(file, function[FETCHED_AHEAD].address, PF_X).at);
+        if (function->name && !function->obstacle)
+            find_site(file, function);
+        else if (!function->name && !function->site_bytes)
+            function->site_offset = arch_site_offset(elf_bytes_at(file, function->address, PF_X));
+    }
+}
+
 /* The run of functions that share the address of `first`, and the one among them that gives the name. */
 struct alias_group {
     struct function *first;
@@ -165,7 +182,7 @@ static struct alias_group group_at(const struct function_list *list, struct func
 {
     struct alias_group group = {first, first, first};
     for (; group.end < list->items + list->count && group.end->address == first->address; group.end++)
-        if (gives_better_name(group.end, group.named))
+        if (group.end != first && gives_better_name(group.end, group.named))
             group.named = group.end;
     return group;
 }
@@ -296,11 +313,12 @@ static int collect(struct function_list *list, const struct elf_file *file, cons
     if (extras & FUNCTIONS_BY_RELOCATION)
         add_unnamed(list, file, &index);
     int result = sort_by_address(list);
+    find_sites(list, file);
     if (result == 0)
         result = gather_aliases(list);
     merge_aliases(list);
     if (result == 0 && (extras & FUNCTIONS_BY_RELOCATION))
-        result = analyse_branches(list, file);
+        result = analyse_branches_cached(list, file);
     if (result == 0 && (extras & FUNCTIONS_OF_LIBRARIES)) {
         library_calls_add(list, file);
         result = sort_by_address(list);

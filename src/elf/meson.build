@@ -1,5 +1,7 @@
 shared_sources += files(
   'branch_analysis.c',
+  'cache/analysis_cache.c',
+  'cache/folder.c',
   'debug/debug_file.c',
   'debug/xz.c',
   'elf_file.c',
@@ -15,5 +17,6 @@ shared_sources += files(
 )
 
 tool_sources += files(
+  'cache/make_folder.c',
   'debug/dwarf_file.c',
 )

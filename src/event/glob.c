@@ -71,10 +71,29 @@ static bool search_list(const struct spelling *spelling, void *context)
     return !*search->rest;
 }
 
+/*
+ * Applies the last line that takes in the function's whole module, which is far quicker than matching a name.
+ * Returns whether a later line may overrule it.
+ */
+static bool search_whole_modules(struct list_search *search)
+{
+    bool needs_spelling = false;
+    const char *list = search->rest;
+    for (struct span line; glob_list_next(&list, &line);) {
+        bool removes = line.length && line.start[0] == '!';
+        struct span glob = span_after(line, removes);
+        if (take_module(&glob, search->name) && !(needs_spelling = !span_is(glob, "*"))) {
+            search->is_selected = !removes;
+            search->rest = list;
+        }
+    }
+    return needs_spelling;
+}
+
 bool glob_list_selects(const char *list, const struct function_name *name)
 {
     struct list_search search = {name, list, false};
-    if (*list)
+    if (search_whole_modules(&search))
         name_any_spelling(name, search_list, &search);
     return search.is_selected;
 }

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "base/memory.h"
+#include "elf/cache/folder.h"
 #include "elf/elf_file.h"
 #include "launch/preload.h"
 #include "launch/runtime_link.h"
@@ -131,6 +132,7 @@ int launch_init(struct launch *launch, char *const *arguments, struct error *err
     bool is_limited = limits_are_set();
     lift_limit(RLIMIT_AS, &launch->address_space);
     lift_limit(RLIMIT_DATA, &launch->data);
+    cache_folder_make();
     int result = launch_find_program(arguments[0], launch->program, error);
     if (result == 0)
         result = launch_find_runtime(launch->runtime, error);

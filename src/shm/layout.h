@@ -24,7 +24,7 @@
 #include "shm/waits.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
-#define TRAIL_MAGIC UINT64_C(0x096576696c727466)
+#define TRAIL_MAGIC UINT64_C(0x0a6576696c727466)
 
 static inline unsigned layout_of_magic(uint64_t magic)
 {
@@ -69,7 +69,8 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
 
     uint32_t owner_pid; /* the command that made it for one run, or 0 for a trail whose settings can change */
     uint32_t lossless;  /* writers wait for the recorder, rather than lose records */
-    uint64_t pid_namespace; /* the inode of the one that pids here belong to */
+    uint64_t pid_namespace;   /* the inode of the one that pids here belong to */
+    uint32_t seccomp_filters; /* how many its maker had, which evidently allow creating a file */
 
     /* Changed under the trail's lock. */
     uint32_t generation;     /* counts changes of settings; control threads wait on it */

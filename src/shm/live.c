@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "base/memory.h"
 #include "base/parse.h"
+#include "base/proc/status.h"
 #include "shm/growth.h"
 #include "shm/live_instance.h"
 
@@ -144,6 +145,7 @@ static int lay_out(struct live_trail *live, enum trail_use use, bool all_at_once
     header->waits = (struct recorder_waits){.heartbeat = 1, .origin_ns = clock_ns(CLOCK_MONOTONIC)};
     header->owner_pid = use == TRAIL_CHANGEABLE ? 0 : (uint32_t)getpid();
     header->pid_namespace = trail_pid_namespace();
+    header->seccomp_filters = proc_status_of(getpid()).seccomp_filters;
     live->is_recorder = use != TRAIL_CHANGEABLE;
     /*
      * A recorder soon measures the clock's rate better, so a rough one will do. Any other trail may lie idle

@@ -147,7 +147,8 @@ drive() {
     touch "$mode".{trouble,messages}
     rm -rf run && cp -r prepared run && cd run && mkdir "$trail" && mkfifo stdin && touch output errors log || return
     ((${#as_user[@]} == 0)) || chown -R nobody . "$trail"
-    isolated=(env -i --default-signal PATH="$PATH" HOME="$PWD" LC_ALL="$LC_ALL" FTRAIL_DIR="$trail" "${as_user[@]}")
+    isolated=(env -i --default-signal PATH="$PATH" HOME="$PWD" LC_ALL="$LC_ALL" FTRAIL_DIR="$trail"
+        FTRAIL_CACHE="$trail/.cache" "${as_user[@]}")
 
     setsid "${isolated[@]}" "${command[@]}" <stdin >>"$stdout" 2>>"$stderr" &
     pid=$!

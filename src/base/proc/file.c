@@ -29,17 +29,22 @@ bool proc_next_text(struct proc_file *file, char separator, size_t size, char *o
     return true;
 }
 
+const char *proc_next_entry(struct proc_file *directory)
+{
+    if (!has_more(directory, SYS_getdents64))
+        return NULL;
+    const char *entry = directory->buffer + directory->at;
+    uint16_t size;
+    __builtin_memcpy(&size, entry + offsetof(struct dirent64, d_reclen), sizeof size);
+    directory->at += size;
+    return entry + offsetof(struct dirent64, d_name);
+}
+
 const char *proc_next_name(struct proc_file *directory)
 {
-    while (has_more(directory, SYS_getdents64)) {
-        const char *entry = directory->buffer + directory->at;
-        uint16_t size;
-        __builtin_memcpy(&size, entry + offsetof(struct dirent64, d_reclen), sizeof size);
-        directory->at += size;
-        const char *name = entry + offsetof(struct dirent64, d_name);
+    for (const char *name; (name = proc_next_entry(directory));)
         if (is_digit(*name))
             return name;
-    }
     return NULL;
 }
 

@@ -23,7 +23,9 @@ struct proc_file {
 /* Whether there was more text. If so, `out` has as much of it as fits, up to the next `separator`. */
 bool proc_next_text(struct proc_file *file, char separator, size_t size, char *out);
 
-/* The name of a directory's next entry that is a number, or NULL. It lasts until the next call. */
+/* The name of a directory's next entry, or NULL. It lasts until the next call. */
+const char *proc_next_entry(struct proc_file *directory);
+/* The same for its next entry that is a number. */
 const char *proc_next_name(struct proc_file *directory);
 
 /* Reads the digits at *text, and steps over them and over the one character that ends them. */

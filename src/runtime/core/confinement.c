@@ -30,18 +30,32 @@ bool confinement_allows(int number)
     return !LOAD(signs->is_forbidden[number]);
 }
 
+/* A large library has tens of megabytes of code, so it is read once, and only around its few system calls
+ * twice. */
+static void examine_code(const uint8_t *code, size_t size)
+{
+    unsigned calls = 0;
+    bool installs_filter = false;
+    for (size_t end = 0; (end = system_call_next(code, size, end));) {
+        size_t start = excess_over(end, FILTER_CALL_SPAN_BYTES);
+        calls |= system_calls_before(code, size, end);
+        installs_filter = installs_filter || arch_installs_filter(code + start, end - start);
+    }
+    if (calls & OWN_EXEC)
+        exec_withdraw_entry();
+    if (installs_filter) {
+        runtime_stop_padding();
+        STORE(signs->has_own_call, true);
+    }
+}
+
 void confinement_examine(const struct elf_file *file)
 {
     for (size_t i = 0; i < file->segment_count; i++) {
         const Elf64_Phdr *segment = &file->segments[i];
         struct cursor code =
             segment->p_type == PT_LOAD ? elf_bytes_at(file, segment->p_vaddr, PF_X) : (struct cursor){0};
-        if (system_calls_in(code.at, cursor_left(&code)) & OWN_EXEC)
-            exec_withdraw_entry();
-        if (arch_installs_filter(code.at, cursor_left(&code))) {
-            runtime_stop_padding();
-            STORE(signs->has_own_call, true);
-        }
+        examine_code(code.at, cursor_left(&code));
     }
 }
 

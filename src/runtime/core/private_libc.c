@@ -17,9 +17,23 @@
 #include <linux/mman.h>
 #include <stdarg.h>
 
+/* Copies from one to two units, as the first and the last, which may overlap. */
+#define COPY_ENDS(to, from, size, unit)                                                                      \
+    (__builtin_memcpy(to, from, unit),                                                                       \
+     __builtin_memcpy((char *)(to) + (size) - (unit), (const char *)(from) + (size) - (unit), unit))
+
+/* The port's copy may be slow to start, and patching makes millions of copies of single instructions. */
 void *memcpy(void *restrict to, const void *restrict from, size_t size)
 {
-    arch_copy(to, from, size);
+    if (size > 2 * sizeof(uint64_t))
+        arch_copy(to, from, size);
+    else if (size >= sizeof(uint64_t))
+        COPY_ENDS(to, from, size, sizeof(uint64_t));
+    else if (size >= sizeof(uint32_t))
+        COPY_ENDS(to, from, size, sizeof(uint32_t));
+    else
+        for (size_t i = 0; i < size; i++)
+            ((char *)to)[i] = ((const char *)from)[i];
     return to;
 }
 
@@ -35,7 +49,11 @@ void *memmove(void *to, const void *from, size_t size)
 
 void *memset(void *to, int byte, size_t size)
 {
-    for (size_t i = 0; i < size; i++)
+    uint64_t word = UINT64_C(0x0101010101010101) * (uint8_t)byte;
+    size_t i = 0;
+    for (; i + sizeof word <= size; i += sizeof word)
+        __builtin_memcpy((char *)to + i, &word, sizeof word);
+    for (; i < size; i++)
         ((char *)to)[i] = (char)byte;
     return to;
 }
@@ -119,7 +137,8 @@ void *realloc(void *bytes, size_t size)
 
 #define CALL(...) system_call_with_errno((const long[7]){__VA_ARGS__})
 
-/* The runtime never creates a file, so there is no mode. The "64" names are what libc's headers ask for. */
+/* The runtime creates no file with this, so there is no mode. The "64" names are what libc's headers ask for.
+ */
 int open64(const char *path, int flags, ...)
 {
     return (int)CALL(SYS_openat, AT_FDCWD, (long)path, flags);

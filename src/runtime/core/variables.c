@@ -15,6 +15,7 @@
  *   - `known_page_bytes`: the page size, in base/pages.c, which the tools link too.
  *   - `page_seeds`: base/pages.c is linked into the tools too.
  *   - `lock_search`: so is base/locked_file.c.
+ *   - `analysis_cache`: so is elf/cache/analysis_cache.c.
  *   - `code_scan`: so is launch/program_kind.c.
  */
 #include "runtime/core/loader.h"

@@ -5,6 +5,7 @@
 #include "base/pages.h"
 #include "base/span.h"
 #include "base/system_call.h"
+#include "elf/cache/analysis_cache.h"
 #include "launch/preload.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/lock.h"
@@ -72,6 +73,18 @@ static int open_trail(const char *path)
     return -EPERM;
 }
 
+/* The linker puts it in the first page. Inside a program, the id is the program's, and may be a fixed one. */
+static struct cursor own_build_id(void)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)__ehdr_start;
+    struct elf_file first_page = {.bytes = (const uint8_t *)header,
+                                  .size = page_bytes(),
+                                  .header = header,
+                                  .segments = (const Elf64_Phdr *)(__ehdr_start + header->e_phoff),
+                                  .segment_count = header->e_phnum};
+    return runtime.is_in_program ? (struct cursor){0} : elf_build_id(&first_page, NULL);
+}
+
 static void read_header(void)
 {
     struct trail_header *header = runtime.trail.header;
@@ -133,6 +146,7 @@ static int join_under_lock(const char *path, bool is_attached)
     runtime.join_count++;
     runtime.is_attached = runtime.awaits_stop = is_attached;
     read_header();
+    analysis_cache_enable(own_build_id(), trail.header->seccomp_filters);
     runtime_call_on_stack(apply_on_own_stack, &fd);
     const struct joined_buffers *buffers = runtime.instances[TOP_INSTANCE].buffers;
     if (!buffers || buffers->join_count != runtime.join_count) {

@@ -5,6 +5,7 @@
 
 /* How far before the instruction the number may be loaded. The arguments' loads may lie between. */
 #define REACH_BYTES 64
+#define STEP_BYTES (2 * sizeof(uint64_t))
 #define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
 _Static_assert(REACH_BYTES + 2 * sizeof(uint64_t) <= SYSTEM_CALL_SPAN_BYTES, "a call must fit in an overlap");
@@ -33,16 +34,8 @@ static unsigned calls_loaded(const uint8_t *start, const uint8_t *end)
     return calls;
 }
 
-/* The same two bytes often lie within a displacement. What follows them then begins no real instruction. */
-static bool is_system_call(const uint8_t *at, size_t left)
-{
-    if (left < 2 || at[0] != 0x0f || at[1] != 0x05)
-        return false;
-    return left < 4 || (at[2] != 0x00 && (at[2] != 0xff || at[3] != 0xff));
-}
-
-/* Whether the instruction's two bytes begin at any of these eight. */
-static bool word_may_hold_call(const uint8_t *at)
+/* Not zero if the instruction's two bytes begin at any of these eight. */
+ALWAYS_INLINE uint64_t word_may_hold_call(const uint8_t *at)
 {
     uint64_t first;
     uint64_t second;
@@ -52,15 +45,25 @@ static bool word_may_hold_call(const uint8_t *at)
     return (difference - EACH_BYTE(0x01)) & ~difference & EACH_BYTE(0x80);
 }
 
-unsigned system_calls_in(const uint8_t *code, size_t size)
+size_t system_call_next(const uint8_t *code, size_t size, size_t from)
 {
-    unsigned calls = 0;
-    for (size_t word = 0; word < size; word += sizeof(uint64_t)) {
-        if (word + sizeof(uint64_t) < size && !word_may_hold_call(code + word))
-            continue;
-        for (size_t at = word; at < min_u64(word + sizeof(uint64_t), size); at++)
-            if (is_system_call(code + at, size - at))
-                calls |= calls_loaded(code + excess_over(at, REACH_BYTES), code + at);
+    for (size_t at = from; at < size;) {
+        while (at + STEP_BYTES < size &&
+               !(word_may_hold_call(code + at) | word_may_hold_call(code + at + sizeof(uint64_t))))
+            at += STEP_BYTES;
+        for (size_t end = min_u64(at + STEP_BYTES, size - 1); at < end; at++)
+            if (code[at] == 0x0f && code[at + 1] == 0x05)
+                return at + 2;
+        at += at == size - 1;
     }
-    return calls;
+    return 0;
+}
+
+unsigned system_calls_before(const uint8_t *code, size_t size, size_t end)
+{
+    /* The same two bytes often lie within a displacement. What follows them then begins no real instruction.
+     */
+    if (end + 2 <= size && (code[end] == 0x00 || (code[end] == 0xff && code[end + 1] == 0xff)))
+        return 0;
+    return calls_loaded(code + excess_over(end - 2, REACH_BYTES), code + end - 2);
 }
