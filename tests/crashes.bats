@@ -109,6 +109,15 @@ read_ending() {
     matches "$ending" "^dying-$thread raised SIGABRT in libc[^|(]*\|"
 }
 
+@test "a signal that went to a handler is marked, unless the handler sent it again" {
+    die ABRT deny_perf ftrail record dying after-parking
+    matches "$ending" "^thread [0-9]+ raised SIGABRT [^|]* in abort_and_park[^|]*\(inferred"
+    die SEGV deny_perf ftrail record dying raise-first
+    matches "$ending" "^dying-$thread raised SIGSEGV [^|]*\(inferred"
+    die ABRT deny_perf ftrail record dying abort-again
+    matches "$ending" "^dying-$thread raised SIGABRT [^|(]* in fail[^|(]*\|"
+}
+
 @test "sampling leaves a program with little locked memory all of its user's allowance for perf" {
     local without=()
     ((EUID != 0)) || without=(setpriv --bounding-set -ipc_lock --inh-caps -ipc_lock)

@@ -15,7 +15,8 @@ struct sent_signal {
     uint32_t pid;
     uint32_t tid;
     uint32_t signal;                   /* 0 says that the thread has jumped out of its handler of SIGABRT */
-    uint16_t is_abort;                 /* the call never returns */
+    uint8_t is_abort;                  /* the call never returns */
+    uint8_t may_be_caught;             /* the signal's action was not the default, or could not be read */
     uint16_t is_from_handler;          /* a handler made it as a tail call, so `caller` is of no use */
     uint64_t caller;                   /* the return address */
     uint64_t bias;                     /* of the caller's module */

@@ -88,6 +88,27 @@ TRACED void live_through(int number)
     signal(number, SIG_DFL);
 }
 
+static volatile bool is_parked;
+
+static UNTRACED void park(int number)
+{
+    is_parked = number;
+    for (;;)
+        pause();
+}
+
+static UNTRACED void *abort_and_park(void *unused)
+{
+    signal(SIGABRT, park);
+    abort();
+    return unused;
+}
+
+static UNTRACED void do_nothing(int number)
+{
+    (void)number;
+}
+
 static UNTRACED void touch_new_pages(size_t count)
 {
     char *pages = mmap(NULL, count * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -102,12 +123,22 @@ TRACED void fail(void)
     dprintf(1, "thread %d\n", gettid());
     /* By now, the main thread has lived through a signal. */
     if (strncmp(way, "after-", strlen("after-")) == 0) {
-        bool is_abort = is("after-abort") || is("after-raise");
+        bool is_abort = is("after-abort") || is("after-raise") || is("after-parking");
         usleep(is_abort ? 0 : 300000);
         way = is_abort ? "free" : way + strlen("after-");
     }
     if (is("handler"))
         signal(SIGSEGV, raise_again);
+    if (is("abort-again")) {
+        signal(SIGABRT, raise_again);
+        abort();
+    }
+    if (is("raise-first")) {
+        signal(SIGSEGV, do_nothing);
+        raise(SIGSEGV);
+        signal(SIGSEGV, SIG_DFL);
+        store(BAD_POINTER);
+    }
     if (is("survived")) {
         sigaction(SIGSEGV,
                   &(struct sigaction){.sa_sigaction = open_page, .sa_flags = SA_SIGINFO | SA_RESETHAND},
@@ -177,6 +208,11 @@ int main(int argc, char **argv)
     if (is("after-raise")) {
         signal(SIGABRT, SIG_IGN);
         raise(SIGABRT);
+        signal(SIGABRT, SIG_DFL);
+    } else if (is("after-parking")) {
+        pthread_create(&thread, NULL, abort_and_park, NULL);
+        while (!is_parked)
+            usleep(1000);
         signal(SIGABRT, SIG_DFL);
     } else if (strncmp(argv[1], "after-", strlen("after-")) == 0)
         live_through(is("after-abort") ? SIGABRT : SIGSEGV);

@@ -224,6 +224,19 @@ static struct seen_signal *find_sent(struct crash_monitor *monitor, const struct
     return found;
 }
 
+/*
+ * A handler can keep the process alive unseen, as by parking or ending its thread. So a signal that had one
+ * is known to be fatal only if the thread has since sent it again, with no handler.
+ */
+static bool may_have_survived(const struct crash_monitor *monitor, const struct sent_signal *sent)
+{
+    for (const struct seen_signal *seen = monitor->signals; seen < monitor->signals + KEPT_SIGNALS; seen++)
+        if (seen->sent.pid == sent->pid && seen->sent.tid == sent->tid && seen->sent.signal == sent->signal &&
+            seen->sent.number >= sent->number && !seen->sent.may_be_caught)
+            return false;
+    return true;
+}
+
 static bool is_near_stack(const struct sample *fault)
 {
     return fault->address - fault->stack_pointer + STACK_REACH < 2 * STACK_REACH;
@@ -389,9 +402,8 @@ static bool explain(struct crash_monitor *monitor, const struct death *death)
         if (handled)
             publish_fault(monitor, death, handled,
                           CRASH_WAS_HANDLED | (is_its_cause ? 0 : CRASH_IS_INFERRED));
-        /* Without page faults, an abort within libc may have followed a raise() whose handler returned. */
-        bool may_be_hidden = sent->signal == SIGABRT && !sent->is_abort && !death->last->faults.count;
-        publish_sent(monitor, sent, is_fresh(seen) && !may_be_hidden ? 0 : CRASH_IS_INFERRED);
+        publish_sent(monitor, sent,
+                     is_fresh(seen) && !may_have_survived(monitor, sent) ? 0 : CRASH_IS_INFERRED);
         return true;
     }
     /* A fault's handler may have sent the signal again, in a way that the runtime does not intercept. */

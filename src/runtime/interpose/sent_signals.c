@@ -1,14 +1,16 @@
 /*
  * Notes who sends a signal to its own process (shm/sent_signals.h). The wrappers start in
  * the port's assembly (arch/hooks.h), which then jumps to libc, so a core and a backtrace have no frame of
- * ours. They may run in a signal handler, on a small stack and with a spoiled heap, so they take no lock and
- * make no system call.
+ * ours. They may run in a signal handler, on a small stack and with a spoiled heap, so they take no lock.
+ * Their one system call reads the signal's action.
  *
  * pthread_kill() is left alone: glibc has two that differ, and a wrapper would give every program the newer.
  */
 #include "runtime/interpose/sent_signals.h"
 
 #include "arch/hooks.h"
+#include "base/signal_action.h"
+#include "runtime/core/confinement.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/process.h"
 #include "runtime/core/runtime.h"
@@ -60,6 +62,17 @@ static bool can_note(void)
     return runtime.joined && !tls.borrowers && LOAD(process.pid) && !LOAD(runtime.foreign);
 }
 
+static bool may_be_caught(int signal, bool is_abort)
+{
+    struct kernel_action action = {0};
+    if (!signal || signal == SIGKILL)
+        return false;
+    if (confinement_is_likely() || signal_exchange_action(signal, NULL, &action) < 0)
+        return true;
+    /* abort() ends a process that ignores the signal. */
+    return action.handler != HANDLER_DEFAULT && !(is_abort && action.handler == HANDLER_IGNORE);
+}
+
 static void append(uintptr_t return_address, int signal, bool is_abort)
 {
     struct sent_signals *log = &runtime.trail.header->sent_signals;
@@ -73,6 +86,7 @@ static void append(uintptr_t return_address, int signal, bool is_abort)
     entry->tid = thread_libc_tid();
     entry->signal = (uint32_t)signal;
     entry->is_abort = is_abort;
+    entry->may_be_caught = may_be_caught(signal, is_abort);
     entry->caller = stub ? stub->return_address : return_address;
     entry->is_from_handler = entry->caller == runtime.restorer;
     name_caller(entry);

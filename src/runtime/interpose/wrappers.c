@@ -94,6 +94,7 @@ static void switch_context(const struct hooked_call *call, const ucontext_t *sav
 
 void *wrapper_setcontext(const struct hooked_call *call, ucontext_t *const *arguments)
 {
+    sent_signals_note_jump();
     switch_context(call, NULL, arguments[0]);
     return loader_next(WRAPPED_setcontext);
 }
