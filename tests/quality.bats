@@ -98,6 +98,13 @@ profiled() {
     ftrail run "$@" >/dev/null 2>messages
 }
 
+@test "trace_stat says when there was no clock to time a call" {
+    compile gcc safety/strict.c strict
+    ./strict || skip "needs seccomp's strict mode"
+    profiled ./strict
+    equal "$(notes leaf)" "200000 (at least: no clock)"
+}
+
 @test "trace_stat marks inferred ends and calls too deep to time, and leaves exact rows alone" {
     cat >deep.c <<'C'
 #include "program.h"

@@ -17,11 +17,12 @@ static const struct {
     {"unseen switch", {QUALITY_AT_LEAST, QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_ESTIMATED}},
     {"clock jump", {QUALITY_EXACT, QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_ESTIMATED}},
     {"too deep", {QUALITY_EXACT, QUALITY_AT_LEAST, QUALITY_ESTIMATED, QUALITY_CENSORED}},
+    {"no clock", {QUALITY_EXACT, QUALITY_AT_LEAST, QUALITY_ESTIMATED, QUALITY_CENSORED}},
 };
 
 struct mark mark_of(enum figure figure, unsigned reasons)
 {
-    struct mark mark = {QUALITY_EXACT, (uint8_t)reasons};
+    struct mark mark = {QUALITY_EXACT, (uint16_t)reasons};
     for (size_t i = 0; i < COUNT_OF(reason_table); i++)
         if (reasons >> i & 1)
             mark = mark_worse(mark, (struct mark){.quality = reason_table[i].qualities[figure]});
@@ -30,7 +31,7 @@ struct mark mark_of(enum figure figure, unsigned reasons)
 
 struct mark mark_estimated(unsigned reasons)
 {
-    return (struct mark){reasons ? QUALITY_ESTIMATED : QUALITY_EXACT, (uint8_t)reasons};
+    return (struct mark){reasons ? QUALITY_ESTIMATED : QUALITY_EXACT, (uint16_t)reasons};
 }
 
 const char *quality_name(enum quality quality)

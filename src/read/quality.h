@@ -21,6 +21,8 @@ enum reason {
     REASON_SWITCH = 32,    /* a switch of stacks was noticed only at the next hook, or may have been missed */
     REASON_CLOCK = 64,     /* the ticks may have jumped meanwhile */
     REASON_TOO_DEEP = 128, /* a call lay beyond the shadow stack, so the function profile could not time it */
+    REASON_NO_CLOCK =
+        256, /* the program had forbidden reading the clock, so the function profile could not either */
 };
 
 enum figure {
@@ -33,7 +35,7 @@ enum figure {
 
 struct mark {
     uint8_t quality;
-    uint8_t reasons;
+    uint16_t reasons;
 };
 
 /* The quality of a figure of this kind that has these reasons. */
