@@ -24,6 +24,12 @@ forbid "$number\s*([=!<>]=|[<>?]|&&|\|\|)|([=!<>]=|\s[<>])\s*[\w.>()-]*$number|!
 forbid "\b(switch|if) \([\w.>()-]*$number\)|tracer_by_number\(\s*[\dA-Z]" "That depends on a tracer's number. $instead"
 forbid "\b(str\w*cmp|strstr|memcmp|span\w*|is_one_of)\([^;]*$descriptor->name" "That compares a tracer's name. $instead"
 
+# A tracer's control files are in its descriptor.
+if grep -rnP --include='*.[ch]' '[.>]hwlat\b|HWLAT_|hwlat_detector/' src/shm src/control; then
+    echo "That knows of one tracer's settings. $instead"
+    status=1
+fi
+
 # A member that is declared by hand would be left out of every copy and comparison.
 if sed -n '/^struct settings {/,/^};/p' src/shm/settings.h | grep ';' |
     grep -vE '^ *\};$|^#define SETTING\(|^ *struct buffer_place buffer;'; then

@@ -86,7 +86,7 @@ struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cach
     struct collector_process collectors[COLLECTOR_KINDS];
     struct event_collector_state collector;
     uint32_t tracer_samples; /* how many the current tracer's collector has numbered */
-    uint32_t hwlat_is_blind; /* hwlat cannot tell interrupts from hardware */
+    uint32_t tracer_state;   /* for the current tracer and its collector to use as they like */
     /* The tracer that the snapshot was taken under, if it has changed since the buffer swap noted below. */
     struct tracer_traits snapshot_tracer;
     uint8_t has_snapshot_tracer; /* not a bool, because a stray write could give that an invalid value */

@@ -64,15 +64,6 @@ static void copy_triggers(struct settings *to, const struct settings *from)
     }
 }
 
-static void copy_hwlat(struct settings *to, const struct settings *from)
-{
-    struct hwlat_settings hwlat;
-    memcpy(&hwlat, &from->hwlat, sizeof hwlat);
-    hwlat.mode %= HWLAT_MODE_COUNT;
-    hwlat.method %= HWLAT_METHOD_COUNT;
-    memcpy(&to->hwlat, &hwlat, sizeof hwlat);
-}
-
 static void copy_pids(struct settings *to, const struct settings *from)
 {
     for (int list = 0; list < PID_LIST_COUNT; list++) {

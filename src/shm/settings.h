@@ -91,19 +91,7 @@ struct pid_list {
     uint32_t tids[PID_LIST_LIMIT];
 };
 
-enum hwlat_mode {
-    HWLAT_MODE_NONE,
-    HWLAT_MODE_ROUND_ROBIN,
-    HWLAT_MODE_PER_CPU,
-    HWLAT_MODE_COUNT,
-};
-
-enum hwlat_method {
-    HWLAT_METHOD_AUTO,
-    HWLAT_METHOD_COUNTERS,
-    HWLAT_METHOD_COUNT,
-};
-
+/* Only the layout is here. The tracer gives the defaults and the control files, and trusts no value. */
 struct hwlat_settings {
     uint32_t width_us;
     uint32_t window_us;

@@ -86,13 +86,7 @@ SETTING(uint64_t, event_triggers, WITH())
 
 SETTING(struct trigger[TRIGGER_LIMIT], triggers, WITH(.copy = copy_triggers))
 
-SETTING(struct hwlat_settings, hwlat, WITH(.copy = copy_hwlat),
-    HANDLED_FILE("hwlat_detector/cpumask", read_hwlat_cpumask, write_hwlat_cpumask, "the CPUs that hwlat samples, in hexadecimal", 0, 0)
-    HANDLED_FILE("hwlat_detector/method", read_hwlat_method, write_hwlat_method, "how interrupts are detected: auto, or counters, which does not use the CPU's own test", 0, 0)
-    HANDLED_FILE("hwlat_detector/mode", read_hwlat_mode, write_hwlat_mode, "none for one thread, round-robin to move it from CPU to CPU, or per-cpu", 0, 0)
-    HANDLED_FILE("hwlat_detector/priority", read_hwlat_priority, write_hwlat_priority, "the real-time priority of hwlat's threads; 0 for none", 0, 0)
-    HANDLED_FILE("hwlat_detector/width", read_hwlat_time, write_hwlat_time, "how many microseconds hwlat spins in each window", 0, false)
-    HANDLED_FILE("hwlat_detector/window", read_hwlat_time, write_hwlat_time, "the microseconds from the start of one spin to the next", 0, true))
+SETTING(struct hwlat_settings, hwlat, WITH())
 
 SETTING(struct pid_list[PID_LIST_COUNT], pids, WITH(.copy = copy_pids),
     HANDLED_FILE("set_event_pid", read_pids, write_pids, "record events of these threads alone", FILE_IS_LIST, PIDS_FOR_EVENTS)

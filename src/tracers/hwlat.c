@@ -28,9 +28,16 @@ static int check_collector(const struct settings *settings, struct error *error)
     return hwlat_check_threads(&settings->hwlat, error);
 }
 
+/* Giving up a real-time priority needs no permission. */
+static int check_priority(const struct settings *settings, struct error *error)
+{
+    return settings->hwlat.priority ? check_collector(settings, error) : 0;
+}
+
 static void prepare_collector(struct live_instance *instance)
 {
-    STORE(instance->head->hwlat_is_blind, !hwlat_has_interrupt_detector(&instance->settings.hwlat));
+    STORE(instance->head->tracer_state,
+          hwlat_has_interrupt_detector(&instance->settings.hwlat) ? 0 : HWLAT_IS_BLIND);
 }
 
 static const struct tracer_collector collector = {
@@ -59,7 +66,7 @@ static void stop(struct settings *settings)
 static void remark(const struct live_instance *instance, void (*take)(void *context, const char *sentence),
                    void *context)
 {
-    if (LOAD(instance->head->hwlat_is_blind))
+    if (LOAD(instance->head->tracer_state) & HWLAT_IS_BLIND)
         take(context, HWLAT_BLIND_REMARK);
     if (!live_is_claimed(instance->live, instance->index, CLAIM_TRACER))
         take(context,
@@ -99,11 +106,34 @@ static char *print_older_line(char *at, const void *payload, size_t size)
     "--thresh=1", "--set=hwlat_detector/method=counters", "--set=hwlat_detector/window=50000",               \
         "--set=hwlat_detector/width=45000"
 
+#define TIME_FILE(member)                                                                                    \
+    TRACER_FILE_NUMBER, TRACER_MEMBER(hwlat.member),                                                         \
+        .most = UINT32_MAX, .expected = "a whole number of microseconds, below 2^32",                        \
+        .check = check_settings, .depends_on_others = true
+
 const struct tracer hwlat_tracer = {
     .name = "hwlat",
     .summary = "the gaps in time that a spinning thread sees, and their causes",
     .traits = {.number = 3, .flags = TRAIT_OWNS_THRESH},
     SHARED_MEMBERS,
+    .files =
+        {
+            {"hwlat_detector/cpumask", "the CPUs that hwlat samples, in hexadecimal", TRACER_FILE_CPUMASK,
+             TRACER_MEMBER(hwlat.cpus), .check = check_collector},
+            {"hwlat_detector/method",
+             "how interrupts are detected: auto, or counters, which does not use the CPU's own test",
+             TRACER_FILE_CHOICE, TRACER_MEMBER(hwlat.method), .most = HWLAT_METHOD_COUNT - 1,
+             .name_of = hwlat_method_name},
+            {"hwlat_detector/mode", "none for one thread, round-robin to move it from CPU to CPU, or per-cpu",
+             TRACER_FILE_CHOICE, TRACER_MEMBER(hwlat.mode), .most = HWLAT_MODE_COUNT - 1,
+             .name_of = hwlat_mode_name},
+            {"hwlat_detector/priority", "the real-time priority of hwlat's threads; 0 for none",
+             TRACER_FILE_NUMBER, TRACER_MEMBER(hwlat.priority), .most = 99,
+             .expected = "a real-time priority up to 99, or 0 for none", .check = check_priority},
+            {"hwlat_detector/width", "how many microseconds hwlat spins in each window", TIME_FILE(width_us)},
+            {"hwlat_detector/window", "the microseconds from the start of one spin to the next",
+             TIME_FILE(window_us)},
+        },
     .init_settings = init_settings,
     .check_settings = check_settings,
     .print = print,

@@ -20,6 +20,33 @@ struct tracer_selftest {
     size_t count;
 };
 
+#define TRACER_FILE_LIMIT 8
+
+enum tracer_file_kind {
+    TRACER_FILE_NUMBER,  /* a uint32_t or a uint64_t */
+    TRACER_FILE_CHOICE,  /* a uint32_t, which is read and written by name */
+    TRACER_FILE_CPUMASK, /* a bit for each of BUFFER_MAX_CPUS */
+};
+
+/* A control file that holds one of a tracer's own settings. It exists whichever tracer is the current one. */
+struct tracer_file {
+    const char *path;
+    const char *help;
+    enum tracer_file_kind kind;
+    size_t offset; /* within struct settings. TRACER_MEMBER gives this and the size */
+    size_t size;
+    uint64_t most;        /* of a number or a choice */
+    const char *expected; /* what a refusal says that a number must be */
+    const char *(*name_of)(uint32_t choice);
+    /* Refuses the settings as a write would leave them. May be NULL. */
+    int (*check)(const struct settings *settings, struct error *error);
+    /* Flags may come in any order, so they skip `check`, and `check_settings` sees them all together. */
+    bool depends_on_others;
+};
+
+#define TRACER_MEMBER(member)                                                                                \
+    .offset = offsetof(struct settings, member), .size = sizeof((struct settings *)0)->member
+
 /* Only `name`, `summary` and `traits.number` are required. */
 struct tracer {
     const char *name;
@@ -47,6 +74,8 @@ struct tracer {
     const char *delay_name;
     const char *no_delay_hint;
 
+    struct tracer_file files[TRACER_FILE_LIMIT];
+
     /* These two look after the tracer's own settings, and are called whichever tracer is the current one. */
     void (*init_settings)(struct settings *settings);
     int (*check_settings)(const struct settings *settings, struct error *error);
@@ -73,6 +102,13 @@ struct tracer {
     char *(*print)(char *at, const void *payload, size_t size);
 
     struct tracer_selftest selftest;
+};
+
+enum {
+#define ROW(name) TRACER_ROW_##name,
+#include "tracers/list.h"
+#undef ROW
+    TRACER_COUNT
 };
 
 /* The tracers in the order of list.h, and then NULL. */

@@ -108,7 +108,7 @@ TEST(a_copy_of_scribbled_settings_has_valid_indexes_and_strings)
     settings_copy(copy, memset(scribbled, 0xfe, sizeof *scribbled));
     assert_true(copy->last_buffer < BUFFER_SET_LIMIT && copy->spare_buffers < BUFFER_SET_LIMIT);
     assert_true(copy->clock < TRACE_CLOCK_COUNT && copy->tracer.calls < CALL_RECORDING_COUNT);
-    assert_true(copy->hwlat.mode < HWLAT_MODE_COUNT && copy->triggers[1].action < TRIGGER_ACTION_COUNT);
+    assert_true(copy->triggers[1].action < TRIGGER_ACTION_COUNT);
     assert_int_equal(copy->pids[PIDS_FOR_EVENTS].count, PID_LIST_LIMIT);
     assert_int_equal(strlen(copy->name), INSTANCE_NAME_BYTES - 1);
     assert_int_equal(strlen(copy->events[LISTENER_COUNTERS].filters), EVENT_RULES_BYTES - 1);

@@ -14,6 +14,19 @@
 #define HWLAT_BLIND_REMARK                                                                                   \
     "the gaps that remain are unexplained: interrupts cannot be told from hardware here, and count too"
 
+enum hwlat_mode {
+    HWLAT_MODE_NONE,
+    HWLAT_MODE_ROUND_ROBIN,
+    HWLAT_MODE_PER_CPU,
+    HWLAT_MODE_COUNT,
+};
+
+enum hwlat_method {
+    HWLAT_METHOD_AUTO,
+    HWLAT_METHOD_COUNTERS,
+    HWLAT_METHOD_COUNT,
+};
+
 struct hwlat_sampler {
     uint32_t index;
     uint32_t tid;

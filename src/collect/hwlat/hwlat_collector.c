@@ -90,7 +90,7 @@ int hwlat_collector_run(struct live_instance *instance, uint32_t serial, struct 
     prepare_noise(&collector->thread_noise, instance, BUILTIN_THREAD_NOISE);
     struct hwlat_request request = {instance->settings.hwlat,
                                     instance->settings.thresh_ns,
-                                    !LOAD(instance->head->hwlat_is_blind),
+                                    !(LOAD(instance->head->tracer_state) & HWLAT_IS_BLIND),
                                     take_gap,
                                     take_window,
                                     collector,

@@ -18,13 +18,13 @@ void hwlat_defaults(struct hwlat_settings *settings)
 const char *hwlat_mode_name(uint32_t mode)
 {
     static const char *const names[HWLAT_MODE_COUNT] = {"none", "round-robin", "per-cpu"};
-    return names[mode];
+    return names[mode % HWLAT_MODE_COUNT];
 }
 
 const char *hwlat_method_name(uint32_t method)
 {
     static const char *const names[HWLAT_METHOD_COUNT] = {"auto", "counters"};
-    return names[method];
+    return names[method % HWLAT_METHOD_COUNT];
 }
 
 bool hwlat_has_interrupt_detector(const struct hwlat_settings *settings)

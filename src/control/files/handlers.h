@@ -27,10 +27,8 @@ int print_choice(const struct file_request *request, choice_namer *name_of, uint
 int take_cpumask(const struct file_request *request, uint32_t limit, uint64_t mask[BUFFER_MAX_CPUS / 64]);
 int print_cpumask(const struct file_request *request, const uint64_t mask[BUFFER_MAX_CPUS / 64]);
 
-/* hwlat_files.c */
-handler read_hwlat_time, write_hwlat_time, read_hwlat_mode, write_hwlat_mode, read_hwlat_method,
-    write_hwlat_method;
-handler read_hwlat_cpumask, write_hwlat_cpumask, read_hwlat_priority, write_hwlat_priority;
+/* tracer_files.c */
+handler read_tracer_file, write_tracer_file;
 
 /* snapshot_files.c */
 handler read_snapshot, write_snapshot, read_max_latency, write_max_latency;

@@ -33,14 +33,6 @@ int take_choice(const struct file_request *request, const char *noun, choice_nam
     return FAIL(request->error, EINVAL, "unknown %s '%.100s'; choose one of %s", noun, request->word, names);
 }
 
-static uint32_t count_tracers(void)
-{
-    uint32_t count = 0;
-    while (tracers[count])
-        count++;
-    return count;
-}
-
 static const char *listed_tracer_name(uint32_t index)
 {
     return tracers[index]->name;
@@ -49,7 +41,7 @@ static const char *listed_tracer_name(uint32_t index)
 /* The newest comes first, as in the kernel. */
 int read_available_tracers(const struct file_request *request)
 {
-    for (uint32_t index = count_tracers(); index-- > 0;)
+    for (uint32_t index = TRACER_COUNT; index-- > 0;)
         fprintf(request->out, "%s%c", tracers[index]->name, index ? ' ' : '\n');
     return 0;
 }
@@ -63,7 +55,7 @@ int read_tracer(const struct file_request *request)
 int write_tracer(const struct file_request *request)
 {
     uint32_t index;
-    int result = take_choice(request, "tracer", listed_tracer_name, count_tracers(), &index);
+    int result = take_choice(request, "tracer", listed_tracer_name, TRACER_COUNT, &index);
     return result < 0 ? result : control_set_tracer(request->control, tracers[index], request->error);
 }
 

@@ -12,7 +12,7 @@ static handler read_readme;
 #define TOP FILE_TOP_ONLY
 
 // clang-format off
-/* The files that hold a setting are in that setting's row, in shm/settings_list.h. */
+/* The files that hold a setting are in its row of shm/settings_list.h, or in a tracer's descriptor. */
 static const struct control_file other_files[] = {
     {"README", read_readme, NULL, "this list", TOP, 0},
     {"available_events", read_available_events, NULL, "the events of the programs that have joined", TOP, 0},
@@ -68,8 +68,12 @@ static const struct setting_file setting_files[] = {
 #undef HANDLED_FILE
 };
 
-/* Both tables, in the order of the listings. pthread_once() fills it, and it never changes afterwards. */
-static const struct control_file *sorted_files[COUNT_OF(other_files) + COUNT_OF(setting_files)];
+/* pthread_once() fills these, and they never change afterwards. */
+static struct declared_file declared_files[TRACER_COUNT][TRACER_FILE_LIMIT];
+/* All three tables, in the order of the listings. */
+static const struct control_file
+    *sorted_files[COUNT_OF(other_files) + COUNT_OF(setting_files) + (size_t)TRACER_COUNT * TRACER_FILE_LIMIT];
+static size_t file_count;
 
 static bool sorts_before(const struct control_file *a, const struct control_file *b)
 {
@@ -80,16 +84,27 @@ static bool sorts_before(const struct control_file *a, const struct control_file
 }
 
 /* Sorts by a path's first component alone, so the files of one directory keep the order of their rows. */
+static void insert_sorted(const struct control_file *file)
+{
+    size_t at = file_count++;
+    for (; at && sorts_before(file, sorted_files[at - 1]); at--)
+        sorted_files[at] = sorted_files[at - 1];
+    sorted_files[at] = file;
+}
+
 static void sort_files(void)
 {
-    for (size_t count = 0; count < COUNT_OF(sorted_files); count++) {
-        const struct control_file *file = count < COUNT_OF(other_files)
-                                              ? &other_files[count]
-                                              : &setting_files[count - COUNT_OF(other_files)].file;
-        size_t at = count;
-        for (; at && sorts_before(file, sorted_files[at - 1]); at--)
-            sorted_files[at] = sorted_files[at - 1];
-        sorted_files[at] = file;
+    for (size_t i = 0; i < COUNT_OF(other_files); i++)
+        insert_sorted(&other_files[i]);
+    for (size_t i = 0; i < COUNT_OF(setting_files); i++)
+        insert_sorted(&setting_files[i].file);
+    for (size_t tracer = 0; tracer < TRACER_COUNT; tracer++) {
+        const struct tracer_file *files = tracers[tracer]->files;
+        for (size_t i = 0; i < TRACER_FILE_LIMIT && files[i].path; i++) {
+            declared_files[tracer][i] = (struct declared_file){
+                {files[i].path, read_tracer_file, write_tracer_file, files[i].help}, &files[i]};
+            insert_sorted(&declared_files[tracer][i].file);
+        }
     }
 }
 
@@ -97,7 +112,7 @@ const struct control_file *control_file_at(size_t index)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, sort_files);
-    return index < COUNT_OF(sorted_files) ? sorted_files[index] : NULL;
+    return index < file_count ? sorted_files[index] : NULL;
 }
 
 void control_describe_files(FILE *out)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "control/files/files.h"
+#include "tracers/tracer.h"
 
 /*
  * A file that a row of shm/settings_list.h declares. The members after the first are for NUMBER_FILE
@@ -13,6 +14,12 @@ struct setting_file {
     size_t size;   /* that of a uint32_t or a uint64_t */
     uint64_t most;
     const char *expected; /* what a refusal says that the file takes */
+};
+
+/* A file that a tracer's descriptor declares. */
+struct declared_file {
+    struct control_file file;
+    const struct tracer_file *declared;
 };
 
 /* The files in the order in which they are listed, and NULL after the last. */
