@@ -56,14 +56,14 @@ CASES
     check_prices
 }
 
-@test "without debug information, reals are fetched by register, and a bare \$retval is not vouched for" {
+@test "without debug information, reals are fetched by register, and the width of a bare \$retval is not vouched for" {
     local flags
     for flags in -g0 -g1; do
         compile gcc values/kinds.c program "$flags"
         equal "$(probed 'r real $retval:f64' 'f mixed %xmm0 $arg1:s32' 'r mixed $farg1')" $'arg1=0.25\narg1=0.5 arg2=3\narg1=0.5'
         run ! grep 'debug information' traced.err
         equal "$(probed 'r natural $retval')" arg1=0xffffffea
-        matches "$(<traced.err)" 'no debug information says what natural returns'
+        matches "$(<traced.err)" 'no debug information says how wide the result of natural is'
     done
     equal "$(probed 'f overwrites $arg8:string')" 'arg1="text"'
     refuses <<'CASES'
@@ -144,6 +144,25 @@ CASES
     done
 }
 
+@test "funcgraph-retval does not give a folded function the result type of another" {
+    needs ld.lld
+    needs ld.gold
+    local linker look flags=(-O2 -ffunction-sections -c "$ROOT/tests/values/folded_results.c")
+    gcc "${flags[@]}" -g -DFIRST -o first.o
+    gcc "${flags[@]}" -o bare.o
+    gcc "${flags[@]}" -g -o described.o
+    for linker in lld:bare gold:bare lld:described gold:described; do
+        echo "$linker"
+        gcc first.o "${linker#*:}.o" -fuse-ld="${linker%:*}" -Wl,--icf=all -o program
+        ftrail record -O funcgraph-retval -l 'get_*' -l 'look' -l alone ./program
+        # Of a static function that has no debug information, gold leaves not even a symbol.
+        look='look\(\);'
+        [[ $linker != gold:bare ]] || look+='.*'
+        matches "$(texts 2>report.err | xargs -d'\n')" "^get_[a-z]+\(\); $look alone\(\); /\* = -7 \*/$"
+        matches "$(<report.err)" 'left out.*share their code'
+    done
+}
+
 @test "memory that an optimising caller need not have written is marked" {
     local compiler
     compile gcc values/unread.c program -g -O0
@@ -163,7 +182,7 @@ CASES
     equal "$(marked 'f weigh job->id job->cost total')" 'id=1 cost=22 total=88'
 }
 
-@test "without debug information, \$retval is refused where the code shows that %ax is not the result" {
+@test "without debug information, \$retval needs a type unless the code proves an integer" {
     local flags
     for flags in "gcc -O0" "gcc -O2" "clang -O0" "clang -O2"; do
         echo "$flags"
@@ -171,10 +190,23 @@ CASES
         refuses <<'CASES'
 r third $retval|floating-point
 r parsed $retval:s64|floating-point
+r forwarded $retval|nor the code shows what this function returns|floating-point
+r dropped $retval|nor the code shows what this function returns
+r loaded_later $retval|No known file has this function
 CASES
+        equal "$(probed 'r rounded $retval' 'r forwarded $retval:f64' 'r dropped %ax' 'r itself +0($retval):string')" \
+            $'arg1=0x3\narg1=2.5\narg1=0x7\narg1="text"'
         equal "$(probed 'r third $retval:f64' 'r rounded $retval:s32')" $'arg1=0.5\narg1=3'
     done
     refuses <<<'r idle $retval|never sets %ax'
+
+    SITES='' compile gcc values/results.c program -O2
+    local rounded forwarded
+    rounded=$(nm program | sed -n 's/ T rounded$//p')
+    forwarded=$(nm program | sed -n 's/ T forwarded$//p')
+    strip program
+    equal "$(probed "r program:0x$rounded \$retval")" arg1=0x3
+    refuses <<<"r program:0x$forwarded \$retval|nor the code shows"
 }
 
 @test "a function that has only a clone or an IFUNC is said to" {

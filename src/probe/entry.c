@@ -30,7 +30,7 @@ struct entry_search {
     size_t copies;     /* of the declaration of `own`, at the address or discarded by the linker */
 };
 
-static const char *linkage_name_of(Dwarf_Die *entry)
+const char *linkage_name_of(Dwarf_Die *entry)
 {
     Dwarf_Attribute attribute;
     const char *symbol = dwarf_formstring(dwarf_attr_integrate(entry, DW_AT_linkage_name, &attribute));
@@ -169,7 +169,7 @@ static bool has_folded_namesake(Dwarf *dwarf, const struct elf_file *file, const
 
 /* GNU ld never folds, and is the one linker that leaves no mark of its own in the file. rustc folds by making
  * aliases. */
-static bool may_hide_folding(const struct elf_file *file, Dwarf_Die *entry)
+bool probe_entry_may_hide_folding(const struct elf_file *file, Dwarf_Die *entry)
 {
     struct cursor comment = elf_section_bytes(file, elf_section_named(file, ".comment"));
     size_t size = cursor_left(&comment);
@@ -228,5 +228,5 @@ enum entry_outcome probe_entry_find(Dwarf *dwarf, const struct elf_file *file, u
             has_own = true;
         }
     }
-    return has_own || is_alias || !may_hide_folding(file, entry) ? ENTRY_FOUND : ENTRY_OF_OTHER;
+    return has_own || is_alias || !probe_entry_may_hide_folding(file, entry) ? ENTRY_FOUND : ENTRY_OF_OTHER;
 }

@@ -17,3 +17,8 @@ enum entry_outcome {
  * none. */
 enum entry_outcome probe_entry_find(Dwarf *dwarf, const struct elf_file *file, uint64_t address,
                                     const char *symbols, struct span wanted, Dwarf_Die *entry);
+
+/* Whether a function may have been folded into that of `entry`, and have left nothing but its symbol. */
+bool probe_entry_may_hide_folding(const struct elf_file *file, Dwarf_Die *entry);
+/* The entry's symbol, or NULL if debug information gives only its name. */
+const char *linkage_name_of(Dwarf_Die *entry);

@@ -6,6 +6,7 @@
 #include "probe/code/memory_use.h"
 #include "probe/code/result_use.h"
 #include "probe/resolver.h"
+#include "read/shared_code.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -207,30 +208,65 @@ static int add_by_vector(struct resolver *resolver, struct span word, struct arg
     return 0;
 }
 
+#define GIVE_A_TYPE "give its type: $retval:x64 or $retval:s32 for an integer, $retval:f64 for a double"
+
+static enum result_sign sign_of_result(struct resolver *resolver)
+{
+    const struct namesake *namesake = &resolver->site.namesakes[resolver->namesake];
+    struct function_name name;
+    function_name_init(&name, namesake->symbols, "", namesake->address);
+    name.aliases = namesake->symbols;
+    AUTO_FREE char *others = shared_code_names(&name, 1);
+    return result_sign_of(&resolver->file, namesake->address, others != NULL);
+}
+
+/* Returns NULL, or why RESULT_REGISTER cannot stand for the result of a function that has no description. */
+static const char *refusal_of_integer(struct resolver *resolver, bool has_type)
+{
+    /* A function that is known to be absent gets a message of its own. */
+    if (!*resolver->site.path)
+        return has_type || probe_absence_cause(&resolver->site.absence)
+                   ? NULL
+                   : "No known file has this function, so nothing says what it returns; check its name, "
+                     "or " GIVE_A_TYPE;
+    switch (sign_of_result(resolver)) {
+    case SIGN_INTEGER:
+        return NULL;
+    case SIGN_REAL:
+        return "The function's code shows a floating-point result; write $retval:f64 or $retval:f32";
+    case SIGN_NO_INTEGER:
+        return "The function never sets %" RESULT_REGISTER_NAME
+               ", so it returns nothing or a floating-point value";
+    default:
+        return has_type
+                   ? NULL
+                   : "Neither debug information nor the code shows what this function returns; " GIVE_A_TYPE;
+    }
+}
+
+static int add_undescribed_result(struct resolver *resolver, struct span word, struct argument argument,
+                                  struct span name)
+{
+    /* +OFFSET($retval) says that the result is a pointer. */
+    bool has_type = argument.before.length || span_starts_with(argument.after, ":");
+    bool is_integer = resolver->head.is_return && !span_starts_with(argument.after, ":f");
+    if (is_integer && resolver_refuse(resolver, refusal_of_integer(resolver, has_type), name.start) < 0)
+        return -EINVAL;
+    AUTO_FREE char *sentence = string_format(
+        "no debug information says how wide the result of %s is, so $retval is all of %%" RESULT_REGISTER_NAME
+        "; for a narrower one, give a type, such as $retval:s32",
+        resolver->site.wanted);
+    if (is_integer && !has_type && *resolver->site.path)
+        warn(resolver, sentence);
+    append(resolver, word);
+    return 0;
+}
+
 /* For $retval with no member after it. */
 static int add_result(struct resolver *resolver, struct span word, struct argument argument, struct span name)
 {
-    if (!resolver_describe_function(resolver)) {
-        const struct probe_site *site = &resolver->site;
-        if (*site->path && !span_starts_with(argument.after, ":f") &&
-            resolver_refuse(
-                resolver,
-                result_register_refusal(&resolver->file, site->namesakes[resolver->namesake].address),
-                name.start) < 0)
-            return -EINVAL;
-        AUTO_FREE char *why =
-            *site->path
-                ? string_format("no debug information says what %s returns, so", site->wanted)
-                : string_format("no known file has a function %s; if one is loaded later,", site->wanted);
-        AUTO_FREE char *sentence =
-            string_format("%s $retval is all of %%" RESULT_REGISTER_NAME
-                          "; if that is wrong, give a type, such as $retval:s32 or $retval:f64",
-                          why);
-        if (!argument.after.length && (*site->path || !probe_absence_cause(&site->absence)))
-            warn(resolver, sentence);
-        append(resolver, word);
-        return 0;
-    }
+    if (!resolver_describe_function(resolver))
+        return add_undescribed_result(resolver, word, argument, name);
     struct operand value = {0};
     const char *reason = resolver_start_at_result(resolver, &value);
     /* Of a result in memory, +OFFSET($retval) counts from the address that the function returns. */

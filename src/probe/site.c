@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "elf/debug/debug_file.h"
+#include "elf/frame_rules.h"
 #include "elf/functions.h"
 #include "elf/names/name_match.h"
 #include "launch/program_files.h"
@@ -100,6 +101,19 @@ static void find_in(const struct site_search *search, const struct elf_file *fil
     function_list_deinit(&functions);
 }
 
+/* In a stripped file, only the unwind rules show that a function starts at the probe's address. */
+static void find_unnamed(const struct site_search *search, const struct elf_file *file)
+{
+    struct probe_site *site = search->site;
+    if (!site->namesakes || !search->target.module.length || !span_starts_with(search->target.function, "0x"))
+        return;
+    uint64_t address = strtoull(site->wanted, NULL, 16);
+    struct unwind_tables tables = unwind_tables_of(file);
+    struct frame_rules rules;
+    if (frame_rules_find(&tables, address, &rules) && rules.function_start == address)
+        site->namesakes[site->namesake_count++] = (struct namesake){.address = address};
+}
+
 static void search_file(void *context, const char *path)
 {
     struct site_search *search = context;
@@ -118,6 +132,8 @@ static void search_file(void *context, const char *path)
     bool is_separate =
         !elf_section_named(&file, ".debug_info") && debug_file_open(&debug, &file, path, debug_path) == 0;
     find_in(search, is_separate ? &debug : &file, is_separate ? debug_path : path, module, run_as);
+    if (!site->namesake_count)
+        find_unnamed(search, &file);
     if (site->namesake_count) {
         site->file_start = probe_file_start(file.segments, file.segment_count, site->namesakes->address);
         snprintf(site->path, sizeof site->path, "%s", path);

@@ -45,7 +45,8 @@ static void say_of(const struct symbols *symbols, uint32_t function, const char 
 void results_say_caveats(const struct symbols *symbols, caveat_callback *say)
 {
     say_of(symbols, symbols->omitted_result, "some results",
-           "are left out, since they are not integers or the optimiser may have dropped them; "
+           "are left out, since they are not integers, the optimiser may have dropped them, or functions "
+           "share their code; "
            "--probe 'r FUNCTION $retval' fetches a float or a double",
            say);
     say_of(symbols, symbols->untyped_result, "results without debug information",

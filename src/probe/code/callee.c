@@ -29,8 +29,9 @@ static void read_suffixes(const char *name, struct callee_symbol *symbol)
     }
 }
 
-static void add_symbols(struct callee_file *file, struct elf_symbols symbols)
+static void add_symbols(struct callee_file *file, const struct elf_file *elf, uint32_t table)
 {
+    struct elf_symbols symbols = elf_symbols(elf, table);
     Elf64_Sym symbol;
     const char *name;
     for (size_t i = 0; (name = elf_symbol_at(symbols, i, &symbol)); i++) {
@@ -38,8 +39,10 @@ static void add_symbols(struct callee_file *file, struct elf_symbols symbols)
         bool is_shared = (ELF64_ST_BIND(symbol.st_info) != STB_LOCAL ||
                           ELF64_ST_VISIBILITY(symbol.st_other) == STV_HIDDEN) &&
                          !strstr(name, ".llvm.");
-        struct callee_symbol found = {
-            .address = symbol.st_value, .size = symbol.st_size, .is_shared = is_shared};
+        struct callee_symbol found = {.address = symbol.st_value,
+                                      .size = symbol.st_size,
+                                      .count = table == SHT_SYMTAB,
+                                      .is_shared = is_shared};
         read_suffixes(name, &found);
         if (ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_shndx != SHN_UNDEF)
             ARRAY_PUSH(file->symbols, found);
@@ -55,6 +58,8 @@ static void sort_symbols(struct callee_file *file)
     for (const struct callee_symbol *next = symbols + 1; next < symbols + file->symbols.count; next++) {
         if (next->address != last->address)
             *++last = *next;
+        else
+            last->count += next->count;
         last->is_shared |= next->is_shared;
         last->is_clone |= next->is_clone;
         last->may_lack_result |= next->may_lack_result;
@@ -69,12 +74,12 @@ void callee_file_init(struct callee_file *file, const char *path)
     const struct elf_file *elf = &file->code.file;
     if (!elf->bytes)
         return;
-    add_symbols(file, elf_symbols(elf, SHT_DYNSYM));
-    add_symbols(file, elf_symbols(elf, SHT_SYMTAB));
+    add_symbols(file, elf, SHT_DYNSYM);
+    add_symbols(file, elf, SHT_SYMTAB);
     struct elf_file debug;
     char debug_path[PATH_MAX];
     if (!elf_section_of_type(elf, SHT_SYMTAB) && debug_file_open(&debug, elf, path, debug_path) == 0) {
-        add_symbols(file, elf_symbols(&debug, SHT_SYMTAB));
+        add_symbols(file, &debug, SHT_SYMTAB);
         elf_close(&debug);
     }
     if (file->symbols.count)

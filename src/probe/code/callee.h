@@ -7,6 +7,7 @@
 struct callee_symbol {
     uint64_t address;
     uint64_t size;
+    uint32_t count; /* of the symbols at that address, in the full table */
     bool is_shared; /* other object files could call it */
     bool is_clone;
     bool may_lack_result; /* it is a clone of a kind that may return nothing */

@@ -1,12 +1,13 @@
 #include "probe/code/result_use.h"
 
 #include "arch/patch.h"
-#include "elf/functions.h"
+#include "elf/frame_rules.h"
 
 #include <dwarf.h>
 
 #define MOST_STEPS 48
 #define MOST_CALLERS 64
+#define MOST_CALL_DEPTH 3
 
 enum fate {
     FATE_UNKNOWN,
@@ -38,20 +39,43 @@ static enum fate fate_of(const struct machine_code *code, uint64_t address, unsi
     return FATE_UNKNOWN;
 }
 
-/* Whether the function computes a value in that register, and does nothing with it but return it. */
-static bool makes_result(const struct callee *callee, unsigned number)
+/*
+ * References are found without decoding, so the bytes of other instructions can pass for a call. This decodes
+ * the caller from its start.
+ */
+static bool follows_a_call(const struct machine_code *code, uint64_t return_address)
 {
-    const struct machine_code *code = &callee->file->code;
+    struct unwind_tables tables = unwind_tables_of(&code->file);
+    struct frame_rules rules;
+    if (!frame_rules_find(&tables, return_address, &rules))
+        return false;
+    struct step step = {.next = rules.function_start};
+    while (step.next < return_address)
+        if (!machine_code_step(code, step.next, &step))
+            return false;
+    return step.next == return_address && step.flow == FLOW_CALL;
+}
+
+/*
+ * Whether the code from `start` to `end` computes a value in that register, and does nothing with it but
+ * return it. -fzero-call-used-regs clears registers before a return, so a zero counts only with
+ * `zero_counts`.
+ */
+static bool makes_result(const struct machine_code *code, uint64_t start, uint64_t end, unsigned number,
+                         bool zero_counts)
+{
     const uint64_t own = REGISTER_BIT(number) | REGISTER_BIT(FLAGS_REGISTER);
     struct step step;
-    for (uint64_t at = callee->start; at < callee->end && machine_code_step(code, at, &step);
-         at = step.next) {
-        /* A load may be volatile, a pop may only drop a slot, and Rust's black_box() takes a stack address.
-         */
-        bool may_be_unused = step.effect == EFFECT_POP ||
+    for (uint64_t at = start; at < end && machine_code_step(code, at, &step); at = step.next) {
+        /* A load may be volatile, a pop may only drop a slot, Rust's black_box() takes a stack address, and
+         * an exchange may be made only for its store. */
+        bool may_be_unused = step.effect == EFFECT_POP || step.access.writes ||
                              (step.effect == EFFECT_COPY && step.from.is_memory) ||
                              (step.reads & REGISTER_BIT(DWARF_STACK_POINTER) && step.effect != EFFECT_OTHER);
+        bool is_zero =
+            !step.constant && !step.from.is_memory && !(step.reads & ~REGISTER_BIT(OTHER_REGISTER));
         if (step.to.number == number && !step.to.is_memory && !(step.writes & ~own) && !may_be_unused &&
+            (zero_counts || !is_zero) &&
             fate_of(code, step.next, number, step.writes & REGISTER_BIT(FLAGS_REGISTER)) == FATE_RETURNED)
             return true;
     }
@@ -70,7 +94,7 @@ bool result_is_kept(const struct callee *callee, unsigned number)
         if (!references[i].return_address && !callee->is_gcc)
             return true;
         enum fate fate = fate_of(code, references[i].return_address, number, false);
-        is_read |= fate == FATE_READ;
+        is_read = is_read || (fate == FATE_READ && follows_a_call(code, references[i].return_address));
         is_passed_on |= fate == FATE_RETURNED || (fate == FATE_PASSED_ON && number != RESULT_REGISTER);
     }
     /* GCC's callers keep their own values in the registers that they know a function to leave alone. */
@@ -78,11 +102,11 @@ bool result_is_kept(const struct callee *callee, unsigned number)
         return true;
     Dwarf_Die entry = callee->entry;
     return (is_read || is_passed_on) && number_of(&entry, DW_AT_calling_convention, 0) != DW_CC_nocall &&
-           makes_result(callee, number);
+           makes_result(code, callee->start, callee->end, number, true);
 }
 
 struct register_use {
-    bool writes;      /* itself, or through a call that the compiler could not see into */
+    bool writes;      /* see overwrites() */
     bool may_write;   /* itself, or through the code that it calls or jumps to */
     bool returns_own; /* it returns a value that it has no other use for */
     bool is_read_by_caller;
@@ -99,45 +123,78 @@ static bool leaves_module(const struct machine_code *code, const struct step *st
            (stub.flow == FLOW_INDIRECT_JUMP && stub.access.is_absolute && !stub.access.is_indexed);
 }
 
-static struct register_use use_of(struct machine_code *code, const struct callee_symbol *function,
-                                  unsigned number)
+/* A stripped file has no symbol for most functions, but its unwind rules give their sizes. 0 if neither does.
+ */
+static uint64_t size_of_function(const struct callee_file *file, uint64_t address)
 {
-    struct register_use use = {0};
+    const struct callee_symbol *symbol = callee_file_symbol_at(file, address);
+    if (symbol && symbol->size)
+        return symbol->size;
+    struct unwind_tables tables = unwind_tables_of(&file->code.file);
+    struct frame_rules rules;
+    return frame_rules_find(&tables, address, &rules) && rules.function_start == address
+               ? rules.function_end - address
+               : 0;
+}
+
+/* Whether no caller can keep a value of its own in the register, across a call of the function. */
+static bool overwrites(const struct callee_file *file, uint64_t address, unsigned number, unsigned depth)
+{
+    uint64_t size = size_of_function(file, address);
+    struct step step;
+    for (uint64_t at = address; at - address < size && machine_code_step(&file->code, at, &step);
+         at = step.next)
+        if ((step.writes & REGISTER_BIT(number)) || leaves_module(&file->code, &step) ||
+            (depth && step.target && step.target - address >= size &&
+             overwrites(file, step.target, number, depth - 1)))
+            return true;
+    return false;
+}
+
+static struct register_use use_of(struct callee_file *file, uint64_t address, unsigned number)
+{
+    struct machine_code *code = &file->code;
+    uint64_t size = size_of_function(file, address);
+    struct register_use use = {.writes = overwrites(file, address, number, MOST_CALL_DEPTH)};
     struct step step = {0};
-    uint64_t at = function->address;
-    for (; at - function->address < function->size && machine_code_step(code, at, &step); at = step.next) {
+    uint64_t at = address;
+    for (; at - address < size && machine_code_step(code, at, &step); at = step.next) {
         bool jumps = step.flow == FLOW_JUMP || step.flow == FLOW_BRANCH;
-        use.writes |= (step.writes & REGISTER_BIT(number)) || leaves_module(code, &step);
         use.may_write |= use.writes || flow_is_call(step.flow) || step.flow == FLOW_INDIRECT_JUMP ||
-                         step.flow == FLOW_FIXED ||
-                         (jumps && step.target - function->address >= function->size);
+                         step.flow == FLOW_FIXED || (jumps && step.target - address >= size);
         /* -fzero-call-used-regs clears registers before a return, by instructions that read nothing. */
         use.returns_own |=
             step.to.number == number && !step.to.is_memory && step.effect != EFFECT_POP &&
             (step.reads || number == RESULT_REGISTER) &&
             fate_of(code, step.next, number, step.writes & REGISTER_BIT(FLAGS_REGISTER)) == FATE_RETURNED;
     }
-    use.may_write |= !function->size || at - function->address != function->size || !flow_stops(step.flow);
+    use.may_write |= !size || at - address != size || !flow_stops(step.flow);
     size_t count;
-    const struct reference *references = machine_code_references(code, function->address, &count);
+    const struct reference *references = machine_code_references(code, address, &count);
     for (size_t i = 0; i < min_u64(count, MOST_CALLERS); i++)
-        use.is_read_by_caller |= references[i].return_address &&
-                                 fate_of(code, references[i].return_address, number, false) == FATE_READ;
+        use.is_read_by_caller = use.is_read_by_caller ||
+                                (references[i].return_address &&
+                                 fate_of(code, references[i].return_address, number, false) == FATE_READ &&
+                                 follows_a_call(code, references[i].return_address));
     return use;
 }
 
-const char *result_register_refusal(struct callee_file *file, uint64_t address)
+enum result_sign result_sign_of(struct callee_file *file, uint64_t address, bool is_shared_code)
 {
-    const struct callee_symbol *function = callee_file_symbol_at(file, address);
-    if (!function)
-        return NULL;
-    struct register_use integer = use_of(&file->code, function, RESULT_REGISTER);
-    struct register_use real = use_of(&file->code, function, FIRST_FOLLOWED_VECTOR);
+    if (!file->code.decoder)
+        return SIGN_NONE;
+    struct register_use integer = use_of(file, address, RESULT_REGISTER);
+    struct register_use real = use_of(file, address, FIRST_FOLLOWED_VECTOR);
     /* A caller may keep its own value in a register that it knows the function to leave alone. */
-    bool is_real = real.returns_own || (real.is_read_by_caller && real.writes);
-    if (is_real && !(integer.may_write && (integer.is_read_by_caller || integer.returns_own)))
-        return "The function's code shows a floating-point result; write $retval:f64 or $retval:f32";
-    return integer.may_write ? NULL
-                             : "The function never sets %" RESULT_REGISTER_NAME
-                               ", so it returns nothing or a floating-point value";
+    if (real.returns_own || (real.is_read_by_caller && real.writes))
+        return integer.may_write && (integer.is_read_by_caller || integer.returns_own) ? SIGN_NONE
+                                                                                       : SIGN_REAL;
+    if (!integer.may_write)
+        return SIGN_NO_INTEGER;
+    /* Where functions share their code, a caller of one says nothing of the others. */
+    bool is_used = integer.is_read_by_caller && integer.writes && !is_shared_code;
+    return is_used || makes_result(&file->code, address, address + size_of_function(file, address),
+                                   RESULT_REGISTER, false)
+               ? SIGN_INTEGER
+               : SIGN_NONE;
 }

@@ -8,6 +8,14 @@
 
 bool result_is_kept(const struct callee *callee, unsigned number);
 
-/* For a function without debug information: NULL, unless the code shows that RESULT_REGISTER does not hold
- * its result. */
-const char *result_register_refusal(struct callee_file *file, uint64_t address);
+/* What the code alone proves about a result. */
+enum result_sign {
+    SIGN_NONE,
+    SIGN_INTEGER, /* or a pointer: a caller reads RESULT_REGISTER, or the function sets it for no other use */
+    SIGN_REAL,
+    SIGN_NO_INTEGER, /* the function never sets RESULT_REGISTER */
+};
+
+/* For a function without debug information. `is_shared_code` says that others may have been folded into it.
+ */
+enum result_sign result_sign_of(struct callee_file *file, uint64_t address, bool is_shared_code);
