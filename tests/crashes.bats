@@ -177,5 +177,7 @@ core_of() {
     needs_ptrace
     start_program process ftrail record dying late
     run gdb -q -batch -nx -iex 'set debug-file-directory none' -p "$program" -ex 'shell touch go' -ex continue -ex continue
-    equal "$(grep -c 'received signal SIGSEGV' <<<"$output") $(grep -c 'terminated with signal SIGSEGV' <<<"$output")" "1 1"
+    equal "$(grep -c 'received signal SIGSEGV' <<<"$output")" 1
+    # On a busy machine, the threads of even an untraced program can die while gdb is still resuming them.
+    matches "$output" 'terminated with signal SIGSEGV|get registers: No such process'
 }
