@@ -102,7 +102,7 @@ static void sort_files(void)
         const struct tracer_file *files = tracers[tracer]->files;
         for (size_t i = 0; i < TRACER_FILE_LIMIT && files[i].path; i++) {
             declared_files[tracer][i] = (struct declared_file){
-                {files[i].path, read_tracer_file, write_tracer_file, files[i].help}, &files[i]};
+                {files[i].path, read_tracer_file, write_tracer_file, files[i].help, 0, 0}, &files[i]};
             insert_sorted(&declared_files[tracer][i].file);
         }
     }
