@@ -20,6 +20,9 @@ $(OUT)/server: $(ROOT)/examples/server/server.c | $(OUT)
 $(OUT)/requests: $(ROOT)/bench/requests.c | $(OUT)
 	$(CC) -O2 $< -o $@
 
+$(OUT)/callers: $(ROOT)/tests/programs/callers.c | $(OUT)
+	$(CC) -O2 $< -pthread -o $@
+
 $(OUT)/loop-%: $(ROOT)/bench/loop.c | $(OUT)
 	$(CC) $(FLAGS_$*) -D_GNU_SOURCE $< -pthread -o $@
 

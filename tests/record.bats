@@ -248,6 +248,19 @@ split.part.0'
     equal "$(ftrail export -F jsonl -o - | grep -c '"waiting"')" "$(grep -c ' waited .*s for the recorder$' report.txt)"
 }
 
+@test "2, 8 and 64 busy threads have exact counts, in order" {
+    build callers
+    local threads name counted
+    for threads in 2 8 64; do
+        ftrail record -b 4096 ./callers "$threads" $(($(scaled 6400000 40000000) / threads)) >made 2>messages
+        ftrail profile --csv >profile.csv
+        counted=$(for name in left right one_round once worker; do grep "^$name," profile.csv | cut -d, -f1,2; done | xargs)
+        equal "$counted" "$(<made)"
+        matches "$(<messages)" ' 0 records lost'
+        lacks 'lost records|partly' cat profile.csv
+    done
+}
+
 @test "--lossy never makes the program wait" {
     build busy
     pin

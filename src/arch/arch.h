@@ -24,6 +24,7 @@
  *   arch/ptrace.h               a stopped thread's registers, system calls and signal frames
  *   arch/continuation.h         the code that finishes an interrupted system call
  *   attach/bootstrap.h          the code that loads the runtime into a running process
+ *   format/short_records.h      a quicker way to encode the common records, which may do nothing
  *   launch/system_calls.h       finding system call instructions in code
  *
  * Its meson.build adds its files to the lists in src/meson.build, looks for any library that it needs, and

@@ -13,9 +13,6 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-/* One busy stream must not keep the others waiting. */
-#define PIECES_PER_ROUND 8
-
 struct captured_stream {
     struct ring_reader reader;
     uint64_t accounted; /* records read or overwritten so far */
@@ -146,7 +143,7 @@ static bool send_catalog_entry(struct capture *capture, struct cursor *entries)
     return true;
 }
 
-static void send_catalog(struct capture *capture)
+void capture_catalog(struct capture *capture)
 {
     untraced_publish(capture->trail);
     struct cursor all = trail_catalog(capture->trail);
@@ -163,31 +160,54 @@ static void send_catalog(struct capture *capture)
         capture->catalog_seen = (size_t)(all.at - capture->trail->catalog);
 }
 
-static void send_piece(void *context, uint32_t index, const struct ring_piece *piece)
+/* Counts the records that are missing before the piece, and returns the header for its chunk. */
+static struct chunk_header account_for(struct capture *capture, uint32_t index,
+                                       const struct ring_piece *piece)
 {
-    struct capture *capture = context;
     struct captured_stream *stream = &capture->streams[index];
-    /* Names go first, so that a cut file has them for all of its records. */
-    send_catalog(capture);
     stream->base = min_u64(stream->base, piece->first_record);
-    capture->totals.overwritten += excess_over(piece->first_record, stream->accounted);
+    FETCH_ADD(capture->totals.overwritten, excess_over(piece->first_record, stream->accounted));
     stream->accounted = piece->first_record + piece->records;
-
-    struct record_counts counts;
-    size_t size = columns_encode(&capture->encoder, piece->bytes, piece->size, &counts);
-    struct chunk_header header = {
+    return (struct chunk_header){
         .type = CHUNK_RECORDS,
         .stream = (uint16_t)index,
         .first_record = piece->first_record - stream->base,
         .records = piece->records,
     };
-    if (capture->sink->put(capture->sink, header, capture->encoder.out, size) == 0) {
-        capture->totals.calls += counts.calls;
-        capture->totals.events += counts.events;
-        capture->totals.records += piece->records;
-    } else {
-        capture->totals.unsaved += piece->records;
-    }
+}
+
+bool capture_take_piece(struct capture *capture, uint32_t index, uint64_t last, struct ring_piece *piece,
+                        struct chunk_header *header)
+{
+    if (!ring_read(&capture->streams[index].reader, last, piece))
+        return false;
+    *header = account_for(capture, index, piece);
+    return true;
+}
+
+uint64_t capture_last_finished(const struct capture *capture, uint32_t index)
+{
+    return capture->streams[index].reader.finished;
+}
+
+void capture_count_piece(struct capture *capture, const struct chunk_header *header,
+                         struct record_counts counts, bool is_saved)
+{
+    FETCH_ADD(*(is_saved ? &capture->totals.records : &capture->totals.unsaved), header->records);
+    FETCH_ADD(capture->totals.calls, is_saved ? counts.calls : 0);
+    FETCH_ADD(capture->totals.events, is_saved ? counts.events : 0);
+}
+
+static void send_piece(void *context, uint32_t index, const struct ring_piece *piece)
+{
+    struct capture *capture = context;
+    /* Names go first, so that a cut file has them for all of its records. */
+    capture_catalog(capture);
+    struct chunk_header header = account_for(capture, index, piece);
+    struct record_counts counts;
+    size_t size = columns_encode(&capture->encoder, piece->bytes, piece->size, &counts);
+    int result = capture->sink->put(capture->sink, header, capture->encoder.out, size);
+    capture_count_piece(capture, &header, counts, result == 0);
 }
 
 static bool send_next_piece(struct capture *capture, uint32_t index, uint64_t last)
@@ -196,19 +216,6 @@ static bool send_next_piece(struct capture *capture, uint32_t index, uint64_t la
         return false;
     send_piece(capture, index, &capture->piece);
     return true;
-}
-
-bool capture_new_records(struct capture *capture, bool unfilled_too)
-{
-    bool behind = false;
-    for (uint32_t index = 0; index < capture->buffer->streams; index++) {
-        uint64_t last = excess_over(ring_newest(&capture->streams[index].reader.ring), !unfilled_too);
-        int pieces = 0;
-        while (pieces < PIECES_PER_ROUND && send_next_piece(capture, index, last))
-            pieces++;
-        behind |= pieces == PIECES_PER_ROUND;
-    }
-    return behind;
 }
 
 void capture_stack(struct capture *capture, const struct shadow_stack *shared, bool even_if_exiting)
@@ -283,7 +290,7 @@ void capture_finish(struct capture *capture, enum program_ending ending, uint32_
 {
     struct trail *trail = capture->trail;
     capture_clock(capture);
-    send_catalog(capture);
+    capture_catalog(capture);
     struct file_end end = {.ending = ending, .code = code};
     if (capture->history)
         history_visit(capture->history, capture->until, send_piece, capture);
@@ -328,7 +335,9 @@ void capture_use_history(struct capture *capture, const struct history *history)
 
 struct capture_totals capture_totals(const struct capture *capture)
 {
-    return capture->totals;
+    const struct capture_totals *totals = &capture->totals;
+    return (struct capture_totals){LOAD(totals->calls),       LOAD(totals->events), LOAD(totals->records),
+                                   LOAD(totals->overwritten), totals->dropped,      LOAD(totals->unsaved)};
 }
 
 static struct capture_totals finish_and_destroy(struct capture *capture)

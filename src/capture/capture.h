@@ -6,6 +6,7 @@
 #pragma once
 
 #include "capture/history.h"
+#include "format/columns.h"
 #include "format/format.h"
 
 struct chunk_sink {
@@ -57,11 +58,21 @@ void capture_destroy(struct capture *capture);
 void capture_epochs(struct capture *capture);
 /* Sends those, and a reference point for the clock. Returns the age of the trace buffer in nanoseconds. */
 uint64_t capture_clock(struct capture *capture);
+/* Sends the catalog's new entries. */
+void capture_catalog(struct capture *capture);
+
 /*
- * Sends a few unread sub-buffers of each ring. The one that writers are filling is included only with
- * `unfilled_too`. Returns whether a ring may have more.
+ * For a caller that saves records by itself, these three may be called on any thread. Calls of the first two
+ * for one stream must not overlap. The first copies the oldest unread piece of the sub-buffers up to number
+ * `last`, and gives the header for its chunk; it returns false if there is none. The third adds that piece to
+ * the totals.
  */
-bool capture_new_records(struct capture *capture, bool unfilled_too);
+bool capture_take_piece(struct capture *capture, uint32_t index, uint64_t last, struct ring_piece *piece,
+                        struct chunk_header *header);
+uint64_t capture_last_finished(const struct capture *capture, uint32_t index);
+void capture_count_piece(struct capture *capture, const struct chunk_header *header,
+                         struct record_counts counts, bool is_saved);
+
 /* Sends the calls that are open on a shadow stack, if there are any. */
 void capture_stack(struct capture *capture, const struct shadow_stack *shared, bool even_if_exiting);
 /* Makes capture_finish() take the records from `history`, rather than from the rings. */

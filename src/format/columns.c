@@ -1,7 +1,18 @@
 #include "format/columns.h"
 
+#include "format/short_records.h"
+
 #include <errno.h>
 #include <string.h>
+
+/* Vectors pay only for a series of short records. Where they find a shorter one than this, they get a rest.
+ */
+#define WORTHWHILE_BYTES 256
+#define REST_BYTES 2048
+
+/* At worst, each word is an exit whose step is one byte longer than itself. */
+_Static_assert(SUB_BUFFER_MAX_BYTES / 4 * 5 + SHORT_RECORDS_OVERRUN <= COLUMNS_MAX_BYTES,
+               "vectors have room");
 
 static uint32_t word_at(const uint8_t *bytes)
 {
@@ -31,46 +42,55 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
                       struct record_counts *counts)
 {
     uint8_t *first_op = encoder->out + sizeof(struct column_sizes);
-    uint8_t *op = first_op;
-    uint8_t *step = encoder->steps;
+    struct column_ends ends = {first_op, encoder->steps, 0, 0};
     uint8_t *payload = encoder->payloads;
-    uint32_t last_time = 0;
-    struct record_counts total = {0};
+    uint32_t events = 0;
 
     /* This loop sets the recorder's pace, so the two common records do without a cursor. */
     const uint8_t *end = records + (size & ~(sizeof(uint32_t) - 1));
+    size_t next_vectors = 0;
     for (const uint8_t *at = records; at < end;) {
         uint32_t head = word_at(at);
         uint32_t kind = head & RECORD_KIND_MASK;
+        if (UNLIKELY((size_t)(at - records) >= next_vectors) && kind <= RECORD_EXIT) {
+            /* The copy lets `ends` stay in registers. */
+            struct column_ends copy = ends;
+            size_t taken = short_records_encode(&copy, at, (size_t)(end - at));
+            ends = copy;
+            at += taken;
+            next_vectors = (size_t)(at - records) + (taken < WORTHWHILE_BYTES ? REST_BYTES : 0);
+            continue;
+        }
         if (kind == RECORD_EXIT) {
-            *op++ = OP_EXIT;
+            *ends.op++ = OP_EXIT;
             at += RECORD_EXIT_BYTES;
         } else if (LIKELY(kind == RECORD_ENTRY && at + RECORD_ENTRY_BYTES <= end)) {
-            op = varint_put(op, op_of_entry(word_at(at + sizeof head)));
+            ends.op = varint_put(ends.op, op_of_entry(word_at(at + sizeof head)));
             at += RECORD_ENTRY_BYTES;
-            total.calls++;
+            ends.calls++;
         } else {
             at += sizeof head;
             struct cursor rest = {.at = at, .end = end};
             struct record_counts added = skip_payload(&rest, kind);
             if (rest.failed)
                 break;
-            *op++ = kind == RECORD_WIDE ? OP_WIDE : OP_SIZED;
+            *ends.op++ = kind == RECORD_WIDE ? OP_WIDE : OP_SIZED;
             for (; at < rest.at; at += sizeof head)
                 payload = mempcpy(payload, at, sizeof head);
-            total.calls += added.calls;
-            total.events += added.events;
+            ends.calls += added.calls;
+            events += added.events;
         }
         uint32_t time = head >> RECORD_KIND_BITS;
-        step = varint_put(step, (time - last_time) & RECORD_TIME_MASK);
-        last_time = time;
+        ends.step = varint_put(ends.step, (time - ends.last_time) & RECORD_TIME_MASK);
+        ends.last_time = time;
     }
 
-    struct column_sizes sizes = {(uint32_t)(op - first_op), (uint32_t)(step - encoder->steps), true};
+    struct column_sizes sizes = {(uint32_t)(ends.op - first_op), (uint32_t)(ends.step - encoder->steps),
+                                 true};
     memcpy(encoder->out, &sizes, sizeof sizes);
-    uint8_t *last = mempcpy(op, encoder->steps, sizes.steps);
+    uint8_t *last = mempcpy(ends.op, encoder->steps, sizes.steps);
     last = mempcpy(last, encoder->payloads, (size_t)(payload - encoder->payloads));
-    *counts = total;
+    *counts = (struct record_counts){ends.calls, events};
     return (size_t)(last - encoder->out);
 }
 

@@ -78,7 +78,7 @@ static bool take(struct stream *stream, uint32_t op)
             stream->stack.word = wide.value;
             return false;
         }
-        if (wide.function_and_type >> FUNCTION_ID_BITS == WIDE_WAITED) {
+        if (wide_type_of(wide) == WIDE_WAITED) {
             stream->waited = wide.value;
             return false;
         }

@@ -6,6 +6,7 @@ tool_sources += files(
   'diagnostics/crashes.c',
   'diagnostics/diagnostics.c',
   'diagnostics/unseen.c',
+  'drain.c',
   'event_counts.c',
   'output_file.c',
   'private_trail.c',

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "format/chunk_writer.h"
+#include "record/drain.h"
 #include "shm/change.h"
 #include "shm/growth.h"
 
@@ -27,9 +28,9 @@ struct recorder {
     const struct live_instance *instance;
     struct trail *trail;
     const struct trace_buffer *buffer;
-    bool is_streaming;
     struct file_sink file;
     struct capture *capture;
+    struct drain *drain; /* NULL unless records are being streamed */
 
     uint64_t next_clock_ns;
     uint64_t next_flush_ns;
@@ -57,8 +58,8 @@ static struct recorder_totals totals_of(const struct file_sink *file, struct cap
         .overwritten = captured.overwritten,
         .dropped = captured.dropped,
         .unsaved = captured.unsaved,
-        .bytes = file->writer.bytes,
-        .failure = file->writer.failure,
+        .bytes = LOAD(file->writer.bytes),
+        .failure = LOAD(file->writer.failure),
     };
 }
 
@@ -69,15 +70,24 @@ struct recorder *recorder_create(const struct live_instance *instance, int fd, b
     recorder->instance = instance;
     recorder->trail = &instance->live->trail;
     recorder->buffer = &instance->buffer;
-    recorder->is_streaming = streams;
     recorder->started_ns = clock_ns(CLOCK_MONOTONIC);
     file_sink_init(&recorder->file, fd);
     recorder->capture = capture_create(instance, command, streams, &recorder->file.sink);
+    if (streams)
+        recorder->drain = drain_create(recorder->capture, recorder->buffer, &recorder->file.writer);
     return recorder;
+}
+
+static void stop_streaming(struct recorder *recorder)
+{
+    if (recorder->drain)
+        drain_destroy(recorder->drain);
+    recorder->drain = NULL;
 }
 
 void recorder_destroy(struct recorder *recorder)
 {
+    stop_streaming(recorder);
     capture_destroy(recorder->capture);
     chunk_writer_deinit(&recorder->file.writer);
     free(recorder);
@@ -122,9 +132,9 @@ uint64_t recorder_poll(struct recorder *recorder)
         growth = growth_continue(recorder->trail, recorder->buffer,
                                  now - recorder->started_ns > GROW_ALL_AFTER_NS);
     recorder->grown = growth == GROWTH_DONE;
-    if ((recorder->is_streaming && capture_new_records(recorder->capture, flush)) || growth == GROWTH_BUSY)
+    if ((recorder->drain && drain_poll(recorder->drain, flush)) || growth == GROWTH_BUSY)
         return 0;
-    if (!recorder->is_streaming && recorder->grown)
+    if (!recorder->drain && recorder->grown)
         return FLUSH_INTERVAL_NS;
     const struct buffer_shape *shape = &recorder->buffer->place.shape;
     uint64_t ring_bytes = (uint64_t)shape->sub_bytes * shape->subs_per_cpu;
@@ -138,6 +148,7 @@ void recorder_take_history(struct recorder *recorder, const struct history *hist
 
 void recorder_finish(struct recorder *recorder, enum program_ending ending, uint32_t code)
 {
+    stop_streaming(recorder);
     capture_finish(recorder->capture, ending, code);
 }
 

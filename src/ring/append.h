@@ -55,7 +55,7 @@ static inline bool next_sub_buffer(const struct ring *ring, uint64_t commit, boo
     uint64_t index = (header->number - 1) % ring->sub_count;
     if (index && !ring_has_memory_for(ring, header->number))
         header->number += ring->sub_count - index;
-    /* Pairs with ring_read()'s store to `consumed`, which follows its copy of the sub-buffer. */
+    /* Pairs with publish_progress()'s store to `consumed`, which follows its copy of the sub-buffer. */
     return overwrite || excess_over(header->number, ring->sub_count) <= LOAD_ACQUIRE(ring->cursor->consumed);
 }
 

@@ -36,6 +36,13 @@ uint64_t ring_count(const struct ring *ring, uint64_t *newest)
     return *newest ? LOAD(ring_current(ring, commit)->records_before) + commit_records(commit) : 0;
 }
 
+static void publish_progress(const struct ring_reader *reader)
+{
+    /* Pairs with next_sub_buffer(), so that the copy is complete before a writer reuses the sub-buffer. */
+    if (reader->consumes)
+        STORE_RELEASE(reader->ring.cursor->consumed, reader->finished);
+}
+
 static void finish_through(struct ring_reader *reader, uint64_t number)
 {
     reader->finished = number;
@@ -70,11 +77,7 @@ bool ring_read(struct ring_reader *reader, uint64_t last, struct ring_piece *pie
 {
     const struct ring *ring = &reader->ring;
     for (uint32_t tries = 0; tries <= ring->sub_count; tries++) {
-        /*
-         * Pairs with next_sub_buffer(), so that the copy is complete before a writer reuses the sub-buffer.
-         */
-        if (reader->consumes)
-            STORE_RELEASE(ring->cursor->consumed, reader->finished);
+        publish_progress(reader);
         uint64_t commit;
         uint64_t newest = newest_with_commit(ring, &commit);
         if (!newest)
@@ -91,6 +94,7 @@ bool ring_read(struct ring_reader *reader, uint64_t last, struct ring_piece *pie
         bool copied =
             ring_has_memory_for(ring, number) && copy_piece(reader, sub, LOAD(sub->final_commit), piece);
         finish_through(reader, number);
+        publish_progress(reader);
         if (copied)
             return true;
     }

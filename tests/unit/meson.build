@@ -1,6 +1,7 @@
 cmocka = dependency('cmocka', required: false)
 if cmocka.found()
   executable('parts_test', 'parts_test.c', dependencies: [tools, cmocka])
+  executable('columns_test', 'columns_test.c', dependencies: [tools, cmocka])
   executable('events_test', 'events_test.c', dependencies: [tools, cmocka])
   executable('clock_test', 'clock_test.c', dependencies: [tools, cmocka])
   executable('names_test', 'names_test.c', dependencies: [tools, cmocka])

@@ -41,6 +41,7 @@ runtime_sources += files(
 tool_sources += files(
   'attach/bootstrap.S',
   'attach/machine.c',
+  'format/short_records.c',
   'probe/abi.c',
   'probe/data_flow.c',
   'probe/references.c',
