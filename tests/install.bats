@@ -110,7 +110,7 @@ exports() {
     done
 }
 
-@test "the trails of format 1 read as they did" {
+@test "the trails of every format read as they did" {
     local trail format
     for trail in "$FIXTURES"/format-*.trail; do
         ftrail report -O funcgraph-abstime,funcgraph-proc "$trail" 2>/dev/null | diff - "${trail%.trail}.txt"

@@ -16,8 +16,8 @@ struct function_totals {
     uint64_t self;
     uint64_t time;
     uint64_t max_duration;
-    uint8_t reasons;
-    uint8_t self_reasons;
+    uint16_t reasons;
+    uint16_t self_reasons;
 };
 
 struct activity {
@@ -55,14 +55,15 @@ static void take(struct sink *sink, const struct event *event)
         totals->self_reasons |= event->self_reasons;
         totals->self += event->self;
         totals->time += event->duration;
-        totals->max_duration = max_u64(totals->max_duration, event->duration);
+        if (!(event->flags & EVENT_UNTIMED))
+            totals->max_duration = max_u64(totals->max_duration, event->duration);
     }
 }
 
 struct activity *activity_create(struct live_trail *live, unsigned index)
 {
     struct activity *activity = allocate_zeroed(1, sizeof *activity);
-    activity->sink.take = take;
+    activity->sink = (struct sink){.take = take, .estimates_times = true};
     activity->live = live;
     activity->index = index;
     activity->since_ns = clock_ns(CLOCK_MONOTONIC);

@@ -182,12 +182,15 @@ void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowin
     *tree = (struct call_tree){.trace = trace};
     ARRAY_PUSH(tree->nodes, (struct call_node){0});
     struct tree_builder builder = {
-        .sink = {.take = take, .adds_up_time = true},
+        .sink = {.take = take, .adds_up_time = true, .estimates_times = true},
         .tree = tree,
         .from = narrowing_range(narrowing).from,
         .canonical_ids = allocate_zeroed(trace->symbols.id_limit, sizeof *builder.canonical_ids)};
     canonical_id(&builder, 0);
     tree->reasons = narrowing_replay(narrowing, &builder.sink, progress);
+    /* The root speaks for the whole picture, but the time of any other timed node is still exact. */
+    node_at(&builder, 0)->reasons |= tree->reasons & REASON_UNTIMED;
+    tree->reasons &= ~(unsigned)REASON_UNTIMED;
     if (tree->has_gaps && !(tree->reasons & REASON_LOST))
         tree->reasons |= REASON_PARTIAL;
     finish_node(tree, 0);

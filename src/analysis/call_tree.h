@@ -13,8 +13,8 @@ struct call_node {
     uint32_t next; /* its sibling */
     uint64_t calls;
     uint64_t ns; /* with its children, and without the time for which it was suspended */
-    uint8_t reasons;
-    uint8_t self_reasons;
+    uint16_t reasons;
+    uint16_t self_reasons;
 };
 
 struct call_tree {

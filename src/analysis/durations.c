@@ -11,6 +11,7 @@ struct duration_pass {
     unsigned reasons; /* why calls are missing */
     struct duration_counts *counts;
     struct slowest_calls *slowest;
+    ARRAY(uint64_t) unsampled; /* by function id: its untimed calls since the last timed one */
     size_t wanted;
     uint64_t cutoff; /* once there are enough slow calls, a new one must be longer than this; 0 until then */
 };
@@ -37,9 +38,13 @@ static void keep_slowest(struct duration_pass *pass)
 
 static void add_call(struct duration_pass *pass, const struct event *call)
 {
-    if (pass->counts) {
+    uint64_t *unsampled = ARRAY_AT(pass->unsampled, call->function);
+    if (call->flags & EVENT_UNTIMED) {
+        ++*unsampled;
+    } else if (pass->counts) {
         uint64_t ns = min_u64(timeline_duration(&pass->trace->timeline, call->duration), INT64_MAX / 2);
-        pass->counts->buckets[ns ? 64 - __builtin_clzll(ns) : 0]++;
+        pass->counts->buckets[ns ? 64 - __builtin_clzll(ns) : 0] += 1 + *unsampled;
+        *unsampled = 0;
     } else if (!pass->cutoff || call->duration > pass->cutoff) {
         ARRAY_PUSH(pass->slowest->calls, (struct slow_call){.duration = call->duration,
                                                             .end = event_end(call),
@@ -77,7 +82,8 @@ static void run_pass(struct duration_pass *pass, struct narrowing *narrowing, pr
     pass->from = narrowing_range(narrowing).from;
     unsigned reasons = narrowing_replay(narrowing, &pass->sink, progress);
     /* The budget matters only if it dropped one of the chosen functions. */
-    pass->reasons |= reasons & ~(unsigned)REASON_BUDGET;
+    pass->reasons |= reasons & ~(unsigned)(REASON_BUDGET | REASON_UNTIMED);
+    free(pass->unsampled.items);
     for (size_t i = 0; i < symbols->drops.count; i++)
         if (is_chosen(pass, symbols->drops.items[i].function))
             pass->reasons |= REASON_BUDGET;

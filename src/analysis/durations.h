@@ -1,6 +1,7 @@
 /*
  * The durations of some functions' calls: how they are distributed, and which calls were the slowest. Only
- * calls that were timed exactly count. `chosen` is indexed by function id.
+ * calls that were timed exactly count, and each stands for the untimed calls before it. `chosen` is indexed
+ * by function id.
  */
 #pragma once
 

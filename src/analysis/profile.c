@@ -192,7 +192,7 @@ static void take_marker(struct profile_pass *pass, const struct event *event)
     row->reasons[FIGURE_TOTAL] |= selected < span.duration ? REASON_PARTIAL : span.reasons;
     row->reasons[FIGURE_DURATIONS] |= span.reasons;
     if (!span.reasons)
-        histogram_add(&row->durations, span.duration);
+        histogram_add(&row->durations, span.duration, 1);
 }
 
 static void take_other(struct profile_pass *pass, const struct event *event)
@@ -236,7 +236,9 @@ static void split_time(const struct profile_pass *pass, const struct usage *usag
 static void add_reasons(struct profile_row *row, const struct event *event)
 {
     if (event->flags & (EVENT_NOT_A_CALL | EVENT_ENTRY_UNSEEN))
-        row->reasons[FIGURE_CALLS] |= event->reasons;
+        row->reasons[FIGURE_CALLS] |= event->reasons & ~REASON_UNTIMED;
+    if ((event->flags & EVENT_NEAR_CUT) && (event->flags & (EVENT_UNTIMED | EVENT_NOT_A_CALL)))
+        row->reasons[FIGURE_CALLS] |= event->reasons & REASON_UNTIMED;
     row->reasons[FIGURE_TOTAL] |= event->reasons;
     row->reasons[FIGURE_SELF] |= event->self_reasons;
     row->reasons[FIGURE_DURATIONS] |= event->reasons;
@@ -261,8 +263,12 @@ static void take(struct sink *sink, const struct event *event)
     row->self += event->self;
     if (UNLIKELY(event->self_reasons))
         add_reasons(row, event);
-    if (LIKELY(!(event->flags & (EVENT_INEXACT | EVENT_NOT_A_CALL))))
-        histogram_add(&row->durations, event->duration);
+    if (LIKELY(!(event->flags & (EVENT_INEXACT | EVENT_NOT_A_CALL | EVENT_UNTIMED)))) {
+        histogram_add(&row->durations, event->duration, 1 + row->unsampled);
+        row->unsampled = 0;
+    } else {
+        row->unsampled += (event->flags & (EVENT_UNTIMED | EVENT_NOT_A_CALL)) == EVENT_UNTIMED;
+    }
     if (UNLIKELY(event->flags & EVENT_ENTRY_UNSEEN)) {
         uint64_t duration = min_u64(event->duration, excess_over(event->time, pass->from));
         uint64_t counted = usage->open_calls ? 0 : uncounted_time(usage, event->time - duration, duration);
@@ -344,7 +350,7 @@ static void add_common_reasons(struct profile *profile)
         for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
             row->reasons[figure] |=
                 profile->reasons &
-                (row->is_dropped || is_of_pairs || figure == FIGURE_SELF ? UINT8_MAX : ~REASON_BUDGET);
+                (row->is_dropped || is_of_pairs || figure == FIGURE_SELF ? UINT16_MAX : ~REASON_BUDGET);
         profile->has_suspended_calls |= row->suspended != 0;
     }
     name_table_deinit(&dropped);
@@ -357,7 +363,8 @@ static void run_pass(struct profile *profile, struct narrowing *narrowing, const
     struct profile_pass pass = {
         .sink = {.take = profile->mode == PROFILE_CALLERS || profile->mode == PROFILE_CALLEES ? take_related
                                                                                               : take,
-                 .adds_up_time = true},
+                 .adds_up_time = true,
+                 .estimates_times = true},
         .trace = trace,
         .profile = profile,
         .from = narrowing_range(narrowing).from,
@@ -367,7 +374,7 @@ static void run_pass(struct profile *profile, struct narrowing *narrowing, const
         .name_numbers = allocate_zeroed(trace->symbols.id_limit, sizeof *pass.name_numbers),
         .parents = parents,
     };
-    profile->reasons = (uint8_t)narrowing_replay(narrowing, &pass.sink, progress);
+    profile->reasons = narrowing_replay(narrowing, &pass.sink, progress) & ~REASON_UNTIMED;
     for (size_t i = 0; i < pass.thread_rows.count; i++)
         id_map_deinit(&pass.thread_rows.items[i]);
     free(pass.thread_rows.items);

@@ -14,7 +14,8 @@ struct profile_row {
     struct off_cpu_time off_cpu; /* within the total */
     uint64_t suspended;          /* also within the total */
     struct histogram durations;  /* of the calls that were timed exactly */
-    uint8_t reasons[FIGURE_COUNT];
+    uint64_t unsampled; /* untimed calls since the last timed one. The next counts for them in `durations` */
+    uint16_t reasons[FIGURE_COUNT];
     bool may_have_wrong_calls; /* after a gap, a call may be given to the wrong caller */
     bool is_dropped;           /* by the budget */
     bool is_of_spans;          /* spans have no self time, and may overlap */
@@ -58,7 +59,7 @@ struct profile {
     bool knows_off_cpu;
     bool has_suspended_calls;
     bool may_mistake_callers;
-    uint8_t reasons; /* those that hold for every row, and for a function that has no row */
+    uint16_t reasons; /* those that hold for every row, and for a function that has no row */
 };
 
 /* `chosen` is indexed by function id. Only PROFILE_CALLERS and PROFILE_CALLEES use it. */

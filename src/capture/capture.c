@@ -78,6 +78,9 @@ static void send_info(struct capture *capture, const char *command)
                                                      clock_ns(capture->buffer->place.clock.posix_clock))};
     stpcpy(host.name, system.nodename);
     send_chunk(capture, CHUNK_HOST, &host, sizeof host);
+    if (settings_allow_untimed(&capture->instance->settings))
+        send_chunk(capture, CHUNK_CLOCK_COST, &(uint32_t){clock_read_cost(capture->buffer->place.clock)},
+                   sizeof(uint32_t));
     const struct tracer *tracer = tracer_of(&capture->instance->settings);
     if (tracer->remark)
         tracer->remark(capture->instance, send_remark, capture);

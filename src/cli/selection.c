@@ -30,6 +30,7 @@ static const char *file_for(int flag)
         {FLAG_THRESH, "tracing_thresh"},
         {FLAG_GRAPH_NOTRACE, "set_graph_notrace"},
         {FLAG_BUDGET, "overhead_budget"},
+        {FLAG_UNTIMED, "set_ftrace_untimed"},
         {FLAG_PROBE, "--probe"},
         {'e', "-e"},
         {'f', "-f"},
@@ -81,6 +82,8 @@ static const char *option_for(int flag)
         return "kernel-all-tasks";
     case FLAG_KERNEL_GRAPH:
         return "kernel-graph";
+    case FLAG_LIGHT:
+        return "light";
     case FLAG_LIBRARY_CALLS:
         return "libcalls";
     default:

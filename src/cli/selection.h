@@ -12,6 +12,8 @@ enum {
     FLAG_GRAPH_NOTRACE,
     FLAG_KERNEL_GRAPH,
     FLAG_BUDGET,
+    FLAG_UNTIMED,
+    FLAG_LIGHT,
     FLAG_PROBE,
     FLAG_LIBRARY_CALLS,
 };
@@ -24,6 +26,8 @@ enum {
     {"max-graph-depth", required_argument, NULL, FLAG_DEPTH}, \
     {"thresh", required_argument, NULL, FLAG_THRESH}, \
     {"budget", required_argument, NULL, FLAG_BUDGET}, \
+    {"untimed", required_argument, NULL, FLAG_UNTIMED}, \
+    {"light", no_argument, NULL, FLAG_LIGHT}, \
     {"probe", required_argument, NULL, FLAG_PROBE}, \
     {"libcalls", no_argument, NULL, FLAG_LIBRARY_CALLS}, \
     {"kernel-graph", no_argument, NULL, FLAG_KERNEL_GRAPH}, \
@@ -39,7 +43,10 @@ enum {
     "  --max-graph-depth N   leave out calls nested deeper than N\n"                                         \
     "  --thresh MICROSECONDS leave out shorter calls\n"                                                      \
     "  --libcalls            also trace the program's calls into shared libraries\n"                         \
-    "  --budget PERCENT      drop the most-called functions until tracing costs this share of CPU time\n"    \
+    "  --untimed GLOB        record these calls in order, but without reading the clock\n"                   \
+    "  --light               the same for whichever functions turn out to take under 200 ns\n"               \
+    "  --budget PERCENT      record less of the shortest calls, until tracing costs this share of CPU "      \
+    "time\n"                                                                                                 \
     "  --probe DEFINITION    define an event and record it, as -e does: 'f parse len req->id path:string'\n" \
     "  -e EVENT              record these events: SYSTEM:NAME, a system, a name, a glob, or all\n"           \
     "                        ftrail's own are sched, signal, kmem and lock; the kernel's, "                  \

@@ -64,6 +64,22 @@ struct clock_plan clock_plan_for(enum trace_clock clock)
     }
 }
 
+uint32_t clock_read_cost(struct clock_plan plan)
+{
+    enum {
+        READS = 32,
+        ROUNDS = 8,
+    };
+    uint64_t least = UINT32_MAX;
+    for (int round = 0; round < ROUNDS; round++) {
+        uint64_t times[READS + 1];
+        for (int read = 0; read <= READS; read++)
+            times[read] = plan.source == TICKS_CPU ? cpu_ticks() : clock_ns(plan.posix_clock);
+        least = min_u64(least, times[READS] - times[0]);
+    }
+    return plan.source == TICKS_COUNTER ? 0 : (uint32_t)(least / READS);
+}
+
 double call_cost_ns(bool is_fast)
 {
     struct clock_point start = {cpu_ticks(), clock_ns(CLOCK_MONOTONIC)};

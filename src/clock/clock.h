@@ -116,10 +116,12 @@ static inline uint64_t clock_read(vdso_clock *vdso, clockid_t clock)
     return timespec_ns(now);
 }
 
-/* These three are for the tools. */
+/* These four are for the tools. */
 vdso_clock *clock_find_vdso(void);
 uint64_t clock_ns(clockid_t clock);
 struct clock_plan clock_plan_for(enum trace_clock clock);
+/* Measures how many of its own ticks a read of the clock takes. */
+uint32_t clock_read_cost(struct clock_plan plan);
 
 /*
  * Estimates what tracing adds to a call, in ticks of the CPU. On the fast path that is two reads of the

@@ -24,6 +24,7 @@ enum chunk_type {
     CHUNK_MAX_LATENCY, /* struct max_latency */
     CHUNK_HOST,        /* struct file_host */
     CHUNK_EPOCH,       /* struct file_epoch */
+    CHUNK_CLOCK_COST, /* the ticks that a read of the clock takes, in 32 bits; only if calls may be untimed */
     CHUNK_TYPES,
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "read/calls.h"
+#include "read/untimed.h"
 
 /* Fits an event to the start of the selected time. False if nothing is left of it. */
 static inline bool clip(const struct calls *calls, struct event *event)
@@ -23,12 +24,16 @@ static inline bool clip(const struct calls *calls, struct event *event)
 }
 
 /* Gives a default reason to a call that lacks its entry or its exit. */
-static inline void qualify(struct event *event)
+static inline void qualify(const struct call_stack *stack, struct event *event)
 {
-    if ((event->flags & (EVENT_INEXACT | EVENT_ENDS_WITH_THREAD)) == EVENT_INEXACT && !event->reasons)
-        event->reasons = REASON_PARTIAL;
-    if ((event->flags & EVENT_ENTRY_UNSEEN) && !event->self_reasons)
-        event->self_reasons = REASON_PARTIAL;
+    if ((event->flags & (EVENT_INEXACT | EVENT_ENDS_WITH_THREAD)) == EVENT_INEXACT &&
+        !(event->reasons & ~REASON_UNTIMED))
+        event->reasons |= REASON_PARTIAL;
+    if ((event->flags & EVENT_ENTRY_UNSEEN) && !(event->self_reasons & ~REASON_UNTIMED))
+        event->self_reasons |= REASON_PARTIAL;
+    /* What is known of such a call reaches up to a record whose time may be an estimate. */
+    if (stack->has_untimed && event->kind <= EVENT_CALL)
+        *(event->flags & EVENT_INEXACT ? &event->reasons : &event->self_reasons) |= REASON_UNTIMED;
     event->self_reasons |= event->reasons;
 }
 
@@ -61,7 +66,7 @@ ALWAYS_INLINE void emit(struct calls *calls, struct thread_state *thread, uint64
     event->flags |= thread->flags;
     event->context = thread->context;
     if (UNLIKELY(event->flags & (EVENT_INEXACT | EVENT_ENTRY_UNSEEN)))
-        qualify(event);
+        qualify(&thread->stack, event);
     if (UNLIKELY(thread->result_of) && (event->kind == EVENT_EXIT || event->kind == EVENT_CALL) &&
         thread->result_of == event->function) {
         event->flags |= EVENT_HAS_RESULT;
@@ -97,9 +102,61 @@ ALWAYS_INLINE void pass_time(const struct calls *calls, struct thread_state *thr
     thread->stack.last_time = max_u64(thread->stack.last_time, now);
 }
 
+/* Marks the innermost call's self time as inexact, since some of it may have been spent elsewhere. */
+static inline void doubt_innermost(const struct thread_state *thread, enum reason reason)
+{
+    struct open_call *call = innermost(thread);
+    if (call)
+        call->self_reasons |= reason;
+}
+
+ALWAYS_INLINE void mark_untimed(struct event *event)
+{
+    event->flags |= EVENT_UNTIMED;
+    event->reasons |= REASON_UNTIMED;
+    event->self_reasons |= REASON_UNTIMED;
+}
+
+ALWAYS_INLINE void note_untimed_entry(struct thread_state *thread, struct event *event)
+{
+    mark_untimed(event);
+    doubt_innermost(thread, REASON_UNTIMED);
+    thread->stack.has_untimed = true;
+}
+
+/* Emits a call that began at `event->time`, and made no other. */
+ALWAYS_INLINE void emit_leaf(struct calls *calls, struct thread_state *thread, struct event *event,
+                             uint64_t end)
+{
+    event->kind = EVENT_CALL;
+    event->self = event->duration = excess_over(end, event->time);
+    thread->stack.last_time = max_u64(thread->stack.last_time, end);
+    if (UNLIKELY(calls->estimates))
+        untimed_learn(calls, thread, event, NULL);
+    emit(calls, thread, event->time, event);
+}
+
+/* Opens a call. The caller sets those members of `call` that do not follow from the event. */
+ALWAYS_INLINE void emit_entry(struct calls *calls, struct thread_state *thread, struct event *event,
+                              struct open_call call)
+{
+    if (LIKELY(thread->stack.open.count < CALLS_MAX_OPEN)) {
+        event->kind = EVENT_ENTRY;
+        call.entry = (struct call_entry){event->time - call.late_by, event->function, thread->stack.depth};
+        call.suspended_before = thread->stack.suspended;
+        call.is_untimed = event->flags & EVENT_UNTIMED;
+        ARRAY_PUSH(thread->stack.open, call);
+    } else {
+        event->kind = EVENT_CALL;
+        event->flags |= EVENT_INEXACT;
+    }
+    thread->stack.depth++;
+    emit(calls, thread, event->time, event);
+}
+
 struct call_end {
-    uint8_t flags;
-    uint8_t reasons;
+    uint16_t flags;
+    uint16_t reasons;
 };
 
 #define END_SEEN ((struct call_end){0})
@@ -119,7 +176,7 @@ ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, 
                           .depth = call->entry.depth,
                           .function = call->entry.function,
                           .time = thread->stack.last_time,
-                          .duration = excess_over(end, call->entry.time),
+                          .duration = excess_over(end, call->entry.time + call->late_by),
                           .self = call->self};
     if (UNLIKELY(end < thread->stack.resumed_at))
         event.suspended = excess_over(event.suspended, thread->stack.last_suspension);
@@ -135,7 +192,11 @@ ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, 
         /* A call with an inexact end may have returned before the switch, and so never been suspended. */
         event.reasons |= event.reasons ? REASON_SWITCH : 0;
     }
-    emit(calls, thread, call->entry.time, &event);
+    if (UNLIKELY(call->is_untimed))
+        mark_untimed(&event);
+    if (UNLIKELY(calls->estimates))
+        untimed_learn(calls, thread, &event, call);
+    emit(calls, thread, call->entry.time + call->late_by, &event);
 }
 
 /* Ends all but the first `outer` of the open calls. Their exits will never come. */

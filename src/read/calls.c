@@ -33,13 +33,15 @@ static void close_unknown(struct calls *calls, struct thread_state *thread, stru
 static void end_off_cpu(struct calls *calls, struct thread_state *thread, uint64_t now)
 {
     uint64_t start = max_u64(thread->off_cpu_since, calls->from);
-    if (thread->off_cpu_since && now > start)
-        emit(calls, thread, start,
-             &(struct event){.kind = EVENT_OFF_CPU,
-                             .flags = thread->is_preempted ? EVENT_PREEMPTED : 0,
-                             .depth = thread->stack.depth,
-                             .time = start,
-                             .duration = now - start});
+    struct event pause = {.kind = EVENT_OFF_CPU,
+                          .flags = thread->is_preempted ? EVENT_PREEMPTED : 0,
+                          .depth = thread->stack.depth,
+                          .time = start,
+                          .duration = excess_over(now, start)};
+    if (thread->off_cpu_since && pause.duration && thread->stretch.segments.count)
+        untimed_hold_pause(thread, &pause);
+    else if (thread->off_cpu_since && pause.duration)
+        emit(calls, thread, start, &pause);
     thread->off_cpu_since = 0;
 }
 
@@ -113,7 +115,7 @@ static void resume(struct calls *calls, struct thread_state *thread, const struc
 static void take_wait(struct calls *calls, struct thread_state *thread, uint64_t end, uint64_t waited)
 {
     uint64_t start = max_u64(max_u64(excess_over(end, waited), thread->stack.last_time), calls->from);
-    if (end > start && !calls->untimed)
+    if (end > start && !calls->lacks_durations)
         emit(calls, thread, start,
              &(struct event){
                  .kind = EVENT_WAIT, .depth = thread->stack.depth, .time = start, .duration = end - start});
@@ -129,9 +131,15 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
     calls->found_at = sync->time;
     if (is_new)
         thread = threads_add(calls, sync);
+    bool has_gap = is_new || (int32_t)(sync->run - thread->runs) > 0;
+    if (UNLIKELY(thread->stretch.segments.count) && is_own) {
+        end_off_cpu(calls, thread, stream->head.time);
+        untimed_release(calls, thread, excess_over(sync->time, stream->waited),
+                        has_gap ? STRETCH_ENDS_BY_THEN : STRETCH_ENDS_THEN);
+    }
     if (is_own || thread->is_provisional) {
         thread_adopt_identity(thread, sync);
-        thread->flags = calls->untimed || (sync->flags & SYNC_NO_CLOCK) ? EVENT_INEXACT : 0;
+        thread->flags = calls->lacks_durations || (sync->flags & SYNC_NO_CLOCK) ? EVENT_INEXACT : 0;
     }
     resume(calls, thread, stream);
 
@@ -147,7 +155,6 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
         thread->stack.last_time = is_new ? sync->time : thread->stack.last_time;
         return thread;
     }
-    bool has_gap = is_new || (int32_t)(sync->run - thread->runs) > 0;
     if (UNLIKELY(stack_has_changed(thread, stream->stack)))
         coroutines_switch(calls, thread, stream, is_new ? sync->run != 0 : has_gap);
     else if (has_gap)
@@ -191,6 +198,22 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
     struct event event = {
         .depth = thread->stack.depth, .function = stream->head.function, .time = stream->head.time};
     bool is_kernels = stream->sync.flags & SYNC_BY_TID;
+    if (UNLIKELY(stream->head.is_untimed) && calls->sink->estimates_times && !calls->estimates) {
+        /* The trace gave no notice of untimed calls. The head is left for untimed_hold(). */
+        calls->learning_since = event.time;
+        calls->estimates = true;
+        return;
+    }
+    if (UNLIKELY(stream->head.is_untimed)) {
+        note_untimed_entry(thread, &event);
+        calls->reasons |= REASON_UNTIMED;
+        /* It starts a run, so its own time is true, but its exit's may have to be estimated. */
+        if (calls->estimates) {
+            stream_advance(stream);
+            emit_entry(calls, thread, &event, (struct open_call){0});
+            return;
+        }
+    }
     stream_advance(stream);
     if (UNLIKELY(stream->head.type == WIDE_RESULT) && !stream->head.starts_run) {
         take_result(thread, &stream->head);
@@ -202,22 +225,12 @@ ALWAYS_INLINE void take_entry(struct calls *calls, struct thread_state *thread, 
                   is_split_leaf(thread, stream, event.function, event.time)))) {
         if (UNLIKELY(stream->head.starts_run))
             start_run(calls, stream);
-        event.kind = EVENT_CALL;
-        event.self = event.duration = excess_over(stream->head.time, event.time);
-        thread->stack.last_time = max_u64(thread->stack.last_time, stream->head.time);
+        uint64_t end = stream->head.time;
         stream_advance(stream);
-    } else if (LIKELY(thread->stack.open.count < CALLS_MAX_OPEN)) {
-        event.kind = EVENT_ENTRY;
-        ARRAY_PUSH(thread->stack.open,
-                   (struct open_call){.entry = {event.time, event.function, thread->stack.depth++},
-                                      .is_kernels = is_kernels,
-                                      .suspended_before = thread->stack.suspended});
+        emit_leaf(calls, thread, &event, end);
     } else {
-        event.kind = EVENT_CALL;
-        event.flags = EVENT_INEXACT;
-        thread->stack.depth++;
+        emit_entry(calls, thread, &event, (struct open_call){.is_kernels = is_kernels});
     }
-    emit(calls, thread, event.time, &event);
 }
 
 /* Takes an exit that carries no duration, and ends whichever call is innermost. */
@@ -238,7 +251,7 @@ static void take_bare_exit(struct calls *calls, struct thread_state *thread, con
     }
 }
 
-static uint8_t span_flags(uint64_t span)
+static uint16_t span_flags(uint64_t span)
 {
     return span & SPAN_INHERITED ? EVENT_NOT_A_CALL : 0;
 }
@@ -250,14 +263,6 @@ static uint8_t span_flags(uint64_t span)
 static bool is_late_end(const struct raw_record *record)
 {
     return record->type == WIDE_INFERRED || record->type == WIDE_ABANDONED;
-}
-
-/* Marks the innermost call's self time as inexact, since some of it may have been spent elsewhere. */
-static void doubt_innermost(const struct thread_state *thread, enum reason reason)
-{
-    struct open_call *call = innermost(thread);
-    if (call)
-        call->self_reasons |= reason;
 }
 
 /* Takes an exit that carries its call's duration, and so says when the call began. */
@@ -302,12 +307,19 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
         close_last(calls, thread, end, ending);
         return;
     }
-    close_unknown(calls, thread,
-                  (struct event){.flags = ending.flags | span_flags(record->value),
-                                 .reasons = ending.reasons,
-                                 .depth = depth,
-                                 .function = record->function,
-                                 .duration = excess_over(end, entered)});
+    struct event event = {.flags = ending.flags | span_flags(record->value),
+                          .reasons = ending.reasons,
+                          .depth = depth,
+                          .function = record->function,
+                          .duration = excess_over(end, entered)};
+    if (record->is_untimed) {
+        mark_untimed(&event);
+        calls->reasons |= REASON_UNTIMED;
+        thread->stack.has_untimed = true;
+    }
+    close_unknown(calls, thread, event);
+    if (record->is_untimed)
+        doubt_innermost(thread, REASON_UNTIMED);
 }
 
 static void take_slow_call(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
@@ -349,7 +361,7 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
 {
     struct event event = {.depth = thread->stack.depth, .function = record->function, .time = record->time};
     calls->found_at = record->time;
-    if (!is_late_end(record))
+    if (!is_late_end(record) && !thread->stretch.segments.count)
         pass_time(calls, thread, record->time);
     switch (record->type) {
     case WIDE_CALLER:
@@ -413,8 +425,15 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
     if (thread)
         resume(calls, thread, stream);
     do {
-        if (UNLIKELY(head->starts_run || !thread))
+        bool starts_run = head->starts_run || !thread;
+        if (UNLIKELY(starts_run))
             thread = start_run(calls, stream);
+        /* The first record of a thread's own run has a true time, and start_run() has ended its stretch. */
+        if (UNLIKELY(calls->estimates) && (!starts_run || (stream->sync.flags & SYNC_BY_TID)) &&
+            untimed_hold(calls, thread, stream)) {
+            stream_advance(stream);
+            continue;
+        }
         if (head->type == RAW_ENTRY) {
             pass_time(calls, thread, head->time);
             take_entry(calls, thread, stream);
@@ -445,6 +464,9 @@ void calls_finish(struct calls *calls, uint64_t time)
     calls->found_at = UINT64_MAX;
     for (size_t i = 0; i < calls->threads.count; i++) {
         if (calls->threads.items[i]) {
+            if (calls->threads.items[i]->stretch.segments.count && calls->to != UINT64_MAX)
+                calls->threads.items[i]->flags |= EVENT_NEAR_CUT;
+            untimed_release(calls, calls->threads.items[i], calls->to, STRETCH_ENDS_BY_THEN);
             pass_time(calls, calls->threads.items[i], time);
             end_thread(calls, calls->threads.items[i], false);
         }
@@ -457,6 +479,7 @@ void calls_deinit(struct calls *calls)
     id_map_deinit(&calls->places);
     id_map_deinit(&calls->places_by_tid);
     id_map_deinit(&calls->coroutine_places);
+    free(calls->samples.items);
     free(calls->threads.items);
     free(calls->coroutines.items);
     free(calls->free_indexes.items);

@@ -14,8 +14,13 @@ struct open_call {
     uint64_t seen_until; /* when the first gap in the records after its entry began; 0 if none has */
     uint64_t self_until_gap;
     uint64_t suspended_before; /* the `suspended` of its stack when it was entered */
-    uint8_t self_reasons;
+    uint64_t late_by;          /* how long after `entry.time` an untimed call is estimated to have begun */
+    /* These two are kept only while `estimates` is set. */
+    uint64_t callee_time;
+    uint32_t callees;
+    uint16_t self_reasons;
     bool is_kernels; /* the collector recorded it, in the kernel */
+    bool is_untimed;
 };
 
 /* The calls on a thread's own stack, or on a coroutine's. */
@@ -36,15 +41,49 @@ struct call_stack {
     uint64_t last_suspension; /* the length of the suspension that ended at `resumed_at` */
     bool may_be_shared;       /* coroutines may be copied in and out of it, so calls may be paired wrongly */
     uint64_t gap_ended_at;
-    uint32_t gaps; /* how many its records have had. Calls may have ended unseen in each */
-    bool has_gap;  /* its last records before it was left may be missing */
+    uint32_t gaps;    /* how many its records have had. Calls may have ended unseen in each */
+    bool has_gap;     /* its last records before it was left may be missing */
+    bool has_untimed; /* it has had an untimed call, so `last_time` may not be a true one */
+};
+
+/* The time between two records of a stretch. See untimed.c for both words. */
+struct segment {
+    uint32_t owner; /* the untimed function whose self time it is; 0 for any other */
+    uint32_t outer; /* with `is_entry`: the stretch's `innermost` before it */
+    bool is_entry;  /* it starts with the owner's entry; else with a callee's exit, or with the stretch */
+    bool is_known;
+    double length;
+    uint64_t end;
+};
+
+/* A thread's untimed records since its last true timestamp. */
+struct stretch {
+    ARRAY(struct segment) segments; /* empty if there are none */
+    ARRAY(struct event) pauses;
+    uint64_t stamp; /* the time that the records repeat */
+    uint32_t
+        innermost;  /* the segment that starts with the innermost open call's entry; 0 if that came earlier */
+    uint32_t ended; /* how many of the stack's open calls have ended in it */
+    uint16_t cpu;
+    uint16_t context;
+};
+
+/* What a function's timed calls say of its untimed ones. Times are in ticks. */
+struct timed_sample {
+    uint32_t count;
+    uint64_t untimed_calls; /* since the last timed one */
+    double self;            /* the means for a call */
+    double segments;
+    double segment; /* their ratio */
+    double stall;   /* the last */
+    double owed;
 };
 
 struct thread_state {
     struct task task;        /* first, for thread_of() */
     struct call_stack stack; /* the stack that it is running on */
     uint16_t cpu;
-    uint8_t flags; /* enum event_flag, added to all of its events */
+    uint16_t flags; /* enum event_flag, added to all of its events */
     uint8_t handlers;
     uint16_t context;
     bool is_provisional; /* so far it has appeared only in runs with SYNC_BY_TID */
@@ -56,6 +95,7 @@ struct thread_state {
     uint64_t slow_call_suspended; /* how long the WIDE_SLOW_CALL that comes next was suspended */
     uint32_t place;               /* in `threads`; also the index of its own stack */
     struct call_stack own;        /* its own stack, kept here while it runs on a coroutine's */
+    struct stretch stretch;
     char raw_name[THREAD_NAME_BYTES];
 };
 
@@ -71,17 +111,21 @@ static inline const struct thread_state *thread_of(const struct event *event)
     return (const struct thread_state *)event->task;
 }
 
-/* The state of one replay. Set the first five members and zero the rest. */
+/* The state of one replay. Set the members up to `switch_id`, and `estimates`, and zero the rest. */
 struct calls {
     struct sink *sink;
     const struct trace *trace;
     uint64_t from; /* nothing before this is emitted */
-    bool untimed;
-    uint16_t switch_id; /* of sched:sched_switch, or 0 */
-    uint64_t horizon;   /* the earliest time at which a collector's record may yet come */
-    uint64_t dropped;   /* the sum of the drops that sync records have reported */
-    uint64_t found_at;  /* the time of the record that showed calls to have ended unseen */
-    uint8_t reasons;    /* enum reason: those that apply to every figure */
+    uint64_t to;   /* the replay stops here */
+    bool lacks_durations;
+    uint16_t switch_id;      /* of sched:sched_switch, or 0 */
+    uint64_t horizon;        /* the earliest time at which a collector's record may yet come */
+    uint64_t dropped;        /* the sum of the drops that sync records have reported */
+    uint64_t found_at;       /* the time of the record that showed calls to have ended unseen */
+    uint16_t reasons;        /* enum reason: those that apply to every figure, and REASON_UNTIMED */
+    bool estimates;          /* the sink asks for estimates, and untimed calls have come or are expected */
+    uint64_t learning_since; /* when `estimates` was set */
+    ARRAY(struct timed_sample) samples; /* by function id */
     struct id_map places;
     struct id_map places_by_tid;          /* from thread_id_from_tid() to the last thread with that tid */
     ARRAY(struct thread_state *) threads; /* by index; NULL where that is free, or a coroutine's */

@@ -53,12 +53,13 @@ static void attach_stack(struct thread_state *thread, struct coroutine *coroutin
         coroutine->thread = thread;
 }
 
-static struct coroutine *claim_coroutine(struct calls *calls, uint32_t id)
+static struct coroutine *claim_coroutine(struct calls *calls, uint32_t id, uint64_t now)
 {
     struct coroutine *coroutine = find_coroutine(calls, id);
     /* If another thread still seems to run the coroutine, the record of its switch away is missing. */
     if (coroutine && coroutine->thread) {
         struct thread_state *last = coroutine->thread;
+        untimed_release(calls, last, now, STRETCH_ENDS_BY_THEN);
         last->stack.has_gap = true;
         detach_stack(calls, last);
         attach_stack(last, NULL);
@@ -120,7 +121,7 @@ void coroutines_switch(struct calls *calls, struct thread_state *thread, const s
         stack->has_gap |= has_gap;
         stack->doubted_until = max_u64(stack->doubted_until, doubted_until);
         detach_stack(calls, thread);
-        attach_stack(thread, name.id ? claim_coroutine(calls, name.id) : NULL);
+        attach_stack(thread, name.id ? claim_coroutine(calls, name.id, sync->time) : NULL);
     }
     bool goes_on = is_other && !has_gap && !stack->has_gap && name.resumes == stack->name.resumes + 1U &&
                    (stack->depth || !sync->depth);

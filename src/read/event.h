@@ -30,6 +30,8 @@ enum event_flag {
     EVENT_HAS_RESULT = 32,
     EVENT_END_INFERRED = 64,      /* with EVENT_INEXACT: no hook saw it return */
     EVENT_ENDS_WITH_THREAD = 128, /* with EVENT_INEXACT: it never returned, so `duration` is all there was */
+    EVENT_UNTIMED = 256,          /* its times were not measured; see `estimates_times` in struct sink */
+    EVENT_NEAR_CUT = 512,         /* with EVENT_UNTIMED: it may really lie outside of the selected time */
 };
 
 /* A signal handler has the flag of a hard interrupt. */
@@ -48,14 +50,14 @@ struct task {
 
 struct event {
     uint8_t kind;
-    uint8_t flags;
-    uint16_t cpu; /* may be CPU_UNKNOWN */
+    uint16_t flags;
     uint32_t depth;
     uint32_t function;
-    uint32_t parent;      /* the function that it is in, or 0 if that one's entry is not in the trace */
-    uint16_t context;     /* the kernel's common_flags, and above them its common_preempt_count */
-    uint8_t reasons;      /* why `duration` is not exact */
-    uint8_t self_reasons; /* likewise, for `self` and `suspended` */
+    uint32_t parent;       /* the function that it is in, or 0 if that one's entry is not in the trace */
+    uint16_t cpu;          /* may be CPU_UNKNOWN */
+    uint16_t context;      /* the kernel's common_flags, and above them its common_preempt_count */
+    uint16_t reasons;      /* why `duration` is not exact */
+    uint16_t self_reasons; /* likewise, for `self` and `suspended` */
     const struct task *task;
     uint64_t time; /* of the exit for EVENT_EXIT; else of the start */
     uint64_t duration;
@@ -124,5 +126,10 @@ static inline bool cpu_selects(uint32_t cpu, uint32_t of_record)
 struct sink {
     void (*take)(struct sink *sink, const struct event *event);
     bool adds_up_time; /* if set, a leaf call is cut at the end of the selected time too */
-    bool done;         /* the sink sets it to stop the replay */
+    /*
+     * If set, untimed calls get estimated times. They then come only with their thread's next true timestamp,
+     * so other threads' later events may come first. Otherwise they have the times that their records repeat.
+     */
+    bool estimates_times;
+    bool done; /* the sink sets it to stop the replay */
 };

@@ -106,6 +106,8 @@ struct live_trace *live_trace_create(const struct live_instance *instance, enum 
     struct trace *trace = &live->trace;
     trace_init(trace, instance->live->name, &live->source);
     trace->info = capture_info(instance);
+    trace->expects_untimed = settings_allow_untimed(&instance->settings);
+    trace->clock_cost = clock_read_cost(buffer->place.clock);
     ARRAY_RESERVE(trace->streams, buffer->streams);
     trace->streams.count = buffer->streams;
     untraced_publish(&instance->live->trail);

@@ -23,4 +23,5 @@ tool_sources += files(
   'timeline.c',
   'trace.c',
   'trail_file.c',
+  'untimed.c',
 )

@@ -164,7 +164,9 @@ static void take(struct sink *sink, const struct event *event)
 
 unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress)
 {
-    narrowing->sink = (struct sink){.take = take, .adds_up_time = sink->adds_up_time};
+    narrowing->sink = (struct sink){.take = take,
+                                    .adds_up_time = sink->adds_up_time,
+                                    .estimates_times = sink->estimates_times || narrowing->min_duration_ns};
     narrowing->next = sink;
     bool filters = narrowing->functions || narrowing->threads.count || narrowing->min_duration_ns ||
                    narrowing->cpu != ALL_CPUS || narrowing->trace->shown_from.count;

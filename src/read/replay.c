@@ -80,12 +80,14 @@ static uint64_t horizon_of(const struct merge *merge)
     return horizon;
 }
 
-static struct calls calls_for(struct trace *trace, struct sink *sink, uint64_t from)
+static struct calls calls_for(struct trace *trace, struct sink *sink, struct time_range range)
 {
     return (struct calls){.sink = sink,
                           .trace = trace,
-                          .from = from,
-                          .untimed = !trace_has_durations(trace),
+                          .from = range.from,
+                          .to = range.to,
+                          .estimates = sink->estimates_times && trace->expects_untimed,
+                          .lacks_durations = !trace_has_durations(trace),
                           .switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH)};
 }
 
@@ -162,7 +164,7 @@ unsigned replay(struct trace *trace, struct time_range range, struct sink *sink,
     struct merge merge;
     merge_init(&merge, trace);
     merge.complete_until = sink->adds_up_time ? range.to : UINT64_MAX;
-    struct calls calls = calls_for(trace, sink, range.from);
+    struct calls calls = calls_for(trace, sink, range);
     for (uint64_t next; merge.heap_count && (next = merge_next_time(&merge)) <= range.to && !sink->done;) {
         if (progress)
             report_progress(&merge, trace, progress);
@@ -175,6 +177,7 @@ unsigned replay(struct trace *trace, struct time_range range, struct sink *sink,
     /* A call whose end is inferred may have returned since its thread's last record. */
     bool are_still_open = merge.heap_count && !sink->done && !trace->end.loss_counters[LOSS_INFERRED];
     calls_finish(&calls, are_still_open ? range.to : 0);
+    reasons |= calls.reasons & REASON_UNTIMED;
     calls_deinit(&calls);
     merge_deinit(&merge);
     return reasons;
@@ -201,7 +204,7 @@ struct stepping *stepping_create(struct trace *trace, struct sink *sink)
 {
     struct stepping *stepping = allocate_zeroed(1, sizeof *stepping);
     merge_init(&stepping->merge, trace);
-    stepping->calls = calls_for(trace, sink, 0);
+    stepping->calls = calls_for(trace, sink, ALL_TIME);
     return stepping;
 }
 

@@ -15,7 +15,10 @@ struct time_range {
 /* Is told now and then how much of the trace has been read. */
 typedef void progress_callback(uint64_t done, uint64_t total);
 
-/* Returns the reasons (read/quality.h) that hold for all that it has replayed. `progress` may be NULL. */
+/*
+ * Returns the reasons (read/quality.h) that hold for all that it has replayed, and REASON_UNTIMED if that
+ * holds for any call. `progress` may be NULL.
+ */
 unsigned replay(struct trace *trace, struct time_range range, struct sink *sink, progress_callback *progress);
 
 /* The reasons that follow from the settings with which the trace was recorded. */

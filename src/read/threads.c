@@ -84,5 +84,7 @@ void threads_remove(struct calls *calls, struct thread_state *thread)
     if (latest && latest->value == thread->place)
         id_map_remove(&calls->places_by_tid, latest->id);
     calls->threads.items[thread->place] = NULL;
+    free(thread->stretch.segments.items);
+    free(thread->stretch.pauses.items);
     free(thread);
 }

@@ -83,6 +83,10 @@ static bool read_description(struct trace *trace, enum chunk_type type, const vo
         cursor_read(&payload, sizeof trace->max_latency, &trace->max_latency);
         trace->max_latency.name[THREAD_NAME_BYTES - 1] = '\0';
         return !payload.failed;
+    case CHUNK_CLOCK_COST:
+        trace->clock_cost = cursor_u32(&payload);
+        trace->expects_untimed = true;
+        return !payload.failed;
     case CHUNK_REMARK:
         if (!memchr(bytes, '\0', size))
             return false;

@@ -28,6 +28,8 @@ struct trace {
     struct file_host host;          /* its name is empty if it is not known */
     ARRAY(char *) remarks;          /* safe to print */
     struct max_latency max_latency; /* its number is 0 if there is none */
+    bool expects_untimed;           /* see CHUNK_CLOCK_COST */
+    uint32_t clock_cost;
     bool has_end;
     struct file_end end;
     struct symbols symbols;

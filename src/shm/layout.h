@@ -24,7 +24,7 @@
 #include "shm/waits.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
-#define TRAIL_MAGIC UINT64_C(0x0b6576696c727466)
+#define TRAIL_MAGIC UINT64_C(0x0c6576696c727466)
 
 static inline unsigned layout_of_magic(uint64_t magic)
 {
@@ -111,7 +111,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
 #define COUNTER_ROWS 32
 typedef uint64_t counter_row[EVENT_ID_LIMIT];
 
-#define TRAIL_SETTINGS_BYTES (608 * KB)
+#define TRAIL_SETTINGS_BYTES (672 * KB)
 #define TRAIL_CALL_COUNTERS_BYTES (16 * MB + 64 * KB)
 #define TRAIL_SHADOW_STACKS_OFFSET (512 * KB)
 #define TRAIL_SETTINGS_OFFSET (TRAIL_SHADOW_STACKS_OFFSET + SHADOW_STACK_COUNT * SHADOW_STACK_BYTES)

@@ -186,6 +186,9 @@ void live_instance_clear(struct live_instance *instance, uint32_t cpu)
         struct ring ring = buffer_ring(&instance->buffer, stream);
         uint64_t newest;
         uint64_t records = ring_count(&ring, &newest);
+        /* An untimed record must not repeat a time from before the clear, which would hide it. */
+        if (newest && settings_allow_untimed(&instance->settings))
+            __atomic_fetch_or(&ring.cursor->commit, COMMIT_BREAK, __ATOMIC_RELAXED);
         STORE(ring.cursor->records_read, records);
         STORE(ring.cursor->records_cleared, records);
         STORE(ring.cursor->dropped_cleared, LOAD(ring.cursor->dropped));

@@ -39,6 +39,7 @@ enum trace_option {
     OPTION_LIBRARY_CALLS = 1 << 25,
     OPTION_GRAPH_RETVAL = 1 << 26,
     OPTION_GRAPH_RETVAL_HEX = 1 << 27,
+    OPTION_LIGHT = 1 << 28,
 };
 
 #define DEFAULT_OPTIONS                                                                                      \
@@ -51,6 +52,7 @@ enum glob_list {
     GLOBS_GRAPH_FUNCTION,
     GLOBS_GRAPH_NOTRACE,
     GLOBS_STACK_FILTER,
+    GLOBS_UNTIMED,
     GLOB_LIST_COUNT,
 };
 
@@ -146,6 +148,23 @@ static inline bool settings_shape_graph(const struct settings *settings)
 {
     return settings->thresh_ns || settings->max_graph_depth || settings->globs[GLOBS_GRAPH_FUNCTION][0] ||
            settings->globs[GLOBS_GRAPH_NOTRACE][0];
+}
+
+static inline bool settings_ask_for_untimed(const struct settings *settings)
+{
+    return settings->globs[GLOBS_UNTIMED][0] || (settings->options & OPTION_LIGHT);
+}
+
+/* A threshold and the function profile need every call's duration, and the kernel's calls nest by time. */
+static inline bool settings_time_every_call(const struct settings *settings)
+{
+    return settings->tracer.calls != CALLS_AS_GRAPH || settings->thresh_ns || settings->profiling ||
+           settings_graph_kernel(settings);
+}
+
+static inline bool settings_allow_untimed(const struct settings *settings)
+{
+    return (settings_ask_for_untimed(settings) || settings->budget) && !settings_time_every_call(settings);
 }
 
 /* Whether they need the function hooks, which only one instance at a time may use. */

@@ -10,6 +10,9 @@ static int check_flags(const struct settings *settings, const char **warning, st
         return FAIL(error, EINVAL,
                     "the tracer 'function' would ignore -g, --graph-notrace, --max-graph-depth and --thresh; "
                     "use -p function_graph, or select with -l and -n");
+    if (settings_ask_for_untimed(settings))
+        return FAIL(error, EINVAL,
+                    "the tracer 'function' would ignore --untimed and --light; use -p function_graph");
     return 0;
 }
 

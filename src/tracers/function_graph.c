@@ -16,6 +16,15 @@ static int check(const struct settings *settings, struct error *error)
     return 0;
 }
 
+static int check_flags(const struct settings *settings, const char **warning, struct error *error)
+{
+    (void)error;
+    if (settings_ask_for_untimed(settings) && settings_time_every_call(settings))
+        *warning = "--untimed and --light have no effect, because --thresh, --kernel-graph and the function "
+                   "profile need every call timed";
+    return 0;
+}
+
 const struct tracer function_graph_tracer = {
     .name = "function_graph",
     .summary = "each call, nested in its caller and with its duration",
@@ -25,5 +34,6 @@ const struct tracer function_graph_tracer = {
                OPTION_GRAPH_RETVAL | OPTION_GRAPH_RETVAL_HEX,
     .exclusive = {OPTION_KERNEL_GRAPH, "--kernel-graph nests in a graph; add -p function_graph"},
     .check = check,
+    .check_flags = check_flags,
     .selftest = {"each call with its duration", {"-Ofuncgraph-tail"}, "once", "|    } /* outer */", 3},
 };

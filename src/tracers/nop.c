@@ -4,8 +4,9 @@
 static int check_flags(const struct settings *settings, const char **warning, struct error *error)
 {
     (void)error;
-    if (settings_shape_graph(settings) || (settings->function_triggers & TIMING_TRIGGERS) ||
-        settings->globs[GLOBS_FILTER][0] || settings->globs[GLOBS_NOTRACE][0])
+    if (settings_shape_graph(settings) || settings_ask_for_untimed(settings) ||
+        (settings->function_triggers & TIMING_TRIGGERS) || settings->globs[GLOBS_FILTER][0] ||
+        settings->globs[GLOBS_NOTRACE][0])
         *warning = "the tracer is nop, which traces no function; add -p function_graph to have them too";
     return 0;
 }

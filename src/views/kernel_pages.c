@@ -109,6 +109,10 @@ static void add_remark(struct page_view *view, const struct event *event, uint64
  * could say so. */
 static void mark_duration(struct page_view *view, const struct event *event)
 {
+    if (event->flags & EVENT_UNTIMED) {
+        add_remark(view, event, event_end(event), "that call was not timed");
+        return;
+    }
     AUTO_FREE char *text =
         string_format("that duration is %s", mark_text(mark_of(FIGURE_TOTAL, event->reasons)).text);
     add_remark(view, event, event_end(event), text);

@@ -83,6 +83,12 @@ static void add_record(struct builder *builder, const uint32_t *start, const uin
 {
     add(builder, start, (size_t)(end - start) * sizeof *start);
     builder->records += is_counted;
+    builder->mark = 0;
+}
+
+void mark_next_untimed(struct builder *builder)
+{
+    builder->mark = RECORD_UNTIMED;
 }
 
 void add_run(struct builder *builder, uint64_t lost, struct sync_payload sync)
@@ -99,7 +105,8 @@ void add_run(struct builder *builder, uint64_t lost, struct sync_payload sync)
 void add_entry(struct builder *builder, uint64_t time, const char *function)
 {
     uint32_t words[WORDS_IN(RECORD_ENTRY_BYTES)];
-    add_record(builder, words, encode_entry(words, time, function_id(builder, function)), true);
+    add_record(builder, words, encode_entry(words, time, function_id(builder, function) | builder->mark),
+               true);
 }
 
 void add_exit(struct builder *builder, uint64_t time)
@@ -112,7 +119,7 @@ void add_wide(struct builder *builder, uint64_t time, enum wide_type type, const
               uint64_t value)
 {
     uint32_t words[WORDS_IN(RECORD_WIDE_BYTES)];
-    uint32_t *end = encode_wide(words, time, type, function_id(builder, function), value);
+    uint32_t *end = encode_wide(words, time, type, function_id(builder, function) | builder->mark, value);
     add_record(builder, words, end, wide_is_counted(type));
 }
 

@@ -12,6 +12,7 @@ struct builder {
     uint32_t cpu; /* the stream that records go to */
     uint64_t written[BUILDER_CPUS];
     uint32_t records;
+    uint32_t mark;
     size_t size;
     uint8_t bytes[SUB_BUFFER_MAX_BYTES];
 };
@@ -22,6 +23,8 @@ void builder_destroy(struct builder *builder);
 /* Starts a run in a new chunk, after `lost` records. The thread's id is also its tid and pid. */
 void add_run(struct builder *builder, uint64_t lost, struct sync_payload sync);
 void add_entry(struct builder *builder, uint64_t time, const char *function);
+/* Makes the next record that of an untimed call. */
+void mark_next_untimed(struct builder *builder);
 void add_exit(struct builder *builder, uint64_t time);
 void add_wide(struct builder *builder, uint64_t time, enum wide_type type, const char *function,
               uint64_t value);

@@ -1,6 +1,6 @@
 /*
  * Random call trees with known times, on threads and coroutines, are written as the runtime would write them,
- * and put through losses, thresholds and cuts. No figure may be both wrong and unmarked.
+ * and put through losses, thresholds, untimed calls and cuts. No figure may be both wrong and unmarked.
  */
 #include "analysis/call_tree.h"
 #include "analysis/profile.h"
@@ -27,7 +27,8 @@ enum trouble {
     INFERRED_ENDS = 16,
     EARLY_END = 32,
     WINDOW = 64,
-    TROUBLES = 128,
+    UNTIMED = 128,
+    TROUBLES = 256,
 };
 
 static const char *const names[FUNCTIONS] = {"a", "b", "c", "d", "e"};
@@ -48,6 +49,8 @@ struct model_call {
     uint64_t suspended;
     unsigned run; /* that has its entry */
     bool is_inferred;
+    bool is_untimed;
+    uint64_t stamp; /* the time in its entry's record */
 };
 
 struct model_stack {
@@ -63,6 +66,7 @@ struct model_thread {
     int stack;
     int stored_stack; /* the one that its hooks last saw */
     uint32_t runs;
+    uint64_t last_time; /* of its last record */
     bool has_dead_call; /* just above its stack's open ones, which no hook has found yet */
 };
 
@@ -70,6 +74,7 @@ struct model {
     unsigned number;
     unsigned troubles;
     uint64_t thresh;
+    unsigned untimed; /* a bit for each function */
     struct time_range window;
     uint64_t now;
     struct model_thread threads[THREADS];
@@ -140,6 +145,7 @@ static bool begin_record(struct model *model, int writer, uint32_t depth, bool i
     if (model->writer != writer || (model->last_record < model->now && !random_below(12))) {
         model->writer = writer;
         model->run++;
+        thread->last_time = model->now;
         model->cpu = (uint16_t)random_below(BUILDER_CPUS);
         model->is_losing = (model->troubles & LOSSES) && is_counted && !random_below(8);
         struct sync_payload sync = {.time = model->now,
@@ -184,10 +190,17 @@ static void begin_hook(struct model *model, int writer)
     const struct model_stack *stack = &model->stacks[thread->stack];
     notice_switch(model, writer, false);
     const struct model_call *dead = &stack->calls[stack->depth % MOST_DEPTH];
+    thread->last_time = thread->has_dead_call ? model->now : thread->last_time;
     if (thread->has_dead_call && !model->thresh && begin_record(model, writer, stack->depth + 1, true))
         add_wide(model->builder, model->now, WIDE_INFERRED, names[dead->function],
                  span_make(model->now - dead->entered, stack->depth));
     thread->has_dead_call = false;
+}
+
+static uint64_t take_time(struct model *model, int writer, bool repeats)
+{
+    struct model_thread *thread = &model->threads[writer];
+    return thread->last_time = repeats ? thread->last_time : model->now;
 }
 
 static void enter(struct model *model, int writer)
@@ -195,22 +208,32 @@ static void enter(struct model *model, int writer)
     struct model_stack *stack = &model->stacks[model->threads[writer].stack];
     int function = (int)random_below(FUNCTIONS);
     begin_hook(model, writer);
-    if (!model->thresh && begin_record(model, writer, stack->depth, true))
-        add_entry(model->builder, model->now, names[function]);
     bool is_inferred = (model->troubles & INFERRED_ENDS) && stack->depth && !random_below(6);
-    stack->calls[stack->depth++] = (struct model_call){function, model->now, 0, model->run, is_inferred};
+    bool is_untimed = (model->untimed >> function & 1) && !is_inferred && random_below(6);
+    bool is_kept = !model->thresh && begin_record(model, writer, stack->depth, true);
+    uint64_t stamp = take_time(model, writer, is_untimed);
+    if (is_kept && is_untimed)
+        mark_next_untimed(model->builder);
+    if (is_kept)
+        add_entry(model->builder, stamp, names[function]);
+    stack->calls[stack->depth++] =
+        (struct model_call){function, model->now, 0, model->run, is_inferred, is_untimed, stamp};
 }
 
 static void record_exit(struct model *model, int writer, const struct model_call *call, uint32_t depth)
 {
     const char *name = names[call->function];
-    uint64_t duration = model->now - call->entered;
-    if (duration < model->thresh || !begin_record(model, writer, depth + 1, true))
+    uint64_t duration = model->now - call->stamp;
+    bool is_kept = duration >= model->thresh && begin_record(model, writer, depth + 1, true);
+    uint64_t stamp = take_time(model, writer, call->is_untimed && call->run == model->run);
+    if (!is_kept)
         return;
+    if (call->is_untimed)
+        mark_next_untimed(model->builder);
     if (model->thresh && call->suspended)
         add_wide(model->builder, model->now, WIDE_SUSPENDED, name, call->suspended);
     if (call->run == model->run && !model->thresh)
-        add_exit(model->builder, model->now);
+        add_exit(model->builder, stamp);
     else
         add_wide(model->builder, model->now, model->thresh ? WIDE_SLOW_CALL : WIDE_EXIT, name,
                  span_make(duration, depth));
@@ -258,7 +281,9 @@ static void switch_stacks(struct model *model, int writer, int to)
 
 static void take_step(struct model *model)
 {
-    int writer = (int)random_below(THREADS);
+    /* Threads take longer turns, so that stretches of untimed calls can grow. */
+    int writer = model->untimed && model->writer != NOBODY && random_below(8) ? model->writer
+                                                                              : (int)random_below(THREADS);
     uint32_t depth = model->stacks[model->threads[writer].stack].depth;
     let_time_pass(model);
     if ((model->troubles & (HEARD_SWITCHES | UNHEARD_SWITCHES)) && !random_below(5))
@@ -321,8 +346,22 @@ static const struct profile_row *row_named(const struct profile *profile, const 
         if (strcmp(profile->rows.items[i].name, name) == 0)
             return &profile->rows.items[i];
     *missing = (struct profile_row){0};
-    memset(missing->reasons, profile->reasons, sizeof missing->reasons);
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        missing->reasons[figure] = profile->reasons;
     return missing;
+}
+
+/* Untimed calls leave the counts exact, and the estimates must be consistent with what was measured. */
+static void check_estimates(const struct model *model, const struct profile *profile)
+{
+    for (int i = 0; i < FUNCTIONS; i++) {
+        struct profile_row missing;
+        const struct profile_row *row = row_named(profile, names[i], &missing);
+        assert_int_equal(profile_mark(row, FIGURE_CALLS).quality, QUALITY_EXACT);
+        assert_true(row->self <= row->total);
+        if (!(model->untimed >> i & 1))
+            assert_int_equal(profile_mark(row, FIGURE_TOTAL).quality, QUALITY_EXACT);
+    }
 }
 
 static void check_profile(const struct model *model, struct score *score, struct trace *trace,
@@ -348,6 +387,8 @@ static void check_profile(const struct model *model, struct score *score, struct
         check(model, score, "a maximum", profile_mark(row, FIGURE_DURATIONS), row->durations.most,
               within->most, 0);
     }
+    if (model->troubles == UNTIMED)
+        check_estimates(model, &profile);
     profile_deinit(&profile);
 }
 
@@ -397,9 +438,11 @@ static void try_case(unsigned number, struct score *score)
 {
     struct model model = {.number = number, .window = ALL_TIME, .now = 1000, .writer = NOBODY};
     /* Each alone, and then any of them together. */
-    model.troubles = number % 2 ? (unsigned)TROUBLES >> (1 + random_below(8)) : random_below(TROUBLES);
+    model.troubles = number % 2 ? (unsigned)TROUBLES >> (1 + random_below(9)) : random_below(TROUBLES);
     if (model.troubles & THRESHOLD)
         model.thresh = random_below(3) * 150 + 1;
+    else if (model.troubles & UNTIMED)
+        model.untimed = 1 + random_below((1 << FUNCTIONS) - 1);
     if (model.troubles & WINDOW) {
         model.window.from = 1001 + 2 * random_below(1500);
         model.window.to = model.window.from + 2 * (uint64_t)random_below(1500);
@@ -410,6 +453,7 @@ static void try_case(unsigned number, struct score *score)
     struct trace trace;
     struct narrowing *narrowing;
     assert_int_equal(trace_open_fd(&trace, dup(model.builder->writer.fd), "built", &(struct error){0}), 0);
+    trace.expects_untimed = model.untimed && random_below(2);
     trace.info.thresh_ns = model.thresh;
     trace.end.loss_counters[LOSS_INFERRED] = model.troubles & INFERRED_ENDS;
     /* Then times can be given as ticks. */

@@ -146,6 +146,14 @@ static int tabulate(struct profile_request *request, struct table *table, struct
     return 0;
 }
 
+static bool has_estimates(const struct table *table)
+{
+    for (size_t i = 0; i < table->cells.count; i++)
+        if (table->cells.items[i].mark.reasons & REASON_UNTIMED)
+            return true;
+    return false;
+}
+
 static void take_flag(struct profile_request *request, int flag)
 {
     if (flag >= FLAG_MEMORY && request->view)
@@ -215,6 +223,9 @@ static int run(int argc, char **argv)
         screen_open(&screen, !request.reading.no_pager && request.style == TABLE_FOR_PEOPLE);
         table_print(&table, request.style, screen.output);
         status = screen_close(&screen);
+        if (has_estimates(&table))
+            say("the times of untimed calls are estimates, and their percentiles are those of a timed sample "
+                "of about 1 in 48");
         reading_say_losses(&request.reading.trace);
     }
     table_deinit(&table);

@@ -61,8 +61,8 @@ const struct command report_command = {
             "                      funcgraph-retval-hex funcgraph-tail latency-format record-tgid sym-addr\n"
             "                      sym-offset\n"
             "options of record:    markers, move-code, overwrite, trace_printk (on); func_stack_trace,\n"
-            "                      funcgraph-retval, kernel-all-tasks, kernel-graph, libcalls, prefault,\n"
-            "                      stacktrace (off)\n"
+            "                      funcgraph-retval, kernel-all-tasks, kernel-graph, libcalls, light,\n"
+            "                      prefault, stacktrace (off)\n"
             "\n"
             "example: ftrail report -O funcgraph-proc --function parse --from 2ms\n",
 };

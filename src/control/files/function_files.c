@@ -83,8 +83,9 @@ int read_globs(const struct file_request *request)
     enum glob_list list = request->place.file->variant;
     if (!print_selection(control_catalog(request->control), request->control->settings->globs[list],
                          request->out))
-        fputs(list == GLOBS_NOTRACE || list == GLOBS_GRAPH_NOTRACE ? "#### no functions disabled ####\n"
-                                                                   : "#### all functions enabled ####\n",
+        fputs(list == GLOBS_NOTRACE || list == GLOBS_GRAPH_NOTRACE || list == GLOBS_UNTIMED
+                  ? "#### no functions disabled ####\n"
+                  : "#### all functions enabled ####\n",
               request->out);
     if (list == GLOBS_FILTER)
         triggers_print(request->control, request->control->settings->function_triggers, request->out);

@@ -35,6 +35,7 @@ static const struct {
     {"funcgraph-retval-hex", OPTION_GRAPH_RETVAL_HEX},
     {"classic-format", OPTION_CLASSIC_FORMAT},
     {"prefault", OPTION_PREFAULT},
+    {"light", OPTION_LIGHT},
     {"move-code", OPTION_NO_RELOCATION},
     {"libcalls", OPTION_LIBRARY_CALLS},
     {"kernel-graph", OPTION_KERNEL_GRAPH},

@@ -2,6 +2,7 @@
 
 #include "arch/hooks.h"
 #include "event/function_choice.h"
+#include "event/glob.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_points.h"
 #include "runtime/interpose/interpose.h"
@@ -10,6 +11,20 @@
 bool choice_hooks_any(void)
 {
     return settings_hook_functions(function_settings()) || top_settings()->traces_stack_use;
+}
+
+/* For a function that no probe or trigger needs. `name` is NULL if no setting selects by name. */
+static uint8_t levels_for(unsigned bits, const struct function_name *name)
+{
+    const struct settings *settings = function_settings();
+    bool is_expendable =
+        top_settings()->budget && !(bits & CHOICE_DIVERT) && !(name && settings_insist_on(settings, name));
+    unsigned levels = 1 << LEVEL_TIMED | is_expendable << LEVEL_OFF;
+    if (!(bits & CHOICE_TRACE) || (bits & CHOICE_HIDE) || settings_time_every_call(settings))
+        return (uint8_t)levels;
+    if (name && glob_list_selects(settings->globs[GLOBS_UNTIMED], name))
+        return (uint8_t)(levels ^ (1 << LEVEL_TIMED | 1 << LEVEL_UNTIMED));
+    return (uint8_t)levels;
 }
 
 struct choice choice_for(const struct site *site, const char *module, const struct dl_phdr_info *loaded)
@@ -35,9 +50,8 @@ struct choice choice_for(const struct site *site, const char *module, const stru
         choice.bits = (choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_HIDE)) | CHOICE_TRACE;
     choice.bits |=
         probes | (site->is_allocator && (runtime.interposed & INTERPOSE_MEMORY) ? CHOICE_DIVERT : 0);
-    if (top->budget && choice.bits && !probes && !(choice.bits & CHOICE_DIVERT) &&
-        !(has_name && settings_insist_on(settings, &name)))
-        choice.levels |= 1 << LEVEL_OFF;
+    if (choice.bits && !probes && !choice.triggers)
+        choice.levels = levels_for(choice.bits, has_name ? &name : NULL);
     return choice;
 }
 

@@ -113,14 +113,16 @@ static void add_call(const struct jsonl_view *view, const struct event *event)
         output_format(view->output, ",\"result\":\"0x%" PRIx64 "\"", result.bits);
     if (event->flags & EVENT_END_INFERRED)
         view->output->end = stpcpy(output_line(view->output), ",\"end_inferred\":true");
+    if (event->flags & EVENT_UNTIMED)
+        view->output->end = stpcpy(output_line(view->output), ",\"untimed\":true");
     if (!trace_has_durations(view->trace))
         return;
     add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));
     add_number(view->output, "self_ns", timeline_duration(&view->trace->timeline, event->self));
-    view->output->end =
-        stpcpy(output_line(view->output), (event->flags & EVENT_INEXACT) || (event->reasons & REASON_CLOCK)
-                                              ? ",\"exact\":false"
-                                              : ",\"exact\":true");
+    view->output->end = stpcpy(output_line(view->output), (event->flags & (EVENT_INEXACT | EVENT_UNTIMED)) ||
+                                                                  (event->reasons & REASON_CLOCK)
+                                                              ? ",\"exact\":false"
+                                                              : ",\"exact\":true");
     if (event->suspended)
         add_number(view->output, "suspended_ns", timeline_duration(&view->trace->timeline, event->suspended));
     add_mark(view->output, event_mark(event));
@@ -210,7 +212,7 @@ int export_jsonl(struct export *export, struct error *error)
 {
     (void)error;
     AUTO_FREE struct jsonl_view *view = allocate_zeroed(1, sizeof *view);
-    view->sink.take = take;
+    view->sink = (struct sink){.take = take, .estimates_times = true};
     view->trace = export->trace;
     view->output = export->output;
     view->from = narrowing_range(export->narrowing).from;

@@ -165,7 +165,8 @@ static char *put_context(const struct text_view *view, char *at, const struct cp
         return at;
     if (UNLIKELY(event->flags & EVENT_END_INFERRED))
         return PUT_LITERAL(at, "  (inferred)  |  ");
-    if (event->kind == EVENT_ENTRY || event->kind > EVENT_CALL || (event->flags & EVENT_INEXACT))
+    if (event->kind == EVENT_ENTRY || event->kind > EVENT_CALL ||
+        (event->flags & (EVENT_INEXACT | EVENT_UNTIMED)))
         return PUT_LITERAL(at, "              |  ");
     return put_duration(view, at, event);
 }
