@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Attaching and detaching change no system call's result.
+# shellcheck disable=SC2030,SC2031 # each test has its own list of pids
 
 load helpers
 
@@ -10,6 +11,8 @@ TIMEOUTS=(times_epoll times_epoll_pwait2 times_signal times_semaphore times_read
 
 setup_file() {
     SITES='' compile gcc any/blocked.c "$BATS_FILE_TMPDIR/blocked" -fexceptions
+    # Only the kernel's timers tell the deadline of a wait that began before the attach.
+    grep -qs 'now at' /proc/timer_list || export NO_TIMEOUT=1
 }
 
 is_blocked() {
@@ -46,12 +49,23 @@ all_end_well() {
 record_all() {
     local each recorders=()
     for each in "${pids[@]}"; do
-        in_background ftrail record "$@" -P "$each" -d 1ms -b 64 -o "$each.trail"
+        in_background "${POWERLESS[@]}" ftrail record "$@" -P "$each" -d 1ms -b 64 -o "$each.trail"
         recorders+=($!)
     done
     for each in "${recorders[@]}"; do
         wait "$each"
     done
+}
+
+# From here on, ftrail has an ordinary user's powers: it cannot read the kernel's timers, or raise its priority.
+drop_powers() {
+    export NO_TIMEOUT=1
+    ulimit -r 0
+    ((EUID == 0)) || return 0
+    unshare -m true 2>/dev/null || skip "needs a mount namespace"
+    # shellcheck disable=SC2016 # for the inner shell
+    POWERLESS=(unshare -m sh -c 'mount --bind /dev/null /proc/timer_list && exec "$@"' sh
+        setpriv --bounding-set -sys_nice)
 }
 
 @test "a transfer that a stop cuts short is finished, on the borrowed thread and on others" {
@@ -108,6 +122,31 @@ record_all() {
     all_end_well
 }
 
+@test "without the kernel's timers, a wait that may have woken in vain is waited out, or else left alone" {
+    drop_powers
+    block times_woken_epoll
+    block serves
+    await_blocked
+    wait_until test -e woken
+    "${POWERLESS[@]}" ftrail attach "$pid"
+    ftrail detach "$pid"
+    local finite=("${pids[@]}")
+    block polls_patiently
+    wait_until is_blocked "$pid"
+    in_background "${POWERLESS[@]}" ftrail attach "$pid" 2>refusal
+    local refused=$! idle=$pid status=0
+    pids=("${finite[0]}")
+    record_all
+    pids=("${finite[@]}")
+    all_end_well
+    wait "$refused" || status=$?
+    equal "$status" 1
+    matches "$(<refusal)" "thread $idle of .* whose timeout a stop might start again or prolong .*--force"
+    "${POWERLESS[@]}" ftrail attach --force "$idle"
+    ftrail detach "$idle"
+    kill -0 "$idle"
+}
+
 @test "a timeout that a stop might start again is left alone, unless the attach is forced" {
     block accepts_patiently
     await_blocked
@@ -161,13 +200,34 @@ stack_pointer() {
 @test "nor does it when every thread has children, or when the borrowed one waits for a lock" {
     needs_ptrace
     chrt --fifo 1 true || skip "so dense a stream of signals needs real-time priority to outrun"
-    block is_pestered is_pestered
+    GETS_SIGCHLD=1 block is_pestered is_pestered
     await_blocked
-    block is_pestered waits_for_event allocates
+    GETS_SIGCHLD=1 block is_pestered waits_for_event allocates
     wait_until test -e "ready.$pid"
     for _ in 1 2 3 4; do
         record_all
     done
+    all_end_well
+}
+
+@test "without a real-time priority, attaching is refused only where a SIGCHLD could end a call" {
+    drop_powers
+    GETS_SIGCHLD=1 block waits_for_event waits_for_event
+    await_blocked
+    in_background "${POWERLESS[@]}" ftrail attach "$pid" 2>refusal
+    local refused=$! exposed=$pid status=0
+    pids=()
+    GETS_SIGCHLD=1 block waits_for_event reads_and_is_pestered
+    wait_until test -e "ready.$pid"
+    for _ in 1 2 3 4; do
+        record_all
+    done
+    wait "$refused" || status=$?
+    equal "$status" 1
+    matches "$(<refusal)" "thread [0-9]+ of process $exposed .* has children, whose SIGCHLD .*--force"
+    pids=("$exposed")
+    record_all --force
+    pids+=("$pid")
     all_end_well
 }
 

@@ -236,3 +236,17 @@ crash_redis() {
     run ! grep untraced messages
     (($(records) > 0))
 }
+
+@test "no command shortens a trail, which would give its programs SIGBUS" {
+    compile gcc programs/busy.c busy
+    ftrail run -b 1024 ./busy 0 1
+    exec {trail}<"$FTRAIL_DIR/default"
+    local command before after
+    for command in "set buffer_size_kb 64" reset "extract -o $FTRAIL_DIR/default"; do
+        before=$(stat -Lc %s "/dev/fd/$trail")
+        # shellcheck disable=SC2086
+        ftrail $command
+        after=$(stat -Lc %s "/dev/fd/$trail")
+        ((after >= before))
+    done
+}

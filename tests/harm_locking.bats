@@ -104,3 +104,73 @@ END
     ./program
     ftrail record ./program
 }
+
+# start_locker [COMMAND]...: runs that, as $pid, until it is ready to be attached to.
+start_locker() {
+    needs_ptrace
+    rm -f ready go locked stop
+    in_background "$@"
+    pid=$!
+    wait_until test -e ready
+}
+
+# The files of ftrail's that the process has locked mappings of.
+locked_of_ftrail() {
+    awk '/^[0-9a-f]+-/ { name = $6 } /^VmFlags:.* lo/ { print name }' "/proc/$pid/smaps" |
+        grep -E "libftrail|^$FTRAIL_DIR|/dev/zero" | sort -u
+}
+
+ends_locked() {
+    touch go
+    wait_until test -e locked
+    grep -q '^VmFlags:.* lo' "/proc/$pid/smaps"
+    equal "$(locked_of_ftrail)" ""
+    touch stop
+    wait "$pid"
+}
+
+@test "mlockall leaves ftrail's memory out before an attach, during it and after it" {
+    needs_root
+    SITES='' compile gcc any/locks_later.c program
+    local when
+    for when in before after; do
+        start_locker ./program "$when"
+        ftrail attach -p function -b 64 "$pid"
+        ends_locked
+    done
+    start_locker ./program after
+    ftrail record -P "$pid" -d 1ms -b 64
+    ends_locked
+}
+
+@test "attaching is refused where it would use up a limit on locked memory" {
+    local limited=(prlimit --memlock=$((8 << 20)))
+    "${limited[@]}" true || skip "needs a larger limit on locked memory"
+    ((EUID != 0)) || limited+=(setpriv --bounding-set -ipc_lock)
+    SITES='' compile gcc any/locks_later.c program
+    start_locker "${limited[@]}" ./program after
+    run -1 ftrail attach "$pid"
+    matches "$output" "can call mlockall, .* limit on locked memory .*--force"
+    ends_locked
+
+    SITES='' compile gcc any/locks_later.c by_number -DBY_NUMBER
+    start_locker "${limited[@]}" ./by_number before
+    local before
+    before=$(grep VmLck "/proc/$pid/status")
+    run -1 ftrail attach "$pid"
+    matches "$output" "locks all its new memory, .*--force"
+    equal "$(grep VmLck "/proc/$pid/status")" "$before"
+    touch go stop
+    wait "$pid"
+}
+
+@test "attaching is refused if a library calls mlockall without libc" {
+    SITES='' compile gcc safety/memory_lock.c liblocker.so -DPAST_LIBC -Dmain=lock -shared -fPIC
+    SITES='' compile gcc any/locks_later.c program -Wl,--no-as-needed "$PWD/liblocker.so"
+    start_locker prlimit --memlock=0 ./program never
+    run -1 ftrail attach "$pid"
+    matches "$output" "liblocker.so calls mlockall without libc, .*--force"
+    ftrail record --force -P "$pid" -d 1ms -b 64
+    touch go stop
+    wait "$pid"
+}

@@ -11,6 +11,7 @@
 
 #include "attach/helper.h"
 #include "attach/inject.h"
+#include "attach/locked_memory.h"
 #include "attach/stop.h"
 #include "elf/cache/folder.h"
 #include "launch/launch.h"
@@ -189,6 +190,8 @@ int attach_process(const struct target *target, struct live_trail *live, struct 
     snprintf(attachment.request.trail_path, sizeof attachment.request.trail_path, "%s", path);
     cache_folder_make();
     int result = target_check_sees_file(target, path, error);
+    if (result == 0)
+        result = locked_memory_check(target, error);
     if (result == 0)
         result = helper_run(run_attachment, &attachment, error);
     /* An exec or an exit is the real cause, whichever step reported the failure. */

@@ -56,6 +56,7 @@ static void plan_wait(struct call_plan *plan, int timeout_argument)
 {
     /* Before Linux 6.1, semtimedop() counts its timeout in jiffies, so /proc/timer_list does not show it. */
     plan->has_listed_timer = plan->call.number != SYS_semtimedop;
+    plan->ends_at_wakeup = plan->call.number != SYS_epoll_pwait2;
     plan->can_restart = true;
     plan->continues = plan->call.result == -EINTR && shorten(plan, &plan->frame.arguments[timeout_argument]);
 }
@@ -161,4 +162,15 @@ void plan_call(struct call_plan *plan)
     default:
         plan_transfer(plan);
     }
+}
+
+bool plan_is_exposed(const struct call_plan *plan)
+{
+    if (plan->loss || plan->continues || !plan->is_transfer)
+        return plan->loss || plan->can_restart;
+    /* The kernel restarts a transfer that has no timeout, unless it is one that can be half done. */
+    struct call_plan begun = {.target = plan->target, .tid = plan->tid, .call = plan->call};
+    begun.call.result = 1;
+    plan_call(&begun);
+    return begun.continues;
 }

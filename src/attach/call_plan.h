@@ -24,12 +24,14 @@ struct call_plan {
     uintptr_t frame_address;
 
     /*
-     * plan_call() sets these. The first five do not depend on the call's result, so they also tell, before a
+     * plan_call() sets these. The first seven do not depend on the call's result, so they also tell, before a
      * stop, what the stop would do.
      */
     enum call_loss loss;
     uint64_t timeout_ns;   /* 0 unless a timeout runs from the start of the call */
     bool wakes_midway;     /* the thread wakes at each piece of progress, while the timeout runs on */
+    bool ends_at_wakeup;   /* whatever wakes the thread also ends the call */
+    bool is_transfer;      /* plan_transfer() knows the call */
     bool has_listed_timer; /* /proc/timer_list shows the timeout (timers.h) */
     bool can_restart;      /* a result of EINTR means that the call has done nothing */
     /* The call needs `frame` to be run as a continuation. */
@@ -39,6 +41,8 @@ struct call_plan {
 };
 
 void plan_call(struct call_plan *plan);
+/* Whether a signal that runs no handler could end the call early. Its plan must be for the result EINTR. */
+bool plan_is_exposed(const struct call_plan *plan);
 
 /* The part of plan_call() that handles input and output. */
 void plan_transfer(struct call_plan *plan);

@@ -10,6 +10,7 @@
 #include "arch/ptrace.h"
 #include "attach/descriptor.h"
 #include "attach/resume.h"
+#include "attach/seize_order.h"
 #include "attach/timers.h"
 #include "clock/clock.h"
 
@@ -20,6 +21,7 @@
 #define POLL_NS (8 * NS_PER_MS)
 /* Threads are stopped one at a time, so that their timers can be told apart, for at most this long. */
 #define ONE_BY_ONE_NS (10 * NS_PER_MS)
+#define TIMER_TRIES 3
 /* An estimated deadline is early by no more than this, the difference between the two clocks involved. */
 #define CLOCK_ERROR_NS NS_PER_MS
 
@@ -44,20 +46,15 @@ static bool await_stop(struct tracee *tracee, uint64_t since_ns, uint64_t timeou
 static int seize_new_threads(struct hold *hold)
 {
     struct thread_ids ids = target_threads(hold->target);
-    /*
-     * Seizing a thread that signals are addressed to could wake one that is not held yet, so those come last.
-     */
-    if (!hold->tracees.count)
-        target_put_signal_receivers_last(hold->target, ids);
-    /*
-     * We must not be preempted between seizing two such threads. If we may not use a real-time priority,
-     * yielding now at least gives us a fresh time slice.
-     */
-    bool is_raised = sched_getscheduler(0) == SCHED_OTHER &&
-                     sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1}) == 0;
-    if (!is_raised && !hold->tracees.count)
+    bool is_first_pass = !hold->tracees.count;
+    if (is_first_pass)
+        seize_order_sort(hold->blocked, hold->target, ids);
+    /* Without a real-time priority, yielding now at least gives us a fresh time slice. */
+    bool is_raised = seize_priority_raise();
+    if (!is_raised && is_first_pass)
         sched_yield();
-    int failure = 0;
+    /* This is the last moment at which the stop can be put off. */
+    int failure = is_first_pass && blocked_threads_are_stale(hold->blocked, hold->target) ? -EAGAIN : 0;
     for (size_t i = 0; i < ids.count && !failure; i++) {
         struct tracee tracee;
         int result = is_held(hold, ids.items[i]) ? -ESRCH : tracee_seize(&tracee, hold->target, ids.items[i]);
@@ -68,7 +65,7 @@ static int seize_new_threads(struct hold *hold)
             failure = result;
     }
     if (is_raised)
-        sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){0});
+        seize_priority_restore();
     free(ids.items);
     return failure;
 }
@@ -107,6 +104,17 @@ static void correct_wait_start(struct tracee *tracee, uint64_t timeout_ns, const
         tracee->wait_began_ns = expiry_ns - timeout_ns;
 }
 
+/* Returns whether any of these threads has set a timer that an earlier reading of the list lacks. */
+static bool note_new_timers(struct hold *hold, size_t first, size_t end)
+{
+    bool has_new = false;
+    for (const struct tracee *tracee = hold->tracees.items + first; tracee < hold->tracees.items + end;
+         tracee++)
+        if (blocked_threads_listed_timeout(hold->blocked, tracee->tid))
+            has_new |= blocked_threads_note_new_timer(hold->blocked, hold->target, tracee->tid);
+    return has_new;
+}
+
 /* Stops the threads whose timers are listed. Their deadlines follow from which timers vanish. */
 static bool stop_listed(struct hold *hold, size_t first, uint64_t timeout_ns)
 {
@@ -122,6 +130,8 @@ static bool stop_listed(struct hold *hold, size_t first, uint64_t timeout_ns)
         if (clock_ns(CLOCK_MONOTONIC) - start > ONE_BY_ONE_NS)
             end = hold->tracees.count;
         is_read = is_read || timers_read(&before) == 0;
+        for (int tries = 0; is_read && tries < TIMER_TRIES && note_new_timers(hold, first, end); tries++)
+            is_read = timers_read(&before) == 0;
         have_stopped &= stop_some(hold, first, end, true, timeout_ns);
         is_read = is_read && timers_read(&after) == 0;
         for (struct tracee *tracee = hold->tracees.items + first;

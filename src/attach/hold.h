@@ -11,7 +11,8 @@ struct hold {
 
 /*
  * Stops every thread. A thread in an uninterruptible wait is given `timeout_ns` to stop, or a tenth of a
- * second if that is longer. Returns 0 or a negative errno. In either case, the caller must use resume_call()
+ * second if that is longer. Returns 0 or a negative errno, which is -EAGAIN if the threads must be scanned
+ * again first. In either case, the caller must use resume_call()
  * on each thread that has stopped.
  */
 int hold_all(struct hold *hold, uint64_t timeout_ns);

@@ -16,9 +16,11 @@
 #include "attach/bootstrap.h"
 #include "attach/helper.h"
 #include "attach/hold.h"
+#include "attach/locked_memory.h"
 #include "attach/resume.h"
 #include "attach/safe_point.h"
 #include "base/pages.h"
+#include "base/proc/status.h"
 #include "clock/clock.h"
 
 #include <errno.h>
@@ -56,21 +58,22 @@ struct injector {
     uintptr_t pages;
     uintptr_t continuation_code;
     bool keeps_code_page;
+    bool lacks_lockable_memory;
     size_t threads_tried; /* so that each stop goes on with the next candidates */
     int hold_failure;
     const char *hazard; /* why no thread could call pthread_create(); NULL once one could */
     int failure;
 };
 
-/* Runs the thread to the end of its mmap system call. Returns the mapped address, or a negative errno. */
-static long follow_mmap(struct tracee *tracee)
+/* Runs the thread to the end of its system call `number`. Returns the result, or a negative errno. */
+static long follow_call(struct tracee *tracee, long number)
 {
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + TIMEOUT_NS;
     for (bool has_entered = false;;) {
         tracee_resume(tracee, true);
         if (!tracee_await(tracee, deadline))
             return -ETIMEDOUT;
-        if (tracee->state != TRACEE_AT_SYSTEM_CALL || machine_system_call(&tracee->registers) != SYS_mmap)
+        if (tracee->state != TRACEE_AT_SYSTEM_CALL || machine_system_call(&tracee->registers) != number)
             continue;
         if (has_entered)
             return machine_result(&tracee->registers);
@@ -125,13 +128,29 @@ static void give_back(const struct injector *injector, struct tracee *tracee)
         resume_call(tracee, injector->continuation_code, &(struct call_plan){0});
 }
 
-/* The thread must be about to run mmap(). It is left stopped at the end of that system call. */
+static void unlock_pages(const struct injector *injector, struct tracee *tracee, uintptr_t pages)
+{
+    machine_registers call =
+        machine_call(&injector->state, injector->frame, target_symbol(injector->target->libc, "munlock"),
+                     (uintptr_t[6]){pages, MAPPED_BYTES});
+    if (tracee_set_registers(tracee, &call) == 0)
+        follow_call(tracee, SYS_munlock);
+}
+
+/* The thread must be about to run mmap(). It is left stopped at the end of a system call. */
 static int map_pages(struct injector *injector, struct tracee *tracee)
 {
     const struct target *target = injector->target;
-    long pages = follow_mmap(tracee);
+    uint64_t locked_kb = proc_status_of(tracee->tid).locked_kb;
+    long pages = follow_call(tracee, SYS_mmap);
+    /* Nothing else shows that the process has called mlockall(MCL_FUTURE). */
+    injector->lacks_lockable_memory =
+        (pages == -EAGAIN || proc_status_of(tracee->tid).locked_kb > locked_kb) &&
+        locked_memory_is_scarce(target);
     if (pages < 0)
         return (int)pages;
+    if (injector->lacks_lockable_memory)
+        unlock_pages(injector, tracee, (uintptr_t)pages);
     uintptr_t code = (uintptr_t)pages + CONTINUATION_OFFSET;
     if (target_write(target, (uintptr_t)pages, bootstrap_code, (size_t)(bootstrap_end - bootstrap_code)) <
             0 ||
@@ -204,7 +223,7 @@ static int borrow(struct injector *injector, struct tracee *tracee, struct call_
     }
     if (result == 0)
         resume_others(injector, tracee);
-    if (result == 0 && !injector->hazard)
+    if (result == 0 && !injector->hazard && !injector->lacks_lockable_memory)
         return launch(injector, tracee);
     /*
      * The kernel restarts a system call on the way out of an interrupt's stop, but not out of a system call
@@ -216,14 +235,17 @@ static int borrow(struct injector *injector, struct tracee *tracee, struct call_
 }
 
 /*
- * The leader, which is last in the hold, is tried first, because a new thread inherits its creator's
- * credentials, priority and CPU affinity.
+ * The leader is tried first, because a new thread inherits its creator's credentials, priority and CPU
+ * affinity.
  */
 static struct tracee *choose_thread(struct injector *injector)
 {
     size_t count = injector->hold.tracees.count;
+    size_t leader = 0;
+    while (leader + 1 < count && injector->hold.tracees.items[leader].tid != injector->target->pid)
+        leader++;
     for (size_t i = 0; i < min_u64(count, CANDIDATES_PER_STOP); i++) {
-        size_t index = count - 1 - injector->threads_tried++ % count;
+        size_t index = (leader + count - injector->threads_tried++ % count) % count;
         struct tracee *tracee = &injector->hold.tracees.items[index];
         if (tracee->state == TRACEE_GONE)
             continue;
@@ -275,6 +297,8 @@ static int try_until_done(struct injector *injector, struct error *error)
             return target_explain_failure(target, EPERM, error);
         if (!injector->hold.tracees.count && !target_is_alive(target))
             return target_explain_failure(target, ESRCH, error);
+        if (injector->lacks_lockable_memory)
+            return locked_memory_explain_future(target, error);
         if (!injector->hazard && injector->failure)
             return FAIL(error, -injector->failure, "cannot start a thread in %s: %s; it runs on, untraced",
                         target->name, strerror(-injector->failure));

@@ -26,6 +26,11 @@ static bool has_code_at(const struct target *target, uintptr_t address)
            memcmp(bytes, continuation_code, OFFSET_OF(continuation_end)) == 0;
 }
 
+bool resume_is_in_continuation(const struct target *target, uintptr_t program_counter)
+{
+    return has_code_at(target, program_counter - OFFSET_OF(continuation_after_call));
+}
+
 uintptr_t resume_find_code(const struct target *target)
 {
     uintptr_t address = target_runtime_section(target, CONTINUATION_SECTION);

@@ -9,6 +9,8 @@
  * or has another version's.
  */
 uintptr_t resume_find_code(const struct target *target);
+/* Whether a sleeping thread is making the rest of a call. Its frame then tells when that call began. */
+bool resume_is_in_continuation(const struct target *target, uintptr_t program_counter);
 
 /*
  * Sets the registers of a stopped thread, other than the borrowed one, so that its call goes on. `code` is

@@ -34,8 +34,8 @@ struct thread_ids {
 };
 
 /*
- * Fails, with the cause and the cure, if the process cannot be attached to. `force` accepts a process with a
- * seccomp filter, and lets a stop make a timeout end late.
+ * Fails, with the cause and the cure, if the process cannot be attached to. `force` accepts the risks that
+ * the refusals name it for, such as a seccomp filter, or a timeout that may end late.
  */
 int target_open(struct target *target, pid_t pid, bool force, struct error *error);
 void target_close(struct target *target);
@@ -46,12 +46,6 @@ int target_check_sees_file(const struct target *target, const char *path, struct
 
 /* Lists the threads that have not ended. The caller frees the items. */
 struct thread_ids target_threads(const struct target *target);
-/*
- * Moves the threads that signals are addressed to, to the end of `ids`. Those are the parents of child
- * processes, which get SIGCHLD, and last of all the leader, which gets the process's signals. hold.c explains
- * why the order matters.
- */
-void target_put_signal_receivers_last(const struct target *target, struct thread_ids ids);
 /* Whether a signal is pending for this particular thread, and is not blocked. */
 bool target_thread_has_signal(pid_t id);
 bool target_thread_runs(pid_t id);

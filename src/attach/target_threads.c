@@ -6,8 +6,6 @@
 #include "base/proc/status.h"
 #include "shm/identity.h"
 
-#include <string.h>
-
 bool target_thread_runs(pid_t id)
 {
     char state = proc_status_of(id).state;
@@ -23,22 +21,6 @@ struct thread_ids target_threads(const struct target *target)
         if (id != target->pid || target_thread_runs(id))
             ARRAY_PUSH(ids, id);
     return ids;
-}
-
-void target_put_signal_receivers_last(const struct target *target, struct thread_ids ids)
-{
-    size_t others = 0;
-    if (ids.count && *ids.items == target->pid) {
-        memmove(ids.items, ids.items + 1, (ids.count - 1) * sizeof *ids.items);
-        ids.items[ids.count - 1] = target->pid;
-    }
-    for (size_t i = 0; i < ids.count; i++) {
-        pid_t id = ids.items[i];
-        if (id == target->pid || proc_has_children(target->pid, id) > 0)
-            continue;
-        memmove(ids.items + others + 1, ids.items + others, (i - others) * sizeof id);
-        ids.items[others++] = id;
-    }
 }
 
 bool target_thread_has_signal(pid_t id)

@@ -35,6 +35,13 @@ static void may_lose_time(struct call_plan *plan)
     plan->loss = plan->loss ? plan->loss : LOSES_TIME;
 }
 
+/* For a call that can only start again. Its timeout tells when it must have ended. */
+static void restarts_with(struct call_plan *plan, uint64_t timeout_ns)
+{
+    plan->loss = LOSES_TIME;
+    plan->timeout_ns = plan->call.result == -EINTR ? timeout_ns : 0;
+}
+
 static struct descriptor descriptor_in(struct call_plan *plan, int argument)
 {
     struct descriptor file = descriptor_read(plan->target, plan->tid, (int)plan->call.arguments[argument]);
@@ -135,7 +142,7 @@ static void plan_send(struct call_plan *plan, struct io_arguments *transfer)
     plan->wakes_midway = file->is_stream && !file->is_unix;
     /* poll() cannot wait for room at a receiver that the socket is not connected to. */
     if (file->is_unix && transfer->has_address && file->send_timeout_ns) {
-        plan->loss = LOSES_TIME;
+        restarts_with(plan, file->send_timeout_ns);
     } else if (file->kind == DESCRIPTOR_PIPE || file->kind == DESCRIPTOR_TERMINAL) {
         if (!done)
             return;
@@ -157,13 +164,13 @@ static void plan_terminal_read(struct call_plan *plan, const struct io_arguments
 {
     const struct descriptor *file = &transfer->file;
     uint64_t wanted = min_u64(file->low_water, transfer->length);
-    /* This wait cannot be replaced by ppoll(), because SA_RESTART applies to read() and not to ppoll(). */
-    if (!wanted && file->receive_timeout_ns)
-        plan->loss = LOSES_TIME;
-    if (wanted > 1 && transfer->vectors)
-        plan->loss = LOSES_RESULT;
     /* With VMIN, the timeout runs only once a byte has come. */
     plan->timeout_ns = wanted > 1 ? file->receive_timeout_ns : 0;
+    /* This wait cannot be replaced by ppoll(), because SA_RESTART applies to read() and not to ppoll(). */
+    if (!wanted && file->receive_timeout_ns)
+        restarts_with(plan, file->receive_timeout_ns);
+    if (wanted > 1 && transfer->vectors)
+        plan->loss = LOSES_RESULT;
     if (plan->loss || !plan->frame.done || plan->frame.done >= wanted)
         return;
     /* Without VTIME, poll() would wait for VMIN more bytes. */
@@ -184,7 +191,8 @@ static void plan_receive(struct call_plan *plan, const struct io_arguments *tran
     plan->wakes_midway = wanted > 1;
     if (wanted > 1 && (transfer->flags & MSG_PEEK) && !file->is_unknown) {
         /* A peek consumes nothing, so it can start again. On a Unix socket it never waits for the rest. */
-        plan->loss = file->receive_timeout_ns ? LOSES_TIME : LOSES_NOTHING;
+        if (file->receive_timeout_ns)
+            restarts_with(plan, file->receive_timeout_ns);
         plan->continues = !file->is_unix && frame->done && frame->done < wanted && !transfer->has_control;
         frame->done = 0;
     } else if (wanted > 1 && (file->is_unknown || (file->is_unix && transfer->has_control))) {
@@ -330,7 +338,7 @@ static void plan_connect(struct call_plan *plan)
     struct descriptor file = descriptor_in(plan, 0);
     /* poll() cannot wait for room in a listener's queue. */
     if (file.is_unix && file.send_timeout_ns)
-        plan->loss = LOSES_TIME;
+        restarts_with(plan, file.send_timeout_ns);
     else if (file.send_timeout_ns && plan->call.result == -EINTR)
         wait_for(plan, 0, POLLOUT, file.send_timeout_ns);
     plan->frame.timeout_result = -EINPROGRESS;
@@ -388,5 +396,5 @@ void plan_transfer(struct call_plan *plan)
     default:
         return;
     }
-    plan->can_restart = true;
+    plan->is_transfer = plan->can_restart = true;
 }

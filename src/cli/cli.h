@@ -46,8 +46,7 @@ int next_flag(const struct command *command, int argc, char **argv, const char *
 
 #define TRAIL_HELP "  -t NAME               the live trail ($FTRAIL_NAME, else default)\n"
 
-#define FORCE_HELP                                                                                           \
-    "  --force               attach in spite of a seccomp filter, or of a timeout that may end late\n"
+#define FORCE_HELP "  --force               attach in spite of a risk that a refusal has named\n"
 
 /* Parses a process id, or exits with a usage error. */
 pid_t take_pid(const struct command *command, const char *text);

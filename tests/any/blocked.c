@@ -270,7 +270,7 @@ static void waits_for_event(void)
     if (is_other_end())
         end_child(write(ends[1], pattern, 1) == 1);
     begin();
-    CHECK(epoll_wait(fd, &event, 1, 1000000) == 1);
+    CHECK(epoll_wait(fd, &event, 1, getenv("NO_TIMEOUT") ? -1 : 1000000) == 1);
 }
 
 /* It keeps the lock of the main arena most of the time, so a borrowed thread has to wait for it. */
@@ -397,6 +397,52 @@ static void times_woken_epoll(void)
     CHECK(epoll_wait(fd, &event, 1, SHORT_TIMEOUT_MS) == 0 && is_late_by_under(0.3));
 }
 
+/* The attach comes after the wakeup, and the deadline is too far away to wait for. */
+static void polls_patiently(void)
+{
+    int fd = epoll_create1(0);
+    int counter = eventfd(0, 0);
+    struct epoll_event event = {.events = EPOLLIN};
+    CHECK(epoll_ctl(fd, EPOLL_CTL_ADD, counter, &event) == 0);
+    if (fork() == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        while (usleep(300000) == 0 && write(counter, &(uint64_t){0}, sizeof(uint64_t)) > 0)
+            close(creat("woken", 0666));
+    }
+    begin();
+    epoll_wait(fd, &event, 1, 1000000);
+    CHECK(!"it returned");
+}
+
+/* Each of its calls has the same arguments and a long timeout, and ends with an event, as a server's does. */
+static void serves(void)
+{
+    int fd = epoll_create1(0);
+    int timer = timerfd_create(CLOCK_MONOTONIC, 0);
+    struct epoll_event event = {.events = EPOLLIN};
+    CHECK(epoll_ctl(fd, EPOLL_CTL_ADD, timer, &event) == 0);
+    CHECK(timerfd_settime(timer, 0, &(struct itimerspec){{0, 200000000}, {0, 200000000}}, NULL) == 0);
+    for (begin(); access("go", F_OK) != 0;)
+        CHECK(epoll_wait(fd, &event, 1, 1000000) == 1 && read(timer, &(uint64_t){0}, sizeof(uint64_t)) > 0);
+}
+
+/* A signal does not end its call. */
+static void reads_from_child(void)
+{
+    int ends[2];
+    CHECK(pipe(ends) == 0);
+    if (is_other_end())
+        end_child(write(ends[1], pattern, 1) == 1);
+    begin();
+    CHECK(read(ends[0], &(char){0}, 1) == 1);
+}
+
+static void reads_and_is_pestered(void)
+{
+    pester(gettid());
+    reads_from_child();
+}
+
 static int shared_socket;
 
 static void *receive_or_time_out(void *got)
@@ -497,11 +543,15 @@ int main(int argc, char **argv)
         WAY(times_epoll), WAY(times_epoll_pwait2), WAY(times_signal), WAY(times_semaphore), WAY(times_aio),
         WAY(times_ring), WAY(times_read), WAY(times_receive), WAY(times_send), WAY(times_accept),
         WAY(times_connect), WAY(times_between_keys), WAY(times_terminal), WAY(times_rivals), WAY(accepts_patiently),
-        WAY(waits_for_event), WAY(idles), WAY(allocates), WAY(is_pestered), WAY(times_slow_receive), WAY(times_woken_epoll)};
+        WAY(waits_for_event), WAY(idles), WAY(allocates), WAY(is_pestered), WAY(times_slow_receive), WAY(times_woken_epoll),
+        WAY(polls_patiently), WAY(serves), WAY(reads_and_is_pestered)};
     // clang-format on
     pthread_t threads[64];
     for (size_t i = 0; i < BYTES; i++)
         pattern[i] = (char)(i % 251);
+    /* Otherwise, with a child on each thread, only those with a real-time priority could attach. */
+    if (!getenv("GETS_SIGCHLD"))
+        signal(SIGCHLD, SIG_IGN);
     threads_to_block = argc - 1;
     for (int i = argc - 1; i > 0; i--) {
         size_t way = 0;

@@ -4,6 +4,13 @@
 
 #include <string.h>
 
+static uint64_t kilobytes(const char *value)
+{
+    while (*value == ' ')
+        value++;
+    return proc_take_number(&value, 10);
+}
+
 static void take_field(struct proc_status *status, const char *label, const char *value)
 {
     if (strcmp(label, "Name") == 0) {
@@ -21,10 +28,19 @@ static void take_field(struct proc_status *status, const char *label, const char
         status->is_kernel_thread = *value == '1';
     } else if (strcmp(label, "VmSize") == 0) {
         status->has_memory = true;
+        status->mapped_kb = kilobytes(value);
     } else if (strcmp(label, "SigPnd") == 0) {
         status->pending_signals = proc_take_number(&value, 16);
     } else if (strcmp(label, "SigBlk") == 0) {
         status->blocked_signals = proc_take_number(&value, 16);
+    } else if (strcmp(label, "SigIgn") == 0) {
+        status->ignored_signals = proc_take_number(&value, 16);
+    } else if (strcmp(label, "SigCgt") == 0) {
+        status->caught_signals = proc_take_number(&value, 16);
+    } else if (strcmp(label, "CapEff") == 0) {
+        status->capabilities = proc_take_number(&value, 16);
+    } else if (strcmp(label, "VmLck") == 0) {
+        status->locked_kb = kilobytes(value);
     } else if (strcmp(label, "Seccomp") == 0) {
         status->seccomp_mode = (unsigned)proc_take_number(&value, 10);
     } else if (strcmp(label, "Seccomp_filters") == 0) {

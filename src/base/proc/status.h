@@ -16,6 +16,11 @@ struct proc_status {
     bool has_memory;          /* false once it has begun to end */
     uint64_t pending_signals; /* for this thread alone */
     uint64_t blocked_signals;
+    uint64_t ignored_signals; /* by SIG_IGN, and not by default */
+    uint64_t caught_signals;
+    uint64_t capabilities; /* the effective ones */
+    uint64_t mapped_kb;
+    uint64_t locked_kb;
     unsigned seccomp_mode;
     unsigned seccomp_filters;
 };

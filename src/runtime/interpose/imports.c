@@ -146,7 +146,8 @@ static const struct wrapper *wrapper_named(const char *name, bool is_deep)
 #define WRAPPER(function) {#function, (void *)(function), WRAPPED_##function}
     static const struct wrapper wrappers[] = {
         WRAPPER(vfork), // NOLINT(clang-analyzer-security.insecureAPI.vfork)
-        WRAPPER(dlopen), WRAPPER(dlmopen), WRAPPER(dlsym), WRAPPER(dlvsym), WRAPPER(clone), WRAPPER(prctl), WRAPPER(syscall),
+        WRAPPER(dlopen), WRAPPER(dlmopen), WRAPPER(dlsym), WRAPPER(dlvsym), WRAPPER(clone), WRAPPER(prctl),
+        WRAPPER(mlockall), WRAPPER(syscall),
         WRAPPER(unshare), WRAPPER(setns), WRAPPER(capset), WRAPPER(sigaltstack), WRAPPER(pthread_setname_np), WRAPPER(_exit),
         WRAPPER(longjmp), WRAPPER(_longjmp), WRAPPER(siglongjmp), WRAPPER(__longjmp_chk),
         WRAPPER(abort), WRAPPER(__assert_fail), WRAPPER(raise), WRAPPER(kill),
@@ -174,6 +175,12 @@ static bool leads_to_libc(const struct import *import, void *value, const struct
            loader_next(wrapper->wrapped);
 }
 
+/* The runtime's memory stays after a detach, and must still be kept out of an mlockall(). */
+static bool outlasts_detach(const struct wrapper *wrapper)
+{
+    return wrapper->wrapped == WRAPPED_mlockall || wrapper->wrapped == WRAPPED_syscall;
+}
+
 static void bind_one(const struct import *import, void *context)
 {
     const struct binding *binding = context;
@@ -193,7 +200,7 @@ static void bind_one(const struct import *import, void *context)
             : NULL;
     if (deep)
         import_replace(import, value, deep->function);
-    else if (late && !(binding->wanted & BINDS_LATE_WRAPPERS) &&
+    else if (late && !(binding->wanted & BINDS_LATE_WRAPPERS) && !outlasts_detach(late) &&
              loader_find(import->name).address != late->function)
         import_replace(import, late->function, loader_next(late->wrapped));
     else if (late && leads_to_libc(import, value, late))

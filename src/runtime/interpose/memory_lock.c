@@ -79,6 +79,12 @@ void *map_unlocked(void *hint, size_t size, int protection, int flags, int fd, l
     return whole;
 }
 
+void memory_lock_release_runtime(void)
+{
+    if (!runtime_is_in_program() && !LOAD(runtime.confined) && future_is_locked())
+        SYSTEM_CALL(SYS_munlock, (long)__ehdr_start, _end - __ehdr_start);
+}
+
 struct maps_line {
     struct proc_mapping mapping;
     bool is_own; /* known to be the runtime's */

@@ -6,6 +6,7 @@
 #include "base/system_call.h"
 #include "runtime/core/lock.h"
 #include "runtime/core/runtime.h"
+#include "runtime/interpose/memory_lock.h"
 #include "runtime/patch/modules.h"
 #include "runtime/trail/control_thread.h"
 #include "runtime/trail/join.h"
@@ -76,6 +77,7 @@ static int join(struct attach_request *request)
     if (runtime.joined && !runtime_is_in(request->trail_path) && !runtime_trail_is_gone())
         return -EALREADY;
     control_thread_leave();
+    memory_lock_release_runtime();
     pthread_t thread;
     int failure = pthread_create(&thread, NULL, join_and_patch, request);
     if (failure)
