@@ -154,6 +154,13 @@ text_call: code=3'
     equal "$(texts | grep -cE '^text_two: x{0,63}\|end$')" 20000
 }
 
+@test "markers of every shape say what printf does, also of a string at the end of its page" {
+    with_events gcc shapes shapes.c
+    ftrail record -e marker ./shapes >expected
+    equal "$(wc -l <expected)" 2240
+    equal "$(texts)" "$(<expected)"
+}
+
 @test "large values, odd names, and strings that are assigned again" {
     local compiler
     for compiler in gcc clang; do

@@ -26,6 +26,13 @@ PORT_INLINE void arch_spin(uint64_t ns);
 /* Copies from lower addresses to higher ones, without vector registers. */
 PORT_INLINE void arch_copy(void *to, const void *from, size_t size);
 
+/*
+ * Copies STRING_BLOCK_BYTES, but zeros in place of any that follow a NUL. Returns how many come before it, or
+ * STRING_BLOCK_BYTES if there is none. Only a function that is marked ARCH_USES_VECTORS may call this.
+ */
+#define STRING_BLOCK_BYTES 16
+PORT_INLINE size_t arch_copy_string_block(char *to, const char *from);
+
 PORT_INLINE uintptr_t arch_stack_pointer(void);
 
 /*

@@ -1,9 +1,7 @@
 #include "runtime/events/event_writers.h"
 
 #include "arch/hooks.h"
-#include "event/conversion.h"
 #include "runtime/coroutine/switches.h"
-#include "runtime/events/tail.h"
 #include "runtime/hooks/graph.h"
 #include "runtime/hooks/hook_stack.h"
 #include "runtime/hooks/triggers.h"
@@ -164,63 +162,4 @@ ftrail_writer *event_writer_for(const struct runtime_event *event)
     return event->listeners == 1 << COUNTERS_LISTEN && !event->filters[COUNTERS_LISTEN].current
                ? count
                : event_write_anywhere;
-}
-
-#define MARKER_RECORD_WORDS                                                                                  \
-    ((FTRAIL_COMMON_BYTES + (FTRAIL_MARKER_MAX_ARGUMENTS + 1) * sizeof(uint64_t) +                           \
-      FTRAIL_DYNAMIC_MAX_BYTES) /                                                                            \
-     4)
-
-/* Builds a marker's record from its arguments, and returns the record's size. */
-static __attribute__((noinline)) size_t fill_any_marker(const struct runtime_event *event,
-                                                        const uint64_t *word, char *record)
-{
-    struct ftrail_tail tail = {record, event->fixed_bytes, event->fixed_bytes + FTRAIL_DYNAMIC_MAX_BYTES,
-                               event->string_count};
-    for (size_t at = FTRAIL_COMMON_BYTES; at < event->fixed_bytes; at += sizeof(uint32_t))
-        __builtin_memset(record + at, 0, sizeof(uint32_t));
-    for (const struct marker_step *step = event->steps; step < event->steps + event->step_count;
-         step++, word++) {
-        /* A negative precision is none. */
-        int precision = step->precision == NUMBER_IS_ARGUMENT ? (int)word[-1] : step->precision;
-        uint64_t value = step->size ? *word : tail_add_string(&tail, (const char *)*word, (size_t)precision);
-        if (step->size == sizeof value)
-            __builtin_memcpy(record + step->offset, &value, sizeof value);
-        else
-            __builtin_memcpy(record + step->offset, &value, sizeof(uint32_t));
-    }
-    return tail.size;
-}
-
-/* A faster fill_any_marker(), which returns 0 unless every string is short and has no precision. */
-ALWAYS_INLINE size_t fill_usual_marker(const struct runtime_event *event, const uint64_t *word, char *record)
-{
-    size_t size = event->fixed_bytes;
-    for (const struct marker_step *step = event->steps, *end = step + event->step_count; step < end; step++) {
-        uint64_t value = *word++;
-        if (!step->size) {
-            size_t added =
-                step->precision == NUMBER_ABSENT ? tail_copy_short(record + size, (const char *)value) : 0;
-            if (UNLIKELY(!added))
-                return 0;
-            value = added << 16 | size;
-            size += added;
-        }
-        __builtin_memcpy(record + step->offset, &value, sizeof(uint32_t));
-        if (step->is_wide) {
-            uint32_t high = step->size == sizeof value ? (uint32_t)(value >> 32) : 0;
-            __builtin_memcpy(record + step->offset + sizeof high, &high, sizeof high);
-        }
-    }
-    return size;
-}
-
-void event_write_marker(const struct ftrail_site *site, void *arguments, size_t size)
-{
-    const struct runtime_event *event = event_of(site);
-    uint32_t record[MARKER_RECORD_WORDS];
-    size = fill_usual_marker(event, arguments, (char *)record);
-    if (UNLIKELY(!size))
-        size = fill_any_marker(event, arguments, (char *)record);
-    LOAD_ACQUIRE(event->write)(site, record, size);
 }

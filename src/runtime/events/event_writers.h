@@ -6,9 +6,6 @@
 /* Returns the cheapest writer that serves the event's listeners and filters as they are now. */
 ftrail_writer *event_writer_for(const struct runtime_event *event);
 
-/* Builds a marker's record from its arguments, and passes it to its event's writer. */
-ftrail_writer event_write_marker;
-
 /* The first serves any event. The second writes to the top instance, when the assembly's fast path cannot. */
 ftrail_writer event_write_anywhere;
 ftrail_writer event_write_slowly;

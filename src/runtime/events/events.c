@@ -7,6 +7,7 @@
 #include "runtime/core/lock.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/event_writers.h"
+#include "runtime/events/markers.h"
 #include "runtime/events/sites.h"
 #include "runtime/events/state.h"
 #include "runtime/trail/apply.h"
@@ -15,26 +16,6 @@
 #include <string.h>
 
 static struct event_registry *const events = &events_state.events;
-
-static void plan_marker(struct runtime_event *event, const char *printf_format)
-{
-    const struct catalog_field *fields = event->format.fields;
-    event->step_count = (uint8_t)event->format.head->field_count;
-    for (size_t i = 0; i < event->step_count; i++) {
-        bool is_string = fields[i].shape == FTRAIL_SHAPE_DYNAMIC;
-        size_t next = i + 1 < event->step_count ? fields[i + 1].offset : event->fixed_bytes;
-        event->steps[i] = (struct marker_step){fields[i].offset, is_string ? 0 : (uint8_t)fields[i].size,
-                                               next - fields[i].offset == sizeof(uint64_t), 0};
-        event->string_count += is_string;
-    }
-    struct marker_step *step = event->steps;
-    for (struct conversion conversion; conversion_next(&printf_format, &conversion);) {
-        if (conversion.type != CONVERTS_NOTHING) {
-            step += (conversion.width == NUMBER_IS_ARGUMENT) + (conversion.precision == NUMBER_IS_ARGUMENT);
-            step++->precision = (int16_t)conversion.precision;
-        }
-    }
-}
 
 /*
  * Stores `events->filter`, which was compiled from `text`, in `kept`. An empty text means no filter. Returns
@@ -180,7 +161,7 @@ static struct runtime_event *event_with_format(const struct event_format *format
     if (!event && !(event = create_event(format)))
         return NULL;
     if (printf_format)
-        plan_marker(event, printf_format);
+        marker_plan(event, printf_format);
     register_event(event, id);
     return event;
 }
@@ -245,7 +226,7 @@ static void apply_to_sites(const struct ftrail_module *module)
         const struct runtime_event *event = site->event;
         if (!event)
             continue;
-        ftrail_writer *write = site->type == FTRAIL_SITE_EVENT ? event->write : event_write_marker;
+        ftrail_writer *write = site->type == FTRAIL_SITE_EVENT ? event->write : marker_writer_for(event);
         STORE_RELEASE(site->write, event->listeners ? write : NULL);
         site_update_gate(site);
     }

@@ -10,12 +10,19 @@
 #define COUNTERS_LISTEN INSTANCE_LIMIT
 #define LISTENERS (INSTANCE_LIMIT + 1)
 
-/* How a marker's argument gets into its field. */
-struct marker_step {
-    uint16_t offset;
-    uint8_t size;      /* 0 for a string */
-    bool is_wide;      /* with any padding after it, it takes eight bytes */
-    int16_t precision; /* of a string, as in struct conversion */
+struct marker_string {
+    uint8_t argument;
+    int16_t precision; /* as in struct conversion */
+};
+
+/* How a marker's arguments get into its fields. */
+struct marker_plan {
+    uint8_t argument_count;
+    uint8_t string_count;
+    bool has_precision; /* one of its strings has */
+    uint16_t offsets[FTRAIL_MARKER_MAX_ARGUMENTS];
+    struct marker_string strings[FTRAIL_MARKER_MAX_ARGUMENTS];
+    uint64_t masks[FTRAIL_MARKER_MAX_ARGUMENTS]; /* the bits of each word that its field keeps */
 };
 
 /*
@@ -41,10 +48,8 @@ struct runtime_event {
     uint16_t id;
     uint16_t listeners; /* a bit for each listener */
     uint16_t fixed_bytes;
-    uint8_t step_count;
-    uint8_t string_count;
     struct kept_filter filters[LISTENERS];
-    struct marker_step steps[FTRAIL_MARKER_MAX_ARGUMENTS];
+    struct marker_plan marker;
     uint16_t with_extras; /* a bit for each instance */
     struct event_extras *extras[INSTANCE_LIMIT];
     struct event_format format;

@@ -13,15 +13,20 @@
 #define TAIL_SHORT_BYTES (FTRAIL_DYNAMIC_RESERVE_BYTES - sizeof(uint64_t))
 
 /*
- * Copies a short string, a word at a time. Returns its size with the NUL, or 0 if it is not short. This reads
- * past the string's end, within the page. Valgrind would object to that, so it is not done without rseq,
- * which valgrind lacks.
+ * Whether TAIL_SHORT_BYTES can be read, even past the string's end: they must lie within its page. Valgrind
+ * would object to that, so it is not done without rseq, which valgrind lacks.
  */
+ALWAYS_INLINE bool tail_may_read_ahead(const char *text)
+{
+    return text && (uintptr_t)text % SMALLEST_PAGE_BYTES <= SMALLEST_PAGE_BYTES - TAIL_SHORT_BYTES &&
+           runtime.has_rseq;
+}
+
+/* Copies a short string, a word at a time. Returns its size with the NUL, or 0 if it is not short. */
 ALWAYS_INLINE size_t tail_copy_short(char *to, const char *text)
 {
     const uint64_t ones = UINT64_C(0x0101010101010101);
-    if (UNLIKELY(!text || (uintptr_t)text % SMALLEST_PAGE_BYTES > SMALLEST_PAGE_BYTES - TAIL_SHORT_BYTES ||
-                 !runtime.has_rseq))
+    if (UNLIKELY(!tail_may_read_ahead(text)))
         return 0;
     for (size_t at = 0; at < TAIL_SHORT_BYTES; at += sizeof(uint64_t)) {
         uint64_t word;
@@ -29,12 +34,13 @@ ALWAYS_INLINE size_t tail_copy_short(char *to, const char *text)
         KEEP_IN_REGISTER(word);
         /* The lowest set bit of `zeros` is the top bit of the first zero byte. */
         uint64_t zeros = (word - ones) & ~word & ones << 7;
-        word &= zeros ^ (zeros - 1);
-        __builtin_memcpy(to + at, &word, sizeof word);
         if (zeros) {
+            word &= zeros ^ (zeros - 1);
+            __builtin_memcpy(to + at, &word, sizeof word);
             __builtin_memset(to + at + sizeof word, 0, sizeof(uint32_t));
-            return at + (size_t)__builtin_ctzll(zeros) / 8 + 1;
+            return at + (unsigned)__builtin_ctzll(zeros) / 8 + 1;
         }
+        __builtin_memcpy(to + at, &word, sizeof word);
     }
     return 0;
 }

@@ -45,6 +45,18 @@ PORT_INLINE void arch_copy(void *to, const void *from, size_t size)
     __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
 }
 
+PORT_INLINE ARCH_USES_VECTORS size_t arch_copy_string_block(char *to, const char *from)
+{
+    typedef char block __attribute__((vector_size(STRING_BLOCK_BYTES), aligned(1), may_alias));
+    static const char masks[2 * STRING_BLOCK_BYTES]
+        __attribute__((aligned(32))) = {[0 ... STRING_BLOCK_BYTES - 1] = -1};
+    block bytes = *(const volatile block *)from;
+    unsigned nuls = (unsigned)__builtin_ia32_pmovmskb128(bytes == 0);
+    size_t length = (unsigned)__builtin_ctz(nuls | 1U << STRING_BLOCK_BYTES);
+    *(block *)to = bytes & *(const block *)(masks + STRING_BLOCK_BYTES - length);
+    return length;
+}
+
 PORT_INLINE uintptr_t arch_stack_pointer(void)
 {
     uintptr_t pointer;
