@@ -29,6 +29,7 @@ calls_round() {
     [[ -z $PROTOTYPE ]] || take timed_prototype prototype "$1" timed
     take timed flight "$1" plain $PEER_CALLS
     [[ -z $FUNTRACE ]] || take funtrace "$1" funtrace $PEER_CALLS "${one_core[@]}"
+    take light flight "$1" plain $PEER_CALLS --light
     [[ -z $PROTOTYPE ]] || take untimed_prototype prototype "$1" untimed
 }
 
@@ -43,6 +44,7 @@ calls_table() {
     result "Untraced" ns plain
     result "The floor" ns floor
     result "Added by a timed call" ns "timed - plain"
+    result "Added by a call under \`--light\`" ns "light - plain"
     beside PROTOTYPE "Added by the timed prototype" ns "timed_prototype - plain"
     beside PROTOTYPE "Added by the untimed prototype" ns "untimed_prototype - plain"
     beside FUNTRACE "Added by funtrace" ns "funtrace - plain"
@@ -50,6 +52,10 @@ calls_table() {
     beside PROTOTYPE "A timed call, against the timed prototype" × "(timed - plain) / (timed_prototype - plain)" \
         goal "<= 1.15"
     beside FUNTRACE "A timed call, against funtrace" × "(timed - plain) / (funtrace - plain)" goal "< 1" guard "<= 2"
+    result "\`--light\`, against a timed call" × "(light - plain) / (timed - plain)" guard "< 1"
+    beside PROTOTYPE "\`--light\`, against the untimed prototype" × "(light - plain) / (untimed_prototype - plain)" \
+        goal "<= 1.6"
+    beside FUNTRACE "\`--light\`, against funtrace" × "(light - plain) / (funtrace - plain)" goal "<= 0.333"
 }
 
 section_calls() {

@@ -40,5 +40,5 @@ section_start() {
     first=$(median "first - plain")
     rounds clang_round
     result "The same, at a second start" s "second - plain" goal "<= 0.3"
-    result "The second start, against the first" × "(second - plain) / $first"
+    result "The second start, against the first" × "(second - plain) / $first" guard "<= 0.5"
 }

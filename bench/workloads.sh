@@ -30,3 +30,12 @@ flight() {
     # Under a threshold, only main is sure to be there.
     expect_recorded calls "$([[ $* == *--thresh* ]] && echo 1 || echo 1000)"
 }
+
+# Makes ./redis-server, and sets $nginx. Installing either's own package would start a service.
+find_real_programs() {
+    # The package of Redis's tools has the server too, under another name.
+    ln -sf "$(command -v redis-check-rdb)" redis-server
+    "$root/scripts/unpack.sh" "$build/unpacked" nginx
+    # shellcheck disable=SC2034
+    nginx=$build/unpacked/usr/sbin/nginx
+}

@@ -17,7 +17,7 @@ $(OUT)/duk-%: $(ROOT)/examples/duktape/main.c | $(OUT)
 $(OUT)/server: $(ROOT)/examples/server/server.c | $(OUT)
 	$(CC) -O2 -I$(ROOT)/include $< -L$(BUILD) -Wl,-rpath,$(BUILD) -lftrail -pthread -o $@
 
-$(OUT)/requests: $(ROOT)/bench/requests.c | $(OUT)
+$(OUT)/requests $(OUT)/http_requests: $(OUT)/%: $(ROOT)/bench/%.c | $(OUT)
 	$(CC) -O2 $< -o $@
 
 $(OUT)/callers: $(ROOT)/tests/programs/callers.c | $(OUT)
