@@ -19,8 +19,8 @@ timed_share() {
 batch_round() {
     local timed=("${one_core[@]}" bash -c 'TIMEFORMAT="%3U %3S"; { time "${@:2}" >/dev/null 2>&3; } 3>&2 2>"$1"' -)
     "${timed[@]}" plain.time "${@:3}" &
-    "${two_cores[@]}" "$ftrail" record --budget $BUDGET -l '*' -l ':mod:libsqlite3*' "${timed[@]}" budgeted.time "${@:3}" \
-        2>messages
+    "${two_cores[@]}" "$ftrail" record --budget $BUDGET -l '*' -l ':mod:libsqlite3*' \
+        "${timed[@]}" budgeted.time "${@:3}" 2>messages
     wait $!
     expect_recorded calls 100
     take "plain budgeted" awk '{ print $1 + $2 }' plain.time budgeted.time
@@ -34,7 +34,8 @@ redis_start() {
 }
 
 redis_load() {
-    "${other_core[@]}" redis-benchmark -s "$1" -q -c 1 -n $((SERVER_REQUESTS / 4)) -r 10000 -t set,get,lpush,zadd >/dev/null
+    "${other_core[@]}" redis-benchmark -s "$1" -q -c 1 -n $((SERVER_REQUESTS / 4)) -r 10000 \
+        -t set,get,lpush,zadd >/dev/null
 }
 
 nginx_start() {
@@ -94,12 +95,17 @@ budget_rows() {
     result "$1: requests timed, as \`$3\`" % timed goal ">= 100"
 }
 
+# Each request updates about a hundred rows and their index.
 write_statements() {
-    echo "CREATE TABLE orders (id INTEGER PRIMARY KEY, item TEXT, cents INTEGER); CREATE INDEX prices ON orders (cents);"
+    local request first
+    echo "CREATE TABLE orders (id INTEGER PRIMARY KEY, item TEXT, cents INTEGER);"
+    echo "CREATE INDEX prices ON orders (cents);"
     echo "INSERT INTO orders SELECT value, 'item-' || (value % 101), value * 31 % 997 FROM generate_series(1, 10000);"
-    seq $SQLITE_REQUESTS | awk '{ first = $1 * 7919 % 9900
-        print "UPDATE orders SET cents = (cents + 7) % 997 WHERE id BETWEEN", first, "AND", first + 100, "AND item > \"item-3\";" }' |
-        tr '"' "'"
+    for ((request = 0; request < SQLITE_REQUESTS; request++)); do
+        first=$((request * 7919 % 9900))
+        echo "UPDATE orders SET cents = (cents + 7) % 997" \
+            "WHERE id BETWEEN $first AND $((first + 100)) AND item > 'item-3';"
+    done
 }
 
 section_budget() {
