@@ -1,4 +1,5 @@
-/* http_requests SOCKET COUNT: asks for /page, which must hold "page\n", that many times over one connection. */
+/* http_requests SOCKET COUNT: asks for /page, which must hold "page\n", that many times over one connection.
+ */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
