@@ -117,6 +117,15 @@ executable('ftrail-selftest', 'src/doctor/subject.c',
   install_rpath: '$ORIGIN',
   install_dir: get_option('libdir'))
 
+# 'ftrail record' looks for it there too. Its work must be the same in any kind of build.
+executable('ftrail-calibrate', 'src/record/calibration/subject.c',
+  include_directories: source_root,
+  c_args: [patch_site_flag, '-O2'],
+  export_dynamic: true,
+  override_options: ['b_sanitize=none', 'b_lto=false', 'b_coverage=false'],
+  install: true,
+  install_dir: get_option('libdir'))
+
 ftrail = executable('ftrail', cli_sources,
   c_args: '-DFTRAIL_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [tools, fuse, curses],

@@ -30,7 +30,7 @@ fi
 
 rm -rf tree
 mkdir -p tree/{bin,dev,proc,sys,tmp,etc}
-cp "$build"/{ftrail,ftrail-selftest,libftrail.so.0} "$(command -v busybox)" tree/bin
+cp "$build"/{ftrail,ftrail-calibrate,ftrail-selftest,libftrail.so.0} "$(command -v busybox)" tree/bin
 strip -g tree/bin/{ftrail,libftrail.so.0}
 cp "$root/tests/kernel/init.sh" tree/init
 cp "$root/tests/kernel/tests.sh" tree

@@ -23,6 +23,9 @@ $(OUT)/requests $(OUT)/http_requests: $(OUT)/%: $(ROOT)/bench/%.c | $(OUT)
 $(OUT)/callers: $(ROOT)/tests/programs/callers.c | $(OUT)
 	$(CC) -O2 $< -pthread -o $@
 
+$(OUT)/phases: $(ROOT)/bench/phases.c | $(OUT)
+	$(CC) -O2 $< -o $@
+
 $(OUT)/loop-%: $(ROOT)/bench/loop.c | $(OUT)
 	$(CC) $(FLAGS_$*) -D_GNU_SOURCE $< -pthread -o $@
 

@@ -261,6 +261,29 @@ split.part.0'
     done
 }
 
+@test "the hooks' cost is measured for each way of recording, and only totals and self times lose it" {
+    build busy
+    local way corrected raw
+    for way in "ftrail record" "env GLIBC_TUNABLES=glibc.pthread.rseq=0 ftrail record" "ftrail record -C mono" \
+        "ftrail record -O funcgraph-retval" "ftrail record --untimed leaf" "ftrail record --flight"; do
+        lacks 'could not' sh -c "$way ./busy 0 20000 2>&1"
+        IFS=, read -ra corrected < <(ftrail profile --csv | grep ^work,)
+        IFS=, read -ra raw < <(ftrail profile --csv --raw | grep ^work,)
+        ((corrected[-2] >= 20000 && (raw[2] - corrected[2] - corrected[-2]) ** 2 <= 4))
+        equal "${corrected[*]:4:5}" "${raw[*]:4:5}"
+    done
+    matches "$(ftrail profile 2>&1)" "~[0-9.]+ .s .* leaf.*Total and Self leave out the hooks' cost, about [0-9]+ ns"
+    matches "$(ftrail export -F folded)" '^\[estimated: overhead taken out\] 0'
+    lacks 'overhead|~' ftrail profile --raw
+    lacks overhead ftrail export -F folded --raw
+    equal "$(ls -A "$FTRAIL_DIR")" ""
+
+    # So few calls are not worth measuring for.
+    ftrail record -o few.trail ./busy 0 100
+    lacks overhead ftrail profile --csv few.trail
+    matches "$(ftrail profile --diff few.trail 2>&1)" "few.trail does not have the hooks' cost, so that is left in both"
+}
+
 @test "--lossy never makes the program wait" {
     build busy
     pin

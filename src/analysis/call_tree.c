@@ -22,6 +22,7 @@ struct tree_builder {
     struct sink sink;
     struct call_tree *tree;
     uint64_t from;
+    bool has_overhead;
     uint32_t first_free;     /* of a list of unused nodes, linked by `next` */
     uint32_t *canonical_ids; /* by function id: the first function with the same label, plus 1 */
     struct name_table names;
@@ -140,7 +141,8 @@ static void take(struct sink *sink, const struct event *event)
     struct call_node *ended = node_at(builder, node);
     uint64_t duration = min_u64(event->duration, excess_over(event_end(event), builder->from));
     ended->calls += !(event->flags & EVENT_NOT_A_CALL);
-    ended->ns += excess_over(duration, event->suspended);
+    ended->ns += excess_over(duration, event->suspended + event->overhead);
+    builder->has_overhead |= event->overhead != 0;
     ended->reasons |= event->reasons | (event->self_reasons & REASON_SWITCH) |
                       (duration < event->duration ? REASON_PARTIAL : 0);
     ended->self_reasons |= event->self_reasons;
@@ -191,6 +193,7 @@ void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowin
     /* The root speaks for the whole picture, but the time of any other timed node is still exact. */
     node_at(&builder, 0)->reasons |= tree->reasons & REASON_UNTIMED;
     tree->reasons &= ~(unsigned)REASON_UNTIMED;
+    tree->reasons |= builder.has_overhead ? REASON_OVERHEAD : 0;
     if (tree->has_gaps && !(tree->reasons & REASON_LOST))
         tree->reasons |= REASON_PARTIAL;
     finish_node(tree, 0);

@@ -15,6 +15,12 @@ void off_cpu_add(struct off_cpu_history *history, const struct event *event)
     ARRAY_PUSH(history->points, point);
 }
 
+void off_cpu_forget(struct off_cpu_history *history, uint64_t time)
+{
+    while (history->points.count && history->points.items[history->points.count - 1].time > time)
+        history->points.count--;
+}
+
 struct off_cpu_time off_cpu_until(const struct off_cpu_history *history, uint64_t time)
 {
     const struct off_cpu_point *points = history->points.items;

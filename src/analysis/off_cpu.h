@@ -24,4 +24,6 @@ struct off_cpu_history {
 /* Takes an EVENT_OFF_CPU. To bound the memory, every second one of the older points is dropped when the
  * history is full, so old times are looked up less exactly. */
 void off_cpu_add(struct off_cpu_history *history, const struct event *event);
+/* Drops the pauses that have ended after `time`. */
+void off_cpu_forget(struct off_cpu_history *history, uint64_t time);
 struct off_cpu_time off_cpu_until(const struct off_cpu_history *history, uint64_t time);

@@ -16,11 +16,14 @@
 
 /* The most stretches that are remembered for one function on one stack. */
 #define STRETCH_LIMIT 1024
+/* A time becomes an estimate once the overhead that it has lost is more than one part in this many of it. */
+#define NOTABLE_OVERHEAD_DIVISOR 100
 
 /* Time already counted towards one function's total, in calls that began at `start` or later. */
 struct counted_stretch {
     uint64_t start;
     uint64_t counted;
+    uint64_t overhead; /* what was left out of `counted` */
 };
 
 /* One function on one stack. */
@@ -138,11 +141,12 @@ static void push_stretch(struct usage *usage, struct counted_stretch stretch)
      * count twice. */
     if (usage->earlier.count == STRETCH_LIMIT) {
         for (size_t i = 1; i <= STRETCH_LIMIT / 2; i++)
-            items[0] = (struct counted_stretch){items[i].start, items[0].counted + items[i].counted};
+            items[0] = (struct counted_stretch){items[i].start, items[0].counted + items[i].counted,
+                                                items[0].overhead + items[i].overhead};
         usage->earlier.count = STRETCH_LIMIT / 2;
         memmove(items + 1, items + STRETCH_LIMIT / 2 + 1, (STRETCH_LIMIT / 2 - 1) * sizeof *items);
     }
-    if (stretch.counted)
+    if (stretch.counted || stretch.overhead)
         ARRAY_PUSH(usage->earlier, stretch);
 }
 
@@ -153,14 +157,18 @@ static void end_recent_stretch(struct usage *usage)
 }
 
 /* What a call whose entry was not seen adds to the total: calls nested in it have been counted already. */
-static uint64_t uncounted_time(struct usage *usage, uint64_t start, uint64_t duration)
+static struct counted_stretch uncounted_time(struct usage *usage, struct counted_stretch call)
 {
     end_recent_stretch(usage);
-    uint64_t nested = 0;
-    while (usage->earlier.count && usage->earlier.items[usage->earlier.count - 1].start >= start)
-        nested += usage->earlier.items[--usage->earlier.count].counted;
-    push_stretch(usage, (struct counted_stretch){start, max_u64(duration, nested)});
-    return excess_over(duration, nested);
+    struct counted_stretch nested = {0};
+    while (usage->earlier.count && usage->earlier.items[usage->earlier.count - 1].start >= call.start) {
+        nested.counted += usage->earlier.items[--usage->earlier.count].counted;
+        nested.overhead += usage->earlier.items[usage->earlier.count].overhead;
+    }
+    push_stretch(usage, (struct counted_stretch){call.start, max_u64(call.counted, nested.counted),
+                                                 max_u64(call.overhead, nested.overhead)});
+    return (struct counted_stretch){call.start, excess_over(call.counted, nested.counted),
+                                    excess_over(call.overhead, nested.overhead)};
 }
 
 ALWAYS_INLINE void note_counted(struct usage *usage, const struct event *event)
@@ -169,9 +177,10 @@ ALWAYS_INLINE void note_counted(struct usage *usage, const struct event *event)
     if (UNLIKELY(usage->gaps != gaps))
         end_recent_stretch(usage);
     usage->gaps = gaps;
-    if (!usage->recent.counted)
+    if (!usage->recent.counted && !usage->recent.overhead)
         usage->recent.start = event_end(event) - event->duration;
-    usage->recent.counted += event->duration;
+    usage->recent.counted += event->duration - event->overhead;
+    usage->recent.overhead += event->overhead;
     if (UNLIKELY(event->flags & EVENT_EXIT_UNSEEN))
         end_recent_stretch(usage);
 }
@@ -203,6 +212,8 @@ static void take_other(struct profile_pass *pass, const struct event *event)
     } else if (event->kind == EVENT_OFF_CPU) {
         off_cpu_add(&ARRAY_AT(pass->threads, event->task->index)->off_cpu, event);
         pass->profile->knows_off_cpu = true;
+    } else if (event->kind == EVENT_WAIT && !pass->trace->keeps_overhead) {
+        off_cpu_forget(&ARRAY_AT(pass->threads, event->task->index)->off_cpu, event->time);
     } else if (event->kind == EVENT_RECORD) {
         pass->profile->knows_off_cpu |= event->function == pass->switch_id;
         take_marker(pass, event);
@@ -260,7 +271,8 @@ static void take(struct sink *sink, const struct event *event)
     }
     struct profile_row *row = &pass->profile->rows.items[number];
     row->calls += !(event->flags & EVENT_NOT_A_CALL);
-    row->self += event->self;
+    row->self += excess_over(event->self, event->self_overhead);
+    row->self_overhead += event->self_overhead;
     if (UNLIKELY(event->self_reasons))
         add_reasons(row, event);
     if (LIKELY(!(event->flags & (EVENT_INEXACT | EVENT_NOT_A_CALL | EVENT_UNTIMED)))) {
@@ -271,8 +283,13 @@ static void take(struct sink *sink, const struct event *event)
     }
     if (UNLIKELY(event->flags & EVENT_ENTRY_UNSEEN)) {
         uint64_t duration = min_u64(event->duration, excess_over(event->time, pass->from));
-        uint64_t counted = usage->open_calls ? 0 : uncounted_time(usage, event->time - duration, duration);
+        struct counted_stretch call = {event->time - duration, excess_over(duration, event->overhead),
+                                       event->overhead};
+        struct counted_stretch added =
+            usage->open_calls ? (struct counted_stretch){0} : uncounted_time(usage, call);
+        uint64_t counted = added.counted;
         row->total += counted;
+        row->overhead += added.overhead;
         row->suspended += min_u64(event->suspended, counted);
         row->reasons[FIGURE_TOTAL] |= duration < event->duration ? REASON_PARTIAL : 0;
         split_time(pass, usage, event, counted, row);
@@ -281,10 +298,12 @@ static void take(struct sink *sink, const struct event *event)
     usage->open_calls -= event->kind == EVENT_EXIT && usage->open_calls;
     if (usage->open_calls)
         return;
-    row->total += event->duration;
-    row->suspended += min_u64(event->suspended, event->duration);
+    uint64_t counted = event->duration - event->overhead;
+    row->total += counted;
+    row->overhead += event->overhead;
+    row->suspended += min_u64(event->suspended, counted);
     if (UNLIKELY(pass->profile->knows_off_cpu))
-        split_time(pass, usage, event, event->duration, row);
+        split_time(pass, usage, event, counted, row);
     note_counted(usage, event);
 }
 
@@ -351,6 +370,11 @@ static void add_common_reasons(struct profile *profile)
             row->reasons[figure] |=
                 profile->reasons &
                 (row->is_dropped || is_of_pairs || figure == FIGURE_SELF ? UINT16_MAX : ~REASON_BUDGET);
+        row->reasons[FIGURE_TOTAL] |=
+            row->overhead > row->total / NOTABLE_OVERHEAD_DIVISOR ? REASON_OVERHEAD : 0;
+        row->reasons[FIGURE_SELF] |=
+            row->self_overhead > row->self / NOTABLE_OVERHEAD_DIVISOR ? REASON_OVERHEAD : 0;
+        profile->has_overhead |= row->overhead || row->self_overhead;
         profile->has_suspended_calls |= row->suspended != 0;
     }
     name_table_deinit(&dropped);

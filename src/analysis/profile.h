@@ -11,6 +11,8 @@ struct profile_row {
     uint64_t calls;
     uint64_t total; /* a recursive call's time counts once */
     uint64_t self;
+    uint64_t overhead; /* what has been taken out of those two */
+    uint64_t self_overhead;
     struct off_cpu_time off_cpu; /* within the total */
     uint64_t suspended;          /* also within the total */
     struct histogram durations;  /* of the calls that were timed exactly */
@@ -57,6 +59,7 @@ struct profile {
     enum profile_mode mode;
     ARRAY(struct profile_row) rows;
     bool knows_off_cpu;
+    bool has_overhead; /* some has been taken out */
     bool has_suspended_calls;
     bool may_mistake_callers;
     uint16_t reasons; /* those that hold for every row, and for a function that has no row */

@@ -1,6 +1,7 @@
 /* The .trail file: a header, then chunks. docs/file-format.md describes it. All numbers are little-endian. */
 #pragma once
 
+#include "shm/call_level.h"
 #include "shm/layout.h"
 
 #define FILE_MAGIC "\211FTRAIL\n"
@@ -25,6 +26,7 @@ enum chunk_type {
     CHUNK_HOST,        /* struct file_host */
     CHUNK_EPOCH,       /* struct file_epoch */
     CHUNK_CLOCK_COST, /* the ticks that a read of the clock takes, in 32 bits; only if calls may be untimed */
+    CHUNK_CALIBRATION, /* struct file_calibration */
     CHUNK_TYPES,
 };
 
@@ -72,6 +74,39 @@ struct file_epoch {
     uint64_t suspended_ns; /* the suspend just before it, which the ticks leave out */
 };
 
+/* What the hooks add to a call, between its own two timestamps and around them, in these parts of a tick. */
+#define CALL_COST_PARTS 256
+#define CALL_COST_MAX_TICKS (1U << 20)
+
+struct call_cost {
+    uint32_t inside;
+    uint32_t outside;
+};
+
+/* Writers without rseq use the pool, and their hooks cost more. */
+enum ring_kind {
+    RINGS_OF_CPUS,
+    RINGS_OF_POOL,
+    RING_KINDS,
+};
+
+static inline enum ring_kind ring_kind_of(uint32_t stream, uint32_t cpus)
+{
+    return stream < cpus ? RINGS_OF_CPUS : RINGS_OF_POOL;
+}
+
+/* The levels whose calls have records, and so a place from which to take their cost. */
+#define COSTED_LEVELS (LEVEL_UNTIMED + 1)
+
+struct file_calibration {
+    struct call_cost costs[RING_KINDS][COSTED_LEVELS]; /* zero where they were not measured */
+};
+
+static inline bool calibration_is_empty(const struct file_calibration *calibration)
+{
+    return __builtin_memcmp(calibration, &(struct file_calibration){0}, sizeof *calibration) == 0;
+}
+
 enum program_ending {
     ENDING_UNKNOWN, /* saved from a live trail, or before the command had ended */
     ENDING_EXIT,
@@ -87,6 +122,6 @@ struct file_end {
 
 _Static_assert(sizeof(struct file_header) == 16 && sizeof(struct chunk_header) == 32 &&
                    sizeof(struct file_info) == 40 && sizeof(struct file_epoch) == 24 &&
-                   sizeof(struct file_end) == 144 && sizeof(struct shadow_stack_head) == 72 &&
-                   sizeof(struct frame) == 24,
+                   sizeof(struct file_calibration) == 32 && sizeof(struct file_end) == 144 &&
+                   sizeof(struct shadow_stack_head) == 72 && sizeof(struct frame) == 24,
                "file layout");

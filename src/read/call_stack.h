@@ -102,6 +102,24 @@ ALWAYS_INLINE void pass_time(const struct calls *calls, struct thread_state *thr
     thread->stack.last_time = max_u64(thread->stack.last_time, now);
 }
 
+/* Charges the innermost call for the hooks of a call that it makes now. */
+ALWAYS_INLINE void charge_caller(struct thread_state *thread, const struct event *callee)
+{
+    struct call_stack *stack = &thread->stack;
+    struct open_call *call = innermost(thread);
+    overhead_charge(&stack->ledger, LIKELY(call) ? &call->account : &stack->unknown_account,
+                    LIKELY(call) ? call->self : stack->unknown_self, thread->costs,
+                    thread->costs[callee->flags & EVENT_UNTIMED ? LEVEL_UNTIMED : LEVEL_TIMED].outside);
+}
+
+/* An end that was not seen can cut a call short of overhead that it had been charged. */
+ALWAYS_INLINE void set_overhead(struct event *event, uint64_t overhead, uint64_t self_overhead)
+{
+    event->self_overhead = min_u64(self_overhead, event->self);
+    event->overhead = min_u64(
+        overhead, excess_over(event->duration, event->suspended + event->self - event->self_overhead));
+}
+
 /* Marks the innermost call's self time as inexact, since some of it may have been spent elsewhere. */
 static inline void doubt_innermost(const struct thread_state *thread, enum reason reason)
 {
@@ -131,6 +149,14 @@ ALWAYS_INLINE void emit_leaf(struct calls *calls, struct thread_state *thread, s
     event->kind = EVENT_CALL;
     event->self = event->duration = excess_over(end, event->time);
     thread->stack.last_time = max_u64(thread->stack.last_time, end);
+    if (thread->costs) {
+        charge_caller(thread, event);
+        struct overhead_account account = {0};
+        overhead_charge(&thread->stack.ledger, &account, excess_over(end, max_u64(event->time, calls->from)),
+                        thread->costs,
+                        thread->costs[event->flags & EVENT_UNTIMED ? LEVEL_UNTIMED : LEVEL_TIMED].inside);
+        event->overhead = event->self_overhead = account.own;
+    }
     if (UNLIKELY(calls->estimates))
         untimed_learn(calls, thread, event, NULL);
     emit(calls, thread, event->time, event);
@@ -140,10 +166,13 @@ ALWAYS_INLINE void emit_leaf(struct calls *calls, struct thread_state *thread, s
 ALWAYS_INLINE void emit_entry(struct calls *calls, struct thread_state *thread, struct event *event,
                               struct open_call call)
 {
+    if (thread->costs)
+        charge_caller(thread, event);
     if (LIKELY(thread->stack.open.count < CALLS_MAX_OPEN)) {
         event->kind = EVENT_ENTRY;
         call.entry = (struct call_entry){event->time - call.late_by, event->function, thread->stack.depth};
         call.suspended_before = thread->stack.suspended;
+        call.overhead_before = thread->stack.ledger.total;
         call.is_untimed = event->flags & EVENT_UNTIMED;
         ARRAY_PUSH(thread->stack.open, call);
     } else {
@@ -166,7 +195,7 @@ struct call_end {
 ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, uint64_t end,
                               struct call_end ending)
 {
-    const struct open_call *call = &thread->stack.open.items[--thread->stack.open.count];
+    struct open_call *call = &thread->stack.open.items[--thread->stack.open.count];
     thread->stack.depth = call->entry.depth;
     struct event event = {.kind = EVENT_EXIT,
                           .flags = ending.flags,
@@ -182,6 +211,14 @@ ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, 
         event.suspended = excess_over(event.suspended, thread->stack.last_suspension);
     if (UNLIKELY(call->seen_until))
         event.self_reasons |= REASON_PARTIAL;
+    if (thread->costs && !call->is_kernels && !(ending.flags & EVENT_EXIT_UNSEEN))
+        overhead_charge(&thread->stack.ledger, &call->account, call->self, thread->costs,
+                        thread->costs[call->is_untimed ? LEVEL_UNTIMED : LEVEL_TIMED].inside);
+    bool ends_at_gap = call->seen_until && end <= call->seen_until;
+    set_overhead(&event,
+                 (UNLIKELY(ends_at_gap) ? call->overhead_until_gap : thread->stack.ledger.total) -
+                     call->overhead_before,
+                 call->account.own);
     /* This may be the exit of another coroutine's call. */
     if (UNLIKELY(thread->stack.may_be_shared) && call->entry.time < thread->stack.resumed_at) {
         event.reasons |= REASON_SWITCH;
@@ -206,6 +243,7 @@ static inline void close_all_but(struct calls *calls, struct thread_state *threa
         struct open_call *call = last_open_call(thread);
         /* The time since the gap may have been that of another call at its depth. */
         call->self = call->seen_until ? call->self_until_gap : call->self;
+        call->account.own = call->seen_until ? call->self_overhead_until_gap : call->account.own;
         close_last(calls, thread, call->seen_until ? call->seen_until : thread->stack.last_time, END_UNSEEN);
     }
 }
@@ -223,6 +261,8 @@ static inline void begin_gap(struct call_stack *stack)
     for (size_t i = stack->open.count; i > 0 && !stack->open.items[i - 1].seen_until; i--) {
         stack->open.items[i - 1].seen_until = max_u64(stack->last_time, 1);
         stack->open.items[i - 1].self_until_gap = stack->open.items[i - 1].self;
+        stack->open.items[i - 1].overhead_until_gap = stack->ledger.total;
+        stack->open.items[i - 1].self_overhead_until_gap = stack->open.items[i - 1].account.own;
     }
 }
 
@@ -235,5 +275,7 @@ static inline void bridge_gap(struct calls *calls, struct thread_state *thread,
     close_unseen(calls, thread, sync->depth);
     thread->stack.last_time = thread->stack.gap_ended_at = sync->time;
     thread->stack.unknown_self = 0;
+    thread->stack.unknown_account = (struct overhead_account){0};
+    thread->stack.overhead_before_gap = thread->stack.ledger.total;
     thread->stack.has_gap = false;
 }

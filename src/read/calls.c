@@ -26,7 +26,14 @@ static void close_unknown(struct calls *calls, struct thread_state *thread, stru
     event.flags |= EVENT_ENTRY_UNSEEN;
     event.time = thread->stack.last_time;
     event.self = min_u64(thread->stack.unknown_self, event.duration);
+    /* Under a threshold, the caller knows which part of the stack's overhead is this call's. */
+    set_overhead(&event,
+                 event.self_reasons & REASON_THRESHOLD
+                     ? event.overhead
+                     : thread->stack.ledger.total - thread->stack.overhead_before_gap,
+                 thread->stack.unknown_account.own);
     thread->stack.unknown_self = 0;
+    thread->stack.unknown_account = (struct overhead_account){0};
     emit(calls, thread, event.time, &event);
 }
 
@@ -95,6 +102,13 @@ static uint16_t own_context(const struct thread_state *thread, const struct stre
     return thread->handlers && !stream->context ? CONTEXT_HARDIRQ : stream->context;
 }
 
+/* The calls in a collector's run are the kernel's. */
+static void choose_costs(const struct calls *calls, struct thread_state *thread, const struct stream *stream)
+{
+    bool is_charged = calls->finds_overhead && (stream->costs->inside || stream->costs->outside);
+    thread->costs = is_charged && !(stream->sync.flags & SYNC_BY_TID) ? stream->costs : NULL;
+}
+
 /*
  * Notes the CPU and the context of the stream's next records. If the thread wrote them itself, it must be
  * running in user space, so its time off the CPU and its calls in the kernel end here.
@@ -104,6 +118,7 @@ static void resume(struct calls *calls, struct thread_state *thread, const struc
     const struct sync_payload *sync = &stream->sync;
     thread->cpu = sync->cpu < BUFFER_MAX_CPUS ? sync->cpu : CPU_UNKNOWN;
     thread->context = sync->flags & SYNC_BY_TID ? (uint16_t)sync->depth : own_context(thread, stream);
+    choose_costs(calls, thread, stream);
     if (sync->flags & SYNC_BY_TID)
         return;
     end_off_cpu(calls, thread, stream->head.time);
@@ -115,10 +130,15 @@ static void resume(struct calls *calls, struct thread_state *thread, const struc
 static void take_wait(struct calls *calls, struct thread_state *thread, uint64_t end, uint64_t waited)
 {
     uint64_t start = max_u64(max_u64(excess_over(end, waited), thread->stack.last_time), calls->from);
-    if (end > start && !calls->lacks_durations)
-        emit(calls, thread, start,
-             &(struct event){
-                 .kind = EVENT_WAIT, .depth = thread->stack.depth, .time = start, .duration = end - start});
+    if (end <= start || calls->lacks_durations)
+        return;
+    struct open_call *call = innermost(thread);
+    if (calls->finds_overhead)
+        overhead_add_wait(&thread->stack.ledger, call ? &call->account : &thread->stack.unknown_account,
+                          end - start);
+    emit(calls, thread, start,
+         &(struct event){
+             .kind = EVENT_WAIT, .depth = thread->stack.depth, .time = start, .duration = end - start});
 }
 
 /* Takes the sync record and the losses that come before the stream's head. */
@@ -133,6 +153,7 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
         thread = threads_add(calls, sync);
     bool has_gap = is_new || (int32_t)(sync->run - thread->runs) > 0;
     if (UNLIKELY(thread->stretch.segments.count) && is_own) {
+        choose_costs(calls, thread, stream);
         end_off_cpu(calls, thread, stream->head.time);
         untimed_release(calls, thread, excess_over(sync->time, stream->waited),
                         has_gap ? STRETCH_ENDS_BY_THEN : STRETCH_ENDS_THEN);
@@ -327,10 +348,13 @@ static void take_slow_call(struct calls *calls, struct thread_state *thread, con
     uint32_t depth = span_depth(record->value);
     uint64_t duration = span_duration(record->value);
     uint64_t suspended = min_u64(thread->slow_call_suspended, duration);
-    uint64_t *callee_time = ARRAY_AT(thread->stack.slow_callee_time, depth + 1);
-    thread->stack.unknown_self = excess_over(duration - suspended, *callee_time);
-    callee_time[0] = 0;
-    callee_time[-1] += duration - suspended;
+    struct slow_callees *callees = ARRAY_AT(thread->stack.slow_callees, depth + 1);
+    thread->stack.unknown_self = excess_over(duration - suspended, callees->time);
+    uint64_t overhead =
+        callees->overhead + min_u64(thread->stack.unknown_account.own, thread->stack.unknown_self);
+    callees[0] = (struct slow_callees){0};
+    callees[-1].time += duration - suspended;
+    callees[-1].overhead += overhead;
     thread->slow_call_suspended = 0;
     if (!trace_hides(calls->trace, thread->cpu, record->time))
         calls->reasons |= REASON_THRESHOLD;
@@ -340,6 +364,7 @@ static void take_slow_call(struct calls *calls, struct thread_state *thread, con
                                  .function = record->function,
                                  .duration = duration,
                                  .suspended = suspended,
+                                 .overhead = overhead,
                                  .self_reasons = REASON_THRESHOLD});
 }
 

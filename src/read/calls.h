@@ -3,6 +3,7 @@
 
 #include "event/pairing.h"
 #include "read/event.h"
+#include "read/overhead.h"
 #include "read/stream.h"
 
 /* Open calls of one thread beyond this many are counted, but not timed. */
@@ -14,13 +15,22 @@ struct open_call {
     uint64_t seen_until; /* when the first gap in the records after its entry began; 0 if none has */
     uint64_t self_until_gap;
     uint64_t suspended_before; /* the `suspended` of its stack when it was entered */
-    uint64_t late_by;          /* how long after `entry.time` an untimed call is estimated to have begun */
+    uint64_t overhead_before;  /* likewise, the total of its `ledger` */
+    uint64_t overhead_until_gap;
+    uint64_t self_overhead_until_gap;
+    struct overhead_account account;
+    uint64_t late_by; /* how long after `entry.time` an untimed call is estimated to have begun */
     /* These two are kept only while `estimates` is set. */
     uint64_t callee_time;
     uint32_t callees;
     uint16_t self_reasons;
     bool is_kernels; /* the collector recorded it, in the kernel */
     bool is_untimed;
+};
+
+struct slow_callees {
+    uint64_t time;
+    uint64_t overhead;
 };
 
 /* The calls on a thread's own stack, or on a coroutine's. */
@@ -31,11 +41,15 @@ struct call_stack {
     uint64_t last_time;
     /* This holds only calls whose entries were seen. At the depths between them are unknown calls. */
     ARRAY(struct open_call) open;
-    uint64_t unknown_self;            /* the self time of the innermost call, if that is an unknown one */
-    ARRAY(uint64_t) slow_callee_time; /* with tracing_thresh: by depth, the time of the callees so far */
-    uint64_t suspended;               /* how long it has been suspended, within the selected time */
-    uint64_t doubted_until;           /* the last time that a switch to or from it was noticed late */
-    uint64_t noticed_at;              /* when the last switch to it was recorded; 0 if no calls went on */
+    uint64_t unknown_self; /* the self time of the innermost call, if that is an unknown one */
+    ARRAY(struct slow_callees) slow_callees; /* with tracing_thresh: by depth, the callees so far */
+    struct overhead_ledger ledger;
+    struct overhead_account unknown_account; /* goes with `unknown_self` */
+    uint64_t
+        overhead_before_gap; /* the ledger's total at the last gap, within which all unknown calls began */
+    uint64_t suspended;      /* how long it has been suspended, within the selected time */
+    uint64_t doubted_until;  /* the last time that a switch to or from it was noticed late */
+    uint64_t noticed_at;     /* when the last switch to it was recorded; 0 if no calls went on */
     uint64_t resumed_at;
     uint64_t switched_at;     /* as `noticed_at`, but set at every switch to it */
     uint64_t last_suspension; /* the length of the suspension that ended at `resumed_at` */
@@ -88,7 +102,8 @@ struct thread_state {
     uint16_t context;
     bool is_provisional; /* so far it has appeared only in runs with SYNC_BY_TID */
     bool is_preempted;
-    uint64_t off_cpu_since; /* 0 while it runs */
+    uint64_t off_cpu_since;        /* 0 while it runs */
+    const struct call_cost *costs; /* of the calls that it makes now, by level; NULL if none is charged */
     uint32_t runs;
     uint32_t result_of; /* the function whose exit comes next, if its result is known; else 0 */
     uint64_t result;
@@ -118,6 +133,7 @@ struct calls {
     uint64_t from; /* nothing before this is emitted */
     uint64_t to;   /* the replay stops here */
     bool lacks_durations;
+    bool finds_overhead;
     uint16_t switch_id;      /* of sched:sched_switch, or 0 */
     uint64_t horizon;        /* the earliest time at which a collector's record may yet come */
     uint64_t dropped;        /* the sum of the drops that sync records have reported */

@@ -69,8 +69,13 @@ struct event {
             const uint8_t *details; /* NULL, or a struct call_details; valid only during the call */
         };
         struct event_record record; /* EVENT_RECORD; valid only during the call */
-        uint64_t result;            /* with EVENT_HAS_RESULT: what the call returned */
-        uint64_t lost;              /* EVENT_LOST */
+        struct {                    /* EVENT_EXIT and EVENT_CALL */
+            uint64_t result;        /* with EVENT_HAS_RESULT: what the call returned */
+            /* Tracing's own part of `duration` and of `self` (overhead.h), for a sink that `adds_up_time`. */
+            uint64_t overhead;
+            uint64_t self_overhead;
+        };
+        uint64_t lost; /* EVENT_LOST */
     };
 };
 
@@ -125,7 +130,8 @@ static inline bool cpu_selects(uint32_t cpu, uint32_t of_record)
 
 struct sink {
     void (*take)(struct sink *sink, const struct event *event);
-    bool adds_up_time; /* if set, a leaf call is cut at the end of the selected time too */
+    bool adds_up_time; /* if set, calls have their overhead, and a leaf is cut at the end of the selected time
+                          too */
     /*
      * If set, untimed calls get estimated times. They then come only with their thread's next true timestamp,
      * so other threads' later events may come first. Otherwise they have the times that their records repeat.

@@ -19,6 +19,7 @@ static const struct {
     {"too deep", {QUALITY_EXACT, QUALITY_AT_LEAST, QUALITY_ESTIMATED, QUALITY_CENSORED}},
     {"no clock", {QUALITY_EXACT, QUALITY_AT_LEAST, QUALITY_ESTIMATED, QUALITY_CENSORED}},
     {"untimed calls", {QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_ESTIMATED}},
+    {"overhead taken out", {QUALITY_EXACT, QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_EXACT}},
 };
 
 struct mark mark_of(enum figure figure, unsigned reasons)

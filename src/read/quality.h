@@ -23,7 +23,8 @@ enum reason {
     REASON_TOO_DEEP = 128, /* a call lay beyond the shadow stack, so the function profile could not time it */
     REASON_NO_CLOCK =
         256, /* the program had forbidden reading the clock, so the function profile could not either */
-    REASON_UNTIMED = 512,  /* the time of untimed calls is estimated from a timed sample */
+    REASON_UNTIMED = 512,   /* the time of untimed calls is estimated from a timed sample */
+    REASON_OVERHEAD = 1024, /* an estimate of tracing's own cost has been taken out */
 };
 
 enum figure {

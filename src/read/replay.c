@@ -87,6 +87,7 @@ static struct calls calls_for(struct trace *trace, struct sink *sink, struct tim
                           .from = range.from,
                           .to = range.to,
                           .estimates = sink->estimates_times && trace->expects_untimed,
+                          .finds_overhead = sink->adds_up_time && !trace->keeps_overhead,
                           .lacks_durations = !trace_has_durations(trace),
                           .switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH)};
 }

@@ -3,6 +3,7 @@
 void stream_init(struct stream *stream, struct trace *trace, uint32_t number)
 {
     *stream = (struct stream){.trace = trace,
+                              .costs = trace->calibration.costs[ring_kind_of(number, trace->info.cpus)],
                               .pieces = trace->source->operations->open_stream(trace->source, number)};
     stream_refill(stream);
 }

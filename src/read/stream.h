@@ -31,6 +31,7 @@ struct stream {
     uint64_t lost;          /* records missing before the head; the user of the stream resets it */
 
     struct trace *trace;
+    const struct call_cost *costs; /* of its calls, by level */
     struct piece_reader *pieces;
     uint64_t pieces_read;
     uint64_t piece_offset;

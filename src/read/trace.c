@@ -87,6 +87,8 @@ static bool read_description(struct trace *trace, enum chunk_type type, const vo
         trace->clock_cost = cursor_u32(&payload);
         trace->expects_untimed = true;
         return !payload.failed;
+    case CHUNK_CALIBRATION:
+        return cursor_read(&payload, sizeof trace->calibration, &trace->calibration);
     case CHUNK_REMARK:
         if (!memchr(bytes, '\0', size))
             return false;

@@ -30,6 +30,8 @@ struct trace {
     struct max_latency max_latency; /* its number is 0 if there is none */
     bool expects_untimed;           /* see CHUNK_CLOCK_COST */
     uint32_t clock_cost;
+    struct file_calibration calibration;
+    bool keeps_overhead; /* the caller sets it to have times added up as they were measured */
     bool has_end;
     struct file_end end;
     struct symbols symbols;

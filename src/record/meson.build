@@ -1,5 +1,7 @@
+# calibration/subject.c is a program of its own, which the top meson.build builds.
 tool_sources += files(
   'abandoned.c',
+  'calibration/calibration.c',
   'counting.c',
   'descendants.c',
   'diagnostics/code_place.c',

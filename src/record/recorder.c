@@ -78,7 +78,7 @@ struct recorder *recorder_create(const struct live_instance *instance, int fd, b
     return recorder;
 }
 
-static void stop_streaming(struct recorder *recorder)
+void recorder_stop_streaming(struct recorder *recorder)
 {
     if (recorder->drain)
         drain_destroy(recorder->drain);
@@ -87,7 +87,7 @@ static void stop_streaming(struct recorder *recorder)
 
 void recorder_destroy(struct recorder *recorder)
 {
-    stop_streaming(recorder);
+    recorder_stop_streaming(recorder);
     capture_destroy(recorder->capture);
     chunk_writer_deinit(&recorder->file.writer);
     free(recorder);
@@ -146,9 +146,16 @@ void recorder_take_history(struct recorder *recorder, const struct history *hist
     capture_use_history(recorder->capture, history);
 }
 
+void recorder_save_calibration(struct recorder *recorder, const struct file_calibration *calibration)
+{
+    if (!calibration_is_empty(calibration))
+        chunk_write(&recorder->file.writer, (struct chunk_header){.type = CHUNK_CALIBRATION}, calibration,
+                    sizeof *calibration);
+}
+
 void recorder_finish(struct recorder *recorder, enum program_ending ending, uint32_t code)
 {
-    stop_streaming(recorder);
+    recorder_stop_streaming(recorder);
     capture_finish(recorder->capture, ending, code);
 }
 

@@ -29,8 +29,12 @@ void recorder_destroy(struct recorder *recorder);
  * how many nanoseconds may pass before the next call.
  */
 uint64_t recorder_poll(struct recorder *recorder);
+/* Saves the full sub-buffers that are left, and ends the recorder's other threads. Poll no more after this.
+ */
+void recorder_stop_streaming(struct recorder *recorder);
 /* The records at the end are to come from `history`, rather than from the rings. */
 void recorder_take_history(struct recorder *recorder, const struct history *history);
+void recorder_save_calibration(struct recorder *recorder, const struct file_calibration *calibration);
 /* Saves the rest and ends the file. */
 void recorder_finish(struct recorder *recorder, enum program_ending ending, uint32_t code);
 

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "collect/supervisor.h"
 #include "probe/result_types.h"
+#include "record/calibration/calibration.h"
 #include "record/descendants.h"
 #include "record/diagnostics/unseen.h"
 #include "record/relay/inheritance.h"
@@ -297,6 +298,20 @@ static void describe_command(const struct session *session, char *command, size_
         text_append(command, size, " ", session->launch->arguments[i]);
 }
 
+/* The recorder's threads end first, since they would disturb the measuring. */
+static void save_calibration(const struct session *session, struct recorder *recorder)
+{
+    recorder_stop_streaming(recorder);
+    struct error error;
+    struct file_calibration calibration;
+    if (calibrate(session->instance, &calibration, &error) < 0) {
+        AUTO_FREE char *sentence = string_format(
+            "the hooks' cost could not be measured, so profiles will include it: %s", error.text);
+        session->say(sentence);
+    }
+    recorder_save_calibration(recorder, &calibration);
+}
+
 static int run_and_record(struct session *session, struct error *error)
 {
     struct live_trail *live = session->instance->live;
@@ -351,6 +366,7 @@ static int run_and_record(struct session *session, struct error *error)
         recorder_take_history(recorder, snapshot_writer_history(session->snapshot_writer));
     }
     result_types_publish(session->instance);
+    save_calibration(session, recorder);
     if (!session->launch)
         recorder_finish(recorder, ENDING_UNKNOWN, 0);
     else if (WIFSIGNALED(session->status))

@@ -167,7 +167,7 @@ static int fill(struct live_trail *live, const struct settings *settings, enum t
                        use == TRAIL_CHANGEABLE || settings->spare_buffers;
     uint64_t kb = settings->buffer_kb ? settings->buffer_kb
                                       : live_default_kb(live, use, 0, settings->spare_buffers + 1);
-    int result = lay_out(live, use, all_at_once, error);
+    int result = lay_out(live, use, all_at_once && use != TRAIL_CALIBRATION, error);
     if (result < 0)
         return result;
     struct live_instance *top = live_instance_create(live, TOP_INSTANCE, settings);

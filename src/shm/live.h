@@ -13,7 +13,8 @@ enum trail_use {
     TRAIL_FLIGHT,
     TRAIL_STREAMING,
     TRAIL_LOSSLESS,
-    TRAIL_CHANGEABLE, /* nobody owns it, and its settings can change while programs run */
+    TRAIL_CALIBRATION, /* for one short-lived thread */
+    TRAIL_CHANGEABLE,  /* nobody owns it, and its settings can change while programs run */
 };
 
 struct live_trail {

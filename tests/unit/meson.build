@@ -5,6 +5,7 @@ if cmocka.found()
   executable('events_test', 'events_test.c', dependencies: [tools, cmocka])
   executable('clock_test', 'clock_test.c', dependencies: [tools, cmocka])
   executable('names_test', 'names_test.c', dependencies: [tools, cmocka])
+  executable('overhead_test', 'overhead_test.c', 'builder.c', dependencies: [tools, cmocka])
   executable('proc_test', 'proc_test.c', dependencies: [tools, cmocka])
   executable('gaps_test', 'gaps_test.c', dependencies: [tools, cmocka])
   executable('text_test', 'text_test.c', 'builder.c', dependencies: [tools, cmocka],

@@ -12,6 +12,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum {
+    FLAG_RAW = FLAG_FIRST_FREE,
+};
+
 static const struct export_format {
     const char *name;
     const char *file; /* the default */
@@ -85,15 +89,19 @@ static int run(int argc, char **argv)
     static const struct option longs[] = {READING_FLAGS,
                                           {"format", required_argument, NULL, 'F'},
                                           {"output", required_argument, NULL, 'o'},
+                                          {"raw", no_argument, NULL, FLAG_RAW},
                                           {0}};
     struct reading reading = {.command = &export_command};
     const char *name = NULL;
     const char *path = NULL;
+    bool is_raw = false;
     for (int flag; (flag = next_flag(&export_command, argc, argv, ":ht:F:o:", longs)) != -1;) {
         if (flag == 'F')
             name = optarg;
         else if (flag == 'o')
             path = optarg;
+        else if (flag == FLAG_RAW)
+            is_raw = true;
         else
             reading_take_flag(&reading, flag);
     }
@@ -106,6 +114,7 @@ static int run(int argc, char **argv)
     int status = reading_open(&reading, argc, argv);
     if (status)
         return status;
+    reading.trace.keeps_overhead = is_raw;
     status = save(&reading, format, path);
     reading_say_losses(&reading.trace);
     reading_close(&reading);
@@ -124,6 +133,8 @@ const struct command export_command = {
         "  -F flamegraph        an SVG with zoom and search (trace.svg)\n"
         "  -F folded            each stack with its nanoseconds (standard output)\n"
         "  -F jsonl             one flat record a line (standard output)\n"
+        "  --raw                leave the hooks' own cost in flamegraph and folded; the others always have "
+        "it\n"
         "  -o OUT               where to write it, or -; an existing file becomes OUT.old\n" READING_HELP "\n"
         "example: ftrail export -F perfetto --min-duration 10us\n",
 };

@@ -12,6 +12,7 @@
 #include "views/tables/results.h"
 
 #include <errno.h>
+#include <inttypes.h>
 
 #define DEFAULT_SLOWEST 10
 #define MOST_SLOWEST 1000000
@@ -21,6 +22,7 @@ enum {
     FLAG_JSON,
     FLAG_ONLY,
     FLAG_FULL_NAMES,
+    FLAG_RAW,
     /* Each of these chooses another table. */
     FLAG_MEMORY,
     FLAG_PER_THREAD,
@@ -37,10 +39,38 @@ struct profile_request {
     const char *subject; /* the value of that flag */
     enum table_style style;
     bool has_full_names;
+    bool is_raw;
+    bool has_overhead; /* some has been taken out of the table */
     const char *order;
     const char *only;
     uint64_t rows; /* 0 for all */
 };
+
+static void say_overhead(const struct trace *trace)
+{
+    const struct call_cost *cost = trace->calibration.costs[RINGS_OF_CPUS];
+    cost = cost->inside || cost->outside ? cost : trace->calibration.costs[RINGS_OF_POOL];
+    uint64_t ns =
+        timeline_duration(&trace->timeline, ((uint64_t)cost->inside + cost->outside) / CALL_COST_PARTS);
+    AUTO_FREE char *hooks =
+        ns ? string_format("the hooks' cost, about %" PRIu64 " ns for a timed call, and ", ns)
+           : string_copy("");
+    say("Total and Self leave out %sany waits for the recorder; --raw leaves that in, as the other times do",
+        hooks);
+}
+
+/* With the hooks' cost taken out of one trace alone, the change would be mostly that. */
+static void treat_overhead_alike(struct profile_request *request, struct trace *earlier)
+{
+    struct trace *later = &request->reading.trace;
+    earlier->keeps_overhead = request->is_raw;
+    if (request->is_raw ||
+        calibration_is_empty(&earlier->calibration) == calibration_is_empty(&later->calibration))
+        return;
+    say("%s does not have the hooks' cost, so that is left in both traces",
+        calibration_is_empty(&later->calibration) ? later->name : earlier->name);
+    earlier->calibration = later->calibration = (struct file_calibration){0};
+}
 
 static int tabulate_change(struct profile_request *request, struct table *table, struct error *error)
 {
@@ -53,10 +83,12 @@ static int tabulate_change(struct profile_request *request, struct table *table,
         (result = narrowing_create(&earlier, &request->reading.request, &narrowing, error)) == 0) {
         struct profile before;
         struct profile after;
+        treat_overhead_alike(request, &earlier);
         symbols_pair_builds(&earlier.symbols, &request->reading.trace.symbols);
         profile_init(&before, &earlier, narrowing, PROFILE_FUNCTIONS, NULL, progress_of_reading);
         profile_init(&after, &request->reading.trace, request->reading.narrowing, PROFILE_FUNCTIONS, NULL,
                      progress_of_reading);
+        request->has_overhead = before.has_overhead || after.has_overhead;
         struct profile_change change;
         profile_change_init(&change, &before, &after);
         profile_change_tabulate(&change, table);
@@ -141,6 +173,7 @@ static int tabulate(struct profile_request *request, struct table *table, struct
         struct profile profile;
         profile_init(&profile, trace, narrowing, mode_of(request->view), chosen, progress_of_reading);
         profile_tabulate(&profile, table);
+        request->has_overhead = profile.has_overhead;
         profile_deinit(&profile);
     }
     return 0;
@@ -169,6 +202,8 @@ static void take_flag(struct profile_request *request, int flag)
         request->style = flag == FLAG_CSV ? TABLE_CSV : TABLE_JSON;
     } else if (flag == FLAG_FULL_NAMES) {
         request->has_full_names = true;
+    } else if (flag == FLAG_RAW) {
+        request->is_raw = true;
     } else if (flag == 's') {
         request->order = optarg;
     } else if (flag == FLAG_ONLY) {
@@ -187,6 +222,7 @@ static int run(int argc, char **argv)
         {"sort", required_argument, NULL, 's'},
         {"only", required_argument, NULL, FLAG_ONLY},
         {"full-names", no_argument, NULL, FLAG_FULL_NAMES},
+        {"raw", no_argument, NULL, FLAG_RAW},
         {"top", required_argument, NULL, 'n'},
         {"memory", no_argument, NULL, FLAG_MEMORY},
         {"per-thread", no_argument, NULL, FLAG_PER_THREAD},
@@ -209,6 +245,7 @@ static int run(int argc, char **argv)
 
     struct error error;
     struct table table = {0};
+    request.reading.trace.keeps_overhead = request.is_raw;
     if (tabulate(&request, &table, &error) < 0) {
         status = fail_with(STATUS_FAILED, &error);
     } else if (request.order && table_sort(&table, request.order, &error) < 0) {
@@ -227,6 +264,8 @@ static int run(int argc, char **argv)
             say("the times of untimed calls are estimates, and their percentiles are those of a timed sample "
                 "of about 1 in 48");
         reading_say_losses(&request.reading.trace);
+        if (request.has_overhead && request.style == TABLE_FOR_PEOPLE)
+            say_overhead(&request.reading.trace);
     }
     table_deinit(&table);
     reading_close(&request.reading);
@@ -256,6 +295,7 @@ const struct command profile_command = {
         "  -s, --sort COLUMN    calls, total, self, min, p50, p99, p999, max, function...\n"
         "  --only GLOB          only the rows with such a name\n"
         "  -n, --top N          only the first N rows (10 for --slowest)\n"
+        "  --raw                leave the hooks' own cost, and waits for the recorder, in Total and Self\n"
         "  --full-names         C++ names with every template argument\n"
         "  --csv, --json        for programs, with full names and in nanoseconds\n" READING_HELP "\n"
         "example: ftrail profile --slowest handle_request -n 3\n",

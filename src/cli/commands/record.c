@@ -233,7 +233,7 @@ static int conclude(const struct recording *recording, const struct session *ses
         say_max_latency(session->instance);
     AUTO_FREE char *waits = capture_describe_waits(session->instance);
     if (waits)
-        say("%s; report shows where, and --lossy never waits", waits);
+        say("%s; profiles leave that out, and --lossy never waits", waits);
     if (session->left_descendants)
         say("some children of the command are still running, and are no longer recorded");
     if (file_failure)

@@ -20,6 +20,9 @@ static const struct column figure_qualities[] = {{"calls_quality", NULL, COLUMN_
                                                  {"self_quality", NULL, COLUMN_TEXT},
                                                  {"durations_quality", NULL, COLUMN_TEXT}};
 
+static const struct column overhead_columns[] = {{"overhead_ns", NULL, COLUMN_TIME},
+                                                 {"self_overhead_ns", NULL, COLUMN_TIME}};
+
 static void add_row(const struct profile *profile, const struct profile_row *row, struct table *table)
 {
     const struct histogram *durations = &row->durations;
@@ -54,6 +57,10 @@ static void add_row(const struct profile *profile, const struct profile_row *row
         table_add_text(table, figure == FIGURE_CALLS || trace_times_calls(profile->trace)
                                   ? quality_name(profile_mark(row, figure).quality)
                                   : "");
+    if (profile->has_overhead) {
+        table_add_number(table, profile_ns(profile, row->overhead), is_timed);
+        table_add_number(table, profile_ns(profile, row->self_overhead), is_timed);
+    }
 }
 
 void profile_tabulate(const struct profile *profile, struct table *table)
@@ -71,6 +78,7 @@ void profile_tabulate(const struct profile *profile, struct table *table)
     table_add_columns(table, &suspended_column, profile->has_suspended_calls);
     table_add_quality_columns(table);
     table_add_columns(table, figure_qualities, COUNT_OF(figure_qualities));
+    table_add_columns(table, overhead_columns, profile->has_overhead ? COUNT_OF(overhead_columns) : 0);
     for (size_t i = 0; i < profile->rows.count; i++)
         add_row(profile, &profile->rows.items[i], table);
 }

@@ -48,7 +48,8 @@ void table_add_quality(struct table *table, struct mark more)
         more = mark_worse(more, table->cells.items[table->cells.count - back].mark);
     table_add_text(table, quality_name(more.quality));
     table_add_text(table, reasons_text(more.reasons).text);
-    table_add_text(table, mark_text(more).text);
+    /* Nearly every row has that reason, so people are told of it once, below the table. */
+    table_add_text(table, more.reasons == REASON_OVERHEAD ? "" : mark_text(more).text);
 }
 
 size_t table_row_count(const struct table *table)

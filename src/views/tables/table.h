@@ -7,7 +7,7 @@
 #include "read/quality.h"
 #include "views/output.h"
 
-#define TABLE_MAX_COLUMNS 24
+#define TABLE_MAX_COLUMNS 28
 
 enum column_kind {
     COLUMN_TEXT, /* safe to print */

@@ -1,0 +1,52 @@
+/*
+ * Works out which part of a stack's time was tracing's own: the hooks' cost, and waits for the recorder.
+ *
+ *            outside     inside         outside
+ *     caller ...#####|###...callee...|...######|###...next callee...|...
+ *                  entry            exit     entry                 exit
+ *
+ * The part of a call's cost that lies outside of its timestamps is charged to its caller, at its entry, and
+ * the part inside to the call itself, at its exit. A charge is paid only from the time that the call has
+ * spent in itself since its last charge. So no time goes negative, and callees never outgrow their caller.
+ * What cannot be paid is carried to the stack's next charge, because a clock may step by more than a short
+ * call takes. But no more than one timed call's cost is carried, so that a cost that is set too high cannot
+ * eat into later work.
+ */
+#pragma once
+
+#include "format/format.h"
+
+/* For one open call. Times are in ticks. */
+struct overhead_account {
+    uint64_t own;          /* the overhead within its self time */
+    uint64_t charged_self; /* its self time at its last charge */
+};
+
+/* For one stack. */
+struct overhead_ledger {
+    uint64_t total; /* in ticks */
+    uint64_t debt;  /* in CALL_COST_PARTS of a tick */
+};
+
+/* `self` is the call's self time so far. `costs` are those of the stream that the record is in. */
+ALWAYS_INLINE void overhead_charge(struct overhead_ledger *ledger, struct overhead_account *account,
+                                   uint64_t self, const struct call_cost costs[COSTED_LEVELS], uint32_t cost)
+{
+    uint64_t owed = ledger->debt + cost;
+    uint64_t paid = min_u64(owed / CALL_COST_PARTS, excess_over(self, account->charged_self));
+    ledger->debt = min_u64(owed - paid * CALL_COST_PARTS,
+                           (uint64_t)costs[LEVEL_TIMED].inside + costs[LEVEL_TIMED].outside);
+    ledger->total += paid;
+    account->own += paid;
+    account->charged_self = self;
+}
+
+/* A wait was measured, so it is all there to be paid. It becomes part of the self time with the next record.
+ */
+static inline void overhead_add_wait(struct overhead_ledger *ledger, struct overhead_account *account,
+                                     uint64_t ticks)
+{
+    ledger->total += ticks;
+    account->own += ticks;
+    account->charged_self += ticks;
+}
