@@ -15,7 +15,7 @@ timed() {
 
 # qualities FUNCTION [FLAG]...: those of its calls, total, self time and durations.
 qualities() {
-    ftrail profile --csv "${@:2}" 2>/dev/null | awk -F, -v name="$1" '$1 == name { print $(NF-3), $(NF-2), $(NF-1), $NF }'
+    ftrail profile --raw --csv "${@:2}" 2>/dev/null | awk -F, -v name="$1" '$1 == name { print $(NF-3), $(NF-2), $(NF-1), $NF }'
 }
 
 @test "untimed calls are nested and counted as timed ones are, and a sample of them is timed" {

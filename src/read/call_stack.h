@@ -68,7 +68,7 @@ ALWAYS_INLINE void emit(struct calls *calls, struct thread_state *thread, uint64
     if (UNLIKELY(event->flags & (EVENT_INEXACT | EVENT_ENTRY_UNSEEN)))
         qualify(&thread->stack, event);
     if (UNLIKELY(thread->result_of) && (event->kind == EVENT_EXIT || event->kind == EVENT_CALL) &&
-        thread->result_of == event->function) {
+        thread->result_of == event->function && !calls->sink->adds_up_time) {
         event->flags |= EVENT_HAS_RESULT;
         event->result = thread->result;
         thread->result_of = 0;

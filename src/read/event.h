@@ -69,15 +69,18 @@ struct event {
             const uint8_t *details; /* NULL, or a struct call_details; valid only during the call */
         };
         struct event_record record; /* EVENT_RECORD; valid only during the call */
-        struct {                    /* EVENT_EXIT and EVENT_CALL */
-            uint64_t result;        /* with EVENT_HAS_RESULT: what the call returned */
-            /* Tracing's own part of `duration` and of `self` (overhead.h), for a sink that `adds_up_time`. */
+        uint64_t result;            /* with EVENT_HAS_RESULT: what the call returned */
+        /* A sink that `adds_up_time` gets no results, but tracing's own part of `duration` and of `self`. */
+        struct {
             uint64_t overhead;
             uint64_t self_overhead;
         };
         uint64_t lost; /* EVENT_LOST */
     };
 };
+
+/* GCC clears anything larger with a string instruction, which is slow to start. */
+_Static_assert(sizeof(struct event) <= 80, "an event is small");
 
 static inline bool event_is_pause(const struct event *event)
 {
