@@ -1,9 +1,11 @@
 /*
  * phases KIND: two phases, one full of small calls of that kind and one with none, which take turns so that
- * both meet the machine in the same state. It prints the quiet phase's share of the time, in percent.
+ * both meet the machine in the same state. It prints the quiet phase's share of the time in percent, over all
+ * and in a typical turn.
  */
 #include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -62,6 +64,11 @@ static inline __attribute__((always_inline)) double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
 int main(int argc, char **argv)
 {
     uint64_t (*step)(uint64_t) = arithmetic;
@@ -69,14 +76,21 @@ int main(int argc, char **argv)
         step = scanning;
     else if (argc > 1 && strcmp(argv[1], "formatting") == 0)
         step = formatting;
-    double quiet = 0;
-    double start = now();
+    double calling[TURNS];
+    double quiet[TURNS];
+    double all_calling = 0;
+    double all_quiet = 0;
     for (int turn = 0; turn < TURNS; turn++) {
+        double start = now();
         calling_phase(step);
         double between = now();
         quiet_phase();
-        quiet += now() - between;
+        all_quiet += quiet[turn] = now() - between;
+        all_calling += calling[turn] = between - start;
     }
-    printf("%.2f\n", 100 * quiet / (now() - start));
+    qsort(calling, TURNS, sizeof *calling, compare_times);
+    qsort(quiet, TURNS, sizeof *quiet, compare_times);
+    printf("%.2f %.2f\n", 100 * all_quiet / (all_quiet + all_calling),
+           100 * quiet[TURNS / 2] / (quiet[TURNS / 2] + calling[TURNS / 2]));
     return 0;
 }

@@ -108,8 +108,9 @@ ALWAYS_INLINE void charge_caller(struct thread_state *thread, const struct event
     struct call_stack *stack = &thread->stack;
     struct open_call *call = innermost(thread);
     overhead_charge(&stack->ledger, LIKELY(call) ? &call->account : &stack->unknown_account,
-                    LIKELY(call) ? call->self : stack->unknown_self, thread->costs,
-                    thread->costs[callee->flags & EVENT_UNTIMED ? LEVEL_UNTIMED : LEVEL_TIMED].outside);
+                    LIKELY(call) ? call->self : stack->unknown_self,
+                    thread->costs[callee->flags & EVENT_UNTIMED ? LEVEL_UNTIMED : LEVEL_TIMED].outside,
+                    thread->most_debt);
 }
 
 /* An end that was not seen can cut a call short of overhead that it had been charged. */
@@ -153,8 +154,8 @@ ALWAYS_INLINE void emit_leaf(struct calls *calls, struct thread_state *thread, s
         charge_caller(thread, event);
         struct overhead_account account = {0};
         overhead_charge(&thread->stack.ledger, &account, excess_over(end, max_u64(event->time, calls->from)),
-                        thread->costs,
-                        thread->costs[event->flags & EVENT_UNTIMED ? LEVEL_UNTIMED : LEVEL_TIMED].inside);
+                        thread->costs[event->flags & EVENT_UNTIMED ? LEVEL_UNTIMED : LEVEL_TIMED].inside,
+                        thread->most_debt);
         event->overhead = event->self_overhead = account.own;
     }
     if (UNLIKELY(calls->estimates))
@@ -212,8 +213,9 @@ ALWAYS_INLINE void close_last(struct calls *calls, struct thread_state *thread, 
     if (UNLIKELY(call->seen_until))
         event.self_reasons |= REASON_PARTIAL;
     if (thread->costs && !call->is_kernels && !(ending.flags & EVENT_EXIT_UNSEEN))
-        overhead_charge(&thread->stack.ledger, &call->account, call->self, thread->costs,
-                        thread->costs[call->is_untimed ? LEVEL_UNTIMED : LEVEL_TIMED].inside);
+        overhead_charge(&thread->stack.ledger, &call->account, call->self,
+                        thread->costs[call->is_untimed ? LEVEL_UNTIMED : LEVEL_TIMED].inside,
+                        thread->most_debt);
     bool ends_at_gap = call->seen_until && end <= call->seen_until;
     set_overhead(&event,
                  (UNLIKELY(ends_at_gap) ? call->overhead_until_gap : thread->stack.ledger.total) -

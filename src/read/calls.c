@@ -107,6 +107,7 @@ static void choose_costs(const struct calls *calls, struct thread_state *thread,
 {
     bool is_charged = calls->finds_overhead && (stream->costs->inside || stream->costs->outside);
     thread->costs = is_charged && !(stream->sync.flags & SYNC_BY_TID) ? stream->costs : NULL;
+    thread->most_debt = overhead_most_debt(stream->costs);
 }
 
 /*

@@ -104,6 +104,7 @@ struct thread_state {
     bool is_preempted;
     uint64_t off_cpu_since;        /* 0 while it runs */
     const struct call_cost *costs; /* of the calls that it makes now, by level; NULL if none is charged */
+    uint64_t most_debt;            /* follows from `costs` */
     uint32_t runs;
     uint32_t result_of; /* the function whose exit comes next, if its result is known; else 0 */
     uint64_t result;

@@ -9,8 +9,8 @@
  * the part inside to the call itself, at its exit. A charge is paid only from the time that the call has
  * spent in itself since its last charge. So no time goes negative, and callees never outgrow their caller.
  * What cannot be paid is carried to the stack's next charge, because a clock may step by more than a short
- * call takes. But no more than one timed call's cost is carried, so that a cost that is set too high cannot
- * eat into later work.
+ * call takes. But no more than one call's cost is carried, so that a cost that is set too high cannot eat
+ * into later work.
  */
 #pragma once
 
@@ -28,14 +28,21 @@ struct overhead_ledger {
     uint64_t debt;  /* in CALL_COST_PARTS of a tick */
 };
 
-/* `self` is the call's self time so far. `costs` are those of the stream that the record is in. */
-ALWAYS_INLINE void overhead_charge(struct overhead_ledger *ledger, struct overhead_account *account,
-                                   uint64_t self, const struct call_cost costs[COSTED_LEVELS], uint32_t cost)
+static inline uint64_t overhead_most_debt(const struct call_cost costs[COSTED_LEVELS])
 {
-    uint64_t owed = ledger->debt + cost;
+    uint64_t most = 0;
+    for (int level = 0; level < COSTED_LEVELS; level++)
+        most = max_u64(most, (uint64_t)costs[level].inside + costs[level].outside);
+    return most;
+}
+
+/* `self` is the call's self time so far. */
+ALWAYS_INLINE void overhead_charge(struct overhead_ledger *ledger, struct overhead_account *account,
+                                   uint64_t self, uint32_t charge, uint64_t most_debt)
+{
+    uint64_t owed = ledger->debt + charge;
     uint64_t paid = min_u64(owed / CALL_COST_PARTS, excess_over(self, account->charged_self));
-    ledger->debt = min_u64(owed - paid * CALL_COST_PARTS,
-                           (uint64_t)costs[LEVEL_TIMED].inside + costs[LEVEL_TIMED].outside);
+    ledger->debt = min_u64(owed - paid * CALL_COST_PARTS, most_debt);
     ledger->total += paid;
     account->own += paid;
     account->charged_self = self;

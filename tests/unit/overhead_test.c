@@ -241,6 +241,30 @@ TEST(untimed_calls_have_their_own_cost)
     end(&subject);
 }
 
+/* The sample gives an untimed call less time than the inside part of its cost, so its caller must pay. */
+TEST(an_untimed_call_may_cost_more_than_a_timed_one)
+{
+    struct subject subject = {.builder = builder_create(CALLS_AS_GRAPH), .now = START};
+    struct file_calibration calibration = {{{cost_of(INSIDE, OUTSIDE), cost_of(100, 100)}}};
+    struct chunk_writer *writer = &subject.builder->writer;
+    chunk_write(writer, (struct chunk_header){.type = CHUNK_CALIBRATION}, &calibration, sizeof calibration);
+    chunk_write(writer, (struct chunk_header){.type = CHUNK_CLOCK_COST}, &(uint32_t){INSIDE},
+                sizeof(uint32_t));
+    start_run(&subject, 0, 0);
+    enter(&subject, 0, "small");
+    leave(&subject, 5 + INSIDE);
+    enter(&subject, 500, "busy");
+    for (int i = 0; i < 10; i++) {
+        mark_next_untimed(subject.builder);
+        enter(&subject, 0, "small");
+        leave(&subject, 0);
+    }
+    leave(&subject, 500 + 10 * 200 + INSIDE);
+    analyse(&subject, false, NULL);
+    assert_int_equal(row_of(&subject, "busy")->total, 500);
+    end(&subject);
+}
+
 static void add_random_calls(struct subject *subject, uint32_t depth)
 {
     static const char *const names[] = {"a", "b", "c", "d"};
@@ -309,6 +333,7 @@ int main(void)
         cmocka_unit_test(a_wait_is_no_part_of_any_call),
         cmocka_unit_test(a_wait_is_taken_out_under_a_threshold_too),
         cmocka_unit_test(untimed_calls_have_their_own_cost),
+        cmocka_unit_test(an_untimed_call_may_cost_more_than_a_timed_one),
         cmocka_unit_test(times_add_up_whatever_the_cost_and_the_start),
         cmocka_unit_test(a_call_that_a_loss_cuts_short_keeps_its_callees_time),
     };

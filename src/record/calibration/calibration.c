@@ -111,7 +111,8 @@ static int measure(const struct live_instance *instance, struct call_cost costs[
         return FAIL(error, EIO, "the trace of " SUBJECT_FILE " is not complete");
     double inside_share = median(pass.inside_share);
     costs[LEVEL_TIMED] = cost_of(median(pass.timed_cost), inside_share);
-    costs[LEVEL_UNTIMED] = cost_of(median(pass.untimed_cost), inside_share);
+    /* An untimed call's time is estimated from timed ones, which leaves all of its cost with its caller. */
+    costs[LEVEL_UNTIMED] = cost_of(median(pass.untimed_cost), 0);
     return 0;
 }
 

@@ -19,9 +19,13 @@
 
 /* A debugger that single-steps aborts every attempt; the pool then takes the record. */
 #define RSEQ_ATTEMPTS 16
-/* Naps grow from the first to the second, so that many waiting threads leave the CPUs to the recorder. */
+/*
+ * Naps double, so that many waiting threads leave the CPUs to the recorder. The first lets it save about a
+ * twentieth of the ring.
+ */
 #define SHORTEST_NAP_NS (50 * NS_PER_US)
-#define LONGEST_NAP_NS (4 * NS_PER_MS)
+#define LONGEST_NAP_NS (16 * NS_PER_MS)
+#define RING_BYTES_PER_NAP_NS 16
 /* A nap takes about this much longer than it asks for. */
 #define NAP_SLACK_NS (50 * NS_PER_US)
 #define WAIT_TIMEOUT_NS NS_PER_S
@@ -374,6 +378,15 @@ static bool may_overwrite(unsigned instance)
     return runtime.instances[instance].settings->options & OPTION_OVERWRITE;
 }
 
+static uint64_t first_nap_ns(const struct write_attempt *attempt, enum outcome outcome)
+{
+    if (outcome != RING_FULL)
+        return SHORTEST_NAP_NS;
+    const struct buffer_shape *shape = &attempt->buffer_mapping->buffer.place.shape;
+    uint64_t ns = (uint64_t)shape->sub_bytes * shape->subs_per_cpu / RING_BYTES_PER_NAP_NS;
+    return min_u64(max_u64(ns, SHORTEST_NAP_NS), LONGEST_NAP_NS);
+}
+
 /* Tries again for as long as the recorder shows signs of life. Naps keep the time, as the clock may be
  * forbidden. */
 static enum outcome wait_and_append(struct write_attempt *attempt, enum outcome outcome)
@@ -383,7 +396,7 @@ static enum outcome wait_and_append(struct write_attempt *attempt, enum outcome 
     uint64_t heartbeat = LOAD(waits->heartbeat);
     uint64_t silent_ns = 0;
     uint64_t busy_ns = 0;
-    for (uint64_t nap = SHORTEST_NAP_NS;
+    for (uint64_t nap = first_nap_ns(attempt, outcome);
          outcome != WRITTEN && outcome != NO_BUFFER && busy_ns < WAIT_TIMEOUT_NS;
          nap = min_u64(2 * nap, LONGEST_NAP_NS)) {
         if (recorder_stands_still(waits)) {
