@@ -158,7 +158,7 @@ is_restored() {
     occupy loads allocates
     in_background ftrail record -P "$pid" --budget 1 -p function_graph -e kmem
     local recorder=$!
-    wait_until eval 'ftrail get -t "record-$recorder" trace | grep -q ": step (pid"'
+    wait_until eval 'ftrail report --steps -t "record-$recorder" | grep -q ": off  *step (pid"'
     ends_well
     wait "$recorder"
     equal "$(column step 10)" partial

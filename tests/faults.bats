@@ -68,7 +68,7 @@ has_saved() {
     local mode
     for mode in --lossless --lossy; do
         rm -f go out
-        start_recording "$mode" -b 64 ./busy 0 100000 wait
+        start_recording "$mode" -b 64 -l '*' -l leaf -l work ./busy 0 100000 wait
         kill -STOP "$recorder"
         touch go
         wait_until grep -q 'done' out
@@ -332,7 +332,7 @@ check_stress() {
     local calls victim_calls lost seen
     read -r calls victim_calls <out
     lost=$(lost)
-    seen=$(($(records) + lost))
+    seen=$(($(records) + lost + 2 * $(only_counted)))
     # Each victim may have died with one more call begun or ended.
     ((seen >= 2 * (calls + victim_calls) && seen <= 2 * (calls + victim_calls + KILLS))) ||
         fail "$seen records for $calls and $victim_calls calls"

@@ -182,6 +182,20 @@ count() {
     column "$1" 2 "${@:2}"
 }
 
+# qualities FUNCTION: those of its calls, total, self time and durations, with the hooks' cost left in.
+qualities() {
+    # shellcheck disable=SC2016
+    read_through awk -F, -v name="$1" 'NR == 1 { for (i = 1; i <= NF; i++) if ($i == "calls_quality") first = i }
+        $1 == name { print $first, $(first + 1), $(first + 2), $(first + 3) }' -- profile --csv --raw 2>/dev/null
+}
+
+# How many calls were only counted. A profile for each thread leaves those out.
+only_counted() {
+    # shellcheck disable=SC2016
+    local sum=(awk '-F,' '{ sum += $2 } END { printf "%.0f\n", sum }' -- profile --csv)
+    echo $(($(read_through "${sum[@]}" 2>/dev/null) - $(read_through "${sum[@]}" --per-thread 2>/dev/null)))
+}
+
 # The sum of a report's LOST lines.
 lost() {
     # shellcheck disable=SC2016

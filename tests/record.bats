@@ -287,7 +287,7 @@ split.part.0'
 @test "--lossy never makes the program wait" {
     build busy
     pin
-    run -0 ftrail record --lossy -b 8 ./busy 4 50000
+    run -0 ftrail record --lossy -b 8 -l '*' -l leaf -l work ./busy 4 50000
     (($(lost) > 0))
     lacks waited echo "$output"
 }

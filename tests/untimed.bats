@@ -13,11 +13,6 @@ timed() {
     read_through awk -v call="$1();" '$NF == call && / us / { n++ } END { print n + 0 }' -- report "${@:2}"
 }
 
-# qualities FUNCTION [FLAG]...: those of its calls, total, self time and durations.
-qualities() {
-    ftrail profile --raw --csv "${@:2}" 2>/dev/null | awk -F, -v name="$1" '$1 == name { print $(NF-3), $(NF-2), $(NF-1), $NF }'
-}
-
 @test "untimed calls are nested and counted as timed ones are, and a sample of them is timed" {
     local flags
     ftrail record "$BATS_FILE_TMPDIR/steps" 100
@@ -107,5 +102,32 @@ has_sample() {
     ftrail set set_ftrace_untimed ''
     ftrail set trace ''
     wait_until eval '(($(count token -t default) > 2000))'
-    lacks untimed ftrail profile -t default
+    lacks 'untimed.* token$' ftrail profile -t default
+}
+
+has_stepped() {
+    ftrail report --steps -t default | grep -q ": $1  *$2 "
+}
+
+@test "--light makes quick functions untimed, and times them again when they turn slow" {
+    compile gcc any/turning.c program
+    in_background ftrail run -p function_graph --light -b 16384 ./program 2>messages
+    wait_until has_stepped untimed quick
+    wait_until has_stepped untimed turns
+    touch slow
+    wait_until has_stepped timed turns
+    touch end
+    wait_until is_deserted
+    ftrail extract
+    check_expectations messages
+    lacks request ftrail report --steps
+    equal "$(qualities request)" "exact exact estimated exact"
+}
+
+@test "--light takes effect in a short program" {
+    ftrail record --light "$BATS_FILE_TMPDIR/steps" 500 2>messages
+    check_expectations messages
+    (($(timed token) < 100000 / 2))
+    equal "$(timed nap)" 500
+    matches "$(ftrail report | head -5)" "# --light stepped down [12] functions? to untimed"
 }

@@ -13,6 +13,7 @@
 /* Times are in ticks. */
 struct function_totals {
     uint64_t calls;
+    uint64_t counted; /* further calls, which have no records */
     uint64_t self;
     uint64_t time;
     uint64_t max_duration;
@@ -34,6 +35,7 @@ struct activity {
     uint64_t since_ns;
     ARRAY(struct function_totals) functions;
     uint64_t events[EVENT_ID_LIMIT];
+    call_counter_row counted; /* the sums of the call counters when it began */
     uint64_t records;
     uint64_t lost;
 };
@@ -67,6 +69,7 @@ struct activity *activity_create(struct live_trail *live, unsigned index)
     activity->live = live;
     activity->index = index;
     activity->since_ns = clock_ns(CLOCK_MONOTONIC);
+    call_counters_sum(&live->trail, activity->counted);
     return activity;
 }
 
@@ -113,24 +116,41 @@ static uint64_t per_second(uint64_t amount, uint64_t ns)
     return (uint64_t)((double)amount * (double)NS_PER_S / (double)ns + 0.5);
 }
 
+static void take_counts(struct activity *activity)
+{
+    const struct trail *trail = &activity->live->trail;
+    AUTO_FREE uint64_t *sums = allocate_zeroed(1, sizeof(call_counter_row));
+    for (uint32_t column = call_counters_sum(trail, sums); column-- > 0;) {
+        uint32_t function = LOAD(trail->header->call_counters.functions[column]);
+        /* A sum falls when the trace is cleared. */
+        uint64_t before = sums[column] < activity->counted[column] ? 0 : activity->counted[column];
+        if (function < live_trace_of(activity->trace)->symbols.id_limit)
+            ARRAY_AT(activity->functions, function)->counted += sums[column] - before;
+        activity->counted[column] = sums[column];
+    }
+}
+
 static void take_function_rates(struct activity *activity, uint64_t ns, struct activity_rates *rates)
 {
     struct trace *trace = live_trace_of(activity->trace);
     unsigned common = trace_reasons_of_settings(trace) | (activity->lost ? REASON_LOST : 0);
     for (uint32_t id = 0; id < activity->functions.capacity; id++) {
         struct function_totals totals = activity->functions.items[id];
-        if (!totals.calls)
+        if (!totals.calls && !totals.counted)
             continue;
+        struct coverage coverage = steps_coverage(&trace->symbols.steps, id);
+        unsigned own = common & ~REASONS_OF_STEPS;
         activity->functions.items[id] = (struct function_totals){0};
         struct function_rate rate = {
             .function = id,
-            .calls_per_second = per_second(totals.calls, ns),
+            .has_times = totals.calls,
+            .calls_per_second = per_second(totals.calls + totals.counted, ns),
             .self_ns_per_second = per_second(timeline_duration(&trace->timeline, totals.self), ns),
-            .average_ns = timeline_duration(&trace->timeline, totals.time / totals.calls),
+            .average_ns = timeline_duration(&trace->timeline, totals.time / max_u64(totals.calls, 1)),
             .max_ns = timeline_duration(&trace->timeline, totals.max_duration),
-            .calls_mark = mark_of(FIGURE_CALLS, common),
+            .calls_mark = mark_of(FIGURE_CALLS, own | (coverage.level == LEVEL_OFF ? coverage.reasons : 0)),
             .self_mark = mark_of(FIGURE_SELF, common | totals.self_reasons),
-            .durations_mark = mark_of(FIGURE_DURATIONS, common | totals.reasons),
+            .durations_mark = mark_of(FIGURE_DURATIONS, own | coverage.reasons | totals.reasons),
         };
         ARRAY_PUSH(rates->functions, rate);
         rates->reasons |= common | totals.self_reasons;
@@ -157,6 +177,8 @@ void activity_rates_init(struct activity_rates *rates, struct activity *activity
                                      .records = activity->records};
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
     uint64_t ns = max_u64(now - activity->since_ns, 1);
+    if (activity->index == TOP_INSTANCE)
+        take_counts(activity);
     take_function_rates(activity, ns, rates);
     take_event_rates(activity, ns, rates);
     activity->since_ns = now;

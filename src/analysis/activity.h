@@ -18,6 +18,7 @@ int activity_poll(struct activity *activity);
 
 struct function_rate {
     uint32_t function;
+    bool has_times; /* else its calls were only counted */
     uint64_t calls_per_second;
     uint64_t self_ns_per_second;
     uint64_t average_ns;

@@ -217,5 +217,5 @@ struct mark call_tree_mark(const struct call_tree *tree, uint32_t index)
     struct mark mark =
         tree->has_coroutines || tree->has_gaps ? mark_estimated(reasons) : mark_of(FIGURE_TOTAL, reasons);
     /* These leave out whole nodes, and so change the tree's shape. */
-    return mark_worse(mark, mark_of(FIGURE_SELF, reasons & (REASON_THRESHOLD | REASON_BUDGET)));
+    return mark_worse(mark, mark_of(FIGURE_SELF, reasons & (REASON_THRESHOLD | REASONS_OF_STEPS)));
 }

@@ -81,12 +81,12 @@ static void run_pass(struct duration_pass *pass, struct narrowing *narrowing, pr
     pass->sink.take = take;
     pass->from = narrowing_range(narrowing).from;
     unsigned reasons = narrowing_replay(narrowing, &pass->sink, progress);
-    /* The budget matters only if it dropped one of the chosen functions. */
-    pass->reasons |= reasons & ~(unsigned)(REASON_BUDGET | REASON_UNTIMED);
+    /* Steps and untimed calls matter only if they are of the chosen functions. */
+    pass->reasons |= reasons & ~(unsigned)(REASONS_OF_STEPS | REASON_UNTIMED);
     free(pass->unsampled.items);
-    for (size_t i = 0; i < symbols->drops.count; i++)
-        if (is_chosen(pass, symbols->drops.items[i].function))
-            pass->reasons |= REASON_BUDGET;
+    for (uint32_t function = 1; function < symbols->id_limit && symbols->steps.reasons; function++)
+        if (is_chosen(pass, function))
+            pass->reasons |= steps_coverage(&symbols->steps, function).reasons;
 }
 
 void duration_counts_init(struct duration_counts *counts, struct trace *trace, struct narrowing *narrowing,

@@ -349,27 +349,57 @@ static int compare_rows(const void *a, const void *b)
     return strcmp(first->name, second->name);
 }
 
-/* Gives each row the reasons that hold for the whole profile. The budget is an exception: a function that it
- * did not drop still has all of its calls, and only its self time is affected, by the callees that were
- * dropped. */
-static void add_common_reasons(struct profile *profile)
+/* Adds the calls that were only counted, which belong to no thread, caller or time. */
+static void add_counts(struct profile_pass *pass)
+{
+    for (size_t i = 0; i < pass->trace->counts.count; i++) {
+        struct file_count count = pass->trace->counts.items[i];
+        if (!count.calls)
+            continue;
+        uint32_t row = row_of(pass, &(struct event){.function = count.function, .task = &(struct task){0}});
+        pass->profile->rows.items[row].calls += count.calls;
+    }
+    pass->profile->has_counts = pass->trace->counts.count;
+}
+
+static void add_coverage(struct profile *profile)
 {
     struct symbols *symbols = &profile->trace->symbols;
-    struct name_table dropped = {0};
-    for (size_t i = 0; i < symbols->drops.count; i++)
-        name_table_number(&dropped, span_of(symbols_label(symbols, symbols->drops.items[i].function)->text));
-    size_t count = dropped.names.count;
+    struct name_table names = {0};
+    ARRAY(struct coverage) by_name = {0};
+    for (size_t i = 0; i < symbols->steps.all.count; i++) {
+        uint32_t function = symbols->steps.all.items[i].function;
+        uint32_t number = name_table_number(&names, span_of(symbols_label(symbols, function)->text));
+        struct coverage *coverage = ARRAY_AT(by_name, number);
+        *coverage = coverage_worse(*coverage, steps_coverage(&symbols->steps, function));
+    }
+    for (size_t i = 0; i < profile->rows.count && symbols->steps.reasons; i++) {
+        uint32_t number = name_table_number(&names, span_of(profile->rows.items[i].name));
+        profile->rows.items[i].coverage = *ARRAY_AT(by_name, number);
+    }
+    free(by_name.items);
+    name_table_deinit(&names);
+}
+
+/* Gives each row the reasons that hold for the whole profile. Steps are an exception: a function that kept
+ * its records still has all of its calls, and only its self time is affected, by the callees that did not. */
+static void add_common_reasons(struct profile *profile)
+{
     bool is_of_pairs = profile->mode == PROFILE_CALLERS || profile->mode == PROFILE_CALLEES;
     if (profile->may_mistake_callers && !(profile->reasons & REASON_LOST))
         profile->reasons |= REASON_PARTIAL;
+    add_coverage(profile);
     for (size_t i = 0; i < profile->rows.count; i++) {
         struct profile_row *row = &profile->rows.items[i];
         row->may_have_wrong_calls = profile->may_mistake_callers;
-        row->is_dropped = count && name_table_number(&dropped, span_of(row->name)) < count;
-        for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
-            row->reasons[figure] |=
-                profile->reasons &
-                (row->is_dropped || is_of_pairs || figure == FIGURE_SELF ? UINT16_MAX : ~REASON_BUDGET);
+        for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+            bool is_counted =
+                figure == FIGURE_CALLS && profile->has_counts && row->coverage.level < LEVEL_OFF;
+            row->reasons[figure] |= is_of_pairs || figure == FIGURE_SELF
+                                        ? profile->reasons
+                                        : profile->reasons & ~REASONS_OF_STEPS;
+            row->reasons[figure] |= is_counted ? 0 : row->coverage.reasons;
+        }
         row->reasons[FIGURE_TOTAL] |=
             row->overhead > row->total / NOTABLE_OVERHEAD_DIVISOR ? REASON_OVERHEAD : 0;
         row->reasons[FIGURE_SELF] |=
@@ -377,7 +407,6 @@ static void add_common_reasons(struct profile *profile)
         profile->has_overhead |= row->overhead || row->self_overhead;
         profile->has_suspended_calls |= row->suspended != 0;
     }
-    name_table_deinit(&dropped);
 }
 
 static void run_pass(struct profile *profile, struct narrowing *narrowing, const bool *chosen,
@@ -399,6 +428,8 @@ static void run_pass(struct profile *profile, struct narrowing *narrowing, const
         .parents = parents,
     };
     profile->reasons = narrowing_replay(narrowing, &pass.sink, progress) & ~REASON_UNTIMED;
+    if (profile->mode == PROFILE_FUNCTIONS && narrowing_keeps_all(narrowing))
+        add_counts(&pass);
     for (size_t i = 0; i < pass.thread_rows.count; i++)
         id_map_deinit(&pass.thread_rows.items[i]);
     free(pass.thread_rows.items);

@@ -19,8 +19,8 @@ struct profile_row {
     uint64_t unsampled; /* untimed calls since the last timed one. The next counts for them in `durations` */
     uint16_t reasons[FIGURE_COUNT];
     bool may_have_wrong_calls; /* after a gap, a call may be given to the wrong caller */
-    bool is_dropped;           /* by the budget */
-    bool is_of_spans;          /* spans have no self time, and may overlap */
+    struct coverage coverage;
+    bool is_of_spans; /* spans have no self time, and may overlap */
     /* For PROFILE_PER_THREAD. */
     uint32_t tid;
     char *thread;
@@ -58,6 +58,7 @@ struct profile {
     struct trace *trace;
     enum profile_mode mode;
     ARRAY(struct profile_row) rows;
+    bool has_counts; /* the rows include the calls that were only counted */
     bool knows_off_cpu;
     bool has_overhead; /* some has been taken out */
     bool has_suspended_calls;
@@ -76,10 +77,10 @@ static inline int64_t profile_ns(const struct profile *profile, uint64_t ticks)
     return (int64_t)min_u64(timeline_duration(&profile->trace->timeline, ticks), INT64_MAX);
 }
 
-/* Whether the budget stopped tracing some functions part of the way through. */
+/* Whether some functions have been stepped down so far that they have calls without records. */
 static inline bool profile_has_drops(const struct profile *profile)
 {
-    return profile->reasons & REASON_BUDGET;
+    return profile->reasons & REASONS_OF_STEPS;
 }
 
 static inline bool trace_times_calls(const struct trace *trace)

@@ -27,7 +27,7 @@ static struct function_change compare(const char *name, struct compared_figures 
 {
     struct function_change row = {
         .name = name,
-        .is_dropped = (before.reasons[FIGURE_CALLS] | after.reasons[FIGURE_CALLS]) & REASON_BUDGET,
+        .is_dropped = (before.reasons[FIGURE_CALLS] | after.reasons[FIGURE_CALLS]) & REASONS_OF_STEPS,
     };
     for (enum figure figure = 0; figure < COMPARED_FIGURES; figure++)
         row.figures[figure] = (struct figure_change){

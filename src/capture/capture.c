@@ -289,6 +289,19 @@ static bool shows_stack(const struct capture *capture, uint32_t owner)
             !live_owner_is_alive(capture->instance->live, owner));
 }
 
+static void send_counts(struct capture *capture)
+{
+    AUTO_FREE uint64_t *sums = allocate_zeroed(1, sizeof(call_counter_row));
+    uint32_t columns = call_counters_sum(capture->trail, sums);
+    AUTO_FREE struct file_count *counts = allocate_zeroed(columns, sizeof *counts);
+    for (uint32_t column = 0; column < columns; column++) {
+        counts[column] = (struct file_count){LOAD(capture->trail->header->call_counters.functions[column]),
+                                             .calls = sums[column]};
+    }
+    if (columns)
+        send_chunk(capture, CHUNK_COUNTS, counts, columns * sizeof *counts);
+}
+
 void capture_finish(struct capture *capture, enum program_ending ending, uint32_t code)
 {
     struct trail *trail = capture->trail;
@@ -301,6 +314,9 @@ void capture_finish(struct capture *capture, enum program_ending ending, uint32_
         send_max_latency(capture);
     else
         send_rings(capture);
+    /* The counts have no times, so they cannot be cut to a snapshot's. */
+    if (!capture->is_snapshot && capture->instance->index == TOP_INSTANCE)
+        send_counts(capture);
     send_collector_problems(capture);
     AUTO_FREE char *waits = capture_describe_waits(capture->instance);
     if (waits)

@@ -27,6 +27,7 @@ enum chunk_type {
     CHUNK_EPOCH,       /* struct file_epoch */
     CHUNK_CLOCK_COST, /* the ticks that a read of the clock takes, in 32 bits; only if calls may be untimed */
     CHUNK_CALIBRATION, /* struct file_calibration */
+    CHUNK_COUNTS,      /* a struct file_count for each function that has been at LEVEL_COUNTED */
     CHUNK_TYPES,
 };
 
@@ -106,6 +107,13 @@ static inline bool calibration_is_empty(const struct file_calibration *calibrati
 {
     return __builtin_memcmp(calibration, &(struct file_calibration){0}, sizeof *calibration) == 0;
 }
+
+/* The calls that have no records, over the whole trace. */
+struct file_count {
+    uint32_t function;
+    uint32_t unused;
+    uint64_t calls;
+};
 
 enum program_ending {
     ENDING_UNKNOWN, /* saved from a live trail, or before the command had ended */

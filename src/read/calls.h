@@ -80,6 +80,7 @@ struct stretch {
     uint32_t ended; /* how many of the stack's open calls have ended in it */
     uint16_t cpu;
     uint16_t context;
+    const struct call_cost *costs;
 };
 
 /* What a function's timed calls say of its untimed ones. Times are in ticks. */

@@ -91,22 +91,15 @@ static void caveats_of_event(const struct symbols *symbols, size_t index, caveat
     }
 }
 
-static void caveats_of_budget(const struct symbols *symbols, caveat_callback *say)
+static void caveats_of_steps(const struct symbols *symbols, caveat_callback *say)
 {
-    struct id_map dropped = {0};
-    size_t count = 0;
-    for (size_t i = 0; i < symbols->drops.count; i++) {
-        uint32_t function = symbols->drops.items[i].function;
-        if (function && !id_map_find(&dropped, function))
-            id_map_add(&dropped, function, (uint32_t)count++);
-    }
-    id_map_deinit(&dropped);
-    AUTO_FREE char *sentence =
-        string_format("the budget dropped %zu function%s, whose counts are partial, and whose later "
-                      "time counts as their callers' own; naming one in -l or -g keeps it",
-                      count, count == 1 ? "" : "s");
-    if (count)
-        say(sentence);
+    AUTO_FREE char *summary = steps_summary(&symbols->steps, LEVEL_COUNTED);
+    if (!summary)
+        return;
+    AUTO_FREE char *sentence = string_format("%s; such calls have no records, and their time counts as their "
+                                             "callers' own; naming one in -l or -g keeps it",
+                                             summary);
+    say(sentence);
 }
 
 void caveats_of_recording(const struct symbols *symbols, const uint64_t loss_counters[LOSS_COUNTER_ROOM],
@@ -116,7 +109,7 @@ void caveats_of_recording(const struct symbols *symbols, const uint64_t loss_cou
         say(symbols->notes.items[i]);
     for (size_t i = 0; i < symbols->events.count; i++)
         caveats_of_event(symbols, i, say);
-    caveats_of_budget(symbols, say);
+    caveats_of_steps(symbols, say);
     for (int counter = 0; counter < LOSS_COUNTER_COUNT; counter++) {
         if (loss_sentences[counter] && loss_counters[counter]) {
             AUTO_FREE char *sentence =

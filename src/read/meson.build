@@ -17,6 +17,7 @@ tool_sources += files(
   'results.c',
   'shared_code.c',
   'short_labels.c',
+  'steps.c',
   'stream.c',
   'symbols.c',
   'threads.c',

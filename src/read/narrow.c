@@ -175,6 +175,12 @@ unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progre
     return narrowing->min_duration_ns ? reasons | REASON_THRESHOLD : reasons;
 }
 
+bool narrowing_keeps_all(const struct narrowing *narrowing)
+{
+    return !narrowing->functions && !narrowing->threads.count && !narrowing->min_duration_ns &&
+           narrowing->cpu == ALL_CPUS && !narrowing->range.from && narrowing->range.to == UINT64_MAX;
+}
+
 struct time_range narrowing_range(const struct narrowing *narrowing)
 {
     return narrowing->range;

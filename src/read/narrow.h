@@ -23,3 +23,4 @@ void narrowing_destroy(struct narrowing *narrowing);
 struct time_range narrowing_range(const struct narrowing *narrowing);
 /* Returns the reasons that replay() gives, and those that the narrowing adds. */
 unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress);
+bool narrowing_keeps_all(const struct narrowing *narrowing);

@@ -20,6 +20,7 @@ static const struct {
     {"no clock", {QUALITY_EXACT, QUALITY_AT_LEAST, QUALITY_ESTIMATED, QUALITY_CENSORED}},
     {"untimed calls", {QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_ESTIMATED}},
     {"overhead taken out", {QUALITY_EXACT, QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_EXACT}},
+    {"recorder behind", {QUALITY_AT_LEAST, QUALITY_AT_LEAST, QUALITY_ESTIMATED, QUALITY_ESTIMATED}},
 };
 
 struct mark mark_of(enum figure figure, unsigned reasons)

@@ -25,7 +25,11 @@ enum reason {
         256, /* the program had forbidden reading the clock, so the function profile could not either */
     REASON_UNTIMED = 512,   /* the time of untimed calls is estimated from a timed sample */
     REASON_OVERHEAD = 1024, /* an estimate of tracing's own cost has been taken out */
+    REASON_BACKLOG = 2048,  /* as REASON_BUDGET, but because the recorder was behind */
 };
+
+/* The reasons that say that some functions have calls without records. */
+#define REASONS_OF_STEPS (REASON_BUDGET | REASON_BACKLOG)
 
 enum figure {
     FIGURE_CALLS,

@@ -149,7 +149,7 @@ static bool has_later_losses(const struct merge *merge, const struct trace *trac
 unsigned trace_reasons_of_settings(const struct trace *trace)
 {
     bool has_threshold = trace_is_graph(trace) && trace->info.thresh_ns;
-    return (has_threshold ? REASON_THRESHOLD : 0) | (trace->symbols.drops.count ? REASON_BUDGET : 0);
+    return (has_threshold ? REASON_THRESHOLD : 0) | trace->symbols.steps.reasons;
 }
 
 static unsigned reasons_of_trace(const struct trace *trace)

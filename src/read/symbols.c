@@ -62,16 +62,6 @@ static bool add_note(struct symbols *symbols, struct cursor payload)
     return true;
 }
 
-static bool add_drops(struct symbols *symbols, struct cursor payload)
-{
-    struct catalog_drops head;
-    cursor_read(&payload, sizeof head, &head);
-    const uint32_t *functions = cursor_take(&payload, head.count * sizeof *functions);
-    for (size_t i = 0; !payload.failed && i < head.count; i++)
-        ARRAY_PUSH(symbols->drops, (struct drop){head.time, head.pid, functions[i]});
-    return !payload.failed;
-}
-
 /* Fails the cursor if the string has no end. */
 static const char *take_string(struct cursor *payload)
 {
@@ -168,8 +158,8 @@ int symbols_add(struct symbols *symbols, void *entries, size_t size)
             sound &= add_event(symbols, payload);
         else if (type == CATALOG_RESULTS)
             sound &= add_results(symbols, payload);
-        else if (type == CATALOG_DROPS)
-            sound &= add_drops(symbols, payload);
+        else if (type == CATALOG_STEPS || type == CATALOG_DROPS)
+            sound &= steps_add(&symbols->steps, type, payload);
         else if (type == CATALOG_PASSED_OVER)
             sound &= add_passed_over(symbols, payload);
         else if (type == CATALOG_CRASH)
@@ -237,7 +227,7 @@ void symbols_deinit(struct symbols *symbols)
     free(symbols->modules.items);
     free(symbols->images.items);
     free(symbols->notes.items);
-    free(symbols->drops.items);
+    steps_deinit(&symbols->steps);
     free(symbols->results.items);
     free(symbols->passed_over.items);
     free(symbols->crashes.items);

@@ -6,6 +6,7 @@
 #include "elf/names/names.h"
 #include "event/builtin_events.h"
 #include "event/print/printing.h"
+#include "read/steps.h"
 #include "shm/mapping.h"
 
 /*
@@ -35,13 +36,6 @@ struct symbol_image {
     size_t count;
 };
 
-/* A function that a process stopped tracing, to keep to its budget. */
-struct drop {
-    uint64_t time;
-    uint32_t pid;
-    uint32_t function;
-};
-
 struct passed_over {
     struct catalog_passed_over head;
     const char *name;
@@ -60,7 +54,7 @@ struct symbols {
     ARRAY(struct symbol_image) images;
     struct id_map image_places;
     ARRAY(char *) notes;
-    ARRAY(struct drop) drops;
+    struct steps steps;
     ARRAY(struct passed_over) passed_over;
     ARRAY(struct crash) crashes;
     ARRAY(const struct catalog_results *) results;

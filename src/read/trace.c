@@ -15,6 +15,7 @@ void trace_close(struct trace *trace)
 {
     trace->source->operations->destroy(trace->source);
     free(trace->shown_from.items);
+    free(trace->counts.items);
     for (size_t i = 0; i < trace->remarks.count; i++)
         free(trace->remarks.items[i]);
     free(trace->remarks.items);
@@ -89,6 +90,10 @@ static bool read_description(struct trace *trace, enum chunk_type type, const vo
         return !payload.failed;
     case CHUNK_CALIBRATION:
         return cursor_read(&payload, sizeof trace->calibration, &trace->calibration);
+    case CHUNK_COUNTS:
+        for (struct file_count count; cursor_read(&payload, sizeof count, &count);)
+            ARRAY_PUSH(trace->counts, count);
+        return true;
     case CHUNK_REMARK:
         if (!memchr(bytes, '\0', size))
             return false;

@@ -32,6 +32,7 @@ struct trace {
     uint32_t clock_cost;
     struct file_calibration calibration;
     bool keeps_overhead; /* the caller sets it to have times added up as they were measured */
+    ARRAY(struct file_count) counts;
     bool has_end;
     struct file_end end;
     struct symbols symbols;

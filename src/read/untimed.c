@@ -98,6 +98,7 @@ bool untimed_hold(struct calls *calls, struct thread_state *thread, const struct
         untimed_release(calls, thread, head->time, STRETCH_ENDS_THEN);
     if (!stretch->segments.count) {
         stretch->stamp = head->time;
+        stretch->costs = thread->costs;
         stretch->cpu = thread->cpu;
         stretch->context = thread->context;
         add_segment(stretch, (struct segment){.owner = owner_under(&thread->stack, 0)});
@@ -227,6 +228,8 @@ void untimed_release(struct calls *calls, struct thread_state *thread, uint64_t 
     uint16_t cpu = thread->cpu;
     uint16_t context = thread->context;
     uint64_t found_at = calls->found_at;
+    const struct call_cost *costs = thread->costs;
+    thread->costs = stretch->costs;
     thread->cpu = stretch->cpu;
     thread->context = stretch->context;
     calls->found_at = end;
@@ -235,6 +238,7 @@ void untimed_release(struct calls *calls, struct thread_state *thread, uint64_t 
         thread->flags |= EVENT_NEAR_CUT;
     emit_records(calls, thread);
     thread->flags = flags;
+    thread->costs = costs;
     thread->cpu = cpu;
     thread->context = context;
     calls->found_at = found_at;

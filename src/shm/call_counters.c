@@ -28,16 +28,31 @@ void call_counters_provide_row(const struct trail *trail, uint32_t row)
         STORE_RELEASE(*has_memory, true);
 }
 
+uint32_t call_counters_in_use(const struct trail *trail)
+{
+    uint32_t columns = 0;
+    while (columns < CALL_COUNTER_LIMIT && LOAD_ACQUIRE(trail->header->call_counters.functions[columns]))
+        columns++;
+    return columns;
+}
+
 uint32_t call_counters_sum(const struct trail *trail, call_counter_row sums)
 {
     const struct call_counter_index *index = &trail->header->call_counters;
     const struct call_counters *counters = trail_call_counters(trail);
-    uint32_t columns = 0;
-    for (; columns < CALL_COUNTER_LIMIT && LOAD_ACQUIRE(index->functions[columns]); columns++)
-        sums[columns] = LOAD(counters->shared[columns]);
+    uint32_t columns = call_counters_in_use(trail);
+    for (uint32_t column = 0; column < columns; column++)
+        sums[column] = LOAD(counters->shared[column]) - LOAD(counters->cleared[column]);
     for (uint32_t row = 0; row < SHADOW_STACK_COUNT && columns; row++)
         if (LOAD_ACQUIRE(index->has_memory[row]))
             for (uint32_t column = 0; column < columns; column++)
                 sums[column] += LOAD(counters->own[row][column]);
     return columns;
+}
+
+void call_counters_clear(const struct trail *trail)
+{
+    call_counter_row sums;
+    for (uint32_t column = call_counters_sum(trail, sums); column-- > 0;)
+        FETCH_ADD(trail_call_counters(trail)->cleared[column], sums[column]);
 }

@@ -35,5 +35,9 @@ struct trail;
 int call_counters_claim(const struct trail *trail, uint32_t function);
 /* Gives memory to the row of the shadow stack numbered `row`, if it can. Hooks must not call this. */
 void call_counters_provide_row(const struct trail *trail, uint32_t row);
-/* Adds up each column that is in use, and returns how many those are. */
+/* How many columns have been claimed. */
+uint32_t call_counters_in_use(const struct trail *trail);
+/* Adds up each of those, less what has been cleared. Returns how many they are. */
 uint32_t call_counters_sum(const struct trail *trail, call_counter_row sums);
+/* Under the trail's lock. */
+void call_counters_clear(const struct trail *trail);

@@ -13,14 +13,15 @@
 
 enum catalog_type {
     CATALOG_UNFINISHED,
-    CATALOG_MODULE,      /* struct catalog_module, its functions by address, then strings */
-    CATALOG_IMAGE,       /* struct catalog_image, then its mappings */
-    CATALOG_NOTE,        /* a sentence for the user, NUL-terminated */
-    CATALOG_EVENT,       /* struct catalog_event, its fields, then strings */
-    CATALOG_DROPS,       /* struct catalog_drops, then the ids of the functions */
+    CATALOG_MODULE, /* struct catalog_module, its functions by address, then strings */
+    CATALOG_IMAGE,  /* struct catalog_image, then its mappings */
+    CATALOG_NOTE,   /* a sentence for the user, NUL-terminated */
+    CATALOG_EVENT,  /* struct catalog_event, its fields, then strings */
+    CATALOG_DROPS,  /* only in old files: struct catalog_steps, then the ids of functions that went off */
     CATALOG_PASSED_OVER, /* struct catalog_passed_over, then the module's name and its path */
     CATALOG_CRASH,       /* struct catalog_crash, then its text */
     CATALOG_RESULTS,     /* struct catalog_results, then a byte with an enum result_type for each function */
+    CATALOG_STEPS,       /* struct catalog_steps, then its steps */
 };
 
 struct catalog_entry {
@@ -58,11 +59,17 @@ struct catalog_function {
  */
 #define ALIAS_MARK '\x1e'
 
-/* Functions that a process stopped tracing, to keep to its budget. */
-struct catalog_drops {
+/* Functions that a process has moved to other levels. */
+struct catalog_steps {
     uint64_t time;
     uint32_t pid;
     uint32_t count;
+};
+
+struct catalog_step {
+    uint32_t function : 24;
+    uint32_t level : 4; /* enum call_level */
+    uint32_t cause : 4; /* enum step_cause */
 };
 
 enum passed_over_kind {
@@ -167,7 +174,7 @@ struct catalog_field {
 _Static_assert(sizeof(struct catalog_module) == 56 && sizeof(struct catalog_function) == 16 &&
                    sizeof(struct catalog_mapping) == 32 && sizeof(struct catalog_event) == 32 &&
                    sizeof(struct catalog_field) == 12 && sizeof(struct catalog_passed_over) == 16 &&
-                   sizeof(struct catalog_crash) == 32,
+                   sizeof(struct catalog_crash) == 32 && sizeof(struct catalog_step) == 4,
                "catalog layout");
 
 /* Steps over one entry, giving its type and payload. False, without moving, if no whole entry is next. */

@@ -24,7 +24,7 @@
 #include "shm/waits.h"
 
 /* The last byte is the layout's version. A runtime joins only a trail of its own layout. */
-#define TRAIL_MAGIC UINT64_C(0x0c6576696c727466)
+#define TRAIL_MAGIC UINT64_C(0x0d6576696c727466)
 
 static inline unsigned layout_of_magic(uint64_t magic)
 {
@@ -69,6 +69,7 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
 
     uint32_t owner_pid; /* the command that made it for one run, or 0 for a trail whose settings can change */
     uint32_t lossless;  /* writers wait for the recorder, rather than lose records */
+    uint32_t lossy;     /* a recorder drains the rings, and writers do not wait for it */
     uint64_t pid_namespace;   /* the inode of the one that pids here belong to */
     uint32_t seccomp_filters; /* how many its maker had, which evidently allow creating a file */
 

@@ -142,6 +142,7 @@ static int lay_out(struct live_trail *live, enum trail_use use, bool all_at_once
         return live_fail_for_room(live, result, TRAIL_SETTINGS_OFFSET, error);
     struct trail_header *header = live->trail.header;
     header->lossless = use == TRAIL_LOSSLESS;
+    header->lossy = use == TRAIL_STREAMING;
     header->waits = (struct recorder_waits){.heartbeat = 1, .origin_ns = clock_ns(CLOCK_MONOTONIC)};
     header->owner_pid = use == TRAIL_CHANGEABLE ? 0 : (uint32_t)getpid();
     header->pid_namespace = trail_pid_namespace();

@@ -192,6 +192,8 @@ static int replace_buffers(struct live_instance *instance, bool has_new_clock, s
     uint32_t current = hold_still(instance, true);
     for (uint32_t i = 0; !has_new_clock && i < min_u64(buffers.count, old.count); i++)
         move_buffer(instance->live, &old.items[(current + i) % old.count], &buffers.items[i], piece);
+    if (has_new_clock && instance->index == TOP_INSTANCE)
+        call_counters_clear(&instance->live->trail);
     if (has_new_clock) {
         instance->head->dropped_seen = LOAD(instance->head->dropped);
         instance->settings.thresh_ticks = instance->settings.rate.ticks_per_ns = 0;

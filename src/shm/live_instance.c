@@ -201,6 +201,8 @@ void live_instance_clear(struct live_instance *instance, uint32_t cpu)
             STORE(*buffer_read_until(&instance->buffer, each), now);
     for (size_t i = 0; all && i < MAX_LATENCY_NOTES; i++)
         STORE(instance->head->max_latency[i].number, 0);
+    if (all && !instance->shows_snapshot && instance->index == TOP_INSTANCE)
+        call_counters_clear(&instance->live->trail);
     if (all && !instance->shows_snapshot)
         STORE(instance->head->dropped_seen, live_instance_dropped(instance));
 }

@@ -35,3 +35,14 @@ void futex_wake_all(const uint32_t *word)
 {
     SYSTEM_CALL(SYS_futex, (long)word, FUTEX_WAKE, INT_MAX);
 }
+
+void futex_wait_as(const uint32_t *word, uint32_t seen, uint64_t ns, uint32_t bit)
+{
+    struct timespec deadline = timespec_of(ns ? clock_read(NULL, CLOCK_MONOTONIC) + ns : 0);
+    SYSTEM_CALL(SYS_futex, (long)word, FUTEX_WAIT_BITSET, seen, ns ? (long)&deadline : 0, 0, bit);
+}
+
+void futex_wake_some(const uint32_t *word, uint32_t bits)
+{
+    SYSTEM_CALL(SYS_futex, (long)word, FUTEX_WAKE_BITSET, INT_MAX, 0, 0, bits);
+}

@@ -37,3 +37,6 @@ bool registered_process_is_alive(const struct registered_process *registered);
 /* Both work on a word in shared memory. `ns` is 0 for no limit. */
 void futex_wait(const uint32_t *word, uint32_t seen, uint64_t ns);
 void futex_wake_all(const uint32_t *word);
+/* The second wakes only those that wait as one of `bits`, and those in futex_wait(). */
+void futex_wait_as(const uint32_t *word, uint32_t seen, uint64_t ns, uint32_t bit);
+void futex_wake_some(const uint32_t *word, uint32_t bits);

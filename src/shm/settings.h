@@ -167,6 +167,13 @@ static inline bool settings_allow_untimed(const struct settings *settings)
     return (settings_ask_for_untimed(settings) || settings->budget) && !settings_time_every_call(settings);
 }
 
+/* A count can stand in for records only where each call would have had them. */
+static inline bool settings_allow_counted(const struct settings *settings)
+{
+    return (settings->tracer.calls == CALLS_AS_GRAPH || settings->tracer.calls == CALLS_AS_LIST) &&
+           !settings->thresh_ns && !settings->profiling;
+}
+
 /* Whether they need the function hooks, which only one instance at a time may use. */
 static inline bool settings_hook_functions(const struct settings *settings)
 {

@@ -8,6 +8,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum {
+    FLAG_STEPS = FLAG_FIRST_FREE,
+};
+
 /* Behind a pipe there may be a pager, which progress would draw over. */
 static bool output_is_unattended(void)
 {
@@ -17,7 +21,8 @@ static bool output_is_unattended(void)
 
 static int run(int argc, char **argv)
 {
-    static const struct option longs[] = {READING_FLAGS, {0}};
+    static const struct option longs[] = {READING_FLAGS, {"steps", no_argument, NULL, FLAG_STEPS}, {0}};
+    bool lists_steps = false;
     struct reading reading = {.command = &report_command};
     /* Each -O is applied both to no options and to all options. `set` then has those that were switched on,
      * and `kept` lacks those that were switched off. */
@@ -25,7 +30,9 @@ static int run(int argc, char **argv)
     uint32_t kept = UINT32_MAX;
     for (int flag; (flag = next_flag(&report_command, argc, argv, ":ht:O:", longs)) != -1;) {
         struct error error;
-        if (flag != 'O')
+        if (flag == FLAG_STEPS)
+            lists_steps = true;
+        else if (flag != 'O')
             reading_take_flag(&reading, flag);
         else if (options_apply(&set, optarg, &error) < 0 || options_apply(&kept, optarg, &error) < 0)
             exit(fail_with(STATUS_USAGE, &error));
@@ -39,8 +46,11 @@ static int run(int argc, char **argv)
         set &= ~(uint32_t)(OPTION_SYM_OFFSET | OPTION_SYM_ADDR);
     struct screen screen;
     screen_open(&screen, !reading.no_pager);
-    text_report(&reading.trace, reading.narrowing, (reading.trace.info.options & kept) | set, screen.output,
-                output_is_unattended() ? progress_of_reading : NULL);
+    if (lists_steps)
+        text_steps(&reading.trace, screen.output);
+    else
+        text_report(&reading.trace, reading.narrowing, (reading.trace.info.options & kept) | set,
+                    screen.output, output_is_unattended() ? progress_of_reading : NULL);
     status = screen_close(&screen);
     reading_close(&reading);
     return status;
@@ -54,6 +64,7 @@ const struct command report_command = {
             "\n"
             "Prints a trace in ftrace's text format.\n"
             "\n" READING_HELP "  -O OPTION            switch an option on, or off with 'no' before its name\n"
+            "  --steps              list instead when each function became timed, untimed, counted or off\n"
             "\n"
             "options that are on:  context-info funcgraph-cpu funcgraph-duration funcgraph-irqs\n"
             "                      funcgraph-overhead irq-info print-parent\n"

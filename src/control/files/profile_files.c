@@ -59,8 +59,8 @@ static struct mark mark_of_row(const struct symbols *symbols, const struct funct
     unsigned reasons = (flags & TOTAL_INFERRED ? REASON_INFERRED : 0) |
                        (flags & TOTAL_TOO_DEEP ? REASON_TOO_DEEP : 0) |
                        (flags & TOTAL_NO_CLOCK ? REASON_NO_CLOCK : 0);
-    for (size_t i = 0; i < symbols->drops.count; i++)
-        reasons |= symbols->drops.items[i].function == row->function ? REASON_BUDGET : 0;
+    /* No function is only counted while the profile is on. */
+    reasons |= steps_coverage(&symbols->steps, row->function).level == LEVEL_OFF ? REASON_BUDGET : 0;
     return mark_worse(mark_of(FIGURE_TOTAL, reasons),
                       mark_estimated(flags & TOTAL_ABANDONED ? REASON_INFERRED : 0));
 }

@@ -233,7 +233,7 @@ static void suggest_budget(const struct session *session, caveat_callback *say)
                   (settings->tracer.calls == CALLS_AS_GRAPH ? 1 : 2);
     if (cost > ((double)session->cpu_ns - cost) / 2 && budget_can_drop_any(session))
         say("by estimate, tracing slowed the program by more than 50%; --budget 5 keeps that to 5% by "
-            "dropping the most-called functions");
+            "recording less of the shortest calls");
 }
 
 void diagnostics_of_recording(const struct session *session, struct diagnostics_output output)

@@ -11,8 +11,8 @@
 #include "runtime/hooks/hook_stack.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/hooks/writer.h"
+#include "runtime/levels/governor.h"
 #include "runtime/patch/modules.h"
-#include "runtime/trail/budget.h"
 #include "runtime/trail/control_thread.h"
 #include "runtime/trail/prefault.h"
 
@@ -149,7 +149,7 @@ static void before_fork(void)
 static void after_fork_in_parent(void)
 {
     thread_after_fork_in_parent();
-    budget_after_fork_in_parent();
+    governor_after_fork_in_parent();
     runtime_unlock();
     fork_lock_release();
     tls.is_forking = false;

@@ -92,6 +92,7 @@ struct runtime {
     bool joined;
     bool has_rseq;
     bool lossless;
+    bool lossy;         /* a recorder drains the rings, and writers do not wait for it */
     bool is_in_program; /* the runtime was linked from libftrail.a */
     bool changeable;    /* the trail's settings can change */
     struct trail trail; /* its catalog is touched only under the runtime's lock */
@@ -148,6 +149,13 @@ static inline const struct settings *active_settings(unsigned instance)
 {
     const struct settings *settings = runtime.instances[instance].settings;
     return settings && settings->buffer.serial ? settings : NULL;
+}
+
+/* The trace buffer that takes the instance's records now, or NULL. */
+static inline const struct buffer_mapping *runtime_current_buffer(unsigned instance)
+{
+    const struct joined_instance *joined = &runtime.instances[instance];
+    return joined_mapping(LOAD_ACQUIRE(joined->buffers), instance_choice(joined->head).serial);
 }
 
 /* Which of the trail's shadow stacks holds `address`; SHADOW_STACK_COUNT or more if none does. */

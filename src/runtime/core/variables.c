@@ -25,6 +25,7 @@
 #include "runtime/hooks/state.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/interpose/state.h"
+#include "runtime/levels/state.h"
 #include "runtime/patch/state.h"
 #include "runtime/trail/state.h"
 #include "runtime/unwind/state.h"
@@ -40,6 +41,7 @@ OWN_CACHE_LINE struct coroutine_state coroutine_state;
 OWN_CACHE_LINE struct events_state events_state;
 OWN_CACHE_LINE struct hooks_state hooks_state;
 OWN_CACHE_LINE struct interpose_state interpose_state;
+OWN_CACHE_LINE struct levels_state levels_state;
 OWN_CACHE_LINE struct patch_state patch_state;
 OWN_CACHE_LINE struct trail_state trail_state;
 OWN_CACHE_LINE struct unwind_state unwind_state;

@@ -36,7 +36,6 @@ struct site {
     uint64_t address;
     uint32_t index; /* among its module's functions */
     uint32_t calls_seen;
-    uint32_t recent_calls;
     uint8_t original[JUMP_BYTES];
     uint8_t covered; /* the bytes that must not run in place while the jump is there */
     bool is_planted;
@@ -48,5 +47,6 @@ struct site {
     /* What its struct choice says, whatever its level. */
     uint8_t levels;
     uint16_t wanted_bits;
-    uint8_t stepped_to; /* the enum call_level that the budget wants for it */
+    uint8_t stepped_to; /* the enum call_level that the governor wants for it */
+    uint8_t step_cause; /* the enum step_cause of its last step */
 };

@@ -14,6 +14,7 @@
 #include "runtime/core/lock.h"
 #include "runtime/hooks/stacks.h"
 #include "runtime/hooks/triggers.h"
+#include "runtime/levels/governor.h"
 
 #include <ftrail/abi.h>
 
@@ -236,6 +237,8 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     SIGNAL_FENCE();
     INJECT("append:time_remembered");
     writer->expected = append.new_commit;
+    if (UNLIKELY(append.seal != &staging.unused_seal))
+        governor_note_sub_buffer(ring, append.new_commit);
     return WRITTEN;
 }
 

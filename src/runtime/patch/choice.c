@@ -17,14 +17,16 @@ bool choice_hooks_any(void)
 static uint8_t levels_for(unsigned bits, const struct function_name *name)
 {
     const struct settings *settings = function_settings();
-    bool is_expendable =
-        top_settings()->budget && !(bits & CHOICE_DIVERT) && !(name && settings_insist_on(settings, name));
-    unsigned levels = 1 << LEVEL_TIMED | is_expendable << LEVEL_OFF;
-    if (!(bits & CHOICE_TRACE) || (bits & CHOICE_HIDE) || settings_time_every_call(settings))
-        return (uint8_t)levels;
-    if (name && glob_list_selects(settings->globs[GLOBS_UNTIMED], name))
-        return (uint8_t)(levels ^ (1 << LEVEL_TIMED | 1 << LEVEL_UNTIMED));
-    return (uint8_t)levels;
+    bool may_vanish = !(bits & CHOICE_DIVERT) && !(name && settings_insist_on(settings, name));
+    bool is_expendable = may_vanish && top_settings()->budget;
+    bool is_recorded = (bits & CHOICE_TRACE) && !(bits & CHOICE_HIDE);
+    bool may_be_untimed = is_recorded && !settings_time_every_call(settings);
+    /* The call counters belong to the top instance. */
+    bool may_be_counted = is_recorded && (is_expendable || (may_vanish && runtime.lossy)) &&
+                          settings == top_settings() && settings_allow_counted(settings);
+    bool is_untimed = may_be_untimed && name && glob_list_selects(settings->globs[GLOBS_UNTIMED], name);
+    return (is_untimed ? 0 : 1 << LEVEL_TIMED) | (may_be_untimed ? 1 << LEVEL_UNTIMED : 0) |
+           (may_be_counted ? 1 << LEVEL_COUNTED : 0) | (is_expendable ? 1 << LEVEL_OFF : 0);
 }
 
 struct choice choice_for(const struct site *site, const char *module, const struct dl_phdr_info *loaded)
@@ -75,12 +77,13 @@ static void (*hook_for(struct choice choice, enum call_level level))(void)
                : hook_function;
 }
 
-/* The level nearest to `stepped_to` that the choice allows. For LEVEL_COUNTED, the site gets its counter. */
-static enum call_level take_level(struct site *site, unsigned levels)
+/* See choice_step(). For LEVEL_COUNTED, the site gets its counter, or else loses that level. */
+static enum call_level take_level(struct site *site)
 {
     for (;;) {
-        unsigned lower = levels >> site->stepped_to << site->stepped_to;
-        enum call_level level = lower ? __builtin_ctz(lower) : 31 - __builtin_clz(levels | 1);
+        unsigned above = site->levels & ((2U << site->stepped_to) - 1);
+        enum call_level level =
+            above ? 31 - __builtin_clz(above) : __builtin_ctz(site->levels | 1 << LEVEL_OFF);
         if (level != LEVEL_COUNTED)
             return level;
         int column = call_counters_claim(&runtime.trail, site->function);
@@ -88,7 +91,7 @@ static enum call_level take_level(struct site *site, unsigned levels)
             STORE(site->counter, (uint16_t)column);
             return level;
         }
-        levels &= ~(1U << LEVEL_COUNTED);
+        site->levels &= ~(1U << LEVEL_COUNTED);
     }
 }
 
@@ -97,8 +100,8 @@ static enum call_level take_level(struct site *site, unsigned levels)
  * and pairs with the trampoline's load. */
 void choice_apply(struct site *site, struct choice choice)
 {
-    enum call_level level = take_level(site, choice.levels);
     site->levels = choice.levels;
+    enum call_level level = take_level(site);
     site->wanted_bits = (uint16_t)choice.bits;
     site->is_dropped = level == LEVEL_OFF;
     choice = site->is_dropped ? (struct choice){0} : choice;

@@ -19,7 +19,7 @@ struct choice choice_for(const struct site *site, const char *module, const stru
 void choice_apply(struct site *site, struct choice choice);
 
 /*
- * Moves the site to `level`, or to the nearest below it that its choice allows, or else to the nearest above.
+ * Moves the site to `level`, or to the nearest above it that its choice allows, or else to its first.
  * After a move to or from LEVEL_OFF, its jump must be switched.
  */
 void choice_step(struct site *site, enum call_level level);

@@ -18,8 +18,8 @@
 #include "runtime/events/probe_points.h"
 #include "runtime/hooks/triggers.h"
 #include "runtime/interpose/interpose.h"
+#include "runtime/levels/governor.h"
 #include "runtime/patch/modules.h"
-#include "runtime/trail/budget.h"
 #include "runtime/trail/leave.h"
 #include "runtime/trail/prefault.h"
 #include "runtime/trail/state.h"
@@ -232,15 +232,13 @@ static void update_function_mode(int fd)
     runtime.names_callers = any_names_callers() || points_are_wanted() || events_name_code();
     STORE(runtime.interposed, interpose_groups_wanted());
     hash = hash_for_patches(hash ^ probes_hash, settings);
-    if (top_settings()->budget != applied->budget || !runtime.joined)
-        budget_reset();
-    applied->budget = top_settings()->budget;
     applied->patches_are_stale |= runtime.joined && hash != applied->patches_hash;
     applied->patches_hash = hash;
 
     STORE(runtime.thresh_ticks, mode.calls == CALLS_AS_GRAPH ? settings->thresh_ticks : 0);
     __atomic_store(&runtime.functions, &mode, __ATOMIC_RELEASE);
     triggers_update_quick_ticks();
+    governor_follow_settings();
 }
 
 void apply_to_instances(int fd)

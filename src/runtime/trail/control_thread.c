@@ -1,5 +1,5 @@
 /*
- * The thread sleeps on the trail's generation, with every signal blocked. It also wakes to keep to a budget,
+ * The thread sleeps on the trail's generation, with every signal blocked. It also wakes for the governor,
  * and now and then to check whether the recorder has died. Once the main thread may have left, it also checks
  * whether it is the process's last thread, and if so, it ends.
  */
@@ -12,8 +12,8 @@
 #include "runtime/core/lock.h"
 #include "runtime/core/process.h"
 #include "runtime/core/thread.h"
+#include "runtime/levels/governor.h"
 #include "runtime/trail/apply.h"
-#include "runtime/trail/budget.h"
 #include "runtime/trail/join.h"
 #include "runtime/trail/leave.h"
 #include "runtime/trail/publish.h"
@@ -112,10 +112,10 @@ static void leave_for_good(void)
 }
 
 /* Each argument is 0 if that job needs no timeout. The result is 0 for a sleep without one. */
-static uint64_t time_to_sleep(uint64_t until_budget_round, uint64_t until_last_check)
+static uint64_t time_to_sleep(uint64_t until_round, uint64_t until_last_check)
 {
-    if (until_budget_round)
-        return until_budget_round;
+    if (until_round)
+        return until_round;
     if (until_last_check)
         return until_last_check;
     /* Nothing wakes the thread when a recorder dies. */
@@ -147,7 +147,8 @@ static void *follow(void *unused)
                 break;
             }
         }
-        futex_wait(generation, registration_applied(), time_to_sleep(budget_keep(), timeout));
+        futex_wait_as(generation, registration_applied(), time_to_sleep(governor_round(), timeout),
+                      governor_wake_bit());
     }
     return unused;
 }
@@ -308,7 +309,7 @@ static void register_and_start(bool may_start)
 
 bool control_thread_is_needed(void)
 {
-    return runtime.changeable || runtime.is_attached || top_settings()->budget;
+    return runtime.changeable || runtime.is_attached || governor_is_needed();
 }
 
 void control_thread_begin(void)

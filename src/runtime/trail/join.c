@@ -89,6 +89,7 @@ static void read_header(void)
 {
     struct trail_header *header = runtime.trail.header;
     runtime.lossless = header->lossless;
+    runtime.lossy = header->lossy;
     runtime.changeable = !header->owner_pid;
     uint64_t pid_namespace = trail_pid_namespace();
     runtime.foreign = pid_namespace && pid_namespace != header->pid_namespace;

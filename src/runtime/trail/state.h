@@ -35,19 +35,8 @@ struct applied_settings {
     uint64_t frames_hash;
     uint64_t patches_hash;
     bool patches_are_stale;
-    uint32_t budget;
     struct settings *spares[INSTANCE_LIMIT]; /* each instance's copy that is not in force */
     enum apply_status first_failure;         /* of the change that is being applied */
-};
-
-/* Under the runtime's lock. */
-struct budget_account {
-    uint32_t birth; /* of the process that the other members describe; 0 to start afresh */
-    uint64_t cpu_ns;
-    uint64_t credit_ns;
-    uint64_t round_ns;
-    uint32_t parent_birth; /* of the process that last forked */
-    size_t catalog_seen;
 };
 
 /* The control thread owns this while it runs. At other times, the thread that starts or stops it does. */
@@ -99,7 +88,6 @@ struct trail_state {
     struct startup_state startup;
     struct trail_location location;
     struct applied_settings applied;
-    struct budget_account budget;
     struct registration registration;
     struct control_thread control;
 

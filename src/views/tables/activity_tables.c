@@ -14,10 +14,13 @@ void activity_tabulate_functions(const struct activity_rates *rates, struct tabl
     for (size_t i = 0; i < rates->functions.count; i++) {
         const struct function_rate *rate = &rates->functions.items[i];
         table_add_text(table, symbols_label(rates->symbols, rate->function)->text);
-        table_add_figure(table, (int64_t)rate->self_ns_per_second, rates->is_timed, rate->self_mark);
+        table_add_figure(table, (int64_t)rate->self_ns_per_second, rates->is_timed && rate->has_times,
+                         rate->self_mark);
         table_add_figure(table, (int64_t)rate->calls_per_second, true, rate->calls_mark);
-        table_add_figure(table, (int64_t)rate->average_ns, rates->is_timed, rate->durations_mark);
-        table_add_figure(table, (int64_t)rate->max_ns, rates->is_timed, rate->durations_mark);
+        table_add_figure(table, (int64_t)rate->average_ns, rates->is_timed && rate->has_times,
+                         rate->durations_mark);
+        table_add_figure(table, (int64_t)rate->max_ns, rates->is_timed && rate->has_times,
+                         rate->durations_mark);
     }
     table_sort(table, "calls", &(struct error){0});
 }

@@ -23,6 +23,13 @@ static const struct column figure_qualities[] = {{"calls_quality", NULL, COLUMN_
 static const struct column overhead_columns[] = {{"overhead_ns", NULL, COLUMN_TIME},
                                                  {"self_overhead_ns", NULL, COLUMN_TIME}};
 
+static const char *coverage_text(const struct profile_row *row)
+{
+    if (!row->coverage.reasons)
+        return "whole";
+    return row->reasons[FIGURE_CALLS] & REASONS_OF_STEPS ? "partial" : "counted";
+}
+
 static void add_row(const struct profile *profile, const struct profile_row *row, struct table *table)
 {
     const struct histogram *durations = &row->durations;
@@ -47,7 +54,7 @@ static void add_row(const struct profile *profile, const struct profile_row *row
         table_add_text(table, row->thread);
     }
     if (profile_has_drops(profile))
-        table_add_text(table, row->is_dropped ? "partial" : "whole");
+        table_add_text(table, coverage_text(row));
     if (profile->has_suspended_calls)
         table_add_figure(table, profile_ns(profile, row->suspended), is_timed, of_parts);
     /* A row whose times are all unknown has no marked cell, but must still show why they are unknown. */

@@ -135,19 +135,24 @@ void text_wait(const struct text_view *view, const struct event *event)
                   time_text(timeline_duration(&view->trace->timeline, event->duration), time));
 }
 
-static void print_drops(const struct text_view *view)
+static void print_steps_summary(const struct trace *trace, struct output *output)
 {
-    struct symbols *symbols = &view->trace->symbols;
-    if (!symbols->drops.count)
-        return;
-    output_format(view->output, "# partial: to keep to the budget, these were no longer traced from:\n");
-    for (size_t i = 0; i < symbols->drops.count; i++) {
-        const struct drop *drop = &symbols->drops.items[i];
-        view->output->end = put_timestamp(view, PUT_LITERAL(output_line(view->output), "# "), drop->time);
-        output_format(view->output, ": %s (pid %u)\n", symbols_label(symbols, drop->function)->text,
-                      drop->pid);
+    AUTO_FREE char *summary = steps_summary(&trace->symbols.steps, LEVEL_UNTIMED);
+    if (summary)
+        output_format(output, "# %s%s; 'ftrail report --steps' lists them\n#\n",
+                      trace->symbols.steps.reasons ? "partial: " : "", summary);
+}
+
+void text_steps(struct trace *trace, struct output *output)
+{
+    const struct text_view view = {.trace = trace, .output = output};
+    for (size_t i = 0; i < trace->symbols.steps.all.count; i++) {
+        const struct level_step *step = &trace->symbols.steps.all.items[i];
+        output->end = put_timestamp(&view, output_line(output), step->time);
+        output_format(output, ": %-7s %.5000s (pid %u, %s)\n", level_name(step->level),
+                      symbols_label(&trace->symbols, step->function)->text, step->pid,
+                      step_cause_name(step->cause));
     }
-    output_format(view->output, "#\n");
 }
 
 static const struct text_layout *layout_of(const struct trace *trace)
@@ -177,7 +182,7 @@ void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t opti
     output_format(output, "# tracer: %s\n#\n", trace_tracer(trace)->name);
     for (size_t i = 0; i < trace->remarks.count; i++)
         output_format(output, "# %.5000s\n#\n", trace->remarks.items[i]);
-    print_drops((struct text_view *)sink);
+    print_steps_summary(trace, output);
     if (options & OPTION_CONTEXT_INFO)
         layout_of(trace)->print_header((struct text_view *)sink);
     narrowing_replay(narrowing, sink, progress);
