@@ -2,7 +2,7 @@
 # How many functions of real programs have their exits patched in place, and so need no stub.
 
 exits_in_place() {
-    "$ftrail" list --functions "$1" | sed -En 's/^# ([0-9]+) of these ([0-9]+) functions .* in place$/\1 \2/p'
+    "$ftrail" list --functions "$1" 2>&1 >/dev/null | sed -En 's/^ftrail: ([0-9]+) of these ([0-9]+) functions .* in place.*/\1 \2/p'
 }
 
 # exits_row NAME FILE

@@ -116,10 +116,10 @@ has_calls() {
     ends_well
 }
 
-@test "elfutils unwinds through traced calls" {
+@test "elfutils unwinds through stubs" {
     needs eu-stack
     occupy sleeps
-    ftrail attach -p function_graph "$pid"
+    ftrail attach -p function_graph -O nopatch-exits "$pid"
     wait_until has_calls sleeps
     matches "$(eu-stack -1 -p "$pid" | xargs)" "sleeps.* stub_code .* main "
     ends_well

@@ -10,6 +10,8 @@ load helpers
 
 @test "calls from generated code, and from code without unwind tables, keep their return addresses" {
     harmless_everywhere safety/generated_code.c -fno-builtin
+    lacks inferred ftrail report
+    ftrail record -O nopatch-exits "${UNTRACED[@]}" ./program >/dev/null 2>traced.err
     matches "$(<traced.err)" "100 of the calls have inferred ends"
     equal "$(ftrail report 2>/dev/null | grep -c '(inferred)  |    } /\* helper')" 100
     equal "$(ftrail report 2>/dev/null | grep -c ' us .* in_helper')" 100
@@ -86,7 +88,7 @@ report_of() {
     local compiler
     for compiler in gcc clang; do
         compile "$compiler" safety/grown_frames.c program -fsanitize=undefined
-        run -134 sh -c 'ftrail record ./program 2>messages; exit $?'
+        run -134 sh -c 'ftrail record -O nopatch-exits ./program 2>messages; exit $?'
         check_expectations messages
         matches "$(ftrail report 2>/dev/null)" "=> innocent \(may have returned\)"
     done

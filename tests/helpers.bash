@@ -216,14 +216,14 @@ is_deserted() {
 }
 
 # traced HOW [FLAG]... COMMAND...: leaves all of its trace in trace.trail, and returns its status. HOW is "record",
-# or "run", under which it has a control thread.
+# or "run", under which it has a control thread, and has stubs for its exits.
 traced() {
     if [[ $1 == record ]]; then
         ftrail record --lossless -b "${RING_KB:-1024}" "${UNTRACED[@]}" "${@:2}"
         return
     fi
     local status=0
-    ftrail run -p function_graph -b "${RUN_KB:-16384}" "${UNTRACED[@]}" "${@:2}" || status=$?
+    ftrail run -p function_graph -O nopatch-exits -b "${RUN_KB:-16384}" "${UNTRACED[@]}" "${@:2}" || status=$?
     wait_until is_deserted
     ftrail extract 2>extract.err
     ftrail rm default

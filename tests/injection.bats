@@ -52,7 +52,7 @@ check_calls() {
     grep -v '/\*' lines.txt >calls.txt
     equal "$(cut -d' ' -f3 calls.txt | counted | sort)" "$(expected_counts "$1" | sort)"
     # A frame that a hook has left behind shows as a call whose end had to be inferred.
-    lacks Quality ftrail profile
+    lacks 'inferred end|lost records|partly recorded' ftrail profile
     # shellcheck disable=SC2016
     equal "$(awk -v how="$1" '
         { open[$1, $2] = $3 }
@@ -73,7 +73,9 @@ all_reached() {
 
 with_rseq() {
     # The fast paths need the CPU's counter. With another clock, every record takes the slow path.
-    disturb -p function_graph -C x86-tsc -- "$1" 'fast:*graph*' 'fast:*exit:*' 'fast:*exit_*' 'fast:*event*' 'append:*' 'rseq:*'
+    disturb -p function_graph -C x86-tsc -- "$1" 'fast:*graph*' 'fast:*exit:*' 'fast:*exit_[sc]*' 'fast:*event*' 'append:*' 'rseq:*'
+    check_calls "$1"
+    disturb -p function_graph -C x86-tsc --untimed '*' -- "$1" 'fast:*untimed*'
     check_calls "$1"
     disturb -p function_graph -C mono -- "$1" 'slow:*' 'append:*' 'rseq:*'
     check_calls "$1"

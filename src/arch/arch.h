@@ -16,9 +16,10 @@
  *   arch/vectors.h              saving the registers that libc may use and the runtime does not
  *   arch/call.h                 access to a call that a hook or a wrapper has intercepted
  *   arch/hooks.h                the hooks, the stubs, and the wrappers that must be in assembly
- *   arch/patch.h                patch sites, jumps, trampolines, and the entries of a PLT
+ *   arch/patch.h                patch sites, jumps, and the entries of a PLT
+ *   arch/trampoline.h           the generated code that calls the hooks, and its unwind tables
  *   arch/decoder.h              what the branch analysis needs to know of an instruction
- *   arch/relocation.h           copying a function's first instructions elsewhere
+ *   arch/relocation.h           which instructions can be copied elsewhere
  *   arch/calling_convention.h   where the ABI puts a function's parameters and its result
  *   arch/data_flow.h            what an instruction does with values, so that a probe can follow them
  *   arch/ptrace.h               a stopped thread's registers, system calls and signal frames
@@ -110,6 +111,11 @@ PORT_NUMBER(SYSTEM_CALL_EPOLL_WAIT);
 PORT_NUMBER(INSTRUCTION_ALIGNMENT); /* every instruction starts at a multiple of this */
 PORT_NUMBER(JUMP_BYTES);            /* the length of the jump that is written at a patch site */
 PORT_NUMBER(JUMP_REACH);            /* how many bytes that jump can go in either direction */
+/* The same for a shorter jump, which reaches at most INT8_MAX. A port without one gives JUMP_BYTES and 0. */
+PORT_NUMBER(SHORT_JUMP_BYTES);
+PORT_NUMBER(SHORT_JUMP_REACH);
+/* A jump can be rewritten under running threads only if it does not cross a multiple of this. */
+PORT_NUMBER(REWRITE_BLOCK_BYTES);
 
 /* The stack */
 

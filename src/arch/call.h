@@ -15,9 +15,9 @@ struct hooked_call;
 /* Gives the same value at the call's return as at its entry. */
 PORT_INLINE uintptr_t arch_entry_stack_pointer(const struct hooked_call *call);
 
-/* Where the call returns to. At its entry, that is a stub if a traced function has made a tail call. */
+/* Where the call returns to. That may be a stub (runtime/hooks/stubs.h). */
 PORT_INLINE uintptr_t arch_return_address(const struct hooked_call *call);
-/* Changes that address. Only a wrapper may do so, before the wrapped function runs. */
+/* Changes that address.  */
 PORT_INLINE void arch_set_return_address(struct hooked_call *call, uintptr_t address);
 
 /*

@@ -39,6 +39,7 @@ struct instruction {
     bool loads_word;    /* from that operand, into a register */
     bool is_relative;   /* `reference` is given by its distance from the instruction */
     bool takes_address; /* it uses `reference` itself, and not the memory there */
+    bool returns;
     bool reads_flags;
     bool keeps_flags; /* false if that is not sure */
     int32_t displacement;
@@ -46,6 +47,25 @@ struct instruction {
     uint64_t reference;  /* the fixed address of an operand in memory; else 0 */
     uint64_t constant;   /* a value that it stores, which may be an address; else 0 */
     uint8_t encoding[4]; /* whatever else the port needs to relocate it */
+};
+
+/* Besides a bit for each general register, by its DWARF number. */
+#define CHANGES_VECTORS (1U << 30)
+#define CHANGES_MEMORY (1U << 31) /* other than by a push */
+#define CHANGES_ALL UINT32_MAX
+#define STACK_CHANGE_UNKNOWN INT32_MIN
+
+/* What else must be known of an instruction in or before a window. Where the port is not sure, it errs. */
+struct side_effects {
+    /*
+     * False only if it cannot raise a signal, given a sound stack. An access through the frame pointer counts
+     * as sound here, so the caller must check that the function keeps one.
+     */
+    bool may_fault;
+    bool is_sum;          /* it adds two registers, as code does to get from a jump table to its target */
+    uint32_t changes;     /* the stack pointer and the flags aside */
+    uint32_t jumps_by;    /* for an indirect jump: the bit of the register that holds the target, or 0 */
+    int32_t stack_growth; /* by how many bytes it lowers the stack pointer, or STACK_CHANGE_UNKNOWN */
 };
 
 /* Never calls malloc. Returns NULL with errno set: to ENOMEM, to ENOENT if the library is not installed, to
@@ -57,6 +77,10 @@ void decoder_destroy(struct decoder *decoder);
 /* Whether `code`, which is linked at `address`, starts with an instruction; and if so, what that does. */
 bool decode(const struct decoder *decoder, struct cursor code, uint64_t address,
             struct instruction *instruction);
+
+/* The same, with more detail, which takes longer. */
+bool decode_effects(const struct decoder *decoder, struct cursor code, uint64_t address,
+                    struct instruction *instruction, struct side_effects *effects);
 
 static inline bool flow_is_call(enum flow flow)
 {

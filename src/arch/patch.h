@@ -8,8 +8,6 @@
 #include <stdint.h>
 
 struct cursor;
-struct decoder;
-struct site;
 
 /* Patch sites. In both functions, `code` may be empty. */
 
@@ -27,57 +25,28 @@ void arch_fuse_nops(uint8_t *site);
 
 /* Fills `bytes` with a jump to `target`, which will be stored at `site`. */
 void arch_encode_jump(uint8_t bytes[JUMP_BYTES], const uint8_t *site, const uint8_t *target);
+/* The same for the first SHORT_JUMP_BYTES. */
+void arch_encode_short_jump(uint8_t *bytes, const uint8_t *site, const uint8_t *target);
 /* Turns the jump into an instruction that has no effect, or back. This is safe while threads run the code. */
 void arch_switch_jump(uint8_t *site, bool on);
 bool arch_jump_is_on(const uint8_t *site);
 /* Where the jump leads, even if it is switched off or under a debugger's breakpoint; 0 if there is no jump.
  */
 uintptr_t arch_jump_target(const uint8_t *site);
-/* Whether arch_restore() can be used on a jump at this address. */
-bool arch_can_restore(const uint8_t *site);
+/* Whether arch_rewrite() can be used at this address. */
+static inline bool arch_can_rewrite(uintptr_t site)
+{
+    return site % REWRITE_BLOCK_BYTES + JUMP_BYTES <= REWRITE_BLOCK_BYTES;
+}
+
 /*
- * Puts back the bytes that a jump replaced. This is safe while threads run the code. Returns 0, or -EBUSY if
- * a debugger has a breakpoint there.
+ * Replaces JUMP_BYTES at once. Threads may be running the code, provided that none can be anywhere within
+ * those bytes but at the first. Returns 0, or -EBUSY if a debugger has a breakpoint there.
  */
-int arch_restore(uint8_t *site, const uint8_t original[JUMP_BYTES]);
+int arch_rewrite(uint8_t *site, const uint8_t bytes[JUMP_BYTES]);
 
 /* Makes the instruction cache agree with code that has just been written. */
 void arch_flush_code(void *start, size_t size);
-
-/* Trampolines */
-
-PORT_NUMBER(TRAMPOLINE_BYTES);
-
-/* Writes code that jumps to the hook which `site` names at that moment, and passes it `site`. */
-void arch_write_trampoline(uint8_t *code, const struct site *site);
-
-/*
- * A wide trampoline serves a site whose jump cannot be switched off, because the bytes that it covers cannot
- * simply run again. It starts with a *gate*. While the gate is on, it leads to an ordinary trampoline.
- * While it is off, it leads to the site's relocated instructions, if there are any, and back to the function.
- *
- * To an unwinder, a wide trampoline must look like a frame that its function has called from the original of
- * the instruction at hand, so that the function's own unwind rules and exception tables apply. For that, each
- * byte of code has a byte of *origins*, in a form of the port's choosing, which the unwind tables read.
- */
-PORT_NUMBER(WIDE_TRAMPOLINE_BYTES);
-PORT_NUMBER(WIDE_TRAMPOLINE_TABLES_BYTES);
-
-/*
- * Writes a wide trampoline and its origins, and sets the site's `trampoline`, and its `body` if it is
- * relocated. `original` is the site's code as it was linked. `decoder` may be NULL unless the site is
- * relocated. Returns 0, or -ERANGE if the relocated code cannot reach what it refers to.
- */
-int wide_trampoline_write(uint8_t *code, uint8_t *origins, const struct decoder *decoder,
-                          const uint8_t *original, struct site *site);
-/*
- * Writes the unwind tables for `size` bytes of wide trampolines, whose origins follow them directly. Returns
- * the tables' index, which has the form of an .eh_frame_hdr.
- */
-const void *wide_trampoline_write_tables(uint8_t *tables, const uint8_t *code, size_t size);
-/* Switches the gate. This is safe while threads run the code. */
-void wide_trampoline_switch(uint8_t *code, bool on);
-bool wide_trampoline_is_on(const uint8_t *code);
 
 /* The PLT */
 

@@ -1,6 +1,6 @@
 /*
- * Deciding whether a function's first instructions can be relocated to make room for a jump. The copy is made
- * by wide_trampoline_write() in arch/patch.h. See arch/arch.h.
+ * Deciding whether instructions can be relocated to make room for a jump. The copy is made by
+ * trampoline_write() in arch/trampoline.h. See arch/arch.h.
  */
 #pragma once
 
@@ -14,7 +14,13 @@
  */
 PORT_NUMBER(RELOCATION_WINDOW_BYTES);
 
+/* The longest window that trampoline_write() takes. */
+PORT_NUMBER(RELOCATED_MAX_BYTES);
+
 struct function;
+
+/* Whether the port can rewrite the instruction to run at another address. */
+bool relocation_accepts(const struct instruction *instruction);
 
 /*
  * Returns how many bytes from the function's site on must be relocated; or 0, having set the function's

@@ -1,8 +1,8 @@
 /*
- * Relocating a function's first instructions is safe if nothing leads into them except calls of the function,
- * and if the function is entered by an ordinary call. So one pass decodes all of the module's code, and marks
- * every address that a jump, a jump table, an operand or a pointer in the data could lead to. A needless mark
- * is harmless, except that it leaves a function untraced.
+ * Relocating instructions is safe if nothing leads into their midst. So one pass decodes all of the module's
+ * code, and marks every address that a jump, a jump table, an exception, an operand or a pointer in the data
+ * could lead to. A needless mark is harmless, except that it costs a window. The same pass lists the
+ * instructions that may leave each function. The windows are then chosen from those facts (code_facts.h).
  *
  * A part is a piece of code that has a symbol or unwind rules of its own, but belongs to another function,
  * which jumps into it. GCC's .cold sections are the usual example.
@@ -12,8 +12,7 @@
 #include "arch/relocation.h"
 #include "base/pages.h"
 #include "base/span.h"
-#include "elf/frame_rules.h"
-#include "elf/library_calls.h"
+#include "elf/code_facts.h"
 
 #include <errno.h>
 #include <string.h>
@@ -28,89 +27,38 @@
 /* At a function's entry, its return address is on the stack, or still in the link register. */
 #define ENTRY_RETURN_ADDRESS_RULE (CALL_PUSHED_BYTES ? RULE_AT_OFFSET : RULE_SAME)
 
-enum function_fact {
-    IS_CALLED = 1,
-    IS_POINTED_AT = 2,
-    /* Other code jumps to its start, conditionally or with a frame still open, so not as a tail call. */
-    IS_BRANCHED_TO = 4,
-    USES_RED_ZONE = 8,
-    JUMPS_INTO_OTHER = 16,
-    RETURNS = 32,
-    /* A caller reads the CPU's flags after calling it, which matters only if it also RETURNS. */
-    HAS_ITS_FLAGS_READ = 64,
-};
-
-struct function_facts {
-    uint32_t partner; /* 1 + the index of the part that it jumps to, such as its .cold one */
-    uint32_t jumper;  /* 1 + the index of a function or part that jumps to its start */
-    uint8_t bits;
-};
-
-struct branch_analysis {
-    const struct elf_file *file;
-    struct function_list *list;
-    struct decoder *decoder;
-    struct unwind_tables tables;
-    uint64_t start;
-    uint64_t size;
-    uint8_t *marks; /* a bit for each byte of code */
-    struct function_facts *facts;
-    struct import_places fentry;
+struct departure_room {
+    size_t capacity;
+    bool has_run_out;
+    bool wants_landings; /* the module has an unwinder of its own, which the runtime cannot stand in for */
 };
 
 /* The state of the pass over one function. */
 struct function_pass {
-    struct branch_analysis *analysis;
+    struct code_facts *analysis;
     struct function *function;
     struct function_facts *facts;
     uint64_t bases[LABEL_BASES];
     struct frame_rules rules;
     bool has_rules;
     bool has_callers_flags;
+    bool runs_on;        /* past the last instruction so far */
     uint64_t flags_from; /* the callee that last set the CPU's flags, or 0 if an instruction did */
+    uint8_t lengths_before[LENGTHS_KEPT]; /* as in struct departure */
+    struct departure_room *room;
 };
 
-static void set_obstacle(struct function *function, enum obstacle obstacle)
-{
-    function->obstacle = function->obstacle ? function->obstacle : obstacle;
-}
-
-/*
- * Returns the index of the last function that starts at or before `address`, which must be within the code.
- */
-static size_t index_of_function_at(const struct function_list *list, uint64_t address)
-{
-    size_t after = 1;
-    for (size_t end = list->count; after < end;) {
-        size_t middle = after + (end - after) / 2;
-        if (list->items[middle].address <= address)
-            after = middle + 1;
-        else
-            end = middle;
-    }
-    return after - 1;
-}
-
-static bool is_code(const struct branch_analysis *analysis, uint64_t address)
-{
-    return address - analysis->start < analysis->size;
-}
-
-static void mark(struct branch_analysis *analysis, uint64_t address, enum function_fact fact)
+static void mark(struct code_facts *analysis, uint64_t address, enum function_fact fact)
 {
     if (!is_code(analysis, address))
         return;
-    size_t index = index_of_function_at(analysis->list, address);
+    size_t index = function_list_index_at(analysis->list, address);
     if (analysis->list->items[index].address == address)
-        analysis->facts[index].bits |= fact;
+        analysis->functions[index].bits |= fact;
     else
-        analysis->marks[(address - analysis->start) / 8] |= 1U << (address - analysis->start) % 8;
-}
-
-static bool is_marked(const struct branch_analysis *analysis, uint64_t address)
-{
-    return is_code(analysis, address) &&
-           (analysis->marks[(address - analysis->start) / 8] >> (address - analysis->start) % 8 & 1);
+        set_code_bit(analysis, analysis->marks, address);
+    if (fact == IS_POINTED_AT && analysis->list->items[index].address != address)
+        analysis->functions[index].bits |= HAS_LABELS;
 }
 
 static bool is_in_function(const struct function_pass *pass, uint64_t address)
@@ -130,48 +78,80 @@ static const struct rule *frame_at(struct function_pass *pass, uint64_t address)
                                                                                : NULL;
 }
 
-static bool is_frameless(const struct rule *frame)
+static bool grow_departures(struct code_facts *analysis, struct departure_room *room)
 {
-    return frame->number == DWARF_STACK_POINTER && frame->value == CALL_PUSHED_BYTES;
+    size_t capacity = 2 * max_u64(room->capacity, analysis->list->count);
+    struct departure *grown = pages_create(capacity * sizeof *grown);
+    if ((room->has_run_out |= !grown))
+        return false;
+    if (analysis->departures)
+        memcpy(grown, analysis->departures, analysis->departure_count * sizeof *grown);
+    pages_destroy(analysis->departures, room->capacity * sizeof *grown);
+    analysis->departures = grown;
+    room->capacity = capacity;
+    return true;
+}
+
+/* `address` is that of the instruction at hand, if the kind needs its frame. */
+static void note_departure(struct function_pass *pass, enum departure_kind kind, uint64_t address,
+                           uint64_t target)
+{
+    struct code_facts *analysis = pass->analysis;
+    if (analysis->departure_count == pass->room->capacity && !grow_departures(analysis, pass->room))
+        return;
+    const struct rule *frame = kind <= DEPARTURE_INDIRECT_JUMP ? frame_at(pass, address) : NULL;
+    struct departure *departure = &analysis->departures[analysis->departure_count++];
+    *departure = (struct departure){address, target, (uint32_t)(pass->function - analysis->list->items), kind,
+                                    .is_frameless = frame && rule_is_frameless(frame)};
+    memcpy(departure->lengths_before, pass->lengths_before, sizeof pass->lengths_before);
 }
 
 static void note_jump(struct function_pass *pass, uint64_t target, bool is_conditional)
 {
-    struct branch_analysis *analysis = pass->analysis;
+    struct code_facts *analysis = pass->analysis;
     if (target == pass->function->address)
         set_obstacle(pass->function, OBSTACLE_ENTERED_EARLY);
     mark(analysis, target, is_conditional ? IS_BRANCHED_TO : 0);
     if (is_in_function(pass, target) || !is_code(analysis, target))
         return;
-    size_t index = index_of_function_at(analysis->list, target);
+    size_t index = function_list_index_at(analysis->list, target);
     const struct function *other = &analysis->list->items[index];
     bool is_start = other->address == target;
     pass->facts->bits |= is_start ? 0 : JUMPS_INTO_OTHER;
     if (!is_start || other->obstacle == OBSTACLE_PART || (is_conditional && !other->name))
         pass->facts->partner = (uint32_t)index + 1;
-    if (is_start && (!analysis->facts[index].jumper || pass->function->obstacle == OBSTACLE_PART))
-        analysis->facts[index].jumper = (uint32_t)(pass->function - analysis->list->items) + 1;
+    if (is_start && (!analysis->functions[index].jumper || pass->function->obstacle == OBSTACLE_PART))
+        analysis->functions[index].jumper = (uint32_t)(pass->function - analysis->list->items) + 1;
     /* A hook at the target would overwrite what the jumping function keeps in the red zone. */
     if (is_start && (pass->facts->bits & USES_RED_ZONE))
-        analysis->facts[index].bits |= IS_BRANCHED_TO;
+        analysis->functions[index].bits |= IS_BRANCHED_TO;
 }
 
 /*
  * A jump table's length is not known, so entries are read for as long as they lead to this function, to a
- * part, or to the start of another function.
+ * part, or to the start of another function. A part's table may lead into its function too.
  */
 static void follow_table(struct function_pass *pass, uint64_t table, size_t entry_bytes, uint64_t base)
 {
-    struct branch_analysis *analysis = pass->analysis;
+    struct code_facts *analysis = pass->analysis;
     struct cursor entries = elf_bytes_at(analysis->file, table, PF_R);
+    const struct function *last_holder = NULL;
     for (size_t count = 0; count < TABLE_MAX_ENTRIES && cursor_left(&entries) >= entry_bytes; count++) {
         uint64_t target = base + cursor_integer(&entries, entry_bytes, true);
         if (!is_code(analysis, target))
             return;
-        const struct function *holder = &analysis->list->items[index_of_function_at(analysis->list, target)];
+        const struct function *holder =
+            &analysis->list->items[function_list_index_at(analysis->list, target)];
+        pass->facts->bits |=
+            count == 0 && (holder == pass->function || holder->obstacle == OBSTACLE_PART || !holder->name)
+                ? HAS_TABLE
+                : 0;
+        if (holder != pass->function && holder != last_holder)
+            note_departure(pass, DEPARTURE_TABLE_ENTRY, 0, target);
+        last_holder = holder == pass->function ? last_holder : holder;
         if (holder == pass->function || holder->obstacle == OBSTACLE_PART)
             note_jump(pass, target, true);
-        else if (!holder->name)
+        else if (!holder->name || pass->function->obstacle == OBSTACLE_PART)
             mark(analysis, target, pass->facts->bits & USES_RED_ZONE ? IS_BRANCHED_TO : 0);
         else if (target != holder->address)
             return;
@@ -180,7 +160,7 @@ static void follow_table(struct function_pass *pass, uint64_t table, size_t entr
 
 static void note_operand(struct function_pass *pass, const struct instruction *instruction)
 {
-    struct branch_analysis *analysis = pass->analysis;
+    struct code_facts *analysis = pass->analysis;
     uint64_t reference = instruction->reference;
     bool is_fixed = analysis->file->header->e_type == ET_EXEC;
     if (is_fixed)
@@ -215,7 +195,7 @@ static void note_stack_use(struct function_pass *pass, uint64_t address,
         instruction->loads_word && instruction->displacement >= 0 ? frame_at(pass, address) : NULL;
     if (CALL_PUSHED_BYTES && frame && frame->number == instruction->stack_register &&
         instruction->displacement == (int64_t)frame->value - CALL_PUSHED_BYTES)
-        set_obstacle(pass->function, OBSTACLE_READS_RETURN_ADDRESS);
+        pass->function->reads_return_address = true;
 }
 
 /*
@@ -241,22 +221,34 @@ static void note_target(struct function_pass *pass, uint64_t address, const stru
     if (instruction->flow == FLOW_CALL) {
         mark(pass->analysis, target, IS_CALLED);
         /* A function that calls into its own body is a retpoline, which may be jumped to from anywhere. */
-        if (is_in_function(pass, target) && target != pass->function->address)
+        if (is_in_function(pass, target) && target != pass->function->address) {
             set_obstacle(pass->function, OBSTACLE_NOT_CALLED);
+            pass->facts->bits |= IS_OPAQUE;
+        }
     } else if (address - site >= RELOCATION_WINDOW_BYTES || target - site >= RELOCATION_WINDOW_BYTES ||
                !is_in_function(pass, address) || !is_in_function(pass, target)) {
         const struct rule *frame = is_in_function(pass, target) ? NULL : frame_at(pass, address);
-        note_jump(pass, target, instruction->flow != FLOW_JUMP || (frame && !is_frameless(frame)));
+        note_jump(pass, target, instruction->flow != FLOW_JUMP || (frame && !rule_is_frameless(frame)));
+    } else {
+        pass->facts->near_targets |= 1U << (target - site);
     }
 }
 
-/* Returns the code from a function's start to the next function's. */
-static struct cursor code_of(const struct branch_analysis *analysis, const struct function *function)
+static void note_flow(struct function_pass *pass, uint64_t address, const struct instruction *instruction)
 {
-    struct cursor code = elf_bytes_at(analysis->file, function->address, PF_X);
-    bool is_last = function + 1 == analysis->list->items + analysis->list->count;
-    uint64_t room = is_last ? round_up(function->size, 16) : function[1].address - function->address;
-    return cursor_over(code.at, min_u64(cursor_left(&code), room));
+    uint64_t target = instruction->target;
+    if (instruction->returns)
+        note_departure(pass, DEPARTURE_RETURN, address, 0);
+    else if (instruction->flow == FLOW_INDIRECT_JUMP)
+        note_departure(pass, DEPARTURE_INDIRECT_JUMP, address, 0);
+    else if (target && instruction->flow != FLOW_CALL &&
+             (!is_in_function(pass, target) || target == pass->function->address))
+        note_departure(pass, DEPARTURE_JUMP, address, target);
+    memmove(pass->lengths_before + 1, pass->lengths_before, sizeof pass->lengths_before - 1);
+    pass->lengths_before[0] = instruction->length;
+    /* A call at the very end is one that never returns. */
+    if (instruction->flow != FLOW_PADDING)
+        pass->runs_on = !flow_stops(instruction->flow) && !flow_is_call(instruction->flow);
 }
 
 /*
@@ -265,14 +257,16 @@ static struct cursor code_of(const struct branch_analysis *analysis, const struc
  */
 static bool decode_function(struct function_pass *pass, bool for_tables)
 {
-    struct cursor code = code_of(pass->analysis, pass->function);
+    struct cursor code = code_from(pass->analysis, pass->function, pass->function->address);
     bool jumps_indirectly = false;
     for (uint64_t address = pass->function->address; cursor_left(&code);) {
         struct instruction instruction;
         if (!decode(pass->analysis->decoder, code, address, &instruction)) {
             instruction = (struct instruction){.length = INSTRUCTION_ALIGNMENT};
-            if (is_in_function(pass, address))
+            if (is_in_function(pass, address)) {
                 set_obstacle(pass->function, OBSTACLE_UNDECODABLE);
+                pass->facts->bits |= IS_OPAQUE;
+            }
         }
         jumps_indirectly |= instruction.flow == FLOW_INDIRECT_JUMP && !instruction.is_relative;
         if (for_tables)
@@ -281,25 +275,51 @@ static bool decode_function(struct function_pass *pass, bool for_tables)
             note_target(pass, address, &instruction);
         else
             note_operand(pass, &instruction);
-        if (!for_tables && is_in_function(pass, address))
+        if (!for_tables && is_in_function(pass, address)) {
             note_flags(pass, &instruction);
-        if (!for_tables && instruction.stack_register && is_in_function(pass, address))
-            note_stack_use(pass, address, &instruction);
+            if (instruction.stack_register)
+                note_stack_use(pass, address, &instruction);
+            note_flow(pass, address, &instruction);
+        }
         cursor_take(&code, instruction.length);
         address += instruction.length;
     }
     return jumps_indirectly;
 }
 
-static void analyse_function(struct branch_analysis *analysis, size_t index)
+static void note_landing_pad(uint64_t pad, void *context)
 {
-    struct function_pass pass = {analysis, &analysis->list->items[index], &analysis->facts[index],
-                                 .has_rules = true, .has_callers_flags = true};
-    if (decode_function(&pass, false))
-        decode_function(&pass, true);
+    struct function_pass *pass = context;
+    mark(pass->analysis, pad, IS_BRANCHED_TO);
+    if (!is_in_function(pass, pad))
+        note_departure(pass, DEPARTURE_JUMP_ON, 0, pad);
+    else if (pass->room->wants_landings)
+        note_departure(pass, DEPARTURE_LANDING, pad, 0);
 }
 
-static void mark_pointers(struct branch_analysis *analysis)
+static void analyse_function(struct code_facts *analysis, struct departure_room *room, size_t index)
+{
+    struct function *function = &analysis->list->items[index];
+    struct function_pass pass = {
+        analysis,    function, &analysis->functions[index], .has_rules = true, .has_callers_flags = true,
+        .room = room};
+    pass.facts->first_departure = (uint32_t)analysis->departure_count;
+    if (decode_function(&pass, false)) {
+        decode_function(&pass, true);
+        /* Assembly code may jump to any distance from a label, as into a row of handlers of equal size. */
+        pass.facts->bits |= pass.bases[0] ? IS_OPAQUE : 0;
+    }
+    /* Compilers leave code that cannot be reached without an end, but assembly code may really run on. */
+    if (pass.runs_on && index + 1 < analysis->list->count)
+        note_departure(&pass, DEPARTURE_JUMP_ON, 0, function[1].address);
+    struct frame_rules rules;
+    if ((pass.facts->bits & HAS_LANDING_PADS) &&
+        frame_rules_find(&analysis->tables, function->address, &rules) &&
+        !frame_rules_visit_landing_pads(analysis->file, &rules, note_landing_pad, &pass))
+        pass.facts->bits |= IS_OPAQUE;
+}
+
+static void mark_pointers(struct code_facts *analysis)
 {
     const struct elf_file *file = analysis->file;
     for (size_t i = 0; i < file->section_count; i++) {
@@ -347,95 +367,78 @@ static bool is_never_called_normally(const char *name)
  * Sets an obstacle if the function's name or its unwind rules show that it is not entered by an ordinary
  * call.
  */
-static void examine_entry(const struct branch_analysis *analysis, struct function *function)
+static void examine_entry(const struct code_facts *analysis, struct function *function)
 {
     struct frame_rules rules;
     bool has_rules = frame_rules_find(&analysis->tables, function->address, &rules);
     const struct rule_row *row = &rules.row;
     if (!function->name && has_rules)
         function->size = (uint32_t)min_u64(rules.function_end - function->address, UINT32_MAX);
+    struct cursor code = code_from(analysis, function, function->address);
+    if (has_rules && rules.function_start == function->address && function->size <= cursor_left(&code) &&
+        function->size <= rules.function_end - function->address)
+        facts_of(analysis, function)->bits |= HAS_RULES;
+    if (has_rules && rules.handler.language_data)
+        facts_of(analysis, function)->bits |= HAS_LANDING_PADS;
     if (function->address == analysis->file->header->e_entry ||
         (function->name && is_never_called_normally(function->name)))
         set_obstacle(function, OBSTACLE_NOT_CALLED);
     else if (!function->size)
         set_obstacle(function, OBSTACLE_NO_SIZE);
-    else if (has_rules ? row->address.kind != RULE_IN_REGISTER || !is_frameless(&row->address) ||
-                             rules.is_signal_frame ||
+    else if (has_rules ? !rule_is_frameless(&row->address) || rules.is_signal_frame ||
                              row->registers[DWARF_RETURN_ADDRESS].kind != ENTRY_RETURN_ADDRESS_RULE
                        : !function->name)
         set_obstacle(function, function->name ? OBSTACLE_NOT_CALLED : OBSTACLE_PART);
 }
 
-static bool looks_like_part(const struct function *function, const struct function_facts *facts)
+static bool has_own_unwinder(const struct elf_file *file)
 {
-    return !function->name && !(facts->bits & IS_CALLED) &&
-           ((facts->bits & IS_BRANCHED_TO) ||
-            (!(facts->bits & IS_POINTED_AT) && (!facts->jumper || (facts->bits & JUMPS_INTO_OTHER))));
+    return elf_section_named(file, ".gcc_except_table") && !elf_imports(file, "_Unwind_Resume") &&
+           (elf_imports(file, "_dl_find_object") || elf_imports(file, "dl_iterate_phdr"));
 }
 
-/*
- * Returns the length of the call of __fentry__ at `site`, or 0. Unless the program writes a gprof profile,
- * that call does nothing that the function needs, so it can be overwritten without relocation.
- */
-static size_t fentry_bytes(const struct branch_analysis *analysis, struct cursor code, uint64_t site)
+static void drop_site(struct function *function, enum obstacle obstacle)
 {
-    struct instruction first;
-    if (!analysis->fentry.slot || !decode(analysis->decoder, code, site, &first) || !flow_is_call(first.flow))
-        return 0;
-    return first.reference == analysis->fentry.slot ||
-                   (first.target && first.target == analysis->fentry.entry)
-               ? first.length
-               : 0;
+    function->obstacle = obstacle;
+    function->site_bytes = 0;
+    function->late = (struct late_entry){0};
+    function->hop = (struct hop){0};
+    function->is_relocated = function->was_analysed = false;
 }
 
-static void choose_site(const struct branch_analysis *analysis, struct function *function,
-                        const struct function_facts *facts)
-{
-    if (looks_like_part(function, facts))
-        function->obstacle = OBSTACLE_PART;
-    if (facts->jumper && facts->jumper == facts->partner)
-        set_obstacle(function, OBSTACLE_ENTERED_EARLY);
-    if ((facts->bits & RETURNS) && (facts->bits & HAS_ITS_FLAGS_READ))
-        set_obstacle(function, OBSTACLE_PASSES_FLAGS);
-    if (function->obstacle)
-        return;
-    struct cursor code = code_of(analysis, function);
-    uint64_t site = function->address + function->site_offset;
-    cursor_take(&code, function->site_offset);
-    size_t skipped = fentry_bytes(analysis, code, site);
-    size_t size = skipped ? skipped : relocation_measure(analysis->decoder, function, code);
-    for (size_t at = 0; at < size; at++)
-        if (is_marked(analysis, site + at))
-            set_obstacle(function, OBSTACLE_ENTERED_EARLY);
-    if (function->obstacle)
-        return;
-    function->site_bytes = (uint8_t)size;
-    function->is_relocated = !skipped;
-    function->was_analysed = true;
-}
-
-static void analyse_all(struct branch_analysis *analysis)
+static int analyse_all(struct code_facts *analysis, struct departure_room *room, bool relocates)
 {
     struct function_list *list = analysis->list;
-    for (size_t i = 0; i < list->count; i++)
-        examine_entry(analysis, &list->items[i]);
+    struct function *const end = list->items + list->count;
+    for (struct function *function = list->items; function < end; function++)
+        examine_entry(analysis, function);
     mark_pointers(analysis);
     for (size_t i = 0; i < list->count; i++)
-        analyse_function(analysis, i);
-    for (size_t i = 0; i < list->count; i++) {
-        if (list->items[i].site_bytes)
-            list->items[i].obstacle = OBSTACLE_NONE;
-        else
-            choose_site(analysis, &list->items[i], &analysis->facts[i]);
+        analyse_function(analysis, room, i);
+    if (room->has_run_out)
+        return -ENOMEM;
+    for (struct function *function = list->items; function < end; function++) {
+        if (function->site_bytes) {
+            function->obstacle = OBSTACLE_NONE;
+            continue;
+        }
+        choose_entry(analysis, function);
+        if (!relocates && function->obstacle != OBSTACLE_PART)
+            drop_site(function, OBSTACLE_NONE);
     }
+    int result = choose_exits(analysis);
+    for (struct function *function = list->items; function < end; function++)
+        if (function->reads_return_address && function->was_analysed && !function->has_exits_in_place)
+            drop_site(function, OBSTACLE_READS_RETURN_ADDRESS);
+    return result;
 }
 
-int analyse_branches(struct function_list *list, const struct elf_file *file)
+int analyse_branches(struct function_list *list, const struct elf_file *file, bool relocates)
 {
     if (!list->count)
         return 0;
     const struct function *last = &list->items[list->count - 1];
-    struct branch_analysis analysis = {
+    struct code_facts analysis = {
         .file = file,
         .list = list,
         .tables = unwind_tables_of(file),
@@ -449,13 +452,18 @@ int analyse_branches(struct function_list *list, const struct elf_file *file)
     analysis.decoder = decoder_create();
     if (!analysis.decoder)
         return -errno;
-    analysis.marks = pages_create(analysis.size / 8 + 1);
-    analysis.facts = pages_create(list->count * sizeof *analysis.facts);
-    int result = analysis.marks && analysis.facts ? 0 : -ENOMEM;
-    if (result == 0)
-        analyse_all(&analysis);
-    pages_destroy(analysis.marks, analysis.size / 8 + 1);
-    pages_destroy(analysis.facts, list->count * sizeof *analysis.facts);
+    size_t bit_bytes = analysis.size / 8 + 1;
+    struct departure_room room = {.wants_landings = has_own_unwinder(file)};
+    analysis.marks = pages_create(2 * bit_bytes);
+    analysis.functions = pages_create(list->count * sizeof *analysis.functions);
+    int result = -ENOMEM;
+    if (analysis.marks && analysis.functions) {
+        analysis.taken = analysis.marks + bit_bytes;
+        result = analyse_all(&analysis, &room, relocates);
+    }
+    pages_destroy(analysis.marks, 2 * bit_bytes);
+    pages_destroy(analysis.functions, list->count * sizeof *analysis.functions);
+    pages_destroy(analysis.departures, room.capacity * sizeof *analysis.departures);
     decoder_destroy(analysis.decoder);
     return result;
 }

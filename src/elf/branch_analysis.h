@@ -1,13 +1,13 @@
 /*
- * The branch analysis decides which functions without a patch site can have their first instructions
- * relocated.
+ * The branch analysis finds the *windows* of a module: the runs of instructions that can be relocated to make
+ * room for a jump, at a function's entry and at its exits.
  */
 #pragma once
 
 #include "elf/functions.h"
 
 /*
- * Gives each function without a patch site either a site or an obstacle. Returns 0, -ENOMEM, or -ENOENT if
- * the decoder's library is missing.
+ * Finds the exits of each function that has a site. With `relocates`, it first gives each function without a
+ * patch site either a site or an obstacle. Returns 0, -ENOMEM, or an error of decoder_create().
  */
-int analyse_branches(struct function_list *list, const struct elf_file *file);
+int analyse_branches(struct function_list *list, const struct elf_file *file, bool relocates);

@@ -314,11 +314,48 @@ bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, str
     const void *data = cursor_take(&entry, data_bytes);
     if (data && machine.data_encoding != POINTER_ABSENT) {
         struct cursor pointer = cursor_over(data, data_bytes);
-        rules->handler.language_data = take_pointer(&pointer, machine.data_encoding);
+        uintptr_t found = take_pointer(&pointer, machine.data_encoding);
+        bool is_relative = (machine.data_encoding & POINTER_BASE_MASK) == POINTER_FROM_ITSELF;
+        rules->handler.language_data = found && is_relative ? found - tables->bias : found;
     }
     machine.initial = rules->row;
     bool is_understood = run(&machine, entry, address);
     rules->function_end = end - tables->bias;
     rules->valid_until = machine.location > address ? machine.location - tables->bias : rules->function_end;
     return is_understood;
+}
+
+/* The table is that of the Itanium C++ ABI, which the personality routines of C, Rust and others share. */
+bool frame_rules_visit_landing_pads(const struct elf_file *file, const struct frame_rules *rules,
+                                    void (*visit)(uint64_t pad, void *context), void *context)
+{
+    uint64_t address = rules->handler.language_data;
+    if (!address)
+        return true;
+    struct cursor data = elf_bytes_at(file, address, PF_R);
+    uintptr_t bias = (uintptr_t)data.at - address;
+    uint64_t base = rules->function_start;
+    uint8_t encoding = (uint8_t)cursor_integer(&data, 1, false);
+    if (encoding != POINTER_ABSENT)
+        base = take_pointer(&data, encoding) - ((encoding & POINTER_BASE_MASK) ? bias : 0);
+    if (cursor_integer(&data, 1, false) != POINTER_ABSENT)
+        cursor_leb128(&data, false);
+    encoding = (uint8_t)cursor_integer(&data, 1, false);
+    size_t size = cursor_leb128(&data, false);
+    const void *start = cursor_take(&data, size);
+    if (data.failed || (encoding & POINTER_BASE_MASK))
+        return false;
+    struct cursor calls = cursor_over(start, size);
+    while (cursor_left(&calls) && !calls.failed) {
+        uint64_t first = take_pointer(&calls, encoding);
+        take_pointer(&calls, encoding);
+        uint64_t pad = take_pointer(&calls, encoding);
+        cursor_leb128(&calls, false);
+        /* The tables of a function's several parts may run into each other. */
+        if (first >= rules->function_end - rules->function_start)
+            break;
+        if (pad && !calls.failed)
+            visit(base + pad, context);
+    }
+    return !calls.failed;
 }

@@ -28,7 +28,7 @@ struct rule_row {
     struct rule registers[DWARF_REGISTERS];
 };
 
-/* What an exception needs at this address. It is valid only for tables that have been loaded into memory. */
+/* What an exception needs at this address. `personality` is valid only for tables that have been loaded. */
 struct frame_handler {
     uintptr_t personality; /* 0 if the frame has none */
     bool is_indirect;      /* `personality` is where the routine's address is kept */
@@ -84,6 +84,13 @@ bool frame_rules_find(const struct unwind_tables *tables, uintptr_t address, str
  * there.
  */
 uintptr_t frame_rules_function_of(const struct unwind_tables *tables, const uint8_t *start);
+
+/*
+ * Visits each address at which an exception can resume the function that has these rules, perhaps several
+ * times. Returns false if its table of them is not understood.
+ */
+bool frame_rules_visit_landing_pads(const struct elf_file *file, const struct frame_rules *rules,
+                                    void (*visit)(uint64_t pad, void *context), void *context);
 
 static inline uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
 {

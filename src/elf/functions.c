@@ -297,11 +297,12 @@ static int collect(struct function_list *list, const struct elf_file *file, cons
     struct unwind_tables tables = unwind_tables_of(file);
     struct unwind_index index = unwind_index_of(&tables);
     struct cursor sites = elf_section_bytes(file, section);
+    bool is_analysed = extras & (FUNCTIONS_BY_RELOCATION | FUNCTIONS_WITH_EXITS);
 
     /* A listed site may be found twice: in the section and in its relocation. */
     list->capacity =
         (cursor_left(&symbols.own.table) + cursor_left(&symbols.stripped.table)) / sizeof(Elf64_Sym) +
-        2 * cursor_left(&sites) / sizeof(uint64_t) + (extras & FUNCTIONS_BY_RELOCATION ? index.count : 0) +
+        2 * cursor_left(&sites) / sizeof(uint64_t) + (is_analysed ? index.count : 0) +
         library_calls_max_count(file);
     list->items = pages_create(list->capacity * sizeof *list->items);
     if (!list->items)
@@ -310,15 +311,15 @@ static int collect(struct function_list *list, const struct elf_file *file, cons
     add_symbols(list, file, symbols.stripped);
     if (section)
         add_listed_sites(list, file, &index, section);
-    if (extras & FUNCTIONS_BY_RELOCATION)
+    if (is_analysed)
         add_unnamed(list, file, &index);
     int result = sort_by_address(list);
     find_sites(list, file);
     if (result == 0)
         result = gather_aliases(list);
     merge_aliases(list);
-    if (result == 0 && (extras & FUNCTIONS_BY_RELOCATION))
-        result = analyse_branches_cached(list, file);
+    if (result == 0 && is_analysed)
+        result = analyse_branches_cached(list, file, extras & FUNCTIONS_BY_RELOCATION);
     if (result == 0 && (extras & FUNCTIONS_OF_LIBRARIES)) {
         library_calls_add(list, file);
         result = sort_by_address(list);
@@ -342,9 +343,23 @@ int function_list_init(struct function_list *list, const struct elf_file *file, 
 void function_list_deinit(struct function_list *list)
 {
     pages_destroy(list->items, list->capacity * sizeof *list->items);
+    pages_destroy(list->exits, list->exit_capacity * sizeof *list->exits);
     pages_destroy(list->aliases, list->alias_bytes);
     elf_close(&list->debug_file);
     *list = (struct function_list){0};
+}
+
+size_t function_list_index_at(const struct function_list *list, uint64_t address)
+{
+    size_t after = 1;
+    for (size_t end = list->count; after < end;) {
+        size_t middle = after + (end - after) / 2;
+        if (list->items[middle].address <= address)
+            after = middle + 1;
+        else
+            end = middle;
+    }
+    return after - 1;
 }
 
 void function_name_of(struct function_name *name, const struct function *function, const char *module)
@@ -376,6 +391,7 @@ const char *obstacle_text(enum obstacle obstacle)
         [OBSTACLE_FIXED_INSTRUCTION] = "one of its first instructions cannot be relocated",
         [OBSTACLE_READS_RETURN_ADDRESS] = "it reads its own return address",
         [OBSTACLE_PASSES_FLAGS] = "it takes or returns a value in the CPU's flags",
+        [OBSTACLE_MAY_FAULT] = "its first instructions could fault, so only its full name selects it",
     };
     return texts[obstacle];
 }

@@ -1,5 +1,7 @@
 #include "ring/ring_reader.h"
 
+#include "ring/append.h"
+
 #include <string.h>
 
 /* A writer rarely laps a reader between two loads, but in a damaged ring the loads may never agree. */
@@ -43,6 +45,17 @@ static void publish_progress(const struct ring_reader *reader)
         STORE_RELEASE(reader->ring.cursor->consumed, reader->finished);
 }
 
+/*
+ * For a reader that has all there is to read up to `commit`. In a sound ring, writers can then go on. In a
+ * damaged one, they might wait for ever for a sub-buffer that it will never finish.
+ */
+static void release_writers(const struct ring_reader *reader, uint64_t commit)
+{
+    struct sub_buffer next;
+    if (reader->consumes && !next_sub_buffer(&reader->ring, commit, false, &next))
+        STORE_RELEASE(reader->ring.cursor->consumed, next.number - reader->ring.sub_count);
+}
+
 static void finish_through(struct ring_reader *reader, uint64_t number)
 {
     reader->finished = number;
@@ -80,12 +93,16 @@ bool ring_read(struct ring_reader *reader, uint64_t last, struct ring_piece *pie
         publish_progress(reader);
         uint64_t commit;
         uint64_t newest = newest_with_commit(ring, &commit);
-        if (!newest)
+        if (!newest) {
+            release_writers(reader, commit);
             return false;
+        }
         /* Either the writers have lapped the reader, or they have started over in a damaged ring. */
         if (newest <= reader->finished || newest - reader->finished > ring->sub_count)
             finish_through(reader, excess_over(newest, ring->sub_count));
         uint64_t number = reader->finished + 1;
+        if (number == newest)
+            release_writers(reader, commit);
         if (number > last)
             return false;
         const struct sub_buffer *sub = ring_current(ring, ring_opening(ring, number));

@@ -58,7 +58,8 @@ int main(void)
     }
     EXPECT_CALLS(reads_global, 2);
     EXPECT_CALLS(branches_early, 2);
-    EXPECT_CALLS(faults_at_once, 2);
+    /* Its entry is recorded only after the instruction that faults. */
+    EXPECT_CALLS(faults_at_once, 1);
     EXPECT_DEPTH(callee, 2);
     EXPECT_ONCE_AT(compares_global, 1);
     EXPECT_ONCE_AT(calls_early, 1);

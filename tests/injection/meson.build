@@ -1,11 +1,13 @@
 # A second runtime, which has injection points (src/arch/injection.h). Only the files with points are compiled again.
 sources_with_points = files(
   '../../src' / port / 'runtime/event.S',
-  '../../src' / port / 'runtime/hooks.S',
-  '../../src/runtime/hooks/graph.c',
+  '../../src' / port / 'runtime/entry_hooks.S',
+  '../../src' / port / 'runtime/exit_hook.S',
+  '../../src/runtime/hooks/frames.c',
+  '../../src/runtime/hooks/graph_entry.c',
   '../../src/runtime/hooks/writer.c',
 )
-names_with_points = ['event.S', 'hooks.S', 'graph.c', 'writer.c']
+names_with_points = ['event.S', 'entry_hooks.S', 'exit_hook.S', 'frames.c', 'graph_entry.c', 'writer.c']
 other_sources = []
 foreach source : runtime_sources
   if import('fs').name(source) not in names_with_points

@@ -18,14 +18,16 @@ shared_sources += files(
   'attach/continuation.S',
   'call_on_stack.S',
   'elf/decoder.c',
+  'elf/effects.c',
   'elf/patterns.c',
   'elf/relocation.c',
   'launch/system_calls.c',
 )
 
 runtime_sources += files(
+  'runtime/entry_hooks.S',
   'runtime/event.S',
-  'runtime/hooks.S',
+  'runtime/exit_hook.S',
   'runtime/jump_buffer.c',
   'runtime/jumps.c',
   'runtime/offsets.c',
@@ -33,6 +35,7 @@ runtime_sources += files(
   'runtime/stubs.S',
   'runtime/thunks.S',
   'runtime/trampoline.c',
+  'runtime/trampoline_tables.c',
   'runtime/unwind.c',
   'runtime/vectors.c',
   'runtime/wrappers.S',

@@ -22,6 +22,7 @@ enum detail {
     DETAIL_FIELDS = 'v',
     DETAIL_FORMAT = 0x100,
     DETAIL_FUNCTIONS,
+    DETAIL_EXITS,
     FLAG_KERNEL,
 };
 
@@ -41,7 +42,7 @@ static int open_program(struct elf_file *file, const char *name, char path[PATH_
 
 static void print_remark(struct output *output, const struct function *function, const char *module)
 {
-    bool is_skipped = !function->site_bytes && function->obstacle && function->obstacle != OBSTACLE_PART;
+    bool is_skipped = function->obstacle && function->obstacle != OBSTACLE_PART;
     if (!is_skipped && !(function->site_bytes && function->aliases))
         return;
     struct function_name name;
@@ -57,27 +58,47 @@ static void print_remark(struct output *output, const struct function *function,
     }
 }
 
-static int print_functions(const struct function_list *functions, const char *path)
+static const char *exit_text(const struct function *function)
+{
+    if (function->has_exits_in_place)
+        return "in place";
+    return function->reads_return_address ? "inferred" : "stub";
+}
+
+/* Scripts read one name from each line, so they get the column of exits only if they ask for it. */
+static int print_functions(const struct function_list *functions, const char *path, enum detail detail)
 {
     char module[MODULE_NAME_BYTES];
     module_name(path, module);
+    bool shows_exits = detail == DETAIL_EXITS || isatty(STDOUT_FILENO);
     struct screen screen;
     screen_open(&screen, true);
+    size_t traceable = 0;
+    size_t in_place = 0;
     for (size_t i = 0; i < functions->count; i++) {
         const struct function *function = &functions->items[i];
-        if (!function->site_bytes)
+        if (!function_is_traceable(function))
             continue;
+        traceable++;
+        in_place += function->has_exits_in_place;
         struct function_name name;
         function_name_of(&name, function, module);
         AUTO_FREE char *text = text_escape(name.text);
+        if (shows_exits)
+            output_format(screen.output, "%-8s  ", exit_text(function));
         output_format(screen.output, "%s\n", text);
     }
     for (size_t i = 0; i < functions->count; i++)
         print_remark(screen.output, &functions->items[i], module);
-    return screen_close(&screen);
+    int status = screen_close(&screen);
+    if (status == 0 && traceable)
+        say("%zu of these %zu functions have their exits seen in place%s%s", in_place, traceable,
+            in_place < traceable ? ", and the others by a stub" : "",
+            in_place < traceable && !shows_exits ? "; --exits says which" : "");
+    return status;
 }
 
-static int list_functions(const struct elf_file *file, const char *name, const char *path)
+static int list_functions(const struct elf_file *file, const char *name, const char *path, enum detail detail)
 {
     struct function_list functions;
     int status = STATUS_FAILED;
@@ -86,10 +107,19 @@ static int list_functions(const struct elf_file *file, const char *name, const c
     const char *file_path = real_path ? real_path : path;
     int result = function_list_init(&functions, file, file_path, 0);
     bool needs_relocation = result == 0 && !functions_are_prepared(&functions, file);
-    const char *refusal = needs_relocation ? functions_refusal(file) : NULL;
-    if (needs_relocation && !refusal) {
+    const char *refusal = result == 0 ? functions_refusal(file) : NULL;
+    struct function_list analysed;
+    if (result == 0 && !refusal)
+        result = function_list_init(&analysed, file, file_path,
+                                    needs_relocation ? FUNCTIONS_BY_RELOCATION : FUNCTIONS_WITH_EXITS);
+    if (result == 0 && !refusal) {
         function_list_deinit(&functions);
-        result = function_list_init(&functions, file, file_path, FUNCTIONS_BY_RELOCATION);
+        functions = analysed;
+    }
+    /* Patch sites need no analysis, and their exits are then seen by stubs. */
+    if (functions.sites && !needs_relocation) {
+        result = 0;
+        refusal = NULL;
     }
     if (result < 0 && !refusal)
         refusal = functions_decoder_failure(result) ? functions_decoder_failure(result) : "out of memory";
@@ -98,7 +128,7 @@ static int list_functions(const struct elf_file *file, const char *name, const c
     else if (!functions.count)
         say("%s has " NO_TRACEABLE_FUNCTION, name);
     else
-        status = print_functions(&functions, path);
+        status = print_functions(&functions, path, detail);
     if (functions.debug_data_failure)
         say(DEBUG_DATA_UNREAD, name, debug_data_reason(functions.debug_data_failure));
     function_list_deinit(&functions);
@@ -144,8 +174,8 @@ static int list_program(const char *name, enum detail detail)
         return fail_with(STATUS_FAILED, &error);
     struct symbols symbols = {0};
     program_events_add(&symbols, &file);
-    int status =
-        detail == DETAIL_FUNCTIONS ? list_functions(&file, name, path) : list_events(&symbols, name, detail);
+    int status = detail >= DETAIL_FUNCTIONS ? list_functions(&file, name, path, detail)
+                                            : list_events(&symbols, name, detail);
     symbols_deinit(&symbols);
     elf_close(&file);
     return status;
@@ -210,6 +240,7 @@ static int run(int argc, char **argv)
         {"fields", no_argument, NULL, DETAIL_FIELDS},
         {"format", no_argument, NULL, DETAIL_FORMAT},
         {"functions", no_argument, NULL, DETAIL_FUNCTIONS},
+        {"exits", no_argument, NULL, DETAIL_EXITS},
         {"kernel", no_argument, NULL, FLAG_KERNEL},
         {0},
     };
@@ -221,9 +252,11 @@ static int run(int argc, char **argv)
             trail_name = optarg;
         else if (flag == FLAG_KERNEL)
             of_kernel = true;
-        else
+        else if (flag != DETAIL_FUNCTIONS || detail != DETAIL_EXITS)
             detail = flag;
     }
+    if (detail == DETAIL_EXITS && (of_kernel || optind == argc))
+        usage_error(&list_command, "--exits is for a program");
     if (of_kernel && (trail_name || detail == DETAIL_FUNCTIONS || argc - optind > 1))
         usage_error(&list_command, "--kernel lists events, and takes one pattern at most");
     if (of_kernel)
@@ -237,7 +270,8 @@ const struct command list_command = {
     .name = "list",
     .summary = "list the events or functions that can be traced",
     .run = run,
-    .help = "usage: ftrail list [--fields | --format | --functions] [PROGRAM | -t NAME | --kernel [EVENT]]\n"
+    .help = "usage: ftrail list [--fields | --format | --functions | --exits] [PROGRAM | -t NAME | --kernel "
+            "[EVENT]]\n"
             "\n"
             "Lists the events and markers of a program or a shared library, without running it; or else "
             "those of a\n"
@@ -246,6 +280,7 @@ const struct command list_command = {
             "  -v, --fields  with their fields\n"
             "  --format      with their formats, as the kernel prints them\n"
             "  --functions   the traceable functions instead, why any are skipped, and which share code\n"
+            "  --exits       the same, with how each one's exit is seen, as on a terminal\n"
             "  --kernel      the kernel's events instead, or those that EVENT selects\n"
             "\n"
             "example: ftrail list --fields ./server\n",

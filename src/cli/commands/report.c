@@ -71,9 +71,9 @@ const struct command report_command = {
             "options that are off: classic-format funcgraph-abstime funcgraph-overrun funcgraph-proc\n"
             "                      funcgraph-retval-hex funcgraph-tail latency-format record-tgid sym-addr\n"
             "                      sym-offset\n"
-            "options of record:    markers, move-code, overwrite, trace_printk (on); func_stack_trace,\n"
-            "                      funcgraph-retval, kernel-all-tasks, kernel-graph, libcalls, light,\n"
-            "                      prefault, stacktrace (off)\n"
+            "options of record:    markers, move-code, overwrite, patch-exits, trace_printk (on);\n"
+            "                      func_stack_trace, funcgraph-retval, kernel-all-tasks, kernel-graph,\n"
+            "                      libcalls, light, prefault, stacktrace (off)\n"
             "\n"
             "example: ftrail report -O funcgraph-proc --function parse --from 2ms\n",
 };

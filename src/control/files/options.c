@@ -37,13 +37,14 @@ static const struct {
     {"prefault", OPTION_PREFAULT},
     {"light", OPTION_LIGHT},
     {"move-code", OPTION_NO_RELOCATION},
+    {"patch-exits", OPTION_NO_EXIT_PATCHES},
     {"libcalls", OPTION_LIBRARY_CALLS},
     {"kernel-graph", OPTION_KERNEL_GRAPH},
     {"kernel-all-tasks", OPTION_KERNEL_ALL_TASKS},
 };
 
 /* These are on while their bit is clear. */
-#define INVERTED (OPTION_NO_MARKERS | OPTION_NO_PRINTK | OPTION_NO_RELOCATION)
+#define INVERTED (OPTION_NO_MARKERS | OPTION_NO_PRINTK | OPTION_NO_RELOCATION | OPTION_NO_EXIT_PATCHES)
 
 const char *option_name(size_t index)
 {

@@ -103,9 +103,7 @@ struct runtime {
      * `process.generation` that follows it.
      */
     uint64_t thresh_ticks;
-    bool awaits_stop; /* the process is being attached to, and has no jumps yet */
-    /* A call from an earlier trail may still return, with an id that now means another function. */
-    bool has_stale_stubs;
+    bool awaits_stop;    /* the process is being attached to, and has no jumps yet */
     bool names_callers;  /* records may hold addresses */
     unsigned interposed; /* a set of enum interpose_group */
     struct joined_instance instances[INSTANCE_LIMIT];

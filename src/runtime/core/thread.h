@@ -40,7 +40,8 @@ struct stack_bounds {
 };
 
 struct thread {
-    /* The assembly hooks use the members up to `call_counts`, but of `writers` only the top instance's. */
+    /* The assembly hooks use the members up to `call_fingerprints`, but of `writers` only the top instance's.
+     */
     uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the shadow stack */
     /* Each untimed entry takes one off. The call that makes it negative is timed, and starts it again. */
     int32_t untimed_left;
@@ -51,6 +52,11 @@ struct thread {
     uintptr_t fast_start;
     size_t fast_bytes;
     uint64_t *call_counts; /* its own row of shm/call_counters.h; NULL until the slow path has found one */
+    /*
+     * Tells each stored call from a later one with the same stack pointer: the low half of its return
+     * address, or if its end is inferred, what arch_call_fingerprint() gave.
+     */
+    uint32_t call_fingerprints[SHADOW_STACK_FRAMES];
 
     uint32_t generation; /* the process's generation when the thread last looked */
     uint32_t birth;
@@ -91,9 +97,6 @@ struct thread {
     /* Stands in for a shadow stack when the trail has none to spare. It only counts the depth. */
     struct shadow_stack_head bare_shadow;
     const struct tls *lender; /* for a borrower (see tls.h): the TLS that it runs on */
-
-    /* What arch_call_fingerprint() gave for each stored call whose end is inferred. It is never cleared. */
-    uint32_t call_fingerprints[SHADOW_STACK_FRAMES];
 };
 
 /* For the join. The first maps the threads' memory, and returns 0 or -ENOMEM. */

@@ -87,7 +87,7 @@ struct thread *thread_pool_claim(uint32_t tid)
         if (LOAD(runtime.confined) ||
             !(free_those_of_the_dead() || KEEPING_VECTORS(add_block_keeping_errno())))
             return NULL;
-    memset(thread, 0, offsetof(struct thread, call_fingerprints));
+    memset(thread, 0, sizeof *thread);
     thread->generation = NO_GENERATION;
     return thread;
 }

@@ -210,9 +210,7 @@ static __attribute__((noinline)) void fire(const struct probed_call *call, const
     const struct catalog_field *fields = event->format.fields;
     _Alignas(uint64_t) char record[RECORD_BYTES];
     memset(record, 0, event->fixed_bytes + sizeof(uint64_t));
-    const struct stub *stub = stub_at(arch_return_address(call->hooked));
-    uintptr_t places[] = {call->point->address,
-                          stub ? stub->return_address : arch_return_address(call->hooked)};
+    uintptr_t places[] = {call->point->address, stub_look_behind(arch_return_address(call->hooked))};
     memcpy(record + fields->offset, places, probe_faults_field(definition) * sizeof *places);
     fields += probe_faults_field(definition);
 

@@ -1,5 +1,6 @@
 #include "runtime/events/probe_points.h"
 
+#include "arch/decoder.h"
 #include "elf/debug/debug_file.h"
 #include "event/event_rules.h"
 #include "event/function_choice.h"
@@ -32,6 +33,27 @@ static bool is_wanted(const struct probe_definition *definition)
     return false;
 }
 
+static uint32_t read_at_entry(const struct fetch *fetch, bool is_return)
+{
+    static const uint8_t arguments[ARGUMENT_REGISTER_COUNT] = {ARGUMENT_REGISTERS};
+    if (is_return && !fetch_is_of_argument(fetch))
+        return 0;
+    uint32_t memory = !is_return && (fetch->step_count || fetch->style == FETCH_STRING) ? CHANGES_MEMORY : 0;
+    switch (fetch->source) {
+    case FETCH_REGISTER:
+        return memory | (1U << fetch->number & ~(1U << DWARF_STACK_POINTER | 1U << DWARF_PROGRAM_COUNTER));
+    case FETCH_ARGUMENT:
+        return memory | 1U << arguments[fetch->number];
+    case FETCH_VECTOR:
+    case FETCH_REAL_ARGUMENT:
+        return CHANGES_VECTORS;
+    case FETCH_STACK_ARGUMENT:
+        return CHANGES_MEMORY;
+    default:
+        return memory;
+    }
+}
+
 uint64_t points_update(void)
 {
     uint64_t hash = HASH_SEED;
@@ -43,7 +65,10 @@ uint64_t points_update(void)
         /* A point's event belongs to one trail. */
         uint64_t key = hash_bytes(HASH_SEED + runtime.join_count, line, (size_t)(rest - line));
         struct defined_probe *probe = &points->probes[points->count++];
-        *probe = (struct defined_probe){line, points->definition.target, key, is_wanted(&points->definition)};
+        *probe = (struct defined_probe){line, points->definition.target, key,
+                                        .is_wanted = is_wanted(&points->definition)};
+        for (size_t i = 0; i < points->definition.fetch_count; i++)
+            probe->reads |= read_at_entry(&points->definition.fetches[i], points->definition.is_return);
         points->are_wanted |= probe->is_wanted;
         hash = probe->is_wanted ? hash_bytes(hash, &key, sizeof key) : hash;
     }
@@ -86,6 +111,25 @@ bool points_lack_site(const struct function_list *functions, const char *module,
             return true;
     }
     return false;
+}
+
+bool points_are_defined(void)
+{
+    return points->count;
+}
+
+bool points_select(const struct function_name *name, uint64_t address, uint32_t *reads)
+{
+    bool selects = false;
+    *reads = 0;
+    for (const struct defined_probe *probe = points->probes; probe < points->probes + points->count;
+         probe++) {
+        if (probe_selects(probe->target, name, address)) {
+            selects = true;
+            *reads |= probe->reads;
+        }
+    }
+    return selects;
 }
 
 /*
@@ -169,6 +213,13 @@ unsigned points_choose(const struct site *site, const struct function_name *name
         if (!probe->is_wanted || !probe_selects(probe->target, name, site->address) ||
             (site->is_library_call && !span_is(span_of(name->library), "libc")))
             continue;
+        if (probe->reads & site->changes) {
+            publish_note(
+                "a probe of %s was left out: the function changes what that reads before its patch, which "
+                "only a stop can move; run 'ftrail attach' on the process",
+                name->text);
+            continue;
+        }
         struct point *point = points->first;
         while (point && !(point->key == probe->key && point->address == address))
             point = point->next;

@@ -30,6 +30,9 @@ uint64_t points_update(void);
 bool points_are_wanted(void);
 /* Whether a probe, wanted or not, may be for one of the functions that have no site. */
 bool points_lack_site(const struct function_list *functions, const char *module, bool is_program);
+bool points_are_defined(void);
+/* Whether a probe, wanted or not, is for the function. `reads` gets all that they need of its entry. */
+bool points_select(const struct function_name *name, uint64_t address, uint32_t *reads);
 /* Makes the function's points. Returns a set of CHOICE_ENTRY_PROBE and CHOICE_RETURN_PROBE. */
 unsigned points_choose(const struct site *site, const struct function_name *name,
                        const struct dl_phdr_info *loaded);

@@ -21,6 +21,7 @@ struct defined_probe {
     const char *line;
     struct probe_target target;
     uint64_t key;
+    uint32_t reads; /* what it needs of the function's entry, in the bits of struct side_effects */
     bool is_wanted;
 };
 

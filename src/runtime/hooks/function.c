@@ -16,12 +16,14 @@
  * above the new one, if the caller's frame has since grown past it, as by alloca(). So with `may_have_grown`,
  * this ends every call below the caller's own return address.
  */
-ALWAYS_INLINE void end_returned_calls(struct thread *thread, const struct hooked_call *call,
-                                      bool may_have_grown)
+ALWAYS_INLINE void end_returned_calls(struct thread *thread, const struct site *site,
+                                      const struct hooked_call *call, bool may_have_grown)
 {
     switches_follow(thread, arch_entry_stack_pointer(call), arch_return_address(call) == runtime.restorer);
-    bool is_tail_call = stub_at(arch_return_address(call));
-    uintptr_t caller = may_have_grown && !is_tail_call ? caller_entry_stack_pointer(call) : 0;
+    bool is_tail_call = graph_is_tail_call(thread, site, call);
+    bool has_frame_pointer = !(site->changes >> DWARF_FRAME_POINTER & 1);
+    uintptr_t caller =
+        may_have_grown && !is_tail_call && has_frame_pointer ? caller_entry_stack_pointer(call) : 0;
     if (caller > arch_entry_stack_pointer(call) &&
         stack_kind(thread, caller) == stack_kind(thread, arch_entry_stack_pointer(call)))
         graph_end_dead_calls(thread, caller, true);
@@ -43,8 +45,8 @@ static void count_call(struct thread *thread, const struct site *site)
  * `is_up_to_date` says that end_returned_calls() has run for this entry. Sets `is_listed` if the function
  * tracer has recorded the call.
  */
-static uintptr_t trace_call(struct thread *thread, const struct site *site, const struct hooked_call *call,
-                            bool is_up_to_date, bool *is_listed)
+static void trace_call(struct thread *thread, const struct site *site, struct hooked_call *call,
+                       bool is_up_to_date, bool *is_listed)
 {
     bool is_open = writer_is_open(thread, thread->mode.instance);
     bool is_traced = LOAD(site->choice) & CHOICE_TRACE;
@@ -52,10 +54,10 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
     /* Pairs with the release in choice_apply(), which follows the store to `counter`. */
     if (LOAD_ACQUIRE(site->level) == LEVEL_COUNTED) {
         if (calls == CALLS_AS_GRAPH && !is_up_to_date)
-            end_returned_calls(thread, call, false);
+            end_returned_calls(thread, site, call, false);
         if (calls == CALLS_AS_LIST || (calls == CALLS_AS_GRAPH && graph_would_show(thread, site)))
             count_call(thread, site);
-        return 0;
+        return;
     }
     *is_listed = calls == CALLS_AS_LIST || (calls == CALLS_WITHIN_HOLDS && thread->held_count);
     /*
@@ -65,20 +67,17 @@ static uintptr_t trace_call(struct thread *thread, const struct site *site, cons
                        (LOAD(site->frame_flags) & (is_open ? UINT32_MAX : FRAME_PROBED)) ||
                        (*is_listed && arch_return_address(call) == runtime.restorer);
     if (needs_frame && !is_up_to_date)
-        end_returned_calls(thread, call, false);
-    uintptr_t next = needs_frame ? graph_enter(thread, site, call, calls != CALLS_AS_GRAPH) : 0;
-    if (*is_listed) {
-        const struct stub *stub = stub_at(arch_return_address(call));
-        writer_put(
-            thread, thread->mode.instance,
-            &(struct pending_record){.type = WIDE_CALLER,
-                                     .function = site->function,
-                                     .value = stub ? stub->return_address : arch_return_address(call)});
-    }
-    return next;
+        end_returned_calls(thread, site, call, false);
+    if (needs_frame)
+        graph_enter(thread, site, call, calls != CALLS_AS_GRAPH);
+    if (*is_listed)
+        writer_put(thread, thread->mode.instance,
+                   &(struct pending_record){.type = WIDE_CALLER,
+                                            .function = site->function,
+                                            .value = stub_look_behind(arch_return_address(call))});
 }
 
-static uintptr_t enter(const struct site *site, const struct hooked_call *call)
+static void enter(const struct site *site, struct hooked_call *call)
 {
     const struct instance_head *head = runtime.instances[LOAD(runtime.functions.instance)].head;
     unsigned choice = LOAD(site->choice);
@@ -86,10 +85,10 @@ static uintptr_t enter(const struct site *site, const struct hooked_call *call)
                    (choice & (CHOICE_STACK_USE | CHOICE_TRIGGERS | CHOICE_ENTRY_PROBE | CHOICE_RETURN_PROBE));
     struct thread *thread = matters ? thread_current() : NULL;
     if (!thread)
-        return 0;
+        return;
     bool infers_an_end = thread_infers_an_end(thread);
     if (UNLIKELY(infers_an_end))
-        end_returned_calls(thread, call, true);
+        end_returned_calls(thread, site, call, true);
     uint64_t triggers = LOAD(site->triggers) & ~TIMING_TRIGGERS;
     struct trigger_place place = {
         .thread = thread,
@@ -101,31 +100,28 @@ static uintptr_t enter(const struct site *site, const struct hooked_call *call)
     if (UNLIKELY(triggers))
         triggers_before_entry(&place, triggers);
     bool wants_stack = false;
-    uintptr_t stub =
-        thread->functions_muted ? 0 : trace_call(thread, site, call, infers_an_end, &wants_stack);
+    if (!thread->functions_muted)
+        trace_call(thread, site, call, infers_an_end, &wants_stack);
     if (UNLIKELY(choice & CHOICE_ENTRY_PROBE))
         fetch_at_entry(thread, site->function, call);
     wants_stack &= (runtime.instances[place.instance].settings->options & OPTION_FUNC_STACK_TRACE) != 0;
     if (UNLIKELY(triggers || wants_stack))
         triggers_after_entry(&place, triggers, wants_stack);
-    return stub;
 }
 
 struct entry {
     const struct site *site;
-    const struct hooked_call *call;
-    uintptr_t stub;
+    struct hooked_call *call;
 };
 
 static void take_entry(void *context)
 {
-    struct entry *entry = context;
-    entry->stub = enter(entry->site, entry->call);
+    const struct entry *entry = context;
+    enter(entry->site, entry->call);
 }
 
-uintptr_t function_enter(const struct site *site, const struct hooked_call *call)
+uintptr_t function_enter(struct hooked_call *call, const struct site *site)
 {
-    struct entry entry = {site, call, 0};
-    hook_call_with_room(take_entry, &entry);
-    return entry.stub;
+    hook_call_with_room(take_entry, &(struct entry){site, call});
+    return LOAD(site->choice) & CHOICE_DIVERT ? site->diverted_to : 0;
 }

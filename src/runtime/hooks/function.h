@@ -4,5 +4,5 @@
 #include "arch/call.h"
 #include "runtime/hooks/site.h"
 
-/* Returns a stub that is to call the body, or 0 to jump to it. */
-uintptr_t function_enter(const struct site *site, const struct hooked_call *call);
+/* Returns the address of code that is to run in place of the function, or 0. */
+uintptr_t function_enter(struct hooked_call *call, const struct site *site);

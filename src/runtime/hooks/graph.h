@@ -5,6 +5,8 @@
 
 /* A chain of tail calls nests this deep; after that, each call takes the place of the last. */
 #define TAIL_CHAIN_MAX 16
+/* Between two timed samples lie from 2 ** this many untimed calls, up to twice as many. */
+#define SAMPLE_GAP_BITS 5
 
 #ifndef __ASSEMBLER__
 
@@ -16,14 +18,26 @@
  * The shadow stack must be up to date for `call`, by switches_follow() and graph_end_dead_calls(). A `silent`
  * call is only timed, for the function profile or a trigger.
  */
-uintptr_t graph_enter(struct thread *thread, const struct site *site, const struct hooked_call *call,
-                      bool silent);
+void graph_enter(struct thread *thread, const struct site *site, struct hooked_call *call, bool silent);
+/* Whether the call continues the one that has the top frame, or that has a stub. */
+bool graph_is_tail_call(const struct thread *thread, const struct site *site, const struct hooked_call *call);
 /* Whether the graph's filters admit a call of the site now. The shadow stack must be up to date, as above. */
 bool graph_would_show(const struct thread *thread, const struct site *site);
-/* `function` is that of the stub. Any calls that it has reached by tail calls end here too. */
-void graph_return(uint32_t function, const struct hooked_call *call);
-/* The same for a call that has no result, as when an exception ends it. */
-void graph_leave(uint32_t function, uintptr_t stack_pointer);
+/*
+ * Sees to it that the open call will end, though no window will see it return: by a stub, or else by
+ * inference. `site` is the call's own, or NULL.
+ */
+void graph_watch_return(struct hooked_call *call, const struct site *site);
+
+/* Ends the call and its tail callers. It may have no frame, and nothing is recorded then. */
+void graph_return(const struct hooked_call *call);
+/* The same for a call whose stub is passed over, as by an exception. The calls within it end as well. */
+void graph_leave(uintptr_t stack_pointer);
+/* For an exception that an unwinder, running at `from`, will deliver to the frame with the stack pointer
+ * `to`. */
+void graph_unwind(uintptr_t from, uintptr_t to);
+/* The same at the landing pad, whose stack pointer stands in for the call's. */
+void graph_land(const struct hooked_call *call);
 
 /*
  * Ends the calls that cannot be open at `stack_pointer`. A call with that very stack pointer stays open only

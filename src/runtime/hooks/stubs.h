@@ -1,27 +1,28 @@
 /*
- * Return stubs. A stub calls one function's body on behalf of one call site, reports the exit, and returns to
- * that site. It never changes once made, so control flow depends on no state that can go stale: longjmp,
- * exceptions, coroutines and copied stacks all just work. The port supplies their code (arch/hooks.h).
+ * A stub stands in for a return address, where a call's exit cannot be seen in place. It reports the exit,
+ * and goes on to the one address that it was made for. It never changes, so control flow depends on no state
+ * that can go stale: longjmp, exceptions, coroutines and copied stacks all just work. The port supplies the
+ * stubs' code (arch/hooks.h).
  */
 #pragma once
 
 #include "arch/arch.h"
 
 #define STUB_COUNT (1 << 18)
-#define STUB_DATA_BYTES 32
 #define STUB_BUCKET_BITS 16
 #define STUB_HASH_MIX 0x2c1b3c6d
 
+/* The values of a site's `needs_stub`, besides 0. With the second, the ends of its calls are inferred. */
+#define STUB_IS_NEEDED 1
+#define STUB_IS_FORBIDDEN 2
+
 #ifndef __ASSEMBLER__
 
-#include "runtime/hooks/site.h"
+#include "base/base.h"
 
 struct stub {
-    uintptr_t body;
     uintptr_t return_address;
-    uint32_t function;
     uint32_t next; /* in its bucket */
-    uint64_t key;  /* the site's */
 };
 
 /* Stubs are linked by the offset of their code. The first is never used, so 0 ends a chain. */
@@ -41,9 +42,11 @@ static inline const struct stub *stub_at(uintptr_t address)
     return index < STUB_COUNT ? &stub_table.stubs[index] : NULL;
 }
 
-static inline uint64_t stub_key(uintptr_t body, uint32_t function)
+/* The true return address, for one that may be a stub. */
+static inline uintptr_t stub_look_behind(uintptr_t return_address)
 {
-    return body ^ (function * UINT64_C(0x9e3779b97f4a7c15));
+    const struct stub *stub = stub_at(return_address);
+    return stub ? stub->return_address : return_address;
 }
 
 static inline bool stubs_have_run_out(void)
@@ -55,9 +58,9 @@ static inline bool stubs_have_run_out(void)
 void stubs_reserve(void);
 
 /*
- * Finds or makes a stub, without a lock. Returns the address of its code; or 0 if none is left, or if the
+ * Finds or makes a stub, without a lock. Returns the address to return to; or 0 if none is left, or if the
  * return address must stay as it is.
  */
-uintptr_t stub_for(const struct site *site, uintptr_t return_address);
+uintptr_t stub_for(uintptr_t return_address);
 
 #endif

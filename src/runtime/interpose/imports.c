@@ -5,6 +5,7 @@
 #include "runtime/core/dynamic.h"
 #include "runtime/core/loader.h"
 #include "runtime/coroutine/boost_context.h"
+#include "runtime/interpose/landings.h"
 #include "runtime/patch/module_memory.h"
 #include "runtime/patch/unwinding.h"
 
@@ -185,6 +186,8 @@ static void bind_one(const struct import *import, void *context)
 {
     const struct binding *binding = context;
     void *value = LOAD(*import->place);
+    if (binding->wanted & BINDS_LANDINGS)
+        landings_bind(import);
     if (import->own)
         return;
     if ((binding->wanted & BINDS_UNWINDER) && import->use != IMPORT_DATA &&

@@ -36,6 +36,7 @@ enum import_binding {
     BINDS_LATE_WRAPPERS = 2,
     BINDS_UNWINDER = 4, /* see patch/unwinding.h */
     BINDS_BOOST_CONTEXT = 8,
+    BINDS_LANDINGS = 16, /* see landings.h */
 };
 
 /* Points imports at the runtime, or back. Both sets are of enum import_binding. */

@@ -53,8 +53,7 @@ void interpose_find_definitions(void);
 void interpose_follow_handlers(void);
 void interpose_report_own_allocator(void);
 
-/*
- * Whether an allocator of the program's own starts at `address`. Its site then calls the wrapper as its body.
+/* Whether an allocator of the program's own starts at `address`. Its site can then divert calls to a wrapper.
  */
 bool interpose_allocator_at(uintptr_t address);
 /* Returns that wrapper, which will go on to `body`. */
@@ -107,8 +106,7 @@ ALWAYS_INLINE uintptr_t interposed_call_on(const struct interposed_call *call)
  */
 ALWAYS_INLINE uintptr_t interposed_call_site(const struct interposed_call *call)
 {
-    const struct stub *stub = stub_at(call->return_address);
-    return stub ? stub->return_address : call->return_address;
+    return stub_look_behind(call->return_address);
 }
 
 /*

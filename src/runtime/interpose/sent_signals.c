@@ -78,7 +78,6 @@ static void append(uintptr_t return_address, int signal, bool is_abort)
     struct sent_signals *log = &runtime.trail.header->sent_signals;
     uint64_t number = FETCH_ADD(log->count, 1) + 1;
     struct sent_signal *entry = &log->items[number % SENT_SIGNAL_ROOM];
-    const struct stub *stub = stub_at(return_address);
     STORE(entry->number, 0);
     /* Pairs with the fence in crash_monitor_poll(). */
     __atomic_thread_fence(__ATOMIC_RELEASE);
@@ -87,7 +86,7 @@ static void append(uintptr_t return_address, int signal, bool is_abort)
     entry->signal = (uint32_t)signal;
     entry->is_abort = is_abort;
     entry->may_be_caught = may_be_caught(signal, is_abort);
-    entry->caller = stub ? stub->return_address : return_address;
+    entry->caller = stub_look_behind(return_address);
     entry->is_from_handler = entry->caller == runtime.restorer;
     name_caller(entry);
     STORE_RELEASE(entry->number, number);

@@ -34,6 +34,13 @@ struct padding_state {
     bool has_stopped;
 };
 
+/* Under the runtime's lock. The two functions are set once, before any import leads to their wrapper. */
+struct unwinder_functions {
+    struct definition definition; /* the first of _Unwind_SetIP, as last seen */
+    void (*set_landing)(void *context, uintptr_t address);
+    uintptr_t (*get_frame_address)(void *context);
+};
+
 struct interpose_state {
     /*
      * Changed under the runtime's lock. The wrappers read them without it: the releases of `event` and
@@ -72,6 +79,7 @@ struct interpose_state {
     /* Any thread sets it, and nothing clears it. It only says that future_is_locked() is worth asking. */
     bool has_locked_future;
 
+    struct unwinder_functions unwinder;
     struct padding_state padding;
     struct own_mappings own_mappings;
 };

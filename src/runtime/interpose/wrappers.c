@@ -29,7 +29,7 @@ static void *enter_loader(enum wrapped function, struct hooked_call *call, const
     const struct stub *stub = stub_at(arch_return_address(call));
     if (stub) {
         arch_set_return_address(call, stub->return_address);
-        graph_leave(stub->function, arch_entry_stack_pointer(call));
+        graph_leave(arch_entry_stack_pointer(call));
     }
     if (function == WRAPPED_dlmopen && arguments[0] != LM_ID_BASE && runtime.joined)
         runtime_count(LOSS_NAMESPACES, 1);

@@ -169,7 +169,7 @@ static void survey_site(struct site *site, void *unused)
     facts->calls = calls;
     facts->levels = site->levels;
     facts->level = site->level;
-    facts->is_planted = site->is_planted;
+    facts->is_planted = site->entry.is_planted;
 }
 
 void steps_survey(void)

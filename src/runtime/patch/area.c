@@ -1,25 +1,19 @@
-/*
- * A patch site becomes a jump to its function's trampoline, which loads the address of a `struct site` and
- * jumps to the hook named there. Where the jump covers anything but exactly its own length of NOPs, the
- * trampoline is a wide one (arch/patch.h).
- *
- * A jump can be planted only while a module is being loaded, or while all threads are stopped. So in a trail
- * whose settings can change, every function gets a site at once.
- */
+/* Builds an area: a trampoline for each window (arch/trampoline.h), and the sites whose slots those call
+ * through. */
 #include "runtime/patch/area.h"
 
 #include "arch/decoder.h"
+#include "arch/hooks.h"
 #include "arch/patch.h"
+#include "arch/relocation.h"
 #include "base/pages.h"
-#include "elf/names/names.h"
 #include "runtime/core/runtime.h"
-#include "runtime/hooks/stubs.h"
 #include "runtime/interpose/interpose.h"
+#include "runtime/patch/area_plan.h"
 #include "runtime/patch/choice.h"
 #include "runtime/patch/module_memory.h"
 #include "runtime/patch/unwinding.h"
 #include "runtime/trail/prefault.h"
-#include "runtime/trail/publish.h"
 
 #include <errno.h>
 #include <string.h>
@@ -27,111 +21,144 @@
 
 _Static_assert(sizeof((struct patch_area *)NULL)->module == MODULE_NAME_BYTES, "a module's name fits");
 
-struct plan {
-    const struct patch_target *target;
-    bool *has_site; /* for each function */
-    size_t site_count;
-    size_t name_bytes;
-    bool is_wide;
-    uint64_t fingerprint;
-    char module[MODULE_NAME_BYTES];
+/* The same steps run twice. The first time there is no area, and they only add up the room that they need. */
+struct area_builder {
+    const struct area_plan *plan;
+    struct trampoline_space space;
+    struct patch_area *area;
+    struct decoder *decoder;
+    int failure;
 };
 
-/* `room` has SYMBOL_ROOM_BYTES. */
-static struct site describe(const struct patch_target *target, size_t index, char *room)
+/* Leaves the window without a patch if it has no trampoline. */
+static void build_trampoline(struct area_builder *builder, struct trampoline_plan *plan,
+                             struct window *window)
 {
-    const struct function *function = &target->functions->items[index];
-    uintptr_t start = target->loaded->dlpi_addr + function->address;
-    return (struct site){
-        .function = target->first_function + (uint32_t)index,
-        .patch = (uint8_t *)start + function->site_offset,
-        .symbol = function_symbol(function, room),
-        .aliases = function->aliases,
-        .address = function->address,
-        .index = (uint32_t)index,
-        .covered = function->site_bytes,
-        .is_relocated = function->is_relocated,
-        .is_for_tracers = !function->was_analysed || target->traces_relocated,
-        .is_library_call = function->is_library_call,
-        .is_allocator =
-            !*target->loaded->dlpi_name && !function->is_library_call && interpose_allocator_at(start),
-    };
-}
-
-static bool is_wide(const struct site *site)
-{
-    return site->is_relocated || site->covered != JUMP_BYTES;
-}
-
-static struct cursor linked_code(const struct patch_target *target, const struct site *site)
-{
-    return elf_bytes_at(target->file, (uintptr_t)site->patch - target->loaded->dlpi_addr, PF_X);
-}
-
-/* Whether no other tool has changed the site's code. The runtime's own changes do not count: fused NOPs, and
- * a jump from an earlier trail that could not be removed. */
-static bool is_as_linked(const struct patch_target *target, const struct site *site,
-                         const struct patch_area *list)
-{
-    struct cursor linked = linked_code(target, site);
-    if (cursor_left(&linked) < site->covered)
-        return false;
-    uint8_t fused[JUMP_BYTES];
-    arch_fuse_nops(memcpy(fused, linked.at, sizeof fused));
-    if (memcmp(site->patch, linked.at, site->covered) == 0 ||
-        (!is_wide(site) && memcmp(site->patch, fused, sizeof fused) == 0))
-        return true;
-    for (; list; list = list->earlier)
-        if (arch_jump_target(site->patch) - (uintptr_t)list->code < list->code_bytes)
-            return true;
-    return false;
-}
-
-static void make_plan(struct plan *plan, const struct patch_area *list)
-{
-    const struct patch_target *target = plan->target;
-    size_t changed = 0;
-    char room[SYMBOL_ROOM_BYTES];
-    for (size_t i = 0; i < target->functions->count; i++) {
-        if (!target->functions->items[i].site_bytes)
-            continue;
-        struct site site = describe(target, i, room);
-        if (!runtime.changeable && !runtime.is_attached &&
-            !choice_for(&site, plan->module, target->loaded).bits)
-            continue;
-        if (!is_as_linked(target, &site, list)) {
-            changed++;
-            continue;
-        }
-        plan->has_site[i] = true;
-        plan->site_count++;
-        plan->is_wide |= is_wide(&site);
-        plan->name_bytes += (site.symbol ? strlen(site.symbol) + 1 : 0) + aliases_size(site.aliases);
-        plan->fingerprint = hash_bytes(plan->fingerprint, &site.address, sizeof site.address);
-        plan->fingerprint = hash_bytes(plan->fingerprint, &site.index, sizeof site.index);
-        plan->fingerprint = hash_bytes(plan->fingerprint,
-                                       (uint8_t[]){site.covered, site.is_for_tracers, site.is_allocator}, 3);
+    if (!builder->area) {
+        trampoline_add_room(&builder->space, plan);
+        return;
     }
-    if (changed)
-        publish_note("%zu functions of %s were not traced: a debugger or another tool has changed their code",
-                     changed, target->path);
+    if (plan->is_relocated && !plan->is_plain && !builder->decoder && !builder->failure &&
+        !(builder->decoder = decoder_create()))
+        builder->failure = -errno;
+    plan->original = area_plan_linked_code(builder->plan, plan->address).at;
+    window->trampoline = builder->failure ? NULL : trampoline_write(&builder->space, builder->decoder, plan);
+    if (!window->trampoline)
+        return;
+    window->patch = (uint8_t *)plan->address;
+    window->covered = (uint8_t)plan->size;
+    memcpy(window->original, plan->original, min_u64(plan->size, JUMP_BYTES));
 }
 
-/* Returns 0, or -ERANGE if the relocated code cannot reach what it refers to. */
-static int write_code(const struct plan *plan, const struct decoder *decoder, struct patch_area *area,
-                      struct site *site)
+static void build_window(struct area_builder *builder, struct trampoline_plan *plan, struct hop hop,
+                         struct window *window)
 {
-    size_t number = (size_t)(site - area->sites);
-    struct cursor linked = linked_code(plan->target, site);
-    memcpy(site->original, linked.at, JUMP_BYTES);
-    site->body = (uintptr_t)site->patch + site->covered;
-    if (!plan->is_wide) {
-        arch_write_trampoline(site->trampoline = area->code + number * TRAMPOLINE_BYTES, site);
-        return 0;
+    struct trampoline_plan donor_plan = {.address = plan->address + (uintptr_t)hop.offset -
+                                                    (hop.donor_bytes ? JUMP_BYTES : 0),
+                                         .size = hop.donor_bytes ? hop.donor_bytes : JUMP_BYTES,
+                                         .is_relocated = true};
+    if (hop.offset &&
+        (!builder->plan->target->may_hop ||
+         (builder->area && !area_plan_is_as_linked(builder->plan, donor_plan.address, donor_plan.size))))
+        return;
+    struct window donor = {0};
+    if (hop.donor_bytes)
+        build_trampoline(builder, &donor_plan, &donor);
+    if (!builder->area || !hop.donor_bytes || donor.patch)
+        build_trampoline(builder, plan, window);
+    window->hop = hop.offset;
+    window->to_donor = donor.patch && window->patch ? (uint16_t)(window->trampoline - donor.trampoline) : 0;
+}
+
+static struct hook_place place_of(const struct area_builder *builder, const struct site *site,
+                                  const struct function_exit *exit, size_t skipped)
+{
+    const struct patch_area *area = builder->area;
+    uint8_t at = (uint8_t)(exit->at - skipped);
+    if (exit->kind == EXIT_RETURN)
+        return (struct hook_place){&site->exit_hook, at, .kind = PLACE_RETURN};
+    if (exit->kind == EXIT_LANDING)
+        return (struct hook_place){area ? &area->landing_hook : NULL, at, .kind = PLACE_LANDING};
+    return (struct hook_place){area ? &area->tail_call_hook : NULL, at, .kind = PLACE_TAIL_CALL};
+}
+
+static void build_entry(struct area_builder *builder, const struct function *function,
+                        const struct function_exit *exits, struct site *site)
+{
+    const struct patch_target *target = builder->plan->target;
+    struct hook_place places[RELOCATED_MAX_BYTES + 2];
+    places[0] = (struct hook_place){&site->hook, .kind = PLACE_ENTRY};
+    struct trampoline_plan plan = {.address = entry_address(target, function),
+                                   .size = entry_bytes(function),
+                                   .is_relocated = function->is_relocated,
+                                   .is_plain = function->is_plain,
+                                   .guard = entry_guard_of(function),
+                                   .places = places,
+                                   .place_count = 1};
+    for (uint32_t i = 0; i < site->exit_count && plan.place_count < COUNT_OF(places); i++)
+        if (exits[i].is_in_entry)
+            places[plan.place_count++] = place_of(builder, site, &exits[i], function->late.bytes);
+    build_window(builder, &plan, function->hop, &site->entry);
+    if (!site->entry.patch)
+        return;
+    site->entry.is_one_instruction = function->is_one_instruction;
+    site->call_offset = trampoline_call_offset(plan.guard);
+    /* A jump that covers anything but its own length of NOPs cannot be switched off itself. */
+    if (function->is_relocated || plan.size != JUMP_BYTES)
+        site->gate = places[0].gate;
+    else
+        trampoline_switch(places[0].gate, true);
+    if (site->is_allocator)
+        site->diverted_to =
+            interpose_divert(target->loaded->dlpi_addr + site->address, (uintptr_t)places[0].after);
+    for (size_t i = 0, place = 1; i < site->exit_count && place < plan.place_count; i++)
+        if (exits[i].is_in_entry)
+            site->exits[i].gate = places[place++].gate;
+}
+
+static void build_exit(struct area_builder *builder, const struct function_exit *exit, struct site *site,
+                       struct site_exit *built)
+{
+    const struct area_plan *whole = builder->plan;
+    *built = (struct site_exit){
+        .window = {.is_one_instruction = exit->is_one_instruction, .is_lone_return = exit->is_lone_return},
+        .kind = exit->kind,
+        .is_in_entry = exit->is_in_entry};
+    if (builder->area && exit->target) {
+        struct planned_function target =
+            whole->functions[function_list_index_at(whole->target->functions, exit->target)];
+        built->target = target.parts & PLANS_EXITS ? &builder->area->sites[target.site] : NULL;
     }
-    uint8_t *code = area->code + number * WIDE_TRAMPOLINE_BYTES;
-    site->gate = is_wide(site) ? code : NULL;
-    return wide_trampoline_write(code, code + area->code_bytes, decoder, linked.at, site);
+    struct hook_place place = place_of(builder, site, exit, 0);
+    struct trampoline_plan plan = {.address = whole->target->loaded->dlpi_addr + site->address + exit->offset,
+                                   .size = exit->bytes,
+                                   .is_relocated = true,
+                                   .is_plain = exit->is_plain,
+                                   .places = &place,
+                                   .place_count = 1};
+    if (exit->bytes && (!builder->area || area_plan_is_as_linked(whole, plan.address, plan.size)))
+        build_window(builder, &plan, exit->hop, &built->window);
+    built->gate = built->window.patch ? place.gate : NULL;
+}
+
+/* Without an area, `site` has no `exits`. */
+static void build_site(struct area_builder *builder, size_t index, struct site *site)
+{
+    const struct function_list *list = builder->plan->target->functions;
+    const struct function *function = &list->items[index];
+    uint8_t parts = builder->plan->functions[index].parts;
+    site->has_exits = parts & PLANS_EXITS;
+    uint32_t first_exit;
+    site->exit_count = planned_exits(function, parts, &first_exit);
+    site->reads_return_address = function->reads_return_address;
+    site->needs_stub = site_stub_need(site);
+    site->hook = hook_nothing;
+    site->exit_hook = hook_return;
+    const struct function_exit *exits = site->exit_count ? &list->exits[first_exit] : NULL;
+    for (uint32_t i = 0; i < site->exit_count; i++)
+        build_exit(builder, &exits[i], site, site->exits ? &site->exits[i] : &(struct site_exit){0});
+    if (parts & PLANS_ENTRY)
+        build_entry(builder, function, exits, site);
 }
 
 static const char *copy_name(char **room, const char *text, size_t size)
@@ -140,54 +167,63 @@ static const char *copy_name(char **room, const char *text, size_t size)
     return text ? memcpy(*room - size, text, size) : NULL;
 }
 
-static int fill(const struct plan *plan, struct patch_area *area)
+static void fill(struct area_builder *builder)
 {
-    const struct patch_target *target = plan->target;
-    struct decoder *decoder = NULL;
-    char *names = (char *)(area->sites + plan->site_count);
+    const struct area_plan *plan = builder->plan;
+    struct patch_area *area = builder->area;
+    struct site_exit *exits = (struct site_exit *)(area->sites + plan->site_count);
+    char *names = (char *)(exits + plan->exit_count);
     char room[SYMBOL_ROOM_BYTES];
-    for (size_t i = 0; i < target->functions->count; i++) {
-        if (!plan->has_site[i])
+    for (size_t i = 0; i < plan->target->functions->count; i++) {
+        if (!plan->functions[i].parts)
             continue;
-        struct site *site = &area->sites[area->site_count];
-        *site = describe(target, i, room);
-        if (site->is_relocated && !decoder && !(decoder = decoder_create()))
-            return -errno;
-        if (write_code(plan, decoder, area, site) < 0)
-            continue;
+        struct site *site = &area->sites[area->site_count++];
+        *site = area_plan_describe(plan, i, room);
         site->symbol = copy_name(&names, site->symbol, site->symbol ? strlen(site->symbol) + 1 : 0);
         site->aliases = copy_name(&names, site->aliases, aliases_size(site->aliases));
-        if (site->is_allocator)
-            site->body = interpose_divert(target->loaded->dlpi_addr + site->address, site->body);
-        area->site_count++;
+        site->exits = exits + area->exit_count;
+        build_site(builder, i, site);
+        area->exit_count += site->exit_count;
+        area->has_exits |= site->has_exits;
     }
-    decoder_destroy(decoder);
-    return 0;
+    decoder_destroy(builder->decoder);
 }
 
-/* The memory holds the trampolines; for wide ones, their origins and their unwind tables; and then the struct
- * patch_area, its sites and their names. */
-static int create(const struct plan *plan, struct patch_area **created)
+/* The memory holds the trampolines, their unwind tables, and then the struct patch_area with all that it
+ * owns. */
+static int create(const struct area_plan *plan, struct patch_area **created)
 {
-    size_t code_bytes =
-        round_up(plan->site_count * (plan->is_wide ? WIDE_TRAMPOLINE_BYTES : TRAMPOLINE_BYTES), page_bytes());
-    size_t fixed_bytes = plan->is_wide ? 2 * code_bytes + WIDE_TRAMPOLINE_TABLES_BYTES : code_bytes;
-    size_t size =
-        fixed_bytes +
-        round_up(sizeof **created + plan->site_count * sizeof(struct site) + plan->name_bytes, page_bytes());
+    struct area_builder builder = {.plan = plan};
+    for (size_t i = 0; i < plan->target->functions->count; i++)
+        if (plan->functions[i].parts)
+            build_site(&builder, i, &(struct site){0});
+    size_t code_bytes = round_up(builder.space.code_room, page_bytes());
+    size_t fixed_bytes = code_bytes + round_up(builder.space.tables_room, page_bytes());
+    size_t size = fixed_bytes + round_up(sizeof **created + plan->site_count * sizeof(struct site) +
+                                             plan->exit_count * sizeof(struct site_exit) + plan->name_bytes,
+                                         page_bytes());
     uint8_t *code = map_near(plan->target->loaded, size);
     if (!code)
         return -ENOMEM;
-    struct patch_area *area = (struct patch_area *)(code + fixed_bytes);
-    *area = (struct patch_area){code, code_bytes, size, .fingerprint = plan->fingerprint};
+    builder.space.code = code;
+    builder.space.tables = code + code_bytes;
+    struct patch_area *area = builder.area = (struct patch_area *)(code + fixed_bytes);
+    *area = (struct patch_area){code,
+                                code_bytes,
+                                size,
+                                .fingerprint = plan->fingerprint,
+                                .may_hop = plan->target->may_hop,
+                                .tail_call_hook = hook_tail_call,
+                                .landing_hook = hook_landing};
     memcpy(area->module, plan->module, sizeof area->module);
-    int result = fill(plan, area);
+    fill(&builder);
+    const void *index = trampoline_end_tables(&builder.space);
     arch_flush_code(code, code_bytes);
+    int result = builder.failure;
     if (result == 0 && mprotect(code, code_bytes, PROT_READ | PROT_EXEC) < 0)
         result = -errno;
-    if (result == 0 && plan->is_wide)
-        result = unwinding_add(code, code_bytes,
-                               wide_trampoline_write_tables(code + 2 * code_bytes, code, code_bytes));
+    if (result == 0)
+        result = unwinding_add(code, code_bytes, index);
     if (result < 0) {
         pages_destroy(code, size);
         return result;
@@ -210,34 +246,34 @@ static struct patch_area *take_equal(struct patch_area **list, uint64_t fingerpr
 /* Gives the sites this trail's function ids, and the choices of its settings. */
 static void bind(const struct patch_target *target, struct patch_area *area)
 {
-    for (struct site *site = area->sites; site < area->sites + area->site_count; site++) {
-        uint32_t function = target->first_function + site->index;
-        runtime.has_stale_stubs |= site->function != function;
-        STORE(site->function, function);
-        STORE_RELEASE(site->key, stub_key(site->body, function));
+    FOR_EACH_SITE (site, area) {
+        STORE(site->function, target->first_function + site->index);
         site->is_dropped = false;
-        choice_apply(site, choice_for(site, area->module, target->loaded));
+        if (site->entry.patch)
+            choice_apply(site, choice_for(site, area->module, target->loaded));
     }
     prefault(area->code, area->size);
 }
 
 int area_prepare(const struct patch_target *target, struct patch_area **list)
 {
-    struct plan plan = {target, pages_create(target->functions->count), .fingerprint = HASH_SEED};
-    if (!plan.has_site)
+    struct area_plan plan;
+    if (area_plan_init(&plan, target, *list) < 0)
         return -ENOMEM;
-    module_name(target->path, plan.module);
-    make_plan(&plan, *list);
     struct patch_area *area = take_equal(list, plan.fingerprint);
     int result = plan.site_count && !area ? create(&plan, &area) : 0;
-    pages_destroy(plan.has_site, target->functions->count);
+    area_plan_deinit(&plan);
     if (!area)
         return result;
-    runtime.has_stale_stubs |= *list != NULL;
     area->earlier = *list;
     *list = area;
     bind(target, area);
     return 1;
+}
+
+bool areas_have_hops(const struct patch_area *list)
+{
+    return list && (list->may_hop || areas_have_hops(list->earlier));
 }
 
 void areas_destroy(struct patch_area *list)

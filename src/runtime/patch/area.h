@@ -1,8 +1,10 @@
 /* The memory near a module that holds its sites, their trampolines, and any relocated code. */
 #pragma once
 
+#include "arch/trampoline.h"
 #include "elf/functions.h"
 #include "runtime/hooks/site.h"
+#include "runtime/hooks/stubs.h"
 
 #include <link.h>
 
@@ -14,10 +16,19 @@ struct patch_area {
     size_t size;
     uint64_t fingerprint;       /* equal for areas that have the same sites */
     struct patch_area *earlier; /* the next in the list: an area that was made for an earlier trail */
+    /* The slots of the hooks that all of its trampolines share. */
+    void (*tail_call_hook)(void);
+    void (*landing_hook)(void);
     char module[256];
+    bool may_hop;
+    bool has_exits;    /* any of its sites has */
+    size_t exit_count; /* of all its sites */
     size_t site_count;
     struct site sites[];
 };
+
+#define FOR_EACH_SITE(site, area)                                                                            \
+    for (struct site *site = (area)->sites; site < (area)->sites + (area)->site_count; site++)
 
 struct patch_target {
     const struct dl_phdr_info *loaded;
@@ -26,10 +37,26 @@ struct patch_target {
     const struct function_list *functions;
     uint32_t first_function;
     bool traces_relocated; /* if false, functions without NOPs get sites only for probes and kmem */
+    bool patches_exits;
+    bool may_hop; /* it is being loaded. A stop could not write a hop and its window as one edit */
 };
+
+static inline struct entry_guard entry_guard_of(const struct function *function)
+{
+    return (struct entry_guard){function->late.frame_bytes, function->late.uses_stack,
+                                function->late.sets_flags};
+}
+
+/* The site's `needs_stub`, while its exits are not all seen in place. */
+static inline uint8_t site_stub_need(const struct site *site)
+{
+    return site->reads_return_address ? STUB_IS_FORBIDDEN : STUB_IS_NEEDED;
+}
 
 /* Puts an area with the chosen sites at the head of the module's list. Returns 1; or 0 if no site is chosen;
  * or -errno. */
 int area_prepare(const struct patch_target *target, struct patch_area **list);
+/* Whether any of the areas was made with `may_hop`. */
+bool areas_have_hops(const struct patch_area *list);
 /* For a module that has been unloaded. */
 void areas_destroy(struct patch_area *list);

@@ -29,6 +29,29 @@ static uint8_t levels_for(unsigned bits, const struct function_name *name)
            (may_be_counted ? 1 << LEVEL_COUNTED : 0) | (is_expendable ? 1 << LEVEL_OFF : 0);
 }
 
+static bool mode_makes_frames(void)
+{
+    return runtime.functions.calls == CALLS_AS_GRAPH || runtime.functions.profiles;
+}
+
+bool choice_may_make_frames(void)
+{
+    return mode_makes_frames() || (function_settings()->function_triggers & TIMING_TRIGGERS) ||
+           points_are_wanted();
+}
+
+bool choice_makes_frames(struct choice choice)
+{
+    return (mode_makes_frames() && (choice.bits & (CHOICE_TRACE | CHOICE_HIDE))) ||
+           (choice.bits & CHOICE_RETURN_PROBE) || (choice.triggers & TIMING_TRIGGERS);
+}
+
+bool site_makes_frames(const struct site *site)
+{
+    return site->level < LEVEL_COUNTED &&
+           choice_makes_frames((struct choice){site->choice, .triggers = site->triggers});
+}
+
 struct choice choice_for(const struct site *site, const char *module, const struct dl_phdr_info *loaded)
 {
     const struct settings *settings = function_settings();
@@ -62,13 +85,20 @@ static void (*hook_for(struct choice choice, enum call_level level))(void)
     const struct settings *settings = function_settings();
     struct function_mode mode = runtime.functions;
     if (!(choice.bits & ~CHOICE_DIVERT))
-        return hook_nothing;
-    if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS | CHOICE_DIVERT)) != CHOICE_TRACE ||
+        return choice.bits ? hook_divert : hook_nothing;
+    if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS)) != CHOICE_TRACE ||
         (choice.triggers & ~TIMING_TRIGGERS) || mode.instance != TOP_INSTANCE || mode.profiles ||
-        mode.calls == CALLS_WITHIN_HOLDS || level != LEVEL_TIMED)
+        mode.calls == CALLS_WITHIN_HOLDS)
         return hook_general;
+    if (level == LEVEL_COUNTED)
+        return settings->max_graph_depth || *settings->globs[GLOBS_GRAPH_FUNCTION] ||
+                       *settings->globs[GLOBS_GRAPH_NOTRACE]
+                   ? hook_general
+                   : hook_counted;
+    if (mode.calls == CALLS_AS_GRAPH && runtime.thresh_ticks)
+        return hook_threshold;
     if (mode.calls == CALLS_AS_GRAPH)
-        return runtime.thresh_ticks ? hook_threshold : hook_graph;
+        return level == LEVEL_UNTIMED && !choice.triggers ? hook_untimed : hook_graph;
     /* If some functions get stubs, a tail call from one has a stub for its return address, and only the C
      * code finds the true caller. */
     return (settings->options & OPTION_FUNC_STACK_TRACE) || (settings->function_triggers & TIMING_TRIGGERS) ||

@@ -14,6 +14,12 @@ struct choice {
 /* Whether a tracer or a trigger wants any function. */
 bool choice_hooks_any(void);
 
+/* Whether calls get frames on the shadow stack, and so need their exits seen: any calls, or those of one
+ * function. */
+bool choice_may_make_frames(void);
+bool choice_makes_frames(struct choice choice);
+bool site_makes_frames(const struct site *site);
+
 /* Reads only the site's names, its address and its flags. `loaded` is where a probe looks for variables. */
 struct choice choice_for(const struct site *site, const char *module, const struct dl_phdr_info *loaded);
 void choice_apply(struct site *site, struct choice choice);

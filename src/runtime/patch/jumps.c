@@ -1,71 +1,204 @@
 /*
- * A thread may be between any two of a function's first instructions, so a jump can be planted only while the
- * module is being loaded or all threads are stopped. But no thread can be in the middle of a jump. So the
- * port can switch a jump under running threads, and can usually put the original bytes back (arch/patch.h).
+ * A thread may be between any two instructions of a window, so its jump can be planted only while the module
+ * is being loaded or all threads are stopped, unless the window has just one. But no thread can be in the
+ * middle of a jump. So the port can switch a jump under running threads, and can usually put the original
+ * bytes back (arch/patch.h).
  */
 #include "runtime/patch/jumps.h"
 
 #include "arch/patch.h"
 #include "base/pages.h"
 #include "runtime/core/runtime.h"
+#include "runtime/patch/exits.h"
 #include "runtime/patch/module_memory.h"
 #include "runtime/trail/apply.h"
 #include "runtime/trail/publish.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#define FOR_EACH_SITE(site, area)                                                                            \
-    for (struct site *site = (area)->sites; site < (area)->sites + (area)->site_count; site++)
+/* What one pass over an area's windows may do. */
+struct patching {
+    struct patch_area *area;
+    bool is_stopped; /* no thread can be running the module */
+    bool may_remove; /* a jump that is not wanted, or the hook of an exit */
+    bool wants_none;
+};
 
-/* A jump can bypass its gate if it will never be switched off, but only removed. */
-static void encode_jump(const struct site *site, uint8_t bytes[JUMP_BYTES])
+enum jump_state {
+    JUMP_ABSENT,
+    JUMP_OFF,
+    JUMP_ON,
+};
+
+/*
+ * A site with a gate costs two jumps even while it is off. That is too much for a budget, so the jump of a
+ * function that the budget has dropped is removed.
+ */
+static enum jump_state entry_state(const struct site *site)
 {
-    bool uses_gate = site->gate && (runtime.changeable || !arch_can_restore(site->patch));
-    arch_encode_jump(bytes, site->patch, uses_gate ? site->gate : site->trampoline);
-    if (!site->gate)
-        arch_switch_jump(bytes, site->choice);
+    bool is_on = site->choice;
+    for (uint32_t i = 0; i < site->exit_count; i++)
+        is_on |= site->exits[i].is_in_entry && site->exits[i].is_wanted;
+    bool stays_ready =
+        runtime.changeable && (site->is_for_tracers || site->is_allocator || site->is_library_call);
+    if (site->gate)
+        return is_on || (stays_ready && !site->is_dropped) ? JUMP_ON : JUMP_ABSENT;
+    if (is_on)
+        return JUMP_ON;
+    return stays_ready || site->entry.is_planted ? JUMP_OFF : JUMP_ABSENT;
 }
 
-static bool wants_jump(const struct site *site)
+struct window_wish {
+    struct window *window;
+    enum jump_state state;
+    bool is_switchable; /* it is a jump over NOPs, and so can be JUMP_OFF */
+};
+
+/* The site's windows are numbered from 0 to its `exit_count`. A wish may be for a window that it lacks. */
+static struct window_wish wish_for(const struct patching *patching, struct site *site, uint32_t number)
 {
-    return site->choice ||
-           (runtime.changeable && (site->is_for_tracers || site->is_allocator || site->is_library_call));
+    if (number)
+        return (struct window_wish){&site->exits[number - 1].window,
+                                    .state = site->exits[number - 1].is_wanted ? JUMP_ON : JUMP_ABSENT};
+    return (struct window_wish){&site->entry, patching->wants_none ? JUMP_ABSENT : entry_state(site),
+                                !site->gate};
 }
 
-static void switch_gates(struct patch_area *area, bool may_be_on)
+#define FOR_EACH_WISH(wish, patching)                                                                        \
+    FOR_EACH_SITE (site, (patching)->area)                                                                   \
+        for (uint32_t number = 0; number <= site->exit_count; number++)                                      \
+            for (struct window_wish wish = wish_for(patching, site, number);                                 \
+                 wish.window && wish.window->patch; wish.window = NULL)
+
+/* The bytes after a short jump are not the window's own, and stay as they are. */
+static void encode(struct window_wish wish, uint8_t bytes[JUMP_BYTES])
+{
+    const struct window *window = wish.window;
+    if (window->hop)
+        memcpy(bytes, window->patch, JUMP_BYTES);
+    if (wish.state == JUMP_ABSENT) {
+        memcpy(bytes, window->original, window->hop ? SHORT_JUMP_BYTES : JUMP_BYTES);
+    } else if (window->hop) {
+        arch_encode_short_jump(bytes, window->patch, window->patch + window->hop);
+    } else {
+        arch_encode_jump(bytes, window->patch, window->trampoline);
+        arch_switch_jump(bytes, wish.state == JUMP_ON);
+    }
+}
+
+static void plant_hop(const struct window *window)
+{
+    uint8_t *hop = window->patch + window->hop;
+    arch_encode_jump(hop, hop, window->trampoline);
+    if (window->to_donor)
+        arch_encode_jump(hop - JUMP_BYTES, hop - JUMP_BYTES, window->trampoline - window->to_donor);
+}
+
+enum window_change {
+    CHANGE_NOTHING,
+    CHANGE_SWITCH,
+    CHANGE_BYTES,
+};
+
+static enum window_change change_for(const struct patching *patching, struct window_wish wish)
+{
+    const struct window *window = wish.window;
+    bool is_wanted = wish.state != JUMP_ABSENT;
+    if (!window->is_planted)
+        return is_wanted && (patching->is_stopped ||
+                             (window->is_one_instruction && arch_can_rewrite((uintptr_t)window->patch)))
+                   ? CHANGE_BYTES
+                   : CHANGE_NOTHING;
+    if (!is_wanted && patching->may_remove &&
+        (arch_can_rewrite((uintptr_t)window->patch) || window->is_lone_return))
+        return CHANGE_BYTES;
+    return wish.is_switchable && arch_jump_is_on(window->patch) != (wish.state == JUMP_ON) ? CHANGE_SWITCH
+                                                                                           : CHANGE_NOTHING;
+}
+
+/* Once a lone return is back, and every CPU has seen it, nothing runs the bytes after it. */
+static int remove_jump(const struct window *window, const uint8_t bytes[JUMP_BYTES])
+{
+    if (arch_can_rewrite((uintptr_t)window->patch))
+        return arch_rewrite(window->patch, bytes);
+    if (!arch_jump_is_on(window->patch))
+        return -EBUSY;
+    STORE(window->patch[0], bytes[0]);
+    synchronize_code();
+    memcpy(window->patch + 1, bytes + 1, JUMP_BYTES - 1);
+    return 0;
+}
+
+static void change_windows(const void *context, uintptr_t start, size_t size)
+{
+    const struct patching *patching = context;
+    FOR_EACH_WISH (wish, patching) {
+        struct window *window = wish.window;
+        enum window_change change = change_for(patching, wish);
+        if (change == CHANGE_NOTHING || !range_fits((uintptr_t)window->patch - start, JUMP_BYTES, size))
+            continue;
+        uint8_t bytes[JUMP_BYTES];
+        encode(wish, bytes);
+        if (change == CHANGE_SWITCH) {
+            arch_switch_jump(window->patch, wish.state == JUMP_ON);
+        } else if (patching->is_stopped) {
+            memcpy(window->patch, bytes, JUMP_BYTES);
+            window->is_planted = true;
+            if (window->hop)
+                plant_hop(window);
+        } else if (window->is_planted) {
+            window->is_planted = remove_jump(window, bytes) < 0;
+        } else if (memcmp(window->patch, window->original, JUMP_BYTES) == 0) {
+            window->is_planted = arch_rewrite(window->patch, bytes) == 0;
+        }
+    }
+}
+
+/* Returns whether any gate differs from what is wanted, and with `switches` makes them agree. */
+static bool visit_gates(const struct patching *patching, bool switches)
 {
     bool differs = false;
-    FOR_EACH_SITE (site, area)
-        differs |= site->gate && wide_trampoline_is_on(site->gate) != (may_be_on && site->choice);
-    if (!differs)
-        return;
-    /* If this is refused, a gate that stays on leads to a hook that does nothing. */
-    if (mprotect(area->code, area->code_bytes, PROT_READ | PROT_WRITE | PROT_EXEC) < 0) {
-        apply_note_failure(APPLY_NO_PATCHES);
-        return;
+    FOR_EACH_SITE (site, patching->area) {
+        for (uint32_t number = 0; number <= site->exit_count; number++) {
+            uint8_t *gate = number ? site->exits[number - 1].gate : site->gate;
+            bool on = number ? site->exits[number - 1].is_wanted : site->choice && !patching->wants_none;
+            if (!gate || trampoline_is_on(gate) == on || (number && !on && !patching->may_remove))
+                continue;
+            if (!switches)
+                return true;
+            trampoline_switch(gate, on);
+            differs = true;
+        }
     }
-    FOR_EACH_SITE (site, area)
-        if (site->gate)
-            wide_trampoline_switch(site->gate, may_be_on && site->choice);
-    arch_flush_code(area->code, area->code_bytes);
-    mprotect(area->code, area->code_bytes, PROT_READ | PROT_EXEC);
+    return differs;
 }
 
-static void plant(const void *context, uintptr_t start, size_t size)
+static bool switch_gates(const struct patching *patching)
 {
-    FOR_EACH_SITE (site, (struct patch_area *)context) {
-        if (!range_fits((uintptr_t)site->patch - start, JUMP_BYTES, size) || !wants_jump(site))
-            continue;
-        encode_jump(site, site->patch);
-        site->is_planted = true;
+    struct patch_area *area = patching->area;
+    if (!visit_gates(patching, false))
+        return false;
+    /* If this is refused, an entry's gate that stays on leads to a hook that does nothing. */
+    if (mprotect(area->code, area->code_bytes, PROT_READ | PROT_WRITE | PROT_EXEC) < 0) {
+        apply_note_failure(APPLY_NO_PATCHES);
+        return false;
     }
+    visit_gates(patching, true);
+    arch_flush_code(area->code, area->code_bytes);
+    mprotect(area->code, area->code_bytes, PROT_READ | PROT_EXEC);
+    return true;
 }
 
 int jumps_plant(const struct dl_phdr_info *loaded, struct patch_area *area)
 {
-    switch_gates(area, true);
-    return change_code(loaded, plant, area);
+    struct patching patching = {area, .is_stopped = true};
+    exits_choose(area, true);
+    switch_gates(&patching);
+    int result = change_code(loaded, change_windows, &patching);
+    exits_settle(area);
+    return result;
 }
 
 static void fuse_nops(const void *context, uintptr_t start, size_t size)
@@ -84,63 +217,47 @@ void jumps_fuse_nops(const struct patch_target *target)
     change_code(target->loaded, fuse_nops, target);
 }
 
-struct switching {
-    struct patch_area *area;
-    bool removes;
-};
-
-/* A site with a gate costs two jumps even while it is off. That is too much for a budget, so the jump of a
- * function that the budget has dropped is removed. */
-static bool must_restore(const struct site *site, bool removes)
+static bool has_changes(const struct patching *patching)
 {
-    return (removes || (site->gate && !site->choice && (site->is_dropped || !runtime.changeable))) &&
-           arch_can_restore(site->patch);
+    FOR_EACH_WISH (wish, patching)
+        if (change_for(patching, wish) != CHANGE_NOTHING)
+            return true;
+    return false;
 }
 
-static bool needs_change(const struct site *site, bool removes)
+static void patch_while_running(const struct dl_phdr_info *loaded, struct patching patching)
 {
-    return site->is_planted && (must_restore(site, removes) ||
-                                (!site->gate && arch_jump_is_on(site->patch) != (!removes && site->choice)));
-}
-
-static void switch_jumps(const void *context, uintptr_t start, size_t size)
-{
-    const struct switching *switching = context;
-    FOR_EACH_SITE (site, switching->area) {
-        if ((uintptr_t)site->patch - start >= size || !needs_change(site, switching->removes))
-            continue;
-        if (must_restore(site, switching->removes))
-            site->is_planted = arch_restore(site->patch, site->original) < 0;
-        else
-            arch_switch_jump(site->patch, !switching->removes && site->choice);
-    }
-}
-
-static void switch_area(const struct dl_phdr_info *loaded, struct switching switching)
-{
-    bool differs = false;
-    FOR_EACH_SITE (site, switching.area)
-        differs |= needs_change(site, switching.removes);
-    int result = differs ? change_code(loaded, switch_jumps, &switching) : 0;
+    bool differs = has_changes(&patching);
+    int result = differs ? change_code(loaded, change_windows, &patching) : 0;
     if (result < 0) {
         publish_note("%s kept its earlier functions: its code cannot be made writable (%s)",
-                     switching.area->module, strerrordesc_np(-result));
+                     patching.area->module, strerrordesc_np(-result));
         apply_note_failure(APPLY_NO_PATCHES);
     }
-    switch_gates(switching.area, !switching.removes);
-    synchronize_code();
+    if (switch_gates(&patching) || differs)
+        synchronize_code();
 }
 
 /* A jump that would span two pages does not count: an attach leaves it out, and reports that itself. */
 static bool awaits_a_stop(const struct site *site)
 {
-    return site->choice && !site->is_planted && runtime.changeable &&
-           (uintptr_t)site->patch % page_bytes() <= page_bytes() - JUMP_BYTES;
+    return site->choice && !site->entry.is_planted && runtime.changeable &&
+           (uintptr_t)site->entry.patch % page_bytes() <= page_bytes() - JUMP_BYTES;
 }
 
+/*
+ * Entries go off first, so that the calls which are still open can be found. Then a tail call gets its own
+ * hook before its target loses its exits.
+ */
 void jumps_switch(const struct dl_phdr_info *loaded, struct patch_area *area)
 {
-    switch_area(loaded, (struct switching){area, false});
+    if (area->has_exits) {
+        patch_while_running(loaded, (struct patching){.area = area});
+        exits_choose(area, false);
+        patch_while_running(loaded, (struct patching){.area = area});
+        exits_settle(area);
+    }
+    patch_while_running(loaded, (struct patching){area, .may_remove = true});
     size_t missing = 0;
     FOR_EACH_SITE (site, area)
         missing += awaits_a_stop(site);
@@ -152,51 +269,64 @@ void jumps_switch(const struct dl_phdr_info *loaded, struct patch_area *area)
 
 size_t jumps_remove(const struct dl_phdr_info *loaded, struct patch_area *area)
 {
-    switch_area(loaded, (struct switching){area, true});
+    struct patching patching = {area, .may_remove = true, .wants_none = true};
+    exits_give_up(area);
+    exits_settle(area);
+    patch_while_running(loaded, patching);
     size_t left = 0;
-    FOR_EACH_SITE (site, area)
-        left += site->is_planted;
+    FOR_EACH_WISH (wish, &patching)
+        left += wish.window->is_planted;
     return left;
 }
 
 size_t jumps_list_edits(struct patch_area *area, bool plants, struct code_edit *edits)
 {
+    struct patching patching = {area, .is_stopped = true, .may_remove = true, .wants_none = !plants};
+    if (plants)
+        exits_choose(area, true);
+    else
+        exits_give_up(area);
+    switch_gates(&patching);
     size_t count = 0;
-    switch_gates(area, plants);
-    FOR_EACH_SITE (site, area) {
+    FOR_EACH_WISH (wish, &patching) {
+        const struct window *window = wish.window;
         struct code_edit *edit = &edits[count];
-        *edit = (struct code_edit){.address = (uintptr_t)site->patch,
-                                   .guarded = site->is_planted ? 0 : site->covered};
-        memcpy(edit->before, site->patch, JUMP_BYTES);
-        memcpy(edit->after, site->original, JUMP_BYTES);
-        if (plants && wants_jump(site))
-            encode_jump(site, edit->after);
-        count += (site->is_planted || (plants && wants_jump(site))) &&
+        *edit = (struct code_edit){.address = (uintptr_t)window->patch,
+                                   .guarded = window->is_planted ? 0 : window->covered};
+        memcpy(edit->before, window->patch, JUMP_BYTES);
+        encode(wish, edit->after);
+        count += (window->is_planted || wish.state != JUMP_ABSENT) &&
                  memcmp(edit->before, edit->after, JUMP_BYTES) != 0;
     }
     return count;
 }
 
-static bool has_own_jump(const struct site *site)
+static bool has_own_jump(const struct window *window)
 {
-    uintptr_t target = arch_jump_target(site->patch);
-    return target && (target == (uintptr_t)site->gate || target == (uintptr_t)site->trampoline);
+    if (window->hop) {
+        uint8_t jump[JUMP_BYTES];
+        arch_encode_short_jump(jump, window->patch, window->patch + window->hop);
+        if (memcmp(jump, window->patch, SHORT_JUMP_BYTES) != 0)
+            return false;
+    }
+    return arch_jump_target(window->patch + window->hop) == (uintptr_t)window->trampoline;
 }
 
 size_t jumps_review(struct patch_area *area)
 {
     size_t missing = 0;
-    FOR_EACH_SITE (site, area) {
-        site->is_planted = has_own_jump(site);
-        missing += !site->is_planted && wants_jump(site);
+    FOR_EACH_WISH (wish, &(struct patching){.area = area}) {
+        wish.window->is_planted = has_own_jump(wish.window);
+        missing += !number && !wish.window->is_planted && wish.state != JUMP_ABSENT;
     }
+    exits_settle(area);
     return missing;
 }
 
 bool jumps_are_there(const struct patch_area *area)
 {
     for (size_t i = 0; area && i < area->site_count; i++)
-        if (area->sites[i].is_planted)
-            return has_own_jump(&area->sites[i]);
+        if (area->sites[i].entry.is_planted)
+            return has_own_jump(&area->sites[i].entry);
     return true;
 }

@@ -17,6 +17,7 @@
 #include "runtime/hooks/return_address.h"
 #include "runtime/interpose/imports.h"
 #include "runtime/interpose/interpose.h"
+#include "runtime/interpose/landings.h"
 #include "runtime/patch/jumps.h"
 #include "runtime/patch/module_file.h"
 #include "runtime/patch/module_list.h"
@@ -154,6 +155,7 @@ static int bind_imports(struct dl_phdr_info *loaded, size_t size, void *after_un
     unsigned wanted = (unwinding_is_needed() ? BINDS_UNWINDER : 0) |
                       (runtime.is_attached ? BINDS_LATE_WRAPPERS : 0) |
                       (modules->has_boost_context ? BINDS_BOOST_CONTEXT : 0) |
+                      (modules->has_unwinder ? BINDS_LANDINGS : 0) |
                       (module->imports.binds_deeply && module->traced.has_sites ? BINDS_DEEP_WRAPPERS : 0);
     if (module->bound != wanted || (wanted && *(const bool *)after_unload))
         imports_bind(loaded, module->bound, wanted);
@@ -172,6 +174,7 @@ static void update_modules(void *first_module)
         interpose_find_definitions();
     loader.iterate_modules(visit_module, NULL);
     modules->has_boost_context = boost_context_find();
+    modules->has_unwinder = unwinding_is_needed() && landings_find_unwinder();
     loader.iterate_modules(bind_imports, &after_unload);
     if (runtime.names_callers)
         publish_mappings();
@@ -294,7 +297,7 @@ static void edit_all(void *context)
     size_t room = 1;
     for (size_t i = 0; i < modules->count; i++)
         for (const struct patch_area *area = modules->items[i].traced.areas; area; area = area->earlier)
-            room += area->site_count;
+            room += area->site_count + area->exit_count;
     struct code_edit *edits = pages_create(room * sizeof *edits);
     size_t count = 0;
     for (size_t i = 0; edits && i < modules->count; i++)
@@ -389,7 +392,8 @@ void modules_visit_sites(void (*visit)(struct site *site, void *context), void *
     for (size_t index = 0; index < modules->count; index++) {
         const struct traced_module *traced = &modules->items[index].traced;
         for (size_t i = 0; traced->has_sites && i < traced->areas->site_count; i++)
-            visit(&traced->areas->sites[i], context);
+            if (traced->areas->sites[i].entry.patch)
+                visit(&traced->areas->sites[i], context);
     }
 }
 

@@ -15,6 +15,7 @@ struct module_list {
     uint32_t join_count;
     uint64_t published_image; /* a hash of the mappings that were last written to the catalog */
     bool has_boost_context;
+    bool has_unwinder;
     bool has_interposed; /* some event has needed interposition, so imports may have to be put back */
     bool may_prepare;    /* this update may add modules to the list, and patch them */
     bool is_stopping;    /* the threads are about to be stopped */

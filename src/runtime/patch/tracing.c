@@ -8,6 +8,7 @@
 #include "runtime/interpose/interpose.h"
 #include "runtime/interpose/sent_signals.h"
 #include "runtime/patch/choice.h"
+#include "runtime/patch/entries.h"
 #include "runtime/patch/jumps.h"
 #include "runtime/patch/launchers.h"
 #include "runtime/patch/module_file.h"
@@ -73,9 +74,13 @@ static unsigned choose_extras(struct patch_target *target, const struct function
     bool calls = is_program(target) && may_relocate(target) &&
                  (plain->sites || is_wanted_by_user(target, module)) &&
                  ((top_settings()->options & OPTION_LIBRARY_CALLS) || *top_settings()->probes);
-    const char *refusal = relocates || calls ? functions_refusal(target->file) : NULL;
+    target->patches_exits = may_relocate(target) && !(top_settings()->options & OPTION_NO_EXIT_PATCHES) &&
+                            choice_may_make_frames() && (relocates || plain->sites);
+    const char *refusal =
+        relocates || calls || target->patches_exits ? functions_refusal(target->file) : NULL;
     /* A library of data alone has nothing to trace. */
-    if (refusal && ((target->traces_relocated && plain->count) || is_program(target)))
+    if (refusal &&
+        ((target->traces_relocated && plain->count) || (is_program(target) && (relocates || calls))))
         publish_note("%s was not traced: %s", target->path, refusal);
     if (calls && !refusal && (top_settings()->options & OPTION_LIBRARY_CALLS) &&
         library_calls_bypass_plt(target->file))
@@ -84,7 +89,8 @@ static unsigned choose_extras(struct patch_target *target, const struct function
                      target->path);
     if (refusal)
         return 0;
-    return (relocates ? FUNCTIONS_BY_RELOCATION : 0) | (calls ? FUNCTIONS_OF_LIBRARIES : 0);
+    return (relocates ? FUNCTIONS_BY_RELOCATION : 0) | (calls ? FUNCTIONS_OF_LIBRARIES : 0) |
+           (target->patches_exits ? FUNCTIONS_WITH_EXITS : 0);
 }
 
 /* Finds the library that each library call leads to. Without --libcalls, only the calls into libc keep their
@@ -104,19 +110,22 @@ static void name_libraries(struct function_list *functions)
     }
 }
 
-static int find_functions(struct function_list *functions, struct patch_target *target, enum patch_time time)
+static int find_functions(const struct traced_module *module, struct function_list *functions,
+                          struct patch_target *target, enum patch_time time)
 {
     unsigned names = runtime.names_callers && is_program(target) ? FUNCTIONS_ALL_NAMED : 0;
     int result = function_list_init(functions, target->file, target->path, names);
     unsigned extras = result == 0 && time != PATCH_NEVER ? choose_extras(target, functions) : 0;
     struct function_list more;
     int failure = extras ? function_list_init(&more, target->file, target->path, extras | names) : 0;
-    if (failure < 0) {
+    /* Without the analysis, a module with patch sites is still traced, through stubs. */
+    if (failure < 0 && extras != FUNCTIONS_WITH_EXITS)
         publish_failure(target->path, failure);
-    } else if (extras) {
+    if (failure == 0 && extras) {
         function_list_deinit(functions);
         *functions = more;
         name_libraries(functions);
+        entries_settle(functions, target, areas_have_hops(module->areas));
     }
     return result;
 }
@@ -164,7 +173,8 @@ static void note_if_passed_over(const struct patch_target *target)
 static void trace_module(struct traced_module *module, struct patch_target target, enum patch_time time)
 {
     struct function_list functions;
-    if (find_functions(&functions, &target, time) < 0) {
+    target.may_hop = time == PATCH_AT_ONCE;
+    if (find_functions(module, &functions, &target, time) < 0) {
         publish_note("%s was not traced: out of memory", target.path);
         return;
     }
@@ -200,7 +210,8 @@ void tracing_follow(struct traced_module *module, const struct dl_phdr_info *loa
     if (!module->has_sites)
         return;
     struct patch_area *area = module->areas;
-    for (struct site *site = area->sites; site < area->sites + area->site_count; site++)
-        choice_apply(site, choice_for(site, area->module, loaded));
+    FOR_EACH_SITE (site, area)
+        if (site->entry.patch)
+            choice_apply(site, choice_for(site, area->module, loaded));
     jumps_switch(loaded, area);
 }

@@ -113,7 +113,6 @@ bool stack_walk(struct thread *thread, uintptr_t inner, unsigned skipped, frame_
     for (int steps = 0; *next && !unwinder.failed && steps < MOST_STEPS; steps++) {
         const struct stub *stub = stub_at(*next);
         if (stub) {
-            *stack_pointer += arch_stub_frame_bytes(*next % STUB_CODE_BYTES);
             *next = stub->return_address;
             rules.is_signal_frame = false;
             continue;

@@ -2,7 +2,6 @@
 #include "arch/x86_64/elf/zydis.h"
 #include "base/pages.h"
 
-#include <Zydis/Zydis.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -164,34 +163,41 @@ static void describe_memory(const ZydisDecodedInstruction *decoded, uint64_t end
     }
 }
 
-bool decode(const struct decoder *decoder, struct cursor code, uint64_t address,
-            struct instruction *instruction)
+bool decode_in_detail(const struct decoder *decoder, struct cursor code, uint64_t address,
+                      struct instruction *instruction, ZydisDecodedInstruction *decoded)
 {
-    ZydisDecodedInstruction decoded;
     if (!cursor_left(&code) ||
         !ZYAN_SUCCESS(CALL_DECODE(decoder->decode, (const ZydisDecoder *)decoder->state, code.at,
-                                  cursor_left(&code), &decoded)))
+                                  cursor_left(&code), decoded)))
         return false;
-    const __typeof__(decoded.raw) *raw = &decoded.raw;
-    uint64_t end = address + decoded.length;
+    const __typeof__(decoded->raw) *raw = &decoded->raw;
+    uint64_t end = address + decoded->length;
     *instruction = (struct instruction){
-        .length = decoded.length,
-        .flow = flow_of(&decoded),
+        .length = decoded->length,
+        .flow = flow_of(decoded),
+        .returns = decoded->mnemonic == ZYDIS_MNEMONIC_RET,
         .encoding = {
-            [ENCODING_CONDITION] = decoded.opcode & 0x0f, [ENCODING_MODRM_OFFSET] = raw->modrm.offset}};
+            [ENCODING_CONDITION] = decoded->opcode & 0x0f, [ENCODING_MODRM_OFFSET] = raw->modrm.offset}};
     if (raw->imm[0].is_relative)
         instruction->target = end + (uint64_t)raw->imm[0].value.s;
-    if ((decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM) && raw->modrm.mod != 3 &&
+    if ((decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM) && raw->modrm.mod != 3 &&
         instruction->flow != FLOW_PADDING)
-        describe_memory(&decoded, end, instruction);
-    describe_flags(&decoded, instruction);
+        describe_memory(decoded, end, instruction);
+    describe_flags(decoded, instruction);
     /* A pop reads the top of the stack. */
-    if (decoded.mnemonic == ZYDIS_MNEMONIC_POP && !(decoded.attributes & ZYDIS_ATTRIB_HAS_MODRM)) {
+    if (decoded->mnemonic == ZYDIS_MNEMONIC_POP && !(decoded->attributes & ZYDIS_ATTRIB_HAS_MODRM)) {
         instruction->stack_register = DWARF_STACK_POINTER;
         instruction->loads_word = true;
     }
     if (raw->imm[0].size >= 32 &&
-        (decoded.mnemonic == ZYDIS_MNEMONIC_MOV || decoded.mnemonic == ZYDIS_MNEMONIC_PUSH))
+        (decoded->mnemonic == ZYDIS_MNEMONIC_MOV || decoded->mnemonic == ZYDIS_MNEMONIC_PUSH))
         instruction->constant = raw->imm[0].value.u;
     return true;
+}
+
+bool decode(const struct decoder *decoder, struct cursor code, uint64_t address,
+            struct instruction *instruction)
+{
+    ZydisDecodedInstruction decoded;
+    return decode_in_detail(decoder, code, address, instruction, &decoded);
 }

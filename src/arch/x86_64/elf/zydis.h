@@ -4,6 +4,8 @@
 #include "arch/decoder.h"
 #include "elf/private_library.h"
 
+#include <Zydis/Zydis.h>
+
 /* The indices of an instruction's `encoding`. */
 enum {
     ENCODING_CONDITION,           /* of a branch */
@@ -19,3 +21,7 @@ struct decoder {
     void *decode_fully;
     _Alignas(8) uint8_t full_state[64];
 };
+
+/* As decode(), and also gives what Zydis has found. */
+bool decode_in_detail(const struct decoder *decoder, struct cursor code, uint64_t address,
+                      struct instruction *instruction, ZydisDecodedInstruction *decoded);

@@ -2,7 +2,6 @@
 #include "arch/data_flow.h"
 #include "arch/x86_64/elf/zydis.h"
 
-#include <Zydis/Zydis.h>
 #include <errno.h>
 #include <string.h>
 

@@ -1,5 +1,5 @@
 /*
- * arch_write_event(site, record, size): the fast path of an event. Like those of hooks.S, it handles the case in
+ * arch_write_event(site, record, size): the fast path of an event. Like those of hooks.inc, it handles the case in
  * which the thread's run goes on with room in the sub-buffer, and leaves the rest to C.
  */
 #include "arch/x86_64/runtime/appending.inc"

@@ -5,10 +5,10 @@
 #include <errno.h>
 
 #define OPCODE_JUMP 0xe9
+#define OPCODE_SHORT_JUMP 0xeb
 #define OPCODE_TEST 0xa9 /* as long as the jump, and changes only the flags */
 #define OPCODE_NOP 0x90
 #define OPCODE_BREAKPOINT 0xcc
-#define CACHE_LINE_BYTES 64
 
 void arch_fuse_nops(uint8_t *site)
 {
@@ -37,6 +37,12 @@ void arch_encode_jump(uint8_t bytes[JUMP_BYTES], const uint8_t *site, const uint
     __builtin_memcpy(bytes + 1, &distance, sizeof distance);
 }
 
+void arch_encode_short_jump(uint8_t *bytes, const uint8_t *site, const uint8_t *target)
+{
+    bytes[0] = OPCODE_SHORT_JUMP;
+    bytes[1] = (uint8_t)(target - site - SHORT_JUMP_BYTES);
+}
+
 uintptr_t arch_jump_target(const uint8_t *site)
 {
     int32_t distance;
@@ -46,20 +52,15 @@ uintptr_t arch_jump_target(const uint8_t *site)
     return is_jump ? (uintptr_t)site + JUMP_BYTES + (uintptr_t)(intptr_t)distance : 0;
 }
 
-/* One store replaces all five bytes at once, if they lie within one cache line. */
-bool arch_can_restore(const uint8_t *site)
+/* One store replaces all five bytes at once. */
+int arch_rewrite(uint8_t *site, const uint8_t bytes[JUMP_BYTES])
 {
-    return (uintptr_t)site % CACHE_LINE_BYTES + JUMP_BYTES <= CACHE_LINE_BYTES;
-}
-
-int arch_restore(uint8_t *site, const uint8_t original[JUMP_BYTES])
-{
-    size_t skew = excess_over((uintptr_t)site % CACHE_LINE_BYTES + sizeof(uint64_t), CACHE_LINE_BYTES);
+    size_t skew = excess_over((uintptr_t)site % REWRITE_BLOCK_BYTES + sizeof(uint64_t), REWRITE_BLOCK_BYTES);
     uint64_t word;
     if (site[0] == OPCODE_BREAKPOINT)
         return -EBUSY;
     __builtin_memcpy(&word, site - skew, sizeof word);
-    __builtin_memcpy((uint8_t *)&word + skew, original, JUMP_BYTES);
+    __builtin_memcpy((uint8_t *)&word + skew, bytes, JUMP_BYTES);
     __asm__ volatile("xchg %0, (%1)" : "+r"(word) : "r"(site - skew) : "memory");
     return 0;
 }

@@ -5,6 +5,7 @@
 #include "event/function_choice.h"
 #include "runtime/core/thread.h"
 #include "runtime/events/events.h"
+#include "runtime/hooks/site.h"
 #include "runtime/hooks/stubs.h"
 
 #include <asm/perf_regs.h>
@@ -18,6 +19,9 @@ CHECK(TLS_FAST_GENERATION, tls, fast_generation);
 CHECK(TLS_CANARY_WORD, tls, canary);
 CHECK(TLS_THREAD, tls, thread);
 CHECK(THREAD_FAST_DEPTH, thread, fast_depth);
+CHECK(THREAD_UNTIMED_LEFT, thread, untimed_left);
+CHECK(THREAD_CALL_COUNTS, thread, call_counts);
+CHECK(THREAD_FINGERPRINTS, thread, call_fingerprints);
 CHECK(THREAD_SHADOW, thread, shadow);
 CHECK(THREAD_FAST_REACH, thread, fast_reach);
 CHECK(THREAD_FAST_START, thread, fast_start);
@@ -44,17 +48,16 @@ CHECK(FRAME_FLAGS, frame, flags);
 CHECK(FRAME_TAIL_CALLS, frame, tail_calls);
 CHECK(FRAME_INFERENCE, frame, inference);
 CHECK(0, site, hook);
-CHECK(SITE_BODY, site, body);
+CHECK(SITE_CALL_OFFSET, site, call_offset);
+CHECK(SITE_COUNTER, site, counter);
+CHECK(SITE_NEEDS_STUB, site, needs_stub);
+CHECK(SITE_DIVERTED_TO, site, diverted_to);
 CHECK(SITE_FUNCTION, site, function);
 CHECK(SITE_CHOICE, site, choice);
 CHECK(SITE_FRAME_FLAGS, site, frame_flags);
 CHECK(SITE_CALLS, site, calls);
 CHECK(SITE_COUNTED_HOOK, site, counted_hook);
-CHECK(SITE_KEY, site, key);
-CHECK(STUB_KEY, stub, key);
-CHECK(STUB_BODY, stub, body);
 CHECK(STUB_RETURN, stub, return_address);
-CHECK(STUB_FUNCTION, stub, function);
 CHECK(STUB_NEXT, stub, next);
 CHECK((size_t)STUB_BUCKETS, stub_table, buckets);
 CHECK(RUNTIME_QUICK_TICKS, runtime, quick_ticks);
@@ -67,9 +70,10 @@ CHECK(RSEQ_SEQUENCE, rseq, rseq_cs);
 CHECK(0, process, generation);
 CHECK(CURSOR_COMMIT, stream_cursor, commit);
 CHECK(CURSOR_CLOSED, stream_cursor, closed);
-_Static_assert(FRAME_BYTES == sizeof(struct frame) && STUB_DATA_BYTES == sizeof(struct stub), "sizes");
+_Static_assert(FRAME_BYTES == sizeof(struct frame) && STUB_CODE_BYTES == sizeof(struct stub), "sizes");
 _Static_assert(SITE_ONLY_NESTED == CHOICE_ONLY_NESTED && FLAG_UNANNOUNCED == FRAME_UNANNOUNCED &&
-                   FLAG_TIMED == FRAME_TIMED && FLAG_HANDLER == FRAME_HANDLER && FLAG_PROBED == FRAME_PROBED,
+                   FLAG_TIMED == FRAME_TIMED && FLAG_HANDLER == FRAME_HANDLER &&
+                   FLAG_PROBED == FRAME_PROBED && INFERENCE_UNTIMED == FRAME_IS_UNTIMED,
                "flags");
 _Static_assert(WIDE_CALLER == 0, "hook_function stores a function id alone");
 _Static_assert(RSEQ_SIGNATURE == RSEQ_SIG, "signature");

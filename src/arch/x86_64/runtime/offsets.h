@@ -6,6 +6,7 @@
 #define TLS_THREAD 8
 
 #define THREAD_FAST_DEPTH 0
+#define THREAD_UNTIMED_LEFT 4
 #define THREAD_SHADOW 8
 #define THREAD_FAST_REACH 16
 #define THREAD_RING_MAPPING 24
@@ -15,6 +16,8 @@
 #define THREAD_LAST_TIME 56
 #define THREAD_FAST_START 536
 #define THREAD_FAST_BYTES 544
+#define THREAD_CALL_COUNTS 552
+#define THREAD_FINGERPRINTS 560
 
 #define RING_MAPPING_CURSOR 0
 #define RING_MAPPING_BUFFER 8
@@ -39,22 +42,26 @@
 #define FLAG_TIMED 32
 #define FLAG_HANDLER 64
 #define FLAG_PROBED 128
+#define INFERENCE_UNTIMED 8
 
-#define SITE_BODY 8
 #define SITE_FUNCTION 16
 #define SITE_FRAME_FLAGS 20
-#define SITE_KEY 24
-#define SITE_CHOICE 32
-#define SITE_CALLS 36
+#define SITE_CALL_OFFSET 24
+#define SITE_CHOICE 28
+#define SITE_CALLS 32
+#define SITE_COUNTER 36
+#define SITE_NEEDS_STUB 39
 #define SITE_COUNTED_HOOK 40
+#define SITE_DIVERTED_TO 56
 #define SITE_ONLY_NESTED 2
 
-#define STUB_BODY 0
-#define STUB_RETURN 8
-#define STUB_FUNCTION 16
-#define STUB_NEXT 20
-#define STUB_KEY 24
-#define STUB_BUCKETS (STUB_COUNT * STUB_DATA_BYTES)
+#define STUB_RETURN 0
+#define STUB_NEXT 8
+#define STUB_BUCKETS (STUB_COUNT * STUB_CODE_BYTES)
+
+/* What a hook that a trampoline calls pushes first, and what a guarded call steps over (see trampoline.c). */
+#define HOOK_SAVED_BYTES 56
+#define GUARD_BYTES (RED_ZONE_BYTES + 8)
 
 #define EVENT_SITE_EVENT 16
 #define EVENT_ID 8

@@ -1,16 +1,13 @@
-/* Finds the program's registers where the hooks, the stubs and libc have saved them. */
+/* Finds the program's registers where the hooks and libc have saved them. */
 #include "arch/hooks.h"
-
-/* The offset in a stub of the jump that follows its push (see stubs.S). */
-#define STUB_JUMP_OFFSET 11
+#include "runtime/hooks/stubs.h"
 
 uintptr_t arch_entry_register(const struct hooked_call *call, unsigned number)
 {
-    /* How many words below the return address hook_general has pushed each, in DWARF's order. */
-    static const uint8_t depths[DWARF_PROGRAM_COUNTER] = {1, 3, 4, 11, 5,  6,  12, 0,
-                                                          7, 8, 9, 10, 13, 14, 15, 16};
-    const uintptr_t *words = (const uintptr_t *)call;
-    return number == DWARF_STACK_POINTER ? (uintptr_t)words : *(words - depths[number]);
+    /* In which word of the hooked call each lies, in DWARF's order. */
+    static const uint8_t places[DWARF_PROGRAM_COUNTER] = {15, 14, 13, 6, 12, 11, 5, 0,
+                                                          10, 8,  9,  7, 4,  3,  2, 1};
+    return ((const uintptr_t *)call)[places[number]];
 }
 
 uintptr_t arch_entry_argument(const struct hooked_call *call, unsigned index)
@@ -24,14 +21,9 @@ uintptr_t arch_exit_register(const struct hooked_call *call, unsigned number)
     if (number == DWARF_STACK_POINTER)
         return call_caller_stack_pointer(call);
     if (number == DWARF_PROGRAM_COUNTER)
-        return arch_return_address(call);
+        return stub_look_behind(arch_return_address(call));
     /* hook_exit pushes %rax and %rdx first, and DWARF numbers them 0 and 1. */
-    return *((const uintptr_t *)call - 1 - number);
-}
-
-size_t arch_stub_frame_bytes(size_t offset)
-{
-    return offset >= STUB_JUMP_OFFSET ? sizeof(uintptr_t) : 0;
+    return *((const uintptr_t *)arch_entry_stack_pointer(call) - 1 - number);
 }
 
 uintptr_t arch_context_stack_pointer(const ucontext_t *context)

@@ -1,104 +1,325 @@
 /*
- * A trampoline pushes %rax, loads the address of its struct site there, and jumps to the site's hook. A wide
- * trampoline has this layout:
+ * The usual entry and the usual return are one instruction each, besides the relocated ones:
  *
- *    0  the gate: a short jump to the trampoline, or while that is off, an instruction that does nothing
- *    2  the relocated instructions, and a jump back to the function
- *   46  the trampoline
- *   56  the address after the original instructions
+ *    call *slot(%rip)        <relocated instructions>
+ *    <relocated ...>         jmp *slot(%rip)
+ *    jmp back
  *
- * From that address and a byte's origin (elf/relocated_code.h), one unwind rule finds the original
- * instruction.
+ * The call is also the gate: two other bytes make it a `test`, which changes only the flags.
+ *
+ * A hook's unwind rules pass over the trampoline, to the word above their own return address. At the usual
+ * entry, that is the function's return address. Anywhere else the call is *guarded*. It steps over the red
+ * zone, and pushes an address in the trampoline for the unwinder to go on from.
  */
-#include "arch/patch.h"
-#include "arch/x86_64/elf/relocated_code.h"
-#include "arch/x86_64/runtime/dwarf.h"
-#include "runtime/hooks/site.h"
+#include "arch/trampoline.h"
+
+#include "arch/x86_64/elf/opening.h"
+#include "arch/x86_64/elf/zydis.h"
+#include "arch/x86_64/runtime/offsets.h"
+#include "arch/x86_64/runtime/trampoline_tables.h"
 
 #include <string.h>
 
-#define TRAMPOLINE_CODE_BYTES 10
-#define GATE_BYTES 2
-#define TRAMPOLINE_OFFSET (GATE_BYTES + RELOCATED_CODE_MAX_BYTES)
-#define RESUME_OFFSET (WIDE_TRAMPOLINE_BYTES - sizeof(uintptr_t))
-#define GATE_ON 0xeb  /* jmp */
-#define GATE_OFF 0xa8 /* test, which changes only the flags */
+#define OPCODE_JUMP 0xe9
+#define OPCODE_SHORT_BRANCH 0x70
+#define OPCODE_BRANCH 0x80
+#define OPCODE_BREAKPOINT 0xcc
+#define MODRM_OPERATION_MASK 0x38
+#define MODRM_JUMP 0x20
+#define GATE_ON 0x15ff  /* call *slot(%rip) */
+#define GATE_OFF 0xa940 /* test $slot, %eax */
 
-_Static_assert(TRAMPOLINE_OFFSET + TRAMPOLINE_CODE_BYTES == RESUME_OFFSET, "a wide trampoline is full");
+#define TRAMPOLINE_ALIGNMENT 16
+#define SAVED_FLAGS_BYTES 16
 
-void arch_write_trampoline(uint8_t *code, const struct site *site)
+/* The most code and rows for a hook, for a guarded one, and for the copy of a call. */
+#define HOOK_BYTES 6
+#define GUARDED_BYTES 44
+#define GUARDED_ROWS 16
+#define CALL_COPY_BYTES 32
+#define CALL_COPY_ROWS 4
+
+struct copier {
+    struct trampoline_space *space;
+    const struct trampoline_plan *plan;
+    struct hook_place *place; /* the next one */
+    size_t end;               /* the offset in the space's code */
+    bool writes_rows;
+    bool failed;
+    /* The original of the instruction at hand, and what the trampoline has pushed there. */
+    uintptr_t origin;
+    uint32_t pushed;
+    uint16_t
+        copies[RELOCATED_MAX_BYTES]; /* each instruction's offset in the trampoline, from the last pass */
+};
+
+static uint8_t *end_of(const struct copier *copier)
 {
-    static const uint8_t template[TRAMPOLINE_CODE_BYTES] = {
-        0x50,                         /* push %rax */
-        0x48, 0x8d, 0x05, 0, 0, 0, 0, /* lea site(%rip), %rax */
-        0xff, 0x20,                   /* jmp *(%rax) */
-    };
-    int32_t distance = (int32_t)((intptr_t)site - (intptr_t)(code + 8));
-    __builtin_memcpy(code, template, sizeof template);
-    __builtin_memcpy(code + 4, &distance, sizeof distance);
+    return copier->space->code + copier->end;
 }
 
-int wide_trampoline_write(uint8_t *code, uint8_t *origins, const struct decoder *decoder,
-                          const uint8_t *original, struct site *site)
+/*
+ * The row from `skew` bytes after the end on, for a program counter that is `ahead` of the end. It leads one
+ * byte into the original instruction, since a return address is looked up one byte earlier.
+ */
+static void add_row(struct copier *copier, size_t skew, size_t ahead)
 {
-    uintptr_t resume = (uintptr_t)site->patch + site->covered;
-    code[0] = site->choice ? GATE_ON : GATE_OFF;
-    code[1] = TRAMPOLINE_OFFSET - GATE_BYTES;
-    arch_write_trampoline(site->trampoline = code + TRAMPOLINE_OFFSET, site);
-    memcpy(code + RESUME_OFFSET, &resume, sizeof resume);
-    /* The trampoline's first byte is a push. */
-    memset(origins, site->covered, TRAMPOLINE_OFFSET + 1);
-    memset(origins + TRAMPOLINE_OFFSET + 1, site->covered | 1 << ORIGIN_WORDS_SHIFT,
-           TRAMPOLINE_CODE_BYTES - 1);
-    if (!site->is_relocated) {
-        arch_encode_jump(code + GATE_BYTES, code + GATE_BYTES, (const uint8_t *)resume);
-        return 0;
+    int64_t distance =
+        copier->origin ? (int64_t)(copier->origin + 1 - (uintptr_t)(end_of(copier) + ahead)) : 0;
+    if (copier->writes_rows)
+        tables_add_row(copier->space, copier->end + skew, (struct unwind_row){distance, copier->pushed});
+}
+
+static void put(struct copier *copier, const void *bytes, size_t size)
+{
+    add_row(copier, 0, 0);
+    memcpy(end_of(copier), bytes, size);
+    copier->end += size;
+}
+
+#define PUT(copier, ...) put(copier, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
+#define OPERAND 0, 0, 0, 0
+
+/* Points an operand at `target`. The operand lies `back` bytes before the end of the copy so far. */
+static void aim(struct copier *copier, size_t back, uintptr_t target)
+{
+    int64_t distance = (int64_t)(target - (uintptr_t)end_of(copier));
+    copier->failed |= distance != (int32_t)distance;
+    __builtin_memcpy(end_of(copier) - back, &distance, sizeof(int32_t));
+}
+
+static void put_jump(struct copier *copier, uintptr_t target)
+{
+    PUT(copier, OPCODE_JUMP, OPERAND);
+    aim(copier, sizeof(int32_t), target);
+}
+
+static void put_gate(struct copier *copier)
+{
+    copier->place->gate = end_of(copier);
+    PUT(copier, GATE_OFF & 0xff, GATE_OFF >> 8, OPERAND);
+    aim(copier, sizeof(int32_t), (uintptr_t)copier->place->slot);
+}
+
+static void put_guarded_gate(struct copier *copier, bool saves_flags)
+{
+    PUT(copier, 0x48, 0x8d, 0x64, 0x24, (uint8_t)-RED_ZONE_BYTES); /* lea -128(%rsp), %rsp */
+    copier->pushed = RED_ZONE_BYTES;
+    if (saves_flags) {
+        PUT(copier, 0x50); /* push %rax */
+        copier->pushed += sizeof(uintptr_t);
+        PUT(copier, 0x9f);             /* lahf */
+        PUT(copier, 0x0f, 0x90, 0xc0); /* seto %al */
+        PUT(copier, 0x50);             /* push %rax */
+        copier->pushed += sizeof(uintptr_t);
     }
-    site->body = (uintptr_t)code + GATE_BYTES;
-    struct relocation relocation = {original, site->covered, (uintptr_t)site->patch, site->body,
-                                    (uintptr_t)code + RESUME_OFFSET};
-    return relocation_copy(decoder, &relocation, code + GATE_BYTES, origins + GATE_BYTES);
+    /* The gate is switched by one aligned store. */
+    if (copier->end % 2 == 0)
+        PUT(copier, 0x90);
+    /* CPUs keep a call of the next instruction out of their return predictor. */
+    add_row(copier, 0, 0);
+    add_row(copier, 1, JUMP_BYTES);
+    __builtin_memcpy(end_of(copier), (uint8_t[]){0xe8, OPERAND}, JUMP_BYTES);
+    copier->end += JUMP_BYTES;
+    copier->pushed += sizeof(uintptr_t);
+    put_gate(copier);
+    if (saves_flags) {
+        PUT(copier, 0x8b, 0x44, 0x24, 8);        /* mov 8(%rsp), %eax */
+        PUT(copier, 0x04, 0x7f);                 /* add $0x7f, %al, which overflows if that is 1 */
+        PUT(copier, 0x9e);                       /* sahf */
+        PUT(copier, 0x48, 0x8b, 0x44, 0x24, 16); /* mov 16(%rsp), %rax */
+    }
+    PUT(copier, 0x48, 0x8d, 0xa4, 0x24, (uint8_t)copier->pushed, 0, 0, 0); /* lea pushed(%rsp), %rsp */
+    copier->pushed = 0;
 }
 
-void wide_trampoline_switch(uint8_t *code, bool on)
+static bool is_guarded(const struct trampoline_plan *plan, const struct hook_place *place)
 {
-    STORE(code[0], on ? GATE_ON : GATE_OFF);
+    return place->kind == PLACE_ENTRY ? plan->guard.uses_stack || plan->guard.sets_flags
+                                      : place->kind != PLACE_RETURN;
 }
 
-bool wide_trampoline_is_on(const uint8_t *code)
+static bool has_place(const struct copier *copier, size_t at)
 {
-    return code[0] == GATE_ON;
+    return copier->place < copier->plan->places + copier->plan->place_count && copier->place->at == at;
 }
 
-#define WORD(value)                                                                                          \
-    (uint8_t)(value), (uint8_t)((value) >> 8), (uint8_t)((value) >> 16), (uint8_t)((value) >> 24)
-#define READ_ORIGIN(size) DW_OP_breg(RIP), 0, DW_OP_const4u, WORD(size), DW_OP_plus, DW_OP_deref_size, 1
-#define STACK_POINTER(size)                                                                                  \
-    READ_ORIGIN(size), DW_OP_lit(ORIGIN_WORDS_SHIFT), DW_OP_shr, DW_OP_lit(3), DW_OP_shl, DW_OP_breg(RSP),   \
-        0, DW_OP_plus
-
-const void *wide_trampoline_write_tables(uint8_t *tables, const uint8_t *code, size_t size)
+/* Returns whether the hook goes on to the instruction. */
+static bool put_hook(struct copier *copier)
 {
-    enum {
-        COMMON = 20,
-        ENTRY = COMMON + 20,
-        END = ENTRY + 76,
-    };
-    uint32_t start = (uint32_t)(code - tables);
-    // clang-format off
-    const uint8_t bytes[END + 4] = {
-        /* The index: its encodings, where the entries start, and its one pair. */
-        1, 0x1b, 0x03, 0x3b, WORD(COMMON - 4), WORD(1), WORD(start), WORD(ENTRY),
-        /* The common entry. */
-        WORD(ENTRY - COMMON - 4), WORD(0), 1, 'z', 'R', 0, 1, MINUS_8, RIP, 1, 0x1b, 0, 0, 0,
-        WORD(END - ENTRY - 4), WORD(ENTRY + 4 - COMMON), WORD(start - ENTRY - 8), WORD(size), 0,
-        DW_CFA_def_cfa_expression, 17, STACK_POINTER(size),
-        /* One byte into the original instruction, since a return address is looked up one byte earlier. */
-        DW_CFA_val_expression, RIP, 24,
-        DW_OP_breg(RIP), 0, DW_OP_const1s, (uint8_t)-WIDE_TRAMPOLINE_BYTES, DW_OP_and, DW_OP_plus_uconst, RESUME_OFFSET, DW_OP_deref,
-        READ_ORIGIN(size), DW_OP_const1s, ORIGIN_DISTANCE_MASK, DW_OP_and, DW_OP_minus, DW_OP_plus_uconst, 1,
-    };
-    // clang-format on
-    _Static_assert(sizeof bytes <= WIDE_TRAMPOLINE_TABLES_BYTES, "the tables fit");
-    return memcpy(tables, bytes, sizeof bytes);
+    struct hook_place *place = copier->place;
+    copier->origin = copier->plan->address + place->at;
+    if (place->kind == PLACE_RETURN) {
+        PUT(copier, 0xff, 0x25, OPERAND); /* jmp *slot(%rip) */
+        aim(copier, sizeof(int32_t), (uintptr_t)place->slot);
+    } else if (is_guarded(copier->plan, place)) {
+        put_guarded_gate(copier, place->kind == PLACE_ENTRY && copier->plan->guard.sets_flags);
+    } else {
+        copier->origin = 0;
+        put_gate(copier);
+    }
+    place->after = end_of(copier);
+    copier->place++;
+    return place->kind != PLACE_RETURN;
+}
+
+/*
+ * The callee must find the original return address, for unwinders and exception tables. A real call comes
+ * first all the same, so that the CPU's predictor stays paired with the returns. It passes over that address.
+ */
+static void put_return_address(struct copier *copier)
+{
+    uintptr_t resume = copier->plan->address + copier->plan->size;
+    PUT(copier, 0xe8, 1 + sizeof resume, 0, 0, 0, OPCODE_BREAKPOINT);
+    const uint8_t *word = memcpy(end_of(copier), &resume, sizeof resume);
+    copier->end += sizeof resume;
+    copier->pushed += sizeof resume;
+    PUT(copier, 0xff, 0x35, OPERAND); /* push word(%rip) */
+    aim(copier, sizeof(int32_t), (uintptr_t)word);
+    copier->pushed += sizeof resume;
+    PUT(copier, 0x8f, 0x04, 0x24); /* pop (%rsp) */
+    copier->pushed -= sizeof resume;
+}
+
+static void put_instruction(struct copier *copier, const struct instruction *item, uintptr_t target)
+{
+    if (flow_is_call(item->flow))
+        put_return_address(copier);
+    if (item->flow == FLOW_BRANCH) {
+        PUT(copier, 0x0f, OPCODE_BRANCH + item->encoding[ENCODING_CONDITION], OPERAND);
+        aim(copier, sizeof(int32_t), target);
+    } else if (item->target) {
+        put_jump(copier, target);
+    } else {
+        put(copier, copier->plan->original + (copier->origin - copier->plan->address), item->length);
+        if (item->is_relative)
+            aim(copier, item->length - item->encoding[ENCODING_DISPLACEMENT_OFFSET], item->reference);
+        uint8_t *modrm = end_of(copier) - item->length + item->encoding[ENCODING_MODRM_OFFSET];
+        if (item->flow == FLOW_INDIRECT_CALL)
+            *modrm = (*modrm & ~MODRM_OPERATION_MASK) | MODRM_JUMP;
+    }
+    copier->pushed = 0;
+}
+
+static void put_conditional_tail_call(struct copier *copier, const struct instruction *item)
+{
+    PUT(copier, OPCODE_SHORT_BRANCH + (item->encoding[ENCODING_CONDITION] ^ 1), 0);
+    uint8_t *skipped = end_of(copier);
+    put_hook(copier);
+    put_jump(copier, item->target);
+    skipped[-1] = (uint8_t)(end_of(copier) - skipped);
+}
+
+/* Each of these two returns whether the code goes on past the window's end. */
+static bool copy_decoded(struct copier *copier, const struct opening *opening)
+{
+    const uint8_t *start = copier->space->code + copier->space->code_used;
+    bool goes_on = true;
+    for (size_t index = 0; index < opening->count; index++) {
+        const struct instruction *item = &opening->items[index];
+        if (opening_is_dead(opening, index, opening->count))
+            continue;
+        copier->copies[index] = (uint16_t)(end_of(copier) - start);
+        copier->origin = opening->address + opening->offsets[index];
+        goes_on = !flow_stops(item->flow) && !flow_is_call(item->flow);
+        bool is_hooked = has_place(copier, opening->offsets[index]);
+        uintptr_t target = item->target;
+        /* A jump to the function's own start is a tail call, which must pass its entry again. */
+        if (!is_hooked && opening_jumps_within(opening, index, opening->count))
+            target = (uintptr_t)start +
+                     copier->copies[opening_index_at(opening, opening->count, target) % RELOCATED_MAX_BYTES];
+        if (is_hooked && item->flow == FLOW_BRANCH)
+            put_conditional_tail_call(copier, item);
+        else if (!is_hooked || put_hook(copier))
+            put_instruction(copier, item, target);
+    }
+    return goes_on;
+}
+
+static bool copy_plain(struct copier *copier)
+{
+    const struct trampoline_plan *plan = copier->plan;
+    bool has_hook = copier->place < plan->places + plan->place_count;
+    bool returns = has_hook && copier->place->kind == PLACE_RETURN;
+    copier->origin = plan->address;
+    put(copier, plan->original, returns ? copier->place->at : plan->size);
+    return !returns || put_hook(copier);
+}
+
+static void copy_once(struct copier *copier, const struct opening *opening)
+{
+    const struct trampoline_plan *plan = copier->plan;
+    copier->end = copier->space->code_used;
+    copier->place = plan->places;
+    if (has_place(copier, 0) && (copier->place->kind == PLACE_ENTRY || copier->place->kind == PLACE_LANDING))
+        put_hook(copier);
+    if (plan->is_relocated && !(opening ? copy_decoded(copier, opening) : copy_plain(copier)))
+        return;
+    if (has_place(copier, plan->size))
+        put_hook(copier);
+    copier->origin = plan->is_relocated ? plan->address + plan->size : 0;
+    put_jump(copier, plan->address + plan->size);
+}
+
+static bool needs_decoding(const struct trampoline_plan *plan)
+{
+    return plan->is_relocated && !plan->is_plain;
+}
+
+void trampoline_add_room(struct trampoline_space *space, const struct trampoline_plan *plan)
+{
+    /* A branch grows from two bytes to six. */
+    size_t bytes = (needs_decoding(plan) ? 3 * plan->size + CALL_COPY_BYTES : plan->size) + JUMP_BYTES;
+    size_t rows = (needs_decoding(plan) ? plan->size + CALL_COPY_ROWS : 1) + 1;
+    for (const struct hook_place *place = plan->places; place < plan->places + plan->place_count; place++) {
+        bytes += is_guarded(plan, place) ? GUARDED_BYTES + JUMP_BYTES : HOOK_BYTES;
+        rows += is_guarded(plan, place) ? GUARDED_ROWS : 1;
+    }
+    space->code_room += round_up(bytes, TRAMPOLINE_ALIGNMENT);
+    space->tables_room +=
+        (space->tables_room ? 0 : TABLES_FIXED_BYTES) + TABLES_TRAMPOLINE_BYTES + rows * TABLES_ROW_BYTES;
+}
+
+uint8_t *trampoline_write(struct trampoline_space *space, const struct decoder *decoder,
+                          const struct trampoline_plan *plan)
+{
+    struct copier copier = {.space = space, .plan = plan};
+    struct opening opening;
+    if (needs_decoding(plan)) {
+        opening_read(decoder, cursor_over(plan->original, plan->size), plan->address, plan->size, &opening);
+        if (opening.offsets[opening.count] != plan->size)
+            return NULL;
+        /* The first pass finds where forward branches lead. */
+        copy_once(&copier, &opening);
+        if (copier.failed)
+            return NULL;
+    }
+    tables_begin_trampoline(space);
+    copier.writes_rows = true;
+    copy_once(&copier, needs_decoding(plan) ? &opening : NULL);
+    uint8_t *start = space->code + space->code_used;
+    space->code_used = round_up(copier.end, TRAMPOLINE_ALIGNMENT);
+    memset(end_of(&copier), OPCODE_BREAKPOINT, space->code_used - copier.end);
+    return copier.failed || copier.place != plan->places + plan->place_count ? NULL : start;
+}
+
+uint32_t trampoline_call_offset(struct entry_guard guard)
+{
+    uint32_t guarded = GUARD_BYTES + (guard.sets_flags ? SAVED_FLAGS_BYTES : 0) + guard.frame_bytes;
+    return HOOK_SAVED_BYTES + CALL_PUSHED_BYTES + (guard.uses_stack || guard.sets_flags ? guarded : 0);
+}
+
+uint32_t trampoline_guard_changes(struct entry_guard guard)
+{
+    return guard.sets_flags ? 1U << RESULT_REGISTER : 0;
+}
+
+void trampoline_switch(uint8_t *gate, bool on)
+{
+    STORE(*(uint16_t *)gate, on ? GATE_ON : GATE_OFF);
+}
+
+bool trampoline_is_on(const uint8_t *gate)
+{
+    return *(const uint16_t *)gate == GATE_ON;
 }

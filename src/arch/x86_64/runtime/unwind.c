@@ -19,8 +19,6 @@
 
 #include <unwind.h>
 
-#define STUB_CALL_BYTES 6
-
 /* Offsets in an unwinder's context, in words. */
 enum {
     NONGNU_STACK_POINTER = 2,
@@ -47,8 +45,8 @@ struct stub_frame {
 
 static struct stub_frame frame_at(uintptr_t stack_pointer, uintptr_t code_address)
 {
-    bool is_call = code_address % STUB_CODE_BYTES == STUB_CALL_BYTES && stack_pointer > SMALLEST_PAGE_BYTES &&
-                   stack_pointer % sizeof(uintptr_t) == 0;
+    bool is_call = code_address % STUB_CODE_BYTES == STUB_RETURN_OFFSET &&
+                   stack_pointer > SMALLEST_PAGE_BYTES && stack_pointer % sizeof(uintptr_t) == 0;
     return (struct stub_frame){is_call ? stub_at(code_address) : NULL, code_address,
                                (uintptr_t *)stack_pointer - 1};
 }
@@ -91,7 +89,7 @@ _Unwind_Reason_Code stub_personality(int version, _Unwind_Action actions, uint64
         return _URC_CONTINUE_UNWIND;
     if (nongnu.stub)
         remove_stub(frame);
-    graph_leave(frame.stub->function, (uintptr_t)frame.return_slot);
+    graph_leave((uintptr_t)frame.return_slot);
     personality_routine *catcher =
         !nongnu.stub && (actions & _UA_HANDLER_FRAME) ? become_caller(frame.stub, context) : NULL;
     return catcher ? catcher(version, actions, class, exception, context) : _URC_CONTINUE_UNWIND;

@@ -5,10 +5,12 @@
 .macro JUMP_THROUGH name, visibility=default
 FUNCTION \name, \visibility
 	SAVE %r9, %r8, %rcx, %rdx, %rsi, %rdi
-	lea 48(%rsp), %rdi
 	mov %rsp, %rsi
-	CALL_ALIGNED wrapper_\name, 56
-	RESTORE %rdi, %rsi, %rdx, %rcx, %r8, %r9
+	lea 48(%rsp), %rdi
+	SAVE %rdi
+	mov %rsp, %rdi
+	CALL_ALIGNED wrapper_\name, 64
+	RESTORE %rdi, %rdi, %rsi, %rdx, %rcx, %r8, %r9
 	jmp *%rax
 END \name
 .endm

@@ -36,6 +36,9 @@
 #define INSTRUCTION_ALIGNMENT 1
 #define JUMP_BYTES 5
 #define JUMP_REACH (2047UL << 20)
+#define SHORT_JUMP_BYTES 2
+#define SHORT_JUMP_REACH 126
+#define REWRITE_BLOCK_BYTES 64 /* a cache line */
 
 #define CALL_PUSHED_BYTES 8
 #define RED_ZONE_BYTES 128
@@ -66,12 +69,11 @@
 
 /* For arch/hooks.h. */
 #define STUB_CODE_BYTES 16
+#define STUB_RETURN_OFFSET 1
+#define STUB_HOOK_RETURN_OFFSET 6
 #define THUNK_BYTES 16
 
 /* For arch/patch.h. */
-#define TRAMPOLINE_BYTES 16
-#define WIDE_TRAMPOLINE_BYTES 64
-#define WIDE_TRAMPOLINE_TABLES_BYTES 128
 #define PLT_ENTRY_ALIGNMENT 8
 #define PLT_JUMP_BYTES 6
 
@@ -79,6 +81,7 @@
 #define DECODER_LIBRARY "Zydis"
 #define DECODER_LIBRARY_WANTED "Zydis 4"
 #define RELOCATION_WINDOW_BYTES 32
+#define RELOCATED_MAX_BYTES 64
 
 /* For arch/data_flow.h. */
 #define GENERAL_REGISTERS 16

@@ -1,0 +1,222 @@
+/* Opens calls, and sees to it that their ends will be noticed. */
+#include "arch/injection.h"
+#include "event/function_choice.h"
+#include "runtime/events/probe_fetch.h"
+#include "runtime/hooks/frames.h"
+#include "runtime/hooks/function_profile.h"
+#include "runtime/hooks/hook_stack.h"
+#include "runtime/hooks/stubs.h"
+
+static void push_frame(struct thread *thread, uint32_t depth, struct frame frame, uint32_t fingerprint)
+{
+    /*
+     * A signal handler that runs before the depth is raised overwrites the frame with its own. One that runs
+     * just after that may take the overwritten frame for a dead call, and pop it. The second round repairs
+     * both.
+     */
+    for (int round = 0; round < 2; round++) {
+        thread_frames(thread)[depth] = frame;
+        thread->call_fingerprints[depth] = fingerprint;
+        INJECT("slow:frame_filled");
+        SIGNAL_FENCE();
+        thread->shadow->depth = depth + 1;
+        SIGNAL_FENCE();
+        INJECT("slow:frame_pushed");
+    }
+}
+
+static uint64_t enter_now(struct thread *thread, uint32_t depth, const struct frame *frame)
+{
+    if (frame->flags & FRAME_NO_ENTRY)
+        return graph_now(thread);
+    return writer_put(thread, thread->mode.instance,
+                      &(struct pending_record){.type = PENDING_ENTRY,
+                                               .function = frame->function,
+                                               .depth = depth,
+                                               .is_untimed = frame->inference & FRAME_IS_UNTIMED});
+}
+
+static void open_call(struct thread *thread, uint32_t depth, struct frame frame, uint32_t fingerprint)
+{
+    /*
+     * Readers take a thread's starting depth from its first run. So the first entry is recorded before its
+     * frame is pushed, or a signal handler in between would start that run one call too deep.
+     */
+    INJECT("slow:depth_read");
+    bool is_first = !LOAD(graph_writer(thread)->runs);
+    frame.entered = is_first ? enter_now(thread, depth, &frame) : graph_writer(thread)->last_time;
+    bool stored = depth < thread->capacity;
+    if (stored)
+        push_frame(thread, depth, frame, fingerprint);
+    else
+        thread->shadow->depth = depth + 1;
+    SIGNAL_FENCE();
+
+    INJECT("slow:before_entry");
+    if (frame.flags & FRAME_HIDDEN) {
+        thread_limit_depth(thread);
+    } else if (!is_first) {
+        uint64_t entered = enter_now(thread, depth, &frame);
+        INJECT("slow:entry_recorded");
+        if (stored)
+            thread_frames(thread)[depth].entered = entered;
+    }
+}
+
+/* Links a tail call to the frame of its caller, or ends that frame to make room. Returns the new depth. */
+static uint32_t chain_tail_call(struct thread *thread, uint32_t depth, struct frame *frame)
+{
+    if (depth > thread->capacity) {
+        frame_close_unstored(thread, depth);
+        return depth - 1;
+    }
+    const struct frame *top = depth ? &thread_frames(thread)[depth - 1] : NULL;
+    bool linked = top && top->stack_pointer == frame->stack_pointer;
+    uint8_t below = linked ? top->tail_calls : 0;
+    if (!linked || (below < TAIL_CHAIN_MAX && depth < thread->capacity)) {
+        frame->tail_calls = below + 1;
+        return depth;
+    }
+    frame->tail_calls = below;
+    frame->inference = top->inference & FRAME_PARENTS_END_IS_INFERRED;
+    frame->flags |= FRAME_REPLACED;
+    frame_close(thread, depth, WIDE_EXIT);
+    return depth - 1;
+}
+
+static bool is_filtered_out(const struct thread *thread, const struct site *site, uint32_t depth)
+{
+    uint32_t limit = function_settings()->max_graph_depth;
+    if (limit && depth >= limit && !LOAD(site->frame_flags))
+        return true;
+    if (depth == 0)
+        return (site->choice & CHOICE_ONLY_NESTED) != 0;
+    return depth <= thread->capacity && (thread_frames(thread)[depth - 1].flags & FRAME_HIDDEN);
+}
+
+/* Returns whether the call's return address is a stub now. `site` may be NULL. */
+static bool put_stub(struct hooked_call *call, const struct site *site)
+{
+    if (stub_at(arch_return_address(call)))
+        return true;
+    uintptr_t stub = site && site->reads_return_address ? 0 : stub_for(arch_return_address(call));
+    if (stub)
+        arch_set_return_address(call, stub);
+    else
+        runtime_count(stubs_have_run_out() ? LOSS_NO_STUB : LOSS_INFERRED, 1);
+    return stub;
+}
+
+/*
+ * A frame with this very stack pointer and return address could also be that of a call which a jump has left
+ * unseen, if a loop is now repeating it. But a function's jump to itself always passes a hook, which puts a
+ * stub.
+ */
+bool graph_is_tail_call(const struct thread *thread, const struct site *site, const struct hooked_call *call)
+{
+    uint32_t depth = thread_stored_depth(thread);
+    const struct frame *top = &thread_frames(thread)[depth] - 1;
+    return stub_at(arch_return_address(call)) ||
+           (depth && top->stack_pointer == arch_entry_stack_pointer(call) &&
+            top->function != site->function && !(top->inference & FRAME_END_IS_INFERRED) &&
+            frame_has_return_address(thread, depth - 1, arch_return_address(call)));
+}
+
+/*
+ * Decides whether a call of an untimed function goes without the clock. The gaps between the samples vary, so
+ * that they cannot fall into step with a loop.
+ */
+static bool skips_clock(struct thread *thread, uint32_t depth, const struct frame *frame)
+{
+    if (frame->flags & ~FRAME_REPLACED || frame->inference & FRAME_END_IS_INFERRED || thread->mode.profiles ||
+        depth >= thread->capacity)
+        return false;
+    if (--thread->untimed_left >= 0)
+        return true;
+    thread->untimed_left =
+        (1 << SAMPLE_GAP_BITS) + (int32_t)hash_address(graph_writer(thread)->last_time, SAMPLE_GAP_BITS);
+    return false;
+}
+
+bool graph_would_show(const struct thread *thread, const struct site *site)
+{
+    return !is_filtered_out(thread, site, LOAD(thread->shadow->depth));
+}
+
+void graph_enter(struct thread *thread, const struct site *site, struct hooked_call *call, bool silent)
+{
+    struct frame frame = {
+        .stack_pointer = arch_entry_stack_pointer(call),
+        .function = site->function,
+        .flags = (site->choice & CHOICE_HIDE ? FRAME_HIDDEN : 0) |
+                 (runtime.thresh_ticks ? FRAME_UNANNOUNCED : 0) | (silent ? FRAME_SILENT : 0) |
+                 LOAD(site->frame_flags),
+    };
+    bool is_tail_call = graph_is_tail_call(thread, site, call);
+    uint32_t depth = LOAD(thread->shadow->depth);
+    if (thread->mode.calls == CALLS_AS_GRAPH && is_filtered_out(thread, site, depth))
+        return;
+    /* Only a stored frame can be hidden or timed. */
+    if (frame.flags && depth >= thread->capacity) {
+        runtime_count(LOSS_TOO_DEEP, !(frame.flags & FRAME_HIDDEN));
+        function_profile_count_unstored(thread, &frame);
+        return;
+    }
+
+    if (UNLIKELY(thread_infers_an_end(thread)))
+        frame.inference = FRAME_PARENTS_END_IS_INFERRED;
+    if (is_tail_call)
+        depth = chain_tail_call(thread, depth, &frame);
+    uintptr_t return_address = stub_look_behind(arch_return_address(call));
+    /* An exit in place can tell that its call was recorded only by the call's frame. */
+    if (UNLIKELY(depth >= thread->capacity)) {
+        function_profile_count_unstored(thread, &frame);
+        if (put_stub(call, site))
+            open_call(thread, depth, frame, 0);
+        else
+            frame_record(thread,
+                         (struct pending_record){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
+        return;
+    }
+    bool is_inferred = false;
+    if (LOAD(site->needs_stub) || (site->choice & CHOICE_DIVERT))
+        is_inferred = !put_stub(call, site);
+    else if (frame.tail_calls)
+        arch_set_return_address(call, return_address);
+    frame.inference |= is_inferred ? FRAME_END_IS_INFERRED : 0;
+    if (UNLIKELY(return_address == runtime.restorer) && !is_tail_call && thread->handlers < UINT8_MAX) {
+        frame.flags |= FRAME_HANDLER;
+        thread_set_handlers(thread, thread->handlers + 1);
+    }
+    if (LOAD(site->level) == LEVEL_UNTIMED && skips_clock(thread, depth, &frame))
+        frame.inference |= FRAME_IS_UNTIMED;
+    open_call(thread, depth, frame, (uint32_t)return_address);
+    if (UNLIKELY(is_inferred))
+        frames_infer_ends(thread, depth + 1, frame.stack_pointer);
+    else if (UNLIKELY(frame.inference & ~FRAME_IS_UNTIMED))
+        thread_choose_path(thread);
+    if (UNLIKELY(frame.flags & FRAME_PROBED))
+        fetch_keep_arguments(&thread_frames(thread)[depth], call);
+}
+
+struct watched_call {
+    struct hooked_call *call;
+    const struct site *site;
+};
+
+static void watch_return(void *context)
+{
+    const struct watched_call *watched = context;
+    uintptr_t stack_pointer = arch_entry_stack_pointer(watched->call);
+    struct thread *thread = thread_current();
+    uint32_t depth = thread ? frames_follow_to(thread, stack_pointer, arch_return_address(watched->call)) : 0;
+    if (!depth || put_stub(watched->call, watched->site))
+        return;
+    frames_abandon_down_to(thread, depth);
+    frames_infer_ends(thread, depth, stack_pointer);
+}
+
+void graph_watch_return(struct hooked_call *call, const struct site *site)
+{
+    hook_call_with_room(watch_return, &(struct watched_call){call, site});
+}

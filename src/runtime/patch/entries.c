@@ -1,0 +1,51 @@
+#include "runtime/patch/entries.h"
+
+#include "arch/trampoline.h"
+#include "event/function_choice.h"
+#include "runtime/core/runtime.h"
+#include "runtime/events/probe_points.h"
+#include "runtime/interpose/interpose.h"
+#include "runtime/patch/module_file.h"
+
+static bool needs_own_start(const struct function *function, const struct patch_target *target,
+                            const char *module)
+{
+    bool is_program = !*target->loaded->dlpi_name;
+    if (is_program && interpose_allocator_at(target->loaded->dlpi_addr + function->address))
+        return true;
+    bool may_be_named = !function->late.bytes && settings_use_names(function_settings());
+    if (!may_be_named && !points_are_defined())
+        return false;
+    struct function_name name;
+    function_name_of(&name, function, module);
+    name.module_alias = is_program ? module_file_run_as() : NULL;
+    uint32_t reads;
+    bool is_probed = points_select(&name, function->address, &reads);
+    if (function->late.bytes)
+        return reads & (function->late.changes | trampoline_guard_changes(entry_guard_of(function)));
+    return is_probed || (may_be_named && settings_insist_on(function_settings(), &name));
+}
+
+void entries_settle(struct function_list *functions, const struct patch_target *target, bool has_had_hops)
+{
+    char module[MODULE_NAME_BYTES];
+    module_name(target->path, module);
+    for (struct function *function = functions->items; function < functions->items + functions->count;
+         function++) {
+        bool has_hop = function->hop.offset;
+        if (has_hop &&
+            (!target->may_hop || (function->late.bytes && needs_own_start(function, target, module))))
+            function_forgo_hop(function);
+        if (!function->late.bytes && function->obstacle != OBSTACLE_MAY_FAULT)
+            continue;
+        /* A thread may still be in a trampoline from an earlier trail, which a hop's window leads back from.
+         */
+        if (needs_own_start(function, target, module) && !(has_hop && has_had_hops)) {
+            function->late = (struct late_entry){0};
+            function->is_one_instruction = false;
+        } else if (function->obstacle == OBSTACLE_MAY_FAULT) {
+            function->site_bytes = 0;
+            functions->sites--;
+        }
+    }
+}
