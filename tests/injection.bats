@@ -84,7 +84,7 @@ with_rseq() {
     equal "$(sed -n 's/ <-.*//p' report.txt | counted | sort)" "$(expected_counts "$1" | sort)"
 
     # Of the calls, only the slow ones are sure to be recorded. Their depth shows that the others left no frame behind.
-    disturb -p function_graph -C x86-tsc --thresh 200 -- "$1" 'fast:*threshold*' 'fast:*exit:*sequence*' 'fast:*exit:*pop*'
+    disturb -p function_graph -C x86-tsc --thresh 200 -- "$1" 'fast:*threshold*' 'fast:*exit:*pop*'
     equal "$(grep -c '^} /\* slow \*/$' report.txt)" "$slow_calls"
 
     all_reached '^(fast|slow|append|rseq):'
