@@ -28,6 +28,11 @@
 #define PAUSE_BYTES_PER_PERCENT (256 * KB)
 
 #define MOST_ROUNDS_PUT_OFF 12
+/*
+ * The jumps are switched in the round of a step, and in two later ones, since a call that was open at the first may
+ * have needed its function's patches to stay.
+ */
+#define SWITCHING_ROUNDS (1 | 1 << 2 | 1 << 6)
 
 static struct levels_state *const state = &levels_state;
 
@@ -148,8 +153,10 @@ uint64_t governor_round(void)
     }
     plan_next_round(parts, is_urgent || taken.count);
     uint64_t pause_ns = state->pause_ns;
+    state->switches_due = state->switches_due >> 1 | (taken.needs_switch ? SWITCHING_ROUNDS : 0);
+    bool switches = state->switches_due & 1;
     runtime_unlock();
-    if (taken.needs_switch)
+    if (switches)
         modules_switch();
     return pause_ns;
 }

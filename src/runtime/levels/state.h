@@ -123,6 +123,7 @@ struct levels_state { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     uint64_t pause_ns;
     uint64_t pause_bytes;
     uint32_t rounds_put_off;
+    uint32_t switches_due; /* a bit for each of the next rounds that calls modules_switch() */
     uint32_t next_stream;
     uint32_t runs_sampled;
     struct budget_account budget;

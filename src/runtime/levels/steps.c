@@ -259,7 +259,7 @@ static void step_site(struct site *site, void *context)
         step.level = site->level;
         if (step.level == old)
             return;
-        stepping->taken.needs_switch |= old == LEVEL_OFF || step.level == LEVEL_OFF;
+        stepping->taken.needs_switch |= old >= LEVEL_COUNTED || step.level >= LEVEL_COUNTED;
         state->has_counted |= step.level == LEVEL_COUNTED;
         stepping->steps[stepping->taken.count] = step;
     }

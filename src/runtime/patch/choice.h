@@ -26,7 +26,7 @@ void choice_apply(struct site *site, struct choice choice);
 
 /*
  * Moves the site to `level`, or to the nearest above it that its choice allows, or else to its first.
- * After a move to or from LEVEL_OFF, its jump must be switched.
+ * After a move to or from LEVEL_COUNTED or LEVEL_OFF, its jumps must be switched.
  */
 void choice_step(struct site *site, enum call_level level);
 
