@@ -23,9 +23,12 @@ enum step_cause {
 /* Costs are in tenths of a nanosecond. */
 #define COST_PER_NS 10
 
-/* What a call adds to the program's time, at each level: through the fast paths, or through C alone. */
+/*
+ * What a call adds to a real program's time, at each level: through C alone, or through the fast paths. A loop
+ * around one function pays less for the lower levels, because its caches and branch predictors stay warm.
+ */
 static inline uint32_t level_cost(enum call_level level, bool is_fast)
 {
-    static const uint16_t costs[2][LEVEL_COUNT] = {{900, 600, 200, 0}, {220, 50, 15, 0}};
+    static const uint16_t costs[2][LEVEL_COUNT] = {{900, 600, 200, 0}, {220, 120, 60, 0}};
     return costs[is_fast][level];
 }

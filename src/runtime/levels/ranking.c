@@ -4,7 +4,7 @@
  * is what it costs. Each level has a *bar*, which is the least score that a function needs to stay at that
  * level. Bisections find the lowest bars that keep within the limit:
  *
- * - If counting every call would take half of the limit at most, nothing goes off, and the untimed functions
+ * - If counting every call would leave a good part of the limit, nothing goes off, and the untimed functions
  *   are those within a fixed range below the timed ones.
  * - Otherwise the timed functions come first, with most of the limit. What they leave goes to the untimed and
  * the counted ones, whose bars are a fixed range apart.
@@ -24,6 +24,7 @@
 #define HIGHEST_BAR (4 * SCORE_MIDDLE)
 #define UNTIMED_RANGE (3 << SCORE_STEP_BITS)
 #define COUNTED_RANGE (12 << SCORE_STEP_BITS)
+#define COUNTS_PERCENT 75
 #define TIMED_PERCENT 85
 /* No function is worth a step that has fewer calls than the first, or costs under this part of the limit. */
 #define FEWEST_CALLS 8
@@ -145,7 +146,7 @@ static void make_plan(struct level_plan *plan)
 {
     const struct ranking *ranking = plan->ranking;
     keep_all_counts(plan->bars, HIGHEST_BAR);
-    if (plan->raises || cost_of(plan) <= ranking->allowed / 2) {
+    if (plan->raises || cost_of(plan) <= ranking->allowed * COUNTS_PERCENT / 100) {
         find_bars(plan, keep_all_counts, ranking->allowed);
     } else {
         find_bars(plan, keep_only_timed, ranking->allowed * TIMED_PERCENT / 100);
