@@ -151,7 +151,7 @@ uint64_t governor_round(void)
         taken = steps_take();
         steps_provide_counters();
     }
-    plan_next_round(parts, is_urgent || taken.count);
+    plan_next_round(parts, is_urgent || (taken.count && is_light()));
     uint64_t pause_ns = state->pause_ns;
     state->switches_due = state->switches_due >> 1 | (taken.needs_switch ? SWITCHING_ROUNDS : 0);
     bool switches = state->switches_due & 1;
