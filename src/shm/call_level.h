@@ -24,8 +24,9 @@ enum step_cause {
 #define COST_PER_NS 10
 
 /*
- * What a call adds to a real program's time, at each level: through C alone, or through the fast paths. A loop
- * around one function pays less for the lower levels, because its caches and branch predictors stay warm.
+ * What a call adds to a real program's time, at each level: through C alone, or through the fast paths. A
+ * loop around one function pays less for the lower levels, because its caches and branch predictors stay
+ * warm.
  */
 static inline uint32_t level_cost(enum call_level level, bool is_fast)
 {

@@ -17,9 +17,9 @@
 #define FRESH_CREDIT_NS (20 * NS_PER_MS)
 /*
  * The share of the budget that calls may spend. Those that stay traced are far apart and meet cold caches, so
- * they cost more than level_cost() says.
+ * they cost more than level_cost() says. Only the requests may spend all of it.
  */
-#define AIM_PERCENT 80
+#define AIM_PERCENT 55
 /* Functions go up only while they stay within this share of that, or they would soon go down again. */
 #define ROOM_PERCENT 60
 #define PERIOD_NS (250 * NS_PER_MS)
@@ -106,6 +106,7 @@ bool budget_round(uint32_t parts, const struct sample_size *sample)
     if (cost > earned) {
         struct sample_size size = sample ? *sample : sample_take();
         ranking.allowed = max_u64(earned, cost / DEEPEST_CUT);
+        ranking.allowed_for_requests = earned * 100 / AIM_PERCENT;
         ranking.unsampled_ns = size.timed_calls ? 0 : used_ns + 1;
     }
     if (is_over) {

@@ -29,10 +29,10 @@
 
 #define MOST_ROUNDS_PUT_OFF 12
 /*
- * The jumps are switched in the round of a step, and in two later ones, since a call that was open at the first may
- * have needed its function's patches to stay.
+ * The jumps are switched in the round of a step, and in a later one, since a call that was open at the first
+ * may have needed its function's patches to stay.
  */
-#define SWITCHING_ROUNDS (1 | 1 << 2 | 1 << 6)
+#define SWITCHING_ROUNDS (1 | 1 << 4)
 
 static struct levels_state *const state = &levels_state;
 

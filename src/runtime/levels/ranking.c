@@ -37,6 +37,10 @@
 /* A callee is rare if its caller has this many times its calls. */
 #define RARE_CALLEE 32
 
+/* The requests are taken to be this many of the best scores, of those that cost this part of the limit. */
+#define REQUEST_FUNCTIONS 8
+#define REQUEST_PART 16
+
 #define UNRANKED 0
 
 struct level_plan {
@@ -141,15 +145,39 @@ static void find_bars(struct level_plan *plan, bar_setter *set, uint64_t allowed
     set(plan->bars, bar);
 }
 
+static uint32_t functions_at_or_above(const struct ranking *ranking, uint32_t bar)
+{
+    uint32_t count = 0;
+    FOR_EACH_FACTS(facts)
+    count += facts->score >= bar && facts->level == LEVEL_TIMED &&
+             (uint64_t)facts->calls * ranking->costs[LEVEL_TIMED] >= ranking->allowed / REQUEST_PART;
+    return count;
+}
+
+/* The bar for LEVEL_TIMED need never be higher than this. */
+static uint32_t bar_of_requests(struct level_plan *plan)
+{
+    if (plan->raises || !plan->ranking->allowed_for_requests)
+        return HIGHEST_BAR;
+    uint32_t bar = 0;
+    for (uint32_t step = HIGHEST_BAR / 2; step; step /= 2)
+        bar += functions_at_or_above(plan->ranking, bar + step) >= REQUEST_FUNCTIONS ? step : 0;
+    find_bars(plan, keep_only_timed, plan->ranking->allowed_for_requests);
+    return (uint32_t)max_u64(bar, plan->bars[LEVEL_TIMED]);
+}
+
 /* Sets `planned` for every function that may move. */
 static void make_plan(struct level_plan *plan)
 {
     const struct ranking *ranking = plan->ranking;
+    uint32_t requests = bar_of_requests(plan);
     keep_all_counts(plan->bars, HIGHEST_BAR);
     if (plan->raises || cost_of(plan) <= ranking->allowed * COUNTS_PERCENT / 100) {
         find_bars(plan, keep_all_counts, ranking->allowed);
+        plan->bars[LEVEL_TIMED] = (uint32_t)min_u64(plan->bars[LEVEL_TIMED], requests);
     } else {
         find_bars(plan, keep_only_timed, ranking->allowed * TIMED_PERCENT / 100);
+        plan->bars[LEVEL_TIMED] = (uint32_t)min_u64(plan->bars[LEVEL_TIMED], requests);
         find_bars(plan, share_the_rest, ranking->allowed);
     }
     FOR_EACH_FACTS(facts)

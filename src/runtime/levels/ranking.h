@@ -9,7 +9,8 @@ struct ranking {
     enum step_cause cause;
     uint32_t costs[LEVEL_COUNT]; /* of a call */
     uint64_t allowed;
-    unsigned needed_level; /* a bit: only the functions that may have this level are moved */
+    uint64_t allowed_for_requests; /* what may be spent instead, if that keeps the few heaviest timed */
+    unsigned needed_level;         /* a bit: only the functions that may have this level are moved */
     /*
      * If this is not 0, no sample is to be had, and it is the time in which the calls were made. The most
      * called functions are then taken to be the shortest.
