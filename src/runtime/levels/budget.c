@@ -23,6 +23,7 @@
 /* Functions go up only while they stay within this share of that, or they would soon go down again. */
 #define ROOM_PERCENT 60
 #define PERIOD_NS (250 * NS_PER_MS)
+#define MOST_DEBT_NS (20 * NS_PER_MS)
 /*
  * One round cuts the cost by this factor at most, since the program's own time is hard to measure while the
  * hooks' cost hides it.
@@ -69,8 +70,14 @@ static bool end_period(struct ranking *ranking, uint64_t now_ns, bool may_raise)
         facts->period_calls = 0;
     }
     ranking->allowed = account->period_earned * ROOM_PERCENT / 100;
+    /* Steps cost time too. Until the periods after them have paid for that, there are no steps up. */
+    uint64_t own_cpu_ns = clock_read(NULL, CLOCK_THREAD_CPUTIME_ID);
+    account->period_cost += excess_over(own_cpu_ns, account->own_cpu_ns) * COST_PER_NS;
+    account->own_cpu_ns = own_cpu_ns;
     bool has_room = may_raise && account->period_cost < ranking->allowed;
-    account->period_earned = account->period_cost = 0;
+    account->period_cost =
+        min_u64(excess_over(account->period_cost, account->period_earned), MOST_DEBT_NS * COST_PER_NS);
+    account->period_earned = 0;
     account->period_began_ns = now_ns;
     if (has_room)
         ranking_raise(ranking, now_ns);

@@ -88,6 +88,7 @@ struct level_tables {
 
 struct budget_account {
     uint64_t cpu_ns;
+    uint64_t own_cpu_ns; /* the control thread's, when the period began */
     /* These are in the unit of level_cost(). */
     uint64_t credit;
     uint64_t period_earned;
