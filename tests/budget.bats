@@ -31,7 +31,7 @@ stepped() {
 @test "requests stay timed, and counts stay exact down to 'counted', also in threads and after a kill" {
     compile gcc any/server.c program
     # This leaves room to count each request's 200 small calls, but not to time them.
-    run -137 ftrail record --budget 2.3 ./program 3 1000 kill
+    run -137 ftrail record --budget 2.6 ./program 3 1000 kill
     matches "$(stepped counted)" hash
     equal "$(stepped off)" ""
     equal "$(count hash) $(count lookup) $(count handle)" "300000 300000 3000"

@@ -19,7 +19,7 @@
  * The share of the budget that calls may spend. Those that stay traced are far apart and meet cold caches, so
  * they cost more than level_cost() says. Only the requests may spend all of it.
  */
-#define AIM_PERCENT 55
+#define AIM_PERCENT 50
 /* Functions go up only while they stay within this share of that, or they would soon go down again. */
 #define ROOM_PERCENT 60
 #define PERIOD_NS (250 * NS_PER_MS)

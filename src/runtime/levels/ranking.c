@@ -9,7 +9,7 @@
  * - Otherwise the timed functions come first, with most of the limit. What they leave goes to the untimed and
  * the counted ones, whose bars are a fixed range apart.
  *
- * A function never goes below one that only it calls. So it weighs at least as much as that one, which keeps
+ * A function never goes below one that only it calls. So it weighs more than that one, which keeps
  * an event loop up with its requests, and when it does go down, it takes that one along. A *rare* callee is
  * the exception: an interpreter's dispatcher is far too hot to keep, and must not take down the few requests
  * that pass through it.
@@ -70,9 +70,17 @@ static void weigh(const struct ranking *ranking)
     }
     FOR_EACH_FACTS(facts)
     {
-        struct call_facts *caller = steps_only_caller(facts);
-        for (; caller && caller->weight < facts->weight; caller = steps_only_caller(caller))
-            caller->weight = facts->weight;
+        /* Each link adds enough to tell the scores apart, so that a chain of wrappers goes down from within.
+         */
+        const struct call_facts *callee = facts;
+        for (int link = 0; link < LONGEST_CHAIN; link++) {
+            struct call_facts *caller = steps_only_caller(callee);
+            uint64_t least = min_u64(callee->weight, UINT64_MAX / 2) / 8 * 9 + 8;
+            if (!caller || caller->weight >= least)
+                break;
+            caller->weight = least;
+            callee = caller;
+        }
     }
 }
 
