@@ -34,6 +34,7 @@ stepped() {
     run -137 ftrail record --budget 2.6 ./program 3 1000 kill
     matches "$(stepped counted)" hash
     equal "$(stepped off)" ""
+    lacks 'handle|poll_once|serve' ftrail report --steps
     equal "$(count hash) $(count lookup) $(count handle)" "300000 300000 3000"
     equal "$(coverage hash handle poll_once)" "counted whole whole"
     matches "$(qualities hash)" "^exact (at least|estimated) estimated estimated$"
@@ -82,9 +83,20 @@ has_stepped() {
     done
 }
 
+@test "top and a live trail's profile have the counted calls, and a clear forgets them" {
+    compile gcc any/server.c program
+    in_background ftrail run -p function_graph --budget 2.6 ./program 1 100000000
+    wait_until has_stepped counted hash
+    matches "$(ftrail top -n 1 -d 0.3 | grep hash)" "^[ -]* [1-9][0-9]{3,}[ -]* hash$"
+    ftrail set tracing_on 0
+    (($(count hash -t default) > 0))
+    ftrail set trace ''
+    equal "$(count hash -t default)" 0
+}
+
 @test "a function goes back up when there is room" {
     compile gcc any/hot.c program
-    in_background ftrail run -p function_graph -b 16 --budget 2 ./program 1000
+    in_background ftrail run -p function_graph -b 16 --budget 20 ./program 1000
     wait_until has_stepped off also_hot
     wait_until has_stepped timed also_hot
 }

@@ -79,11 +79,3 @@ uint32_t clock_read_cost(struct clock_plan plan)
     }
     return plan.source == TICKS_COUNTER ? 0 : (uint32_t)(least / READS);
 }
-
-double call_cost_ns(bool is_fast)
-{
-    struct clock_point start = {cpu_ticks(), clock_ns(CLOCK_MONOTONIC)};
-    uint64_t ticks = call_cost_ticks(is_fast);
-    struct clock_point end = {cpu_ticks(), clock_ns(CLOCK_MONOTONIC)};
-    return (double)ticks_to_ns(tick_rate_between(start, end), ticks);
-}

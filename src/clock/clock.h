@@ -122,26 +122,3 @@ uint64_t clock_ns(clockid_t clock);
 struct clock_plan clock_plan_for(enum trace_clock clock);
 /* Measures how many of its own ticks a read of the clock takes. */
 uint32_t clock_read_cost(struct clock_plan plan);
-
-/*
- * Estimates what tracing adds to a call, in ticks of the CPU. On the fast path that is two reads of the
- * clock, and about as much again for the rest. The slow path costs about three times as much.
- */
-static inline uint64_t call_cost_ticks(bool is_fast)
-{
-    enum {
-        READS = 64,
-        ROUNDS = 16,
-    };
-    uint64_t least = UINT64_MAX;
-    for (int round = 0; round < ROUNDS; round++) {
-        uint64_t start = cpu_ticks();
-        for (int read = 1; read < READS; read++)
-            cpu_ticks();
-        least = min_u64(least, cpu_ticks() - start);
-    }
-    return least * (is_fast ? 4 : 12) / READS;
-}
-
-/* The same in nanoseconds, for the tools. */
-double call_cost_ns(bool is_fast);
