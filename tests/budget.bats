@@ -28,6 +28,16 @@ stepped() {
     done
 }
 
+@test "a call that is open when its function goes off, or that tail-calls such a function, still has a true end" {
+    SITES='' compile gcc any/dispatcher.c program -fno-partial-inlining
+    local rounds
+    rounds=$(ftrail record --budget 0.5 ./program)
+    equal "$(stepped off)" "dispatch hot"
+    equal "$(count rare)" "$rounds"
+    lacks 'inferred|abandoned' ftrail profile
+    matches "$(ftrail report -O funcgraph-tail 2>/dev/null | grep "}" | tail -2)" " us +\|    \} /\* dispatch \*/"
+}
+
 @test "requests stay timed, and counts stay exact down to 'counted', also in threads and after a kill" {
     compile gcc any/server.c program
     # This leaves room to count each request's 200 small calls, but not to time them.

@@ -54,6 +54,8 @@ void hook_nothing(void);
 
 /* Does what graph_return() does, or calls it, and returns from the function. */
 void hook_exit(void);
+/* The same if the stack pointer is within `lingering_calls` (runtime/patch/state.h), or else only returns. */
+void hook_lingering_exit(void);
 /* Only returns from the function. */
 void hook_return(void);
 /* Does what graph_watch_return() does for a tail call, or calls it. */

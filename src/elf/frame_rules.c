@@ -123,7 +123,7 @@ size_t unwind_index_after(const struct unwind_index *index, uintptr_t address)
 static uintptr_t search_index(const struct unwind_tables *tables, uintptr_t address)
 {
     struct unwind_index index = unwind_index_of(tables);
-    size_t after = unwind_index_after(&index, address);
+    size_t after = index.pairs ? unwind_index_after(&index, address) : 0;
     return after ? (uintptr_t)tables->index + (uintptr_t)(intptr_t)index.pairs[after - 1].entry : 0;
 }
 

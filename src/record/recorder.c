@@ -3,6 +3,7 @@
 #include "base/io.h"
 #include "format/chunk_writer.h"
 #include "record/drain.h"
+#include "ring/ring_reader.h"
 #include "shm/change.h"
 #include "shm/growth.h"
 
@@ -15,8 +16,11 @@
 /* Until this much time has passed, only the rings that are in use get the rest of their memory. */
 #define GROW_ALL_AFTER_NS (3 * NS_PER_S)
 #define POLL_MIN_NS (20 * NS_PER_US)
-#define POLL_MAX_NS NS_PER_MS
-/* A busy thread fills about half a byte a nanosecond; look several times before it can fill a ring. */
+#define POLL_BUSY_NS NS_PER_MS
+/* Each poll costs some tens of microseconds, so they grow further apart while little is being written. */
+#define POLL_QUIET_NS (8 * NS_PER_MS)
+#define QUIET_SUB_BUFFERS 4
+/* A thread's untimed calls fill up to two bytes a nanosecond; look twice before they can fill a ring. */
 #define POLL_BYTES_PER_NS 4
 
 struct file_sink {
@@ -35,6 +39,8 @@ struct recorder {
     uint64_t next_clock_ns;
     uint64_t next_flush_ns;
     uint64_t started_ns;
+    uint64_t pause_ns;
+    uint64_t sub_buffers_seen;
     bool grown;
 };
 
@@ -115,6 +121,28 @@ static void reclaim_from_dead_processes(struct recorder *recorder)
     }
 }
 
+static uint64_t choose_pause(struct recorder *recorder)
+{
+    const struct trace_buffer *buffer = recorder->buffer;
+    uint64_t sub_buffers = 0;
+    uint64_t least_bytes = UINT64_MAX;
+    for (uint32_t index = 0; index < buffer->streams; index++) {
+        struct ring ring = buffer_ring(buffer, index);
+        uint64_t newest = ring_newest(&ring);
+        sub_buffers += newest;
+        if (index < buffer->place.shape.cpus || newest)
+            least_bytes = min_u64(least_bytes,
+                                  excess_over(ring.sub_count, LOAD(ring.cursor->unready)) * ring.sub_bytes);
+    }
+    bool is_quiet = sub_buffers - recorder->sub_buffers_seen < QUIET_SUB_BUFFERS;
+    recorder->sub_buffers_seen = sub_buffers;
+    uint64_t ring_bytes = (uint64_t)buffer->place.shape.sub_bytes * buffer->place.shape.subs_per_cpu;
+    uint64_t busy_ns = max_u64(min_u64(ring_bytes / POLL_BYTES_PER_NS, POLL_BUSY_NS), POLL_MIN_NS);
+    uint64_t quiet_ns =
+        min_u64(min_u64(2 * recorder->pause_ns, POLL_QUIET_NS), least_bytes / POLL_BYTES_PER_NS);
+    return recorder->pause_ns = is_quiet ? max_u64(busy_ns, quiet_ns) : busy_ns;
+}
+
 uint64_t recorder_poll(struct recorder *recorder)
 {
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
@@ -136,9 +164,7 @@ uint64_t recorder_poll(struct recorder *recorder)
         return 0;
     if (!recorder->drain && recorder->grown)
         return FLUSH_INTERVAL_NS;
-    const struct buffer_shape *shape = &recorder->buffer->place.shape;
-    uint64_t ring_bytes = (uint64_t)shape->sub_bytes * shape->subs_per_cpu;
-    return max_u64(min_u64(ring_bytes / POLL_BYTES_PER_NS, POLL_MAX_NS), POLL_MIN_NS);
+    return choose_pause(recorder);
 }
 
 void recorder_take_history(struct recorder *recorder, const struct history *history)

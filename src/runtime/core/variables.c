@@ -43,6 +43,7 @@ OWN_CACHE_LINE struct hooks_state hooks_state;
 OWN_CACHE_LINE struct interpose_state interpose_state;
 OWN_CACHE_LINE struct levels_state levels_state;
 OWN_CACHE_LINE struct patch_state patch_state;
+OWN_CACHE_LINE struct stack_range lingering_calls;
 OWN_CACHE_LINE struct trail_state trail_state;
 OWN_CACHE_LINE struct unwind_state unwind_state;
 

@@ -26,6 +26,7 @@ struct site_exit {
     uint8_t kind;
     bool is_in_entry;
     bool is_wanted;
+    bool stays_ready; /* it has its jump even while its hook is not wanted */
 };
 
 struct site {
@@ -61,6 +62,7 @@ struct site {
     uint32_t calls_seen;
     bool has_exits;   /* `exits` has all of them, which may be none */
     bool needs_exits; /* see patch/exits.h */
+    bool lingers;     /* likewise */
     bool is_covered;  /* only for patch/exits.c */
     bool reads_return_address;
     bool is_for_tracers; /* else it is there for probes or kmem alone */

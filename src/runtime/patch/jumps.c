@@ -60,8 +60,10 @@ struct window_wish {
 static struct window_wish wish_for(const struct patching *patching, struct site *site, uint32_t number)
 {
     if (number)
-        return (struct window_wish){&site->exits[number - 1].window,
-                                    .state = site->exits[number - 1].is_wanted ? JUMP_ON : JUMP_ABSENT};
+        return (struct window_wish){
+            &site->exits[number - 1].window,
+            .state = site->exits[number - 1].is_wanted || site->exits[number - 1].stays_ready ? JUMP_ON
+                                                                                              : JUMP_ABSENT};
     return (struct window_wish){&site->entry, patching->wants_none ? JUMP_ABSENT : entry_state(site),
                                 !site->gate};
 }
@@ -245,16 +247,14 @@ static bool awaits_a_stop(const struct site *site)
            (uintptr_t)site->entry.patch % page_bytes() <= page_bytes() - JUMP_BYTES;
 }
 
-/*
- * Entries go off first, so that the calls which are still open can be found. Then a tail call gets its own
- * hook before its target loses its exits.
- */
+/* Entries go off and tail calls get their own hooks first, so that the calls which are still open can be
+ * found. */
 void jumps_switch(const struct dl_phdr_info *loaded, struct patch_area *area)
 {
     if (area->has_exits) {
-        patch_while_running(loaded, (struct patching){.area = area});
         exits_choose(area, false);
         patch_while_running(loaded, (struct patching){.area = area});
+        exits_release(area);
         exits_settle(area);
     }
     patch_while_running(loaded, (struct patching){area, .may_remove = true});

@@ -18,6 +18,7 @@
 #include "runtime/interpose/imports.h"
 #include "runtime/interpose/interpose.h"
 #include "runtime/interpose/landings.h"
+#include "runtime/patch/exits.h"
 #include "runtime/patch/jumps.h"
 #include "runtime/patch/module_file.h"
 #include "runtime/patch/module_list.h"
@@ -248,12 +249,21 @@ static int name_under_lock(struct dl_phdr_info *first, size_t size, void *contex
 static int switch_module(struct dl_phdr_info *loaded, size_t size, void *context)
 {
     (void)size, (void)context;
-    runtime_lock();
     struct module *module = module_list_find(loaded);
     if (module && module->traced.has_sites)
         jumps_switch(loaded, module->traced.areas);
-    runtime_unlock();
     return 0;
+}
+
+static int switch_under_lock(struct dl_phdr_info *first, size_t size, void *context)
+{
+    (void)first, (void)size, (void)context;
+    runtime_lock();
+    exits_begin_review();
+    loader.iterate_modules(switch_module, NULL);
+    exits_end_review();
+    runtime_unlock();
+    return 1;
 }
 
 static int release_module(struct dl_phdr_info *loaded, size_t size, void *jumps_left)
@@ -365,7 +375,7 @@ void modules_name(void)
 void modules_switch(void)
 {
     fork_lock_acquire();
-    loader.iterate_modules(switch_module, NULL);
+    loader.iterate_modules(switch_under_lock, NULL);
     fork_lock_release();
 }
 

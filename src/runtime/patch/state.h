@@ -27,8 +27,20 @@ struct module_list {
     bool switched_off;  /* the recording has ended, and the jumps have been removed */
 };
 
+struct stack_range {
+    uintptr_t lowest;
+    uintptr_t highest;
+};
+
+/*
+ * Takes in the entry stack pointer of each open call for which exits linger (patch/exits.h). It is changed
+ * under the runtime's lock, and hook_lingering_exit() reads it without: each store leaves it wide enough.
+ */
+RUNTIME_VARIABLE struct stack_range lingering_calls;
+
 struct patch_state {
     struct module_list modules;
+    struct stack_range next_lingering; /* under the runtime's lock: see exits_begin_review() */
 
     /* Under the runtime's lock: the name that the program was run by, if its file has another. */
     struct {

@@ -75,6 +75,45 @@ static enum result result_of_vector_move(const ZydisDecodedInstruction *decoded)
                                                                                 : RESULT_IN_VECTOR;
 }
 
+static enum result result_of_vector_instruction(const ZydisDecodedInstruction *decoded)
+{
+    switch (decoded->mnemonic) {
+    case ZYDIS_MNEMONIC_VZEROUPPER:
+        return RESULT_IN_VECTOR;
+    case ZYDIS_MNEMONIC_MOVD:
+    case ZYDIS_MNEMONIC_MOVQ:
+    case ZYDIS_MNEMONIC_MOVSS:
+    case ZYDIS_MNEMONIC_MOVSD:
+    case ZYDIS_MNEMONIC_MOVUPS:
+    case ZYDIS_MNEMONIC_MOVUPD:
+    case ZYDIS_MNEMONIC_MOVDQU:
+    case ZYDIS_MNEMONIC_VMOVD:
+    case ZYDIS_MNEMONIC_VMOVQ:
+    case ZYDIS_MNEMONIC_VMOVSS:
+    case ZYDIS_MNEMONIC_VMOVSD:
+    case ZYDIS_MNEMONIC_VMOVUPS:
+    case ZYDIS_MNEMONIC_VMOVDQU:
+        return result_of_vector_move(decoded);
+    /* These fault on a stack that a caller has left misaligned. */
+    case ZYDIS_MNEMONIC_MOVAPS:
+    case ZYDIS_MNEMONIC_MOVAPD:
+    case ZYDIS_MNEMONIC_MOVDQA:
+    case ZYDIS_MNEMONIC_PXOR:
+    case ZYDIS_MNEMONIC_XORPS:
+    case ZYDIS_MNEMONIC_XORPD:
+    case ZYDIS_MNEMONIC_PUNPCKLQDQ:
+    case ZYDIS_MNEMONIC_VMOVAPS:
+    case ZYDIS_MNEMONIC_VMOVAPD:
+    case ZYDIS_MNEMONIC_VMOVDQA:
+    case ZYDIS_MNEMONIC_VPXOR:
+    case ZYDIS_MNEMONIC_VXORPS:
+    case ZYDIS_MNEMONIC_VXORPD:
+        return has_memory_operand(decoded) ? RESULT_UNKNOWN : result_of_vector_move(decoded);
+    default:
+        return RESULT_UNKNOWN;
+    }
+}
+
 static enum result result_by_mnemonic(const ZydisDecodedInstruction *decoded)
 {
     switch (decoded->mnemonic) {
@@ -130,39 +169,8 @@ static enum result result_by_mnemonic(const ZydisDecodedInstruction *decoded)
     /* A NOP of one byte may be a USDT probe, on which another tool puts its breakpoint. */
     case ZYDIS_MNEMONIC_NOP:
         return decoded->length > 1 ? RESULT_NONE : RESULT_UNKNOWN;
-    case ZYDIS_MNEMONIC_VZEROUPPER:
-        return RESULT_IN_VECTOR;
-    case ZYDIS_MNEMONIC_MOVD:
-    case ZYDIS_MNEMONIC_MOVQ:
-    case ZYDIS_MNEMONIC_MOVSS:
-    case ZYDIS_MNEMONIC_MOVSD:
-    case ZYDIS_MNEMONIC_MOVUPS:
-    case ZYDIS_MNEMONIC_MOVUPD:
-    case ZYDIS_MNEMONIC_MOVDQU:
-    case ZYDIS_MNEMONIC_VMOVD:
-    case ZYDIS_MNEMONIC_VMOVQ:
-    case ZYDIS_MNEMONIC_VMOVSS:
-    case ZYDIS_MNEMONIC_VMOVSD:
-    case ZYDIS_MNEMONIC_VMOVUPS:
-    case ZYDIS_MNEMONIC_VMOVDQU:
-        return result_of_vector_move(decoded);
-    /* These fault on a stack that a caller has left misaligned. */
-    case ZYDIS_MNEMONIC_MOVAPS:
-    case ZYDIS_MNEMONIC_MOVAPD:
-    case ZYDIS_MNEMONIC_MOVDQA:
-    case ZYDIS_MNEMONIC_PXOR:
-    case ZYDIS_MNEMONIC_XORPS:
-    case ZYDIS_MNEMONIC_XORPD:
-    case ZYDIS_MNEMONIC_PUNPCKLQDQ:
-    case ZYDIS_MNEMONIC_VMOVAPS:
-    case ZYDIS_MNEMONIC_VMOVAPD:
-    case ZYDIS_MNEMONIC_VMOVDQA:
-    case ZYDIS_MNEMONIC_VPXOR:
-    case ZYDIS_MNEMONIC_VXORPS:
-    case ZYDIS_MNEMONIC_VXORPD:
-        return has_memory_operand(decoded) ? RESULT_UNKNOWN : result_of_vector_move(decoded);
     default:
-        return RESULT_UNKNOWN;
+        return result_of_vector_instruction(decoded);
     }
 }
 

@@ -156,6 +156,14 @@ FUNCTION hook_exit
 	jmp .Ldone
 END hook_exit
 
+FUNCTION hook_lingering_exit
+	cmp lingering_calls(%rip), %rsp
+	jb 1f
+	cmp lingering_calls + 8(%rip), %rsp
+	jbe hook_exit
+1:	ret
+END hook_lingering_exit
+
 FUNCTION hook_return
 	ret
 END hook_return
