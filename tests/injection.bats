@@ -22,6 +22,10 @@ disturb() {
     echo "${flags[*]} $*"
     "$BATS_FILE_TMPDIR/ftrail" record --lossless -b 256 -e marker "${flags[@]}" "$BATS_FILE_TMPDIR/disturbed" "${@:2}" \
         >>reached 2>messages || fail "$(<messages)"
+    check_events
+}
+
+check_events() {
     read -r _ turns intrusions slow_calls < <(grep '^totals ' messages)
     ftrail report -O nocontext-info >report.txt
     lacks LOST cat report.txt
@@ -66,40 +70,63 @@ tail_callee in tail_caller
 tail_caller in branch"
 }
 
-# all_reached PATTERN: of all points, those whose names match were reached.
+# check_list HOW: for the tracer function.
+check_list() {
+    equal "$(sed -n 's/ <-.*//p' report.txt | counted | sort)" "$(expected_counts "$1" | sort)"
+}
+
+# all_reached PATTERN: of all points, those whose names match were reached since the last such check.
 all_reached() {
     equal "$(sort -u reached)" "$("$BATS_FILE_TMPDIR/disturbed" list | grep -E "$1" | sort -u)"
+    rm reached
+}
+
+# in_lane HOW CLOCK PATH...: disturbs each fast path at the points whose names start with one of the PATHs.
+in_lane() {
+    local paths=("${@:3}")
+    disturb -p function_graph -C "$2" -- "$1" "${paths[@]/%/:timed*}" "${paths[@]/%/:exit:*}" "${paths[@]/%/:exit_[sc]*}" \
+        "${paths[@]/%/:event*}"
+    check_calls "$1"
+    disturb -p function_graph -C "$2" --untimed '*' -- "$1" "${paths[@]/%/:*untimed*}"
+    check_calls "$1"
+
+    disturb -p function -C "$2" -- "$1" "${paths[@]/%/:function*}"
+    check_list "$1"
+
+    # Of the calls, only the slow ones are sure to be recorded. Their depth shows that the others left no frame behind.
+    disturb -p function_graph -C "$2" --thresh 200 -- "$1" "${paths[@]/%/:threshold*}" 'fast:exit:*pop*'
+    equal "$(grep -c '^} /\* slow \*/$' report.txt)" "$slow_calls"
+    all_reached "^($(IFS='|' && echo "${paths[*]}")):"
+}
+
+# in_c HOW PATH: the slow path, both where it is met between fast paths, and for every record, as the clock `counter`
+# has no lane.
+in_c() {
+    disturb -p function_graph -- "$1" 'append:*' "$2:*"
+    check_calls "$1"
+    disturb -p function -- "$1" 'append:*' "$2:*"
+    check_list "$1"
+    disturb -p function_graph -C counter -- "$1" 'slow:*' 'append:*' "$2:*"
+    check_calls "$1"
+    all_reached "^(slow|append|$2):"
 }
 
 with_rseq() {
-    # The fast paths need the CPU's counter. With another clock, every record takes the slow path.
-    disturb -p function_graph -C x86-tsc -- "$1" 'fast:*graph*' 'fast:*exit:*' 'fast:*exit_[sc]*' 'fast:*event*' 'append:*' 'rseq:*'
-    check_calls "$1"
-    disturb -p function_graph -C x86-tsc --untimed '*' -- "$1" 'fast:*untimed*'
-    check_calls "$1"
-    disturb -p function_graph -C mono -- "$1" 'slow:*' 'append:*' 'rseq:*'
-    check_calls "$1"
-
-    disturb -p function -C x86-tsc -- "$1" 'fast:*function*' 'append:*' 'rseq:*'
-    equal "$(sed -n 's/ <-.*//p' report.txt | counted | sort)" "$(expected_counts "$1" | sort)"
-
-    # Of the calls, only the slow ones are sure to be recorded. Their depth shows that the others left no frame behind.
-    disturb -p function_graph -C x86-tsc --thresh 200 -- "$1" 'fast:*threshold*' 'fast:*exit:*pop*'
-    equal "$(grep -c '^} /\* slow \*/$' report.txt)" "$slow_calls"
-
-    all_reached '^(fast|slow|append|rseq):'
+    in_lane "$1" x86-tsc fast
+    in_lane "$1" mono fast posix
+    in_c "$1" rseq
 }
 
 without_rseq() {
     export "${NO_RSEQ?}"
-    disturb -p function_graph -- "$1" 'slow:*' 'append:*' 'pool:*'
-    check_calls "$1"
-    all_reached '^(slow|append|pool):'
+    in_lane "$1" x86-tsc fast lock
+    in_lane "$1" mono fast lock posix
+    in_c "$1" pool
 }
 
 @test "every injection point is on a path that these tests take" {
     "$BATS_FILE_TMPDIR/disturbed" list >points
-    equal "$(cut -d: -f1 points | sort -u | xargs)" 'append fast pool rseq slow'
+    equal "$(cut -d: -f1 points | sort -u | xargs)" 'append fast lock pool posix rseq slow'
 }
 
 @test "the ordinary runtime has no injection points" {
@@ -121,6 +148,19 @@ without_rseq() {
 
 @test "a traced signal handler at each step, without rseq" {
     without_rseq signal
+}
+
+@test "a traced signal handler at each step, in an instance" {
+    ftrail set instances other
+    ftrail set instances/other/buffer_size_kb 4096
+    ftrail set instances/other/current_tracer function_graph
+    ftrail set instances/other/set_event 'marker:*'
+    "$BATS_FILE_TMPDIR/ftrail" run "$BATS_FILE_TMPDIR/disturbed" signal 'fast:timed*' 'fast:exit:*' 'fast:event*' \
+        >reached 2>messages || fail "$(<messages)"
+    ftrail extract -t default/other
+    check_events
+    check_calls signal
+    all_reached '^fast:(timed|exit:|event)'
 }
 
 @test "an untraced handler's calls at each step, until the writer gives up on rseq" {

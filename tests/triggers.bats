@@ -179,11 +179,14 @@ pids() {
 
 @test "a record that is being written while a snapshot is taken is kept" {
     compile gcc stalls/straggler.c program
-    local rseq made
+    local rseq made option
     for rseq in 1 0; do
-        # With that clock, every record takes the general path.
-        made=$(GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record -C mono -b 8192 --slower request:1ms --max-snapshots 30 ./program)
-        equal "$(count quick_step) $(count request) $(lost)" "$made 30 0"
+        # With return values, every record takes the slow path.
+        for option in nofuncgraph-retval funcgraph-retval; do
+            made=$(GLIBC_TUNABLES=glibc.pthread.rseq=$rseq ftrail record -O $option -b 8192 --slower request:1ms \
+                --max-snapshots 30 ./program)
+            equal "$(count quick_step) $(count request) $(lost)" "$made 30 0"
+        done
     done
 }
 

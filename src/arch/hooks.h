@@ -39,7 +39,8 @@ void hook_general(void);
 /*
  * The fast paths: for function_graph, for the same without the clock or with a threshold, for the tracer
  * function, and for LEVEL_COUNTED without a graph filter. Each falls back on hook_general() for any case that
- * it does not handle, so a new port may begin by always doing that.
+ * it does not handle, so a new port may begin by always doing that. The same goes for each of their
+ * lanes (runtime/hooks/lanes.h).
  */
 void hook_graph(void);
 void hook_untimed(void);
@@ -63,8 +64,17 @@ void hook_tail_call(void);
 /* Calls graph_land(). */
 void hook_landing(void);
 
-/* The fast path that writes an event to the top instance. It falls back on C in the same way. */
+/* The fast paths of an event, for the top instance and for any. They fall back on event_write_slowly(). */
 ftrail_writer arch_write_event;
+void arch_write_event_to(const struct ftrail_site *site, void *record, size_t size, unsigned instance);
+
+/*
+ * A CPU's *tag* is a number that differs between CPUs, and that a hook can read without rseq or a call. It
+ * need not be the number that the kernel gives the CPU. The first is for the join, and returns whether the
+ * second may be used.
+ */
+bool arch_learn_cpu_tags(void);
+uint32_t arch_cpu_tag(void);
 
 /* The stack pointer that a context will run with. */
 uintptr_t arch_context_stack_pointer(const ucontext_t *context);

@@ -11,7 +11,9 @@
  *     if (point.traps) execute a breakpoint, which raises SIGTRAP;
  *     else set point.is_waiting, and spin until another thread clears it;
  *
- * A name starts with the path that the point is on: "fast:", "slow:", "append:", "rseq:" or "pool:".
+ * A name starts with the path that the point is on: "slow:", "append:", "rseq:" or "pool:" in C, and "fast:"
+ * for the steps that all lanes of a fast path share. "lock:" and "posix:" are those of LANE_POOL and
+ * LANE_POSIX.
  */
 #pragma once
 

@@ -144,6 +144,8 @@ static bool has_living_writer(const struct trace_buffer *buffer, uint32_t stream
 static void await_last_writers(const struct live_instance *instance, const struct trace_buffer *buffer)
 {
     instance_update_cursors(instance->head, &instance->buffers);
+    /* Pairs with the lock that a pool lane takes before it looks whether its CPU's ring is closed. */
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
     uint64_t deadline = clock_ns(CLOCK_MONOTONIC) + WRITER_TIMEOUT_NS;
     for (uint32_t number = buffer->place.shape.cpus; number < buffer->streams; number++)
         while (has_living_writer(buffer, number) && clock_ns(CLOCK_MONOTONIC) < deadline)

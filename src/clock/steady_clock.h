@@ -58,7 +58,7 @@ struct steady_log {
 
 /* One process's view. Its threads share it. */
 struct steady_clock {
-    /* The assembly hooks read these two. */
+    /* The assembly hooks read these two, and `vdso`. */
     uint64_t offset;
     uint64_t checked_at;
 

@@ -52,7 +52,8 @@ static int check_rseq(struct error *error)
 {
     return __rseq_size ? 0
                        : FAIL(error, ENOSYS,
-                              "each call costs several times as much; take glibc.pthread.rseq=0 out of "
+                              "each record takes a lock, and calls cost up to twice as much; take "
+                              "glibc.pthread.rseq=0 out of "
                               "GLIBC_TUNABLES, "
                               "or allow rseq in the seccomp profile. valgrind and qemu-user have none");
 }
@@ -62,7 +63,8 @@ static int check_counter(struct error *error)
     return clock_plan_for(TRACE_CLOCK_LOCAL).source == TICKS_CPU
                ? 0
                : FAIL(error, ENOSYS,
-                      "the kernel does not trust it, so each call costs several times as much; give a guest "
+                      "the kernel does not trust it, so each call costs two or three times as much; give a "
+                      "guest "
                       "an invariant " COUNTER_NAME ", or use -C " COUNTER_TRACE_CLOCK " on one CPU");
 }
 
@@ -156,7 +158,7 @@ static int check_real_time(struct error *error)
 const struct ability_kind abilities[ABILITY_COUNT] = {
     [ABILITY_RUNTIME] = {"runtime", "all tracing", check_runtime},
     [ABILITY_SHARED_MEMORY] = {"shared memory", "all tracing", check_shared_memory},
-    [ABILITY_RSEQ] = {"rseq", "the fast path", check_rseq},
+    [ABILITY_RSEQ] = {"rseq", "records without locks", check_rseq},
     [ABILITY_COUNTER] = {COUNTER_NAME, "the fast clock", check_counter},
     [ABILITY_DECODER] = {DECODER_LIBRARY, "programs without patch sites", check_decoder},
     [ABILITY_PTRACE] = {"ptrace", "attach, record -P", check_ptrace},

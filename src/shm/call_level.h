@@ -23,13 +23,23 @@ enum step_cause {
 /* Costs are in tenths of a nanosecond. */
 #define COST_PER_NS 10
 
+/* How a process's hooks record a call. */
+struct hook_path {
+    bool is_fast;     /* else C does it all */
+    bool locks_rings; /* for lack of rseq */
+    bool reads_posix_clock;
+};
+
 /*
- * What a call adds to a real program's time, at each level: through C alone, or through the fast paths. A
- * loop around one function pays less for the lower levels, because its caches and branch predictors stay
- * warm.
+ * What a call adds to a real program's time, at each level. A loop around one function pays less for the
+ * lower levels, because its caches and branch predictors stay warm.
  */
-static inline uint32_t level_cost(enum call_level level, bool is_fast)
+static inline uint32_t level_cost(enum call_level level, struct hook_path path)
 {
     static const uint16_t costs[2][LEVEL_COUNT] = {{900, 600, 200, 0}, {220, 120, 60, 0}};
-    return costs[is_fast][level];
+    static const uint16_t for_locks[LEVEL_COUNT] = {80, 80, 0, 0};
+    /* A sample of the untimed calls reads the clock too. */
+    static const uint16_t for_posix_clock[LEVEL_COUNT] = {350, 15, 0, 0};
+    return costs[path.is_fast][level] + (path.locks_rings ? for_locks[level] : 0) +
+           (path.reads_posix_clock ? for_posix_clock[level] : 0);
 }

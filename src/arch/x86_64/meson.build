@@ -25,12 +25,14 @@ shared_sources += files(
 )
 
 runtime_sources += files(
+  'runtime/cpu_tag.c',
   'runtime/entry_hooks.S',
   'runtime/event.S',
   'runtime/exit_hook.S',
   'runtime/jump_buffer.c',
   'runtime/jumps.c',
   'runtime/offsets.c',
+  'runtime/posix_clock.S',
   'runtime/saved_registers.c',
   'runtime/stubs.S',
   'runtime/thunks.S',

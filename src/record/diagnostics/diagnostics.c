@@ -230,8 +230,10 @@ static void suggest_budget(const struct session *session, caveat_callback *say)
     if (settings->budget || calls < CALLS_WORTH_A_BUDGET || !session->cpu_ns)
         return;
     enum call_level level = settings_allow_untimed(settings) ? LEVEL_UNTIMED : LEVEL_TIMED;
-    double cost = calls * level_cost(level, settings->buffer.clock.source == TICKS_CPU) / COST_PER_NS /
-                  (settings->tracer.calls == CALLS_AS_GRAPH ? 1 : 2);
+    uint32_t source = settings->buffer.clock.source;
+    struct hook_path path = {.is_fast = source != TICKS_COUNTER, .reads_posix_clock = source == TICKS_POSIX};
+    double cost =
+        calls * level_cost(level, path) / COST_PER_NS / (settings->tracer.calls == CALLS_AS_GRAPH ? 1 : 2);
     if (cost > ((double)session->cpu_ns - cost) / 2 && budget_can_drop_any(session))
         say("by estimate, tracing slowed the program by more than 50%; --budget 5 keeps that to 5% by "
             "recording less of the shortest calls");

@@ -180,6 +180,7 @@ void process_init(void)
     free_shadow_stacks_of_own_pid();
     free_shadow_stacks_of_the_dead();
     arch_learn_jump_buffers();
+    runtime.has_cpu_tags = !runtime.has_rseq && arch_learn_cpu_tags();
     threads_init();
 }
 

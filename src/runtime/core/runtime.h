@@ -91,6 +91,7 @@ struct runtime {
     bool is_command; /* the user's command is this program, or one that it replaced */
     bool joined;
     bool has_rseq;
+    bool has_cpu_tags; /* asked only if it has no rseq */
     bool lossless;
     bool lossy;         /* a recorder drains the rings, and writers do not wait for it */
     bool is_in_program; /* the runtime was linked from libftrail.a */

@@ -135,6 +135,25 @@ static void take_buffers(struct writer_state *writer, const struct joined_buffer
     writer_move(writer, buffers->buffer_mapping[0]);
 }
 
+uint8_t lane_for_clock(struct clock_plan clock)
+{
+    bool is_posix = clock.source == TICKS_POSIX && runtime.clock.vdso;
+    if ((!is_posix && clock.source != TICKS_CPU) || (!runtime.has_rseq && !runtime.has_cpu_tags))
+        return NO_LANE;
+    return (runtime.has_rseq ? 0 : LANE_POOL) | (is_posix ? LANE_POSIX : 0);
+}
+
+static void choose_lane(struct writer_state *writer, bool is_muted)
+{
+    if (!writer->buffer_mapping || is_muted) {
+        writer->lane = NO_LANE;
+        return;
+    }
+    struct clock_plan clock = writer->buffer_mapping->buffer.place.clock;
+    writer->posix_clock = (uint8_t)clock.posix_clock;
+    writer->lane = lane_for_clock(clock);
+}
+
 static void take_settings(struct thread *thread)
 {
     uint8_t muted = 0;
@@ -144,6 +163,7 @@ static void take_settings(struct thread *thread)
         if (thread->writers[index].buffer_mapping)
             muted |=
                 (uint8_t)(!pid_list_admits(&instance->settings->pids[PIDS_FOR_EVENTS], thread->tid) << index);
+        choose_lane(&thread->writers[index], muted >> index & 1);
     }
     thread->muted_instances = muted;
 
@@ -157,6 +177,7 @@ static void take_settings(struct thread *thread)
         writer_break_run(&thread->writers[thread->mode.instance]);
     }
     thread->mode = mode;
+    thread->call_writer = &thread->writers[mode.instance];
     thread->functions_muted =
         !pid_list_admits(&runtime.instances[mode.instance].settings->pids[PIDS_FOR_FUNCTIONS], thread->tid);
 }
@@ -191,16 +212,16 @@ static bool may_go_fast(const struct thread *thread)
     /* After a signal handler's tail call, only the slow path can find the caller behind the stub. */
     if (thread->handlers && thread->mode.calls == CALLS_AS_LIST)
         return false;
-    return thread_rseq(thread) && !tls.borrowers && !tls.has_ended && !thread_infers_an_end(thread) &&
-           !LOAD(runtime.clock_lost) && !thread->functions_muted && !thread->mode.records_results &&
-           !(thread->muted_instances >> TOP_INSTANCE & 1) &&
-           thread->writers[TOP_INSTANCE].buffer_mapping->buffer.place.clock.source == TICKS_CPU;
+    return !thread->lender && !tls.borrowers && !tls.has_ended && !thread_infers_an_end(thread) &&
+           !LOAD(runtime.clock_lost) && !thread->functions_muted && !thread->mode.records_results;
 }
 
 void thread_choose_path(const struct thread *thread)
 {
-    tls.fast_generation =
-        thread->generation != NO_GENERATION && may_go_fast(thread) ? ~thread->generation : NO_GENERATION;
+    bool is_usual = thread->mode.instance == TOP_INSTANCE && thread->writers[TOP_INSTANCE].lane == 0;
+    tls.fast_generation = thread->generation != NO_GENERATION && may_go_fast(thread)
+                              ? ~thread->generation ^ (is_usual ? 0 : OTHER_LANES)
+                              : NO_GENERATION;
 }
 
 void thread_set_handlers(struct thread *thread, uint8_t handlers)
@@ -221,7 +242,7 @@ void thread_limit_depth(struct thread *thread)
 {
     uint32_t depth = LOAD(thread->shadow->depth);
     uint32_t limit = is_hiding(thread, depth) ? depth : function_settings()->max_graph_depth;
-    if (thread->mode.instance != TOP_INSTANCE || thread->mode.profiles)
+    if (thread->mode.profiles)
         thread->fast_depth = 0;
     else
         thread->fast_depth = limit && limit < thread->capacity ? limit : thread->capacity;

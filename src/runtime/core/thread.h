@@ -5,11 +5,13 @@
 #include "runtime/core/runtime.h"
 #include "runtime/core/tls.h"
 #include "runtime/coroutine/stack_state.h"
+#include "runtime/hooks/lanes.h"
 
 #include <pthread.h>
 
 /* Equals no commit word. */
 #define NO_COMMIT UINT64_MAX
+#define NO_CPU_TAG UINT32_MAX
 
 /* A thread's position in one instance's rings. */
 struct writer_state {
@@ -18,10 +20,16 @@ struct writer_state {
     uint64_t run_start;
     uint64_t run_deadline;
     uint64_t last_time;
+    /* That of the ring of the run's CPU. It says whether the thread may write, even if the run is in the
+     * pool. */
+    const struct stream_cursor *cpu_cursor;
+    uint32_t cpu_tag; /* for LANE_POOL: arch_cpu_tag() on the run's CPU, or NO_CPU_TAG */
+    uint8_t lane;
+    uint8_t posix_clock; /* for LANE_POSIX */
+    uint16_t run_cpu;
     const struct buffer_mapping *buffer_mapping; /* NULL if the instance has none */
     uint32_t runs;
     uint32_t dropped;
-    uint16_t run_cpu;
 };
 
 #define HELD_LOCK_LIMIT 8
@@ -40,14 +48,16 @@ struct stack_bounds {
 };
 
 struct thread {
-    /* The assembly hooks use the members up to `call_fingerprints`, but of `writers` only the top instance's.
-     */
+    /* The assembly hooks use the members up to `call_fingerprints`. */
     uint32_t fast_depth; /* calls from this depth on are filtered out, or beyond the shadow stack */
     /* Each untimed entry takes one off. The call that makes it negative is timed, and starts it again. */
     int32_t untimed_left;
     struct shadow_stack_head *shadow;
     uintptr_t fast_reach; /* negated: a call further below its caller's may be on another stack */
     struct writer_state writers[INSTANCE_LIMIT];
+    struct writer_state *call_writer; /* that of `mode.instance` */
+    uintptr_t pool_user;  /* the stack pointer of its outermost append to a pool ring; 0 if there is none */
+    uint64_t holder_mark; /* what it last locked a pool ring with */
     /* An outermost call outside of these addresses may be on another stack too. */
     uintptr_t fast_start;
     size_t fast_bytes;
@@ -74,7 +84,6 @@ struct thread {
     uint8_t handlers; /* how many of its stored frames have FRAME_HANDLER */
     uint32_t held_count;
     struct held_lock held[HELD_LOCK_LIMIT]; /* for the tracer lockhold, the oldest first */
-    uintptr_t pool_user; /* the stack pointer of its outermost append to a pool ring; 0 if there is none */
     struct stack_bounds stack;
     struct stack_state running; /* the stack that the stored calls are on */
     /*
@@ -155,6 +164,9 @@ static inline struct rseq *thread_rseq(const struct thread *thread)
                : NULL;
 }
 
+/* The lane in which this process's threads can write records with that clock, or NO_LANE. */
+uint8_t lane_for_clock(struct clock_plan clock);
+
 /* Tells readers that records of this thread are missing here. */
 static inline void writer_break_run(struct writer_state *writer)
 {
@@ -175,6 +187,8 @@ static inline void writer_move(struct writer_state *writer, const struct buffer_
     writer->expected = NO_COMMIT;
     SIGNAL_FENCE();
     writer->ring_mapping = buffer_mapping->items;
+    writer->cpu_cursor = buffer_mapping->items->ring.cursor;
+    writer->cpu_tag = NO_CPU_TAG;
     writer->buffer_mapping = buffer_mapping;
 }
 
@@ -185,7 +199,7 @@ uint32_t thread_shown_depth(const struct thread *thread, unsigned instance);
 void thread_limit_depth(struct thread *thread);
 
 /*
- * Decides whether the thread may take the fast path. Call it when thread_infers_an_end() may have changed,
+ * Decides whether the thread may take the fast paths. Call it when thread_infers_an_end() may have changed,
  * since only the slow path checks whether such a call is over.
  */
 void thread_choose_path(const struct thread *thread);

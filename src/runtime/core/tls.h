@@ -20,8 +20,9 @@
 
 struct tls {
     /*
-     * The complement of `process.generation`, while the assembly hooks may take their fast path. Both words
-     * are in anonymous memory, so they must not match when the program has written the same bytes over both.
+     * The complement of `process.generation`, while the assembly hooks may take their usual lane (see also
+     * OTHER_LANES). Both words are in anonymous memory, so they must not match when the program has written
+     * the same bytes over both.
      */
     uint32_t fast_generation;
     uint32_t canary;

@@ -41,22 +41,23 @@ struct pending_event {
     const struct ftrail_site *site;
     void *record;
     size_t size;
+    unsigned instance; /* for write_to_instance() */
 };
 
-static void write_to_top_instance(void *context)
+static void write_to_instance(void *context)
 {
     const struct pending_event *pending = context;
     struct thread *thread = thread_current();
     if (thread && pending->size > FTRAIL_RECORD_MAX_BYTES)
         runtime_count(LOSS_OVERSIZED, 1);
     else if (thread)
-        put(thread, TOP_INSTANCE, event_of(pending->site)->id, pending->record, pending->size);
+        put(thread, pending->instance, event_of(pending->site)->id, pending->record, pending->size);
 }
 
-void event_write_slowly(const struct ftrail_site *site, void *record, size_t size)
+void event_write_slowly(const struct ftrail_site *site, void *record, size_t size, unsigned instance)
 {
-    if (LOAD(runtime.instances[TOP_INSTANCE].head->on))
-        hook_call_with_room(write_to_top_instance, &(struct pending_event){site, record, size});
+    if (LOAD(runtime.instances[instance].head->on))
+        hook_call_with_room(write_to_instance, &(struct pending_event){site, record, size, instance});
 }
 
 static void count(const struct ftrail_site *site, void *record, size_t size)
@@ -118,7 +119,6 @@ static void write_to_listeners(void *context)
     bool is_oversized = size > FTRAIL_RECORD_MAX_BYTES;
     for (unsigned listeners = LOAD_ACQUIRE(event->listeners); listeners; listeners &= listeners - 1) {
         unsigned listener = (unsigned)__builtin_ctz(listeners);
-        struct thread *thread;
         /*
          * An oversized record's fields were never assigned, so it can be counted only if there is no filter.
          */
@@ -132,14 +132,14 @@ static void write_to_listeners(void *context)
             count(site, record, size);
         else if (listener == TOP_INSTANCE)
             arch_write_event(site, record, size);
-        else if ((thread = thread_current()))
-            put(thread, listener, event->id, record, size);
+        else
+            arch_write_event_to(site, record, size, listener);
     }
 }
 
 void event_write_anywhere(const struct ftrail_site *site, void *record, size_t size)
 {
-    hook_call_with_room(write_to_listeners, &(struct pending_event){site, record, size});
+    hook_call_with_room(write_to_listeners, &(struct pending_event){site, record, .size = size});
 }
 
 /* For the top instance alone, and a filter that is one comparison of an integer field. */

@@ -6,6 +6,7 @@
 /* Returns the cheapest writer that serves the event's listeners and filters as they are now. */
 ftrail_writer *event_writer_for(const struct runtime_event *event);
 
-/* The first serves any event. The second writes to the top instance, when the assembly's fast path cannot. */
+/* Serves any event. */
 ftrail_writer event_write_anywhere;
-ftrail_writer event_write_slowly;
+/* Writes to one instance, when the assembly's fast path cannot. */
+void event_write_slowly(const struct ftrail_site *site, void *record, size_t size, unsigned instance);

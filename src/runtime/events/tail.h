@@ -14,12 +14,12 @@
 
 /*
  * Whether TAIL_SHORT_BYTES can be read, even past the string's end: they must lie within its page. Valgrind
- * would object to that, so it is not done without rseq, which valgrind lacks.
+ * would object to that, so it is not done in a process that lacks both rseq and a vDSO, as valgrind's do.
  */
 ALWAYS_INLINE bool tail_may_read_ahead(const char *text)
 {
     return text && (uintptr_t)text % SMALLEST_PAGE_BYTES <= SMALLEST_PAGE_BYTES - TAIL_SHORT_BYTES &&
-           runtime.has_rseq;
+           (LIKELY(runtime.has_rseq) || runtime.clock.vdso);
 }
 
 /* Copies a short string, a word at a time. Returns its size with the NUL, or 0 if it is not short. */

@@ -6,6 +6,7 @@
 #include "runtime/hooks/writer.h"
 
 #include "arch/cpu.h"
+#include "arch/hooks.h"
 #include "arch/rseq.h"
 #include "base/system_call.h"
 #include "ring/append.h"
@@ -30,6 +31,7 @@
 /* A nap takes about this much longer than it asks for. */
 #define NAP_SLACK_NS (50 * NS_PER_US)
 #define WAIT_TIMEOUT_NS NS_PER_S
+#define POSIX_CHECK_NS NS_PER_MS
 
 enum outcome {
     WRITTEN,
@@ -52,6 +54,7 @@ struct write_attempt {
     const struct pending_record *pending;
     uint64_t time;
     uint64_t waiting_since; /* in ticks; 0 unless the record has had to wait for room */
+    uint32_t cpu_tag;
     bool overwrite;
 };
 
@@ -69,7 +72,7 @@ static bool has_left_buffer(const struct write_attempt *attempt)
 static uint64_t read_posix_clock(struct joined_instance *instance, clockid_t clock)
 {
     uint64_t now = clock_read(loader.clock_gettime, clock);
-    if (LIKELY(now - LOAD(instance->checked_ns) < NS_PER_MS))
+    if (LIKELY(now - LOAD(instance->checked_ns) < POSIX_CHECK_NS))
         return now;
     steady_check(&runtime.clock);
     now = clock_read(loader.clock_gettime, clock);
@@ -176,6 +179,13 @@ ALWAYS_INLINE bool repeats_time(const struct pending_record *pending, uint64_t r
            (pending->type == PENDING_ENTRY || (pending->type == WIDE_EXIT && pending->value >= run_start));
 }
 
+ALWAYS_INLINE void remember_cpu(const struct write_attempt *attempt, uint16_t cpu)
+{
+    bool has_ring = cpu < attempt->buffer_mapping->buffer.place.shape.cpus;
+    attempt->writer->cpu_cursor = attempt->buffer_mapping->items[has_ring ? cpu : 0].ring.cursor;
+    attempt->writer->cpu_tag = has_ring ? attempt->cpu_tag : NO_CPU_TAG;
+}
+
 ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, uint16_t cpu,
                                      struct write_attempt *attempt)
 {
@@ -229,10 +239,14 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
         writer->run_cpu = cpu;
         writer->ring_mapping = ring_mapping;
     }
+    /* After `ring_mapping`, so that a signal handler which changes these also ends the run. */
+    SIGNAL_FENCE();
+    remember_cpu(attempt, cpu);
     INJECT("append:run_remembered");
     /* The fast paths stop at this deadline, so that the slow path can check the clock for a suspend. */
+    uint64_t window = writer->lane & LANE_POSIX ? POSIX_CHECK_NS : STEADY_WINDOW;
     if (new_run || !repeats)
-        writer->run_deadline = min_u64(run_start + RECORD_TIME_MASK, attempt->time + STEADY_WINDOW);
+        writer->run_deadline = min_u64(run_start + RECORD_TIME_MASK, attempt->time + window);
     writer->last_time = max_u64(writer->last_time, attempt->time);
     SIGNAL_FENCE();
     INJECT("append:time_remembered");
@@ -254,15 +268,10 @@ uint16_t writer_cpu(const struct thread *thread)
     return (uint16_t)cpu;
 }
 
-static uint64_t holder_mark(const struct thread *thread)
-{
-    return (uint64_t)thread->id << 32 | thread->pid | (process_owner_mark() & OWNER_IS_FOREIGN);
-}
-
 static bool try_lock(const struct ring_mapping *ring_mapping, const struct thread *thread)
 {
     uint64_t *holder = &ring_mapping->ring.cursor->holder;
-    return !LOAD(*holder) && COMPARE_EXCHANGE(*holder, 0, holder_mark(thread));
+    return !LOAD(*holder) && COMPARE_EXCHANGE(*holder, 0, thread->holder_mark);
 }
 
 void writer_release_abandoned(struct thread *thread, uintptr_t stack_pointer)
@@ -275,7 +284,7 @@ void writer_release_abandoned(struct thread *thread, uintptr_t stack_pointer)
         const struct trace_buffer *buffer =
             writer->buffer_mapping ? &writer->buffer_mapping->buffer : &(struct trace_buffer){0};
         for (uint32_t stream = buffer->place.shape.cpus; stream < buffer->streams; stream++)
-            COMPARE_EXCHANGE(buffer_cursor(buffer, stream)->holder, holder_mark(thread), 0);
+            COMPARE_EXCHANGE(buffer_cursor(buffer, stream)->holder, thread->holder_mark, 0);
     }
     thread->pool_user = 0;
 }
@@ -300,6 +309,16 @@ static const struct ring_mapping *lock_pool_ring(const struct write_attempt *att
     return NULL;
 }
 
+/* Returns the thread's CPU, and notes the tag by which the pool lanes can tell that it is still there. */
+static uint16_t find_cpu(struct write_attempt *attempt)
+{
+    bool has_tags = (attempt->writer->lane & LANE_POOL) && !LOAD(runtime.clock_lost);
+    uint32_t tag = has_tags ? arch_cpu_tag() : NO_CPU_TAG;
+    uint16_t cpu = writer_cpu(attempt->thread);
+    attempt->cpu_tag = has_tags && tag == arch_cpu_tag() ? tag : NO_CPU_TAG;
+    return cpu;
+}
+
 static __attribute__((noinline)) enum outcome append_to_pool(struct write_attempt *attempt)
 {
     struct thread *thread = attempt->thread;
@@ -309,7 +328,9 @@ static __attribute__((noinline)) enum outcome append_to_pool(struct write_attemp
     thread->pool_user = outer_user ? outer_user : here;
 
     INJECT("pool:before_lock");
-    uint16_t cpu = writer_cpu(thread);
+    uint16_t cpu = find_cpu(attempt);
+    thread->holder_mark =
+        (uint64_t)thread->id << 32 | thread->pid | (process_owner_mark() & OWNER_IS_FOREIGN);
     const struct ring_mapping *ring_mapping = lock_pool_ring(attempt, cpu);
     INJECT("pool:locked");
     /*

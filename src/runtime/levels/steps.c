@@ -1,6 +1,7 @@
 #include "runtime/levels/steps.h"
 
 #include "base/pages.h"
+#include "runtime/core/thread.h"
 #include "runtime/hooks/writer.h"
 #include "runtime/patch/choice.h"
 #include "runtime/patch/modules.h"
@@ -290,8 +291,12 @@ struct steps_taken steps_take(void)
 uint32_t steps_cost(enum call_level level)
 {
     struct function_mode mode = runtime.functions;
-    return level_cost(level, runtime.has_rseq && mode.instance == TOP_INSTANCE && !mode.profiles &&
-                                 !mode.records_results &&
-                                 function_settings()->buffer.clock.source == TICKS_CPU &&
-                                 !top_settings()->traces_stack_use);
+    struct clock_plan clock = function_settings()->buffer.clock;
+    struct hook_path path = {
+        .is_fast = lane_for_clock(clock) != NO_LANE && !mode.profiles && !mode.records_results &&
+                   !top_settings()->traces_stack_use,
+        .locks_rings = !runtime.has_rseq,
+        .reads_posix_clock = clock.source == TICKS_POSIX,
+    };
+    return level_cost(level, path);
 }

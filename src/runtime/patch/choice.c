@@ -87,8 +87,7 @@ static void (*hook_for(struct choice choice, enum call_level level))(void)
     if (!(choice.bits & ~CHOICE_DIVERT))
         return choice.bits ? hook_divert : hook_nothing;
     if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS)) != CHOICE_TRACE ||
-        (choice.triggers & ~TIMING_TRIGGERS) || mode.instance != TOP_INSTANCE || mode.profiles ||
-        mode.calls == CALLS_WITHIN_HOLDS)
+        (choice.triggers & ~TIMING_TRIGGERS) || mode.profiles || mode.calls == CALLS_WITHIN_HOLDS)
         return hook_general;
     if (level == LEVEL_COUNTED)
         return settings->max_graph_depth || *settings->globs[GLOBS_GRAPH_FUNCTION] ||

@@ -1,69 +1,84 @@
 /*
- * arch_write_event(site, record, size): the fast path of an event. Like those of hooks.inc, it handles the case in
- * which the thread's run goes on with room in the sub-buffer, and leaves the rest to C.
+ * The fast path of an event. Like those of hooks.inc, it handles the case in which the thread's run goes on with room
+ * in the sub-buffer, and leaves the rest to C.
  */
 #include "arch/x86_64/runtime/appending.inc"
 
 #define COMMON_BYTES 8
 
-FUNCTION arch_write_event
-	mov %rdi, %r8
-	mov %rsi, %r9
+/* The site is in %r11 and the size in %r9, for the slow path. The record is in %r8, and its size in %r10 too. */
+.macro WRITE_EVENT lane
+	READ_EARLY event, 1, \lane\()_slow
+	BEGIN_SEQUENCE \lane, event
+	CHECK_RUN 0, \lane\()_slow
+	INJECT "fast:event:run_checked"
+	TAKE_TIME 1, \lane\()_slow
+	INJECT "fast:event:clock_read"
+	STORE_HEAD \lane, event, RECORD_SIZED, 0, 1
+	INJECT "fast:event:head_stored"
+
+	/* Words of four bytes, since a wider load would wait for the fields' stores to finish. */
+	sub $4, %r10
+1:	mov (%r8, %r10), %eax
+	mov %eax, (%rdx, %r10)
+	INJECT "fast:event:word_copied"
+	sub $4, %r10
+	jnz 1b
+	COMMIT \lane, event
+	ret
+.if .Lis_usual
+	SEQUENCE_EXITS \lane, .Lslow_at_top, .Lslow_at_top
+.else
+	SEQUENCE_EXITS \lane, .Lslow, .Lslow
+.endif
+.endm
+
+/* Leaves the registers as WRITE_EVENT needs them. Clobbers %rax and %rcx. */
+.macro TAKE_ARGUMENTS
+	mov %rdi, %r11
+	mov %rsi, %r8
 	lea 3(%rdx), %r10
 	and $-4, %r10
-	FIND_STATE .Lslow
+	mov %r10, %r9
 	/* The record's second word is its struct sized_record. */
-	mov EVENT_SITE_EVENT(%r8), %rax
+	mov EVENT_SITE_EVENT(%rdi), %rax
 	movzwl EVENT_ID(%rax), %eax
 	lea -COMMON_BYTES(%r10), %ecx
 	shl $16, %ecx
 	or %ecx, %eax
-	mov %eax, 4(%r9)
+	mov %eax, 4(%r8)
+.endm
 
-	BEGIN_SEQUENCE .Levent, .Labort
-	mov THREAD(RING_MAPPING), %r11
-	mov %fs:RSEQ_CPU_ID(%rsi), %edx
-	cmp RING_MAPPING_CPU(%r11), %edx
-	jne .Lslow
-	mov RING_MAPPING_CURSOR(%r11), %rcx
-	mov CURSOR_COMMIT(%rcx), %rdx
-	add CURSOR_CLOSED(%rcx), %rdx
-	cmp THREAD(EXPECTED), %rdx
-	jne .Lslow
-	movabs $1 << COMMIT_RECORDS_SHIFT, %rsi
-	add %r10, %rsi
-	add %rdx, %rsi
-	mov %edx, %eax
-	xor %esi, %eax
-	cmp RING_MAPPING_SUB_BYTES(%r11), %eax
-	jae .Lslow
-	mov %edx, %edx
-	mov RING_MAPPING_BUFFER(%r11), %r11
-	add %rdx, %r11
-	INJECT "fast:.Levent:run_checked"
-	READ_CLOCK_WITHIN_RUN .Lslow
-	INJECT "fast:.Levent:clock_read"
-	mov %rax, THREAD(LAST_TIME)
-	lea RECORD_SIZED(, %rax, 1 << RECORD_KIND_BITS), %eax
-	mov %eax, (%r11)
-	INJECT "fast:.Levent:head_stored"
+FUNCTION arch_write_event
+	TAKE_ARGUMENTS
+	FIND_STATE .Lnot_usual
+	WRITE_EVENT .Lusual
 
-	/* Words of four bytes, since a wider load would wait for the fields' stores to finish. */
-	lea -4(%r10), %rdx
-1:	mov (%r9, %rdx), %eax
-	mov %eax, (%r11, %rdx)
-	INJECT "fast:.Levent:word_copied"
-	sub $4, %rdx
-	jnz 1b
-	COMMIT .Levent
-.Ldone:
-	ret
-
-	ABORT_HANDLER .Labort
-.Lslow:
-	CHECK_TLS .Ldone
-	mov %r8, %rdi
-	mov %r9, %rsi
-	mov %r10, %rdx
-	jmp event_write_slowly
+.Lnot_usual:
+	movl $0, EVENT_INSTANCE
+	jmp .Lmaybe_other_lanes
+.Lslow_at_top:
+	movl $0, EVENT_INSTANCE
+	jmp .Lslow
 END arch_write_event
+
+FUNCTION arch_write_event_to
+	mov %ecx, EVENT_INSTANCE
+	TAKE_ARGUMENTS
+	FIND_STATE .Lmaybe_other_lanes
+	jmp 1f
+.Lmaybe_other_lanes:
+	FIND_OTHER_STATE .Lslow
+1:	imul $WRITER_BYTES, EVENT_INSTANCE, %ecx
+	lea THREAD_TOP_WRITER(%rdi, %rcx), %rcx
+	TAKE_OTHER_LANE WRITE_EVENT, .Lslow
+
+.Lslow:
+	CHECK_TLS 1f
+	mov %r11, %rdi
+	mov %r8, %rsi
+	mov %r9, %rdx
+	mov EVENT_INSTANCE, %ecx
+	jmp event_write_slowly
+1:	ret
+END arch_write_event_to

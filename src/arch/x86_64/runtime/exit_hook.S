@@ -10,6 +10,7 @@
 #define WORD_INFERENCE ((0xff - INFERENCE_UNTIMED) << (8 * (FRAME_INFERENCE - FRAME_FLAGS)))
 
 .macro LEAVE_HOOK
+	LEAVE_LANE
 	.cfi_remember_state
 	RESTORE %r8, %rdi, %rsi, %rcx, %rdx, %rax
 	ret
@@ -33,127 +34,138 @@
  * Records the exit of the frame at %r8. That was found outside the sequence, but a signal handler that has changed
  * the shadow stack since has also ended the run.
  */
-.macro RECORD_THE_EXIT name, reads_clock, may_be_timed
-	BEGIN_SEQUENCE \name, .Labort
+.macro RECORD_THE_EXIT lane, name, reads_clock, may_be_timed
+	READ_EARLY \name, \reads_clock, \lane\()_slow
+	BEGIN_SEQUENCE \lane, \name
 	mov FRAME_ENTERED(%r8), %rax
-	cmp THREAD(RUN_START), %rax
-	jb .Lslow
-	CHECK_RUN RECORD_EXIT_BYTES, .Lslow
-	INJECT "fast:\name\():run_checked"
-	TAKE_TIME \reads_clock, .Lslow
-	INJECT "fast:\name\():clock_read"
+	FROM_WRITER cmp, WRITER_RUN_START, %rax
+	jb \lane\()_slow
+	CHECK_RUN RECORD_EXIT_BYTES, \lane\()_slow
+	INJECT "fast:\name:run_checked"
+	TAKE_TIME \reads_clock, \lane\()_slow
+	INJECT "fast:\name:clock_read"
 .if \may_be_timed
 	testb $FLAG_TIMED, FRAME_FLAGS(%r8)
-	jz \name\()_quick
+	jz \lane\()_\name\()_quick
 	mov %rax, %rdx
 	sub FRAME_ENTERED(%r8), %rdx
 	cmp runtime + RUNTIME_QUICK_TICKS(%rip), %rdx
-	jae .Lslow
-\name\()_quick:
+	jae \lane\()_slow
+\lane\()_\name\()_quick:
 .endif
-	STORE_HEAD RECORD_EXIT, RECORD_EXIT_BYTES, \reads_clock
-	COMMIT \name
+	STORE_HEAD \lane, \name, RECORD_EXIT, RECORD_EXIT_BYTES, \reads_clock
+	COMMIT \lane, \name
+.endm
+
+.macro CLOSE_CALL lane
+	FIND_OWN_FRAME \lane\()_no_top_frame, \lane\()_other_frame
+	mov EXIT_RETURN(%rsp), %eax
+	cmp FINGERPRINT(%rdx), %eax
+	jne \lane\()_maybe_stub
+\lane\()_found:
+	mov FRAME_FLAGS(%r8), %eax
+	cmp $WORD_UNTIMED, %eax
+	jne \lane\()_not_untimed
+	RECORD_THE_EXIT \lane, exit_untimed, 0, 0
+	POP_FRAME
+	LEAVE_HOOK
+
+\lane\()_not_untimed:
+	test %eax, %eax
+	jnz \lane\()_special_frame
+	RECORD_THE_EXIT \lane, exit, 1, 0
+\lane\()_pop:
+	INJECT "fast:exit:before_pop"
+	POP_FRAME
+	INJECT "fast:exit:popped"
+\lane\()_done:
+	LEAVE_HOOK
+
+\lane\()_maybe_stub:
+	mov EXIT_RETURN(%rsp), %rax
+	LOOK_BEHIND_STUB \lane\()_slow
+	cmp FINGERPRINT(%rdx), %eax
+	je \lane\()_found
+	jmp \lane\()_slow
+
+	/* A call that was filtered out, or that began before its function was patched, has no frame. */
+\lane\()_no_top_frame:
+	inc %edx
+	jnz \lane\()_slow
+	lea EXIT_RETURN(%rsp), %rax
+	CHECK_STACK \lane\()_slow
+	jmp 1f
+\lane\()_other_frame:
+	CHECK_NESTED 0, \lane\()_slow
+1:	mov EXIT_RETURN(%rsp), %rax
+	LOOK_BEHIND_STUB \lane\()_done
+	jmp \lane\()_slow
+
+\lane\()_special_frame:
+	test $0xff - FLAG_UNANNOUNCED - FLAG_TIMED + WORD_INFERENCE, %eax
+	jnz \lane\()_slow
+	test $FLAG_UNANNOUNCED, %eax
+	jnz \lane\()_unannounced
+	test $WORD_UNTIMED, %eax
+	jnz \lane\()_untimed_in_chain
+	RECORD_THE_EXIT \lane, exit_special, 1, 1
+	/* The calls of a tail chain end together, so only the first that is timed reads the clock. */
+1:	cmpb $0, FRAME_TAIL_CALLS(%r8)
+	je \lane\()_pop
+	POP_FRAME
+	FIND_OWN_FRAME \lane\()_slow, \lane\()_slow
+	testl $0xff - FLAG_TIMED + WORD_INFERENCE, FRAME_FLAGS(%r8)
+	jnz \lane\()_slow
+	RECORD_THE_EXIT \lane, exit_chain, 0, 1
+	jmp 1b
+
+\lane\()_untimed_in_chain:
+	RECORD_THE_EXIT \lane, exit_untimed_chain, 0, 0
+	POP_FRAME
+	FIND_OWN_FRAME \lane\()_slow, \lane\()_slow
+	jmp \lane\()_found
+
+	/* With tracing_thresh, a quick call only pops its frame. */
+\lane\()_unannounced:
+	INJECT "fast:threshold:frame_found"
+	READ_CHECKED_CLOCK \lane\()_slow
+	INJECT "fast:threshold:clock_read"
+	sub runtime + RUNTIME_QUICK_TICKS(%rip), %rax
+	jb \lane\()_slow
+	mov %rax, %rsi
+1:	cmp FRAME_ENTERED(%r8), %rsi
+	jae \lane\()_slow
+	cmpb $0, FRAME_TAIL_CALLS(%r8)
+	je \lane\()_pop
+	POP_FRAME
+	INJECT "fast:threshold:tail_call_popped"
+	FIND_OWN_FRAME \lane\()_slow, \lane\()_slow
+	testl $FLAG_HANDLER + FLAG_PROBED + WORD_INFERENCE, FRAME_FLAGS(%r8)
+	jz 1b
+	jmp \lane\()_slow
+
+	SEQUENCE_EXITS \lane, .Lslow, .Lslow
 .endm
 
 	.balign 64
 FUNCTION hook_exit
 	SAVE %rax, %rdx, %rcx, %rsi, %rdi, %r8
-	FIND_STATE .Lslow
-	FIND_OWN_FRAME .Lno_top_frame, .Lother_frame
-	mov EXIT_RETURN(%rsp), %eax
-	cmp FINGERPRINT(%rdx), %eax
-	jne .Lmaybe_stub
-.Lfound:
-	mov FRAME_FLAGS(%r8), %eax
-	cmp $WORD_UNTIMED, %eax
-	jne .Lnot_untimed
-	RECORD_THE_EXIT .Lexit_untimed, 0, 0
-	POP_FRAME
-	LEAVE_HOOK
+	FIND_STATE .Lnot_usual
+	CLOSE_CALL .Lusual
 
-.Lnot_untimed:
-	test %eax, %eax
-	jnz .Lspecial_frame
-	RECORD_THE_EXIT .Lexit, 1, 0
-.Lpop:
-	INJECT "fast:.Lexit:before_pop"
-	POP_FRAME
-	INJECT "fast:.Lexit:popped"
-.Ldone:
-	LEAVE_HOOK
-
-.Lmaybe_stub:
-	mov EXIT_RETURN(%rsp), %rax
-	LOOK_BEHIND_STUB .Lslow
-	cmp FINGERPRINT(%rdx), %eax
-	je .Lfound
-	jmp .Lslow
-
-	/* A call that was filtered out, or that began before its function was patched, has no frame. */
-.Lno_top_frame:
-	inc %edx
-	jnz .Lslow
-	lea EXIT_RETURN(%rsp), %rax
-	CHECK_STACK .Lslow
-	jmp 1f
-.Lother_frame:
-	CHECK_NESTED 0, .Lslow
-1:	mov EXIT_RETURN(%rsp), %rax
-	LOOK_BEHIND_STUB .Ldone
-	jmp .Lslow
-
-.Lspecial_frame:
-	test $0xff - FLAG_UNANNOUNCED - FLAG_TIMED + WORD_INFERENCE, %eax
-	jnz .Lslow
-	test $FLAG_UNANNOUNCED, %eax
-	jnz .Lunannounced
-	test $WORD_UNTIMED, %eax
-	jnz .Luntimed_in_chain
-	RECORD_THE_EXIT .Lexit_special, 1, 1
-	/* The calls of a tail chain end together, so only the first that is timed reads the clock. */
-1:	cmpb $0, FRAME_TAIL_CALLS(%r8)
-	je .Lpop
-	POP_FRAME
-	FIND_OWN_FRAME .Lslow, .Lslow
-	testl $0xff - FLAG_TIMED + WORD_INFERENCE, FRAME_FLAGS(%r8)
-	jnz .Lslow
-	RECORD_THE_EXIT .Lexit_chain, 0, 1
-	jmp 1b
-
-.Luntimed_in_chain:
-	RECORD_THE_EXIT .Lexit_untimed_chain, 0, 0
-	POP_FRAME
-	FIND_OWN_FRAME .Lslow, .Lslow
-	jmp .Lfound
-
-	/* With tracing_thresh, a quick call only pops its frame. */
-.Lunannounced:
-	INJECT "fast:.Lthreshold:frame_found"
-	READ_CHECKED_CLOCK .Lslow
-	INJECT "fast:.Lthreshold:clock_read"
-	sub runtime + RUNTIME_QUICK_TICKS(%rip), %rax
-	jb .Lslow
-	mov %rax, %rsi
-1:	cmp FRAME_ENTERED(%r8), %rsi
-	jae .Lslow
-	cmpb $0, FRAME_TAIL_CALLS(%r8)
-	je .Lpop
-	POP_FRAME
-	INJECT "fast:.Lthreshold:tail_call_popped"
-	FIND_OWN_FRAME .Lslow, .Lslow
-	testl $FLAG_HANDLER + FLAG_PROBED + WORD_INFERENCE, FRAME_FLAGS(%r8)
-	jz 1b
-	jmp .Lslow
-
-	ABORT_HANDLER .Labort
 .Lslow:
-	CHECK_TLS .Ldone
+	CHECK_TLS .Lusual_done
 	lea EXIT_RETURN(%rsp), %rax
 	SAVE %r9, %r10, %r11, %rax
 	mov %rsp, %rdi
 	CALL_ALIGNED graph_return, EXIT_RETURN + 8 + 32
 	RESTORE %rax, %r11, %r10, %r9
-	jmp .Ldone
+	jmp .Lusual_done
+
+.Lnot_usual:
+	FIND_OTHER_STATE .Lslow
+	mov THREAD(CALL_WRITER), %rcx
+	TAKE_OTHER_LANE CLOSE_CALL, .Lslow
 END hook_exit
 
 FUNCTION hook_lingering_exit

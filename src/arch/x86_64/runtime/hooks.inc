@@ -14,13 +14,6 @@
 #include "arch/x86_64/runtime/appending.inc"
 #include "shm/shadow_stack.h"
 
-	.section .rodata
-	.balign 8
-/* What a record adds to the commit word. */
-.irp bytes, RECORD_EXIT_BYTES, RECORD_ENTRY_BYTES, RECORD_WIDE_BYTES
-.Lstep_\bytes:
-	.quad (1 << COMMIT_RECORDS_SHIFT) + \bytes
-.endr
 	.section .data.rel.ro, "aw"
 	.balign 8
 .Lstub_code:
@@ -66,41 +59,4 @@
 	and $-STUB_CODE_BYTES, %eax
 	add .Lstub_table(%rip), %rax
 	mov STUB_RETURN(%rax), %rax
-.endm
-
-/* Checks that the run goes on and has room. Leaves %rcx as the ring mapping and %rsi as the next commit word. */
-.macro CHECK_RUN bytes, slow
-	mov THREAD(RING_MAPPING), %rcx
-	mov %fs:RSEQ_CPU_ID(%rsi), %edx
-	cmp RING_MAPPING_CPU(%rcx), %edx
-	jne \slow
-	mov RING_MAPPING_CURSOR(%rcx), %rdx
-	mov CURSOR_COMMIT(%rdx), %rsi
-	add CURSOR_CLOSED(%rdx), %rsi
-	cmp THREAD(EXPECTED), %rsi
-	jne \slow
-	add .Lstep_\bytes(%rip), %rsi
-	test %esi, RING_MAPPING_ROOM_MASK(%rcx)
-	jz \slow
-.endm
-
-/* Leaves the record's time in %rax: the present, or without \reads_clock, that of the thread's last record. */
-.macro TAKE_TIME reads_clock, slow
-.if \reads_clock
-	READ_CLOCK_WITHIN_RUN \slow
-.else
-	mov THREAD(LAST_TIME), %rax
-.endif
-.endm
-
-/* Stores the head for the time in %rax. Leaves %rdx as the record's end, and %rcx as the cursor. */
-.macro STORE_HEAD kind, bytes, is_new_time
-	mov %esi, %edx
-	add RING_MAPPING_BUFFER(%rcx), %rdx
-	mov RING_MAPPING_CURSOR(%rcx), %rcx
-.if \is_new_time
-	mov %rax, THREAD(LAST_TIME)
-.endif
-	lea \kind(, %rax, 1 << RECORD_KIND_BITS), %eax
-	mov %eax, -\bytes(%rdx)
 .endm

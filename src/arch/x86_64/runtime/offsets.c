@@ -2,6 +2,7 @@
 #include "arch/x86_64/runtime/offsets.h"
 
 #include "arch/arch.h"
+#include "arch/x86_64/runtime/state.h"
 #include "event/function_choice.h"
 #include "runtime/core/thread.h"
 #include "runtime/events/events.h"
@@ -26,11 +27,19 @@ CHECK(THREAD_SHADOW, thread, shadow);
 CHECK(THREAD_FAST_REACH, thread, fast_reach);
 CHECK(THREAD_FAST_START, thread, fast_start);
 CHECK(THREAD_FAST_BYTES, thread, fast_bytes);
-CHECK(THREAD_RING_MAPPING, thread, writers[TOP_INSTANCE].ring_mapping);
-CHECK(THREAD_EXPECTED, thread, writers[TOP_INSTANCE].expected);
-CHECK(THREAD_RUN_START, thread, writers[TOP_INSTANCE].run_start);
-CHECK(THREAD_RUN_DEADLINE, thread, writers[TOP_INSTANCE].run_deadline);
-CHECK(THREAD_LAST_TIME, thread, writers[TOP_INSTANCE].last_time);
+CHECK(THREAD_TOP_WRITER, thread, writers[TOP_INSTANCE]);
+CHECK(THREAD_CALL_WRITER, thread, call_writer);
+CHECK(THREAD_POOL_USER, thread, pool_user);
+CHECK(THREAD_HOLDER_MARK, thread, holder_mark);
+CHECK(WRITER_RING_MAPPING, writer_state, ring_mapping);
+CHECK(WRITER_EXPECTED, writer_state, expected);
+CHECK(WRITER_RUN_START, writer_state, run_start);
+CHECK(WRITER_RUN_DEADLINE, writer_state, run_deadline);
+CHECK(WRITER_LAST_TIME, writer_state, last_time);
+CHECK(WRITER_CPU_CURSOR, writer_state, cpu_cursor);
+CHECK(WRITER_CPU_TAG, writer_state, cpu_tag);
+CHECK(WRITER_LANE, writer_state, lane);
+CHECK(WRITER_POSIX_CLOCK, writer_state, posix_clock);
 CHECK(RING_MAPPING_CURSOR, ring_mapping, ring.cursor);
 CHECK(RING_MAPPING_BUFFER, ring_mapping, ring.buffer);
 CHECK(RING_MAPPING_ROOM_MASK, ring_mapping, room_mask);
@@ -65,11 +74,15 @@ CHECK(RUNTIME_RSEQ_OFFSET, runtime, rseq_offset);
 CHECK(RUNTIME_RESTORER, runtime, restorer);
 CHECK(RUNTIME_CLOCK_OFFSET, runtime, clock.offset);
 CHECK(RUNTIME_CLOCK_CHECKED_AT, runtime, clock.checked_at);
+CHECK(RUNTIME_CLOCK_VDSO, runtime, clock.vdso);
+CHECK(ARCH_HAS_RDPID, arch_state, has_rdpid);
 CHECK(RSEQ_CPU_ID, rseq, cpu_id);
 CHECK(RSEQ_SEQUENCE, rseq, rseq_cs);
 CHECK(0, process, generation);
 CHECK(CURSOR_COMMIT, stream_cursor, commit);
 CHECK(CURSOR_CLOSED, stream_cursor, closed);
+CHECK(CURSOR_HOLDER, stream_cursor, holder);
+_Static_assert(WRITER_BYTES == sizeof(struct writer_state) && TOP_INSTANCE == 0, "writers");
 _Static_assert(FRAME_BYTES == sizeof(struct frame) && STUB_CODE_BYTES == sizeof(struct stub), "sizes");
 _Static_assert(SITE_ONLY_NESTED == CHOICE_ONLY_NESTED && FLAG_UNANNOUNCED == FRAME_UNANNOUNCED &&
                    FLAG_TIMED == FRAME_TIMED && FLAG_HANDLER == FRAME_HANDLER &&
