@@ -17,6 +17,8 @@
 #include <linux/mman.h>
 #include <stdarg.h>
 
+#define EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
+
 /* Copies from one to two units, as the first and the last, which may overlap. */
 #define COPY_ENDS(to, from, size, unit)                                                                      \
     (__builtin_memcpy(to, from, unit),                                                                       \
@@ -49,7 +51,7 @@ void *memmove(void *to, const void *from, size_t size)
 
 void *memset(void *to, int byte, size_t size)
 {
-    uint64_t word = UINT64_C(0x0101010101010101) * (uint8_t)byte;
+    uint64_t word = EACH_BYTE((uint8_t)byte);
     size_t i = 0;
     for (; i + sizeof word <= size; i += sizeof word)
         __builtin_memcpy((char *)to + i, &word, sizeof word);
@@ -58,9 +60,20 @@ void *memset(void *to, int byte, size_t size)
     return to;
 }
 
+static uint64_t word_at(const void *at)
+{
+    uint64_t word;
+    __builtin_memcpy(&word, at, sizeof word);
+    return word;
+}
+
 int memcmp(const void *a, const void *b, size_t size)
 {
-    for (const uint8_t *x = a, *y = b; size--; x++, y++)
+    const uint8_t *x = a;
+    const uint8_t *y = b;
+    for (; size >= sizeof(uint64_t) && word_at(x) == word_at(y); size -= sizeof(uint64_t))
+        x += sizeof(uint64_t), y += sizeof(uint64_t);
+    for (; size--; x++, y++)
         if (*x != *y)
             return *x - *y;
     return 0;
@@ -71,12 +84,31 @@ int bcmp(const void *a, const void *b, size_t size)
     return memcmp(a, b, size);
 }
 
+static bool has_byte(uint64_t word, uint8_t byte)
+{
+    word ^= EACH_BYTE(byte);
+    return (word - EACH_BYTE(0x01)) & ~word & EACH_BYTE(0x80);
+}
+
+/*
+ * Finds `wanted`, or else the NUL. A large C++ library has megabytes of symbols, so this goes by words. An
+ * aligned word never reaches into the next page.
+ */
+ALWAYS_INLINE const char *find_or_end(const char *text, char wanted)
+{
+    for (; (uintptr_t)text % sizeof(uint64_t); text++)
+        if (!*text || *text == wanted)
+            return text;
+    while (!has_byte(word_at(text), 0) && !has_byte(word_at(text), (uint8_t)wanted))
+        text += sizeof(uint64_t);
+    while (*text && *text != wanted)
+        text++;
+    return text;
+}
+
 size_t strlen(const char *text)
 {
-    size_t length = 0;
-    while (text[length])
-        length++;
-    return length;
+    return (size_t)(find_or_end(text, '\0') - text);
 }
 
 int strncmp(const char *a, const char *b, size_t size)
@@ -93,10 +125,8 @@ int strcmp(const char *a, const char *b)
 
 char *strchr(const char *text, int wanted)
 {
-    for (; *text != (char)wanted; text++)
-        if (!*text)
-            return NULL;
-    return (char *)text;
+    text = find_or_end(text, (char)wanted);
+    return *text == (char)wanted ? (char *)text : NULL;
 }
 
 /* Only the demangling of Rust names in Punycode allocates, so a mapping for each allocation will do. */
