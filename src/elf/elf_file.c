@@ -166,11 +166,18 @@ struct elf_symbols elf_symbols(const struct elf_file *file, uint32_t type)
                  : (struct elf_symbols){0};
 }
 
+#define NAMES_FETCHED_AHEAD 8
+
 const char *elf_symbol_at(struct elf_symbols symbols, size_t index, Elf64_Sym *symbol)
 {
     cursor_take(&symbols.table, index * sizeof *symbol);
     if (!cursor_read(&symbols.table, sizeof *symbol, symbol))
         return NULL;
+    /* Most callers go through the whole table, and the names are scattered. */
+    Elf64_Word later;
+    if (cursor_take(&symbols.table, NAMES_FETCHED_AHEAD * sizeof *symbol) &&
+        cursor_read(&symbols.table, sizeof later, &later) && later < cursor_left(&symbols.names))
+        __builtin_prefetch(symbols.names.at + later);
     return symbol->st_name < cursor_left(&symbols.names) ? (const char *)symbols.names.at + symbol->st_name
                                                          : "";
 }
@@ -192,6 +199,27 @@ uint64_t elf_find_symbol(const struct elf_file *file, const char *name)
                    find_symbol(elf_symbols(file, SHT_SYMTAB), name, true, &symbol)
                ? symbol.st_value
                : 0;
+}
+
+static uint32_t defined_in(struct elf_symbols symbols, const char *const *names, size_t count)
+{
+    uint32_t found = 0;
+    Elf64_Sym symbol;
+    const char *name;
+    for (size_t i = 0; (name = elf_symbol_at(symbols, i, &symbol)); i++) {
+        if (symbol.st_shndx == SHN_UNDEF || !symbol.st_value || ELF64_ST_TYPE(symbol.st_info) == STT_TLS)
+            continue;
+        for (size_t each = 0; each < count; each++)
+            if (*name == *names[each] && strcmp(name, names[each]) == 0)
+                found |= UINT32_C(1) << each;
+    }
+    return found;
+}
+
+uint32_t elf_defines(const struct elf_file *file, const char *const *names, size_t count)
+{
+    return defined_in(elf_symbols(file, SHT_DYNSYM), names, count) |
+           defined_in(elf_symbols(file, SHT_SYMTAB), names, count);
 }
 
 bool elf_imports(const struct elf_file *file, const char *name)

@@ -59,3 +59,5 @@ const char *elf_symbol_at(struct elf_symbols symbols, size_t index, Elf64_Sym *s
  * define it.
  */
 uint64_t elf_find_symbol(const struct elf_file *file, const char *name);
+/* Returns a bit for each of up to 32 names that the file defines. It takes one pass for all of them. */
+uint32_t elf_defines(const struct elf_file *file, const char *const *names, size_t count);

@@ -3,22 +3,41 @@
 
 #include <errno.h>
 
+/* The symbols that give a file away. */
+enum sign {
+    SIGN_LIBC,
+    SIGN_LOADER,
+    SIGN_LIBC_START,
+    SIGN_V8,
+    SIGN_JAVA,
+    SIGN_OCAML,
+    SIGN_MONO,
+    SIGN_COUNT,
+};
+
+static const char *const sign_symbols[SIGN_COUNT] = {
+    [SIGN_LIBC] = "gnu_get_libc_version",    [SIGN_LOADER] = "_rtld_global",
+    [SIGN_LIBC_START] = "__libc_start_main", [SIGN_V8] = "_ZN2v87Isolate5EnterEv",
+    [SIGN_JAVA] = "gHotSpotVMStructs",       [SIGN_OCAML] = "caml_start_program",
+    [SIGN_MONO] = "mono_aot_file_info",
+};
+
 /*
  * These language runtimes copy their own code, or handle a fault or a signal according to the address at
  * which it happened. So none of their code may be relocated.
  */
-static const char *language_runtime_refusal(const struct elf_file *file)
+static const char *language_runtime_refusal(uint32_t signs)
 {
 #define KNOWS_ITS_CODE ", whose runtime must find all of its code in place"
-    static const char *const refusals[][2] = {
-        {"_ZN2v87Isolate5EnterEv", "it holds V8" KNOWS_ITS_CODE},
-        {"gHotSpotVMStructs", "it holds a Java machine" KNOWS_ITS_CODE},
-        {"caml_start_program", "it is an OCaml program" KNOWS_ITS_CODE},
-        {"mono_aot_file_info", "it is compiled for Mono" KNOWS_ITS_CODE},
+    static const char *const refusals[SIGN_COUNT] = {
+        [SIGN_V8] = "it holds V8" KNOWS_ITS_CODE,
+        [SIGN_JAVA] = "it holds a Java machine" KNOWS_ITS_CODE,
+        [SIGN_OCAML] = "it is an OCaml program" KNOWS_ITS_CODE,
+        [SIGN_MONO] = "it is compiled for Mono" KNOWS_ITS_CODE,
     };
-    for (size_t i = 0; i < COUNT_OF(refusals); i++)
-        if (elf_find_symbol(file, refusals[i][0]))
-            return refusals[i][1];
+    for (size_t sign = 0; sign < SIGN_COUNT; sign++)
+        if (signs >> sign & 1 && refusals[sign])
+            return refusals[sign];
     return NULL;
 }
 
@@ -27,15 +46,15 @@ const char *functions_refusal(const struct elf_file *file)
     if (elf_section_named(file, ".go.buildinfo") || elf_section_named(file, ".note.go.buildid"))
         return "it is a Go program, whose runtime moves stacks and must know every return address; use 'go "
                "tool trace'";
-    if (elf_find_symbol(file, "gnu_get_libc_version") || elf_find_symbol(file, "_rtld_global"))
+    uint32_t signs = elf_defines(file, sign_symbols, SIGN_COUNT);
+    if (signs & (1 << SIGN_LIBC | 1 << SIGN_LOADER))
         return elf_segment(file, PT_DYNAMIC) && elf_section_of_type(file, SHT_GNU_verdef)
                    ? "the hooks themselves need glibc; --libcalls shows the program's calls into it"
                    : STATIC_REFUSAL;
-    if (!elf_segment(file, PT_INTERP) &&
-        (file->header->e_type == ET_EXEC || elf_find_symbol(file, "__libc_start_main")))
+    if (!elf_segment(file, PT_INTERP) && (file->header->e_type == ET_EXEC || (signs & 1 << SIGN_LIBC_START)))
         return STATIC_REFUSAL;
-    if (language_runtime_refusal(file))
-        return language_runtime_refusal(file);
+    if (language_runtime_refusal(signs))
+        return language_runtime_refusal(signs);
     /*
      * A C program always has some unwind rules, for its start-up code and its PLT, whatever its flags were.
      */
