@@ -52,7 +52,10 @@ static void mark(struct code_facts *analysis, uint64_t address, enum function_fa
 {
     if (!is_code(analysis, address))
         return;
-    size_t index = function_list_index_at(analysis->list, address);
+    const struct function *current = &analysis->list->items[analysis->current];
+    bool is_near = analysis->current + 1 < analysis->list->count && address >= current->address &&
+                   address < current[1].address;
+    size_t index = is_near ? analysis->current : function_list_index_at(analysis->list, address);
     if (analysis->list->items[index].address == address)
         analysis->functions[index].bits |= fact;
     else
@@ -303,6 +306,7 @@ static void analyse_function(struct code_facts *analysis, struct departure_room 
     struct function_pass pass = {
         analysis,    function, &analysis->functions[index], .has_rules = true, .has_callers_flags = true,
         .room = room};
+    analysis->current = index;
     pass.facts->first_departure = (uint32_t)analysis->departure_count;
     if (decode_function(&pass, false)) {
         decode_function(&pass, true);

@@ -70,6 +70,7 @@ struct code_facts {
     struct import_places fentry;
     struct departure *departures; /* in the order of their functions */
     size_t departure_count;
+    size_t current; /* the index of the function that is being decoded, in which most of its jumps land */
 };
 
 static inline bool is_code(const struct code_facts *code, uint64_t address)
