@@ -80,6 +80,17 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     equal "$(taken)" "vfs_read();"
 }
 
+@test "a later filter names a function of a stripped library" {
+    pin
+    with_events gcc liblate.so "$SITES" -s -shared -fPIC "$ROOT/tests/live/late_library.c"
+    start_puppet
+    tell load ./liblate.so
+    ftrail set set_ftrace_filter 'in_lib*'
+    ftrail set current_tracer function_graph
+    tell read && tell call ./liblate.so
+    equal "$(taken)" 'in_library [liblate]();'
+}
+
 @test "a program joins by itself, and switches the recording" {
     pin
     ftrail set -t own current_tracer function_graph

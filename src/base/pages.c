@@ -69,6 +69,21 @@ void *pages_create(size_t size)
     return pages == MAP_FAILED ? NULL : pages;
 }
 
+void pages_expect_writes(void *start, size_t size)
+{
+    size_t skew = (uintptr_t)start % page_bytes();
+    if (size > page_bytes())
+        SYSTEM_CALL(SYS_madvise, (long)start - (long)skew, (long)(size + skew), MADV_POPULATE_WRITE);
+}
+
+void *pages_create_populated(size_t size)
+{
+    void *pages = pages_create(size);
+    if (pages)
+        pages_expect_writes(pages, size);
+    return pages;
+}
+
 void pages_replace(void *start, size_t size)
 {
     void *pages = grow_pages(size);

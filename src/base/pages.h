@@ -28,9 +28,16 @@ void pages_use_device(void);
 
 /* Zeroed memory, or NULL. */
 void *pages_create(size_t size);
+/* The same, for memory that is about to be filled. */
+void *pages_create_populated(size_t size);
 void pages_destroy(void *pages, size_t size);
 /* Replaces whole anonymous pages, which must still be unused, with pages of /dev/zero. */
 void pages_replace(void *start, size_t size);
+/*
+ * A hint for private memory that is about to be written, whose pages take the kernel far less time in one
+ * call than in a fault each. `start` need not be aligned.
+ */
+void pages_expect_writes(void *start, size_t size);
 
 /* Gives shared pages their memory now, so that touching them cannot raise SIGBUS. Returns 0 or -errno. */
 int pages_populate(void *start, size_t size);

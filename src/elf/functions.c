@@ -111,63 +111,100 @@ static void add_listed_sites(struct function_list *list, const struct elf_file *
             add_listed_site(list, file, index, (uint64_t)relocation.r_addend);
 }
 
-/* Adds every function that has unwind rules, without a name. The PLT is left out. */
-static void add_unnamed(struct function_list *list, const struct elf_file *file,
-                        const struct unwind_index *index)
+/*
+ * Fills the empty list with the functions of `known`, and between them, without a name, every other one that
+ * has unwind rules. The PLT is left out.
+ */
+static void merge_unnamed(struct function_list *list, const struct function_list *known,
+                          const struct elf_file *file, const struct unwind_index *index)
 {
-    for (size_t i = 0; i < index->count && list->count < list->capacity; i++) {
-        struct function function = {.address = unwind_index_start(index, i)};
-        if (!library_calls_contain(file, function.address))
-            list->items[list->count++] = function;
+    const struct function *next = known->items;
+    const struct function *const end = next + known->count;
+    for (size_t i = 0; i < index->count; i++) {
+        uint64_t address = unwind_index_start(index, i);
+        while (next < end && next->address <= address)
+            list->items[list->count++] = *next++;
+        if (i + FUNCTIONS_FETCHED_AHEAD < index->count)
+            __builtin_prefetch(
+                elf_bytes_at(file, unwind_index_start(index, i + FUNCTIONS_FETCHED_AHEAD), PF_X).at);
+        if (!(list->count && list->items[list->count - 1].address == address) &&
+            !library_calls_contain(file, address))
+            list->items[list->count++] = (struct function){
+                .address = address, .site_offset = arch_site_offset(elf_bytes_at(file, address, PF_X))};
     }
+    while (next < end)
+        list->items[list->count++] = *next++;
 }
 
-/* A stable radix sort by address. qsort() cannot be used, because it may call malloc. */
-static int sort_by_address(struct function_list *list)
+struct sort_key {
+    uint64_t address;
+    size_t index;
+};
+
+/* A stable radix sort. qsort() cannot be used, because it may call malloc. Returns `keys` or `spare`. */
+static struct sort_key *sort_keys(struct sort_key *keys, struct sort_key *spare, size_t count)
 {
     enum {
         DIGIT_BITS = 8,
         DIGITS = 1 << DIGIT_BITS
     };
-    struct function *spare = pages_create(list->capacity * sizeof *spare);
-    if (!spare)
-        return -ENOMEM;
     uint64_t varying = 0;
-    for (size_t i = 0; i < list->count; i++)
-        varying |= list->items[i].address ^ list->items[0].address;
+    for (size_t i = 0; i < count; i++)
+        varying |= keys[i].address ^ keys[0].address;
     for (unsigned shift = 0; shift < 64 && varying >> shift; shift += DIGIT_BITS) {
         size_t starts[DIGITS + 1] = {0};
-        for (size_t i = 0; i < list->count; i++)
-            starts[(list->items[i].address >> shift) % DIGITS + 1]++;
+        for (size_t i = 0; i < count; i++)
+            starts[(keys[i].address >> shift) % DIGITS + 1]++;
         for (size_t digit = 1; digit < DIGITS; digit++)
             starts[digit] += starts[digit - 1];
-        for (size_t i = 0; i < list->count; i++)
-            spare[starts[(list->items[i].address >> shift) % DIGITS]++] = list->items[i];
-        struct function *sorted = spare;
-        spare = list->items;
-        list->items = sorted;
+        for (size_t i = 0; i < count; i++)
+            spare[starts[(keys[i].address >> shift) % DIGITS]++] = keys[i];
+        struct sort_key *sorted = spare;
+        spare = keys;
+        keys = sorted;
     }
-    pages_destroy(spare, list->capacity * sizeof *spare);
-    return 0;
+    return keys;
 }
 
-/*
- * Looks at the start of each function but the listed ones, which have their sites. Each look misses the CPU's
- * caches, so this goes in order of address, and fetches ahead.
- */
+static bool is_sorted(const struct function_list *list)
+{
+    for (size_t i = 1; i < list->count; i++)
+        if (list->items[i].address < list->items[i - 1].address)
+            return false;
+    return true;
+}
+
+/* It is stable. A function is large, so only keys are sorted, and then each function moves once. */
+static int sort_by_address(struct function_list *list)
+{
+    if (is_sorted(list))
+        return 0;
+    size_t key_bytes = 2 * list->count * sizeof(struct sort_key);
+    struct sort_key *keys = pages_create_populated(key_bytes);
+    struct function *items = keys ? pages_create(list->capacity * sizeof *items) : NULL;
+    if (items) {
+        pages_expect_writes(items, list->count * sizeof *items);
+        for (size_t i = 0; i < list->count; i++)
+            keys[i] = (struct sort_key){list->items[i].address, i};
+        const struct sort_key *sorted = sort_keys(keys, keys + list->count, list->count);
+        for (size_t i = 0; i < list->count; i++)
+            items[i] = list->items[sorted[i].index];
+        pages_destroy(list->items, list->capacity * sizeof *items);
+        list->items = items;
+    }
+    pages_destroy(keys, key_bytes);
+    return items ? 0 : -ENOMEM;
+}
+
+/* Those that have no name are the listed ones, which have their sites. */
 static void find_sites(struct function_list *list, const struct elf_file *file)
 {
-    enum {
-        FETCHED_AHEAD = 8
-    };
     for (size_t i = 0; i < list->count; i++) {
         struct function *function = &list->items[i];
-        if (i + FETCHED_AHEAD < list->count)
-            __builtin_prefetch(elf_bytes_at(file, function[FETCHED_AHEAD].address, PF_X).at);
+        if (i + FUNCTIONS_FETCHED_AHEAD < list->count)
+            __builtin_prefetch(elf_bytes_at(file, function[FUNCTIONS_FETCHED_AHEAD].address, PF_X).at);
         if (function->name && !function->obstacle)
             find_site(file, function);
-        else if (!function->name && !function->site_bytes)
-            function->site_offset = arch_site_offset(elf_bytes_at(file, function->address, PF_X));
     }
 }
 
@@ -277,10 +314,12 @@ struct symbol_tables {
 };
 
 static struct symbol_tables find_symbols(struct function_list *list, const struct elf_file *file,
-                                         const char *path, bool may_search)
+                                         const char *path, unsigned extras)
 {
     if (elf_section_of_type(file, SHT_SYMTAB))
         return (struct symbol_tables){.own = elf_symbols(file, SHT_SYMTAB)};
+    bool may_search =
+        elf_section_named(file, SITE_SECTION) || (extras & (FUNCTIONS_BY_RELOCATION | FUNCTIONS_ALL_NAMED));
     char debug_path[PATH_MAX];
     if (may_search && debug_file_open(&list->debug_file, file, path, debug_path) == 0)
         return (struct symbol_tables){.stripped = elf_symbols(&list->debug_file, SHT_SYMTAB)};
@@ -289,42 +328,88 @@ static struct symbol_tables find_symbols(struct function_list *list, const struc
     return (struct symbol_tables){elf_symbols(file, SHT_DYNSYM), elf_symbols(&list->debug_file, SHT_SYMTAB)};
 }
 
-static int collect(struct function_list *list, const struct elf_file *file, const char *path, unsigned extras)
+static void count_sites(struct function_list *list)
+{
+    list->sites = 0;
+    for (size_t i = 0; i < list->count; i++)
+        list->sites += list->items[i].site_bytes != 0;
+}
+
+/* Fills the empty list with the functions that have a symbol or a listed site. */
+static int collect(struct function_list *list, const struct elf_file *file, struct symbol_tables symbols)
 {
     const Elf64_Shdr *section = elf_section_named(file, SITE_SECTION);
-    struct symbol_tables symbols =
-        find_symbols(list, file, path, section || (extras & (FUNCTIONS_BY_RELOCATION | FUNCTIONS_ALL_NAMED)));
-    struct unwind_tables tables = unwind_tables_of(file);
-    struct unwind_index index = unwind_index_of(&tables);
     struct cursor sites = elf_section_bytes(file, section);
-    bool is_analysed = extras & (FUNCTIONS_BY_RELOCATION | FUNCTIONS_WITH_EXITS);
 
     /* A listed site may be found twice: in the section and in its relocation. */
     list->capacity =
         (cursor_left(&symbols.own.table) + cursor_left(&symbols.stripped.table)) / sizeof(Elf64_Sym) +
-        2 * cursor_left(&sites) / sizeof(uint64_t) + (is_analysed ? index.count : 0) +
-        library_calls_max_count(file);
+        2 * cursor_left(&sites) / sizeof(uint64_t);
     list->items = pages_create(list->capacity * sizeof *list->items);
     if (!list->items)
         return -ENOMEM;
     add_symbols(list, file, symbols.own);
     add_symbols(list, file, symbols.stripped);
-    if (section)
+    if (section) {
+        struct unwind_tables tables = unwind_tables_of(file);
+        struct unwind_index index = unwind_index_of(&tables);
         add_listed_sites(list, file, &index, section);
-    if (is_analysed)
-        add_unnamed(list, file, &index);
+    }
     int result = sort_by_address(list);
     find_sites(list, file);
     if (result == 0)
         result = gather_aliases(list);
     merge_aliases(list);
+    count_sites(list);
+    return result;
+}
+
+static int put_in_order(struct function_list *list)
+{
+    int result = sort_by_address(list);
+    merge_aliases(list);
+    return result;
+}
+
+/* It works on a copy of the functions, so that a failure leaves the list as it was. */
+static int add_extras(struct function_list *list, const struct elf_file *file, unsigned extras)
+{
+    bool is_analysed = extras & (FUNCTIONS_BY_RELOCATION | FUNCTIONS_WITH_EXITS);
+    if (!is_analysed && !(extras & FUNCTIONS_OF_LIBRARIES))
+        return 0;
+    struct unwind_tables tables = unwind_tables_of(file);
+    struct unwind_index index = is_analysed ? unwind_index_of(&tables) : (struct unwind_index){0};
+    struct function_list more = *list;
+    more.count = 0;
+    more.capacity = list->count + index.count + library_calls_max_count(file);
+    if (!(more.items = pages_create(more.capacity * sizeof *more.items)))
+        return -ENOMEM;
+    pages_expect_writes(more.items, max_u64(list->count, index.count) * sizeof *more.items);
+    merge_unnamed(&more, list, file, &index);
+    int result = put_in_order(&more);
     if (result == 0 && is_analysed)
-        result = analyse_branches_cached(list, file, extras & FUNCTIONS_BY_RELOCATION);
+        result = analyse_branches_cached(&more, file, extras & FUNCTIONS_BY_RELOCATION);
     if (result == 0 && (extras & FUNCTIONS_OF_LIBRARIES)) {
-        library_calls_add(list, file);
-        result = sort_by_address(list);
-        merge_aliases(list);
+        library_calls_add(&more, file);
+        result = put_in_order(&more);
     }
+    count_sites(&more);
+    const struct function_list *unused = result < 0 ? &more : list;
+    pages_destroy(unused->items, unused->capacity * sizeof *unused->items);
+    pages_destroy(unused->exits, unused->exit_capacity * sizeof *unused->exits);
+    if (result == 0)
+        *list = more;
+    return result;
+}
+
+static int build(struct function_list *list, const struct elf_file *file, struct symbol_tables symbols,
+                 unsigned extras)
+{
+    int result = collect(list, file, symbols);
+    if (result == 0)
+        result = add_extras(list, file, extras);
+    if (result < 0)
+        function_list_deinit(list);
     return result;
 }
 
@@ -332,11 +417,25 @@ int function_list_init(struct function_list *list, const struct elf_file *file, 
                        unsigned extras)
 {
     *list = (struct function_list){0};
-    int result = collect(list, file, path, extras);
-    if (result < 0)
+    return build(list, file, find_symbols(list, file, path, extras), extras);
+}
+
+int function_list_extend(struct function_list *list, const struct elf_file *file, const char *path,
+                         unsigned extras)
+{
+    if (list->debug_file.size)
+        return add_extras(list, file, extras);
+    /* The extras may call for a search for symbols. Only if that finds some must the list be made anew. */
+    struct function_list renamed = {0};
+    struct symbol_tables symbols = find_symbols(&renamed, file, path, extras);
+    list->debug_data_failure = renamed.debug_data_failure;
+    if (!renamed.debug_file.size)
+        return add_extras(list, file, extras);
+    int result = build(&renamed, file, symbols, extras);
+    if (result == 0) {
         function_list_deinit(list);
-    for (size_t i = 0; i < list->count; i++)
-        list->sites += list->items[i].site_bytes != 0;
+        *list = renamed;
+    }
     return result;
 }
 

@@ -123,6 +123,10 @@ struct function_list {
     size_t alias_bytes;
 };
 
+/* A look at a function's code misses the CPU's caches. So a pass in order of address fetches this far ahead.
+ */
+#define FUNCTIONS_FETCHED_AHEAD 8
+
 enum function_extra {
     /* Run the branch analysis, to find sites in functions that the compiler gave none. */
     FUNCTIONS_BY_RELOCATION = 1,
@@ -147,6 +151,13 @@ const char *functions_decoder_failure(int failure);
 /* The list is valid while `file` is open. Returns 0, -ENOMEM, or an error of decoder_create(). */
 int function_list_init(struct function_list *list, const struct elf_file *file, const char *path,
                        unsigned extras);
+/*
+ * Makes a list that had no extras but FUNCTIONS_ALL_NAMED into the one that function_list_init() would give
+ * for `extras`, which must include those. Fails as that does, and then leaves the list's functions as they
+ * were.
+ */
+int function_list_extend(struct function_list *list, const struct elf_file *file, const char *path,
+                         unsigned extras);
 void function_list_deinit(struct function_list *list);
 
 #define STATIC_REFUSAL                                                                                       \

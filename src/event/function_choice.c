@@ -10,6 +10,14 @@ bool settings_use_names(const struct settings *settings)
     return settings->function_triggers;
 }
 
+bool settings_go_by_module(const struct settings *settings)
+{
+    for (int list = 0; list < GLOB_LIST_COUNT; list++)
+        if (!glob_list_goes_by_module(settings->globs[list]))
+            return false;
+    return !settings->function_triggers;
+}
+
 uint64_t settings_triggers_on(const struct settings *settings, const struct function_name *name)
 {
     uint64_t slots = 0;

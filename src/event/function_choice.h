@@ -17,6 +17,8 @@ enum function_choice {
 
 /* False if every function gets the same choice, so that names need not be worked out. */
 bool settings_use_names(const struct settings *settings);
+/* True if all the functions of a module get the same choice. */
+bool settings_go_by_module(const struct settings *settings);
 /* `settings` are those of the instance that hooks functions. The stack tracer is the top instance's. */
 unsigned settings_choose(const struct settings *settings, const struct settings *top,
                          const struct function_name *name);

@@ -114,6 +114,17 @@ bool glob_list_names_in_full(const char *list, const struct function_name *name)
            name_any_spelling(name, is_named_in_full, &(struct list_search){.name = name, .rest = list});
 }
 
+bool glob_list_goes_by_module(const char *list)
+{
+    for (struct span line; glob_list_next(&list, &line);) {
+        struct span glob = span_after(line, line.length && line.start[0] == '!');
+        size_t mark = find_module_mark(glob);
+        if (!span_is((struct span){glob.start, mark}, "*") && (mark || !glob.length))
+            return false;
+    }
+    return true;
+}
+
 bool glob_names_module(struct span glob, const char *module)
 {
     size_t mark = find_module_mark(glob);

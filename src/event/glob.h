@@ -16,6 +16,9 @@ bool glob_selects_as(struct span glob, const struct function_name *name, enum na
 bool glob_list_selects(const char *list, const struct function_name *name);
 /* Whether a line of the list is the function's whole name, with no use of wildcards. */
 bool glob_list_names_in_full(const char *list, const struct function_name *name);
+/* Whether each line takes in whole modules, as ":mod:libfoo" and "*" do, and so looks at no function's name.
+ */
+bool glob_list_goes_by_module(const char *list);
 
 /* Whether the glob adds functions, and has a ":mod:" that matches this module. */
 bool glob_names_module(struct span glob, const char *module);

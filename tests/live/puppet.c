@@ -99,6 +99,8 @@ UNTRACED static void obey(const char *order, char *rest)
         CHECK(pthread_create(&thread, NULL, on_a_thread, NULL) == 0 && pthread_join(thread, NULL) == 0);
     else if (strcmp(order, "load") == 0)
         CHECK(dlopen(rest, RTLD_NOW));
+    else if (strcmp(order, "call") == 0)
+        ((void (*)(void))dlsym(dlopen(rest, RTLD_NOW), "in_library"))();
     else if (strcmp(order, "on") == 0)
         tracing_on();
     else if (strcmp(order, "off") == 0)

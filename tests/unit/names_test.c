@@ -110,6 +110,16 @@ TEST(the_last_glob_that_has_any_alias_decides)
     assert_false(glob_list_selects("third:mod:other\n", &name));
 }
 
+TEST(a_list_goes_by_module_only_if_no_line_looks_at_a_name)
+{
+    assert_true(glob_list_goes_by_module(""));
+    assert_true(glob_list_goes_by_module("*\n:mod:libz*\n!*:mod:libzstd\n!:mod:libz3\n"));
+    assert_false(glob_list_goes_by_module(":mod:libz\n!inflate\n"));
+    assert_false(glob_list_goes_by_module("in*:mod:libz\n"));
+    assert_false(glob_list_goes_by_module("*::mod::run\n"));
+    assert_false(glob_list_goes_by_module("!\n"));
+}
+
 TEST(a_name_with_blanks_is_one_glob)
 {
     static const char *const names[] = {"cart::total() const::{lambda()#1}::operator()",
@@ -132,6 +142,7 @@ int main(void)
         cmocka_unit_test(any_text_answers_to_its_short_form),
         cmocka_unit_test(a_probe_takes_a_new_name_but_no_clone),
         cmocka_unit_test(the_last_glob_that_has_any_alias_decides),
+        cmocka_unit_test(a_list_goes_by_module_only_if_no_line_looks_at_a_name),
         cmocka_unit_test(a_name_with_blanks_is_one_glob),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -108,14 +108,9 @@ static int list_functions(const struct elf_file *file, const char *name, const c
     int result = function_list_init(&functions, file, file_path, 0);
     bool needs_relocation = result == 0 && !functions_are_prepared(&functions, file);
     const char *refusal = result == 0 ? functions_refusal(file) : NULL;
-    struct function_list analysed;
     if (result == 0 && !refusal)
-        result = function_list_init(&analysed, file, file_path,
-                                    needs_relocation ? FUNCTIONS_BY_RELOCATION : FUNCTIONS_WITH_EXITS);
-    if (result == 0 && !refusal) {
-        function_list_deinit(&functions);
-        functions = analysed;
-    }
+        result = function_list_extend(&functions, file, file_path,
+                                      needs_relocation ? FUNCTIONS_BY_RELOCATION : FUNCTIONS_WITH_EXITS);
     /* Patch sites need no analysis, and their exits are then seen by stubs. */
     if (functions.sites && !needs_relocation) {
         result = 0;

@@ -125,7 +125,7 @@ static bool unpack(struct function_list *list, struct cursor results)
 {
     size_t exit_bytes = cursor_left(&results) - list->count * RESULT_BYTES;
     if (exit_bytes > cursor_left(&results) || exit_bytes % sizeof *list->exits ||
-        !(list->exits = pages_create(exit_bytes)))
+        !(list->exits = pages_create_populated(exit_bytes)))
         return false;
     list->exit_count = list->exit_capacity = exit_bytes / sizeof *list->exits;
     for (size_t i = 0; i < list->count; i++)

@@ -70,7 +70,7 @@ void *cache_folder_read(int folder, const char *name, size_t *size)
         (size_t)status.st_size > ENTRY_MAX_BYTES)
         return NULL;
     *size = (size_t)status.st_size;
-    void *bytes = pages_create(*size);
+    void *bytes = pages_create_populated(*size);
     if (bytes && transfer(SYS_read, fd, bytes, *size) == 0)
         return bytes;
     pages_destroy(bytes, *size);

@@ -86,6 +86,7 @@ static void build_entry(struct area_builder *builder, const struct function *fun
                         const struct function_exit *exits, struct site *site)
 {
     const struct patch_target *target = builder->plan->target;
+    uint32_t exit_count = site->exit_count;
     struct hook_place places[RELOCATED_MAX_BYTES + 2];
     places[0] = (struct hook_place){&site->hook, .kind = PLACE_ENTRY};
     struct trampoline_plan plan = {.address = entry_address(target, function),
@@ -95,7 +96,7 @@ static void build_entry(struct area_builder *builder, const struct function *fun
                                    .guard = entry_guard_of(function),
                                    .places = places,
                                    .place_count = 1};
-    for (uint32_t i = 0; i < site->exit_count && plan.place_count < COUNT_OF(places); i++)
+    for (uint32_t i = 0; i < exit_count && plan.place_count < COUNT_OF(places); i++)
         if (exits[i].is_in_entry)
             places[plan.place_count++] = place_of(builder, site, &exits[i], function->late.bytes);
     build_window(builder, &plan, function->hop, &site->entry);
@@ -111,7 +112,7 @@ static void build_entry(struct area_builder *builder, const struct function *fun
     if (site->is_allocator)
         site->diverted_to =
             interpose_divert(target->loaded->dlpi_addr + site->address, (uintptr_t)places[0].after);
-    for (size_t i = 0, place = 1; i < site->exit_count && place < plan.place_count; i++)
+    for (size_t i = 0, place = 1; i < exit_count && place < plan.place_count; i++)
         if (exits[i].is_in_entry)
             site->exits[i].gate = places[place++].gate;
 }
@@ -178,8 +179,12 @@ static void fill(struct area_builder *builder)
         if (!plan->functions[i].parts)
             continue;
         struct site *site = &area->sites[area->site_count++];
-        *site = area_plan_describe(plan, i, room);
-        site->symbol = copy_name(&names, site->symbol, site->symbol ? strlen(site->symbol) + 1 : 0);
+        area_plan_fetch_ahead(plan, i);
+        area_plan_describe(plan, i, room, site);
+        const char *loaded_name = area_plan_loaded_name(plan, site->symbol);
+        site->symbol = loaded_name
+                           ? loaded_name
+                           : copy_name(&names, site->symbol, site->symbol ? strlen(site->symbol) + 1 : 0);
         site->aliases = copy_name(&names, site->aliases, aliases_size(site->aliases));
         site->exits = exits + area->exit_count;
         build_site(builder, i, site);
@@ -194,9 +199,10 @@ static void fill(struct area_builder *builder)
 static int create(const struct area_plan *plan, struct patch_area **created)
 {
     struct area_builder builder = {.plan = plan};
+    struct site spare = {0};
     for (size_t i = 0; i < plan->target->functions->count; i++)
         if (plan->functions[i].parts)
-            build_site(&builder, i, &(struct site){0});
+            build_site(&builder, i, &spare);
     size_t code_bytes = round_up(builder.space.code_room, page_bytes());
     size_t fixed_bytes = code_bytes + round_up(builder.space.tables_room, page_bytes());
     size_t size = fixed_bytes + round_up(sizeof **created + plan->site_count * sizeof(struct site) +
@@ -205,6 +211,7 @@ static int create(const struct area_plan *plan, struct patch_area **created)
     uint8_t *code = map_near(plan->target->loaded, size);
     if (!code)
         return -ENOMEM;
+    pages_expect_writes(code + fixed_bytes, size - fixed_bytes);
     builder.space.code = code;
     builder.space.tables = code + code_bytes;
     struct patch_area *area = builder.area = (struct patch_area *)(code + fixed_bytes);
@@ -244,13 +251,13 @@ static struct patch_area *take_equal(struct patch_area **list, uint64_t fingerpr
 }
 
 /* Gives the sites this trail's function ids, and the choices of its settings. */
-static void bind(const struct patch_target *target, struct patch_area *area)
+static void bind(const struct area_plan *plan, struct patch_area *area)
 {
     FOR_EACH_SITE (site, area) {
-        STORE(site->function, target->first_function + site->index);
+        STORE(site->function, plan->target->first_function + site->index);
         site->is_dropped = false;
         if (site->entry.patch)
-            choice_apply(site, choice_for(site, area->module, target->loaded));
+            choice_apply(site, plan->functions[site->index].choice);
     }
     prefault(area->code, area->size);
 }
@@ -262,13 +269,13 @@ int area_prepare(const struct patch_target *target, struct patch_area **list)
         return -ENOMEM;
     struct patch_area *area = take_equal(list, plan.fingerprint);
     int result = plan.site_count && !area ? create(&plan, &area) : 0;
+    if (area) {
+        area->earlier = *list;
+        *list = area;
+        bind(&plan, area);
+    }
     area_plan_deinit(&plan);
-    if (!area)
-        return result;
-    area->earlier = *list;
-    *list = area;
-    bind(target, area);
-    return 1;
+    return area ? 1 : result;
 }
 
 bool areas_have_hops(const struct patch_area *list)

@@ -9,28 +9,71 @@
 #include "base/pages.h"
 #include "runtime/core/runtime.h"
 #include "runtime/interpose/interpose.h"
-#include "runtime/patch/choice.h"
 #include "runtime/trail/publish.h"
 
 #include <errno.h>
 #include <string.h>
 
-struct site area_plan_describe(const struct area_plan *plan, size_t index, char *room)
+static bool is_for_tracers(const struct patch_target *target, const struct function *function)
+{
+    return !function->was_analysed || target->traces_relocated;
+}
+
+static bool is_allocator(const struct patch_target *target, const struct function *function)
+{
+    return !*target->loaded->dlpi_name && !function->is_library_call &&
+           interpose_allocator_at(target->loaded->dlpi_addr + function->address);
+}
+
+void area_plan_describe(const struct area_plan *plan, size_t index, char *room, struct site *site)
 {
     const struct patch_target *target = plan->target;
     const struct function *function = &target->functions->items[index];
-    return (struct site){
-        .function = target->first_function + (uint32_t)index,
-        .changes = function->late.changes | trampoline_guard_changes(entry_guard_of(function)),
-        .symbol = function_symbol(function, room),
-        .aliases = function->aliases,
-        .address = function->address,
-        .index = (uint32_t)index,
-        .is_for_tracers = !function->was_analysed || target->traces_relocated,
-        .is_library_call = function->is_library_call,
-        .is_allocator = !*target->loaded->dlpi_name && !function->is_library_call &&
-                        interpose_allocator_at(target->loaded->dlpi_addr + function->address),
-    };
+    site->function = target->first_function + (uint32_t)index;
+    site->changes = function->late.changes | trampoline_guard_changes(entry_guard_of(function));
+    site->symbol = function_symbol(function, room);
+    site->aliases = function->aliases;
+    site->address = function->address;
+    site->index = (uint32_t)index;
+    site->is_for_tracers = is_for_tracers(target, function);
+    site->is_library_call = function->is_library_call;
+    site->is_allocator = is_allocator(target, function);
+}
+
+static void find_loaded_names(struct area_plan *plan)
+{
+    const struct elf_file *file = plan->target->file;
+    struct cursor names = elf_symbols(file, SHT_DYNSYM).names;
+    const Elf64_Shdr *section = elf_section_named(file, ".dynstr");
+    struct cursor loaded = section ? elf_bytes_at(file, section->sh_addr, PF_R) : (struct cursor){0};
+    if (!loaded.at || loaded.at != names.at || cursor_left(&loaded) < cursor_left(&names))
+        return;
+    plan->dynamic_names = names;
+    plan->loaded_names = (const char *)(plan->target->loaded->dlpi_addr + section->sh_addr);
+}
+
+const char *area_plan_loaded_name(const struct area_plan *plan, const char *name)
+{
+    size_t offset = (uintptr_t)name - (uintptr_t)plan->dynamic_names.at;
+    return offset < cursor_left(&plan->dynamic_names) ? plan->loaded_names + offset : NULL;
+}
+
+static void fetch_code(const struct area_plan *plan, uintptr_t address)
+{
+    __builtin_prefetch((const void *)address);
+    __builtin_prefetch(area_plan_linked_code(plan, address).at);
+}
+
+void area_plan_fetch_ahead(const struct area_plan *plan, size_t index)
+{
+    const struct function_list *list = plan->target->functions;
+    if ((index += FUNCTIONS_FETCHED_AHEAD) >= list->count)
+        return;
+    const struct function *function = &list->items[index];
+    fetch_code(plan, entry_address(plan->target, function));
+    uint32_t first;
+    for (uint32_t i = planned_exits(function, plan->functions[index].parts, &first); i--;)
+        fetch_code(plan, plan->target->loaded->dlpi_addr + function->address + list->exits[first + i].offset);
 }
 
 struct cursor area_plan_linked_code(const struct area_plan *plan, uintptr_t address)
@@ -66,18 +109,20 @@ static void choose_functions(struct area_plan *plan)
 {
     const struct patch_target *target = plan->target;
     bool takes_all = runtime.changeable || runtime.is_attached;
+    struct chooser chooser = chooser_for(plan->module, target->loaded);
     size_t changed = 0;
+    struct site site = {0};
     char room[SYMBOL_ROOM_BYTES];
     for (size_t i = 0; i < target->functions->count; i++) {
         const struct function *function = &target->functions->items[i];
         bool may_have_exits = target->patches_exits && function->has_exits_in_place;
         if (!function->site_bytes)
             continue;
-        struct site site = area_plan_describe(plan, i, room);
-        struct choice choice = !takes_all || may_have_exits ? choice_for(&site, plan->module, target->loaded)
-                                                            : (struct choice){0};
+        area_plan_describe(plan, i, room, &site);
+        struct choice choice = plan->functions[i].choice = choice_for(&chooser, &site);
         if (!takes_all && !choice.bits)
             continue;
+        area_plan_fetch_ahead(plan, i);
         if (!entry_is_as_linked(plan, function))
             changed++;
         else if (may_have_exits && !site.is_allocator && choice_makes_frames(choice))
@@ -144,13 +189,15 @@ static void count_sites(struct area_plan *plan)
         struct planned_function *planned = &plan->functions[i];
         if (!planned->parts)
             continue;
-        struct site site = area_plan_describe(plan, i, room);
         planned->site = (uint32_t)plan->site_count++;
         plan->exit_count += planned_exits(function, planned->parts, &(uint32_t){0});
-        plan->name_bytes += (site.symbol ? strlen(site.symbol) + 1 : 0) + aliases_size(site.aliases);
-        plan->fingerprint = hash_bytes(plan->fingerprint, &site.address, sizeof site.address);
-        plan->fingerprint = hash_bytes(plan->fingerprint, &site.index, sizeof site.index);
-        uint8_t traits[] = {planned->parts, entry_bytes(function), site.is_for_tracers, site.is_allocator};
+        const char *symbol = function_symbol(function, room);
+        plan->name_bytes += (symbol && !area_plan_loaded_name(plan, symbol) ? strlen(symbol) + 1 : 0) +
+                            aliases_size(function->aliases);
+        plan->fingerprint = hash_bytes(plan->fingerprint, &function->address, sizeof function->address);
+        plan->fingerprint = hash_bytes(plan->fingerprint, &(uint32_t){(uint32_t)i}, sizeof(uint32_t));
+        uint8_t traits[] = {planned->parts, entry_bytes(function), is_for_tracers(plan->target, function),
+                            is_allocator(plan->target, function)};
         plan->fingerprint = hash_bytes(plan->fingerprint, traits, sizeof traits);
     }
 }
@@ -158,12 +205,13 @@ static void count_sites(struct area_plan *plan)
 int area_plan_init(struct area_plan *plan, const struct patch_target *target,
                    const struct patch_area *earlier)
 {
-    *plan =
-        (struct area_plan){target, earlier, pages_create(target->functions->count * sizeof *plan->functions),
-                           .fingerprint = HASH_SEED + target->may_hop};
+    *plan = (struct area_plan){target, earlier,
+                               pages_create_populated(target->functions->count * sizeof *plan->functions),
+                               .fingerprint = HASH_SEED + target->may_hop};
     if (!plan->functions)
         return -ENOMEM;
     module_name(target->path, plan->module);
+    find_loaded_names(plan);
     choose_functions(plan);
     add_targets(plan);
     add_landings(plan);

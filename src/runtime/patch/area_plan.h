@@ -3,6 +3,7 @@
 
 #include "elf/names/names.h"
 #include "runtime/patch/area.h"
+#include "runtime/patch/choice.h"
 
 enum planned_part {
     PLANS_ENTRY = 1,
@@ -11,7 +12,8 @@ enum planned_part {
 };
 
 struct planned_function {
-    uint32_t site; /* its index among the area's sites, if it has any parts */
+    struct choice choice; /* if it has a patch site */
+    uint32_t site;        /* its index among the area's sites, if it has any parts */
     uint8_t parts;
 };
 
@@ -21,7 +23,10 @@ struct area_plan {
     struct planned_function *functions;
     size_t site_count;
     size_t exit_count;
-    size_t name_bytes;
+    size_t name_bytes; /* of the names that the area must copy */
+    /* The names of the dynamic symbols, in the file and where they are loaded. */
+    struct cursor dynamic_names;
+    const char *loaded_names;
     uint64_t fingerprint;
     char module[MODULE_NAME_BYTES];
 };
@@ -31,9 +36,14 @@ int area_plan_init(struct area_plan *plan, const struct patch_target *target,
                    const struct patch_area *earlier);
 void area_plan_deinit(struct area_plan *plan);
 
-/* A site with only what choice_for() reads. `room` has SYMBOL_ROOM_BYTES. */
-struct site area_plan_describe(const struct area_plan *plan, size_t index, char *room);
+/* Fills in only what choice_for() reads. `room` has SYMBOL_ROOM_BYTES. */
+void area_plan_describe(const struct area_plan *plan, size_t index, char *room, struct site *site);
 
+/* The same text in the module's own memory, where it lasts as long as the area does; or NULL. */
+const char *area_plan_loaded_name(const struct area_plan *plan, const char *name);
+
+/* Starts to fetch the code of a later function, since each look at a window would miss the CPU's caches. */
+void area_plan_fetch_ahead(const struct area_plan *plan, size_t index);
 /* The code at an address of the loaded module, as it was linked. */
 struct cursor area_plan_linked_code(const struct area_plan *plan, uintptr_t address);
 /* Whether no other tool has changed the window's code. */

@@ -52,7 +52,7 @@ bool site_makes_frames(const struct site *site)
            choice_makes_frames((struct choice){site->choice, .triggers = site->triggers});
 }
 
-struct choice choice_for(const struct site *site, const char *module, const struct dl_phdr_info *loaded)
+static struct choice choose(const struct site *site, const char *module, const struct dl_phdr_info *loaded)
 {
     const struct settings *settings = function_settings();
     const struct settings *top = top_settings();
@@ -78,6 +78,24 @@ struct choice choice_for(const struct site *site, const char *module, const stru
     if (choice.bits && !probes && !choice.triggers)
         choice.levels = levels_for(choice.bits, has_name ? &name : NULL);
     return choice;
+}
+
+struct chooser chooser_for(const char *module, const struct dl_phdr_info *loaded)
+{
+    return (struct chooser){module, loaded,
+                            .goes_by_module = !points_are_wanted() &&
+                                              settings_go_by_module(function_settings()) &&
+                                              settings_go_by_module(top_settings())};
+}
+
+struct choice choice_for(struct chooser *chooser, const struct site *site)
+{
+    if (!chooser->goes_by_module || !site->is_for_tracers || site->is_library_call || site->is_allocator)
+        return choose(site, chooser->module, chooser->loaded);
+    if (!chooser->has_common)
+        chooser->common = choose(site, chooser->module, chooser->loaded);
+    chooser->has_common = true;
+    return chooser->common;
 }
 
 static void (*hook_for(struct choice choice, enum call_level level))(void)

@@ -20,8 +20,18 @@ bool choice_may_make_frames(void);
 bool choice_makes_frames(struct choice choice);
 bool site_makes_frames(const struct site *site);
 
-/* Reads only the site's names, its address and its flags. `loaded` is where a probe looks for variables. */
-struct choice choice_for(const struct site *site, const char *module, const struct dl_phdr_info *loaded);
+/* For one pass over a module's sites. */
+struct chooser {
+    const char *module;
+    const struct dl_phdr_info *loaded; /* where a probe looks for variables */
+    bool goes_by_module;               /* so all ordinary functions get one choice, and need no demangling */
+    bool has_common;
+    struct choice common;
+};
+
+struct chooser chooser_for(const char *module, const struct dl_phdr_info *loaded);
+/* Reads only the site's names, its address and its flags. */
+struct choice choice_for(struct chooser *chooser, const struct site *site);
 void choice_apply(struct site *site, struct choice choice);
 
 /*

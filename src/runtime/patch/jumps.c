@@ -193,12 +193,25 @@ static bool switch_gates(const struct patching *patching)
     return true;
 }
 
+/* Each page of code must be copied before it is written. For a run of pages, one call is quicker than faults.
+ */
+static void plant_windows(const void *context, uintptr_t start, size_t size)
+{
+    const struct patching *patching = context;
+    struct page_run run = {0};
+    FOR_EACH_SITE (site, patching->area)
+        if ((uintptr_t)site->entry.patch - start < size && entry_state(site) != JUMP_ABSENT)
+            page_run_add(&run, (uintptr_t)site->entry.patch);
+    page_run_end(&run);
+    change_windows(patching, start, size);
+}
+
 int jumps_plant(const struct dl_phdr_info *loaded, struct patch_area *area)
 {
     struct patching patching = {area, .is_stopped = true};
     exits_choose(area, true);
     switch_gates(&patching);
-    int result = change_code(loaded, change_windows, &patching);
+    int result = change_code(loaded, plant_windows, &patching);
     exits_settle(area);
     return result;
 }

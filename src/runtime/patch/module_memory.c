@@ -82,6 +82,21 @@ int change_code(const struct dl_phdr_info *loaded, code_change *change, const vo
     return 0;
 }
 
+void page_run_add(struct page_run *run, uintptr_t address)
+{
+    uintptr_t page = page_start(address);
+    if (page < run->start || page > run->end) {
+        page_run_end(run);
+        run->start = page;
+    }
+    run->end = page + page_bytes();
+}
+
+void page_run_end(const struct page_run *run)
+{
+    pages_expect_writes((void *)run->start, run->end - run->start);
+}
+
 void synchronize_code(void)
 {
     SYSTEM_CALL(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE);

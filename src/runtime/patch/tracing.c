@@ -116,14 +116,11 @@ static int find_functions(const struct traced_module *module, struct function_li
     unsigned names = runtime.names_callers && is_program(target) ? FUNCTIONS_ALL_NAMED : 0;
     int result = function_list_init(functions, target->file, target->path, names);
     unsigned extras = result == 0 && time != PATCH_NEVER ? choose_extras(target, functions) : 0;
-    struct function_list more;
-    int failure = extras ? function_list_init(&more, target->file, target->path, extras | names) : 0;
+    int failure = extras ? function_list_extend(functions, target->file, target->path, extras | names) : 0;
     /* Without the analysis, a module with patch sites is still traced, through stubs. */
     if (failure < 0 && extras != FUNCTIONS_WITH_EXITS)
         publish_failure(target->path, failure);
     if (failure == 0 && extras) {
-        function_list_deinit(functions);
-        *functions = more;
         name_libraries(functions);
         entries_settle(functions, target, areas_have_hops(module->areas));
     }
@@ -210,8 +207,9 @@ void tracing_follow(struct traced_module *module, const struct dl_phdr_info *loa
     if (!module->has_sites)
         return;
     struct patch_area *area = module->areas;
+    struct chooser chooser = chooser_for(area->module, loaded);
     FOR_EACH_SITE (site, area)
         if (site->entry.patch)
-            choice_apply(site, choice_for(site, area->module, loaded));
+            choice_apply(site, choice_for(&chooser, site));
     jumps_switch(loaded, area);
 }
