@@ -45,7 +45,7 @@ struct instruction {
     int32_t displacement;
     uint64_t target;     /* of a direct jump or call; else 0 */
     uint64_t reference;  /* the fixed address of an operand in memory; else 0 */
-    uint64_t constant;   /* a value that it stores, which may be an address; else 0 */
+    uint64_t constant;   /* a value that it stores or adds, which may be an address; else 0 */
     uint8_t encoding[4]; /* whatever else the port needs to relocate it */
 };
 
@@ -62,7 +62,7 @@ struct side_effects {
      * as sound here, so the caller must check that the function keeps one.
      */
     bool may_fault;
-    bool is_sum;          /* it adds two registers, as code does to get from a jump table to its target */
+    bool is_sum;          /* it adds or subtracts two registers, as code does after reading a jump table */
     uint32_t changes;     /* the stack pointer and the flags aside */
     uint32_t jumps_by;    /* for an indirect jump: the bit of the register that holds the target, or 0 */
     int32_t stack_growth; /* by how many bytes it lowers the stack pointer, or STACK_CHANGE_UNKNOWN */

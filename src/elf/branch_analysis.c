@@ -12,7 +12,7 @@
 #include "arch/relocation.h"
 #include "base/pages.h"
 #include "base/span.h"
-#include "elf/code_facts.h"
+#include "elf/departures.h"
 
 #include <errno.h>
 #include <string.h>
@@ -42,7 +42,9 @@ struct function_pass {
     struct frame_rules rules;
     bool has_rules;
     bool has_callers_flags;
+    bool names_label;    /* an operand is an address within it */
     bool runs_on;        /* past the last instruction so far */
+    uint64_t stopped_at; /* the end of the last instruction but padding, if that does not go on; else 0 */
     uint64_t flags_from; /* the callee that last set the CPU's flags, or 0 if an instruction did */
     uint8_t lengths_before[LENGTHS_KEPT]; /* as in struct departure */
     struct departure_room *room;
@@ -149,7 +151,7 @@ static void follow_table(struct function_pass *pass, uint64_t table, size_t entr
             count == 0 && (holder == pass->function || holder->obstacle == OBSTACLE_PART || !holder->name)
                 ? HAS_TABLE
                 : 0;
-        if (holder != pass->function && holder != last_holder)
+        if (holder != pass->function && (holder != last_holder || target == holder->address))
             note_departure(pass, DEPARTURE_TABLE_ENTRY, 0, target);
         last_holder = holder == pass->function ? last_holder : holder;
         if (holder == pass->function || holder->obstacle == OBSTACLE_PART)
@@ -161,17 +163,21 @@ static void follow_table(struct function_pass *pass, uint64_t table, size_t entr
     }
 }
 
+static void note_pointer(struct function_pass *pass, uint64_t address)
+{
+    mark(pass->analysis, address, IS_POINTED_AT);
+    pass->names_label |= is_in_function(pass, address) && address != pass->function->address;
+}
+
 static void note_operand(struct function_pass *pass, const struct instruction *instruction)
 {
-    struct code_facts *analysis = pass->analysis;
     uint64_t reference = instruction->reference;
-    bool is_fixed = analysis->file->header->e_type == ET_EXEC;
-    if (is_fixed)
-        mark(analysis, instruction->constant, IS_POINTED_AT);
+    if (pass->analysis->file->header->e_type == ET_EXEC)
+        note_pointer(pass, instruction->constant);
     if (!reference)
         return;
     /* Even a plain read counts, because code that reads its own bytes must find them unchanged. */
-    mark(analysis, reference, IS_POINTED_AT);
+    note_pointer(pass, reference);
     if (is_in_function(pass, reference) && reference != pass->function->address) {
         memmove(pass->bases + 1, pass->bases, sizeof pass->bases - sizeof *pass->bases);
         pass->bases[0] = reference;
@@ -185,8 +191,20 @@ static void note_table(struct function_pass *pass, const struct instruction *ins
     if (!instruction->takes_address || !instruction->is_relative)
         return;
     follow_table(pass, instruction->reference, sizeof(int32_t), instruction->reference);
+    follow_table(pass, instruction->reference, sizeof(int64_t), instruction->reference);
     for (size_t i = 0; i < LABEL_BASES && pass->bases[i]; i++)
         follow_table(pass, instruction->reference, sizeof(int32_t), pass->bases[i]);
+}
+
+/* A trap does not count: compilers put one where control never arrives. */
+static void note_island(struct function_pass *pass, uint64_t address, const struct instruction *instruction)
+{
+    if (instruction->flow == FLOW_PADDING)
+        return;
+    if (pass->stopped_at && (instruction->flow != FLOW_END || instruction->returns) &&
+        !code_has_target(pass->analysis, pass->function, pass->stopped_at, address + 1))
+        note_departure(pass, DEPARTURE_ISLAND, pass->stopped_at, address);
+    pass->stopped_at = flow_stops(instruction->flow) ? address + instruction->length : 0;
 }
 
 static void note_stack_use(struct function_pass *pass, uint64_t address,
@@ -278,6 +296,8 @@ static bool decode_function(struct function_pass *pass, bool for_tables)
             note_target(pass, address, &instruction);
         else
             note_operand(pass, &instruction);
+        if (for_tables && is_in_function(pass, address))
+            note_island(pass, address, &instruction);
         if (!for_tables && is_in_function(pass, address)) {
             note_flags(pass, &instruction);
             if (instruction.stack_register)
@@ -311,7 +331,7 @@ static void analyse_function(struct code_facts *analysis, struct departure_room 
     if (decode_function(&pass, false)) {
         decode_function(&pass, true);
         /* Assembly code may jump to any distance from a label, as into a row of handlers of equal size. */
-        pass.facts->bits |= pass.bases[0] ? IS_OPAQUE : 0;
+        pass.facts->bits |= pass.names_label ? IS_OPAQUE : 0;
     }
     /* Compilers leave code that cannot be reached without an end, but assembly code may really run on. */
     if (pass.runs_on && index + 1 < analysis->list->count)
@@ -401,6 +421,13 @@ static bool has_own_unwinder(const struct elf_file *file)
            (elf_imports(file, "_dl_find_object") || elf_imports(file, "dl_iterate_phdr"));
 }
 
+static bool looks_like_part(const struct function *function, const struct function_facts *facts)
+{
+    return !function->name && !(facts->bits & IS_CALLED) &&
+           ((facts->bits & IS_BRANCHED_TO) ||
+            (!(facts->bits & IS_POINTED_AT) && (!facts->jumper || (facts->bits & JUMPS_INTO_OTHER))));
+}
+
 static void drop_site(struct function *function, enum obstacle obstacle)
 {
     function->obstacle = obstacle;
@@ -422,10 +449,15 @@ static int analyse_all(struct code_facts *analysis, struct departure_room *room,
     if (room->has_run_out)
         return -ENOMEM;
     for (struct function *function = list->items; function < end; function++) {
-        if (function->site_bytes) {
+        if (function->site_bytes)
             function->obstacle = OBSTACLE_NONE;
+        else if (looks_like_part(function, facts_of(analysis, function)))
+            function->obstacle = OBSTACLE_PART;
+    }
+    departures_add_facts(analysis);
+    for (struct function *function = list->items; function < end; function++) {
+        if (function->site_bytes)
             continue;
-        }
         choose_entry(analysis, function);
         if (!relocates && function->obstacle != OBSTACLE_PART)
             drop_site(function, OBSTACLE_NONE);
@@ -447,7 +479,8 @@ int analyse_branches(struct function_list *list, const struct elf_file *file, bo
         .list = list,
         .tables = unwind_tables_of(file),
         .start = list->items->address,
-        .size = last->address - list->items->address + max_u64(last->size, RELOCATION_WINDOW_BYTES * 2),
+        /* A jump table's entry for a case that cannot happen may lead to the very end of a function. */
+        .size = last->address - list->items->address + max_u64(last->size, RELOCATION_WINDOW_BYTES * 2) + 1,
         .fentry = functions_are_counted_for_gprof(file) ? (struct import_places){0}
                                                         : library_import_places(file, "__fentry__"),
     };

@@ -13,7 +13,7 @@ enum function_fact {
     IS_BRANCHED_TO = 4,
     USES_RED_ZONE = 8,
     JUMPS_INTO_OTHER = 16,
-    RETURNS = 32,
+    RETURNS = 32, /* itself, or by a tail call */
     /* A caller reads the CPU's flags after calling it, which matters only if it also RETURNS. */
     HAS_ITS_FLAGS_READ = 64,
     HAS_RULES = 128, /* one entry of the unwind tables covers all of it */
@@ -40,11 +40,13 @@ enum departure_kind {
     DEPARTURE_JUMP_ON,
     DEPARTURE_TABLE_ENTRY, /* it may have been read from beyond its table's end */
     DEPARTURE_LANDING,
+    /* Code at `target` that the instruction before it does not go on to. Any padding starts at `address`. */
+    DEPARTURE_ISLAND,
 };
 
 #define LENGTHS_KEPT 10
 
-/* An instruction that may leave its function, or a landing pad. */
+/* An instruction that may leave its function, or a place where control arrives. */
 struct departure {
     uint64_t address;
     uint64_t target;
@@ -92,6 +94,12 @@ static inline void set_code_bit(const struct code_facts *code, uint8_t *bits, ui
 static inline struct function_facts *facts_of(const struct code_facts *code, const struct function *function)
 {
     return &code->functions[function - code->list->items];
+}
+
+/* Whether the function may have windows anywhere but at its very start. */
+static inline bool is_understood(const struct code_facts *code, const struct function *function)
+{
+    return (facts_of(code, function)->bits & (HAS_RULES | IS_OPAQUE)) == HAS_RULES;
 }
 
 static inline uint64_t site_of(const struct function *function)

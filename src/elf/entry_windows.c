@@ -5,13 +5,6 @@
 
 #define LATE_MAX_BYTES 32
 
-static bool looks_like_part(const struct function *function, const struct function_facts *facts)
-{
-    return !function->name && !(facts->bits & IS_CALLED) &&
-           ((facts->bits & IS_BRANCHED_TO) ||
-            (!(facts->bits & IS_POINTED_AT) && (!facts->jumper || (facts->bits & JUMPS_INTO_OTHER))));
-}
-
 /*
  * Returns the length of the call of __fentry__ at the site, or 0. Unless the program writes a gprof profile,
  * that call does nothing that the function needs, so it can be overwritten without relocation.
@@ -86,8 +79,6 @@ static bool enter_late(const struct code_facts *code, struct function *function,
 void choose_entry(const struct code_facts *code, struct function *function)
 {
     const struct function_facts *facts = facts_of(code, function);
-    if (looks_like_part(function, facts))
-        function->obstacle = OBSTACLE_PART;
     if (facts->jumper && facts->jumper == facts->partner)
         set_obstacle(function, OBSTACLE_ENTERED_EARLY);
     if ((facts->bits & RETURNS) && (facts->bits & HAS_ITS_FLAGS_READ))
@@ -107,7 +98,7 @@ void choose_entry(const struct code_facts *code, struct function *function)
     function->is_relocated = !skipped;
     function->was_analysed = true;
     if (!skipped && !describe_start(code, function, size) &&
-        !((facts->bits & HAS_RULES) && enter_late(code, function, JUMP_BYTES)))
+        !(is_understood(code, function) && enter_late(code, function, JUMP_BYTES)))
         function->obstacle = OBSTACLE_MAY_FAULT;
 }
 

@@ -5,87 +5,9 @@
 #include "arch/patch.h"
 #include "arch/relocation.h"
 #include "base/pages.h"
-#include "elf/code_facts.h"
+#include "elf/departures.h"
 
 #include <errno.h>
-
-/* What a departure turns out to be, if it is not of an enum exit_kind. */
-enum {
-    STAYS = -1,
-    IS_UNKNOWN = -2,
-};
-
-static const struct function *holder_of(const struct code_facts *code, uint64_t address)
-{
-    const struct function *function = &code->list->items[function_list_index_at(code->list, address)];
-    return address - function->address < function->size ? function : NULL;
-}
-
-/* Whether the register that an indirect jump uses comes from a sum, in the few instructions before it. */
-static bool jumps_by_sum(const struct code_facts *code, const struct function *function,
-                         const struct departure *jump, uint32_t bit)
-{
-    uint64_t address = jump->address;
-    struct window_instruction read;
-    for (size_t i = 0; i < COUNT_OF(jump->lengths_before) && jump->lengths_before[i] &&
-                       window_read(code, function, address -= jump->lengths_before[i], &read);
-         i++)
-        if (read.effects.changes & bit)
-            return read.effects.is_sum;
-    return false;
-}
-
-static bool is_table_of_labels(const struct code_facts *code, uint64_t table)
-{
-    struct cursor entries = elf_bytes_at(code->file, table, PF_R);
-    uint64_t first = cursor_integer(&entries, sizeof first, false);
-    const struct function *holder = holder_of(code, first);
-    return holder && (holder->address != first || holder->obstacle == OBSTACLE_PART);
-}
-
-/* Taking a jump within the function for a tail call is harmless: it only gives the call a stub. */
-static int classify_indirect_jump(const struct code_facts *code, const struct function *function,
-                                  const struct departure *jump)
-{
-    unsigned facts = facts_of(code, function)->bits;
-    struct window_instruction read;
-    if (!window_read(code, function, jump->address, &read))
-        return IS_UNKNOWN;
-    if (read.instruction.is_relative)
-        return jump->is_frameless ? EXIT_TAIL_CALL : IS_UNKNOWN;
-    if (read.instruction.reference && is_table_of_labels(code, read.instruction.reference))
-        return STAYS;
-    if (read.effects.jumps_by && jumps_by_sum(code, function, jump, read.effects.jumps_by))
-        return facts & HAS_TABLE ? STAYS : IS_UNKNOWN;
-    if (!jump->is_frameless)
-        return facts & (HAS_TABLE | HAS_LABELS) ? STAYS : IS_UNKNOWN;
-    return (facts & (HAS_TABLE | HAS_LABELS)) == HAS_LABELS ? IS_UNKNOWN : EXIT_TAIL_CALL;
-}
-
-/* Returns an enum exit_kind, STAYS or IS_UNKNOWN. Sets `target` as in struct function_exit. */
-static int classify(const struct code_facts *code, const struct function *function,
-                    const struct departure *departure, uint64_t *target)
-{
-    const struct function *holder = departure->target ? holder_of(code, departure->target) : NULL;
-    bool is_part = holder && holder->obstacle == OBSTACLE_PART;
-    *target = holder && holder != function ? holder->address : 0;
-    switch (departure->kind) {
-    case DEPARTURE_RETURN:
-        return departure->is_frameless ? EXIT_RETURN : IS_UNKNOWN;
-    case DEPARTURE_INDIRECT_JUMP:
-        return classify_indirect_jump(code, function, departure);
-    case DEPARTURE_LANDING:
-        return EXIT_LANDING;
-    case DEPARTURE_TABLE_ENTRY:
-        return is_part ? EXIT_JUMP_ON : STAYS;
-    default:
-        if (holder == function && is_part)
-            return STAYS;
-        if (departure->is_frameless && !is_part && (!holder || holder->address == departure->target))
-            return EXIT_TAIL_CALL;
-        return *target ? EXIT_JUMP_ON : IS_UNKNOWN;
-    }
-}
 
 struct growing_window {
     uint64_t start;
@@ -212,7 +134,7 @@ static bool add_exits(const struct code_facts *code, struct function *function, 
     struct function_list *list = code->list;
     for (const struct departure *departure = first; departure < end; departure++) {
         uint64_t target;
-        int kind = classify(code, function, departure, &target);
+        int kind = departure_classify(code, departure, &target);
         /* It might be setjmp() or a switch of stacks, whose indirect jump is really a return. */
         if (kind == IS_UNKNOWN || (kind == EXIT_TAIL_CALL && departure->kind == DEPARTURE_INDIRECT_JUMP &&
                                    function->reads_return_address && function->was_analysed))
@@ -256,14 +178,8 @@ static void find_exits(const struct code_facts *code, struct function *function)
     const struct departure *end = first;
     while (end < code->departures + code->departure_count && &list->items[end->function] == function)
         end++;
-    struct function_facts *facts = facts_of(code, function);
-    /* A jump that is not understood may lead to any of the function's instructions. */
-    for (const struct departure *departure = first; departure < end; departure++)
-        if (departure->kind == DEPARTURE_INDIRECT_JUMP &&
-            classify_indirect_jump(code, function, departure) == IS_UNKNOWN)
-            facts->bits |= IS_OPAQUE;
     function->first_exit = (uint32_t)list->exit_count;
-    if ((facts->bits & (HAS_RULES | IS_OPAQUE)) != HAS_RULES)
+    if (!is_understood(code, function))
         return;
     function->has_exits_in_place = (function_is_traceable(function) || function->obstacle == OBSTACLE_PART) &&
                                    add_exits(code, function, first, end);
@@ -308,7 +224,7 @@ int choose_exits(const struct code_facts *code)
     if (!list->exits)
         return -ENOMEM;
     for (struct function *function = list->items; function < end; function++) {
-        if (function->obstacle == OBSTACLE_MAY_FAULT && facts_of(code, function)->bits & HAS_RULES)
+        if (function->obstacle == OBSTACLE_MAY_FAULT && is_understood(code, function))
             choose_short_entry(code, function);
         code_take(code, function->address, site_of(function) + function->site_bytes);
         find_exits(code, function);

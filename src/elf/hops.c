@@ -37,8 +37,7 @@ static void study(struct hop_search *search, const struct function *function)
 {
     const struct code_facts *code = search->code;
     bool is_own = function == search->function;
-    if ((facts_of(code, function)->bits & (HAS_RULES | IS_OPAQUE)) != HAS_RULES ||
-        excess_over(search->start, function->address) > MOST_DECODED_BYTES)
+    if (!is_understood(code, function) || excess_over(search->start, function->address) > MOST_DECODED_BYTES)
         return;
     uint64_t end = search->start + SEARCH_BYTES + (is_own ? TIGHT_LOOP_BYTES : 0);
     struct cursor bytes = code_from(code, function, function->address);
@@ -127,6 +126,9 @@ struct hop choose_hop(const struct code_facts *code, const struct function *func
             return (struct hop){.offset = (int8_t)(hop - window)};
         }
     }
+    /* The kernel restarts a restartable sequence only if the thread is at one of its own addresses. */
+    if (elf_section_named(code->file, "__rseq_cs"))
+        return (struct hop){0};
     for (uint64_t hop = last; hop-- > first;) {
         uint8_t bytes = donor_at(&search, hop - JUMP_BYTES);
         if (bytes && unwinds_alike(&search, hop)) {

@@ -5,6 +5,7 @@ shared_sources += files(
   'code_facts.c',
   'debug/debug_file.c',
   'debug/xz.c',
+  'departures.c',
   'elf_file.c',
   'entry_windows.c',
   'exit_windows.c',

@@ -1,20 +1,5 @@
 /* One function for each way in which code can begin. openings.c calls them. */
-.macro BEGIN name
-	.globl \name
-	.type \name, @function
-\name:
-	.cfi_startproc
-.endm
-
-.macro END name
-	.cfi_endproc
-	.size \name, . - \name
-.endm
-
-.macro FUNCTION name
-	.p2align 4
-	BEGIN \name
-.endm
+#include "functions.inc"
 
 	.text
 FUNCTION reads_global

@@ -28,6 +28,7 @@
 #define SEARCH_BYTES (64 * KB)
 /* A new coroutine starts at most this far above the outermost call of the one that had its memory before. */
 #define START_BYTES 256
+#define FUNCTION_MARKS (1U << 16)
 
 struct parked_frame {
     struct frame frame;
@@ -72,6 +73,8 @@ struct parking {
      * those that it takes. */
     union free_list free;
     uint32_t used; /* how many blocks have ever been given out; block 0 never is */
+    /* Set for each function that has had a call parked, before that call leaves its shadow stack. */
+    bool function_marks[FUNCTION_MARKS];
     /* Each word holds a stack's position, counted in words, and below that its ticket. */
     _Alignas(64) uint64_t buckets[1U << BUCKET_BITS][BUCKET_WORDS];
     struct parking_block blocks[BLOCK_COUNT];
@@ -105,6 +108,11 @@ int parking_reserve(void)
         !map())
         STORE(coroutine_state.parking_has_failed, true);
     return parking_is_reserved() ? 0 : -ENOMEM;
+}
+
+bool parking_may_hold(uint32_t function)
+{
+    return parking_is_reserved() && LOAD(coroutine_state.parking->function_marks[function % FUNCTION_MARKS]);
 }
 
 static struct parking_block *block_at(uint32_t index)
@@ -221,6 +229,8 @@ uint32_t parking_store(const struct thread *thread, uintptr_t position, uintptr_
     STORE(block->next, 0);
     struct chain chain = {block, BLOCK_BYTES};
     for (uint32_t i = 0; i < stored; i++) {
+        if (!parking_may_hold(frames[i].function))
+            STORE(coroutine_state.parking->function_marks[frames[i].function % FUNCTION_MARKS], true);
         if (!store_frame(thread, i, &chain)) {
             parking_discard(ticket);
             return 0;

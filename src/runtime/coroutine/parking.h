@@ -12,6 +12,8 @@
  */
 int parking_reserve(void);
 bool parking_is_reserved(void);
+/* False only if no call of the function has ever been parked. */
+bool parking_may_hold(uint32_t function);
 
 /*
  * Copies the thread's stack state and its stored calls. `position` is the lowest address that the stack was

@@ -1,11 +1,16 @@
 /* Opens calls, and sees to it that their ends will be noticed. */
 #include "arch/injection.h"
+#include "elf/functions.h"
 #include "event/function_choice.h"
 #include "runtime/events/probe_fetch.h"
 #include "runtime/hooks/frames.h"
 #include "runtime/hooks/function_profile.h"
 #include "runtime/hooks/hook_stack.h"
 #include "runtime/hooks/stubs.h"
+
+/* These bound the search for a cycle of tail calls, which runs in a hook. */
+#define CYCLE_MAX_JUMPS 6
+#define CYCLE_MAX_EXITS 256
 
 static void push_frame(struct thread *thread, uint32_t depth, struct frame frame, uint32_t fingerprint)
 {
@@ -107,10 +112,24 @@ static bool put_stub(struct hooked_call *call, const struct site *site)
     return stub;
 }
 
+/* Whether at most `jumps` direct jumps lead from one function to the start of `site`. */
+static bool jumps_lead_to(const struct site *from, const struct site *site, unsigned jumps,
+                          unsigned *exits_left)
+{
+    for (uint32_t i = 0; jumps && i < from->exit_count && *exits_left; i++) {
+        const struct site_exit *exit = &from->exits[i];
+        --*exits_left;
+        if (exit->target == site ? exit->kind == EXIT_TAIL_CALL
+                                 : exit->target && jumps_lead_to(exit->target, site, jumps - 1, exits_left))
+            return true;
+    }
+    return false;
+}
+
 /*
  * A frame with this very stack pointer and return address could also be that of a call which a jump has left
- * unseen, if a loop is now repeating it. But a function's jump to itself always passes a hook, which puts a
- * stub.
+ * unseen, if a loop is now repeating it. A function's jump to itself always passes a hook, which puts a stub.
+ * But its way back through other functions may pass none, and leaves no frame if they are not recorded.
  */
 bool graph_is_tail_call(const struct thread *thread, const struct site *site, const struct hooked_call *call)
 {
@@ -118,8 +137,10 @@ bool graph_is_tail_call(const struct thread *thread, const struct site *site, co
     const struct frame *top = &thread_frames(thread)[depth] - 1;
     return stub_at(arch_return_address(call)) ||
            (depth && top->stack_pointer == arch_entry_stack_pointer(call) &&
-            top->function != site->function && !(top->inference & FRAME_END_IS_INFERRED) &&
-            frame_has_return_address(thread, depth - 1, arch_return_address(call)));
+            !(top->inference & FRAME_END_IS_INFERRED) &&
+            frame_has_return_address(thread, depth - 1, arch_return_address(call)) &&
+            (top->function != site->function ||
+             jumps_lead_to(site, site, CYCLE_MAX_JUMPS, &(unsigned){CYCLE_MAX_EXITS})));
 }
 
 /*
@@ -179,7 +200,8 @@ void graph_enter(struct thread *thread, const struct site *site, struct hooked_c
         return;
     }
     bool is_inferred = false;
-    if (LOAD(site->needs_stub) || (site->choice & CHOICE_DIVERT))
+    bool needs_stub = LOAD(site->needs_stub) || (site->choice & CHOICE_DIVERT);
+    if (needs_stub)
         is_inferred = !put_stub(call, site);
     else if (frame.tail_calls)
         arch_set_return_address(call, return_address);
@@ -191,6 +213,10 @@ void graph_enter(struct thread *thread, const struct site *site, struct hooked_c
     if (LOAD(site->level) == LEVEL_UNTIMED && skips_clock(thread, depth, &frame))
         frame.inference |= FRAME_IS_UNTIMED;
     open_call(thread, depth, frame, (uint32_t)return_address);
+    /* exits_release() sets `needs_stub` before it looks for frames, so it finds this one or the call gets a
+     * stub. */
+    if (UNLIKELY(!needs_stub && LOAD(site->needs_stub)))
+        is_inferred = !put_stub(call, site);
     if (UNLIKELY(is_inferred))
         frames_infer_ends(thread, depth + 1, frame.stack_pointer);
     else if (UNLIKELY(frame.inference & ~FRAME_IS_UNTIMED))

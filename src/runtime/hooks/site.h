@@ -18,7 +18,8 @@ struct window {
     bool is_lone_return;     /* as in struct function_exit */
 };
 
-/* One of a function's exits (see struct function_exit). It is for use under the runtime's lock. */
+/* One of a function's exits (see struct function_exit). Its `target` and `kind` never change, so hooks may
+ * read them. The rest is for use under the runtime's lock. */
 struct site_exit {
     struct window window;
     uint8_t *gate;       /* of the hook of a tail call or of a landing */
@@ -48,10 +49,10 @@ struct site {
     uint64_t triggers;     /* a bit for each trigger on the function */
     uintptr_t diverted_to; /* for an allocator: the wrapper that CHOICE_DIVERT puts in its place */
     uint32_t changes;      /* what the function has changed before a late entry, as in struct side_effects */
-
-    /* The rest is for use under the runtime's lock. */
     uint32_t exit_count;
     struct site_exit *exits;
+
+    /* The rest is for use under the runtime's lock. */
     struct window entry; /* it may have none, if only its exits are of use */
     uint8_t *gate;       /* in its trampoline, if the jump itself cannot be switched off; else NULL */
     /* What a later filter needs to name it. */
@@ -63,7 +64,10 @@ struct site {
     bool has_exits;   /* `exits` has all of them, which may be none */
     bool needs_exits; /* see patch/exits.h */
     bool lingers;     /* likewise */
-    bool is_covered;  /* only for patch/exits.c */
+    /* These three are only for patch/exits.c. */
+    bool is_covered;
+    bool leads_to_unneeded; /* it, or a function that it leads to, has exits that are no longer needed */
+    bool may_be_running;
     bool reads_return_address;
     bool is_for_tracers; /* else it is there for probes or kmem alone */
     bool is_library_call;

@@ -4,12 +4,11 @@
 #include "arch/patch.h"
 #include "runtime/core/process.h"
 #include "runtime/core/runtime.h"
+#include "runtime/coroutine/parking.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/patch/choice.h"
+#include "runtime/patch/module_memory.h"
 #include "runtime/patch/state.h"
-
-/* A call whose chain of tail calls is longer than this, and unrecorded, may lose its end to a removal. */
-#define TAIL_CALLS_FOLLOWED 3
 
 enum reckoning {
     IF_STOPPED, /* what can be hooked during a stop */
@@ -78,8 +77,9 @@ void exits_choose(struct patch_area *area, bool is_stopped)
     if (!area->has_exits)
         return;
     enum reckoning reckoning = is_stopped ? IF_STOPPED : IF_RUNNING;
+    /* The calls of an allocator may be diverted to a wrapper, and then do not end at its exits. */
     FOR_EACH_SITE (site, area)
-        site->is_covered = site->has_exits;
+        site->is_covered = site->has_exits && !site->is_allocator;
     find_covered(area, reckoning);
     bool has_needs = false;
     FOR_EACH_SITE (site, area)
@@ -98,17 +98,54 @@ void exits_choose(struct patch_area *area, bool is_stopped)
     }
 }
 
-/* Keeps the exits that an open call of the site may still reach. Returns whether any are kept for it alone.
- */
-static bool spare_exits(struct site *site, unsigned steps_left)
+/* Switches on the needed exits, and gives a stub to each new call that those would not see. */
+static void cover_new_calls(struct patch_area *area)
 {
-    bool is_spared = !site->needs_exits && site->exit_hook != hook_return;
-    site->lingers |= is_spared;
-    for (const struct site_exit *exit = site->exits; steps_left && exit < site->exits + site->exit_count;
-         exit++)
-        if (exit->target && exit->target != site && exit->target->exit_hook != hook_return)
-            is_spared |= spare_exits(exit->target, steps_left - 1);
-    return is_spared;
+    FOR_EACH_SITE (site, area) {
+        site->is_covered = site->needs_exits;
+        if (site->needs_exits)
+            STORE(site->exit_hook, hook_exit);
+    }
+    find_covered(area, AS_IT_IS);
+    /* The release keeps the stores to `exit_hook` before it, and pairs with the hooks' load of `needs_stub`.
+     */
+    FOR_EACH_SITE (site, area)
+        STORE_RELEASE(site->needs_stub, site->is_covered ? 0 : site_stub_need(site));
+}
+
+static bool has_unneeded_exits(const struct site *site)
+{
+    return !site->needs_exits && site->exit_hook != hook_return;
+}
+
+/* A call may have gone on into such a target by a jump that had no hook, and the target need not have a frame. */
+static bool leads_on(const struct site_exit *exit)
+{
+    return exit->target && exit->target->exit_hook != hook_return;
+}
+
+/* Sets `leads_to_unneeded` for the functions that lead to one that has it. */
+static void spread_backwards(struct patch_area *area)
+{
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
+        FOR_EACH_SITE (site, area)
+            for (uint32_t i = 0; !site->leads_to_unneeded && i < site->exit_count; i++)
+                if (leads_on(&site->exits[i]) && site->exits[i].target->leads_to_unneeded)
+                    has_changed = site->leads_to_unneeded = true;
+    }
+}
+
+/* Sets `may_be_running` for the functions to which one that has it leads. */
+static void spread_forwards(struct patch_area *area)
+{
+    for (bool has_changed = true; has_changed;) {
+        has_changed = false;
+        FOR_EACH_SITE (site, area)
+            for (uint32_t i = 0; site->may_be_running && i < site->exit_count; i++)
+                if (leads_on(&site->exits[i]) && !site->exits[i].target->may_be_running)
+                    has_changed = site->exits[i].target->may_be_running = true;
+    }
 }
 
 static void widen(struct stack_range *range, uintptr_t stack_pointer)
@@ -117,8 +154,17 @@ static void widen(struct stack_range *range, uintptr_t stack_pointer)
     STORE(range->highest, max_u64(range->highest, stack_pointer));
 }
 
-/* The threads go on meanwhile, but no call that they begin now can need these exits. */
-static void spare_open_calls(struct patch_area *area)
+static void note_open_call(struct site *site, uintptr_t stack_pointer)
+{
+    if (!site || !site->leads_to_unneeded)
+        return;
+    site->may_be_running = true;
+    widen(&lingering_calls, stack_pointer);
+    widen(&patch_state.next_lingering, stack_pointer);
+}
+
+/* The threads go on meanwhile, but no call that they begin now can need the exits that are given up. */
+static void find_open_calls(struct patch_area *area)
 {
     for (size_t i = 0; i < SHADOW_STACK_COUNT; i++) {
         if (LOAD(runtime.trail.header->shadow_stack_owners[i]) != process_owner_mark())
@@ -126,11 +172,14 @@ static void spare_open_calls(struct patch_area *area)
         const struct shadow_stack *stack = &runtime.trail.shadow_stacks[i];
         for (size_t depth = min_u64(LOAD(stack->head.depth), SHADOW_STACK_FRAMES); depth--;) {
             struct frame frame = stack->frames[depth];
-            struct site *site = site_of_function(area, frame.function);
-            if (site && spare_exits(site, TAIL_CALLS_FOLLOWED)) {
-                widen(&lingering_calls, frame.stack_pointer);
-                widen(&patch_state.next_lingering, frame.stack_pointer);
-            }
+            note_open_call(site_of_function(area, frame.function), frame.stack_pointer);
+        }
+    }
+    /* This comes second, since a call is marked as parked before it leaves its shadow stack. Its stack may be anywhere. */
+    FOR_EACH_SITE (site, area) {
+        if (parking_may_hold(site->function)) {
+            note_open_call(site, 0);
+            note_open_call(site, UINTPTR_MAX);
         }
     }
 }
@@ -139,14 +188,25 @@ void exits_release(struct patch_area *area)
 {
     bool may_be_open = false;
     FOR_EACH_SITE (site, area) {
-        site->lingers = false;
-        may_be_open |= !site->needs_exits && site->exit_hook != hook_return;
+        site->may_be_running = false;
+        may_be_open |= site->leads_to_unneeded = has_unneeded_exits(site);
     }
-    if (may_be_open && choice_may_make_frames())
-        spare_open_calls(area);
-    FOR_EACH_SITE (site, area)
+    /*
+     * A thread may still be in an entry's hook. That pushes its frame and then loads `needs_stub`, so after the
+     * barrier, its call either has a frame that is found, or gets a stub.
+     */
+    if (may_be_open && choice_may_make_frames()) {
+        cover_new_calls(area);
+        synchronize_code();
+        spread_backwards(area);
+        find_open_calls(area);
+        spread_forwards(area);
+    }
+    FOR_EACH_SITE (site, area) {
+        site->lingers = site->may_be_running && has_unneeded_exits(site);
         for (uint32_t i = 0; !site->needs_exits && !site->lingers && i < site->exit_count; i++)
             site->exits[i].is_wanted &= site->exits[i].kind == EXIT_LANDING;
+    }
 }
 
 void exits_begin_review(void)
@@ -173,16 +233,7 @@ void exits_settle(struct patch_area *area)
 {
     if (!area->has_exits)
         return;
-    FOR_EACH_SITE (site, area) {
-        site->is_covered = site->needs_exits;
-        if (site->needs_exits)
-            STORE(site->exit_hook, hook_exit);
-    }
-    find_covered(area, AS_IT_IS);
-    /* The release keeps the stores to `exit_hook` before it, and pairs with the hooks' load of `needs_stub`.
-     */
-    FOR_EACH_SITE (site, area)
-        STORE_RELEASE(site->needs_stub, site->is_covered ? 0 : site_stub_need(site));
+    cover_new_calls(area);
     FOR_EACH_SITE (site, area)
         if (!site->needs_exits)
             STORE_RELEASE(site->exit_hook, site->lingers ? hook_lingering_exit : hook_return);

@@ -314,6 +314,11 @@ size_t jumps_list_edits(struct patch_area *area, bool plants, struct code_edit *
     return count;
 }
 
+static bool leads_to_trampoline(const struct window *window)
+{
+    return arch_jump_target(window->patch + window->hop) == (uintptr_t)window->trampoline;
+}
+
 static bool has_own_jump(const struct window *window)
 {
     if (window->hop) {
@@ -322,7 +327,7 @@ static bool has_own_jump(const struct window *window)
         if (memcmp(jump, window->patch, SHORT_JUMP_BYTES) != 0)
             return false;
     }
-    return arch_jump_target(window->patch + window->hop) == (uintptr_t)window->trampoline;
+    return leads_to_trampoline(window);
 }
 
 size_t jumps_review(struct patch_area *area)
@@ -336,10 +341,16 @@ size_t jumps_review(struct patch_area *area)
     return missing;
 }
 
+/* A debugger's breakpoint may stand on a short jump, so its hop answers for it. */
 bool jumps_are_there(const struct patch_area *area)
 {
-    for (size_t i = 0; area && i < area->site_count; i++)
-        if (area->sites[i].entry.is_planted)
-            return has_own_jump(&area->sites[i].entry);
+    for (size_t i = 0; area && i < area->site_count; i++) {
+        const struct site *site = &area->sites[i];
+        for (uint32_t number = 0; number <= site->exit_count; number++) {
+            const struct window *window = number ? &site->exits[number - 1].window : &site->entry;
+            if (window->is_planted)
+                return leads_to_trampoline(window);
+        }
+    }
     return true;
 }

@@ -190,8 +190,11 @@ bool decode_in_detail(const struct decoder *decoder, struct cursor code, uint64_
         instruction->loads_word = true;
     }
     if (raw->imm[0].size >= 32 &&
-        (decoded->mnemonic == ZYDIS_MNEMONIC_MOV || decoded->mnemonic == ZYDIS_MNEMONIC_PUSH))
+        (decoded->mnemonic == ZYDIS_MNEMONIC_MOV || decoded->mnemonic == ZYDIS_MNEMONIC_PUSH ||
+         decoded->mnemonic == ZYDIS_MNEMONIC_ADD))
         instruction->constant = raw->imm[0].value.u;
+    else if (instruction->takes_address && !instruction->is_relative)
+        instruction->constant = (uint64_t)raw->disp.value;
     return true;
 }
 

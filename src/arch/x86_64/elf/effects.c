@@ -287,9 +287,10 @@ bool decode_effects(const struct decoder *decoder, struct cursor code, uint64_t 
     bool is_between_registers = has_modrm(&decoded) && !has_memory_operand(&decoded);
     *effects = (struct side_effects){
         .may_fault = result == RESULT_UNKNOWN || !accesses_safely(&decoded, instruction, changes),
-        .is_sum = instruction->takes_address ? has_index(&decoded)
-                                             : decoded.mnemonic == ZYDIS_MNEMONIC_ADD &&
-                                                   is_between_registers && decoded.opcode < 0x40,
+        .is_sum = instruction->takes_address
+                      ? has_index(&decoded)
+                      : (decoded.mnemonic == ZYDIS_MNEMONIC_ADD || decoded.mnemonic == ZYDIS_MNEMONIC_SUB) &&
+                            is_between_registers && decoded.opcode < 0x40,
         .changes = changes,
         .jumps_by = instruction->flow == FLOW_INDIRECT_JUMP && is_between_registers ? rm_bit(&decoded) : 0,
         .stack_growth = stack_growth_of(&decoded, changes),
