@@ -63,6 +63,20 @@ all_counts() {
         awk -F'\t' 'NR == FNR { calls[$1] = $2; next } { print $0 "\t" calls[$0] + 0 }' called.txt -
 }
 
+# same_every_way [FLAG]... COMMAND...: stubs, exits in place and untimed calls give the same calls at the same depths,
+# and see the end of each. Without ASLR, what a program hashes by address is the same in each run.
+same_every_way() {
+    local way
+    for way in -Onopatch-exits -Opatch-exits '--untimed=*'; do
+        setarch -R ftrail record --lossless "$way" "$@" >/dev/null
+        lacks 'inferred end' ftrail profile
+        calls | cut -d' ' -f2- >this_way.txt
+        [[ $way != -Onopatch-exits ]] || cp this_way.txt with_stubs.txt
+        cmp with_stubs.txt this_way.txt
+    done
+    (($(wc -l <with_stubs.txt) > 1000))
+}
+
 # as_if_prepared BUILDER COMPILER ARGUMENT [FLAG]...: a plain build has 97% of its functions traced, with the same counts.
 as_if_prepared() {
     needs jq
@@ -73,9 +87,11 @@ as_if_prepared() {
     # GCC 12 needs that flag to link C++ (docs/recording.md).
     "$1" "$2" "${flags[@]}" -Wl,--noinhibit-exec 2>/dev/null
     all_counts "$3" >../prepared.txt
+    same_every_way ./program "$3"
     wait $!
     cd ../plain || return
     all_counts "$3" >../plain.txt
+    same_every_way ./program "$3"
     local all traced
     all=$(nm -S --defined-only program | awk 'NF == 4 && $3 ~ /^[tTwW]$/ && $4 !~ /\.cold$/ { print $1 }' | sort -u | wc -l)
     traced=$(ftrail list --functions ./program | grep -vc '^#')
@@ -116,6 +132,7 @@ plain_duktape() {
     calls | cut -d' ' -f3- | sort | uniq -c | sed 's/^ *//' | sort >actual.txt
     (($(wc -l <expected.txt) > 100))
     equal "$(comm -23 expected.txt actual.txt)" ""
+    same_every_way -l ':mod:*' ./program --gtest_print_time=0
 }
 
 @test "plain GoogleTest by GCC" {
@@ -126,4 +143,19 @@ plain_duktape() {
 @test "plain GoogleTest by Clang" {
     needs_time
     as_if_prepared build_googletest clang++ --gtest_print_time=0
+}
+
+@test "SQLite's graph is the same with stubs, in place and untimed" {
+    needs sqlite3
+    same_every_way -l ':mod:*' sqlite3 :memory: "CREATE TABLE t(id INTEGER PRIMARY KEY, text TEXT);
+        WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50)
+            INSERT INTO t SELECT i, printf('row %d', i * 7919 % 11) FROM n;
+        SELECT text, json_group_array(id) FROM t WHERE text LIKE '%1%' GROUP BY text;"
+}
+
+@test "so is a Rust program's" {
+    needs rustc
+    rustc -O "$ROOT/tests/programs/sorts.rs"
+    # With stubs, a call ends when the unwinder passes it, so the unwinder's own calls are then less deep.
+    same_every_way -n rust_eh_personality ./sorts
 }

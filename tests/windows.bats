@@ -19,7 +19,7 @@ has_true_ends() {
 
 # The graph, as "DEPTH NAME" lines.
 nesting() {
-    calls "$@" | cut -d' ' -f2-
+    calls | cut -d' ' -f2-
 }
 
 @test "every kind of exit, late entry, hop and jump table gives the graph that stubs give" {

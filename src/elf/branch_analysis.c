@@ -151,7 +151,7 @@ static void follow_table(struct function_pass *pass, uint64_t table, size_t entr
             count == 0 && (holder == pass->function || holder->obstacle == OBSTACLE_PART || !holder->name)
                 ? HAS_TABLE
                 : 0;
-        if (holder != pass->function && (holder != last_holder || target == holder->address))
+        if (holder != pass->function && (target == holder->address || holder != last_holder))
             note_departure(pass, DEPARTURE_TABLE_ENTRY, 0, target);
         last_holder = holder == pass->function ? last_holder : holder;
         if (holder == pass->function || holder->obstacle == OBSTACLE_PART)
