@@ -18,6 +18,7 @@ mkdir -p corpus/{trail,elf,event,text,live}
 flags=(-O2 -fpatchable-function-entry=5 -I"$root/tests/programs" -pthread)
 gcc "${flags[@]}" "$root/tests/programs/busy.c" -o corpus/elf/busy
 gcc "${flags[@]}" "$root/tests/safety/coroutines.c" -s -o corpus/elf/coroutines
+gcc -O2 -I"$root/tests/programs" "$root"/tests/any/endings.{c,S} -o corpus/elf/endings
 gcc "${flags[@]}" "$root/tests/system/story.c" -o corpus/elf/story
 clang++ "${flags[@]}" "$root/tests/programs/names.cpp" -o corpus/elf/names
 gcc "${flags[@]}" -I"$root/include" "$root"/tests/events/shop_{main,close}.c -s -o corpus/elf/events \

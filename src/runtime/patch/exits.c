@@ -118,7 +118,8 @@ static bool has_unneeded_exits(const struct site *site)
     return !site->needs_exits && site->exit_hook != hook_return;
 }
 
-/* A call may have gone on into such a target by a jump that had no hook, and the target need not have a frame. */
+/* A call may have gone on into such a target by a jump that had no hook, and the target need not have a
+ * frame. */
 static bool leads_on(const struct site_exit *exit)
 {
     return exit->target && exit->target->exit_hook != hook_return;
@@ -175,11 +176,12 @@ static void find_open_calls(struct patch_area *area)
             note_open_call(site_of_function(area, frame.function), frame.stack_pointer);
         }
     }
-    /* This comes second, since a call is marked as parked before it leaves its shadow stack. Its stack may be anywhere. */
+    /* This comes second, since a call is marked as parked before it leaves its shadow stack. Its stack may be
+     * anywhere. */
     FOR_EACH_SITE (site, area) {
         if (parking_may_hold(site->function)) {
-            note_open_call(site, 0);
             note_open_call(site, UINTPTR_MAX);
+            note_open_call(site, 0);
         }
     }
 }
@@ -192,8 +194,8 @@ void exits_release(struct patch_area *area)
         may_be_open |= site->leads_to_unneeded = has_unneeded_exits(site);
     }
     /*
-     * A thread may still be in an entry's hook. That pushes its frame and then loads `needs_stub`, so after the
-     * barrier, its call either has a frame that is found, or gets a stub.
+     * A thread may still be in an entry's hook. That pushes its frame and then loads `needs_stub`, so after
+     * the barrier, its call either has a frame that is found, or gets a stub.
      */
     if (may_be_open && choice_may_make_frames()) {
         cover_new_calls(area);
