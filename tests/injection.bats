@@ -111,16 +111,17 @@ in_c() {
     all_reached "^(slow|append|$2):"
 }
 
+# A POSIX clock adds one step before the sequence, which only the thread's own signal handlers can upset.
 with_rseq() {
     in_lane "$1" x86-tsc fast
-    in_lane "$1" mono fast posix
+    [[ $1 != signal ]] || in_lane "$1" mono fast posix
     in_c "$1" rseq
 }
 
 without_rseq() {
     export "${NO_RSEQ?}"
     in_lane "$1" x86-tsc fast lock
-    in_lane "$1" mono fast lock posix
+    [[ $1 != signal ]] || in_lane "$1" mono fast lock posix
     in_c "$1" pool
 }
 

@@ -74,6 +74,22 @@ static __attribute__((noinline)) size_t put_any_strings(const struct runtime_eve
     return tail.size;
 }
 
+/* Copies whole blocks, with zeros after the string's end. Returns false if the string is not short. */
+ALWAYS_INLINE ARCH_USES_VECTORS bool copy_short_string(char *to, const char *text, size_t *length)
+{
+    if (UNLIKELY(!tail_may_read_ahead(text)))
+        return false;
+#pragma GCC unroll 8
+    for (size_t at = 0; at + STRING_BLOCK_BYTES <= TAIL_SHORT_BYTES; at += STRING_BLOCK_BYTES) {
+        size_t in_block = arch_copy_string_block(to + at, text + at);
+        if (in_block < STRING_BLOCK_BYTES) {
+            *length = at + in_block;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A faster put_any_strings(), which returns 0 unless every string is short and has no precision. */
 ALWAYS_INLINE ARCH_USES_VECTORS size_t put_short_strings(const struct runtime_event *event,
                                                          const uint64_t *words, char *record)
@@ -82,14 +98,9 @@ ALWAYS_INLINE ARCH_USES_VECTORS size_t put_short_strings(const struct runtime_ev
     size_t size = event->fixed_bytes;
     for (size_t i = 0; i < plan->string_count; i++) {
         const char *text = (const char *)words[plan->strings[i].argument];
-        if (UNLIKELY(plan->has_precision || !tail_may_read_ahead(text)))
+        size_t length;
+        if (UNLIKELY(plan->has_precision || !copy_short_string(record + size, text, &length)))
             return 0;
-        size_t length = 0;
-        for (size_t at = 0; length == at; at += STRING_BLOCK_BYTES) {
-            if (UNLIKELY(at + STRING_BLOCK_BYTES > TAIL_SHORT_BYTES))
-                return 0;
-            length += arch_copy_string_block(record + size + at, text + at);
-        }
         put_location(plan, plan->strings[i].argument, (uint32_t)((length + 1) << 16 | size), record);
         /* The last block may end short of the record's padding, which must not show the stack's old bytes. */
         __builtin_memset(record + size + round_up(length + 1, STRING_BLOCK_BYTES), 0, sizeof(uint32_t));
@@ -119,7 +130,7 @@ static void write_any(const struct ftrail_site *site, void *words, size_t unused
     finish(site, words, (char *)record);
 }
 
-/* A string starts on a multiple of four here, so its one block also fills the record's padding. */
+/* A string starts on a multiple of four here, so its last block also fills the record's padding. */
 ALWAYS_INLINE ARCH_USES_VECTORS void write_shape(const struct ftrail_site *site, const uint64_t *words,
                                                  size_t count, bool has_string)
 {
@@ -130,10 +141,8 @@ ALWAYS_INLINE ARCH_USES_VECTORS void write_shape(const struct ftrail_site *site,
     size_t size = event->fixed_bytes;
     if (has_string) {
         const char *text = (const char *)words[plan->strings->argument];
-        size_t length = LIKELY(tail_may_read_ahead(text))
-                            ? arch_copy_string_block((char *)record + size, text)
-                            : STRING_BLOCK_BYTES;
-        if (UNLIKELY(length == STRING_BLOCK_BYTES)) {
+        size_t length;
+        if (UNLIKELY(!copy_short_string((char *)record + size, text, &length))) {
             finish(site, words, (char *)record);
             return;
         }

@@ -6,6 +6,17 @@
 
 #define COMMON_BYTES 8
 
+/* Words have four bytes, since a wider load would wait for the fields' stores to finish. It keeps the flags. */
+.macro COPY_WORD offset, index
+.ifb \index
+	mov \offset(%r8), %eax
+	mov %eax, \offset(%rdx)
+.else
+	mov \offset(%r8, \index), %eax
+	mov %eax, \offset(%rdx, \index)
+.endif
+.endm
+
 /* The site is in %r11 and the size in %r9, for the slow path. The record is in %r8, and its size in %r10 too. */
 .macro WRITE_EVENT lane
 	READ_EARLY event, 1, \lane\()_slow
@@ -17,13 +28,23 @@
 	STORE_HEAD \lane, event, RECORD_SIZED, 0, 1
 	INJECT "fast:event:head_stored"
 
-	/* Words of four bytes, since a wider load would wait for the fields' stores to finish. */
-	sub $4, %r10
-1:	mov (%r8, %r10), %eax
-	mov %eax, (%rdx, %r10)
-	INJECT "fast:event:word_copied"
-	sub $4, %r10
-	jnz 1b
+	COPY_WORD 4
+	cmp $12, %r10
+	jb 2f
+	COPY_WORD 8
+	je 2f
+	COPY_WORD 12
+	sub $16, %r10
+	jz 2f
+	/* The rest goes from the end backwards, and the last round may copy some of the first words again. */
+1:	COPY_WORD 0, %r10
+	COPY_WORD 4, %r10
+	COPY_WORD 8, %r10
+	COPY_WORD 12, %r10
+	INJECT "fast:event:words_copied"
+	sub $16, %r10
+	ja 1b
+2:
 	COMMIT \lane, event
 	ret
 .if .Lis_usual

@@ -52,7 +52,13 @@ PORT_INLINE ARCH_USES_VECTORS size_t arch_copy_string_block(char *to, const char
         __attribute__((aligned(32))) = {[0 ... STRING_BLOCK_BYTES - 1] = -1};
     block bytes = *(const volatile block *)from;
     unsigned nuls = (unsigned)__builtin_ia32_pmovmskb128(bytes == 0);
-    size_t length = (unsigned)__builtin_ctz(nuls | 1U << STRING_BLOCK_BYTES);
+    if (!nuls) {
+        *(block *)to = bytes;
+        return STRING_BLOCK_BYTES;
+    }
+    size_t length = (unsigned)__builtin_ctz(nuls);
+    if (length >= STRING_BLOCK_BYTES)
+        __builtin_unreachable();
     *(block *)to = bytes & *(const block *)(masks + STRING_BLOCK_BYTES - length);
     return length;
 }
