@@ -4,7 +4,7 @@
 LANE_CALLS=5000000
 
 without_rseq() {
-    GLIBC_TUNABLES=glibc.pthread.rseq=0 flight "$1" plain $LANE_CALLS
+    GLIBC_TUNABLES=glibc.pthread.rseq=0 flight "$1" plain $LANE_CALLS "${@:2}"
 }
 
 in_instance() {
@@ -23,6 +23,7 @@ lanes_round() {
     take instance in_instance "$1"
     take usual flight "$1" plain $LANE_CALLS
     take mono flight "$1" plain $LANE_CALLS -C mono
+    take no_rseq_mono without_rseq "$1" -C mono
     take mono_floor "${one_core[@]}" ./loop-plain mono
     take thresh flight "$1" plain $LANE_CALLS --thresh 1000
     take entries flight "$1" plain $LANE_CALLS -p function
@@ -38,10 +39,11 @@ lanes_table() {
     table "Other settings: $2"
     rounds lanes_round "$1"
     result "Added by a usual call" ns "usual - plain"
-    lane "Without rseq" no_rseq goal "<= 1.5"
-    lane "In an instance" instance goal "<= 1.5"
+    lane "Without rseq" no_rseq goal "<= 1.5" guard "<= 3"
+    lane "In an instance" instance goal "<= 1.5" guard "<= 2.5"
     result "Two reads of \`CLOCK_MONOTONIC\`" ns mono_floor
-    lane "\`-C mono\`, beyond those" "mono - mono_floor" goal "<= 1.5"
+    lane "\`-C mono\`, beyond those" "mono - mono_floor" goal "<= 1.5" guard "<= 2.5"
+    lane "The same without rseq" "no_rseq_mono - mono_floor" goal "<= 1.5" guard "<= 3"
     lane "\`--thresh 1000\`" thresh guard "<= 2"
     lane "\`-p function\`" entries guard "<= 2"
     lane "A prepared build" prepared guard "<= 2"
