@@ -96,18 +96,26 @@ static void add_listed_site(struct function_list *list, const struct elf_file *f
         list->items[list->count++] = function;
 }
 
+static bool holds_word(struct cursor bytes, uint64_t offset, uint64_t value)
+{
+    uint64_t word;
+    return cursor_take(&bytes, offset) && cursor_read(&bytes, sizeof word, &word) && word == value;
+}
+
 static void add_listed_sites(struct function_list *list, const struct elf_file *file,
                              const struct unwind_index *index, const Elf64_Shdr *section)
 {
-    struct cursor sites = elf_section_bytes(file, section);
-    for (uint64_t site; cursor_read(&sites, sizeof site, &site);)
+    const struct cursor sites = elf_section_bytes(file, section);
+    struct cursor rest = sites;
+    for (uint64_t site; cursor_read(&rest, sizeof site, &site);)
         add_listed_site(list, file, index, site);
 
     /* Some linkers leave zeros in the section, and the addresses in its relocations. */
     struct cursor relocations = elf_section_bytes(file, elf_section_named(file, ".rela.dyn"));
     for (Elf64_Rela relocation; cursor_read(&relocations, sizeof relocation, &relocation);)
         if (ELF64_R_TYPE(relocation.r_info) == ELF_RELOCATION_RELATIVE &&
-            relocation.r_offset - section->sh_addr < section->sh_size)
+            relocation.r_offset - section->sh_addr < section->sh_size &&
+            !holds_word(sites, relocation.r_offset - section->sh_addr, (uint64_t)relocation.r_addend))
             add_listed_site(list, file, index, (uint64_t)relocation.r_addend);
 }
 

@@ -127,6 +127,13 @@ struct function_list {
  */
 #define FUNCTIONS_FETCHED_AHEAD 8
 
+/* Names are scattered too. */
+static inline void function_list_fetch_name_ahead(const struct function_list *list, size_t index)
+{
+    if (index + FUNCTIONS_FETCHED_AHEAD < list->count)
+        __builtin_prefetch(list->items[index + FUNCTIONS_FETCHED_AHEAD].name);
+}
+
 enum function_extra {
     /* Run the branch analysis, to find sites in functions that the compiler gave none. */
     FUNCTIONS_BY_RELOCATION = 1,

@@ -180,6 +180,7 @@ static void fill(struct area_builder *builder)
             continue;
         struct site *site = &area->sites[area->site_count++];
         area_plan_fetch_ahead(plan, i);
+        function_list_fetch_name_ahead(plan->target->functions, i);
         area_plan_describe(plan, i, room, site);
         const char *loaded_name = area_plan_loaded_name(plan, site->symbol);
         site->symbol = loaded_name

@@ -191,6 +191,7 @@ static void count_sites(struct area_plan *plan)
             continue;
         planned->site = (uint32_t)plan->site_count++;
         plan->exit_count += planned_exits(function, planned->parts, &(uint32_t){0});
+        function_list_fetch_name_ahead(plan->target->functions, i);
         const char *symbol = function_symbol(function, room);
         plan->name_bytes += (symbol && !area_plan_loaded_name(plan, symbol) ? strlen(symbol) + 1 : 0) +
                             aliases_size(function->aliases);

@@ -80,6 +80,7 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
     size_t string_bytes = 1 + name_size(path, run_as);
     for (size_t i = 0; i < functions->count; i++) {
         const struct function *function = &functions->items[i];
+        function_list_fetch_name_ahead(functions, i);
         string_bytes += function->name ? name_size(function_symbol(function, room), function->aliases) : 0;
     }
     struct catalog_module *module = trail_catalog_reserve(
@@ -108,6 +109,7 @@ uint32_t publish_module(const char *path, bool is_program, const struct elf_file
     cursor_read(&build_id, build_id_bytes, module->build_id);
     for (size_t i = 0; i < functions->count; i++) {
         const struct function *function = &functions->items[i];
+        function_list_fetch_name_ahead(functions, i);
         table[i] = (struct catalog_function){
             .address = function->address,
             .size = function->size,
