@@ -47,8 +47,12 @@ void hook_untimed(void);
 void hook_threshold(void);
 void hook_function(void);
 void hook_counted(void);
-/* Adds one to the site's `calls`, and goes on to its `counted_hook`. */
-void hook_counting(void);
+/* For a budget. Each adds one to the site's `calls`, and then does what the hook of its name does. */
+void hook_general_metered(void);
+void hook_graph_metered(void);
+void hook_untimed_metered(void);
+void hook_threshold_metered(void);
+void hook_function_metered(void);
 /* Goes on at the site's `diverted_to`, in place of the function. */
 void hook_divert(void);
 void hook_nothing(void);

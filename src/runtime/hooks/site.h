@@ -38,14 +38,12 @@ struct site {
     uint32_t frame_flags; /* FRAME_PROBED, FRAME_TIMED and its triggers, or 0 */
     uint32_t call_offset; /* see trampoline_call_offset() */
     uint32_t choice;      /* enum function_choice */
-    /* With a budget, `hook` counts the call and goes on to `counted_hook`. Threads may lose each other's
-     * counts. */
+    /* With a budget, a metered hook counts the calls. Threads may lose each other's counts. */
     uint32_t calls;
     uint16_t counter; /* at LEVEL_COUNTED, its column of shm/call_counters.h */
     /* An enum call_level. It may change at any moment, since a call's frame says whether that is timed. */
     uint8_t level;
-    uint8_t needs_stub; /* 0 while all of its exits are seen in place; else see stubs.h */
-    void (*counted_hook)(void);
+    uint8_t needs_stub;    /* 0 while all of its exits are seen in place; else see stubs.h */
     uint64_t triggers;     /* a bit for each trigger on the function */
     uintptr_t diverted_to; /* for an allocator: the wrapper that CHOICE_DIVERT puts in its place */
     uint32_t changes;      /* what the function has changed before a late entry, as in struct side_effects */

@@ -98,7 +98,9 @@ struct choice choice_for(struct chooser *chooser, const struct site *site)
     return chooser->common;
 }
 
-static void (*hook_for(struct choice choice, enum call_level level))(void)
+#define METERED_IF(is_metered, hook) ((is_metered) ? hook##_metered : (hook))
+
+static void (*hook_for(struct choice choice, enum call_level level, bool is_metered))(void)
 {
     const struct settings *settings = function_settings();
     struct function_mode mode = runtime.functions;
@@ -106,22 +108,24 @@ static void (*hook_for(struct choice choice, enum call_level level))(void)
         return choice.bits ? hook_divert : hook_nothing;
     if ((choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_TRIGGERS)) != CHOICE_TRACE ||
         (choice.triggers & ~TIMING_TRIGGERS) || mode.profiles || mode.calls == CALLS_WITHIN_HOLDS)
-        return hook_general;
+        return METERED_IF(is_metered, hook_general);
     if (level == LEVEL_COUNTED)
         return settings->max_graph_depth || *settings->globs[GLOBS_GRAPH_FUNCTION] ||
                        *settings->globs[GLOBS_GRAPH_NOTRACE]
                    ? hook_general
                    : hook_counted;
     if (mode.calls == CALLS_AS_GRAPH && runtime.thresh_ticks)
-        return hook_threshold;
+        return METERED_IF(is_metered, hook_threshold);
+    if (mode.calls == CALLS_AS_GRAPH && level == LEVEL_UNTIMED && !choice.triggers)
+        return METERED_IF(is_metered, hook_untimed);
     if (mode.calls == CALLS_AS_GRAPH)
-        return level == LEVEL_UNTIMED && !choice.triggers ? hook_untimed : hook_graph;
+        return METERED_IF(is_metered, hook_graph);
     /* If some functions get stubs, a tail call from one has a stub for its return address, and only the C
      * code finds the true caller. */
     return (settings->options & OPTION_FUNC_STACK_TRACE) || (settings->function_triggers & TIMING_TRIGGERS) ||
                    points_are_wanted()
-               ? hook_general
-               : hook_function;
+               ? METERED_IF(is_metered, hook_general)
+               : METERED_IF(is_metered, hook_function);
 }
 
 /* See choice_step(). For LEVEL_COUNTED, the site gets its counter, or else loses that level. */
@@ -158,10 +162,9 @@ void choice_apply(struct site *site, struct choice choice)
     STORE(site->triggers, choice.triggers);
     STORE(site->choice, choice.bits);
     STORE_RELEASE(site->level, level);
-    STORE(site->counted_hook, hook_for(choice, level));
     /* At LEVEL_COUNTED, the budget learns the rate from the counters. */
     bool is_metered = site_is_expendable(site) && level < LEVEL_COUNTED;
-    STORE_RELEASE(site->hook, is_metered ? hook_counting : site->counted_hook);
+    STORE_RELEASE(site->hook, hook_for(choice, level, is_metered));
 }
 
 void choice_step(struct site *site, enum call_level level)

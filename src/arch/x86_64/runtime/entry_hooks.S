@@ -26,10 +26,18 @@ FUNCTION \name
 .endm
 
 .macro ENTRY_HOOK name
+CALLED_HOOK \name\()_metered
+	SAVE_ALL
+	FIND_SITE HOOK_SAVED_BYTES, %r10
+	incl SITE_CALLS(%r10)
+	jmp .L\name\()_has_site
+END \name\()_metered
+
 	.balign 64
 CALLED_HOOK \name
 	SAVE_ALL
 	FIND_SITE HOOK_SAVED_BYTES, %r10
+.L\name\()_has_site:
 .endm
 
 /* The other lanes lie apart, so that the usual ones share a few pages. They go on in the frame of the hook. */
@@ -75,17 +83,6 @@ CALLED_HOOK hook_counted
 1:	RESTORE %rdi, %rcx, %rax
 	jmp hook_general
 END hook_counted
-
-/* Where to go on is kept in the red zone, which signals spare. */
-CALLED_HOOK hook_counting
-	SAVE %rax, %rcx
-	FIND_SITE 16, %rcx
-	incl SITE_CALLS(%rcx)
-	mov SITE_COUNTED_HOOK(%rcx), %rax
-	mov %rax, -8(%rsp)
-	RESTORE %rcx, %rax
-	jmp *-24(%rsp)
-END hook_counting
 
 CALLED_HOOK hook_divert
 	SAVE %rax, %rcx

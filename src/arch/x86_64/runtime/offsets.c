@@ -65,7 +65,6 @@ CHECK(SITE_FUNCTION, site, function);
 CHECK(SITE_CHOICE, site, choice);
 CHECK(SITE_FRAME_FLAGS, site, frame_flags);
 CHECK(SITE_CALLS, site, calls);
-CHECK(SITE_COUNTED_HOOK, site, counted_hook);
 CHECK(STUB_RETURN, stub, return_address);
 CHECK(STUB_NEXT, stub, next);
 CHECK((size_t)STUB_BUCKETS, stub_table, buckets);
