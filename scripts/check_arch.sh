@@ -18,9 +18,9 @@ forbid "use a constant of arch/arch.h" \
 forbid "include a header of the contract" '#\s*include\s*["<](arch/\w+/|port/|asm/|cpuid\.h|\w*intrin\.h|sys/user\.h)' ':!src/arch'
 forbid "name registers by their DWARF_ numbers, or by REGISTER_NAMES" \
     '\b[re]([abcd]x|[sd]i|[sb]p)\b|\brip\b|\b[xyz]mm\d*\b|%([abcd]x|[sd]i|[sbi]p|r\d+)\b|\bREG_[RE]([A-D]X|[SBI]P|\d)|user_regs_struct|uc_mcontext|PTRACE_[GS]ET(FP)?REGS\b'
-# The asm statements of arch/injection.h only invoke the port's macro.
+# The asm statements of arch/injection.h only invoke the port's macro. A symbol's version is the same for any CPU.
 forbid "add a function to arch/cpu.h" \
-    '\b(__asm__|__asm|asm)\b(?!\("")(?!/)|__builtin_ia32|\b_mm_|rdtsc|endbr|[( ]target\("|(?<![\w-])-m(asm|arch|no-|general|sse|avx|branch)' \
+    '\b(__asm__|__asm|asm)\b(?!\("")(?!\("\.symver)(?!/)|__builtin_ia32|\b_mm_|rdtsc|endbr|[( ]target\("|(?<![\w-])-m(asm|arch|no-|general|sse|avx|branch)' \
     ':!src/arch/injection.h'
 forbid "not every port has that system call" \
     '\b(SYS|__NR)_(access|open|creat|stat|lstat|poll|select|pipe|dup2|fork|vfork|epoll_wait|epoll_create|readlink|unlink|rename|mkdir|rmdir|chmod|chown|getdents|alarm|pause|time|arch_prctl)\b'

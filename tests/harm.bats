@@ -82,6 +82,9 @@ report_of() {
     matches "$(report_of ftrail record ./program leak)" "^status 0"
     equal "$(count allocating_path)" 1
     equal "$(report_of ftrail record ./stripped use)" "$(report_of ./stripped use)"
+    SITES='' compile gcc safety/sanitized.c program -fno-omit-frame-pointer -fsanitize=address
+    matches "$(report_of ftrail record ./program leak)" "^status 0"
+    equal "$(qualities allocating_path)" "exact exact exact exact"
 }
 
 @test "an inferred end is found under a frame that has grown, and a crash does not blame that call" {
@@ -119,6 +122,7 @@ report_of() {
             traced "$how" ./program
             gprof -b -q program | grep -oP '\d+/\d+ +\w+' | sort | diff plain.arcs -
             equal "$(count check)" 2
+            [[ $how == run ]] || equal "$(qualities check)" "exact exact exact exact"
         done
     done
 }

@@ -189,6 +189,11 @@ qualities() {
         $1 == name { print $first, $(first + 1), $(first + 2), $(first + 3) }' -- profile --csv --raw 2>/dev/null
 }
 
+# No call in trace.trail was abandoned, or has an end that is inferred.
+has_true_ends() {
+    lacks 'inferred' ftrail profile --csv --raw
+}
+
 # How many calls were only counted. A profile for each thread leaves those out.
 only_counted() {
     # shellcheck disable=SC2016

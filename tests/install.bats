@@ -57,8 +57,9 @@ uses_whole_api() {
     lacks 'NEEDED.*ftrail' readelf -d cmake/static
 }
 
+# gdb's two symbols are left out, since nothing can be linked to them.
 exports() {
-    nm -g --defined-only "$@" | awk 'NF == 3 && $3 != "FTRAIL_0.1" { print $3 }' | LC_ALL=C sort
+    nm -g --defined-only "$@" | awk 'NF == 3 && $3 !~ /^FTRAIL_|[^@]@FTRAIL_DEBUGGER$/ { print $3 }' | LC_ALL=C sort
 }
 
 @test "the libraries export the API, and the runtime also the wrappers that the docs name" {

@@ -5,22 +5,27 @@ load helpers
 
 @test "exceptions and rethrow" {
     harmless_everywhere safety/exceptions.cpp
+    has_true_ends
 }
 
 @test "exceptions with libc++ and LLVM's libunwind" {
     echo 'int main() {}' | clang++ -stdlib=libc++ -x c++ - -o probe 2>/dev/null || skip "libc++ is not installed"
     COMPILERS=clang harmless_everywhere safety/exceptions.cpp -stdlib=libc++ -rtlib=compiler-rt -unwindlib=libunwind
     matches "$(ldd program)" libunwind.so.1
+    has_true_ends
 }
 
 @test "exceptions and backtraces with nongnu libunwind" {
     [[ -e $(gcc -print-file-name=libunwind.so.8) ]] || skip "libunwind8 is not installed"
     harmless_everywhere safety/exceptions.cpp -Wl,--no-as-needed -l:libunwind.so.8
+    has_true_ends
     harmless_everywhere safety/backtrace.c -rdynamic -Wl,--no-as-needed -l:libunwind.so.8
 }
 
 @test "exceptions with a static unwinder" {
     harmless_everywhere safety/exceptions.cpp -static-libgcc -static-libstdc++
+    # The unwinder is traced too, and some of its functions read their return addresses.
+    equal "$(qualities thrower) $(qualities guarded)" "exact exact exact exact exact exact exact exact"
 }
 
 @test "pthread_cancel, pthread_exit, and main ending in pthread_exit" {
@@ -242,6 +247,7 @@ load helpers
     # Clang links the sanitizer in, so without sites its functions are traced too, and add to the depths.
     mapfile -t VARIANTS < <(printf '%s\n' "${VARIANTS[@]}" | grep -v "^clang.*${SITES:+no-sites}")
     harmless_everywhere safety/exceptions.cpp -fsanitize=address -DSANITIZED
+    has_true_ends
     harmless_everywhere safety/longjmp.c -fsanitize=address
 }
 

@@ -68,6 +68,8 @@ PORT_STRING(OLDEST_GLIBC_VERSION); /* the first symbol version that glibc had on
 
 /* How the names of functions start that are not entered by an ordinary call, and so must not be relocated. */
 PORT_STRINGS(UNCALLED_FUNCTION_PREFIXES);
+/* The name of a function that gdb steps through, where it would step over a call of any other. */
+PORT_STRING(DEBUGGER_THUNK_NAME);
 /* How libunwind's names start. Those functions look at their caller, so calls of them are not traced. */
 PORT_STRINGS(LIBUNWIND_PREFIXES);
 

@@ -61,8 +61,13 @@ int elf_open(struct elf_file *file, const char *path)
 
 void elf_close(struct elf_file *file)
 {
-    if (file->bytes)
+    if (file->bytes) {
+        /* perf never hears of an munmap. It would take this copy for the loaded module, and fail to unwind
+         * that. */
+        (void)mmap((void *)file->bytes, file->size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1,
+                   0);
         munmap((void *)file->bytes, file->size);
+    }
     *file = (struct elf_file){0};
 }
 

@@ -75,12 +75,11 @@ UNTRACED int main()
     printf("%ld %ld\n", caught[0], caught[1]);
     EXPECT_CALLS(in_destructor, 200);
     EXPECT_DEPTH(in_handler, 1);
-#if !defined _LIBCPP_VERSION && !defined SANITIZED
-    // Where ends are inferred, a tail call ends its caller, and these two come below the others' stack
-    // pointer.
+#ifndef SANITIZED
+    // Under -O nopatch-exits a sanitized call's end is inferred, and a tail call then ends its caller.
     EXPECT_DEPTH(in_destructor, 3);
-    EXPECT_DEPTH(with_many, 0);
 #endif
+    EXPECT_DEPTH(with_many, 0);
     EXPECT_DEPTH(afterwards, 0);
     EXPECT_CALLS(afterwards, 200);
 }

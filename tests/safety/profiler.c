@@ -1,17 +1,15 @@
 /* A sampling profiler unwinds from wherever its signal lands, which is mostly inside a hook. */
 #include "program.h"
 
-#include <dlfcn.h>
 #include <execinfo.h>
 #include <signal.h>
 #include <sys/time.h>
-#include <ucontext.h>
 
 #define SAMPLES 3000
 
 static void *above_main;
 static volatile int samples;
-static void *stopped_at[SAMPLES];
+static volatile int cut_stacks;
 
 LEAF(leaf)
 
@@ -22,13 +20,12 @@ TRACED void tail_caller(void)
 
 UNTRACED static void sample(int number, siginfo_t *info, void *context)
 {
-    (void)number, (void)info;
+    (void)number, (void)info, (void)context;
     if (samples == SAMPLES)
         return;
     void *addresses[64];
     int count = backtrace(addresses, 64);
-    if (addresses[count - 1] != above_main)
-        stopped_at[samples] = (void *)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+    cut_stacks += addresses[count - 1] != above_main;
     samples++;
 }
 
@@ -43,11 +40,7 @@ int main(void)
         tail_caller();
     setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
 
-    /* Only the three instructions of a trampoline, which is in no module, have no unwind rule. */
-    for (int i = 0; i < samples; i++) {
-        Dl_info info;
-        CHECK(!stopped_at[i] || !dladdr(stopped_at[i], &info));
-    }
+    CHECK(!cut_stacks);
     EXPECT_CALLS(leaf, calls);
     EXPECT_DEPTH(leaf, 2);
     return 0;

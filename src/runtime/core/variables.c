@@ -59,5 +59,9 @@ struct stub_table stub_table __attribute__((section(".bss..pages")));
 /* It needs a whole page, which the wrapper of mlockall() asks the kernel to drop. Nothing is stored in it. */
 _Alignas(PORT_PAGE_MAX_BYTES) char lock_test_page[PORT_PAGE_MAX_BYTES];
 
+/* gdb finds it by its second name. */
+EXPORTED struct debug_images debug_images = {.version = 1};
+EXPORT_FOR_DEBUGGER(debug_images, __jit_debug_descriptor);
+
 /* The command finds it from outside the process, by the name of its section. */
 uint32_t pid_with_jumps __attribute__((section(ATTACH_LEFTOVER_SECTION), used));

@@ -6,8 +6,8 @@
 #include "runtime/core/loader.h"
 #include "runtime/coroutine/boost_context.h"
 #include "runtime/interpose/landings.h"
+#include "runtime/interpose/unwinders.h"
 #include "runtime/patch/module_memory.h"
-#include "runtime/patch/unwinding.h"
 
 #include <dlfcn.h>
 #include <linux/futex.h>
@@ -190,9 +190,8 @@ static void bind_one(const struct import *import, void *context)
         landings_bind(import);
     if (import->own)
         return;
-    if ((binding->wanted & BINDS_UNWINDER) && import->use != IMPORT_DATA &&
-        strcmp(import->name, "_dl_find_object") == 0)
-        import_replace(import, value, unwinding_find_object);
+    if (binding->wanted & BINDS_UNWINDER)
+        unwinders_bind(import);
     if (binding->wanted & BINDS_BOOST_CONTEXT)
         boost_context_bind(import);
     const struct wrapper *deep =

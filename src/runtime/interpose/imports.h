@@ -34,7 +34,7 @@ enum import_binding {
     BINDS_DEEP_WRAPPERS = 1,
     /* So does every module of a process that the runtime was attached to. Only this binding can be undone. */
     BINDS_LATE_WRAPPERS = 2,
-    BINDS_UNWINDER = 4, /* see patch/unwinding.h */
+    BINDS_UNWINDER = 4, /* see unwinders.h */
     BINDS_BOOST_CONTEXT = 8,
     BINDS_LANDINGS = 16, /* see landings.h */
 };

@@ -79,6 +79,10 @@ struct interpose_state {
     /* Any thread sets it, and nothing clears it. It only says that future_is_locked() is worth asking. */
     bool has_locked_future;
 
+    /* Each is set under the runtime's lock, before any import leads to the wrapper that reads it. */
+    __typeof__(dl_iterate_phdr) *iterate_modules; /* the first definition, which may be a sanitizer's */
+    uint32_t cancel_state_offset;                 /* within a pthread_t; 0 if it is not known */
+
     struct unwinder_functions unwinder;
     struct padding_state padding;
     struct own_mappings own_mappings;

@@ -205,7 +205,8 @@ static int create(const struct area_plan *plan, struct patch_area **created)
         if (plan->functions[i].parts)
             build_site(&builder, i, &spare);
     size_t code_bytes = round_up(builder.space.code_room, page_bytes());
-    size_t fixed_bytes = code_bytes + round_up(builder.space.tables_room, page_bytes());
+    size_t fixed_bytes =
+        code_bytes + round_up(UNWINDING_HEAD_BYTES + builder.space.tables_room, page_bytes());
     size_t size = fixed_bytes + round_up(sizeof **created + plan->site_count * sizeof(struct site) +
                                              plan->exit_count * sizeof(struct site_exit) + plan->name_bytes,
                                          page_bytes());
@@ -214,7 +215,7 @@ static int create(const struct area_plan *plan, struct patch_area **created)
         return -ENOMEM;
     pages_expect_writes(code + fixed_bytes, size - fixed_bytes);
     builder.space.code = code;
-    builder.space.tables = code + code_bytes;
+    builder.space.tables = code + code_bytes + UNWINDING_HEAD_BYTES;
     struct patch_area *area = builder.area = (struct patch_area *)(code + fixed_bytes);
     *area = (struct patch_area){code,
                                 code_bytes,
@@ -231,7 +232,7 @@ static int create(const struct area_plan *plan, struct patch_area **created)
     if (result == 0 && mprotect(code, code_bytes, PROT_READ | PROT_EXEC) < 0)
         result = -errno;
     if (result == 0)
-        result = unwinding_add(code, code_bytes, index);
+        result = unwinding_add(&builder.space, index);
     if (result < 0) {
         pages_destroy(code, size);
         return result;

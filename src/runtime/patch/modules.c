@@ -18,6 +18,7 @@
 #include "runtime/interpose/imports.h"
 #include "runtime/interpose/interpose.h"
 #include "runtime/interpose/landings.h"
+#include "runtime/interpose/unwinders.h"
 #include "runtime/patch/exits.h"
 #include "runtime/patch/jumps.h"
 #include "runtime/patch/module_file.h"
@@ -175,6 +176,8 @@ static void update_modules(void *first_module)
         interpose_find_definitions();
     loader.iterate_modules(visit_module, NULL);
     modules->has_boost_context = boost_context_find();
+    if (unwinding_is_needed())
+        unwinders_prepare();
     modules->has_unwinder = unwinding_is_needed() && landings_find_unwinder();
     loader.iterate_modules(bind_imports, &after_unload);
     if (runtime.names_callers)

@@ -4,6 +4,7 @@
 #include "elf/names/names.h"
 #include "runtime/core/variables.h"
 #include "runtime/patch/code_ranges.h"
+#include "runtime/patch/debug_image.h"
 
 struct module_list {
     /* Under the runtime's lock. */
@@ -49,10 +50,13 @@ struct patch_state {
     } run_as;
 
     /*
-     * The trampolines' code, with the index of its unwind tables as each range's data. It is changed under
+     * The trampolines' code, with the head of its unwind tables as each range's data. It is changed under
      * the runtime's lock, and unwinders read it without the lock, as code_ranges.h allows.
      */
     struct code_ranges unwind_ranges;
 };
 
 RUNTIME_VARIABLE struct patch_state patch_state;
+
+/* Under the runtime's lock. A debugger reads it from outside the process. */
+extern struct debug_images debug_images;

@@ -34,7 +34,7 @@
 
 /* The most code and rows for a hook, for a guarded one, and for the copy of a call. */
 #define HOOK_BYTES 6
-#define GUARDED_BYTES 44
+#define GUARDED_BYTES 48
 #define GUARDED_ROWS 16
 #define CALL_COPY_BYTES 32
 #define CALL_COPY_ROWS 4
@@ -118,10 +118,12 @@ static void put_guarded_gate(struct copier *copier, bool saves_flags)
         PUT(copier, 0x90);
     /* CPUs keep a call of the next instruction out of their return predictor. */
     add_row(copier, 0, 0);
-    add_row(copier, 1, JUMP_BYTES);
+    add_row(copier, 1, JUMP_BYTES - 1);
     __builtin_memcpy(end_of(copier), (uint8_t[]){0xe8, OPERAND}, JUMP_BYTES);
     copier->end += JUMP_BYTES;
     copier->pushed += sizeof(uintptr_t);
+    /* nongnu libunwind keeps one set of rules for an address, so this one must not be an instruction's. */
+    PUT(copier, 0x48, 0xff, 0x0c, 0x24); /* decq (%rsp) */
     put_gate(copier);
     if (saves_flags) {
         PUT(copier, 0x8b, 0x44, 0x24, 8);        /* mov 8(%rsp), %eax */

@@ -11,6 +11,7 @@
 #define VALGRIND_TOOL_SUFFIX "-amd64-linux"
 #define OLDEST_GLIBC_VERSION "GLIBC_2.2.5"
 #define UNCALLED_FUNCTION_PREFIXES "__x86_", "__llvm_retpoline"
+#define DEBUGGER_THUNK_NAME "__x86_indirect_thunk"
 #define LIBUNWIND_PREFIXES "_Ux86_64_", "_ULx86_64_"
 
 #define COUNTER_NAME "TSC"
