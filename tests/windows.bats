@@ -43,6 +43,14 @@ nesting() {
     matches "$output" "# switches_in_cold is skipped: [^#]*could fault"
 }
 
+@test "in a stripped program, a part that only a table's pointer leads to is not taken for a function" {
+    build_endings -fno-pie -no-pie -s -rdynamic
+    ftrail record ./program parts
+    equal "$(nesting | xargs)" \
+        "0 main 1 parts 2 switches_to_cold 2 switches_to_end 2 switches_to_cold 2 switches_to_end"
+    has_true_ends
+}
+
 @test "a module with restartable sequences gets no donors" {
     echo '.section __rseq_cs, "aw"; .zero 32; .section .note.GNU-stack' >sequences.s
     build_endings sequences.s

@@ -133,6 +133,21 @@ static void note_jump(struct function_pass *pass, uint64_t target, bool is_condi
 }
 
 /*
+ * In a stripped file, a pointer to a part looks like one to a function. It is a part if the table goes on
+ * with the function's own labels after it, or if it jumps back (looks_like_part()).
+ */
+static void note_table_pointer(struct function_pass *pass, uint64_t target, const struct function *holder,
+                               struct function_facts **last_unnamed)
+{
+    if (target == holder->address && holder != pass->function && !holder->name) {
+        *last_unnamed = facts_of(pass->analysis, holder);
+        (*last_unnamed)->table_user = (uint32_t)(pass->function - pass->analysis->list->items) + 1;
+    } else if (target != holder->address && holder == pass->function && *last_unnamed) {
+        (*last_unnamed)->bits |= IS_BRANCHED_TO;
+    }
+}
+
+/*
  * A jump table's length is not known, so entries are read for as long as they lead to this function, to a
  * part, or to the start of another function. A part's table may lead into its function too.
  */
@@ -141,6 +156,7 @@ static void follow_table(struct function_pass *pass, uint64_t table, size_t entr
     struct code_facts *analysis = pass->analysis;
     struct cursor entries = elf_bytes_at(analysis->file, table, PF_R);
     const struct function *last_holder = NULL;
+    struct function_facts *last_unnamed = NULL;
     for (size_t count = 0; count < TABLE_MAX_ENTRIES && cursor_left(&entries) >= entry_bytes; count++) {
         uint64_t target = base + cursor_integer(&entries, entry_bytes, true);
         if (!is_code(analysis, target))
@@ -153,6 +169,8 @@ static void follow_table(struct function_pass *pass, uint64_t table, size_t entr
                 : 0;
         if (holder != pass->function && (target == holder->address || holder != last_holder))
             note_departure(pass, DEPARTURE_TABLE_ENTRY, 0, target);
+        if (!base)
+            note_table_pointer(pass, target, holder, &last_unnamed);
         last_holder = holder == pass->function ? last_holder : holder;
         if (holder == pass->function || holder->obstacle == OBSTACLE_PART)
             note_jump(pass, target, true);
@@ -424,7 +442,7 @@ static bool has_own_unwinder(const struct elf_file *file)
 static bool looks_like_part(const struct function *function, const struct function_facts *facts)
 {
     return !function->name && !(facts->bits & IS_CALLED) &&
-           ((facts->bits & IS_BRANCHED_TO) ||
+           ((facts->bits & IS_BRANCHED_TO) || (facts->partner && facts->partner == facts->table_user) ||
             (!(facts->bits & IS_POINTED_AT) && (!facts->jumper || (facts->bits & JUMPS_INTO_OTHER))));
 }
 
@@ -441,6 +459,8 @@ static int analyse_all(struct code_facts *analysis, struct departure_room *room,
 {
     struct function_list *list = analysis->list;
     struct function *const end = list->items + list->count;
+    if (!grow_departures(analysis, room))
+        return -ENOMEM;
     for (struct function *function = list->items; function < end; function++)
         examine_entry(analysis, function);
     mark_pointers(analysis);

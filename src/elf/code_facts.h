@@ -26,6 +26,9 @@ enum function_fact {
 struct function_facts {
     uint32_t partner; /* 1 + the index of the part that it jumps to, such as its .cold one */
     uint32_t jumper;  /* 1 + the index of a function or part that jumps to its start */
+    /* 1 + the index of the last function whose table points at its start. Earlier ones may have been read too
+     * far. */
+    uint32_t table_user;
     /* The targets of jumps that start and end within RELOCATION_WINDOW_BYTES of its site, and have no mark.
      */
     uint32_t near_targets;

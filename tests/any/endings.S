@@ -263,6 +263,14 @@ FUNCTION late_with_red_zone
 	ret
 END late_with_red_zone
 
+/* A thread's own variable cannot fault, so this needs no late entry. It has no room for one. */
+FUNCTION reads_own_variable
+	cmp %fs:0x28, %rdi
+	je 1f
+	mov $1, %eax
+1:	ret
+END reads_own_variable
+
 /* Hops. */
 
 FUNCTION hops_to_padding
@@ -350,10 +358,47 @@ FUNCTION switches_from_label
 	jmp *%rdx
 	CASES .Llabel
 END switches_from_label
+
+/* In these two, only a pointer in the table leads to the part, which has no frame. One part jumps back. */
+FUNCTION switches_to_end
+	OPENING
+	jmp *.Lending_table(, %rdi, 8)
+.Lwarm_end:
+	mov $1, %eax
+	ret
+END switches_to_end
+
+FUNCTION switches_to_cold
+	OPENING
+	jmp *.Lpointer_table(, %rdi, 8)
+.Lback_from_cold:
+	add $1, %eax
+	add $0, %eax
+	ret
+END switches_to_cold
+
+	.section .text.unlikely, "ax"
+PART switches_to_cold.cold
+	mov $1, %eax
+	jmp .Lback_from_cold
+END switches_to_cold.cold
+
+PART switches_to_end.cold
+	mov $2, %eax
+	ret
+END switches_to_end.cold
+
+	.section .rodata
+	.p2align 3
+/* Nothing shows where the first table ends. */
+.Lending_table:
+	.quad .Lwarm_end, switches_to_end.cold, .Lwarm_end
+.Lpointer_table:
+	.quad .Lback_from_cold, switches_to_cold.cold, 0
 #endif
 
 	.section .text.unlikely, "ax"
-FUNCTION ends_in_cold.cold
+PART ends_in_cold.cold
 	.cfi_adjust_cfa_offset 8
 	.cfi_rel_offset %rbx, 0
 	mov $3, %eax
@@ -361,7 +406,7 @@ FUNCTION ends_in_cold.cold
 	ret
 END ends_in_cold.cold
 
-FUNCTION switches_in_cold.cold
+PART switches_in_cold.cold
 	movslq (%rcx, %rdi, 4), %rdx
 	bts $31, %edi
 	OPENING

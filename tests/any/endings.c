@@ -10,8 +10,9 @@ int ends_in_padding(void), ends_after_pops(int), ends_twice(int), ends_after_bra
     tail_calls_through_memory(int, int (**)(int)), tail_calls_result(int),
     tail_calls_after_switch(int, int (*)(int)), loops_to_start(int), hands_on_carry(int), reads_carry(int),
     ping(int), late_at_once(const int *), late_with_frame(const int *), late_with_red_zone(const int *),
-    hops_to_padding(int), hops_to_donor(int), enters_by_hop(const int *), switches_by_quads(long),
-    switches_by_bytes(long), switches_in_cold(long, const int *), switches_from_label(long);
+    reads_own_variable(long), hops_to_padding(int), hops_to_donor(int), enters_by_hop(const int *),
+    switches_by_quads(long), switches_by_bytes(long), switches_in_cold(long, const int *),
+    switches_from_label(long), switches_to_cold(long), switches_to_end(long);
 long late_with_flags(const int *, int, const long *);
 
 #define EXPECT_FROM_GROUP(name, count) (EXPECT_CALLS(name, count), EXPECT_DEPTH(name, 2))
@@ -104,6 +105,8 @@ TRACED void late_entries(void)
           late_with_flags(&five, 5, &kept) == kept + ZERO + PARITY);
     CHECK(late_with_flags(&five, 6, &kept) == kept + CARRY + PARITY + ADJUST + SIGN);
     CHECK(late_with_flags(&five, INT_MIN + 4, &kept) == kept + CARRY + SIGN + OVERFLOW);
+    CHECK(reads_own_variable(1) == 1);
+    EXPECT_FROM_GROUP(reads_own_variable, 1);
     EXPECT_FROM_GROUP(late_at_once, 1);
     EXPECT_FROM_GROUP(late_with_frame, 1);
     EXPECT_ONCE_AT(late_callee, 3);
@@ -135,6 +138,15 @@ TRACED void switches(void)
     EXPECT_FROM_GROUP(switches_by_bytes, 3);
 }
 
+TRACED void parts(void)
+{
+#ifndef __PIE__
+    for (int i = 0; i < 2; i++)
+        CHECK(switches_to_cold(i) == i + 1 && switches_to_end(i) == i + 1);
+#endif
+    WORK();
+}
+
 int main(int argc, char **argv)
 {
 #define RUN(group) (argc < 2 || strcmp(argv[1], #group) == 0 ? group() : (void)0)
@@ -147,5 +159,6 @@ int main(int argc, char **argv)
     RUN(late_entries);
     RUN(hops);
     RUN(switches);
+    RUN(parts);
     return 0;
 }

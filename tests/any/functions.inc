@@ -27,3 +27,11 @@
 	.cfi_adjust_cfa_offset -8
 	.cfi_restore \register
 .endm
+
+/* A .cold part's symbol is local, so a stripped file never has it. */
+.macro PART name
+	.p2align 4
+	.type \name, @function
+\name:
+	.cfi_startproc
+.endm

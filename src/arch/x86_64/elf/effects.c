@@ -13,6 +13,8 @@ enum {
     NO_INDEX = 4,
     IS_REGISTER = 3,
     OPCODE_RETURN = 0xc3,
+    PREFIX_FS = 0x64,
+    PREFIX_GS = 0x65,
     TLS_REACH = 1 << 20,
 };
 
@@ -231,20 +233,28 @@ static bool has_index(const ZydisDecodedInstruction *decoded)
            (decoded->raw.sib.index != NO_INDEX || decoded->raw.rex.X);
 }
 
+/* The prefix of the segment that has a base, or 0. The quick mode leaves it out of the attributes. */
+static uint8_t segment_of(const ZydisDecodedInstruction *decoded)
+{
+    for (size_t i = decoded->raw.prefix_count; i--;)
+        if (decoded->raw.prefixes[i].value == PREFIX_FS || decoded->raw.prefixes[i].value == PREFIX_GS)
+            return decoded->raw.prefixes[i].value;
+    return 0;
+}
+
 /* The stack and the thread's own variables are sure to be there. A module's data is sure to be readable. */
 static bool accesses_safely(const ZydisDecodedInstruction *decoded, const struct instruction *instruction,
                             uint32_t changes)
 {
     if (!has_memory_operand(decoded) || instruction->takes_address || instruction->flow == FLOW_PADDING)
         return true;
-    bool has_segment = decoded->attributes & (ZYDIS_ATTRIB_HAS_SEGMENT_FS | ZYDIS_ATTRIB_HAS_SEGMENT_GS);
     /* A VEX prefix has its own bits for the upper eight registers. */
     if (has_index(decoded) || decoded->address_width != 64 ||
         (decoded->encoding == ZYDIS_INSTRUCTION_ENCODING_VEX && !(decoded->raw.vex.X && decoded->raw.vex.B)))
         return false;
-    if (has_segment)
-        return (decoded->attributes & ZYDIS_ATTRIB_HAS_SEGMENT_FS) && !instruction->is_relative &&
-               instruction->reference && instruction->reference + TLS_REACH < TLS_REACH + 256;
+    if (segment_of(decoded))
+        return segment_of(decoded) == PREFIX_FS && !instruction->is_relative && instruction->reference &&
+               instruction->reference + TLS_REACH < TLS_REACH + 256;
     return instruction->stack_register || (instruction->is_relative && !(changes & CHANGES_MEMORY));
 }
 
