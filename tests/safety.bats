@@ -247,7 +247,7 @@ load helpers
     # Clang links the sanitizer in, so without sites its functions are traced too, and add to the depths.
     mapfile -t VARIANTS < <(printf '%s\n' "${VARIANTS[@]}" | grep -v "^clang.*${SITES:+no-sites}")
     harmless_everywhere safety/exceptions.cpp -fsanitize=address -DSANITIZED
-    has_true_ends
+    equal "$(qualities tail_calls_guarded | cut -d' ' -f1,2,4)" "exact exact exact"
     harmless_everywhere safety/longjmp.c -fsanitize=address
 }
 

@@ -67,7 +67,9 @@ void thread_exit_note_lookup(uintptr_t address)
     if (!thread || !offset || !(LOAD(*(uint32_t *)(pthread_self() + offset)) & THREAD_IS_EXITING))
         return;
     uint32_t depth = thread->shadow ? thread_stored_depth(thread) : 0;
-    uintptr_t entered_at = depth ? thread_frames(thread)[depth - 1].stack_pointer : 0;
+    if (!depth)
+        return;
+    uintptr_t entered_at = thread_frames(thread)[depth - 1].stack_pointer;
     /* A call that has a stub is ended by that, and so does not match here. */
     if (stack_is_own(thread, entered_at) && arch_call_fingerprint(entered_at) == (uint32_t)(address + 1))
         hook_call_with_room(end_if_left, (void *)entered_at);
