@@ -63,7 +63,8 @@ frames() {
     done
     GLIBC_TUNABLES=glibc.pthread.rseq=0 step
     local hooks hook
-    hooks=$(awk '$1 == "runtime" { print $2 }' steps | sort -u | llvm-symbolizer -e "$BUILD/libftrail.so" | grep -v : | sort -u)
+    hooks=$(awk '$1 == "runtime" { print $2 }' steps | sort -u | llvm-symbolizer -e "$BUILD/libftrail.so" |
+        grep -v : | sort -u)
     for hook in hook_{graph,untimed,threshold,function,exit,tail_call,landing} entry_slow stub_code; do
         matches "$hooks" "$hook"
     done
@@ -110,7 +111,8 @@ frames() {
 }
 
 @test "return addresses, backtraces, faults and asynchronous cancellation are as untraced" {
-    local sites expected=$'caller callers\nlate caller callers\n6 frames, from callers\nfault in load\ncaught\n100 destructors'
+    local sites expected=$'caller callers\nlate caller callers\n6 frames, from callers\n'
+    expected+=$'fault in load\ncaught\n100 destructors'
     for sites in "" -fpatchable-function-entry=5; do
         SITES=$sites compile gcc unwinding/noticed.cpp program -O1 -fnon-call-exceptions -rdynamic
         equal "$(ftrail record --flight ./program callers fault 100)" "$expected"
@@ -149,10 +151,11 @@ frames() {
 @test "gdb steps through a trampoline, and plants no breakpoint in its window" {
     needs_gdb
     SITES='' compile gcc unwinding/sampled.c program -g
-    run -0 ftrail record gdb -batch -ex 'break main' -ex run -ex 'tbreak *inner' -ex continue -ex finish -ex next -ex next \
-        -ex 'break exit' -ex continue -ex 'printf "total %ld\n", total' -ex detach ./program
-    [[ $output != *SIG* ]]
-    matches "$output" "total 3"
+    run -0 ftrail record gdb -batch -ex 'break main' -ex run -ex 'watch total' -ex continue -ex continue \
+        -ex delete -ex next -ex next -ex 'break exit' -ex continue -ex 'printf "total %ld\n", total' \
+        -ex detach ./program
+    matches "$output" "New value = 2.*total 6"
+    [[ $output != *SIG* && $output != *ftrail_trampoline* ]]
 }
 
 @test "a JIT compiler keeps its own symbols for gdb" {
@@ -162,7 +165,8 @@ frames() {
     local jit
     for jit in ./libjit.so "$ROOT/tests/unwinding/jit.c"; do
         SITES='' compile gcc unwinding/sampled.c program -Wl,--no-as-needed "$jit" -rdynamic
-        run -0 ftrail record gdb -batch -ex 'break main' -ex run -ex 'info functions compiled_function' -ex detach ./program
+        run -0 ftrail record gdb -batch -ex 'break main' -ex run -ex 'info functions compiled_function' \
+            -ex detach ./program
         equal "$(grep -c '^0x.* compiled_function' <<<"$output")" 1
     done
 }

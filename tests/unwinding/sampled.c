@@ -26,6 +26,6 @@ int main(int argc, char **argv)
     /* Some of its time goes to libc. */
     for (long i = 0; argc > 1 && i < atol(argv[1]); i++)
         total += rand();
-    outer(argc > 1 ? atol(argv[1]) : 2);
+    outer(argc > 1 ? atol(argv[1]) : 3);
     return 0;
 }

@@ -46,6 +46,7 @@ struct copier {
     size_t end;               /* the offset in the space's code */
     bool writes_rows;
     bool failed;
+    bool ends_in_operand; /* the last byte so far is not the start of an instruction */
     /* The original of the instruction at hand, and what the trampoline has pushed there. */
     uintptr_t origin;
     uint32_t pushed;
@@ -61,13 +62,16 @@ static uint8_t *end_of(const struct copier *copier)
 /*
  * The row from `skew` bytes after the end on, for a program counter that is `ahead` of the end. It leads one
  * byte into the original instruction, since a return address is looked up one byte earlier.
+ *
+ * LLVM's libunwind looks up an interrupted instruction one byte earlier too, so a row starts there if it can.
  */
 static void add_row(struct copier *copier, size_t skew, size_t ahead)
 {
     int64_t distance =
         copier->origin ? (int64_t)(copier->origin + 1 - (uintptr_t)(end_of(copier) + ahead)) : 0;
+    size_t offset = skew ? copier->end + skew : copier->end - copier->ends_in_operand;
     if (copier->writes_rows)
-        tables_add_row(copier->space, copier->end + skew, (struct unwind_row){distance, copier->pushed});
+        tables_add_row(copier->space, offset, (struct unwind_row){distance, copier->pushed});
 }
 
 static void put(struct copier *copier, const void *bytes, size_t size)
@@ -75,6 +79,7 @@ static void put(struct copier *copier, const void *bytes, size_t size)
     add_row(copier, 0, 0);
     memcpy(end_of(copier), bytes, size);
     copier->end += size;
+    copier->ends_in_operand = size > 1;
 }
 
 #define PUT(copier, ...) put(copier, (const uint8_t[]){__VA_ARGS__}, sizeof((const uint8_t[]){__VA_ARGS__}))
@@ -121,6 +126,7 @@ static void put_guarded_gate(struct copier *copier, bool saves_flags)
     add_row(copier, 1, JUMP_BYTES - 1);
     __builtin_memcpy(end_of(copier), (uint8_t[]){0xe8, OPERAND}, JUMP_BYTES);
     copier->end += JUMP_BYTES;
+    copier->ends_in_operand = true;
     copier->pushed += sizeof(uintptr_t);
     /* nongnu libunwind keeps one set of rules for an address, so this one must not be an instruction's. */
     PUT(copier, 0x48, 0xff, 0x0c, 0x24); /* decq (%rsp) */
@@ -245,6 +251,7 @@ static bool copy_plain(struct copier *copier)
     bool returns = has_hook && copier->place->kind == PLACE_RETURN;
     copier->origin = plan->address;
     put(copier, plan->original, returns ? copier->place->at : plan->size);
+    copier->ends_in_operand = false;
     return !returns || put_hook(copier);
 }
 
@@ -252,6 +259,7 @@ static void copy_once(struct copier *copier, const struct opening *opening)
 {
     const struct trampoline_plan *plan = copier->plan;
     copier->end = copier->space->code_used;
+    copier->ends_in_operand = false;
     copier->place = plan->places;
     if (has_place(copier, 0) && (copier->place->kind == PLACE_ENTRY || copier->place->kind == PLACE_LANDING))
         put_hook(copier);
