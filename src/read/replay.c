@@ -196,6 +196,19 @@ uint64_t replay_first_time(struct trace *trace)
     return time && shown > time ? census_of(trace, ALL_CPUS).oldest : time;
 }
 
+uint64_t replay_last_time(struct trace *trace)
+{
+    uint64_t time = 0;
+    for (uint32_t number = 0; number < trace->streams.count; number++) {
+        struct stream stream;
+        for (stream_init(&stream, trace, number); stream.head.type != RAW_NONE; stream_advance(&stream))
+            if (!trace_hides(trace, stream.sync.cpu, stream.head.time))
+                time = max_u64(time, stream.head.time);
+        stream_deinit(&stream);
+    }
+    return time;
+}
+
 struct stepping {
     struct merge merge;
     struct calls calls;

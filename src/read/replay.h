@@ -26,6 +26,8 @@ unsigned trace_reasons_of_settings(const struct trace *trace);
 
 /* The time of the first record; 0 if there is none. */
 uint64_t replay_first_time(struct trace *trace);
+/* The time of the last record; 0 if there is none. */
+uint64_t replay_last_time(struct trace *trace);
 
 /* A replay in steps, of a trace whose source goes on giving more. */
 struct stepping;
