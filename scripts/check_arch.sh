@@ -14,7 +14,8 @@ forbid() {
 }
 
 forbid "use a constant of arch/arch.h" \
-    '(?i)x86|amd64|i[36]86|\bEM_386|aarch64|arm64|zydis|(?<![a-z])tsc(?![a-z])(?<!PR_SET_TSC)(?!_SIGSEGV)|AUDIT_ARCH_[A-Z]|GLIBC_2\.|patchable-function-entry=[1-9]'
+    '(?i)x86|amd64|i[36]86|\bEM_386|aarch64|arm64|zydis|(?<![a-z])tsc(?![a-z])(?<!PR_SET_TSC)(?!_SIGSEGV)|AUDIT_ARCH_[A-Z]|GLIBC_2\.|patchable-function-entry=[1-9]' \
+    ':!src/format/first_architecture.h'
 forbid "include a header of the contract" '#\s*include\s*["<](arch/\w+/|port/|asm/|cpuid\.h|\w*intrin\.h|sys/user\.h)' ':!src/arch'
 forbid "name registers by their DWARF_ numbers, or by REGISTER_NAMES" \
     '\b[re]([abcd]x|[sd]i|[sb]p)\b|\brip\b|\b[xyz]mm\d*\b|%([abcd]x|[sd]i|[sbi]p|r\d+)\b|\bREG_[RE]([A-D]X|[SBI]P|\d)|user_regs_struct|uc_mcontext|PTRACE_[GS]ET(FP)?REGS\b'

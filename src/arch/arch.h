@@ -36,6 +36,8 @@
  * adds its own to include/ftrail/site.h, under the guard that names its CPU: the test of an event's gate, the
  * address of an event's site, and the USDT note with its operands.
  *
+ * The one exception to the rule on names is format/first_architecture.h, which says what old files came from.
+ *
  * Every port is to a little-endian CPU with 64-bit addresses, whose stack grows downwards.
  */
 #pragma once
@@ -60,7 +62,7 @@
 
 /* Names */
 
-PORT_STRING(ARCH_NAME);            /* the CPU, as messages name it after the word "an" */
+PORT_STRING(ARCH_NAME);            /* the CPU, as .trail files name it, and messages after the word "an" */
 PORT_STRING(PATCH_SITE_FLAG);      /* the compiler flag that gives functions their patch sites */
 PORT_STRING(LIBRARY_DIRECTORY);    /* where Debian keeps the CPU's shared libraries */
 PORT_STRING(VALGRIND_TOOL_SUFFIX); /* how the file names of valgrind's tools end */

@@ -77,6 +77,8 @@ static void send_info(struct capture *capture, const char *command)
     struct file_host host = {.to_unix_ns = (int64_t)(clock_ns(CLOCK_REALTIME) -
                                                      clock_ns(capture->buffer->place.clock.posix_clock))};
     stpcpy(host.name, system.nodename);
+    _Static_assert(sizeof ARCH_NAME <= sizeof host.architecture, "a file has room for the CPU's name");
+    stpcpy(host.architecture, ARCH_NAME);
     send_chunk(capture, CHUNK_HOST, &host, sizeof host);
     if (settings_allow_untimed(&capture->instance->settings))
         send_chunk(capture, CHUNK_CLOCK_COST, &(uint32_t){clock_read_cost(capture->buffer->place.clock)},

@@ -66,6 +66,7 @@ struct file_info {
 struct file_host {
     int64_t to_unix_ns; /* added to the trail's nanoseconds, it gives the wall clock */
     char name[72];
+    char architecture[16]; /* ARCH_NAME. Older files end before it; see format/first_architecture.h */
 };
 
 /* A part of the trace between two suspends, or steps of the wall clock. It lasts until the next epoch. */

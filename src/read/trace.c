@@ -1,6 +1,7 @@
 #include "read/trace.h"
 
 #include "base/text.h"
+#include "format/first_architecture.h"
 #include "read/census.h"
 
 #include <errno.h>
@@ -56,6 +57,16 @@ static bool read_info(struct trace *trace, struct cursor payload)
     return true;
 }
 
+static bool read_host(struct file_host *host, struct cursor payload)
+{
+    if (!cursor_read(&payload, offsetof(struct file_host, architecture), host))
+        return false;
+    if (!cursor_read(&payload, sizeof host->architecture, host->architecture))
+        stpcpy(host->architecture, FIRST_ARCHITECTURE);
+    host->name[sizeof host->name - 1] = host->architecture[sizeof host->architecture - 1] = '\0';
+    return true;
+}
+
 /* Returns whether the chunk makes sense. */
 static bool read_description(struct trace *trace, enum chunk_type type, const void *bytes, size_t size)
 {
@@ -77,9 +88,7 @@ static bool read_description(struct trace *trace, enum chunk_type type, const vo
             ARRAY_PUSH(trace->shown_from, time);
         return true;
     case CHUNK_HOST:
-        cursor_read(&payload, sizeof trace->host, &trace->host);
-        trace->host.name[sizeof trace->host.name - 1] = '\0';
-        return !payload.failed;
+        return read_host(&trace->host, payload);
     case CHUNK_MAX_LATENCY:
         cursor_read(&payload, sizeof trace->max_latency, &trace->max_latency);
         trace->max_latency.name[THREAD_NAME_BYTES - 1] = '\0';

@@ -25,7 +25,7 @@ struct trace {
     struct file_info info;
     char *kernel_release;
     char *command;
-    struct file_host host;          /* its name is empty if it is not known */
+    struct file_host host;          /* its texts are empty if not known, and are not safe to print */
     ARRAY(char *) remarks;          /* safe to print */
     struct max_latency max_latency; /* its number is 0 if there is none */
     bool expects_untimed;           /* see CHUNK_CLOCK_COST */

@@ -10,6 +10,8 @@ if cmocka.found()
   executable('gaps_test', 'gaps_test.c', dependencies: [tools, cmocka])
   executable('text_test', 'text_test.c', 'builder.c', dependencies: [tools, cmocka],
              c_args: '-DKERNEL_SAMPLES="@0@"'.format(meson.project_source_root() / 'tests/fixtures/kernel-6.12'))
+  executable('host_test', 'host_test.c', 'builder.c', dependencies: [tools, cmocka],
+             c_args: '-DKERNEL_SAMPLES="@0@"'.format(meson.project_source_root() / 'tests/fixtures/kernel-6.12'))
   executable('quality_test', 'quality_test.c', 'builder.c', dependencies: [tools, cmocka])
   executable('untimed_test', 'untimed_test.c', 'builder.c', dependencies: [tools, cmocka])
 endif
