@@ -40,8 +40,10 @@ static void close_unknown(struct calls *calls, struct thread_state *thread, stru
 static void end_off_cpu(struct calls *calls, struct thread_state *thread, uint64_t now)
 {
     uint64_t start = max_u64(thread->off_cpu_since, calls->from);
+    bool is_cut = thread->off_cpu_since < calls->from || calls->found_at == UINT64_MAX;
     struct event pause = {.kind = EVENT_OFF_CPU,
                           .flags = thread->is_preempted ? EVENT_PREEMPTED : 0,
+                          .reasons = is_cut ? REASON_PARTIAL : 0,
                           .depth = thread->stack.depth,
                           .time = start,
                           .duration = excess_over(now, start)};

@@ -91,6 +91,14 @@ static void release_entry(const struct narrowing *narrowing, struct held_entry h
     narrowing->next->take(narrowing->next, &held.event);
 }
 
+static void release_entries(const struct narrowing *narrowing, struct narrowed_thread *state,
+                            const struct event *event)
+{
+    for (size_t i = 0; i < state->held.count; i++)
+        release_entry(narrowing, state->held.items[i], thread_of(event));
+    state->held.count = 0;
+}
+
 /* If a call is long enough, so are all of its callers, and their held entries are passed on first. */
 static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *state, struct event *event)
 {
@@ -111,9 +119,21 @@ static bool pass_duration(struct narrowing *narrowing, struct narrowed_thread *s
         event->kind = EVENT_CALL;
         event->time = state->held.items[--state->held.count].event.time;
     }
-    for (size_t i = 0; i < state->held.count; i++)
-        release_entry(narrowing, state->held.items[i], thread_of(event));
-    state->held.count = 0;
+    release_entries(narrowing, state, event);
+    return true;
+}
+
+/* A sink that adds up time needs the short pauses too, since they are parts of the long calls. */
+static bool pass_pause(const struct narrowing *narrowing, struct narrowed_thread *state, struct event *event)
+{
+    if (narrowing->functions && !state->in_selected_call)
+        return false;
+    event->depth = (uint32_t)excess_over(event->depth, narrowing->functions ? state->root_depth : 0);
+    if (narrowing->sink.adds_up_time)
+        return true;
+    if (timeline_duration(&narrowing->trace->timeline, event->duration) < narrowing->min_duration_ns)
+        return false;
+    release_entries(narrowing, state, event);
     return true;
 }
 
@@ -148,7 +168,7 @@ static bool pass(struct narrowing *narrowing, struct event *event)
     if (UNLIKELY(event->kind == EVENT_RECORD) && marker_of(&narrowing->trace->symbols, event, &marker))
         return pass_marker(narrowing, &marker);
     if (event_is_pause(event))
-        return !narrowing->functions || state->in_selected_call;
+        return pass_pause(narrowing, state, event);
     return (!narrowing->functions || pass_function(narrowing, state, event)) &&
            (!narrowing->min_duration_ns || pass_duration(narrowing, state, event));
 }
@@ -172,7 +192,12 @@ unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progre
                    narrowing->cpu != ALL_CPUS || narrowing->trace->shown_from.count;
     unsigned reasons =
         replay(narrowing->trace, narrowing->range, filters ? &narrowing->sink : sink, progress);
-    return narrowing->min_duration_ns ? reasons | REASON_THRESHOLD : reasons;
+    return reasons | narrowing_reasons(narrowing);
+}
+
+unsigned narrowing_reasons(const struct narrowing *narrowing)
+{
+    return narrowing->min_duration_ns ? REASON_THRESHOLD : 0;
 }
 
 bool narrowing_keeps_all(const struct narrowing *narrowing)

@@ -23,4 +23,6 @@ void narrowing_destroy(struct narrowing *narrowing);
 struct time_range narrowing_range(const struct narrowing *narrowing);
 /* Returns the reasons that replay() gives, and those that the narrowing adds. */
 unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress);
+/* The reasons that the narrowing adds. */
+unsigned narrowing_reasons(const struct narrowing *narrowing);
 bool narrowing_keeps_all(const struct narrowing *narrowing);

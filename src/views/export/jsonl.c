@@ -132,8 +132,8 @@ static void add_call(const struct jsonl_view *view, const struct event *event)
 static void add_pause(const struct jsonl_view *view, const struct event *event)
 {
     add_number(view->output, "duration_ns", timeline_duration(&view->trace->timeline, event->duration));
-    if (event->reasons & REASON_CLOCK)
-        add_mark(view->output, mark_estimated(REASON_CLOCK));
+    if (event->reasons)
+        add_mark(view->output, mark_of(FIGURE_TOTAL, event->reasons));
 }
 
 /* Returns whether it began an object. A span has two markers, and only one of them gets an object. */
