@@ -20,7 +20,7 @@ placed() {
 
 # The story's main thread, in short.
 plot() {
-    placed --thread "$(ftrail report -O funcgraph-proc | sed -En 's/.*story-([0-9]+) .*sleeps\(\).*/\1/p')" |
+    placed -O funcgraph-sched-switch --thread "$(ftrail report -O funcgraph-proc | sed -En 's/.*story-([0-9]+) .*sleeps\(\).*/\1/p')" |
         sed -E 's/sched_switch:.*prev_state=(\S+) .*/\1/; s/ \?$/ back/; s/(contention_\w+):.*/\1/; s/(call_site=\w+)\S* ptr=\S+/\1/; s/\} \/\*.*/}/'
 }
 
@@ -51,6 +51,40 @@ allocates kfree: call_site=allocates"
             equal "$(count handler) $(count in_handler)" "1 1"
         done
     done
+}
+
+@test "a time off the CPU is one line in the graph, also when it is narrowed or cut" {
+    needs_perf
+    system story.c
+    ftrail record -p function_graph -e sched_switch ./story
+    lacks sched_switch ftrail report
+    lacks 'slept|preempted [0-9]' ftrail report -O funcgraph-sched-switch
+    equal "$(texts | grep -Ec '^ */\* (slept|preempted) [0-9.]+ [um]?s \*/$')" \
+        "$(ftrail export -F jsonl -o - | grep -Ec '"kind":"(sleeping|preempted)"')"
+    matches "$(placed)" 'sleeps slept [0-9.]+ m?s.*is_preempted preempted [0-9.]+ [um]?s'
+    matches "$(texts --function sleeps --min-duration 25ms | grep -v preempted)" $'^sleeps\\(\\) \\{\n  /\\* slept [0-9.]+ m?s \\*/\n\\}'
+    lacks '(slept|preempted) [0-9.]+ us' ftrail report --min-duration 1ms
+    lacks 'slept|preempted [0-9]' ftrail report --min-duration 100s
+
+    local woke
+    woke=$(ftrail report -O funcgraph-abstime --function sleeps | awk '/slept/ { print $1; exit }')
+    before() { awk "BEGIN { printf \"%.6f\", $woke - $1 }"; }
+    matches "$(texts --function sleeps --from "$(before 0.01)")" '  /\* slept >=(9.99|10.00). ms \*/'
+    matches "$(texts --function sleeps --from "$(before 0.01)" --to "$(before 0.005)")" '  /\* slept >=(4.99|5.00). ms \*/'
+    matches "$(ftrail export -F jsonl -o - --from "$(before 0.01)" | grep sleeping)" '"quality":"at least"'
+}
+
+@test "a sleep that the trace holds only one end of still has a line" {
+    needs_perf
+    gcc -xc - -o reader <<<'int getchar(void); int main(void) { while (getchar() >= 0) {} }'
+    mkfifo orders
+    ftrail run -p function_graph -e sched_switch ./reader <orders 3>&- &
+    started+=("$!")
+    exec {orders}>orders
+    wait_until has_event '|    /\* went to sleep \*/'
+    ftrail set trace
+    echo >&"$orders"
+    wait_until has_event '/\* back on the CPU \*/'
 }
 
 @test "profile splits each function's time, also under --thresh and when narrowed" {
@@ -97,7 +131,7 @@ child_pid=([0-9]+) sched_process_exec: filename=\S*/sleep \S+ \S+ sched_process_
     system story.c
     for clock in local boot; do
         unshare -rTf --monotonic=-5 --boottime=1000 ftrail record -C $clock -p function_graph -e sched_switch ./story
-        matches "$(placed)" "sleeps sched_switch: .*prev_state=S"
+        matches "$(placed)" "sleeps slept [0-9.]+ m?s"
     done
 }
 
@@ -105,7 +139,7 @@ child_pid=([0-9]+) sched_process_exec: filename=\S*/sleep \S+ \S+ sched_process_
     needs_perf
     system story.c
     ftrail record -p function_graph -e sched_switch --slower sleeps:10ms ./story
-    matches "$(placed trace-1.trail)" "sleeps sched_switch: .*prev_state=S.*sleeps sched_switch: .*next_comm=story"
+    matches "$(placed trace-1.trail)" "sleeps slept [0-9.]+ m?s"
 }
 
 @test "where perf_event_open is forbidden, the cure is named and the rest is recorded" {
@@ -287,10 +321,16 @@ has_event() {
 @test "a running program gets each of them through the files, and is as before when they are off" {
     needs_perf
     start_churn -p function_graph
-    for event in kmem/kmalloc lock/contention_end signal/signal_deliver sched/sched_switch; do
+    for event in kmem/kmalloc lock/contention_end signal/signal_deliver; do
         ftrail set "events/$event/enable" 1
         wait_until has_event "|    /\* ${event#*/}: "
     done
+    ftrail set events/sched/sched_switch/enable 1
+    wait_until has_event '|    /\* slept '
+    ftrail set trace
+    matches "$(timeout 10 ftrail get trace_pipe | head -200)" '\|    /\* slept [0-9.]+ [um]?s \*/'
+    ftrail set options/funcgraph-sched-switch 1
+    wait_until has_event '|    /\* sched_switch: '
     allocator_is_called_by libftrail
     matches "$(ftrail ls)" 'collector \(pid [0-9]+\)'
     equal "$(ftrail get trace | grep -o '[a-z]*_comm=[a-z]*' | sort -u | xargs)" "next_comm= next_comm=churn prev_comm= prev_comm=churn"

@@ -43,6 +43,12 @@ const char *quality_name(enum quality quality)
     return names[quality];
 }
 
+const char *quality_sign(enum quality quality)
+{
+    static const char *const signs[] = {"", ">=", "~", "*"};
+    return signs[quality];
+}
+
 struct mark_text reasons_text(unsigned reasons)
 {
     struct mark_text text = {""};

@@ -59,6 +59,8 @@ struct mark_text {
 };
 
 const char *quality_name(enum quality quality);
+/* What goes before a figure: nothing, ">=", "~" or "*". */
+const char *quality_sign(enum quality quality);
 /* "lost records + threshold"; empty for none. */
 struct mark_text reasons_text(unsigned reasons);
 /* "censored: threshold"; empty if it is exact. */

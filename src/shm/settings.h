@@ -41,6 +41,7 @@ enum trace_option {
     OPTION_GRAPH_RETVAL_HEX = 1 << 27,
     OPTION_LIGHT = 1 << 28,
     OPTION_NO_EXIT_PATCHES = 1 << 29,
+    OPTION_GRAPH_SCHED_SWITCH = 1 << 30,
 };
 
 #define DEFAULT_OPTIONS                                                                                      \

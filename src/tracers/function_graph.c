@@ -31,7 +31,7 @@ const struct tracer function_graph_tracer = {
     .traits = {.number = 2, .calls = CALLS_AS_GRAPH},
     .options = OPTION_GRAPH_OVERRUN | OPTION_GRAPH_CPU | OPTION_GRAPH_OVERHEAD | OPTION_GRAPH_PROC |
                OPTION_GRAPH_DURATION | OPTION_GRAPH_ABSTIME | OPTION_GRAPH_IRQS | OPTION_GRAPH_TAIL |
-               OPTION_GRAPH_RETVAL | OPTION_GRAPH_RETVAL_HEX,
+               OPTION_GRAPH_RETVAL | OPTION_GRAPH_RETVAL_HEX | OPTION_GRAPH_SCHED_SWITCH,
     .exclusive = {OPTION_KERNEL_GRAPH, "--kernel-graph nests in a graph; add -p function_graph"},
     .check = check,
     .check_flags = check_flags,

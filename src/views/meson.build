@@ -22,5 +22,6 @@ tool_sources += files(
   'text/ending.c',
   'text/graph.c',
   'text/lines.c',
+  'text/switches.c',
   'text/text.c',
 )

@@ -146,7 +146,7 @@ test_where_perf_is_forbidden_the_setting_is_named_and_the_rest_is_recorded() {
     echo 2 >/proc/sys/kernel/perf_event_paranoid
     su nobody -c 'ftrail record -p function_graph -e sched story'
     placed >out
-    has out '^sleeps sched_switch: .*prev_state=S'
+    has out '^sleeps slept [0-9.]* m*s'
 }
 
 shows() {

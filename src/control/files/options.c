@@ -33,6 +33,7 @@ static const struct {
     {"funcgraph-tail", OPTION_GRAPH_TAIL},
     {"funcgraph-retval", OPTION_GRAPH_RETVAL},
     {"funcgraph-retval-hex", OPTION_GRAPH_RETVAL_HEX},
+    {"funcgraph-sched-switch", OPTION_GRAPH_SCHED_SWITCH},
     {"classic-format", OPTION_CLASSIC_FORMAT},
     {"prefault", OPTION_PREFAULT},
     {"light", OPTION_LIGHT},

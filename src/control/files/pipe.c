@@ -47,8 +47,13 @@ static void take(struct sink *sink, const struct event *event)
 {
     struct pipe *pipe = (struct pipe *)sink;
     size_t place = min_u64(event->cpu, pipe->instance->buffer.place.shape.cpus);
-    if (event_is_pause(event))
+    if (event_is_pause(event)) {
+        /* It comes with the record that ends it, and has been read if that one has. */
+        if (!pipe->is_raw && event->time + event->duration >= pipe->shown_from[place] &&
+            cpu_selects(pipe->cpu, event->cpu))
+            pipe->view->take(pipe->view, event);
         return;
+    }
     if (event->kind != EVENT_THREAD_END) {
         if (event->time < pipe->shown_from[place])
             return;

@@ -9,12 +9,10 @@
 
 static const char *readable(enum column_kind kind, const struct cell *cell, char text[CELL_BYTES])
 {
-    static const char *const marks[] = {
-        [QUALITY_EXACT] = "", [QUALITY_AT_LEAST] = ">=", [QUALITY_ESTIMATED] = "~", [QUALITY_CENSORED] = "*"};
     if (!cell->is_known || cell->text)
         return cell->text ? cell->text : "-";
     char time[TIME_TEXT_BYTES];
-    const char *mark = marks[cell->mark.quality];
+    const char *mark = quality_sign(cell->mark.quality);
     const char *sign = cell->number < 0 ? "-" : "";
     if (cell->number > 0 && (kind == COLUMN_COUNT_CHANGE || kind == COLUMN_TIME_CHANGE))
         sign = "+";

@@ -153,8 +153,11 @@ static char *put_context(const struct text_view *view, char *at, const struct cp
                          const struct event *event)
 {
     uint32_t options = view->options;
-    if (options & OPTION_GRAPH_ABSTIME)
-        at = PUT_LITERAL(put_timestamp(view, at, event->time), " |  ");
+    if (options & OPTION_GRAPH_ABSTIME) {
+        /* A time off the CPU is printed where it ends. */
+        uint64_t time = event->time + (event->kind == EVENT_OFF_CPU ? event->duration : 0);
+        at = PUT_LITERAL(put_timestamp(view, at, time), " |  ");
+    }
     if (options & OPTION_GRAPH_CPU)
         at = (char *)memcpy(at, cpu->label, sizeof cpu->label) + cpu->label_length;
     if (options & OPTION_GRAPH_PROC)
@@ -225,6 +228,19 @@ static char *put_switch(const struct text_view *view, char *at, const struct eve
     return PUT_LITERAL(at, " */\n");
 }
 
+static char *put_off_cpu(const struct text_view *view, char *at, const struct event *event)
+{
+    bool is_preempted = event->flags & EVENT_PREEMPTED;
+    if (event->flags & EVENT_ENTRY_UNSEEN)
+        return PUT_LITERAL(at, "/* back on the CPU */\n");
+    if (!event->duration)
+        return stpcpy(at, is_preempted ? "/* was preempted */\n" : "/* went to sleep */\n");
+    char time[TIME_TEXT_BYTES];
+    return at + sprintf(at, "/* %s %s%s */\n", is_preempted ? "preempted" : "slept",
+                        quality_sign(mark_of(FIGURE_TOTAL, event->reasons).quality),
+                        time_text(timeline_duration(&view->trace->timeline, event->duration), time));
+}
+
 static struct cpu_state *cpu_of(struct graph_view *view, const struct event *event)
 {
     return &view->cpus[min_u64(event->cpu, BUFFER_MAX_CPUS)];
@@ -245,13 +261,20 @@ static void take_other(struct graph_view *view, const struct event *event)
     }
 }
 
+/* Whether the event gets a line with the graph's columns. */
+ALWAYS_INLINE bool has_line(const struct text_view *view, const struct event *event)
+{
+    if (UNLIKELY(event->kind > EVENT_RECORD) && event->kind != EVENT_SWITCH && !is_arrow(event))
+        return event->kind == EVENT_OFF_CPU && !(view->options & OPTION_GRAPH_SCHED_SWITCH);
+    return !(event->flags & EVENT_EXIT_UNSEEN) &&
+           (event->context != CONTEXT_HARDIRQ || event->kind == EVENT_RECORD ||
+            (view->options & OPTION_GRAPH_IRQS));
+}
+
 static void take(struct sink *sink, const struct event *event)
 {
     struct graph_view *view = (struct graph_view *)sink;
-    if (UNLIKELY((event->kind > EVENT_RECORD && event->kind != EVENT_SWITCH && !is_arrow(event)) ||
-                 (event->context == CONTEXT_HARDIRQ && event->kind != EVENT_RECORD &&
-                  !(view->text.options & OPTION_GRAPH_IRQS)) ||
-                 (event->flags & EVENT_EXIT_UNSEEN))) {
+    if (UNLIKELY(!has_line(&view->text, event))) {
         take_other(view, event);
         return;
     }
@@ -291,6 +314,8 @@ static void take(struct sink *sink, const struct event *event)
     } else if (event->kind == EVENT_SWITCH) {
         at = put_switch(text, at, event);
         cpu->plain_from = NOTHING_OPEN;
+    } else if (event->kind == EVENT_OFF_CPU) {
+        at = put_off_cpu(text, at, event);
     } else {
         at = put_record(text, PUT_LITERAL(at, "/* "), event, true);
         at = event->function == EVENT_ID_STACK ? PUT_LITERAL(at, "\n */\n") : PUT_LITERAL(at, " */\n");

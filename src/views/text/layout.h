@@ -1,6 +1,7 @@
 /* What the text layouts share. */
 #pragma once
 
+#include "views/text/switches.h"
 #include "views/text/text.h"
 
 struct text_view {
@@ -8,6 +9,7 @@ struct text_view {
     struct trace *trace;
     struct output *output;
     uint32_t options;
+    struct switches switches;
 };
 
 /* A layout's sink is a struct of its own that starts with a struct text_view. */

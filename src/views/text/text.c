@@ -160,10 +160,20 @@ static const struct text_layout *layout_of(const struct trace *trace)
     return trace_is_graph(trace) ? &graph_layout : &lines_layout;
 }
 
+static void take_without_switches(struct sink *sink, const struct event *event)
+{
+    switches_take(&((struct text_view *)sink)->switches, sink, event);
+}
+
 struct sink *text_sink_create(struct trace *trace, uint32_t options, struct output *output)
 {
     struct text_view *view = allocate_zeroed(1, layout_of(trace)->size);
-    *view = (struct text_view){{.take = layout_of(trace)->take}, trace, output, options};
+    *view = (struct text_view){
+        .sink.take = layout_of(trace)->take, .trace = trace, .output = output, .options = options};
+    view->switches =
+        (struct switches){.id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH), .next = view->sink.take};
+    if (view->switches.id && trace_is_graph(trace) && !(options & OPTION_GRAPH_SCHED_SWITCH))
+        view->sink.take = take_without_switches;
     return &view->sink;
 }
 
@@ -172,6 +182,7 @@ void text_sink_destroy(struct sink *sink)
     struct text_view *view = (struct text_view *)sink;
     if (layout_of(view->trace)->deinit)
         layout_of(view->trace)->deinit(view);
+    switches_deinit(&view->switches);
     free(view);
 }
 
