@@ -51,7 +51,8 @@ tool_arguments = arch_arguments + [
 if get_option('fuzz')
   tool_arguments += ['-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all']
 endif
-tool_dependencies = [zstd, iberty, elfutils, tracefs, traceevent, tracecmd, zlib, dependency('threads')]
+tool_dependencies = [zstd, iberty, elfutils, tracefs, traceevent, tracecmd, zlib, dependency('threads'),
+                     cc.find_library('m')]
 tools_library = static_library('ftrail-tools', tool_sources,
   c_args: tool_arguments,
   include_directories: source_root,

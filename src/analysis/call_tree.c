@@ -1,6 +1,9 @@
 /*
  * If a call's entry is missing from the trace, its function is not known until its exit. Meanwhile its
  * callees are gathered under an unlinked node, which is merged into the tree once the exit names the call.
+ *
+ * Each call adds only its self time to its node, and totals are added up at the end. So time counts once,
+ * even where recursive calls share a node.
  */
 #include "analysis/call_tree.h"
 
@@ -9,94 +12,85 @@
 
 #include <string.h>
 
+/* One event can add a path's worth of nodes, and those must not make the array double once more. */
+#define DEFAULT_MOST_NODES ((1U << 20) - 4 * CALL_TREE_MAX_DEPTH)
+
 struct open_node {
-    uint32_t node; /* 0 if nothing is known of this depth */
+    uint32_t node; /* 0 if the call's entry is missing, and it has no callees */
+    uint32_t depth;
     bool is_unlinked;
+    uint64_t callee_time;
 };
 
 struct stack_nodes {
-    ARRAY(struct open_node) by_depth;
+    ARRAY(struct open_node) open; /* depths of which nothing is known yet are left out */
+    uint32_t root;
 };
 
 struct tree_builder {
     struct sink sink;
     struct call_tree *tree;
+    struct call_nodes *nodes;
     uint64_t from;
+    uint32_t depth_limit;
+    bool is_per_thread;
     bool has_overhead;
-    uint32_t first_free;     /* of a list of unused nodes, linked by `next` */
     uint32_t *canonical_ids; /* by function id: the first function with the same label, plus 1 */
     struct name_table names;
     ARRAY(uint32_t) first_with_name; /* by the number of a name */
-    ARRAY(struct stack_nodes) threads;
+    ARRAY(struct stack_nodes) stacks;
+    struct id_map thread_numbers;
 };
 
-static struct call_node *node_at(const struct tree_builder *builder, uint32_t index)
+static struct open_node *innermost_node(const struct stack_nodes *stack)
 {
-    return &builder->tree->nodes.items[index];
+    return stack->open.count ? &stack->open.items[stack->open.count - 1] : NULL;
 }
 
-static uint32_t add_node(struct tree_builder *builder, uint32_t function)
+/* The call that makes those at `depth`, or NULL at depth 0. None may be open at that depth or deeper. */
+ALWAYS_INLINE struct open_node *caller_at(struct tree_builder *builder, struct stack_nodes *stack,
+                                          uint32_t depth)
 {
-    uint32_t index = builder->first_free;
-    if (index) {
-        builder->first_free = node_at(builder, index)->next;
-    } else {
-        index = (uint32_t)builder->tree->nodes.count;
-        ARRAY_PUSH(builder->tree->nodes, (struct call_node){0});
-    }
-    *node_at(builder, index) = (struct call_node){.function = function};
-    return index;
+    struct open_node *last = innermost_node(stack);
+    if (!depth || LIKELY(last && last->depth == depth - 1))
+        return last;
+    uint32_t node = call_nodes_add_unlinked(builder->nodes);
+    ARRAY_PUSH(stack->open, (struct open_node){node, depth - 1, .is_unlinked = true});
+    return innermost_node(stack);
 }
 
-/* Finds or adds the child for `function`, and moves it to the front of the list, where the next search finds
- * it at once. */
-static uint32_t child_of(struct tree_builder *builder, uint32_t parent, uint32_t function)
+/* Adds a call that is no longer on the stack to its node, which it returns. */
+ALWAYS_INLINE struct call_node *end_call(struct tree_builder *builder, struct stack_nodes *stack,
+                                         struct open_node call, uint32_t function, uint64_t duration,
+                                         bool is_counted)
 {
-    uint32_t *link = &node_at(builder, parent)->first_child;
-    while (*link && node_at(builder, *link)->function != function)
-        link = &node_at(builder, *link)->next;
-    uint32_t child = *link;
-    if (child)
-        *link = node_at(builder, child)->next;
-    else
-        child = add_node(builder, function);
-    node_at(builder, child)->next = node_at(builder, parent)->first_child;
-    return node_at(builder, parent)->first_child = child;
+    struct open_node *caller = caller_at(builder, stack, call.depth);
+    uint32_t parent = caller ? caller->node : stack->root;
+    uint32_t index =
+        call.node && !call.is_unlinked ? call.node : call_nodes_callee(builder->nodes, parent, function);
+    if (UNLIKELY(call.is_unlinked))
+        call_nodes_merge(builder->nodes, index, call.node);
+    struct call_node *node = node_at(builder->nodes, index);
+    node->ns += excess_over(duration, call.callee_time);
+    node->calls += is_counted;
+    if (call_nodes_recurse(builder->nodes, parent, index))
+        node->recursive_calls += is_counted;
+    if (caller)
+        caller->callee_time += max_u64(duration, call.callee_time);
+    return node;
 }
 
-/* Adds the subtree `from` to the subtree `to`, and frees its nodes. */
-static void merge_into(struct tree_builder *builder, uint32_t to, uint32_t from)
+/* Ends the open calls at `depth` and deeper. An unlinked one joins the tree as the unknown function. */
+static void unwind_to(struct tree_builder *builder, struct stack_nodes *stack, uint32_t depth)
 {
-    node_at(builder, to)->calls += node_at(builder, from)->calls;
-    node_at(builder, to)->ns += node_at(builder, from)->ns;
-    node_at(builder, to)->reasons |= node_at(builder, from)->reasons;
-    node_at(builder, to)->self_reasons |= node_at(builder, from)->self_reasons;
-    for (uint32_t child = node_at(builder, from)->first_child, next; child; child = next) {
-        next = node_at(builder, child)->next;
-        merge_into(builder, child_of(builder, to, node_at(builder, child)->function), child);
-    }
-    node_at(builder, from)->next = builder->first_free;
-    builder->first_free = from;
-}
-
-static uint32_t caller_at(struct tree_builder *builder, struct stack_nodes *thread, size_t depth)
-{
-    struct open_node *call = depth ? &thread->by_depth.items[depth - 1] : NULL;
-    if (call && !call->node)
-        *call = (struct open_node){add_node(builder, 0), true};
-    return call ? call->node : 0;
-}
-
-/* Ends the open calls at `depth` and deeper. An unlinked one joins the tree as a call of the unknown
- * function. */
-static void unwind_to(struct tree_builder *builder, struct stack_nodes *thread, size_t depth)
-{
-    for (; thread->by_depth.count > depth; thread->by_depth.count--) {
-        struct open_node call = thread->by_depth.items[thread->by_depth.count - 1];
-        if (call.is_unlinked)
-            merge_into(builder, child_of(builder, caller_at(builder, thread, thread->by_depth.count - 1), 0),
-                       call.node);
-        thread->by_depth.items[thread->by_depth.count - 1] = (struct open_node){0};
+    while (stack->open.count && innermost_node(stack)->depth >= depth) {
+        struct open_node call = stack->open.items[--stack->open.count];
+        /* The unknown calls around it would all share its node. */
+        if (call.is_unlinked && builder->nodes->recursion)
+            call.depth = (uint32_t)max_u64(depth, stack->open.count ? innermost_node(stack)->depth + 1 : 0);
+        struct call_node *node = end_call(builder, stack, call, 0, 0, false);
+        node->reasons[FIGURE_CALLS] |= REASON_PARTIAL;
+        node->reasons[FIGURE_TOTAL] |= REASON_PARTIAL;
     }
 }
 
@@ -113,109 +107,222 @@ static uint32_t canonical_id(struct tree_builder *builder, uint32_t function)
     return builder->canonical_ids[function] - 1;
 }
 
+static struct tree_thread *find_thread(const struct tree_builder *builder, const struct task *task)
+{
+    const struct id_map_cell *place = id_map_find(&builder->thread_numbers, task->id);
+    return place ? &builder->tree->threads.items[place->value] : NULL;
+}
+
+static void name_thread(struct tree_thread *thread, const struct task *task)
+{
+    free(thread->label);
+    thread->label = string_format("%s-%u", task->name, task->tid);
+    thread->tid = task->tid;
+    thread->pid = task->pid;
+}
+
+static uint32_t node_of_thread(struct tree_builder *builder, const struct task *task)
+{
+    const struct tree_thread *known = find_thread(builder, task);
+    if (known)
+        return known->node;
+    uint32_t number = (uint32_t)builder->tree->threads.count;
+    struct tree_thread thread = {.node = call_nodes_add_thread(builder->nodes, number)};
+    name_thread(&thread, task);
+    id_map_add(&builder->thread_numbers, task->id, number);
+    ARRAY_PUSH(builder->tree->threads, thread);
+    return thread.node;
+}
+
+static void prune(struct tree_builder *builder)
+{
+    ARRAY(uint32_t) roots = {0};
+    ARRAY_PUSH(roots, 0);
+    for (size_t i = 0; i < builder->stacks.capacity; i++) {
+        const struct stack_nodes *stack = &builder->stacks.items[i];
+        for (size_t j = 0; j < stack->open.count; j++) {
+            node_at(builder->nodes, stack->open.items[j].node)->is_pinned = true;
+            if (stack->open.items[j].is_unlinked)
+                ARRAY_PUSH(roots, stack->open.items[j].node);
+        }
+    }
+    call_nodes_prune(builder->nodes, roots.items, roots.count);
+    free(roots.items);
+}
+
+static void take_end(struct tree_builder *builder, struct stack_nodes *stack, const struct event *event)
+{
+    struct open_node call = {.depth = event->depth};
+    if (stack->open.count && innermost_node(stack)->depth == event->depth)
+        call = stack->open.items[--stack->open.count];
+    uint64_t duration = min_u64(event->duration, excess_over(event_end(event), builder->from));
+    struct call_node *node = end_call(builder, stack, call, canonical_id(builder, event->function),
+                                      excess_over(duration, event->suspended + event->overhead),
+                                      !(event->flags & EVENT_NOT_A_CALL));
+    builder->has_overhead |= event->overhead != 0;
+    if (event->flags & (EVENT_NOT_A_CALL | EVENT_ENTRY_UNSEEN))
+        node->reasons[FIGURE_CALLS] |= event->reasons & ~REASON_UNTIMED;
+    if (event->flags & EVENT_NEAR_CUT)
+        node->reasons[FIGURE_CALLS] |= event->reasons & REASON_UNTIMED;
+    node->reasons[FIGURE_TOTAL] |= event->reasons | (event->self_reasons & REASON_SWITCH) |
+                                   (duration < event->duration ? REASON_PARTIAL : 0);
+    node->reasons[FIGURE_SELF] |= event->self_reasons;
+}
+
+static void take_other(struct tree_builder *builder, const struct event *event)
+{
+    builder->tree->has_coroutines |= event->kind == EVENT_SWITCH;
+    if (event->kind != EVENT_THREAD_END)
+        return;
+    unwind_to(builder, ARRAY_AT(builder->stacks, event->task->index), 0);
+    struct tree_thread *thread = find_thread(builder, event->task);
+    if (thread && !event->task->coroutine)
+        name_thread(thread, event->task);
+}
+
 static void take(struct sink *sink, const struct event *event)
 {
     struct tree_builder *builder = (struct tree_builder *)sink;
-    builder->tree->has_coroutines |= event->kind == EVENT_SWITCH;
-    if (event->kind == EVENT_THREAD_END)
-        unwind_to(builder, ARRAY_AT(builder->threads, event->task->index), 0);
+    if (UNLIKELY(event->kind > EVENT_CALL))
+        take_other(builder, event);
     bool is_empty = (event->flags & EVENT_NOT_A_CALL) && !event->duration;
     if (is_empty)
-        node_at(builder, 0)->reasons |= event->reasons;
-    if (event->kind > EVENT_CALL || event->depth >= CALL_TREE_MAX_DEPTH || is_empty)
+        node_at(builder->nodes, 0)->reasons[FIGURE_TOTAL] |= event->reasons;
+    if (event->kind > EVENT_CALL || event->depth >= builder->depth_limit || is_empty)
         return;
+    if (UNLIKELY(call_nodes_are_full(builder->nodes)))
+        prune(builder);
     builder->tree->has_gaps |= thread_of(event)->stack.gaps != 0;
-    struct stack_nodes *thread = ARRAY_AT(builder->threads, event->task->index);
-    unwind_to(builder, thread, event->depth + (event->kind == EVENT_EXIT));
-    struct open_node *call = ARRAY_AT(thread->by_depth, event->depth);
-    uint32_t function = canonical_id(builder, event->function);
-    uint32_t node = call->node && !call->is_unlinked
-                        ? call->node
-                        : child_of(builder, caller_at(builder, thread, event->depth), function);
-    if (call->is_unlinked)
-        merge_into(builder, node, call->node);
-    *call = (struct open_node){.node = event->kind == EVENT_ENTRY ? node : 0};
-    thread->by_depth.count = event->depth + (event->kind == EVENT_ENTRY);
-    if (event->kind == EVENT_ENTRY)
+    struct stack_nodes *stack = ARRAY_AT(builder->stacks, event->task->index);
+    uint32_t first_ended = event->depth + (event->kind == EVENT_EXIT);
+    if (UNLIKELY(stack->open.count && innermost_node(stack)->depth >= first_ended))
+        unwind_to(builder, stack, first_ended);
+    if (builder->is_per_thread && !stack->open.count)
+        stack->root = node_of_thread(builder, event->task);
+    if (event->kind != EVENT_ENTRY) {
+        take_end(builder, stack, event);
         return;
-    struct call_node *ended = node_at(builder, node);
-    uint64_t duration = min_u64(event->duration, excess_over(event_end(event), builder->from));
-    ended->calls += !(event->flags & EVENT_NOT_A_CALL);
-    ended->ns += excess_over(duration, event->suspended + event->overhead);
-    builder->has_overhead |= event->overhead != 0;
-    ended->reasons |= event->reasons | (event->self_reasons & REASON_SWITCH) |
-                      (duration < event->duration ? REASON_PARTIAL : 0);
-    ended->self_reasons |= event->self_reasons;
+    }
+    const struct open_node *caller = caller_at(builder, stack, event->depth);
+    uint32_t node = call_nodes_callee(builder->nodes, caller ? caller->node : stack->root,
+                                      canonical_id(builder, event->function));
+    ARRAY_PUSH(stack->open, (struct open_node){.node = node, .depth = event->depth});
 }
 
-static int compare_nodes(const void *a, const void *b, void *context)
+static int compare_nodes(const void *a, const void *b, void *tree)
 {
-    struct call_tree *tree = context;
-    return strcmp(
-        symbols_label(&tree->trace->symbols, tree->nodes.items[*(const uint32_t *)a].function)->text,
-        symbols_label(&tree->trace->symbols, tree->nodes.items[*(const uint32_t *)b].function)->text);
+    return strcmp(call_tree_name(tree, *(const uint32_t *)a), call_tree_name(tree, *(const uint32_t *)b));
 }
 
-/* Turns ticks into nanoseconds, makes each node at least as long as its children, and sorts the children. */
-static void finish_node(struct call_tree *tree, uint32_t index)
+/*
+ * Turns self times in ticks into totals in nanoseconds, and sorts the children. Returns the total in ticks.
+ * `pruned` is REASON_PRUNED if a node above this one has that.
+ */
+static uint64_t finish_node(struct call_tree *tree, uint32_t index, unsigned pruned)
 {
-    struct call_node *node = &tree->nodes.items[index];
+    struct call_node *node = node_at(&tree->nodes, index);
     ARRAY(uint32_t) children = {0};
-    uint64_t inside = 0;
-    for (uint32_t child = node->first_child; child; child = tree->nodes.items[child].next) {
-        finish_node(tree, child);
-        inside += tree->nodes.items[child].ns;
-        /* A node's self time is what its children leave, so it is as inexact as they are. The root has no
-         * self time, and its total is their sum. */
-        *(index ? &node->self_reasons : &node->reasons) |= tree->nodes.items[child].reasons;
+    uint64_t ticks = node->ns;
+    pruned |= node->reasons[FIGURE_CALLS] & REASON_PRUNED;
+    for (uint32_t child = node->first_child; child; child = node_at(&tree->nodes, child)->next) {
+        ticks += finish_node(tree, child, pruned);
+        /* A node's self time is what its children leave, so it is as inexact as they are, unless they only
+         * lack time that a sibling has. The root and a thread have no self time, and are their sum. */
+        node->reasons[node->level ? FIGURE_SELF : FIGURE_TOTAL] |=
+            node_at(&tree->nodes, child)->reasons[FIGURE_TOTAL] & ~REASON_PRUNED;
         ARRAY_PUSH(children, child);
     }
-    node->ns = max_u64(timeline_duration(&tree->trace->timeline, node->ns), inside);
+    for (enum figure figure = 0; figure < SUMMED_FIGURES; figure++)
+        node->reasons[figure] |= pruned;
+    if (node->function == NODE_OF_OTHERS)
+        node->calls = 0;
     if (children.count)
         qsort_r(children.items, children.count, sizeof *children.items, compare_nodes, tree);
-    for (node->first_child = 0; children.count; node->first_child = children.items[--children.count])
-        tree->nodes.items[children.items[children.count - 1]].next = node->first_child;
+    uint64_t inside = 0;
+    for (node->first_child = 0; children.count; node->first_child = children.items[--children.count]) {
+        struct call_node *child = node_at(&tree->nodes, children.items[children.count - 1]);
+        child->next = node->first_child;
+        inside += child->ns;
+    }
+    /* Rounding must not leave any self time to a node that has none. */
+    node->ns = node->ns ? max_u64(timeline_duration(&tree->trace->timeline, ticks), inside) : inside;
     free(children.items);
+    return ticks;
 }
 
 void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowing *narrowing,
-                    progress_callback *progress)
+                    struct tree_shape shape, progress_callback *progress)
 {
     *tree = (struct call_tree){.trace = trace};
-    ARRAY_PUSH(tree->nodes, (struct call_node){0});
+    call_nodes_init(&tree->nodes, shape.recursion, shape.most_nodes ? shape.most_nodes : DEFAULT_MOST_NODES);
     struct tree_builder builder = {
         .sink = {.take = take, .adds_up_time = true, .estimates_times = true},
         .tree = tree,
+        .nodes = &tree->nodes,
         .from = narrowing_range(narrowing).from,
+        .depth_limit = shape.recursion ? CALLS_MAX_OPEN : CALL_TREE_MAX_DEPTH,
+        .is_per_thread = shape.is_per_thread,
         .canonical_ids = allocate_zeroed(trace->symbols.id_limit, sizeof *builder.canonical_ids)};
     canonical_id(&builder, 0);
     tree->reasons = narrowing_replay(narrowing, &builder.sink, progress);
+    for (size_t i = 0; i < builder.stacks.capacity; i++) {
+        unwind_to(&builder, &builder.stacks.items[i], 0);
+        free(builder.stacks.items[i].open.items);
+    }
     /* The root speaks for the whole picture, but the time of any other timed node is still exact. */
-    node_at(&builder, 0)->reasons |= tree->reasons & REASON_UNTIMED;
+    node_at(&tree->nodes, 0)->reasons[FIGURE_TOTAL] |= tree->reasons & REASON_UNTIMED;
     tree->reasons &= ~(unsigned)REASON_UNTIMED;
     tree->reasons |= builder.has_overhead ? REASON_OVERHEAD : 0;
     if (tree->has_gaps && !(tree->reasons & REASON_LOST))
         tree->reasons |= REASON_PARTIAL;
-    finish_node(tree, 0);
-    for (size_t i = 0; i < builder.threads.capacity; i++)
-        free(builder.threads.items[i].by_depth.items);
-    free(builder.threads.items);
+    finish_node(tree, 0, 0);
+    free(builder.stacks.items);
     free(builder.first_with_name.items);
     free(builder.canonical_ids);
     name_table_deinit(&builder.names);
+    id_map_deinit(&builder.thread_numbers);
 }
 
 void call_tree_deinit(struct call_tree *tree)
 {
-    free(tree->nodes.items);
+    call_nodes_deinit(&tree->nodes);
+    for (size_t i = 0; i < tree->threads.count; i++)
+        free(tree->threads.items[i].label);
+    free(tree->threads.items);
 }
 
-struct mark call_tree_mark(const struct call_tree *tree, uint32_t index)
+const char *call_tree_name(const struct call_tree *tree, uint32_t index)
 {
-    unsigned reasons = tree->reasons | tree->nodes.items[index].reasons;
-    /* Missing records may have held a suspension, or a change of caller. */
-    struct mark mark =
-        tree->has_coroutines || tree->has_gaps ? mark_estimated(reasons) : mark_of(FIGURE_TOTAL, reasons);
+    uint32_t function = call_tree_node(tree, index)->function;
+    if (function == NODE_OF_OTHERS)
+        return "<other paths>";
+    return function >= NODE_OF_THREAD ? tree->threads.items[function - NODE_OF_THREAD].label
+                                      : symbols_label(&tree->trace->symbols, function)->text;
+}
+
+uint64_t call_tree_self(const struct call_tree *tree, uint32_t index)
+{
+    const struct call_node *node = call_tree_node(tree, index);
+    uint64_t self = node->ns;
+    for (uint32_t child = node->first_child; child; child = call_tree_node(tree, child)->next)
+        self -= call_tree_node(tree, child)->ns;
+    return self;
+}
+
+struct mark call_tree_mark(const struct call_tree *tree, uint32_t index, enum figure figure)
+{
+    const struct call_node *node = call_tree_node(tree, index);
+    unsigned reasons = tree->reasons | node->reasons[figure];
+    if (figure == FIGURE_CALLS) {
+        reasons &= ~(unsigned)REASON_OVERHEAD;
+        /* Missing records may have held a change of caller. */
+        return tree->has_gaps ? mark_estimated(reasons) : mark_of(figure, reasons);
+    }
+    reasons |= node->reasons[FIGURE_TOTAL];
+    /* They may also have held a suspension. A self time is a difference, so it has no bound either. */
+    bool has_bound =
+        figure == FIGURE_TOTAL ? !tree->has_coroutines && !tree->has_gaps : reasons == REASON_PRUNED;
+    struct mark mark = has_bound ? mark_of(figure, reasons) : mark_estimated(reasons);
     /* These leave out whole nodes, and so change the tree's shape. */
     return mark_worse(mark, mark_of(FIGURE_SELF, reasons & (REASON_THRESHOLD | REASONS_OF_STEPS)));
 }

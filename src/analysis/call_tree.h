@@ -1,33 +1,46 @@
-/* The time in each distinct stack of calls, over all threads. */
+/* The time in each distinct stack of calls. */
 #pragma once
 
+#include "analysis/call_nodes.h"
 #include "read/narrow.h"
 
-/* Deeper calls count as the time of their caller at this depth. */
-#define CALL_TREE_MAX_DEPTH 512
-
-/* Links are indexes into `nodes`, and 0 means none. Node 0 is the root. Children are in order of name. */
-struct call_node {
-    uint32_t function;
-    uint32_t first_child;
-    uint32_t next; /* its sibling */
-    uint64_t calls;
-    uint64_t ns; /* with its children, and without the time for which it was suspended */
-    uint16_t reasons;
-    uint16_t self_reasons;
+/* A zeroed struct asks for the tree of a flame graph. */
+struct tree_shape {
+    /* With RECURSION_KEPT, calls deeper than CALL_TREE_MAX_DEPTH count as the self time of their caller. */
+    enum recursion recursion;
+    bool is_per_thread; /* the root's children are threads. Otherwise all threads share their nodes */
+    size_t most_nodes;  /* 0 for as many as fit in about 60 MB */
 };
 
+struct tree_thread {
+    char *label; /* "name-tid" */
+    uint32_t tid;
+    uint32_t pid;
+    uint32_t node;
+};
+
+/* A node's children are in order of name, and take no more time than it does. */
 struct call_tree {
     struct trace *trace;
-    ARRAY(struct call_node) nodes;
+    struct call_nodes nodes;
+    ARRAY(struct tree_thread) threads;
     unsigned reasons; /* those that hold for every node */
     bool has_coroutines;
     bool has_gaps; /* records are missing from the middle of some stack */
 };
 
 void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowing *narrowing,
-                    progress_callback *progress);
+                    struct tree_shape shape, progress_callback *progress);
 void call_tree_deinit(struct call_tree *tree);
 
-/* The quality of a node's time. */
-struct mark call_tree_mark(const struct call_tree *tree, uint32_t index);
+static inline const struct call_node *call_tree_node(const struct call_tree *tree, uint32_t index)
+{
+    return node_at(&tree->nodes, index);
+}
+
+/* For any node but the root. */
+const char *call_tree_name(const struct call_tree *tree, uint32_t index);
+uint64_t call_tree_self(const struct call_tree *tree, uint32_t index);
+
+/* The quality of a node's calls, total time or self time. */
+struct mark call_tree_mark(const struct call_tree *tree, uint32_t index, enum figure figure);

@@ -1,5 +1,6 @@
 tool_sources += files(
   'activity.c',
+  'call_nodes.c',
   'call_tree.c',
   'durations.c',
   'histogram.c',
@@ -7,4 +8,7 @@ tool_sources += files(
   'off_cpu.c',
   'profile.c',
   'profile_change.c',
+  'profile_runs.c',
+  'significance.c',
+  'tree_profile.c',
 )

@@ -1,33 +1,51 @@
-/* How each function's calls and time differ between two profiles. Functions are matched by name. */
+/* How the calls and time of each function, or of each path, differ between old runs and new ones. */
 #pragma once
 
-#include "analysis/profile.h"
+#include "analysis/profile_runs.h"
+#include "analysis/significance.h"
 
-/* The first three of enum figure are compared: calls, total and self. */
-#define COMPARED_FIGURES 3
-
-/* Times are in nanoseconds, because the two traces may have different clocks. */
+/* `before` and `after` are the medians of each side's runs. */
 struct figure_change {
+    int64_t before;
     int64_t after;
-    int64_t change;
     struct mark after_mark;
     struct mark change_mark;
+    int64_t spread; /* the median distance of a run from the median of its side */
+    double p;       /* see significance.h. It is 1 if the figure was not tested */
 };
 
 struct function_change {
-    const char *name; /* lasts as long as the traces */
-    struct figure_change figures[COMPARED_FIGURES];
-    bool is_dropped; /* the budget affected its count in either trace */
+    const char *name; /* lasts as long as the runs */
+    uint32_t depth;   /* in a tree */
+    struct figure_change figures[SUMMED_FIGURES];
+    bool is_dropped; /* the budget affected its count in some run */
 };
 
+/* The rows are in the order of the new runs' profile or tree. What only the old ones have comes last. */
 struct profile_change {
-    ARRAY(struct function_change)
-    rows; /* in the later profile's order; then those that only the earlier has */
+    ARRAY(struct function_change) rows;
+    struct run_counts runs;
+    bool is_tree;
+    bool is_cut;    /* as in struct tree_profile */
+    bool is_tested; /* there are enough runs to tell a change from noise */
     bool after_is_timed;
     bool both_are_timed;
-    bool has_drops; /* in either profile */
+    bool has_drops; /* in any run */
 };
 
-void profile_change_init(struct profile_change *change, const struct profile *before,
-                         const struct profile *after);
+/* The first `old_runs` runs are the old ones, and each side has at least one. `folding` is for trees. */
+void profile_change_init(struct profile_change *change, struct profile_runs *runs, size_t old_runs,
+                         struct tree_folding folding);
 void profile_change_deinit(struct profile_change *change);
+
+static inline bool figure_exceeds_noise(const struct figure_change *figure)
+{
+    return figure->p <= SIGNIFICANCE_LEVEL && figure->after != figure->before;
+}
+
+static inline bool change_exceeds_noise(const struct function_change *row)
+{
+    return figure_exceeds_noise(&row->figures[FIGURE_CALLS]) ||
+           figure_exceeds_noise(&row->figures[FIGURE_TOTAL]) ||
+           figure_exceeds_noise(&row->figures[FIGURE_SELF]);
+}

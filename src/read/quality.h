@@ -26,6 +26,7 @@ enum reason {
     REASON_UNTIMED = 512,   /* the time of untimed calls is estimated from a timed sample */
     REASON_OVERHEAD = 1024, /* an estimate of tracing's own cost has been taken out */
     REASON_BACKLOG = 2048,  /* as REASON_BUDGET, but because the recorder was behind */
+    REASON_PRUNED = 4096,   /* a call tree had no room for a path during a part of the trace */
 };
 
 /* The reasons that say that some functions have calls without records. */

@@ -6,6 +6,8 @@ if cmocka.found()
   executable('clock_test', 'clock_test.c', dependencies: [tools, cmocka])
   executable('names_test', 'names_test.c', dependencies: [tools, cmocka])
   executable('overhead_test', 'overhead_test.c', 'builder.c', dependencies: [tools, cmocka])
+  executable('tree_test', 'tree_test.c', 'builder.c', dependencies: [tools, cmocka])
+  executable('significance_test', 'significance_test.c', dependencies: [tools, cmocka])
   executable('proc_test', 'proc_test.c', dependencies: [tools, cmocka])
   executable('gaps_test', 'gaps_test.c', dependencies: [tools, cmocka])
   executable('text_test', 'text_test.c', 'builder.c', dependencies: [tools, cmocka],

@@ -140,9 +140,9 @@ TEST(totals_lose_the_hooks_cost_and_durations_do_not)
     assert_int_equal(profile_mark(row_of(&subject, "quiet"), FIGURE_TOTAL).quality, QUALITY_EXACT);
 
     struct call_tree tree;
-    call_tree_init(&tree, &subject.trace, subject.narrowing, NULL);
-    assert_int_equal(tree.nodes.items[0].ns, 6002 + row_of(&subject, "first")->total);
-    assert_int_equal(call_tree_mark(&tree, 0).reasons, REASON_OVERHEAD);
+    call_tree_init(&tree, &subject.trace, subject.narrowing, (struct tree_shape){0}, NULL);
+    assert_int_equal(call_tree_node(&tree, 0)->ns, 6002 + row_of(&subject, "first")->total);
+    assert_int_equal(call_tree_mark(&tree, 0, FIGURE_TOTAL).reasons, REASON_OVERHEAD);
     call_tree_deinit(&tree);
     end(&subject);
 }

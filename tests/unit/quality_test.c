@@ -422,15 +422,15 @@ static void check_tree(const struct model *model, struct score *score, struct tr
                        struct narrowing *narrowing)
 {
     struct call_tree tree;
-    call_tree_init(&tree, trace, narrowing, NULL);
+    call_tree_init(&tree, trace, narrowing, (struct tree_shape){0}, NULL);
     uint64_t within = 0;
     uint64_t whole = 0;
     for (int i = 0; i < FUNCTIONS; i++) {
         within += model->within[i].self;
         whole += model->whole[i].self;
     }
-    check(model, score, "a flame graph's width", call_tree_mark(&tree, 0), tree.nodes.items[0].ns, within,
-          whole);
+    check(model, score, "a flame graph's width", call_tree_mark(&tree, 0, FIGURE_TOTAL),
+          call_tree_node(&tree, 0)->ns, within, whole);
     call_tree_deinit(&tree);
 }
 

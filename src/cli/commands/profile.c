@@ -1,12 +1,9 @@
 /* "ftrail profile" runs one analysis of a trace, and prints its table. */
 #include "base/parse.h"
 #include "cli/commands/commands.h"
-#include "cli/memory_limit.h"
-#include "cli/reading.h"
+#include "cli/profile/request.h"
 #include "cli/terminal.h"
 #include "event/glob_syntax.h"
-#include "read/caveats.h"
-#include "read/input.h"
 #include "read/matching.h"
 #include "views/tables/function_names.h"
 #include "views/tables/results.h"
@@ -23,6 +20,10 @@ enum {
     FLAG_ONLY,
     FLAG_FULL_NAMES,
     FLAG_RAW,
+    FLAG_TREE,
+    FLAG_MIN_SHARE,
+    FLAG_FLATTEN,
+    FLAG_VS,
     /* Each of these chooses another table. */
     FLAG_MEMORY,
     FLAG_PER_THREAD,
@@ -31,19 +32,6 @@ enum {
     FLAG_CALLEES,
     FLAG_HISTOGRAM,
     FLAG_SLOWEST,
-};
-
-struct profile_request {
-    struct reading reading;
-    int view;            /* the flag that chose the table, or 0 */
-    const char *subject; /* the value of that flag */
-    enum table_style style;
-    bool has_full_names;
-    bool is_raw;
-    bool has_overhead; /* some has been taken out of the table */
-    const char *order;
-    const char *only;
-    uint64_t rows; /* 0 for all */
 };
 
 static void say_overhead(const struct trace *trace)
@@ -57,54 +45,6 @@ static void say_overhead(const struct trace *trace)
            : string_copy("");
     say("Total and Self leave out %sany waits for the recorder; --raw leaves that in, as the other times do",
         hooks);
-}
-
-/* With the hooks' cost taken out of one trace alone, the change would be mostly that. */
-static void treat_overhead_alike(struct profile_request *request, struct trace *earlier)
-{
-    struct trace *later = &request->reading.trace;
-    earlier->keeps_overhead = request->is_raw;
-    if (request->is_raw ||
-        calibration_is_empty(&earlier->calibration) == calibration_is_empty(&later->calibration))
-        return;
-    say("%s does not have the hooks' cost, so that is left in both traces",
-        calibration_is_empty(&later->calibration) ? later->name : earlier->name);
-    earlier->calibration = later->calibration = (struct file_calibration){0};
-}
-
-static int tabulate_change(struct profile_request *request, struct table *table, struct error *error)
-{
-    struct trace earlier;
-    struct narrowing *narrowing;
-    int result = input_open(&earlier, request->subject, error);
-    if (result < 0)
-        return result;
-    if ((result = memory_limit_apply(&earlier, error)) == 0 &&
-        (result = narrowing_create(&earlier, &request->reading.request, &narrowing, error)) == 0) {
-        struct profile before;
-        struct profile after;
-        treat_overhead_alike(request, &earlier);
-        symbols_pair_builds(&earlier.symbols, &request->reading.trace.symbols);
-        profile_init(&before, &earlier, narrowing, PROFILE_FUNCTIONS, NULL, progress_of_reading);
-        profile_init(&after, &request->reading.trace, request->reading.narrowing, PROFILE_FUNCTIONS, NULL,
-                     progress_of_reading);
-        request->has_overhead = before.has_overhead || after.has_overhead;
-        struct profile_change change;
-        profile_change_init(&change, &before, &after);
-        profile_change_tabulate(&change, table);
-        profile_change_deinit(&change);
-        if (earlier.symbols.has_unpaired)
-            say("functions without a symbol are not compared between two builds, since their addresses mean "
-                "other code; those of %s are marked [" EARLIER_BUILD "]",
-                earlier.name);
-        reading_say_losses(&earlier);
-        caveats_of_trace(&earlier, say_sentence);
-        profile_deinit(&before);
-        profile_deinit(&after);
-        narrowing_destroy(narrowing);
-    }
-    trace_close(&earlier);
-    return result;
 }
 
 static int choose_functions(struct profile_request *request, bool *chosen, struct error *error)
@@ -152,7 +92,9 @@ static int tabulate(struct profile_request *request, struct table *table, struct
     if (request->view == FLAG_MEMORY)
         return tabulate_memory(request, table, error);
     if (request->view == FLAG_DIFF)
-        return tabulate_change(request, table, error);
+        return profile_tabulate_diff(request, table, error);
+    if (request->is_tree)
+        return profile_tabulate_tree(request, table, error);
     struct trace *trace = &request->reading.trace;
     struct narrowing *narrowing = request->reading.narrowing;
     AUTO_FREE bool *chosen = allocate_zeroed(trace->symbols.id_limit, sizeof *chosen);
@@ -189,12 +131,14 @@ static bool has_estimates(const struct table *table)
 
 static void take_flag(struct profile_request *request, int flag)
 {
-    if (flag >= FLAG_MEMORY && request->view)
+    if (flag >= FLAG_MEMORY && request->view && (flag != FLAG_DIFF || request->view != FLAG_DIFF))
         usage_error(
             &profile_command,
             "choose one of --per-thread, --callers, --callees, --histogram, --slowest, --diff and --memory");
     if (flag == 'n' && (!parse_u64(optarg, &request->rows) || !request->rows))
         usage_error(&profile_command, "-n takes a number above 0, not '%s'", optarg);
+    if (flag == FLAG_DIFF)
+        run_list_add(&request->old_runs, &profile_command, optarg);
     if (flag >= FLAG_MEMORY) {
         request->view = flag;
         request->subject = optarg;
@@ -204,6 +148,16 @@ static void take_flag(struct profile_request *request, int flag)
         request->has_full_names = true;
     } else if (flag == FLAG_RAW) {
         request->is_raw = true;
+    } else if (flag == FLAG_TREE) {
+        request->is_tree = true;
+    } else if (flag == FLAG_MIN_SHARE) {
+        request->min_share = optarg;
+    } else if (flag == FLAG_FLATTEN) {
+        request->shape.recursion = RECURSION_FLATTENED;
+    } else if (flag == FLAG_VS) {
+        if (request->first_after_vs)
+            usage_error(&profile_command, "give --vs once, between the old runs and the new");
+        request->first_after_vs = optind;
     } else if (flag == 's') {
         request->order = optarg;
     } else if (flag == FLAG_ONLY) {
@@ -211,6 +165,22 @@ static void take_flag(struct profile_request *request, int flag)
     } else {
         reading_take_flag(&request->reading, flag);
     }
+}
+
+static void check_flags(struct profile_request *request)
+{
+    if (request->only && request->view >= FLAG_HISTOGRAM)
+        usage_error(&profile_command,
+                    "--histogram and --slowest choose their functions themselves; leave out --only");
+    if (request->first_after_vs && request->view != FLAG_DIFF)
+        usage_error(&profile_command, "--vs needs the old runs before it: --diff OLD... --vs NEW...");
+    if (!request->is_tree && (request->min_share || request->shape.recursion))
+        usage_error(&profile_command, "--min-share and --flatten go with --tree");
+    if (request->is_tree && request->view && request->view != FLAG_PER_THREAD && request->view != FLAG_DIFF)
+        usage_error(&profile_command, "of the other tables, --tree goes only with --per-thread or --diff; "
+                                      "for the tree below one function, give --function");
+    request->shape.is_per_thread = request->view == FLAG_PER_THREAD;
+    profile_choose_folding(request);
 }
 
 static int run(int argc, char **argv)
@@ -227,6 +197,10 @@ static int run(int argc, char **argv)
         {"memory", no_argument, NULL, FLAG_MEMORY},
         {"per-thread", no_argument, NULL, FLAG_PER_THREAD},
         {"diff", required_argument, NULL, FLAG_DIFF},
+        {"vs", no_argument, NULL, FLAG_VS},
+        {"tree", no_argument, NULL, FLAG_TREE},
+        {"min-share", required_argument, NULL, FLAG_MIN_SHARE},
+        {"flatten", no_argument, NULL, FLAG_FLATTEN},
         {"callers", required_argument, NULL, FLAG_CALLERS},
         {"callees", required_argument, NULL, FLAG_CALLEES},
         {"histogram", required_argument, NULL, FLAG_HISTOGRAM},
@@ -234,12 +208,14 @@ static int run(int argc, char **argv)
         {0},
     };
     struct profile_request request = {.reading.command = &profile_command};
+    /* getopt moves the files behind the flags, but their places say on which side of --vs they are. */
+    AUTO_FREE char **typed = allocate_zeroed((size_t)argc, sizeof *typed);
+    memcpy(typed, argv, (size_t)argc * sizeof *typed);
     for (int flag; (flag = next_flag(&profile_command, argc, argv, ":ht:s:n:", longs)) != -1;)
         take_flag(&request, flag);
-    if (request.only && request.view >= FLAG_HISTOGRAM)
-        usage_error(&profile_command,
-                    "--histogram and --slowest choose their functions themselves; leave out --only");
-    int status = reading_open(&request.reading, argc, argv);
+    check_flags(&request);
+    int status = request.view == FLAG_DIFF ? profile_open_diff(&request, argc, argv, typed)
+                                           : reading_open(&request.reading, argc, argv);
     if (status)
         return status;
 
@@ -260,6 +236,8 @@ static int run(int argc, char **argv)
         screen_open(&screen, !request.reading.no_pager && request.style == TABLE_FOR_PEOPLE);
         table_print(&table, request.style, screen.output);
         status = screen_close(&screen);
+        for (size_t i = 0; i < request.notes.names.count; i++)
+            say_sentence(request.notes.names.items[i]);
         if (has_estimates(&table))
             say("the times of untimed calls are estimates, and their percentiles are those of a timed sample "
                 "of about 1 in 48");
@@ -268,6 +246,9 @@ static int run(int argc, char **argv)
             say_overhead(&request.reading.trace);
     }
     table_deinit(&table);
+    name_table_deinit(&request.notes);
+    run_list_deinit(&request.old_runs);
+    run_list_deinit(&request.new_runs);
     reading_close(&request.reading);
     return status;
 }
@@ -278,23 +259,29 @@ const struct command profile_command = {
     .run = run,
     .help =
         "usage: ftrail profile [FLAG]... [FILE]\n"
+        "       ftrail profile [FLAG]... --diff OLD... --vs NEW...\n"
         "\n"
         "Shows each function's calls, its total time, its self time (what its traced callees leave), and\n"
         "percentiles of its durations. With sched_switch, it splits the total into running, sleeping and\n"
         "preempted. A figure that is not exact has a sign: >= at least, ~ estimated, * censored.\n"
         "Or instead:\n"
         "\n"
+        "  --tree               a call tree, with each path's share; also with --per-thread or --diff\n"
         "  --per-thread         a row for each function in each thread\n"
         "  --callers GLOB       that function's calls, by who made them\n"
         "  --callees GLOB       the calls that it made\n"
         "  --histogram GLOB     its durations\n"
         "  --slowest GLOB       its slowest calls, with the flags that make report show each\n"
-        "  --diff OLD           the change from that trace to FILE\n"
+        "  --diff OLD           the change from that trace to FILE. Either may be a directory of runs\n"
+        "  --vs                 with --diff: the files before this are old runs, and those after it new.\n"
+        "                       From 4 runs of each, the table says which changes exceed the noise\n"
         "  --memory             bytes and leaks by call site, from -e kmem\n"
         "\n"
         "  -s, --sort COLUMN    calls, total, self, min, p50, p99, p999, max, function...\n"
         "  --only GLOB          only the rows with such a name\n"
-        "  -n, --top N          only the first N rows (10 for --slowest)\n"
+        "  -n, --top N          only the first N rows (10 for --slowest); in a tree, the N largest\n"
+        "  --min-share PERCENT  in a tree, fold away the paths that have less of the time (1)\n"
+        "  --flatten            in a tree, merge all recursion, and not only functions that call themselves\n"
         "  --raw                leave the hooks' own cost, and waits for the recorder, in Total and Self\n"
         "  --full-names         C++ names with every template argument\n"
         "  --csv, --json        for programs, with full names and in nanoseconds\n" READING_HELP "\n"

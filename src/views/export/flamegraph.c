@@ -75,9 +75,7 @@ struct painter {
 
 static struct span name_of(const struct call_tree *tree, uint32_t index)
 {
-    const char *name =
-        index ? symbols_label(&tree->trace->symbols, tree->nodes.items[index].function)->text : "all";
-    return span_of(name);
+    return span_of(index ? call_tree_name(tree, index) : "all");
 }
 
 static struct span cut_to(struct span text, size_t bytes)
@@ -90,14 +88,14 @@ static struct span cut_to(struct span text, size_t bytes)
 
 static bool is_shown(const struct painter *painter, uint32_t index)
 {
-    return painter->tree->nodes.items[index].ns > painter->whole / SMALLEST_PART;
+    return call_tree_node(painter->tree, index)->ns > painter->whole / SMALLEST_PART;
 }
 
 static unsigned count_rows(const struct painter *painter, uint32_t index)
 {
     unsigned rows = 0;
-    for (uint32_t child = painter->tree->nodes.items[index].first_child; child;
-         child = painter->tree->nodes.items[child].next)
+    for (uint32_t child = call_tree_node(painter->tree, index)->first_child; child;
+         child = call_tree_node(painter->tree, child)->next)
         rows = is_shown(painter, child) ? (unsigned)max_u64(rows, count_rows(painter, child)) : rows;
     return rows + 1;
 }
@@ -109,7 +107,7 @@ static void print_xml(struct output *output, const char *before, struct span tex
 
 static void paint(const struct painter *painter, uint32_t index, uint64_t start, unsigned depth)
 {
-    const struct call_node *node = &painter->tree->nodes.items[index];
+    const struct call_node *node = call_tree_node(painter->tree, index);
     struct output *output = painter->output;
     struct span name = name_of(painter->tree, index);
     double scale = (WIDTH - 2 * MARGIN) / (double)painter->whole;
@@ -118,9 +116,9 @@ static void paint(const struct painter *painter, uint32_t index, uint64_t start,
     unsigned y = TOP + (painter->rows - 1 - depth) * ROW;
     uint64_t hash = hash_bytes(HASH_SEED, name.start, name.length) >> 16;
     char time[TIME_TEXT_BYTES];
-    struct mark mark = call_tree_mark(painter->tree, index);
+    struct mark mark = call_tree_mark(painter->tree, index, FIGURE_TOTAL);
 
-    output_format(output, "<g class=\"frame%s\"", node->reasons ? " inexact" : "");
+    output_format(output, "<g class=\"frame%s\"", node->reasons[FIGURE_TOTAL] ? " inexact" : "");
     print_xml(output, " data-name=\"", name);
     output_format(output, "\" data-start=\"%" PRIu64 "\" data-ns=\"%" PRIu64 "\" data-depth=\"%u\">", start,
                   node->ns, depth);
@@ -141,10 +139,10 @@ static void paint(const struct painter *painter, uint32_t index, uint64_t start,
         print_xml(output, "", cut_to(name, name.length <= room ? room : room - 2));
     output_format(output, "%s</text></g>\n", room >= 3 && name.length > room ? ".." : "");
 
-    for (uint32_t child = node->first_child; child; child = painter->tree->nodes.items[child].next) {
+    for (uint32_t child = node->first_child; child; child = call_tree_node(painter->tree, child)->next) {
         if (is_shown(painter, child))
             paint(painter, child, start, depth + 1);
-        start += painter->tree->nodes.items[child].ns;
+        start += call_tree_node(painter->tree, child)->ns;
     }
 }
 
@@ -154,8 +152,8 @@ static int build_tree(struct call_tree *tree, const struct export *export, struc
     int result = trace_require_timed_calls(export->trace, error);
     if (result < 0)
         return result;
-    call_tree_init(tree, export->trace, export->narrowing, export->progress);
-    return tree->nodes.items[0].ns
+    call_tree_init(tree, export->trace, export->narrowing, (struct tree_shape){0}, export->progress);
+    return call_tree_node(tree, 0)->ns
                ? 0
                : FAIL(error, EINVAL, "no call in %s, as it is narrowed, has a duration", export->trace->name);
 }
@@ -167,7 +165,7 @@ int export_flamegraph(struct export *export, struct error *error)
     if (result < 0)
         return result;
     struct output *output = export->output;
-    struct painter painter = {&tree, output, tree.nodes.items[0].ns, 0};
+    struct painter painter = {&tree, output, call_tree_node(&tree, 0)->ns, 0};
     painter.rows = count_rows(&painter, 0);
     unsigned height = TOP + painter.rows * ROW + BOTTOM;
     output_format(
@@ -189,9 +187,9 @@ int export_flamegraph(struct export *export, struct error *error)
                   " placeholder=\"Search (Ctrl-F)\" style=\"width: 240px\"/></foreignObject>\n"
                   "<text id=\"found\" x=\"%d\" y=\"46\"/><text id=\"details\" x=\"10\" y=\"%u\"/>\n",
                   WIDTH - 260, WIDTH - 260, height - 10);
-    if (call_tree_mark(&tree, 0).quality)
+    if (call_tree_mark(&tree, 0, FIGURE_TOTAL).quality)
         output_format(output, "<text id=\"quality\" x=\"240\" y=\"42\" fill=\"#b00\">Times are %s</text>\n",
-                      mark_text(call_tree_mark(&tree, 0)).text);
+                      mark_text(call_tree_mark(&tree, 0, FIGURE_TOTAL)).text);
     paint(&painter, 0, 0, 0);
     output_format(output, "<script><![CDATA[\n%s]]></script>\n</svg>\n", script);
     return 0;
@@ -214,31 +212,29 @@ static void print_path(const struct call_tree *tree, struct output *output, cons
 
 static void fold(const struct call_tree *tree, struct output *output, uint32_t *path, size_t depth)
 {
-    const struct call_node *node = &tree->nodes.items[path[depth]];
-    uint64_t self = node->ns;
-    for (uint32_t child = node->first_child; child; child = tree->nodes.items[child].next)
-        self -= tree->nodes.items[child].ns;
+    const struct call_node *node = call_tree_node(tree, path[depth]);
+    uint64_t self = call_tree_self(tree, path[depth]);
     if (self) {
         print_path(tree, output, path, depth);
         output_format(output, " %" PRIu64 "\n", self);
     }
     /* The format has no comments, so the quality is given as a frame with no time, which changes no picture.
      */
-    struct mark mark = depth ? mark_estimated((node->reasons | node->self_reasons) & ~tree->reasons)
-                             : call_tree_mark(tree, 0);
+    unsigned reasons = (node->reasons[FIGURE_TOTAL] | node->reasons[FIGURE_SELF]) & ~tree->reasons;
+    struct mark mark = depth ? mark_estimated(reasons) : call_tree_mark(tree, 0, FIGURE_TOTAL);
     if (mark.quality) {
         print_path(tree, output, path, depth);
         output_format(output, "%s[%s] 0\n", depth ? ";" : "", mark_text(mark).text);
     }
     for (path[depth + 1] = node->first_child; path[depth + 1] && !output->failure;
-         path[depth + 1] = tree->nodes.items[path[depth + 1]].next)
+         path[depth + 1] = call_tree_node(tree, path[depth + 1])->next)
         fold(tree, output, path, depth + 1);
 }
 
 int export_folded(struct export *export, struct error *error)
 {
     struct call_tree tree __attribute__((cleanup(call_tree_deinit)));
-    uint32_t path[CALL_TREE_MAX_DEPTH + 2] = {0};
+    uint32_t path[CALL_TREE_MAX_DEPTH + 3] = {0};
     int result = build_tree(&tree, export, error);
     if (result == 0)
         fold(&tree, export->output, path, 0);

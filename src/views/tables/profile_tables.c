@@ -1,4 +1,4 @@
-/* The tables of a profile, and of the change between two profiles. */
+/* The table of a profile. */
 #include "views/tables/results.h"
 
 static const struct column figures[] = {
@@ -88,38 +88,4 @@ void profile_tabulate(const struct profile *profile, struct table *table)
     table_add_columns(table, overhead_columns, profile->has_overhead ? COUNT_OF(overhead_columns) : 0);
     for (size_t i = 0; i < profile->rows.count; i++)
         add_row(profile, &profile->rows.items[i], table);
-}
-
-static void add_change(const struct profile_change *change, const struct function_change *row,
-                       struct table *table)
-{
-    table_add_text(table, row->name);
-    for (enum figure figure = 0; figure < COMPARED_FIGURES; figure++)
-        table_add_figure(table, row->figures[figure].after, figure == FIGURE_CALLS || change->after_is_timed,
-                         row->figures[figure].after_mark);
-    for (enum figure figure = 0; figure < COMPARED_FIGURES; figure++)
-        table_add_figure(table, row->figures[figure].change, figure == FIGURE_CALLS || change->both_are_timed,
-                         row->figures[figure].change_mark);
-    if (change->has_drops)
-        table_add_text(table, row->is_dropped ? "partial" : "whole");
-    table_add_quality(table, (struct mark){0});
-}
-
-void profile_change_tabulate(const struct profile_change *change, struct table *table)
-{
-    static const struct column columns[] = {
-        {"function", "Function", COLUMN_TEXT},
-        {"calls", "Calls", COLUMN_COUNT},
-        {"total_ns", "Total", COLUMN_TIME},
-        {"self_ns", "Self", COLUMN_TIME},
-        {"calls_change", "Calls+/-", COLUMN_COUNT_CHANGE},
-        {"total_change_ns", "Total+/-", COLUMN_TIME_CHANGE},
-        {"self_change_ns", "Self+/-", COLUMN_TIME_CHANGE},
-    };
-    table_add_columns(table, columns, COUNT_OF(columns));
-    table_add_columns(table, &coverage_column, change->has_drops);
-    table_add_quality_columns(table);
-    for (size_t i = 0; i < change->rows.count; i++)
-        add_change(change, &change->rows.items[i], table);
-    table_sort(table, change->both_are_timed ? "self_change" : "calls_change", &(struct error){0});
 }

@@ -10,7 +10,11 @@
 #include "views/tables/table.h"
 
 void profile_tabulate(const struct profile *profile, struct table *table);
-/* The greatest change of self time comes first; or of calls, if one of the traces has no times. */
+void tree_profile_tabulate(const struct tree_profile *profile, struct table *table);
+/*
+ * The greatest change of self time comes first; or of calls, if a trace has no times; or in a tree, of total
+ * time. Outside a tree, the changes that exceed the noise come before all others.
+ */
 void profile_change_tabulate(const struct profile_change *change, struct table *table);
 
 void duration_counts_tabulate(const struct duration_counts *counts, struct table *table);

@@ -62,6 +62,14 @@ struct cell *table_row(const struct table *table, size_t row)
     return &table->cells.items[row * table->column_count];
 }
 
+size_t table_depth(const struct table *table, size_t row)
+{
+    for (size_t column = 0; column < table->column_count; column++)
+        if (table->columns[column].kind == COLUMN_DEPTH)
+            return (size_t)table_row(table, row)[column].number;
+    return 0;
+}
+
 void table_append_column(struct table *table, struct column column, const char *const *texts)
 {
     struct table wider = *table;
@@ -110,6 +118,28 @@ static int find_column(const struct table *table, const char *wanted, size_t *co
     return FAIL(error, EINVAL, "there is no column '%.100s' to sort by; choose one of %s", wanted, keys);
 }
 
+/* Puts the rows from `first` up to `end` in order. They are some siblings, each with its descendants. */
+static void order_rows(struct row_ordering *ordering, size_t first, size_t end, size_t *order)
+{
+    ARRAY(size_t) siblings = {0};
+    size_t depth = first < end ? table_depth(ordering->table, first) : 0;
+    for (size_t row = first; row < end; row++)
+        if (table_depth(ordering->table, row) == depth)
+            ARRAY_PUSH(siblings, row);
+    if (siblings.count)
+        qsort_r(siblings.items, siblings.count, sizeof *siblings.items, compare_rows, ordering);
+    for (size_t i = 0; i < siblings.count; i++) {
+        size_t row = siblings.items[i];
+        size_t after = row + 1;
+        while (after < end && table_depth(ordering->table, after) > depth)
+            after++;
+        *order = row;
+        order_rows(ordering, row + 1, after, order + 1);
+        order += after - row;
+    }
+    free(siblings.items);
+}
+
 int table_sort(struct table *table, const char *key, struct error *error)
 {
     struct row_ordering ordering = {table, 0};
@@ -118,9 +148,7 @@ int table_sort(struct table *table, const char *key, struct error *error)
         return result;
     size_t rows = table_row_count(table);
     AUTO_FREE size_t *order = allocate_zeroed(rows, sizeof *order);
-    for (size_t row = 0; row < rows; row++)
-        order[row] = row;
-    qsort_r(order, rows, sizeof *order, compare_rows, &ordering);
+    order_rows(&ordering, 0, rows, order);
     struct cell *sorted = allocate_zeroed(table->cells.capacity, sizeof *sorted);
     for (size_t row = 0; row < rows; row++)
         memcpy(&sorted[row * table->column_count], table_row(table, order[row]),
@@ -132,10 +160,16 @@ int table_sort(struct table *table, const char *key, struct error *error)
 
 void table_keep(struct table *table, const bool *wanted, size_t most)
 {
+    size_t rows = table_row_count(table);
+    AUTO_FREE bool *is_needed = allocate_zeroed(rows, sizeof *is_needed);
+    for (size_t row = rows, needed_depth = 0; row-- > 0;) {
+        is_needed[row] = wanted[row] || table_depth(table, row) < needed_depth;
+        needed_depth = is_needed[row] ? table_depth(table, row) : needed_depth;
+    }
     size_t kept = 0;
-    for (size_t row = 0, rows = table_row_count(table); row < rows; row++) {
+    for (size_t row = 0; row < rows; row++) {
         struct cell *cells = table_row(table, row);
-        bool keeps = kept < most && wanted[row];
+        bool keeps = kept < most && is_needed[row];
         for (size_t column = 0; column < table->column_count && !keeps; column++)
             free(cells[column].text);
         if (keeps)

@@ -17,6 +17,11 @@ enum column_kind {
     COLUMN_TIME_CHANGE,
     COLUMN_TIMESTAMP, /* a text that is a number */
     COLUMN_NOTE,      /* a text that people see only if some row has one */
+    COLUMN_FRACTION,  /* in millionths. People see a percentage */
+    /* A table that has this column is a tree, in which a row's descendants follow it. People see the first
+     * column indented. */
+    COLUMN_DEPTH,
+    COLUMN_PATH, /* in a tree, prints as the first cells of the row's ancestors below the root, and its own */
 };
 
 struct column {
@@ -55,13 +60,15 @@ void table_add_quality_columns(struct table *table);
 void table_add_quality(struct table *table, struct mark more);
 
 /* Sorts numbers from the largest down, and texts in ascending order. `key` may leave out "_ns". Rows that tie
- * keep their order. */
+ * keep their order. In a tree, it sorts each row's children. */
 int table_sort(struct table *table, const char *key, struct error *error);
-/* Keeps the first `most` of the rows that are wanted. */
+/* Keeps the first `most` of the rows that are wanted. In a tree, so are their ancestors. */
 void table_keep(struct table *table, const bool *wanted, size_t most);
 
 size_t table_row_count(const struct table *table);
 struct cell *table_row(const struct table *table, size_t row);
+/* It is 0 in a table that is not a tree. */
+size_t table_depth(const struct table *table, size_t row);
 /* Adds a column to a table whose rows are complete. The table must have room for it, and `texts` has one text
  * for each row. */
 void table_append_column(struct table *table, struct column column, const char *const *texts);

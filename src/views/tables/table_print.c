@@ -6,6 +6,14 @@
 #include <stdio.h>
 
 #define CELL_BYTES 256
+#define MILLION 1000000
+/* In a deeper tree, indentation starts again after this many levels, so that the names stay in view. */
+#define INDENTED_LEVELS 32
+
+/* The names on the way to a row of a tree, by depth. */
+struct row_path {
+    ARRAY(const char *) names;
+};
 
 static const char *readable(enum column_kind kind, const struct cell *cell, char text[CELL_BYTES])
 {
@@ -18,6 +26,8 @@ static const char *readable(enum column_kind kind, const struct cell *cell, char
         sign = "+";
     if (kind == COLUMN_TIME || kind == COLUMN_TIME_CHANGE)
         snprintf(text, CELL_BYTES, "%s%s%s", mark, sign, time_text((uint64_t)imaxabs(cell->number), time));
+    else if (kind == COLUMN_FRACTION)
+        snprintf(text, CELL_BYTES, "%s%.1f%%", mark, 100 * (double)cell->number / MILLION);
     else
         snprintf(text, CELL_BYTES, "%s%s%jd", mark, sign, imaxabs(cell->number));
     return text;
@@ -29,6 +39,14 @@ static bool is_for_people(const struct table *table, size_t column)
     for (size_t row = 0; !has_content && row < table_row_count(table); row++)
         has_content = *table_row(table, row)[column].text;
     return has_content && table->columns[column].title;
+}
+
+static void indent(size_t depth, struct output *output)
+{
+    size_t levels = depth % INDENTED_LEVELS;
+    if (depth > levels)
+        output_format(output, "+%zu ", depth - levels);
+    output_format(output, "%*s", 2 * (int)levels, "");
 }
 
 static void print_for_people(const struct table *table, struct output *output)
@@ -54,6 +72,8 @@ static void print_for_people(const struct table *table, struct output *output)
             const char *shown =
                 line ? readable(heading->kind, table_row(table, line - 1) + column, text) : heading->title;
             output_format(output, "  %*s", (int)excess_over((uint64_t)widths[column], strlen(shown)), "");
+            if (line && !column)
+                indent(table_depth(table, line - 1), output);
             output_bytes(output, shown, strlen(shown));
         }
         output_format(output, "%s\n", line ? "" : colour_if(output, COLOUR_OFF));
@@ -68,6 +88,22 @@ static void print_text(const char *text, enum table_style style, struct output *
     output_bytes(output, quoted, (size_t)(end - quoted));
 }
 
+/* Joins the names as folded stacks do. */
+static void print_path(const struct row_path *path, enum table_style style, struct output *output)
+{
+    size_t length = 0;
+    for (size_t depth = 1; depth < path->names.count; depth++)
+        length += strlen(path->names.items[depth]) + 1;
+    AUTO_FREE char *text = allocate_zeroed(length + 1, strlen("\\x3b"));
+    char *end = text;
+    for (size_t depth = 1; depth < path->names.count; depth++) {
+        end = depth > 1 ? PUT_LITERAL(end, ";") : end;
+        for (const char *at = path->names.items[depth]; *at; at++)
+            end = *at == ';' ? PUT_LITERAL(end, "\\x3b") : put_bytes(end, at, 1);
+    }
+    print_text(text, style, output);
+}
+
 static void print_value(enum column_kind kind, const struct cell *cell, enum table_style style,
                         struct output *output)
 {
@@ -75,6 +111,8 @@ static void print_value(enum column_kind kind, const struct cell *cell, enum tab
         print_text(cell->text, style, output);
     else if (cell->text)
         output_format(output, "%s", cell->text);
+    else if (cell->is_known && kind == COLUMN_FRACTION)
+        output_format(output, "%" PRId64 ".%06" PRId64, cell->number / MILLION, cell->number % MILLION);
     else if (cell->is_known)
         output_format(output, "%" PRId64, cell->number);
     else if (style == TABLE_JSON)
@@ -82,8 +120,8 @@ static void print_value(enum column_kind kind, const struct cell *cell, enum tab
 }
 
 /* With NULL `cells`, it prints the keys alone, as the header of a CSV file. */
-static void print_record(const struct table *table, const struct cell *cells, enum table_style style,
-                         struct output *output)
+static void print_record(const struct table *table, const struct cell *cells, const struct row_path *path,
+                         enum table_style style, struct output *output)
 {
     const char *separator = "";
     for (size_t column = 0; column < table->column_count; column++) {
@@ -92,31 +130,46 @@ static void print_record(const struct table *table, const struct cell *cells, en
             continue;
         output_format(output, style == TABLE_JSON ? "%s\"%s\": " : "%s%s", separator,
                       style == TABLE_JSON || !cells ? key : "");
-        if (cells)
+        if (cells && table->columns[column].kind == COLUMN_PATH)
+            print_path(path, style, output);
+        else if (cells)
             print_value(table->columns[column].kind, &cells[column], style, output);
         separator = style == TABLE_JSON ? ", " : ",";
     }
 }
 
+/* Prints a row, which must be the next after the last one that `path` was used for. */
+static void print_row(const struct table *table, size_t row, struct row_path *path, enum table_style style,
+                      struct output *output)
+{
+    path->names.count = table_depth(table, row);
+    ARRAY_PUSH(path->names, table_row(table, row)->text);
+    print_record(table, table_row(table, row), path, style, output);
+}
+
 static void print_csv(const struct table *table, struct output *output)
 {
-    print_record(table, NULL, TABLE_CSV, output);
+    struct row_path path = {0};
+    print_record(table, NULL, &path, TABLE_CSV, output);
     for (size_t row = 0; row < table_row_count(table); row++) {
         output_format(output, "\n");
-        print_record(table, table_row(table, row), TABLE_CSV, output);
+        print_row(table, row, &path, TABLE_CSV, output);
     }
     output_format(output, "\n");
+    free(path.names.items);
 }
 
 static void print_json(const struct table *table, struct output *output)
 {
+    struct row_path path = {0};
     output_format(output, "[");
     for (size_t row = 0; row < table_row_count(table); row++) {
         output_format(output, "%s\n  {", row ? "," : "");
-        print_record(table, table_row(table, row), TABLE_JSON, output);
+        print_row(table, row, &path, TABLE_JSON, output);
         output_format(output, "}");
     }
     output_format(output, "\n]\n");
+    free(path.names.items);
 }
 
 void table_print(const struct table *table, enum table_style style, struct output *output)
