@@ -129,6 +129,7 @@ check_wall_clock() {
     check_durations
     check_wall_clock
     matches "$(ftrail report 2>&1)" "was suspended for"
+    matches "$(ftrail info)" " suspended for [0-9.]+ .?s, until 2"
     mocked ftrail record -C boot ./suspended runs-on >bounds
     (($(column across 3) >= 220000000))
     check_wall_clock
@@ -145,6 +146,7 @@ check_wall_clock() {
         check_wall_clock
         run -0 ftrail report
         [[ $output != *"was suspended for"* ]]
+        matches "$(ftrail info)" "set (back|forward) by [0-9.]+ .?s, to 2"
     done
 }
 

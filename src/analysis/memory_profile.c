@@ -154,6 +154,8 @@ int memory_profile_init(struct memory_profile *profile, struct trace *trace, str
         return FAIL(error, ENODATA, "%s has no allocations; record them with -e kmem", trace->name);
     /* A recording lists only the events that were on. A live trail, which has no ending, lists them all. */
     profile->knows_frees = pass.free_id && trace->end.ending != ENDING_UNKNOWN;
+    /* Otherwise every block that -e has chosen would seem to have leaked. */
+    narrowing_keep_event(narrowing, pass.free_id);
     unsigned reasons = narrowing_replay(narrowing, &pass.sink, progress) & (REASON_LOST | REASON_PARTIAL);
     profile->allocated_mark = mark_of(FIGURE_CALLS, reasons);
     profile->leaked_mark = mark_estimated(reasons);

@@ -6,6 +6,7 @@ tool_sources += files(
   'histogram.c',
   'memory_profile.c',
   'off_cpu.c',
+  'overview.c',
   'profile.c',
   'profile_change.c',
   'profile_runs.c',

@@ -7,6 +7,7 @@ shared_sources += files(
 )
 
 tool_sources += files(
+  'date_time.c',
   'error.c',
   'id_map.c',
   'io.c',

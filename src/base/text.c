@@ -130,3 +130,15 @@ char *text_of_duration(uint64_t ns)
         ns /= 1000;
     return string_format("%llu%s", (unsigned long long)ns, units[unit]);
 }
+
+struct size_text size_text(uint64_t bytes)
+{
+    static const char *const units[] = {"KB", "MB", "GB", "TB"};
+    double amount = (double)bytes / KB;
+    size_t unit = 0;
+    for (; amount >= KB && unit + 1 < COUNT_OF(units); unit++)
+        amount /= KB;
+    struct size_text size;
+    snprintf(size.text, sizeof size.text, "%.1f %s", amount, units[unit]);
+    return size;
+}

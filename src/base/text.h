@@ -15,6 +15,13 @@ size_t text_printable_bytes(struct span text);
 /* A duration in the largest unit that leaves no fraction, such as "5ms". The caller frees it. */
 char *text_of_duration(uint64_t ns);
 
+struct size_text {
+    char text[24];
+};
+
+/* "1.5 MB" */
+struct size_text size_text(uint64_t bytes);
+
 #define BLANKS " \t\n\v\f\r"
 
 #define SUGGESTION_LIMIT 3

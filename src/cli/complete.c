@@ -118,10 +118,11 @@ static void offer_symbols(const struct completion *completion, const struct symb
 
 static bool reads_file(const struct completion *completion)
 {
-    return is_one_of(completion->command->name, " report profile export ") && !value_of(completion, "-t");
+    return is_one_of(completion->command->name, " info report profile export ") &&
+           !value_of(completion, "-t");
 }
 
-static void offer_saved_functions(const struct completion *completion)
+static void offer_saved_names(const struct completion *completion, bool wants_events)
 {
     const char *path = DEFAULT_FILE;
     for (size_t i = 1; i < completion->count; i++)
@@ -129,7 +130,7 @@ static void offer_saved_functions(const struct completion *completion)
     struct trace trace;
     if (input_open(&trace, path, &(struct error){0}) < 0)
         return;
-    offer_symbols(completion, &trace.symbols, false);
+    offer_symbols(completion, &trace.symbols, wants_events);
     trace_close(&trace);
 }
 
@@ -138,7 +139,7 @@ static void offer_names(const struct completion *completion, struct control *con
     char program[PATH_MAX];
     bool has_program = find_program(completion, program);
     if (reads_file(completion)) {
-        offer_saved_functions(completion);
+        offer_saved_names(completion, wants_events);
     } else if (has_program && !wants_events) {
         offer_functions_of(completion, program);
     } else {

@@ -1,11 +1,15 @@
 #include "cli/reading.h"
 
+#include "base/text.h"
+#include "cli/interruption.h"
 #include "cli/memory_limit.h"
+#include "cli/progress.h"
 #include "event/glob_syntax.h"
 #include "probe/result_types.h"
 #include "read/caveats.h"
 #include "read/input.h"
 #include "read/live_copy.h"
+#include "read/wall_clock.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -27,6 +31,28 @@ static void add_thread(struct reading *reading, const char *thread)
     reading->threads = string_format("%s%s\n", earlier ? earlier : "", thread);
 }
 
+static void add_events(struct reading *reading, const char *patterns)
+{
+    if (!patterns[strspn(patterns, BLANKS ",")])
+        usage_error(reading->command, "the value for -e is empty");
+    ARRAY_PUSH(reading->events, (struct event_request){.patterns = patterns});
+    reading->request.events = reading->events.items;
+    reading->request.event_count = reading->events.count;
+}
+
+static void add_filter(struct reading *reading, const char *filter)
+{
+    if (!reading->events.count)
+        usage_error(reading->command, "-f filters the -e before it, and there is none");
+    if (!filter[strspn(filter, BLANKS)])
+        usage_error(reading->command, "the value for -f is empty");
+    struct event_request *last = &reading->events.items[reading->events.count - 1];
+    for (const struct event_request *given = reading->events.items; given <= last; given++)
+        if (given->filter && strcmp(given->patterns, last->patterns) == 0)
+            usage_error(reading->command, "an event has one filter; join these with && or ||");
+    last->filter = filter;
+}
+
 void reading_take_flag(struct reading *reading, int flag)
 {
     if (flag == 't')
@@ -35,6 +61,10 @@ void reading_take_flag(struct reading *reading, int flag)
         add_functions(reading, optarg);
     else if (flag == FLAG_THREAD)
         add_thread(reading, optarg);
+    else if (flag == 'e')
+        add_events(reading, optarg);
+    else if (flag == 'f')
+        add_filter(reading, optarg);
     else if (flag == FLAG_FROM)
         reading->request.from = optarg;
     else if (flag == FLAG_TO)
@@ -64,6 +94,9 @@ int reading_open(struct reading *reading, int argc, char **argv)
 {
     if (argc - optind > (reading->live_name ? 0 : 1))
         usage_error(reading->command, "give one trail, not also '%s'", argv[argc - 1]);
+    interruption_prepare();
+    progress_begin_reading();
+    input_report_progress(progress_of_reading);
     struct error error;
     reading->request.functions = reading->functions;
     reading->request.threads = reading->threads;
@@ -72,6 +105,9 @@ int reading_open(struct reading *reading, int argc, char **argv)
                      : input_open(&reading->trace, optind < argc ? argv[optind] : DEFAULT_FILE, &error);
     if (result == 0) {
         result = memory_limit_apply(&reading->trace, &error);
+        reading->trace.shows_wall_clock = reading->wants_wall_clock;
+        if (result == 0 && reading->wants_wall_clock)
+            result = wall_clock_require(&reading->trace, &error);
         if (result == 0)
             result = narrowing_create(&reading->trace, &reading->request, &reading->narrowing, &error);
         if (result < 0)
@@ -79,8 +115,10 @@ int reading_open(struct reading *reading, int argc, char **argv)
     }
     if (result == 0)
         return 0;
+    progress_end_reading();
     free(reading->functions);
     free(reading->threads);
+    free(reading->events.items);
     return fail_with(STATUS_FAILED, &error);
 }
 
@@ -92,9 +130,13 @@ void reading_say_losses(const struct trace *trace)
 
 void reading_close(struct reading *reading)
 {
-    caveats_of_trace(&reading->trace, say_sentence);
+    progress_end_reading();
+    narrowing_say_caveats(reading->narrowing, say_sentence);
+    if (!reading->shows_caveats_itself)
+        caveats_of_trace(&reading->trace, say_sentence);
     narrowing_destroy(reading->narrowing);
     trace_close(&reading->trace);
     free(reading->functions);
     free(reading->threads);
+    free(reading->events.items);
 }

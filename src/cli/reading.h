@@ -25,14 +25,23 @@ enum {
     {"no-pager", no_argument, NULL, FLAG_NO_PAGER}
 // clang-format on
 
-#define READING_HELP                                                                                         \
+/* The start of a reader's short flags, for next_flag(). */
+#define READING_SHORT_FLAGS ":ht:e:f:"
+
+#define READING_INPUT_HELP                                                                                   \
     "  FILE                 a saved trail (trace.trail), a trace.dat or ftrace's text; - is standard "       \
     "input\n"                                                                                                \
-    "  -t NAME              read a live trail instead, or with NAME/INSTANCE one of its instances\n"         \
+    "  -t NAME              read a live trail instead, or with NAME/INSTANCE one of its instances\n"
+
+#define READING_HELP                                                                                         \
+    READING_INPUT_HELP                                                                                       \
     "  --function GLOB      only these calls, and what they call\n"                                          \
     "  --thread TID|NAME    only these threads\n"                                                            \
-    "  --from TIME          a timestamp as report prints it, or a time since the first record (5ms)\n"       \
-    "  --to TIME            likewise\n"                                                                      \
+    "  -e EVENT             only these events, and the calls around them: SYSTEM:NAME, a name or a glob\n"   \
+    "  -f FILTER            of the last -e, only those that match: 'cents > 100'\n"                          \
+    "  --from TIME          a timestamp as report prints it, a time since the first record (5ms), or the\n"  \
+    "                       wall clock (14:02:05.123, or a date and time from a log)\n"                      \
+    "  --to TIME            likewise; 14:02:05 takes in all of that second\n"                                \
     "  --min-duration TIME  only calls that last this long (50us)\n"                                         \
     "  --no-pager           print straight to the terminal\n"
 
@@ -42,13 +51,16 @@ struct reading {
     const char *live_name;
     char *functions;
     char *threads;
+    ARRAY(struct event_request) events;
     struct narrowing_request request;
     bool no_pager;
+    bool wants_wall_clock;
+    bool shows_caveats_itself;
     struct trace trace;
     struct narrowing *narrowing;
 };
 
-/* Takes one of READING_FLAGS, or -t. */
+/* Takes one of READING_FLAGS or READING_SHORT_FLAGS. */
 void reading_take_flag(struct reading *reading, int flag);
 
 /* Opens the input that the remaining arguments name. Returns 0, or an exit status, having said why. */

@@ -16,18 +16,6 @@ int open_output_file(struct output_file *file, const char *path)
     return 0;
 }
 
-struct size_text size_text(uint64_t bytes)
-{
-    static const char *const units[] = {"KB", "MB", "GB", "TB"};
-    double amount = (double)bytes / KB;
-    size_t unit = 0;
-    for (; amount >= KB && unit + 1 < COUNT_OF(units); unit++)
-        amount /= KB;
-    struct size_text size;
-    snprintf(size.text, sizeof size.text, "%.1f %s", amount, units[unit]);
-    return size;
-}
-
 /* Returns a space and `path`, quoted for a shell; or nothing if it is the default. The caller frees it. */
 static char *path_argument(const char *path)
 {

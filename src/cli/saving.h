@@ -1,19 +1,13 @@
 /* What the commands that write a file share: opening it, and saying what was saved. */
 #pragma once
 
+#include "base/text.h"
 #include "record/output_file.h"
 #include "record/recorder.h"
 
 /* output_file_open(), but it says if the file had to get another name. Returns 0, or an exit status, having
  * said why. */
 int open_output_file(struct output_file *file, const char *path);
-
-struct size_text {
-    char text[24];
-};
-
-/* "1.5 MB" */
-struct size_text size_text(uint64_t bytes);
 
 /* Prints the line that ends a recording: calls, events, losses, size, and what to run next. */
 void say_saved(const struct recorder_totals *totals, const char *path, const char *cure_for_loss);

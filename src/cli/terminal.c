@@ -1,27 +1,19 @@
 #include "cli/terminal.h"
 
+#include "base/io.h"
 #include "cli/cli.h"
+#include "cli/interruption.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define PROGRESS_DELAY_NS (500 * NS_PER_MS)
-#define PROGRESS_INTERVAL_NS (100 * NS_PER_MS)
-#define ERASE_LINE "\r\033[K"
-
-static struct {
-    uint64_t next_ns;
-    bool shown;
-} progress;
-
-static bool is_capable_terminal(int fd)
+bool is_capable_terminal(int fd)
 {
     const char *type = getenv("TERM");
     return isatty(fd) && !(type && strcmp(type, "dumb") == 0);
@@ -36,9 +28,12 @@ static bool is_pager_wanted(void)
 /* Returns the pipe to the pager, or a negative errno. */
 static int start_pager(pid_t *pid)
 {
-    /* 127 is the shell's "not found": the text must still be shown. */
+    /*
+     * The shell must outlive Ctrl-C if the pager does, since it is the one that is waited for. 127 is its
+     * "not found": the text must still be shown.
+     */
     static const char script[] =
-        "{ command -v less || [ -n \"$PAGER\" ]; } >/dev/null || exec cat; "
+        "trap : INT; { command -v less || [ -n \"$PAGER\" ]; } >/dev/null || exec cat; "
         "export LESS=\"${LESS-FRX}\"; eval \"${PAGER-less -R}\"; [ $? != 127 ] || exec cat";
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -46,8 +41,16 @@ static int start_pager(pid_t *pid)
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, ends[0], STDIN_FILENO);
+    sigset_t only_sigpipe;
+    sigemptyset(&only_sigpipe);
+    sigaddset(&only_sigpipe, SIGPIPE);
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setsigdefault(&attributes, &only_sigpipe);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGDEF);
     char *const arguments[] = {"sh", "-c", (char *)script, NULL};
-    int failure = posix_spawn(pid, "/bin/sh", &actions, NULL, arguments, environ);
+    int failure = posix_spawn(pid, "/bin/sh", &actions, &attributes, arguments, environ);
+    posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     close(ends[0]);
     if (!failure)
@@ -56,60 +59,66 @@ static int start_pager(pid_t *pid)
     return -failure;
 }
 
+static void hand_over_to_pager(struct screen *screen)
+{
+    screen->wants_pager = false;
+    interruption_prepare();
+    int fd = start_pager(&screen->pager);
+    if (fd < 0) {
+        screen->pager = 0;
+        return;
+    }
+    screen->output->fd = fd;
+    interruption_share_with_pager(screen->pager, fd);
+    progress_watch_pipe(fd, interruption_by_closed_pipe);
+}
+
+static int write_to_screen(void *context, const char *bytes, size_t size)
+{
+    struct screen *screen = context;
+    progress_suspend();
+    if (screen->wants_pager)
+        hand_over_to_pager(screen);
+    int result = write_all(screen->output->fd, bytes, size);
+    if (!screen->pager)
+        progress_resume();
+    return result;
+}
+
 void screen_open(struct screen *screen, bool may_page)
 {
-    *screen = (struct screen){0};
     bool on_terminal = is_capable_terminal(STDOUT_FILENO);
     const char *no_colour = getenv("NO_COLOR");
-    int fd = on_terminal && may_page && is_pager_wanted() ? start_pager(&screen->pager) : -1;
-    /* Ctrl-C belongs to the pager now. */
-    if (fd >= 0)
-        signal(SIGINT, SIG_IGN);
+    *screen = (struct screen){output_create(STDOUT_FILENO, on_terminal && !(no_colour && *no_colour)),
+                              .wants_pager = on_terminal && may_page && is_pager_wanted()};
     signal(SIGPIPE, SIG_IGN);
-    screen->output = output_create(fd >= 0 ? fd : STDOUT_FILENO, on_terminal && !(no_colour && *no_colour));
+    struct stat status;
+    bool is_pipe = fstat(STDOUT_FILENO, &status) == 0 && S_ISFIFO(status.st_mode);
+    if (is_pipe)
+        progress_watch_pipe(STDOUT_FILENO, interruption_by_closed_pipe);
+    if (is_pipe || on_terminal) {
+        screen->output->write = write_to_screen;
+        screen->output->context = screen;
+    }
+}
+
+int screen_finish(struct screen *screen)
+{
+    progress_end_reading();
+    output_flush(screen->output);
+    int fd = screen->output->fd;
+    int failure = output_destroy(screen->output);
+    progress_watch_pipe(-1, NULL);
+    if (screen->pager) {
+        interruption_share_with_pager(screen->pager, -1);
+        close(fd);
+        waitpid(screen->pager, NULL, 0);
+        interruption_share_with_pager(0, -1);
+    }
+    return failure;
 }
 
 int screen_close(struct screen *screen)
 {
-    progress_clear();
-    int fd = screen->output->fd;
-    int failure = output_destroy(screen->output);
-    if (fd != STDOUT_FILENO) {
-        close(fd);
-        waitpid(screen->pager, NULL, 0);
-    }
-    return status_of_output(failure);
-}
-
-void progress_show(const char *format, ...)
-{
-    uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    if (!progress.next_ns)
-        progress.next_ns = is_capable_terminal(STDERR_FILENO) ? now + PROGRESS_DELAY_NS : UINT64_MAX;
-    if (now < progress.next_ns)
-        return;
-    progress.next_ns = now + PROGRESS_INTERVAL_NS;
-    /* A job in the background leaves the screen to the shell. */
-    pid_t foreground = tcgetpgrp(STDERR_FILENO);
-    if (foreground > 0 && foreground != getpgrp())
-        return;
-    char text[72];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, ERASE_LINE "ftrail: %s\r", text);
-    progress.shown = true;
-}
-
-void progress_clear(void)
-{
-    if (progress.shown)
-        fputs(ERASE_LINE, stderr);
-    progress.shown = false;
-}
-
-void progress_of_reading(uint64_t done, uint64_t total)
-{
-    progress_show("reading, %u%%", (unsigned)(done * 100 / max_u64(total, 1)));
+    return status_of_output(screen_finish(screen));
 }

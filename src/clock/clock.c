@@ -44,6 +44,17 @@ static bool kernel_trusts_counter(void)
     return false;
 }
 
+const char *trace_clock_name(uint32_t clock)
+{
+    static const char *const names[TRACE_CLOCK_COUNT] = {
+        [TRACE_CLOCK_LOCAL] = "local",       [TRACE_CLOCK_GLOBAL] = "global",
+        [TRACE_CLOCK_COUNTER] = "counter",   [TRACE_CLOCK_MONO] = "mono",
+        [TRACE_CLOCK_BOOT] = "boot",         [TRACE_CLOCK_TAI] = "tai",
+        [TRACE_CLOCK_MONO_RAW] = "mono_raw", [TRACE_CLOCK_CPU] = COUNTER_TRACE_CLOCK,
+    };
+    return names[clock];
+}
+
 struct clock_plan clock_plan_for(enum trace_clock clock)
 {
     switch (clock) {

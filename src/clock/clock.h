@@ -116,9 +116,10 @@ static inline uint64_t clock_read(vdso_clock *vdso, clockid_t clock)
     return timespec_ns(now);
 }
 
-/* These four are for the tools. */
+/* These five are for the tools. */
 vdso_clock *clock_find_vdso(void);
 uint64_t clock_ns(clockid_t clock);
+const char *trace_clock_name(uint32_t clock);
 struct clock_plan clock_plan_for(enum trace_clock clock);
 /* Measures how many of its own ticks a read of the clock takes. */
 uint32_t clock_read_cost(struct clock_plan plan);

@@ -4,6 +4,7 @@
 #include "collect/tracefs/formats.h"
 #include "event/builtin_events.h"
 #include "event/event_rules.h"
+#include "read/filter_refusal.h"
 
 #include <errno.h>
 #include <string.h>
@@ -76,53 +77,28 @@ int events_check_pattern(const struct symbols *symbols, struct span pattern, str
                 phrase);
 }
 
-static int refuse_filter(struct span pattern, const struct event_format *format, struct span filter,
-                         struct filter_failure failure, struct error *error)
-{
-    /* For three errors, the kernel returns its parser's own codes as errnos, and ftrail does the same. */
-    static const struct {
-        const char *message;
-        int code;
-    } codes[] = {{"Too few '('", EPERM}, {"Too many '('", ENOENT}, {"Missing matching quote", ESRCH}};
-    int code = EINVAL;
-    for (size_t i = 0; i < COUNT_OF(codes); i++)
-        code = strcmp(failure.message, codes[i].message) == 0 ? codes[i].code : code;
-    char fields[512] = "";
-    for (size_t i = 0; format && failure.lacks_field && i < format->head->field_count; i++)
-        text_append(fields, sizeof fields, ", ", format->strings + format->fields[i].name);
-    error_format(error, "bad filter for %.*s%s%s", SHOWN(pattern), *fields ? ", whose fields are " : "",
-                 fields);
-    error_point(error, failure.message, filter, failure.caret);
-    return -code;
-}
-
 int events_check_filter(const struct symbols *symbols, struct span pattern, struct span filter,
                         struct error *error)
 {
     AUTO_FREE struct filter *compiled = allocate_zeroed(1, sizeof *compiled);
-    struct filter_failure failure = {0};
-    const struct event_format *blamed = NULL;
-    bool is_several = false;
-    for (size_t i = 0; i < symbols->events.count && !span_is(filter, "0"); i++) {
+    struct filter_refusal refusal = {0};
+    struct filter_failure failure;
+    if (span_is(filter, "0"))
+        return 0;
+    for (size_t i = 0; i < symbols->events.count; i++) {
         const struct event_format *format = &symbols->events.items[i].format;
-        struct filter_failure latest;
         if (!pattern_selects(pattern, format))
             continue;
-        if (filter_compile(compiled, filter, format, &latest) == 0)
+        if (filter_compile(compiled, filter, format, &failure) == 0)
             return 0;
-        is_several |= blamed && compare_events(&blamed, &format);
-        /* The failure of an event that has the fields says more about what is wrong. */
-        if (!blamed || (failure.lacks_field && !latest.lacks_field)) {
-            blamed = format;
-            failure = latest;
-        }
+        filter_refusal_add(&refusal, format, failure);
     }
-    if (is_several && failure.lacks_field)
-        failure =
-            (struct filter_failure){"Couldn't find or set field in one of a subsystem's events", 0, false};
-    if (!blamed && (span_is(filter, "0") || filter_compile(compiled, filter, NULL, &failure) == 0))
-        return 0;
-    return refuse_filter(pattern, blamed, filter, failure, error);
+    if (!refusal.blamed) {
+        if (filter_compile(compiled, filter, NULL, &failure) == 0)
+            return 0;
+        filter_refusal_add(&refusal, NULL, failure);
+    }
+    return filter_refusal_word(&refusal, pattern, filter, error);
 }
 
 void builtin_events_add(struct symbols *symbols)

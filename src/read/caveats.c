@@ -145,7 +145,7 @@ static void caveats_of_clock(const struct trace *trace, caveat_callback *say)
             "wrong");
 }
 
-void caveats_of_trace(const struct trace *trace, caveat_callback *say)
+void caveats_of_content(const struct trace *trace, caveat_callback *say)
 {
     caveats_of_clock(trace, say);
     caveats_of_recording(&trace->symbols, trace->end.loss_counters, say);
@@ -154,14 +154,23 @@ void caveats_of_trace(const struct trace *trace, caveat_callback *say)
     if (!tracer_is_known(trace->info.tracer))
         say("this version of ftrail does not have the tracer that made the trace, so it may not show all of "
             "it");
-    AUTO_FREE char *sentence = NULL;
+}
+
+char *caveat_of_file(const struct trace *trace)
+{
     if (trace->source->first_damage != UINT64_MAX)
-        sentence =
-            string_format("%s is damaged, first at byte %" PRIu64 "; every chunk that is whole was read",
-                          trace->name, trace->source->first_damage);
-    else if (!trace->has_end)
-        sentence = string_format(
+        return string_format("%s is damaged, first at byte %" PRIu64 "; every chunk that is whole was read",
+                             trace->name, trace->source->first_damage);
+    if (!trace->has_end)
+        return string_format(
             "%s is cut short, or still being recorded; it was read up to its last whole chunk", trace->name);
+    return NULL;
+}
+
+void caveats_of_trace(const struct trace *trace, caveat_callback *say)
+{
+    caveats_of_content(trace, say);
+    AUTO_FREE char *sentence = caveat_of_file(trace);
     if (sentence)
         say(sentence);
 }

@@ -10,6 +10,9 @@ void caveats_of_recording(const struct symbols *symbols, const uint64_t loss_cou
                           caveat_callback *say);
 /* Says the same, and how the file is cut or damaged. Call it after the replay, which finds most damage. */
 void caveats_of_trace(const struct trace *trace, caveat_callback *say);
+/* The two parts of that. The second returns NULL for a file that is whole, and the caller frees it. */
+void caveats_of_content(const struct trace *trace, caveat_callback *say);
+char *caveat_of_file(const struct trace *trace);
 
 /* The names of a probe's fields that may be stale, separated by commas. Empty if there are none. */
 struct span probe_stale_fields(const struct event_format *format);

@@ -34,6 +34,13 @@ struct input_stream {
     bool is_cut;
 };
 
+static progress_callback *report_progress;
+
+void input_report_progress(progress_callback *progress)
+{
+    report_progress = progress;
+}
+
 /* zlib's messages have the form "FILE: REASON". */
 static const char *without_file_name(const char *message)
 {
@@ -55,6 +62,8 @@ static ssize_t read_stream(struct byte_source *source, void *bytes, size_t size,
         return FAIL(error, EIO, "it cannot be read: %s",
                     code == Z_ERRNO ? strerror(errno) : without_file_name(reason));
     stream->total += got > 0 ? (uint64_t)got : 0;
+    if (report_progress)
+        report_progress(stream->total, 0);
     return stream->is_limited && stream->total > INPUT_MAX_BYTES ? refuse_input_size(error)
                                                                  : (ssize_t)early + (got > 0 ? got : 0);
 }

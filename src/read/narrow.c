@@ -1,18 +1,17 @@
 #include "read/narrow.h"
 
 #include "base/parse.h"
-#include "base/text.h"
 #include "read/calls.h"
 #include "read/markers.h"
 #include "read/matching.h"
+#include "read/time_choice.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <string.h>
 
 /*
- * An entry that is held back until its call has lasted long enough. By then its coroutine may have moved to
- * another thread and the first thread may have ended, so `event.task` is not used.
+ * An entry that is held back until its call has lasted long enough, or has had a chosen event. By then its
+ * coroutine may have moved to another thread and the first thread may have ended, so `event.task` is not
+ * used.
  */
 struct held_entry {
     struct event event;
@@ -20,11 +19,21 @@ struct held_entry {
     uint32_t tid;
 };
 
+/* What -e needs to know of a thread. */
+struct event_context {
+    ARRAY(struct held_entry) held; /* entries of calls in which no chosen event has come yet */
+    uint32_t depth;                /* the open calls below this depth have had one */
+    uint64_t time;                 /* of the last one; 0 if there was none */
+    bool keeps_stack;              /* the last record was one, so a stack trace after it is its own */
+    bool keeps_pause;              /* the switch by which the thread left the CPU was one */
+};
+
 struct narrowed_thread {
     bool has_begun;
     bool in_selected_call;
     uint32_t root_depth;
     ARRAY(struct held_entry) held; /* entries of calls that have not yet lasted long enough */
+    struct event_context events;
 };
 
 struct narrowing {
@@ -32,10 +41,13 @@ struct narrowing {
     struct sink *next;
     struct trace *trace;
     struct time_range range;
+    char *time_remark;
     uint64_t min_duration_ns;
     uint32_t cpu;
-    bool *functions;       /* by id; NULL for all */
-    struct id_map threads; /* empty for all */
+    bool *functions;             /* by id; NULL for all */
+    struct id_map threads;       /* empty for all */
+    struct event_choice *events; /* NULL for all */
+    uint16_t switch_id;
     ARRAY(struct narrowed_thread) states;
 };
 
@@ -81,21 +93,23 @@ static bool pass_function(const struct narrowing *narrowing, struct narrowed_thr
     return true;
 }
 
-static void release_entry(const struct narrowing *narrowing, struct held_entry held,
-                          const struct thread_state *now)
+/* Gives a held entry its task, in `then`, which must outlive the use of the entry. */
+static struct event *revive_entry(struct held_entry *held, const struct thread_state *now,
+                                  struct thread_state *then)
 {
-    struct thread_state then = *now;
-    then.task.id = held.id;
-    then.task.tid = held.tid;
-    held.event.task = &then.task;
-    narrowing->next->take(narrowing->next, &held.event);
+    *then = *now;
+    then->task.id = held->id;
+    then->task.tid = held->tid;
+    held->event.task = &then->task;
+    return &held->event;
 }
 
 static void release_entries(const struct narrowing *narrowing, struct narrowed_thread *state,
                             const struct event *event)
 {
+    struct thread_state then;
     for (size_t i = 0; i < state->held.count; i++)
-        release_entry(narrowing, state->held.items[i], thread_of(event));
+        narrowing->next->take(narrowing->next, revive_entry(&state->held.items[i], thread_of(event), &then));
     state->held.count = 0;
 }
 
@@ -131,9 +145,62 @@ static bool pass_pause(const struct narrowing *narrowing, struct narrowed_thread
     event->depth = (uint32_t)excess_over(event->depth, narrowing->functions ? state->root_depth : 0);
     if (narrowing->sink.adds_up_time)
         return true;
+    if (narrowing->events && (event->kind != EVENT_OFF_CPU || !state->events.keeps_pause))
+        return false;
     if (timeline_duration(&narrowing->trace->timeline, event->duration) < narrowing->min_duration_ns)
         return false;
     release_entries(narrowing, state, event);
+    return true;
+}
+
+static bool is_chosen_record(const struct narrowing *narrowing, struct event_context *context,
+                             const struct event *event)
+{
+    if (event->function == EVENT_ID_STACK)
+        return context->keeps_stack;
+    context->keeps_stack = event_choice_accepts(narrowing->events, event);
+    if (event->function == narrowing->switch_id)
+        context->keeps_pause = context->keeps_stack;
+    return context->keeps_stack;
+}
+
+/* Whether the call that ends here has had a chosen event. */
+static bool pass_exit_of_event(struct event_context *context, const struct event *event)
+{
+    bool is_around = event->depth < context->depth;
+    context->depth = (uint32_t)min_u64(context->depth, event->depth);
+    if (!(event->flags & EVENT_ENTRY_UNSEEN)) {
+        bool own_entry_is_held = context->held.count;
+        context->held.count -= own_entry_is_held;
+        return !own_entry_is_held;
+    }
+    /* Without entries, as under a threshold, depths do not tell one call from the next, but times do. */
+    if (!(event->flags & EVENT_INEXACT))
+        return context->time && context->time >= excess_over(event->time, event->duration);
+    return is_around;
+}
+
+/* Keeps the chosen events, and the calls that were open around them. */
+static bool pass_event(struct narrowing *narrowing, struct narrowed_thread *state, const struct event *event)
+{
+    struct event_context *context = &state->events;
+    if (event->kind != EVENT_RECORD) {
+        context->keeps_stack = false;
+        if (event->kind == EVENT_ENTRY)
+            ARRAY_PUSH(context->held, (struct held_entry){*event, event->task->id, event->task->tid});
+        return event->kind == EVENT_EXIT && pass_exit_of_event(context, event);
+    }
+    if (!is_chosen_record(narrowing, context, event))
+        return false;
+    context->depth = event->depth;
+    context->time = event->time;
+    struct thread_state then;
+    for (size_t i = 0; i < context->held.count; i++) {
+        struct event *entry = revive_entry(&context->held.items[i], thread_of(event), &then);
+        if (!narrowing->min_duration_ns || pass_duration(narrowing, state, entry))
+            narrowing->next->take(narrowing->next, entry);
+    }
+    context->held.count = 0;
     return true;
 }
 
@@ -159,17 +226,20 @@ static bool pass(struct narrowing *narrowing, struct event *event)
     struct narrowed_thread *state = ARRAY_AT(narrowing->states, event->task->index);
     if (event->kind == EVENT_THREAD_END) {
         state->has_begun = state->in_selected_call = false;
-        state->held.count = 0;
+        state->held.count = state->events.held.count = 0;
+        state->events = (struct event_context){.held = state->events.held};
         return true;
     }
     if (narrowing->functions && !state->has_begun)
         begin_thread(narrowing, state, thread_of(event));
     struct marker_payload marker;
     if (UNLIKELY(event->kind == EVENT_RECORD) && marker_of(&narrowing->trace->symbols, event, &marker))
-        return pass_marker(narrowing, &marker);
+        return pass_marker(narrowing, &marker) &&
+               (!narrowing->events || event_choice_accepts(narrowing->events, event));
     if (event_is_pause(event))
         return pass_pause(narrowing, state, event);
     return (!narrowing->functions || pass_function(narrowing, state, event)) &&
+           (!narrowing->events || pass_event(narrowing, state, event)) &&
            (!narrowing->min_duration_ns || pass_duration(narrowing, state, event));
 }
 
@@ -188,8 +258,9 @@ unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progre
                                     .adds_up_time = sink->adds_up_time,
                                     .estimates_times = sink->estimates_times || narrowing->min_duration_ns};
     narrowing->next = sink;
-    bool filters = narrowing->functions || narrowing->threads.count || narrowing->min_duration_ns ||
-                   narrowing->cpu != ALL_CPUS || narrowing->trace->shown_from.count;
+    bool filters = narrowing->functions || narrowing->events || narrowing->threads.count ||
+                   narrowing->min_duration_ns || narrowing->cpu != ALL_CPUS ||
+                   narrowing->trace->shown_from.count;
     unsigned reasons =
         replay(narrowing->trace, narrowing->range, filters ? &narrowing->sink : sink, progress);
     return reasons | narrowing_reasons(narrowing);
@@ -202,8 +273,9 @@ unsigned narrowing_reasons(const struct narrowing *narrowing)
 
 bool narrowing_keeps_all(const struct narrowing *narrowing)
 {
-    return !narrowing->functions && !narrowing->threads.count && !narrowing->min_duration_ns &&
-           narrowing->cpu == ALL_CPUS && !narrowing->range.from && narrowing->range.to == UINT64_MAX;
+    return !narrowing->functions && !narrowing->events && !narrowing->threads.count &&
+           !narrowing->min_duration_ns && narrowing->cpu == ALL_CPUS && !narrowing->range.from &&
+           narrowing->range.to == UINT64_MAX;
 }
 
 struct time_range narrowing_range(const struct narrowing *narrowing)
@@ -211,33 +283,30 @@ struct time_range narrowing_range(const struct narrowing *narrowing)
     return narrowing->range;
 }
 
-/* `is_end` asks for the last tick that prints as `text`, rather than the first. */
-static int parse_time(struct trace *trace, const char *text, bool is_end, uint64_t *ticks,
-                      struct error *error)
+void narrowing_keep_event(struct narrowing *narrowing, uint32_t id)
 {
-    uint64_t ns;
-    if (trace_has_durations(trace) && parse_duration(text, &ns)) {
-        uint64_t start = timeline_ns(&trace->timeline, replay_first_time(trace));
-        *ticks = timeline_ticks(&trace->timeline, start + min_u64(ns, UINT64_MAX - start));
-    } else if (trace_has_seconds(trace) && strchr(text, '.') && parse_scaled(text, NS_PER_S, &ns)) {
-        *ticks = excess_over(timeline_ticks(&trace->timeline, ns + (is_end ? NS_PER_US : 0)), is_end);
-    } else if (trace_has_seconds(trace) || !parse_u64(text, ticks)) {
-        return FAIL(error, EINVAL, "'%s' is not a time: give a timestamp as report prints it%s", text,
-                    trace_has_durations(trace) ? ", or a time since the start with its unit, such as 5ms"
-                                               : "");
-    }
-    return 0;
+    if (narrowing->events)
+        event_choice_add(narrowing->events, id);
+}
+
+void narrowing_say_caveats(const struct narrowing *narrowing, caveat_callback *say)
+{
+    if (*narrowing->time_remark)
+        say(narrowing->time_remark);
+    if (narrowing->events)
+        event_choice_say_unfiltered(narrowing->events, say);
 }
 
 static int parse_times(struct narrowing *narrowing, const struct narrowing_request *request,
                        struct error *error)
 {
     struct trace *trace = narrowing->trace;
-    if ((request->from && parse_time(trace, request->from, false, &narrowing->range.from, error) < 0) ||
-        (request->to && parse_time(trace, request->to, true, &narrowing->range.to, error) < 0))
-        return -EINVAL;
-    if (request->from && request->to && narrowing->range.to < narrowing->range.from)
-        return FAIL(error, EINVAL, "--from %s is later than --to %s; swap them", request->from, request->to);
+    struct time_choice times;
+    int result = time_choice_init(&times, trace, request->from, request->to, error);
+    if (result < 0)
+        return result;
+    narrowing->range = times.range;
+    narrowing->time_remark = string_copy(times.remark);
     if (!request->min_duration)
         return 0;
     if (!parse_duration(request->min_duration, &narrowing->min_duration_ns))
@@ -254,13 +323,15 @@ int narrowing_create(struct trace *trace, const struct narrowing_request *reques
 {
     struct narrowing *made = allocate_zeroed(1, sizeof *made);
     made->trace = trace;
-    made->range = ALL_TIME;
+    made->switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH);
     made->cpu = request->cpu ? *request->cpu : ALL_CPUS;
     int result = parse_times(made, request, error);
     if (result == 0 && request->functions && *request->functions) {
         made->functions = allocate_zeroed(trace->symbols.id_limit, sizeof *made->functions);
         result = match_functions(&trace->symbols, request->functions, made->functions, error);
     }
+    if (result == 0 && request->event_count)
+        result = event_choice_create(trace, request->events, request->event_count, &made->events, error);
     if (result == 0 && request->threads && *request->threads)
         result = match_threads(trace, request->threads, &made->threads, error);
     if (result < 0)
@@ -272,8 +343,13 @@ int narrowing_create(struct trace *trace, const struct narrowing_request *reques
 
 void narrowing_destroy(struct narrowing *narrowing)
 {
-    for (size_t i = 0; i < narrowing->states.capacity; i++)
+    for (size_t i = 0; i < narrowing->states.capacity; i++) {
         free(narrowing->states.items[i].held.items);
+        free(narrowing->states.items[i].events.held.items);
+    }
+    if (narrowing->events)
+        event_choice_destroy(narrowing->events);
+    free(narrowing->time_remark);
     free(narrowing->states.items);
     free(narrowing->functions);
     id_map_deinit(&narrowing->threads);

@@ -1,6 +1,7 @@
-/* Narrows a replay to some functions, threads, times and durations. */
+/* Narrows a replay to some functions, threads, events, times and durations. */
 #pragma once
 
+#include "read/event_choice.h"
 #include "read/replay.h"
 
 /* The options as the user typed them. Lists hold one item a line; NULL or empty means all. */
@@ -11,14 +12,22 @@ struct narrowing_request {
     const char *to;
     const char *min_duration;
     const uint32_t *cpu;
+    const struct event_request *events;
+    size_t event_count;
 };
 
 struct narrowing;
 
-/* Fails if the request is malformed, or names a function or thread that the trace does not have. */
+/* Fails if the request is malformed, or names a function, a thread or an event that the trace does not have.
+ */
 int narrowing_create(struct trace *trace, const struct narrowing_request *request,
                      struct narrowing **narrowing, struct error *error);
 void narrowing_destroy(struct narrowing *narrowing);
+
+/* Lets an event pass that -e has left out, for an analysis that would be wrong without it. */
+void narrowing_keep_event(struct narrowing *narrowing, uint32_t id);
+/* Says where the request may not have done what the user expects. */
+void narrowing_say_caveats(const struct narrowing *narrowing, caveat_callback *say);
 
 struct time_range narrowing_range(const struct narrowing *narrowing);
 /* Returns the reasons that replay() gives, and those that the narrowing adds. */

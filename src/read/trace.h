@@ -31,7 +31,8 @@ struct trace {
     bool expects_untimed;           /* see CHUNK_CLOCK_COST */
     uint32_t clock_cost;
     struct file_calibration calibration;
-    bool keeps_overhead; /* the caller sets it to have times added up as they were measured */
+    bool keeps_overhead;   /* the caller sets it to have times added up as they were measured */
+    bool shows_wall_clock; /* the caller sets it to have timestamps printed so */
     ARRAY(struct file_count) counts;
     bool has_end;
     struct file_end end;

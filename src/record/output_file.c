@@ -217,11 +217,16 @@ int output_file_close(struct output_file *file)
     return result;
 }
 
-void output_file_discard(struct output_file *file)
+void output_file_withdraw(const struct output_file *file)
 {
     if (file->old_path)
         rename(file->old_path, file->path);
     else if (file->path && (!file->was_empty || ftruncate(file->fd, 0) < 0))
         unlink(file->path);
+}
+
+void output_file_discard(struct output_file *file)
+{
+    output_file_withdraw(file);
     output_file_close(file);
 }

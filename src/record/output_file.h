@@ -29,6 +29,8 @@ int output_file_open_new(struct output_file *file, const char *path, struct erro
 int output_file_close(struct output_file *file);
 /* Removes the new file, and puts the earlier one back. */
 void output_file_discard(struct output_file *file);
+/* The same, but the file is not closed, which makes it safe in a signal handler. */
+void output_file_withdraw(const struct output_file *file);
 
 /* Renames a regular file to FILE.old. -EBUSY if either is being written; -ENOENT if there is none. */
 int output_file_set_aside(const char *path);

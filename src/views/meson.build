@@ -12,6 +12,8 @@ tool_sources += files(
   'kernel_pages.c',
   'locations.c',
   'output.c',
+  'overview/json.c',
+  'overview/text.c',
   'tables/activity_tables.c',
   'tables/change_table.c',
   'tables/duration_tables.c',
@@ -26,4 +28,5 @@ tool_sources += files(
   'text/lines.c',
   'text/switches.c',
   'text/text.c',
+  'text/wall_times.c',
 )

@@ -26,8 +26,10 @@ int output_destroy(struct output *output)
 
 void output_flush(struct output *output)
 {
-    if (!output->failure)
-        output->failure = write_all(output->fd, output->bytes, (size_t)(output->end - output->bytes));
+    size_t size = (size_t)(output->end - output->bytes);
+    if (!output->failure && size)
+        output->failure = output->write ? output->write(output->context, output->bytes, size)
+                                        : write_all(output->fd, output->bytes, size);
     output->end = output->bytes;
 }
 

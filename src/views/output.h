@@ -15,6 +15,9 @@ struct output {
     int fd;
     bool colour;
     int failure; /* a negative errno, or 0 */
+    /* If set, it is called in place of write_all(). */
+    int (*write)(void *context, const char *bytes, size_t size);
+    void *context;
     char *end;
     char bytes[OUTPUT_BATCH + OUTPUT_LINE_MAX];
 };

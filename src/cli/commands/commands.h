@@ -5,6 +5,7 @@
 #include "cli/cli.h"
 
 extern const struct command record_command;
+extern const struct command info_command;
 extern const struct command report_command;
 extern const struct command profile_command;
 extern const struct command export_command;

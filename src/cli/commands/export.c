@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "cli/commands/commands.h"
+#include "cli/interruption.h"
 #include "cli/reading.h"
 #include "cli/saving.h"
 #include "cli/terminal.h"
@@ -56,16 +57,25 @@ static int save(struct reading *reading, const struct export_format *format, con
     struct error error;
     struct output_file file = {.fd = STDOUT_FILENO};
     bool to_stdout = strcmp(path, "-") == 0;
-    if (!to_stdout && open_output_file(&file, path))
+    interruption_guard_file(&file);
+    if (!to_stdout && open_output_file(&file, path)) {
+        interruption_guard_file(NULL);
         return STATUS_FAILED;
+    }
     path = to_stdout ? path : file.name;
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    struct export export = {&reading->trace, reading->narrowing, output_create(file.fd, false),
-                            to_stdout ? NULL : progress_of_reading, ""};
+    struct screen screen = {0};
+    if (to_stdout)
+        screen_open(&screen, false);
+    struct export export = {&reading->trace, reading->narrowing,
+                            to_stdout ? screen.output : output_create(file.fd, false), progress_of_reading,
+                            ""};
+    export.output->colour = false;
     int result = format->write(&export, &error);
-    int failure = output_destroy(export.output);
+    int failure = to_stdout ? screen_finish(&screen) : output_destroy(export.output);
     off_t size = lseek(file.fd, 0, SEEK_CUR);
+    interruption_guard_file(NULL);
     if (result < 0 || failure)
         output_file_discard(&file);
     else
@@ -95,7 +105,8 @@ static int run(int argc, char **argv)
     const char *name = NULL;
     const char *path = NULL;
     bool is_raw = false;
-    for (int flag; (flag = next_flag(&export_command, argc, argv, ":ht:F:o:", longs)) != -1;) {
+    for (int flag;
+         (flag = next_flag(&export_command, argc, argv, READING_SHORT_FLAGS "F:o:", longs)) != -1;) {
         if (flag == 'F')
             name = optarg;
         else if (flag == 'o')

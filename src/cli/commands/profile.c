@@ -211,7 +211,7 @@ static int run(int argc, char **argv)
     /* getopt moves the files behind the flags, but their places say on which side of --vs they are. */
     AUTO_FREE char **typed = allocate_zeroed((size_t)argc, sizeof *typed);
     memcpy(typed, argv, (size_t)argc * sizeof *typed);
-    for (int flag; (flag = next_flag(&profile_command, argc, argv, ":ht:s:n:", longs)) != -1;)
+    for (int flag; (flag = next_flag(&profile_command, argc, argv, READING_SHORT_FLAGS "s:n:", longs)) != -1;)
         take_flag(&request, flag);
     check_flags(&request);
     int status = request.view == FLAG_DIFF ? profile_open_diff(&request, argc, argv, typed)
@@ -231,7 +231,6 @@ static int run(int argc, char **argv)
         enum name_style names = request.has_full_names ? NAMES_FULL : NAMES_SHORT;
         table_keep_functions(&table, symbols, request.only, request.rows ? request.rows : SIZE_MAX);
         table_present_names(&table, symbols, request.style == TABLE_FOR_PEOPLE ? names : NAMES_FOR_SCRIPTS);
-        progress_clear();
         struct screen screen;
         screen_open(&screen, !request.reading.no_pager && request.style == TABLE_FOR_PEOPLE);
         table_print(&table, request.style, screen.output);

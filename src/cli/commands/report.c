@@ -5,33 +5,29 @@
 #include "control/files/options.h"
 #include "views/text/text.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 enum {
     FLAG_STEPS = FLAG_FIRST_FREE,
+    FLAG_WALL_CLOCK,
 };
-
-/* Behind a pipe there may be a pager, which progress would draw over. */
-static bool output_is_unattended(void)
-{
-    struct stat status;
-    return fstat(STDOUT_FILENO, &status) == 0 && !S_ISFIFO(status.st_mode) && !isatty(STDOUT_FILENO);
-}
 
 static int run(int argc, char **argv)
 {
-    static const struct option longs[] = {READING_FLAGS, {"steps", no_argument, NULL, FLAG_STEPS}, {0}};
+    static const struct option longs[] = {READING_FLAGS,
+                                          {"steps", no_argument, NULL, FLAG_STEPS},
+                                          {"wall-clock", no_argument, NULL, FLAG_WALL_CLOCK},
+                                          {0}};
     bool lists_steps = false;
     struct reading reading = {.command = &report_command};
     /* Each -O is applied both to no options and to all options. `set` then has those that were switched on,
      * and `kept` lacks those that were switched off. */
     uint32_t set = 0;
     uint32_t kept = UINT32_MAX;
-    for (int flag; (flag = next_flag(&report_command, argc, argv, ":ht:O:", longs)) != -1;) {
+    for (int flag; (flag = next_flag(&report_command, argc, argv, READING_SHORT_FLAGS "O:", longs)) != -1;) {
         struct error error;
         if (flag == FLAG_STEPS)
             lists_steps = true;
+        else if (flag == FLAG_WALL_CLOCK)
+            reading.wants_wall_clock = true;
         else if (flag != 'O')
             reading_take_flag(&reading, flag);
         else if (options_apply(&set, optarg, &error) < 0 || options_apply(&kept, optarg, &error) < 0)
@@ -41,6 +37,11 @@ static int run(int argc, char **argv)
     if (status)
         return status;
 
+    if (reading.wants_wall_clock)
+        set |= OPTION_GRAPH_ABSTIME;
+    /* Whoever chooses events by their fields wants to see those fields. */
+    if (reading.request.event_count)
+        set |= OPTION_GRAPH_SCHED_SWITCH & kept;
     /* An imported log, which has no host, has only made-up addresses. */
     if (!reading.trace.host.name[0])
         set &= ~(uint32_t)(OPTION_SYM_OFFSET | OPTION_SYM_ADDR);
@@ -50,7 +51,7 @@ static int run(int argc, char **argv)
         text_steps(&reading.trace, screen.output);
     else
         text_report(&reading.trace, reading.narrowing, (reading.trace.info.options & kept) | set,
-                    screen.output, output_is_unattended() ? progress_of_reading : NULL);
+                    screen.output, progress_of_reading);
     status = screen_close(&screen);
     reading_close(&reading);
     return status;
@@ -64,6 +65,7 @@ const struct command report_command = {
             "\n"
             "Prints a trace in ftrace's text format.\n"
             "\n" READING_HELP "  -O OPTION            switch an option on, or off with 'no' before its name\n"
+            "  --wall-clock         print each line's time by the wall clock, in the local zone ($TZ)\n"
             "  --steps              list instead when each function became timed, untimed, counted or off\n"
             "\n"
             "options that are on:  context-info funcgraph-cpu funcgraph-duration funcgraph-irqs\n"

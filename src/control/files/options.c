@@ -81,6 +81,18 @@ int options_apply(uint32_t *options, const char *words, struct error *error)
     return 0;
 }
 
+char *options_changed(uint32_t options)
+{
+    char words[1024] = "";
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        AUTO_FREE char *word =
+            string_format("%s%s", (options ^ INVERTED) & known[i].bit ? "" : "no", known[i].name);
+        if ((options ^ DEFAULT_OPTIONS) & known[i].bit)
+            text_append(words, sizeof words, " ", word);
+    }
+    return string_copy(words);
+}
+
 static bool is_on(const struct file_request *request, size_t index)
 {
     return (request->control->settings->options ^ INVERTED) & known[index].bit;

@@ -9,5 +9,8 @@
  */
 int options_apply(uint32_t *options, const char *words, struct error *error);
 
+/* The words that turn the default options into these, with a space between two. The caller frees it. */
+char *options_changed(uint32_t options);
+
 /* The name of each option by its index, and NULL after the last. */
 const char *option_name(size_t index);

@@ -8,17 +8,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *clock_name(uint32_t clock)
-{
-    static const char *const names[TRACE_CLOCK_COUNT] = {
-        [TRACE_CLOCK_LOCAL] = "local",       [TRACE_CLOCK_GLOBAL] = "global",
-        [TRACE_CLOCK_COUNTER] = "counter",   [TRACE_CLOCK_MONO] = "mono",
-        [TRACE_CLOCK_BOOT] = "boot",         [TRACE_CLOCK_TAI] = "tai",
-        [TRACE_CLOCK_MONO_RAW] = "mono_raw", [TRACE_CLOCK_CPU] = COUNTER_TRACE_CLOCK,
-    };
-    return names[clock];
-}
-
 int take_choice(const struct file_request *request, const char *noun, choice_namer *name_of, uint32_t count,
                 uint32_t *choice)
 {
@@ -68,12 +57,13 @@ int print_choice(const struct file_request *request, choice_namer *name_of, uint
 
 int read_clock(const struct file_request *request)
 {
-    return print_choice(request, clock_name, TRACE_CLOCK_COUNT, request->control->settings->clock);
+    return print_choice(request, trace_clock_name, TRACE_CLOCK_COUNT, request->control->settings->clock);
 }
 
 int write_clock(const struct file_request *request)
 {
-    return take_choice(request, "clock", clock_name, TRACE_CLOCK_COUNT, &request->control->settings->clock);
+    return take_choice(request, "clock", trace_clock_name, TRACE_CLOCK_COUNT,
+                       &request->control->settings->clock);
 }
 
 static int refuse(const struct file_request *request, const char *expected)

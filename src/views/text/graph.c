@@ -51,6 +51,8 @@ static void print_header(const struct text_view *view)
 
     char titles[128] = "";
     char ticks[128] = "";
+    memset(titles, ' ', (size_t)text_time_padding(view));
+    memset(ticks, ' ', (size_t)text_time_padding(view));
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         if (!(view->options & columns[i].option))
             continue;

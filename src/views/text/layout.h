@@ -3,6 +3,7 @@
 
 #include "views/text/switches.h"
 #include "views/text/text.h"
+#include "views/text/wall_times.h"
 
 struct text_view {
     struct sink sink;
@@ -10,6 +11,7 @@ struct text_view {
     struct output *output;
     uint32_t options;
     struct switches switches;
+    struct wall_times *wall_times; /* NULL for the trace's own timestamps */
 };
 
 /* A layout's sink is a struct of its own that starts with a struct text_view. */
@@ -39,6 +41,14 @@ static inline char text_slow_mark(const struct text_view *view, uint64_t ns)
     for (uint64_t limit = 100 * NS_PER_US; mark[1] && ns > limit; limit *= 10)
         mark++;
     return *mark;
+}
+
+#define TIMESTAMP_WIDTH 12
+
+/* How much wider than the kernel's the timestamps are, for the headers. */
+static inline int text_time_padding(const struct text_view *view)
+{
+    return view->wall_times ? (int)view->wall_times->width - TIMESTAMP_WIDTH : 0;
 }
 
 char *put_timestamp(const struct text_view *view, char *at, uint64_t ticks);

@@ -46,11 +46,12 @@ static void print_legend(const struct text_view *view)
     struct output *output = view->output;
     bool classic = view->options & OPTION_CLASSIC_FORMAT;
     bool tgid = view->options & OPTION_RECORD_TGID;
+    int padding = text_time_padding(view);
     if (!(view->options & OPTION_IRQ_INFO)) {
-        output_format(output, "#           TASK-PID    %s CPU#     TIMESTAMP  FUNCTION\n",
-                      tgid ? "   TGID   " : "");
-        output_format(output, "#              | |      %s   |         |         |\n",
-                      tgid ? "     |    " : "");
+        output_format(output, "#           TASK-PID    %s CPU#     %*sTIMESTAMP  FUNCTION\n",
+                      tgid ? "   TGID   " : "", padding, "");
+        output_format(output, "#              | |      %s   |         %*s|         |\n",
+                      tgid ? "     |    " : "", padding, "");
         return;
     }
     int indent = tgid ? 40 : 30;
@@ -62,10 +63,10 @@ static void print_legend(const struct text_view *view)
         output_format(output, "#%*s||| / _-=> migrate-disable\n", indent, "");
     output_format(output, "#%*s%s /     delay\n", indent, "", classic ? "|||" : "||||");
     const char *bars = classic ? "||||" : "|||||";
-    output_format(output, "#           TASK-PID    %s CPU#  %s  TIMESTAMP  FUNCTION\n",
-                  tgid ? "   TGID   " : "", bars);
-    output_format(output, "#              | |      %s   |   %s     |         |\n", tgid ? "     |    " : "",
-                  bars);
+    output_format(output, "#           TASK-PID    %s CPU#  %s  %*sTIMESTAMP  FUNCTION\n",
+                  tgid ? "   TGID   " : "", bars, padding, "");
+    output_format(output, "#              | |      %s   |   %s     %*s|         |\n",
+                  tgid ? "     |    " : "", bars, padding, "");
 }
 
 static void print_header(const struct text_view *view)
@@ -113,6 +114,10 @@ static char *put_latency_context(struct lines_view *view, char *at, const struct
     at = event->cpu == CPU_UNKNOWN ? PUT_LITERAL(at, "  ?") : put_number(at, event->cpu, 3);
     at = PUT_LITERAL(put_flags(&view->text, at, event), " ");
     uint64_t elapsed = excess_over(event->time, view->first_time);
+    if (view->text.wall_times) {
+        view->last_mark = put_timestamp(&view->text, at, event->time);
+        return PUT_LITERAL(view->last_mark, " : ");
+    }
     if (!trace_has_seconds(trace))
         return PUT_LITERAL(put_number(at, elapsed, 4), ": ");
     view->last_mark =

@@ -6,8 +6,10 @@
 
 char *put_timestamp(const struct text_view *view, char *at, uint64_t ticks)
 {
+    if (view->wall_times)
+        return put_wall_time(view->wall_times, at, ticks);
     if (!trace_has_seconds(view->trace))
-        return put_number(at, ticks, 12);
+        return put_number(at, ticks, TIMESTAMP_WIDTH);
     uint64_t ns = timeline_ns(&view->trace->timeline, ticks);
     at = put_number(at, ns / NS_PER_S, 5);
     *at++ = '.';
@@ -143,9 +145,17 @@ static void print_steps_summary(const struct trace *trace, struct output *output
                       trace->symbols.steps.reasons ? "partial: " : "", summary);
 }
 
+static void print_wall_clock_legend(const struct text_view *view)
+{
+    AUTO_FREE char *legend = view->wall_times ? wall_times_legend(view->wall_times) : NULL;
+    if (legend)
+        output_format(view->output, "# %s\n#\n", legend);
+}
+
 void text_steps(struct trace *trace, struct output *output)
 {
-    const struct text_view view = {.trace = trace, .output = output};
+    AUTO_FREE struct wall_times *wall_times = trace->shows_wall_clock ? wall_times_create(trace) : NULL;
+    const struct text_view view = {.trace = trace, .output = output, .wall_times = wall_times};
     for (size_t i = 0; i < trace->symbols.steps.all.count; i++) {
         const struct level_step *step = &trace->symbols.steps.all.items[i];
         output->end = put_timestamp(&view, output_line(output), step->time);
@@ -174,6 +184,7 @@ struct sink *text_sink_create(struct trace *trace, uint32_t options, struct outp
         (struct switches){.id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH), .next = view->sink.take};
     if (view->switches.id && trace_is_graph(trace) && !(options & OPTION_GRAPH_SCHED_SWITCH))
         view->sink.take = take_without_switches;
+    view->wall_times = trace->shows_wall_clock ? wall_times_create(trace) : NULL;
     return &view->sink;
 }
 
@@ -183,6 +194,7 @@ void text_sink_destroy(struct sink *sink)
     if (layout_of(view->trace)->deinit)
         layout_of(view->trace)->deinit(view);
     switches_deinit(&view->switches);
+    free(view->wall_times);
     free(view);
 }
 
@@ -194,6 +206,7 @@ void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t opti
     for (size_t i = 0; i < trace->remarks.count; i++)
         output_format(output, "# %.5000s\n#\n", trace->remarks.items[i]);
     print_steps_summary(trace, output);
+    print_wall_clock_legend((struct text_view *)sink);
     if (options & OPTION_CONTEXT_INFO)
         layout_of(trace)->print_header((struct text_view *)sink);
     narrowing_replay(narrowing, sink, progress);
