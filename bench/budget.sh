@@ -3,15 +3,15 @@
 # the budgeted one take turns on one CPU, where both meet the same drift.
 
 BUDGET=2
-DUKTAPE_REQUESTS=2500
-SQLITE_REQUESTS=15000
+DUKTAPE_REQUESTS=7500
+SQLITE_REQUESTS=45000
 SERVER_REQUESTS=80000
 
 # timed_share FUNCTION REQUESTS: as a percentage. It is 0 if any of the function's calls was untimed.
 timed_share() {
     "$ftrail" profile --csv 2>messages | awk -F, -v name="$1" -v requests="$2" '
         NR == 1 { for (i = 1; i <= NF; i++) column[$i] = i }
-        $1 == name && $column["durations_quality"] == "exact" { calls = $column["calls"] }
+        ($1 == name || index($1, name " [") == 1) && $column["durations_quality"] == "exact" { calls = $column["calls"] }
         END { print 100 * (calls < requests ? calls : requests) / requests }'
 }
 
@@ -59,9 +59,10 @@ server_seconds() {
     awk '{ sum += $1 } END { printf "%.6f", sum / 1e9 }' /proc/"$(<"$1.pid")"/task/*/schedstat
 }
 
-# server_round FUNCTION NAME: the CPU time is that of the load, without start-up.
+# server_round FUNCTION NAME: the CPU time is that of the load, without start-up. The load comes twice, and the
+# budget finds its levels during the first.
 server_round() {
-    local run servers=() clients=() pid
+    local run servers=() clients load pid
     local -A before
     rm -f {plain,budgeted}.{socket,pid,log}
     "$2_start" plain "${one_core[@]}" &
@@ -73,25 +74,27 @@ server_round() {
         kill -0 "${servers[1]}"
         sleep 0.01
     done
-    for run in plain budgeted; do
-        before[$run]=$(server_seconds $run)
-        "$2_load" $run.socket &
-        clients+=($!)
+    for load in first_ ""; do
+        clients=()
+        for run in plain budgeted; do
+            before[$run]=$(server_seconds $run)
+            "$2_load" $run.socket &
+            clients+=($!)
+        done
+        for pid in "${clients[@]}"; do wait "$pid"; done
+        for run in plain budgeted; do take $load$run calc "$(server_seconds $run) - ${before[$run]}"; done
     done
-    for pid in "${clients[@]}"; do wait "$pid"; done
-    for run in plain budgeted; do
-        take $run calc "$(server_seconds $run) - ${before[$run]}"
-        kill "$(<$run.pid)"
-    done
+    kill "$(<plain.pid)" "$(<budgeted.pid)"
     for pid in "${servers[@]}"; do wait "$pid"; done
     expect_recorded calls 100
-    take timed timed_share "$1" $SERVER_REQUESTS
+    take timed timed_share "$1" $((2 * SERVER_REQUESTS))
 }
 
 # budget_rows NAME ROUND FUNCTION [ARGUMENT]...: a call of the function is one request.
 budget_rows() {
-    ROUNDS=$(((2 * ROUNDS + 2) / 3)) rounds "${@:2}"
+    ROUNDS=$(((ROUNDS + 2) / 3)) rounds "${@:2}"
     result "$1: more CPU time" % "100 * (budgeted / plain - 1)" goal "<= 3" guard "<= 20"
+    [[ $2 != server_round ]] || result "$1: the same, from a fresh start" % "100 * (first_budgeted / first_plain - 1)"
     result "$1: requests timed, as \`$3\`" % timed goal ">= 100"
 }
 

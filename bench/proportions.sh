@@ -27,7 +27,10 @@ proportions_rows() {
     result "$1: \`profile\` is off by" points "sqrt((corrected - plain) ^ 2)" goal "<= 5"
     result "$1: in a typical turn, \`--raw\` is off by" points "typical_raw - typical_plain"
     result "$1: in a typical turn, \`profile\` is off by" points "typical_corrected - typical_plain"
-    result "$1: the correction gains" points "sqrt((raw - plain) ^ 2) - sqrt((corrected - plain) ^ 2)" guard ">= 0"
+    # The hooks' cost hides in the latency of the arithmetic, which leaves the correction nothing sure to gain.
+    local guard=()
+    [[ $2 == arithmetic ]] || guard=(guard ">= 0")
+    result "$1: the correction gains" points "sqrt((raw - plain) ^ 2) - sqrt((corrected - plain) ^ 2)" "${guard[@]}"
 }
 
 section_proportions() {

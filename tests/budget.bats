@@ -41,7 +41,7 @@ stepped() {
 @test "requests stay timed, and counts stay exact down to 'counted', also in threads and after a kill" {
     compile gcc any/server.c program
     # This leaves room to count each request's 200 small calls, but not to time them.
-    run -137 ftrail record --budget 2.6 ./program 3 1000 kill
+    run -137 ftrail record --budget 5.6 ./program 3 1000 kill
     matches "$(stepped counted)" hash
     equal "$(stepped off)" ""
     lacks 'handle|poll_once|serve' ftrail report --steps
@@ -95,7 +95,7 @@ has_stepped() {
 
 @test "top and a live trail's profile have the counted calls, and a clear forgets them" {
     compile gcc any/server.c program
-    in_background ftrail run -p function_graph --budget 2.6 ./program 1 100000000
+    in_background ftrail run -p function_graph --budget 5.6 ./program 1 100000000
     wait_until has_stepped counted hash
     matches "$(ftrail top -n 1 -d 0.3 | grep hash)" "^[ -]* [1-9][0-9]{3,}[ -]* hash$"
     ftrail set tracing_on 0

@@ -11,15 +11,18 @@
 #include "shm/settings.h"
 
 /* The credit starts as what the first of these times would earn, and never exceeds what the second would. */
-#define FIRST_CREDIT_NS (100 * NS_PER_MS)
-#define MOST_CREDIT_NS (250 * NS_PER_MS)
+#define FIRST_CREDIT_NS (200 * NS_PER_MS)
+#define MOST_CREDIT_NS (500 * NS_PER_MS)
 /* After a cut it is this much, or the noise of each short round would cause a further one. */
-#define FRESH_CREDIT_NS (20 * NS_PER_MS)
+#define FRESH_CREDIT_NS (40 * NS_PER_MS)
 /*
- * The share of the budget that calls may spend. Those that stay traced are far apart and meet cold caches, so
- * they cost more than level_cost() says. Only the requests may spend all of it.
+ * The shares of the budget that calls may spend, by level_cost(). The smaller the budget, the further apart
+ * are the calls that stay traced. They meet cold caches then, and really cost up to five times as much. So
+ * the share grows with each percent of the budget, up to the most, which the requests may always spend.
  */
-#define AIM_PERCENT 50
+#define LEAST_AIM_PERCENT 12
+#define AIM_FOR_EACH_PERCENT 2
+#define MOST_AIM_PERCENT 50
 /* Functions go up only while they stay within this share of that, or they would soon go down again. */
 #define ROOM_PERCENT 60
 #define PERIOD_NS (250 * NS_PER_MS)
@@ -37,11 +40,17 @@ static uint64_t share_of(uint64_t ns, uint32_t parts)
     return ns * parts / (BUDGET_PARTS / COST_PER_NS);
 }
 
+static uint64_t earnings(uint64_t ns, uint32_t parts)
+{
+    uint64_t aim = LEAST_AIM_PERCENT + AIM_FOR_EACH_PERCENT * parts / (BUDGET_PARTS / 100);
+    return share_of(ns, parts) * min_u64(aim, MOST_AIM_PERCENT) / 100;
+}
+
 void budget_begin(uint32_t parts)
 {
     steps_survey();
     *account = (struct budget_account){.cpu_ns = clock_read(NULL, CLOCK_PROCESS_CPUTIME_ID),
-                                       .credit = share_of(FIRST_CREDIT_NS, parts),
+                                       .credit = earnings(FIRST_CREDIT_NS, parts),
                                        .period_began_ns = clock_read(NULL, CLOCK_MONOTONIC)};
 }
 
@@ -102,10 +111,11 @@ bool budget_round(uint32_t parts, const struct sample_size *sample)
         facts->period_calls += facts->calls;
     }
     uint64_t used_ns = budget_time_used();
-    uint64_t earned = share_of(excess_over(used_ns, cost / COST_PER_NS), parts) * AIM_PERCENT / 100;
+    uint64_t own_ns = excess_over(used_ns, cost / COST_PER_NS);
+    uint64_t earned = earnings(own_ns, parts);
     bool is_over = cost > account->credit + earned;
     account->cpu_ns += used_ns;
-    account->credit = min_u64(excess_over(account->credit + earned, cost), share_of(MOST_CREDIT_NS, parts));
+    account->credit = min_u64(excess_over(account->credit + earned, cost), earnings(MOST_CREDIT_NS, parts));
     account->period_earned += earned;
     account->period_cost += cost;
 
@@ -113,12 +123,12 @@ bool budget_round(uint32_t parts, const struct sample_size *sample)
     if (cost > earned) {
         struct sample_size size = sample ? *sample : sample_take();
         ranking.allowed = max_u64(earned, cost / DEEPEST_CUT);
-        ranking.allowed_for_requests = earned * 100 / AIM_PERCENT;
+        ranking.allowed_for_requests = share_of(own_ns, parts) * MOST_AIM_PERCENT / 100;
         ranking.unsampled_ns = size.timed_calls ? 0 : used_ns + 1;
     }
     if (is_over) {
         ranking_lower(&ranking);
-        account->credit = share_of(FRESH_CREDIT_NS, parts);
+        account->credit = earnings(FRESH_CREDIT_NS, parts);
     }
     uint64_t now_ns = clock_read(NULL, CLOCK_MONOTONIC);
     bool is_trying = now_ns - account->period_began_ns >= PERIOD_NS && end_period(&ranking, now_ns, !is_over);

@@ -21,7 +21,7 @@
 
 /* A round comes after this much time or this many bytes of records. Both double while nothing changes. */
 #define SHORTEST_PAUSE_NS NS_PER_MS
-#define LONGEST_PAUSE_NS (80 * NS_PER_MS)
+#define LONGEST_PAUSE_NS (250 * NS_PER_MS)
 #define FEWEST_PAUSE_BYTES (64 * KB)
 #define MOST_PAUSE_BYTES (2 * MB)
 /* Under a budget, the most is this for each percent, which is about half a millisecond of timed calls. */
