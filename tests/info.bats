@@ -38,11 +38,18 @@ kinds() {
 @test "many threads are counted by name, and each counts once" {
     needs jq
     build busy
-    ftrail record -p function_graph -e sched ./busy 200 10
+    ftrail record -p function_graph -e sched,kmem ./busy 200 10
     run -0 ftrail info
     matches "$output" $'threads +201, in 1 process; --all lists them\n +200 named worker\\*\n +1 named busy\n'
     ((${#lines[@]} < 30))
     equal "$(ftrail info --all | grep -c ' worker[0-9]') $(fact '[.threads[].tid] | unique | length')" "200 201"
+}
+
+@test "a thread that records while libc takes it down is still one thread" {
+    needs jq
+    build last_words
+    ftrail record ./last_words
+    equal "$(count farewell) $(fact '.threads | length')" "4 2"
 }
 
 @test "info says what a trace lacks" {

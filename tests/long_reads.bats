@@ -6,7 +6,7 @@ load helpers
 
 setup_file() {
     cd "$BATS_FILE_TMPDIR" || return
-    SITES='' compile gcc programs/stall.c libstall.so -shared -fPIC -ldl
+    SITES='' compile gcc programs/stall.c libstall.so -D_GNU_SOURCE -shared -fPIC -ldl
     build busy
     FTRAIL_DIR=$PWD ftrail record ./busy 0 200000
 }
@@ -24,7 +24,7 @@ at_terminal() {
         echo 'echo $? >status'
     } >job
     {
-        eval "$2" && wait_until test -s status || kill -9 "$(<stalled)"
+        { eval "$2" && wait_until test -s status; } || kill -9 "$(<stalled)"
     } | TERM=xterm script -qfec 'exec env --default-signal bash job' /dev/null >screen
 }
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Narrowing by event and by the wall clock. unit/wall_clock_test.c has the spellings of times, and their corners.
-# shellcheck disable=SC2154
+# shellcheck disable=SC2154,SC2089,SC2090
 
 load helpers
 
@@ -81,6 +81,10 @@ build_shop() {
     done
     run -1 ftrail report --from 2099-01-01
     matches "$output" "means 2099-01-01T00:00:00.000000\+05:30, but trace.trail runs from 20.* to 20"
+    run -0 --separate-stderr ftrail report --from 100s
+    matches "$stderr" "--from '100s' leaves nothing: trace.trail runs from [0-9.]+ to [0-9.]+$"
+    run -0 --separate-stderr ftrail profile --to 0.5
+    matches "$stderr" "--to '0.5' leaves nothing"
 }
 
 @test "a trace with no wall clock says why" {

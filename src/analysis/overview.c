@@ -20,7 +20,7 @@ static int compare_numbers(uint64_t first, uint64_t second)
     return (first > second) - (first < second);
 }
 
-struct thread_search {
+struct thread_collector {
     struct overview *overview;
     struct id_map places; /* by the id in the sync record */
 };
@@ -35,23 +35,22 @@ static void merge_thread(struct overview_thread *into, const struct overview_thr
         memcpy(into->name, other->name, sizeof into->name);
     }
     into->pid = into->pid ? into->pid : other->pid;
-    into->is_by_tid &= other->is_by_tid;
 }
 
 static void visit_run(void *context, const struct sync_payload *sync)
 {
-    struct thread_search *search = context;
-    struct overview_thread seen = {sync->pid, sync->tid, sync->time, sync->time,
-                                   .is_by_tid = sync->flags & (SYNC_BY_TID | SYNC_IS_MARKER)};
+    struct thread_collector *collector = context;
+    struct overview_thread seen = {
+        .pid = sync->pid, .tid = sync->tid, .first_time = sync->time, .named_at = sync->time};
     memcpy(seen.first_name, sync->name, sizeof seen.first_name);
     memcpy(seen.name, sync->name, sizeof seen.name);
-    const struct id_map_cell *place = id_map_find(&search->places, sync->thread);
+    const struct id_map_cell *place = id_map_find(&collector->places, sync->thread);
     if (place) {
-        merge_thread(&search->overview->threads.items[place->value], &seen);
+        merge_thread(&collector->overview->threads.items[place->value], &seen);
         return;
     }
-    id_map_add(&search->places, sync->thread, (uint32_t)search->overview->threads.count);
-    ARRAY_PUSH(search->overview->threads, seen);
+    id_map_add(&collector->places, sync->thread, (uint32_t)collector->overview->threads.count);
+    ARRAY_PUSH(collector->overview->threads, seen);
 }
 
 static int compare_by_tid(const void *a, const void *b)
@@ -69,18 +68,20 @@ static int compare_by_pid(const void *a, const void *b)
     return first->pid != second->pid ? compare_numbers(first->pid, second->pid) : compare_by_tid(a, b);
 }
 
-/* A thread has a second id in the runs that a collector writes for it, and gets a new one at each exec. */
+/*
+ * A thread has a second id in the runs that a collector writes for it. It also gets a new one at an exec, and
+ * for what it records while libc takes it down. Only the kernel's ids stay the same.
+ */
 static bool is_same_thread(const struct overview_thread *earlier, const struct overview_thread *later)
 {
-    return earlier->tid == later->tid && (earlier->is_by_tid || later->is_by_tid ||
-                                          (earlier->pid == earlier->tid && later->pid == later->tid));
+    return earlier->tid == later->tid && (earlier->pid == later->pid || !earlier->pid || !later->pid);
 }
 
 static void find_threads(struct overview *overview)
 {
-    struct thread_search search = {.overview = overview};
-    census_visit_runs(overview->trace, visit_run, &search);
-    id_map_deinit(&search.places);
+    struct thread_collector collector = {.overview = overview};
+    census_visit_runs(overview->trace, visit_run, &collector);
+    id_map_deinit(&collector.places);
     SORT(overview->threads, compare_by_tid);
     struct overview_thread *threads = overview->threads.items;
     size_t kept = 0;
@@ -92,8 +93,8 @@ static void find_threads(struct overview *overview)
     }
     overview->threads.count = kept;
     SORT(overview->threads, compare_by_pid);
-    for (size_t i = 0; i < kept; i++)
-        overview->processes += threads[i].pid && (!i || threads[i].pid != threads[i - 1].pid);
+    for (size_t i = 0; i < kept && threads[0].pid; i++)
+        overview->processes += !i || threads[i].pid != threads[i - 1].pid;
 }
 
 static void find_span(struct overview *overview)

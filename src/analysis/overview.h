@@ -8,7 +8,6 @@ struct overview_thread {
     uint32_t tid;
     uint64_t first_time;
     uint64_t named_at; /* the time of the run that `name` is from */
-    bool is_by_tid;    /* it has no run of its own, only some that were written for it */
     /* These two are not yet safe to print. */
     char first_name[THREAD_NAME_BYTES];
     char name[THREAD_NAME_BYTES];
@@ -53,7 +52,7 @@ struct overview {
     struct wall_span wall;
     ARRAY(struct clock_break) breaks;
     ARRAY(struct overview_thread) threads; /* by pid, and then by tid */
-    size_t processes;
+    size_t processes;                      /* 0 if some thread's is not known */
     ARRAY(struct overview_module) modules; /* those with traceable functions, the most first */
     ARRAY(const struct passed_over *) untraced;
     uint64_t counted_calls; /* those without records */

@@ -3,6 +3,7 @@
 #include "base/parse.h"
 #include "read/wall_clock.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -21,14 +22,26 @@ struct bound {
     struct period wall;
 };
 
-struct chooser {
+struct time_chooser {
     struct trace *trace;
     bool has_span; /* it is found only for a wall-clock time */
     struct wall_span span;
     char span_text[2 * sizeof(struct date_text) + 8];
 };
 
-static int find_span(struct chooser *chooser, struct error *error)
+struct timestamp_text timestamp_text(struct trace *trace, uint64_t ticks)
+{
+    struct timestamp_text stamp;
+    uint64_t ns = timeline_ns(&trace->timeline, ticks);
+    if (trace_has_seconds(trace))
+        snprintf(stamp.text, sizeof stamp.text, "%" PRIu64 ".%06" PRIu64, ns / NS_PER_S,
+                 ns % NS_PER_S / NS_PER_US);
+    else
+        snprintf(stamp.text, sizeof stamp.text, "%" PRIu64, ticks);
+    return stamp;
+}
+
+static int find_span(struct time_chooser *chooser, struct error *error)
 {
     struct trace *trace = chooser->trace;
     int result = wall_clock_require(trace, error);
@@ -50,8 +63,8 @@ static uint64_t distance_between(struct period a, struct period b)
 }
 
 /* Takes the one meaning that lies in the trace, or else the nearest. */
-static int choose_meaning(const struct chooser *chooser, const struct date_time *written, struct bound *bound,
-                          struct error *error)
+static int choose_meaning(const struct time_chooser *chooser, const struct date_time *written,
+                          struct bound *bound, struct error *error)
 {
     struct period whole = chooser->span.whole;
     struct period_list meanings = date_time_meanings(
@@ -105,7 +118,7 @@ static int refuse_time(const struct trace *trace, const char *text, struct error
         text);
 }
 
-static int parse_bound(struct chooser *chooser, struct bound *bound, struct error *error)
+static int parse_bound(struct time_chooser *chooser, struct bound *bound, struct error *error)
 {
     struct trace *trace = chooser->trace;
     const char *text = bound->text;
@@ -132,7 +145,7 @@ static int parse_bound(struct chooser *chooser, struct bound *bound, struct erro
 }
 
 /* A log in another time zone is the usual cause of a time outside the trace, so that is never passed over. */
-static int place_bound(const struct chooser *chooser, struct bound *bound, struct time_choice *choice,
+static int place_bound(const struct time_chooser *chooser, struct bound *bound, struct time_choice *choice,
                        struct error *error)
 {
     struct period whole = chooser->span.whole;
@@ -154,7 +167,22 @@ static int place_bound(const struct chooser *chooser, struct bound *bound, struc
     return 0;
 }
 
-static int choose_range(struct chooser *chooser, struct bound *from, struct bound *to,
+/* Scripts step through a trace by timestamps, so one beyond its ends is no error. */
+static void remark_on_miss(struct trace *trace, const struct bound *bound, struct time_choice *choice)
+{
+    /* A recording ends with a clock point, which spares the search for its last record. */
+    const struct timeline *timeline = &trace->timeline;
+    if (!bound->text || bound->is_wall_clock ||
+        (!bound->is_end && bound->ticks <= timeline->points.items[timeline->points.count - 1].ticks))
+        return;
+    if (bound->is_end ? bound->ticks < replay_first_time(trace) : bound->ticks > replay_last_time(trace))
+        snprintf(choice->remark, sizeof choice->remark,
+                 "%s '%.100s' leaves nothing: %.100s runs from %s to %s", bound->flag, bound->text,
+                 trace->name, timestamp_text(trace, replay_first_time(trace)).text,
+                 timestamp_text(trace, replay_last_time(trace)).text);
+}
+
+static int choose_range(struct time_chooser *chooser, struct bound *from, struct bound *to,
                         struct time_choice *choice, struct error *error)
 {
     int result = from->text ? parse_bound(chooser, from, error) : 0;
@@ -175,6 +203,8 @@ static int choose_range(struct chooser *chooser, struct bound *from, struct boun
                     "%s has no time from %s to %s, because the system was suspended or its clock was set; "
                     "'ftrail info' says when",
                     chooser->trace->name, from->text, to->text);
+    remark_on_miss(chooser->trace, from, choice);
+    remark_on_miss(chooser->trace, to, choice);
     choice->range = (struct time_range){from->ticks, to->ticks};
     return 0;
 }
@@ -183,7 +213,7 @@ int time_choice_init(struct time_choice *choice, struct trace *trace, const char
                      struct error *error)
 {
     *choice = (struct time_choice){.range = ALL_TIME};
-    struct chooser chooser = {.trace = trace};
+    struct time_chooser chooser = {.trace = trace};
     int result =
         choose_range(&chooser, &(struct bound){"--from", from, .ticks = 0},
                      &(struct bound){"--to", to, .is_end = true, .ticks = UINT64_MAX}, choice, error);

@@ -11,3 +11,10 @@ struct time_choice {
 /* Either text may be NULL. */
 int time_choice_init(struct time_choice *choice, struct trace *trace, const char *from, const char *to,
                      struct error *error);
+
+struct timestamp_text {
+    char text[32];
+};
+
+/* As a report prints it, and as these flags take it. */
+struct timestamp_text timestamp_text(struct trace *trace, uint64_t ticks);

@@ -2,7 +2,6 @@
  * Preloaded into a reader, this makes its read take for ever. It stalls at the chunk of records numbered
  * $STALL_AT, or at the first one after a file "stall" has appeared, and then writes its pid to "stalled".
  */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>

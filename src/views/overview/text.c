@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "base/name_table.h"
 #include "read/event_choice.h"
+#include "read/time_choice.h"
 #include "views/overview/overview.h"
 
 #include <inttypes.h>
@@ -59,23 +60,6 @@ static void print_origin(const struct overview_view *view)
                    trace->host.architecture, trace->info.cpus, plural(trace->info.cpus));
     else
         print_line(view, "host", "not known, %u CPU%s", trace->info.cpus, plural(trace->info.cpus));
-}
-
-struct timestamp_text {
-    char text[32];
-};
-
-/* As a report prints it. */
-static struct timestamp_text timestamp_text(struct trace *trace, uint64_t ticks)
-{
-    struct timestamp_text stamp;
-    uint64_t ns = timeline_ns(&trace->timeline, ticks);
-    if (trace_has_seconds(trace))
-        snprintf(stamp.text, sizeof stamp.text, "%" PRIu64 ".%06" PRIu64, ns / NS_PER_S,
-                 ns % NS_PER_S / NS_PER_US);
-    else
-        snprintf(stamp.text, sizeof stamp.text, "%" PRIu64, ticks);
-    return stamp;
 }
 
 static void print_break(const struct overview_view *view, const struct clock_break *pause)
@@ -146,8 +130,7 @@ static void print_counts(const struct overview_view *view)
     for (size_t i = 0; i < count; i++) {
         const struct overview_module *counts = &overview->modules.items[i];
         const char *path = counts->module->strings + counts->module->head.path;
-        print_line(view, i ? "" : "functions", "%u traceable%s%s", counts->traceable, *path ? " in " : "",
-                   path);
+        print_line(view, i ? "" : "functions", "%u%s%s", counts->traceable, *path ? " in " : "", path);
     }
     print_rest(view, overview->modules.count - count, "module");
 }
