@@ -32,6 +32,7 @@ cli_sources += files(
   'reading.c',
   'saving.c',
   'selection.c',
+  'share.c',
   'terminal.c',
   'untraced.c',
 )

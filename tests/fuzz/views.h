@@ -45,6 +45,7 @@ static void view(struct trace *trace, const struct narrowing_request *request, u
     AUTO_CLOSE int null = open("/dev/null", O_WRONLY);
     struct output *output = output_create(null, options & OPTION_PREFAULT);
     text_report(trace, narrowing, options, output, NULL);
+    text_report_folded(trace, narrowing, options, (struct text_folding){options % 3 * 0.1, 0}, output, NULL);
     struct table table = {0};
     tabulate(trace, narrowing, options >> 24, &table);
     table_print(&table, options % 3, output);

@@ -7,7 +7,6 @@
 #include "ring/encode.h"
 #include "unit.h"
 #include "views/tables/results.h"
-#include "views/text/text.h"
 
 #define FUNCTION_BYTES 0x100
 #define LOAD_ADDRESS 0x400000
@@ -99,7 +98,7 @@ void add_run(struct builder *builder, uint64_t lost, struct sync_payload sync)
     sync.tid = sync.pid = sync.thread;
     sync.image = 1;
     uint32_t words[WORDS_IN(sizeof(struct sync_record))];
-    add_record(builder, words, encode_sync(words, &sync), false);
+    add_record(builder, words, encode_sync(words, &sync), NULL);
 }
 
 void add_entry(struct builder *builder, uint64_t time, const char *function)
@@ -155,7 +154,7 @@ void builder_finish(struct builder *builder)
 }
 
 /* With NULL options, the profile. */
-static char *view(struct builder *builder, const char *options)
+static char *view(struct builder *builder, const char *options, const struct text_folding *folding)
 {
     struct error error;
     struct trace trace;
@@ -167,7 +166,10 @@ static char *view(struct builder *builder, const char *options)
     if (options) {
         uint32_t bits = DEFAULT_OPTIONS;
         assert_int_equal(options_apply(&bits, options, &error), 0);
-        text_report(&trace, narrowing, bits, output, NULL);
+        if (folding)
+            text_report_folded(&trace, narrowing, bits, *folding, output, NULL);
+        else
+            text_report(&trace, narrowing, bits, output, NULL);
     } else {
         struct profile profile;
         struct table table = {0};
@@ -193,10 +195,15 @@ static char *view(struct builder *builder, const char *options)
 
 char *builder_report(struct builder *builder, const char *options)
 {
-    return view(builder, options);
+    return view(builder, options, NULL);
+}
+
+char *builder_folded_report(struct builder *builder, const char *options, struct text_folding folding)
+{
+    return view(builder, options, &folding);
 }
 
 char *builder_profile(struct builder *builder)
 {
-    return view(builder, NULL);
+    return view(builder, NULL, false);
 }

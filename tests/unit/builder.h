@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "format/chunk_writer.h"
+#include "views/text/text.h"
 
 #define BUILDER_CPUS 2
 
@@ -31,8 +32,9 @@ void add_wide(struct builder *builder, uint64_t time, enum wide_type type, const
 /* Where `function` lies in the program's memory. */
 uint64_t builder_address(struct builder *builder, const char *function);
 
-/* Ends the file. Call it once, before the next two. */
+/* Ends the file. Call it once, before any of the next. */
 void builder_finish(struct builder *builder);
 /* Each returns text that the caller frees. `options` are as for -O. */
 char *builder_report(struct builder *builder, const char *options);
+char *builder_folded_report(struct builder *builder, const char *options, struct text_folding folding);
 char *builder_profile(struct builder *builder);

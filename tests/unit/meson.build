@@ -9,6 +9,7 @@ if cmocka.found()
   executable('tree_test', 'tree_test.c', 'builder.c', dependencies: [tools, cmocka])
   executable('significance_test', 'significance_test.c', dependencies: [tools, cmocka])
   executable('proc_test', 'proc_test.c', dependencies: [tools, cmocka])
+  executable('fold_test', 'fold_test.c', 'builder.c', dependencies: [tools, cmocka])
   executable('gaps_test', 'gaps_test.c', dependencies: [tools, cmocka])
   executable('text_test', 'text_test.c', 'builder.c', dependencies: [tools, cmocka],
              c_args: '-DKERNEL_SAMPLES="@0@"'.format(meson.project_source_root() / 'tests/fixtures/kernel-6.12'))

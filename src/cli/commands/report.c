@@ -1,6 +1,7 @@
 /* "ftrail report" prints a trace as ftrace's text. */
 #include "cli/commands/commands.h"
 #include "cli/reading.h"
+#include "cli/share.h"
 #include "cli/terminal.h"
 #include "control/files/options.h"
 #include "views/text/text.h"
@@ -8,6 +9,8 @@
 enum {
     FLAG_STEPS = FLAG_FIRST_FREE,
     FLAG_WALL_CLOCK,
+    FLAG_FOLD,
+    FLAG_MIN_SHARE,
 };
 
 static int run(int argc, char **argv)
@@ -15,8 +18,12 @@ static int run(int argc, char **argv)
     static const struct option longs[] = {READING_FLAGS,
                                           {"steps", no_argument, NULL, FLAG_STEPS},
                                           {"wall-clock", no_argument, NULL, FLAG_WALL_CLOCK},
+                                          {"fold", no_argument, NULL, FLAG_FOLD},
+                                          {"min-share", required_argument, NULL, FLAG_MIN_SHARE},
                                           {0}};
     bool lists_steps = false;
+    bool folds = false;
+    struct text_folding folding = DEFAULT_FOLDING;
     struct reading reading = {.command = &report_command};
     /* Each -O is applied both to no options and to all options. `set` then has those that were switched on,
      * and `kept` lacks those that were switched off. */
@@ -28,11 +35,20 @@ static int run(int argc, char **argv)
             lists_steps = true;
         else if (flag == FLAG_WALL_CLOCK)
             reading.wants_wall_clock = true;
+        else if (flag == FLAG_FOLD)
+            folds = true;
+        else if (flag == FLAG_MIN_SHARE)
+            folding = (struct text_folding){.min_share =
+                                                (double)min_share_of(&report_command, optarg) / WHOLE_SHARE};
         else if (flag != 'O')
             reading_take_flag(&reading, flag);
         else if (options_apply(&set, optarg, &error) < 0 || options_apply(&kept, optarg, &error) < 0)
             exit(fail_with(STATUS_USAGE, &error));
     }
+    if (!folds && !folding.most_lines)
+        usage_error(&report_command, "--min-share goes with --fold");
+    if (folds && lists_steps)
+        usage_error(&report_command, "--steps lists no calls, so it does not go with --fold");
     int status = reading_open(&reading, argc, argv);
     if (status)
         return status;
@@ -45,13 +61,16 @@ static int run(int argc, char **argv)
     /* An imported log, which has no host, has only made-up addresses. */
     if (!reading.trace.host.name[0])
         set &= ~(uint32_t)(OPTION_SYM_OFFSET | OPTION_SYM_ADDR);
+    uint32_t options = (reading.trace.info.options & kept) | set;
     struct screen screen;
     screen_open(&screen, !reading.no_pager);
     if (lists_steps)
         text_steps(&reading.trace, screen.output);
+    else if (folds)
+        text_report_folded(&reading.trace, reading.narrowing, options, folding, screen.output,
+                           progress_of_reading);
     else
-        text_report(&reading.trace, reading.narrowing, (reading.trace.info.options & kept) | set,
-                    screen.output, progress_of_reading);
+        text_report(&reading.trace, reading.narrowing, options, screen.output, progress_of_reading);
     status = screen_close(&screen);
     reading_close(&reading);
     return status;
@@ -66,6 +85,8 @@ const struct command report_command = {
             "Prints a trace in ftrace's text format.\n"
             "\n" READING_HELP "  -O OPTION            switch an option on, or off with 'no' before its name\n"
             "  --wall-clock         print each line's time by the wall clock, in the local zone ($TZ)\n"
+            "  --fold               print repeated calls and loops once, with counts and total times\n"
+            "  --min-share PERCENT  with --fold, sum up calls with less of the time (1 in a long text)\n"
             "  --steps              list instead when each function became timed, untimed, counted or off\n"
             "\n"
             "options that are on:  context-info funcgraph-cpu funcgraph-duration funcgraph-irqs\n"

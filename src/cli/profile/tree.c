@@ -1,6 +1,6 @@
 /* "ftrail profile --tree". */
-#include "base/parse.h"
 #include "cli/profile/request.h"
+#include "cli/share.h"
 #include "cli/terminal.h"
 #include "views/tables/results.h"
 
@@ -16,16 +16,8 @@ void profile_choose_folding(struct profile_request *request)
         .min_share = request->rows || request->only ? 0 : ONE_PERCENT,
         .most_rows = has_count ? min_u64(request->rows, TREE_MOST_ROWS) : TREE_MOST_ROWS,
     };
-    if (!request->min_share)
-        return;
-    AUTO_FREE char *number = string_copy(request->min_share);
-    if (*number && number[strlen(number) - 1] == '%')
-        number[strlen(number) - 1] = '\0';
-    if (!parse_scaled(number, ONE_PERCENT, &request->folding.min_share) ||
-        request->folding.min_share > WHOLE_SHARE)
-        usage_error(request->reading.command,
-                    "--min-share takes a percentage from 0 to 100, such as 0.5, not '%s'",
-                    request->min_share);
+    if (request->min_share)
+        request->folding.min_share = min_share_of(request->reading.command, request->min_share);
 }
 
 int profile_read_tree(const struct profile_request *request, struct trace *trace, struct narrowing *narrowing,

@@ -11,7 +11,6 @@
 #define PROC_COLUMN 14
 #define PROC_NAME 7
 #define DURATION_DIGITS 8
-#define LARGEST_ERRNO 4095
 #define NOTHING_OPEN UINT32_MAX
 
 struct cpu_state {
@@ -21,6 +20,7 @@ struct cpu_state {
      * their closing braces need no name. */
     uint32_t plain_from;
     uint32_t label_length;
+    uint16_t number; /* the CPU that `label` names */
     char label[16];
     char proc[32];
 };
@@ -84,16 +84,18 @@ static void remember_proc(struct cpu_state *cpu, const struct task *task)
     memcpy(cpu->proc, proc, sizeof cpu->proc);
 }
 
+static void label_cpu(const struct graph_view *view, struct cpu_state *cpu, uint16_t number)
+{
+    int width = (int)digit_count(view->text.trace->info.cpus - 1);
+    cpu->number = number;
+    cpu->label_length =
+        (uint32_t)(number == CPU_UNKNOWN ? snprintf(cpu->label, sizeof cpu->label, " %*s) ", width, "?")
+                                         : snprintf(cpu->label, sizeof cpu->label, " %*u) ", width, number));
+}
+
 static void switch_task(struct graph_view *view, struct cpu_state *cpu, const struct event *event)
 {
     struct output *output = view->text.output;
-    if (!cpu->thread) {
-        int width = (int)digit_count(view->text.trace->info.cpus - 1);
-        cpu->label_length =
-            (uint32_t)(event->cpu == CPU_UNKNOWN
-                           ? snprintf(cpu->label, sizeof cpu->label, " %*s) ", width, "?")
-                           : snprintf(cpu->label, sizeof cpu->label, " %*u) ", width, event->cpu));
-    }
     struct cpu_state before = *cpu;
     cpu->thread = event->task->id;
     cpu->tid = event->task->tid;
@@ -118,6 +120,8 @@ static char *put_duration(const struct text_view *view, char *at, const struct e
         at = stpcpy(at, mark == '+' || mark == '!' ? COLOUR_YELLOW : COLOUR_RED);
     *at++ = mark;
     *at++ = ' ';
+    if (UNLIKELY(view->total_quality))
+        put_bytes(at - 2, quality_sign(view->total_quality), strlen(quality_sign(view->total_quality)));
     if (LIKELY(ns < 10 * NS_PER_US)) {
         *at++ = (char)('0' + ns / NS_PER_US);
         *at++ = '.';
@@ -191,10 +195,9 @@ static bool shows_result(const struct text_view *view, const struct event *event
 /* What looks like a negative errno is shown in decimal. */
 static char *put_result(const struct text_view *view, char *at, struct call_result result)
 {
-    return at +
-           (result.negative && result.negative >= -LARGEST_ERRNO && !(view->options & OPTION_GRAPH_RETVAL_HEX)
-                ? sprintf(at, "= %" PRId64 " */", result.negative)
-                : sprintf(at, "= 0x%" PRIx64 " */", result.bits));
+    return at + (text_is_errno(result.negative) && !(view->options & OPTION_GRAPH_RETVAL_HEX)
+                     ? sprintf(at, "= %" PRId64 " */", result.negative)
+                     : sprintf(at, "= 0x%" PRIx64 " */", result.bits));
 }
 
 static char *put_exit(const struct text_view *view, char *at, bool is_plain, const struct event *event)
@@ -243,9 +246,10 @@ static char *put_off_cpu(const struct text_view *view, char *at, const struct ev
                         time_text(timeline_duration(&view->trace->timeline, event->duration), time));
 }
 
+/* A folded report has each thread's lines together, so there a banner comes at every change of thread. */
 static struct cpu_state *cpu_of(struct graph_view *view, const struct event *event)
 {
-    return &view->cpus[min_u64(event->cpu, BUFFER_MAX_CPUS)];
+    return &view->cpus[view->text.fold ? 0 : min_u64(event->cpu, BUFFER_MAX_CPUS)];
 }
 
 static void take_other(struct graph_view *view, const struct event *event)
@@ -266,39 +270,53 @@ static void take_other(struct graph_view *view, const struct event *event)
 /* Whether the event gets a line with the graph's columns. */
 ALWAYS_INLINE bool has_line(const struct text_view *view, const struct event *event)
 {
-    if (UNLIKELY(event->kind > EVENT_RECORD) && event->kind != EVENT_SWITCH && !is_arrow(event))
-        return event->kind == EVENT_OFF_CPU && !(view->options & OPTION_GRAPH_SCHED_SWITCH);
-    return !(event->flags & EVENT_EXIT_UNSEEN) &&
-           (event->context != CONTEXT_HARDIRQ || event->kind == EVENT_RECORD ||
-            (view->options & OPTION_GRAPH_IRQS));
+    return (LIKELY(event->kind <= EVENT_RECORD) || event->kind == EVENT_SWITCH ||
+            event->kind == EVENT_OFF_CPU || is_arrow(event)) &&
+           !(event->flags & EVENT_EXIT_UNSEEN) && !graph_hides(view, event);
+}
+
+ALWAYS_INLINE char *put_columns(struct graph_view *view, struct cpu_state *cpu, const struct event *event)
+{
+    uint16_t *last_cpu = ARRAY_AT(view->last_cpus, event->task->index);
+    if (UNLIKELY(!cpu->thread || cpu->number != event->cpu))
+        label_cpu(view, cpu, event->cpu);
+    if (UNLIKELY(cpu->thread != event->task->id || *last_cpu != cpu - view->cpus)) {
+        *last_cpu = (uint16_t)(cpu - view->cpus);
+        switch_task(view, cpu, event);
+    }
+    char *at = output_line(view->text.output);
+    return LIKELY(view->text.options & OPTION_CONTEXT_INFO) ? put_context(&view->text, at, cpu, event) : at;
+}
+
+ALWAYS_INLINE char *put_indentation(const struct text_view *view, char *at, const struct event *event)
+{
+    return put_spaces(at, 2 * min_u64((uint64_t)event->depth + view->loops, INDENT_MAX_DEPTH));
+}
+
+static char *begin_line(struct text_view *text, const struct event *event)
+{
+    struct graph_view *view = (struct graph_view *)text;
+    return put_indentation(text, put_columns(view, cpu_of(view, event), event), event);
 }
 
 static void take(struct sink *sink, const struct event *event)
 {
     struct graph_view *view = (struct graph_view *)sink;
-    if (UNLIKELY(!has_line(&view->text, event))) {
+    const struct text_view *text = &view->text;
+    if (UNLIKELY(!has_line(text, event))) {
         take_other(view, event);
         return;
     }
     struct cpu_state *cpu = cpu_of(view, event);
-    uint16_t *last_cpu = ARRAY_AT(view->last_cpus, event->task->index);
-    if (UNLIKELY(cpu->thread != event->task->id || *last_cpu != cpu - view->cpus)) {
-        *last_cpu = (uint16_t)(cpu - view->cpus);
-        switch_task(view, cpu, event);
-    }
-
-    const struct text_view *text = &view->text;
-    char *at = output_line(text->output);
-    if (LIKELY(text->options & OPTION_CONTEXT_INFO))
-        at = put_context(text, at, cpu, event);
+    char *at = put_columns(view, cpu, event);
     if (UNLIKELY(is_arrow(event))) {
         text->output->end = put_arrow(text, at, event);
         return;
     }
-    at = put_spaces(at, 2 * min_u64(event->depth, INDENT_MAX_DEPTH));
+    at = put_indentation(text, at, event);
     struct call_result result;
     if (event->kind == EVENT_EXIT) {
-        at = put_exit(text, at, event->depth >= cpu->plain_from, event);
+        at = put_exit(text, at, event->depth >= cpu->plain_from && !text->names_exit, event);
         if (event->depth <= cpu->plain_from)
             cpu->plain_from = NOTHING_OPEN;
     } else if (event->kind == EVENT_ENTRY) {
@@ -331,4 +349,4 @@ static void deinit(struct text_view *view)
     free(((struct graph_view *)view)->last_cpus.items);
 }
 
-const struct text_layout graph_layout = {sizeof(struct graph_view), print_header, take, deinit};
+const struct text_layout graph_layout = {sizeof(struct graph_view), print_header, take, begin_line, deinit};

@@ -12,6 +12,10 @@ struct text_view {
     uint32_t options;
     struct switches switches;
     struct wall_times *wall_times; /* NULL for the trace's own timestamps */
+    struct fold *fold;             /* NULL unless repeats are folded */
+    uint32_t loops;                /* how many folded loops the next line lies in. Each indents it further */
+    bool names_exit;               /* the next closing brace is far from its opening one */
+    enum quality total_quality;    /* of the duration on the next line, if that is a folded total */
 };
 
 /* A layout's sink is a struct of its own that starts with a struct text_view. */
@@ -19,6 +23,9 @@ struct text_layout {
     size_t size;
     void (*print_header)(const struct text_view *view);
     void (*take)(struct sink *sink, const struct event *event);
+    /* Writes what comes before the event's own text: a banner if one is due, the columns and the indentation.
+     */
+    char *(*begin_line)(struct text_view *view, const struct event *event);
     void (*deinit)(struct text_view *view); /* may be NULL */
 };
 
@@ -31,6 +38,23 @@ void text_lost(const struct text_view *view, const struct event *event);
 
 /* Prints the stacks of the threads that ended with calls open, and how the command ended. */
 void text_ending(struct trace *trace, struct output *output);
+
+/* Whether the options leave the event out of the graph. */
+static inline bool graph_hides(const struct text_view *view, const struct event *event)
+{
+    if (UNLIKELY(event->kind == EVENT_OFF_CPU))
+        return view->options & OPTION_GRAPH_SCHED_SWITCH;
+    return UNLIKELY(event->context == CONTEXT_HARDIRQ) && event->kind != EVENT_RECORD &&
+           !(view->options & OPTION_GRAPH_IRQS);
+}
+
+static inline bool text_is_errno(int64_t result)
+{
+    enum {
+        LARGEST_ERRNO = 4095
+    };
+    return result < 0 && result >= -LARGEST_ERRNO;
+}
 
 /* The mark for a slow call or a long delay, or a space. */
 static inline char text_slow_mark(const struct text_view *view, uint64_t ns)

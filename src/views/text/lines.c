@@ -163,30 +163,43 @@ char *put_function_call(const struct text_view *view, char *at, const struct eve
     return put_repeats(view, at, event);
 }
 
-static void take(struct sink *sink, const struct event *event)
+ALWAYS_INLINE char *put_columns(struct lines_view *view, const struct event *event)
 {
-    struct lines_view *view = (struct lines_view *)sink;
     const struct text_view *text = &view->text;
-    if (event->kind == EVENT_WAIT) {
-        view->last_mark = NULL;
-        text_wait(text, event);
-    }
-    if (event->kind != EVENT_FUNCTION && event->kind != EVENT_RECORD && event->kind != EVENT_LOST)
-        return;
     /* The previous line is still in the buffer, since only output_line() flushes it. */
-    if (view->last_mark && event->kind != EVENT_LOST)
+    if (view->last_mark)
         *view->last_mark = text_slow_mark(
             text, timeline_duration(&text->trace->timeline, excess_over(event->time, view->last_time)));
     view->last_mark = NULL;
-    if (event->kind == EVENT_LOST) {
-        text_lost(text, event);
-        return;
-    }
-
     char *at = output_line(text->output);
     if (text->options & OPTION_CONTEXT_INFO)
         at = text->options & OPTION_LATENCY_FORMAT ? put_latency_context(view, at, event)
                                                    : put_context(text, at, event);
+    /* The time from one folded line to the next is no delay, since the repeats lie in it. */
+    if (UNLIKELY(text->fold)) {
+        view->last_mark = NULL;
+        at = put_spaces(at, 2 * (size_t)text->loops);
+    }
+    return at;
+}
+
+static char *begin_line(struct text_view *view, const struct event *event)
+{
+    return put_columns((struct lines_view *)view, event);
+}
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct lines_view *view = (struct lines_view *)sink;
+    const struct text_view *text = &view->text;
+    if (event->kind == EVENT_WAIT || event->kind == EVENT_LOST) {
+        view->last_mark = NULL;
+        (event->kind == EVENT_WAIT ? text_wait : text_lost)(text, event);
+    }
+    if (event->kind != EVENT_FUNCTION && event->kind != EVENT_RECORD)
+        return;
+
+    char *at = put_columns(view, event);
     /* Printing a stack may flush this line, so its mark cannot be set later. */
     if (event->kind == EVENT_RECORD && event->function == EVENT_ID_STACK)
         view->last_mark = NULL;
@@ -196,4 +209,4 @@ static void take(struct sink *sink, const struct event *event)
     sink->done = text->output->failure;
 }
 
-const struct text_layout lines_layout = {sizeof(struct lines_view), print_header, take, NULL};
+const struct text_layout lines_layout = {sizeof(struct lines_view), print_header, take, begin_line, NULL};

@@ -1,6 +1,6 @@
 #include "base/text.h"
 #include "views/locations.h"
-#include "views/text/layout.h"
+#include "views/text/fold/fold.h"
 
 #include <inttypes.h>
 
@@ -175,22 +175,32 @@ static void take_without_switches(struct sink *sink, const struct event *event)
     switches_take(&((struct text_view *)sink)->switches, sink, event);
 }
 
-struct sink *text_sink_create(struct trace *trace, uint32_t options, struct output *output)
+/* Events pass through the filter of switches, then the folding, and then the layout. */
+static struct text_view *create_view(struct trace *trace, uint32_t options, struct output *output, bool folds)
 {
     struct text_view *view = allocate_zeroed(1, layout_of(trace)->size);
-    *view = (struct text_view){
-        .sink.take = layout_of(trace)->take, .trace = trace, .output = output, .options = options};
+    *view = (struct text_view){.sink.take = folds ? fold_take : layout_of(trace)->take,
+                               .trace = trace,
+                               .output = output,
+                               .options = options};
     view->switches =
         (struct switches){.id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH), .next = view->sink.take};
     if (view->switches.id && trace_is_graph(trace) && !(options & OPTION_GRAPH_SCHED_SWITCH))
         view->sink.take = take_without_switches;
     view->wall_times = trace->shows_wall_clock ? wall_times_create(trace) : NULL;
-    return &view->sink;
+    return view;
+}
+
+struct sink *text_sink_create(struct trace *trace, uint32_t options, struct output *output)
+{
+    return &create_view(trace, options, output, false)->sink;
 }
 
 void text_sink_destroy(struct sink *sink)
 {
     struct text_view *view = (struct text_view *)sink;
+    if (view->fold)
+        fold_destroy(view->fold);
     if (layout_of(view->trace)->deinit)
         layout_of(view->trace)->deinit(view);
     switches_deinit(&view->switches);
@@ -198,19 +208,36 @@ void text_sink_destroy(struct sink *sink)
     free(view);
 }
 
-void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t options, struct output *output,
-                 progress_callback *progress)
+static void print_report(struct text_view *view, struct narrowing *narrowing, progress_callback *progress)
 {
-    struct sink *sink = text_sink_create(trace, options, output);
+    struct trace *trace = view->trace;
+    struct output *output = view->output;
     output_format(output, "# tracer: %s\n#\n", trace_tracer(trace)->name);
     for (size_t i = 0; i < trace->remarks.count; i++)
         output_format(output, "# %.5000s\n#\n", trace->remarks.items[i]);
     print_steps_summary(trace, output);
-    print_wall_clock_legend((struct text_view *)sink);
-    if (options & OPTION_CONTEXT_INFO)
-        layout_of(trace)->print_header((struct text_view *)sink);
-    narrowing_replay(narrowing, sink, progress);
-    text_sink_destroy(sink);
+    print_wall_clock_legend(view);
+    if (view->options & OPTION_CONTEXT_INFO)
+        layout_of(trace)->print_header(view);
+    narrowing_replay(narrowing, &view->sink, progress);
+    text_sink_destroy(&view->sink);
     if (narrowing_range(narrowing).to == UINT64_MAX)
         text_ending(trace, output);
+}
+
+void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t options, struct output *output,
+                 progress_callback *progress)
+{
+    print_report(create_view(trace, options, output, false), narrowing, progress);
+}
+
+void text_report_folded(struct trace *trace, struct narrowing *narrowing, uint32_t options,
+                        struct text_folding folding, struct output *output, progress_callback *progress)
+{
+    struct text_view *view = create_view(trace, options, output, true);
+    view->sink.estimates_times = true;
+    view->fold =
+        fold_create(view, layout_of(trace), folding,
+                    (trace_reasons_of_settings(trace) & ~REASONS_OF_STEPS) | narrowing_reasons(narrowing));
+    print_report(view, narrowing, progress);
 }
