@@ -34,6 +34,8 @@ if not cc.has_header('libiberty/demangle.h') and not cc.has_header('demangle.h')
 endif
 
 elfutils = [dependency('libdw'), dependency('libelf')]
+# Nothing links libdebuginfod: it is loaded only to ask a server.
+cc.has_header('elfutils/debuginfod.h', required: true)
 # Nothing links liblzma: it is mapped for as long as names are being unpacked.
 cc.has_header('lzma.h', required: true)
 # The runtime maps it and zlib without the dynamic loader, so it has to know where this system keeps them.

@@ -37,7 +37,7 @@ Section: devel
 Priority: optional
 Installed-Size: $(du -sk debian/ftrail/usr | cut -f1)
 Depends: ${needs#*=}, $zydis
-Recommends: fuse3
+Recommends: fuse3, libdebuginfod1
 Description: Linux ftrace for ordinary programs
  Records the function graph, events and stalls of any process, with no root,
  daemon or kernel option. It has the command, the libraries and their headers.

@@ -53,6 +53,11 @@ corpus/elf/busy 3 20 kill
 --flight -b 8 --budget 1 corpus/elf/busy 1 5000000
 -p hwlat --thresh 1 --set hwlat_detector/window=5000 --set hwlat_detector/width=300 sleep 0.05
 SEEDS
+# With names and lines from a debug file.
+gcc "${flags[@]}" -g "$root/tests/symbolize/oven.c" -o oven.debug
+strip oven.debug -o oven
+"$build/ftrail" record -o corpus/trail/symbolized.trail -p function -e kmem -O stacktrace ./oven 2>/dev/null
+DEBUGINFOD_URLS='' "$build/ftrail" symbolize corpus/trail/symbolized.trail 2>/dev/null
 rm -f corpus/trail/*.old
 for ((seed = 0; seed < number; seed++)); do
     for options in irq-info funcgraph-proc,funcgraph-abstime,record-tgid latency-format,classic-format; do

@@ -7,13 +7,14 @@ set -euo pipefail
 
 declare -A apt_needs=(
     [build]="gcc libc6-dev meson ninja-build pkg-config libzstd-dev libiberty-dev libfuse3-dev libtracefs-dev
-             libtraceevent-dev libtracecmd-dev zlib1g-dev libncurses-dev libzydis-dev libdw-dev liblzma-dev"
+             libtraceevent-dev libtracecmd-dev zlib1g-dev libncurses-dev libzydis-dev libdw-dev liblzma-dev
+             libdebuginfod-dev"
     [demo]="duktape-dev"
     [test]="g++ clang llvm lld mold libclang-rt-dev libc++-dev libc++abi-dev libunwind8 libboost-context-dev libjemalloc2
             bats libcmocka-dev duktape-dev googletest uftrace gdb valgrind procps bsdutils util-linux
             strace trace-cmd fuse3 linux-perf jq tmux libxml2-utils protobuf-compiler
             cmake zsh man-db elfutils python3 sqlite3 redis-tools curl iproute2 rustc
-            musl-tools luajit mono-runtime mono-mcs gcc-multilib golang-go xz-utils"
+            musl-tools luajit mono-runtime mono-mcs gcc-multilib golang-go xz-utils debuginfod dwz"
     [root]="debootstrap"
     [deb]="dpkg-dev"
     [kernel]="qemu-system-x86 busybox-static cpio"
@@ -28,19 +29,21 @@ declare -A apt_needs=(
 
 declare -A dnf_needs=(
     [build]="gcc glibc-devel meson ninja-build pkgconf-pkg-config libzstd-devel binutils-devel fuse3-devel libtracefs-devel
-             libtraceevent-devel libtracecmd-devel zlib-devel ncurses-devel zydis-devel elfutils-devel xz-devel"
+             libtraceevent-devel libtracecmd-devel zlib-devel ncurses-devel zydis-devel elfutils-devel xz-devel
+             elfutils-debuginfod-client-devel"
     [test]="gcc-c++ clang llvm lld mold binutils-gold compiler-rt libasan libubsan libtsan glibc-static libstdc++-static
             libcxx-devel libcxxabi-devel libunwind boost-devel jemalloc bats libcmocka-devel uftrace gdb valgrind procps-ng
             util-linux util-linux-script strace trace-cmd fuse3 perf jq tmux libxml2 protobuf-compiler
             cmake zsh man-db elfutils python3 sqlite curl iproute rust musl-gcc luajit mono-core
-            glibc-devel.i686 golang xz"
+            glibc-devel.i686 golang xz elfutils-debuginfod dwz"
     [root]="debootstrap"
     [lint]="git clang clang-tools-extra ShellCheck"
     [fuzz]="gcc-c++ clang compiler-rt"
 )
 
 declare -A pacman_needs=(
-    [build]="gcc glibc meson ninja pkgconf zstd binutils fuse3 libtracefs libtraceevent trace-cmd zlib ncurses zydis libelf xz"
+    [build]="gcc glibc meson ninja pkgconf zstd binutils fuse3 libtracefs libtraceevent trace-cmd zlib ncurses zydis libelf xz
+             debuginfod"
     [test]="clang llvm lld mold compiler-rt libc++ libc++abi libunwind boost jemalloc bats cmocka gdb valgrind procps-ng
             util-linux strace perf jq tmux libxml2 protobuf cmake zsh man-db elfutils python sqlite curl iproute2 rust
             musl luajit mono lib32-glibc go"

@@ -24,7 +24,7 @@ setup() {
     cd "$BATS_TEST_TMPDIR" || return
     FTRAIL_DIR=$(mktemp -d /dev/shm/ftrail-test.XXXXXX)
     export FTRAIL_DIR XDG_STATE_HOME=$BATS_TEST_TMPDIR/state FTRAIL_CACHE=$BATS_RUN_TMPDIR/cache
-    unset FTRAIL_NAME
+    unset FTRAIL_NAME DEBUGINFOD_URLS
     started=()
 }
 

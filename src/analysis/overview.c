@@ -140,7 +140,7 @@ static void find_modules(struct overview *overview)
         struct overview_module counts = {module, 0, 0};
         for (uint32_t at = 0; at < module->head.function_count; at++) {
             counts.traceable += module->functions[at].traceable;
-            counts.unnamed += module->functions[at].traceable && !module->functions[at].name;
+            counts.unnamed += module->functions[at].traceable && !module_function_has_name(module, at);
         }
         if (counts.traceable) {
             ARRAY_PUSH(overview->modules, counts);
@@ -210,8 +210,9 @@ static void find_missing_code(struct overview *overview)
     }
     if (unnamed)
         add_lack(overview, LACK_NAMES,
-                 string_format("%" PRIu64 " function%s no name, in %s", unnamed,
-                               unnamed == 1 ? " has" : "s have", names));
+                 string_format("%" PRIu64
+                               " function%s no name, in %s; 'ftrail symbolize' looks for debug files",
+                               unnamed, unnamed == 1 ? " has" : "s have", names));
 }
 
 /* A caveat_callback has no context, so this holds it while caveats_of_content() runs. */

@@ -16,19 +16,36 @@
 #include <unistd.h>
 
 static const struct command *const commands[] = {
-    &record_command,  &info_command, &report_command, &profile_command,
-    &export_command,  &top_command,  &list_command,   &stat_command,
-    &hwlat_command,   &run_command,  &attach_command, &detach_command,
-    &get_command,     &set_command,  &mount_command,  &shell_command,
-    &extract_command, &ls_command,   &reset_command,  &rm_command,
-    &doctor_command,  NULL,
+    &record_command,
+    &info_command,
+    &report_command,
+    &profile_command,
+    &export_command,
+    &symbolize_command,
+    &top_command,
+    &list_command,
+    &stat_command,
+    &hwlat_command,
+    &run_command,
+    &attach_command,
+    &detach_command,
+    &get_command,
+    &set_command,
+    &mount_command,
+    &shell_command,
+    &extract_command,
+    &ls_command,
+    &reset_command,
+    &rm_command,
+    &doctor_command,
+    NULL,
 };
 
 static void print_help(FILE *out)
 {
     fputs("usage: ftrail COMMAND [ARGUMENT]...\n\nLinux ftrace for ordinary programs.\n\n", out);
     for (size_t i = 0; commands[i]; i++)
-        fprintf(out, "  %-8s  %s\n", commands[i]->name, commands[i]->summary);
+        fprintf(out, "  %-9s  %s\n", commands[i]->name, commands[i]->summary);
     fputs("\n'ftrail COMMAND --help' says more. 'ftrail help files' lists the control files, and\n"
           "'ftrail help tracers' the tracers.\n"
           "\n"

@@ -14,6 +14,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+/* A reader is of use without names, so it does not wait long for them. */
+#define SERVER_TIMEOUT_S 5
+
 static void add_functions(struct reading *reading, const char *globs)
 {
     if (!reading->functions)
@@ -73,6 +76,16 @@ void reading_take_flag(struct reading *reading, int flag)
         reading->request.min_duration = optarg;
     else if (flag == FLAG_NO_PAGER)
         reading->no_pager = true;
+    else if (flag == FLAG_LINES)
+        reading->shows_lines = true;
+    else if (flag == FLAG_DEBUG_DIR)
+        take_debug_dir(reading->command, optarg);
+}
+
+void reading_use_debug_files(const struct reading *reading, struct trace *trace)
+{
+    trace->symbols.shows_lines = reading->shows_lines;
+    use_debug_files(&trace->symbols, SERVER_TIMEOUT_S);
 }
 
 /* A live trail is read through a copy, so that it holds still. */
@@ -104,6 +117,7 @@ int reading_open(struct reading *reading, int argc, char **argv)
                      ? open_live(&reading->trace, reading->live_name, &error)
                      : input_open(&reading->trace, optind < argc ? argv[optind] : DEFAULT_FILE, &error);
     if (result == 0) {
+        reading_use_debug_files(reading, &reading->trace);
         result = memory_limit_apply(&reading->trace, &error);
         reading->trace.shows_wall_clock = reading->wants_wall_clock;
         if (result == 0 && reading->wants_wall_clock)
@@ -132,6 +146,7 @@ void reading_close(struct reading *reading)
 {
     progress_end_reading();
     narrowing_say_caveats(reading->narrowing, say_sentence);
+    debug_files_say_lacks(&reading->trace.symbols, say_sentence);
     if (!reading->shows_caveats_itself)
         caveats_of_trace(&reading->trace, say_sentence);
     narrowing_destroy(reading->narrowing);

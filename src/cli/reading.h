@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/cli.h"
+#include "cli/debug_search.h"
 #include "read/narrow.h"
 
 enum {
@@ -11,6 +12,8 @@ enum {
     FLAG_TO,
     FLAG_MIN_DURATION,
     FLAG_NO_PAGER,
+    FLAG_DEBUG_DIR,
+    FLAG_LINES,
     FLAG_FIRST_FREE,
 };
 
@@ -22,6 +25,8 @@ enum {
     {"from", required_argument, NULL, FLAG_FROM}, \
     {"to", required_argument, NULL, FLAG_TO}, \
     {"min-duration", required_argument, NULL, FLAG_MIN_DURATION}, \
+    {"debug-dir", required_argument, NULL, FLAG_DEBUG_DIR}, \
+    {"lines", no_argument, NULL, FLAG_LINES}, \
     {"no-pager", no_argument, NULL, FLAG_NO_PAGER}
 // clang-format on
 
@@ -43,6 +48,7 @@ enum {
     "                       wall clock (14:02:05.123, or a date and time from a log)\n"                      \
     "  --to TIME            likewise; 14:02:05 takes in all of that second\n"                                \
     "  --min-duration TIME  only calls that last this long (50us)\n"                                         \
+    "  --lines              show the file and line of each function and call site\n" DEBUG_DIR_HELP          \
     "  --no-pager           print straight to the terminal\n"
 
 /* Set `command` and zero the rest. */
@@ -56,6 +62,7 @@ struct reading {
     bool no_pager;
     bool wants_wall_clock;
     bool shows_caveats_itself;
+    bool shows_lines;
     struct trace trace;
     struct narrowing *narrowing;
 };
@@ -65,6 +72,8 @@ void reading_take_flag(struct reading *reading, int flag);
 
 /* Opens the input that the remaining arguments name. Returns 0, or an exit status, having said why. */
 int reading_open(struct reading *reading, int argc, char **argv);
+/* Has the names and lines of a trace looked up in debug files. reading_open() does so for its own. */
+void reading_use_debug_files(const struct reading *reading, struct trace *trace);
 /* Says how many records were lost. It is for the views that do not show each loss where it happened. */
 void reading_say_losses(const struct trace *trace);
 /* Prints the trace's caveats, and closes it. */

@@ -11,6 +11,7 @@
 #include "elf/debug/debug_file.h"
 #include "elf/frame_rules.h"
 #include "elf/library_calls.h"
+#include "elf/symbol_rank.h"
 #include "shm/catalog.h"
 
 #include <errno.h>
@@ -39,23 +40,9 @@ static bool is_cold_part(const char *name)
     return false;
 }
 
-/* Prefers "malloc" to "__libc_malloc", then a version that programs still link to, then the more public
- * binding. */
-static uint8_t rank_symbol(const Elf64_Sym *symbol, const char *name, bool is_hidden_version)
-{
-    unsigned binding = ELF64_ST_BIND(symbol->st_info);
-    const char *version = strchr(name, '@');
-    bool is_default = !is_hidden_version && (!version || version[1] == '@');
-    return (uint8_t)(1 + (binding != STB_LOCAL) * 8 + (name[0] != '_') * 4 + is_default * 2 +
-                     (binding == STB_GLOBAL));
-}
-
-/* Of two symbols with the same rank, the shorter is the usual name: "sqrt", and not "sqrtf64". */
 static bool gives_better_name(const struct function *function, const struct function *other)
 {
-    if (function->rank != other->rank || !function->name || !other->name)
-        return function->rank > other->rank;
-    return span_find(span_of(function->name), '@') < span_find(span_of(other->name), '@');
+    return symbol_outranks(function->rank, function->name, other->rank, other->name);
 }
 
 static void add_symbols(struct function_list *list, const struct elf_file *file, struct elf_symbols symbols)

@@ -24,4 +24,8 @@ shared_sources += files(
 tool_sources += files(
   'cache/make_folder.c',
   'debug/dwarf_file.c',
+  'debug/search.c',
+  'debug/server.c',
+  'debug/source_lines.c',
+  'debug/symbol_table.c',
 )

@@ -36,10 +36,11 @@ static const char *likely_cause(const struct symbols *symbols)
         const struct symbol_module *module = &symbols->modules.items[i];
         for (uint32_t at = 0; at < module->head.function_count; at++)
             if (module->functions[at].traceable)
-                ++*(module->functions[at].name ? &named : &unnamed);
+                ++*(module_function_has_name(module, at) ? &named : &unnamed);
     }
     if (unnamed > named)
-        return "most functions have no name, since their file is stripped; install its debug symbols";
+        return "most functions have no name, since their file is stripped; install its debug symbols, or "
+               "give a reader --debug-dir";
     return "it may have been inlined, or be in a library that is not traced: 'ftrail list --functions "
            "PROGRAM' shows what can be traced";
 }

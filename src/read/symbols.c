@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "elf/names/short_names.h"
+#include "read/late_names.h"
 #include "ring/record.h"
 
 #include <errno.h>
@@ -22,7 +23,7 @@ static const char *aliases_after(const struct symbol_module *module, size_t offs
 
 static bool add_module(struct symbols *symbols, struct cursor payload)
 {
-    struct symbol_module module;
+    struct symbol_module module = {0};
     cursor_read(&payload, sizeof module.head, &module.head);
     module.functions = cursor_take(&payload, module.head.function_count * sizeof *module.functions);
     module.strings = (const char *)payload.at;
@@ -144,6 +145,7 @@ uint16_t symbols_builtin_id(const struct symbols *symbols, enum builtin_event ev
 int symbols_add(struct symbols *symbols, void *entries, size_t size)
 {
     ARRAY_PUSH(symbols->blocks, entries);
+    symbols->catalog_bytes += size;
     struct cursor all = cursor_over(entries, size);
     bool sound = true;
     uint32_t type;
@@ -164,6 +166,8 @@ int symbols_add(struct symbols *symbols, void *entries, size_t size)
             sound &= add_passed_over(symbols, payload);
         else if (type == CATALOG_CRASH)
             sound &= add_crash(symbols, payload);
+        else if (type == CATALOG_PLACES)
+            sound &= places_load(&symbols->places, payload);
     }
     return sound && !cursor_left(&all) ? 0 : -EBADMSG;
 }
@@ -189,6 +193,7 @@ void symbols_finish(struct symbols *symbols)
     symbols->labels = allocate_zeroed(symbols->id_limit, sizeof *symbols->labels);
     static const char unknown[] = "<unknown>";
     symbols->labels[0] = (struct label){(char *)unknown, sizeof unknown - 1, sizeof unknown - 1};
+    late_names_apply(symbols);
 }
 
 size_t symbols_load(struct symbols *symbols, struct trail *trail)
@@ -231,6 +236,9 @@ void symbols_deinit(struct symbols *symbols)
     free(symbols->results.items);
     free(symbols->passed_over.items);
     free(symbols->crashes.items);
+    if (symbols->finder)
+        symbols->finder->destroy(symbols->finder);
+    places_deinit(&symbols->places);
     free(symbols->labels);
     id_map_deinit(&symbols->image_places);
 }
@@ -263,8 +271,11 @@ bool symbols_name(const struct symbols *symbols, uint32_t function, struct funct
     const struct catalog_function *entry = &module->functions[function - module->head.first_function];
     const char *symbol =
         entry->name && entry->name < module->string_bytes ? module->strings + entry->name : NULL;
-    function_name_init(name, symbol, module->name, entry->address);
+    const struct code_place *late = module_late_name(symbols, module, (size_t)(entry - module->functions));
+    function_name_init(name, late ? late->symbol : symbol, module->name, entry->address);
     name->aliases = symbol ? aliases_after(module, entry->name) : NULL;
+    if (late)
+        name->aliases = late->aliases;
     name->module_alias = module->file_name;
     return true;
 }
@@ -275,6 +286,9 @@ bool symbols_traces_aliases(const struct symbols *symbols, uint32_t function)
     if (!module)
         return false;
     const struct catalog_function *entry = &module->functions[function - module->head.first_function];
+    const struct code_place *late = module_late_name(symbols, module, (size_t)(entry - module->functions));
+    if (late)
+        return entry->traceable && late->aliases;
     return entry->traceable && entry->name && entry->name < module->string_bytes &&
            aliases_after(module, entry->name);
 }
@@ -360,7 +374,15 @@ static struct symbol_image image_numbered(const struct symbols *symbols, uint32_
     return place ? symbols->images.items[place->value] : (struct symbol_image){0};
 }
 
-static void locate_in_module(const struct symbol_module *module, uint64_t linked, struct location *location)
+/* The size of a function that was recorded without a symbol may include the padding after it. */
+static uint32_t size_of(const struct symbols *symbols, const struct symbol_module *module, size_t at)
+{
+    const struct code_place *late = module_late_name(symbols, module, at);
+    return late && late->size ? late->size : module->functions[at].size;
+}
+
+static void locate_in_module(const struct symbols *symbols, const struct symbol_module *module,
+                             uint64_t linked, struct location *location)
 {
     size_t after = 0;
     for (size_t end = module->head.function_count; after < end;) {
@@ -372,17 +394,20 @@ static void locate_in_module(const struct symbol_module *module, uint64_t linked
     }
     location->module = module->name;
     location->offset = linked;
+    location->in = module;
+    location->linked = linked - 1;
     const struct catalog_function *function = after ? &module->functions[after - 1] : NULL;
-    if (function && linked - function->address <= function->size) {
+    if (function && linked - function->address <= size_of(symbols, module, after - 1)) {
         location->function = module->head.first_function + (uint32_t)after - 1;
         location->offset = linked - function->address;
-        location->size = function->size;
+        location->size = size_of(symbols, module, after - 1);
+        location->has_name = module_function_has_name(module, after - 1);
     }
 }
 
 struct location symbols_locate_caller(const struct symbols *symbols, uint32_t image, uint64_t return_address)
 {
-    struct location location = {.address = return_address};
+    struct location location = {.address = return_address, .is_return = true};
     struct symbol_image found = image_numbered(symbols, image);
     for (size_t i = 0; i < found.count; i++) {
         const struct catalog_mapping *mapping = &found.mappings[i];
@@ -390,7 +415,7 @@ struct location symbols_locate_caller(const struct symbols *symbols, uint32_t im
             continue;
         const struct symbol_module *module = module_from(symbols, mapping->module);
         if (module && module->head.first_function == mapping->module)
-            locate_in_module(module, return_address - mapping->bias, &location);
+            locate_in_module(symbols, module, return_address - mapping->bias, &location);
         break;
     }
     return location;
@@ -402,7 +427,9 @@ struct location symbols_locate_function(const struct symbols *symbols, uint32_t 
     if (!module)
         return (struct location){0};
     const struct catalog_function *entry = &module->functions[function - module->head.first_function];
-    struct location location = {.module = module->name, .function = function, .size = entry->size};
+    struct location location = {.module = module->name,
+                                .function = function,
+                                .size = size_of(symbols, module, (size_t)(entry - module->functions))};
     struct symbol_image found = image_numbered(symbols, image);
     for (size_t i = 0; i < found.count; i++)
         if (found.mappings[i].module == module->head.first_function)
@@ -415,5 +442,7 @@ struct location symbols_locate_code(const struct symbols *symbols, uint32_t imag
     struct location location = symbols_locate_caller(symbols, image, address + 1);
     location.address = address;
     location.offset -= location.module != NULL;
+    location.is_return = false;
+    location.is_start = location.function && !location.offset;
     return location;
 }

@@ -6,6 +6,7 @@
 #include "elf/names/names.h"
 #include "event/builtin_events.h"
 #include "event/print/printing.h"
+#include "read/places.h"
 #include "read/steps.h"
 #include "shm/mapping.h"
 
@@ -29,6 +30,11 @@ struct symbol_module {
     size_t string_bytes;
     char *name;      /* as the user ran it */
     char *file_name; /* the name of its file, if that differs; else NULL */
+    /* These are set by late_names_apply(). */
+    bool is_searched; /* the finder is asked for its names */
+    uint32_t build;   /* its number among the places' builds; 0 if it has no build id */
+    uint32_t
+        *late_names; /* for each function, 0, or 1 more than the index of the place that names it; or NULL */
 };
 
 struct symbol_image {
@@ -50,6 +56,7 @@ struct crash {
 /* A zeroed struct is empty. */
 struct symbols {
     ARRAY(void *) blocks;
+    size_t catalog_bytes;
     ARRAY(struct symbol_module) modules; /* in order of id, once finished */
     ARRAY(struct symbol_image) images;
     struct id_map image_places;
@@ -63,6 +70,9 @@ struct symbols {
     uint32_t untyped_result;
     ARRAY(struct event_type) events;
     struct id_map event_places;
+    struct places places;
+    struct place_finder *finder; /* see late_names.h; it may be NULL, and is destroyed with the symbols */
+    bool shows_lines;            /* the caller sets it to have views show files and lines */
     uint32_t id_limit;
     const struct symbols *later_build; /* see symbols_pair_builds() */
     bool pairs_builds;
@@ -91,6 +101,20 @@ uint16_t symbols_builtin_id(const struct symbols *symbols, enum builtin_event ev
 
 /* Points to an enum result_type, unless the catalog is damaged. NULL if the module has no result types. */
 const uint8_t *symbols_result_type(const struct symbols *symbols, uint32_t function);
+
+/* For the module's function number `at`: the place that has named it since it was recorded, or NULL. */
+static inline const struct code_place *module_late_name(const struct symbols *symbols,
+                                                        const struct symbol_module *module, size_t at)
+{
+    return module->late_names && module->late_names[at]
+               ? &symbols->places.all.items[module->late_names[at] - 1]
+               : NULL;
+}
+
+static inline bool module_function_has_name(const struct symbol_module *module, size_t at)
+{
+    return module->functions[at].name || (module->late_names && module->late_names[at]);
+}
 
 const struct symbol_module *symbols_module_of(const struct symbols *symbols, uint32_t function);
 /* False if the id is unknown. `name` is valid as long as `symbols`. */
@@ -121,6 +145,12 @@ struct location {
     uint32_t function;  /* 0 if it is in none */
     uint32_t size;
     uint64_t offset; /* into the function; without one, the address as linked */
+    /* These are for debug files. Without `in`, the location is the start of its function, if it has one. */
+    const struct symbol_module *in;
+    uint64_t linked; /* the byte to look up, which for a return address is the one before it */
+    bool is_return;
+    bool is_start; /* of a function */
+    bool has_name; /* its function has one */
 };
 
 /* A return address may lie just past its function, so it is looked up one byte earlier. */

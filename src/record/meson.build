@@ -10,6 +10,7 @@ tool_sources += files(
   'diagnostics/unseen.c',
   'drain.c',
   'event_counts.c',
+  'extended_copy.c',
   'output_file.c',
   'private_trail.c',
   'recorder.c',
@@ -21,6 +22,7 @@ tool_sources += files(
   'relay/signal_monitor.c',
   'relay/signal_queue.c',
   'relay/signals.c',
+  'replacement.c',
   'session.c',
   'snapshot_writer.c',
 )

@@ -22,6 +22,7 @@ enum catalog_type {
     CATALOG_CRASH,       /* struct catalog_crash, then its text */
     CATALOG_RESULTS,     /* struct catalog_results, then a byte with an enum result_type for each function */
     CATALOG_STEPS,       /* struct catalog_steps, then its steps */
+    CATALOG_PLACES, /* only in files: struct catalog_places, its places, then strings that end in two NULs */
 };
 
 struct catalog_entry {
@@ -124,6 +125,31 @@ struct catalog_results {
     uint32_t count;
 };
 
+/* What debug files have said about some addresses of one build, in whichever modules have that build id. */
+struct catalog_places {
+    uint32_t count;
+    uint32_t build_id_bytes;
+    uint8_t build_id[BUILD_ID_MAX_BYTES];
+};
+
+enum place_fact {
+    PLACE_SYMBOL = 1,
+    PLACE_LINE = 2,
+};
+
+/* Texts are offsets into the strings, or 0 for none. */
+struct catalog_place {
+    uint64_t address; /* as linked */
+    uint32_t facts;   /* those that were looked up, even if the debug file had no answer */
+    uint32_t symbol;
+    uint32_t aliases; /* each with its NUL, up to an empty one */
+    uint32_t offset;  /* of the address, from the symbol's start */
+    uint32_t size;    /* of the symbol */
+    uint32_t path;
+    uint32_t directory_bytes; /* how much of the path is the compiler's working directory */
+    uint32_t line;
+};
+
 /* One process's modules at one time. */
 struct catalog_image {
     uint32_t id;
@@ -174,7 +200,8 @@ struct catalog_field {
 _Static_assert(sizeof(struct catalog_module) == 56 && sizeof(struct catalog_function) == 16 &&
                    sizeof(struct catalog_mapping) == 32 && sizeof(struct catalog_event) == 32 &&
                    sizeof(struct catalog_field) == 12 && sizeof(struct catalog_passed_over) == 16 &&
-                   sizeof(struct catalog_crash) == 32 && sizeof(struct catalog_step) == 4,
+                   sizeof(struct catalog_crash) == 32 && sizeof(struct catalog_step) == 4 &&
+                   sizeof(struct catalog_places) == 40 && sizeof(struct catalog_place) == 40,
                "catalog layout");
 
 /* Steps over one entry, giving its type and payload. False, without moving, if no whole entry is next. */

@@ -64,7 +64,7 @@ static void visit_field(struct field_visitor *visitor, struct symbols *symbols, 
         visit_text(visitor, name, field_text(format, field, event->record, visitor->text));
     } else if ((format->head->flags & EVENT_IS_BUILTIN) &&
                (strcmp(name, "call_site") == 0 || strcmp(name, "sa_handler") == 0)) {
-        struct location location = symbols_locate_code(symbols, event->task->image, value.bits);
+        struct location location = locate_builtin_code(symbols, event, value.bits);
         visit_text(visitor, name,
                    span_between(visitor->text, put_location(visitor->text, symbols, &location,
                                                             *name == 'c' ? OPTION_SYM_OFFSET : 0)));

@@ -5,9 +5,33 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-char *put_location(char *at, struct symbols *symbols, const struct location *location, uint32_t options)
+/* A process has an image for each library that it loads, and a damaged trace may have any number of crashes.
+ */
+#define MOST_CRASHES_LOCATED 256
+
+static char *put_library(char *at, const struct location *location)
 {
-    if (location->function) {
+    if (location->in->head.flags & MODULE_IS_PROGRAM)
+        return at;
+    return PUT_LITERAL(text_put_escaped(PUT_LITERAL(at, " ["), span_of(location->module)), "]");
+}
+
+static char *put_late_name(char *at, const struct code_place *place, const struct location *location,
+                           uint32_t options)
+{
+    at = stpcpy(at, place->name);
+    if (options & OPTION_SYM_OFFSET)
+        at += sprintf(at, "+0x%x/0x%x", place->offset + location->is_return, place->size);
+    return put_library(at, location);
+}
+
+char *put_location_name(char *at, struct symbols *symbols, const struct location *location, uint32_t options)
+{
+    const struct code_place *late =
+        UNLIKELY(location->in && !location->has_name) ? late_name_of(symbols, location) : NULL;
+    if (late) {
+        at = put_late_name(at, late, location, options);
+    } else if (location->function) {
         const struct label *label = symbols_label(symbols, location->function);
         at = put_bytes(at, label->text, label->name_length);
         if (options & OPTION_SYM_OFFSET)
@@ -20,6 +44,70 @@ char *put_location(char *at, struct symbols *symbols, const struct location *loc
         at += location->address ? sprintf(at, "0x%08" PRIx64, location->address) : sprintf(at, "<unknown>");
     }
     return options & OPTION_SYM_ADDR ? at + sprintf(at, " <%016" PRIx64 ">", location->address) : at;
+}
+
+char *put_source(char *at, struct source source)
+{
+    return put_number(PUT_LITERAL(text_put_escaped(at, source.short_path), ":"), source.line, 0);
+}
+
+static char *put_line_of(char *at, struct symbols *symbols, const struct location *location)
+{
+    struct source source = source_of_location(symbols, location);
+    return source.path.length ? PUT_LITERAL(put_source(PUT_LITERAL(at, " ("), source), ")") : at;
+}
+
+char *put_location(char *at, struct symbols *symbols, const struct location *location, uint32_t options)
+{
+    at = put_location_name(at, symbols, location, options);
+    return UNLIKELY(symbols->shows_lines) ? put_line_of(at, symbols, location) : at;
+}
+
+struct location locate_builtin_code(const struct symbols *symbols, const struct event *event,
+                                    uint64_t address)
+{
+    if (!event_is(&symbols_event(symbols, event->function)->format, BUILTIN_SIGNAL_DELIVER))
+        return symbols_locate_caller(symbols, event->task->image, address);
+    struct location location = symbols_locate_code(symbols, event->task->image, address);
+    location.is_start = true;
+    return location;
+}
+
+/* Whether the recorder's text is of this location: "NAME+0xOFFSET", or "MODULE+0xADDRESS" if it had no name.
+ */
+static bool is_described(const struct location *location, const char *text, bool *is_named)
+{
+    AUTO_FREE char *unnamed =
+        string_format("%s+0x%" PRIx64, location->module, location->linked + location->is_return);
+    *is_named = strcmp(text, unnamed) != 0;
+    AUTO_FREE char *offset = string_format("+0x%" PRIx64, location->offset);
+    const char *found = location->has_name ? strstr(text, offset) : NULL;
+    return !*is_named || (found && (!found[strlen(offset)] || found[strlen(offset)] == ' '));
+}
+
+char *crash_place_text(struct symbols *symbols, const struct crash *crash)
+{
+    const struct catalog_crash *head = &crash->head;
+    bool has_place = head->cause != CRASH_UNKNOWN && crash - symbols->crashes.items < MOST_CRASHES_LOCATED;
+    /* A crash does not say which image its process had. */
+    for (size_t i = 0; has_place && i < symbols->image_places.capacity; i++) {
+        uint32_t image = symbols->image_places.cells[i].id;
+        struct location location = head->cause == CRASH_SENT
+                                       ? symbols_locate_caller(symbols, image, head->code)
+                                       : symbols_locate_code(symbols, image, head->code);
+        bool is_named;
+        if (!location.in || !is_described(&location, crash->text, &is_named))
+            continue;
+        AUTO_FREE char *text = allocate_zeroed(LOCATION_MAX_BYTES, 1);
+        char *at = text + sprintf(text, "%.5000s", crash->text);
+        const struct code_place *late = is_named ? NULL : late_name_of(symbols, &location);
+        if (late)
+            at = put_library(text + sprintf(text, "%s+0x%x", late->name, late->offset + location.is_return),
+                             &location);
+        *(symbols->shows_lines ? put_line_of(at, symbols, &location) : at) = '\0';
+        return string_copy(text);
+    }
+    return string_copy(crash->text);
 }
 
 static bool is_generated(struct symbols *symbols, const struct location *location)
@@ -47,14 +135,18 @@ void locate_stack(struct symbols *symbols, const struct event *event, struct sta
 struct image_namer {
     struct code_namer namer;
     struct symbols *symbols;
-    uint32_t image;
+    const struct event *event;
+    bool is_builtin;
     char *text;
 };
 
 static const char *name_code(const struct code_namer *namer, uint64_t address, bool with_offset)
 {
     const struct image_namer *image_namer = (const struct image_namer *)namer;
-    struct location location = symbols_locate_code(image_namer->symbols, image_namer->image, address);
+    struct location location =
+        image_namer->is_builtin
+            ? locate_builtin_code(image_namer->symbols, image_namer->event, address)
+            : symbols_locate_code(image_namer->symbols, image_namer->event->task->image, address);
     if (!location.module)
         return NULL;
     *put_location(image_namer->text, image_namer->symbols, &location, with_offset ? OPTION_SYM_OFFSET : 0) =
@@ -66,6 +158,9 @@ struct span located_event_text(struct symbols *symbols, struct event_type *type,
                                char text[EVENT_TEXT_MAX_BYTES])
 {
     char name[LOCATION_MAX_BYTES];
-    return event_text(type, event->record,
-                      &(struct image_namer){{name_code}, symbols, event->task->image, name}.namer, text);
+    return event_text(
+        type, event->record,
+        &(struct image_namer){{name_code}, symbols, event, type->format.head->flags & EVENT_IS_BUILTIN, name}
+             .namer,
+        text);
 }

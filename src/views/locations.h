@@ -2,13 +2,26 @@
 #pragma once
 
 #include "read/event.h"
-#include "read/symbols.h"
+#include "read/late_names.h"
 #include "views/output.h"
 
 #define LOCATION_MAX_BYTES OUTPUT_LINE_MAX
 
 /* Returns the new end. Of the `options`, only sym-offset and sym-addr have an effect. */
+char *put_location_name(char *at, struct symbols *symbols, const struct location *location, uint32_t options);
+/* The same, and then " (FILE:LINE)" if lines are shown and that one is known. */
 char *put_location(char *at, struct symbols *symbols, const struct location *location, uint32_t options);
+/* "FILE:LINE", with the short path. The source must be known. */
+char *put_source(char *at, struct source source);
+
+/* For an address in a field of one of ftrail's own events, which is a signal handler's or else a return
+ * address. */
+struct location locate_builtin_code(const struct symbols *symbols, const struct event *event,
+                                    uint64_t address);
+
+/* The crash's text, with any name that has been found since, and its line if those are shown. The caller
+ * frees it. */
+char *crash_place_text(struct symbols *symbols, const struct crash *crash);
 
 struct stack_locations {
     size_t count;

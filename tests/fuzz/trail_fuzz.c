@@ -36,6 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (trace_open_fd(&trace, file_holding(data, size), "input", &error) < 0)
         return 0;
     uint64_t choice = hash_bytes(HASH_SEED, data, size) >> 16;
+    trace.symbols.shows_lines = choice >> 40 & 1;
     view(&trace, &requests[choice % COUNT_OF(requests)], (uint32_t)(choice >> 8));
     caveats_of_trace(&trace, ignore);
     trace_close(&trace);

@@ -4,6 +4,7 @@
 #include "base/io.h"
 #include "views/export/export.h"
 #include "views/tables/results.h"
+#include "views/tables/source_columns.h"
 #include "views/text/text.h"
 
 #include <fcntl.h>
@@ -48,6 +49,7 @@ static void view(struct trace *trace, const struct narrowing_request *request, u
     text_report_folded(trace, narrowing, options, (struct text_folding){options % 3 * 0.1, 0}, output, NULL);
     struct table table = {0};
     tabulate(trace, narrowing, options >> 24, &table);
+    table_add_sources(&table, &trace->symbols);
     table_print(&table, options % 3, output);
     table_deinit(&table);
     exporters[options % COUNT_OF(exporters)](&(struct export){trace, narrowing, output, NULL, ""}, &error);

@@ -9,6 +9,7 @@ extern const struct command info_command;
 extern const struct command report_command;
 extern const struct command profile_command;
 extern const struct command export_command;
+extern const struct command symbolize_command;
 extern const struct command top_command;
 extern const struct command list_command;
 extern const struct command stat_command;

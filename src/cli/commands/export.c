@@ -21,14 +21,15 @@ static const struct export_format {
     const char *name;
     const char *file; /* the default */
     bool is_binary;
+    bool has_lines;
     exporter *write;
     const char *hint; /* printed after the name of the file */
 } formats[] = {
-    {"perfetto", "trace.pftrace", true, export_perfetto, "open it at https://ui.perfetto.dev"},
-    {"trace-cmd", "trace.dat", true, export_trace_cmd, "trace-cmd report and KernelShark open it"},
-    {"flamegraph", "trace.svg", false, export_flamegraph, "open it in a browser"},
-    {"folded", "-", false, export_folded, "its counts are nanoseconds"},
-    {"jsonl", "-", false, export_jsonl, "DuckDB's read_json() takes it"},
+    {"perfetto", "trace.pftrace", true, true, export_perfetto, "open it at https://ui.perfetto.dev"},
+    {"trace-cmd", "trace.dat", true, false, export_trace_cmd, "trace-cmd report and KernelShark open it"},
+    {"flamegraph", "trace.svg", false, true, export_flamegraph, "open it in a browser"},
+    {"folded", "-", false, true, export_folded, "its counts are nanoseconds"},
+    {"jsonl", "-", false, true, export_jsonl, "DuckDB's read_json() takes it"},
 };
 
 static const struct export_format *format_named(const char *name)
@@ -120,6 +121,9 @@ static int run(int argc, char **argv)
     path = path ? path : format->file;
     if (format->is_binary && strcmp(path, "-") == 0 && isatty(STDOUT_FILENO))
         usage_error(&export_command, "%s is not for a terminal; name a file with -o", format->name);
+    if (reading.shows_lines && !format->has_lines)
+        usage_error(&export_command, "-F %s has no place for files and lines; leave out --lines",
+                    format->name);
     if (!reading.live_name && is_same_file(path, optind < argc ? argv[optind] : DEFAULT_FILE))
         usage_error(&export_command, "%s is the input; name another file with -o", path);
     int status = reading_open(&reading, argc, argv);

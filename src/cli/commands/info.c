@@ -19,6 +19,7 @@ static int run(int argc, char **argv)
         {"json", no_argument, NULL, FLAG_JSON},
         {"all", no_argument, NULL, FLAG_ALL},
         {"check", no_argument, NULL, FLAG_CHECK},
+        {"debug-dir", required_argument, NULL, FLAG_DEBUG_DIR},
         {"no-pager", no_argument, NULL, FLAG_NO_PAGER},
         {0},
     };
@@ -65,7 +66,7 @@ const struct command info_command = {
             "\n" READING_INPUT_HELP
             "  --all                list every thread, module and event, however many there are\n"
             "  --check              read the whole file, to find damage inside its records too\n"
-            "  --json               for programs, with every list in full\n"
+            "  --json               for programs, with every list in full\n" DEBUG_DIR_HELP
             "  --no-pager           print straight to the terminal\n"
             "\n"
             "example: ftrail info --json | jq .lacks\n",

@@ -7,6 +7,7 @@
 #include "read/matching.h"
 #include "views/tables/function_names.h"
 #include "views/tables/results.h"
+#include "views/tables/source_columns.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -227,9 +228,10 @@ static int run(int argc, char **argv)
     } else if (request.order && table_sort(&table, request.order, &error) < 0) {
         status = fail_with(STATUS_USAGE, &error);
     } else {
-        const struct symbols *symbols = &request.reading.trace.symbols;
+        struct symbols *symbols = &request.reading.trace.symbols;
         enum name_style names = request.has_full_names ? NAMES_FULL : NAMES_SHORT;
         table_keep_functions(&table, symbols, request.only, request.rows ? request.rows : SIZE_MAX);
+        table_add_sources(&table, symbols);
         table_present_names(&table, symbols, request.style == TABLE_FOR_PEOPLE ? names : NAMES_FOR_SCRIPTS);
         struct screen screen;
         screen_open(&screen, !request.reading.no_pager && request.style == TABLE_FOR_PEOPLE);

@@ -147,6 +147,7 @@ static void note_caveats(struct profile_request *request, const struct trace *tr
         profile_add_note(request, string_format("%" PRIu64 " records were lost from %s, so its figures cover "
                                                 "only part of the run",
                                                 trace->lost, trace->name));
+    debug_files_say_lacks(&trace->symbols, note_caveat);
     caveats_of_trace(trace, note_caveat);
 }
 
@@ -155,7 +156,10 @@ static int add_other_run(struct diff_reader *reader, struct other_run *run, stru
     struct reading *reading = &reader->request->reading;
     struct narrowing *narrowing;
     int result;
-    if ((result = open_run(run, error)) < 0 || (result = memory_limit_apply(&run->trace, error)) < 0 ||
+    if ((result = open_run(run, error)) < 0)
+        return result;
+    reading_use_debug_files(reading, &run->trace);
+    if ((result = memory_limit_apply(&run->trace, error)) < 0 ||
         (result = narrowing_create(&run->trace, &reading->request, &narrowing, error)) < 0)
         return result;
     symbols_pair_builds(&run->trace.symbols, &reading->trace.symbols);

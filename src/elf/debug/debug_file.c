@@ -8,7 +8,6 @@
 #include <string.h>
 #include <zlib.h>
 
-#define DEBUG_ROOT "/usr/lib/debug"
 #define BUILD_ID_TEXT_BYTES 128
 
 /* The runtime links only libc, so zlib is mapped just for this check. */

@@ -5,6 +5,8 @@
 
 #include <limits.h>
 
+#define DEBUG_ROOT "/usr/lib/debug"
+
 /*
  * Opens the separate debug file of `file`, whose own path is `path`. Returns 0, or -ENOENT if no debug file
  * matches this exact build. `found` receives the debug file's path.

@@ -5,6 +5,7 @@
 #include "analysis/call_tree.h"
 #include "analysis/profile.h"
 #include "views/escape.h"
+#include "views/label_sources.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -66,16 +67,54 @@ static const char script[] =
     "}\n"
     "});\n";
 
+/* The frames' names, which with --lines include their sources. */
+struct frame_names {
+    const struct call_tree *tree;
+    struct label_index index;
+    char **with_sources; /* by function id, made on first use; NULL without --lines */
+};
+
 struct painter {
     const struct call_tree *tree;
+    struct frame_names *names;
     struct output *output;
     uint64_t whole;
     unsigned rows;
 };
 
-static struct span name_of(const struct call_tree *tree, uint32_t index)
+static void frame_names_init(struct frame_names *names, const struct call_tree *tree)
 {
-    return span_of(index ? call_tree_name(tree, index) : "all");
+    struct symbols *symbols = &tree->trace->symbols;
+    *names = (struct frame_names){.tree = tree};
+    if (!symbols->shows_lines)
+        return;
+    label_index_init(&names->index, symbols);
+    names->with_sources = allocate_zeroed(symbols->id_limit, sizeof *names->with_sources);
+}
+
+static void frame_names_deinit(struct frame_names *names)
+{
+    for (uint32_t id = 0; names->with_sources && id < names->tree->trace->symbols.id_limit; id++)
+        free(names->with_sources[id]);
+    free(names->with_sources);
+    label_index_deinit(&names->index);
+}
+
+static struct span name_of(struct frame_names *names, uint32_t index)
+{
+    struct symbols *symbols = &names->tree->trace->symbols;
+    uint32_t function = call_tree_node(names->tree, index)->function;
+    const char *name = index ? call_tree_name(names->tree, index) : "all";
+    if (!index || !names->with_sources || function >= symbols->id_limit)
+        return span_of(name);
+    if (!names->with_sources[function]) {
+        source_list sources = sources_of_label(symbols, &names->index, name);
+        AUTO_FREE char *text = sources_text(&sources);
+        names->with_sources[function] =
+            sources.count ? string_format("%s (%s)", name, text) : string_copy(name);
+        free(sources.items);
+    }
+    return span_of(names->with_sources[function]);
 }
 
 static struct span cut_to(struct span text, size_t bytes)
@@ -109,7 +148,7 @@ static void paint(const struct painter *painter, uint32_t index, uint64_t start,
 {
     const struct call_node *node = call_tree_node(painter->tree, index);
     struct output *output = painter->output;
-    struct span name = name_of(painter->tree, index);
+    struct span name = name_of(painter->names, index);
     double scale = (WIDTH - 2 * MARGIN) / (double)painter->whole;
     double x = MARGIN + (double)start * scale;
     double width = (double)node->ns * scale;
@@ -165,7 +204,9 @@ int export_flamegraph(struct export *export, struct error *error)
     if (result < 0)
         return result;
     struct output *output = export->output;
-    struct painter painter = {&tree, output, call_tree_node(&tree, 0)->ns, 0};
+    struct frame_names names __attribute__((cleanup(frame_names_deinit)));
+    frame_names_init(&names, &tree);
+    struct painter painter = {&tree, &names, output, call_tree_node(&tree, 0)->ns, 0};
     painter.rows = count_rows(&painter, 0);
     unsigned height = TOP + painter.rows * ROW + BOTTOM;
     output_format(
@@ -203,19 +244,19 @@ static void print_folded_name(struct output *output, struct span name, bool is_f
     output->end = at;
 }
 
-static void print_path(const struct call_tree *tree, struct output *output, const uint32_t *path,
-                       size_t depth)
+static void print_path(struct frame_names *names, struct output *output, const uint32_t *path, size_t depth)
 {
     for (size_t level = 1; level <= depth; level++)
-        print_folded_name(output, name_of(tree, path[level]), level == 1);
+        print_folded_name(output, name_of(names, path[level]), level == 1);
 }
 
-static void fold(const struct call_tree *tree, struct output *output, uint32_t *path, size_t depth)
+static void fold(struct frame_names *names, struct output *output, uint32_t *path, size_t depth)
 {
+    const struct call_tree *tree = names->tree;
     const struct call_node *node = call_tree_node(tree, path[depth]);
     uint64_t self = call_tree_self(tree, path[depth]);
     if (self) {
-        print_path(tree, output, path, depth);
+        print_path(names, output, path, depth);
         output_format(output, " %" PRIu64 "\n", self);
     }
     /* The format has no comments, so the quality is given as a frame with no time, which changes no picture.
@@ -223,12 +264,12 @@ static void fold(const struct call_tree *tree, struct output *output, uint32_t *
     unsigned reasons = (node->reasons[FIGURE_TOTAL] | node->reasons[FIGURE_SELF]) & ~tree->reasons;
     struct mark mark = depth ? mark_estimated(reasons) : call_tree_mark(tree, 0, FIGURE_TOTAL);
     if (mark.quality) {
-        print_path(tree, output, path, depth);
+        print_path(names, output, path, depth);
         output_format(output, "%s[%s] 0\n", depth ? ";" : "", mark_text(mark).text);
     }
     for (path[depth + 1] = node->first_child; path[depth + 1] && !output->failure;
          path[depth + 1] = call_tree_node(tree, path[depth + 1])->next)
-        fold(tree, output, path, depth + 1);
+        fold(names, output, path, depth + 1);
 }
 
 int export_folded(struct export *export, struct error *error)
@@ -236,7 +277,10 @@ int export_folded(struct export *export, struct error *error)
     struct call_tree tree __attribute__((cleanup(call_tree_deinit)));
     uint32_t path[CALL_TREE_MAX_DEPTH + 3] = {0};
     int result = build_tree(&tree, export, error);
-    if (result == 0)
-        fold(&tree, export->output, path, 0);
-    return result;
+    if (result < 0)
+        return result;
+    struct frame_names names __attribute__((cleanup(frame_names_deinit)));
+    frame_names_init(&names, &tree);
+    fold(&names, export->output, path, 0);
+    return 0;
 }

@@ -87,12 +87,23 @@ static void add_name(const struct jsonl_view *view, const char *key, uint32_t fu
     add_text(view->output, key, (struct span){label->text, label->name_length});
 }
 
+static void add_source(struct output *output, const char *file_key, const char *line_key,
+                       struct source source)
+{
+    if (!source.path.length)
+        return;
+    add_text(output, file_key, source.path);
+    add_number(output, line_key, source.line);
+}
+
 static void add_function(const struct jsonl_view *view, uint32_t function)
 {
     const struct symbol_module *module = symbols_module_of(&view->trace->symbols, function);
     add_name(view, "name", function);
     if (module)
         add_text(view->output, "module", span_of(module->name));
+    if (UNLIKELY(view->trace->symbols.shows_lines))
+        add_source(view->output, "file", "line", source_of_function(&view->trace->symbols, function));
 }
 
 static void add_mark(struct output *output, struct mark mark)
@@ -175,7 +186,9 @@ static void take(struct sink *sink, const struct event *event)
         begin_object(view, event, "call", event->time);
         add_function(view, event->function);
         add_text(view->output, "caller",
-                 span_between(view->location, put_location(view->location, symbols, &caller, 0)));
+                 span_between(view->location, put_location_name(view->location, symbols, &caller, 0)));
+        if (symbols->shows_lines)
+            add_source(view->output, "caller_file", "caller_line", source_of_location(symbols, &caller));
         if (event_arguments(event).length)
             add_text(view->output, "arguments", event_arguments(event));
         if (event_call_details(event).repeats)

@@ -62,7 +62,8 @@ void slowest_calls_tabulate(const struct slowest_calls *slowest, struct table *t
         AUTO_FREE char *from = timestamp_text(trace, slow_call_start(call));
         AUTO_FREE char *to = timestamp_text(trace, call->end);
         AUTO_FREE char *flags = string_format("--thread %u --from %s --to %s", call->task.tid, from, to);
-        table_add_text(table, symbols_label(&trace->symbols, call->function)->text);
+        table_add_located_text(table, symbols_label(&trace->symbols, call->function)->text,
+                               (struct location){.function = call->function});
         table_add_figure(table, (int64_t)timeline_duration(&trace->timeline, call->duration), true,
                          call->mark);
         table_add_number(table, call->task.tid, true);

@@ -2,49 +2,15 @@
 
 #include "base/name_table.h"
 #include "base/text.h"
+#include "read/label_index.h"
 #include "read/matching.h"
 #include "read/shared_code.h"
 #include "read/short_labels.h"
 
-/* Finds the functions behind a label. Several may have one, as overloads do. */
-struct label_index {
-    const struct symbols *symbols;
-    struct name_table labels;
-    ARRAY(uint32_t) first; /* by a label's number */
-    uint32_t *next;        /* by function id; 0 after the last */
-};
-
-static void index_init(struct label_index *index, const struct symbols *symbols)
-{
-    *index = (struct label_index){symbols, .next = allocate_zeroed(symbols->id_limit, sizeof *index->next)};
-    for (uint32_t id = symbols->id_limit; id-- > 1;) {
-        if (!symbols->labels[id].text)
-            continue;
-        uint32_t number = name_table_number(&index->labels, span_of(symbols->labels[id].text));
-        uint32_t *first = ARRAY_AT(index->first, number);
-        index->next[id] = *first;
-        *first = id;
-    }
-}
-
-static void index_deinit(struct label_index *index)
-{
-    name_table_deinit(&index->labels);
-    free(index->first.items);
-    free(index->next);
-}
-
-/* Returns the first function with this label, or 0 if there is none. */
-static uint32_t first_with(struct label_index *index, const char *label)
-{
-    uint32_t number = name_table_number(&index->labels, span_of(label));
-    return *ARRAY_AT(index->first, number);
-}
-
 void table_keep_functions(struct table *table, const struct symbols *symbols, const char *glob, size_t most)
 {
     struct label_index index;
-    index_init(&index, symbols);
+    label_index_init(&index, symbols);
     AUTO_FREE bool *wanted = allocate_zeroed(table_row_count(table), sizeof *wanted);
     char module[MODULE_NAME_BYTES];
     enum name_match how = glob ? match_how(symbols, label_split(glob, module)) : MATCH_GLOB;
@@ -52,16 +18,17 @@ void table_keep_functions(struct table *table, const struct symbols *symbols, co
     for (size_t row = 0; row < table_row_count(table); row++) {
         const char *label = table_row(table, row)->text;
         wanted[row] = !glob || (label && match_label(glob, label, how));
-        for (uint32_t id = label && !wanted[row] ? first_with(&index, label) : 0; id; id = index.next[id])
+        for (uint32_t id = label && !wanted[row] ? label_index_first(&index, label) : 0; id;
+             id = index.next[id])
             wanted[row] |= symbols_name(symbols, id, &name) && match_name(glob, label, &name, how);
     }
     table_keep(table, wanted, most);
-    index_deinit(&index);
+    label_index_deinit(&index);
 }
 
 static char *in_full(struct label_index *index, const char *label)
 {
-    uint32_t id = first_with(index, label);
+    uint32_t id = label_index_first(index, label);
     struct function_name name;
     struct whole_name whole;
     if (!id || !symbols_name(index->symbols, id, &name) || !name.is_abridged ||
@@ -80,7 +47,7 @@ static char *sharers_of(struct label_index *index, const char *label, enum name_
 {
     struct name_table others = {0};
     struct function_name name;
-    for (uint32_t id = first_with(index, label); id; id = index->next[id])
+    for (uint32_t id = label_index_first(index, label); id; id = index->next[id])
         if (symbols_traces_aliases(index->symbols, id) && symbols_name(index->symbols, id, &name))
             shared_code_add_names(&name, &others);
     if (others.names.count && style == NAMES_SHORT) {
@@ -92,7 +59,7 @@ static char *sharers_of(struct label_index *index, const char *label, enum name_
     return text;
 }
 
-static bool names_functions(const struct table *table)
+bool table_names_functions(const struct table *table)
 {
     const char *key = table->columns[0].key;
     return key && (strcmp(key, "function") == 0 || strcmp(key, "call_site") == 0);
@@ -100,7 +67,7 @@ static bool names_functions(const struct table *table)
 
 void table_present_names(struct table *table, const struct symbols *symbols, enum name_style style)
 {
-    if (!names_functions(table))
+    if (!table_names_functions(table))
         return;
     size_t rows = table_row_count(table);
     struct name_table labels = {0};
@@ -109,7 +76,7 @@ void table_present_names(struct table *table, const struct symbols *symbols, enu
         numbers[row] = name_table_number(&labels, span_of(table_row(table, row)->text));
 
     struct label_index index;
-    index_init(&index, symbols);
+    label_index_init(&index, symbols);
     size_t count = labels.names.count;
     AUTO_FREE char **texts = allocate_zeroed(count, sizeof *texts);
     AUTO_FREE char **sharers = allocate_zeroed(count, sizeof *sharers);
@@ -140,6 +107,6 @@ void table_present_names(struct table *table, const struct symbols *symbols, enu
         free(texts[i]);
         free(sharers[i]);
     }
-    index_deinit(&index);
+    label_index_deinit(&index);
     name_table_deinit(&labels);
 }

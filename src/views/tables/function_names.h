@@ -4,6 +4,8 @@
 #include "read/symbols.h"
 #include "views/tables/table.h"
 
+bool table_names_functions(const struct table *table);
+
 /* Keeps the first `most` rows whose function `glob` selects, by any of its names. `glob` may be NULL. */
 void table_keep_functions(struct table *table, const struct symbols *symbols, const char *glob, size_t most);
 

@@ -4,6 +4,7 @@
 
 struct memory_row {
     char *site;
+    struct location location;
     struct memory_usage usage;
 };
 
@@ -16,10 +17,10 @@ static int compare_rows(const void *a, const void *b)
     return strcmp(first->site, second->site);
 }
 
-static void add_row(const struct memory_profile *profile, const char *site, struct memory_usage usage,
-                    struct table *table)
+static void add_row(const struct memory_profile *profile, const struct memory_row *row, struct table *table)
 {
-    table_add_text(table, site);
+    struct memory_usage usage = row->usage;
+    table_add_located_text(table, row->site, row->location);
     table_add_figure(table, (int64_t)usage.blocks, true, profile->allocated_mark);
     table_add_figure(table, (int64_t)usage.bytes, true, profile->allocated_mark);
     table_add_figure(table, (int64_t)usage.leaked_blocks, profile->knows_frees, profile->leaked_mark);
@@ -39,17 +40,17 @@ void memory_profile_tabulate(const struct memory_profile *profile, bool with_tot
     for (size_t i = 0; i < count; i++) {
         const struct memory_site *site = &profile->sites.items[i];
         char text[LOCATION_MAX_BYTES];
-        *put_location(text, &profile->trace->symbols, &site->location, OPTION_SYM_OFFSET) = '\0';
-        rows[i] = (struct memory_row){string_copy(text), site->usage};
+        *put_location_name(text, &profile->trace->symbols, &site->location, OPTION_SYM_OFFSET) = '\0';
+        rows[i] = (struct memory_row){string_copy(text), site->location, site->usage};
     }
     qsort(rows, count, sizeof *rows, compare_rows);
 
     table_add_columns(table, columns, COUNT_OF(columns));
     table_add_quality_columns(table);
     if (with_total)
-        add_row(profile, "(all)", profile->total, table);
+        add_row(profile, &(struct memory_row){"(all)", .usage = profile->total}, table);
     for (size_t i = 0; i < count; i++) {
-        add_row(profile, rows[i].site, rows[i].usage, table);
+        add_row(profile, &rows[i], table);
         free(rows[i].site);
     }
 }

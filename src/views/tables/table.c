@@ -10,6 +10,7 @@ void table_deinit(struct table *table)
     for (size_t i = 0; i < table->cells.count; i++)
         free(table->cells.items[i].text);
     free(table->cells.items);
+    free(table->locations.items);
 }
 
 void table_add_columns(struct table *table, const struct column *columns, size_t count)
@@ -21,6 +22,13 @@ void table_add_columns(struct table *table, const struct column *columns, size_t
 void table_add_text(struct table *table, const char *text)
 {
     ARRAY_PUSH(table->cells, (struct cell){.text = string_copy(text), .is_known = true});
+}
+
+void table_add_located_text(struct table *table, const char *text, struct location location)
+{
+    ARRAY_PUSH(table->locations, location);
+    table_add_text(table, text);
+    table->cells.items[table->cells.count - 1].location = (uint32_t)table->locations.count;
 }
 
 void table_add_number(struct table *table, int64_t number, bool is_known)
@@ -78,7 +86,10 @@ void table_append_column(struct table *table, struct column column, const char *
     for (size_t row = 0; row < table_row_count(table); row++) {
         for (size_t i = 0; i < table->column_count; i++)
             ARRAY_PUSH(wider.cells, table_row(table, row)[i]);
-        table_add_text(&wider, texts[row]);
+        if (texts[row])
+            table_add_text(&wider, texts[row]);
+        else
+            table_add_number(&wider, 0, false);
     }
     free(table->cells.items);
     *table = wider;

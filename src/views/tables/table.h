@@ -5,9 +5,10 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "read/quality.h"
+#include "read/symbols.h"
 #include "views/output.h"
 
-#define TABLE_MAX_COLUMNS 28
+#define TABLE_MAX_COLUMNS 32
 
 enum column_kind {
     COLUMN_TEXT, /* safe to print */
@@ -33,6 +34,7 @@ struct column {
 struct cell {
     char *text;
     int64_t number;
+    uint32_t location; /* for a text that names one place in the code: 1 more than its index in `locations` */
     bool is_known;
     struct mark mark;
 };
@@ -42,6 +44,7 @@ struct table {
     struct column columns[TABLE_MAX_COLUMNS];
     size_t column_count;
     ARRAY(struct cell) cells;
+    ARRAY(struct location) locations;
 };
 
 void table_deinit(struct table *table);
@@ -49,6 +52,8 @@ void table_deinit(struct table *table);
 void table_add_columns(struct table *table, const struct column *columns, size_t count);
 /* Cells are added from left to right, row by row. */
 void table_add_text(struct table *table, const char *text);
+/* The same, for a text that stands for just that function or call site, and not for all of its name. */
+void table_add_located_text(struct table *table, const char *text, struct location location);
 void table_add_number(struct table *table, int64_t number, bool is_known);
 
 /* A number that may not be exact. People then see a sign before it. */
@@ -70,7 +75,7 @@ struct cell *table_row(const struct table *table, size_t row);
 /* It is 0 in a table that is not a tree. */
 size_t table_depth(const struct table *table, size_t row);
 /* Adds a column to a table whose rows are complete. The table must have room for it, and `texts` has one text
- * for each row. */
+ * for each row. Where that is NULL, the cell is not known. */
 void table_append_column(struct table *table, struct column column, const char *const *texts);
 
 enum table_style {

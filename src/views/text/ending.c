@@ -2,6 +2,7 @@
  * crash. */
 #include "base/text.h"
 #include "read/crash_text.h"
+#include "views/locations.h"
 #include "views/text/layout.h"
 
 #include <string.h>
@@ -18,10 +19,11 @@ static void print_frames(struct trace *trace, const struct shadow_stack *shadow,
     size_t open = frames;
     while (open && (shadow->frames[open - 1].inference & FRAME_END_IS_INFERRED))
         open--;
-    while (frames--)
-        output_format(output, "#  => %s%s\n",
-                      symbols_label(&trace->symbols, shadow->frames[frames].function)->text,
-                      frames >= open ? " (may have returned)" : "");
+    while (frames--) {
+        struct location location = {.function = shadow->frames[frames].function};
+        char *at = put_location(PUT_LITERAL(output_line(output), "#  => "), &trace->symbols, &location, 0);
+        output->end = stpcpy(at, frames >= open ? " (may have returned)\n" : "\n");
+    }
 }
 
 static bool is_same_thread(const struct catalog_crash *crash, uint32_t pid, uint32_t tid)
@@ -46,7 +48,8 @@ static size_t print_crashed_thread(struct trace *trace, size_t first, struct id_
     size_t next = first;
     for (; next < trace->symbols.crashes.count && is_same_thread(&crashes[next].head, head->pid, head->tid);
          next++) {
-        AUTO_FREE char *sentence = crash_sentence(&crashes[next], thread);
+        AUTO_FREE char *code = crash_place_text(&trace->symbols, &crashes[next]);
+        AUTO_FREE char *sentence = crash_sentence(&(struct crash){crashes[next].head, code}, thread);
         AUTO_FREE char *safe = text_escape(sentence);
         output_format(output, "# %.5000s\n", safe);
     }

@@ -1,6 +1,7 @@
 /* The layout of the function_graph tracer. */
 #include "base/text.h"
 #include "read/results.h"
+#include "views/locations.h"
 #include "views/text/layout.h"
 
 #include <inttypes.h>
@@ -246,6 +247,19 @@ static char *put_off_cpu(const struct text_view *view, char *at, const struct ev
                         time_text(timeline_duration(&view->trace->timeline, event->duration), time));
 }
 
+/* Adds the function's file and line to the first line that names a call, which ends at `at`. */
+static char *put_source_comment(const struct text_view *view, char *at, const struct event *event)
+{
+    if (event->kind != EVENT_ENTRY && event->kind != EVENT_CALL &&
+        !(event->kind == EVENT_EXIT && (event->flags & EVENT_ENTRY_UNSEEN)))
+        return at;
+    struct source source = source_of_function(&view->trace->symbols, event->function);
+    if (!source.path.length)
+        return at;
+    at = put_source(PUT_LITERAL(put_colour(view->output, at - 1, COLOUR_DIM), " /* "), source);
+    return PUT_LITERAL(put_colour(view->output, PUT_LITERAL(at, " */"), COLOUR_OFF), "\n");
+}
+
 /* A folded report has each thread's lines together, so there a banner comes at every change of thread. */
 static struct cpu_state *cpu_of(struct graph_view *view, const struct event *event)
 {
@@ -340,6 +354,8 @@ static void take(struct sink *sink, const struct event *event)
         at = put_record(text, PUT_LITERAL(at, "/* "), event, true);
         at = event->function == EVENT_ID_STACK ? PUT_LITERAL(at, "\n */\n") : PUT_LITERAL(at, " */\n");
     }
+    if (UNLIKELY(text->trace->symbols.shows_lines))
+        at = put_source_comment(text, at, event);
     text->output->end = at;
     sink->done = text->output->failure;
 }

@@ -29,6 +29,24 @@ struct perfetto_view {
 /* Added to an event's id, so that events and functions can share one table of interned names. */
 #define NAME_OF_EVENT (1U << 30)
 
+/* A function's source is interned with its name, under the same id. */
+static char *put_interned_source(char *at, struct symbols *symbols, uint32_t function, uint32_t id)
+{
+    struct source source = source_of_function(symbols, function);
+    if (!source.path.length)
+        return at;
+    char *entry = proto_begin(at, INTERNED_SOURCE);
+    at = perfetto_put_escaped(proto_number(entry, SOURCE_ID, id), SOURCE_FILE, source.path);
+    return proto_end(entry, proto_number(at, SOURCE_LINE, source.line));
+}
+
+ALWAYS_INLINE char *put_source_id(char *at, struct symbols *symbols, uint32_t function, uint32_t id)
+{
+    return UNLIKELY(symbols->shows_lines) && source_of_function(symbols, function).path.length
+               ? proto_number(at, SLICE_SOURCE_ID, id)
+               : at;
+}
+
 /* Returns the name's interned id. If the sequence does not have the name yet, it is added to the packet. */
 ALWAYS_INLINE uint32_t intern(const struct perfetto_view *view, struct packet_sequence *sequence,
                               uint32_t name, char **at)
@@ -45,7 +63,10 @@ ALWAYS_INLINE uint32_t intern(const struct perfetto_view *view, struct packet_se
     end = name & NAME_OF_EVENT
               ? perfetto_put_escaped(end, NAME_TEXT, span_of(event_title(symbols, name - NAME_OF_EVENT).name))
               : proto_text(end, NAME_TEXT, span_of(symbols_label(symbols, name)->text));
-    *at = proto_end(interned, proto_end(entry, end));
+    end = proto_end(entry, end);
+    if (symbols->shows_lines && !(name & NAME_OF_EVENT))
+        end = put_interned_source(end, symbols, name, id);
+    *at = proto_end(interned, end);
     return id;
 }
 
@@ -57,6 +78,7 @@ ALWAYS_INLINE void begin_call(const struct perfetto_view *view, struct packet_se
     uint32_t name = intern(view, sequence, event->function, &at);
     char *slice = proto_begin(at, PACKET_EVENT);
     at = proto_number(proto_number(slice, SLICE_TYPE, TYPE_BEGIN), SLICE_NAME_ID, name);
+    at = put_source_id(at, &view->trace->symbols, event->function, name);
     if (UNLIKELY(event->flags & EVENT_NOT_A_CALL))
         at = proto_text(at, SLICE_CATEGORY, span_of("continued"));
     view->writer.output->end = proto_end(packet, proto_end(slice, at));
@@ -90,6 +112,7 @@ static void add_instant(struct perfetto_view *view, struct packet_sequence *sequ
         proto_number(proto_number(slice, SLICE_TYPE, TYPE_INSTANT), SLICE_NAME_ID, name),
         slice + ANNOTATIONS_MAX_BYTES};
     if (is_call) {
+        fields.at = put_source_id(fields.at, symbols, event->function, name);
         char text[LOCATION_MAX_BYTES];
         struct location caller = symbols_locate_caller(symbols, event->task->image, event->caller);
         perfetto_annotate(&fields, &(struct field_value){
