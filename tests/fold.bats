@@ -94,6 +94,13 @@ adds_up() {
     matches "$(ftrail report --fold)" '(left|right)\(\); /\* with [0-9]+ inside \*/'
 }
 
+@test "folded text is not taken for a log of single calls" {
+    record_loops
+    ftrail report --fold >folded
+    run -1 ftrail profile folded
+    matches "$output" "text of 'report --fold'"
+}
+
 @test "--min-share needs --fold and a percentage" {
     record_loops
     run -2 ftrail report --min-share 1

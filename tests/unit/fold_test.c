@@ -5,9 +5,9 @@
 
 #include <ctype.h>
 
-#define HEADER_LINES 4
+#define HEADER_LINES 6
 #define THREADS 3
-#define FUNCTIONS 8
+#define FUNCTIONS 12
 #define DEPTHS 8
 /* Durations below 10 ms are printed in full, so a trace must be shorter than that. */
 #define MOST_STEPS 4000
@@ -76,6 +76,29 @@ TEST(an_outlier_keeps_its_own_callees_even_if_it_comes_first)
                  "  0.700 us    |  }\n");
 }
 
+TEST(most_of_the_calls_are_not_outliers)
+{
+    assert_folds("a! a! a! a.", "# 3000.100 us |  a(); /* 4 calls, longest 1.000 ms */\n");
+}
+
+TEST(a_loop_may_have_many_functions)
+{
+    struct builder *builder = builder_create(CALLS_AS_GRAPH);
+    add_run(builder, 0, (struct sync_payload){.time = 1, .thread = 7});
+    for (uint64_t i = 0; i < 3 * UINT64_C(200); i++) {
+        AUTO_FREE char *name = string_format("f%u", (unsigned)i % 200);
+        add_entry(builder, 1 + 2 * i, name);
+        add_exit(builder, 2 + 2 * i);
+    }
+    builder_finish(builder);
+    AUTO_FREE char *text = builder_folded_report(builder, "", (struct text_folding){0});
+    size_t lines = 0;
+    for (const char *at = text; (at = strstr(at + 1, "/* 3 calls"));)
+        lines++;
+    assert_int_equal(lines, 200);
+    builder_destroy(builder);
+}
+
 TEST(short_calls_are_summed_up_around_the_long_ones)
 {
     assert_folds_with((struct text_folding){0.01, 0}, "m a. bx.y.. c. d. w! ex.x.. .",
@@ -100,7 +123,7 @@ TEST(calls_too_deep_to_hold_are_all_printed)
     builder_finish(builder);
     AUTO_FREE char *plain = builder_report(builder, "funcgraph-tail");
     AUTO_FREE char *folded = builder_folded_report(builder, "funcgraph-tail", (struct text_folding){0});
-    assert_true(strcmp(plain, folded) == 0);
+    assert_true(strcmp(strstr(plain, "# CPU"), strstr(folded, "# CPU")) == 0);
     builder_destroy(builder);
 }
 
@@ -133,7 +156,7 @@ static void plan_body(struct random_thread *thread, uint32_t shape, uint32_t dep
 
 static const char *name_of(int function)
 {
-    static const char names[FUNCTIONS][2] = {"a", "b", "c", "d", "e", "f", "g", "h"};
+    static const char names[FUNCTIONS][2] = {"a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k", "l"};
     return names[function];
 }
 
@@ -325,6 +348,8 @@ int main(void)
         cmocka_unit_test(a_sequence_is_a_loop_whatever_its_inner_counts_and_rare_calls),
         cmocka_unit_test(a_call_that_only_comes_again_stays_in_its_place),
         cmocka_unit_test(an_outlier_keeps_its_own_callees_even_if_it_comes_first),
+        cmocka_unit_test(most_of_the_calls_are_not_outliers),
+        cmocka_unit_test(a_loop_may_have_many_functions),
         cmocka_unit_test(short_calls_are_summed_up_around_the_long_ones),
         cmocka_unit_test(calls_too_deep_to_hold_are_all_printed),
         cmocka_unit_test(counts_and_times_add_up_and_a_stall_has_its_own_line),

@@ -22,6 +22,7 @@ struct text_reader {
     uint64_t skipped;
     char *first_skipped;
     bool has_header;
+    bool is_folded;
 };
 
 /* Accepts the lines that the tracers and their tools print besides records. */
@@ -35,6 +36,7 @@ static bool parse_decoration(struct text_reader *reader, const char *text)
             reader->parser.expects_graph = take_word(&text, "function_graph");
             reader->parser.has_graph_columns = false;
         }
+        reader->is_folded |= take_word(&text, "folded: repeated calls");
         return true;
     }
     for (size_t i = 0; i < COUNT_OF(starts); i++)
@@ -74,6 +76,9 @@ static int take_line(void *context, char *line, bool is_cut, struct error *error
     if (is_trace)
         parse_line(reader, line);
     reader->lines += !is_cut;
+    if (reader->is_folded)
+        return FAIL(error, EINVAL,
+                    "it is the text of 'report --fold', which lacks the single calls; read the trail");
     if (reader->parser.has_too_many_repeats)
         return FAIL(error, EFBIG,
                     "line %" PRIu64 " has more than %u repeats, which is the limit; the kernel writes at "

@@ -215,6 +215,9 @@ static void print_report(struct text_view *view, struct narrowing *narrowing, pr
     output_format(output, "# tracer: %s\n#\n", trace_tracer(trace)->name);
     for (size_t i = 0; i < trace->remarks.count; i++)
         output_format(output, "# %.5000s\n#\n", trace->remarks.items[i]);
+    if (view->fold)
+        output_format(output,
+                      "# folded: repeated calls are printed once, with their count and total time\n#\n");
     print_steps_summary(trace, output);
     print_wall_clock_legend(view);
     if (view->options & OPTION_CONTEXT_INFO)

@@ -20,6 +20,8 @@
 
 #define BLOCK_NODES 1024
 #define BUCKET_BITS 16
+/* Only an owner with more members than this has them in the buckets. */
+#define FEW_MEMBERS 8
 /* How many siblings a loop's first two turns may take up. */
 #define LOOK_BACK 512
 /* A loop takes in as many other calls in a row as it has members, and this many more. */
@@ -90,10 +92,36 @@ static struct fold_node **bucket_of(const struct fold_tree *tree, const struct f
 static struct fold_node *find_member(const struct fold_tree *tree, const struct fold_node *owner,
                                      const struct fold_node *like)
 {
-    struct fold_node *member = *bucket_of(tree, owner, &like->key);
+    struct fold_node *member = owner->children;
+    if (owner->members <= FEW_MEMBERS) {
+        while (member && !have_same_key(member, like))
+            member = member->next;
+        return member;
+    }
+    member = *bucket_of(tree, owner, &like->key);
     while (member && (member->owner != owner || !have_same_key(member, like)))
         member = member->next_in_bucket;
     return member;
+}
+
+static void adopt(const struct fold_tree *tree, struct fold_node *owner, struct fold_node *member)
+{
+    struct fold_node **bucket = bucket_of(tree, owner, &member->key);
+    member->owner = owner;
+    member->next_in_bucket = *bucket;
+    *bucket = member;
+}
+
+static void insert_member(const struct fold_tree *tree, struct fold_node *owner, struct fold_node *member)
+{
+    struct fold_node **link = owner->cursor ? &owner->cursor->next : &owner->children;
+    member->next = *link;
+    *link = member;
+    if (++owner->members > FEW_MEMBERS + 1)
+        adopt(tree, owner, member);
+    else if (owner->members > FEW_MEMBERS)
+        for (member = owner->children; member; member = member->next)
+            adopt(tree, owner, member);
 }
 
 static void disown(const struct fold_tree *tree, struct fold_node *node)
@@ -131,18 +159,10 @@ static void add_member(struct fold_tree *tree, struct fold_node *owner, struct f
     }
     disown(tree, node);
     struct fold_node *member = find_member(tree, owner, node);
-    if (member) {
+    if (member)
         merge(tree, member, node);
-    } else {
-        struct fold_node **bucket = bucket_of(tree, owner, &node->key);
-        struct fold_node **link = owner->cursor ? &owner->cursor->next : &owner->children;
-        member = node;
-        member->owner = owner;
-        member->next_in_bucket = *bucket;
-        member->next = *link;
-        *bucket = *link = member;
-        owner->members++;
-    }
+    else
+        insert_member(tree, owner, member = node);
     member->recurs = false;
     owner->cursor = member;
 }
@@ -251,7 +271,8 @@ void fold_settle(struct fold_tree *tree, struct fold_node *node, uint64_t scope)
             node->slow->total >= scope / OUTLIER_SCOPE_PARTS && shortest_exceeds(node, OUTLIER_FACTOR);
         bool is_far_out = node->slow->total / FAR_OUTLIER_FACTOR >= tree->least_outlier &&
                           shortest_exceeds(node, FAR_OUTLIER_FACTOR);
-        bool is_one_of_many = node->slow_count > EXAMPLE_OUTLIERS && node->slow->total / 2 < node->longest;
+        bool is_one_of_many = node->slow_count > node->count ||
+                              (node->slow_count > EXAMPLE_OUTLIERS && node->slow->total / 2 < node->longest);
         if ((stands_out || is_far_out) && !is_one_of_many)
             break;
         dissolve_shortest(tree, node);

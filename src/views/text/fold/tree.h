@@ -22,7 +22,7 @@ struct fold_key {
 /* A call, a pause, several of either that have been merged, or a loop. Times are in ticks. */
 struct fold_node {
     struct fold_key key;
-    struct fold_node *owner; /* the loop or merged node that has it as a member, if any */
+    struct fold_node *owner; /* the loop or merged node under which it is in the buckets, if any */
     struct fold_node *next_in_bucket;
     struct fold_node *next;
     struct fold_node *children; /* a single call's are in order; a loop's or merged node's are members */
@@ -53,7 +53,7 @@ struct fold_tree {
     size_t nodes_in_use;
     struct fold_node *free_nodes;
     ARRAY(struct fold_node *) blocks;
-    struct fold_node **buckets; /* the members, by owner and key */
+    struct fold_node **buckets; /* the members of large owners, by owner and key */
     struct fold_node blank;
 };
 
