@@ -11,12 +11,13 @@ rows() {
     ftrail profile --json "${@:2}" 2>/dev/null | jq -r "map([$1] | map(tostring) | join(\",\")) | join(\" \")"
 }
 
-# run_log SEED EXTRA: a run whose times vary by up to 3%. Under "load", "parse" takes EXTRA percent longer.
+# run_log SEED EXTRA [SLOWER]: a run whose times vary by up to 3%. Under "load", "parse" takes EXTRA percent longer,
+# and everything takes SLOWER percent longer.
 run_log() {
-    awk -v seed="$1" -v extra="$2" '
+    awk -v seed="$1" -v extra="$2" -v slower="${3:-0}" '
         function leaf(name, us) {
             seed = (seed * 75 + 74) % 65537
-            us *= 1 + seed % 31 / 1000
+            us *= (1 + seed % 31 / 1000) * (1 + slower / 100)
             printf " 0) app-7 | %.3f us | %s();\n", us, name
             return us
         }
@@ -95,6 +96,18 @@ run_log() {
     equal "$(rows '.self_p, .exceeds_noise' --diff old/[123]* --vs new/[123]* -n 1)" null,null
     equal "$(ftrail profile --csv --diff old/1.trail new/1.trail 2>&1 | head -1)" \
         function,calls,total_ns,self_ns,calls_change,total_change_ns,self_change_ns,quality,reason
+}
+
+@test "a change is found among runs of different speeds, and a change of speed blames no function for keeping its own" {
+    mkdir old new slow
+    local run
+    for run in 1 2 3 4 5; do
+        run_log "$run" 0 $((run * 12)) >"old/$run.trail"
+        run_log "1$run" 15 $((run * 12 - 5)) >"new/$run.trail"
+        run_log "2$run" -73 $((400 + run)) >"slow/$run.trail"
+    done
+    matches "$(ftrail profile --diff old new --only load 2>&1)" $'total \+1[3-7]% adjusted  load\n.*2 of 23.*against the typical'
+    equal "$(rows 'select(.self_adjusted_change_ns != null or .exceeds_noise == 0) | .function' --diff old slow | xargs)" load
 }
 
 @test "two trees are compared by path, with the paths that only one of them has" {

@@ -10,6 +10,7 @@ tool_sources += files(
   'profile.c',
   'profile_change.c',
   'profile_runs.c',
+  'run_speed.c',
   'significance.c',
   'tree_profile.c',
 )

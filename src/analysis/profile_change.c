@@ -1,20 +1,26 @@
 #include "analysis/profile_change.h"
 
+#include "analysis/run_speed.h"
+
 #include <inttypes.h>
 #include <string.h>
+
+/* A subject has a series of values for each figure, and then one more for each, adjusted. */
+#define SERIES_OF_SUBJECT (2 * SUMMED_FIGURES)
 
 /* A subject that gets a row. */
 struct compared_subject {
     struct function_change row;
     uint32_t subject;
     uint32_t parent;
-    int64_t *values; /* for each figure, those of all runs */
+    int64_t *values; /* series by series, each with a value for every run */
 };
 
 struct run_comparison {
     const struct profile_runs *runs;
     struct profile_change *change;
     size_t *first_samples; /* by subject, and one more */
+    int64_t *slowness;     /* by run; NULL if it is not known */
     ARRAY(struct compared_subject) compared;
 };
 
@@ -80,15 +86,26 @@ static void choose_paths(const struct run_comparison *comparison, struct tree_fo
     free(candidates.items);
 }
 
-static void summarize(struct figure_change *figure, const int64_t *values, struct run_counts runs)
+static struct median_change medians_of(const int64_t *values, struct run_counts runs)
 {
-    figure->before = median_of(values, runs.old);
-    figure->after = median_of(values + runs.old, runs.new);
-    figure->p = 1;
+    return (struct median_change){median_of(values, runs.old), median_of(values + runs.old, runs.new), 1};
+}
+
+/* Takes a figure's series, and fills in the adjusted one. */
+static void summarize(const struct run_comparison *comparison, const int64_t *values, int64_t *adjusted,
+                      struct figure_change *figure)
+{
+    struct run_counts runs = comparison->change->runs;
+    figure->measured = medians_of(values, runs);
     AUTO_FREE int64_t *distances = allocate_zeroed(runs.old + runs.new, sizeof *distances);
-    for (size_t run = 0; run < runs.old + runs.new; run++)
-        distances[run] = imaxabs(values[run] - (run < runs.old ? figure->before : figure->after));
+    for (size_t run = 0; run < runs.old + runs.new; run++) {
+        distances[run] =
+            imaxabs(values[run] - (run < runs.old ? figure->measured.before : figure->measured.after));
+        if (comparison->slowness)
+            adjusted[run] = time_at_usual_speed(values[run], comparison->slowness[run]);
+    }
     figure->spread = median_of(distances, runs.old + runs.new);
+    figure->adjusted = medians_of(adjusted, runs);
 }
 
 static struct compared_subject compare_subject(const struct run_comparison *comparison, uint32_t subject)
@@ -99,7 +116,7 @@ static struct compared_subject compare_subject(const struct run_comparison *comp
         .row = {.name = runs->names.names.items[about->name], .depth = about->depth},
         .subject = subject,
         .parent = about->parent,
-        .values = allocate_zeroed(SUMMED_FIGURES * runs->runs.count, sizeof *compared.values),
+        .values = allocate_zeroed(SERIES_OF_SUBJECT * runs->runs.count, sizeof *compared.values),
     };
     for (enum figure figure = 0; figure < SUMMED_FIGURES; figure++) {
         struct figure_change *change = &compared.row.figures[figure];
@@ -115,24 +132,52 @@ static struct compared_subject compare_subject(const struct run_comparison *comp
                 change->after_mark = mark_worse(change->after_mark, mark);
             change->change_mark = mark_estimated(change->change_mark.reasons | mark.reasons);
         }
-        summarize(change, values, comparison->change->runs);
+        summarize(comparison, values, values + SUMMED_FIGURES * runs->runs.count, change);
     }
     compared.row.is_dropped = compared.row.figures[FIGURE_CALLS].change_mark.reasons & REASONS_OF_STEPS;
     return compared;
 }
 
-/* Tests `count` figures of every row together, from `first` on. */
-static void test_figures(struct run_comparison *comparison, enum figure first, size_t count,
-                         enum series_unit unit)
+/* Tests these series of every row together. */
+static void test_series(struct run_comparison *comparison, const unsigned *numbers, size_t count,
+                        enum series_unit unit)
 {
     struct compared_subject *compared = comparison->compared.items;
     size_t series_count = comparison->compared.count * count;
     AUTO_FREE struct measured_series *series = allocate_zeroed(series_count, sizeof *series);
     for (size_t i = 0; i < series_count; i++)
-        series[i].values = &compared[i / count].values[(first + i % count) * comparison->runs->runs.count];
+        series[i].values = &compared[i / count].values[numbers[i % count] * comparison->runs->runs.count];
     significance_test(series, series_count, comparison->change->runs, unit);
-    for (size_t i = 0; i < series_count; i++)
-        compared[i / count].row.figures[first + i % count].p = series[i].p;
+    for (size_t i = 0; i < series_count; i++) {
+        unsigned number = numbers[i % count];
+        struct figure_change *figure = &compared[i / count].row.figures[number % SUMMED_FIGURES];
+        if (number < SUMMED_FIGURES)
+            figure->measured.p = series[i].p;
+        else if (comparison->change->is_adjusted)
+            figure->adjusted.p = series[i].p;
+    }
+}
+
+/*
+ * Most of the noise is often common to all functions, because a CPU is slower while it is hot or shares its
+ * core. So times are tested both as measured and with that taken out. But if the typical function has itself
+ * changed, the second test would blame those that have not.
+ */
+static void test_rows(struct run_comparison *comparison)
+{
+    static const unsigned counts[] = {FIGURE_CALLS};
+    static const unsigned times[] = {FIGURE_TOTAL, FIGURE_SELF, SUMMED_FIGURES + FIGURE_TOTAL,
+                                     SUMMED_FIGURES + FIGURE_SELF};
+    struct profile_change *change = comparison->change;
+    if (comparison->slowness) {
+        struct measured_series slowness = {.values = comparison->slowness};
+        significance_test(&slowness, 1, change->runs, SERIES_OF_COUNTS);
+        change->is_adjusted = slowness.p > SIGNIFICANCE_LEVEL;
+    }
+    /* Counts that repeat exactly score far higher than any time can, so they are tested apart. */
+    test_series(comparison, counts, COUNT_OF(counts), SERIES_OF_COUNTS);
+    if (change->both_are_timed)
+        test_series(comparison, times, COUNT_OF(times), SERIES_OF_NS);
 }
 
 /* Puts the root first, and siblings together in the order of a profile. */
@@ -146,10 +191,10 @@ static int compare_subjects(const void *a, const void *b)
         return first->parent < second->parent ? -1 : 1;
     const struct figure_change *ours = first->row.figures;
     const struct figure_change *theirs = second->row.figures;
-    int64_t keys[][2] = {{ours[FIGURE_TOTAL].after, theirs[FIGURE_TOTAL].after},
-                         {ours[FIGURE_CALLS].after, theirs[FIGURE_CALLS].after},
-                         {ours[FIGURE_TOTAL].before, theirs[FIGURE_TOTAL].before},
-                         {ours[FIGURE_CALLS].before, theirs[FIGURE_CALLS].before}};
+    int64_t keys[][2] = {{ours[FIGURE_TOTAL].measured.after, theirs[FIGURE_TOTAL].measured.after},
+                         {ours[FIGURE_CALLS].measured.after, theirs[FIGURE_CALLS].measured.after},
+                         {ours[FIGURE_TOTAL].measured.before, theirs[FIGURE_TOTAL].measured.before},
+                         {ours[FIGURE_CALLS].measured.before, theirs[FIGURE_CALLS].measured.before}};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (keys[i][0] != keys[i][1])
             return compare_descending(&keys[i][0], &keys[i][1]);
@@ -208,17 +253,17 @@ void profile_change_init(struct profile_change *change, struct profile_runs *run
     };
     AUTO_FREE size_t *first_samples = group_samples(runs);
     struct run_comparison comparison = {runs, change, .first_samples = first_samples};
+    AUTO_FREE int64_t *slowness = allocate_zeroed(runs->runs.count, sizeof *slowness);
+    if (change->is_tested && change->both_are_timed && runs_find_slowness(runs, slowness))
+        comparison.slowness = slowness;
     AUTO_FREE bool *is_chosen = allocate_zeroed(runs->subjects.count, sizeof *is_chosen);
     if (change->is_tree)
         choose_paths(&comparison, folding, is_chosen);
     for (uint32_t subject = 0; subject < runs->subjects.count; subject++)
         if (!change->is_tree || is_chosen[subject])
             ARRAY_PUSH(comparison.compared, compare_subject(&comparison, subject));
-    /* Counts that repeat exactly score far higher than any time can, so they are tested apart. */
     if (change->is_tested)
-        test_figures(&comparison, FIGURE_CALLS, 1, SERIES_OF_COUNTS);
-    if (change->is_tested && change->both_are_timed)
-        test_figures(&comparison, FIGURE_TOTAL, 2, SERIES_OF_NS);
+        test_rows(&comparison);
     add_rows(&comparison);
     for (size_t i = 0; i < comparison.compared.count; i++)
         free(comparison.compared.items[i].values);

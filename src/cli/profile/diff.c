@@ -190,6 +190,16 @@ static char *verdict_of(const struct profile_change *change)
                          change->is_tree ? "paths" : "functions");
 }
 
+static bool shows_adjusted(const struct profile_change *change)
+{
+    for (size_t i = 0; i < change->rows.count; i++)
+        for (enum figure figure = 0; figure < SUMMED_FIGURES; figure++)
+            if (median_exceeds_noise(&change->rows.items[i].figures[figure].adjusted) &&
+                !median_exceeds_noise(&change->rows.items[i].figures[figure].measured))
+                return true;
+    return false;
+}
+
 static void tabulate_runs(struct diff_reader *reader, struct table *table)
 {
     struct profile_request *request = reader->request;
@@ -200,6 +210,9 @@ static void tabulate_runs(struct diff_reader *reader, struct table *table)
     profile_note_cut(request, change.is_cut);
     if (reader->other_count > 1 || request->style == TABLE_FOR_PEOPLE)
         profile_add_note(request, verdict_of(&change));
+    if (request->style == TABLE_FOR_PEOPLE && shows_adjusted(&change))
+        note_caveat("an adjusted change is one against the typical function, since some runs were slower "
+                    "throughout");
     profile_change_deinit(&change);
 }
 

@@ -3,7 +3,6 @@
 #include "views/tables/results.h"
 
 #include <math.h>
-#include <stdio.h>
 
 static const struct column figures[] = {
     {"function", "Function", COLUMN_TEXT},
@@ -16,8 +15,12 @@ static const struct column figures[] = {
 };
 static const struct column coverage_column = {"coverage", "Coverage", COLUMN_TEXT};
 static const struct column verdict_columns[] = {
-    {"calls_p", NULL, COLUMN_FRACTION},   {"total_p", NULL, COLUMN_FRACTION},
-    {"self_p", NULL, COLUMN_FRACTION},    {"exceeds_noise", NULL, COLUMN_COUNT},
+    {"total_adjusted_change_ns", NULL, COLUMN_TIME_CHANGE},
+    {"self_adjusted_change_ns", NULL, COLUMN_TIME_CHANGE},
+    {"calls_p", NULL, COLUMN_FRACTION},
+    {"total_p", NULL, COLUMN_FRACTION},
+    {"self_p", NULL, COLUMN_FRACTION},
+    {"exceeds_noise", NULL, COLUMN_COUNT},
     {NULL, "Exceeds noise", COLUMN_NOTE},
 };
 static const struct column tree_columns[] = {
@@ -28,7 +31,18 @@ static bool has_several_runs(const struct profile_change *change)
     return change->runs.old > 1 || change->runs.new > 1;
 }
 
-/* Such as "calls +2%, self -15%". */
+static char *size_of_change(const struct median_change *change)
+{
+    if (!change->before)
+        return string_copy("new");
+    double ratio = (double)change->after / (double)change->before;
+    double percent = 100 * (ratio - 1);
+    if (ratio >= 10)
+        return string_format("x%.0f", ratio);
+    return string_format(fabs(percent) < 1 ? "%+.1g%%" : "%+.0f%%", percent);
+}
+
+/* Such as "calls +2%, self -15% adjusted". */
 static void add_verdict(const struct function_change *row, struct table *table)
 {
     static const char *const names[] = {"calls", "total", "self"};
@@ -37,57 +51,74 @@ static void add_verdict(const struct function_change *row, struct table *table)
         const struct figure_change *change = &row->figures[figure];
         if (!figure_exceeds_noise(change))
             continue;
-        char part[40];
-        double percent = 100 * (double)(change->after - change->before) / (double)max_u64(change->before, 1);
-        if (!change->before)
-            snprintf(part, sizeof part, "%s new", names[figure]);
-        else
-            snprintf(part, sizeof part, fabs(percent) < 1 ? "%s %+.1g%%" : "%s %+.0f%%", names[figure],
-                     percent);
+        bool is_adjusted = !median_exceeds_noise(&change->measured);
+        AUTO_FREE char *size = size_of_change(is_adjusted ? &change->adjusted : &change->measured);
+        AUTO_FREE char *part = string_format("%s %s%s", names[figure], size, is_adjusted ? " adjusted" : "");
         text_append(verdict, sizeof verdict, ", ", part);
     }
     table_add_text(table, verdict);
 }
 
-static void add_noise(const struct profile_change *change, const struct function_change *row,
-                      bool is_of_calls, struct table *table)
+/* The root of a tree has only a total. */
+static bool has_figure(const struct profile_change *change, const struct function_change *row,
+                       enum figure figure)
 {
-    table_add_number(table, row->figures[FIGURE_TOTAL].spread, change->both_are_timed);
-    table_add_number(table, row->figures[FIGURE_SELF].spread, change->both_are_timed && is_of_calls);
+    return figure == FIGURE_TOTAL || !change->is_tree || row->depth;
+}
+
+static bool has_change(const struct profile_change *change, const struct function_change *row,
+                       enum figure figure)
+{
+    return has_figure(change, row, figure) && (figure == FIGURE_CALLS || change->both_are_timed);
+}
+
+static void add_noise(const struct profile_change *change, const struct function_change *row,
+                      struct table *table)
+{
+    const struct figure_change *all = row->figures;
+    for (enum figure figure = FIGURE_TOTAL; figure <= FIGURE_SELF; figure++)
+        table_add_number(table, all[figure].spread, has_change(change, row, figure));
+    for (enum figure figure = FIGURE_TOTAL; figure <= FIGURE_SELF; figure++)
+        table_add_number(table, all[figure].adjusted.after - all[figure].adjusted.before,
+                         change->is_adjusted && has_change(change, row, figure));
     for (enum figure figure = 0; figure < SUMMED_FIGURES; figure++)
-        table_add_number(table, llround(row->figures[figure].p * WHOLE_SHARE),
-                         change->is_tested && (figure == FIGURE_CALLS || change->both_are_timed));
+        table_add_number(table, llround(fmin(all[figure].measured.p, all[figure].adjusted.p) * WHOLE_SHARE),
+                         change->is_tested && has_change(change, row, figure));
     table_add_number(table, change_exceeds_noise(row), change->is_tested);
     add_verdict(row, table);
+}
+
+static void add_place_in_tree(const struct profile_change *change, const struct function_change *row,
+                              struct table *table)
+{
+    const struct figure_change *total = &row->figures[FIGURE_TOTAL];
+    uint64_t whole = (uint64_t)change->rows.items[0].figures[FIGURE_TOTAL].measured.after;
+    table_add_number(table, row->depth, true);
+    table_add_figure(table, (int64_t)share_of((uint64_t)total->measured.after, whole), true,
+                     mark_estimated(total->after_mark.reasons));
+    table_add_text(table, "");
 }
 
 static void add_row(const struct profile_change *change, const struct function_change *row,
                     struct table *table)
 {
-    bool is_of_calls = !change->is_tree || row->depth;
-    bool has_figure[] = {is_of_calls, true, is_of_calls};
+    const struct figure_change *all = row->figures;
     table_add_text(table, row->name);
     for (enum figure figure = 0; figure < SUMMED_FIGURES; figure++)
-        table_add_figure(table, row->figures[figure].after,
-                         has_figure[figure] && (figure == FIGURE_CALLS || change->after_is_timed),
-                         row->figures[figure].after_mark);
+        table_add_figure(table, all[figure].measured.after,
+                         has_figure(change, row, figure) &&
+                             (figure == FIGURE_CALLS || change->after_is_timed),
+                         all[figure].after_mark);
     for (enum figure figure = 0; figure < SUMMED_FIGURES; figure++)
-        table_add_figure(table, row->figures[figure].after - row->figures[figure].before,
-                         has_figure[figure] && (figure == FIGURE_CALLS || change->both_are_timed),
-                         row->figures[figure].change_mark);
+        table_add_figure(table, all[figure].measured.after - all[figure].measured.before,
+                         has_change(change, row, figure), all[figure].change_mark);
+    if (change->is_tree)
+        add_place_in_tree(change, row, table);
     if (change->has_drops)
         table_add_text(table, row->is_dropped ? "partial" : "whole");
     table_add_quality(table, (struct mark){0});
     if (has_several_runs(change))
-        add_noise(change, row, is_of_calls, table);
-    if (!change->is_tree)
-        return;
-    const struct figure_change *total = &row->figures[FIGURE_TOTAL];
-    uint64_t whole = (uint64_t)change->rows.items[0].figures[FIGURE_TOTAL].after;
-    table_add_number(table, row->depth, true);
-    table_add_figure(table, (int64_t)share_of((uint64_t)total->after, whole), true,
-                     mark_estimated(total->after_mark.reasons));
-    table_add_text(table, "");
+        add_noise(change, row, table);
 }
 
 void profile_change_tabulate(const struct profile_change *change, struct table *table)
@@ -96,13 +127,13 @@ void profile_change_tabulate(const struct profile_change *change, struct table *
     const struct column spreads[] = {{"total_spread_ns", change->is_tree ? "Spread" : NULL, COLUMN_TIME},
                                      {"self_spread_ns", change->is_tree ? NULL : "Spread", COLUMN_TIME}};
     table_add_columns(table, figures, COUNT_OF(figures));
+    table_add_columns(table, tree_columns, change->is_tree ? COUNT_OF(tree_columns) : 0);
     table_add_columns(table, &coverage_column, change->has_drops);
     table_add_quality_columns(table);
     if (has_several_runs(change)) {
         table_add_columns(table, spreads, COUNT_OF(spreads));
         table_add_columns(table, verdict_columns, COUNT_OF(verdict_columns));
     }
-    table_add_columns(table, tree_columns, change->is_tree ? COUNT_OF(tree_columns) : 0);
     for (size_t i = 0; i < change->rows.count; i++)
         add_row(change, &change->rows.items[i], table);
     const char *order = change->both_are_timed ? "self_change" : "calls_change";

@@ -142,8 +142,8 @@ static void print_record(const struct table *table, const struct cell *cells, co
 static void print_row(const struct table *table, size_t row, struct row_path *path, enum table_style style,
                       struct output *output)
 {
-    path->names.count = table_depth(table, row);
-    ARRAY_PUSH(path->names, table_row(table, row)->text);
+    path->names.count = table_depth(table, row) + 1;
+    *ARRAY_AT(path->names, path->names.count - 1) = table_row(table, row)->text;
     print_record(table, table_row(table, row), path, style, output);
 }
 
