@@ -110,6 +110,15 @@ run_log() {
     equal "$(rows 'select(.self_adjusted_change_ns != null or .exceeds_noise == 0) | .function' --diff old slow | xargs)" load
 }
 
+@test "a count that repeats needs fewer runs to be sure than one that varies" {
+    local run
+    for run in 1 2 3 4; do
+        { yes steady | head -7 && yes varied | head -$((10 + run)); } | sed 's/.*/ 0) app-7 | 1.000 us | &();/' >"old$run"
+        { yes steady | head -8 && yes varied | head -$((20 + run)); } | sed 's/.*/ 0) app-7 | 1.000 us | &();/' >"new$run"
+    done
+    equal "$(rows '.function, .calls_p' --diff old? --vs new? --sort function)" "steady,0.028571 varied,0.285714"
+}
+
 @test "two trees are compared by path, with the paths that only one of them has" {
     sed 's/0.500 us    |      tick/0.700 us    |      tock/' "$GRAPH" >after
     equal "$(rows '.path, .calls_change, .total_change_ns' --tree --diff "$GRAPH" after --function walk)" \

@@ -3,10 +3,17 @@
 #include "analysis/run_speed.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 /* A subject has a series of values for each figure, and then one more for each, adjusted. */
 #define SERIES_OF_SUBJECT (2 * SUMMED_FIGURES)
+
+/*
+ * Counts and times are tested apart, and each test may raise a false alarm. So that the two together raise
+ * hardly more than one, counts that vary from run to run must be this many times surer.
+ */
+#define VARYING_COUNT_PENALTY 10
 
 /* A subject that gets a row. */
 struct compared_subject {
@@ -158,14 +165,34 @@ static void test_series(struct run_comparison *comparison, const unsigned *numbe
     }
 }
 
+static bool is_constant(const int64_t *values, size_t count)
+{
+    for (size_t i = 1; i < count; i++)
+        if (values[i] != values[0])
+            return false;
+    return true;
+}
+
+static void test_counts(struct run_comparison *comparison)
+{
+    struct run_counts runs = comparison->change->runs;
+    /* Counts that repeat exactly score far higher than any time can, and would hide every time's change. */
+    test_series(comparison, (unsigned[]){FIGURE_CALLS}, 1, SERIES_OF_COUNTS);
+    for (size_t i = 0; i < comparison->compared.count; i++) {
+        struct compared_subject *compared = &comparison->compared.items[i];
+        double *p = &compared->row.figures[FIGURE_CALLS].measured.p;
+        if (!is_constant(compared->values, runs.old) || !is_constant(compared->values + runs.old, runs.new))
+            *p = fmin(*p * VARYING_COUNT_PENALTY, 1);
+    }
+}
+
 /*
  * Most of the noise is often common to all functions, because a CPU is slower while it is hot or shares its
  * core. So times are tested both as measured and with that taken out. But if the typical function has itself
  * changed, the second test would blame those that have not.
  */
-static void test_rows(struct run_comparison *comparison)
+static void test_times(struct run_comparison *comparison)
 {
-    static const unsigned counts[] = {FIGURE_CALLS};
     static const unsigned times[] = {FIGURE_TOTAL, FIGURE_SELF, SUMMED_FIGURES + FIGURE_TOTAL,
                                      SUMMED_FIGURES + FIGURE_SELF};
     struct profile_change *change = comparison->change;
@@ -174,10 +201,7 @@ static void test_rows(struct run_comparison *comparison)
         significance_test(&slowness, 1, change->runs, SERIES_OF_COUNTS);
         change->is_adjusted = slowness.p > SIGNIFICANCE_LEVEL;
     }
-    /* Counts that repeat exactly score far higher than any time can, so they are tested apart. */
-    test_series(comparison, counts, COUNT_OF(counts), SERIES_OF_COUNTS);
-    if (change->both_are_timed)
-        test_series(comparison, times, COUNT_OF(times), SERIES_OF_NS);
+    test_series(comparison, times, COUNT_OF(times), SERIES_OF_NS);
 }
 
 /* Puts the root first, and siblings together in the order of a profile. */
@@ -263,7 +287,9 @@ void profile_change_init(struct profile_change *change, struct profile_runs *run
         if (!change->is_tree || is_chosen[subject])
             ARRAY_PUSH(comparison.compared, compare_subject(&comparison, subject));
     if (change->is_tested)
-        test_rows(&comparison);
+        test_counts(&comparison);
+    if (change->is_tested && change->both_are_timed)
+        test_times(&comparison);
     add_rows(&comparison);
     for (size_t i = 0; i < comparison.compared.count; i++)
         free(comparison.compared.items[i].values);
