@@ -142,8 +142,10 @@ static void print_record(const struct table *table, const struct cell *cells, co
 static void print_row(const struct table *table, size_t row, struct row_path *path, enum table_style style,
                       struct output *output)
 {
-    path->names.count = table_depth(table, row) + 1;
-    *ARRAY_AT(path->names, path->names.count - 1) = table_row(table, row)->text;
+    size_t depth = table_depth(table, row);
+    path->names.items = grow_items(path->names.items, &path->names.capacity, depth + 1, sizeof *path->names.items);
+    path->names.items[depth] = table_row(table, row)->text;
+    path->names.count = depth + 1;
     print_record(table, table_row(table, row), path, style, output);
 }
 
