@@ -12,8 +12,7 @@
 
 #include <string.h>
 
-/* One event can add a path's worth of nodes, and those must not make the array double once more. */
-#define DEFAULT_MOST_NODES ((1U << 20) - 4 * CALL_TREE_MAX_DEPTH)
+#define DEFAULT_MOST_NODES 1000000
 
 struct open_node {
     uint32_t node; /* 0 if the call's entry is missing, and it has no callees */

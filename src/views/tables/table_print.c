@@ -12,7 +12,8 @@
 
 /* The names on the way to a row of a tree, by depth. */
 struct row_path {
-    ARRAY(const char *) names;
+    const char **names;
+    size_t depth;
 };
 
 static const char *readable(enum column_kind kind, const struct cell *cell, char text[CELL_BYTES])
@@ -92,13 +93,13 @@ static void print_text(const char *text, enum table_style style, struct output *
 static void print_path(const struct row_path *path, enum table_style style, struct output *output)
 {
     size_t length = 0;
-    for (size_t depth = 1; depth < path->names.count; depth++)
-        length += strlen(path->names.items[depth]) + 1;
+    for (size_t depth = 1; depth <= path->depth; depth++)
+        length += strlen(path->names[depth]) + 1;
     AUTO_FREE char *text = allocate_zeroed(length + 1, strlen("\\x3b"));
     char *end = text;
-    for (size_t depth = 1; depth < path->names.count; depth++) {
+    for (size_t depth = 1; depth <= path->depth; depth++) {
         end = depth > 1 ? PUT_LITERAL(end, ";") : end;
-        for (const char *at = path->names.items[depth]; *at; at++)
+        for (const char *at = path->names[depth]; *at; at++)
             end = *at == ';' ? PUT_LITERAL(end, "\\x3b") : put_bytes(end, at, 1);
     }
     print_text(text, style, output);
@@ -142,28 +143,26 @@ static void print_record(const struct table *table, const struct cell *cells, co
 static void print_row(const struct table *table, size_t row, struct row_path *path, enum table_style style,
                       struct output *output)
 {
-    size_t depth = table_depth(table, row);
-    path->names.items = grow_items(path->names.items, &path->names.capacity, depth + 1, sizeof *path->names.items);
-    path->names.items[depth] = table_row(table, row)->text;
-    path->names.count = depth + 1;
+    path->depth = table_depth(table, row);
+    path->names[path->depth] = table_row(table, row)->text;
     print_record(table, table_row(table, row), path, style, output);
 }
 
 static void print_csv(const struct table *table, struct output *output)
 {
-    struct row_path path = {0};
+    struct row_path path = {.names = allocate_zeroed(table_row_count(table), sizeof *path.names)};
     print_record(table, NULL, &path, TABLE_CSV, output);
     for (size_t row = 0; row < table_row_count(table); row++) {
         output_format(output, "\n");
         print_row(table, row, &path, TABLE_CSV, output);
     }
     output_format(output, "\n");
-    free(path.names.items);
+    free(path.names);
 }
 
 static void print_json(const struct table *table, struct output *output)
 {
-    struct row_path path = {0};
+    struct row_path path = {.names = allocate_zeroed(table_row_count(table), sizeof *path.names)};
     output_format(output, "[");
     for (size_t row = 0; row < table_row_count(table); row++) {
         output_format(output, "%s\n  {", row ? "," : "");
@@ -171,7 +170,7 @@ static void print_json(const struct table *table, struct output *output)
         output_format(output, "}");
     }
     output_format(output, "\n]\n");
-    free(path.names.items);
+    free(path.names);
 }
 
 void table_print(const struct table *table, enum table_style style, struct output *output)
