@@ -199,7 +199,9 @@ shop::price[abi:v2]'
         compile gcc names/doors.c doors -s -Wl,--build-id=$id -Wl,-z,stack-size=1000000
         ftrail record -o new.trail ./doors
         run -0 --separate-stderr ftrail profile --json --diff old.trail same.trail
-        equal "$(jq -c "$rows" <<<"$output")$stderr" '[["doors+N",9,0]]'
+        equal "$(jq -c "$rows" <<<"$output")" '[["doors+N",9,0]]'
+        # What both runs lack is said once.
+        [[ $stderr != *"not compared"* && -z $(sort <<<"$stderr" | uniq -d) ]]
         run -0 --separate-stderr ftrail profile --json --diff old.trail new.trail
         equal "$(jq -c "$rows" <<<"$output")" '[["doors+N",9,9],["doors+N [old build]",0,-9]]'
         matches "$stderr" "without a symbol are not compared"

@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include "base/memory.h"
+#include "base/name_table.h"
 #include "base/parse.h"
 #include "base/text.h"
 #include "cli/terminal.h"
@@ -17,6 +18,14 @@ void say_sentence(const char *sentence)
     progress_clear();
     AUTO_FREE char *safe = text_escape(sentence);
     fprintf(stderr, "ftrail: %s\n", safe);
+}
+
+void say_once(const char *sentence)
+{
+    static struct name_table said;
+    size_t count = said.names.count;
+    if (name_table_number(&said, span_of(sentence)) == count)
+        say_sentence(sentence);
 }
 
 void say(const char *format, ...)

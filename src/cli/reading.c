@@ -146,9 +146,9 @@ void reading_close(struct reading *reading)
 {
     progress_end_reading();
     narrowing_say_caveats(reading->narrowing, say_sentence);
-    debug_files_say_lacks(&reading->trace.symbols, say_sentence);
+    debug_files_say_lacks(&reading->trace.symbols, say_once);
     if (!reading->shows_caveats_itself)
-        caveats_of_trace(&reading->trace, say_sentence);
+        caveats_of_trace(&reading->trace, say_once);
     narrowing_destroy(reading->narrowing);
     trace_close(&reading->trace);
     free(reading->functions);

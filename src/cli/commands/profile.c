@@ -238,7 +238,7 @@ static int run(int argc, char **argv)
         table_print(&table, request.style, screen.output);
         status = screen_close(&screen);
         for (size_t i = 0; i < request.notes.names.count; i++)
-            say_sentence(request.notes.names.items[i]);
+            say_once(request.notes.names.items[i]);
         if (has_estimates(&table))
             say("the times of untimed calls are estimates, and their percentiles are those of a timed sample "
                 "of about 1 in 48");
