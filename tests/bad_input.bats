@@ -123,6 +123,8 @@ refused() {
         # shellcheck disable=SC2086
         FTRAIL_READ_LIMIT_MB=20 refused 1 "need more than [24]0 MB of memory, which is the limit" $command
     done
+    FTRAIL_READ_LIMIT_MB=20 refused 1 "which is the limit" export -F perfetto calls.trail
+    [[ ! -e trace.pftrace ]]
     FTRAIL_READ_LIMIT_MB=lots refused 1 "FTRAIL_READ_LIMIT_MB takes a number" report
 }
 

@@ -1,5 +1,6 @@
-/* Takes any text as a filter, a print format, a marker's format and a probe, and any bytes as the record. */
+/* Takes any text as a filter, a format, a probe and a date, and any bytes as the record. */
 #include "../unit/sample_event.h"
+#include "base/date_time.h"
 #include "event/filter/filter.h"
 #include "event/marker_format.h"
 #include "event/print/printing.h"
@@ -24,6 +25,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct filter_failure failure;
     if (filter_compile(&filter, span_of(text), &format, &failure) == 0)
         filter_accepts(&filter, record, &(struct filter_context){.comm = "name"});
+
+    struct date_time written;
+    struct period near = {0};
+    date_time_parse_unix(text, &near);
+    if (date_time_parse(text, &written))
+        free(date_time_meanings(&written, near).items);
 
     static struct format_buffer buffer;
     static struct format_builder builder;

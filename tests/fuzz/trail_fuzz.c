@@ -20,11 +20,14 @@ static void ignore(const char *sentence)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
+    static const struct event_request events[] = {{"all", "common_pid > 0"}, {"!*exit", NULL}};
     static const struct narrowing_request requests[] = {
         {0},
         {.functions = "*a*\n"},
         {.threads = "*\n", .from = "1us", .to = "30ms"},
         {.min_duration = "100ns"},
+        {.events = events, .event_count = 1, .from = "2020-01-01 14:02"},
+        {.events = events + 1, .event_count = 1, .min_duration = "10ns", .to = "@4000000000"},
     };
     /* The same bytes, as a scribbled ring would hand them to the recorder. */
     static struct column_encoder encoder;

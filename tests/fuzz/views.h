@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "views/export/export.h"
+#include "views/overview/overview.h"
 #include "views/tables/results.h"
 #include "views/tables/source_columns.h"
 #include "views/text/text.h"
@@ -35,6 +36,16 @@ static void tabulate(struct trace *trace, struct narrowing *narrowing, uint32_t 
     }
 }
 
+static void print_overview(struct trace *trace, struct output *output)
+{
+    struct overview overview;
+    overview_init(&overview, trace);
+    struct overview_view view = {&overview, output, .clock = "local", .options = ""};
+    overview_print_text(&view);
+    overview_print_json(&view);
+    overview_deinit(&overview);
+}
+
 static void view(struct trace *trace, const struct narrowing_request *request, uint32_t options)
 {
     static exporter *const exporters[] = {export_perfetto, export_trace_cmd, export_flamegraph, export_folded,
@@ -45,6 +56,8 @@ static void view(struct trace *trace, const struct narrowing_request *request, u
         return;
     AUTO_CLOSE int null = open("/dev/null", O_WRONLY);
     struct output *output = output_create(null, options & OPTION_PREFAULT);
+    trace->shows_wall_clock = options & OPTION_LIGHT;
+    print_overview(trace, output);
     text_report(trace, narrowing, options, output, NULL);
     text_report_folded(trace, narrowing, options, (struct text_folding){options % 3 * 0.1, 0}, output, NULL);
     struct table table = {0};
