@@ -19,8 +19,9 @@
 static struct {
     pthread_mutex_t lock; /* guards the members up to `done`, and the line on the terminal */
     pthread_cond_t has_ended;
-    uint64_t next_ns; /* nothing is drawn before this; 0 until the first call */
-    bool is_shown;    /* progress_clear_at_death() reads it without the lock */
+    uint64_t next_ns;         /* nothing is drawn before this; 0 until the first call */
+    uint64_t yields_until_ns; /* the thread leaves a line from progress_show() alone until then */
+    bool is_shown;            /* progress_clear_at_death() reads it without the lock */
     bool is_suspended;
     bool is_reading;
     uint64_t start_ns;
@@ -64,8 +65,9 @@ void progress_show(const char *format, ...)
     if (!progress.next_ns)
         delay();
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    if (now >= progress.next_ns) {
+    if (now >= progress.next_ns && !progress.is_suspended) {
         progress.next_ns = now + INTERVAL_NS;
+        progress.yields_until_ns = now + DELAY_NS;
         char text[72];
         va_list arguments;
         va_start(arguments, format);
@@ -101,7 +103,8 @@ static bool is_terminal_taken(void)
 static void draw_reading(void)
 {
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    if (progress.is_suspended || now < progress.next_ns || is_terminal_taken())
+    if (progress.is_suspended || now < max_u64(progress.next_ns, progress.yields_until_ns) ||
+        is_terminal_taken())
         return;
     uint64_t done = LOAD(progress.done);
     uint64_t total = LOAD(progress.total);
