@@ -1,5 +1,7 @@
 #include "analysis/durations.h"
 
+#include "analysis/summary.h"
+#include "base/parallel.h"
 #include "read/markers.h"
 
 /* One pass over the trace, which fills either `counts` or `slowest`. */
@@ -13,7 +15,7 @@ struct duration_pass {
     struct slowest_calls *slowest;
     ARRAY(uint64_t) unsampled; /* by function id: its untimed calls since the last timed one */
     size_t wanted;
-    uint64_t cutoff; /* once there are enough slow calls, a new one must be longer than this; 0 until then */
+    uint64_t cutoff; /* once there are enough slow calls, a new one must be at least this long */
 };
 
 static int compare_calls(const void *a, const void *b)
@@ -22,7 +24,11 @@ static int compare_calls(const void *a, const void *b)
     const struct slow_call *second = b;
     if (first->duration != second->duration)
         return first->duration > second->duration ? -1 : 1;
-    return (first->end > second->end) - (first->end < second->end);
+    if (first->end != second->end)
+        return first->end < second->end ? -1 : 1;
+    if (first->task.id != second->task.id)
+        return first->task.id < second->task.id ? -1 : 1;
+    return (first->function > second->function) - (first->function < second->function);
 }
 
 static void keep_slowest(struct duration_pass *pass)
@@ -45,7 +51,7 @@ static void add_call(struct duration_pass *pass, const struct event *call)
         uint64_t ns = min_u64(timeline_duration(&pass->trace->timeline, call->duration), INT64_MAX / 2);
         pass->counts->buckets[ns ? 64 - __builtin_clzll(ns) : 0] += 1 + *unsampled;
         *unsampled = 0;
-    } else if (!pass->cutoff || call->duration > pass->cutoff) {
+    } else if (call->duration >= pass->cutoff) {
         ARRAY_PUSH(pass->slowest->calls, (struct slow_call){.duration = call->duration,
                                                             .end = event_end(call),
                                                             .function = call->function,
@@ -70,23 +76,74 @@ static void take(struct sink *sink, const struct event *event)
         event = &span;
     if ((event->kind != EVENT_EXIT && event->kind != EVENT_CALL) || !is_chosen(pass, event->function))
         return;
-    pass->reasons |= event->reasons;
+    pass->reasons |= event->reasons & (event->flags & EVENT_UNTIMED ? ~0U : ~(unsigned)REASON_UNTIMED);
     if (!(event->flags & (EVENT_INEXACT | EVENT_NOT_A_CALL)))
         add_call(pass, event);
 }
 
-static void run_pass(struct duration_pass *pass, struct narrowing *narrowing, progress_callback *progress)
+/* `reasons` are those of the whole replay. */
+static void add_common_reasons(struct duration_pass *pass, unsigned reasons)
 {
     const struct symbols *symbols = &pass->trace->symbols;
-    pass->sink.take = take;
-    pass->from = narrowing_range(narrowing).from;
-    unsigned reasons = narrowing_replay(narrowing, &pass->sink, progress);
     /* Steps and untimed calls matter only if they are of the chosen functions. */
     pass->reasons |= reasons & ~(unsigned)(REASONS_OF_STEPS | REASON_UNTIMED);
-    free(pass->unsampled.items);
     for (uint32_t function = 1; function < symbols->id_limit && symbols->steps.reasons; function++)
         if (is_chosen(pass, function))
             pass->reasons |= steps_coverage(&symbols->steps, function).reasons;
+}
+
+static void run_pass(struct duration_pass *pass, struct narrowing *narrowing, progress_callback *progress)
+{
+    pass->sink.take = take;
+    pass->from = narrowing_range(narrowing).from;
+    add_common_reasons(pass, narrowing_replay(narrowing, &pass->sink, progress));
+    free(pass->unsampled.items);
+}
+
+/* Replays only the intervals that can hold one of the slowest calls. Returns false if the index is of no use.
+ */
+static bool search_intervals(struct duration_pass *pass, struct summary *summary, progress_callback *progress)
+{
+    unsigned reasons;
+    AUTO_FREE bool *wanted = summary_find_slowest(summary, pass->chosen, pass->wanted, &reasons);
+    if (!wanted)
+        return false;
+    index_build(pass->trace, progress);
+    struct interval_work work = {.wanted = wanted, .workers = parallel_cpus(), .progress = progress};
+    AUTO_FREE struct sink **sinks = work.sinks = allocate_zeroed(work.workers, sizeof *sinks);
+    AUTO_FREE struct duration_pass *passes = allocate_zeroed(work.workers, sizeof *passes);
+    AUTO_FREE struct slowest_calls *found = allocate_zeroed(work.workers, sizeof *found);
+    for (unsigned i = 0; i < work.workers; i++) {
+        passes[i] = *pass;
+        passes[i].sink = (struct sink){.take = take, .adds_up_time = true};
+        passes[i].slowest = &found[i];
+        sinks[i] = &passes[i].sink;
+    }
+    bool is_sound = intervals_replay(&summary->intervals, pass->trace, &work);
+    for (unsigned i = 0; i < work.workers; i++) {
+        if (is_sound)
+            ARRAY_APPEND(pass->slowest->calls, found[i].calls.items, found[i].calls.count);
+        slowest_calls_deinit(&found[i]);
+        free(passes[i].unsampled.items);
+    }
+    if (is_sound) {
+        pass->reasons = reasons;
+        add_common_reasons(pass, summary->profile.reasons);
+    }
+    return is_sound;
+}
+
+static void find_slowest(struct duration_pass *pass, struct narrowing *narrowing, progress_callback *progress)
+{
+    struct summary summary;
+    bool is_found = false;
+    if (narrowing_keeps_all(narrowing) && index_serves(pass->trace) &&
+        summary_init(&summary, pass->trace, progress)) {
+        is_found = search_intervals(pass, &summary, progress);
+        summary_deinit(&summary);
+    }
+    if (!is_found)
+        run_pass(pass, narrowing, progress);
 }
 
 void duration_counts_init(struct duration_counts *counts, struct trace *trace, struct narrowing *narrowing,
@@ -105,7 +162,7 @@ void slowest_calls_init(struct slowest_calls *slowest, struct trace *trace, stru
 {
     *slowest = (struct slowest_calls){.trace = trace};
     struct duration_pass pass = {.trace = trace, .chosen = chosen, .slowest = slowest, .wanted = count};
-    run_pass(&pass, narrowing, progress);
+    find_slowest(&pass, narrowing, progress);
     keep_slowest(&pass);
     for (size_t i = 0; i < slowest->calls.count; i++) {
         struct slow_call *call = &slowest->calls.items[i];

@@ -14,6 +14,18 @@ uint64_t *histogram_make_octave(struct histogram *histogram, unsigned octave)
     return histogram->octaves[octave] = allocate_zeroed(HISTOGRAM_STEPS, sizeof **histogram->octaves);
 }
 
+void histogram_merge(struct histogram *into, const struct histogram *from)
+{
+    if (!from->count)
+        return;
+    for (unsigned octave = 0; octave < HISTOGRAM_OCTAVES; octave++)
+        for (unsigned step = 0; from->octaves[octave] && step < HISTOGRAM_STEPS; step++)
+            histogram_octave(into, octave)[step] += from->octaves[octave][step];
+    into->least = into->count ? min_u64(into->least, from->least) : from->least;
+    into->count += from->count;
+    into->most = max_u64(into->most, from->most);
+}
+
 uint64_t histogram_percentile(const struct histogram *histogram, unsigned thousandths)
 {
     uint64_t rank = (histogram->count * thousandths + 999) / 1000;

@@ -19,19 +19,26 @@ struct histogram {
 void histogram_deinit(struct histogram *histogram);
 uint64_t *histogram_make_octave(struct histogram *histogram, unsigned octave);
 
+ALWAYS_INLINE uint64_t *histogram_octave(struct histogram *histogram, unsigned octave)
+{
+    return LIKELY(histogram->octaves && histogram->octaves[octave])
+               ? histogram->octaves[octave]
+               : histogram_make_octave(histogram, octave);
+}
+
 /* The first two octaves have a step for each value. */
 ALWAYS_INLINE void histogram_add(struct histogram *histogram, uint64_t value, uint64_t times)
 {
     unsigned octave =
         value < HISTOGRAM_STEPS ? 0 : 64 - HISTOGRAM_STEP_BITS - (unsigned)__builtin_clzll(value);
-    uint64_t *steps = LIKELY(histogram->octaves && histogram->octaves[octave])
-                          ? histogram->octaves[octave]
-                          : histogram_make_octave(histogram, octave);
+    uint64_t *steps = histogram_octave(histogram, octave);
     steps[value >> (octave - (octave > 0)) & (HISTOGRAM_STEPS - 1)] += times;
     histogram->least = histogram->count ? min_u64(histogram->least, value) : value;
     histogram->count += times;
     histogram->most = max_u64(histogram->most, value);
 }
+
+void histogram_merge(struct histogram *into, const struct histogram *from);
 
 /* Returns the smallest value such that this many thousandths of the values are at or below it. */
 uint64_t histogram_percentile(const struct histogram *histogram, unsigned thousandths);

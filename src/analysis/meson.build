@@ -9,8 +9,11 @@ tool_sources += files(
   'overview.c',
   'profile.c',
   'profile_change.c',
+  'profile_pass.c',
   'profile_runs.c',
   'run_speed.c',
   'significance.c',
+  'summary.c',
+  'summary_codec.c',
   'tree_profile.c',
 )

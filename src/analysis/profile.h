@@ -8,6 +8,7 @@
 /* Times are in ticks. */
 struct profile_row {
     const char *name;
+    uint32_t function; /* one of those with that name */
     uint64_t calls;
     uint64_t total; /* a recursive call's time counts once */
     uint64_t self;
@@ -20,6 +21,7 @@ struct profile_row {
     uint16_t reasons[FIGURE_COUNT];
     bool may_have_wrong_calls; /* after a gap, a call may be given to the wrong caller */
     struct coverage coverage;
+    bool has_untimed_calls;
     bool is_of_spans; /* spans have no self time, and may overlap */
     /* For PROFILE_PER_THREAD. */
     uint32_t tid;

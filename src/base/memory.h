@@ -31,6 +31,13 @@ void *grow_items(void *items, size_t *capacity, size_t wanted, size_t item_size)
 #define ARRAY_PUSH(array, ...)                                                                               \
     (ARRAY_RESERVE(array, (array).count + 1), (void)((array).items[(array).count++] = (__VA_ARGS__)))
 
+/* Adds `added` items at the end. */
+#define ARRAY_APPEND(array, from, added)                                                                     \
+    ((added) ? (ARRAY_RESERVE(array, (array).count + (added)),                                               \
+                __builtin_memcpy((array).items + (array).count, from, (added) * sizeof *(array).items),      \
+                (void)((array).count += (added)))                                                            \
+             : (void)0)
+
 /* The address of item `index`, for arrays used as tables that start out zeroed. */
 #define ARRAY_AT(array, index) (ARRAY_RESERVE(array, (size_t)(index) + 1), &(array).items[index])
 

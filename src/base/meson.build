@@ -14,6 +14,7 @@ tool_sources += files(
   'memory.c',
   'memory_exhausted.c',
   'name_table.c',
+  'parallel.c',
   'parse.c',
   'proc/lists.c',
   'proc/stat.c',

@@ -24,8 +24,13 @@ int chunk_reader_init(struct chunk_reader *reader, int fd, const char *name, str
                     "%s has format version %u, and this ftrail reads up to %d; use a newer one", name,
                     header.version, FILE_VERSION);
     reader->size = (uint64_t)status.st_size;
-    reader->zstd = ZSTD_createDCtx();
-    return reader->zstd ? 0 : FAIL(error, ENOMEM, "out of memory");
+    reader->version = header.version;
+    return 0;
+}
+
+struct chunk_reader chunk_reader_twin(const struct chunk_reader *reader)
+{
+    return (struct chunk_reader){.fd = reader->fd, .size = reader->size, .version = reader->version};
 }
 
 void chunk_reader_deinit(struct chunk_reader *reader)
@@ -34,11 +39,22 @@ void chunk_reader_deinit(struct chunk_reader *reader)
     free(reader->stored.items);
 }
 
+bool chunk_has_sound_sizes(const struct chunk_header *header)
+{
+    return header->raw_bytes <= CHUNK_MAX_BYTES &&
+           header->stored_bytes <= ZSTD_compressBound(header->raw_bytes);
+}
+
 static bool is_sound(const struct chunk_header *header)
 {
     return header->mark == CHUNK_MARK && header->check == chunk_header_check(header) &&
-           header->raw_bytes <= CHUNK_MAX_BYTES &&
-           header->stored_bytes <= ZSTD_compressBound(header->raw_bytes);
+           chunk_has_sound_sizes(header);
+}
+
+bool chunk_is_at(const struct chunk_reader *reader, uint64_t offset, struct chunk_header *header)
+{
+    return read_all_at(reader->fd, offset, sizeof *header, header) == 0 && is_sound(header) &&
+           range_fits(offset + sizeof *header, header->stored_bytes, reader->size);
 }
 
 /* Moves `offset` to the next sound header. */
@@ -73,6 +89,8 @@ int chunk_unpack(struct chunk_reader *reader, uint64_t offset, const struct chun
     int result = read_all_at(reader->fd, offset + sizeof *header, header->stored_bytes, reader->stored.items);
     if (result < 0)
         return result;
+    if (!reader->zstd && !(reader->zstd = ZSTD_createDCtx()))
+        memory_exhausted();
     size_t size =
         ZSTD_decompressDCtx(reader->zstd, out, header->raw_bytes, reader->stored.items, header->stored_bytes);
     return size == header->raw_bytes ? 0 : -EBADMSG;

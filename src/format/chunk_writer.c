@@ -2,6 +2,7 @@
 #include "format/chunk_writer.h"
 
 #include "base/io.h"
+#include "format/contents.h"
 
 #include <errno.h>
 #include <string.h>
@@ -66,22 +67,22 @@ void chunk_pack(struct chunk_packer *packer, enum packing packing, struct chunk_
 }
 
 /* No bytes stand for a chunk that there was no memory to pack. */
-static int write_bytes(struct chunk_writer *writer, const void *bytes, size_t size)
+static void write_bytes(struct chunk_writer *writer, const void *bytes, size_t size)
 {
-    pthread_mutex_lock(&writer->lock);
     if (!writer->failure)
         STORE(writer->failure, size ? write_all(writer->fd, bytes, size) : -ENOMEM);
-    int failure = writer->failure;
-    if (!failure)
+    if (!writer->failure)
         STORE(writer->bytes, writer->bytes + size);
-    pthread_mutex_unlock(&writer->lock);
-    return failure;
 }
 
 void chunk_writer_init(struct chunk_writer *writer, int fd)
 {
-    *writer = (struct chunk_writer){.fd = fd, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *writer = (struct chunk_writer){.fd = fd,
+                                    .lock = PTHREAD_MUTEX_INITIALIZER,
+                                    .list.count = sizeof(struct contents_head),
+                                    .outline = allocate_zeroed(1, sizeof *writer->outline)};
     chunk_packer_init(&writer->packer, 0);
+    chunk_packer_init(&writer->list_packer, 0);
     struct file_header header = {.version = FILE_VERSION};
     memcpy(header.magic, FILE_MAGIC, sizeof header.magic);
     write_bytes(writer, &header, sizeof header);
@@ -90,15 +91,52 @@ void chunk_writer_init(struct chunk_writer *writer, int fd)
 void chunk_writer_deinit(struct chunk_writer *writer)
 {
     chunk_packer_deinit(&writer->packer);
+    chunk_packer_deinit(&writer->list_packer);
+    free(writer->list.items);
+    free(writer->outline);
 }
 
-int chunk_write_packed(struct chunk_writer *writer, const struct chunk_packer *packer)
+static void list_chunk(struct chunk_writer *writer, const uint8_t *chunk, struct cursor outline)
 {
-    return write_bytes(writer, packer->chunk.items, packer->chunk.count);
+    struct contents_entry entry = {.outline_bytes = outline.failed ? 0 : cursor_left(&outline)};
+    memcpy(&entry.header, chunk, sizeof entry.header);
+    entry.header.mark = entry.header.check = 0;
+    ARRAY_APPEND(writer->list, &entry, sizeof entry);
+    ARRAY_APPEND(writer->list, outline.at, entry.outline_bytes);
+    writer->listed_chunks++;
+}
+
+static void write_contents(struct chunk_writer *writer)
+{
+    struct contents_head head = {writer->bytes, writer->last_contents};
+    memcpy(writer->list.items, &head, sizeof head);
+    chunk_pack(&writer->list_packer, PACKING_SMALL, (struct chunk_header){.type = CHUNK_CONTENTS},
+               writer->list.items, writer->list.count);
+    write_bytes(writer, writer->list_packer.chunk.items, writer->list_packer.chunk.count);
+    writer->last_contents = head.offset;
+    writer->list.count = sizeof head;
+    writer->listed_chunks = 0;
+}
+
+int chunk_write_packed(struct chunk_writer *writer, const struct chunk_packer *packer, struct cursor outline)
+{
+    pthread_mutex_lock(&writer->lock);
+    write_bytes(writer, packer->chunk.items, packer->chunk.count);
+    int failure = writer->failure;
+    if (!failure)
+        list_chunk(writer, packer->chunk.items, outline);
+    if (!failure && (writer->listed_chunks == CONTENTS_MOST_CHUNKS ||
+                     writer->bytes - writer->last_contents >= CONTENTS_MOST_SPAN))
+        write_contents(writer);
+    pthread_mutex_unlock(&writer->lock);
+    return failure;
 }
 
 int chunk_write(struct chunk_writer *writer, struct chunk_header header, const void *payload, size_t size)
 {
     chunk_pack(&writer->packer, PACKING_SMALL, header, payload, size);
-    return chunk_write_packed(writer, &writer->packer);
+    return chunk_write_packed(writer, &writer->packer,
+                              header.type == CHUNK_RECORDS
+                                  ? outline_of_columns(writer->outline, payload, size)
+                                  : (struct cursor){0});
 }

@@ -38,6 +38,15 @@ ALWAYS_INLINE struct record_counts skip_payload(struct cursor *records, uint32_t
                                            type == WIDE_ENTRY_ONLY};
 }
 
+/* Gives the outline the short records in `bytes` bytes, of which `entries` are entries. */
+static void outline_short_records(struct outline_builder *outline, size_t bytes, uint32_t entries,
+                                  uint32_t last_time)
+{
+    outline_add_short(outline, entries,
+                      (uint32_t)(bytes - (size_t)entries * RECORD_ENTRY_BYTES) / RECORD_EXIT_BYTES,
+                      last_time);
+}
+
 size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, size_t size,
                       struct record_counts *counts)
 {
@@ -45,11 +54,17 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
     struct column_ends ends = {first_op, encoder->steps, 0, 0};
     uint8_t *payload = encoder->payloads;
     uint32_t events = 0;
+    /* Where the latest short records start, and how many calls came before them. */
+    const uint8_t *short_from = records;
+    uint32_t calls_before = 0;
+    if (encoder->outline)
+        outline_begin(encoder->outline);
 
     /* This loop sets the recorder's pace, so the two common records do without a cursor. */
     const uint8_t *end = records + (size & ~(sizeof(uint32_t) - 1));
     size_t next_vectors = 0;
-    for (const uint8_t *at = records; at < end;) {
+    const uint8_t *at = records;
+    while (at < end) {
         uint32_t head = word_at(at);
         uint32_t kind = head & RECORD_KIND_MASK;
         if (UNLIKELY((size_t)(at - records) >= next_vectors) && kind <= RECORD_EXIT) {
@@ -69,21 +84,32 @@ size_t columns_encode(struct column_encoder *encoder, const uint8_t *records, si
             at += RECORD_ENTRY_BYTES;
             ends.calls++;
         } else {
-            at += sizeof head;
-            struct cursor rest = {.at = at, .end = end};
+            struct cursor rest = {.at = at + sizeof head, .end = end};
             struct record_counts added = skip_payload(&rest, kind);
             if (rest.failed)
                 break;
+            if (encoder->outline) {
+                outline_short_records(encoder->outline, (size_t)(at - short_from), ends.calls - calls_before,
+                                      ends.last_time);
+                (kind == RECORD_WIDE ? outline_add_wide : outline_add_sized)(
+                    encoder->outline, &(struct cursor){.at = at + sizeof head, .end = end},
+                    head >> RECORD_KIND_BITS);
+            }
             *ends.op++ = kind == RECORD_WIDE ? OP_WIDE : OP_SIZED;
-            for (; at < rest.at; at += sizeof head)
+            for (at += sizeof head; at < rest.at; at += sizeof head)
                 payload = mempcpy(payload, at, sizeof head);
             ends.calls += added.calls;
             events += added.events;
+            short_from = at;
+            calls_before = ends.calls;
         }
         uint32_t time = head >> RECORD_KIND_BITS;
         ends.step = varint_put(ends.step, (time - ends.last_time) & RECORD_TIME_MASK);
         ends.last_time = time;
     }
+    if (encoder->outline)
+        outline_short_records(encoder->outline, (size_t)(at - short_from), ends.calls - calls_before,
+                              ends.last_time);
 
     struct column_sizes sizes = {(uint32_t)(ends.op - first_op), (uint32_t)(ends.step - encoder->steps),
                                  true};

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "base/cursor.h"
+#include "format/outline.h"
 #include "ring/record.h"
 #include "ring/ring.h"
 
@@ -30,6 +31,7 @@ struct column_encoder {
     uint8_t steps[COLUMNS_MAX_BYTES];
     uint8_t payloads[SUB_BUFFER_MAX_BYTES];
     uint8_t out[COLUMNS_MAX_BYTES];
+    struct outline_builder *outline; /* if not NULL, it is given the records, and awaits outline_finish() */
 };
 
 struct record_counts {

@@ -28,6 +28,7 @@ enum chunk_type {
     CHUNK_CLOCK_COST, /* the ticks that a read of the clock takes, in 32 bits; only if calls may be untimed */
     CHUNK_CALIBRATION, /* struct file_calibration */
     CHUNK_COUNTS,      /* a struct file_count for each function that has been at LEVEL_COUNTED */
+    CHUNK_CONTENTS,    /* see contents.h */
     CHUNK_TYPES,
 };
 

@@ -2,6 +2,8 @@ tool_sources += files(
   'chunk_reader.c',
   'chunk_writer.c',
   'columns.c',
+  'contents.c',
+  'outline.c',
   'import/atrace_stream.c',
   'import/layout.c',
   'import/lines.c',

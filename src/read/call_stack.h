@@ -102,6 +102,23 @@ ALWAYS_INLINE void pass_time(const struct calls *calls, struct thread_state *thr
     thread->stack.last_time = max_u64(thread->stack.last_time, now);
 }
 
+static inline void end_off_cpu(struct calls *calls, struct thread_state *thread, uint64_t now)
+{
+    uint64_t start = max_u64(thread->off_cpu_since, calls->from);
+    bool is_cut = thread->off_cpu_since < calls->from || calls->found_at == UINT64_MAX;
+    struct event pause = {.kind = EVENT_OFF_CPU,
+                          .flags = thread->is_preempted ? EVENT_PREEMPTED : 0,
+                          .reasons = is_cut ? REASON_PARTIAL : 0,
+                          .depth = thread->stack.depth,
+                          .time = start,
+                          .duration = excess_over(now, start)};
+    if (thread->off_cpu_since && pause.duration && thread->stretch.segments.count)
+        untimed_hold_pause(thread, &pause);
+    else if (thread->off_cpu_since && pause.duration)
+        emit(calls, thread, start, &pause);
+    thread->off_cpu_since = 0;
+}
+
 /* Charges the innermost call for the hooks of a call that it makes now. */
 ALWAYS_INLINE void charge_caller(struct thread_state *thread, const struct event *callee)
 {

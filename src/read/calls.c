@@ -9,6 +9,7 @@
 #include "event/builtin_events.h"
 #include "read/call_stack.h"
 #include "read/coroutines.h"
+#include "read/cuts.h"
 #include "read/threads.h"
 
 void calls_emit_lost(struct calls *calls, uint16_t cpu, uint64_t time, uint64_t count)
@@ -25,6 +26,8 @@ static void close_unknown(struct calls *calls, struct thread_state *thread, stru
     event.kind = EVENT_EXIT;
     event.flags |= EVENT_ENTRY_UNSEEN;
     event.time = thread->stack.last_time;
+    calls->has_broken_part |=
+        thread->was_cut && excess_over(event.time, event.duration) < calls->learning_since;
     event.self = min_u64(thread->stack.unknown_self, event.duration);
     /* Under a threshold, the caller knows which part of the stack's overhead is this call's. */
     set_overhead(&event,
@@ -35,23 +38,6 @@ static void close_unknown(struct calls *calls, struct thread_state *thread, stru
     thread->stack.unknown_self = 0;
     thread->stack.unknown_account = (struct overhead_account){0};
     emit(calls, thread, event.time, &event);
-}
-
-static void end_off_cpu(struct calls *calls, struct thread_state *thread, uint64_t now)
-{
-    uint64_t start = max_u64(thread->off_cpu_since, calls->from);
-    bool is_cut = thread->off_cpu_since < calls->from || calls->found_at == UINT64_MAX;
-    struct event pause = {.kind = EVENT_OFF_CPU,
-                          .flags = thread->is_preempted ? EVENT_PREEMPTED : 0,
-                          .reasons = is_cut ? REASON_PARTIAL : 0,
-                          .depth = thread->stack.depth,
-                          .time = start,
-                          .duration = excess_over(now, start)};
-    if (thread->off_cpu_since && pause.duration && thread->stretch.segments.count)
-        untimed_hold_pause(thread, &pause);
-    else if (thread->off_cpu_since && pause.duration)
-        emit(calls, thread, start, &pause);
-    thread->off_cpu_since = 0;
 }
 
 static void take_switch(struct calls *calls, struct thread_state *thread, const struct event *event)
@@ -77,6 +63,8 @@ static void end_open_calls(struct calls *calls, struct thread_state *thread, boo
 
 static void end_thread(struct calls *calls, struct thread_state *thread, bool is_over)
 {
+    if (thread->is_cut)
+        cuts_go_on(calls, thread);
     end_off_cpu(calls, thread, thread->stack.last_time);
     end_open_calls(calls, thread, is_over);
     coroutines_leave(calls, thread);
@@ -112,6 +100,17 @@ static void choose_costs(const struct calls *calls, struct thread_state *thread,
     thread->most_debt = overhead_most_debt(stream->costs);
 }
 
+static void enter_slice(struct calls *calls, struct thread_state *thread)
+{
+    struct call_stack *stack = &thread->stack;
+    struct open_call *call = innermost(thread);
+    thread->slice = calls->slice;
+    overhead_start_afresh(&stack->ledger, call ? &call->account : &stack->unknown_account,
+                          call ? call->self : stack->unknown_self);
+    if (thread->is_cut)
+        cuts_go_on(calls, thread);
+}
+
 /*
  * Notes the CPU and the context of the stream's next records. If the thread wrote them itself, it must be
  * running in user space, so its time off the CPU and its calls in the kernel end here.
@@ -119,6 +118,8 @@ static void choose_costs(const struct calls *calls, struct thread_state *thread,
 static void resume(struct calls *calls, struct thread_state *thread, const struct stream *stream)
 {
     const struct sync_payload *sync = &stream->sync;
+    if (UNLIKELY(thread->slice != calls->slice))
+        enter_slice(calls, thread);
     thread->cpu = sync->cpu < BUFFER_MAX_CPUS ? sync->cpu : CPU_UNKNOWN;
     thread->context = sync->flags & SYNC_BY_TID ? (uint16_t)sync->depth : own_context(thread, stream);
     choose_costs(calls, thread, stream);
@@ -129,14 +130,25 @@ static void resume(struct calls *calls, struct thread_state *thread, const struc
         close_last(calls, thread, thread->stack.last_time, (struct call_end){.flags = EVENT_INEXACT});
 }
 
-/* Of a wait that a signal handler interrupted, only the part after the handler's last record is left. */
-static void take_wait(struct calls *calls, struct thread_state *thread, uint64_t end, uint64_t waited)
+/*
+ * Whether the record is of a call whose end was noticed only afterwards. Such a call ended at some time since
+ * the thread's last record.
+ */
+static bool is_late_end(const struct raw_record *record)
 {
-    uint64_t start = max_u64(max_u64(excess_over(end, waited), thread->stack.last_time), calls->from);
+    return record->type == WIDE_INFERRED || record->type == WIDE_ABANDONED;
+}
+
+/* Of a wait that a signal handler interrupted, only the part after the handler's last record is left. */
+static void take_wait(struct calls *calls, struct thread_state *thread, const struct stream *stream)
+{
+    uint64_t end = stream->sync.time;
+    uint64_t start = max_u64(max_u64(excess_over(end, stream->waited), thread->stack.last_time), calls->from);
     if (end <= start || calls->lacks_durations)
         return;
     struct open_call *call = innermost(thread);
-    if (calls->finds_overhead)
+    /* A call whose end is noticed late was over before the wait. */
+    if (calls->finds_overhead && !is_late_end(&stream->head))
         overhead_add_wait(&thread->stack.ledger, call ? &call->account : &thread->stack.unknown_account,
                           end - start);
     emit(calls, thread, start,
@@ -181,8 +193,12 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
     }
     if (UNLIKELY(stack_has_changed(thread, stream->stack)))
         coroutines_switch(calls, thread, stream, is_new ? sync->run != 0 : has_gap);
+    else if (UNLIKELY(stream->skipped_to != NO_DEPTH))
+        cuts_bridge_skip(calls, thread, stream);
     else if (has_gap)
         bridge_gap(calls, thread, sync);
+    /* What a collector has said of the thread before its first run is no reason to doubt its calls. */
+    thread->stack.gaps = is_new && !thread->stack.name.id ? 0 : thread->stack.gaps;
     if (has_gap) {
         thread->runs = sync->run;
         thread->result_of = 0;
@@ -190,7 +206,7 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
     }
     thread->runs++;
     if (UNLIKELY(stream->waited))
-        take_wait(calls, thread, sync->time, stream->waited);
+        take_wait(calls, thread, stream);
     follow_handlers(calls, thread, sync);
     thread->context = own_context(thread, stream);
     return thread;
@@ -204,7 +220,7 @@ static bool is_split_leaf(const struct thread_state *thread, const struct stream
     const struct sync_payload *sync = &stream->sync;
     if (head->starts_run &&
         (sync->thread != thread->task.id || sync->run != thread->runs || sync->cpu != thread->cpu ||
-         stream->lost || stream->waited || stack_has_changed(thread, stream->stack) ||
+         stream->lost || stream->waited || stream->has_passed || stack_has_changed(thread, stream->stack) ||
          sync->flags >> SYNC_HANDLERS_SHIFT != thread->handlers))
         return false;
     return head->type == WIDE_DEEP_EXIT || (head->type == WIDE_EXIT && head->function == function &&
@@ -280,15 +296,6 @@ static uint16_t span_flags(uint64_t span)
     return span & SPAN_INHERITED ? EVENT_NOT_A_CALL : 0;
 }
 
-/*
- * Whether the record is of a call whose end was noticed only afterwards. Such a call ended at some time since
- * the thread's last record.
- */
-static bool is_late_end(const struct raw_record *record)
-{
-    return record->type == WIDE_INFERRED || record->type == WIDE_ABANDONED;
-}
-
 /* Takes an exit that carries its call's duration, and so says when the call began. */
 static void take_span(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
 {
@@ -312,7 +319,9 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
                                        (struct exit_clues){{.time = entered, .function = record->function},
                                                            .has_time = true,
                                                            .has_function = true});
-    if (pairing.has_entry) {
+    /* Untimed calls share their entry times, so an outer one may match the exit of one whose entry is unseen.
+     */
+    if (pairing.has_entry && (innermost(thread) || depth + 1 != thread->stack.depth)) {
         /* Calls beyond the thread's shadow stack are abandoned without records of their own. */
         while (thread->stack.open.count > pairing.outer + 1 && !last_open_call(thread)->seen_until)
             close_last(calls, thread, thread->stack.last_time, (struct call_end){.flags = EVENT_INEXACT});
@@ -389,6 +398,7 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
 {
     struct event event = {.depth = thread->stack.depth, .function = record->function, .time = record->time};
     calls->found_at = record->time;
+    thread->heard_until = max_u64(thread->heard_until, record->time);
     if (!is_late_end(record) && !thread->stretch.segments.count)
         pass_time(calls, thread, record->time);
     switch (record->type) {
@@ -487,17 +497,29 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
     } while (head->time <= until && head->type != RAW_NONE && !calls->sink->done);
 }
 
+static int compare_threads(const void *a, const void *b)
+{
+    uint32_t first = (*(struct thread_state *const *)a)->task.id;
+    uint32_t second = (*(struct thread_state *const *)b)->task.id;
+    return (first > second) - (first < second);
+}
+
+/* The threads end in order of id, since their indexes depend on how much has been read. */
 void calls_finish(struct calls *calls, uint64_t time)
 {
+    AUTO_FREE struct thread_state **threads = allocate_zeroed(calls->threads.count, sizeof *threads);
+    size_t count = 0;
+    for (size_t i = 0; i < calls->threads.count; i++)
+        if (calls->threads.items[i])
+            threads[count++] = calls->threads.items[i];
+    qsort(threads, count, sizeof *threads, compare_threads);
     calls->found_at = UINT64_MAX;
-    for (size_t i = 0; i < calls->threads.count; i++) {
-        if (calls->threads.items[i]) {
-            if (calls->threads.items[i]->stretch.segments.count && calls->to != UINT64_MAX)
-                calls->threads.items[i]->flags |= EVENT_NEAR_CUT;
-            untimed_release(calls, calls->threads.items[i], calls->to, STRETCH_ENDS_BY_THEN);
-            pass_time(calls, calls->threads.items[i], time);
-            end_thread(calls, calls->threads.items[i], false);
-        }
+    for (size_t i = 0; i < count; i++) {
+        if (threads[i]->stretch.segments.count && calls->to != UINT64_MAX)
+            threads[i]->flags |= EVENT_NEAR_CUT;
+        untimed_release(calls, threads[i], calls->to, STRETCH_ENDS_BY_THEN);
+        pass_time(calls, threads[i], time);
+        end_thread(calls, threads[i], false);
     }
     coroutines_finish(calls);
 }

@@ -103,7 +103,11 @@ struct thread_state {
     uint16_t context;
     bool is_provisional; /* so far it has appeared only in runs with SYNC_BY_TID */
     bool is_preempted;
-    uint64_t off_cpu_since;        /* 0 while it runs */
+    bool is_cut; /* its calls have had their exits at a cut, and not yet their entries */
+    bool was_cut;
+    uint64_t heard_until;   /* the time of its last wide record or event, which may be after `last_time` */
+    uint64_t slice;         /* that of `struct calls` at its last record */
+    uint64_t off_cpu_since; /* 0 while it runs */
     const struct call_cost *costs; /* of the calls that it makes now, by level; NULL if none is charged */
     uint64_t most_debt;            /* follows from `costs` */
     uint32_t runs;
@@ -137,6 +141,9 @@ struct calls {
     bool lacks_durations;
     bool finds_overhead;
     uint16_t switch_id;      /* of sched:sched_switch, or 0 */
+    bool adds_up_parts;      /* see cuts_cut() */
+    bool has_broken_part;    /* the figures of some call reach back over a cut */
+    uint64_t slice;          /* changes with each slice of the replay */
     uint64_t horizon;        /* the earliest time at which a collector's record may yet come */
     uint64_t dropped;        /* the sum of the drops that sync records have reported */
     uint64_t found_at;       /* the time of the record that showed calls to have ended unseen */

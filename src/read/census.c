@@ -22,7 +22,8 @@ struct census census_of(struct trace *trace, uint32_t cpu)
     struct census census = {0};
     for (uint32_t number = 0; number < trace->streams.count; number++) {
         struct stream stream;
-        for (stream_init(&stream, trace, number); stream.head.type != RAW_NONE; stream_advance(&stream)) {
+        for (stream_init(&stream, trace, number, NULL); stream.head.type != RAW_NONE;
+             stream_advance(&stream)) {
             const struct raw_record *head = &stream.head;
             if (!wide_is_counted(head->type) || !cpu_selects(cpu, stream.sync.cpu) ||
                 trace_hides(trace, stream.sync.cpu, head->time))
@@ -38,11 +39,18 @@ struct census census_of(struct trace *trace, uint32_t cpu)
 void census_visit_runs(struct trace *trace, void (*visit)(void *context, const struct sync_payload *sync),
                        void *context)
 {
+    struct plan *plan = NULL;
+    if (index_serves(trace)) {
+        index_build(trace, NULL);
+        plan = plan_new_threads(trace);
+    }
     for (uint32_t number = 0; number < trace->streams.count; number++) {
         struct stream stream;
-        for (stream_init(&stream, trace, number); stream.head.type != RAW_NONE; stream_advance(&stream))
+        for (stream_init(&stream, trace, number, plan); stream.head.type != RAW_NONE; stream_advance(&stream))
             if (stream.head.starts_run)
                 visit(context, &stream.sync);
         stream_deinit(&stream);
     }
+    if (plan)
+        plan_destroy(plan);
 }

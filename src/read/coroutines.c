@@ -159,14 +159,25 @@ void coroutines_leave(struct calls *calls, struct thread_state *thread)
         end_suspension(calls, &thread->stack, now);
 }
 
+static int compare_coroutines(const void *a, const void *b)
+{
+    uint32_t first = (*(struct coroutine *const *)a)->task.coroutine;
+    uint32_t second = (*(struct coroutine *const *)b)->task.coroutine;
+    return (first > second) - (first < second);
+}
+
+/* They end in order of number, since their indexes depend on how much has been read. */
 void coroutines_finish(struct calls *calls)
 {
-    for (size_t i = 0; i < calls->coroutines.count; i++) {
-        struct coroutine *coroutine = calls->coroutines.items[i];
-        if (!coroutine)
-            continue;
+    AUTO_FREE struct coroutine **suspended = allocate_zeroed(calls->coroutines.count, sizeof *suspended);
+    size_t count = 0;
+    for (size_t i = 0; i < calls->coroutines.count; i++)
+        if (calls->coroutines.items[i])
+            suspended[count++] = calls->coroutines.items[i];
+    qsort(suspended, count, sizeof *suspended, compare_coroutines);
+    for (size_t i = 0; i < count; i++) {
         struct thread_state last = {
-            .task = coroutine->task, .stack = coroutine->stack, .cpu = coroutine->cpu};
+            .task = suspended[i]->task, .stack = suspended[i]->stack, .cpu = suspended[i]->cpu};
         close_unseen(calls, &last, 0);
         detach_stack(calls, &last);
     }

@@ -32,6 +32,9 @@ enum event_flag {
     EVENT_ENDS_WITH_THREAD = 128, /* with EVENT_INEXACT: it never returned, so `duration` is all there was */
     EVENT_UNTIMED = 256,          /* its times were not measured; see `estimates_times` in struct sink */
     EVENT_NEAR_CUT = 512,         /* with EVENT_UNTIMED: it may really lie outside of the selected time */
+    /* The call goes on across a cut (cuts.h). `duration` is how long it has lasted so far, also for an entry.
+     */
+    EVENT_AT_CUT = 1024,
 };
 
 /* A signal handler has the flag of a hard interrupt. */
@@ -140,5 +143,8 @@ struct sink {
      * so other threads' later events may come first. Otherwise they have the times that their records repeat.
      */
     bool estimates_times;
-    bool done; /* the sink sets it to stop the replay */
+    /* If not 0, the sink has no use for shorter calls and pauses, for records, or for any self time. */
+    uint64_t least_ticks;
+    bool ignores_self; /* it lets a narrowing by duration set that */
+    bool done;         /* the sink sets it to stop the replay */
 };

@@ -48,7 +48,7 @@ static void close_stream(struct piece_reader *reader)
 static struct piece_reader *open_stream(struct trace_source *source, uint32_t stream)
 {
     struct copy_stream_reader *reader = allocate_zeroed(1, sizeof *reader);
-    reader->reader = (struct piece_reader){next_piece, close_stream};
+    reader->reader = (struct piece_reader){.next = next_piece, .destroy = close_stream};
     reader->stream = &((struct live_copy *)source)->streams.items[stream];
     return &reader->reader;
 }
@@ -99,7 +99,8 @@ static int keep_chunk(struct chunk_sink *base, struct chunk_header header, const
 
 void trace_open_live_copy(struct trace *trace, const struct live_instance *instance)
 {
-    static const struct source_operations operations = {open_stream, read_stack, destroy};
+    static const struct source_operations operations = {
+        .open_stream = open_stream, .read_stack = read_stack, .destroy = destroy};
     struct live_copy *copy = allocate_zeroed(1, sizeof *copy);
     copy->source = source_make(&operations, 0);
     trace_init(trace, instance->live->name, &copy->source);

@@ -63,7 +63,7 @@ static struct piece_reader *open_stream(struct trace_source *source, uint32_t nu
 {
     struct live_trace *live = (struct live_trace *)source;
     struct live_stream *stream = &live->streams[number];
-    stream->pieces = (struct piece_reader){next_piece, close_stream};
+    stream->pieces = (struct piece_reader){.next = next_piece, .destroy = close_stream};
     stream->live = live;
     return &stream->pieces;
 }

@@ -252,10 +252,26 @@ static void take(struct sink *sink, const struct event *event)
     sink->done = narrowing->next->done;
 }
 
+/* The fewest ticks that a call must last, or 0 if the replay cannot leave out the shorter ones. */
+static uint64_t least_ticks(const struct narrowing *narrowing, const struct sink *sink)
+{
+    /* An imported log's spans are events, and state their durations where no outline looks. */
+    if (!sink->ignores_self || narrowing->events || narrowing->cpu != ALL_CPUS ||
+        !narrowing->trace->host.name[0])
+        return 0;
+    uint64_t ticks = 0;
+    for (uint64_t step = UINT64_C(1) << 46; step; step /= 2)
+        ticks += timeline_duration(&narrowing->trace->timeline, ticks + step) < narrowing->min_duration_ns
+                     ? step
+                     : 0;
+    return ticks;
+}
+
 unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress)
 {
     narrowing->sink = (struct sink){.take = take,
                                     .adds_up_time = sink->adds_up_time,
+                                    .least_ticks = least_ticks(narrowing, sink),
                                     .estimates_times = sink->estimates_times || narrowing->min_duration_ns};
     narrowing->next = sink;
     bool filters = narrowing->functions || narrowing->events || narrowing->threads.count ||

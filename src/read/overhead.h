@@ -48,6 +48,14 @@ ALWAYS_INLINE void overhead_charge(struct overhead_ledger *ledger, struct overhe
     account->charged_self = self;
 }
 
+/* Nothing is carried from one slice of a replay to the next, so that a cut between them changes no figure. */
+static inline void overhead_start_afresh(struct overhead_ledger *ledger, struct overhead_account *account,
+                                         uint64_t self)
+{
+    ledger->debt = 0;
+    account->charged_self = self;
+}
+
 /* A wait was measured, so it is all there to be paid. It becomes part of the self time with the next record.
  */
 static inline void overhead_add_wait(struct overhead_ledger *ledger, struct overhead_account *account,

@@ -1,83 +1,26 @@
 #include "read/replay.h"
 
-#include "read/calls.h"
 #include "read/census.h"
+#include "read/cuts.h"
+#include "read/index/series_walk.h"
+#include "read/merge.h"
 
-/* Even a single busy stream is interrupted this often, in ticks, so that progress can be shown. */
-#define SLICE_TICKS (UINT64_C(1) << 24)
+/* The estimates for untimed calls are learned from this many ticks before the selected time. */
+#define LEAD_TICKS (UINT64_C(1) << 26)
+/* Making all of a trace's outlines takes about as long as replaying one part in this many of it. */
+#define SCAN_DIVISOR 8
 
-/* The streams that have records left, as a binary heap with the earliest head first. */
-struct merge {
-    struct stream *streams;
-    size_t stream_count;
-    struct stream **heap;
-    size_t heap_count;
-    uint64_t complete_until; /* after this, the collector may yet add records, or none is wanted */
+struct replay {
+    struct trace *trace;
+    struct plan *plan;
+    struct merge merge;
+    struct calls calls;
+    unsigned reasons;
 };
 
-/* Equal times are ordered by stream, so that the order is always the same. */
-static bool comes_before(const struct stream *a, const struct stream *b)
+static void ignore(struct sink *sink, const struct event *event)
 {
-    return a->head.time != b->head.time ? a->head.time < b->head.time : a < b;
-}
-
-static size_t earlier_child(const struct merge *merge, size_t at)
-{
-    size_t child = 2 * at + 1;
-    return child +
-           (child + 1 < merge->heap_count && comes_before(merge->heap[child + 1], merge->heap[child]));
-}
-
-static void sift_down(struct merge *merge, size_t at)
-{
-    for (size_t child; (child = earlier_child(merge, at)) < merge->heap_count; at = child) {
-        struct stream *stream = merge->heap[at];
-        if (comes_before(stream, merge->heap[child]))
-            break;
-        merge->heap[at] = merge->heap[child];
-        merge->heap[child] = stream;
-    }
-}
-
-static void merge_gather(struct merge *merge)
-{
-    merge->heap_count = 0;
-    for (size_t i = 0; i < merge->stream_count; i++)
-        if (merge->streams[i].head.type != RAW_NONE)
-            merge->heap[merge->heap_count++] = &merge->streams[i];
-    for (size_t at = merge->heap_count / 2; at-- > 0;)
-        sift_down(merge, at);
-}
-
-static void merge_init(struct merge *merge, struct trace *trace)
-{
-    *merge = (struct merge){
-        .streams = allocate_zeroed(trace->streams.count, sizeof(struct stream)),
-        .stream_count = trace->streams.count,
-        .complete_until = UINT64_MAX,
-        .heap = allocate_zeroed(trace->streams.count, sizeof(struct stream *)),
-    };
-    for (uint32_t i = 0; i < merge->stream_count; i++)
-        stream_init(&merge->streams[i], trace, i);
-    merge_gather(merge);
-}
-
-static uint64_t merge_next_time(const struct merge *merge)
-{
-    return merge->heap_count ? merge->heap[0]->head.time : UINT64_MAX;
-}
-
-static bool is_from_collector(const struct stream *stream)
-{
-    return stream->sync.flags & SYNC_BY_TID;
-}
-
-static uint64_t horizon_of(const struct merge *merge)
-{
-    uint64_t horizon = merge->complete_until;
-    for (size_t i = 0; i < merge->heap_count; i++)
-        horizon = is_from_collector(merge->heap[i]) ? min_u64(horizon, merge->heap[i]->head.time) : horizon;
-    return horizon;
+    (void)sink, (void)event;
 }
 
 static struct calls calls_for(struct trace *trace, struct sink *sink, struct time_range range)
@@ -90,31 +33,6 @@ static struct calls calls_for(struct trace *trace, struct sink *sink, struct tim
                           .finds_overhead = sink->adds_up_time && !trace->keeps_overhead,
                           .lacks_durations = !trace_has_durations(trace),
                           .switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH)};
-}
-
-static void merge_consume(struct merge *merge, struct calls *calls, uint64_t until)
-{
-    calls->horizon = horizon_of(merge);
-    while (merge->heap_count && merge->heap[0]->head.time <= until && !calls->sink->done) {
-        struct stream *first = merge->heap[0];
-        size_t second = earlier_child(merge, 0);
-        bool moves_horizon = is_from_collector(first);
-        calls_consume(calls, first,
-                      second < merge->heap_count ? min_u64(merge->heap[second]->head.time, until) : until);
-        if (moves_horizon || is_from_collector(first))
-            calls->horizon = horizon_of(merge);
-        if (first->head.type == RAW_NONE)
-            merge->heap[0] = merge->heap[--merge->heap_count];
-        sift_down(merge, 0);
-    }
-}
-
-static void merge_deinit(struct merge *merge)
-{
-    for (size_t i = 0; i < merge->stream_count; i++)
-        stream_deinit(&merge->streams[i]);
-    free(merge->streams);
-    free(merge->heap);
 }
 
 static void report_progress(const struct merge *merge, const struct trace *trace, progress_callback *progress)
@@ -155,39 +73,149 @@ unsigned trace_reasons_of_settings(const struct trace *trace)
 static unsigned reasons_of_trace(const struct trace *trace)
 {
     unsigned reasons = trace_reasons_of_settings(trace);
-    if (!trace->has_end || trace->source->first_damage != UINT64_MAX)
+    if (!trace->has_end || LOAD(trace->source->first_damage) != UINT64_MAX)
         reasons |= REASON_PARTIAL;
     return trace->end.loss_counters[LOSS_RESUMED] ? reasons | REASON_SWITCH : reasons;
 }
 
+/* Takes over `plan`, which may be NULL. */
+static void replay_init(struct replay *replay, struct trace *trace, struct time_range range,
+                        struct sink *sink, struct plan *plan)
+{
+    *replay = (struct replay){.trace = trace, .plan = plan, .calls = calls_for(trace, sink, range)};
+    merge_init(&replay->merge, trace, plan);
+}
+
+static void replay_deinit(struct replay *replay)
+{
+    replay->calls.sink = &(struct sink){.take = ignore};
+    calls_finish(&replay->calls, 0);
+    calls_deinit(&replay->calls);
+    merge_deinit(&replay->merge);
+    if (replay->plan)
+        plan_destroy(replay->plan);
+}
+
+/* If a sink adds up time, no call reaches it from beyond the end of a slice, where there may be a cut. */
+static void run_until(struct replay *replay, uint64_t until, progress_callback *progress)
+{
+    struct merge *merge = &replay->merge;
+    struct calls *calls = &replay->calls;
+    for (uint64_t next;
+         merge->heap_count && (next = merge_next_time(merge)) <= until && !calls->sink->done;) {
+        if (progress)
+            report_progress(merge, replay->trace, progress);
+        uint64_t end = min_u64(next | (REPLAY_SLICE_TICKS - 1), until);
+        calls->slice = next / REPLAY_SLICE_TICKS + 1;
+        merge->complete_until = calls->sink->adds_up_time ? end : UINT64_MAX;
+        merge_consume(merge, calls, end);
+    }
+}
+
+/* Takes the records before `time` without telling the sink, and cuts the replay there. */
+static void pass_over(struct replay *replay, uint64_t time, progress_callback *progress)
+{
+    struct calls *calls = &replay->calls;
+    struct sink *sink = calls->sink;
+    struct sink nobody = {.take = ignore, .adds_up_time = true};
+    bool estimates = calls->estimates;
+    if (!time)
+        return;
+    calls->sink = &nobody;
+    calls->estimates = false;
+    run_until(replay, time - 1, progress);
+    cuts_cut(calls, time);
+    calls->sink = sink;
+    calls->estimates = estimates;
+    calls->reasons &= ~REASON_UNTIMED;
+}
+
+static void finish(struct replay *replay)
+{
+    const struct trace *trace = replay->trace;
+    struct merge *merge = &replay->merge;
+    struct calls *calls = &replay->calls;
+    replay->reasons |=
+        calls->reasons | reasons_of_trace(trace) | (has_later_losses(merge, trace, calls) ? REASON_LOST : 0);
+    if (!merge->heap_count)
+        emit_last_losses(merge, trace, calls);
+    /* A call whose end is inferred may have returned since its thread's last record. */
+    bool are_still_open = merge->heap_count && !calls->sink->done && !trace->end.loss_counters[LOSS_INFERRED];
+    calls_finish(calls, are_still_open ? calls->to : 0);
+    replay->reasons |= calls->reasons & REASON_UNTIMED;
+}
+
+static bool lies_early(const struct timeline *timeline, uint64_t time)
+{
+    uint64_t first = timeline->points.items[0].ticks;
+    return excess_over(time, first) <
+           (timeline->points.items[timeline->points.count - 1].ticks - first) / SCAN_DIVISOR;
+}
+
+/* Returns NULL if all records are to be read. */
+static struct plan *choose_plan(struct trace *trace, struct time_range range, uint64_t start,
+                                const struct sink *sink, progress_callback *progress)
+{
+    /* The estimate for one untimed call rests on all of the calls before it. */
+    bool skips_calls = sink->least_ticks && !trace->expects_untimed;
+    if ((!start && !skips_calls) || !index_serves(trace))
+        return NULL;
+    if (!index_load(trace) && lies_early(&trace->timeline, skips_calls ? range.to : start))
+        return NULL;
+    index_build(trace, progress);
+    struct plan *plan = skips_calls ? plan_long_calls(trace, range.from, range.to + (range.to < UINT64_MAX),
+                                                      sink->least_ticks)
+                                    : NULL;
+    return plan ? plan : plan_seek(trace, start);
+}
+
 unsigned replay(struct trace *trace, struct time_range range, struct sink *sink, progress_callback *progress)
 {
-    struct merge merge;
-    merge_init(&merge, trace);
-    merge.complete_until = sink->adds_up_time ? range.to : UINT64_MAX;
-    struct calls calls = calls_for(trace, sink, range);
-    for (uint64_t next; merge.heap_count && (next = merge_next_time(&merge)) <= range.to && !sink->done;) {
-        if (progress)
-            report_progress(&merge, trace, progress);
-        merge_consume(&merge, &calls, next + min_u64(SLICE_TICKS, range.to - next));
-    }
-    unsigned reasons =
-        calls.reasons | reasons_of_trace(trace) | (has_later_losses(&merge, trace, &calls) ? REASON_LOST : 0);
-    if (!merge.heap_count)
-        emit_last_losses(&merge, trace, &calls);
-    /* A call whose end is inferred may have returned since its thread's last record. */
-    bool are_still_open = merge.heap_count && !sink->done && !trace->end.loss_counters[LOSS_INFERRED];
-    calls_finish(&calls, are_still_open ? range.to : 0);
-    reasons |= calls.reasons & REASON_UNTIMED;
-    calls_deinit(&calls);
-    merge_deinit(&merge);
+    uint64_t start =
+        excess_over(range.from, sink->estimates_times && trace->expects_untimed ? LEAD_TICKS : 0);
+    struct replay replay;
+    replay_init(&replay, trace, range, sink, choose_plan(trace, range, start, sink, progress));
+    pass_over(&replay, start, progress);
+    run_until(&replay, range.to, progress);
+    finish(&replay);
+    replay_deinit(&replay);
+    return replay.reasons;
+}
+
+struct replay *replay_start_at(struct trace *trace, uint64_t start, struct sink *sink)
+{
+    struct replay *replay = allocate_zeroed(1, sizeof *replay);
+    replay_init(replay, trace, ALL_TIME, sink, start ? plan_seek(trace, start) : NULL);
+    replay->calls.adds_up_parts = true;
+    pass_over(replay, start, NULL);
+    return replay;
+}
+
+bool replay_interval(struct replay *replay, uint64_t end, progress_callback *progress)
+{
+    struct calls *calls = &replay->calls;
+    run_until(replay, end - 1, progress);
+    if (end)
+        cuts_cut(calls, end);
+    else
+        finish(replay);
+    replay->reasons |= calls->reasons;
+    /* Untimed calls that came without notice are estimated from then on, whatever the cuts. */
+    return !calls->has_broken_part && (!calls->estimates || replay->trace->expects_untimed);
+}
+
+unsigned replay_destroy(struct replay *replay)
+{
+    unsigned reasons = replay->reasons;
+    replay_deinit(replay);
+    free(replay);
     return reasons;
 }
 
 uint64_t replay_first_time(struct trace *trace)
 {
     struct merge merge;
-    merge_init(&merge, trace);
+    merge_init(&merge, trace, NULL);
     uint64_t time = merge.heap_count ? merge.heap[0]->head.time : 0;
     merge_deinit(&merge);
     uint64_t shown = trace->shown_from.count ? UINT64_MAX : 0;
@@ -196,12 +224,25 @@ uint64_t replay_first_time(struct trace *trace)
     return time && shown > time ? census_of(trace, ALL_CPUS).oldest : time;
 }
 
+static uint64_t last_outlined_time(struct trace *trace)
+{
+    uint64_t time = 0;
+    index_build(trace, NULL);
+    struct series_walk *walk = series_walk_create(trace);
+    for (const struct placed_series *placed; (placed = series_walk_next(walk, UINT64_MAX));)
+        time = max_u64(time, placed->series.thread ? placed->series.last_time : 0);
+    series_walk_destroy(walk);
+    return time;
+}
+
 uint64_t replay_last_time(struct trace *trace)
 {
+    if (index_serves(trace) && !trace->shown_from.count)
+        return last_outlined_time(trace);
     uint64_t time = 0;
     for (uint32_t number = 0; number < trace->streams.count; number++) {
         struct stream stream;
-        for (stream_init(&stream, trace, number); stream.head.type != RAW_NONE; stream_advance(&stream))
+        for (stream_init(&stream, trace, number, NULL); stream.head.type != RAW_NONE; stream_advance(&stream))
             if (!trace_hides(trace, stream.sync.cpu, stream.head.time))
                 time = max_u64(time, stream.head.time);
         stream_deinit(&stream);
@@ -210,35 +251,25 @@ uint64_t replay_last_time(struct trace *trace)
 }
 
 struct stepping {
-    struct merge merge;
-    struct calls calls;
+    struct replay replay;
 };
 
 struct stepping *stepping_create(struct trace *trace, struct sink *sink)
 {
     struct stepping *stepping = allocate_zeroed(1, sizeof *stepping);
-    merge_init(&stepping->merge, trace);
-    stepping->calls = calls_for(trace, sink, ALL_TIME);
+    replay_init(&stepping->replay, trace, ALL_TIME, sink, NULL);
     return stepping;
-}
-
-static void ignore(struct sink *sink, const struct event *event)
-{
-    (void)sink, (void)event;
 }
 
 void stepping_destroy(struct stepping *stepping)
 {
-    stepping->calls.sink = &(struct sink){.take = ignore};
-    calls_finish(&stepping->calls, 0);
-    calls_deinit(&stepping->calls);
-    merge_deinit(&stepping->merge);
+    replay_deinit(&stepping->replay);
     free(stepping);
 }
 
 bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit, uint64_t complete_until)
 {
-    struct merge *merge = &stepping->merge;
+    struct merge *merge = &stepping->replay.merge;
     merge->complete_until = complete_until;
     for (size_t i = 0; i < merge->stream_count; i++)
         if (merge->streams[i].head.type == RAW_NONE)
@@ -247,11 +278,11 @@ bool stepping_advance(struct stepping *stepping, uint64_t ticks, uint64_t limit,
     uint64_t next = merge_next_time(merge);
     if (!merge->heap_count || next > limit)
         return false;
-    merge_consume(merge, &stepping->calls, next + min_u64(ticks, limit - next));
+    merge_consume(merge, &stepping->replay.calls, next + min_u64(ticks, limit - next));
     return true;
 }
 
 const struct stream *stepping_stream(const struct stepping *stepping, uint32_t number)
 {
-    return &stepping->merge.streams[number];
+    return &stepping->replay.merge.streams[number];
 }

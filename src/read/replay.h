@@ -1,4 +1,4 @@
-/* Merges a trace's streams by time, and passes their events to a sink. */
+/* Passes a trace's events to a sink, in order of time. It reads only what it needs of an indexed trace. */
 #pragma once
 
 #include "read/event.h"
@@ -12,8 +12,8 @@ struct time_range {
 
 #define ALL_TIME ((struct time_range){0, UINT64_MAX})
 
-/* Is told now and then how much of the trace has been read. */
-typedef void progress_callback(uint64_t done, uint64_t total);
+/* A replay goes a *slice* at a time. Each starts at a multiple of this many ticks. */
+#define REPLAY_SLICE_TICKS (UINT64_C(1) << 24)
 
 /*
  * Returns the reasons (read/quality.h) that hold for all that it has replayed, and REASON_UNTIMED if that
@@ -28,6 +28,15 @@ unsigned trace_reasons_of_settings(const struct trace *trace);
 uint64_t replay_first_time(struct trace *trace);
 /* The time of the last record; 0 if there is none. */
 uint64_t replay_last_time(struct trace *trace);
+
+/* A replay of consecutive intervals, for index/intervals.c. Its start and its ends are those of slices. */
+struct replay;
+
+struct replay *replay_start_at(struct trace *trace, uint64_t start, struct sink *sink);
+/* Replays the records before `end`, or all if that is 0. Returns whether the parts of the calls add up. */
+bool replay_interval(struct replay *replay, uint64_t end, progress_callback *progress);
+/* Returns the reasons, as replay() does. */
+unsigned replay_destroy(struct replay *replay);
 
 /* A replay in steps, of a trace whose source goes on giving more. */
 struct stepping;

@@ -1,8 +1,11 @@
 #include "read/stream.h"
 
-void stream_init(struct stream *stream, struct trace *trace, uint32_t number)
+void stream_init(struct stream *stream, struct trace *trace, uint32_t number, const struct plan *plan)
 {
     *stream = (struct stream){.trace = trace,
+                              .number = number,
+                              .skipped_to = NO_DEPTH,
+                              .plan = plan ? &plan->streams[number] : NULL,
                               .costs = trace->calibration.costs[ring_kind_of(number, trace->info.cpus)],
                               .pieces = trace->source->operations->open_stream(trace->source, number)};
     stream_refill(stream);
@@ -13,6 +16,26 @@ void stream_deinit(struct stream *stream)
     stream->pieces->destroy(stream->pieces);
 }
 
+/* Passes over the pieces that the plan does not want. None of those follows a loss. */
+static void follow_plan(struct stream *stream)
+{
+    uint64_t number = plan_next_piece(stream->plan, stream->pieces_read, &stream->plan_at);
+    if (number == stream->pieces_read)
+        return;
+    struct piece_facts last = index_piece(stream->trace, stream->number, number - 1);
+    stream->accounted = last.first_record + last.records;
+    stream->pieces_read = number;
+    stream->is_passing = true;
+    stream->pieces->seek(stream->pieces, number);
+}
+
+static bool read_piece(struct stream *stream, struct stream_piece *piece)
+{
+    if (stream->plan)
+        follow_plan(stream);
+    return stream->pieces->next(stream->pieces, piece);
+}
+
 /* Opens the next piece that is sound. The records of a damaged one count as lost. */
 static bool next_piece(struct stream *stream)
 {
@@ -21,7 +44,7 @@ static bool next_piece(struct stream *stream)
         source_note_damage(source, stream->piece_offset);
     stream->columns = (struct column_decoder){0};
 
-    for (struct stream_piece piece; stream->pieces->next(stream->pieces, &piece);) {
+    for (struct stream_piece piece; read_piece(stream, &piece);) {
         if (stream->trace->before_each_piece)
             stream->trace->before_each_piece();
         uint64_t missing = excess_over(piece.first_record, stream->accounted);
@@ -33,6 +56,7 @@ static bool next_piece(struct stream *stream)
             source_note_damage(source, piece.offset);
         stream->lost += missing + (sound ? 0 : piece.records);
         stream->in_run &= sound && !missing;
+        stream->is_passing &= sound && !missing;
         if (sound)
             return true;
     }
@@ -62,6 +86,9 @@ static bool take_sized(struct stream *stream)
     stream->stack.word = 0;
     stream->waited = 0;
     stream->head.starts_run = true;
+    stream->has_passed = stream->is_passing;
+    stream->is_passing = stream->plan && !plan_wants_run(stream->plan, stream->pieces_read - 1,
+                                                         stream->plan_at, &stream->sync, &stream->skipped_to);
     return false;
 }
 
@@ -91,6 +118,8 @@ static bool take(struct stream *stream, uint32_t op)
     } else {
         stream_take_short(stream, op);
     }
+    if (stream->is_passing)
+        return false;
     /* Without its sync record, nobody knows whose record this is. */
     stream->lost += !stream->in_run && wide_is_counted(stream->head.type);
     return stream->in_run;

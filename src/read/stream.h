@@ -2,7 +2,7 @@
 #pragma once
 
 #include "format/columns.h"
-#include "read/trace.h"
+#include "read/index/plan.h"
 
 enum {
     RAW_ENTRY = UINT8_MAX + 1, /* above every enum wide_type */
@@ -29,18 +29,24 @@ struct stream {
     uint16_t context;       /* of the run, with SYNC_HAS_CONTEXT; else 0 */
     uint64_t waited;        /* for how long the run's thread waited for the recorder, just before the run */
     uint64_t lost;          /* records missing before the head; the user of the stream resets it */
+    uint32_t skipped_to; /* NO_DEPTH unless the plan has passed over the runs before this one; see plan.h */
 
     struct trace *trace;
     const struct call_cost *costs; /* of its calls, by level */
     struct piece_reader *pieces;
-    uint64_t pieces_read;
+    const struct stream_plan *plan; /* NULL if all is read */
+    size_t plan_at;
+    bool is_passing; /* over a run that the plan does not want */
+    bool has_passed; /* over records just before this run */
+    uint32_t number;
+    uint64_t pieces_read; /* or passed over */
     uint64_t piece_offset;
     uint64_t accounted; /* the records up to the end of the current piece, lost ones included */
     bool in_run;        /* `sync` is that of the next record: nothing has been lost since it was read */
 };
 
-/* Reads the first record. */
-void stream_init(struct stream *stream, struct trace *trace, uint32_t number);
+/* Reads the first record. `plan` is NULL for all of them. */
+void stream_init(struct stream *stream, struct trace *trace, uint32_t number, const struct plan *plan);
 void stream_deinit(struct stream *stream);
 
 void stream_advance_slowly(struct stream *stream, uint32_t op);

@@ -3,17 +3,24 @@
 #include "base/text.h"
 #include "format/first_architecture.h"
 #include "read/census.h"
+#include "read/index/index.h"
 
 #include <errno.h>
 #include <string.h>
 
+/* An interval takes some tens of milliseconds to replay. */
+#define INTERVAL_RECORDS (1U << 21)
+
 void trace_init(struct trace *trace, const char *name, struct trace_source *source)
 {
-    *trace = (struct trace){.name = string_copy(name), .source = source};
+    *trace =
+        (struct trace){.name = string_copy(name), .source = source, .interval_records = INTERVAL_RECORDS};
 }
 
 void trace_close(struct trace *trace)
 {
+    if (trace->index)
+        index_destroy(trace->index);
     trace->source->operations->destroy(trace->source);
     free(trace->shown_from.items);
     free(trace->counts.items);

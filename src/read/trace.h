@@ -12,6 +12,9 @@
 #include "shm/max_latency.h"
 #include "tracers/tracer.h"
 
+/* Is told now and then how much of the trace has been read. */
+typedef void progress_callback(uint64_t done, uint64_t total);
+
 struct trace_stream {
     uint64_t pieces;
     uint64_t accounted; /* its records so far, lost ones included */
@@ -22,6 +25,8 @@ struct trace {
     char *name;
     struct trace_source *source;
     void (*before_each_piece)(void); /* lets the caller check its use of memory; may be NULL */
+    struct trace_index *index;       /* NULL until it is complete; see index/index.h */
+    uint64_t interval_records;       /* about how many an interval of the index has */
     struct file_info info;
     char *kernel_release;
     char *command;

@@ -49,6 +49,7 @@ struct worker {
     uint64_t writing_ns;
     struct ring_piece piece;
     struct column_encoder encoder;
+    struct outline_builder outline;
 };
 
 struct drain {
@@ -104,7 +105,9 @@ static void save_piece(struct worker *worker, struct chunk_header header, uint32
     struct drained_stream *stream = &drain->streams[header.stream];
     uint64_t began_ns = clock_ns(CLOCK_MONOTONIC);
     struct record_counts counts;
+    worker->encoder.outline = &worker->outline;
     size_t size = columns_encode(&worker->encoder, worker->piece.bytes, worker->piece.size, &counts);
+    struct cursor outline = outline_finish(&worker->outline);
     chunk_pack(&worker->packer, choose_packing(worker, stream), header, worker->encoder.out, size);
     average_in(&worker->packing_ns, clock_ns(CLOCK_MONOTONIC) - began_ns);
 
@@ -114,7 +117,7 @@ static void save_piece(struct worker *worker, struct chunk_header header, uint32
     pthread_mutex_unlock(&stream->lock);
 
     began_ns = clock_ns(CLOCK_MONOTONIC);
-    int result = chunk_write_packed(drain->file, &worker->packer);
+    int result = chunk_write_packed(drain->file, &worker->packer, outline);
     average_in(&worker->writing_ns, clock_ns(CLOCK_MONOTONIC) - began_ns);
     capture_count_piece(drain->capture, &header, counts, result == 0);
 

@@ -33,7 +33,7 @@
 #define CALLS_IN_ROUND (CALIBRATION_KINDS * CALIBRATION_REPEATS)
 
 /* A value for each round that has ended. Times are in ticks. */
-struct series {
+struct readings {
     double values[CALIBRATION_ROUNDS];
     size_t count;
 };
@@ -43,15 +43,15 @@ struct calibration_pass {
     struct symbols *symbols;
     double plain;       /* the last plain round's duration */
     double timed_calls; /* in this round so far */
-    struct series timed_cost;
-    struct series untimed_cost;
-    struct series inside_share;
+    struct readings timed_cost;
+    struct readings untimed_cost;
+    struct readings inside_share;
 };
 
-static void add(struct series *series, double value)
+static void add(struct readings *readings, double value)
 {
-    if (series->count < COUNT_OF(series->values))
-        series->values[series->count++] = value;
+    if (readings->count < COUNT_OF(readings->values))
+        readings->values[readings->count++] = value;
 }
 
 static int compare_values(const void *a, const void *b)
@@ -60,10 +60,10 @@ static int compare_values(const void *a, const void *b)
 }
 
 /* It is never negative. */
-static double median(struct series series)
+static double median(struct readings readings)
 {
-    qsort(series.values, series.count, sizeof *series.values, compare_values);
-    return series.values[series.count / 2] > 0 ? series.values[series.count / 2] : 0;
+    qsort(readings.values, readings.count, sizeof *readings.values, compare_values);
+    return readings.values[readings.count / 2] > 0 ? readings.values[readings.count / 2] : 0;
 }
 
 static void take(struct sink *sink, const struct event *event)

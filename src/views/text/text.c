@@ -179,10 +179,11 @@ static void take_without_switches(struct sink *sink, const struct event *event)
 static struct text_view *create_view(struct trace *trace, uint32_t options, struct output *output, bool folds)
 {
     struct text_view *view = allocate_zeroed(1, layout_of(trace)->size);
-    *view = (struct text_view){.sink.take = folds ? fold_take : layout_of(trace)->take,
-                               .trace = trace,
-                               .output = output,
-                               .options = options};
+    *view =
+        (struct text_view){.sink = {.take = folds ? fold_take : layout_of(trace)->take, .ignores_self = true},
+                           .trace = trace,
+                           .output = output,
+                           .options = options};
     view->switches =
         (struct switches){.id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH), .next = view->sink.take};
     if (view->switches.id && trace_is_graph(trace) && !(options & OPTION_GRAPH_SCHED_SWITCH))

@@ -301,7 +301,7 @@ static void warn_of_size(const struct perfetto_view *view, struct export *export
 int export_perfetto(struct export *export, struct error *error)
 {
     (void)error;
-    struct perfetto_view view = {.sink = {.take = take, .estimates_times = true},
+    struct perfetto_view view = {.sink = {.take = take, .estimates_times = true, .ignores_self = true},
                                  .trace = export->trace,
                                  .from = narrowing_range(export->narrowing).from,
                                  .first_ns = UINT64_MAX};

@@ -1,0 +1,40 @@
+/* The sink that adds calls to a profile's rows. The rows are in no order, and lack what holds for all of
+ * them. */
+#pragma once
+
+#include "analysis/profile.h"
+#include "base/name_table.h"
+#include "read/parents.h"
+
+#include <pthread.h>
+
+struct thread_usage;
+
+struct profile_pass {
+    struct sink sink;
+    struct trace *trace;
+    struct profile *profile;
+    uint64_t from;
+    uint64_t to;
+    uint16_t switch_id;
+    const bool *chosen;
+    uint32_t *name_numbers;  /* by function id: its number in `names` plus 1, or 0 */
+    struct name_table names; /* except in PROFILE_PER_THREAD, a name's number is its row */
+    ARRAY(struct thread_usage) threads;
+    struct parents *parents;
+    pthread_mutex_t *labels_lock; /* set it if passes on other threads use the same trace */
+    /* For PROFILE_PER_THREAD. The first maps a thread's id to an index into the second, whose maps lead from
+     * a name's number, plus 1, to that thread's row. */
+    struct id_map thread_places;
+    ARRAY(struct id_map) thread_rows;
+};
+
+/* `chosen` and `parents` are for PROFILE_CALLERS and PROFILE_CALLEES. */
+void profile_pass_init(struct profile_pass *pass, struct profile *profile, struct time_range range,
+                       const bool *chosen, struct parents *parents);
+void profile_pass_deinit(struct profile_pass *pass);
+
+/* Returns the index of the function's row, which it adds if need be. Not for PROFILE_PER_THREAD. */
+uint32_t profile_pass_row(struct profile_pass *pass, uint32_t function);
+/* Call it after each cut, when all calls have had their exits. */
+void profile_pass_forget_stacks(struct profile_pass *pass);
