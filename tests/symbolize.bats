@@ -50,7 +50,7 @@ all_views() {
 # serve PYTHON: listens on a port of its own, runs PYTHON with the socket `s`, and makes that the debuginfod.
 serve() {
     needs python3
-    in_background python3 -c "import socket, time
+    in_background python3 -c "import socket
 s = socket.create_server(('127.0.0.1', 0))
 open('port', 'w').write(str(s.getsockname()[1]))
 $1"
@@ -251,6 +251,22 @@ while True:
     client.close()'
     is_unnamed
     matches "$(ftrail profile 2>&1)" "fetched/.* is of another build"
+}
+
+@test "after a server has failed, files that it sent earlier are still used" {
+    record_oven
+    mv trace.trail fetched.trail
+    serve 'body = open("whole", "rb").read()
+client = s.accept()[0]
+s.close()
+client.recv(65536)
+client.sendall(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n" % len(body) + body)
+client.close()'
+    equal "$(rows fetched.trail)" "$NAMED"
+    build_oven gcc -DSTEP=2
+    ftrail record ./oven 2>/dev/null
+    run -0 ftrail profile --csv --diff fetched.trail
+    matches "$output" "cannot get the debug file of oven \(build id $id\).*"$'\n'"take_tray,0,"
 }
 
 @test "--lines gives functions their own lines, and call sites those of the calls" {
