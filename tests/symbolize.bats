@@ -279,6 +279,8 @@ client.close()'
             "bake ($(line BAKE)) <-main ($(line CALL_OF_BAKE)) warm ($(line WARM)) <-bake ($(line FIRST_CALL)) warm ($(
                 line WARM)) <-bake ($(line SECOND_CALL)) take_tray ($(line TAKE_TRAY)) <-bake ($(line THIRD_CALL))"
     done
+    ftrail report --lines >lines.txt
+    equal "$(rows lines.txt --callees bake)" "$(rows --callees bake)"
     equal "$(ftrail export -F jsonl --lines | jq -r 'select(.name == "bake") | "\(.file) \(.line) \(.caller) \(.caller_line)"')" \
         "$PWD/src/oven.c $(line BAKE) main $(line CALL_OF_BAKE)"
 }
@@ -295,6 +297,7 @@ client.close()'
     done
     matches "$(ftrail profile --tree --min-share 0 --lines)" "src/oven.c:$(line TAKE_TRAY) [^/]*take_tray"
     equal "$(where --memory --only 'take_tray*')" "$PWD/src/oven.c:$(line MALLOC)"
+    matches "$(ftrail report --fold --lines)" "bake\(\) \{ /\* src/oven.c:$(line BAKE)"
     matches "$(ftrail profile --lines)" "Source  Function.* src/oven.c:$(line MAIN)  main"
     matches "$(ftrail export -F folded --lines)" "main \(src/oven.c:$(line MAIN)\);bake \(src/oven.c:$(line BAKE)\)"
     matches "$(ftrail report --lines)" "=> bake \(src/oven.c:$(line BAKE)\)"

@@ -139,6 +139,20 @@ static const char *end_before_arguments(const char *start, const char *end)
     return has_arguments ? open : end;
 }
 
+/* Steps over the " (FILE:LINE)" of "ftrail report --lines", if that comes next. */
+static const char *past_source(const char *text)
+{
+    struct span rest = span_of(text);
+    if (!span_starts_with(rest, " (") || span_starts_with(rest, " (repeats:") ||
+        span_starts_with(rest, " (count:"))
+        return text;
+    const char *close = strchrnul(text, ')');
+    const char *digits = close;
+    while (is_digit(digits[-1]))
+        digits--;
+    return *close && digits < close && digits[-1] == ':' ? close + 1 : text;
+}
+
 uint32_t take_call(struct log *log, const char **text, struct span *arguments)
 {
     *arguments = span_of("");
@@ -155,6 +169,7 @@ uint32_t take_call(struct log *log, const char **text, struct span *arguments)
     const char *address = *text;
     if (take_word(&address, "<") && address[strspn(address, "0123456789abcdef")] == '>')
         *text = strchr(address, '>') + 1;
+    *text = past_source(*text);
     const char *close = **text == '(' ? strchr(*text, ')') : NULL;
     if (close) {
         *arguments = span_between(*text + 1, close);
