@@ -59,6 +59,9 @@ gcc "${flags[@]}" -g "$root/tests/symbolize/oven.c" -o oven.debug
 strip oven.debug -o oven
 "$build/ftrail" record -o corpus/trail/symbolized.trail -p function -e kmem -O stacktrace ./oven 2>/dev/null
 DEBUGINFOD_URLS='' "$build/ftrail" symbolize corpus/trail/symbolized.trail 2>/dev/null
+"$build/ftrail" export -F trail --from 20us -o corpus/trail/cut.trail corpus/trail/0.trail 2>/dev/null
+"$build/ftrail" export -F trail --thread worker1 -o corpus/trail/sparse.trail corpus/trail/2.trail 2>/dev/null
+"$build/ftrail" export -F trail -o corpus/trail/merged.trail corpus/trail/{1,2,8}.trail 2>/dev/null
 rm -f corpus/trail/*.old
 for ((seed = 0; seed < number; seed++)); do
     for options in irq-info funcgraph-proc,funcgraph-abstime,record-tgid latency-format,classic-format; do

@@ -97,7 +97,8 @@ refused() {
     : >empty
     refused 1 "cannot read text as a trace: none of its lines is ftrace's text \(line 1: 1\)" report text
     refused 1 "cannot read empty as a trace: it is empty" profile empty
-    refused 1 "Is a directory" report .
+    mkdir empty
+    refused 1 "the directory empty has no \*.trail file" report empty
     refused 1 "a line of more than 64 KB" report /dev/zero
     refused 1 "not an x86-64 ELF" list --functions text
     printf '\211FTRAIL\n\011\0\0\0\0\0\0\0' >future
@@ -135,7 +136,7 @@ refused() {
     refused 1 "later than --to" report --from 9ms --to 1ms
     refused 1 "give it a unit" profile --min-duration 5
     refused 1 "no thread has the id or name 'nobody'; trace.trail has shop-[0-9]+" report --thread nobody
-    refused 2 "give one trail" report trace.trail trace.trail
+    refused 2 "give a live trail or files" report -t default trace.trail
 }
 
 @test "a trail's name cannot leave its directory" {

@@ -27,6 +27,8 @@ struct capture {
     bool is_snapshot;              /* the threads have moved on since, so their stacks are left out */
     const struct history *history; /* if it is not NULL, the records come from there, up to `until` */
     uint64_t until;
+    uint64_t origin;
+    bool has_identity;
     struct capture_totals totals;
     struct captured_stream *streams;
 
@@ -80,12 +82,35 @@ static void send_info(struct capture *capture, const char *command)
     _Static_assert(sizeof ARCH_NAME <= sizeof host.architecture, "a file has room for the CPU's name");
     stpcpy(host.architecture, ARCH_NAME);
     send_chunk(capture, CHUNK_HOST, &host, sizeof host);
+    capture->origin = recording_origin(host.name, capture->buffer->place.created);
     if (settings_allow_untimed(&capture->instance->settings))
         send_chunk(capture, CHUNK_CLOCK_COST, &(uint32_t){clock_read_cost(capture->buffer->place.clock)},
                    sizeof(uint32_t));
     const struct tracer *tracer = tracer_of(&capture->instance->settings);
     if (tracer->remark)
         tracer->remark(capture->instance, send_remark, capture);
+}
+
+/*
+ * A history numbers its records through all of the instance's trace buffers. Where one of several is read by
+ * itself, its records have other numbers, so it counts as another recording. So does a change of tracer.
+ */
+static void send_identity(struct capture *capture)
+{
+    const struct live_instance *instance = capture->instance;
+    struct {
+        struct file_identity head;
+        struct file_extent extents[BUFFER_MAX_STREAMS];
+    } identity = {.head.recording = capture->origin};
+    const uint32_t use[] = {capture->buffer->place.serial, instance->settings.tracer.number};
+    if (!capture->history && (instance->buffers.count > 1 || live_is_changeable(instance->live)))
+        identity.head.recording = hash_bytes(capture->origin, use, sizeof use);
+    size_t count = 0;
+    for (uint32_t index = 0; index < capture->buffer->streams; index++)
+        if (capture->streams[index].base)
+            identity.extents[count++] = (struct file_extent){capture->streams[index].base, .stream = index};
+    send_chunk(capture, CHUNK_IDENTITY, &identity, sizeof identity.head + count * sizeof *identity.extents);
+    capture->has_identity = true;
 }
 
 struct capture *capture_create(const struct live_instance *instance, const char *command, bool consumes,
@@ -103,6 +128,9 @@ struct capture *capture_create(const struct live_instance *instance, const char 
             (struct ring_reader){.ring = buffer_ring(buffer, index), .consumes = consumes};
     send_info(capture, command);
     send_chunk(capture, CHUNK_CLOCK, &buffer->place.created, sizeof buffer->place.created);
+    /* Any other capture knows only at its end where its records come from. */
+    if (consumes)
+        send_identity(capture);
     return capture;
 }
 
@@ -316,6 +344,10 @@ void capture_finish(struct capture *capture, enum program_ending ending, uint32_
         send_max_latency(capture);
     else
         send_rings(capture);
+    /* The records of a delay are numbered from its start, and so have no place among those of other files. */
+    if (!capture->has_identity &&
+        (capture->history || !tracer_has(capture->instance->settings.tracer, TRAIT_KEEPS_MAX_LATENCY)))
+        send_identity(capture);
     /* The counts have no times, so they cannot be cut to a snapshot's. */
     if (!capture->is_snapshot && capture->instance->index == TOP_INSTANCE)
         send_counts(capture);

@@ -103,19 +103,25 @@ static int open_live(struct trace *trace, const char *name, struct error *error)
     return 0;
 }
 
+struct path_list reading_paths(int argc, char **argv)
+{
+    static char *const usual[] = {DEFAULT_FILE};
+    return optind < argc ? (struct path_list){argv + optind, (size_t)(argc - optind)}
+                         : (struct path_list){usual, 1};
+}
+
 int reading_open(struct reading *reading, int argc, char **argv)
 {
-    if (argc - optind > (reading->live_name ? 0 : 1))
-        usage_error(reading->command, "give one trail, not also '%s'", argv[argc - 1]);
+    if (reading->live_name && optind < argc)
+        usage_error(reading->command, "give a live trail or files, not -t and also '%s'", argv[argc - 1]);
     interruption_prepare();
     progress_begin_reading();
     input_report_progress(progress_of_reading);
     struct error error;
     reading->request.functions = reading->functions;
     reading->request.threads = reading->threads;
-    int result = reading->live_name
-                     ? open_live(&reading->trace, reading->live_name, &error)
-                     : input_open(&reading->trace, optind < argc ? argv[optind] : DEFAULT_FILE, &error);
+    int result = reading->live_name ? open_live(&reading->trace, reading->live_name, &error)
+                                    : inputs_open(&reading->trace, reading_paths(argc, argv), &error);
     if (result == 0) {
         reading_use_debug_files(reading, &reading->trace);
         result = memory_limit_apply(&reading->trace, &error);

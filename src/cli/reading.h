@@ -3,6 +3,7 @@
 
 #include "cli/cli.h"
 #include "cli/debug_search.h"
+#include "read/files/inputs.h"
 #include "read/narrow.h"
 
 enum {
@@ -36,6 +37,7 @@ enum {
 #define READING_INPUT_HELP                                                                                   \
     "  FILE                 a saved trail (trace.trail), a trace.dat or ftrace's text; - is standard "       \
     "input\n"                                                                                                \
+    "                       several files, or a directory's *.trail, are read as one trace\n"                \
     "  -t NAME              read a live trail instead, or with NAME/INSTANCE one of its instances\n"
 
 #define READING_HELP                                                                                         \
@@ -70,6 +72,8 @@ struct reading {
 /* Takes one of READING_FLAGS or READING_SHORT_FLAGS. */
 void reading_take_flag(struct reading *reading, int flag);
 
+/* The remaining arguments, or else the default file. */
+struct path_list reading_paths(int argc, char **argv);
 /* Opens the input that the remaining arguments name. Returns 0, or an exit status, having said why. */
 int reading_open(struct reading *reading, int argc, char **argv);
 /* Has the names and lines of a trace looked up in debug files. reading_open() does so for its own. */

@@ -29,6 +29,8 @@ enum chunk_type {
     CHUNK_CALIBRATION, /* struct file_calibration */
     CHUNK_COUNTS,      /* a struct file_count for each function that has been at LEVEL_COUNTED */
     CHUNK_CONTENTS,    /* see contents.h */
+    CHUNK_IDENTITY,    /* struct file_identity, then a struct file_extent for some streams */
+    CHUNK_RECORDING,   /* struct file_recording, then its command: one of the recordings in a merged file */
     CHUNK_TYPES,
 };
 
@@ -130,6 +132,61 @@ struct file_end {
     uint64_t loss_counters[LOSS_COUNTER_ROOM];
 };
 
+/*
+ * A recording may be spread over several files. A record's *position* is its number in its stream of the
+ * whole recording, so files with the same `recording` hold the same record at the same position.
+ */
+struct file_identity {
+    uint64_t recording;
+    uint64_t dropped_before;  /* the drops that earlier files of the recording report */
+    uint64_t counted_records; /* if not 0, the Counts chunk is true only of a trace with this many records */
+};
+
+enum extent_flag {
+    EXTENT_IS_CUT = 1,    /* a run may have been cut in two at its start, or after a loss */
+    EXTENT_IS_SPARSE = 2, /* runs were left out on purpose, so each of the others states its position */
+};
+
+/* The positions of one stream that a file accounts for. A stream without an extent starts at position 0. */
+struct file_extent {
+    uint64_t first; /* the position of the record that the file's chunks number 0 */
+    uint64_t end;   /* needed only with EXTENT_IS_SPARSE */
+    uint32_t stream;
+    uint32_t flags;
+};
+
+/* It follows the sync_payload of a run that has been through a cut. */
+struct sync_extension {
+    uint64_t position;   /* of the run's first record */
+    uint32_t is_resumed; /* the cut made this sync record, for a run that began earlier */
+    uint32_t unused;
+};
+
+/* Its streams and its images reach up to those of the next recording. */
+struct file_recording {
+    uint64_t origin;     /* equal for all files that were saved from one trace buffer */
+    uint64_t first_time; /* of its records, in the merged file's ticks */
+    uint64_t last_time;
+    uint32_t first_stream;
+    uint32_t first_pool_stream;
+    uint32_t first_image;
+    uint32_t pid_offset; /* has been added to its pids and tids, to keep them apart from others' */
+    uint32_t ending;     /* these two are as in struct file_end */
+    uint32_t code;
+    struct file_calibration calibration;
+    char host[72];
+    char architecture[16];
+};
+
+/* Tells one trace buffer from any other, by where and when it was made. */
+static inline uint64_t recording_origin(const char *host, struct clock_point created)
+{
+    return hash_bytes(hash_bytes(HASH_SEED, host, __builtin_strlen(host)), &created, sizeof created);
+}
+
+_Static_assert(sizeof(struct file_identity) == 24 && sizeof(struct file_extent) == 24 &&
+                   sizeof(struct sync_extension) == 16 && sizeof(struct file_recording) == 168,
+               "file layout");
 _Static_assert(sizeof(struct file_header) == 16 && sizeof(struct chunk_header) == 32 &&
                    sizeof(struct file_info) == 40 && sizeof(struct file_epoch) == 24 &&
                    sizeof(struct file_calibration) == 32 && sizeof(struct file_end) == 144 &&

@@ -518,7 +518,8 @@ void calls_finish(struct calls *calls, uint64_t time)
         if (threads[i]->stretch.segments.count && calls->to != UINT64_MAX)
             threads[i]->flags |= EVENT_NEAR_CUT;
         untimed_release(calls, threads[i], calls->to, STRETCH_ENDS_BY_THEN);
-        pass_time(calls, threads[i], time);
+        if (!trace_has_ended(calls->trace, threads[i]->task.image, time))
+            pass_time(calls, threads[i], time);
         end_thread(calls, threads[i], false);
     }
     coroutines_finish(calls);

@@ -145,8 +145,26 @@ static void caveats_of_clock(const struct trace *trace, caveat_callback *say)
             "wrong");
 }
 
+static void caveats_of_parts(const struct trace *trace, caveat_callback *say)
+{
+    AUTO_FREE char *missing = string_format(
+        "%" PRIu64 " records of a recording lie between these files, and count as lost; is a file missing?",
+        trace->missing);
+    if (trace->missing)
+        say(missing);
+    size_t renumbered = 0;
+    for (size_t i = 0; i < trace->recordings.count; i++)
+        renumbered += trace->recordings.items[i].head.pid_offset != 0;
+    AUTO_FREE char *pids = string_format("the pids and tids of %zu of the recordings clash with others, and "
+                                         "have had a number added; 'ftrail info' gives it",
+                                         renumbered);
+    if (renumbered)
+        say(pids);
+}
+
 void caveats_of_content(const struct trace *trace, caveat_callback *say)
 {
+    caveats_of_parts(trace, say);
     caveats_of_clock(trace, say);
     caveats_of_recording(&trace->symbols, trace->end.loss_counters, say);
     shared_code_say_shown(&trace->symbols, say);
@@ -156,15 +174,33 @@ void caveats_of_content(const struct trace *trace, caveat_callback *say)
             "it");
 }
 
+/* Counts the files that are damaged, or else those that are cut short, and finds the first of them. */
+static size_t find_faulty_files(const struct trace *trace, bool wants_damage, const struct trace **first)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < trace->parts.count; i++)
+        count += find_faulty_files(trace->parts.items[i], wants_damage, first);
+    if (count || (wants_damage ? trace->source->first_damage == UINT64_MAX : trace->has_end))
+        return count;
+    *first = *first ? *first : trace;
+    return 1;
+}
+
 char *caveat_of_file(const struct trace *trace)
 {
-    if (trace->source->first_damage != UINT64_MAX)
-        return string_format("%s is damaged, first at byte %" PRIu64 "; every chunk that is whole was read",
-                             trace->name, trace->source->first_damage);
-    if (!trace->has_end)
-        return string_format(
-            "%s is cut short, or still being recorded; it was read up to its last whole chunk", trace->name);
-    return NULL;
+    bool is_damaged = trace->source->first_damage != UINT64_MAX;
+    const struct trace *file = NULL;
+    size_t count = is_damaged || !trace->has_end ? find_faulty_files(trace, is_damaged, &file) : 0;
+    if (!file)
+        return NULL;
+    AUTO_FREE char *others =
+        count > 1 ? string_format(" (and so %s %zu more)", count == 2 ? "is" : "are", count - 1)
+                  : string_copy("");
+    if (is_damaged)
+        return string_format("%s is damaged, first at byte %" PRIu64 "%s; every chunk that is whole was read",
+                             file->name, file->source->first_damage, others);
+    return string_format("%s is cut short, or still being recorded%s; it was read up to its last whole chunk",
+                         file->name, others);
 }
 
 void caveats_of_trace(const struct trace *trace, caveat_callback *say)

@@ -294,6 +294,11 @@ bool narrowing_keeps_all(const struct narrowing *narrowing)
            narrowing->range.to == UINT64_MAX;
 }
 
+const struct id_map *narrowing_threads(const struct narrowing *narrowing)
+{
+    return narrowing->threads.count ? &narrowing->threads : NULL;
+}
+
 struct time_range narrowing_range(const struct narrowing *narrowing)
 {
     return narrowing->range;

@@ -30,6 +30,8 @@ void narrowing_keep_event(struct narrowing *narrowing, uint32_t id);
 void narrowing_say_caveats(const struct narrowing *narrowing, caveat_callback *say);
 
 struct time_range narrowing_range(const struct narrowing *narrowing);
+/* The ids of the selected threads, or NULL for all. */
+const struct id_map *narrowing_threads(const struct narrowing *narrowing);
 /* Returns the reasons that replay() gives, and those that the narrowing adds. */
 unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress);
 /* The reasons that the narrowing adds. */

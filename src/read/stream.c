@@ -6,7 +6,7 @@ void stream_init(struct stream *stream, struct trace *trace, uint32_t number, co
                               .number = number,
                               .skipped_to = NO_DEPTH,
                               .plan = plan ? &plan->streams[number] : NULL,
-                              .costs = trace->calibration.costs[ring_kind_of(number, trace->info.cpus)],
+                              .costs = trace_costs(trace, number),
                               .pieces = trace->source->operations->open_stream(trace->source, number)};
     stream_refill(stream);
 }

@@ -22,6 +22,17 @@ void trace_close(struct trace *trace)
     if (trace->index)
         index_destroy(trace->index);
     trace->source->operations->destroy(trace->source);
+    for (size_t i = 0; i < trace->parts.count; i++) {
+        trace_close(trace->parts.items[i]);
+        free(trace->parts.items[i]);
+    }
+    free(trace->parts.items);
+    for (size_t i = 0; i < trace->recordings.count; i++)
+        free(trace->recordings.items[i].command);
+    free(trace->recordings.items);
+    free(trace->catalog.items);
+    free(trace->withheld_counts.items);
+    free(trace->extents.items);
     free(trace->shown_from.items);
     free(trace->counts.items);
     for (size_t i = 0; i < trace->remarks.count; i++)
@@ -74,6 +85,32 @@ static bool read_host(struct file_host *host, struct cursor payload)
     return true;
 }
 
+static bool read_identity(struct trace *trace, struct cursor payload)
+{
+    if (!cursor_read(&payload, sizeof trace->identity, &trace->identity))
+        return false;
+    for (struct file_extent extent; cursor_read(&payload, sizeof extent, &extent);) {
+        if (extent.stream >= BUFFER_MAX_STREAMS)
+            return false;
+        *ARRAY_AT(trace->extents, extent.stream) = extent;
+        trace->extents.count = max_u64(trace->extents.count, extent.stream + 1U);
+    }
+    return true;
+}
+
+static bool read_recording(struct trace *trace, struct cursor payload)
+{
+    struct trace_recording recording;
+    if (!cursor_read(&payload, sizeof recording.head, &recording.head) ||
+        !memchr(payload.at, '\0', cursor_left(&payload)))
+        return false;
+    recording.head.host[sizeof recording.head.host - 1] = '\0';
+    recording.head.architecture[sizeof recording.head.architecture - 1] = '\0';
+    recording.command = text_escape((const char *)payload.at);
+    ARRAY_PUSH(trace->recordings, recording);
+    return true;
+}
+
 /* Returns whether the chunk makes sense. */
 static bool read_description(struct trace *trace, enum chunk_type type, const void *bytes, size_t size)
 {
@@ -110,6 +147,10 @@ static bool read_description(struct trace *trace, enum chunk_type type, const vo
         for (struct file_count count; cursor_read(&payload, sizeof count, &count);)
             ARRAY_PUSH(trace->counts, count);
         return true;
+    case CHUNK_IDENTITY:
+        return read_identity(trace, payload);
+    case CHUNK_RECORDING:
+        return read_recording(trace, payload);
     case CHUNK_REMARK:
         if (!memchr(bytes, '\0', size))
             return false;
@@ -123,8 +164,10 @@ static bool read_description(struct trace *trace, enum chunk_type type, const vo
 
 int trace_describe(struct trace *trace, enum chunk_type type, void *bytes, size_t size)
 {
-    if (type == CHUNK_CATALOG)
+    if (type == CHUNK_CATALOG) {
+        ARRAY_PUSH(trace->catalog, cursor_over(bytes, size));
         return symbols_add(&trace->symbols, bytes, size);
+    }
     bool makes_sense = read_description(trace, type, bytes, size);
     free(bytes);
     return makes_sense ? 0 : -EBADMSG;
@@ -142,10 +185,20 @@ static void assume_info(struct trace *trace)
     trace->command = string_copy("?");
 }
 
+/* Counts have no times, so they are true of no part of a recording. */
+static void withhold_counts(struct trace *trace)
+{
+    for (size_t i = 0; i < trace->counts.count; i++)
+        ARRAY_PUSH(trace->withheld_counts, trace->counts.items[i]);
+    trace->counts.count = 0;
+}
+
 void trace_finish(struct trace *trace)
 {
     if (!trace->command)
         assume_info(trace);
+    if (trace->identity.counted_records && trace->identity.counted_records != trace->records)
+        withhold_counts(trace);
     trace->lost += trace->end.dropped;
     symbols_finish(&trace->symbols);
     timeline_finish(&trace->timeline);
@@ -160,4 +213,44 @@ size_t trace_stack(struct trace *trace, size_t index, struct shadow_stack *shado
         return 0;
     shadow->head.name[THREAD_NAME_BYTES - 1] = '\0';
     return ((size_t)size - sizeof shadow->head) / sizeof *shadow->frames;
+}
+
+struct file_extent trace_extent(const struct trace *trace, uint32_t stream)
+{
+    struct file_extent extent =
+        stream < trace->extents.count ? trace->extents.items[stream] : (struct file_extent){0};
+    extent.stream = stream;
+    if (!(extent.flags & EXTENT_IS_SPARSE))
+        extent.end =
+            extent.first + (stream < trace->streams.count ? trace->streams.items[stream].accounted : 0);
+    return extent;
+}
+
+/* The last recording whose member at `offset` is at most `number`; failing that, the first. */
+static const struct file_recording *find_recording(const struct trace *trace, size_t offset, uint32_t number)
+{
+    const struct trace_recording *recordings = trace->recordings.items;
+    size_t at = 0;
+    for (size_t end = trace->recordings.count; end - at > 1;) {
+        size_t middle = at + (end - at) / 2;
+        if (*(const uint32_t *)((const char *)&recordings[middle].head + offset) <= number)
+            at = middle;
+        else
+            end = middle;
+    }
+    return trace->recordings.count ? &recordings[at].head : NULL;
+}
+
+const struct file_recording *trace_recording_of(const struct trace *trace, uint32_t image)
+{
+    return find_recording(trace, offsetof(struct file_recording, first_image), image);
+}
+
+const struct call_cost *trace_costs(const struct trace *trace, uint32_t stream)
+{
+    const struct file_recording *recording =
+        find_recording(trace, offsetof(struct file_recording, first_stream), stream);
+    if (recording && !calibration_is_empty(&trace->calibration))
+        return recording->calibration.costs[ring_kind_of(stream, recording->first_pool_stream)];
+    return trace->calibration.costs[ring_kind_of(stream, trace->info.cpus)];
 }

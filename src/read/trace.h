@@ -21,6 +21,12 @@ struct trace_stream {
     uint64_t lost;
 };
 
+/* One of the recordings in a merged trace. */
+struct trace_recording {
+    struct file_recording head; /* its texts are not safe to print */
+    char *command;
+};
+
 struct trace {
     char *name;
     struct trace_source *source;
@@ -48,6 +54,15 @@ struct trace {
     ARRAY(uint64_t) shown_from; /* see CHUNK_START; empty if all is shown */
     uint64_t records;
     uint64_t lost; /* records overwritten or dropped */
+
+    /* The rest is for traces that are cut, or that have several files: see read/files/. */
+    struct file_identity identity;            /* its `recording` is 0 if the file states none */
+    ARRAY(struct file_extent) extents;        /* by stream; see trace_extent() */
+    ARRAY(struct file_count) withheld_counts; /* those of the whole recording, if this is only a part of it */
+    ARRAY(struct cursor) catalog;             /* the entries, as `symbols` was given them */
+    ARRAY(struct trace_recording) recordings; /* empty unless it is merged */
+    ARRAY(struct trace *) parts;              /* the traces that it was put together from, which it owns */
+    uint64_t missing;                         /* of the lost records, those that lie between its files */
 };
 
 /*
@@ -70,6 +85,19 @@ static inline bool trace_hides(const struct trace *trace, uint32_t cpu, uint64_t
     return trace->shown_from.count &&
            time < trace->shown_from.items[min_u64(cpu, trace->shown_from.count - 1)];
 }
+
+struct file_extent trace_extent(const struct trace *trace, uint32_t stream);
+/* The recording of a merged trace that a thread with this image is in. NULL for any other trace. */
+const struct file_recording *trace_recording_of(const struct trace *trace, uint32_t image);
+
+/* Whether that recording has no record after `time`, though others may. */
+static inline bool trace_has_ended(const struct trace *trace, uint32_t image, uint64_t time)
+{
+    return trace->recordings.count && trace_recording_of(trace, image)->last_time <= time;
+}
+
+/* What the hooks add to the calls in a stream, by level. */
+const struct call_cost *trace_costs(const struct trace *trace, uint32_t stream);
 
 static inline const struct tracer *trace_tracer(const struct trace *trace)
 {

@@ -1,9 +1,11 @@
-/* Reads any bytes as a .trail file, through every view. */
+/* Reads any bytes as a .trail file, through every view: by itself, or cut and combined with others. */
 #include "format/chunk_reader.h"
 #include "format/chunk_writer.h"
 #include "format/columns.h"
 #include "fuzz.h"
 #include "read/caveats.h"
+#include "read/files/inputs.h"
+#include "read/files/save.h"
 #include "read/trail_file.h"
 #include "views.h"
 
@@ -16,6 +18,55 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 static void ignore(const char *sentence)
 {
     (void)sentence;
+}
+
+static void view_together(const int *fds, size_t count, const struct narrowing_request *request,
+                          uint32_t options)
+{
+    char names[4][32];
+    char *paths[COUNT_OF(names)];
+    for (size_t i = 0; i < count; i++)
+        snprintf(paths[i] = names[i], sizeof *names, "/dev/fd/%d", fds[i]);
+    struct trace trace;
+    if (inputs_open(&trace, (struct path_list){paths, count}, &(struct error){0}) < 0)
+        return;
+    view(&trace, request, options);
+    caveats_of_trace(&trace, ignore);
+    AUTO_CLOSE int saved = file_holding(NULL, 0);
+    if (trace.streams.count <= BUFFER_MAX_STREAMS)
+        trace_save(&trace, ALL_TIME, NULL, saved, NULL);
+    trace_close(&trace);
+}
+
+/* The same records, as another recording from another host. */
+static int make_stranger(const uint8_t *data, size_t size)
+{
+    int fd = file_holding(data, size);
+    struct chunk_writer writer;
+    chunk_writer_init(&writer, fd);
+    struct file_host host = {.to_unix_ns = 1000, .name = "stranger"};
+    chunk_write(&writer, (struct chunk_header){.type = CHUNK_HOST}, &host, sizeof host);
+    chunk_write(&writer, (struct chunk_header){.type = CHUNK_IDENTITY},
+                &(struct file_identity){.recording = 1}, sizeof(struct file_identity));
+    chunk_writer_deinit(&writer);
+    return fd;
+}
+
+/* Reads the file together with two cuts of it, and perhaps with another recording. */
+static void cut_and_combine(struct trace *trace, const uint8_t *data, size_t size,
+                            const struct narrowing_request *request, uint64_t choice)
+{
+    uint64_t time = replay_first_time(trace) + (choice >> 20) % (UINT64_C(1) << choice % 24);
+    struct id_map thread = {0};
+    id_map_add(&thread, 1 + choice % 2, 0);
+    const int fds[] = {file_holding(NULL, 0), file_holding(NULL, 0), file_holding(data, size),
+                       make_stranger(data, size)};
+    trace_save(trace, (struct time_range){0, time}, choice % 5 ? NULL : &thread, fds[0], NULL);
+    trace_save(trace, (struct time_range){time + choice % 3, UINT64_MAX}, NULL, fds[1], NULL);
+    view_together(fds, 2 + choice / 7 % 3, request, (uint32_t)(choice >> 8));
+    for (size_t i = 0; i < COUNT_OF(fds); i++)
+        close(fds[i]);
+    id_map_deinit(&thread);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -40,7 +91,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     uint64_t choice = hash_bytes(HASH_SEED, data, size) >> 16;
     trace.symbols.shows_lines = choice >> 40 & 1;
-    view(&trace, &requests[choice % COUNT_OF(requests)], (uint32_t)(choice >> 8));
+    const struct narrowing_request *request = &requests[choice % COUNT_OF(requests)];
+    if (choice >> 44 < 6)
+        cut_and_combine(&trace, data, size, request, choice);
+    else
+        view(&trace, request, (uint32_t)(choice >> 8));
     caveats_of_trace(&trace, ignore);
     trace_close(&trace);
     return 0;

@@ -15,6 +15,8 @@ if cmocka.found()
              c_args: '-DKERNEL_SAMPLES="@0@"'.format(meson.project_source_root() / 'tests/fixtures/kernel-6.12'))
   executable('host_test', 'host_test.c', 'builder.c', dependencies: [tools, cmocka],
              c_args: '-DKERNEL_SAMPLES="@0@"'.format(meson.project_source_root() / 'tests/fixtures/kernel-6.12'))
+  executable('files_test', 'files_test.c', 'random_recording.c', 'builder.c', dependencies: [tools, cmocka],
+             c_args: '-DKERNEL_SAMPLES="@0@"'.format(meson.project_source_root() / 'tests/fixtures/kernel-6.12'))
   executable('quality_test', 'quality_test.c', 'builder.c', dependencies: [tools, cmocka])
   executable('index_test', 'index_test.c', 'simulation.c', 'builder.c', dependencies: [tools, cmocka])
   executable('untimed_test', 'untimed_test.c', 'builder.c', dependencies: [tools, cmocka])

@@ -30,6 +30,7 @@ static const struct export_format {
     {"flamegraph", "trace.svg", false, true, export_flamegraph, "open it in a browser"},
     {"folded", "-", false, true, export_folded, "its counts are nanoseconds"},
     {"jsonl", "-", false, true, export_jsonl, "DuckDB's read_json() takes it"},
+    {"trail", "export.trail", true, false, export_trail, "every reader takes it"},
 };
 
 static const struct export_format *format_named(const char *name)
@@ -51,6 +52,45 @@ static bool is_same_file(const char *path, const char *other)
     struct stat second;
     return stat(path, &first) == 0 && stat(other, &second) == 0 && S_ISREG(first.st_mode) &&
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+/* An existing output is renamed to OUT.old, which would replace an input of that name. */
+static void refuse_to_replace_input(const char *path, struct path_list inputs)
+{
+    AUTO_FREE char *target = realpath(path, NULL);
+    AUTO_FREE char *old_path = target ? string_format("%s.old", target) : NULL;
+    struct input_list list;
+    input_list_init(&list, inputs, &(struct error){0});
+    bool is_input = false;
+    bool replaces_input = false;
+    for (size_t i = 0; target && i < list.paths.count; i++) {
+        const char *input = strcmp(list.paths.items[i], "-") == 0 ? "/dev/stdin" : list.paths.items[i];
+        is_input |= is_same_file(target, input);
+        replaces_input |= is_same_file(old_path, input);
+    }
+    input_list_deinit(&list);
+    if (is_input)
+        usage_error(&export_command, "%s is the input; name another file with -o", path);
+    if (replaces_input)
+        usage_error(&export_command, "%s would be kept as %s, which is the input; name another file with -o",
+                    path, old_path);
+}
+
+/* A trail holds records, and these flags choose among what a reader makes of them. */
+static void refuse_other_narrowing(const struct reading *reading)
+{
+    const char *flag = NULL;
+    if (reading->functions)
+        flag = "--function";
+    else if (reading->request.min_duration)
+        flag = "--min-duration";
+    else if (reading->events.count)
+        flag = "-e";
+    if (flag)
+        usage_error(
+            &export_command,
+            "-F trail cuts only by --from, --to and --thread; give %s to the command that reads the cut",
+            flag);
 }
 
 static int save(struct reading *reading, const struct export_format *format, const char *path)
@@ -124,8 +164,10 @@ static int run(int argc, char **argv)
     if (reading.shows_lines && !format->has_lines)
         usage_error(&export_command, "-F %s has no place for files and lines; leave out --lines",
                     format->name);
-    if (!reading.live_name && is_same_file(path, optind < argc ? argv[optind] : DEFAULT_FILE))
-        usage_error(&export_command, "%s is the input; name another file with -o", path);
+    if (format->write == export_trail)
+        refuse_other_narrowing(&reading);
+    if (!reading.live_name && strcmp(path, "-") != 0)
+        refuse_to_replace_input(path, reading_paths(argc, argv));
     int status = reading_open(&reading, argc, argv);
     if (status)
         return status;
@@ -141,13 +183,14 @@ const struct command export_command = {
     .summary = "write a trace for Perfetto, KernelShark, a browser or a database",
     .run = run,
     .help =
-        "usage: ftrail export -F FORMAT [-o OUT] [FLAG]... [FILE]\n"
+        "usage: ftrail export -F FORMAT [-o OUT] [FLAG]... [FILE]...\n"
         "\n"
         "  -F perfetto          for ui.perfetto.dev (trace.pftrace)\n"
         "  -F trace-cmd         for trace-cmd report and KernelShark (trace.dat)\n"
         "  -F flamegraph        an SVG with zoom and search (trace.svg)\n"
         "  -F folded            each stack with its nanoseconds (standard output)\n"
         "  -F jsonl             one flat record a line (standard output)\n"
+        "  -F trail             a .trail file: the inputs merged, and cut by time or thread (export.trail)\n"
         "  --raw                leave the hooks' own cost in flamegraph and folded; the others always have "
         "it\n"
         "  -o OUT               where to write it, or -; an existing file becomes OUT.old\n" READING_HELP "\n"

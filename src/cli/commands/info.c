@@ -59,7 +59,7 @@ const struct command info_command = {
     .name = "info",
     .summary = "say what a trace is of, what it holds and what it lacks",
     .run = run,
-    .help = "usage: ftrail info [FLAG]... [FILE]\n"
+    .help = "usage: ftrail info [FLAG]... [FILE]...\n"
             "\n"
             "Shows a trace's command, host, span, settings, functions, events and threads, and all that it\n"
             "lacks. It does not read through the records, so it is quick on a trace of any size.\n"

@@ -259,7 +259,7 @@ const struct command profile_command = {
     .summary = "show calls and time for each function",
     .run = run,
     .help =
-        "usage: ftrail profile [FLAG]... [FILE]\n"
+        "usage: ftrail profile [FLAG]... [FILE]...\n"
         "       ftrail profile [FLAG]... --diff OLD... --vs NEW...\n"
         "\n"
         "Shows each function's calls, its total time, its self time (what its traced callees leave), and\n"

@@ -80,7 +80,7 @@ const struct command report_command = {
     .name = "report",
     .summary = "print a trace as ftrace does",
     .run = run,
-    .help = "usage: ftrail report [FLAG]... [FILE]\n"
+    .help = "usage: ftrail report [FLAG]... [FILE]...\n"
             "\n"
             "Prints a trace in ftrace's text format.\n"
             "\n" READING_HELP "  -O OPTION            switch an option on, or off with 'no' before its name\n"

@@ -15,7 +15,7 @@ struct export
 
 /* An error in writing is not returned. The caller gets it from output_destroy(). */
 typedef int exporter(struct export *export, struct error *error);
-exporter export_perfetto, export_trace_cmd, export_flamegraph, export_folded, export_jsonl;
+exporter export_perfetto, export_trace_cmd, export_flamegraph, export_folded, export_jsonl, export_trail;
 
 /* Converts a timestamp at the trace's overall rate. Durations use the same rate, so a call's start plus its
  * duration is its end. */

@@ -60,12 +60,17 @@ static void begin_object(const struct jsonl_view *view, const struct event *even
     struct output *output = view->output;
     const struct trace *trace = view->trace;
     char *at = PUT_LITERAL(output_line(output), "{\"host\":");
-    output->end =
-        trace->host.name[0] ? put_json_text(at, span_of(trace->host.name)) : PUT_LITERAL(at, "null");
+    const struct file_recording *recording =
+        event->task ? trace_recording_of(trace, event->task->image) : NULL;
+    const char *host = recording ? recording->host : trace->host.name;
+    output->end = *host && (recording || !trace->recordings.count) ? put_json_text(at, span_of(host))
+                                                                   : PUT_LITERAL(at, "null");
+    /* The host tells the recordings' threads apart, so they have their true ids. */
+    uint32_t pid_offset = recording ? recording->pid_offset : 0;
     if (event->task && event->task->pid)
-        add_number(output, "pid", event->task->pid);
+        add_number(output, "pid", excess_over(event->task->pid, pid_offset));
     if (event->task) {
-        add_number(output, "tid", event->task->tid);
+        add_number(output, "tid", excess_over(event->task->tid, pid_offset));
         add_text(output, "thread", span_of(event->task->name));
     }
     if (event->task && event->task->coroutine)

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #define LONGEST_TEXT (OUTPUT_LINE_MAX / 8)
 
@@ -66,17 +67,42 @@ static void add_text(struct json *json, const char *key, const char *text)
     add_span(json, key, span_of(text));
 }
 
+static void add_ending(struct json *json, enum program_ending ending, uint32_t code)
+{
+    add_number(json, "exit_status", code, ending == ENDING_EXIT);
+    add_number(json, "signal", code, ending == ENDING_SIGNAL);
+}
+
+static void add_recordings(struct json *json, const struct trace *trace)
+{
+    open_value(json, "recordings", '[');
+    for (size_t i = 0; i < trace->recordings.count; i++) {
+        const struct file_recording *head = &trace->recordings.items[i].head;
+        open_value(json, NULL, '{');
+        add_text(json, "command", trace->recordings.items[i].command);
+        add_ending(json, head->ending, head->code);
+        add_text(json, "host", head->host);
+        add_text(json, "architecture", head->architecture);
+        add_number(json, "pid_offset", head->pid_offset, true);
+        close_value(json, '}');
+    }
+    close_value(json, ']');
+}
+
 static void add_origin(struct json *json, const struct trace *trace)
 {
     add_text(json, "file", trace->name);
     add_number(json, "bytes", trace->source->bytes, true);
-    add_text(json, "command", trace->command);
-    add_number(json, "exit_status", trace->end.code, trace->end.ending == ENDING_EXIT);
-    add_number(json, "signal", trace->end.code, trace->end.ending == ENDING_SIGNAL);
-    add_text(json, "host", trace->host.name);
-    add_text(json, "kernel", trace->host.name[0] ? trace->kernel_release : "");
+    /* A merged trace has these for each of its recordings. */
+    bool is_merged = trace->recordings.count;
+    add_text(json, "command", is_merged ? "" : trace->command);
+    add_ending(json, is_merged ? ENDING_UNKNOWN : trace->end.ending, trace->end.code);
+    add_text(json, "host", is_merged ? "" : trace->host.name);
+    add_text(json, "kernel",
+             trace->host.name[0] && strcmp(trace->kernel_release, "?") != 0 ? trace->kernel_release : "");
     add_text(json, "architecture", trace->host.architecture);
     add_number(json, "cpus", trace->info.cpus, true);
+    add_recordings(json, trace);
 }
 
 static void add_moment(struct json *json, const char *key, struct trace *trace, uint64_t ticks)

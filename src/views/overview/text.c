@@ -4,6 +4,7 @@
 #include "read/event_choice.h"
 #include "read/time_choice.h"
 #include "views/overview/overview.h"
+#include "views/recordings.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -43,12 +44,27 @@ static void print_rest(const struct overview_view *view, size_t count, const cha
         print_line(view, "", "and %zu more %s%s; --all lists them", count, noun, plural(count));
 }
 
+static void print_recordings(const struct overview_view *view)
+{
+    const struct trace *trace = view->overview->trace;
+    size_t count = listed(view, trace->recordings.count);
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *text = recording_text(&trace->recordings.items[i]);
+        print_line(view, i ? "" : "merges", "%s", text);
+    }
+    print_rest(view, trace->recordings.count - count, "recording");
+}
+
 static void print_origin(const struct overview_view *view)
 {
     const struct trace *trace = view->overview->trace;
     const struct file_end *end = &trace->end;
     print_line(view, "trace", "%s, %s%s", trace->name, size_text(trace->source->bytes).text,
                trace->host.name[0] ? "" : " as a trail");
+    if (trace->recordings.count) {
+        print_recordings(view);
+        return;
+    }
     print_line(view, "command", "%s", trace->command);
     if (end->ending == ENDING_EXIT)
         print_line(view, "ending", "exited with status %u", end->code);

@@ -83,6 +83,9 @@ static void print_stacks(struct trace *trace, struct output *output)
 void text_ending(struct trace *trace, struct output *output)
 {
     print_stacks(trace, output);
+    /* The header says how each of several recordings ended. */
+    if (trace->recordings.count)
+        return;
     const struct file_end *end = &trace->end;
     if (end->ending == ENDING_SIGNAL) {
         const char *name = sigabbrev_np((int)end->code);

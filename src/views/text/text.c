@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "views/locations.h"
+#include "views/recordings.h"
 #include "views/text/fold/fold.h"
 
 #include <inttypes.h>
@@ -152,6 +153,14 @@ static void print_wall_clock_legend(const struct text_view *view)
         output_format(view->output, "# %s\n#\n", legend);
 }
 
+static void print_recordings(const struct trace *trace, struct output *output)
+{
+    for (size_t i = 0; i < trace->recordings.count; i++) {
+        AUTO_FREE char *text = recording_text(&trace->recordings.items[i]);
+        output_format(output, "# %s\n%s", text, i + 1 == trace->recordings.count ? "#\n" : "");
+    }
+}
+
 void text_steps(struct trace *trace, struct output *output)
 {
     AUTO_FREE struct wall_times *wall_times = trace->shows_wall_clock ? wall_times_create(trace) : NULL;
@@ -214,6 +223,7 @@ static void print_report(struct text_view *view, struct narrowing *narrowing, pr
     struct trace *trace = view->trace;
     struct output *output = view->output;
     output_format(output, "# tracer: %s\n#\n", trace_tracer(trace)->name);
+    print_recordings(trace, output);
     for (size_t i = 0; i < trace->remarks.count; i++)
         output_format(output, "# %.5000s\n#\n", trace->remarks.items[i]);
     if (view->fold)
