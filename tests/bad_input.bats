@@ -97,8 +97,8 @@ refused() {
     : >empty
     refused 1 "cannot read text as a trace: none of its lines is ftrace's text \(line 1: 1\)" report text
     refused 1 "cannot read empty as a trace: it is empty" profile empty
-    mkdir empty
-    refused 1 "the directory empty has no \*.trail file" report empty
+    mkdir none
+    refused 1 "the directory none has no \*.trail file" report none
     refused 1 "a line of more than 64 KB" report /dev/zero
     refused 1 "not an x86-64 ELF" list --functions text
     printf '\211FTRAIL\n\011\0\0\0\0\0\0\0' >future
