@@ -134,6 +134,13 @@ int chunk_write_packed(struct chunk_writer *writer, const struct chunk_packer *p
 
 int chunk_write(struct chunk_writer *writer, struct chunk_header header, const void *payload, size_t size)
 {
+    /* A trace of many short files would otherwise have few of its chunks listed. */
+    if (header.type == CHUNK_END) {
+        pthread_mutex_lock(&writer->lock);
+        if (writer->listed_chunks)
+            write_contents(writer);
+        pthread_mutex_unlock(&writer->lock);
+    }
     chunk_pack(&writer->packer, PACKING_SMALL, header, payload, size);
     return chunk_write_packed(writer, &writer->packer,
                               header.type == CHUNK_RECORDS

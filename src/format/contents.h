@@ -8,7 +8,7 @@
 #include "base/cursor.h"
 #include "format/chunk_reader.h"
 
-/* A Contents chunk is due after this many chunks or bytes, whichever comes first. */
+/* A Contents chunk is due after this many chunks or bytes, whichever comes first, and before the End. */
 #define CONTENTS_MOST_CHUNKS 256
 #define CONTENTS_MOST_SPAN (8 * MB)
 

@@ -1,7 +1,6 @@
 #include "random_recording.h"
 
 #include "builder.h"
-#include "format/contents.h"
 #include "read/files/stored.h"
 #include "unit.h"
 
@@ -97,10 +96,6 @@ int make_recording(struct model_clock clock, bool has_losses)
     chunk_write(writer, (struct chunk_header){.type = CHUNK_CLOCK}, points, sizeof points);
     for (const char *name = "a\0b\0c\0d\0"; *name; name += 2)
         builder_address(model.builder, name);
-    /* These bring on a Contents chunk, so that the earlier pieces have outlines and the later ones may not.
-     */
-    for (uint32_t count = random_below(CONTENTS_MOST_CHUNKS / 4); count < CONTENTS_MOST_CHUNKS - 20; count++)
-        chunk_write(writer, (struct chunk_header){.type = UINT16_MAX}, "", 1);
     for (uint32_t left = RECORDS, records; left; left -= records) {
         records = (uint32_t)min_u64(left, 1 + random_below(random_below(2) ? 4 : 80));
         add_model_run(&model, records, has_losses);

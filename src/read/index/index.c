@@ -8,7 +8,7 @@
 
 /* A thread takes this many pieces at a time. */
 #define BATCH_PIECES 64
-/* So many outlines are quicker to make than to keep. The end of every file lacks up to half as many. */
+/* So many outlines are quicker to make than to keep. An unfinished file lacks up to half as many. */
 #define FEW_PIECES (2 * CONTENTS_MOST_CHUNKS)
 
 struct piece_name {
