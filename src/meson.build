@@ -53,8 +53,9 @@ if get_option('fuzz')
 endif
 tool_dependencies = [zstd, iberty, elfutils, tracefs, traceevent, tracecmd, zlib, dependency('threads'),
                      cc.find_library('m')]
+# Packing a struct's members into vectors stalls the readers' loops, which load them again one by one.
 tools_library = static_library('ftrail-tools', tool_sources,
-  c_args: tool_arguments,
+  c_args: [tool_arguments, '-fno-tree-slp-vectorize'],
   include_directories: source_root,
   gnu_symbol_visibility: 'hidden',
   dependencies: tool_dependencies)

@@ -3,6 +3,7 @@
 #include "analysis/summary.h"
 #include "base/parallel.h"
 #include "read/markers.h"
+#include "read/plain_calls.h"
 
 /* One pass over the trace, which fills either `counts` or `slowest`. */
 struct duration_pass {
@@ -81,6 +82,19 @@ static void take(struct sink *sink, const struct event *event)
         add_call(pass, event);
 }
 
+static void take_plain(struct sink *sink, const struct thread_state *thread, const struct plain_call *calls,
+                       size_t count)
+{
+    struct duration_pass *pass = (struct duration_pass *)sink;
+    for (const struct plain_call *call = calls; call < calls + count; call++)
+        if (call->duration >= pass->cutoff && is_chosen(pass, call->function))
+            add_call(pass, &(struct event){.kind = EVENT_CALL,
+                                           .function = call->function,
+                                           .task = &thread->task,
+                                           .time = call->start,
+                                           .duration = call->duration});
+}
+
 /* `reasons` are those of the whole replay. */
 static void add_common_reasons(struct duration_pass *pass, unsigned reasons)
 {
@@ -115,7 +129,7 @@ static bool search_intervals(struct duration_pass *pass, struct summary *summary
     AUTO_FREE struct slowest_calls *found = allocate_zeroed(work.workers, sizeof *found);
     for (unsigned i = 0; i < work.workers; i++) {
         passes[i] = *pass;
-        passes[i].sink = (struct sink){.take = take, .adds_up_time = true};
+        passes[i].sink = (struct sink){.take = take, .take_plain = take_plain, .adds_up_time = true};
         passes[i].slowest = &found[i];
         sinks[i] = &passes[i].sink;
     }

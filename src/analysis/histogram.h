@@ -26,16 +26,21 @@ ALWAYS_INLINE uint64_t *histogram_octave(struct histogram *histogram, unsigned o
                : histogram_make_octave(histogram, octave);
 }
 
-/* The first two octaves have a step for each value. */
+/* The count of the step that `value` falls in. The first two octaves have a step for each value. */
+ALWAYS_INLINE uint64_t *histogram_step(struct histogram *histogram, uint64_t value)
+{
+    unsigned shift = 63 - HISTOGRAM_STEP_BITS - (unsigned)__builtin_clzll(value | HISTOGRAM_STEPS);
+    return &histogram_octave(histogram,
+                             shift + (value >= HISTOGRAM_STEPS))[value >> shift & (HISTOGRAM_STEPS - 1)];
+}
+
 ALWAYS_INLINE void histogram_add(struct histogram *histogram, uint64_t value, uint64_t times)
 {
-    unsigned octave =
-        value < HISTOGRAM_STEPS ? 0 : 64 - HISTOGRAM_STEP_BITS - (unsigned)__builtin_clzll(value);
-    uint64_t *steps = histogram_octave(histogram, octave);
-    steps[value >> (octave - (octave > 0)) & (HISTOGRAM_STEPS - 1)] += times;
+    uint64_t *step = histogram_step(histogram, value);
     histogram->least = histogram->count ? min_u64(histogram->least, value) : value;
     histogram->count += times;
     histogram->most = max_u64(histogram->most, value);
+    *step += times;
 }
 
 void histogram_merge(struct histogram *into, const struct histogram *from);

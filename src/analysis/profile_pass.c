@@ -8,6 +8,7 @@
 
 #include "read/calls.h"
 #include "read/markers.h"
+#include "read/plain_calls.h"
 
 #include <string.h>
 
@@ -32,6 +33,20 @@ struct usage {
     ARRAY(struct counted_stretch) earlier;
 };
 
+/* One row's calls in a batch of plain ones. A batch lies within a run, so its times fit in 32 bits. */
+struct batch_sums {
+    uint64_t nested_from; /* a call that starts then or later lies within another of the row */
+    uint32_t calls;
+    uint32_t self;
+    uint32_t self_overhead;
+    uint32_t total;
+    uint32_t overhead;
+    uint32_t least;
+    uint32_t most;
+    uint32_t place; /* of its usage */
+    bool is_started;
+};
+
 struct thread_usage {
     struct id_map places; /* from a row, plus 1, to an index into `usages` */
     ARRAY(struct usage) usages;
@@ -43,6 +58,7 @@ static uint32_t add_row(struct profile_pass *pass, uint32_t function)
     ARRAY_PUSH(pass->profile->rows,
                (struct profile_row){.name = symbols_label(&pass->trace->symbols, function)->text,
                                     .function = function});
+    ARRAY_PUSH(pass->sums, (struct batch_sums){0});
     return (uint32_t)pass->profile->rows.count - 1;
 }
 
@@ -90,25 +106,36 @@ static void name_function(struct profile_pass *pass, uint32_t function)
         pthread_mutex_unlock(pass->labels_lock);
 }
 
-ALWAYS_INLINE uint32_t row_of(struct profile_pass *pass, const struct event *event)
+/* Except in PROFILE_PER_THREAD, this is the function's row. */
+ALWAYS_INLINE uint32_t row_by_name(struct profile_pass *pass, uint32_t function)
 {
-    uint32_t function = LIKELY(event->function < pass->trace->symbols.id_limit) ? event->function : 0;
+    function = LIKELY(function < pass->id_limit) ? function : 0;
     if (UNLIKELY(!pass->name_numbers[function]))
         name_function(pass, function);
-    return UNLIKELY(pass->profile->mode == PROFILE_PER_THREAD)
-               ? thread_row(pass, event, pass->name_numbers[function] - 1)
-               : pass->name_numbers[function] - 1;
+    return pass->name_numbers[function] - 1;
+}
+
+ALWAYS_INLINE uint32_t row_of(struct profile_pass *pass, const struct event *event)
+{
+    uint32_t row = row_by_name(pass, event->function);
+    return UNLIKELY(pass->profile->mode == PROFILE_PER_THREAD) ? thread_row(pass, event, row) : row;
+}
+
+ALWAYS_INLINE uint32_t place_of_usage(struct thread_usage *stack, uint32_t row)
+{
+    const struct id_map_cell *place = id_map_find(&stack->places, row + 1);
+    if (LIKELY(place))
+        return place->value;
+    id_map_add(&stack->places, row + 1, (uint32_t)stack->usages.count);
+    ARRAY_PUSH(stack->usages, (struct usage){0});
+    return (uint32_t)stack->usages.count - 1;
 }
 
 ALWAYS_INLINE struct usage *usage_of(struct profile_pass *pass, const struct task *task, uint32_t row)
 {
-    struct thread_usage *thread = ARRAY_AT(pass->threads, task->index);
-    const struct id_map_cell *place = id_map_find(&thread->places, row + 1);
-    if (LIKELY(place))
-        return &thread->usages.items[place->value];
-    id_map_add(&thread->places, row + 1, (uint32_t)thread->usages.count);
-    ARRAY_PUSH(thread->usages, (struct usage){0});
-    return &thread->usages.items[thread->usages.count - 1];
+    struct thread_usage *stack = ARRAY_AT(pass->threads, task->index);
+    uint32_t place = place_of_usage(stack, row);
+    return &stack->usages.items[place];
 }
 
 static void forget_stack(struct thread_usage *thread)
@@ -158,18 +185,15 @@ static struct counted_stretch uncounted_time(struct usage *usage, struct counted
                                     excess_over(call.overhead, nested.overhead)};
 }
 
-ALWAYS_INLINE void note_counted(struct usage *usage, const struct event *event, uint64_t counted)
+ALWAYS_INLINE void note_counted(struct usage *usage, uint32_t gaps, struct counted_stretch call)
 {
-    uint32_t gaps = thread_of(event)->stack.gaps;
     if (UNLIKELY(usage->gaps != gaps))
         end_recent_stretch(usage);
     usage->gaps = gaps;
     if (!usage->recent.counted && !usage->recent.overhead)
-        usage->recent.start = event_end(event) - event->duration;
-    usage->recent.counted += counted;
-    usage->recent.overhead += event->overhead;
-    if (UNLIKELY(event->flags & EVENT_EXIT_UNSEEN))
-        end_recent_stretch(usage);
+        usage->recent.start = call.start;
+    usage->recent.counted += call.counted;
+    usage->recent.overhead += call.overhead;
 }
 
 static void take_marker(struct profile_pass *pass, const struct event *event)
@@ -299,7 +323,83 @@ static void take(struct sink *sink, const struct event *event)
     row->suspended += min_u64(event->suspended, counted);
     if (UNLIKELY(pass->profile->knows_off_cpu))
         split_time(pass, usage, event, counted + event->overhead, row);
-    note_counted(usage, event, counted);
+    note_counted(usage, thread_of(event)->stack.gaps,
+                 (struct counted_stretch){event_end(event) - event->duration, counted, event->overhead});
+    if (UNLIKELY(event->flags & EVENT_EXIT_UNSEEN))
+        end_recent_stretch(usage);
+}
+
+/* Starts the row's sums for this batch. */
+static void start_sums(struct profile_pass *pass, struct thread_usage *stack, uint32_t row)
+{
+    uint32_t place = place_of_usage(stack, row);
+    const struct usage *usage = &stack->usages.items[place];
+    pass->sums.items[row] =
+        (struct batch_sums){.nested_from = usage->open_calls ? usage->entered : UINT64_MAX,
+                            .least = UINT32_MAX,
+                            .place = place,
+                            .is_started = true};
+    ARRAY_PUSH(pass->summed_rows, row);
+}
+
+static void end_sums(struct profile_pass *pass, const struct thread_state *thread, struct thread_usage *stack)
+{
+    while (pass->summed_rows.count) {
+        uint32_t number = pass->summed_rows.items[--pass->summed_rows.count];
+        struct batch_sums *sums = &pass->sums.items[number];
+        struct profile_row *row = &pass->profile->rows.items[number];
+        row->calls += sums->calls;
+        row->self += sums->self - sums->self_overhead;
+        row->self_overhead += sums->self_overhead;
+        row->total += sums->total - sums->overhead;
+        row->overhead += sums->overhead;
+        row->durations.least =
+            row->durations.count ? min_u64(row->durations.least, sums->least) : sums->least;
+        row->durations.most = max_u64(row->durations.most, sums->most);
+        row->durations.count += sums->calls;
+        if (sums->total)
+            note_counted(
+                &stack->usages.items[sums->place], thread->stack.gaps,
+                (struct counted_stretch){sums->nested_from, sums->total - sums->overhead, sums->overhead});
+        sums->is_started = false;
+    }
+}
+
+/*
+ * This does what take() would. It finds all of the counts before it adds to any, since many guests make each
+ * load wait for the addresses of earlier stores. It then goes backwards, so that it meets a call before those
+ * within it.
+ */
+static void take_plain(struct sink *sink, const struct thread_state *thread, const struct plain_call *calls,
+                       size_t count)
+{
+    struct profile_pass *pass = (struct profile_pass *)sink;
+    struct thread_usage *stack = ARRAY_AT(pass->threads, thread->task.index);
+    uint32_t rows[PLAIN_BATCH_CALLS];
+    uint64_t *steps[PLAIN_BATCH_CALLS];
+    for (size_t i = 0; i < count; i++) {
+        uint32_t row = rows[i] = row_by_name(pass, calls[i].function);
+        if (UNLIKELY(!pass->sums.items[row].is_started))
+            start_sums(pass, stack, row);
+        steps[i] = histogram_step(&pass->profile->rows.items[row].durations, calls[i].duration);
+    }
+    struct batch_sums *all_sums = pass->sums.items;
+    for (size_t i = count; i-- > 0;) {
+        const struct plain_call call = calls[i];
+        struct batch_sums *sums = &all_sums[rows[i]];
+        uint64_t *step = steps[i];
+        bool is_outermost = call.start < sums->nested_from;
+        sums->nested_from = min_u64(sums->nested_from, call.start);
+        sums->calls++;
+        sums->self += call.self;
+        sums->self_overhead += call.self_overhead;
+        sums->total += is_outermost ? call.duration : 0;
+        sums->overhead += is_outermost ? call.overhead : 0;
+        sums->most = sums->most > call.duration ? sums->most : call.duration;
+        sums->least = sums->least < call.duration ? sums->least : call.duration;
+        ++*step;
+    }
+    end_sums(pass, thread, stack);
 }
 
 static bool is_chosen(const struct profile_pass *pass, uint32_t function)
@@ -338,6 +438,7 @@ void profile_pass_init(struct profile_pass *pass, struct profile *profile, struc
     *pass = (struct profile_pass){
         .sink = {.take = profile->mode == PROFILE_CALLERS || profile->mode == PROFILE_CALLEES ? take_related
                                                                                               : take,
+                 .take_plain = profile->mode == PROFILE_FUNCTIONS ? take_plain : NULL,
                  .adds_up_time = true,
                  .estimates_times = true},
         .trace = trace,
@@ -346,6 +447,7 @@ void profile_pass_init(struct profile_pass *pass, struct profile *profile, struc
         .to = range.to,
         .switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH),
         .chosen = chosen,
+        .id_limit = trace->symbols.id_limit,
         .name_numbers = allocate_zeroed(trace->symbols.id_limit, sizeof *pass->name_numbers),
         .parents = parents,
     };
@@ -359,13 +461,15 @@ void profile_pass_deinit(struct profile_pass *pass)
     free(pass->thread_rows.items);
     id_map_deinit(&pass->thread_places);
     free(pass->name_numbers);
+    free(pass->sums.items);
+    free(pass->summed_rows.items);
     free(pass->threads.items);
     name_table_deinit(&pass->names);
 }
 
 uint32_t profile_pass_row(struct profile_pass *pass, uint32_t function)
 {
-    return row_of(pass, &(struct event){.function = function, .task = &(struct task){0}});
+    return row_by_name(pass, function);
 }
 
 void profile_pass_forget_stacks(struct profile_pass *pass)

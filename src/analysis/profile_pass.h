@@ -8,6 +8,7 @@
 
 #include <pthread.h>
 
+struct batch_sums;
 struct thread_usage;
 
 struct profile_pass {
@@ -18,9 +19,12 @@ struct profile_pass {
     uint64_t to;
     uint16_t switch_id;
     const bool *chosen;
+    uint32_t id_limit;
     uint32_t *name_numbers;  /* by function id: its number in `names` plus 1, or 0 */
     struct name_table names; /* except in PROFILE_PER_THREAD, a name's number is its row */
     ARRAY(struct thread_usage) threads;
+    ARRAY(struct batch_sums) sums; /* by row */
+    ARRAY(uint32_t) summed_rows;
     struct parents *parents;
     pthread_mutex_t *labels_lock; /* set it if passes on other threads use the same trace */
     /* For PROFILE_PER_THREAD. The first maps a thread's id to an index into the second, whose maps lead from

@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <sched.h>
 
-struct worker {
+struct job_thread {
     pthread_t thread;
     void (*job)(void *context, unsigned worker);
     void *context;
@@ -20,17 +20,17 @@ unsigned parallel_cpus(void)
 
 static void *work(void *argument)
 {
-    const struct worker *worker = argument;
+    const struct job_thread *worker = argument;
     worker->job(worker->context, worker->number);
     return NULL;
 }
 
 void parallel_run(unsigned workers, void (*job)(void *context, unsigned worker), void *context)
 {
-    AUTO_FREE struct worker *all = allocate_zeroed(workers, sizeof *all);
+    AUTO_FREE struct job_thread *all = allocate_zeroed(workers, sizeof *all);
     unsigned started = 1;
     for (; started < workers; started++) {
-        all[started] = (struct worker){.job = job, .context = context, .number = started};
+        all[started] = (struct job_thread){.job = job, .context = context, .number = started};
         if (pthread_create(&all[started].thread, NULL, work, &all[started]) != 0)
             break;
     }

@@ -10,6 +10,7 @@
 #include "read/call_stack.h"
 #include "read/coroutines.h"
 #include "read/cuts.h"
+#include "read/plain_calls.h"
 #include "read/threads.h"
 
 void calls_emit_lost(struct calls *calls, uint16_t cpu, uint64_t time, uint64_t count)
@@ -470,6 +471,10 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
         if (UNLIKELY(calls->estimates) && (!starts_run || (stream->sync.flags & SYNC_BY_TID)) &&
             untimed_hold(calls, thread, stream)) {
             stream_advance(stream);
+            continue;
+        }
+        if (head->type == RAW_ENTRY && plain_calls_may_start(calls, thread, stream)) {
+            plain_calls_take(calls, thread, stream);
             continue;
         }
         if (head->type == RAW_ENTRY) {

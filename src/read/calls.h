@@ -140,8 +140,9 @@ struct calls {
     uint64_t to;   /* the replay stops here */
     bool lacks_durations;
     bool finds_overhead;
-    uint16_t switch_id;      /* of sched:sched_switch, or 0 */
-    bool adds_up_parts;      /* see cuts_cut() */
+    uint16_t switch_id; /* of sched:sched_switch, or 0 */
+    bool adds_up_parts; /* see cuts_cut() */
+    bool takes_plain_calls;
     bool has_broken_part;    /* the figures of some call reach back over a cut */
     uint64_t slice;          /* changes with each slice of the replay */
     uint64_t horizon;        /* the earliest time at which a collector's record may yet come */

@@ -134,8 +134,14 @@ static inline bool cpu_selects(uint32_t cpu, uint32_t of_record)
     return cpu == ALL_CPUS || cpu == (of_record == CPU_UNKNOWN ? 0 : of_record);
 }
 
+struct plain_call;
+struct thread_state;
+
 struct sink {
     void (*take)(struct sink *sink, const struct event *event);
+    /* May be NULL. If not, the sink `adds_up_time`, and most calls go this way instead. See plain_calls.h. */
+    void (*take_plain)(struct sink *sink, const struct thread_state *thread, const struct plain_call *calls,
+                       size_t count);
     bool adds_up_time; /* if set, calls have their overhead, and a leaf is cut at the end of the selected time
                           too */
     /*

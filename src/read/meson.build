@@ -40,6 +40,7 @@ tool_sources += files(
   'narrow.c',
   'parents.c',
   'places.c',
+  'plain_calls.c',
   'quality.c',
   'replay.c',
   'results.c',

@@ -1,5 +1,6 @@
 #include "read/replay.h"
 
+#include "read/call_stack.h"
 #include "read/census.h"
 #include "read/cuts.h"
 #include "read/index/series_walk.h"
@@ -21,6 +22,12 @@ struct replay {
 static void ignore(struct sink *sink, const struct event *event)
 {
     (void)sink, (void)event;
+}
+
+static void ignore_plain(struct sink *sink, const struct thread_state *thread, const struct plain_call *calls,
+                         size_t count)
+{
+    (void)sink, (void)thread, (void)calls, (void)count;
 }
 
 static struct calls calls_for(struct trace *trace, struct sink *sink, struct time_range range)
@@ -101,6 +108,8 @@ static void run_until(struct replay *replay, uint64_t until, progress_callback *
 {
     struct merge *merge = &replay->merge;
     struct calls *calls = &replay->calls;
+    calls->takes_plain_calls =
+        calls->sink->take_plain && !has_general_doubts(replay->trace) && !index_is_off();
     for (uint64_t next;
          merge->heap_count && (next = merge_next_time(merge)) <= until && !calls->sink->done;) {
         if (progress)
@@ -117,7 +126,7 @@ static void pass_over(struct replay *replay, uint64_t time, progress_callback *p
 {
     struct calls *calls = &replay->calls;
     struct sink *sink = calls->sink;
-    struct sink nobody = {.take = ignore, .adds_up_time = true};
+    struct sink nobody = {.take = ignore, .take_plain = ignore_plain, .adds_up_time = true};
     bool estimates = calls->estimates;
     if (!time)
         return;

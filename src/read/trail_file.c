@@ -42,7 +42,7 @@ struct file_stream_reader {
     ARRAY(uint8_t) columns;
 };
 
-struct opening {
+struct chunk_survey {
     struct trail_file *file;
     struct trace *trace;
     /* The chunks that describe the trace. Their sizes are added up before any of them is unpacked. */
@@ -154,49 +154,49 @@ static void destroy(struct trace_source *source)
 static void note_chunk(void *context, uint64_t offset, const struct chunk_header *header,
                        struct cursor outline)
 {
-    struct opening *opening = context;
-    struct trail_file *file = opening->file;
+    struct chunk_survey *survey = context;
+    struct trail_file *file = survey->file;
     if (holds_records(header)) {
         struct stream_chunks *stream = ARRAY_AT(file->streams, header->stream);
         ARRAY_PUSH(stream->chunks, (struct records_chunk){offset, header->first_record, header->records,
                                                           (uint32_t)cursor_left(&outline), outline.at});
-        trace_count_piece(opening->trace, header);
+        trace_count_piece(survey->trace, header);
     } else if (header->type == CHUNK_RECORDS) {
         source_note_damage(&file->source, offset);
     } else if (header->type == CHUNK_STACK) {
         ARRAY_PUSH(file->stacks, offset);
-        opening->trace->stack_count++;
+        survey->trace->stack_count++;
     } else if (header->type < CHUNK_TYPES && header->type != CHUNK_CONTENTS) {
-        ARRAY_PUSH(opening->descriptions, offset);
+        ARRAY_PUSH(survey->descriptions, offset);
         if (header->type == CHUNK_CATALOG)
-            opening->catalog_bytes += header->raw_bytes;
+            survey->catalog_bytes += header->raw_bytes;
         else
-            opening->other_growth += excess_over(header->raw_bytes, sizeof *header + header->stored_bytes);
+            survey->other_growth += excess_over(header->raw_bytes, sizeof *header + header->stored_bytes);
     }
 }
 
 /* Notes the chunks from `offset` on, and any damage between them. */
-static void walk_chunks(struct opening *opening, uint64_t offset)
+static void walk_chunks(struct chunk_survey *survey, uint64_t offset)
 {
     for (struct chunk_header header;; offset += sizeof header + header.stored_bytes) {
         uint64_t expected = offset;
-        bool is_found = chunk_find(&opening->file->reader, &offset, &header);
+        bool is_found = chunk_find(&survey->file->reader, &offset, &header);
         if (offset != expected)
-            source_note_damage(&opening->file->source, expected);
+            source_note_damage(&survey->file->source, expected);
         if (!is_found)
             return;
-        note_chunk(opening, offset, &header, (struct cursor){0});
+        note_chunk(survey, offset, &header, (struct cursor){0});
     }
 }
 
-static int check_sizes(const struct opening *opening, struct error *error)
+static int check_sizes(const struct chunk_survey *survey, struct error *error)
 {
-    bool is_catalog = opening->catalog_bytes > CATALOG_MAX_BYTES;
-    if (!is_catalog && opening->other_growth <= OTHER_GROWTH_MAX_BYTES)
+    bool is_catalog = survey->catalog_bytes > CATALOG_MAX_BYTES;
+    if (!is_catalog && survey->other_growth <= OTHER_GROWTH_MAX_BYTES)
         return 0;
     return FAIL(error, EFBIG,
                 "cannot read %s: its %s to more than %zu MB, which is the limit; no recording does that",
-                opening->trace->name,
+                survey->trace->name,
                 is_catalog ? "names and formats unpack" : "remarks, clock points and headers unpack",
                 (is_catalog ? CATALOG_MAX_BYTES : OTHER_GROWTH_MAX_BYTES) / MB);
 }
@@ -220,21 +220,21 @@ static void note_listed_chunk(void *context, uint64_t offset, const struct chunk
     struct chunk_header header;
     if (listed->type == CHUNK_RECORDS)
         note_chunk(context, offset, listed, outline);
-    else if (read_header(((struct opening *)context)->file, offset, &header))
+    else if (read_header(((struct chunk_survey *)context)->file, offset, &header))
         note_chunk(context, offset, &header, (struct cursor){0});
 }
 
 static int read_chunks(struct trail_file *file, struct trace *trace, struct error *error)
 {
-    struct opening opening = {.file = file, .trace = trace};
+    struct chunk_survey survey = {.file = file, .trace = trace};
     if (!index_is_off())
         contents_init(&file->contents, &file->reader);
-    contents_visit(&file->contents, note_listed_chunk, &opening);
-    walk_chunks(&opening, max_u64(file->contents.end, sizeof(struct file_header)));
-    int result = check_sizes(&opening, error);
-    for (size_t i = 0; i < opening.descriptions.count && result == 0; i++)
-        read_description(file, opening.descriptions.items[i], trace);
-    free(opening.descriptions.items);
+    contents_visit(&file->contents, note_listed_chunk, &survey);
+    walk_chunks(&survey, max_u64(file->contents.end, sizeof(struct file_header)));
+    int result = check_sizes(&survey, error);
+    for (size_t i = 0; i < survey.descriptions.count && result == 0; i++)
+        read_description(file, survey.descriptions.items[i], trace);
+    free(survey.descriptions.items);
     return result;
 }
 
