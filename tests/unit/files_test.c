@@ -464,6 +464,35 @@ TEST(merged_recordings_keep_their_calls_and_their_wall_clock)
     assert_true(outlines > 100);
 }
 
+TEST(hundreds_of_recordings_with_the_same_pids_are_kept_apart)
+{
+    enum {
+        COUNT = 220
+    };
+    int fds[COUNT];
+    char *paths[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        AUTO_FREE char *host = string_format("host%zu", i);
+        fds[i] = make_recording((struct model_clock){host, 1000, 0}, false);
+        paths[i] = string_format("/dev/fd/%d", fds[i]);
+    }
+    struct trace merged;
+    assert_int_equal(inputs_open(&merged, (struct path_list){paths, COUNT}, &(struct error){0}), 0);
+    struct sighting all = sight(&merged, false);
+    struct id_map tids = {0};
+    for (const struct seen *seen = all.events.items; seen < all.events.items + all.events.count; seen++)
+        if (!id_map_find(&tids, (uint32_t)seen->tid))
+            id_map_add(&tids, (uint32_t)seen->tid, 0);
+    assert_int_equal(tids.count, COUNT * THREADS);
+    id_map_deinit(&tids);
+    free(all.events.items);
+    trace_close(&merged);
+    for (size_t i = 0; i < COUNT; i++) {
+        close(fds[i]);
+        free(paths[i]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -473,6 +502,7 @@ int main(void)
         cmocka_unit_test(a_cut_has_each_call_that_ends_in_it_and_no_losses),
         cmocka_unit_test(a_missing_cut_counts_as_lost),
         cmocka_unit_test(merged_recordings_keep_their_calls_and_their_wall_clock),
+        cmocka_unit_test(hundreds_of_recordings_with_the_same_pids_are_kept_apart),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -74,10 +74,10 @@ static void translate_times(struct merged_part *part, const struct merged_part *
     part->translation.scale = (uint64_t)(((unsigned __int128)timeline->rate.ns_per_tick << 32) / tick);
 }
 
-static bool is_free(const struct id_map *taken, const struct id_map *pids, uint64_t offset)
+static bool is_free(const struct id_map *taken, const struct id_map *pids, uint32_t offset)
 {
-    for (const struct id_map_cell *cell = pids->cells; cell && cell < pids->cells + pids->capacity; cell++)
-        if (cell->id && (cell->id + offset > ID_LIMIT || id_map_find(taken, (uint32_t)(cell->id + offset))))
+    for (size_t i = 0; i < pids->capacity; i++)
+        if (pids->cells[i].id && id_map_find(taken, pids->cells[i].id + offset))
             return false;
     return true;
 }
@@ -86,19 +86,23 @@ static bool is_free(const struct id_map *taken, const struct id_map *pids, uint6
 static bool take_pids(struct id_map *taken, struct merged_part *part)
 {
     const struct id_map *pids = &part->usage.pids;
-    uint64_t offset = 0;
-    while (offset <= ID_LIMIT && !is_free(taken, pids, offset))
+    uint64_t highest = 0;
+    for (size_t i = 0; i < pids->capacity; i++)
+        highest = max_u64(highest, pids->cells[i].id);
+    uint32_t offset = 0;
+    while (highest + offset <= ID_LIMIT && !is_free(taken, pids, offset))
         offset += PID_STEP;
-    /* That is enough for 215 containers, in each of which the program has pid 1. */
-    if (offset > ID_LIMIT)
-        for (offset = PID_STEP; offset <= ID_LIMIT && !is_free(taken, pids, offset);)
+    /* Those steps are used up by 215 containers, in each of which the program has pid 1. */
+    if (highest + offset > ID_LIMIT)
+        for (offset = PID_STEP; highest + offset <= ID_LIMIT && !is_free(taken, pids, offset);)
             offset += SMALL_PID_STEP;
-    for (const struct id_map_cell *cell = pids->cells;
-         offset <= ID_LIMIT && cell && cell < pids->cells + pids->capacity; cell++)
-        if (cell->id)
-            id_map_add(taken, (uint32_t)(cell->id + offset), 0);
-    part->translation.pid_offset = (uint32_t)offset;
-    return offset <= ID_LIMIT;
+    if (highest + offset > ID_LIMIT)
+        return false;
+    for (size_t i = 0; i < pids->capacity; i++)
+        if (pids->cells[i].id)
+            id_map_add(taken, pids->cells[i].id + offset, 0);
+    part->translation.pid_offset = offset;
+    return true;
 }
 
 /* Each recording's image 0 gets a number too, so that any thread's image tells its recording. */
