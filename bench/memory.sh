@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154,SC2016
-# The tools' memory, which must not grow with the trace.
+# The tools' memory. The recorder's must not grow with the trace, and a reader's grows only by the index.
 
 # The peak kilobytes of the recorder (without the trail's pages), of profile, of report and of export.
 peak_memory() {
@@ -27,6 +27,7 @@ section_memory() {
     local command
     for command in record profile report export; do
         result "\`$command\`" MB "$command / 1024" guard "< 100"
-        result "The same, against 10 million calls" × "$command / small_$command" goal "<= 1.1" guard "<= 2"
     done
+    result "\`record\`, against 10 million calls" × "record / small_record" goal "<= 1.1" guard "<= 2"
+    result "\`report\` grows by" "bytes in 1,000 calls" "1024 * (report - small_report) / 90000" guard "<= 100"
 }

@@ -1,18 +1,19 @@
 #!/usr/bin/env bash
-# Runs libFuzzer targets under ASan and UBSan. Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event] [text] [live]
+# Runs libFuzzer targets under ASan and UBSan.
+# Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event] [text] [live] [index]
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
 build=$(realpath "$1")
 seconds=$2
 shift 2
-(($#)) || set -- trail elf event text live
+(($#)) || set -- trail elf event text live index
 
 [[ -e $build/fuzz/build.ninja ]] ||
     CC=clang meson setup "$build/fuzz" "$root" -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false >/dev/null
-ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event,text,live}_fuzz >/dev/null
+ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event,text,live,index}_fuzz >/dev/null
 cd "$build/fuzz"
-mkdir -p corpus/{trail,elf,event,text,live}
+mkdir -p corpus/{trail,elf,event,text,live,index}
 
 # The seeds are real programs and their real trails.
 flags=(-O2 -fpatchable-function-entry=5 -I"$root/tests/programs" -pthread)
@@ -68,6 +69,9 @@ for ((seed = 0; seed < number; seed++)); do
         "$build/ftrail" report -O "$options" "corpus/trail/$seed.trail" 2>/dev/null | sed -n 1,60p >"corpus/text/$seed-$options"
     done
 done
+
+gcc "${flags[@]}" "$root/tests/programs/napping.c" -o napping
+"$build/ftrail" record -o index.trail -b 8 ./napping 3 12 800 2>/dev/null
 
 cp "$root"/tests/fixtures/kernel-6.1-rt/*.txt "$root"/tests/logs/seeds/* corpus/text
 

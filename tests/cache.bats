@@ -109,7 +109,7 @@ count_entries() {
     mkdir home other
     HOME=$PWD/home runs_traced
     HOME=$PWD/home XDG_CACHE_HOME=$PWD/xdg runs_traced
-    equal "$(count_entries home/.cache/ftrail/code) $(count_entries xdg/ftrail/code)" "1 1"
+    equal "$(count_entries home/.cache/ftrail) $(count_entries xdg/ftrail)" "1 1"
     HOME=$PWD/other FTRAIL_CACHE='' runs_traced
     HOME=$PWD/other FTRAIL_CACHE=relative runs_traced
     HOME=$PWD/other XDG_CACHE_HOME=/dev/null runs_traced

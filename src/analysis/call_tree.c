@@ -7,6 +7,7 @@
  */
 #include "analysis/call_tree.h"
 
+#include "analysis/summary.h"
 #include "base/name_table.h"
 #include "read/calls.h"
 
@@ -263,7 +264,7 @@ void call_tree_init(struct call_tree *tree, struct trace *trace, struct narrowin
         .is_per_thread = shape.is_per_thread,
         .canonical_ids = allocate_zeroed(trace->symbols.id_limit, sizeof *builder.canonical_ids)};
     canonical_id(&builder, 0);
-    tree->reasons = narrowing_replay(narrowing, &builder.sink, progress);
+    tree->reasons = summary_replay(trace, narrowing, &builder.sink, progress);
     for (size_t i = 0; i < builder.stacks.capacity; i++) {
         unwind_to(&builder, &builder.stacks.items[i], 0);
         free(builder.stacks.items[i].open.items);

@@ -108,7 +108,7 @@ static void add_common_reasons(struct duration_pass *pass, unsigned reasons)
 
 static void run_pass(struct duration_pass *pass, struct narrowing *narrowing, progress_callback *progress)
 {
-    pass->sink.take = take;
+    pass->sink = (struct sink){.take = take, .ignores_self = true};
     pass->from = narrowing_range(narrowing).from;
     add_common_reasons(pass, narrowing_replay(narrowing, &pass->sink, progress));
     free(pass->unsampled.items);

@@ -4,6 +4,7 @@ tool_sources += files(
   'call_tree.c',
   'durations.c',
   'histogram.c',
+  'long_calls.c',
   'memory_profile.c',
   'off_cpu.c',
   'overview.c',

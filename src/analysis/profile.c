@@ -96,7 +96,7 @@ static void run_pass(struct profile *profile, struct narrowing *narrowing, const
         summary_add_to(&summary, &pass);
         summary_deinit(&summary);
     } else {
-        profile->reasons = narrowing_replay(narrowing, &pass.sink, progress) & ~REASON_UNTIMED;
+        profile->reasons = summary_replay(profile->trace, narrowing, &pass.sink, progress) & ~REASON_UNTIMED;
     }
     if (is_whole)
         add_counts(&pass);

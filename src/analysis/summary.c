@@ -2,6 +2,9 @@
 
 #include "base/parallel.h"
 
+/* A summary keeps no long calls if they are more than this. */
+#define MOST_LONG_CALLS 500000
+
 /* A row's exactly timed calls in a worker's earlier intervals. */
 struct earlier_calls {
     uint64_t count;
@@ -10,10 +13,13 @@ struct earlier_calls {
 
 /* One worker's share of the intervals. */
 struct share {
-    struct profile_pass pass; /* first, for end_interval() */
+    struct profile_pass pass; /* first, for its sink */
     struct profile profile;
     ARRAY(struct earlier_calls) earlier; /* by row */
     struct stored longest;
+    struct long_calls long_calls;
+    void (*add_to_rows)(struct sink *sink, const struct event *event);
+    size_t most_long_calls;
 };
 
 /* What a summary depends on, besides the trace's file. */
@@ -23,6 +29,13 @@ struct question {
     uint64_t keeps_overhead;
     struct file_calibration calibration;
 };
+
+static void take(struct sink *sink, const struct event *event)
+{
+    struct share *share = (struct share *)sink;
+    long_calls_take(&share->long_calls, event, share->most_long_calls);
+    share->add_to_rows(sink, event);
+}
 
 static void end_interval(struct sink *sink, size_t interval)
 {
@@ -80,6 +93,8 @@ static void gather(struct summary *summary, struct share *shares, unsigned count
         for (size_t i = 0; i < share->profile.rows.count; i++)
             share->profile.rows.items[i].durations.most = ARRAY_AT(share->earlier, i)->most;
         add_rows(&whole, &share->profile);
+        ARRAY_APPEND(summary->long_calls.calls, share->long_calls.calls.items, share->long_calls.calls.count);
+        summary->long_calls.is_incomplete |= share->long_calls.is_incomplete;
         ARRAY_APPEND(summary->longest.bytes, share->longest.bytes.items, share->longest.bytes.count);
     }
     for (uint32_t function = 0; function < whole.trace->symbols.id_limit; function++) {
@@ -90,6 +105,7 @@ static void gather(struct summary *summary, struct share *shares, unsigned count
             ARRAY_PUSH(summary->functions,
                        (struct summary_function){function, profile_pass_row(&whole, function)});
     }
+    long_calls_finish(&summary->long_calls, MOST_LONG_CALLS);
     profile_pass_deinit(&whole);
 }
 
@@ -108,7 +124,10 @@ static bool add_up_intervals(struct summary *summary, progress_callback *progres
         shares[i].profile.trace = trace;
         profile_pass_init(&shares[i].pass, &shares[i].profile, ALL_TIME, NULL, NULL);
         shares[i].pass.labels_lock = &labels_lock;
+        shares[i].most_long_calls = 2 * MOST_LONG_CALLS / work.workers;
         sinks[i] = &shares[i].pass.sink;
+        shares[i].add_to_rows = sinks[i]->take;
+        sinks[i]->take = take;
     }
     bool adds_up = intervals_replay(&summary->intervals, trace, &work);
     if (adds_up) {
@@ -119,6 +138,7 @@ static bool add_up_intervals(struct summary *summary, progress_callback *progres
         profile_pass_deinit(&shares[i].pass);
         profile_deinit(&shares[i].profile);
         free(shares[i].earlier.items);
+        free(shares[i].long_calls.calls.items);
         free(shares[i].longest.bytes.items);
     }
     return adds_up;
@@ -153,8 +173,31 @@ void summary_deinit(struct summary *summary)
 {
     profile_deinit(&summary->profile);
     free(summary->functions.items);
+    free(summary->long_calls.calls.items);
     free(summary->intervals.starts.items);
     free(summary->longest.bytes.items);
+}
+
+/* Where a time off the CPU ends, and so how long it is, may depend on any of the thread's records. */
+static bool wants_long_calls(const struct trace *trace, const struct narrowing *narrowing)
+{
+    struct time_range range = narrowing_range(narrowing);
+    return narrowing_least_ticks(narrowing) >= LONG_CALL_TICKS && !range.from && range.to == UINT64_MAX &&
+           index_serves(trace) && !trace->expects_untimed &&
+           !symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH);
+}
+
+unsigned summary_replay(struct trace *trace, struct narrowing *narrowing, struct sink *sink,
+                        progress_callback *progress)
+{
+    struct summary summary;
+    if (!wants_long_calls(trace, narrowing) || !summary_init(&summary, trace, progress))
+        return narrowing_replay(narrowing, sink, progress);
+    unsigned reasons = summary.long_calls.is_incomplete
+                           ? narrowing_replay(narrowing, sink, progress)
+                           : long_calls_replay(&summary.long_calls, narrowing, sink, progress);
+    summary_deinit(&summary);
+    return reasons;
 }
 
 /* Returns false if a row is shared by a chosen function and another. */

@@ -1,9 +1,11 @@
 /*
- * A large trace's *summary* is its whole profile, and for each interval (read/index/intervals.h) the longest
- * call of each row. It is made on all CPUs at the first need, and kept in the store.
+ * A large trace's *summary* is its whole profile, its long calls, and for each interval
+ * (read/index/intervals.h) the longest call of each row. It is made on all CPUs at the first need, and kept
+ * in the store.
  */
 #pragma once
 
+#include "analysis/long_calls.h"
 #include "analysis/profile_pass.h"
 #include "read/index/intervals.h"
 #include "read/index/store.h"
@@ -16,6 +18,7 @@ struct summary_function {
 struct summary {
     struct profile profile;                   /* its rows are as a profile_pass leaves them */
     ARRAY(struct summary_function) functions; /* all that have a row, in order of id */
+    struct long_calls long_calls;
     struct intervals intervals;
     /* For each row that has an exactly timed call in an interval: the interval, a function of the row, the
      * ticks. */
@@ -25,6 +28,10 @@ struct summary {
 /* Returns false, and leaves nothing to free, if a plain pass is to be made instead. */
 bool summary_init(struct summary *summary, struct trace *trace, progress_callback *progress);
 void summary_deinit(struct summary *summary);
+
+/* As narrowing_replay(), for a sink that needs self times. If only long calls pass, it reads little else. */
+unsigned summary_replay(struct trace *trace, struct narrowing *narrowing, struct sink *sink,
+                        progress_callback *progress);
 
 /* Adds all of its rows to those of a pass for PROFILE_FUNCTIONS. */
 void summary_add_to(const struct summary *summary, struct profile_pass *pass);

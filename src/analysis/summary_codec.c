@@ -4,10 +4,37 @@
 /* The members of a row that are stored as they are. */
 #define ROW_NUMBERS(X)                                                                                       \
     X(calls)                                                                                                 \
-    X(total) X(self) X(overhead) X(self_overhead) X(off_cpu.sleeping) X(off_cpu.preempted) X(suspended)      \
+    X(total)                                                                                                 \
+    X(self) X(overhead) X(self_overhead) X(off_cpu.sleeping) X(off_cpu.preempted) X(suspended)               \
         X(reasons[FIGURE_CALLS]) X(reasons[FIGURE_TOTAL]) X(reasons[FIGURE_SELF])                            \
             X(reasons[FIGURE_DURATIONS]) X(has_untimed_calls) X(is_of_spans) X(durations.least)              \
                 X(durations.most)
+
+#define LONG_CALL_NUMBERS(X)                                                                                 \
+    X(start) X(thread) X(function) X(self_reasons) X(self) X(overhead) X(self_overhead)
+
+#define PUT(member) stored_put(stored, item->member);
+#define TAKE(member) item->member = (__typeof__(item->member))stored_take(stored);
+
+static void encode_long_calls(const struct long_calls *calls, struct stored *stored)
+{
+    stored_put(stored, calls->is_incomplete);
+    stored_put(stored, calls->calls.count);
+    for (size_t i = 0; i < calls->calls.count; i++) {
+        const struct long_call *item = &calls->calls.items[i];
+        LONG_CALL_NUMBERS(PUT)
+    }
+}
+
+static void decode_long_calls(struct long_calls *calls, struct cursor *stored)
+{
+    calls->is_incomplete = stored_take(stored);
+    for (uint64_t count = stored_take(stored); count && !stored->failed; count--) {
+        ARRAY_PUSH(calls->calls, (struct long_call){.is_long = true});
+        struct long_call *item = &calls->calls.items[calls->calls.count - 1];
+        LONG_CALL_NUMBERS(TAKE)
+    }
+}
 
 /* Each step that is not empty is its count and its place. A count of 0 ends them. */
 static void encode_histogram(const struct histogram *histogram, struct stored *stored)
@@ -42,21 +69,21 @@ void summary_encode(const struct summary *summary, struct stored *stored)
     stored_put(stored, summary->intervals.starts.count);
     for (size_t i = 1; i < summary->intervals.starts.count; i++)
         stored_put(stored, summary->intervals.starts.items[i] / REPLAY_SLICE_TICKS);
+    encode_long_calls(&summary->long_calls, stored);
     stored_put(stored, summary->functions.count);
     bool *is_stored = allocate_zeroed(summary->profile.rows.count, sizeof *is_stored);
     for (size_t i = 0; i < summary->functions.count; i++) {
         struct summary_function member = summary->functions.items[i];
-        const struct profile_row *row = &summary->profile.rows.items[member.row];
+        const struct profile_row *item = &summary->profile.rows.items[member.row];
         stored_put(stored, member.function);
         stored_put(stored, !is_stored[member.row]);
         if (is_stored[member.row]) {
-            stored_put(stored, row->function);
+            stored_put(stored, item->function);
             continue;
         }
         is_stored[member.row] = true;
-#define PUT(member) stored_put(stored, row->member);
         ROW_NUMBERS(PUT)
-        encode_histogram(&row->durations, stored);
+        encode_histogram(&item->durations, stored);
     }
     free(is_stored);
     ARRAY_APPEND(stored->bytes, summary->longest.bytes.items, summary->longest.bytes.count);
@@ -93,10 +120,9 @@ static void decode_function(struct summary *summary, struct profile_pass *pass, 
         stored->failed |= !is_same_row;
         return;
     }
-    struct profile_row *row = &summary->profile.rows.items[number];
-#define TAKE(member) row->member = (__typeof__(row->member))stored_take(stored);
+    struct profile_row *item = &summary->profile.rows.items[number];
     ROW_NUMBERS(TAKE)
-    decode_histogram(&row->durations, stored);
+    decode_histogram(&item->durations, stored);
 }
 
 bool summary_decode(struct summary *summary, struct trace *trace, struct cursor stored)
@@ -105,6 +131,7 @@ bool summary_decode(struct summary *summary, struct trace *trace, struct cursor 
     summary->profile.reasons = (uint16_t)stored_take(&stored);
     summary->profile.knows_off_cpu = stored_take(&stored);
     decode_intervals(&summary->intervals, &stored);
+    decode_long_calls(&summary->long_calls, &stored);
     struct profile_pass pass;
     profile_pass_init(&pass, &summary->profile, ALL_TIME, NULL, NULL);
     for (uint64_t count = stored_take(&stored); count && !stored.failed; count--)

@@ -252,12 +252,10 @@ static void take(struct sink *sink, const struct event *event)
     sink->done = narrowing->next->done;
 }
 
-/* The fewest ticks that a call must last, or 0 if the replay cannot leave out the shorter ones. */
-static uint64_t least_ticks(const struct narrowing *narrowing, const struct sink *sink)
+uint64_t narrowing_least_ticks(const struct narrowing *narrowing)
 {
     /* An imported log's spans are events, and state their durations where no outline looks. */
-    if (!sink->ignores_self || narrowing->events || narrowing->cpu != ALL_CPUS ||
-        !narrowing->trace->host.name[0])
+    if (narrowing->events || narrowing->cpu != ALL_CPUS || !narrowing->trace->host.name[0])
         return 0;
     uint64_t ticks = 0;
     for (uint64_t step = UINT64_C(1) << 46; step; step /= 2)
@@ -271,7 +269,7 @@ unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progre
 {
     narrowing->sink = (struct sink){.take = take,
                                     .adds_up_time = sink->adds_up_time,
-                                    .least_ticks = least_ticks(narrowing, sink),
+                                    .least_ticks = sink->ignores_self ? narrowing_least_ticks(narrowing) : 0,
                                     .estimates_times = sink->estimates_times || narrowing->min_duration_ns};
     narrowing->next = sink;
     bool filters = narrowing->functions || narrowing->events || narrowing->threads.count ||

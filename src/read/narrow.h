@@ -34,6 +34,8 @@ struct time_range narrowing_range(const struct narrowing *narrowing);
 const struct id_map *narrowing_threads(const struct narrowing *narrowing);
 /* Returns the reasons that replay() gives, and those that the narrowing adds. */
 unsigned narrowing_replay(struct narrowing *narrowing, struct sink *sink, progress_callback *progress);
+/* How long a call must last for the narrowing to need it, or 0 if it may need any. */
+uint64_t narrowing_least_ticks(const struct narrowing *narrowing);
 /* The reasons that the narrowing adds. */
 unsigned narrowing_reasons(const struct narrowing *narrowing);
 bool narrowing_keeps_all(const struct narrowing *narrowing);

@@ -56,11 +56,11 @@ static struct test_question make_question(enum asking asking, uint64_t end)
         snprintf(question.functions, sizeof question.functions, "f%u\n", random_below(SIMULATED_FUNCTIONS));
     if (asking >= ASK_WHOLE_PROFILE)
         return question;
-    if (asking == ASK_LONG_CALLS || !random_below(5))
+    if (asking == ASK_LONG_CALLS || !random_below(3))
         snprintf(question.min_duration, sizeof question.min_duration, "%ums", 40 + random_below(200));
     if (!random_below(5))
         snprintf(question.threads, sizeof question.threads, random_below(2) ? "100\n" : "name-*\n");
-    if (asking == ASK_LONG_CALLS && random_below(2))
+    if (*question.min_duration && random_below(2))
         return question;
     snprintf(question.from, sizeof question.from, "%uus", from);
     snprintf(question.to, sizeof question.to, "%uus",
@@ -265,6 +265,7 @@ TEST(answers_need_few_of_the_pieces)
     assert_in_range(compare(fd, &(struct test_question){ASK_LONG_CALLS, .min_duration = "2s"}, 0), 1, 25);
     assert_true(compare(fd, &(struct test_question){.asking = ASK_WHOLE_PROFILE}, 0) >= 50);
     assert_in_range(compare(fd, &(struct test_question){.asking = ASK_WHOLE_PROFILE}, 0), 0, 1);
+    assert_in_range(compare(fd, &(struct test_question){ASK_PROFILE, .min_duration = "2s"}, 0), 1, 25);
     assert_in_range(compare(fd, &(struct test_question){ASK_SLOWEST, .functions = "f3\n"}, 0), 1, 50);
 }
 

@@ -27,7 +27,7 @@ bool cache_folder_path(char path[PATH_MAX])
     const char *rest = "";
     if (!base) {
         base = secure_getenv("XDG_CACHE_HOME");
-        rest = is_absolute(base) ? "/ftrail/code" : "/.cache/ftrail/code";
+        rest = is_absolute(base) ? "/ftrail" : "/.cache/ftrail";
         base = is_absolute(base) ? base : secure_getenv("HOME");
     }
     return is_absolute(base) && snprintf(path, PATH_MAX, "%s%s", base, rest) < PATH_MAX;

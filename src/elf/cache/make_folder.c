@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* The most that may be missing is .cache/ftrail/code. A home that does not exist is not made. */
-#define MOST_NEW_LEVELS 3
+/* The most that may be missing is .cache/ftrail. A home that does not exist is not made. */
+#define MOST_NEW_LEVELS 2
 
 /*
  * Returns whether the directory exists, or has been made. None is made in another user's directory: under

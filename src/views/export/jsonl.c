@@ -1,5 +1,6 @@
 /* Exports one flat JSON object on each line: for each call, once it has ended, and for each event, stretch
  * off the CPU and loss. */
+#include "analysis/summary.h"
 #include "views/export/export.h"
 
 #include "read/markers.h"
@@ -234,7 +235,7 @@ int export_jsonl(struct export *export, struct error *error)
     view->trace = export->trace;
     view->output = export->output;
     view->from = narrowing_range(export->narrowing).from;
-    unsigned reasons = narrowing_replay(export->narrowing, &view->sink, export->progress);
+    unsigned reasons = summary_replay(export->trace, export->narrowing, &view->sink, export->progress);
     if (reasons) {
         begin_object(view, &(struct event){.cpu = CPU_UNKNOWN}, "quality", UINT64_MAX);
         add_mark(view->output, mark_of(FIGURE_SELF, reasons));
