@@ -39,7 +39,7 @@ index_round() {
     take file_bytes stat -c %s trace.trail
     # The kernel would otherwise write it back during the figures.
     sync trace.trail
-    span_ms=$("$ftrail" info --json | jq '.span.duration_ns / 1e6 | floor')
+    span_ms=$("$ftrail" info --json | jq '.duration_ns / 1e6 | floor')
     local -x FTRAIL_CACHE=$PWD/summaries
     rm -rf "$FTRAIL_CACHE"
     # No full pass is quicker than this one, which prints nothing until the end.

@@ -5,7 +5,8 @@
 #define ROW_NUMBERS(X)                                                                                       \
     X(calls)                                                                                                 \
     X(total)                                                                                                 \
-    X(self) X(overhead) X(self_overhead) X(off_cpu.sleeping) X(off_cpu.preempted) X(suspended)               \
+    X(self)                                                                                                  \
+    X(overhead) X(self_overhead) X(off_cpu.sleeping) X(off_cpu.preempted) X(suspended)                       \
         X(reasons[FIGURE_CALLS]) X(reasons[FIGURE_TOTAL]) X(reasons[FIGURE_SELF])                            \
             X(reasons[FIGURE_DURATIONS]) X(has_untimed_calls) X(is_of_spans) X(durations.least)              \
                 X(durations.most)
