@@ -15,6 +15,8 @@
 /* The rank that divides them from the rest is taken from a sample of about this size. */
 #define SAMPLED_RANKS 4096
 
+#define PARENT_OF_FREE UINT32_MAX
+
 static uint32_t add_node(struct call_nodes *nodes, struct call_node node)
 {
     uint32_t index = nodes->first_free;
@@ -31,7 +33,7 @@ static uint32_t add_node(struct call_nodes *nodes, struct call_node node)
 
 static void free_node(struct call_nodes *nodes, uint32_t index)
 {
-    *node_at(nodes, index) = (struct call_node){.next = nodes->first_free};
+    *node_at(nodes, index) = (struct call_node){.parent = PARENT_OF_FREE, .next = nodes->first_free};
     nodes->first_free = index;
     nodes->used--;
 }
@@ -255,6 +257,18 @@ static void prune_below(struct call_nodes *nodes, uint32_t parent, uint64_t high
     nodes->was_pruned = true;
 }
 
+/* New subtrees then lie together in memory. Otherwise, after a few prunings, every step misses the cache. */
+static void sort_free_list(struct call_nodes *nodes)
+{
+    nodes->first_free = 0;
+    for (uint32_t index = (uint32_t)nodes->all.count; index-- > 0;) {
+        if (node_at(nodes, index)->parent == PARENT_OF_FREE) {
+            node_at(nodes, index)->next = nodes->first_free;
+            nodes->first_free = index;
+        }
+    }
+}
+
 void call_nodes_prune(struct call_nodes *nodes, const uint32_t *roots, size_t root_count)
 {
     for (size_t i = 0; i < root_count; i++)
@@ -262,6 +276,7 @@ void call_nodes_prune(struct call_nodes *nodes, const uint32_t *roots, size_t ro
     uint64_t highest_pruned = highest_pruned_rank(nodes);
     for (size_t i = 0; i < root_count; i++)
         prune_below(nodes, roots[i], highest_pruned);
+    sort_free_list(nodes);
     /* Threads and open calls cannot be pruned. The replay itself needs more memory for each of them. */
     nodes->limit = max_u64(nodes->limit, nodes->used + nodes->used / 2);
 }
