@@ -57,6 +57,26 @@ expect_whole() {
     expect_whole again.trail
 }
 
+@test "the index serves a directory of cuts, and a merge, as it does one file" {
+    build busy
+    ftrail record ./busy 2 1200000
+    ftrail record -o other.trail -C mono ./busy 1 50000
+    mkdir parts
+    save parts/0.trail --to 5ms
+    save parts/1.trail --from 5ms --to 10ms
+    save parts/2.trail --from 10ms
+    local question
+    # shellcheck disable=SC2086
+    for question in "profile --csv" "report --from 9900us --to 10100us" "report --min-duration 1ms"; do
+        equal "$(digest $question parts)" "$(digest $question)"
+        equal "$(digest $question parts other.trail)" "$(FTRAIL_INDEX=off digest $question parts other.trail)"
+    done
+    # One summary for each of the three traces.
+    # shellcheck disable=SC2086
+    for question in trace.trail parts "parts other.trail"; do FTRAIL_CACHE=$PWD/kept ftrail profile $question; done
+    equal "$(find kept -type f | wc -l)" 3
+}
+
 @test "a missing cut is marked as a loss" {
     build busy
     ftrail record ./busy 0 20000
@@ -202,6 +222,11 @@ expect_whole() {
     for file in "${files[@]}"; do calls=$((calls + $(count main "$file"))); done
     ((calls >= 3))
     equal "$(count main "${files[@]}")" "$calls"
+}
+
+@test "saved cuts of a merge still join" {
+    equal "$(digest report -O funcgraph-abstime "$FIXTURES"/format-2-*-cut.trail)" \
+        "$(digest report -O funcgraph-abstime "$FIXTURES"/format-{1-coroutines,2-untimed}.trail)"
 }
 
 @test "an imported log can be cut and joined, but has no wall clock to be merged by" {

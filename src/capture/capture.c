@@ -102,9 +102,9 @@ static void send_identity(struct capture *capture)
         struct file_identity head;
         struct file_extent extents[BUFFER_MAX_STREAMS];
     } identity = {.head.recording = capture->origin};
-    const uint32_t use[] = {capture->buffer->place.serial, instance->settings.tracer.number};
+    uint64_t use = (uint64_t)capture->buffer->place.serial << 32 | instance->settings.tracer.number;
     if (!capture->history && (instance->buffers.count > 1 || live_is_changeable(instance->live)))
-        identity.head.recording = hash_bytes(capture->origin, use, sizeof use);
+        identity.head.recording = hash_bytes(capture->origin, &use, sizeof use);
     size_t count = 0;
     for (uint32_t index = 0; index < capture->buffer->streams; index++)
         if (capture->streams[index].base)

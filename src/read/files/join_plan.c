@@ -183,7 +183,7 @@ void joined_stream_init(struct joined_stream *joined, struct trace *const *parts
                         uint32_t stream)
 {
     *joined = (struct joined_stream){.extent = {.first = UINT64_MAX, .stream = stream}};
-    struct splice_plan whole = {0};
+    struct splice_plan whole = {.inputs = {allocate_zeroed(count, sizeof(struct splice_input)), 0, count}};
     for (size_t i = 0; i < count; i++) {
         struct file_extent extent = trace_extent(parts[i], stream);
         joined->extent.flags |= extent.flags;
