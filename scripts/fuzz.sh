@@ -71,7 +71,7 @@ for ((seed = 0; seed < number; seed++)); do
 done
 
 gcc "${flags[@]}" "$root/tests/programs/napping.c" -o napping
-"$build/ftrail" record -o index.trail -b 8 ./napping 3 12 800 2>/dev/null
+"$build/ftrail" record -o index.trail -b 8 ./napping 2 9 80 2>/dev/null
 
 cp "$root"/tests/fixtures/kernel-6.1-rt/*.txt "$root"/tests/logs/seeds/* corpus/text
 

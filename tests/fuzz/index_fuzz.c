@@ -13,9 +13,9 @@
 
 #include <string.h>
 
-/* scripts/fuzz.sh records it. It has a few hundred small chunks. */
+/* scripts/fuzz.sh records it. It has a few dozen small chunks. */
 #define SUBJECT "index.trail"
-#define INTERVAL_RECORDS 2000
+#define INTERVAL_RECORDS 200
 
 struct edit {
     uint16_t place;
@@ -113,7 +113,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const struct narrowing_request requests[] = {
         {0},
-        {.threads = "*\n", .from = "30ms", .to = "31ms"},
+        {.threads = "*\n", .from = "26ms", .to = "27ms"},
         {.min_duration = "20ms"},
         {.min_duration = "1ms", .from = "10ms", .to = "50ms"},
     };

@@ -40,6 +40,7 @@ struct test_question {
 };
 
 static char folder[] = "/tmp/ftrail-index.XXXXXX";
+static char cache[sizeof folder + sizeof "/cache"];
 static uint64_t pieces_read;
 
 static void count_piece(void)
@@ -310,7 +311,7 @@ TEST(a_damaged_or_stale_index_changes_no_answer)
         damage_contents(fd);
         compare_all(fd, end, quirks);
         entries_damaged = 0;
-        assert_int_equal(ftw(getenv("FTRAIL_CACHE"), damage_entry, 4), 0);
+        assert_int_equal(ftw(cache, damage_entry, 4), 0);
         assert_true(entries_damaged >= 2);
         compare_all(fd, end, quirks);
         /* What has been kept is now of a longer file. */
@@ -356,7 +357,7 @@ int main(void)
     };
     if (!mkdtemp(folder))
         return 1;
-    AUTO_FREE char *cache = string_format("%s/cache", folder);
+    snprintf(cache, sizeof cache, "%s/cache", folder);
     setenv("FTRAIL_CACHE", cache, true);
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
     nftw(folder, remove_entry, 4, FTW_DEPTH);
