@@ -151,6 +151,13 @@ without_rseq() {
     without_rseq signal
 }
 
+# If the exit's run had the same number as the handler's, a reader would join it to its entry, past the handler.
+@test "a handler that interrupts a leaf's exit hook lies within the leaf, without rseq" {
+    export "${NO_RSEQ?}"
+    disturb -p function_graph -C counter -- signal 'append:run_read'
+    matches "$(grep -A2 '^ *leaf() {$' report.txt)" 'handler\(\) \{'
+}
+
 @test "a traced signal handler at each step, in an instance" {
     ftrail set instances other
     ftrail set instances/other/buffer_size_kb 4096

@@ -201,8 +201,7 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
         append.more_words = WORDS_IN(pending->value);
     }
 
-    /* These are loaded before the clock is read, so that they are never from a signal handler's later run. */
-    uint32_t runs = LOAD(writer->runs);
+    /* This is loaded before the clock is read, so that it is never from a signal handler's later run. */
     uint64_t run_start = LOAD(writer->run_start);
     SIGNAL_FENCE();
     INJECT("append:run_read");
@@ -219,8 +218,13 @@ ALWAYS_INLINE enum outcome append_to(const struct ring_mapping *ring_mapping, ui
     if (UNLIKELY(new_run)) {
         if (repeats)
             attempt->time = writer_now(attempt->thread, attempt->instance);
-        /* Readers order a thread's runs by time, so two must never tie. */
-        run_start = attempt->time = max_u64(attempt->time, writer->last_time + 1);
+        /*
+         * Readers order a thread's runs by time, so two must never tie. That puts this run after those of any
+         * signal handler so far, so its number must follow theirs too.
+         */
+        uint32_t runs = LOAD(writer->runs);
+        SIGNAL_FENCE();
+        run_start = attempt->time = max_u64(attempt->time, LOAD(writer->last_time) + 1);
         out = stage_run_start(out, attempt, runs, cpu);
     }
     out = stage_record(out, pending, attempt->time, run_start);
