@@ -178,6 +178,9 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
         thread_adopt_identity(thread, sync);
         thread->flags = calls->lacks_durations || (sync->flags & SYNC_NO_CLOCK) ? EVENT_INEXACT : 0;
     }
+    /* The thread has run since, in records that were passed over, so the switch back must be missing. */
+    if (UNLIKELY(stream->skipped_to != NO_DEPTH))
+        thread->off_cpu_since = 0;
     resume(calls, thread, stream);
 
     uint32_t dropped = stream->head.starts_run ? sync->dropped : 0;

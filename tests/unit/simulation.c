@@ -46,6 +46,9 @@ struct simulation {
     unsigned quirks;
     uint64_t now;
     uint32_t last_id;
+    uint32_t to_drop;     /* how many of the collector's next events are lost */
+    uint32_t dropped;     /* since its last run began */
+    bool lacks_collected; /* the collector's last records have not reached the file, as in one that is cut */
     struct simulated_thread threads[THREADS];
     struct simulated_ring rings[BUILDER_CPUS + 1];
 };
@@ -79,7 +82,8 @@ static void save_ring(struct simulation *simulation, uint32_t stream)
                                   .stream = (uint16_t)stream,
                                   .first_record = ring->written,
                                   .records = ring->records};
-    if (ring->end > ring->saved && !(ring->records && happens(simulation, QUIRK_LOSSES, 300)))
+    if (ring->end > ring->saved && !(ring->records && happens(simulation, QUIRK_LOSSES, 300)) &&
+        !(stream == COLLECTOR && simulation->lacks_collected))
         assert_int_equal(chunk_write(&simulation->builder->writer, header, encoder.out, size), 0);
     ring->written += ring->records;
     ring->records = 0;
@@ -111,16 +115,25 @@ static struct simulated_ring *collect(struct simulation *simulation, const struc
 {
     struct sync_payload sync = thread->sync;
     sync.thread = thread_id_from_tid(sync.tid);
-    sync.run = sync.depth = sync.dropped = sync.image = 0;
+    sync.run = sync.depth = sync.image = 0;
+    sync.dropped = simulation->dropped;
     sync.flags = SYNC_BY_TID;
-    if (!make_room(simulation, COLLECTOR, sync.thread))
+    if (!make_room(simulation, COLLECTOR, sync.thread) || sync.dropped)
         start_run(simulation, COLLECTOR, sync);
+    simulation->dropped = 0;
     return &simulation->rings[COLLECTOR];
 }
 
 static void collect_event(struct simulation *simulation, const struct simulated_thread *thread, uint16_t id,
                           int64_t state)
 {
+    if (!simulation->to_drop && happens(simulation, QUIRK_LOST_SWITCHES, 20))
+        simulation->to_drop = 60;
+    if (simulation->to_drop) {
+        simulation->to_drop--;
+        simulation->dropped++;
+        return;
+    }
     struct switch_record record = {.state = state};
     struct simulated_ring *ring = collect(simulation, thread);
     ring->end =
@@ -294,6 +307,7 @@ struct builder *simulate(unsigned quirks, unsigned steps, uint64_t *end)
         replace_thread(simulation, &simulation->threads[i], 100 + i);
     for (uint32_t running = 0; steps--; running = random_below(30) ? running : random_below(THREADS)) {
         step(simulation, &simulation->threads[running]);
+        simulation->lacks_collected |= happens(simulation, QUIRK_COLLECTOR, 2 * steps + 10000);
         running = simulation->threads[running].is_off_cpu ? random_below(THREADS) : running;
     }
     for (uint32_t i = 0; i <= COLLECTOR; i++)

@@ -15,7 +15,8 @@ enum quirk {
     QUIRK_UNTIMED = 1 << 7,
     QUIRK_LOSSES = 1 << 8,
     QUIRK_COROUTINES = 1 << 9,
-    QUIRK_LIMIT = 1 << 10,
+    QUIRK_LOST_SWITCHES = 1 << 10, /* with QUIRK_COLLECTOR */
+    QUIRK_LIMIT = 1 << 11,
 };
 
 #define SIMULATED_FUNCTIONS 12
