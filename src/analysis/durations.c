@@ -1,7 +1,6 @@
 #include "analysis/durations.h"
 
 #include "analysis/summary.h"
-#include "base/parallel.h"
 #include "read/markers.h"
 #include "read/plain_calls.h"
 
@@ -123,7 +122,9 @@ static bool search_intervals(struct duration_pass *pass, struct summary *summary
     if (!wanted)
         return false;
     index_build(pass->trace, progress);
-    struct interval_work work = {.wanted = wanted, .workers = parallel_cpus(), .progress = progress};
+    struct interval_work work = {.wanted = wanted,
+                                 .workers = intervals_workers(&summary->intervals, pass->trace),
+                                 .progress = progress};
     AUTO_FREE struct sink **sinks = work.sinks = allocate_zeroed(work.workers, sizeof *sinks);
     AUTO_FREE struct duration_pass *passes = allocate_zeroed(work.workers, sizeof *passes);
     AUTO_FREE struct slowest_calls *found = allocate_zeroed(work.workers, sizeof *found);

@@ -1,7 +1,5 @@
 #include "analysis/summary.h"
 
-#include "base/parallel.h"
-
 /* A summary keeps no long calls if they are more than this. */
 #define MOST_LONG_CALLS 500000
 
@@ -114,10 +112,10 @@ static bool add_up_intervals(struct summary *summary, progress_callback *progres
 {
     struct trace *trace = summary->profile.trace;
     pthread_mutex_t labels_lock = PTHREAD_MUTEX_INITIALIZER;
-    struct interval_work work = {
-        .workers = index_is_off() ? 1 : (unsigned)min_u64(parallel_cpus(), summary->intervals.starts.count),
-        .end_interval = end_interval,
-        .progress = progress};
+    struct interval_work work = {.workers =
+                                     index_is_off() ? 1 : intervals_workers(&summary->intervals, trace),
+                                 .end_interval = end_interval,
+                                 .progress = progress};
     AUTO_FREE struct sink **sinks = work.sinks = allocate_zeroed(work.workers, sizeof *sinks);
     AUTO_FREE struct share *shares = allocate_zeroed(work.workers, sizeof *shares);
     for (unsigned i = 0; i < work.workers; i++) {

@@ -3,7 +3,7 @@
 #include "analysis/profile.h"
 #include "base/io.h"
 #include "format/chunk_reader.h"
-#include "read/index/index.h"
+#include "read/index/intervals.h"
 #include "read/trail_file.h"
 #include "simulation.h"
 #include "unit.h"
@@ -257,6 +257,17 @@ TEST(answers_are_those_of_a_plain_pass)
     }
 }
 
+/* A thread's own records then end its time off the CPU, and the plan may pass over those. */
+TEST(long_pauses_are_the_same_if_some_switches_are_missing)
+{
+    for (unsigned round = 0; round < rounds(12); round++) {
+        uint64_t end;
+        unsigned quirks = QUIRK_COLLECTOR | (round % 3 ? 0 : QUIRK_LOST_SWITCHES);
+        AUTO_CLOSE int fd = make_trace(quirks, &end);
+        compare(fd, &(struct test_question){ASK_LONG_CALLS, .min_duration = "150ms"}, quirks);
+    }
+}
+
 TEST(answers_need_few_of_the_pieces)
 {
     uint64_t end;
@@ -268,6 +279,40 @@ TEST(answers_need_few_of_the_pieces)
     assert_in_range(compare(fd, &(struct test_question){.asking = ASK_WHOLE_PROFILE}, 0), 0, 1);
     assert_in_range(compare(fd, &(struct test_question){ASK_PROFILE, .min_duration = "2s"}, 0), 1, 25);
     assert_in_range(compare(fd, &(struct test_question){ASK_SLOWEST, .functions = "f3\n"}, 0), 1, 50);
+}
+
+static void ignore(struct sink *sink, const struct event *event)
+{
+    (void)sink, (void)event;
+}
+
+/* A thread that is killed, or execs, keeps its calls open, so every later seek must read their entries. */
+TEST(workers_seek_rarely_where_seeks_are_dear)
+{
+    uint64_t end;
+    struct trace trace;
+    setenv(INDEX_VARIABLE, "", true);
+    assert_int_equal(
+        trace_open_fd(&trace, make_trace(QUIRK_SHORT_THREADS, &end), "simulated", &(struct error){0}), 0);
+    trace.interval_records = INTERVAL_RECORDS / 4;
+    struct intervals intervals;
+    intervals_init(&intervals, &trace, NULL);
+    assert_true(intervals.starts.count > 50);
+    struct sink *sinks[16];
+    struct sink sink = {.take = ignore, .adds_up_time = true};
+    for (size_t i = 0; i < COUNT_OF(sinks); i++)
+        sinks[i] = &sink;
+    trace.before_each_piece = count_piece;
+    uint64_t pieces[2];
+    for (int is_shared = 0; is_shared < 2; is_shared++) {
+        pieces_read = 0;
+        struct interval_work work = {.workers = is_shared ? COUNT_OF(sinks) : 1, .sinks = sinks};
+        assert_true(intervals_replay(&intervals, &trace, &work));
+        pieces[is_shared] = pieces_read;
+    }
+    assert_in_range(pieces[1], pieces[0] + 1, 3 * pieces[0]);
+    free(intervals.starts.items);
+    trace_close(&trace);
 }
 
 static unsigned entries_damaged;
@@ -351,7 +396,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(answers_are_those_of_a_plain_pass),
+        cmocka_unit_test(long_pauses_are_the_same_if_some_switches_are_missing),
         cmocka_unit_test(answers_need_few_of_the_pieces),
+        cmocka_unit_test(workers_seek_rarely_where_seeks_are_dear),
         cmocka_unit_test(a_damaged_or_stale_index_changes_no_answer),
         cmocka_unit_test(damaged_records_give_the_same_profile),
     };

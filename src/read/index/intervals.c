@@ -1,14 +1,19 @@
 #include "read/index/intervals.h"
 
 #include "base/parallel.h"
+#include "read/index/plan.h"
 #include "read/index/series_walk.h"
 
 #include <pthread.h>
+
+/* Each worker opens every stream, and an open stream takes about 100 KB. */
+#define MOST_OPEN_STREAMS 1024
 
 struct sharing {
     const struct intervals *intervals;
     struct trace *trace;
     struct interval_work *work;
+    size_t seek_cost; /* a seek may have to read as much as this many intervals hold */
     size_t total;
     size_t done;
     bool has_failed;
@@ -58,6 +63,30 @@ void intervals_init(struct intervals *intervals, struct trace *trace, progress_c
     series_walk_destroy(walk);
 }
 
+unsigned intervals_workers(const struct intervals *intervals, const struct trace *trace)
+{
+    size_t streams = 0;
+    for (size_t i = 0; i < trace->streams.count; i++)
+        streams += trace->streams.items[i].pieces != 0;
+    size_t affordable = max_u64(MOST_OPEN_STREAMS / max_u64(streams, 1), 2);
+    return (unsigned)min_u64(min_u64(parallel_cpus(), affordable), intervals->starts.count);
+}
+
+/* It is 0 unless many threads have calls open: idle ones, and those that were killed or have called exec. */
+static size_t measure_seek_cost(const struct intervals *intervals, const struct trace *trace)
+{
+    size_t count = intervals->starts.count;
+    if (count == 1)
+        return 0;
+    uint64_t pieces = 0;
+    for (size_t i = 0; i < trace->streams.count; i++)
+        pieces += trace->streams.items[i].pieces;
+    struct plan *plan = plan_seek(trace, intervals->starts.items[count - 1]);
+    size_t cost = plan_count_wanted(plan) * count / max_u64(pieces, 1);
+    plan_destroy(plan);
+    return cost;
+}
+
 static bool is_wanted(const struct sharing *sharing, size_t interval)
 {
     return !sharing->work->wanted || sharing->work->wanted[interval];
@@ -65,7 +94,8 @@ static bool is_wanted(const struct sharing *sharing, size_t interval)
 
 /*
  * Takes the intervals from `*first` up to the result. A worker has to seek only to the first, so it takes
- * many while many are left, and fewer towards the end, when the workers should finish together.
+ * many while many are left, and fewer towards the end, when the workers should finish together. Where
+ * seeks are dear, it takes enough to pay for one, and reads through unwanted intervals if that is cheaper.
  */
 static size_t take_batch(struct sharing *sharing, size_t *first)
 {
@@ -75,9 +105,11 @@ static size_t take_batch(struct sharing *sharing, size_t *first)
     while (sharing->next < count && !is_wanted(sharing, sharing->next))
         sharing->next++;
     *first = sharing->next;
-    size_t most = workers == 1 ? count : (count - *first) / (2 * (size_t)workers) + 1;
-    while (sharing->next < min_u64(count, *first + most) && is_wanted(sharing, sharing->next))
-        sharing->next++;
+    size_t least = sharing->seek_cost / 2;
+    size_t limit = *first + max_u64((count - *first) / (2 * (size_t)workers) + 1, least);
+    limit = workers == 1 || limit + least > count ? count : limit;
+    for (size_t i = *first; i < limit && i <= sharing->next + sharing->seek_cost; i++)
+        sharing->next = is_wanted(sharing, i) ? i + 1 : sharing->next;
     size_t end = sharing->next;
     pthread_mutex_unlock(&sharing->lock);
     return end;
@@ -100,7 +132,7 @@ static void replay_batches(void *context, unsigned worker)
                 STORE(sharing->has_failed, true);
             if (work->end_interval)
                 work->end_interval(work->sinks[worker], interval);
-            FETCH_ADD(sharing->done, 1);
+            FETCH_ADD(sharing->done, is_wanted(sharing, interval));
         }
         unsigned reasons = replay_destroy(replay);
         pthread_mutex_lock(&sharing->lock);
@@ -112,6 +144,8 @@ static void replay_batches(void *context, unsigned worker)
 bool intervals_replay(const struct intervals *intervals, struct trace *trace, struct interval_work *work)
 {
     struct sharing sharing = {intervals, trace, work, .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (work->wanted || work->workers > 1)
+        sharing.seek_cost = measure_seek_cost(intervals, trace);
     for (size_t i = 0; i < intervals->starts.count; i++)
         sharing.total += is_wanted(&sharing, i);
     uint64_t first_damage = trace->source->first_damage;

@@ -16,8 +16,11 @@ struct intervals {
 /* index_is_possible() must hold. There is just one if the trace cannot be cut. */
 void intervals_init(struct intervals *intervals, struct trace *trace, progress_callback *progress);
 
+/* How many workers to use: one for each CPU, unless the streams are so many that this takes much memory. */
+unsigned intervals_workers(const struct intervals *intervals, const struct trace *trace);
+
 struct interval_work {
-    const bool *wanted; /* by interval; NULL for all */
+    const bool *wanted; /* by interval; NULL for all. The sinks may get others too */
     unsigned workers;
     /* A sink for each worker. Each gets whole intervals, and all have the same settings. */
     struct sink **sinks;

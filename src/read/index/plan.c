@@ -208,11 +208,17 @@ static void gather(struct planner *planner, const struct series_walk *walk)
     }
 }
 
-/* A loss may have taken the end of a run, which leaves calls open that then seem to be long. */
+/*
+ * A loss may have taken the end of a run, which leaves calls open that then seem to be long. If a collector
+ * has lost switches, any of the thread's own records may be the one that ends a pause.
+ */
 static bool is_obstacle(const struct planner *planner, const struct placed_series *placed)
 {
-    return series_is_opaque(&placed->series) ||
-           (planner->long_ticks && placed->follows_loss && placed->piece);
+    const struct series *series = &placed->series;
+    bool lacks_switches =
+        planner->switch_id && (series->flags & SERIES_BY_TID) && (series->flags & SERIES_HAS_DROPS);
+    return series_is_opaque(series) ||
+           (planner->long_ticks && (lacks_switches || (placed->follows_loss && placed->piece)));
 }
 
 /* Returns NULL if it meets an obstacle, and then sets the limit to that one's start. */
@@ -278,6 +284,16 @@ struct plan *plan_new_threads(const struct trace *trace)
         id_map_deinit(&seen);
     }
     return plan;
+}
+
+uint64_t plan_count_wanted(const struct plan *plan)
+{
+    uint64_t pieces = 0;
+    for (const struct stream_plan *stream = plan->streams; stream < plan->streams + plan->stream_count;
+         stream++)
+        for (size_t i = 0; i < stream->wanted.count; i++)
+            pieces += !i || stream->wanted.items[i].piece != stream->wanted.items[i - 1].piece;
+    return pieces;
 }
 
 uint64_t plan_next_piece(const struct stream_plan *plan, uint64_t number, size_t *at)

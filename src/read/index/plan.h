@@ -38,6 +38,8 @@ struct plan *plan_long_calls(const struct trace *trace, uint64_t from, uint64_t 
 struct plan *plan_new_threads(const struct trace *trace);
 void plan_destroy(struct plan *plan);
 
+/* How many pieces have a wanted series. */
+uint64_t plan_count_wanted(const struct plan *plan);
 /* The first piece from `number` on that is to be read. `at` is a place in `wanted`, and starts at 0. */
 uint64_t plan_next_piece(const struct stream_plan *plan, uint64_t number, size_t *at);
 /* Whether a run of that piece is wanted. If so, `skipped_to` says what has been passed over before it. */
