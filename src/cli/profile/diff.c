@@ -16,6 +16,7 @@ struct other_run {
     const char *path;
     struct trace trace;
     bool is_open;
+    uint64_t recording; /* as in struct file_identity */
 };
 
 struct diff_reader {
@@ -73,6 +74,7 @@ static int open_run(struct other_run *run, struct error *error)
 {
     int result = run->is_open ? 0 : input_open(&run->trace, run->path, error);
     run->is_open = result == 0;
+    run->recording = run->is_open ? run->trace.identity.recording : 0;
     return result;
 }
 
@@ -111,6 +113,29 @@ static int check_calibrations(struct diff_reader *reader, struct error *error)
             close_run(run);
     }
     return 0;
+}
+
+/* Other commands join such files. Taken as runs, they have a fraction of the calls each, and no true spread.
+ */
+static void note_shared_recording(const struct diff_reader *reader)
+{
+    const struct trace *last = &reader->request->reading.trace;
+    size_t old_count = reader->request->old_runs.paths.count;
+    for (size_t i = 0; i < reader->other_count; i++) {
+        const struct other_run *run = &reader->others[i];
+        const char *partner =
+            i >= old_count && last->identity.recording == run->recording ? last->name : NULL;
+        for (size_t other = i + 1; other < (i < old_count ? old_count : reader->other_count) && !partner;
+             other++)
+            partner = reader->others[other].recording == run->recording ? reader->others[other].path : NULL;
+        if (partner && run->recording) {
+            profile_add_note(reader->request,
+                             string_format("%s and %s are parts of one recording, but each counts as a whole "
+                                           "run here; 'ftrail export -F trail' joins them",
+                                           run->path, partner));
+            return;
+        }
+    }
 }
 
 static int add_run(struct diff_reader *reader, struct trace *trace, struct narrowing *narrowing,
@@ -227,6 +252,7 @@ int profile_tabulate_diff(struct profile_request *request, struct table *table, 
     struct diff_reader reader = {request, others, .other_count = count};
     noting_request = request;
     int result = check_calibrations(&reader, error);
+    note_shared_recording(&reader);
     for (size_t i = 0; i < count && result == 0; i++)
         result = add_other_run(&reader, &others[i], error);
     if (result == 0)
