@@ -214,6 +214,30 @@ expect_whole() {
     (($(column finish 3 --raw --to "$to" .) <= $(column finish 3 --raw 1.trail) + 1))
 }
 
+@test "a profile claims no running time for a recording that lacks sched_switch" {
+    needs_perf
+    build busy
+    mkdir runs
+    ftrail record -p function_graph -e sched -o runs/1.trail ./busy 0 10
+    matches "$(ftrail profile runs)" 'Running +Sleeping'
+    ftrail record -o runs/2.trail ./busy 0 10
+    save merged.trail runs
+    local input
+    for input in runs merged.trail; do
+        lacks Running ftrail profile "$input"
+        matches "$(ftrail profile "$input" 2>&1)" 'only some of the recordings have sched_switch'
+    done
+}
+
+@test "--diff says so if it takes the parts of one recording for runs" {
+    build shop
+    ftrail record ./shop
+    cut_up 2
+    matches "$(ftrail profile --diff parts trace.trail 2>&1)" 'parts/0.trail and parts/1.trail are parts of one recording'
+    matches "$(ftrail profile --diff trace.trail parts 2>&1)" 'parts/0.trail and parts/1.trail are parts of one recording'
+    [[ $(ftrail profile --diff parts/0.trail parts/1.trail 2>&1) != *'of one recording'* ]]
+}
+
 @test "files of version 1 join with their own cuts, and merge with each other" {
     cp "$FIXTURES/format-1-coroutines.trail" trace.trail
     cut_up 3

@@ -69,6 +69,10 @@ needs_time() {
     [[ -n ${THOROUGH-} ]] || skip "needs THOROUGH=1"
 }
 
+needs_perf() {
+    [[ $(ftrail stat -x, -e sched_switch true 2>&1) != *"left out"* ]] || skip "needs perf_event_open"
+}
+
 needs_root() {
     ((EUID == 0)) || skip "needs root"
 }

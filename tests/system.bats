@@ -8,10 +8,6 @@ system() {
     compile "${COMPILER:-gcc}" "system/$1" "${1%.*}" "${@:2}"
 }
 
-needs_perf() {
-    [[ $(ftrail stat -x, -e sched_switch true 2>&1) != *"left out"* ]] || skip "needs perf_event_open"
-}
-
 # "FUNCTION TEXT" for what lies within each outermost call of one thread.
 placed() {
     ftrail report -O nocontext-info "$@" | awk '/^[a-z_]+\(\) \{/ { inside = $1; sub(/\(.*/, "", inside) } /^\}/ { inside = "" }

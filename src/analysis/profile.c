@@ -60,6 +60,7 @@ static void add_common_reasons(struct profile *profile)
     bool is_of_pairs = profile->mode == PROFILE_CALLERS || profile->mode == PROFILE_CALLEES;
     if (profile->may_mistake_callers && !(profile->reasons & REASON_LOST))
         profile->reasons |= REASON_PARTIAL;
+    profile->knows_off_cpu &= !trace_mixes_switches(profile->trace);
     add_coverage(profile);
     for (size_t i = 0; i < profile->rows.count; i++) {
         struct profile_row *row = &profile->rows.items[i];

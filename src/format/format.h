@@ -170,8 +170,9 @@ struct file_recording {
     uint32_t first_stream;
     uint32_t first_pool_stream;
     uint32_t first_image;
-    uint32_t pid_offset; /* has been added to its pids and tids, to keep them apart from others' */
-    uint32_t ending;     /* these two are as in struct file_end */
+    uint32_t pid_offset;     /* has been added to its pids and tids, to keep them apart from others' */
+    uint16_t ending;         /* this and `code` are as in struct file_end */
+    uint16_t lacks_switches; /* 1 if it has calls, and sched_switch was not recorded */
     uint32_t code;
     struct file_calibration calibration;
     char host[72];

@@ -160,6 +160,9 @@ static void caveats_of_parts(const struct trace *trace, caveat_callback *say)
                                          renumbered);
     if (renumbered)
         say(pids);
+    if (trace_mixes_switches(trace))
+        say("only some of the recordings have sched_switch, so the others show no time off the CPU, and a "
+            "profile does not split its totals");
 }
 
 void caveats_of_content(const struct trace *trace, caveat_callback *say)

@@ -246,6 +246,14 @@ const struct file_recording *trace_recording_of(const struct trace *trace, uint3
     return find_recording(trace, offsetof(struct file_recording, first_image), image);
 }
 
+bool trace_mixes_switches(const struct trace *trace)
+{
+    for (size_t i = 0; i < trace->recordings.count; i++)
+        if (trace->recordings.items[i].head.lacks_switches)
+            return symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH);
+    return false;
+}
+
 const struct call_cost *trace_costs(const struct trace *trace, uint32_t stream)
 {
     const struct file_recording *recording =

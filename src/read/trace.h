@@ -89,6 +89,9 @@ static inline bool trace_hides(const struct trace *trace, uint32_t cpu, uint64_t
 struct file_extent trace_extent(const struct trace *trace, uint32_t stream);
 /* The recording of a merged trace that a thread with this image is in. NULL for any other trace. */
 const struct file_recording *trace_recording_of(const struct trace *trace, uint32_t image);
+/* Whether it is merged from recordings with sched_switch and others without, whose calls never seem to wait.
+ */
+bool trace_mixes_switches(const struct trace *trace);
 
 /* Whether that recording has no record after `time`, though others may. */
 static inline bool trace_has_ended(const struct trace *trace, uint32_t image, uint64_t time)

@@ -153,7 +153,9 @@ static struct trace_recording only_recording(const struct trace *trace)
         {.origin = recording_origin(trace->host.name, trace->timeline.points.items[0]),
          .last_time = UINT64_MAX,
          .first_pool_stream = trace->info.cpus,
-         .ending = trace->end.ending,
+         .ending = (uint16_t)trace->end.ending,
+         .lacks_switches =
+             calls_of(trace) != CALLS_NOT_RECORDED && !symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH),
          .code = trace->end.code,
          .calibration = trace->calibration},
         trace->command};
