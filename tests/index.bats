@@ -39,6 +39,13 @@ share_read() {
     as_plain info
 }
 
+@test "a question that uses the summary warns only of the functions that it shows" {
+    build napping -s -Wl,--build-id,--export-dynamic-symbol=serve
+    ftrail record ./napping 3 32 28000 2>messages
+    matches "$(ftrail profile 2>&1)" 'unnamed functions'
+    as_plain profile --slowest serve
+}
+
 @test "a summary is kept in the cache, also for a read-only folder, and the trail is never written" {
     record_large
     mkdir kept

@@ -153,7 +153,7 @@ static void find_slowest(struct duration_pass *pass, struct narrowing *narrowing
     struct summary summary;
     bool is_found = false;
     if (narrowing_keeps_all(narrowing) && index_serves(pass->trace) &&
-        summary_init(&summary, pass->trace, progress)) {
+        summary_init_unshown(&summary, pass->trace, progress)) {
         is_found = search_intervals(pass, &summary, progress);
         summary_deinit(&summary);
     }

@@ -1,5 +1,7 @@
 #include "analysis/summary.h"
 
+#include <string.h>
+
 /* A summary keeps no long calls if they are more than this. */
 #define MOST_LONG_CALLS 500000
 
@@ -167,6 +169,18 @@ bool summary_init(struct summary *summary, struct trace *trace, progress_callbac
     return true;
 }
 
+bool summary_init_unshown(struct summary *summary, struct trace *trace, progress_callback *progress)
+{
+    struct symbols *symbols = &trace->symbols;
+    bool had_unpaired = symbols->has_unpaired;
+    AUTO_FREE struct label *labels = allocate_zeroed(symbols->id_limit, sizeof *labels);
+    memcpy(labels, symbols->labels, symbols->id_limit * sizeof *labels);
+    bool is_made = summary_init(summary, trace, progress);
+    memcpy(symbols->labels, labels, symbols->id_limit * sizeof *labels);
+    symbols->has_unpaired = had_unpaired;
+    return is_made;
+}
+
 void summary_deinit(struct summary *summary)
 {
     profile_deinit(&summary->profile);
@@ -189,7 +203,7 @@ unsigned summary_replay(struct trace *trace, struct narrowing *narrowing, struct
                         progress_callback *progress)
 {
     struct summary summary;
-    if (!wants_long_calls(trace, narrowing) || !summary_init(&summary, trace, progress))
+    if (!wants_long_calls(trace, narrowing) || !summary_init_unshown(&summary, trace, progress))
         return narrowing_replay(narrowing, sink, progress);
     unsigned reasons = summary.long_calls.is_incomplete
                            ? narrowing_replay(narrowing, sink, progress)
@@ -235,7 +249,7 @@ bool *summary_find_slowest(const struct summary *summary, const bool *chosen, si
     }
     /* The `count` intervals with the longest calls have that many calls between them. */
     AUTO_FREE uint64_t *ranked = allocate_zeroed(intervals, sizeof *ranked);
-    __builtin_memcpy(ranked, longest, intervals * sizeof *ranked);
+    memcpy(ranked, longest, intervals * sizeof *ranked);
     qsort(ranked, intervals, sizeof *ranked, compare_longest_first);
     uint64_t least = count <= intervals ? ranked[count - 1] : 0;
     bool *wanted = allocate_zeroed(intervals, sizeof *wanted);

@@ -27,6 +27,8 @@ struct summary {
 
 /* Returns false, and leaves nothing to free, if a plain pass is to be made instead. */
 bool summary_init(struct summary *summary, struct trace *trace, progress_callback *progress);
+/* The same, for a view that does not print the rows. Caveats take any function with a label to be shown. */
+bool summary_init_unshown(struct summary *summary, struct trace *trace, progress_callback *progress);
 void summary_deinit(struct summary *summary);
 
 /* As narrowing_replay(), for a sink that needs self times. If only long calls pass, it reads little else. */
