@@ -127,7 +127,7 @@ without_rseq() {
 
 @test "every injection point is on a path that these tests take" {
     "$BATS_FILE_TMPDIR/disturbed" list >points
-    equal "$(cut -d: -f1 points | sort -u | xargs)" 'append fast lock pool posix rseq slow'
+    equal "$(cut -d: -f1 points | sort -u | xargs)" 'again append fast lock pool posix rseq slow'
 }
 
 @test "the ordinary runtime has no injection points" {
@@ -156,6 +156,13 @@ without_rseq() {
     export "${NO_RSEQ?}"
     disturb -p function_graph -C counter -- signal 'append:run_read'
     matches "$(grep -A2 '^ *leaf() {$' report.txt)" 'handler\(\) \{'
+}
+
+@test "a second handler, while a hook takes back the frame that the first has overwritten" {
+    export "${NO_RSEQ?}" AGAIN=again:frame_found
+    disturb -p function_graph -C x86-tsc -- signal 'lock:timed_nested:locked' 'lock:timed_tail:locked'
+    ((intrusions > 40))
+    check_calls signal
 }
 
 @test "a traced signal handler at each step, in an instance" {

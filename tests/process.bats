@@ -164,7 +164,7 @@ has_children() {
     local number
     for number in 2 9 11 13 14 40; do
         equal "$(parent ftrail record sh -c "ulimit -c 0; kill -$number \$\$" 2>messages)" "killed by $number"
-        matches "$(ftrail report 2>&1 | tail -1)" "killed by signal $number"
+        matches "$(ftrail report 2>/dev/null | tail -1)" "killed by signal $number"
     done
     equal "$(parent ftrail stat -e nothing sh -c 'kill $$' 2>messages)" "killed by 15"
     equal "$(parent ftrail record sh -c 'exit 143' 2>messages)" "exited with 143"
@@ -209,7 +209,7 @@ type_job() {
         echo 'exit'
     } | script -qec 'exec env --default-signal HISTFILE=/dev/null bash --norc -i' /dev/null >screen || true
     equal "$(xargs <got)" "first second"
-    matches "$(ftrail report 2>&1 | tail -1)" 'killed by signal 2'
+    matches "$(ftrail report 2>/dev/null | tail -1)" 'killed by signal 2'
 }
 
 @test "Ctrl-Z, fg, Ctrl-C and reading the terminal work, in a pipeline and for a program with its own group" {

@@ -13,7 +13,7 @@
  *
  * A name starts with the path that the point is on: "slow:", "append:", "rseq:" or "pool:" in C, and "fast:"
  * for the steps that all lanes of a fast path share. "lock:" and "posix:" are those of LANE_POOL and
- * LANE_POSIX.
+ * LANE_POSIX. "again:" is reached only after another disturbance.
  */
 #pragma once
 

@@ -300,8 +300,9 @@ static uint16_t span_flags(uint64_t span)
     return span & SPAN_INHERITED ? EVENT_NOT_A_CALL : 0;
 }
 
-/* Takes an exit that carries its call's duration, and so says when the call began. */
-static void take_span(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
+/* Takes an exit that carries its call's duration, and so says when the call began. False if it ends no call.
+ */
+static bool take_span(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
 {
     struct call_end ending = END_SEEN;
     if (is_late_end(record))
@@ -331,18 +332,18 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
             close_last(calls, thread, thread->stack.last_time, (struct call_end){.flags = EVENT_INEXACT});
         close_all_but(calls, thread, pairing.outer + 1);
         close_last(calls, thread, end ? end : last_open_call(thread)->seen_until, ending);
-        return;
+        return true;
     }
     /*
      * A signal handler that jumps out of a hook can leave a frame on the shadow stack whose entry was never
      * recorded, whose exit has been recorded already, or whose entry time was not yet stored.
      */
     if (depth >= thread->stack.depth || depth >= SHADOW_STACK_FRAMES)
-        return;
+        return false;
     const struct open_call *call = innermost(thread);
     if (call && !call->seen_until && call->entry.depth == depth && call->entry.function == record->function) {
         close_last(calls, thread, end, ending);
-        return;
+        return true;
     }
     struct event event = {.flags = ending.flags | span_flags(record->value),
                           .reasons = ending.reasons,
@@ -357,6 +358,7 @@ static void take_span(struct calls *calls, struct thread_state *thread, const st
     close_unknown(calls, thread, event);
     if (record->is_untimed)
         doubt_innermost(thread, REASON_UNTIMED);
+    return true;
 }
 
 static void take_slow_call(struct calls *calls, struct thread_state *thread, const struct raw_record *record)
@@ -433,8 +435,7 @@ static bool take_other(struct calls *calls, struct thread_state *thread, const s
     case WIDE_EXIT:
     case WIDE_ABANDONED:
     case WIDE_INFERRED:
-        take_span(calls, thread, record);
-        if (is_late_end(record))
+        if (take_span(calls, thread, record) && is_late_end(record))
             doubt_innermost(thread, REASON_INFERRED);
         thread->stack.may_be_shared |= record->type == WIDE_ABANDONED && thread->stack.name.id;
         return true;

@@ -5,10 +5,12 @@
  *        disturbed list          prints the names of all points
  *
  * HOW is one of these:
- *   delay     Another thread preempts it, migrates it every other time, and writes to the ring that it was
- * on. signal    A traced handler makes calls and an event. storm     An untraced handler does, which leaves
- * them on the fast path. The last signal at each point is repeated until the writer has given up on its
- * restartable sequence.
+ *   delay    Another thread preempts it, migrates it every other time, and writes to the ring that it was on.
+ *   signal   A traced handler makes calls and an event.
+ *   storm    An untraced handler does, which leaves them on the fast path. The last signal at each point is
+ *            repeated until the writer has given up on its restartable sequence.
+ *
+ * The variable AGAIN names a point at which it is disturbed a second time in the same turn.
  */
 #include "points.h"
 #include "program.h"
@@ -35,7 +37,8 @@
 
 static struct injection_point *points;
 static size_t point_count;
-static const char *target; /* the name of the point whose turn it is */
+static const char *target;        /* the name of the point whose turn it is */
+static const char *second_target; /* or NULL */
 static bool traps;
 static int repeats;
 static long turns;
@@ -81,19 +84,25 @@ TRACED void intruder(void)
 }
 
 /* 0 disarms it. */
-UNTRACED static void arm(uint32_t countdown)
+UNTRACED static void arm_point(const char *name, uint32_t countdown)
 {
-    for (size_t i = 0; i < point_count; i++) {
-        if (strcmp(points[i].name, target) == 0) {
+    for (size_t i = 0; name && i < point_count; i++) {
+        if (strcmp(points[i].name, name) == 0) {
             points[i].traps = traps;
             SET(points[i].countdown, countdown);
         }
     }
 }
 
+UNTRACED static void arm(uint32_t countdown)
+{
+    arm_point(target, countdown);
+    arm_point(second_target, countdown != 0);
+}
+
 UNTRACED static void intrude(void)
 {
-    arm(0);
+    arm_point(target, 0);
     intruder();
     SET(disturbances, disturbances + 1);
 }
@@ -212,6 +221,7 @@ UNTRACED int main(int argc, char **argv)
         return 0;
     }
     bool is_storm = strcmp(argv[1], "storm") == 0;
+    second_target = getenv("AGAIN");
     traps = strcmp(argv[1], "delay") != 0;
     /* The traced handler's own entry hook may trap too, if the compiler has made several copies of the point.
      */

@@ -192,15 +192,20 @@ entry_must_infer:
 .endif
 .endr
 
-	/* Takes back the frame at %r8, if it was pushed. */
+	/*
+	 * Takes back the frame at %r8, if it was pushed. If one signal handler has overwritten that frame, the next pops it
+	 * as a dead call, at any moment. So the depth is stored, not decremented.
+	 */
 entry_abort:
 	mov THREAD(SHADOW), %rax
-	mov SHADOW_STACK_DEPTH(%rax), %edx
-	lea (%rdx, %rdx, 2), %rdx
+	mov SHADOW_STACK_DEPTH(%rax), %ecx
+	lea (%rcx, %rcx, 2), %rdx
 	lea SHADOW_STACK_FIRST_FRAME - FRAME_BYTES(%rax, %rdx, 8), %rdx
 	cmp %rdx, %r8
 	jne entry_slow
-	decl SHADOW_STACK_DEPTH(%rax)
+	INJECT "again:frame_found"
+	dec %ecx
+	mov %ecx, SHADOW_STACK_DEPTH(%rax)
 	jmp entry_slow
 END hook_general
 
