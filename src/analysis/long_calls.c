@@ -2,7 +2,7 @@
 
 #include "read/calls.h"
 
-struct completion {
+struct completing_sink {
     struct sink sink;
     struct sink *next;
     struct long_calls *calls;
@@ -38,7 +38,7 @@ void long_calls_take(struct long_calls *calls, const struct event *event, size_t
         return;
     if (thread_of(event)->stack.gaps || calls->calls.count >= most)
         give_up(calls);
-    else if (event->duration >= LONG_CALL_TICKS || (event->flags & EVENT_AT_CUT))
+    else if (event->duration >= LONG_CALL_TICKS || (event->flags & EVENT_AT_CHECKPOINT))
         ARRAY_PUSH(calls->calls, call_of(event));
 }
 
@@ -107,7 +107,7 @@ static const struct long_call *find(struct long_calls *calls, const struct event
 
 static void complete(struct sink *sink, const struct event *event)
 {
-    struct completion *completion = (struct completion *)sink;
+    struct completing_sink *completion = (struct completing_sink *)sink;
     const struct long_call *call = ends_call(event) ? find(completion->calls, event) : NULL;
     struct event whole = *event;
     if (call) {
@@ -125,11 +125,11 @@ static void complete(struct sink *sink, const struct event *event)
 unsigned long_calls_replay(struct long_calls *calls, struct narrowing *narrowing, struct sink *sink,
                            progress_callback *progress)
 {
-    struct completion completion = {{.take = complete,
-                                     .adds_up_time = sink->adds_up_time,
-                                     .estimates_times = sink->estimates_times,
-                                     .ignores_self = true},
-                                    sink,
-                                    calls};
+    struct completing_sink completion = {{.take = complete,
+                                          .adds_up_time = sink->adds_up_time,
+                                          .estimates_times = sink->estimates_times,
+                                          .ignores_self = true},
+                                         sink,
+                                         calls};
     return narrowing_replay(narrowing, &completion.sink, progress);
 }

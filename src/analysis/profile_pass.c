@@ -27,7 +27,7 @@ struct usage {
     uint32_t open_calls;
     struct off_cpu_time off_cpu_before; /* the thread's, when the outermost of them began */
     uint64_t entered;                   /* when that was */
-    uint64_t counted_before;            /* the part of that call which lay before the last cut */
+    uint64_t counted_before;            /* the part of that call which lay before the last checkpoint */
     uint32_t gaps;                      /* the stack's count of gaps, when `recent` began */
     struct counted_stretch recent;      /* since the last gap, or the last call that lacks one of its ends */
     ARRAY(struct counted_stretch) earlier;
@@ -260,7 +260,7 @@ static void split_time(const struct profile_pass *pass, const struct usage *usag
 static void add_reasons(struct profile_row *row, const struct event *event)
 {
     row->has_untimed_calls |= (event->flags & EVENT_UNTIMED) != 0;
-    if ((event->flags & (EVENT_NOT_A_CALL | EVENT_ENTRY_UNSEEN)) && !(event->flags & EVENT_AT_CUT))
+    if ((event->flags & (EVENT_NOT_A_CALL | EVENT_ENTRY_UNSEEN)) && !(event->flags & EVENT_AT_CHECKPOINT))
         row->reasons[FIGURE_CALLS] |= event->reasons & ~REASON_UNTIMED;
     if ((event->flags & EVENT_NEAR_CUT) && (event->flags & (EVENT_UNTIMED | EVENT_NOT_A_CALL)))
         row->reasons[FIGURE_CALLS] |= event->reasons & REASON_UNTIMED;
@@ -281,7 +281,7 @@ static void take(struct sink *sink, const struct event *event)
     if (event->kind == EVENT_ENTRY) {
         if (usage->open_calls++)
             return;
-        usage->counted_before = event->flags & EVENT_AT_CUT ? event->duration : 0;
+        usage->counted_before = event->flags & EVENT_AT_CHECKPOINT ? event->duration : 0;
         usage->entered = event->time - usage->counted_before;
         if (UNLIKELY(pass->profile->knows_off_cpu))
             usage->off_cpu_before = off_cpu_at(pass, event, event->time);

@@ -40,5 +40,5 @@ void profile_pass_deinit(struct profile_pass *pass);
 
 /* Returns the index of the function's row, which it adds if need be. Not for PROFILE_PER_THREAD. */
 uint32_t profile_pass_row(struct profile_pass *pass, uint32_t function);
-/* Call it after each cut, when all calls have had their exits. */
+/* Call it after each checkpoint, when all calls have had their exits. */
 void profile_pass_forget_stacks(struct profile_pass *pass);

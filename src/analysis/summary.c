@@ -146,7 +146,8 @@ static bool add_up_intervals(struct summary *summary, progress_callback *progres
 
 bool summary_init(struct summary *summary, struct trace *trace, progress_callback *progress)
 {
-    /* The estimates for untimed calls start afresh at each cut, so even a plain pass must know the cuts. */
+    /* The estimates for untimed calls start afresh at each checkpoint, so even a plain pass must know the
+     * checkpoints. */
     if (!index_is_possible(trace) || trace->shown_from.count || (index_is_off() && !trace->expects_untimed))
         return false;
     struct question question = {"summary", trace->interval_records, trace->keeps_overhead,

@@ -3,19 +3,34 @@
 
 /* The members of a row that are stored as they are. */
 #define ROW_NUMBERS(X)                                                                                       \
-    X(calls)                                                                                                 \
-    X(total)                                                                                                 \
-    X(self)                                                                                                  \
-    X(overhead) X(self_overhead) X(off_cpu.sleeping) X(off_cpu.preempted) X(suspended)                       \
-        X(reasons[FIGURE_CALLS]) X(reasons[FIGURE_TOTAL]) X(reasons[FIGURE_SELF])                            \
-            X(reasons[FIGURE_DURATIONS]) X(has_untimed_calls) X(is_of_spans) X(durations.least)              \
-                X(durations.most)
+    X(calls);                                                                                                \
+    X(total);                                                                                                \
+    X(self);                                                                                                 \
+    X(overhead);                                                                                             \
+    X(self_overhead);                                                                                        \
+    X(off_cpu.sleeping);                                                                                     \
+    X(off_cpu.preempted);                                                                                    \
+    X(suspended);                                                                                            \
+    X(reasons[FIGURE_CALLS]);                                                                                \
+    X(reasons[FIGURE_TOTAL]);                                                                                \
+    X(reasons[FIGURE_SELF]);                                                                                 \
+    X(reasons[FIGURE_DURATIONS]);                                                                            \
+    X(has_untimed_calls);                                                                                    \
+    X(is_of_spans);                                                                                          \
+    X(durations.least);                                                                                      \
+    X(durations.most)
 
 #define LONG_CALL_NUMBERS(X)                                                                                 \
-    X(start) X(thread) X(function) X(self_reasons) X(self) X(overhead) X(self_overhead)
+    X(start);                                                                                                \
+    X(thread);                                                                                               \
+    X(function);                                                                                             \
+    X(self_reasons);                                                                                         \
+    X(self);                                                                                                 \
+    X(overhead);                                                                                             \
+    X(self_overhead)
 
-#define PUT(member) stored_put(stored, item->member);
-#define TAKE(member) item->member = (__typeof__(item->member))stored_take(stored);
+#define PUT(member) stored_put(stored, item->member)
+#define TAKE(member) item->member = (__typeof__(item->member))stored_take(stored)
 
 static void encode_long_calls(const struct long_calls *calls, struct stored *stored)
 {
@@ -23,7 +38,7 @@ static void encode_long_calls(const struct long_calls *calls, struct stored *sto
     stored_put(stored, calls->calls.count);
     for (size_t i = 0; i < calls->calls.count; i++) {
         const struct long_call *item = &calls->calls.items[i];
-        LONG_CALL_NUMBERS(PUT)
+        LONG_CALL_NUMBERS(PUT);
     }
 }
 
@@ -33,7 +48,7 @@ static void decode_long_calls(struct long_calls *calls, struct cursor *stored)
     for (uint64_t count = stored_take(stored); count && !stored->failed; count--) {
         ARRAY_PUSH(calls->calls, (struct long_call){.is_long = true});
         struct long_call *item = &calls->calls.items[calls->calls.count - 1];
-        LONG_CALL_NUMBERS(TAKE)
+        LONG_CALL_NUMBERS(TAKE);
     }
 }
 
@@ -83,7 +98,7 @@ void summary_encode(const struct summary *summary, struct stored *stored)
             continue;
         }
         is_stored[member.row] = true;
-        ROW_NUMBERS(PUT)
+        ROW_NUMBERS(PUT);
         encode_histogram(&item->durations, stored);
     }
     free(is_stored);
@@ -122,7 +137,7 @@ static void decode_function(struct summary *summary, struct profile_pass *pass, 
         return;
     }
     struct profile_row *item = &summary->profile.rows.items[number];
-    ROW_NUMBERS(TAKE)
+    ROW_NUMBERS(TAKE);
     decode_histogram(&item->durations, stored);
 }
 

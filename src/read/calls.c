@@ -8,8 +8,8 @@
 
 #include "event/builtin_events.h"
 #include "read/call_stack.h"
+#include "read/checkpoints.h"
 #include "read/coroutines.h"
-#include "read/cuts.h"
 #include "read/plain_calls.h"
 #include "read/threads.h"
 
@@ -28,7 +28,7 @@ static void close_unknown(struct calls *calls, struct thread_state *thread, stru
     event.flags |= EVENT_ENTRY_UNSEEN;
     event.time = thread->stack.last_time;
     calls->has_broken_part |=
-        thread->was_cut && excess_over(event.time, event.duration) < calls->learning_since;
+        thread->has_passed_checkpoint && excess_over(event.time, event.duration) < calls->learning_since;
     event.self = min_u64(thread->stack.unknown_self, event.duration);
     /* Under a threshold, the caller knows which part of the stack's overhead is this call's. */
     set_overhead(&event,
@@ -64,8 +64,8 @@ static void end_open_calls(struct calls *calls, struct thread_state *thread, boo
 
 static void end_thread(struct calls *calls, struct thread_state *thread, bool is_over)
 {
-    if (thread->is_cut)
-        cuts_go_on(calls, thread);
+    if (thread->awaits_entries)
+        checkpoints_go_on(calls, thread);
     end_off_cpu(calls, thread, thread->stack.last_time);
     end_open_calls(calls, thread, is_over);
     coroutines_leave(calls, thread);
@@ -108,8 +108,8 @@ static void enter_slice(struct calls *calls, struct thread_state *thread)
     thread->slice = calls->slice;
     overhead_start_afresh(&stack->ledger, call ? &call->account : &stack->unknown_account,
                           call ? call->self : stack->unknown_self);
-    if (thread->is_cut)
-        cuts_go_on(calls, thread);
+    if (thread->awaits_entries)
+        checkpoints_go_on(calls, thread);
 }
 
 /*
@@ -198,7 +198,7 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
     if (UNLIKELY(stack_has_changed(thread, stream->stack)))
         coroutines_switch(calls, thread, stream, is_new ? sync->run != 0 : has_gap);
     else if (UNLIKELY(stream->skipped_to != NO_DEPTH))
-        cuts_bridge_skip(calls, thread, stream);
+        checkpoints_bridge_skip(calls, thread, stream);
     else if (has_gap)
         bridge_gap(calls, thread, sync);
     /* What a collector has said of the thread before its first run is no reason to doubt its calls. */

@@ -103,8 +103,8 @@ struct thread_state {
     uint16_t context;
     bool is_provisional; /* so far it has appeared only in runs with SYNC_BY_TID */
     bool is_preempted;
-    bool is_cut; /* its calls have had their exits at a cut, and not yet their entries */
-    bool was_cut;
+    bool awaits_entries; /* its calls have had their exits at a checkpoint, and not yet their entries */
+    bool has_passed_checkpoint;
     uint64_t heard_until;   /* the time of its last wide record or event, which may be after `last_time` */
     uint64_t slice;         /* that of `struct calls` at its last record */
     uint64_t off_cpu_since; /* 0 while it runs */
@@ -141,9 +141,9 @@ struct calls {
     bool lacks_durations;
     bool finds_overhead;
     uint16_t switch_id; /* of sched:sched_switch, or 0 */
-    bool adds_up_parts; /* see cuts_cut() */
+    bool adds_up_parts; /* see checkpoints_pass() */
     bool takes_plain_calls;
-    bool has_broken_part;    /* the figures of some call reach back over a cut */
+    bool has_broken_part;    /* the figures of some call reach back over a checkpoint */
     uint64_t slice;          /* changes with each slice of the replay */
     uint64_t horizon;        /* the earliest time at which a collector's record may yet come */
     uint64_t dropped;        /* the sum of the drops that sync records have reported */

@@ -32,9 +32,10 @@ enum event_flag {
     EVENT_ENDS_WITH_THREAD = 128, /* with EVENT_INEXACT: it never returned, so `duration` is all there was */
     EVENT_UNTIMED = 256,          /* its times were not measured; see `estimates_times` in struct sink */
     EVENT_NEAR_CUT = 512,         /* with EVENT_UNTIMED: it may really lie outside of the selected time */
-    /* The call goes on across a cut (cuts.h). `duration` is how long it has lasted so far, also for an entry.
+    /* The call goes on across a checkpoint (checkpoints.h). `duration` is how long it has lasted so far, also
+     * for an entry.
      */
-    EVENT_AT_CUT = 1024,
+    EVENT_AT_CHECKPOINT = 1024,
 };
 
 /* A signal handler has the flag of a hard interrupt. */

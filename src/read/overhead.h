@@ -48,7 +48,8 @@ ALWAYS_INLINE void overhead_charge(struct overhead_ledger *ledger, struct overhe
     account->charged_self = self;
 }
 
-/* Nothing is carried from one slice of a replay to the next, so that a cut between them changes no figure. */
+/* Nothing is carried from one slice of a replay to the next, so that a checkpoint between them changes no
+ * figure. */
 static inline void overhead_start_afresh(struct overhead_ledger *ledger, struct overhead_account *account,
                                          uint64_t self)
 {

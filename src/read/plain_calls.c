@@ -14,7 +14,7 @@ struct plain_frame {
     uint32_t callee_overhead;
 };
 
-struct batch {
+struct plain_batch {
     /* The first frame stands for the call that was innermost before the batch. */
     struct plain_frame frames[PLAIN_MOST_OPEN + 1];
     size_t open;
@@ -50,7 +50,7 @@ static size_t safe_records(const struct column_decoder *columns)
  * Takes up to `most` records, and returns whether it took them all. Each charges the innermost call for the
  * time since the last record, as overhead_charge() would.
  */
-static bool pair(struct batch *batch, size_t most, struct thread_state *thread, struct stream *stream,
+static bool pair(struct plain_batch *batch, size_t most, struct thread_state *thread, struct stream *stream,
                  uint32_t limit)
 {
     const struct call_cost cost = thread->costs ? thread->costs[LEVEL_TIMED] : (struct call_cost){0};
@@ -110,7 +110,7 @@ static bool pair(struct batch *batch, size_t most, struct thread_state *thread, 
 }
 
 /* Adds what the frame has had since its entry, up to the next frame's entry or the end of the batch. */
-static void add_frame(const struct batch *batch, size_t index, bool is_charged, uint64_t *self,
+static void add_frame(const struct plain_batch *batch, size_t index, bool is_charged, uint64_t *self,
                       struct overhead_account *account)
 {
     const struct plain_frame *frame = &batch->frames[index];
@@ -121,7 +121,7 @@ static void add_frame(const struct batch *batch, size_t index, bool is_charged, 
     account->charged_self = is_charged ? *self : account->charged_self;
 }
 
-static void hand_over(const struct batch *batch, struct calls *calls, struct thread_state *thread,
+static void hand_over(const struct plain_batch *batch, struct calls *calls, struct thread_state *thread,
                       uint64_t run_start)
 {
     struct call_stack *stack = &thread->stack;
@@ -151,7 +151,7 @@ void plain_calls_take(struct calls *calls, struct thread_state *thread, struct s
     pass_time(calls, thread, stream->head.time);
     if (thread->costs)
         charge_caller(thread, &(struct event){0});
-    struct batch batch;
+    struct plain_batch batch;
     batch.time = (uint32_t)(stream->head.time - run_start);
     batch.frames[0] = (struct plain_frame){.entered = batch.time};
     batch.frames[1] = (struct plain_frame){.function = stream->head.function, .entered = batch.time};

@@ -2,7 +2,7 @@
 
 #include "read/call_stack.h"
 #include "read/census.h"
-#include "read/cuts.h"
+#include "read/checkpoints.h"
 #include "read/index/series_walk.h"
 #include "read/merge.h"
 
@@ -103,7 +103,8 @@ static void replay_deinit(struct replay *replay)
         plan_destroy(replay->plan);
 }
 
-/* If a sink adds up time, no call reaches it from beyond the end of a slice, where there may be a cut. */
+/* If a sink adds up time, no call reaches it from beyond the end of a slice, where there may be a checkpoint.
+ */
 static void run_until(struct replay *replay, uint64_t until, progress_callback *progress)
 {
     struct merge *merge = &replay->merge;
@@ -121,7 +122,7 @@ static void run_until(struct replay *replay, uint64_t until, progress_callback *
     }
 }
 
-/* Takes the records before `time` without telling the sink, and cuts the replay there. */
+/* Takes the records before `time` without telling the sink, and passes a checkpoint there. */
 static void pass_over(struct replay *replay, uint64_t time, progress_callback *progress)
 {
     struct calls *calls = &replay->calls;
@@ -133,7 +134,7 @@ static void pass_over(struct replay *replay, uint64_t time, progress_callback *p
     calls->sink = &nobody;
     calls->estimates = false;
     run_until(replay, time - 1, progress);
-    cuts_cut(calls, time);
+    checkpoints_pass(calls, time);
     calls->sink = sink;
     calls->estimates = estimates;
     calls->reasons &= ~REASON_UNTIMED;
@@ -205,11 +206,11 @@ bool replay_interval(struct replay *replay, uint64_t end, progress_callback *pro
     struct calls *calls = &replay->calls;
     run_until(replay, end - 1, progress);
     if (end)
-        cuts_cut(calls, end);
+        checkpoints_pass(calls, end);
     else
         finish(replay);
     replay->reasons |= calls->reasons;
-    /* Untimed calls that came without notice are estimated from then on, whatever the cuts. */
+    /* Untimed calls that came without notice are estimated from then on, whatever the checkpoints. */
     return !calls->has_broken_part && (!calls->estimates || replay->trace->expects_untimed);
 }
 

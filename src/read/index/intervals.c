@@ -21,16 +21,16 @@ struct sharing {
     size_t next;
 };
 
-static void drop_cuts_after(struct intervals *intervals, uint64_t time)
+static void drop_starts_after(struct intervals *intervals, uint64_t time)
 {
     while (intervals->starts.items[intervals->starts.count - 1] > time)
         intervals->starts.count--;
 }
 
 /*
- * What a replay learns late can change the figures of earlier times, and those must not lie beyond a cut. A
- * call that lacks its entry is known only at its exit. One that is open across a gap may turn out to have
- * ended in it.
+ * What a replay learns late can change the figures of earlier times, and those must not lie beyond a
+ * checkpoint. A call that lacks its entry is known only at its exit. One that is open across a gap may turn
+ * out to have ended in it.
  */
 void intervals_init(struct intervals *intervals, struct trace *trace, progress_callback *progress)
 {
@@ -39,24 +39,24 @@ void intervals_init(struct intervals *intervals, struct trace *trace, progress_c
     index_build(trace, progress);
     struct series_walk *walk = series_walk_create(trace);
     uint64_t records = 0;
-    uint64_t earliest = 0; /* the next cut must be later than this */
+    uint64_t earliest = 0; /* the next checkpoint must be later than this */
     for (const struct placed_series *placed;
          (placed = series_walk_next(walk, UINT64_MAX - REPLAY_SLICE_TICKS));) {
         const struct series *series = &placed->series;
         if (series_is_opaque(series) || (series->thread && placed->joint == JOINT_GAP)) {
-            drop_cuts_after(intervals, series->first_time);
+            drop_starts_after(intervals, series->first_time);
             break;
         }
         if (series->thread && placed->ends_unseen_call) {
-            drop_cuts_after(intervals, placed->thread_began);
+            drop_starts_after(intervals, placed->thread_began);
             earliest = max_u64(earliest, series->last_time);
         }
         records += series->first_time >= intervals->starts.items[intervals->starts.count - 1]
                        ? placed->new_records
                        : 0;
-        uint64_t cut = (series->first_time | (REPLAY_SLICE_TICKS - 1)) + 1;
-        if (records >= trace->interval_records && cut > earliest) {
-            ARRAY_PUSH(intervals->starts, earliest = cut);
+        uint64_t checkpoint = (series->first_time | (REPLAY_SLICE_TICKS - 1)) + 1;
+        if (records >= trace->interval_records && checkpoint > earliest) {
+            ARRAY_PUSH(intervals->starts, earliest = checkpoint);
             records = 0;
         }
     }

@@ -1,7 +1,8 @@
 /*
  * Divides a trace into *intervals* of a few million records, and replays them on all CPUs. A call that is
- * open at the cut between two intervals comes to the sinks in parts, as events with EVENT_AT_CUT, whose times
- * add up. The cuts follow from the trace alone, so no answer depends on the number of CPUs.
+ * open at the checkpoint between two intervals comes to the sinks in parts, as events with
+ * EVENT_AT_CHECKPOINT, whose times add up. The checkpoints follow from the trace alone, so no answer depends
+ * on the number of CPUs.
  */
 #pragma once
 
@@ -13,7 +14,7 @@ struct intervals {
     ARRAY(uint64_t) starts; /* in ticks. The first is 0 */
 };
 
-/* index_is_possible() must hold. There is just one if the trace cannot be cut. */
+/* index_is_possible() must hold. There is just one if the trace cannot be divided. */
 void intervals_init(struct intervals *intervals, struct trace *trace, progress_callback *progress);
 
 /* How many workers to use: one for each CPU, unless the streams are so many that this takes much memory. */

@@ -1,4 +1,4 @@
-#include "read/cuts.h"
+#include "read/checkpoints.h"
 
 #include "read/call_stack.h"
 
@@ -22,7 +22,7 @@ static struct event part_of(const struct call_stack *stack, const struct open_ca
                             enum event_kind kind)
 {
     struct event event = {.kind = kind,
-                          .flags = EVENT_AT_CUT | EVENT_NOT_A_CALL,
+                          .flags = EVENT_AT_CHECKPOINT | EVENT_NOT_A_CALL,
                           .depth = call->entry.depth,
                           .function = call->entry.function,
                           .time = stack->last_time,
@@ -48,11 +48,11 @@ static void emit_exits(struct calls *calls, struct thread_state *thread)
     stack->open.count = count;
 }
 
-void cuts_go_on(struct calls *calls, struct thread_state *thread)
+void checkpoints_go_on(struct calls *calls, struct thread_state *thread)
 {
     struct call_stack *stack = &thread->stack;
     size_t count = stack->open.count;
-    thread->is_cut = false;
+    thread->awaits_entries = false;
     for (stack->open.count = 0; stack->open.count < count;) {
         struct event event = part_of(stack, &stack->open.items[stack->open.count++], EVENT_ENTRY);
         emit(calls, thread, event.time, &event);
@@ -76,13 +76,13 @@ static void forget(struct call_stack *stack)
     stack->ledger = (struct overhead_ledger){0};
 }
 
-void cuts_cut(struct calls *calls, uint64_t time)
+void checkpoints_pass(struct calls *calls, uint64_t time)
 {
     for (size_t i = 0; i < calls->threads.count; i++) {
         struct thread_state *thread = calls->threads.items[i];
         if (calls->coroutines.items[i] && !calls->coroutines.items[i]->thread)
             forget(&calls->coroutines.items[i]->stack);
-        if (!thread || thread->is_cut)
+        if (!thread || thread->awaits_entries)
             continue;
         settle(calls, thread);
         if (calls->adds_up_parts)
@@ -90,14 +90,14 @@ void cuts_cut(struct calls *calls, uint64_t time)
         forget(&thread->stack);
         if (thread->stack.name.id)
             forget(&thread->own);
-        thread->is_cut = thread->was_cut = calls->adds_up_parts;
+        thread->awaits_entries = thread->has_passed_checkpoint = calls->adds_up_parts;
     }
     if (calls->samples.capacity)
         memset(calls->samples.items, 0, calls->samples.capacity * sizeof *calls->samples.items);
     calls->learning_since = time;
 }
 
-void cuts_bridge_skip(struct calls *calls, struct thread_state *thread, const struct stream *stream)
+void checkpoints_bridge_skip(struct calls *calls, struct thread_state *thread, const struct stream *stream)
 {
     struct call_stack *stack = &thread->stack;
     /* With no duration, they are too short for whoever asked for the plan. */
