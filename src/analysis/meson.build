@@ -8,6 +8,7 @@ tool_sources += files(
   'memory_profile.c',
   'off_cpu.c',
   'overview.c',
+  'plain_sums.c',
   'profile.c',
   'profile_change.c',
   'profile_pass.c',

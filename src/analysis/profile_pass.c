@@ -6,9 +6,8 @@
  */
 #include "analysis/profile_pass.h"
 
-#include "read/calls.h"
+#include "analysis/plain_sums.h"
 #include "read/markers.h"
-#include "read/plain_calls.h"
 
 #include <string.h>
 
@@ -33,20 +32,6 @@ struct usage {
     ARRAY(struct counted_stretch) earlier;
 };
 
-/* One row's calls in a batch of plain ones. A batch lies within a run, so its times fit in 32 bits. */
-struct batch_sums {
-    uint64_t nested_from; /* a call that starts then or later lies within another of the row */
-    uint32_t calls;
-    uint32_t self;
-    uint32_t self_overhead;
-    uint32_t total;
-    uint32_t overhead;
-    uint32_t least;
-    uint32_t most;
-    uint32_t place; /* of its usage */
-    bool is_started;
-};
-
 struct thread_usage {
     struct id_map places; /* from a row, plus 1, to an index into `usages` */
     ARRAY(struct usage) usages;
@@ -58,7 +43,6 @@ static uint32_t add_row(struct profile_pass *pass, uint32_t function)
     ARRAY_PUSH(pass->profile->rows,
                (struct profile_row){.name = symbols_label(&pass->trace->symbols, function)->text,
                                     .function = function});
-    ARRAY_PUSH(pass->sums, (struct batch_sums){0});
     return (uint32_t)pass->profile->rows.count - 1;
 }
 
@@ -329,77 +313,40 @@ static void take(struct sink *sink, const struct event *event)
         end_recent_stretch(usage);
 }
 
-/* Starts the row's sums for this batch. */
-static void start_sums(struct profile_pass *pass, struct thread_usage *stack, uint32_t row)
+/* Adds what plain_sums_add_up() has found for a row. */
+static void add_sums(struct profile_pass *pass, const struct thread_state *thread,
+                     const struct row_sums *sums)
 {
-    uint32_t place = place_of_usage(stack, row);
-    const struct usage *usage = &stack->usages.items[place];
-    pass->sums.items[row] =
-        (struct batch_sums){.nested_from = usage->open_calls ? usage->entered : UINT64_MAX,
-                            .least = UINT32_MAX,
-                            .place = place,
-                            .is_started = true};
-    ARRAY_PUSH(pass->summed_rows, row);
+    struct profile_row *row = &pass->profile->rows.items[sums->row];
+    row->calls += sums->calls;
+    row->self += sums->self - sums->self_overhead;
+    row->self_overhead += sums->self_overhead;
+    row->total += sums->total - sums->overhead;
+    row->overhead += sums->overhead;
+    row->durations = sums->durations;
+    if (sums->total)
+        note_counted(
+            usage_of(pass, &thread->task, sums->row), thread->stack.gaps,
+            (struct counted_stretch){sums->nested_from, sums->total - sums->overhead, sums->overhead});
 }
 
-static void end_sums(struct profile_pass *pass, const struct thread_state *thread, struct thread_usage *stack)
+static struct row_sums start_sums(void *context, const struct thread_state *thread, uint32_t function)
 {
-    while (pass->summed_rows.count) {
-        uint32_t number = pass->summed_rows.items[--pass->summed_rows.count];
-        struct batch_sums *sums = &pass->sums.items[number];
-        struct profile_row *row = &pass->profile->rows.items[number];
-        row->calls += sums->calls;
-        row->self += sums->self - sums->self_overhead;
-        row->self_overhead += sums->self_overhead;
-        row->total += sums->total - sums->overhead;
-        row->overhead += sums->overhead;
-        row->durations.least =
-            row->durations.count ? min_u64(row->durations.least, sums->least) : sums->least;
-        row->durations.most = max_u64(row->durations.most, sums->most);
-        row->durations.count += sums->calls;
-        if (sums->total)
-            note_counted(
-                &stack->usages.items[sums->place], thread->stack.gaps,
-                (struct counted_stretch){sums->nested_from, sums->total - sums->overhead, sums->overhead});
-        sums->is_started = false;
-    }
+    struct profile_pass *pass = context;
+    uint32_t row = row_by_name(pass, function);
+    const struct usage *usage = usage_of(pass, &thread->task, row);
+    return (struct row_sums){.row = row,
+                             .nested_from = usage->open_calls ? usage->entered : UINT64_MAX,
+                             .durations = pass->profile->rows.items[row].durations};
 }
 
-/*
- * This does what take() would. It finds all of the counts before it adds to any, since many guests make each
- * load wait for the addresses of earlier stores. It then goes backwards, so that it meets a call before those
- * within it.
- */
 static void take_plain(struct sink *sink, const struct thread_state *thread, const struct plain_call *calls,
                        size_t count)
 {
     struct profile_pass *pass = (struct profile_pass *)sink;
-    struct thread_usage *stack = ARRAY_AT(pass->threads, thread->task.index);
-    uint32_t rows[PLAIN_BATCH_CALLS];
-    uint64_t *steps[PLAIN_BATCH_CALLS];
-    for (size_t i = 0; i < count; i++) {
-        uint32_t row = rows[i] = row_by_name(pass, calls[i].function);
-        if (UNLIKELY(!pass->sums.items[row].is_started))
-            start_sums(pass, stack, row);
-        steps[i] = histogram_step(&pass->profile->rows.items[row].durations, calls[i].duration);
-    }
-    struct batch_sums *all_sums = pass->sums.items;
-    for (size_t i = count; i-- > 0;) {
-        const struct plain_call call = calls[i];
-        struct batch_sums *sums = &all_sums[rows[i]];
-        uint64_t *step = steps[i];
-        bool is_outermost = call.start < sums->nested_from;
-        sums->nested_from = min_u64(sums->nested_from, call.start);
-        sums->calls++;
-        sums->self += call.self;
-        sums->self_overhead += call.self_overhead;
-        sums->total += is_outermost ? call.duration : 0;
-        sums->overhead += is_outermost ? call.overhead : 0;
-        sums->most = sums->most > call.duration ? sums->most : call.duration;
-        sums->least = sums->least < call.duration ? sums->least : call.duration;
-        ++*step;
-    }
-    end_sums(pass, thread, stack);
+    const struct row_sums *sums;
+    for (size_t rows = plain_sums_add_up(pass->sums, thread, calls, count, &sums); rows--;)
+        add_sums(pass, thread, &sums[rows]);
 }
 
 static bool is_chosen(const struct profile_pass *pass, uint32_t function)
@@ -449,6 +396,7 @@ void profile_pass_init(struct profile_pass *pass, struct profile *profile, struc
         .chosen = chosen,
         .id_limit = trace->symbols.id_limit,
         .name_numbers = allocate_zeroed(trace->symbols.id_limit, sizeof *pass->name_numbers),
+        .sums = plain_sums_create(trace->symbols.id_limit, start_sums, pass),
         .parents = parents,
     };
 }
@@ -461,8 +409,7 @@ void profile_pass_deinit(struct profile_pass *pass)
     free(pass->thread_rows.items);
     id_map_deinit(&pass->thread_places);
     free(pass->name_numbers);
-    free(pass->sums.items);
-    free(pass->summed_rows.items);
+    plain_sums_destroy(pass->sums);
     free(pass->threads.items);
     name_table_deinit(&pass->names);
 }

@@ -8,7 +8,7 @@
 
 #include <pthread.h>
 
-struct batch_sums;
+struct plain_sums;
 struct thread_usage;
 
 struct profile_pass {
@@ -23,8 +23,7 @@ struct profile_pass {
     uint32_t *name_numbers;  /* by function id: its number in `names` plus 1, or 0 */
     struct name_table names; /* except in PROFILE_PER_THREAD, a name's number is its row */
     ARRAY(struct thread_usage) threads;
-    ARRAY(struct batch_sums) sums; /* by row */
-    ARRAY(uint32_t) summed_rows;
+    struct plain_sums *sums;
     struct parents *parents;
     pthread_mutex_t *labels_lock; /* set it if passes on other threads use the same trace */
     /* For PROFILE_PER_THREAD. The first maps a thread's id to an index into the second, whose maps lead from

@@ -10,6 +10,8 @@
 #define LIMIT_VARIABLE "FTRAIL_READ_LIMIT_MB"
 #define BASE_LIMIT_BYTES (2048 * MB)
 #define LIMIT_PER_FILE_BYTE 256
+/* Asking the kernel takes microseconds in a process with several threads. */
+#define PIECES_BETWEEN_CHECKS 8
 
 static struct {
     uint64_t peak_before;
@@ -25,7 +27,8 @@ static uint64_t peak_memory(void)
 
 static void check_memory(void)
 {
-    if (peak_memory() - memory.peak_before <= memory.limit)
+    static __thread unsigned pieces;
+    if (pieces++ % PIECES_BETWEEN_CHECKS || peak_memory() - memory.peak_before <= memory.limit)
         return;
     say("cannot read the whole trace: its threads, calls and names need more than %" PRIu64
         " MB of memory, which is the limit for a file of its size; if you trust it, set " LIMIT_VARIABLE,

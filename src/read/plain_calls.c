@@ -54,14 +54,14 @@ static bool pair(struct plain_batch *batch, size_t most, struct thread_state *th
                  uint32_t limit)
 {
     const struct call_cost cost = thread->costs ? thread->costs[LEVEL_TIMED] : (struct call_cost){0};
-    const uint64_t most_debt = thread->most_debt;
+    const int64_t most_debt = (int64_t)thread->most_debt;
     const uint64_t run_start = stream->sync.time;
     const uint32_t doubles_ids = stream->columns.doubles_ids;
     const uint8_t *ops = stream->columns.ops.at;
     const uint8_t *steps = stream->columns.steps.at;
     struct plain_frame *top = &batch->frames[batch->open];
     struct plain_call *call = &batch->calls[batch->count];
-    uint64_t debt = thread->costs ? thread->stack.ledger.debt : 0;
+    int64_t debt = thread->costs ? (int64_t)thread->stack.ledger.debt : 0;
     uint32_t overhead = batch->overhead;
     uint32_t time = batch->time;
     for (; most; most--) {
@@ -80,10 +80,15 @@ static bool pair(struct plain_batch *batch, size_t most, struct thread_state *th
         steps = next_step;
         ops = next_op;
         time += step;
-        debt += is_exit ? cost.inside : cost.outside;
-        uint64_t paid = min_u64(debt / CALL_COST_PARTS, step);
-        debt = min_u64(debt - paid * CALL_COST_PARTS, most_debt);
-        overhead += (uint32_t)paid;
+        int64_t charge = is_exit ? cost.inside : cost.outside;
+        int64_t owed = debt + charge;
+        overhead += (uint32_t)min_u64((uint64_t)owed / CALL_COST_PARTS, step);
+        /* Each record waits for the last one's debt, so that is worked out in as few steps as can be. */
+        int64_t unpaid = debt + (charge - (int64_t)step * CALL_COST_PARTS);
+        int64_t fraction = owed & (CALL_COST_PARTS - 1);
+        debt = unpaid > fraction ? unpaid : fraction;
+        if (UNLIKELY(debt > most_debt))
+            debt = most_debt;
         if (!is_exit) {
             *++top = (struct plain_frame){id >> doubles_ids, time, overhead, 0, 0};
             continue;
@@ -101,7 +106,7 @@ static bool pair(struct plain_batch *batch, size_t most, struct thread_state *th
     stream->columns.steps.at = steps;
     stream->columns.low_time += time - batch->time;
     if (thread->costs)
-        thread->stack.ledger.debt = debt;
+        thread->stack.ledger.debt = (uint64_t)debt;
     batch->open = (size_t)(top - batch->frames);
     batch->count = (size_t)(call - batch->calls);
     batch->overhead = overhead;
