@@ -308,7 +308,8 @@ static void take(struct sink *sink, const struct event *event)
     if (UNLIKELY(pass->profile->knows_off_cpu))
         split_time(pass, usage, event, counted + event->overhead, row);
     note_counted(usage, thread_of(event)->stack.gaps,
-                 (struct counted_stretch){event_end(event) - event->duration, counted, event->overhead});
+                 (struct counted_stretch){event->kind == EVENT_EXIT ? usage->entered : event->time, counted,
+                                          event->overhead});
     if (UNLIKELY(event->flags & EVENT_EXIT_UNSEEN))
         end_recent_stretch(usage);
 }

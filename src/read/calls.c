@@ -157,6 +157,18 @@ static void take_wait(struct calls *calls, struct thread_state *thread, const st
              .kind = EVENT_WAIT, .depth = thread->stack.depth, .time = start, .duration = end - start});
 }
 
+/* The end of the run may be among the lost records, though no run is missing. So the next comes after a gap.
+ */
+static void note_interruption(struct calls *calls, struct stream *stream)
+{
+    struct thread_state *thread =
+        stream->interrupted ? threads_find(calls, &(struct sync_payload){.thread = stream->interrupted})
+                            : NULL;
+    if (thread)
+        thread->runs--;
+    stream->interrupted = 0;
+}
+
 /* Takes the sync record and the losses that come before the stream's head. */
 static struct thread_state *start_run(struct calls *calls, struct stream *stream)
 {
@@ -164,6 +176,7 @@ static struct thread_state *start_run(struct calls *calls, struct stream *stream
     bool is_own = !(sync->flags & SYNC_BY_TID);
     struct thread_state *thread = threads_find(calls, sync);
     bool is_new = !thread;
+    note_interruption(calls, stream);
     calls->found_at = sync->time;
     if (is_new)
         thread = threads_add(calls, sync);
@@ -504,6 +517,7 @@ void calls_consume(struct calls *calls, struct stream *stream, uint64_t until)
         }
         stream_advance(stream);
     } while (head->time <= until && head->type != RAW_NONE && !calls->sink->done);
+    note_interruption(calls, stream);
 }
 
 static int compare_threads(const void *a, const void *b)

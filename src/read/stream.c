@@ -55,6 +55,9 @@ static bool next_piece(struct stream *stream)
         if (!sound)
             source_note_damage(source, piece.offset);
         stream->lost += missing + (sound ? 0 : piece.records);
+        if ((!sound || missing) && stream->in_run && !stream->is_passing &&
+            !(stream->sync.flags & SYNC_BY_TID))
+            stream->interrupted = stream->sync.thread;
         stream->in_run &= sound && !missing;
         stream->is_passing &= sound && !missing;
         if (sound)

@@ -29,6 +29,8 @@ struct stream {
     uint16_t context;       /* of the run, with SYNC_HAS_CONTEXT; else 0 */
     uint64_t waited;        /* for how long the run's thread waited for the recorder, just before the run */
     uint64_t lost;          /* records missing before the head; the user of the stream resets it */
+    /* The thread whose run a loss has interrupted, or 0. The user of the stream resets it. */
+    uint32_t interrupted;
     uint32_t skipped_to; /* NO_DEPTH unless the plan has passed over the runs before this one; see plan.h */
 
     struct trace *trace;

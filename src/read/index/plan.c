@@ -42,6 +42,7 @@ struct planner {
     uint64_t from;
     uint64_t long_ticks; /* 0 if no calls are wanted before the limit */
     uint16_t switch_id;
+    uint64_t switches_end; /* with `long_ticks`, the time of the collector's last record */
     ARRAY(struct kept_track) tracks;
     struct id_map family_places;
     ARRAY(struct family) families;
@@ -110,6 +111,9 @@ static bool has_long_call(const struct planner *planner, const struct placed_ser
         return false;
     /* The collector's records go to the thread from its first run on, and a long pause needs it as it was. */
     if (planner->switch_id && placed->joint == JOINT_FIRST)
+        return true;
+    /* In a file that was cut short, a pause may lack its second switch. The thread's next record ends it. */
+    if (placed->previous <= planner->switches_end && series->last_time >= planner->switches_end)
         return true;
     uint64_t since = series->flags & SERIES_ENDS_THREAD ? placed->thread_began : series->first_time;
     since = planner->switch_id ? min_u64(since, placed->previous) : since;
@@ -221,11 +225,22 @@ static bool is_obstacle(const struct planner *planner, const struct placed_serie
            (planner->long_ticks && (lacks_switches || (placed->follows_loss && placed->piece)));
 }
 
+static uint64_t collectors_end(const struct trace *trace)
+{
+    uint64_t end = 0;
+    struct series_walk *walk = series_walk_create(trace);
+    for (const struct placed_series *placed; (placed = series_walk_next(walk, UINT64_MAX));)
+        end = max_u64(end, placed->series.flags & SERIES_BY_TID ? placed->series.last_time : 0);
+    series_walk_destroy(walk);
+    return end;
+}
+
 /* Returns NULL if it meets an obstacle, and then sets the limit to that one's start. */
 static struct plan *make_plan(const struct trace *trace, uint64_t from, uint64_t *limit, uint64_t long_ticks)
 {
     struct planner planner = {plan_create(trace), *limit, from, long_ticks,
                               .switch_id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH)};
+    planner.switches_end = long_ticks && planner.switch_id ? collectors_end(trace) : UINT64_MAX;
     struct series_walk *walk = series_walk_create(trace);
     const struct placed_series *placed;
     while ((placed = series_walk_next(walk, *limit)) && !is_obstacle(&planner, placed))

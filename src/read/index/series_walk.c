@@ -12,6 +12,7 @@ struct walked_stream {
     struct series open_run;
     uint64_t open_run_time;
     bool has_unreported_loss;
+    uint32_t interrupted; /* as in struct stream */
 };
 
 struct track {
@@ -55,6 +56,8 @@ static void read_piece(struct series_walk *walk, struct walked_stream *stream)
     bool is_sound = outline_decode(facts.outline, &outline, walk->decoded);
     bool has_loss = !is_sound || facts.first_record > stream->accounted;
     stream->accounted = facts.first_record + facts.records;
+    if (has_loss && stream->open_run.thread && !(stream->open_run.flags & SERIES_BY_TID))
+        stream->interrupted = stream->open_run.thread;
     if (has_loss)
         stream->open_run.thread = 0;
     if (!is_sound || !outline.count) {
@@ -171,17 +174,8 @@ static void follow(struct track *track, struct placed_series *placed)
     track->has_ended = (series->flags & (SERIES_ENDS_THREAD | SERIES_BY_TID)) == SERIES_ENDS_THREAD;
 }
 
-const struct placed_series *series_walk_next(struct series_walk *walk, uint64_t limit)
+static void place(struct series_walk *walk, struct placed_series *placed)
 {
-    struct walked_stream *stream = walk->queue.count ? walk->queue.items[walk->queue.count - 1] : NULL;
-    if (!stream || stream->head.series.first_time >= limit)
-        return NULL;
-    walk->queue.count--;
-    struct placed_series *placed = &walk->current;
-    *placed = stream->head;
-    advance(walk, stream);
-    if (!placed->series.thread)
-        return placed;
     const struct id_map_cell *number = id_map_find(&walk->track_numbers, placed->series.thread);
     placed->track = number ? number->value : (uint32_t)walk->tracks.count;
     placed->joint = number ? joint_of(&walk->tracks.items[placed->track], &placed->series) : JOINT_FIRST;
@@ -190,7 +184,24 @@ const struct placed_series *series_walk_next(struct series_walk *walk, uint64_t 
         ARRAY_PUSH(walk->tracks, (struct track){0});
     }
     follow(&walk->tracks.items[placed->track], placed);
-    return placed;
+}
+
+const struct placed_series *series_walk_next(struct series_walk *walk, uint64_t limit)
+{
+    struct walked_stream *stream = walk->queue.count ? walk->queue.items[walk->queue.count - 1] : NULL;
+    if (!stream || stream->head.series.first_time >= limit)
+        return NULL;
+    walk->queue.count--;
+    walk->current = stream->head;
+    if (walk->current.series.thread)
+        place(walk, &walk->current);
+    advance(walk, stream);
+    const struct id_map_cell *number =
+        stream->interrupted ? id_map_find(&walk->track_numbers, stream->interrupted) : NULL;
+    if (number)
+        walk->tracks.items[number->value].next_run--;
+    stream->interrupted = 0;
+    return &walk->current;
 }
 
 uint64_t series_walk_position(const struct series_walk *walk, uint32_t stream)
