@@ -245,7 +245,7 @@ struct piece_reader *cut_open(struct trace *trace, uint32_t stream, const struct
 {
     struct cut *cut = allocate_zeroed(1, sizeof *cut);
     *result = (struct cut_result){.extent = trace_extent(trace, stream)};
-    *cut = (struct cut){.reader = {next_piece, destroy},
+    *cut = (struct cut){.reader = {.next = next_piece, .destroy = destroy},
                         .selection = selection,
                         .result = result,
                         .passed = result->extent.first};

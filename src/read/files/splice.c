@@ -207,7 +207,7 @@ static void destroy(struct piece_reader *base)
 struct piece_reader *splice_open(const struct splice_plan *plan)
 {
     struct splice *splice = allocate_zeroed(1, sizeof *splice);
-    *splice = (struct splice){.reader = {next_piece, destroy},
+    *splice = (struct splice){.reader = {.next = next_piece, .destroy = destroy},
                               .plan = plan,
                               .at = plan->start,
                               .is_adjacent = plan->start.whole_from < plan->start.position};
