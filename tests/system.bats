@@ -29,8 +29,8 @@ plot() {
             read -r -a words <<<"$how"
             traced "${words[0]}" -p function_graph -e sched,signal,kmem,lock "${words[@]:1}" ./story
             plot >plot.txt
-            # Any function may be preempted too.
-            equal "$(awk '$2 == "R+" { getline; next } 1' plot.txt)" "sleeps S
+            # Any function may be preempted too, or sleep while a page of its code is read in.
+            equal "$(awk '$2 == "R+" || ($2 == "S" && $1 !~ /sleeps|contends/) { getline; next } 1' plot.txt)" "sleeps S
 sleeps back
 takes_signal signal_deliver: sig=10 sa_handler=handler
 takes_signal ==========>
