@@ -54,17 +54,18 @@ static void send_remark(void *capture, const char *remark)
 struct file_info capture_info(const struct live_instance *instance)
 {
     const struct settings *settings = &instance->settings;
-    return (struct file_info){
+    struct file_info info = {
         .tracer = settings->tracer.number,
         .clock = settings->clock,
-        .tick_source = instance->buffer.place.clock.source,
-        .options = settings->options |
-                   (tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY) ? OPTION_LATENCY_FORMAT : 0),
+        .tick_source = (uint16_t)instance->buffer.place.clock.source,
         .cpus = instance->buffer.place.shape.cpus,
         .max_graph_depth = settings->max_graph_depth,
         .buffer_kb = settings->buffer_kb,
         .thresh_ns = settings->thresh_ns,
     };
+    bool keeps_latency = tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY);
+    info_set_options(&info, settings->options | (keeps_latency ? OPTION_LATENCY_FORMAT : 0));
+    return info;
 }
 
 static void send_info(struct capture *capture, const char *command)

@@ -58,13 +58,25 @@ static inline uint32_t chunk_header_check(const struct chunk_header *header)
 struct file_info {
     uint32_t tracer;
     uint32_t clock;
-    uint32_t tick_source;
-    uint32_t options;
+    uint16_t tick_source;
+    uint16_t high_options; /* bits 32 to 47. Use info_options() */
+    uint32_t low_options;
     uint32_t cpus; /* streams below this number are CPUs */
     uint32_t max_graph_depth;
     uint64_t buffer_kb;
     uint64_t thresh_ns;
 };
+
+static inline uint64_t info_options(const struct file_info *info)
+{
+    return (uint64_t)info->high_options << 32 | info->low_options;
+}
+
+static inline void info_set_options(struct file_info *info, uint64_t options)
+{
+    info->high_options = (uint16_t)(options >> 32);
+    info->low_options = (uint32_t)options;
+}
 
 struct file_host {
     int64_t to_unix_ns; /* added to the trail's nanoseconds, it gives the wall clock */

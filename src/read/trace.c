@@ -178,7 +178,7 @@ static void assume_info(struct trace *trace)
 {
     trace->info = (struct file_info){
         .tracer = tracer_for_calls(CALLS_AS_GRAPH)->traits.number,
-        .options = DEFAULT_OPTIONS,
+        .low_options = DEFAULT_OPTIONS,
         .cpus = 1,
     };
     trace->kernel_release = string_copy("?");

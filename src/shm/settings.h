@@ -9,7 +9,7 @@
 #include "shm/tracer_traits.h"
 #include "shm/trigger.h"
 
-/* These bits are saved in .trail files: only add to the list. */
+/* These bits are saved in .trail files, which have room for 48: only add to the list. */
 enum trace_option {
     OPTION_PRINT_PARENT = 1 << 0,
     OPTION_SYM_OFFSET = 1 << 1,
@@ -42,6 +42,15 @@ enum trace_option {
     OPTION_LIGHT = 1 << 28,
     OPTION_NO_EXIT_PATCHES = 1 << 29,
     OPTION_GRAPH_SCHED_SWITCH = 1 << 30,
+    OPTION_GRAPH_ARGS = UINT64_C(1) << 31,
+    OPTION_FUNC_ARGS = UINT64_C(1) << 32,
+    OPTION_GRAPH_RETADDR = UINT64_C(1) << 33,
+    OPTION_EVENT_FORK = UINT64_C(1) << 34,
+    OPTION_FUNCTION_FORK = UINT64_C(1) << 35,
+    OPTION_NO_SLEEP_TIME = UINT64_C(1) << 36,
+    OPTION_NO_GRAPH_TIME = UINT64_C(1) << 37,
+    OPTION_USER_STACKTRACE = UINT64_C(1) << 38,
+    OPTION_PYTHON = UINT64_C(1) << 39,
 };
 
 #define DEFAULT_OPTIONS                                                                                      \

@@ -53,7 +53,7 @@ SETTING(uint32_t, clock, WITH(.initial = TRACE_CLOCK_LOCAL, .limit = TRACE_CLOCK
     HANDLED_FILE("trace_clock", read_clock, write_clock, "the clock; a change clears the trace", 0, 0))
 
 /* Bits of enum trace_option. */
-SETTING(uint32_t, options, WITH(.initial = DEFAULT_OPTIONS, .hash_for_patches = hash_options),
+SETTING(uint64_t, options, WITH(.initial = DEFAULT_OPTIONS, .hash_for_patches = hash_options),
     HANDLED_FILE("options/<option>", read_option, write_option, "one of trace_options, as 0 or 1", 0, 0)
     HANDLED_FILE("trace_options", read_options, write_options, "lists the options; write NAME to switch one on, or noNAME to switch it off", 0, 0))
 

@@ -63,10 +63,10 @@ struct tracer {
     bool resets_max_latency;
 
     /* The options (enum trace_option) that trace_options lists only while this is the current tracer. */
-    uint32_t options;
+    uint64_t options;
     /* An option that "ftrail record" refuses, in these words, with any other tracer. */
     struct {
-        uint32_t option;
+        uint64_t option;
         const char *refusal;
     } exclusive;
 

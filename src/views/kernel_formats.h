@@ -32,7 +32,7 @@ extern const struct ftrace_event kernel_repeats_event;
 
 static inline bool kernel_export_has_results(const struct trace *trace)
 {
-    return trace->info.options & OPTION_GRAPH_RETVAL;
+    return info_options(&trace->info) & OPTION_GRAPH_RETVAL;
 }
 
 /* Returns the variant of `event` that an export of this trace uses, which is usually `event` itself. */

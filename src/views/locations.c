@@ -17,7 +17,7 @@ static char *put_library(char *at, const struct location *location)
 }
 
 static char *put_late_name(char *at, const struct code_place *place, const struct location *location,
-                           uint32_t options)
+                           uint64_t options)
 {
     at = stpcpy(at, place->name);
     if (options & OPTION_SYM_OFFSET)
@@ -25,7 +25,7 @@ static char *put_late_name(char *at, const struct code_place *place, const struc
     return put_library(at, location);
 }
 
-char *put_location_name(char *at, struct symbols *symbols, const struct location *location, uint32_t options)
+char *put_location_name(char *at, struct symbols *symbols, const struct location *location, uint64_t options)
 {
     const struct code_place *late =
         UNLIKELY(location->in && !location->has_name) ? late_name_of(symbols, location) : NULL;
@@ -57,7 +57,7 @@ static char *put_line_of(char *at, struct symbols *symbols, const struct locatio
     return source.path.length ? PUT_LITERAL(put_source(PUT_LITERAL(at, " ("), source), ")") : at;
 }
 
-char *put_location(char *at, struct symbols *symbols, const struct location *location, uint32_t options)
+char *put_location(char *at, struct symbols *symbols, const struct location *location, uint64_t options)
 {
     at = put_location_name(at, symbols, location, options);
     return UNLIKELY(symbols->shows_lines) ? put_line_of(at, symbols, location) : at;

@@ -8,9 +8,9 @@
 #define LOCATION_MAX_BYTES OUTPUT_LINE_MAX
 
 /* Returns the new end. Of the `options`, only sym-offset and sym-addr have an effect. */
-char *put_location_name(char *at, struct symbols *symbols, const struct location *location, uint32_t options);
+char *put_location_name(char *at, struct symbols *symbols, const struct location *location, uint64_t options);
 /* The same, and then " (FILE:LINE)" if lines are shown and that one is known. */
-char *put_location(char *at, struct symbols *symbols, const struct location *location, uint32_t options);
+char *put_location(char *at, struct symbols *symbols, const struct location *location, uint64_t options);
 /* "FILE:LINE", with the short path. The source must be known. */
 char *put_source(char *at, struct source source);
 

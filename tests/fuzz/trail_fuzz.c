@@ -21,7 +21,7 @@ static void ignore(const char *sentence)
 }
 
 static void view_together(const int *fds, size_t count, const struct narrowing_request *request,
-                          uint32_t options)
+                          uint64_t options)
 {
     char names[4][32];
     char *paths[COUNT_OF(names)];

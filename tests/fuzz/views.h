@@ -46,7 +46,7 @@ static void print_overview(struct trace *trace, struct output *output)
     overview_deinit(&overview);
 }
 
-static void view(struct trace *trace, const struct narrowing_request *request, uint32_t options)
+static void view(struct trace *trace, const struct narrowing_request *request, uint64_t options)
 {
     static exporter *const exporters[] = {export_perfetto, export_trace_cmd, export_flamegraph, export_folded,
                                           export_jsonl};

@@ -25,7 +25,7 @@ struct builder *builder_create(enum call_recording calls)
         char strings[32];
     } start = {{.tracer = tracer_for_calls(calls)->traits.number,
                 .tick_source = TICKS_POSIX,
-                .options = DEFAULT_OPTIONS,
+                .low_options = DEFAULT_OPTIONS,
                 .cpus = BUILDER_CPUS},
                "6.12.122+deb12-rt-amd64\0app"};
     save(builder, CHUNK_INFO, &start, sizeof start);
@@ -164,7 +164,7 @@ static char *view(struct builder *builder, const char *options, const struct tex
     AUTO_CLOSE int fd = open_scratch_file();
     struct output *output = output_create(fd, false);
     if (options) {
-        uint32_t bits = DEFAULT_OPTIONS;
+        uint64_t bits = DEFAULT_OPTIONS;
         assert_int_equal(options_apply(&bits, options, &error), 0);
         if (folding)
             text_report_folded(&trace, narrowing, bits, *folding, output, NULL);

@@ -42,7 +42,7 @@ static int run(int argc, char **argv)
     if (view.is_checked)
         census_of(trace, ALL_CPUS);
     overview_init(&overview, trace);
-    AUTO_FREE char *options = options_changed(trace->info.options);
+    AUTO_FREE char *options = options_changed(info_options(&trace->info));
     struct screen screen;
     screen_open(&screen, view.lists_all && !is_json && !reading.no_pager);
     view.output = screen.output;

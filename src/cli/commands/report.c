@@ -27,8 +27,8 @@ static int run(int argc, char **argv)
     struct reading reading = {.command = &report_command};
     /* Each -O is applied both to no options and to all options. `set` then has those that were switched on,
      * and `kept` lacks those that were switched off. */
-    uint32_t set = 0;
-    uint32_t kept = UINT32_MAX;
+    uint64_t set = 0;
+    uint64_t kept = UINT64_MAX;
     for (int flag; (flag = next_flag(&report_command, argc, argv, READING_SHORT_FLAGS "O:", longs)) != -1;) {
         struct error error;
         if (flag == FLAG_STEPS)
@@ -60,8 +60,8 @@ static int run(int argc, char **argv)
         set |= OPTION_GRAPH_SCHED_SWITCH & kept;
     /* An imported log, which has no host, has only made-up addresses. */
     if (!reading.trace.host.name[0])
-        set &= ~(uint32_t)(OPTION_SYM_OFFSET | OPTION_SYM_ADDR);
-    uint32_t options = (reading.trace.info.options & kept) | set;
+        set &= ~(uint64_t)(OPTION_SYM_OFFSET | OPTION_SYM_ADDR);
+    uint64_t options = (info_options(&reading.trace.info) & kept) | set;
     struct screen screen;
     screen_open(&screen, !reading.no_pager);
     if (lists_steps)

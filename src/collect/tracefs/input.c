@@ -39,7 +39,7 @@ struct kernel_input {
     struct tep_handle *tep;
     ARRAY(struct kernel_event *) events; /* by the kernel's id */
     struct kernel_graph graph;
-    uint32_t options; /* those that are in force */
+    uint64_t options; /* those that are in force */
     uint16_t wakeup_id;
     bool has_symbols;
     bool is_started;
@@ -213,7 +213,7 @@ static void switch_event(struct kernel_input *kernel, struct kernel_event *event
  * An empty list of pids would select every task, so each list starts with the collector's own pid, which the
  * notrace lists then exclude.
  */
-static void start_afresh(struct kernel_input *kernel, uint32_t options)
+static void start_afresh(struct kernel_input *kernel, uint64_t options)
 {
     AUTO_FREE char *own = string_format("%d", getpid());
     write_setting(kernel, "tracing_on", "0");
@@ -241,7 +241,7 @@ int kernel_input_apply(struct kernel_input *kernel, struct error *error)
     const struct live_instance *instance = kernel->pipeline->writer.instance;
     kernel->error = error;
     kernel->result = 0;
-    uint32_t options = (instance->settings.options & OPTION_KERNEL_ALL_TASKS) |
+    uint64_t options = (instance->settings.options & OPTION_KERNEL_ALL_TASKS) |
                        (settings_graph_kernel(&instance->settings) ? OPTION_KERNEL_GRAPH : 0);
     if (options != kernel->options || !kernel->is_started)
         start_afresh(kernel, options);

@@ -27,7 +27,7 @@ int print_trace(const struct file_request *request, bool even_if_empty)
         trace.records = census_of(&trace, request->place.cpu).records;
     fflush(request->out);
     struct output *output = output_create(fileno(request->out), false);
-    text_report(&trace, narrowing, trace.info.options, output, NULL);
+    text_report(&trace, narrowing, info_options(&trace.info), output, NULL);
     int result = output_destroy(output);
     narrowing_destroy(narrowing);
     trace_close(&trace);

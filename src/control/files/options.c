@@ -52,14 +52,14 @@ const char *option_name(size_t index)
     return index < COUNT_OF(known) ? known[index].name : NULL;
 }
 
-static int apply_word(uint32_t *options, const char *word, struct error *error)
+static int apply_word(uint64_t *options, const char *word, struct error *error)
 {
     bool off = strncmp(word, "no", 2) == 0;
     struct suggestions suggestions = {.wanted = off ? word + 2 : word};
     for (size_t i = 0; i < COUNT_OF(known); i++) {
         if (strcmp(suggestions.wanted, known[i].name) == 0) {
             bool sets_bit = known[i].bit & INVERTED ? off : !off;
-            *options = sets_bit ? *options | known[i].bit : *options & ~(uint32_t)known[i].bit;
+            *options = sets_bit ? *options | known[i].bit : *options & ~known[i].bit;
             return 0;
         }
         suggestions_offer(&suggestions, known[i].name);
@@ -69,10 +69,10 @@ static int apply_word(uint32_t *options, const char *word, struct error *error)
                 phrase);
 }
 
-int options_apply(uint32_t *options, const char *words, struct error *error)
+int options_apply(uint64_t *options, const char *words, struct error *error)
 {
     AUTO_FREE char *copy = string_copy(words);
-    uint32_t changed = *options;
+    uint64_t changed = *options;
     char *rest = copy;
     for (const char *word; (word = strsep(&rest, BLANKS ","));)
         if (*word && apply_word(&changed, word, error) < 0)
@@ -81,7 +81,7 @@ int options_apply(uint32_t *options, const char *words, struct error *error)
     return 0;
 }
 
-char *options_changed(uint32_t options)
+char *options_changed(uint64_t options)
 {
     char words[1024] = "";
     for (size_t i = 0; i < COUNT_OF(known); i++) {
@@ -115,7 +115,7 @@ int read_options(const struct file_request *request)
 
 int write_options(const struct file_request *request)
 {
-    uint32_t options = request->control->settings->options;
+    uint64_t options = request->control->settings->options;
     if (!request->control->from_flags && (!*request->word || strpbrk(request->word, BLANKS ",")))
         return FAIL(request->error, EINVAL, "trace_options takes one option at a time, not '%.100s'",
                     request->word);

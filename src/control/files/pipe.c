@@ -87,7 +87,7 @@ static int start_reading(struct pipe *pipe, struct error *error)
     pipe->trace = live_trace_create(pipe->instance, LIVE_FOLLOWS, pipe->cpu);
     struct trace *trace = live_trace_of(pipe->trace);
     pipe->view = pipe->is_raw ? kernel_pages_create(trace, pipe->output, false)
-                              : text_sink_create(trace, trace->info.options, pipe->output);
+                              : text_sink_create(trace, info_options(&trace->info), pipe->output);
     pipe->has_skipped = false;
     pipe->stepping = stepping_create(trace, &pipe->sink);
     /*

@@ -267,7 +267,7 @@ static const struct tracer *infer_tracer(const struct log *log)
  * Slices are shown with a time and a task on each line, as in the log that they came from. Their threads
  * alternate too often for a banner at each switch.
  */
-static uint32_t options_of(const struct log *log)
+static uint64_t options_of(const struct log *log)
 {
     return DEFAULT_OPTIONS | (log->has_results ? OPTION_GRAPH_RETVAL : 0) |
            (log->has_slices ? OPTION_GRAPH_ABSTIME | OPTION_GRAPH_PROC : 0);
@@ -289,9 +289,9 @@ int log_save(const struct log *log, const char *name, int fd)
     const struct tracer *tracer = infer_tracer(log);
     struct file_info info = {.tracer = tracer->traits.number,
                              .tick_source = TICKS_POSIX,
-                             .options = options_of(log),
                              .cpus = log->cpus,
                              .thresh_ns = log->thresh_ns};
+    info_set_options(&info, options_of(log));
     saver->is_graph = tracer->traits.calls == CALLS_AS_GRAPH;
     size_t size = sizeof info + sizeof "?" + strlen(name) + 1;
     AUTO_FREE char *payload = allocate_zeroed(size, 1);

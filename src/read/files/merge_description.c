@@ -47,7 +47,8 @@ static void add_settings(struct trace *trace, const struct merged_part *part)
 {
     const struct trace *other = part->trace;
     trace->info.cpus = (uint32_t)max_u64(trace->info.cpus, other->info.cpus);
-    trace->info.options |= other->info.options & OPTION_GRAPH_RETVAL;
+    info_set_options(&trace->info,
+                     info_options(&trace->info) | (info_options(&other->info) & OPTION_GRAPH_RETVAL));
     trace->info.max_graph_depth = (uint32_t)max_u64(trace->info.max_graph_depth, other->info.max_graph_depth);
     if (trace_is_graph(other))
         trace->info.thresh_ns = max_u64(trace->info.thresh_ns, other->info.thresh_ns);
@@ -128,7 +129,8 @@ int merge_describe(struct trace *trace, const struct merged_part *parts, size_t 
     trace->info.tick_source = TICKS_POSIX;
     trace->info.clock = trace_has_seconds(parts->trace) ? parts->trace->info.clock : TRACE_CLOCK_LOCAL;
     /* That layout has a header about one delay. */
-    trace->info.options &= leader->max_latency.number ? ~(uint32_t)OPTION_LATENCY_FORMAT : UINT32_MAX;
+    if (leader->max_latency.number)
+        info_set_options(&trace->info, info_options(&trace->info) & ~(uint64_t)OPTION_LATENCY_FORMAT);
     trace->kernel_release = string_copy(leader->kernel_release);
     trace->command = string_copy(leader->command);
     trace->host = parts->trace->host;

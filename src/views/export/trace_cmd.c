@@ -97,7 +97,7 @@ static void take(struct sink *sink, const struct event *event)
     if (event->kind != EVENT_LOST)
         view->last_time = max_u64(view->last_time, event_end(event));
     view->drops_results |=
-        (event->flags & EVENT_HAS_RESULT) && !(view->trace->info.options & OPTION_GRAPH_RETVAL);
+        (event->flags & EVENT_HAS_RESULT) && !(info_options(&view->trace->info) & OPTION_GRAPH_RETVAL);
     view->drops_arguments |= event->kind == EVENT_FUNCTION && event_arguments(event).length;
     struct cpu_pages *cpu = &view->cpus[event->cpu < BUFFER_MAX_CPUS ? event->cpu : 0];
     if (!cpu->output) {

@@ -35,7 +35,7 @@ struct graph_view {
 static void print_header(const struct text_view *view)
 {
     static const struct {
-        uint32_t option;
+        uint64_t option;
         const char *title;
         const char *ticks;
     } columns[] = {
@@ -159,7 +159,7 @@ static char *put_arrow(const struct text_view *view, char *at, const struct even
 static char *put_context(const struct text_view *view, char *at, const struct cpu_state *cpu,
                          const struct event *event)
 {
-    uint32_t options = view->options;
+    uint64_t options = view->options;
     if (options & OPTION_GRAPH_ABSTIME) {
         /* A time off the CPU is printed where it ends. */
         uint64_t time = event->time + (event->kind == EVENT_OFF_CPU ? event->duration : 0);

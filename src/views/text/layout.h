@@ -9,7 +9,7 @@ struct text_view {
     struct sink sink;
     struct trace *trace;
     struct output *output;
-    uint32_t options;
+    uint64_t options;
     struct switches switches;
     struct wall_times *wall_times; /* NULL for the trace's own timestamps */
     struct fold *fold;             /* NULL unless repeats are folded */

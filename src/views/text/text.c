@@ -185,7 +185,7 @@ static void take_without_switches(struct sink *sink, const struct event *event)
 }
 
 /* Events pass through the filter of switches, then the folding, and then the layout. */
-static struct text_view *create_view(struct trace *trace, uint32_t options, struct output *output, bool folds)
+static struct text_view *create_view(struct trace *trace, uint64_t options, struct output *output, bool folds)
 {
     struct text_view *view = allocate_zeroed(1, layout_of(trace)->size);
     *view =
@@ -201,7 +201,7 @@ static struct text_view *create_view(struct trace *trace, uint32_t options, stru
     return view;
 }
 
-struct sink *text_sink_create(struct trace *trace, uint32_t options, struct output *output)
+struct sink *text_sink_create(struct trace *trace, uint64_t options, struct output *output)
 {
     return &create_view(trace, options, output, false)->sink;
 }
@@ -239,13 +239,13 @@ static void print_report(struct text_view *view, struct narrowing *narrowing, pr
         text_ending(trace, output);
 }
 
-void text_report(struct trace *trace, struct narrowing *narrowing, uint32_t options, struct output *output,
+void text_report(struct trace *trace, struct narrowing *narrowing, uint64_t options, struct output *output,
                  progress_callback *progress)
 {
     print_report(create_view(trace, options, output, false), narrowing, progress);
 }
 
-void text_report_folded(struct trace *trace, struct narrowing *narrowing, uint32_t options,
+void text_report_folded(struct trace *trace, struct narrowing *narrowing, uint64_t options,
                         struct text_folding folding, struct output *output, progress_callback *progress)
 {
     struct text_view *view = create_view(trace, options, output, true);
