@@ -10,6 +10,7 @@ tool_sources += files(
   'files/pipe.c',
   'files/probe_files.c',
   'files/profile_files.c',
+  'files/readme.c',
   'files/setting_files.c',
   'files/snapshot_files.c',
   'files/stack_files.c',

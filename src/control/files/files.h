@@ -77,7 +77,7 @@ int control_read(struct control *control, struct place place, FILE *out, struct 
 int control_write(struct control *control, struct place place, struct span text, enum write_mode mode,
                   struct error *error);
 
-/* Prints the text of the file README. */
+/* Prints the list of the files, with which the file README starts. */
 void control_describe_files(FILE *out);
 /* Prints a line for each tracer, with its name and its summary. */
 void control_describe_tracers(FILE *out);

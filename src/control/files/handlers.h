@@ -27,6 +27,9 @@ int print_choice(const struct file_request *request, choice_namer *name_of, uint
 int take_cpumask(const struct file_request *request, uint32_t limit, uint64_t mask[BUFFER_MAX_CPUS / 64]);
 int print_cpumask(const struct file_request *request, const uint64_t mask[BUFFER_MAX_CPUS / 64]);
 
+/* readme.c */
+handler read_readme;
+
 /* tracer_files.c */
 handler read_tracer_file, write_tracer_file;
 

@@ -5,8 +5,6 @@
 #include <pthread.h>
 #include <string.h>
 
-static handler read_readme;
-
 #define LIVE FILE_NEEDS_TRAIL
 #define AT_ONCE FILE_ACTS_AT_ONCE
 #define TOP FILE_TOP_ONLY
@@ -14,7 +12,7 @@ static handler read_readme;
 // clang-format off
 /* The files that hold a setting are in its row of shm/settings_list.h, or in a tracer's descriptor. */
 static const struct control_file other_files[] = {
-    {"README", read_readme, NULL, "this list", TOP, 0},
+    {"README", read_readme, NULL, "this list, and the syntax of commands, triggers and probes", TOP, 0},
     {"available_events", read_available_events, NULL, "the events of the programs that have joined", TOP, 0},
     {"available_filter_functions", read_available_functions, NULL, "the functions of those programs that can be traced", TOP, 0},
     {"available_tracers", read_available_tracers, NULL, "the names that current_tracer takes", 0, 0},
@@ -131,10 +129,4 @@ void control_describe_tracers(FILE *out)
 {
     for (size_t i = 0; tracers[i]; i++)
         fprintf(out, "%-16s %s\n", tracers[i]->name, tracers[i]->summary);
-}
-
-static int read_readme(const struct file_request *request)
-{
-    control_describe_files(request->out);
-    return 0;
 }

@@ -1,0 +1,92 @@
+/*
+ * The file README. Scripts test for a feature by searching that file for the feature's syntax, so each is
+ * spelled here exactly as the kernel spells it. For the same reason, nothing that ftrail lacks may be named,
+ * not even to say that it is missing.
+ */
+#include "control/files/handlers.h"
+
+// clang-format off
+static const char function_commands[] =
+    "set_ftrace_filter takes globs, and commands that run when a function is called:\n"
+    "\n"
+    "  func_full_name, *func_end, func_begin*, *func_middle*\n"
+    "      a name or a glob; a number stands for that line of available_filter_functions\n"
+    "  :mod:<module-name>\n"
+    "      after a glob or by itself: only the functions of that program or library\n"
+    "  <function>:<trigger>[:count]\n"
+    "      a command; write it again after a ! to remove it. <trigger> is one of these:\n"
+    "      traceon, traceoff                  set tracing_on\n"
+    "      enable_event:<system>:<event>      switch an event on\n"
+    "      disable_event:<system>:<event>     switch it off\n"
+    "      stacktrace                         record the callers\n"
+    "      snapshot                           keep what the rings hold\n"
+    "      slower:<time>, worst               keep it after a call that slow, or the slowest so far\n";
+
+static const char event_triggers[] =
+    "An event's file trigger takes actions that run when the event happens:\n"
+    "\n"
+    "  <trigger>[:count][if <filter>]\n"
+    "      write it again after a ! to remove it. <trigger> is one of these:\n"
+    "      traceon, traceoff                  set tracing_on\n"
+    "      enable_event:<system>:<event>      switch an event on\n"
+    "      disable_event:<system>:<event>     switch it off\n"
+    "      stacktrace                         record the callers\n"
+    "      snapshot                           keep what the rings hold\n";
+
+static const char probes[] =
+    "dynamic_events takes a line for each probe:\n"
+    "\n"
+    "  p[:[<group>/][<event>]] <place> [<args>]\n"
+    "      at the entry of a function\n"
+    "  r[maxactive][:[<group>/][<event>]] <place> [<args>]\n"
+    "      at its return; maxactive is accepted, and not needed\n"
+    "  f[:[<group>/][<event>]] <func-name>[%return] [<args>]\n"
+    "      at either, with fprobes as the default group\n"
+    "  -:[<group>/][<event>]\n"
+    "      removes the probes of an event or a group\n"
+    "\n"
+    "  place: [<module>:]<symbol>\n"
+    "  place (kretprobe): [<module>:]<symbol>%return\n"
+    "  place (uprobe): <path>:<offset>[%return]\n"
+    "      the start of a function, by its name or by its offset in a file\n"
+    "  args: <name>=fetcharg[:type]\n"
+    "      one field of the event\n";
+
+static const char probe_values[] =
+    "A fetcharg is one of these:\n"
+    "\n"
+    "  %<register>, $stack<index>, $stack     a register, a word of the stack, or the stack pointer\n"
+    "  $arg<N>, $farg<N>, $retval, $comm      an argument, the result, or the thread's name\n"
+    "  @<address>, @<symbol>[+|-<offset>]     the memory there\n"
+    "  +|-[u]<offset>(<fetcharg>)             the memory that a value points to\n"
+    "  \\imm-value                             a constant\n"
+    "  <argname>[->field[->field|.field...]]  a parameter or its member, from the debug information\n"
+    "\n"
+    "Its type is one of these:\n"
+    "\n"
+    "  s8/16/32/64, u8/16/32/64, x8/16/32/64  an integer: signed, unsigned, or in hexadecimal\n"
+    "  f32/64                                 a float or a double\n"
+    "  char, string, ustring, libcxx_string   a character, or text\n"
+    "  symbol                                 an address, printed as a name\n"
+    "  b<bit-width>@<bit-offset>/<container-size>\n"
+    "                                         some bits of an integer\n"
+    "  <type>\\[<array-size>\\]                 an array, as in u8[16]\n"
+    "\n"
+    "  kernel return probes support: $retval, $arg<N>, $comm\n"
+    "      so do ftrail's: at a return, $arg<N> is what the function was called with\n";
+
+static const char *const sections[] = {
+    function_commands,
+    event_triggers,
+    probes,
+    probe_values,
+};
+// clang-format on
+
+int read_readme(const struct file_request *request)
+{
+    control_describe_files(request->out);
+    for (size_t i = 0; i < COUNT_OF(sections); i++)
+        fprintf(request->out, "\n%s", sections[i]);
+    return 0;
+}
