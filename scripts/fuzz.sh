@@ -35,6 +35,7 @@ echo '"%s %*d %.2f", __print_flags(REC->byte, "|", {1, "a"}), 2, REC->half ? -1 
     >corpus/event/print
 # shellcheck disable=SC2016
 printf %s 'r:a/b lib:f x=+8(-4($arg1)):s16[3] @g+1:b2@1/8 $comm %ax:symbol +0($retval):string \7' >corpus/event/probe
+echo 'wake u64 lat; unsigned int n pid_t pid; char comm[16]; char[] text; long[] stack' >corpus/event/synthetic
 number=0
 while read -ra arguments; do
     "$build/ftrail" record -o "corpus/trail/$((number++)).trail" "${arguments[@]}" >/dev/null 2>&1 || true

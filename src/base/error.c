@@ -11,7 +11,7 @@ void error_format(struct error *error, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(error->text, sizeof error->text, format, arguments);
     va_end(arguments);
-    error->reason = NULL;
+    error->reason = error->source = NULL;
 }
 
 void error_point(struct error *error, const char *reason, struct span subject, size_t at)

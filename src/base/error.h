@@ -21,6 +21,7 @@ struct error {
     const char *reason; /* what is wrong there; NULL if this error points at nothing */
     char subject[512];  /* the user's text, escaped so that it is safe to print */
     size_t caret;       /* a column of `subject` */
+    const char *source; /* the parser, as error_log names it; NULL for that of filters */
 };
 
 void error_format(struct error *error, const char *format, ...) PRINTF_LIKE(2, 3);

@@ -8,6 +8,7 @@
 #include "control/files/files.h"
 #include "control/kernel_events.h"
 #include "control/probes.h"
+#include "control/synthetic_events.h"
 #include "control/triggers.h"
 #include "match/program_events.h"
 
@@ -170,7 +171,10 @@ int selection_apply(const struct selection *selection, struct control *control, 
     for (size_t i = 0; i < selection->flags.count && result == 0; i++) {
         struct selection_flag given = selection->flags.items[i];
         if (given.flag == FLAG_PROBE) {
-            if ((result = probes_define(control, span_of(given.value), probe, error)) < 0)
+            struct span line = span_of(given.value);
+            result = is_synthetic_line(line) ? synthetic_events_define(control, line, true, probe, error)
+                                             : probes_define(control, line, probe, error);
+            if (result < 0)
                 break;
             given = (struct selection_flag){'e', probe};
         }

@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 #include "event/event_rules.h"
+#include "event/synthetic/definition.h"
+#include "event/synthetic/generate.h"
 
 #include <string.h>
 
@@ -10,8 +12,8 @@ static struct filter *copy_of(const struct filter *filter)
     return memcpy(allocate_zeroed(1, sizeof *filter), filter, sizeof *filter);
 }
 
-void collected_event_init(struct collected_event *event, const struct live_instance *instance,
-                          const struct event_format *format)
+static void init_alone(struct collected_event *event, const struct live_instance *instance,
+                       const struct event_format *format)
 {
     const struct settings *settings = &instance->settings;
     int id = trail_publish_event(&instance->live->trail, format->head, format->size);
@@ -36,8 +38,39 @@ void collected_event_init(struct collected_event *event, const struct live_insta
     }
 }
 
+static void add_synthetic_events(struct collected_event *event, const struct live_instance *instance)
+{
+    AUTO_FREE struct settings *top = allocate_zeroed(1, sizeof *top);
+    trail_read_settings(&instance->live->trail, TOP_INSTANCE, top);
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    struct synthetic_definition definition;
+    struct event_format format;
+    for (const char *rest = top->synthetic_events;
+         event->synthetic_count < SYNTHETIC_LIMIT && synthetic_list_next(&rest, &definition);) {
+        if (synthetic_format(&definition, buffer, &format) < 0 ||
+            !settings_want_event(&instance->settings, &format))
+            continue;
+        if (!event->synthetic)
+            event->synthetic = allocate_zeroed(SYNTHETIC_LIMIT, sizeof *event->synthetic);
+        struct collected_event *added = &event->synthetic[event->synthetic_count++];
+        init_alone(added, instance, &format);
+        added->definition_key = definition.key;
+    }
+}
+
+void collected_event_init(struct collected_event *event, const struct live_instance *instance,
+                          const struct event_format *format)
+{
+    init_alone(event, instance, format);
+    if (event->plan.triggers)
+        add_synthetic_events(event, instance);
+}
+
 void collected_event_deinit(struct collected_event *event)
 {
+    for (size_t i = 0; i < event->synthetic_count; i++)
+        collected_event_deinit(&event->synthetic[i]);
+    free(event->synthetic);
     for (int listener = 0; listener < LISTENER_COUNT; listener++)
         free(event->filters[listener]);
     FOR_EACH_SLOT (slot, event->plan.triggers)
@@ -62,6 +95,7 @@ void collected_event_count(const struct collected_event *event, const struct liv
 
 /* What this file's firing_ops find in `firing->context`. */
 struct destination {
+    const struct collected_event *first_cause;
     const struct live_instance *instance;
     const struct origin *origin;
     record_writer *write;
@@ -87,16 +121,43 @@ static bool write_cause(const struct firing *firing)
     return true;
 }
 
+static void generate(const struct firing *firing, uint64_t key, const struct synthetic_values *values);
+
+static void fire(const struct collected_event *event, const struct destination *to,
+                 struct event_record record, unsigned nesting)
+{
+    static const struct firing_ops ops = {.time = time_of_phase, .record = write_cause, .generate = generate};
+    struct firing firing = {
+        .ops = &ops,
+        .context = to,
+        .instance = live_instance_trigger_context(to->instance),
+        .cause = {&event->format, record, common_fields(event, to->origin), .is_in_pool = true},
+        .nesting = nesting,
+    };
+    event_dispatch(&firing, &event->plan, event->filters[LISTENER_RINGS]);
+}
+
+static void generate(const struct firing *firing, uint64_t key, const struct synthetic_values *values)
+{
+    const struct destination *to = firing->context;
+    for (size_t i = 0; i < to->first_cause->synthetic_count; i++) {
+        const struct collected_event *event = &to->first_cause->synthetic[i];
+        if (!event->id || event->definition_key != key)
+            continue;
+        if (firing->nesting == SYNTHETIC_MAX_NESTING) {
+            FETCH_ADD(to->instance->head->dropped, 1);
+            return;
+        }
+        _Alignas(uint64_t) uint8_t bytes[FTRAIL_RECORD_MAX_BYTES];
+        struct event_record record = {bytes, synthetic_fill(&event->format, values, bytes)};
+        collected_event_count(event, to->instance, to->origin, record);
+        fire(event, to, record, firing->nesting + 1);
+    }
+}
+
 void collected_event_fire(const struct collected_event *event, const struct live_instance *instance,
                           const struct origin *origin, struct event_record record, record_writer *write,
                           void *context)
 {
-    static const struct firing_ops ops = {.time = time_of_phase, .record = write_cause};
-    struct firing firing = {
-        .ops = &ops,
-        .context = &(struct destination){instance, origin, write, context},
-        .instance = live_instance_trigger_context(instance),
-        .cause = {&event->format, record, common_fields(event, origin), .is_in_pool = true},
-    };
-    event_dispatch(&firing, &event->plan, event->filters[LISTENER_RINGS]);
+    fire(event, &(struct destination){event, instance, origin, write, context}, record, 0);
 }

@@ -11,6 +11,11 @@ struct collected_event {
     struct event_format format; /* this struct owns the format's bytes */
     struct event_plan plan;
     struct filter *filters[LISTENER_COUNT]; /* NULL for none */
+    /* The synthetic events that its triggers may generate, directly or not. They have no lists of their own.
+     */
+    struct collected_event *synthetic;
+    size_t synthetic_count;
+    uint64_t definition_key; /* of a synthetic event */
 };
 
 /* Adds the format to the catalog. If there is no room, the event stays off. */

@@ -5,8 +5,9 @@
 #include "collect/tracefs/instance.h"
 #include "control/events.h"
 #include "event/builtin_events.h"
+#include "event/event_rules.h"
+#include "match/dynamic_events.h"
 #include "match/events.h"
-#include "match/probes.h"
 #include "shm/collector.h"
 
 #include <errno.h>
@@ -83,6 +84,7 @@ void control_deinit(struct control *control)
     if (control->catalog)
         symbols_deinit(control->catalog);
     free(control->catalog);
+    free(control->top);
     free(control->before);
     if (!control->live)
         free(control->settings);
@@ -94,13 +96,25 @@ void control_deinit(struct control *control)
     *control = (struct control){0};
 }
 
-static void add_probes(const struct control *control)
+const struct settings *control_top_settings(struct control *control)
 {
-    bool is_top = !control->instance || control->instance->index == TOP_INSTANCE;
-    AUTO_FREE struct settings *top = is_top ? NULL : allocate_zeroed(1, sizeof *top);
-    if (top)
-        trail_read_settings(&control->live->trail, TOP_INSTANCE, top);
-    probes_add_events(control->catalog, top ? top : control->settings);
+    if (!control->instance || control->instance->index == TOP_INSTANCE)
+        return control->settings;
+    if (!control->top) {
+        control->top = allocate_zeroed(1, sizeof *control->top);
+        trail_read_settings(&control->live->trail, TOP_INSTANCE, control->top);
+    }
+    return control->top;
+}
+
+bool control_wants_event(const struct control *control, const struct event_format *format)
+{
+    bool is_wanted = settings_want_event(control->settings, format);
+    AUTO_FREE struct settings *other = allocate_zeroed(1, sizeof *other);
+    for (unsigned index = TOP_INSTANCE + 1; control->live && index < INSTANCE_LIMIT; index++)
+        is_wanted |= trail_read_settings(&control->live->trail, index, other) && other->buffer.serial &&
+                     settings_want_event(other, format);
+    return is_wanted;
 }
 
 struct symbols *control_catalog(struct control *control)
@@ -110,7 +124,7 @@ struct symbols *control_catalog(struct control *control)
         if (control->live)
             symbols_load(control->catalog, &control->live->trail);
         builtin_events_add(control->catalog);
-        add_probes(control);
+        dynamic_events_add(control->catalog, control_top_settings(control));
     }
     return control->catalog;
 }
@@ -125,9 +139,9 @@ void control_log(struct control *control, const char *file, const struct error *
     struct instance_head *head = control->instance->head;
     char *entry = head->error_log[FETCH_ADD(head->errors, 1) % ERROR_LOG_ENTRIES];
     uint64_t now = clock_ns(CLOCK_MONOTONIC);
-    AUTO_FREE char *heading =
-        string_format("%.100s: error: %.400s", error->reason ? "event filter parse error" : file,
-                      error->reason ? error->reason : error->text);
+    const char *parser = error->reason && error->source ? error->source : "event filter parse error";
+    AUTO_FREE char *heading = string_format("%.100s: error: %.400s", error->reason ? parser : file,
+                                            error->reason ? error->reason : error->text);
     AUTO_FREE char *safe = text_escape(heading);
     struct error shown = *error;
     if (!error->reason && command)

@@ -44,6 +44,7 @@ struct control {
     const char *program; /* a program that is about to join, whose events count as known; or NULL */
     bool has_warned_of_kernel;
     struct symbols *catalog; /* use control_catalog(), which loads it */
+    struct settings *top;    /* use control_top_settings(), likewise */
 };
 
 /* Fills in the settings that a new instance has. */
@@ -90,6 +91,11 @@ int control_create_trail(struct control *draft, struct live_trail *live, const c
 
 /* The trail's functions and events, and ftrail's own. */
 struct symbols *control_catalog(struct control *control);
+/* The top instance's settings, which define the probes and the synthetic events of all instances. */
+const struct settings *control_top_settings(struct control *control);
+/* For a control of the top instance: whether any instance records or counts the event, or has it in a
+ * trigger. */
+bool control_wants_event(const struct control *control, const struct event_format *format);
 /* Whether a glob or an event that matches nothing is kept for later, rather than refused. */
 bool control_keeps_unmatched(const struct control *control);
 

@@ -18,6 +18,7 @@ tool_sources += files(
   'files/tracer_files.c',
   'kernel_events.c',
   'probes.c',
+  'synthetic_events.c',
   'trigger_syntax.c',
   'triggers.c',
 )

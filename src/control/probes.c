@@ -146,12 +146,7 @@ static bool is_in_use(const struct control *control, const struct probe_definiti
 {
     static const struct catalog_event head = {.flags = EVENT_IS_PROBE};
     struct event_format name = {.head = &head, .system = definition->system, .name = definition->name};
-    bool is_used = settings_want_event(control->settings, &name);
-    AUTO_FREE struct settings *other = allocate_zeroed(1, sizeof *other);
-    for (unsigned index = TOP_INSTANCE + 1; control->live && index < INSTANCE_LIMIT; index++)
-        is_used |= trail_read_settings(&control->live->trail, index, other) && other->buffer.serial &&
-                   settings_want_event(other, &name);
-    return is_used;
+    return control_wants_event(control, &name);
 }
 
 int probes_remove(struct control *control, struct span name, struct error *error)

@@ -41,6 +41,7 @@ enum trigger_phase {
 };
 
 struct firing;
+struct synthetic_values;
 
 struct firing_ops {
     /* The time, in ticks, at which the actions of a phase take effect. */
@@ -50,6 +51,8 @@ struct firing_ops {
     /* Both are NULL for a caller that has no stack to record. */
     bool (*may_record_stack)(const struct firing *firing);
     void (*record_stack)(const struct firing *firing);
+    /* Does the work of synthetic_generate(). It is NULL for a call, whose triggers generate nothing. */
+    void (*generate)(const struct firing *firing, uint64_t key, const struct synthetic_values *values);
 };
 
 /*
@@ -61,7 +64,8 @@ struct firing {
     struct trigger_context instance;
     struct trigger_cause cause;
 
-    uint64_t time; /* of the current phase */
+    unsigned nesting; /* a generated event has one more than its cause, and any other has 0 */
+    uint64_t time;    /* of the current phase */
     /* Several triggers may ask for a stack trace or a snapshot, but each is taken only once. */
     bool wants_stack;
     bool wants_snapshot[SNAPSHOT_KINDS];

@@ -36,6 +36,12 @@ static inline bool event_is_selectable(const struct event_format *format)
     return !(format->head->flags & (EVENT_IS_PRINTK | EVENT_IS_TRACERS));
 }
 
+/* Whether the settings define it, so that it may be removed, and defined again with other fields. */
+static inline bool event_is_dynamic(const struct event_format *format)
+{
+    return format->head->flags & (EVENT_IS_PROBE | EVENT_IS_SYNTHETIC);
+}
+
 /* The system of every kernel event starts with this, as does every pattern that selects such events. */
 #define KERNEL_PREFIX "kernel/"
 /* The extra field in which a kernel event carries its printed text. */
@@ -60,6 +66,13 @@ static inline bool event_formats_share_name(const struct event_format *a, const 
 static inline bool field_is_text(const struct catalog_field *field)
 {
     return field->shape != FTRAIL_SHAPE_SINGLE && field->item_size == 1;
+}
+
+/* Whether it is a synthetic event's long[], which holds return addresses. */
+static inline bool field_is_stack(const struct event_format *format, const struct catalog_field *field)
+{
+    return (format->head->flags & EVENT_IS_SYNTHETIC) && field->shape == FTRAIL_SHAPE_DYNAMIC &&
+           field->item_size == sizeof(uint64_t);
 }
 
 /* Whether each item is an integer or a pointer of up to 64 bits. */

@@ -14,6 +14,8 @@ shared_sources += files(
   'marker_format.c',
   'probe/definition.c',
   'probe/format.c',
+  'synthetic/definition.c',
+  'synthetic/generate.c',
   'tokens.c',
 )
 

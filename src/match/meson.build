@@ -1,4 +1,5 @@
 tool_sources += files(
+  'dynamic_events.c',
   'events.c',
   'probes.c',
   'program_events.c',

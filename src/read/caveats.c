@@ -63,7 +63,7 @@ static void caveats_of_event(const struct symbols *symbols, size_t index, caveat
                 break;
         }
     }
-    if (differs && !(format->head->flags & EVENT_IS_PROBE)) {
+    if (differs && !event_is_dynamic(format)) {
         AUTO_FREE char *sentence =
             string_format("%s:%s is defined with different fields in different places; they are kept apart, "
                           "and a filter applies only to those that have its fields",

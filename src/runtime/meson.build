@@ -20,6 +20,7 @@ runtime_sources += files(
   'events/probe_fetch.c',
   'events/probe_points.c',
   'events/sites.c',
+  'events/synthetic_events.c',
   'events/tracepoint_probes.c',
   'hooks/frames.c',
   'hooks/function.c',

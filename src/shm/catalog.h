@@ -186,6 +186,8 @@ struct catalog_event {
 #define EVENT_IS_TRACERS 4
 /* dynamic_events defines it. */
 #define EVENT_IS_PROBE 8
+/* A user has defined its fields, and triggers generate it. */
+#define EVENT_IS_SYNTHETIC 0x100
 
 struct catalog_field {
     uint16_t offset;

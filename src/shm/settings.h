@@ -85,6 +85,7 @@ struct event_rules {
 };
 
 #define PROBE_LIST_BYTES (32 * KB)
+#define SYNTHETIC_LIST_BYTES (8 * KB)
 
 /* The budget that stands for 100% of a program's own CPU time. */
 #define BUDGET_PARTS 10000

@@ -109,6 +109,10 @@ SETTING(struct event_rules[LISTENER_COUNT], events, WITH(.text_bytes = EVENT_RUL
 SETTING(char[PROBE_LIST_BYTES], probes, WITH(.text_bytes = PROBE_LIST_BYTES),
     HANDLED_FILE("dynamic_events", read_probes, write_probes, "probes: p, r or f[:[GROUP/]EVENT] FUNCTION [ARGUMENT]...; -:EVENT removes one", FILE_TOP_ONLY | FILE_IS_LIST, 0))
 
+/* A line for each synthetic event (event/synthetic/definition.h). */
+SETTING(char[SYNTHETIC_LIST_BYTES], synthetic_events, WITH(.text_bytes = SYNTHETIC_LIST_BYTES),
+    HANDLED_FILE("synthetic_events", read_synthetic_events, write_synthetic_events, "events that hist triggers generate: NAME TYPE FIELD[; TYPE FIELD]...; !NAME removes one", FILE_TOP_ONLY | FILE_IS_LIST, 0))
+
 /* This row must follow function_triggers and event_triggers, which say what there is to copy. */
 SETTING(struct trigger_text[TRIGGER_LIMIT], trigger_texts,
     WITH(.copy = copy_trigger_texts, .equal = trigger_texts_equal, .hash_for_patches = hash_trigger_subjects))

@@ -60,7 +60,9 @@ static void visit_field(struct field_visitor *visitor, struct symbols *symbols, 
                                                                  [FTRAIL_KIND_REAL] = FIELD_REAL};
     const char *name = format->strings + field->name;
     struct value value = value_of_field(event->record, field);
-    if (value.is_array) {
+    if (field_is_stack(format, field)) {
+        visit_text(visitor, name, located_stack_text(symbols, field, event, visitor->text));
+    } else if (value.is_array) {
         visit_text(visitor, name, field_text(format, field, event->record, visitor->text));
     } else if ((format->head->flags & EVENT_IS_BUILTIN) &&
                (strcmp(name, "call_site") == 0 || strcmp(name, "sa_handler") == 0)) {

@@ -140,6 +140,14 @@ struct image_namer {
     char *text;
 };
 
+static const char *name_location(const struct image_namer *namer, struct location location, bool with_offset)
+{
+    if (!location.module)
+        return NULL;
+    *put_location(namer->text, namer->symbols, &location, with_offset ? OPTION_SYM_OFFSET : 0) = '\0';
+    return namer->text;
+}
+
 static const char *name_code(const struct code_namer *namer, uint64_t address, bool with_offset)
 {
     const struct image_namer *image_namer = (const struct image_namer *)namer;
@@ -147,20 +155,30 @@ static const char *name_code(const struct code_namer *namer, uint64_t address, b
         image_namer->is_builtin
             ? locate_builtin_code(image_namer->symbols, image_namer->event, address)
             : symbols_locate_code(image_namer->symbols, image_namer->event->task->image, address);
-    if (!location.module)
-        return NULL;
-    *put_location(image_namer->text, image_namer->symbols, &location, with_offset ? OPTION_SYM_OFFSET : 0) =
-        '\0';
-    return image_namer->text;
+    return name_location(image_namer, location, with_offset);
+}
+
+static const char *name_caller(const struct code_namer *namer, uint64_t return_address)
+{
+    const struct image_namer *image_namer = (const struct image_namer *)namer;
+    return name_location(
+        image_namer,
+        symbols_locate_caller(image_namer->symbols, image_namer->event->task->image, return_address), true);
 }
 
 struct span located_event_text(struct symbols *symbols, struct event_type *type, const struct event *event,
                                char text[EVENT_TEXT_MAX_BYTES])
 {
     char name[LOCATION_MAX_BYTES];
-    return event_text(
-        type, event->record,
-        &(struct image_namer){{name_code}, symbols, event, type->format.head->flags & EVENT_IS_BUILTIN, name}
-             .namer,
-        text);
+    struct image_namer namer = {
+        {name_code, name_caller}, symbols, event, type->format.head->flags & EVENT_IS_BUILTIN, name};
+    return event_text(type, event->record, &namer.namer, text);
+}
+
+struct span located_stack_text(struct symbols *symbols, const struct catalog_field *field,
+                               const struct event *event, char text[EVENT_TEXT_MAX_BYTES])
+{
+    char name[LOCATION_MAX_BYTES];
+    struct image_namer namer = {{name_code, name_caller}, symbols, event, false, name};
+    return stack_field_text(field, event->record, &namer.namer, text);
 }

@@ -35,3 +35,6 @@ void locate_stack(struct symbols *symbols, const struct event *event, struct sta
 /* event_text(), with names for the addresses in the event's process. */
 struct span located_event_text(struct symbols *symbols, struct event_type *type, const struct event *event,
                                char text[EVENT_TEXT_MAX_BYTES]);
+/* The same for stack_field_text(). */
+struct span located_stack_text(struct symbols *symbols, const struct catalog_field *field,
+                               const struct event *event, char text[EVENT_TEXT_MAX_BYTES]);

@@ -1,10 +1,13 @@
-/* Takes any text as a filter, a format, a probe and a date, and any bytes as the record. */
+/* Takes any text as a filter, a format, a probe, a synthetic event and a date, and any bytes as the record.
+ */
 #include "../unit/sample_event.h"
 #include "base/date_time.h"
 #include "event/filter/filter.h"
 #include "event/marker_format.h"
 #include "event/print/printing.h"
 #include "event/probe/format.h"
+#include "event/synthetic/definition.h"
+#include "event/synthetic/generate.h"
 
 static void print(struct event_format format, struct event_record record)
 {
@@ -12,6 +15,19 @@ static void print(struct event_format format, struct event_record record)
     struct event_type type = {.format = format};
     event_text(&type, record, NULL, text);
     event_type_deinit(&type);
+}
+
+static struct synthetic_value any_value(const void *context, size_t field)
+{
+    const struct event_record *record = context;
+    return (struct synthetic_value){~field, {(const char *)record->bytes, record->size}};
+}
+
+static void generate(struct event_format format, struct event_record values)
+{
+    AUTO_FREE uint8_t *bytes = allocate_zeroed(synthetic_most_bytes(&format), 1);
+    print(format, (struct event_record){
+                      bytes, synthetic_fill(&format, &(struct synthetic_values){any_value, &values}, bytes)});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -44,5 +60,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (probe_parse(&probe, span_of(text), &(struct probe_failure){0}) == 0 &&
         probe_format(&probe, &buffer, &format) == 0)
         print(format, record);
+
+    static struct synthetic_definition synthetic;
+    if (synthetic_parse(&synthetic, span_of(text), &(struct synthetic_failure){0}) == 0 &&
+        synthetic_format(&synthetic, &buffer, &format) == 0)
+        generate(format, record);
     return 0;
 }

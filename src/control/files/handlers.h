@@ -49,7 +49,7 @@ handler read_options, write_options, read_option, write_option;
 handler read_available_functions, read_enabled_functions, read_kallsyms, read_globs, write_globs;
 
 /* probe_files.c */
-handler read_probes, write_probes;
+handler read_probes, write_probes, read_synthetic_events, write_synthetic_events;
 
 /* profile_files.c */
 handler read_profiling, write_profiling, read_profile;

@@ -121,6 +121,7 @@ static uint32_t parse_helper(struct expression_parser *parser)
         uint8_t operands;
     } helpers[] = {
         {"__get_str", NODE_FIELD, 0},
+        {"__get_stacktrace", NODE_FIELD, 0},
         {"__get_dynamic_array", NODE_FIELD, 0},
         {"__get_dynamic_array_len", NODE_FIELD_BYTES, 0},
         {"__print_symbolic", NODE_PRINT_SYMBOLIC, 1},

@@ -46,6 +46,20 @@ static struct scalar_type argument_type(const struct conversion *conversion)
     }
 }
 
+/* The kernel starts a line for each frame. Here a record's text is always one line. */
+static void add_stack(struct line *line, struct value stack)
+{
+    add(line, "STACK:");
+    for (size_t item = 0; item < stack.bytes.length / stack.type.size; item++) {
+        uint64_t address = value_item(stack, item).bits;
+        const char *name = line->namer ? line->namer->name_caller(line->namer, address) : NULL;
+        if (name)
+            add(line, " => %s", name);
+        else
+            add(line, " => 0x%" PRIx64, address);
+    }
+}
+
 /* The format comes from a file, so printf only ever sees a conversion that is rebuilt here. */
 static void add_converted(struct line *line, const struct conversion *conversion, struct value value)
 {
@@ -59,7 +73,9 @@ static void add_converted(struct line *line, const struct conversion *conversion
     bool is_real = conversion->type == CONVERTS_REAL;
     struct value number = value_as(value, argument_type(conversion));
     width = strchr(spec, '-') && width > 0 ? -width : width;
-    if (conversion->type == CONVERTS_STRING && value.is_array) {
+    if (conversion->type == CONVERTS_STRING && value.is_array && value.type.size == sizeof(uint64_t)) {
+        add_stack(line, value);
+    } else if (conversion->type == CONVERTS_STRING && value.is_array) {
         add(line, "%*.*s", width, (int)min_u64(value.bytes.length, (unsigned)precision), value.bytes.start);
     } else if (is_real && value.is_array && value.type.size == 1) {
         /* A probe gives the word "(fault)" in place of a real that it could not read. */
@@ -170,6 +186,14 @@ struct span field_text(const struct event_format *format, const struct catalog_f
 {
     struct line line = {text, 0, NULL};
     add_field(&line, format, field, record);
+    return (struct span){text, min_u64(line.length, EVENT_TEXT_MAX_BYTES - 1)};
+}
+
+struct span stack_field_text(const struct catalog_field *field, struct event_record record,
+                             const struct code_namer *namer, char text[EVENT_TEXT_MAX_BYTES])
+{
+    struct line line = {text, 0, namer};
+    add_stack(&line, value_of_field(record, field));
     return (struct span){text, min_u64(line.length, EVENT_TEXT_MAX_BYTES - 1)};
 }
 

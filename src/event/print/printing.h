@@ -17,6 +17,7 @@ void event_type_deinit(struct event_type *type);
 /* Names code addresses, for %ps and %pS. If there is no namer, or it returns NULL, they print as %p. */
 struct code_namer {
     const char *(*name)(const struct code_namer *namer, uint64_t address, bool with_offset);
+    const char *(*name_caller)(const struct code_namer *namer, uint64_t return_address);
 };
 
 /*
@@ -26,6 +27,10 @@ struct code_namer {
  */
 struct span event_text(struct event_type *type, struct event_record record, const struct code_namer *namer,
                        char text[EVENT_TEXT_MAX_BYTES]);
+
+/* Returns a field for which field_is_stack() holds, as its event prints it. */
+struct span stack_field_text(const struct catalog_field *field, struct event_record record,
+                             const struct code_namer *namer, char text[EVENT_TEXT_MAX_BYTES]);
 
 /* Returns one field's value as text: a number, a string, or an array such as "{1,2}". */
 struct span field_text(const struct event_format *format, const struct catalog_field *field,

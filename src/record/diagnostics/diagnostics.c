@@ -7,6 +7,7 @@
 #include "event/event_rules.h"
 #include "event/function_choice.h"
 #include "launch/program_kind.h"
+#include "match/dynamic_events.h"
 #include "match/events.h"
 #include "match/probes.h"
 #include "match/unmatched.h"
@@ -196,7 +197,7 @@ static void give_diagnostics(const struct session *session, enum listener listen
                             output.say);
         probes_say_unmatched(&symbols, settings, output.say);
         shared_code_say_selected(&symbols, settings, output.say);
-        probes_add_events(&symbols, settings);
+        dynamic_events_add(&symbols, settings);
         check_events(&symbols, &settings->events[listener], output);
         check_triggers(&symbols, settings, output);
     }

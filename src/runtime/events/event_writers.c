@@ -2,12 +2,16 @@
 
 #include "arch/hooks.h"
 #include "runtime/coroutine/switches.h"
+#include "runtime/events/synthetic_events.h"
 #include "runtime/hooks/graph.h"
 #include "runtime/hooks/hook_stack.h"
 #include "runtime/hooks/triggers.h"
 #include "runtime/hooks/writer.h"
 
 #include <sys/rseq.h>
+
+/* What the triggers of one event may need, with a walk of the stack. */
+#define DISPATCH_STACK_BYTES (8 * KB)
 
 static const struct runtime_event *event_of(const struct ftrail_site *site)
 {
@@ -41,7 +45,8 @@ struct pending_event {
     const struct ftrail_site *site;
     void *record;
     size_t size;
-    unsigned instance; /* for write_to_instance() */
+    unsigned instance;          /* for write_to_instance() */
+    struct event_origin origin; /* zeroed unless the event is generated */
 };
 
 static void write_to_instance(void *context)
@@ -57,7 +62,8 @@ static void write_to_instance(void *context)
 void event_write_slowly(const struct ftrail_site *site, void *record, size_t size, unsigned instance)
 {
     if (LOAD(runtime.instances[instance].head->on))
-        hook_call_with_room(write_to_instance, &(struct pending_event){site, record, size, instance});
+        hook_call_with_room(write_to_instance,
+                            &(struct pending_event){site, record, size, .instance = instance});
 }
 
 static void count(const struct ftrail_site *site, void *record, size_t size)
@@ -89,23 +95,29 @@ static bool put_cause(const struct firing *firing)
 }
 
 static const struct firing_ops event_ops = {firing_time, put_cause, firing_may_record_stack,
-                                            firing_record_stack};
+                                            firing_record_stack, synthetic_events_generate};
 
-static __attribute__((noinline)) void write_with_extras(const struct ftrail_site *site, unsigned instance,
-                                                        struct event_record record)
+static struct stack_start stack_of(const struct pending_event *pending)
 {
-    const struct runtime_event *event = event_of(site);
+    if (pending->origin.stack)
+        return *pending->origin.stack;
     /* The record lies in the program's innermost frame, or for a marker, in the one below. */
-    struct trigger_place place = {
-        thread_current(),
-        instance,
-        {.inner = (uintptr_t)record.bytes, .skipped = site->type != FTRAIL_SITE_EVENT}};
+    return (struct stack_start){.inner = (uintptr_t)pending->record,
+                                .skipped = pending->site->type != FTRAIL_SITE_EVENT};
+}
+
+static __attribute__((noinline)) void write_with_extras(const struct pending_event *pending,
+                                                        unsigned instance)
+{
+    const struct runtime_event *event = event_of(pending->site);
+    struct trigger_place place = {thread_current(), instance, stack_of(pending)};
     if (!place.thread)
         return;
     struct firing firing;
     firing_init(&firing, &event_ops, &place);
     firing.cause.format = &event->format;
-    firing.cause.record = record;
+    firing.cause.record = (struct event_record){pending->record, pending->size};
+    firing.nesting = pending->origin.nesting;
     firing.cause.common.event = event->id;
     event_dispatch(&firing, &event->extras[instance]->plan, LOAD_ACQUIRE(event->filters[instance].current));
 }
@@ -125,7 +137,7 @@ static void write_to_listeners(void *context)
         if (is_oversized && (listener != COUNTERS_LISTEN || LOAD(event->filters[listener].current)))
             runtime_count(LOSS_OVERSIZED, 1);
         else if (UNLIKELY(LOAD_ACQUIRE(event->with_extras) >> listener & 1))
-            write_with_extras(site, listener, (struct event_record){record, size});
+            write_with_extras(context, listener);
         else if (!passes(event, &event->filters[listener], (struct event_record){record, size}))
             continue;
         else if (listener == COUNTERS_LISTEN)
@@ -140,6 +152,23 @@ static void write_to_listeners(void *context)
 void event_write_anywhere(const struct ftrail_site *site, void *record, size_t size)
 {
     hook_call_with_room(write_to_listeners, &(struct pending_event){site, record, .size = size});
+}
+
+bool event_may_generate(struct event_origin origin, size_t size)
+{
+    /* The room is unknown on one of the runtime's own stacks, which hold the deepest nesting. */
+    size_t room = stack_room_below(thread_if_any(), arch_stack_pointer());
+    if (origin.nesting <= SYNTHETIC_MAX_NESTING && (!room || room >= size + DISPATCH_STACK_BYTES))
+        return true;
+    FETCH_ADD(runtime.instances[TOP_INSTANCE].head->dropped, 1);
+    return false;
+}
+
+void event_write_generated(const struct runtime_event *event, void *record, size_t size,
+                           struct event_origin origin)
+{
+    struct ftrail_site site = {.event = (void *)event, .type = FTRAIL_SITE_EVENT};
+    hook_call_with_room(write_to_listeners, &(struct pending_event){&site, record, size, .origin = origin});
 }
 
 /* For the top instance alone, and a filter that is one comparison of an integer field. */

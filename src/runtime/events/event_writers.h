@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/events/events.h"
+#include "runtime/unwind/stack_records.h"
 
 /* Returns the cheapest writer that serves the event's listeners and filters as they are now. */
 ftrail_writer *event_writer_for(const struct runtime_event *event);
@@ -10,3 +11,18 @@ ftrail_writer *event_writer_for(const struct runtime_event *event);
 ftrail_writer event_write_anywhere;
 /* Writes to one instance, when the assembly's fast path cannot. */
 void event_write_slowly(const struct ftrail_site *site, void *record, size_t size, unsigned instance);
+
+/* What an event that the runtime generates takes over from the event that has caused it. */
+struct event_origin {
+    const struct stack_start *stack;
+    unsigned nesting; /* as in struct firing */
+};
+
+/*
+ * Whether the nesting and the stack leave room to generate a record of this size. If not, the record is
+ * counted as lost.
+ */
+bool event_may_generate(struct event_origin origin, size_t size);
+/* Like event_write_anywhere(). As a site's, the record must have room for its size rounded up to 8. */
+void event_write_generated(const struct runtime_event *event, void *record, size_t size,
+                           struct event_origin origin);

@@ -10,6 +10,7 @@
 #include "runtime/events/markers.h"
 #include "runtime/events/sites.h"
 #include "runtime/events/state.h"
+#include "runtime/events/synthetic_events.h"
 #include "runtime/trail/apply.h"
 #include "runtime/trail/publish.h"
 
@@ -69,6 +70,9 @@ static bool update_extras(struct runtime_event *event, unsigned instance, bool i
 
 static bool prints_code_names(const struct event_format *format)
 {
+    for (size_t i = 0; i < format->head->field_count; i++)
+        if (field_is_stack(format, &format->fields[i]))
+            return true;
     const char *rest = format->print;
     for (struct conversion conversion; conversion_next(&rest, &conversion);)
         if (conversion.letter == 'p' && conversion.whole.start[conversion.whole.length - 1] != 'p')
@@ -207,14 +211,19 @@ struct runtime_event *events_connect_probe(const struct probe_definition *defini
     return probe_format(definition, &events->buffer, &format) == 0 ? event_with_format(&format, NULL) : NULL;
 }
 
+struct runtime_event *events_connect_format(const struct event_format *format)
+{
+    return event_with_format(format, NULL);
+}
+
 void events_rejoin(void)
 {
     events->name_code = false;
     for (const struct runtime_event *event = events->first; event; event = event->next)
         events->by_id[event->id] = NULL;
     for (struct runtime_event *event = events->first; event; event = event->next) {
-        /* A probe's event is registered again later, if this trail defines the probe too. */
-        uint16_t id = event->format.head->flags & EVENT_IS_PROBE ? 0 : publish_event(&event->format);
+        /* A dynamic event is registered again later, if this trail defines it too. */
+        uint16_t id = event_is_dynamic(&event->format) ? 0 : publish_event(&event->format);
         if (id)
             register_event(event, id);
     }
@@ -250,6 +259,7 @@ void events_connect(const struct ftrail_module *module)
 
 void events_apply(void)
 {
+    synthetic_events_connect();
     for (struct runtime_event *event = events->first; event; event = event->next)
         if (events->by_id[event->id] == event)
             apply_to_event(event);

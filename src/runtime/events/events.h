@@ -65,5 +65,7 @@ bool events_name_code(void);
 /* Under the runtime's lock: these make one of ftrail's own events, or a probe's. NULL if there is no room. */
 struct runtime_event *events_connect_builtin(enum builtin_event builtin);
 struct runtime_event *events_connect_probe(const struct probe_definition *definition);
+/* The same for any other event that the settings define. */
+struct runtime_event *events_connect_format(const struct event_format *format);
 /* Gives the events from an earlier trail their ids in this one. */
 void events_rejoin(void);

@@ -1,19 +1,29 @@
 /* The process-wide variables of runtime/events. */
 #pragma once
 
+#include "event/synthetic/definition.h"
 #include "runtime/core/variables.h"
 #include "runtime/events/events.h"
 
 #define READER_SHARD_BITS 6
 
+/* Hooks follow these without the lock, so none is ever freed. */
+struct synthetic_link {
+    struct synthetic_link *next;
+    uint64_t key; /* of the definition */
+    const struct runtime_event *event;
+};
+
 /* Under the runtime's lock. */
 struct event_registry {
+    struct synthetic_link *first_synthetic;
     struct runtime_event *first;
     bool name_code; /* see events_name_code() */
     struct runtime_event *by_id[EVENT_ID_LIMIT];
     /* Scratch space that is too large for a stack. */
     struct format_buffer buffer;
     struct filter filter;
+    struct synthetic_definition synthetic;
 };
 
 /* One line of dynamic_events. Its pointers lead into the top instance's settings. */

@@ -13,6 +13,7 @@
 #include "runtime/core/runtime.h"
 #include "runtime/events/events.h"
 #include "runtime/events/sites.h"
+#include "runtime/events/synthetic_events.h"
 #include "runtime/interpose/exec.h"
 #include "runtime/interpose/interpose.h"
 #include "runtime/interpose/resource_limits.h"
@@ -116,6 +117,7 @@ static void connect_events(void *unused)
 {
     (void)unused;
     events_rejoin();
+    synthetic_events_connect();
     interpose_connect_events();
 }
 
@@ -160,7 +162,7 @@ static int join_under_lock(const char *path, bool is_attached)
     STORE_RELEASE(runtime.joined, true);
     runtime_count(PROCESSES_JOINED, 1);
     prefault_runtime();
-    if (runtime.interposed || runtime.join_count > 1)
+    if (runtime.interposed || runtime.join_count > 1 || *top_settings()->synthetic_events)
         runtime_call_on_stack(connect_events, NULL);
     for (const struct ftrail_module *module = sites_modules(); module; module = module->next)
         events_connect(module);
