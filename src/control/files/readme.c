@@ -75,11 +75,22 @@ static const char probe_values[] =
     "  kernel return probes support: $retval, $arg<N>, $comm\n"
     "      so do ftrail's: at a return, $arg<N> is what the function was called with\n";
 
+static const char synthetic_events[] =
+    "A synthetic event has the fields that you give it, and a trigger's action generates it:\n"
+    "\n"
+    "  s:[synthetic/]<event> <field> [<field>]\n"
+    "      a line of dynamic_events; synthetic_events takes the same without the prefix\n"
+    "  echo 'late u64 lat; char name[]' >> synthetic_events\n"
+    "      a field is an integer, or a string of any length, or of a fixed one as in name[16]\n"
+    "  echo 'late u64 lat; long[] stack' >> synthetic_events\n"
+    "      or a stack trace\n";
+
 static const char *const sections[] = {
     function_commands,
     event_triggers,
     probes,
     probe_values,
+    synthetic_events,
 };
 // clang-format on
 
