@@ -1,6 +1,7 @@
 /*
  * events KIND COUNT prints the nanoseconds that one turn of a loop takes. KIND is empty, event, marker,
- * printk, malloc or lock. With -DLTTNG, the event is LTTng-UST's, and the other two are its tracef().
+ * printk, malloc, lock, or pair: the event, while a second thread fires the same one. With -DLTTNG, the event
+ * is LTTng-UST's, and the other two are its tracef().
  */
 #include <pthread.h>
 #include <stdio.h>
@@ -48,6 +49,26 @@ LOOP(loop_malloc, void *volatile block = malloc(64); free(block))
 LOOP(loop_lock, static pthread_mutex_t mutex; pthread_mutex_lock(&mutex); pthread_mutex_unlock(&mutex))
 // clang-format on
 
+static int is_over;
+
+static void *accompany(void *count)
+{
+    while (!__atomic_load_n(&is_over, __ATOMIC_RELAXED))
+        trace_bench_pair(0, (int)(long)count);
+    return NULL;
+}
+
+static void loop_pair(int count, const char *path)
+{
+    pthread_t other;
+    __atomic_store_n(&is_over, 0, __ATOMIC_RELAXED);
+    if (pthread_create(&other, NULL, accompany, (void *)(long)count) != 0)
+        exit(1);
+    loop_event(count, path);
+    __atomic_store_n(&is_over, 1, __ATOMIC_RELAXED);
+    pthread_join(other, NULL);
+}
+
 static double now(void)
 {
     struct timespec time;
@@ -61,7 +82,8 @@ int main(int argc, char **argv)
         const char *name;
         void (*loop)(int count, const char *path);
     } kinds[] = {{"empty", loop_empty},   {"event", loop_event},   {"marker", loop_marker},
-                 {"printk", loop_printk}, {"malloc", loop_malloc}, {"lock", loop_lock}};
+                 {"printk", loop_printk}, {"malloc", loop_malloc}, {"lock", loop_lock},
+                 {"pair", loop_pair}};
     for (size_t i = 0; i < sizeof kinds / sizeof *kinds && argc == 3; i++) {
         if (strcmp(argv[1], kinds[i].name) != 0)
             continue;

@@ -19,7 +19,7 @@ refuses() {
     equal "$(ftrail get synthetic_events)" $'wake\tu64 lat; pid_t pid; char[16] comm
 all\tunsigned char a; s16 b; bool c; gfp_t d; char[] text; long[] stack'
     equal "$(ftrail get dynamic_events)" "$(ftrail get synthetic_events | sed 's|^|s:synthetic/|')"
-    equal "$(ftrail get events/synthetic/all | xargs)" "enable filter format id trigger"
+    equal "$(ftrail get events/synthetic/all | xargs)" "enable filter format hist id trigger"
     equal "$(ftrail get events/synthetic/all/format | sed -n '/common_pid/,$p' | tail -n +3 | tr '\t' ' ')" \
         ' field:unsigned char a; offset:8; size:1; signed:0;
  field:s16 b; offset:10; size:2; signed:1;

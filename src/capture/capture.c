@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "capture/epochs.h"
 #include "capture/latency_window.h"
+#include "event/hist/save.h"
 #include "format/columns.h"
 #include "ring/ring_reader.h"
 #include "shm/change.h"
@@ -333,6 +334,11 @@ static void send_counts(struct capture *capture)
         send_chunk(capture, CHUNK_COUNTS, counts, columns * sizeof *counts);
 }
 
+static void send_hist(void *capture, const void *bytes, size_t size)
+{
+    send_chunk(capture, CHUNK_HIST, bytes, size);
+}
+
 void capture_finish(struct capture *capture, enum program_ending ending, uint32_t code)
 {
     struct trail *trail = capture->trail;
@@ -349,9 +355,10 @@ void capture_finish(struct capture *capture, enum program_ending ending, uint32_
     if (!capture->has_identity &&
         (capture->history || !tracer_has(capture->instance->settings.tracer, TRAIT_KEEPS_MAX_LATENCY)))
         send_identity(capture);
-    /* The counts have no times, so they cannot be cut to a snapshot's. */
+    /* The counts and the histograms have no times, so they cannot be cut to a snapshot's. */
     if (!capture->is_snapshot && capture->instance->index == TOP_INSTANCE)
         send_counts(capture);
+    hist_save_tables(capture->instance, capture->is_snapshot ? 0 : UINT64_MAX, send_hist, capture);
     send_collector_problems(capture);
     AUTO_FREE char *waits = capture_describe_waits(capture->instance);
     if (waits)

@@ -40,3 +40,11 @@ void say_saved(const struct recorder_totals *totals, const char *path, const cha
         totals->calls || !totals->events ? calls : "", totals->events ? events : "", lost, cure,
         size_text(totals->bytes).text, path, argument);
 }
+
+void say_hist_drops(uint64_t dropped)
+{
+    if (dropped)
+        say("%" PRIu64
+            " hits found their histogram full, and are not in its rows; give the trigger a larger :size=",
+            dropped);
+}

@@ -11,3 +11,5 @@ int open_output_file(struct output_file *file, const char *path);
 
 /* Prints the line that ends a recording: calls, events, losses, size, and what to run next. */
 void say_saved(const struct recorder_totals *totals, const char *path, const char *cure_for_loss);
+/* Says nothing if there are none. */
+void say_hist_drops(uint64_t dropped);

@@ -129,6 +129,10 @@ static int choose_events(struct control *control, enum listener listener, const 
                          struct selection_flag given, struct error *error)
 {
     int result = 0;
+    /* An -e that only switches events off can still give them a trigger. */
+    bool has_any_on = false;
+    for (const char *rest = patterns; *(rest += strspn(rest, BLANKS ",")); rest += strcspn(rest, BLANKS ","))
+        has_any_on |= *rest != '!';
     for (char *pattern; result == 0 && (pattern = selection_next_pattern(&patterns)); free(pattern)) {
         bool on = pattern[0] != '!';
         AUTO_FREE char *resolved = kernel_resolve_pattern(control, span_of(pattern + !on));
@@ -136,7 +140,7 @@ static int choose_events(struct control *control, enum listener listener, const 
             result = events_enable(control, listener, span_of(resolved), on, error);
         else if (on && given.flag == 'f')
             result = events_filter(control, listener, span_of(resolved), given.value, error);
-        else if (on)
+        else if (given.flag == 'R' && (on || !has_any_on))
             result = triggers_write_for_events(control, span_of(resolved),
                                                given.value + strspn(given.value, BLANKS), error);
     }

@@ -55,6 +55,8 @@ enum {
     "  --kernel-graph        nest the kernel's function graph in the program's\n"                            \
     "  -f FILTER             of the last -e, only those that match: 'cents > 100 && item ~ \"t*\"'\n"        \
     "  -R TRIGGER            what the last -e sets off: 'traceoff if cents > 100', stacktrace, snapshot:3\n" \
+    "                        or a table: 'hist:keys=item:vals=cents'; after -e '!EVENT', it is not "         \
+    "recorded\n"                                                                                             \
     "  -b KB                 the size of each CPU's ring\n"                                                  \
     "  -C CLOCK              local (the default), global, counter, mono, mono_raw, boot, "                   \
     "tai, " COUNTER_TRACE_CLOCK "\n"                                                                         \

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "event/event_rules.h"
+#include "event/hist/save.h"
 #include "event/synthetic/definition.h"
 #include "event/synthetic/generate.h"
 
@@ -10,6 +11,23 @@
 static struct filter *copy_of(const struct filter *filter)
 {
     return memcpy(allocate_zeroed(1, sizeof *filter), filter, sizeof *filter);
+}
+
+/* Returns whether the trigger fits the event. */
+static bool add_hist(struct collected_event *event, const struct live_instance *instance, unsigned slot)
+{
+    AUTO_FREE struct hist_compilation *compilation = allocate_zeroed(1, sizeof *compilation);
+    AUTO_FREE char *synthetic_events = hist_copy_synthetic_events(instance);
+    compilation->format = &event->format;
+    compilation->synthetic_events = synthetic_events;
+    if (!event->tables)
+        event->tables = allocate_zeroed(1, sizeof *event->tables);
+    event->tables->instance = instance;
+    if (hist_build(compilation, &instance->settings, slot, live_hist_map, event->tables) < 0)
+        return false;
+    size_t size = sizeof compilation->program;
+    event->plan.hists[slot] = memcpy(allocate_zeroed(1, size), &compilation->program, size);
+    return true;
 }
 
 static void init_alone(struct collected_event *event, const struct live_instance *instance,
@@ -31,7 +49,8 @@ static void init_alone(struct collected_event *event, const struct live_instance
     event->plan.is_enabled = rules_enable(&settings->events[LISTENER_RINGS], format);
     event->plan.switches = triggers_switching_event(settings, format);
     FOR_EACH_SLOT (slot, triggers_of_event(settings, format)) {
-        if (trigger_compile(settings, slot, format, filter) < 0)
+        if (trigger_compile(settings, slot, format, filter) < 0 ||
+            (settings->triggers[slot].action == TRIGGER_HIST && !add_hist(event, instance, slot)))
             continue;
         event->plan.triggers |= slot_bit(slot);
         event->plan.conditions[slot] = settings->trigger_texts[slot].filter[0] ? copy_of(filter) : NULL;
@@ -73,8 +92,13 @@ void collected_event_deinit(struct collected_event *event)
     free(event->synthetic);
     for (int listener = 0; listener < LISTENER_COUNT; listener++)
         free(event->filters[listener]);
-    FOR_EACH_SLOT (slot, event->plan.triggers)
+    FOR_EACH_SLOT (slot, event->plan.triggers) {
         free((void *)event->plan.conditions[slot]);
+        free((void *)event->plan.hists[slot]);
+    }
+    if (event->tables)
+        live_hists_unmap(event->tables);
+    free(event->tables);
     free((void *)event->format.head);
     *event = (struct collected_event){0};
 }

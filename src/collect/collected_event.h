@@ -2,7 +2,7 @@
 #pragma once
 
 #include "event/dispatch.h"
-#include "shm/live_instance.h"
+#include "shm/live_hists.h"
 
 /* An event whose struct is zeroed is off. */
 struct collected_event {
@@ -11,6 +11,7 @@ struct collected_event {
     struct event_format format; /* this struct owns the format's bytes */
     struct event_plan plan;
     struct filter *filters[LISTENER_COUNT]; /* NULL for none */
+    struct hist_mappings *tables;           /* those that its hist triggers use; or NULL */
     /* The synthetic events that its triggers may generate, directly or not. They have no lists of their own.
      */
     struct collected_event *synthetic;

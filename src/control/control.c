@@ -6,9 +6,11 @@
 #include "control/events.h"
 #include "event/builtin_events.h"
 #include "event/event_rules.h"
+#include "event/hist/variables.h"
 #include "match/dynamic_events.h"
 #include "match/events.h"
 #include "shm/collector.h"
+#include "shm/live_hists.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -109,11 +111,12 @@ const struct settings *control_top_settings(struct control *control)
 
 bool control_wants_event(const struct control *control, const struct event_format *format)
 {
-    bool is_wanted = settings_want_event(control->settings, format);
+    bool is_wanted =
+        settings_want_event(control->settings, format) || hists_generate(control->settings, format);
     AUTO_FREE struct settings *other = allocate_zeroed(1, sizeof *other);
     for (unsigned index = TOP_INSTANCE + 1; control->live && index < INSTANCE_LIMIT; index++)
         is_wanted |= trail_read_settings(&control->live->trail, index, other) && other->buffer.serial &&
-                     settings_want_event(other, format);
+                     (settings_want_event(other, format) || hists_generate(other, format));
     return is_wanted;
 }
 
@@ -309,7 +312,9 @@ static int put_in_force(struct control *control, struct error *error)
     struct settings *settings = control->settings;
     const struct settings *before = control->before;
     settings->thresh_ticks = settings->thresh_ns == before->thresh_ns ? before->thresh_ticks : 0;
-    int result = live_instance_store_with_buffers(instance, before, error);
+    int result = live_hists_create(instance, error);
+    if (result == 0 && (result = live_instance_store_with_buffers(instance, before, error)) < 0)
+        live_hists_free(control->live, settings, before);
     if (result < 0)
         return result;
     apply_latency(&control->effects, instance);
@@ -323,6 +328,7 @@ static int put_in_force(struct control *control, struct error *error)
     if (settings->profile.offset != before->profile.offset && before->profile.offset)
         live_free_extent(control->live, before->profile.offset, profile_bytes(before->profile));
     collector_await(control->live, instance->index);
+    live_hists_free(control->live, before, settings);
     if (tracer_of(settings) != tracer_of(before))
         live_instance_change_tracer(instance, before->tracer);
     return 0;
@@ -370,10 +376,13 @@ int control_commit(struct control *control, struct error *error)
     apply_to_snapshot(&control->effects, control->instance);
     if (control->effects.clears)
         live_instance_clear(control->instance, control->effects.cleared_cpu);
+    FOR_EACH_SLOT (slot,
+                   control->effects.cleared_hists & settings_triggers_for(control->settings, TRIGGER_HIST))
+        result = result < 0 ? result : live_hist_clear(control->instance, slot, error);
     apply_effects(&control->effects, control->instance);
     control->effects = (struct effects){0};
     settings_copy(control->before, control->settings);
-    return 0;
+    return result;
 }
 
 int control_commit_strictly(struct control *control, bool confirms, struct error *error)

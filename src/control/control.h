@@ -24,6 +24,7 @@ struct effects {
     bool sets_latency; /* tracing_max_latency becomes `latency_ns` */
     uint64_t latency_ns;
     uint64_t switched_targets; /* the triggers whose target event is set to their `target_starts_on` */
+    uint64_t cleared_hists;    /* the triggers whose tables are emptied */
 };
 
 struct control {
@@ -43,8 +44,10 @@ struct control {
     struct error *shortfall;
     const char *program; /* a program that is about to join, whose events count as known; or NULL */
     bool has_warned_of_kernel;
-    struct symbols *catalog; /* use control_catalog(), which loads it */
-    struct settings *top;    /* use control_top_settings(), likewise */
+    bool knows_program_events; /* those of `program` have been added to the catalog */
+    char error_source[128];    /* for the `source` of an error that names an event */
+    struct symbols *catalog;   /* use control_catalog(), which loads it */
+    struct settings *top;      /* use control_top_settings(), likewise */
 };
 
 /* Fills in the settings that a new instance has. */

@@ -14,7 +14,8 @@
 const char *trigger_action_name(uint32_t action)
 {
     static const char *const names[TRIGGER_ACTION_COUNT] = {
-        "traceon", "traceoff", "snapshot", "stacktrace", "enable_event", "disable_event", "slower", "worst",
+        "traceon",     "traceoff",     "snapshot", "stacktrace", "enable_event", "disable_event",
+        "enable_hist", "disable_hist", "hist",     "slower",     "worst",
     };
     return names[action];
 }
@@ -23,6 +24,8 @@ static int parse_action(const char *word, bool on_function, uint32_t *action, st
 {
     char names[256] = "";
     for (*action = 0; *action < (on_function ? TRIGGER_ACTION_COUNT : TRIGGER_SLOWER); ++*action) {
+        if (on_function && (*action == TRIGGER_HIST || action_switches_hists(*action)))
+            continue;
         if (strcmp(word, trigger_action_name(*action)) == 0)
             return 0;
         text_append(names, sizeof names, ", ", trigger_action_name(*action));
@@ -68,7 +71,8 @@ int trigger_parse(struct span text, bool on_function, bool removes, struct parse
     AUTO_FREE char *copy = string_format("%.*s", (int)text.length, text.start);
     char *rest = copy;
     if (parse_action(strsep(&rest, ":"), on_function, &trigger->action, error) < 0 ||
-        (action_switches_event(trigger->action) && parse_target(&rest, parsed, error) < 0))
+        ((action_switches_event(trigger->action) || action_switches_hists(trigger->action)) &&
+         parse_target(&rest, parsed, error) < 0))
         return -EINVAL;
     if (trigger->action == TRIGGER_SLOWER && (rest || !removes)) {
         const char *time = strsep(&rest, ":");

@@ -2,8 +2,9 @@
 
 #include "base/text.h"
 #include "control/events.h"
-#include "control/trigger_syntax.h"
+#include "control/hists.h"
 #include "event/event_rules.h"
+#include "event/hist/variables.h"
 #include "match/events.h"
 #include "match/unmatched.h"
 
@@ -33,10 +34,25 @@ static uint64_t peers_of(const struct settings *settings, const char *target)
     return *target ? triggers_switching_event(settings, name_event(&named, span_of(target))) : 0;
 }
 
+uint64_t triggers_on(const struct settings *settings, struct span pattern)
+{
+    struct named_event named;
+    uint64_t slots = triggers_of_event(settings, name_event(&named, pattern));
+    FOR_EACH_SLOT (slot, settings->event_triggers)
+        slots |= span_is(pattern, settings->trigger_texts[slot].subject) ? slot_bit(slot) : 0;
+    return slots;
+}
+
 static void link_peers(struct settings *settings)
 {
-    FOR_EACH_SLOT (slot, settings_triggers(settings))
-        settings->triggers[slot].peers = peers_of(settings, settings->trigger_texts[slot].target);
+    FOR_EACH_SLOT (slot, settings_triggers(settings)) {
+        struct span target = span_of(settings->trigger_texts[slot].target);
+        size_t colon = span_find(target, ':');
+        settings->triggers[slot].peers =
+            action_switches_hists(settings->triggers[slot].action) && colon < target.length
+                ? hists_of_event(settings, (struct span){target.start, colon}, span_after(target, colon + 1))
+                : peers_of(settings, target.start);
+    }
 }
 
 static bool is_target_on(const struct control *control, const char *target)
@@ -66,10 +82,11 @@ void triggers_note_switch(struct control *control, struct span pattern, bool on)
 }
 
 /* An event that the trigger has switched keeps its state, which moves into the event rules. */
-static int remove_trigger(struct control *control, unsigned slot, struct error *error)
+int remove_trigger(struct control *control, unsigned slot, struct error *error)
 {
     struct settings *settings = control->settings;
-    const char *target = settings->trigger_texts[slot].target;
+    const char *target =
+        action_switches_event(settings->triggers[slot].action) ? settings->trigger_texts[slot].target : "";
     bool was_on = *target && is_target_on(control, target);
     settings->function_triggers &= ~slot_bit(slot);
     settings->event_triggers &= ~slot_bit(slot);
@@ -95,8 +112,8 @@ static int find_free_slot(const struct settings *settings, uint32_t action, stru
                              times ? "commands that time calls" : "triggers");
 }
 
-static int add_trigger(struct control *control, bool on_function, struct span subject,
-                       const struct parsed_trigger *parsed, const char *filter, struct error *error)
+int add_trigger(struct control *control, bool on_function, struct span subject,
+                const struct parsed_trigger *parsed, const char *filter, struct error *error)
 {
     struct settings *settings = control->settings;
     struct trigger trigger = parsed->trigger;
@@ -111,7 +128,7 @@ static int add_trigger(struct control *control, bool on_function, struct span su
         events_check_pattern(control_catalog(control), span_of(parsed->target), error) < 0)
         return -EINVAL;
     trigger.id = ++settings->last_trigger_id;
-    trigger.target_starts_on = *parsed->target && is_target_on(control, parsed->target);
+    trigger.target_starts_on = action_switches_event(trigger.action) && is_target_on(control, parsed->target);
     if (trigger.action == TRIGGER_WORST && !settings_triggers_for(settings, TRIGGER_WORST))
         control_set_latency(control, 0);
     if (action_takes_snapshot(trigger.action) && !settings->spare_buffers)
@@ -127,32 +144,30 @@ static int add_trigger(struct control *control, bool on_function, struct span su
 
 /*
  * As in the kernel, an event cannot have both traceon and traceoff, nor both enable_event and disable_event
- * for one target. Such a pair counts as one family.
+ * for one target, and likewise for histograms. Such a pair counts as one family.
  */
 static uint32_t family_of(uint32_t action)
 {
     if (action == TRIGGER_TRACEOFF)
         return TRIGGER_TRACEON;
+    if (action == TRIGGER_DISABLE_HIST)
+        return TRIGGER_ENABLE_HIST;
     return action == TRIGGER_DISABLE_EVENT ? TRIGGER_ENABLE_EVENT : action;
 }
 
 static uint64_t conflicting_triggers(const struct settings *settings, struct span pattern,
                                      const struct parsed_trigger *parsed)
 {
-    struct named_event named;
-    uint64_t selecting = triggers_of_event(settings, name_event(&named, pattern));
     uint64_t conflicts = 0;
-    FOR_EACH_SLOT (slot, settings->event_triggers) {
-        const struct trigger_text *text = &settings->trigger_texts[slot];
-        if (((selecting & slot_bit(slot)) || span_is(pattern, text->subject)) &&
-            strcmp(text->target, parsed->target) == 0 &&
+    FOR_EACH_SLOT (slot, triggers_on(settings, pattern)) {
+        if (strcmp(settings->trigger_texts[slot].target, parsed->target) == 0 &&
             family_of(settings->triggers[slot].action) == family_of(parsed->trigger.action))
             conflicts |= slot_bit(slot);
     }
     return conflicts;
 }
 
-static bool is_recorded_by_collector(struct control *control, struct span pattern)
+bool is_recorded_by_collector(struct control *control, struct span pattern)
 {
     AUTO_EVENTS struct event_list events = events_sorted(control_catalog(control));
     size_t selected = 0;
@@ -166,9 +181,40 @@ static bool is_recorded_by_collector(struct control *control, struct span patter
     return is_for_kernel(pattern) || (selected && outside == selected && span_find(pattern, '*') != 0);
 }
 
-int triggers_write_for_events(struct control *control, struct span pattern, const char *command,
+int triggers_check_filter(struct control *control, struct span pattern, const char *filter,
+                          struct error *error)
+{
+    if (strcmp(filter, "0") == 0)
+        return FAIL(error, EINVAL, "'if 0' is no filter; leave it out, or remove the trigger with !");
+    return *filter ? events_check_filter(control_catalog(control), pattern, span_of(filter), error) : 0;
+}
+
+/*
+ * The kernel's manual writes a condition such as "if comm==wget" without quotes. Returns the command with
+ * them, if it ends in such a comparison of a string; otherwise a plain copy. The caller frees it.
+ */
+static char *with_quotes(struct control *control, struct span pattern, const char *command)
+{
+    const char *condition = strstr(command, " if ");
+    const char *word = condition ? strstr(condition, "==") : NULL;
+    word = word ? word + 2 + strspn(word + 2, BLANKS) : "";
+    if (!*word || strchr("0123456789.-", *word) || strpbrk(word, BLANKS "\"'()&|"))
+        return string_copy(command);
+    AUTO_FREE char *quoted = string_format("%.*s\"%s\"", (int)(word - command), command, word);
+    const char *filter = quoted + (condition - command) + strlen(" if ");
+    struct error unused;
+    return string_copy(triggers_check_filter(control, pattern, condition + strlen(" if "), &unused) < 0 &&
+                               triggers_check_filter(control, pattern, filter, &unused) == 0
+                           ? quoted
+                           : command);
+}
+
+int triggers_write_for_events(struct control *control, struct span pattern, const char *written,
                               struct error *error)
 {
+    AUTO_FREE char *command = with_quotes(control, pattern, written);
+    if (is_hist_command(command))
+        return hists_write(control, pattern, command, error);
     bool removes = *command == '!';
     struct span head = {command + removes, strcspn(command + removes, BLANKS)};
     const char *filter = head.start + head.length + strspn(head.start + head.length, BLANKS);
@@ -183,11 +229,7 @@ int triggers_write_for_events(struct control *control, struct span pattern, cons
                     "%.*s is recorded from outside the thread, so it has no stack trace; under "
                     "function_graph it shows within its calls",
                     (int)min_u64(pattern.length, 100), pattern.start);
-    if (strcmp(filter, "0") == 0)
-        return FAIL(error, EINVAL, "'if 0' is no filter; leave it out, or remove the trigger with !");
-    int result = *filter && !removes
-                     ? events_check_filter(control_catalog(control), pattern, span_of(filter), error)
-                     : 0;
+    int result = removes ? 0 : triggers_check_filter(control, pattern, filter, error);
     FOR_EACH_SLOT (slot, result < 0 ? 0 : conflicting_triggers(control->settings, pattern, &parsed)) {
         /* A flag replaces a trigger that an earlier command left in the trail. */
         bool is_old =

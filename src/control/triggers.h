@@ -5,6 +5,7 @@
 #pragma once
 
 #include "control/control.h"
+#include "control/trigger_syntax.h"
 
 #include <stdio.h>
 
@@ -20,6 +21,17 @@ int triggers_write_for_functions(struct control *control, const char *word, stru
 /* Prints a line for each trigger in `slots`, the newest first. */
 void triggers_print(const struct control *control, uint64_t slots, FILE *out);
 void triggers_print_available(FILE *out);
+
+/* The rest serves hists.c too. The first gives the triggers of the event, or with this very pattern. */
+uint64_t triggers_on(const struct settings *settings, struct span pattern);
+/* `filter` is a trigger's condition, and may be empty. */
+int triggers_check_filter(struct control *control, struct span pattern, const char *filter,
+                          struct error *error);
+bool is_recorded_by_collector(struct control *control, struct span pattern);
+/* The new trigger has the id `last_trigger_id`. */
+int add_trigger(struct control *control, bool on_function, struct span subject,
+                const struct parsed_trigger *parsed, const char *filter, struct error *error);
+int remove_trigger(struct control *control, unsigned slot, struct error *error);
 
 /*
  * Call this when the user switches the events that `pattern` selects. An event that a trigger switches has

@@ -1,5 +1,7 @@
 #include "event/dispatch.h"
 
+#include "event/hist/update.h"
+
 /*
  * Decrements the trigger's remaining count. Returns false if the count is used up, or if a newer trigger has
  * taken the slot. The shared word has the trigger's id in its high half, and the count in its low half.
@@ -53,6 +55,25 @@ static void run_disable_event(struct firing *firing, unsigned slot)
     switch_event(firing, slot, false);
 }
 
+static void switch_hists(const struct firing *firing, unsigned slot, bool on)
+{
+    const struct trigger_context *instance = &firing->instance;
+    uint64_t peers = instance->settings->triggers[slot].peers;
+    /* Testing first keeps a busy event from writing to a cache line that every hit reads. */
+    if (take_count(firing, slot) && (LOAD(instance->head->switched_on) & peers) != (on ? peers : 0))
+        instance_switch_events(instance->head, peers, on);
+}
+
+static void run_enable_hist(struct firing *firing, unsigned slot)
+{
+    switch_hists(firing, slot, true);
+}
+
+static void run_disable_hist(struct firing *firing, unsigned slot)
+{
+    switch_hists(firing, slot, false);
+}
+
 static void run_stacktrace(struct firing *firing, unsigned slot)
 {
     firing->wants_stack |= take_count(firing, slot);
@@ -84,9 +105,11 @@ static const struct {
 } actions[TRIGGER_ACTION_COUNT] = {
     [TRIGGER_TRACEON] = {PHASE_BEFORE_RECORD, run_traceon},
     [TRIGGER_ENABLE_EVENT] = {PHASE_BEFORE_RECORD, run_enable_event},
+    [TRIGGER_ENABLE_HIST] = {PHASE_BEFORE_RECORD, run_enable_hist},
     [TRIGGER_STACKTRACE] = {PHASE_STACK_TRACE, run_stacktrace},
     [TRIGGER_TRACEOFF] = {PHASE_AFTER_RECORD, run_traceoff},
     [TRIGGER_DISABLE_EVENT] = {PHASE_AFTER_RECORD, run_disable_event},
+    [TRIGGER_DISABLE_HIST] = {PHASE_AFTER_RECORD, run_disable_hist},
     [TRIGGER_SNAPSHOT] = {PHASE_AFTER_RECORD, run_snapshot},
     [TRIGGER_SLOWER] = {PHASE_AFTER_RECORD, run_slower},
     [TRIGGER_WORST] = {PHASE_AFTER_RECORD, run_worst},
@@ -97,7 +120,7 @@ static void run_phase(struct firing *firing, uint64_t triggers, enum trigger_pha
     FOR_EACH_SLOT (slot, triggers) {
         /* A private copy of the settings has been checked, but this thread may see it half replaced. */
         uint32_t action = LOAD(firing->instance.settings->triggers[slot].action);
-        if (action < TRIGGER_ACTION_COUNT && actions[action].phase == phase)
+        if (action < TRIGGER_ACTION_COUNT && actions[action].run && actions[action].phase == phase)
             actions[action].run(firing, slot);
     }
 }
@@ -128,7 +151,7 @@ void triggers_fire_before(struct firing *firing, uint64_t triggers)
     run_phase(firing, triggers, PHASE_BEFORE_RECORD);
 }
 
-void triggers_fire_after(struct firing *firing, uint64_t triggers)
+static void fire_for_stack(struct firing *firing, uint64_t triggers)
 {
     const struct firing_ops *ops = firing->ops;
     if (ops->may_record_stack && ops->may_record_stack(firing)) {
@@ -136,11 +159,21 @@ void triggers_fire_after(struct firing *firing, uint64_t triggers)
         if (firing->wants_stack)
             ops->record_stack(firing);
     }
-    if (!triggers)
+}
+
+static void fire_last(struct firing *firing, uint64_t triggers)
+{
+    if (!triggers && !firing->wants_snapshot[SNAPSHOT_NUMBERED] && !firing->wants_snapshot[SNAPSHOT_WORST])
         return;
-    firing->time = ops->time(firing, PHASE_AFTER_RECORD);
+    firing->time = firing->ops->time(firing, PHASE_AFTER_RECORD);
     run_phase(firing, triggers, PHASE_AFTER_RECORD);
     take_snapshots(firing);
+}
+
+void triggers_fire_after(struct firing *firing, uint64_t triggers)
+{
+    fire_for_stack(firing, triggers);
+    fire_last(firing, triggers);
 }
 
 static bool passes(const struct trigger_cause *cause, const struct filter *filter)
@@ -151,15 +184,30 @@ static bool passes(const struct trigger_cause *cause, const struct filter *filte
 void event_dispatch(struct firing *firing, const struct event_plan *plan, const struct filter *filter)
 {
     uint64_t triggers = 0;
-    /* Both loads pair with the stores in the runtime's update_extras(), which may run at the same time. */
-    FOR_EACH_SLOT (slot, LOAD_ACQUIRE(plan->triggers))
-        if (passes(&firing->cause, LOAD_ACQUIRE(plan->conditions[slot])))
-            triggers |= slot_bit(slot);
+    uint64_t hists = 0;
+    bool reads_time = false;
+    /* These loads pair with the stores in the runtime's update_extras(), which may run at the same time. */
+    FOR_EACH_SLOT (slot, LOAD_ACQUIRE(plan->triggers)) {
+        if (!passes(&firing->cause, LOAD_ACQUIRE(plan->conditions[slot])))
+            continue;
+        const struct hist_program *program = LOAD_ACQUIRE(plan->hists[slot]);
+        *(program ? &hists : &triggers) |= slot_bit(slot);
+        reads_time |= program && program->reads_time;
+    }
     triggers_fire_before(firing, triggers);
+    if (reads_time)
+        firing->event_time = firing->ops->time(firing, PHASE_BEFORE_RECORD);
     uint64_t switches = LOAD(plan->switches);
     bool is_on =
         switches ? instance_has_switched_on(firing->instance.head, switches) : LOAD(plan->is_enabled);
     if (is_on && passes(&firing->cause, filter))
         firing->wants_stack = firing->ops->record(firing) && LOAD(plan->wants_stack);
-    triggers_fire_after(firing, triggers);
+    fire_for_stack(firing, triggers);
+    FOR_EACH_OLDEST_FIRST(slot, firing->instance.settings, firing->cause.is_muted ? 0 : hists)
+    {
+        const struct hist_program *program = LOAD_ACQUIRE(plan->hists[slot]);
+        if (program)
+            hist_update(program, firing);
+    }
+    fire_last(firing, triggers);
 }

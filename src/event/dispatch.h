@@ -6,12 +6,15 @@
  * struct firing_ops.
  *
  * Each action belongs to a phase. Those that switch something on run before the cause is recorded, and those
- * that switch something off or take a snapshot run afterwards, so the cause is always in the trace.
+ * that switch something off or take a snapshot run afterwards, so the cause is always in the trace. Hist
+ * triggers run between the two, the oldest first, so the events that they generate follow their cause.
  */
 #pragma once
 
 #include "event/filter/filter.h"
 #include "shm/buffer_swap.h"
+
+struct hist_program;
 
 /* What one instance's settings want of one event. */
 struct event_plan {
@@ -20,8 +23,9 @@ struct event_plan {
      */
     uint64_t switches;
     bool is_enabled;
-    bool wants_stack;                               /* because of the option stacktrace */
-    const struct filter *conditions[TRIGGER_LIMIT]; /* each trigger's condition, or NULL */
+    bool wants_stack;                                /* because of the option stacktrace */
+    const struct filter *conditions[TRIGGER_LIMIT];  /* each trigger's condition, or NULL */
+    const struct hist_program *hists[TRIGGER_LIMIT]; /* NULL for a trigger of another kind */
 };
 
 /* The event or the call that fires triggers. */
@@ -30,8 +34,10 @@ struct trigger_cause {
     struct event_record record;        /* empty for a call */
     struct filter_context common;      /* `comm` has THREAD_NAME_BYTES */
     uint32_t function;                 /* 0 for an event */
-    uint64_t duration_ns;              /* 0 unless it is the end of a timed call */
-    bool is_in_pool;                   /* its record goes to a pool ring, whatever `common.cpu` says */
+    uint32_t image;                    /* of its process; 0 if that is not known */
+    uint64_t duration_ns; /* of a timed call that has ended; or a hist trigger's new maximum; else 0 */
+    bool is_muted;        /* set_event_pid leaves its thread out, so no table counts it */
+    bool is_in_pool;      /* its record goes to a pool ring, whatever `common.cpu` says */
 };
 
 enum trigger_phase {
@@ -51,6 +57,8 @@ struct firing_ops {
     /* Both are NULL for a caller that has no stack to record. */
     bool (*may_record_stack)(const struct firing *firing);
     void (*record_stack)(const struct firing *firing);
+    /* Stores up to `most` return addresses, the innermost first, and returns how many. NULL likewise. */
+    size_t (*walk_stack)(const struct firing *firing, uint64_t *addresses, size_t most);
     /* Does the work of synthetic_generate(). It is NULL for a call, whose triggers generate nothing. */
     void (*generate)(const struct firing *firing, uint64_t key, const struct synthetic_values *values);
 };
@@ -64,8 +72,9 @@ struct firing {
     struct trigger_context instance;
     struct trigger_cause cause;
 
-    unsigned nesting; /* a generated event has one more than its cause, and any other has 0 */
-    uint64_t time;    /* of the current phase */
+    unsigned nesting;    /* a generated event has one more than its cause, and any other has 0 */
+    uint64_t time;       /* of the current phase */
+    uint64_t event_time; /* set only if a hist trigger reads it */
     /* Several triggers may ask for a stack trace or a snapshot, but each is taken only once. */
     bool wants_stack;
     bool wants_snapshot[SNAPSHOT_KINDS];

@@ -31,6 +31,7 @@ enum chunk_type {
     CHUNK_CONTENTS,    /* see contents.h */
     CHUNK_IDENTITY,    /* struct file_identity, then a struct file_extent for some streams */
     CHUNK_RECORDING,   /* struct file_recording, then its command: one of the recordings in a merged file */
+    CHUNK_HIST,        /* the table of a hist trigger; see event/hist/saved.h */
     CHUNK_TYPES,
 };
 

@@ -1,5 +1,6 @@
 /* The FUSE operations on open files: opening, reading, writing and polling. */
 #include "base/io.h"
+#include "control/files/hist_watch.h"
 #include "control/files/pipe.h"
 #include "fuse/operations.h"
 
@@ -25,6 +26,7 @@ struct open_file {
 
     pthread_mutex_t lock; /* guards `text` and the state of `pipe`, which a read's own thread may use */
     struct pipe *pipe;
+    struct hist_watch *watch;
     struct fuse_pollhandle *poller;
 };
 
@@ -83,6 +85,8 @@ static void destroy(struct server *server, struct open_file *file)
     pthread_mutex_unlock(&file->lock);
     if (file->pipe)
         pipe_close(file->pipe);
+    if (file->watch)
+        hist_watch_destroy(file->watch);
     if (file->text)
         fclose(file->text);
     live_close(&file->claim);
@@ -106,6 +110,8 @@ static int prepare(fuse_req_t request, struct open_file *file, int flags)
     else if (control.instance->index != TOP_INSTANCE &&
              (result = live_reopen(&file->claim, live, &error)) == 0)
         live_claim(&file->claim, control.instance->index, CLAIM_OPEN, ALL_CPUS);
+    if (file->flags & FILE_IS_HIST)
+        file->watch = hist_watch_create(&control, place);
     control_deinit(&control);
     file->truncates = (flags & O_TRUNC) && (flags & O_ACCMODE) != O_RDONLY;
     return result == 0 && file->truncates && (file->flags & FILE_CLEARS) ? submit(request, file, span_of(""))
@@ -278,6 +284,8 @@ static void read_file(fuse_req_t request, fuse_ino_t inode, size_t size, off_t o
     struct read_request read = {request, file, size, offset, !(info->flags & O_NONBLOCK), .own.fd = -1};
     bool is_first = !offset || !file->was_read;
     file->was_read = true;
+    if (is_first && file->watch)
+        hist_watch_note_read(file->watch);
     struct error error;
     if (file->pipe) {
         if (!answer_from_pipe(&read))
@@ -302,7 +310,7 @@ static void poll_file(fuse_req_t request, fuse_ino_t inode, struct fuse_file_inf
 {
     (void)inode;
     struct open_file *file = file_of(info);
-    if (poller && file->pipe) {
+    if (poller && (file->pipe || file->watch)) {
         stop_polling(server_of(request), file);
         file->poller = poller;
         ARRAY_PUSH(server_of(request)->polled, file);
@@ -311,6 +319,8 @@ static void poll_file(fuse_req_t request, fuse_ino_t inode, struct fuse_file_inf
     }
     if (file->pipe)
         fuse_reply_poll(request, is_readable(file) ? POLLIN : 0);
+    else if (file->watch)
+        fuse_reply_poll(request, hist_watch_poll(file->watch));
     else
         fuse_reply_poll(request, POLLIN | POLLOUT);
 }
@@ -319,7 +329,7 @@ void open_files_notify(struct server *server)
 {
     for (size_t i = server->polled.count; i-- > 0;) {
         struct open_file *file = server->polled.items[i];
-        if (is_readable(file)) {
+        if (file->watch ? hist_watch_has_news(file->watch) : is_readable(file)) {
             fuse_lowlevel_notify_poll(file->poller);
             stop_polling(server, file);
         }

@@ -1,6 +1,7 @@
 #include "read/trace.h"
 
 #include "base/text.h"
+#include "event/hist/saved.h"
 #include "format/first_architecture.h"
 #include "read/census.h"
 #include "read/index/index.h"
@@ -35,6 +36,9 @@ void trace_close(struct trace *trace)
     free(trace->extents.items);
     free(trace->shown_from.items);
     free(trace->counts.items);
+    for (size_t i = 0; i < trace->hists.count; i++)
+        free(trace->hists.items[i].bytes);
+    free(trace->hists.items);
     for (size_t i = 0; i < trace->remarks.count; i++)
         free(trace->remarks.items[i]);
     free(trace->remarks.items);
@@ -168,9 +172,23 @@ int trace_describe(struct trace *trace, enum chunk_type type, void *bytes, size_
         ARRAY_PUSH(trace->catalog, cursor_over(bytes, size));
         return symbols_add(&trace->symbols, bytes, size);
     }
-    bool makes_sense = read_description(trace, type, bytes, size);
+    if (type == CHUNK_HIST && size >= sizeof(struct saved_hist)) {
+        ARRAY_PUSH(trace->hists, (struct trace_hist){bytes, size});
+        return 0;
+    }
+    bool makes_sense = type != CHUNK_HIST && read_description(trace, type, bytes, size);
     free(bytes);
     return makes_sense ? 0 : -EBADMSG;
+}
+
+void trace_add_hists(struct trace *trace, const struct trace *other, uint32_t image_offset)
+{
+    for (size_t i = 0; i < other->hists.count; i++) {
+        struct trace_hist hist = other->hists.items[i];
+        struct saved_hist *copy = memcpy(allocate_zeroed(hist.size, 1), hist.bytes, hist.size);
+        copy->image_offset += image_offset;
+        ARRAY_PUSH(trace->hists, (struct trace_hist){copy, hist.size});
+    }
 }
 
 /* A file that has lost its first chunk is read as the most usual kind of trace. */

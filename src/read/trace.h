@@ -27,6 +27,12 @@ struct trace_recording {
     char *command;
 };
 
+/* A table of a hist trigger, as event/hist/saved.h describes it. */
+struct trace_hist {
+    void *bytes;
+    size_t size; /* at least that of a struct saved_hist */
+};
+
 struct trace {
     char *name;
     struct trace_source *source;
@@ -45,6 +51,7 @@ struct trace {
     bool keeps_overhead;   /* the caller sets it to have times added up as they were measured */
     bool shows_wall_clock; /* the caller sets it to have timestamps printed so */
     ARRAY(struct file_count) counts;
+    ARRAY(struct trace_hist) hists;
     bool has_end;
     struct file_end end;
     struct symbols symbols;
@@ -76,6 +83,9 @@ void trace_count_piece(struct trace *trace, const struct chunk_header *header);
  */
 int trace_describe(struct trace *trace, enum chunk_type type, void *bytes, size_t size);
 void trace_finish(struct trace *trace);
+
+/* Adds copies of another trace's tables, whose images get this offset. */
+void trace_add_hists(struct trace *trace, const struct trace *other, uint32_t image_offset);
 
 void trace_close(struct trace *trace);
 

@@ -48,6 +48,7 @@ struct chunk_survey {
     /* The chunks that describe the trace. Their sizes are added up before any of them is unpacked. */
     ARRAY(uint64_t) descriptions;
     uint64_t catalog_bytes;
+    uint64_t hist_bytes;
     uint64_t other_growth; /* how much more room the others take unpacked than in the file */
 };
 
@@ -170,6 +171,8 @@ static void note_chunk(void *context, uint64_t offset, const struct chunk_header
         ARRAY_PUSH(survey->descriptions, offset);
         if (header->type == CHUNK_CATALOG)
             survey->catalog_bytes += header->raw_bytes;
+        else if (header->type == CHUNK_HIST)
+            survey->hist_bytes += header->raw_bytes;
         else
             survey->other_growth += excess_over(header->raw_bytes, sizeof *header + header->stored_bytes);
     }
@@ -191,6 +194,10 @@ static void walk_chunks(struct chunk_survey *survey, uint64_t offset)
 
 static int check_sizes(const struct chunk_survey *survey, struct error *error)
 {
+    if (survey->hist_bytes > CHUNK_MAX_BYTES)
+        return FAIL(error, EFBIG,
+                    "cannot read %s: its histograms unpack to more than %zu MB; no recording's do",
+                    survey->trace->name, CHUNK_MAX_BYTES / MB);
     bool is_catalog = survey->catalog_bytes > CATALOG_MAX_BYTES;
     if (!is_catalog && survey->other_growth <= OTHER_GROWTH_MAX_BYTES)
         return 0;

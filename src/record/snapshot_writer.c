@@ -99,13 +99,15 @@ const struct history *snapshot_writer_history(const struct snapshot_writer *writ
 static char *describe_cause(struct symbols *symbols, const struct snapshot_note *note)
 {
     const char *function = symbols_label(symbols, note->function)->text;
+    const struct event_type *event = symbols_event(symbols, note->event);
+    if (event && note->duration_ns)
+        return string_format("%s had a new maximum of %" PRIu64, event->label, note->duration_ns);
     if (note->duration_ns >= NS_PER_MS)
         return string_format("%s took %.3f ms", function, (double)note->duration_ns / NS_PER_MS);
     if (note->duration_ns)
         return string_format("%s took %.3f us", function, (double)note->duration_ns / NS_PER_US);
     if (note->function)
         return string_format("%s was called", function);
-    const struct event_type *event = symbols_event(symbols, note->event);
     return event ? string_format("%s fired", event->label) : string_copy("a snapshot was asked for");
 }
 

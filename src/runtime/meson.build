@@ -16,6 +16,7 @@ runtime_sources += files(
   'events/api.c',
   'events/event_writers.c',
   'events/events.c',
+  'events/hists.c',
   'events/markers.c',
   'events/probe_fetch.c',
   'events/probe_points.c',

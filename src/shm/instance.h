@@ -68,7 +68,7 @@ struct instance_head { // NOLINT(clang-analyzer-optin.performance.Padding): cach
     uint64_t dropped; /* records that were lost before they reached any ring */
 
     _Alignas(64) uint64_t max_latency_ns;
-    uint64_t switched_on;                   /* a bit for each trigger whose target event is on */
+    uint64_t switched_on; /* a bit for each trigger whose target event is on, or whose table counts */
     uint64_t trigger_states[TRIGGER_LIMIT]; /* each one's id << 32 | what is left of its count */
 
     uint32_t max_latencies_noted;

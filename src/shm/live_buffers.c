@@ -3,6 +3,7 @@
 #include "base/pages.h"
 #include "ring/ring_copy.h"
 #include "shm/growth.h"
+#include "shm/live_hists.h"
 #include "shm/live_instance.h"
 
 #include <errno.h>
@@ -50,7 +51,7 @@ static void unmap_buffers(struct buffer_set *buffers)
 }
 
 /* Filling a tmpfs only to find it too small would starve everyone else meanwhile. */
-static bool has_room(const struct live_trail *live, uint64_t bytes)
+bool live_has_room(const struct live_trail *live, uint64_t bytes)
 {
     struct statvfs status;
     return fstatvfs(live->fd, &status) < 0 || !status.f_blocks ||
@@ -78,7 +79,7 @@ static int add_buffers(struct live_instance *instance, struct buffer_place place
     uint32_t first = buffers->count;
     uint32_t wanted = instance->settings.spare_buffers + 1;
     uint64_t needed = (wanted - first) * buffer_bytes(&place.shape, buffer_ready_streams(&place.shape));
-    int result = all_at_once && !has_room(live, needed) ? -ENOSPC : 0;
+    int result = all_at_once && !live_has_room(live, needed) ? -ENOSPC : 0;
     while (result == 0 && buffers->count < wanted) {
         int64_t offset = live_add_extent(live, buffer_bytes(&place.shape, buffer_streams(&place.shape)));
         place.offset = (uint64_t)offset;
@@ -133,8 +134,10 @@ int live_instance_establish(struct live_instance *instance, bool all_at_once, st
     int result = failure ? live_fail_for_room(live, -failure, TRAIL_SETTINGS_BYTES, error)
                          : add_buffers(instance, plan_buffer(instance, live_count_cpus()), all_at_once,
                                        &buffers, error);
-    if (result < 0)
+    if (result < 0 || (result = live_hists_create(instance, error)) < 0) {
+        unmap_buffers(&buffers);
         return result;
+    }
     memset(&instance->head->excludes_cpus, 0,
            sizeof *instance->head - offsetof(struct instance_head, excludes_cpus));
     instance->head->on = true;
@@ -229,8 +232,9 @@ static int refill_spare_buffer(struct live_instance *instance, struct error *err
     const struct buffer_shape *shape = &spare->place.shape;
     uint64_t size = buffer_bytes(shape, LOAD(live->trail.header->needs_pool) ? spare->streams
                                                                              : buffer_ready_streams(shape));
-    int failure =
-        has_room(live, size) ? posix_fallocate(live->fd, (off_t)spare->place.offset, (off_t)size) : ENOSPC;
+    int failure = live_has_room(live, size)
+                      ? posix_fallocate(live->fd, (off_t)spare->place.offset, (off_t)size)
+                      : ENOSPC;
     return failure ? live_fail_for_room(live, -failure, size, error) : 0;
 }
 
@@ -290,4 +294,5 @@ void live_instance_remove(struct live_instance *instance)
     for (uint32_t i = 0; i < instance->buffers.count; i++)
         free_place(instance->live, instance->buffers.items[i].place);
     unmap_buffers(&instance->buffers);
+    live_hists_free(instance->live, &instance->settings, NULL);
 }

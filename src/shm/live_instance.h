@@ -71,6 +71,8 @@ void live_instance_clear(struct live_instance *instance, uint32_t cpu);
 /* Records that writers have dropped, in all. */
 uint64_t live_instance_dropped(const struct live_instance *instance);
 
+/* Whether the file system says that it can supply so much. */
+bool live_has_room(const struct live_trail *live, uint64_t bytes);
 /* Adds an extent that has no memory yet. Returns its offset, or a negative errno. */
 int64_t live_add_extent(struct live_trail *live, uint64_t size);
 void live_free_extent(struct live_trail *live, uint64_t offset, uint64_t size);

@@ -17,5 +17,6 @@ tool_sources += files(
   'identity.c',
   'live.c',
   'live_buffers.c',
+  'live_hists.c',
   'live_instance.c',
 )

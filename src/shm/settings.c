@@ -200,7 +200,31 @@ bool settings_take_snapshots(const struct settings *settings)
     FOR_EACH_SLOT (slot, settings_triggers(settings))
         if (action_takes_snapshot(settings->triggers[slot].action))
             return true;
-    return false;
+    return settings_hists_needing(settings, HIST_NEEDS_SNAPSHOTS);
+}
+
+unsigned settings_oldest_trigger(const struct settings *settings, uint64_t slots)
+{
+    uint64_t oldest = (uint64_t)__builtin_ctzll(slots);
+    FOR_EACH_SLOT (slot, slots)
+        oldest = settings->triggers[slot].id < settings->triggers[oldest].id ? slot : oldest;
+    return (unsigned)oldest;
+}
+
+uint64_t settings_hists_needing(const struct settings *settings, enum hist_need need)
+{
+    uint64_t slots = 0;
+    FOR_EACH_SLOT (slot, settings_triggers_for(settings, TRIGGER_HIST))
+        slots |= settings->hists[slot].needs & need ? slot_bit(slot) : 0;
+    return slots;
+}
+
+struct span settings_hist_text(const struct settings *settings, unsigned slot)
+{
+    for (const char *line = settings->hist_texts, *end; (end = strchr(line, '\n')); line = end + 1)
+        if (*line == hist_text_mark(slot))
+            return span_between(line + 1, end);
+    return (struct span){settings->hist_texts + 1, 0};
 }
 
 bool pid_list_admits(const struct pid_list *list, uint32_t tid)

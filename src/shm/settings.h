@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/span.h"
 #include "ring/trace_buffer.h"
 #include "shm/function_totals.h"
 #include "shm/tracer_traits.h"
@@ -200,6 +201,20 @@ static inline uint64_t settings_triggers(const struct settings *settings)
 /* The slots of the triggers with this action. */
 uint64_t settings_triggers_for(const struct settings *settings, enum trigger_action action);
 bool settings_take_snapshots(const struct settings *settings);
+
+/* The slot, of those in `slots`, whose trigger was added first. There must be one. */
+unsigned settings_oldest_trigger(const struct settings *settings, uint64_t slots);
+
+/* Like FOR_EACH_SLOT, in the order in which the triggers were added. */
+#define FOR_EACH_OLDEST_FIRST(slot, settings, mask)                                                          \
+    for (uint64_t slot##_left = (mask), slot;                                                                \
+         slot##_left && (slot = settings_oldest_trigger(settings, slot##_left), true);                       \
+         slot##_left &= ~slot_bit(slot))
+
+/* The slots of the hist triggers with this need. */
+uint64_t settings_hists_needing(const struct settings *settings, enum hist_need need);
+/* The normal form of a hist trigger, without its filter. It is empty for any other slot. */
+struct span settings_hist_text(const struct settings *settings, unsigned slot);
 
 /* Whether the thread is in the list, or the list is empty. */
 bool pid_list_admits(const struct pid_list *list, uint32_t tid);

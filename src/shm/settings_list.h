@@ -113,6 +113,10 @@ SETTING(char[PROBE_LIST_BYTES], probes, WITH(.text_bytes = PROBE_LIST_BYTES),
 SETTING(char[SYNTHETIC_LIST_BYTES], synthetic_events, WITH(.text_bytes = SYNTHETIC_LIST_BYTES),
     HANDLED_FILE("synthetic_events", read_synthetic_events, write_synthetic_events, "events that hist triggers generate: NAME TYPE FIELD[; TYPE FIELD]...; !NAME removes one", FILE_TOP_ONLY | FILE_IS_LIST, 0))
 
+/* The tables of the hist triggers, by slot. Each trigger's line has its mark, and then its normal form. */
+SETTING(struct hist_place[TRIGGER_LIMIT], hists, WITH())
+SETTING(char[HIST_TEXTS_BYTES], hist_texts, WITH(.text_bytes = HIST_TEXTS_BYTES))
+
 /* This row must follow function_triggers and event_triggers, which say what there is to copy. */
 SETTING(struct trigger_text[TRIGGER_LIMIT], trigger_texts,
     WITH(.copy = copy_trigger_texts, .equal = trigger_texts_equal, .hash_for_patches = hash_trigger_subjects))

@@ -22,6 +22,9 @@ enum trigger_action {
     TRIGGER_STACKTRACE,
     TRIGGER_ENABLE_EVENT,
     TRIGGER_DISABLE_EVENT,
+    TRIGGER_ENABLE_HIST,
+    TRIGGER_DISABLE_HIST,
+    TRIGGER_HIST,
     TRIGGER_SLOWER,
     TRIGGER_WORST,
     TRIGGER_ACTION_COUNT,
@@ -35,9 +38,15 @@ struct trigger {
     uint32_t id;
     uint32_t count; /* how often it may fire, or TRIGGER_UNLIMITED */
     uint32_t action;
-    uint32_t target_starts_on; /* whether the event that it switches is on to begin with */
-    uint64_t ns;               /* for TRIGGER_SLOWER */
-    uint64_t peers;            /* the slots of all triggers that switch the same event, including this one */
+    /* Whether the event that it switches is on to begin with. For a hist trigger, whether it is not paused.
+     */
+    uint32_t target_starts_on;
+    uint64_t ns; /* for TRIGGER_SLOWER */
+    /*
+     * The slots of all triggers that switch the same event, including this one. For enable_hist and
+     * disable_hist, those of the hist triggers that they switch.
+     */
+    uint64_t peers;
 };
 
 struct trigger_text {
@@ -45,6 +54,42 @@ struct trigger_text {
     char target[128];  /* the SYSTEM:NAME of the event that it switches */
     char filter[896];
 };
+
+enum hist_need {
+    HIST_NEEDS_TIME = 1,
+    HIST_NEEDS_NAMES = 2, /* for addresses of code */
+    HIST_NEEDS_SNAPSHOTS = 4,
+};
+
+/* Where a hist trigger's table is. event/hist/table.h describes it. */
+struct hist_place {
+    uint64_t offset; /* of its extent; 0 until the settings have been stored */
+    uint64_t bank_bytes;
+    uint64_t wide_cells; /* a bit for each key, variable and saved field that has room for text or a stack */
+    uint32_t table;      /* the id of the first trigger that had it; named triggers share that */
+    uint16_t rows;
+    uint16_t needs;
+};
+
+#define HIST_TEXTS_BYTES (16 * KB)
+
+/* The character that starts a slot's line in the setting `hist_texts`. */
+static inline char hist_text_mark(uint64_t slot)
+{
+    return (char)('0' + slot);
+}
+
+/* Where the bank is that a table uses after it has been cleared this often. */
+static inline uint64_t hist_bank_offset(uint64_t bank_bytes, uint32_t clears)
+{
+    return LARGEST_PAGE_BYTES + clears % 2 * bank_bytes;
+}
+
+/* 0 if the place is damaged. */
+static inline uint64_t hist_extent_bytes(const struct hist_place *place)
+{
+    return place->bank_bytes >> 40 ? 0 : LARGEST_PAGE_BYTES + 2 * place->bank_bytes;
+}
 
 /* Steps `slot` through the bits of a mask. */
 #define FOR_EACH_SLOT(slot, mask)                                                                            \
@@ -59,6 +104,11 @@ static inline uint64_t slot_bit(uint64_t slot)
 static inline bool action_switches_event(uint32_t action)
 {
     return action == TRIGGER_ENABLE_EVENT || action == TRIGGER_DISABLE_EVENT;
+}
+
+static inline bool action_switches_hists(uint32_t action)
+{
+    return action == TRIGGER_ENABLE_HIST || action == TRIGGER_DISABLE_HIST;
 }
 
 static inline bool action_takes_snapshot(uint32_t action)

@@ -110,7 +110,7 @@ char *crash_place_text(struct symbols *symbols, const struct crash *crash)
     return string_copy(crash->text);
 }
 
-static bool is_generated(struct symbols *symbols, const struct location *location)
+bool location_is_generated(struct symbols *symbols, const struct location *location)
 {
     const struct label *label = symbols_label(symbols, location->function);
     return span_starts_with(span_of(label->text), "ftrail_") || strstr(label->text, "::ftrail_");
@@ -128,7 +128,7 @@ void locate_stack(struct symbols *symbols, const struct event *event, struct sta
     for (uint64_t address;
          stack->count < COUNT_OF(stack->items) && cursor_read(&fields, sizeof address, &address);) {
         stack->items[stack->count] = symbols_locate_caller(symbols, event->task->image, address);
-        stack->count += stack->count || !is_generated(symbols, &stack->items[0]);
+        stack->count += stack->count || !location_is_generated(symbols, &stack->items[0]);
     }
 }
 

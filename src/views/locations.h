@@ -23,6 +23,9 @@ struct location locate_builtin_code(const struct symbols *symbols, const struct 
  * frees it. */
 char *crash_place_text(struct symbols *symbols, const struct crash *crash);
 
+/* Whether it is in a function that TRACE_EVENT has made. */
+bool location_is_generated(struct symbols *symbols, const struct location *location);
+
 struct stack_locations {
     size_t count;
     bool is_cut;

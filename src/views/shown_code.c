@@ -2,6 +2,7 @@
 
 #include "read/late_names.h"
 #include "views/event_fields.h"
+#include "views/hists.h"
 #include "views/locations.h"
 
 struct lookup_pass {
@@ -63,6 +64,7 @@ static void look_up_outside_records(struct lookup_pass *pass, struct trace *trac
             look_up_function(pass, shadow->frames[frames].function);
     for (size_t i = 0; i < symbols->crashes.count; i++)
         free(crash_place_text(symbols, &symbols->crashes.items[i]));
+    free(hist_view_text(trace, &(struct hist_view){0}));
     const struct max_latency *latency = &trace->max_latency;
     look_up_location(pass, symbols_locate_caller(symbols, latency->image, latency->started_at));
     look_up_location(pass, symbols_locate_caller(symbols, latency->image, latency->ended_at));

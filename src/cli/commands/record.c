@@ -7,11 +7,13 @@
 #include "cli/untraced.h"
 #include "control/access.h"
 #include "control/triggers.h"
+#include "event/hist/save.h"
 #include "match/program_events.h"
 #include "record/abandoned.h"
 #include "record/diagnostics/diagnostics.h"
 #include "record/private_trail.h"
 #include "record/session.h"
+#include "views/hists.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -212,6 +214,23 @@ static void say_max_latency(const struct live_instance *instance)
             tracer->no_delay_hint ? tracer->no_delay_hint : "");
 }
 
+static void print_hists(const struct live_instance *instance)
+{
+    if (!settings_triggers_for(&instance->settings, TRIGGER_HIST))
+        return;
+    struct symbols symbols = {0};
+    symbols_load(&symbols, &instance->live->trail);
+    /* Standard error has no buffer, and a table may have a hundred thousand rows. */
+    FILE *out = fdopen(dup(STDERR_FILENO), "w");
+    struct hist_view view = {.symbols = &symbols, .out = out ? out : stderr, .names_events = true};
+    progress_clear();
+    hist_save_tables(instance, UINT64_MAX, hist_view_print, &view);
+    if (out)
+        fclose(out);
+    say_hist_drops(view.dropped);
+    symbols_deinit(&symbols);
+}
+
 static const char *cure_for_loss(const struct session *session)
 {
     if (session->use == TRAIL_FLIGHT)
@@ -226,6 +245,7 @@ static const char *cure_for_loss(const struct session *session)
 /* Returns the exit status for a failure of its own, or 0. */
 static int conclude(const struct recording *recording, const struct session *session, int file_failure)
 {
+    print_hists(session->instance);
     diagnostics_of_recording(session, (struct diagnostics_output){say_sentence, say_error});
     if (session->instance->settings.traces_stack_use)
         access_read(session->instance->live, "stack_trace", false, stderr, &(struct error){0});

@@ -1,9 +1,11 @@
 /* "ftrail report" prints a trace as ftrace's text. */
 #include "cli/commands/commands.h"
 #include "cli/reading.h"
+#include "cli/saving.h"
 #include "cli/share.h"
 #include "cli/terminal.h"
 #include "control/files/options.h"
+#include "views/hists.h"
 #include "views/text/text.h"
 
 enum {
@@ -11,7 +13,33 @@ enum {
     FLAG_WALL_CLOCK,
     FLAG_FOLD,
     FLAG_MIN_SHARE,
+    FLAG_HIST,
 };
+
+static bool narrows(const struct reading *reading)
+{
+    const struct narrowing_request *request = &reading->request;
+    return reading->functions || reading->threads || reading->events.count || request->from || request->to ||
+           request->min_duration;
+}
+
+static int print_hists(struct reading *reading)
+{
+    struct hist_view view;
+    AUTO_FREE char *text = hist_view_text(&reading->trace, &view);
+    struct screen screen;
+    screen_open(&screen, !reading->no_pager);
+    output_bytes(screen.output, text, strlen(text));
+    int status = screen_close(&screen);
+    if (!reading->trace.hists.count)
+        say("%s has no histogram; record one with -e EVENT -R hist:keys=FIELD", reading->trace.name);
+    if (view.damaged)
+        say("%zu of the histograms are damaged, and are left out", view.damaged);
+    say_hist_drops(view.dropped);
+    bool has_failed = !reading->trace.hists.count || view.damaged;
+    reading_close(reading);
+    return has_failed ? STATUS_FAILED : status;
+}
 
 static int run(int argc, char **argv)
 {
@@ -20,9 +48,11 @@ static int run(int argc, char **argv)
                                           {"wall-clock", no_argument, NULL, FLAG_WALL_CLOCK},
                                           {"fold", no_argument, NULL, FLAG_FOLD},
                                           {"min-share", required_argument, NULL, FLAG_MIN_SHARE},
+                                          {"hist", no_argument, NULL, FLAG_HIST},
                                           {0}};
     bool lists_steps = false;
     bool folds = false;
+    bool shows_hists = false;
     struct text_folding folding = DEFAULT_FOLDING;
     struct reading reading = {.command = &report_command};
     /* Each -O is applied both to no options and to all options. `set` then has those that were switched on,
@@ -35,6 +65,8 @@ static int run(int argc, char **argv)
             lists_steps = true;
         else if (flag == FLAG_WALL_CLOCK)
             reading.wants_wall_clock = true;
+        else if (flag == FLAG_HIST)
+            shows_hists = true;
         else if (flag == FLAG_FOLD)
             folds = true;
         else if (flag == FLAG_MIN_SHARE)
@@ -49,9 +81,11 @@ static int run(int argc, char **argv)
         usage_error(&report_command, "--min-share goes with --fold");
     if (folds && lists_steps)
         usage_error(&report_command, "--steps lists no calls, so it does not go with --fold");
+    if (shows_hists && (folds || lists_steps || narrows(&reading)))
+        usage_error(&report_command, "a histogram has only totals, so --hist cannot be narrowed or folded");
     int status = reading_open(&reading, argc, argv);
-    if (status)
-        return status;
+    if (status || shows_hists)
+        return status ? status : print_hists(&reading);
 
     if (reading.wants_wall_clock)
         set |= OPTION_GRAPH_ABSTIME;
@@ -87,6 +121,7 @@ const struct command report_command = {
             "  --wall-clock         print each line's time by the wall clock, in the local zone ($TZ)\n"
             "  --fold               print repeated calls and loops once, with counts and total times\n"
             "  --min-share PERCENT  with --fold, sum up calls with less of the time (1 in a long text)\n"
+            "  --hist               print instead the tables of the hist triggers that it was recorded with\n"
             "  --steps              list instead when each function became timed, untimed, counted or off\n"
             "\n"
             "options that are on:  context-info funcgraph-cpu funcgraph-duration funcgraph-irqs\n"

@@ -2,12 +2,16 @@
 #include "base/text.h"
 #include "control/events.h"
 #include "control/files/handlers.h"
+#include "control/hists.h"
 #include "control/kernel_events.h"
 #include "control/triggers.h"
 #include "event/event_rules.h"
 #include "event/glob.h"
+#include "event/hist/save.h"
 #include "event/print/format_file.h"
 #include "match/events.h"
+#include "shm/collector.h"
+#include "views/hists.h"
 #include "views/kernel_formats.h"
 
 #include <errno.h>
@@ -18,8 +22,7 @@ static const struct event_rules *rules_of(const struct file_request *request)
     return &request->control->settings->events[LISTENER_RINGS];
 }
 
-/* The pattern of the events that the file's directory stands for. The caller frees it. */
-static char *pattern_of(const struct file_request *request)
+char *event_pattern_of(const struct file_request *request)
 {
     struct span system = request->place.system.length ? request->place.system : span_of("*");
     struct span name = request->place.name.length ? request->place.name : span_of("*");
@@ -32,7 +35,7 @@ static char *pattern_of(const struct file_request *request)
 static const struct event_format *format_of(const struct file_request *request)
 {
     const struct symbols *symbols = control_catalog(request->control);
-    AUTO_FREE char *pattern = pattern_of(request);
+    AUTO_FREE char *pattern = event_pattern_of(request);
     size_t at = symbols->events.count - 1;
     while (at && !pattern_selects(span_of(pattern), &symbols->events.items[at].format))
         at--;
@@ -134,7 +137,7 @@ int read_enable(const struct file_request *request)
                          : rules_enable(rules_of(request), format));
         return 0;
     }
-    AUTO_FREE char *pattern = pattern_of(request);
+    AUTO_FREE char *pattern = event_pattern_of(request);
     AUTO_EVENTS struct event_list events = events_sorted(control_catalog(request->control));
     bool seen[2] = {false, false};
     for (size_t i = 0; i < events.count; i++)
@@ -150,7 +153,7 @@ int read_enable(const struct file_request *request)
 int write_enable(const struct file_request *request)
 {
     uint64_t on;
-    AUTO_FREE char *pattern = pattern_of(request);
+    AUTO_FREE char *pattern = event_pattern_of(request);
     int result = take_number(request, 1, "0 or 1", &on);
     return result < 0 ? result
                       : events_enable(request->control, LISTENER_RINGS, span_of(pattern), on, request->error);
@@ -176,7 +179,7 @@ int read_filter(const struct file_request *request)
 
 int write_filter(const struct file_request *request)
 {
-    AUTO_FREE char *pattern = pattern_of(request);
+    AUTO_FREE char *pattern = event_pattern_of(request);
     return events_filter(request->control, LISTENER_RINGS, span_of(pattern), request->word, request->error);
 }
 
@@ -185,16 +188,33 @@ int read_trigger(const struct file_request *request)
     uint64_t slots = triggers_of_event(request->control->settings, format_of(request));
     if (!slots)
         triggers_print_available(request->out);
-    triggers_print(request->control, slots, request->out);
+    triggers_print(request->control, slots & ~settings_triggers_for(request->control->settings, TRIGGER_HIST),
+                   request->out);
+    hists_print(request->control, slots, request->out);
+    return 0;
+}
+
+int read_hist(const struct file_request *request)
+{
+    struct control *control = request->control;
+    const struct event_format *format = format_of(request);
+    uint64_t slots = triggers_of_event(control->settings, format);
+    /* The collector hands on its events some milliseconds after they have happened. */
+    collector_await(control->live, control->instance->index);
+    hists_print_misfits(control, slots, format, request->out);
+    hist_save_tables(control->instance, slots, hist_view_print,
+                     &(struct hist_view){.symbols = control_catalog(control), .out = request->out});
     return 0;
 }
 
 int write_trigger(const struct file_request *request)
 {
-    AUTO_FREE char *pattern = pattern_of(request);
+    AUTO_FREE char *pattern = event_pattern_of(request);
     AUTO_FREE char *lines = string_copy(request->word);
     char *rest = lines;
-    int result = 0;
+    int result = request->mode == WRITE_REPLACE
+                     ? hists_truncate(request->control, span_of(pattern), request->error)
+                     : 0;
     for (const char *line; result == 0 && (line = strsep(&rest, "\r\n"));)
         if (*(line += strspn(line, BLANKS)))
             result = triggers_write_for_events(request->control, span_of(pattern), line, request->error);

@@ -55,6 +55,7 @@ handler read_probes, write_probes, read_synthetic_events, write_synthetic_events
 handler read_profiling, write_profiling, read_profile;
 
 /* event_files.c */
+handler read_hist;
 handler read_available_events, read_set_event, write_set_event, read_enable, write_enable;
 handler read_trigger, write_trigger;
 handler read_filter, write_filter, read_format, read_id, read_builtin_format, read_builtin_id, read_header;
@@ -65,3 +66,6 @@ handler read_trace, write_trace, write_marker, read_stats, read_cmdlines, read_e
 
 /* Prints the trace buffer that is in view. Without `even_if_empty`, one with no records gives -ENODATA. */
 int print_trace(const struct file_request *request, bool even_if_empty);
+
+/* The pattern of the events that a file's directory stands for. The caller frees it. */
+char *event_pattern_of(const struct file_request *request);

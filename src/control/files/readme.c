@@ -31,7 +31,44 @@ static const char event_triggers[] =
     "      enable_event:<system>:<event>      switch an event on\n"
     "      disable_event:<system>:<event>     switch it off\n"
     "      stacktrace                         record the callers\n"
-    "      snapshot                           keep what the rings hold\n";
+    "      snapshot                           keep what the rings hold\n"
+    "      enable_hist:<system>:<event>       let that event's hist triggers count\n"
+    "      disable_hist:<system>:<event>      pause them\n"
+    "      hist                               count the event in a table: see below\n";
+
+static const char hist_triggers[] =
+    "A hist trigger adds up an event's hits in a table, which the event's file hist shows:\n"
+    "\n"
+    "  hist:keys=<field1[,field2,...]>\n"
+    "      a row for each value of these. A key can be any field, or the special string 'common_stacktrace'\n"
+    "  [:<var1>=<field|var_ref|numeric_literal>[,<var2>=...]]\n"
+    "      variables of the row, with + - * /. Another trigger with the same keys reads one as $<var1>\n"
+    "  [:values=<field1[,field2,...]>]        sums, beside the hitcount\n"
+    "  [:sort=<field1[,field2,...]>]          the order of the rows; each may end in .descending\n"
+    "  [:size=#entries]                       how many rows there is room for: 2048 unless it is given\n"
+    "  [:pause][:continue][:clear]            with >>, these change a trigger that exists\n"
+    "  [:name=histname1]                      triggers with the same name share one table\n"
+    "  [:nohitcount]                          leave that column out\n"
+    "  [:<handler>.<action>]\n"
+    "  [if <filter>]\n"
+    "\n"
+    "Every event also has common_pid, common_cpu, common_comm and common_timestamp. A field may end in:\n"
+    "\n"
+    "  .hex, .sym, .sym-offset                in hexadecimal, or as the name of the code there\n"
+    "  .execname, .syscall                    with the name of that thread, or of that system call\n"
+    "  .log2, .buckets=size                   a row for each power of two, or for each range of that size\n"
+    "  .usecs                                 a timestamp in microseconds\n"
+    "  .percent, .graph                       a sum as a share of all rows', or as a bar\n"
+    "  .stacktrace                            an array of addresses as a stack trace\n"
+    "\n"
+    "The handlers, and then the actions:\n"
+    "\n"
+    "  onmatch(matching.event)                at each hit that has found the variables that it reads\n"
+    "  onmax(var)                             when the variable is greater than ever before in its row\n"
+    "  onchange(var)                          when it differs from the last time\n"
+    "  trace(<synthetic_event>,param list)    generate that event\n"
+    "  save(field,...)                        keep these fields in the row\n"
+    "  snapshot()                             keep what the rings hold\n";
 
 static const char probes[] =
     "dynamic_events takes a line for each probe:\n"
@@ -88,6 +125,7 @@ static const char synthetic_events[] =
 static const char *const sections[] = {
     function_commands,
     event_triggers,
+    hist_triggers,
     probes,
     probe_values,
     synthetic_events,

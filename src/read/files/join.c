@@ -257,6 +257,25 @@ static void join_counts(struct trace *trace)
     }
 }
 
+/* Takes the tables of the file that was saved last, of those that have any. */
+static void join_hists(struct trace *trace)
+{
+    const struct trace *latest = NULL;
+    uint64_t latest_ticks = 0;
+    for (size_t i = 0; i < trace->parts.count; i++) {
+        const struct trace *part = trace->parts.items[i];
+        const struct timeline *timeline = &part->timeline;
+        uint64_t ticks =
+            timeline->points.count ? timeline->points.items[timeline->points.count - 1].ticks : 0;
+        if (part->hists.count && ticks >= latest_ticks) {
+            latest = part;
+            latest_ticks = ticks;
+        }
+    }
+    if (latest)
+        trace_add_hists(trace, latest, 0);
+}
+
 /* The files agree on these, but some may lack them. Only a live trail's threshold can change. */
 static void join_descriptions(struct trace *trace, const struct trace *part)
 {
@@ -297,6 +316,7 @@ void trace_open_joined(struct trace *trace, struct trace **parts, size_t count)
     join_timelines(trace);
     join_catalogs(trace);
     join_counts(trace);
+    join_hists(trace);
     trace_finish(trace);
 }
 

@@ -144,6 +144,7 @@ int merge_describe(struct trace *trace, const struct merged_part *parts, size_t 
         add_settings(trace, &parts[i]);
         add_remarks(trace, &parts[i]);
         add_identity(trace, &parts[i]);
+        trace_add_hists(trace, parts[i].trace, parts[i].translation.image_offset);
     }
     add_counts(trace, parts, count);
     return 0;

@@ -1,5 +1,6 @@
 #include "read/files/save.h"
 
+#include "event/hist/saved.h"
 #include "format/chunk_writer.h"
 #include "read/census.h"
 #include "read/files/combined.h"
@@ -130,6 +131,15 @@ static void save_stacks(struct trace_saver *saver)
     }
 }
 
+static void save_hist(struct trace_saver *saver, struct trace_hist hist)
+{
+    struct saved_hist head = *(const struct saved_hist *)hist.bytes;
+    const struct cut_choice *cut = &saver->selection;
+    head.flags |= cut->range.from || cut->range.to != UINT64_MAX || cut->threads ? SAVED_HIST_IS_OF_WHOLE : 0;
+    save_both(saver, CHUNK_HIST, &head, sizeof head, (const char *)hist.bytes + sizeof head,
+              hist.size - sizeof head);
+}
+
 static void save_end(struct trace_saver *saver)
 {
     const struct trace *trace = saver->trace;
@@ -153,6 +163,9 @@ static void save_end(struct trace_saver *saver)
     save(saver, CHUNK_COUNTS, trace->counts.items, trace->counts.count * sizeof *trace->counts.items);
     save(saver, CHUNK_COUNTS, trace->withheld_counts.items,
          trace->withheld_counts.count * sizeof *trace->withheld_counts.items);
+    /* A table has no times or threads to cut by. It says so itself, when it is printed from a cut. */
+    for (size_t i = 0; i < trace->hists.count; i++)
+        save_hist(saver, trace->hists.items[i]);
     /* Without it, the file's figures are marked as partial, just as those of its damaged source are. */
     if (trace->has_end && trace->source->first_damage == UINT64_MAX)
         save(saver, CHUNK_END, &end, sizeof end);

@@ -115,14 +115,21 @@ void threads_init(void);
 /* The slow path of thread_current(). */
 struct thread *thread_refresh(void);
 
-/* The caller's state, started if need be. NULL, with the record counted as lost, if it cannot have any. */
-static inline struct thread *thread_current(void)
+/* The caller's state, or NULL if that needs thread_refresh(). */
+ALWAYS_INLINE struct thread *thread_if_current(void)
 {
     struct thread *thread = tls.thread;
     return LIKELY(tls.canary == TLS_CANARY && thread &&
                   thread->generation == LOAD_ACQUIRE(process.generation) && !LOAD(tls.borrowers))
                ? thread
-               : thread_refresh();
+               : NULL;
+}
+
+/* The caller's state, started if need be. NULL, with the record counted as lost, if it cannot have any. */
+static inline struct thread *thread_current(void)
+{
+    struct thread *thread = thread_if_current();
+    return LIKELY(thread) ? thread : thread_refresh();
 }
 
 /* The caller's state as it was last used, or NULL. It starts nothing. */

@@ -1,6 +1,7 @@
 #include "runtime/events/event_writers.h"
 
 #include "arch/hooks.h"
+#include "event/hist/update.h"
 #include "runtime/coroutine/switches.h"
 #include "runtime/events/synthetic_events.h"
 #include "runtime/hooks/graph.h"
@@ -94,8 +95,9 @@ static bool put_cause(const struct firing *firing)
     return put(place->thread, place->instance, cause->common.event, cause->record.bytes, cause->record.size);
 }
 
-static const struct firing_ops event_ops = {firing_time, put_cause, firing_may_record_stack,
-                                            firing_record_stack, synthetic_events_generate};
+static const struct firing_ops event_ops = {
+    firing_time,         put_cause,         firing_may_record_stack,
+    firing_record_stack, firing_walk_stack, synthetic_events_generate};
 
 static struct stack_start stack_of(const struct pending_event *pending)
 {
@@ -117,6 +119,7 @@ static __attribute__((noinline)) void write_with_extras(const struct pending_eve
     firing_init(&firing, &event_ops, &place);
     firing.cause.format = &event->format;
     firing.cause.record = (struct event_record){pending->record, pending->size};
+    firing.cause.is_muted = place.thread->muted_instances >> instance & 1;
     firing.nesting = pending->origin.nesting;
     firing.cause.common.event = event->id;
     event_dispatch(&firing, &event->extras[instance]->plan, LOAD_ACQUIRE(event->filters[instance].current));
@@ -181,9 +184,55 @@ static void write_if_in_range(const struct ftrail_site *site, void *record, size
         arch_write_event(site, record, size);
 }
 
-ftrail_writer *event_writer_for(const struct runtime_event *event)
+/* Returns false, having done nothing, if the hit needs the dispatcher. */
+ALWAYS_INLINE bool count_in_plain_hist(const struct event_extras *extras, const void *record, size_t size)
+{
+    /* These two acquires pair with the stores in event_choose_writer() and update_extras(). */
+    const struct hist_program *program = LOAD_ACQUIRE(extras->plain_hist);
+    const struct thread *thread = thread_if_current();
+    if (UNLIKELY(!program || !thread || (thread->muted_instances >> TOP_INSTANCE & 1) ||
+                 size > FTRAIL_RECORD_MAX_BYTES))
+        return false;
+    const struct filter *condition = LOAD_ACQUIRE(extras->plan.conditions[program->slot]);
+    if (UNLIKELY(condition && !condition->is_one_range))
+        return false;
+    if (!hist_is_active(program, runtime.instances[TOP_INSTANCE].head) ||
+        (condition &&
+         condition->tests->next[filter_field_in_range(condition->tests, record)] != FILTER_ACCEPT))
+        return true;
+    const struct rseq *rseq = thread_rseq(thread);
+    return hist_update_plainly(program, record, thread->tid, rseq ? LOAD(rseq->cpu_id) : thread->id);
+}
+
+/* For the top instance alone, and an event whose extras have a `plain_hist`. */
+static void write_to_plain_hist(const struct ftrail_site *site, void *record, size_t size)
+{
+    const struct event_extras *extras = event_of(site)->extras[TOP_INSTANCE];
+    if (UNLIKELY(!count_in_plain_hist(extras, record, size)))
+        event_write_anywhere(site, record, size);
+    else if (LOAD(extras->plan.is_enabled))
+        arch_write_event(site, record, size);
+}
+
+static const struct hist_program *find_plain_hist(const struct runtime_event *event)
+{
+    const struct event_plan *plan = &event->extras[TOP_INSTANCE]->plan;
+    if (event->listeners != 1 << TOP_INSTANCE || !(event->with_extras >> TOP_INSTANCE & 1) ||
+        !plan->triggers || (plan->triggers & (plan->triggers - 1)) || plan->switches || plan->wants_stack ||
+        (plan->is_enabled && event->filters[TOP_INSTANCE].current))
+        return NULL;
+    const struct hist_program *program = plan->hists[__builtin_ctzll(plan->triggers)];
+    return program && program->is_plain ? program : NULL;
+}
+
+ftrail_writer *event_choose_writer(struct runtime_event *event)
 {
     const struct filter *filter = event->filters[TOP_INSTANCE].current;
+    struct event_extras *extras = event->extras[TOP_INSTANCE];
+    if (extras)
+        STORE_RELEASE(extras->plain_hist, find_plain_hist(event));
+    if (extras && extras->plain_hist)
+        return write_to_plain_hist;
     if (event->with_extras & event->listeners)
         return event_write_anywhere;
     if (event->listeners == 1 << TOP_INSTANCE && (!filter || filter->is_one_range))

@@ -5,7 +5,7 @@
 #include "runtime/unwind/stack_records.h"
 
 /* Returns the cheapest writer that serves the event's listeners and filters as they are now. */
-ftrail_writer *event_writer_for(const struct runtime_event *event);
+ftrail_writer *event_choose_writer(struct runtime_event *event);
 
 /* Serves any event. */
 ftrail_writer event_write_anywhere;

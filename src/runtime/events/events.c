@@ -7,6 +7,7 @@
 #include "runtime/core/lock.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/event_writers.h"
+#include "runtime/events/hists.h"
 #include "runtime/events/markers.h"
 #include "runtime/events/sites.h"
 #include "runtime/events/state.h"
@@ -60,6 +61,11 @@ static bool update_extras(struct runtime_event *event, unsigned instance, bool i
             !keep_filter(event, &extras->conditions[slot], text))
             triggers &= ~slot_bit(slot);
         STORE_RELEASE(extras->plan.conditions[slot], extras->conditions[slot].current);
+        bool is_hist = settings->triggers[slot].action == TRIGGER_HIST;
+        const struct hist_program *program =
+            is_hist ? hists_program(event, instance, slot, extras->plan.hists[slot]) : NULL;
+        triggers &= is_hist && !program ? ~slot_bit(slot) : UINT64_MAX;
+        STORE_RELEASE(extras->plan.hists[slot], program);
     }
     STORE(extras->plan.is_enabled, is_enabled);
     STORE(extras->plan.wants_stack, wants_stack);
@@ -128,7 +134,7 @@ static void apply_to_event(struct runtime_event *event)
     STORE_RELEASE(event->listeners, event->listeners & listeners);
     STORE_RELEASE(event->with_extras, with_extras | (event->with_extras & ~listeners));
     STORE_RELEASE(event->listeners, listeners);
-    STORE_RELEASE(event->write, event_writer_for(event));
+    STORE_RELEASE(event->write, event_choose_writer(event));
 }
 
 static struct runtime_event *create_event(const struct event_format *format)

@@ -40,6 +40,9 @@ struct kept_filter {
 struct event_extras {
     struct event_plan plan;
     struct kept_filter conditions[TRIGGER_LIMIT]; /* these own the filters that `plan` points to */
+    /* The event's only trigger, if that is a plain histogram and nothing else needs the dispatcher; or NULL.
+     */
+    const struct hist_program *plain_hist;
 };
 
 /* All sites of one event share this. It is never freed, so writers need no lock. */

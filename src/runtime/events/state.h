@@ -1,6 +1,7 @@
 /* The process-wide variables of runtime/events. */
 #pragma once
 
+#include "event/hist/program.h"
 #include "event/synthetic/definition.h"
 #include "runtime/core/variables.h"
 #include "runtime/events/events.h"
@@ -45,6 +46,20 @@ struct probe_registry {
     struct probe_definition definition; /* scratch space */
 };
 
+/* The table of a hist trigger, as this process has mapped it. */
+struct joined_table {
+    uint8_t *start;
+    size_t size; /* of the addresses that it may use */
+    uint64_t offset;
+    uint32_t join_count;
+};
+
+/* Under the runtime's lock. */
+struct hist_registry {
+    struct joined_table tables[INSTANCE_LIMIT][TRIGGER_LIMIT];
+    struct hist_compilation compilation; /* scratch space */
+};
+
 /* tracepoint_probes.c explains the protocol. */
 struct tracepoint_registry {
     /* Changed by atomic addition: probes_enter() and probes_leave() pair with the loads in move_epoch(). */
@@ -76,6 +91,7 @@ struct events_state {
 
     struct probe_registry points;
     struct event_registry events;
+    struct hist_registry hists;
 };
 
 RUNTIME_VARIABLE struct events_state events_state;

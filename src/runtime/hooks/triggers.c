@@ -10,7 +10,8 @@ void firing_init(struct firing *firing, const struct firing_ops *ops, const stru
         .context = place,
         .instance = trigger_context_of(place->instance),
         .cause = {.common = {.tid = thread->tid, .cpu = writer_cpu(thread), .comm = thread->name},
-                  .function = place->stack.function},
+                  .function = place->stack.function,
+                  .image = LOAD(runtime.image)},
     };
 }
 
@@ -31,6 +32,12 @@ void firing_record_stack(const struct firing *firing)
 {
     const struct trigger_place *place = firing->context;
     stack_record(place->thread, place->instance, place->stack);
+}
+
+size_t firing_walk_stack(const struct firing *firing, uint64_t *addresses, size_t most)
+{
+    const struct trigger_place *place = firing->context;
+    return stack_collect(place->thread, place->stack, addresses, most);
 }
 
 static const struct firing_ops entry_ops = {

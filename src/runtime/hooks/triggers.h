@@ -25,6 +25,7 @@ void firing_init(struct firing *firing, const struct firing_ops *ops, const stru
 uint64_t firing_time(const struct firing *firing, enum trigger_phase phase);
 bool firing_may_record_stack(const struct firing *firing);
 void firing_record_stack(const struct firing *firing);
+size_t firing_walk_stack(const struct firing *firing, uint64_t *addresses, size_t most);
 
 /* Call these before and after the entry of a function is recorded. `wants_stack` comes from an option. */
 void triggers_before_entry(const struct trigger_place *place, uint64_t triggers);

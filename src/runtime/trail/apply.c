@@ -15,6 +15,7 @@
 #include "runtime/core/process.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/events.h"
+#include "runtime/events/hists.h"
 #include "runtime/events/probe_points.h"
 #include "runtime/hooks/triggers.h"
 #include "runtime/interpose/interpose.h"
@@ -189,7 +190,8 @@ static bool any_names_callers(void)
         if (settings &&
             (settings->tracer.calls == CALLS_AS_LIST || settings->tracer.calls == CALLS_WITHIN_HOLDS ||
              records_call_sites(settings) || settings->traces_stack_use ||
-             (settings->options & OPTION_STACKTRACE) || settings_triggers_for(settings, TRIGGER_STACKTRACE)))
+             (settings->options & OPTION_STACKTRACE) || settings_triggers_for(settings, TRIGGER_STACKTRACE) ||
+             settings_hists_needing(settings, HIST_NEEDS_NAMES)))
             return true;
     }
     return false;
@@ -243,8 +245,10 @@ static void update_function_mode(int fd)
 
 void apply_to_instances(int fd)
 {
-    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         update_instance(index, fd);
+        hists_map_tables(index, fd);
+    }
     if (own_buffers(&runtime.instances[TOP_INSTANCE]))
         update_function_mode(fd);
 }

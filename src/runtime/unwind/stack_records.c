@@ -39,6 +39,26 @@ void stack_record(struct thread *thread, unsigned instance, struct stack_start s
                                                  collection.count * sizeof(uint64_t)});
 }
 
+struct address_list {
+    uint64_t *next;
+    uint64_t *end;
+};
+
+static bool add_address(void *context, uintptr_t return_address, uintptr_t stack_pointer)
+{
+    (void)stack_pointer;
+    struct address_list *list = context;
+    *list->next++ = return_address;
+    return list->next < list->end;
+}
+
+size_t stack_collect(struct thread *thread, struct stack_start start, uint64_t *addresses, size_t most)
+{
+    struct address_list list = {addresses, addresses + most};
+    stack_walk(thread, start.inner, start.skipped, add_address, &list);
+    return (size_t)(list.next - addresses);
+}
+
 struct measurement {
     struct deep_stack *copy;
     uintptr_t top;

@@ -1,5 +1,5 @@
-/* The two uses of a walk of the stack: a stack trace in the trace, and the copy of the deepest stack so far.
- */
+/* The uses of a walk of the stack: a stack trace, a histogram's key, and the copy of the deepest stack so
+ * far. */
 #pragma once
 
 #include "runtime/core/thread.h"
@@ -12,4 +12,6 @@ struct stack_start {
 };
 
 void stack_record(struct thread *thread, unsigned instance, struct stack_start start);
+/* Stores the innermost return addresses, up to `most` of them, and returns their count. */
+size_t stack_collect(struct thread *thread, struct stack_start start, uint64_t *addresses, size_t most);
 void stack_check_use(struct thread *thread, struct stack_start start);

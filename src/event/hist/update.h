@@ -1,0 +1,63 @@
+/* What a hit does to a table. Nothing here allocates, locks or calls the kernel, so it is safe in a signal
+ * handler. */
+#pragma once
+
+#include "event/dispatch.h"
+#include "event/hist/program.h"
+
+/* Counts the event of `firing`, sets the trigger's variables, and carries out its actions. */
+void hist_update(const struct hist_program *program, struct firing *firing);
+
+/* False if it is paused, or if a newer trigger has taken its slot. */
+ALWAYS_INLINE bool hist_is_active(const struct hist_program *program, const struct instance_head *head)
+{
+    return LOAD(head->trigger_states[program->slot]) >> 32 == program->id &&
+           instance_has_switched_on(head, slot_bit(program->slot));
+}
+
+/* As in the kernel, this is the exponent of the least power of two that is no smaller. */
+ALWAYS_INLINE uint64_t hist_log2(uint64_t number)
+{
+    return number > 1 ? 64 - (uint64_t)__builtin_clzll(number - 1) : 0;
+}
+
+/* The least number of its bucket. */
+ALWAYS_INLINE uint64_t hist_bucket(uint64_t number, bool is_signed, uint64_t size)
+{
+    return is_signed && (int64_t)number < 0 ? number - (size - 1 - ~number % size) : number - number % size;
+}
+
+ALWAYS_INLINE uint64_t hist_read_integer(const struct hist_step *step, const uint8_t *record)
+{
+    return integer_at(record + step->offset, step->size, step->is_signed);
+}
+
+ALWAYS_INLINE uint64_t hist_faults(const struct hist_program *program, const uint8_t *record)
+{
+    return program->faults_offset ? integer_at(record + program->faults_offset, sizeof(uint32_t), false) : 0;
+}
+
+/*
+ * The whole of hist_update() for a program that `is_plain`, and a key that its table has already. Otherwise
+ * it does nothing, and returns false. The record must have all of its fixed fields. Any `cpu` is correct, and
+ * the caller's own is quickest.
+ */
+ALWAYS_INLINE bool hist_update_plainly(const struct hist_program *program, const uint8_t *record,
+                                       uint32_t tid, uint32_t cpu)
+{
+    const struct hist_table *table = &program->layout.table;
+    const struct hist_step *steps = program->steps;
+    uint64_t key = steps->operation == STEP_TID ? tid : hist_read_integer(steps, record);
+    if (program->key_steps > 1)
+        key = steps[1].operation == STEP_LOG2 ? hist_log2(key)
+                                              : hist_bucket(key, steps->is_signed, steps[1].number);
+    uint64_t *bank = hist_bank_of(table);
+    uint32_t index = hist_find_integer(table, bank, key);
+    if (UNLIKELY(index == NO_ENTRY || hist_faults(program, record)))
+        return false;
+    uint64_t *sums = hist_sums(table, hist_row(table, bank, cpu), index);
+    for (size_t i = 1; i < table->sum_count; i++)
+        FETCH_ADD(sums[i], hist_read_integer(&steps[program->values[i - 1]], record));
+    FETCH_ADD(*sums, 1);
+    return true;
+}
