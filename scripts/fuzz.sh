@@ -1,19 +1,19 @@
 #!/usr/bin/env bash
 # Runs libFuzzer targets under ASan and UBSan.
-# Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event] [text] [live] [index]
+# Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event] [text] [live] [index] [span]
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
 build=$(realpath "$1")
 seconds=$2
 shift 2
-(($#)) || set -- trail elf event text live index
+(($#)) || set -- trail elf event text live index span
 
 [[ -e $build/fuzz/build.ninja ]] ||
     CC=clang meson setup "$build/fuzz" "$root" -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false >/dev/null
-ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event,text,live,index}_fuzz >/dev/null
+ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event,text,live,index,span}_fuzz >/dev/null
 cd "$build/fuzz"
-mkdir -p corpus/{trail,elf,event,text,live,index}
+mkdir -p corpus/{trail,elf,event,text,live,index,span}
 
 # The seeds are real programs and their real trails.
 flags=(-O2 -fpatchable-function-entry=5 -I"$root/tests/programs" -pthread)
@@ -36,6 +36,8 @@ echo '"%s %*d %.2f", __print_flags(REC->byte, "|", {1, "a"}), 2, REC->half ? -1 
 # shellcheck disable=SC2016
 printf %s 'r:a/b lib:f x=+8(-4($arg1)):s16[3] @g+1:b2@1/8 $comm %ax:symbol +0($retval):string \7' >corpus/event/probe
 echo 'wake u64 lat; unsigned int n pid_t pid; char comm[16]; char[] text; long[] stack' >corpus/event/synthetic
+printf '%s\n' 'wait=q<a, b>::f(+0(x):u8,common_tgid) y if path ~ "a..b"..s:e(count,path) size=99' \
+    '"%s %pS" "%d\n", __get_str(path), REC->count, (int)REC->prev_comm[1]' >corpus/span/definition
 number=0
 while read -ra arguments; do
     "$build/ftrail" record -o "corpus/trail/$((number++)).trail" "${arguments[@]}" >/dev/null 2>&1 || true
@@ -52,6 +54,7 @@ corpus/elf/busy 3 20 kill
 -e all -O stacktrace -l main:stacktrace corpus/elf/events
 -p function_graph -e sched,kmem,signal,lock corpus/elf/story
 -p lockhold corpus/elf/story
+--span block=kmalloc(ptr)..kfree(ptr) corpus/elf/story
 -O funcgraph-retval --libcalls corpus/elf/names
 --flight -b 8 --budget 1 corpus/elf/busy 1 5000000
 -p hwlat --thresh 1 --set hwlat_detector/window=5000 --set hwlat_detector/width=300 sleep 0.05

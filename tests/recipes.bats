@@ -67,6 +67,12 @@ follow_tutorial() {
     matches "$output" '1 event, .*query: .* sql="DELETE FROM t"$'
 }
 
+@test "find how long requests wait in a queue" {
+    ln -s "$ROOT/examples" examples
+    follow "$(recipe "Find how long" sh)"
+    matches "$output" '200 events.* 200 [^>*]* queued \[span\]'
+}
+
 @test "watch a running service" {
     needs redis-cli
     needs_ptrace

@@ -71,7 +71,7 @@ static void take(struct sink *sink, const struct event *event)
     struct duration_pass *pass = (struct duration_pass *)sink;
     struct marker_payload marker;
     struct event span;
-    if (UNLIKELY(event->kind == EVENT_RECORD) && marker_of(&pass->trace->symbols, event, &marker) &&
+    if (UNLIKELY(event->kind == EVENT_RECORD) && marker_of(pass->trace, event, &marker) &&
         marker_span(&marker, event, pass->from, &span))
         event = &span;
     if ((event->kind != EVENT_EXIT && event->kind != EVENT_CALL) || !is_chosen(pass, event->function))

@@ -135,7 +135,8 @@ static void find_modules(struct overview *overview)
 {
     const struct symbols *symbols = &overview->trace->symbols;
     struct name_table paths = {0};
-    for (size_t i = 0; i < symbols->modules.count; i++) {
+    /* The module that names the spans is made up, and comes last. */
+    for (size_t i = 0; i < symbols->modules.count - symbols->has_spans; i++) {
         const struct symbol_module *module = &symbols->modules.items[i];
         struct overview_module counts = {module, 0, 0};
         for (uint32_t at = 0; at < module->head.function_count; at++) {

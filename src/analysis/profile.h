@@ -87,8 +87,10 @@ static inline bool profile_has_drops(const struct profile *profile)
 
 static inline bool trace_times_calls(const struct trace *trace)
 {
-    return trace_has_durations(trace) && trace_is_graph(trace);
+    return trace_has_durations(trace) && (trace_is_graph(trace) || trace->symbols.has_spans);
 }
 
 /* Fails with -EINVAL unless trace_times_calls(). */
 int trace_require_timed_calls(const struct trace *trace, struct error *error);
+/* The same for a view of call paths, which spans do not have. */
+int trace_require_timed_paths(const struct trace *trace, struct error *error);

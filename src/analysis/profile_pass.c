@@ -185,13 +185,17 @@ static void take_marker(struct profile_pass *pass, const struct event *event)
     struct marker_payload marker;
     struct event span;
     if (pass->profile->mode == PROFILE_CALLERS || pass->profile->mode == PROFILE_CALLEES ||
-        !marker_of(&pass->trace->symbols, event, &marker) || !marker_span(&marker, event, pass->from, &span))
+        !marker_of(pass->trace, event, &marker) || !marker_span(&marker, event, pass->from, &span))
         return;
     uint32_t number = row_of(pass, &span);
     struct profile_row *row = &pass->profile->rows.items[number];
-    uint64_t selected = excess_over(min_u64(event_end(&span), pass->to), max_u64(span.time, pass->from));
+    /* A recorded span is known only from its end, so it belongs wholly to the time in which it ends. */
+    uint64_t selected = marker.kind == MARKER_WHOLE_SPAN ? span.duration
+                                                         : excess_over(min_u64(event_end(&span), pass->to),
+                                                                       max_u64(span.time, pass->from));
     row->is_of_spans = true;
-    row->calls++;
+    row->calls += !(span.flags & EVENT_NOT_A_CALL);
+    row->reasons[FIGURE_CALLS] |= span.flags & EVENT_NOT_A_CALL ? span.reasons : 0;
     row->total += selected;
     row->reasons[FIGURE_TOTAL] |= selected < span.duration ? REASON_PARTIAL : span.reasons;
     row->reasons[FIGURE_DURATIONS] |= span.reasons;

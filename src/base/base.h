@@ -74,3 +74,12 @@ static inline uint64_t hash_bytes(uint64_t hash, const void *data, size_t size)
         hash = (hash ^ ((const uint8_t *)data)[i]) * UINT64_C(0x100000001b3);
     return hash;
 }
+
+/* SplitMix64's finalizer: each bit of the result depends on all of `value`, and no two values share a result.
+ */
+static inline uint64_t hash_mix(uint64_t value)
+{
+    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
+    return value ^ value >> 31;
+}

@@ -8,6 +8,7 @@
 #include "control/files/files.h"
 #include "control/kernel_events.h"
 #include "control/probes.h"
+#include "control/spans.h"
 #include "control/synthetic_events.h"
 #include "control/triggers.h"
 #include "match/program_events.h"
@@ -33,6 +34,7 @@ static const char *file_for(int flag)
         {FLAG_BUDGET, "overhead_budget"},
         {FLAG_UNTIMED, "set_ftrace_untimed"},
         {FLAG_PROBE, "--probe"},
+        {FLAG_SPAN, "--span"},
         {'e', "-e"},
         {'f', "-f"},
         {'R', "-R"},
@@ -53,11 +55,12 @@ bool selection_has(const struct selection *selection, int flag)
 
 bool selection_has_events(const struct selection *selection)
 {
-    return selection_has(selection, 'e') || selection_has(selection, FLAG_PROBE);
+    return selection_has(selection, 'e') || selection_has(selection, FLAG_PROBE) ||
+           selection_has(selection, FLAG_SPAN);
 }
 
-/* Whether the last -e or --probe already has a filter, either after it or after an earlier flag with the same
- * value. */
+/* Whether the last -e, --probe or --span already has a filter, either after it or after an earlier flag with
+ * the same value. */
 static bool has_filter(const struct selection *selection)
 {
     const struct selection_flag *flags = selection->flags.items;
@@ -65,7 +68,7 @@ static bool has_filter(const struct selection *selection)
     bool is_filtered = false;
     for (size_t i = selection->flags.count; i-- > 0;) {
         is_filtered |= flags[i].flag == 'f';
-        if (flags[i].flag != 'e' && flags[i].flag != FLAG_PROBE)
+        if (flags[i].flag != 'e' && flags[i].flag != FLAG_PROBE && flags[i].flag != FLAG_SPAN)
             continue;
         last = last ? last : flags[i].value;
         if (is_filtered && strcmp(flags[i].value, last) == 0)
@@ -166,6 +169,16 @@ static int write_file(const struct selection *selection, size_t index, struct co
                                       adds ? WRITE_APPEND : WRITE_REPLACE, error);
 }
 
+static int define_event(struct control *control, struct selection_flag given, char event[PROBE_EVENT_BYTES],
+                        struct error *error)
+{
+    struct span line = span_of(given.value);
+    if (given.flag == FLAG_SPAN)
+        return spans_define(control, line, event, error);
+    return is_synthetic_line(line) ? synthetic_events_define(control, line, true, event, error)
+                                   : probes_define(control, line, event, error);
+}
+
 int selection_apply(const struct selection *selection, struct control *control, struct error *error)
 {
     control->from_flags = true;
@@ -174,11 +187,8 @@ int selection_apply(const struct selection *selection, struct control *control, 
     int result = 0;
     for (size_t i = 0; i < selection->flags.count && result == 0; i++) {
         struct selection_flag given = selection->flags.items[i];
-        if (given.flag == FLAG_PROBE) {
-            struct span line = span_of(given.value);
-            result = is_synthetic_line(line) ? synthetic_events_define(control, line, true, probe, error)
-                                             : probes_define(control, line, probe, error);
-            if (result < 0)
+        if (given.flag == FLAG_PROBE || given.flag == FLAG_SPAN) {
+            if ((result = define_event(control, given, probe, error)) < 0)
                 break;
             given = (struct selection_flag){'e', probe};
         }

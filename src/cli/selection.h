@@ -15,6 +15,7 @@ enum {
     FLAG_UNTIMED,
     FLAG_LIGHT,
     FLAG_PROBE,
+    FLAG_SPAN,
     FLAG_LIBRARY_CALLS,
 };
 
@@ -29,6 +30,7 @@ enum {
     {"untimed", required_argument, NULL, FLAG_UNTIMED}, \
     {"light", no_argument, NULL, FLAG_LIGHT}, \
     {"probe", required_argument, NULL, FLAG_PROBE}, \
+    {"span", required_argument, NULL, FLAG_SPAN}, \
     {"libcalls", no_argument, NULL, FLAG_LIBRARY_CALLS}, \
     {"kernel-graph", no_argument, NULL, FLAG_KERNEL_GRAPH}, \
     {"graph-notrace", required_argument, NULL, FLAG_GRAPH_NOTRACE}
@@ -48,6 +50,7 @@ enum {
     "  --budget PERCENT      record less of the shortest calls, until tracing costs this share of CPU "      \
     "time\n"                                                                                                 \
     "  --probe DEFINITION    define an event and record it, as -e does: 'f parse len req->id path:string'\n" \
+    "  --span DEFINITION     time from one event or function to another: 'wait=push(job)..run(job)'\n"       \
     "  -e EVENT              record these events: SYSTEM:NAME, a system, a name, a glob, or all\n"           \
     "                        ftrail's own are sched, signal, kmem and lock; the kernel's, "                  \
     "kernel/SYSTEM:NAME\n"                                                                                   \

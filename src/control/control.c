@@ -4,6 +4,7 @@
 #include "collect/supervisor.h"
 #include "collect/tracefs/instance.h"
 #include "control/events.h"
+#include "control/spans.h"
 #include "event/builtin_events.h"
 #include "event/event_rules.h"
 #include "event/hist/variables.h"
@@ -11,6 +12,7 @@
 #include "match/events.h"
 #include "shm/collector.h"
 #include "shm/live_hists.h"
+#include "shm/live_spans.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -127,7 +129,7 @@ struct symbols *control_catalog(struct control *control)
         if (control->live)
             symbols_load(control->catalog, &control->live->trail);
         builtin_events_add(control->catalog);
-        dynamic_events_add(control->catalog, control_top_settings(control));
+        dynamic_events_add(control->catalog, control_top_settings(control), !control->from_flags);
     }
     return control->catalog;
 }
@@ -302,6 +304,8 @@ int control_check(const struct settings *settings, struct error *error)
         return FAIL(error, EINVAL,
                     "the clock 'counter' cannot time calls for --thresh, slower, worst or a latency tracer; "
                     "choose another clock");
+    if (settings_have_spans(settings) && settings->clock == TRACE_CLOCK_COUNTER)
+        return FAIL(error, EINVAL, "the clock 'counter' cannot time spans; choose another clock");
     return collectors_check(settings, tracer_collector_of(settings), error);
 }
 
@@ -312,11 +316,18 @@ static int put_in_force(struct control *control, struct error *error)
     struct settings *settings = control->settings;
     const struct settings *before = control->before;
     settings->thresh_ticks = settings->thresh_ns == before->thresh_ns ? before->thresh_ticks : 0;
-    int result = live_hists_create(instance, error);
-    if (result == 0 && (result = live_instance_store_with_buffers(instance, before, error)) < 0)
+    /* The times of open spans mean nothing on another clock. */
+    for (size_t slot = 0; slot < SPAN_LIMIT && settings->clock != before->clock; slot++)
+        settings->span_tables[slot].offset = 0;
+    spans_publish_ends(control, &control->live->trail);
+    int result = live_spans_create(control->live, settings, error);
+    if (result == 0 && (result = live_hists_create(instance, error)) == 0 &&
+        (result = live_instance_store_with_buffers(instance, before, error)) < 0)
         live_hists_free(control->live, settings, before);
-    if (result < 0)
+    if (result < 0) {
+        live_spans_free(control->live, settings, before);
         return result;
+    }
     apply_latency(&control->effects, instance);
     if (control->warn && hooks_everything(settings) && !hooks_everything(before) &&
         live_count_processes(control->live))
@@ -327,6 +338,7 @@ static int put_in_force(struct control *control, struct error *error)
     live_instance_settle(instance);
     if (settings->profile.offset != before->profile.offset && before->profile.offset)
         live_free_extent(control->live, before->profile.offset, profile_bytes(before->profile));
+    live_spans_free(control->live, before, settings);
     collector_await(control->live, instance->index);
     live_hists_free(control->live, before, settings);
     if (tracer_of(settings) != tracer_of(before))
@@ -427,6 +439,7 @@ int control_create_trail(struct control *draft, struct live_trail *live, const c
     }
     apply_effects(&draft->effects, top);
     builtin_events_publish(top);
+    spans_publish_ends(draft, &live->trail);
     kernel_instances_sweep();
     struct error warning = {0};
     if (top->settings.events[LISTENER_COUNTERS].enabled[0])

@@ -159,7 +159,9 @@ int probes_remove(struct control *control, struct span name, struct error *error
         if (!is_named(&definition, name))
             strncat(kept, start, (size_t)(rest - start));
         else if (is_in_use(control, &definition))
-            return FAIL(error, EBUSY, "the probe %s:%s is in use; switch its event off first",
+            return FAIL(error, EBUSY,
+                        "the probe %s:%s is in use; first switch its event off, and remove any trigger or "
+                        "span that names it",
                         definition.system, definition.name);
         is_found |= is_named(&definition, name);
     }

@@ -96,7 +96,7 @@ int synthetic_events_define(struct control *control, struct span line, bool is_d
         return FAIL(error, ENOSPC, "a trail has room for %d synthetic events, in %zu KB; remove one first",
                     SYNTHETIC_LIMIT, SYNTHETIC_LIST_BYTES / KB);
     stpcpy(list + strlen(list), stored);
-    dynamic_events_add(control_catalog(control), control->settings);
+    dynamic_events_add(control_catalog(control), control->settings, !control->from_flags);
     return 0;
 }
 
@@ -126,7 +126,7 @@ int synthetic_events_remove(struct control *control, struct span name, struct er
             removed++;
     }
     stpcpy(control->settings->synthetic_events, kept);
-    dynamic_events_add(control_catalog(control), control->settings);
+    dynamic_events_add(control_catalog(control), control->settings, !control->from_flags);
     return removed;
 }
 

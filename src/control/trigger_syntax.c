@@ -20,18 +20,19 @@ const char *trigger_action_name(uint32_t action)
     return names[action];
 }
 
-static int parse_action(const char *word, bool on_function, uint32_t *action, struct error *error)
+static int parse_action(const char *word, enum trigger_subject subject, uint32_t *action, struct error *error)
 {
     char names[256] = "";
-    for (*action = 0; *action < (on_function ? TRIGGER_ACTION_COUNT : TRIGGER_SLOWER); ++*action) {
-        if (on_function && (*action == TRIGGER_HIST || action_switches_hists(*action)))
+    for (*action = 0; *action < (subject == TRIGGER_ON_EVENT ? TRIGGER_SLOWER : TRIGGER_ACTION_COUNT);
+         ++*action) {
+        if (subject == TRIGGER_ON_FUNCTION && (*action == TRIGGER_HIST || action_switches_hists(*action)))
             continue;
         if (strcmp(word, trigger_action_name(*action)) == 0)
             return 0;
         text_append(names, sizeof names, ", ", trigger_action_name(*action));
     }
     return FAIL(error, EINVAL, "unknown %s '%.100s'; choose one of %s",
-                on_function ? "function command" : "trigger", word, names);
+                subject == TRIGGER_ON_FUNCTION ? "function command" : "trigger", word, names);
 }
 
 static int parse_target(char **rest, struct parsed_trigger *parsed, struct error *error)
@@ -63,14 +64,14 @@ static int parse_count(const char *word, struct parsed_trigger *parsed, struct e
     return 0;
 }
 
-int trigger_parse(struct span text, bool on_function, bool removes, struct parsed_trigger *parsed,
+int trigger_parse(struct span text, enum trigger_subject subject, bool removes, struct parsed_trigger *parsed,
                   struct error *error)
 {
     *parsed = (struct parsed_trigger){.trigger.count = TRIGGER_UNLIMITED};
     struct trigger *trigger = &parsed->trigger;
     AUTO_FREE char *copy = string_format("%.*s", (int)text.length, text.start);
     char *rest = copy;
-    if (parse_action(strsep(&rest, ":"), on_function, &trigger->action, error) < 0 ||
+    if (parse_action(strsep(&rest, ":"), subject, &trigger->action, error) < 0 ||
         ((action_switches_event(trigger->action) || action_switches_hists(trigger->action)) &&
          parse_target(&rest, parsed, error) < 0))
         return -EINVAL;

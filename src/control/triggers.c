@@ -5,6 +5,7 @@
 #include "control/hists.h"
 #include "event/event_rules.h"
 #include "event/hist/variables.h"
+#include "event/span/definition.h"
 #include "match/events.h"
 #include "match/unmatched.h"
 
@@ -219,7 +220,8 @@ int triggers_write_for_events(struct control *control, struct span pattern, cons
     struct span head = {command + removes, strcspn(command + removes, BLANKS)};
     const char *filter = head.start + head.length + strspn(head.start + head.length, BLANKS);
     struct parsed_trigger parsed;
-    if (trigger_parse(head, false, removes, &parsed, error) < 0)
+    if (trigger_parse(head, span_starts_with(pattern, SPAN_SYSTEM ":") ? TRIGGER_ON_SPAN : TRIGGER_ON_EVENT,
+                      removes, &parsed, error) < 0)
         return -EINVAL;
     if (*filter && (strncmp(filter, "if", 2) != 0 || is_word_character(filter[2]) || !filter[2]))
         return FAIL(error, EINVAL, "only 'if FILTER' can follow a trigger, not '%.100s'", filter);
@@ -269,7 +271,7 @@ int triggers_write_for_functions(struct control *control, const char *word, stru
     const char *colon = function_command_colon(word);
     struct span glob = span_between(word + removes, colon);
     struct parsed_trigger parsed;
-    if (trigger_parse(span_of(colon + 1), true, removes, &parsed, error) < 0)
+    if (trigger_parse(span_of(colon + 1), TRIGGER_ON_FUNCTION, removes, &parsed, error) < 0)
         return -EINVAL;
     if (!glob.length)
         return FAIL(error, EINVAL, "'%.100s' names no function before its command", word);

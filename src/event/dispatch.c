@@ -131,7 +131,9 @@ static void take_snapshots(const struct firing *firing)
     const bool *wants = firing->wants_snapshot;
     struct snapshot_note note = {.function = cause->function,
                                  .time = firing->time,
-                                 .duration_ns = cause->duration_ns,
+                                 .duration_ns =
+                                     firing->new_maximum ? firing->new_maximum : cause->duration_ns,
+                                 .is_maximum = firing->new_maximum != 0,
                                  .tid = cause->common.tid,
                                  .event = (uint16_t)cause->common.event,
                                  .cpu = cause->is_in_pool ? CPU_UNKNOWN : (uint16_t)cause->common.cpu};
@@ -197,10 +199,7 @@ void event_dispatch(struct firing *firing, const struct event_plan *plan, const 
     triggers_fire_before(firing, triggers);
     if (reads_time)
         firing->event_time = firing->ops->time(firing, PHASE_BEFORE_RECORD);
-    uint64_t switches = LOAD(plan->switches);
-    bool is_on =
-        switches ? instance_has_switched_on(firing->instance.head, switches) : LOAD(plan->is_enabled);
-    if (is_on && passes(&firing->cause, filter))
+    if (event_plan_is_on(plan, firing->instance.head) && passes(&firing->cause, filter))
         firing->wants_stack = firing->ops->record(firing) && LOAD(plan->wants_stack);
     fire_for_stack(firing, triggers);
     FOR_EACH_OLDEST_FIRST(slot, firing->instance.settings, firing->cause.is_muted ? 0 : hists)

@@ -28,6 +28,12 @@ struct event_plan {
     const struct hist_program *hists[TRIGGER_LIMIT]; /* NULL for a trigger of another kind */
 };
 
+static inline bool event_plan_is_on(const struct event_plan *plan, const struct instance_head *head)
+{
+    uint64_t switches = LOAD(plan->switches);
+    return switches ? instance_has_switched_on(head, switches) : LOAD(plan->is_enabled);
+}
+
 /* The event or the call that fires triggers. */
 struct trigger_cause {
     const struct event_format *format; /* NULL for a call */
@@ -35,9 +41,9 @@ struct trigger_cause {
     struct filter_context common;      /* `comm` has THREAD_NAME_BYTES */
     uint32_t function;                 /* 0 for an event */
     uint32_t image;                    /* of its process; 0 if that is not known */
-    uint64_t duration_ns; /* of a timed call that has ended; or a hist trigger's new maximum; else 0 */
-    bool is_muted;        /* set_event_pid leaves its thread out, so no table counts it */
-    bool is_in_pool;      /* its record goes to a pool ring, whatever `common.cpu` says */
+    uint64_t duration_ns;              /* of a span, or of a timed call that has ended; else 0 */
+    bool is_muted;                     /* set_event_pid leaves its thread out, so no table counts it */
+    bool is_in_pool;                   /* its record goes to a pool ring, whatever `common.cpu` says */
 };
 
 enum trigger_phase {
@@ -78,6 +84,7 @@ struct firing {
     /* Several triggers may ask for a stack trace or a snapshot, but each is taken only once. */
     bool wants_stack;
     bool wants_snapshot[SNAPSHOT_KINDS];
+    uint64_t new_maximum; /* that of a hist trigger which wants the worst snapshot; else 0 */
 };
 
 /* Fires the event's triggers, and records it if it is on and passes `filter`, which may be NULL. */

@@ -33,13 +33,13 @@ static inline bool event_is_printk(const struct event_format *format)
 /* Whether the event has a name by which users can list it and switch it on. */
 static inline bool event_is_selectable(const struct event_format *format)
 {
-    return !(format->head->flags & (EVENT_IS_PRINTK | EVENT_IS_TRACERS));
+    return !(format->head->flags & (EVENT_IS_PRINTK | EVENT_IS_TRACERS | EVENT_IS_MISSED_SPAN));
 }
 
 /* Whether the settings define it, so that it may be removed, and defined again with other fields. */
 static inline bool event_is_dynamic(const struct event_format *format)
 {
-    return format->head->flags & (EVENT_IS_PROBE | EVENT_IS_SYNTHETIC);
+    return format->head->flags & (EVENT_IS_PROBE | EVENT_IS_SYNTHETIC | EVENT_IS_SPAN | EVENT_IS_MISSED_SPAN);
 }
 
 /* The system of every kernel event starts with this, as does every pattern that selects such events. */

@@ -1,6 +1,7 @@
 #include "event/event_rules.h"
 
 #include "event/glob.h"
+#include "event/span/definition.h"
 
 static bool part_selects(struct span glob, const char *name)
 {
@@ -94,5 +95,6 @@ bool settings_want_event(const struct settings *settings, const struct event_for
 {
     return rules_enable(&settings->events[LISTENER_RINGS], format) ||
            rules_enable(&settings->events[LISTENER_COUNTERS], format) ||
-           triggers_of_event(settings, format) || triggers_switching_event(settings, format);
+           triggers_of_event(settings, format) || triggers_switching_event(settings, format) ||
+           spans_use_event(settings, format);
 }

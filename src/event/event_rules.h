@@ -40,5 +40,5 @@ uint64_t triggers_switching_event(const struct settings *settings, const struct 
 int trigger_compile(const struct settings *settings, unsigned slot, const struct event_format *format,
                     struct filter *filter);
 
-/* Whether the event is recorded, counted, or named by a trigger. */
+/* Whether the event is recorded, counted, named by a trigger, or an end of a span. */
 bool settings_want_event(const struct settings *settings, const struct event_format *format);

@@ -44,7 +44,9 @@ static const char *const loss_sentences[LOSS_COUNTER_COUNT] = {
 
 struct span probe_stale_fields(const struct event_format *format)
 {
-    const char *mark = format->head->flags & EVENT_IS_PROBE ? strstr(format->print, STALE_FIELDS_MARK) : NULL;
+    const char *mark = format->head->flags & (EVENT_IS_PROBE | EVENT_IS_SPAN)
+                           ? strstr(format->print, STALE_FIELDS_MARK)
+                           : NULL;
     const char *names = mark ? mark + strlen(STALE_FIELDS_MARK) : "";
     return (struct span){names, strcspn(names, "]")};
 }
@@ -71,7 +73,8 @@ static void caveats_of_event(const struct symbols *symbols, size_t index, caveat
         say(sentence);
     }
     struct span stale = probe_stale_fields(format);
-    if (stale.length) {
+    /* A span's stale fields are its probes', which have been reported. */
+    if (stale.length && !(format->head->flags & EVENT_IS_SPAN)) {
         AUTO_FREE char *fields = string_format("%.*s", (int)stale.length, stale.start);
         AUTO_FREE char *shown = text_escape(fields);
         AUTO_FREE char *sentence =

@@ -101,7 +101,8 @@ static int apply_filter(struct event_choice *choice, struct span pattern, struct
     bool fits_any = false;
     for (size_t i = 0; i < choice->symbols->events.count; i++) {
         const struct event_format *format = &choice->symbols->events.items[i].format;
-        if (!selects(pattern, format))
+        /* Nothing says whether a span that was not timed would have passed. */
+        if (!selects(pattern, format) || (format->head->flags & EVENT_IS_MISSED_SPAN))
             continue;
         struct chosen_event *event = ARRAY_AT(choice->events, format->head->id);
         struct filter_failure failure;

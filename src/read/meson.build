@@ -46,6 +46,7 @@ tool_sources += files(
   'results.c',
   'shared_code.c',
   'short_labels.c',
+  'span_names.c',
   'steps.c',
   'stream.c',
   'symbols.c',

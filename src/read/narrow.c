@@ -209,7 +209,8 @@ static bool pass_marker(const struct narrowing *narrowing, const struct marker_p
 {
     uint64_t ticks = marker_is_counter(marker) ? 0 : marker->duration;
     return (!narrowing->functions || is_selected_function(narrowing, marker->name)) &&
-           timeline_duration(&narrowing->trace->timeline, ticks) >= narrowing->min_duration_ns;
+           (marker->kind == MARKER_MISSED_SPAN ||
+            timeline_duration(&narrowing->trace->timeline, ticks) >= narrowing->min_duration_ns);
 }
 
 static bool pass(struct narrowing *narrowing, struct event *event)
@@ -233,7 +234,7 @@ static bool pass(struct narrowing *narrowing, struct event *event)
     if (narrowing->functions && !state->has_begun)
         begin_thread(narrowing, state, thread_of(event));
     struct marker_payload marker;
-    if (UNLIKELY(event->kind == EVENT_RECORD) && marker_of(&narrowing->trace->symbols, event, &marker))
+    if (UNLIKELY(event->kind == EVENT_RECORD) && marker_of(narrowing->trace, event, &marker))
         return pass_marker(narrowing, &marker) &&
                (!narrowing->events || event_choice_accepts(narrowing->events, event));
     if (event_is_pause(event))
@@ -254,8 +255,9 @@ static void take(struct sink *sink, const struct event *event)
 
 uint64_t narrowing_least_ticks(const struct narrowing *narrowing)
 {
-    /* An imported log's spans are events, and state their durations where no outline looks. */
-    if (narrowing->events || narrowing->cpu != ALL_CPUS || !narrowing->trace->host.name[0])
+    /* Spans are events, and state their durations where no outline looks. */
+    if (narrowing->trace->symbols.has_spans || narrowing->events || narrowing->cpu != ALL_CPUS ||
+        !narrowing->trace->host.name[0])
         return 0;
     uint64_t ticks = 0;
     for (uint64_t step = UINT64_C(1) << 46; step; step /= 2)
@@ -331,7 +333,7 @@ static int parse_times(struct narrowing *narrowing, const struct narrowing_reque
     if (!parse_duration(request->min_duration, &narrowing->min_duration_ns))
         return FAIL(error, EINVAL, "'%s' is not a duration: give it a unit (ns, us, ms or s), such as 5ms",
                     request->min_duration);
-    if (!trace_has_durations(trace) || !trace_is_graph(trace))
+    if (!trace_has_durations(trace) || !(trace_is_graph(trace) || trace->symbols.has_spans))
         return FAIL(error, EINVAL, "%s has no durations; record it with function_graph and a real clock",
                     trace->name);
     return 0;

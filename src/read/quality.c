@@ -22,6 +22,7 @@ static const struct {
     {"overhead taken out", {QUALITY_EXACT, QUALITY_ESTIMATED, QUALITY_ESTIMATED, QUALITY_EXACT}},
     {"recorder behind", {QUALITY_AT_LEAST, QUALITY_AT_LEAST, QUALITY_ESTIMATED, QUALITY_ESTIMATED}},
     {"too many paths", {QUALITY_AT_LEAST, QUALITY_AT_LEAST, QUALITY_AT_LEAST, QUALITY_CENSORED}},
+    {"unmatched events", {QUALITY_AT_LEAST, QUALITY_AT_LEAST, QUALITY_AT_LEAST, QUALITY_CENSORED}},
 };
 
 struct mark mark_of(enum figure figure, unsigned reasons)

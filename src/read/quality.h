@@ -23,10 +23,11 @@ enum reason {
     REASON_TOO_DEEP = 128, /* a call lay beyond the shadow stack, so the function profile could not time it */
     REASON_NO_CLOCK =
         256, /* the program had forbidden reading the clock, so the function profile could not either */
-    REASON_UNTIMED = 512,   /* the time of untimed calls is estimated from a timed sample */
-    REASON_OVERHEAD = 1024, /* an estimate of tracing's own cost has been taken out */
-    REASON_BACKLOG = 2048,  /* as REASON_BUDGET, but because the recorder was behind */
-    REASON_PRUNED = 4096,   /* a call tree had no room for a path during a part of the trace */
+    REASON_UNTIMED = 512,    /* the time of untimed calls is estimated from a timed sample */
+    REASON_OVERHEAD = 1024,  /* an estimate of tracing's own cost has been taken out */
+    REASON_BACKLOG = 2048,   /* as REASON_BUDGET, but because the recorder was behind */
+    REASON_PRUNED = 4096,    /* a call tree had no room for a path during a part of the trace */
+    REASON_UNMATCHED = 8192, /* a span's start or end found no partner, so that span was not timed */
 };
 
 /* The reasons that say that some functions have calls without records. */

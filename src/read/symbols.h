@@ -73,6 +73,7 @@ struct symbols {
     struct places places;
     struct place_finder *finder; /* see late_names.h; it may be NULL, and is destroyed with the symbols */
     bool shows_lines;            /* the caller sets it to have views show files and lines */
+    bool has_spans;              /* recorded ones; see span_names.h */
     uint32_t id_limit;
     const struct symbols *later_build; /* see symbols_pair_builds() */
     bool pairs_builds;

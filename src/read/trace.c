@@ -5,6 +5,7 @@
 #include "format/first_architecture.h"
 #include "read/census.h"
 #include "read/index/index.h"
+#include "read/span_names.h"
 
 #include <errno.h>
 #include <string.h>
@@ -219,6 +220,7 @@ void trace_finish(struct trace *trace)
         withhold_counts(trace);
     trace->lost += trace->end.dropped;
     symbols_finish(&trace->symbols);
+    symbols_name_spans(&trace->symbols);
     timeline_finish(&trace->timeline);
     if (trace->shown_from.count)
         trace->records = census_of(trace, ALL_CPUS).records;

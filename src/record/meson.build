@@ -25,4 +25,5 @@ tool_sources += files(
   'replacement.c',
   'session.c',
   'snapshot_writer.c',
+  'span_misses.c',
 )

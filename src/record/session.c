@@ -11,6 +11,7 @@
 #include "record/diagnostics/unseen.h"
 #include "record/relay/inheritance.h"
 #include "record/relay/signals.h"
+#include "record/span_misses.h"
 #include "shm/change.h"
 #include "shm/collector.h"
 
@@ -353,6 +354,7 @@ static int run_and_record(struct session *session, struct error *error)
     crash_monitor_finish(session->crashes);
     untraced_publish_rest(&live->trail);
     collectors_stop(session->instance);
+    span_misses_publish(session->instance);
     live_instance_retire(session->instance);
     if (has_heartbeat) {
         STORE(heartbeat.has_stopped, true);

@@ -98,9 +98,9 @@ const struct history *snapshot_writer_history(const struct snapshot_writer *writ
 /* The caller frees it. */
 static char *describe_cause(struct symbols *symbols, const struct snapshot_note *note)
 {
-    const char *function = symbols_label(symbols, note->function)->text;
     const struct event_type *event = symbols_event(symbols, note->event);
-    if (event && note->duration_ns)
+    const char *function = event ? event->label : symbols_label(symbols, note->function)->text;
+    if (event && note->is_maximum)
         return string_format("%s had a new maximum of %" PRIu64, event->label, note->duration_ns);
     if (note->duration_ns >= NS_PER_MS)
         return string_format("%s took %.3f ms", function, (double)note->duration_ns / NS_PER_MS);

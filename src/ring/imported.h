@@ -27,6 +27,9 @@ enum marker_kind {
     MARKER_UNENDED_SPAN, /* it begins here, and its end is not in the log */
     MARKER_COUNTER,
     MARKER_REAL_COUNTER,
+    /* No file has these two. A reader makes them from the records of spans that ftrail has timed itself. */
+    MARKER_WHOLE_SPAN,
+    MARKER_MISSED_SPAN,
 };
 
 /* One end of a span, which may begin and end on different threads; or a counter's new value. */

@@ -21,6 +21,8 @@ runtime_sources += files(
   'events/probe_fetch.c',
   'events/probe_points.c',
   'events/sites.c',
+  'events/span_roles.c',
+  'events/spans.c',
   'events/synthetic_events.c',
   'events/tracepoint_probes.c',
   'hooks/frames.c',

@@ -188,6 +188,9 @@ struct catalog_event {
 #define EVENT_IS_PROBE 8
 /* A user has defined its fields, and triggers generate it. */
 #define EVENT_IS_SYNTHETIC 0x100
+/* Its records are whole spans, or say that some were not timed (event/span/format.h). */
+#define EVENT_IS_SPAN 0x200
+#define EVENT_IS_MISSED_SPAN 0x400
 
 struct catalog_field {
     uint16_t offset;

@@ -5,6 +5,7 @@
 #include "shm/growth.h"
 #include "shm/live_hists.h"
 #include "shm/live_instance.h"
+#include "shm/live_spans.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -132,8 +133,10 @@ int live_instance_establish(struct live_instance *instance, bool all_at_once, st
         posix_fallocate(live->fd, (off_t)(start + skipped), (off_t)(2 * TRAIL_SETTINGS_BYTES - skipped));
     struct buffer_set buffers = {0};
     int result = failure ? live_fail_for_room(live, -failure, TRAIL_SETTINGS_BYTES, error)
-                         : add_buffers(instance, plan_buffer(instance, live_count_cpus()), all_at_once,
-                                       &buffers, error);
+                         : live_spans_create(live, &instance->settings, error);
+    if (result == 0)
+        result =
+            add_buffers(instance, plan_buffer(instance, live_count_cpus()), all_at_once, &buffers, error);
     if (result < 0 || (result = live_hists_create(instance, error)) < 0) {
         unmap_buffers(&buffers);
         return result;

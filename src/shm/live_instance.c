@@ -91,7 +91,7 @@ static void arm_triggers(const struct live_instance *instance)
 static void convert_times(struct live_trail *live, struct settings *settings)
 {
     bool has_thresh = settings->thresh_ns && !tracer_has(settings->tracer, TRAIT_OWNS_THRESH);
-    bool times_calls = (settings->function_triggers & TIMING_TRIGGERS) ||
+    bool times_calls = (settings->function_triggers & TIMING_TRIGGERS) || settings_have_spans(settings) ||
                        tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY);
     bool times_hits = settings_hists_needing(settings, HIST_NEEDS_TIME);
     if ((has_thresh || times_calls || times_hits) && !settings->rate.ticks_per_ns)

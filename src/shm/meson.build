@@ -7,6 +7,7 @@ shared_sources += files(
   'max_latency.c',
   'registry.c',
   'settings.c',
+  'span_table.c',
   'untraced.c',
 )
 
@@ -19,4 +20,5 @@ tool_sources += files(
   'live_buffers.c',
   'live_hists.c',
   'live_instance.c',
+  'live_spans.c',
 )

@@ -235,3 +235,11 @@ bool pid_list_admits(const struct pid_list *list, uint32_t tid)
             return true;
     return !count;
 }
+
+bool settings_have_spans(const struct settings *top)
+{
+    for (size_t slot = 0; slot < SPAN_LIMIT; slot++)
+        if (top->spans[slot][0])
+            return true;
+    return false;
+}

@@ -7,6 +7,7 @@
 #include "base/span.h"
 #include "ring/trace_buffer.h"
 #include "shm/function_totals.h"
+#include "shm/span_table.h"
 #include "shm/tracer_traits.h"
 #include "shm/trigger.h"
 
@@ -201,6 +202,7 @@ static inline uint64_t settings_triggers(const struct settings *settings)
 /* The slots of the triggers with this action. */
 uint64_t settings_triggers_for(const struct settings *settings, enum trigger_action action);
 bool settings_take_snapshots(const struct settings *settings);
+bool settings_have_spans(const struct settings *top);
 
 /* The slot, of those in `slots`, whose trigger was added first. There must be one. */
 unsigned settings_oldest_trigger(const struct settings *settings, uint64_t slots);

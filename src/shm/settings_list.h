@@ -117,6 +117,11 @@ SETTING(char[SYNTHETIC_LIST_BYTES], synthetic_events, WITH(.text_bytes = SYNTHET
 SETTING(struct hist_place[TRIGGER_LIMIT], hists, WITH())
 SETTING(char[HIST_TEXTS_BYTES], hist_texts, WITH(.text_bytes = HIST_TEXTS_BYTES))
 
+/* Each span has a slot in these two. A free slot has no text (event/span/definition.h). */
+SETTING(struct span_place[SPAN_LIMIT], span_tables, WITH())
+SETTING(char[SPAN_LIMIT][SPAN_TEXT_BYTES], spans, WITH(.text_bytes = SPAN_TEXT_BYTES),
+    HANDLED_FILE("spans", read_spans, write_spans, "NAME=EVENT(FIELD)..EVENT(FIELD) times each pair with equal values, as the event span:NAME; !NAME removes one", FILE_TOP_ONLY | FILE_IS_LIST, 0))
+
 /* This row must follow function_triggers and event_triggers, which say what there is to copy. */
 SETTING(struct trigger_text[TRIGGER_LIMIT], trigger_texts,
     WITH(.copy = copy_trigger_texts, .equal = trigger_texts_equal, .hash_for_patches = hash_trigger_subjects))

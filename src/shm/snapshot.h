@@ -26,7 +26,8 @@ struct snapshot_note {
     uint32_t tid;
     uint16_t event; /* or 0 */
     uint16_t cpu;
-    uint16_t swap; /* the number of the buffer swap that was current at the time */
+    uint16_t swap;       /* the number of the buffer swap that was current at the time */
+    uint16_t is_maximum; /* `duration_ns` is really a hist trigger's new maximum */
     char name[THREAD_NAME_BYTES];
 };
 

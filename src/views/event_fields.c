@@ -98,6 +98,13 @@ void event_visit_fields(struct symbols *symbols, const struct event *event, bool
     uint64_t fault_bits = faults ? value_of_field(event->record, faults).bits : 0;
     for (size_t i = 0; !is_text && i < format->head->field_count; i++) {
         const struct catalog_field *field = &format->fields[i];
+        const char *own =
+            format->head->flags & EVENT_IS_SPAN ? strstr(format->strings + field->name, "__probe_") : NULL;
+        /* A span leaves out what its probes say of themselves, but each has its own mask of faults. */
+        if (own && strcmp(own, "__probe_faults") == 0)
+            fault_bits = value_of_field(event->record, faults = field).bits;
+        if (own)
+            continue;
         if (strcmp(format->strings + field->name, KERNEL_TEXT_FIELD) == 0)
             with_text = true;
         else if (fault_bits && (size_t)(field - faults - 1) < 64 && fault_bits >> (field - faults - 1) & 1)

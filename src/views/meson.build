@@ -5,6 +5,7 @@ tool_sources += files(
   'export/jsonl.c',
   'export/perfetto/annotations.c',
   'export/perfetto/perfetto.c',
+  'export/perfetto/span_lanes.c',
   'export/perfetto/tracks.c',
   'export/trace_cmd.c',
   'export/trail.c',

@@ -6,8 +6,10 @@
 #include "cli/terminal.h"
 #include "cli/untraced.h"
 #include "control/access.h"
+#include "control/spans.h"
 #include "control/triggers.h"
 #include "event/hist/save.h"
+#include "event/span/definition.h"
 #include "match/program_events.h"
 #include "record/abandoned.h"
 #include "record/diagnostics/diagnostics.h"
@@ -53,19 +55,27 @@ static void choose_use(struct recording *recording, enum trail_use use)
     recording->use = use;
 }
 
-/* --slower GLOB:TIME stands for the function trigger GLOB:slower:TIME, and --worst GLOB for GLOB:worst. */
-static void add_timing_trigger(struct control *draft, int flag)
+/*
+ * --slower GLOB:TIME stands for the function trigger GLOB:slower:TIME, and --worst GLOB for GLOB:worst. With
+ * a span's name, they stand for the same triggers on its event.
+ */
+static void add_timing_trigger(struct control *draft, struct selection_flag given)
 {
-    const char *colon = function_command_colon(optarg);
-    if (!*optarg || colon == optarg || (flag == FLAG_SLOWER) != (colon != NULL))
+    const char *colon = function_command_colon(given.value);
+    if (!*given.value || colon == given.value || (given.flag == FLAG_SLOWER) != (colon != NULL))
         usage_error(&record_command,
-                    flag == FLAG_SLOWER ? "--slower takes FUNCTION:TIME, such as handle_request:5ms, not '%s'"
-                                        : "--worst takes a function, not '%s'",
-                    optarg);
-    AUTO_FREE char *command = colon ? string_format("%.*s:slower%s", (int)(colon - optarg), optarg, colon)
-                                    : string_format("%s:worst", optarg);
+                    given.flag == FLAG_SLOWER
+                        ? "--slower takes FUNCTION:TIME, such as handle_request:5ms, not '%s'"
+                        : "--worst takes a function, not '%s'",
+                    given.value);
+    struct span name = colon ? span_between(given.value, colon) : span_of(given.value);
+    AUTO_FREE char *action = colon ? string_format("slower%s", colon) : string_copy("worst");
+    AUTO_FREE char *command = string_format("%.*s:%s", (int)name.length, name.start, action);
+    AUTO_FREE char *event = string_format(SPAN_SYSTEM ":%.*s", (int)name.length, name.start);
     struct error error;
-    if (triggers_write_for_functions(draft, command, &error) < 0)
+    if ((spans_include(draft->settings, name)
+             ? triggers_write_for_events(draft, span_of(event), action, &error)
+             : triggers_write_for_functions(draft, command, &error)) < 0)
         usage_error(&record_command, "%s", error.text);
 }
 
@@ -144,6 +154,7 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
         {0},
     };
     AUTO_SELECTION struct selection selection = {.command = &record_command};
+    AUTO_SELECTION struct selection timing = {0};
     bool graphs_kernel = false;
     for (int flag;
          (flag = next_flag(&record_command, argc, argv, "+:ho:P:d:" SELECTION_LETTERS, longs)) != -1;) {
@@ -155,7 +166,7 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
         else if (flag == FLAG_LOSSY)
             recording->is_lossy = true;
         else if (flag == FLAG_SLOWER || flag == FLAG_WORST)
-            add_timing_trigger(draft, flag);
+            ARRAY_PUSH(timing.flags, (struct selection_flag){flag, optarg});
         else if (flag == FLAG_MAX_SNAPSHOTS)
             limit_snapshots(recording);
         else if (flag == 'P')
@@ -175,11 +186,15 @@ static int parse_flags(int argc, char **argv, struct recording *recording, struc
     if (strcmp(recording->path, "-") == 0)
         usage_error(&record_command,
                     "standard output belongs to the program: give -o a file or a named pipe");
-    bool wants_calls = !selection_has_events(&selection) || graphs_kernel;
+    /* A snapshot is there to show what the threads did during a slow span. */
+    bool wants_calls = !selection_has_events(&selection) || graphs_kernel ||
+                       (timing.flags.count && selection_has(&selection, FLAG_SPAN));
     draft->settings->tracer = tracer_for_calls(wants_calls ? CALLS_AS_GRAPH : CALLS_NOT_RECORDED)->traits;
     draft->program = recording->program;
     draft->warn = say_sentence;
     int result = selection_apply(&selection, draft, error);
+    for (size_t i = 0; i < timing.flags.count && result == 0; i++)
+        add_timing_trigger(draft, timing.flags.items[i]);
     draft->settings->max_snapshots = (uint32_t)recording->max_snapshots;
     if (result == 0)
         result = control_check(draft->settings, error);
@@ -350,7 +365,8 @@ const struct command record_command = {
         "       ftrail record [FLAG]... -P PID [-d SECONDS]\n"
         "\n"
         "Runs CMD and its children, saves their trace, and ends as CMD did. The tracer is\n"
-        "function_graph, or none with -e or --probe. Each CPU's ring is 32768 KB, or 8192 KB with --flight.\n"
+        "function_graph, or none with -e, --probe or --span. Each CPU's ring is 32768 KB, or 8192 KB with\n"
+        "--flight.\n"
         "\n"
         "  -o FILE               where to save it (trace.trail); an existing one becomes FILE.old\n"
         "  -P PID                attach to a running process instead, and leave it as it was\n"
@@ -358,8 +374,9 @@ const struct command record_command = {
         "  --flight              keep only what the rings hold when CMD ends\n"
         "  --lossless            make the program wait for the recorder if need be: the default with CMD\n"
         "  --lossy               never make it wait, and lose records instead: the default with -P\n"
-        "  --slower GLOB:TIME    with --flight, also save what led up to each longer call: trace-1.trail...\n"
-        "  --worst GLOB          the same for the slowest call alone: trace-worst.trail\n"
+        "  --slower GLOB:TIME    with --flight, also save what led up to each longer call or span: "
+        "trace-1.trail...\n"
+        "  --worst GLOB          the same for the slowest one alone: trace-worst.trail\n"
         "  --max-snapshots N     how many numbered files to save (10); later ones are only counted\n"
         "  --perf WHEN           sample to find untraced time and a crash's place: auto, always or never\n"
         "\n" SELECTION_HELP "\n"

@@ -4,6 +4,7 @@
 #include "cli/selection.h"
 #include "cli/untraced.h"
 #include "control/kernel_events.h"
+#include "control/synthetic_events.h"
 #include "event/probe/definition.h"
 #include "match/program_events.h"
 #include "record/diagnostics/diagnostics.h"
@@ -159,6 +160,12 @@ static void parse_flags(int argc, char **argv, struct stat_request *request)
     }
     if (!selection_has_events(&request->selection))
         usage_error(&stat_command, "name the events to count with -e");
+    for (size_t i = 0; i < request->selection.flags.count; i++)
+        if (request->selection.flags.items[i].flag == FLAG_PROBE &&
+            is_synthetic_line(span_of(request->selection.flags.items[i].value)))
+            usage_error(
+                &stat_command,
+                "stat has no triggers to generate a synthetic event; count one of a live trail with -a");
     if (request->whole_trail && selection_has(&request->selection, FLAG_PROBE))
         usage_error(&stat_command, "with -a, define the probe in dynamic_events, and name its event with -e");
     if (optind == argc)

@@ -23,7 +23,7 @@ void profile_choose_folding(struct profile_request *request)
 int profile_read_tree(const struct profile_request *request, struct trace *trace, struct narrowing *narrowing,
                       struct tree_folding folding, struct tree_profile *profile, struct error *error)
 {
-    int result = trace_require_timed_calls(trace, error);
+    int result = trace_require_timed_paths(trace, error);
     if (result < 0)
         return result;
     struct call_tree tree;

@@ -51,6 +51,9 @@ handler read_available_functions, read_enabled_functions, read_kallsyms, read_gl
 /* probe_files.c */
 handler read_probes, write_probes, read_synthetic_events, write_synthetic_events;
 
+/* span_files.c */
+handler read_spans, write_spans;
+
 /* profile_files.c */
 handler read_profiling, write_profiling, read_profile;
 

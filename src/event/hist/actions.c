@@ -46,7 +46,7 @@ static __attribute__((noinline)) void ask_for_snapshot(const struct hist_hit *hi
     bool is_ranked = program->ranks_snapshots && action->handler == HANDLER_ONMAX;
     firing->wants_snapshot[is_ranked ? SNAPSHOT_WORST : SNAPSHOT_NUMBERED] = true;
     if (is_ranked)
-        firing->cause.duration_ns = cause->number;
+        firing->new_maximum = cause->number;
 }
 
 /* onmatch needs no test here: the hit has found all the variables that the trigger reads. */

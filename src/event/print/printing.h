@@ -10,6 +10,7 @@ struct event_type {
     struct event_format format;
     char *label;                /* its name, safe to print */
     struct print_format *print; /* parsed on first use */
+    uint32_t span_name;         /* in a trace: the function that stands for its span, or 0 */
 };
 
 void event_type_deinit(struct event_type *type);

@@ -197,7 +197,8 @@ static void give_diagnostics(const struct session *session, enum listener listen
                             output.say);
         probes_say_unmatched(&symbols, settings, output.say);
         shared_code_say_selected(&symbols, settings, output.say);
-        dynamic_events_add(&symbols, settings);
+        dynamic_events_add(&symbols, settings, true);
+        spans_say_unmatched(&symbols, settings, output.say);
         check_events(&symbols, &settings->events[listener], output);
         check_triggers(&symbols, settings, output);
     }

@@ -2,7 +2,9 @@
 
 #include "arch/hooks.h"
 #include "event/hist/update.h"
+#include "event/span/format.h"
 #include "runtime/coroutine/switches.h"
+#include "runtime/events/spans.h"
 #include "runtime/events/synthetic_events.h"
 #include "runtime/hooks/graph.h"
 #include "runtime/hooks/hook_stack.h"
@@ -121,30 +123,54 @@ static __attribute__((noinline)) void write_with_extras(const struct pending_eve
     firing.cause.record = (struct event_record){pending->record, pending->size};
     firing.cause.is_muted = place.thread->muted_instances >> instance & 1;
     firing.nesting = pending->origin.nesting;
-    firing.cause.common.event = event->id;
+    firing.cause.common.event = pending->origin.other_id ? pending->origin.other_id : event->id;
+    if (event->format.head->flags & EVENT_IS_SPAN)
+        firing.cause.duration_ns = ((const struct span_record *)pending->record)->duration_ns;
     event_dispatch(&firing, &event->extras[instance]->plan, LOAD_ACQUIRE(event->filters[instance].current));
+}
+
+static __attribute__((noinline)) void follow_spans(const struct pending_event *pending, uint64_t time)
+{
+    struct stack_start stack = stack_of(pending);
+    spans_follow(event_of(pending->site), (struct event_record){pending->record, pending->size}, time,
+                 (struct event_origin){.stack = &stack, .nesting = pending->origin.nesting + 1});
+}
+
+static void put_for_current(unsigned instance, uint16_t id, const void *record, size_t size)
+{
+    struct thread *thread = thread_current();
+    if (thread)
+        put(thread, instance, id, record, size);
 }
 
 static void write_to_listeners(void *context)
 {
-    const struct ftrail_site *site = ((const struct pending_event *)context)->site;
-    void *record = ((const struct pending_event *)context)->record;
-    size_t size = ((const struct pending_event *)context)->size;
+    const struct pending_event *pending = context;
+    const struct ftrail_site *site = pending->site;
+    void *record = pending->record;
+    size_t size = pending->size;
     const struct runtime_event *event = event_of(site);
     bool is_oversized = size > FTRAIL_RECORD_MAX_BYTES;
-    for (unsigned listeners = LOAD_ACQUIRE(event->listeners); listeners; listeners &= listeners - 1) {
+    unsigned listeners = LOAD_ACQUIRE(event->listeners);
+    /* A span ends before its end's other listeners take their time, and starts after those of its start. */
+    uint64_t time = listeners >> SPANS_LISTEN ? writer_now(NULL, TOP_INSTANCE) : 0;
+    for (; listeners; listeners &= listeners - 1) {
         unsigned listener = (unsigned)__builtin_ctz(listeners);
         /*
          * An oversized record's fields were never assigned, so it can be counted only if there is no filter.
          */
         if (is_oversized && (listener != COUNTERS_LISTEN || LOAD(event->filters[listener].current)))
             runtime_count(LOSS_OVERSIZED, 1);
+        else if (listener == SPANS_LISTEN)
+            follow_spans(pending, time);
         else if (UNLIKELY(LOAD_ACQUIRE(event->with_extras) >> listener & 1))
-            write_with_extras(context, listener);
+            write_with_extras(pending, listener);
         else if (!passes(event, &event->filters[listener], (struct event_record){record, size}))
             continue;
         else if (listener == COUNTERS_LISTEN)
             count(site, record, size);
+        else if (UNLIKELY(pending->origin.other_id))
+            put_for_current(listener, pending->origin.other_id, record, size);
         else if (listener == TOP_INSTANCE)
             arch_write_event(site, record, size);
         else
@@ -172,6 +198,18 @@ void event_write_generated(const struct runtime_event *event, void *record, size
 {
     struct ftrail_site site = {.event = (void *)event, .type = FTRAIL_SITE_EVENT};
     hook_call_with_room(write_to_listeners, &(struct pending_event){&site, record, size, .origin = origin});
+}
+
+void event_write_beside(const struct runtime_event *event, uint16_t id, const void *record, size_t size)
+{
+    unsigned listeners = LOAD_ACQUIRE(event->listeners);
+    unsigned with_extras = LOAD_ACQUIRE(event->with_extras);
+    for (unsigned instance = 0; instance < INSTANCE_LIMIT; instance++) {
+        const struct event_plan *plan = with_extras >> instance & 1 ? &event->extras[instance]->plan : NULL;
+        if ((listeners >> instance & 1) &&
+            (!plan || event_plan_is_on(plan, runtime.instances[instance].head)))
+            put_for_current(instance, id, record, size);
+    }
 }
 
 /* For the top instance alone, and a filter that is one comparison of an integer field. */

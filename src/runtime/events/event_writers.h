@@ -16,6 +16,9 @@ void event_write_slowly(const struct ftrail_site *site, void *record, size_t siz
 struct event_origin {
     const struct stack_start *stack;
     unsigned nesting; /* as in struct firing */
+    /* If not 0, the record has this id. Its format is one that this process lacks, and extends the event's.
+     */
+    uint16_t other_id;
 };
 
 /*
@@ -26,3 +29,5 @@ bool event_may_generate(struct event_origin origin, size_t size);
 /* Like event_write_anywhere(). As a site's, the record must have room for its size rounded up to 8. */
 void event_write_generated(const struct runtime_event *event, void *record, size_t size,
                            struct event_origin origin);
+/* Writes a record with another id to each instance that records `event`, with no filter or trigger. */
+void event_write_beside(const struct runtime_event *event, uint16_t id, const void *record, size_t size);

@@ -10,6 +10,7 @@
 #include "runtime/events/hists.h"
 #include "runtime/events/markers.h"
 #include "runtime/events/sites.h"
+#include "runtime/events/span_roles.h"
 #include "runtime/events/state.h"
 #include "runtime/events/synthetic_events.h"
 #include "runtime/trail/apply.h"
@@ -125,6 +126,7 @@ static void apply_to_event(struct runtime_event *event)
         listeners |= (uint16_t)(1U << listener);
         with_extras |= (uint16_t)(has_extras << listener);
     }
+    listeners |= (uint16_t)(span_roles_update(event) << SPANS_LISTEN);
     ask_for_names(event, listeners);
     /*
      * A listener's extras may say that the event is off, so a writer must never find the listener without
@@ -153,7 +155,7 @@ static struct runtime_event *create_event(const struct event_format *format)
 static void register_event(struct runtime_event *event, uint16_t id)
 {
     STORE(event->id, id);
-    events->by_id[id] = event;
+    STORE_RELEASE(events->by_id[id], event);
     apply_to_event(event);
 }
 

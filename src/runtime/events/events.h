@@ -9,6 +9,8 @@
 /* An event's listeners are the rings of each instance, and the counters. */
 #define COUNTERS_LISTEN INSTANCE_LIMIT
 #define LISTENERS (INSTANCE_LIMIT + 1)
+/* This listener has no filter, since each role has its own. It comes last. */
+#define SPANS_LISTEN LISTENERS
 
 struct marker_string {
     uint8_t argument;
@@ -55,6 +57,8 @@ struct runtime_event {
     struct marker_plan marker;
     uint16_t with_extras; /* a bit for each instance */
     struct event_extras *extras[INSTANCE_LIMIT];
+    const struct span_role *roles; /* see span_roles.h */
+    uint64_t roles_hash;           /* of the spans that they were made for */
     struct event_format format;
     struct runtime_event *next;
 };

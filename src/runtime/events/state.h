@@ -20,11 +20,19 @@ struct event_registry {
     struct synthetic_link *first_synthetic;
     struct runtime_event *first;
     bool name_code; /* see events_name_code() */
+    /* The end of a span reads this without the lock: the release in register_event() pairs with its acquire.
+     */
     struct runtime_event *by_id[EVENT_ID_LIMIT];
     /* Scratch space that is too large for a stack. */
     struct format_buffer buffer;
     struct filter filter;
     struct synthetic_definition synthetic;
+};
+
+/* Under the runtime's lock. */
+struct span_registry {
+    const struct joined_span *joined[SPAN_LIMIT];
+    struct format_buffer other; /* scratch space for the format of another process's event */
 };
 
 /* One line of dynamic_events. Its pointers lead into the top instance's settings. */
@@ -92,6 +100,7 @@ struct events_state {
     struct probe_registry points;
     struct event_registry events;
     struct hist_registry hists;
+    struct span_registry spans;
 };
 
 RUNTIME_VARIABLE struct events_state events_state;

@@ -40,6 +40,12 @@ static void touch_and_lock(void *start, size_t size)
     prefault(start, size);
 }
 
+void prefault_shared(void *start, size_t size)
+{
+    if (wanted())
+        touch_and_lock(start, size);
+}
+
 void prefault_runtime(void)
 {
     if (!wanted())

@@ -12,5 +12,7 @@
 void prefault_runtime(void);
 /* Locks memory that has been touched already. */
 void prefault(const void *start, size_t size);
+/* Touches and locks a part of the trail that hooks write. */
+void prefault_shared(void *start, size_t size);
 /* Locks a module's unwind tables, which a hook reads at the first call from each call site. */
 void prefault_unwind_tables(const struct dl_phdr_info *loaded, const struct elf_file *file);

@@ -188,7 +188,7 @@ static void paint(const struct painter *painter, uint32_t index, uint64_t start,
 static int build_tree(struct call_tree *tree, const struct export *export, struct error *error)
 {
     *tree = (struct call_tree){0};
-    int result = trace_require_timed_calls(export->trace, error);
+    int result = trace_require_timed_paths(export->trace, error);
     if (result < 0)
         return result;
     call_tree_init(tree, export->trace, export->narrowing, (struct tree_shape){0}, export->progress);

@@ -161,7 +161,7 @@ static bool add_marker(const struct jsonl_view *view, const struct event *event,
     if (!marker_is_counter(marker) && !marker_span(marker, event, view->from, &whole))
         return false;
     struct task writer = *event->task;
-    writer.pid = marker->pid;
+    writer.pid = marker->kind == MARKER_WHOLE_SPAN ? writer.pid : marker->pid;
     whole.task = &writer;
     begin_object(view, &whole, marker_is_counter(marker) ? "counter" : "span", whole.time);
     add_name(view, "name", marker->name);
@@ -177,6 +177,8 @@ static bool add_marker(const struct jsonl_view *view, const struct event *event,
         output_format(view->output, ",\"exact\":%s", whole.reasons ? "false" : "true");
         add_mark(view->output, event_mark(&whole));
     }
+    if (marker->kind == MARKER_WHOLE_SPAN)
+        event_visit_fields(&view->trace->symbols, event, false, add_field, view->output);
     return true;
 }
 
@@ -199,7 +201,7 @@ static void take(struct sink *sink, const struct event *event)
             add_text(view->output, "arguments", event_arguments(event));
         if (event_call_details(event).repeats)
             add_number(view->output, "repeats", event_call_details(event).repeats);
-    } else if (marker_of(symbols, event, &marker)) {
+    } else if (marker_of(view->trace, event, &marker) && marker.kind != MARKER_MISSED_SPAN) {
         if (!add_marker(view, event, &marker))
             return;
     } else if (event->kind == EVENT_RECORD) {

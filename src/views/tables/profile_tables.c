@@ -48,7 +48,7 @@ static void add_row(const struct profile *profile, const struct profile_row *row
     struct mark of_parts = profile_mark_of_parts(row);
     uint64_t parts[] = {profile_running_time(row), row->off_cpu.sleeping, row->off_cpu.preempted};
     for (size_t i = 0; i < COUNT_OF(parts) && profile->knows_off_cpu; i++)
-        table_add_figure(table, profile_ns(profile, parts[i]), is_timed, of_parts);
+        table_add_figure(table, profile_ns(profile, parts[i]), is_timed && !row->is_of_spans, of_parts);
     if (profile->mode == PROFILE_PER_THREAD) {
         table_add_number(table, row->tid, true);
         table_add_text(table, row->thread);

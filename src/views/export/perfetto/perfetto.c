@@ -2,8 +2,10 @@
 #include "views/export/export.h"
 
 #include "base/text.h"
+#include "event/span/format.h"
 #include "read/markers.h"
 #include "views/export/perfetto/annotations.h"
+#include "views/export/perfetto/span_lanes.h"
 #include "views/export/perfetto/tracks.h"
 #include "views/locations.h"
 
@@ -21,6 +23,8 @@ struct perfetto_view {
     struct perfetto_writer writer;
     uint64_t from;
     ARRAY(struct packet_sequence) threads; /* by task index */
+    struct span_lanes lanes;
+    uint64_t flows; /* how many have been numbered */
     uint64_t first_ns;
     uint64_t last_ns;
     uint64_t slices[64 + 1]; /* how many have been written, by the number of bits in their duration */
@@ -173,13 +177,65 @@ static void add_on_marker_track(struct perfetto_view *view, const struct marker_
         proto_end(packet, proto_end(slice, mark.quality ? perfetto_put_mark(at, mark) : at));
 }
 
-static void add_marker(struct perfetto_view *view, const struct event *event,
-                       const struct marker_payload *marker)
+/* One step of a span's flow. */
+struct flow_step {
+    unsigned type;
+    uint64_t track;
+    uint64_t ticks;
+    unsigned flow_field;
+};
+
+static void add_flow_step(struct perfetto_view *view, const struct event *event, uint32_t name,
+                          struct flow_step step)
+{
+    char *at;
+    char *packet =
+        begin_timed_packet(&view->writer, &view->writer.global, export_ns(view->trace, step.ticks), &at);
+    char *slice = proto_begin(at, PACKET_EVENT);
+    at = proto_number(proto_number(slice, SLICE_TYPE, step.type), SLICE_TRACK, step.track);
+    at = proto_text(perfetto_put_name(&view->writer, at, SLICE_NAME, name), SLICE_CATEGORY,
+                    span_of(step.type == TYPE_BEGIN ? "span" : "span-end"));
+    struct annotations fields = {proto_fixed(at, step.flow_field, view->flows),
+                                 slice + ANNOTATIONS_MAX_BYTES};
+    if (step.type == TYPE_BEGIN)
+        event_visit_fields(&view->trace->symbols, event, false, perfetto_annotate, &fields);
+    view->writer.output->end = proto_end(packet, proto_end(slice, fields.at));
+    view->slices[0]++;
+}
+
+/* A flow leads from an instant on the thread that started the span, through its slice, to one on `own_track`.
+ */
+static void add_whole_span(struct perfetto_view *view, uint64_t own_track, const struct event *event,
+                           struct marker_payload marker)
+{
+    struct span_record record = {0};
+    record_copy(event->record, &record, sizeof record);
+    struct task starter = {.tid = (uint32_t)record.start_tid, .pid = (uint32_t)record.start_pid};
+    text_put_escaped(starter.name,
+                     (struct span){record.start_name, strnlen(record.start_name, THREAD_NAME_BYTES - 1)});
+    uint64_t start = excess_over(event->time, marker.duration);
+    marker.track = span_lanes_choose(&view->lanes, marker.name, start, event->time);
+    view->flows++;
+    const struct flow_step steps[] = {
+        {TYPE_INSTANT, starter.tid ? perfetto_thread_track(&view->writer, &starter) : own_track, start,
+         SLICE_FLOW},
+        {TYPE_BEGIN, perfetto_marker_track(&view->writer, &marker), start, SLICE_FLOW},
+        {TYPE_INSTANT, own_track, event->time, SLICE_LAST_OF_FLOW},
+    };
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        add_flow_step(view, event, marker.name, steps[i]);
+    add_on_marker_track(view, &marker, TYPE_END, event->time, (struct mark){0});
+}
+
+static void add_marker(struct perfetto_view *view, struct packet_sequence *sequence,
+                       const struct event *event, const struct marker_payload *marker)
 {
     struct event span;
     view->last_ns = max_u64(view->last_ns, export_ns(view->trace, event->time));
     if (marker_is_counter(marker)) {
         add_on_marker_track(view, marker, TYPE_COUNTER, event->time, (struct mark){0});
+    } else if (marker->kind == MARKER_WHOLE_SPAN) {
+        add_whole_span(view, perfetto_track(&view->writer, sequence, ON_THREAD), event, *marker);
     } else if (marker_span(marker, event, view->from, &span)) {
         add_on_marker_track(view, marker, TYPE_BEGIN, span.time, (struct mark){0});
         add_on_marker_track(view, marker, TYPE_END, event_end(&span), event_mark(&span));
@@ -192,8 +248,8 @@ static void take_other(struct perfetto_view *view, struct packet_sequence *seque
 {
     uint64_t ns = export_ns(view->trace, event->time);
     struct marker_payload marker;
-    if (marker_of(&view->trace->symbols, event, &marker))
-        add_marker(view, event, &marker);
+    if (marker_of(view->trace, event, &marker) && marker.kind != MARKER_MISSED_SPAN)
+        add_marker(view, sequence, event, &marker);
     else if (event->kind == EVENT_RECORD || event->kind == EVENT_FUNCTION)
         add_instant(view, sequence, event);
     if (event->kind == EVENT_RECORD && event->function == EVENT_ID_HWLAT) {
@@ -236,8 +292,10 @@ static void begin_thread(struct perfetto_view *view, struct packet_sequence *seq
     if (!event->task->coroutine || event->task->pid != sequence->task.pid)
         perfetto_end_sequence(sequence);
     sequence->is_vacant = false;
-    if (!sequence->id)
+    if (!sequence->id) {
+        perfetto_adopt_track(&view->writer, sequence, event->task);
         perfetto_describe_thread(&view->writer, sequence, event->task);
+    }
     view->first_ns = min_u64(view->first_ns, export_ns(view->trace, event->time));
 }
 
@@ -317,6 +375,7 @@ int export_perfetto(struct export *export, struct error *error)
     for (size_t i = 0; i < view.threads.capacity; i++)
         perfetto_end_sequence(&view.threads.items[i]);
     perfetto_writer_deinit(&view.writer);
+    span_lanes_deinit(&view.lanes);
     free(view.threads.items);
     return 0;
 }

@@ -30,6 +30,11 @@ static inline char *proto_real(char *at, unsigned field, double value)
     return mempcpy(proto_varint(at, field << 3 | WIRE_64_BITS), &value, sizeof value);
 }
 
+static inline char *proto_fixed(char *at, unsigned field, uint64_t value)
+{
+    return mempcpy(proto_varint(at, field << 3 | WIRE_64_BITS), &value, sizeof value);
+}
+
 static inline char *proto_text(char *at, unsigned field, struct span text)
 {
     return mempcpy(proto_varint(proto_varint(at, field << 3 | WIRE_SIZED), text.length), text.start,

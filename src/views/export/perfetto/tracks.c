@@ -19,7 +19,7 @@ static char *put_clock(char *at, unsigned id, uint64_t ns)
  * first appear in that order. */
 static void start_sequence(struct perfetto_writer *writer, struct packet_sequence *sequence)
 {
-    sequence->id = ++writer->sequence_count;
+    sequence->id = sequence->id ? sequence->id : ++writer->sequence_count;
     char *at;
     char *packet = begin_packet(writer, sequence, &at);
     char *defaults = proto_begin(proto_number(at, PACKET_FLAGS, STATE_CLEARED), PACKET_DEFAULTS);
@@ -83,6 +83,13 @@ static void describe_process(struct perfetto_writer *writer, struct packet_seque
         id_map_add(&writer->processes, sequence->task.pid, 0);
 }
 
+static void set_for_thread(struct id_map *map, uint32_t tid, uint32_t value)
+{
+    if (!id_map_find(map, tid))
+        id_map_add(map, tid, value);
+    id_map_find(map, tid)->value = value;
+}
+
 void perfetto_describe_thread(struct perfetto_writer *writer, struct packet_sequence *sequence,
                               const struct task *task)
 {
@@ -92,8 +99,33 @@ void perfetto_describe_thread(struct perfetto_writer *writer, struct packet_sequ
     if (task->coroutine && !id_map_find(&writer->processes, sequence->task.pid))
         describe_process(writer, sequence);
     perfetto_track(writer, sequence, ON_THREAD);
+    if (task->tid && !task->coroutine)
+        set_for_thread(&writer->threads, task->tid, sequence->id);
     if (task->tid && task->tid == sequence->task.pid && !task->coroutine)
         describe_process(writer, sequence);
+}
+
+/* Perfetto would take a second track with the same tid for a new thread. */
+uint64_t perfetto_thread_track(struct perfetto_writer *writer, const struct task *task)
+{
+    if (!id_map_find(&writer->threads, task->tid)) {
+        struct packet_sequence sequence = {0};
+        perfetto_describe_thread(writer, &sequence, task);
+        set_for_thread(&writer->awaited, task->tid, sequence.id);
+    }
+    return uuid_of(ON_THREAD, id_map_find(&writer->threads, task->tid)->value);
+}
+
+void perfetto_adopt_track(struct perfetto_writer *writer, struct packet_sequence *sequence,
+                          const struct task *task)
+{
+    struct id_map_cell *awaited =
+        task->tid && !task->coroutine ? id_map_find(&writer->awaited, task->tid) : NULL;
+    if (!awaited || !awaited->value)
+        return;
+    sequence->id = awaited->value;
+    awaited->value = 0;
+    start_sequence(writer, sequence);
 }
 
 char *perfetto_put_name(const struct perfetto_writer *writer, char *at, unsigned field, uint32_t function)
@@ -145,4 +177,6 @@ void perfetto_writer_deinit(struct perfetto_writer *writer)
     perfetto_end_sequence(&writer->global);
     id_map_deinit(&writer->processes);
     id_map_deinit(&writer->marker_tracks);
+    id_map_deinit(&writer->threads);
+    id_map_deinit(&writer->awaited);
 }

@@ -40,6 +40,8 @@ struct perfetto_writer {
     /* The pids and the markers' tracks that have been described. */
     struct id_map processes;
     struct id_map marker_tracks;
+    struct id_map threads; /* from a tid to the id of the sequence whose track is that thread's */
+    struct id_map awaited; /* likewise, for a thread that has only been named as the start of a span */
 };
 
 void perfetto_writer_init(struct perfetto_writer *writer, struct symbols *symbols, struct output *output);
@@ -52,10 +54,16 @@ void perfetto_end_sequence(struct packet_sequence *sequence);
 void perfetto_describe_thread(struct perfetto_writer *writer, struct packet_sequence *sequence,
                               const struct task *task);
 
+/* Gives a new sequence the track that perfetto_thread_track() has made for its thread, if there is one. */
+void perfetto_adopt_track(struct perfetto_writer *writer, struct packet_sequence *sequence,
+                          const struct task *task);
+
 /* Each returns a track's uuid, and describes the track if this is its first use. */
 uint64_t perfetto_track(struct perfetto_writer *writer, struct packet_sequence *sequence,
                         enum track_kind kind);
 uint64_t perfetto_marker_track(struct perfetto_writer *writer, const struct marker_payload *marker);
+/* For a thread that may have no sequence yet, or none any more. Only the task's ids and name are used. */
+uint64_t perfetto_thread_track(struct perfetto_writer *writer, const struct task *task);
 
 /* Writes a function's name, without its module, as the given field. */
 char *perfetto_put_name(const struct perfetto_writer *writer, char *at, unsigned field, uint32_t function);
