@@ -70,7 +70,7 @@ void pipeline_fire(struct pipeline *pipeline, const struct collected_event *even
     if (counts)
         collected_event_count(event, instance, origin, record);
     uint64_t commit = pipeline->writer.run.commit;
-    if (pid_list_admits(&instance->settings.pids[PIDS_FOR_EVENTS], origin->tid))
+    if (live_instance_admits(instance, PIDS_FOR_EVENTS, origin->tid))
         collected_event_fire(event, instance, origin, record, collector_write_event, &pipeline->writer);
     task->has_records |= pipeline->writer.run.commit != commit;
 }

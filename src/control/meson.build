@@ -8,6 +8,7 @@ tool_sources += files(
   'files/function_files.c',
   'files/hist_watch.c',
   'files/options.c',
+  'files/pid_files.c',
   'files/pipe.c',
   'files/probe_files.c',
   'files/profile_files.c',

@@ -14,9 +14,11 @@
 #include "clock/steady_clock.h"
 #include "shm/call_counters.h"
 #include "shm/catalog.h"
+#include "shm/control_starts.h"
 #include "shm/deep_stack.h"
 #include "shm/instance.h"
 #include "shm/limit_padding.h"
+#include "shm/pid_lists.h"
 #include "shm/registry.h"
 #include "shm/sent_signals.h"
 #include "shm/shadow_stack.h"
@@ -101,6 +103,8 @@ struct trail_header { // NOLINT(clang-analyzer-optin.performance.Padding): cache
     struct deep_stacks deep_stacks;
     struct sent_signals sent_signals;
     struct registered_process registry[REGISTRY_SIZE];
+    struct control_starts control_starts;
+    struct descendants descendants;
     struct call_counter_index call_counters;
     uint64_t event_keys[EVENT_ID_LIMIT]; /* a hash table, in which an event's place is its id */
 };

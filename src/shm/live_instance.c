@@ -109,6 +109,7 @@ void live_instance_store(struct live_instance *instance)
     STORE(instance->live->trail.header->is_unannounced, true);
     convert_times(instance->live, &instance->settings);
     arm_triggers(instance);
+    pid_lists_prepare(&instance->live->trail.header->descendants, &instance->settings, instance->index);
     settings_copy(trail_settings(&instance->live->trail, instance->index, version), &instance->settings);
     /* Pairs with the load in trail_read_settings(). */
     STORE_RELEASE(instance->head->version, instance->version = version);

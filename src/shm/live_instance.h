@@ -32,6 +32,17 @@ static inline struct trigger_context live_instance_trigger_context(const struct 
                                     &instance->buffers};
 }
 
+static inline struct pid_lists live_instance_pid_lists(const struct live_instance *instance)
+{
+    return (struct pid_lists){&instance->live->trail.header->descendants, &instance->settings, instance->index};
+}
+
+/* Whether the pid lists let the thread be traced. `use` is PIDS_FOR_FUNCTIONS or PIDS_FOR_EVENTS. */
+static inline bool live_instance_admits(const struct live_instance *instance, enum pid_list_use use, uint32_t tid)
+{
+    return pid_lists_admit(&instance->settings, pid_lists_holding(live_instance_pid_lists(instance), tid), use);
+}
+
 /*
  * Creates the handle of an instance that is not in the trail yet. live_instance_establish() then gives it its
  * trace buffers, and stores its settings.

@@ -5,6 +5,7 @@ shared_sources += files(
   'limit_padding.c',
   'mapping.c',
   'max_latency.c',
+  'pid_lists.c',
   'registry.c',
   'settings.c',
   'span_table.c',

@@ -69,6 +69,8 @@ static void copy_pids(struct settings *to, const struct settings *from)
 {
     for (int list = 0; list < PID_LIST_COUNT; list++) {
         memcpy(to->pids[list].tids, from->pids[list].tids, sizeof to->pids[list].tids);
+        to->pids[list].id = from->pids[list].id;
+        to->pids[list].follows_since_ns = from->pids[list].follows_since_ns;
         STORE(to->pids[list].count, (uint32_t)min_u64(LOAD(from->pids[list].count), PID_LIST_LIMIT));
     }
 }
@@ -225,15 +227,6 @@ struct span settings_hist_text(const struct settings *settings, unsigned slot)
         if (*line == hist_text_mark(slot))
             return span_between(line + 1, end);
     return (struct span){settings->hist_texts + 1, 0};
-}
-
-bool pid_list_admits(const struct pid_list *list, uint32_t tid)
-{
-    size_t count = min_u64(LOAD(list->count), PID_LIST_LIMIT);
-    for (size_t i = 0; i < count; i++)
-        if (list->tids[i] == tid)
-            return true;
-    return !count;
 }
 
 bool settings_have_spans(const struct settings *top)

@@ -98,12 +98,16 @@ struct event_rules {
 enum pid_list_use {
     PIDS_FOR_FUNCTIONS,
     PIDS_FOR_EVENTS,
+    PIDS_NOT_FOR_FUNCTIONS,
+    PIDS_NOT_FOR_EVENTS,
     PID_LIST_COUNT,
 };
 
-/* Thread ids, in ascending order. An empty list admits every thread. */
+/* Thread ids, in ascending order. An empty list restricts nothing. See pid_lists.h. */
 struct pid_list {
     uint32_t count;
+    uint32_t id;               /* a list that replaces this one gets another, and so has no descendants */
+    uint64_t follows_since_ns; /* on CLOCK_BOOTTIME; 0 unless it takes in descendants */
     uint32_t tids[PID_LIST_LIMIT];
 };
 
@@ -217,6 +221,3 @@ unsigned settings_oldest_trigger(const struct settings *settings, uint64_t slots
 uint64_t settings_hists_needing(const struct settings *settings, enum hist_need need);
 /* The normal form of a hist trigger, without its filter. It is empty for any other slot. */
 struct span settings_hist_text(const struct settings *settings, unsigned slot);
-
-/* Whether the thread is in the list, or the list is empty. */
-bool pid_list_admits(const struct pid_list *list, uint32_t tid);

@@ -89,6 +89,8 @@ SETTING(struct trigger[TRIGGER_LIMIT], triggers, WITH(.copy = copy_triggers))
 SETTING(struct hwlat_settings, hwlat, WITH())
 
 SETTING(struct pid_list[PID_LIST_COUNT], pids, WITH(.copy = copy_pids),
+    HANDLED_FILE("set_event_notrace_pid", read_pids, write_pids, "record no events of these threads", FILE_IS_LIST, PIDS_NOT_FOR_EVENTS)
+    HANDLED_FILE("set_ftrace_notrace_pid", read_pids, write_pids, "trace no functions in these threads", FILE_IS_LIST, PIDS_NOT_FOR_FUNCTIONS)
     HANDLED_FILE("set_event_pid", read_pids, write_pids, "record events of these threads alone", FILE_IS_LIST, PIDS_FOR_EVENTS)
     HANDLED_FILE("set_ftrace_pid", read_pids, write_pids, "trace functions in these threads alone", FILE_IS_LIST, PIDS_FOR_FUNCTIONS))
 

@@ -256,7 +256,7 @@ static void fire(struct perf_input *perf, enum builtin_event event, struct known
     bool counts =
         event != BUILTIN_SWITCH || ((const struct switch_record *)record.bytes)->state != SCHED_UNKNOWN;
     /* The runtime's control thread is no part of the program. */
-    if (task->tid == task->pid || strcmp(task->name, "ftrail") != 0)
+    if (task->tid == task->pid || strcmp(task->name, CONTROL_THREAD_NAME) != 0)
         pipeline_fire(perf->pipeline, &perf->events[event], task, &origin, record, counts);
 }
 
@@ -280,6 +280,21 @@ static void take_switch(struct perf_input *perf, struct known_task *task, const 
     fire(perf, BUILTIN_SWITCH, task, queued, (struct event_record){record.common, sizeof record});
 }
 
+/* If `parent` is starting a control thread just now, this waits a moment to learn that thread's id. */
+static bool is_control_thread(const struct perf_input *perf, uint32_t parent, uint32_t child)
+{
+    enum {
+        MAX_NAPS = 100
+    };
+    const struct control_starts *starts = &perf->pipeline->writer.instance->live->trail.header->control_starts;
+    for (int naps = 0; control_starts_have(starts, (struct control_start){parent, 0}); naps++) {
+        if (naps == MAX_NAPS)
+            return true;
+        nanosleep(&(struct timespec){.tv_nsec = 200 * NS_PER_US}, NULL);
+    }
+    return control_starts_have(starts, (struct control_start){parent, child});
+}
+
 static void take_fork(struct perf_input *perf, struct known_task *parent, const struct queued_record *queued)
 {
     const struct task_record *fork = queued->bytes;
@@ -293,6 +308,14 @@ static void take_fork(struct perf_input *perf, struct known_task *parent, const 
     memcpy(child->name, parent->name, sizeof child->name);
     memcpy(record.parent_name, parent->name, sizeof parent->name);
     memcpy(record.child_name, parent->name, sizeof parent->name);
+    if (child->pid == parent->pid && is_control_thread(perf, parent->tid, child->tid)) {
+        strcpy(child->name, CONTROL_THREAD_NAME);
+        return;
+    }
+    /* A joined process adds itself to the pid lists too, but perhaps only after its first switch. */
+    struct pid_lists lists = live_instance_pid_lists(perf->pipeline->writer.instance);
+    pid_lists_add(lists, pid_lists_following(lists.settings) & pid_lists_holding(lists, parent->tid),
+                  child->tid, true);
     fire(perf, BUILTIN_FORK, parent, queued, (struct event_record){record.common, sizeof record});
 }
 

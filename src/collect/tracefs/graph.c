@@ -65,7 +65,7 @@ void kernel_graph_take_entry(struct kernel_graph *graph, const struct kernel_rec
                                .entry.depth = (uint32_t)kernel_record_number(record, "depth")};
     abandon_all_but(graph, record, open_calls_around(OPEN_CALLS(record->task->calls), call.entry.depth));
     if (record->task->is_launching || !origin_is_open(&record->origin, instance) ||
-        !pid_list_admits(&instance->settings.pids[PIDS_FOR_FUNCTIONS], record->task->tid))
+        !live_instance_admits(instance, PIDS_FOR_FUNCTIONS, record->task->tid))
         return;
     call.entry.function = function_at(graph, record->event->tep, call.address);
     call.entry.time = collector_write_entry(&graph->pipeline->writer, &record->origin, call.entry.function);

@@ -25,7 +25,7 @@ void wakeup_take_wakeup(struct pipeline *pipeline, uint16_t id, const struct ker
     struct known_task *woken = tasks_find(&pipeline->tasks, (uint32_t)line.woken.tid);
     if (!woken || !woken->is_in_kernel || woken->is_launching || woken == record->task ||
         !origin_is_open(&record->origin, instance) ||
-        !pid_list_admits(&instance->settings.pids[PIDS_FOR_FUNCTIONS], woken->tid) ||
+        !live_instance_admits(instance, PIDS_FOR_FUNCTIONS, woken->tid) ||
         (tracer_has(instance->settings.tracer, TRAIT_REAL_TIME_ONLY) &&
          line.woken.priority >= FIRST_ORDINARY_PRIORITY))
         return;

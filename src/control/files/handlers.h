@@ -9,13 +9,14 @@ typedef int handler(const struct file_request *request);
 handler read_number_setting, write_number_setting;
 handler read_available_tracers, read_tracer, write_tracer, read_clock, write_clock;
 handler read_on, write_on, read_thresh, write_thresh, read_budget, write_budget;
-handler read_buffer_size, write_buffer_size, read_cpumask, write_cpumask, read_pids, write_pids;
+handler read_buffer_size, write_buffer_size, read_cpumask, write_cpumask;
 
 /*
  * Accepts what the kernel's files take for a number: digits, and at most a newline. `expected` describes the
  * valid values in a refusal.
  */
 int take_number(const struct file_request *request, uint64_t most, const char *expected, uint64_t *number);
+int refuse_text(const struct file_request *request, const char *expected);
 int print_number(const struct file_request *request, uint64_t number);
 
 typedef const char *choice_namer(uint32_t choice);
@@ -26,6 +27,9 @@ int print_choice(const struct file_request *request, choice_namer *name_of, uint
 /* Masks are in hexadecimal. take_cpumask() refuses one that has a CPU of `limit` or above. */
 int take_cpumask(const struct file_request *request, uint32_t limit, uint64_t mask[BUFFER_MAX_CPUS / 64]);
 int print_cpumask(const struct file_request *request, const uint64_t mask[BUFFER_MAX_CPUS / 64]);
+
+/* pid_files.c */
+handler read_pids, write_pids;
 
 /* readme.c */
 handler read_readme;

@@ -21,6 +21,8 @@ static const struct {
     {"irq-info", OPTION_IRQ_INFO},
     {"markers", OPTION_NO_MARKERS},
     {"trace_printk", OPTION_NO_PRINTK},
+    {"event-fork", OPTION_EVENT_FORK},
+    {"function-fork", OPTION_FUNCTION_FORK},
     {"stacktrace", OPTION_STACKTRACE},
     {"func_stack_trace", OPTION_FUNC_STACK_TRACE},
     {"funcgraph-overrun", OPTION_GRAPH_OVERRUN},

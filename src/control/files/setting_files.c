@@ -1,4 +1,4 @@
-/* The files that hold one choice, one number or a list of numbers. */
+/* The files that hold one choice, one number or one mask. */
 #include "base/parse.h"
 #include "base/text.h"
 #include "control/files/handlers.h"
@@ -66,7 +66,7 @@ int write_clock(const struct file_request *request)
                        &request->control->settings->clock);
 }
 
-static int refuse(const struct file_request *request, const char *expected)
+int refuse_text(const struct file_request *request, const char *expected)
 {
     struct span text = request->text;
     text.length -= text.length && text.start[text.length - 1] == '\n';
@@ -82,7 +82,7 @@ int take_number(const struct file_request *request, uint64_t most, const char *e
     bool is_bare = !*after || strcmp(after, "\n") == 0 || strcmp(after, "\r\n") == 0;
     return (is_bare || request->control->from_flags) && parse_u64(request->word, number) && *number <= most
                ? 0
-               : refuse(request, expected);
+               : refuse_text(request, expected);
 }
 
 int print_number(const struct file_request *request, uint64_t number)
@@ -145,7 +145,7 @@ int write_thresh(const struct file_request *request)
         ns *= NS_PER_US;
     } else if ((!parse_scaled(request->word, NS_PER_US, &ns) && !parse_duration(request->word, &ns)) ||
                ns > most_ns) {
-        return refuse(request, "microseconds, or a time with its unit such as 5ms");
+        return refuse_text(request, "microseconds, or a time with its unit such as 5ms");
     }
     request->control->settings->thresh_ns = ns;
     return 0;
@@ -165,7 +165,7 @@ int write_budget(const struct file_request *request)
         string_format("%.*s", (int)(length - (length && request->word[length - 1] == '%')), request->word);
     uint64_t scaled;
     if (!parse_scaled(number, fine, &scaled) || scaled > 1000 * fine || (scaled && scaled < fine / 10))
-        return refuse(request, "a percentage from 0.1 to 1000, or 0 for no limit");
+        return refuse_text(request, "a percentage from 0.1 to 1000, or 0 for no limit");
     request->control->settings->budget = (uint32_t)(scaled * BUDGET_PARTS / 100 / fine);
     return 0;
 }
@@ -182,7 +182,7 @@ int write_buffer_size(const struct file_request *request)
     static const char expected[] = "a number of kilobytes above 0";
     uint64_t kb;
     if (take_number(request, UINT64_MAX, expected, &kb) < 0 || !kb)
-        return refuse(request, expected);
+        return refuse_text(request, expected);
     request->control->settings->buffer_kb = kb;
     return 0;
 }
@@ -206,7 +206,7 @@ int take_cpumask(const struct file_request *request, uint32_t limit, uint64_t ma
 {
     memset(mask, 0, BUFFER_MAX_CPUS / 8);
     if (!*request->word || request->word[strspn(request->word, "0123456789abcdefABCDEF,")])
-        return refuse(request, "a mask of CPUs in hexadecimal");
+        return refuse_text(request, "a mask of CPUs in hexadecimal");
     uint64_t cpu = 0;
     for (size_t at = strlen(request->word); at-- > 0;) {
         for (unsigned bit = 0; bit < 4 && request->word[at] != ','; bit++, cpu++) {
@@ -246,41 +246,4 @@ int write_cpumask(const struct file_request *request)
         effects->masks_cpus = true;
     }
     return result;
-}
-
-int read_pids(const struct file_request *request)
-{
-    const struct pid_list *list = &request->control->settings->pids[request->place.file->variant];
-    if (!list->count && request->place.file->variant == PIDS_FOR_FUNCTIONS)
-        fputs("no pid\n", request->out);
-    for (size_t i = 0; i < list->count; i++)
-        print_number(request, list->tids[i]);
-    return 0;
-}
-
-int write_pids(const struct file_request *request)
-{
-    struct pid_list *stored = &request->control->settings->pids[request->place.file->variant];
-    struct pid_list list = request->mode == WRITE_APPEND ? *stored : (struct pid_list){0};
-    AUTO_FREE char *words = string_copy(request->word);
-    char *rest = words;
-    for (const char *word; (word = strsep(&rest, BLANKS));) {
-        uint64_t tid;
-        if (!*word)
-            continue;
-        if (!parse_u64(word, &tid) || tid > INT32_MAX)
-            return refuse(request, "thread ids");
-        size_t at = 0;
-        while (at < list.count && list.tids[at] < tid)
-            at++;
-        if (at < list.count && list.tids[at] == tid)
-            continue;
-        if (list.count == PID_LIST_LIMIT)
-            return FAIL(request->error, ENOSPC, "%s holds %d ids at most", request->place.file->path,
-                        PID_LIST_LIMIT);
-        memmove(&list.tids[at + 1], &list.tids[at], (list.count++ - at) * sizeof *list.tids);
-        list.tids[at] = (uint32_t)tid;
-    }
-    *stored = list;
-    return 0;
 }

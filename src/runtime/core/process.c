@@ -5,6 +5,7 @@
 #include "base/system_call.h"
 #include "runtime/core/confinement.h"
 #include "runtime/core/fork_lock.h"
+#include "runtime/core/lineage.h"
 #include "runtime/core/lock.h"
 #include "runtime/core/state.h"
 #include "runtime/events/tracepoint_probes.h"
@@ -118,6 +119,8 @@ static void after_fork_in_child(void)
         prefault_runtime();
         free_shadow_stacks_of_the_dead();
     }
+    if (runtime.joined)
+        lineage_inherit(core_state.lists_of_child);
     thread_after_fork_in_child();
     if (runtime.joined)
         control_thread_after_fork_in_child();
@@ -143,6 +146,7 @@ static void before_fork(void)
     tls.is_forking = true;
     fork_lock_acquire();
     runtime_lock();
+    core_state.lists_of_child = runtime.joined ? lineage_passed_on(thread_libc_tid()) : 0;
     thread_before_fork();
 }
 

@@ -50,6 +50,8 @@ struct core_state {
     struct thread_globals threads;
 
     struct fork_lock fork_lock;
+    /* Under the runtime's lock, which is held across a fork: the list_set that its child belongs in. */
+    uint32_t lists_of_child;
 
     /* Under the runtime's lock: the heap's first free block of each power of two. Each points to the next. */
     void *free_blocks[64];

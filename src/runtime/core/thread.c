@@ -9,6 +9,7 @@
 #include "base/pages.h"
 #include "base/system_call.h"
 #include "runtime/core/confinement.h"
+#include "runtime/core/lineage.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/state.h"
 #include "runtime/core/thread_pool.h"
@@ -156,13 +157,14 @@ static void choose_lane(struct writer_state *writer, bool is_muted)
 
 static void take_settings(struct thread *thread)
 {
+    /* A borrower is a child of the thread whose TLS it runs on. */
+    list_set lists = thread->lender ? lineage_passed_on(tls.thread->tid) : lineage_holding(thread->tid);
     uint8_t muted = 0;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct joined_instance *instance = &runtime.instances[index];
         take_buffers(&thread->writers[index], LOAD_ACQUIRE(instance->buffers));
         if (thread->writers[index].buffer_mapping)
-            muted |=
-                (uint8_t)(!pid_list_admits(&instance->settings->pids[PIDS_FOR_EVENTS], thread->tid) << index);
+            muted |= (uint8_t)(!pid_lists_admit(instance->settings, lists_of_instance(lists, index), PIDS_FOR_EVENTS) << index);
         choose_lane(&thread->writers[index], muted >> index & 1);
     }
     thread->muted_instances = muted;
@@ -179,7 +181,7 @@ static void take_settings(struct thread *thread)
     thread->mode = mode;
     thread->call_writer = &thread->writers[mode.instance];
     thread->functions_muted =
-        !pid_list_admits(&runtime.instances[mode.instance].settings->pids[PIDS_FOR_FUNCTIONS], thread->tid);
+        !pid_lists_admit(runtime.instances[mode.instance].settings, lists_of_instance(lists, mode.instance), PIDS_FOR_FUNCTIONS);
 }
 
 static struct thread *find_borrower(uint32_t tid)

@@ -78,8 +78,8 @@ struct thread {
     uint32_t capacity;  /* how many frames have room after `shadow` */
     uint32_t forgotten; /* calls that were open when the tracer changed */
     struct function_mode mode;
-    bool functions_muted;    /* set_ftrace_pid leaves it out */
-    uint8_t muted_instances; /* a bit for each instance whose set_event_pid leaves it out */
+    bool functions_muted;    /* the pid lists for functions leave it out */
+    uint8_t muted_instances; /* a bit for each instance whose pid lists for events leave it out */
     bool survived_fork;
     uint8_t handlers; /* how many of its stored frames have FRAME_HANDLER */
     uint32_t held_count;

@@ -1,5 +1,6 @@
 #include "runtime/interpose/interpose.h"
 
+#include "runtime/core/lineage.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/events.h"
 #include "runtime/hooks/return_address.h"
@@ -10,7 +11,7 @@
 #include <string.h>
 
 static const struct interposed_function *const tables[] = {interposed_memory, interposed_locks,
-                                                           interposed_signals};
+                                                           interposed_signals, interposed_threads};
 
 static const unsigned groups_of_events[RUNTIME_BUILTINS] = {
     [BUILTIN_KMALLOC] = INTERPOSE_MEMORY,
@@ -34,7 +35,7 @@ static bool is_wanted(enum builtin_event event)
 
 unsigned interpose_groups_wanted(void)
 {
-    unsigned groups = 0;
+    unsigned groups = lineage_following() ? INTERPOSE_THREADS : 0;
     for (enum builtin_event event = 0; event < RUNTIME_BUILTINS; event++)
         groups |= is_wanted(event) ? groups_of_events[event] : 0;
     return groups;
@@ -47,7 +48,9 @@ void interpose_begin_at_start(void)
 
 void interpose_connect_events(void)
 {
-    if (runtime.interposed && loader.is_static)
+    if ((runtime.interposed & INTERPOSE_THREADS) && loader.is_static)
+        publish_note("function-fork and event-fork miss the threads of a static program; link it dynamically");
+    if ((runtime.interposed & ~INTERPOSE_THREADS) && loader.is_static)
         publish_note(
             "a static program has no kmem, lock or signal events, and no lockhold; link it dynamically");
     for (enum builtin_event builtin = 0; builtin < RUNTIME_BUILTINS; builtin++) {

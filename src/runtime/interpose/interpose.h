@@ -16,6 +16,7 @@ enum interpose_group {
     INTERPOSE_CONTENTION = 2,
     INTERPOSE_HOLDS = 4,
     INTERPOSE_SIGNALS = 8,
+    INTERPOSE_THREADS = 16, /* not for an event, but for the options function-fork and event-fork */
 };
 
 /* All of these take their arguments in general registers, and have four at most. */
@@ -36,6 +37,7 @@ struct interposed_function {
 extern const struct interposed_function interposed_memory[];
 extern const struct interposed_function interposed_locks[];
 extern const struct interposed_function interposed_signals[];
+extern const struct interposed_function interposed_threads[];
 
 /*
  * All functions down to interpose_module() are for use under the runtime's lock. This one returns the groups

@@ -48,10 +48,11 @@ struct interpose_state {
      */
     struct ftrail_site sites[RUNTIME_BUILTINS];
 
-    /* One for each row of interposed_memory, interposed_locks and interposed_signals. */
+    /* One for each row of interposed_memory, interposed_locks, interposed_signals and interposed_threads. */
     struct interposed_target memory[32];
     struct interposed_target locks[17];
     struct interposed_target signals[7];
+    struct interposed_target threads[2];
 
     /* Under the runtime's lock. */
     unsigned groups_from_start; /* those that have been on since before any of the program's code ran */

@@ -125,7 +125,7 @@ static uint64_t time_to_sleep(uint64_t until_round, uint64_t until_last_check)
 static void *follow(void *unused)
 {
     const uint32_t *generation = &runtime.trail.header->generation;
-    SYSTEM_CALL(SYS_prctl, PR_SET_NAME, (long)"ftrail");
+    SYSTEM_CALL(SYS_prctl, PR_SET_NAME, (long)CONTROL_THREAD_NAME);
     uint32_t tid = (uint32_t)SYSTEM_CALL(SYS_gettid);
     registration_set_state(tid, PROCESS_FOLLOWS);
     STORE_RELEASE(control->tid, tid);
@@ -192,7 +192,9 @@ void control_thread_start(void)
     control->birth = process.birth;
     control->is_polling = false;
     STORE_RELEASE(control->state, CONTROL_RUNNING);
-    if (LOAD(runtime.confined) || !runtime.joined || create_thread() < 0) {
+    struct control_start *start =
+        runtime.joined ? control_starts_add(&runtime.trail.header->control_starts, thread_libc_tid()) : NULL;
+    if (LOAD(runtime.confined) || !start || create_thread() < 0) {
         STORE_RELEASE(control->state, CONTROL_ABSENT);
         registration_set_state(0, PROCESS_FROZEN);
     }
@@ -202,6 +204,8 @@ void control_thread_start(void)
      */
     while (LOAD(control->state) == CONTROL_RUNNING && !LOAD_ACQUIRE(control->tid))
         futex_wait(&control->tid, 0, 0);
+    if (start)
+        STORE(start->tid, LOAD(control->tid) ? LOAD(control->tid) : UINT32_MAX);
     COMPARE_EXCHANGE(control->stopper, __builtin_thread_pointer(), NULL);
     errno = saved_errno;
 }

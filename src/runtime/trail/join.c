@@ -7,6 +7,7 @@
 #include "base/system_call.h"
 #include "elf/cache/analysis_cache.h"
 #include "launch/preload.h"
+#include "runtime/core/lineage.h"
 #include "runtime/core/loader.h"
 #include "runtime/core/lock.h"
 #include "runtime/core/process.h"
@@ -159,6 +160,7 @@ static int join_under_lock(const char *path, bool is_attached)
     runtime.main_stack_top = getauxval(AT_RANDOM);
     runtime.restorer = runtime.restorer ? runtime.restorer : signal_find_restorer();
     process_init();
+    lineage_look_up();
     STORE_RELEASE(runtime.joined, true);
     runtime_count(PROCESSES_JOINED, 1);
     prefault_runtime();
