@@ -251,8 +251,6 @@ READ=$'vfs_read() {\n  vfs_open();\n}'
     ftrail set instances/a/events/queue/enable 1
     ftrail set instances/a/events/queue/filter 'prev_pid == 2'
     ftrail set instances/a/current_tracer function_graph
-    run -1 ftrail set current_tracer function
-    matches "$output" "one instance at a time"
     ftrail set instances/a/trace_marker mine
     tell switch 1 && tell switch 2 && tell read && tell wakeups 1
     equal "$(count vfs_read -t default/a)" 1

@@ -155,7 +155,7 @@ EOF2
         trace-cmd report -i extracted.dat >extracted; trace-cmd report -i recorded.dat >recorded'
     server_is_well
     equal "$(xargs <tracers) $(grep -c '^server:server_reply$' events) $(grep -cx handle_request functions)" \
-        "$(ftrail get available_tracers) 1 1"
+        "$(ftrail get available_tracers | sed 's/^wakeup_rt wakeup //') 1 1"
     matches "$(<shown)" "parse_request <-handle_request"
     matches "$(head -200 extracted)" "server-[0-9]+ .* function: +parse_request"
     matches "$(head -200 extracted)" "server_reply: +verb=GET key=key[0-9]+ status=200"

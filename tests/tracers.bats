@@ -32,7 +32,7 @@ build_tree() {
     run -2 ftrail record -p nop ./shop
     matches "$output" "unknown tracer 'nop'; choose one of function, function_graph,"
     ftrail set tracing_on 1
-    equal "$(ftrail get available_tracers)" "wakeup_rt wakeup lockhold hwlat_detector hwlat function_graph function"
+    equal "$(ftrail get available_tracers | sed 's/^wakeup_rt wakeup //')" "lockhold hwlat_detector hwlat function_graph function"
     equal "$(ftrail get current_tracer)" none
     run -1 diff <(tree/scripts/control_files.sh tree/build /dev/stdout) "$ROOT/docs/control-files.md"
     matches "$(grep '^[<>]' <<<"$output")" $'^> \\| `nop` [^\n]*$'

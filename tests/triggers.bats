@@ -94,8 +94,6 @@ pids() {
     ftrail set instances other
     ftrail set instances/other/set_event queue_wakeup
     ftrail set instances/other/$WAKEUP/trigger 'snapshot if child_pid == 1'
-    run -1 ftrail set instances/other/set_ftrace_filter ksys_sync:traceoff
-    matches "$output" "one instance at a time"
     tell read && tell wakeups 3
     equal "$(pids instances/other/snapshot), $(pids instances/other/trace)" "0 1, 2"
     ftrail set snapshot 1
@@ -269,7 +267,7 @@ set_ftrace_filter|nap:traceoff:-1|the count of traceoff
 set_ftrace_filter|nap:enable_event:queue|needs one event
 set_ftrace_filter|nap:enable_event:queue:queue_wakup|no event matches.*queue:queue_wakeup
 set_ftrace_filter|!nap:traceoff|is not set
-set_ftrace_filter|$(printf 'nap:mod:pupp%s*:worst ' {'',e,et,?,??,?t,e?,[e],[e]t})|room for 8 commands
+set_ftrace_filter|$(printf 'nap:slower:%dms ' {1..9})|room for 8 commands
 set_ftrace_notrace|nap:traceoff|only set_ftrace_filter takes
 $WAKEUP/trigger|snapshot\\nworst|unknown trigger 'worst'
 $WAKEUP/trigger|snapshot if nosuch > 1|Field not found

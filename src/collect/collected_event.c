@@ -105,7 +105,7 @@ void collected_event_deinit(struct collected_event *event)
 
 static struct filter_context common_fields(const struct collected_event *event, const struct origin *origin)
 {
-    return (struct filter_context){event->id, origin->tid, origin->cpu, origin->name};
+    return (struct filter_context){event->id, origin->tid, origin->cpu, origin->name, NULL};
 }
 
 void collected_event_count(const struct collected_event *event, const struct live_instance *instance,

@@ -25,7 +25,7 @@ struct event_collector {
 
 static bool needs_perf(const struct settings *settings)
 {
-    return settings_want_builtins(settings, BUILTIN_SWITCH, BUILTIN_EXIT);
+    return settings_want_builtins(settings, BUILTIN_SWITCH, BUILTIN_EXIT) || settings_omit_sleep(settings);
 }
 
 bool settings_need_event_collector(const struct settings *settings)

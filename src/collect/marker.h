@@ -1,6 +1,7 @@
 /* trace_marker: text that someone outside the traced programs puts into the trace. */
 #pragma once
 
+#include "event/format_builder.h"
 #include "shm/live_instance.h"
 
 /*
@@ -8,3 +9,6 @@
  * caller holds the trail's lock.
  */
 int marker_write(struct live_instance *instance, uint32_t tid, struct span text, struct error *error);
+
+/* The format of MARKER_EVENT, which lies in `buffer`. */
+struct event_format marker_trigger_format(struct format_buffer *buffer);

@@ -1,6 +1,7 @@
 #include "control/control.h"
 
 #include "base/text.h"
+#include "collect/marker.h"
 #include "collect/supervisor.h"
 #include "collect/tracefs/instance.h"
 #include "control/events.h"
@@ -122,6 +123,13 @@ bool control_wants_event(const struct control *control, const struct event_forma
     return is_wanted;
 }
 
+static void add_marker_event(struct symbols *catalog)
+{
+    AUTO_FREE struct format_buffer *buffer = allocate_zeroed(1, sizeof *buffer);
+    struct event_format format = marker_trigger_format(buffer);
+    symbols_add_format(catalog, &format);
+}
+
 struct symbols *control_catalog(struct control *control)
 {
     if (!control->catalog) {
@@ -130,6 +138,7 @@ struct symbols *control_catalog(struct control *control)
             symbols_load(control->catalog, &control->live->trail);
         builtin_events_add(control->catalog);
         dynamic_events_add(control->catalog, control_top_settings(control), !control->from_flags);
+        add_marker_event(control->catalog);
     }
     return control->catalog;
 }
@@ -275,14 +284,13 @@ static int check_other_users(const struct control *control, struct error *error)
         return FAIL(error, EBUSY,
                     "the tracer cannot change while trace_pipe is being read; end that reader first");
     AUTO_FREE struct settings *other = allocate_zeroed(1, sizeof *other);
-    for (unsigned index = 0; index < INSTANCE_LIMIT && settings_hook_functions(control->settings); index++)
+    for (unsigned index = 0; index < INSTANCE_LIMIT && settings_must_be_primary(control->settings); index++)
         if (index != control->instance->index && trail_read_settings(&control->live->trail, index, other) &&
-            settings_hook_functions(other))
+            settings_must_be_primary(other))
             return FAIL(error, EBUSY,
-                        "one instance at a time can trace functions or have function commands, and %s%s "
-                        "does; set it to %s first",
-                        index == TOP_INSTANCE ? "the top one" : "instances/", other->name,
-                        tracer_default()->name);
+                        "one instance at a time can use lockhold, slower, worst, the function profile or a "
+                        "budget, and %s%s does; switch that off first",
+                        index == TOP_INSTANCE ? "the top one" : "instances/", other->name);
     return 0;
 }
 

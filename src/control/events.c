@@ -5,6 +5,7 @@
 #include "event/event_rules.h"
 #include "event/glob.h"
 #include "match/events.h"
+#include "read/filter_refusal.h"
 
 #include <errno.h>
 #include <string.h>
@@ -81,6 +82,8 @@ int events_filter(struct control *control, enum listener listener, struct span p
     for (char *at = line; at < text.start + text.length; at++)
         *at = (char)(*at == '\n' || *at == '\r' ? ' ' : *at);
     int result = events_check_filter(control_catalog(control), pattern, text, error);
+    if (result == 0 && !control_keeps_unmatched(control))
+        result = filter_check_functions(control_catalog(control), text, error);
     if (result < 0)
         return result;
     char *list = control->settings->events[listener].filters;

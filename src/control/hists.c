@@ -207,7 +207,7 @@ static int store(const struct hist_request *request, struct hist_place place)
         settings->triggers[slot].target_starts_on = !request->definition.pauses;
         place.table = place.table ? place.table : settings->last_trigger_id;
         settings->hists[slot] = place;
-        sprintf(settings->hist_texts + used, "%c%s\n", hist_text_mark(slot), text);
+        sprintf(settings->hist_texts + used, "%c%s\n", slot_mark(slot), text);
     }
     if ((place.needs & HIST_NEEDS_SNAPSHOTS) && !settings->spare_buffers)
         settings->spare_buffers = 1;

@@ -1,5 +1,6 @@
 tool_sources += files(
   'access.c',
+  'command_exceptions.c',
   'control.c',
   'events.c',
   'files/buffer_files.c',
@@ -14,6 +15,7 @@ tool_sources += files(
   'files/profile_files.c',
   'files/readme.c',
   'files/setting_files.c',
+  'files/size_files.c',
   'files/snapshot_files.c',
   'files/span_files.c',
   'files/stack_files.c',

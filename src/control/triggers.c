@@ -1,13 +1,17 @@
 #include "control/triggers.h"
 
 #include "base/text.h"
+#include "control/command_exceptions.h"
 #include "control/events.h"
 #include "control/hists.h"
 #include "event/event_rules.h"
+#include "event/function_choice.h"
 #include "event/hist/variables.h"
 #include "event/span/definition.h"
 #include "match/events.h"
 #include "match/unmatched.h"
+#include "read/filter_refusal.h"
+#include "read/matching.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -89,6 +93,7 @@ int remove_trigger(struct control *control, unsigned slot, struct error *error)
     const char *target =
         action_switches_event(settings->triggers[slot].action) ? settings->trigger_texts[slot].target : "";
     bool was_on = *target && is_target_on(control, target);
+    command_clear_exceptions(settings, slot);
     settings->function_triggers &= ~slot_bit(slot);
     settings->event_triggers &= ~slot_bit(slot);
     link_peers(settings);
@@ -179,7 +184,8 @@ bool is_recorded_by_collector(struct control *control, struct span pattern)
         for (enum builtin_event builtin = RUNTIME_BUILTINS; builtin < BUILTIN_COUNT; builtin++)
             outside += selects && event_is(events.items[i], builtin);
     }
-    return is_for_kernel(pattern) || (selected && outside == selected && span_find(pattern, '*') != 0);
+    return is_for_kernel(pattern) || span_is(pattern, MARKER_EVENT) ||
+           (selected && outside == selected && span_find(pattern, '*') != 0);
 }
 
 int triggers_check_filter(struct control *control, struct span pattern, const char *filter,
@@ -187,7 +193,10 @@ int triggers_check_filter(struct control *control, struct span pattern, const ch
 {
     if (strcmp(filter, "0") == 0)
         return FAIL(error, EINVAL, "'if 0' is no filter; leave it out, or remove the trigger with !");
-    return *filter ? events_check_filter(control_catalog(control), pattern, span_of(filter), error) : 0;
+    int result = *filter ? events_check_filter(control_catalog(control), pattern, span_of(filter), error) : 0;
+    return result < 0 || control_keeps_unmatched(control)
+               ? result
+               : filter_check_functions(control_catalog(control), span_of(filter), error);
 }
 
 /*
@@ -264,6 +273,69 @@ const char *function_command_colon(const char *word)
     return NULL;
 }
 
+/* The function commands that do what `parsed` does, whatever their functions and counts. */
+static uint64_t commands_like(const struct settings *settings, const struct parsed_trigger *parsed)
+{
+    uint64_t slots = 0;
+    FOR_EACH_SLOT (slot, settings->function_triggers) {
+        const struct trigger *old = &settings->triggers[slot];
+        if (old->action == parsed->trigger.action &&
+            strcmp(settings->trigger_texts[slot].target, parsed->target) == 0 &&
+            (!parsed->trigger.ns || old->ns == parsed->trigger.ns))
+            slots |= slot_bit(slot);
+    }
+    return slots;
+}
+
+/* To the kernel, one of its commands with a count is another command than the same one without. */
+static uint64_t counted_like(const struct settings *settings, uint64_t slots,
+                             const struct parsed_trigger *parsed)
+{
+    FOR_EACH_SLOT (slot, slots) {
+        const struct trigger *old = &settings->triggers[slot];
+        if (old->action < TRIGGER_SLOWER && (old->count != TRIGGER_UNLIMITED) != parsed->has_count)
+            slots &= ~slot_bit(slot);
+    }
+    return slots;
+}
+
+/* Takes the glob's functions out of these commands. Returns how many of them had any, or a negative errno. */
+static int take_out(struct control *control, uint64_t slots, struct span glob, struct error *error)
+{
+    int changed = 0;
+    FOR_EACH_SLOT (slot, slots) {
+        struct command_overlap overlap =
+            command_overlap(control->settings, control_catalog(control), slot, glob);
+        bool is_whole = !glob.length || span_is(glob, "*") ||
+                        span_is(glob, control->settings->trigger_texts[slot].subject) ||
+                        (overlap.in_both && !overlap.in_command_alone);
+        if (!is_whole && !overlap.in_both)
+            continue;
+        int result = is_whole ? remove_trigger(control, slot, error)
+                              : command_add_exception(control->settings, slot, glob, error);
+        if (result < 0)
+            return result;
+        changed++;
+    }
+    return changed;
+}
+
+static int remove_command(struct control *control, struct span glob, const struct parsed_trigger *parsed,
+                          const char *word, struct error *error)
+{
+    uint64_t alike = commands_like(control->settings, parsed);
+    uint64_t slots = counted_like(control->settings, alike, parsed);
+    if (alike && !slots)
+        return FAIL(error, ENODEV, "that command was set %s",
+                    parsed->has_count ? "without a count; remove it without one"
+                                      : "with a count; remove it with ':0' after it");
+    int changed = take_out(control, slots, glob, error);
+    if (!changed)
+        return FAIL(error, slots ? EINVAL : ENODEV,
+                    "'%.200s' is not set; 'ftrail get set_ftrace_filter' lists the commands", word);
+    return changed < 0 ? changed : 0;
+}
+
 int triggers_write_for_functions(struct control *control, const char *word, struct error *error)
 {
     const struct settings *settings = control->settings;
@@ -273,58 +345,69 @@ int triggers_write_for_functions(struct control *control, const char *word, stru
     struct parsed_trigger parsed;
     if (trigger_parse(span_of(colon + 1), TRIGGER_ON_FUNCTION, removes, &parsed, error) < 0)
         return -EINVAL;
+    if (removes)
+        return remove_command(control, glob, &parsed, word + 1, error);
     if (!glob.length)
         return FAIL(error, EINVAL, "'%.100s' names no function before its command", word);
-    FOR_EACH_SLOT (slot, settings->function_triggers) {
-        const struct trigger *old = &settings->triggers[slot];
-        if (old->action != parsed.trigger.action || !span_is(glob, settings->trigger_texts[slot].subject) ||
-            strcmp(settings->trigger_texts[slot].target, parsed.target) != 0 ||
-            (parsed.trigger.ns && old->ns != parsed.trigger.ns))
-            continue;
-        if (removes && old->action < TRIGGER_SLOWER && (old->count != TRIGGER_UNLIMITED) != parsed.has_count)
-            return FAIL(error, ENODEV, "that command was set %s",
-                        parsed.has_count ? "without a count; remove it without one"
-                                         : "with a count; remove it with ':0' after it");
-        if (!removes && !control->from_flags)
-            return FAIL(error, EINVAL, "'%.200s' is set already; remove it first, with ! before it", word);
-        int result = remove_trigger(control, slot, error);
-        if (removes || result < 0)
-            return result;
-    }
-    if (removes)
-        return FAIL(error, ENODEV, "'%.200s' is not set; 'ftrail get set_ftrace_filter' lists the commands",
-                    word + 1);
     if (!control_keeps_unmatched(control) &&
         unmatched_check_new_glob(control_catalog(control), glob, error) < 0)
         return -EINVAL;
-    return add_trigger(control, true, glob, &parsed, "", error);
+    /* A function has each command once. A flag replaces the same glob's, and a write any that it overlaps. */
+    uint64_t alike = commands_like(settings, &parsed);
+    uint64_t same = 0;
+    FOR_EACH_SLOT (slot, alike)
+        same |= span_is(glob, settings->trigger_texts[slot].subject) ? slot_bit(slot) : 0;
+    uint64_t replaced = control->from_flags ? same : same | counted_like(settings, alike, &parsed);
+    if (!control->from_flags && commands_cover(settings, control_catalog(control), replaced, glob))
+        return FAIL(error, EINVAL, "'%.200s' is set already; remove it first, with ! before it", word);
+    int result = take_out(control, replaced, glob, error);
+    return result < 0 ? result : add_trigger(control, true, glob, &parsed, "", error);
 }
 
-static void print_trigger(const struct control *control, unsigned slot, FILE *out)
+/* `function` is NULL for an event's trigger. */
+static void print_trigger(const struct control *control, unsigned slot, const char *function, FILE *out)
 {
     const struct trigger *trigger = &control->settings->triggers[slot];
     const struct trigger_text *text = &control->settings->trigger_texts[slot];
-    bool on_function = control->settings->function_triggers & slot_bit(slot);
     AUTO_FREE char *time = trigger->action == TRIGGER_SLOWER ? text_of_duration(trigger->ns) : NULL;
     AUTO_FREE char *count = trigger->count == TRIGGER_UNLIMITED
                                 ? string_copy("unlimited")
                                 : string_format("count=%u", trigger_left(control->instance->head, slot));
     AUTO_FREE char *line =
-        string_format("%s%s%s%s%s:%s%s%s", on_function ? text->subject : "", on_function ? ":" : "",
-                      trigger_action_name(trigger->action), time || *text->target ? ":" : "",
+        string_format("%s%s%s:%s%s%s", trigger_action_name(trigger->action), time || *text->target ? ":" : "",
                       time ? time : text->target, count, *text->filter ? " if " : "", text->filter);
     AUTO_FREE char *safe = text_escape(line);
-    fprintf(out, "%s\n", safe);
+    fprintf(out, "%s%s%s\n", function ? function : "", function ? ":" : "", safe);
 }
 
-void triggers_print(const struct control *control, uint64_t slots, FILE *out)
+/* Prints a line for each of the command's functions, or one for its glob if it has none yet. */
+static void print_command(struct control *control, unsigned slot, FILE *out)
+{
+    struct symbols *symbols = control_catalog(control);
+    bool has_any = false;
+    struct function_name name;
+    for (uint32_t id = 0; next_traceable(symbols, &id, &name);) {
+        if (settings_trigger_is_on(control->settings, slot, &name)) {
+            print_trigger(control, slot, symbols_label(symbols, id)->text, out);
+            has_any = true;
+        }
+    }
+    AUTO_FREE char *glob = text_escape(control->settings->trigger_texts[slot].subject);
+    if (!has_any)
+        print_trigger(control, slot, glob, out);
+}
+
+void triggers_print(struct control *control, uint64_t slots, FILE *out)
 {
     const struct trigger *triggers = control->settings->triggers;
     while (slots) {
         uint64_t newest = (uint64_t)__builtin_ctzll(slots);
         FOR_EACH_SLOT (slot, slots)
             newest = triggers[slot].id > triggers[newest].id ? slot : newest;
-        print_trigger(control, newest, out);
+        if (control->settings->function_triggers & slot_bit(newest))
+            print_command(control, newest, out);
+        else
+            print_trigger(control, newest, NULL, out);
         slots &= ~slot_bit(newest);
     }
 }

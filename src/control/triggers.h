@@ -18,8 +18,8 @@ const char *function_command_colon(const char *word);
 /* "[!]GLOB:ACTION[:SYSTEM:EVENT][:TIME][:COUNT]". */
 int triggers_write_for_functions(struct control *control, const char *word, struct error *error);
 
-/* Prints a line for each trigger in `slots`, the newest first. */
-void triggers_print(const struct control *control, uint64_t slots, FILE *out);
+/* Prints a line for each trigger in `slots` and each function that it is on, the newest trigger first. */
+void triggers_print(struct control *control, uint64_t slots, FILE *out);
 void triggers_print_available(FILE *out);
 
 /* The rest serves hists.c too. The first gives the triggers of the event, or with this very pattern. */

@@ -158,7 +158,7 @@ static void fire_for_stack(struct firing *firing, uint64_t triggers)
     const struct firing_ops *ops = firing->ops;
     if (ops->may_record_stack && ops->may_record_stack(firing)) {
         run_phase(firing, triggers, PHASE_STACK_TRACE);
-        if (firing->wants_stack)
+        if (firing->wants_stack || firing->wants_user_stack)
             ops->record_stack(firing);
     }
 }
@@ -199,8 +199,11 @@ void event_dispatch(struct firing *firing, const struct event_plan *plan, const 
     triggers_fire_before(firing, triggers);
     if (reads_time)
         firing->event_time = firing->ops->time(firing, PHASE_BEFORE_RECORD);
-    if (event_plan_is_on(plan, firing->instance.head) && passes(&firing->cause, filter))
-        firing->wants_stack = firing->ops->record(firing) && LOAD(plan->wants_stack);
+    if (event_plan_is_on(plan, firing->instance.head) && passes(&firing->cause, filter) &&
+        firing->ops->record(firing)) {
+        firing->wants_stack = LOAD(plan->wants_stack);
+        firing->wants_user_stack = LOAD(plan->wants_user_stack);
+    }
     fire_for_stack(firing, triggers);
     FOR_EACH_OLDEST_FIRST(slot, firing->instance.settings, firing->cause.is_muted ? 0 : hists)
     {

@@ -24,6 +24,7 @@ struct event_plan {
     uint64_t switches;
     bool is_enabled;
     bool wants_stack;                                /* because of the option stacktrace */
+    bool wants_user_stack;                           /* because of the option userstacktrace */
     const struct filter *conditions[TRIGGER_LIMIT];  /* each trigger's condition, or NULL */
     const struct hist_program *hists[TRIGGER_LIMIT]; /* NULL for a trigger of another kind */
 };
@@ -83,6 +84,7 @@ struct firing {
     uint64_t event_time; /* set only if a hist trigger reads it */
     /* Several triggers may ask for a stack trace or a snapshot, but each is taken only once. */
     bool wants_stack;
+    bool wants_user_stack;
     bool wants_snapshot[SNAPSHOT_KINDS];
     uint64_t new_maximum; /* that of a hist trigger which wants the worst snapshot; else 0 */
 };

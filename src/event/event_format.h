@@ -42,6 +42,14 @@ static inline bool event_is_dynamic(const struct event_format *format)
     return format->head->flags & (EVENT_IS_PROBE | EVENT_IS_SYNTHETIC | EVENT_IS_SPAN | EVENT_IS_MISSED_SPAN);
 }
 
+/*
+ * The event whose triggers a write to trace_marker fires. It is not selectable, so only this very pattern
+ * selects it.
+ */
+#define MARKER_SYSTEM "ftrace"
+#define MARKER_NAME "print"
+#define MARKER_EVENT MARKER_SYSTEM ":" MARKER_NAME
+
 /* The system of every kernel event starts with this, as does every pattern that selects such events. */
 #define KERNEL_PREFIX "kernel/"
 /* The extra field in which a kernel event carries its printed text. */

@@ -10,7 +10,10 @@ static bool part_selects(struct span glob, const char *name)
 
 bool pattern_selects(struct span pattern, const struct event_format *format)
 {
-    if (!event_is_selectable(format) || is_for_kernel(pattern) != is_for_kernel(span_of(format->system)))
+    if (!event_is_selectable(format))
+        return span_is(pattern, MARKER_EVENT) && span_is(span_of(format->system), MARKER_SYSTEM) &&
+               span_is(span_of(format->name), MARKER_NAME);
+    if (is_for_kernel(pattern) != is_for_kernel(span_of(format->system)))
         return false;
     if (span_is(pattern, "all"))
         return !(format->head->flags & EVENT_IS_BUILTIN);

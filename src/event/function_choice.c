@@ -18,11 +18,22 @@ bool settings_go_by_module(const struct settings *settings)
     return !settings->function_triggers;
 }
 
+bool settings_trigger_is_on(const struct settings *settings, unsigned slot, const struct function_name *name)
+{
+    if (!glob_selects(span_of(settings->trigger_texts[slot].subject), name))
+        return false;
+    const char *rest = settings->command_exceptions;
+    for (struct span line; glob_list_next(&rest, &line);)
+        if (*line.start == slot_mark(slot) && glob_selects(span_after(line, 1), name))
+            return false;
+    return true;
+}
+
 uint64_t settings_triggers_on(const struct settings *settings, const struct function_name *name)
 {
     uint64_t slots = 0;
     FOR_EACH_SLOT (slot, settings->buffer.serial ? settings->function_triggers : 0)
-        slots |= glob_selects(span_of(settings->trigger_texts[slot].subject), name) ? slot_bit(slot) : 0;
+        slots |= settings_trigger_is_on(settings, slot, name) ? slot_bit(slot) : 0;
     return slots;
 }
 
@@ -48,13 +59,15 @@ static unsigned choose_for_tracer(const struct settings *settings, const struct 
            (glob_list_selects(settings->globs[GLOBS_GRAPH_NOTRACE], name) ? CHOICE_HIDE : 0);
 }
 
-unsigned settings_choose(const struct settings *settings, const struct settings *top,
-                         const struct function_name *name)
+unsigned settings_choose(const struct settings *settings, const struct function_name *name)
 {
     uint64_t triggers = settings_triggers_on(settings, name);
-    return choose_for_tracer(settings, name, triggers & TIMING_TRIGGERS) | (triggers ? CHOICE_TRIGGERS : 0) |
-           (top->traces_stack_use && filter_admits(top->globs[GLOBS_STACK_FILTER], name) ? CHOICE_STACK_USE
-                                                                                         : 0);
+    return choose_for_tracer(settings, name, triggers & TIMING_TRIGGERS) | (triggers ? CHOICE_TRIGGERS : 0);
+}
+
+bool settings_check_stack_in(const struct settings *top, const struct function_name *name)
+{
+    return top->traces_stack_use && filter_admits(top->globs[GLOBS_STACK_FILTER], name);
 }
 
 bool settings_insist_on(const struct settings *settings, const struct function_name *name)

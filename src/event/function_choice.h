@@ -12,16 +12,21 @@ enum function_choice {
     CHOICE_STACK_USE = 16,
     CHOICE_ENTRY_PROBE = 32,
     CHOICE_RETURN_PROBE = 64,
-    CHOICE_DIVERT = 128, /* it is an allocator whose calls the kmem events record */
+    CHOICE_DIVERT = 128,             /* it is an allocator whose calls the kmem events record */
+    CHOICE_SECONDARY = 0x4000,       /* a secondary instance wants it (runtime/hooks/secondary.h) */
+    CHOICE_SECONDARY_GRAPH = 0x8000, /* for a graph */
 };
 
 /* False if every function gets the same choice, so that names need not be worked out. */
 bool settings_use_names(const struct settings *settings);
 /* True if all the functions of a module get the same choice. */
 bool settings_go_by_module(const struct settings *settings);
-/* `settings` are those of the instance that hooks functions. The stack tracer is the top instance's. */
-unsigned settings_choose(const struct settings *settings, const struct settings *top,
-                         const struct function_name *name);
+/* What one instance's tracer and triggers want of the function. */
+unsigned settings_choose(const struct settings *settings, const struct function_name *name);
+/* Whether the stack tracer, which is the top instance's, wants it. */
+bool settings_check_stack_in(const struct settings *top, const struct function_name *name);
+/* Whether the function trigger in this slot selects the function. */
+bool settings_trigger_is_on(const struct settings *settings, unsigned slot, const struct function_name *name);
 /* Returns the mask of the slots of the function triggers that select the function. */
 uint64_t settings_triggers_on(const struct settings *settings, const struct function_name *name);
 /*

@@ -7,6 +7,7 @@ shared_sources += files(
   'event_sites.c',
   'field_symbols.c',
   'filter/compile.c',
+  'filter/function.c',
   'filter/number.c',
   'filter/run.c',
   'format_builder.c',

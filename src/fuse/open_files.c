@@ -300,7 +300,7 @@ static void read_file(fuse_req_t request, fuse_ino_t inode, size_t size, off_t o
 static bool is_readable(struct open_file *file)
 {
     pthread_mutex_lock(&file->lock);
-    bool readable = pipe_read(file->pipe, NULL, 0) != -EAGAIN;
+    bool readable = pipe_poll(file->pipe);
     pthread_mutex_unlock(&file->lock);
     return readable;
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "event/event_rules.h"
+#include "event/glob.h"
 #include "read/filter_refusal.h"
 
 #include <string.h>
@@ -115,7 +116,8 @@ static int apply_filter(struct event_choice *choice, struct span pattern, struct
         *event->filter = *filter;
         fits_any = true;
     }
-    return fits_any ? 0 : filter_refusal_word(&refusal, pattern, text, error);
+    return fits_any ? filter_check_functions(choice->symbols, text, error)
+                    : filter_refusal_word(&refusal, pattern, text, error);
 }
 
 static int apply_request(struct event_choice *choice, const struct trace *trace, struct event_request request,
@@ -169,15 +171,34 @@ void event_choice_add(struct event_choice *choice, uint32_t id)
     *event = (struct chosen_event){.is_chosen = true};
 }
 
+struct record_context {
+    struct filter_context common;
+    const struct symbols *symbols;
+    uint32_t image;
+};
+
+static bool is_in_function(const struct filter_context *context, struct span operand, uint64_t address)
+{
+    const struct record_context *record = (const struct record_context *)context;
+    uint32_t function = symbols_locate_code(record->symbols, record->image, address).function;
+    uint64_t other;
+    if (filter_function_address(operand, &other))
+        return function && symbols_locate_code(record->symbols, record->image, other).function == function;
+    struct function_name name;
+    return symbols_name(record->symbols, function, &name) && glob_selects_as(operand, &name, MATCH_CLONES);
+}
+
 bool event_choice_accepts(const struct event_choice *choice, const struct event *event)
 {
     if (event->function >= choice->events.capacity)
         return false;
     const struct chosen_event *chosen = &choice->events.items[event->function];
+    struct record_context context = {
+        {event->function, event->task->tid, event->cpu, event->task->name, is_in_function},
+        choice->symbols,
+        event->task->image};
     return chosen->is_chosen &&
-           (!chosen->filter || filter_accepts(chosen->filter, event->record,
-                                              &(struct filter_context){event->function, event->task->tid,
-                                                                       event->cpu, event->task->name}));
+           (!chosen->filter || filter_accepts(chosen->filter, event->record, &context.common));
 }
 
 void event_choice_say_unfiltered(const struct event_choice *choice, caveat_callback *say)

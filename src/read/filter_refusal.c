@@ -1,7 +1,9 @@
 #include "read/filter_refusal.h"
 
 #include "base/text.h"
+#include "event/glob.h"
 
+#include <errno.h>
 #include <string.h>
 
 void filter_refusal_add(struct filter_refusal *refusal, const struct event_format *format,
@@ -40,4 +42,29 @@ int filter_refusal_word(const struct filter_refusal *refusal, struct span patter
                  *fields ? ", whose fields are " : "", fields);
     error_point(error, failure.message, filter, failure.caret);
     return -code;
+}
+
+static bool may_be_function(const struct symbols *symbols, struct span operand)
+{
+    if (filter_function_address(operand, &(uint64_t){0}) || memmem(operand.start, operand.length, ":mod:", 5))
+        return true;
+    struct function_name name;
+    for (uint32_t id = 1; id < symbols->id_limit; id++)
+        if (symbols_name(symbols, id, &name) && glob_selects_as(operand, &name, MATCH_CLONES))
+            return true;
+    return false;
+}
+
+int filter_check_functions(const struct symbols *symbols, struct span filter, struct error *error)
+{
+    for (struct span rest = filter, operand; filter_next_function(&rest, &operand);) {
+        if (may_be_function(symbols, operand))
+            continue;
+        error_format(error, "a filter names '%.*s'; if that is in a library, write NAME:mod:LIBRARY",
+                     (int)min_u64(operand.length, 100), operand.start);
+        error_point(error, FILTER_NO_FUNCTION, filter,
+                    min_u64((size_t)(rest.start - filter.start), filter.length));
+        return -EINVAL;
+    }
+    return 0;
 }

@@ -91,8 +91,8 @@ bool match_any_start(const struct symbols *symbols, const struct settings *setti
 {
     struct function_name name;
     for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
-        if ((settings_choose(settings, settings, &name) &
-             (CHOICE_TRACE | CHOICE_ONLY_NESTED | CHOICE_HIDE)) == CHOICE_TRACE)
+        if ((settings_choose(settings, &name) & (CHOICE_TRACE | CHOICE_ONLY_NESTED | CHOICE_HIDE)) ==
+            CHOICE_TRACE)
             return true;
     return false;
 }

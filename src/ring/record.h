@@ -126,7 +126,8 @@ struct sized_record {
 /* The payload of EVENT_ID_STACK ends with the last address. */
 struct stack_payload {
     uint32_t function; /* the one that was being entered, or 0 */
-    uint32_t is_cut;   /* the outermost frame was not reached */
+    uint16_t is_cut;   /* the outermost frame was not reached */
+    uint16_t is_users; /* the option userstacktrace asked for it */
     uint64_t return_addresses[STACK_RECORD_FRAMES];
 };
 

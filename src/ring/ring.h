@@ -41,7 +41,7 @@ struct stream_cursor {
     uint64_t records_consumed;      /* how many records pipes have taken since the last clear */
     uint64_t dropped;               /* records that found no room here */
     uint64_t read_until;            /* see buffer_read_until() */
-    uint32_t unready; /* how many sub-buffers at the ring's end have no memory yet; writers skip them */
+    uint32_t unready; /* how many sub-buffers at the ring's end have no memory; writers skip them */
 };
 
 struct sub_buffer {
@@ -97,6 +97,18 @@ static inline bool ring_has_memory_for(const struct ring *ring, uint64_t number)
 {
     /* Pairs with grow_ring()'s store to `unready`, which follows the allocation. */
     return (number - 1) % ring->sub_count + LOAD_ACQUIRE(ring->cursor->unready) < ring->sub_count;
+}
+
+static inline uint32_t ring_usable_subs(const struct ring *ring)
+{
+    return (uint32_t)excess_over(ring->sub_count, LOAD(ring->cursor->unready));
+}
+
+/* How many of the sub-buffers up to this number have not been skipped. The ring must not have grown. */
+static inline uint64_t ring_subs_through(const struct ring *ring, uint64_t number)
+{
+    uint32_t usable = ring_usable_subs(ring);
+    return number / ring->sub_count * usable + min_u64(number % ring->sub_count, usable);
 }
 
 /* The commit word at the very start of sub-buffer `number`. */

@@ -13,9 +13,13 @@ void ring_copy(const struct ring *from, const struct ring *to, struct ring_piece
     cursor->dropped_cleared = LOAD(from->cursor->dropped_cleared);
     cursor->dropped = LOAD(from->cursor->dropped);
     uint64_t last = ring_newest(from);
+    uint32_t room = ring_usable_subs(to);
     struct ring_reader reader = {
-        .ring = *from, .finished = max_u64(LOAD(from->cursor->consumed), excess_over(last, to->sub_count))};
-    for (uint64_t number = 1; number <= to->sub_count && ring_read(&reader, last, piece); number++) {
+        .ring = *from, .finished = max_u64(LOAD(from->cursor->consumed), excess_over(last, from->sub_count))};
+    while (reader.finished < last &&
+           ring_subs_through(from, last) - ring_subs_through(from, reader.finished) > room)
+        reader.finished++;
+    for (uint64_t number = 1; number <= room && ring_read(&reader, last, piece); number++) {
         uint64_t opening = ring_opening(to, number);
         struct sub_buffer *sub = ring_current(to, opening);
         /* If a sub-buffer is too large, only its sync record is kept, so that readers learn of the loss. */

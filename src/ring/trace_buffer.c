@@ -4,14 +4,19 @@
 #define MIN_SUBS 2
 #define PREFERRED_SUBS 16
 
+uint32_t buffer_subs_for(uint32_t sub_bytes, uint64_t kb)
+{
+    return (uint32_t)max_u64(round_up(min_u64(kb, BUFFER_MAX_BYTES / KB) * KB, sub_bytes) / sub_bytes,
+                             MIN_SUBS);
+}
+
 struct buffer_shape buffer_shape_for(uint32_t cpus, uint64_t kb)
 {
     uint64_t bytes = min_u64(kb, BUFFER_MAX_BYTES / KB) * KB;
     uint32_t sub_bytes = SUB_BUFFER_MAX_BYTES;
     while (sub_bytes > SUB_BUFFER_MIN_BYTES && bytes / sub_bytes < PREFERRED_SUBS)
         sub_bytes /= 2;
-    uint64_t subs = max_u64(round_up(bytes, sub_bytes) / sub_bytes, MIN_SUBS);
-    return (struct buffer_shape){.cpus = cpus, .sub_bytes = sub_bytes, .subs_per_cpu = (uint32_t)subs};
+    return (struct buffer_shape){cpus, sub_bytes, buffer_subs_for(sub_bytes, kb)};
 }
 
 bool buffer_valid(const struct buffer_shape *shape)

@@ -6,6 +6,8 @@
  * Writers with rseq use their CPU's ring. Other writers lock a pool ring for each record. The spare rings
  * serve the occasional such writer in a process that has rseq, such as a vfork child. The other pool rings
  * get their memory only when a process without rseq joins.
+ *
+ * A CPU whose ring is to be smaller than the others has the same addresses, but no memory for their end.
  */
 #pragma once
 
@@ -28,6 +30,8 @@ struct buffer_shape {
 
 /* The nearest shape with at least `kb` for each CPU. Check it with buffer_valid(). */
 struct buffer_shape buffer_shape_for(uint32_t cpus, uint64_t kb);
+/* How many sub-buffers a ring of at least `kb` has. */
+uint32_t buffer_subs_for(uint32_t sub_bytes, uint64_t kb);
 bool buffer_valid(const struct buffer_shape *shape);
 
 static inline uint32_t buffer_streams(const struct buffer_shape *shape)

@@ -18,6 +18,7 @@ enum total_flag {
     TOTAL_NO_CLOCK = 8,  /* the call is not timed, because the program forbade reading the clock */
     TOTAL_SUSPENDED = 16,
     TOTAL_SQUARES_OVERFLOWED = 32,
+    TOTAL_NOT_DEDUCTED = 64, /* the call includes time that nograph-time or nosleep-time would leave out */
 };
 
 /* Times are in ticks. */

@@ -23,22 +23,28 @@ int growth_begin_shadow_stacks(struct trail *trail, int fd, bool all_at_once)
     return -failure;
 }
 
-int growth_begin_buffer(const struct trace_buffer *buffer, int fd, bool all_at_once)
+int growth_begin_buffer(const struct trace_buffer *buffer, int fd, const struct settings *settings,
+                        bool all_at_once)
 {
     const struct buffer_shape *shape = &buffer->place.shape;
     uint64_t first_subs = max_u64(FIRST_RING_BYTES / shape->cpus, FIRST_RING_MIN_BYTES) / shape->sub_bytes;
-    uint32_t unready = all_at_once ? 0 : (uint32_t)excess_over(shape->subs_per_cpu, first_subs);
-    int failure = 0;
     uint64_t start = 0;
-    for (uint32_t stream = 0; stream < buffer_ready_streams(shape) && !failure; stream++) {
+    for (uint32_t stream = 0; stream < buffer_ready_streams(shape); stream++) {
+        uint32_t unready = 0;
+        if (stream < shape->cpus)
+            unready = (uint32_t)excess_over(
+                shape->subs_per_cpu,
+                all_at_once ? buffer_subs_for(shape->sub_bytes, settings_ring_kb(settings, stream))
+                            : first_subs);
         uint64_t end = buffer_bytes(shape, stream + 1);
-        uint64_t left_out = stream < shape->cpus ? (uint64_t)unready * shape->sub_bytes : 0;
-        failure = posix_fallocate(fd, (off_t)(buffer->place.offset + start), (off_t)(end - left_out - start));
+        int failure = posix_fallocate(fd, (off_t)(buffer->place.offset + start),
+                                      (off_t)(end - (uint64_t)unready * shape->sub_bytes - start));
+        if (failure)
+            return -failure;
+        buffer_cursor(buffer, stream)->unready = unready;
         start = end;
     }
-    for (uint32_t stream = 0; stream < shape->cpus && !failure; stream++)
-        buffer_cursor(buffer, stream)->unready = unready;
-    return -failure;
+    return 0;
 }
 
 static enum growth give_up(struct trail *trail, const struct trace_buffer *buffer)

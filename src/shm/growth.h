@@ -9,7 +9,8 @@
 
 /* For shadow stacks and a trace buffer that nobody uses yet. Both return 0 or -errno. */
 int growth_begin_shadow_stacks(struct trail *trail, int fd, bool all_at_once);
-int growth_begin_buffer(const struct trace_buffer *buffer, int fd, bool all_at_once);
+int growth_begin_buffer(const struct trace_buffer *buffer, int fd, const struct settings *settings,
+                        bool all_at_once);
 
 enum growth {
     GROWTH_BUSY,    /* call again at once */

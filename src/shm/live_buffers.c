@@ -17,6 +17,8 @@
 
 /* A writer that has found its ring open commits within nanoseconds, or is preempted and so starts again. */
 #define WRITERS_SETTLE_NS (200 * NS_PER_US)
+/* A ring that is smaller than the others still has this many sub-buffers, if they can be small enough. */
+#define SMALL_RING_SUBS 4
 /* Added to the id of a set whose spare trace buffer has no memory, so that nobody takes a snapshot. */
 #define SET_IS_DORMANT 0x8000
 
@@ -66,6 +68,15 @@ static void note_unsettled(struct instance_head *head, const struct buffer_set *
         head->unsettled[(are_new ? BUFFER_SET_LIMIT : 0) + i] = buffers->items[i].place;
 }
 
+/* The memory that a trace buffer has from the start. */
+static uint64_t ready_bytes(const struct buffer_shape *shape, const struct settings *settings)
+{
+    uint64_t bytes = buffer_bytes(shape, buffer_ready_streams(shape));
+    for (uint32_t cpu = 0; cpu < shape->cpus; cpu++)
+        bytes = excess_over(bytes, excess_over(settings->buffer_kb, settings_ring_kb(settings, cpu)) * KB);
+    return bytes;
+}
+
 /* Adds trace buffers like `place` to the set, until it has as many as the settings ask for. */
 static int add_buffers(struct live_instance *instance, struct buffer_place place, bool all_at_once,
                        struct buffer_set *buffers, struct error *error)
@@ -79,7 +90,7 @@ static int add_buffers(struct live_instance *instance, struct buffer_place place
                     instance->settings.buffer_kb, place.shape.cpus, BUFFER_MAX_BYTES / MB);
     uint32_t first = buffers->count;
     uint32_t wanted = instance->settings.spare_buffers + 1;
-    uint64_t needed = (wanted - first) * buffer_bytes(&place.shape, buffer_ready_streams(&place.shape));
+    uint64_t needed = (wanted - first) * ready_bytes(&place.shape, &instance->settings);
     int result = all_at_once && !live_has_room(live, needed) ? -ENOSPC : 0;
     while (result == 0 && buffers->count < wanted) {
         int64_t offset = live_add_extent(live, buffer_bytes(&place.shape, buffer_streams(&place.shape)));
@@ -89,7 +100,8 @@ static int add_buffers(struct live_instance *instance, struct buffer_place place
         result = offset < 0 ? (int)offset : buffer_map(buffer, &live->trail, live->fd, place, true);
         buffers->count += result == 0;
         note_unsettled(instance->head, buffers, true);
-        result = result < 0 ? result : growth_begin_buffer(buffer, live->fd, all_at_once);
+        result =
+            result < 0 ? result : growth_begin_buffer(buffer, live->fd, &instance->settings, all_at_once);
     }
     while (result < 0 && buffers->count > first) {
         free_place(live, buffers->items[--buffers->count].place);
@@ -98,10 +110,38 @@ static int add_buffers(struct live_instance *instance, struct buffer_place place
     return result < 0 ? live_fail_for_room(live, result, needed, error) : 0;
 }
 
-static struct buffer_place plan_buffer(const struct live_instance *instance, uint32_t cpus)
+/* Returns the shape for the sizes in the settings. If it is valid, they are rounded to what the rings will
+ * have. */
+static struct buffer_shape round_sizes(struct settings *settings, uint32_t cpus)
 {
-    struct buffer_place place = {.shape = buffer_shape_for(cpus, instance->settings.buffer_kb),
-                                 .clock = clock_plan_for(instance->settings.clock)};
+    uint64_t least = UINT64_MAX;
+    uint64_t most = 0;
+    for (uint32_t cpu = 0; cpu < cpus; cpu++) {
+        least = min_u64(least, settings_ring_kb(settings, cpu));
+        most = max_u64(most, settings_ring_kb(settings, cpu));
+    }
+    struct buffer_shape shape = buffer_shape_for(cpus, most);
+    while (shape.sub_bytes > SUB_BUFFER_MIN_BYTES && least < shape.sub_bytes / KB * SMALL_RING_SUBS)
+        shape.sub_bytes /= 2;
+    shape.sub_bytes = (uint32_t)max_u64(shape.sub_bytes, settings_page_bytes(settings));
+    shape.subs_per_cpu = buffer_subs_for(shape.sub_bytes, most);
+    for (uint32_t cpu = 0; cpu < cpus; cpu++) {
+        uint32_t subs = buffer_subs_for(shape.sub_bytes, settings_ring_kb(settings, cpu));
+        settings->cpu_buffer_kb[cpu] = subs == shape.subs_per_cpu ? 0 : subs * (shape.sub_bytes / KB);
+    }
+    settings->buffer_kb = buffer_valid(&shape) ? (uint64_t)shape.subs_per_cpu * shape.sub_bytes / KB : most;
+    return shape;
+}
+
+static bool sizes_differ(const struct settings *a, const struct settings *b)
+{
+    return a->buffer_kb != b->buffer_kb || a->page_order != b->page_order ||
+           memcmp(a->cpu_buffer_kb, b->cpu_buffer_kb, sizeof a->cpu_buffer_kb) != 0;
+}
+
+static struct buffer_place plan_buffer(const struct live_instance *instance, struct buffer_shape shape)
+{
+    struct buffer_place place = {.shape = shape, .clock = clock_plan_for(instance->settings.clock)};
     place.created = live_clock_point(instance->live, place.clock);
     return place;
 }
@@ -117,8 +157,6 @@ static void store_buffers(struct live_instance *instance, struct buffer_set buff
     instance->buffers = buffers;
     for (uint32_t i = 0; i < BUFFER_SET_LIMIT; i++)
         settings->buffers[i] = i < buffers.count ? buffers.items[i].place : (struct buffer_place){0};
-    settings->buffer_kb =
-        (uint64_t)settings->buffer.shape.sub_bytes * settings->buffer.shape.subs_per_cpu / KB;
     live_instance_store(instance);
     live_instance_view(instance, false);
 }
@@ -132,11 +170,11 @@ int live_instance_establish(struct live_instance *instance, bool all_at_once, st
     int failure =
         posix_fallocate(live->fd, (off_t)(start + skipped), (off_t)(2 * TRAIL_SETTINGS_BYTES - skipped));
     struct buffer_set buffers = {0};
+    struct buffer_shape shape = round_sizes(&instance->settings, live_count_cpus());
     int result = failure ? live_fail_for_room(live, -failure, TRAIL_SETTINGS_BYTES, error)
                          : live_spans_create(live, &instance->settings, error);
     if (result == 0)
-        result =
-            add_buffers(instance, plan_buffer(instance, live_count_cpus()), all_at_once, &buffers, error);
+        result = add_buffers(instance, plan_buffer(instance, shape), all_at_once, &buffers, error);
     if (result < 0 || (result = live_hists_create(instance, error)) < 0) {
         unmap_buffers(&buffers);
         return result;
@@ -179,18 +217,19 @@ static void move_buffer(struct live_trail *live, const struct trace_buffer *old,
         to.cursor->read_until = LOAD(from.cursor->read_until);
         /* Most of the pool has memory only once it has been needed. */
         if (ring_newest(&from) && !posix_fallocate(live->fd, (off_t)(buffer->place.offset + to.offset),
-                                                   (off_t)to.sub_bytes * to.sub_count))
+                                                   (off_t)to.sub_bytes * ring_usable_subs(&to)))
             ring_copy(&from, &to, piece);
     }
 }
 
-static int replace_buffers(struct live_instance *instance, bool has_new_clock, struct error *error)
+static int replace_buffers(struct live_instance *instance, struct buffer_shape shape, bool has_new_clock,
+                           struct error *error)
 {
     /* First, since a lack of memory must not end the work while the old buffers are closed to writers. */
     AUTO_FREE struct ring_piece *piece = allocate_zeroed(1, sizeof *piece);
     struct buffer_set old = instance->buffers;
     struct buffer_set buffers = {0};
-    struct buffer_place place = plan_buffer(instance, instance->buffer.place.shape.cpus);
+    struct buffer_place place = plan_buffer(instance, shape);
     place.created = has_new_clock ? place.created : instance->buffer.place.created;
     int result = add_buffers(instance, place, true, &buffers, error);
     if (result < 0)
@@ -233,12 +272,15 @@ static int refill_spare_buffer(struct live_instance *instance, struct error *err
     struct live_trail *live = instance->live;
     const struct trace_buffer *spare = empty_spare_buffer(instance);
     const struct buffer_shape *shape = &spare->place.shape;
-    uint64_t size = buffer_bytes(shape, LOAD(live->trail.header->needs_pool) ? spare->streams
-                                                                             : buffer_ready_streams(shape));
-    int failure = live_has_room(live, size)
-                      ? posix_fallocate(live->fd, (off_t)spare->place.offset, (off_t)size)
-                      : ENOSPC;
-    return failure ? live_fail_for_room(live, -failure, size, error) : 0;
+    uint64_t pool_start = buffer_bytes(shape, buffer_ready_streams(shape));
+    uint64_t pool_bytes =
+        LOAD(live->trail.header->needs_pool) ? buffer_bytes(shape, spare->streams) - pool_start : 0;
+    uint64_t size = ready_bytes(shape, &instance->settings) + pool_bytes;
+    int result =
+        live_has_room(live, size) ? growth_begin_buffer(spare, live->fd, &instance->settings, true) : -ENOSPC;
+    if (result == 0 && pool_bytes)
+        result = -posix_fallocate(live->fd, (off_t)(spare->place.offset + pool_start), (off_t)pool_bytes);
+    return result < 0 ? live_fail_for_room(live, result, size, error) : 0;
 }
 
 int live_instance_store_with_buffers(struct live_instance *instance, const struct settings *before,
@@ -246,10 +288,11 @@ int live_instance_store_with_buffers(struct live_instance *instance, const struc
 {
     struct settings *settings = &instance->settings;
     struct buffer_set buffers = instance->buffers;
-    struct buffer_shape shape = buffer_shape_for(settings->buffer.shape.cpus, settings->buffer_kb);
-    if (settings->clock != before->clock || memcmp(&shape, &settings->buffer.shape, sizeof shape) != 0)
-        return replace_buffers(instance, settings->clock != before->clock, error);
-    settings->buffer_kb = before->buffer_kb;
+    struct buffer_shape shape = sizes_differ(settings, before)
+                                    ? round_sizes(settings, settings->buffer.shape.cpus)
+                                    : settings->buffer.shape;
+    if (settings->clock != before->clock || sizes_differ(settings, before))
+        return replace_buffers(instance, shape, settings->clock != before->clock, error);
     int result = 0;
     if (settings->spare_buffers >= buffers.count) {
         if ((result = add_buffers(instance, settings->buffer, true, &buffers, error)) == 0)

@@ -92,6 +92,7 @@ static void convert_times(struct live_trail *live, struct settings *settings)
 {
     bool has_thresh = settings->thresh_ns && !tracer_has(settings->tracer, TRAIT_OWNS_THRESH);
     bool times_calls = (settings->function_triggers & TIMING_TRIGGERS) || settings_have_spans(settings) ||
+                       (settings->profiling && (settings->options & OPTION_NO_SLEEP_TIME)) ||
                        tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY);
     bool times_hits = settings_hists_needing(settings, HIST_NEEDS_TIME);
     if ((has_thresh || times_calls || times_hits) && !settings->rate.ticks_per_ns)
@@ -207,4 +208,20 @@ void live_instance_clear(struct live_instance *instance, uint32_t cpu)
         call_counters_clear(&instance->live->trail);
     if (all && !instance->shows_snapshot)
         STORE(instance->head->dropped_seen, live_instance_dropped(instance));
+}
+
+/* The pool may have the CPU's records too. Its rings are small, so one sub-buffer of those is not enough. */
+bool live_instance_is_filled(const struct live_instance *instance, uint32_t cpu)
+{
+    const struct trace_buffer *buffer = &instance->buffer;
+    uint64_t percent = instance->settings.buffer_percent;
+    for (uint32_t stream = 0; stream < buffer->streams && percent; stream++) {
+        struct ring ring = buffer_ring(buffer, stream);
+        bool is_in_pool = stream >= buffer->place.shape.cpus;
+        uint64_t unread = excess_over(ring_subs_through(&ring, ring_newest(&ring)),
+                                      ring_subs_through(&ring, LOAD(ring.cursor->consumed)));
+        if ((is_in_pool ? unread > 1 : stream == cpu) && unread * 100 >= percent * ring_usable_subs(&ring))
+            return true;
+    }
+    return !percent;
 }

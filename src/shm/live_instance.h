@@ -34,13 +34,16 @@ static inline struct trigger_context live_instance_trigger_context(const struct 
 
 static inline struct pid_lists live_instance_pid_lists(const struct live_instance *instance)
 {
-    return (struct pid_lists){&instance->live->trail.header->descendants, &instance->settings, instance->index};
+    return (struct pid_lists){&instance->live->trail.header->descendants, &instance->settings,
+                              instance->index};
 }
 
 /* Whether the pid lists let the thread be traced. `use` is PIDS_FOR_FUNCTIONS or PIDS_FOR_EVENTS. */
-static inline bool live_instance_admits(const struct live_instance *instance, enum pid_list_use use, uint32_t tid)
+static inline bool live_instance_admits(const struct live_instance *instance, enum pid_list_use use,
+                                        uint32_t tid)
 {
-    return pid_lists_admit(&instance->settings, pid_lists_holding(live_instance_pid_lists(instance), tid), use);
+    return pid_lists_admit(&instance->settings, pid_lists_holding(live_instance_pid_lists(instance), tid),
+                           use);
 }
 
 /*
@@ -79,6 +82,8 @@ uint64_t live_instance_now(const struct live_instance *instance);
 struct clock_point live_clock_point(struct live_trail *live, struct clock_plan plan);
 /* Hides from readers the records that `instance->buffer` holds so far, for one CPU or for ALL_CPUS. */
 void live_instance_clear(struct live_instance *instance, uint32_t cpu);
+/* Whether as much of a CPU's ring is unread as buffer_percent asks. */
+bool live_instance_is_filled(const struct live_instance *instance, uint32_t cpu);
 /* Records that writers have dropped, in all. */
 uint64_t live_instance_dropped(const struct live_instance *instance);
 

@@ -14,7 +14,7 @@
 #define DESCENDANT_LIMIT 4096
 
 struct descendants {
-    uint32_t lists_named; /* hands out the `id` of a struct pid_list */
+    uint32_t lists_named;               /* hands out the `id` of a struct pid_list */
     uint64_t entries[DESCENDANT_LIMIT]; /* a hash table. Each entry changes as one word, and is 0 if free */
 };
 
@@ -29,7 +29,8 @@ struct pid_lists {
 unsigned pid_lists_following(const struct settings *settings);
 /* The lists that hold the thread. It is safe in a hook, as is the next function. */
 unsigned pid_lists_holding(struct pid_lists lists, uint32_t tid);
-/* Whether a thread that is in the lists `holding` is traced. `use` is PIDS_FOR_FUNCTIONS or PIDS_FOR_EVENTS. */
+/* Whether a thread that is in the lists `holding` is traced. `use` is PIDS_FOR_FUNCTIONS or PIDS_FOR_EVENTS.
+ */
 bool pid_lists_admit(const struct settings *settings, unsigned holding, enum pid_list_use use);
 
 /*

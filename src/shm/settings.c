@@ -189,6 +189,15 @@ uint64_t settings_hash_for_patches(uint64_t hash, const struct settings *setting
     return hash;
 }
 
+uint64_t settings_hash_for_frames(uint64_t hash, const struct settings *settings)
+{
+    hash = hash_bytes(hash, &settings->tracer.number, sizeof settings->tracer.number);
+    hash = hash_bytes(hash, &settings->buffer.clock, sizeof settings->buffer.clock);
+    for (int list = GLOBS_GRAPH_FUNCTION; list <= GLOBS_GRAPH_NOTRACE; list++)
+        hash = hash_text(hash, settings->globs[list]);
+    return hash;
+}
+
 uint64_t settings_triggers_for(const struct settings *settings, enum trigger_action action)
 {
     uint64_t slots = 0;
@@ -224,7 +233,7 @@ uint64_t settings_hists_needing(const struct settings *settings, enum hist_need 
 struct span settings_hist_text(const struct settings *settings, unsigned slot)
 {
     for (const char *line = settings->hist_texts, *end; (end = strchr(line, '\n')); line = end + 1)
-        if (*line == hist_text_mark(slot))
+        if (*line == slot_mark(slot))
             return span_between(line + 1, end);
     return (struct span){settings->hist_texts + 1, 0};
 }

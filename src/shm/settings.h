@@ -59,6 +59,9 @@ enum trace_option {
     (OPTION_PRINT_PARENT | OPTION_CONTEXT_INFO | OPTION_OVERWRITE | OPTION_IRQ_INFO | OPTION_GRAPH_CPU |     \
      OPTION_GRAPH_OVERHEAD | OPTION_GRAPH_DURATION | OPTION_GRAPH_IRQS)
 
+/* Each adds a stack trace to every event. */
+#define STACK_OPTIONS (OPTION_STACKTRACE | OPTION_USER_STACKTRACE)
+
 enum glob_list {
     GLOBS_FILTER,
     GLOBS_NOTRACE,
@@ -91,6 +94,9 @@ struct event_rules {
 
 /* The budget that stands for 100% of a program's own CPU time. */
 #define BUDGET_PARTS 10000
+
+#define PAGE_ORDER_LIMIT 5
+_Static_assert(SUB_BUFFER_MIN_BYTES << (PAGE_ORDER_LIMIT - 1) == SUB_BUFFER_MAX_BYTES, "any page fits");
 
 #define INSTANCE_NAME_BYTES 64
 #define PID_LIST_LIMIT 1024
@@ -151,6 +157,20 @@ bool settings_equal(const struct settings *a, const struct settings *b);
 /* Adds to `hash` the settings that decide which functions are patched, and which hook each of them gets. */
 uint64_t settings_hash_for_patches(uint64_t hash, const struct settings *settings);
 
+/* Adds to `hash` the settings after a change of which the calls that are open cannot be ended. */
+uint64_t settings_hash_for_frames(uint64_t hash, const struct settings *settings);
+
+static inline uint64_t settings_ring_kb(const struct settings *settings, uint32_t cpu)
+{
+    return settings->cpu_buffer_kb[cpu] ? settings->cpu_buffer_kb[cpu] : settings->buffer_kb;
+}
+
+/* The size of a page of trace_pipe_raw, and the least that the rings' sub-buffers have. */
+static inline uint32_t settings_page_bytes(const struct settings *settings)
+{
+    return (uint32_t)SUB_BUFFER_MIN_BYTES << settings->page_order;
+}
+
 static inline bool settings_trace_functions(const struct settings *settings)
 {
     return settings->buffer.serial && (settings->tracer.calls != CALLS_NOT_RECORDED || settings->profiling);
@@ -159,6 +179,12 @@ static inline bool settings_trace_functions(const struct settings *settings)
 static inline bool settings_graph_kernel(const struct settings *settings)
 {
     return settings->tracer.calls == CALLS_AS_GRAPH && (settings->options & OPTION_KERNEL_GRAPH);
+}
+
+/* The graph can leave out the time off the CPU only if sched_switch is recorded, so this switches that on. */
+static inline bool settings_omit_sleep(const struct settings *settings)
+{
+    return settings->tracer.calls == CALLS_AS_GRAPH && (settings->options & OPTION_NO_SLEEP_TIME);
 }
 
 /* Whether any setting is in use that only a graph of calls can honour. */
@@ -192,10 +218,18 @@ static inline bool settings_allow_counted(const struct settings *settings)
            !settings->thresh_ns && !settings->profiling;
 }
 
-/* Whether they need the function hooks, which only one instance at a time may use. */
+/* Whether they need the function hooks. */
 static inline bool settings_hook_functions(const struct settings *settings)
 {
     return settings_trace_functions(settings) || (settings->buffer.serial && settings->function_triggers);
+}
+
+/* Whether they need what the hooks can do for only one instance at a time (runtime/hooks/secondary.h). */
+static inline bool settings_must_be_primary(const struct settings *settings)
+{
+    return settings_hook_functions(settings) &&
+           (settings->tracer.calls == CALLS_WITHIN_HOLDS || settings->profiling ||
+            (settings->function_triggers & TIMING_TRIGGERS) || settings->budget);
 }
 
 static inline uint64_t settings_triggers(const struct settings *settings)

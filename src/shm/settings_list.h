@@ -60,10 +60,17 @@ SETTING(uint64_t, options, WITH(.initial = DEFAULT_OPTIONS, .hash_for_patches = 
 SETTING(uint32_t, max_graph_depth, WITH(),
     NUMBER_FILE(max_graph_depth, "max_graph_depth", UINT32_MAX, "a whole number (0 for no limit)", 0, "how many levels the graph shows; 0 for all"))
 
-/* The size of each CPU's ring. 0 leaves the choice to ftrail. */
+/* The size of each CPU's ring, unless `cpu_buffer_kb` has another. 0 leaves the choice to ftrail. */
 SETTING(uint64_t, buffer_kb, WITH(),
-    HANDLED_FILE("buffer_size_kb", read_buffer_size, write_buffer_size, "the size of each CPU's ring", 0, false)
-    HANDLED_FILE("buffer_total_size_kb", read_buffer_size, NULL, "the size of all rings together", 0, true))
+    HANDLED_FILE("buffer_size_kb", read_buffer_size, write_buffer_size, "the size of each CPU's ring; reads X if they differ", 0, 0)
+    HANDLED_FILE("buffer_total_size_kb", read_total_size, NULL, "the size of all rings together", 0, 0))
+
+/* See settings_page_bytes(). */
+SETTING(uint32_t, page_order, WITH(.limit = PAGE_ORDER_LIMIT),
+    HANDLED_FILE("buffer_subbuf_size_kb", read_sub_buffer_size, write_sub_buffer_size, "the size of a page of trace_pipe_raw; a change clears the trace", 0, 0))
+
+SETTING(uint32_t, buffer_percent, WITH(.initial = 50),
+    NUMBER_FILE(buffer_percent, "buffer_percent", 100, "a percentage from 0 to 100", 0, "how full a CPU's ring must be for poll() to find that CPU's pipes readable"))
 
 SETTING(uint64_t, thresh_ns, WITH(),
     HANDLED_FILE("tracing_thresh", read_thresh, write_thresh, "the shortest call that is graphed, or gap that hwlat counts, in microseconds", 0, 0))
@@ -102,6 +109,13 @@ SETTING(char[GLOB_LIST_COUNT][GLOB_LIST_BYTES], globs, WITH(.text_bytes = GLOB_L
     HANDLED_FILE("set_graph_function", read_globs, write_globs, "graph only these calls, and what they call", FILE_IS_LIST, GLOBS_GRAPH_FUNCTION)
     HANDLED_FILE("set_graph_notrace", read_globs, write_globs, "leave out these calls, and what they call", FILE_IS_LIST, GLOBS_GRAPH_NOTRACE)
     HANDLED_FILE("stack_trace_filter", read_globs, write_globs, "look at the stack in these functions alone", FILE_TOP_ONLY | FILE_IS_LIST, GLOBS_STACK_FILTER))
+
+/* 0 for a CPU whose ring has `buffer_kb`. Once they are stored, none is larger than that. */
+SETTING(uint32_t[BUFFER_MAX_CPUS], cpu_buffer_kb, WITH(),
+    HANDLED_FILE("per_cpu/cpu<cpu>/buffer_size_kb", read_buffer_size, write_buffer_size, "buffer_size_kb, for one CPU", 0, 0))
+
+/* The globs that have been taken out of function commands: a line for each, which starts with slot_mark(). */
+SETTING(char[COMMAND_EXCEPTIONS_BYTES], command_exceptions, WITH(.text_bytes = COMMAND_EXCEPTIONS_BYTES, .affects_patches = true))
 
 /* The files under events/ change these rules too. */
 SETTING(struct event_rules[LISTENER_COUNT], events, WITH(.text_bytes = EVENT_RULES_BYTES),

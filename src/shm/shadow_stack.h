@@ -35,8 +35,9 @@ enum frame_flag {
 enum frame_inference {
     FRAME_END_IS_INFERRED = 1, /* its return address was left alone, so no hook sees it return */
     FRAME_PARENTS_END_IS_INFERRED = 2,
-    FRAME_WAS_SUSPENDED = 4, /* kept only for tracing_thresh and the function profile */
-    FRAME_IS_UNTIMED = 8,    /* `entered` is only the time of its entry record; see RECORD_UNTIMED */
+    FRAME_WAS_SUSPENDED = 4,  /* kept only for tracing_thresh and the function profile */
+    FRAME_IS_UNTIMED = 8,     /* `entered` is only the time of its entry record; see RECORD_UNTIMED */
+    FRAME_IS_SECONDARY = 128, /* only a secondary instance wants it (runtime/hooks/secondary.h) */
 };
 
 struct frame {

@@ -72,9 +72,10 @@ struct hist_place {
 };
 
 #define HIST_TEXTS_BYTES (16 * KB)
+#define COMMAND_EXCEPTIONS_BYTES (32 * KB)
 
-/* The character that starts a slot's line in the setting `hist_texts`. */
-static inline char hist_text_mark(uint64_t slot)
+/* The character that starts a slot's lines in the settings `hist_texts` and `command_exceptions`. */
+static inline char slot_mark(uint64_t slot)
 {
     return (char)('0' + slot);
 }

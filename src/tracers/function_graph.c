@@ -29,9 +29,10 @@ const struct tracer function_graph_tracer = {
     .name = "function_graph",
     .summary = "each call, nested in its caller and with its duration",
     .traits = {.number = 2, .calls = CALLS_AS_GRAPH},
-    .options = OPTION_GRAPH_OVERRUN | OPTION_GRAPH_CPU | OPTION_GRAPH_OVERHEAD | OPTION_GRAPH_PROC |
-               OPTION_GRAPH_DURATION | OPTION_GRAPH_ABSTIME | OPTION_GRAPH_IRQS | OPTION_GRAPH_TAIL |
-               OPTION_GRAPH_RETVAL | OPTION_GRAPH_RETVAL_HEX | OPTION_GRAPH_SCHED_SWITCH,
+    .options = OPTION_NO_SLEEP_TIME | OPTION_NO_GRAPH_TIME | OPTION_GRAPH_OVERRUN | OPTION_GRAPH_CPU |
+               OPTION_GRAPH_OVERHEAD | OPTION_GRAPH_PROC | OPTION_GRAPH_DURATION | OPTION_GRAPH_ABSTIME |
+               OPTION_GRAPH_IRQS | OPTION_GRAPH_TAIL | OPTION_GRAPH_RETVAL | OPTION_GRAPH_RETVAL_HEX |
+               OPTION_GRAPH_SCHED_SWITCH,
     .exclusive = {OPTION_KERNEL_GRAPH, "--kernel-graph nests in a graph; add -p function_graph"},
     .check = check,
     .check_flags = check_flags,

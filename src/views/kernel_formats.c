@@ -3,10 +3,14 @@
 #include "event/print/format_file.h"
 #include "read/event.h"
 
-const char kernel_header_page[] = "\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
-                                  "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n"
-                                  "\tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n"
-                                  "\tfield: char data;\toffset:16;\tsize:4080;\tsigned:0;\n";
+char *kernel_header_page(size_t page_bytes)
+{
+    return string_format("\tfield: u64 timestamp;\toffset:0;\tsize:8;\tsigned:0;\n"
+                         "\tfield: local_t commit;\toffset:8;\tsize:8;\tsigned:1;\n"
+                         "\tfield: int overwrite;\toffset:8;\tsize:1;\tsigned:1;\n"
+                         "\tfield: char data;\toffset:16;\tsize:%zu;\tsigned:0;\n",
+                         page_bytes - KERNEL_PAGE_HEADER_BYTES);
+}
 
 const char kernel_header_event[] = "# compressed entry header\n"
                                    "\ttype_len    :    5 bits\n"

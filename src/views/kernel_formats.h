@@ -5,8 +5,10 @@
 
 #include <stdio.h>
 
-/* The contents of the files events/header_page and events/header_event. */
-extern const char kernel_header_page[];
+#define KERNEL_PAGE_HEADER_BYTES 16
+
+/* The contents of the files events/header_page, which the caller frees, and events/header_event. */
+char *kernel_header_page(size_t page_bytes);
 extern const char kernel_header_event[];
 
 /* The ids that the kernel gives to its records of calls. */

@@ -12,7 +12,6 @@
 #define PRINTERS_ADDRESS UINT64_C(0xffffffffa0000000)
 #define SYMBOL_BYTES 16
 
-#define PAGE_HEADER_BYTES 16
 #define TYPE_BITS 5
 #define DELTA_BITS 27
 #define LONGEST_SHORT_RECORD (28 * 4)
@@ -21,19 +20,20 @@
 #define MISSED_AND_STORED (UINT64_C(3) << 30)
 /* This leaves room in a page for that number, for a record's two words of header, and for an extension of its
  * time. */
-#define RECORD_MAX_BYTES (KERNEL_PAGE_BYTES - PAGE_HEADER_BYTES - 24)
+#define PAGE_SPARE_BYTES 24
 
 struct page_view {
     struct sink sink;
     struct trace *trace;
     struct output *output;
     bool is_export;
+    size_t page_bytes;
     uint64_t time; /* of the last record */
     uint64_t lost; /* how many records were lost before this page */
     struct {
         uint64_t time;
         uint64_t size;
-        uint8_t data[KERNEL_PAGE_BYTES - PAGE_HEADER_BYTES];
+        uint8_t data[SUB_BUFFER_MAX_BYTES - KERNEL_PAGE_HEADER_BYTES];
     } page;
 };
 
@@ -45,8 +45,8 @@ void kernel_pages_flush(struct sink *sink)
     view->lost = min_u64(view->lost, INT32_MAX); /* libtraceevent keeps it in an int */
     memcpy(view->page.data + view->page.size, &view->lost, sizeof view->lost);
     view->page.size |= view->lost ? MISSED_AND_STORED : 0;
-    view->output->end = put_bytes(output_line(view->output), (const char *)&view->page, sizeof view->page);
-    memset(&view->page, 0, sizeof view->page);
+    view->output->end = put_bytes(output_line(view->output), (const char *)&view->page, view->page_bytes);
+    memset(&view->page, 0, view->page_bytes);
     view->lost = 0;
 }
 
@@ -65,9 +65,10 @@ static uint64_t timestamp_of(const struct page_view *view, uint64_t ticks)
 static void add_record(struct page_view *view, const struct event *event, uint64_t ticks, uint16_t id,
                        const void *fields, size_t size)
 {
-    size = min_u64(size, RECORD_MAX_BYTES - FTRAIL_COMMON_BYTES);
+    size_t room = view->page_bytes - KERNEL_PAGE_HEADER_BYTES - PAGE_SPARE_BYTES;
+    size = min_u64(size, room - FTRAIL_COMMON_BYTES);
     size_t length = FTRAIL_COMMON_BYTES + round_up(size, sizeof(uint32_t));
-    if (view->page.size + length > RECORD_MAX_BYTES)
+    if (view->page.size + length > room)
         kernel_pages_flush(&view->sink);
     uint64_t time = max_u64(timestamp_of(view, ticks), view->time);
     if (!view->page.size)
@@ -220,7 +221,7 @@ static void mask_task_name(const struct event_format *format, const struct catal
 
 static void add_event_with_text(struct page_view *view, struct event_type *type, const struct event *event)
 {
-    uint8_t record[RECORD_MAX_BYTES] = {0};
+    uint8_t record[KERNEL_PAGE_BYTES - KERNEL_PAGE_HEADER_BYTES - PAGE_SPARE_BYTES] = {0};
     size_t size = min_u64(event->record.size, FTRAIL_RECORD_MAX_BYTES + FTRAIL_COMMON_BYTES);
     uint8_t *moved = record + KERNEL_TEXT_LOCATION_BYTES;
     record_copy(event->record, moved, size);
@@ -299,12 +300,14 @@ void kernel_pages_add_quality(struct sink *sink, uint64_t ticks, struct mark mar
         add_remark((struct page_view *)sink, &(struct event){.task = &(struct task){0}}, ticks, text);
 }
 
-struct sink *kernel_pages_create(struct trace *trace, struct output *output, bool is_export)
+struct sink *kernel_pages_create(struct trace *trace, struct output *output, size_t page_bytes,
+                                 bool is_export)
 {
     struct page_view *view = allocate_zeroed(1, sizeof *view);
     view->sink.take = take;
     view->trace = trace;
     view->output = output;
+    view->page_bytes = page_bytes;
     view->is_export = is_export;
     return &view->sink;
 }

@@ -10,6 +10,7 @@
 
 #include <stdio.h>
 
+/* An export has pages of this size. Those of a pipe can have up to SUB_BUFFER_MAX_BYTES. */
 #define KERNEL_PAGE_BYTES 4096
 
 /*
@@ -17,7 +18,8 @@
  * numbers and escapes nothing; exits carry their results, if the trace was recorded with those; and a marker
  * follows each exit whose duration is not exact.
  */
-struct sink *kernel_pages_create(struct trace *trace, struct output *output, bool is_export);
+struct sink *kernel_pages_create(struct trace *trace, struct output *output, size_t page_bytes,
+                                 bool is_export);
 void kernel_pages_destroy(struct sink *sink);
 
 /* A loss is noted in the page of the next record. If no record has followed the last loss, this adds a marker

@@ -121,7 +121,9 @@ void locate_stack(struct symbols *symbols, const struct event *event, struct sta
     struct cursor fields =
         cursor_over(event->record.bytes + FTRAIL_COMMON_BYTES, event->record.size - FTRAIL_COMMON_BYTES);
     uint32_t function = cursor_u32(&fields);
-    stack->is_cut = cursor_u32(&fields);
+    uint32_t flags = cursor_u32(&fields);
+    stack->is_cut = flags & UINT16_MAX;
+    stack->is_users = flags >> 16;
     stack->count = 0;
     if (function)
         stack->items[stack->count++] = symbols_locate_function(symbols, event->task->image, function);

@@ -29,6 +29,7 @@ bool location_is_generated(struct symbols *symbols, const struct location *locat
 struct stack_locations {
     size_t count;
     bool is_cut;
+    bool is_users;
     struct location items[STACK_RECORD_FRAMES + 1];
 };
 

@@ -38,6 +38,7 @@ tool_sources += files(
   'text/fold/tree.c',
   'text/graph.c',
   'text/lines.c',
+  'text/sleep_time.c',
   'text/switches.c',
   'text/text.c',
   'text/wall_times.c',

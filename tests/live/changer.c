@@ -5,7 +5,8 @@
 #include <ftrail/control.h>
 #include <string.h>
 
-#define TRACERS "wakeup_rt wakeup lockhold hwlat_detector hwlat function_graph function nop\n"
+/* The wakeup tracers come before these, where the kernel's tracing can be reached. */
+#define TRACERS "lockhold hwlat_detector hwlat function_graph function nop\n"
 
 int main(int argc, char **argv)
 {
@@ -50,8 +51,8 @@ int main(int argc, char **argv)
         /* Not every program has that system. */
         CHECK(result == 0 || (!write[1] && result == -ENOENT));
     }
-    CHECK(ftrail_get("default", "available_tracers", &text) == (ssize_t)strlen(TRACERS) &&
-          strcmp(text, TRACERS) == 0);
+    ssize_t length = ftrail_get("default", "available_tracers", &text);
+    CHECK(length > 0 && (size_t)length == strlen(text) && strstr(text, TRACERS));
     free(text);
     return 0;
 }

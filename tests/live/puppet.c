@@ -46,6 +46,20 @@ TRACED void nap(int milliseconds)
     vfs_write();
 }
 
+TRACED void deep_nap(int milliseconds)
+{
+    nap(milliseconds);
+    WORK();
+}
+
+/* Returns in the parent only after a child has returned from it too. */
+TRACED pid_t split(void)
+{
+    pid_t child = fork();
+    CHECK(!child || wait(NULL) == child);
+    return child;
+}
+
 /* Stays open for one more line. */
 TRACED void nest(void)
 {
@@ -86,6 +100,8 @@ UNTRACED static void obey(const char *order, char *rest)
         ksys_sync();
     else if (strcmp(order, "nap") == 0)
         nap(number);
+    else if (strcmp(order, "deep_nap") == 0)
+        deep_nap(number);
     else if (strcmp(order, "snapshot") == 0)
         tracing_snapshot();
     else if (strcmp(order, "nest") == 0)
@@ -112,6 +128,8 @@ UNTRACED static void obey(const char *order, char *rest)
         CHECK(unshare(CLONE_NEWUSER) == 0);
     else if (strcmp(order, "confine") == 0)
         confine();
+    else if (strcmp(order, "split") == 0)
+        (void)(split() || (_exit(0), 0));
     else if (strcmp(order, "fork") == 0)
         (void)(fork() && (wait(NULL), _exit(0), 0));
     else

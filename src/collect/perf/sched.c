@@ -183,6 +183,9 @@ void perf_input_apply(struct perf_input *perf)
         collected_event_deinit(&perf->events[event]);
         collected_event_init(&perf->events[event], perf->pipeline->writer.instance, &format);
     }
+    struct collected_event *switches = &perf->events[BUILTIN_SWITCH];
+    switches->plan.is_enabled |=
+        switches->id && settings_omit_sleep(&perf->pipeline->writer.instance->settings);
 }
 
 static void follow_thread(void *context, struct known_task *task)
@@ -286,7 +289,8 @@ static bool is_control_thread(const struct perf_input *perf, uint32_t parent, ui
     enum {
         MAX_NAPS = 100
     };
-    const struct control_starts *starts = &perf->pipeline->writer.instance->live->trail.header->control_starts;
+    const struct control_starts *starts =
+        &perf->pipeline->writer.instance->live->trail.header->control_starts;
     for (int naps = 0; control_starts_have(starts, (struct control_start){parent, 0}); naps++) {
         if (naps == MAX_NAPS)
             return true;

@@ -28,7 +28,9 @@ char *event_pattern_of(const struct file_request *request)
     struct span name = request->place.name.length ? request->place.name : span_of("*");
     AUTO_FREE char *plain =
         string_format("%.*s:%.*s", (int)system.length, system.start, (int)name.length, name.start);
-    return kernel_resolve_pattern(request->control, span_of(plain));
+    return request->place.file->flags & FILE_IS_MARKERS
+               ? string_copy(plain)
+               : kernel_resolve_pattern(request->control, span_of(plain));
 }
 
 /* The format of the file's event. If it has several, the latest is the most likely to be in use. */
@@ -267,6 +269,7 @@ int read_builtin_id(const struct file_request *request)
 
 int read_header(const struct file_request *request)
 {
-    fputs(request->place.file->variant ? kernel_header_page : kernel_header_event, request->out);
+    AUTO_FREE char *header_page = kernel_header_page(settings_page_bytes(request->control->settings));
+    fputs(request->place.file->variant ? header_page : kernel_header_event, request->out);
     return 0;
 }

@@ -115,6 +115,11 @@ static const char *match_path(struct control *control, const struct control_file
     for (struct span given; (given = take_component(&path)).length;)
         if (!match_component(control, take_component(&rest), given, may_be_new, place))
             return NULL;
+    if (file->flags & FILE_IS_MARKERS) {
+        place->system = span_of(MARKER_SYSTEM);
+        if (place->name.length && !span_is(place->name, MARKER_NAME))
+            return NULL;
+    }
     return (file->flags & FILE_TOP_ONLY) && !is_top(control) ? NULL : rest;
 }
 

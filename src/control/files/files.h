@@ -22,6 +22,7 @@ enum file_flag {
     FILE_IS_SLOW = 32,     /* its text takes a pass over the rings, and may be too large to keep in memory */
     FILE_NEEDS_TRAIL = 64, /* a draft does not have it */
     FILE_ACTS_AT_ONCE = 128, /* a write acts on the trail itself, so it need not wait for any process */
+    FILE_IS_MARKERS = 256,   /* of the directories under events/ftrace, only that of MARKER_EVENT has it */
     FILE_IS_HIST = 1024,     /* it is polled through control/files/hist_watch.h */
 };
 

@@ -21,16 +21,21 @@ int read_available_functions(const struct file_request *request)
     return 0;
 }
 
+/* The number after each function is that of its users: the instances that hook it, and the stack tracer. */
 int read_enabled_functions(const struct file_request *request)
 {
     struct symbols *symbols = control_catalog(request->control);
-    AUTO_FREE struct settings *settings = allocate_zeroed(1, sizeof *settings);
-    for (unsigned index = 0; index < INSTANCE_LIMIT && !settings_hook_functions(settings); index++)
-        trail_read_settings(&request->control->live->trail, index, settings);
+    AUTO_FREE struct settings *all = allocate_zeroed(INSTANCE_LIMIT, sizeof *all);
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        trail_read_settings(&request->control->live->trail, index, &all[index]);
     struct function_name name;
-    for (uint32_t id = 0; next_traceable(symbols, &id, &name);)
-        if (settings_choose(settings, request->control->settings, &name))
-            fprintf(request->out, "%s (1)\n", symbols_label(symbols, id)->text);
+    for (uint32_t id = 0; next_traceable(symbols, &id, &name);) {
+        unsigned users = settings_check_stack_in(&all[TOP_INSTANCE], &name);
+        for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+            users += settings_choose(&all[index], &name) != 0;
+        if (users)
+            fprintf(request->out, "%s (%u)\n", symbols_label(symbols, id)->text, users);
+    }
     return 0;
 }
 

@@ -9,7 +9,7 @@ typedef int handler(const struct file_request *request);
 handler read_number_setting, write_number_setting;
 handler read_available_tracers, read_tracer, write_tracer, read_clock, write_clock;
 handler read_on, write_on, read_thresh, write_thresh, read_budget, write_budget;
-handler read_buffer_size, write_buffer_size, read_cpumask, write_cpumask;
+handler read_cpumask, write_cpumask;
 
 /*
  * Accepts what the kernel's files take for a number: digits, and at most a newline. `expected` describes the
@@ -33,6 +33,9 @@ handler read_pids, write_pids;
 
 /* readme.c */
 handler read_readme;
+
+/* size_files.c */
+handler read_buffer_size, write_buffer_size, read_total_size, read_sub_buffer_size, write_sub_buffer_size;
 
 /* tracer_files.c */
 handler read_tracer_file, write_tracer_file;

@@ -24,6 +24,7 @@ static const struct {
     {"event-fork", OPTION_EVENT_FORK},
     {"function-fork", OPTION_FUNCTION_FORK},
     {"stacktrace", OPTION_STACKTRACE},
+    {"userstacktrace", OPTION_USER_STACKTRACE},
     {"func_stack_trace", OPTION_FUNC_STACK_TRACE},
     {"funcgraph-overrun", OPTION_GRAPH_OVERRUN},
     {"funcgraph-cpu", OPTION_GRAPH_CPU},
@@ -36,6 +37,8 @@ static const struct {
     {"funcgraph-retval", OPTION_GRAPH_RETVAL},
     {"funcgraph-retval-hex", OPTION_GRAPH_RETVAL_HEX},
     {"funcgraph-sched-switch", OPTION_GRAPH_SCHED_SWITCH},
+    {"sleep-time", OPTION_NO_SLEEP_TIME},
+    {"graph-time", OPTION_NO_GRAPH_TIME},
     {"classic-format", OPTION_CLASSIC_FORMAT},
     {"prefault", OPTION_PREFAULT},
     {"light", OPTION_LIGHT},
@@ -47,7 +50,9 @@ static const struct {
 };
 
 /* These are on while their bit is clear. */
-#define INVERTED (OPTION_NO_MARKERS | OPTION_NO_PRINTK | OPTION_NO_RELOCATION | OPTION_NO_EXIT_PATCHES)
+#define INVERTED                                                                                             \
+    (OPTION_NO_MARKERS | OPTION_NO_PRINTK | OPTION_NO_RELOCATION | OPTION_NO_EXIT_PATCHES |                  \
+     OPTION_NO_SLEEP_TIME | OPTION_NO_GRAPH_TIME)
 
 const char *option_name(size_t index)
 {

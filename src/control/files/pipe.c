@@ -25,6 +25,7 @@ struct pipe {
     unsigned index;
     uint32_t cpu;
     bool is_raw;
+    size_t page_bytes; /* of a raw pipe. It stays as it was at the open, since the reader expects that */
     bool has_been_read;
     /* These identify the trace buffer that was read last. A resized copy of it has the same values. */
     uint16_t swap;
@@ -86,7 +87,7 @@ static int start_reading(struct pipe *pipe, struct error *error)
     result_types_publish(pipe->instance);
     pipe->trace = live_trace_create(pipe->instance, LIVE_FOLLOWS, pipe->cpu);
     struct trace *trace = live_trace_of(pipe->trace);
-    pipe->view = pipe->is_raw ? kernel_pages_create(trace, pipe->output, false)
+    pipe->view = pipe->is_raw ? kernel_pages_create(trace, pipe->output, pipe->page_bytes, false)
                               : text_sink_create(trace, info_options(&trace->info), pipe->output);
     pipe->has_skipped = false;
     pipe->stepping = stepping_create(trace, &pipe->sink);
@@ -118,6 +119,7 @@ int pipe_open(const struct control *control, struct place place, struct pipe **o
     pipe->index = control->instance->index;
     pipe->cpu = place.cpu;
     pipe->is_raw = place.file->flags & FILE_IS_RAW;
+    pipe->page_bytes = settings_page_bytes(control->settings);
     pipe->output = output_create(memfd_create("trace_pipe", MFD_CLOEXEC), false);
     int result = live_reopen(&pipe->live, control->live, error);
     if (result == 0 && pipe->output->fd < 0)
@@ -225,9 +227,24 @@ ssize_t pipe_read(struct pipe *pipe, void *bytes, size_t size)
         return -EAGAIN;
     /* Readers of pages expect one at a time. */
     size = min_u64(min_u64(size, queued(pipe)),
-                   pipe->is_raw ? KERNEL_PAGE_BYTES - pipe->bytes_read % KERNEL_PAGE_BYTES : size);
+                   pipe->is_raw ? pipe->page_bytes - pipe->bytes_read % pipe->page_bytes : size);
     int result = read_all_at(pipe->output->fd, pipe->bytes_read, size, bytes);
     pipe->bytes_read += size;
     pipe->has_been_read |= size > 0;
     return result < 0 ? result : (ssize_t)size;
+}
+
+bool pipe_poll(struct pipe *pipe)
+{
+    if (pipe->cpu != ALL_CPUS && pipe->instance && !queued(pipe)) {
+        struct error unused;
+        if (live_trace_is_stale(pipe->trace)) {
+            stop_reading(pipe);
+            if (start_reading(pipe, &unused) < 0)
+                return true;
+        }
+        if (LOAD(pipe->instance->head->on) && !live_instance_is_filled(pipe->instance, pipe->cpu))
+            return false;
+    }
+    return pipe_read(pipe, NULL, 0) != -EAGAIN;
 }

@@ -16,7 +16,10 @@ void pipe_close(struct pipe *pipe);
 
 /*
  * This never waits, and returns -EAGAIN if there is nothing to read now. It returns 0 at the end, which comes
- * when the trail is gone, or when tracing_on is 0 and something has been read. A `size` of 0 only tells
- * whether a read would wait.
+ * when the trail is gone, or when tracing_on is 0 and something has been read.
  */
 ssize_t pipe_read(struct pipe *pipe, void *bytes, size_t size);
+
+/* Whether poll() finds the pipe readable. For one CPU's pipe, that also takes as much as buffer_percent says.
+ */
+bool pipe_poll(struct pipe *pipe);

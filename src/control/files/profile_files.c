@@ -73,6 +73,8 @@ static void print_notes(const struct file_request *request, const struct functio
         fprintf(request->out, "  (%s)", mark_text(mark).text);
     if (row->total.flags & TOTAL_SUSPENDED)
         fputs("  (includes time suspended)", request->out);
+    if (row->total.flags & TOTAL_NOT_DEDUCTED)
+        fputs("  (includes time in callees or asleep)", request->out);
     if (row->total.hits > 1 && (row->total.flags & TOTAL_SQUARES_OVERFLOWED))
         fputs("  (s^2 has overflowed)", request->out);
     if (request->control->instance->buffer.place.clock.source == TICKS_COUNTER)

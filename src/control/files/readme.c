@@ -9,7 +9,7 @@
 static const char function_commands[] =
     "set_ftrace_filter takes globs, and commands that run when a function is called:\n"
     "\n"
-    "  func_full_name, *func_end, func_begin*, *func_middle*\n"
+    "  accepts: func_full_name or glob-matching-pattern\n"
     "      a name or a glob; a number stands for that line of available_filter_functions\n"
     "  :mod:<module-name>\n"
     "      after a glob or by itself: only the functions of that program or library\n"
@@ -34,7 +34,9 @@ static const char event_triggers[] =
     "      snapshot                           keep what the rings hold\n"
     "      enable_hist:<system>:<event>       let that event's hist triggers count\n"
     "      disable_hist:<system>:<event>      pause them\n"
-    "      hist                               count the event in a table: see below\n";
+    "      hist                               count the event in a table: see below\n"
+    "\n"
+    "A filter compares fields, as in: len > 4096 && (name ~ \"*.c\" || call_site.function == parse)\n";
 
 static const char hist_triggers[] =
     "A hist trigger adds up an event's hits in a table, which the event's file hist shows:\n"
@@ -89,21 +91,20 @@ static const char probes[] =
     "  args: <name>=fetcharg[:type]\n"
     "      one field of the event\n";
 
+/* Scripts look for $comm on the line after "fetcharg:", and for ustring within ten lines. */
 static const char probe_values[] =
-    "A fetcharg is one of these:\n"
-    "\n"
-    "  %<register>, $stack<index>, $stack     a register, a word of the stack, or the stack pointer\n"
+    "One of these is the fetcharg:\n"
     "  $arg<N>, $farg<N>, $retval, $comm      an argument, the result, or the thread's name\n"
+    "  %<register>, $stack<index>, $stack     a register, a word of the stack, or the stack pointer\n"
     "  @<address>, @<symbol>[+|-<offset>]     the memory there\n"
     "  +|-[u]<offset>(<fetcharg>)             the memory that a value points to\n"
     "  \\imm-value                             a constant\n"
     "  <argname>[->field[->field|.field...]]  a parameter or its member, from the debug information\n"
     "\n"
-    "Its type is one of these:\n"
-    "\n"
+    "One of these is its type:\n"
+    "  char, string, ustring, libcxx_string   a character, or text\n"
     "  s8/16/32/64, u8/16/32/64, x8/16/32/64  an integer: signed, unsigned, or in hexadecimal\n"
     "  f32/64                                 a float or a double\n"
-    "  char, string, ustring, libcxx_string   a character, or text\n"
     "  symbol                                 an address, printed as a name\n"
     "  b<bit-width>@<bit-offset>/<container-size>\n"
     "                                         some bits of an integer\n"

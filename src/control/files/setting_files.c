@@ -27,11 +27,22 @@ static const char *listed_tracer_name(uint32_t index)
     return tracers[index]->name;
 }
 
+/* Whether this machine allows the tracer. Any settings that conflict with it are the user's to change. */
+static bool is_available(const struct tracer *tracer, const struct settings *current)
+{
+    AUTO_FREE struct settings *settings = allocate_zeroed(1, sizeof *settings);
+    control_defaults(settings);
+    settings->tracer = tracer->traits;
+    settings->options |= current->options & OPTION_KERNEL_ALL_TASKS;
+    return control_check(settings, &(struct error){0}) == 0;
+}
+
 /* The newest comes first, as in the kernel. */
 int read_available_tracers(const struct file_request *request)
 {
     for (uint32_t index = TRACER_COUNT; index-- > 0;)
-        fprintf(request->out, "%s%c", tracers[index]->name, index ? ' ' : '\n');
+        if (is_available(tracers[index], request->control->settings))
+            fprintf(request->out, "%s%c", tracers[index]->name, index ? ' ' : '\n');
     return 0;
 }
 
@@ -167,23 +178,6 @@ int write_budget(const struct file_request *request)
     if (!parse_scaled(number, fine, &scaled) || scaled > 1000 * fine || (scaled && scaled < fine / 10))
         return refuse_text(request, "a percentage from 0.1 to 1000, or 0 for no limit");
     request->control->settings->budget = (uint32_t)(scaled * BUDGET_PARTS / 100 / fine);
-    return 0;
-}
-
-int read_buffer_size(const struct file_request *request)
-{
-    const struct settings *settings = request->control->settings;
-    bool is_total = request->place.file->variant;
-    return print_number(request, settings->buffer_kb * (is_total ? settings->buffer.shape.cpus : 1));
-}
-
-int write_buffer_size(const struct file_request *request)
-{
-    static const char expected[] = "a number of kilobytes above 0";
-    uint64_t kb;
-    if (take_number(request, UINT64_MAX, expected, &kb) < 0 || !kb)
-        return refuse_text(request, expected);
-    request->control->settings->buffer_kb = kb;
     return 0;
 }
 

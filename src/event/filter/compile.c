@@ -123,8 +123,19 @@ static enum comparison take_comparison(struct compiler *compiler)
     return comparison;
 }
 
+static bool keep_text(struct compiler *compiler, struct span text, struct filter_test *test)
+{
+    if (!range_fits(compiler->text_used, text.length, FILTER_TEXT_BYTES))
+        return false;
+    memcpy(compiler->filter->text + compiler->text_used, text.start, text.length);
+    test->low = compiler->text_used;
+    test->span = text.length;
+    compiler->text_used += text.length;
+    return true;
+}
+
 /*
- * The next two functions return the kernel's error message, or NULL on success. `field` is NULL if only the
+ * The next three functions return the kernel's error message, or NULL on success. `field` is NULL if only the
  * syntax is being checked.
  */
 
@@ -140,15 +151,28 @@ static const char *take_text(struct compiler *compiler, const struct catalog_fie
         return "Expecting numeric field";
     bool is_negated_glob = comparison == MATCHES_GLOB && span_starts_with(text, "!");
     text = span_after(text, is_negated_glob);
-    if (!range_fits(compiler->text_used, text.length, FILTER_TEXT_BYTES))
-        return "Operand too long";
-    memcpy(compiler->filter->text + compiler->text_used, text.start, text.length);
     test->check = comparison == MATCHES_GLOB ? CHECK_GLOB : CHECK_TEXT;
-    test->low = compiler->text_used;
-    test->span = text.length;
-    compiler->text_used += text.length;
     *inverted = comparison == IS_NOT_EQUAL || is_negated_glob;
-    return NULL;
+    return keep_text(compiler, text, test) ? NULL : "Operand too long";
+}
+
+static const char *take_function(struct compiler *compiler, const struct catalog_field *field,
+                                 enum comparison comparison, struct filter_test *test, bool *inverted)
+{
+    if (field && (field->size != sizeof(uint64_t) || field->shape != FTRAIL_SHAPE_SINGLE))
+        return "Illegal operation for field type";
+    if (comparison != IS_EQUAL && comparison != IS_NOT_EQUAL)
+        return "Invalid operator";
+    struct span rest = span_after(compiler->text, compiler->at);
+    struct span operand = filter_take_function(&rest);
+    compiler->at = compiler->text.length - rest.length;
+    /* Only a program's addresses can be looked up, and not the kernel's. */
+    if (!operand.length || (compiler->format && is_for_kernel(span_of(compiler->format->system))))
+        return FILTER_NO_FUNCTION;
+    test->check = CHECK_FUNCTION;
+    compiler->filter->needs_context = true;
+    *inverted = comparison == IS_NOT_EQUAL;
+    return keep_text(compiler, operand, test) ? NULL : "Operand too long";
 }
 
 static const char *take_number(struct compiler *compiler, const struct catalog_field *field,
@@ -191,6 +215,7 @@ static bool compile_test(struct compiler *compiler, struct exits *exits)
         compiler->failure->lacks_field = true;
         return false;
     }
+    bool is_function = peek(compiler) == '.' && take(compiler, FILTER_FUNCTION_SUFFIX);
     enum comparison comparison = take_comparison(compiler);
     if (comparison == COMPARISON_COUNT)
         return fail(compiler, "Invalid operator", compiler->at);
@@ -200,7 +225,9 @@ static bool compile_test(struct compiler *compiler, struct exits *exits)
     char first = peek(compiler);
     bool inverted = false;
     const char *message = "Invalid value (did you forget quotes)?";
-    if (first == '"' || first == '\'')
+    if (is_function)
+        message = take_function(compiler, field, comparison, test, &inverted);
+    else if (first == '"' || first == '\'')
         message = take_text(compiler, field, comparison, test, &inverted);
     else if (is_digit(first) || first == '-' || first == '.')
         message = take_number(compiler, field, comparison, test, &inverted);

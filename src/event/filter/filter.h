@@ -21,6 +21,7 @@ enum filter_check {
     CHECK_BITS,
     CHECK_TEXT,
     CHECK_GLOB,
+    CHECK_FUNCTION, /* the value is an address within the function that the text names */
 };
 
 enum filter_source {
@@ -65,17 +66,33 @@ struct filter_failure {
 int filter_compile(struct filter *filter, struct span text, const struct event_format *format,
                    struct filter_failure *failure);
 
+struct filter_context;
+
+/* Whether the address lies in the function that the operand of a FIELD.function stands for. */
+typedef bool function_tester(const struct filter_context *context, struct span operand, uint64_t address);
+
 /* The values of the common fields, such as common_pid, which a record does not hold itself. */
 struct filter_context {
     uint32_t event;
     uint32_t tid;
     uint32_t cpu;
     const char *comm;
+    function_tester *is_in_function; /* NULL for a record that has no addresses of a program */
 };
 
 /* This is safe in a signal handler. `context` may be NULL unless the filter has `needs_context` set. */
 bool filter_accepts(const struct filter *filter, struct event_record record,
                     const struct filter_context *context);
+
+#define FILTER_FUNCTION_SUFFIX ".function"
+#define FILTER_NO_FUNCTION "Function not found"
+
+/* Takes the operand of a FIELD.function off the start of `rest`. It may be in quotes. */
+struct span filter_take_function(struct span *rest);
+/* Finds the next such operand in the text of any number of filters. Returns false if there is none. */
+bool filter_next_function(struct span *rest, struct span *operand);
+/* Whether the operand is an address, which stands for the function that it lies in, and not a name. */
+bool filter_function_address(struct span operand, uint64_t *address);
 
 /* For a test whose check is CHECK_RANGE, and whose source is SOURCE_FIELD. */
 ALWAYS_INLINE bool filter_field_in_range(const struct filter_test *test, const uint8_t *record)

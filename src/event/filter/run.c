@@ -21,6 +21,16 @@ static uint64_t number_for(const struct filter_test *test, struct event_record r
     }
 }
 
+/*
+ * The runtime may be recompiling this filter on another thread, with no lock, so `low` and `span` are each
+ * read once and kept within `text`.
+ */
+static struct span operand_of(const struct filter *filter, const struct filter_test *test)
+{
+    size_t start = min_u64(LOAD(test->low), FILTER_TEXT_BYTES);
+    return (struct span){filter->text + start, min_u64(LOAD(test->span), FILTER_TEXT_BYTES - start)};
+}
+
 static bool text_holds(const struct filter *filter, const struct filter_test *test,
                        struct event_record record, const struct filter_context *context)
 {
@@ -28,12 +38,7 @@ static bool text_holds(const struct filter *filter, const struct filter_test *te
                                                    : record_field(record, test->offset, test->size,
                                                                   test->source == SOURCE_DYNAMIC_FIELD);
     text.length = span_find(text, '\0');
-    /*
-     * The runtime may be recompiling this filter on another thread, with no lock, so `low` and `span` are
-     * each read once and kept within `text`.
-     */
-    size_t start = min_u64(LOAD(test->low), FILTER_TEXT_BYTES);
-    struct span wanted = {filter->text + start, min_u64(LOAD(test->span), FILTER_TEXT_BYTES - start)};
+    struct span wanted = operand_of(filter, test);
     return test->check == CHECK_GLOB ? glob_matches(wanted, text) : spans_equal(wanted, text);
 }
 
@@ -47,6 +52,9 @@ static bool holds(const struct filter *filter, const struct filter_test *test, s
         return real_rank(number_for(test, record, context), test->size) - test->low <= test->span;
     case CHECK_BITS:
         return number_for(test, record, context) & test->low;
+    case CHECK_FUNCTION:
+        return context->is_in_function &&
+               context->is_in_function(context, operand_of(filter, test), number_for(test, record, context));
     default:
         return text_holds(filter, test, record, context);
     }

@@ -12,6 +12,7 @@
 #include "match/probes.h"
 #include "match/unmatched.h"
 #include "read/crash_text.h"
+#include "read/filter_refusal.h"
 #include "read/matching.h"
 #include "read/module_files.h"
 #include "read/shared_code.h"
@@ -90,6 +91,8 @@ static void check_events(const struct symbols *symbols, const struct event_rules
         if (events_check_filter(symbols, rule.pattern, rule.text, &error) < 0) {
             text_append(error.text, sizeof error.text, "; ", "it was not applied");
             output.say_error(&error);
+        } else if (filter_check_functions(symbols, rule.text, &error) < 0) {
+            output.say_error(&error);
         }
     }
 }
@@ -105,6 +108,8 @@ static void check_triggers(const struct symbols *symbols, const struct settings 
         if (*text->filter &&
             events_check_filter(symbols, span_of(text->subject), span_of(text->filter), &error) < 0) {
             text_append(error.text, sizeof error.text, "; ", "its trigger was not applied");
+            output.say_error(&error);
+        } else if (filter_check_functions(symbols, span_of(text->filter), &error) < 0) {
             output.say_error(&error);
         }
     }
@@ -217,8 +222,7 @@ static bool budget_can_drop_any(const struct session *session)
     struct function_name name;
     bool can_drop = false;
     for (uint32_t id = 0; !can_drop && next_traceable(&symbols, &id, &name);)
-        can_drop = (settings_choose(settings, settings, &name) & CHOICE_TRACE) &&
-                   !settings_insist_on(settings, &name);
+        can_drop = (settings_choose(settings, &name) & CHOICE_TRACE) && !settings_insist_on(settings, &name);
     symbols_deinit(&symbols);
     return can_drop;
 }

@@ -49,7 +49,8 @@ void lineage_note_failure(void)
     if (confinement_is_possible())
         return;
     runtime_lock();
-    publish_note("function-fork or event-fork has missed a thread: there is room for about %d", DESCENDANT_LIMIT);
+    publish_note("function-fork or event-fork has missed a thread: there is room for about %d",
+                 DESCENDANT_LIMIT);
     runtime_unlock();
 }
 
@@ -133,7 +134,8 @@ static uint32_t creator_of(uint32_t child, uint32_t parent)
 {
     AUTO_FILE struct proc_file threads = PROC_FILE(open_in_proc(parent, "task", "", ""), 4 * KB);
     for (const char *thread; (thread = proc_next_name(&threads));) {
-        AUTO_FILE struct proc_file children = PROC_FILE(open_in_proc(parent, "task/", thread, "/children"), KB);
+        AUTO_FILE struct proc_file children =
+            PROC_FILE(open_in_proc(parent, "task/", thread, "/children"), KB);
         for (char word[16]; proc_next_text(&children, ' ', sizeof word, word);)
             if (proc_take_number(&(const char *){word}, 10) == child)
                 return (uint32_t)proc_take_number(&thread, 10);

@@ -51,15 +51,16 @@ struct joined_instance {
     const struct joined_buffers *buffers; /* NULL if it has none */
     struct settings *settings;            /* a private copy; NULL until the instance first exists */
     uint32_t version;
-    uint64_t last_tick;  /* the time at which the program forbade reading the clock */
-    uint64_t checked_ns; /* with a POSIX clock: when it last looked for a suspend */
+    uint64_t last_tick;   /* the time at which the program forbade reading the clock */
+    uint64_t checked_ns;  /* with a POSIX clock: when it last looked for a suspend */
+    uint32_t graph_epoch; /* for a secondary graph: changes when its open calls lose their meaning */
 };
 
 /* What the function hooks do. Each thread takes its own copy when the process's generation changes. */
 struct function_mode {
     _Alignas(8) uint32_t epoch; /* changes when the frames on shadow stacks lose their meaning */
-    uint8_t instance;
-    uint8_t calls; /* enum call_recording */
+    uint8_t instance;           /* the primary one */
+    uint8_t calls;              /* enum call_recording */
     bool profiles;
     bool records_results;
 };
@@ -104,11 +105,15 @@ struct runtime {
      * `process.generation` that follows it.
      */
     uint64_t thresh_ticks;
-    bool awaits_stop;    /* the process is being attached to, and has no jumps yet */
-    bool names_callers;  /* records may hold addresses */
-    unsigned interposed; /* a set of enum interpose_group */
+    uint64_t filter_functions; /* see function_ranges_wanted() */
+    bool awaits_stop;          /* the process is being attached to, and has no jumps yet */
+    bool names_callers;        /* records may hold addresses */
+    unsigned interposed;       /* a set of enum interpose_group */
     struct joined_instance instances[INSTANCE_LIMIT];
     struct function_mode functions;
+    /* A bit for each secondary instance (hooks/secondary.h), and for each of those that is a graph. */
+    uint8_t secondaries;
+    uint8_t secondary_graphs;
     const struct profile_table *profile;
 
     /* Set by any thread at any time, and never cleared. */
@@ -137,10 +142,17 @@ static inline const struct settings *top_settings(void)
     return runtime.instances[TOP_INSTANCE].settings;
 }
 
-/* The settings that decide which functions are traced, and how. */
+/* The settings of the primary instance, which decide how functions are traced. */
 static inline const struct settings *function_settings(void)
 {
     return runtime.instances[LOAD(runtime.functions.instance)].settings;
+}
+
+/* A bit for each instance whose globs select functions: the primary one, the secondary ones and the top one.
+ */
+static inline unsigned selecting_instances(void)
+{
+    return 1U << LOAD(runtime.functions.instance) | LOAD(runtime.secondaries) | 1U << TOP_INSTANCE;
 }
 
 /* An instance's settings, or NULL unless the instance exists and has a trace buffer. */

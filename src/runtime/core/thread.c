@@ -15,6 +15,7 @@
 #include "runtime/core/thread_pool.h"
 #include "runtime/coroutine/switches.h"
 #include "runtime/hooks/graph.h"
+#include "runtime/hooks/secondary.h"
 #include "runtime/hooks/stacks.h"
 #include "runtime/hooks/writer.h"
 
@@ -159,29 +160,39 @@ static void take_settings(struct thread *thread)
 {
     /* A borrower is a child of the thread whose TLS it runs on. */
     list_set lists = thread->lender ? lineage_passed_on(tls.thread->tid) : lineage_holding(thread->tid);
-    uint8_t muted = 0;
+    unsigned events_muted = 0;
+    unsigned tracers_muted = 0;
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct joined_instance *instance = &runtime.instances[index];
         take_buffers(&thread->writers[index], LOAD_ACQUIRE(instance->buffers));
-        if (thread->writers[index].buffer_mapping)
-            muted |= (uint8_t)(!pid_lists_admit(instance->settings, lists_of_instance(lists, index), PIDS_FOR_EVENTS) << index);
-        choose_lane(&thread->writers[index], muted >> index & 1);
+        if (thread->writers[index].buffer_mapping) {
+            unsigned holding = lists_of_instance(lists, index);
+            events_muted |= (unsigned)!pid_lists_admit(instance->settings, holding, PIDS_FOR_EVENTS) << index;
+            tracers_muted |= (unsigned)!pid_lists_admit(instance->settings, holding, PIDS_FOR_FUNCTIONS)
+                             << index;
+        }
+        choose_lane(&thread->writers[index], events_muted >> index & 1);
     }
-    thread->muted_instances = muted;
+    thread->muted_instances = (uint8_t)events_muted;
+    thread->muted_tracers = (uint8_t)tracers_muted;
 
+    /* This pairs with the release in update_function_mode(), so the mode is at least as new. */
+    uint8_t graphs = LOAD_ACQUIRE(runtime.secondary_graphs);
     struct function_mode mode;
     __atomic_load(&runtime.functions, &mode, __ATOMIC_ACQUIRE);
-    if (mode.epoch != thread->mode.epoch)
+    /* The fast paths would count the frames that the last secondary graph has left. */
+    bool forgets = mode.epoch != thread->mode.epoch || (thread->secondary_graphs && !graphs);
+    if (forgets)
         thread->held_count = thread->handlers = 0;
-    if (mode.epoch != thread->mode.epoch && thread->shadow->depth) {
+    if (forgets && thread->shadow->depth) {
         thread->forgotten += thread->shadow->depth;
         thread->shadow->depth = 0;
         writer_break_run(&thread->writers[thread->mode.instance]);
     }
     thread->mode = mode;
+    thread->secondary_graphs = graphs & ~(1U << mode.instance);
     thread->call_writer = &thread->writers[mode.instance];
-    thread->functions_muted =
-        !pid_lists_admit(runtime.instances[mode.instance].settings, lists_of_instance(lists, mode.instance), PIDS_FOR_FUNCTIONS);
+    thread->functions_muted = tracers_muted >> mode.instance & 1;
 }
 
 static struct thread *find_borrower(uint32_t tid)
@@ -215,7 +226,8 @@ static bool may_go_fast(const struct thread *thread)
     if (thread->handlers && thread->mode.calls == CALLS_AS_LIST)
         return false;
     return !thread->lender && !tls.borrowers && !tls.has_ended && !thread_infers_an_end(thread) &&
-           !LOAD(runtime.clock_lost) && !thread->functions_muted && !thread->mode.records_results;
+           !LOAD(runtime.clock_lost) && !thread->functions_muted && !thread->secondary_graphs &&
+           !thread->mode.records_results;
 }
 
 void thread_choose_path(const struct thread *thread)
@@ -235,15 +247,18 @@ void thread_set_handlers(struct thread *thread, uint8_t handlers)
     thread_choose_path(thread);
 }
 
-static bool is_hiding(const struct thread *thread, uint32_t depth)
+uint32_t thread_count_secondary_frames(const struct thread *thread, uint32_t depth)
 {
-    return depth - 1 < thread->capacity && (thread_frames(thread)[depth - 1].flags & FRAME_HIDDEN);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < min_u64(depth, thread->capacity); i++)
+        count += (thread_frames(thread)[i].inference & FRAME_IS_SECONDARY) != 0;
+    return count;
 }
 
 void thread_limit_depth(struct thread *thread)
 {
     uint32_t depth = LOAD(thread->shadow->depth);
-    uint32_t limit = is_hiding(thread, depth) ? depth : function_settings()->max_graph_depth;
+    uint32_t limit = thread_is_hiding(thread, depth) ? depth : function_settings()->max_graph_depth;
     if (thread->mode.profiles)
         thread->fast_depth = 0;
     else
@@ -252,9 +267,13 @@ void thread_limit_depth(struct thread *thread)
 
 uint32_t thread_shown_depth(const struct thread *thread, unsigned instance)
 {
+    if (UNLIKELY(thread->secondary_graphs >> instance & 1))
+        return secondary_shown_depth(thread, instance);
     uint32_t depth = LOAD(thread->shadow->depth);
     bool shows_calls = instance == thread->mode.instance && thread->mode.calls == CALLS_AS_GRAPH;
-    return shows_calls && !LOAD(runtime.thresh_ticks) ? depth - is_hiding(thread, depth) : 0;
+    return shows_calls && !LOAD(runtime.thresh_ticks)
+               ? thread_primary_depth(thread, depth) - thread_is_hiding(thread, depth)
+               : 0;
 }
 
 /*
@@ -422,6 +441,8 @@ void thread_after_fork_in_child(void)
     for (uint32_t i = 0; i < depth; i++) {
         thread_frames(thread)[i] = threads->fork_frames[i];
         frame_inherit(&thread_frames(thread)[i], writer->last_time);
+        /* The pid lists may leave out the child of a thread that they admit. */
+        thread_frames(thread)[i].flags |= thread->functions_muted ? FRAME_SILENT : 0;
     }
     SIGNAL_FENCE();
     thread->shadow->depth = depth;

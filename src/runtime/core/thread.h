@@ -78,8 +78,10 @@ struct thread {
     uint32_t capacity;  /* how many frames have room after `shadow` */
     uint32_t forgotten; /* calls that were open when the tracer changed */
     struct function_mode mode;
-    bool functions_muted;    /* the pid lists for functions leave it out */
-    uint8_t muted_instances; /* a bit for each instance whose pid lists for events leave it out */
+    uint8_t secondary_graphs; /* its copy of the runtime's */
+    bool functions_muted;     /* the primary instance's pid lists for functions leave it out */
+    uint8_t muted_tracers;    /* the same, with a bit for each instance */
+    uint8_t muted_instances;  /* a bit for each instance whose pid lists for events leave it out */
     bool survived_fork;
     uint8_t handlers; /* how many of its stored frames have FRAME_HANDLER */
     uint32_t held_count;
@@ -197,6 +199,24 @@ static inline void writer_move(struct writer_state *writer, const struct buffer_
     writer->cpu_cursor = buffer_mapping->items->ring.cursor;
     writer->cpu_tag = NO_CPU_TAG;
     writer->buffer_mapping = buffer_mapping;
+}
+
+/* How many of the outermost `depth` calls have frames only for the sake of a secondary instance. */
+uint32_t thread_count_secondary_frames(const struct thread *thread, uint32_t depth);
+
+/* What a depth of the shadow stack is to the primary instance. */
+static inline uint32_t thread_primary_depth(const struct thread *thread, uint32_t depth)
+{
+    return UNLIKELY(thread->secondary_graphs) ? depth - thread_count_secondary_frames(thread, depth) : depth;
+}
+
+/* Whether set_graph_notrace hides the calls that start at this depth from the primary instance. */
+static inline bool thread_is_hiding(const struct thread *thread, uint32_t depth)
+{
+    const struct frame *frames = thread_frames(thread);
+    while (depth - 1 < thread->capacity && UNLIKELY(frames[depth - 1].inference & FRAME_IS_SECONDARY))
+        depth--;
+    return depth - 1 < thread->capacity && (frames[depth - 1].flags & FRAME_HIDDEN);
 }
 
 /* How many of the thread's open calls the instance's readers know of. */

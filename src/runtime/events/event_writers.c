@@ -4,6 +4,7 @@
 #include "event/hist/update.h"
 #include "event/span/format.h"
 #include "runtime/coroutine/switches.h"
+#include "runtime/events/function_ranges.h"
 #include "runtime/events/spans.h"
 #include "runtime/events/synthetic_events.h"
 #include "runtime/hooks/graph.h"
@@ -86,7 +87,8 @@ static bool passes(const struct runtime_event *event, const struct kept_filter *
     struct filter_context context = {.event = event->id, .comm = ""};
     const struct thread *thread = filter->needs_context ? thread_current() : NULL;
     if (thread)
-        context = (struct filter_context){event->id, thread->tid, writer_cpu(thread), thread->name};
+        context = (struct filter_context){event->id, thread->tid, writer_cpu(thread), thread->name,
+                                          function_ranges_hold};
     return filter_accepts(filter, record, &context);
 }
 
@@ -257,7 +259,7 @@ static const struct hist_program *find_plain_hist(const struct runtime_event *ev
     const struct event_plan *plan = &event->extras[TOP_INSTANCE]->plan;
     if (event->listeners != 1 << TOP_INSTANCE || !(event->with_extras >> TOP_INSTANCE & 1) ||
         !plan->triggers || (plan->triggers & (plan->triggers - 1)) || plan->switches || plan->wants_stack ||
-        (plan->is_enabled && event->filters[TOP_INSTANCE].current))
+        plan->wants_user_stack || (plan->is_enabled && event->filters[TOP_INSTANCE].current))
         return NULL;
     const struct hist_program *program = plan->hists[__builtin_ctzll(plan->triggers)];
     return program && program->is_plain ? program : NULL;

@@ -47,8 +47,8 @@ static bool update_extras(struct runtime_event *event, unsigned instance, bool i
     const struct settings *settings = runtime.instances[instance].settings;
     uint64_t triggers = triggers_of_event(settings, &event->format);
     uint64_t switches = triggers_switching_event(settings, &event->format);
-    bool wants_stack = (settings->options & OPTION_STACKTRACE) && (is_enabled || switches);
-    if (!triggers && !switches && !wants_stack)
+    uint64_t stacks = is_enabled || switches ? settings->options & STACK_OPTIONS : 0;
+    if (!triggers && !switches && !stacks)
         return false;
     struct event_extras *extras = event->extras[instance];
     if (!extras && !(extras = event->extras[instance] = heap_take(sizeof *extras))) {
@@ -69,7 +69,8 @@ static bool update_extras(struct runtime_event *event, unsigned instance, bool i
         STORE_RELEASE(extras->plan.hists[slot], program);
     }
     STORE(extras->plan.is_enabled, is_enabled);
-    STORE(extras->plan.wants_stack, wants_stack);
+    STORE(extras->plan.wants_stack, (stacks & OPTION_STACKTRACE) != 0);
+    STORE(extras->plan.wants_user_stack, (stacks & OPTION_USER_STACKTRACE) != 0);
     STORE(extras->plan.switches, switches);
     STORE_RELEASE(extras->plan.triggers, triggers);
     return true;

@@ -84,6 +84,21 @@ struct tracepoint_registry {
     struct probe_list *retired;
 };
 
+#define FUNCTION_RANGE_LIMIT 256
+
+struct function_range {
+    uint64_t
+        key; /* a hash of the filter's operand, or 0 for a free entry. Its release publishes the others */
+    uintptr_t start;
+    size_t size;
+};
+
+/* Changed under the runtime's lock. Filters read them without it. */
+struct function_ranges {
+    size_t count;
+    struct function_range items[FUNCTION_RANGE_LIMIT];
+};
+
 struct events_state {
     struct tracepoint_registry tracepoints;
 
@@ -101,6 +116,7 @@ struct events_state {
     struct event_registry events;
     struct hist_registry hists;
     struct span_registry spans;
+    struct function_ranges function_ranges;
 };
 
 RUNTIME_VARIABLE struct events_state events_state;

@@ -4,6 +4,7 @@
 #include "runtime/coroutine/parking.h"
 #include "runtime/coroutine/switches.h"
 #include "runtime/hooks/function_profile.h"
+#include "runtime/hooks/secondary.h"
 #include "runtime/hooks/stacks.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/hooks/triggers.h"
@@ -11,19 +12,29 @@
 /* How many nested calls can be found to have returned together, by their return addresses alone. */
 #define FINGERPRINTS_CHECKED 8
 
-void frame_record(struct thread *thread, struct pending_record pending)
+static void put(struct thread *thread, const struct pending_record *pending)
 {
     if (thread->mode.calls == CALLS_AS_GRAPH && writer_is_open(thread, thread->mode.instance))
-        writer_put(thread, thread->mode.instance, &pending);
+        writer_put(thread, thread->mode.instance, pending);
     else
         writer_break_run(graph_writer(thread));
+}
+
+void frame_record(struct thread *thread, struct pending_record pending)
+{
+    if (UNLIKELY(thread->secondary_graphs)) {
+        uint32_t others = thread_count_secondary_frames(thread, pending.depth);
+        pending.depth -= others;
+        pending.value -= pending.type == WIDE_DEEP_EXIT || pending.type == WIDE_ENTRY_ONLY ? others : 0;
+    }
+    put(thread, &pending);
 }
 
 void graph_start_run(struct thread *thread)
 {
     if (thread->mode.calls == CALLS_AS_GRAPH)
-        frame_record(thread, (struct pending_record){
-                                 WIDE_NOTHING, .depth = thread_shown_depth(thread, thread->mode.instance)});
+        put(thread, &(struct pending_record){WIDE_NOTHING,
+                                             .depth = thread_shown_depth(thread, thread->mode.instance)});
 }
 
 /* If the handler recorded anything, readers learn at once that it is over. */
@@ -46,6 +57,7 @@ void frame_close(struct thread *thread, uint32_t depth, uint8_t type)
                                      .is_untimed = frame->inference & FRAME_IS_UNTIMED};
     if (type == WIDE_ABANDONED && (frame->inference & FRAME_END_IS_INFERRED))
         pending.type = WIDE_INFERRED;
+    uint8_t end_type = pending.type;
     /* A short exit would close the innermost call, and that is one of the unstored ones above. */
     if (type == WIDE_EXIT && LOAD(thread->shadow->depth) > depth)
         pending.type = PENDING_NAMED_EXIT;
@@ -64,6 +76,8 @@ void frame_close(struct thread *thread, uint32_t depth, uint8_t type)
         frame_record(thread, pending);
     }
     INJECT("slow:exit_recorded");
+    if (UNLIKELY(thread->secondary_graphs))
+        secondary_end_call(thread, depth, end_type);
     struct frame closed = *frame;
     SIGNAL_FENCE();
     thread->shadow->depth = depth - 1;

@@ -6,6 +6,7 @@
 #include "runtime/events/probe_fetch.h"
 #include "runtime/hooks/graph.h"
 #include "runtime/hooks/hook_stack.h"
+#include "runtime/hooks/secondary.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/hooks/triggers.h"
 #include "runtime/hooks/writer.h"
@@ -43,9 +44,9 @@ static void count_call(struct thread *thread, const struct site *site)
 
 /*
  * `is_up_to_date` says that end_returned_calls() has run for this entry. Sets `is_listed` if the function
- * tracer has recorded the call.
+ * tracer has recorded the call. Returns whether the call has got a stored frame.
  */
-static void trace_call(struct thread *thread, const struct site *site, struct hooked_call *call,
+static bool trace_call(struct thread *thread, const struct site *site, struct hooked_call *call,
                        bool is_up_to_date, bool *is_listed)
 {
     bool is_open = writer_is_open(thread, thread->mode.instance);
@@ -57,7 +58,7 @@ static void trace_call(struct thread *thread, const struct site *site, struct ho
             end_returned_calls(thread, site, call, false);
         if (calls == CALLS_AS_LIST || (calls == CALLS_AS_GRAPH && graph_would_show(thread, site)))
             count_call(thread, site);
-        return;
+        return false;
     }
     *is_listed = calls == CALLS_AS_LIST || (calls == CALLS_WITHIN_HOLDS && thread->held_count);
     /*
@@ -68,13 +69,14 @@ static void trace_call(struct thread *thread, const struct site *site, struct ho
                        (*is_listed && arch_return_address(call) == runtime.restorer);
     if (needs_frame && !is_up_to_date)
         end_returned_calls(thread, site, call, false);
-    if (needs_frame)
-        graph_enter(thread, site, call, calls != CALLS_AS_GRAPH);
+    bool has_frame = needs_frame && graph_enter(thread, site, call,
+                                                calls == CALLS_AS_GRAPH ? USE_FOR_GRAPH : USE_FOR_TIMING);
     if (*is_listed)
         writer_put(thread, thread->mode.instance,
                    &(struct pending_record){.type = WIDE_CALLER,
                                             .function = site->function,
                                             .value = stub_look_behind(arch_return_address(call))});
+    return has_frame;
 }
 
 static void enter(const struct site *site, struct hooked_call *call)
@@ -82,13 +84,15 @@ static void enter(const struct site *site, struct hooked_call *call)
     const struct instance_head *head = runtime.instances[LOAD(runtime.functions.instance)].head;
     unsigned choice = LOAD(site->choice);
     bool matters = LOAD(head->on) || LOAD(runtime.functions.profiles) ||
-                   (choice & (CHOICE_STACK_USE | CHOICE_TRIGGERS | CHOICE_ENTRY_PROBE | CHOICE_RETURN_PROBE));
+                   (choice & (CHOICE_STACK_USE | CHOICE_TRIGGERS | CHOICE_ENTRY_PROBE | CHOICE_RETURN_PROBE |
+                              CHOICE_SECONDARY));
     struct thread *thread = matters ? thread_current() : NULL;
     if (!thread)
         return;
     bool infers_an_end = thread_infers_an_end(thread);
-    if (UNLIKELY(infers_an_end))
-        end_returned_calls(thread, site, call, true);
+    bool is_up_to_date = infers_an_end || ((choice & CHOICE_SECONDARY) && thread->secondary_graphs);
+    if (UNLIKELY(is_up_to_date))
+        end_returned_calls(thread, site, call, infers_an_end);
     uint64_t triggers = LOAD(site->triggers) & ~TIMING_TRIGGERS;
     struct trigger_place place = {
         .thread = thread,
@@ -100,8 +104,12 @@ static void enter(const struct site *site, struct hooked_call *call)
     if (UNLIKELY(triggers))
         triggers_before_entry(&place, triggers);
     bool wants_stack = false;
-    if (!thread->functions_muted)
-        trace_call(thread, site, call, infers_an_end, &wants_stack);
+    unsigned graphs = UNLIKELY(choice & CHOICE_SECONDARY) ? secondary_before_entry(thread, site, call) : 0;
+    bool has_frame = !thread->functions_muted && trace_call(thread, site, call, is_up_to_date, &wants_stack);
+    if (UNLIKELY(graphs) && !has_frame && !graph_enter(thread, site, call, USE_FOR_SECONDARY))
+        graphs = 0;
+    if (UNLIKELY(choice & CHOICE_SECONDARY))
+        secondary_enter(thread, site, call, graphs);
     if (UNLIKELY(choice & CHOICE_ENTRY_PROBE))
         fetch_at_entry(thread, site->function, call);
     wants_stack &= (runtime.instances[place.instance].settings->options & OPTION_FUNC_STACK_TRACE) != 0;

@@ -14,11 +14,19 @@
 #include "runtime/core/thread.h"
 #include "runtime/hooks/site.h"
 
+enum frame_use {
+    USE_FOR_GRAPH,
+    USE_FOR_TIMING, /* the call is not recorded, but the function profile, a trigger or a probe awaits its end
+                     */
+    USE_FOR_SECONDARY, /* the primary instance wants nothing of it */
+};
+
 /*
- * The shadow stack must be up to date for `call`, by switches_follow() and graph_end_dead_calls(). A `silent`
- * call is only timed, for the function profile or a trigger.
+ * The shadow stack must be up to date for `call`, by switches_follow() and graph_end_dead_calls(). Returns
+ * whether the call has got a stored frame.
  */
-void graph_enter(struct thread *thread, const struct site *site, struct hooked_call *call, bool silent);
+bool graph_enter(struct thread *thread, const struct site *site, struct hooked_call *call,
+                 enum frame_use use);
 /* Whether the call continues the one that has the top frame, or that has a stub. */
 bool graph_is_tail_call(const struct thread *thread, const struct site *site, const struct hooked_call *call);
 /* Whether the graph's filters admit a call of the site now. The shadow stack must be up to date, as above. */

@@ -37,7 +37,7 @@ static uint64_t enter_now(struct thread *thread, uint32_t depth, const struct fr
     return writer_put(thread, thread->mode.instance,
                       &(struct pending_record){.type = PENDING_ENTRY,
                                                .function = frame->function,
-                                               .depth = depth,
+                                               .depth = thread_primary_depth(thread, depth),
                                                .is_untimed = frame->inference & FRAME_IS_UNTIMED});
 }
 
@@ -83,7 +83,8 @@ static uint32_t chain_tail_call(struct thread *thread, uint32_t depth, struct fr
         return depth;
     }
     frame->tail_calls = below;
-    frame->inference = top->inference & FRAME_PARENTS_END_IS_INFERRED;
+    frame->inference =
+        (frame->inference & FRAME_IS_SECONDARY) | (top->inference & FRAME_PARENTS_END_IS_INFERRED);
     frame->flags |= FRAME_REPLACED;
     frame_close(thread, depth, WIDE_EXIT);
     return depth - 1;
@@ -92,11 +93,10 @@ static uint32_t chain_tail_call(struct thread *thread, uint32_t depth, struct fr
 static bool is_filtered_out(const struct thread *thread, const struct site *site, uint32_t depth)
 {
     uint32_t limit = function_settings()->max_graph_depth;
-    if (limit && depth >= limit && !LOAD(site->frame_flags))
+    uint32_t own_depth = thread_primary_depth(thread, depth);
+    if (limit && own_depth >= limit && !LOAD(site->frame_flags))
         return true;
-    if (depth == 0)
-        return (site->choice & CHOICE_ONLY_NESTED) != 0;
-    return depth <= thread->capacity && (thread_frames(thread)[depth - 1].flags & FRAME_HIDDEN);
+    return own_depth ? thread_is_hiding(thread, depth) : (site->choice & CHOICE_ONLY_NESTED) != 0;
 }
 
 /* Returns whether the call's return address is a stub now. `site` may be NULL. */
@@ -164,28 +164,36 @@ bool graph_would_show(const struct thread *thread, const struct site *site)
     return !is_filtered_out(thread, site, LOAD(thread->shadow->depth));
 }
 
-void graph_enter(struct thread *thread, const struct site *site, struct hooked_call *call, bool silent)
+static uint16_t flags_for(const struct site *site, enum frame_use use)
+{
+    if (use == USE_FOR_SECONDARY)
+        return FRAME_SILENT;
+    return (site->choice & CHOICE_HIDE ? FRAME_HIDDEN : 0) | (runtime.thresh_ticks ? FRAME_UNANNOUNCED : 0) |
+           (use == USE_FOR_TIMING ? FRAME_SILENT : 0) | LOAD(site->frame_flags);
+}
+
+bool graph_enter(struct thread *thread, const struct site *site, struct hooked_call *call, enum frame_use use)
 {
     struct frame frame = {
         .stack_pointer = arch_entry_stack_pointer(call),
         .function = site->function,
-        .flags = (site->choice & CHOICE_HIDE ? FRAME_HIDDEN : 0) |
-                 (runtime.thresh_ticks ? FRAME_UNANNOUNCED : 0) | (silent ? FRAME_SILENT : 0) |
-                 LOAD(site->frame_flags),
+        .flags = flags_for(site, use),
+        .inference = use == USE_FOR_SECONDARY ? FRAME_IS_SECONDARY : 0,
     };
     bool is_tail_call = graph_is_tail_call(thread, site, call);
     uint32_t depth = LOAD(thread->shadow->depth);
-    if (thread->mode.calls == CALLS_AS_GRAPH && is_filtered_out(thread, site, depth))
-        return;
+    if (thread->mode.calls == CALLS_AS_GRAPH && use != USE_FOR_SECONDARY &&
+        is_filtered_out(thread, site, depth))
+        return false;
     /* Only a stored frame can be hidden or timed. */
     if (frame.flags && depth >= thread->capacity) {
         runtime_count(LOSS_TOO_DEEP, !(frame.flags & FRAME_HIDDEN));
         function_profile_count_unstored(thread, &frame);
-        return;
+        return false;
     }
 
     if (UNLIKELY(thread_infers_an_end(thread)))
-        frame.inference = FRAME_PARENTS_END_IS_INFERRED;
+        frame.inference |= FRAME_PARENTS_END_IS_INFERRED;
     if (is_tail_call)
         depth = chain_tail_call(thread, depth, &frame);
     uintptr_t return_address = stub_look_behind(arch_return_address(call));
@@ -197,7 +205,7 @@ void graph_enter(struct thread *thread, const struct site *site, struct hooked_c
         else
             frame_record(thread,
                          (struct pending_record){WIDE_ENTRY_ONLY, site->function, depth, .value = depth});
-        return;
+        return false;
     }
     bool is_inferred = false;
     bool needs_stub = LOAD(site->needs_stub) || (site->choice & CHOICE_DIVERT);
@@ -223,6 +231,9 @@ void graph_enter(struct thread *thread, const struct site *site, struct hooked_c
         thread_choose_path(thread);
     if (UNLIKELY(frame.flags & FRAME_PROBED))
         fetch_keep_arguments(&thread_frames(thread)[depth], call);
+    if (UNLIKELY(thread->mode.profiles))
+        function_profile_begin_call(thread, depth);
+    return true;
 }
 
 struct watched_call {

@@ -3,6 +3,7 @@
 #include "runtime/events/probe_fetch.h"
 #include "runtime/hooks/frames.h"
 #include "runtime/hooks/hook_stack.h"
+#include "runtime/hooks/secondary.h"
 #include "runtime/hooks/stubs.h"
 
 static void record_result(struct thread *thread, uint32_t depth, const struct hooked_call *call)
@@ -10,6 +11,8 @@ static void record_result(struct thread *thread, uint32_t depth, const struct ho
     const struct frame *frame = &thread_frames(thread)[depth - 1];
     if (frame->flags & FRAME_PROBED)
         fetch_at_return(thread, frame, call);
+    if (UNLIKELY(thread->secondary_graphs))
+        secondary_record_result(thread, depth, arch_exit_register(call, RESULT_REGISTER));
     bool is_shown = !(frame->flags & FRAME_NO_ENTRY) ||
                     (!(frame->flags & (FRAME_HIDDEN | FRAME_SILENT)) &&
                      excess_over(graph_now(thread), frame->entered) >= runtime.thresh_ticks);

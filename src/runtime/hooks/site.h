@@ -49,6 +49,7 @@ struct site {
     uint32_t changes;      /* what the function has changed before a late entry, as in struct side_effects */
     uint32_t exit_count;
     struct site_exit *exits;
+    const struct secondary_choice *secondary; /* NULL without CHOICE_SECONDARY */
 
     /* The rest is for use under the runtime's lock. */
     struct window entry; /* it may have none, if only its exits are of use */

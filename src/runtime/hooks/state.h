@@ -23,6 +23,12 @@ struct hooks_state {
     struct code_ranges frame_readers; /* the modules that read their own return addresses */
     bool all_frames_are_read;         /* a sanitizer follows frame pointers through every module */
 
+    /* Each is set once, under the runtime's lock, before its instance is first among `secondary_graphs`. */
+    struct secondary_calls *secondary_calls[INSTANCE_LIMIT];
+
+    /* Likewise set once: see function_profile_prepare(). */
+    struct deductions *deductions;
+
     struct hook_stack_claim stack_claims[HOOK_STACK_COUNT];
 
     /*

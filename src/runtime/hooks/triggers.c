@@ -1,5 +1,6 @@
 #include "runtime/hooks/triggers.h"
 
+#include "runtime/events/function_ranges.h"
 #include "runtime/hooks/writer.h"
 
 void firing_init(struct firing *firing, const struct firing_ops *ops, const struct trigger_place *place)
@@ -9,7 +10,10 @@ void firing_init(struct firing *firing, const struct firing_ops *ops, const stru
         .ops = ops,
         .context = place,
         .instance = trigger_context_of(place->instance),
-        .cause = {.common = {.tid = thread->tid, .cpu = writer_cpu(thread), .comm = thread->name},
+        .cause = {.common = {.tid = thread->tid,
+                             .cpu = writer_cpu(thread),
+                             .comm = thread->name,
+                             .is_in_function = function_ranges_hold},
                   .function = place->stack.function,
                   .image = LOAD(runtime.image)},
     };
@@ -31,7 +35,10 @@ bool firing_may_record_stack(const struct firing *firing)
 void firing_record_stack(const struct firing *firing)
 {
     const struct trigger_place *place = firing->context;
-    stack_record(place->thread, place->instance, place->stack);
+    if (firing->wants_stack)
+        stack_record(place->thread, place->instance, place->stack, false);
+    if (firing->wants_user_stack)
+        stack_record(place->thread, place->instance, place->stack, true);
 }
 
 size_t firing_walk_stack(const struct firing *firing, uint64_t *addresses, size_t most)

@@ -49,7 +49,8 @@ void interpose_begin_at_start(void)
 void interpose_connect_events(void)
 {
     if ((runtime.interposed & INTERPOSE_THREADS) && loader.is_static)
-        publish_note("function-fork and event-fork miss the threads of a static program; link it dynamically");
+        publish_note(
+            "function-fork and event-fork miss the threads of a static program; link it dynamically");
     if ((runtime.interposed & ~INTERPOSE_THREADS) && loader.is_static)
         publish_note(
             "a static program has no kmem, lock or signal events, and no lockhold; link it dynamically");

@@ -3,14 +3,70 @@
 #include "arch/hooks.h"
 #include "event/function_choice.h"
 #include "event/glob.h"
+#include "runtime/core/heap.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_points.h"
+#include "runtime/hooks/secondary.h"
 #include "runtime/interpose/interpose.h"
 #include "runtime/patch/module_file.h"
+#include "runtime/patch/state.h"
+#include "runtime/trail/apply.h"
+
+#include <string.h>
 
 bool choice_hooks_any(void)
 {
-    return settings_hook_functions(function_settings()) || top_settings()->traces_stack_use;
+    return settings_hook_functions(function_settings()) || runtime.secondaries ||
+           top_settings()->traces_stack_use;
+}
+
+bool choice_uses_names(void)
+{
+    FOR_EACH_SLOT (index, selecting_instances())
+        if (settings_use_names(runtime.instances[index].settings))
+            return true;
+    return false;
+}
+
+static bool goes_by_module(void)
+{
+    FOR_EACH_SLOT (index, selecting_instances())
+        if (!settings_go_by_module(runtime.instances[index].settings))
+            return false;
+    return !points_are_wanted();
+}
+
+/* Few of these differ, so all sites that have the same share one copy. NULL if there is no memory. */
+static const struct secondary_choice *share(const struct secondary_choice *wanted)
+{
+    for (const struct secondary_choice *old = patch_state.secondary_choices; old; old = old->next)
+        if (memcmp(old->bits, wanted->bits, sizeof old->bits) == 0 &&
+            memcmp(old->triggers, wanted->triggers, sizeof old->triggers) == 0)
+            return old;
+    struct secondary_choice *copy = heap_take(sizeof *copy);
+    if (!copy) {
+        apply_note_failure(APPLY_NO_MEMORY);
+        return NULL;
+    }
+    *copy = *wanted;
+    copy->next = patch_state.secondary_choices;
+    return patch_state.secondary_choices = copy;
+}
+
+static void choose_for_secondaries(struct choice *choice, const struct function_name *name)
+{
+    struct secondary_choice wanted = {0};
+    unsigned bits = 0;
+    FOR_EACH_SLOT (index, runtime.secondaries) {
+        const struct settings *settings = runtime.instances[index].settings;
+        wanted.bits[index] = (uint8_t)settings_choose(settings, name);
+        wanted.triggers[index] = settings_triggers_on(settings, name);
+        bits |= wanted.bits[index] ? CHOICE_SECONDARY : 0;
+        if ((wanted.bits[index] & CHOICE_TRACE) && (runtime.secondary_graphs >> index & 1))
+            bits |= CHOICE_SECONDARY_GRAPH;
+    }
+    if (bits && (choice->secondary = share(&wanted)))
+        choice->bits |= bits;
 }
 
 /* For a function that no probe or trigger needs. `name` is NULL if no setting selects by name. */
@@ -37,13 +93,14 @@ static bool mode_makes_frames(void)
 bool choice_may_make_frames(void)
 {
     return mode_makes_frames() || (function_settings()->function_triggers & TIMING_TRIGGERS) ||
-           points_are_wanted();
+           runtime.secondary_graphs || points_are_wanted();
 }
 
 bool choice_makes_frames(struct choice choice)
 {
     return (mode_makes_frames() && (choice.bits & (CHOICE_TRACE | CHOICE_HIDE))) ||
-           (choice.bits & CHOICE_RETURN_PROBE) || (choice.triggers & TIMING_TRIGGERS);
+           (choice.bits & (CHOICE_RETURN_PROBE | CHOICE_SECONDARY_GRAPH)) ||
+           (choice.triggers & TIMING_TRIGGERS);
 }
 
 bool site_makes_frames(const struct site *site)
@@ -58,15 +115,19 @@ static struct choice choose(const struct site *site, const char *module, const s
     const struct settings *top = top_settings();
     bool is_offered = choice_hooks_any() &&
                       (site->is_library_call ? top->options & OPTION_LIBRARY_CALLS : site->is_for_tracers);
-    bool has_name =
-        points_are_wanted() || (is_offered && (settings_use_names(settings) || settings_use_names(top)));
+    bool has_name = points_are_wanted() || (is_offered && choice_uses_names());
     struct function_name name;
     if (has_name) {
         function_name_init(&name, site->symbol, module, site->address);
         name.aliases = site->aliases;
         name.module_alias = *loaded->dlpi_name ? NULL : module_file_run_as();
     }
-    struct choice choice = {is_offered ? settings_choose(settings, top, &name) : 0, 1 << LEVEL_TIMED, 0};
+    struct choice choice = {.levels = 1 << LEVEL_TIMED};
+    if (is_offered) {
+        choice.bits =
+            settings_choose(settings, &name) | (settings_check_stack_in(top, &name) ? CHOICE_STACK_USE : 0);
+        choose_for_secondaries(&choice, &name);
+    }
     if (choice.bits & CHOICE_TRIGGERS)
         choice.triggers = settings_triggers_on(settings, &name);
     unsigned probes = points_are_wanted() ? points_choose(site, &name, loaded) : 0;
@@ -75,17 +136,14 @@ static struct choice choose(const struct site *site, const char *module, const s
         choice.bits = (choice.bits & ~(CHOICE_ONLY_NESTED | CHOICE_HIDE)) | CHOICE_TRACE;
     choice.bits |=
         probes | (site->is_allocator && (runtime.interposed & INTERPOSE_MEMORY) ? CHOICE_DIVERT : 0);
-    if (choice.bits && !probes && !choice.triggers)
+    if (choice.bits && !probes && !choice.triggers && !choice.secondary)
         choice.levels = levels_for(choice.bits, has_name ? &name : NULL);
     return choice;
 }
 
 struct chooser chooser_for(const char *module, const struct dl_phdr_info *loaded)
 {
-    return (struct chooser){module, loaded,
-                            .goes_by_module = !points_are_wanted() &&
-                                              settings_go_by_module(function_settings()) &&
-                                              settings_go_by_module(top_settings())};
+    return (struct chooser){module, loaded, .goes_by_module = goes_by_module()};
 }
 
 struct choice choice_for(struct chooser *chooser, const struct site *site)
@@ -160,6 +218,7 @@ void choice_apply(struct site *site, struct choice choice)
     STORE(site->frame_flags, (timing ? FRAME_TIMED | timing << FRAME_TRIGGERS_SHIFT : 0) |
                                  (choice.bits & CHOICE_RETURN_PROBE ? FRAME_PROBED : 0));
     STORE(site->triggers, choice.triggers);
+    STORE_RELEASE(site->secondary, choice.secondary);
     STORE(site->choice, choice.bits);
     STORE_RELEASE(site->level, level);
     /* At LEVEL_COUNTED, the budget learns the rate from the counters. */
@@ -170,5 +229,5 @@ void choice_apply(struct site *site, struct choice choice)
 void choice_step(struct site *site, enum call_level level)
 {
     site->stepped_to = level;
-    choice_apply(site, (struct choice){site->wanted_bits, site->levels, site->triggers});
+    choice_apply(site, (struct choice){site->wanted_bits, site->levels, site->triggers, site->secondary});
 }

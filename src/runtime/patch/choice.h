@@ -9,10 +9,13 @@ struct choice {
     unsigned bits;  /* enum function_choice; 0 if it is not hooked */
     uint8_t levels; /* a bit for each enum call_level that it may have. It starts at the first of them */
     uint64_t triggers;
+    const struct secondary_choice *secondary;
 };
 
 /* Whether a tracer or a trigger wants any function. */
 bool choice_hooks_any(void);
+/* False if every function gets the same choice. */
+bool choice_uses_names(void);
 
 /* Whether calls get frames on the shadow stack, and so need their exits seen: any calls, or those of one
  * function. */

@@ -5,7 +5,16 @@
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_points.h"
 #include "runtime/interpose/interpose.h"
+#include "runtime/patch/choice.h"
 #include "runtime/patch/module_file.h"
+
+static bool is_insisted_on(const struct function_name *name)
+{
+    FOR_EACH_SLOT (index, selecting_instances())
+        if (settings_insist_on(runtime.instances[index].settings, name))
+            return true;
+    return false;
+}
 
 static bool needs_own_start(const struct function *function, const struct patch_target *target,
                             const char *module)
@@ -13,7 +22,7 @@ static bool needs_own_start(const struct function *function, const struct patch_
     bool is_program = !*target->loaded->dlpi_name;
     if (is_program && interpose_allocator_at(target->loaded->dlpi_addr + function->address))
         return true;
-    bool may_be_named = !function->late.bytes && settings_use_names(function_settings());
+    bool may_be_named = !function->late.bytes && choice_uses_names();
     if (!may_be_named && !points_are_defined())
         return false;
     struct function_name name;
@@ -23,7 +32,7 @@ static bool needs_own_start(const struct function *function, const struct patch_
     bool is_probed = points_select(&name, function->address, &reads);
     if (function->late.bytes)
         return reads & (function->late.changes | trampoline_guard_changes(entry_guard_of(function)));
-    return is_probed || (may_be_named && settings_insist_on(function_settings(), &name));
+    return is_probed || (may_be_named && is_insisted_on(&name));
 }
 
 void entries_settle(struct function_list *functions, const struct patch_target *target, bool has_had_hops)

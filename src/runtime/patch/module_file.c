@@ -82,9 +82,11 @@ const char *module_file_open(struct elf_file *file, const struct dl_phdr_info *l
         if (open_if_same(file, (const char *)getauxval(AT_EXECFN), loaded))
             return path;
     }
+    /* The vDSO's name is no path. Looking it up could hang, as in the mount of the control files. */
+    if (strcmp(path, "linux-vdso.so.1") == 0)
+        return NULL;
     if (open_if_same(file, path, loaded))
         return path;
-    if (strcmp(path, "linux-vdso.so.1") != 0)
-        publish_note("%s was not traced: its file cannot be read, or has changed since it was loaded", path);
+    publish_note("%s was not traced: its file cannot be read, or has changed since it was loaded", path);
     return NULL;
 }

@@ -10,8 +10,9 @@ struct module {
     struct catalog_mapping mapping;
     uint32_t join_count; /* the runtime's count of joins, when the module was last prepared */
     struct traced_module traced;
-    unsigned bound;      /* the set of enum import_binding that its imports have */
-    unsigned interposed; /* the value of runtime.interposed that its imports were last set for, plus 1 */
+    unsigned bound;        /* the set of enum import_binding that its imports have */
+    unsigned interposed;   /* the value of runtime.interposed that its imports were last set for, plus 1 */
+    uint64_t searched_for; /* the value of runtime.filter_functions that it was last searched for */
     struct interposed_module imports;
     bool is_present; /* for module_list_prune() */
 };

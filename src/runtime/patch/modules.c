@@ -14,6 +14,7 @@
 #include "runtime/core/lock.h"
 #include "runtime/core/runtime.h"
 #include "runtime/coroutine/boost_context.h"
+#include "runtime/events/function_ranges.h"
 #include "runtime/hooks/return_address.h"
 #include "runtime/interpose/imports.h"
 #include "runtime/interpose/interpose.h"
@@ -165,6 +166,26 @@ static int bind_imports(struct dl_phdr_info *loaded, size_t size, void *after_un
     return 0;
 }
 
+static bool is_loaded(uintptr_t address)
+{
+    for (size_t i = 0; i < modules->count; i++)
+        if (address >= modules->items[i].mapping.start && address < modules->items[i].mapping.end)
+            return true;
+    return false;
+}
+
+static int find_filter_functions(struct dl_phdr_info *loaded, size_t size, void *context)
+{
+    (void)size, (void)context;
+    struct module *module = module_list_find(loaded);
+    if (module && module->searched_for != runtime.filter_functions) {
+        if (runtime.filter_functions)
+            function_ranges_find(loaded);
+        module->searched_for = runtime.filter_functions;
+    }
+    return 0;
+}
+
 static void update_modules(void *first_module)
 {
     const struct dl_phdr_info *first = first_module;
@@ -172,6 +193,8 @@ static void update_modules(void *first_module)
     if (after_unload)
         module_list_prune();
     modules->unloads = first->dlpi_subs;
+    if ((modules->has_searched |= runtime.filter_functions != 0))
+        function_ranges_prune(is_loaded);
     if (modules->may_prepare && (runtime.changeable || runtime.interposed))
         interpose_find_definitions();
     loader.iterate_modules(visit_module, NULL);
@@ -182,6 +205,8 @@ static void update_modules(void *first_module)
     loader.iterate_modules(bind_imports, &after_unload);
     if (runtime.names_callers)
         publish_mappings();
+    if (modules->has_searched)
+        loader.iterate_modules(find_filter_functions, NULL);
     if ((modules->has_interposed |= runtime.interposed != 0)) {
         interpose_find_definitions();
         loader.iterate_modules(follow_interposed, &after_unload);

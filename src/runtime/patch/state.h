@@ -18,6 +18,7 @@ struct module_list {
     bool has_boost_context;
     bool has_unwinder;
     bool has_interposed; /* some event has needed interposition, so imports may have to be put back */
+    bool has_searched;   /* a filter has named a function, at some time */
     bool may_prepare;    /* this update may add modules to the list, and patch them */
     bool is_stopping;    /* the threads are about to be stopped */
     bool is_starting_up; /* this update comes from a module's start-up code */
@@ -40,6 +41,9 @@ struct stack_range {
 RUNTIME_VARIABLE struct stack_range lingering_calls;
 
 struct patch_state {
+    /* Under the runtime's lock: the first of all that any site has had. */
+    const struct secondary_choice *secondary_choices;
+
     struct module_list modules;
     struct stack_range next_lingering; /* under the runtime's lock: see exits_begin_review() */
 

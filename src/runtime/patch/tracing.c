@@ -30,7 +30,10 @@ static bool may_relocate(const struct patch_target *target)
 
 static bool is_named_by_filter(const char *module)
 {
-    return settings_name_module(function_settings(), module) || settings_name_module(top_settings(), module);
+    FOR_EACH_SLOT (index, selecting_instances())
+        if (settings_name_module(runtime.instances[index].settings, module))
+            return true;
+    return false;
 }
 
 /* Whether the user is taken to want the module traced, even if it has no patch sites. A stripped descendant

@@ -15,14 +15,17 @@
 #include "runtime/core/process.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/events.h"
+#include "runtime/events/function_ranges.h"
 #include "runtime/events/hists.h"
 #include "runtime/events/probe_points.h"
+#include "runtime/hooks/function_profile.h"
 #include "runtime/hooks/triggers.h"
 #include "runtime/interpose/interpose.h"
 #include "runtime/levels/governor.h"
 #include "runtime/patch/modules.h"
 #include "runtime/trail/leave.h"
 #include "runtime/trail/prefault.h"
+#include "runtime/trail/roles.h"
 #include "runtime/trail/state.h"
 
 #include <fcntl.h>
@@ -190,55 +193,59 @@ static bool any_names_callers(void)
         if (settings &&
             (settings->tracer.calls == CALLS_AS_LIST || settings->tracer.calls == CALLS_WITHIN_HOLDS ||
              records_call_sites(settings) || settings->traces_stack_use ||
-             (settings->options & OPTION_STACKTRACE) || settings_triggers_for(settings, TRIGGER_STACKTRACE) ||
+             (settings->options & STACK_OPTIONS) || settings_triggers_for(settings, TRIGGER_STACKTRACE) ||
              settings_hists_needing(settings, HIST_NEEDS_NAMES)))
             return true;
     }
     return false;
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return hash_bytes(hash, text, strlen(text) + 1);
-}
-
 /* Adds the settings that decide which hooks the sites get, but that leave the shadow stacks valid. */
-static uint64_t hash_for_patches(uint64_t hash, const struct settings *settings)
+static uint64_t hash_for_patches(uint64_t hash, struct roles roles)
 {
-    uint64_t words[] = {runtime.names_callers, runtime.interposed};
-    hash = hash_bytes(hash, words, sizeof words);
-    return settings_hash_for_patches(settings_hash_for_patches(hash, settings), top_settings());
+    uint64_t words[] = {runtime.names_callers, runtime.interposed, runtime.filter_functions};
+    hash = hash_bytes(hash_bytes(hash, &roles, sizeof roles), words, sizeof words);
+    FOR_EACH_SLOT (index, roles.secondaries)
+        hash = settings_hash_for_frames(hash, runtime.instances[index].settings);
+    FOR_EACH_SLOT (index, roles.secondaries | 1U << roles.primary | 1U << TOP_INSTANCE)
+        hash = settings_hash_for_patches(hash, runtime.instances[index].settings);
+    return hash;
 }
 
 static void update_function_mode(int fd)
 {
-    uint8_t index = INSTANCE_LIMIT - 1;
-    while (index != TOP_INSTANCE && !(own_buffers(&runtime.instances[index]) &&
-                                      settings_hook_functions(runtime.instances[index].settings)))
-        index--;
-    const struct settings *settings = runtime.instances[index].settings;
-    struct function_mode mode = {runtime.functions.epoch, index, settings->tracer.calls, settings->profiling,
-                                 settings->tracer.calls == CALLS_AS_GRAPH &&
-                                     (settings->options & OPTION_GRAPH_RETVAL)};
+    unsigned hooking = 0;
+    for (unsigned index = 0; index < INSTANCE_LIMIT; index++)
+        if (own_buffers(&runtime.instances[index]) &&
+            settings_hook_functions(runtime.instances[index].settings))
+            hooking |= 1U << index;
+    struct roles roles = roles_choose(hooking);
+    const struct settings *settings = runtime.instances[roles.primary].settings;
+    uint8_t calls = roles.primary_is_idle ? CALLS_NOT_RECORDED : settings->tracer.calls;
+    struct function_mode mode = {runtime.functions.epoch, roles.primary, calls, settings->profiling,
+                                 calls == CALLS_AS_GRAPH && (settings->options & OPTION_GRAPH_RETVAL)};
     if (mode.profiles)
         update_profile(fd, settings->profile);
+    if (mode.profiles && function_profile_prepare(settings) < 0)
+        apply_note_failure(APPLY_NO_MEMORY);
 
-    uint64_t hash = hash_bytes(HASH_SEED, (uint8_t[]){mode.instance, settings->tracer.number}, 2);
-    hash = hash_bytes(hash, &settings->buffer.clock, sizeof settings->buffer.clock);
-    for (int list = GLOBS_GRAPH_FUNCTION; list <= GLOBS_GRAPH_NOTRACE; list++)
-        hash = hash_text(hash, settings->globs[list]);
-    mode.epoch += hash != applied->frames_hash;
+    uint64_t hash = settings_hash_for_frames(hash_bytes(HASH_SEED, &mode.instance, 1), settings);
+    mode.epoch += hash != applied->frames_hash || (runtime.secondary_graphs && !roles.secondary_graphs);
     applied->frames_hash = hash;
 
     uint64_t probes_hash = points_update();
-    runtime.names_callers = any_names_callers() || points_are_wanted() || events_name_code();
+    runtime.filter_functions = function_ranges_wanted();
+    runtime.names_callers =
+        any_names_callers() || runtime.filter_functions || points_are_wanted() || events_name_code();
     STORE(runtime.interposed, interpose_groups_wanted());
-    hash = hash_for_patches(hash ^ probes_hash, settings);
+    hash = hash_for_patches(hash ^ probes_hash, roles);
     applied->patches_are_stale |= runtime.joined && hash != applied->patches_hash;
     applied->patches_hash = hash;
 
     STORE(runtime.thresh_ticks, mode.calls == CALLS_AS_GRAPH ? settings->thresh_ticks : 0);
     __atomic_store(&runtime.functions, &mode, __ATOMIC_RELEASE);
+    STORE(runtime.secondaries, roles.secondaries);
+    STORE_RELEASE(runtime.secondary_graphs, roles.secondary_graphs);
     triggers_update_quick_ticks();
     governor_follow_settings();
 }
@@ -306,7 +313,7 @@ void apply_nothing(void)
     modules_apply();
 }
 
-enum apply_status apply_settings(void)
+static enum apply_status apply_once(void)
 {
     runtime_lock();
     applied->first_failure = APPLY_DONE;
@@ -325,4 +332,13 @@ enum apply_status apply_settings(void)
     enum apply_status status = applied->first_failure;
     runtime_unlock();
     return status;
+}
+
+enum apply_status apply_settings(void)
+{
+    enum apply_status status = apply_once();
+    runtime_lock();
+    bool goes_on = roles_are_provisional();
+    runtime_unlock();
+    return goes_on ? apply_once() : status;
 }

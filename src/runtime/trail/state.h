@@ -34,7 +34,9 @@ struct applied_settings {
     /* Hashes of the settings that the shadow stacks, and the patches, were last made for. */
     uint64_t frames_hash;
     uint64_t patches_hash;
+    uint64_t graph_hashes[INSTANCE_LIMIT]; /* likewise, for the open calls of each secondary graph */
     bool patches_are_stale;
+    uint8_t hooking;                         /* a bit for each instance that hooks functions */
     struct settings *spares[INSTANCE_LIMIT]; /* each instance's copy that is not in force */
     enum apply_status first_failure;         /* of the change that is being applied */
 };

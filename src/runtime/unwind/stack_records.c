@@ -24,11 +24,12 @@ static bool collect(void *context, uintptr_t return_address, uintptr_t stack_poi
     return true;
 }
 
-void stack_record(struct thread *thread, unsigned instance, struct stack_start start)
+void stack_record(struct thread *thread, unsigned instance, struct stack_start start, bool is_users)
 {
     struct collection collection;
     collection.count = 0;
     collection.payload.function = start.function;
+    collection.payload.is_users = is_users;
     collection.payload.is_cut = !stack_walk(thread, start.inner, start.skipped, collect, &collection);
     writer_put(thread, instance,
                &(struct pending_record){.type = PENDING_EVENT,

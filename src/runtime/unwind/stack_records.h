@@ -11,7 +11,7 @@ struct stack_start {
     uint32_t function;
 };
 
-void stack_record(struct thread *thread, unsigned instance, struct stack_start start);
+void stack_record(struct thread *thread, unsigned instance, struct stack_start start, bool is_users);
 /* Stores the innermost return addresses, up to `most` of them, and returns their count. */
 size_t stack_collect(struct thread *thread, struct stack_start start, uint64_t *addresses, size_t most);
 void stack_check_use(struct thread *thread, struct stack_start start);

@@ -108,7 +108,7 @@ static void take(struct sink *sink, const struct event *event)
             return;
         }
         cpu->output = output_create(fd, false);
-        cpu->sink = kernel_pages_create(view->trace, cpu->output, true);
+        cpu->sink = kernel_pages_create(view->trace, cpu->output, KERNEL_PAGE_BYTES, true);
     }
     cpu->sink->take(cpu->sink, event);
     if (event->kind != EVENT_LOST)
@@ -118,7 +118,8 @@ static void take(struct sink *sink, const struct event *event)
 static void fill_headers(FILE *out, struct dat_view *view)
 {
     (void)view;
-    const char *parts[][2] = {{"header_page", kernel_header_page}, {"header_event", kernel_header_event}};
+    AUTO_FREE char *header_page = kernel_header_page(KERNEL_PAGE_BYTES);
+    const char *parts[][2] = {{"header_page", header_page}, {"header_event", kernel_header_event}};
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         put_string(out, parts[i][0]);
         put_integer(out, strlen(parts[i][1]), 8);

@@ -1,6 +1,7 @@
 /* What the text layouts share. */
 #pragma once
 
+#include "views/text/sleep_time.h"
 #include "views/text/switches.h"
 #include "views/text/text.h"
 #include "views/text/wall_times.h"
@@ -10,6 +11,7 @@ struct text_view {
     struct trace *trace;
     struct output *output;
     uint64_t options;
+    struct sleep_time sleep_time;
     struct switches switches;
     struct wall_times *wall_times; /* NULL for the trace's own timestamps */
     struct fold *fold;             /* NULL unless repeats are folded */

@@ -49,7 +49,7 @@ static char *put_stack(const struct text_view *view, char *at, const struct even
 {
     struct stack_locations stack;
     locate_stack(&view->trace->symbols, event, &stack);
-    at = PUT_LITERAL(at, "<stack trace>");
+    at = stpcpy(at, stack.is_users ? "<user stack trace>" : "<stack trace>");
     for (size_t i = 0; i < stack.count; i++) {
         view->output->end = PUT_LITERAL(at, "\n");
         at = put_location(PUT_LITERAL(output_line(view->output), " => "), &view->trace->symbols,
@@ -184,7 +184,12 @@ static void take_without_switches(struct sink *sink, const struct event *event)
     switches_take(&((struct text_view *)sink)->switches, sink, event);
 }
 
-/* Events pass through the filter of switches, then the folding, and then the layout. */
+static void take_without_sleep(struct sink *sink, const struct event *event)
+{
+    sleep_time_take(&((struct text_view *)sink)->sleep_time, sink, event);
+}
+
+/* Events pass through nosleep-time, the filter of switches, the folding, and then the layout. */
 static struct text_view *create_view(struct trace *trace, uint64_t options, struct output *output, bool folds)
 {
     struct text_view *view = allocate_zeroed(1, layout_of(trace)->size);
@@ -197,6 +202,10 @@ static struct text_view *create_view(struct trace *trace, uint64_t options, stru
         (struct switches){.id = symbols_builtin_id(&trace->symbols, BUILTIN_SWITCH), .next = view->sink.take};
     if (view->switches.id && trace_is_graph(trace) && !(options & OPTION_GRAPH_SCHED_SWITCH))
         view->sink.take = take_without_switches;
+    view->sleep_time = (struct sleep_time){
+        .thresh_ticks = ns_to_ticks(trace->timeline.rate, trace->info.thresh_ns), .next = view->sink.take};
+    if (trace_is_graph(trace) && (options & OPTION_NO_SLEEP_TIME))
+        view->sink.take = take_without_sleep;
     view->wall_times = trace->shows_wall_clock ? wall_times_create(trace) : NULL;
     return view;
 }
@@ -213,6 +222,7 @@ void text_sink_destroy(struct sink *sink)
         fold_destroy(view->fold);
     if (layout_of(view->trace)->deinit)
         layout_of(view->trace)->deinit(view);
+    sleep_time_deinit(&view->sleep_time);
     switches_deinit(&view->switches);
     free(view->wall_times);
     free(view);
@@ -229,6 +239,9 @@ static void print_report(struct text_view *view, struct narrowing *narrowing, pr
     if (view->fold)
         output_format(output,
                       "# folded: repeated calls are printed once, with their count and total time\n#\n");
+    if (trace_is_graph(trace) && (view->options & OPTION_NO_SLEEP_TIME) && !view->switches.id)
+        output_format(output,
+                      "# durations include the time off the CPU: nosleep-time needs sched events\n#\n");
     print_steps_summary(trace, output);
     print_wall_clock_legend(view);
     if (view->options & OPTION_CONTEXT_INFO)
