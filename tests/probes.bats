@@ -146,7 +146,7 @@ has_record() {
     start_busy_server
     ftrail set dynamic_events 'p:asked carry_out request->key  # a comment'
     ftrail set -a dynamic_events 'r:mine/answered carry_out $retval:s32'
-    equal "$(ftrail get dynamic_events)" $'p:kprobes/asked carry_out request->key\nr:mine/answered carry_out $retval:s32'
+    equal "$(ftrail get dynamic_events)" $'p:kprobes/asked carry_out key=request->key\nr:mine/answered carry_out arg1=$retval:s32'
     matches "$(ftrail get events/kprobes/asked/format)" "__data_loc char\[\] key;"
     run -1 ftrail set -a dynamic_events 'p:asked carry_out $arg1'
     matches "$output" "exists already, with other fields"

@@ -240,7 +240,8 @@ EOF2
     with_events gcc puppet "$SITES" "$ROOT/tests/live/puppet.c"
     ftrail shell bash -ec 'cd /sys/kernel/tracing; coproc "$OLDPWD/puppet"
         echo sync >&"${COPROC[1]}"; read -r _ <&"${COPROC[0]}"
-        echo "call_site.function == nap" >events/kmem/kmalloc/filter
+        echo "call_site.function == 0x$(grep -w nap /proc/kallsyms | cut -c-16)" >events/kmem/kmalloc/filter
+        [[ $(<events/kmem/kmalloc/filter) == "call_site.function == nap:mod:puppet" ]]
         echo "call_site.function == nop" >events/kmem/kmalloc/filter || cat error_log' >log
     matches "$(<log)" $'^[^\n]*Function not found\n[^\n]*nop\n *\\^$'
 }
@@ -271,6 +272,28 @@ EOF2
     equal "$(ftrail get tracing_on)" 0
     ftrail set -a set_ftrace_filter '!vfs_write:traceoff' '!vfs_open:traceoff' '!:traceon:0'
     equal "$(commands)$(ftrail get enabled_functions)" ""
+}
+
+@test "dynamic_events lists probes in the normal form, which defines them again" {
+    with_events gcc puppet -g "$SITES" "$ROOT/tests/live/puppet.c"
+    start_puppet
+    local offset listed
+    offset=$(nm puppet | awk '$3 == "nap" { print $1 }')
+    ftrail set dynamic_events "$(printf '%s\n' 'f nap $stack $arg* last=$comm' 'p:g/ends nap%return %ax:s32' 'r5:g/ends split %ax:s32' \
+        'f:back nap%return milliseconds' "p:far $PWD/puppet:$(printf %#x "0x$offset") \\1")"
+    listed=$(ftrail get dynamic_events)
+    equal "$listed" 'f:fprobes/nap__entry nap arg1=$stack milliseconds=milliseconds last=$comm
+r:g/ends nap arg1=%ax:s32
+r:g/ends split arg1=%ax:s32
+f:fprobes/back nap%return milliseconds=milliseconds
+'"p:uprobes/far $PWD/puppet:0x$offset arg1=\\1"
+    ftrail set dynamic_events "$listed"
+    equal "$(ftrail get dynamic_events)" "$listed"
+    run -1 ftrail set -a dynamic_events '-:g/ends nap arg1=%dx'
+    ftrail set -a dynamic_events '-:g/ends split'
+    equal "$(ftrail get dynamic_events)" "$(grep -v split <<<"$listed")"
+    ftrail set -a dynamic_events "$(ftrail get dynamic_events | sed 's/^./-/')"
+    lacks . ftrail get dynamic_events
 }
 
 @test "each of available_tracers can be set, where the kernel's tracing is out of reach" {

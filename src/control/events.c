@@ -6,6 +6,7 @@
 #include "event/glob.h"
 #include "match/events.h"
 #include "read/filter_refusal.h"
+#include "views/kernel_pages.h"
 
 #include <errno.h>
 #include <string.h>
@@ -74,9 +75,29 @@ int events_enable(struct control *control, enum listener listener, struct span p
     return on || may_overlap(list, pattern) ? add_line(list, pattern, line, error) : 0;
 }
 
-int events_filter(struct control *control, enum listener listener, struct span pattern, const char *filter,
+char *events_name_functions(struct control *control, const char *text)
+{
+    char *named = string_copy("");
+    for (struct span rest = span_of(text), operand; filter_next_function(&rest, &operand);) {
+        uint64_t address;
+        struct function_name name;
+        if (!filter_function_address(operand, &address) ||
+            kernel_function_at(address) >= control_catalog(control)->id_limit ||
+            !symbols_name(control_catalog(control), (uint32_t)kernel_function_at(address), &name))
+            continue;
+        AUTO_FREE char *earlier = named;
+        named = string_format("%s%.*s%s:mod:%s", earlier, (int)(operand.start - text), text,
+                              name.symbol ? name.symbol : name.text, name.module);
+        text = operand.start + operand.length;
+    }
+    AUTO_FREE char *start = named;
+    return string_format("%s%s", start, text);
+}
+
+int events_filter(struct control *control, enum listener listener, struct span pattern, const char *written,
                   struct error *error)
 {
+    AUTO_FREE char *filter = events_name_functions(control, written);
     AUTO_FREE char *line = string_format("%.*s %s\n", (int)pattern.length, pattern.start, filter);
     struct span text = {line + pattern.length + 1, strlen(filter)};
     for (char *at = line; at < text.start + text.length; at++)

@@ -1,6 +1,7 @@
 #include "control/probes.h"
 
 #include "base/text.h"
+#include "control/probe_listing.h"
 #include "event/event_rules.h"
 #include "event/glob.h"
 #include "event/glob_syntax.h"
@@ -149,24 +150,42 @@ static bool is_in_use(const struct control *control, const struct probe_definiti
     return control_wants_event(control, &name);
 }
 
-int probes_remove(struct control *control, struct span name, struct error *error)
+static bool is_meant(const struct probe_definition *definition, struct span written, struct span words)
+{
+    if (!is_named(definition, probe_take_word(&words)))
+        return false;
+    AUTO_FREE char *line = probe_normal_form(definition, written);
+    struct span listed = span_of(line);
+    probe_take_word(&listed);
+    for (struct span word; (word = probe_take_word(&words)).length;) {
+        struct span own = probe_take_word(&listed);
+        if (!spans_equal(word, own) &&
+            !(spans_equal(word, definition->target.function) && span_find(own, '=') == own.length))
+            return false;
+    }
+    return true;
+}
+
+int probes_remove(struct control *control, struct span words, struct error *error)
 {
     AUTO_FREE char *kept = allocate_zeroed(PROBE_LIST_BYTES, 1);
     struct probe_definition definition;
-    bool is_found = !name.length;
+    struct span written;
+    bool is_found = !words.length;
     for (const char *start = control->settings->probes, *rest = start;
-         probe_list_next(&rest, &definition, &(struct span){0}); start = rest) {
-        if (!is_named(&definition, name))
+         probe_list_next(&rest, &definition, &written); start = rest) {
+        bool goes = is_meant(&definition, written, words);
+        if (!goes)
             strncat(kept, start, (size_t)(rest - start));
         else if (is_in_use(control, &definition))
             return FAIL(error, EBUSY,
                         "the probe %s:%s is in use; first switch its event off, and remove any trigger or "
                         "span that names it",
                         definition.system, definition.name);
-        is_found |= is_named(&definition, name);
+        is_found |= goes;
     }
     if (!is_found)
-        return FAIL(error, ENOENT, "there is no probe '%.*s'; dynamic_events lists them", SHOWN(name));
+        return FAIL(error, ENOENT, "there is no probe '%.*s'; dynamic_events lists them", SHOWN(words));
     stpcpy(control->settings->probes, kept);
     probes_add_events(control_catalog(control), control->settings);
     return 0;

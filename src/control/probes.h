@@ -10,7 +10,7 @@
 int probes_define(struct control *control, struct span line, char event[PROBE_EVENT_BYTES],
                   struct error *error);
 /*
- * `name` is [GROUP/]EVENT, GROUP/, or empty for all. If one of those probes is in use, nothing is removed,
- * and the result is -EBUSY.
+ * The first of `words` is [GROUP/]EVENT, GROUP/, or empty for all. Any others must follow that name in a
+ * probe's normal form. If one of those probes is in use, nothing is removed, and the result is -EBUSY.
  */
-int probes_remove(struct control *control, struct span name, struct error *error);
+int probes_remove(struct control *control, struct span words, struct error *error);

@@ -222,7 +222,8 @@ static char *with_quotes(struct control *control, struct span pattern, const cha
 int triggers_write_for_events(struct control *control, struct span pattern, const char *written,
                               struct error *error)
 {
-    AUTO_FREE char *command = with_quotes(control, pattern, written);
+    AUTO_FREE char *named = events_name_functions(control, written);
+    AUTO_FREE char *command = with_quotes(control, pattern, named);
     if (is_hist_command(command))
         return hists_write(control, pattern, command, error);
     bool removes = *command == '!';

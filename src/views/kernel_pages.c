@@ -95,6 +95,11 @@ static uint64_t address_of(uint32_t function)
     return FUNCTIONS_ADDRESS + (uint64_t)function * SYMBOL_BYTES;
 }
 
+uint64_t kernel_function_at(uint64_t address)
+{
+    return (address - FUNCTIONS_ADDRESS) / SYMBOL_BYTES;
+}
+
 /* Adds a marker that comes from ftrail itself. */
 static void add_remark(struct page_view *view, const struct event *event, uint64_t ticks, const char *text)
 {

@@ -32,3 +32,6 @@ void kernel_pages_flush(struct sink *sink);
 
 /* Prints the names of the made-up addresses, as /proc/kallsyms would. */
 void kernel_symbols_print(struct symbols *symbols, FILE *out);
+/* The function that such an address lies in. For any other address, it is not below the symbols' `id_limit`.
+ */
+uint64_t kernel_function_at(uint64_t address);

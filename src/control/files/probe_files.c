@@ -2,6 +2,7 @@
  */
 #include "base/text.h"
 #include "control/files/handlers.h"
+#include "control/probe_listing.h"
 #include "control/probes.h"
 #include "control/synthetic_events.h"
 #include "event/synthetic/definition.h"
@@ -15,9 +16,7 @@ int read_probes(const struct file_request *request)
     struct span written;
     for (const char *rest = request->control->settings->probes;
          probe_list_next(&rest, &definition, &written);) {
-        probe_take_word(&written);
-        AUTO_FREE char *line = string_format("%c:%s/%s%.*s", definition.kind, definition.system,
-                                             definition.name, (int)written.length, written.start);
+        AUTO_FREE char *line = probe_normal_form(&definition, written);
         AUTO_FREE char *safe = text_escape(line);
         fprintf(request->out, "%s\n", safe);
     }
@@ -25,16 +24,17 @@ int read_probes(const struct file_request *request)
     return 0;
 }
 
-/* `name` is [GROUP/]EVENT, GROUP/, or empty for all. Without a group, it may mean both kinds of event. */
-static int remove_events(const struct file_request *request, struct span name)
+/* `words` are as for probes_remove(). Without a group, they may mean both kinds of event. */
+static int remove_events(const struct file_request *request, struct span words)
 {
+    struct span name = probe_take_word(&(struct span){words.start, words.length});
     size_t slash = span_find(name, '/');
     bool has_group = slash < name.length;
     int removed = !has_group || span_is((struct span){name.start, slash}, SYNTHETIC_SYSTEM)
                       ? synthetic_events_remove(request->control, span_after(name, has_group ? slash + 1 : 0),
                                                 request->error)
                       : 0;
-    int result = removed < 0 ? removed : probes_remove(request->control, name, request->error);
+    int result = removed < 0 ? removed : probes_remove(request->control, words, request->error);
     return removed > 0 && result == -ENOENT ? 0 : result;
 }
 
@@ -49,7 +49,7 @@ static int take_line(const struct file_request *request, struct span line)
         return first.length ? probes_define(request->control, line, event, request->error) : 0;
     if (!span_starts_with(first, "-:") || span_is(first, "-:"))
         return FAIL(request->error, EINVAL, "a probe is removed with -:EVENT or -:GROUP/EVENT");
-    return remove_events(request, span_after(first, strlen("-:")));
+    return remove_events(request, span_between(first.start + strlen("-:"), line.start + line.length));
 }
 
 /* "#" starts a comment, except in a name such as "{lambda()#2}", and in the tag of a shortened name. */

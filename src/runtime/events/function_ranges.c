@@ -30,6 +30,8 @@ static void visit_operands(operand_callback *visit, void *context)
             visit_text(settings->events[listener].filters, visit, context);
         FOR_EACH_SLOT (slot, settings ? settings->event_triggers : 0)
             visit_text(settings->trigger_texts[slot].filter, visit, context);
+        for (size_t slot = 0; settings && slot < SPAN_LIMIT; slot++)
+            visit_text(settings->spans[slot], visit, context);
     }
 }
 

@@ -1,6 +1,7 @@
 #include "runtime/events/spans.h"
 
 #include "event/span/format.h"
+#include "runtime/events/function_ranges.h"
 #include "runtime/events/span_roles.h"
 #include "runtime/events/state.h"
 #include "runtime/hooks/writer.h"
@@ -93,9 +94,10 @@ static __attribute__((noinline)) void end(const struct span_role *role, const st
 static bool passes(const struct span_role *role, const struct span_moment *moment)
 {
     const struct thread *thread = moment->thread;
-    return !role->filter || filter_accepts(role->filter, moment->record,
-                                           &(struct filter_context){moment->event->id, thread->tid,
-                                                                    writer_cpu(thread), thread->name});
+    return !role->filter ||
+           filter_accepts(role->filter, moment->record,
+                          &(struct filter_context){moment->event->id, thread->tid, writer_cpu(thread),
+                                                   thread->name, function_ranges_hold});
 }
 
 void spans_follow(const struct runtime_event *event, struct event_record record, uint64_t time,
