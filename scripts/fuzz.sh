@@ -1,19 +1,19 @@
 #!/usr/bin/env bash
 # Runs libFuzzer targets under ASan and UBSan.
-# Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event] [text] [live] [index] [span]
+# Usage: fuzz.sh BUILD_DIRECTORY SECONDS [trail] [elf] [event] [hist] [text] [live] [index] [span]
 set -euo pipefail
 
 root=$(realpath "$(dirname "$0")/..")
 build=$(realpath "$1")
 seconds=$2
 shift 2
-(($#)) || set -- trail elf event text live index span
+(($#)) || set -- trail elf event hist text live index span
 
 [[ -e $build/fuzz/build.ninja ]] ||
     CC=clang meson setup "$build/fuzz" "$root" -Dfuzz=true -Db_sanitize=address,undefined -Db_lundef=false >/dev/null
-ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event,text,live,index,span}_fuzz >/dev/null
+ninja -C "$build/fuzz" tests/fuzz/{trail,elf,event,hist,text,live,index,span}_fuzz >/dev/null
 cd "$build/fuzz"
-mkdir -p corpus/{trail,elf,event,text,live,index,span}
+mkdir -p corpus/{trail,elf,event,hist,text,live,index,span}
 
 # The seeds are real programs and their real trails.
 flags=(-O2 -fpatchable-function-entry=5 -I"$root/tests/programs" -pthread)
@@ -38,6 +38,11 @@ printf %s 'r:a/b lib:f x=+8(-4($arg1)):s16[3] @g+1:b2@1/8 $comm %ax:symbol +0($r
 echo 'wake u64 lat; unsigned int n pid_t pid; char comm[16]; char[] text; long[] stack' >corpus/event/synthetic
 printf '%s\n' 'wait=q<a, b>::f(+0(x):u8,common_tgid) y if path ~ "a..b"..s:e(count,path) size=99' \
     '"%s %pS" "%d\n", __get_str(path), REC->count, (int)REC->prev_comm[1]' >corpus/span/definition
+# shellcheck disable=SC2016
+printf '%s\n' 'hist:keys=prev_pid:ts=common_timestamp.usecs,p=path,s=stacktrace:size=128' \
+    'hist:name=n:keys=prev_pid,real,common_pid.execname:vals=wide.graph,$d:d=common_timestamp.usecs-$ts:sort=$d.descending' \
+    'hist:keys=prev_pid:m=(count+1)*-tiny/half:onmax($m).save($p,$s):onchange($m).snapshot():onmatch(sched.sample).pair($m,$p)' \
+    'hist:keys=huge.sym,count.buckets=7,prev_comm:vals=hitcount.percent:nohitcount' 'hist:key=byte.log2:val=half.hex' >corpus/hist/triggers
 number=0
 while read -ra arguments; do
     "$build/ftrail" record -o "corpus/trail/$((number++)).trail" "${arguments[@]}" >/dev/null 2>&1 || true
@@ -55,6 +60,7 @@ corpus/elf/busy 3 20 kill
 -p function_graph -e sched,kmem,signal,lock corpus/elf/story
 -p lockhold corpus/elf/story
 --span block=kmalloc(ptr)..kfree(ptr) corpus/elf/story
+-e kmalloc -R hist:keys=call_site.sym,stacktrace:vals=bytes_req:b=bytes_req:onmax($b).save(ptr,comm) corpus/elf/story
 -O funcgraph-retval --libcalls corpus/elf/names
 --flight -b 8 --budget 1 corpus/elf/busy 1 5000000
 -p hwlat --thresh 1 --set hwlat_detector/window=5000 --set hwlat_detector/width=300 sleep 0.05
@@ -97,6 +103,8 @@ live_trail events instances=second instances/second/set_event='shop:*' snapshot=
 live_trail killed function_profile_enabled=1 stack_tracer_enabled=1 -- -p function_graph corpus/elf/busy 2 20 kill
 live_trail snapshot -- -p function -l main:snapshot corpus/elf/coroutines
 live_trail wrapped -- -p function_graph corpus/elf/busy 1 2000
+# shellcheck disable=SC2016
+live_trail hists -- -e kmalloc -R 'hist:keys=stacktrace,common_pid.execname:b=bytes_req:size=128:onmax($b).save(comm)' corpus/elf/story
 live_trail latency -- -p lockhold corpus/elf/story
 for ((seed = 1; seed <= 40; seed++)); do
     head -c $((seed * 16)) /dev/urandom >"corpus/live/$seed"

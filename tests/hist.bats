@@ -49,14 +49,14 @@ columns() {
     start_machine
     add receive 'hist:keys=skbaddr:vals=hitcount.percent,len.graph,len.hex:nohitcount:sort=len.descending if len > 0'
     add receive 'hist:keys=len.buckets=10,cost:vals=len,half=len/2:sort=len' 2>/dev/null && fail "a value takes no name"
-    add rx 'hist:keys=len.buckets=10,cost:vals=len/2,-(len)*3:sort=len.buckets=10'
+    add rx 'hist:keys=len.buckets=10,cost:vals=len/2,3*-len:sort=len.buckets=10'
     tell receive 1 40, receive 2 5, receive 2 5, rx 0 7, rx 0 -10, rx 0 -11
     equal "$(table receive | grep '^{')" \
         '{ skbaddr:          1 }  hitcount (%):  33.33  len: ####################  len:         28
 { skbaddr:          2 }  hitcount (%):  66.66  len: #####                 len:          a'
-    equal "$(rows rx)" '{ len: ~ -20--11, cost: -1.1 } hitcount: 1 len/2: -5 -(len)*3: 33
-{ len: ~ -10--1, cost: -1 } hitcount: 1 len/2: -5 -(len)*3: 30
-{ len: ~ 0-9, cost: 0.7 } hitcount: 1 len/2: 3 -(len)*3: -21'
+    equal "$(rows rx)" '{ len: ~ -20--11, cost: -1.1 } hitcount: 1 len/2: -5 3*-(len): 33
+{ len: ~ -10--1, cost: -1 } hitcount: 1 len/2: -5 3*-(len): 30
+{ len: ~ 0-9, cost: 0.7 } hitcount: 1 len/2: 3 3*-(len): -21'
 }
 
 @test "the listing is a normal form, which adds and removes the same trigger" {
@@ -116,6 +116,7 @@ hist:keys=len:sort=len.^junk|Invalid sort modifier
 hist:keys=len:^sort=len,len,hitcount|Too many sort fields (Max = 2)
 ^hist:keys=len:nohitcount|Non-hitcount value is required for 'nohitcount'
 hist:keys=len:x=32+^10*3/20-4|Too many subexpressions (3 max)
+hist:keys=len:x=-(^1)+2|Unary minus not supported in sub-expressions
 hist:keys=len:x=3/^0|Division by zero
 hist:keys=len:x=^1z|Expecting numeric literal
 hist:keys=len:^own=1|Variable already defined
@@ -265,6 +266,7 @@ END
     # The tables outlast a cut and a merge, and the names in them too.
     mv trace.trail first.trail
     record_machine 'allocate, allocate' -e '!alloc' -R hist:keys=call_site.sym
+    matches "$(<said)" "ftrail: 1 histogram, 0 records lost, .*; next: ftrail report --hist$"
     ftrail export -F trail -o both.trail first.trail trace.trail 2>/dev/null
     equal "$(saved_rows both.trail | grep call_site | cut -d' ' -f3,6 | xargs)" "load_page 1 copy_name 4 load_page 2 copy_name 8"
     ftrail export -F trail --from 1us -o cut.trail first.trail 2>/dev/null
@@ -273,6 +275,9 @@ END
     record_machine allocate -e alloc
     run -1 ftrail report --hist
     matches "$output" "has no histogram"
+    equal "$(ftrail info --json first.trail | jq .histograms) $(ftrail info --json | jq .histograms)" "3 0"
+    record_machine allocate -e '!alloc' -R 'hist:keys=bytes_req:x=1:onmatch(sim.aloc).trace(none)' || true
+    matches "$(<said)" "in onmatch, no event matches 'sim:aloc' \(did you mean sim:alloc"
     run -2 ftrail record -e alloc -R hist:keys=bytes "$BATS_FILE_TMPDIR/machine"
     matches "$output" "its fields are .*bytes_req.*Couldn't find field"
 }
@@ -296,8 +301,10 @@ int main(void)
 END
     gcc -O2 -g kinds.c -o kinds
     ftrail record --probe 's:handled u64 ns; int kind; char[] path' -R 'hist:keys=kind,path if ns < 100000000000' \
-        --probe 'f:in handle r->kind r->path:string' -R 'hist:keys=r->kind' -R 'hist:keys=common_pid:t=common_timestamp,k=kind,p=path if kind >= 0 && path != "(fault)"' \
-        --probe 'f:out handle%return' -R 'hist:keys=common_pid:ns=common_timestamp-$t:onmatch(fprobes.in).handled($ns,$k,$p)' ./kinds 2>/dev/null
+        --probe 'f:in handle r->kind r->path:string' -R 'hist:keys=r->kind' -R 'hist:keys=common_pid:t=common_timestamp,k=kind,p=path' \
+        --probe 'f:out handle%return' -R 'hist:keys=common_pid:ns=common_timestamp-$t:onmatch(fprobes.in).handled($ns,$k,$p)' ./kinds 2>said
+    # The last call has no kind, so it can have no event.
+    matches "$(<said)" " 1 records lost"
     equal "$(saved_rows | head -5)" '{ kind: 7, path: /put } hitcount: 2
 { kind: 0, path: /get } hitcount: 8
 { kind: (fault) } hitcount: 1
@@ -330,6 +337,11 @@ END
     ftrail extract 2>/dev/null
     equal "$(rows rx), $(saved_rows), $(saved_rows -t default)" \
         '{ len: 5 } hitcount: 2, { len: 5 } hitcount: 2, { len: 5 } hitcount: 2'
+    # A flag can read a variable that the trail has already.
+    printf 'waking a 4 30, exec a 4\n' >orders.txt
+    add waking 'hist:keys=pid:first=prio'
+    ftrail run -e '!sim:exec' -R 'hist:keys=pid,comm:vals=$first' ./puppet <orders.txt >/dev/null
+    equal "$(rows exec | tail -1)" '{ pid: 4, comm: a } hitcount: 1 first: 30'
     needs_ptrace
     ftrail rm default
     ftrail attach -e '!alloc' -R hist:keys=call_site.sym "$puppet" 2>/dev/null
@@ -388,4 +400,24 @@ resource busy
         equal "$(saved_rows)" "$(<short)"
     done
     equal "$(<short)" "$(printf '{ len: %s } hitcount: 2\n' -7 36 37 38 39)"
+}
+
+@test "a process does not run out of mappings, however many tables come and go" {
+    start_machine
+    local round tables
+    tables=$(printf 'hist:keys=len:size=128 if len == %d\n' {1..50})
+    for round in 1 2 3 4; do
+        put rx "$tables"
+        tell rx 1 "$round"
+    done
+    (($(grep -c "$FTRAIL_DIR" "/proc/$puppet/maps") < 70))
+    equal "$(rows rx)" '{ len: 4 } hitcount: 1'
+}
+
+@test "probes count what Debian's SQLite returns" {
+    needs sqlite3
+    ftrail record --probe 'f:step sqlite3_step%return code=$retval:s32' -e '!step' -R 'hist:keys=code:sort=code' \
+        sqlite3 -init /dev/null :memory: 'select * from generate_series(1, 500)' >/dev/null 2>&1
+    # The code for a row is 100.
+    equal "$(saved_rows | head -1)" '{ code: 100 } hitcount: 500'
 }

@@ -233,3 +233,33 @@ triggering value { onchange($cwnd) }: 4 triggered by event with key: { dport: 44
     equal "$(ftrail get snapshot | bare | paste -sd,)" \
         "tcp_probe: dport=443 snd_cwnd=10,tcp_probe: dport=80 snd_cwnd=10,tcp_probe: dport=443 snd_cwnd=4"
 }
+
+# The kernel's manual has its program write to trace_marker. Here the shell does, so that one thread writes both.
+@test "a latency between two writes to trace_marker, and from an event to such a write" {
+    needs_fuse
+    start_machine
+    mkdir tracing
+    cat >script <<'END'
+ftrail mount tracing
+trap 'umount -l "$OLDPWD/tracing"' EXIT
+cd tracing
+echo 'latency u64 lat' > synthetic_events
+echo 'hist:keys=common_pid:ts0=common_timestamp.usecs if buf == "start"' > events/ftrace/print/trigger
+echo 'hist:keys=common_pid:lat=common_timestamp.usecs-$ts0:onmatch(ftrace.print).latency($lat) if buf == "end"' >> events/ftrace/print/trigger
+echo 'hist:keys=lat,common_pid:sort=lat' > events/synthetic/latency/trigger
+echo -n start > trace_marker; sleep 0.01; echo -n end > trace_marker; echo -n end > trace_marker
+grep '^{' events/synthetic/latency/hist
+
+echo > events/ftrace/print/trigger
+echo 'hist:keys=pid:ts0=common_timestamp.usecs' > events/sim/waking/trigger
+echo 'hist:keys=common_pid:lat=common_timestamp.usecs-$ts0:onmatch(sim.waking).latency($lat) if buf == "end"' > events/ftrace/print/trigger
+echo 'hist:keys=lat,common_pid:sort=lat' > events/synthetic/latency/trigger
+tell waking cyclictest $$, nap 10; echo -n end > trace_marker
+grep '^{' events/synthetic/latency/hist
+echo $$
+END
+    export -f tell
+    local row='\{ lat: +[0-9]{5,8}, common_pid: +([0-9]+) } hitcount: +1'$'\n'
+    matches "$(orders=$orders answers=$answers unshare -rm bash -e script)" "^$row$row([0-9]+)$"
+    equal "${BASH_REMATCH[1]} ${BASH_REMATCH[2]}" "${BASH_REMATCH[3]} ${BASH_REMATCH[3]}"
+}

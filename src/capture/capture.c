@@ -337,6 +337,7 @@ static void send_counts(struct capture *capture)
 static void send_hist(void *capture, const void *bytes, size_t size)
 {
     send_chunk(capture, CHUNK_HIST, bytes, size);
+    ((struct capture *)capture)->totals.hists++;
 }
 
 void capture_finish(struct capture *capture, enum program_ending ending, uint32_t code)
@@ -397,8 +398,9 @@ void capture_use_history(struct capture *capture, const struct history *history)
 struct capture_totals capture_totals(const struct capture *capture)
 {
     const struct capture_totals *totals = &capture->totals;
-    return (struct capture_totals){LOAD(totals->calls),       LOAD(totals->events), LOAD(totals->records),
-                                   LOAD(totals->overwritten), totals->dropped,      LOAD(totals->unsaved)};
+    return (struct capture_totals){
+        LOAD(totals->calls), LOAD(totals->events),  LOAD(totals->records), LOAD(totals->overwritten),
+        totals->dropped,     LOAD(totals->unsaved), totals->hists};
 }
 
 static struct capture_totals finish_and_destroy(struct capture *capture)

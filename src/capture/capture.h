@@ -24,6 +24,7 @@ struct capture_totals {
     uint64_t overwritten; /* records that were gone before they were read */
     uint64_t dropped;     /* records that writers found no room for */
     uint64_t unsaved;     /* records that were read, but that the sink failed to take */
+    uint64_t hists;
 };
 
 /* The tracer, clock and options of the instance, as a trace states them. */

@@ -36,9 +36,13 @@ void say_saved(const struct recorder_totals *totals, const char *path, const cha
         string_format("%" PRIu64 " call%s, ", totals->calls, totals->calls == 1 ? "" : "s");
     AUTO_FREE char *events =
         string_format("%" PRIu64 " event%s, ", totals->events, totals->events == 1 ? "" : "s");
-    say("%s%s%" PRIu64 " records lost%s, %s in %s; next: ftrail report%s",
-        totals->calls || !totals->events ? calls : "", totals->events ? events : "", lost, cure,
-        size_text(totals->bytes).text, path, argument);
+    AUTO_FREE char *hists =
+        string_format("%" PRIu64 " histogram%s, ", totals->hists, totals->hists == 1 ? "" : "s");
+    bool has_only_hists = totals->hists && !totals->calls && !totals->events;
+    say("%s%s%s%" PRIu64 " records lost%s, %s in %s; next: ftrail report%s%s",
+        totals->calls || (!totals->events && !totals->hists) ? calls : "", totals->events ? events : "",
+        totals->hists ? hists : "", lost, cure, size_text(totals->bytes).text, path,
+        has_only_hists ? " --hist" : "", argument);
 }
 
 void say_hist_drops(uint64_t dropped)

@@ -208,7 +208,7 @@ static int change_trail(struct live_trail *live, const struct selection *selecti
     int result = control_init(&control, live, span_of(""), true, error);
     if (result < 0)
         return result;
-    control.warn = say_sentence;
+    control.warn = say_once;
     control.program = program;
     control.has_warned_of_kernel = true; /* that was done when the flags were tried on the draft */
     result = selection_apply(selection, &control, error);
@@ -225,12 +225,19 @@ int selection_open_trail(const struct selection *selection, const char *name, co
     AUTO_CONTROL struct control draft;
     control_init_draft(&draft);
     draft.program = program;
-    draft.warn = say_sentence;
-    if (selection_apply(selection, &draft, &error) < 0 ||
-        program_events_check_filters(program, draft.settings, LISTENER_RINGS, &error) < 0)
+    draft.warn = say_once;
+    /* A trigger that fails on the draft may name variables or synthetic events that the trail has already. */
+    int result = selection_apply(selection, &draft, &error);
+    if (result < 0 && selection_has(selection, 'R') &&
+        live_open(live, live_chosen_name(name), &(struct error){0}) == 0) {
+        if (change_trail(live, selection, program, &error) == 0)
+            return 0;
+        live_close(live);
+    }
+    if (result < 0 || program_events_check_filters(program, draft.settings, LISTENER_RINGS, &error) < 0)
         return fail_with(STATUS_USAGE, &error);
     bool created;
-    int result = access_open_or_create(live, live_chosen_name(name), &draft, &created, &error);
+    result = access_open_or_create(live, live_chosen_name(name), &draft, &created, &error);
     if (result < 0)
         return fail_or_run_untraced(selection->launch, result, &error);
     if (created || !selection->flags.count || (result = change_trail(live, selection, program, &error)) == 0)

@@ -38,7 +38,7 @@ static int refuse_compilation(const struct hist_request *request, const struct h
                                lists_fields ? advice : failure.advice);
 }
 
-/* The model is a trigger of the field's event with as many keys, and preferably one that has variables. */
+/* The model is a trigger of the field's event with no more keys, and preferably one that has variables. */
 static int find_keeper_model(const struct hist_request *request, const struct hist_compilation *compilation,
                              struct hist_findings *findings)
 {
@@ -50,8 +50,7 @@ static int find_keeper_model(const struct hist_request *request, const struct hi
     AUTO_FREE struct hist_definition *other = allocate_zeroed(1, sizeof *other);
     FOR_EACH_OLDEST_FIRST(slot, settings, slots)
     {
-        if (hist_definition_of(settings, slot, other) < 0 ||
-            other->key_count != request->definition.key_count)
+        if (hist_definition_of(settings, slot, other) < 0 || other->key_count > request->definition.key_count)
             continue;
         findings->unkept_field = field->name;
         findings->keeper_model = slot;
@@ -83,18 +82,27 @@ static int check_variable_names(const struct hist_request *request, int named)
     return 0;
 }
 
+/* An event that no program has yet is only warned of, since the name serves just to find variables and
+ * fields. */
 static int check_matched_events(const struct hist_request *request)
 {
     struct control *control = request->control;
-    for (size_t i = 0; i < request->definition.action_count && !control_keeps_unmatched(control); i++) {
+    for (size_t i = 0; i < request->definition.action_count; i++) {
         const struct hist_action *action = &request->definition.actions[i];
+        if (action->handler != HANDLER_ONMATCH ||
+            hists_of_event(control->settings, action->system, action->event))
+            continue;
         AUTO_FREE char *event = string_format("%.*s:%.*s", SHOWN(action->system), SHOWN(action->event));
         struct error cause;
-        if (action->handler == HANDLER_ONMATCH &&
-            !hists_of_event(control->settings, action->system, action->event) &&
-            events_check_pattern(control_catalog(control), span_of(event), &cause) < 0)
+        if (span_is(without_kernel_prefix(request->pattern), event) ||
+            events_check_pattern(control_catalog(control), span_of(event), &cause) == 0)
+            continue;
+        if (!control_keeps_unmatched(control))
             return hist_request_refuse(request, EINVAL, action->system.start,
                                        "Invalid subsystem or event name", cause.text);
+        AUTO_FREE char *sentence = string_format("in onmatch, %s", cause.text);
+        if (control->warn)
+            control->warn(sentence);
     }
     return 0;
 }
@@ -104,12 +112,13 @@ static bool kinds_differ(struct hist_traits a, struct hist_traits b)
     return a.kind && b.kind && a.kind != b.kind;
 }
 
+/* Whether the keys of the trigger in `slot` are like the first ones of the trigger that was compiled last. */
 static bool has_keys_of(const struct hist_survey *survey, unsigned slot)
 {
     const struct hist_compilation *compilation = &survey->compilation;
     AUTO_FREE struct hist_definition *other = allocate_zeroed(1, sizeof *other);
     bool has_them = hist_definition_of(survey->settings, slot, other) == 0 &&
-                    other->key_count == compilation->scope.definition->key_count;
+                    other->key_count <= compilation->scope.definition->key_count;
     for (size_t cell = FIRST_KEY_CELL; has_them && cell < FIRST_KEY_CELL + (size_t)other->key_count; cell++)
         has_them =
             !kinds_differ(compilation->traits[compilation->program.cells[cell]], survey->cells[slot][cell]);
@@ -145,9 +154,6 @@ static int check_types(const struct hist_request *request, struct hist_survey *s
 {
     struct control *control = request->control;
     struct symbols *catalog = control_catalog(control);
-    if (control->program && !control->knows_program_events)
-        program_events_add_all(catalog, control->program);
-    control->knows_program_events = true;
     survey->settings = control->settings;
     survey->synthetic_events = control_top_settings(control)->synthetic_events;
     for (size_t i = 0; i < catalog->events.count; i++)
@@ -165,11 +171,15 @@ static int check_types(const struct hist_request *request, struct hist_survey *s
 int hist_check(const struct hist_request *request, int named, struct hist_findings *findings)
 {
     *findings = (struct hist_findings){0};
+    struct control *control = request->control;
+    if (control->program && !control->knows_program_events)
+        program_events_add_all(control_catalog(control), control->program);
+    control->knows_program_events = true;
     const struct hist_definition *definition = &request->definition;
     for (const struct hist_term *term = definition->terms; term < definition->terms + definition->term_count;
          term++)
         if (term->type == TERM_FIELD && span_is(term->name, HIST_STACKTRACE) &&
-            is_recorded_by_collector(request->control, request->pattern))
+            is_recorded_by_collector(control, request->pattern))
             return hist_request_refuse(
                 request, EINVAL, term->at, "Couldn't find field",
                 "the event is recorded from outside the thread, so it has no stack trace");

@@ -64,6 +64,7 @@ static struct recorder_totals totals_of(const struct file_sink *file, struct cap
         .overwritten = captured.overwritten,
         .dropped = captured.dropped,
         .unsaved = captured.unsaved,
+        .hists = captured.hists,
         .bytes = LOAD(file->writer.bytes),
         .failure = LOAD(file->writer.failure),
     };

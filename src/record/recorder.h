@@ -10,6 +10,7 @@ struct recorder_totals {
     uint64_t overwritten; /* records gone before they were read */
     uint64_t dropped;     /* records that writers found no room for */
     uint64_t unsaved;     /* records read after the file had failed */
+    uint64_t hists;
     uint64_t bytes;
     int failure; /* of the file: a negative errno, or 0 */
 };

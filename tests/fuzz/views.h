@@ -3,6 +3,7 @@
 
 #include "base/io.h"
 #include "views/export/export.h"
+#include "views/hists.h"
 #include "views/overview/overview.h"
 #include "views/tables/results.h"
 #include "views/tables/source_columns.h"
@@ -58,6 +59,7 @@ static void view(struct trace *trace, const struct narrowing_request *request, u
     struct output *output = output_create(null, options & OPTION_PREFAULT);
     trace->shows_wall_clock = options & OPTION_LIGHT;
     print_overview(trace, output);
+    free(hist_view_text(trace, &(struct hist_view){0}));
     text_report(trace, narrowing, options, output, NULL);
     text_report_folded(trace, narrowing, options, (struct text_folding){options % 3 * 0.1, 0}, output, NULL);
     struct table table = {0};

@@ -106,6 +106,8 @@ static int run(int argc, char **argv)
     else
         text_report(&reading.trace, reading.narrowing, options, screen.output, progress_of_reading);
     status = screen_close(&screen);
+    if (reading.trace.hists.count && !reading.trace.records)
+        say("it has no records, but 'ftrail report --hist' shows its histograms");
     reading_close(&reading);
     return status;
 }

@@ -16,6 +16,20 @@ static struct synthetic_value parameter_value(const void *context, size_t field)
                                       : (struct synthetic_value){value.number, {"", 0}};
 }
 
+/* A synthetic event cannot say that a number is missing, and 0 would be wrong. So it counts as a lost record.
+ */
+static void generate_event(const struct hist_hit *hit, const struct hist_compiled_action *action)
+{
+    struct hist_parameters parameters = {hit->values, &hit->program->parameters[action->first_parameter]};
+    for (size_t i = 0; i < action->parameter_count; i++) {
+        if (UNLIKELY(hit->values[parameters.steps[i]].head.flags & HIST_LACKS_NUMBER)) {
+            FETCH_ADD(hit->firing->instance.head->dropped, 1);
+            return;
+        }
+    }
+    synthetic_generate(hit->firing, action->synthetic_key, parameter_value, &parameters);
+}
+
 static __attribute__((noinline)) void save_fields(const struct hist_hit *hit, size_t index)
 {
     const struct hist_compiled_action *action = &hit->program->actions[index];
@@ -72,8 +86,6 @@ void hist_run_actions(const struct hist_hit *hit)
         else if (action->deed == DEED_SNAPSHOT)
             ask_for_snapshot(hit, i);
         else
-            synthetic_generate(
-                hit->firing, action->synthetic_key, parameter_value,
-                &(struct hist_parameters){hit->values, &program->parameters[action->first_parameter]});
+            generate_event(hit, action);
     }
 }

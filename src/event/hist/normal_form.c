@@ -59,9 +59,9 @@ static void put_term(struct hist_text *text, size_t index)
     } else if (term->type < TERM_NEGATION) {
         put_atom(text, term);
     } else if (term->type == TERM_NEGATION) {
-        put(text, "-(");
+        put(text, term->has_parentheses ? "(-(" : "-(");
         put_term(text, term->operands[0]);
-        put(text, ")");
+        put(text, term->has_parentheses ? "))" : ")");
     } else {
         put(text, term->has_parentheses ? "(" : "");
         put_term(text, term->operands[0]);

@@ -185,8 +185,8 @@ uint32_t hist_find_or_add(const struct hist_table *table, uint64_t *bank, const 
     uint32_t found = probe(table, bank, key, true, &at);
     if (LIKELY(found != NO_ENTRY))
         return found;
-    /* This load pairs with the addition below. The key that has filled the table may be this very one. */
-    uint32_t own = LOAD_ACQUIRE(head->keys) < table->size ? take_entry(table, bank) : NO_ENTRY;
+    /* The key that has filled the table may be this very one, so it is looked for again. */
+    uint32_t own = hist_is_full(table, bank) ? NO_ENTRY : take_entry(table, bank);
     if (own == NO_ENTRY)
         return probe(table, bank, key, true, &at);
     uint64_t *entry = hist_entry(table, bank, own);

@@ -109,6 +109,12 @@ ALWAYS_INLINE uint64_t *hist_sums(const struct hist_table *table, uint64_t *row,
     return row + 1 + (size_t)index * table->sum_count;
 }
 
+ALWAYS_INLINE bool hist_is_full(const struct hist_table *table, const uint64_t *bank)
+{
+    /* Pairs with the addition in hist_find_or_add(), so every key that is counted here can be found. */
+    return LOAD_ACQUIRE(((const struct hist_bank *)bank)->keys) >= table->size;
+}
+
 #define SLOT_INDEX_BITS 18
 #define NO_ENTRY UINT32_MAX
 

@@ -196,7 +196,7 @@ static int parse_operand(const struct hist_parser *parser, struct span text, str
     if (inner < 0)
         return inner;
     struct hist_term *term = &parser->definition->terms[inner];
-    term->has_parentheses = !negates && term->type > TERM_NEGATION;
+    term->has_parentheses = !negates && term->type >= TERM_NEGATION;
     return negates ? add_term(parser, (struct hist_term){.type = TERM_NEGATION,
                                                          .operands = {(uint8_t)inner},
                                                          .at = text.start})
@@ -212,6 +212,9 @@ static int parse_within(const struct hist_parser *parser, struct span text, stru
     size_t at = find_last_operator(text);
     if (at == text.length)
         return parse_operand(parser, text, limits);
+    if (text.start[0] == '-')
+        return hist_refuse(parser->failure, text.start + (span_starts_with(text, "-(") ? 2 : 1),
+                           "Unary minus not supported in sub-expressions", "subtract it from 0 instead");
     limits->operators++;
     int left = parse_within(parser, (struct span){text.start, at}, limits);
     int right = left < 0 ? left : parse_within(parser, span_after(text, at + 1), limits);

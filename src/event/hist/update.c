@@ -33,7 +33,10 @@ static struct hist_value read_field(const struct hist_evaluation *evaluation, co
     struct event_record record = evaluation->firing->cause.record;
     if (step->number && range_fits(evaluation->program->faults_offset, sizeof(uint32_t), record.size) &&
         (hist_faults(evaluation->program, record.bytes) & step->number))
-        return hist_text_value((struct span){FAULT_TEXT, sizeof FAULT_TEXT});
+        return (struct hist_value){{.kind = HIST_TEXT,
+                                    .flags = step->operation == STEP_TEXT_FIELD ? 0 : HIST_LACKS_NUMBER,
+                                    .length = sizeof FAULT_TEXT - 1},
+                                   .bytes = FAULT_TEXT};
     struct span bytes = record_field(record, step->offset, step->size, step->is_dynamic);
     if (step->operation == STEP_TEXT_FIELD)
         return hist_text_value(bytes);
@@ -137,14 +140,19 @@ static void evaluate_steps(struct hist_evaluation *evaluation, size_t first, siz
         evaluation->values[i] = evaluate_step(evaluation, &evaluation->program->steps[i]);
 }
 
-/* Looks up the hit's key in the table of each variable that the trigger reads. */
-static enum sealed_state find_references(struct hist_evaluation *evaluation, const struct hist_key *key)
+/*
+ * Looks up the hit's key in the table of each variable that the trigger reads. `keys` has its first cell, its
+ * first two, and so on, since a table with fewer keys is searched for the first of them, as in the kernel.
+ */
+static enum sealed_state find_references(struct hist_evaluation *evaluation, const struct hist_key *keys)
 {
+    size_t key_count = evaluation->program->layout.table.key_count;
     for (size_t i = 0; i < evaluation->program->reference_count; i++) {
         const struct hist_reference *reference = &evaluation->program->references[i];
         struct found_variable *found = &evaluation->found[i];
         uint64_t *bank = hist_bank_of(&reference->table);
-        uint32_t index = hist_find(&reference->table, bank, key);
+        uint32_t index =
+            hist_find(&reference->table, bank, &keys[min_u64(reference->table.key_count, key_count) - 1]);
         if (index == NO_ENTRY)
             return SEALED_UNSET;
         found->place = hist_entry(&reference->table, bank, index) + reference->room.at;
@@ -203,9 +211,13 @@ void hist_update(const struct hist_program *program, struct firing *firing)
 
     evaluate_steps(&evaluation, 0, program->key_steps);
     struct hist_key key = {.words = words};
-    for (size_t i = 0; i < table->key_count; i++)
+    struct hist_key keys[HIST_MAX_KEYS];
+    for (size_t i = 0; i < table->key_count; i++) {
         hist_key_add(&key, hist_hit_cell(&hit, FIRST_KEY_CELL + i));
-    enum sealed_state state = find_references(&evaluation, &key);
+        if (program->reference_count)
+            keys[i] = key;
+    }
+    enum sealed_state state = find_references(&evaluation, keys);
     if (state == SEALED_UNSET)
         return;
     uint32_t name_at = program->layout.name_at;

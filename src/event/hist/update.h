@@ -38,9 +38,9 @@ ALWAYS_INLINE uint64_t hist_faults(const struct hist_program *program, const uin
 }
 
 /*
- * The whole of hist_update() for a program that `is_plain`, and a key that its table has already. Otherwise
- * it does nothing, and returns false. The record must have all of its fixed fields. Any `cpu` is correct, and
- * the caller's own is quickest.
+ * The whole of hist_update() for a program that `is_plain`. If the key has to be added, it does nothing, and
+ * returns false. The record must have all of its fixed fields. Any `cpu` is correct, and the caller's own is
+ * quickest.
  */
 ALWAYS_INLINE bool hist_update_plainly(const struct hist_program *program, const uint8_t *record,
                                        uint32_t tid, uint32_t cpu)
@@ -52,10 +52,18 @@ ALWAYS_INLINE bool hist_update_plainly(const struct hist_program *program, const
         key = steps[1].operation == STEP_LOG2 ? hist_log2(key)
                                               : hist_bucket(key, steps->is_signed, steps[1].number);
     uint64_t *bank = hist_bank_of(table);
-    uint32_t index = hist_find_integer(table, bank, key);
-    if (UNLIKELY(index == NO_ENTRY || hist_faults(program, record)))
+    uint64_t *row = hist_row(table, bank, cpu);
+    if (UNLIKELY(hist_faults(program, record)))
         return false;
-    uint64_t *sums = hist_sums(table, hist_row(table, bank, cpu), index);
+    uint32_t index = hist_find_integer(table, bank, key);
+    if (UNLIKELY(index == NO_ENTRY)) {
+        /* The key that has filled the table may be this very one, so it is looked for again. */
+        bool is_dropped = hist_is_full(table, bank) && hist_find_integer(table, bank, key) == NO_ENTRY;
+        if (is_dropped)
+            FETCH_ADD(*row, 1);
+        return is_dropped;
+    }
+    uint64_t *sums = hist_sums(table, row, index);
     for (size_t i = 1; i < table->sum_count; i++)
         FETCH_ADD(sums[i], hist_read_integer(&steps[program->values[i - 1]], record));
     FETCH_ADD(*sums, 1);

@@ -21,7 +21,8 @@ enum hist_kind {
 
 enum hist_flag {
     HIST_IS_SIGNED = 1,
-    HIST_HAS_NAME = 2, /* only in files: a cell of text follows, with the number's name */
+    HIST_HAS_NAME = 2,     /* only in files: a cell of text follows, with the number's name */
+    HIST_LACKS_NUMBER = 4, /* not in files: the text stands for a number that a probe could not fetch */
 };
 
 union hist_head {

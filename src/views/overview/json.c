@@ -157,6 +157,7 @@ static void add_settings(struct json *json, const struct overview_view *view)
     }
     close_value(json, ']');
     close_value(json, '}');
+    add_number(json, "histograms", trace->hists.count, true);
     open_value(json, "remarks", '[');
     for (size_t i = 0; i < trace->remarks.count; i++)
         add_text(json, NULL, trace->remarks.items[i]);

@@ -130,6 +130,8 @@ static void print_settings(const struct overview_view *view)
         print_line(view, "settings", "tracer %s", trace_tracer(trace)->name);
     if (*view->options)
         print_line(view, "", "options %s", view->options);
+    if (trace->hists.count)
+        print_line(view, "histograms", "%zu, which 'ftrail report --hist' shows", trace->hists.count);
     for (size_t i = 0; i < trace->remarks.count; i++)
         print_line(view, i ? "" : "remarks", "%s", trace->remarks.items[i]);
 }
