@@ -38,7 +38,7 @@ id=(fault) path=(fault) name=(fault) arg4=2 arg5=0x8'
             equal "$(probed 'f handle req->len req->path:string req->tag req->kind req->bias req->next->id n served g=last.id')" \
                 'len=40 path="/index" tag="tag" kind=5 bias=-3 id=2 n=0 served=7 g=99
 len=(fault) path=(fault) tag=(fault) kind=(fault) bias=(fault) id=(fault) n=2 served=8 g=99'
-            equal "$(probed 'f spread $arg* large.words')" "c=99 d=4 e=5 f=6 g=7 h=-8 words={0xa,0x14,0x1e}"
+            equal "$(probed 'f spread c d e f g h large.words')" "c=99 d=4 e=5 f=6 g=7 h=-8 words={0xa,0x14,0x1e}"
             equal "$(probed 'f spread%return d h')" "d=4 h=-8"
             equal "$(probed 'r find $retval->id asked=id')" $'id=99 asked=1\nid=(fault) asked=0'
         done
@@ -66,8 +66,7 @@ build_carts() {
         run -2 ftrail record --probe 'f shop::Cart::add $arg*' ./program
         matches "$output" "2 functions.*(program:0x[0-9a-f]+) \(_ZN4shop4Cart3addEi\)"
         equal "$(probed "f ${BASH_REMATCH[1]} quantity")" quantity=2
-        run -2 ftrail record --probe 'f main mine' ./program
-        matches "$output" "thread-local"
+        equal "$(probed 'r main mine')" mine=1
     done
 }
 

@@ -83,8 +83,8 @@ CASES
         compile "${flags% *}" values/kinds.c program -g "${flags#* }"
         equal "$(probed 'r large $retval.last +24($retval):u8' 'r narrow $retval wide=$retval:s64' 'r natural $retval')" \
             $'last=7 arg2=7\narg1=-22 wide=-22\narg1=4294967274'
-        matches "$(probed 'f mixed $arg*')" '^weight=0.5 count=3 large=0x[0-9a-f]+$'
-        matches "$(<traced.err)" 'out pair of mixed \(a struct in registers.*out extended of mixed.*out the further arguments'
+        matches "$(probed 'f mixed $arg*')" '^weight=0.5 count=3 pair=\{low=1, high=1\} large=0x[0-9a-f]+$'
+        matches "$(<traced.err)" 'out extended of mixed.*out the further arguments'
         equal "$(probed 'r overwrites g $arg7:s32 text:string')" 'g=7 arg2=7 text="text"'
         [[ $flags == clang* ]] || equal "$(probed 'f windows $arg*')" "first=5 second=2"
     done
@@ -92,9 +92,7 @@ CASES
 r nothing $retval|returns 'void'
 r extended $retval|only float and double
 r huge $retval|more than 64 bits
-r pair $retval|struct in registers
-r point $retval:u64|struct in registers
-r large $retval|name a member
+r point $retval:f64|struct in registers
 f large $arg1|write 'n' for that parameter.*passed elsewhere
 f mixed $arg1|write 'weight' for that parameter
 f real $arg2|fewer parameters
@@ -240,8 +238,8 @@ CASES
 @test "Rust, whose debug builds give places that hold only after the prologue" {
     needs rustc
     rustc -g "$ROOT/tests/values/greeting.rs" -o program
-    equal "$(probed 'f greeting::greet $arg*' 'r greeting::greet $retval times')" $'times=7 is_loud=1 pitch=0.5\narg1=14.5 times=7'
-    matches "$(<traced.err)" 'leaves out name of greeting::greet'
+    equal "$(probed 'f greeting::greet $arg*' 'r greeting::greet $retval times')" \
+        $'name="ello" times=7 is_loud=true pitch=0.5\narg1=14.5 times=7'
     refuses <<<'f greeting::greet $arg2|write .times. for that parameter'
 }
 
@@ -249,10 +247,10 @@ CASES
     compile gcc values/kinds.c program -g
     ftrail run ./program
     run -0 ftrail run --probe 'f mixed $arg*' ./program
-    equal "$(grep -c 'leaves out pair' <<<"$output")" 1
+    equal "$(grep -c 'leaves out extended' <<<"$output")" 1
     run -0 ftrail set -a dynamic_events 'f:again mixed $arg*'
-    matches "$output" 'leaves out pair'
-    matches "$(ftrail get error_log)" 'leaves out pair'
+    matches "$output" 'leaves out extended'
+    matches "$(ftrail get error_log)" 'leaves out extended'
 }
 
 @test "funcgraph-retval shows no register for a double or for nothing" {
@@ -277,27 +275,28 @@ natural(); /* = 0xffffffea */'
     matches "$(texts 2>&1)" 'results without debug information, such as that of nothing, are all of %ax'
 }
 
-# signatures LEAST COMPILER [FLAG]...: no value is wrong, and refusing everything does not pass.
+# signatures PERCENT COMPILER [FLAG]...: no value is wrong, and that many are fetched, so refusing all does not pass.
 signatures() {
-    local seed outcome
+    local seed percent
     for seed in $(seq "$(scaled 1 8)"); do
-        outcome=$("$ROOT/tests/values/signatures.py" "$seed" "$(scaled 6 40)" "${@:2}")
-        ((${outcome%% *} >= $1)) || fail "${*:2}: only $outcome"
+        percent=$("$ROOT/tests/values/signatures.py" "$seed" "$(scaled 6 40)" "${@:2}")
+        ((percent >= $1)) || fail "${*:2}: only $percent% are fetched"
     done
 }
 
 @test "random signatures under GCC and Clang" {
     needs python3
     needs ld.lld
-    signatures 20 g++ -O0
-    signatures 10 gcc -O2 -flto
-    signatures 10 clang -O2 -flto -fuse-ld=lld
-    signatures 10 clang++ -O2
+    signatures 80 g++ -O0
+    signatures 80 clang -O0
+    signatures 30 gcc -O2 -flto
+    signatures 30 clang -O2 -flto -fuse-ld=lld
+    signatures 30 clang++ -O2
 }
 
 @test "random signatures under rustc" {
     needs python3
     needs rustc
-    signatures 20 rustc
-    signatures 5 rustc -O
+    signatures 70 rustc
+    signatures 20 rustc -O
 }

@@ -130,6 +130,9 @@ PORT_NUMBER(REWRITE_BLOCK_BYTES);
 PORT_NUMBER(CALL_PUSHED_BYTES);
 PORT_NUMBER(RED_ZONE_BYTES); /* how much a function may keep below the stack pointer */
 
+/* -1 if static thread-local variables lie below the thread pointer, and 1 if they lie above it. */
+PORT_NUMBER(THREAD_LOCALS_DIRECTION);
+
 /* How far a word of the arguments on the stack lies above the stack pointer, at a function's entry. */
 static inline unsigned long stack_argument_offset(unsigned long index)
 {

@@ -21,6 +21,21 @@ struct placement {
     bool is_indirect; /* what lies there is the value's address */
 };
 
+#define PIECE_LIMIT 8
+
+/* Some bytes of a struct that is passed by value. For a result, the place counts the result registers. */
+struct piece {
+    uint32_t offset; /* in the struct */
+    uint32_t bytes;
+    uint32_t skipped; /* how many of the place's bytes come before them */
+    struct placement place;
+};
+
+struct pieces {
+    struct piece items[PIECE_LIMIT];
+    size_t count;
+};
+
 /* What the parameters so far have used up. Once that is unknown, so are the places of all later ones. */
 struct argument_usage {
     unsigned integers;
@@ -29,10 +44,14 @@ struct argument_usage {
     bool is_unknown;
 };
 
-/* Call this first, with `usage` zeroed, because a result in memory may take a register for its address. */
-struct placement abi_place_result(Dwarf_Die *type, struct argument_usage *usage);
+/*
+ * Both also give the pieces of a value that is passed itself, and not by its address.
+ *
+ * Call this first, with `usage` zeroed, because a result in memory may take a register for its address.
+ */
+struct placement abi_place_result(Dwarf_Die *type, struct argument_usage *usage, struct pieces *pieces);
 /* Call this for each parameter in order. */
-struct placement abi_place_parameter(Dwarf_Die *type, struct argument_usage *usage);
+struct placement abi_place_parameter(Dwarf_Die *type, struct argument_usage *usage, struct pieces *pieces);
 
 static inline bool placements_equal(struct placement a, struct placement b)
 {

@@ -26,6 +26,7 @@ enum effect {
     EFFECT_ADDRESS, /* `to` becomes the address of `from` */
     EFFECT_ADD,     /* `constant` is added to `to` */
     EFFECT_MASK,    /* `to` keeps the bits that `constant` has */
+    EFFECT_SHIFT,   /* `to` is shifted right by `constant` bits */
     EFFECT_PUSH,    /* `from` is pushed on the stack */
     EFFECT_POP,
 };
@@ -81,5 +82,6 @@ bool decode_step(const struct decoder *decoder, struct cursor code, uint64_t add
 /* Calls `note` for each direct call in the code, and for each instruction that takes an address of code. */
 void arch_find_references(struct cursor code, uint64_t address,
                           void (*note)(struct reference reference, void *context), void *context);
-/* The address of the first direct call or jump in the code that leads to `target`; 0 if there is none. */
-uint64_t arch_find_branch_to(struct cursor code, uint64_t address, uint64_t target);
+/* Calls `note` for each direct call or jump in the code, with the address that it leads to and its own. */
+void arch_find_branches(struct cursor code, uint64_t address,
+                        void (*note)(uint64_t to, uint64_t from, void *context), void *context);

@@ -24,6 +24,8 @@ shared_sources += files(
   'hist/variables.c',
   'marker_format.c',
   'probe/definition.c',
+  'probe/fetch.c',
+  'probe/fetch_parse.c',
   'probe/format.c',
   'span/definition.c',
   'span/format.c',

@@ -45,7 +45,7 @@ static unsigned search_code(int fd, const Elf64_Phdr *segment, uint8_t *buffer, 
     unsigned calls = 0;
     for (uint64_t at = 0;; at += size - SYSTEM_CALL_SPAN_BYTES) {
         size_t got = read_at(fd, buffer, min_u64(segment->p_filesz - at, size), segment->p_offset + at);
-        calls |= system_calls_in(buffer, got);
+        calls |= system_calls_in(buffer, got) & (OWN_EXEC | OWN_MLOCKALL);
         if (got < size)
             return calls;
     }

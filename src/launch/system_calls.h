@@ -10,6 +10,7 @@
 enum own_call {
     OWN_EXEC = 1 << 0,
     OWN_MLOCKALL = 1 << 1,
+    OWN_MPROTECT = 1 << 2,
 };
 
 /* Pieces of code that are searched one by one must overlap by this much. */

@@ -3,15 +3,17 @@
 
 #include "arch/arch.h"
 #include "base/text.h"
-#include "probe/code/memory_use.h"
 #include "probe/code/result_use.h"
 #include "probe/resolver.h"
+#include "probe/spelling.h"
 #include "read/shared_code.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+#define DEFINITION_MAX_BYTES (4 * KB)
 
 static void warn(const struct resolver *resolver, const char *sentence)
 {
@@ -30,88 +32,127 @@ struct argument {
 
 static void append(struct resolver *resolver, struct span word)
 {
-    AUTO_FREE char *text = string_format("%.*s", (int)word.length, word.start);
-    text_append(resolver->out, sizeof resolver->out, " ", text);
+    AUTO_FREE char *earlier = resolver->out;
+    resolver->out = string_format("%s %.*s", earlier, (int)word.length, word.start);
 }
 
-/* Notes whether the argument that was appended last may read memory that the compiler has not kept up to
- * date. */
-static void check_staleness(struct resolver *resolver, const struct operand *value)
+/* The arguments so far. */
+static struct span arguments_of(const struct resolver *resolver)
 {
-    struct probe_definition definition;
-    if (probe_parse(&definition, span_of(resolver->out), &(struct probe_failure){0}) < 0 ||
-        !definition.fetch_count)
-        return;
-    const struct fetch *fetch = &definition.fetches[definition.fetch_count - 1];
-    if (fetch->step_count > value->sure_reads && !fetch->may_be_stale &&
-        memory_may_be_stale(&resolver->callee, fetch, value->variable, definition.is_return))
-        resolver->stale |= 1U << (definition.fetch_count - 1);
+    struct span rest = span_of(resolver->out);
+    probe_take_word(&rest);
+    probe_take_word(&rest);
+    return rest;
+}
+
+static size_t count_arguments(const struct resolver *resolver)
+{
+    size_t count = 0;
+    for (struct span rest = arguments_of(resolver); probe_take_word(&rest).length;)
+        count++;
+    return count;
 }
 
 static char *with_stale_marks(const struct resolver *resolver)
 {
-    char *marked = allocate_zeroed(strlen(resolver->out) + PROBE_MAX_ARGUMENTS + 2, 1);
+    char *marked = allocate_zeroed(strlen(resolver->out) + FETCH_LIMIT + 2, 1);
     struct span rest = span_of(resolver->out);
     /* The kind and the function come before the arguments. */
-    uint32_t stale = resolver->stale << 2;
+    uint64_t stale = resolver->stale << 2;
     for (struct span word; (word = probe_take_word(&rest)).length; stale >>= 1)
         sprintf(marked + strlen(marked), "%s%.*s%s", *marked ? " " : "", (int)word.length, word.start,
                 stale & 1 ? "?" : "");
     return marked;
 }
 
+static void warn_of_omission(const struct resolver *resolver, const char *who, const char *name,
+                             const char *reason)
+{
+    AUTO_FREE char *sentence =
+        string_format("%s leaves out %s of %s (%c%.*s)", who, name, resolver->site.wanted, *reason | ' ',
+                      (int)strcspn(reason + 1, ";"), reason + 1);
+    warn(resolver, sentence);
+}
+
+/* `is_marked` says that the user has put a question mark after the argument. */
+static void append_spelling(struct resolver *resolver, const struct value_spelling *spelling,
+                            struct span name, bool is_marked)
+{
+    size_t first = count_arguments(resolver);
+    for (size_t i = 0; i < spelling->fetches.count && first + i < FETCH_LIMIT; i++) {
+        const struct spelt_fetch *fetch = &spelling->fetches.items[i];
+        resolver->stale |= (uint64_t)(!fetch->refusal && (fetch->may_be_stale || is_marked)) << (first + i);
+        AUTO_FREE char *member = string_format("%.*s%s", (int)name.length, name.start, fetch->suffix);
+        if (fetch->refusal)
+            warn_of_omission(resolver, "the probe", member, fetch->refusal);
+    }
+    AUTO_FREE char *words = spelling_words(spelling, name, false);
+    append(resolver, span_of(words + 1));
+}
+
+/* The name that the user gave, or else the value's own if that is free. Empty for the default name. */
+static char *choose_name(const struct resolver *resolver, struct argument argument,
+                         const struct operand *value, const struct value_spelling *spelling)
+{
+    if (argument.name.length)
+        return string_format("%.*s", (int)argument.name.length - 1, argument.name.start);
+    bool has_name = !argument.before.length && value->name.length && !is_digit(*value->name.start);
+    AUTO_FREE char *own = string_format("%.*s", (int)value->name.length, has_name ? value->name.start : "");
+    if (has_name && spelling_fits(spelling, own, arguments_of(resolver).start))
+        return string_copy(own);
+    bool needs_name = spelling->fetches.count > 1 || *spelling->fetches.items->suffix;
+    return needs_name ? string_format("arg%zu", count_arguments(resolver) + 1) : string_copy("");
+}
+
+static const char *spell_with_offsets(struct value_spelling *spelling, struct argument argument,
+                                      struct operand *value)
+{
+    const char *reason = operand_settle(value, min_u64(size_of(&value->type), sizeof(uint64_t)));
+    if (reason)
+        return reason;
+    operand_load(value);
+    AUTO_FREE char *text = string_format("%.*s%s%.*s", (int)argument.before.length, argument.before.start,
+                                         value->base, (int)argument.after.length, argument.after.start);
+    spell_as_written(spelling, value, text);
+    return NULL;
+}
+
 /* Returns NULL, or why the value cannot be fetched. */
 static const char *add_value(struct resolver *resolver, struct argument argument, struct operand *value)
 {
-    struct probe_type type = {0};
-    if (!argument.before.length && (!argument.after.length || *argument.after.start == ':')) {
-        const char *reason = probe_choose_type(
-            (struct typed_value){value->type, value->bit_count, value->bit_offset, value->is_in_memory},
-            span_after(argument.after, argument.after.length != 0), &type);
-        if (reason)
-            return reason;
-        argument.after = span_of(":");
+    struct value_spelling spelling = {&resolver->callee, .is_return = resolver->head.is_return};
+    bool is_marked = argument.after.length && argument.after.start[argument.after.length - 1] == '?';
+    argument.after.length -= is_marked;
+    const char *reason =
+        !argument.before.length && (!argument.after.length || *argument.after.start == ':')
+            ? spell_value(&spelling, *value, span_after(argument.after, argument.after.length != 0))
+            : spell_with_offsets(&spelling, argument, value);
+    if (!reason) {
+        AUTO_FREE char *name = choose_name(resolver, argument, value, &spelling);
+        append_spelling(resolver, &spelling, span_of(name), is_marked);
     }
-    for (; type.pointers; type.pointers--)
-        operand_dereference(value);
-    operand_load(value);
-    AUTO_FREE char *name = string_format(" %.*s=", (int)value->name.length, value->name.start);
-    if (!argument.name.length && !argument.before.length && value->name.length &&
-        !strstr(resolver->out, name))
-        argument.name = span_of(name + 1);
-    AUTO_FREE char *word = string_format("%.*s%.*s%s%.*s%s", (int)argument.name.length, argument.name.start,
-                                         (int)argument.before.length, argument.before.start, value->base,
-                                         (int)argument.after.length, argument.after.start, type.text);
-    append(resolver, span_of(word));
-    check_staleness(resolver, value);
-    return NULL;
+    spelling_deinit(&spelling);
+    return reason;
 }
 
 static void warn_of_parameter(const struct resolver *resolver, const char *name, const char *reason)
 {
-    AUTO_FREE char *sentence =
-        string_format("$arg* leaves out %s of %s (%c%.*s)", name, resolver->site.wanted, *reason | ' ',
-                      (int)strcspn(reason + 1, ";"), reason + 1);
-    warn(resolver, sentence);
+    warn_of_omission(resolver, "$arg*", name, reason);
 }
 
 static int add_parameters(struct resolver *resolver, struct span word)
 {
     int result = resolver_require_function(resolver, word);
     for (size_t i = 0; result == 0 && i < resolver->parameters.count; i++) {
-        const struct parameter *parameter = &resolver->parameters.items[i];
-        AUTO_FREE char *own = string_format(" %s=", parameter->name ? parameter->name : "");
-        /* The parameters of a pack share one name, or have none. */
-        bool is_named = parameter->name && is_word_character(*parameter->name) && !strstr(resolver->out, own);
-        AUTO_FREE char *name = is_named ? string_copy(parameter->name) : string_format("param%zu", i + 1);
-        struct operand value = {.name = span_of(name)};
-        const char *reason = resolver_start_at_parameter(resolver, parameter, &value);
-        if (!reason) {
-            operand_follow_reference(&value);
-            reason = add_value(resolver, (struct argument){span_of(""), span_of(""), span_of("")}, &value);
-        }
+        struct value_spelling spelling = {&resolver->callee, .is_return = resolver->head.is_return};
+        AUTO_FREE char *name = NULL;
+        const char *reason =
+            spell_parameter(&spelling, &resolver->parameters, i, arguments_of(resolver).start, &name);
         if (reason)
             warn_of_parameter(resolver, name, reason);
+        else
+            append_spelling(resolver, &spelling, span_of(name), false);
+        spelling_deinit(&spelling);
     }
     if (result == 0 && resolver->parameters.lacks_some)
         warn_of_parameter(resolver, "some parameters", "Debug information does not list them");
@@ -274,39 +315,85 @@ static int add_result(struct resolver *resolver, struct span word, struct argume
     return resolver_refuse(resolver, reason ? reason : add_value(resolver, argument, &value), name.start);
 }
 
-static int add_argument(struct resolver *resolver, struct span word)
+/* Sets `resolved` to the word, in which a count that is given by name, as in data:char[size], has its place.
+ */
+static int resolve_count(struct resolver *resolver, struct span word, char **resolved)
 {
-    if (span_is(word, "$arg*"))
-        return add_parameters(resolver, word);
-    size_t equals = span_find(word, '=');
-    struct argument argument = {.name = {word.start, equals < word.length ? equals + 1 : 0}};
-    argument.after = span_after(word, argument.name.length);
-    for (size_t brace; (brace = span_find(argument.after, '(')) < argument.after.length;)
-        argument.after = span_after(argument.after, brace + 1);
+    struct span rest = span_after(word, min_u64(span_find(word, '[') + 1, word.length));
+    struct span name = resolver_take_identifier(&rest);
+    bool is_typed_result =
+        span_is(name, "$retval") && !span_starts_with(rest, ":") && resolver_describe_function(resolver);
+    if (!name.length || is_digit(*name.start) || (*name.start == '$' && !is_typed_result)) {
+        *resolved = string_format("%.*s", (int)word.length, word.start);
+        return 0;
+    }
+    struct operand count = {0};
+    int result = resolver_require_function(resolver, word);
+    if (result < 0 || (result = resolver_evaluate(resolver, name, &rest, &count)) < 0)
+        return result;
+    operand_follow_reference(&count);
+    if (!is_word(&count.type) || is_pointer(&count.type) || count.bit_count || !span_starts_with(rest, "]"))
+        return resolver_refuse(resolver, "A count is an integer, and has no type of its own here",
+                               name.start);
+    operand_load(&count);
+    AUTO_FREE char *type = type_of_items(&count.type);
+    *resolved = string_format("%.*s%s:%s%.*s", (int)(name.start - word.start), word.start, count.base, type,
+                              (int)rest.length, rest.start);
+    return 0;
+}
+
+/* Messages point into `word`, so only what follows the expression is taken from `resolved`. */
+static int add_expression(struct resolver *resolver, struct span word, struct span resolved)
+{
+    /* An array's count and a list of enumerators have parentheses and equals signs of their own. */
+    struct span start = {word.start, min_u64(span_find(word, '['), span_find(word, '{'))};
+    size_t equals = span_find(start, '=');
+    struct argument argument = {.name = {word.start, equals < start.length ? equals + 1 : 0}};
+    start = span_after(start, argument.name.length);
+    for (size_t brace; (brace = span_find(start, '(')) < start.length;)
+        start = span_after(start, brace + 1);
+    argument.after = span_between(start.start, word.start + word.length);
     argument.before = span_between(word.start + argument.name.length, argument.after.start);
     struct span name = resolver_take_identifier(&argument.after);
+    struct span members = argument.after;
+    argument.after = span_after(resolved, (size_t)(members.start - word.start));
     bool has_member = span_starts_with(argument.after, "->") || span_starts_with(argument.after, ".");
+    if (*name.start == '$' && span_starts_with(argument.after, ">>")) {
+        append(resolver, resolved);
+        return 0;
+    }
     if (span_starts_with(name, "$arg") && !has_member)
-        return add_by_position(resolver, word, argument, name);
+        return add_by_position(resolver, resolved, argument, name);
     if (span_starts_with(name, "$farg") && !has_member)
-        return add_by_vector(resolver, word, argument, name);
+        return add_by_vector(resolver, resolved, argument, name);
     if (span_is(name, "$retval") && !has_member)
-        return add_result(resolver, word, argument, name);
+        return add_result(resolver, resolved, argument, name);
     if (!name.length || is_digit(*name.start) || (*name.start == '$' && !span_is(name, "$retval"))) {
-        append(resolver, word);
+        append(resolver, resolved);
         return 0;
     }
     struct operand value = {0};
     int result = resolver_require_function(resolver, word);
-    if (result < 0 || (result = resolver_evaluate(resolver, name, &argument.after, &value)) < 0)
+    if (result < 0 || (result = resolver_evaluate(resolver, name, &members, &value)) < 0)
         return result;
+    argument.after = span_after(resolved, (size_t)(members.start - word.start));
     operand_follow_reference(&value);
     return resolver_refuse(resolver, add_value(resolver, argument, &value), name.start);
 }
 
+static int add_argument(struct resolver *resolver, struct span word)
+{
+    if (span_is(word, "$arg*"))
+        return add_parameters(resolver, word);
+    AUTO_FREE char *resolved = NULL;
+    int result = resolve_count(resolver, word, &resolved);
+    return resolved ? add_expression(resolver, word, span_of(resolved)) : result;
+}
+
 static int add_arguments(struct resolver *resolver, const char *head, struct span rest)
 {
-    snprintf(resolver->out, sizeof resolver->out, "%s", head);
+    free(resolver->out);
+    resolver->out = string_copy(head);
     resolver->has_looked = false;
     int result = 0;
     for (struct span word; result == 0 && (word = probe_take_word(&rest)).length;)
@@ -319,9 +406,8 @@ int probe_resolve_names(struct probe_scope scope, struct span line, char **resol
 {
     AUTO_FREE struct resolver *resolver = allocate_zeroed(1, sizeof *resolver);
     *resolver = (struct resolver){scope, line, error, .site.fd = -1, .warnings = warnings};
-    if (line.length > sizeof resolver->out / 4)
-        return FAIL(error, E2BIG, "a probe's definition may take %zu bytes at most",
-                    sizeof resolver->out / 4);
+    if (line.length > DEFINITION_MAX_BYTES)
+        return FAIL(error, E2BIG, "a probe's definition may take %zu bytes at most", DEFINITION_MAX_BYTES);
     struct span rest = line;
     probe_take_word(&rest);
     probe_take_word(&rest);
@@ -344,6 +430,7 @@ int probe_resolve_names(struct probe_scope scope, struct span line, char **resol
             FAIL(error, EINVAL,
                  "'%s' is the name of %zu functions, and these arguments differ among them; probe one of %s",
                  resolver->site.wanted, resolver->site.namesake_count, resolver->site.choices);
+    free(resolver->out);
     callee_file_deinit(&resolver->file);
     probe_site_close(&resolver->site);
     return result;

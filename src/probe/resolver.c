@@ -69,60 +69,17 @@ struct span resolver_take_identifier(struct span *rest)
 const char *resolver_start_at_parameter(const struct resolver *resolver, const struct parameter *parameter,
                                         struct operand *value)
 {
-    struct placement placement = parameter->placement;
-    bool is_on_stack = placement.passing == PASSED_ON_STACK;
-    uint64_t number =
-        is_on_stack ? ARGUMENT_REGISTER_COUNT + 1 + (placement.number - CALL_PUSHED_BYTES) / sizeof(uint64_t)
-                    : placement.number + 1;
-    if (!placement.passing)
-        return NO_SURE_PLACE;
-    value->type = parameter->type;
-    if (placement.passing == PASSED_IN_VECTOR && is_aggregate(&value->type))
-        return STRUCT_IN_REGISTERS;
-    /* The function may overwrite its arguments on the stack, so a return reads copies of them. */
-    if (is_on_stack && resolver->head.is_return) {
-        if (number > ARGUMENT_REGISTER_COUNT + FETCH_KEPT_STACK_WORDS ||
-            (!placement.is_indirect && is_aggregate(&value->type)))
-            return "This is on the stack, and is not kept for the return; probe the entry";
-    } else if (is_on_stack) {
-        snprintf(value->base, sizeof value->base, "$stack");
-        value->offset = (int64_t)placement.number;
-        value->is_in_memory = true;
-        value->sure_reads = placement.is_indirect || !is_aggregate(&value->type);
-    }
-    if (!value->is_in_memory)
-        snprintf(value->base, sizeof value->base, "$%s%" PRIu64,
-                 placement.passing == PASSED_IN_VECTOR ? "farg" : "arg", number);
-    if (placement.is_indirect)
-        operand_dereference(value);
-    return NULL;
+    return operand_of_parameter(parameter, resolver->head.is_return, value);
 }
 
 const char *resolver_start_at_result(struct resolver *resolver, struct operand *value)
 {
-    struct parameter result;
-    if (!resolver->head.is_return)
-        return "$retval is not available on function entry";
-    if (!result_locate(&resolver->callee, &result))
-        return "This function returns 'void' type";
-    value->type = result.type;
-    value->is_in_memory = result.placement.is_indirect;
-    /* The function has written its result, and the text that belongs to it. */
-    value->sure_reads = result.placement.is_indirect ? 1 + is_std_string(&result.type) : 0;
-    bool is_in_vector = result.placement.passing == PASSED_IN_VECTOR;
-    snprintf(value->base, sizeof value->base, is_in_vector ? "%%" VECTOR_REGISTER_NAME "0" : "$retval");
-    if (!is_word(&result.type) && !is_real(&result.type) && !is_aggregate(&result.type))
-        return probe_choose_type((struct typed_value){.type = result.type}, span_of(""),
-                                 &(struct probe_type){0});
-    if (!result.placement.passing)
-        return "The compiler has left no sure place for the result, and may have dropped it; "
-               "%" RESULT_REGISTER_NAME " is the "
-               "register";
-    return is_in_vector && is_aggregate(&result.type) ? STRUCT_IN_REGISTERS : NULL;
+    return resolver->head.is_return ? operand_of_result(&resolver->callee, value)
+                                    : "$retval is not available on function entry";
 }
 
-/* A static variable is fetched by its offset in the file, since its name need not be unique. An exported one
- * is fetched by name, since it may live in another module. */
+/* A static variable is fetched by its offset in the file or among the thread-local ones, since its name need
+ * not be unique. An exported one is fetched by name, since it may live in another module. */
 static int start_at_variable(const struct resolver *resolver, Dwarf_Die *variable, struct span name,
                              struct operand *value)
 {
@@ -130,13 +87,18 @@ static int start_at_variable(const struct resolver *resolver, Dwarf_Die *variabl
     const char *symbol = dwarf_formstring(dwarf_attr_integrate(variable, DW_AT_linkage_name, &attribute));
     uint64_t address = variable_address(variable);
     bool is_external = dwarf_hasattr_integrate(variable, DW_AT_external);
-    if (!address && (!is_external || dwarf_hasattr(variable, DW_AT_location)))
-        return resolver_refuse(
-            resolver, "This variable is thread-local, or the compiler has left it no address", name.start);
+    uint64_t offset;
+    bool is_thread_local = variable_thread_offset(variable, &offset);
+    if (!address && !is_thread_local && (!is_external || dwarf_hasattr(variable, DW_AT_location)))
+        return resolver_refuse(resolver, "The compiler has left this variable no address", name.start);
     if (!symbol)
         symbol = dwarf_diename(variable);
-    snprintf(value->base, sizeof value->base, "@%s", is_external ? symbol : "");
-    value->offset = is_external ? 0 : (int64_t)(address - resolver->site.file_start);
+    if (is_external)
+        snprintf(value->base, sizeof value->base, "@%s", symbol);
+    else
+        snprintf(value->base, sizeof value->base, is_thread_local ? "$tls" : "@");
+    if (!is_external)
+        value->offset = (int64_t)(is_thread_local ? offset : address - resolver->site.file_start);
     value->is_in_memory = true;
     value->variable = is_external ? address : resolver->site.file_start;
     value->sure_reads = is_constant_or_volatile(variable);
@@ -174,20 +136,16 @@ static int follow_members(const struct resolver *resolver, struct span *rest, st
             if (!type_of(&value->type, &value->type))
                 return resolver_refuse(resolver, "This points to void; use +OFFSET(...)", rest->start);
         }
-        if (!value->is_in_memory)
-            return resolver_refuse(resolver,
-                                   "A struct in registers has no address; name its register, such as "
-                                   "%" FIRST_ARGUMENT_REGISTER_NAME,
-                                   rest->start);
         if (dwarf_hasattr(&value->type, DW_AT_declaration))
-            return resolver_refuse(resolver,
-                                   "The function's source file does not define this struct; use +OFFSET(...)",
-                                   rest->start);
+            return resolver_refuse(resolver, UNDEFINED_STRUCT, rest->start);
         *rest = span_after(*rest, is_arrow ? 2 : 1);
         value->name = resolver_take_identifier(rest);
         char known[TEXT_BYTES] = "";
         if (!operand_take_member(value, known))
             return refuse_name(resolver, "This field is not found", value->name, known);
+        const char *reason = is_scalar(&value->type) ? operand_settle(value, size_of(&value->type)) : NULL;
+        if (reason)
+            return resolver_refuse(resolver, reason, value->name.start);
     }
     return 0;
 }

@@ -6,8 +6,6 @@
 #include "probe/names.h"
 #include "probe/operand.h"
 
-#define NO_SURE_PLACE "The compiler has left no sure place for this parameter"
-
 struct resolver {
     struct probe_scope scope;
     struct span line;
@@ -23,8 +21,8 @@ struct resolver {
     struct callee callee;
     struct parameters parameters;
     char **warnings;
-    uint32_t stale; /* a bit for each argument that may read stale memory, in any namesake */
-    char out[2 * PROBE_MAX_ARGUMENTS * TEXT_BYTES];
+    uint64_t stale; /* a bit for each argument that may read stale memory, in any namesake */
+    char *out;
 };
 
 /* Fails with an error that points at `at` in the line. Returns 0 if `reason` is NULL. */

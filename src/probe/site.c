@@ -271,6 +271,24 @@ uint64_t variable_address(Dwarf_Die *variable)
                : 0;
 }
 
+bool variable_thread_offset(Dwarf_Die *variable, uint64_t *offset)
+{
+    Dwarf_Attribute location;
+    Dwarf_Attribute indexed;
+    Dwarf_Op *operations;
+    size_t count;
+    if (dwarf_getlocation(dwarf_attr(variable, DW_AT_location, &location), &operations, &count) != 0 ||
+        count != 2 ||
+        (operations[1].atom != DW_OP_form_tls_address && operations[1].atom != DW_OP_GNU_push_tls_address))
+        return false;
+    *offset = operations->number;
+    /* With split debug information, the offset is in a table. */
+    if (operations->atom == DW_OP_constx || operations->atom == DW_OP_GNU_const_index)
+        return dwarf_getlocation_attr(&location, operations, &indexed) == 0 &&
+               dwarf_formudata(&indexed, offset) == 0;
+    return operations->atom == DW_OP_const8u || operations->atom == DW_OP_const4u;
+}
+
 /* The linked address of an offset in a file; 0 if the offset is not in code. */
 static uint64_t address_at(const char *path, uint64_t offset)
 {

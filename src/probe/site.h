@@ -54,6 +54,8 @@ int probe_site_refuse(struct probe_site *site, enum entry_outcome outcome, struc
 bool probe_site_find_variable(const struct probe_site *site, struct span name, Dwarf_Die *variable);
 /* The address as linked; 0 if the variable has no fixed one. */
 uint64_t variable_address(Dwarf_Die *variable);
+/* Whether it is thread-local; and if so, its offset among its module's. */
+bool variable_thread_offset(Dwarf_Die *variable, uint64_t *offset);
 
 void probe_suggest(struct suggestions *suggestions, const struct function_name *name);
 

@@ -1,9 +1,14 @@
 #include "probe/types.h"
 
+#include "probe/code/class_copying.h"
+
 #include <dwarf.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+
+/* The names of a larger enum would crowd other probes out of the settings. */
+#define ENUMERATORS_MAX_BYTES (12 * KB)
 
 uint64_t size_of(Dwarf_Die *type)
 {
@@ -59,138 +64,151 @@ bool is_constant_or_volatile(Dwarf_Die *variable)
     return tag == DW_TAG_const_type || tag == DW_TAG_volatile_type;
 }
 
-static const char *namespace_of(Dwarf_Die type)
+bool is_scalar(Dwarf_Die *type)
 {
-    Dwarf_Attribute attribute;
-    Dwarf_Die declared;
-    if (dwarf_formref_die(dwarf_attr(&type, DW_AT_specification, &attribute), &declared))
-        type = declared;
-    AUTO_FREE Dwarf_Die *scopes = NULL;
-    const char *name = dwarf_getscopes_die(&type, &scopes) > 1 ? dwarf_diename(&scopes[1]) : NULL;
-    return name ? name : "";
+    return is_word(type) || is_real(type);
 }
 
-/* Clang often leaves out the members of std::string, so the layout goes by the library's namespace. */
-static bool choose_for_std_string(Dwarf_Die *type, struct probe_type *chosen)
+bool is_plain_char(Dwarf_Die *type)
 {
-    const char *name = is_aggregate(type) ? dwarf_diename(type) : NULL;
-    if (!name || !span_starts_with(span_of(name), "basic_string<char, ") ||
-        !(strstr(name, " std::allocator<char>") || strstr(name, " std::__1::allocator<char>")))
+    return dwarf_diename(type) && strcmp(dwarf_diename(type), "char") == 0 && size_of(type) == 1;
+}
+
+static bool has_no_data(Dwarf_Die type, unsigned depth)
+{
+    Dwarf_Die child;
+    Dwarf_Die inner;
+    if (!is_aggregate(&type) || dwarf_hasattr(&type, DW_AT_declaration) || depth == MOST_NESTING)
         return false;
-    const char *library = namespace_of(*type);
-    bool is_libcxx = strcmp(library, "__1") == 0;
-    if (!is_libcxx && strcmp(library, "__cxx11") != 0 && strcmp(library, "std") != 0)
-        return false;
-    /* Both of libstdc++'s layouts begin with a pointer to the characters. */
-    chosen->pointers += !is_libcxx;
-    snprintf(chosen->text, sizeof chosen->text, is_libcxx ? LIBCXX_STRING_TYPE : "string");
+    FOR_EACH_CHILD (child, &type)
+        if (dwarf_tag(&child) == DW_TAG_variant_part ||
+            (is_class_part(&child, &inner) && !has_no_data(inner, depth + 1)))
+            return false;
     return true;
 }
 
-bool is_std_string(Dwarf_Die *type)
+bool is_empty(Dwarf_Die *type)
 {
-    return choose_for_std_string(type, &(struct probe_type){0});
+    return (dwarf_tag(type) == DW_TAG_base_type && !size_of(type)) || has_no_data(*type, 0);
 }
 
-static bool holds_bytes(Dwarf_Die type)
+bool is_in_rust(Dwarf_Die *entry)
 {
-    return (dwarf_tag(&type) != DW_TAG_array_type || type_of(&type, &type)) && is_word(&type) &&
-           size_of(&type) == 1;
+    Dwarf_Die unit;
+    return dwarf_diecu(entry, &unit, NULL, NULL) && dwarf_srclang(&unit) == DW_LANG_Rust;
 }
 
-static const char *choose_for_text(struct typed_value value, struct probe_type *chosen)
+bool is_one_bit(Dwarf_Die *type)
 {
-    Dwarf_Die type = value.type;
-    snprintf(chosen->text, sizeof chosen->text, "string");
-    if (is_word(&type) && size_of(&type) == sizeof(void *) && !value.bit_count) {
-        chosen->pointers = 1;
-        if (!is_pointer(&type) || !type_of(&type, &type))
-            return NULL;
-    } else if (!value.is_in_memory) {
-        return is_aggregate(&type) ? STRUCT_IN_REGISTERS : "This is not text";
-    }
-    return holds_bytes(type) || choose_for_std_string(&type, chosen)
-               ? NULL
-               : "Only characters and std::string are text; name a member, or use +0(...):string";
+    if (dwarf_tag(type) != DW_TAG_enumeration_type)
+        return encoding_of(*type) == DW_ATE_boolean;
+    Dwarf_Die child;
+    FOR_EACH_CHILD (child, type)
+        if (number_of(&child, DW_AT_const_value, 0) > 1)
+            return false;
+    return size_of(type) == 1 && !is_signed(type) && is_in_rust(type);
 }
 
-static const char *why_not_fetched(struct typed_value value)
+const char *member_name(const char *name)
 {
-    if (is_aggregate(&value.type))
-        return value.is_in_memory ? "A struct cannot be fetched whole; name a member" : STRUCT_IN_REGISTERS;
-    if (dwarf_tag(&value.type) == DW_TAG_array_type)
-        return "A vector cannot be fetched, nor an array of anything but integers and pointers";
-    uint64_t encoding = encoding_of(value.type);
+    return span_starts_with(span_of(name), "__") && is_digit(name[2]) ? name + 2 : name;
+}
+
+const char *why_not_fetched(Dwarf_Die *type)
+{
+    if (is_aggregate(type))
+        return "A struct in registers has no such type; leave out the type, or name a member";
+    if (dwarf_tag(type) == DW_TAG_array_type)
+        return "A vector cannot be fetched, nor an array of anything but numbers and pointers";
+    uint64_t encoding = encoding_of(*type);
     if (encoding == DW_ATE_float || encoding == DW_ATE_complex_float || encoding == DW_ATE_decimal_float)
         return "Of the floating-point types, only float and double can be fetched";
-    return size_of(&value.type) > sizeof(uint64_t) ? "A value of more than 64 bits cannot be fetched"
-                                                   : "A value of this type cannot be fetched";
+    return size_of(type) > sizeof(uint64_t) ? "A value of more than 64 bits cannot be fetched"
+                                            : "A value of this type cannot be fetched";
 }
 
-static void spell_number(struct typed_value value, char text[PROBE_TYPE_BYTES])
+static char *type_of_bits(struct typed_value value)
 {
     uint64_t bits = size_of(&value.type) * 8;
     char letter = is_signed(&value.type) ? 's' : 'u';
     if (is_pointer(&value.type) || is_real(&value.type))
         letter = is_real(&value.type) ? 'f' : 'x';
     if (value.bit_count)
-        snprintf(text, PROBE_TYPE_BYTES, "%sb%u@%u/%u", letter == 's' ? "s" : "", (unsigned)value.bit_count,
-                 (unsigned)value.bit_offset, (unsigned)bits);
-    else
-        snprintf(text, PROBE_TYPE_BYTES, "%c%" PRIu64, letter, bits);
+        return string_format("%sb%u@%u/%u", letter == 's' ? "s" : "", (unsigned)value.bit_count,
+                             (unsigned)value.bit_offset, (unsigned)bits);
+    return string_format("%c%" PRIu64, letter, bits);
 }
 
-static const char *choose_own(struct typed_value value, struct probe_type *chosen)
+char *type_of_items(Dwarf_Die *item)
 {
-    Dwarf_Die item;
-    if (is_word(&value.type) || is_real(&value.type)) {
-        spell_number(value, chosen->text);
-        return NULL;
+    return type_of_bits((struct typed_value){.type = *item});
+}
+
+static bool is_identifier(const char *name)
+{
+    size_t length = 0;
+    while (name && is_word_character(name[length]))
+        length++;
+    return length && !name[length];
+}
+
+/* Returns `number` with the list of enumerators, unless that would be too long. */
+static char *with_enumerators(Dwarf_Die *type, const char *number)
+{
+    AUTO_FREE char *list = allocate_zeroed(ENUMERATORS_MAX_BYTES, 1);
+    size_t length = 0;
+    Dwarf_Die child;
+    FOR_EACH_CHILD (child, type) {
+        if (dwarf_tag(&child) != DW_TAG_enumerator || !is_identifier(dwarf_diename(&child)))
+            continue;
+        length += (size_t)snprintf(list + length, ENUMERATORS_MAX_BYTES - length, ",%s=%" PRId64,
+                                   dwarf_diename(&child), (int64_t)number_of(&child, DW_AT_const_value, 0));
+        if (length >= ENUMERATORS_MAX_BYTES)
+            return string_copy(number);
     }
-    if (value.is_in_memory && choose_for_std_string(&value.type, chosen))
-        return NULL;
-    if (!value.is_in_memory || dwarf_tag(&value.type) != DW_TAG_array_type || !type_of(&value.type, &item) ||
-        !is_word(&item))
-        return why_not_fetched(value);
-    if (dwarf_diename(&item) && strcmp(dwarf_diename(&item), "char") == 0)
-        return choose_for_text(value, chosen);
-    uint64_t count = min_u64(size_of(&value.type) / max_u64(size_of(&item), 1), FETCH_MAX_ITEMS);
-    spell_number((struct typed_value){.type = item}, chosen->text);
-    sprintf(chosen->text + strlen(chosen->text), "[%u]", (unsigned)count);
-    return count ? NULL : "This array has no known length; give it a type, such as u8[4]";
+    return length ? string_format("%s{%s}", number, list + 1) : string_copy(number);
 }
 
-const char *probe_choose_type(struct typed_value value, struct span asked, struct probe_type *chosen)
+char *type_of_number(struct typed_value value)
 {
-    *chosen = (struct probe_type){0};
-    if (!asked.length)
-        return choose_own(value, chosen);
-    if (span_is(asked, "string") || span_is(asked, "ustring"))
-        return choose_for_text(value, chosen);
-    snprintf(chosen->text, sizeof chosen->text, "%.*s", (int)asked.length, asked.start);
-    char letter = *chosen->text;
+    if (encoding_of(value.type) == DW_ATE_boolean && dwarf_tag(&value.type) == DW_TAG_base_type &&
+        size_of(&value.type) == 1)
+        return value.bit_offset ? string_format("bool@%" PRIu64, value.bit_offset) : string_copy("bool");
+    value.bit_count = is_one_bit(&value.type) ? 1 : value.bit_count;
+    AUTO_FREE char *number = type_of_bits(value);
+    return dwarf_tag(&value.type) == DW_TAG_enumeration_type ? with_enumerators(&value.type, number)
+                                                             : string_copy(number);
+}
+
+const char *type_as_asked(struct typed_value value, struct span asked, char **chosen)
+{
+    AUTO_FREE char *text = string_format("%.*s", (int)asked.length, asked.start);
+    char letter = *text;
     char *end;
-    uint64_t bits = strtoul(chosen->text + 1, &end, 10);
+    uint64_t bits = strtoul(text + 1, &end, 10);
     bool is_plain = bits >= 8 && bits <= 64 && !(bits & (bits - 1)) && !*end && strchr("usxf", letter);
     uint64_t own_bits = value.bit_count ? value.bit_count : size_of(&value.type) * 8;
     if (is_real(&value.type)) {
         if (!is_plain || (letter != 'f' && letter != 'x'))
             return "This is a floating-point value; leave out the type, or use x64 for its bits";
-        snprintf(chosen->text, sizeof chosen->text, "%c%" PRIu64, letter, own_bits);
+        *chosen = string_format("%c%" PRIu64, letter, own_bits);
     } else if (is_word(&value.type)) {
         if (letter == 'f' && is_plain)
             return "This is not a floating-point value";
+        if (span_starts_with(asked, "bool") && own_bits > 1 && encoding_of(value.type) != DW_ATE_boolean)
+            return "This is not a bool";
         /* The bits above a narrow value are stale in a register, and its neighbour's in memory. */
-        if (is_plain && (bits > own_bits || value.bit_count))
-            spell_number(value, chosen->text);
+        *chosen = is_plain && (bits > own_bits || value.bit_count) ? type_of_bits(value) : string_copy(text);
         if (is_plain && letter == 'x' && !value.bit_count)
-            *chosen->text = 'x';
+            **chosen = 'x';
     } else {
         /* The user may take the start of a struct or an array for a number. */
         bool has_start = value.is_in_memory
                              ? is_aggregate(&value.type) || dwarf_tag(&value.type) == DW_TAG_array_type
-                             : is_aggregate(&value.type) && letter != 'f' && bits <= own_bits;
-        return has_start ? NULL : why_not_fetched(value);
+                             : is_aggregate(&value.type) && is_plain && letter != 'f' && bits <= own_bits;
+        if (!has_start)
+            return why_not_fetched(&value.type);
+        *chosen = string_copy(text);
     }
     return NULL;
 }

@@ -3,8 +3,7 @@
 
 #include "probe/site.h"
 
-#define PROBE_TYPE_BYTES 32
-#define STRUCT_IN_REGISTERS "A struct in registers cannot be fetched"
+#define UNDEFINED_STRUCT "The function's source file does not define this struct; use +OFFSET(...)"
 
 /* 0 if the size is not known. */
 uint64_t size_of(Dwarf_Die *type);
@@ -17,9 +16,17 @@ bool is_real(Dwarf_Die *type);
 bool is_word(Dwarf_Die *type);
 bool is_signed(Dwarf_Die *type);
 bool is_constant_or_volatile(Dwarf_Die *variable);
-/* Whether it is the std::string of a library whose layout is known, even if debug information lacks its
- * members. */
-bool is_std_string(Dwarf_Die *type);
+/* A word or a real. */
+bool is_scalar(Dwarf_Die *type);
+/* C's char, with no "signed" or "unsigned". */
+bool is_plain_char(Dwarf_Die *type);
+/* Whether its values hold no data, as with a class that has no members. */
+bool is_empty(Dwarf_Die *type);
+/* Whether only its lowest bit counts: a bool, or an enum of Rust's that LLVM treats as one. */
+bool is_one_bit(Dwarf_Die *type);
+bool is_in_rust(Dwarf_Die *entry);
+/* A member's name as the source has it. */
+const char *member_name(const char *name);
 
 struct typed_value {
     Dwarf_Die type;
@@ -28,10 +35,13 @@ struct typed_value {
     bool is_in_memory;
 };
 
-struct probe_type {
-    char text[PROBE_TYPE_BYTES];
-    unsigned pointers; /* how many must be followed from the value to what the type reads */
-};
+/* For a type that is not scalar. */
+const char *why_not_fetched(Dwarf_Die *type);
 
-/* `asked` is the type that the user wrote, or empty. Returns NULL, or why the value cannot be fetched so. */
-const char *probe_choose_type(struct typed_value value, struct span asked, struct probe_type *chosen);
+/* These give the probe's type for a scalar, and for an array's items without the count. The caller frees it.
+ */
+char *type_of_number(struct typed_value value);
+char *type_of_items(Dwarf_Die *item);
+/* Fits the type that the user wrote to the value. Returns NULL and sets `chosen`, or says why it does not
+ * fit. */
+const char *type_as_asked(struct typed_value value, struct span asked, char **chosen);

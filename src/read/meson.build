@@ -42,6 +42,7 @@ tool_sources += files(
   'places.c',
   'plain_calls.c',
   'quality.c',
+  'record_fields.c',
   'replay.c',
   'results.c',
   'shared_code.c',

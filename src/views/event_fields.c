@@ -1,6 +1,7 @@
 #include "views/event_fields.h"
 
 #include "read/caveats.h"
+#include "read/record_fields.h"
 #include "views/locations.h"
 
 #include <inttypes.h>
@@ -55,24 +56,18 @@ static void visit_hwlat(struct field_visitor *visitor, const struct event *event
 static void visit_field(struct field_visitor *visitor, struct symbols *symbols, const struct event *event,
                         const struct event_format *format, const struct catalog_field *field)
 {
-    static const enum field_kind kinds[FTRAIL_KIND_OTHER + 1] = {[FTRAIL_KIND_UNSIGNED] = FIELD_UNSIGNED,
-                                                                 [FTRAIL_KIND_POINTER] = FIELD_POINTER,
-                                                                 [FTRAIL_KIND_REAL] = FIELD_REAL};
     const char *name = format->strings + field->name;
-    struct value value = value_of_field(event->record, field);
     if (field_is_stack(format, field)) {
         visit_text(visitor, name, located_stack_text(symbols, field, event, visitor->text));
-    } else if (value.is_array) {
-        visit_text(visitor, name, field_text(format, field, event->record, visitor->text));
     } else if ((format->head->flags & EVENT_IS_BUILTIN) &&
                (strcmp(name, "call_site") == 0 || strcmp(name, "sa_handler") == 0)) {
-        struct location location = locate_builtin_code(symbols, event, value.bits);
+        struct location location =
+            locate_builtin_code(symbols, event, value_of_field(event->record, field).bits);
         visit_text(visitor, name,
                    span_between(visitor->text, put_location(visitor->text, symbols, &location,
                                                             *name == 'c' ? OPTION_SYM_OFFSET : 0)));
-    } else if (value.type.kind && value.type.kind < FTRAIL_KIND_OTHER) {
-        visitor->visit(visitor->context,
-                       &(struct field_value){name, kinds[value.type.kind], value.bits, .real = value.real});
+    } else {
+        record_visit_field(format, field, event->record, visitor->visit, visitor->context);
     }
 }
 
@@ -92,23 +87,13 @@ void event_visit_fields(struct symbols *symbols, const struct event *event, bool
     const struct event_format *format = &type->format;
     bool is_text =
         event_is_printk(format) || (format->head->field_count == 1 && strcmp(format->system, "kernel") == 0);
-    /* A probe's arguments follow this field, which has a bit for each that could not be read. */
-    const struct catalog_field *faults =
-        format->head->flags & EVENT_IS_PROBE ? event_format_field(format, span_of("__probe_faults")) : NULL;
-    uint64_t fault_bits = faults ? value_of_field(event->record, faults).bits : 0;
     for (size_t i = 0; !is_text && i < format->head->field_count; i++) {
         const struct catalog_field *field = &format->fields[i];
-        const char *own =
-            format->head->flags & EVENT_IS_SPAN ? strstr(format->strings + field->name, "__probe_") : NULL;
-        /* A span leaves out what its probes say of themselves, but each has its own mask of faults. */
-        if (own && strcmp(own, "__probe_faults") == 0)
-            fault_bits = value_of_field(event->record, faults = field).bits;
-        if (own)
+        /* A span leaves out what its probes say of themselves. */
+        if ((format->head->flags & EVENT_IS_SPAN) && strstr(format->strings + field->name, "__probe_"))
             continue;
         if (strcmp(format->strings + field->name, KERNEL_TEXT_FIELD) == 0)
             with_text = true;
-        else if (fault_bits && (size_t)(field - faults - 1) < 64 && fault_bits >> (field - faults - 1) & 1)
-            visit_text(&visitor, format->strings + field->name, span_of("(fault)"));
         else
             visit_field(&visitor, symbols, event, format, field);
     }

@@ -2,23 +2,8 @@
 #pragma once
 
 #include "read/event.h"
+#include "read/field_value.h"
 #include "read/symbols.h"
-
-enum field_kind {
-    FIELD_SIGNED,
-    FIELD_UNSIGNED,
-    FIELD_POINTER,
-    FIELD_REAL,
-    FIELD_TEXT, /* not yet safe to print. An array is "{1,2}" */
-};
-
-struct field_value {
-    const char *name;
-    enum field_kind kind;
-    uint64_t bits;
-    double real;
-    struct span text;
-};
 
 struct event_title {
     const char *system;

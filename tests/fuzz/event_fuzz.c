@@ -8,6 +8,7 @@
 #include "event/probe/format.h"
 #include "event/synthetic/definition.h"
 #include "event/synthetic/generate.h"
+#include "read/record_fields.h"
 
 static void print(struct event_format format, struct event_record record)
 {
@@ -15,6 +16,33 @@ static void print(struct event_format format, struct event_record record)
     struct event_type type = {.format = format};
     event_text(&type, record, NULL, text);
     event_type_deinit(&type);
+}
+
+static void ignore(void *context, const struct field_value *field)
+{
+    (void)context, (void)field;
+}
+
+/* The runtime writes each value where its fetch says, and readers look where the format says. */
+static void try_probe(const struct probe_definition *probe, struct event_format format,
+                      struct event_record record)
+{
+    print(format, record);
+    const struct catalog_field *faults = &format.fields[probe_faults_field(probe)];
+    for (size_t i = 0; i < probe->fetch_count; i++) {
+        const struct fetch *fetch = &probe->fetches[i];
+        if (faults[1 + i].offset != faults->offset + fetch->offset ||
+            faults[1 + i].size != fetch_field_bytes(fetch))
+            abort();
+        AUTO_FREE char *text = string_format("%s == A", format.strings + faults[1 + i].name);
+        static struct filter filter;
+        filter_compile(&filter, span_of(text), &format, &(struct filter_failure){0});
+    }
+    static struct format_buffer buffer;
+    if (fetches_format(probe->fetches, probe->fetch_count, record.size % 2, &buffer, &format) == 0) {
+        print(format, record);
+        record_visit_fields(&format, record, ignore, NULL);
+    }
 }
 
 static struct synthetic_value any_value(const void *context, size_t field)
@@ -59,7 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     static struct probe_definition probe;
     if (probe_parse(&probe, span_of(text), &(struct probe_failure){0}) == 0 &&
         probe_format(&probe, &buffer, &format) == 0)
-        print(format, record);
+        try_probe(&probe, format, record);
 
     static struct synthetic_definition synthetic;
     if (synthetic_parse(&synthetic, span_of(text), &(struct synthetic_failure){0}) == 0 &&

@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
-"""Checks that every value a probe prints is right, on functions with random signatures.
+"""Checks that every value that a probe records is right, on functions with random signatures.
 
 Usage: signatures.py SEED FUNCTIONS COMPILER [FLAG]...
 
-It writes a program in the compiler's language, builds it, and probes each function's parameters and result. A
-value may be refused, or left out with a warning. It prints what is wrong, or else "N right, M refused",
-and lists those in refused.txt.
+It writes a program in the compiler's language, builds it, and probes each function's parameters and result. A value
+may be refused, left out with a warning, or stale if it is marked so. It prints what is wrong, or else the percentage
+that is right. outcomes.tsv has a line for each value.
 """
 import dataclasses
 import json
@@ -14,195 +14,10 @@ import re
 import subprocess
 import sys
 
-CALLS = 2
-MOST_PROBES = 60
+sys.dont_write_bytecode = True
+from signature_sources import ANY_ADDRESS, CALLS, write_program  # noqa: E402
 
-
-@dataclasses.dataclass
-class Type:
-    name: str
-    kind: str  # signed, unsigned, bool, real, pointer, or other for what a probe cannot fetch whole
-    bits: int = 0
-    make: str = ''  # a value from the number in {}
-    use: str = '{}'  # a number from the value in {}
-    member: str = ''  # a probe's path to that number
-    must_be_read: bool = False  # or GCC's callers pass the address of memory that they have not written
-
-
-def scalars(signed, unsigned, reals, boolean):
-    widths = (8, 16, 32, 64)
-    return ([Type(name, 'signed', bits) for name, bits in zip(signed, widths)] +
-            [Type(name, 'unsigned', bits) for name, bits in zip(unsigned, widths)] +
-            [Type(name, 'real', bits) for name, bits in zip(reals, widths[2:])] * 2 + [Type(boolean, 'bool', 1)])
-
-
-class C:
-    suffix = 'c'
-    start = '''
-#include <stdbool.h>
-volatile long zero, sink;
-const void *volatile seen;
-typedef struct { int a; } Small;
-typedef struct { long b, a; } Two;
-typedef struct { double b; long a; } Mixed;
-typedef struct { float b, c, a; } Floats;
-typedef struct { long b, c, a; } Large;
-typedef struct { long double b; long a; } Aligned;
-typedef struct __attribute__((packed)) { char b; long a; } Packed;
-typedef float Vector __attribute__((vector_size(16)));
-Large targets[1024];
-static inline Large *point(long a) { targets[a].a = a; targets[a].b = a + 1; return &targets[a]; }
-'''
-    types = scalars(('signed char', 'short', 'int', 'long'),
-                    ('unsigned char', 'unsigned short', 'unsigned', 'unsigned long'), ('float', 'double'), 'bool')
-    types += [Type('const Large *', 'pointer', 64, 'point({})', '{}->a', '->a')] * 3
-    types += [Type(name, 'other', 0, '(' + name + '){{.a = (' + inner + ')({})}}', '{}.a', '.a')
-              for name, inner in (('Small', 'int'), ('Two', 'long'), ('Mixed', 'long'), ('Floats', 'float'),
-                                  ('Large', 'long'), ('Aligned', 'long'), ('Packed', 'long'))]
-    types += [Type('long double', 'other', 0, '(long double)({})'), Type('__int128', 'other', 0, '(__int128)({})'),
-              Type('Vector', 'other', 0, '(Vector){{(float)({})}}', '{}[0]')]
-    opaque = '(zero + {})'
-    keep = 'sink = (long){};'
-    show = 'seen = &{};'
-    change = '{0} = ({1})(zero + 1);'
-    pause = '__asm__ volatile("" : : "r"(zero + 3) : "memory");'
-    branch = 'if (zero) sink = pause();'
-    end = '__attribute__((noinline)) long pause(void) { return sink; }\n'
-
-    @staticmethod
-    def cast(text, to):
-        return f'({to.name})({text})'
-
-    @staticmethod
-    def define(name, is_private, parameters, result, body, returned):
-        listed = ', '.join(f'{each.name} p{i}' for i, each in enumerate(parameters)) or 'void'
-        return (f'{"static " * is_private}__attribute__((noinline)) {result.name if result else "void"} '
-                f'{name}({listed})\n{{\n{body}\nreturn {returned};\n}}\n')
-
-    @staticmethod
-    def main(body):
-        return f'int main(void)\n{{\n{body}\nreturn 0;\n}}\n'
-
-
-class Cxx(C):
-    suffix = 'cpp'
-    start = C.start + '''
-struct Empty {};
-struct Owner { long a; Owner(long n) : a(n) {} ~Owner() { sink = a; } };
-struct Copier { long a; Copier(long n) : a(n) {} Copier(const Copier &other) : a(other.a) { sink = a; } };
-struct Plain { long a; Plain(long n) : a(n) {} Plain(const Plain &) = default; long get() { return a; } };
-struct Holder { Owner inner; long a; Holder(long n) : inner(0), a(n) {} };
-'''
-    types = C.types + [Type(name, 'other', 0, name + '({})', '{}.a', '.a', name != 'Plain')
-                       for name in ('Owner', 'Copier', 'Plain', 'Holder')]
-    types += [Type('Empty', 'other', 0, '((void)({}), Empty())', '((void){}, 1)')]
-
-
-class Rust:
-    suffix = 'rs'
-    start = '''
-#![allow(warnings)]
-use std::hint::black_box;
-#[derive(Clone, Copy)] struct Small { a: i32 }
-#[derive(Clone, Copy)] struct Two { b: u8, a: i32 }
-#[derive(Clone, Copy)] struct Mixed { b: f64, a: i64 }
-#[derive(Clone, Copy)] struct Large { b: i64, c: i64, a: i64 }
-static mut SINK: i64 = 0;
-#[inline(always)] fn keep(n: i64) { unsafe { std::ptr::write_volatile(std::ptr::addr_of_mut!(SINK), n) } }
-fn point(a: i64) -> &'static Large { Box::leak(Box::new(Large { a, b: a + 1, c: 0 })) }
-'''
-    types = scalars(('i8', 'i16', 'i32', 'i64'), ('u8', 'u16', 'u32', 'u64'), ('f32', 'f64'), 'bool')
-    types += [Type("&'static Large", 'pointer', 64, 'point({})', '{}.a', '->a')] * 3
-    types += [Type(name, 'other', 0, name + ' {{ a: ({}) as _, ' + rest + ' }}', '{}.a', '.a')
-              for name, rest in (('Small', ''), ('Two', 'b: 1'), ('Mixed', 'b: 1.0'), ('Large', 'b: 1, c: 2'))]
-    types += [Type('i128', 'other', 0, '({}) as i128'), Type('()', 'other', 0, 'drop({})', 'size_of_val(&{})'),
-              Type("&'static [u8]", 'other', 0, '&[0u8; 1024][..({}) as usize]', '{}.len()'),
-              Type('Option<u32>', 'other', 0, 'Some(({}) as u32)', '{}.unwrap_or(0)')]
-    opaque = '(black_box(0i64) + {})'
-    keep = 'keep({} as i64);'
-    show = 'black_box(&{});'
-    change = '{0} = black_box(1u8) as {1};'
-    pause = 'black_box(());'
-    branch = 'if black_box(false) { keep(pause()); }'
-    end = 'use std::mem::size_of_val;\n#[inline(never)] fn pause() -> i64 { black_box(0) }\n'
-
-    @staticmethod
-    def cast(text, to):
-        return f'({text}) != 0' if to.kind == 'bool' else f'({text}) as {to.name}'
-
-    @staticmethod
-    def define(name, is_private, parameters, result, body, returned):
-        listed = ', '.join(f'mut p{i}: {each.name}' for i, each in enumerate(parameters))
-        return (f'#[inline(never)]\n{"pub " * (not is_private)}fn {name}({listed}) -> '
-                f'{result.name if result else "()"} {{\n{body}\n{returned}\n}}\n')
-
-    @staticmethod
-    def main(body):
-        return f'fn main() {{\n{body}\n}}\n'
-
-
-def make_value(language, of, is_constant):
-    """Returns its source and what a probe must print. The bits above a narrow integer are not zero."""
-    number = random.randrange(2, 1000)
-    right = number
-    if of.kind == 'bool':
-        number = right = number % 2
-    elif of.kind in ('signed', 'unsigned'):
-        number = random.getrandbits(63)
-        right = number % 2**of.bits
-        right -= 2**of.bits * (of.kind == 'signed' and right >= 2**(of.bits - 1))
-    text = f'{number}{"i64" * (language is Rust)}'
-    text = text if is_constant else language.opaque.format(text)
-    return of.make.format(text) if of.make else language.cast(text, of), right
-
-
-@dataclasses.dataclass
-class Function:
-    parameters: list
-    result: Type
-    arguments: list  # what each call passes
-    returned: int
-
-
-def make_function(language, name):
-    parameters = random.choices(language.types, k=random.choice((1, 2, 3, 4, 6, 9, 13)))
-    result = random.choice(language.types + [None] * 3)
-    body = [language.pause]
-    for i, each in enumerate(parameters):
-        keep = language.keep.format(each.use.format(f'p{i}'))
-        ways = [keep, keep, keep, keep * each.must_be_read, language.show.format(f'p{i}') + keep, language.branch + keep]
-        if each.kind in ('signed', 'unsigned', 'real'):
-            change = language.change.format(f'p{i}', each.name)
-            ways += [change + keep, keep + change + language.show.format(f'p{i}'),
-                     change + language.show.format(f'p{i}')]
-        body.append(random.choice(ways))
-    random.shuffle(body)
-    returned, right = make_value(language, result, random.random() < 0.3) if result else ('', None)
-    source = language.define(name, random.random() < 0.5, parameters, result, '\n'.join(body), returned)
-    constants = [make_value(language, each, True) if random.random() < 0.2 else None for each in parameters]
-    is_used = result and random.random() < 0.7
-    calls, arguments = [], []
-    for _ in range(CALLS):
-        values = [constant or make_value(language, each, False) for each, constant in zip(parameters, constants)]
-        call = f'{name}({", ".join(text for text, _ in values)})'
-        calls.append(language.keep.format(result.use.format(call)) if is_used else call + ';')
-        arguments.append([value for _, value in values])
-    return Function(parameters, result, arguments, right), source, calls
-
-
-def build(count, command):
-    language = Rust if 'rustc' in command[0] else Cxx if '++' in command[0] else C
-    functions, sources, calls = {}, [language.start, language.end], []
-    for number in range(count):
-        name = f'subject{number}x'
-        functions[name], source, its_calls = make_function(language, name)
-        sources.append(source)
-        calls += its_calls
-    path = 'signatures.' + language.suffix
-    with open(path, 'w', encoding='utf-8') as file:
-        file.write(''.join(sources) + language.main('\n'.join(calls)))
-    subprocess.run(command + ['-g', path, '-o', 'signatures'] + ['-w'] * (language is not Rust), check=True)
-    return functions
+MOST_PROBES = 50
 
 
 def run_ftrail(*words):
@@ -210,94 +25,163 @@ def run_ftrail(*words):
 
 
 @dataclasses.dataclass
+class Value:
+    name: str
+    kind: str
+    leaves: list  # for each call
+
+
+@dataclasses.dataclass
 class Probe:
     kind: str
     target: str
-    value: str
-    right: dict  # by field: its type, and its value in each call
+    argument: str
+    values: list
+
+    def __str__(self):
+        return f'{self.kind} {self.target} {self.argument}'
+
+
+def leaves_under(suffix, calls):
+    return [{name[len(suffix):]: value for name, value in leaves.items()
+             if name.startswith(suffix) and '->' not in name[len(suffix):]} for leaves in calls]
+
+
+def probe_member(kind, target, name, of, calls):
+    path, suffix = random.choice(of.paths)
+    value = Value('v', 'member by ' + ('pointer' if of.kind == 'pointer' else 'name'), leaves_under(suffix, calls))
+    return Probe(kind, target, f'v={name}{path}', [value])
+
+
+def parameters_of(function):
+    return [Value(f'p{i}', each.kind, leaves_under('', [call[i] for call in function.arguments]))
+            for i, each in enumerate(function.parameters)]
+
+
+def result_of(function, name):
+    return Value(name, 'result: ' + function.result.kind, leaves_under('', [function.returned] * CALLS))
 
 
 def list_probes(target, function):
-    fields = {f'p{i}': (each, [call[i] for call in function.arguments]) for i, each in enumerate(function.parameters)}
-    yield Probe('f', target, '$arg*', fields)
-    yield Probe('r', target, '$arg*', fields)
-    yield Probe('r', target, '$retval', {'arg1': (function.result, [function.returned] * CALLS)})
-    if function.result and function.result.member:
-        yield Probe('r', target, '$retval' + function.result.member, {'a': (None, [function.returned] * CALLS)})
-    for i, (name, (each, values)) in enumerate(fields.items()):
-        if each.member:
-            yield Probe('f', target, name + each.member, {'a': (None, values)})
-        elif each.kind in ('signed', 'unsigned') and random.random() < 0.5:
-            yield Probe(random.choice('fr'), target, f'$arg{i + 1}',
-                        {'arg1': (each, [value % 2**each.bits for value in values])})
+    yield Probe('f', target, '$arg*', parameters_of(function))
+    # At the return, a parameter that was passed by its address may have been changed or freed.
+    yield Probe('r', target, '$arg*', [dataclasses.replace(each, kind='at the return') for each in parameters_of(function)
+                                       if each.kind not in ('struct', 'String', 'slice')])
+    if function.result and function.result.kind != 'other':
+        yield Probe('r', target, 'v=$retval', [result_of(function, 'v')])
+    if function.result and function.result.paths:
+        yield probe_member('r', target, '$retval', function.result, [function.returned] * CALLS)
+    for i, each in enumerate(function.parameters):
+        calls = [call[i] for call in function.arguments]
+        if each.paths and random.random() < 0.7:
+            yield probe_member('f', target, f'p{i}', each, calls)
+        elif each.kind == 'integer' and random.random() < 0.2:
+            yield Probe(random.choice('fr'), target, f'v=$arg{i + 1}',
+                        [Value('v', '$argN', [{'': leaves[''] % 2**each.bits} for leaves in calls])])
+
+
+def fields_of(pairs):
+    """An array, which an export gives as text, becomes a field for each item."""
+    fields = {}
+    for name, value in pairs:
+        if isinstance(value, str) and value.startswith('{'):
+            fields.update({f'{name}_{i}': json.loads(item) for i, item in enumerate(value[1:-1].split(',')) if item})
+        else:
+            fields[name] = value
+    return fields
+
+
+def exported():
+    return map(json.loads, run_ftrail('export', '-F', 'jsonl', '-o', '-', 'signatures.trail').stdout.splitlines())
 
 
 def record(probes):
-    """Returns each event's records, the warnings, and how many probes were refused."""
+    """Returns the records of each probe that was accepted, and the warnings."""
     left = {f'probe{i}': probe for i, probe in enumerate(probes)}
     while left:
         result = run_ftrail('record', '-o', 'signatures.trail', *(
-            f'--probe={probe.kind}:{name} {probe.target} {probe.value}' for name, probe in left.items()), './signatures')
+            f'--probe={probe.kind}:{name} {probe.target} {probe.argument}' for name, probe in left.items()), './signatures')
         if result.returncode == 0:
             break
         refused = re.search(r'[fr]:(probe\d+) ', result.stderr)
-        if result.returncode != 2 or not refused or probes[int(refused[1][5:])].value == '$arg*':
+        if result.returncode != 2 or not refused or left[refused[1]].argument == '$arg*':
             sys.exit(f'ftrail ended with {result.returncode}: {result.stderr}')
         del left[refused[1]]
-    if not left:
-        return [], ''
     records = {name: [] for name in left}
-    for line in run_ftrail('export', '-F', 'jsonl', '-o', '-', 'signatures.trail').stdout.splitlines():
-        for name in re.findall(r'"(?:\w+:)?(probe\d+)"', line)[:1]:
-            records[name].append({key[6:]: value for key, value in json.loads(line).items()
-                                  if key.startswith('field_') and '__probe' not in key})
-    return [(left[name], records[name]) for name in left], result.stderr
+    for line in exported() if left else ():
+        name = line.get('name', '').split(':')[-1]
+        if name in records:
+            records[name].append(fields_of((key[6:], value) for key, value in line.items() if key.startswith('field_')))
+    return {id(left[name]): records[name] for name in left}, result.stderr
 
 
-def check(probe, records, warnings):
-    """Yields "right", "refused ..." or a complaint for each value."""
-    where = f'{probe.kind} {probe.target} {probe.value}'
-    if len(records) != CALLS:
-        yield f'{where}: {len(records)} records'
-        return
-    for field, (of, values) in probe.right.items():
-        # A parameter that debug information gives no name is called by its place.
-        unnamed = f'param{int(field[1:]) + 1}' if probe.value == '$arg*' else field
-        printed = [record.get(field, record.get(unnamed)) for record in records]
-        if printed == [None] * CALLS:
-            is_told = any(f'leaves out {name} of {probe.target} (' in warnings
-                          for name in (field, unnamed, 'some parameters'))
-            yield f'refused {field} of {where}' if is_told else f'{where}: {field} is left out without a word'
-        elif of and of.kind == 'pointer':
-            yield 'right' if all(int(str(value), 0) > 0x10000 for value in printed) else f'{where}: {field} is {printed}'
-        else:
-            yield 'right' if printed == values else f'{where}: {field} is {printed}, not {values}'
+def is_right(printed, right):
+    if right is ANY_ADDRESS:
+        return int(str(printed), 0) > 0x10000
+    return printed == right and isinstance(printed, bool) == isinstance(right, bool)
+
+
+def judge(value, records, is_told):
+    """Returns "right", "stale", "partly refused", "refused", or a complaint."""
+    # A parameter that debug information gives no name is called by its place.
+    unnamed = f'param{int(value.name[1:]) + 1}' if re.fullmatch(r'p\d+', value.name) else value.name
+    outcomes = set()
+    for leaves, fields in zip(value.leaves, records):
+        stale = fields.get('may_be_stale', '').split(', ')
+        for suffix, right in leaves.items():
+            name = next((each + suffix for each in (value.name, unnamed) if each + suffix in fields), None)
+            if name and is_right(fields[name], right):
+                outcomes.add('right')
+            elif any(each and f'{name or value.name + suffix}_'.startswith(each + '_') for each in stale):
+                outcomes.add('stale')
+            elif name:
+                return f'WRONG: {name} is {fields[name]!r}, not {right!r}'
+            elif is_told(value.name) or is_told(unnamed):
+                outcomes.add('refused')
+            else:
+                return f'WRONG: {value.name}{suffix} is left out without a word'
+    if outcomes >= {'right', 'refused'}:
+        return 'partly refused'
+    return next((each for each in ('stale', 'refused') if each in outcomes), 'right')
+
+
+def check_probes(probes):
+    accepted, warnings = record(probes)
+    for probe in probes:
+        records = accepted.get(id(probe))
+        if records is not None and len(records) != CALLS:
+            yield f'WRONG: {len(records)} records', '', str(probe), ''
+            continue
+
+        def reason(name, probe=probe):
+            told = re.search(rf'leaves out ({name}(\.\S+)?|some parameters) of {re.escape(probe.target)} \((.*)', warnings)
+            return told[3] if told else ''
+        for value in probe.values:
+            if any(value.leaves):
+                outcome = judge(value, records, reason) if records else 'refused'
+                yield outcome, value.kind, f'{value.name} of {probe}', reason(value.name) * ('refused' in outcome)
 
 
 def main():
     random.seed(sys.argv[1])
-    functions = build(int(sys.argv[2]), sys.argv[3:])
+    command = sys.argv[3:]
+    path, functions = write_program(command[0], int(sys.argv[2]))
+    flags = {'c': ['-w'], 'cpp': ['-w', '-std=c++17'], 'rs': []}[path.split('.')[1]]
+    subprocess.run(command + flags + ['-g', path, '-o', 'signatures'], check=True)
     # Of a function that has become several, each gets only some of the calls.
-    targets = re.findall(r'^\S*subject\d+x\S*$', run_ftrail('list', '--functions', './signatures').stdout, re.MULTILINE)
-    probes = []
-    for name, function in functions.items():
-        own = [target for target in targets if name in target]
-        probes += list_probes(own[0], function) if len(own) == 1 else []
+    listed = re.findall(r'^\S*subject\d+x\S*$', run_ftrail('list', '--functions', './signatures').stdout, re.MULTILINE)
+    targets = {name: [each for each in listed if name in each and '{' not in each] for name in functions}
+    functions = {targets[name][0]: function for name, function in functions.items() if len(targets[name]) == 1}
+    probes = [probe for target, function in functions.items() for probe in list_probes(target, function)]
     outcomes = []
     for start in range(0, len(probes), MOST_PROBES):
-        batch = probes[start:start + MOST_PROBES]
-        accepted, warnings = record(batch)
-        outcomes += [f'refused {probe.kind} {probe.target} {probe.value}' for probe in batch
-                     if all(probe is not other for other, _ in accepted)]
-        for probe, records in accepted:
-            outcomes += check(probe, records, warnings)
-    refused = [outcome for outcome in outcomes if outcome.startswith('refused')]
-    with open('refused.txt', 'w', encoding='utf-8') as file:
-        file.write('\n'.join(refused) + '\n')
-    wrong = [outcome for outcome in outcomes if outcome != 'right' and outcome not in refused]
+        outcomes += check_probes(probes[start:start + MOST_PROBES])
+    with open('outcomes.tsv', 'w', encoding='utf-8') as file:
+        file.writelines('\t'.join(outcome) + '\n' for outcome in outcomes)
+    wrong = [f'{where}: {outcome}' for outcome, _, where, _ in outcomes if outcome.startswith('WRONG')]
     if wrong:
         sys.exit('\n'.join(wrong))
-    print(f'{outcomes.count("right")} right, {len(refused)} refused')
+    print(100 * sum(outcome[0] == 'right' for outcome in outcomes) // max(len(outcomes), 1))
 
 
 main()

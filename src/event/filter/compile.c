@@ -2,6 +2,7 @@
  * Compiles a filter's text by recursive descent. The error messages, and the columns of their carets, are
  * those of Linux 6.12.
  */
+#include "event/field_symbols.h"
 #include "event/filter/filter.h"
 #include "event/filter/number.h"
 
@@ -191,6 +192,24 @@ static const char *take_number(struct compiler *compiler, const struct catalog_f
     return field ? filter_compare_number(test, field, comparison, number, inverted) : NULL;
 }
 
+/* The name of one of the field's values, with or without quotes. */
+static const char *take_symbol(struct compiler *compiler, const struct catalog_field *field,
+                               enum comparison comparison, struct filter_test *test, bool *inverted)
+{
+    char quote = is_word_character(peek(compiler)) ? '\0' : peek(compiler);
+    struct span name = span_after(compiler->text, compiler->at + (quote != 0));
+    size_t length = quote ? span_find(name, quote) : 0;
+    while (!quote && length < name.length && is_word_character(name.start[length]))
+        length++;
+    name.length = length;
+    compiler->at += length + (quote ? 2 : 0);
+    struct span number = field_symbol_number(compiler->format, field, name);
+    if (comparison == MATCHES_GLOB)
+        return "Illegal operation for field type";
+    return number.length ? filter_compare_number(test, field, comparison, number, inverted)
+                         : "The field has no value of this name";
+}
+
 static bool compile_test(struct compiler *compiler, struct exits *exits)
 {
     struct filter *filter = compiler->filter;
@@ -225,9 +244,14 @@ static bool compile_test(struct compiler *compiler, struct exits *exits)
     char first = peek(compiler);
     bool inverted = false;
     const char *message = "Invalid value (did you forget quotes)?";
+    bool is_quoted = first == '"' || first == '\'';
     if (is_function)
         message = take_function(compiler, field, comparison, test, &inverted);
-    else if (first == '"' || first == '\'')
+    else if (field && test->source == SOURCE_FIELD &&
+             (is_quoted || (is_word_character(first) && !is_digit(first))) &&
+             field_has_symbols(compiler->format, field))
+        message = take_symbol(compiler, field, comparison, test, &inverted);
+    else if (is_quoted)
         message = take_text(compiler, field, comparison, test, &inverted);
     else if (is_digit(first) || first == '-' || first == '.')
         message = take_number(compiler, field, comparison, test, &inverted);

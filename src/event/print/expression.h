@@ -63,6 +63,7 @@ struct print_format {
      * or __print_flags, only that entry is left out.
      */
     char *not_understood;
+    bool is_of_probe;
 };
 
 void print_format_init(struct print_format *print, const struct event_format *format);

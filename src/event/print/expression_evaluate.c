@@ -261,6 +261,33 @@ static void print_items(struct evaluation *evaluation, enum node_type type, stru
     append(evaluation, "%s", is_array ? "}" : "");
 }
 
+/*
+ * The kernel's __print_array() knows only hexadecimal. A probe's slices and its arrays of reals use it too,
+ * so that other readers can print them, but here they have their own type.
+ */
+static bool prints_by_type(const struct evaluation *evaluation, const struct node *node)
+{
+    const struct catalog_field *field = evaluation->print->nodes.items[node->operands[0]].field;
+    return evaluation->print->is_of_probe && node->type == NODE_PRINT_ARRAY && field &&
+           (field->kind == FTRAIL_KIND_REAL ||
+            (field->shape == FTRAIL_SHAPE_DYNAMIC && field->kind != FTRAIL_KIND_POINTER));
+}
+
+static void print_typed_items(struct evaluation *evaluation, struct value array)
+{
+    append(evaluation, "{");
+    for (uint64_t i = 0; i < array.bytes.length / array.type.size; i++) {
+        struct value item = value_item(array, i);
+        const char *separator = i ? "," : "";
+        if (item.type.kind == FTRAIL_KIND_REAL)
+            append(evaluation, "%s%.*g", separator, item.type.size == sizeof(float) ? 9 : 17, item.real);
+        else
+            append(evaluation, item.type.kind == FTRAIL_KIND_SIGNED ? "%s%" PRId64 : "%s%" PRIu64, separator,
+                   item.bits);
+    }
+    append(evaluation, "}");
+}
+
 static struct value apply_helper(struct evaluation *evaluation, const struct node *node, struct value first)
 {
     bool takes_symbols = node->type == NODE_PRINT_SYMBOLIC || node->type == NODE_PRINT_FLAGS;
@@ -269,6 +296,8 @@ static struct value apply_helper(struct evaluation *evaluation, const struct nod
     size_t start = evaluation->used;
     if (takes_symbols && is_integer(first))
         print_symbols(evaluation, node, first, evaluation->print->nodes.items[node->operands[1]].value);
+    else if (first.is_array && prints_by_type(evaluation, node))
+        print_typed_items(evaluation, first);
     else if (!takes_symbols && first.is_array && is_integer(second))
         print_items(evaluation, node->type, first, second.bits, third.bits);
     else

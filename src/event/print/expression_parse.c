@@ -6,7 +6,7 @@
 #include <string.h>
 
 /* These bound the use of the stack: evaluation recurses over the nodes, and parsing over the nesting. */
-#define MAX_NODES 2048
+#define MAX_NODES 8192
 #define MAX_NESTING 64
 
 struct expression_parser {
@@ -321,7 +321,7 @@ static uint32_t parse_choice(struct expression_parser *parser)
 
 void print_format_init(struct print_format *print, const struct event_format *format)
 {
-    *print = (struct print_format){0};
+    *print = (struct print_format){.is_of_probe = format->head->flags & EVENT_IS_PROBE};
     struct expression_parser parser = {.print = print, .format = format, .rest = format->print};
     add(&parser, (struct node){.type = NODE_CONSTANT});
     advance(&parser);

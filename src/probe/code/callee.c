@@ -10,6 +10,8 @@
 #include <dwarf.h>
 #include <string.h>
 
+#define START_FILTER_BYTES (256 * KB)
+
 static int compare_addresses(const void *a, const void *b)
 {
     uint64_t first = ((const struct callee_symbol *)a)->address;
@@ -90,6 +92,7 @@ void callee_file_deinit(struct callee_file *file)
 {
     machine_code_deinit(&file->code);
     free(file->symbols.items);
+    free(file->branches.items);
 }
 
 const struct callee_symbol *callee_file_symbol_at(const struct callee_file *file, uint64_t address)
@@ -98,6 +101,58 @@ const struct callee_symbol *callee_file_symbol_at(const struct callee_file *file
     return file->symbols.count
                ? bsearch(&wanted, file->symbols.items, file->symbols.count, sizeof wanted, compare_addresses)
                : NULL;
+}
+
+struct branch_search {
+    struct callee_file *file;
+    uint8_t may_start[START_FILTER_BYTES]; /* a bit for the low bits of each symbol's address */
+};
+
+static void note_branch(uint64_t to, uint64_t from, void *context)
+{
+    struct branch_search *search = context;
+    if ((search->may_start[to / 8 % START_FILTER_BYTES] >> to % 8 & 1) &&
+        callee_file_symbol_at(search->file, to))
+        ARRAY_PUSH(search->file->branches, (struct branch){to, from});
+}
+
+static int compare_branches(const void *a, const void *b)
+{
+    uint64_t first = ((const struct branch *)a)->to;
+    uint64_t second = ((const struct branch *)b)->to;
+    return (first > second) - (first < second);
+}
+
+static void find_branches(struct callee_file *file)
+{
+    AUTO_FREE struct branch_search *search = allocate_zeroed(1, sizeof *search);
+    search->file = file;
+    for (size_t i = 0; i < file->symbols.count; i++) {
+        uint64_t address = file->symbols.items[i].address;
+        search->may_start[address / 8 % START_FILTER_BYTES] |= 1U << address % 8;
+    }
+    const struct elf_file *elf = &file->code.file;
+    for (const Elf64_Shdr *section = elf->sections; section < elf->sections + elf->section_count; section++)
+        if (section->sh_flags & SHF_EXECINSTR)
+            arch_find_branches(elf_section_bytes(elf, section), section->sh_addr, note_branch, search);
+    if (file->branches.count)
+        qsort(file->branches.items, file->branches.count, sizeof *file->branches.items, compare_branches);
+    file->has_branches = true;
+}
+
+const struct branch *callee_file_branches_to(struct callee_file *file, uint64_t address, size_t *count)
+{
+    if (!file->has_branches)
+        find_branches(file);
+    const struct branch *all = file->branches.items;
+    const struct branch *first = all ? bsearch(&(struct branch){.to = address}, all, file->branches.count,
+                                               sizeof *all, compare_branches)
+                                     : NULL;
+    while (first && first > all && first[-1].to == address)
+        first--;
+    for (*count = 0; first && first + *count < all + file->branches.count && first[*count].to == address;)
+        ++*count;
+    return first;
 }
 
 static bool has_child(Dwarf_Die *parent, int tag)

@@ -13,15 +13,24 @@ struct callee_symbol {
     bool may_lack_result; /* it is a clone of a kind that may return nothing */
 };
 
+struct branch {
+    uint64_t to;
+    uint64_t from;
+};
+
 struct callee_file {
     struct machine_code code;
     ARRAY(struct callee_symbol) symbols; /* by address */
+    bool has_branches;
+    ARRAY(struct branch) branches; /* those that lead to a symbol, in its order */
 };
 
 void callee_file_init(struct callee_file *file, const char *path);
 void callee_file_deinit(struct callee_file *file);
 /* NULL if no function is known to start there. */
 const struct callee_symbol *callee_file_symbol_at(const struct callee_file *file, uint64_t address);
+/* Lists the direct calls and jumps to the symbol at `address`. Some may only look like that. */
+const struct branch *callee_file_branches_to(struct callee_file *file, uint64_t address, size_t *count);
 
 struct callee {
     struct callee_file *file;

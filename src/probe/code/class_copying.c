@@ -1,5 +1,6 @@
 #include "probe/code/class_copying.h"
 
+#include "probe/sequences.h"
 #include "probe/types.h"
 
 #include <dwarf.h>

@@ -20,3 +20,8 @@ void locator_init(struct locator *locator, struct callee *callee);
  * there. */
 struct placement locator_trace(struct locator *locator, Dwarf_Die *parameter, Dwarf_Die *type,
                                bool *is_spilled);
+/* The same for each part of a struct that is passed by value. Those that cannot be traced are left out. */
+void locator_trace_pieces(struct locator *locator, Dwarf_Die *parameter, Dwarf_Die *type,
+                          struct pieces *pieces);
+/* Whether the parameter, or its address, has one place in the frame for the whole of the function. */
+bool locator_is_in_frame(Dwarf_Die *parameter);

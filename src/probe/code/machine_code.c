@@ -1,5 +1,26 @@
 #include "probe/code/machine_code.h"
 
+static int compare_places(const void *a, const void *b)
+{
+    uint64_t first = ((const Elf64_Rela *)a)->r_offset;
+    uint64_t second = ((const Elf64_Rela *)b)->r_offset;
+    return (first > second) - (first < second);
+}
+
+static void list_imports(struct machine_code *code)
+{
+    const struct elf_file *file = &code->file;
+    for (size_t i = 0; i < file->section_count; i++) {
+        const Elf64_Shdr *section = &file->sections[i];
+        struct cursor bytes = elf_section_bytes(file, section->sh_type == SHT_RELA ? section : NULL);
+        for (Elf64_Rela relocation; cursor_read(&bytes, sizeof relocation, &relocation);)
+            if (ELF64_R_SYM(relocation.r_info))
+                ARRAY_PUSH(code->imports, relocation);
+    }
+    if (code->imports.count)
+        qsort(code->imports.items, code->imports.count, sizeof *code->imports.items, compare_places);
+}
+
 void machine_code_init(struct machine_code *code, const char *path)
 {
     *code = (struct machine_code){0};
@@ -8,11 +29,13 @@ void machine_code_init(struct machine_code *code, const char *path)
         code->decoder = decoder;
     else
         decoder_destroy(decoder);
+    list_imports(code);
 }
 
 void machine_code_deinit(struct machine_code *code)
 {
     free(code->references.items);
+    free(code->imports.items);
     decoder_destroy(code->decoder);
     elf_close(&code->file);
 }
@@ -25,16 +48,13 @@ bool machine_code_step(const struct machine_code *code, uint64_t address, struct
 
 const char *machine_code_import_at(const struct machine_code *code, uint64_t got_word)
 {
-    const struct elf_file *file = &code->file;
-    for (size_t i = 0; i < file->section_count; i++) {
-        const Elf64_Shdr *section = &file->sections[i];
-        struct cursor bytes = elf_section_bytes(file, section->sh_type == SHT_RELA ? section : NULL);
-        for (Elf64_Rela relocation; cursor_read(&bytes, sizeof relocation, &relocation);)
-            if (relocation.r_offset == got_word)
-                return elf_symbol_at(elf_symbols(file, SHT_DYNSYM), ELF64_R_SYM(relocation.r_info),
-                                     &(Elf64_Sym){0});
-    }
-    return NULL;
+    const Elf64_Rela *import = code->imports.count
+                                   ? bsearch(&(Elf64_Rela){.r_offset = got_word}, code->imports.items,
+                                             code->imports.count, sizeof *import, compare_places)
+                                   : NULL;
+    return import ? elf_symbol_at(elf_symbols(&code->file, SHT_DYNSYM), ELF64_R_SYM(import->r_info),
+                                  &(Elf64_Sym){0})
+                  : NULL;
 }
 
 static int compare_targets(const void *a, const void *b)

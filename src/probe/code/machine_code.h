@@ -10,6 +10,7 @@ struct machine_code {
     struct decoder *decoder; /* NULL if the file or the decoder's library is missing */
     bool has_references;
     ARRAY(struct reference) references; /* by target */
+    ARRAY(Elf64_Rela) imports;          /* the relocations that name a symbol, by their place */
 };
 
 /* If the file or the decoder is missing, no instruction can be read. */

@@ -194,18 +194,19 @@ static void follow(struct pointer_walk *walk, struct path path)
 static bool is_read(const struct callee *callee, const struct fetch *fetch, uint64_t variable, bool is_return)
 {
     struct pointer_walk walk = {.file = callee->file,
-                                .is_global = fetch->source == FETCH_SYMBOL,
+                                .is_global = fetch->value.source == FETCH_SYMBOL,
                                 .is_return = is_return,
-                                .is_text = fetch->style == FETCH_STRING};
+                                .is_text = fetch_is_dynamic(fetch)};
     struct path entry = {0};
-    if (fetch->source == FETCH_STACK_ARGUMENT)
-        walk.offsets[walk.levels++] = (int64_t)stack_argument_offset(fetch->number);
-    if (fetch->source == FETCH_ARGUMENT)
-        entry.registers[argument_registers[fetch->number]].level = 1;
-    else if (walk.levels || (fetch->source == FETCH_REGISTER && fetch->number == DWARF_STACK_POINTER))
+    if (fetch->value.source == FETCH_STACK_ARGUMENT)
+        walk.offsets[walk.levels++] = (int64_t)stack_argument_offset(fetch->value.number);
+    if (fetch->value.source == FETCH_ARGUMENT)
+        entry.registers[argument_registers[fetch->value.number]].level = 1;
+    else if (walk.levels ||
+             (fetch->value.source == FETCH_REGISTER && fetch->value.number == DWARF_STACK_POINTER))
         entry.registers[DWARF_STACK_POINTER].level = 1;
-    for (size_t i = 0; i < min_u64(fetch->step_count, FETCH_MAX_STEPS); i++)
-        walk.offsets[walk.levels++] = fetch->offsets[i];
+    for (size_t i = 0; i < min_u64(fetch->value.step_count, FETCH_MAX_STEPS); i++)
+        walk.offsets[walk.levels++] = fetch->value.offsets[i];
     if (walk.is_global)
         walk.offsets[0] += (int64_t)variable;
     int64_t bytes = walk.is_text ? 1 : fetch->size * (int64_t)max_u64(fetch->item_count, 1);
@@ -232,23 +233,17 @@ static bool has_informed_caller(const struct callee *callee)
                                : NULL;
     bool is_compiled_apart =
         callee->is_gcc && producer && !strstr(producer, "GIMPLE") && dwarf_haspc(&unit, callee->start) > 0;
-    const struct elf_file *file = &callee->file->code.file;
-    for (size_t i = 0; i < file->section_count; i++) {
-        const Elf64_Shdr *section = &file->sections[i];
-        struct cursor bytes = elf_section_bytes(file, section->sh_flags & SHF_EXECINSTR ? section : NULL);
-        for (uint64_t at = section->sh_addr, branch; (branch = arch_find_branch_to(bytes, at, callee->start));
-             at = branch + INSTRUCTION_ALIGNMENT) {
-            if (!is_compiled_apart || dwarf_haspc(&unit, branch) != 0)
-                return true;
-            cursor_take(&bytes, branch + INSTRUCTION_ALIGNMENT - at);
-        }
-    }
-    return false;
+    size_t count;
+    const struct branch *branches = callee_file_branches_to(callee->file, callee->start, &count);
+    for (size_t i = 0; i < count; i++)
+        if (!is_compiled_apart || dwarf_haspc(&unit, branches[i].from) != 0)
+            return true;
+    return !callee_file_symbol_at(callee->file, callee->start);
 }
 
 bool memory_may_be_stale(const struct callee *callee, const struct fetch *fetch, uint64_t variable,
                          bool is_return)
 {
-    return callee->was_analysed && !is_read(callee, fetch, variable, is_return) &&
-           has_informed_caller(callee);
+    return callee->was_analysed && has_informed_caller(callee) &&
+           !is_read(callee, fetch, variable, is_return);
 }

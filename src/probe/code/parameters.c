@@ -7,7 +7,6 @@
 #include "probe/code/parameters.h"
 
 #include "probe/code/locations.h"
-#include "probe/code/result_use.h"
 #include "probe/types.h"
 
 #include <dwarf.h>
@@ -23,6 +22,8 @@ struct parameter_candidate {
     struct placement by_abi;
     struct placement traced;
     bool is_spilled;
+    struct pieces abi_pieces; /* as if the function had been left as it was declared */
+    struct pieces traced_pieces;
 };
 
 struct parameter_candidates {
@@ -105,17 +106,53 @@ static bool placements_conflict(const struct callee *callee, struct placement ea
            (earlier.number == later.number || (!callee->is_gcc && earlier.number > later.number));
 }
 
+static bool lies_alike(const struct piece *first, const struct piece *second)
+{
+    return placements_equal(first->place, second->place) &&
+           first->offset - first->skipped == second->offset - second->skipped;
+}
+
+/* Past its pieces, the index gives the place of the parameter's first word. */
+static struct placement traced_place(const struct parameter_candidate *candidate, size_t index)
+{
+    return index < candidate->traced_pieces.count ? candidate->traced_pieces.items[index].place
+                                                  : candidate->traced;
+}
+
+static bool candidates_conflict(const struct callee *callee, const struct parameter_candidate *earlier,
+                                const struct parameter_candidate *later)
+{
+    for (size_t i = 0; i <= earlier->traced_pieces.count; i++)
+        for (size_t j = 0; j <= later->traced_pieces.count; j++)
+            if (placements_conflict(callee, traced_place(earlier, i), traced_place(later, j)))
+                return true;
+    return false;
+}
+
+static bool pieces_conflict(const struct callee *callee, const struct pieces *pieces)
+{
+    for (const struct piece *later = pieces->items; later < pieces->items + pieces->count; later++)
+        for (const struct piece *earlier = pieces->items; earlier < later; earlier++)
+            if (placements_conflict(callee, earlier->place, later->place) && !lies_alike(earlier, later))
+                return true;
+    return false;
+}
+
 /* Returns whether the places that remain agree with the ABI. */
 static bool drop_doubtful_placements(const struct callee *callee, struct parameter_candidates *list)
 {
     bool is_doubtful[PARAMETER_LIMIT] = {0};
-    for (size_t later = 0; later < list->count; later++)
+    for (size_t later = 0; later < list->count; later++) {
+        is_doubtful[later] = pieces_conflict(callee, &list->items[later].traced_pieces);
         for (size_t earlier = 0; earlier < later; earlier++)
-            if (placements_conflict(callee, list->items[earlier].traced, list->items[later].traced))
+            if (candidates_conflict(callee, &list->items[earlier], &list->items[later]))
                 is_doubtful[earlier] = is_doubtful[later] = true;
+    }
     bool agrees = true;
     for (size_t i = 0; i < list->count; i++) {
         struct parameter_candidate *candidate = &list->items[i];
+        if (is_doubtful[i])
+            candidate->traced_pieces.count = 0;
         if (!candidate->traced.passing || placements_equal(candidate->traced, candidate->by_abi))
             continue;
         bool differs = candidate->by_abi.passing;
@@ -152,6 +189,13 @@ static bool lacks_some(struct callee *callee, struct parameter_candidates *list)
     return symbol && callee->is_c && !callee->is_gcc && listed < count_mangled_parameters(symbol);
 }
 
+static bool may_use_abi(const struct callee *callee, const struct parameter_candidate *candidate,
+                        bool agrees_with_abi)
+{
+    /* LLVM's callers do not pass what they see to be unused. GCC's do, but may leave a struct unfilled. */
+    return agrees_with_abi && !(callee->is_optimised && (!callee->is_gcc || candidate->by_abi.is_indirect));
+}
+
 static struct placement choose_placement(const struct callee *callee,
                                          const struct parameter_candidate *candidate, Dwarf_Die *type,
                                          bool agrees_with_abi)
@@ -162,9 +206,49 @@ static struct placement choose_placement(const struct callee *callee,
     if (!callee->is_gcc && is_aggregate(type) && traced.passing == PASSED_ON_STACK && !traced.is_indirect &&
         !placements_equal(traced, candidate->by_abi))
         return (struct placement){0};
-    /* LLVM's callers do not pass what they see to be unused. GCC's do, but may leave a struct unfilled. */
-    bool may_be_unused = callee->is_optimised && (!callee->is_gcc || candidate->by_abi.is_indirect);
-    return traced.passing || !agrees_with_abi || may_be_unused ? traced : candidate->by_abi;
+    return traced.passing || !may_use_abi(callee, candidate, agrees_with_abi) ? traced : candidate->by_abi;
+}
+
+/* The piece of the ABI's that has the start of `traced`, if that is a word in the same kind of register. */
+static const struct piece *word_holding(const struct pieces *by_abi, const struct piece *traced)
+{
+    for (const struct piece *word = by_abi->items; word < by_abi->items + by_abi->count; word++)
+        if (word->place.passing != PASSED_ON_STACK && word->place.passing == traced->place.passing &&
+            traced->offset - word->offset == traced->skipped)
+            return word;
+    return NULL;
+}
+
+/* LLVM marks a function whose parameters it has changed as one that a debugger must not call. */
+static bool has_usual_convention(const struct callee *callee)
+{
+    Dwarf_Die entry = callee->entry;
+    uint64_t convention = number_of(&entry, DW_AT_calling_convention, DW_CC_normal);
+    return convention == DW_CC_normal || convention == DW_CC_nocall;
+}
+
+static struct pieces choose_pieces(const struct callee *callee, const struct parameter_candidate *candidate,
+                                   struct parameter *parameter, bool agrees_with_abi)
+{
+    struct placement first = parameter->placement;
+    if (!is_aggregate(&parameter->type) || first.is_indirect)
+        return (struct pieces){0};
+    if (first.passing == PASSED_ON_STACK)
+        return (struct pieces){{{0, (uint32_t)size_of(&parameter->type), 0, first}}, 1};
+    bool has_abi = candidate->by_abi.passing && agrees_with_abi;
+    if (has_abi && placements_equal(first, candidate->by_abi) &&
+        may_use_abi(callee, candidate, agrees_with_abi))
+        return candidate->abi_pieces;
+    struct pieces pieces = candidate->traced_pieces;
+    for (struct piece *piece = pieces.items; piece < pieces.items + pieces.count; piece++) {
+        const struct piece *word = word_holding(&candidate->abi_pieces, piece);
+        if (has_abi && (!word || !placements_equal(word->place, piece->place)))
+            return (struct pieces){0};
+        /* Clang passes each word of a struct as one value, which LLVM may drop or move, but never splits. */
+        if (word && !callee->is_gcc && has_usual_convention(callee))
+            *piece = (struct piece){word->offset, word->bytes, 0, piece->place};
+    }
+    return pieces;
 }
 
 void parameters_locate(struct callee *callee, struct parameters *parameters)
@@ -175,11 +259,10 @@ void parameters_locate(struct callee *callee, struct parameters *parameters)
     bool is_in_order = list_as_declared(&callee->entry, list);
     *parameters = (struct parameters){
         .count = list->count, .has_more = list->has_more, .lacks_some = lacks_some(callee, list)};
-    struct argument_usage usage = {.is_unknown = !is_in_order || parameters->lacks_some ||
-                                                 !callee->keeps_parameters || !callee->is_c};
+    struct argument_usage usage = {.is_unknown = !is_in_order || parameters->lacks_some || !callee->is_c};
     Dwarf_Die result;
     if (type_of(&callee->entry, &result))
-        abi_place_result(&result, &usage);
+        abi_place_result(&result, &usage, &(struct pieces){0});
     for (size_t i = 0; i < list->count; i++) {
         struct parameter_candidate *candidate = &list->items[i];
         struct parameter *parameter = &parameters->items[i];
@@ -188,29 +271,24 @@ void parameters_locate(struct callee *callee, struct parameters *parameters)
         usage.is_unknown |= !has_type;
         if (!has_type)
             continue;
-        candidate->by_abi = abi_place_parameter(&parameter->type, &usage);
+        struct placement by_abi = abi_place_parameter(&parameter->type, &usage, &candidate->abi_pieces);
+        candidate->by_abi = callee->keeps_parameters ? by_abi : (struct placement){0};
         candidate->traced =
             locator_trace(locator, &candidate->entry, &parameter->type, &candidate->is_spilled);
+        if (is_aggregate(&parameter->type) && !candidate->traced.is_indirect)
+            locator_trace_pieces(locator, &candidate->entry, &parameter->type, &candidate->traced_pieces);
+        parameter->is_in_frame =
+            !callee->is_gcc && locator_is_in_frame(&candidate->entry) &&
+            (candidate->traced.passing != PASSED_ON_STACK || candidate->traced.is_indirect);
         if (is_promoted(callee, &parameter->type))
             candidate->by_abi = candidate->traced = (struct placement){0};
     }
     bool agrees = drop_doubtful_placements(callee, list);
-    for (size_t i = 0; i < list->count; i++)
-        if (parameters->items[i].type.addr)
-            parameters->items[i].placement =
-                choose_placement(callee, &list->items[i], &parameters->items[i].type, agrees);
-}
-
-bool result_locate(struct callee *callee, struct parameter *result)
-{
-    *result = (struct parameter){0};
-    if (!type_of(&callee->entry, &result->type))
-        return false;
-    /* Every language returns an integer, a pointer or a real as C does. */
-    bool is_scalar = !is_aggregate(&result->type) && dwarf_tag(&result->type) != DW_TAG_array_type;
-    struct placement placement = abi_place_result(&result->type, &(struct argument_usage){0});
-    unsigned number = placement.passing == PASSED_IN_VECTOR ? FIRST_FOLLOWED_VECTOR : RESULT_REGISTER;
-    if (callee->keeps_result ? is_scalar || callee->is_c : is_scalar && result_is_kept(callee, number))
-        result->placement = placement;
-    return true;
+    for (size_t i = 0; i < list->count; i++) {
+        struct parameter *parameter = &parameters->items[i];
+        if (!parameter->type.addr)
+            continue;
+        parameter->placement = choose_placement(callee, &list->items[i], &parameter->type, agrees);
+        parameter->pieces = choose_pieces(callee, &list->items[i], parameter, agrees);
+    }
 }

@@ -10,6 +10,12 @@ struct parameter {
     const char *name; /* may be NULL */
     Dwarf_Die type;
     struct placement placement;
+    /* Of a struct that is passed by value, those that are sure. There may be some without a `placement`. */
+    struct pieces pieces;
+    /* LLVM has left it in the frame, as in a debug build. So it had to assume that what it points to is read.
+     */
+    bool is_in_frame;
+    bool is_only_at_entry; /* a result whose address is the first argument, but may not be returned */
 };
 
 struct parameters {

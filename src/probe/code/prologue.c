@@ -10,18 +10,32 @@ struct content content_plus(struct content base, int64_t offset)
     return base.kind >= CONTENT_ADDRESS && base.bits >= WORD_BITS ? base : (struct content){0};
 }
 
+struct content content_after(struct content content, uint64_t bytes)
+{
+    if (!bytes)
+        return content;
+    if (content.kind >= CONTENT_ADDRESS || content.bits / 8 <= bytes)
+        return (struct content){0};
+    content.bits -= (unsigned)bytes * 8;
+    if (content.kind == CONTENT_STACK_WORD)
+        content.number += (int64_t)bytes;
+    else
+        content.skipped += (unsigned)bytes;
+    return content;
+}
+
 struct content prologue_load(const struct prologue *prologue, struct content address, bool earliest)
 {
     struct content content = {0};
     if (address.kind == CONTENT_ADDRESS && address.number >= CALL_PUSHED_BYTES)
-        content = (struct content){CONTENT_STACK_WORD, address.number, UINT32_MAX};
+        content = (struct content){CONTENT_STACK_WORD, address.number, .bits = UINT32_MAX};
     for (const struct store *store = prologue->stores; store < prologue->stores + prologue->store_count;
          store++) {
         uint64_t into = (uint64_t)address.number - (uint64_t)store->address.number;
         if (store->address.kind != address.kind)
             continue;
         if (into < store->bytes) {
-            content = into ? (struct content){0} : store->content;
+            content = content_after(store->content, into);
             if (earliest)
                 break;
         } else if (-into < content.bits / 8) {
@@ -60,10 +74,12 @@ static struct content result_of(struct prologue *prologue, const struct step *st
         return address_of(prologue, step->from);
     case EFFECT_ADD:
         return content_plus(old, step->constant);
+    case EFFECT_SHIFT:
+        return step->constant % 8 ? (struct content){0} : content_after(old, (uint64_t)step->constant / 8);
     case EFFECT_MASK:
         if (step->to.number == DWARF_STACK_POINTER && !step->to.is_memory && !prologue->is_realigned) {
             prologue->is_realigned = true;
-            return (struct content){CONTENT_ALIGNED_ADDRESS, 0, WORD_BITS};
+            return (struct content){CONTENT_ALIGNED_ADDRESS, 0, .bits = WORD_BITS};
         }
         /* LLVM clears all but the lowest bit of a bool before it stores one. */
         old.bits = (unsigned)min_u64(old.bits, step->constant == 1);
@@ -100,11 +116,16 @@ static void take_step(struct prologue *prologue, const struct step *step)
 void prologue_follow(struct prologue *prologue, const struct machine_code *code, uint64_t entry,
                      uint64_t stop)
 {
-    *prologue = (struct prologue){.end = entry};
+    if (prologue->entry == entry && prologue->stop == stop)
+        return;
+    prologue->entry = prologue->end = entry;
+    prologue->stop = stop;
+    prologue->is_realigned = false;
+    prologue->store_count = 0;
     for (unsigned number = 0; number < FOLLOWED_REGISTERS; number++)
         prologue->registers[number] = (struct content){
-            CONTENT_REGISTER, number, number < FIRST_FOLLOWED_VECTOR ? WORD_BITS : VECTOR_BITS};
-    prologue->registers[DWARF_STACK_POINTER] = (struct content){CONTENT_ADDRESS, 0, WORD_BITS};
+            CONTENT_REGISTER, number, .bits = number < FIRST_FOLLOWED_VECTOR ? WORD_BITS : VECTOR_BITS};
+    prologue->registers[DWARF_STACK_POINTER] = (struct content){CONTENT_ADDRESS, 0, .bits = WORD_BITS};
     struct step step;
     for (size_t count = 0; count < PROLOGUE_MAX_STEPS && prologue->end < stop &&
                            machine_code_step(code, prologue->end, &step) &&

@@ -16,10 +16,14 @@ enum content_kind {
 struct content {
     enum content_kind kind;
     int64_t number;
-    unsigned bits; /* how many of the lowest bits still hold that value */
+    unsigned bits;    /* how many of the lowest bits still hold that value */
+    unsigned skipped; /* of a register: how many of its lowest bytes have been shifted out */
 };
 
+/* Zero it before its first use. */
 struct prologue {
+    uint64_t entry;
+    uint64_t stop;
     uint64_t end; /* the first instruction that was not followed */
     struct content registers[FOLLOWED_REGISTERS];
     bool is_realigned;
@@ -38,5 +42,7 @@ void prologue_follow(struct prologue *prologue, const struct machine_code *code,
 /* What the stack holds at `address` now, or with `earliest` what was first stored there. */
 struct content prologue_load(const struct prologue *prologue, struct content address, bool earliest);
 
+/* What is left without the lowest `bytes`. */
+struct content content_after(struct content content, uint64_t bytes);
 /* The sum is unknown unless `base` is an address. */
 struct content content_plus(struct content base, int64_t offset);

@@ -22,6 +22,7 @@
 #include "runtime/core/state.h"
 #include "runtime/coroutine/state.h"
 #include "runtime/events/state.h"
+#include "runtime/fetch/state.h"
 #include "runtime/hooks/state.h"
 #include "runtime/hooks/stubs.h"
 #include "runtime/interpose/state.h"
@@ -39,6 +40,7 @@ OWN_CACHE_LINE struct loader loader;
 OWN_CACHE_LINE struct core_state core_state;
 OWN_CACHE_LINE struct coroutine_state coroutine_state;
 OWN_CACHE_LINE struct events_state events_state;
+OWN_CACHE_LINE struct fetch_state fetch_state;
 OWN_CACHE_LINE struct hooks_state hooks_state;
 OWN_CACHE_LINE struct interpose_state interpose_state;
 OWN_CACHE_LINE struct levels_state levels_state;

@@ -1,4 +1,4 @@
-/* Fires the probes of a call. These are safe in a hook, but make a system call for each read of memory. */
+/* Fires the probes of a call. These are safe in a hook. */
 #pragma once
 
 #include "arch/call.h"

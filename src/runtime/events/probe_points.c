@@ -1,18 +1,14 @@
 #include "runtime/events/probe_points.h"
 
-#include "arch/decoder.h"
-#include "elf/debug/debug_file.h"
 #include "event/event_rules.h"
 #include "event/function_choice.h"
 #include "runtime/core/heap.h"
-#include "runtime/core/loader.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/probe_fetch.h"
 #include "runtime/events/state.h"
+#include "runtime/fetch/symbols.h"
 #include "runtime/patch/module_file.h"
 #include "runtime/trail/publish.h"
-
-#include <stdio.h>
 
 static struct probe_registry *const points = &events_state.points;
 
@@ -33,27 +29,6 @@ static bool is_wanted(const struct probe_definition *definition)
     return false;
 }
 
-static uint32_t read_at_entry(const struct fetch *fetch, bool is_return)
-{
-    static const uint8_t arguments[ARGUMENT_REGISTER_COUNT] = {ARGUMENT_REGISTERS};
-    if (is_return && !fetch_is_of_argument(fetch))
-        return 0;
-    uint32_t memory = !is_return && (fetch->step_count || fetch->style == FETCH_STRING) ? CHANGES_MEMORY : 0;
-    switch (fetch->source) {
-    case FETCH_REGISTER:
-        return memory | (1U << fetch->number & ~(1U << DWARF_STACK_POINTER | 1U << DWARF_PROGRAM_COUNTER));
-    case FETCH_ARGUMENT:
-        return memory | 1U << arguments[fetch->number];
-    case FETCH_VECTOR:
-    case FETCH_REAL_ARGUMENT:
-        return CHANGES_VECTORS;
-    case FETCH_STACK_ARGUMENT:
-        return CHANGES_MEMORY;
-    default:
-        return memory;
-    }
-}
-
 uint64_t points_update(void)
 {
     uint64_t hash = HASH_SEED;
@@ -68,7 +43,8 @@ uint64_t points_update(void)
         *probe = (struct defined_probe){line, points->definition.target, key,
                                         .is_wanted = is_wanted(&points->definition)};
         for (size_t i = 0; i < points->definition.fetch_count; i++)
-            probe->reads |= read_at_entry(&points->definition.fetches[i], points->definition.is_return);
+            probe->reads |=
+                fetch_reads_at_entry(&points->definition.fetches[i], points->definition.is_return);
         points->are_wanted |= probe->is_wanted;
         hash = probe->is_wanted ? hash_bytes(hash, &key, sizeof key) : hash;
     }
@@ -132,36 +108,6 @@ bool points_select(const struct function_name *name, uint64_t address, uint32_t 
     return selects;
 }
 
-/*
- * If the program has a copy of a library's variable, that copy is the one in use. So an exported variable
- * comes first.
- */
-static uintptr_t find_variable(struct span symbol, const struct dl_phdr_info *loaded)
-{
-    char name[NAME_MAX_BYTES];
-    snprintf(name, sizeof name, "%.*s", (int)symbol.length, symbol.start);
-    struct elf_file file;
-    struct elf_file debug;
-    char buffer[PATH_MAX];
-    const char *path = module_file_open(&file, loaded, buffer);
-    uint64_t address = path ? elf_find_symbol(&file, name) : 0;
-    uintptr_t exported = address && !*loaded->dlpi_name ? 0 : loader_find_variable(name);
-    char debug_path[PATH_MAX];
-    if (path && !address && !exported &&
-        (debug_file_open(&debug, &file, path, debug_path) == 0 || debug_data_open(&debug, &file) == 0)) {
-        address = elf_find_symbol(&debug, name);
-        elf_close(&debug);
-    }
-    if (path)
-        elf_close(&file);
-    if (!address && !exported)
-        publish_note("a probe reads @%s, which is no variable of %s; it records (fault)", name,
-                     path ? path : "its module");
-    if (exported)
-        return exported;
-    return address ? loaded->dlpi_addr + address : 0;
-}
-
 static struct point *create_point(const struct defined_probe *probe, uintptr_t address,
                                   const struct dl_phdr_info *loaded)
 {
@@ -181,13 +127,10 @@ static struct point *create_point(const struct defined_probe *probe, uintptr_t a
     bool is_new = !point->address;
     for (struct fetch *fetch = points->definition.fetches;
          fetch < points->definition.fetches + points->definition.fetch_count; fetch++) {
-        if (fetch->source == FETCH_SYMBOL)
-            fetch->constant =
-                fetch->symbol.length
-                    ? find_variable(fetch->symbol, loaded)
-                    : loaded->dlpi_addr + probe_file_start(loaded->dlpi_phdr, loaded->dlpi_phnum,
-                                                           address - loaded->dlpi_addr);
-        if (fetch_is_of_argument(fetch) && points->definition.is_return)
+        fetch_path_link(&fetch->value, address, loaded);
+        fetch_path_link(&fetch->count, address, loaded);
+        if (points->definition.is_return &&
+            (fetch_path_is_of_argument(&fetch->value) || fetch_path_is_of_argument(&fetch->count)))
             fetch_prepare_arguments();
     }
     point->definition = points->definition;
@@ -229,4 +172,14 @@ unsigned points_choose(const struct site *site, const struct function_name *name
         choice |= point->definition.is_return ? CHOICE_RETURN_PROBE : CHOICE_ENTRY_PROBE;
     }
     return choice;
+}
+
+void points_forget(uintptr_t start, uintptr_t end)
+{
+    for (struct point *point = points->first; point; point = point->next) {
+        if (point->address - start < end - start) {
+            STORE(point->function, 0);
+            point->key = 0;
+        }
+    }
 }

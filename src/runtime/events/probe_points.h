@@ -36,3 +36,5 @@ bool points_select(const struct function_name *name, uint64_t address, uint32_t 
 /* Makes the function's points. Returns a set of CHOICE_ENTRY_PROBE and CHOICE_RETURN_PROBE. */
 unsigned points_choose(const struct site *site, const struct function_name *name,
                        const struct dl_phdr_info *loaded);
+/* For a module that has been unloaded. Another at the same address has its variables elsewhere. */
+void points_forget(uintptr_t start, uintptr_t end);

@@ -3,6 +3,7 @@
 #include "runtime/core/lineage.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/events.h"
+#include "runtime/fetch/sure_memory.h"
 #include "runtime/hooks/return_address.h"
 #include "runtime/interpose/imports.h"
 #include "runtime/trail/publish.h"
@@ -10,8 +11,8 @@
 #include <errno.h>
 #include <string.h>
 
-static const struct interposed_function *const tables[] = {interposed_memory, interposed_locks,
-                                                           interposed_signals, interposed_threads};
+static const struct interposed_function *const tables[] = {
+    interposed_memory, interposed_locks, interposed_signals, interposed_threads, interposed_mappings};
 
 static const unsigned groups_of_events[RUNTIME_BUILTINS] = {
     [BUILTIN_KMALLOC] = INTERPOSE_MEMORY,
@@ -35,7 +36,8 @@ static bool is_wanted(enum builtin_event event)
 
 unsigned interpose_groups_wanted(void)
 {
-    unsigned groups = lineage_following() ? INTERPOSE_THREADS : 0;
+    unsigned groups = (lineage_following() ? INTERPOSE_THREADS : 0) |
+                      (interpose_state.groups_from_start & INTERPOSE_MAPPINGS);
     for (enum builtin_event event = 0; event < RUNTIME_BUILTINS; event++)
         groups |= is_wanted(event) ? groups_of_events[event] : 0;
     return groups;
@@ -43,6 +45,9 @@ unsigned interpose_groups_wanted(void)
 
 void interpose_begin_at_start(void)
 {
+    sure_memory_begin_at_start();
+    if (sure_memory_is_wanted() && !loader.is_static)
+        STORE(runtime.interposed, runtime.interposed | INTERPOSE_MAPPINGS);
     interpose_state.groups_from_start = runtime.interposed;
 }
 

@@ -16,10 +16,11 @@ enum interpose_group {
     INTERPOSE_CONTENTION = 2,
     INTERPOSE_HOLDS = 4,
     INTERPOSE_SIGNALS = 8,
-    INTERPOSE_THREADS = 16, /* not for an event, but for the options function-fork and event-fork */
+    INTERPOSE_THREADS = 16,  /* not for an event, but for the options function-fork and event-fork */
+    INTERPOSE_MAPPINGS = 32, /* on from the program's start to its end, or never */
 };
 
-/* All of these take their arguments in general registers, and have four at most. */
+/* All of these take their arguments in general registers, and all but the mappings' have four at most. */
 typedef uintptr_t interposed_signature(uintptr_t, uintptr_t, uintptr_t, uintptr_t);
 
 /*
@@ -38,6 +39,10 @@ extern const struct interposed_function interposed_memory[];
 extern const struct interposed_function interposed_locks[];
 extern const struct interposed_function interposed_signals[];
 extern const struct interposed_function interposed_threads[];
+extern const struct interposed_function interposed_mappings[];
+
+/* Whether that table has this wrapper. */
+bool interposed_mappings_have(const void *wrapper);
 
 /*
  * All functions down to interpose_module() are for use under the runtime's lock. This one returns the groups

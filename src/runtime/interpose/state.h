@@ -48,11 +48,12 @@ struct interpose_state {
      */
     struct ftrail_site sites[RUNTIME_BUILTINS];
 
-    /* One for each row of interposed_memory, interposed_locks, interposed_signals and interposed_threads. */
+    /* One for each row of interposed_memory, interposed_locks and the other tables. */
     struct interposed_target memory[32];
     struct interposed_target locks[17];
     struct interposed_target signals[7];
     struct interposed_target threads[2];
+    struct interposed_target mappings[7];
 
     /* Under the runtime's lock. */
     unsigned groups_from_start; /* those that have been on since before any of the program's code ran */

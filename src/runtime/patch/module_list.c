@@ -2,6 +2,8 @@
 
 #include "base/pages.h"
 #include "runtime/core/loader.h"
+#include "runtime/events/probe_points.h"
+#include "runtime/fetch/sure_memory.h"
 #include "runtime/hooks/return_address.h"
 #include "runtime/patch/jumps.h"
 #include "runtime/patch/module_memory.h"
@@ -71,6 +73,9 @@ static int mark_present(struct dl_phdr_info *loaded, size_t size, void *context)
 static void forget(struct module *module)
 {
     return_addresses_forget(module->mapping.start);
+    points_forget(module->mapping.start, module->mapping.end);
+    if (module->is_in_sure_memory)
+        sure_memory_forget(module->mapping.start, module->mapping.end);
     areas_destroy(module->traced.areas);
     detours_deinit(&module->imports.detours);
 }

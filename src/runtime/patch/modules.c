@@ -15,6 +15,7 @@
 #include "runtime/core/runtime.h"
 #include "runtime/coroutine/boost_context.h"
 #include "runtime/events/function_ranges.h"
+#include "runtime/fetch/sure_memory.h"
 #include "runtime/hooks/return_address.h"
 #include "runtime/interpose/imports.h"
 #include "runtime/interpose/interpose.h"
@@ -36,16 +37,8 @@
 #include "runtime/unwind/rule_index.h"
 
 #include <errno.h>
-#include <sys/single_threaded.h>
 
 static struct module_list *const modules = &patch_state.modules;
-
-/* The control thread does not count: it runs none of the program's code. */
-static bool is_only_thread(void)
-{
-    return __libc_single_threaded ||
-           (loader.thread_count && LOAD(*loader.thread_count) == 2 && control_thread_runs());
-}
 
 static enum patch_time time_to_patch(const struct elf_file *file)
 {
@@ -53,7 +46,7 @@ static enum patch_time time_to_patch(const struct elf_file *file)
      * any of them can have run it. */
     if (modules->is_stopping)
         return PATCH_AT_STOP;
-    return is_only_thread() || (modules->is_starting_up && elf_imports(file, "__gmon_start__"))
+    return program_has_one_thread() || (modules->is_starting_up && elf_imports(file, "__gmon_start__"))
                ? PATCH_AT_ONCE
                : PATCH_TOO_LATE;
 }
@@ -186,6 +179,17 @@ static int find_filter_functions(struct dl_phdr_info *loaded, size_t size, void 
     return 0;
 }
 
+static int add_to_sure_memory(struct dl_phdr_info *loaded, size_t size, void *context)
+{
+    (void)size, (void)context;
+    struct module *module = module_list_find(loaded);
+    if (module && !module->is_in_sure_memory) {
+        sure_memory_add_module(loaded);
+        module->is_in_sure_memory = true;
+    }
+    return 0;
+}
+
 static void update_modules(void *first_module)
 {
     const struct dl_phdr_info *first = first_module;
@@ -212,6 +216,10 @@ static void update_modules(void *first_module)
         loader.iterate_modules(follow_interposed, &after_unload);
         interpose_follow_handlers();
         interpose_report_own_allocator();
+    }
+    if (sure_memory_is_wanted()) {
+        loader.iterate_modules(add_to_sure_memory, NULL);
+        sure_memory_finish();
     }
 }
 
@@ -445,7 +453,7 @@ void modules_expect_load(bool binds_deeply)
 void modules_catch_up(void)
 {
     /* If other threads exist, it is too late to patch, and one of them may hold the loader's lock. */
-    if (runtime.joined && LOAD(modules->load_expected) && is_only_thread())
+    if (runtime.joined && LOAD(modules->load_expected) && program_has_one_thread())
         modules_update(false);
 }
 

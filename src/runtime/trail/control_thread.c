@@ -24,6 +24,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/single_threaded.h>
 #include <sys/stat.h>
 
 /* libc takes the program's TLS out of the stack, so a larger one is tried if this is too small. */
@@ -353,4 +354,10 @@ bool control_thread_prepare_exec(struct kernel_action *saved)
 void control_thread_undo_exec(const struct kernel_action *saved)
 {
     signal_exchange_action(SETXID_SIGNAL, saved, NULL);
+}
+
+bool program_has_one_thread(void)
+{
+    return __libc_single_threaded ||
+           (loader.thread_count && LOAD(*loader.thread_count) == 2 && control_thread_runs());
 }

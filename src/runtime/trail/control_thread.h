@@ -35,3 +35,6 @@ bool control_thread_is_needed(void);
  */
 bool control_thread_prepare_exec(struct kernel_action *saved);
 void control_thread_undo_exec(const struct kernel_action *saved);
+
+/* The control thread does not count: it runs none of the program's code. Safe in a hook. */
+bool program_has_one_thread(void);

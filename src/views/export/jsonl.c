@@ -49,6 +49,8 @@ static void add_field(void *context, const struct field_value *field)
                           (struct span){field->text.start, min_u64(field->text.length, TEXT_MAX_BYTES)});
     else if (field->kind == FIELD_REAL)
         output_format(output, isfinite(field->real) ? "%.17g" : "null", field->real);
+    else if (field->is_boolean)
+        output_format(output, "%s", field->bits ? "true" : "false");
     else if (field->kind == FIELD_POINTER)
         output_format(output, "\"0x%" PRIx64 "\"", field->bits);
     else

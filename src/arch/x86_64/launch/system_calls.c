@@ -16,6 +16,8 @@ static unsigned call_numbered(const uint8_t *immediate)
     __builtin_memcpy(&number, immediate, sizeof number);
     if (number == SYS_execve || number == SYS_execveat)
         return OWN_EXEC;
+    if (number == SYS_mprotect || number == SYS_pkey_mprotect)
+        return OWN_MPROTECT;
     return number == SYS_mlockall ? OWN_MLOCKALL : 0;
 }
 

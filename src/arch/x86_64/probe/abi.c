@@ -92,17 +92,25 @@ static struct classification classification_of(Dwarf_Die *type)
     return needs;
 }
 
-/* The register of the value's first word. An empty struct has none. */
-static struct placement first_register(struct classification needs, const struct argument_usage *usage)
+/* Returns the register of the value's first word. A word that has only padding takes none. */
+static struct placement place_in_registers(struct classification needs, struct argument_usage usage,
+                                           struct pieces *pieces)
 {
-    if (needs.integers & 1)
-        return (struct placement){.passing = PASSED_IN_REGISTER, .number = usage->integers};
-    return needs.vectors & 1 ? (struct placement){.passing = PASSED_IN_VECTOR, .number = usage->vectors}
-                             : (struct placement){0};
+    for (uint32_t word = 0; word < 2; word++) {
+        struct placement place = {0};
+        if (needs.integers >> word & 1)
+            place = (struct placement){.passing = PASSED_IN_REGISTER, .number = usage.integers++};
+        else if (needs.vectors >> word & 1)
+            place = (struct placement){.passing = PASSED_IN_VECTOR, .number = usage.vectors++};
+        if (place.passing)
+            pieces->items[pieces->count++] = (struct piece){word * WORD_BYTES, WORD_BYTES, 0, place};
+    }
+    return pieces->count && !pieces->items->offset ? pieces->items->place : (struct placement){0};
 }
 
-struct placement abi_place_result(Dwarf_Die *type, struct argument_usage *usage)
+struct placement abi_place_result(Dwarf_Die *type, struct argument_usage *usage, struct pieces *pieces)
 {
+    pieces->count = 0;
     enum copying copying = class_copying(type);
     struct classification needs = classification_of(type);
     if (is_long_double(type))
@@ -112,7 +120,7 @@ struct placement abi_place_result(Dwarf_Die *type, struct argument_usage *usage)
         return (struct placement){PASSED_IN_REGISTER, .is_indirect = true};
     }
     if (copying == COPIED_AS_BYTES && !needs.is_unknown)
-        return first_register(needs, usage);
+        return place_in_registers(needs, *usage, pieces);
     usage->is_unknown |= is_aggregate(type) || size_of(type) > 2 * WORD_BYTES;
     return (struct placement){0};
 }
@@ -127,8 +135,9 @@ static struct placement place_on_stack(uint64_t size, uint64_t alignment, struct
     return usage->is_unknown ? (struct placement){0} : placement;
 }
 
-struct placement abi_place_parameter(Dwarf_Die *type, struct argument_usage *usage)
+struct placement abi_place_parameter(Dwarf_Die *type, struct argument_usage *usage, struct pieces *pieces)
 {
+    pieces->count = 0;
     enum copying copying = class_copying(type);
     bool is_indirect = copying == COPIED_BY_CODE;
     struct classification needs =
@@ -140,16 +149,20 @@ struct placement abi_place_parameter(Dwarf_Die *type, struct argument_usage *usa
         needs.integers == BOTH_WORDS && !is_aggregate(type) && integers == ARGUMENT_REGISTER_COUNT + 1;
     if ((usage->is_unknown |= needs.is_unknown || copying == COPYING_UNKNOWN || may_be_split))
         return (struct placement){0};
-    struct placement placement = first_register(needs, usage);
+    struct placement placement;
     if (is_long_double(type))
         usage->stack_bytes = round_up(usage->stack_bytes, 2 * WORD_BYTES);
     if (needs.is_in_memory || integers > ARGUMENT_REGISTER_COUNT || vectors > VECTOR_ARGUMENT_COUNT) {
         placement = is_indirect ? place_on_stack(WORD_BYTES, WORD_BYTES, usage)
                                 : place_on_stack(size_of(type), alignment_of(*type, 0), usage);
+        pieces->items[0] = (struct piece){0, (uint32_t)size_of(type), 0, placement};
+        pieces->count = placement.passing != PASSED_UNKNOWN;
     } else {
+        placement = place_in_registers(needs, *usage, pieces);
         usage->integers = integers;
         usage->vectors = vectors;
     }
     placement.is_indirect = is_indirect;
+    pieces->count = is_indirect ? 0 : pieces->count;
     return placement;
 }

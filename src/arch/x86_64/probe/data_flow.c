@@ -109,6 +109,9 @@ static enum effect effect_of(const struct decoded *decoded)
         return has_constant ? EFFECT_ADD : EFFECT_OTHER;
     case ZYDIS_MNEMONIC_AND:
         return has_constant ? EFFECT_MASK : EFFECT_OTHER;
+    case ZYDIS_MNEMONIC_SHR:
+    case ZYDIS_MNEMONIC_SAR:
+        return has_constant ? EFFECT_SHIFT : EFFECT_OTHER;
     case ZYDIS_MNEMONIC_PUSH:
         return EFFECT_PUSH;
     case ZYDIS_MNEMONIC_POP:

@@ -29,20 +29,16 @@ void arch_find_references(struct cursor code, uint64_t address,
 }
 
 /* Bytes that only look like such a call or jump err on the safe side. */
-static bool leads_to(const uint8_t *opcode, uint64_t address, uint64_t target)
+void arch_find_branches(struct cursor code, uint64_t address,
+                        void (*note)(uint64_t to, uint64_t from, void *context), void *context)
 {
-    int32_t distance;
-    memcpy(&distance, opcode + 1, sizeof distance);
-    if (*opcode == 0xeb || (*opcode & 0xf0) == 0x70)
-        return address + 2 + (uint64_t)(int8_t)opcode[1] == target;
-    return (*opcode == 0xe8 || *opcode == 0xe9 || (*opcode & 0xf0) == 0x80) &&
-           address + JUMP_BYTES + (uint64_t)distance == target;
-}
-
-uint64_t arch_find_branch_to(struct cursor code, uint64_t address, uint64_t target)
-{
-    for (size_t at = 0; at + JUMP_BYTES <= cursor_left(&code); at++)
-        if (leads_to(code.at + at, address + at, target))
-            return address + at;
-    return 0;
+    for (size_t at = 0; at + JUMP_BYTES <= cursor_left(&code); at++) {
+        const uint8_t *opcode = code.at + at;
+        int32_t distance;
+        memcpy(&distance, opcode + 1, sizeof distance);
+        if (*opcode == 0xeb || (*opcode & 0xf0) == 0x70)
+            note(address + at + 2 + (uint64_t)(int8_t)opcode[1], address + at, context);
+        else if (*opcode == CALL_OPCODE || *opcode == 0xe9 || (*opcode & 0xf0) == 0x80)
+            note(address + at + JUMP_BYTES + (uint64_t)distance, address + at, context);
+    }
 }

@@ -28,7 +28,7 @@ void perfetto_annotate(void *context, const struct field_value *field)
     else if (field->kind == FIELD_REAL)
         at = proto_real(at, ANNOTATION_REAL, field->real);
     else
-        at = proto_number(at, numbers[field->kind], field->bits);
+        at = proto_number(at, field->is_boolean ? ANNOTATION_BOOLEAN : numbers[field->kind], field->bits);
     annotations->at = proto_end(annotation, at);
 }
 

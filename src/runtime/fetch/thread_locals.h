@@ -1,0 +1,25 @@
+/* Finds the calling thread's copy of a module's thread-local variables, without asking the loader. */
+#pragma once
+
+#include "base/base.h"
+
+#include <link.h>
+
+struct thread_locals;
+
+/*
+ * Under the runtime's lock, and within dl_iterate_phdr. Describes the variables of the module that holds
+ * `address`. Returns NULL if it has none, or if libc does not say where it keeps them.
+ */
+const struct thread_locals *thread_locals_create(uintptr_t address);
+
+struct thread_local_block {
+    uintptr_t start;
+    size_t bytes; /* these are mapped */
+};
+
+/*
+ * Safe in a hook. A thread that has not yet used the variables of a library from dlopen has no copy of them.
+ * It then gets a block in which the variable at `offset` has its initial value.
+ */
+struct thread_local_block thread_locals_find(const struct thread_locals *locals, size_t offset);

@@ -1,0 +1,121 @@
+#!/usr/bin/env bats
+# How probes show each kind of value, and how they read memory.
+# shellcheck disable=SC2016,SC2154
+
+load helpers
+
+# probed DEFINITION [FLAG]... -- ARGUMENT...: the arguments of each record.
+probed() {
+    ftrail record --probe "$@" >traced.out 2>traced.err || fail "$(<traced.err)" || return
+    texts | sed -E 's/^[^ ]*: \([^)]*\) *//'
+}
+
+fields() {
+    ftrail export -F jsonl -o - | grep -oP '"field_(?!__)\K[^"]*":("[^"]*"|[^,}]*)' | xargs -d'\n'
+}
+
+@test "enums, bools and C strings have their own forms, in text, filters and exports" {
+    compile gcc values/orders.cpp program -g -O0
+    equal "$(probed 'f place $arg*' ./program)" 'kind=Sell is_urgent=true note="now"
+kind=Cancel is_urgent=false note=NULL
+kind=0x9 is_urgent=false note=""'
+    equal "$(fields)" 'kind":"Sell" is_urgent":true note":"now" kind":"Cancel" is_urgent":false note":"NULL" kind":9 is_urgent":false note":""'
+    local filter
+    for filter in 'kind == Cancel' 'kind < "Buy"' 'kind == -1' 'is_urgent == false && kind != 9'; do
+        equal "$(probed 'f place kind is_urgent' -f "$filter" ./program)" 'kind=Cancel is_urgent=false'
+    done
+    run -2 ftrail record --probe 'f place kind' -f 'kind == Hold' ./program
+    matches "$output" 'no value of this name'
+    matches "$(probed 'f place kind:s8 is_urgent:u8 note:x64 text=note:string' -f 'kind < 0' ./program)" \
+        '^kind=-1 is_urgent=0 note=0x0 text=\(fault\)$'
+    equal "$(probed 'f place %di:s8{LOW=-1,HIGH=1} %si:bool' ./program | head -1)" 'arg1=HIGH arg2=true'
+}
+
+@test "a struct by value has a field for each member" {
+    local compiler
+    for compiler in gcc clang; do
+        compile "$compiler" values/orders.cpp program -g -O0 -std=c++17
+        equal "$(probed 'r move $arg* $retval' -f 'box_corner_y == -2' ./program)" \
+            'box={corner={x=0.5, y=-2}, is_open=true, kind=Buy, either=?} steps=3 arg7={x=1.5, y=1}'
+        matches "$(<traced.err)" 'leaves out box.either of move \(a union cannot be fetched whole\)'
+    done
+    equal "$(fields)" 'box_corner_x":0.5 box_corner_y":-2 box_is_open":true box_kind":"Buy" steps":3 arg7_x":1.5 arg7_y":1'
+    equal "$(probed 'f move box.either.letter:char box.corner y=$arg1>>32:s32' ./program)" "letter='a' corner={x=0.5, y=-2} y=-2"
+}
+
+@test "text and arrays that have a count" {
+    compile gcc values/orders.cpp program -g -O0
+    matches "$(probed 'f program:write bytes:char[length] view text numbers:s16[length] most=bytes:string[\2]' ./program)" \
+        '^bytes="abc" view="view" text="a\\x00b" numbers=\{1,-2,3\} most="ab"
+bytes=\(fault\) view="" text="x{1020}\.\.\." numbers=\(fault\) most="ab"$'
+    equal "$(probed 'f program:write +1(%di):char[%si:s32]' ./program | head -1)" 'arg1="bcd"'
+    local definition cause
+    while IFS='|' read -r definition cause; do
+        run -2 ftrail record --probe "f program:write $definition" ./program
+        matches "$output" "$cause"
+    done <<'CASES'
+bytes:char[view]|A count is an integer
+bytes:char[nothing]|neither a parameter nor a global
+length:char[length]|neither a pointer nor an array
+length:bool|not a bool
+%di:char[%xmm0]|Invalid array size
+%di:char[%si:f32]|A count has a type
+%di>>64|A shift is from 0 to 63
+$stack1>>8|Only a register can be shifted
+%di:u8{A}|NAME=NUMBER
+%di:u8{A=1|not closed
+a.b=%di a_b=%si|already used
+CASES
+}
+
+@test "thread-local variables of the program and of libraries" {
+    local flags
+    for flags in "gcc" "clang -ftls-model=initial-exec" "gcc -mtls-dialect=gnu2"; do
+        echo "$flags"
+        mkdir -p first second
+        # shellcheck disable=SC2086
+        {
+            $flags -g -shared -fPIC -DLIBRARY=10 "$ROOT/tests/values/thread_locals.c" -o first/libstep.so
+            $flags -g -shared -fPIC -DLIBRARY=20 "$ROOT/tests/values/thread_locals.c" -o second/libstep.so
+        }
+        compile "${flags%% *}" values/thread_locals.c program -g -O0 -pthread
+        # A thread has no copy before its first call, and the main thread then still has that of the unloaded library.
+        equal "$(probed "f $PWD/first/libstep.so:step given cleared" ./program first/libstep.so second/libstep.so | uniq | xargs)" \
+            "$(for n in 10 10 20 20; do
+                echo "given=$n cleared={zero=0, name=NULL} given=$((n + 1)) cleared={zero=$n, name=set}"
+            done | xargs)"
+    done
+    equal "$(probed 'f descend depth label error=@errno:s32' ./program first/libstep.so | xargs)" \
+        'depth=5 label=main error=40 depth=6 label=rain error=41 depth=5 label=main error=40 depth=6 label=rain error=41'
+}
+
+# reads PLACE DEFINITION: how many system calls 20 records take. Their text is left in the file "records".
+reads() {
+    TEXT=text strace -f -o calls -e trace=process_vm_readv,rt_sigprocmask -e signal=none \
+        ftrail record --probe "f visit $2" ./program "$1" 20 >/dev/null 2>&1
+    texts | sed -E 's/^[^ ]*: \([^)]*\) *//' | uniq -c | xargs >records
+    grep -c 'process_vm_readv(' calls || true
+}
+
+@test "memory that is sure to be mapped takes no system call, and the rest takes one for each level" {
+    needs strace
+    compile gcc values/memory.c program -g -O0 -pthread
+    local place chain='node->id node->name second=node->next->id last=node->next->name text other'
+    local right='20 id=1 name=text second=2 last=second text=text other=literal'
+    for place in stack:0 static:0 tls:0 heap:0 threads:21 scattered:40; do
+        echo "$place"
+        equal "$(reads "${place%:*}" "$chain")" "${place#*:}"
+        equal "$(<records)" "$right"
+    done
+    equal "$(reads scattered 'node->id node->next text other')" 20
+}
+
+@test "memory that the program has protected or given back is a fault" {
+    local way faults='id=(fault) text=(fault) other="end"'
+    for way in INSTRUCTION NUMBER LOOKUP IMPORT; do
+        echo "$way"
+        compile gcc values/memory.c program -g -O0 -pthread "-DBY_$way"
+        equal "$(probed 'f visit node->id text other' ./program guards | uniq -c | xargs -d'\n')" "      4 $faults"
+    done
+    equal "$(probed 'f visit node->id text other' ./program gone | uniq -c | xargs -d'\n')" "      5 $faults"
+}
