@@ -305,11 +305,14 @@ END
         --probe 'f:out handle%return' -R 'hist:keys=common_pid:ns=common_timestamp-$t:onmatch(fprobes.in).handled($ns,$k,$p)' ./kinds 2>said
     # The last call has no kind, so it can have no event.
     matches "$(<said)" " 1 records lost"
-    equal "$(saved_rows | head -5)" '{ kind: 7, path: /put } hitcount: 2
-{ kind: 0, path: /get } hitcount: 8
+    equal "$(saved_rows | head -5)" '{ kind: PUT, path: /put } hitcount: 2
+{ kind: GET, path: /get } hitcount: 8
 { kind: (fault) } hitcount: 1
-{ kind: 7 } hitcount: 2
-{ kind: 0 } hitcount: 8'
+{ kind: PUT } hitcount: 2
+{ kind: GET } hitcount: 8'
+    # A span has the fields of both its ends, and this table takes the short cut.
+    ftrail record --span 'call=handle(common_pid) r->kind..handle%return(common_pid) $retval' -R hist:keys=kind ./kinds 2>/dev/null
+    equal "$(saved_rows | cut -d' ' -f3,6 | xargs)" "(fault) 1 PUT 2 GET 8"
 }
 
 @test "ftrail's own events have tables, also those that a collector fires" {

@@ -10,7 +10,8 @@ static struct span symbols_of(const struct event_format *format, const struct ca
     if (field_is_boolean(format, field))
         return span_of(", {0, \"false\"}, {1, \"true\"}");
     const char *name = format->strings + field->name;
-    bool may_have = (format->head->flags & EVENT_IS_PROBE) && field->shape == FTRAIL_SHAPE_SINGLE;
+    bool may_have =
+        (format->head->flags & (EVENT_IS_PROBE | EVENT_IS_SPAN)) && field->shape == FTRAIL_SHAPE_SINGLE;
     for (struct span rest = span_of(may_have ? format->print : ""); rest.length; rest = span_after(rest, 1)) {
         if (*rest.start != '_' || !span_starts_with(rest, SYMBOLIC_CALL))
             continue;

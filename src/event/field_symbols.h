@@ -1,6 +1,6 @@
 /*
- * The names of a probe's enumerators, and of a bool's two values. The field holds a number, and the print
- * format has the names, in a call of __print_symbolic. Nothing here allocates.
+ * The names of a probe's or a span's enumerators, and of a bool's two values. The field holds a number, and
+ * the print format has the names, in a call of __print_symbolic. Nothing here allocates.
  */
 #pragma once
 

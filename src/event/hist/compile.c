@@ -1,4 +1,5 @@
 #include "event/hist/program.h"
+#include "event/probe/format.h"
 #include "event/synthetic/definition.h"
 
 #include <errno.h>
@@ -27,6 +28,8 @@ static int add_step(struct hist_compilation *compilation, const struct hist_term
     added->number = step.number;
     added->offset = step.offset;
     added->size = step.size;
+    added->faults_offset = step.faults_offset;
+    program->may_fault |= step.faults_offset != 0;
     added->operation = step.operation;
     added->operands[0] = step.operands[0];
     added->operands[1] = step.operands[1];
@@ -47,25 +50,34 @@ static bool may_be(const struct hist_compilation *compilation, int step, enum hi
     return !compilation->traits[step].kind || compilation->traits[step].kind == kind;
 }
 
-/* A probe records 0 for what it could not fetch, and sets that field's bit. */
-static uint64_t fault_bit_of(struct hist_compilation *compilation, const struct catalog_field *field)
+/*
+ * A probe records 0 for what it could not fetch, and sets that field's bit in a mask before the fields. A
+ * span has the masks of both its ends, and the second has a prefix.
+ */
+static void find_fault_bit(const struct event_format *format, const struct catalog_field *field,
+                           struct hist_step *step)
 {
-    const struct catalog_field *faults = event_format_field(compilation->format, span_of("__probe_faults"));
-    if (!faults || faults->size != sizeof(uint32_t) || field <= faults || field - faults > 32)
-        return 0;
-    compilation->program.faults_offset = faults->offset;
-    return UINT64_C(1) << (field - faults - 1);
+    for (ptrdiff_t bit = 0; bit < 32 && bit < field - format->fields; bit++) {
+        const struct catalog_field *mask = field - 1 - bit;
+        struct span name = span_of(format->strings + mask->name);
+        size_t prefix = excess_over(name.length, sizeof PROBE_FAULTS_FIELD - 1);
+        if (mask->size == sizeof(uint32_t) && span_is(span_after(name, prefix), PROBE_FAULTS_FIELD)) {
+            step->number = UINT64_C(1) << bit;
+            step->faults_offset = mask->offset;
+            return;
+        }
+    }
 }
 
 static int compile_own_field(struct hist_compilation *compilation, const struct hist_term *term,
                              const struct catalog_field *field)
 {
-    struct hist_step step = {.number = fault_bit_of(compilation, field),
-                             .offset = field->offset,
+    struct hist_step step = {.offset = field->offset,
                              .size = field->size,
                              .is_signed = field->kind == FTRAIL_KIND_SIGNED,
                              .is_dynamic = field->shape == FTRAIL_SHAPE_DYNAMIC};
     struct hist_traits traits = {.format = compilation->format, .field = field};
+    find_fault_bit(compilation->format, field, &step);
     bool is_single = field->shape == FTRAIL_SHAPE_SINGLE;
     if (field_is_text(field)) {
         step.operation = STEP_TEXT_FIELD;

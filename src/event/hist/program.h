@@ -36,7 +36,8 @@ enum hist_operation {
 };
 
 struct hist_step {
-    uint64_t number; /* for a field of a probe: its bit in the probe's faults */
+    uint64_t number; /* for a field of a probe: its bit in the mask at `faults_offset`; else 0 */
+    uint16_t faults_offset;
     uint16_t offset;
     uint16_t size;
     uint8_t operation;
@@ -75,8 +76,8 @@ struct hist_program {
     uint8_t variable_count;
     uint8_t reference_count;
     uint8_t action_count;
-    uint16_t faults_offset; /* of a probe's field that says which of the others could not be fetched */
-    uint32_t copy_words;    /* the room for all references' values, and for a stack */
+    bool may_fault;      /* some step reads a field of a probe */
+    uint32_t copy_words; /* the room for all references' values, and for a stack */
     uint8_t values[HIST_MAX_VALUES];
     uint8_t cells[HIST_CELLS];
     struct hist_layout layout;

@@ -31,8 +31,7 @@ static struct hist_value stack_value(const struct firing *firing, const void *ad
 static struct hist_value read_field(const struct hist_evaluation *evaluation, const struct hist_step *step)
 {
     struct event_record record = evaluation->firing->cause.record;
-    if (step->number && range_fits(evaluation->program->faults_offset, sizeof(uint32_t), record.size) &&
-        (hist_faults(evaluation->program, record.bytes) & step->number))
+    if (range_fits(step->faults_offset, sizeof(uint32_t), record.size) && hist_has_fault(step, record.bytes))
         return (struct hist_value){{.kind = HIST_TEXT,
                                     .flags = step->operation == STEP_TEXT_FIELD ? 0 : HIST_LACKS_NUMBER,
                                     .length = sizeof FAULT_TEXT - 1},

@@ -32,9 +32,11 @@ ALWAYS_INLINE uint64_t hist_read_integer(const struct hist_step *step, const uin
     return integer_at(record + step->offset, step->size, step->is_signed);
 }
 
-ALWAYS_INLINE uint64_t hist_faults(const struct hist_program *program, const uint8_t *record)
+/* Whether the step reads a field that its probe could not fetch. */
+ALWAYS_INLINE bool hist_has_fault(const struct hist_step *step, const uint8_t *record)
 {
-    return program->faults_offset ? integer_at(record + program->faults_offset, sizeof(uint32_t), false) : 0;
+    return step->faults_offset &&
+           (integer_at(record + step->faults_offset, sizeof(uint32_t), false) & step->number);
 }
 
 /*
@@ -53,8 +55,9 @@ ALWAYS_INLINE bool hist_update_plainly(const struct hist_program *program, const
                                               : hist_bucket(key, steps->is_signed, steps[1].number);
     uint64_t *bank = hist_bank_of(table);
     uint64_t *row = hist_row(table, bank, cpu);
-    if (UNLIKELY(hist_faults(program, record)))
-        return false;
+    for (size_t i = 0; program->may_fault && i < program->step_count; i++)
+        if (UNLIKELY(hist_has_fault(&steps[i], record)))
+            return false;
     uint32_t index = hist_find_integer(table, bank, key);
     if (UNLIKELY(index == NO_ENTRY)) {
         /* The key that has filled the table may be this very one, so it is looked for again. */
