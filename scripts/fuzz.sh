@@ -30,6 +30,7 @@ dd if=/dev/zero of=corpus/elf/no_sections bs=1 seek=40 count=8 conv=notrunc stat
 dd if=/dev/zero of=corpus/elf/no_sections bs=1 seek=60 count=4 conv=notrunc status=none
 echo 'void _RC0(void) {} int main(void) {}' | gcc "${flags[@]}" -xc - -o corpus/elf/empty_name
 echo 'path ~ "a*" && !(count & 4 || real <= 1e3) || COMM == "x"' >corpus/event/filter
+echo '(count.function == f(int))||count.function != "a b" && count.function==0x10' >corpus/event/functions
 echo 'Thu, 31 Dec 2026 02:02:05,123 PM +0100 CET' >corpus/event/date
 echo '"%s %*d %.2f", __print_flags(REC->byte, "|", {1, "a"}), 2, REC->half ? -1 : (int)REC->prev_comm[1], 1.5 / 3' \
     >corpus/event/print

@@ -107,6 +107,8 @@ profile_with() {
     (($(microseconds deep_nap) < $(microseconds nap) && $(microseconds nap) >= 100000))
     profile_with graph-time=1 sleep-time=0
     (($(microseconds deep_nap) < 50000 && $(microseconds nap) <= $(microseconds deep_nap)))
+    ftrail set function_profile_enabled 0
+    equal "$(ftrail get "trace_stat/function$(first_cpu)")" "$(ftrail get "trace_stat/function$(first_cpu)")"
 }
 
 @test "the graph leaves out the time off the CPU with nosleep-time" {
@@ -292,8 +294,24 @@ f:fprobes/back nap%return milliseconds=milliseconds
     run -1 ftrail set -a dynamic_events '-:g/ends nap arg1=%dx'
     ftrail set -a dynamic_events '-:g/ends split'
     equal "$(ftrail get dynamic_events)" "$(grep -v split <<<"$listed")"
+    ftrail set -a dynamic_events "!$(head -1 <<<"$listed")"
+    lacks nap__entry ftrail get dynamic_events
+    run -1 ftrail set -a dynamic_events 'f nap $nothing'
+    matches "$(ftrail get error_log)" 'trace_fprobe: error: Invalid \$-variable'
     ftrail set -a dynamic_events "$(ftrail get dynamic_events | sed 's/^./-/')"
     lacks . ftrail get dynamic_events
+}
+
+@test "the mount shows at once that a probe is gone, and what a trigger on a sched event has done" {
+    needs_fuse
+    needs_perf
+    start_puppet
+    export -f tell
+    orders=$orders answers=$answers ftrail shell bash -exc 'cd /sys/kernel/tracing
+        echo "p:gone nap" >dynamic_events; [[ -d events/kprobes/gone ]]
+        echo -:gone >>dynamic_events; [[ ! -d events/kprobes/gone && ! -d events/kprobes ]]
+        echo traceoff >events/sched/sched_process_fork/trigger
+        for _ in 1 2 3 4 5; do echo 1 >tracing_on; tell thread; read -r on <tracing_on; ((on == 0)); done'
 }
 
 @test "each of available_tracers can be set, where the kernel's tracing is out of reach" {

@@ -6,6 +6,7 @@
 #include "collect/collected_event.h"
 #include "collect/pool_writer.h"
 #include "event/event_rules.h"
+#include "shm/collector.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -125,6 +126,8 @@ static void write_for_dispatcher(void *marker, const struct origin *origin, uint
 
 static void write_with_triggers(struct pending_marker *marker, const struct event_format *format)
 {
+    /* The triggers may depend on those of earlier events that the collector has not handled yet. */
+    collector_await(marker->instance->live, marker->instance->index);
     struct collected_event event;
     collected_event_init(&event, marker->instance, format);
     event.plan.is_enabled = true;

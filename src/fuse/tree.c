@@ -34,7 +34,18 @@ static mode_t mode_of(const struct control_file *file)
     return S_IFREG | (is_readable ? 0440 : 0) | (file->write ? 0200 : 0);
 }
 
-static int describe(struct server *server, const char *path, struct stat *status)
+static bool is_of_dynamic_event(struct control *control, struct place place)
+{
+    const struct symbols *symbols = place.system.length && !place.file ? control_catalog(control) : NULL;
+    for (size_t i = 0; symbols && i < symbols->events.count; i++)
+        if (event_is_dynamic(&symbols->events.items[i].format) &&
+            span_is(place.system, symbols->events.items[i].format.system))
+            return true;
+    return false;
+}
+
+/* `may_vanish` says that a write can remove the path, which the kernel must therefore not remember. */
+static int describe(struct server *server, const char *path, struct stat *status, bool *may_vanish)
 {
     struct control control;
     struct place place;
@@ -42,6 +53,7 @@ static int describe(struct server *server, const char *path, struct stat *status
     int result = access_resolve(&control, server->live, path, &place, &error);
     if (result < 0)
         return result;
+    *may_vanish = span_starts_with(span_of(path), "instances/") || is_of_dynamic_event(&control, place);
     control_deinit(&control);
     const struct control_file *file = place.file;
     *status = (struct stat){
@@ -59,13 +71,13 @@ static int describe(struct server *server, const char *path, struct stat *status
 static void reply_entry(fuse_req_t request, const char *path, int result)
 {
     struct fuse_entry_param entry = {.attr_timeout = CACHE_SECONDS, .entry_timeout = CACHE_SECONDS};
-    if (result < 0 || (result = describe(server_of(request), path, &entry.attr)) < 0) {
+    bool may_vanish;
+    if (result < 0 || (result = describe(server_of(request), path, &entry.attr, &may_vanish)) < 0) {
         fuse_reply_err(request, -result);
         return;
     }
     entry.ino = entry.attr.st_ino;
-    /* "ftrail set" can remove an instance behind the kernel's back. */
-    entry.entry_timeout = span_starts_with(span_of(path), "instances/") ? 0 : CACHE_SECONDS;
+    entry.entry_timeout = may_vanish ? 0 : CACHE_SECONDS;
     fuse_reply_entry(request, &entry);
 }
 
@@ -79,7 +91,7 @@ static void get_attributes(fuse_req_t request, fuse_ino_t inode, struct fuse_fil
 {
     (void)info;
     struct stat status;
-    int result = describe(server_of(request), path_of_inode(request, inode), &status);
+    int result = describe(server_of(request), path_of_inode(request, inode), &status, &(bool){false});
     if (result < 0)
         fuse_reply_err(request, -result);
     else

@@ -12,6 +12,7 @@ int probe_refuse(struct span line, struct probe_failure failure, struct error *e
 {
     error_format(error, "bad probe; an example is 'f:NAME FUNCTION size=$arg1:u32 path=+0($arg2):string'");
     error_point(error, failure.reason, line, (size_t)(failure.at - line.start));
+    error->source = span_starts_with(line, "f") ? "trace_fprobe" : "trace_kprobe";
     return -EINVAL;
 }
 

@@ -92,8 +92,7 @@ static void convert_times(struct live_trail *live, struct settings *settings)
 {
     bool has_thresh = settings->thresh_ns && !tracer_has(settings->tracer, TRAIT_OWNS_THRESH);
     bool times_calls = (settings->function_triggers & TIMING_TRIGGERS) || settings_have_spans(settings) ||
-                       (settings->profiling && (settings->options & OPTION_NO_SLEEP_TIME)) ||
-                       tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY);
+                       settings->profile.offset || tracer_has(settings->tracer, TRAIT_KEEPS_MAX_LATENCY);
     bool times_hits = settings_hists_needing(settings, HIST_NEEDS_TIME);
     if ((has_thresh || times_calls || times_hits) && !settings->rate.ticks_per_ns)
         settings->rate = settings->buffer.clock.source == TICKS_CPU

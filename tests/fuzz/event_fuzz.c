@@ -69,6 +69,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct filter_failure failure;
     if (filter_compile(&filter, span_of(text), &format, &failure) == 0)
         filter_accepts(&filter, record, &(struct filter_context){.comm = "name"});
+    for (struct span rest = span_of(text), operand; filter_next_function(&rest, &operand);)
+        filter_function_address(operand, &(uint64_t){0});
 
     struct date_time written;
     struct period near = {0};

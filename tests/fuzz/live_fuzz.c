@@ -181,6 +181,7 @@ static void read_instance(struct live_trail *live, const char *name, uint32_t ch
         "hwlat_detector/cpumask",
         "hwlat_detector/mode",
         "kallsyms",
+        "per_cpu/cpu0/buffer_size_kb",
         "set_event_pid",
         "set_ftrace_filter",
         "stack_trace",

@@ -72,6 +72,13 @@ static int print_events(const struct file_request *request, bool enabled_only)
     return 0;
 }
 
+void await_triggers(const struct file_request *request)
+{
+    const struct control *control = request->control;
+    if (control->settings->event_triggers)
+        collector_await(control->live, control->instance->index);
+}
+
 int read_available_events(const struct file_request *request)
 {
     return print_events(request, false);
@@ -133,6 +140,7 @@ int read_enable(const struct file_request *request)
 {
     const struct event_format *format = request->place.name.length ? format_of(request) : NULL;
     if (format && is_soft(request, format)) {
+        await_triggers(request);
         uint64_t switches = triggers_switching_event(request->control->settings, format);
         fprintf(request->out, "%d*\n",
                 switches ? instance_has_switched_on(request->control->instance->head, switches)
@@ -188,6 +196,7 @@ int write_filter(const struct file_request *request)
 int read_trigger(const struct file_request *request)
 {
     uint64_t slots = triggers_of_event(request->control->settings, format_of(request));
+    await_triggers(request);
     if (!slots)
         triggers_print_available(request->out);
     triggers_print(request->control, slots & ~settings_triggers_for(request->control->settings, TRIGGER_HIST),
@@ -201,8 +210,7 @@ int read_hist(const struct file_request *request)
     struct control *control = request->control;
     const struct event_format *format = format_of(request);
     uint64_t slots = triggers_of_event(control->settings, format);
-    /* The collector hands on its events some milliseconds after they have happened. */
-    collector_await(control->live, control->instance->index);
+    await_triggers(request);
     hists_print_misfits(control, slots, format, request->out);
     hist_save_tables(control->instance, slots, hist_view_print,
                      &(struct hist_view){.symbols = control_catalog(control), .out = request->out});

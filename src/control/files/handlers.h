@@ -65,6 +65,8 @@ handler read_spans, write_spans;
 handler read_profiling, write_profiling, read_profile;
 
 /* event_files.c */
+/* The collector fires its events' triggers some milliseconds late. This waits for those that are due. */
+void await_triggers(const struct file_request *request);
 handler read_hist;
 handler read_available_events, read_set_event, write_set_event, read_enable, write_enable;
 handler read_trigger, write_trigger;

@@ -45,11 +45,15 @@ static int take_line(const struct file_request *request, struct span line)
     struct span first = probe_take_word(&rest);
     if (is_synthetic_line(line))
         return synthetic_events_define(request->control, line, true, event, request->error);
-    if (!span_starts_with(first, "-"))
+    /* "!" before a definition removes it too. */
+    struct span name = span_after(first, min_u64(span_find(first, ':') + 1, first.length));
+    if (span_starts_with(first, "!") && name.length)
+        return remove_events(request, span_between(name.start, line.start + line.length));
+    if (!span_starts_with(first, "-") && !span_starts_with(first, "!"))
         return first.length ? probes_define(request->control, line, event, request->error) : 0;
     if (!span_starts_with(first, "-:") || span_is(first, "-:"))
         return FAIL(request->error, EINVAL, "a probe is removed with -:EVENT or -:GROUP/EVENT");
-    return remove_events(request, span_between(first.start + strlen("-:"), line.start + line.length));
+    return remove_events(request, span_between(name.start, line.start + line.length));
 }
 
 /* "#" starts a comment, except in a name such as "{lambda()#2}", and in the tag of a shortened name. */

@@ -37,6 +37,9 @@ int write_profiling(const struct file_request *request)
         place.offset = (uint64_t)offset;
         settings->profile = place;
     }
+    /* The clock's rate is measured again, and kept, so that a profile which is off always reads the same. */
+    if (!on && settings->profiling)
+        settings->rate = (struct tick_rate){0};
     settings->profiling = on != 0;
     return 0;
 }
@@ -117,9 +120,9 @@ int read_profile(const struct file_request *request)
     pages_destroy(totals, profile_bytes(place));
     if (rows.count)
         qsort(rows.items, rows.count, sizeof *rows.items, compare_rows);
-    struct tick_rate rate = instance->buffer.place.clock.source == TICKS_CPU
+    struct tick_rate rate = instance->settings.profiling && instance->buffer.place.clock.source == TICKS_CPU
                                 ? steady_rate(&instance->live->clock, CALIBRATION_NS)
-                                : TICKS_ARE_NS;
+                                : instance->settings.rate;
     double us_per_tick = (double)ticks_to_ns(rate, NS_PER_S) / NS_PER_S / NS_PER_US;
     for (size_t i = 0; i < rows.count; i++)
         print_row(request, &rows.items[i], us_per_tick);

@@ -104,6 +104,7 @@ int print_number(const struct file_request *request, uint64_t number)
 
 int read_on(const struct file_request *request)
 {
+    await_triggers(request);
     return print_number(request, LOAD(request->control->instance->head->on) != 0);
 }
 
