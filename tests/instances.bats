@@ -97,3 +97,12 @@ shape() {
         ftrail rm default
     done
 }
+
+@test "a secondary graph says how many calls it has left out" {
+    compile gcc safety/shared_memory_children.c subject
+    ftrail set current_tracer function_graph
+    instance a current_tracer=function_graph
+    ftrail set set_ftrace_pid 1
+    ftrail run ./subject 2>/dev/null
+    matches "$(ftrail report -t default/a 2>&1 >/dev/null)" "[0-9]+ of the calls went too deep for .* a secondary graph"
+}

@@ -138,6 +138,8 @@ static bool graph_admits(struct thread *thread, unsigned instance, unsigned bits
 {
     struct secondary_calls *calls = calls_of(thread, instance);
     uint32_t limit = runtime.instances[instance].settings->max_graph_depth;
+    if (!calls)
+        runtime_count(LOSS_TOO_DEEP, 1);
     if (!calls || (limit && calls->depth >= limit))
         return false;
     return calls->depth ? !(innermost(calls)->flags & FRAME_HIDDEN) : !(bits & CHOICE_ONLY_NESTED);
