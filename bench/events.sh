@@ -54,6 +54,7 @@ events_round() {
     take marker recorded_turn marker -e marker
     take event recorded_turn event -e bench
     take printk recorded_turn printk -p nop
+    take span recorded_turn event --span 'period=bench:pair..bench:pair'
     take rejected rejected_turn
     take counted counted_turn event bench
     take lttng_event lttng_turn event bench:pair
@@ -71,6 +72,7 @@ section_events() {
     result "\`trace_mark\` of an integer and a short string" "× an event" "marker / event" goal "<= 1.3" guard "<= 2.5"
     result "\`trace_printk\` of the same" "× an event" "printk / event" goal "<= 1.3" guard "<= 2.5"
     result "\`trace_printk\`, cheaper than LTTng's \`tracef\`" × "lttng_tracef / printk" goal ">= 7" guard ">= 3"
+    result "A span: its start, its end and its record" ns span
     result "An event that an integer filter rejects" ns rejected
     result "The same, cheaper than LTTng" × "lttng_rejected / rejected" goal ">= 3" guard ">= 1.5"
     result "An event that \`stat\` counts" ns counted

@@ -58,6 +58,19 @@ agrees_with_program() {
     matches "$(<messages)" '12 events had no readable key'
 }
 
+@test "a span has the faults and the names of its probes' values, and can have a hist trigger" {
+    spans --span 'wait=submit(job->id) bad=+0(\8):s32 good=\5:u8..serve(job->id) good=\6:u8 worse=+0(\8):u8' thread 1
+    equal "$(for name in bad start_good good worse; do field "field_$name"; done | xargs)" "(fault) 5 6 (fault)"
+    spans --span "$BY_ID" -R 'hist:keys=note:vals=duration_ns if start_id == 2' thread 4
+    matches "$(cat truth messages)" "note: ccc +} hitcount: +1 +duration_ns: +$(field duration_ns | sed -n 3p)"
+}
+
+@test "spans in signal handlers and on a small stack harm nothing, and each is timed or counted" {
+    with_events gcc interrupted "$ROOT/tests/spans/interrupted.c"
+    ftrail record --span 'pair=opened(id)..closed(id)' ./interrupted >pairs
+    equal "$(count 'pair [span]') $(qualities 'pair [span]')" "$(<pairs) exact exact exact exact"
+}
+
 @test "the two ends may be in different programs, whichever starts first" {
     with_events gcc server "$ROOT/tests/spans/peer.c" -DSERVER
     with_events gcc client "$ROOT/tests/spans/peer.c"

@@ -3,6 +3,8 @@
 # shellcheck disable=SC2016,SC2154
 
 load helpers
+load live/helpers
+load hist/helpers
 
 # refuses FILE TEXT REASON: TEXT has a ^ before the place that the caret must point at.
 refuses() {
@@ -82,4 +84,46 @@ print fmt: "a=%u b=%d c=%d d=%x text=%s stack=%s", REC->a, REC->b, REC->c, REC->
     run ! ftrail set -a synthetic_events "e $(printf 'char f%d[];' {0..15})"
     matches "$output" 'a record has 3,968 bytes'
     equal "$(ftrail get synthetic_events)" $'taken\tu8 a'
+}
+
+@test "a generated event has its values cut to its fields, is filtered, and reaches every instance" {
+    start_machine
+    ftrail set synthetic_events 'made u8 small; s16 half; char[4] short; char[] whole'
+    ftrail set instances second
+    ftrail set instances/second/set_event made
+    ftrail set set_event made
+    ftrail set events/synthetic/made/filter 'small != 1'
+    add marker/note 'hist:keys=number:n=number:onmatch(marker.note).made($n,$n,word,word)'
+    tell mark first 257, mark abcdefgh 65535
+    equal "$(taken)" 'made: small=255 half=-1 short=abcd whole=abcdefgh'
+    equal "$(taken instances/second/ | head -1)" 'made: small=1 half=257 short=firs whole=first'
+    ftrail set set_event
+    ftrail set instances '!second'
+    run ! ftrail set -a synthetic_events '!made'
+}
+
+@test "generated events lead to each other four deep, and the fifth is counted as lost" {
+    start_machine
+    ftrail set synthetic_events "$(printf 'step%d u64 n\n' {1..5})"
+    add waking 'hist:keys=pid:n=pid:onmatch(sim.waking).step1($n)'
+    local step
+    for step in {1..4}; do
+        add "synthetic/step$step" "hist:keys=n:n$step=n+1:onmatch(synthetic.step$step).step$((step + 1))(\$n$step)"
+    done
+    ftrail set set_event synthetic
+    tell waking a 10
+    ftrail extract
+    equal "$(texts 2>/dev/null | xargs)" "step1: n=10 step2: n=11 step3: n=12 step4: n=13 CPU:? [LOST 1 EVENTS]"
+}
+
+@test "a collector generates an event from the scheduler's, and a span can end in a generated one" {
+    needs_perf
+    ftrail record --probe 's:born pid_t child; char[] by' -f 'by == "sh"' -e '!sched_process_fork' \
+        -R 'hist:keys=child_pid:c=child_pid:onmatch(sched.sched_process_fork).born($c,parent_comm)' \
+        sh -c 'sleep 0.01 & echo $!; wait' >child 2>messages
+    equal "$(texts)" "born: child=$(grep -x '[0-9]*' child | head -1) by=sh"
+    start_machine ftrail run --probe 's:made pid_t pid' -e '!exit' -R 'hist:keys=pid:p=pid:onmatch(sim.exit).made($p)' \
+        --span 'life=waking(pid)..made(pid)'
+    tell waking a 3, exit a 3
+    matches "$(ftrail get trace)" 'life: duration_ns=[0-9]+ .* end: pid=3'
 }

@@ -22,7 +22,7 @@ struct snapshot_note {
     uint32_t number;   /* from 1, within its kind; stored last */
     uint32_t function; /* or 0 */
     uint64_t time;
-    uint64_t duration_ns; /* of the call, if it was timed; for an event, the new maximum of an onmax */
+    uint64_t duration_ns; /* of the call or the span, if it was timed */
     uint32_t tid;
     uint16_t event; /* or 0 */
     uint16_t cpu;
