@@ -219,6 +219,7 @@ wait=queued(name)..taken(id)|A string never equals a number
 wait=queued(id) if size > 1..taken(id)|Field not found
 wait=queued(id)..taken(id) size=0|The size must be
 wait=sched_switch(next_pid)..taken(id)|cannot start or end a span
+wait=later(id)..taken(id)|function 'later'.*write SYSTEM:NAME
 wait=submit(jab)..serve(job)|the names there are: job
 END
     spans --span 'wait=jobs:qeued(id)..taken(id)' thread 1

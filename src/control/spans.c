@@ -116,6 +116,9 @@ static int add_probe(struct control *control, struct span name, enum span_side s
     AUTO_FREE char *line = string_format("f:" PROBE_GROUP "/%.*s_%s %.*s%s %.*s", NAMED(name),
                                          side_names[side], NAMED(end->target), keys, NAMED(end->arguments));
     int result = probes_define(control, span_of(line), event, error);
+    if (result == -ENOENT && is_event_pattern(end->target, false))
+        text_append(error->text, sizeof error->text, "; ",
+                    "for an event of a program that starts later, write SYSTEM:NAME");
     if (result < 0)
         return result;
     end->target = span_of(event);
