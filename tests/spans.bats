@@ -65,6 +65,16 @@ agrees_with_program() {
     matches "$(cat truth messages)" "note: ccc +} hitcount: +1 +duration_ns: +$(field duration_ns | sed -n 3p)"
 }
 
+@test "ftrail's own events can be ends, and an end's filter can name a function" {
+    compile gcc system/story.c story
+    ftrail record -e kmalloc -f 'call_site.function == allocates' ./story
+    local count
+    count=$(texts | wc -l)
+    ftrail record --span 'block=kmalloc(ptr) if call_site.function == allocates..kfree(ptr)' ./story
+    ((count > 0))
+    equal "$(texts | grep -c 'duration_ns.* bytes_req=')" "$count"
+}
+
 @test "spans in signal handlers and on a small stack harm nothing, and each is timed or counted" {
     with_events gcc interrupted "$ROOT/tests/spans/interrupted.c"
     ftrail record --span 'pair=opened(id)..closed(id)' ./interrupted >pairs
@@ -108,6 +118,8 @@ agrees_with_program() {
     equal "$(count 'wait [span]' -e wait -f 'start_id < 3')" 3
     (($(count 'wait [span]' --min-duration 50ms) >= 1))
     cp trace.trail old.trail
+    spans --span "$BY_ID" -p function_graph --thresh 1s thread 2
+    equal "$(qualities 'wait [span]')" "exact exact exact exact"
     spans --span "$BY_ID" flood 30000
     matches "$(ftrail profile --diff old.trail --csv 2>/dev/null)" $'\nwait \\[span\\],30000,[0-9]+,0,29992,'
     equal "$(count 'wait [span]' old.trail trace.trail)" 30008

@@ -55,7 +55,7 @@ static void add_coverage(struct profile *profile)
 
 /* Gives each row the reasons that hold for the whole profile. Steps are an exception: a function that kept
  * its records still has all of its calls, and only its self time is affected, by the callees that did not. */
-static void add_common_reasons(struct profile *profile)
+static void add_common_reasons(struct profile *profile, const struct narrowing *narrowing)
 {
     bool is_of_pairs = profile->mode == PROFILE_CALLERS || profile->mode == PROFILE_CALLEES;
     if (profile->may_mistake_callers && !(profile->reasons & REASON_LOST))
@@ -69,12 +69,15 @@ static void add_common_reasons(struct profile *profile)
         row->off_cpu.sleeping = min_u64(row->off_cpu.sleeping, unsuspended);
         row->off_cpu.preempted = min_u64(row->off_cpu.preempted, unsuspended - row->off_cpu.sleeping);
         row->may_have_wrong_calls = profile->may_mistake_callers;
+        /* A recording's threshold leaves out only calls. */
+        unsigned common = row->is_of_spans
+                              ? (profile->reasons & ~REASON_THRESHOLD) | narrowing_reasons(narrowing)
+                              : profile->reasons;
         for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
             bool is_counted =
                 figure == FIGURE_CALLS && profile->has_counts && row->coverage.level < LEVEL_OFF;
-            row->reasons[figure] |= is_of_pairs || figure == FIGURE_SELF
-                                        ? profile->reasons
-                                        : profile->reasons & ~REASONS_OF_STEPS;
+            row->reasons[figure] |=
+                is_of_pairs || figure == FIGURE_SELF ? common : common & ~REASONS_OF_STEPS;
             row->reasons[figure] |= is_counted ? 0 : row->coverage.reasons;
         }
         row->reasons[FIGURE_TOTAL] |=
@@ -119,7 +122,7 @@ void profile_init(struct profile *profile, struct trace *trace, struct narrowing
         run_pass(profile, narrowing, chosen, &parents, progress);
     }
     parents_deinit(&parents);
-    add_common_reasons(profile);
+    add_common_reasons(profile, narrowing);
     if (profile->rows.count)
         qsort(profile->rows.items, profile->rows.count, sizeof *profile->rows.items, compare_rows);
 }
