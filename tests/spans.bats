@@ -59,8 +59,12 @@ agrees_with_program() {
 }
 
 @test "a span has the faults and the names of its probes' values, and can have a hist trigger" {
-    spans --span 'wait=submit(job->id) bad=+0(\8):s32 good=\5:u8..serve(job->id) good=\6:u8 worse=+0(\8):u8' thread 1
+    spans --span 'wait=submit(job->id) bad=+0(\8):s32 good=\5:u8..serve(job->id) good=\6:u8 worse=+0(\8):u8' \
+        -R 'hist:keys=good,bad,worse' thread 1
+    matches "$(cat truth messages)" 'good: +6, bad: +\(fault\) *, worse: +\(fault\)'
     equal "$(for name in bad start_good good worse; do field "field_$name"; done | xargs)" "(fault) 5 6 (fault)"
+    spans --span 'wait=submit(job) level=job->is_urgent:u32{LOW=0,HIGH=1}..serve(job)' -f 'level == HIGH' thread 5
+    equal "$(field field_level | xargs)" "HIGH HIGH"
     spans --span "$BY_ID" -R 'hist:keys=note:vals=duration_ns if start_id == 2' thread 4
     matches "$(cat truth messages)" "note: ccc +} hitcount: +1 +duration_ns: +$(field duration_ns | sed -n 3p)"
 }

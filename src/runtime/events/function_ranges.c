@@ -2,6 +2,7 @@
 
 #include "elf/functions.h"
 #include "event/glob.h"
+#include "event/span/definition.h"
 #include "runtime/core/runtime.h"
 #include "runtime/events/state.h"
 #include "runtime/patch/module_file.h"
@@ -16,10 +17,19 @@ static uint64_t key_of(struct span operand)
     return hash_bytes(HASH_SEED, operand.start, operand.length) | 1;
 }
 
-static void visit_text(const char *text, operand_callback *visit, void *context)
+static void visit_filter(struct span text, operand_callback *visit, void *context)
 {
-    for (struct span rest = span_of(text), operand; filter_next_function(&rest, &operand);)
+    for (struct span rest = text, operand; filter_next_function(&rest, &operand);)
         visit(context, operand);
+}
+
+static void visit_span(const struct settings *settings, size_t slot, operand_callback *visit, void *context)
+{
+    struct span_definition definition;
+    if (!span_in_slot(settings, slot, &definition))
+        return;
+    for (enum span_side side = 0; side < SPAN_SIDES; side++)
+        visit_filter(definition.ends[side].filter, visit, context);
 }
 
 static void visit_operands(operand_callback *visit, void *context)
@@ -27,11 +37,11 @@ static void visit_operands(operand_callback *visit, void *context)
     for (unsigned index = 0; index < INSTANCE_LIMIT; index++) {
         const struct settings *settings = active_settings(index);
         for (int listener = 0; settings && listener < LISTENER_COUNT; listener++)
-            visit_text(settings->events[listener].filters, visit, context);
+            visit_filter(span_of(settings->events[listener].filters), visit, context);
         FOR_EACH_SLOT (slot, settings ? settings->event_triggers : 0)
-            visit_text(settings->trigger_texts[slot].filter, visit, context);
+            visit_filter(span_of(settings->trigger_texts[slot].filter), visit, context);
         for (size_t slot = 0; settings && slot < SPAN_LIMIT; slot++)
-            visit_text(settings->spans[slot], visit, context);
+            visit_span(settings, slot, visit, context);
     }
 }
 
