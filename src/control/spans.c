@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "event/builtin_events.h"
 #include "event/event_rules.h"
+#include "event/probe/format.h"
 #include "event/span/format.h"
 #include "event/span/key.h"
 #include "match/dynamic_events.h"
@@ -124,7 +125,8 @@ static int add_probe(struct control *control, struct span name, enum span_side s
     end->target = span_of(event);
     end->arguments.length = 0;
     const struct event_format *format = last_selected(control, end);
-    const struct catalog_field *field = format ? event_format_field(format, span_of("__probe_faults")) : NULL;
+    const struct catalog_field *field =
+        format ? event_format_field(format, span_of(PROBE_FAULTS_FIELD)) : NULL;
     for (size_t i = 0; field && i < end->key_count; i++)
         if (!is_common_key(end->keys[i]) && ++field < format->fields + format->head->field_count)
             end->keys[i] = span_of(format->strings + field->name);

@@ -3,8 +3,8 @@
 #include "event/event_rules.h"
 #include "event/event_sites.h"
 #include "launch/program_files.h"
+#include "match/dynamic_events.h"
 #include "match/events.h"
-#include "match/probes.h"
 
 #include <string.h>
 
@@ -52,7 +52,7 @@ int program_events_check_filters(const char *program, const struct settings *set
     struct symbols symbols = {0};
     program_events_add_all(&symbols, program);
     builtin_events_add(&symbols);
-    probes_add_events(&symbols, settings);
+    dynamic_events_add(&symbols, settings, false);
     int result = 0;
     for (struct filter_rule rule; result == 0 && filter_rule_next(&filters, &rule);)
         result = events_check_filter(&symbols, rule.pattern, rule.text, error);

@@ -6,15 +6,11 @@
 
 #include <string.h>
 
-/* A probe's values follow a field that has a bit for each that could not be read. A span has two such probes.
- */
 static bool has_faulted(const struct event_format *format, const struct catalog_field *field,
                         struct event_record record)
 {
-    for (size_t bit = 0; bit < min_u64((size_t)(field - format->fields), FETCH_LIMIT); bit++)
-        if (strstr(format->strings + (field - 1 - bit)->name, PROBE_FAULTS_FIELD))
-            return value_of_field(record, field - 1 - bit).bits >> bit & 1;
-    return false;
+    const struct catalog_field *mask = field_faults_mask(format, field);
+    return mask && (value_of_field(record, mask).bits >> (field - mask - 1) & 1);
 }
 
 void record_visit_field(const struct event_format *format, const struct catalog_field *field,

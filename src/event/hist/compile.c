@@ -50,22 +50,14 @@ static bool may_be(const struct hist_compilation *compilation, int step, enum hi
     return !compilation->traits[step].kind || compilation->traits[step].kind == kind;
 }
 
-/*
- * A probe records 0 for what it could not fetch, and sets that field's bit in a mask before the fields. A
- * span has the masks of both its ends, and the second has a prefix.
- */
+/* A probe records 0 for what it could not fetch, and sets that field's bit in a mask. */
 static void find_fault_bit(const struct event_format *format, const struct catalog_field *field,
                            struct hist_step *step)
 {
-    for (ptrdiff_t bit = 0; bit < 32 && bit < field - format->fields; bit++) {
-        const struct catalog_field *mask = field - 1 - bit;
-        struct span name = span_of(format->strings + mask->name);
-        size_t prefix = excess_over(name.length, sizeof PROBE_FAULTS_FIELD - 1);
-        if (mask->size == sizeof(uint32_t) && span_is(span_after(name, prefix), PROBE_FAULTS_FIELD)) {
-            step->number = UINT64_C(1) << bit;
-            step->faults_offset = mask->offset;
-            return;
-        }
+    const struct catalog_field *mask = field_faults_mask(format, field);
+    if (mask) {
+        step->number = UINT64_C(1) << (field - mask - 1);
+        step->faults_offset = mask->offset;
     }
 }
 

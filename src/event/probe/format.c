@@ -228,3 +228,15 @@ int fetches_format(const struct fetch *fetches, size_t count, bool with_names, s
         add_print_arguments(&builder, fetches, i);
     return builder_end(&builder, format);
 }
+
+const struct catalog_field *field_faults_mask(const struct event_format *format,
+                                              const struct catalog_field *field)
+{
+    for (const struct catalog_field *mask = field; mask > format->fields && field - mask < FETCH_LIMIT;) {
+        struct span name = span_of(format->strings + (--mask)->name);
+        name = span_after(name, excess_over(name.length, sizeof PROBE_FAULTS_FIELD - 1));
+        if (span_is(name, PROBE_FAULTS_FIELD) && mask->size == sizeof(uint32_t))
+            return mask;
+    }
+    return NULL;
+}

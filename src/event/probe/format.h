@@ -26,3 +26,10 @@ static inline size_t probe_faults_field(const struct probe_definition *definitio
 {
     return 1 + definition->is_return;
 }
+
+/*
+ * The mask that says whether the field's fetch has faulted, or NULL. Its bit is `field - mask - 1`. A span
+ * has a mask for each end that is a probe, and the second has a prefix.
+ */
+const struct catalog_field *field_faults_mask(const struct event_format *format,
+                                              const struct catalog_field *field);

@@ -1,14 +1,13 @@
 #include "event/span/key.h"
 
+#include "event/probe/format.h"
+
 #include <errno.h>
 
 int span_key_compile(struct span_key *key, const struct span_end *end, const struct event_format *format,
                      struct span_failure *failure)
 {
     *key = (struct span_key){.count = max_u64(end->key_count, 1), .fields[0].source = KEY_THREAD};
-    const struct catalog_field *faults =
-        format->head->flags & EVENT_IS_PROBE ? event_format_field(format, span_of("__probe_faults")) : NULL;
-    key->faults_offset = faults ? faults->offset : 0;
     for (size_t i = 0; i < end->key_count; i++) {
         struct span name = end->keys[i];
         if (span_is(name, SPAN_THREAD_KEY) || span_is(name, SPAN_PROCESS_KEY)) {
@@ -25,8 +24,11 @@ int span_key_compile(struct span_key *key, const struct span_end *end, const str
         key->fields[i] =
             (struct span_key_field){is_integer ? KEY_INTEGER : KEY_TEXT, field->kind == FTRAIL_KIND_SIGNED,
                                     field->shape == FTRAIL_SHAPE_DYNAMIC, field->offset, field->size};
-        if (faults && field > faults && field - faults <= 32)
-            key->faults |= 1U << (field - faults - 1);
+        const struct catalog_field *mask = field_faults_mask(format, field);
+        if (mask) {
+            key->faults_offset = mask->offset;
+            key->faults |= 1U << (field - mask - 1);
+        }
     }
     return 0;
 }
