@@ -15,7 +15,7 @@ import subprocess
 import sys
 
 sys.dont_write_bytecode = True
-from signature_sources import ANY_ADDRESS, CALLS, write_program  # noqa: E402
+from signature_sources import ANY_ADDRESS, CALLS, write_program
 
 MOST_PROBES = 50
 

@@ -1,5 +1,7 @@
 #include "probe/code/prologue.h"
 
+#include <string.h>
+
 #define WORD_BYTES 8
 #define WORD_BITS 64
 #define VECTOR_BITS 128
@@ -89,6 +91,18 @@ static struct content result_of(struct prologue *prologue, const struct step *st
     }
 }
 
+static struct content upper_word_of(const struct prologue *prologue, const struct step *step)
+{
+    struct machine_operand from = step->from;
+    if (step->effect != EFFECT_COPY || from.bytes != 2 * WORD_BYTES || step->to.bytes != 2 * WORD_BYTES)
+        return (struct content){0};
+    if (!from.is_memory)
+        return from.number < FOLLOWED_REGISTERS ? prologue->upper_words[from.number] : (struct content){0};
+    from.offset += WORD_BYTES;
+    from.bytes = WORD_BYTES;
+    return read_operand(prologue, from);
+}
+
 static void take_step(struct prologue *prologue, const struct step *step)
 {
     struct content *registers = prologue->registers;
@@ -99,18 +113,26 @@ static void take_step(struct prologue *prologue, const struct step *step)
         to = (struct machine_operand){true, DWARF_STACK_POINTER, WORD_BYTES, -WORD_BYTES};
     result.bits = (unsigned)min_u64(result.bits, to.bytes * UINT64_C(8));
     struct content address = address_of(prologue, to);
+    struct content upper = upper_word_of(prologue, step);
+    bool is_two_words = upper.kind && result.bits <= WORD_BITS;
     if (to.is_memory && address.kind)
-        prologue->stores[prologue->store_count++] = (struct store){address, to.bytes, result};
+        prologue->stores[prologue->store_count++] =
+            (struct store){address, is_two_words ? WORD_BYTES : to.bytes, result};
+    if (to.is_memory && address.kind && is_two_words)
+        prologue->stores[prologue->store_count++] =
+            (struct store){content_plus(address, WORD_BYTES), WORD_BYTES, upper};
 
     uint64_t lost = flow_is_call(step->flow) ? ~PRESERVED_REGISTERS : step->writes;
     for (unsigned number = 0; number < FOLLOWED_REGISTERS; number++)
         if (lost & REGISTER_BIT(number))
-            registers[number] = (struct content){0};
+            registers[number] = prologue->upper_words[number] = (struct content){0};
     if (step->effect == EFFECT_PUSH || step->effect == EFFECT_POP)
         registers[DWARF_STACK_POINTER] =
             content_plus(stack, step->effect == EFFECT_POP ? WORD_BYTES : -WORD_BYTES);
-    if (!to.is_memory && to.number < FOLLOWED_REGISTERS)
+    if (!to.is_memory && to.number < FOLLOWED_REGISTERS) {
         registers[to.number] = result;
+        prologue->upper_words[to.number] = upper;
+    }
 }
 
 void prologue_follow(struct prologue *prologue, const struct machine_code *code, uint64_t entry,
@@ -122,6 +144,7 @@ void prologue_follow(struct prologue *prologue, const struct machine_code *code,
     prologue->stop = stop;
     prologue->is_realigned = false;
     prologue->store_count = 0;
+    memset(prologue->upper_words, 0, sizeof prologue->upper_words);
     for (unsigned number = 0; number < FOLLOWED_REGISTERS; number++)
         prologue->registers[number] = (struct content){
             CONTENT_REGISTER, number, .bits = number < FIRST_FOLLOWED_VECTOR ? WORD_BITS : VECTOR_BITS};

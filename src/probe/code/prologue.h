@@ -26,13 +26,15 @@ struct prologue {
     uint64_t stop;
     uint64_t end; /* the first instruction that was not followed */
     struct content registers[FOLLOWED_REGISTERS];
+    struct content
+        upper_words[FOLLOWED_REGISTERS]; /* of the vectors, through which two words are copied at once */
     bool is_realigned;
     size_t store_count;
     struct store {
         struct content address;
         unsigned bytes;
         struct content content;
-    } stores[PROLOGUE_MAX_STEPS];
+    } stores[2 * PROLOGUE_MAX_STEPS];
 };
 
 /* Goes up to the address `stop`, or to the first branch. */
