@@ -119,3 +119,18 @@ reads() {
     done
     equal "$(probed 'f visit node->id text other' ./program gone | uniq -c | xargs -d'\n')" "      5 $faults"
 }
+
+is_traced() {
+    [[ $(ftrail get trace) == *"$1"* ]]
+}
+
+@test "so is memory that it protected before there was a probe" {
+    compile gcc values/memory.c program -g -O0 -pthread
+    ftrail run ./program early >traced.out 3>&- &
+    wait_until grep -q ready traced.out
+    ftrail set dynamic_events 'f:late visit node->id text other'
+    ftrail set set_event late
+    wait_until is_traced 'id=(fault) text=(fault) other="end"'
+    touch finish
+    wait $!
+}

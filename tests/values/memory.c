@@ -1,4 +1,4 @@
-// Passes pointers into every kind of memory. Usage: program PLACE [CALLS], or program guards.
+// Passes pointers into every kind of memory. Usage: program PLACE [CALLS], or program guards|gone|early.
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -119,6 +119,18 @@ static void visit_gone(void)
     visit((struct node *)-8, (const char *)0x800000000000, "end");
 }
 
+/* The guard is there before any probe is. */
+static void visit_early_guard(void)
+{
+    protect(variable_pages, PROT_NONE);
+    puts("ready");
+    fflush(stdout);
+    while (access("finish", F_OK) != 0) {
+        visit((struct node *)variable_pages, variable_pages, "end");
+        usleep(1000);
+    }
+}
+
 int main(int count, char **words)
 {
     const char *place = words[1];
@@ -139,6 +151,8 @@ int main(int count, char **words)
         visit_scattered(calls);
     else if (strcmp(place, "guards") == 0)
         visit_guards();
+    else if (strcmp(place, "early") == 0)
+        visit_early_guard();
     else
         visit_gone();
     puts("done");
